@@ -1,0 +1,1 @@
+"""`doctor`, `verify` and `demo`: ways to see that the walls hold."""

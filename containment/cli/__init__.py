@@ -1,0 +1,1 @@
+"""Arguments into calls, results into text or JSON."""

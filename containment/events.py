@@ -1,0 +1,43 @@
+"""What can happen in a session. Each event is one line of its journal, with `time`, `event` and these fields.
+
+Any string in an event may come from inside the sandbox: pass it through `text.plain` before showing it.
+"""
+
+from enum import StrEnum
+from typing import Any, Protocol
+
+Entry = dict[str, Any]
+
+
+class Event(StrEnum):
+    START = "start"  # agent, command, backend, level, resumed, enforced[], lacking[]
+    PLAN = "plan"  # mounts[], environment[] (names only), limits{}, rules[]
+    NOTICE = "notice"  # text
+    EXIT = "exit"  # status, reason
+
+    # id, host, port, verdict (allow, deny, hold), reason; rule, grant or request where one is behind it.
+    # A held connection appears twice under one id: held, then allowed or denied.
+    CONNECTION = "connection"
+    HTTP = "http"  # id (the connection's), host, port, method, path, verdict, reason, status
+    TRAFFIC = "traffic"  # id, host, port, sent, received (since its last one); closed, cut
+    TOOL = "tool"  # name, summary
+
+    REQUEST = "request"  # id, kind, target, reason (the agent's words), detail, process, seconds, warnings[]
+    DECISION = "decision"  # request, kind, target, approved, by, note
+    GRANT = "grant"  # id, kind, target, seconds (null: the session), once, request, by, usage
+    EXTEND = "extend"  # id, seconds, by
+    GRANT_END = "grant-end"  # id, kind, target, reason (expired, revoked, used, frozen, stopped), by
+    EXEC = "exec"  # command
+    FREEZE = "freeze"
+    THAW = "thaw"
+    LIMIT = "limit"  # limit, text
+
+    CHECKPOINT = "checkpoint"  # id, label, files, added, removed
+    ROLLBACK = "rollback"  # checkpoint
+    SYNC = "sync"  # checkpoint
+    MERGE = "merge"  # checkpoint, mode, commit, files
+    DISCARD = "discard"
+
+
+class Emit(Protocol):
+    def __call__(self, event: Event, /, **fields: Any) -> None: ...

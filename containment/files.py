@@ -1,0 +1,41 @@
+"""File operations that stay right when the process is killed half way."""
+
+import os
+import stat
+from pathlib import Path
+
+
+def write_atomically(path: Path, content: bytes, mode: int = 0o600) -> None:
+    """Afterwards `path` holds its old content or the new, whole, even after a power cut."""
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}")
+    try:
+        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def remove_tree(path: Path) -> None:
+    """Delete a folder that nothing is writing to, however deep or unreadable, following no link."""
+    if path.is_symlink() or not path.is_dir():
+        path.unlink(missing_ok=True)
+        return
+    path.chmod(stat.S_IRWXU)
+    # Subfolders are moved up to the top as they are met, so no path grows with the depth.
+    pending = [path]
+    while pending:
+        folder = pending.pop()
+        for entry in list(os.scandir(folder)):
+            if not entry.is_dir(follow_symlinks=False):
+                os.unlink(entry.path)
+                continue
+            child = Path(entry.path)
+            child.chmod(stat.S_IRWXU)
+            pending.append(child if folder == path else child.rename(path / os.urandom(12).hex()))
+        if folder != path:
+            folder.rmdir()
+    path.rmdir()

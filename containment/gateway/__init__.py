@@ -1,0 +1,1 @@
+"""The only way out: proxy, DNS and credential broker."""

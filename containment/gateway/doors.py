@@ -1,0 +1,47 @@
+"""What the gateway needs from whoever keeps the grants."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import Protocol
+
+from containment.policy.hosts import Target
+from containment.policy.rules import Reason
+
+
+class Door(Protocol):
+    """A live grant."""
+
+    @property
+    def id(self) -> str: ...
+
+    @property
+    def vouched(self) -> bool:
+        """The person confirmed this very private address."""
+
+    def admit(self, cut: Callable[[], None]) -> AbstractContextManager[None]:
+        """Keep one connection open through the door. If the door shuts first, or is shut, `cut` is called."""
+
+
+@dataclass(frozen=True)
+class Refusal:
+    reason: Reason
+    request: str | None = None
+    note: str = ""  # the person's, for the agent
+
+
+class Doors(Protocol):
+    def covering(self, target: Target) -> Door | None:
+        """Take a live `net` or `open-net` grant for one connection. A one-time grant is given out once."""
+
+    def for_credential(self, name: str) -> Door | None: ...
+
+    async def ask(
+        self, target: Target, detail: str, peer: object, held: Callable[[str], None]
+    ) -> Door | Refusal:
+        """Ask the person, or refuse at once where nobody is asked.
+
+        `peer` is whatever the gateway was given with the connection. `held` is called with the request's id
+        if the answer is going to take time. The gateway cancels the wait when its hold runs out or the client
+        leaves; the request stays.
+        """

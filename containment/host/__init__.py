@@ -1,0 +1,1 @@
+"""Finds the person's config, agents, toolchains, keys and registries."""

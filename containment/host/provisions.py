@@ -1,0 +1,29 @@
+"""What the host contributes to a session beyond the project itself."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from containment.policy.credentials import Credential
+from containment.policy.plan import Mount
+from containment.policy.rules import Rule
+
+
+@dataclass
+class Provisions:
+    mounts: list[Mount] = field(default_factory=list)
+    links: dict[Path, str] = field(default_factory=dict)
+    path: list[str] = field(default_factory=list)  # the folders of PATH inside, in order
+    environment: dict[str, str] = field(default_factory=dict)
+    home_files: dict[str, bytes] = field(default_factory=dict)  # written at every start
+    first_home_files: dict[str, bytes] = field(default_factory=dict)  # written only where absent
+    credentials: list[Credential] = field(default_factory=list)
+    rules: list[Rule] = field(default_factory=list)
+    notices: list[str] = field(default_factory=list)
+
+    def add(self, other: "Provisions") -> None:
+        for name, theirs in vars(other).items():
+            ours = getattr(self, name)
+            if isinstance(ours, dict):
+                ours.update(theirs)
+            else:
+                ours.extend(item for item in theirs if item not in ours)

@@ -1,0 +1,27 @@
+"""Where containment keeps things on the host. The XDG variables move them."""
+
+from pathlib import Path
+
+import platformdirs
+
+PACKAGE = Path(__file__).resolve().parent
+
+
+def config_directory() -> Path:
+    return platformdirs.user_config_path("containment")
+
+
+def state_directory() -> Path:
+    return platformdirs.user_state_path("containment")
+
+
+def cache_directory() -> Path:
+    return platformdirs.user_cache_path("containment")
+
+
+def data_directory() -> Path:
+    return platformdirs.user_data_path("containment")
+
+
+def own_directories() -> tuple[Path, ...]:
+    return config_directory(), state_directory(), cache_directory(), data_directory()

@@ -1,0 +1,21 @@
+"""A secret that stays on the host, and the placeholder that stands for it inside."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from containment.policy.hosts import HostPattern
+
+
+@dataclass(frozen=True)
+class Credential:
+    name: str
+    placeholder: str
+    # Called in a worker thread for each request. It may run a command or refresh a login, caches as it
+    # sees fit, and raises ContainmentError when there is no secret to be had.
+    secret: Callable[[], str] = field(repr=False, compare=False)
+    hosts: tuple[HostPattern, ...]
+    headers: tuple[str, ...] = ("authorization",)  # lower case; Basic authorization is decoded first
+    paths: tuple[str, ...] = ("/*",)  # as in a Route
+    plain_http: bool = False  # the person set an http:// endpoint of their own
+    needs_grant: bool = False  # it works only while a `credential` grant for it lasts
+    variables: tuple[str, ...] = ()  # the variables that hold the placeholder inside

@@ -1,0 +1,63 @@
+"""The plan: all that exists inside a sandbox. What is not listed here is not there."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from pathlib import Path
+
+# Fixed places inside. HOME differs from the person's, so that their tools can keep their own paths
+# without a mount point ever lying in a folder that the agent can write.
+HOME = Path("/home/sandbox")
+OUTPUT = Path("/output")
+GRANTS = Path("/grants")
+RUNTIME = Path("/run/containment")
+CA_BUNDLE = RUNTIME / "ca-bundle.pem"
+
+PROXY_PORT = 3128
+DESK_PORT = 3129  # where `containment request` asks
+DIRECT_PORTS = (22, 80, 443)  # listened on for programs that ignore the proxy variables
+
+
+class Access(StrEnum):
+    READ = "ro"
+    WRITE = "rw"
+    COPY_ON_WRITE = "cow"  # writable inside; the source never changes
+
+
+@dataclass(frozen=True)
+class Mount:
+    source: Path
+    target: Path
+    access: Access = Access.READ
+    origin: str = ""  # why it is in the plan, for `explain`
+    scratch: Path | None = None  # for COPY_ON_WRITE: a host folder that takes the writes
+
+
+@dataclass(frozen=True)
+class Limits:
+    """None leaves that resource unlimited."""
+
+    memory: int | None = None
+    pids: int | None = None
+    cpus: float | None = None
+    disk: int | None = None
+    timeout: float | None = None
+
+
+@dataclass(frozen=True)
+class Plan:
+    name: str
+    command: tuple[str, ...]
+    directory: Path
+    environment: Mapping[str, str] = field(repr=False)
+    # The host's programs and libraries. A backend that is given an image leaves these out.
+    system: tuple[Mount, ...] = ()
+    # All else. A mount inside another comes after it.
+    mounts: tuple[Mount, ...] = ()
+    links: Mapping[Path, str] = field(default_factory=dict)  # symlinks to make, and what they say
+    files: Mapping[Path, bytes] = field(
+        default_factory=dict, repr=False
+    )  # read-only; "#!" makes one executable
+    limits: Limits = Limits()
+    allow_ptrace: bool = True
+    image: str | None = None

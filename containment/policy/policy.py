@@ -1,0 +1,40 @@
+"""The effective policy of one session."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from containment.policy.hatches import Kind
+from containment.policy.plan import Limits, Mount
+from containment.policy.rules import Pin, Rule
+
+
+@dataclass(frozen=True)
+class Policy:
+    level: str = "standard"
+    backend: str | None = None  # None takes the best that works
+    runtime: str | None = None  # an OCI runtime for the container backends
+    image: str | None = None
+    setup: tuple[str, ...] = ()  # a command that fills the dependency folders inside an image
+    kernel: str | None = None  # for the microVM
+    needs_own_kernel: bool = False  # only `vm` and `gvisor` will do
+    allow_ptrace: bool = True
+
+    read_only: bool = False
+    full_history: bool = True
+    reveal: tuple[str, ...] = ()  # secret files of the project to show all the same
+    carry: tuple[str, ...] = ()  # ignored files to bring along
+
+    offline: bool = False
+    downloads: bool = True  # registries and the repository's remotes
+    rules: tuple[Rule, ...] = ()
+    pins: tuple[Pin, ...] = ()
+    ask: bool | None = None  # None leaves it to the front end
+    hatches: frozenset[Kind] = frozenset(Kind)
+    grants: tuple[str, ...] = ()  # KIND[=TARGET][@TIME], opened at launch
+    notify: tuple[str, ...] = ()  # a host command, run for each new request
+
+    environment: Mapping[str, str] = field(default_factory=dict, repr=False)
+    mounts: tuple[Mount, ...] = ()
+    install_scripts: bool = True
+    hold_output: bool = False
+    limits: Limits = Limits()

@@ -1,0 +1,138 @@
+"""The seam between a session and the backends."""
+
+import socket
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Protocol
+
+from containment.errors import ContainmentError
+from containment.policy.plan import Plan
+
+Undo = Callable[[], Awaitable[None]]
+
+
+@dataclass(frozen=True)
+class Strength:
+    """What really holds, in short phrases: "seccomp", "Landlock"; "file names outside are visible"."""
+
+    enforced: tuple[str, ...]
+    lacking: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class TerminalSize:
+    columns: int
+    rows: int
+
+
+@dataclass(frozen=True)
+class Arrival:
+    """A connection made inside. `stream` is a non-blocking stream socket, now the receiver's to close."""
+
+    stream: socket.socket
+    address: str  # the address and port that were dialled
+    port: int
+    peer_port: int = 0
+
+
+class Process(ABC):
+    # The host's ends, which the caller owns: one for a terminal, or stdin, stdout and stderr.
+    streams: tuple[int, ...]
+
+    @abstractmethod
+    async def resize(self, size: TerminalSize) -> None: ...
+
+    @abstractmethod
+    async def signal(self, number: int) -> None:
+        """Signal the command's process group."""
+
+    @abstractmethod
+    async def wait(self) -> int:
+        """The exit status as a shell gives it: 128 + N after signal N."""
+
+
+class Sandbox(ABC):
+    """It is made with its walls up and its command not yet started, so that listeners can come first."""
+
+    strength: Strength
+    process: Process  # the plan's command; its streams exist before `start`
+
+    @abstractmethod
+    async def start(self) -> None:
+        """Run the plan's command. Raises with status 127 if there is no such command."""
+
+    @abstractmethod
+    async def exec(self, command: Sequence[str], size: TerminalSize | None) -> Process:
+        """Run one more command behind the same walls, on a terminal if given a size."""
+
+    @abstractmethod
+    async def listen(self, address: str, port: int, accept: Callable[[Arrival], None]) -> Undo:
+        """Hand over the TCP connections made to this address inside; "0.0.0.0" is every one."""
+
+    @abstractmethod
+    async def serve_dns(self, answer: Callable[[bytes], bytes | None]) -> None: ...
+
+    @abstractmethod
+    async def dial(self, port: int) -> socket.socket:
+        """Connect to a port of the loopback inside, IPv4 or IPv6. Raises OSError if nothing listens."""
+
+    @abstractmethod
+    async def attach(self, descriptor: int, slot: str, name: str, writable: bool) -> Undo:
+        """Show the file or folder behind an O_PATH descriptor at /grants/SLOT/NAME.
+
+        After the undo, nothing inside can read or write it. A backend that cannot do this raises, and names
+        the nearest thing that it can do.
+        """
+
+    @abstractmethod
+    async def freeze(self) -> None: ...
+
+    @abstractmethod
+    async def thaw(self) -> None: ...
+
+    @abstractmethod
+    async def close(self) -> None:
+        """End every process inside, and return when all are gone."""
+
+    def process_behind(self, arrival: Arrival) -> str | None:
+        """The command line that made a connection, where the backend can tell."""
+        return None
+
+
+class Helper(Protocol):
+    """The part of `subprocess.Popen` that a confined helper offers. It must exit when its stdin ends."""
+
+    @property
+    def stdin(self) -> IO[bytes] | None: ...
+    @property
+    def stdout(self) -> IO[bytes] | None: ...
+    def kill(self) -> None: ...
+    def wait(self, timeout: float | None = None) -> int: ...
+
+
+class Confine(Protocol):
+    """Run `containment.inside.PROGRAM` with Python, git and the given folders, each at its host path."""
+
+    def __call__(self, program: str, *, readable: Sequence[Path], writable: Sequence[Path]) -> Helper: ...
+
+
+class Backend(ABC):
+    name: str
+
+    @abstractmethod
+    def probe(self) -> Strength:
+        """Try the walls for real. Raises with the cause and the fix where they cannot be built."""
+
+    @abstractmethod
+    async def create(self, plan: Plan, size: TerminalSize | None, scratch: Path) -> Sandbox:
+        """Build the walls, with a terminal if given a size. `scratch` is an empty folder for this run."""
+
+    @abstractmethod
+    def confine(self, program: str, *, readable: Sequence[Path], writable: Sequence[Path]) -> Helper:
+        """See `Confine`. It may be called from any thread."""
+
+
+class Unavailable(ContainmentError):
+    """This backend cannot work on this machine as it is."""

@@ -1,0 +1,210 @@
+"""A session as front ends and commands see it, running or not.
+
+Every method blocks, so the TUI calls them in threads, and raises ContainmentError with cause and fix.
+"""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from typing import Any, cast
+
+from containment.errors import ContainmentError
+from containment.events import Entry, Event
+from containment.session import control
+from containment.session.attachment import Attachment
+from containment.session.journal import JournalReader
+from containment.session.record import Folder, Record, State, sessions_directory
+from containment.session.views import ChangedFile, GrantView, Preview, RequestView, Status
+
+
+class Session:
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.folder = Folder(name)
+
+    @classmethod
+    def all(cls) -> list["Session"]:
+        return [cls(record.parent.name) for record in sorted(sessions_directory().glob("[!.]*/session.json"))]
+
+    @classmethod
+    def find(cls, prefix: str) -> "Session":
+        with contextlib.suppress(ContainmentError):
+            if Folder(prefix).record.exists():
+                return cls(prefix)
+        matching = [session for session in cls.all() if prefix and session.name.startswith(prefix)]
+        if not matching:
+            raise ContainmentError(f"No session is called {prefix!r}.", "List them with: containment ls")
+        if len(matching) > 1:
+            names = ", ".join(session.name for session in matching)
+            raise ContainmentError(f"{prefix!r} fits several sessions: {names}.", "Type more of the name.")
+        return matching[0]
+
+    @property
+    def record(self) -> Record:
+        return Record.load(self.folder)
+
+    @property
+    def state(self) -> State:
+        try:
+            control.connect(self.folder.control).close()
+        except control.NotRunning:
+            return State(self.record.state)
+        return State.RUNNING
+
+    def status(self) -> Status:
+        record = self.record
+        stored: Status = {
+            "name": self.name,
+            "state": record.state,
+            "agent": record.agent,
+            "command": record.command,
+            "repository": record.repository,
+            "branch": f"containment/{self.name}",
+            "backend": record.backend,
+            "level": record.level,
+            "created": record.created,
+            "updated": record.updated,
+            "exit_status": record.exit_status,
+        }
+        with contextlib.suppress(control.NotRunning):
+            stored.update(self._call("status"))
+        return stored
+
+    # The journal
+
+    def events(self) -> Iterator[Entry]:
+        return JournalReader(self.folder.journal).read()
+
+    def follow(self) -> Iterator[list[Entry]]:
+        """The journal in batches: what there is, then each addition at once, until the session stops."""
+        reader = JournalReader(self.folder.journal)
+        with contextlib.suppress(control.NotRunning, ConnectionError):
+            with contextlib.closing(control.connect(self.folder.control)) as channel:
+                channel.send({"method": "watch", "params": {}})
+                while channel.stream.recv(4096):
+                    yield from reader.batches()
+        yield from reader.batches()
+
+    # Escape hatches. `seconds` of None lasts for the session.
+
+    def requests(self) -> list[RequestView]:
+        with contextlib.suppress(control.NotRunning):
+            return cast(list[RequestView], self._call("requests"))
+        return []
+
+    def grants(self) -> list[GrantView]:
+        with contextlib.suppress(control.NotRunning):
+            return cast(list[GrantView], self._call("grants"))
+        return []
+
+    def approve(
+        self, request: str, seconds: float | None, *, by: str, once: bool = False, confirmed: bool = False
+    ) -> GrantView:
+        answer = self._call(
+            "approve", request=request, seconds=seconds, by=by, once=once, confirmed=confirmed
+        )
+        return cast(GrantView, answer)
+
+    def deny(self, request: str, *, by: str, note: str = "", for_session: bool = False) -> None:
+        self._call("deny", request=request, by=by, note=note, for_session=for_session)
+
+    def always_allow(self, target: str, *, by: str, downloads_only: bool = False) -> None:
+        """Write a rule for this host to the person's managed config, and put it in force now."""
+        self._call("always_allow", target=target, by=by, downloads_only=downloads_only)
+
+    def block(self, target: str, *, by: str) -> None:
+        """Deny a host for the rest of the session, and cut what is open to it."""
+        self._call("block", target=target, by=by)
+
+    def preview(self, kind: str, target: str) -> Preview:
+        return cast(Preview, self._call("preview", kind=kind, target=target))
+
+    def grant(
+        self,
+        kind: str,
+        target: str,
+        seconds: float | None,
+        *,
+        by: str,
+        once: bool = False,
+        confirmed: bool = False,
+    ) -> GrantView:
+        answer = self._call(
+            "grant", kind=kind, target=target, seconds=seconds, by=by, once=once, confirmed=confirmed
+        )
+        return cast(GrantView, answer)
+
+    def extend(self, grant: str, seconds: float, *, by: str) -> GrantView:
+        return cast(GrantView, self._call("extend", grant=grant, seconds=seconds, by=by))
+
+    def revoke(self, grant: str, *, by: str) -> None:
+        self._call("revoke", grant=grant, by=by)
+
+    # The sandbox
+
+    def freeze(self, *, by: str) -> None:
+        self._call("freeze", by=by)
+
+    def thaw(self, *, by: str) -> None:
+        self._call("thaw", by=by)
+
+    def stop(self) -> None:
+        """Returns when the work is saved."""
+        self._call("stop")
+
+    def exec(self, command: Sequence[str], size: tuple[int, int] | None) -> Attachment:
+        """One more command in the running sandbox; with none, a shell."""
+        channel = control.connect(self.folder.control)
+        channel.send({"method": "exec", "params": {"command": list(command), "size": size}})
+        return Attachment(channel)
+
+    def copy_in(self, name: str, content: bytes) -> str:
+        """Put one file of up to 10 MiB into the sandbox's HOME. Returns its path inside."""
+        import base64
+
+        return str(self._call("copy_in", name=name, content=base64.b64encode(content).decode()))
+
+    # The work. These go through the supervisor, or take the session's lock where there is none.
+
+    def changes(self) -> list[ChangedFile]:
+        """Base against the latest checkpoint. Ask again after a checkpoint, merge, sync or rollback event."""
+        return cast(list[ChangedFile], self._keep("changes"))
+
+    def checkpoint(self) -> str:
+        """The id of a checkpoint that holds the agent's files as they are now."""
+        return str(self._keep("checkpoint"))
+
+    def rollback(self, checkpoint: str) -> str:
+        """Returns the checkpoint that undoes it."""
+        return str(self._keep("rollback", checkpoint=checkpoint))
+
+    def sync(self) -> list[str]:
+        """Bring the person's newer work in. Returns the paths left with conflict markers."""
+        return cast(list[str], self._keep("sync"))
+
+    def merged(self, **fields: Any) -> None:
+        """Record a merge (see `Event.MERGE`). A stopped session with nothing left becomes merged."""
+        self._keep("merged", **fields)
+
+    def discard(self) -> None:
+        with contextlib.suppress(control.NotRunning):
+            self.stop()
+        self._keep("discard")
+
+    def note(self, event: Event, **fields: Any) -> None:
+        self._keep("note", event=event, **fields)
+
+    def _keep(self, method: str, **params: Any) -> Any:
+        from containment.session.keeper import Busy, Keeper
+
+        for _ in Busy.retries(self.name):
+            with contextlib.suppress(control.NotRunning):
+                return self._call(method, **params)
+            with contextlib.suppress(Busy), Keeper.open(self.folder) as keeper:
+                return getattr(keeper, method)(**params)
+        return None
+
+    def _call(self, method: str, **params: Any) -> Any:
+        with contextlib.closing(control.connect(self.folder.control)) as channel:
+            with contextlib.suppress(ConnectionError):  # the missing answer says it
+                channel.send({"method": method, "params": params})
+            return control.result_of(channel.receive(), self.name)

@@ -1,0 +1,73 @@
+"""What a supervisor answers, as JSON. The command line prints these same objects for `--json`."""
+
+from typing import TypedDict
+
+
+class RequestView(TypedDict):
+    id: str  # "r1": never used twice in a session, and its target never changes
+    session: str
+    kind: str
+    target: str  # exactly what a yes would grant
+    detail: str  # ours: "any port", "POST /upload"
+    reason: str  # the agent's words
+    process: str | None
+    seconds: float | None  # how long the agent asked for
+    waited: float
+    count: int  # how often it was asked
+    warnings: list[str]  # with any, approving needs `confirmed`
+
+
+class GrantView(TypedDict):
+    id: str  # "g1"
+    session: str
+    kind: str
+    target: str
+    remaining: float | None  # seconds; None lasts for the session
+    once: bool
+    request: str | None
+    usage: str  # how to use it: "http://127.0.0.1:3001", "/grants/g1/notes.txt"
+
+
+class Preview(TypedDict):
+    """A grant that the person is about to make unasked."""
+
+    kind: str
+    target: str
+    detail: str
+    warnings: list[str]
+
+
+class ChangedFile(TypedDict):
+    path: str
+    status: str  # added, modified, deleted, renamed
+    added: int | None  # lines; None for a binary
+    removed: int | None
+
+
+class Usage(TypedDict):
+    memory: int
+    pids: int
+    cpus: float
+    disk: int
+
+
+class Status(TypedDict, total=False):
+    name: str
+    state: str
+    agent: str
+    command: list[str]
+    repository: str
+    branch: str
+    backend: str
+    level: str
+    created: float
+    updated: float
+    exit_status: int | None
+    # Only while it runs:
+    enforced: list[str]
+    lacking: list[str]
+    frozen: bool
+    waiting: int
+    hatches: list[str]  # the kinds that may be granted
+    limits: dict[str, float | None]
+    usage: Usage

@@ -1,0 +1,44 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.support import network
+from tests.support.person import Person
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--all", action="store_true", help="add the tests that need root, engines or a VM")
+
+
+def pytest_configure(config):
+    network.isolate()
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--all"):
+        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("heavy")])
+        items[:] = [item for item in items if not item.get_closest_marker("heavy")]
+
+
+@pytest.fixture
+def person(tmp_path):
+    person = Person(tmp_path)
+    yield person
+    person.leave()
+
+
+@pytest.fixture
+def as_person(person, monkeypatch):
+    """The person, with this process in their environment and repository, for calling the code directly."""
+    for name in list(os.environ):
+        monkeypatch.delenv(name)
+    for name, value in person.environment.items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.chdir(person.repository)
+    return person

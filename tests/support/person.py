@@ -1,0 +1,108 @@
+"""A person at a shell: a throwaway HOME, a git repository in it, and the real command line."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+PROJECT = Path(__file__).resolve().parents[2]
+TOOLS = Path(os.environ.get("CONTAINMENT_TEST_TOOLS", PROJECT / ".tools"))
+AGENTS = TOOLS / "node_modules" / ".bin"
+CONTAINMENT = (sys.executable, "-m", "containment")
+
+
+def eventually(condition, timeout=60):
+    """The first true value of `condition()`."""
+    deadline = time.monotonic() + timeout
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"never became true: {condition}"
+        time.sleep(0.03)
+    return value
+
+
+class Person:
+    def __init__(self, root):
+        self.root = root
+        self.home = root / "home"
+        self.repository = self.home / "project"
+        self.repository.mkdir(parents=True)
+        self.state = self.home / ".local/state/containment"
+        self.config = self.home / ".config/containment"
+        self.environment = {
+            "HOME": str(self.home),
+            "PATH": "/usr/local/bin:/usr/bin:/bin",
+            "LANG": "C.UTF-8",
+            "TERM": "xterm-256color",
+            "PYTHONPATH": str(PROJECT),
+        }
+        self._started = []
+        (self.home / ".gitconfig").write_text("[user]\nname = Test Person\nemail = person@example.test\n")
+        self.git("init", "-q", "-b", "main")
+        self.commit({"README.md": "hello\n"})
+
+    def write(self, files, under=None):
+        for name, content in files.items():
+            path = (under or self.repository) / name
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(content if isinstance(content, bytes) else content.encode())
+
+    def commit(self, files, message="change"):
+        self.write(files)
+        self.git("add", "-A")
+        self.git("commit", "-q", "-m", message)
+
+    def git(self, *arguments, cwd=None):
+        return self.call("git", *arguments, cwd=cwd).stdout.strip()
+
+    def call(self, *command, status=0, cwd=None, input="", env=None, timeout=120):
+        """Run a host command and check its exit status; None accepts any."""
+        result = subprocess.run(
+            [str(word) for word in command],
+            cwd=cwd or self.repository,
+            env=self.environment | (env or {}),
+            input=input,
+            capture_output=True,
+            text=isinstance(input, str),
+            timeout=timeout,
+        )
+        assert status in (None, result.returncode), (
+            f"exit {result.returncode}\n{result.stdout}\n{result.stderr}"
+        )
+        return result
+
+    def containment(self, *arguments, **options):
+        return self.call(*CONTAINMENT, *arguments, **options)
+
+    def sh(self, script, *flags, **options):
+        """Run a shell script in a new session."""
+        return self.containment("run", *flags, "--", "sh", "-c", script, **options)
+
+    def json(self, *arguments):
+        return json.loads(self.containment(*arguments, "--json").stdout)
+
+    def log(self, name, event=None):
+        entries = map(json.loads, self.containment("log", name, "--json").stdout.splitlines())
+        return [entry for entry in entries if event in (None, entry["event"])]
+
+    def start(self, *arguments):
+        """Start containment in the background, on pipes. It is ended with the test."""
+        process = subprocess.Popen(
+            [*CONTAINMENT, *map(str, arguments)],
+            cwd=self.repository,
+            env=self.environment,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+        )
+        self._started.append(process)
+        return process
+
+    def leave(self):
+        for process in self._started:
+            process.kill()
+            process.wait()
+            for stream in (process.stdin, process.stdout, process.stderr):
+                stream.close()
