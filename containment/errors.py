@@ -1,8 +1,18 @@
 """The one error type that reaches a person."""
 
+import errno
+
 TIMED_OUT = 124
 FAILED = 125
 NOT_FOUND = 127
+
+_FREE_SPACE = "Free some space and try again. `containment prune` deletes finished sessions."
+_FIXES = {
+    errno.ENOSPC: _FREE_SPACE,
+    errno.EDQUOT: _FREE_SPACE,
+    errno.EACCES: "Check who owns it, and its permissions.",
+    errno.EROFS: "Set XDG_STATE_HOME and XDG_CACHE_HOME to folders that you can write.",
+}
 
 
 class ContainmentError(Exception):
@@ -16,3 +26,9 @@ class ContainmentError(Exception):
 
     def __str__(self) -> str:
         return f"{self.cause}\n{self.fix}" if self.fix else self.cause
+
+    @classmethod
+    def of(cls, error: OSError) -> "ContainmentError":
+        place = f": {error.filename}" if error.filename else ""
+        fix = _FIXES.get(error.errno or 0, "`containment doctor` checks this machine.")
+        return cls(f"{error.strerror or error}{place}.", fix)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from containment.policy.credentials import Credential
 from containment.policy.plan import Mount
-from containment.policy.rules import Rule
+from containment.policy.rules import Pin, Rule
 
 
 @dataclass
@@ -18,6 +18,8 @@ class Provisions:
     first_home_files: dict[str, bytes] = field(default_factory=dict)  # written only where absent
     credentials: list[Credential] = field(default_factory=list)
     rules: list[Rule] = field(default_factory=list)
+    pins: list[Pin] = field(default_factory=list)
+    grants: list[str] = field(default_factory=list)  # as for --grant, whatever the level: a local model
     notices: list[str] = field(default_factory=list)
 
     def add(self, other: "Provisions") -> None:

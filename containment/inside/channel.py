@@ -1,4 +1,4 @@
-"""Messages over a stream socket: a JSON object a line, with file descriptors where the socket can carry them."""
+"""Messages over a stream socket: a JSON object a line, with file descriptors beside it."""
 
 import json
 import os

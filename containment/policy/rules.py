@@ -43,7 +43,7 @@ class Rule:
     routes: tuple[Route, ...] | None = None
     # The person's own settings name this very host, so it may lie at a private address.
     vouched: bool = False
-    # A deny rule for telemetry and the like: refused quickly, not reported, and beaten by an allow or a grant.
+    # A deny rule for telemetry and the like: refused quickly, not reported, beaten by an allow or a grant.
     quiet: bool = False
 
     def __str__(self) -> str:

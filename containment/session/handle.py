@@ -77,11 +77,13 @@ class Session:
     def follow(self) -> Iterator[list[Entry]]:
         """The journal in batches: what there is, then each addition at once, until the session stops."""
         reader = JournalReader(self.folder.journal)
-        with contextlib.suppress(control.NotRunning, ConnectionError):
-            with contextlib.closing(control.connect(self.folder.control)) as channel:
-                channel.send({"method": "watch", "params": {}})
-                while channel.stream.recv(4096):
-                    yield from reader.batches()
+        with (
+            contextlib.suppress(control.NotRunning, ConnectionError),
+            contextlib.closing(control.connect(self.folder.control)) as channel,
+        ):
+            channel.send({"method": "watch", "params": {}})
+            while channel.stream.recv(4096):
+                yield from reader.batches()
         yield from reader.batches()
 
     # Escape hatches. `seconds` of None lasts for the session.

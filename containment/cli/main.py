@@ -1,0 +1,67 @@
+"""The entry point: finds the command, runs it, and turns an error into a message and a status."""
+
+import importlib
+import os
+import signal
+import sys
+from typing import NoReturn
+
+from containment import __version__
+from containment.cli.commands import COMMANDS, GROUPS, Command
+from containment.cli.common import Parser, tell
+from containment.errors import FAILED, ContainmentError
+
+_USAGE = """containment [OPTIONS] AGENT [ARGS…]
+       containment [OPTIONS] -- COMMAND…
+       containment SUBCOMMAND …"""
+_ABOUT = """Run a coding agent in a disposable sandbox, and review its work before it lands.
+
+examples:
+  containment opencode                       the agent, in a sandbox, in the TUI
+  containment --allow docs.rs claude -c      one more host; go on with the last conversation
+  containment run --offline -- make test     no TUI: the streams pass through
+  containment review                         go through a session's changes"""
+_TUI = Command("start", "tui", "")
+
+
+def parser_for(name: str | None) -> Parser:
+    """The parser of a subcommand, or with None the main one."""
+    command = COMMANDS[name] if name else _TUI
+    if name:
+        parser = Parser(prog=f"containment {name}", description=command.summary)
+    else:
+        parser = Parser(prog="containment", usage=_USAGE, description=_ABOUT, epilog=_list_commands())
+        parser.add_argument("--version", action="version", version=f"containment {__version__}")
+    getattr(importlib.import_module(f"containment.cli.{command.module}"), command.function)(parser)
+    return parser
+
+
+def _list_commands() -> str:
+    return "\n\n".join(
+        f"{title}:\n" + "\n".join(f"  {name:<13}{command.summary}" for name, command in group.items())
+        for title, group in GROUPS.items()
+    )
+
+
+def dispatch(words: list[str]) -> int:
+    name = words[0] if words and words[0] in COMMANDS else None
+    arguments = parser_for(name).parse_args(words[1:] if name else words)
+    return arguments.run(arguments) or 0
+
+
+def main() -> NoReturn:
+    try:
+        status = dispatch(sys.argv[1:])
+        sys.stdout.flush()
+    except ContainmentError as error:
+        tell(str(error))
+        status = error.status
+    except KeyboardInterrupt:
+        status = 128 + signal.SIGINT
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        status = 128 + signal.SIGPIPE
+    except OSError as error:
+        tell(str(ContainmentError.of(error)))
+        status = FAILED
+    sys.exit(status)
