@@ -4,8 +4,23 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from containment.policy.hatches import Kind
+from containment.policy.hosts import HostPattern
 from containment.policy.plan import Limits, Mount
 from containment.policy.rules import Pin, Rule
+
+
+@dataclass(frozen=True)
+class CredentialSetting:
+    """A `[credentials.NAME]` section: where a secret is found and where it may go. Never the secret."""
+
+    name: str
+    env: str | None = None  # the host's variable that holds it
+    command: tuple[str, ...] = ()  # or a host command that prints it
+    hosts: tuple[HostPattern, ...] = ()  # none: it stands in for a profile's key of the same name
+    header: str | None = None  # lower case
+    variables: tuple[str, ...] = ()  # the variables that hold the placeholder inside
+    grant: bool = False  # it works only while a `credential` grant for it lasts
+    origin: str = ""
 
 
 @dataclass(frozen=True)
@@ -38,3 +53,6 @@ class Policy:
     install_scripts: bool = True
     hold_output: bool = False
     limits: Limits = Limits()
+    credentials: tuple[CredentialSetting, ...] = ()
+
+    origins: Mapping[str, str] = field(default_factory=dict, compare=False)  # by setting, for `explain`

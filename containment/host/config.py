@@ -1,0 +1,217 @@
+"""The settings files: the person's `config.toml`, `managed.toml`, and a repository's `.containment.toml`."""
+
+import contextlib
+import fcntl
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from containment.errors import ContainmentError
+from containment.files import write_atomically
+from containment.host.config_files import parse_toml, read_content, shown, trust_in
+from containment.places import config_directory
+from containment.policy import values
+from containment.policy.flags import FORGOTTEN, flag_layers
+from containment.policy.levels import default_limits
+from containment.policy.network_values import allow_rule
+from containment.policy.policy import Policy
+from containment.policy.rules import Rule
+from containment.policy.settings import SETTINGS, read_settings, unknown_key
+from containment.policy.stack import BUILT_IN, Layer, Stack, withheld
+from containment.policy.values import Source, fold
+
+REPOSITORY_FILE = ".containment.toml"
+FORMAT = 1
+_MANAGED_HEADING = "# Written by containment. Comments are not kept here: your own belong in config.toml.\n"
+_TABLES = ("env", "credentials", "tui.keys")  # settings whose own keys are the person's to choose
+
+
+@dataclass(frozen=True)
+class Interface:
+    theme: str = SETTINGS["tui.theme"].default  # empty leaves it to the front end
+    prefix: str = SETTINGS["tui.prefix"].default
+    keys: Mapping[str, str] = field(default_factory=dict)
+
+
+def own_file() -> Path:
+    return config_directory() / "config.toml"
+
+
+def managed_file() -> Path:
+    return config_directory() / "managed.toml"
+
+
+def _read(path: Path) -> dict[str, Any]:
+    return _without_format(parse_toml(read_content(path), shown(path)), shown(path))
+
+
+def _without_format(document: dict[str, Any], name: str) -> dict[str, Any]:
+    if document.pop("format", FORMAT) != FORMAT:
+        raise ContainmentError(f"{name} is written for another version.", "Upgrade containment.")
+    return document
+
+
+def _own_layers(path: Path, document: Mapping[str, Any], root: Path | None) -> list[Layer]:
+    """The file's top level, then each section for a folder that holds `root`, the nearest last."""
+    source = Source(shown(path), path.parent, True, os.environ)
+    general = {key: value for key, value in document.items() if fold(key) != "repository"}
+    fitting = []
+    for sections in (document[key] for key in document if key not in general):
+        if not isinstance(sections, dict) or not all(isinstance(it, dict) for it in sections.values()):
+            raise ContainmentError(
+                f"{source.origin}: repository: a section has no path.", 'Write [repository."~/code/app"].'
+            )
+        for written, section in sections.items():
+            origin = f"{source.origin} for {written}"
+            if not written.startswith(("/", "~", "$")):
+                raise ContainmentError(
+                    f"{origin}: that is not a full path.", 'Write [repository."~/code/app"].'
+                )
+            folder = values.path(written, source)
+            settings = read_settings(section, replace(source, origin=origin, folder=folder))
+            if root and Path(os.path.realpath(root)).is_relative_to(real := os.path.realpath(folder)):
+                fitting.append((len(real), Layer(origin, settings)))
+    fitting.sort(key=lambda pair: pair[0])
+    return [Layer(source.origin, read_settings(general, source)), *(layer for _, layer in fitting)]
+
+
+def personal_layers(root: Path | None) -> list[Layer]:
+    memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    layers = [Layer(BUILT_IN, default_limits(memory, os.cpu_count() or 1))]
+    for path in (own_file(), managed_file()):
+        layers += _own_layers(path, _read(path), root)
+    return layers
+
+
+class RepositoryFile:
+    """The checkout's own settings. It is read once, so what is shown is what gets trusted."""
+
+    def __init__(self, root: Path) -> None:
+        self.content = read_content(root / REPOSITORY_FILE)
+        self.answer = trust_in(root, self.content) if self.content else None
+        document = _without_format(parse_toml(self.content, REPOSITORY_FILE), REPOSITORY_FILE)
+        settings = read_settings(document, Source(REPOSITORY_FILE, root, False, os.environ))
+        self.refused = [key for key in settings if SETTINGS[key].personal]
+        usable = {key: value for key, value in settings.items() if key not in self.refused}
+        self.layer = Layer(REPOSITORY_FILE, usable, trusted=bool(self.answer))
+
+
+def load_stack(root: Path, flags: Mapping[str, Any]) -> tuple[Stack, list[str]]:
+    file = RepositoryFile(root)
+    layers = [*personal_layers(root), file.layer, *flag_layers(flags, os.environ)]
+    stack = Stack(layers)
+    notices = []
+    if file.refused:
+        notices.append(
+            f"{REPOSITORY_FILE} cannot set {', '.join(file.refused)}: only {shown(own_file())} can."
+        )
+    if file.content and (keys := withheld(layers)):
+        notices.append(
+            f"{REPOSITORY_FILE} is not trusted, so it does not widen {', '.join(keys)}. "
+            "To look at it: containment config trust"
+        )
+    given = stack.values["env"]
+    notices += [
+        f"{name} is not set here, so it is not set inside."
+        for name, value in given.items()
+        if value is None and name not in os.environ
+    ]
+    notices += [
+        f"The value of {name} was not kept. To set it again: --env {name}=VALUE"
+        for name in flags.get(FORGOTTEN, ())
+        if name not in given
+    ]
+    return stack, notices
+
+
+def load_policy(root: Path, flags: Mapping[str, Any]) -> tuple[Policy, list[str]]:
+    """The policy for a session in the checkout at `root`, and what the person should be told about it."""
+    stack, notices = load_stack(root, flags)
+    policy = stack.policy(os.environ)
+    if policy.offline and (unusable := [f"--{name}" for name in ("allow", "grant") if flags.get(name)]):
+        notices.append(
+            f"Offline ({stack.origins['network.offline']}): {' and '.join(unusable)} cannot apply."
+        )
+    return policy, notices
+
+
+def load_interface() -> Interface:
+    found = Stack(personal_layers(Path.cwd())).values
+    return Interface(found["tui.theme"], found["tui.prefix"], found["tui.keys"])
+
+
+def split_key(key: str) -> tuple[str, list[str]]:
+    """The setting that a dotted key belongs to, and the key's parts as they are stored."""
+    for name in _TABLES:
+        if fold(key).startswith(f"{name}."):
+            rest = key[len(name) + 1 :]
+            return name, [*name.split("."), *(fold(rest) if name == "credentials" else rest).split(".")]
+    if (name := fold(key)) not in SETTINGS:
+        raise unknown_key(name)
+    return name, name.split(".")
+
+
+@contextlib.contextmanager
+def _managed_table(parts: list[str], repository: Path | None) -> Iterator[dict[str, Any]]:
+    """One table of `managed.toml`, to change. The file is saved only if all of it is still valid."""
+    import tomli_w
+
+    path = managed_file()
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    folder = os.open(path.parent, os.O_RDONLY)
+    try:
+        fcntl.flock(folder, fcntl.LOCK_EX)
+        table = document = _read(path)
+        for part in (["repository", str(repository)] if repository else []) + parts:
+            if not isinstance(table := table.setdefault(part, {}), dict):
+                raise ContainmentError(f"{shown(path)}: {part} is not a table.", "Set it as a whole.")
+        yield table
+        document = _without_empty_tables(document)
+        _own_layers(path, document, None)
+        try:
+            content = (_MANAGED_HEADING + tomli_w.dumps({"format": FORMAT} | document)).encode()
+        except UnicodeEncodeError:
+            raise ContainmentError(f"{shown(path)} can hold only UTF-8.", "Use a name that is.") from None
+        write_atomically(Path(os.path.realpath(path)), content)
+    finally:
+        os.close(folder)
+
+
+def _without_empty_tables(table: dict[str, Any]) -> dict[str, Any]:
+    pruned = {key: _without_empty_tables(it) if isinstance(it, dict) else it for key, it in table.items()}
+    return {key: value for key, value in pruned.items() if value != {}}
+
+
+def set_managed(key: str, value: Any, repository: Path | None = None) -> None:
+    """Write one setting, for every repository or for one. None removes it."""
+    *tables, last = split_key(key)[1]
+    with _managed_table(tables, repository) as table:
+        if value is None:
+            table.pop(last, None)
+        else:
+            table[last] = value
+
+
+def add_managed(key: str, items: list[Any], repository: Path | None = None) -> None:
+    """Add to a list, keeping what it has."""
+    *tables, last = split_key(key)[1]
+    with _managed_table(tables, repository) as table:
+        present = table.get(last, [])
+        present = present if isinstance(present, list) else [present]
+        table[last] = present + [item for item in items if item not in present]
+
+
+def is_managed(key: str, repository: Path) -> bool:
+    return key in _read(managed_file()).get("repository", {}).get(str(repository), {})
+
+
+def always_allow(target: str, *, downloads_only: bool) -> Rule:
+    """Allow a host in every later session. The agent chose the name, so it must be a public one."""
+    source = Source(shown(managed_file()))
+    entry: dict[str, Any] = {"host": str(allow_rule(target, source).pattern), "private": False}
+    if downloads_only:
+        entry["downloads_only"] = True
+    add_managed("network.allow", [entry])
+    return allow_rule(entry, source)

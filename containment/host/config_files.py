@@ -1,0 +1,98 @@
+"""Reading a settings file as editors really save it, and remembering which ones are trusted."""
+
+import codecs
+import hashlib
+import json
+import os
+import re
+import stat
+from pathlib import Path
+from typing import Any
+
+from containment.errors import ContainmentError
+from containment.files import write_atomically
+from containment.places import state_directory
+
+LARGEST = 256 << 10
+_TRUST_FORMAT = 1
+
+
+def shown(path: Path) -> str:
+    home = Path.home()
+    return f"~/{path.relative_to(home)}" if home != Path("/") and path.is_relative_to(home) else str(path)
+
+
+def read_content(path: Path) -> bytes:
+    """A small file's bytes; none if it is absent. A pipe or a device is refused without being read."""
+    try:
+        found = path.stat()
+    except (FileNotFoundError, NotADirectoryError):
+        if path.is_symlink():
+            raise ContainmentError(f"{shown(path)} is a link to nothing.", "Mend it or remove it.") from None
+        return b""
+    if not stat.S_ISREG(found.st_mode) or found.st_size > LARGEST:
+        raise ContainmentError(f"{shown(path)} is not a file of up to 256 KiB.", "Mend it or remove it.")
+    with path.open("rb") as file:
+        return file.read(LARGEST)
+
+
+def _decode(content: bytes) -> str:
+    if content.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
+        return content.decode("utf-32")
+    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return content.decode("utf-16")
+    return content.decode()
+
+
+def parse_toml(content: bytes, name: str) -> dict[str, Any]:
+    if not content:
+        return {}
+    import tomllib
+
+    try:
+        text = re.sub(r"\r*\n|\r", "\n", _decode(content).lstrip("\ufeff"))
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise ContainmentError(f"{name}: line {line} is not UTF-8.", "Save the file as UTF-8.") from None
+    try:
+        return tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise ContainmentError(f"{name} is not valid TOML: {error}.", _toml_fix(text, str(error))) from None
+
+
+def _toml_fix(text: str, problem: str) -> str:
+    """Advice for the line at fault. It never quotes a value, which may be a secret."""
+    place = re.search(r"at line (\d+)", problem)
+    line = text.split("\n")[int(place[1]) - 1] if place else text.rstrip().rpartition("\n")[2]
+    if re.search("[“”‘’\u00a0]", line):
+        return 'Retype that line with plain quotes (") and plain spaces.'
+    if "\0" in text:
+        return "Save the file as UTF-8."
+    if "twice" in problem or "overwrite" in problem:
+        return "Write each key and each [section] once."
+    if bare := re.fullmatch(r"\s*([\w.-]{1,40})\s*=\s*([^\s\"'\[{].*)", line):
+        if bare[2].strip().lower() in ("true", "false"):
+            return f"Write {bare[1]} = {bare[2].strip().lower()}, in lower case."
+        return f'Put the value of {bare[1]} between quotes: {bare[1]} = "…"'
+    return 'Write key = "text", key = ["a", "b"] or key = true.'
+
+
+def _trust_file(root: Path) -> Path:
+    return state_directory() / "trust" / f"{hashlib.sha256(os.fsencode(root)).hexdigest()[:32]}.json"
+
+
+def trust_in(root: Path, content: bytes) -> bool | None:
+    """What the person said about exactly this content in this checkout; None if they were not asked."""
+    try:
+        stored = json.loads(_trust_file(root).read_bytes())
+        if stored["format"] == _TRUST_FORMAT and stored["sha256"] == hashlib.sha256(content).hexdigest():
+            return stored["trusted"] is True
+    except (OSError, ValueError, KeyError, TypeError):
+        pass
+    return None
+
+
+def record_trust(root: Path, content: bytes, trusted: bool) -> None:
+    digest = hashlib.sha256(content).hexdigest()
+    record = {"format": _TRUST_FORMAT, "repository": str(root), "sha256": digest, "trusted": trusted}
+    write_atomically(_trust_file(root), json.dumps(record).encode())

@@ -1,0 +1,55 @@
+"""The values of settings, in words."""
+
+import shlex
+from typing import Any
+
+from containment.policy.plan import Access, Mount
+from containment.policy.policy import CredentialSetting
+from containment.policy.rules import Pin, Route, Rule
+from containment.units import format_duration, format_size
+
+_COMMANDS = ("setup", "hatches.notify")
+_ACCESS = {Access.READ: "read-only", Access.WRITE: "WRITABLE", Access.COPY_ON_WRITE: "copy-on-write"}
+
+
+def describe_route(route: Route) -> str:
+    return f"{'/'.join(sorted(route.methods))} {route.path}" + ("" if route.body else " without a body")
+
+
+def describe_item(item: object) -> str:
+    if isinstance(item, Rule):
+        routes = "" if item.routes is None else ", ".join(map(describe_route, item.routes)) or "nothing"
+        limit = f", only {routes}" if routes else ""
+        return f"{item.pattern}{limit}" + (", private addresses too" if item.vouched else "")
+    if isinstance(item, Mount):
+        place = item.target if item.source == item.target else f"{item.target} from {item.source}"
+        return f"{place}, {_ACCESS[item.access]}"
+    if isinstance(item, Pin):
+        return f"{item.host} at {item.address} port {item.port}"
+    if isinstance(item, CredentialSetting):
+        hosts = f", for {', '.join(map(str, item.hosts))}" if item.hosts else ""
+        return f"from {f'${item.env}' if item.env else item.command[0]}{hosts}"
+    return str(item).lower() if isinstance(item, bool) else str(item)
+
+
+def describe(key: str, value: Any, *, reveal: bool = False) -> list[str]:
+    """One line for each part of a value. What a variable holds is left out, unless `reveal`."""
+    if key.startswith("limits."):
+        form = {"limits.memory": format_size, "limits.disk": format_size, "limits.timeout": format_duration}
+        return ["unlimited" if value is None else form[key](value) if key in form else f"{value:.10g}"]
+    if value is None or value == "":
+        return ["automatic" if key in ("backend", "network.ask", "tui.theme") else "none"]
+    if key == "env":
+        lines = [
+            f"{name}, with this machine's value" if held is None else f"{name}={held if reveal else '…'}"
+            for name, held in value.items()
+        ]
+    elif key in _COMMANDS:
+        lines = [shlex.join(value)] if value else []
+    elif isinstance(value, dict):
+        lines = [f"{name}: {describe_item(item)}" for name, item in value.items()]
+    elif isinstance(value, frozenset):
+        lines = [", ".join(sorted(value))] if value else []
+    else:
+        lines = list(map(describe_item, value if isinstance(value, tuple) else [value]))
+    return lines or ["none"]

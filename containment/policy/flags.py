@@ -1,0 +1,46 @@
+"""The command line's options, as layers of settings."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from containment.errors import ContainmentError
+from containment.policy.settings import SETTINGS
+from containment.policy.stack import Layer
+from containment.policy.values import Source
+
+# The level is first, so that every other flag lies above it.
+FLAGS = {
+    "level": "level",
+    "backend": "backend",
+    "image": "image",
+    "read_only": "read_only",
+    "offline": "network.offline",
+    "ask": "network.ask",
+    "allow": "network.allow",
+    "deny": "network.deny",
+    "resolve": "network.resolve",
+    "grant": "hatches.grants",
+    "env": "env",
+    "mount": "mounts",
+    "memory": "limits.memory",
+    "pids": "limits.pids",
+    "cpus": "limits.cpus",
+    "disk": "limits.disk",
+    "timeout": "limits.timeout",
+}
+FORGOTTEN = "forgotten_env"  # in stored flags: the variables whose values were not kept
+
+
+def flag_layers(flags: Mapping[str, Any], environment: Mapping[str, str]) -> list[Layer]:
+    layers = []
+    for name, key in FLAGS.items():
+        if (value := flags.get(name)) is None or value == []:
+            continue
+        origin = f"--{'no-' if value is False else ''}{name.replace('_', '-')}"
+        try:
+            layers.append(
+                Layer(origin, {key: SETTINGS[key].read(value, Source(origin, environment=environment))})
+            )
+        except ContainmentError as error:
+            raise ContainmentError(f"{origin}: {error.cause}", error.fix) from None
+    return layers

@@ -1,0 +1,36 @@
+"""The levels, loosest first. Each is a preset: the settings that it tightens."""
+
+from typing import Any
+
+from containment.policy.hatches import Kind
+
+_STRICT = {
+    "ptrace": False,
+    "full_history": False,
+    "install_scripts": False,
+    "network.allow": (),
+    "network.downloads": False,
+}
+
+LEVELS: dict[str, dict[str, Any]] = {
+    "standard": {},
+    "hardened": _STRICT | {"read_only": True, "hatches.kinds": frozenset()},
+    "paranoid": _STRICT | {"own_kernel": True, "hold_output": True, "hatches.kinds": frozenset({Kind.NET})},
+}
+
+OFFLINE: dict[str, Any] = {
+    "network.allow": (),
+    "network.downloads": False,
+    "network.ask": False,
+    "hatches.kinds": frozenset(),
+}
+
+
+def default_limits(memory: int, cores: int) -> dict[str, Any]:
+    """Room for a big build on this machine, and enough left over for its owner. Threads count as pids."""
+    mebibyte = 1 << 20
+    return {
+        "limits.memory": memory * 3 // 4 // mebibyte * mebibyte,
+        "limits.pids": max(4096, 256 * cores),
+        "limits.disk": 100 << 30,
+    }

@@ -1,0 +1,107 @@
+"""Readers for the settings that name hosts: rules, pins and credentials."""
+
+import re
+from typing import Any
+
+from containment.errors import ContainmentError
+from containment.policy import values
+from containment.policy.hosts import WEB_PORTS, HostPattern, canonical_host, is_address, split_port
+from containment.policy.policy import CredentialSetting
+from containment.policy.rules import Pin, Route, Rule
+from containment.policy.values import Source
+
+READ_METHODS = frozenset({"GET", "HEAD"})
+_METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS")
+_URL = re.compile(r"(?:([A-Za-z][A-Za-z0-9+]*)://(?:[^/?#@\\]*@)?)?([^/?#]*)([/?#].*)?", re.DOTALL)
+
+
+def host(value: object, source: Source, ports: frozenset[int] | None = WEB_PORTS) -> HostPattern:
+    """A host pattern, or the host of a URL."""
+    written = values.text(value, source)
+    if written == "*":
+        raise values.wrong(
+            value, "a host", "For every host use --grant open-net@10m; for none, use --offline."
+        )
+    if written.startswith(".") and written.strip("."):
+        raise values.wrong(value, "a host", f"Did you mean *{written[:120]}?")
+    if re.fullmatch(r"[0-9.]+/[0-9]{1,2}|[0-9a-fA-F:]*::[0-9a-fA-F:]*/[0-9]{1,3}", written):
+        raise values.wrong(value, "a host", "Ranges of addresses cannot be used. Name each host.")
+    scheme, authority, _ = _URL.fullmatch(written).groups()  # type: ignore[union-attr]
+    if ports and scheme and scheme.lower() not in ("http", "https", "ws", "wss"):
+        if split_port(authority)[1] is None and "ssh" not in scheme.lower():
+            raise values.wrong(authority, "enough for that scheme", "Add its port, as example.com:5432.")
+        ports = frozenset({22})
+    return HostPattern.parse(authority, ports)
+
+
+def _route_path(value: object, source: Source) -> str:
+    path = values.text(value, source)
+    if not re.fullmatch(r"/[^*?#\s]*\*?", path) or {".", ".."} & set(path.split("/")) or "//" in path:
+        raise values.wrong(value, "a path", "Write /exactly/this, or /all/below/* with the * at the end.")
+    return path
+
+
+def allow_rule(value: object, source: Source) -> Rule:
+    """A host, or a table that limits what may be sent to it."""
+    readers: dict[str, values.Reader[Any]] = {
+        "host": host,
+        "methods": values.many(values.one_of(*_METHODS), commas=True),
+        "paths": values.many(_route_path),
+        "downloads_only": values.switch,
+        "private": values.switch,
+    }
+    entry = values.table(value if isinstance(value, dict) else {"host": value}, readers, source)
+    if "host" not in entry:
+        raise ContainmentError("A rule has no host.", 'Write { host = "example.com", methods = ["GET"] }.')
+    downloads_only = entry.get("downloads_only", False)
+    if downloads_only and "methods" in entry:
+        raise ContainmentError("A rule has both downloads_only and methods.", "Remove one.")
+    routes = None
+    if downloads_only or entry.keys() & {"methods", "paths"}:
+        methods = READ_METHODS if downloads_only else frozenset(entry.get("methods", _METHODS))
+        routes = tuple(Route(methods, path, not downloads_only) for path in entry.get("paths", ["/*"]))
+    vouched = entry.get("private", source.own and not entry["host"].subdomains)
+    return Rule(entry["host"], True, source.origin, routes, vouched)
+
+
+def deny_rule(value: object, source: Source) -> Rule:
+    return Rule(host(value, source, None), False, source.origin)
+
+
+def pin(value: object, source: Source) -> Pin:
+    name, _, place = values.text(value, source).partition("=")
+    address, port = split_port(place.strip())
+    if port is None or not is_address(address := canonical_host(address)):
+        raise values.wrong(value, "HOST=ADDRESS:PORT", "Write it as example.com=127.0.0.1:8443.")
+    return Pin(canonical_host(name.strip()), address, port)
+
+
+def _header(value: object, source: Source) -> str:
+    if not re.fullmatch(r"[a-z0-9_-]+", name := values.text(value, source).lower()):
+        raise ContainmentError("That is not a header's name.", "Write only the name, as x-api-key.")
+    return name
+
+
+def credentials(value: object, source: Source) -> dict[str, CredentialSetting]:
+    readers: dict[str, values.Reader[Any]] = {
+        "env": values.variable_name,
+        "command": values.command,
+        "hosts": values.many(host, commas=True),
+        "header": _header,
+        "variables": values.many(values.variable_name, commas=True),
+        "grant": values.switch,
+    }
+    if not isinstance(value, dict):
+        raise ContainmentError("This must be a table.", "Give each one a section: [credentials.NAME].")
+    found = {}
+    for written, section in value.items():
+        try:
+            if not re.fullmatch(r"[a-z0-9][a-z0-9_.-]{0,63}", name := written.lower()):
+                raise ContainmentError("That cannot name a credential.", "Use letters, digits, '-' and '_'.")
+            entry = values.table(section, readers, source)
+            if bool(entry.get("env")) == bool(entry.get("command")):
+                raise ContainmentError("It needs one source.", "Give either env or command.")
+        except ContainmentError as error:
+            raise ContainmentError(f"{written[:80]}: {error.cause}", error.fix) from None
+        found[name] = CredentialSetting(name, origin=source.origin, **entry)
+    return found

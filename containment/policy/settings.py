@@ -1,0 +1,123 @@
+"""Every setting: how it is read, how a later value meets an earlier one, and which way is tighter."""
+
+import operator
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+from containment.errors import ContainmentError
+from containment.policy import hatches, network_values, values
+from containment.policy.levels import LEVELS
+from containment.policy.values import Source, fold, many, or_unlimited, switch, text
+
+BACKENDS = ("bwrap", "docker", "podman", "gvisor", "vm", "landlock")
+
+Merge = Callable[[Any, Any], Any]
+
+
+def _earlier(earlier: Any, later: Any) -> Any:
+    return earlier
+
+
+def _later(earlier: Any, later: Any) -> Any:
+    return later
+
+
+def _both(earlier: tuple[Any, ...], later: tuple[Any, ...]) -> tuple[Any, ...]:
+    return tuple(dict.fromkeys(earlier + later))
+
+
+def _both_unless_empty(earlier: tuple[Any, ...], later: tuple[Any, ...]) -> tuple[Any, ...]:
+    return later and _both(earlier, later)
+
+
+def _earlier_unless_empty(earlier: tuple[Any, ...], later: tuple[Any, ...]) -> tuple[Any, ...]:
+    return later and earlier
+
+
+def _smaller(earlier: float | None, later: float | None) -> float | None:
+    return min((limit for limit in (earlier, later) if limit is not None), default=None)
+
+
+def _grant(value: object, source: Source) -> str:
+    kind, equals, target = text(value, source).partition("=")
+    if fold(kind) == hatches.Kind.PATH and target:
+        target = str(values.path(target, source))
+    hatches.parse_grant(kind + equals + target)
+    return kind + equals + target
+
+
+class Setting(NamedTuple):
+    read: values.Reader[Any]
+    default: Any
+    tighten: Merge = _earlier  # what a level, or a file that is not trusted, can make of it
+    merge: Merge = _later
+    personal: bool = False  # it reaches the host itself, so no repository may set it
+
+
+SETTINGS = {
+    "level": Setting(values.one_of(*LEVELS), "standard", lambda *names: max(names, key=list(LEVELS).index)),
+    "backend": Setting(values.one_of(*BACKENDS), None),
+    "runtime": Setting(text, None),
+    "image": Setting(text, None),
+    "setup": Setting(values.command, ()),
+    "kernel": Setting(lambda value, source: str(values.path(value, source)), None),
+    "own_kernel": Setting(switch, False, operator.or_),
+    "ptrace": Setting(switch, True, operator.and_),
+    "read_only": Setting(switch, False, operator.or_),
+    "full_history": Setting(switch, True, operator.and_),
+    "reveal": Setting(many(values.project_pattern), (), merge=_both),
+    "carry": Setting(many(values.project_pattern), (), merge=_both),
+    "mounts": Setting(many(values.mount), (), merge=_both),
+    "install_scripts": Setting(switch, True, operator.and_),
+    "hold_output": Setting(switch, False, operator.or_),
+    "env": Setting(values.variables, {}, merge=operator.or_),
+    "credentials": Setting(network_values.credentials, {}, merge=operator.or_, personal=True),
+    "network.allow": Setting(
+        many(network_values.allow_rule, commas=True), (), _earlier_unless_empty, _both_unless_empty
+    ),
+    "network.deny": Setting(many(network_values.deny_rule, commas=True), (), _both, _both),
+    "network.resolve": Setting(many(network_values.pin), (), merge=_both),
+    "network.offline": Setting(switch, False, operator.or_),
+    "network.downloads": Setting(switch, True, operator.and_),
+    "network.ask": Setting(switch, None, lambda earlier, later: later and earlier),
+    "hatches.kinds": Setting(values.kinds, frozenset(hatches.Kind), operator.and_),
+    "hatches.grants": Setting(many(_grant), (), merge=_both),
+    "hatches.notify": Setting(values.command, (), personal=True),
+    "limits.memory": Setting(or_unlimited(values.size), None, _smaller),
+    "limits.pids": Setting(or_unlimited(values.processes), None, _smaller),
+    "limits.cpus": Setting(or_unlimited(values.cores), None, _smaller),
+    "limits.disk": Setting(or_unlimited(values.size), None, _smaller),
+    "limits.timeout": Setting(or_unlimited(values.duration), None, _smaller),
+    "tui.theme": Setting(text, "", personal=True),
+    "tui.prefix": Setting(text, "ctrl+backslash", personal=True),
+    "tui.keys": Setting(values.key_bindings, {}, merge=operator.or_, personal=True),
+}
+SECTIONS = frozenset(key.partition(".")[0] for key in SETTINGS if "." in key)
+
+
+def unknown_key(key: str) -> ContainmentError:
+    return ContainmentError(f"There is no setting {key[:80]!r}.", values.suggest(key, SETTINGS))
+
+
+def _flattened(document: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
+    for name, value in document.items():
+        if fold(name) in SECTIONS and isinstance(value, dict):
+            yield from ((f"{fold(name)}.{fold(key)}", item) for key, item in value.items())
+        else:
+            yield fold(name), value
+
+
+def read_settings(document: Mapping[str, Any], source: Source) -> dict[str, Any]:
+    """The settings of a TOML document by their keys. An error names the source and the key."""
+    found = {}
+    for key, value in _flattened(document):
+        place = f"{source.origin}: {key}" if key in SETTINGS else source.origin
+        try:
+            if key not in SETTINGS:
+                raise unknown_key(key)
+            if key in found:
+                raise ContainmentError("It is set twice.", "Remove one.")
+            found[key] = SETTINGS[key].read(value, source)
+        except ContainmentError as error:
+            raise ContainmentError(f"{place}: {error.cause}", error.fix) from None
+    return found

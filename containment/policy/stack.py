@@ -1,0 +1,122 @@
+"""Layers of settings, from the built-in ones to the flags, folded into one policy.
+
+- A later layer overrides a single value and adds to a list.
+- The last level named tightens all that lies below it; the keys beside it and above it then apply.
+- A layer that is not trusted only tightens, field by field, and its level unseats no other.
+"""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from containment.errors import ContainmentError
+from containment.policy.levels import LEVELS, OFFLINE
+from containment.policy.plan import Limits
+from containment.policy.policy import Policy
+from containment.policy.settings import SETTINGS
+
+BUILT_IN = "built-in"
+_OWN_KERNEL = ("vm", "gvisor")
+
+
+@dataclass(frozen=True)
+class Layer:
+    origin: str
+    values: Mapping[str, Any] = field(repr=False)
+    trusted: bool = True
+
+
+class Stack:
+    """The value of every setting once all layers are applied, and where each came from."""
+
+    def __init__(self, layers: Sequence[Layer]) -> None:
+        self.values = {key: setting.default for key, setting in SETTINGS.items()}
+        self.origins = dict.fromkeys(SETTINGS, BUILT_IN)
+        chosen = max((n for n, it in enumerate(layers) if it.trusted and "level" in it.values), default=0)
+        for number, layer in enumerate(layers):
+            given = dict(layer.values)
+            if (level := given.pop("level", None)) and number >= chosen:
+                self._apply({"level": level}, layer.origin, layer.trusted)
+                self._apply(LEVELS[level], f"level {level}", trusted=False)
+            if given.get("network.allow") == ():
+                given.setdefault("network.downloads", False)
+            self._apply(given, layer.origin, layer.trusted)
+        if self.values["network.offline"]:
+            self._apply(OFFLINE, "offline", trusted=False)
+
+    def _apply(self, given: Mapping[str, Any], origin: str, trusted: bool) -> None:
+        for key, value in given.items():
+            merge = SETTINGS[key].merge if trusted else SETTINGS[key].tighten
+            if (merged := merge(self.values[key], value)) != self.values[key] or trusted:
+                self.values[key], self.origins[key] = merged, origin
+                self._follow(key, origin)
+
+    def _follow(self, key: str, origin: str) -> None:
+        """What was set before a tightening, and cannot stand with it, gives way."""
+        if key == "own_kernel" and self.values[key] and self.values["backend"] not in _OWN_KERNEL:
+            self._apply({"backend": "vm"}, origin, trusted=True)
+        if key == "hatches.kinds":
+            self.values["hatches.grants"] = tuple(
+                grant for grant in self.values["hatches.grants"] if _kind_of(grant) in self.values[key]
+            )
+
+    def policy(self, host_environment: Mapping[str, str]) -> Policy:
+        get = self.values.__getitem__
+        if get("own_kernel") and get("backend") not in _OWN_KERNEL:
+            raise ContainmentError(
+                f"The backend {get('backend')} ({self.origins['backend']}) shares this machine's kernel, "
+                f"which {self.origins['own_kernel']} forbids.",
+                "Use the backend vm or gvisor, or another level.",
+            )
+        environment = {
+            name: host_environment.get(name) if value is None else value for name, value in get("env").items()
+        }
+        return Policy(
+            level=get("level"),
+            backend=get("backend"),
+            runtime=get("runtime"),
+            image=get("image"),
+            setup=get("setup"),
+            kernel=get("kernel"),
+            needs_own_kernel=get("own_kernel"),
+            allow_ptrace=get("ptrace"),
+            read_only=get("read_only"),
+            full_history=get("full_history"),
+            reveal=get("reveal"),
+            carry=get("carry"),
+            offline=get("network.offline"),
+            downloads=get("network.downloads"),
+            rules=get("network.deny") + get("network.allow"),
+            pins=tuple({pin.host: pin for pin in get("network.resolve")}.values()),
+            ask=get("network.ask"),
+            hatches=get("hatches.kinds"),
+            grants=get("hatches.grants"),
+            notify=get("hatches.notify"),
+            environment={name: value for name, value in environment.items() if value is not None},
+            mounts=tuple({mount.target: mount for mount in get("mounts")}.values()),
+            install_scripts=get("install_scripts"),
+            hold_output=get("hold_output"),
+            limits=Limits(*(get(f"limits.{name}") for name in ("memory", "pids", "cpus", "disk", "timeout"))),
+            credentials=tuple(get("credentials").values()),
+            origins=self.origins,
+        )
+
+
+def _kind_of(grant: str) -> str:
+    return re.split("[=@]", grant, maxsplit=1)[0].strip().lower()
+
+
+def withheld(layers: Sequence[Layer]) -> dict[str, Any]:
+    """What trusting every layer would change: the new value of each setting, or what a list would gain."""
+    now = Stack(layers).values
+    changes = {}
+    for key, value in Stack([replace(layer, trusted=True) for layer in layers]).values.items():
+        if value == now[key]:
+            continue
+        if isinstance(value, dict):
+            value = dict(item for item in value.items() if item not in now[key].items())
+        elif isinstance(value, tuple) and SETTINGS[key].merge(("earlier",), ("later",)) != ("later",):
+            value = tuple(item for item in value if item not in now[key])
+        changes[key] = value
+    return changes

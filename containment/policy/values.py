@@ -1,0 +1,202 @@
+"""Readers for the values of settings, as people write them. Each raises ContainmentError for a bad one."""
+
+import os
+import re
+import shlex
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeVar
+
+from containment.errors import ContainmentError
+from containment.policy.hatches import Kind
+from containment.policy.plan import Access, Mount
+from containment.units import format_size, parse_duration, parse_size
+
+T = TypeVar("T")
+
+_TRUTH = {"true": True, "yes": True, "on": True, "1": True}
+_TRUTH |= {"false": False, "no": False, "off": False, "0": False}
+_UNLIMITED = ("none", "unlimited")
+_SMALLEST_SIZE = 1 << 20
+
+
+@dataclass(frozen=True)
+class Source:
+    """Where a value was written, and what is needed to understand it."""
+
+    origin: str
+    folder: Path = Path("/")  # what a relative path starts from
+    own: bool = True  # the person wrote it, not a repository
+    environment: Mapping[str, str] = field(default_factory=dict, repr=False)
+
+
+Reader = Callable[[Any, Source], T]
+
+
+def fold(name: str) -> str:
+    """A key or a choice, whatever its letter case and whether it has `-` or `_`."""
+    return name.strip().lower().replace("-", "_").replace(" ", "_")
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    """The nearest valid spelling; a key in the wrong section is found by its last part."""
+    import difflib
+
+    def likeness(name: str) -> float:
+        whole = difflib.SequenceMatcher(None, word[:80], name).ratio()
+        last = difflib.SequenceMatcher(None, word[:80].rpartition(".")[2], name.rpartition(".")[2]).ratio()
+        return max(whole, last) + whole / 100
+
+    names = list(known)
+    if likeness(best := max(names, key=likeness)) >= 0.6:
+        return f"Did you mean {best}?"
+    return f"Use one of: {', '.join(names)}."
+
+
+def wrong(value: object, expected: str, fix: str) -> ContainmentError:
+    shown = "A table" if isinstance(value, dict) else repr(value)[:120]
+    return ContainmentError(f"{shown} is not {expected}.", fix)
+
+
+def text(value: object, source: Source) -> str:
+    if not isinstance(value, str) or not value.strip() or "\0" in value:
+        raise wrong(value, "a piece of text", "Write some, between quotes.")
+    return value.strip()
+
+
+def switch(value: object, source: Source) -> bool:
+    if (truth := _TRUTH.get(fold(str(value)))) is None:
+        raise wrong(value, "true or false", "Write true or false.")
+    return truth
+
+
+def one_of(*choices: str) -> Reader[str]:
+    def read(value: object, source: Source) -> str:
+        for choice in choices:
+            if fold(choice) == fold(str(value)):
+                return choice
+        raise wrong(value, "a known choice", suggest(str(value).lower(), choices))
+
+    return read
+
+
+def many(read_one: Reader[T], *, commas: bool = False) -> Reader[tuple[T, ...]]:
+    """A list, or one item without its brackets. With `commas`, a piece of text may hold several."""
+
+    def read(value: object, source: Source) -> tuple[T, ...]:
+        items: list[object] = []
+        for item in value if isinstance(value, list) else [value]:
+            items += item.strip(", ").split(",") if commas and isinstance(item, str) else [item]
+        return tuple(read_one(item, source) for item in items)
+
+    return read
+
+
+def table(value: object, readers: Mapping[str, Reader[Any]], source: Source) -> dict[str, Any]:
+    if not isinstance(value, dict):
+        raise ContainmentError("This must be a table.", f"Its keys are: {', '.join(readers)}.")
+    found = {}
+    for written, item in value.items():
+        if (key := fold(written)) not in readers:
+            raise ContainmentError(f"{written[:80]!r} is not one of its keys.", suggest(key, readers))
+        if key in found:
+            raise ContainmentError(f"{key} is given twice.", "Remove one.")
+        found[key] = readers[key](item, source)
+    return found
+
+
+def command(value: object, source: Source) -> tuple[str, ...]:
+    """A list of words, or one piece of text that is split as a shell would. No shell runs it."""
+    try:
+        words = shlex.split(value) if isinstance(value, str) else value
+    except ValueError:
+        words = None
+    if not isinstance(words, list) or not all(isinstance(word, str) and "\0" not in word for word in words):
+        raise wrong(value, "a command", 'Write its words as a list: ["program", "argument"].')
+    return tuple(_at_home(word, source) for word in words)
+
+
+def _at_home(written: str, source: Source) -> str:
+    return re.sub(r"^(?:~|\$HOME|\$\{HOME\})(?=/|$)", lambda _: source.environment.get("HOME", "~"), written)
+
+
+def path(value: object, source: Source) -> Path:
+    return Path(os.path.normpath(source.folder / _at_home(text(value, source), source)))
+
+
+def project_pattern(value: object, source: Source) -> str:
+    pattern = text(value, source).removeprefix("./").rstrip("/")
+    if not pattern or pattern.startswith(("/", "~/")) or ".." in pattern.split("/"):
+        raise wrong(value, "a path within the repository", "Write it from the root, as config/local.json.")
+    return pattern
+
+
+def mount(value: object, source: Source) -> Mount:
+    place, colon, mode = text(value, source).rpartition(":")
+    if not colon or mode.lower() not in ("ro", "rw"):
+        place, mode = text(value, source), "ro"
+    if re.search(r":[/~]", place):
+        raise wrong(value, "a mount", "A folder keeps its own path inside. Write PATH or PATH:rw.")
+    return Mount(path(place, source), path(place, source), Access(mode.lower()), source.origin)
+
+
+def variable_name(value: object, source: Source) -> str:
+    if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name := text(value, source)):
+        raise wrong(name.partition("=")[0], "a variable's name", "Use letters, digits and '_'.")
+    return name
+
+
+def variables(value: object, source: Source) -> dict[str, str | None]:
+    """A table, or a list of NAME[=VALUE]. None stands for the host's own value."""
+    found: dict[str, str | None] = {}
+    if not isinstance(value, dict):
+        pairs = (str(item).partition("=") for item in (value if isinstance(value, list) else [value]))
+        value = {name: content if equals else True for name, equals, content in pairs}
+    for name, content in value.items():
+        if content is False or not isinstance(content, str | int | float) or "\0" in str(content):
+            raise ContainmentError(
+                f"{name[:80]} has no usable value.", "Write text between quotes, or true for the host's own."
+            )
+        found[variable_name(name, source)] = None if content is True else str(content)
+    return found
+
+
+def kinds(value: object, source: Source) -> frozenset[Kind]:
+    return frozenset(map(Kind, many(one_of(*Kind), commas=True)(value, source)))
+
+
+def or_unlimited(read: Reader[T]) -> Reader[T | None]:
+    return lambda value, source: None if fold(str(value)) in _UNLIMITED else read(value, source)
+
+
+def size(value: object, source: Source) -> int:
+    if (found := parse_size(str(value))) < _SMALLEST_SIZE:
+        raise ContainmentError(f"{value!r} is only {format_size(found)}.", "Give a unit, as in 512M or 4G.")
+    if found >= 1 << 60:
+        raise wrong(value, "a size that a machine has", 'Write "unlimited" for no limit.')
+    return found
+
+
+def duration(value: object, source: Source) -> float:
+    return parse_duration(str(value))
+
+
+def processes(value: object, source: Source) -> int:
+    written = str(value).strip()
+    if not re.fullmatch(r"[0-9]{1,7}", written) or not 0 < int(written) <= 1 << 22:
+        raise wrong(value, "a number of processes", "Write a whole number above zero, as 4096.")
+    return int(written)
+
+
+def cores(value: object, source: Source) -> float:
+    written = str(value).strip()
+    if not re.fullmatch(r"[0-9]{1,4}|[0-9]{0,4}\.[0-9]+", written) or float(written) < 0.01:
+        raise wrong(value, "a number of cores", "Write one from 0.01 up, as 2 or 0.5.")
+    return float(written)
+
+
+def key_bindings(value: object, source: Source) -> dict[str, str]:
+    if not isinstance(value, dict):
+        raise wrong(value, "a table", 'Write ACTION = "KEY" lines under [tui.keys].')
+    return {action.lower(): text(key, source) for action, key in value.items()}
