@@ -1,0 +1,58 @@
+"""Loads profiles and providers, and finds an agent's program."""
+
+import os
+import shutil
+import tomllib
+from pathlib import Path
+
+from containment.errors import ContainmentError
+from containment.places import PACKAGE, config_directory, data_directory
+from containment.policy.profiles import FORMAT, Profile, Provider, parse
+
+_BUILT_IN = PACKAGE / "policy" / "profiles"
+
+
+def _profile_files() -> dict[str, Path]:
+    """The person's own replace built-in ones of the same name."""
+    folders = _BUILT_IN / "agents", config_directory() / "profiles"
+    return {file.stem: file for folder in folders for file in sorted(folder.glob("*.toml"))}
+
+
+def profile_for(program: str) -> Profile | None:
+    if (file := _profile_files().get(Path(program).name)) is None:
+        return None
+    try:
+        table = tomllib.loads(file.read_text())
+    except (OSError, ValueError) as error:
+        raise ContainmentError(f"{file} cannot be read: {error}.", "Correct it, or remove it.") from None
+    if table.pop("version", FORMAT) != FORMAT:
+        raise ContainmentError(f"{file} is not a version {FORMAT} profile.", "Update containment.")
+    return parse(Profile, table, str(file))
+
+
+def known_providers() -> dict[str, Provider]:
+    file = _BUILT_IN / "providers.toml"
+    return {
+        name: parse(Provider, table, str(file)) for name, table in tomllib.loads(file.read_text()).items()
+    }
+
+
+def install_folder(name: str) -> Path:
+    return data_directory() / "agents" / name
+
+
+def find_program(name: str) -> Path | None:
+    """On the person's PATH, less its relative folders: those lead into a project."""
+    folders = [folder for folder in os.get_exec_path() if os.path.isabs(folder)]
+    found = shutil.which(name, path=os.pathsep.join(folders))
+    return Path(found) if found else None
+
+
+def is_installed_here(name: str) -> bool:
+    """Whether containment installed it. What the folder holds came from a sandbox, and is not looked at."""
+    return "/" not in name and os.path.isdir(install_folder(name) / "bin")
+
+
+def installed() -> list[str]:
+    """The agents that have a profile and can be started."""
+    return [name for name in _profile_files() if find_program(name) or is_installed_here(name)]

@@ -1,0 +1,90 @@
+"""The model providers and MCP servers in an agent's settings: their hosts are allowed, their keys brokered."""
+
+import re
+from pathlib import Path
+
+from containment.host.agents.documents import Document, Place, get, place, put, remove, table_at, text_at
+from containment.host.agents.keyring import Keyring
+from containment.host.agents.secrets import is_secret_name, may_hold_secret
+from containment.host.agents.sources import from_command
+from containment.policy.profiles import Endpoint
+
+HELPER_LIFETIME = 300  # such a helper may hand out keys that expire
+
+# {file:PATH}, {env:NAME}, ${NAME}, ${NAME:-default} and $NAME
+REFERENCE = re.compile(r"\{file:([^}]+)\}|\{env:(\w+)\}|\$\{(\w+)(?::-([^}]*))?\}|\$([A-Z_][A-Z0-9_]*)")
+
+
+def referenced_file(name: str, folder: Path) -> Path:
+    return Path.home() / name[2:] if name.startswith("~/") else folder / name
+
+
+def _expand(text: str, keyring: Keyring, folder: Path) -> str:
+    def value(match: re.Match[str]) -> str:
+        if not match[1]:
+            return keyring.variables.get(match[2] or match[3] or match[5]) or match[4] or ""
+        try:
+            return referenced_file(match[1], folder).read_text(errors="replace").strip()
+        except OSError:
+            return ""
+
+    return REFERENCE.sub(value, text)
+
+
+def provider_name(endpoint: Endpoint, where: Place) -> str:
+    name = endpoint.provider or ".".join(where[-1:])
+    return name if endpoint.model else f"mcp:{name}"
+
+
+def locate(endpoint: Endpoint, name: str, table: Document, keyring: Keyring, folder: Path) -> bool:
+    """Learn where one table's server is. False if its URL is no good or holds a secret, which no broker can hide."""
+    dotted = next((dotted for dotted in endpoint.url if text_at(table, dotted)), None)
+    if dotted is None:
+        return True
+    url = _expand(text_at(table, dotted), keyring, folder)
+    # A model gateway's path often holds an account's id, where a tool server's holds the key itself.
+    if may_hold_secret(url.partition("?")[2] if endpoint.model else url) or not keyring.point(name, url):
+        keyring.forget(name, "Its URL holds a secret or is not valid")
+        remove(table, place(dotted))
+        return False
+    put(table, place(dotted), url)
+    if is_enabled(table):
+        keyring.open(name, model=endpoint.model)
+    return True
+
+
+def is_enabled(table: Document) -> bool:
+    return table.get("enabled") is not False
+
+
+def broker(endpoint: Endpoint, name: str, table: Document, keyring: Keyring, folder: Path) -> None:
+    """Put placeholders where one table has keys."""
+    if not keyring.knows(name) or not is_enabled(table):
+        return
+    model = endpoint.model
+    if written := text_at(table, endpoint.key):
+        remove(table, place(endpoint.key))
+        if key := _expand(written, keyring, folder):
+            put(table, place(endpoint.key), keyring.add(name, endpoint.key, key, model=model))
+    if variable := text_at(table, endpoint.key_variable):
+        keyring.add_variable(name, variable, model=model)
+    if line := text_at(table, endpoint.key_command):
+        source = from_command(["/bin/sh", "-c", line], HELPER_LIFETIME)
+        put(table, place(endpoint.key_command), f"echo {keyring.add(name, endpoint.key_command, source)}")
+    for header, variable in table_at(table, endpoint.header_variables).items():
+        keyring.add_variable(name, str(variable), header=header, model=model)
+    headers = table_at(table, endpoint.headers)
+    for header, written in list(headers.items()):
+        value = _expand(str(written), keyring, folder)
+        if value != written or is_secret_name(header) or may_hold_secret(value):
+            scheme = match[0] if (match := re.match(r"(?i)(bearer|token) ", value)) else ""
+            if secret := value.removeprefix(scheme):
+                headers[header] = scheme + keyring.add(name, header, secret, header=header, model=model)
+            else:
+                del headers[header]
+
+
+def program_of(endpoint: Endpoint, table: Document) -> str:
+    command = get(table, endpoint.program) if is_enabled(table) else None
+    first = command[0] if isinstance(command, list) and command else command
+    return first if isinstance(first, str) else ""

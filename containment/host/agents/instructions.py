@@ -1,0 +1,54 @@
+"""What an agent is told about where it is, and how to ask for more."""
+
+from collections.abc import Sequence
+
+from containment.policy.hatches import Kind
+from containment.policy.plan import GRANTS, OUTPUT
+from containment.policy.policy import Policy
+
+_KINDS = {
+    Kind.NET: "`net HOST[:PORT]`: one host",
+    Kind.OPEN_NET: "`open-net`: every public host, for an install or a search",
+    Kind.HOST_PORT: "`host-port PORT`: a service on the user's machine, at the same port here",
+    Kind.PUBLISH: "`publish PORT`: lets the user open a server that you started",
+    Kind.PATH: f"`path PATH[:rw]`: one of the user's files or folders, under {GRANTS}",
+    Kind.CREDENTIAL: "`credential NAME`: makes a placeholder work",
+    Kind.COMMAND: "`command ARGV…`: runs once on the user's machine, with no shell",
+}
+
+
+def instructions(policy: Policy, credentials: Sequence[str]) -> str:
+    """`credentials` are the names of those that can be asked for."""
+    work = (
+        f"The project is read-only: write your results to {OUTPUT}."
+        if policy.read_only
+        else "You work on a copy of the project, and the user reviews your changes before they are merged."
+    )
+    network = "There is no network." if policy.offline else "Only some hosts can be reached."
+    lines = [
+        "# You are in a sandbox",
+        "",
+        f"This session runs in containment. {work} The user's other files are not here, and keys in the "
+        f"environment are placeholders. {network}",
+        "",
+    ]
+    kinds = [
+        f"- {text} ({', '.join(credentials)})" if kind is Kind.CREDENTIAL else f"- {text}"
+        for kind, text in _KINDS.items()
+        if kind in policy.hatches and not policy.offline and (credentials or kind is not Kind.CREDENTIAL)
+    ]
+    if not kinds:
+        return "\n".join([*lines, "Nothing more can be granted. If you lack something, say so.", ""])
+    return "\n".join(
+        [
+            *lines,
+            "If you lack something, do not work around the sandbox. Ask for the least that will do:",
+            "",
+            "    containment request KIND TARGET [--for 5m] [--reason TEXT]",
+            "",
+            "It waits for the user's answer, and exits 0 if they grant it. A grant ends by itself. The kinds:",
+            "",
+            *kinds,
+            "",
+        ]
+    )

@@ -1,0 +1,200 @@
+"""Collects the person's keys as credentials, with the rules that let each reach its provider."""
+
+import zlib
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from urllib.parse import urlsplit
+
+from containment.errors import ContainmentError
+from containment.host.agents.catalog import find_program, known_providers
+from containment.host.agents.sources import Source, checked, from_command
+from containment.host.provisions import Provisions
+from containment.policy.credentials import Credential
+from containment.policy.hatches import Kind
+from containment.policy.hosts import HostPattern, canonical_host
+from containment.policy.policy import Policy
+from containment.policy.profiles import Provider
+from containment.policy.rules import Rule
+
+PLACEHOLDER_END = "-containment-placeholder"
+
+_LOOPBACK = ("localhost", "127.0.0.1", "::1")
+_KEY_HEADERS = ("authorization", "x-api-key", "x-goog-api-key", "api-key")
+
+
+class Keyring:
+    """`variables` is the person's environment, with what their agent would add to it."""
+
+    def __init__(self, policy: Policy, variables: Mapping[str, str], origin: str) -> None:
+        self.provisions = Provisions()
+        self.variables = variables
+        self.secrets: set[str] = set()  # those seen so far, to keep out of copied files
+        self.placeholders: dict[str, str] = {}  # one for each provider that has a key
+        self.has_model = False
+        self._policy = policy
+        self._origin = origin
+        self._providers = known_providers()
+        self._models = {name for name, known in self._providers.items() if not known.needs_grant}
+        self._urls: dict[str, str] = {}  # where the person's settings moved a provider to
+        self._own = {setting.name: setting for setting in policy.credentials}
+        for name, setting in self._own.items():
+            known = self._providers.get(name, Provider())
+            self._providers[name] = replace(
+                known,
+                hosts=setting.hosts or known.hosts,
+                paths=("/*",) if setting.hosts else known.paths,
+                headers=(setting.header.lower(),) if setting.header else known.headers,
+                variables=setting.variables or known.variables or ((setting.env,) if setting.env else ()),
+                needs_grant=known.needs_grant if setting.grant is None else setting.grant,
+            )
+
+    def knows(self, name: str) -> bool:
+        return name in self._providers
+
+    def serves(self, host: HostPattern) -> bool:
+        return any(host in provider.hosts for provider in self._providers.values())
+
+    def point(self, name: str, url: str) -> bool:
+        """Make `url` the one place of a provider, known or new. False if it is not fit for that."""
+        try:
+            parts = urlsplit(url)
+            host = canonical_host(parts.hostname or "")
+            port = parts.port or {"http": 80, "https": 443}[parts.scheme]
+        except (ValueError, KeyError, ContainmentError):
+            return False
+        if parts.username or parts.password or parts.scheme not in ("http", "https"):
+            return False
+        hosts = tuple(
+            HostPattern(each, ports=frozenset({port}))
+            for each in (_LOOPBACK if host in _LOOPBACK else [host])
+        )
+        path = parts.path.rstrip("/")
+        known = self._providers.get(name, Provider())
+        self._providers[name] = replace(
+            known, hosts=hosts, paths=(path or "/", f"{path}/*"), headers=_KEY_HEADERS
+        )
+        self._urls[name] = url
+        return True
+
+    def follow_url_variables(self, wanted: Iterable[str]) -> None:
+        for name in self._chosen(wanted):
+            variable = next(filter(self.variables.get, self._providers[name].url_variables), None)
+            if variable is None:
+                continue
+            if self.point(name, self.variables[variable]):
+                self.provisions.environment[variable] = self.variables[variable]
+                self.open(name)
+            else:
+                self.forget(name, f"{variable} is not a plain http or https URL")
+
+    def forget(self, name: str, why: str) -> None:
+        """A key that is meant for somewhere else must not go to the provider's usual host."""
+        self._providers[name] = replace(self._providers.get(name, Provider()), hosts=())
+        self.provisions.notices.append(f"{why}, so {name} is left out.")
+
+    def open(self, name: str, *, model: bool = True) -> None:
+        """Allow a provider's hosts. Levels without downloads reach the model and nothing else."""
+        hosts = self._providers[name].hosts
+        self.has_model |= model and bool(hosts)
+        if not model and not self._policy.downloads:
+            return
+        for host in hosts:
+            if host.host in _LOOPBACK:
+                if model or Kind.HOST_PORT in self._policy.hatches:
+                    self.provisions.add(
+                        Provisions(grants=[f"{Kind.HOST_PORT}={port}" for port in host.ports or ()])
+                    )
+            elif model or not any(rule.pattern.matches_host(host.host) for rule in self._policy.rules):
+                # The person's own rule for a tool server stands alone, so that it can limit methods.
+                vouched = name in self._urls or name in self._own
+                self.provisions.add(Provisions(rules=[Rule(host, True, self._origin, vouched=vouched)]))
+
+    def add(
+        self, name: str, label: str, secret: str | Source, *, header: str = "", model: bool = True
+    ) -> str:
+        """Broker a secret for the provider `name`, and return its placeholder.
+
+        The placeholder depends on `label` alone, so files that were written at a first start stay right.
+        """
+        provider = self._providers[name]
+        placeholder = f"{provider.prefix}{zlib.crc32(f'{name} {label}'.encode()):08x}{PLACEHOLDER_END}"
+        if isinstance(secret, str):
+            self.secrets.add(secret)
+        if not provider.hosts or any(each.placeholder == placeholder for each in self.provisions.credentials):
+            return placeholder
+        self.placeholders.setdefault(name, placeholder)
+        if not provider.needs_grant:
+            self.open(name, model=model)
+        self.provisions.credentials.append(
+            Credential(
+                name,
+                placeholder,
+                (lambda: checked(secret, label)) if isinstance(secret, str) else secret,
+                provider.hosts,
+                (header.lower(),) if header else provider.headers,
+                provider.paths,
+                plain_http=self._urls.get(name, "").lower().startswith("http:"),
+                needs_grant=provider.needs_grant,
+            )
+        )
+        return placeholder
+
+    def add_variable(self, name: str, variable: str, *, header: str = "", model: bool = True) -> None:
+        if variable not in self._policy.environment and (secret := self.variables.get(variable)):
+            self.provisions.environment[variable] = self.add(
+                name, variable, secret, header=header, model=model
+            )
+
+    def add_source(self, name: str, label: str, source: str | Source, variables: Iterable[str] = ()) -> None:
+        placeholder = self.add(name, label, source, model=name in self._models)
+        for variable in variables or self._providers[name].variables[:1]:
+            self.provisions.environment[variable] = placeholder
+
+    def add_keys(self, wanted: Iterable[str]) -> None:
+        """From the person's `[credentials]`, or else from the environment."""
+        hatches = [
+            name for name, each in self._providers.items() if each.needs_grant or name not in self._models
+        ]
+        for name in dict.fromkeys([*self._chosen(wanted), *hatches]):
+            provider, own = self._providers[name], self._own.get(name)
+            if provider.needs_grant and Kind.CREDENTIAL not in self._policy.hatches:
+                continue
+            if any(variable in self._policy.environment for variable in provider.variables):
+                self._step_aside(name)
+            elif own and (own.command or own.env):
+                source = from_command(own.command) if own.command else self.variables.get(own.env or "")
+                if not provider.hosts:
+                    raise ContainmentError(
+                        f"[credentials.{name}] names no hosts.",
+                        'Add them, as in: hosts = ["api.example.com"]',
+                    )
+                if source:
+                    self.add_source(name, "settings", source, own.variables)
+                else:
+                    self.provisions.notices.append(
+                        f"{own.env} is not set, so the credential {name} is left out."
+                    )
+            elif name in self._models:
+                for variable in provider.variables:
+                    self.add_variable(name, variable)
+            elif variable := next(filter(self.variables.get, provider.variables), ""):
+                self.add_source(name, variable, self.variables[variable])
+            elif provider.command and find_program(provider.command[0]):
+                self.add_source(name, "command", from_command(provider.command))
+
+    def _step_aside(self, name: str) -> None:
+        """The person put a real key inside with --env. A broker on its hosts would refuse it as a stranger's."""
+        hosts = set(self._providers[name].hosts)
+        if name in self._models:
+            self.open(name)
+        self.provisions.credentials = [
+            each for each in self.provisions.credentials if hosts.isdisjoint(each.hosts)
+        ]
+        for other, provider in self._providers.items():
+            if not hosts.isdisjoint(provider.hosts):
+                self._providers[other] = replace(provider, hosts=())
+
+    def _chosen(self, wanted: Iterable[str]) -> list[str]:
+        return [
+            name for name in self._providers if name in wanted or ("*" in wanted and name in self._models)
+        ]

@@ -1,0 +1,154 @@
+"""Keeps a subscription login alive on the host.
+
+A refresh token works once. So there is one copy of it, in the agent's own file; whoever refreshes holds a lock,
+reads the file again first, and writes the answer back before using it.
+"""
+
+import base64
+import fcntl
+import json
+import math
+import os
+import re
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from containment.errors import ContainmentError
+from containment.files import write_atomically
+from containment.host.agents import documents
+from containment.host.agents.catalog import find_program
+from containment.host.agents.documents import Document, get, place, put, text_at
+from containment.host.agents.sources import checked
+from containment.policy.profiles import Refresh
+from containment.policy.rules import Pin
+
+# The agents refresh five minutes early, so one that is at work on the host goes first.
+MARGIN = 60
+STALE_LOCK = 60
+GRACE = 1  # for an agent that takes no lock to write down the token that it just got
+
+
+@dataclass(frozen=True)
+class LiveLogin:
+    agent: str
+    file: Path
+    secret: str
+    refresh: Refresh
+    locks: Sequence[Path]
+    pins: Sequence[Pin]
+
+    def __call__(self) -> str:
+        document = self._read()
+        if self._is_due(document):
+            try:
+                with self._locked():
+                    document = self._renewed()
+            except OSError as error:
+                raise self._failure(
+                    error.strerror or "no answer", "Check the network and try again."
+                ) from None
+        return checked(text_at(document, self.secret), str(self.file))
+
+    def _failure(self, why: str, fix: str = "") -> ContainmentError:
+        fix = fix or f"Log in again with {self.agent}, outside containment. This session then picks it up."
+        return ContainmentError(f"The login in {self.file} could not be refreshed: {why}.", fix)
+
+    def _read(self) -> Document:
+        for pause in (0, 0.05, 0.2):  # some agents rewrite the file in place
+            time.sleep(pause)
+            with suppress(ValueError):
+                if text_at(document := documents.read(self.file), self.secret):
+                    return document
+        raise self._failure("it is gone")
+
+    def _is_due(self, document: Document) -> bool:
+        if self.refresh.expires:
+            expiry, unit = get(document, self.refresh.expires), 1000
+        else:
+            expiry, unit = _claims(text_at(document, self.secret)).get("exp"), 1
+        return (expiry / unit if isinstance(expiry, int | float) else math.inf) < time.time() + MARGIN
+
+    @contextmanager
+    def _locked(self) -> Iterator[None]:
+        with ExitStack() as stack:
+            folder = os.open(self.file.resolve().parent, os.O_RDONLY)
+            stack.callback(os.close, folder)
+            fcntl.flock(folder, fcntl.LOCK_EX)
+            for lock in self.locks:
+                stack.enter_context(_folder_lock(lock))
+            yield
+
+    def _renewed(self) -> Document:
+        from containment.host.agents.token_endpoint import post
+
+        document, refresh = self._read(), self.refresh
+        if not self._is_due(document):
+            return document
+        if not os.access(self.file.resolve().parent, os.W_OK):
+            raise self._failure("its folder is read-only, so the new token would be lost")
+        spent = text_at(document, refresh.token)
+        parameters = {"grant_type": "refresh_token", "refresh_token": spent} | refresh.parameters
+        status, answer = post(refresh.url, parameters | self._from_program(), refresh.form, self.pins)
+        if status != 200 or not text_at(answer, "access_token"):
+            time.sleep(GRACE)
+            if not self._is_due(document := self._read()):
+                return document
+            raise self._failure(f"the provider answered {status}")
+        with suppress(ContainmentError):  # the file's other entries may have changed meanwhile
+            document = self._read()
+        lifetime = answer.get("expires_in")
+        for where, value in (
+            (self.secret, answer["access_token"]),
+            (refresh.token, answer.get("refresh_token")),
+            (refresh.identity, answer.get("id_token")),
+            (refresh.expires, int((time.time() + (lifetime if isinstance(lifetime, int) else 3600)) * 1000)),
+            (refresh.refreshed, datetime.now(UTC).isoformat()),
+        ):
+            if where and value:
+                put(document, place(where), value)
+        write_atomically(self.file.resolve(), documents.render(self.file.name, document))
+        return document
+
+    def _from_program(self) -> dict[str, str]:
+        """The agent's own OAuth client, read from the scripts beside its program."""
+        patterns = self.refresh.from_program
+        if not patterns:
+            return {}
+        program = find_program(self.agent)
+        for script in sorted(program.resolve().parent.glob("*.js")) if program else ():
+            code = script.read_text(errors="replace")
+            found = {name: match[1] for name, text in patterns.items() if (match := re.search(text, code))}
+            if len(found) == len(patterns):
+                return found
+        raise self._failure(f"the installed {self.agent} does not show its OAuth client")
+
+
+@contextmanager
+def _folder_lock(lock: Path) -> Iterator[None]:
+    """The convention of proper-lockfile: the folder's existence is the lock, and an old one is stale."""
+    while True:
+        with suppress(FileExistsError):
+            lock.mkdir()
+            break
+        with suppress(FileNotFoundError):
+            if abs(time.time() - lock.stat().st_mtime) > STALE_LOCK:
+                lock.rmdir()
+        time.sleep(0.05)
+    try:
+        yield
+    finally:
+        with suppress(OSError):
+            lock.rmdir()
+
+
+def _claims(token: str) -> dict[str, Any]:
+    try:
+        claims = json.loads(base64.urlsafe_b64decode(token.split(".")[1] + "=="))
+    except (IndexError, ValueError):
+        return {}
+    return claims if isinstance(claims, dict) else {}

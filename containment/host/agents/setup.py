@@ -1,0 +1,153 @@
+"""Puts together what one agent brings into a sandbox: keys, settings, instructions and the hosts it needs."""
+
+import os
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from containment.host.agents import documents
+from containment.host.agents.gitconfig import gitconfig
+from containment.host.agents.home import MAX_FILE, MAX_FILES, MAX_TOTAL, Home
+from containment.host.agents.instructions import instructions
+from containment.host.agents.keyring import PLACEHOLDER_END, Keyring
+from containment.host.agents.logins import bring_logins
+from containment.host.agents.secrets import is_secret_name, may_hold_secret, redact
+from containment.host.agents.settings import SettingsFile, with_home
+from containment.host.provisions import Provisions
+from containment.policy.policy import Policy
+from containment.policy.profiles import Profile
+from containment.policy.rules import Rule
+
+
+class Setup:
+    """`profile` of None is any other command: it gets the known providers' keys, and no files."""
+
+    def __init__(self, policy: Policy, agent: str, profile: Profile | None, root: Path) -> None:
+        self._policy = policy
+        self._agent = agent
+        self._generic = profile is None
+        self._profile = profile or Profile(providers=("*",))
+        self._origin = f"profile {'generic' if self._generic else agent}"
+        self._root = root
+        self._home = Home(self._profile.moved)
+        self._files = [SettingsFile(settings, self._home, root) for settings in self._profile.settings]
+        self._keyring = Keyring(policy, self._variables(), self._origin)
+
+    @property
+    def programs(self) -> list[str]:
+        """Those that the agent's settings start."""
+        return [program for file in self._files for program in file.programs]
+
+    def provide(self) -> Provisions:
+        profile, keyring, provisions = self._profile, self._keyring, self._keyring.provisions
+        # First where each provider is, then its keys, and only then files, which are searched for those keys.
+        keyring.follow_url_variables(profile.providers)
+        for file in self._files:
+            file.locate_servers(keyring)
+        keyring.add_keys(profile.providers)
+        for file in self._files:
+            file.broker_keys(keyring)
+        logins = bring_logins(self._agent, profile.logins, self._home, keyring, self._policy.pins)
+        self._provide_documents(logins)
+        self._provide_copies()
+        self._provide_environment()
+        self._provide_hosts()
+        provisions.first_home_files[".gitconfig"] = gitconfig(self._root, provisions.credentials)
+        return provisions
+
+    def _variables(self) -> dict[str, str]:
+        variables: dict[str, str] = {}
+        for name in self._profile.variable_files:
+            variables |= self._home.variables(name)
+        variables |= os.environ
+        for file in self._files:
+            variables |= file.variables
+        declined = tuple(ending for file in self._files for ending in file.declined_keys)
+        return {name: value for name, value in variables.items() if not value.strip().endswith(declined)}
+
+    def _provide_documents(self, logins: dict[str, documents.Document]) -> None:
+        provisions = self._keyring.provisions
+        for file in self._files:
+            name = file.settings.file
+            file.finish(self._keyring)
+            documents.overlay(file.document, logins.pop(name, {}))
+            provisions.notices += [notice for notice in file.notices if notice not in provisions.notices]
+            if file.document:
+                files = provisions.first_home_files if file.settings.state else provisions.home_files
+                files[name] = documents.render(name, file.document)
+        provisions.home_files |= {name: documents.render(name, login) for name, login in logins.items()}
+
+    def _provide_copies(self) -> None:
+        profile, provisions = self._profile, self._keyring.provisions
+        copies = {name: content for pattern in profile.copy for name, content in self._home.files(pattern)}
+        if profile.instructions:
+            theirs = next(filter(None, map(self._home.text, profile.instructions)), "")
+            names = [credential.name for credential in provisions.credentials if credential.needs_grant]
+            ours = instructions(self._policy, names)
+            copies[profile.instructions[0]] = f"{theirs}\n\n{ours}".lstrip("\n").encode()
+        redacted = []
+        for name, content in copies.items():
+            provisions.first_home_files[name] = redact(
+                content.decode("latin-1"), self._keyring.secrets
+            ).encode("latin-1")
+            if provisions.first_home_files[name] != content:
+                redacted.append(name)
+        if redacted:
+            provisions.notices.append(f"Text that looks like a secret is left out of {_some(redacted)}.")
+        if self._home.left_out:
+            provisions.notices.append(
+                f"Not copied: {_some(self._home.left_out)}. A file must be readable and within {MAX_FILE >> 20} MiB; "
+                f"all together, within {MAX_TOTAL >> 20} MiB and {MAX_FILES:,} files."
+            )
+
+    def _provide_environment(self) -> None:
+        profile, provisions, variables = self._profile, self._keyring.provisions, self._keyring.variables
+        for name, value in variables.items():
+            wanted = any(fnmatchcase(name, pattern) for pattern in profile.pass_variables)
+            if wanted and not is_secret_name(name) and not may_hold_secret(value):
+                provisions.environment.setdefault(name, value)
+        provisions.environment |= {name: with_home(value) for name, value in profile.environment.items()}
+
+    def _provide_hosts(self) -> None:
+        profile, keyring, provisions = self._profile, self._keyring, self._keyring.provisions
+        if self._policy.offline:
+            provisions.rules, provisions.credentials, provisions.grants = [], [], []
+            provisions.environment = {
+                name: value
+                for name, value in provisions.environment.items()
+                if not value.endswith(PLACEHOLDER_END)
+            }
+            return
+        has_model = keyring.has_model or bool(profile.hosts)
+        provisions.rules += [Rule(host, True, self._origin) for host in profile.hosts]
+        provisions.rules += [
+            Rule(host, False, self._origin, quiet=True)
+            for host in profile.side_hosts
+            if has_model or not keyring.serves(host)  # with no key, that may be where the person logs in
+        ]
+        signed = next(
+            (
+                name
+                for name in profile.signed_variables
+                if keyring.variables.get(name, "0") not in ("", "0", "false")
+            ),
+            None,
+        )
+        if (
+            signed
+            and signed not in self._policy.environment
+            and (not has_model or signed in provisions.environment)
+        ):
+            provisions.notices.append(
+                f"{signed} is set, but that cloud's requests are signed within the agent, so its credentials cannot "
+                "be kept outside. To hand them in, pass each with --env NAME, and the model's host with --allow."
+            )
+        elif not has_model and not self._generic:
+            provisions.notices.append(
+                f"No key or login was found for {self._agent}, so no model host is allowed: whichever it tries "
+                "becomes a request. Set your provider's key in this shell, or log in outside containment first."
+            )
+
+
+def _some(names: list[str]) -> str:
+    more = f" and {len(names) - 3:,} more" if len(names) > 3 else ""
+    return ", ".join(f"~/{name}" for name in names[:3]) + more

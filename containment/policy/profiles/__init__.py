@@ -1,0 +1,180 @@
+"""What is known about agents and model providers. The TOML files beside this one are the data.
+
+profile   one agent: its hosts, its files, how to resume and install it
+provider  a service that takes a key: where, and in which header
+place     a dotted path into a JSON, TOML or YAML document; `*` is any name, `{root}` the checkout
+"""
+
+from collections.abc import Mapping
+from dataclasses import MISSING, dataclass, field, fields, is_dataclass
+from types import UnionType
+from typing import Any, TypeVar, get_args, get_origin
+
+from containment.errors import ContainmentError
+from containment.policy.hosts import HostPattern
+
+FORMAT = 1
+
+Words = tuple[str, ...]
+Hosts = tuple[HostPattern, ...]
+Values = dict[str, Any]  # by place
+Record = TypeVar("Record")
+
+
+@dataclass(frozen=True)
+class Provider:
+    hosts: Hosts = ()
+    variables: Words = ()  # each may hold a key
+    url_variables: Words = ()  # the first that is set replaces `hosts` and `paths`
+    headers: Words = ("authorization",)
+    paths: Words = ("/*",)
+    prefix: str = ""  # of a placeholder, for clients that check a key's shape
+    command: Words = ()  # prints the key
+    needs_grant: bool = False
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    """Tables in a settings file that describe a model provider or an MCP server. Places are within one."""
+
+    at: str = ""
+    model: bool = False
+    provider: str = ""  # if not the table's name
+    url: Words = ()
+    key: str = ""
+    key_variable: str = ""  # names a variable that holds the key
+    key_command: str = ""  # a line of shell that prints the key
+    headers: str = ""
+    header_variables: str = ""
+    program: str = ""  # starts a local server
+
+
+@dataclass(frozen=True)
+class Settings:
+    """A file that is read, cleared of secrets, adjusted and written inside."""
+
+    file: str
+    also: Words = ()  # other names for it, laid on top in this order
+    state: bool = False  # the agent keeps its own notes in it, so it is written only once
+    keep: Words = ("*",)
+    drop: Words = ()  # what cannot work inside; the person is told
+    set: Values = field(default_factory=dict)
+    with_key: dict[str, Values] = field(default_factory=dict)  # defaults, where that provider has a key
+    no_sandbox: Values = field(default_factory=dict)  # turns the agent's own sandbox off
+    sandbox_by_default: bool = False
+    variables: str = ""  # a table that the agent adds to its environment
+    declined_keys: str = ""  # lists the endings of keys that the person told the agent not to use
+    endpoints: tuple[Endpoint, ...] = ()
+
+
+@dataclass(frozen=True)
+class Refresh:
+    """How an OAuth login is renewed, and the places in its file that the answer goes to."""
+
+    url: str
+    token: str
+    parameters: dict[str, str] = field(default_factory=dict)
+    from_program: dict[str, str] = field(default_factory=dict)  # parameters, as patterns in the agent's code
+    form: bool = False  # else JSON
+    expires: str = ""  # in milliseconds; without it, the access token is a JWT that says
+    refreshed: str = ""  # an ISO time
+    identity: str = ""  # a JWT; it comes along without its signature
+    locks: Words = ()  # folders that the agent makes while it refreshes
+
+
+@dataclass(frozen=True)
+class Login:
+    """A secret in one of the agent's JSON files. Inside, the file holds only what is named here."""
+
+    file: str
+    secret: str
+    provider: str = ""  # if not the name that `*` stands for in `secret`
+    keep: Words = ()
+    set: Values = field(default_factory=dict)
+    or_key: bool = False  # where the file has no login, the provider's key from elsewhere is put here
+    refresh: Refresh | None = None
+
+
+@dataclass(frozen=True)
+class Resume:
+    arguments: Words = ()
+    asked_by: Words = ()  # the agent's own words for it
+    # Of the first command line only these options are repeated, so a prompt never is.
+    switches: Words = ()
+    options: Words = ()  # with one value
+    lists: Words = ()  # with several
+
+
+@dataclass(frozen=True)
+class Install:
+    npm: str = ""  # a package that needs node
+    binary: str = ""  # a path in an npm package for one platform, which does not
+    pip: str = ""
+
+
+@dataclass(frozen=True)
+class Profile:
+    """Files are named from HOME."""
+
+    providers: Words = ()  # whose keys are taken from the environment; "*" is all
+    hosts: Hosts = ()
+    side_hosts: Hosts = ()
+    arguments: Words = ()  # put before the person's
+    environment: dict[str, str] = field(default_factory=dict)
+    pass_variables: Words = ()  # patterns
+    signed_variables: Words = ()  # any of them means that requests are signed inside the agent
+    variable_files: Words = ()  # NAME=VALUE lines that the agent loads
+    moved: dict[str, str] = field(default_factory=dict)  # where a file is on the host, if $NAME is set
+    copy: Words = ()  # patterns
+    instructions: Words = ()  # the first that exists is extended, and written under the first name
+    settings: tuple[Settings, ...] = ()
+    logins: tuple[Login, ...] = ()
+    resume: Resume = field(default_factory=Resume)
+    install: Install | None = None
+
+    def __post_init__(self) -> None:
+        files = [settings.file for settings in self.settings] + [login.file for login in self.logins]
+        for name in (*files, *self.copy, *self.instructions):
+            if not {"", ".", ".."}.isdisjoint(name.split("/")):
+                raise ValueError(f"{name!r} must be a plain path from HOME, such as .config/agent")
+
+
+def parse(kind: type[Record], table: Mapping[str, Any], origin: str) -> Record:
+    """A TOML table as a `kind`, with every key and type checked."""
+    try:
+        record: Record = _build(kind, table, "")
+    except (ValueError, ContainmentError) as error:
+        problem = error.cause if isinstance(error, ContainmentError) else f"{error}."
+        raise ContainmentError(f"{origin}: {problem}", "docs/agents.md lists a profile's keys.") from None
+    return record
+
+
+def _build(kind: Any, value: Any, place: str) -> Any:
+    def expect(wanted: type, description: str) -> None:
+        if not isinstance(value, wanted):
+            raise ValueError(f"`{place}` must be {description}")
+
+    if kind is Any:
+        return value
+    if isinstance(kind, UnionType):
+        return _build(get_args(kind)[0], value, place)
+    if kind is HostPattern:
+        return HostPattern.parse(_build(str, value, place), frozenset({443}))
+    if get_origin(kind) is tuple:
+        expect(list, "a list")
+        return tuple(_build(get_args(kind)[0], item, f"{place}[]") for item in value)
+    if get_origin(kind) is dict:
+        expect(dict, "a table")
+        return {key: _build(get_args(kind)[1], item, f"{place}.{key}") for key, item in value.items()}
+    if not is_dataclass(kind):
+        expect(kind, "text" if kind is str else "true or false")
+        return value
+    expect(dict, "a table")
+    prefix = f"{place}." if place else ""
+    known = {each.name: each for each in fields(kind)}
+    for key in value.keys() - known.keys():
+        raise ValueError(f"`{prefix}{key}` is not a key of a profile")
+    for key, each in known.items():
+        if key not in value and each.default is MISSING and each.default_factory is MISSING:
+            raise ValueError(f"`{prefix}{key}` is missing")
+    return kind(**{key: _build(known[key].type, item, prefix + key) for key, item in value.items()})  # type: ignore[operator]
