@@ -1,4 +1,4 @@
-"""The model providers and MCP servers in an agent's settings: their hosts are allowed, their keys brokered."""
+"""The model providers and MCP servers in an agent's settings: hosts are allowed, and keys brokered."""
 
 import re
 from pathlib import Path
@@ -37,7 +37,7 @@ def provider_name(endpoint: Endpoint, where: Place) -> str:
 
 
 def locate(endpoint: Endpoint, name: str, table: Document, keyring: Keyring, folder: Path) -> bool:
-    """Learn where one table's server is. False if its URL is no good or holds a secret, which no broker can hide."""
+    """Learn where one table's server is. False if its URL is no good, or holds a secret."""
     dotted = next((dotted for dotted in endpoint.url if text_at(table, dotted)), None)
     if dotted is None:
         return True

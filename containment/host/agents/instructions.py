@@ -46,7 +46,7 @@ def instructions(policy: Policy, credentials: Sequence[str]) -> str:
             "",
             "    containment request KIND TARGET [--for 5m] [--reason TEXT]",
             "",
-            "It waits for the user's answer, and exits 0 if they grant it. A grant ends by itself. The kinds:",
+            "It waits for the user's answer, and exits 0 if they grant it. Grants expire. The kinds:",
             "",
             *kinds,
             "",

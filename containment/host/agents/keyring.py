@@ -43,9 +43,9 @@ class Keyring:
                 known,
                 hosts=setting.hosts or known.hosts,
                 paths=("/*",) if setting.hosts else known.paths,
-                headers=(setting.header.lower(),) if setting.header else known.headers,
+                headers=(setting.header,) if setting.header else known.headers,
                 variables=setting.variables or known.variables or ((setting.env,) if setting.env else ()),
-                needs_grant=known.needs_grant if setting.grant is None else setting.grant,
+                needs_grant=known.needs_grant or setting.grant,
             )
 
     def knows(self, name: str) -> bool:
@@ -183,7 +183,7 @@ class Keyring:
                 self.add_source(name, "command", from_command(provider.command))
 
     def _step_aside(self, name: str) -> None:
-        """The person put a real key inside with --env. A broker on its hosts would refuse it as a stranger's."""
+        """The person put a real key inside with --env, which a broker on its hosts would refuse."""
         hosts = set(self._providers[name].hosts)
         if name in self._models:
             self.open(name)

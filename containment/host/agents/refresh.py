@@ -1,7 +1,7 @@
 """Keeps a subscription login alive on the host.
 
-A refresh token works once. So there is one copy of it, in the agent's own file; whoever refreshes holds a lock,
-reads the file again first, and writes the answer back before using it.
+A refresh token works once. So there is one copy of it, in the agent's own file; whoever refreshes holds a
+lock, reads the file again first, and writes the answer back before using it.
 """
 
 import base64

@@ -85,8 +85,8 @@ class SettingsFile:
             self.notices.append(f"Left out of {self._label}, since they need the host: {names}.")
         if self._withheld:
             self.notices.append(
-                f"Secrets left out of {self._label}: {', '.join(dict.fromkeys(self._withheld))}. To hand one in, "
-                "have the file refer to a variable, and pass that with --env NAME."
+                f"Secrets left out of {self._label}: {', '.join(dict.fromkeys(self._withheld))}. "
+                "To hand one in, have the file refer to a variable, and pass that with --env NAME."
             )
         for dotted, off in settings.no_sandbox.items():
             theirs = get(self.document, dotted)

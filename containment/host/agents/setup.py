@@ -95,8 +95,8 @@ class Setup:
             provisions.notices.append(f"Text that looks like a secret is left out of {_some(redacted)}.")
         if self._home.left_out:
             provisions.notices.append(
-                f"Not copied: {_some(self._home.left_out)}. A file must be readable and within {MAX_FILE >> 20} MiB; "
-                f"all together, within {MAX_TOTAL >> 20} MiB and {MAX_FILES:,} files."
+                f"Not copied: {_some(self._home.left_out)}. A file must be readable and within "
+                f"{MAX_FILE >> 20} MiB; all, within {MAX_TOTAL >> 20} MiB and {MAX_FILES:,} files."
             )
 
     def _provide_environment(self) -> None:
@@ -138,13 +138,14 @@ class Setup:
             and (not has_model or signed in provisions.environment)
         ):
             provisions.notices.append(
-                f"{signed} is set, but that cloud's requests are signed within the agent, so its credentials cannot "
-                "be kept outside. To hand them in, pass each with --env NAME, and the model's host with --allow."
+                f"{signed} is set, but that cloud's requests are signed within the agent, so its "
+                "credentials cannot be kept outside. To hand them in, pass each with --env NAME, and the "
+                "model's host with --allow."
             )
         elif not has_model and not self._generic:
             provisions.notices.append(
-                f"No key or login was found for {self._agent}, so no model host is allowed: whichever it tries "
-                "becomes a request. Set your provider's key in this shell, or log in outside containment first."
+                f"No key or login was found for {self._agent}, so no model host is allowed: whichever it "
+                "tries becomes a request. Set your provider's key in this shell, or log in outside first."
             )
 
 
