@@ -10,8 +10,6 @@ from containment.host.agents.catalog import find_program, install_folder, is_ins
 from containment.host.agents.resume import resumed_arguments
 from containment.host.agents.setup import Setup
 from containment.host.provisions import Provisions
-from containment.host.toolchains.programs import provide_program
-from containment.host.toolchains.provide import provide_toolchains
 from containment.policy.plan import Mount
 from containment.policy.policy import Policy
 
@@ -36,7 +34,6 @@ def survey(
     program, *arguments = command
     agent, profile = Path(program).name, profile_for(program)
     provisions = Provisions() if policy.image else _provide_command(program, root, directory)
-    provisions.add(provide_toolchains(policy, root, ignored, remotes))
     setup = Setup(policy, agent, profile, root)
     provisions.add(setup.provide())
     for name in [] if policy.image else setup.programs:
@@ -75,6 +72,6 @@ def _provide_command(program: str, root: Path, directory: Path) -> Provisions:
 def _provide_outside(program: Path, root: Path) -> Provisions:
     """A program within the checkout comes with the worktree or its dependency folders."""
     provisions = Provisions(path=[str(program.parent)])
-    if not program.is_relative_to(root):
-        provisions.add(provide_program(program))
+    if not program.is_relative_to(root) and program.parts[1] not in ("usr", "bin", "sbin"):
+        provisions.mounts.append(Mount(program.resolve(), program, origin=program.name))
     return provisions

@@ -10,16 +10,10 @@ Each request that offers a shell tool takes the next step. Any other, such as on
 """
 
 import json
-import ssl
-import threading
 from collections import deque
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
+from tests.support.servers import Authority, HttpServer, Reply
 
 HOSTS = (
     "api.anthropic.com",
@@ -50,51 +44,26 @@ class Shell:
 
 
 @dataclass
-class Request:
-    host: str
-    method: str
-    path: str
-    headers: dict
-    body: str
-
-    @property
-    def key(self):
-        sent = (self.headers.get(name) for name in ("x-api-key", "x-goog-api-key", "authorization"))
-        return next((value.removeprefix("Bearer ") for value in sent if value), None)
-
-
-@dataclass
 class Call:
     id: str
     name: str
     arguments: dict
 
 
-class Model:
+def key_of(request):
+    sent = (request.headers[name] for name in ("x-api-key", "x-goog-api-key", "authorization"))
+    return next((value.removeprefix("Bearer ") for value in sent if value), None)
+
+
+class Model(HttpServer):
     def __init__(self, folder, hosts=HOSTS, tls=True):
-        self.requests = []
+        self.authority = Authority(folder)
         self.results = []  # what the shell tool printed, as the agent reported it
-        self.routes = {}  # path -> function from a Request to (status, JSON), for all that is not a model
+        self.routes = {}  # path -> function from a Request to a Reply, for all that is not a model
         self._steps = deque()
-        self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
-        self._server.model = self
-        self._server.handle_error = lambda *_: None  # agents hang up without warning
-        self.port = self._server.server_port
-        self.flags = [word for host in hosts for word in ("--resolve", f"{host}=127.0.0.1:{self.port}")]
-        self.environment = {}
-        if tls:
-            self.environment["SSL_CERT_FILE"] = str(folder / "model-ca.pem")
-            self._server.socket = _context(folder, hosts).wrap_socket(
-                self._server.socket, server_side=True, do_handshake_on_connect=False
-            )
-
-    def __enter__(self):
-        threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
-        return self
-
-    def __exit__(self, *_):
-        self._server.shutdown()
-        self._server.server_close()
+        super().__init__(self._answer, tls=self.authority if tls else None)
+        self.flags = [word for host in hosts for word in ("--resolve", self.pin(host))]
+        self.environment = self.authority.environment
 
     def script(self, *steps):
         """Add steps: a Shell is a call of the shell tool, and a string is said and ends the turn."""
@@ -102,29 +71,30 @@ class Model:
 
     @property
     def keys(self):
-        return {request.key for request in self.requests} - {None}
+        return {key_of(request) for request in self.requests} - {None}
 
     @property
     def heard(self):
         """All that the agent sent, to look for a prompt, an instruction or a secret in."""
-        return "\n".join(request.body for request in self.requests)
+        return "\n".join(request.body.decode(errors="replace") for request in self.requests)
 
-    def answer(self, request):
-        """A status, and JSON or a list of server-sent events."""
-        self.requests.append(request)
+    def _answer(self, request):
         path = request.path.partition("?")[0]
         if path in self.routes:
             return self.routes[path](request)
         if "upgrade" in request.headers:
-            return 426, {}
+            return Reply(status=426)
         if path.endswith(("/count_tokens", ":countTokens")):
-            return 200, {"input_tokens": 1, "totalTokens": 1}
+            return Reply.json({"input_tokens": 1, "totalTokens": 1})
         protocol = next((speak for ending, speak in _PROTOCOLS.items() if path.endswith(ending)), None)
         if protocol is None or request.method != "POST":
-            return 404, {"error": {"type": "not_found_error", "message": "not scripted"}}
-        body = json.loads(request.body)
+            return Reply.json({"error": {"type": "not_found_error", "message": "not scripted"}}, 404)
+        body = request.json()
         self.results += [result for result in _results(body) if result not in self.results]
-        return 200, protocol(self._next_step(body), body, path)
+        reply = protocol(self._next_step(body), body, path)
+        if isinstance(reply, list):
+            return Reply.events(_event(each).encode() for each in reply)
+        return Reply.json(reply)
 
     def _next_step(self, body):
         tools = (table.get("name") for table in _tables(body.get("request", body).get("tools", [])))
@@ -255,72 +225,3 @@ def _event(data):
         return f"data: {data}\n\n"
     name = f"event: {data['type']}\n" if "type" in data else ""
     return f"{name}data: {json.dumps(data)}\n\n"
-
-
-class _Handler(BaseHTTPRequestHandler):
-    protocol_version = "HTTP/1.1"
-
-    def do_POST(self):
-        headers = {name.lower(): value for name, value in self.headers.items()}
-        body = self._body().decode(errors="replace")
-        status, reply = self.server.model.answer(
-            Request(headers["host"], self.command, self.path, headers, body)
-        )
-        streamed = isinstance(reply, list)
-        content = ("".join(map(_event, reply)) if streamed else json.dumps(reply)).encode()
-        self.send_response(status)
-        self.send_header("Content-Type", "text/event-stream" if streamed else "application/json")
-        self.send_header("Content-Length", str(len(content)))
-        self.end_headers()
-        if self.command != "HEAD":
-            self.wfile.write(content)
-
-    do_GET = do_HEAD = do_POST
-
-    def _body(self):
-        if "transfer-encoding" not in self.headers:
-            return self.rfile.read(int(self.headers.get("content-length", 0)))
-        body = b""
-        while size := int(self.rfile.readline(), 16):
-            body += self.rfile.read(size + 2)[:-2]
-        self.rfile.readline()
-        return body
-
-    def log_message(self, *_):
-        pass
-
-
-def _context(folder, hosts):
-    authority, server = ec.generate_private_key(ec.SECP256R1()), ec.generate_private_key(ec.SECP256R1())
-
-    def certificate(name, key, *extensions):
-        now = datetime.now(UTC)
-        builder = x509.CertificateBuilder(
-            x509.Name.from_rfc4514_string("CN=model authority"),
-            x509.Name.from_rfc4514_string(f"CN={name}"),
-            key.public_key(),
-            x509.random_serial_number(),
-            now - timedelta(days=1),
-            now + timedelta(days=1),
-        )
-        for extension in (
-            x509.SubjectKeyIdentifier.from_public_key(key.public_key()),
-            x509.AuthorityKeyIdentifier.from_issuer_public_key(authority.public_key()),
-            *extensions,
-        ):
-            builder = builder.add_extension(extension, isinstance(extension, x509.BasicConstraints))
-        return builder.sign(authority, hashes.SHA256()).public_bytes(serialization.Encoding.PEM)
-
-    signs = x509.KeyUsage(False, False, False, False, False, True, True, False, False)
-    (folder / "model-ca.pem").write_bytes(
-        certificate("model authority", authority, x509.BasicConstraints(True, None), signs)
-    )
-    (folder / "model.pem").write_bytes(
-        certificate("model", server, x509.SubjectAlternativeName([x509.DNSName(host) for host in hosts]))
-        + server.private_bytes(
-            serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
-        )
-    )
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.load_cert_chain(folder / "model.pem")
-    return context

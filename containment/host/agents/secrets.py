@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterable
 
+from containment.policy.secrets import find_secrets
+
 WITHHELD = "withheld-by-containment"
 
 _NAME = re.compile(
@@ -10,23 +12,12 @@ _NAME = re.compile(
     r"|([\w.-]*[_.-])?(pat|pass|pwd|auth)",
     re.IGNORECASE,
 )
-# Each starts with fixed text, which keeps a search through megabytes quick.
-_SHAPES = (
-    r"sk-(?<![\w-]sk-)(?=[\w-]*\d)[\w-]{20,}",
-    r"k_(?:live|test)_\w{16,}",
-    r"gh[opsur]_\w{30,}",
-    r"github_pat_\w{30,}",
-    r"glpat-[\w-]{20,}",
-    r"xox[a-z]-[\w-]{20,}",
-    r"AIza[\w-]{30,}",
-    r"AKIA[A-Z0-9]{16}",
-    r"ya29\.[\w.-]{20,}",
-    r"npm_[A-Za-z0-9]{36}",
-    r"hf_[A-Za-z0-9]{30,}",
-    r"eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]{16,}",
-    r"Bearer (?=[\w.~+/-]*\d)[\w.~+/-]{16,}",
-    r"-----BEGIN [A-Z ]*PRIVATE KEY-----[^-]+",
-)
+# What the review's finder leaves alone as too common, or finds only the first line of; each by a fixed start.
+_SHAPES = {
+    "-----BEGIN ": r"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----[^-]+",
+    "eyJ": r"eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]{16,}",
+    "Bearer ": r"Bearer (?=[\w.~+/-]*\d)[\w.~+/-]{16,}",
+}
 _URL_PASSWORD = r"(://[^\s/:@]*:)[^\s/@$]+@"
 _RANDOM = r"(?=[A-Za-z]*\d)(?=\d*[A-Za-z])[A-Za-z0-9]{24,}|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 _SHORTEST = 8  # anything shorter, such as the key "none" of a local model, is also an ordinary word
@@ -49,7 +40,14 @@ def redact(text: str, known: Iterable[str] = ()) -> str:
     for secret in known:
         if len(secret) >= _SHORTEST:
             text = text.replace(secret, WITHHELD)
-    for shape in _SHAPES:
-        if re.split(r"[(\[\\]", shape)[0] in text:
+    for start, shape in _SHAPES.items():
+        if start in text:
             text = re.sub(shape, WITHHELD, text)
-    return re.sub(_URL_PASSWORD, rf"\1{WITHHELD}@", text) if "@" in text else text
+    if "@" in text:
+        text = re.sub(_URL_PASSWORD, rf"\1{WITHHELD}@", text)
+    if not re.search(r"[\w/+-]{20}", text):  # too short for any key, so the finder need not be set up
+        return text
+    lines = text.split("\n")
+    for finding in find_secrets(text):
+        lines[finding.line - 1] = WITHHELD
+    return "\n".join(lines)
