@@ -7,6 +7,7 @@
         assert model.keys == {"made-up-key"}
 
 Each request that offers a shell tool takes the next step. Any other, such as one for a title, gets a word.
+With a login, Codex compresses its requests unless `features.enable_request_compression` is off.
 """
 
 import json
@@ -200,6 +201,8 @@ def _responses(step, body, path):
 
 def _gemini(step, body, path):
     part = {"text": step}
+    if "responseMimeType" in body.get("request", body).get("generationConfig", {}):  # it is choosing a model
+        part = {"text": json.dumps({"complexity_reasoning": "Easy.", "complexity_score": 1})}
     if isinstance(step, Call):
         part = {"functionCall": {"name": step.name, "args": step.arguments}}
     reply = {

@@ -50,7 +50,7 @@ def find_program(name: str) -> Path | None:
 
 def is_installed_here(name: str) -> bool:
     """Whether containment installed it. What the folder holds came from a sandbox, and is not looked at."""
-    return "/" not in name and os.path.isdir(install_folder(name) / "bin")
+    return "/" not in name and os.path.lexists(install_folder(name) / "bin")
 
 
 def installed() -> list[str]:

@@ -1,15 +1,55 @@
 """How a missing agent is installed, as data."""
 
+import os
+import sys
 from dataclasses import dataclass
 from pathlib import Path
+
+from containment.host.agents.catalog import find_program, install_folder, profile_for
+from containment.policy.hosts import HostPattern
+
+_PROCESSORS = {"x86_64": "x64", "aarch64": "arm64"}
 
 
 @dataclass(frozen=True)
 class Installation:
-    command: tuple[str, ...]
-    folder: Path
+    command: tuple[str, ...]  # to run inside a sandbox
+    folder: Path  # all that it may write
+    hosts: tuple[HostPattern, ...]  # what it needs beside the registries
     description: str
 
 
 def installation_for(name: str) -> Installation | None:
-    return None
+    """None if the profile knows no way that this machine can take."""
+    profile = profile_for(name) if "/" not in name else None
+    if profile is None or (install := profile.install) is None:
+        return None
+    hosts: tuple[HostPattern, ...] = ()
+    if install.npm and find_program("npm"):
+        way, source = "npm", install.npm
+    elif install.pip:
+        way, source = "pip", install.pip
+    elif install.archive:
+        way, source, hosts = "archive", install.archive, install.hosts
+    else:
+        return None
+    machine = os.uname().machine
+    source = source.replace("{processor}", _PROCESSORS.get(machine, machine))
+    folder = install_folder(name)
+    script = Path(__file__).with_name("installer.py").read_text()
+    return Installation(
+        (
+            os.path.realpath(sys.executable),
+            "-I",
+            "-c",
+            script,
+            way,
+            source,
+            install.program,
+            str(folder),
+            name,
+        ),
+        folder,
+        hosts,
+        f"{source if way == 'archive' else f'the {way} package {source}'} into {folder}",
+    )

@@ -84,6 +84,8 @@ class Setup:
             names = [credential.name for credential in provisions.credentials if credential.needs_grant]
             ours = instructions(self._policy, names)
             copies[profile.instructions[0]] = f"{theirs}\n\n{ours}".lstrip("\n").encode()
+        if not any(fnmatchcase(name, pattern) for name in copies for pattern in profile.stubs_unless):
+            copies |= {name: text.encode() for name, text in profile.stubs.items()}
         redacted = []
         for name, content in copies.items():
             provisions.first_home_files[name] = redact(

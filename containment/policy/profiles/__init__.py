@@ -107,9 +107,13 @@ class Resume:
 
 @dataclass(frozen=True)
 class Install:
-    npm: str = ""  # a package that needs node
-    binary: str = ""  # a path in an npm package for one platform, which does not
+    """The first of these ways that the machine can take is used. `{processor}` is x64 or arm64."""
+
+    npm: str = ""
+    program: str = ""  # its path in that package, if the package does not name it
     pip: str = ""
+    archive: str = ""  # the URL of a tar file that holds the program
+    hosts: Hosts = ()  # those that serve it
 
 
 @dataclass(frozen=True)
@@ -126,6 +130,8 @@ class Profile:
     variable_files: Words = ()  # NAME=VALUE lines that the agent loads
     moved: dict[str, str] = field(default_factory=dict)  # where a file is on the host, if $NAME is set
     copy: Words = ()  # patterns
+    stubs: dict[str, str] = field(default_factory=dict)  # files that spare the agent a download
+    stubs_unless: Words = ()  # patterns for files that need that download after all
     instructions: Words = ()  # the first that exists is extended, and written under the first name
     settings: tuple[Settings, ...] = ()
     logins: tuple[Login, ...] = ()
@@ -134,7 +140,7 @@ class Profile:
 
     def __post_init__(self) -> None:
         files = [settings.file for settings in self.settings] + [login.file for login in self.logins]
-        for name in (*files, *self.copy, *self.instructions):
+        for name in (*files, *self.copy, *self.instructions, *self.stubs, *self.stubs_unless):
             if not {"", ".", ".."}.isdisjoint(name.split("/")):
                 raise ValueError(f"{name!r} must be a plain path from HOME, such as .config/agent")
 

@@ -1,0 +1,60 @@
+"""Offers to install a missing agent. The download runs in a sandbox that can write one folder."""
+
+import fcntl
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from containment.cli.common import confirm, tell
+from containment.errors import ContainmentError
+from containment.files import remove_tree
+from containment.host.agents import Installation, installation_for
+from containment.host.agents.catalog import is_installed_here
+from containment.places import PACKAGE
+
+
+def offer_install(name: str) -> bool:
+    """Whether the agent is there now. With no terminal, nobody is asked and nothing is installed."""
+    installation = installation_for(name)
+    if installation is None or not confirm(
+        f"{name} is not on your PATH. A sandbox can download {installation.description}.\nInstall it?"
+    ):
+        return False
+    folder = installation.folder
+    folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with open(folder.with_name(f".{name}.lock"), "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if is_installed_here(name):
+            return True
+        remove_tree(folder)  # what an interrupted install left
+        folder.mkdir()
+        tell(f"Installing {name}…")
+        if _run(installation) or not is_installed_here(name):
+            remove_tree(folder)
+            raise ContainmentError(
+                f"{name} could not be installed.",
+                "The lines above say why. Try again, or install it yourself.",
+            )
+    return True
+
+
+def _run(installation: Installation) -> int:
+    """As a session of its own, with a throwaway repository and state, so that nothing of it stays."""
+    options = ["--level", "standard", "--no-ask", "--mount", f"{installation.folder}:rw"]
+    options += [word for host in installation.hosts for word in ("--allow", str(host))]
+    scratch = Path(tempfile.mkdtemp(prefix="containment-install-"))
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
+    environment |= {"XDG_STATE_HOME": str(scratch / "state"), "PYTHONPATH": str(PACKAGE.parent)}
+    try:
+        subprocess.run(["git", "init", "--quiet", scratch / "empty"], env=environment, check=True)
+        return subprocess.call(
+            [sys.executable, "-m", "containment", "run", *options, "--", *installation.command],
+            cwd=scratch / "empty",
+            env=environment,
+            stdin=subprocess.DEVNULL,
+            stdout=sys.stderr,
+        )
+    finally:
+        remove_tree(scratch)
