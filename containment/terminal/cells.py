@@ -1,0 +1,56 @@
+"""What a screen holds."""
+
+from typing import NamedTuple
+
+Rgb = tuple[int, int, int]
+# None is the terminal's default and a number is a place in its palette, so the person's own colours show.
+Colour = int | Rgb | None
+
+
+class Style(NamedTuple):
+    foreground: Colour = None
+    background: Colour = None
+    underline_colour: Colour = None
+    underline: int = 0  # 1 single, 2 double, 3 curly, 4 dotted, 5 dashed
+    bold: bool = False
+    faint: bool = False
+    italic: bool = False
+    blink: bool = False
+    inverse: bool = False
+    invisible: bool = False
+    strikethrough: bool = False
+    overline: bool = False
+    link: str = ""
+
+
+class Run(NamedTuple):
+    """Cells of one style: either one character to each, or a single wide or combined character."""
+
+    column: int
+    width: int
+    text: str
+    style: Style
+
+
+Row = tuple[Run, ...]  # its runs cover it exactly
+
+
+class Cursor(NamedTuple):
+    column: int
+    row: int
+    visible: bool
+    shape: int = 0  # as in DECSCUSR, where 0 is the person's own
+    colour: Rgb | None = None
+
+
+def text_of(row: Row) -> str:
+    return "".join(run.text for run in row)
+
+
+def crop(row: Row, columns: int) -> Row:
+    """The part of a row that fits in `columns`."""
+    kept = [run for run in row if run.column < columns]
+    if kept and (room := columns - kept[-1].column) < kept[-1].width:
+        last = kept[-1]
+        kept[-1] = last._replace(width=room, text=last.text[:room] if len(last.text) == last.width else " ")
+    return tuple(kept)

@@ -1,0 +1,118 @@
+"""The terminal's output as an asciicast, version 2. Keys are never recorded."""
+
+import codecs
+import contextlib
+import json
+import math
+import os
+import re
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from containment.errors import ContainmentError
+from containment.units import format_size
+
+FORMAT = 2
+LARGEST = 32 << 20
+_LONGEST_LINE = 1 << 20
+_SIZE = re.compile(r"([1-9]\d{0,3})x([1-9]\d{0,3})")
+
+
+class Frame(NamedTuple):
+    time: float
+    output: bytes = b""
+    size: tuple[int, int] | None = None
+    marker: str = ""
+
+
+class Recorder:
+    """Adds to what earlier runs left. At its size limit, or on a full disk, it stops and the run goes on."""
+
+    def __init__(self, path: Path, columns: int, rows: int, largest: int = LARGEST) -> None:
+        self._file: int | None = None
+        self._largest = largest
+        self._lines: list[str] = []
+        self._decode = codecs.getincrementaldecoder("utf-8")("replace").decode
+        self._size, self._origin = 0, time.monotonic()
+        with contextlib.suppress(OSError):
+            self._file = os.open(path, os.O_RDWR | os.O_CREAT | os.O_APPEND, 0o600)
+            self._go_on(self._file, columns, rows)
+        self.flush()
+
+    def _go_on(self, file: int, columns: int, rows: int) -> None:
+        size = os.fstat(file).st_size
+        *lines, torn = os.pread(file, _LONGEST_LINE, max(0, size - _LONGEST_LINE)).split(b"\n")
+        self._size = size - len(torn)
+        os.ftruncate(file, self._size)
+        if self._size >= self._largest:
+            self.close()
+        elif not self._size:
+            header = {"version": FORMAT, "width": columns, "height": rows, "timestamp": int(time.time())}
+            self._lines.append(json.dumps(header) + "\n")
+        else:
+            last = _parse(lines[-1]) if lines else None
+            self._origin -= last.time + 1 if last else 0
+            self._add("m", "resumed")
+            self._add("o", "\x18\x1bc")
+            self.resize(columns, rows)
+
+    def output(self, data: bytes) -> None:
+        if self._file is not None:
+            self._add("o", self._decode(data))
+
+    def resize(self, columns: int, rows: int) -> None:
+        self._add("r", f"{columns}x{rows}")
+
+    def _add(self, kind: str, text: str) -> None:
+        if self._file is not None:
+            self._lines.append(f'[{time.monotonic() - self._origin:.3f},"{kind}",{json.dumps(text)}]\n')
+
+    def flush(self) -> None:
+        if self._file is None or not self._lines:
+            return
+        self._size += sum(map(len, self._lines))
+        if full := self._size >= self._largest:
+            self._add("m", f"the recording ends here, at its limit of {format_size(self._largest)}")
+        data, self._lines = "".join(self._lines).encode(), []
+        try:
+            full |= os.write(self._file, data) < len(data)
+        except OSError:
+            full = True
+        if full:
+            self.close()
+
+    def close(self) -> None:
+        self.flush()
+        if self._file is not None:
+            os.close(self._file)
+        self._file = None
+
+
+def _parse_size(text: str) -> tuple[int, int] | None:
+    return (int(match[1]), int(match[2])) if (match := _SIZE.fullmatch(text)) else None
+
+
+def _parse(line: bytes) -> Frame | None:
+    with contextlib.suppress(ValueError, RecursionError, OverflowError):
+        match json.loads(line):
+            case [int() | float() as at, str(kind), str(text)] if math.isfinite(at):
+                output = text.encode(errors="replace") if kind == "o" else b""
+                return Frame(at, output, _parse_size(text) if kind == "r" else None, text * (kind == "m"))
+            case {"version": version, "width": width, "height": height} if version == FORMAT:
+                return Frame(0, size=_parse_size(f"{width}x{height}"))
+    return None
+
+
+def read_frames(path: Path) -> Iterator[Frame]:
+    """The first frame gives the size. A line that is torn or damaged is passed over."""
+    with path.open("rb") as file:
+        first = _parse(file.readline())
+        if first is None or first.size is None:
+            raise ContainmentError(
+                f"{path} is not an asciicast of version {FORMAT}.",
+                "It is damaged, or a newer containment wrote it. `containment log` shows what happened.",
+            )
+        yield first
+        yield from filter(None, map(_parse, file))
