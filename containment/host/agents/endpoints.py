@@ -32,8 +32,8 @@ def _expand(text: str, keyring: Keyring, folder: Path) -> str:
 
 
 def provider_name(endpoint: Endpoint, where: Place) -> str:
-    name = endpoint.provider or ".".join(where[-1:])
-    return name if endpoint.model else f"mcp:{name}"
+    """Two MCP servers may have one name in different scopes, so theirs is the whole place."""
+    return endpoint.provider or ".".join(where[-1:] if endpoint.model else where)
 
 
 def locate(endpoint: Endpoint, name: str, table: Document, keyring: Keyring, folder: Path) -> bool:
@@ -43,7 +43,7 @@ def locate(endpoint: Endpoint, name: str, table: Document, keyring: Keyring, fol
         return True
     url = _expand(text_at(table, dotted), keyring, folder)
     # A model gateway's path often holds an account's id, where a tool server's holds the key itself.
-    if may_hold_secret(url.partition("?")[2] if endpoint.model else url) or not keyring.point(name, url):
+    if (may_hold_secret(url) and not endpoint.model) or not keyring.point(name, url):
         keyring.forget(name, "Its URL holds a secret or is not valid")
         remove(table, place(dotted))
         return False

@@ -15,7 +15,7 @@ MAX_FILES = 4000
 _XDG = {".config": "$XDG_CONFIG_HOME", ".local/share": "$XDG_DATA_HOME", ".local/state": "$XDG_STATE_HOME"}
 _NEVER_COPIED = re.compile(
     r"\.git|\.venv|node_modules|__pycache__|\.system|\.env(\..*)?|\.netrc|\.npmrc|id_[a-z0-9]+"
-    r"|.*\.(env|pem|key|p12|pfx)|\.?(auth|credentials?|secrets?|tokens?)(\.(json|toml|ya?ml|txt))?"
+    r"|\.(ssh|aws|gnupg)|.*\.(env|pem|key|p12|pfx)|\.?(auth|credentials|oauth_creds|secrets|token)\.(json|toml|ya?ml|txt)"
 )
 _ASSIGNMENT = re.compile(r"""^[ \t]*(?:export +)?(\w+) *= *(?:"(.*?)"|'(.*?)'|(\S*))""", re.MULTILINE)
 

@@ -1,17 +1,18 @@
 """Collects the person's keys as credentials, with the rules that let each reach its provider."""
 
 import zlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from urllib.parse import urlsplit
 
 from containment.errors import ContainmentError
 from containment.host.agents.catalog import find_program, known_providers
+from containment.host.agents.secrets import may_hold_secret
 from containment.host.agents.sources import Source, checked, from_command
 from containment.host.provisions import Provisions
 from containment.policy.credentials import Credential
 from containment.policy.hatches import Kind
-from containment.policy.hosts import HostPattern, canonical_host
+from containment.policy.hosts import WEB_PORTS, HostPattern, canonical_host
 from containment.policy.policy import Policy
 from containment.policy.profiles import Provider
 from containment.policy.rules import Rule
@@ -23,9 +24,14 @@ _KEY_HEADERS = ("authorization", "x-api-key", "x-goog-api-key", "api-key")
 
 
 class Keyring:
-    """`variables` is the person's environment, with what their agent would add to it."""
+    """`variables` is the person's environment, with what their agent would add to it.
 
-    def __init__(self, policy: Policy, variables: Mapping[str, str], origin: str) -> None:
+    `wanted` are the model providers that the agent can use, as in a profile.
+    """
+
+    def __init__(
+        self, policy: Policy, variables: Mapping[str, str], origin: str, wanted: Sequence[str]
+    ) -> None:
         self.provisions = Provisions()
         self.variables = variables
         self.secrets: set[str] = set()  # those seen so far, to keep out of copied files
@@ -34,7 +40,9 @@ class Keyring:
         self._policy = policy
         self._origin = origin
         self._providers = known_providers()
-        self._models = {name for name, known in self._providers.items() if not known.needs_grant}
+        self._models = [name for name, known in self._providers.items() if not known.needs_grant]
+        self._wanted = [name for each in wanted for name in (self._models if each == "*" else [each])]
+        self._models += self._wanted
         self._urls: dict[str, str] = {}  # where the person's settings moved a provider to
         self._own = {setting.name: setting for setting in policy.credentials}
         for name, setting in self._own.items():
@@ -46,6 +54,12 @@ class Keyring:
                 headers=(setting.header,) if setting.header else known.headers,
                 variables=setting.variables or known.variables or ((setting.env,) if setting.env else ()),
                 needs_grant=known.needs_grant or setting.grant,
+            )
+
+        for name in set(self._wanted) - self._providers.keys():
+            raise ContainmentError(
+                f"The {origin} names the provider {name!r}, which is not known.",
+                f"Describe it under [credentials.{name}] in your settings.",
             )
 
     def knows(self, name: str) -> bool:
@@ -62,7 +76,7 @@ class Keyring:
             port = parts.port or {"http": 80, "https": 443}[parts.scheme]
         except (ValueError, KeyError, ContainmentError):
             return False
-        if parts.username or parts.password or parts.scheme not in ("http", "https"):
+        if "@" in parts.netloc or may_hold_secret(parts.query) or parts.scheme not in ("http", "https"):
             return False
         hosts = tuple(
             HostPattern(each, ports=frozenset({port}))
@@ -76,8 +90,8 @@ class Keyring:
         self._urls[name] = url
         return True
 
-    def follow_url_variables(self, wanted: Iterable[str]) -> None:
-        for name in self._chosen(wanted):
+    def follow_url_variables(self) -> None:
+        for name in self._wanted:
             variable = next(filter(self.variables.get, self._providers[name].url_variables), None)
             if variable is None:
                 continue
@@ -96,17 +110,18 @@ class Keyring:
         """Allow a provider's hosts. Levels without downloads reach the model and nothing else."""
         hosts = self._providers[name].hosts
         self.has_model |= model and bool(hosts)
-        if not model and not self._policy.downloads:
-            return
-        for host in hosts:
+        for host in hosts if model or self._policy.downloads else ():
             if host.host in _LOOPBACK:
-                if model or Kind.HOST_PORT in self._policy.hatches:
-                    self.provisions.add(
-                        Provisions(grants=[f"{Kind.HOST_PORT}={port}" for port in host.ports or ()])
-                    )
+                grant = f"{Kind.HOST_PORT}={min(host.ports or WEB_PORTS)}"
+                if model:
+                    self.provisions.add(Provisions(grants=[grant]))
+                elif not any(each.partition("@")[0] == grant for each in self._policy.grants):
+                    # A tool server on the host acts with the person's own powers.
+                    notice = f"{name} runs on the host, out of reach. To open it, add: --grant {grant}"
+                    self.provisions.add(Provisions(notices=[notice]))
             elif model or not any(rule.pattern.matches_host(host.host) for rule in self._policy.rules):
                 # The person's own rule for a tool server stands alone, so that it can limit methods.
-                vouched = name in self._urls or name in self._own
+                vouched = name in self._urls or (name in self._own and bool(self._own[name].hosts))
                 self.provisions.add(Provisions(rules=[Rule(host, True, self._origin, vouched=vouched)]))
 
     def add(
@@ -114,29 +129,31 @@ class Keyring:
     ) -> str:
         """Broker a secret for the provider `name`, and return its placeholder.
 
-        The placeholder depends on `label` alone, so files that were written at a first start stay right.
+        That does not depend on the secret, so files that were written at a first start stay right. A variable
+        that several providers read has one.
         """
         provider = self._providers[name]
-        placeholder = f"{provider.prefix}{zlib.crc32(f'{name} {label}'.encode()):08x}{PLACEHOLDER_END}"
+        placeholder = self.provisions.environment.get(label) or (
+            f"{provider.prefix}{zlib.crc32(f'{name} {label}'.encode()):08x}{PLACEHOLDER_END}"
+        )
         if isinstance(secret, str):
             self.secrets.add(secret)
-        if not provider.hosts or any(each.placeholder == placeholder for each in self.provisions.credentials):
+        if not provider.hosts:
             return placeholder
         self.placeholders.setdefault(name, placeholder)
         if not provider.needs_grant:
             self.open(name, model=model)
-        self.provisions.credentials.append(
-            Credential(
-                name,
-                placeholder,
-                (lambda: checked(secret, label)) if isinstance(secret, str) else secret,
-                provider.hosts,
-                (header.lower(),) if header else provider.headers,
-                provider.paths,
-                plain_http=self._urls.get(name, "").lower().startswith("http:"),
-                needs_grant=provider.needs_grant,
-            )
+        credential = Credential(
+            name,
+            placeholder,
+            (lambda: checked(secret, label)) if isinstance(secret, str) else secret,
+            provider.hosts,
+            (header.lower(),) if header else provider.headers,
+            provider.paths,
+            plain_http=self._urls.get(name, "").lower().startswith("http:"),
+            needs_grant=provider.needs_grant,
         )
+        self.provisions.add(Provisions(credentials=[credential]))
         return placeholder
 
     def add_variable(self, name: str, variable: str, *, header: str = "", model: bool = True) -> None:
@@ -150,12 +167,12 @@ class Keyring:
         for variable in variables or self._providers[name].variables[:1]:
             self.provisions.environment[variable] = placeholder
 
-    def add_keys(self, wanted: Iterable[str]) -> None:
+    def add_keys(self) -> None:
         """From the person's `[credentials]`, or else from the environment."""
         hatches = [
             name for name, each in self._providers.items() if each.needs_grant or name not in self._models
         ]
-        for name in dict.fromkeys([*self._chosen(wanted), *hatches]):
+        for name in dict.fromkeys([*self._wanted, *hatches]):
             provider, own = self._providers[name], self._own.get(name)
             if provider.needs_grant and Kind.CREDENTIAL not in self._policy.hatches:
                 continue
@@ -193,8 +210,3 @@ class Keyring:
         for other, provider in self._providers.items():
             if not hosts.isdisjoint(provider.hosts):
                 self._providers[other] = replace(provider, hosts=())
-
-    def _chosen(self, wanted: Iterable[str]) -> list[str]:
-        return [
-            name for name in self._providers if name in wanted or ("*" in wanted and name in self._models)
-        ]

@@ -111,7 +111,8 @@ class SettingsFile:
         if where in self._harmless:
             return value
         if isinstance(value, dict):
-            return {key: self._clean(item, (*where, key), secrets) for key, item in value.items()}
+            cleaned = {key: self._clean(item, (*where, key), secrets) for key, item in value.items()}
+            return {key: item for key, item in cleaned.items() if item != WITHHELD}
         if isinstance(value, list):
             flags = ["", *(item if str(item).startswith("-") else "" for item in value)]
             return [
@@ -125,7 +126,7 @@ class SettingsFile:
         named = is_secret_name(where[-1]) or is_secret_name(flag)
         passed = not _PASSED_TO_PROGRAMS.isdisjoint(where) or bool(flag and where[-1] == "command")
         text = re.sub(r"\{file:([^}]+)\}", lambda match: self._prompt(match[1], named or passed), value)
-        literal = endpoints.REFERENCE.sub("", text).removeprefix("Bearer ")
+        literal = endpoints.REFERENCE.sub(r"\4", text).removeprefix("Bearer ")
         if literal and (named or (passed and may_hold_secret(literal))):
             text = WITHHELD
         text = redact(text, secrets)

@@ -17,6 +17,8 @@ from containment.policy.policy import Policy
 from containment.policy.profiles import Profile
 from containment.policy.rules import Rule
 
+_OFF = ("", "0", "false")
+
 
 class Setup:
     """`profile` of None is any other command: it gets the known providers' keys, and no files."""
@@ -30,7 +32,7 @@ class Setup:
         self._root = root
         self._home = Home(self._profile.moved)
         self._files = [SettingsFile(settings, self._home, root) for settings in self._profile.settings]
-        self._keyring = Keyring(policy, self._variables(), self._origin)
+        self._keyring = Keyring(policy, self._variables(), self._origin, self._profile.providers)
 
     @property
     def programs(self) -> list[str]:
@@ -40,10 +42,10 @@ class Setup:
     def provide(self) -> Provisions:
         profile, keyring, provisions = self._profile, self._keyring, self._keyring.provisions
         # First where each provider is, then its keys, and only then files, which are searched for those keys.
-        keyring.follow_url_variables(profile.providers)
+        keyring.follow_url_variables()
         for file in self._files:
             file.locate_servers(keyring)
-        keyring.add_keys(profile.providers)
+        keyring.add_keys()
         for file in self._files:
             file.broker_keys(keyring)
         logins = bring_logins(self._agent, profile.logins, self._home, keyring, self._policy.pins)
@@ -126,19 +128,17 @@ class Setup:
             for host in profile.side_hosts
             if has_model or not keyring.serves(host)  # with no key, that may be where the person logs in
         ]
+        self._remark_on_keys(has_model)
+
+    def _remark_on_keys(self, has_model: bool) -> None:
+        provisions, variables = self._keyring.provisions, self._keyring.variables
         signed = next(
-            (
-                name
-                for name in profile.signed_variables
-                if keyring.variables.get(name, "0") not in ("", "0", "false")
-            ),
-            None,
+            (name for name in self._profile.signed_variables if variables.get(name, "") not in _OFF), ""
         )
-        if (
-            signed
-            and signed not in self._policy.environment
-            and (not has_model or signed in provisions.environment)
-        ):
+        if signed and any(is_secret_name(name) for name in self._policy.environment):
+            return
+        # AWS_PROFILE is in many shells; a variable that is passed on is the agent's own switch.
+        if signed and (not has_model or signed in provisions.environment):
             provisions.notices.append(
                 f"{signed} is set, but that cloud's requests are signed within the agent, so its "
                 "credentials cannot be kept outside. To hand them in, pass each with --env NAME, and the "

@@ -94,6 +94,10 @@ class Login:
     or_key: bool = False  # where the file has no login, the provider's key from elsewhere is put here
     refresh: Refresh | None = None
 
+    def __post_init__(self) -> None:
+        if not self.provider and "*" not in self.secret.split("."):
+            raise ValueError(f"the login in {self.file} needs a `provider`")
+
 
 @dataclass(frozen=True)
 class Resume:

@@ -1,0 +1,268 @@
+"""The person's set-up comes along, and their secrets do not."""
+
+import os
+import tomllib
+
+import pytest
+
+from containment.host.agents.home import MAX_FILE
+from containment.policy.hatches import Kind
+from containment.policy.hosts import HostPattern
+from containment.policy.plan import HOME
+from containment.policy.rules import Route, Rule
+
+KEY = "realsecret-key"
+RANDOM = "q7Xr2mZp9LkT4vWb8NcY3hJd6sFg1uEa5oRi"
+OPENCODE = ".config/opencode/opencode.json"
+
+
+def snapshot(folder):
+    return {path: path.stat().st_mtime_ns for path in folder.rglob("*")}
+
+
+def test_settings_come_along_and_nothing_is_written(surveyed, home, person):
+    permission = {"bash": {"gh auth token": "deny"}, "read": {"server.key": "deny"}, "get_token": "ask"}
+    home(
+        {
+            OPENCODE: {"model": "a/old", "permission": permission},
+            OPENCODE + "c": '// mine\n{"model": "a/b", /* x */ "$schema": "https://a.test//c,}",'
+            ' "agent": {"lint": {"prompt": "{file:./lint.txt}"},},}',
+            ".config/opencode/lint.txt": "Be strict.",
+            ".config/opencode/commands/ship.md": "Ship it.",
+            ".config/opencode/themes/dusk.json": "{}",
+            ".local/share/opencode/opencode.db": "old conversations",
+        }
+    )
+    before = snapshot(person.home)
+    found = surveyed("opencode", env={"ANTHROPIC_API_KEY": KEY})
+    assert found.json(OPENCODE) == {
+        "model": "a/b",
+        "permission": permission,
+        "$schema": "https://a.test//c,}",
+        "agent": {"lint": {"prompt": "Be strict."}},
+    }
+    assert found.files[".config/opencode/commands/ship.md"] == b"Ship it."
+    assert ".config/opencode/themes/dusk.json" in found.files
+    assert "old conversations" not in found.visible
+    assert "opencode" not in found.notices
+    assert snapshot(person.home) == before
+
+
+@pytest.mark.parametrize(
+    "server",
+    [
+        {"env": {"TRACKER_TOKEN": KEY}},
+        {"env": {"DB_PASS": KEY}},
+        {"env": {"DATABASE": f"postgres://me:{KEY}@db.test/app"}},
+        {"env": {"CONNECTION": f"Server=db;Password={KEY}"}},
+        {"env": {"TRACKER_TOKEN": f"${{UNSET:-{KEY}}}"}},
+        {"env": {"TRACKER_TOKEN": "$" + KEY.upper().replace("-", "_") + KEY}},
+        {"env": {"ANYTHING": RANDOM}},
+        {"args": ["--api-key", KEY]},
+        {"args": [f"--token={KEY}"]},
+        {"args": ["--header", f"Authorization: Bearer {KEY}"]},
+        {"args": ["-e", f"MY_SECRET={KEY}"]},
+        {"args": [RANDOM]},
+        {"oauth": {"clientSecret": KEY}},
+        {"note": f"use ghp_{RANDOM} for this"},
+        {"url": f"https://mcp.test/sse?apiKey={KEY}"},
+        {"url": f"https://mcp.test/{RANDOM}/sse"},
+        {"url": f"https://me:{KEY}@mcp.test/"},
+    ],
+    ids=str,
+)
+def test_a_secret_that_cannot_be_brokered_is_dropped_with_a_notice(surveyed, home, server):
+    plain = {
+        "command": "npx",
+        "args": ["-y", "@scope/server@1.2", "--port", "80"],
+        "env": {"TOKEN": "${MINE}"},
+    }
+    home({".claude.json": {"mcpServers": {"tracker": server, "plain": plain}}})
+    found = surveyed("claude")
+    assert KEY not in found.visible
+    assert RANDOM not in found.visible
+    assert "mcpServers.tracker" in found.notices
+    assert found.json(".claude.json")["mcpServers"]["plain"] == plain
+
+
+def test_each_remote_server_gets_its_own_key_and_host(surveyed, home, person):
+    def server(host, token):
+        return {"tracker": {"url": f"https://{host}/mcp", "headers": {"Authorization": token, "X-Team": "a"}}}
+
+    projects = {str(person.repository): {"mcpServers": server("b.test", "Bearer ${MINE}")}}
+    projects["/elsewhere"] = {"mcpServers": server("c.test", KEY)}
+    home({".claude.json": {"mcpServers": server("a.test", f"Bearer {KEY}-a"), "projects": projects}})
+    found = surveyed("claude", env={"MINE": f"{KEY}-b"})
+    brokered = {each.hosts[0].host: each.secret() for each in found.provisions.credentials}
+    assert brokered == {"a.test": f"{KEY}-a", "b.test": f"{KEY}-b"}
+    headers = found.json(".claude.json")["mcpServers"]["tracker"]["headers"]
+    assert headers == {"Authorization": f"Bearer {found.brokered(str(headers)).placeholder}", "X-Team": "a"}
+    assert {"a.test:443", "b.test:443"} <= found.allowed
+    assert KEY not in found.visible
+    assert "c.test" not in found.visible
+
+
+def test_a_remote_server_is_not_opened_against_the_persons_wish(surveyed, home):
+    servers = {"on": {"url": "https://a.test/"}, "off": {"url": "https://b.test/", "enabled": False}}
+    home({OPENCODE: {"mcp": servers | {"desk": {"url": "http://localhost:8931/"}}}})
+    found = surveyed("opencode")
+    assert "a.test:443" in found.allowed
+    assert "b.test:443" not in found.allowed
+    assert not found.provisions.grants
+    assert "--grant host-port=8931" in found.notices
+    assert "a.test:443" not in surveyed("opencode", downloads=False).allowed
+    reads = Rule(HostPattern.parse("a.test"), True, "settings", (Route(frozenset({"GET"})),))
+    assert "a.test:443" not in surveyed("opencode", rules=(reads,)).allowed
+
+
+def test_a_local_server_is_brought_in(surveyed, home, person):
+    home(
+        {
+            "tools/tracker": "#!/bin/sh\n",
+            OPENCODE: {"mcp": {"a": {"command": [f"{person.home}/tools/tracker"]}}},
+        }
+    )
+    targets = [mount.target for mount in surveyed("opencode").provisions.mounts]
+    assert any((person.home / "tools/tracker").is_relative_to(target) for target in targets)
+
+
+def test_a_provider_in_the_settings_is_brokered(surveyed, home):
+    def provider(host, key):
+        return {"options": {"baseURL": f"https://{host}/v1", "apiKey": key}}
+
+    providers = {"a": provider("a.test", f"{KEY}-a"), "b": provider("b.test", "{env:MINE}")}
+    home(
+        {
+            OPENCODE: {"provider": providers | {"c": provider("c.test", "{file:~/c.txt}")}},
+            "c.txt": f"{KEY}-c\n",
+        }
+    )
+    found = surveyed("opencode", env={"MINE": f"{KEY}-b"})
+    for name, inside in found.json(OPENCODE)["provider"].items():
+        credential = found.brokered(inside["options"]["apiKey"])
+        assert (credential.secret(), credential.hosts[0].host) == (f"{KEY}-{name}", f"{name}.test")
+    assert KEY not in found.visible
+
+
+def test_codex_keeps_its_approvals_and_loses_its_sandbox(surveyed, home):
+    providers = "".join(
+        f'[model_providers.{n}]\nbase_url = "https://{n}.test"\nenv_key = "MINE"\n' for n in "ab"
+    )
+    home({".codex/config.toml": f'approval_policy = "untrusted"\nnotify = ["say"]\n{providers}'})
+    found = surveyed("codex", env={"MINE": KEY})
+    inside = tomllib.loads(found.files[".codex/config.toml"].decode())
+    assert (inside["approval_policy"], inside["sandbox_mode"]) == ("untrusted", "danger-full-access")
+    assert inside["model_providers"]["a"]["env_key"] == "MINE"
+    assert [each.placeholder for each in found.provisions.credentials] == [found.environment["MINE"]] * 2
+    assert "own sandbox" in found.notices
+    assert "notify" in found.notices
+    assert "notify" not in inside
+
+
+def test_claude_settings_from_a_moved_folder(surveyed, home, person):
+    folder = person.home / "work-claude"
+    settings = {
+        "env": {"ANTHROPIC_AUTH_TOKEN": KEY, "DEBUG": "1"},
+        "statusLine": {"command": f"{folder}/line.sh"},
+    }
+    home({"work-claude/settings.json": settings, "work-claude/line.sh": "#!/bin/sh\n"})
+    found = surveyed("claude", env={"CLAUDE_CONFIG_DIR": str(folder)})
+    inside = found.json(".claude/settings.json")
+    assert found.brokered(inside["env"]["ANTHROPIC_AUTH_TOKEN"]).secret() == KEY
+    assert inside["statusLine"]["command"] == f"{HOME}/.claude/line.sh"
+    assert ".claude/line.sh" in found.files
+    assert "own sandbox" not in found.notices
+    home({"work-claude/settings.json": {"sandbox": {"enabled": True}}})
+    assert "own sandbox" in surveyed("claude").notices
+
+
+def test_aider_settings(surveyed, home, person):
+    settings = f"model: sonnet\nread: STYLE.md\nanthropic-api-key: {KEY}\napi-key:\n- gemini={KEY}-2\n"
+    home(
+        {"bin/aider": "#!/bin/sh\n", ".aider.conf.yml": settings, ".env": f"export GROQ_API_KEY='{KEY}-3'\n"}
+    )
+    found = surveyed("aider", env={"PATH": f"{person.home}/bin:/usr/bin:/bin"})
+    inside = found.json(".aider.conf.yml")
+    assert (inside["model"], inside["read"]) == ("sonnet", ["STYLE.md", f"{HOME}/.aider/CONVENTIONS.md"])
+    assert found.brokered(inside["anthropic-api-key"]).secret() == KEY
+    assert found.brokered(found.environment["GROQ_API_KEY"]).secret() == f"{KEY}-3"
+    assert KEY not in found.visible
+
+
+def test_copied_folders_lose_their_secrets(surveyed, home, person):
+    skill = ".claude/skills/deploy"
+    picture = bytes(range(256))
+    home(
+        {
+            f"{skill}/SKILL.md": f"Déployez.\nexport A={KEY}\nor ghp_{RANDOM}\nDone.\n",
+            f"{skill}/.env": "B=in-dotenv",
+            f"{skill}/picture.png": picture,
+            f"{skill}/huge.md": "x" * (MAX_FILE + 1),
+            ".ssh/id_ed25519": "in-ssh",
+            ".claude/.credentials.json": {"mcpOAuth": "in-login"},
+            "dotfiles/commands/ship.md": "Ship it.",
+        }
+    )
+    for link, target in {
+        ".claude/commands": "dotfiles/commands",
+        f"{skill}/key": ".ssh/id_ed25519",
+        f"{skill}/login": ".claude/.credentials.json",
+        f"{skill}/loop": skill,
+        f"{skill}/dangling": "nothing",
+    }.items():
+        (person.home / link).symlink_to(person.home / target)
+    os.mkfifo(person.home / skill / "pipe")
+    found = surveyed("claude", env={"ANTHROPIC_API_KEY": KEY})
+    assert {name for name in found.files if name.startswith(skill)} == {
+        f"{skill}/SKILL.md",
+        f"{skill}/picture.png",
+    }
+    assert found.files[f"{skill}/SKILL.md"].decode().splitlines()[::3] == ["Déployez.", "Done."]
+    assert found.files[f"{skill}/picture.png"] == picture
+    assert found.files[".claude/commands/ship.md"] == b"Ship it."
+    assert KEY not in found.visible
+    assert RANDOM not in found.visible
+    assert "SKILL.md" in found.notices
+    assert "huge.md" in found.notices
+
+
+@pytest.mark.parametrize("content", [f'{{"key": "{KEY}', "[]", b"\xff", "[" * 100_000], ids=range(4))
+@pytest.mark.parametrize("name", [OPENCODE, ".local/share/opencode/auth.json"])
+def test_a_broken_file_is_named_and_left_out(surveyed, home, name, content):
+    home({name: content})
+    found = surveyed("opencode")
+    assert f"{name} has a syntax error" in found.notices
+    assert name not in found.files
+    assert KEY not in found.visible
+
+
+def test_the_agent_is_told_of_just_the_kinds_that_it_can_ask_for(surveyed, home):
+    def told(**policy):
+        return surveyed("claude", **policy).files[".claude/CLAUDE.md"].decode()
+
+    home({".claude/CLAUDE.md": "Use tabs."})
+    assert told().startswith("Use tabs.\n")
+    assert told().count("containment request KIND TARGET [--for 5m] [--reason TEXT]") == 1
+    assert "`host-port PORT`" in told()
+    assert "`net HOST" in told(hatches=frozenset({Kind.NET}))
+    assert "host-port" not in told(hatches=frozenset({Kind.NET}))
+    assert "containment request" not in told(hatches=frozenset()) + told(offline=True)
+    assert "/output" in told(read_only=True)
+
+
+def test_opencode_fetches_its_plugin_library_only_for_a_plugin(surveyed, home):
+    lock = ".config/opencode/package-lock.json"
+    assert lock in surveyed("opencode").files
+    home({".config/opencode/plugins/mine.ts": ""})
+    assert lock not in surveyed("opencode").files
+
+
+def test_git_keeps_the_identity_and_drops_the_helpers(surveyed, person):
+    name = 'Zoë "Z" \\ #1\n[core]'
+    person.git("config", "user.name", name)
+    for key in ("credential.helper", "commit.gpgsign", "core.pager", "http.extraheader"):
+        person.git("config", "--global", key, "true")
+    (person.root / "inside").write_bytes(surveyed("sh").files[".gitconfig"])
+    inside = ("config", "--file", person.root / "inside")
+    assert set(person.git(*inside, "--list", "--name-only").split()) == {"user.name", "user.email"}
+    assert person.git(*inside, "user.name") == name
