@@ -49,9 +49,7 @@ class LiveLogin:
                 with self._locked():
                     document = self._renewed()
             except OSError as error:
-                raise self._failure(
-                    error.strerror or "no answer", "Check the network and try again."
-                ) from None
+                raise self._failure(str(error), "Check the network, then try again.") from None
         return checked(text_at(document, self.secret), str(self.file))
 
     def _failure(self, why: str, fix: str = "") -> ContainmentError:

@@ -46,7 +46,7 @@ def post(url: str, fields: Mapping[str, str], form: bool, pins: Sequence[Pin]) -
         with response:
             content = response.read(MAX_ANSWER)
     except http.client.HTTPException:
-        raise ConnectionError from None
+        raise ConnectionError("the answer was cut short") from None
     try:
         answer = json.loads(content)
     except ValueError:
