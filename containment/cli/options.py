@@ -57,7 +57,7 @@ def flags_of(arguments: argparse.Namespace) -> dict[str, Any]:
 
 
 def storable(flags: Mapping[str, Any]) -> dict[str, Any]:
-    """The flags without any variable's value. NAME=VALUE does not become NAME, which would pass the host's."""
+    """The flags without variables' values. NAME=VALUE never becomes NAME, which would pass the host's."""
     entries = {entry.partition("=")[0]: "=" in entry for entry in flags.get("env", ())}
     entries = dict.fromkeys(flags.get(FORGOTTEN, ()), True) | entries
     variables = {

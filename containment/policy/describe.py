@@ -28,7 +28,8 @@ def describe_item(item: object) -> str:
         return f"{item.host} at {item.address} port {item.port}"
     if isinstance(item, CredentialSetting):
         hosts = f", for {', '.join(map(str, item.hosts))}" if item.hosts else ""
-        return f"from {f'${item.env}' if item.env else item.command[0]}{hosts}"
+        source = f"${item.env}" if item.env else item.command[0] if item.command else "the agent's login"
+        return f"from {source}{hosts}"
     return str(item).lower() if isinstance(item, bool) else str(item)
 
 

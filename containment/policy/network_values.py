@@ -99,8 +99,10 @@ def credentials(value: object, source: Source) -> dict[str, CredentialSetting]:
             if not re.fullmatch(r"[a-z0-9][a-z0-9_.-]{0,63}", name := written.lower()):
                 raise ContainmentError("That cannot name a credential.", "Use letters, digits, '-' and '_'.")
             entry = values.table(section, readers, source)
-            if bool(entry.get("env")) == bool(entry.get("command")):
-                raise ContainmentError("It needs one source.", "Give either env or command.")
+            if entry.get("env") and entry.get("command"):
+                raise ContainmentError("It has two sources.", "Give either env or command.")
+            if not any(map(entry.get, ("env", "command", "hosts"))):
+                raise ContainmentError("It says nothing about a secret.", "Give env or command, or hosts.")
         except ContainmentError as error:
             raise ContainmentError(f"{written[:80]}: {error.cause}", error.fix) from None
         found[name] = CredentialSetting(name, origin=source.origin, **entry)

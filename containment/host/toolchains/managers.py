@@ -1,0 +1,66 @@
+"""Where tools keep their files, and which of those files are the tool."""
+
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+
+class Manager(NamedTuple):
+    variable: str  # names the root, here and inside
+    roots: str  # where it is when the variable is not set
+    parts: str  # what of the root is program; a part that ends in /* holds one install in each entry
+
+    def root_of(self, path: Path) -> Path | None:
+        roots = [os.environ.get(self.variable, ""), *map(expand, self.roots.split())]
+        for root in (Path(os.path.realpath(root)) for root in roots if os.path.isabs(root)):
+            if path.is_relative_to(root) and not Path.home().resolve().is_relative_to(root):
+                return root
+        return None
+
+
+RUSTUP = Manager("RUSTUP_HOME", "~/.rustup", "toolchains settings.toml")
+MISE = Manager("MISE_DATA_DIR", "$DATA/mise", "shims plugins installs/*/*")
+ASDF = Manager("ASDF_DATA_DIR", "~/.asdf", "bin lib libexec shims plugins version.txt installs/*/*")
+MANAGERS = (
+    RUSTUP,
+    MISE,
+    ASDF,
+    Manager("PYENV_ROOT", "~/.pyenv", "bin libexec shims plugins pyenv.d version versions/*"),
+    Manager("RBENV_ROOT", "~/.rbenv", "bin libexec shims plugins rbenv.d version versions/*"),
+    Manager("NODENV_ROOT", "~/.nodenv", "bin libexec shims plugins nodenv.d version versions/*"),
+    Manager(
+        "VOLTA_HOME", "~/.volta", "bin layout.v? tmp tools/user tools/shared tools/inventory tools/image/*/*"
+    ),
+    Manager("PNPM_HOME", "$DATA/pnpm ~/Library/pnpm", "global .tools store/v*/links nodejs/*"),
+    Manager("SDKMAN_DIR", "~/.sdkman", "candidates/*/*"),
+    Manager(
+        "HOMEBREW_PREFIX",
+        "/home/linuxbrew/.linuxbrew ~/.linuxbrew /opt/homebrew",
+        "bin sbin lib libexec include share opt Cellar",
+    ),
+)
+
+# An install that stands alone is known by a file in it. nvm, fnm, uv, pipx and conda all make these.
+PREFIXES = {
+    "pyvenv.cfg": "bin lib lib64 include share pyvenv.cfg",
+    "lib/python3*/os.py": "bin lib lib64 libexec include share ssl",
+    "lib/node_modules": "bin lib include share",
+    "pkg/tool": "bin lib pkg src go.env VERSION",
+    "lib/modules": "bin lib conf include jmods release",
+}
+OPT_PARTS = "bin lib lib64 libexec share"
+
+# Within an install: where settings are kept, and the loose files that are known to be harmless.
+PRIVATE_FOLDERS = frozenset({"etc", "var", "conda-meta", "envs", "pkgs"})
+HARMLESS_FILES = (
+    r"(?i)(readme|licen[cs]e|copying|changelog|notice)([.-].*)?|(de)?activate(_this)?(\..*)?"
+    r"|pyvenv\.cfg|go\.env|version|release|__pycache__|pydoc\.bat|python[\d.]*-gdb\.py"
+)
+
+
+def expand(place: str) -> str:
+    """A path that starts with ~, $DATA, $CACHE or $CONFIG, as this machine has it."""
+    first, slash, rest = place.partition("/")
+    if default := {"$DATA": "~/.local/share", "$CACHE": "~/.cache", "$CONFIG": "~/.config"}.get(first):
+        first = os.environ.get(f"XDG_{first[1:]}_HOME") or default
+    return os.path.expanduser(first) + slash + rest

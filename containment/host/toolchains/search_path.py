@@ -1,0 +1,83 @@
+"""The tools on the person's PATH."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from containment.host.provisions import Provisions
+from containment.host.system import is_system
+from containment.host.toolchains import managers
+from containment.host.toolchains.memory import Memory
+from containment.host.toolchains.programs import Installs, head_of, is_executable
+from containment.policy.plan import Mount
+
+_LARGEST_SCRIPT = 1 << 20
+_STEERING = ("HOME", "XDG_DATA_HOME", "XDG_CONFIG_HOME", *(it.variable for it in managers.MANAGERS))
+
+
+def path_folders() -> list[str]:
+    return list(dict.fromkeys(filter(os.path.isabs, os.environ.get("PATH", os.defpath).split(os.pathsep))))
+
+
+def _holds_tools(folder: Path) -> bool:
+    return (
+        folder.is_relative_to(Path.home().resolve())
+        or folder.is_relative_to("/opt")
+        or any(manager.root_of(folder) for manager in managers.MANAGERS)
+    )
+
+
+def _holds_secret(program: Path) -> bool:
+    from containment.policy.secrets import find_secrets
+
+    is_script = head_of(program, 2) == b"#!" and "node_modules" not in program.resolve().parts
+    return is_script and bool(find_secrets(head_of(program, _LARGEST_SCRIPT).decode(errors="replace")))
+
+
+def _add_folder(installs: Installs, folder: Path) -> None:
+    manager_root = next(filter(None, (manager.root_of(folder) for manager in managers.MANAGERS)), None)
+    is_install = manager_root or (folder.name == "bin" and installs.add_prefix(folder.parent))
+    is_own = not is_install or folder.parent in (Path.home().resolve(), Path.home().resolve() / ".local")
+    for program in sorted(folder.iterdir()):
+        installs.watched.add(program)
+        if program.name[0] != "." and is_executable(program) and not (is_own and _holds_secret(program)):
+            installs.add_program(program)
+    for manager in managers.MANAGERS:  # its shims may all be links to one program that lies elsewhere
+        if root := manager.root_of(folder):
+            installs.add_manager(manager, root)
+
+
+def _search(folders: list[str]) -> tuple[dict[str, Any], set[Path]]:
+    installs, usable = Installs(), []
+    for name in folders:
+        installs.watched.add(Path(name))
+        real = Path(os.path.realpath(name))
+        if is_system(real) or (_holds_tools(real) and os.access(real, os.R_OK) and real.is_dir()):
+            installs.follow(Path(name))
+            usable.append(name)
+            if not is_system(real):
+                _add_folder(installs, real)
+    found = installs.provisions()
+    answer = {
+        "path": usable,
+        "mounts": [(str(mount.source), mount.origin) for mount in found.mounts],
+        "links": {str(link): target for link, target in found.links.items()},
+        "environment": found.environment,
+        "home_files": {name: content.decode("latin-1") for name, content in found.home_files.items()},
+    }
+    return answer, installs.watched
+
+
+def provide_path(checkout: Path) -> Provisions:
+    """A folder of the checkout stays on PATH, and shows what the worktree has there."""
+    folders = path_folders()
+    outside = [name for name in folders if not f"{os.path.realpath(name)}/".startswith(f"{checkout}/")]
+    memory = Memory("path", [outside, *map(os.environ.get, _STEERING)])
+    answer = memory.answer(lambda: _search(outside))
+    return Provisions(
+        mounts=[Mount(Path(path), Path(path), origin=origin) for path, origin in answer["mounts"]],
+        links={Path(link): target for link, target in answer["links"].items()},
+        path=[name for name in folders if name in answer["path"] or name not in outside],
+        environment=answer["environment"],
+        home_files={name: content.encode("latin-1") for name, content in answer["home_files"].items()},
+    )
