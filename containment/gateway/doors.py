@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Protocol
 
+from containment.policy.hatches import Kind
 from containment.policy.hosts import Target
 from containment.policy.rules import Reason
 
@@ -14,6 +15,9 @@ class Door(Protocol):
 
     @property
     def id(self) -> str: ...
+
+    @property
+    def kind(self) -> Kind: ...
 
     @property
     def vouched(self) -> bool:
@@ -32,7 +36,7 @@ class Refusal:
 
 class Doors(Protocol):
     def covering(self, target: Target) -> Door | None:
-        """Take a live `net` or `open-net` grant for one connection. A one-time grant is given out once."""
+        """Take a live `net` grant, or else `open-net`, for one connection. A one-time grant comes once."""
 
     def for_credential(self, name: str) -> Door | None: ...
 

@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from containment.policy.hosts import HostPattern
+from containment.policy.hosts import HostPattern, Target
+from containment.policy.urlpaths import path_matches
 
 
 @dataclass(frozen=True)
@@ -19,3 +20,11 @@ class Credential:
     plain_http: bool = False  # the person set an http:// endpoint of their own
     needs_grant: bool = False  # it works only while a `credential` grant for it lasts
     variables: tuple[str, ...] = ()  # the variables that hold the placeholder inside
+    # Paths on its hosts that hand out new secrets, beside the usual OAuth ones. They are never forwarded.
+    token_paths: tuple[str, ...] = ()
+
+    def is_for(self, target: Target) -> bool:
+        return any(pattern.matches(target) for pattern in self.hosts)
+
+    def goes_on(self, path: str) -> bool:
+        return any(path_matches(pattern, path) for pattern in self.paths)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from containment.policy.hosts import HostPattern, Target
+from containment.policy.urlpaths import path_matches
 
 
 class Outcome(StrEnum):
@@ -23,6 +24,17 @@ class Reason(StrEnum):
     NO_ANSWER = "no-answer"
     TOO_MANY_REQUESTS = "too-many-requests"
     OFFLINE = "offline"
+    PRIVATE_ADDRESS = "private-address"
+    OTHER_NAME = "other-name"  # the SNI or Host is not the name that was allowed
+    MALFORMED = "malformed"
+    FOREIGN_CREDENTIAL = "foreign-credential"
+    MISPLACED_CREDENTIAL = "misplaced-credential"  # a path, method or scheme that the key is not for
+    CREDENTIAL_NOT_GRANTED = "credential-not-granted"
+    NO_SECRET = "no-secret"
+    TOKEN_ENDPOINT = "token-endpoint"
+    NO_WEBSOCKET = "no-websocket"
+    UNREACHABLE = "unreachable"
+    LIMIT = "limit"
 
 
 @dataclass(frozen=True)
@@ -32,6 +44,11 @@ class Route:
     methods: frozenset[str]
     path: str = "/*"
     body: bool = True  # whether the request may carry one
+    # For a remote MCP server: the tools that may be called, as glob patterns. None does not read the body.
+    tools: tuple[str, ...] | None = None
+
+    def matches(self, method: str, path: str, has_body: bool) -> bool:
+        return method in self.methods and (self.body or not has_body) and path_matches(self.path, path)
 
 
 @dataclass(frozen=True)
@@ -45,6 +62,8 @@ class Rule:
     vouched: bool = False
     # A deny rule for telemetry and the like: refused quickly, not reported, beaten by an allow or a grant.
     quiet: bool = False
+    # Where TLS is ended, False answers a WebSocket with 426, on which clients fall back to plain requests.
+    websockets: bool = True
 
     def __str__(self) -> str:
         return f"{'allow' if self.allow else 'deny'} {self.pattern} ({self.origin})"
@@ -64,6 +83,10 @@ class Verdict:
     outcome: Outcome
     reason: Reason
     rule: Rule | None = None
+    # What all the allow rules that match add up to.
+    routes: tuple[Route, ...] | None = None
+    vouched: bool = False
+    websockets: bool = True
 
 
 def judge(rules: Iterable[Rule], target: Target) -> Verdict:
@@ -72,7 +95,16 @@ def judge(rules: Iterable[Rule], target: Target) -> Verdict:
     if denial := next((rule for rule in matching if not rule.allow and not rule.quiet), None):
         return Verdict(Outcome.DENY, Reason.DENY_RULE, denial)
     if allowing := [rule for rule in matching if rule.allow]:
-        return Verdict(Outcome.ALLOW, Reason.RULE, min(allowing, key=lambda rule: rule.routes is not None))
+        widest = min(allowing, key=lambda rule: rule.routes is not None)
+        routes = tuple(route for rule in allowing for route in rule.routes or ())
+        return Verdict(
+            Outcome.ALLOW,
+            Reason.RULE,
+            widest,
+            routes=None if widest.routes is None else routes,
+            vouched=any(rule.vouched and not rule.pattern.subdomains for rule in allowing),
+            websockets=all(rule.websockets for rule in allowing),
+        )
     if matching:
         return Verdict(Outcome.DENY, Reason.SIDE_HOST, matching[0])
     return Verdict(Outcome.HOLD, Reason.UNLISTED)

@@ -1,0 +1,185 @@
+"""Keys go out in place of their placeholders and never come back in. Nobody else's key goes out at all."""
+
+import asyncio
+import base64
+import json
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from urllib.parse import quote, unquote_plus
+
+from containment.errors import ContainmentError
+from containment.gateway.messages import Headers, Request
+from containment.gateway.passage import Passage
+from containment.gateway.refusals import Refused, how_to_ask
+from containment.policy.credentials import Credential
+from containment.policy.hatches import Kind
+from containment.policy.rules import Reason
+from containment.policy.urlpaths import loosest_reading, path_matches
+
+_SECRET_WORDS = (
+    r"authorization|authentication|auth|bearer|jwt|secret|password|passwd|credentials?|token|"
+    r"(?:api|access|auth|secret|session|subscription|private|license|master|admin)[-_]?key"
+)
+_CREDENTIAL_HEADER = re.compile(rf"(?:{_SECRET_WORDS}|cookie2?|^x-key|^key|x-jfrog-art-api)$")
+_CREDENTIAL_PARAMETER = re.compile(
+    rf"(?:{_SECRET_WORDS}|^\$?key|^client_assertion|^x-\w+-signature)(?:\[\w*\])?$"
+)
+# These end in "token" and only say where a listing goes on.
+_CURSOR = re.compile(r"(?:page|next|pagination|continuation|sync|idempotency)[-_]?token$")
+_CREDENTIAL_SUBPROTOCOL = re.compile(r"key|token|bearer|auth", re.IGNORECASE)
+_SCHEME = re.compile(r"(?:bearer|token|basic|key|api-?key)(?: +|$)", re.IGNORECASE)
+_TOKEN_ENDPOINT = re.compile(r"/(?:oauth2?|oidc|copilot_internal)/(?:.*/)?(?:access_)?token$")
+_TOKEN_MAKER = re.compile(r"/(?:(?:access_|registration-)?tokens?|(?:create_)?api_keys?|keys)$")
+_HEADER_SAFE = re.compile(r"[!-~]+(?: +[!-~]+)*")
+_LONGEST_USER_NAME = 31  # a longer one may be a token, which some servers take in that place
+_SHORTEST_SECRET = 6  # replacing a shorter one would garble ordinary text
+
+
+@dataclass
+class Scrubber:
+    """Turns secrets back into their placeholders, in the spellings that a server would echo."""
+
+    _pairs: dict[bytes, bytes] = field(default_factory=dict, repr=False)
+
+    def __bool__(self) -> bool:
+        return bool(self._pairs)
+
+    def add(self, secret: str, placeholder: str) -> None:
+        escaped = json.dumps(secret)[1:-1]
+        for spelling in (secret, quote(secret), quote(secret, safe=""), escaped, escaped.replace("/", "\\/")):
+            if len(spelling) >= _SHORTEST_SECRET:
+                self._pairs[spelling.encode()] = placeholder.encode()
+
+    def __call__(self, data: bytes) -> bytes:
+        for secret, placeholder in self._pairs.items():
+            data = data.replace(secret, placeholder)
+        return data
+
+
+@dataclass(frozen=True)
+class _Carried:
+    """A header's value taken apart: `token` is the credential, and the rest is how it is wrapped."""
+
+    scheme: str
+    token: str
+    basic: tuple[str, str] | None = None  # what stands before and after it in a Basic login
+
+    def wrap(self, token: str) -> str:
+        return base64.b64encode(token.join(self.basic).encode("latin-1")).decode() if self.basic else token
+
+
+def _take_apart(value: str, placeholders: set[str]) -> _Carried:
+    scheme = match[0] if value not in placeholders and (match := _SCHEME.match(value)) else ""
+    token = value[len(scheme) :]
+    if scheme.lower().startswith("basic") and token not in placeholders:
+        try:
+            user, _, password = base64.b64decode(token, validate=True).decode("latin-1").partition(":")
+        except ValueError:
+            return _Carried(scheme, token)
+        if password in placeholders and (len(user) <= _LONGEST_USER_NAME or "@" in user):
+            return _Carried(scheme, password, (f"{user}:", ""))
+        if user in placeholders and password in ("", "x-oauth-basic"):
+            return _Carried(scheme, user, ("", f":{password}"))
+    return _Carried(scheme, token)
+
+
+class Broker:
+    """For one request to a host that has credentials."""
+
+    def __init__(self, passage: Passage, request: Request, *, tls: bool) -> None:
+        self.scrubber = Scrubber()
+        self._passage = passage
+        self._request = request
+        self._tls = tls
+        self._credentials = passage.credentials
+        self._placeholders = {credential.placeholder for credential in self._credentials}
+        self._swaps: dict[tuple[bytes, bytes], tuple[_Carried, Credential]] = {}
+
+    def check(self) -> None:
+        """Refuse what must not go, and note where keys will be added."""
+        request = self._request
+        if self._is_token_endpoint():
+            text = (
+                f"{request.action} hands out secrets, so it is not forwarded. Logins are renewed on the host."
+            )
+            raise Refused(Reason.TOKEN_ENDPOINT, text)
+        self.check_parameters(re.split("[&;]", request.query[1:]), "its query")
+        if _CREDENTIAL_SUBPROTOCOL.search(request.header(b"sec-websocket-protocol")):
+            raise self._foreign("its WebSocket protocol")
+        listed = {name for credential in self._credentials for name in credential.headers}
+        for header in request.end_to_end():
+            name = header[0].decode().lower()
+            if name not in listed and (not _CREDENTIAL_HEADER.search(name) or _CURSOR.search(name)):
+                continue
+            carried = _take_apart(header[1].decode("latin-1"), self._placeholders)
+            if carried.token and carried.token not in self._placeholders:
+                raise self._foreign(f"its {name[:60]} header")
+            if owners := [
+                c for c in self._credentials if c.placeholder == carried.token and name in c.headers
+            ]:
+                self._swaps[header] = carried, self._choose(owners)
+
+    def check_parameters(self, parameters: Iterable[str], place: str) -> None:
+        for parameter in parameters:
+            name, _, value = parameter.partition("=")
+            name, value = unquote_plus(name).strip().lower()[-100:], unquote_plus(value)
+            is_credential = _CREDENTIAL_PARAMETER.search(name) and not _CURSOR.search(name)
+            if is_credential and value and value not in self._placeholders:
+                raise self._foreign(place)
+
+    async def add_keys(self, headers: Headers) -> Headers:
+        secrets: dict[Credential, str] = {}
+        swapped = {}
+        for header, (carried, credential) in self._swaps.items():
+            secret = secrets[credential] = secrets.get(credential) or await _fetch(credential)
+            self.scrubber.add(secret, credential.placeholder)
+            if carried.basic:
+                self.scrubber.add(carried.wrap(secret), carried.wrap(credential.placeholder))
+            swapped[header] = header[0], (carried.scheme + carried.wrap(secret)).encode()
+        return [swapped.get(header, header) for header in headers]
+
+    def _is_token_endpoint(self) -> bool:
+        path = loosest_reading(self._request.path)
+        listed = (pattern.lower() for each in self._credentials for pattern in each.token_paths)
+        return bool(
+            _TOKEN_ENDPOINT.search(path)
+            or (self._request.method.upper() == "POST" and _TOKEN_MAKER.search(path))
+            or any(path_matches(pattern, path) for pattern in listed)
+        )
+
+    def _choose(self, owners: list[Credential]) -> Credential:
+        request, name = self._request, owners[0].name
+        credential = next((each for each in owners if each.goes_on(request.path)), None)
+        if not credential or request.method.upper() in ("TRACE", "TRACK"):  # these echo the request
+            raise Refused(Reason.MISPLACED_CREDENTIAL, f"The credential {name} is not for {request.action}.")
+        if not self._tls and not credential.plain_http:
+            raise Refused(Reason.MISPLACED_CREDENTIAL, f"The credential {name} goes only over HTTPS.")
+        if credential.needs_grant and not self._passage.is_granted(credential):
+            text = (
+                f"The credential {name} works only while it is granted. {how_to_ask(Kind.CREDENTIAL, name)}"
+            )
+            raise Refused(Reason.CREDENTIAL_NOT_GRANTED, text)
+        return credential
+
+    def _foreign(self, place: str) -> Refused:
+        return Refused(
+            Reason.FOREIGN_CREDENTIAL,
+            f"This request carries a credential of its own in {place}. "
+            f"{self._passage.target.host} takes only the placeholder that this session was given.",
+        )
+
+
+async def _fetch(credential: Credential) -> str:
+    """What went wrong is for the person alone: a command's complaint may quote a secret."""
+    try:
+        secret = (await asyncio.to_thread(credential.secret)).strip()
+        if _HEADER_SAFE.fullmatch(secret):
+            return secret
+        problem = "It is empty, or has characters that cannot go in a header."
+    except ContainmentError as error:
+        problem = f"{error.cause} {error.fix}".strip()
+    except Exception as error:  # its message and traceback must not reach a log
+        problem = f"Reading it failed with {type(error).__name__}."
+    text = f"The host has no secret for the credential {credential.name}."
+    raise Refused(Reason.NO_SECRET, f"{text} The person has been told why.", error=f"{text} {problem}")

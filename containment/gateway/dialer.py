@@ -1,0 +1,176 @@
+"""From an allowed name to a stream: resolve, vet, and dial the very address that was vetted."""
+
+import asyncio
+import itertools
+import os
+import socket
+import ssl
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from containment.errors import ContainmentError
+from containment.gateway.limits import DIAL_SECONDS
+from containment.gateway.messages import read_response, write_head
+from containment.gateway.names import is_localhost
+from containment.gateway.proxies import Proxy, proxy_for
+from containment.gateway.refusals import Refused, not_allowed
+from containment.gateway.streams import Stream, TlsStream, ready, send_at_once, stop
+from containment.gateway.trust import host_roots, verifying_context
+from containment.policy.addresses import is_public
+from containment.policy.hosts import Target, is_address
+from containment.policy.rules import Pin, Reason
+
+_HEAD_START = 0.25  # of each address over the next, as in RFC 8305
+
+
+@dataclass
+class Upstream:
+    stream: Stream
+    forwarder: Proxy | None = None  # the stream leads to this proxy, which takes whole URLs
+    verified: bool = False  # TLS with the target itself
+
+
+class Dialer:
+    def __init__(self, pins: Iterable[Pin], environment: Mapping[str, str]) -> None:
+        self._pins = {pin.host: pin for pin in pins}
+        self._environment = environment
+        self._context: ssl.SSLContext | None = None
+        self._loading = asyncio.Lock()
+
+    async def dial(self, target: Target, *, vouched: bool, plain_http: bool) -> Upstream:
+        with _explained(target):
+            async with asyncio.timeout(DIAL_SECONDS):
+                if pin := self._pins.get(target.host):
+                    return Upstream(await _connect(await resolve(pin.address), pin.port))
+                if not vouched and _names_a_private_place(target.host):
+                    raise not_allowed(Reason.PRIVATE_ADDRESS, target)
+                if proxy := proxy_for(target, self._environment, plain_http=plain_http):
+                    return await self._dial_through(proxy, target, plain_http)
+                addresses = [each for each in await resolve(target.host) if vouched or is_remote(each)]
+                if not addresses:
+                    raise not_allowed(Reason.PRIVATE_ADDRESS, target)
+                return Upstream(await _connect(addresses, target.port))
+
+    async def secure(self, stream: Stream, target: Target) -> TlsStream:
+        async with self._loading:
+            self._context = self._context or await asyncio.to_thread(
+                lambda: verifying_context(host_roots(self._environment))
+            )
+        with _explained(target):
+            async with asyncio.timeout(DIAL_SECONDS):
+                return await TlsStream(stream, self._context, target.host).handshake()
+
+    async def _dial_through(self, proxy: Proxy, target: Target, plain_http: bool) -> Upstream:
+        with _explained(f"The host's proxy {proxy.target}"):
+            stream = await _connect(await resolve(proxy.target.host), proxy.target.port)
+        try:
+            if proxy.https:
+                stream = await self.secure(stream, proxy.target)
+            if plain_http:  # proxies seldom allow a CONNECT to port 80
+                return Upstream(stream, proxy)
+            name = str(target).encode()
+            await stream.write(write_head(b"CONNECT %b HTTP/1.1" % name, [(b"Host", name), *proxy.headers]))
+            response = await read_response(stream, "CONNECT")
+            if not response or response.status // 100 != 2:
+                raise ConnectionError(
+                    f"the host's proxy answered {response.status if response else 'nothing'}"
+                )
+        except BaseException:
+            stream.socket.close()
+            raise
+        return Upstream(stream)
+
+
+@contextmanager
+def _explained(place: object) -> Iterator[None]:
+    try:
+        yield
+    except ssl.SSLCertVerificationError as error:
+        fix = "For a private CA, the person sets SSL_CERT_FILE on the host."
+        text = f"The certificate of {place} is not trusted: {error.verify_message.rstrip('.')}. {fix}"
+        raise Refused(Reason.UNREACHABLE, text) from None
+    except OSError as error:
+        cause = error.strerror or str(error) or "timed out"
+        raise Refused(Reason.UNREACHABLE, f"{place} cannot be reached: {cause}.") from None
+    except ContainmentError as error:
+        raise Refused(Reason.UNREACHABLE, f"{error.cause} {error.fix}") from None
+
+
+def _names_a_private_place(host: str) -> bool:
+    return is_localhost(host) or (is_address(host) and not is_public(host))
+
+
+def _family(address: str) -> socket.AddressFamily:
+    return socket.AF_INET6 if ":" in address else socket.AF_INET
+
+
+def is_remote(address: str) -> bool:
+    """Public, and not this machine's own: its services listen on a public address too."""
+    if not is_public(address):
+        return False
+    try:
+        with socket.socket(_family(address), socket.SOCK_DGRAM) as probe:
+            probe.connect((address, 9))  # picks a route and sends nothing
+            return bool(probe.getsockname()[0] != probe.getpeername()[0])
+    except OSError:
+        return True  # without a route, dialling fails with the reason
+
+
+async def resolve(host: str) -> list[str]:
+    """Its addresses, with the two families taking turns."""
+    if is_address(host):
+        return [host]
+    found = await asyncio.get_running_loop().getaddrinfo(host, None, type=socket.SOCK_STREAM)
+    families: dict[int, list[str]] = {}
+    for family, *_, address in found:
+        families.setdefault(family, []).append(str(address[0]))
+    return [address for turn in itertools.zip_longest(*families.values()) for address in turn if address]
+
+
+async def _connect_one(address: str, port: int) -> socket.socket:
+    link = socket.socket(_family(address))
+    try:
+        send_at_once(link)
+        try:
+            link.connect((address, port))
+        except BlockingIOError:
+            await ready(link, writing=True)
+        if code := link.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR):
+            raise OSError(code, os.strerror(code))
+        link.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+    except BaseException:
+        link.close()
+        raise
+    return link
+
+
+async def _connect(addresses: list[str], port: int) -> Stream:
+    """The first that answers. One that stays silent, as on a network with broken IPv6, holds up no other."""
+    if len(addresses) == 1:
+        return Stream(await _connect_one(addresses[0], port))
+    untried, winner = list(addresses), None
+    attempts: list[asyncio.Task[socket.socket]] = []
+
+    def connected() -> list[socket.socket]:
+        return [
+            each.result()
+            for each in attempts
+            if each.done() and not each.cancelled() and not each.exception()
+        ]
+
+    try:
+        while not connected():
+            if untried:
+                attempts.append(asyncio.create_task(_connect_one(untried.pop(0), port)))
+            if not (waiting := [attempt for attempt in attempts if not attempt.done()]):
+                attempts[0].result()  # all have failed: raise the first reason
+            await asyncio.wait(waiting, timeout=_HEAD_START, return_when=asyncio.FIRST_COMPLETED)
+        await stop(*attempts)
+        winner = connected()[0]
+        return Stream(winner)
+    finally:
+        await stop(*attempts)
+        for link in connected():
+            if link is not winner:
+                link.close()

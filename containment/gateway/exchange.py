@@ -1,0 +1,266 @@
+"""One HTTP request and its response. Bodies pass as they come."""
+
+import asyncio
+import zlib
+from contextlib import suppress
+from typing import Any
+
+from containment.errors import ContainmentError
+from containment.gateway import routes
+from containment.gateway.broker import Broker, Scrubber
+from containment.gateway.dialer import Upstream
+from containment.gateway.limits import READ_BODY_BYTES
+from containment.gateway.messages import (
+    LAST_CHUNK,
+    BadMessage,
+    Headers,
+    Request,
+    Response,
+    TooLarge,
+    chunk,
+    parse_authority,
+    read_response,
+    write_head,
+)
+from containment.gateway.passage import Passage
+from containment.gateway.refusals import Refused, other_name
+from containment.gateway.streams import Stream, copy, stop, together
+from containment.gateway.tools import ToolReader, is_model_call
+from containment.policy.hosts import join_port
+from containment.policy.rules import Outcome, Reason
+from containment.policy.urlpaths import normalise_path
+
+_CHUNKED = (b"Transfer-Encoding", b"chunked")
+_WEBSOCKET = [(b"Connection", b"Upgrade"), (b"Upgrade", b"websocket")]
+# Some servers let these stand in for the Host or the path.
+_REROUTING = (b"x-forwarded-host", b"forwarded", b"x-host", b"x-original-url", b"x-rewrite-url")
+_WITHHELD = b"containment: this body could not be checked for keys, so it is withheld.\n"
+
+
+class Exchange:
+    def __init__(self, passage: Passage, client: Stream, request: Request, *, tls: bool) -> None:
+        self._passage = passage
+        self._client = client
+        self._request = request
+        self._tls = tls  # towards the server
+        self._broker = Broker(passage, request, tls=tls) if passage.credentials else None
+        self._scrub = self._broker.scrubber if self._broker else Scrubber()
+        self._keep_alive = request.keeps_alive
+        self._continued = self._sent = False
+        if passage.is_inspected:
+            request.path = normalise_path(request.path)
+
+    async def run(self) -> bool:
+        """Whether the client's connection can take another request."""
+        try:
+            await self._check()
+            await self._forward()
+        except Refused as refused:
+            allowed = refused.reason is Reason.UNREACHABLE
+            fields = {"reason": refused.reason, **refused.behind}
+            fields = self._passage.grounds() | {"error": refused.text} if allowed else fields
+            self._record(Outcome.ALLOW if allowed else Outcome.DENY, refused.status, **fields)
+            await self._client.write(refused.as_response(with_body=self._request.method != "HEAD"))
+            return False
+        return self._keep_alive
+
+    def _record(self, verdict: Outcome, status: int | None, **fields: Any) -> None:
+        method, _, path = self._request.action.partition(" ")
+        passage = self._passage
+        passage.post.ledger.http(passage.account, verdict, method=method, path=path, status=status, **fields)
+
+    async def _check(self) -> None:
+        passage, request = self._passage, self._request
+        passage.post.count_request()
+        if request.method == "CONNECT" or not self._names_its_target():
+            raise other_name("request", passage.target)
+        if request.is_websocket and not passage.verdict.websockets:
+            raise Refused(Reason.NO_WEBSOCKET, "Use plain requests for this host, not a WebSocket.")
+        if self._broker:
+            self._broker.check()
+            if "x-www-form-urlencoded" in request.header(b"content-type").lower():
+                self._broker.check_parameters(
+                    (await self._read_body()).decode("latin-1").split("&"), "its form"
+                )
+        if action := await self._outside_routes():
+            await passage.lift_routes(
+                self._client,
+                action,
+                lambda id: self._record(Outcome.HOLD, None, reason=Reason.UNLISTED, request=id),
+            )
+
+    def _names_its_target(self) -> bool:
+        target, request = self._passage.target, self._request
+        try:
+            named = parse_authority(request.header(b"host") or str(target), target.port)
+        except ContainmentError:
+            return False
+        return named == target and request.url_target in (None, target)
+
+    async def _outside_routes(self) -> str | None:
+        """What the request does, if the routes do not allow it."""
+        if self._passage.routes is None:
+            return None
+        if not (matching := routes.matching(self._passage.routes, self._request)):
+            return self._request.action
+        if self._request.body.length == 0 or any(route.tools is None for route in matching):
+            return None
+        return routes.unlisted_call(matching, await self._read_body())
+
+    async def _read_body(self) -> bytes:
+        if self._request.header(b"content-encoding"):
+            raise Refused(Reason.MALFORMED, "This body has to be checked, so it cannot be compressed.")
+        if self._request.header(b"expect").lower() == "100-continue" and not self._continued:
+            self._continued = True
+            await self._client.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+        try:
+            return await self._request.body.whole(READ_BODY_BYTES)
+        except TooLarge:
+            text = f"This body has to be checked, so it can take {READ_BODY_BYTES // 1024} KiB at most."
+            raise Refused(Reason.LIMIT, text, status=413) from None
+
+    def _headers(self) -> Headers:
+        request, target = self._request, self._passage.target
+        host = join_port(target.host, target.port).removesuffix(":443" if self._tls else ":80")
+        dropped = [b"host", *_REROUTING]
+        added = [_CHUNKED] if request.body.length is None else []
+        if self._continued:
+            dropped.append(b"expect")
+        if self._broker or is_model_call(request.method, request.path):  # the response has to be readable
+            dropped.append(b"accept-encoding")
+            gzip = "gzip" in request.header(b"accept-encoding")
+            added.append((b"Accept-Encoding", b"gzip" if gzip else b"identity"))
+        if request.is_websocket:  # the only upgrade that is passed on: in any other, requests could hide
+            added += _WEBSOCKET
+        return [(b"Host", host.encode()), *request.end_to_end(*dropped), *added]
+
+    async def _forward(self) -> None:
+        passage, request = self._passage, self._request
+        headers = self._headers()
+        if self._broker:
+            headers = await self._broker.add_keys(headers)
+        if passage.upstream and not passage.upstream.stream.is_quiet():
+            passage.hang_up()
+        upstream = await passage.reach(tls=self._tls)
+        target = (request.path + request.query).encode("latin-1")
+        if upstream.forwarder:
+            target = b"http://" + headers[0][1] + target
+            headers += upstream.forwarder.headers
+        head = write_head(b"%b %b HTTP/1.1" % (request.method.encode(), target), headers)
+        sending = asyncio.create_task(self._send(head, upstream.stream, asyncio.current_task()))
+        try:
+            response = await self._await_response(upstream)
+            if response.status != 101:
+                await self._relay(response)
+                return
+        finally:
+            await stop(sending)
+        await self._client.write(self._response_head(response, _WEBSOCKET))
+        self._keep_alive = False
+        await together(copy(self._client, upstream.stream), copy(upstream.stream, self._client))
+
+    async def _send(self, head: bytes, server: Stream, owner: asyncio.Task[Any] | None) -> None:
+        """Send the request beside reading the response, which may come early. Then watch the client."""
+        body = self._request.body
+        try:
+            await _offer(server, head)
+            async for piece in body.pieces():
+                if not await _offer(server, chunk(piece) if body.length is None else piece):
+                    return
+            await _offer(server, LAST_CHUNK if body.length is None else b"")
+            self._sent = True
+            if data := await self._client.read():
+                self._client.unread(data)
+                return
+            if not self._tls:  # perhaps only half closed: the server is the one to judge
+                with suppress(OSError):
+                    await server.finish()
+                return
+        except OSError:
+            pass
+        if owner:  # nobody is listening, and a model would go on writing
+            owner.cancel()
+
+    async def _await_response(self, upstream: Upstream) -> Response:
+        request, target = self._request, self._passage.target
+        try:
+            while response := await read_response(upstream.stream, request.method):
+                if response.status == 407 and upstream.forwarder:
+                    raise BadMessage("the host's proxy answered 407")
+                if response.status >= 200 or (response.status == 101 and request.is_websocket):
+                    self._record(Outcome.ALLOW, response.status, **self._passage.grounds())
+                    return response
+                if response.status == 100 and request.version >= b"1.1":
+                    await self._client.write(self._response_head(response, []))
+            cause = "it closed the connection"
+        except OSError as error:
+            cause = error.strerror or str(error)
+        except asyncio.CancelledError:  # it has gone out all the same
+            self._record(Outcome.ALLOW, None, **self._passage.grounds())
+            raise
+        raise Refused(Reason.UNREACHABLE, f"{target} gave no response: {cause}.")
+
+    def _response_head(self, response: Response, framing: Headers, *dropped: bytes) -> bytes:
+        if self._broker:  # a cookie would be a credential of the sandbox's own
+            dropped += (b"set-cookie", b"set-cookie2")
+        if not self._keep_alive and response.status >= 200:
+            framing = [*framing, (b"Connection", b"close")]
+        line = b"HTTP/1.1 %d %b" % (response.status, response.phrase)
+        return self._scrub(write_head(line, [*response.end_to_end(*dropped), *framing]))
+
+    async def _relay(self, response: Response) -> None:
+        self._keep_alive &= self._request.body.is_read
+        if self._scrub and response.status >= 300 and response.body.length != 0:
+            await self._relay_scrubbed(response)
+        else:
+            await self._relay_as_it_comes(response)
+        if not (response.keeps_alive and response.body.is_read and self._sent):
+            self._passage.hang_up()
+
+    async def _relay_as_it_comes(self, response: Response) -> None:
+        request, body, write = self._request, response.body, self._client.write
+        chunked = body.length is None and request.version >= b"1.1"
+        dropped = [b"content-length"] if body.length is None else []
+        await write(self._response_head(response, [_CHUNKED] if chunked else [], *dropped))
+        reader = None
+        if response.status == 200 and is_model_call(request.method, request.path):
+            reader = ToolReader(
+                self._passage.post.ledger.tool, self._scrub, response.header(b"content-encoding")
+            )
+        async for piece in body.pieces():
+            await write(chunk(piece) if chunked else piece)
+            if reader:
+                reader.feed(piece)
+        if chunked:
+            await write(LAST_CHUNK)
+        if reader:
+            reader.finish()
+
+    async def _relay_scrubbed(self, response: Response) -> None:
+        try:
+            content = await response.body.whole(READ_BODY_BYTES)
+            content = self._scrub(_decoded(content, response.header(b"content-encoding").lower()))
+        except (BadMessage, zlib.error):
+            content = _WITHHELD
+        framing = [(b"Content-Length", b"%d" % len(content))]
+        head = self._response_head(response, framing, b"content-length", b"content-encoding")
+        await self._client.write(head + content)
+
+
+async def _offer(server: Stream, data: bytes) -> bool:
+    """A server that has stopped listening may still have answered."""
+    try:
+        await server.write(data)
+    except OSError:
+        return False
+    return True
+
+
+def _decoded(content: bytes, encoding: str) -> bytes:
+    if encoding in ("", "identity"):
+        return content
+    inflater = zlib.decompressobj(zlib.MAX_WBITS | 32)
+    content = inflater.decompress(content, READ_BODY_BYTES)
+    if not inflater.eof:
+        raise TooLarge("the body is too large")
+    return content

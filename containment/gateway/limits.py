@@ -1,0 +1,35 @@
+"""The gateway's stated limits."""
+
+from collections.abc import Callable
+
+CONNECTIONS = 2048
+HEAD_BYTES = 64 * 1024  # a request's or response's line and headers, or a TLS hello
+REQUESTS_A_SECOND = 2000
+REQUEST_BURST = 10_000
+READ_BODY_BYTES = 1024 * 1024  # a body that has to be read whole: a form, an MCP call, an error
+NAMES = 16_384  # made-up addresses that are remembered
+HOLD_SECONDS = 60.0
+OPENING_SECONDS = 60.0  # to finish a first request or a handshake
+DIAL_SECONDS = 30.0
+
+Clock = Callable[[], float]
+
+
+class Allowance:
+    """So many at once, and so many a second after that."""
+
+    def __init__(self, burst: int, rate: float, clock: Clock) -> None:
+        self._burst = burst
+        self._rate = rate
+        self._clock = clock
+        self._left = float(burst)
+        self._counted_at = clock()
+
+    def take(self) -> bool:
+        now = self._clock()
+        self._left = min(self._burst, self._left + (now - self._counted_at) * self._rate)
+        self._counted_at = now
+        if self._left < 1:
+            return False
+        self._left -= 1
+        return True

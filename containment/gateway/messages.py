@@ -1,0 +1,225 @@
+"""HTTP/1 messages. h11 reads them; they are written anew, so that the far side gets one plain reading."""
+
+import re
+from collections.abc import AsyncIterator, Iterable
+from dataclasses import dataclass, field
+
+import h11
+
+from containment.errors import ContainmentError
+from containment.gateway.limits import HEAD_BYTES
+from containment.gateway.refusals import Refused
+from containment.gateway.streams import Stream
+from containment.policy.hosts import Target, canonical_host, split_port
+from containment.policy.rules import Reason
+
+Headers = list[tuple[bytes, bytes]]
+
+LAST_CHUNK = b"0\r\n\r\n"
+_HOP_BY_HOP = frozenset(
+    b"connection keep-alive proxy-connection proxy-authorization proxy-authenticate te trailer upgrade "
+    b"transfer-encoding http2-settings".split()
+)
+_URL = re.compile(r"(https?)://([^/?#]*)(.*)", re.IGNORECASE)
+
+
+class BadMessage(ConnectionError):
+    """It never quotes the message, which may hold a secret."""
+
+
+class TooLarge(BadMessage):
+    pass
+
+
+class Body:
+    """The part of a message that is still on its stream. `length` is None where the head does not give it."""
+
+    def __init__(self, stream: Stream, parser: h11.Connection, length: int | None) -> None:
+        self.length = length
+        self.is_read = length == 0
+        self._stream, self._parser = stream, parser
+        self._whole: bytes | None = None
+        if length is not None:
+            stream.unread(parser.trailing_data[0])
+
+    async def pieces(self) -> AsyncIterator[bytes]:
+        if self._whole:
+            yield self._whole
+        elif self.is_read:
+            return
+        elif left := self.length:
+            while left:
+                if not (data := await self._stream.read()):
+                    raise BadMessage("the body was cut short")
+                self._stream.unread(data[left:])
+                data = data[:left]
+                left -= len(data)
+                self.is_read = not left
+                yield data
+        else:
+            while isinstance(event := await _next_event(self._stream, self._parser), h11.Data):
+                yield bytes(event.data)
+            self._stream.unread(self._parser.trailing_data[0])
+            self.is_read = True
+
+    async def whole(self, limit: int) -> bytes:
+        """All of it. `pieces` gives it again afterwards."""
+        collected = bytearray()
+        async for piece in self.pieces():
+            collected += piece
+            if len(collected) > limit:
+                raise TooLarge("the body is too large")
+        self._whole = bytes(collected)
+        return self._whole
+
+
+@dataclass
+class Message:
+    headers: Headers = field(repr=False)
+    body: Body
+    version: bytes
+
+    def __post_init__(self) -> None:
+        self._by_name: dict[bytes, list[bytes]] = {}
+        for name, value in self.headers:
+            self._by_name.setdefault(name.lower(), []).append(value)
+
+    def header(self, name: bytes) -> str:
+        """All that arrived under a lower-case name."""
+        return b", ".join(self._by_name.get(name, ())).decode("latin-1")
+
+    @property
+    def keeps_alive(self) -> bool:
+        return self.version >= b"1.1" and "close" not in self.header(b"connection").lower()
+
+    def end_to_end(self, *without: bytes) -> Headers:
+        return [
+            header
+            for header in self.headers
+            if (name := header[0].lower()) not in _HOP_BY_HOP and name not in without
+        ]
+
+
+@dataclass
+class Request(Message):
+    method: str
+    path: str
+    query: str = field(repr=False)  # with its question mark
+    url_target: Target | None  # of a CONNECT or a whole URL
+    url_is_https: bool
+
+    @property
+    def is_websocket(self) -> bool:
+        return self.header(b"upgrade").lower() == "websocket"
+
+    @property
+    def action(self) -> str:
+        """For people and the journal: with no query and no parameters."""
+        return f"{self.method[:20]} {self.path.partition(';')[0][:300]}"
+
+
+@dataclass
+class Response(Message):
+    status: int
+    phrase: bytes = field(repr=False)
+
+
+async def _next_event(stream: Stream, parser: h11.Connection) -> object:
+    try:
+        while (event := parser.next_event()) is h11.NEED_DATA:
+            parser.receive_data(await stream.read())
+    except h11.RemoteProtocolError as error:
+        raise (TooLarge if error.error_status_hint == 431 else BadMessage)("it is not valid HTTP/1") from None
+    return event
+
+
+async def _read_head(stream: Stream, parser: h11.Connection) -> object:
+    """None at the end of the stream."""
+    if not (data := await stream.read()):
+        return None
+    parser.receive_data(data)
+    event = await _next_event(stream, parser)
+    if isinstance(event, h11.Request | h11.Response):  # h11 measures only heads that are unfinished
+        size = sum(len(name) + len(value) + 4 for name, value in event.headers.raw_items())
+        if size + len(event.target if isinstance(event, h11.Request) else event.reason) > HEAD_BYTES:
+            raise TooLarge("its headers are too large")
+    return event
+
+
+def _framing(head: h11.Request | h11.Response) -> tuple[bool, int | None]:
+    """Whether the body is chunked, and its stated length."""
+    headers = dict(head.headers)
+    length = headers.get(b"content-length")
+    return b"transfer-encoding" in headers, None if length is None else int(length)
+
+
+def parse_authority(text: str, default_port: int | None) -> Target:
+    host, port = split_port(text)
+    if not (port := port or default_port):
+        raise ContainmentError(f"{text[:300]!r} has no port.")
+    return Target(canonical_host(host), port)
+
+
+def _parse_target(method: str, text: str) -> tuple[Target | None, bool, str]:
+    if method == "CONNECT":
+        return parse_authority(text, None), False, ""
+    if url := _URL.fullmatch(text):
+        https = url[1].lower() == "https"
+        return parse_authority(url[2], 443 if https else 80), https, "/" + url[3].removeprefix("/")
+    if not text.startswith("/") and (method, text) != ("OPTIONS", "*"):
+        raise ContainmentError("Its target is neither a path nor an HTTP URL.")
+    return None, False, text
+
+
+async def read_request(stream: Stream) -> Request | None:
+    """None at the end of the stream."""
+    parser = h11.Connection(h11.SERVER, HEAD_BYTES)
+    try:
+        head = await _read_head(stream, parser)
+    except TooLarge:
+        text = f"A request's line and headers can take {HEAD_BYTES // 1024} KiB at most."
+        raise Refused(Reason.LIMIT, text, status=431) from None
+    except BadMessage:
+        raise Refused(Reason.MALFORMED, "This is not a valid HTTP/1 request.") from None
+    if not isinstance(head, h11.Request):
+        return None
+    method, (chunked, length) = head.method.decode(), _framing(head)
+    if (chunked and (length is not None or method == "CONNECT")) or not head.http_version.startswith(b"1."):
+        raise Refused(Reason.MALFORMED, "This request can be read in more than one way.")
+    try:
+        target, https, rest = _parse_target(method, head.target.decode("latin-1").partition("#")[0])
+    except ContainmentError:  # its message would quote a `user:password@`
+        raise Refused(Reason.MALFORMED, "This request does not name one plain host, port and path.") from None
+    path, mark, query = rest.partition("?")
+    body = Body(stream, parser, None if chunked else length or 0)
+    return Request(
+        head.headers.raw_items(), body, head.http_version, method, path, mark + query, target, https
+    )
+
+
+async def read_response(stream: Stream, method: str) -> Response | None:
+    """The next response to a request of `method`, interim ones too. None at the end of the stream."""
+    parser = h11.Connection(h11.CLIENT, HEAD_BYTES)
+    parser.send(_STAND_IN)
+    head = await _read_head(stream, parser)
+    if not isinstance(head, h11.Response | h11.InformationalResponse):
+        return None
+    length: int | None = 0
+    if isinstance(head, h11.Response) and method not in _NO_BODY and head.status_code not in (204, 304):
+        chunked, stated = _framing(head)
+        length = None if chunked else stated
+    body = Body(stream, parser, length)
+    return Response(head.headers.raw_items(), body, head.http_version, head.status_code, head.reason)
+
+
+# h11 reads a response only after a request. This one makes every status, 101 too, a valid answer.
+_STAND_IN = h11.Request(method="GET", target="/", headers=[("upgrade", "websocket"), ("host", "-")])
+_NO_BODY = ("HEAD", "CONNECT")
+
+
+def write_head(line: bytes, headers: Iterable[tuple[bytes, bytes]]) -> bytes:
+    return b"\r\n".join([line, *map(b": ".join, headers), b"\r\n"])
+
+
+def chunk(data: bytes) -> bytes:
+    return b"%x\r\n%b\r\n" % (len(data), data) if data else b""

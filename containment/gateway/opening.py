@@ -1,0 +1,99 @@
+"""What a client's first bytes say: which protocol it speaks and, for TLS, to which name. No I/O."""
+
+import re
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from containment.gateway.limits import HEAD_BYTES
+
+_HANDSHAKE, _CLIENT_HELLO, _SERVER_NAME = 22, 1, 0
+_TLS_RECORDS = range(20, 25)
+# Wider than the standard on purpose: whatever a forgiving server may take for a request is read as one.
+_WORD = rb"[!#$%&'*+.^_`|~0-9a-z-]+"
+_REQUEST_LINE = re.compile(rb"\s*+%b+[^\S\n]++(?:[a-z]++://|[^\n]*HTTP/)" % _WORD, re.IGNORECASE)
+_UNFINISHED_LINE = re.compile(rb"\s*+(?:%b+(?:[^\S\n][^\n]*+)?)?" % _WORD, re.IGNORECASE)
+_ONE_WORD = re.compile(_WORD, re.IGNORECASE)
+
+
+class Speech(Enum):
+    TLS = auto()
+    HTTP = auto()
+    OTHER = auto()
+    MALFORMED = auto()
+    UNCLEAR = auto()  # more bytes are needed
+
+
+@dataclass(frozen=True)
+class Opening:
+    speech: Speech
+    server_name: str | None = None  # as it was sent
+
+
+def read_opening(data: bytes) -> Opening:
+    if data and data[0] in _TLS_RECORDS and data[1:2] in (b"", b"\x03"):
+        opening = _read_records(data)
+    elif _REQUEST_LINE.match(data):
+        opening = Opening(Speech.HTTP)
+    else:
+        opening = Opening(Speech.UNCLEAR if _UNFINISHED_LINE.fullmatch(data) else Speech.OTHER)
+    if opening.speech is Speech.UNCLEAR and len(data) > HEAD_BYTES:
+        return Opening(Speech.OTHER if _ONE_WORD.fullmatch(data) else Speech.MALFORMED)
+    return opening
+
+
+class _Fields:
+    """Reads TLS's length-prefixed fields. Running past the end is a ValueError."""
+
+    def __init__(self, data: bytes) -> None:
+        self._data = data
+        self._at = 0
+
+    def __bool__(self) -> bool:
+        return self._at < len(self._data)
+
+    def take(self, size: int) -> bytes:
+        self._at += size
+        if self._at > len(self._data):
+            raise ValueError("a field is cut short")
+        return self._data[self._at - size : self._at]
+
+    def number(self, size: int) -> int:
+        return int.from_bytes(self.take(size))
+
+    def sized(self, prefix: int) -> bytes:
+        return self.take(self.number(prefix))
+
+
+def _read_records(data: bytes) -> Opening:
+    """A hello may be spread over any number of records."""
+    records, message = _Fields(data), bytearray()
+    try:
+        while len(message) < 4 + (size := int.from_bytes(message[1:4])):
+            if records.take(3)[0] != _HANDSHAKE or not (fragment := records.sized(2)):
+                return Opening(Speech.MALFORMED)
+            message += fragment
+    except ValueError:
+        return Opening(Speech.UNCLEAR)
+    try:
+        names = _server_names(_Fields(bytes(message[4 : 4 + size])))
+    except ValueError:
+        return Opening(Speech.MALFORMED)
+    if message[0] != _CLIENT_HELLO or len(names) > 1:
+        return Opening(Speech.MALFORMED)
+    return Opening(Speech.TLS, names[0] if names else None)
+
+
+def _server_names(hello: _Fields) -> list[str]:
+    hello.take(2 + 32)  # version, random
+    for prefix in (1, 2, 1):  # session, ciphers, compression
+        hello.sized(prefix)
+    extensions, names = _Fields(hello.sized(2) if hello else b""), []
+    if hello:
+        raise ValueError("bytes after the extensions")
+    while extensions:
+        kind, content = extensions.number(2), extensions.sized(2)
+        entries = _Fields(content[2:] if kind == _SERVER_NAME else b"")
+        while entries:
+            entries.take(1)
+            names.append(entries.sized(2).decode("ascii"))
+    return names

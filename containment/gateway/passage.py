@@ -1,0 +1,222 @@
+"""A client's way to one target: who allows it, the grants that can cut it, and the stream to the far side."""
+
+import asyncio
+import ssl
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from typing import Any
+
+from containment.gateway.dialer import Dialer, Upstream
+from containment.gateway.doors import Door, Doors, Refusal
+from containment.gateway.ledger import Ledger
+from containment.gateway.limits import HEAD_BYTES, Allowance
+from containment.gateway.refusals import Refused, not_allowed, too_fast
+from containment.gateway.streams import Stream, reset, stop
+from containment.policy.credentials import Credential
+from containment.policy.hatches import Kind
+from containment.policy.hosts import Target
+from containment.policy.rules import Outcome, Reason, Route, Rule, judge
+
+
+@dataclass(frozen=True)
+class Checkpost:
+    """What all the connections of a session share."""
+
+    rules: Sequence[Rule]  # it grows
+    credentials: tuple[Credential, ...]
+    offline: bool
+    doors: Doors
+    hold: float
+    rate: Allowance
+    ledger: Ledger
+    dialer: Dialer
+    identity: Callable[[str], ssl.SSLContext]  # to answer TLS as a host
+
+    def count_request(self) -> None:
+        if not self.rate.take():
+            refusal = too_fast()
+            self.ledger.limit("requests", refusal.text)
+            raise refusal
+
+
+class Passage:
+    """It belongs to the task that makes it, and cutting it cancels that task."""
+
+    def __init__(self, post: Checkpost, target: Target, peer: object) -> None:
+        self.post = post
+        self.target = target
+        self.verdict = judge(post.rules, target)
+        self.credentials = [each for each in post.credentials if each.is_for(target)]
+        self.account = post.ledger.account(target)
+        self.upstream: Upstream | None = None
+        self._peer = peer
+        self._task = asyncio.current_task()
+        self._admissions = ExitStack()
+        self._door: Door | None = None  # the grant that opened the target, or lifted its routes
+        self._granted: set[str] = set()  # credentials
+        self._request: str | None = None
+        self._plain_http = False
+        self._is_open = self._was_cut = False
+
+    def __enter__(self) -> "Passage":
+        return self
+
+    def __exit__(self, failure: object, *_: object) -> None:
+        self._is_open = False
+        self.hang_up(abruptly=failure is not None)
+        if self.account.shown is Outcome.HOLD:
+            self.record(not_allowed(Reason.NO_ANSWER, self.target, request=self._request))
+        self.post.ledger.closed(self.account, cut=self._was_cut)
+        self._admissions.close()
+
+    @property
+    def routes(self) -> tuple[Route, ...] | None:
+        return None if self._door else self.verdict.routes
+
+    @property
+    def is_inspected(self) -> bool:
+        return self.routes is not None or bool(self.credentials)
+
+    def grounds(self) -> dict[str, Any]:
+        """Why it is open, for the journal."""
+        if not self._door:
+            return {"reason": Reason.RULE, "rule": str(self.verdict.rule)}
+        request = {"request": self._request} if self._request else {}
+        return {"reason": Reason.GRANT, "grant": self._door.id, **request}
+
+    def record(self, refused: Refused) -> None:
+        if refused.reason is Reason.UNREACHABLE:  # it was allowed, and did not work
+            self.post.ledger.connection(self.account, Outcome.ALLOW, **self.grounds(), error=refused.text)
+        else:
+            self.post.ledger.connection(self.account, Outcome.DENY, reason=refused.reason, **refused.behind)
+
+    async def open(self, client: Stream, detail: str, *, plain_http: bool) -> None:
+        """Decide, which may mean waiting for the person, and dial."""
+        self._plain_http = plain_http
+        try:
+            await self._decide(client, detail)
+            self._is_open = True
+            await self.reach()
+        except Refused as refused:
+            self._is_open = False
+            self.record(refused)
+            raise
+        self.post.ledger.connection(self.account, Outcome.ALLOW, **self.grounds())
+
+    async def reach(self, *, tls: bool = False) -> Upstream:
+        """The stream to the far side, dialled again if it was hung up."""
+        if not self.upstream:
+            vouched = self.verdict.vouched or bool(self._door and self._door.vouched)
+            self.upstream = await self.post.dialer.dial(
+                self.target, vouched=vouched, plain_http=self._plain_http and not tls
+            )
+        if tls and not self.upstream.verified:
+            if self.upstream.forwarder:
+                self.hang_up()
+                return await self.reach(tls=True)
+            stream = await self.post.dialer.secure(self.upstream.stream, self.target)
+            self.upstream = Upstream(stream, verified=True)
+        return self.upstream
+
+    def hang_up(self, *, abruptly: bool = False) -> None:
+        if self.upstream:
+            link, self.upstream = self.upstream.stream.socket, None
+            if abruptly:
+                reset(link)
+            link.close()
+
+    async def lift_routes(self, client: Stream, action: str, held: Callable[[str], None]) -> None:
+        """Find or ask for a grant that allows what the routes do not. `open-net` is for new hosts only."""
+        door = self.post.doors.covering(self.target)
+        if door and door.kind is Kind.NET:
+            self._enter(door)
+        elif not any(map(self.is_granted, self.credentials)):
+            self._enter(await self._ask(client, action, held, action))
+
+    def is_granted(self, credential: Credential) -> bool:
+        """Whether a `credential` grant is live. If so, the passage lasts no longer than the grant."""
+        if credential.name not in self._granted and (door := self.post.doors.for_credential(credential.name)):
+            self._granted.add(credential.name)
+            self._enter(door)
+        return credential.name in self._granted
+
+    def reconsider(self) -> None:
+        self.verdict = judge(self.post.rules, self.target)
+        if self._is_open and self.verdict.reason is Reason.DENY_RULE:
+            self._cut()
+
+    def _cut(self) -> None:
+        if self._task and not self._was_cut:
+            self._was_cut = True
+            self._task.cancel()
+
+    def _enter(self, door: Door) -> None:
+        self._door = self._door or door
+        self._admissions.enter_context(door.admit(self._cut))
+
+    def _refuse_if_denied(self) -> None:
+        if self.verdict.reason is Reason.DENY_RULE:
+            raise not_allowed(Reason.DENY_RULE, self.target, rule=self.verdict.rule)
+
+    async def _decide(self, client: Stream, detail: str) -> None:
+        def held(request: str) -> None:
+            self.post.ledger.connection(self.account, Outcome.HOLD, reason=Reason.UNLISTED, request=request)
+
+        self.post.count_request()
+        if self.post.offline:
+            raise not_allowed(Reason.OFFLINE, self.target)
+        self._refuse_if_denied()
+        if self.verdict.outcome is Outcome.ALLOW:
+            return
+        if door := self.post.doors.covering(self.target):
+            self._enter(door)
+        elif any(map(self.is_granted, self.credentials)):
+            return
+        elif self.verdict.reason is Reason.SIDE_HOST:
+            raise not_allowed(Reason.SIDE_HOST, self.target, rule=self.verdict.rule)
+        else:
+            self._enter(await self._ask(client, detail, held))
+
+    async def _ask(self, client: Stream, detail: str, held: Callable[[str], None], action: str = "") -> Door:
+        watchers: list[asyncio.Task[None]] = []
+
+        async def end_hold_when_client_leaves() -> None:
+            if await _leaves(client):
+                hold.reschedule(0)
+
+        def on_hold(request: str) -> None:
+            self._request = request
+            held(request)
+            watchers.append(asyncio.create_task(end_hold_when_client_leaves()))
+
+        answer: Door | Refusal
+        try:
+            async with asyncio.timeout(self.post.hold) as hold:
+                try:
+                    answer = await self.post.doors.ask(self.target, detail, self._peer, on_hold)
+                finally:
+                    await stop(*watchers)
+        except TimeoutError:
+            answer = Refusal(Reason.NO_ANSWER, self._request)
+        if isinstance(answer, Refusal):
+            raise not_allowed(
+                answer.reason, self.target, action=action, note=answer.note, request=answer.request
+            )
+        self._refuse_if_denied()  # a rule may have come in the meantime
+        return answer
+
+
+async def _leaves(client: Stream) -> bool:
+    """Wait for the end of a stream, keeping what it sends. False if it sends more than is worth keeping."""
+    kept = b""
+    try:
+        while len(kept) <= HEAD_BYTES:
+            if not (data := await client.read()):
+                return True
+            kept += data
+    except OSError:
+        return True
+    finally:
+        client.unread(kept)
+    return False

@@ -1,0 +1,86 @@
+"""What the agent is told when something does not go through."""
+
+import shlex
+
+from containment.gateway import limits
+from containment.policy.hatches import Kind
+from containment.policy.hosts import Target
+from containment.policy.rules import Reason, Rule
+from containment.text import plain
+
+_STATUS = {
+    Reason.MALFORMED: 400,
+    Reason.NO_WEBSOCKET: 426,
+    Reason.UNREACHABLE: 502,
+    Reason.NO_SECRET: 502,
+}
+_CAUSES = {
+    Reason.UNLISTED: "{} is not allowed.",
+    Reason.SIDE_HOST: "{} is not allowed.",
+    Reason.DENIED: "The person refused {}.",
+    Reason.NO_ANSWER: "The person has not answered the request for {} yet. Try again once they have.",
+    Reason.TOO_MANY_REQUESTS: "{} is not allowed, and too many requests are waiting. Wait a little.",
+    Reason.DENY_RULE: "A rule denies {}. No request can lift that: only the person's settings can.",
+    Reason.OFFLINE: "{} is out of reach: this session is offline and takes no requests.",
+    Reason.PRIVATE_ADDRESS: "{} lies at a private or local address. The person can name it with --allow.",
+}
+
+
+class Refused(Exception):
+    """Ends a request or a connection. `behind` is the rule, grant or request, as the journal has them."""
+
+    def __init__(self, reason: Reason, text: str, *, status: int | None = None, **behind: str | None) -> None:
+        super().__init__(text)
+        self.reason = reason
+        self.text = text
+        self.status = status or _STATUS.get(reason, 403)
+        self.behind = {name: value for name, value in behind.items() if value}
+
+    def as_text(self) -> bytes:
+        return f"containment: {plain(self.text)}\r\n".encode()
+
+    def as_response(self, *, with_body: bool = True) -> bytes:
+        # Of a failed CONNECT most clients show only the status line, so that says it all as well.
+        phrase = plain(self.text, limit=600).replace("…", "...").encode("ascii", "backslashreplace")
+        body = self.as_text()
+        return (
+            b"HTTP/1.1 %d containment: %b\r\nContent-Type: text/plain; charset=utf-8\r\n"
+            b"Content-Length: %d\r\nX-Containment-Reason: %b\r\nConnection: close\r\n\r\n%b"
+        ) % (self.status, phrase, len(body), self.reason.encode(), body if with_body else b"")
+
+
+def how_to_ask(kind: Kind, target: object) -> str:
+    return f'To ask for it, run: containment request {kind} {shlex.quote(str(target))} --reason "…"'
+
+
+def not_allowed(
+    reason: Reason,
+    target: Target,
+    *,
+    action: str = "",
+    note: str = "",
+    rule: Rule | None = None,
+    request: str | None = None,
+) -> Refused:
+    """`action` is what was tried on a host that is open for other things."""
+    subject = f"{action} on {target}" if action else target
+    sentences = [_CAUSES.get(reason, _CAUSES[Reason.UNLISTED]).format(subject)]
+    if note:
+        sentences.append(f"Note: {note}")
+    if reason not in (Reason.DENY_RULE, Reason.OFFLINE, Reason.PRIVATE_ADDRESS):
+        sentences.append(how_to_ask(Kind.NET, target))
+    return Refused(reason, " ".join(sentences), rule=str(rule) if rule else None, request=request)
+
+
+def other_name(field: str, target: Target) -> Refused:
+    return Refused(Reason.OTHER_NAME, f"This connection is to {target}, but its {field} names another host.")
+
+
+def too_many_connections() -> Refused:
+    text = f"At most {limits.CONNECTIONS:,} connections can be open at once. Close some."
+    return Refused(Reason.LIMIT, text, status=503)
+
+
+def too_fast() -> Refused:
+    text = f"At most {limits.REQUESTS_A_SECOND:,} requests a second can be made. Slow down."
+    return Refused(Reason.LIMIT, text, status=429)

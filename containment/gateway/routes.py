@@ -1,0 +1,48 @@
+"""Whether a request stays within a rule's routes."""
+
+import json
+import re
+from fnmatch import fnmatchcase
+from typing import Any
+from urllib.parse import unquote
+
+from containment.gateway.messages import Request
+from containment.policy.rules import Route
+
+_OVERRIDES = (b"x-http-method-override", b"x-http-method", b"x-method-override")
+_OVERRIDE_PARAMETER = re.compile(r"[?&;](?:_method|\$?httpmethod)=", re.IGNORECASE)
+
+
+def matching(routes: tuple[Route, ...], request: Request) -> list[Route]:
+    """None matches a request that tells the server to take it for another method."""
+    if any(map(request.header, _OVERRIDES)) or _OVERRIDE_PARAMETER.search(unquote(request.query)):
+        return []
+    has_body = request.body.length != 0 or request.is_websocket
+    return [
+        route
+        for route in routes
+        if route.matches(request.method, request.path, has_body)
+        and (route.tools is None or not request.is_websocket)
+    ]
+
+
+def unlisted_call(routes: list[Route], body: bytes) -> str | None:
+    """The first MCP tool call in `body` that no route lists. What cannot be read counts as one."""
+    try:
+        content = json.loads(body, object_pairs_hook=_one_reading)
+        for message in content if isinstance(content, list) else [content]:
+            if message.get("method", "").lower() == "tools/call":
+                name = message["params"]["name"]
+                if not any(fnmatchcase(name, pattern) for route in routes for pattern in route.tools or ()):
+                    return f"the MCP tool {name[:100]}"
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        return "an MCP message that cannot be read"
+    return None
+
+
+def _one_reading(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """Parsers differ on repeated keys, and some ignore letter case."""
+    folded = {key.casefold(): value for key, value in pairs}
+    if len(folded) < len(pairs):
+        raise ValueError("a repeated key")
+    return folded

@@ -1,0 +1,185 @@
+"""Byte streams on non-blocking sockets. They read only when asked, so a slow side holds back a fast one."""
+
+import asyncio
+import socket
+import ssl
+import struct
+from collections.abc import Coroutine
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+CHUNK = 64 * 1024
+_READS_A_TURN = 8
+
+
+@dataclass
+class Counts:
+    sent: int = 0
+    received: int = 0
+
+
+class Stream:
+    """A cancelled read loses nothing. `counts` is of the bytes on the wire, as the peer sent and received."""
+
+    def __init__(self, link: socket.socket) -> None:
+        self.socket = link
+        self.counts = Counts()
+        self._ahead = b""
+        self._reads = 0
+
+    def unread(self, data: bytes) -> None:
+        self._ahead = data + self._ahead
+
+    def take_unread(self) -> bytes:
+        data, self._ahead = self._ahead, b""
+        return data
+
+    async def read(self) -> bytes:
+        """Some bytes, or none at the end."""
+        self._reads += 1
+        if not self._reads % _READS_A_TURN:  # a peer that is never idle must not starve the loop
+            await asyncio.sleep(0)
+        return self.take_unread() or await self._receive()
+
+    def is_quiet(self) -> bool:
+        """Still open, and with nothing to read."""
+        try:
+            self.socket.recv(1, socket.MSG_PEEK)
+        except OSError as error:
+            return isinstance(error, BlockingIOError) and not self._ahead
+        return False
+
+    async def write(self, data: bytes) -> None:
+        left = memoryview(data)
+        while left:
+            try:
+                size = self.socket.send(left)
+            except BlockingIOError:
+                await ready(self.socket, writing=True)
+            else:
+                self.counts.received += size
+                left = left[size:]
+
+    async def finish(self) -> None:
+        """Say that nothing more will be written."""
+        self.socket.shutdown(socket.SHUT_WR)
+
+    async def _receive(self) -> bytes:
+        while True:
+            try:
+                data = self.socket.recv(CHUNK)
+            except BlockingIOError:
+                await ready(self.socket)
+            else:
+                self.counts.sent += len(data)
+                return data
+
+
+class TlsStream(Stream):
+    """TLS on top of another stream: as the client of `server_name`, or without one as the server."""
+
+    def __init__(self, under: Stream, context: ssl.SSLContext, server_name: str | None = None) -> None:
+        super().__init__(under.socket)
+        self.counts = under.counts
+        self._under = under
+        self._incoming, self._outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
+        self._tls = context.wrap_bio(self._incoming, self._outgoing, server_name is None, server_name)
+
+    async def handshake(self) -> "TlsStream":
+        while True:
+            try:
+                self._tls.do_handshake()
+                return self
+            except ssl.SSLWantReadError:
+                pass
+            finally:
+                await self._under.write(self._outgoing.read())
+            if not await self._fill():
+                raise ConnectionResetError("the connection was closed during the TLS handshake")
+
+    def is_quiet(self) -> bool:
+        return not (self._ahead or self._incoming.pending) and self._under.is_quiet()
+
+    async def write(self, data: bytes) -> None:
+        for start in range(0, len(data), CHUNK):  # the buffer never shrinks, so keep it small
+            self._tls.write(data[start : start + CHUNK])
+            await self._under.write(self._outgoing.read())
+
+    async def finish(self) -> None:
+        with suppress(ssl.SSLError):  # it would wait for the peer's own goodbye
+            self._tls.unwrap()
+        await self._under.write(self._outgoing.read())
+        await self._under.finish()
+
+    async def _fill(self) -> bool:
+        return bool(self._incoming.write(await self._under.read()))
+
+    async def _receive(self) -> bytes:
+        pieces: list[bytes] = []
+        while True:
+            with suppress(ssl.SSLWantReadError):
+                while self._incoming.pending or self._tls.pending():
+                    if not (piece := self._tls.read(CHUNK)):
+                        return b"".join(pieces)
+                    pieces.append(piece)
+            if pieces or not await self._fill():
+                return b"".join(pieces)
+
+
+async def ready(link: socket.socket, *, writing: bool = False) -> None:
+    loop = asyncio.get_running_loop()
+    future = loop.create_future()
+    descriptor = link.fileno()
+    (loop.add_writer if writing else loop.add_reader)(
+        descriptor, lambda: None if future.done() else future.set_result(None)
+    )
+    try:
+        await future
+    finally:
+        (loop.remove_writer if writing else loop.remove_reader)(descriptor)
+
+
+async def copy(source: Stream, sink: Stream) -> None:
+    while data := await source.read():
+        await sink.write(data)
+    await sink.finish()
+
+
+async def stop(*tasks: asyncio.Task[Any]) -> None:
+    """Cancel tasks and see them out, even if cancelled meanwhile: only then may their sockets be closed."""
+    for task in tasks:
+        task.cancel()
+    interruption = None
+    while waiting := [task for task in tasks if not task.done()]:
+        try:
+            await asyncio.wait(waiting)
+        except asyncio.CancelledError as error:
+            interruption = error
+    for task in tasks:
+        if not task.cancelled():
+            task.exception()
+    if interruption:
+        raise interruption
+
+
+async def together(*jobs: asyncio.Task[None] | Coroutine[Any, Any, None]) -> None:
+    """Run until all have ended or one fails."""
+    tasks = [asyncio.ensure_future(job) for job in jobs]
+    try:
+        await asyncio.gather(*tasks)
+    finally:
+        await stop(*tasks)
+
+
+def send_at_once(link: socket.socket) -> None:
+    link.setblocking(False)
+    with suppress(OSError):  # not TCP
+        link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+
+
+def reset(link: socket.socket) -> None:
+    """Close so that queued bytes are dropped, and the peer cannot take the cut for a proper end."""
+    with suppress(OSError):
+        link.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+    link.close()

@@ -1,0 +1,156 @@
+"""The tool calls in a model's reply, read beside the stream. What is not understood is skipped."""
+
+import json
+import re
+import shlex
+import zlib
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+_MODEL_CALL = re.compile(r"(?:/messages|/completions|/responses|enerateContent)$")
+# Most events are text. These words pick out the few that are worth parsing.
+_WORTH_READING = re.compile(rb'tool_use|input_json|block_stop|tool_calls|_call"|functionCall')
+_NOT_UNDERSTOOD = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
+_LARGEST_EVENT = 2 * 1024 * 1024
+_LARGEST_ARGUMENTS = 16 * 1024
+_MOST_OPEN_CALLS = 64
+_LONGEST_SUMMARY = 1000
+_TELLING_ARGUMENTS = (
+    "command",
+    "cmd",
+    "file_path",
+    "filePath",
+    "path",
+    "url",
+    "pattern",
+    "query",
+    "description",
+)
+_FIRST_TELLING = re.compile(rf'"(?:{"|".join(_TELLING_ARGUMENTS)})"\s*:\s*"((?:[^"\\]|\\.)*+)')
+_QUERY = re.compile(r"(?<=[\w/])\?(?=[\w%.\[\]-]+=)[^\s\"']*|(?<=://)([^\s\"'?]*+)\?[^\s\"']*")
+_KEY = re.compile(
+    r"\b(?:sk-|gh[pousr]_|github_pat_|glpat-|npm_|pypi-|xox[a-z]-|AIza|AKIA|ya29\.|eyJ)[\w.-]{16,}"
+    r"|(?<=://)[^\s/@:]*+:[^\s/@]++(?=@)|(?<=[Bb]earer )[\w.~+/=-]{16,}"
+)
+
+
+def is_model_call(method: str, path: str) -> bool:
+    return method == "POST" and bool(_MODEL_CALL.search(path))
+
+
+def summarise(arguments: Any) -> str:
+    """The command, or else what says most, without query strings and what looks like a key."""
+    if isinstance(arguments, str):
+        try:
+            arguments = json.loads(arguments)
+        except _NOT_UNDERSTOOD:  # free text, or JSON that was too long to keep
+            arguments = match[1] if (match := _FIRST_TELLING.search(arguments)) else arguments
+    if isinstance(arguments, dict):
+        arguments = next(filter(None, map(arguments.get, _TELLING_ARGUMENTS)), arguments)
+    if isinstance(arguments, list) and all(isinstance(word, str) for word in arguments):
+        arguments = shlex.join(arguments)
+    text = arguments if isinstance(arguments, str) else json.dumps(arguments or {}, ensure_ascii=False)
+    text = _KEY.sub("…", _QUERY.sub(r"\1?…", text[: 4 * _LONGEST_SUMMARY]))
+    return text if len(text) <= _LONGEST_SUMMARY else text[: _LONGEST_SUMMARY - 1] + "…"
+
+
+class ToolReader:
+    """Reads server-sent events or one JSON document, in the formats of Anthropic, OpenAI and Gemini."""
+
+    def __init__(
+        self, found: Callable[[str, str], None], scrub: Callable[[bytes], bytes] = bytes, encoding: str = ""
+    ) -> None:
+        self._found = found
+        self._scrub = scrub
+        self._inflater = zlib.decompressobj(zlib.MAX_WBITS | 32) if encoding not in ("", "identity") else None
+        self._pending = bytearray()
+        self._is_document: bool | None = None
+        self._open: dict[object, list[str]] = {}  # the name and the arguments so far, by index
+
+    def feed(self, data: bytes) -> None:
+        if self._inflater:
+            try:
+                data = b"" if self._inflater.eof else self._inflater.decompress(data, _LARGEST_EVENT)
+            except zlib.error:
+                return
+        if self._is_document is None and data.strip():
+            self._is_document = data.lstrip()[:1] in b"{["
+        if not self._is_document:
+            *ends, data = data.split(b"\n")
+            for end in ends:
+                self._pending += end
+                self._read_pending()
+        if len(self._pending) <= _LARGEST_EVENT:
+            self._pending += data
+
+    def finish(self) -> None:
+        self._read_pending()
+        for index in tuple(self._open):
+            self._close(index)
+
+    def _read_pending(self) -> None:
+        text = bytes(self._pending)
+        self._pending.clear()
+        if (self._is_document or text.startswith(b"data:")) and _WORTH_READING.search(text):
+            with suppress(*_NOT_UNDERSTOOD):
+                content = json.loads(text.removeprefix(b"data:"))
+                for message in content if isinstance(content, list) else [content]:
+                    self._read_anthropic(message)
+                    self._read_chat(message)
+                    self._read_responses(message)
+                    self._read_gemini(message)
+
+    def _read_anthropic(self, message: Any) -> None:
+        match message:
+            case {"content_block": {"type": str(kind), "name": name} as block} if kind.endswith("tool_use"):
+                self._extend(message["index"], name, json.dumps(block["input"]) if block.get("input") else "")
+            case {"delta": {"partial_json": more}, "index": index} if index in self._open:
+                self._extend(index, "", more)
+            case {"type": "content_block_stop", "index": index} if index in self._open:
+                self._close(index)
+            case {"type": "message", "content": blocks}:
+                for block in blocks:
+                    if block["type"].endswith("tool_use"):
+                        self._report(block["name"], block["input"])
+
+    def _read_chat(self, message: Any) -> None:
+        for choice in message.get("choices") or ():
+            for place, call in enumerate(
+                (choice.get("delta") or choice.get("message", {})).get("tool_calls") or ()
+            ):
+                index, function = (choice.get("index"), call.get("index", place)), call["function"]
+                if function.get("name") and call.get("id") and self._is_complete(index):
+                    self._close(index)  # some servers number every call 0
+                self._extend(index, function.get("name") or "", function.get("arguments") or "")
+
+    def _read_responses(self, message: Any) -> None:
+        items = message["output"] if message.get("object") == "response" else ()
+        for item in [message["item"]] if message.get("type") == "response.output_item.done" else items:
+            if item["type"].endswith("_call"):
+                arguments = item.get("arguments") or item.get("input") or item.get("action")
+                self._report(item.get("name") or item["type"].removesuffix("_call"), arguments)
+
+    def _read_gemini(self, message: Any) -> None:
+        for candidate in (message.get("response") or message).get("candidates", ()):  # a login's is wrapped
+            for part in candidate["content"]["parts"]:
+                if call := part.get("functionCall"):
+                    self._report(call["name"], call.get("args"))
+
+    def _is_complete(self, index: object) -> bool:
+        return index in self._open and self._open[index][1].endswith("}")
+
+    def _extend(self, index: object, name: str, more: str) -> None:
+        if index in self._open or len(self._open) < _MOST_OPEN_CALLS:
+            call = self._open.setdefault(index, ["", ""])
+            call[:] = call[0] or name, (call[1] + more)[:_LARGEST_ARGUMENTS]
+
+    def _close(self, index: object) -> None:
+        self._report(*self._open.pop(index))
+
+    def _report(self, name: object, arguments: object) -> None:
+        if isinstance(name, str) and name:
+            self._found(self._clean(name)[:100], self._clean(summarise(arguments)))
+
+    def _clean(self, text: str) -> str:
+        return self._scrub(text.encode(errors="replace")).decode(errors="replace")

@@ -1,0 +1,141 @@
+"""Bytes passed between two sockets, unread. Where the kernel can, bulk moves without being copied."""
+
+import asyncio
+import fcntl
+import os
+import socket
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+
+from containment.gateway.streams import CHUNK, Counts, reset, send_at_once
+
+__all__ = ["Counts", "carry", "join"]
+
+_BULK = 16 * 1024  # after a read of this size, the next one is spliced
+_PIPE_BYTES = 512 * 1024
+
+
+async def join(a: socket.socket, b: socket.socket, counts: Counts | None = None) -> tuple[int, int]:
+    """Pass bytes both ways until both directions have ended or one fails, then close both sockets.
+
+    Returns the bytes sent (from `a` to `b`) and received. `counts` is kept up to date all along, so it also
+    holds them after a cancel, which resets both sockets.
+    """
+    counts = counts or Counts()
+    close: Callable[[socket.socket], None] = reset
+    try:
+        with suppress(OSError):
+            send_at_once(a)
+            send_at_once(b)
+            await carry(a, b, counts)
+            close = socket.socket.close
+    finally:
+        close(a)
+        close(b)
+    return counts.sent, counts.received
+
+
+async def carry(a: socket.socket, b: socket.socket, counts: Counts) -> None:
+    """As `join`, but it leaves the sockets open and raises their errors."""
+    outcome = asyncio.get_running_loop().create_future()
+
+    def sent(size: int) -> None:
+        counts.sent += size
+
+    def received(size: int) -> None:
+        counts.received += size
+
+    def ended(error: OSError | None) -> None:
+        if error and not outcome.done():
+            outcome.set_exception(error)
+        elif all(flow.ended for flow in flows) and not outcome.done():
+            outcome.set_result(None)
+
+    flows = _Flow(a, b, sent, ended), _Flow(b, a, received, ended)
+    try:
+        await outcome
+    finally:
+        for flow in flows:
+            flow.stop()
+
+
+class _Flow:
+    """One direction. It waits for the source or, while it holds bytes, for the sink; never for both."""
+
+    def __init__(
+        self,
+        source: socket.socket,
+        sink: socket.socket,
+        moved: Callable[[int], None],
+        ended: Callable[[OSError | None], None],
+    ) -> None:
+        self.ended = False
+        self._source, self._sink = source, sink
+        self._moved, self._on_end = moved, ended
+        self._loop = asyncio.get_running_loop()
+        self._bulk = False
+        self._held = 0  # bytes in `_data`, or in the pipe while there is one
+        self._data = b""
+        self._pipe: tuple[int, ...] = ()
+        self._loop.add_reader(source.fileno(), self._step)
+
+    def stop(self) -> None:
+        self._loop.remove_reader(self._source.fileno())
+        self._loop.remove_writer(self._sink.fileno())
+        self._close_pipe()
+
+    def _step(self) -> None:
+        was_blocked = bool(self._held)
+        try:
+            if not was_blocked and not self._take():
+                self.ended = True
+                self.stop()
+                with suppress(OSError):  # a sink that has gone may still have left something to read
+                    self._sink.shutdown(socket.SHUT_WR)
+                self._on_end(None)
+                return
+            self._give()
+        except BlockingIOError:
+            pass
+        except OSError as error:
+            self.stop()
+            self._on_end(error)
+            return
+        if not self._held:
+            self._close_pipe()  # so that an idle connection costs no descriptors
+        if self._held and not was_blocked:
+            self._loop.remove_reader(self._source.fileno())
+            self._loop.add_writer(self._sink.fileno(), self._step)
+        elif was_blocked and not self._held:
+            self._loop.remove_writer(self._sink.fileno())
+            self._loop.add_reader(self._source.fileno(), self._step)
+
+    def _take(self) -> int:
+        if sys.platform == "linux" and self._bulk:
+            try:
+                self._pipe = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+                fcntl.fcntl(self._pipe[1], fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
+            except OSError:  # out of descriptors or of pipe memory; copying needs neither
+                self._close_pipe()
+            else:
+                self._held = os.splice(self._source.fileno(), self._pipe[1], _PIPE_BYTES)
+        if not self._pipe:
+            self._data = self._source.recv(CHUNK)
+            self._held = len(self._data)
+        self._bulk = self._held >= _BULK
+        return self._held
+
+    def _give(self) -> None:
+        if sys.platform == "linux" and self._pipe:
+            size = os.splice(self._pipe[0], self._sink.fileno(), self._held)
+        else:
+            size = self._sink.send(self._data)
+            self._data = self._data[size:]
+        self._held -= size
+        self._moved(size)
+
+    def _close_pipe(self) -> None:
+        for end in self._pipe:
+            os.close(end)
+        self._pipe = ()

@@ -1,0 +1,47 @@
+"""The path of a request. Servers disagree on how to read one, so allowing is strict and refusing is loose."""
+
+import re
+from urllib.parse import unquote
+
+_ESCAPED_UNRESERVED = re.compile(r"%(2[de]|3[0-9]|[46][1-9a-f]|[57][0-9a]|5f|7e)", re.IGNORECASE)
+_SECOND_READING = re.compile(r"[/\\]\.+ *(?:[/\\;?#]|$)|[\x00-\x1f\x7f\ufffd]")
+_DEEPEST_ESCAPING = 4
+
+
+def normalise_path(path: str) -> str:
+    """`path` without needless escapes and dot segments, which RFC 3986 holds to be the same path."""
+    path = _ESCAPED_UNRESERVED.sub(lambda match: chr(int(match[1], 16)), path)
+    if "/." not in path:
+        return path
+    kept: list[str] = []
+    for segment in (segments := path.split("/")[1:]):
+        if segment == "..":
+            del kept[-1:]
+        elif segment != ".":
+            kept.append(segment)
+    return "/" + "/".join([*kept, ""] if segments[-1] in (".", "..") else kept)
+
+
+def _unescaped(path: str) -> str:
+    for _ in range(_DEEPEST_ESCAPING):
+        path = unquote(path)
+    return path
+
+
+def path_matches(pattern: str, path: str) -> bool:
+    """Whether a normalised path is `pattern`, or starts with it where that ends in `*`.
+
+    A path that some server would read as leading elsewhere (`/a/..%2fb`, `/a/..;/b`) matches only `/*`.
+    """
+    if pattern == "/*":
+        return True
+    pattern = normalise_path(pattern)
+    if not (path.startswith(pattern[:-1]) if pattern.endswith("*") else path == pattern):
+        return False
+    return not _SECOND_READING.search(_unescaped(path))
+
+
+def loosest_reading(path: str) -> str:
+    """What the most forgiving server would make of `path`."""
+    bare = re.sub(r";[^/]*", "", _unescaped(path).lower().replace("\\", "/"))
+    return normalise_path(re.sub(r"/+", "/", bare)).rstrip("/")
