@@ -152,9 +152,9 @@ class Broker:
         request, name = self._request, owners[0].name
         credential = next((each for each in owners if each.goes_on(request.path)), None)
         if not credential or request.method.upper() in ("TRACE", "TRACK"):  # these echo the request
-            raise Refused(Reason.MISPLACED_CREDENTIAL, f"The credential {name} is not for {request.action}.")
+            raise Refused(Reason.SIDE_PATH, f"The credential {name} is not for {request.action}.")
         if not self._tls and not credential.plain_http:
-            raise Refused(Reason.MISPLACED_CREDENTIAL, f"The credential {name} goes only over HTTPS.")
+            raise Refused(Reason.NEEDS_HTTPS, f"The credential {name} goes only over HTTPS.")
         if credential.needs_grant and not self._passage.is_granted(credential):
             text = (
                 f"The credential {name} works only while it is granted. {how_to_ask(Kind.CREDENTIAL, name)}"

@@ -4,6 +4,7 @@ import asyncio
 import socket
 from contextlib import suppress
 
+from containment.gateway.doors import Door
 from containment.gateway.exchange import Exchange
 from containment.gateway.limits import OPENING_SECONDS
 from containment.gateway.messages import Request, read_request
@@ -51,8 +52,10 @@ class Client:
             await self._stream.write(refused.as_response())
         await self._part()
 
-    async def serve_direct(self, target: Target) -> None:
+    async def serve_direct(self, target: Target, door: Door | None = None) -> None:
         with self._begin(target) as passage:
+            if door:
+                passage.enter(door)
             try:
                 await passage.open(self._stream, "", plain_http=target.port == 80)
             except Refused as refused:

@@ -95,7 +95,7 @@ class Exchange:
             named = parse_authority(request.header(b"host") or str(target), target.port)
         except ContainmentError:
             return False
-        return named == target and request.url_target in (None, target)
+        return self._passage.is_named(named) and request.url_target in (None, target)
 
     async def _outside_routes(self) -> str | None:
         """What the request does, if the routes do not allow it."""

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from containment.events import Emit
 from containment.gateway import limits
-from containment.gateway.doors import Doors
+from containment.gateway.doors import Door, Doors
 from containment.gateway.ledger import Ledger
 from containment.gateway.names import Names
 from containment.gateway.refusals import too_many_connections
@@ -71,6 +71,14 @@ class Gateway:
             self._accept(stream, peer, lambda client: client.serve_direct(target))
         else:
             reset(stream)
+
+    def brokers_host_port(self, port: int) -> bool:
+        """Whether a credential is for this port of the host's loopback, as a local model's is."""
+        return any(each.is_for(Target("localhost", port)) for each in self._credentials)
+
+    def accept_host_port(self, stream: socket.socket, port: int, door: Door) -> None:
+        """Take over a connection that a `host-port` grant lets through, to broker it."""
+        self._accept(stream, None, lambda client: client.serve_direct(Target("localhost", port), door))
 
     def add_rule(self, rule: Rule) -> None:
         """It holds from now on. A deny cuts what is open."""

@@ -10,15 +10,20 @@ from containment.events import Emit, Event
 from containment.gateway.limits import Allowance, Clock
 from containment.gateway.streams import Counts
 from containment.policy.hosts import Target
-from containment.policy.rules import Outcome
+from containment.policy.rules import QUIET_REASONS, Outcome, Reason
 from containment.text import counted
 
 _TRAFFIC_SECONDS = 1.0
 _SUMMARY_SECONDS = 30.0
 _HOSTS_IN_A_SUMMARY = 10
-_PASSED, _STOPPED, _TRAFFIC, _TOOLS = "allowed", "refused", "traffic", "tool"
 # Each kind has a budget of its own (at once, then a second), so that a flood of one hides no other.
-_BUDGETS = {_PASSED: (10_000, 1), _STOPPED: (1000, 0.2), _TRAFFIC: (2000, 1), _TOOLS: (2000, 0.5)}
+_BUDGETS = {
+    "allowed": (10_000, 1),
+    "refused": (1000, 0.2),
+    "quiet": (200, 0.02),
+    "traffic": (2000, 1),
+    "tool": (2000, 0.5),
+}
 
 
 @dataclass(eq=False)
@@ -33,6 +38,12 @@ class Account:
 
     def fields(self) -> dict[str, Any]:
         return {"id": self.id, "host": self.target.host, "port": self.target.port}
+
+
+def _kind(verdict: Outcome, reason: Reason) -> str:
+    if verdict is Outcome.ALLOW:
+        return "allowed"
+    return "quiet" if reason in QUIET_REASONS else "refused"
 
 
 class Ledger:
@@ -52,8 +63,9 @@ class Ledger:
         return Account(next(self._ids), target)
 
     def connection(self, account: Account, verdict: Outcome, **fields: Any) -> None:
-        kind = _PASSED if verdict is Outcome.ALLOW else _STOPPED
-        if account.shown is Outcome.HOLD or self._afford(kind, account.target.host):
+        if account.shown is Outcome.HOLD or self._afford(
+            _kind(verdict, fields["reason"]), account.target.host
+        ):
             account.shown = verdict
             self._emit(Event.CONNECTION, **account.fields(), verdict=verdict, **fields)
         if verdict is Outcome.ALLOW:
@@ -61,11 +73,11 @@ class Ledger:
             self._keep_ticking()
 
     def http(self, account: Account, verdict: Outcome, **fields: Any) -> None:
-        if self._afford(_PASSED if verdict is Outcome.ALLOW else _STOPPED, account.target.host):
+        if self._afford(_kind(verdict, fields["reason"]), account.target.host):
             self._emit(Event.HTTP, **account.fields(), verdict=verdict, **fields)
 
     def tool(self, name: str, summary: str) -> None:
-        if self._afford(_TOOLS, name):
+        if self._afford("tool", name):
             self._emit(Event.TOOL, name=name, summary=summary)
 
     def limit(self, name: str, text: str) -> None:
@@ -108,7 +120,7 @@ class Ledger:
     def _tick(self) -> None:
         self._timer = None
         for account in tuple(self._open):
-            if account.shown and account.counts != account.reported and self._budgets[_TRAFFIC].take():
+            if account.shown and account.counts != account.reported and self._budgets["traffic"].take():
                 self._traffic(account)
         if self._clock() >= self._summary_due:
             self._sum_up()

@@ -78,6 +78,15 @@ class Passage:
     def is_inspected(self) -> bool:
         return self.routes is not None or bool(self.credentials)
 
+    @property
+    def _is_host_port(self) -> bool:
+        return bool(self._door and self._door.kind is Kind.HOST_PORT)
+
+    def is_named(self, named: Target) -> bool:
+        """Whether a Host header means this target. The host's loopback goes by several names."""
+        hosts = ("localhost", "127.0.0.1", "::1") if self._is_host_port else (self.target.host,)
+        return named.host in hosts and named.port == self.target.port
+
     def grounds(self) -> dict[str, Any]:
         """Why it is open, for the journal."""
         if not self._door:
@@ -107,7 +116,7 @@ class Passage:
     async def reach(self, *, tls: bool = False) -> Upstream:
         """The stream to the far side, dialled again if it was hung up."""
         if not self.upstream:
-            vouched = self.verdict.vouched or bool(self._door and self._door.vouched)
+            vouched = self.verdict.vouched or self._is_host_port or bool(self._door and self._door.vouched)
             self.upstream = await self.post.dialer.dial(
                 self.target, vouched=vouched, plain_http=self._plain_http and not tls
             )
@@ -130,15 +139,15 @@ class Passage:
         """Find or ask for a grant that allows what the routes do not. `open-net` is for new hosts only."""
         door = self.post.doors.covering(self.target)
         if door and door.kind is Kind.NET:
-            self._enter(door)
+            self.enter(door)
         elif not any(map(self.is_granted, self.credentials)):
-            self._enter(await self._ask(client, action, held, action))
+            self.enter(await self._ask(client, action, held, action))
 
     def is_granted(self, credential: Credential) -> bool:
         """Whether a `credential` grant is live. If so, the passage lasts no longer than the grant."""
         if credential.name not in self._granted and (door := self.post.doors.for_credential(credential.name)):
             self._granted.add(credential.name)
-            self._enter(door)
+            self.enter(door)
         return credential.name in self._granted
 
     def reconsider(self) -> None:
@@ -151,7 +160,7 @@ class Passage:
             self._was_cut = True
             self._task.cancel()
 
-    def _enter(self, door: Door) -> None:
+    def enter(self, door: Door) -> None:
         self._door = self._door or door
         self._admissions.enter_context(door.admit(self._cut))
 
@@ -167,16 +176,16 @@ class Passage:
         if self.post.offline:
             raise not_allowed(Reason.OFFLINE, self.target)
         self._refuse_if_denied()
-        if self.verdict.outcome is Outcome.ALLOW:
+        if self._door or self.verdict.outcome is Outcome.ALLOW:
             return
         if door := self.post.doors.covering(self.target):
-            self._enter(door)
+            self.enter(door)
         elif any(map(self.is_granted, self.credentials)):
             return
         elif self.verdict.reason is Reason.SIDE_HOST:
             raise not_allowed(Reason.SIDE_HOST, self.target, rule=self.verdict.rule)
         else:
-            self._enter(await self._ask(client, detail, held))
+            self.enter(await self._ask(client, detail, held))
 
     async def _ask(self, client: Stream, detail: str, held: Callable[[str], None], action: str = "") -> Door:
         watchers: list[asyncio.Task[None]] = []

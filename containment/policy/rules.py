@@ -28,13 +28,18 @@ class Reason(StrEnum):
     OTHER_NAME = "other-name"  # the SNI or Host is not the name that was allowed
     MALFORMED = "malformed"
     FOREIGN_CREDENTIAL = "foreign-credential"
-    MISPLACED_CREDENTIAL = "misplaced-credential"  # a path, method or scheme that the key is not for
+    SIDE_PATH = "side-path"  # a placeholder on a path that its key is not for
+    NEEDS_HTTPS = "needs-https"
     CREDENTIAL_NOT_GRANTED = "credential-not-granted"
     NO_SECRET = "no-secret"
     TOKEN_ENDPOINT = "token-endpoint"
     NO_WEBSOCKET = "no-websocket"
     UNREACHABLE = "unreachable"
     LIMIT = "limit"
+
+
+# Refusals that agents meet in the ordinary way. The journal has them; nobody needs to be told.
+QUIET_REASONS = frozenset({Reason.SIDE_HOST, Reason.SIDE_PATH, Reason.NO_WEBSOCKET})
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 import base64
 import gzip
 import json
+import socket
 import threading
 from urllib.parse import quote
 
@@ -123,7 +124,7 @@ def test_a_renewed_secret_is_used_on_a_connection_that_is_open(brokered, secure_
 )
 def test_the_key_goes_only_on_its_paths(brokered, secure_web, method, path):
     rig = brokered(paths=("/v1/*",))
-    assert rig.fetch("a.test", path, method, OURS).refusal == "misplaced-credential"
+    assert rig.fetch("a.test", path, method, OURS).refusal == "side-path"
     assert not secure_web.requests and not rig.doors.asked
     assert rig.fetch("a.test", "/v1/x", headers=OURS).status == 200
 
@@ -332,3 +333,16 @@ def test_a_deny_beats_a_credential_grant(brokered):
     rig = brokered(deny("a.test"), needs_grant=True)
     rig.doors.grants["model"] = Door(kind=Kind.CREDENTIAL)
     assert receive(rig.connect("a.test:443")).refusal == "deny-rule"
+
+
+@pytest.mark.parametrize("name", ["localhost", "127.0.0.1"])
+def test_a_local_model_is_brokered_for_as_long_as_its_port_is_granted(start, web, name):
+    rig = start(credentials=[credential(f"localhost:{web.port}", plain_http=True)])
+    assert rig.gateway.brokers_host_port(web.port) and not rig.gateway.brokers_host_port(1)
+    inside, outside = socket.socketpair()
+    with inside:
+        rig.call(rig.gateway.accept_host_port, outside, web.port, door := Door(kind=Kind.HOST_PORT))
+        assert ask(inside, f"{name}:{web.port}", headers=OURS).status == 200
+        assert web.requests[0].headers["Authorization"] == f"Bearer {KEY}"
+        rig.call(door.shut)
+        assert read_rest(inside) == b""
