@@ -1,0 +1,85 @@
+"""The registry that a package manager uses when nothing is set. The installed tool is the one that knows."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from containment.host.toolchains.memory import Memory
+from containment.host.toolchains.programs import head_of, is_executable
+
+_TIMEOUT = 10
+_URL = r"(https://[\w.-]+[\w/-]*)"
+
+
+class Question(NamedTuple):
+    program: str
+    arguments: str
+    answer: str  # a pattern for what it prints
+    # Starting npm or pip takes longer than all the rest of a session's start. So first look in the file,
+    # relative to the program, where it defines the default; what it prints is for when that has moved.
+    source: str = ""
+    definition: str = ""
+
+
+_PIP_SOURCE = "../lib/python3*/*-packages/pip/_internal/models/index.py"
+_PIP_DEFINITION = r'\nPyPI = PackageIndex\(\s*"(https://[^"]+)",\s*file_storage_domain="([^"]+)"'
+PYTHON = (
+    Question("pip3", "install --isolated --help", rf"(?s)--index-url <url>.*?{_URL}", _PIP_SOURCE, _PIP_DEFINITION),
+    Question("uv", "pip install --help", rf"(?s)--default-index <.*?{_URL}"),
+)
+NPM = (
+    Question(
+        "npm",
+        "config get registry --no-update-notifier --logs-max=0",
+        _URL,
+        "../node_modules/@npmcli/config/lib/definitions/definitions.js",
+        rf"Definition\('registry', \{{\s*default: '{_URL}'",
+    ),
+    Question("pnpm", "config get registry", _URL),
+)
+
+
+def programs_called(name: str, folders: Sequence[str]) -> Iterator[Path]:
+    return filter(is_executable, (Path(folder, name) for folder in folders))
+
+
+def _look(question: Question, program: Path) -> list[str]:
+    import glob
+
+    folder = program.resolve().parent
+    for name in glob.glob(question.source, root_dir=folder) if question.source else ():
+        if found := re.search(question.definition, head_of(folder / name, 1 << 20).decode(errors="replace")):
+            return [f"{found[1]}simple", f"https://{found[2]}"] if found.lastindex == 2 else [found[1]]
+    return []
+
+
+def _run(question: Question, program: Path, folders: Sequence[str]) -> list[str]:
+    import subprocess
+
+    try:
+        printed = subprocess.run(
+            [program, *question.arguments.split()],
+            cwd="/",
+            env=os.environ | {"PATH": os.pathsep.join(folders), "COLUMNS": "500", "NO_COLOR": "1"},
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            start_new_session=True,
+            timeout=_TIMEOUT,
+        ).stdout.decode(errors="replace")
+    except (OSError, subprocess.TimeoutExpired):
+        return []
+    return [found[1]] if (found := re.search(question.answer, printed)) else []
+
+
+def default_registry(questions: Sequence[Question], folders: Sequence[str]) -> list[str]:
+    """Its URL, then that of its files if the tool knows one; nothing if no such tool is in `folders`."""
+    askable = [(question, it) for question in questions for it in programs_called(question.program, folders)]
+
+    def find() -> tuple[list[str], list[Path]]:
+        answer = next(filter(None, (_look(*pair) for pair in askable)), None)
+        answer = answer or next(filter(None, (_run(*pair, folders) for pair in askable)), [])
+        return answer, [program.resolve() for _, program in askable]
+
+    return Memory("default", [str(program) for _, program in askable]).answer(find) if askable else []

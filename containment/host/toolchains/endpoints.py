@@ -1,0 +1,76 @@
+"""A place to download from, with its login kept apart from its address."""
+
+import base64
+import zlib
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from urllib.parse import unquote, urlsplit
+
+from containment.errors import ContainmentError
+from containment.policy.credentials import Credential
+from containment.policy.hosts import HostPattern, Target, canonical_host
+from containment.policy.network_values import READ_METHODS
+from containment.policy.rules import Route, Rule
+
+DOWNLOAD = Route(READ_METHODS, body=False)
+
+
+def basic(user: str, password: str) -> str:
+    return base64.b64encode(f"{user}:{password}".encode(errors="surrogateescape")).decode()
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    scheme: str
+    netloc: str  # with no login in it
+    path: str
+    target: Target
+    login: str = field(default="", repr=False)  # what follows the scheme in an Authorization header
+    bearer: bool = False
+
+    @classmethod
+    def parse(cls, url: str) -> "Endpoint | None":
+        """None for what is not an http or https URL."""
+        try:
+            parts = urlsplit(url.strip())
+            usual_port = {"http": 80, "https": 443}[parts.scheme]
+            target = Target(canonical_host(parts.hostname or ""), parts.port or usual_port)
+        except (ValueError, KeyError, ContainmentError):
+            return None
+        user, password = unquote(parts.username or ""), unquote(parts.password or "")
+        login = basic(user, password) if user or password else ""
+        return cls(parts.scheme, parts.netloc.rpartition("@")[2], parts.path, target, login)
+
+    @property
+    def url(self) -> str:
+        return f"{self.scheme}://{self.netloc}{self.path}"
+
+    @property
+    def _stand_in(self) -> tuple[str, str]:
+        return "containment", f"{zlib.crc32(ascii(self.url).encode()):08x}-placeholder"
+
+    @property
+    def placeholder(self) -> str:
+        """It stands for the whole login, since some servers take a token in place of the user's name."""
+        return "-".join(self._stand_in) if self.bearer else basic(*self._stand_in)
+
+    @property
+    def url_with_placeholder(self) -> str:
+        return f"{self.scheme}://{':'.join(self._stand_in)}@{self.netloc}{self.path}"
+
+    @property
+    def pattern(self) -> HostPattern:
+        return HostPattern(self.target.host, ports=frozenset({self.target.port}))
+
+    def rule(self, origin: str, routes: tuple[Route, ...], *, vouched: bool) -> Rule:
+        return Rule(self.pattern, True, origin, routes, vouched)
+
+    def credential(self, name: str, paths: tuple[str, ...], secret: Callable[[], str]) -> Credential:
+        return Credential(
+            f"{name}:{self.netloc}",
+            self.placeholder,
+            secret,
+            (self.pattern,),
+            paths=paths,
+            plain_http=self.scheme == "http",
+        )

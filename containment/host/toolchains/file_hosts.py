@@ -1,0 +1,96 @@
+"""Learns where a registry serves its files, from where it links its own client's package.
+
+Any other package's links might be a publisher's choice. The answer is kept, and renewed in the background.
+"""
+
+import re
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from containment.host.toolchains.endpoints import Endpoint
+from containment.host.toolchains.memory import Memory
+from containment.policy.rules import Pin
+
+FIRST_WAIT = 1.5  # for all registries together, and only the first time that one is seen
+_RENEW_AFTER = 7 * 86400
+_RETRY_AFTER = 120
+_TIMEOUT = 20
+_LARGEST_PAGE = 1 << 20
+_MOST_HOSTS = 3
+_LINK = r"""(?:href=|"(?:tarball|url)":\s*)["'](https?:[^"'#?\s]+\.(?:whl|tgz|tar\.gz))["'#?]"""
+
+
+class FileHosts:
+    def __init__(self, pins: Sequence[Pin]) -> None:
+        self._pins = pins
+        self._known: dict[str, tuple[str, list[str]]] = {}
+        self._awaited: list[threading.Thread] = []
+
+    def ask(self, tool: str, registry: Endpoint, client: str) -> None:
+        page = f"{registry.url.rstrip('/')}/{client}"
+        if page in self._known:
+            return
+        pin = next((pin for pin in self._pins if pin.host == registry.target.host), None)
+        memory = Memory("files", [page, str(pin)])
+        kept = memory.recall()
+        origins = kept["origins"] if kept else []
+        self._known[page] = tool, origins
+        if kept and time.time() < kept["until"]:
+            return
+
+        def learn() -> None:
+            if (content := _fetch(page, registry, pin)) is not None:
+                linked = linked_origins(content, registry)
+                memory.keep({"origins": linked, "until": time.time() + _RENEW_AFTER})
+                self._known[page] = tool, linked
+
+        memory.keep({"origins": origins, "until": time.time() + _RETRY_AFTER})
+        thread = threading.Thread(target=learn, daemon=True)
+        thread.start()
+        if not kept:
+            self._awaited.append(thread)
+
+    def answers(self) -> Iterator[tuple[str, str]]:
+        """Each tool with a URL that its files come from."""
+        deadline = time.monotonic() + FIRST_WAIT
+        for thread in self._awaited:
+            thread.join(max(0, deadline - time.monotonic()))
+        return ((tool, origin) for tool, origins in self._known.values() for origin in origins)
+
+
+def linked_origins(content: str, registry: Endpoint) -> list[str]:
+    origins = {"/".join(url.split("/")[:3]) for url in re.findall(_LINK, content.replace("\\/", "/"))}
+    others = {link.url for link in map(Endpoint.parse, origins) if link and link.target != registry.target}
+    return sorted(others)[:_MOST_HOSTS]
+
+
+def _fetch(page: str, registry: Endpoint, pin: Pin | None) -> str | None:
+    """By way of the person's proxy or `--resolve`. No redirect is followed, so the login goes nowhere else."""
+    import http.client
+    import socket
+    import urllib.request
+
+    def pinned(host: str, **options: Any) -> Any:
+        assert pin
+        kind = http.client.HTTPSConnection if registry.scheme == "https" else http.client.HTTPConnection
+        connection: Any = kind(host, **options)
+        connection._create_connection = lambda *_: socket.create_connection((pin.address, pin.port), _TIMEOUT)
+        return connection
+
+    headers = {"Accept": "application/vnd.npm.install-v1+json, text/html, */*"}
+    if registry.login:
+        headers["Authorization"] = f"{'Bearer' if registry.bearer else 'Basic'} {registry.login}"
+    try:
+        request = urllib.request.Request(page, headers=headers)
+        request.timeout = _TIMEOUT
+        opener, plain = urllib.request.OpenerDirector(), urllib.request.HTTPHandler()
+        for handler in (urllib.request.ProxyHandler(), plain, urllib.request.HTTPSHandler()):
+            opener.add_handler(handler)
+        with plain.do_open(pinned, request) if pin else opener.open(request, timeout=_TIMEOUT) as response:
+            if response.status == 200:
+                return str(response.read(_LARGEST_PAGE).decode(errors="replace"))
+            return "" if response.status == 404 else None
+    except (OSError, ValueError, AttributeError, http.client.HTTPException):
+        return None

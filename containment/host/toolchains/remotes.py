@@ -1,0 +1,95 @@
+"""The repository's own remotes: fetch, but not push. One that is reached by SSH is fetched over HTTPS."""
+
+import os
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+from containment.errors import ContainmentError
+from containment.host.agents.gitconfig import quoted
+from containment.host.agents.sources import COMMAND_TIMEOUT, Cached
+from containment.host.provisions import Provisions
+from containment.host.toolchains.endpoints import Endpoint, basic
+from containment.host.toolchains.managers import expand
+from containment.host.toolchains.programs import head_of
+from containment.policy.network_values import READ_METHODS
+from containment.policy.rules import Route
+
+_SSH = re.compile(r"(?:ssh|git\+ssh|git)://(?:[^@/]*@)?([^:/]+)(?::\d+)?/(.+)|(?:[^@/:]*@)?([^:/]+):(?!//|:)/?(.+)")
+_LOGIN_LIFETIME = 600
+_NO_PROMPT = {"GIT_TERMINAL_PROMPT": "0", "GIT_ASKPASS": "false", "GCM_INTERACTIVE": "never"}
+
+
+def web_address(remote: str) -> Endpoint | None:
+    if ssh := _SSH.fullmatch(remote):
+        host = ssh[1] or ssh[3]
+        remote = f"https://{host}/{ssh[2] or ssh[4]}" if "." in host else ""  # else it is an alias of ssh's
+    endpoint = Endpoint.parse(remote)
+    return endpoint if endpoint and endpoint.path.strip("/") and "*" not in endpoint.path else None
+
+
+def fetch_routes(endpoint: Endpoint) -> tuple[Route, ...]:
+    name = endpoint.path.rstrip("/").removesuffix(".git")
+    return tuple(
+        route
+        for base in (name, f"{name}.git")
+        for route in (
+            *(Route(READ_METHODS, f"{base}/{page}", False) for page in ("info/refs", "HEAD", "objects/*")),
+            Route(frozenset({"POST"}), f"{base}/git-upload-pack"),
+        )
+    )
+
+
+def _has_credential_helper(checkout: Path) -> bool:
+    files = ("~/.gitconfig", "$CONFIG/git/config", "/etc/gitconfig", f"{checkout}/.git/config")
+    return any(b"[credential" in head_of(Path(expand(name)), 1 << 20).lower() for name in files)
+
+
+def _from_helper(url: str, endpoint: Endpoint, checkout: Path) -> Callable[[], str]:
+    """The login that the person's git would use. It is asked only once the remote has demanded one."""
+
+    def ask() -> str:
+        import subprocess
+
+        try:
+            printed = subprocess.run(
+                ["git", "-C", checkout, "credential", "fill"],
+                input=os.fsencode(f"url={url}\n"),
+                env=os.environ | _NO_PROMPT,
+                capture_output=True,
+                start_new_session=True,
+                timeout=COMMAND_TIMEOUT,
+            ).stdout
+        except subprocess.TimeoutExpired:
+            printed = b""
+        fields = dict(line.partition("=")[::2] for line in os.fsdecode(printed).split("\n"))
+        if "password" not in fields:
+            raise ContainmentError(f"git has no login for {endpoint.url}.", "Fetch from it once on the host.")
+        return basic(fields.get("username", ""), fields["password"])
+
+    return Cached(ask, _LOGIN_LIFETIME)
+
+
+def _login_source(remote: str, endpoint: Endpoint, checkout: Path) -> Callable[[], str] | None:
+    if _has_credential_helper(checkout) and not re.match(r"https?://[^/@]*:[^/]*@", remote):
+        return _from_helper(remote if endpoint.login else endpoint.url, endpoint, checkout)
+    return (lambda: endpoint.login) if endpoint.login else None
+
+
+def provide_remotes(remotes: list[str], checkout: Path) -> Provisions:
+    found, lines = Provisions(), []
+    for remote in dict.fromkeys(remotes):
+        if not remote.isprintable() or not (endpoint := web_address(remote)):
+            continue
+        routes = fetch_routes(endpoint)
+        found.rules.append(endpoint.rule("this repository's remote", routes, vouched=True))
+        inside, fetched = remote if _SSH.fullmatch(remote) else endpoint.url, endpoint.url
+        if source := _login_source(remote, endpoint, checkout):
+            found.credentials.append(endpoint.credential("git", tuple(it.path for it in routes), source))
+            fetched = endpoint.url_with_placeholder
+        if fetched != inside:
+            lines += [f"[url {quoted(fetched)}]", f"\tinsteadOf = {quoted(inside)}"]
+            lines += [f"[url {quoted(endpoint.url)}]", f"\tpushInsteadOf = {quoted(inside)}"]
+    if lines:
+        found.home_files[".config/git/config"] = "".join(f"{line}\n" for line in lines).encode()
+    return found
