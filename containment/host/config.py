@@ -153,6 +153,10 @@ def split_key(key: str) -> tuple[str, list[str]]:
     return name, name.split(".")
 
 
+def is_list(key: str) -> bool:
+    return SETTINGS[split_key(key)[0]].is_list
+
+
 @contextlib.contextmanager
 def _managed_table(parts: list[str], repository: Path | None) -> Iterator[dict[str, Any]]:
     """One table of `managed.toml`, to change. The file is saved only if all of it is still valid."""

@@ -13,7 +13,8 @@ _ACCESS = {Access.READ: "read-only", Access.WRITE: "WRITABLE", Access.COPY_ON_WR
 
 
 def describe_route(route: Route) -> str:
-    return f"{'/'.join(sorted(route.methods))} {route.path}" + ("" if route.body else " without a body")
+    tools = "" if route.tools is None else f" calling {' or '.join(route.tools) or 'no tool'}"
+    return f"{'/'.join(sorted(route.methods))} {route.path}{'' if route.body else ' without a body'}{tools}"
 
 
 def describe_item(item: object) -> str:

@@ -47,6 +47,7 @@ def allow_rule(value: object, source: Source) -> Rule:
         "host": host,
         "methods": values.many(values.one_of(*_METHODS), commas=True),
         "paths": values.many(_route_path),
+        "tools": values.many(values.text, commas=True),
         "downloads_only": values.switch,
         "private": values.switch,
     }
@@ -57,9 +58,12 @@ def allow_rule(value: object, source: Source) -> Rule:
     if downloads_only and "methods" in entry:
         raise ContainmentError("A rule has both downloads_only and methods.", "Remove one.")
     routes = None
-    if downloads_only or entry.keys() & {"methods", "paths"}:
+    if downloads_only or entry.keys() & {"methods", "paths", "tools"}:
         methods = READ_METHODS if downloads_only else frozenset(entry.get("methods", _METHODS))
-        routes = tuple(Route(methods, path, not downloads_only) for path in entry.get("paths", ["/*"]))
+        paths = entry.get("paths", ["/*"])
+        routes = tuple(Route(methods, path, not downloads_only, entry.get("tools")) for path in paths)
+    if entry.get("private") and entry["host"].subdomains:
+        raise ContainmentError("A wildcard cannot lead to private addresses.", "Name each such host.")
     vouched = entry.get("private", source.own and not entry["host"].subdomains)
     return Rule(entry["host"], True, source.origin, routes, vouched)
 

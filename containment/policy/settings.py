@@ -53,6 +53,11 @@ class Setting(NamedTuple):
     merge: Merge = _later
     personal: bool = False  # it reaches the host itself, so no repository may set it
 
+    @property
+    def is_list(self) -> bool:
+        """Whether the values of several layers add up."""
+        return self.merge in (_both, _both_unless_empty)
+
 
 SETTINGS = {
     "level": Setting(values.one_of(*LEVELS), "standard", lambda *names: max(names, key=list(LEVELS).index)),

@@ -116,7 +116,7 @@ def withheld(layers: Sequence[Layer]) -> dict[str, Any]:
             continue
         if isinstance(value, dict):
             value = dict(item for item in value.items() if item not in now[key].items())
-        elif isinstance(value, tuple) and SETTINGS[key].merge(("earlier",), ("later",)) != ("later",):
+        elif SETTINGS[key].is_list:
             value = tuple(item for item in value if item not in now[key])
         changes[key] = value
     return changes

@@ -26,7 +26,9 @@ class Question(NamedTuple):
 _PIP_SOURCE = "../lib/python3*/*-packages/pip/_internal/models/index.py"
 _PIP_DEFINITION = r'\nPyPI = PackageIndex\(\s*"(https://[^"]+)",\s*file_storage_domain="([^"]+)"'
 PYTHON = (
-    Question("pip3", "install --isolated --help", rf"(?s)--index-url <url>.*?{_URL}", _PIP_SOURCE, _PIP_DEFINITION),
+    Question(
+        "pip3", "install --isolated --help", rf"(?s)--index-url <url>.*?{_URL}", _PIP_SOURCE, _PIP_DEFINITION
+    ),
     Question("uv", "pip install --help", rf"(?s)--default-index <.*?{_URL}"),
 )
 NPM = (

@@ -52,7 +52,7 @@ def _share(found: Provisions, variable: str, default: str, origin: str) -> None:
 
 
 def _add_pnpm_store(found: Provisions, modules: Path) -> None:
-    """pnpm works only with the store that it noted in the folder. That note is believed if a store is there."""
+    """pnpm works only with the store that it noted in the folder. That is believed only of a real one."""
     notes = os.fsdecode(head_of(modules / ".modules.yaml", 1 << 22))
     noted = re.search(r"""^ *"?storeDir"?: *["']?(/[^"'\n\0]*/v[0-9]+)["']?,?$""", notes, re.MULTILINE)
     store = Path(os.path.normpath(noted[1])) if noted else None

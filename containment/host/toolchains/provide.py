@@ -6,7 +6,12 @@ from pathlib import Path
 from containment.host.provisions import Provisions
 from containment.host.system import SYSTEM_PATH
 from containment.host.toolchains.dependencies import provide_dependencies
-from containment.host.toolchains.search_path import provide_path
+from containment.host.toolchains.npm import add_npm
+from containment.host.toolchains.python import add_python
+from containment.host.toolchains.registries import Registries
+from containment.host.toolchains.remotes import provide_remotes
+from containment.host.toolchains.saved import provide_saved_tools
+from containment.host.toolchains.search_path import path_folders, provide_path
 from containment.policy.plan import HOME, Access
 from containment.policy.policy import Policy
 
@@ -21,18 +26,22 @@ _NO_INSTALL_SCRIPTS = {
 }
 
 
-def _untangle(found: Provisions, checkout: Path) -> None:
+def _holds(folder: Path, path: Path) -> bool:
+    return f"{path}/".startswith(f"{folder}/")
+
+
+def untangle(found: Provisions, checkout: Path) -> None:
     """Drop what another mount already shows, and whatever would lay the real checkout over the worktree."""
     mounts = [
         mount
         for mount in dict.fromkeys(found.mounts)
-        if not f"{checkout}/".startswith(f"{mount.source}/")
-        and (mount.access is Access.COPY_ON_WRITE or not f"{mount.target}/".startswith(f"{checkout}/"))
+        if not _holds(mount.source, checkout)
+        and (mount.access is Access.COPY_ON_WRITE or not _holds(checkout, mount.target))
     ]
     mounts.sort(key=lambda mount: (mount.target.parts, mount.access is Access.READ))
     found.mounts = []
     for mount in mounts:
-        if not found.mounts or not f"{mount.target}/".startswith(f"{found.mounts[-1].target}/"):
+        if not found.mounts or not _holds(found.mounts[-1].target, mount.target):
             found.mounts.append(mount)
     shown = (f"{checkout}/", *(f"{mount.target}/" for mount in found.mounts))
     found.links = {link: target for link, target in found.links.items() if not f"{link}/".startswith(shown)}
@@ -45,10 +54,18 @@ def provide_toolchains(
     found = Provisions(path=[str(HOME / ".local/bin")], environment=dict(_OWN_INSTALLS))
     if not policy.install_scripts:
         found.environment |= _NO_INSTALL_SCRIPTS
+    registries = Registries(policy, checkout_root)
+    folders = [folder for folder in path_folders() if not registries.is_projects(Path(folder))]
+    add_npm(registries, folders)
+    add_python(registries, folders)
+    if policy.downloads:
+        found.add(provide_remotes(remotes, checkout_root))
+    found.add(provide_saved_tools(checkout_root))
     if not policy.image:  # an image has its own tools, and may not run the host's
         found.add(provide_path(checkout_root))
     if not (policy.image and policy.setup):
         found.add(provide_dependencies(checkout_root, ignored()))
     found.add(Provisions(path=list(SYSTEM_PATH)))
-    _untangle(found, checkout_root)
+    found.add(registries.provisions())  # last, since a registry that is new may still be answering
+    untangle(found, checkout_root)
     return found

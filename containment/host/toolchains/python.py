@@ -108,7 +108,9 @@ def _uv_indexes(registries: Registries) -> list[dict[str, Any]]:
         indexes += [it for it in listed if isinstance(it, dict)] if isinstance(listed, list) else []
         for table in (document, document.get("pip")):
             if isinstance(table, dict):
-                indexes += entries(table.get("extra-index-url"), False) + entries(table.get("index-url"), True)
+                indexes += entries(table.get("extra-index-url"), False) + entries(
+                    table.get("index-url"), True
+                )
     return indexes
 
 
@@ -116,11 +118,15 @@ def _add_uv(registries: Registries) -> bool:
     """True if the default index is replaced."""
     kept: list[dict[str, Any]] = []
     for index in _uv_indexes(registries):
-        if any(index.get(key) and index[key] == other.get(key) for key in ("default", "name") for other in kept):
+        if any(
+            index.get(key) and index[key] == other.get(key) for key in ("default", "name") for other in kept
+        ):
             continue  # uv takes the first default, and the first of each name
         prefix = f"UV_INDEX_{re.sub('[^A-Z0-9]', '_', str(index.get('name')).upper())}"
         user, password = (os.environ.get(f"{prefix}_{part}", "") for part in ("USERNAME", "PASSWORD"))
-        if url := _admit(registries, "uv", str(index.get("url")), (user or password) and basic(user, password)):
+        if url := _admit(
+            registries, "uv", str(index.get("url")), (user or password) and basic(user, password)
+        ):
             kept.append({key: index[key] for key in ("name", "default", "explicit") if index.get(key)})
             kept[-1]["url"] = url
     if kept:

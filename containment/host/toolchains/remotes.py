@@ -6,7 +6,6 @@ from collections.abc import Callable
 from pathlib import Path
 
 from containment.errors import ContainmentError
-from containment.host.agents.gitconfig import quoted
 from containment.host.agents.sources import COMMAND_TIMEOUT, Cached
 from containment.host.provisions import Provisions
 from containment.host.toolchains.endpoints import Endpoint, basic
@@ -15,7 +14,10 @@ from containment.host.toolchains.programs import head_of
 from containment.policy.network_values import READ_METHODS
 from containment.policy.rules import Route
 
-_SSH = re.compile(r"(?:ssh|git\+ssh|git)://(?:[^@/]*@)?([^:/]+)(?::\d+)?/(.+)|(?:[^@/:]*@)?([^:/]+):(?!//|:)/?(.+)")
+_SSH = re.compile(
+    r"(?:ssh|git\+ssh|git)://(?:[^@/]*@)?([^:/]+)(?::\d+)?/(.+)|(?:[^@/:]*@)?([^:/]+):(?!//|:)/?(.+)"
+)
+_QUOTABLE = re.compile(r"[!#-\[\]-~]+")
 _LOGIN_LIFETIME = 600
 _NO_PROMPT = {"GIT_TERMINAL_PROMPT": "0", "GIT_ASKPASS": "false", "GCM_INTERACTIVE": "never"}
 
@@ -79,7 +81,7 @@ def _login_source(remote: str, endpoint: Endpoint, checkout: Path) -> Callable[[
 def provide_remotes(remotes: list[str], checkout: Path) -> Provisions:
     found, lines = Provisions(), []
     for remote in dict.fromkeys(remotes):
-        if not remote.isprintable() or not (endpoint := web_address(remote)):
+        if not _QUOTABLE.fullmatch(remote) or not (endpoint := web_address(remote)):
             continue
         routes = fetch_routes(endpoint)
         found.rules.append(endpoint.rule("this repository's remote", routes, vouched=True))
@@ -88,8 +90,8 @@ def provide_remotes(remotes: list[str], checkout: Path) -> Provisions:
             found.credentials.append(endpoint.credential("git", tuple(it.path for it in routes), source))
             fetched = endpoint.url_with_placeholder
         if fetched != inside:
-            lines += [f"[url {quoted(fetched)}]", f"\tinsteadOf = {quoted(inside)}"]
-            lines += [f"[url {quoted(endpoint.url)}]", f"\tpushInsteadOf = {quoted(inside)}"]
+            lines += [f'[url "{fetched}"]', f'\tinsteadOf = "{inside}"']
+            lines += [f'[url "{endpoint.url}"]', f'\tpushInsteadOf = "{inside}"']
     if lines:
         found.home_files[".config/git/config"] = "".join(f"{line}\n" for line in lines).encode()
     return found

@@ -1,0 +1,177 @@
+"""`containment config`: show, open and change the settings."""
+
+import argparse
+import os
+import shlex
+import subprocess
+from pathlib import Path
+from typing import Any
+
+from containment.cli.common import (
+    Parser,
+    add_json,
+    confirm,
+    is_interactive,
+    show,
+    show_json,
+    show_table,
+    tell,
+)
+from containment.cli.options import show_widening
+from containment.errors import ContainmentError
+from containment.files import write_atomically
+from containment.host import config as files
+from containment.host.config_files import parse_toml, record_trust, shown
+from containment.policy import values
+from containment.policy.describe import describe
+from containment.policy.settings import SETTINGS
+from containment.policy.stack import Stack, withheld
+
+_FIRST_FILE = """# Your settings for containment. It reads this file and never changes it.
+# `containment config` lists every setting with its present value.
+
+# level = "standard"
+
+# [network]
+# allow = ["docs.example.com"]
+
+# [repository."~/code/app"]
+# carry = ["config/local.json"]
+"""
+
+
+def config(parser: Parser) -> None:
+    add_json(parser)
+    parser.set_defaults(run=_show, key=None)
+    actions = parser.add_subparsers(metavar="ACTION", parser_class=Parser)
+
+    def action(name: str, run: Any, summary: str, *aliases: str) -> Parser:
+        added: Parser = actions.add_parser(name, aliases=aliases, help=summary, description=summary)
+        added.set_defaults(run=run)
+        return added
+
+    showing = action("show", _show, "list the settings in force here, and where each comes from", "get")
+    showing.add_argument("key", metavar="KEY", nargs="?", help="only this setting or section")
+    showing.add_argument("--json", action="store_true", default=argparse.SUPPRESS, help="print JSON")
+    action("open", _open, "open your config.toml in your editor, then check it", "edit")
+    action("path", lambda _: show(str(files.own_file())), "print where your config.toml is")
+    for name, run, summary in (
+        ("set", _set, "write a setting to managed.toml"),
+        ("add", _add, "add to a list in managed.toml"),
+        ("unset", _unset, "remove a setting from managed.toml"),
+    ):
+        changing = action(name, run, summary)
+        changing.add_argument("key", metavar="KEY", help="as level, or network.allow")
+        if name != "unset":
+            changing.add_argument("words", metavar="VALUE", nargs="+", help="for a list, one or several")
+        changing.add_argument("--here", action="store_true", help="for this repository only")
+    trusting = action("trust", _trust, "let this version of the repository's file widen the policy")
+    trusting.add_argument("--yes", action="store_true", help="do not ask")
+    action("untrust", _untrust, "take that trust back")
+
+
+def checkout_root() -> Path:
+    here = Path.cwd()
+    tops = (folder for folder in (here, *here.parents) if not Path.home().resolve().is_relative_to(folder))
+    return next((folder for folder in tops if (folder / ".git").exists()), here)
+
+
+def setting_rows(stack: Stack, keys: list[str]) -> list[tuple[str, str, str]]:
+    """A row for each setting, or for each part of one: the key, the value, and where it comes from."""
+    rows = []
+    for key in keys:
+        value = stack.values[key]
+        parts = list(value.values()) if isinstance(value, dict) else value if isinstance(value, tuple) else ()
+        for number, line in enumerate(describe(key, value)):
+            own_origin = getattr(parts[number], "origin", None) if parts else None
+            rows.append((key, line, own_origin or stack.origins[key]))
+    return rows
+
+
+def _show(arguments: argparse.Namespace) -> None:
+    stack, notices = files.load_stack(checkout_root(), {})
+    section = [
+        key for key in SETTINGS if not arguments.key or key.startswith(f"{values.fold(arguments.key)}.")
+    ]
+    rows = setting_rows(stack, section or [files.split_key(arguments.key)[0]])
+    if arguments.json:
+        show_json([dict(zip(("key", "value", "origin"), row, strict=True)) for row in rows])
+    else:
+        show_table(("SETTING", "VALUE", "FROM"), rows)
+    for notice in notices:
+        tell(notice)
+
+
+def _open(arguments: argparse.Namespace) -> None:
+    path = files.own_file()
+    if not os.path.lexists(path):
+        write_atomically(path, _FIRST_FILE.encode())
+    editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or "vi"
+    try:
+        subprocess.run([*shlex.split(editor), path], check=True)
+    except (OSError, ValueError, subprocess.CalledProcessError):
+        raise ContainmentError(
+            f"The editor {editor!r} failed.", f"Set EDITOR to another, or open {shown(path)} yourself."
+        ) from None
+    files.personal_layers(None)
+
+
+def _value_of(word: str) -> Any:
+    """A list or a table is read as TOML. All else is text, which every setting understands."""
+    if word.lstrip().startswith(("[", "{")) and word.rstrip().endswith(("]", "}")):
+        return parse_toml(os.fsencode(f"value = {word}"), "That value")["value"]
+    return {"true": True, "false": False}.get(word.lower(), word)
+
+
+def _values_of(arguments: argparse.Namespace) -> list[Any]:
+    """A path is meant from where it was typed, not from the file that it goes into."""
+    is_path = values.fold(arguments.key) in ("mounts", "kernel")
+    found = [_value_of(word) for word in arguments.words]
+    return [
+        str(Path.cwd() / it) if is_path and isinstance(it, str) and not it.startswith("~") else it
+        for it in found
+    ]
+
+
+def _repository(arguments: argparse.Namespace) -> Path | None:
+    return checkout_root() if arguments.here else None
+
+
+def _set(arguments: argparse.Namespace) -> None:
+    given = _values_of(arguments)
+    is_list = files.is_list(arguments.key) and not isinstance(given[0], list)
+    files.set_managed(arguments.key, given if is_list or len(given) > 1 else given[0], _repository(arguments))
+    tell(f"Saved in {shown(files.managed_file())}.")
+
+
+def _add(arguments: argparse.Namespace) -> None:
+    if not files.is_list(arguments.key):
+        raise ContainmentError(f"{arguments.key} is not a list.", "Use: containment config set")
+    items = [item for it in _values_of(arguments) for item in (it if isinstance(it, list) else [it])]
+    files.add_managed(arguments.key, items, _repository(arguments))
+    tell(f"Saved in {shown(files.managed_file())}.")
+
+
+def _unset(arguments: argparse.Namespace) -> None:
+    files.set_managed(arguments.key, None, _repository(arguments))
+
+
+def _trust(arguments: argparse.Namespace) -> int:
+    root = checkout_root()
+    file = files.RepositoryFile(root)
+    if not file.content:
+        raise ContainmentError(f"{shown(root)} has no {files.REPOSITORY_FILE}.", "There is nothing to trust.")
+    if not (changes := withheld([*files.personal_layers(root), file.layer])):
+        tell("This version is trusted already." if file.answer else "It only tightens, which needs no trust.")
+        return 0
+    show_widening(changes)
+    if not arguments.yes and not is_interactive():
+        raise ContainmentError("There is no terminal to ask on.", "Use: containment config trust --yes")
+    answer = arguments.yes or confirm("Trust this version of the file?")
+    record_trust(root, file.content, answer)
+    tell("Trusted, until the file changes." if answer else "Not trusted.")
+    return 0 if answer else 1
+
+
+def _untrust(arguments: argparse.Namespace) -> None:
+    record_trust(checkout_root(), b"", False)

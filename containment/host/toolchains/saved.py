@@ -1,0 +1,90 @@
+"""Tools that were installed in a session, kept for the later sessions of the same repository.
+
+Each save is a folder of its own, and none is ever merged into another: an agent wrote what is in them.
+"""
+
+import glob
+import hashlib
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+from containment.files import remove_tree
+from containment.host.provisions import Provisions
+from containment.places import data_directory
+from containment.policy.plan import HOME, Access, Mount
+
+INSIDE = Path("/opt/saved-tools")
+_SITE_PACKAGES = ".local/lib/python3*/site-packages"
+# Their scripts name their own place, so they go back to it.
+_ENVIRONMENTS = (".local/share/uv/tools", ".local/share/uv/python", ".local/share/pipx/venvs")
+PATHS = (".local/bin", ".local/lib", *_ENVIRONMENTS)
+
+
+def _shelf(repository: Path) -> Path:
+    return data_directory() / "tools-1" / hashlib.sha256(os.fsencode(repository)).hexdigest()[:24]
+
+
+def _real_folders(save: Path, pattern: str) -> list[str]:
+    """Those that no link leads to."""
+    real = save.resolve()
+    names = sorted(glob.glob(pattern, root_dir=save))
+    return [
+        name for name in names if os.path.realpath(real / name) == f"{real}/{name}" and (real / name).is_dir()
+    ]
+
+
+def _saves(repository: Path) -> list[Path]:
+    return sorted(_shelf(repository).glob("[!.]*"), key=lambda save: -save.stat().st_mtime_ns)
+
+
+def _programs(save: Path) -> list[str]:
+    return [
+        name for folder in _real_folders(save, ".local/bin") for name in sorted(os.listdir(save / folder))
+    ]
+
+
+def save_tools(
+    repository: Path, session: str, export: Callable[[list[str], Path], object]
+) -> list[str] | None:
+    """`export` copies paths of the session's HOME into a folder. Returns the programs; None if nothing is there."""
+    shelf = _shelf(repository)
+    draft, old = (shelf / f".{os.urandom(6).hex()}" for _ in range(2))
+    draft.mkdir(mode=0o700, parents=True)
+    try:
+        export(list(PATHS), draft)
+        for folder in _real_folders(draft, _SITE_PACKAGES):
+            for ours in ("host.pth", "saved.pth"):
+                remove_tree(draft / folder / ours)
+        contents = (".local/bin", ".local/lib/node_modules", _SITE_PACKAGES)
+        if not any(os.listdir(draft / folder) for it in contents for folder in _real_folders(draft, it)):
+            return None
+        os.utime(draft)
+        if (shelf / session).exists():
+            (shelf / session).rename(old)
+        return _programs(draft.rename(shelf / session))
+    finally:
+        remove_tree(draft)
+        remove_tree(old)
+
+
+def forget_tools(repository: Path) -> list[str]:
+    """Returns the names of the sessions that they came from."""
+    names = [save.name for save in _saves(repository)]
+    remove_tree(_shelf(repository))
+    return names
+
+
+def provide_saved_tools(repository: Path) -> Provisions:
+    found = Provisions()
+    for save in _saves(repository):
+        inside, origin = INSIDE / save.name, f"save-tools {save.name}"
+        found.mounts.append(Mount(save, inside, origin=origin))
+        found.path.append(str(inside / ".local/bin"))
+        for folder in _real_folders(save, _SITE_PACKAGES):
+            line = f"import site; site.addsitedir({str(inside / folder)!a})\n".encode()
+            found.home_files[f"{folder}/saved.pth"] = found.home_files.get(f"{folder}/saved.pth", b"") + line
+        for folder in (name for parent in _ENVIRONMENTS for name in _real_folders(save, f"{parent}/*")):
+            if all(mount.target != HOME / folder for mount in found.mounts):
+                found.mounts.append(Mount(save / folder, HOME / folder, Access.COPY_ON_WRITE, origin))
+    return found
