@@ -1,0 +1,283 @@
+"""The session's screen: the agent, the panels and the status bar."""
+
+import contextlib
+import time
+from collections import deque
+from datetime import UTC, datetime
+from typing import Any
+
+from textual.app import ComposeResult
+from textual.containers import Vertical
+from textual.content import Content
+
+from containment.errors import ContainmentError
+from containment.events import Entry, Event
+from containment.session.attachment import Attachment, Ending
+from containment.session.views import ChangedFile
+from containment.terminal import outer
+from containment.terminal.keys import Key
+from containment.terminal.recording import Recorder
+from containment.terminal.tokenizer import Focus, Token
+from containment.text import counted, plain
+from containment.tui import status
+from containment.tui.attached import AttachedApp
+from containment.tui.driver import window_size
+from containment.tui.feed import Feed, Snapshot
+from containment.tui.keymap import ACTIONS, BY_ID, PREFIX, label
+from containment.tui.layout import Layout, pane_size
+from containment.tui.panels.approvals import ApprovalsPanel
+from containment.tui.panels.base import Panel
+from containment.tui.panels.changes import ChangesPanel
+from containment.tui.panels.network import NetworkPanel
+from containment.tui.parts import Holder
+
+_FLOATING_COLUMNS = 56
+_WIDTH_STEP = 6
+_REDRAW_GAP = 0.25
+_RING_GAP = 2
+_NOTICE_GAP = 1
+_LAST_LINES = 1000
+_JOINERS = "\u200c\u200d"
+
+
+class SessionApp(AttachedApp):
+    OFFERED = ACTIONS
+    QUIT = "Stop the agent?", "Its work and its conversation are kept. Next you can merge, keep or discard."
+
+    def __init__(self, attachment: Attachment) -> None:
+        super().__init__(attachment, pane_size(*window_size()))
+        self.recorder = Recorder(self.session.folder.recording, *self.emulator.size)
+        self.snapshot = Snapshot({"name": attachment.name})
+        self.arrangement = Layout.load()
+        self.approvals, self.network, self.changes = (
+            ApprovalsPanel(self),
+            NetworkPanel(self),
+            ChangesPanel(self),
+        )
+        self.panels: list[Panel[Any]] = [self.approvals, self.network, self.changes]
+        self.sidebar = Vertical(*self.panels, id="sidebar")
+        self.bar = status.StatusBar(self._act_on_click)
+        self.feed = Feed(self, self.session, self._take_events, self._take_snapshot, self._take_changes)
+        self._panel: Panel[Any] | None = None
+        self._notices = deque(attachment.notices, maxlen=20)
+        self._limit = ""
+        self._began = datetime.now(UTC).isoformat()
+        self._redraw_due = False
+        self._last_ring = self._last_notice = 0.0
+
+    def compose(self) -> ComposeResult:
+        self._arrange()
+        yield from super().compose()
+        yield self.sidebar
+        yield self.bar
+
+    def on_mount(self) -> None:
+        for panel in self.panels:
+            panel.update()
+        self._show_status()
+        self.feed.start()
+
+    def on_resize(self) -> None:
+        self._arrange()
+
+    def _arrange(self) -> None:
+        """Where the panels have no room of their own, the open one floats over the agent."""
+        columns = window_size()[0]
+        beside = self.arrangement.panel_columns(columns)
+        self.pane.styles.width = columns - beside
+        self.sidebar.styles.width = beside or min(_FLOATING_COLUMNS, columns)
+        self.sidebar.display = bool(beside or self._panel)
+        self.sidebar.set_class(not beside, "cover")
+        self.sidebar.set_class(bool(self._panel), "in-use")
+
+    # The recording
+
+    def received(self, data: bytes) -> None:
+        super().received(data)
+        self.recorder.output(data)
+
+    def painted(self) -> None:
+        super().painted()
+        self.recorder.flush()
+
+    def pane_resized(self, columns: int, rows: int) -> None:
+        super().pane_resized(columns, rows)
+        self.recorder.resize(*self.emulator.size)
+
+    # News from the session
+
+    def _take_events(self, entries: list[Entry]) -> None:
+        for entry in entries:
+            self.network.traffic.take(entry)
+            if entry["event"] == Event.START:
+                self._limit = ""
+            elif entry["event"] in (Event.LIMIT, Event.NOTICE):
+                self._take_notice(entry)
+        if not self._redraw_due:
+            self._redraw_due = True
+            self.set_timer(_REDRAW_GAP, self._redraw_network)
+
+    def _take_notice(self, entry: Entry) -> None:
+        words, limit = str(entry.get("text", "")), str(entry.get("limit", ""))
+        if limit:
+            self._limit = limit
+            self._show_status()
+        if words in self._notices or str(entry.get("time", "")) < self._began:
+            return
+        self._notices.append(words)
+        if time.monotonic() - self._last_notice > _NOTICE_GAP or limit:
+            self._last_notice = time.monotonic()
+            title = f"The {limit} limit was hit" if limit else ""
+            self.notify(words, title=title, severity="error" if limit else "warning", timeout=12)
+
+    def _redraw_network(self) -> None:
+        self._redraw_due = False
+        self.network.update()
+
+    def _take_snapshot(self, snapshot: Snapshot) -> None:
+        before, self.snapshot = self.snapshot, snapshot
+        known = {request["id"] for request in before.requests}
+        if new := [request for request in snapshot.requests if request["id"] not in known]:
+            self._ring(f"{new[0]['kind']} {new[0]['target']}")
+        if (before.requests, before.grants) != (snapshot.requests, snapshot.grants):
+            self.approvals.update()
+        self._show_status()
+
+    def _ring(self, asked: str) -> None:
+        if time.monotonic() - self._last_ring > _RING_GAP:
+            self._last_ring = time.monotonic()
+            self.terminal.send("\a" + outer.notification(self.session.name, f"The agent asks for {asked}"))
+            if not self.on_main_screen:
+                self.notify(plain(asked, limit=200), title="A request is waiting", severity="warning")
+
+    def _take_changes(self, files: list[ChangedFile]) -> None:
+        self.changes.take(files)
+        self._show_status()
+
+    def _show_status(self) -> None:
+        below = self.emulator.position[1]
+        if self.stopping:
+            mode = "stopping…"
+        elif self.keyboard.prefix:
+            mode = f"{label(self.keymap.prefix)} …"
+        elif self.pointer.browsing or below:
+            mode = f"↑ {counted(below, 'line')} back" + " · Esc leaves" * self.pointer.browsing
+        else:
+            mode = ""
+        changes = Content("") if self.sidebar.display else self.changes.summary
+        self.bar.show(
+            status.pieces(self.snapshot, self.keymap, mode=mode, changes=changes, limit=self._limit)
+        )
+
+    # The keyboard
+
+    def holder(self, key: Key | None = None) -> Holder | None:
+        return super().holder(key) or self._panel
+
+    def keyboard_moved(self) -> None:
+        super().keyboard_moved()
+        self._show_status()
+
+    def route(self, token: Token) -> None:
+        if token == Focus(gained=False):
+            self.approvals.stray()
+        super().route(token)
+
+    def return_to_agent(self) -> None:
+        super().return_to_agent()
+        self.open_panel(None)
+
+    def open_panel(self, scope: str | None) -> None:
+        before, self._panel = self._panel, next((it for it in self.panels if scope == it.SCOPE), None)
+        if self._panel:
+            self.pointer.browsing = False
+        if before is not self._panel:
+            for panel in filter(None, (before, self._panel)):
+                panel.set_active(panel is self._panel)
+            self._arrange()
+            self.keyboard_moved()
+
+    def next_panel(self, step: int) -> None:
+        at = self.panels.index(self._panel) if self._panel else 0
+        self.open_panel(self.panels[(at + step) % len(self.panels)].SCOPE)
+        self.approvals.stray()
+
+    def wake(self) -> None:
+        if not self.snapshot.status.get("frozen"):
+            super().wake()
+
+    # Actions
+
+    def act(self, action: str) -> None:
+        """From the palette or the help, a panel's action only leads to that panel: it decides nothing."""
+        scope = BY_ID[action].scope
+        if scope == PREFIX and all(action != panel.SCOPE for panel in self.panels):
+            return super().act(action)
+        self.return_to_agent()
+        return self.open_panel(action if scope == PREFIX else scope)
+
+    def do_diff(self) -> None:
+        from containment.tui.review.screen import ReviewScreen
+
+        self.return_to_agent()
+        self.push_screen(ReviewScreen(self.session, self.paste_text))
+
+    def do_zoom(self) -> None:
+        self.return_to_agent()
+        if not self.arrangement.zoomed and not self.arrangement.panel_columns(self.size.width):
+            self.notify(
+                f"The agent has the whole window already. {self.keymap.chord('network')} opens a panel."
+            )
+        else:
+            self.arrangement.zoomed = not self.arrangement.zoomed
+            self._rearrange()
+
+    def do_wider(self, step: int = _WIDTH_STEP) -> None:
+        if now := self.arrangement.panel_columns(self.size.width):
+            self.arrangement.width = now + step
+            self._rearrange()
+
+    def do_narrower(self) -> None:
+        self.do_wider(-_WIDTH_STEP)
+
+    def _rearrange(self) -> None:
+        self._arrange()
+        self._show_status()
+        self.in_thread(self.arrangement.save)
+
+    def do_freeze(self) -> None:
+        self.in_thread(lambda: self.session.freeze(by="tui"))
+
+    def do_thaw(self) -> None:
+        self.in_thread(lambda: self.session.thaw(by="tui"))
+
+    def do_status(self) -> None:
+        self.dialog.ask(status.status_page(self.snapshot.status, list(self._notices)))
+        self._limit = ""
+        self._show_status()
+
+
+def _run(app: AttachedApp) -> Ending:
+    outcome = app.run()
+    if isinstance(outcome, ContainmentError):
+        raise outcome
+    if outcome is None:
+        app.attachment.stop()
+        return Ending(0, "stopped")
+    # A full-screen program takes its screen with it, as in any terminal, unless it has failed there.
+    if not app.emulator.on_alternate_screen or (outcome.status and not app.stopping):
+        lines = app.emulator.contents().rstrip().splitlines()[-_LAST_LINES:]
+        print("".join(f"{plain(line, keep=_JOINERS)}\n" for line in lines), end="", flush=True)
+    return outcome
+
+
+def run_session(attachment: Attachment) -> Ending:
+    """Returns when the agent has ended and its work is saved. What it printed last is left on the terminal."""
+    app = SessionApp(attachment)
+    with contextlib.closing(app.recorder), contextlib.closing(app.feed):
+        return _run(app)
+
+
+def run_plain(attachment: Attachment) -> Ending:
+    """One command in the whole window, with no panels and no recording."""
+    return _run(AttachedApp(attachment, window_size()))

@@ -1,0 +1,295 @@
+"""An app around one command in a sandbox: its pane, the keyboard and the mouse. `exec` runs it as it is."""
+
+import gc
+import signal
+import sys
+from functools import partial
+from typing import ClassVar
+
+from textual.app import ComposeResult
+from textual.timer import Timer
+
+from containment.errors import ContainmentError
+from containment.host.config import set_managed
+from containment.session.attachment import Attachment, Ending
+from containment.session.handle import Session
+from containment.terminal import mouse
+from containment.terminal.emulator import Emulator
+from containment.terminal.keys import Key
+from containment.terminal.outer import KeyModes
+from containment.terminal.stream import Stream
+from containment.terminal.tokenizer import (
+    LONGEST_PASTE,
+    PASTE_END,
+    PASTE_START,
+    Focus,
+    Keystroke,
+    Mouse,
+    Paste,
+    Rejoined,
+    Token,
+)
+from containment.text import counted, plain
+from containment.tui import guide, tmux
+from containment.tui.base import BaseApp
+from containment.tui.dialog import Choice, Dialog, Question
+from containment.tui.imports import Importer
+from containment.tui.keyboard import Keyboard
+from containment.tui.keymap import ACTIONS, BY_ID, Action, label
+from containment.tui.pane import Pane
+from containment.tui.parts import Holder, text
+from containment.tui.pointer import Pointer
+from containment.tui.relay import Relay
+from containment.units import format_size
+
+_FOCUS_EVENTS, _BRACKETED_PASTE, _SCHEME_EVENTS = 1004, 2004, 2031
+_MENU_DELAY = 0.35
+_WAKE_DELAY = 0.3
+
+
+class AttachedApp(BaseApp[Ending | ContainmentError]):
+    CSS_PATH = "app.tcss"
+    AUTO_FOCUS = None
+    OFFERED: ClassVar[tuple[Action, ...]] = tuple(
+        action for action in ACTIONS if action.id in ("scroll", "image", "palette", "help", "quit")
+    )
+    QUIT = "Stop this command?", "The session itself is not touched."
+
+    def __init__(self, attachment: Attachment, size: tuple[int, int]) -> None:
+        super().__init__()
+        self.attachment, self.session = attachment, Session(attachment.name)
+        self.emulator = Emulator(*size, reply=lambda data: self.stream.send(data))
+        self.pane = Pane(self.emulator)
+        self.pane.painted, self.pane.resized = self.painted, self.pane_resized
+        self.dialog = Dialog(self.keyboard_moved, self._act_on_click)
+        self.keyboard = Keyboard(self, self._send)
+        self.pointer = Pointer(self.pane, self.keyboard.send, self._copy, self.keyboard_moved)
+        self.relay = Relay(self, self.emulator, attachment.name)
+        self.importer = Importer(self, self.session, self._offer, self.paste_text)
+        self.stopping = False
+        self._started = False
+        self._menu: Question | None = None
+        self._menu_timer: Timer | None = None
+
+    def compose(self) -> ComposeResult:
+        yield self.pane
+        yield self.dialog
+
+    def on_load(self) -> None:
+        self.stream = Stream(self.attachment.streams[0], self.received, self.pane.changed)
+
+    def on_mount(self) -> None:
+        for notice in self.attachment.notices:
+            self.notify(notice, severity="warning", timeout=12)
+        self.in_thread(lambda: tmux.spare_prefix(self.keymap.prefix), self._avoid_tmux)
+        self.screen_change_signal.subscribe(self, lambda _: self.keyboard_moved())
+
+    def on_ready(self) -> None:
+        # Neither a collection over all of Textual nor a thread that reads the journal may hold up a key.
+        gc.freeze()
+        sys.setswitchinterval(0.0005)
+
+    def on_resize(self) -> None:
+        self.call_next(self.dialog.arrange_text)
+
+    def _avoid_tmux(self, spare: str | None) -> None:
+        if spare:
+            taken, self.keymap.prefix = label(self.keymap.prefix), spare
+            advice = f"Use {label(spare)} instead. To choose for good: containment config set tui.prefix KEY"
+            self.notify(advice, title=f"tmux has taken {taken}", severity="warning", timeout=20)
+            self.keyboard_moved()
+
+    # The command
+
+    def traits_learnt(self) -> None:
+        """Nothing is read before this, so that the command's first questions get the terminal's answers."""
+        super().traits_learnt()
+        self.emulator.imitate(self.traits)
+        if not self._started:
+            self._started = True
+            self.stream.start()
+            self.in_thread(self._wait, self._ended)
+        elif self.emulator.mode(_SCHEME_EVENTS):
+            self.stream.send(b"\x1b[?997;%dn" % (1 if self.traits.dark else 2))
+
+    def _wait(self) -> Ending | ContainmentError:
+        try:
+            return self.attachment.wait()
+        except ContainmentError as error:
+            return error
+
+    def _ended(self, ending: Ending | ContainmentError) -> None:
+        self.stream.finish()
+        self.exit(ending)
+
+    def received(self, data: bytes) -> None:
+        self.emulator.feed(data)
+
+    def painted(self) -> None:
+        self._mirror_key_modes()
+        self.relay.check()
+
+    def pane_resized(self, columns: int, rows: int) -> None:
+        if columns and rows:
+            self.emulator.resize(columns, rows)
+            self.attachment.resize(columns, rows)
+
+    def finish_frame(self, drawn: str) -> str:
+        return f"\x1b[?25l{drawn}{self.pane.over(drawn)}" if self.pane.is_attached else drawn
+
+    # Input
+
+    @property
+    def on_main_screen(self) -> bool:
+        return len(self.screen_stack) <= 1
+
+    def holder(self, key: Key | None = None) -> Holder | None:
+        """What has the keyboard, if the agent has not. Given a key, an offer that does not take it ends."""
+        if self.dialog.question:
+            if self.dialog.takes(key or Key("")) or (key and key.name == "escape"):
+                return self.dialog
+            if key:
+                self.dialog.dismiss()
+        return self.pointer if self.pointer.browsing else None
+
+    @property
+    def agent_has_keyboard(self) -> bool:
+        return self.on_main_screen and not self.keyboard.prefix and not self.holder()
+
+    def keyboard_moved(self) -> None:
+        if self.keyboard.prefix and not self._menu_timer:
+            self._menu_timer = self.set_timer(_MENU_DELAY, self._show_menu)
+        elif not self.keyboard.prefix and self._menu_timer:
+            self._menu_timer.stop()
+            self._menu_timer = None
+            if self.dialog.question is self._menu:
+                self.dialog.close()
+        self.pane.shows_cursor = self.agent_has_keyboard
+        self._mirror_key_modes()
+        self.pane.changed()
+
+    def _show_menu(self) -> None:
+        if self.keyboard.prefix and not self.dialog.question:
+            self._menu = guide.menu(self.keymap, self.OFFERED)
+            self._menu.dismissed = self.keyboard.cancel_prefix
+            self.dialog.ask(self._menu)
+
+    def _mirror_key_modes(self) -> None:
+        self.terminal.set_key_modes(self.emulator.key_modes if self.agent_has_keyboard else KeyModes())
+
+    def route(self, token: Token) -> None:
+        if isinstance(token, Focus) and self.emulator.mode(_FOCUS_EVENTS):
+            self.keyboard.send(b"\x1b[I" if token.gained else b"\x1b[O")
+        if not self.on_main_screen:
+            return super().route(token)
+        match token:
+            case Keystroke(data):
+                self.keyboard.stroke(data)
+            case Rejoined():
+                self.keyboard.rejoin()
+            case Paste():
+                self._paste(token)
+            case Mouse():
+                self._point(token)
+        return None
+
+    def _point(self, event: Mouse) -> None:
+        if not (self.pointer.dragging or self.pane.is_open_at(event.column, event.row)):
+            return super().route(event)
+        if self.holder() in (None, self.pointer) and not self.keyboard.prefix:
+            self.pointer.handle(event)
+        elif not event.code & (mouse.MOTION | mouse.WHEEL) and event.released:
+            self.return_to_agent()
+        return None
+
+    def return_to_agent(self) -> None:
+        self.keyboard.cancel_prefix()
+        self.dialog.dismiss()
+
+    def _send(self, data: bytes) -> None:
+        self.stream.send(data)
+        self.pane.expect_echo()
+
+    def typed(self, key: Key) -> None:
+        if key.name:
+            self.pointer.return_to_prompt()
+        if key.name == "ctrl+v":
+            self.importer.offer_image()
+        elif key.name == "ctrl+z":
+            self.set_timer(_WAKE_DELAY, self.wake)
+
+    def wake(self) -> None:
+        """An agent that has suspended itself waits for a shell's `fg`, and there is no shell."""
+        self.attachment.signal(signal.SIGCONT)
+
+    def _paste(self, paste: Paste) -> None:
+        self.keyboard.cancel_prefix()
+        if paste.too_long:
+            self.notify(f"Nothing was pasted: the limit is {format_size(LONGEST_PASTE)}.", severity="error")
+        elif holder := self.holder(Key("")):
+            holder.paste(paste.data.decode(errors="replace"))
+        elif not self.importer.offer_file(paste.data, lambda: self._send_paste(paste.data)):
+            self._send_paste(paste.data)
+            if not paste.data:  # what some terminals send for a picture
+                self.importer.offer_image()
+
+    def _send_paste(self, data: bytes) -> None:
+        self.pointer.return_to_prompt()
+        self.keyboard.send(PASTE_START + data + PASTE_END if self.emulator.mode(_BRACKETED_PASTE) else data)
+
+    def paste_text(self, words: str) -> None:
+        """Put text of ours into the agent's prompt, without sending it off."""
+        words = plain(words, keep="\n\t")
+        bracketed = self.emulator.mode(_BRACKETED_PASTE)
+        self._send_paste((words.replace("\n", "\r") if bracketed else " ".join(words.split())).encode())
+
+    def _offer(self, question: Question) -> None:
+        if self.agent_has_keyboard:
+            self.dialog.ask(question)
+
+    def _copy(self, selected: str) -> None:
+        self.notify(f"Copied {counted(len(self.relay.copy(selected)), 'character')}.", timeout=1.5)
+
+    # Actions
+
+    def _act_on_click(self, action: str) -> None:
+        self.keyboard.cancel_prefix()
+        self.act(action)
+
+    def act(self, action: str) -> None:
+        if BY_ID[action] in self.OFFERED:
+            self.dialog.dismiss()
+            getattr(self, f"do_{action}")()
+
+    def do_scroll(self) -> None:
+        self.return_to_agent()
+        self.pointer.browse()
+
+    def do_image(self) -> None:
+        self.return_to_agent()
+        self.importer.offer_image(asked=True)
+
+    def do_help(self) -> None:
+        self.dialog.ask(guide.help_page(self.keymap, self.OFFERED))
+
+    def do_palette(self) -> None:
+        self.search_commands(guide.commands(self.keymap, self.OFFERED, self.act), "Search the actions…")
+
+    def do_theme(self) -> None:
+        def choose(name: str) -> None:
+            self.theme = name
+            self.in_thread(lambda: set_managed("tui.theme", name))
+
+        names = sorted(self.themes, key=lambda name: name != self.theme)
+        self.search_commands(
+            [(plain(it).replace("[", "\\["), partial(choose, it)) for it in names], "Choose a theme…"
+        )
+
+    def do_quit(self) -> None:
+        title, body = self.QUIT
+        self.dialog.ask(Question(title, [text(body)], [Choice("y", "stop", self._stop)], dismiss="go back"))
+
+    def _stop(self) -> None:
+        self.stopping = True
+        self.attachment.stop()
+        self.keyboard_moved()

@@ -1,0 +1,167 @@
+"""What every app of ours shares: the driver, themes, keys, and notices and tracebacks that are safe to show."""
+
+import asyncio
+import contextlib
+import contextvars
+import os
+import threading
+import traceback
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from textual.app import App
+from textual.filter import LineFilter, NoColor
+from textual.notifications import SeverityLevel
+
+from containment.errors import ContainmentError
+from containment.host.config import load_interface
+from containment.terminal.outer import Traits
+from containment.terminal.tokenizer import Token
+from containment.text import plain
+from containment.tui import themes
+from containment.tui.driver import RawDriver, textual_key
+from containment.tui.keymap import Keymap
+
+Result = TypeVar("Result")
+Value = TypeVar("Value")
+
+
+class BaseApp(App[Result], inherit_bindings=False):
+    """A subclass that needs CSS of the app's own adds to `BaseApp.CSS`."""
+
+    ENABLE_COMMAND_PALETTE = False
+    CSS = """
+    ToastRack { dock: top; align: right top; margin: 0; overflow-y: hidden; }
+    Toast, Toast:ansi {
+        width: auto; max-width: 64; margin: 0; padding: 0 1;
+        background: $background; border: round $primary;
+    }
+    Toast.-information { border: round $primary; }
+    Toast.-warning { border: round $warning; }
+    Toast.-error { border: round $error; }
+    """
+
+    def __init__(self) -> None:
+        super().__init__(driver_class=RawDriver)
+        self.traits = Traits()
+        self.no_color = bool(os.environ.get("NO_COLOR"))
+        self._signal: int | None = None
+        interface = load_interface()
+        self.keymap = Keymap(interface.prefix, interface.keys)
+        self.themes, self._problems = themes.load_themes()
+        for name in list(self.available_themes):
+            self.unregister_theme(name)
+        for theme in self.themes.values():
+            self.register_theme(themes.fit(theme, self.traits))
+        wanted = interface.theme or themes.DEFAULT
+        if wanted not in self.themes:
+            self._problems.append(f"tui.theme: {wanted!r} is none of {', '.join(self.themes)}.")
+        self.theme = wanted if wanted in self.themes and not self.no_color else themes.DEFAULT
+
+    def get_theme_variable_defaults(self) -> dict[str, str]:
+        return {"line": "ansi_bright_black", "bar": "ansi_default"}
+
+    def get_line_filters(self) -> list[LineFilter]:
+        return [NoColor()] if self.no_color else list(super().get_line_filters())
+
+    def on_load(self) -> None:
+        self._context = contextvars.copy_context()
+        self._events = asyncio.get_running_loop()
+        if not self.is_headless:
+            self._events.set_exception_handler(self._on_stray_error)
+
+    def on_mount(self) -> None:
+        self.set_keymap({action: textual_key(key) for action, key in self.keymap.others.items()})
+        for problem in self._problems + self.keymap.problems:
+            self.notify(problem, severity="warning", timeout=12)
+
+    def notify(
+        self,
+        message: str,
+        *,
+        title: str = "",
+        severity: SeverityLevel = "information",
+        timeout: float | None = None,
+        markup: bool = False,
+    ) -> None:
+        """Always as plain text."""
+        message = plain(message, keep="\n", limit=800)
+        super().notify(message, title=plain(title), severity=severity, timeout=timeout, markup=False)
+
+    # Work that blocks
+
+    def soon(self, callback: Callable[..., object], *arguments: object) -> None:
+        """From any thread: call this on the event loop, if the app still runs."""
+        with contextlib.suppress(RuntimeError):
+            self._events.call_soon_threadsafe(self._if_running, callback, arguments, context=self._context)
+
+    def _if_running(self, callback: Callable[..., object], arguments: tuple[object, ...]) -> None:
+        if self.is_running and not self._exit:
+            callback(*arguments)
+
+    def in_thread(self, work: Callable[[], Value], then: Callable[[Value], object] = lambda _: None) -> None:
+        """Do `work` off the event loop, and give its result to `then`. A refusal is shown to the person."""
+
+        def run() -> None:
+            try:
+                self.soon(then, work())
+            except (ContainmentError, OSError) as error:
+                shown = ContainmentError.of(error) if isinstance(error, OSError) else error
+                self.soon(lambda: self.notify(str(shown), severity="error", timeout=10))
+            except Exception as error:
+                self.soon(self._handle_exception, error)
+
+        threading.Thread(target=run, daemon=True).start()
+
+    # Calls from the driver
+
+    @property
+    def terminal(self) -> RawDriver:
+        assert isinstance(self._driver, RawDriver)
+        return self._driver
+
+    def route(self, token: Token) -> None:
+        self.terminal.give_to_textual(token)
+
+    def finish_frame(self, drawn: str) -> str:
+        """What Textual has drawn, with whatever must go out along with it."""
+        return drawn
+
+    def traits_learnt(self) -> None:
+        changed = False
+        for theme in self.themes.values():
+            if (fitted := themes.fit(theme, self.traits)) != self.get_theme(theme.name):
+                self.register_theme(fitted)
+                changed |= theme.name == self.theme
+        if changed:
+            self.mutate_reactive(App.theme)
+
+    def end_by_signal(self, number: int) -> None:
+        self._signal = number
+        self.exit()
+
+    # Endings
+
+    def run(self, **options: Any) -> Result | None:
+        if not options.get("headless") and not (os.isatty(0) and os.isatty(1)):
+            raise ContainmentError(
+                "This needs a terminal.", "In a script or a pipe, use `containment run`, `diff` or `merge`."
+            )
+        result = super().run(**options)
+        if self._signal:
+            raise SystemExit(128 + self._signal)
+        if self._exception:
+            trace = "".join(traceback.format_exception(self._exception))
+            raise ContainmentError(
+                f"The screen has crashed, which is a bug in containment.\n{trace}",
+                "No work is lost: `containment ls` lists it.",
+            )
+        return result
+
+    def _on_stray_error(self, _: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+        if isinstance(error := context.get("exception"), Exception):
+            self._handle_exception(error)
+
+    def _fatal_error(self) -> None:
+        """Textual's own would print every local variable, keys among them. `run` reports it instead."""
+        self._close_messages_no_wait()

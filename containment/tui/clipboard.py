@@ -1,0 +1,52 @@
+"""The host's clipboard, through whichever tool the desktop has. These calls block."""
+
+import os
+import shutil
+import subprocess
+from collections.abc import Sequence
+
+_PATIENCE = 3
+# For each desktop: the variable that says it is there, how to copy text, and how to read a PNG.
+_TOOLS = (
+    ("WAYLAND_DISPLAY", ("wl-copy",), ("wl-paste", "--type", "image/png")),
+    (
+        "DISPLAY",
+        ("xclip", "-selection", "clipboard"),
+        ("xclip", "-selection", "clipboard", "-t", "image/png", "-o"),
+    ),
+    ("__CF_USER_TEXT_ENCODING", ("pbcopy",), ("pngpaste", "-")),
+    ("TMUX", ("tmux", "load-buffer", "-w", "-"), ()),  # by default tmux does not pass a program's OSC 52 on
+)
+_PNG = b"\x89PNG\r\n\x1a\n"
+
+
+def _usable(variable: str, command: Sequence[str]) -> bool:
+    return bool(command and os.environ.get(variable) and shutil.which(command[0]))
+
+
+def ask_tool(command: Sequence[str], given: bytes | None = None) -> bytes:
+    """What a host tool prints, or nothing if it fails. With `given`, it may stay behind to serve that."""
+    output = subprocess.PIPE if given is None else subprocess.DEVNULL
+    try:
+        done = subprocess.run(
+            command, input=given or b"", stdout=output, stderr=subprocess.DEVNULL, timeout=_PATIENCE
+        )
+    except (OSError, subprocess.TimeoutExpired):
+        return b""
+    return b"" if done.returncode else done.stdout or b""
+
+
+def write_text(text: str) -> None:
+    """For the terminals that ignore OSC 52."""
+    for variable, command, _ in _TOOLS:
+        if _usable(variable, command):
+            ask_tool(command, text.encode(errors="replace"))
+
+
+def read_image() -> bytes | None:
+    """Empty if the clipboard holds no picture, and None if there is no way to tell."""
+    for variable, _, command in _TOOLS:
+        if _usable(variable, command):
+            image = ask_tool(command)
+            return image if image.startswith(_PNG) else b""
+    return None

@@ -1,0 +1,125 @@
+"""What the person can decide, and the questions on the way. Each is bound to an id before it is asked."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from textual.content import Content
+
+from containment.session.views import GrantView, Preview, RequestView
+from containment.text import plain
+from containment.tui.dialog import Choice, Question
+from containment.tui.keymap import BY_ID
+from containment.tui.panels.base import Desk
+from containment.tui.parts import text
+from containment.units import format_duration, parse_duration
+
+BY = "tui"
+SECONDS = {
+    "approve-once": 300,
+    "approve-5m": 300,
+    "approve-15m": 900,
+    "approve-60m": 3600,
+    "approve-session": None,
+}
+LONGEST_AT_A_GLANCE = 100  # a longer target may not fit in the panel, so it is shown whole before a yes
+
+
+def subject(door: RequestView | Preview | GrantView) -> Content:
+    return Content.assemble(text(door["kind"], "$primary"), " ", text(door["target"], "bold"))
+
+
+def warnings(door: RequestView | Preview) -> list[Content]:
+    return [text(f"! {warning}", "bold $warning") for warning in door["warnings"]]
+
+
+def _described(door: RequestView | Preview) -> list[Content]:
+    return [subject(door), *([text(door["detail"], "dim")] if door["detail"] else [])]
+
+
+class Decisions:
+    def __init__(self, desk: Desk, done: Callable[[], None] = lambda: None) -> None:
+        """`done` is called as soon as a request has its answer."""
+        self._desk, self._session, self._done = desk, desk.session, done
+
+    def _carry_out(self, work: Callable[[], object]) -> None:
+        self._desk.in_thread(work)
+        self._done()
+
+    def _ask_time(self, title: str, body: Sequence[Content], then: Callable[[float], object]) -> None:
+        body = [*body, Content(""), text("Such as 90s, 20m or 1h30m.", "dim")]
+        self._desk.dialog.ask(Question(title, body, answer=lambda typed: then(parse_duration(typed))))
+
+    def _say_yes(self, door: RequestView | Preview, action: str, grant: Callable[..., object]) -> None:
+        """`grant` takes the seconds, and the keywords that `approve` and `grant` share."""
+
+        def confirm(seconds: float | None) -> None:
+            once = action == "approve-once"
+            yes = partial(grant, seconds, by=BY, once=once, confirmed=bool(door["warnings"]))
+            if not door["warnings"] and len(plain(door["target"])) <= LONGEST_AT_A_GLANCE:
+                return self._carry_out(yes)
+            span = "once" if once else f"for {format_duration(seconds) if seconds else 'the session'}"
+            body = _described(door) + ([Content(""), *warnings(door)] if door["warnings"] else [])
+            choice = Choice("y", f"yes, grant it {span}", lambda: self._carry_out(yes))
+            return self._desk.dialog.ask(Question("Are you sure?", body, [choice], tone="warning"))
+
+        if action in SECONDS:
+            confirm(SECONDS[action])
+        else:
+            self._ask_time("For how long?", _described(door), confirm)
+
+    def answer(self, request: RequestView, action: str) -> None:
+        deny = partial(self._session.deny, request["id"], by=BY)
+        if action == "always-allow":
+            self._always_allow(request)
+        elif action == "deny-note":
+            body = [subject(request), Content(""), text("The agent will read this.", "dim")]
+            send = lambda note: self._carry_out(partial(deny, note=note))  # noqa: E731
+            self._desk.dialog.ask(Question("Deny, with a note", body, answer=send))
+        elif action.startswith("deny"):
+            self._carry_out(partial(deny, for_session=action == "deny-session"))
+        else:
+            self._say_yes(request, action, partial(self._session.approve, request["id"]))
+
+    def _always_allow(self, door: RequestView | Preview) -> None:
+        def allow(downloads_only: bool) -> None:
+            always = self._session.always_allow
+            self._carry_out(lambda: always(door["target"], by=BY, downloads_only=downloads_only))
+
+        said = "This writes a rule to your config, for every session from now on. An allowed host can carry data out."
+        body = [subject(door), Content(""), text(said), *warnings(door)]
+        choices = [
+            Choice("D", "always allow downloads", partial(allow, True)),
+            Choice("Y", "always allow everything", partial(allow, False)),
+        ]
+        self._desk.dialog.ask(Question("Always allow?", body, choices, tone="warning", width=74))
+
+    def change(self, grant: GrantView, action: str) -> None:
+        def extend(seconds: float) -> None:
+            self._desk.in_thread(lambda: self._session.extend(grant["id"], seconds, by=BY))
+
+        if action == "revoke":
+            self._desk.in_thread(lambda: self._session.revoke(grant["id"], by=BY))
+        elif seconds := SECONDS.get(action):
+            extend(seconds)
+        else:
+            self._ask_time("Extend by how long?", [subject(grant)], extend)
+
+    def allow_host(self, preview: Preview) -> None:
+        grant = partial(self._session.grant, preview["kind"], preview["target"])
+        key = self._desk.keymap.key
+        choices = [
+            Choice(key(action), BY_ID[action].hint, partial(self._say_yes, preview, action, grant))
+            for action in (*SECONDS, "approve-typed")
+        ]
+        choices.append(
+            Choice(key("always-allow"), BY_ID["always-allow"].hint, partial(self._always_allow, preview))
+        )
+        self._desk.dialog.ask(Question("Allow this host?", _described(preview) + warnings(preview), choices))
+
+    def block_host(self, host: str) -> None:
+        body = [
+            text(host, "bold"),
+            text("What is open to it is cut, and it stays shut until the session stops."),
+        ]
+        choice = Choice("y", "deny it", lambda: self._carry_out(lambda: self._session.block(host, by=BY)))
+        self._desk.dialog.ask(Question("Deny this host?", body, [choice], tone="error"))

@@ -1,0 +1,165 @@
+"""One box over the screen, for whatever is being asked or explained."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from textual import events
+from textual.content import Content
+from textual.widget import Widget
+
+from containment.errors import ContainmentError
+from containment.terminal.keys import Key
+from containment.tui.parts import Entry, clicked, flow, hint, text, wrap
+
+_FRAME_COLUMNS, _FRAME_ROWS = 6, 2
+_SCROLL_KEYS = {"up": -1, "down": 1, "pageup": -10, "pagedown": 10}
+
+
+class Choice(NamedTuple):
+    key: str
+    words: str
+    then: Callable[[], object]
+
+
+@dataclass
+class Question:
+    title: str
+    body: Sequence[Content]
+    choices: Sequence[Choice] = ()
+    answer: Callable[[str], object] | None = None  # takes a typed line, and may refuse it by raising
+    dismiss: str = "cancel"  # what Esc is called
+    dismissed: Callable[[], object] = lambda: None
+    tone: str = "primary"
+    width: int = 68
+    # It came up by itself, so it must not cost a key: any but its choices dismisses it, and goes on its way.
+    passing: bool = False
+    in_corner: bool = False
+    entry: Entry = field(default_factory=Entry)
+
+
+class Dialog(Widget):
+    """Any key that is not one of the choices is a no. Where the text is long, a yes waits for its end."""
+
+    ALLOW_SELECT = False
+    DEFAULT_CSS = """
+    Dialog {
+        layer: dialog; position: absolute; display: none; padding: 0 2; text-wrap: nowrap;
+        background: $background; border: round $primary; border-title-style: bold;
+        &.warning { border: round $warning; }
+        &.error { border: round $error; }
+    }
+    """
+
+    def __init__(self, changed: Callable[[], None], act: Callable[[str], None]) -> None:
+        """`act` takes the clicks on an action in the body."""
+        super().__init__(classes="cover")
+        self.question: Question | None = None
+        self._changed, self._act = changed, act
+        self._top = 0
+        self._unseen = False
+        self._problem = ""
+        self._lines: list[Content] = []
+
+    def ask(self, question: Question) -> None:
+        self.dismiss()
+        self.question, self._top, self._problem = question, 0, ""
+        self.border_title = text(question.title)
+        self.set_classes(f"cover {question.tone}")
+        self.arrange_text()
+        self.display = True
+        self._changed()
+
+    def dismiss(self) -> None:
+        if question := self.close():
+            question.dismissed()
+
+    def close(self) -> Question | None:
+        question, self.question = self.question, None
+        if question:
+            self.display = False
+            self._changed()
+        return question
+
+    def takes(self, key: Key) -> bool:
+        question = self.question
+        return bool(question and (not question.passing or any(it.key == key.name for it in question.choices)))
+
+    def press(self, key: Key) -> None:
+        if not (question := self.question):
+            return
+        if key.name in _SCROLL_KEYS:
+            self._top += _SCROLL_KEYS[key.name]
+        elif choice := next((choice for choice in question.choices if choice.key == key.name), None):
+            if not self._unseen:
+                self.close()
+                choice.then()
+        elif not question.answer or key.name in ("escape", "ctrl+c"):
+            self.dismiss()
+        elif key.name == "enter":
+            self._submit(question.answer, question)
+        else:
+            question.entry.press(key)
+        self.arrange_text()
+
+    def paste(self, pasted: str) -> None:
+        if self.question and self.question.answer:
+            self.question.entry.paste(pasted)
+            self.arrange_text()
+
+    def _submit(self, answer: Callable[[str], object], question: Question) -> None:
+        self.close()
+        try:
+            answer(question.entry.value)
+        except ContainmentError as error:
+            self.ask(question)
+            self._problem = f"{error.cause} {error.fix}"
+
+    def arrange_text(self) -> None:
+        if not (question := self.question):
+            return
+        columns, rows = self.app.size.width, self.app.size.height - 1
+        width = max(10, min(question.width, columns) - _FRAME_COLUMNS)
+        body = [line for part in question.body for line in wrap(part, width)]
+        foot = self._foot(question, width)
+        room = max(1, rows - _FRAME_ROWS - len(foot) - 1)
+        self._top = max(0, min(self._top, len(body) - room))
+        self._unseen = self._top + room < len(body)
+        if self._unseen:
+            more = [hint("down", "more"), hint("escape", question.dismiss)]
+            foot[-1] = flow(more, 1000)[0]
+        self._lines = [Content(""), *body[self._top : self._top + room], *foot]
+        if question.in_corner:
+            del self._lines[0]
+        width, height = width + _FRAME_COLUMNS, len(self._lines) + _FRAME_ROWS
+        self.styles.width, self.styles.height = width, height
+        spare = max(0, columns - width), max(0, rows - height)
+        self.styles.offset = spare if question.in_corner else (spare[0] // 2, spare[1] // 2)
+        self.refresh()
+
+    def _foot(self, question: Question, width: int) -> list[Content]:
+        lines = [Content("")]
+        hints = [hint(choice.key, choice.words, colour=f"${question.tone}") for choice in question.choices]
+        if question.answer:
+            lines += wrap(question.entry.show("› "), width)
+            lines += [*wrap(text(self._problem, "$error"), width)]
+            hints.append(hint("enter", "confirm"))
+        return lines + flow([*hints, hint("escape", question.dismiss)], width)
+
+    def render(self) -> Content:
+        return Content("\n").join(self._lines)
+
+    def on_click(self, event: events.Click) -> None:
+        if (action := clicked(event)) and self.question:
+            keys = ("escape", "enter", "down", *(choice.key for choice in self.question.choices))
+            if action in keys:
+                self.press(Key(action))
+            else:
+                self.dismiss()
+                self._act(action)
+
+    def on_mouse_scroll_up(self) -> None:
+        self.press(Key("up"))
+
+    def on_mouse_scroll_down(self) -> None:
+        self.press(Key("down"))

@@ -1,0 +1,228 @@
+"""Textual's link to the outer terminal, replaced: raw bytes in, whole frames out, and no threads."""
+
+import asyncio
+import contextlib
+import os
+import select
+import signal
+import subprocess
+import sys
+import termios
+import tty
+from typing import TYPE_CHECKING, Any, cast
+
+from textual import events
+from textual._xterm_parser import XTermParser
+from textual.driver import Driver
+from textual.geometry import Size
+from textual.keys import _character_to_key
+
+from containment.terminal import guard, keys, outer
+from containment.terminal.outer import KeyModes
+from containment.terminal.tokenizer import Focus, Keystroke, Mouse, Paste, Reply, Token, Tokenizer
+
+if TYPE_CHECKING:
+    from containment.tui.base import BaseApp
+
+_INPUT, _OUTPUT = 0, 1
+_ENDING_SIGNALS = (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM)
+_ANSWER_TIME = 1.0
+_SYNCHRONIZED = 2026
+_NEW_SCHEME = b"\x1b[?997;"
+
+
+def window_size() -> tuple[int, int]:
+    with contextlib.suppress(OSError):
+        columns, rows = os.get_terminal_size(_OUTPUT)
+        if columns and rows:
+            return columns, rows
+    return 80, 24
+
+
+def textual_key(name: str) -> str:
+    """Textual's name for one of ours."""
+    base = "+" if name.endswith("+") else name.rpartition("+")[2]
+    return name.removesuffix(base) + (_character_to_key(base) if len(base) == 1 else base)
+
+
+class RawDriver(Driver):
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self._base = cast("BaseApp[Any]", self._app)
+        self._tokenizer = Tokenizer()
+        self._mouse_parser = XTermParser()
+        self._pending: list[str] = []
+        self._key_modes = KeyModes()
+        self._expiry: asyncio.TimerHandle | None = None
+        self._asking: asyncio.TimerHandle | None = None
+        self._active = False
+        self._ours: list[Any] = []
+        self._theirs: list[Any] = []
+        self._guard = subprocess.Popen(
+            [sys.executable, "-I", "-S", guard.__file__],
+            stdin=subprocess.PIPE,
+            stdout=_OUTPUT,
+            bufsize=0,
+            cwd="/",
+            start_new_session=True,
+        )
+
+    @property
+    def can_suspend(self) -> bool:
+        return True
+
+    # Taking the terminal, and giving it back
+
+    def start_application_mode(self) -> None:
+        self._theirs = termios.tcgetattr(_INPUT)
+        tty.setraw(_INPUT, termios.TCSANOW)
+        self._ours, self._active = termios.tcgetattr(_INPUT), True
+        self._brief_guard()
+        for number in _ENDING_SIGNALS:
+            self._loop.add_signal_handler(number, self._base.end_by_signal, number)
+        self._loop.add_signal_handler(signal.SIGWINCH, self._send_size)
+        self._loop.add_signal_handler(signal.SIGTSTP, self._sleep)
+        self._loop.add_reader(_INPUT, self._read)
+        # Apple's Terminal prints the end of a question that it does not know.
+        features = "" if os.environ.get("TERM_PROGRAM") == "Apple_Terminal" else outer.ASK_FEATURES
+        self.send(outer.ENTER)
+        self._ask(features + outer.ASK_COLOURS)
+        self._send_size()
+
+    def disable_input(self) -> None:
+        self._loop.remove_reader(_INPUT)
+
+    def stop_application_mode(self) -> None:
+        if not self._active:
+            return
+        self.disable_input()
+        self._pending.clear()
+        self.send(self._farewell())
+        self._active, self._key_modes = False, KeyModes()
+        with contextlib.suppress(termios.error):  # the terminal may be gone
+            termios.tcsetattr(_INPUT, termios.TCSAFLUSH, self._theirs)
+        self._brief_guard()
+        for number in (*_ENDING_SIGNALS, signal.SIGWINCH, signal.SIGTSTP):
+            self._loop.remove_signal_handler(number)
+
+    def suspend_application_mode(self) -> None:
+        self.stop_application_mode()
+
+    def close(self) -> None:
+        self.stop_application_mode()
+        if self._guard.stdin:
+            self._guard.stdin.close()
+        self._guard.wait()
+
+    def _farewell(self) -> str:
+        return KeyModes().switch_from(self._key_modes) + outer.LEAVE
+
+    def _brief_guard(self) -> None:
+        orders = guard.orders(self._farewell(), self._ours, self._theirs) if self._active else b"\n"
+        with contextlib.suppress(OSError):
+            if self._guard.stdin:
+                self._guard.stdin.write(orders)
+
+    def _sleep(self) -> None:
+        self.stop_application_mode()
+        os.kill(os.getpid(), signal.SIGSTOP)
+        self.start_application_mode()
+        self._base.screen.refresh(layout=True)
+
+    def _send_size(self) -> None:
+        size = Size(*window_size())
+        self.send_message(events.Resize(size, size))
+
+    def set_key_modes(self, modes: KeyModes) -> None:
+        if modes != self._key_modes and self._active:
+            switch, self._key_modes = modes.switch_from(self._key_modes), modes
+            self._brief_guard()
+            self.send(switch)
+
+    # Output
+
+    def write(self, data: str) -> None:
+        if not self._pending:
+            self._loop.call_soon(self.flush)
+        self._pending.append(data)
+
+    def flush(self) -> None:
+        if self._pending:
+            drawn, self._pending = "".join(self._pending), []
+            self.send_frame(self._base.finish_frame(drawn))
+
+    def send_frame(self, text: str) -> None:
+        whole = _SYNCHRONIZED in self._base.traits.modes
+        self.send(f"\x1b[?{_SYNCHRONIZED}h{text}\x1b[?{_SYNCHRONIZED}l" if whole else text)
+
+    def send(self, text: str) -> None:
+        data = memoryview(text.encode(errors="replace"))
+        while data and self._active:
+            try:
+                data = data[os.write(_OUTPUT, data) :]
+            except BlockingIOError:
+                select.select([], [_OUTPUT], [])
+            except OSError:
+                return  # reading finds out that the terminal is gone
+
+    # Input
+
+    def _read(self) -> None:
+        try:
+            data = os.read(_INPUT, 1 << 16)
+        except BlockingIOError:
+            return
+        except OSError:
+            data = b""
+        if data:
+            self._deliver(self._tokenizer.feed(data))
+        else:
+            self.disable_input()
+            self._base.end_by_signal(signal.SIGHUP)
+
+    def _deliver(self, tokens: list[Token]) -> None:
+        for token in tokens:
+            if isinstance(token, Reply):
+                self._learn(token.data)
+            else:
+                self._base.route(token)
+        if self._expiry:
+            self._expiry.cancel()
+        patience = self._tokenizer.patience
+        self._expiry = None if patience is None else self._loop.call_later(patience, self._expire)
+
+    def _expire(self) -> None:
+        # After a busy moment the rest may be waiting, unread.
+        if not select.select([_INPUT], [], [], 0)[0]:
+            self._deliver(self._tokenizer.expire())
+
+    def _ask(self, questions: str) -> None:
+        if not self._asking:
+            self._asking = self._loop.call_later(_ANSWER_TIME, self._answered)
+            self.send(questions + outer.ASK_LAST)
+
+    def _learn(self, reply: bytes) -> None:
+        self._base.traits.learn(reply)
+        if reply.startswith(_NEW_SCHEME):
+            self._ask(outer.ASK_COLOURS)
+        elif reply.startswith(b"\x1b[?") and reply.endswith(b"c"):
+            self._answered()
+
+    def _answered(self) -> None:
+        if self._asking:
+            self._asking.cancel()
+        self._asking = None
+        self._base.traits_learnt()
+
+    def give_to_textual(self, token: Token) -> None:
+        match token:
+            case Keystroke(data) if (key := keys.decode(data)).name and not key.released:
+                self.process_message(events.Key(textual_key(key.name), key.text or None))
+            case Mouse(code, column, row, released):
+                report = f"\x1b[<{code};{column + 1};{row + 1}{'m' if released else 'M'}"
+                if event := self._mouse_parser.parse_mouse_code(report):
+                    self.process_message(event)
+            case Paste(data):
+                self.process_message(events.Paste(data.decode(errors="replace")))
+            case Focus(gained):
+                self.process_message(events.AppFocus() if gained else events.AppBlur())

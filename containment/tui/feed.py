@@ -1,0 +1,90 @@
+"""Keeps what the panels show up to date, from threads, so that the event loop never waits for a session."""
+
+import contextlib
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from containment.errors import ContainmentError
+from containment.events import Entry, Event
+from containment.session.handle import Session
+from containment.session.views import ChangedFile, GrantView, RequestView, Status
+from containment.tui.base import BaseApp
+
+_DOORS = {Event.REQUEST, Event.DECISION, Event.GRANT, Event.EXTEND, Event.GRANT_END, Event.FREEZE, Event.THAW}
+_WORK = {Event.CHECKPOINT, Event.MERGE, Event.SYNC, Event.ROLLBACK}
+_SLICE = 200  # events that the loop takes at one go
+_REST = 0.1
+_COUNTING, _IDLE = 1, 5  # seconds between looks
+
+
+@dataclass
+class Snapshot:
+    status: Status = field(default_factory=lambda: Status())
+    requests: list[RequestView] = field(default_factory=list)
+    grants: list[GrantView] = field(default_factory=list)
+
+
+class Feed:
+    def __init__(
+        self,
+        app: BaseApp[Any],
+        session: Session,
+        events: Callable[[list[Entry]], None],
+        snapshot: Callable[[Snapshot], None],
+        changes: Callable[[list[ChangedFile]], None],
+    ) -> None:
+        self._app, self._session = app, session
+        self._events, self._snapshot, self._changes = events, snapshot, changes
+        self._doors_moved, self._work_moved = threading.Event(), threading.Event()
+        self._closed = False
+
+    def start(self) -> None:
+        self._work_moved.set()
+        for loop in (self._follow, self._watch_doors, self._watch_work):
+            self._app.in_thread(loop)
+
+    def close(self) -> None:
+        self._closed = True
+        self._doors_moved.set()
+        self._work_moved.set()
+
+    def _follow(self) -> None:
+        taken = threading.Semaphore(0)
+        for batch in self._session.follow():
+            kinds = {entry["event"] for entry in batch}
+            if kinds & _DOORS:
+                self._doors_moved.set()
+            if kinds & _WORK:
+                self._work_moved.set()
+            for start in range(0, len(batch), _SLICE):
+                self._app.soon(self._events, batch[start : start + _SLICE])
+                self._app.soon(taken.release)
+                while not taken.acquire(timeout=1):
+                    if self._closed:
+                        return
+            if len(batch) < _SLICE:
+                time.sleep(_REST)
+
+    def _watch_doors(self) -> None:
+        session = self._session
+        while not self._closed:
+            self._doors_moved.clear()
+            began, now = time.monotonic(), Snapshot()
+            with contextlib.suppress(ContainmentError, OSError):  # it is ending, and the attachment says how
+                now = Snapshot(session.status(), session.requests(), session.grants())
+                self._app.soon(self._snapshot, now)
+            counting = now.requests or any(grant["remaining"] is not None for grant in now.grants)
+            time.sleep(_REST / 2)
+            self._doors_moved.wait(began + (_COUNTING if counting else _IDLE) - time.monotonic())
+
+    def _watch_work(self) -> None:
+        while self._work_moved.wait() and not self._closed:
+            self._work_moved.clear()
+            # Of a stopped session this would take the lock, which the review is about to need.
+            with contextlib.suppress(ContainmentError, OSError):
+                if self._session.state == "running":
+                    self._app.soon(self._changes, self._session.changes())
+            time.sleep(_REST)

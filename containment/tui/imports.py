@@ -1,0 +1,100 @@
+"""Offers to copy one host file into the sandbox: a dropped one, or the clipboard's picture."""
+
+import os
+import shlex
+import stat
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
+
+from containment.errors import ContainmentError
+from containment.session.handle import Session
+from containment.tui import clipboard
+from containment.tui.base import BaseApp
+from containment.tui.dialog import Choice, Question
+from containment.tui.parts import text
+from containment.units import format_size
+
+LARGEST = 10 << 20
+_ACCEPT = "ctrl+y"  # not a letter, since the person may be in the middle of a sentence
+_NO_CLIPBOARD = (
+    "If that was a picture: no clipboard can be read from here. Drop the file on this window, "
+    "or on a desktop install wl-clipboard or xclip."
+)
+
+
+def dropped_file(pasted: str) -> Path | None:
+    """The file that a paste names, in any of the ways that terminals write a dropped one."""
+    line = pasted.strip()
+    if len(line) > 4096 or not line.isprintable():
+        return None
+    spellings = [line, unquote(line.removeprefix("file://").removeprefix("localhost"))]
+    try:
+        spellings += words if len(words := shlex.split(line)) == 1 else []
+    except ValueError:
+        spellings = spellings[:2]
+    return next((Path(it).resolve() for it in spellings if it.startswith("/") and os.path.isfile(it)), None)
+
+
+def _read(path: Path) -> bytes:
+    with open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
+        return file.read(LARGEST + 1) if stat.S_ISREG(os.fstat(file.fileno()).st_mode) else b""
+
+
+class Importer:
+    def __init__(
+        self,
+        app: BaseApp[Any],
+        session: Session,
+        offer: Callable[[Question], None],
+        paste: Callable[[str], None],
+    ) -> None:
+        self._app, self._session, self._offer, self._paste = app, session, offer, paste
+        self._repository = Path(session.record.repository)
+        self._explained = self._looking = False
+
+    def offer_file(self, pasted: bytes, otherwise: Callable[[], None]) -> bool:
+        """Whether the paste was a host file. The project's files are inside already, at the same paths."""
+        path = dropped_file(pasted[:5000].decode(errors="replace"))
+        if path is None or path.is_relative_to(self._repository):
+            return False
+        body = [text(path, "bold"), text("This file is on your machine, where the agent cannot see it.")]
+        choice = Choice(_ACCEPT, "copy it in", lambda: self._copy(path.name, lambda: _read(path)))
+        self._ask("Copy this file in?", body, choice, "paste the path only", otherwise)
+        return True
+
+    def offer_image(self, *, asked: bool = False) -> None:
+        if not self._looking:
+            self._looking = True
+            self._app.in_thread(clipboard.read_image, lambda image: self._found(image, asked))
+
+    def _found(self, image: bytes | None, asked: bool) -> None:
+        self._looking = False
+        if image:
+            body = [
+                text(f"Your clipboard holds a picture ({format_size(len(image))}). The agent cannot read it.")
+            ]
+            choice = Choice(_ACCEPT, "copy it in", lambda: self._copy("clipboard.png", lambda: image))
+            self._ask("Copy the picture in?", body, choice, "leave it", lambda: None)
+        elif image is None and (asked or not self._explained):
+            self._explained = True
+            self._app.notify(_NO_CLIPBOARD, timeout=8)
+        elif asked:
+            self._app.notify("The clipboard holds no picture.")
+
+    def _ask(
+        self, title: str, body: list[Any], choice: Choice, no: str, otherwise: Callable[[], None]
+    ) -> None:
+        self._offer(Question(title, body, [choice], dismiss=no, dismissed=otherwise, passing=True))
+
+    def _copy(self, name: str, read: Callable[[], bytes]) -> None:
+        def work() -> str:
+            if len(content := read()) > LARGEST:
+                raise ContainmentError(
+                    f"{name} is larger than {format_size(LARGEST)}.",
+                    f"Show it with: containment grant {self._session.name} path PATH --for 15m",
+                )
+            return self._session.copy_in(name, content)
+
+        self._app.in_thread(work, lambda inside: self._paste(shlex.quote(inside)))

@@ -1,0 +1,83 @@
+"""Decides where each key goes: to the holder, to the prefix's actions, or as it came to the agent.
+
+A key that we took leaves nothing for the agent: not its release, and not its repeats if it was held down.
+"""
+
+import time
+from collections.abc import Callable
+from typing import Protocol
+
+from containment.terminal.keys import Key, decode
+from containment.tui.keymap import PREFIX, Keymap
+from containment.tui.parts import Holder
+
+_REPEAT_GAP = 0.6  # longer than a keyboard waits before it repeats
+_ESCAPE = b"\x1b"
+
+
+class Desk(Protocol):
+    keymap: Keymap
+
+    def holder(self, key: Key | None = None) -> Holder | None: ...
+    def act(self, action: str) -> None: ...
+    def keyboard_moved(self) -> None: ...
+    def typed(self, key: Key) -> None: ...
+
+
+class Keyboard:
+    def __init__(self, desk: Desk, send: Callable[[bytes], None]) -> None:
+        self._desk, self._send = desk, send
+        self.prefix: bytes | None = None  # the prefix key as it came, while the next key is awaited
+        self._down: set[str] = set()  # keys whose press the agent got
+        self._last_taken = "", 0.0
+        self._sent_escape = self._rejoining = False
+
+    def rejoin(self) -> None:
+        self._rejoining = self._sent_escape
+
+    def send(self, data: bytes) -> None:
+        """Pass input on to the agent, less an ESC of it that has gone ahead."""
+        self._send(data.removeprefix(_ESCAPE) if self._rejoining else data)
+        self._sent_escape, self._rejoining = data == _ESCAPE, False
+
+    def cancel_prefix(self) -> None:
+        if self.prefix:
+            self.prefix = None
+            self._desk.keyboard_moved()
+
+    def stroke(self, data: bytes) -> None:
+        key = decode(data)
+        base = key.name.rpartition("+")[2].lower()
+        if key.released:
+            if base in self._down:
+                self._down.discard(base)
+                self.send(data)
+        elif self._take(key, data):
+            self._sent_escape = self._rejoining = False
+        else:
+            self._down.add(base)
+            self.send(data)
+            self._desk.typed(key)
+
+    def _take(self, key: Key, data: bytes) -> bool:
+        desk, now = self._desk, time.monotonic()
+        if not key.name:  # such as Shift by itself
+            return bool(self.prefix or desk.holder())
+        (last, then), self._last_taken = self._last_taken, ("", 0.0)
+        if prefix := self.prefix:
+            self.cancel_prefix()
+            if key.name == desk.keymap.prefix:
+                self._send(prefix)
+            elif action := desk.keymap.action(PREFIX, key.name):
+                desk.act(action)
+        elif key.name == desk.keymap.prefix:
+            self.prefix = data
+            desk.keyboard_moved()
+        elif holder := desk.holder(key):
+            holder.press(key)
+            self._last_taken = key.text, now
+        elif key.name == last and now - then < _REPEAT_GAP:
+            self._last_taken = last, now
+        else:
+            return False
+        return True

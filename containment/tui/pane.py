@@ -1,0 +1,154 @@
+"""The emulator's screen, on ours.
+
+Rows that nothing covers are painted straight to the terminal, which is what keeps typing quick. Rows under a
+notice or a question go the slow way, through Textual.
+"""
+
+import asyncio
+import functools
+import re
+import time
+from collections.abc import Callable
+from typing import Any, cast
+
+from rich.cells import set_cell_size
+from rich.color import Color
+from rich.segment import Segment
+from rich.style import Style as RichStyle
+from textual.geometry import Region
+from textual.strip import Strip
+from textual.widget import Widget
+
+from containment.terminal.cells import Colour, Row, Style
+from containment.terminal.emulator import Emulator
+from containment.terminal.painter import Painter
+from containment.tui.base import BaseApp
+
+_FRAME = 1 / 60
+_LONGEST_HOLD = 0.15
+_PAINTS_AFTER_KEY = 3  # an echo may come in a few writes, or just behind other output
+_SYNCHRONIZED = 2026
+_MOVE = re.compile(r"\x1b\[(\d+);(\d+)H(?!\Z)")  # each piece that Textual draws starts with one
+
+
+def _rich_colour(colour: Colour) -> Color:
+    if isinstance(colour, tuple):
+        return Color.from_rgb(*colour)
+    return Color.default() if colour is None else Color.from_ansi(colour)
+
+
+@functools.lru_cache(maxsize=4096)
+def _rich_style(style: Style) -> RichStyle:
+    return RichStyle(
+        color=_rich_colour(style.foreground),
+        bgcolor=_rich_colour(style.background),
+        bold=style.bold,
+        dim=style.faint,
+        italic=style.italic,
+        underline=bool(style.underline),
+        blink=style.blink,
+        reverse=style.inverse,
+        conceal=style.invisible,
+        strike=style.strikethrough,
+        overline=style.overline,
+    )
+
+
+@functools.lru_cache(maxsize=256)
+def _strip(row: Row, width: int) -> Strip:
+    segments = [Segment(set_cell_size(run.text, run.width), _rich_style(run.style)) for run in row]
+    return Strip(segments).adjust_cell_length(width, _rich_style(Style()))
+
+
+class Pane(Widget):
+    ALLOW_SELECT = False
+    DEFAULT_CSS = "Pane { width: 1fr; height: 1fr; }"
+
+    def __init__(self, emulator: Emulator) -> None:
+        super().__init__()
+        self.emulator = emulator
+        self.shows_cursor = True
+        self.painted: Callable[[], None] = lambda: None
+        self.resized: Callable[[int, int], None] = lambda columns, rows: None
+        self._painter = Painter()
+        self._timer: asyncio.TimerHandle | None = None
+        self._last_paint = 0.0
+        self._held_since: float | None = None
+        self._eager_paints = 0
+        self._columns = self._rows = 0
+        self._covers: list[Region] = []
+        self._covered: set[int] = set()
+        self._lent: dict[int, Row] = {}  # the covered rows, as Textual last had them
+
+    def on_resize(self) -> None:
+        self.resized(*self.size)
+        self.paint()
+
+    def is_open_at(self, column: int, row: int) -> bool:
+        inside = column < self._columns and row < self._rows
+        return inside and not any(cover.contains(column, row) for cover in self._covers)
+
+    def expect_echo(self) -> None:
+        self._eager_paints = _PAINTS_AFTER_KEY
+
+    def changed(self) -> None:
+        """Paint at once after a key or a pause, and otherwise when a frame is due and is whole."""
+        now = time.monotonic()
+        if self.emulator.mode(_SYNCHRONIZED):
+            self._held_since = self._held_since or now
+            due = self._held_since + _LONGEST_HOLD
+        else:
+            due = now if self._eager_paints else self._last_paint + _FRAME
+        if due <= now:
+            self.paint()
+        elif not self._timer or abs(self._timer.when() - due) > 0.001:
+            if self._timer:
+                self._timer.cancel()
+            self._timer = asyncio.get_running_loop().call_at(due, self.paint)
+
+    def paint(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+        self._timer = self._held_since = None
+        self._last_paint, self._eager_paints = time.monotonic(), max(0, self._eager_paints - 1)
+        if not self.is_attached:
+            return
+        self.emulator.viewport.update()
+        rows = self.emulator.viewport.rows
+        if not self.screen.is_active:
+            self._covered = set(range(self._rows))
+        if frame := self._frame(disturbed=False):
+            cast(BaseApp[Any], self.app).terminal.send_frame(frame)
+        for y in self._covered:
+            if y < len(rows) and rows[y] != self._lent.get(y):
+                self.refresh(Region(0, y, self._columns, 1))
+        self.painted()
+
+    def over(self, drawn: str) -> str:
+        """What must follow a frame of Textual's: the rows that it has touched, and the cursor."""
+        self._columns, self._rows = self.size
+        if self.screen.is_active:
+            self._covers = [it.region for it in self.screen.query("Toast, .cover") if it.display]
+        else:
+            self._covers = [self.screen.region]
+        overlaps = (cover.intersection(self.region) for cover in self._covers)
+        self._covered = {y for overlap in overlaps if overlap.area for y in overlap.line_range}
+        touched = (int(y) - 1 for y, x in _MOVE.findall(drawn) if int(x) <= self._columns)
+        self._painter.forget(self._covered.union(touched))
+        return self._frame(disturbed=True)
+
+    def _frame(self, *, disturbed: bool) -> str:
+        viewport = self.emulator.viewport
+        text = self._painter.paint(viewport.rows[: self._rows], self._columns, self._covered)
+        cursor = viewport.cursor
+        if not (self.shows_cursor and self.is_open_at(cursor.column, cursor.row)):
+            cursor = cursor._replace(visible=False)
+        return text + self._painter.place(cursor, disturbed=disturbed or bool(text))
+
+    def render_lines(self, crop: Region) -> list[Strip]:
+        """This passes by Textual's filters too, which would swap the person's palette for a theme's."""
+        rows, strips = self.emulator.viewport.rows, []
+        for y in crop.line_range:
+            row = self._lent[y] = rows[y] if y < len(rows) else ()
+            strips.append(_strip(row, self.size.width).crop(crop.x, crop.right))
+        return strips

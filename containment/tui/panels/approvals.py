@@ -1,0 +1,138 @@
+"""Requests that wait, and grants that last.
+
+A key decides only about the chosen row, and only the person chooses: by opening the panel, with an arrow key
+or with a click. When that row goes, nothing takes its place. Typing, pasting, leaving the window or leaving
+the keyboard alone all drop the choice.
+"""
+
+from textual.content import Content
+from textual.timer import Timer
+
+from containment.policy.hatches import Kind
+from containment.session.views import GrantView, RequestView
+from containment.terminal.keys import Key
+from containment.tui.decisions import Decisions, subject, warnings
+from containment.tui.keymap import APPROVALS
+from containment.tui.panels.base import Desk, Panel
+from containment.tui.parts import flow, hint, spread, text, wrap
+from containment.units import format_duration
+
+_TIMES = ["approve-5m", "approve-15m", "approve-60m"]
+_BY_CONNECTION = (Kind.NET, Kind.OPEN_NET, Kind.HOST_PORT)
+_ATTENTION = 60
+
+
+def time_left(grant: GrantView) -> str:
+    if grant["remaining"] is None:
+        return "session"
+    return ("once, " if grant["once"] else "") + format_duration(grant["remaining"])
+
+
+class ApprovalsPanel(Panel[str]):
+    SCOPE = APPROVALS
+    EMPTY = "Nothing is waiting, and no door is open."
+
+    def __init__(self, desk: Desk) -> None:
+        super().__init__(desk)
+        self._requests: dict[str, RequestView] = {}
+        self._grants: dict[str, GrantView] = {}
+        self._decisions = Decisions(desk, self._answered)
+        self._attention: Timer | None = None
+
+    def update(self) -> None:
+        self._requests = {request["id"]: request for request in self.desk.snapshot.requests}
+        self._grants = {grant["id"]: grant for grant in self.desk.snapshot.grants}
+        self.set_class(bool(self._requests), "asking")
+        summary = [text(f"{len(self._requests)} waiting", "bold $warning")] if self._requests else []
+        summary += [text(f"{len(self._grants)} open", "$success")] if self._grants else []
+        self.show([*self._requests, *self._grants], Content("  ").join(summary))
+
+    def line(self, row: str, width: int) -> Content:
+        if request := self._requests.get(row):
+            door: RequestView | GrantView = request
+            mark = text("! " if request["warnings"] else "? ", "bold $warning")
+            right = text(format_duration(int(request["waited"])), "dim")
+        else:
+            door = grant = self._grants[row]
+            mark, right = text("✓ ", "$success"), text(time_left(grant), "$success")
+        lead = Content.assemble(mark, text(f"{door['kind']} ", "dim"))
+        return spread(
+            lead, text(door["target"], limit=5000), right, width, keep_end=door["kind"] != Kind.COMMAND
+        )
+
+    def details(self, width: int) -> list[Content]:
+        shown = self.chosen if self.active else next(iter(self._requests), None)
+        if request := self._requests.get(shown or ""):
+            parts = self._describe(request)
+        elif grant := self._grants.get(shown or ""):
+            parts = [subject(grant), *([text(grant["usage"], "dim")] if grant["usage"] else [])]
+        else:
+            return flow([hint("down", "choose a row", "none")], width) if self.active and self.rows else []
+        lines = [line for part in parts for line in wrap(part, width)]
+        if not self.active:
+            lines.insert(0, text(f"{self.desk.keymap.chord(APPROVALS)} to answer", "bold $warning"))
+        return lines
+
+    def _describe(self, request: RequestView) -> list[Content]:
+        facts = [request["detail"]]
+        facts += [f"asks for {format_duration(request['seconds'])}"] if request["seconds"] else []
+        facts += [f"asked {request['count']} times"] if request["count"] > 1 else []
+        facts += [f"waiting {format_duration(int(request['waited']))}"]
+        parts = [
+            subject(request).truncate(400, ellipsis=True),
+            text(" · ".join(filter(None, facts)), "dim", 300),
+        ]
+        parts += warnings(request)
+        if request["process"]:
+            parts.append(Content.assemble(text("From: ", "dim"), text(request["process"], limit=100)))
+        if request["reason"]:
+            words = text(f"“{request['reason']}”", "italic", 300)
+            parts.append(Content.assemble(text("The agent says: ", "dim"), words))
+        return parts
+
+    def actions(self) -> list[list[str]]:
+        if request := self._requests.get(self.chosen or ""):
+            once = ["approve-once"] if request["kind"] in (*_BY_CONNECTION, Kind.COMMAND) else []
+            always = ["always-allow"] if request["kind"] == Kind.NET else []
+            longer = ["approve-session", "approve-typed", *always]
+            return [[*once, *_TIMES], longer, ["deny", "deny-note", "deny-session"]]
+        if grant := self._grants.get(self.chosen or ""):
+            return [["revoke"]] if grant["remaining"] is None else [[*_TIMES, "approve-typed"], ["revoke"]]
+        return []
+
+    def hints(self, width: int) -> list[Content]:
+        grant = self._grants.get(self.chosen or "")
+        lead = [text("Extend by", "dim")] if grant and grant["remaining"] is not None else []
+        return lead + super().hints(width)
+
+    def do(self, action: str) -> None:
+        if request := self._requests.get(self.chosen or ""):
+            self._decisions.answer(request, action)
+        elif grant := self._grants.get(self.chosen or ""):
+            self._decisions.change(grant, action)
+
+    def _answered(self) -> None:
+        others = self._requests.keys() - {self.chosen}
+        self.choose(None)
+        if not others:
+            self.desk.open_panel(None)
+
+    def press(self, key: Key) -> None:
+        # Here j and k would let words choose a row.
+        if key.name in ("j", "k") and not self.desk.keymap.action(self.SCOPE, key.name):
+            self.stray()
+        else:
+            super().press(key)
+
+    def stray(self) -> None:
+        self.choose(None)
+
+    def set_active(self, active: bool) -> None:
+        super().set_active(active)
+        self.choose(self.chosen)
+
+    def choose(self, row: str | None) -> None:
+        super().choose(row)
+        if self._attention:
+            self._attention.stop()
+        self._attention = self.set_timer(_ATTENTION, self.stray) if row else None

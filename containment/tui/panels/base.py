@@ -1,0 +1,184 @@
+"""A framed list with details under it. The choice is a row's key, never its place, so rows may shift."""
+
+from collections.abc import Callable, Hashable, Sequence
+from typing import ClassVar, Generic, Protocol, TypeVar
+
+from textual import events
+from textual.content import Content
+from textual.widget import Widget
+
+from containment.session.handle import Session
+from containment.terminal.keys import Key
+from containment.tui.dialog import Dialog
+from containment.tui.feed import Snapshot
+from containment.tui.keymap import BY_ID, Keymap
+from containment.tui.parts import clicked, flow, hint, text, wrap
+
+RowKey = TypeVar("RowKey", bound=Hashable)
+Value = TypeVar("Value")
+_STEPS = {
+    "up": -1,
+    "k": -1,
+    "down": 1,
+    "j": 1,
+    "pageup": -10,
+    "pagedown": 10,
+    "home": -(1 << 30),
+    "end": 1 << 30,
+}
+_FEWEST_ROWS = 3
+
+
+class Desk(Protocol):
+    """The app, as a panel needs it."""
+
+    session: Session
+    keymap: Keymap
+    dialog: Dialog
+    snapshot: Snapshot
+
+    def act(self, action: str) -> None: ...
+    def open_panel(self, scope: str | None) -> None: ...
+    def next_panel(self, step: int) -> None: ...
+    def in_thread(self, work: Callable[[], Value], then: Callable[[Value], object] = ...) -> None: ...
+
+
+class Panel(Widget, Generic[RowKey]):
+    ALLOW_SELECT = False
+    SCOPE: ClassVar[str]
+    EMPTY: ClassVar[str]
+
+    def __init__(self, desk: Desk) -> None:
+        super().__init__(id=self.SCOPE)
+        self.desk = desk
+        self.active = False
+        self.chosen: RowKey | None = None
+        self.rows: Sequence[RowKey] = ()
+        self._top = 0
+        self._shown: Sequence[RowKey] = ()
+
+    # For each panel to fill in
+
+    def line(self, row: RowKey, width: int) -> Content:
+        raise NotImplementedError
+
+    def details(self, width: int) -> list[Content]:
+        return []
+
+    def actions(self) -> list[list[str]]:
+        """What can be done now, in groups that each start a line."""
+        return []
+
+    def do(self, action: str) -> None:
+        raise NotImplementedError
+
+    def stray(self) -> None:
+        """A key came that means nothing here."""
+
+    # The rest
+
+    def show(self, rows: Sequence[RowKey], summary: Content | str = "") -> None:
+        self.rows = rows
+        if self.chosen not in rows:
+            self.chosen = None
+        title = text(self.SCOPE.title(), "bold")
+        self.border_title = Content.assemble(title, "  ", summary) if summary else title
+        self.border_subtitle = text("Esc back" if self.active else self.desk.keymap.chord(self.SCOPE), "dim")
+        self.refresh()
+
+    def update(self) -> None:
+        raise NotImplementedError
+
+    def set_active(self, active: bool) -> None:
+        self.active, self._top = active, 0
+        self.chosen = self.rows[0] if active and self.rows else None
+        self.set_class(active, "active")
+        self.update()
+
+    def choose(self, row: RowKey | None) -> None:
+        self.chosen = row
+        self.refresh()
+
+    def press(self, key: Key) -> None:
+        action = self.desk.keymap.action(self.SCOPE, key.name)
+        if action and any(action in group for group in self.actions()):
+            self.do(action)
+        elif key.name in _STEPS:
+            self._step(_STEPS[key.name])
+        elif key.name in ("tab", "shift+tab"):
+            self.desk.next_panel(1 if key.name == "tab" else -1)
+        elif key.name in ("escape", "ctrl+c"):
+            self.desk.open_panel(None)
+        elif key.name == self.desk.keymap.key("help"):
+            self.desk.act("help")
+        else:
+            self.stray()
+
+    def paste(self, pasted: str) -> None:
+        self.stray()
+
+    def _step(self, step: int) -> None:
+        if self.rows:
+            at = 0 if self.chosen is None else self.rows.index(self.chosen) + step
+            self.choose(self.rows[max(0, min(at, len(self.rows) - 1))])
+
+    def hints(self, width: int) -> list[Content]:
+        key = self.desk.keymap.key
+        groups = (
+            [hint(key(action), BY_ID[action].hint, action) for action in group] for group in self.actions()
+        )
+        return [line for group in groups for line in flow(group, width)]
+
+    def render(self) -> Content:
+        width, height = self.size
+        hints = self.hints(width - 2) if self.active else []
+        details = self.details(width - 2)
+        if self.rows:
+            spare = max(0, height - min(len(self.rows), _FEWEST_ROWS) - len(hints) - 1)
+            details = details[:spare] + [Content("")] * (bool(hints) and 0 < len(details) < spare)
+        foot = [Content.assemble(" ", line) for line in details + hints]
+        foot = [text("─" * width, "$line"), *foot] if foot else []
+        room = max(1, height - len(foot))
+        lines = self._list(width, room)
+        return Content("\n").join([*lines, *[Content("")] * (room - len(lines)), *foot])
+
+    def _list(self, width: int, room: int) -> list[Content]:
+        if self.chosen is not None:
+            at = self.rows.index(self.chosen)
+            self._top = max(min(self._top, at), at - room + 1)
+        self._top = max(0, min(self._top, len(self.rows) - room))
+        self._shown = self.rows[self._top : self._top + room]
+        if not self.rows:
+            return [Content.assemble(" ", line) for line in wrap(text(self.EMPTY, "dim"), width - 2)][:room]
+        return [self._framed(row, width) for row in self._shown]
+
+    def _framed(self, row: RowKey, width: int) -> Content:
+        line = self.line(row, width - 2)
+        if row != self.chosen:
+            return Content.assemble(" ", line)
+        return Content.assemble(text("▌", "$primary"), line, " ").stylize_before("bold on $bar")
+
+    def on_click(self, event: events.Click) -> None:
+        if self.desk.dialog.question:
+            return self.desk.dialog.dismiss()
+        if (action := clicked(event)) and self.active:
+            return self.do(action) if any(action in group for group in self.actions()) else None
+        offset = event.get_content_offset(self)
+        row = self._shown[offset.y] if offset and offset.y < len(self._shown) else None
+        again = row is not None and row == self.chosen
+        self.desk.open_panel(self.SCOPE)
+        self.choose(row if row in self.rows else None)
+        return self.clicked_again() if again else None
+
+    def clicked_again(self) -> None:
+        """The chosen row was clicked."""
+
+    def on_mouse_scroll_up(self) -> None:
+        self._wheel(-1)
+
+    def on_mouse_scroll_down(self) -> None:
+        self._wheel(1)
+
+    def _wheel(self, step: int) -> None:
+        self._top += 3 * step
+        self.choose(None)

@@ -1,0 +1,60 @@
+"""The files that differ from the base, as of the latest checkpoint."""
+
+from textual.content import Content
+
+from containment.session.views import ChangedFile
+from containment.text import counted
+from containment.tui.keymap import CHANGES
+from containment.tui.panels.base import Desk, Panel
+from containment.tui.parts import spread, text, wrap
+
+_MARKS = {"added": ("A", "$success"), "deleted": ("D", "$error"), "renamed": ("R", "$primary")}
+
+
+def line_counts(added: int, removed: int) -> Content:
+    parts = [text(f"+{added:,}", "$success")] if added else []
+    return Content(" ").join(parts + ([text(f"−{removed:,}", "$error")] if removed else []))
+
+
+class ChangesPanel(Panel[str]):
+    SCOPE = CHANGES
+    EMPTY = "No files changed yet."
+
+    def __init__(self, desk: Desk) -> None:
+        super().__init__(desk)
+        self._files: dict[str, ChangedFile] = {}
+        self.summary = Content("")
+
+    def take(self, files: list[ChangedFile]) -> None:
+        self._files = {file["path"]: file for file in files}
+        counts = line_counts(sum(it["added"] or 0 for it in files), sum(it["removed"] or 0 for it in files))
+        parts = [text(counted(len(files), "file"), "dim"), counts] if files else []
+        self.summary = Content(" ").join(filter(None, parts))
+        self.update()
+
+    def update(self) -> None:
+        self.show(list(self._files), self.summary)
+
+    def line(self, row: str, width: int) -> Content:
+        file = self._files[row]
+        letter, colour = _MARKS.get(file["status"], ("M", "$warning"))
+        folder, slash, name = row.rpartition("/")
+        path = Content.assemble(text(folder + slash, "dim"), text(name))
+        counts = (
+            text("binary", "dim")
+            if file["added"] is None
+            else line_counts(file["added"], file["removed"] or 0)
+        )
+        return spread(text(f"{letter} ", f"bold {colour}"), path, counts, width, keep_end=True)
+
+    def details(self, width: int) -> list[Content]:
+        return wrap(text(self.chosen, "bold"), width) if self.chosen else []
+
+    def actions(self) -> list[list[str]]:
+        return [["changes-review"]] if self._files else []
+
+    def do(self, action: str) -> None:
+        self.desk.act("diff")
+
+    def clicked_again(self) -> None:
+        self.desk.act("diff")

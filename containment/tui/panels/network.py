@@ -1,0 +1,187 @@
+"""One row for each host, which opens to its connections; and between them, the agent's commands."""
+
+import contextlib
+from datetime import datetime
+
+from textual.content import Content
+
+from containment.errors import ContainmentError
+from containment.policy.hatches import Kind
+from containment.policy.hosts import WEB_PORTS, HostPattern, join_port
+from containment.policy.rules import Outcome
+from containment.session.views import GrantView
+from containment.terminal.keys import Key
+from containment.text import counted
+from containment.tui.decisions import Decisions
+from containment.tui.keymap import NETWORK
+from containment.tui.panels.base import Desk, Panel
+from containment.tui.parts import Entry, spread, text, wrap
+from containment.tui.traffic import Command, Connection, Host, Traffic
+from containment.units import format_size
+
+_VERDICTS: dict[str, tuple[str, str, str]] = {
+    Outcome.ALLOW: ("✓", "allowed", "$success"),
+    Outcome.DENY: ("✗", "denied", "$error"),
+    Outcome.HOLD: ("?", "held", "$warning"),
+}
+_UNKNOWN = "·", "seen", "dim"
+_COMMANDS_IN_PASSING = 6  # more would push the hosts out of a panel that is only glanced at
+
+Row = tuple[str, int]  # what it is, and its number
+
+
+def _clock(time: str) -> str:
+    try:
+        return datetime.fromisoformat(time).astimezone().strftime("%H:%M:%S")
+    except ValueError:
+        return ""
+
+
+def _mark(verdict: str, indent: str = "") -> Content:
+    sign, _, colour = _VERDICTS.get(verdict, _UNKNOWN)
+    return text(f"{indent}{sign} ", f"bold {colour}")
+
+
+def _judgement(of: Host | Connection) -> Content:
+    _, word, colour = _VERDICTS.get(of.verdict, _UNKNOWN)
+    return Content.assemble(text(word, colour), text(f": {of.why}" if of.why else ""))
+
+
+class NetworkPanel(Panel[Row]):
+    SCOPE = NETWORK
+    EMPTY = "No connections yet."
+
+    def __init__(self, desk: Desk) -> None:
+        super().__init__(desk)
+        self.traffic = Traffic()
+        self._things: dict[Row, Host | Connection | Command] = {}
+        self._opened: set[str] = set()
+        self._filter, self._filtering = Entry(self.update), False
+        self._decisions = Decisions(desk)
+
+    def update(self) -> None:
+        traffic, wanted = self.traffic, self._filter.value.lower()
+        hosts = [
+            host
+            for host in traffic.hosts.values()
+            if not wanted or wanted in f"{host.name} {_VERDICTS.get(host.verdict, _UNKNOWN)[1]}"
+        ]
+        commands = [it for it in traffic.commands if wanted in f"{it.name} {it.summary}".lower()]
+        listed: list[Host | Command] = [
+            *hosts,
+            *(commands if self.active else commands[-_COMMANDS_IN_PASSING:]),
+        ]
+        self._things = {}
+        for thing in sorted(listed, key=lambda thing: -thing.number):
+            self._things["top", thing.number] = thing
+            if isinstance(thing, Host) and thing.name in self._opened:
+                self._things |= {("connection", it.number): it for it in reversed(thing.connections)}
+        denied = sum(host.verdict == Outcome.DENY for host in traffic.hosts.values())
+        total = counted(len(traffic.hosts), "host")
+        summary = [text(f"latest {total}" if traffic.forgotten else total, "dim")] if traffic.hosts else []
+        summary += [text(f"{denied:,} denied", "$error")] if denied else []
+        self.show(list(self._things), Content("  ").join(summary))
+
+    def line(self, row: Row, width: int) -> Content:
+        match self._things[row]:
+            case Host() as host:
+                size = format_size(host.sent + host.received) if host.sent or host.received else ""
+                right = text(f"{host.count:,}× {size:>9}", "dim")
+                return spread(_mark(host.verdict), text(host.name), right, width, keep_end=True)
+            case Connection() as it:
+                middle = Content.assemble(
+                    text(f"{_clock(it.time)} :{it.port} ", "dim"), text(it.request or it.why)
+                )
+                right = text("cut" if it.cut else format_size(it.size) if it.size else "", "dim")
+                return spread(_mark(it.verdict, "  "), middle, right, width)
+            case Command() as command:
+                lead = Content.assemble(text("$ ", "bold $primary"), text(f"{command.name} ", "dim", 20))
+                return spread(lead, text(command.summary, limit=width), Content(""), width)
+
+    def details(self, width: int) -> list[Content]:
+        parts = [self._filter.show("/ ")] if self._filtering else []
+        parts += [text(f"/ {self._filter.value}", "$primary")] if self._filter.value and not parts else []
+        match self._things.get(self.chosen) if self.chosen else None:
+            case Host() as host:
+                sizes = f"{format_size(host.sent)} sent · {format_size(host.received)} received"
+                parts += [text(host.name, "bold"), _judgement(host), text(sizes, "dim")]
+            case Connection() as it:
+                parts += [text(f"{it.host.name}:{it.port}", "bold"), _judgement(it)]
+                parts += [text(it.request, "dim")] if it.request else []
+            case Command() as command:
+                parts += [text(f"{command.name} at {_clock(command.time)}", "bold"), text(command.summary)]
+        return [line for part in parts for line in wrap(part, width)]
+
+    @property
+    def _host(self) -> Host | None:
+        thing = self._things.get(self.chosen) if self.chosen else None
+        return thing.host if isinstance(thing, Connection) else thing if isinstance(thing, Host) else None
+
+    def _grants_for(self, host: Host) -> list[GrantView]:
+        grants = []
+        for grant in self.desk.snapshot.grants:
+            with contextlib.suppress(ContainmentError):
+                if grant["kind"] == Kind.NET and HostPattern.parse(grant["target"]).matches_host(host.name):
+                    grants.append(grant)
+            if grant["kind"] == Kind.OPEN_NET and f"grant {grant['id']}" in host.why.split(", "):
+                grants.append(grant)
+        return grants
+
+    def actions(self) -> list[list[str]]:
+        if self._filtering:
+            return []
+        if not (host := self._host):
+            return [["host-filter"]]
+        revoke = ["host-revoke"] if self._grants_for(host) else []
+        return [["host-open", "host-filter", "host-allow", *revoke, "host-deny"]]
+
+    def do(self, action: str) -> None:
+        if action == "host-filter":
+            self._filtering, self.chosen = True, None
+        elif not (host := self._host):
+            return
+        elif action == "host-open":
+            self._opened ^= {host.name}
+            self.chosen = "top", host.number
+        elif action == "host-allow":
+            self._allow(host)
+        elif action == "host-deny":
+            self._decisions.block_host(host.name)
+        else:
+            for grant in self._grants_for(host):
+                self._decisions.change(grant, "revoke")
+        self.update()
+
+    def _allow(self, host: Host) -> None:
+        port = int(host.port) if host.port.isdigit() else 443
+        target = host.name if port in WEB_PORTS and ":" not in host.name else join_port(host.name, port)
+        self.desk.in_thread(
+            lambda: self.desk.session.preview(Kind.NET, target),
+            # By now the person may be typing to the agent again.
+            lambda preview: (
+                self.active and not self.desk.dialog.question and self._decisions.allow_host(preview)
+            ),
+        )
+
+    def clicked_again(self) -> None:
+        self.do("host-open")
+
+    def set_active(self, active: bool) -> None:
+        self._filtering, self._filter.value = False, ""
+        self.update()
+        super().set_active(active)
+
+    def press(self, key: Key) -> None:
+        if key.name == "escape" and (self._filtering or self._filter.value):
+            self.set_active(True)
+        elif not self._filtering:
+            super().press(key)
+        elif key.name in ("enter", "down"):
+            self._filtering = False
+            self.choose(self.rows[0] if self.rows else None)
+        else:
+            self._filter.press(key)
+
+    def paste(self, pasted: str) -> None:
+        if self._filtering:
+            self._filter.paste(pasted)

@@ -1,0 +1,104 @@
+"""The small pieces that panels, questions and the status bar are made of. None of them parses markup."""
+
+from collections.abc import Callable, Iterable
+from typing import Protocol
+
+from textual import events
+from textual.content import Content
+from textual.style import Style
+
+from containment.terminal.keys import Key
+from containment.text import plain
+from containment.tui.keymap import label
+
+_LONGEST_ENTRY = 500
+
+
+class Holder(Protocol):
+    """Something of ours that has the keyboard."""
+
+    def press(self, key: Key) -> None: ...
+    def paste(self, text: str) -> None: ...
+
+
+def text(words: object, style: str = "", limit: int | None = None) -> Content:
+    """The way for any value to reach the screen."""
+    shown = plain(str(words), limit=limit)
+    return Content.styled(shown, style) if style else Content(shown)
+
+
+def clickable(content: Content, action: str) -> Content:
+    return content.stylize(Style.from_meta({"action": action}))
+
+
+def clicked(event: events.Click) -> str | None:
+    action = event.style.meta.get("action")
+    return action if isinstance(action, str) else None
+
+
+def chip(words: str, colour: str) -> Content:
+    """It stands out with no colour at all."""
+    return text(f" {words} ", f"bold reverse {colour}")
+
+
+def hint(key: str, words: str, action: str | None = None, colour: str = "$primary") -> Content:
+    """A key and what it does. A click on it gives `action`, or else the key."""
+    return clickable(Content.assemble(text(label(key), f"bold {colour}"), " ", text(words)), action or key)
+
+
+def flow(pieces: Iterable[Content], width: int) -> list[Content]:
+    """Pieces side by side, on as many lines as they need."""
+    lines: list[Content] = []
+    for piece in pieces:
+        if lines and lines[-1].cell_length + 2 + piece.cell_length <= width:
+            lines[-1] = Content.assemble(lines[-1], "  ", piece)
+        else:
+            lines.append(piece)
+    return lines
+
+
+def wrap(content: Content, width: int) -> list[Content]:
+    return content.wrap(max(width, 2)) or [content]
+
+
+def shorten(content: Content, width: int, *, keep_end: bool = False) -> Content:
+    """With `keep_end` it is cut from the left, since the end of a host or a path is what tells it apart."""
+    if content.cell_length <= width or width < 2:
+        return content.truncate(max(width, 0))
+    if not keep_end:
+        return content.truncate(width, ellipsis=True)
+    content = content[-(width - 1) :]
+    while content.cell_length >= width:
+        content = content[1:]
+    return Content.assemble("…", content)
+
+
+def spread(mark: Content, middle: Content, right: Content, width: int, *, keep_end: bool = False) -> Content:
+    """A row of exactly `width`: a mark, a middle that gives way, and a right end."""
+    room = width - mark.cell_length - right.cell_length
+    middle = shorten(middle, room - bool(right), keep_end=keep_end)
+    return Content.assemble(mark, middle, " " * (room - middle.cell_length), right)
+
+
+class Entry:
+    """One line of typing."""
+
+    def __init__(self, changed: Callable[[], object] = lambda: None) -> None:
+        self.value = ""
+        self._changed = changed
+
+    def press(self, key: Key) -> None:
+        if key.name == "backspace":
+            self.value = self.value[:-1]
+        elif key.name == "ctrl+u":
+            self.value = ""
+        elif key.name == "ctrl+w":
+            self.value = self.value.rstrip()[: self.value.rstrip().rfind(" ") + 1]
+        self.paste(key.text)
+
+    def paste(self, pasted: str) -> None:
+        self.value = (self.value + " ".join(pasted[:_LONGEST_ENTRY].splitlines()))[:_LONGEST_ENTRY]
+        self._changed()
+
+    def show(self, prompt: str) -> Content:
+        return Content.assemble(text(prompt, "bold $primary"), text(self.value), text(" ", "reverse"))

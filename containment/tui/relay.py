@@ -1,0 +1,53 @@
+"""Passes the program's bell, title, notifications and copies on to the person: as text, and not too often."""
+
+import asyncio
+import re
+from typing import Any
+
+from containment.terminal import outer
+from containment.terminal.emulator import Effects, Emulator
+from containment.text import counted, plain
+from containment.tui import clipboard
+from containment.tui.base import BaseApp
+
+_GAP = 0.1
+_LOUD_GAP = 1.5
+# Once pasted into a shell, an escape could end the paste and run what follows.
+_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+class Relay:
+    def __init__(self, app: BaseApp[Any], emulator: Emulator, name: str) -> None:
+        self._app, self._emulator, self._name = app, emulator, name
+        self._resting = False
+
+    def check(self) -> None:
+        """While it rests, the emulator keeps the latest of each."""
+        if not self._resting and (effects := self._emulator.take_effects()):
+            self._pass_on(effects)
+            self._resting = True
+            loud = effects.notification or effects.clipboard
+            asyncio.get_running_loop().call_later(_LOUD_GAP if loud else _GAP, self._wake)
+
+    def _wake(self) -> None:
+        self._resting = False
+        self.check()
+
+    def _pass_on(self, effects: Effects) -> None:
+        send = self._app.terminal.send
+        if effects.bell:
+            send("\a")
+        if effects.title is not None:
+            send(outer.set_title(effects.title))
+        if effects.notification:
+            send(outer.notification(self._name, effects.notification))
+        if effects.clipboard:
+            copied = self.copy(effects.clipboard)
+            title = f"The agent copied {counted(len(copied), 'character')} to your clipboard"
+            self._app.notify(plain(copied, limit=120), title=title, timeout=4)
+
+    def copy(self, text: str) -> str:
+        text = _CONTROLS.sub("", text)
+        self._app.terminal.send(outer.set_clipboard(text))
+        self._app.in_thread(lambda: clipboard.write_text(text))
+        return text

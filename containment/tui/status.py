@@ -1,0 +1,140 @@
+"""The status bar, and the page behind it."""
+
+from collections.abc import Callable
+from typing import NamedTuple, cast
+
+from textual import events
+from textual.content import Content
+from textual.widget import Widget
+
+from containment.session.views import Status
+from containment.text import counted
+from containment.tui.dialog import Question
+from containment.tui.feed import Snapshot
+from containment.tui.keymap import Keymap
+from containment.tui.panels.approvals import time_left
+from containment.tui.parts import chip, clickable, clicked, shorten, text
+from containment.units import format_duration, format_size
+
+_NEAR_LIMIT = 0.85
+_MEASURES: dict[str, tuple[str, Callable[[float], str]]] = {
+    "memory": ("mem", format_size),
+    "cpus": ("cpu", lambda cpus: f"{cpus:.1f}".removesuffix(".0")),
+    "pids": ("pids", lambda count: f"{count:,.0f}"),
+    "disk": ("disk", format_size),
+}
+
+
+class Piece(NamedTuple):
+    content: Content
+    rank: int  # where there is no room for all, the highest go first
+    action: str = ""
+    right: bool = False
+
+
+def _measures(status: Status) -> list[tuple[str, str, str, bool]]:
+    """For each thing measured: its name, the use, the limit, and whether that is near."""
+    usage, limits, found = cast(dict[str, float], status.get("usage") or {}), status.get("limits") or {}, []
+    for name, (_, show) in _MEASURES.items():
+        if (used := usage.get(name)) is not None:
+            limit = limits.get(name)
+            found.append(
+                (name, show(used), show(limit) if limit else "", bool(limit and used >= _NEAR_LIMIT * limit))
+            )
+    return found
+
+
+def pieces(snapshot: Snapshot, keymap: Keymap, *, mode: str, changes: Content, limit: str) -> list[Piece]:
+    status = snapshot.status
+    found = [Piece(chip(status.get("name", ""), "$primary"), 2, "status")]
+    found.append(
+        Piece(text(" · ".join(filter(None, (status.get("backend"), status.get("level"))))), 3, "status")
+    )
+    if lacking := status.get("lacking"):
+        found.append(Piece(text(f"! {counted(len(lacking), 'gap')}", "$warning"), 4, "status"))
+    if status.get("frozen"):
+        found.append(Piece(chip(f"FROZEN · {keymap.chord('thaw')} goes on", "$error"), 0, "thaw"))
+    if limit:
+        found.append(Piece(chip(f"{limit} limit hit", "$error"), 1, "status"))
+    if snapshot.requests:
+        waiting = f"? {len(snapshot.requests)} waiting · {keymap.chord('approvals')}"
+        found.append(Piece(chip(waiting, "$warning"), 0, "approvals"))
+    for index, grant in enumerate(snapshot.grants):
+        target = shorten(text(grant["target"] or grant["kind"], limit=5000), 22, keep_end=True)
+        door = Content.assemble(text("✓ ", "$success"), target, " ", text(time_left(grant), "bold $success"))
+        found.append(Piece(door, 5 if index else 3, "approvals"))
+    if mode:
+        found.append(Piece(chip(mode, "$primary"), 0, right=True))
+    found.append(Piece(changes, 7, "changes", True))
+    for name, used, most, near in _measures(status):
+        use = text(
+            f"{_MEASURES[name][0]} {used}{most and '/'}{most}{' !' * near}",
+            "bold $warning" if near else "dim",
+        )
+        found.append(Piece(use, 4 if near else 6 if name == "memory" else 8, "status", True))
+    keys = Content.assemble(text(keymap.chord("help"), "bold"), text(" help ", "dim"))
+    return [piece for piece in (*found, Piece(keys, 4, "help", True)) if piece.content]
+
+
+def fit(found: list[Piece], width: int) -> Content:
+    def joined(kept: list[Piece]) -> Content:
+        return Content("  ").join(
+            clickable(it.content, it.action) if it.action else it.content for it in kept
+        )
+
+    kept, hidden_doors = list(found), 0
+    while (
+        len(kept) > 1 and sum(it.content.cell_length + 2 for it in kept) + 4 * bool(hidden_doors) > width + 1
+    ):
+        dropped = kept.pop(max(range(len(kept)), key=lambda at: (kept[at].rank, at)))
+        hidden_doors += dropped.action == "approvals"
+    if hidden_doors:
+        kept.append(Piece(text(f"+{hidden_doors}✓", "bold $success"), 0, "approvals"))
+    left, right = (joined([it for it in kept if it.right == side]) for side in (False, True))
+    return Content.assemble(left, " " * (width - left.cell_length - right.cell_length), right)
+
+
+class StatusBar(Widget):
+    ALLOW_SELECT = False
+    DEFAULT_CSS = "StatusBar { dock: bottom; height: 1; background: $bar; text-wrap: nowrap; }"
+
+    def __init__(self, act: Callable[[str], None]) -> None:
+        super().__init__()
+        self._act = act
+        self._pieces: list[Piece] = []
+
+    def show(self, found: list[Piece]) -> None:
+        before, self._pieces = self.render(), found
+        if not self.render().is_same(before):
+            self.refresh()
+
+    def render(self) -> Content:
+        return fit(self._pieces, self.size.width)
+
+    def on_click(self, event: events.Click) -> None:
+        if action := clicked(event):
+            self._act(action)
+
+
+def status_page(status: Status, notices: list[str]) -> Question:
+    def fact(name: str, value: object, style: str = "") -> Content:
+        return Content.assemble(text(f"{name:<13}", "dim"), text(value, style))
+
+    body = [
+        fact(name, status.get(name, "")) for name in ("agent", "repository", "branch", "backend", "level")
+    ]
+    body.append(fact("may ask for", ", ".join(status.get("hatches", ())) or "nothing"))
+    body += [
+        Content(""),
+        *(Content.assemble(text("✓ ", "$success"), text(it)) for it in status.get("enforced", ())),
+    ]
+    body += [text(f"! {gap}", "$warning") for gap in status.get("lacking", ())]
+    body.append(Content(""))
+    for name, used, most, near in _measures(status):
+        body.append(
+            fact(name, f"{used} of {most}" if most else f"{used}, no limit", "$warning" if near else "")
+        )
+    if timeout := (status.get("limits") or {}).get("timeout"):
+        body.append(fact("time", f"at most {format_duration(timeout)}"))
+    body += [part for notice in notices for part in (Content(""), *map(text, notice.splitlines()))]
+    return Question(f"Session {status.get('name', '')}", body, dismiss="close", width=78)

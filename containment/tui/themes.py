@@ -1,0 +1,74 @@
+"""Themes are TOML files: the shipped ones, and the person's own, which win by name."""
+
+import dataclasses
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from textual.color import Color, ColorParseError
+from textual.theme import Theme
+
+from containment.places import PACKAGE, config_directory
+from containment.terminal.outer import Traits
+
+FORMAT = 1
+DEFAULT = "terminal"
+_REQUIRED = ("primary", "success", "warning", "error", "foreground", "background")
+_OPTIONAL = ("secondary", "accent", "surface", "panel", "line")
+
+
+def _folders() -> tuple[Path, Path]:
+    in_wheel = PACKAGE / "themes"
+    return in_wheel if in_wheel.is_dir() else PACKAGE.parent / "themes", config_directory() / "themes"
+
+
+def load_themes() -> tuple[dict[str, Theme], list[str]]:
+    """The themes by name, and what is wrong with each file that was left out."""
+    themes, problems = {}, []
+    for path in (path for folder in _folders() for path in sorted(folder.glob("*.toml"))):
+        try:
+            themes[path.stem] = _parse(path.stem, tomllib.loads(path.read_text("utf-8-sig")))
+        except (OSError, ValueError) as error:
+            problems.append(f"The theme {path} is left out: {error}.")
+    return themes, problems
+
+
+def _parse(name: str, document: dict[str, Any]) -> Theme:
+    if document.pop("format", FORMAT) != FORMAT:
+        raise ValueError("it is written for another version")
+    if not isinstance(dark := document.pop("dark", True), bool):
+        raise ValueError("dark must be true or false")
+    for key, value in document.items():
+        if key not in _REQUIRED + _OPTIONAL:
+            raise ValueError(f"{key} is none of {', '.join(_REQUIRED + _OPTIONAL)}")
+        try:
+            Color.parse(str(value))
+        except ColorParseError:
+            raise ValueError(f'{key} is not a colour such as "#5f87ff" or "ansi_blue"') from None
+    if missing := [key for key in _REQUIRED if key not in document]:
+        raise ValueError(f"it lacks {', '.join(missing)}")
+    line = document.pop("line", document["primary"])
+    ansi = document["background"] == "ansi_default"
+    bar = document.get("panel", document["background"])
+    variables = {"line": line, "bar": bar, "border": document["primary"], "border-blurred": line}
+    return Theme(name, dark=dark, ansi=ansi, text_alpha=1, variables=variables, **document)
+
+
+def fit(theme: Theme, traits: Traits) -> Theme:
+    """A theme that follows the terminal takes its shades from the terminal's own two colours."""
+    if not theme.ansi:
+        return theme
+    shades = {"bar": "ansi_default", "line": theme.variables["line"]}
+    cursor = {"block-cursor-background": "ansi_default", "block-cursor-text-style": "bold reverse"}
+    if traits.background and traits.foreground:
+        paper, ink = Color(*traits.background), Color(*traits.foreground)
+        shades = {"bar": paper.blend(ink, 0.09).hex, "line": paper.blend(ink, 0.27).hex}
+    others = {
+        "ansi-background": "ansi_default",
+        "ansi-foreground": "ansi_default",
+        "border-blurred": shades["line"],
+        "scrollbar": shades["line"],
+        "scrollbar-background": "ansi_default",
+        "footer-key-foreground": theme.primary,
+    }
+    return dataclasses.replace(theme, dark=traits.dark, variables=theme.variables | shades | cursor | others)

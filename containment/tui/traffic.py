@@ -1,0 +1,127 @@
+"""The journal's connections and commands, summed up by host in bounded memory."""
+
+from collections import OrderedDict, deque
+from dataclasses import dataclass, field
+
+from containment.events import Entry, Event
+
+HOSTS_KEPT = 1000
+CONNECTIONS_KEPT = 25  # of each host
+COMMANDS_KEPT = 200
+_OPEN_KEPT = 5000
+_LONGEST = 300
+
+
+def _field(entry: Entry, name: str, longest: int = _LONGEST) -> str:
+    return str(entry.get(name) or "")[:longest]
+
+
+@dataclass(slots=True)
+class Connection:
+    number: int
+    host: "Host"
+    port: str
+    time: str
+    verdict: str = ""
+    why: str = ""
+    request: str = ""  # the latest over it, where the gateway can see any
+    size: int = 0
+    cut: bool = False
+
+
+@dataclass(slots=True)
+class Host:
+    name: str
+    number: int  # in the order of first sight
+    verdict: str = ""
+    why: str = ""
+    port: str = ""
+    count: int = 0
+    sent: int = 0
+    received: int = 0
+    connections: deque[Connection] = field(default_factory=lambda: deque(maxlen=CONNECTIONS_KEPT))
+
+
+@dataclass(slots=True)
+class Command:
+    number: int
+    time: str
+    name: str
+    summary: str
+
+
+def _why(entry: Entry) -> str:
+    if rule := _field(entry, "rule"):
+        return rule
+    behind = [f"{name} {_field(entry, name)}" for name in ("grant", "request") if entry.get(name)]
+    reason = _field(entry, "reason").replace("-", " ")
+    return ", ".join(behind if reason == "grant" and behind else filter(None, [reason, *behind]))
+
+
+class Traffic:
+    def __init__(self) -> None:
+        self.hosts: OrderedDict[str, Host] = OrderedDict()  # the longest unused comes first, and goes first
+        self.commands: deque[Command] = deque(maxlen=COMMANDS_KEPT)
+        self.forgotten = 0
+        self._open: OrderedDict[object, Connection] = OrderedDict()
+        self._count = 0
+
+    def take(self, entry: Entry) -> None:
+        self._count += 1
+        match entry["event"]:
+            case Event.START:
+                self._open.clear()  # ids start afresh
+            case Event.CONNECTION:
+                self._judge(self._connection(entry), entry)
+            case Event.HTTP:
+                self._see_request(self._connection(entry), entry)
+            case Event.TRAFFIC:
+                self._add_bytes(entry)
+            case Event.TOOL:
+                summary = _field(entry, "summary", 1000)
+                self.commands.append(
+                    Command(self._count, _field(entry, "time"), _field(entry, "name"), summary)
+                )
+
+    def _host(self, entry: Entry) -> Host:
+        name = _field(entry, "host")
+        if name not in self.hosts:
+            self.hosts[name] = Host(name, self._count)
+            if len(self.hosts) > HOSTS_KEPT:
+                self.hosts.popitem(last=False)[1].connections.clear()
+                self.forgotten += 1
+        self.hosts.move_to_end(name)
+        return self.hosts[name]
+
+    def _connection(self, entry: Entry) -> Connection:
+        host, known = self._host(entry), self._open.get(entry.get("id"))
+        if known and known.host is host:
+            return known
+        connection = Connection(self._count, host, _field(entry, "port"), _field(entry, "time"))
+        host.count, host.port = host.count + 1, connection.port
+        host.connections.append(connection)
+        if "id" in entry:
+            self._open[entry["id"]] = connection
+            if len(self._open) > _OPEN_KEPT:
+                self._open.popitem(last=False)
+        return connection
+
+    def _judge(self, connection: Connection, entry: Entry) -> None:
+        connection.verdict = connection.host.verdict = _field(entry, "verdict")
+        connection.why = connection.host.why = _why(entry)
+
+    def _see_request(self, connection: Connection, entry: Entry) -> None:
+        connection.request = " ".join(
+            filter(None, (_field(entry, it) for it in ("method", "path", "status")))
+        )
+        if entry.get("verdict") not in (None, connection.verdict):
+            self._judge(connection, entry)
+
+    def _add_bytes(self, entry: Entry) -> None:
+        host, sent, received = self._host(entry), entry.get("sent") or 0, entry.get("received") or 0
+        host.sent, host.received = host.sent + sent, host.received + received
+        if connection := self._open.get(entry.get("id")):
+            connection.size += sent + received
+            connection.cut |= bool(entry.get("cut"))
+            if entry.get("closed"):
+                del self._open[entry["id"]]
