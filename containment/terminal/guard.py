@@ -9,9 +9,10 @@ import marshal
 import os
 import sys
 import termios
+from typing import Any
 
 
-def orders(farewell: str, ours: object, theirs: object) -> bytes:
+def orders(farewell: str, ours: list[Any], theirs: list[Any]) -> bytes:
     return marshal.dumps((farewell.encode(), ours, theirs)).hex().encode() + b"\n"
 
 

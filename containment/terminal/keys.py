@@ -1,6 +1,6 @@
 """Names a keystroke, whichever way the terminal encodes it: the old way, modifyOtherKeys, or kitty's.
 
-A name is its modifiers in the order of MODIFIERS, then a character or a word: `?`, `D`, `ctrl+\\`, `shift+up`.
+A name is its modifiers in the order of MODIFIERS, then a character or a word: `D`, `ctrl+\\`, `shift+up`.
 """
 
 import re

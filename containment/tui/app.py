@@ -272,7 +272,7 @@ def _run(app: AttachedApp) -> Ending:
 
 
 def run_session(attachment: Attachment) -> Ending:
-    """Returns when the agent has ended and its work is saved. What it printed last is left on the terminal."""
+    """Returns when the agent has ended and its work is saved. Its last output stays on the terminal."""
     app = SessionApp(attachment)
     with contextlib.closing(app.recorder), contextlib.closing(app.feed):
         return _run(app)

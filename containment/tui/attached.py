@@ -135,7 +135,7 @@ class AttachedApp(BaseApp[Ending | ContainmentError]):
             self.attachment.resize(columns, rows)
 
     def finish_frame(self, drawn: str) -> str:
-        return f"\x1b[?25l{drawn}{self.pane.over(drawn)}" if self.pane.is_attached else drawn
+        return self.pane.over(drawn)
 
     # Input
 

@@ -1,4 +1,4 @@
-"""What every app of ours shares: the driver, themes, keys, and notices and tracebacks that are safe to show."""
+"""What every app of ours shares: the driver, themes, keys, and safe notices and tracebacks."""
 
 import asyncio
 import contextlib
@@ -65,7 +65,7 @@ class BaseApp(App[Result], inherit_bindings=False):
         return [NoColor()] if self.no_color else list(super().get_line_filters())
 
     def on_load(self) -> None:
-        self._context = contextvars.copy_context()
+        self._loop_context = contextvars.copy_context()
         self._events = asyncio.get_running_loop()
         if not self.is_headless:
             self._events.set_exception_handler(self._on_stray_error)
@@ -93,7 +93,9 @@ class BaseApp(App[Result], inherit_bindings=False):
     def soon(self, callback: Callable[..., object], *arguments: object) -> None:
         """From any thread: call this on the event loop, if the app still runs."""
         with contextlib.suppress(RuntimeError):
-            self._events.call_soon_threadsafe(self._if_running, callback, arguments, context=self._context)
+            self._events.call_soon_threadsafe(
+                self._if_running, callback, arguments, context=self._loop_context
+            )
 
     def _if_running(self, callback: Callable[..., object], arguments: tuple[object, ...]) -> None:
         if self.is_running and not self._exit:

@@ -85,7 +85,7 @@ class Decisions:
             always = self._session.always_allow
             self._carry_out(lambda: always(door["target"], by=BY, downloads_only=downloads_only))
 
-        said = "This writes a rule to your config, for every session from now on. An allowed host can carry data out."
+        said = "This adds a rule to your config, for all sessions. An allowed host can carry data out."
         body = [subject(door), Content(""), text(said), *warnings(door)]
         choices = [
             Choice("D", "always allow downloads", partial(allow, True)),

@@ -125,7 +125,9 @@ class Pane(Widget):
         self.painted()
 
     def over(self, drawn: str) -> str:
-        """What must follow a frame of Textual's: the rows that it has touched, and the cursor."""
+        """A frame of Textual's, then the rows that it has touched, and the cursor."""
+        if not self.is_attached:
+            return drawn
         self._columns, self._rows = self.size
         if self.screen.is_active:
             self._covers = [it.region for it in self.screen.query("Toast, .cover") if it.display]
@@ -135,7 +137,7 @@ class Pane(Widget):
         self._covered = {y for overlap in overlaps if overlap.area for y in overlap.line_range}
         touched = (int(y) - 1 for y, x in _MOVE.findall(drawn) if int(x) <= self._columns)
         self._painter.forget(self._covered.union(touched))
-        return self._frame(disturbed=True)
+        return f"\x1b[?25l{drawn}{self._frame(disturbed=True)}"
 
     def _frame(self, *, disturbed: bool) -> str:
         viewport = self.emulator.viewport

@@ -1,4 +1,4 @@
-"""The mouse and the scrolling keys in the pane: the program's if it wants them, and otherwise the person's."""
+"""The mouse and the scrolling keys in the pane: the program's if it wants them, or else the person's."""
 
 import asyncio
 import time

@@ -9,7 +9,7 @@ from containment.errors import ContainmentError
 from containment.policy.hatches import Kind
 from containment.policy.hosts import WEB_PORTS, HostPattern, join_port
 from containment.policy.rules import Outcome
-from containment.session.views import GrantView
+from containment.session.views import GrantView, Preview
 from containment.terminal.keys import Key
 from containment.text import counted
 from containment.tui.decisions import Decisions
@@ -155,13 +155,11 @@ class NetworkPanel(Panel[Row]):
     def _allow(self, host: Host) -> None:
         port = int(host.port) if host.port.isdigit() else 443
         target = host.name if port in WEB_PORTS and ":" not in host.name else join_port(host.name, port)
-        self.desk.in_thread(
-            lambda: self.desk.session.preview(Kind.NET, target),
-            # By now the person may be typing to the agent again.
-            lambda preview: (
-                self.active and not self.desk.dialog.question and self._decisions.allow_host(preview)
-            ),
-        )
+        self.desk.in_thread(lambda: self.desk.session.preview(Kind.NET, target), self._previewed)
+
+    def _previewed(self, preview: Preview) -> None:
+        if self.active and not self.desk.dialog.question:  # by now the keyboard may be the agent's again
+            self._decisions.allow_host(preview)
 
     def clicked_again(self) -> None:
         self.do("host-open")
