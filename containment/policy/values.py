@@ -143,7 +143,8 @@ def mount(value: object, source: Source) -> Mount:
 
 def variable_name(value: object, source: Source) -> str:
     if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name := text(value, source)):
-        raise wrong(name.partition("=")[0], "a variable's name", "Use letters, digits and '_'.")
+        # It is not quoted, since this is where a secret gets pasted by mistake.
+        raise ContainmentError("A variable's name is not valid.", "Use letters, digits and '_', as MY_TOKEN.")
     return name
 
 
