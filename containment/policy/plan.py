@@ -9,7 +9,8 @@ from pathlib import Path
 # without a mount point ever lying in a folder that the agent can write.
 HOME = Path("/home/sandbox")
 OUTPUT = Path("/output")
-GRANTS = Path("/grants")
+GRANTS = Path("/grants")  # a read-only mount of a folder that the session fills
+GRANTED_SOCKETS = GRANTS / "sockets"
 RUNTIME = Path("/run/containment")
 CA_BUNDLE = RUNTIME / "ca-bundle.pem"
 

@@ -1,0 +1,88 @@
+"""The parts of the operating system that show inside, and the files that stand in for the rest of /etc."""
+
+import glob
+import os
+import sys
+from pathlib import Path
+
+from containment.host.provisions import Provisions
+from containment.places import PACKAGE
+from containment.policy.plan import HOME, RUNTIME, Mount
+
+SYSTEM_PATH = ("/usr/local/bin", "/usr/bin", "/bin", "/usr/local/sbin", "/usr/sbin", "/sbin")
+INSIDE_PROGRAMS = RUNTIME / "inside"
+HOSTNAME = "sandbox"
+
+_FOLDERS = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store")
+# Never all of /etc: started by root, the sandbox could read every secret in it.
+_SETTINGS = """
+    /etc/alternatives /etc/ld.so.cache /etc/ld.so.conf /etc/ld.so.conf.d /etc/ld-musl-*.path
+    /etc/localtime /etc/timezone /etc/os-release /etc/debian_version /etc/locale.alias
+    /etc/services /etc/protocols /etc/mime.types /etc/terminfo /etc/inputrc /etc/fonts /etc/vim/vimrc
+    /etc/ssl/certs /etc/ssl/cert.pem /etc/ssl/openssl.cnf /etc/ca-certificates/extracted
+    /etc/pki/tls/certs /etc/pki/tls/openssl.cnf /etc/pki/ca-trust/extracted /etc/crypto-policies
+    /etc/java-*-openjdk /etc/python3.* /etc/chromium.d /etc/maven/m2.conf /etc/maven/logging
+    /sys/devices/system/cpu
+""".split()  # noqa: SIM905
+
+
+def is_system(path: Path) -> bool:
+    """Whether every sandbox has `path` already."""
+    return any(path.is_relative_to(folder) for folder in _FOLDERS)
+
+
+def system() -> Provisions:
+    found = Provisions()
+    for folder in map(Path, _FOLDERS):
+        if folder.is_symlink():
+            found.links[folder] = os.readlink(folder)
+        elif folder.is_dir():
+            found.mounts.append(Mount(folder, folder, origin="system"))
+    for path in (Path(name) for pattern in _SETTINGS for name in sorted(glob.glob(pattern))):
+        if path.is_symlink() and is_system(path.resolve()):
+            found.links[path] = str(path.resolve())
+        elif path.exists():
+            found.mounts.append(Mount(path.resolve(), path, origin="system"))
+    return found
+
+
+def python() -> Path:
+    """The interpreter behind this one's virtual environment."""
+    return Path(getattr(sys, "_base_executable", sys.executable)).resolve()
+
+
+def inside_command(program: str) -> list[str]:
+    return [str(python()), "-I", "-S", str(INSIDE_PROGRAMS), program]
+
+
+def runtime() -> Provisions:
+    """What the programs of `containment.inside` need."""
+    found = Provisions(mounts=[Mount(PACKAGE / "inside", INSIDE_PROGRAMS, origin="containment")])
+    if not is_system(python()):
+        prefix = python().parent.parent
+        parts = [python(), *(prefix / name for name in sorted({"lib", sys.platlibdir}))]
+        found.mounts += [Mount(part, part, origin="containment's Python") for part in parts if part.exists()]
+    return found
+
+
+def identity_files() -> dict[Path, bytes]:
+    """One user, one host, and a resolver that is the gateway."""
+    uid, gid = os.getuid(), os.getgid()
+    user = user_name()
+    files = {
+        "passwd": f"{user}:x:{uid}:{gid}::{HOME}:{shell()}\nnobody:x:65534:65534::/:/bin/false\n",
+        "group": f"{user}:x:{gid}:\nnogroup:x:65534:\n",
+        "hosts": f"127.0.0.1 localhost {HOSTNAME}\n::1 localhost\n",
+        "hostname": f"{HOSTNAME}\n",
+        "resolv.conf": "nameserver 127.0.0.1\n",
+        "nsswitch.conf": "passwd: files\ngroup: files\nhosts: files dns\n",
+    }
+    return {Path("/etc", name): content.encode() for name, content in files.items()}
+
+
+def user_name() -> str:
+    return "sandbox" if os.getuid() else "root"
+
+
+def shell() -> str:
+    return "/bin/bash" if os.path.exists("/bin/bash") else "/bin/sh"

@@ -1,0 +1,56 @@
+"""Landlock, the kernel's own list of the files that a process may touch."""
+
+import ctypes
+import os
+import stat
+import struct
+
+_CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
+_ASK_VERSION = _PATH_BENEATH = 1
+_SET_NO_NEW_PRIVS = 38
+
+EXECUTE, WRITE_FILE, READ_FILE, READ_DIRECTORY = 1, 2, 4, 8
+TRUNCATE, DEVICE_IOCTL, CONNECT_SOCKET = 1 << 14, 1 << 15, 1 << 16
+READ = EXECUTE | READ_FILE | READ_DIRECTORY
+EVERYTHING = (1 << 17) - 1
+_ON_FILES = EXECUTE | WRITE_FILE | READ_FILE | TRUNCATE | DEVICE_IOCTL | CONNECT_SOCKET
+_SINCE_VERSION = {TRUNCATE: 3, DEVICE_IOCTL: 5, CONNECT_SOCKET: 9}
+_SCOPE_ABSTRACT_SOCKETS_AND_SIGNALS, _SCOPES_SINCE_VERSION = 3, 6
+
+
+def _call(number: int, *arguments: int | bytes | None) -> int:
+    words = (ctypes.c_long(word) if isinstance(word, int) else word for word in arguments)
+    result: int = ctypes.CDLL(None, use_errno=True).syscall(ctypes.c_long(number), *words)
+    if result < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return result
+
+
+def version() -> int:
+    """0 where there is none. Version 1 counts as none: it forbids every move between folders."""
+    try:
+        found = _call(_CREATE_RULESET, None, 0, _ASK_VERSION)
+    except OSError:
+        return 0
+    return found if found > 1 else 0
+
+
+def restrict(rights: dict[str, int]) -> int:
+    """Keep this thread, and all it starts, to these rights beneath these paths. Returns the version used."""
+    if not (found := version()):
+        return 0
+    handled = EVERYTHING & ~sum(right for right, since in _SINCE_VERSION.items() if found < since)
+    scopes = _SCOPE_ABSTRACT_SOCKETS_AND_SIGNALS if found >= _SCOPES_SINCE_VERSION else 0
+    ruleset = _call(_CREATE_RULESET, struct.pack("QQQ", handled, 0, scopes), 24, 0)
+    for path, allowed in rights.items():
+        try:
+            place = os.open(path, os.O_PATH)
+        except (FileNotFoundError, NotADirectoryError, PermissionError):
+            continue
+        usable = handled if stat.S_ISDIR(os.fstat(place).st_mode) else handled & _ON_FILES
+        _call(_ADD_RULE, ruleset, _PATH_BENEATH, struct.pack("=Qi", allowed & usable, place), 0)
+        os.close(place)
+    ctypes.CDLL(None).prctl(_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
+    _call(_RESTRICT_SELF, ruleset, 0)
+    os.close(ruleset)
+    return found

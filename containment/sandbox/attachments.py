@@ -1,0 +1,47 @@
+"""Host paths that come and go under /grants while a sandbox runs."""
+
+import contextlib
+import errno
+import os
+
+from containment.errors import ContainmentError
+from containment.sandbox import processes
+from containment.sandbox.namespaces import Namespaces
+
+_ROUNDS = 8
+
+
+def attach(namespaces: Namespaces, descriptor: int, target: str, writable: bool) -> None:
+    try:
+        namespaces.mount(descriptor, target, writable)
+    except OSError as error:
+        cause, fix = {
+            errno.EINVAL: ("other file systems are mounted beneath it", "Grant a folder further down."),
+            errno.ENOSYS: ("this kernel is older than Linux 5.12", "Start the session with --mount instead."),
+            errno.ENOENT: ("it is no longer the file that was shown", "Ask for it again."),
+            errno.ESTALE: ("it is no longer the file that was shown", "Ask for it again."),
+        }.get(error.errno or 0, (error.strerror, "Start the session with --mount instead."))
+        raise ContainmentError(f"That path cannot be attached: {cause}.", fix) from None
+
+
+def detach(namespaces: Namespaces, init: int, target: str) -> None:
+    """Unmount `target`, ending every process that holds it. If a holder stays hidden, all are ended."""
+    for _ in range(_ROUNDS):
+        try:
+            return namespaces.unmount(target)
+        except OSError as error:
+            if error.errno != errno.EBUSY:
+                break
+        processes.kill_and_wait(pid for pid in processes.family(init)[1:] if _may_hold(pid, target))
+    return processes.kill_and_wait([init])
+
+
+def _may_hold(pid: int, target: str) -> bool:
+    paths: list[str] = []
+    for thread in processes.names_in(f"/proc/{pid}/task"):
+        folder = f"/proc/{pid}/task/{thread}"
+        paths += processes.links_in(f"{folder}/fd")
+        with contextlib.suppress(OSError):
+            paths.append(os.readlink(f"{folder}/cwd"))
+    slot = os.path.dirname(target) + "/"
+    return any(path.startswith(slot) for path in paths) or f" {slot}" in processes.read(f"/proc/{pid}/maps")

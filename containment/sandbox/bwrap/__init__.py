@@ -1,0 +1,1 @@
+"""The bubblewrap backend: namespaces, seccomp and Landlock, with no daemon and no root."""

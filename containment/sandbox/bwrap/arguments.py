@@ -1,0 +1,94 @@
+"""A plan, rendered as bubblewrap's arguments and as Landlock's rules."""
+
+import os
+from collections.abc import Collection
+from pathlib import Path
+
+from containment.host.system import HOSTNAME
+from containment.inside import landlock
+from containment.policy.plan import GRANTED_SOCKETS, GRANTS, Access, Mount, Plan
+from containment.sandbox import seccomp
+
+_NAMESPACES = ("--unshare-user", "--unshare-pid", "--unshare-net", "--unshare-ipc", "--unshare-uts")
+_TEMPORARY = ("/tmp", "/dev/shm")
+_DEFAULT_TEMPORARY_SIZE = 4 << 30
+# They tell of the host's kernel and its users' keys; root may read most with no capability.
+_HIDDEN_IN_PROC = ("keys", "key-users", "timer_list", "slabinfo", "vmallocinfo", "kpageflags", "kpagecgroup")
+HOST_DEVICES = tuple(f"/dev/{name}" for name in ("null", "zero", "full", "random", "urandom", "tty"))
+
+
+class Arguments:
+    """The words, and the descriptors that they name. Close it once bubblewrap has been started."""
+
+    def __init__(self, plan: Plan, options: Collection[str]) -> None:
+        self.words: list[str] = []
+        self.descriptors: list[int] = []
+        self._options = options
+        self._add_walls(plan)
+        self._add_files(plan)
+
+    def __enter__(self) -> "Arguments":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for descriptor in self.descriptors:
+            os.close(descriptor)
+
+    def _add(self, *words: object) -> None:
+        self.words += map(str, words)
+
+    def _data(self, content: bytes) -> int:
+        descriptor = os.memfd_create("plan")
+        self.descriptors.append(descriptor)
+        os.pwrite(descriptor, content, 0)
+        return descriptor
+
+    def _add_walls(self, plan: Plan) -> None:
+        self._add(*_NAMESPACES, "--unshare-cgroup-try", "--hostname", HOSTNAME)
+        self._add("--die-with-parent", "--as-pid-1", "--cap-drop", "ALL")
+        if "--disable-userns" in self._options:  # otherwise seccomp alone refuses them
+            self._add("--disable-userns")
+        self._add("--seccomp", self._data(seccomp.compiled(seccomp.refusals(allow_ptrace=plan.allow_ptrace))))
+
+    def _add_files(self, plan: Plan) -> None:
+        self._add("--proc", "/proc", "--dev", "/dev")
+        for name in _HIDDEN_IN_PROC:
+            if os.access(f"/proc/{name}", os.R_OK):
+                self._add("--dev-bind", "/dev/null", f"/proc/{name}")
+        for folder in _TEMPORARY:
+            if "--size" in self._options:
+                self._add(
+                    "--size", plan.limits.memory // 2 if plan.limits.memory else _DEFAULT_TEMPORARY_SIZE
+                )
+            self._add("--perms", "1777", "--tmpfs", folder)
+        self._add("--symlink", "/tmp", "/var/tmp")
+        mounts = plan.system + plan.mounts
+        for path, text in plan.links.items():
+            if not any(path.is_relative_to(mount.target) for mount in mounts):
+                self._add("--symlink", text, path)
+        for mount in mounts:
+            self._add_mount(mount)
+        for path, content in plan.files.items():
+            self._add("--perms", "0555" if content.startswith(b"#!") else "0444")
+            self._add("--file", self._data(content), path)
+        self._add("--remount-ro", "/proc", "--remount-ro", "/dev", "--remount-ro", "/", "--chdir", "/")
+
+    def _add_mount(self, mount: Mount) -> None:
+        if mount.access is Access.COPY_ON_WRITE and mount.scratch and "--overlay" in self._options:
+            upper, work = mount.scratch / "upper", mount.scratch / "work"
+            for folder in (upper, work):
+                folder.mkdir(parents=True, exist_ok=True)
+            self._add("--overlay-src", mount.source, "--overlay", upper, work, mount.target)
+        else:
+            self._add("--bind" if mount.access is Access.WRITE else "--ro-bind", mount.source, mount.target)
+
+
+def landlock_rights(plan: Plan) -> dict[str, int]:
+    """A second wall behind the mounts: it also keeps sockets in read-only folders out of reach."""
+    writable: list[Path | str] = [*_TEMPORARY, "/dev", GRANTED_SOCKETS]
+    writable += (mount.target for mount in plan.mounts if mount.access is not Access.READ)
+    return {
+        "/": landlock.READ,
+        # Rules cannot be added later, so whether a grant is writable is left to its mount.
+        str(GRANTS): landlock.EVERYTHING & ~landlock.CONNECT_SOCKET,
+    } | dict.fromkeys(map(str, writable), landlock.EVERYTHING)

@@ -1,0 +1,93 @@
+"""Finding bubblewrap, learning what this version can do, and saying why it fails."""
+
+import functools
+import os
+import re
+import shutil
+import subprocess
+from collections.abc import Sequence
+from pathlib import Path
+
+from containment.host import system
+from containment.inside import landlock
+from containment.policy.plan import Access, Mount, Plan
+from containment.sandbox.base import Backend, Helper, Sandbox, Strength, TerminalSize, Unavailable
+from containment.sandbox.bwrap.arguments import Arguments
+from containment.sandbox.bwrap.failures import INSTALL, explain
+from containment.sandbox.bwrap.sandbox import BubblewrapSandbox, strength
+from containment.sandbox.spawning import spawn_helper
+
+
+class Bubblewrap(Backend):
+    name = "bwrap"
+
+    @functools.cached_property
+    def _program(self) -> str:
+        if not (program := shutil.which("bwrap")):
+            raise Unavailable("bubblewrap is not installed.", INSTALL)
+        return os.path.abspath(program)
+
+    @functools.cached_property
+    def _options(self) -> frozenset[str]:
+        result = subprocess.run([self._program, "--help"], capture_output=True, text=True, errors="replace")
+        options = frozenset(re.findall(r"--[a-z0-9-]+", result.stdout))
+        if result.returncode:
+            raise explain(result.stderr)
+        if "--perms" not in options:
+            raise Unavailable(f"{self._program} is older than bubblewrap 0.5.", INSTALL)
+        return options
+
+    def probe(self) -> Strength:
+        with Arguments(_bare_plan(()), self._options) as arguments:
+            result = subprocess.run(
+                [self._program, *arguments.words, "--", "/bin/sh", "-c", ":"],
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                env={},
+                pass_fds=arguments.descriptors,
+            )
+        if result.returncode:
+            raise explain(result.stderr.decode(errors="replace"))
+        return strength(landlock.version(), copy_on_write="--overlay" in self._options)
+
+    async def create(self, plan: Plan, size: TerminalSize | None, scratch: Path) -> Sandbox:
+        try:
+            return await BubblewrapSandbox.create(self._program, self._options, plan, size)
+        except Unavailable as error:
+            if "overlay" not in error.cause.lower():
+                raise
+        # Some file systems cannot carry an overlay. Read-only is tighter, and is reported.
+        return await BubblewrapSandbox.create(self._program, self._options - {"--overlay"}, plan, size)
+
+    def confine(self, program: str, *, readable: Sequence[Path], writable: Sequence[Path]) -> Helper:
+        mounts = [Mount(path, path) for path in readable] + [
+            Mount(path, path, Access.WRITE) for path in writable
+        ]
+        search = list(system.SYSTEM_PATH)
+        if (git := shutil.which("git")) and not shutil.which("git", path=os.pathsep.join(search)):
+            from containment.host.toolchains.programs import provide_program
+
+            mounts += provide_program(Path(git).resolve()).mounts
+            search.append(str(Path(git).resolve().parent))
+        with Arguments(_bare_plan(mounts), self._options) as arguments:
+            return spawn_helper(
+                [self._program, *arguments.words, "--", *system.inside_command(program)],
+                stderr=subprocess.DEVNULL,
+                env={"PATH": os.pathsep.join(search), "LANG": "C.UTF-8"},
+                pass_fds=arguments.descriptors,
+            )
+
+
+def _bare_plan(mounts: Sequence[Mount]) -> Plan:
+    base = system.system()
+    base.add(system.runtime())
+    return Plan(
+        name="helper",
+        command=(),
+        directory=Path("/"),
+        environment={},
+        system=tuple(base.mounts),
+        mounts=tuple(sorted(mounts, key=lambda mount: len(mount.target.parts))),
+        links=base.links,
+        allow_ptrace=False,
+    )

@@ -1,0 +1,158 @@
+"""One running bubblewrap sandbox."""
+
+import asyncio
+import contextlib
+import functools
+import json
+import os
+import signal
+import socket
+from collections.abc import Callable, Collection, Coroutine, Sequence
+
+from containment.host.system import inside_command
+from containment.policy.plan import GRANTS, Access, Plan
+from containment.sandbox import attachments, listeners, processes
+from containment.sandbox.base import Arrival, Process, Sandbox, Strength, TerminalSize, Undo
+from containment.sandbox.bwrap.arguments import HOST_DEVICES, Arguments, landlock_rights
+from containment.sandbox.bwrap.failures import explain
+from containment.sandbox.commands import Command, Commands
+from containment.sandbox.link import readable
+from containment.sandbox.namespaces import Namespaces
+from containment.sandbox.spawning import Spawned, spawn
+
+
+def strength(landlock_version: int, *, copy_on_write: bool) -> Strength:
+    enforced, lacking = ["namespaces", "seccomp"], []
+    if landlock_version:
+        enforced.append(f"Landlock {landlock_version}")
+    else:
+        lacking.append("no Landlock in this kernel")
+    if not copy_on_write:
+        lacking.append("dependency folders are read-only: overlays need bubblewrap 0.11 and a local disk")
+    return Strength(tuple(enforced), tuple(lacking))
+
+
+class BubblewrapSandbox(Sandbox):
+    process: Command
+
+    def __init__(self, plan: Plan, outer: Spawned, commands: Commands) -> None:
+        self._plan = plan
+        self._outer = outer
+        self._commands = commands
+        self._cleanup = contextlib.AsyncExitStack()
+        self._servers: set[asyncio.Task[None]] = set()
+        self.process = commands.new(outer.streams)
+
+    @classmethod
+    async def create(
+        cls, program: str, options: Collection[str], plan: Plan, size: TerminalSize | None
+    ) -> "BubblewrapSandbox":
+        ours, theirs = socket.socketpair()
+        info, info_end = os.pipe()
+        with open(info, "rb", buffering=0) as report:
+            with theirs, open(info_end, "wb"), Arguments(plan, options) as arguments:
+                init = [*inside_command("init"), str(theirs.fileno())]
+                command = [program, "--info-fd", str(info_end), *arguments.words, "--", *init]
+                outer = spawn(command, [*arguments.descriptors, info_end, theirs.fileno()], size)
+            sandbox = cls(plan, outer, Commands(ours, plan))
+            sandbox._cleanup.push_async_callback(sandbox._end_outer)
+            try:
+                version = await sandbox._commands.configure(landlock_rights(plan), {"RLIMIT_CORE": 0})
+                if version is None:
+                    raise explain(await _last_words(outer.streams[-1]))
+                sandbox._take_hold(json.loads(report.read(4096))["child-pid"])
+            except BaseException:
+                await sandbox.close()
+                for stream in outer.streams:
+                    os.close(stream)
+                raise
+        overlays = "--overlay" in options or all(m.access is not Access.COPY_ON_WRITE for m in plan.mounts)
+        sandbox.strength = strength(version, copy_on_write=overlays)
+        return sandbox
+
+    def _take_hold(self, init: int) -> None:
+        self._init = init
+        self._cleanup.push_async_callback(_end, os.pidfd_open(init))
+        self._namespaces = Namespaces(init)
+        self._cleanup.callback(self._namespaces.close)
+        if os.getuid() == 0:  # these are the host's own nodes, and root owns them
+            self._namespaces.make_read_only(HOST_DEVICES)
+
+    async def start(self) -> None:
+        await self._commands.start(self.process, self._plan.command)
+
+    async def exec(self, command: Sequence[str], size: TerminalSize | None) -> Process:
+        process = self._commands.new()
+        await self._commands.start(process, command, size)
+        return process
+
+    async def listen(self, address: str, port: int, accept: Callable[[Arrival], None]) -> Undo:
+        (listener,) = self._namespaces.bind([(socket.SOCK_STREAM, address, port)])
+        return self._serve(listener, listeners.accept_arrivals(listener, accept))
+
+    async def serve_dns(self, answer: Callable[[bytes], bytes | None]) -> None:
+        (server,) = self._namespaces.bind([(socket.SOCK_DGRAM, "127.0.0.1", 53)])
+        self._serve(server, listeners.answer_datagrams(server, answer))
+
+    def _serve(self, server: socket.socket, serving: Coroutine[None, None, None]) -> Undo:
+        task = asyncio.create_task(serving)
+        self._servers.add(task)
+        task.add_done_callback(self._servers.discard)
+        task.add_done_callback(lambda _: server.close())
+        return functools.partial(listeners.cancel, task)
+
+    async def dial(self, port: int) -> socket.socket:
+        try:
+            return await self._dial(socket.AF_INET, "127.0.0.1", port)
+        except ConnectionError:
+            return await self._dial(socket.AF_INET6, "::1", port)
+
+    async def _dial(self, family: socket.AddressFamily, address: str, port: int) -> socket.socket:
+        (stream,) = self._namespaces.unbound(family, 1)
+        stream.setblocking(False)
+        try:
+            await asyncio.get_running_loop().sock_connect(stream, (address, port))
+        except BaseException:
+            stream.close()
+            raise
+        return stream
+
+    async def attach(self, descriptor: int, slot: str, name: str, writable: bool) -> Undo:
+        target = str(GRANTS / slot / name)
+        attachments.attach(self._namespaces, descriptor, target, writable)
+        return functools.partial(asyncio.to_thread, attachments.detach, self._namespaces, self._init, target)
+
+    async def freeze(self) -> None:
+        await asyncio.to_thread(processes.stop_all, self._init)
+
+    async def thaw(self) -> None:
+        processes.continue_all(self._init)
+
+    def process_behind(self, arrival: Arrival) -> str | None:
+        return processes.command_behind(self._init, arrival.peer_port)
+
+    async def close(self) -> None:
+        for task in list(self._servers):
+            await listeners.cancel(task)
+        await self._cleanup.aclose()
+
+    async def _end_outer(self) -> None:
+        await _end(os.pidfd_open(self._outer.pid))
+        self._outer.handle.wait()
+        await self._commands.close()
+
+
+async def _end(process: int) -> None:
+    """Kill the process behind a pidfd. When a namespace's first process has gone, so have all the others."""
+    with contextlib.suppress(ProcessLookupError):
+        signal.pidfd_send_signal(process, signal.SIGKILL)
+    await readable(process)
+    os.close(process)
+
+
+async def _last_words(stream: int) -> str:
+    with contextlib.suppress(OSError, TimeoutError):
+        await asyncio.wait_for(readable(stream), 2)
+        await asyncio.sleep(0.05)  # bubblewrap prints a message in pieces
+        return os.read(stream, 4096).decode(errors="replace")
+    return ""

@@ -1,0 +1,128 @@
+"""The host's side of `inside.init`: starting commands, signalling them and learning how they ended."""
+
+import asyncio
+import contextlib
+import errno
+import os
+import signal
+import socket
+import termios
+from collections.abc import Mapping, Sequence
+
+from containment.errors import NOT_FOUND, ContainmentError
+from containment.inside.channel import Channel
+from containment.policy.plan import Plan
+from containment.sandbox.base import Process, TerminalSize
+from containment.sandbox.link import Link
+
+_KILLED = 128 + signal.SIGKILL
+_CANNOT_RUN = 126
+
+
+def cannot_run(program: str, code: int) -> ContainmentError:
+    if code in (errno.ENOENT, errno.ENOTDIR):
+        return ContainmentError(
+            f"There is no {program!r} in the sandbox, or no interpreter for it.",
+            "Check the name. `containment explain` shows what is inside, and --mount PATH adds to it.",
+            NOT_FOUND,
+        )
+    fix = "Check that it is an executable file with a #! line, or built for this machine."
+    if code in (errno.EACCES, errno.ENOEXEC):
+        return ContainmentError(f"{program!r} cannot be run: {os.strerror(code)}.", fix, _CANNOT_RUN)
+    return ContainmentError(f"{program!r} did not start: {os.strerror(code)}.", "Check the session's limits.")
+
+
+class Command(Process):
+    def __init__(self, link: Link, number: int, streams: tuple[int, ...]) -> None:
+        self._link = link
+        self.number = number
+        self.started: asyncio.Future[int] = asyncio.get_running_loop().create_future()
+        self.ended: asyncio.Future[int] = asyncio.get_running_loop().create_future()
+        self._terminal: int | None = None
+        self.adopt(streams)
+
+    def adopt(self, streams: tuple[int, ...]) -> None:
+        self.streams = streams
+        if len(streams) == 1:
+            self._terminal = os.dup(streams[0])
+
+    def end(self, status: int) -> None:
+        if not self.started.done():
+            self.started.set_result(errno.ESRCH)
+        self.ended.set_result(status)
+        if self._terminal is not None:
+            os.close(self._terminal)
+            self._terminal = None
+
+    async def resize(self, size: TerminalSize) -> None:
+        if self._terminal is not None:
+            termios.tcsetwinsize(self._terminal, (size.rows, size.columns))
+
+    async def signal(self, number: int) -> None:
+        with contextlib.suppress(OSError):  # the sandbox is gone
+            await self._link.send({"signal": self.number, "number": number})
+
+    async def wait(self) -> int:
+        return await asyncio.shield(self.ended)
+
+
+class Commands:
+    def __init__(self, stream: socket.socket, plan: Plan) -> None:
+        self._link = Link(Channel(stream, limit=4096))
+        self._plan = plan
+        self._running: dict[int, Command] = {}
+        self._count = 0
+        self._listener: asyncio.Task[None] | None = None
+
+    async def configure(self, landlock: Mapping[str, int], rlimits: Mapping[str, int]) -> int | None:
+        """The Landlock version in force, or None if init never came up."""
+        try:
+            await self._link.send({"landlock": landlock, "rlimits": rlimits})
+            answer = await self._link.receive()
+        except OSError:
+            return None
+        self._listener = asyncio.create_task(self._listen())
+        return int(answer["landlock"]) if answer else None
+
+    def new(self, streams: tuple[int, ...] = ()) -> Command:
+        self._count += 1
+        command = self._running[self._count] = Command(self._link, self._count, streams)
+        return command
+
+    async def start(self, command: Command, words: Sequence[str], size: TerminalSize | None = None) -> None:
+        """On init's own streams if the command has streams already; otherwise on new ones."""
+        order = {
+            "spawn": command.number,
+            "command": list(words),
+            "directory": str(self._plan.directory),
+            "environment": dict(self._plan.environment),
+            "streams": "own" if command.streams else "terminal" if size else "pipes",
+        }
+        await self._link.send(order | (vars(size) if size else {}))
+        if code := await command.started:
+            raise cannot_run(words[0], code)
+
+    async def close(self) -> None:
+        if self._listener:
+            self._listener.cancel()
+            await asyncio.wait([self._listener])
+        self._end_all()
+        self._link.close()
+
+    async def _listen(self) -> None:
+        try:
+            with contextlib.suppress(OSError, KeyError, TypeError, ValueError, asyncio.InvalidStateError):
+                while message := await self._link.receive():
+                    command = self._running[message["id"]]
+                    if "errno" in message:
+                        if not command.streams:
+                            command.adopt(self._link.channel.take_descriptors(3))
+                        command.started.set_result(int(message["errno"]))
+                    if "status" in message or message["errno"]:
+                        self._running.pop(command.number).end(int(message.get("status", NOT_FOUND)) & 0xFF)
+        finally:
+            self._end_all()
+
+    def _end_all(self) -> None:
+        while self._running:
+            self._running.popitem()[1].end(_KILLED)

@@ -1,0 +1,58 @@
+"""Serving sockets that were bound elsewhere."""
+
+import asyncio
+import contextlib
+import socket
+from collections.abc import Callable
+
+from containment.sandbox.base import Arrival
+from containment.sandbox.link import readable
+
+_PAUSE_WITHOUT_DESCRIPTORS = 0.1
+
+
+async def accept_streams(listener: socket.socket, accept: Callable[[socket.socket], None]) -> None:
+    """Until cancelled. Closes the listener."""
+    listener.setblocking(False)
+    with listener:
+        while True:
+            await readable(listener.fileno())
+            try:
+                stream, _ = listener.accept()
+            except (BlockingIOError, ConnectionError):
+                continue
+            except OSError:
+                await asyncio.sleep(_PAUSE_WITHOUT_DESCRIPTORS)
+                continue
+            stream.setblocking(False)
+            accept(stream)
+
+
+async def accept_arrivals(listener: socket.socket, accept: Callable[[Arrival], None]) -> None:
+    def describe(stream: socket.socket) -> None:
+        try:
+            stream.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            address, port = stream.getsockname()[:2]
+            arrival = Arrival(stream, address, port, stream.getpeername()[1])
+        except OSError:
+            stream.close()
+        else:
+            accept(arrival)
+
+    await accept_streams(listener, describe)
+
+
+async def answer_datagrams(server: socket.socket, answer: Callable[[bytes], bytes | None]) -> None:
+    server.setblocking(False)
+    with server:
+        while True:
+            await readable(server.fileno())
+            with contextlib.suppress(OSError):
+                packet, sender = server.recvfrom(4096)
+                if reply := answer(packet):
+                    server.sendto(reply, sender)
+
+
+async def cancel(task: "asyncio.Task[object]") -> None:
+    task.cancel()
+    await asyncio.wait([task])

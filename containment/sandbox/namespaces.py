@@ -1,0 +1,139 @@
+"""Reaching into a sandbox's namespaces from the host, with no privilege: its maker owns them.
+
+A process with threads cannot join a user namespace, so each errand runs in a fork.
+"""
+
+import ctypes
+import errno
+import fcntl
+import os
+import socket
+import struct
+import warnings
+from collections.abc import Callable, Sequence
+
+_CLONE_NEWNS = 0x20000
+_NS_GET_USERNS = 0xB701
+_OPEN_TREE, _MOVE_MOUNT, _MOUNT_SETATTR = 428, 429, 442
+_OPEN_TREE_CLONE, _AT_EMPTY_PATH, _AT_FDCWD, _MOVE_MOUNT_FROM_DESCRIPTOR = 1, 0x1000, -100, 4
+_READ_ONLY, _NO_SUID, _NO_DEVICES = 1, 2, 4
+_MS_REMOUNT, _MS_BIND, _MS_PRIVATE = 32, 4096, 1 << 18
+_UMOUNT_NOFOLLOW = 8
+
+_libc = ctypes.CDLL(None, use_errno=True)
+
+
+def _checked(result: int) -> int:
+    if result < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return result
+
+
+def _syscall(*arguments: int | bytes) -> int:
+    return _checked(
+        _libc.syscall(*(ctypes.c_long(word) if isinstance(word, int) else word for word in arguments))
+    )
+
+
+class Namespaces:
+    def __init__(self, pid: int) -> None:
+        self._network = os.open(f"/proc/{pid}/ns/net", os.O_RDONLY)
+        self._mounts = os.open(f"/proc/{pid}/ns/mnt", os.O_RDONLY)
+        self._owner = fcntl.ioctl(self._network, _NS_GET_USERNS)
+
+    def close(self) -> None:
+        for descriptor in (self._network, self._mounts, self._owner):
+            os.close(descriptor)
+
+    def bind(self, wanted: Sequence[tuple[socket.SocketKind, str, int]]) -> list[socket.socket]:
+        """Sockets of the sandbox's network, bound, and listening if they are streams."""
+
+        def errand() -> list[int]:
+            _checked(_libc.setns(self._network, 0))
+            return [_bound(*each).detach() for each in wanted]
+
+        return [socket.socket(fileno=descriptor) for descriptor in self._run(errand)]
+
+    def unbound(self, family: socket.AddressFamily, count: int) -> list[socket.socket]:
+        def errand() -> list[int]:
+            _checked(_libc.setns(self._network, 0))
+            return [socket.socket(family).detach() for _ in range(count)]
+
+        return [socket.socket(fileno=descriptor) for descriptor in self._run(errand)]
+
+    def mount(self, descriptor: int, target: str, writable: bool) -> None:
+        """Show the file or folder behind `descriptor` at `target`, which exists."""
+
+        def errand() -> list[int]:
+            # Only a mount of one's own namespace can be cloned, so it is found again in a copy of the host's.
+            path = os.readlink(f"/proc/self/fd/{descriptor}")
+            _checked(_libc.unshare(_CLONE_NEWNS))
+            again = os.open(path, os.O_PATH | os.O_NOFOLLOW)
+            if not os.path.samestat(os.fstat(again), os.fstat(descriptor)):
+                raise OSError(errno.ESTALE, "")
+            tree = _syscall(_OPEN_TREE, again, b"", _OPEN_TREE_CLONE | _AT_EMPTY_PATH)
+            flags = _NO_SUID | _NO_DEVICES | (0 if writable else _READ_ONLY)
+            _syscall(
+                _MOUNT_SETATTR, tree, b"", _AT_EMPTY_PATH, struct.pack("QQQQ", flags, 0, _MS_PRIVATE, 0), 32
+            )
+            _checked(_libc.setns(self._mounts, 0))
+            _syscall(_MOVE_MOUNT, tree, b"", _AT_FDCWD, os.fsencode(target), _MOVE_MOUNT_FROM_DESCRIPTOR)
+            return []
+
+        self._run(errand)
+
+    def unmount(self, target: str) -> None:
+        """For real, not lazily: it fails with EBUSY while anything holds the mount."""
+
+        def errand() -> list[int]:
+            _checked(_libc.setns(self._mounts, 0))
+            _checked(_libc.umount2(os.fsencode(target), _UMOUNT_NOFOLLOW))
+            return []
+
+        self._run(errand)
+
+    def make_read_only(self, targets: Sequence[str]) -> None:
+        """Devices stay usable; their mode and owner cannot be changed."""
+
+        def errand() -> list[int]:
+            _checked(_libc.setns(self._mounts, 0))
+            for target in targets:
+                kept = os.statvfs(target).f_flag & (os.ST_NOSUID | os.ST_NODEV | os.ST_NOEXEC)
+                _checked(
+                    _libc.mount(None, target.encode(), None, _MS_REMOUNT | _MS_BIND | _READ_ONLY | kept, None)
+                )
+            return []
+
+        self._run(errand)
+
+    def _run(self, errand: Callable[[], list[int]]) -> list[int]:
+        ours, theirs = socket.socketpair()
+        with ours:
+            with theirs, warnings.catch_warnings(action="ignore"):  # the child only makes system calls
+                if (pid := os.fork()) == 0:
+                    code = errno.EIO
+                    try:
+                        _checked(_libc.setns(self._owner, 0))
+                        socket.send_fds(theirs, [b"."], errand())
+                        code = 0
+                    except OSError as error:
+                        code = error.errno or code
+                    finally:
+                        os._exit(code)
+            code = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+            if code:
+                raise OSError(abs(code), os.strerror(abs(code)))
+            descriptors = socket.recv_fds(ours, 1, 64)[1]
+        for descriptor in descriptors:
+            os.set_inheritable(descriptor, False)
+        return descriptors
+
+
+def _bound(kind: socket.SocketKind, address: str, port: int) -> socket.socket:
+    server = socket.socket(socket.AF_INET6 if ":" in address else socket.AF_INET, kind)
+    if kind == socket.SOCK_STREAM:
+        server.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    server.bind((address, port))
+    if kind == socket.SOCK_STREAM:
+        server.listen(1024)
+    return server

@@ -1,0 +1,102 @@
+"""The processes of a sandbox, seen through the host's /proc."""
+
+import contextlib
+import os
+import signal
+import time
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+_STILL = frozenset("TtZXD")  # stopped, dead, or in the kernel and about to stop
+
+
+def read(path: str) -> str:
+    """A file of /proc; empty if its process has gone."""
+    try:
+        with open(path, "rb", buffering=0) as file:
+            return os.fsdecode(file.read())
+    except OSError:
+        return ""
+
+
+def names_in(folder: str) -> list[str]:
+    try:
+        return os.listdir(folder)
+    except OSError:
+        return []
+
+
+def stat_fields(pid: int) -> list[str]:
+    """The fields of /proc/PID/stat from the third on: state, parent, …"""
+    return read(f"/proc/{pid}/stat").rpartition(")")[2].split()
+
+
+def family(root: int) -> list[int]:
+    """`root` and its descendants, parents first."""
+    found = [root]
+    if Path("/proc/thread-self/children").exists():
+        for pid in found:
+            for thread in names_in(f"/proc/{pid}/task"):
+                found += map(int, read(f"/proc/{pid}/task/{thread}/children").split())
+        return found
+    children: dict[int, list[int]] = {}
+    for pid in (int(name) for name in names_in("/proc") if name.isdigit()):
+        if fields := stat_fields(pid):
+            children.setdefault(int(fields[1]), []).append(pid)
+    for pid in found:
+        found += children.get(pid, ())
+    return found
+
+
+def send(pids: Iterable[int], number: int) -> None:
+    for pid in pids:
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(pid, number)
+
+
+def kill_and_wait(pids: Iterable[int], patience: float = 5) -> None:
+    """Returns once they have let go of their files."""
+    deadline = time.monotonic() + patience
+    dying = list(pids)
+    send(dying, signal.SIGKILL)
+    while dying and time.monotonic() < deadline:
+        time.sleep(0.001)
+        dying = [pid for pid in dying if not _is_dead(pid)]
+
+
+def _is_dead(pid: int) -> bool:
+    return (stat_fields(pid) or "X")[0] in "ZX" and len(names_in(f"/proc/{pid}/task")) <= 1
+
+
+def stop_all(root: int, patience: float = 2) -> None:
+    """Parents first, so that no shell sees its job stop; again until a pass finds nothing running."""
+    deadline = time.monotonic() + patience
+    send(family(root), signal.SIGSTOP)
+    while time.monotonic() < deadline:
+        running = [pid for pid in family(root) if (stat_fields(pid) or "X")[0] not in _STILL]
+        if not running:
+            return
+        send(running, signal.SIGSTOP)
+        time.sleep(0.001)
+
+
+def continue_all(root: int) -> None:
+    send(reversed(family(root)), signal.SIGCONT)
+
+
+def links_in(folder: str) -> Iterator[str]:
+    for name in names_in(folder):
+        with contextlib.suppress(OSError):
+            yield os.readlink(f"{folder}/{name}")
+
+
+def command_behind(root: int, port: int) -> str | None:
+    """The command line of the process that holds the TCP socket with this local port."""
+    rows = [
+        line.split() for table in ("tcp", "tcp6") for line in read(f"/proc/{root}/net/{table}").splitlines()
+    ]
+    sockets = {f"socket:[{row[9]}]" for row in rows if row[1].endswith(f":{port:04X}")}
+    for pid in reversed(family(root)):
+        if not sockets.isdisjoint(links_in(f"/proc/{pid}/fd")):
+            return read(f"/proc/{pid}/cmdline")[:4096].replace("\0", " ").strip()
+    return None

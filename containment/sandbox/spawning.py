@@ -1,0 +1,86 @@
+"""Starting a sandbox's outermost process: on a terminal of its own, or on pipes."""
+
+import os
+import signal
+import subprocess
+import threading
+from collections.abc import Sequence
+from concurrent.futures import Future
+from dataclasses import dataclass
+from typing import Any
+
+from containment.sandbox.base import TerminalSize
+
+
+@dataclass(frozen=True)
+class Spawned:
+    pid: int
+    streams: tuple[int, ...]
+    handle: Any  # the library's object; `wait()` reaps the process
+
+
+def spawn(command: Sequence[str], descriptors: Sequence[int], size: TerminalSize | None) -> Spawned:
+    """The environment is empty: /proc shows a process's first one to all that it starts."""
+    if size:
+        return _on_terminal(command, descriptors, size)
+    (stdin, feed), (results, stdout), (remarks, stderr) = os.pipe(), os.pipe(), os.pipe()
+    try:
+        process = subprocess.Popen(
+            command,
+            stdin=stdin,
+            stdout=stdout,
+            stderr=stderr,
+            env={},
+            cwd="/",
+            pass_fds=descriptors,
+            start_new_session=True,
+        )
+    finally:
+        for descriptor in (stdin, stdout, stderr):
+            os.close(descriptor)
+    return Spawned(process.pid, (feed, results, remarks), process)
+
+
+def _on_terminal(command: Sequence[str], descriptors: Sequence[int], size: TerminalSize) -> Spawned:
+    import pexpect
+
+    class Spawn(pexpect.spawn):  # type: ignore[type-arg]
+        def _spawnpty(self, args: list[str], **options: Any) -> Any:
+            return super()._spawnpty(args, **options, pass_fds=descriptors)  # type: ignore[misc]
+
+    def prepare() -> None:
+        for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGTSTP):  # these are meant for the command
+            signal.signal(number, signal.SIG_IGN)
+        for descriptor in descriptors:
+            os.set_inheritable(descriptor, True)
+
+    child = Spawn(
+        command[0],
+        list(command[1:]),
+        env={},
+        cwd="/",
+        dimensions=(size.rows, size.columns),
+        preexec_fn=prepare,
+    )
+    os.set_inheritable(child.child_fd, False)
+    assert child.pid
+    return Spawned(child.pid, (os.dup(child.child_fd),), child)
+
+
+def spawn_helper(command: Sequence[str], **options: Any) -> "subprocess.Popen[bytes]":
+    """Start a process that dies with its parent. To the kernel that is a thread, so one stays for it."""
+    started: Future[subprocess.Popen[bytes]] = Future()
+
+    def parent() -> None:
+        try:
+            process = subprocess.Popen(
+                command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True, **options
+            )
+        except Exception as error:
+            started.set_exception(error)
+        else:
+            started.set_result(process)
+            process.wait()
+
+    threading.Thread(target=parent, daemon=True).start()
+    return started.result()
