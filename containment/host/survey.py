@@ -1,6 +1,7 @@
 """Looks over the host for all that one command needs inside a sandbox. It only reads."""
 
 import os
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,8 +11,11 @@ from containment.host.agents.catalog import find_program, install_folder, is_ins
 from containment.host.agents.resume import resumed_arguments
 from containment.host.agents.setup import Setup
 from containment.host.provisions import Provisions
+from containment.host.toolchains.programs import provide_program
+from containment.host.toolchains.provide import provide_toolchains, untangle
 from containment.policy.plan import Mount
 from containment.policy.policy import Policy
+from containment.policy.profiles import Profile
 
 
 @dataclass(frozen=True)
@@ -33,45 +37,39 @@ def survey(
 ) -> Survey:
     program, *arguments = command
     agent, profile = Path(program).name, profile_for(program)
-    provisions = Provisions() if policy.image else _provide_command(program, root, directory)
     setup = Setup(policy, agent, profile, root)
+    programs = Provisions()
+    if not policy.image:
+        programs.add(_provide_command(program, profile, root, directory))
+        for name in setup.programs:  # a relative path is the project's own
+            if (os.path.isabs(name) or "/" not in name) and (server := find_program(name)):
+                programs.add(provide_program(server))
+    provisions = provide_toolchains(policy, root, ignored, remotes)
+    provisions.path[:0] = [folder for folder in programs.path if folder not in provisions.path]
+    provisions.add(programs)
     provisions.add(setup.provide())
-    for name in [] if policy.image else setup.programs:
-        # Relative names are the project's own.
-        if (os.path.isabs(name) or "/" not in name) and (server := find_program(name)):
-            provisions.add(_provide_outside(server, root))
+    untangle(provisions, root)
     if profile:
-        arguments = [
-            *profile.arguments,
-            *(resumed_arguments(profile.resume, arguments) if resuming else arguments),
-        ]
+        if resuming:
+            arguments = resumed_arguments(profile.resume, arguments)
+        arguments = [*profile.arguments, *arguments]
     return Survey(agent, (program, *arguments), provisions)
 
 
-def _provide_command(program: str, root: Path, directory: Path) -> Provisions:
+def _provide_command(program: str, profile: Profile | None, root: Path, directory: Path) -> Provisions:
     if "/" in program:
         path = Path(os.path.normpath(directory / program))
         if path.is_relative_to(root):
             return Provisions()
         program = str(path)
     if found := find_program(program):
-        return _provide_outside(found, root)
-    if is_installed_here(program):
+        return provide_program(found)
+    if profile and profile.install and is_installed_here(program):
         folder = install_folder(program)
         provisions = Provisions(mounts=[Mount(folder, folder, origin=program)], path=[str(folder / "bin")])
-        if node := find_program("node"):
-            provisions.add(_provide_outside(node, root))
+        if interpreter := Path(sys.executable).resolve() if profile.install.pip else find_program("node"):
+            provisions.add(provide_program(interpreter))
         return provisions
     raise ContainmentError(
-        f"There is no program named {program!r}.",
-        "Check the spelling, and that it is on your PATH.",
-        NOT_FOUND,
+        f"There is no program named {program!r}.", "Check the spelling, and that it is on your PATH.", NOT_FOUND
     )
-
-
-def _provide_outside(program: Path, root: Path) -> Provisions:
-    """A program within the checkout comes with the worktree or its dependency folders."""
-    provisions = Provisions(path=[str(program.parent)])
-    if not program.is_relative_to(root) and program.parts[1] not in ("usr", "bin", "sbin"):
-        provisions.mounts.append(Mount(program.resolve(), program, origin=program.name))
-    return provisions

@@ -127,6 +127,7 @@ class Profile:
     providers: Words = ()  # whose keys are taken from the environment; "*" is all
     hosts: Hosts = ()
     side_hosts: Hosts = ()
+    websockets: bool = True  # False makes it fall back to plain requests, whose tool calls can be logged
     arguments: Words = ()  # put before the person's
     environment: dict[str, str] = field(default_factory=dict)
     pass_variables: Words = ()  # patterns
