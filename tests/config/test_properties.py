@@ -86,9 +86,13 @@ def test_a_file_that_is_not_trusted_never_adds_a_power(own, repository, flags):
 
 @given(documents, documents)
 def test_whatever_trust_would_take_away_is_taken_away_without_it(own, repository):
-    repository = {key: it for key, it in repository.items() if key not in ("runtime", "image", "setup", "kernel")}
+    repository = {
+        key: it for key, it in repository.items() if key not in ("runtime", "image", "setup", "kernel")
+    }
     untrusted, trusted = (powers([layer(own), layer(repository, it)]) for it in (False, True))
-    lost = {power for power in untrusted - trusted if isinstance(power, str) and power in powers([layer(own)])}
+    lost = {
+        power for power in untrusted - trusted if isinstance(power, str) and power in powers([layer(own)])
+    }
     assert not lost - {"open-net@1m", "net=a.test@1m"}
 
 
@@ -105,7 +109,9 @@ def test_a_level_only_takes_away(own, level):
     assert powers([layer(own), layer({"level": level})]) <= powers([layer(own)])
 
 
-words = st.sampled_from([*PATTERNS, "host", "env", "paths", "~", "1G", "://", "path=", "'"]) | st.text(max_size=12)
+words = st.sampled_from([*PATTERNS, "host", "env", "paths", "~", "1G", "://", "path=", "'"]) | st.text(
+    max_size=12
+)
 anything = st.recursive(
     words | st.integers() | st.floats() | st.booleans() | st.dates(),
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(words, inner, max_size=3),

@@ -56,7 +56,7 @@ def test_a_private_key_is_found_however_it_is_quoted(form, newline):
         "sk-learn-is-a-library-for-machine-learning-in-python-and-more",
         'if line == "-----BEGIN RSA PRIVATE KEY-----":\n    return parse(line)',
         base64.b64encode(random.Random(1).randbytes(3 << 20)).decode(),
-        "sk-ant-api03-" * 50_000,
+        "sk-" * 200_000,
         "-----BEGIN PRIVATE KEY-----\n" * 50_000,
     ],
     ids=lambda text: text[:12],

@@ -148,7 +148,11 @@ def test_a_repository_tightens_at_once_and_widens_only_once_that_content_is_trus
 
     policy = load(repository=WIDE)
     assert widened(policy) == {False}
-    assert (policy.install_scripts, policy.limits.pids, outcome(policy, "d.test")) == (False, 50, Outcome.DENY)
+    assert (policy.install_scripts, policy.limits.pids, outcome(policy, "d.test")) == (
+        False,
+        50,
+        Outcome.DENY,
+    )
     assert re.search("mounts.*network.allow.*containment config trust", load.notices[0])
     assert widened(load(repository=WIDE, trust=True)) == {True}
     assert load.notices == []

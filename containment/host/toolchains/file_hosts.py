@@ -67,7 +67,7 @@ def linked_origins(content: str, registry: Endpoint) -> list[str]:
 
 
 def _fetch(page: str, registry: Endpoint, pin: Pin | None) -> str | None:
-    """By way of the person's proxy or `--resolve`. No redirect is followed, so the login goes nowhere else."""
+    """Through the proxy or `--resolve`. No redirect is followed: it would take the login along."""
     import http.client
     import socket
     import urllib.request

@@ -12,13 +12,11 @@ from pathlib import Path
 from containment.files import remove_tree
 from containment.host.provisions import Provisions
 from containment.places import data_directory
-from containment.policy.plan import HOME, Access, Mount
+from containment.policy.plan import Mount
 
 INSIDE = Path("/opt/saved-tools")
 _SITE_PACKAGES = ".local/lib/python3*/site-packages"
-# Their scripts name their own place, so they go back to it.
-_ENVIRONMENTS = (".local/share/uv/tools", ".local/share/uv/python", ".local/share/pipx/venvs")
-PATHS = (".local/bin", ".local/lib", *_ENVIRONMENTS)
+_PATHS = (".local/bin", ".local/lib")
 
 
 def _shelf(repository: Path) -> Path:
@@ -47,12 +45,12 @@ def _programs(save: Path) -> list[str]:
 def save_tools(
     repository: Path, session: str, export: Callable[[list[str], Path], object]
 ) -> list[str] | None:
-    """`export` copies paths of the session's HOME into a folder. Returns the programs; None if nothing is there."""
+    """`export` copies paths of the session's HOME to a folder. Returns the programs, or None for nothing."""
     shelf = _shelf(repository)
     draft, old = (shelf / f".{os.urandom(6).hex()}" for _ in range(2))
     draft.mkdir(mode=0o700, parents=True)
     try:
-        export(list(PATHS), draft)
+        export(list(_PATHS), draft)
         for folder in _real_folders(draft, _SITE_PACKAGES):
             for ours in ("host.pth", "saved.pth"):
                 remove_tree(draft / folder / ours)
@@ -78,13 +76,10 @@ def forget_tools(repository: Path) -> list[str]:
 def provide_saved_tools(repository: Path) -> Provisions:
     found = Provisions()
     for save in _saves(repository):
-        inside, origin = INSIDE / save.name, f"save-tools {save.name}"
-        found.mounts.append(Mount(save, inside, origin=origin))
+        inside = INSIDE / save.name
+        found.mounts.append(Mount(save, inside, origin=f"save-tools {save.name}"))
         found.path.append(str(inside / ".local/bin"))
         for folder in _real_folders(save, _SITE_PACKAGES):
             line = f"import site; site.addsitedir({str(inside / folder)!a})\n".encode()
             found.home_files[f"{folder}/saved.pth"] = found.home_files.get(f"{folder}/saved.pth", b"") + line
-        for folder in (name for parent in _ENVIRONMENTS for name in _real_folders(save, f"{parent}/*")):
-            if all(mount.target != HOME / folder for mount in found.mounts):
-                found.mounts.append(Mount(save / folder, HOME / folder, Access.COPY_ON_WRITE, origin))
     return found

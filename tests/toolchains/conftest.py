@@ -1,0 +1,44 @@
+import contextlib
+import os
+import shutil
+
+import pytest
+import uv
+
+from tests.support.servers import Authority, HttpServer
+
+
+@pytest.fixture
+def person(person):
+    """With none of this machine's own package settings."""
+    person.environment |= {
+        "PIP_CONFIG_FILE": str(person.home / "pip.conf"),
+        "npm_config_globalconfig": os.devnull,
+    }
+    person.write({"pip.conf": "[global]\nindex-url =\nextra-index-url =\n"}, under=person.home)
+    return person
+
+
+@pytest.fixture
+def with_uv(person):
+    """uv in ~/.local/bin, where its installer puts it."""
+    folder = person.home / ".local/bin"
+    folder.mkdir(parents=True, exist_ok=True)
+    shutil.copy(uv.find_uv_bin(), folder)
+    person.environment["PATH"] = f"{folder}:{person.environment['PATH']}"
+
+
+@pytest.fixture
+def serve(person):
+    """`serve(name, handle)` puts an HTTPS server behind a name. The name is pinned, and not allowed."""
+    authority, pins = Authority(person.root), []
+    person.environment |= authority.environment
+    with contextlib.ExitStack() as servers:
+
+        def serve(name, handle):
+            server = servers.enter_context(HttpServer(handle, tls=authority))
+            pins.append(server.pin(name))
+            person.write({"config.toml": f"network.resolve = {pins}"}, under=person.config)
+            return server
+
+        yield serve
