@@ -35,7 +35,8 @@ _FLOATING_COLUMNS = 56
 _WIDTH_STEP = 6
 _REDRAW_GAP = 0.25
 _RING_GAP = 2
-_NOTICE_GAP = 1
+_NOTICE_GAP = 3
+_JOURNAL_LIMIT = "journal"  # the log is thinned, and the agent loses nothing: no cause for alarm
 _LAST_LINES = 1000
 _JOINERS = "\u200c\u200d"
 
@@ -63,7 +64,8 @@ class SessionApp(AttachedApp):
         self._limit = ""
         self._began = datetime.now(UTC).isoformat()
         self._redraw_due = False
-        self._last_ring = self._last_notice = 0.0
+        self._last_ring = 0.0
+        self._last_notices: dict[str, float] = {}
 
     def compose(self) -> ComposeResult:
         self._arrange()
@@ -88,7 +90,7 @@ class SessionApp(AttachedApp):
         self.sidebar.styles.width = beside or min(_FLOATING_COLUMNS, columns)
         self.sidebar.display = bool(beside or self._panel)
         self.sidebar.set_class(not beside, "cover")
-        self.sidebar.set_class(bool(self._panel), "in-use")
+        self.screen_stack[0].set_class(bool(beside), "with-panels")
 
     # The recording
 
@@ -119,14 +121,16 @@ class SessionApp(AttachedApp):
 
     def _take_notice(self, entry: Entry) -> None:
         words, limit = str(entry.get("text", "")), str(entry.get("limit", ""))
-        if limit:
+        if limit == _JOURNAL_LIMIT:
+            self._notices.append(words)
+        elif limit:
             self._limit = limit
             self._show_status()
         if words in self._notices or str(entry.get("time", "")) < self._began:
             return
         self._notices.append(words)
-        if time.monotonic() - self._last_notice > _NOTICE_GAP or limit:
-            self._last_notice = time.monotonic()
+        if time.monotonic() - self._last_notices.get(limit, -_NOTICE_GAP) >= _NOTICE_GAP:
+            self._last_notices[limit] = time.monotonic()
             title = f"The {limit} limit was hit" if limit else ""
             self.notify(words, title=title, severity="error" if limit else "warning", timeout=12)
 
@@ -176,6 +180,8 @@ class SessionApp(AttachedApp):
 
     def keyboard_moved(self) -> None:
         super().keyboard_moved()
+        if self.dialog.question:  # or else a key that dismisses it would leave the next one to decide
+            self.approvals.stray()
         self._show_status()
 
     def route(self, token: Token) -> None:

@@ -68,6 +68,7 @@ class AttachedApp(BaseApp[Ending | ContainmentError]):
         self.importer = Importer(self, self.session, self._offer, self.paste_text)
         self.stopping = False
         self._started = False
+        self._ending: Ending | ContainmentError | None = None
         self._menu: Question | None = None
         self._menu_timer: Timer | None = None
 
@@ -120,7 +121,8 @@ class AttachedApp(BaseApp[Ending | ContainmentError]):
 
     def _ended(self, ending: Ending | ContainmentError) -> None:
         self.stream.finish()
-        self.exit(ending)
+        self._ending = ending
+        self.keyboard_moved()
 
     def received(self, data: bytes) -> None:
         self.emulator.feed(data)
@@ -157,6 +159,8 @@ class AttachedApp(BaseApp[Ending | ContainmentError]):
         return self.on_main_screen and not self.keyboard.prefix and not self.holder()
 
     def keyboard_moved(self) -> None:
+        if self._ending and self.on_main_screen:  # a review that is open is not cut short
+            self.exit(self._ending)
         if self.keyboard.prefix and not self._menu_timer:
             self._menu_timer = self.set_timer(_MENU_DELAY, self._show_menu)
         elif not self.keyboard.prefix and self._menu_timer:

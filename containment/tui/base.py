@@ -36,6 +36,7 @@ class BaseApp(App[Result], inherit_bindings=False):
         width: auto; max-width: 64; margin: 0; padding: 0 1;
         background: $background; border: round $primary;
     }
+    OptionList:nocolor > .option-list--option-highlighted { text-style: bold reverse; }
     Toast.-information { border: round $primary; }
     Toast.-warning { border: round $warning; }
     Toast.-error { border: round $error; }

@@ -88,8 +88,8 @@ class Decisions:
         said = "This adds a rule to your config, for all sessions. An allowed host can carry data out."
         body = [subject(door), Content(""), text(said), *warnings(door)]
         choices = [
-            Choice("D", "always allow downloads", partial(allow, True)),
-            Choice("Y", "always allow everything", partial(allow, False)),
+            Choice("ctrl+d", "always allow downloads", partial(allow, True)),
+            Choice("ctrl+y", "always allow everything", partial(allow, False)),
         ]
         self._desk.dialog.ask(Question("Always allow?", body, choices, tone="warning", width=74))
 

@@ -28,7 +28,7 @@ class Keyboard:
     def __init__(self, desk: Desk, send: Callable[[bytes], None]) -> None:
         self._desk, self._send = desk, send
         self.prefix: bytes | None = None  # the prefix key as it came, while the next key is awaited
-        self._down: set[str] = set()  # keys whose press the agent got
+        self._taken: set[str] = set()  # keys whose last press the agent did not get
         self._last_taken = "", 0.0
         self._sent_escape = self._rejoining = False
 
@@ -49,13 +49,13 @@ class Keyboard:
         key = decode(data)
         base = key.name.rpartition("+")[2].lower()
         if key.released:
-            if base in self._down:
-                self._down.discard(base)
+            if base not in self._taken and not self.prefix and not self._desk.holder():
                 self.send(data)
         elif self._take(key, data):
+            self._taken.add(base)
             self._sent_escape = self._rejoining = False
         else:
-            self._down.add(base)
+            self._taken.discard(base)
             self.send(data)
             self._desk.typed(key)
 
@@ -75,7 +75,7 @@ class Keyboard:
             desk.keyboard_moved()
         elif holder := desk.holder(key):
             holder.press(key)
-            self._last_taken = key.text, now
+            self._last_taken = "" if key.name == "escape" else key.name, now
         elif key.name == last and now - then < _REPEAT_GAP:
             self._last_taken = last, now
         else:

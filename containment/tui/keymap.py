@@ -1,10 +1,10 @@
 """Every action, with its key. Help, hints and the palette are built from this, and `[tui.keys]` remaps it."""
 
-import difflib
 import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from containment.policy.values import suggest
 from containment.terminal.keys import MODIFIERS, WORDS, join
 
 DEFAULT_PREFIX = "ctrl+\\"
@@ -57,6 +57,7 @@ ACTIONS = (
     Action("changes-review", CHANGES, "enter", "review", "Review the diff"),
 )
 BY_ID = {action.id: action for action in ACTIONS}
+_LABELS = {"escape": "Esc", "up": "↑", "down": "↓", "left": "←", "right": "→"}
 _SPELLINGS = {
     "backslash": "\\",
     "esc": "escape",
@@ -82,7 +83,7 @@ def parse_key(text: str) -> str | None:
 
 def label(key: str) -> str:
     """A key as it is printed: `Ctrl+G`, `Enter`, `a`."""
-    return key if len(key) == 1 else key.title()
+    return key if len(key) == 1 else _LABELS.get(key) or key.title()
 
 
 class Keymap:
@@ -114,8 +115,7 @@ class Keymap:
         elif action.startswith(_OTHERS_IDS):
             self.others[action] = key
         else:
-            nearest = difflib.get_close_matches(action, BY_ID, 1, 0)[0]
-            self.problems.append(f"tui.keys.{action}: there is no such action. The nearest is {nearest}.")
+            self.problems.append(f"tui.keys.{action}: there is no such action. {suggest(action, BY_ID)}")
 
     def _clash(self) -> tuple[Action, Action] | None:
         for moved in (action for action in ACTIONS if self._keys[action.id] != action.key):

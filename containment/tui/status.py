@@ -137,4 +137,4 @@ def status_page(status: Status, notices: list[str]) -> Question:
     if timeout := (status.get("limits") or {}).get("timeout"):
         body.append(fact("time", f"at most {format_duration(timeout)}"))
     body += [part for notice in notices for part in (Content(""), *map(text, notice.splitlines()))]
-    return Question(f"Session {status.get('name', '')}", body, dismiss="close", width=78)
+    return Question(f"Session {status.get('name', '')}", body, dismiss="close", width=80)

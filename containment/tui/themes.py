@@ -1,13 +1,14 @@
 """Themes are TOML files: the shipped ones, and the person's own, which win by name."""
 
 import dataclasses
-import tomllib
 from pathlib import Path
 from typing import Any
 
 from textual.color import Color, ColorParseError
 from textual.theme import Theme
 
+from containment.errors import ContainmentError
+from containment.host.config_files import parse_toml, read_content, shown
 from containment.places import PACKAGE, config_directory
 from containment.terminal.outer import Traits
 
@@ -27,9 +28,11 @@ def load_themes() -> tuple[dict[str, Theme], list[str]]:
     themes, problems = {}, []
     for path in (path for folder in _folders() for path in sorted(folder.glob("*.toml"))):
         try:
-            themes[path.stem] = _parse(path.stem, tomllib.loads(path.read_text("utf-8-sig")))
+            themes[path.stem] = _parse(path.stem, parse_toml(read_content(path), shown(path)))
         except (OSError, ValueError) as error:
-            problems.append(f"The theme {path} is left out: {error}.")
+            problems.append(f"The theme {shown(path)} is left out: {error}.")
+        except ContainmentError as error:
+            problems.append(str(error))
     return themes, problems
 
 
@@ -51,6 +54,7 @@ def _parse(name: str, document: dict[str, Any]) -> Theme:
     ansi = document["background"] == "ansi_default"
     bar = document.get("panel", document["background"])
     variables = {"line": line, "bar": bar, "border": document["primary"], "border-blurred": line}
+    variables |= {"block-cursor-background": bar, "block-cursor-foreground": document["primary"]}
     return Theme(name, dark=dark, ansi=ansi, text_alpha=1, variables=variables, **document)
 
 
@@ -63,6 +67,7 @@ def fit(theme: Theme, traits: Traits) -> Theme:
     if traits.background and traits.foreground:
         paper, ink = Color(*traits.background), Color(*traits.foreground)
         shades = {"bar": paper.blend(ink, 0.09).hex, "line": paper.blend(ink, 0.27).hex}
+        cursor = {"block-cursor-background": shades["bar"], "block-cursor-foreground": theme.primary}
     others = {
         "ansi-background": "ansi_default",
         "ansi-foreground": "ansi_default",

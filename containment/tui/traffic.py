@@ -4,12 +4,17 @@ from collections import OrderedDict, deque
 from dataclasses import dataclass, field
 
 from containment.events import Entry, Event
+from containment.policy.rules import QUIET_REASONS, Outcome
 
 HOSTS_KEPT = 1000
 CONNECTIONS_KEPT = 25  # of each host
 COMMANDS_KEPT = 200
 _OPEN_KEPT = 5000
 _LONGEST = 300
+ROUTINE, FAILED = (
+    "routine",
+    "failed",
+)  # beside the verdicts: a refusal that is expected; allowed but not reached
 
 
 def _field(entry: Entry, name: str, longest: int = _LONGEST) -> str:
@@ -107,14 +112,20 @@ class Traffic:
         return connection
 
     def _judge(self, connection: Connection, entry: Entry) -> None:
-        connection.verdict = connection.host.verdict = _field(entry, "verdict")
-        connection.why = connection.host.why = _why(entry)
+        host, verdict, error = connection.host, _field(entry, "verdict"), _field(entry, "error")
+        if error and verdict == Outcome.ALLOW:
+            verdict = FAILED
+        elif entry.get("reason") in QUIET_REASONS:
+            verdict = ROUTINE
+        connection.verdict, connection.why = verdict, error or _why(entry)
+        if verdict != ROUTINE or host.verdict in ("", ROUTINE):
+            host.verdict, host.why = verdict, connection.why
 
     def _see_request(self, connection: Connection, entry: Entry) -> None:
         connection.request = " ".join(
             filter(None, (_field(entry, it) for it in ("method", "path", "status")))
         )
-        if entry.get("verdict") not in (None, connection.verdict):
+        if entry.get("verdict") not in (None, connection.verdict) or entry.get("error"):
             self._judge(connection, entry)
 
     def _add_bytes(self, entry: Entry) -> None:

@@ -14,7 +14,7 @@ from containment.terminal.keys import Key
 from containment.tui.decisions import Decisions, subject, warnings
 from containment.tui.keymap import APPROVALS
 from containment.tui.panels.base import Desk, Panel
-from containment.tui.parts import flow, hint, spread, text, wrap
+from containment.tui.parts import hint, spread, text, wrap
 from containment.units import format_duration
 
 _TIMES = ["approve-5m", "approve-15m", "approve-60m"]
@@ -37,6 +37,7 @@ class ApprovalsPanel(Panel[str]):
         self._requests: dict[str, RequestView] = {}
         self._grants: dict[str, GrantView] = {}
         self._decisions = Decisions(desk, self._answered)
+        self._answering = ""
         self._attention: Timer | None = None
 
     def update(self) -> None:
@@ -67,7 +68,7 @@ class ApprovalsPanel(Panel[str]):
         elif grant := self._grants.get(shown or ""):
             parts = [subject(grant), *([text(grant["usage"], "dim")] if grant["usage"] else [])]
         else:
-            return flow([hint("down", "choose a row", "none")], width) if self.active and self.rows else []
+            return [hint("down", "choose a row")] if self.active and self.rows else []
         lines = [line for part in parts for line in wrap(part, width)]
         if not self.active:
             lines.insert(0, text(f"{self.desk.keymap.chord(APPROVALS)} to answer", "bold $warning"))
@@ -107,12 +108,13 @@ class ApprovalsPanel(Panel[str]):
 
     def do(self, action: str) -> None:
         if request := self._requests.get(self.chosen or ""):
+            self._answering = request["id"]
             self._decisions.answer(request, action)
         elif grant := self._grants.get(self.chosen or ""):
             self._decisions.change(grant, action)
 
     def _answered(self) -> None:
-        others = self._requests.keys() - {self.chosen}
+        others = self._requests.keys() - {self._answering}
         self.choose(None)
         if not others:
             self.desk.open_panel(None)

@@ -162,7 +162,7 @@ class Panel(Widget, Generic[RowKey]):
         if self.desk.dialog.question:
             return self.desk.dialog.dismiss()
         if (action := clicked(event)) and self.active:
-            return self.do(action) if any(action in group for group in self.actions()) else None
+            return self.press(Key(self.desk.keymap.key(action) if action in BY_ID else action))
         offset = event.get_content_offset(self)
         row = self._shown[offset.y] if offset and offset.y < len(self._shown) else None
         again = row is not None and row == self.chosen

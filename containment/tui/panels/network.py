@@ -16,13 +16,15 @@ from containment.tui.decisions import Decisions
 from containment.tui.keymap import NETWORK
 from containment.tui.panels.base import Desk, Panel
 from containment.tui.parts import Entry, spread, text, wrap
-from containment.tui.traffic import Command, Connection, Host, Traffic
+from containment.tui.traffic import FAILED, ROUTINE, Command, Connection, Host, Traffic
 from containment.units import format_size
 
 _VERDICTS: dict[str, tuple[str, str, str]] = {
     Outcome.ALLOW: ("✓", "allowed", "$success"),
     Outcome.DENY: ("✗", "denied", "$error"),
     Outcome.HOLD: ("?", "held", "$warning"),
+    ROUTINE: ("–", "refused as routine", "dim"),
+    FAILED: ("!", "allowed, but failed", "$warning"),
 }
 _UNKNOWN = "·", "seen", "dim"
 _COMMANDS_IN_PASSING = 6  # more would push the hosts out of a panel that is only glanced at
@@ -44,7 +46,7 @@ def _mark(verdict: str, indent: str = "") -> Content:
 
 def _judgement(of: Host | Connection) -> Content:
     _, word, colour = _VERDICTS.get(of.verdict, _UNKNOWN)
-    return Content.assemble(text(word, colour), text(f": {of.why}" if of.why else ""))
+    return Content.assemble(text(word, colour), text(f" · {of.why}" if of.why else ""))
 
 
 class NetworkPanel(Panel[Row]):
@@ -87,7 +89,8 @@ class NetworkPanel(Panel[Row]):
             case Host() as host:
                 size = format_size(host.sent + host.received) if host.sent or host.received else ""
                 right = text(f"{host.count:,}× {size:>9}", "dim")
-                return spread(_mark(host.verdict), text(host.name), right, width, keep_end=True)
+                name = text(host.name, "dim" if host.verdict == ROUTINE else "")
+                return spread(_mark(host.verdict), name, right, width, keep_end=True)
             case Connection() as it:
                 middle = Content.assemble(
                     text(f"{_clock(it.time)} :{it.port} ", "dim"), text(it.request or it.why)

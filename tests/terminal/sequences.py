@@ -1,0 +1,52 @@
+"""What terminals send for keys, and the name of each."""
+
+KEYS = {
+    b"a": "a",
+    b"Z": "Z",
+    b" ": "space",
+    "é".encode(): "é",
+    "世".encode(): "世",
+    "🙂".encode(): "🙂",
+    b"\r": "enter",
+    b"\n": "ctrl+j",
+    b"\t": "tab",
+    b"\x7f": "backspace",
+    b"\x00": "ctrl+space",
+    b"\x03": "ctrl+c",
+    b"\x04": "ctrl+d",
+    b"\x13": "ctrl+s",
+    b"\x16": "ctrl+v",
+    b"\x1a": "ctrl+z",
+    b"\x1f": "ctrl+_",
+    b"\x1b": "escape",
+    b"\x1bb": "alt+b",
+    b"\x1b\r": "alt+enter",
+    b"\x1b\x7f": "alt+backspace",
+    b"\x1b\x02": "alt+ctrl+b",
+    b"\x1b[": "alt+[",
+    b"\x1b]": "alt+]",
+    b"\x1bO": "alt+O",
+    b"\x1bP": "alt+P",
+    "\x1bé".encode(): "alt+é",
+    b"\x1b[A": "up",
+    b"\x1bOA": "up",
+    b"\x1b[1;5D": "ctrl+left",
+    b"\x1b[Z": "shift+tab",
+    b"\x1b[3~": "delete",
+    b"\x1b[5;2~": "shift+pageup",
+    b"\x1bOP": "f1",
+    b"\x1b[1;2R": "shift+f3",
+    b"\x1b[24~": "f12",
+    b"\x1b[27;2;13~": "shift+enter",
+    b"\x1b[13;2u": "shift+enter",
+    b"\x1b[27u": "escape",
+    b"\x1b[99;5u": "ctrl+c",
+    b"\x1b[99;133u": "ctrl+c",  # with Num Lock on
+    b"\x1b[1089::99;5u": "ctrl+c",  # on a Russian layout
+    b"\x1b[47:63;2u": "?",
+    b"\x1b[97;2;65u": "A",
+    b"\x1b[97;1:3u": "a",  # released
+    b"\x1b[57441;2u": "",  # Shift itself
+    b"\xff": "",
+}
+PREFIXES = (b"\x1c", b"\x1b[92;5u", b"\x1b[92;69:1u", b"\x1b[27;5;92~")

@@ -1,0 +1,153 @@
+"""A scripted supervisor, for what a real one cannot do on cue: a list that shifts between two keys, hostile text
+in every field, 100,000 events. The front end, its terminal and the command's terminal are all real."""
+
+import contextlib
+import os
+import socket
+import sys
+import threading
+from pathlib import Path
+
+import pexpect
+
+from containment.events import Event
+from containment.inside.channel import Channel
+from containment.session.control import socket_address
+from containment.session.journal import Journal
+from containment.session.record import Folder, Record
+from tests.support.person import eventually
+from tests.support.terminal import Terminal
+
+NAME = "staged"
+PROBE = Path(__file__).with_name("probe.py")
+
+
+class Stage:
+    def __init__(self, person):
+        self.person, self.folder = person, Folder(NAME)
+        place = str(person.repository)
+        Record(NAME, place, place, ["sh"], {}, 0, 0, "sh", "bwrap", "standard").save(self.folder)
+        self.journal = Journal(self.folder.journal)
+        self.journal.on_growth = self._wake
+        self.status = {"state": "running"}
+        self.requests, self.grants, self.changes, self.notices = [], [], [], []
+        self.calls = []  # all that would have changed something
+        self.terminal = self.agent = None
+        self._watchers = []
+        self._heard, self._words = person.root / "heard", person.root / "words"
+        self._listener = socket.socket(socket.AF_UNIX)
+        with socket_address(self.folder.control) as address:
+            self._listener.bind(address)
+        self._listener.listen()
+        threading.Thread(target=self._accept, daemon=True).start()
+
+    def open(self, *command, **options):
+        program = (sys.executable, "-m", "tests.tui.front_end", NAME)
+        self.terminal = Terminal(self.person, *command, program=program, **options)
+        return self.terminal
+
+    def open_probe(self, **options):
+        """The agent is one that writes what `say` gives it, and keeps what it is sent in `heard`."""
+        os.mkfifo(self._words)
+        terminal = self.open(sys.executable, "-IS", PROBE, self._words, self._heard, **options)
+        terminal.wait_for("ready", "bwrap")
+        return terminal
+
+    def say(self, words):
+        self._words.write_bytes(words if isinstance(words, bytes) else words.encode())
+
+    @property
+    def heard(self):
+        return self._heard.read_bytes()
+
+    def take_heard(self):
+        """All that the agent was sent since the last call, up to a mark that is typed now."""
+        self.terminal.type("¶")
+        self.terminal.wait_until(lambda: self.heard.endswith("¶".encode()), "the agent to get the keyboard")
+        heard = self.heard.removesuffix("¶".encode())
+        self._heard.write_bytes(b"")
+        return heard
+
+    def ask(self, id, target, **fields):
+        request = {"id": id, "session": NAME, "kind": "net", "target": target, "detail": "", "reason": ""}
+        request |= {"process": None, "seconds": None, "waited": 3, "count": 1, "warnings": []}
+        self.requests.append(request | fields)
+        self.journal.emit(Event.REQUEST, id=id)
+
+    def withdraw(self, id):
+        self.requests[:] = [request for request in self.requests if request["id"] != id]
+        self.journal.emit(Event.DECISION, request=id)
+
+    def open_door(self, id, target, **fields):
+        grant = {"id": id, "session": NAME, "kind": "net", "target": target, "remaining": 290}
+        self.grants.append(grant | {"once": False, "request": None, "usage": ""} | fields)
+        self.journal.emit(Event.GRANT, id=id)
+
+    def change(self, *files):
+        self.changes[:] = [dict(zip(("path", "status", "added", "removed"), it, strict=True)) for it in files]
+        self.journal.emit(Event.CHECKPOINT)
+
+    def next_call(self):
+        eventually(lambda: self.calls)
+        return self.calls.pop(0)
+
+    def close(self):
+        if self.terminal:
+            self.terminal.close()
+        if self.agent:
+            self.agent.close(force=True)
+        self._listener.shutdown(socket.SHUT_RDWR)
+        for channel in self._watchers:
+            channel.close()
+
+    def _wake(self):
+        for channel in self._watchers:
+            with contextlib.suppress(OSError):
+                channel.stream.send(b".", socket.MSG_DONTWAIT)
+
+    def _accept(self):
+        with contextlib.suppress(OSError), self._listener:
+            while True:
+                channel = Channel(self._listener.accept()[0])
+                threading.Thread(target=self._serve, args=(channel,), daemon=True).start()
+
+    def _serve(self, channel):
+        if not (call := channel.receive()):
+            return channel.close()
+        method, params = call["method"], call["params"]
+        if method == "watch":
+            self._watchers.append(channel)
+            return self._wake()
+        with contextlib.suppress(OSError), contextlib.closing(channel):
+            if method == "exec":
+                return self._attach(channel, **params)
+            return channel.send({"result": self._answer(method, params)})
+
+    def _answer(self, method, params):
+        if method in ("status", "requests", "grants", "changes"):
+            return getattr(self, method)
+        if method == "preview":
+            return params | {"detail": "ports 80 and 443", "warnings": []}
+        self.calls.append((method, {name: value for name, value in params.items() if name != "by"}))
+        if method in ("approve", "deny"):
+            self.withdraw(params["request"])
+        return f"/inside/{params.get('name')}"
+
+    def _attach(self, channel, command, size):
+        words, environment = [str(word) for word in command], self.person.environment
+        agent = self.agent = pexpect.spawn(words[0], words[1:], env=environment, dimensions=size[::-1])
+        agent.ptyproc.delayafterclose = 0
+        self.attachment = channel
+        channel.send({"name": NAME, "notices": self.notices, "streams": 1}, [agent.child_fd])
+
+        def report_ending():
+            with contextlib.suppress(OSError):
+                ended = os.waitid(os.P_PID, agent.pid, os.WEXITED | os.WNOWAIT)
+                channel.send({"ending": {"status": ended.si_status, "reason": "exited"}})
+
+        threading.Thread(target=report_ending, daemon=True).start()
+        while message := channel.receive():
+            if "resize" in message:
+                agent.setwinsize(*message["resize"][::-1])
+            else:
+                os.kill(agent.pid, message.get("signal", 9))
