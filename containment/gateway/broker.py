@@ -5,11 +5,12 @@ import base64
 import json
 import re
 from collections.abc import Iterable
+from concurrent.futures import Executor
 from dataclasses import dataclass, field
 from urllib.parse import quote, unquote_plus
 
 from containment.errors import ContainmentError
-from containment.gateway.messages import Headers, Request
+from containment.gateway.messages import ECHOING_METHODS, Headers, Request
 from containment.gateway.passage import Passage
 from containment.gateway.refusals import Refused, how_to_ask
 from containment.policy.credentials import Credential
@@ -130,9 +131,9 @@ class Broker:
 
     async def add_keys(self, headers: Headers) -> Headers:
         secrets: dict[Credential, str] = {}
-        swapped = {}
+        swapped, threads = {}, self._passage.post.secret_readers
         for header, (carried, credential) in self._swaps.items():
-            secret = secrets[credential] = secrets.get(credential) or await _fetch(credential)
+            secret = secrets[credential] = secrets.get(credential) or await _fetch(credential, threads)
             self.scrubber.add(secret, credential.placeholder)
             if carried.basic:
                 self.scrubber.add(carried.wrap(secret), carried.wrap(credential.placeholder))
@@ -151,7 +152,7 @@ class Broker:
     def _choose(self, owners: list[Credential]) -> Credential:
         request, name = self._request, owners[0].name
         credential = next((each for each in owners if each.goes_on(request.path)), None)
-        if not credential or request.method.upper() in ("TRACE", "TRACK"):  # these echo the request
+        if not credential or request.method.upper() in ECHOING_METHODS:
             raise Refused(Reason.SIDE_PATH, f"The credential {name} is not for {request.action}.")
         if not self._tls and not credential.plain_http:
             raise Refused(Reason.NEEDS_HTTPS, f"The credential {name} goes only over HTTPS.")
@@ -170,10 +171,10 @@ class Broker:
         )
 
 
-async def _fetch(credential: Credential) -> str:
+async def _fetch(credential: Credential, threads: Executor) -> str:
     """What went wrong is for the person alone: a command's complaint may quote a secret."""
     try:
-        secret = (await asyncio.to_thread(credential.secret)).strip()
+        secret = (await asyncio.get_running_loop().run_in_executor(threads, credential.secret)).strip()
         if _HEADER_SAFE.fullmatch(secret):
             return secret
         problem = "It is empty, or has characters that cannot go in a header."

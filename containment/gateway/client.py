@@ -84,24 +84,26 @@ class Client:
     async def _carry(self, passage: Passage) -> None:
         """Serve a passage that is open, whatever is spoken on it."""
         try:
-            if passage.is_inspected:
-                opening = await self._hear(passage.target)
-                if opening.speech is Speech.TLS:
-                    await self._end_tls(passage.target)
-                elif opening.speech is not Speech.HTTP:
-                    if passage.routes is not None:
-                        await passage.lift_routes(
-                            self._stream, "a connection that is not HTTP", lambda _: None
-                        )
-                    if await self._tunnel(passage):
-                        return
-            elif await self._tunnel(passage):
+            if not await self._inspect(passage) and await self._tunnel(passage):
                 return
             await self._exchange(passage, None, tls=isinstance(self._stream, TlsStream), proxied=False)
         except Refused as refused:
             passage.record(refused)
             await self._stream.write(refused.as_response())
         await self._part()
+
+    async def _inspect(self, passage: Passage) -> bool:
+        """Get ready to read each request, where routes or keys call for that. False if they do not."""
+        if not passage.is_inspected:
+            return False
+        speech = (await self._hear(passage.target)).speech
+        if speech is Speech.TLS:
+            await self._end_tls(passage.target)
+        elif speech is Speech.OTHER:
+            if passage.credentials:  # a foreign key could ride in it unseen
+                raise Refused(Reason.MALFORMED, f"{passage.target} takes only HTTP and HTTPS.")
+            await passage.lift_routes(self._stream, "a connection that is not HTTP", lambda _: None)
+        return speech is not Speech.OTHER
 
     async def _exchange(
         self, passage: Passage, request: Request | None, *, tls: bool, proxied: bool
@@ -148,7 +150,7 @@ class Client:
         """
         data, passed = b"", 0
         while (opening := read_opening(data)).speech is Speech.UNCLEAR:
-            may_be_waiting = not patient or (far and len(data) > passed and data[:1] != b"\x16")
+            may_be_waiting = not patient or (far and len(data) > passed and data[:2] != b"\x16\x03")
             try:
                 async with asyncio.timeout(_PAUSE if may_be_waiting else None):
                     more = await self._stream.read()

@@ -29,6 +29,7 @@ class Upstream:
     stream: Stream
     forwarder: Proxy | None = None  # the stream leads to this proxy, which takes whole URLs
     verified: bool = False  # TLS with the target itself
+    has_answered: bool = False
 
 
 class Dialer:

@@ -11,6 +11,7 @@ from containment.gateway.broker import Broker, Scrubber
 from containment.gateway.dialer import Upstream
 from containment.gateway.limits import READ_BODY_BYTES
 from containment.gateway.messages import (
+    ECHOING_METHODS,
     LAST_CHUNK,
     BadMessage,
     Headers,
@@ -144,6 +145,10 @@ class Exchange:
         upstream = await passage.reach(tls=self._tls)
         target = (request.path + request.query).encode("latin-1")
         if upstream.forwarder:
+            if request.method.upper() in ECHOING_METHODS or request.path == "*":
+                raise Refused(Reason.MALFORMED, f"{request.action} is not sent to the host's proxy.")
+            for _, login in upstream.forwarder.headers:  # a proxy's error page may quote the request
+                self._scrub.add(login.decode().removeprefix("Basic "), "withheld")
             target = b"http://" + headers[0][1] + target
             headers += upstream.forwarder.headers
         head = write_head(b"%b %b HTTP/1.1" % (request.method.encode(), target), headers)
@@ -189,6 +194,7 @@ class Exchange:
                     raise BadMessage("the host's proxy answered 407")
                 if response.status >= 200 or (response.status == 101 and request.is_websocket):
                     self._record(Outcome.ALLOW, response.status, **self._passage.grounds())
+                    upstream.has_answered = True
                     return response
                 if response.status == 100 and request.version >= b"1.1":
                     await self._client.write(self._response_head(response, []))
@@ -198,6 +204,9 @@ class Exchange:
         except asyncio.CancelledError:  # it has gone out all the same
             self._record(Outcome.ALLOW, None, **self._passage.grounds())
             raise
+        if upstream.has_answered:  # it closed as an idle one may; clients know to try again on a new one
+            self._record(Outcome.ALLOW, None, **self._passage.grounds())
+            raise ConnectionResetError(cause)
         raise Refused(Reason.UNREACHABLE, f"{target} gave no response: {cause}.")
 
     def _response_head(self, response: Response, framing: Headers, *dropped: bytes) -> bytes:
@@ -227,14 +236,16 @@ class Exchange:
             reader = ToolReader(
                 self._passage.post.ledger.tool, self._scrub, response.header(b"content-encoding")
             )
-        async for piece in body.pieces():
-            await write(chunk(piece) if chunked else piece)
+        try:
+            async for piece in body.pieces():
+                await write(chunk(piece) if chunked else piece)
+                if reader:
+                    reader.feed(piece)
+            if chunked:
+                await write(LAST_CHUNK)
+        finally:  # clients hang up as soon as they have the last event
             if reader:
-                reader.feed(piece)
-        if chunked:
-            await write(LAST_CHUNK)
-        if reader:
-            reader.finish()
+                reader.finish()
 
     async def _relay_scrubbed(self, response: Response) -> None:
         try:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 CONNECTIONS = 2048
 HEAD_BYTES = 64 * 1024  # a request's or response's line and headers, or a TLS hello
+HEADERS = 256
 REQUESTS_A_SECOND = 2000
 REQUEST_BURST = 10_000
 READ_BODY_BYTES = 1024 * 1024  # a body that has to be read whole: a form, an MCP call, an error

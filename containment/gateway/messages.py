@@ -1,5 +1,6 @@
 """HTTP/1 messages. h11 reads them; they are written anew, so that the far side gets one plain reading."""
 
+import asyncio
 import re
 from collections.abc import AsyncIterator, Iterable
 from dataclasses import dataclass, field
@@ -7,7 +8,7 @@ from dataclasses import dataclass, field
 import h11
 
 from containment.errors import ContainmentError
-from containment.gateway.limits import HEAD_BYTES
+from containment.gateway.limits import HEAD_BYTES, HEADERS
 from containment.gateway.refusals import Refused
 from containment.gateway.streams import Stream
 from containment.policy.hosts import Target, canonical_host, split_port
@@ -15,11 +16,14 @@ from containment.policy.rules import Reason
 
 Headers = list[tuple[bytes, bytes]]
 
+ECHOING_METHODS = ("TRACE", "TRACK")  # their response is the request, secrets and all
 LAST_CHUNK = b"0\r\n\r\n"
 _HOP_BY_HOP = frozenset(
     b"connection keep-alive proxy-connection proxy-authorization proxy-authenticate te trailer upgrade "
     b"transfer-encoding http2-settings".split()
 )
+_BLANK_LINE = re.compile(rb"\n\r?\n")
+_CHUNKS_A_TURN = 64
 _URL = re.compile(r"(https?)://([^/?#]*)(.*)", re.IGNORECASE)
 
 
@@ -39,8 +43,6 @@ class Body:
         self.is_read = length == 0
         self._stream, self._parser = stream, parser
         self._whole: bytes | None = None
-        if length is not None:
-            stream.unread(parser.trailing_data[0])
 
     async def pieces(self) -> AsyncIterator[bytes]:
         if self._whole:
@@ -57,10 +59,22 @@ class Body:
                 self.is_read = not left
                 yield data
         else:
-            while isinstance(event := await _next_event(self._stream, self._parser), h11.Data):
-                yield bytes(event.data)
+            while not self.is_read:
+                self._parser.receive_data(await self._stream.read())
+                if data := await self._parsed():
+                    yield data
+
+    async def _parsed(self) -> bytes:
+        """The content of the chunks that have arrived."""
+        contents = []
+        while isinstance(event := _next_event(self._parser), h11.Data):
+            contents.append(event.data)
+            if not len(contents) % _CHUNKS_A_TURN:
+                await asyncio.sleep(0)
+        if isinstance(event, h11.EndOfMessage):
             self._stream.unread(self._parser.trailing_data[0])
             self.is_read = True
+        return b"".join(contents)
 
     async def whole(self, limit: int) -> bytes:
         """All of it. `pieces` gives it again afterwards."""
@@ -124,26 +138,28 @@ class Response(Message):
     phrase: bytes = field(repr=False)
 
 
-async def _next_event(stream: Stream, parser: h11.Connection) -> object:
+def _next_event(parser: h11.Connection) -> object:
     try:
-        while (event := parser.next_event()) is h11.NEED_DATA:
-            parser.receive_data(await stream.read())
-    except h11.RemoteProtocolError as error:
-        raise (TooLarge if error.error_status_hint == 431 else BadMessage)("it is not valid HTTP/1") from None
-    return event
+        return parser.next_event()
+    except h11.RemoteProtocolError:
+        raise BadMessage("it is not valid HTTP/1") from None
 
 
 async def _read_head(stream: Stream, parser: h11.Connection) -> object:
-    """None at the end of the stream."""
-    if not (data := await stream.read()):
-        return None
-    parser.receive_data(data)
-    event = await _next_event(stream, parser)
-    if isinstance(event, h11.Request | h11.Response):  # h11 measures only heads that are unfinished
-        size = sum(len(name) + len(value) + 4 for name, value in event.headers.raw_items())
-        if size + len(event.target if isinstance(event, h11.Request) else event.reason) > HEAD_BYTES:
-            raise TooLarge("its headers are too large")
-    return event
+    """None at the end of the stream. h11 is given the head alone, and only one that is quick to parse."""
+    data, searched = b"", 0
+    while not (end := _BLANK_LINE.search(data, searched)) and len(data) <= HEAD_BYTES:
+        if data and not data[:1].isalpha():
+            raise BadMessage("it is not HTTP")
+        if not (more := await stream.read()):
+            return None
+        searched = max(0, len(data) - 2)
+        data = (data + more).lstrip(b"\r\n")
+    if not end or end.end() > HEAD_BYTES or data.count(b"\n", 0, end.start()) > HEADERS:
+        raise TooLarge("its headers are too large")
+    stream.unread(data[end.end() :])
+    parser.receive_data(data[: end.end()])
+    return _next_event(parser)
 
 
 def _framing(head: h11.Request | h11.Response) -> tuple[bool, int | None]:
@@ -177,7 +193,9 @@ async def read_request(stream: Stream) -> Request | None:
     try:
         head = await _read_head(stream, parser)
     except TooLarge:
-        text = f"A request's line and headers can take {HEAD_BYTES // 1024} KiB at most."
+        text = (
+            f"A request can have {HEADERS} headers at most, in {HEAD_BYTES // 1024} KiB with its first line."
+        )
         raise Refused(Reason.LIMIT, text, status=431) from None
     except BadMessage:
         raise Refused(Reason.MALFORMED, "This is not a valid HTTP/1 request.") from None

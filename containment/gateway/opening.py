@@ -7,7 +7,10 @@ from enum import Enum, auto
 from containment.gateway.limits import HEAD_BYTES
 
 _HANDSHAKE, _CLIENT_HELLO, _SERVER_NAME = 22, 1, 0
-_TLS_RECORDS = range(20, 25)
+_MOST_RECORDS = 64
+# Any record of version 3. Some servers overlook the version of a hello, or of a warning before one.
+_TLS = re.compile(rb"[\x14-\x18]\x03|\x16[\0-\x0f]...\x01|\x15[\0-\x0f].\0\x02", re.DOTALL)
+_PERHAPS_TLS = re.compile(rb"[\x14-\x18]|[\x15\x16][\0-\x0f].{0,3}", re.DOTALL)
 # Wider than the standard on purpose: whatever a forgiving server may take for a request is read as one.
 _WORD = rb"[!#$%&'*+.^_`|~0-9a-z-]+"
 _REQUEST_LINE = re.compile(rb"\s*+%b+[^\S\n]++(?:[a-z]++://|[^\n]*HTTP/)" % _WORD, re.IGNORECASE)
@@ -30,8 +33,10 @@ class Opening:
 
 
 def read_opening(data: bytes) -> Opening:
-    if data and data[0] in _TLS_RECORDS and data[1:2] in (b"", b"\x03"):
+    if _TLS.match(data):
         opening = _read_records(data)
+    elif _PERHAPS_TLS.fullmatch(data):
+        opening = Opening(Speech.UNCLEAR)
     elif _REQUEST_LINE.match(data):
         opening = Opening(Speech.HTTP)
     else:
@@ -65,17 +70,19 @@ class _Fields:
 
 
 def _read_records(data: bytes) -> Opening:
-    """A hello may be spread over any number of records."""
+    """A hello may be spread over several records."""
     records, message = _Fields(data), bytearray()
     try:
-        while len(message) < 4 + (size := int.from_bytes(message[1:4])):
+        for _ in range(_MOST_RECORDS):
             if records.take(3)[0] != _HANDSHAKE or not (fragment := records.sized(2)):
                 return Opening(Speech.MALFORMED)
             message += fragment
+            if len(message) >= 4 + int.from_bytes(message[1:4]):
+                break
     except ValueError:
         return Opening(Speech.UNCLEAR)
     try:
-        names = _server_names(_Fields(bytes(message[4 : 4 + size])))
+        names = _server_names(_Fields(_Fields(bytes(message[1:])).sized(3)))
     except ValueError:
         return Opening(Speech.MALFORMED)
     if message[0] != _CLIENT_HELLO or len(names) > 1:

@@ -3,6 +3,7 @@
 import asyncio
 import ssl
 from collections.abc import Callable, Sequence
+from concurrent.futures import Executor
 from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
@@ -32,6 +33,7 @@ class Checkpost:
     ledger: Ledger
     dialer: Dialer
     identity: Callable[[str], ssl.SSLContext]  # to answer TLS as a host
+    secret_readers: Executor  # apart from the loop's own threads, since a password manager can take minutes
 
     def count_request(self) -> None:
         if not self.rate.take():
@@ -163,6 +165,8 @@ class Passage:
     def enter(self, door: Door) -> None:
         self._door = self._door or door
         self._admissions.enter_context(door.admit(self._cut))
+        if self._was_cut:  # it had shut already: not a byte may pass before the cancel takes effect
+            raise asyncio.CancelledError
 
     def _refuse_if_denied(self) -> None:
         if self.verdict.reason is Reason.DENY_RULE:

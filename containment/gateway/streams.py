@@ -83,6 +83,7 @@ class TlsStream(Stream):
         super().__init__(under.socket)
         self.counts = under.counts
         self._under = under
+        self._has_ended = False
         self._incoming, self._outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
         self._tls = context.wrap_bio(self._incoming, self._outgoing, server_name is None, server_name)
 
@@ -99,7 +100,7 @@ class TlsStream(Stream):
                 raise ConnectionResetError("the connection was closed during the TLS handshake")
 
     def is_quiet(self) -> bool:
-        return not (self._ahead or self._incoming.pending) and self._under.is_quiet()
+        return not (self._ahead or self._has_ended or self._incoming.pending) and self._under.is_quiet()
 
     async def write(self, data: bytes) -> None:
         for start in range(0, len(data), CHUNK):  # the buffer never shrinks, so keep it small
@@ -120,10 +121,11 @@ class TlsStream(Stream):
         while True:
             with suppress(ssl.SSLWantReadError):
                 while self._incoming.pending or self._tls.pending():
-                    if not (piece := self._tls.read(CHUNK)):
-                        return b"".join(pieces)
-                    pieces.append(piece)
-            if pieces or not await self._fill():
+                    pieces.append(self._tls.read(CHUNK))
+                    if not pieces[-1]:
+                        self._has_ended = True
+                        break
+            if pieces or self._has_ended or not await self._fill():
                 return b"".join(pieces)
 
 

@@ -27,7 +27,7 @@ _TELLING_ARGUMENTS = (
     "query",
     "description",
 )
-_FIRST_TELLING = re.compile(rf'"(?:{"|".join(_TELLING_ARGUMENTS)})"\s*:\s*"((?:[^"\\]|\\.)*+)')
+_FIRST_TELLING = re.compile(rf'"(?:{"|".join(_TELLING_ARGUMENTS)})"\s*:\s*"((?:[^"\\]|\\.)*)')
 _QUERY = re.compile(r"(?<=[\w/])\?(?=[\w%.\[\]-]+=)[^\s\"']*|(?<=://)([^\s\"'?]*+)\?[^\s\"']*")
 _KEY = re.compile(
     r"\b(?:sk-|gh[pousr]_|github_pat_|glpat-|npm_|pypi-|xox[a-z]-|AIza|AKIA|ya29\.|eyJ)[\w.-]{16,}"

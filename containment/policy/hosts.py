@@ -28,7 +28,7 @@ def canonical_host(text: str) -> str:
     """Lower case, punycode, no trailing dot; an address in its one standard spelling."""
     if ":" in text:
         try:
-            address = ipaddress.IPv6Address(text.removeprefix("[").removesuffix("]"))
+            address = ipaddress.IPv6Address(text[1:-1] if text[0] + text[-1] == "[]" else text)
         except ValueError:
             raise BadHost(text) from None
         if address.scope_id:

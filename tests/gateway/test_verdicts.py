@@ -6,16 +6,22 @@ import pytest
 
 from containment.gateway.doors import Refusal
 from containment.policy.rules import Reason
-from tests.support.gateway import Door, allow, ask, deny, read_exactly, read_head, read_rest, receive, send
+from tests.support.gateway import (
+    Door,
+    allow,
+    ask,
+    deny,
+    echoes,
+    read_exactly,
+    read_head,
+    read_rest,
+    receive,
+    send,
+)
 from tests.support.person import eventually
 from tests.support.servers import EchoServer
 
 HOW_TO_ASK = 'containment request net a.test:{} --reason "…"'
-
-
-def echoes(link, data=b"\0ping"):
-    link.sendall(data)
-    return read_exactly(link, len(data)) == data
 
 
 @pytest.fixture

@@ -181,6 +181,20 @@ class Rig:
             return ask(link, host, *arguments, **options)
 
 
+def client_hello(name):
+    outgoing = ssl.MemoryBIO()
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.check_hostname = False
+    with contextlib.suppress(ssl.SSLWantReadError):
+        context.wrap_bio(ssl.MemoryBIO(), outgoing, server_hostname=name).do_handshake()
+    return outgoing.read()
+
+
+def echoes(link, data=b"\0ping"):
+    link.sendall(data)
+    return read_exactly(link, len(data)) == data
+
+
 def read_head(link):
     head = b""
     while not head.endswith(b"\r\n\r\n") and (byte := link.recv(1)):
