@@ -1,0 +1,146 @@
+"""File operations under one folder. No link is followed, in any part of a path, whoever races them."""
+
+import contextlib
+import errno
+import os
+import stat
+from collections.abc import Iterator
+
+from .frames import DEEPEST, FILE, LARGEST_FILE, LINK, PROGRAM, mode_of, parents_of
+
+_FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
+_FILE = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
+GONE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.ENXIO)
+DRAFT = ".containment-draft"
+
+
+@contextlib.contextmanager
+def _permitted(name: str, parent: int | None, bits: int) -> Iterator[None]:
+    """Lend ourselves permissions that the agent took away, and take them back."""
+    mode = os.lstat(name, dir_fd=parent).st_mode
+    if mode & bits == bits:
+        yield
+        return
+    os.chmod(name, stat.S_IMODE(mode) | bits, dir_fd=parent)
+    try:
+        yield
+    finally:
+        with contextlib.suppress(OSError):
+            os.chmod(name, stat.S_IMODE(mode), dir_fd=parent)
+
+
+class Beneath:
+    def __init__(self, root: str) -> None:
+        self.root = root
+
+    @contextlib.contextmanager
+    def folder(self, path: str, *, write: bool = False, make: bool = False) -> Iterator[int]:
+        """A descriptor of the folder. With `make`, whatever stands in its way is put aside."""
+        with contextlib.ExitStack() as stack:
+            descriptor = None
+            for name in (self.root, *filter(None, path.split("/"))):
+                if make and descriptor is not None:
+                    _make_folder(name, descriptor)
+                stack.enter_context(_permitted(name, descriptor, 0o700 if write or make else 0o500))
+                descriptor = os.open(name, _FOLDER, dir_fd=descriptor)
+                stack.callback(os.close, descriptor)
+            assert descriptor is not None
+            yield descriptor
+
+    def list(self, path: str) -> dict[str, os.stat_result]:
+        found = {}
+        with _unless_gone(), self.folder(path) as descriptor:
+            for name in os.listdir(descriptor):
+                try:
+                    found[name] = os.lstat(name, dir_fd=descriptor)
+                except FileNotFoundError:
+                    continue
+        return found
+
+    def status(self, path: str) -> os.stat_result | None:
+        parent, _, name = path.rpartition("/")
+        with _unless_gone(), self.folder(parent) as descriptor:
+            return os.lstat(name or ".", dir_fd=descriptor)
+        return None
+
+    def walk(self, path: str) -> Iterator[tuple[str, os.stat_result]]:
+        pending = [path]
+        while pending:
+            folder = pending.pop()
+            for name, status in self.list(folder).items():
+                child = f"{folder}/{name}" if folder else name
+                if stat.S_ISDIR(status.st_mode) and child.count("/") < DEEPEST:
+                    pending.append(child)
+                yield child, status
+
+    def read(self, path: str, limit: int = LARGEST_FILE) -> tuple[str, bytes] | None:
+        """A file's mode and bytes, or a link's and its text. None for anything else, or past the limit."""
+        parent, _, name = path.rpartition("/")
+        with _unless_gone(), self.folder(parent) as descriptor:
+            mode = mode_of(os.lstat(name, dir_fd=descriptor))
+            if mode == LINK:
+                return LINK, os.fsencode(os.readlink(name, dir_fd=descriptor))
+            if mode is None:
+                return None
+            with _permitted(name, descriptor, 0o400):
+                opened = os.open(name, _FILE, dir_fd=descriptor)
+            with open(opened, "rb") as file:
+                status = os.fstat(opened)
+                if stat.S_ISREG(status.st_mode) and status.st_size <= limit:
+                    return mode, file.read(status.st_size)
+        return None
+
+    def write(self, path: str, content: bytes, mode: str = FILE) -> None:
+        parent, _, name = path.rpartition("/")
+        with self.folder(parent, make=True) as descriptor:
+            with _unless_gone():
+                if stat.S_ISDIR(os.lstat(name, dir_fd=descriptor).st_mode):
+                    _put_aside(name, descriptor)
+            with _unless_gone():
+                os.unlink(DRAFT, dir_fd=descriptor)
+            if mode == LINK:
+                os.symlink(os.fsdecode(content), DRAFT, dir_fd=descriptor)
+            else:
+                flags, bits = os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o777 if mode == PROGRAM else 0o666
+                with open(os.open(DRAFT, flags, bits, dir_fd=descriptor), "wb") as file:
+                    file.write(content)
+            os.rename(DRAFT, name, src_dir_fd=descriptor, dst_dir_fd=descriptor)
+
+    def remove(self, path: str, *, prune: bool = True) -> None:
+        """Delete a file, and the folders that this leaves empty."""
+        for index, doomed in enumerate([path, *(parents_of(path) if prune else ())]):
+            parent, _, name = doomed.rpartition("/")
+            try:
+                with self.folder(parent, write=True) as descriptor:
+                    (os.rmdir if index else os.unlink)(name, dir_fd=descriptor)
+            except OSError as error:
+                if index or error.errno in GONE:
+                    return
+                raise
+
+
+@contextlib.contextmanager
+def _unless_gone() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in GONE:
+            raise
+
+
+def _make_folder(name: str, parent: int) -> None:
+    with _unless_gone():
+        mode = os.lstat(name, dir_fd=parent).st_mode
+        if stat.S_ISDIR(mode):
+            return
+        _put_aside(name, parent)
+    os.mkdir(name, dir_fd=parent)
+
+
+def _put_aside(name: str, parent: int) -> None:
+    """It may be the agent's work, so only an empty folder is deleted."""
+    try:
+        os.rmdir(name, dir_fd=parent)
+    except OSError:
+        aside = f"{name[:50]}.moved-{os.urandom(3).hex()}"
+        os.rename(name, aside, src_dir_fd=parent, dst_dir_fd=parent)

@@ -1,0 +1,100 @@
+"""What the host and the helper agree on: frames, listings and the names that can be saved.
+
+A frame is a JSON line and then `size` bytes. A request is answered by frames with `item`, then one without.
+"""
+
+import os
+
+from ..channel import BadMessage, Message, decode, encode
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import IO
+
+Entry = tuple[str, str]  # a git mode and a blob id
+Listing = dict[str, Entry]
+
+FILE, PROGRAM, LINK, SUBMODULE = "100644", "100755", "120000", "160000"
+LARGEST_FILE = 256 << 20
+LONGEST_PATH = 3000
+DEEPEST = 200
+_LONGEST_LINE = 16 << 20
+# macOS ignores these in a name.
+_IGNORABLE = dict.fromkeys([*range(0x200C, 0x2010), *range(0x202A, 0x202F), *range(0x206A, 0x2070), 0xFEFF])
+
+
+def send(stream: "IO[bytes]", message: Message, content: bytes = b"") -> None:
+    for part in (encode(message | {"size": len(content)}), content):
+        view = memoryview(part)
+        while view:
+            view = view[stream.write(view) :]
+    stream.flush()
+
+
+def receive(stream: "IO[bytes]") -> tuple[Message, bytes] | None:
+    line = stream.readline(_LONGEST_LINE)
+    if not line:
+        return None
+    message = decode(line)
+    size = message.get("size")
+    if not isinstance(size, int) or not 0 <= size <= LARGEST_FILE:
+        raise BadMessage("a frame has a bad size")
+    parts = []
+    while size:
+        if not (part := stream.read(size)):
+            return None
+        parts.append(part)
+        size -= len(part)
+    return message, b"".join(parts)
+
+
+def parse_listing(output: bytes) -> Listing:
+    """From `git ls-tree -r -z`."""
+    rows = (row.split("\t", 1) for row in os.fsdecode(output).split("\0")[:-1])
+    return {path: (head[:6], head[-40:]) for head, path in rows}
+
+
+def means_git(name: str) -> bool:
+    """Whether some filesystem would take this name for `.git`."""
+    folded = name.translate(_IGNORABLE).lower()
+    return any(part.split(":")[0].rstrip(". ") in (".git", "git~1") for part in folded.split("\\"))
+
+
+def is_relative(path: str) -> bool:
+    parts = path.split("/")
+    return len(parts) <= DEEPEST and "\0" not in path and not {"", ".", ".."} & set(parts)
+
+
+def can_save(path: str, mode: str) -> bool:
+    parts = path.split("/")
+    return (
+        is_relative(path)
+        and mode in (FILE, PROGRAM, LINK)
+        and len(os.fsencode(path)) <= LONGEST_PATH
+        and not any(map(means_git, parts))
+        and not (mode == LINK and parts[-1].lower() == ".gitmodules")
+    )
+
+
+def mode_of(status: os.stat_result) -> str | None:
+    """None for what git cannot hold: a folder, a pipe, a socket."""
+    kind = status.st_mode & 0o170000
+    if kind == 0o100000:
+        return PROGRAM if status.st_mode & 0o100 else FILE
+    return LINK if kind == 0o120000 else None
+
+
+def blob_id(content: bytes) -> str:
+    import hashlib
+
+    digest = hashlib.sha1(b"blob %d\0" % len(content))
+    digest.update(content)
+    return digest.hexdigest()
+
+
+def parents_of(path: str) -> list[str]:
+    """Nearest first."""
+    parents = []
+    while path := path.rpartition("/")[0]:
+        parents.append(path)
+    return parents

@@ -1,0 +1,181 @@
+"""Walks the worktree and tells what differs from the last checkpoint.
+
+Not `git add -A`: that runs the config of nested repositories, and leaves out their files.
+"""
+
+import contextlib
+import marshal
+import os
+import stat
+import struct
+import time
+from collections.abc import Callable, Iterable, Iterator
+
+from .beneath import DRAFT, Beneath
+from .frames import DEEPEST, LARGEST_FILE, Entry, Listing, blob_id, can_save, means_git, mode_of, parents_of
+from .owngit import OwnGit
+
+Signature = tuple[int, int, int, int]
+_SECOND = 10**9
+_WORTH_KEEPING = 200  # files hashed
+
+
+def _signature(status: os.stat_result) -> Signature:
+    return status.st_ctime_ns, status.st_mtime_ns, status.st_ino & 0xFFFFFFFF, status.st_size & 0xFFFFFFFF
+
+
+def _is_settled(changed: int, now: int) -> bool:
+    """A file can be written again within one tick of the filesystem's clock, and look the same."""
+    return now - changed > (_SECOND // 50 if changed % _SECOND else 2 * _SECOND)
+
+
+def _folders_of(paths: Iterable[str]) -> set[str]:
+    nearest = {path.rpartition("/")[0] for path in paths}
+    return nearest.union(*map(parents_of, nearest))
+
+
+class Scanner:
+    def __init__(self, tree: Beneath, git: OwnGit, own: str) -> None:
+        self._tree = tree
+        self._git = git
+        self._own = own
+        self._hashes: dict[str, tuple[Signature, Entry]] | None = None
+        self._tracked: set[str] = set()
+        self._tracked_folders: set[str] = set()
+        self._passed_over: set[str] = set()
+        self._previous: Listing = {}
+        self.nested: list[str] = []
+        self.skipped: list[str] = []
+
+    def expect(self, previous: Listing, tracked: set[str], passed_over: set[str]) -> None:
+        """`tracked` files are saved even if ignored."""
+        self._previous = previous
+        self._tracked = tracked
+        self._tracked_folders = _folders_of(tracked)
+        self._passed_over = passed_over
+
+    def differs(self, watch: Callable[[str], None]) -> bool:
+        return next(self._compare(self._walk(watch)), None) is not None
+
+    def changes(self, watch: Callable[[str], None]) -> Iterator[tuple[str, str | None, bytes]]:
+        """Each path with its mode and bytes; the mode is None if it is gone."""
+        for path, entry, content in self._compare(self._walk(watch)):
+            if entry:
+                self._previous[path] = entry
+            else:
+                del self._previous[path]
+            yield path, entry[0] if entry else None, content
+
+    def _compare(self, files: dict[str, os.stat_result]) -> Iterator[tuple[str, Entry | None, bytes]]:
+        hashes, previous, now, hashed = self._load_hashes(), self._previous, time.time_ns(), 0
+        for path in previous.keys() - files.keys():
+            if self._passed_over.isdisjoint([path, *parents_of(path)]):
+                yield path, None, b""
+        for path, status in files.items():
+            signature, before = _signature(status), previous.get(path)
+            if hashes.get(path) == (signature, before):
+                continue
+            mode = mode_of(status) or ""
+            if not can_save(path, mode):
+                self.skipped.append(path)
+                continue
+            if status.st_size > LARGEST_FILE:
+                if (mode, self._hash_large(path, status)) != before:
+                    self.skipped.append(path)
+                elif before and _is_settled(status.st_ctime_ns, now):
+                    hashes[path] = signature, before
+                continue
+            if not (found := self._tree.read(path)):
+                continue  # it went just now; the next checkpoint will say so
+            entry = found[0], blob_id(found[1])
+            hashed += 1
+            if _is_settled(status.st_ctime_ns, now):
+                hashes[path] = signature, entry
+            if entry != before:
+                yield path, entry, found[1]
+        if hashed >= _WORTH_KEEPING:
+            with contextlib.suppress(OSError):
+                Beneath(self._own).write("hashes", marshal.dumps(hashes))
+
+    def _hash_large(self, path: str, status: os.stat_result) -> str | None:
+        """Only a file of the base can be this large and still be in the store."""
+        if path not in self._tracked or status.st_size > 64 * LARGEST_FILE:
+            return None
+        return self._git.run("hash-object", "--no-filters", "--", path, ok=(0, 128)).decode().strip()
+
+    def _walk(self, watch: Callable[[str], None]) -> dict[str, os.stat_result]:
+        """Go down every folder that is known, then ask git which of the new names are ignored."""
+        self.nested, self.skipped = [], []
+        files: dict[str, os.stat_result] = {}
+        added: set[str] | None = None
+        pending = [""]
+        while pending:
+            unknown: dict[str, os.stat_result] = {}
+            while pending:
+                self._visit(pending.pop(), watch, pending, files, unknown)
+            ignored = self._git.ignored(list(unknown))
+            if ignored & unknown.keys() and added is None:
+                added = self._git.indexed()
+                added |= _folders_of(added)
+            for path, status in unknown.items():
+                if path in ignored and path not in (added or ()):
+                    continue
+                if not stat.S_ISDIR(status.st_mode):
+                    files[path] = status
+                elif path.count("/") >= DEEPEST - 1 or means_git(path.rpartition("/")[2]):
+                    self.skipped.append(path)
+                else:
+                    pending.append(path)
+        return files
+
+    def _visit(
+        self,
+        folder: str,
+        watch: Callable[[str], None],
+        pending: list[str],
+        files: dict[str, os.stat_result],
+        unknown: dict[str, os.stat_result],
+    ) -> None:
+        watch(f"{self._tree.root}/{folder}")
+        prefix = f"{folder}/" if folder else ""
+        for name, status in self._tree.list(folder).items():
+            path = prefix + name
+            if name == ".git":
+                self.nested += [folder] if folder else []
+            elif path in self._passed_over or name == DRAFT:
+                continue
+            elif stat.S_ISDIR(status.st_mode):
+                if path in self._tracked_folders:
+                    pending.append(path)
+                else:
+                    unknown[path] = status
+            elif mode_of(status):
+                (files if path in self._tracked else unknown)[path] = status
+            elif name == ".gitignore":
+                self._tree.remove(path, prune=False)  # a pipe holds no work, and git would wait on it
+
+    def _load_hashes(self) -> dict[str, tuple[Signature, Entry]]:
+        if self._hashes is None:
+            try:
+                with open(f"{self._own}/hashes", "rb") as file:
+                    self._hashes = marshal.loads(file.read())
+            except (OSError, ValueError, EOFError):
+                self._hashes = dict(_read_index(f"{self._own}/seed"))
+        return self._hashes
+
+
+def _read_index(path: str) -> Iterator[tuple[str, tuple[Signature, Entry]]]:
+    """The hashes that git noted as it filled the worktree, in version 2 of its index format."""
+    try:
+        with open(path, "rb") as file:
+            index, written = file.read(), os.fstat(file.fileno()).st_mtime_ns
+    except FileNotFoundError:
+        return
+    unpack, offset = struct.Struct(">10I20s").unpack_from, 12
+    for _ in range(int.from_bytes(index[8:12])):
+        changed, changed_ns, modified, modified_ns, _, inode, mode, _, _, size, blob = unpack(index, offset)
+        end = index.index(b"\0", offset + 62)
+        signature = changed * _SECOND + changed_ns, modified * _SECOND + modified_ns, inode, size
+        if _is_settled(signature[0], written):
+            yield os.fsdecode(index[offset + 62 : end]), (signature, (f"{mode:o}", blob.hex()))
+        offset += (end - offset + 8) & ~7

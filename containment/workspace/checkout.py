@@ -1,0 +1,178 @@
+"""The person's folder and its repository, as far as reading goes."""
+
+import os
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+
+from containment.errors import ContainmentError
+from containment.inside.workspace.frames import parents_of
+from containment.workspace.git import Git, joined
+from containment.workspace.layout import write_git_directory
+
+_UNDER_WAY = {
+    "rebase-merge": "a rebase",
+    "rebase-apply": "a rebase",
+    "MERGE_HEAD": "a merge",
+    "CHERRY_PICK_HEAD": "a cherry-pick",
+    "REVERT_HEAD": "a revert",
+    "BISECT_LOG": "a bisection",
+}
+
+
+class NotARepository(ContainmentError):
+    pass
+
+
+class Checkout:
+    def __init__(self, root: Path, directory: Path, git_directory: Path | None, common: Path | None) -> None:
+        self.root = root
+        self.directory = directory
+        self.git_directory = git_directory
+        self.common_directory = common  # what all worktrees of the repository share
+        self.is_repository = git_directory is not None
+        self.git = Git.personal(root)
+        self._ignored: list[str] | None = None
+
+    @classmethod
+    def find(cls, cwd: Path, *, allow_plain: bool = False) -> "Checkout":
+        cwd, home = cwd.resolve(), Path.home().resolve()
+        if home.is_relative_to(cwd):
+            raise ContainmentError(
+                f"{cwd} {'is' if cwd == home else 'holds'} your home folder, with your keys and settings.",
+                "Change into a project's folder first.",
+            )
+        found = cls._discover(cwd)
+        # A repository of dotfiles would carry in every untracked credential.
+        if found and not home.is_relative_to(found.root):
+            return found
+        if not allow_plain:
+            raise NotARepository(f"{cwd} is not in a git repository.", "Change into one, or run: git init")
+        return cls(cwd, cwd, None, None)
+
+    @classmethod
+    def at(cls, root: Path, *, is_repository: bool) -> "Checkout":
+        """The checkout that a session started from."""
+        found = None
+        if root.is_dir():
+            found = cls._discover(root) if is_repository else cls(root, root, None, None)
+        if not found or found.root != root:
+            raise ContainmentError(
+                f"The session's project is no longer at {root}.",
+                "Move it back, or take the work as a patch: containment diff NAME | git apply",
+            )
+        return found
+
+    @classmethod
+    def _discover(cls, cwd: Path) -> "Checkout | None":
+        git = Git.personal(cwd)
+        questions = ("--show-toplevel", "--absolute-git-dir", "--git-common-dir")
+        try:
+            object_format, *paths = git.text("rev-parse", "--show-object-format", *questions).split("\n")
+        except ContainmentError as error:
+            if "not a git repository (or any" in error.cause:
+                return None
+            if "must be run in a work tree" in error.cause:
+                raise ContainmentError(
+                    f"{cwd} is a bare repository, or lies in a .git folder.", "Change into a checkout of it."
+                ) from None
+            raise
+        if object_format != "sha1":
+            raise ContainmentError(
+                f"This repository names its objects by {object_format}; containment can only read sha1.",
+                "Work in a copy of the files that has no .git folder.",
+            )
+        if len(paths) != len(questions):
+            raise ContainmentError(
+                "The path of this repository has a line break in it.", "Rename the folder."
+            )
+        root, git_directory, common = ((cwd / path).resolve() for path in paths)
+        return cls(root, cwd, git_directory, common)
+
+    @cached_property
+    def settings(self) -> dict[str, str]:
+        rows = (row.partition("\n") for row in self.git.names("config", "--list", "-z"))
+        return {name: value if separator else "true" for name, separator, value in rows}
+
+    def is_on(self, setting: str, default: bool = False) -> bool:
+        value = self.settings.get(setting)
+        return default if value is None else value.lower() in ("true", "yes", "on", "1")
+
+    def named_remotes(self) -> dict[str, str]:
+        """Each remote's URL, after `insteadOf`."""
+        rewrites = {
+            short: name[4:-10]
+            for name, short in self.settings.items()
+            if name.startswith("url.") and name.endswith(".insteadof")
+        }
+        remotes = {}
+        for name, url in self.settings.items() if self.is_repository else ():
+            if name.startswith("remote.") and name.endswith(".url"):
+                short = max(filter(url.startswith, rewrites), key=len, default="")
+                remotes[name[7:-4]] = rewrites.get(short, "") + url.removeprefix(short)
+        return remotes
+
+    def remotes(self) -> list[str]:
+        return list(self.named_remotes().values())
+
+    def ignored(self) -> list[str]:
+        """The top-most ignored paths. Folders end in a slash."""
+        if self._ignored is None:
+            with self.reader() as git:
+                listed = git.names(
+                    "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"
+                )
+            # git also lists a folder that merely holds nothing else, and then what is ignored in it.
+            holders = {f"{parent}/" for path in listed for parent in parents_of(path.rstrip("/"))}
+            self._ignored = [path for path in listed if path not in holders]
+        return self._ignored
+
+    @contextmanager
+    def reader(self) -> Iterator[Git]:
+        """git on the checkout. A plain folder borrows an empty repository from elsewhere."""
+        if self.is_repository:
+            yield self.git
+            return
+        with tempfile.TemporaryDirectory(prefix="containment-") as spare:
+            write_git_directory(Path(spare), {})
+            yield self.git.using(GIT_DIR=spare, GIT_WORK_TREE=self.root)
+
+    def exclusions(self) -> bytes:
+        """The ignore rules that are in no .gitignore."""
+        default = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "git/ignore")
+        sources = [self.root / os.path.expanduser(self.settings.get("core.excludesfile", default))]
+        sources += [self.common_directory / "info/exclude"] if self.common_directory else []
+        return b"".join(source.read_bytes() + b"\n" for source in sources if os.path.isfile(source))
+
+    def refs(self) -> dict[str, str]:
+        """HEAD, unless it has no commit yet, and every ref."""
+        if not self.is_repository:
+            return {}
+        lines = self.git.text("show-ref", "--head", ok=(0, 1)).split("\n")
+        return {line[41:]: line[:40] for line in lines if line}
+
+    def resolve(self, revision: str) -> str | None:
+        if not self.is_repository:
+            return None
+        words = ("rev-parse", "--verify", "--quiet", "--end-of-options", f"{revision}^{{commit}}")
+        return self.git.text(*words, ok=(0, 1, 128)) or None
+
+    def operation(self) -> str | None:
+        """What git is in the middle of, such as "a rebase"."""
+        directory = self.git_directory
+        return next(
+            (text for name, text in _UNDER_WAY.items() if directory and (directory / name).exists()), None
+        )
+
+    def attributes(self, paths: Iterable[str], *names: str) -> dict[str, dict[str, str]]:
+        """Those of the named attributes that have a value or are set, for each path that has any."""
+        if not self.is_repository:
+            return {}
+        fields = self.git.names("check-attr", "--stdin", "-z", *names, input=joined(paths))
+        found: dict[str, dict[str, str]] = {}
+        for path, name, value in zip(fields[::3], fields[1::3], fields[2::3], strict=True):
+            if value not in ("unspecified", "unset"):
+                found.setdefault(path, {})[name] = value
+        return found

@@ -1,0 +1,89 @@
+"""Makes commits in the person's repository, with their identity and signature, and runs no hook."""
+
+import os
+import tempfile
+from collections.abc import Collection
+from contextlib import closing
+from pathlib import Path
+
+from git import GitCommandError
+
+from containment.errors import ContainmentError
+from containment.inside.workspace.frames import Listing
+from containment.text import plain
+from containment.workspace.changes import compare, renames
+from containment.workspace.checkout import Checkout
+from containment.workspace.conversion import Conversion
+from containment.workspace.git import EMPTY_TREE, NO_OBJECT, Edits, Git, failure
+from containment.workspace.library import open_repository
+from containment.workspace.threeway import Merger, Outcome, difference
+
+_HOOKS = ("pre-commit", "prepare-commit-msg", "commit-msg", "post-commit")
+
+
+class Committer:
+    """Builds commits on one commit of the person's, or on none. No ref moves until `move`."""
+
+    def __init__(self, checkout: Checkout, store: Git, start: str | None) -> None:
+        self.start = self.tip = start
+        self._checkout = checkout
+        self._store = store
+        self._files: Listing = checkout.git.listing(start) if start else {}
+        self._start_tree = self._tree = (
+            checkout.git.text("rev-parse", f"{start}^{{tree}}") if start else EMPTY_TREE
+        )
+
+    def replay(self, base: str, tree: str, *, leaving: Collection[str] = ()) -> Outcome:
+        """The change from `base` to `tree`, put on the start. What only the base has stays behind."""
+        store = self._store
+        old, new = store.listing(base), store.listing(tree)
+        for path in leaving:
+            old.pop(path, None), new.pop(path, None)
+        touched = {path: self._files[path] for path in difference(old, new) if path in self._files}
+        ours = self._files | Conversion(self._checkout, list(touched)).to_disk(touched, store)
+        moves = {a: b for a, b in renames(compare(store, base, tree)).items() if a in old and b in new}
+        return Merger(store, old, ours, ("yours", "agent")).merge(new, {}, moves)
+
+    def commit(self, edits: Edits, message: str) -> Edits:
+        """Add a commit whose tree is the start's with these edits, unless it would be empty.
+
+        Returns the edits as the repository keeps them.
+        """
+        kept = Conversion(self._checkout, list(edits)).to_repository(edits, self._store, self._files)
+        tree = self._checkout.git.edit(self._start_tree, kept)
+        if tree == self._tree:
+            return kept
+        options = ["-p", self.tip] if self.tip else []
+        options += ["--gpg-sign"] if self._checkout.is_on("commit.gpgsign") else []
+        with tempfile.TemporaryFile() as text:
+            text.write(plain(message.strip(), keep="\n\t\u200d").encode() + b"\n")
+            text.seek(0)
+            self.tip, self._tree = self._run("commit_tree", *options, tree, istream=text), tree
+        return kept
+
+    def move(self, ref: str, expected: str | None, reason: str) -> None:
+        self._checkout.git.run("update-ref", "-m", reason, ref, self.tip, expected or NO_OBJECT)
+
+    def _run(self, command: str, *words: str, **options: object) -> str:
+        checkout = self._checkout
+        assert checkout.git_directory and checkout.common_directory
+        repository = open_repository(checkout.git, checkout.git_directory, checkout.common_directory)
+        try:
+            with closing(repository):
+                return str(getattr(repository.git, command)(*words, **options))
+        except GitCommandError as error:
+            complaint = str(error.stderr).strip().removeprefix("stderr: '").removesuffix("'")
+            if "tell me who you are" in complaint or "empty ident" in complaint:
+                raise ContainmentError(
+                    "git does not know your name and email, so it cannot commit.",
+                    "Set user.name and user.email with `git config --global`, or merge with --apply.",
+                ) from None
+            raise failure("commit-tree", os.fsencode(complaint)) from None
+
+
+def skipped_hooks(checkout: Checkout) -> list[str]:
+    assert checkout.common_directory
+    folder: Path = checkout.common_directory / "hooks"
+    if setting := checkout.settings.get("core.hookspath"):
+        folder = checkout.root / os.path.expanduser(setting)
+    return [hook for hook in _HOOKS if os.access(folder / hook, os.X_OK)]

@@ -1,0 +1,201 @@
+"""Makes a store and fills a worktree. The host may write here only because no agent has yet."""
+
+import os
+import shutil
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from containment.errors import ContainmentError
+from containment.inside.workspace.frames import parents_of
+from containment.workspace import hidden, history, private
+from containment.workspace.checkout import Checkout
+from containment.workspace.git import EMPTY_TREE, Git, joined
+from containment.workspace.layout import BORROW_HISTORY, PRIVATE_GIT, Layout, write_files, write_git_directory
+from containment.workspace.sight import Sight, look, look_at_commit, start_of
+from containment.workspace.state import Checkpoint, Refs, State
+
+Progress = Callable[[str], None]
+_MANY_FILES = 2000
+_STORE_CONFIG = b"""[core]
+repositoryformatversion = 0
+bare = true
+hooksPath = /dev/null
+protectNTFS = false
+protectHFS = false
+fsync = objects
+compression = 1
+quotePath = false
+[index]
+version = 2
+[checkout]
+workers = 0
+[gc]
+auto = 0
+[fastimport]
+unpackLimit = 8
+"""
+# They outrank any .gitattributes: bytes go in and out unchanged, and no file can be made to look binary.
+_STORE_ATTRIBUTES = b"* -text -filter -ident !eol !working-tree-encoding !diff !merge\n"
+
+
+def create(
+    layout: Layout,
+    checkout: Checkout,
+    name: str,
+    *,
+    from_ref: str | None,
+    full_history: bool,
+    reveal: Sequence[str],
+    carry: Sequence[str],
+    progress: Progress,
+) -> list[str]:
+    refs = checkout.refs()
+    origin = checkout.resolve(from_ref) if from_ref else refs.get("HEAD")
+    if from_ref and not origin:
+        raise ContainmentError(
+            f"{from_ref!r} names no commit here.", "Give --from a branch, a tag or a commit."
+        )
+    lent = {
+        ref: tip
+        for ref, tip in refs.items()
+        if full_history and ref.startswith(("refs/heads/", "refs/tags/"))
+    }
+    lent |= {"HEAD": origin} if origin else {}
+    history.lend(checkout, list(lent.values()), layout.history, full=full_history, progress=progress)
+    branch = f"refs/heads/containment/{name}"
+    start = Refs(branch, origin, {branch: origin} if origin else {})
+    shallow = history.shallow_commits(checkout) if full_history or not origin else f"{origin}\n".encode()
+    store = _write_store(layout, start, shallow)
+    remote = {ref: tip for ref, tip in refs.items() if full_history and ref.startswith("refs/remotes/")}
+    present = store.sizes(remote.values())
+    lent |= {ref: tip for ref, tip in remote.items() if tip in present}
+    # A branch called "containment" would stand in the way of ours, and one of our very name is replaced.
+    lent = {ref: tip for ref, tip in lent.items() if ref not in (branch, *parents_of(branch))}
+
+    sight = (
+        look_at_commit(checkout, store, reveal, origin)
+        if from_ref and origin
+        else look(checkout, store, reveal)
+    )
+    if len(sight.files) > _MANY_FILES:
+        progress(f"Checking out {len(sight.files):,} files")
+    unchanged = sight.filtered - sight.modified  # git inside has no filter to tell that they are
+    layout.absent.write_bytes(
+        joined([*sight.hidden, *sight.left_out, *sight.sparse, *sight.repositories, *unchanged])
+    )
+    write_files(layout.template, private.template(checkout, shallow))
+    seeded = _seeded(layout)
+    seeded.stage(sight.files)
+    base = seeded.text("write-tree") if sight.files else EMPTY_TREE
+    carried = [path for path in _ignored_matches(checkout, carry, reveal) if path not in sight.files]
+    first = Checkpoint("c1", "start", time.time(), base, start)
+    state = State(
+        name, str(checkout.root), checkout.is_repository, base, origin, lent, list(reveal), carried, [first]
+    )
+    _fill(layout, state)
+    if checkout.directory.is_relative_to(checkout.root) and checkout.directory != checkout.root:
+        state.directory = str(checkout.directory.relative_to(checkout.root))
+    state.save(layout)
+    return _notices(checkout, sight, carried)
+
+
+def restore(layout: Layout, state: State) -> None:
+    """Fill the empty folders of a dropped worktree from its last checkpoint."""
+    _seeded(layout).run("read-tree", state.checkpoints[-1].tree)
+    _fill(layout, state)
+
+
+def _write_store(layout: Layout, start: Refs, shallow: bytes) -> Git:
+    """The store, with the worktree registered as `git worktree add` would."""
+    files = {
+        "config": _STORE_CONFIG,
+        "info/attributes": _STORE_ATTRIBUTES,
+        "objects/info/alternates": BORROW_HISTORY,
+        "worktrees/tree/HEAD": f"ref: {start.head}\n".encode(),
+        "worktrees/tree/commondir": b"../..\n",
+        "worktrees/tree/gitdir": os.fsencode(f"{layout.tree}/.git\n"),
+    }
+    files |= {name: f"{tip}\n".encode() for name, tip in start.refs.items()}
+    write_git_directory(layout.store, files | ({"shallow": shallow} if shallow else {}))
+    layout.gitfile.write_bytes(os.fsencode(f"gitdir: {PRIVATE_GIT}\n"))
+    return Git.isolated(layout.store)
+
+
+def host_gitfile(layout: Layout) -> bytes:
+    """On the host `.git` names the store, so git run there by accident reads none of the agent's settings."""
+    return os.fsencode(f"gitdir: {layout.store}/worktrees/tree\n")
+
+
+def _seeded(layout: Layout) -> Git:
+    """git on the index from which the helper learns the hash of each file."""
+    return Git.isolated(layout.store).using(GIT_INDEX_FILE=layout.own / "seed", GIT_WORK_TREE=layout.tree)
+
+
+def _fill(layout: Layout, state: State) -> None:
+    seeded, refs = _seeded(layout), state.checkpoints[-1].git
+    seeded.run("checkout-index", "--all", "--index", "--force")
+    (layout.tree / ".git").write_bytes(host_gitfile(layout))
+    files = private.files_for(layout, state.lent, refs, whole=True)
+    write_git_directory(layout.private, files)
+    shared = ("info/exclude", "shallow", "objects/info/alternates")
+    write_git_directory(layout.own, {name: files[name] for name in shared if name in files})
+    if (layout.own / "seed").exists():
+        shutil.copy2(layout.own / "seed", layout.private / "index")  # its times spare git inside a rehash
+    private.write_index(seeded.using(GIT_INDEX_FILE=layout.private / "index"), layout, refs.commit)
+    for path in state.carried:
+        _carry(Path(state.root, path), layout.tree, path, state.reveal)
+
+
+def _ignored_matches(checkout: Checkout, carry: Sequence[str], reveal: Sequence[str]) -> list[str]:
+    """The ignored paths that are asked for. One that is named in full may lie deep in an ignored folder."""
+    if not carry and not reveal:
+        return []
+    ignored = {path.rstrip("/") for path in checkout.ignored()}
+    named = (os.path.normpath(pattern) for pattern in (*carry, *reveal))
+    deep = {
+        path for path in named if not ignored.isdisjoint(parents_of(path)) and (checkout.root / path).exists()
+    }
+    found = deep | {path for path in ignored if hidden.matches(path, [*carry, *reveal])}
+    return sorted(path for path in found if found.isdisjoint(parents_of(path)))
+
+
+def _carry(source: Path, tree: Path, path: str, reveal: Sequence[str]) -> None:
+    target = tree / path
+    if os.path.lexists(target) or any((tree / parent).is_symlink() for parent in parents_of(path)):
+        return
+
+    def copy(file: str, to: str) -> None:
+        name = os.path.relpath(to, tree)
+        is_secret = hidden.is_secret(name, lambda _: start_of(Path(file)))
+        if os.path.isfile(file) and (name == path or not is_secret or hidden.matches(name, reveal)):
+            shutil.copy2(file, to)
+
+    if any((tree / parent).is_file() for parent in parents_of(path)):
+        return
+    target.parent.mkdir(parents=True, exist_ok=True)
+    if source.is_dir():
+        shutil.copytree(source, target, symlinks=True, copy_function=copy)
+    else:
+        copy(str(source), str(target))
+
+
+def some(paths: Sequence[str], most: int = 5) -> str:
+    return ", ".join(paths[:most]) + (f" and {len(paths) - most:,} more" if len(paths) > most else "")
+
+
+def _notices(checkout: Checkout, sight: Sight, carried: list[str]) -> list[str]:
+    ignored = (path for path in checkout.ignored() if not path.endswith("/") and path not in carried)
+    secrets = sight.hidden + [
+        p for p in ignored if hidden.is_secret(p, lambda p: start_of(checkout.root / p))
+    ]
+    notices = []
+    if secrets:
+        notices.append(f"Hidden from the agent: {some(sorted(secrets))}. The `reveal` setting shows one.")
+    if sight.left_out:
+        notices.append(f"Left out, as too large, unreadable or another worktree: {some(sight.left_out)}.")
+    if operation := checkout.operation():
+        notices.append(
+            f"Your checkout is in the middle of {operation}. The agent gets the files as they are."
+        )
+    return notices

@@ -1,0 +1,43 @@
+"""Copies files out of the sandbox's HOME or /output."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from containment.inside.workspace.beneath import Beneath
+from containment.inside.workspace.frames import FILE, LINK, can_save, parents_of
+from containment.workspace.helper import Frame
+
+
+def write_export(answer: Iterable[Frame], destination: Path) -> tuple[list[str], list[str]]:
+    """The paths that were copied, and those that were not."""
+    destination.mkdir(parents=True, exist_ok=True)
+    root = destination.resolve()
+    area, links = Beneath(str(root)), {}
+    copied, refused = [], []
+    for message, content in answer:
+        if "item" not in message:
+            continue
+        path, mode = str(message["item"]), str(message.get("mode"))
+        if not can_save(path, mode):  # which keeps out .git, whose settings git on the host would run
+            refused += [path] if can_save(path, FILE) else []
+        elif mode == LINK:
+            links[path] = os.fsdecode(content)
+        else:
+            area.write(path, content, mode)
+            copied.append(path)
+    for path, text in links.items():
+        if _stays_within(path, text) and links.keys().isdisjoint(parents_of(path)):
+            area.write(path, os.fsencode(text), LINK)
+            copied.append(path)
+        else:
+            refused.append(path)
+    return sorted(copied), sorted(refused)
+
+
+def _stays_within(path: str, text: str) -> bool:
+    """It may climb only at its start, through real folders: after another link, `..` could lead anywhere."""
+    parts = [part for part in text.split("/") if part not in ("", ".")]
+    climbs = parts.count("..")
+    is_plain = bool(text) and not text.startswith("/") and "\0" not in text
+    return is_plain and parts[:climbs] == [".."] * climbs and climbs <= path.count("/")

@@ -1,0 +1,190 @@
+"""Runs git's plumbing, with no hook, and with nothing from the environment that names another repository."""
+
+import errno
+import os
+import subprocess
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import IO
+
+from containment.errors import ContainmentError
+from containment.inside.workspace.frames import Entry, Listing, blob_id, parse_listing
+
+Edits = Mapping[str, Entry | None]  # None deletes
+
+EMPTY_TREE = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
+NO_OBJECT = "0" * 40
+INERT = ("core.hooksPath=/dev/null", "core.fsmonitor=false", "gc.auto=0", "maintenance.auto=false")
+_PERSONAL = (
+    "GIT_CONFIG",
+    "GIT_AUTHOR_",
+    "GIT_COMMITTER_",
+    "GIT_CEILING_",
+    "GIT_EXEC_PATH",
+    "GIT_SSH",
+    "GIT_LFS_",
+)
+_FULL_DISK = ("No space left on device", "Disk quota exceeded", "Out of diskspace", "File too large")
+
+
+@dataclass(frozen=True)
+class Git:
+    directory: Path
+    environment: Mapping[str, str] = field(repr=False)
+    locks: tuple[int, ...] = ()  # descriptors that git holds too, in case it outlives us
+
+    @classmethod
+    def personal(cls, directory: Path) -> "Git":
+        """With the person's settings, for their checkout."""
+        kept = {k: v for k, v in os.environ.items() if not k.startswith("GIT_") or k.startswith(_PERSONAL)}
+        ours = {"GIT_OPTIONAL_LOCKS": "0", "GIT_NO_REPLACE_OBJECTS": "1", "LANGUAGE": "C"}
+        return cls(directory, kept | ours)
+
+    @classmethod
+    def isolated(cls, store: Path) -> "Git":
+        """With no settings but those of this bare repository."""
+        ours = {"GIT_DIR": str(store), "GIT_CONFIG_NOSYSTEM": "1", "GIT_CONFIG_GLOBAL": os.devnull}
+        return cls(store, {"PATH": os.environ.get("PATH", os.defpath), "GIT_ATTR_NOSYSTEM": "1"} | ours)
+
+    def using(self, **variables: object) -> "Git":
+        return Git(
+            self.directory, {**self.environment, **{k: str(v) for k, v in variables.items()}}, self.locks
+        )
+
+    def run(self, *words: object, input: bytes = b"", ok: Sequence[int] = (0,)) -> bytes:
+        return self._finish(words, input, ok)[1]
+
+    def status(self, *words: object, ok: Sequence[int] = (0, 1)) -> int:
+        return self._finish(words, b"", ok)[0]
+
+    def _finish(self, words: Sequence[object], input: bytes, ok: Sequence[int]) -> tuple[int, bytes]:
+        process = self._start(words)
+        output, complaint = process.communicate(input)
+        if process.returncode not in ok:
+            raise failure(str(words[0]), complaint)
+        return process.returncode, output
+
+    def text(self, *words: object, input: bytes = b"", ok: Sequence[int] = (0,)) -> str:
+        return os.fsdecode(self.run(*words, input=input, ok=ok)).removesuffix("\n")
+
+    def names(self, *words: object, input: bytes = b"", ok: Sequence[int] = (0,)) -> list[str]:
+        """The fields of output that is separated by NULs."""
+        return os.fsdecode(self.run(*words, input=input, ok=ok)).split("\0")[:-1]
+
+    @contextmanager
+    def piped(self, *words: object) -> Iterator[tuple[IO[bytes], IO[bytes]]]:
+        """The input and output of a command that is talked to."""
+        process = self._start(words)
+        assert process.stdin and process.stdout
+        try:
+            with suppress(BrokenPipeError):  # its complaint says why
+                yield process.stdin, process.stdout
+        except BaseException:
+            process.kill()
+            raise
+        finally:
+            complaint = process.communicate()[1]
+        if process.returncode:
+            raise failure(str(words[0]), complaint)
+
+    def _start(self, words: Sequence[object]) -> "subprocess.Popen[bytes]":
+        settings = [word for setting in INERT for word in ("-c", setting)]
+        try:
+            return subprocess.Popen(
+                ["git", *settings, *map(str, words)],
+                cwd=self.directory,
+                env=self.environment,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                pass_fds=self.locks,
+            )
+        except FileNotFoundError as error:
+            if error.filename != "git":
+                raise ContainmentError(f"{self.directory} is gone.", "Put it back, and try again.") from None
+            raise ContainmentError("git is not installed.", "Install it, and put it on your PATH.") from None
+
+    def listing(self, tree: str) -> Listing:
+        return parse_listing(self.run("ls-tree", "-r", "-z", "--full-tree", tree))
+
+    def sizes(self, objects: Iterable[str]) -> dict[str, int]:
+        """Of those that exist."""
+        question = "".join(f"{name}\n" for name in objects).encode()
+        if not question:
+            return {}
+        answer = self.text(
+            "cat-file", "--buffer", "--batch-check=%(objectname) %(objectsize)", input=question
+        )
+        return {line[:40]: int(line[41:]) for line in answer.split("\n") if line[41:].isdigit()}
+
+    def read(self, blobs: Sequence[str]) -> Iterator[bytes]:
+        """One at a time, so that memory holds no more than the largest."""
+        if not blobs:
+            return
+        with self.piped("cat-file", "--batch") as (questions, answers):
+            for blob in blobs:
+                questions.write(f"{blob}\n".encode())
+                questions.flush()
+                size = answers.readline().split()[-1:]
+                if not size or not size[0].isdigit():
+                    raise ContainmentError(f"The git object {blob} is missing.", "Run: git fsck")
+                yield answers.read(int(size[0]) + 1)[:-1]
+
+    def write(self, contents: Iterable[bytes]) -> list[str]:
+        """Store blobs as they are, and return their ids. With none, no process is started."""
+        remaining = iter(contents)
+        content = next(remaining, None)
+        blobs: list[str] = []
+        if content is not None:
+            with self.piped("fast-import", "--quiet") as (stream, _):
+                while content is not None:
+                    blobs.append(blob_id(content))
+                    stream.writelines((b"blob\ndata %d\n" % len(content), content, b"\n"))
+                    content = next(remaining, None)
+        return blobs
+
+    def stage(self, edits: Edits) -> None:
+        """Change the index. Deletions go first, since a folder may take a file's place."""
+        gone = (f"0 {NO_OBJECT}\t{path}\0" for path, entry in edits.items() if not entry)
+        put = (f"{entry[0]} {entry[1]}\t{path}\0" for path, entry in edits.items() if entry)
+        self.run("update-index", "-z", "--index-info", input=os.fsencode("".join([*gone, *put])))
+
+    def edit(self, tree: str, edits: Edits) -> str:
+        """The tree that results from these edits."""
+        if not edits:
+            return tree
+        with self.with_spare_index() as git:
+            if tree != EMPTY_TREE:
+                git.run("read-tree", "--no-sparse-checkout", tree)
+            git.stage(edits)
+            return git.text("write-tree", "--missing-ok")
+
+    @contextmanager
+    def with_spare_index(self) -> Iterator["Git"]:
+        with tempfile.TemporaryDirectory(prefix="containment-") as folder:
+            yield self.using(GIT_INDEX_FILE=f"{folder}/index")
+
+
+def joined(paths: Iterable[str]) -> bytes:
+    return os.fsencode("".join(f"{path}\0" for path in paths))
+
+
+def failure(command: str, complaint: bytes) -> ContainmentError:
+    text = complaint.decode(errors="replace").strip()
+    if any(sign in text for sign in _FULL_DISK):
+        return ContainmentError.of(OSError(errno.ENOSPC, os.strerror(errno.ENOSPC)))
+    return ContainmentError(
+        f"git {command} failed: {text[-800:] or 'it was killed'}", "Mend that, and try again."
+    )
+
+
+@contextmanager
+def explained() -> Iterator[None]:
+    """Turns the system's errors into ours. It also serves as a decorator."""
+    try:
+        yield
+    except OSError as error:
+        raise ContainmentError.of(error) from error

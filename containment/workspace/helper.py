@@ -1,0 +1,102 @@
+"""The host's end of the confined helper. What it answers is checked like anything else from inside."""
+
+import io
+import queue
+import subprocess
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import IO, Any, cast
+
+from containment.errors import ContainmentError
+from containment.inside.channel import Message
+from containment.inside.workspace import frames
+from containment.sandbox.base import Confine
+
+Frame = tuple[Message, bytes]
+
+
+def _umask() -> int:
+    with suppress(OSError, IndexError):
+        return int(Path("/proc/self/status").read_text().split("Umask:")[1].split()[0], 8)
+    return 0o022
+
+
+class Helper:
+    """One request at a time; the caller sees to that."""
+
+    def __init__(
+        self, confine: Confine, folders: Mapping[str, Path], history: Path, changed: threading.Event
+    ):
+        self._process = confine("workspace", readable=[history], writable=list(folders.values()))
+        self._changed = changed
+        self._answers: queue.SimpleQueue[Frame | None] = queue.SimpleQueue()
+        self._room = threading.Semaphore(2)  # so that frames cannot pile up in memory
+        self._unanswered = 0
+        self.is_usable = True
+        self.expects: object = None  # what it was last told about the store
+        self._reader = threading.Thread(target=self._read, name="workspace helper", daemon=True)
+        self._reader.start()
+        self._send({"folders": {name: str(path) for name, path in folders.items()}, "umask": _umask()}, b"")
+
+    def ask(self, do: str, content: bytes = b"", **fields: Any) -> Message:
+        return list(self.stream(do, content, **fields))[-1][0]
+
+    def stream(self, do: str, content: bytes = b"", **fields: Any) -> Iterator[Frame]:
+        """The items of the answer, then its last frame."""
+        while self._unanswered:
+            self._next()
+        self._send({"do": do, **fields}, content)
+        while self._unanswered:
+            message, content = self._next()
+            if "error" in message:
+                cause = f"The session's files could not be read or written: {message['error']}"
+                number = message.get("errno") if isinstance(message.get("errno"), int) else None
+                raise ContainmentError.of(OSError(number, cause[:600], str(message.get("path") or "")[:300]))
+            yield message, content
+
+    def _send(self, message: Message, content: bytes) -> None:
+        assert self._process.stdin
+        self._unanswered += 1
+        with suppress(BrokenPipeError):  # the missing answer says it
+            frames.send(self._process.stdin, message, content)
+
+    def _next(self) -> Frame:
+        frame = self._answers.get()
+        if frame is None:
+            self._answers.put(None)
+            raise ContainmentError(
+                "The confined helper that reads the session's files has stopped.",
+                "Try again. `containment doctor` checks this machine.",
+            )
+        self._room.release()
+        self._unanswered -= "item" not in frame[0]
+        return frame
+
+    def _read(self) -> None:
+        stream = self._process.stdout
+        assert stream
+        if isinstance(stream, io.RawIOBase):
+            stream = cast(IO[bytes], io.BufferedReader(stream))
+        with suppress(OSError, ValueError), stream:
+            while self.is_usable and (frame := frames.receive(stream)):
+                if "changed" in frame[0]:
+                    self._changed.set()
+                else:
+                    self._room.acquire()
+                    self._answers.put(frame)
+        self.is_usable = False
+        self._answers.put(None)
+        self._changed.set()
+
+    def close(self) -> None:
+        """It keeps nothing in memory that matters, so there is no need to wait for a tidy exit."""
+        self.is_usable = False
+        self._room.release()
+        with suppress(OSError):
+            if self._process.stdin:
+                self._process.stdin.close()
+        self._process.kill()
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(10)

@@ -1,0 +1,50 @@
+"""Which files of a project are secrets, and so are absent inside."""
+
+import re
+from collections.abc import Callable, Sequence
+from fnmatch import fnmatchcase
+
+from containment.inside.workspace.frames import parents_of
+
+_EXAMPLE = re.compile(r"(^|[._-])(examples?|samples?|templates?|tmpl|tpl|dist|defaults|schema)($|[._-])")
+_SOURCE_CODE = re.compile(r"\.([cm]?[jt]sx?|py|rb|go|md)$")
+_ALWAYS = r"\.env|\.env[._-].*|\.envrc|.+\.env|\.dev\.vars|[._]netrc|\.git-credentials|\.pgpass|master\.key"
+_KEY_STORES = r"id_(rsa|dsa|ecdsa|ed25519)(_sk)?|.+\.(p12|pfx|jks|keystore|ppk)"
+# These names are as often harmless, so the content decides.
+_MAYBE_KEYS = (
+    r".+\.(pem|key|p8|asc)|.+_(rsa|ecdsa|ed25519)|.+[_-]key|.*(credentials|secret|service.?account).*\.json"
+)
+_MAYBE_TOKENS = r"\.npmrc|\.yarnrc(\.yml)?|\.pypirc|credentials(\.toml)?"
+_NAME = re.compile(rf"(?P<always>{_ALWAYS}|{_KEY_STORES})|(?P<key>{_MAYBE_KEYS})|(?P<token>{_MAYBE_TOKENS})")
+_CONTENT = {
+    "key": re.compile(
+        rb'PRIVATE KEY( BLOCK)?-----|"(client_secret|refresh_token)"\s*:\s*"[^"]|\A\s*[\w+/=]{32,}\s*\Z'
+    ),
+    # A value that is only a reference, as in ${NPM_TOKEN}, is no secret.
+    "token": re.compile(
+        rb"""(?im)(token|_auth|authident|password|secret_access_key)["']?[ \t]*[=: ][ \t]*["']?[^\s"'$=:]"""
+    ),
+}
+
+
+def matches(path: str, patterns: Sequence[str]) -> bool:
+    """A pattern names a file or a folder. Without a slash it does so at any depth."""
+    return any(
+        fnmatchcase(candidate if "/" in pattern else candidate.rpartition("/")[2], pattern.removeprefix("./"))
+        or candidate == pattern
+        for pattern in (pattern.rstrip("/") for pattern in patterns)
+        for candidate in (path, *parents_of(path))
+    )
+
+
+def is_secret(path: str, read: Callable[[str], bytes]) -> bool:
+    name = path.rpartition("/")[2].lower()
+    match = _NAME.fullmatch(name)
+    if not match or _EXAMPLE.search(name) or _SOURCE_CODE.search(name):
+        return False
+    return match.lastgroup == "always" or bool(_CONTENT[match.lastgroup or ""].search(read(path)))
+
+
+def encrypts(filter_name: str) -> bool:
+    """What git-crypt, transcrypt, SOPS and their kind keep out of history is a secret on disk."""
+    return bool(re.search(r"crypt|sops|secret|vault|gpg|strongbox|^(git-?)?age", filter_name.lower()))

@@ -1,0 +1,154 @@
+"""The history that is lent to a session: packs of what branches, tags and HEAD reach, and nothing else.
+
+A repository's cache is a stack of layers, each holding what is new since the one below. A session gets hard
+links to their packs, so it depends neither on the cache nor on the repository afterwards.
+"""
+
+import fcntl
+import hashlib
+import json
+import os
+import shutil
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TypedDict
+
+from containment.errors import ContainmentError
+from containment.files import remove_tree, write_atomically
+from containment.places import cache_directory
+from containment.workspace.checkout import Checkout
+from containment.workspace.git import Git
+
+_FORMAT = 1
+_MOST_LAYERS = 12
+_UNUSED_FOR = 30 * 86400
+
+
+class _Layer(TypedDict):
+    tips: list[str]
+    packs: list[str]
+
+
+@contextmanager
+def locked(path: Path, *, wait: bool = True) -> Iterator[int]:
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+        yield descriptor
+    finally:
+        os.close(descriptor)
+
+
+def key_for(*parts: object) -> str:
+    return hashlib.sha256(os.fsencode("\0".join(map(str, parts)))).hexdigest()[:24]
+
+
+def shallow_commits(checkout: Checkout) -> bytes:
+    with suppress(FileNotFoundError):
+        if checkout.common_directory:
+            return (checkout.common_directory / "shallow").read_bytes()
+    return b""
+
+
+def is_partial(checkout: Checkout) -> bool:
+    names = checkout.settings
+    return "extensions.partialclone" in names or any(name.endswith(".promisor") for name in names)
+
+
+def lend(
+    checkout: Checkout, tips: Sequence[str], history: Path, *, full: bool, progress: Callable[[str], None]
+) -> None:
+    """Put in `history` what these tips reach; unless `full`, without their parents."""
+    tips = sorted(set(tips))
+    if not tips:
+        return
+    key = key_for(_FORMAT, checkout.common_directory, shallow_commits(checkout), full)
+    cache = cache_directory() / "history" / key
+    with locked(cache.with_suffix(".lock")):
+        cache.mkdir(exist_ok=True)
+        layers = _usable_layers(cache, checkout.git, tips, full)
+        if not layers or layers[-1]["tips"] != tips:
+            progress("Packing the history")
+            layers = layers[:1] if len(layers) >= _MOST_LAYERS else layers
+            had = layers[-1]["tips"] if layers else []
+            layers.append({"tips": tips, "packs": _pack(checkout, tips, had, cache, full)})
+            write_atomically(cache / "layers.json", json.dumps(layers).encode())
+        names = [name for layer in layers for name in _files_of(layer)]
+        for stale in set(os.listdir(cache)) - {*names, "layers.json"}:
+            remove_tree(cache / stale)
+        for name in names:
+            _link(cache / name, history / "pack" / name)
+        os.utime(cache)
+
+
+def _files_of(layer: _Layer) -> list[str]:
+    return [f"pack-{pack}.{kind}" for pack in layer["packs"] for kind in ("pack", "idx")]
+
+
+def _usable_layers(cache: Path, git: Git, tips: list[str], full: bool) -> list[_Layer]:
+    """A layer with a commit that nothing reaches any more may hold a secret that was amended away."""
+    try:
+        layers: list[_Layer] = json.loads((cache / "layers.json").read_bytes())
+    except (FileNotFoundError, ValueError):
+        return []
+    if not all((cache / name).exists() for layer in layers for name in _files_of(layer)):
+        return []
+    while layers and layers[-1]["tips"] != tips and not (full and _reaches(git, tips, layers[-1]["tips"])):
+        layers.pop()
+    return layers
+
+
+def _reaches(git: Git, tips: list[str], old: list[str]) -> bool:
+    try:
+        return not git.run(
+            "rev-list",
+            "--objects",
+            "--max-count=1",
+            "--missing=allow-any",
+            "--stdin",
+            input=revisions(old, tips),
+        )
+    except ContainmentError:
+        return False  # an old tip has been collected
+
+
+def revisions(wanted: Sequence[str], had: Sequence[str]) -> bytes:
+    return "".join([*(f"{tip}\n" for tip in wanted), *(f"^{tip}\n" for tip in had)]).encode()
+
+
+def _pack(checkout: Checkout, tips: list[str], had: list[str], cache: Path, full: bool) -> list[str]:
+    cut = b"" if full else "".join(f"--shallow {tip}\n" for tip in tips).encode()
+    options = ["--revs", "--quiet", "--delta-base-offset", "--non-empty", "--window=0", "--no-sparse"]
+    options += ["--missing=allow-any"] if is_partial(checkout) else []
+    # git drafts a pack in its object folder. With the cache as that folder, the repository is only read.
+    assert checkout.common_directory
+    draft = cache / "draft"
+    (draft / "info").mkdir(parents=True, exist_ok=True)
+    (draft / "info/alternates").write_bytes(os.fsencode(checkout.common_directory / "objects"))
+    git = checkout.git.using(GIT_OBJECT_DIRECTORY=draft)
+    return git.text("pack-objects", *options, cache / "pack", input=cut + revisions(tips, had)).split()
+
+
+def _link(source: Path, target: Path) -> None:
+    try:
+        os.link(source, target)
+    except FileExistsError:
+        pass
+    except OSError:
+        draft = target.with_suffix(".draft")
+        shutil.copyfile(source, draft)
+        draft.replace(target)
+
+
+def prune_cache(unused_for: float = _UNUSED_FOR) -> int:
+    """Delete the packs of repositories where no session has started lately. Returns how many caches went."""
+    pruned = 0
+    for cache in (cache_directory() / "history").glob("*/"):
+        with suppress(BlockingIOError, FileNotFoundError), locked(cache.with_suffix(".lock"), wait=False):
+            if time.time() - cache.stat().st_mtime >= unused_for:
+                remove_tree(cache)
+                pruned += 1
+    return pruned

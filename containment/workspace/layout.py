@@ -1,0 +1,40 @@
+"""Where the parts of a workspace lie, and git directories written without starting git."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from containment.policy.plan import RUNTIME
+
+# Siblings inside as on the host, so that one relative path from the first to the second holds in both.
+PRIVATE_GIT = RUNTIME / "git"
+HISTORY = RUNTIME / "history"
+BORROW_HISTORY = b"../../history\n"
+GIT_FOLDERS = ("objects/info", "objects/pack", "refs/heads", "refs/tags")
+
+
+class Layout:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.state = folder / "state.json"
+        self.state_lock = folder / "state.lock"
+        self.store = folder / "store"
+        self.history = folder / "history"  # an object folder: lent commits, and the agent's once saved
+        self.template = folder / "template"  # what a private git directory starts from
+        self.absent = folder / "absent"  # tracked paths that git inside must not miss
+        self.gitfile = folder / "gitfile"
+        # The agent or the helper can write these:
+        self.tree = folder / "tree"
+        self.private = folder / "git"
+        self.own = folder / "helper"
+
+
+def write_files(folder: Path, files: Mapping[str, bytes]) -> None:
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content)
+
+
+def write_git_directory(folder: Path, files: Mapping[str, bytes]) -> None:
+    for name in GIT_FOLDERS:
+        (folder / name).mkdir(parents=True, exist_ok=True)
+    write_files(folder, {"HEAD": b"ref: refs/heads/main\n", **files})

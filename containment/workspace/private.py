@@ -1,0 +1,100 @@
+"""The git directory that the agent sees: what goes into it, and what is saved from it."""
+
+import os
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from containment.workspace import history
+from containment.workspace.checkout import Checkout
+from containment.workspace.git import NO_OBJECT, Git, joined
+from containment.workspace.layout import BORROW_HISTORY, Layout
+from containment.workspace.state import Refs
+
+MOST_REFS = 1000
+_OBJECT = re.compile(r"[0-9a-f]{40}")
+_REF = re.compile(r"refs/(heads|tags)(/[^\x00-\x20\x7f~^:?*\[\\/.][^\x00-\x20\x7f~^:?*\[\\/]*)+")
+_SHARED_SETTINGS = ("autocrlf", "eol")
+
+
+def _quoted(text: str) -> str:
+    return '"' + text.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n") + '"'
+
+
+def _without_login(url: str) -> str:
+    url = re.sub(r"(?i)^(?!ssh:)([a-z+]+://)[^/]*@", r"\1", url)
+    return re.sub(r"(?i)^(ssh://[^/:@]*):[^/]*@", r"\1@", url).partition("?")[0]
+
+
+def template(checkout: Checkout, shallow: bytes) -> dict[str, bytes]:
+    """The files that do not depend on a checkpoint. None of the person's helpers, hooks or logins."""
+    lines = ["[core]", "repositoryformatversion = 0", "logAllRefUpdates = true"]
+    settings = checkout.settings
+    lines += [
+        f"{name} = {_quoted(settings[f'core.{name}'])}"
+        for name in _SHARED_SETTINGS
+        if f"core.{name}" in settings
+    ]
+    lines += ["[gc]", "auto = 0"]
+    for name, url in checkout.named_remotes().items():
+        lines += [f"[remote {_quoted(name)}]", f"url = {_quoted(_without_login(url))}"]
+        lines += [f"fetch = {_quoted(f'+refs/heads/*:refs/remotes/{name}/*')}"]
+        lines += ["promisor = true"] if history.is_partial(checkout) else []
+    files = {"config": os.fsencode("\n".join(lines) + "\n"), "info/exclude": checkout.exclusions()}
+    return files | ({"shallow": shallow} if shallow else {})
+
+
+def files_for(layout: Layout, lent: Mapping[str, str], refs: Refs, *, whole: bool) -> dict[str, bytes]:
+    """The files that put the agent's git in this state; if `whole`, from nothing."""
+    files = {}
+    if whole:
+        paths = (path for path in layout.template.rglob("*") if path.is_file())
+        files = {str(path.relative_to(layout.template)): path.read_bytes() for path in paths}
+        files["objects/info/alternates"] = BORROW_HISTORY
+    named = {name: tip for name, tip in {**lent, **refs.refs}.items() if name != "HEAD"}
+    files["packed-refs"] = os.fsencode("".join(f"{tip} {name}\n" for name, tip in named.items()))
+    if refs.stashes:
+        olds = [NO_OBJECT, *(tip for tip, _ in refs.stashes)]
+        log = (
+            f"{old} {tip} agent <> 1 +0000\t{text}\n"
+            for old, (tip, text) in zip(olds, refs.stashes, strict=False)
+        )
+        files |= {"logs/refs/stash": os.fsencode("".join(log)), "refs/stash": f"{olds[-1]}\n".encode()}
+    files["HEAD"] = os.fsencode(f"ref: {refs.head}\n" if refs.head.startswith("refs/") else f"{refs.head}\n")
+    return files
+
+
+def write_index(git: Git, layout: Layout, commit: str | None) -> None:
+    """Make git's index that of the commit. Hidden files are marked, so that git inside does not miss them."""
+    if not commit:
+        git.run("read-tree", "--empty")
+        return
+    git.run("read-tree", "--reset", "-i", commit)
+    if absent := set(os.fsdecode(layout.absent.read_bytes()).split("\0")[:-1]):
+        tracked = absent.intersection(git.names("ls-files", "-z"))
+        git = git.using(GIT_WORK_TREE=layout.template)
+        git.run("update-index", "--skip-worktree", "-z", "--stdin", input=joined(tracked))
+
+
+def parse_refs(answer: Any, lent: Mapping[str, str]) -> Refs | None:
+    """The well-formed part of what the helper read."""
+    if not isinstance(answer, dict):
+        return None
+    head = str(answer["head"])
+    if not _OBJECT.fullmatch(head) and not _is_ref(head):
+        return None
+    refs = {name: tip for name, tip in answer["refs"].items() if _is_ref(name) and _OBJECT.fullmatch(tip)}
+    own = _first(MOST_REFS, ((name, tip) for name, tip in refs.items() if lent.get(name) != tip))
+    stashes = [
+        [tip, text.partition("\n")[0][:200]] for tip, text in answer["stashes"] if _OBJECT.fullmatch(tip)
+    ]
+    commit = head if _OBJECT.fullmatch(head) else refs.get(head)
+    return Refs(head, commit, own, stashes[-MOST_REFS:])
+
+
+def _is_ref(name: str) -> bool:
+    return len(name) < 1000 and bool(_REF.fullmatch(name)) and ".." not in name
+
+
+def _first(count: int, pairs: Iterable[tuple[str, str]]) -> dict[str, str]:
+    return dict(sorted(pairs)[:count])

@@ -1,0 +1,105 @@
+"""Rollback and sync: the two ways in which the host changes a worktree that the agent has had.
+
+Each is written down before it begins and can be done twice, so one that was killed is simply finished.
+"""
+
+from dataclasses import replace
+from pathlib import Path
+
+from containment.errors import ContainmentError
+from containment.inside.workspace.frames import LARGEST_FILE
+from containment.workspace import landing, private, saving
+from containment.workspace.checkout import Checkout
+from containment.workspace.git import EMPTY_TREE, Git
+from containment.workspace.helper import Helper
+from containment.workspace.layout import GIT_FOLDERS, Layout
+from containment.workspace.sight import look_again
+from containment.workspace.state import Checkpoint, Refs, State
+from containment.workspace.store import current_tree
+from containment.workspace.threeway import difference, merge_trees
+
+
+def rollback(helper: Helper, layout: Layout, checkpoint: str) -> Checkpoint:
+    git, state = Git.isolated(layout.store), State.load(layout)
+    target = state.find(checkpoint)
+    tree = current_tree(git, state, target)
+    undo = saving.save(helper, layout, "before rollback", also=[tree])
+    with State.changing(layout) as state:
+        state.pending = {"label": f"rollback to {target.id}", "old": undo.tree, "new": tree, "git": target.id}
+    if missed := finish(helper, layout):
+        raise ContainmentError(
+            f"{missed[0]} was not rolled back: it changed just now, or is too large. The other files were.",
+            "Let the agent finish, and roll back again.",
+        )
+    return undo
+
+
+def sync(helper: Helper, layout: Layout) -> list[str]:
+    """Returns the paths that conflict: with markers, or left as the agent has them."""
+    landing.recover()
+    git, state = Git.isolated(layout.store), State.load(layout)
+    checkout = Checkout.at(Path(state.root), is_repository=state.is_repository)
+    now = git.edit(EMPTY_TREE, look_again(checkout, git, state.reveal, git.listing(state.base)).files)
+    before = saving.save(helper, layout, "before sync", also=[now])
+    if now == state.base:
+        return []
+    outcome = merge_trees(git, state.base, before.tree, now, ("agent", "yours"))
+    # The base advances, so from here the diff shows the agent's side of these as a change to the person's.
+    conflicts = [conflict.path for conflict in outcome.conflicts]
+    pending = {"label": "sync", "old": before.tree, "new": git.edit(before.tree, outcome.edits), "base": now}
+    with State.changing(layout) as current:
+        if current.base != state.base:
+            raise ContainmentError("A merge of this session came in between.", "Sync again.")
+        current.pending = pending | {"origin": checkout.resolve("HEAD")}
+    return sorted({*conflicts, *finish(helper, layout)})
+
+
+def finish(helper: Helper, layout: Layout) -> list[str]:
+    """Carry out what is pending. Returns the paths that the agent wrote in the meantime, which stay."""
+    git, state = Git.isolated(layout.store), State.load(layout)
+    pending = state.pending
+    assert pending
+    missed = _replace_files(helper, git, pending["old"], pending["new"])
+    refs = state.find(pending.get("git")).git
+    if "git" in pending:
+        is_whole = private.parse_refs(helper.ask("refs").get("git"), state.lent) is not None
+        if not is_whole or refs != state.checkpoints[-1].git:
+            reset_git(helper, layout, state, refs, whole=not is_whole)
+    with State.changing(layout) as state:
+        if "base" in pending:
+            # What did not arrive stays out of the base, or the agent would seem to have undone it.
+            old = git.listing(state.base) if missed else {}
+            base = git.edit(pending["base"], {path: old.get(path) for path in missed})
+            state.syncs.append([state.base, base])
+            state.base, state.origin = base, pending["origin"]
+        old = git.listing(pending["old"]) if missed else {}
+        tree = git.edit(pending["new"], {path: old.get(path) for path in missed})
+        saving.append(git, state, replace(state.checkpoints[-1], tree=tree, git=refs), pending["label"])
+        state.pending = None
+    return missed
+
+
+def _replace_files(helper: Helper, git: Git, old: str, new: str) -> list[str]:
+    before = git.listing(old)
+    edits = difference(before, git.listing(new))
+    sizes = git.sizes(entry[1] for entry in edits.values() if entry)
+    writes = {path: entry for path, entry in edits.items() if entry and sizes[entry[1]] <= LARGEST_FILE}
+    done = set()
+    for path in (path for path, entry in edits.items() if not entry):
+        if helper.ask("replace", path=path, old=before[path], mode=None).get("done"):
+            done.add(path)
+    contents = git.read([blob for _, blob in writes.values()])
+    for (path, (mode, _)), content in zip(writes.items(), contents, strict=True):
+        if helper.ask("replace", content, path=path, old=before.get(path), mode=mode).get("done"):
+            done.add(path)
+    return [path for path in edits if path not in done]
+
+
+def reset_git(helper: Helper, layout: Layout, state: State, refs: Refs, *, whole: bool) -> None:
+    with Git.isolated(layout.store).with_spare_index() as git:
+        private.write_index(git, layout, refs.commit)
+        index = Path(git.environment["GIT_INDEX_FILE"]).read_bytes()
+    helper.ask("clear_refs")
+    helper.ask("folders", area="git", paths=GIT_FOLDERS)
+    for path, content in {"index": index, **private.files_for(layout, state.lent, refs, whole=whole)}.items():
+        helper.ask("write", content, area="git", path=path)

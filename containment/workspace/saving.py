@@ -1,0 +1,115 @@
+"""Takes a checkpoint: the helper reads, and the host checks and stores."""
+
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from containment.errors import ContainmentError
+from containment.inside.channel import Message
+from containment.inside.workspace.frames import Entry, can_save
+from containment.workspace import private
+from containment.workspace.git import Git
+from containment.workspace.helper import Helper
+from containment.workspace.history import revisions
+from containment.workspace.layout import Layout
+from containment.workspace.state import Checkpoint, Refs, State
+
+UNSAVED_COMMITS = ".git (its commits are damaged)"
+# Old or odd commits are no danger; a tree that names .git or .. still fails.
+_TOLERATED = "missingEmail=ignore,badTimezone=ignore,zeroPaddedFilemode=ignore,badDate=ignore"
+
+
+def brief(helper: Helper, git: Git, state: State, also: Sequence[str] = ()) -> None:
+    """Tell the helper what to compare with, unless it knows. Files of the trees in `also` always count."""
+    latest = state.checkpoints[-1].tree
+    passed_over = [*state.mount_points, *state.carried]
+    wanted = latest, [state.base, *also], passed_over
+    if helper.expects != wanted:
+        trees = [latest] if wanted[1] == [latest] else [latest, *wanted[1]]
+        listings = [git.run("ls-tree", "-r", "-z", tree) for tree in trees]
+        content = b"".join(listings)
+        helper.ask("expect", content, cut=len(listings[0]), has_base=len(trees) > 1, passed_over=passed_over)
+        helper.expects = wanted
+
+
+def save(helper: Helper, layout: Layout, label: str, also: Sequence[str] = ()) -> Checkpoint:
+    git, state = Git.isolated(layout.store), State.load(layout)
+    latest = state.checkpoints[-1]
+    brief(helper, git, state, also)
+    helper.expects = None  # it runs ahead of the store until this is recorded
+    edits, answer = _receive_files(helper, git)
+    tree = git.edit(latest.tree, edits)
+    skipped = _names(answer, "skipped")
+    refs = private.parse_refs(answer.get("git"), state.lent) or latest.git
+    if not _receive_commits(helper, layout, refs, [*state.lent.values(), *latest.git.tips()]):
+        refs, skipped = latest.git, [*skipped, UNSAVED_COMMITS]
+    taken = replace(latest, tree=tree, git=refs, nested=_names(answer, "nested"), skipped=skipped)
+    if taken != latest:
+        with State.changing(layout) as current:
+            taken = append(git, current, taken, label)
+    helper.expects = tree, [state.base, *also], [*state.mount_points, *state.carried]
+    return taken
+
+
+def append(git: Git, state: State, checkpoint: Checkpoint, label: str) -> Checkpoint:
+    from containment.workspace.changes import compare
+
+    files = compare(git, state.base, checkpoint.tree)
+    checkpoint = replace(
+        checkpoint,
+        id=f"c{len(state.checkpoints) + 1}",
+        label=label,
+        time=time.time(),
+        files=len(files),
+        added=sum(file.added or 0 for file in files),
+        removed=sum(file.removed or 0 for file in files),
+        syncs=len(state.syncs),
+    )
+    state.checkpoints.append(checkpoint)
+    return checkpoint
+
+
+def _names(answer: Message, key: str) -> list[str]:
+    return sorted(str(name)[:500] for name in answer.get(key, ())[:100])
+
+
+def _receive_files(helper: Helper, git: Git) -> tuple[dict[str, Entry | None], Message]:
+    edits: dict[str, Entry | None] = {}
+    written: list[tuple[str, str]] = []
+    answer: Message = {}
+
+    def contents() -> Iterator[bytes]:
+        for message, content in helper.stream("snapshot"):
+            if "item" not in message:
+                answer.update(message)
+            elif message.get("mode") is None:
+                edits[str(message["item"]).replace("\0", "")] = None
+            elif can_save(path := str(message["item"]), mode := str(message["mode"])):
+                written.append((path, mode))
+                yield content
+
+    blobs = git.write(contents())
+    return edits | {path: (mode, blob) for (path, mode), blob in zip(written, blobs, strict=True)}, answer
+
+
+def _receive_commits(helper: Helper, layout: Layout, refs: Refs, had: list[str]) -> bool:
+    """They join the lent history, where nothing inside can delete them. False if they are not sound."""
+    wanted = sorted(set(refs.tips()) - set(had))
+    if not wanted:
+        return True
+    git = Git.isolated(layout.store).using(GIT_OBJECT_DIRECTORY=layout.history)
+    is_partial = b"\npromisor = true" in (layout.template / "config").read_bytes()
+    try:
+        # In a partial clone, a sound tree may name blobs that nobody here has.
+        check = "--fsck-objects" if is_partial else f"--strict={_TOLERATED}"
+        with git.piped("index-pack", "--stdin", check) as (pack, _):
+            for _, content in helper.stream("pack", wanted=wanted, had=had):
+                pack.write(content)
+        git.run("rev-list", "--quiet", "--stdin", input=revisions(wanted, had))
+        commits = [tip for tip in (refs.commit, *(stash[0] for stash in refs.stashes)) if tip]
+        kinds = git.text("cat-file", "--batch-check=%(objecttype)", input=revisions(commits, []))
+    except ContainmentError:
+        for draft in (layout.history / "pack").glob("tmp_*"):
+            draft.unlink()
+        return False
+    return set(kinds.split()) <= {"commit"}

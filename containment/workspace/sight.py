@@ -1,0 +1,222 @@
+"""What the person sees: HEAD with uncommitted and untracked work, less ignored and secret files."""
+
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from containment.errors import ContainmentError
+from containment.inside.workspace.frames import (
+    FILE,
+    LARGEST_FILE,
+    LINK,
+    SUBMODULE,
+    Listing,
+    can_save,
+    mode_of,
+    parents_of,
+)
+from containment.workspace import hidden
+from containment.workspace.checkout import Checkout
+from containment.workspace.conversion import Conversion
+from containment.workspace.git import Git
+
+MOST_UNTRACKED = 200_000
+
+
+@dataclass
+class Sight:
+    """Its blobs are all in the store."""
+
+    files: Listing = field(default_factory=dict)
+    hidden: list[str] = field(default_factory=list)
+    left_out: list[str] = field(default_factory=list)  # too large, unreadable, or another worktree
+    sparse: set[str] = field(default_factory=set)  # tracked, but not checked out
+    unseen: set[str] = field(default_factory=set)  # taken from the base, not from the disk
+    filtered: set[str] = field(default_factory=set)
+    modified: set[str] = field(default_factory=set)  # unlike the index
+    repositories: set[str] = field(default_factory=set)  # submodules and nested repositories
+
+
+def look(checkout: Checkout, store: Git, reveal: Sequence[str]) -> Sight:
+    sight = Sight()
+    _Looker(checkout, store, reveal, sight, "").look()
+    return sight
+
+
+def look_again(checkout: Checkout, store: Git, reveal: Sequence[str], base: Listing) -> Sight:
+    """As `look`, but a file of the base that is now hidden, ignored or sparse counts as unchanged."""
+    sight = look(checkout, store, reveal)
+    for path in base.keys() - sight.files.keys():
+        file = checkout.root / path
+        is_there = os.path.islink(file) or os.path.isfile(file)
+        if (is_there or path in sight.sparse) and sight.files.keys().isdisjoint(parents_of(path)):
+            sight.files[path] = base[path]
+            sight.unseen.add(path)
+    return sight
+
+
+def look_at_commit(checkout: Checkout, store: Git, reveal: Sequence[str], commit: str) -> Sight:
+    """What they would see with this commit checked out."""
+    sight, listing = Sight(), checkout.git.listing(commit)
+    conversion = Conversion(checkout, list(listing))
+
+    def content(path: str) -> bytes:
+        return checkout.git.run("cat-file", "blob", listing[path][1])
+
+    for path, (mode, _) in listing.items():
+        if mode == SUBMODULE:
+            sight.repositories.add(path)
+        elif _hides(path, conversion.filter_of(path), reveal) or (
+            hidden.is_secret(path, content) and not hidden.matches(path, reveal)
+        ):
+            sight.hidden.append(path)
+        elif can_save(path, mode):
+            sight.files[path] = listing[path]
+    sight.filtered = set(filter(conversion.filter_of, sight.files))
+    sight.files = conversion.to_disk(sight.files, store)
+    return sight
+
+
+def _hides(path: str, filter_name: str, reveal: Sequence[str]) -> bool:
+    return bool(filter_name) and hidden.encrypts(filter_name) and not hidden.matches(path, reveal)
+
+
+def start_of(file: Path) -> bytes:
+    with suppress(OSError):
+        if file.is_file():
+            with file.open("rb") as opened:
+                return opened.read(1 << 16)
+    return b""
+
+
+class _Looker:
+    """Looks at one repository. A submodule's files count as ordinary files under its prefix."""
+
+    def __init__(
+        self, checkout: Checkout, store: Git, reveal: Sequence[str], sight: Sight, prefix: str
+    ) -> None:
+        self._checkout = checkout
+        self._root = f"{checkout.root}/"
+        self._store = store
+        self._reveal = reveal
+        self._sight = sight
+        self._prefix = prefix
+
+    def look(self) -> None:
+        indexed, doubtful, untracked = self._list()
+        for path in [*(p for p, entry in indexed.items() if entry[0] == SUBMODULE), *untracked]:
+            if path.endswith("/") or path in indexed:
+                self._descend(path.rstrip("/"), is_submodule=indexed.pop(path, None) is not None)
+        paths = [*indexed, *(path for path in untracked if not path.endswith("/"))]
+        rewritten = self._checkout.attributes(paths, "filter", "working-tree-encoding")
+        sizes = self._store.sizes(entry[1] for entry in indexed.values())
+        linked = self._linked_folders(paths)
+        trusts_modes = self._checkout.is_on("core.filemode", True)
+        sight, unhashed = self._sight, {}
+        for path in paths:
+            name, entry = self._prefix + path, indexed.get(path)
+            try:
+                status = os.lstat(self._root + path)
+            except (FileNotFoundError, NotADirectoryError):
+                continue
+            except PermissionError:
+                sight.left_out.append(name)
+                continue
+            mode = mode_of(status)
+            if not mode or (linked and not linked.isdisjoint(parents_of(path))):
+                continue
+            if not trusts_modes and mode != LINK:
+                mode = entry[0] if entry and entry[0] != LINK else FILE
+            sight.sparse.discard(name)
+            if path in rewritten:
+                sight.filtered.add(name)
+            if self._is_hidden(path, rewritten[path].get("filter", "") if path in rewritten else ""):
+                sight.hidden.append(name)
+            # Another size than the blob's shows converted line endings, or a blob that was not lent.
+            elif (
+                entry
+                and sizes.get(entry[1]) == status.st_size
+                and path not in doubtful
+                and path not in rewritten
+            ):
+                sight.files[name] = mode, entry[1]
+            elif (
+                can_save(name, mode)
+                and (entry or status.st_size <= LARGEST_FILE)
+                and (mode == LINK or os.access(self._root + path, os.R_OK))
+            ):
+                unhashed[path] = mode
+            else:
+                sight.left_out.append(name)
+        self._hash(unhashed)
+
+    def _list(self) -> tuple[Listing, set[str], list[str]]:
+        """The index, the paths where the disk may differ from it, and the untracked paths."""
+        with self._checkout.reader() as git:
+            rows = git.names(
+                "ls-files", "-z", "-v", "--stage", "--cached", "--modified", "--others", "--exclude-standard"
+            )
+        indexed, doubtful, untracked = {}, set(), []
+        for row in rows:
+            if row[0] == "?":
+                untracked.append(row[2:])
+                continue
+            path = row[52:]
+            indexed[path] = row[2:8], row[9:49]
+            if row[0] != "H":
+                doubtful.add(path)
+                if row[0] in "Ss":
+                    self._sight.sparse.add(self._prefix + path)
+        if len(untracked) > MOST_UNTRACKED:
+            raise ContainmentError(
+                f"{self._checkout.root} has {len(untracked):,} untracked files; the limit is {MOST_UNTRACKED:,}.",
+                "Add what the agent does not need to .gitignore.",
+            )
+        self._sight.modified.update(self._prefix + path for path in (*doubtful, *untracked))
+        return indexed, doubtful, untracked
+
+    def _descend(self, path: str, *, is_submodule: bool) -> None:
+        folder, name = self._checkout.root / path, self._prefix + path
+        self._sight.repositories.add(name)
+        if not (folder / ".git").exists() or folder.resolve() != folder:
+            return
+        if not is_submodule and (folder / ".git").is_file():
+            self._sight.left_out.append(f"{name}/")
+            return
+        try:
+            inner = Checkout.at(folder, is_repository=True)
+        except ContainmentError:
+            self._sight.left_out.append(f"{name}/")
+            return
+        _Looker(inner, self._store, self._reveal, self._sight, f"{name}/").look()
+
+    def _linked_folders(self, paths: list[str]) -> set[str]:
+        """Tracked folders that are now links: what lies behind them is not the project's."""
+        nearest = {path.rpartition("/")[0] for path in paths} - {""}
+        return {
+            path for path in nearest.union(*map(parents_of, nearest)) if os.path.islink(self._root + path)
+        }
+
+    def _is_hidden(self, path: str, filter_name: str) -> bool:
+        name = self._prefix + path
+        return _hides(name, filter_name, self._reveal) or (
+            hidden.is_secret(path, self._start_of) and not hidden.matches(name, self._reveal)
+        )
+
+    def _start_of(self, path: str) -> bytes:
+        return start_of(self._checkout.root / path)
+
+    def _hash(self, modes: dict[str, str]) -> None:
+        links = [path for path, mode in modes.items() if mode == LINK]
+        files = [path for path, mode in modes.items() if mode != LINK]
+        blobs = self._store.write(os.fsencode(os.readlink(self._root + path)) for path in links)
+        if files:
+            escapes = str.maketrans({"\\": "\\\\", '"': '\\"', "\n": "\\n", "\r": "\\r"})
+            quoted = os.fsencode("".join(f'"{(self._root + path).translate(escapes)}"\n' for path in files))
+            # These are the person's files, which stay where they are: a flush for each would be wasted.
+            hasty = self._store.using(GIT_CONFIG_PARAMETERS="'core.fsync=none' 'core.looseCompression=1'")
+            blobs += hasty.text("hash-object", "-w", "--no-filters", "--stdin-paths", input=quoted).split()
+        for path, blob in zip(links + files, blobs, strict=True):
+            self._sight.files[self._prefix + path] = modes[path], blob

@@ -1,0 +1,235 @@
+"""A session's files, for the holder of its lock. Every method blocks, and any thread may call it."""
+
+import os
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Literal
+
+from containment.errors import ContainmentError
+from containment.files import remove_tree
+from containment.inside.workspace.frames import is_relative
+from containment.policy.plan import Access, Mount
+from containment.sandbox.base import Confine
+from containment.workspace import creation, saving
+from containment.workspace.checkout import Checkout
+from containment.workspace.creation import Progress
+from containment.workspace.git import Git, explained
+from containment.workspace.helper import Helper
+from containment.workspace.layout import HISTORY, PRIVATE_GIT, Layout
+from containment.workspace.state import Checkpoint, State
+
+
+def _quiet(text: str) -> None:
+    pass
+
+
+def _relative(path: str | Path) -> str:
+    if not is_relative(str(path)):
+        raise ContainmentError(
+            f"{str(path)!r} is not a path below its folder.", "Write it without / or .. in front."
+        )
+    return str(path)
+
+
+class Workspace:
+    def __init__(self, folder: Path, confine: Confine, *, home: Path, output: Path) -> None:
+        self._layout = layout = Layout(folder)
+        self.worktree = layout.tree
+        self._confine = confine
+        self._folders = {"tree": layout.tree, "git": layout.private, "own": layout.own}
+        self._folders |= {"home": home, "output": output}
+        self._lock = threading.RLock()
+        self._helper: Helper | None = None
+        self._changed = threading.Event()
+        self._is_closed = False
+
+    @property
+    def exists(self) -> bool:
+        return self._layout.state.exists()
+
+    def create(
+        self,
+        checkout: Checkout,
+        name: str,
+        *,
+        from_ref: str | None = None,
+        full_history: bool = True,
+        reveal: Sequence[str] = (),
+        carry: Sequence[str] = (),
+        progress: Progress = _quiet,
+    ) -> list[str]:
+        """Returns notices for the person. `carry` names ignored files that are copied in and never merge."""
+        with self._lock, explained():
+            if self._layout.folder.resolve().is_relative_to(checkout.root):
+                raise ContainmentError(
+                    f"containment keeps its sessions inside this project, at {self._layout.folder.parent}.",
+                    "Set XDG_STATE_HOME to a folder outside it.",
+                )
+            self._running_helper()  # it starts up while git works
+            return creation.create(
+                self._layout,
+                checkout,
+                name,
+                from_ref=from_ref,
+                full_history=full_history,
+                reveal=reveal,
+                carry=carry,
+                progress=progress,
+            )
+
+    def prepare(
+        self,
+        mount_points: Sequence[Path] = (),
+        home_files: Mapping[str, bytes] | None = None,
+        first_home_files: Mapping[str, bytes] | None = None,
+        *,
+        in_place: bool = False,
+    ) -> None:
+        """Before every start. `first_home_files` are written only where there is nothing yet.
+
+        `in_place` is for a backend without mounts, which uses the sources of `mounts` where they lie.
+        """
+        points = [_relative(point) for point in mount_points]
+        with self._working() as helper:
+            layout, state = self._layout, State.load(self._layout)
+            if points != state.mount_points:
+                with State.changing(layout) as state:
+                    state.mount_points = points
+            helper.ask("folders", area="tree", paths=[*points, state.directory])
+            gitfile = (
+                os.fsencode(f"gitdir: {layout.private}\n") if in_place else creation.host_gitfile(layout)
+            )
+            helper.ask("write", gitfile, area="tree", path=".git")
+            if not helper.ask("refs").get("git"):
+                from containment.workspace.rewriting import reset_git
+
+                reset_git(helper, layout, state, state.checkpoints[-1].git, whole=True)
+            for first, files in ((False, home_files), (True, first_home_files)):
+                for name, content in (files or {}).items():
+                    helper.ask("write", content, area="home", path=_relative(name), first=first)
+
+    def mounts(self, read_only: bool) -> list[Mount]:
+        layout, root = self._layout, Path(State.load(self._layout).root)
+        access = Access.READ if read_only else Access.WRITE
+        return [
+            Mount(layout.tree, root, access, "the session's worktree"),
+            Mount(layout.gitfile, root / ".git", Access.READ, "names the private git directory"),
+            Mount(layout.private, PRIVATE_GIT, access, "the session's private git directory"),
+            Mount(layout.history, HISTORY, Access.READ, "the lent history"),
+        ]
+
+    def write_home(self, name: str, content: bytes) -> None:
+        with self._lock, explained():
+            self._running_helper().ask("write", content, area="home", path=_relative(name))
+
+    def checkpoint(self, label: str) -> Checkpoint:
+        """The agent's files as they are now: the last checkpoint again, if nothing has changed."""
+        with self._lock:
+            state = State.load(self._layout)
+            if not state.has_worktree:
+                return state.checkpoints[-1]
+            with self._working() as helper:
+                return saving.save(helper, self._layout, label)
+
+    def wait_for_change(self) -> bool:
+        """Block until a checkpoint may be worth taking. False once the workspace is closed or dropped."""
+        with self._lock, explained():
+            if self._is_closed or not (state := State.load(self._layout)).has_worktree:
+                return False
+            helper = self._running_helper()
+            saving.brief(helper, Git.isolated(self._layout.store), state)
+            self._changed.clear()
+            helper.ask("watch")
+        self._changed.wait()
+        return not self._is_closed
+
+    def rollback(self, checkpoint: str) -> Checkpoint:
+        """Returns the checkpoint that undoes it."""
+        from containment.workspace.rewriting import rollback
+
+        with self._working() as helper:
+            return rollback(helper, self._layout, checkpoint)
+
+    def sync(self) -> list[str]:
+        """Bring in the person's newer work. Returns the paths that conflict."""
+        from containment.workspace.rewriting import sync
+
+        with self._working() as helper:
+            return sync(helper, self._layout)
+
+    def disk_usage(self) -> int:
+        """All that the agent can make grow: its own folders, and the checkpoints of what it wrote."""
+        with self._lock, explained():
+            inside = int(self._running_helper().ask("usage")["bytes"])
+            saved = 0
+            for folder, _, names in os.walk(self._layout.store / "objects"):
+                with suppress(FileNotFoundError):
+                    saved += sum(os.lstat(f"{folder}/{name}").st_blocks for name in names)
+            return inside + 512 * saved
+
+    def export(self, source: Literal["home", "output"], paths: Sequence[str], destination: Path) -> list[str]:
+        """Copy out regular files, and links that stay within; "." is everything. Returns their paths."""
+        from containment.workspace.export import write_export
+
+        tops = ["" if path in ("", ".") else _relative(path.rstrip("/")) for path in paths]
+        with self._lock, explained():
+            return write_export(
+                self._running_helper().stream("export", area=source, paths=tops), destination
+            )[0]
+
+    def drop_worktree(self) -> None:
+        """Free the disk; `prepare` brings it back. A worktree that holds what could not be saved stays."""
+        with self._lock, explained():
+            state = State.load(self._layout)
+            if state.checkpoints[-1].skipped or state.pending:
+                return
+            if state.has_worktree:
+                with State.changing(self._layout) as state:
+                    state.has_worktree = False
+            self._remove_worktree()
+
+    def close(self) -> None:
+        self._is_closed = True
+        with self._lock:
+            self._stop_helper()
+        self._changed.set()
+
+    @contextmanager
+    def _working(self) -> Iterator[Helper]:
+        """The helper, on a worktree that exists and has nothing half done."""
+        with self._lock, explained():
+            state = State.load(self._layout)
+            if not state.has_worktree:
+                self._remove_worktree()
+                self._running_helper()
+                creation.restore(self._layout, state)
+                with State.changing(self._layout) as state:
+                    state.has_worktree = True
+            helper = self._running_helper()
+            if state.pending:
+                from containment.workspace.rewriting import finish
+
+                finish(helper, self._layout)
+            yield helper
+
+    def _running_helper(self) -> Helper:
+        if self._is_closed:
+            raise ContainmentError("The session has stopped.", "Try again.")
+        if not self._helper or not self._helper.is_usable:
+            self._stop_helper()
+            for folder in (*self._folders.values(), self._layout.history / "pack"):
+                folder.mkdir(mode=0o755, parents=True, exist_ok=True)
+            self._helper = Helper(self._confine, self._folders, self._layout.history, self._changed)
+        return self._helper
+
+    def _stop_helper(self) -> None:
+        if self._helper:
+            self._helper.close()
+            self._helper = None
+
+    def _remove_worktree(self) -> None:
+        self._stop_helper()
+        for folder in (self._layout.tree, self._layout.private, self._layout.own):
+            remove_tree(folder)
