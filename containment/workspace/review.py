@@ -262,7 +262,7 @@ class Review:
         return tuple(found)
 
     def _is_covered(self, file: FileChange, shown: list[Entry]) -> bool:
-        if file.is_binary or file.new_mode not in (mode for mode, _ in shown):
+        if file.is_binary or all(mode != file.new_mode for mode, _ in shown):
             return False
         known = {line for entry in (*shown, file.old) for line in self._read(entry).split(b"\n")}
         return known.issuperset(self.new_bytes(file).split(b"\n"))

@@ -171,7 +171,7 @@ class _Looker:
                     self._sight.sparse.add(self._prefix + path)
         if len(untracked) > MOST_UNTRACKED:
             raise ContainmentError(
-                f"{self._checkout.root} has {len(untracked):,} untracked files; the limit is {MOST_UNTRACKED:,}.",
+                f"{self._checkout.root} has more than {MOST_UNTRACKED:,} untracked files.",
                 "Add what the agent does not need to .gitignore.",
             )
         self._sight.modified.update(self._prefix + path for path in (*doubtful, *untracked))
