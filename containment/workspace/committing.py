@@ -66,8 +66,8 @@ class Committer:
 
     def _run(self, command: str, *words: str, **options: object) -> str:
         checkout = self._checkout
-        assert checkout.git_directory and checkout.common_directory
-        repository = open_repository(checkout.git, checkout.git_directory, checkout.common_directory)
+        assert checkout.git_directory
+        repository = open_repository(checkout.git, checkout.git_directory)
         try:
             with closing(repository):
                 return str(getattr(repository.git, command)(*words, **options))

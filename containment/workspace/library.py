@@ -1,18 +1,20 @@
 """GitPython, on the store and the checkout. It is slow to import, so only review and merge come here."""
 
+import os
 from pathlib import Path
 
 from git import Repo
 
 from containment.workspace.git import INERT, Git
 
+_ELSEWHERE = ("DIR", "COMMON_DIR", "WORK_TREE", "INDEX_FILE", "OBJECT_DIRECTORY", "NAMESPACE")
 
-def open_repository(git: Git, directory: Path, common: Path) -> Repo:
+
+def open_repository(git: Git, directory: Path) -> Repo:
+    # GitPython reads our own environment and passes it on. Run from a hook, that names another repository.
+    for name in _ELSEWHERE:
+        os.environ.pop(f"GIT_{name}", None)
     repository = Repo(directory, expand_vars=False)
-    # GitPython passes on our whole environment, so whatever could name another repository is overridden.
-    places = {"GIT_DIR": directory, "GIT_COMMON_DIR": common, "GIT_OBJECT_DIRECTORY": common / "objects"}
-    repository.git.update_environment(
-        **{**git.environment, **{name: str(path) for name, path in places.items()}}
-    )
+    repository.git.update_environment(**{**git.environment, "GIT_DIR": str(directory)})
     repository.git.set_persistent_git_options(c=list(INERT))
     return repository

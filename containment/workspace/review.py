@@ -293,7 +293,7 @@ class Review:
         if self._repository is None:
             from containment.workspace.library import open_repository
 
-            self._repository = open_repository(self.git, self.layout.store, self.layout.store)
+            self._repository = open_repository(self.git, self.layout.store)
         return self._repository
 
 

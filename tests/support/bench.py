@@ -37,7 +37,11 @@ class Bench:
 
     def sh(self, script, status=0):
         """Run it where the agent would, with the workspace's mounts and nothing else of the person's."""
-        words = ["bwrap", *_SYSTEM.split(), *(word for path in _LINKS for word in ("--ro-bind-try", path, path))]
+        words = [
+            "bwrap",
+            *_SYSTEM.split(),
+            *(word for path in _LINKS for word in ("--ro-bind-try", path, path)),
+        ]
         for mount in self.workspace.mounts(read_only=False):
             words += ["--bind" if mount.access is Access.WRITE else "--ro-bind", mount.source, mount.target]
         words += ["--bind", self.home, "/home/sandbox", "--bind", self.output, "/output"]

@@ -67,7 +67,9 @@ def test_a_later_start_packs_only_what_is_new(as_person, start):
     first = start("first")
     as_person.commit({"more": "more\n"})
     second = start("second")
-    packs = [{pack.stat().st_ino for pack in (b.folder / "history/pack").glob("*.pack")} for b in (first, second)]
+    packs = [
+        {pack.stat().st_ino for pack in (b.folder / "history/pack").glob("*.pack")} for b in (first, second)
+    ]
     assert len(packs[1]) == 2
     assert packs[0] < packs[1]
     assert second.sh("git fsck; git log --format=%s | wc -l") == "2"
@@ -100,7 +102,10 @@ def test_hidden_files_are_absent_and_never_show_as_deleted(as_person, start):
     bench = start()
     assert bench.sh("ls -A").split() == [".env.example", ".git", ".gitignore", "README.md"]
     assert ".env, .env.local, deploy/id_rsa" in bench.notices[0]
-    assert bench.sh("git add -A; git stash -q; git reset -q --hard; git status --short; ls .env*") == ".env.example"
+    assert (
+        bench.sh("git add -A; git stash -q; git reset -q --hard; git status --short; ls .env*")
+        == ".env.example"
+    )
     assert bench.changes() == {}
     bench.sh("echo x > x; git add -A; git commit -qm x; git cat-file -e HEAD:.env")
     bench.merge()
@@ -183,7 +188,9 @@ def test_home_and_a_repository_of_dotfiles_are_refused(as_person):
     assert Checkout.find(as_person.repository).is_repository
 
 
-@pytest.mark.parametrize(("option", "cause"), [("--bare", "bare repository"), ("--object-format=sha256", "sha256")])
+@pytest.mark.parametrize(
+    ("option", "cause"), [("--bare", "bare repository"), ("--object-format=sha256", "sha256")]
+)
 def test_rare_shapes_are_refused_with_the_cause(as_person, option, cause):
     as_person.git("init", "-q", option, as_person.home / "rare")
     with pytest.raises(ContainmentError, match=cause):
