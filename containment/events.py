@@ -16,6 +16,7 @@ class Event(StrEnum):
     EXIT = "exit"  # status, reason
 
     # id, host, port, verdict (allow, deny, hold), reason; rule, grant or request where one is behind it.
+    # `error`, here and on HTTP, says why something allowed failed.
     # A held connection appears twice under one id: held, then allowed or denied.
     CONNECTION = "connection"
     HTTP = "http"  # id (the connection's), host, port, method, path, verdict, reason, status
@@ -30,7 +31,7 @@ class Event(StrEnum):
     EXEC = "exec"  # command
     FREEZE = "freeze"
     THAW = "thaw"
-    LIMIT = "limit"  # limit, text
+    LIMIT = "limit"  # limit, text; for a flood of events also left_out, sent, received
 
     CHECKPOINT = "checkpoint"  # id, label, files, added, removed
     ROLLBACK = "rollback"  # checkpoint

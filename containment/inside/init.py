@@ -161,6 +161,22 @@ def _signal_group(leader: int, number: int) -> None:
         os.kill(leader, number)
 
 
+def _end_descendants() -> None:
+    """Outside a namespace nothing else would. Each generation becomes ours when its parents die."""
+    while True:
+        for name in filter(str.isdigit, os.listdir("/proc")):
+            try:
+                with open(f"/proc/{name}/stat", "rb") as file:
+                    if int(file.read().rpartition(b")")[2].split()[1]) == os.getpid():
+                        os.kill(int(name), signal.SIGKILL)
+            except (OSError, IndexError):
+                continue
+        try:
+            os.wait()
+        except ChildProcessError:
+            return
+
+
 def main(arguments: list[str]) -> int:
     libc = ctypes.CDLL(None)
     libc.prctl(_SET_DUMPABLE, 0, 0, 0, 0)  # keeps debuggers away from the supervisor's channel
@@ -171,5 +187,9 @@ def main(arguments: list[str]) -> int:
     os.closerange(3, descriptor)
     os.closerange(descriptor + 1, 1 << 16)
     os.set_inheritable(descriptor, False)
-    Init(Channel(socket.socket(fileno=descriptor))).serve()
+    try:
+        Init(Channel(socket.socket(fileno=descriptor))).serve()
+    finally:
+        if os.getpid() != 1:
+            _end_descendants()
     return 0

@@ -1,6 +1,15 @@
 """Escape hatches: what can be asked for."""
 
+import re
+import shlex
+from dataclasses import dataclass
 from enum import StrEnum
+
+from containment.errors import ContainmentError
+from containment.policy.hosts import HostPattern, parse_port
+from containment.units import parse_duration
+
+LONGEST_TARGET = 4096
 
 
 class Kind(StrEnum):
@@ -11,3 +20,71 @@ class Kind(StrEnum):
     PATH = "path"
     CREDENTIAL = "credential"
     COMMAND = "command"
+
+
+FORMS = {
+    Kind.NET: "HOST[:PORT]",
+    Kind.OPEN_NET: "",
+    Kind.HOST_PORT: "PORT",
+    Kind.PUBLISH: "PORT",
+    Kind.PATH: "PATH[:rw]",
+    Kind.CREDENTIAL: "NAME",
+    Kind.COMMAND: "ARGV…",
+}
+
+
+@dataclass(frozen=True)
+class LaunchGrant:
+    kind: Kind
+    target: str
+    seconds: float | None  # None lasts for the session
+
+
+def parse_kind(text: str) -> Kind:
+    try:
+        return Kind(text.strip().lower())
+    except ValueError:
+        raise ContainmentError(f"{text[:40]!r} is no kind of grant.", f"Choose from: {', '.join(Kind)}.") from None
+
+
+def canonical_target(kind: Kind, text: str) -> str:
+    """The one spelling of a target, as far as it can be known without looking at the host."""
+    if kind is Kind.OPEN_NET:
+        if text not in ("", "*"):
+            raise ContainmentError("open-net takes no target.", "For one host, use: net HOST[:PORT]")
+        return "*"
+    if not text.strip() or "\0" in text or len(text) > LONGEST_TARGET:
+        raise ContainmentError(
+            f"A {kind} grant needs a target of 1 to {LONGEST_TARGET} characters.", f"Write: {kind} {FORMS[kind]}"
+        )
+    if kind is Kind.NET:
+        return str(net_pattern(text))
+    if kind in (Kind.HOST_PORT, Kind.PUBLISH):
+        return str(parse_port(text.strip()))
+    if kind is Kind.COMMAND:
+        try:
+            return shlex.join(shlex.split(text))
+        except ValueError as error:
+            raise ContainmentError(f"That command cannot be read: {error}.", "Close its quotes.") from None
+    return text
+
+
+def net_pattern(target: str) -> HostPattern:
+    """Unlike a rule, a grant with no port covers every port."""
+    return HostPattern.parse(target, default_ports=None)
+
+
+def split_access(target: str) -> tuple[str, bool]:
+    """`PATH[:rw]` as the path, and whether it is writable."""
+    path, _, access = target.rpartition(":")
+    return (path, access == "rw") if path and access in ("ro", "rw") else (target, False)
+
+
+def parse_grant(text: str) -> LaunchGrant:
+    """`KIND[=TARGET][@TIME]`. What follows a last @ is a time only if it starts with a digit or is "session"."""
+    rest, at, time = text.rpartition("@")
+    if not at or not (time == "session" or re.fullmatch(r"[0-9][0-9a-zA-Z. ]*", time)):
+        rest, time = text, "session"
+    kind_text, _, target = rest.partition("=")
+    kind = parse_kind(kind_text)
+    return LaunchGrant(kind, canonical_target(kind, target), None if time == "session" else parse_duration(time))

@@ -2,9 +2,12 @@
 
 import asyncio
 import socket
-from collections.abc import Sequence
+from collections.abc import Awaitable, Coroutine, Sequence
+from typing import TypeVar
 
 from containment.inside.channel import Channel, Message, encode
+
+T = TypeVar("T")
 
 
 async def readable(descriptor: int) -> None:
@@ -15,6 +18,18 @@ async def readable(descriptor: int) -> None:
         await ready.wait()
     finally:
         loop.remove_reader(descriptor)
+
+
+async def first_of(*works: Awaitable[T]) -> T:
+    """The result of whichever ends first. The others are cancelled."""
+    tasks = [asyncio.ensure_future(work) for work in works]
+    try:
+        await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        return next(task for task in tasks if task.done()).result()
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
 
 
 class Link:
@@ -38,6 +53,10 @@ class Link:
             sent = socket.send_fds(self.channel.stream, [line], descriptors) if descriptors else 0
             if sent < len(line):
                 await asyncio.get_running_loop().sock_sendall(self.channel.stream, line[sent:])
+
+    async def while_connected(self, work: Coroutine[None, None, None]) -> None:
+        """Do `work`, unless the other side hangs up or speaks first."""
+        await first_of(work, self.receive())
 
     def close(self) -> None:
         self.channel.close()

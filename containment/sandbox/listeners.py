@@ -1,4 +1,4 @@
-"""Serving sockets that were bound elsewhere."""
+"""Serving and dialling with sockets that were made elsewhere."""
 
 import asyncio
 import contextlib
@@ -51,6 +51,24 @@ async def answer_datagrams(server: socket.socket, answer: Callable[[bytes], byte
                 packet, sender = server.recvfrom(4096)
                 if reply := answer(packet):
                     server.sendto(reply, sender)
+
+
+async def dial_loopback(port: int, make: Callable[[socket.AddressFamily], socket.socket]) -> socket.socket:
+    """Connect to localhost, by IPv4 or else IPv6, in the network that `make`'s sockets belong to."""
+    try:
+        return await dial(make(socket.AF_INET), ("127.0.0.1", port))
+    except ConnectionError:
+        return await dial(make(socket.AF_INET6), ("::1", port))
+
+
+async def dial(stream: socket.socket, address: tuple[str, int] | str) -> socket.socket:
+    stream.setblocking(False)
+    try:
+        await asyncio.get_running_loop().sock_connect(stream, address)
+    except BaseException:
+        stream.close()
+        raise
+    return stream
 
 
 async def cancel(task: "asyncio.Task[object]") -> None:

@@ -54,12 +54,12 @@ class Namespaces:
 
         return [socket.socket(fileno=descriptor) for descriptor in self._run(errand)]
 
-    def unbound(self, family: socket.AddressFamily, count: int) -> list[socket.socket]:
+    def unbound(self, family: socket.AddressFamily) -> socket.socket:
         def errand() -> list[int]:
             _checked(_libc.setns(self._network, 0))
-            return [socket.socket(family).detach() for _ in range(count)]
+            return [socket.socket(family).detach()]
 
-        return [socket.socket(fileno=descriptor) for descriptor in self._run(errand)]
+        return socket.socket(fileno=self._run(errand)[0])
 
     def mount(self, descriptor: int, target: str, writable: bool) -> None:
         """Show the file or folder behind `descriptor` at `target`, which exists."""

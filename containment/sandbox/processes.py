@@ -7,6 +7,8 @@ import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from containment.host.system import INSIDE_PROGRAMS
+
 _STILL = frozenset("TtZXD")  # stopped, dead, or in the kernel and about to stop
 
 
@@ -98,5 +100,12 @@ def command_behind(root: int, port: int) -> str | None:
     sockets = {f"socket:[{row[9]}]" for row in rows if row[1].endswith(f":{port:04X}")}
     for pid in reversed(family(root)):
         if not sockets.isdisjoint(links_in(f"/proc/{pid}/fd")):
-            return read(f"/proc/{pid}/cmdline")[:4096].replace("\0", " ").strip()
+            command = _command_line(pid)
+            if f"{INSIDE_PROGRAMS} request" in command:  # only the messenger
+                return _command_line(int((stat_fields(pid) or "00")[1])) or None
+            return command
     return None
+
+
+def _command_line(pid: int) -> str:
+    return read(f"/proc/{pid}/cmdline")[:300].replace("\0", " ").strip()

@@ -102,20 +102,7 @@ class BubblewrapSandbox(Sandbox):
         return functools.partial(listeners.cancel, task)
 
     async def dial(self, port: int) -> socket.socket:
-        try:
-            return await self._dial(socket.AF_INET, "127.0.0.1", port)
-        except ConnectionError:
-            return await self._dial(socket.AF_INET6, "::1", port)
-
-    async def _dial(self, family: socket.AddressFamily, address: str, port: int) -> socket.socket:
-        (stream,) = self._namespaces.unbound(family, 1)
-        stream.setblocking(False)
-        try:
-            await asyncio.get_running_loop().sock_connect(stream, (address, port))
-        except BaseException:
-            stream.close()
-            raise
-        return stream
+        return await listeners.dial_loopback(port, self._namespaces.unbound)
 
     async def attach(self, descriptor: int, slot: str, name: str, writable: bool) -> Undo:
         target = str(GRANTS / slot / name)

@@ -1,0 +1,219 @@
+"""Where requests wait and grants live.
+
+Invariants: an id is used once, and its target never changes. A grant is open only between a person's yes and
+its deadline. Each request gets one answer, and each grant one end, in the journal.
+"""
+
+import asyncio
+import contextlib
+import itertools
+from collections.abc import Callable, Collection
+
+from containment.errors import ContainmentError
+from containment.events import Emit, Event
+from containment.gateway.doors import Refusal
+from containment.policy.hatches import Kind
+from containment.policy.rules import Reason
+from containment.session.hatches.grants import Clock, Grant, Proposal, Request, time_since_boot
+
+MOST_WAITING_OF_A_KIND = 8
+LONGEST_REASON = 500
+ONCE_LASTS = 300
+_TICK = 0.1  # timers stand still while the machine sleeps, so deadlines are watched, not slept for
+_ONE_CONNECTION_KINDS = (Kind.NET, Kind.OPEN_NET, Kind.HOST_PORT)
+
+
+class Desk:
+    def __init__(
+        self, kinds: Collection[Kind], emit: Emit, *, clock: Clock = time_since_boot, first_number: int = 1
+    ) -> None:
+        self.kinds = kinds
+        self.requests: dict[str, Request] = {}
+        self.grants: dict[str, Grant] = {}
+        self.on_request: Callable[[Request], None] = lambda request: None
+        self.clock = clock
+        self._emit = emit
+        self._request_numbers = itertools.count(first_number)
+        self._grant_numbers = itertools.count(first_number)
+        self._standing_refusals: dict[tuple[Kind, str], Refusal] = {}
+        self._changed = asyncio.Event()
+        self._deciding = asyncio.Lock()
+
+    def check_kind(self, kind: Kind) -> None:
+        if kind not in self.kinds:
+            possible = ", ".join(sorted(self.kinds)) or "none"
+            raise ContainmentError(
+                f"This session allows no {kind} grant.", f"The kinds that its settings allow: {possible}."
+            )
+
+    def request(
+        self, proposal: Proposal, *, reason: str = "", process: str | None = None, seconds: float | None = None
+    ) -> Request | Refusal:
+        if refusal := self._standing_refusals.get((proposal.kind, proposal.target)):
+            proposal.release()
+            return refusal
+        if same := self.waiting_for(proposal.kind, proposal.target):
+            proposal.release()
+            same.count += 1
+            same.reason = same.reason or reason[:LONGEST_REASON]
+            return same
+        if self.is_full(proposal.kind):
+            proposal.release()
+            return Refusal(Reason.TOO_MANY_REQUESTS)
+        number = next(self._request_numbers)
+        request = Request(f"r{number}", proposal, reason[:LONGEST_REASON], process, seconds, self.clock())
+        self.requests[request.id] = request
+        self._emit(
+            Event.REQUEST,
+            id=request.id,
+            kind=proposal.kind,
+            target=proposal.target,
+            reason=request.reason,
+            detail=proposal.detail,
+            process=process,
+            seconds=seconds,
+            warnings=proposal.warnings,
+        )
+        self.on_request(request)
+        return request
+
+    def waiting_for(self, kind: Kind, target: str) -> Request | None:
+        waiting = self.requests.values()
+        return next((each for each in waiting if (each.proposal.kind, each.proposal.target) == (kind, target)), None)
+
+    def is_full(self, kind: Kind) -> bool:
+        return sum(each.proposal.kind is kind for each in self.requests.values()) >= MOST_WAITING_OF_A_KIND
+
+    def find_request(self, id: str) -> Request:
+        if request := self.requests.get(id):
+            return request
+        raise ContainmentError(f"No request {id!r} is waiting.", "List them with: containment requests")
+
+    def find_grant(self, id: str) -> Grant:
+        if (grant := self.grants.get(id)) and grant.is_open:
+            return grant
+        raise ContainmentError(f"No grant {id!r} is open.", "List them with: containment grants")
+
+    async def approve(self, id: str, seconds: float | None, *, by: str, once: bool, confirmed: bool) -> Grant:
+        async with self._deciding:
+            request = self.find_request(id)
+            grant = await self._open(request.proposal, seconds, once, confirmed)
+            grant.request = request.id
+            self.answer(request, grant, by=by)
+            self._announce(grant, by)
+            return grant
+
+    async def grant(
+        self, proposal: Proposal, seconds: float | None, *, by: str, once: bool = False, confirmed: bool = False
+    ) -> Grant:
+        async with self._deciding:
+            try:
+                grant = await self._open(proposal, seconds, once, confirmed)
+            finally:
+                proposal.release()
+            self._announce(grant, by)
+            if same := self.waiting_for(grant.kind, grant.target):
+                self.answer(same, grant, by=by)
+            return grant
+
+    def deny(self, id: str, *, by: str, note: str = "", for_session: bool = False) -> None:
+        request = self.find_request(id)
+        refusal = Refusal(Reason.DENIED, request.id, note[:LONGEST_REASON])
+        if for_session:
+            self._standing_refusals[request.proposal.kind, request.proposal.target] = refusal
+        self.answer(request, refusal, by=by)
+
+    def answer(self, request: Request, answer: Grant | Refusal, *, by: str) -> None:
+        if self.requests.pop(request.id, None) is None:
+            return
+        request.proposal.release()
+        request.answer = answer
+        request.answered.set()
+        self._emit(
+            Event.DECISION,
+            request=request.id,
+            kind=request.proposal.kind,
+            target=request.proposal.target,
+            approved=isinstance(answer, Grant),
+            by=by,
+            note=answer.note if isinstance(answer, Refusal) else "",
+        )
+
+    def extend(self, id: str, seconds: float, *, by: str) -> Grant:
+        grant = self.find_grant(id)
+        if grant.once:
+            raise ContainmentError(f"Grant {id} is for one connection.", "Make a new grant for a time instead.")
+        if grant.deadline is not None:
+            grant.deadline += seconds
+            self._emit(Event.EXTEND, id=id, seconds=seconds, by=by)
+        return grant
+
+    async def revoke(self, id: str, *, by: str) -> None:
+        await self._end({self.find_grant(id): "revoked"}, by)
+
+    async def revoke_all(self, reason: str, *, by: str) -> None:
+        async with self._deciding:
+            await self._end(dict.fromkeys(self.grants.values(), reason), by)
+
+    async def close(self) -> None:
+        self.kinds = ()
+        await self.revoke_all("stopped", by="session")
+        for request in list(self.requests.values()):
+            self.answer(request, Refusal(Reason.NO_ANSWER, request.id), by="session")
+
+    async def end_what_is_due(self) -> None:
+        await self._end({grant: due for grant in self.grants.values() if (due := grant.end_due)}, "clock")
+
+    async def keep_time(self) -> None:
+        async with asyncio.TaskGroup() as endings:  # a slow end must not delay the next
+            while True:
+                self._changed.clear()
+                if any(grant.end_due for grant in self.grants.values()):
+                    endings.create_task(self.end_what_is_due())
+                left = [grant.remaining for grant in self.grants.values() if grant.remaining]
+                with contextlib.suppress(TimeoutError):
+                    async with asyncio.timeout(min(_TICK, *left) if left else None):
+                        await self._changed.wait()
+
+    async def _open(self, proposal: Proposal, seconds: float | None, once: bool, confirmed: bool) -> Grant:
+        if proposal.warnings and not confirmed:
+            raise ContainmentError(" ".join(proposal.warnings), "To grant it all the same, confirm with --yes.")
+        if once:
+            seconds = min(seconds or ONCE_LASTS, ONCE_LASTS)
+        deadline = None if seconds is None else self.clock() + seconds
+        grant = Grant(f"g{next(self._grant_numbers)}", proposal, deadline, self.clock, self._changed.set)
+        grant.once = once and proposal.kind in _ONE_CONNECTION_KINDS
+        try:
+            grant.usage = await proposal.open(grant)
+        except BaseException:
+            await grant.stack.aclose()
+            raise
+        self.grants[grant.id] = grant
+        self._changed.set()
+        return grant
+
+    def _announce(self, grant: Grant, by: str) -> None:
+        self._emit(
+            Event.GRANT,
+            id=grant.id,
+            kind=grant.kind,
+            target=grant.target,
+            seconds=None if grant.remaining is None else round(grant.remaining, 1),
+            once=grant.once,
+            request=grant.request,
+            by=by,
+            usage=grant.usage,
+        )
+
+    async def _end(self, reasons: dict[Grant, str], by: str) -> None:
+        for grant in reasons:
+            del self.grants[grant.id]
+            grant.shut()
+
+        async def unwind(grant: Grant, reason: str) -> None:
+            try:
+                await grant.stack.aclose()
+            finally:
+                self._emit(Event.GRANT_END, id=grant.id, kind=grant.kind, target=grant.target, reason=reason, by=by)
+
+        await asyncio.shield(asyncio.gather(*itertools.starmap(unwind, reasons.items())))

@@ -1,0 +1,107 @@
+"""Proposals, requests and grants."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import AsyncExitStack, contextmanager
+from dataclasses import dataclass, field
+
+from containment.gateway.doors import Refusal
+from containment.policy.hatches import Kind
+
+Clock = Callable[[], float]
+
+
+def time_since_boot() -> float:
+    """It runs on while the machine sleeps, and nobody can set it. On macOS, CLOCK_MONOTONIC is that clock."""
+    return time.clock_gettime(getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC))
+
+
+@dataclass(frozen=True)
+class Proposal:
+    kind: Kind
+    target: str
+    # Opens the door, puts what shuts it on the grant's stack, and returns how to use it.
+    open: Callable[["Grant"], Awaitable[str]]
+    detail: str = ""
+    warnings: tuple[str, ...] = ()
+    release: Callable[[], None] = lambda: None  # lets go of what was held to pin the target
+
+
+@dataclass(eq=False)
+class Request:
+    id: str
+    proposal: Proposal
+    reason: str
+    process: str | None
+    seconds: float | None
+    asked: float
+    count: int = 1
+    answer: "Grant | Refusal | None" = None
+    answered: asyncio.Event = field(default_factory=asyncio.Event)
+
+
+class Grant:
+    def __init__(
+        self, id: str, proposal: Proposal, deadline: float | None, clock: Clock, wake: Callable[[], None]
+    ) -> None:
+        self.id = id
+        self.kind = proposal.kind
+        self.target = proposal.target
+        self.vouched = bool(proposal.warnings)  # for `net`, the only warning is of a private address
+        self.deadline = deadline
+        self.request: str | None = None
+        self.once = False
+        self.usage = ""
+        self.stack = AsyncExitStack()
+        self._clock = clock
+        self._wake = wake
+        self._cuts: dict[object, Callable[[], None]] = {}
+        self._taken = False
+        self._used = False
+        self._shut = False
+
+    @property
+    def remaining(self) -> float | None:
+        return None if self.deadline is None else max(0, self.deadline - self._clock())
+
+    @property
+    def end_due(self) -> str | None:
+        return "used" if self._used else "expired" if self.remaining == 0 else None
+
+    @property
+    def is_open(self) -> bool:
+        return not self._shut and not self.end_due
+
+    @property
+    def is_available(self) -> bool:
+        return self.is_open and not self._taken
+
+    def take(self) -> bool:
+        """Claim it for one connection."""
+        available = self.is_available
+        self._taken = self._taken or self.once
+        return available
+
+    def use_up(self) -> None:
+        self._used = True
+        self._wake()
+
+    @contextmanager
+    def admit(self, cut: Callable[[], None]) -> Iterator[None]:
+        if not self.is_open:
+            cut()
+        ticket = object()
+        self._cuts[ticket] = cut
+        try:
+            yield
+        finally:
+            self._cuts.pop(ticket, None)
+            if self.once and not self._cuts:
+                self.use_up()
+
+    def shut(self) -> None:
+        """Nothing passes from this moment on. The desk then unwinds the stack."""
+        self._shut = True
+        while self._cuts:
+            self._cuts.popitem()[1]()

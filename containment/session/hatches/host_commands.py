@@ -1,0 +1,143 @@
+"""The `command` hatch: one exact argv, run once on the host."""
+
+import asyncio
+import contextlib
+import os
+import re
+import shlex
+import shutil
+import socket
+import subprocess
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from containment import places
+from containment.errors import ContainmentError
+from containment.policy.hatches import Kind
+from containment.policy.plan import Plan
+from containment.sandbox import listeners, processes
+from containment.sandbox.commands import Commands
+from containment.sandbox.link import readable
+from containment.session.hatches.grants import Grant, Proposal
+
+MOST_OUTPUT = 1 << 20  # of each stream; the end is kept
+_INHERITED = ("PATH", "HOME", "USER", "LOGNAME", "LANG")
+_PATH_LIKE = re.compile(r"""[^\s=:,;'"@<>|&()`]+""")
+
+
+@dataclass(frozen=True)
+class Result:
+    status: int
+    stdout: bytes
+    stderr: bytes
+    left_running: bool
+
+
+class HostCommands:
+    def __init__(self, checkout: Path, agent_writable: Callable[[], Iterable[Path]]) -> None:
+        self._checkout = checkout
+        self._agent_writable = agent_writable
+        self._runs: dict[str, Callable[[], asyncio.Task[Result]]] = {}
+
+    def propose(self, target: str) -> Proposal:
+        words = shlex.split(target)
+        program = self._find(words[0])
+        self._check([program or words[0], *words[1:]])
+
+        async def open_(grant: Grant) -> str:
+            if not program:
+                raise ContainmentError(f"The host has no command {words[0]!r}.", "Deny this request.")
+            self._check([program, *words[1:]])
+            running: list[asyncio.Task[Result]] = []
+
+            def run_once() -> asyncio.Task[Result]:
+                if not running:
+                    self._check([program, *words[1:]])
+                    running.append(asyncio.create_task(self._run(grant, [program, *words[1:]])))
+                return running[0]
+
+            self._runs[grant.id] = run_once
+            grant.stack.callback(self._runs.pop, grant.id, None)
+            return f"runs once, on: containment request command {target}"
+
+        detail = f"{program}, in {self._checkout}" if program else "no such command on the host"
+        return Proposal(Kind.COMMAND, target, open_, detail, ("It runs on the host, outside the sandbox, as you.",))
+
+    def is_claimable(self, grant: Grant) -> bool:
+        return grant.id in self._runs
+
+    async def result(self, grant: Grant) -> Result:
+        """Run it, or join the run that a client who gave up had started."""
+        return await asyncio.shield(self._runs[grant.id]())
+
+    def delivered(self, grant: Grant, result: Result) -> None:
+        self._runs.pop(grant.id, None)
+        if not result.left_running:  # what it left may run until the deadline
+            grant.use_up()
+
+    def _find(self, name: str) -> str | None:
+        absolute = os.pathsep.join(filter(os.path.isabs, os.get_exec_path()))
+        return shutil.which(str(self._checkout / name) if "/" in name else name, path=absolute)
+
+    def _check(self, words: Sequence[str]) -> None:
+        if Path(words[0]).name == "containment" or "-m containment" in " ".join(words):
+            raise ContainmentError("containment itself cannot be run through a grant.", "Ask for the thing itself.")
+        writable = [folder.resolve() for folder in (places.state_directory(), *self._agent_writable())]
+        pieces = {*words, *(piece for word in words for piece in _PATH_LIKE.findall(word))}
+        pieces |= {piece[2:] for piece in pieces if re.match(r"-\w.", piece)}  # as in -f/some/file
+        for piece in pieces:
+            path = Path(os.path.realpath(self._checkout / os.path.expanduser(piece)))
+            if folder := next((folder for folder in writable if path.is_relative_to(folder)), None):
+                raise ContainmentError(
+                    f"The command's {piece!r} leads into {folder}, which the agent can write.",
+                    "Merge the change first, then run the command on your checkout.",
+                )
+
+    async def _run(self, grant: Grant, words: Sequence[str]) -> Result:
+        """Under an init of its own, which ends all that the command started once its channel closes."""
+        environment = {name: os.environ[name] for name in _INHERITED if name in os.environ}
+        ours, theirs = socket.socketpair()
+        with theirs:
+            init = subprocess.Popen(
+                [sys.executable, "-I", "-S", places.PACKAGE / "inside", "init", str(theirs.fileno())],
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                env={},
+                pass_fds=[theirs.fileno()],
+                start_new_session=True,
+            )
+        commands = Commands(ours, Plan("command", (), self._checkout, environment))
+        grant.stack.push_async_callback(asyncio.to_thread, init.wait)
+        grant.stack.push_async_callback(commands.close)
+        await commands.configure({}, {})
+        command = commands.new()
+        await commands.start(command, words)
+        os.close(command.streams[0])
+        outputs = bytearray(), bytearray()
+        for stream, output in zip(command.streams[1:], outputs, strict=True):
+            os.set_blocking(stream, False)
+            grant.stack.callback(os.close, stream)
+            grant.stack.push_async_callback(listeners.cancel, asyncio.create_task(_collect(stream, output)))
+        status = await command.wait()
+        if grant.is_open:
+            for stream, output in zip(command.streams[1:], outputs, strict=True):
+                _read(stream, output)
+        return Result(status, bytes(outputs[0]), bytes(outputs[1]), len(processes.family(init.pid)) > 1)
+
+
+async def _collect(stream: int, output: bytearray) -> None:
+    while _read(stream, output):
+        await readable(stream)
+
+
+def _read(stream: int, output: bytearray) -> bool:
+    """False at the end of the stream."""
+    with contextlib.suppress(BlockingIOError):
+        data = os.read(stream, MOST_OUTPUT)
+        output += data
+        del output[:-MOST_OUTPUT]
+        return bool(data)
+    return True

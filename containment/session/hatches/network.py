@@ -1,0 +1,132 @@
+"""The hatches that lead through the gateway: `net`, `open-net` and `credential`."""
+
+import contextlib
+from collections.abc import Callable, Iterable
+
+from containment.errors import ContainmentError
+from containment.gateway.doors import Refusal
+from containment.policy.addresses import is_public
+from containment.policy.credentials import Credential
+from containment.policy.hatches import Kind, net_pattern
+from containment.policy.hosts import Target, is_address
+from containment.policy.plan import DIRECT_PORTS
+from containment.policy.rules import Reason, Rule
+from containment.sandbox.base import Arrival, Sandbox
+from containment.session.hatches.desk import Desk
+from containment.session.hatches.grants import Grant, Proposal
+from containment.session.hatches.switchboard import Switchboard
+
+
+def propose_net(target: str, switchboard: Switchboard, rules: Iterable[Rule], doing: str = "") -> Proposal:
+    pattern = net_pattern(target)
+    for rule in rules:
+        covers_ports = rule.pattern.ports is None or (pattern.ports and pattern.ports <= rule.pattern.ports)
+        if not rule.allow and not rule.quiet and covers_ports and rule.pattern.matches_host(pattern.host):
+            raise ContainmentError(f"{target} is denied: {rule}.", "A deny always wins, also over a grant.")
+    details = [doing, "" if pattern.ports else "any port"]
+    if "xn--" in pattern.host:
+        details.append("an international name, in punycode")
+    is_private = pattern.host == "localhost" or (is_address(pattern.host) and not is_public(pattern.host))
+
+    async def open_(grant: Grant) -> str:
+        for port in pattern.ports or ():
+            with contextlib.suppress(OSError):  # taken inside; the proxy still leads there
+                await grant.stack.enter_async_context(switchboard.line(port))
+        if pattern.ports:
+            return f"connect to {target} as usual"
+        return f"connect to {target} as usual; for ports other than {_usual_ports()}, use $https_proxy"
+
+    warnings = (f"{pattern.host} is on this machine or a private network.",) if is_private else ()
+    return Proposal(Kind.NET, target, open_, "; ".join(filter(None, details)), warnings)
+
+
+def propose_open_net() -> Proposal:
+    async def open_(grant: Grant) -> str:
+        return f"connect to any public host; for ports other than {_usual_ports()}, use $https_proxy"
+
+    return Proposal(Kind.OPEN_NET, "*", open_, "every public host")
+
+
+def _usual_ports() -> str:
+    return ", ".join(map(str, DIRECT_PORTS))
+
+
+def propose_credential(name: str, credentials: Iterable[Credential]) -> Proposal:
+    grantable = [credential for credential in credentials if credential.needs_grant]
+    if not (named := [credential for credential in grantable if credential.name == name]):
+        known = ", ".join(sorted({credential.name for credential in grantable})) or "none"
+        raise ContainmentError(
+            f"There is no credential called {name!r}.",
+            f"Those that can be granted: {known}. Add one under [credentials.NAME] in config.toml.",
+        )
+    hosts = ", ".join(dict.fromkeys(str(host) for credential in named for host in credential.hosts))
+    variables = " or ".join(f"${variable}" for variable in named[0].variables) or named[0].placeholder
+
+    async def open_(grant: Grant) -> str:
+        return f"send {variables} to {hosts}; the gateway puts the real one in its place"
+
+    return Proposal(Kind.CREDENTIAL, name, open_, f"for {hosts}")
+
+
+class GatewayDoors:
+    """The desk, as the gateway sees it."""
+
+    sandbox: Sandbox  # set once there is one; the gateway comes first, since the plan holds its CA
+
+    def __init__(self, desk: Desk, propose: Callable[[str, str], Proposal], *, ask: bool) -> None:
+        self._desk = desk
+        self._propose = propose
+        self._ask = ask
+
+    def covering(self, target: Target) -> Grant | None:
+        return self._take_net(target) or self._take(Kind.OPEN_NET, "*")
+
+    def for_credential(self, name: str) -> Grant | None:
+        return self._take(Kind.CREDENTIAL, name)
+
+    async def ask(self, target: Target, detail: str, peer: object, held: Callable[[str], None]) -> Grant | Refusal:
+        if not self._ask or Kind.NET not in self._desk.kinds:
+            return Refusal(Reason.UNLISTED)
+        while not (grant := self._take_net(target)):
+            is_new = not self._desk.waiting_for(Kind.NET, str(target)) and not self._desk.is_full(Kind.NET)
+            process = self.sandbox.process_behind(peer) if is_new and isinstance(peer, Arrival) else None
+            try:
+                request = self._desk.request(self._propose(str(target), detail), process=process)
+            except ContainmentError:
+                return Refusal(Reason.DENY_RULE)
+            if isinstance(request, Refusal):
+                return request
+            held(request.id)
+            await request.answered.wait()
+            if isinstance(request.answer, Refusal):
+                return request.answer
+            if request.answer and request.answer.kind is Kind.OPEN_NET and request.answer.take():
+                return request.answer
+        return grant
+
+    def settle(self, grant: Grant, *, by: str) -> None:
+        """Answer the waiting requests that a wider grant covers."""
+        for request in list(self._desk.requests.values()):
+            if request.proposal.kind is not Kind.NET or request.proposal.warnings:
+                continue
+            asked = net_pattern(request.proposal.target)
+            if asked.ports is None or asked.subdomains:
+                continue
+            if grant.kind is Kind.OPEN_NET:
+                covered = not request.proposal.detail  # it lifts no rule's limit on methods
+            else:
+                covered = grant.kind is Kind.NET and net_pattern(grant.target).matches(Target(asked.host, *asked.ports))
+            if covered:
+                self._desk.answer(request, grant, by=by)
+
+    def _take_net(self, target: Target) -> Grant | None:
+        grants = (grant for grant in self._desk.grants.values() if grant.kind is Kind.NET)
+        return _longest(grant for grant in grants if net_pattern(grant.target).matches(target))
+
+    def _take(self, kind: Kind, target: str) -> Grant | None:
+        return _longest(each for each in self._desk.grants.values() if (each.kind, each.target) == (kind, target))
+
+
+def _longest(grants: Iterable[Grant]) -> Grant | None:
+    by_end = sorted(grants, key=lambda grant: (grant.once, -(grant.deadline or float("inf"))))
+    return next((grant for grant in by_end if grant.take()), None)

@@ -1,0 +1,146 @@
+"""Puts the desk, the gateway and every kind of hatch together for one session."""
+
+import contextlib
+import functools
+import os
+import subprocess
+from collections.abc import AsyncIterator
+from pathlib import Path
+
+from containment.events import Emit, Event
+from containment.gateway.gateway import Gateway
+from containment.host.provisions import Provisions
+from containment.policy.hatches import Kind, canonical_target, parse_grant, split_access
+from containment.policy.hosts import Target
+from containment.policy.plan import DESK_PORT, DIRECT_PORTS, PROXY_PORT, Access
+from containment.policy.policy import Policy
+from containment.policy.rules import Rule
+from containment.sandbox.base import Arrival, Sandbox
+from containment.session.hatches import network, ports
+from containment.session.hatches.counter import Counter
+from containment.session.hatches.desk import Desk
+from containment.session.hatches.grants import Proposal, Request
+from containment.session.hatches.host_commands import HostCommands
+from containment.session.hatches.paths import Paths
+from containment.session.hatches.switchboard import LOOPBACK, Switchboard
+from containment.text import plain
+from containment.workspace.checkout import Checkout
+
+
+class Office:
+    def __init__(
+        self, name: str, policy: Policy, provisions: Provisions, emit: Emit, *, ask: bool, first_number: int
+    ) -> None:
+        self._name = name
+        self._policy = policy
+        self._provisions = provisions
+        self._emit = emit
+        self._rules = [*policy.rules, *provisions.rules]
+        self.desk = Desk(policy.hatches, emit, first_number=first_number)
+        self.desk.on_request = self._notify
+        self.doors = network.GatewayDoors(self.desk, self._propose_net, ask=ask)
+        self.gateway = Gateway(
+            rules=self._rules,
+            pins=[*policy.pins, *provisions.pins],
+            credentials=provisions.credentials,
+            offline=policy.offline,
+            environment=os.environ,
+            doors=self.doors,
+            emit=emit,
+        )
+
+    @contextlib.asynccontextmanager
+    async def serving(self, sandbox: Sandbox, checkout: Checkout, slots: Path) -> AsyncIterator[None]:
+        self._sandbox = self.doors.sandbox = sandbox
+        self._switchboard = Switchboard(sandbox, self._accept_direct)
+        self._paths = Paths(sandbox, slots, checkout, self._emit)
+        self._commands = HostCommands(checkout.root, self._agent_writable)
+        counter = Counter(self.desk, sandbox, self._commands, functools.partial(self.propose, by_agent=True))
+        async with contextlib.AsyncExitStack() as lines:
+            lines.push_async_callback(self.gateway.close)
+            await sandbox.serve_dns(self.gateway.answer_dns)
+            await sandbox.listen("127.0.0.1", PROXY_PORT, self._accept_proxied)
+            await sandbox.listen("127.0.0.1", DESK_PORT, counter.accept)
+            for port in DIRECT_PORTS:
+                await lines.enter_async_context(self._switchboard.line(port))
+            self._lines = lines
+            for rule in self._rules:
+                await self._listen_for(rule)
+            lines.push_async_callback(self.desk.close)
+            await self._open_launch_grants()
+            yield
+
+    def propose(self, kind: Kind, target: str, *, by_agent: bool = False) -> Proposal:
+        self.desk.check_kind(kind)
+        return self._propose(kind, canonical_target(kind, target), by_agent)
+
+    async def add_rule(self, rule: Rule) -> None:
+        self._rules.append(rule)
+        self.gateway.add_rule(rule)
+        await self._listen_for(rule)
+
+    def _propose(self, kind: Kind, target: str, by_agent: bool = False) -> Proposal:
+        match kind:
+            case Kind.NET:
+                return self._propose_net(target, "")
+            case Kind.OPEN_NET:
+                return network.propose_open_net()
+            case Kind.CREDENTIAL:
+                return network.propose_credential(target, self._provisions.credentials)
+            case Kind.HOST_PORT:
+                return ports.propose_host_port(int(target), self._switchboard, self.gateway, self._emit)
+            case Kind.PUBLISH:
+                return ports.propose_publish(int(target), self._sandbox, self._emit)
+            case Kind.PATH:
+                return self._paths.propose(target, by_agent=by_agent)
+            case Kind.COMMAND:
+                return self._commands.propose(target)
+
+    def _propose_net(self, target: str, doing: str) -> Proposal:
+        return network.propose_net(target, self._switchboard, self._rules, doing)
+
+    async def _open_launch_grants(self) -> None:
+        for text in (*self._provisions.grants, *self._policy.grants):
+            wanted = parse_grant(text)
+            if text not in self._provisions.grants:
+                self.desk.check_kind(wanted.kind)
+            proposal = self._propose(wanted.kind, wanted.target)
+            grant = await self.desk.grant(proposal, wanted.seconds, by="launch", confirmed=True)
+            remarks = [*proposal.warnings, *([grant.usage] if grant.kind in (Kind.PUBLISH, Kind.PATH) else [])]
+            if remarks:
+                self._provisions.notices.append(f"Granted {grant.kind} {grant.target}: {' '.join(remarks)}")
+
+    async def _listen_for(self, rule: Rule) -> None:
+        """So that a program that ignores the proxy reaches the rule's ports too."""
+        is_local = rule.pattern.host in ("localhost", *LOOPBACK)
+        local = functools.partial(self._accept_local, rule.pattern.host) if is_local else None
+        for port in (rule.allow and rule.pattern.ports) or ():
+            with contextlib.suppress(OSError):
+                await self._lines.enter_async_context(self._switchboard.line(port, local))
+
+    def _accept_proxied(self, arrival: Arrival) -> None:
+        self.gateway.accept_proxied(arrival.stream, arrival)
+
+    def _accept_direct(self, arrival: Arrival) -> None:
+        self.gateway.accept_direct(arrival.stream, arrival.address, arrival.port, arrival)
+
+    def _accept_local(self, host: str, arrival: Arrival) -> None:
+        self.gateway.accept_for(arrival.stream, Target(host, arrival.port), arrival)
+
+    def _agent_writable(self) -> list[Path]:
+        granted = (split_access(grant.target) for grant in self.desk.grants.values() if grant.kind is Kind.PATH)
+        mounted = [mount.source for mount in self._policy.mounts if mount.access is Access.WRITE]
+        return mounted + [Path(path) for path, writable in granted if writable]
+
+    def _notify(self, request: Request) -> None:
+        """What the agent chose goes in variables, never in the command's words."""
+        if not self._policy.notify:
+            return
+        about = {"SESSION": self._name, "REQUEST": request.id}
+        about |= {"KIND": request.proposal.kind, "TARGET": plain(request.proposal.target, limit=200)}
+        environment = os.environ | {f"CONTAINMENT_{name}": value for name, value in about.items()}
+        try:
+            quiet = subprocess.DEVNULL
+            subprocess.Popen(self._policy.notify, stdin=quiet, stdout=quiet, stderr=quiet, env=environment, cwd="/")
+        except OSError as error:
+            self._emit(Event.NOTICE, text=f"The notify command did not start: {error.strerror}.")

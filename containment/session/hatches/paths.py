@@ -1,0 +1,112 @@
+"""The `path` hatch: a host file, folder or socket under /grants."""
+
+import asyncio
+import os
+import socket
+import stat
+import sys
+from pathlib import Path
+
+from containment import places
+from containment.errors import ContainmentError
+from containment.events import Emit
+from containment.files import remove_tree
+from containment.host.exposure import check_exposure, exposure_warnings
+from containment.policy.hatches import Kind, split_access
+from containment.policy.plan import GRANTED_SOCKETS, GRANTS, HOME
+from containment.sandbox import listeners
+from containment.sandbox.base import Sandbox
+from containment.session.control import socket_address
+from containment.session.hatches.grants import Grant, Proposal
+from containment.session.hatches.ports import Bridge
+from containment.workspace.checkout import Checkout
+
+
+class Paths:
+    def __init__(self, sandbox: Sandbox, slots: Path, checkout: Checkout, emit: Emit) -> None:
+        self._sandbox = sandbox
+        self._slots = slots  # the host's side of /grants
+        self._checkout = checkout
+        self._emit = emit
+
+    def propose(self, target: str, *, by_agent: bool) -> Proposal:
+        text, writable = split_access(target)
+        path = Path(os.path.realpath(self._checkout.root / _from_home(text)))
+        check_exposure(path, writable, checkout=self._checkout.folders, private=places.own_directories())
+        shown = f"{path}:rw" if writable else f"{path}:ro" if split_access(str(path))[0] != str(path) else str(path)
+        try:
+            descriptor = _pin(path)
+        except ContainmentError as error:
+            if not by_agent:
+                raise
+            # An answer at once would tell the agent which of the host's files exist.
+            return _impossible(shown, error)
+        mode = os.fstat(descriptor).st_mode
+
+        async def open_(grant: Grant) -> str:
+            if stat.S_ISSOCK(mode):
+                return self._forward(grant, descriptor, path)
+            return await self._attach(grant, descriptor, path, writable)
+
+        what = "folder" if stat.S_ISDIR(mode) else "socket" if stat.S_ISSOCK(mode) else "file"
+        detail = what if what == "socket" else f"{what}, {'read and write' if writable else 'read-only'}"
+        return Proposal(Kind.PATH, shown, open_, detail, tuple(exposure_warnings(path)), lambda: os.close(descriptor))
+
+    async def _attach(self, grant: Grant, descriptor: int, path: Path, writable: bool) -> str:
+        slot = self._slots / grant.id
+        slot.mkdir()
+        grant.stack.callback(remove_tree, slot)
+        if stat.S_ISDIR(os.fstat(descriptor).st_mode):
+            (slot / path.name).mkdir()
+        else:
+            (slot / path.name).touch()
+        grant.stack.push_async_callback(await self._sandbox.attach(descriptor, grant.id, path.name, writable))
+        grant.stack.callback(slot.chmod, 0)  # first, so that nothing opens it anew while its holders are ended
+        return str(GRANTS / grant.id / path.name)
+
+    def _forward(self, grant: Grant, descriptor: int, path: Path) -> str:
+        """A connection would outlive a mount, so the socket is relayed instead."""
+        pinned = os.dup(descriptor)
+        grant.stack.callback(os.close, pinned)
+        place = self._slots / GRANTED_SOCKETS.name / f"{grant.id}.sock"
+        server = grant.stack.enter_context(socket.socket(socket.AF_UNIX))
+        with socket_address(place) as address:
+            server.bind(address)
+        grant.stack.callback(place.unlink)
+        server.listen()
+
+        async def dial() -> socket.socket:
+            return await listeners.dial(socket.socket(socket.AF_UNIX), f"/proc/self/fd/{pinned}")
+
+        bridge = Bridge(grant, dial, self._emit, str(path), 0)
+        grant.stack.push_async_callback(
+            listeners.cancel, asyncio.create_task(listeners.accept_streams(server, bridge.accept))
+        )
+        return str(GRANTED_SOCKETS / place.name)
+
+
+def _from_home(text: str) -> Path:
+    """`~` is the person's HOME, also after the agent's shell has expanded it to its own."""
+    path = Path(text)
+    home = next((home for home in (Path("~"), HOME) if path.is_relative_to(home)), None)
+    return Path.home() / path.relative_to(home) if home else path
+
+
+def _pin(path: Path) -> int:
+    """Open what is there now. That, and nothing put in its place later, is what a yes mounts."""
+    try:
+        descriptor = os.open(path, getattr(os, "O_PATH", os.O_RDONLY) | os.O_NOFOLLOW)
+    except OSError as error:
+        raise ContainmentError(f"{path} cannot be opened: {error.strerror}.", "Check the path.") from None
+    ordinary = stat.S_IFMT(os.fstat(descriptor).st_mode) in (stat.S_IFREG, stat.S_IFDIR, stat.S_IFSOCK)
+    if not ordinary or (sys.platform == "linux" and os.readlink(f"/proc/self/fd/{descriptor}") != str(path)):
+        os.close(descriptor)
+        raise ContainmentError(f"{path} is not a file, a folder or a socket that stays in place.", "Check the path.")
+    return descriptor
+
+
+def _impossible(target: str, error: ContainmentError) -> Proposal:
+    async def open_(grant: Grant) -> str:
+        raise ContainmentError(error.cause, "Deny this request; a note can tell the agent the right path.")
+
+    return Proposal(Kind.PATH, target, open_, error.cause)
