@@ -12,6 +12,7 @@ import os
 import select
 import termios
 import threading
+import time
 
 import pexpect
 
@@ -83,6 +84,15 @@ class Terminal:
         while data:
             data = data[os.write(self.process.child_fd, data) :]
 
+    def wait_until_read(self):
+        """So that what is typed next comes in a read of its own."""
+        inner = os.open(f"/proc/{self.process.pid}/fd/0", os.O_RDONLY | os.O_NOCTTY)
+        try:
+            while select.select([inner], [], [], 0)[0]:
+                time.sleep(0.001)
+        finally:
+            os.close(inner)
+
     def paste(self, text):
         self.type(f"\x1b[200~{text}\x1b[201~")
 
@@ -124,6 +134,11 @@ class Terminal:
     def rows(self):
         with self.emulator() as emulator:
             return list(emulator.viewport.rows)
+
+    @property
+    def cursor(self):
+        with self.emulator() as emulator:
+            return emulator.viewport.cursor
 
     @property
     def lines(self):

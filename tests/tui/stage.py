@@ -6,6 +6,7 @@ import os
 import socket
 import sys
 import threading
+import time
 from pathlib import Path
 
 import pexpect
@@ -15,7 +16,6 @@ from containment.inside.channel import Channel
 from containment.session.control import socket_address
 from containment.session.journal import Journal
 from containment.session.record import Folder, Record
-from tests.support.person import eventually
 from tests.support.terminal import Terminal
 
 NAME = "staged"
@@ -41,8 +41,10 @@ class Stage:
         self._listener.listen()
         threading.Thread(target=self._accept, daemon=True).start()
 
-    def open(self, *command, **options):
+    def open(self, *command, under_shell=False, **options):
         program = (sys.executable, "-m", "tests.tui.front_end", NAME)
+        if under_shell:
+            program = ("sh", "-c", '"$@"; echo "status $?"; exec sleep 60', "sh", *program)
         self.terminal = Terminal(self.person, *command, program=program, **options)
         return self.terminal
 
@@ -63,6 +65,7 @@ class Stage:
     def take_heard(self):
         """All that the agent was sent since the last call, up to a mark that is typed now."""
         self.terminal.type("¶")
+        time.sleep(0.002)  # mostly enough, and quicker than a round of waiting
         self.terminal.wait_until(lambda: self.heard.endswith("¶".encode()), "the agent to get the keyboard")
         heard = self.heard.removesuffix("¶".encode())
         self._heard.write_bytes(b"")
@@ -88,7 +91,7 @@ class Stage:
         self.journal.emit(Event.CHECKPOINT)
 
     def next_call(self):
-        eventually(lambda: self.calls)
+        self.terminal.wait_until(lambda: self.calls, "a call")
         return self.calls.pop(0)
 
     def close(self):
@@ -137,7 +140,8 @@ class Stage:
         words, environment = [str(word) for word in command], self.person.environment
         agent = self.agent = pexpect.spawn(words[0], words[1:], env=environment, dimensions=size[::-1])
         agent.ptyproc.delayafterclose = 0
-        self.attachment = channel
+        peer = channel.stream.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 4)
+        self.front_end = int.from_bytes(peer, sys.byteorder)
         channel.send({"name": NAME, "notices": self.notices, "streams": 1}, [agent.child_fd])
 
         def report_ending():

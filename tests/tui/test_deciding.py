@@ -1,0 +1,146 @@
+"""Only the person opens a door, and only the one that they chose."""
+
+from containment.events import Event
+from tests.support.person import eventually
+from tests.support.terminal import DOWN, ESCAPE, UP
+
+
+def approval(request, seconds, once=False, confirmed=False):
+    return "approve", {"request": request, "seconds": seconds, "once": once, "confirmed": confirmed}
+
+
+def arrive(stage, id, **fields):
+    stage.ask(id, f"{id}.test", **fields)
+    stage.terminal.wait_for(f"{id}.test")
+
+
+def test_each_answer_has_its_keys_and_none_reaches_the_agent(stage):
+    terminal = stage.open_probe()
+    denial = {"note": "", "for_session": False}
+    answers = {
+        "1": ("approve", {"seconds": 300, "once": True}),
+        "2222": ("approve", {"seconds": 300, "once": False}),  # a key that is held down
+        "3": ("approve", {"seconds": 900}),
+        "4": ("approve", {"seconds": 3600}),
+        "9": ("approve", {"seconds": None}),
+        "tsoon\r\x151h30m\r": ("approve", {"seconds": 5400}),
+        "x": ("deny", denial),
+        "X": ("deny", denial | {"for_session": True}),
+        "mtry the mirror\r": ("deny", denial | {"note": "try the mirror"}),
+        "A\x04": ("always_allow", {"downloads_only": True}),
+        "A\x19": ("always_allow", {"downloads_only": False}),
+    }
+    for number, (keys, (method, expected)) in enumerate(answers.items()):
+        arrive(stage, id := f"r{number}")
+        terminal.command("a" + keys)
+        called, params = stage.next_call()
+        assert called == method and params.items() >= expected.items()
+        assert params.get("request", params.get("target")) in (id, f"{id}.test")
+        assert stage.take_heard() == b""
+        stage.withdraw(id)
+        terminal.wait_for_absence("1 waiting")
+
+
+def test_a_request_rings_and_shows_when_zoomed_and_takes_no_key(stage):
+    terminal = stage.open_probe(size=(80, 24))
+    terminal.type("12")
+    stage.ask("r1", "a.test")
+    terminal.wait_for("1 waiting")
+    terminal.type("349y\r")
+    assert stage.take_heard() == b"12349y\r" and not stage.calls
+    assert b"\a\x1b]9;[staged] The agent asks for net a.test" in terminal.output
+
+
+def test_typing_and_pasting_into_the_panel_approve_nothing(stage):
+    terminal = stage.open_probe()
+    arrive(stage, "r1")
+    for typed in (
+        "run 2 jobs",
+        "A 2",
+        "ADD 1 YES\r",
+        "j2",
+        "? 2",
+        "the 9\r\x03",
+        "\x1b[200~2\x1b[201~2",
+        "\x1b[O2",
+    ):
+        terminal.command("a" + typed)
+    terminal.command("a\x03")
+    terminal.paste("\x1ca2")
+    assert stage.take_heard() == b"\x1ca2" and not stage.calls
+    terminal.command("a3")
+    assert stage.next_call() == approval("r1", 900)
+
+
+def test_a_list_that_shifts_never_changes_what_is_approved(stage):
+    terminal = stage.open_probe()
+    for id in ("r1", "r2", "r3", "r4"):
+        arrive(stage, id)
+    terminal.command("a" + DOWN)
+    terminal.wait_for("▌? net r2.test")
+    stage.withdraw("r1")
+    terminal.wait_for_absence("r1.test")
+    terminal.type("22")
+    assert stage.next_call() == approval("r2", 300)
+    terminal.wait_for_absence("r2.test")
+    terminal.type(DOWN)
+    terminal.wait_for("▌? net r3.test")
+    stage.withdraw("r3")
+    terminal.wait_for("choose a row")
+    terminal.type("2" + DOWN + "4")
+    assert stage.next_call() == approval("r4", 3600) and not stage.calls
+
+
+def test_a_warning_needs_a_second_yes_after_the_whole_text(stage):
+    terminal = stage.open_probe(size=(80, 24))
+    stage.ask("r1", "echo " + "word " * 400 + "; the-end", kind="command", warnings=["It runs on the host."])
+    terminal.wait_for("1 waiting")
+    terminal.command("a2y")
+    terminal.wait_for("Are you sure?", "more")
+    terminal.type("\x1b[6~" * 3)
+    terminal.wait_for("the-end", "It runs on the host.", "yes, grant it for 5m")
+    assert not stage.calls
+    terminal.type("y")
+    assert stage.next_call() == approval("r1", 300, confirmed=True)
+
+
+def test_grants_count_down_extend_and_revoke_and_the_mouse_does_it_too(stage):
+    terminal = stage.open_probe()
+    stage.open_door("g1", "a.test")
+    eventually(lambda: "a.test 4m50s" in terminal.lines[-1])
+    stage.grants[0]["remaining"] = 42
+    eventually(lambda: "a.test 42s" in terminal.lines[-1])
+    terminal.command("a3")
+    assert stage.next_call() == ("extend", {"grant": "g1", "seconds": 900})
+    terminal.click("revoke")
+    assert stage.next_call() == ("revoke", {"grant": "g1"})
+    terminal.click("ready")
+    assert stage.take_heard() == b""
+    stage.ask("r1", "b.test")
+    terminal.click("1 waiting ·")
+    terminal.click("60 min")
+    assert stage.next_call() == approval("r1", 3600)
+
+
+def test_a_host_is_opened_filtered_allowed_revoked_and_denied_from_its_row(stage):
+    terminal, emit = stage.open_probe(size=(200, 50)), stage.journal.emit
+    emit(Event.CONNECTION, id=1, host="a.test", port=443, verdict="hold", reason="unlisted", request="r1")
+    emit(Event.CONNECTION, id=1, host="a.test", port=443, verdict="allow", reason="grant", grant="g1")
+    emit(Event.TRAFFIC, id=1, host="a.test", port=443, sent=1024, received=2048, closed=True)
+    emit(Event.TOOL, name="bash", summary="curl b.test:8080")
+    emit(Event.CONNECTION, id=2, host="b.test", port=8080, verdict="deny", reason="no-answer")
+    stage.open_door("g1", "a.test")
+    terminal.wait_for("✓ a.test", "1×     3 KiB", "$ bash curl b.test:8080", "✗ b.test", "1 denied", "1 open")
+    terminal.command("na")
+    terminal.wait_for("Allow this host?")
+    terminal.type("3")
+    assert stage.next_call()[1].items() >= {"kind": "net", "target": "b.test:8080", "seconds": 900}.items()
+    terminal.type("/allowed\r\r" + DOWN)
+    terminal.wait_for(":443 grant g1")
+    assert "b.test" not in terminal.screen
+    terminal.type(UP + "r")
+    assert stage.next_call() == ("revoke", {"grant": "g1"})
+    terminal.type("xy")
+    assert stage.next_call() == ("block", {"target": "a.test"})
+    terminal.type(ESCAPE)
+    terminal.wait_for("✗ b.test")
