@@ -17,13 +17,15 @@ LONGEST_PASTE = 16 << 20
 _CHARACTER = rb"(?:[\xc2-\xdf][\x80-\xbf]|[\xe0-\xef][\x80-\xbf]{2}|[\xf0-\xf4][\x80-\xbf]{3}|[^\x1b])"
 _TOKEN = re.compile(
     rb"\x1b\[M[ -\xff]{3}"  # a mouse event from a terminal without the SGR form
+    rb"|\x1b\[<[-0-9;]{0,32}[Mm]"  # outside the window, some terminals count below zero
     rb"|\x1b\[[0-?]{0,256}[ -/]{0,4}[@-~]"
     rb"|\x1b\][0-9][ -~]{0,256}(?:\x07|\x1b\\)"
     rb"|\x1bO[0-9;]{0,4}[@-~]"
     rb"|\x1b?%b|\x1b" % _CHARACTER
 )
 _UNFINISHED = re.compile(
-    rb"(?:\x1b(?:\[M[ -\xff]{0,2}|\[[0-?]{0,256}[ -/]{0,4}|\](?:[0-9][ -~]{0,256}\x1b?)?|O[0-9;]{0,4})?"
+    rb"(?:\x1b(?:\[(?:M[ -\xff]{0,2}|<[-0-9;]{0,32}|[0-?]{0,256}[ -/]{0,4})"
+    rb"|\](?:[0-9][ -~]{0,256}\x1b?)?|O[0-9;]{0,4})?"
     rb"|\x1b?(?:[\xc2-\xdf]|[\xe0-\xef][\x80-\xbf]?|[\xf0-\xf4][\x80-\xbf]{0,2}))\Z"
 )
 _MOUSE = re.compile(rb"\x1b\[<(\d{1,3});(-?\d{1,5});(-?\d{1,5})([Mm])")

@@ -112,7 +112,7 @@ class Terminal:
 
     def approve(self, target, key="2"):
         """Wait for a request for `target`, and answer it with `key`: by default, yes for five minutes."""
-        self.wait_for("waiting")
+        self.wait_for(" waiting · ")
         self.command("a")
         self.wait_for("5 min", target)
         self.type(key)

@@ -66,6 +66,7 @@ def test_typing_and_pasting_into_the_panel_approve_nothing(stage):
     ):
         terminal.command("a" + typed)
     terminal.command("a\x03")
+    assert stage.take_heard() == b""
     terminal.paste("\x1ca2")
     assert stage.take_heard() == b"\x1ca2" and not stage.calls
     terminal.command("a3")

@@ -112,7 +112,7 @@ def test_the_agents_bytes_never_reach_the_outer_terminal_and_a_copy_is_announced
     set_modes(stage, "".join(hostile) + f"\x1b]52;c;{base64.b64encode(b'ls [b]' + bytes([27])).decode()}\a")
     terminal.wait_for("The agent copied 6 characters", "ls [b]")
     assert b"\x1b]52;c;" + base64.b64encode(b"ls [b]") in terminal.output
-    assert not [sequence for sequence in hostile if sequence[:-2].encode() in terminal.output]
+    assert not [sequence for sequence in hostile if sequence.rstrip("\a\x1b\\").encode() in terminal.output]
     assert stage.take_heard() == b""
 
 

@@ -30,7 +30,8 @@ def test_text_from_inside_is_plain_text_in_every_panel(stage):
     emit(Event.LIMIT, limit="memory", text=f"limit{HOSTILE}")
     stage.change((f"file{HOSTILE}", "added", 1, 0))
     for keys, names in (
-        ("a", "notice limit ask door host tool detail reason process warning"),
+        ("\x1c", "notice limit ask door host tool"),
+        ("a", "detail reason process warning"),
         ("a" + DOWN, "usage"),
         ("n" + DOWN + "\r" + DOWN, "rule path"),
         ("c", "file"),
@@ -113,7 +114,7 @@ def test_keys_are_remapped_and_help_and_the_palette_list_every_action(stage):
     settings = '[tui]\nprefix = "Ctrl+G"\n[tui.keys]\nhelp = "h"\nfreeze = "F5"\nquitt = "x"\n'
     stage.person.write({"config.toml": settings}, stage.person.config)
     terminal = stage.open_probe(size=(200, 60))
-    terminal.wait_for("Did you mean quit?", "Ctrl+G h help")
+    terminal.wait_for("quitt: there is no such action", "Ctrl+G h help")
     terminal.type("\x1c\x07")
     terminal.wait_for("F5 freeze")
     terminal.type("h")

@@ -30,7 +30,7 @@ def time_left(grant: GrantView) -> str:
 
 class ApprovalsPanel(Panel[str]):
     SCOPE = APPROVALS
-    EMPTY = "Nothing is waiting, and no door is open."
+    EMPTY = "No requests, and no open doors."
 
     def __init__(self, desk: Desk) -> None:
         super().__init__(desk)
