@@ -1,73 +1,82 @@
-"""The session's own certificate authority. Its key is never written anywhere."""
+"""The session's own certificate authority. Its key is never written anywhere.
+
+Every session makes one as it starts, and `cryptography.x509` is too slow to import for that. So the library
+makes the keys and signatures, and the two fixed shapes of certificate are spelled out here.
+"""
 
 import functools
+import hashlib
 import ipaddress
 import os
 import ssl
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import UTC, datetime, timedelta
 
-from cryptography import x509
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.hashes import SHA256
-from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
-from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 from containment.policy.hosts import is_address
 
 _CACHED_HOSTS = 256
-_OTHER_USES = (
-    "digital_signature",
-    "content_commitment",
-    "key_encipherment",
-    "data_encipherment",
-    "key_agreement",
-    "encipher_only",
-    "decipher_only",
-)
+_DAY = 86_400
+
+# DER's tags, and the fixed parts of a certificate (RFC 5280, RFC 5480).
+_INTEGER, _BITS, _OCTETS, _UTF8, _UTC_TIME, _SEQUENCE, _SET = 0x02, 0x03, 0x04, 0x0C, 0x17, 0x30, 0x31
+_KEY_IDENTIFIER, _DNS_NAME, _IP_ADDRESS, _EXTENSIONS = 0x80, 0x82, 0x87, 0xA3
+_TRUE = bytes.fromhex("0101ff")
+_VERSION_3 = bytes.fromhex("a003 020102")
+_COMMON_NAME = bytes.fromhex("0603 550403")
+_ECDSA_WITH_SHA256 = bytes.fromhex("300a 0608 2a8648ce3d040302")
+_P256_KEY = bytes.fromhex("3013 0607 2a8648ce3d0201 0608 2a8648ce3d030107")
+_CA_OF_LEAVES = bytes.fromhex("3006 0101ff 020100")
+_SIGNS_CERTIFICATES = bytes.fromhex("0302 0106")
+_FOR_SERVERS = bytes.fromhex("300a 0608 2b06010505070301")
+# Extensions, by the last number of 2.5.29.N.
+_SUBJECT_KEY, _KEY_USAGE, _OTHER_NAMES, _CONSTRAINTS, _ISSUER_KEY, _PURPOSE = 14, 15, 17, 19, 35, 37
 
 
 class Authority:
     def __init__(self) -> None:
         self._key = ec.generate_private_key(ec.SECP256R1())
-        self._name = _name(f"containment session {os.urandom(4).hex()}")
-        usage = dict.fromkeys(_OTHER_USES, False) | {"key_cert_sign": True, "crl_sign": True}
+        self._name = f"containment session {os.urandom(4).hex()}"
         self.certificate = self._sign(
             self._name,
             self._key,
-            (x509.BasicConstraints(ca=True, path_length=0), True),
-            (x509.KeyUsage(**usage), True),
+            _extension(_CONSTRAINTS, _CA_OF_LEAVES, critical=True),
+            _extension(_KEY_USAGE, _SIGNS_CERTIFICATES, critical=True),
         )
         self.context_for = functools.lru_cache(_CACHED_HOSTS)(self._make_context)
 
-    def _sign(
-        self,
-        subject: x509.Name,
-        key: ec.EllipticCurvePrivateKey,
-        *extensions: tuple[x509.ExtensionType, bool],
-    ) -> bytes:
-        now = datetime.now(UTC)
-        builder = (
-            x509.CertificateBuilder(self._name, subject, key.public_key(), x509.random_serial_number())
-            .not_valid_before(now - timedelta(days=1))  # a guest's clock may be behind
-            .not_valid_after(now + timedelta(days=365))
-            .add_extension(x509.SubjectKeyIdentifier.from_public_key(key.public_key()), False)
-            .add_extension(x509.AuthorityKeyIdentifier.from_issuer_public_key(self._key.public_key()), False)
+    def _sign(self, subject: str, key: ec.EllipticCurvePrivateKey, *extensions: bytes) -> bytes:
+        identifiers = (
+            _extension(_SUBJECT_KEY, _der(_OCTETS, _identifier(key))),
+            _extension(_ISSUER_KEY, _der(_SEQUENCE, _der(_KEY_IDENTIFIER, _identifier(self._key)))),
         )
-        for extension, critical in extensions:
-            builder = builder.add_extension(extension, critical)
-        return builder.sign(self._key, SHA256()).public_bytes(Encoding.PEM)
+        content = _der(
+            _SEQUENCE,
+            _VERSION_3,
+            _der(_INTEGER, b"\1", os.urandom(15)),  # the serial number
+            _ECDSA_WITH_SHA256,
+            _name(self._name),
+            _der(_SEQUENCE, _in_days(-1), _in_days(365)),  # a guest's clock may be behind
+            _name(subject),
+            _der(_SEQUENCE, _P256_KEY, _der(_BITS, b"\0", _point(key))),
+            _der(_EXTENSIONS, _der(_SEQUENCE, *identifiers, *extensions)),
+        )
+        signature = _der(_BITS, b"\0", self._key.sign(content, ec.ECDSA(SHA256())))
+        return ssl.DER_cert_to_PEM_cert(_der(_SEQUENCE, content, _ECDSA_WITH_SHA256, signature)).encode()
 
     def _make_context(self, host: str) -> ssl.SSLContext:
+        from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
+
         key = ec.generate_private_key(ec.SECP256R1())
-        name = x509.IPAddress(ipaddress.ip_address(host)) if is_address(host) else x509.DNSName(host)
-        certificate = self._sign(
-            _name(host[:64]),
-            key,
-            (x509.SubjectAlternativeName([name]), False),
-            (x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH]), False),
-        )
+        if is_address(host):
+            name = _der(_IP_ADDRESS, ipaddress.ip_address(host).packed)
+        else:
+            name = _der(_DNS_NAME, host.encode())
+        names = _extension(_OTHER_NAMES, _der(_SEQUENCE, name))
+        certificate = self._sign(host[:64], key, names, _extension(_PURPOSE, _FOR_SERVERS))
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         context.set_alpn_protocols(["http/1.1"])
         context.num_tickets = 0
@@ -77,8 +86,31 @@ class Authority:
         return context
 
 
-def _name(common_name: str) -> x509.Name:
-    return x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, common_name)])
+def _der(tag: int, *parts: bytes) -> bytes:
+    size = len(content := b"".join(parts))
+    length = size.to_bytes(1 if size < 256 else 2)
+    return bytes([tag] if size < 128 else [tag, 0x80 + len(length)]) + length + content
+
+
+def _extension(number: int, value: bytes, *, critical: bool = False) -> bytes:
+    return _der(_SEQUENCE, b"\x06\x03\x55\x1d%c" % number, _TRUE if critical else b"", _der(_OCTETS, value))
+
+
+def _name(text: str) -> bytes:
+    return _der(_SEQUENCE, _der(_SET, _der(_SEQUENCE, _COMMON_NAME, _der(_UTF8, text.encode()))))
+
+
+def _in_days(days: int) -> bytes:
+    return _der(_UTC_TIME, time.strftime("%y%m%d%H%M%SZ", time.gmtime(time.time() + days * _DAY)).encode())
+
+
+def _point(key: ec.EllipticCurvePrivateKey) -> bytes:
+    numbers = key.public_key().public_numbers()
+    return b"\4" + numbers.x.to_bytes(32) + numbers.y.to_bytes(32)
+
+
+def _identifier(key: ec.EllipticCurvePrivateKey) -> bytes:
+    return hashlib.sha256(_point(key)).digest()[:20]
 
 
 @contextmanager

@@ -10,7 +10,8 @@ import h11
 from containment.errors import ContainmentError
 from containment.gateway.limits import HEAD_BYTES, HEADERS
 from containment.gateway.refusals import Refused
-from containment.gateway.streams import Stream
+from containment.gateway.streams import CHUNK, Stream, TlsStream
+from containment.gateway.tunnel import pour
 from containment.policy.hosts import Target, canonical_host, split_port
 from containment.policy.rules import Reason
 
@@ -44,6 +45,11 @@ class Body:
         self._stream, self._parser = stream, parser
         self._whole: bytes | None = None
 
+    @property
+    def has_arrived(self) -> bool:
+        """All of it can be had without waiting."""
+        return self.length is not None and self.length <= self._stream.unread_size
+
     async def pieces(self) -> AsyncIterator[bytes]:
         if self._whole:
             yield self._whole
@@ -63,6 +69,16 @@ class Body:
                 self._parser.receive_data(await self._stream.read())
                 if data := await self._parsed():
                     yield data
+
+    async def pour_into(self, sink: Stream) -> bool:
+        """Pass a long body without reading it, if neither side has TLS. False if nothing was done."""
+        source = self._stream
+        if not self.length or self.length <= CHUNK or TlsStream in (type(source), type(sink)):
+            return False
+        await sink.write(first := source.take_unread())  # what came with the head is one read at most
+        await pour(source.socket, sink.socket, self.length - len(first), sink.counts)
+        self.is_read = True
+        return True
 
     async def _parsed(self) -> bytes:
         """The content of the chunks that have arrived."""

@@ -17,7 +17,9 @@ def matching(routes: tuple[Route, ...], request: Request) -> list[Route]:
     """None matches a request that tells the server to take it for another method."""
     if any(map(request.header, _OVERRIDES)) or _OVERRIDE_PARAMETER.search(unquote(request.query)):
         return []
-    has_body = request.body.length != 0 or request.is_websocket
+    # A push starts with a GET that only asks for a login. Unless it counts as an upload, nobody is asked.
+    starts_push = "git-receive-pack" in unquote(request.query)
+    has_body = request.body.length != 0 or request.is_websocket or starts_push
     return [
         route
         for route in routes

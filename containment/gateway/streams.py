@@ -18,6 +18,12 @@ class Counts:
     sent: int = 0
     received: int = 0
 
+    def add_sent(self, size: int) -> None:
+        self.sent += size
+
+    def add_received(self, size: int) -> None:
+        self.received += size
+
 
 class Stream:
     """A cancelled read loses nothing. `counts` is of the bytes on the wire, as the peer sent and received."""
@@ -30,6 +36,10 @@ class Stream:
 
     def unread(self, data: bytes) -> None:
         self._ahead = data + self._ahead
+
+    @property
+    def unread_size(self) -> int:
+        return len(self._ahead)
 
     def take_unread(self) -> bytes:
         data, self._ahead = self._ahead, b""

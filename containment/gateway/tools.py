@@ -87,7 +87,8 @@ class ToolReader:
     def finish(self) -> None:
         self._read_pending()
         for index in tuple(self._open):
-            self._close(index)
+            with suppress(*_NOT_UNDERSTOOD):
+                self._close(index)
 
     def _read_pending(self) -> None:
         text = bytes(self._pending)

@@ -10,7 +10,7 @@ from contextlib import suppress
 
 from containment.gateway.streams import CHUNK, Counts, reset, send_at_once
 
-__all__ = ["Counts", "carry", "join"]
+__all__ = ["Counts", "carry", "join", "pour"]
 
 _BULK = 16 * 1024  # after a read of this size, the next one is spliced
 _PIPE_BYTES = 512 * 1024
@@ -40,24 +40,34 @@ async def carry(a: socket.socket, b: socket.socket, counts: Counts) -> None:
     """As `join`, but it leaves the sockets open and raises their errors."""
     outcome = asyncio.get_running_loop().create_future()
 
-    def sent(size: int) -> None:
-        counts.sent += size
-
-    def received(size: int) -> None:
-        counts.received += size
-
     def ended(error: OSError | None) -> None:
         if error and not outcome.done():
             outcome.set_exception(error)
         elif all(flow.ended for flow in flows) and not outcome.done():
             outcome.set_result(None)
 
-    flows = _Flow(a, b, sent, ended), _Flow(b, a, received, ended)
+    flows = _Flow(a, b, counts.add_sent, ended), _Flow(b, a, counts.add_received, ended)
     try:
         await outcome
     finally:
         for flow in flows:
             flow.stop()
+
+
+async def pour(source: socket.socket, sink: socket.socket, size: int, counts: Counts) -> None:
+    """Pass exactly `size` bytes, which count as received."""
+    outcome = asyncio.get_running_loop().create_future()
+
+    def ended(error: OSError | None) -> None:
+        if not outcome.done():
+            outcome.set_result(error)
+
+    flow = _Flow(source, sink, counts.add_received, ended, size)
+    try:
+        if error := await outcome:
+            raise error
+    finally:
+        flow.stop()
 
 
 class _Flow:
@@ -69,8 +79,11 @@ class _Flow:
         sink: socket.socket,
         moved: Callable[[int], None],
         ended: Callable[[OSError | None], None],
+        size: int | None = None,  # without one, it goes on to the source's end and passes that on
     ) -> None:
         self.ended = False
+        self._is_sized = size is not None
+        self._left = sys.maxsize if size is None else size
         self._source, self._sink = source, sink
         self._moved, self._on_end = moved, ended
         self._loop = asyncio.get_running_loop()
@@ -88,28 +101,34 @@ class _Flow:
     def _step(self) -> None:
         was_blocked = bool(self._held)
         try:
-            if not was_blocked and not self._take():
-                self.ended = True
-                self.stop()
+            if was_blocked or self._take():
+                self._give()
+            elif self._is_sized:
+                raise ConnectionResetError("the body was cut short")
+            else:
+                self._left = 0
                 with suppress(OSError):  # a sink that has gone may still have left something to read
                     self._sink.shutdown(socket.SHUT_WR)
-                self._on_end(None)
-                return
-            self._give()
         except BlockingIOError:
             pass
         except OSError as error:
-            self.stop()
-            self._on_end(error)
+            self._end(error)
             return
         if not self._held:
             self._close_pipe()  # so that an idle connection costs no descriptors
-        if self._held and not was_blocked:
+        if not self._left:
+            self._end(None)
+        elif self._held and not was_blocked:
             self._loop.remove_reader(self._source.fileno())
             self._loop.add_writer(self._sink.fileno(), self._step)
         elif was_blocked and not self._held:
             self._loop.remove_writer(self._sink.fileno())
             self._loop.add_reader(self._source.fileno(), self._step)
+
+    def _end(self, error: OSError | None) -> None:
+        self.ended = True
+        self.stop()
+        self._on_end(error)
 
     def _take(self) -> int:
         if sys.platform == "linux" and self._bulk:
@@ -119,9 +138,9 @@ class _Flow:
             except OSError:  # out of descriptors or of pipe memory; copying needs neither
                 self._close_pipe()
             else:
-                self._held = os.splice(self._source.fileno(), self._pipe[1], _PIPE_BYTES)
+                self._held = os.splice(self._source.fileno(), self._pipe[1], min(_PIPE_BYTES, self._left))
         if not self._pipe:
-            self._data = self._source.recv(CHUNK)
+            self._data = self._source.recv(min(CHUNK, self._left))
             self._held = len(self._data)
         self._bulk = self._held >= _BULK
         return self._held
@@ -133,6 +152,7 @@ class _Flow:
             size = self._sink.send(self._data)
             self._data = self._data[size:]
         self._held -= size
+        self._left -= size
         self._moved(size)
 
     def _close_pipe(self) -> None:

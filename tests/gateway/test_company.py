@@ -4,12 +4,15 @@ import base64
 import select
 import socket
 import ssl
+from ipaddress import ip_address
 
 import pytest
+from cryptography import x509
+from cryptography.x509 import verification
 
 from containment.gateway.proxies import proxy_for
 from containment.gateway.trust import host_roots, verifying_context
-from containment.policy.hosts import Target
+from containment.policy.hosts import Target, is_address
 from tests.support.gateway import KEY, PLACEHOLDER, allow, ask, credential, echoes, receive
 from tests.support.servers import Authority, HttpServer, Reply
 
@@ -156,3 +159,16 @@ def test_a_session_does_not_trust_anothers_ca(start, secure_web):
     assert b"PRIVATE" not in first.gateway.ca_bundle()
     with pytest.raises(ssl.SSLCertVerificationError):
         second.secure(first.tunnel("a.test:443"), "a.test")
+
+
+@pytest.mark.parametrize(
+    "host", ["a.test", "10.0.0.1", "fd00::1", ".".join(["a" * 60] * 4) + ".test"], ids=len
+)
+def test_the_sessions_certificates_meet_the_webs_rules(start, echo, host):
+    target = str(Target(host, 443))
+    rig = start(allow(target), servers={host: echo}, credentials=[credential(target)])
+    leaf = x509.load_der_x509_certificate(rig.secure(rig.tunnel(target), host).getpeercert(True))
+    root = x509.load_pem_x509_certificates(rig.gateway.ca_bundle())[-1]
+    name = x509.IPAddress(ip_address(host)) if is_address(host) else x509.DNSName(host)
+    verifier = verification.PolicyBuilder().store(verification.Store([root])).build_server_verifier(name)
+    assert verifier.verify(leaf, []) == [leaf, root]

@@ -27,6 +27,13 @@ def test_large_bodies_pass_unchanged_where_tls_is_ended(start, secure_web):
     assert secure_web.accepted == 1
 
 
+def test_a_large_plain_body_passes_unchanged_and_the_connection_goes_on(link, web):
+    body = random.Random(1).randbytes(12_000_000)
+    assert ask(link, "a.test", "/", "PUT", body=body).content == body
+    assert ask(link, "a.test").content == b"hello"
+    assert web.accepted == 1
+
+
 def test_a_chunked_upload_and_what_is_pipelined_behind_it(link, web):
     link.sendall(
         b"POST /1 HTTP/1.1\r\nHost: a.test\r\nTransfer-Encoding: chunked\r\n\r\n"
@@ -80,7 +87,12 @@ def test_a_server_that_closed_while_idle_is_dialled_again(link, web):
 
 
 @pytest.mark.parametrize(
-    "rest", [b"Content-Length: 9\r\n\r\nhalf", b"Transfer-Encoding: chunked\r\n\r\n4\r\nhalf\r\n"]
+    "rest",
+    [
+        b"Content-Length: 9\r\n\r\nhalf",
+        b"Content-Length: 999999\r\n\r\nhalf",
+        b"Transfer-Encoding: chunked\r\n\r\n4\r\nhalf\r\n",
+    ],
 )
 def test_a_body_that_is_cut_short_does_not_look_whole(link, web, rest):
     web.handle = lambda request: request.connection.sendall(b"HTTP/1.1 200 OK\r\n" + rest)

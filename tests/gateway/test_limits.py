@@ -176,6 +176,6 @@ def test_starting_imports_no_parser():
         "import sys; from containment.gateway.gateway import Gateway;"
         "Gateway(rules=(), pins=(), credentials=(), offline=False, environment={}, "
         "doors=None, emit=None).ca_bundle();"
-        "print(*{'h11', 'dnslib', 'idna', 'cryptography'} & set(sys.modules))"
+        "print(*{'h11', 'dnslib', 'idna', 'cryptography', 'cryptography.x509'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", program], cwd=PROJECT) == b"cryptography\n"

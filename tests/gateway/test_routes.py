@@ -42,6 +42,7 @@ def test_the_routes_of_all_rules_pass_and_the_server_gets_the_path_that_was_judg
         {"path": "/simple/x", "headers": {"Upgrade": "websocket"}},
         {"path": "/simple/x", "headers": {"X-HTTP-Method-Override": "PUT"}},
         {"path": "/simple/x?%5Fmethod=PUT"},
+        {"path": "/simple/info/refs?service=git-receive-pack"},
         {"path": "/simple/../upload"},
         {"path": "/simple/..%2Fupload"},
         {"path": "/audit/../upload", "method": "POST"},

@@ -1,0 +1,92 @@
+"""What holds for any bytes given to the gateway's parsers. The fuzzer and the kept finds both use these."""
+
+import contextlib
+
+import dnslib
+
+from containment.gateway import routes
+from containment.gateway.messages import BadMessage, read_request, read_response, write_head
+from containment.gateway.names import Names
+from containment.gateway.opening import Speech, read_opening
+from containment.gateway.refusals import Refused
+from containment.gateway.streams import Stream
+from containment.gateway.tools import ToolReader
+from containment.policy.hosts import BadHost, canonical_host
+from containment.policy.rules import Route
+from containment.policy.urlpaths import loosest_reading, normalise_path
+
+
+class Recorded(Stream):
+    def __init__(self, data):
+        super().__init__(None)
+        self._pieces = [data[len(data) // 2 :], data[: len(data) // 2]]
+
+    async def _receive(self):
+        return self._pieces.pop() if self._pieces else b""
+
+
+def finish(coroutine):
+    """Run a coroutine that never really waits."""
+    try:
+        while True:
+            coroutine.send(None)
+    except StopIteration as end:
+        return end.value
+
+
+def dns(data):
+    if reply := Names().answer(data):
+        record = dnslib.DNSRecord.parse(reply)
+        assert reply[:2] == data[:2] and len(reply) <= 512
+        assert all(str(answer.rdata).startswith("127.") for answer in record.rr)
+
+
+def opening(data):
+    """What has been decided is not changed by the bytes that follow."""
+    early = read_opening(data[: len(data) // 2])
+    assert read_opening(data) == early or early.speech is Speech.UNCLEAR
+
+
+def request(data):
+    """Written anew, it is one request with the same headers."""
+    try:
+        if not (first := finish(read_request(Recorded(data)))):
+            return
+        finish(first.body.whole(1000))
+    except Refused as refused:
+        assert refused.as_response().partition(b"\r\n\r\n")[0].count(b"\n") == 4
+    except BadMessage:
+        pass
+    else:
+        head = write_head(b"GET / HTTP/1.0", first.end_to_end())
+        assert head.count(b"\n") == head.count(b"\r") == len(first.end_to_end()) + 2
+        assert finish(read_request(Recorded(head))).headers == first.end_to_end()
+        assert "?" not in first.action
+
+
+def response(data):
+    with contextlib.suppress(BadMessage):
+        if answer := finish(read_response(Recorded(data), "GET")):
+            assert b"\r" not in answer.phrase and b"\n" not in answer.phrase
+            assert answer.body.length in (None, len(finish(answer.body.whole(1000))))
+
+
+def names(data):
+    text = data.decode(errors="replace")
+    with contextlib.suppress(BadHost):
+        assert canonical_host(host := canonical_host(text)) == host
+    path = normalise_path(f"/{text}")
+    assert path.startswith("/") and not {".", ".."} & {*path.split("/"), *loosest_reading(path).split("/")}
+
+
+def tools(data):
+    found = []
+    reader = ToolReader(lambda name, summary: found.append(name + summary))
+    reader.feed(data[: len(data) // 2])
+    reader.feed(data[len(data) // 2 :])
+    reader.finish()
+    assert all(len(text.encode()) < 5000 for text in found)
+    routes.unlisted_call([Route(frozenset(), tools=("get_*",))], data)
+
+
+CHECKS = {check.__name__: check for check in (dns, opening, request, response, names, tools)}
