@@ -71,5 +71,7 @@ def _provide_command(program: str, profile: Profile | None, root: Path, director
             provisions.add(provide_program(interpreter))
         return provisions
     raise ContainmentError(
-        f"There is no program named {program!r}.", "Check the spelling, and that it is on your PATH.", NOT_FOUND
+        f"There is no program named {program!r}.",
+        "Check the spelling, and that it is on your PATH.",
+        NOT_FOUND,
     )

@@ -53,7 +53,9 @@ def github(folder, environment):
         variables = {"GIT_PROJECT_ROOT": folder, "GIT_HTTP_EXPORT_ALL": "1", "REMOTE_USER": "person"}
         variables |= {"PATH_INFO": path, "QUERY_STRING": query, "REQUEST_METHOD": request.method}
         variables |= {"CONTENT_TYPE": request.headers["content-type"] or ""}
-        printed = subprocess.check_output(["git", "http-backend"], input=request.body, env=environment | variables)
+        printed = subprocess.check_output(
+            ["git", "http-backend"], input=request.body, env=environment | variables
+        )
         head, _, body = printed.partition(b"\r\n\r\n")
         return Reply(body, headers=dict(line.split(": ", 1) for line in head.decode().splitlines()))
 
@@ -79,7 +81,9 @@ def test_github_works_for_its_api_and_a_push_only_while_granted(person):
 
 
 def test_a_rule_makes_a_remote_servers_writes_ask(person, home):
-    profile = '[[settings]]\nfile = "mcp.json"\nendpoints = [{ at = "*", url = ["url"], headers = "headers" }]'
+    profile = (
+        '[[settings]]\nfile = "mcp.json"\nendpoints = [{ at = "*", url = ["url"], headers = "headers" }]'
+    )
     home(
         {
             ".config/containment/profiles/sh.toml": profile,

@@ -1,12 +1,16 @@
 """The real agents, in real sandboxes, against the scripted model server."""
 
+import os
+import re
+import shutil
 import threading
 
 import pytest
 
 from tests.agents.accounts import MARK, Account, proxy_to
 from tests.support.model import Shell, key_of
-from tests.support.person import eventually
+from tests.support.person import AGENTS, eventually
+from tests.support.terminal import Terminal
 
 HEADLESS = {
     "opencode": ("run",),
@@ -34,7 +38,9 @@ WORK = Shell(f"echo found=$({SEARCH} | wc -l) > note.txt; cat note.txt")
 def turn(person, model, agent, name="s"):
     """One turn with a tool, in which nothing is asked for and no secret is found."""
     model.script(WORK, "All done.")
-    result = person.containment("run", "--name", name, *model.flags, "--", agent, *HEADLESS[agent], "first task")
+    result = person.containment(
+        "run", "--name", name, *model.flags, "--", agent, *HEADLESS[agent], "first task"
+    )
     assert "All done." in result.stdout
     assert "found=0" in model.results[-1]
     log = person.log(name)
@@ -45,7 +51,7 @@ def turn(person, model, agent, name="s"):
 
 
 @pytest.mark.parametrize("agent", HEADLESS)
-def test_a_turn_with_a_key(person, model, home, agent):
+def test_a_turn_with_a_key_and_then_resume(person, model, home, agent):
     person.environment[KEYS[agent]] = f"{MARK}-key"
     home({INSTRUCTIONS[agent]: "Always indent with tabs."})
     turn(person, model, agent)
@@ -53,6 +59,73 @@ def test_a_turn_with_a_key(person, model, home, agent):
     assert "Always indent with tabs." in model.heard
     assert "containment request KIND TARGET" in model.heard
     assert "+found=0" in person.containment("diff", "s").stdout
+
+    # Its own screen opens on the conversation, with no question first and no turn of its own.
+    with Terminal(person, "resume", "s") as terminal:
+        terminal.wait_for("first task", "All done.")
+    assert not person.log("s", "request")
+
+
+def test_the_agents_own_habit_resumes_the_last_session(person, model):
+    person.environment["ANTHROPIC_API_KEY"] = f"{MARK}-key"
+    turn(person, model, "claude")
+    model.requests.clear()
+    model.script(Shell("cat note.txt | tr = :"), "Still here.")
+    person.containment("run", *model.flags, "--", "claude", "-c", *HEADLESS["claude"], "second task")
+    assert "first task" in model.heard
+    assert "found:0" in model.results[-1]
+    assert [session["name"] for session in person.json("ls")] == ["s"]
+
+
+@pytest.mark.parametrize(
+    ("provider", "host", "entry"),
+    [
+        (
+            "github-copilot",
+            "api.githubcopilot.com",
+            {"type": "oauth", "refresh": MARK, "access": MARK, "expires": 0},
+        ),
+        ("openrouter", "openrouter.ai", {"type": "api", "key": MARK}),
+        ("opencode", "opencode.ai", {"type": "api", "key": MARK}),
+    ],
+)
+def test_opencode_with_another_provider(person, model, home, provider, host, entry):
+    home({".local/share/opencode/auth.json": {provider: entry}})
+    turn(person, model, "opencode")
+    assert {(request.headers["host"], key_of(request)) for request in model.requests} == {(host, MARK)}
+
+
+@pytest.mark.parametrize(
+    ("agent", "bin", "modules"),
+    [
+        ("codex", ".nvm/versions/node/v20.0.0/bin", ".nvm/versions/node/v20.0.0/lib/node_modules"),
+        ("opencode", ".bun/bin", ".bun/install/global/node_modules"),
+    ],
+)
+def test_an_agent_under_home_starts_without_the_secrets_beside_it(person, home, agent, bin, modules):
+    secrets = [".npmrc", ".nvm/.npmrc", ".bun/.env", f"{bin}/token.txt", f"{bin}/../etc/npmrc"]
+    home({os.path.normpath(name): MARK for name in secrets})
+    script = (AGENTS / agent).resolve().relative_to(AGENTS.parent.resolve())
+    shutil.copytree(
+        AGENTS.parent / script.parts[0], person.home / modules / script.parts[0], copy_function=link
+    )
+    (person.home / bin / agent).symlink_to(os.path.relpath(person.home / modules / script, person.home / bin))
+    link(os.path.realpath(shutil.which("node")), person.home / bin / "node")
+    person.environment["PATH"] = f"{person.home / bin}:{person.environment['PATH']}"
+    session = person.containment("run", "--name", "s", "--", agent, "--version")
+    assert re.search(r"\d+\.\d+", session.stdout)
+    listing = f"command -v node; cd {person.home}; cat {' '.join(secrets)}"
+    assert person.containment("exec", "s", "--", "sh", "-c", listing, status=1).stdout.split() == [
+        str(person.home / bin / "node")
+    ]
+
+
+def link(source, target):
+    """These programs are hundreds of megabytes, so they are copied only where they cannot be linked."""
+    try:
+        os.link(source, target)
+    except OSError:
+        shutil.copy(source, target)
 
 
 @pytest.mark.parametrize("agent", HEADLESS)
@@ -74,7 +147,10 @@ def test_two_sessions_and_the_hosts_own_agent_all_stay_logged_in(person, model):
     arrived, go = threading.Event(), threading.Event()
     account.before_answer = lambda: (arrived.set(), go.wait(15))
     with proxy_to(model) as proxy:
-        on_host = {"HTTPS_PROXY": f"http://127.0.0.1:{proxy.port}", "NODE_EXTRA_CA_CERTS": str(model.authority.path)}
+        on_host = {
+            "HTTPS_PROXY": f"http://127.0.0.1:{proxy.port}",
+            "NODE_EXTRA_CA_CERTS": str(model.authority.path),
+        }
         host = threading.Thread(target=person.call, args=command, kwargs={"env": on_host})
         host.start()
         assert arrived.wait(60)
