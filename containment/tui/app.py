@@ -1,6 +1,7 @@
 """The session's screen: the agent, the panels and the status bar."""
 
 import contextlib
+import sys
 import time
 from collections import deque
 from datetime import UTC, datetime
@@ -21,6 +22,7 @@ from containment.terminal.tokenizer import Focus, Token
 from containment.text import counted, plain
 from containment.tui import status
 from containment.tui.attached import AttachedApp
+from containment.tui.base import NOTICE_SECONDS
 from containment.tui.driver import window_size
 from containment.tui.feed import Feed, Snapshot
 from containment.tui.keymap import ACTIONS, BY_ID, PREFIX, label
@@ -132,7 +134,7 @@ class SessionApp(AttachedApp):
         if time.monotonic() - self._last_notices.get(limit, -_NOTICE_GAP) >= _NOTICE_GAP:
             self._last_notices[limit] = time.monotonic()
             title = f"The {limit} limit was hit" if limit else ""
-            self.notify(words, title=title, severity="error" if limit else "warning", timeout=12)
+            self.notify(words, title=title, severity="error" if limit else "warning", timeout=NOTICE_SECONDS)
 
     def _redraw_network(self) -> None:
         self._redraw_due = False
@@ -264,7 +266,11 @@ class SessionApp(AttachedApp):
 
 
 def _run(app: AttachedApp) -> Ending:
+    began = time.monotonic()
     outcome = app.run()
+    if time.monotonic() - began < NOTICE_SECONDS:  # they had no time to be read
+        for notice in app.attachment.notices:
+            print("containment:", plain(notice, keep="\n"), file=sys.stderr)
     if isinstance(outcome, ContainmentError):
         raise outcome
     if outcome is None:

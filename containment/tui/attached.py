@@ -31,7 +31,7 @@ from containment.terminal.tokenizer import (
 )
 from containment.text import counted, plain
 from containment.tui import guide, tmux
-from containment.tui.base import BaseApp
+from containment.tui.base import NOTICE_SECONDS, BaseApp
 from containment.tui.dialog import Choice, Dialog, Question
 from containment.tui.imports import Importer
 from containment.tui.keyboard import Keyboard
@@ -81,7 +81,7 @@ class AttachedApp(BaseApp[Ending | ContainmentError]):
 
     def on_mount(self) -> None:
         for notice in self.attachment.notices:
-            self.notify(notice, severity="warning", timeout=12)
+            self.notify(notice, severity="warning", timeout=NOTICE_SECONDS)
         self.in_thread(lambda: tmux.spare_prefix(self.keymap.prefix), self._avoid_tmux)
         self.screen_change_signal.subscribe(self, lambda _: self.keyboard_moved())
 

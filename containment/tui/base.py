@@ -22,6 +22,8 @@ from containment.tui import themes
 from containment.tui.driver import RawDriver, textual_key
 from containment.tui.keymap import Keymap
 
+NOTICE_SECONDS = 12
+
 Result = TypeVar("Result")
 Value = TypeVar("Value")
 
@@ -63,7 +65,8 @@ class BaseApp(App[Result], inherit_bindings=False):
         return {"line": "ansi_bright_black", "bar": "ansi_default"}
 
     def get_line_filters(self) -> list[LineFilter]:
-        return [NoColor()] if self.no_color else list(super().get_line_filters())
+        """Textual's usual filter would swap the person's palette for a theme's, in the agent's pane too."""
+        return [NoColor()] if self.no_color else []
 
     def on_load(self) -> None:
         self._loop_context = contextvars.copy_context()
@@ -74,7 +77,7 @@ class BaseApp(App[Result], inherit_bindings=False):
     def on_mount(self) -> None:
         self.set_keymap({action: textual_key(key) for action, key in self.keymap.others.items()})
         for problem in self._problems + self.keymap.problems:
-            self.notify(problem, severity="warning", timeout=12)
+            self.notify(problem, severity="warning", timeout=NOTICE_SECONDS)
 
     def notify(
         self,

@@ -148,7 +148,7 @@ class Pane(Widget):
         return text + self._painter.place(cursor, disturbed=disturbed or bool(text))
 
     def render_lines(self, crop: Region) -> list[Strip]:
-        """This passes by Textual's filters too, which would swap the person's palette for a theme's."""
+        """This passes by Textual's cache, which knows nothing of what was painted straight."""
         rows, strips = self.emulator.viewport.rows, []
         for y in crop.line_range:
             row = self._lent[y] = rows[y] if y < len(rows) else ()

@@ -14,7 +14,9 @@ from containment.terminal.outer import Traits
 
 FORMAT = 1
 DEFAULT = "terminal"
-_REQUIRED = ("primary", "success", "warning", "error", "foreground", "background")
+_LEAST_CONTRAST = 0.38  # in brightness, from 0 to 1
+_INKS = ("primary", "success", "warning", "error")
+_REQUIRED = (*_INKS, "foreground", "background")
 _OPTIONAL = ("secondary", "accent", "surface", "panel", "line")
 
 
@@ -62,6 +64,8 @@ def fit(theme: Theme, traits: Traits) -> Theme:
     """A theme that follows the terminal takes its shades from the terminal's own two colours."""
     if not theme.ansi:
         return theme
+    inks: dict[str, Any] = {name: _legible(getattr(theme, name), traits) for name in _INKS}
+    theme = dataclasses.replace(theme, **inks)
     shades = {"bar": "ansi_default", "line": theme.variables["line"]}
     cursor = {"block-cursor-background": "ansi_default", "block-cursor-text-style": "bold reverse"}
     if traits.background and traits.foreground:
@@ -71,9 +75,23 @@ def fit(theme: Theme, traits: Traits) -> Theme:
     others = {
         "ansi-background": "ansi_default",
         "ansi-foreground": "ansi_default",
+        "border": theme.primary,
         "border-blurred": shades["line"],
         "scrollbar": shades["line"],
         "scrollbar-background": "ansi_default",
         "footer-key-foreground": theme.primary,
     }
     return dataclasses.replace(theme, dark=traits.dark, variables=theme.variables | shades | cursor | others)
+
+
+def _legible(colour: str, traits: Traits) -> str:
+    """Palettes often have a yellow that is lost on white, or a blue on black. Such a one is mixed with ink."""
+    rgb = traits.palette.get(Color.parse(colour).ansi or 0)
+    if not (rgb and traits.foreground and traits.background and colour.startswith("ansi_")):
+        return colour
+    paper, ink = Color(*traits.background), Color(*traits.foreground)
+    for step in range(8):
+        mixed = Color(*rgb).blend(ink, step / 10)
+        if abs(mixed.brightness - paper.brightness) >= _LEAST_CONTRAST:
+            break
+    return mixed.hex if step else colour
