@@ -9,7 +9,7 @@ from pathlib import Path
 
 from containment.errors import ContainmentError
 from containment.inside.workspace.frames import parents_of
-from containment.workspace.git import Git, joined
+from containment.workspace.git import INERT, Git, joined
 from containment.workspace.layout import write_git_directory
 
 _UNDER_WAY = {
@@ -93,7 +93,8 @@ class Checkout:
 
     @cached_property
     def settings(self) -> dict[str, str]:
-        rows = (row.partition("\n") for row in self.git.names("config", "--list", "-z"))
+        theirs = self.git.names("config", "--list", "-z")[: -len(INERT)]
+        rows = (row.partition("\n") for row in theirs)
         return {name: value if separator else "true" for name, separator, value in rows}
 
     def is_on(self, setting: str, default: bool = False) -> bool:

@@ -14,9 +14,9 @@ from containment.text import plain
 from containment.workspace.changes import compare, renames
 from containment.workspace.checkout import Checkout
 from containment.workspace.conversion import Conversion
-from containment.workspace.git import EMPTY_TREE, NO_OBJECT, Edits, Git, failure
+from containment.workspace.git import EMPTY_TREE, NO_OBJECT, Edits, Git, difference, failure
 from containment.workspace.library import open_repository
-from containment.workspace.threeway import Merger, Outcome, difference
+from containment.workspace.threeway import Merger, Outcome
 
 _HOOKS = ("pre-commit", "prepare-commit-msg", "commit-msg", "post-commit")
 

@@ -50,7 +50,10 @@ def create(
     carry: Sequence[str],
     progress: Progress,
 ) -> list[str]:
-    refs = checkout.refs()
+    refs, notices = checkout.refs(), []
+    if full_history and history.lacks_trees(checkout):
+        full_history = False
+        notices.append("This clone has no trees of earlier commits, so the agent gets only the current one.")
     origin = checkout.resolve(from_ref) if from_ref else refs.get("HEAD")
     if from_ref and not origin:
         raise ContainmentError(
@@ -97,7 +100,7 @@ def create(
     if checkout.directory.is_relative_to(checkout.root) and checkout.directory != checkout.root:
         state.directory = str(checkout.directory.relative_to(checkout.root))
     state.save(layout)
-    return _notices(checkout, sight, carried)
+    return notices + _notices(checkout, sight, carried)
 
 
 def restore(layout: Layout, state: State) -> None:

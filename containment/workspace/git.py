@@ -2,10 +2,11 @@
 
 import errno
 import os
+import re
 import subprocess
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO
@@ -14,6 +15,7 @@ from containment.errors import ContainmentError
 from containment.inside.workspace.frames import Entry, Listing, blob_id, parse_listing
 
 Edits = Mapping[str, Entry | None]  # None deletes
+Pipes = tuple[IO[bytes], IO[bytes]]
 
 EMPTY_TREE = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
 NO_OBJECT = "0" * 40
@@ -27,6 +29,9 @@ _PERSONAL = (
     "GIT_SSH",
     "GIT_LFS_",
 )
+_FOLDER = "40000"
+_KINDS = {40000: "tree", 160000: "commit"}
+_TREE_ENTRY = re.compile(rb"(\d+) ([^\0]+)\0(.{20})", re.DOTALL)
 _FULL_DISK = ("No space left on device", "Disk quota exceeded", "Out of diskspace", "File too large")
 
 
@@ -75,18 +80,19 @@ class Git:
         return os.fsdecode(self.run(*words, input=input, ok=ok)).split("\0")[:-1]
 
     @contextmanager
-    def piped(self, *words: object) -> Iterator[tuple[IO[bytes], IO[bytes]]]:
+    def piped(self, *words: object) -> Iterator[Pipes]:
         """The input and output of a command that is talked to."""
         process = self._start(words)
         assert process.stdin and process.stdout
         try:
-            with suppress(BrokenPipeError):  # its complaint says why
-                yield process.stdin, process.stdout
+            yield process.stdin, process.stdout
+        except BrokenPipeError:
+            raise failure(str(words[0]), process.communicate()[1]) from None
         except BaseException:
             process.kill()
+            process.communicate()
             raise
-        finally:
-            complaint = process.communicate()[1]
+        complaint = process.communicate()[1]
         if process.returncode:
             raise failure(str(words[0]), complaint)
 
@@ -124,14 +130,9 @@ class Git:
         """One at a time, so that memory holds no more than the largest."""
         if not blobs:
             return
-        with self.piped("cat-file", "--batch") as (questions, answers):
+        with self.piped("cat-file", "--batch") as reader:
             for blob in blobs:
-                questions.write(f"{blob}\n".encode())
-                questions.flush()
-                size = answers.readline().split()[-1:]
-                if not size or not size[0].isdigit():
-                    raise ContainmentError(f"The git object {blob} is missing.", "Run: git fsck")
-                yield answers.read(int(size[0]) + 1)[:-1]
+                yield _read_object(reader, blob)
 
     def write(self, contents: Iterable[bytes]) -> list[str]:
         """Store blobs as they are, and return their ids. With none, no process is started."""
@@ -153,19 +154,59 @@ class Git:
         self.run("update-index", "-z", "--index-info", input=os.fsencode("".join([*gone, *put])))
 
     def edit(self, tree: str, edits: Edits) -> str:
-        """The tree that results from these edits."""
+        """The tree that results from these edits. Only the folders that they touch are read."""
         if not edits:
             return tree
-        with self.with_spare_index() as git:
-            if tree != EMPTY_TREE:
-                git.run("read-tree", "--no-sparse-checkout", tree)
-            git.stage(edits)
-            return git.text("write-tree", "--missing-ok")
+        with self.piped("cat-file", "--batch") as reader, self.piped("mktree", "-z", "--batch", "--missing") as writer:
+            return _edit_folder(reader, writer, tree, edits)
 
     @contextmanager
     def with_spare_index(self) -> Iterator["Git"]:
         with tempfile.TemporaryDirectory(prefix="containment-") as folder:
             yield self.using(GIT_INDEX_FILE=f"{folder}/index")
+
+
+def _read_object(reader: Pipes, name: str) -> bytes:
+    size = _converse(reader, f"{name}\n".encode()).split()[-1]
+    if not size.isdigit():
+        raise ContainmentError(f"The git object {name} is missing.", "Run: git fsck")
+    return reader[1].read(int(size) + 1)[:-1]
+
+
+def _converse(pipes: Pipes, question: bytes) -> bytes:
+    pipes[0].write(question)
+    pipes[0].flush()
+    if not (answer := pipes[1].readline()):
+        raise BrokenPipeError
+    return answer
+
+
+def _edit_folder(reader: Pipes, writer: Pipes, tree: str, edits: Edits) -> str:
+    found = _TREE_ENTRY.findall(_read_object(reader, tree))
+    entries = {os.fsdecode(name): (mode.decode(), target.hex()) for mode, name, target in found}
+    folders = {name: target for name, (mode, target) in entries.items() if int(mode) == int(_FOLDER)}
+    below: dict[str, dict[str, Entry | None]] = {}
+    for path, entry in edits.items():
+        name, _, rest = path.partition("/")
+        if rest:
+            below.setdefault(name, {})[rest] = entry
+        elif entry:
+            entries[name] = entry
+        elif name not in folders:
+            entries.pop(name, None)
+    for name, inner in below.items():
+        if not edits.get(name):  # or else a file has taken the folder's place
+            edited = _edit_folder(reader, writer, folders.get(name, EMPTY_TREE), inner)
+            if edited != EMPTY_TREE:
+                entries[name] = _FOLDER, edited
+            elif name in folders:
+                del entries[name]
+    rows = (f"{mode} {_KINDS.get(int(mode), 'blob')} {target}\t{name}" for name, (mode, target) in entries.items())
+    return _converse(writer, joined([*rows, ""])).decode().strip() if entries else EMPTY_TREE
+
+
+def difference(old: Listing, new: Listing) -> dict[str, Entry | None]:
+    return {path: new.get(path) for path in sorted({path for path, _ in old.items() ^ new.items()})}
 
 
 def joined(paths: Iterable[str]) -> bytes:

@@ -58,6 +58,11 @@ def is_partial(checkout: Checkout) -> bool:
     return "extensions.partialclone" in names or any(name.endswith(".promisor") for name in names)
 
 
+def lacks_trees(checkout: Checkout) -> bool:
+    settings = checkout.settings.items()
+    return any(name.endswith(".partialclonefilter") and "tree:" in value for name, value in settings)
+
+
 def lend(
     checkout: Checkout, tips: Sequence[str], history: Path, *, full: bool, progress: Callable[[str], None]
 ) -> None:

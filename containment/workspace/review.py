@@ -13,11 +13,11 @@ from containment.inside.workspace.frames import LINK, Entry, Listing, can_save, 
 from containment.text import plain
 from containment.workspace import changes
 from containment.workspace.changes import DIFF_OPTIONS, FileChange, Hunk, Status
-from containment.workspace.git import EMPTY_TREE, Git
+from containment.workspace.git import EMPTY_TREE, Git, difference
 from containment.workspace.history import revisions
 from containment.workspace.layout import Layout
 from containment.workspace.state import Checkpoint, State
-from containment.workspace.threeway import Merger, clashes, difference
+from containment.workspace.threeway import Merger, clashes
 
 if TYPE_CHECKING:
     from git import Repo

@@ -10,13 +10,13 @@ from containment.errors import ContainmentError
 from containment.inside.workspace.frames import LARGEST_FILE
 from containment.workspace import landing, private, saving
 from containment.workspace.checkout import Checkout
-from containment.workspace.git import EMPTY_TREE, Git
+from containment.workspace.git import Git, difference
 from containment.workspace.helper import Helper
 from containment.workspace.layout import GIT_FOLDERS, Layout
 from containment.workspace.sight import look_again
 from containment.workspace.state import Checkpoint, Refs, State
 from containment.workspace.store import current_tree
-from containment.workspace.threeway import difference, merge_trees
+from containment.workspace.threeway import merge_trees
 
 
 def rollback(helper: Helper, layout: Layout, checkpoint: str) -> Checkpoint:
@@ -39,7 +39,7 @@ def sync(helper: Helper, layout: Layout) -> list[str]:
     landing.recover()
     git, state = Git.isolated(layout.store), State.load(layout)
     checkout = Checkout.at(Path(state.root), is_repository=state.is_repository)
-    now = git.edit(EMPTY_TREE, look_again(checkout, git, state.reveal, git.listing(state.base)).files)
+    _, now = look_again(checkout, git, state.reveal, state.base)
     before = saving.save(helper, layout, "before sync", also=[now])
     if now == state.base:
         return []
@@ -64,6 +64,7 @@ def finish(helper: Helper, layout: Layout) -> list[str]:
     if "git" in pending:
         is_whole = private.parse_refs(helper.ask("refs").get("git"), state.lent) is not None
         if not is_whole or refs != state.checkpoints[-1].git:
+            helper.ask("clear_refs")
             reset_git(helper, layout, state, refs, whole=not is_whole)
     with State.changing(layout) as state:
         if "base" in pending:
@@ -99,7 +100,6 @@ def reset_git(helper: Helper, layout: Layout, state: State, refs: Refs, *, whole
     with Git.isolated(layout.store).with_spare_index() as git:
         private.write_index(git, layout, refs.commit)
         index = Path(git.environment["GIT_INDEX_FILE"]).read_bytes()
-    helper.ask("clear_refs")
     helper.ask("folders", area="git", paths=GIT_FOLDERS)
     for path, content in {"index": index, **private.files_for(layout, state.lent, refs, whole=whole)}.items():
         helper.ask("write", content, area="git", path=path)

@@ -102,7 +102,7 @@ def _receive_commits(helper: Helper, layout: Layout, refs: Refs, had: list[str])
     try:
         # In a partial clone, a sound tree may name blobs that nobody here has.
         check = "--fsck-objects" if is_partial else f"--strict={_TOLERATED}"
-        with git.piped("index-pack", "--stdin", check) as (pack, _):
+        with git.piped("index-pack", "--stdin", "--keep=from the agent", check) as (pack, _):
             for _, content in helper.stream("pack", wanted=wanted, had=had):
                 pack.write(content)
         git.run("rev-list", "--quiet", "--stdin", input=revisions(wanted, had))

@@ -20,7 +20,7 @@ from containment.inside.workspace.frames import (
 from containment.workspace import hidden
 from containment.workspace.checkout import Checkout
 from containment.workspace.conversion import Conversion
-from containment.workspace.git import Git
+from containment.workspace.git import Git, difference
 
 MOST_UNTRACKED = 200_000
 
@@ -45,16 +45,16 @@ def look(checkout: Checkout, store: Git, reveal: Sequence[str]) -> Sight:
     return sight
 
 
-def look_again(checkout: Checkout, store: Git, reveal: Sequence[str], base: Listing) -> Sight:
-    """As `look`, but a file of the base that is now hidden, ignored or sparse counts as unchanged."""
-    sight = look(checkout, store, reveal)
+def look_again(checkout: Checkout, store: Git, reveal: Sequence[str], base_tree: str) -> tuple[Sight, str]:
+    """As `look`, with its tree. A base file that is now hidden, ignored or sparse counts as unchanged."""
+    sight, base = look(checkout, store, reveal), store.listing(base_tree)
     for path in base.keys() - sight.files.keys():
         file = checkout.root / path
         is_there = os.path.islink(file) or os.path.isfile(file)
         if (is_there or path in sight.sparse) and sight.files.keys().isdisjoint(parents_of(path)):
             sight.files[path] = base[path]
             sight.unseen.add(path)
-    return sight
+    return sight, store.edit(base_tree, difference(base, sight.files))
 
 
 def look_at_commit(checkout: Checkout, store: Git, reveal: Sequence[str], commit: str) -> Sight:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from containment.inside.workspace.frames import FILE, PROGRAM, Entry, Listing, parents_of
 from containment.workspace.changes import compare, renames
-from containment.workspace.git import Edits, Git
+from containment.workspace.git import Edits, Git, difference
 
 
 class Reason(StrEnum):
@@ -33,10 +33,6 @@ class Outcome:
 
     edits: dict[str, Entry | None] = field(default_factory=dict)
     conflicts: list[Conflict] = field(default_factory=list)
-
-
-def difference(old: Listing, new: Listing) -> dict[str, Entry | None]:
-    return {path: new.get(path) for path in sorted({path for path, _ in old.items() ^ new.items()})}
 
 
 def edited(files: Listing, edits: Edits) -> Listing:

@@ -167,7 +167,8 @@ class Workspace:
             for folder, _, names in os.walk(self._layout.store / "objects"):
                 with suppress(FileNotFoundError):
                     saved += sum(os.lstat(f"{folder}/{name}").st_blocks for name in names)
-            return inside + 512 * saved
+            commits = (self._layout.history / "pack").glob("*.keep")
+            return inside + 512 * saved + sum(each.with_suffix(".pack").stat().st_size for each in commits)
 
     def export(self, source: Literal["home", "output"], paths: Sequence[str], destination: Path) -> list[str]:
         """Copy out regular files, and links that stay within; "." is everything. Returns their paths."""

@@ -44,6 +44,8 @@ class OwnGit:
 
     def indexed(self) -> set[str]:
         """What the agent has added to git, if its index can be read."""
+        if not os.path.isfile(f"{self._private}/index"):
+            return set()
         answer = self.run("ls-files", "-z", ok=(0, 128), GIT_INDEX_FILE=f"{self._private}/index")
         return set(os.fsdecode(answer).split("\0")[:-1])
 

@@ -55,15 +55,19 @@ class Server:
         return {"git": read_refs(self._areas["git"])}
 
     def do_pack(self, request: Message, content: bytes) -> None:
+        for path, status in self._areas["git"].walk("objects"):
+            if not stat.S_ISDIR(status.st_mode) and not stat.S_ISREG(status.st_mode):
+                raise OSError(f"{path} is not a file")  # git would follow a link, and wait on a pipe
         pack = self._git.pack(request["wanted"], request["had"])
         for start in range(0, len(pack), 1 << 24):
             _send({"item": "pack"}, pack[start : start + (1 << 24)])
 
     def do_write(self, request: Message, content: bytes) -> None:
         area, path = self._areas[request["area"]], request["path"]
-        present = area.read(path, len(content))
-        if present != (frames.FILE, content) and not (request.get("first") and area.status(path)):
-            area.write(path, content)
+        mode = frames.PROGRAM if content.startswith(b"#!") else frames.FILE
+        is_there = request.get("first") and area.status(path)
+        if not is_there and area.read(path, len(content)) != (mode, content):
+            area.write(path, content, mode)
 
     def do_folders(self, request: Message, content: bytes) -> None:
         for path in request["paths"]:
