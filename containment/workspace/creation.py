@@ -90,7 +90,7 @@ def create(
     write_files(layout.template, private.template(checkout, shallow))
     seeded = _seeded(layout)
     seeded.stage(sight.files)
-    base = seeded.text("write-tree") if sight.files else EMPTY_TREE
+    base = seeded.unflushed().text("write-tree") if sight.files else EMPTY_TREE
     carried = [path for path in _ignored_matches(checkout, carry, reveal) if path not in sight.files]
     first = Checkpoint("c1", "start", time.time(), base, start)
     state = State(

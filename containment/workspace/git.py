@@ -59,6 +59,10 @@ class Git:
             self.directory, {**self.environment, **{k: str(v) for k, v in variables.items()}}, self.locks
         )
 
+    def unflushed(self) -> "Git":
+        """For copies of the person's files, which may be many, and which they still have after a power cut."""
+        return self.using(GIT_CONFIG_PARAMETERS="'core.fsync=none'")
+
     def run(self, *words: object, input: bytes = b"", ok: Sequence[int] = (0,)) -> bytes:
         return self._finish(words, input, ok)[1]
 
@@ -157,7 +161,10 @@ class Git:
         """The tree that results from these edits. Only the folders that they touch are read."""
         if not edits:
             return tree
-        with self.piped("cat-file", "--batch") as reader, self.piped("mktree", "-z", "--batch", "--missing") as writer:
+        with (
+            self.piped("cat-file", "--batch") as reader,
+            self.piped("mktree", "-z", "--batch", "--missing") as writer,
+        ):
             return _edit_folder(reader, writer, tree, edits)
 
     @contextmanager
@@ -201,7 +208,9 @@ def _edit_folder(reader: Pipes, writer: Pipes, tree: str, edits: Edits) -> str:
                 entries[name] = _FOLDER, edited
             elif name in folders:
                 del entries[name]
-    rows = (f"{mode} {_KINDS.get(int(mode), 'blob')} {target}\t{name}" for name, (mode, target) in entries.items())
+    rows = (
+        f"{mode} {_KINDS.get(int(mode), 'blob')} {target}\t{name}" for name, (mode, target) in entries.items()
+    )
     return _converse(writer, joined([*rows, ""])).decode().strip() if entries else EMPTY_TREE
 
 

@@ -92,6 +92,10 @@ def land(
         state = State.load(transaction.layout)
         if state.base != landing.bases[0] or state.pending:
             raise ContainmentError("The session was merged or synced since this review.", "Review it again.")
+        if landing.files and os.path.lexists(checkout.root / STAGE):
+            raise ContainmentError(
+                f"{checkout.root / STAGE} is in the way of the merge.", "Move it elsewhere."
+            )
         write_atomically(transaction.record, json.dumps(vars(landing)).encode())
         try:
             transaction.stage()
@@ -107,13 +111,16 @@ def land(
 def recover() -> list[str]:
     """Finish or undo each merge that was killed. Returns what to tell the person. Cheap if there is none."""
     notices = []
-    with explained():
-        for record in (*_records().glob(f"*{_BEGUN}"), *_records().glob(f"*{_DONE}")):
-            with suppress(FileNotFoundError, ContainmentError):  # it has ended, or its checkout is away
+    for record in (*_records().glob(f"*{_BEGUN}"), *_records().glob(f"*{_DONE}")):
+        try:
+            with explained(), suppress(FileNotFoundError):  # it was still running, and has ended
                 stored = json.loads(record.read_bytes())
-                checkout = Checkout.at(Path(stored["root"]), is_repository=stored["is_repository"])
-                with exclusively(checkout):
-                    notices += recover_checkout(checkout)
+                if Path(stored["root"]).exists():
+                    checkout = Checkout.at(Path(stored["root"]), is_repository=stored["is_repository"])
+                    with exclusively(checkout):
+                        notices += recover_checkout(checkout)
+        except ContainmentError as error:
+            notices.append(f"An interrupted merge could not be put right. {error}")
     return notices
 
 
@@ -158,9 +165,6 @@ class _Transaction:
     def stage(self) -> None:
         if not self._swaps:
             return
-        if os.path.lexists(self._stage):
-            self._swaps = []  # so that undoing leaves it alone
-            raise ContainmentError(f"{self._stage} is in the way of the merge.", "Move it elsewhere.")
         self._stage.mkdir()
         (self._stage / ".gitignore").write_bytes(b"*\n")
         writes = [(path, new, number) for path, _, new, number in self._swaps if new]
@@ -263,25 +267,25 @@ class _Transaction:
 
     def _undo(self) -> None:
         for path, old, new, number in reversed(self._swaps):
-            file, kept, staged = (
-                self._root / path,
-                self._stage / f"old-{number}",
-                self._stage / f"new-{number}",
-            )
+            file, kept = self._root / path, self._stage / f"old-{number}"
             if not old:
-                is_ours = not os.path.lexists(staged) or _is_same_file(staged, file)
-                if is_ours and holds(file, new) and not self._is_behind_link(path):
+                if holds(file, new) and not self._is_behind_link(path):
                     file.unlink()
                 self._prune(path)
-            elif os.path.lexists(kept) and not _is_same_file(kept, file):
-                _remove_empty_folders(file)
-                if os.path.lexists(file) and not holds(file, new):
-                    file = file.with_name(f"{file.name[:200]}.before-merge-{os.urandom(2).hex()}")
-                    self.notices.append(
-                        f"{path} was edited since, and stays. Its earlier version is {file.name}."
-                    )
-                self._make_folders(path)
+            elif os.path.lexists(kept):
+                if not self._can_restore(path, new, kept):
+                    file = self._root / f"{file.name[:50]}.before-merge-{os.urandom(2).hex()}"
+                    self.notices.append(f"{path} was edited since. Its earlier version is {file.name}.")
                 kept.replace(file)
+
+    def _can_restore(self, path: str, new: Entry | None, kept: Path) -> bool:
+        file = self._root / path
+        try:
+            self._make_folders(path)
+        except (CheckoutChanged, FileExistsError, NotADirectoryError):
+            return False
+        _remove_empty_folders(file)
+        return not os.path.lexists(file) or bool(new and holds(file, new)) or on_disk(file) == on_disk(kept)
 
     def _advance_base(self) -> None:
         landing = self._landing
@@ -305,13 +309,6 @@ class _Transaction:
                 if (folder := self._root / parent).samefile("."):
                     break  # the person's shell stands in it
                 folder.rmdir()
-
-
-def _is_same_file(first: Path, second: Path) -> bool:
-    try:
-        return os.path.samestat(first.lstat(), second.lstat())
-    except (FileNotFoundError, NotADirectoryError):
-        return False
 
 
 def _place(source: Path, target: Path) -> None:

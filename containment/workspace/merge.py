@@ -154,9 +154,7 @@ class _Merge:
         review, store, checkout = self._review, self._store, self._checkout
         self._progress("Comparing with your checkout")
         sight, now = look_again(checkout, store, review.state.reveal, review.base)
-        outcome = merge_trees(
-            store, review.base, now, self._tree, ("yours", "agent")
-        )
+        outcome = merge_trees(store, review.base, now, self._tree, ("yours", "agent"))
         edits = outcome.edits
         obstacles = {conflict.path: conflict for conflict in self._obstacles(sight, edits)}
         conflicted = Conflicted(tuple(({each.path: each for each in outcome.conflicts} | obstacles).values()))

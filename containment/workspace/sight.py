@@ -215,8 +215,10 @@ class _Looker:
         if files:
             escapes = str.maketrans({"\\": "\\\\", '"': '\\"', "\n": "\\n", "\r": "\\r"})
             quoted = os.fsencode("".join(f'"{(self._root + path).translate(escapes)}"\n' for path in files))
-            # These are the person's files, which stay where they are: a flush for each would be wasted.
-            hasty = self._store.using(GIT_CONFIG_PARAMETERS="'core.fsync=none' 'core.looseCompression=1'")
-            blobs += hasty.text("hash-object", "-w", "--no-filters", "--stdin-paths", input=quoted).split()
+            blobs += (
+                self._store.unflushed()
+                .text("hash-object", "-w", "--no-filters", "--stdin-paths", input=quoted)
+                .split()
+            )
         for path, blob in zip(links + files, blobs, strict=True):
             self._sight.files[self._prefix + path] = modes[path], blob

@@ -1,13 +1,18 @@
 """Promise 6: the agent's work is saved, and can be brought back."""
 
 import resource
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
 from containment.errors import ContainmentError
 from containment.inside.workspace.frames import LARGEST_FILE
+from containment.places import PACKAGE
+from containment.workspace.workspace import Workspace
 from tests.support.bench import files_in
 
 WORK = """echo a > a; git add a; git commit -qm 'Add a'
@@ -31,7 +36,9 @@ def test_an_edit_that_keeps_size_and_time_is_seen_and_so_are_swapped_folders(as_
     bench = start()
     bench.sh("sleep 0.05")
     assert bench.changes() == {}
-    bench.sh("cp -p README.md /tmp/r; echo HELLO > README.md; touch -r /tmp/r README.md; mv a c; mv b a; mv c b")
+    bench.sh(
+        "cp -p README.md /tmp/r; echo HELLO > README.md; touch -r /tmp/r README.md; mv a c; mv b a; mv c b"
+    )
     assert bench.changes().keys() == {"README.md", "a/f", "b/f"}
 
 
@@ -51,7 +58,9 @@ def test_a_rollback_takes_commits_back_and_is_undone_by_another(start):
     bench = start()
     before = bench.sh(f"{WORK}\n{STATE}")
     undo = bench.workspace.rollback("c1")
-    assert bench.sh("ls; git status --short; git stash list; git log --all --format=%s") == "README.md\nchange"
+    assert (
+        bench.sh("ls; git status --short; git stash list; git log --all --format=%s") == "README.md\nchange"
+    )
     assert not bench.store.has_unmerged_work()
     bench.workspace.rollback(undo.id)
     assert sorted(bench.sh(STATE).split("\n")) == sorted(before.split("\n"))
@@ -160,6 +169,31 @@ def test_waiting_ends_at_a_change_and_blocks_nothing_else(start, script):
         finally:
             workspace.close()
         assert waiting.result(60) is False
+
+
+def test_without_inotify_changes_are_found_by_polling(start):
+    def confine(program, **folders):
+        no_watches = 'echo 0 > /proc/sys/user/max_inotify_watches && exec "$@"'
+        command = [
+            "unshare",
+            "-Ur",
+            "sh",
+            "-c",
+            no_watches,
+            "sh",
+            sys.executable,
+            PACKAGE / "inside",
+            program,
+        ]
+        return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+
+    bench = start()
+    with closing(Workspace(bench.folder, confine, home=bench.home, output=bench.output)) as workspace:
+        for name in ("first", "second"):
+            bench.sh(f"touch {name}")
+            assert workspace.wait_for_change()
+            workspace.checkpoint(name)
+    assert bench.store.latest().files == 2
 
 
 def test_a_helper_that_died_is_replaced(start):

@@ -48,7 +48,10 @@ def test_what_lands_is_the_reviewed_checkpoint_and_a_later_merge_takes_only_the_
     bench.sh("echo later > later; sed -i 's/^line 15$/unseen/' text")
     bench.workspace.checkpoint("later")
     merge(review, Selection().with_file("rejected", False).with_hunk("text", 1, False, of=2), message="First")
-    assert files_in(person.repository) == {"README.md": b"hello\n", "text": LINES.replace("line 2\n", "two\n").encode()}
+    assert files_in(person.repository) == {
+        "README.md": b"hello\n",
+        "text": LINES.replace("line 2\n", "two\n").encode(),
+    }
     with pytest.raises(ContainmentError, match="since this review"):
         merge(review)
     assert b"+two" not in bench.store.patch()
@@ -65,7 +68,9 @@ def test_a_moved_branch_and_unrelated_uncommitted_work_are_kept(person, start):
     person.git("add", "README.md")
     person.write({"README.md": "unstaged\n"})
     assert bench.merge().mode is Mode.COMMIT
-    assert person.git("show", "HEAD:text") + "\n" == LINES.replace("line 29", "person").replace("line 2\n", "agent\n")
+    assert person.git("show", "HEAD:text") + "\n" == LINES.replace("line 29", "person").replace(
+        "line 2\n", "agent\n"
+    )
     assert person.git("status", "--short") == "MM README.md\n?? mine"
     assert person.git("show", ":README.md") == "staged"
 
@@ -114,7 +119,9 @@ def conflicting(person, start):
 
 def test_a_conflict_can_be_applied_with_markers(person, conflicting):
     assert conflicting.merge(markers=True).marked == ("text",)
-    assert "<<<<<<< yours\nperson\n=======\nagent\n>>>>>>> agent\n" in (person.repository / "text").read_text()
+    assert (
+        "<<<<<<< yours\nperson\n=======\nagent\n>>>>>>> agent\n" in (person.repository / "text").read_text()
+    )
     assert person.git("status", "--short") == "M text\n?? new"
 
 
@@ -214,7 +221,9 @@ def test_rebuilt_commits_leave_out_the_persons_work_and_show_what_the_diff_does_
         with pytest.raises(ContainmentError, match="that you rejected"):
             merge(review, Selection(frozenset({"rest"})), mode=Mode.COMMITS, accept_intermediate=True)
         merge(review, mode=Mode.COMMITS, accept_intermediate=True)
-    assert person.git("log", "-3", "--format=%s %an") == "Add rest Test Person\nTwo Test Person\nOne Test Person"
+    assert (
+        person.git("log", "-3", "--format=%s %an") == "Add rest Test Person\nTwo Test Person\nOne Test Person"
+    )
     assert "private" not in person.git("log", "--patch")
     assert person.git("status", "--short") == "M README.md\n?? mine"
     assert bench.review().commits == ()
@@ -234,7 +243,9 @@ def test_the_default_merge_leaves_none_of_the_agents_objects(person, start):
     bench = start()
     bench.sh("echo smuggled > gone; git add -A; git commit -qm One; git rm -q gone; echo x > x")
     bench.merge()
-    assert b"smuggled" not in person.call("git", "cat-file", "--batch-all-objects", "--batch", input=b"").stdout
+    assert (
+        b"smuggled" not in person.call("git", "cat-file", "--batch-all-objects", "--batch", input=b"").stdout
+    )
 
 
 def test_no_hook_runs_and_the_person_is_told(person, start):
@@ -265,7 +276,9 @@ def test_the_persons_signing_applies_and_a_failure_changes_nothing(person, start
         bench.merge()
     assert person.git("status", "--short") == ""
     program = person.home / "sign"
-    program.write_text('#!/bin/sh\nfor last; do :; done\necho "-----BEGIN SSH SIGNATURE-----" > "$last.sig"\n')
+    program.write_text(
+        '#!/bin/sh\nfor last; do :; done\necho "-----BEGIN SSH SIGNATURE-----" > "$last.sig"\n'
+    )
     program.chmod(0o755)
     person.git("config", "gpg.ssh.program", program)
     bench.merge()

@@ -9,7 +9,16 @@ from containment.workspace.merge import Mode, merge
 from containment.workspace.review import Selection
 from tests.support.bench import files_in
 
-ODD_LINES = (b"\n", b"same\n", b"crlf\r\n", b"lone\rreturn\n", b"@@ -1 +1 @@\n", b"\\ No newline\n", b"\xff\x0c\n", b"-- a\n")
+ODD_LINES = (
+    b"\n",
+    b"same\n",
+    b"crlf\r\n",
+    b"lone\rreturn\n",
+    b"@@ -1 +1 @@\n",
+    b"\\ No newline\n",
+    b"\xff\x0c\n",
+    b"-- a\n",
+)
 
 
 def lines(chance, most):
@@ -58,7 +67,9 @@ def choose(chance, review):
         if selection.accepts(file.path):
             whole.append(file)
             if hunks and review.is_divisible(file):
-                parts[file.path] = [hunk for number, hunk in enumerate(hunks) if selection.accepts(file.path, number)]
+                parts[file.path] = [
+                    hunk for number, hunk in enumerate(hunks) if selection.accepts(file.path, number)
+                ]
     return selection, whole, parts
 
 
@@ -73,7 +84,12 @@ def expectation(person, review, files, parts):
             (copy / file.old_path).rename(path)
             patch = f"--- a/{file.path}\n+++ b/{file.path}\n".encode()
             for hunk in parts[file.path]:
-                patch += b"@@ -%d,%d +%d,%d @@\n" % (hunk.old_start, hunk.old_count, hunk.old_start, hunk.new_count)
+                patch += b"@@ -%d,%d +%d,%d @@\n" % (
+                    hunk.old_start,
+                    hunk.old_count,
+                    hunk.old_start,
+                    hunk.new_count,
+                )
                 for line in hunk.lines:
                     patch += line.kind.encode() + line.content
                     patch += b"" if line.content.endswith(b"\n") else b"\n\\ No newline at end of file\n"
@@ -89,13 +105,17 @@ def expectation(person, review, files, parts):
 
 
 def state_of(folder):
-    return {name: (content, (folder / name).lstat().st_mode & 0o100) for name, content in files_in(folder).items()}
+    return {
+        name: (content, (folder / name).lstat().st_mode & 0o100) for name, content in files_in(folder).items()
+    }
 
 
 @pytest.mark.parametrize("seed", range(12))
 def test_the_merged_change_equals_the_reviewed_one(as_person, start, seed):
     chance = random.Random(seed)
-    as_person.commit({f"{folder}f{n}": text(chance, lines(chance, 80)) for folder in ("", "d/") for n in range(4)})
+    as_person.commit(
+        {f"{folder}f{n}": text(chance, lines(chance, 80)) for folder in ("", "d/") for n in range(4)}
+    )
     bench = start()
     mode = chance.choice([Mode.COMMIT, Mode.APPLY])
     edit(chance, bench.workspace.worktree)

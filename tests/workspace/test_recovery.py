@@ -14,7 +14,7 @@ from containment.workspace.merge import Mode, merge
 from tests.support.bench import Bench, files_in
 
 _STEPS = {"os.rename", "os.link", "os.remove", "os.mkdir", "os.rmdir", "os.symlink", "subprocess.Popen"}
-EDITS = "echo new > README.md; rm -r old; echo file > old; mkdir -p a/b; echo c > a/b/c; ln -s a link"
+EDITS = "echo new > README.md; rm -r old; echo file > old; mkdir a; ln -s ../old a/link"
 
 
 def is_killed(action, step, counts):
@@ -40,11 +40,16 @@ def is_killed(action, step, counts):
         os._exit(1)
 
 
-def after_each_kill(bench, action, counts=lambda event, text: True):
+def copy_of(root):
+    samples = shutil.ignore_patterns("*.sample")
+    return shutil.copytree(root, root.with_name(f"{root.name}-saved"), symlinks=True, ignore=samples)
+
+
+def after_each_kill(bench, action, counts=lambda event, text: True, is_as_before=lambda: False):
     """Yields once for each step, each time from the same beginning."""
     root = bench.person.root
     bench.workspace.close()
-    saved = shutil.copytree(root, root.with_name(f"{root.name}-saved"), symlinks=True)
+    saved = copy_of(root)
     for step in itertools.count():
         bench.reopen()
         if not is_killed(action, step, counts):
@@ -52,6 +57,8 @@ def after_each_kill(bench, action, counts=lambda event, text: True):
             return
         yield step
         bench.workspace.close()
+        if is_as_before():
+            continue
         remove_tree(root)
         shutil.copytree(saved, root, symlinks=True)
         os.chdir(bench.person.repository)
@@ -80,13 +87,21 @@ def bench(as_person, start):
 def checkout_of(person):
     leftovers = [path.name for path in person.repository.rglob("*") if path.match("*containment-*")]
     locks = list((person.repository / ".git").rglob("*.lock"))
-    return files_in(person.repository), person.git("status", "--short"), person.git("log", "--all", "--format=%T"), leftovers, locks
+    return (
+        files_in(person.repository),
+        person.git("status", "--short"),
+        person.git("log", "--all", "--format=%T"),
+        leftovers,
+        locks,
+    )
 
 
 @pytest.mark.parametrize("mode", [Mode.COMMIT, Mode.APPLY, Mode.BRANCH])
 def test_a_killed_merge_is_finished_or_undone(as_person, bench, mode):
     review, before, outcomes = bench.review(), checkout_of(as_person), []
-    for _ in after_each_kill(bench, lambda: merge(review, mode=mode), from_first(".begun")):
+    for _ in after_each_kill(
+        bench, lambda: merge(review, mode=mode), from_first(".begun"), bench.store.has_unmerged_work
+    ):
         recover()
         outcomes.append((checkout_of(as_person), bench.store.has_unmerged_work()))
     after = checkout_of(as_person)
@@ -109,8 +124,8 @@ def test_a_killed_recovery_is_recovered(as_person, bench):
 def test_an_edit_made_after_the_kill_survives_the_undoing(as_person, bench):
     review = bench.review()
     assert is_killed(lambda: merge(review), 0, lambda event, text: "update-ref" in text)
-    as_person.write({"README.md": "edited since\n", "a/b/c": "edited too\n"})
-    assert "README.md was edited since" in recover()[1]
+    as_person.write({"README.md": "edited since\n", "old": "edited too\n"})
+    assert "README.md was edited since" in "".join(recover())
     assert sorted(files_in(as_person.repository).values()) == [
         b"edited since\n", b"edited too\n", b"hello\n", b"mine\n", b"old\n"
     ]  # fmt: skip
@@ -118,7 +133,9 @@ def test_an_edit_made_after_the_kill_survives_the_undoing(as_person, bench):
 
 def test_a_killed_start_leaves_the_checkout_and_the_cache_sound(as_person):
     before, bench = checkout_of(as_person), Bench(as_person, "work")
-    for _ in after_each_kill(bench, bench.create, lambda event, text: event in ("subprocess.Popen", "os.rename", "os.link")):
+    for _ in after_each_kill(
+        bench, bench.create, lambda event, text: event in ("subprocess.Popen", "os.rename", "os.link")
+    ):
         assert checkout_of(as_person) == before
         assert not bench.store.has_unmerged_work()
         if not bench.workspace.exists:
@@ -136,7 +153,11 @@ def test_a_killed_checkpoint_or_drop_loses_nothing(bench):
         bench.workspace.drop_worktree()
 
     removals = itertools.count()
-    for _ in after_each_kill(bench, end, lambda event, text: "state" in text or event == "subprocess.Popen" or not next(removals) % 25):
+    for _ in after_each_kill(
+        bench,
+        end,
+        lambda event, text: "state" in text or event == "subprocess.Popen" or not next(removals) % 25,
+    ):
         bench.workspace.prepare()
         assert files_in(bench.workspace.worktree) == expected
         with bench.review() as review:
@@ -159,7 +180,9 @@ def test_a_disk_that_fills_at_any_point_loses_nothing(as_person, bench, action):
         bench.workspace.checkpoint("work")
     bench.workspace.close()
     root = as_person.root
-    saved = shutil.copytree(root, root.with_name(f"{root.name}-saved"), symlinks=True)
+    saved = copy_of(root)
     small_disk = ("bwrap", "--dev-bind", "/", "/", "--size", str(4 << 20), "--tmpfs", root, "--chdir", "/")
-    result = as_person.call(*small_disk, sys.executable, "-m", "tests.workspace.full_disk", saved, root, action)
+    result = as_person.call(
+        *small_disk, sys.executable, "-m", "tests.workspace.full_disk", saved, root, action
+    )
     assert int(result.stdout) > 1

@@ -103,7 +103,9 @@ def test_an_edit_that_git_was_told_not_to_notice_is_seen_and_never_committed(as_
 def test_an_edit_in_a_submodule_is_reviewed_and_applied_there(as_person, start):
     shutil.copytree(as_person.repository, as_person.root / "library")
     for name in ("lib", "unused"):
-        as_person.git("-c", "protocol.file.allow=always", "submodule", "add", "-q", as_person.root / "library", name)
+        as_person.git(
+            "-c", "protocol.file.allow=always", "submodule", "add", "-q", as_person.root / "library", name
+        )
     as_person.commit({})
     as_person.git("submodule", "deinit", "-f", "unused")
     bench = start()
@@ -128,7 +130,9 @@ def test_crlf_on_disk_stays_lf_in_the_repository(as_person, start, how, mode):
     assert as_person.call("git", "cat-file", "blob", f"{commit}:a.txt", input=b"").stdout == b"one\ntwo\n"
     assert as_person.git("rev-list", "--count", commit) == "3"
     assert as_person.git("status", "--short") == ""
-    assert (as_person.repository / "a.txt").read_bytes() == b"one\r\n" + b"two\r\n" * (mode is not Mode.BRANCH)
+    assert (as_person.repository / "a.txt").read_bytes() == b"one\r\n" + b"two\r\n" * (
+        mode is not Mode.BRANCH
+    )
 
 
 def test_a_file_that_was_committed_with_crlf_keeps_it(as_person, start):
@@ -163,7 +167,9 @@ def test_plaintext_never_lands_where_a_filter_encrypts(as_person, start, clean):
     bench = start()
     assert "a.dat" in bench.notices[0]
     bench.sh("test ! -e a.dat; echo plaintext > b.dat")
-    as_person.git("config", *(["filter.git-crypt.clean", clean] if clean else ["--remove-section", "filter.git-crypt"]))
+    as_person.git(
+        "config", *(["filter.git-crypt.clean", clean] if clean else ["--remove-section", "filter.git-crypt"])
+    )
     with pytest.raises(ContainmentError, match="filter"):
         bench.merge()
     assert not (as_person.repository / "b.dat").exists()
@@ -173,11 +179,25 @@ def test_plaintext_never_lands_where_a_filter_encrypts(as_person, start, clean):
 
 
 def test_unusual_names_pass_through_start_patch_and_merge(as_person, start):
-    names = ["a b", "-rf", ":(glob)*", "tab\there", "new\nline", 'quo"te', "back\\slash", "é☃", "\udcff", "[x]", "@@"]
+    names = [
+        "a b",
+        "-rf",
+        ":(glob)*",
+        "tab\there",
+        "new\nline",
+        'quo"te',
+        "back\\slash",
+        "é☃",
+        "\udcff",
+        "[x]",
+        "@@",
+    ]
     as_person.commit(dict.fromkeys(names[::2], "old\n"))
     as_person.write(dict.fromkeys(names[1::2], "old\n"))
     bench = start()
-    bench.sh('mkdir new; for name in *; do test -d "./$name" || { echo more >> "./$name"; echo n > "new/$name"; }; done')
+    bench.sh(
+        'mkdir new; for name in *; do test -d "./$name" || { echo more >> "./$name"; echo n > "new/$name"; }; done'
+    )
     assert len(bench.changes()) == 2 * len(names) + 2
     copy = shutil.copytree(as_person.repository, as_person.root / "copy")
     as_person.call("git", "apply", input=bench.store.patch(), cwd=copy)
@@ -192,7 +212,10 @@ def test_a_tracked_folder_that_became_a_link_lends_nothing_from_behind_it(as_per
     as_person.write({"outside/file": "secret\n"}, under=as_person.home)
     shutil.rmtree(as_person.repository / "docs")
     (as_person.repository / "docs").symlink_to(as_person.home / "outside")
-    assert files_in(start().workspace.worktree) == {"README.md": b"hello\n", "docs": f"{as_person.home}/outside"}
+    assert files_in(start().workspace.worktree) == {
+        "README.md": b"hello\n",
+        "docs": f"{as_person.home}/outside",
+    }
 
 
 def test_a_plain_folder_gets_the_same_review_and_no_git_folder(as_person, start):
@@ -206,5 +229,12 @@ def test_a_plain_folder_gets_the_same_review_and_no_git_folder(as_person, start)
     as_person.write({"later": "1\n"})
     assert bench.workspace.sync() == []
     assert bench.merge().mode is Mode.APPLY
-    assert sorted(os.listdir(as_person.repository)) == [".env", ".gitignore", "README.md", "a.log", "inner", "later"]
+    assert sorted(os.listdir(as_person.repository)) == [
+        ".env",
+        ".gitignore",
+        "README.md",
+        "a.log",
+        "inner",
+        "later",
+    ]
     assert (as_person.repository / "inner/file").read_text() == "f\nmore\n"

@@ -72,7 +72,9 @@ def test_rollback_and_sync_write_through_no_link(as_person, start):
 
 def test_seeding_home_writes_through_no_link(start):
     bench = start()
-    bench.sh(f"echo kept > /output/settings; ln -s {bench.output} ~/.claude; ln -s {bench.output}/settings ~/.rc")
+    bench.sh(
+        f"echo kept > /output/settings; ln -s {bench.output} ~/.claude; ln -s {bench.output}/settings ~/.rc"
+    )
     bench.workspace.prepare([], {".claude/settings": b"new", ".rc": b"new"}, {})
     assert files_in(bench.output) == {"settings": b"kept\n"}
     assert bench.sh("cat ~/.claude/settings ~/.rc") == "newnew"
@@ -103,7 +105,9 @@ def test_a_commit_whose_tree_names_git_is_not_taken(start):
 )
 def test_files_are_saved_whatever_happens_to_the_agents_git(start, damage):
     bench = start()
-    bench.sh(f"echo junk > .gitignore; touch junk; git commit -qm x --allow-empty; cd /run/containment/git; {damage}")
+    bench.sh(
+        f"echo junk > .gitignore; touch junk; git commit -qm x --allow-empty; cd /run/containment/git; {damage}"
+    )
     with bench.review() as review:
         assert [file.path for file in review.files] == [".gitignore"]
     assert bench.merge().commit
