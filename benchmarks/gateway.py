@@ -15,7 +15,7 @@ from pathlib import Path
 from tests.support.person import Person
 from tests.support.servers import Authority, HttpServer, Reply, Request
 
-DOWNLOAD_BYTES = 300_000_000
+DOWNLOAD_MB = 500
 EVENTS = 300
 ROUNDS = 3
 
@@ -28,10 +28,16 @@ def events() -> Iterator[bytes]:
         yield b'data: {"type": "content_block_delta", "time": %.6f}\n\n' % time.time()
 
 
-def serve(request: Request) -> Reply:
+def serve(request: Request) -> Reply | None:
     if request.path == "/v1/messages":
         return Reply.events(events())
-    return Reply(bytes(DOWNLOAD_BYTES) if request.path == "/large" else b"hello")
+    if request.path != "/large":
+        return Reply(b"hello")
+    request.connection.sendall(b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n" % (DOWNLOAD_MB * 10**6))
+    megabyte = b"x" * 10**6
+    for _ in range(DOWNLOAD_MB):
+        request.connection.sendall(megabyte)
+    return None
 
 
 def download(server: HttpServer) -> str:

@@ -1,15 +1,12 @@
 """Keys go out in place of their placeholders and never come back in. Nobody else's key goes out at all."""
 
-import asyncio
 import base64
 import json
 import re
 from collections.abc import Iterable
-from concurrent.futures import Executor
 from dataclasses import dataclass, field
 from urllib.parse import quote, unquote_plus
 
-from containment.errors import ContainmentError
 from containment.gateway.messages import ECHOING_METHODS, Headers, Request
 from containment.gateway.passage import Passage
 from containment.gateway.refusals import Refused, how_to_ask
@@ -32,7 +29,6 @@ _CREDENTIAL_SUBPROTOCOL = re.compile(r"key|token|bearer|auth", re.IGNORECASE)
 _SCHEME = re.compile(r"(?:bearer|token|basic|key|api-?key)(?: +|$)", re.IGNORECASE)
 _TOKEN_ENDPOINT = re.compile(r"/(?:oauth2?|oidc|copilot_internal)/(?:.*/)?(?:access_)?token$")
 _TOKEN_MAKER = re.compile(r"/(?:(?:access_|registration-)?tokens?|(?:create_)?api_keys?|keys)$")
-_HEADER_SAFE = re.compile(r"[!-~]+(?: +[!-~]+)*")
 _LONGEST_USER_NAME = 31  # a longer one may be a token, which some servers take in that place
 _SHORTEST_SECRET = 6  # replacing a shorter one would garble ordinary text
 
@@ -130,10 +126,9 @@ class Broker:
                 raise self._foreign(place)
 
     async def add_keys(self, headers: Headers) -> Headers:
-        secrets: dict[Credential, str] = {}
-        swapped, threads = {}, self._passage.post.secret_readers
+        swapped = {}
         for header, (carried, credential) in self._swaps.items():
-            secret = secrets[credential] = secrets.get(credential) or await _fetch(credential, threads)
+            secret = await self._passage.post.secrets.of(credential)
             self.scrubber.add(secret, credential.placeholder)
             if carried.basic:
                 self.scrubber.add(carried.wrap(secret), carried.wrap(credential.placeholder))
@@ -169,18 +164,3 @@ class Broker:
             f"This request carries a credential of its own in {place}. "
             f"{self._passage.target.host} takes only the placeholder that this session was given.",
         )
-
-
-async def _fetch(credential: Credential, threads: Executor) -> str:
-    """What went wrong is for the person alone: a command's complaint may quote a secret."""
-    try:
-        secret = (await asyncio.get_running_loop().run_in_executor(threads, credential.secret)).strip()
-        if _HEADER_SAFE.fullmatch(secret):
-            return secret
-        problem = "It is empty, or has characters that cannot go in a header."
-    except ContainmentError as error:
-        problem = f"{error.cause} {error.fix}".strip()
-    except Exception as error:  # its message and traceback must not reach a log
-        problem = f"Reading it failed with {type(error).__name__}."
-    text = f"The host has no secret for the credential {credential.name}."
-    raise Refused(Reason.NO_SECRET, f"{text} The person has been told why.", error=f"{text} {problem}")

@@ -4,7 +4,6 @@ import asyncio
 import socket
 import time
 from collections.abc import Callable, Coroutine, Iterable, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -15,6 +14,7 @@ from containment.gateway.doors import Door, Doors
 from containment.gateway.ledger import Ledger
 from containment.gateway.names import Names
 from containment.gateway.refusals import too_many_connections
+from containment.gateway.secrets import Secrets
 from containment.gateway.streams import reset, stop
 from containment.gateway.trust import host_roots
 from containment.policy.credentials import Credential
@@ -52,7 +52,7 @@ class Gateway:
         self._rate = limits.Allowance(limits.REQUEST_BURST, limits.REQUESTS_A_SECOND, clock)
         self._names = Names()
         self._clients: dict[asyncio.Task[None], Client] = {}
-        self._secret_readers = ThreadPoolExecutor(4, "secret")
+        self._secrets = Secrets(clock)
         self._closed = False
 
     def ca_bundle(self) -> bytes:
@@ -92,7 +92,7 @@ class Gateway:
         self._closed = True
         await stop(*self._clients)
         await asyncio.sleep(0)  # for the callbacks that close the last sockets
-        self._secret_readers.shutdown(wait=False, cancel_futures=True)
+        self._secrets.close()
         self._ledger.close()
 
     @cached_property
@@ -116,7 +116,7 @@ class Gateway:
             ledger=self._ledger,
             dialer=Dialer(self._pins, self._environment),
             identity=lambda host: self._authority.context_for(host),
-            secret_readers=self._secret_readers,
+            secrets=self._secrets,
         )
 
     def _accept(

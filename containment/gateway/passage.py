@@ -3,7 +3,6 @@
 import asyncio
 import ssl
 from collections.abc import Callable, Sequence
-from concurrent.futures import Executor
 from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
@@ -13,6 +12,7 @@ from containment.gateway.doors import Door, Doors, Refusal
 from containment.gateway.ledger import Ledger
 from containment.gateway.limits import HEAD_BYTES, Allowance
 from containment.gateway.refusals import Refused, not_allowed, too_fast
+from containment.gateway.secrets import Secrets
 from containment.gateway.streams import Stream, reset, stop
 from containment.policy.credentials import Credential
 from containment.policy.hatches import Kind
@@ -33,7 +33,7 @@ class Checkpost:
     ledger: Ledger
     dialer: Dialer
     identity: Callable[[str], ssl.SSLContext]  # to answer TLS as a host
-    secret_readers: Executor  # apart from the loop's own threads, since a password manager can take minutes
+    secrets: Secrets
 
     def count_request(self) -> None:
         if not self.rate.take():
@@ -140,10 +140,13 @@ class Passage:
     async def lift_routes(self, client: Stream, action: str, held: Callable[[str], None]) -> None:
         """Find or ask for a grant that allows what the routes do not. `open-net` is for new hosts only."""
         door = self.post.doors.covering(self.target)
-        if door and door.kind is Kind.NET:
-            self.enter(door)
-        elif not any(map(self.is_granted, self.credentials)):
-            self.enter(await self._ask(client, action, held, action))
+        if not door or door.kind is Kind.OPEN_NET:
+            if any(map(self.is_granted, self.credentials)):
+                return
+            door = await self._ask(client, action, held, action)
+        if door.kind is Kind.OPEN_NET:
+            raise not_allowed(Reason.UNLISTED, self.target, action=action)
+        self.enter(door)
 
     def is_granted(self, credential: Credential) -> bool:
         """Whether a `credential` grant is live. If so, the passage lasts no longer than the grant."""
@@ -200,8 +203,9 @@ class Passage:
 
         def on_hold(request: str) -> None:
             self._request = request
-            held(request)
-            watchers.append(asyncio.create_task(end_hold_when_client_leaves()))
+            if not watchers:
+                held(request)
+                watchers.append(asyncio.create_task(end_hold_when_client_leaves()))
 
         answer: Door | Refusal
         try:

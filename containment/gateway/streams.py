@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 CHUNK = 64 * 1024
+_TLS_RECORD = 16 * 1024
 _READS_A_TURN = 8
 
 
@@ -131,7 +132,7 @@ class TlsStream(Stream):
         while True:
             with suppress(ssl.SSLWantReadError):
                 while self._incoming.pending or self._tls.pending():
-                    pieces.append(self._tls.read(CHUNK))
+                    pieces.append(self._tls.read(_TLS_RECORD))
                     if not pieces[-1]:
                         self._has_ended = True
                         break

@@ -11,8 +11,8 @@ from containment.policy.urlpaths import path_matches
 class Credential:
     name: str
     placeholder: str
-    # Called in a worker thread for each request. It may run a command or refresh a login, caches as it
-    # sees fit, and raises ContainmentError when there is no secret to be had.
+    # Called in a worker thread for each burst of requests. It may run a command or refresh a login, caches
+    # as it sees fit, and raises ContainmentError when there is no secret to be had.
     secret: Callable[[], str] = field(repr=False, compare=False)
     hosts: tuple[HostPattern, ...]
     headers: tuple[str, ...] = ("authorization",)  # lower case; Basic authorization is decoded first

@@ -2,6 +2,7 @@
 
 import base64
 import gzip
+import itertools
 import json
 import socket
 import threading
@@ -104,8 +105,11 @@ def test_each_of_a_hosts_credentials_has_its_own_placeholder(start, secure_web):
     )
 
 
-def test_a_renewed_secret_is_used_on_a_connection_that_is_open(brokered, secure_web):
-    link = brokered(secret=iter(["first\n", "second"]).__next__).https("a.test")
+def test_a_renewed_secret_is_used_on_a_connection_that_is_open(start, secure_web):
+    rotating = credential("a.test", secret=iter(["first\n", "second"]).__next__, headers=("x-api-key",))
+    seconds = itertools.count().__next__
+    rig = start(allow("a.test"), servers={"a.test": secure_web}, credentials=[rotating], clock=seconds)
+    link = rig.https("a.test")
     for _ in range(2):
         ask(link, "a.test", headers={"X-Api-Key": PLACEHOLDER})
     assert [request.headers["X-Api-Key"] for request in secure_web.requests] == ["first", "second"]

@@ -77,6 +77,13 @@ def test_only_a_grant_for_the_host_lifts_its_routes(rig, kind, status):
     assert rig.fetch("a.test", "/upload", "PUT").status == status
 
 
+def test_open_net_does_not_release_an_upload_that_is_held(rig):
+    rig.doors.asking = True
+    send(link := rig.https("a.test"), "a.test", "/upload", "PUT")
+    rig.answer(Door(kind=Kind.OPEN_NET))
+    assert receive(link).status == 403
+
+
 def test_a_download_does_not_depend_on_a_grant_but_a_deny_cuts_it(rig):
     door = rig.doors.grants["a.test"] = Door()
     link = rig.https("a.test")
