@@ -1,6 +1,7 @@
 """The entry point: finds the command, runs it, and turns an error into a message and a status."""
 
 import importlib
+import io
 import os
 import signal
 import sys
@@ -50,6 +51,8 @@ def dispatch(words: list[str]) -> int:
 
 
 def main() -> NoReturn:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         status = dispatch(sys.argv[1:])
         sys.stdout.flush()

@@ -30,7 +30,7 @@ def overlap(one: Path, other: Path) -> bool:
     return one.is_relative_to(other) or other.is_relative_to(one)
 
 
-def check_exposure(path: Path, writable: bool, *, checkout: Iterable[Path], private: Iterable[Path]) -> None:
+def check_exposure(path: Path, writable: bool, *, checkout: Iterable[Path | None], private: Iterable[Path]) -> None:
     """Refuse what would hand over the controls. `path` has no symlink in it."""
     for folder in private:
         if overlap(path, folder.resolve()):
@@ -41,7 +41,7 @@ def check_exposure(path: Path, writable: bool, *, checkout: Iterable[Path], priv
         raise ContainmentError(f"{path} belongs to the kernel.", "Choose an ordinary file or folder.")
     if not writable:
         return
-    if any(overlap(path, folder.resolve()) for folder in checkout):
+    if any(overlap(path, folder.resolve()) for folder in checkout if folder):
         raise ContainmentError(
             f"Writing to {path} would change your checkout without a review.", "Leave out :rw, or merge instead."
         )

@@ -5,6 +5,7 @@ Every method blocks, so the TUI calls them in threads, and raises ContainmentErr
 
 import contextlib
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any, cast
 
 from containment.errors import ContainmentError
@@ -74,9 +75,9 @@ class Session:
     def events(self) -> Iterator[Entry]:
         return JournalReader(self.folder.journal).read()
 
-    def follow(self) -> Iterator[list[Entry]]:
+    def follow(self, offset: int = 0) -> Iterator[list[Entry]]:
         """The journal in batches: what there is, then each addition at once, until the session stops."""
-        reader = JournalReader(self.folder.journal)
+        reader = JournalReader(self.folder.journal, offset)
         with (
             contextlib.suppress(control.NotRunning, ConnectionError),
             contextlib.closing(control.connect(self.folder.control)) as channel,
@@ -191,6 +192,10 @@ class Session:
         with contextlib.suppress(control.NotRunning):
             self.stop()
         self._keep("discard")
+
+    def export(self, source: str, paths: Sequence[str], destination: Path) -> list[str]:
+        """Copy files out of "home" or "output", through the confined helper."""
+        return cast(list[str], self._keep("export", source=source, paths=list(paths), destination=str(destination)))
 
     def note(self, event: Event, **fields: Any) -> None:
         self._keep("note", event=event, **fields)

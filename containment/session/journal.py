@@ -88,9 +88,9 @@ class Journal:
 class JournalReader:
     """Each read goes on from where the last one ended."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, offset: int = 0) -> None:
         self._path = path
-        self._offset = 0
+        self._offset = offset
 
     def read(self) -> Iterator[Entry]:
         return (entry for line in self.lines() if (entry := _parse(line)))

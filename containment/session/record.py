@@ -27,7 +27,7 @@ def sessions_directory() -> Path:
 
 
 class Folder:
-    """Where each part of a session lies. Only `home`, `output` and parts of `workspace` show inside."""
+    """Where each part of a session lies. Inside show `home`, `output`, `grants` and parts of `workspace`."""
 
     def __init__(self, name: str) -> None:
         if not _NAME.fullmatch(name):
@@ -45,7 +45,12 @@ class Folder:
         self.workspace = self.root / "workspace"
         self.home = self.root / "home"
         self.output = self.root / "output"
-        self.scratch = self.root / "scratch"
+        self.collected = self.root / "collected"  # the helper's copy of `output`, safe for the person to open
+        self.held = self.root / "held"  # the streams of `run`, where they wait for release
+        self.overlays = self.root / "overlays"  # what was written to copy-on-write folders
+        self.faults = self.root / "faults.log"
+        self.scratch = self.root / "scratch"  # lasts for one run
+        self.grants = self.scratch / "grants"
 
 
 @dataclass
@@ -61,6 +66,9 @@ class Record:
     backend: str = ""
     level: str = ""
     state: str = State.KEPT
+    is_repository: bool = True
+    had_tui: bool = False
+    has_merged: bool = False
     # False from a start until the checkpoint that follows its end: the worktree may hold more than the store.
     settled: bool = True
     exit_status: int | None = None

@@ -9,7 +9,7 @@ from containment.errors import ContainmentError
 from containment.gateway.doors import Refusal
 from containment.inside.channel import Channel, Message
 from containment.policy.hatches import Kind, parse_kind
-from containment.policy.rules import Reason
+from containment.policy.rules import Reason, Rule
 from containment.sandbox.base import Arrival, Sandbox
 from containment.sandbox.link import Link
 from containment.session.control import failure
@@ -51,7 +51,7 @@ class Counter:
 
     async def _answer(self, link: Link, message: Message, arrival: Arrival) -> None:
         try:
-            answer = self._ask(message, arrival)
+            answer: Grant | Request | Rule | Refusal = self._ask(message, arrival)
             if isinstance(answer, Request):
                 await link.send({"waiting": answer.id})
                 await answer.answered.wait()
@@ -59,7 +59,10 @@ class Counter:
                 answer = answer.answer
             if isinstance(answer, Refusal):
                 raise _refused(answer)
-            await self._hand_over(link, answer)
+            if isinstance(answer, Rule):
+                await link.send({"granted": str(answer), "usage": f"connect to {answer.pattern} as usual"})
+            else:
+                await self._hand_over(link, answer)
         except ContainmentError as error:
             await link.send(failure(error))
 

@@ -13,7 +13,7 @@ from containment.errors import ContainmentError
 from containment.events import Emit, Event
 from containment.gateway.doors import Refusal
 from containment.policy.hatches import Kind
-from containment.policy.rules import Reason
+from containment.policy.rules import Reason, Rule
 from containment.session.hatches.grants import Clock, Grant, Proposal, Request, time_since_boot
 
 MOST_WAITING_OF_A_KIND = 8
@@ -123,7 +123,7 @@ class Desk:
             self._standing_refusals[request.proposal.kind, request.proposal.target] = refusal
         self.answer(request, refusal, by=by)
 
-    def answer(self, request: Request, answer: Grant | Refusal, *, by: str) -> None:
+    def answer(self, request: Request, answer: Grant | Rule | Refusal, *, by: str) -> None:
         if self.requests.pop(request.id, None) is None:
             return
         request.proposal.release()
@@ -134,7 +134,7 @@ class Desk:
             request=request.id,
             kind=request.proposal.kind,
             target=request.proposal.target,
-            approved=isinstance(answer, Grant),
+            approved=not isinstance(answer, Refusal),
             by=by,
             note=answer.note if isinstance(answer, Refusal) else "",
         )

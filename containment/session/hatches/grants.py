@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 from containment.gateway.doors import Refusal
 from containment.policy.hatches import Kind
+from containment.policy.rules import Rule
 
 Clock = Callable[[], float]
 
@@ -37,7 +38,7 @@ class Request:
     seconds: float | None
     asked: float
     count: int = 1
-    answer: "Grant | Refusal | None" = None
+    answer: "Grant | Rule | Refusal | None" = None
     answered: asyncio.Event = field(default_factory=asyncio.Event)
 
 

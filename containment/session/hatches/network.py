@@ -8,7 +8,7 @@ from containment.gateway.doors import Refusal
 from containment.policy.addresses import is_public
 from containment.policy.credentials import Credential
 from containment.policy.hatches import Kind, net_pattern
-from containment.policy.hosts import Target, is_address
+from containment.policy.hosts import HostPattern, Target, is_address
 from containment.policy.plan import DIRECT_PORTS
 from containment.policy.rules import Reason, Rule
 from containment.sandbox.base import Arrival, Sandbox
@@ -38,6 +38,14 @@ def propose_net(target: str, switchboard: Switchboard, rules: Iterable[Rule], do
 
     warnings = (f"{pattern.host} is on this machine or a private network.",) if is_private else ()
     return Proposal(Kind.NET, target, open_, "; ".join(filter(None, details)), warnings)
+
+
+def is_within(proposal: Proposal, pattern: HostPattern) -> bool:
+    if proposal.kind is not Kind.NET:
+        return False
+    asked = net_pattern(proposal.target)
+    covers_host = pattern.matches_host(f"*.{asked.host}" if asked.subdomains else asked.host)
+    return covers_host and (pattern.ports is None or bool(asked.ports and asked.ports <= pattern.ports))
 
 
 def propose_open_net() -> Proposal:
@@ -84,7 +92,7 @@ class GatewayDoors:
     def for_credential(self, name: str) -> Grant | None:
         return self._take(Kind.CREDENTIAL, name)
 
-    async def ask(self, target: Target, detail: str, peer: object, held: Callable[[str], None]) -> Grant | Refusal:
+    async def ask(self, target: Target, detail: str, peer: object, held: Callable[[str], None]) -> Grant | Rule | Refusal:
         if not self._ask or Kind.NET not in self._desk.kinds:
             return Refusal(Reason.UNLISTED)
         while not (grant := self._take_net(target)):
@@ -100,6 +108,8 @@ class GatewayDoors:
             await request.answered.wait()
             if isinstance(request.answer, Refusal):
                 return request.answer
+            if isinstance(request.answer, Rule):
+                return request.answer
             if request.answer and request.answer.kind is Kind.OPEN_NET and request.answer.take():
                 return request.answer
         return grant
@@ -107,16 +117,12 @@ class GatewayDoors:
     def settle(self, grant: Grant, *, by: str) -> None:
         """Answer the waiting requests that a wider grant covers."""
         for request in list(self._desk.requests.values()):
-            if request.proposal.kind is not Kind.NET or request.proposal.warnings:
-                continue
-            asked = net_pattern(request.proposal.target)
-            if asked.ports is None or asked.subdomains:
-                continue
-            if grant.kind is Kind.OPEN_NET:
-                covered = not request.proposal.detail  # it lifts no rule's limit on methods
-            else:
-                covered = grant.kind is Kind.NET and net_pattern(grant.target).matches(Target(asked.host, *asked.ports))
-            if covered:
+            asked = request.proposal
+            if grant.kind is Kind.NET:
+                covered = is_within(asked, net_pattern(grant.target))
+            else:  # a detail tells of a limit on methods, which open-net does not lift
+                covered = grant.kind is Kind.OPEN_NET and asked.kind is Kind.NET and not asked.detail
+            if covered and not asked.warnings:
                 self._desk.answer(request, grant, by=by)
 
     def _take_net(self, target: Target) -> Grant | None:

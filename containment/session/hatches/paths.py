@@ -32,7 +32,8 @@ class Paths:
     def propose(self, target: str, *, by_agent: bool) -> Proposal:
         text, writable = split_access(target)
         path = Path(os.path.realpath(self._checkout.root / _from_home(text)))
-        check_exposure(path, writable, checkout=self._checkout.folders, private=places.own_directories())
+        project = (self._checkout.root, self._checkout.common_directory)
+        check_exposure(path, writable, checkout=project, private=places.own_directories())
         shown = f"{path}:rw" if writable else f"{path}:ro" if split_access(str(path))[0] != str(path) else str(path)
         try:
             descriptor = _pin(path)

@@ -1,0 +1,99 @@
+"""`log` and `export`: what happened in a session."""
+
+import argparse
+import io
+import json
+import sys
+import time
+from collections.abc import Iterable
+from datetime import datetime
+from pathlib import Path
+
+from containment.cli.common import Parser, add_json, add_name, pick_session, show
+from containment.errors import ContainmentError
+from containment.events import Entry, Event
+from containment.policy.hosts import join_port
+from containment.session import journal
+from containment.text import counted, plain
+
+ARCHIVE_FORMAT = 1
+_BOOKKEEPING = ("v", "seq", "time", "event", "hash")
+_LEADING = ("id", "kind", "target", "verdict", "method", "path", "name", "summary", "text")
+
+
+def log(parser: Parser) -> None:
+    add_name(parser)
+    add_json(parser)
+    add = parser.add_argument
+    add("-f", "--follow", action="store_true", help="go on until the session stops")
+    add("--event", action="append", choices=list(map(str, Event)), metavar="EVENT", help=", ".join(Event))
+    add("--host", help="only what concerns this host and the names below it")
+    add("--verdict", choices=("allow", "deny", "hold"))
+    add("--verify", action="store_true", help="check that no line was edited or removed; exit 1 if one was")
+    parser.set_defaults(run=_log)
+
+
+def _log(arguments: argparse.Namespace) -> None:
+    session = pick_session(arguments.name)
+    if arguments.verify:
+        count = journal.verify(session.folder.journal, session.record.journal_hash)
+        return show(f"The journal of {session.name} is whole: {counted(count, 'event')}.")
+    batches: Iterable[Iterable[Entry]] = session.follow() if arguments.follow else [session.events()]
+    for batch in batches:
+        for entry in batch:
+            if _is_wanted(entry, arguments):
+                print(json.dumps(entry) if arguments.json else _line(entry))
+        sys.stdout.flush()
+    return None
+
+
+def _is_wanted(entry: Entry, arguments: argparse.Namespace) -> bool:
+    return (
+        (not arguments.event or entry["event"] in arguments.event)
+        and (not arguments.verdict or entry.get("verdict") == arguments.verdict)
+        and (not arguments.host or f".{entry.get('host')}".endswith(f".{arguments.host.lower().strip('.')}"))
+    )
+
+
+def _line(entry: Entry) -> str:
+    fields = {name: value for name, value in entry.items() if name not in _BOOKKEEPING and value not in (None, "", [])}
+    if entry["event"] == Event.PLAN:
+        fields = {name: len(fields.get(name, ())) for name in ("mounts", "environment", "rules")}
+    if "host" in fields:
+        fields["target"] = join_port(fields.pop("host"), fields.pop("port", 0))
+    words = [str(fields.pop(name)) for name in _LEADING if name in fields]
+    words += (f"{name}={_word(value)}" for name, value in fields.items())
+    moment = datetime.fromisoformat(entry["time"]).astimezone()
+    return plain(f"{moment:%b %d %H:%M:%S}  {entry['event']:<10}  {' '.join(words)}")
+
+
+def _word(value: object) -> str:
+    return value if isinstance(value, str) and " " not in value else json.dumps(value, ensure_ascii=False)
+
+
+def export(parser: Parser) -> None:
+    add_name(parser)
+    parser.add_argument("-o", "--output", type=Path, metavar="FILE", help="default: NAME.tar.gz")
+    parser.set_defaults(run=_export)
+
+
+def _export(arguments: argparse.Namespace) -> None:
+    import tarfile
+
+    from containment.workspace.store import Store
+
+    session = pick_session(arguments.name)
+    folder, destination = session.folder, arguments.output or Path(f"{session.name}.tar.gz")
+    patch = Store(folder.workspace).patch(session.checkpoint())
+    try:
+        archive = tarfile.open(destination, "x:gz")  # noqa: SIM115
+    except FileExistsError:
+        raise ContainmentError(f"{destination} exists already.", "Move it, or name another with -o.") from None
+    with archive:
+        for name, content in (("format", b"%d\n" % ARCHIVE_FORMAT), ("changes.patch", patch)):
+            member = tarfile.TarInfo(f"{session.name}/{name}")
+            member.size, member.mtime = len(content), int(time.time())
+            archive.addfile(member, io.BytesIO(content))
+        for path in filter(Path.exists, (folder.record, folder.journal, folder.recording)):
+            archive.add(path, f"{session.name}/{path.name}")
+    show(str(destination))

@@ -1,0 +1,159 @@
+"""Seeing a session through from its start to what the person is told at its end."""
+
+import collections
+import contextlib
+import dataclasses
+import os
+import sys
+import threading
+
+from containment.cli.common import tell
+from containment.cli.streams import pass_through
+from containment.errors import ContainmentError
+from containment.events import Entry, Event
+from containment.session.attachment import Attachment, Ending
+from containment.session.handle import Session
+from containment.session.journal import JournalReader
+from containment.session.launch import launch
+from containment.session.order import Order
+from containment.session.record import Folder, State
+from containment.text import counted, plain
+
+_MOST_LISTED = 10
+
+
+def terminal_size() -> tuple[int, int] | None:
+    """Where all three streams are a terminal. Otherwise they have to stay apart, on pipes."""
+    if not all(map(os.isatty, (0, 1, 2))):
+        return None
+    columns, rows = os.get_terminal_size()
+    return columns or 80, rows or 24
+
+
+def in_tui(order: Order) -> int:
+    from containment.tui.layout import pane_size
+
+    columns, rows = os.get_terminal_size()
+    attachment = launch(dataclasses.replace(order, size=pane_size(columns or 80, rows or 24), has_tui=True))
+    from containment.tui.app import run_session
+
+    _wait_for_start(attachment)
+    ending = run_session(attachment)
+    session = Session(attachment.name)
+    _tell_why(ending)
+    if session.state is State.KEPT and session.changes():
+        from containment.cli.review import review_session
+
+        review_session(session)
+    else:
+        _tell_what_is_left(session)
+    return ending.status
+
+
+def on_streams(order: Order) -> int:
+    is_held = order.policy.hold_output
+    earlier = Folder(order.name).journal if order.name else None
+    offset = earlier.stat().st_size if earlier and earlier.exists() else 0
+    attachment = launch(dataclasses.replace(order, size=None if is_held else terminal_size()))
+    _wait_for_start(attachment)
+    session = Session(attachment.name)
+    for notice in attachment.notices:
+        tell(notice)
+    threading.Thread(target=_announce_requests, args=(session, offset), daemon=True).start()
+    if is_held:
+        from containment.cli.held import hold_output
+
+        ending = hold_output(attachment, session)
+    else:
+        ending = pass_through(attachment)
+    _tell_why(ending)
+    _tell_refusals(JournalReader(session.folder.journal, offset))
+    _tell_what_is_left(session)
+    return ending.status
+
+
+def visit(attachment: Attachment) -> int:
+    """On a terminal, the command's bytes go through the emulator and never reach the real one."""
+    _wait_for_start(attachment)
+    if len(attachment.streams) > 1:
+        return pass_through(attachment, as_text=True).status
+    from containment.tui.app import run_plain
+
+    return run_plain(attachment).status
+
+
+def _wait_for_start(attachment: Attachment) -> None:
+    shown = False
+
+    def progress(text: str) -> None:
+        nonlocal shown
+        if sys.stderr.isatty():
+            shown = True
+            print(f"\r\x1b[K{plain(text, limit=76)}", end="", file=sys.stderr, flush=True)
+
+    try:
+        attachment.wait_until_started(progress)
+    finally:
+        if shown:
+            print("\r\x1b[K", end="", file=sys.stderr, flush=True)
+
+
+def _announce_requests(session: Session, offset: int) -> None:
+    """With no TUI, someone has to be told that the agent is waiting. A full-screen agent is left alone."""
+    if terminal_size():
+        return
+    with contextlib.suppress(OSError, ContainmentError):
+        for entry in (entry for batch in session.follow(offset) for entry in batch):
+            if entry["event"] == Event.REQUEST:
+                tell(
+                    f"Request {entry['id']} is waiting: {entry['kind']} {plain(entry['target'])}\n"
+                    f"Answer it with: containment approve {session.name} {entry['id']} --for 5m"
+                )
+
+
+def _tell_why(ending: Ending) -> None:
+    if ending.reason == "timeout":
+        tell("The time of --timeout ran out.")
+    elif ending.reason not in ("exited", "stopped"):
+        tell(f"The session was stopped at its {ending.reason} limit.\nRaise it with --{ending.reason}, and resume.")
+
+
+def _tell_refusals(journal: JournalReader) -> None:
+    from containment.policy.hosts import join_port
+    from containment.policy.rules import QUIET_REASONS, Reason
+
+    def is_refusal(entry: Entry) -> bool:
+        return entry.get("verdict") == "deny" and entry["reason"] not in QUIET_REASONS
+
+    refused: collections.Counter[tuple[str, str]] = collections.Counter()
+    remarks: dict[str, None] = {}
+    for entry in journal.read():
+        if is_refusal(entry):
+            refused[join_port(entry["host"], entry["port"]), entry["reason"]] += 1
+        if remark := entry.get("error") or (entry["event"] == Event.LIMIT and entry["text"]):
+            remarks[plain(remark)] = None
+    for remark in list(remarks)[:_MOST_LISTED]:
+        tell(remark)
+    if not refused:
+        return
+    lines = [
+        f"{plain(target)} ({reason}, {counted(times, 'time')})"
+        for (target, reason), times in refused.most_common(_MOST_LISTED)
+    ]
+    if len(refused) > _MOST_LISTED:
+        lines.append(f"and {len(refused) - _MOST_LISTED} more; see `containment log`")
+    if any(reason == Reason.UNLISTED for _, reason in refused):
+        lines.append("Allow a host with --allow HOST, or be asked with --ask.")
+    tell("\n".join(["Refused:", *lines]))
+
+
+def _tell_what_is_left(session: Session) -> None:
+    if session.state is not State.KEPT:
+        return
+    if session.folder.collected.exists():
+        tell(f"What was written to /output is in {session.folder.collected}")
+    changed = counted(len(session.changes()), "changed file")
+    tell(
+        f"Session {session.name} is kept, with {changed}.\n"
+        f"Review it with: containment review {session.name}   (or diff, merge, discard)"
+    )

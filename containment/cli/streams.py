@@ -1,0 +1,105 @@
+"""The plain front end: a command's streams joined to this process's own.
+
+The sandbox never gets the person's descriptors: it could reopen a file behind one, or keep a terminal.
+"""
+
+import codecs
+import contextlib
+import os
+import select
+import signal
+import termios
+import threading
+import tty
+from collections.abc import Callable, Iterator
+
+from containment.session.attachment import Attachment, Ending
+from containment.text import plain
+
+_CHUNK = 1 << 17
+_FORWARDED = (signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGHUP)
+
+Filter = Callable[[bytes], bytes]
+
+
+def pass_through(attachment: Attachment, *, outputs: tuple[int, int] = (1, 2), as_text: bool = False) -> Ending:
+    """With `as_text`, what goes to a terminal has its escape sequences spelled out."""
+    feed, *sources = attachment.streams
+    is_terminal = not sources
+    pumps = [
+        _pump(source, sink, _text_only() if as_text and os.isatty(sink) else bytes, closing=source)
+        for source, sink in zip(sources or [os.dup(feed)], outputs, strict=False)
+    ]
+    with _forwarding_signals(attachment), _raw_terminal(attachment) if is_terminal else contextlib.nullcontext():
+        _pump(0, feed, bytes, closing=feed)
+        ending = attachment.wait()
+        for pump in pumps:
+            pump.join()
+    return ending
+
+
+def _pump(source: int, sink: int, change: Filter, *, closing: int) -> threading.Thread:
+    def copy() -> None:
+        signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTTIN})  # a background job gets an error, not a stop
+        with contextlib.suppress(OSError):
+            while data := _read(source):
+                _write_all(sink, memoryview(change(data)))
+        os.close(closing)
+
+    thread = threading.Thread(target=copy, daemon=True)
+    thread.start()
+    return thread
+
+
+def _read(source: int) -> bytes:
+    while True:
+        try:
+            return os.read(source, _CHUNK)
+        except BlockingIOError:
+            select.select([source], [], [])
+
+
+def _write_all(sink: int, data: memoryview) -> None:
+    while data:
+        try:
+            data = data[os.write(sink, data) :]
+        except BlockingIOError:
+            select.select([], [sink], [])
+
+
+def _text_only() -> Filter:
+    decoder = codecs.getincrementaldecoder("utf-8")("surrogateescape")
+    return lambda data: plain(decoder.decode(data), keep="\n\t").encode()
+
+
+@contextlib.contextmanager
+def _forwarding_signals(attachment: Attachment) -> Iterator[None]:
+    """Ctrl+C is the command's to handle. A second SIGTERM, or a hang-up, stops the session."""
+    seen = set()
+
+    def forward(number: int, _: object) -> None:
+        if number == signal.SIGHUP or (number == signal.SIGTERM and number in seen):
+            attachment.stop()
+        else:
+            attachment.signal(number)
+        seen.add(number)
+
+    before = {number: signal.signal(number, forward) for number in _FORWARDED}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+@contextlib.contextmanager
+def _raw_terminal(attachment: Attachment) -> Iterator[None]:
+    settings = termios.tcgetattr(0)
+    signal.signal(signal.SIGWINCH, lambda *_: attachment.resize(*os.get_terminal_size()))
+    tty.setraw(0, termios.TCSANOW)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGWINCH, signal.SIG_DFL)
+        with contextlib.suppress(termios.error):
+            termios.tcsetattr(0, termios.TCSAFLUSH, settings)  # flushed, so that no reply to a query reaches the shell

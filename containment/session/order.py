@@ -1,0 +1,35 @@
+"""What a front end asks a supervisor to run."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from typing import TYPE_CHECKING, Any
+
+from containment.policy.policy import Policy
+
+if TYPE_CHECKING:
+    from containment.workspace.checkout import Checkout
+
+
+class Opening(Enum):
+    NEW = auto()
+    RESUME = auto()  # the session's own command, going on with its conversation
+    VISIT = auto()  # another command in a session that exists
+
+
+@dataclass(frozen=True)
+class Order:
+    opening: Opening
+    name: str | None  # None makes one up
+    command: Sequence[str]
+    policy: Policy
+    options: Mapping[str, Any]  # for the record
+    checkout: "Checkout"
+    from_ref: str | None = None
+    notices: Sequence[str] = field(default_factory=list)
+    size: tuple[int, int] | None = None  # columns and rows of a terminal; None means pipes
+    has_tui: bool = False
+
+    @property
+    def ask(self) -> bool:
+        return self.has_tui if self.policy.ask is None else self.policy.ask

@@ -1,0 +1,148 @@
+"""From a policy and the host's facts to the plan."""
+
+import dataclasses
+import hashlib
+import os
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from containment import places
+from containment.errors import ContainmentError
+from containment.host import system
+from containment.host.exposure import check_exposure
+from containment.host.provisions import Provisions
+from containment.host.survey import Survey, survey
+from containment.policy.credentials import Credential
+from containment.policy.plan import (
+    CA_BUNDLE,
+    DESK_PORT,
+    GRANTS,
+    HOME,
+    OUTPUT,
+    PROXY_PORT,
+    RUNTIME,
+    Access,
+    Mount,
+    Plan,
+)
+from containment.policy.policy import Policy
+from containment.policy.rules import Rule
+from containment.session.record import Folder
+from containment.workspace.checkout import Checkout
+from containment.workspace.layout import Layout
+
+_PROGRAMS = RUNTIME / "bin"
+# How to draw and which language to speak: nothing else of the person's environment goes in unasked.
+_PASSED_ON = ("LANG", "LC_ALL", "LC_CTYPE", "TZ", "COLORTERM", "NO_COLOR")
+_PROXY_VARIABLES = ("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY")
+_CA_VARIABLES = """
+    SSL_CERT_FILE NODE_EXTRA_CA_CERTS GIT_SSL_CAINFO CURL_CA_BUNDLE REQUESTS_CA_BUNDLE PIP_CERT
+    CARGO_HTTP_CAINFO DENO_CERT AWS_CA_BUNDLE NIX_SSL_CERT_FILE
+""".split()  # noqa: SIM905
+
+
+@dataclass(frozen=True)
+class Draft:
+    plan: Plan
+    rules: list[Rule]
+    credentials: list[Credential]
+
+
+def look_around(policy: Policy, command: Sequence[str], checkout: Checkout, *, resuming: bool) -> Survey:
+    """All that is asked of the host before anything is made."""
+    private = (places.config_directory(), places.state_directory(), places.cache_directory())
+    project = (checkout.root, checkout.common_directory)
+    for mount in policy.mounts:
+        if not mount.source.exists():
+            raise ContainmentError(f"{mount.source} cannot be mounted: it does not exist.", "Check the path.")
+        check_exposure(mount.source.resolve(), mount.access is Access.WRITE, checkout=project, private=private)
+        if mount.target.is_relative_to(checkout.root):
+            raise ContainmentError(
+                f"{mount.target} lies in the project, where the worktree is.",
+                "To bring an ignored file along, use the `carry` setting; for a hidden one, `reveal`.",
+            )
+    return survey(
+        policy,
+        command,
+        root=checkout.root,
+        directory=checkout.directory,
+        remotes=checkout.remotes(),
+        ignored=checkout.ignored,
+        resuming=resuming,
+    )
+
+
+def mount_points(provisions: Provisions, root: Path) -> list[Path]:
+    """Where the worktree has a mount on it."""
+    return [mount.target.relative_to(root) for mount in provisions.mounts if mount.target.is_relative_to(root)]
+
+
+def make_plan(
+    folder: Folder, policy: Policy, found: Survey, checkout: Checkout, project: Sequence[Mount], ca_bundle: bytes
+) -> Plan:
+    base, runtime = system.system(), system.runtime()
+    own = [
+        Mount(folder.home, HOME, Access.WRITE, "the session's own HOME"),
+        Mount(folder.grants, GRANTS, Access.READ, "where path grants appear"),
+        *([Mount(folder.output, OUTPUT, Access.WRITE, "results")] if policy.read_only else []),
+    ]
+    provided = [_placed(mount, folder, policy, checkout.root) for mount in found.provisions.mounts]
+    by_target = {mount.target: mount for mount in (*runtime.mounts, *provided, *policy.mounts, *project, *own)}
+    client = shlex.join([*system.inside_command("request"), str(DESK_PORT)])
+    return Plan(
+        name=folder.name,
+        command=tuple(found.command),
+        directory=checkout.directory,
+        environment=_environment(folder.name, policy, found.provisions, checkout.directory),
+        system=tuple(base.mounts),
+        mounts=tuple(sorted(by_target.values(), key=lambda mount: len(mount.target.parts))),
+        links=base.links | found.provisions.links,
+        files=system.identity_files()
+        | {CA_BUNDLE: ca_bundle, _PROGRAMS / "containment": f'#!/bin/sh\nexec {client} "$@"\n'.encode()},
+        limits=policy.limits,
+        allow_ptrace=policy.allow_ptrace,
+        image=policy.image,
+    )
+
+
+def draft(policy: Policy, command: Sequence[str]) -> Draft:
+    """What a session started here would get. Nothing is made."""
+    checkout = Checkout.find(Path.cwd(), allow_plain=True)
+    found, folder = look_around(policy, command, checkout, resuming=False), Folder("NAME")
+    project = [
+        Mount(Layout(folder.workspace).tree, checkout.root, Access.READ if policy.read_only else Access.WRITE, "the session's worktree")
+    ]
+    plan = make_plan(folder, policy, found, checkout, project, b"")
+    return Draft(plan, [*policy.rules, *found.provisions.rules], found.provisions.credentials)
+
+
+def _placed(mount: Mount, folder: Folder, policy: Policy, root: Path) -> Mount:
+    if mount.access is not Access.COPY_ON_WRITE:
+        return mount
+    if policy.read_only and mount.target.is_relative_to(root):
+        return dataclasses.replace(mount, access=Access.READ)
+    name = hashlib.sha256(os.fsencode(mount.target)).hexdigest()[:16]
+    return dataclasses.replace(mount, scratch=folder.overlays / name)
+
+
+def _environment(name: str, policy: Policy, provisions: Provisions, directory: Path) -> dict[str, str]:
+    path = dict.fromkeys([str(_PROGRAMS), *provisions.path, *system.SYSTEM_PATH])
+    return {
+        "LANG": "C.UTF-8",
+        **{variable: os.environ[variable] for variable in _PASSED_ON if variable in os.environ},
+        "TERM": "xterm-256color",
+        "HOME": str(HOME),
+        "USER": system.user_name(),
+        "LOGNAME": system.user_name(),
+        "SHELL": system.shell(),
+        "PWD": str(directory),
+        "PATH": os.pathsep.join(path),
+        "CONTAINMENT_SESSION": name,
+        **dict.fromkeys(_PROXY_VARIABLES, f"http://127.0.0.1:{PROXY_PORT}"),
+        **dict.fromkeys(("no_proxy", "NO_PROXY"), "localhost,127.0.0.1,::1"),
+        **dict.fromkeys(_CA_VARIABLES, str(CA_BUNDLE)),
+        **provisions.environment,
+        **policy.environment,
+    }

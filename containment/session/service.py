@@ -1,0 +1,182 @@
+"""What the person can ask of a running session. `Session` has a method for each call."""
+
+import asyncio
+import base64
+import dataclasses
+import inspect
+import os
+import re
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from containment.errors import ContainmentError
+from containment.events import Event
+from containment.gateway.doors import Refusal
+from containment.host import system
+from containment.policy.hatches import Kind, net_pattern, parse_kind
+from containment.policy.plan import HOME
+from containment.policy.policy import Policy
+from containment.policy.rules import Reason, Rule
+from containment.sandbox.base import Process, Sandbox, TerminalSize
+from containment.session.hatches.grants import Grant, Request
+from containment.session.hatches.network import is_within
+from containment.session.hatches.office import Office
+from containment.session.keeper import Keeper
+from containment.session.record import State
+from containment.session.views import GrantView, Preview, RequestView, Status
+
+_KEEPER_CALLS = ("changes", "checkpoint", "rollback", "sync", "merged", "discard", "note", "export")
+
+
+class Service:
+    def __init__(
+        self, keeper: Keeper, office: Office, sandbox: Sandbox, policy: Policy, stop: Callable[[], None]
+    ) -> None:
+        self._keeper = keeper
+        self._office = office
+        self._desk = office.desk
+        self._sandbox = sandbox
+        self._policy = policy
+        self._stop = stop
+        self._name = keeper.folder.name
+        self._emit = keeper.journal.emit
+        self.is_frozen = False
+
+    async def call(self, method: str, params: dict[str, Any]) -> Any:
+        is_keepers = method in _KEEPER_CALLS
+        try:
+            function = getattr(self._keeper, method) if is_keepers else getattr(self, f"_on_{method}")
+            inspect.signature(function).bind(**params)
+        except (AttributeError, TypeError):
+            raise ContainmentError(
+                f"This session's supervisor does not understand that call of {method[:40]!r}.",
+                "Another version of containment started it: stop it and resume it.",
+            ) from None
+        return await (asyncio.to_thread(function, **params) if is_keepers else function(**params))
+
+    async def exec(self, command: Sequence[str], size: TerminalSize | None) -> Process:
+        if self.is_frozen:
+            raise ContainmentError(f"Session {self._name} is frozen.", "Let it go on first.")
+        command = command or [system.shell()]
+        self._emit(Event.EXEC, command=command)
+        return await self._sandbox.exec(command, size)
+
+    async def shut_doors(self) -> None:
+        await self._desk.close()
+
+    async def _on_status(self) -> Status:
+        return {
+            "state": State.RUNNING,
+            "enforced": list(self._sandbox.strength.enforced),
+            "lacking": list(self._sandbox.strength.lacking),
+            "frozen": self.is_frozen,
+            "waiting": len(self._desk.requests),
+            "hatches": sorted(self._desk.kinds),
+            "limits": dataclasses.asdict(self._policy.limits),
+        }
+
+    async def _on_stop(self) -> None:
+        self._stop()
+
+    async def _on_requests(self) -> list[RequestView]:
+        return list(map(self._view_request, self._desk.requests.values()))
+
+    async def _on_grants(self) -> list[GrantView]:
+        return [self._view_grant(grant) for grant in self._desk.grants.values() if grant.is_open]
+
+    async def _on_approve(self, request: str, seconds: float | None, by: str, once: bool, confirmed: bool) -> GrantView:
+        grant = await self._desk.approve(request, seconds, by=by, once=once, confirmed=confirmed)
+        return self._granted(grant, by)
+
+    async def _on_deny(self, request: str, by: str, note: str, for_session: bool) -> None:
+        self._desk.deny(request, by=by, note=note, for_session=for_session)
+
+    async def _on_preview(self, kind: str, target: str) -> Preview:
+        proposal = self._office.propose(parse_kind(kind), target)
+        proposal.release()
+        return Preview(
+            kind=proposal.kind, target=proposal.target, detail=proposal.detail, warnings=list(proposal.warnings)
+        )
+
+    async def _on_grant(
+        self, kind: str, target: str, seconds: float | None, by: str, once: bool, confirmed: bool
+    ) -> GrantView:
+        proposal = self._office.propose(parse_kind(kind), target)
+        return self._granted(await self._desk.grant(proposal, seconds, by=by, once=once, confirmed=confirmed), by)
+
+    async def _on_extend(self, grant: str, seconds: float, by: str) -> GrantView:
+        return self._view_grant(self._desk.extend(grant, seconds, by=by))
+
+    async def _on_revoke(self, grant: str, by: str) -> None:
+        await self._desk.revoke(grant, by=by)
+
+    async def _on_always_allow(self, target: str, by: str, downloads_only: bool) -> None:
+        from containment.host.config import always_allow
+
+        target = self._office.propose(Kind.NET, target).target
+        rule = always_allow(target, downloads_only=downloads_only)
+        await self._office.add_rule(rule)
+        self._emit(Event.NOTICE, text=f"From now on: {rule}", by=by)
+        for request in self._requests_within(rule):
+            self._desk.answer(request, rule, by=by)
+
+    async def _on_block(self, target: str, by: str) -> None:
+        rule = Rule(net_pattern(target), allow=False, origin="for this session")
+        await self._office.add_rule(rule)
+        self._emit(Event.NOTICE, text=f"From now on: {rule}", by=by)
+        for request in self._requests_within(rule):
+            self._desk.answer(request, Refusal(Reason.DENIED, request.id), by=by)
+
+    async def _on_freeze(self, by: str) -> None:
+        if not self.is_frozen:
+            self.is_frozen = True
+            await self._sandbox.freeze()
+            self._emit(Event.FREEZE, by=by)
+        await self._desk.revoke_all("frozen", by=by)
+
+    async def _on_thaw(self, by: str) -> None:
+        if self.is_frozen:
+            await self._sandbox.thaw()
+            self.is_frozen = False
+            self._emit(Event.THAW, by=by)
+
+    async def _on_copy_in(self, name: str, content: str) -> str:
+        place = f"dropped/{os.urandom(3).hex()}/{re.sub(r'[^A-Za-z0-9._-]', '_', name)[-100:].lstrip('.') or 'file'}"
+        await asyncio.to_thread(self._keeper.workspace.write_home, place, base64.b64decode(content))
+        self._emit(Event.NOTICE, text=f"Copied {name} into the sandbox.")
+        return str(HOME / place)
+
+    def _requests_within(self, rule: Rule) -> list[Request]:
+        waiting = self._desk.requests.values()
+        return [request for request in waiting if is_within(request.proposal, rule.pattern)]
+
+    def _granted(self, grant: Grant, by: str) -> GrantView:
+        self._office.doors.settle(grant, by=by)
+        return self._view_grant(grant)
+
+    def _view_request(self, request: Request) -> RequestView:
+        return RequestView(
+            id=request.id,
+            session=self._name,
+            kind=request.proposal.kind,
+            target=request.proposal.target,
+            detail=request.proposal.detail,
+            reason=request.reason,
+            process=request.process,
+            seconds=request.seconds,
+            waited=self._desk.clock() - request.asked,
+            count=request.count,
+            warnings=list(request.proposal.warnings),
+        )
+
+    def _view_grant(self, grant: Grant) -> GrantView:
+        return GrantView(
+            id=grant.id,
+            session=self._name,
+            kind=grant.kind,
+            target=grant.target,
+            remaining=grant.remaining,
+            once=grant.once,
+            request=grant.request,
+            usage=grant.usage,
+        )

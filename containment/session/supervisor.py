@@ -1,0 +1,242 @@
+"""One run of a session, from the lock to the last checkpoint."""
+
+import asyncio
+import contextlib
+import dataclasses
+import os
+import signal
+import threading
+import time
+import traceback
+from collections.abc import AsyncIterator
+from typing import Any
+
+from containment.errors import TIMED_OUT, ContainmentError
+from containment.events import Event
+from containment.files import remove_tree
+from containment.host.survey import Survey
+from containment.inside.channel import Channel
+from containment.policy.plan import GRANTED_SOCKETS, Plan
+from containment.sandbox import listeners
+from containment.sandbox.base import Backend, Sandbox, TerminalSize
+from containment.sandbox.choice import choose_backend
+from containment.sandbox.link import Link, first_of
+from containment.session import planning
+from containment.session.attachment import Ending
+from containment.session.control import failure
+from containment.session.hatches.office import Office
+from containment.session.keeper import Busy, Keeper, delete
+from containment.session.names import free_name
+from containment.session.order import Opening, Order
+from containment.session.record import Folder, Record, State
+from containment.session.server import Server, obey
+from containment.session.service import Service
+from containment.workspace.landing import recover
+
+_TIME_TO_LEAVE = 2  # between the hang-up and the kill
+
+
+async def supervise(order: Order, channel: Channel) -> None:
+    front = Link(channel)
+    try:
+        message: dict[str, Any] = {"ending": dataclasses.asdict(await Supervisor(order, front).run())}
+    except ContainmentError as error:
+        message = failure(error)
+    except OSError as error:
+        message = failure(ContainmentError.of(error))
+    with contextlib.suppress(OSError):
+        await front.send(message)
+    channel.close()
+    from containment.session.pruning import prune_daily
+
+    prune_daily()
+
+
+class Supervisor:
+    def __init__(self, order: Order, front: Link) -> None:
+        self._order = order
+        self._policy = order.policy
+        self._front = front
+        self._notices = list(order.notices)
+        self._stopping: asyncio.Future[str] = asyncio.get_running_loop().create_future()
+        self._has_started = False
+
+    async def run(self) -> Ending:
+        loop, order = asyncio.get_running_loop(), self._order
+        for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
+            loop.add_signal_handler(number, self._stop)
+        choosing = loop.run_in_executor(None, choose_backend, self._policy)
+        try:
+            resuming = order.opening is Opening.RESUME
+            found = planning.look_around(self._policy, order.command, order.checkout, resuming=resuming)
+        finally:
+            backend = await choosing
+        with self._keeper(backend, found) as keeper:
+            loop.set_exception_handler(lambda _, context: _log_fault(keeper.folder, context))
+            try:
+                self._prepare(keeper, backend, found)
+                return await self._run_in(keeper, backend, found)
+            except BaseException:
+                if order.opening is Opening.NEW and not self._has_started:
+                    keeper.workspace.close()
+                    delete(keeper.folder)
+                raise
+
+    def _stop(self, reason: str = "stopped") -> None:
+        if not self._stopping.done():
+            self._stopping.set_result(reason)
+
+    def _keeper(self, backend: Backend, found: Survey) -> Keeper:
+        order = self._order
+        if order.opening is Opening.NEW:
+            root, directory = str(order.checkout.root), str(order.checkout.directory)
+            now, name = time.time(), order.name or free_name()
+            record = Record(name, root, directory, list(order.command), {}, now, now, found.agent)
+            record.is_repository, record.had_tui = order.checkout.is_repository, order.has_tui
+            return Keeper.create(record, backend.confine)
+        assert order.name
+        for _ in Busy.retries(order.name):
+            with contextlib.suppress(Busy):
+                return Keeper.open(Folder(order.name), backend.confine)
+            if Folder(order.name).control.exists():
+                break
+        raise Busy(order.name)
+
+    def _prepare(self, keeper: Keeper, backend: Backend, found: Survey) -> None:
+        order, policy, record, workspace = self._order, self._policy, keeper.record, keeper.workspace
+        self._notices += recover()
+        if order.opening is Opening.NEW:
+            self._notices += workspace.create(
+                order.checkout,
+                record.name,
+                from_ref=order.from_ref,
+                full_history=policy.full_history,
+                reveal=policy.reveal,
+                carry=policy.carry,
+                progress=self._report,
+            )
+        elif record.state != State.KEPT and not keeper.store.has_unmerged_work():
+            keeper.sync()  # nothing of the agent's is left, so it goes on from what the person has now
+        provisions = found.provisions
+        points = planning.mount_points(provisions, order.checkout.root)
+        workspace.prepare(points, provisions.home_files, provisions.first_home_files)
+        remove_tree(keeper.folder.scratch)
+        (keeper.folder.grants / GRANTED_SOCKETS.name).mkdir(parents=True)
+        record.backend, record.level, record.options = backend.name, policy.level, dict(order.options)
+
+    def _report(self, progress: str) -> None:
+        with contextlib.suppress(OSError):
+            self._front.channel.send({"progress": progress})
+
+    async def _run_in(self, keeper: Keeper, backend: Backend, found: Survey) -> Ending:
+        order, policy, folder, emit = self._order, self._policy, keeper.folder, keeper.journal.emit
+        # Numbers go on from the journal's, so that an id from an earlier run never means something new.
+        first_number = keeper.journal.sequence + 1
+        office = Office(folder.name, policy, found.provisions, emit, ask=order.ask, first_number=first_number)
+        project = keeper.workspace.mounts(policy.read_only)
+        plan = planning.make_plan(folder, policy, found, order.checkout, project, office.gateway.ca_bundle())
+        sandbox = await backend.create(plan, order.size and TerminalSize(*order.size), folder.scratch)
+        service = Service(keeper, office, sandbox, policy, self._stop)
+        async with Server(folder.control, service, keeper.journal) as server:
+            try:
+                async with contextlib.AsyncExitStack() as running:
+                    running.push_async_callback(sandbox.close)
+                    self._journal_start(keeper, found, plan, sandbox)
+                    await running.enter_async_context(office.serving(sandbox, order.checkout, folder.grants))
+                    keeper.is_running, keeper.record.settled, keeper.record.state = True, False, State.KEPT
+                    keeper.save()
+                    server.open()
+                    await sandbox.start()
+                    self._has_started = True
+                    await running.enter_async_context(self._attending(keeper, office, sandbox, found))
+                    ending = await self._wait(sandbox, service)
+                keeper.record.exit_status = ending.status
+                emit(Event.EXIT, status=ending.status, reason=ending.reason)
+            finally:
+                keeper.is_running = False
+                if self._has_started or order.opening is not Opening.NEW:
+                    await asyncio.to_thread(keeper.settle)
+                remove_tree(folder.scratch)
+        return ending
+
+    def _journal_start(self, keeper: Keeper, found: Survey, plan: Plan, sandbox: Sandbox) -> None:
+        keeper.journal.emit(
+            Event.START,
+            agent=found.agent,
+            command=plan.command,
+            backend=keeper.record.backend,
+            level=self._policy.level,
+            resumed=self._order.opening is not Opening.NEW,
+            enforced=sandbox.strength.enforced,
+            lacking=sandbox.strength.lacking,
+        )
+        keeper.journal.emit(
+            Event.PLAN,
+            mounts=[{"source": str(m.source), "target": str(m.target), "access": m.access} for m in plan.mounts],
+            environment=sorted(plan.environment),
+            limits=dataclasses.asdict(plan.limits),
+            rules=[str(rule) for rule in (*self._policy.rules, *found.provisions.rules)],
+        )
+
+    @contextlib.asynccontextmanager
+    async def _attending(self, keeper: Keeper, office: Office, sandbox: Sandbox, found: Survey) -> AsyncIterator[None]:
+        """The front end has the streams, deadlines are kept, and work is saved as it changes."""
+        notices = self._notices + found.provisions.notices
+        for text in notices:
+            keeper.journal.emit(Event.NOTICE, text=text)
+        streams = sandbox.process.streams
+        with contextlib.suppress(OSError):
+            await self._front.send({"name": keeper.folder.name, "notices": notices, "streams": len(streams)}, streams)
+        for stream in streams:
+            os.close(stream)
+        threading.Thread(target=_save_as_it_changes, args=(keeper,), daemon=True).start()
+        clock = asyncio.create_task(office.desk.keep_time())
+        try:
+            yield
+        finally:
+            await listeners.cancel(clock)
+
+    async def _wait(self, sandbox: Sandbox, service: Service) -> Ending:
+        async def exited() -> str:
+            await sandbox.process.wait()
+            return "exited"
+
+        async def abandoned() -> str:
+            await obey(self._front, sandbox.process)
+            return "stopped"
+
+        timeout = self._policy.limits.timeout
+        timer = timeout and asyncio.get_running_loop().call_later(timeout, self._stop, "timeout")
+        reason = await first_of(exited(), abandoned(), asyncio.shield(self._stopping))
+        if timer:
+            timer.cancel()
+        status = 128 + signal.SIGKILL
+        if not service.is_frozen:
+            if reason != "exited":  # a moment to save its conversation, with every door shut
+                await service.shut_doors()
+                await sandbox.process.signal(signal.SIGHUP if self._order.size else signal.SIGTERM)
+            with contextlib.suppress(TimeoutError):
+                status = await asyncio.wait_for(sandbox.process.wait(), _TIME_TO_LEAVE)
+        return Ending(TIMED_OUT if reason == "timeout" else status, reason)
+
+
+def _save_as_it_changes(keeper: Keeper) -> None:
+    reported = None
+    while keeper.is_running:
+        try:
+            if keeper.workspace.wait_for_change() and keeper.is_running:
+                keeper.take_checkpoint("auto")
+        except ContainmentError as error:
+            if keeper.is_running and error.cause != reported:
+                keeper.journal.emit(Event.NOTICE, text=f"A checkpoint failed, and will be tried again: {error}")
+            reported = error.cause
+            time.sleep(2)
+
+
+def _log_fault(folder: Folder, context: dict[str, Any]) -> None:
+    """Where it happened and of what type. An exception's text could hold a key, so it is left out."""
+    error = context.get("exception")
+    with contextlib.suppress(OSError), folder.faults.open("a") as log:
+        if log.tell() < 1 << 20:
+            log.writelines(traceback.format_tb(error.__traceback__) if error else ())
+            print(type(error).__name__ if error else context["message"], file=log)
