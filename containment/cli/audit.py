@@ -56,7 +56,11 @@ def _is_wanted(entry: Entry, arguments: argparse.Namespace) -> bool:
 
 
 def _line(entry: Entry) -> str:
-    fields = {name: value for name, value in entry.items() if name not in _BOOKKEEPING and value not in (None, "", [])}
+    fields = {
+        name: value
+        for name, value in entry.items()
+        if name not in _BOOKKEEPING and value not in (None, "", [])
+    }
     if entry["event"] == Event.PLAN:
         fields = {name: len(fields.get(name, ())) for name in ("mounts", "environment", "rules")}
     if "host" in fields:
@@ -88,7 +92,9 @@ def _export(arguments: argparse.Namespace) -> None:
     try:
         archive = tarfile.open(destination, "x:gz")  # noqa: SIM115
     except FileExistsError:
-        raise ContainmentError(f"{destination} exists already.", "Move it, or name another with -o.") from None
+        raise ContainmentError(
+            f"{destination} exists already.", "Move it, or name another with -o."
+        ) from None
     with archive:
         for name, content in (("format", b"%d\n" % ARCHIVE_FORMAT), ("changes.patch", patch)):
             member = tarfile.TarInfo(f"{session.name}/{name}")

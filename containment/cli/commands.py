@@ -44,13 +44,16 @@ GROUPS = {
     "audit": {
         "log": Command("audit", "log", "print a session's journal"),
         "replay": Command("replay", "replay", "play back a session's terminal"),
+        "release": Command("held", "release", "print the output that a paranoid run held back"),
         "export": Command("audit", "export", "write journal, recording and patch as one archive"),
     },
     "set-up": {
         "demo": Command("checks", "demo", "try it all with a scripted agent: no key or network needed"),
         "doctor": Command("checks", "doctor", "check this machine, and say what to fix"),
+        "verify": Command("checks", "verify", "try to break out of a real sandbox, and report"),
         "explain": Command("explain", "explain", "show the plan, and where each line of it comes from"),
         "config": Command("config", "config", "show, open or change the settings"),
+        "image": Command("image", "image", "build and list images for the container backends"),
     },
 }
 COMMANDS = {name: command for group in GROUPS.values() for name, command in group.items()}

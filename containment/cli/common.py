@@ -15,7 +15,10 @@ if TYPE_CHECKING:
 
 class Parser(argparse.ArgumentParser):
     def __init__(self, **options: Any) -> None:
-        defaults = {"allow_abbrev": False, "formatter_class": argparse.RawDescriptionHelpFormatter}
+        defaults: dict[str, Any] = {
+            "allow_abbrev": False,
+            "formatter_class": argparse.RawDescriptionHelpFormatter,
+        }
         super().__init__(**defaults | options)
 
     def error(self, message: str) -> NoReturn:

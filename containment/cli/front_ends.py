@@ -115,7 +115,9 @@ def _tell_why(ending: Ending) -> None:
     if ending.reason == "timeout":
         tell("The time of --timeout ran out.")
     elif ending.reason not in ("exited", "stopped"):
-        tell(f"The session was stopped at its {ending.reason} limit.\nRaise it with --{ending.reason}, and resume.")
+        tell(
+            f"The session was stopped at its {ending.reason} limit.\nRaise it with --{ending.reason}, and resume."
+        )
 
 
 def _tell_refusals(journal: JournalReader) -> None:

@@ -105,7 +105,9 @@ def approve(parser: Parser) -> None:
     add_name(parser, optional=False)
     parser.add_argument("id", metavar="ID", help="as `containment requests` shows it")
     _add_decision(parser)
-    parser.add_argument("--always", action="store_true", help="for a host: write an allow rule to your settings")
+    parser.add_argument(
+        "--always", action="store_true", help="for a host: write an allow rule to your settings"
+    )
     parser.set_defaults(run=_approve)
 
 
@@ -128,7 +130,9 @@ def deny(parser: Parser) -> None:
     add_name(parser, optional=False)
     parser.add_argument("id", metavar="ID")
     parser.add_argument("--note", default="", metavar="TEXT", help="the agent reads it")
-    parser.add_argument("--session", action="store_true", help="and do not ask about this again in this session")
+    parser.add_argument(
+        "--session", action="store_true", help="and do not ask about this again in this session"
+    )
     parser.set_defaults(run=_deny)
 
 

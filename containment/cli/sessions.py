@@ -22,7 +22,9 @@ def is_running(session: Session) -> bool:
 
 def ls(parser: Parser) -> None:
     add_json(parser)
-    parser.add_argument("--all", action="store_true", help=f"list every finished session, not the last {_MOST_FINISHED}")
+    parser.add_argument(
+        "--all", action="store_true", help=f"list every finished session, not the last {_MOST_FINISHED}"
+    )
     parser.set_defaults(run=_ls)
 
 
@@ -43,7 +45,9 @@ def _ls(arguments: argparse.Namespace) -> None:
         return show_json(found)
     if not found:
         return tell("There are no sessions. Start one with: containment opencode")
-    shown = len(found) if arguments.all else sum(status["state"] in order for status in found) + _MOST_FINISHED
+    shown = (
+        len(found) if arguments.all else sum(status["state"] in order for status in found) + _MOST_FINISHED
+    )
     show_table(("NAME", "STATE", "AGENT", "LAST", "REPOSITORY"), map(_row, found[:shown]))
     if len(found) > shown:
         tell(f"{counted(len(found) - shown, 'more finished session')}: see them with --all.")
@@ -51,7 +55,13 @@ def _ls(arguments: argparse.Namespace) -> None:
 
 
 def _row(status: Status) -> tuple[str, ...]:
-    return status["name"], _state(status), status["agent"], _ago(status["updated"]), _short(status["repository"])
+    return (
+        status["name"],
+        _state(status),
+        status["agent"],
+        _ago(status["updated"]),
+        _short(status["repository"]),
+    )
 
 
 def _state(status: Status) -> str:
@@ -74,7 +84,9 @@ def status(parser: Parser) -> None:
 
 
 def _status(arguments: argparse.Namespace) -> None:
-    session = pick_session(arguments.name, lambda each: each.state in (State.RUNNING, State.KEPT), "live session")
+    session = pick_session(
+        arguments.name, lambda each: each.state in (State.RUNNING, State.KEPT), "live session"
+    )
     found, changes = session.status(), session.changes()
     if arguments.json:
         return show_json({**found, "changes": changes, "grants": session.grants()})
@@ -92,7 +104,9 @@ def _status(arguments: argparse.Namespace) -> None:
         "grants": ", ".join(f"{grant['kind']} {grant['target']}" for grant in session.grants()),
         "changes": counted(len(changes), "file"),
         "started": _ago(found["created"]),
-        "exit status": "" if found["exit_status"] is None or is_running(session) else str(found["exit_status"]),
+        "exit status": ""
+        if found["exit_status"] is None or is_running(session)
+        else str(found["exit_status"]),
     }
     return show_table((), [row for row in rows.items() if row[1]])
 
@@ -117,7 +131,9 @@ def _stop(arguments: argparse.Namespace) -> None:
 
 
 def prune(parser: Parser) -> None:
-    parser.epilog = "Discarded work stays for a week all the same. Finished sessions go by themselves after a week."
+    parser.epilog = (
+        "Discarded work stays for a week all the same. Finished sessions go by themselves after a week."
+    )
     parser.set_defaults(run=_prune)
 
 

@@ -104,7 +104,9 @@ def _new_order(arguments: argparse.Namespace, command: Sequence[str]) -> Order:
     if not arguments.name and not arguments.from_ref and (last := _session_to_continue(command, checkout)):
         return _order_for(last, Opening.VISIT, command, flags)
     policy, notices = load_policy(checkout.root, flags)
-    return Order(Opening.NEW, arguments.name, command, policy, _kept(flags), checkout, arguments.from_ref, notices)
+    return Order(
+        Opening.NEW, arguments.name, command, policy, _kept(flags), checkout, arguments.from_ref, notices
+    )
 
 
 def _kept(flags: Mapping[str, Any]) -> dict[str, Any]:
@@ -129,11 +131,17 @@ def _session_to_continue(command: Sequence[str], checkout: Checkout) -> Session 
         return None
     records = [session.record for session in Session.all()]
     agent = Path(command[0]).name
-    fitting = [each for each in records if each.repository == str(checkout.root) and Path(each.command[0]).name == agent]
+    fitting = [
+        each
+        for each in records
+        if each.repository == str(checkout.root) and Path(each.command[0]).name == agent
+    ]
     return Session(max(fitting, key=lambda record: record.updated).name) if fitting else None
 
 
-def _order_for(session: Session, opening: Opening, command: Sequence[str], new_flags: Mapping[str, Any]) -> Order:
+def _order_for(
+    session: Session, opening: Opening, command: Sequence[str], new_flags: Mapping[str, Any]
+) -> Order:
     if session.state is State.RUNNING:
         raise ContainmentError(
             f"Session {session.name} is running.",
@@ -175,7 +183,9 @@ def _exec(arguments: argparse.Namespace) -> int:
 
     words: list[str] = arguments.command
     name = words.pop(0) if words and words[0] != "--" else None
-    session = pick_session(name, lambda each: each.state in (State.RUNNING, State.KEPT), "running or kept session")
+    session = pick_session(
+        name, lambda each: each.state in (State.RUNNING, State.KEPT), "running or kept session"
+    )
     command = _command_of(arguments) or [shell()]
     size = front_ends.terminal_size()
     if session.state is State.RUNNING:

@@ -5,6 +5,7 @@ The sandbox never gets the person's descriptors: it could reopen a file behind o
 
 import codecs
 import contextlib
+import math
 import os
 import select
 import signal
@@ -22,15 +23,24 @@ _FORWARDED = (signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGHUP)
 Filter = Callable[[bytes], bytes]
 
 
-def pass_through(attachment: Attachment, *, outputs: tuple[int, int] = (1, 2), as_text: bool = False) -> Ending:
+def pass_through(
+    attachment: Attachment,
+    *,
+    outputs: tuple[int, int] = (1, 2),
+    as_text: bool = False,
+    most: float = math.inf,
+) -> Ending:
     """With `as_text`, what goes to a terminal has its escape sequences spelled out."""
     feed, *sources = attachment.streams
     is_terminal = not sources
     pumps = [
-        _pump(source, sink, _text_only() if as_text and os.isatty(sink) else bytes, closing=source)
+        _pump(source, sink, _text_only() if as_text and os.isatty(sink) else bytes, closing=source, most=most)
         for source, sink in zip(sources or [os.dup(feed)], outputs, strict=False)
     ]
-    with _forwarding_signals(attachment), _raw_terminal(attachment) if is_terminal else contextlib.nullcontext():
+    with (
+        _forwarding_signals(attachment),
+        _raw_terminal(attachment) if is_terminal else contextlib.nullcontext(),
+    ):
         _pump(0, feed, bytes, closing=feed)
         ending = attachment.wait()
         for pump in pumps:
@@ -38,11 +48,17 @@ def pass_through(attachment: Attachment, *, outputs: tuple[int, int] = (1, 2), a
     return ending
 
 
-def _pump(source: int, sink: int, change: Filter, *, closing: int) -> threading.Thread:
+def _pump(
+    source: int, sink: int, change: Filter, *, closing: int, most: float = math.inf
+) -> threading.Thread:
     def copy() -> None:
-        signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTTIN})  # a background job gets an error, not a stop
+        signal.pthread_sigmask(
+            signal.SIG_BLOCK, {signal.SIGTTIN}
+        )  # a background job gets an error, not a stop
+        copied = 0
         with contextlib.suppress(OSError):
-            while data := _read(source):
+            while copied < most and (data := _read(source)):
+                copied += len(data)
                 _write_all(sink, memoryview(change(data)))
         os.close(closing)
 
@@ -102,4 +118,6 @@ def _raw_terminal(attachment: Attachment) -> Iterator[None]:
     finally:
         signal.signal(signal.SIGWINCH, signal.SIG_DFL)
         with contextlib.suppress(termios.error):
-            termios.tcsetattr(0, termios.TCSAFLUSH, settings)  # flushed, so that no reply to a query reaches the shell
+            termios.tcsetattr(
+                0, termios.TCSAFLUSH, settings
+            )  # flushed, so that no reply to a query reaches the shell

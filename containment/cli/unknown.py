@@ -14,10 +14,14 @@ def is_missing(name: str) -> bool:
 
 def suggest_subcommand(name: str) -> None:
     if near := difflib.get_close_matches(name, COMMANDS, 1, 0.75):
-        raise ContainmentError(f"There is no command {name!r}.", f"Did you mean: containment {near[0]}", NOT_FOUND)
+        raise ContainmentError(
+            f"There is no command {name!r}.", f"Did you mean: containment {near[0]}", NOT_FOUND
+        )
 
 
 def check_command(name: str) -> None:
     if is_missing(name):
         suggest_subcommand(name)
-        raise ContainmentError(f"There is no {name!r} on your PATH.", "Install it, or check the name.", NOT_FOUND)
+        raise ContainmentError(
+            f"There is no {name!r} on your PATH.", "Install it, or check the name.", NOT_FOUND
+        )

@@ -30,7 +30,9 @@ def overlap(one: Path, other: Path) -> bool:
     return one.is_relative_to(other) or other.is_relative_to(one)
 
 
-def check_exposure(path: Path, writable: bool, *, checkout: Iterable[Path | None], private: Iterable[Path]) -> None:
+def check_exposure(
+    path: Path, writable: bool, *, checkout: Iterable[Path | None], private: Iterable[Path]
+) -> None:
     """Refuse what would hand over the controls. `path` has no symlink in it."""
     for folder in private:
         if overlap(path, folder.resolve()):
@@ -43,9 +45,10 @@ def check_exposure(path: Path, writable: bool, *, checkout: Iterable[Path | None
         return
     if any(overlap(path, folder.resolve()) for folder in checkout if folder):
         raise ContainmentError(
-            f"Writing to {path} would change your checkout without a review.", "Leave out :rw, or merge instead."
+            f"Writing to {path} would change your checkout without a review.",
+            "Leave out :rw, or merge instead.",
         )
-    code = (places.PACKAGE, sys.prefix, sys.base_prefix, *filter(None, sys.path), sys.argv[0])
+    code = (str(places.PACKAGE), sys.prefix, sys.base_prefix, *filter(None, sys.path), sys.argv[0])
     if any(overlap(path, Path(place).resolve()) for place in code):
         raise ContainmentError(f"Writing to {path} could change containment's own code.", "Leave out :rw.")
 
@@ -53,7 +56,9 @@ def check_exposure(path: Path, writable: bool, *, checkout: Iterable[Path | None
 def exposure_warnings(path: Path) -> list[str]:
     known = (Path.home() / name for name in _SECRET_PLACES)
     warnings = [
-        f"{place} holds secrets." for place in known if os.path.lexists(place) and overlap(path, place.resolve())
+        f"{place} holds secrets."
+        for place in known
+        if os.path.lexists(place) and overlap(path, place.resolve())
     ][:3]
     if any(fnmatch.fnmatch(path.name, pattern) for pattern in _SECRET_NAMES):
         warnings.append(f"{path.name} looks like a secret.")

@@ -23,7 +23,10 @@ It waits for the answer: exit 0 if granted, 1 if not. If you give up, the reques
 
 def _parse(words: list[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(
-        prog="containment request", epilog=_KINDS, formatter_class=argparse.RawTextHelpFormatter, allow_abbrev=False
+        prog="containment request",
+        epilog=_KINDS,
+        formatter_class=argparse.RawTextHelpFormatter,
+        allow_abbrev=False,
     )
     parser.add_argument("kind", metavar="KIND")
     parser.add_argument("target", metavar="TARGET", nargs="*")
@@ -61,7 +64,9 @@ def split_options(
 
 def _report(answer: Message) -> int:
     if "error" in answer:
-        print(f"containment: not granted. {answer['error']['cause']} {answer['error']['fix']}", file=sys.stderr)
+        print(
+            f"containment: not granted. {answer['error']['cause']} {answer['error']['fix']}", file=sys.stderr
+        )
         return 1
     if "granted" in answer:
         print(f"containment: granted: {answer['granted']}", file=sys.stderr)

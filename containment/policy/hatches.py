@@ -44,7 +44,9 @@ def parse_kind(text: str) -> Kind:
     try:
         return Kind(text.strip().lower())
     except ValueError:
-        raise ContainmentError(f"{text[:40]!r} is no kind of grant.", f"Choose from: {', '.join(Kind)}.") from None
+        raise ContainmentError(
+            f"{text[:40]!r} is no kind of grant.", f"Choose from: {', '.join(Kind)}."
+        ) from None
 
 
 def canonical_target(kind: Kind, text: str) -> str:
@@ -55,7 +57,8 @@ def canonical_target(kind: Kind, text: str) -> str:
         return "*"
     if not text.strip() or "\0" in text or len(text) > LONGEST_TARGET:
         raise ContainmentError(
-            f"A {kind} grant needs a target of 1 to {LONGEST_TARGET} characters.", f"Write: {kind} {FORMS[kind]}"
+            f"A {kind} grant needs a target of 1 to {LONGEST_TARGET} characters.",
+            f"Write: {kind} {FORMS[kind]}",
         )
     if kind is Kind.NET:
         return str(net_pattern(text))
@@ -87,4 +90,6 @@ def parse_grant(text: str) -> LaunchGrant:
         rest, time = text, "session"
     kind_text, _, target = rest.partition("=")
     kind = parse_kind(kind_text)
-    return LaunchGrant(kind, canonical_target(kind, target), None if time == "session" else parse_duration(time))
+    return LaunchGrant(
+        kind, canonical_target(kind, target), None if time == "session" else parse_duration(time)
+    )

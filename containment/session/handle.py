@@ -195,7 +195,9 @@ class Session:
 
     def export(self, source: str, paths: Sequence[str], destination: Path) -> list[str]:
         """Copy files out of "home" or "output", through the confined helper."""
-        return cast(list[str], self._keep("export", source=source, paths=list(paths), destination=str(destination)))
+        return cast(
+            list[str], self._keep("export", source=source, paths=list(paths), destination=str(destination))
+        )
 
     def note(self, event: Event, **fields: Any) -> None:
         self._keep("note", event=event, **fields)

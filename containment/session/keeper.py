@@ -1,6 +1,5 @@
 """The holder of a session's lock: the one writer of its record, journal and workspace."""
 
-import contextlib
 import fcntl
 import functools
 import os
@@ -60,7 +59,9 @@ class Keeper:
         self.is_running = False
         self.journal = Journal(folder.journal)
         self.store = Store(folder.workspace)
-        self.workspace = Workspace(folder.workspace, confine or self._confine, home=folder.home, output=folder.output)
+        self.workspace = Workspace(
+            folder.workspace, confine or self._confine, home=folder.home, output=folder.output
+        )
         self._lock = lock
         self._last_checkpoint = ""
         self._saving = threading.RLock()

@@ -57,7 +57,9 @@ def look_around(policy: Policy, command: Sequence[str], checkout: Checkout, *, r
     for mount in policy.mounts:
         if not mount.source.exists():
             raise ContainmentError(f"{mount.source} cannot be mounted: it does not exist.", "Check the path.")
-        check_exposure(mount.source.resolve(), mount.access is Access.WRITE, checkout=project, private=private)
+        check_exposure(
+            mount.source.resolve(), mount.access is Access.WRITE, checkout=project, private=private
+        )
         if mount.target.is_relative_to(checkout.root):
             raise ContainmentError(
                 f"{mount.target} lies in the project, where the worktree is.",
@@ -76,11 +78,18 @@ def look_around(policy: Policy, command: Sequence[str], checkout: Checkout, *, r
 
 def mount_points(provisions: Provisions, root: Path) -> list[Path]:
     """Where the worktree has a mount on it."""
-    return [mount.target.relative_to(root) for mount in provisions.mounts if mount.target.is_relative_to(root)]
+    return [
+        mount.target.relative_to(root) for mount in provisions.mounts if mount.target.is_relative_to(root)
+    ]
 
 
 def make_plan(
-    folder: Folder, policy: Policy, found: Survey, checkout: Checkout, project: Sequence[Mount], ca_bundle: bytes
+    folder: Folder,
+    policy: Policy,
+    found: Survey,
+    checkout: Checkout,
+    project: Sequence[Mount],
+    ca_bundle: bytes,
 ) -> Plan:
     base, runtime = system.system(), system.runtime()
     own = [
@@ -89,7 +98,9 @@ def make_plan(
         *([Mount(folder.output, OUTPUT, Access.WRITE, "results")] if policy.read_only else []),
     ]
     provided = [_placed(mount, folder, policy, checkout.root) for mount in found.provisions.mounts]
-    by_target = {mount.target: mount for mount in (*runtime.mounts, *provided, *policy.mounts, *project, *own)}
+    by_target = {
+        mount.target: mount for mount in (*runtime.mounts, *provided, *policy.mounts, *project, *own)
+    }
     client = shlex.join([*system.inside_command("request"), str(DESK_PORT)])
     return Plan(
         name=folder.name,
@@ -112,7 +123,12 @@ def draft(policy: Policy, command: Sequence[str]) -> Draft:
     checkout = Checkout.find(Path.cwd(), allow_plain=True)
     found, folder = look_around(policy, command, checkout, resuming=False), Folder("NAME")
     project = [
-        Mount(Layout(folder.workspace).tree, checkout.root, Access.READ if policy.read_only else Access.WRITE, "the session's worktree")
+        Mount(
+            Layout(folder.workspace).tree,
+            checkout.root,
+            Access.READ if policy.read_only else Access.WRITE,
+            "the session's worktree",
+        )
     ]
     plan = make_plan(folder, policy, found, checkout, project, b"")
     return Draft(plan, [*policy.rules, *found.provisions.rules], found.provisions.credentials)

@@ -37,7 +37,9 @@ def _prune_one(folder: Folder, keep_recent: bool) -> bool:
             if record.state == State.KEPT or not record.settled:
                 return False
             is_recent = time.time() - record.updated < GRACE
-            if is_recent and (keep_recent or folder.collected.exists() or Store(folder.workspace).has_unmerged_work()):
+            if is_recent and (
+                keep_recent or folder.collected.exists() or Store(folder.workspace).has_unmerged_work()
+            ):
                 return False
         delete(folder)
         return True

@@ -85,7 +85,9 @@ class Server:
     async def _dispatch(self, caller: Link, message: Message) -> None:
         method, params = message.get("method"), message.get("params")
         if not isinstance(method, str) or not isinstance(params, dict):
-            raise ContainmentError("That is not a call.", "Use the version of containment that started the session.")
+            raise ContainmentError(
+                "That is not a call.", "Use the version of containment that started the session."
+            )
         if method == "watch":
             await self._watch(caller)
         elif method == "exec":

@@ -84,7 +84,9 @@ class Service:
     async def _on_grants(self) -> list[GrantView]:
         return [self._view_grant(grant) for grant in self._desk.grants.values() if grant.is_open]
 
-    async def _on_approve(self, request: str, seconds: float | None, by: str, once: bool, confirmed: bool) -> GrantView:
+    async def _on_approve(
+        self, request: str, seconds: float | None, by: str, once: bool, confirmed: bool
+    ) -> GrantView:
         grant = await self._desk.approve(request, seconds, by=by, once=once, confirmed=confirmed)
         return self._granted(grant, by)
 
@@ -95,14 +97,19 @@ class Service:
         proposal = self._office.propose(parse_kind(kind), target)
         proposal.release()
         return Preview(
-            kind=proposal.kind, target=proposal.target, detail=proposal.detail, warnings=list(proposal.warnings)
+            kind=proposal.kind,
+            target=proposal.target,
+            detail=proposal.detail,
+            warnings=list(proposal.warnings),
         )
 
     async def _on_grant(
         self, kind: str, target: str, seconds: float | None, by: str, once: bool, confirmed: bool
     ) -> GrantView:
         proposal = self._office.propose(parse_kind(kind), target)
-        return self._granted(await self._desk.grant(proposal, seconds, by=by, once=once, confirmed=confirmed), by)
+        return self._granted(
+            await self._desk.grant(proposal, seconds, by=by, once=once, confirmed=confirmed), by
+        )
 
     async def _on_extend(self, grant: str, seconds: float, by: str) -> GrantView:
         return self._view_grant(self._desk.extend(grant, seconds, by=by))

@@ -172,21 +172,27 @@ class Supervisor:
         )
         keeper.journal.emit(
             Event.PLAN,
-            mounts=[{"source": str(m.source), "target": str(m.target), "access": m.access} for m in plan.mounts],
+            mounts=[
+                {"source": str(m.source), "target": str(m.target), "access": m.access} for m in plan.mounts
+            ],
             environment=sorted(plan.environment),
             limits=dataclasses.asdict(plan.limits),
             rules=[str(rule) for rule in (*self._policy.rules, *found.provisions.rules)],
         )
 
     @contextlib.asynccontextmanager
-    async def _attending(self, keeper: Keeper, office: Office, sandbox: Sandbox, found: Survey) -> AsyncIterator[None]:
+    async def _attending(
+        self, keeper: Keeper, office: Office, sandbox: Sandbox, found: Survey
+    ) -> AsyncIterator[None]:
         """The front end has the streams, deadlines are kept, and work is saved as it changes."""
         notices = self._notices + found.provisions.notices
         for text in notices:
             keeper.journal.emit(Event.NOTICE, text=text)
         streams = sandbox.process.streams
         with contextlib.suppress(OSError):
-            await self._front.send({"name": keeper.folder.name, "notices": notices, "streams": len(streams)}, streams)
+            await self._front.send(
+                {"name": keeper.folder.name, "notices": notices, "streams": len(streams)}, streams
+            )
         for stream in streams:
             os.close(stream)
         threading.Thread(target=_save_as_it_changes, args=(keeper,), daemon=True).start()
@@ -228,7 +234,9 @@ def _save_as_it_changes(keeper: Keeper) -> None:
                 keeper.take_checkpoint("auto")
         except ContainmentError as error:
             if keeper.is_running and error.cause != reported:
-                keeper.journal.emit(Event.NOTICE, text=f"A checkpoint failed, and will be tried again: {error}")
+                keeper.journal.emit(
+                    Event.NOTICE, text=f"A checkpoint failed, and will be tried again: {error}"
+                )
             reported = error.cause
             time.sleep(2)
 

@@ -73,12 +73,18 @@ class Counter:
         if self._allowance < 1:
             raise ContainmentError(f"More than {PER_SECOND} requests a second.", "Wait, and ask again.")
         self._allowance -= 1
-        kind_text, target, time, reason = (str(message.get(key) or "") for key in ("kind", "target", "for", "reason"))
+        kind_text, target, time, reason = (
+            str(message.get(key) or "") for key in ("kind", "target", "for", "reason")
+        )
         kind, seconds = parse_kind(kind_text), parse_duration(time) if time else None
         proposal = self._propose(kind, target)
         for grant in self._desk.grants.values():
             same = (grant.kind, grant.target) == (kind, proposal.target)
-            if same and grant.is_available and (kind is not Kind.COMMAND or self._commands.is_claimable(grant)):
+            if (
+                same
+                and grant.is_available
+                and (kind is not Kind.COMMAND or self._commands.is_claimable(grant))
+            ):
                 proposal.release()
                 return grant
         process = self._sandbox.process_behind(arrival)
@@ -102,7 +108,8 @@ class Counter:
 def _refused(refusal: Refusal) -> ContainmentError:
     if refusal.reason is Reason.TOO_MANY_REQUESTS:
         return ContainmentError(
-            f"{MOST_WAITING_OF_A_KIND} requests of this kind are waiting already.", "Wait for the person's answers."
+            f"{MOST_WAITING_OF_A_KIND} requests of this kind are waiting already.",
+            "Wait for the person's answers.",
         )
     if refusal.reason is Reason.DENIED:
         return ContainmentError("The person said no.", refusal.note and f"Their note: {refusal.note}")

@@ -47,7 +47,12 @@ class Desk:
             )
 
     def request(
-        self, proposal: Proposal, *, reason: str = "", process: str | None = None, seconds: float | None = None
+        self,
+        proposal: Proposal,
+        *,
+        reason: str = "",
+        process: str | None = None,
+        seconds: float | None = None,
     ) -> Request | Refusal:
         if refusal := self._standing_refusals.get((proposal.kind, proposal.target)):
             proposal.release()
@@ -79,7 +84,9 @@ class Desk:
 
     def waiting_for(self, kind: Kind, target: str) -> Request | None:
         waiting = self.requests.values()
-        return next((each for each in waiting if (each.proposal.kind, each.proposal.target) == (kind, target)), None)
+        return next(
+            (each for each in waiting if (each.proposal.kind, each.proposal.target) == (kind, target)), None
+        )
 
     def is_full(self, kind: Kind) -> bool:
         return sum(each.proposal.kind is kind for each in self.requests.values()) >= MOST_WAITING_OF_A_KIND
@@ -104,7 +111,13 @@ class Desk:
             return grant
 
     async def grant(
-        self, proposal: Proposal, seconds: float | None, *, by: str, once: bool = False, confirmed: bool = False
+        self,
+        proposal: Proposal,
+        seconds: float | None,
+        *,
+        by: str,
+        once: bool = False,
+        confirmed: bool = False,
     ) -> Grant:
         async with self._deciding:
             try:
@@ -142,7 +155,9 @@ class Desk:
     def extend(self, id: str, seconds: float, *, by: str) -> Grant:
         grant = self.find_grant(id)
         if grant.once:
-            raise ContainmentError(f"Grant {id} is for one connection.", "Make a new grant for a time instead.")
+            raise ContainmentError(
+                f"Grant {id} is for one connection.", "Make a new grant for a time instead."
+            )
         if grant.deadline is not None:
             grant.deadline += seconds
             self._emit(Event.EXTEND, id=id, seconds=seconds, by=by)
@@ -177,7 +192,9 @@ class Desk:
 
     async def _open(self, proposal: Proposal, seconds: float | None, once: bool, confirmed: bool) -> Grant:
         if proposal.warnings and not confirmed:
-            raise ContainmentError(" ".join(proposal.warnings), "To grant it all the same, confirm with --yes.")
+            raise ContainmentError(
+                " ".join(proposal.warnings), "To grant it all the same, confirm with --yes."
+            )
         if once:
             seconds = min(seconds or ONCE_LASTS, ONCE_LASTS)
         deadline = None if seconds is None else self.clock() + seconds
@@ -214,6 +231,8 @@ class Desk:
             try:
                 await grant.stack.aclose()
             finally:
-                self._emit(Event.GRANT_END, id=grant.id, kind=grant.kind, target=grant.target, reason=reason, by=by)
+                self._emit(
+                    Event.GRANT_END, id=grant.id, kind=grant.kind, target=grant.target, reason=reason, by=by
+                )
 
         await asyncio.shield(asyncio.gather(*itertools.starmap(unwind, reasons.items())))

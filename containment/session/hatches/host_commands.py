@@ -63,7 +63,9 @@ class HostCommands:
             return f"runs once, on: containment request command {target}"
 
         detail = f"{program}, in {self._checkout}" if program else "no such command on the host"
-        return Proposal(Kind.COMMAND, target, open_, detail, ("It runs on the host, outside the sandbox, as you.",))
+        return Proposal(
+            Kind.COMMAND, target, open_, detail, ("It runs on the host, outside the sandbox, as you.",)
+        )
 
     def is_claimable(self, grant: Grant) -> bool:
         return grant.id in self._runs
@@ -83,7 +85,9 @@ class HostCommands:
 
     def _check(self, words: Sequence[str]) -> None:
         if Path(words[0]).name == "containment" or "-m containment" in " ".join(words):
-            raise ContainmentError("containment itself cannot be run through a grant.", "Ask for the thing itself.")
+            raise ContainmentError(
+                "containment itself cannot be run through a grant.", "Ask for the thing itself."
+            )
         writable = [folder.resolve() for folder in (places.state_directory(), *self._agent_writable())]
         pieces = {*words, *(piece for word in words for piece in _PATH_LIKE.findall(word))}
         pieces |= {piece[2:] for piece in pieces if re.match(r"-\w.", piece)}  # as in -f/some/file

@@ -92,7 +92,9 @@ class GatewayDoors:
     def for_credential(self, name: str) -> Grant | None:
         return self._take(Kind.CREDENTIAL, name)
 
-    async def ask(self, target: Target, detail: str, peer: object, held: Callable[[str], None]) -> Grant | Rule | Refusal:
+    async def ask(
+        self, target: Target, detail: str, peer: object, held: Callable[[str], None]
+    ) -> Grant | Rule | Refusal:
         if not self._ask or Kind.NET not in self._desk.kinds:
             return Refusal(Reason.UNLISTED)
         while not (grant := self._take_net(target)):
@@ -130,7 +132,9 @@ class GatewayDoors:
         return _longest(grant for grant in grants if net_pattern(grant.target).matches(target))
 
     def _take(self, kind: Kind, target: str) -> Grant | None:
-        return _longest(each for each in self._desk.grants.values() if (each.kind, each.target) == (kind, target))
+        return _longest(
+            each for each in self._desk.grants.values() if (each.kind, each.target) == (kind, target)
+        )
 
 
 def _longest(grants: Iterable[Grant]) -> Grant | None:

@@ -106,7 +106,10 @@ class Office:
                 self.desk.check_kind(wanted.kind)
             proposal = self._propose(wanted.kind, wanted.target)
             grant = await self.desk.grant(proposal, wanted.seconds, by="launch", confirmed=True)
-            remarks = [*proposal.warnings, *([grant.usage] if grant.kind in (Kind.PUBLISH, Kind.PATH) else [])]
+            remarks = [
+                *proposal.warnings,
+                *([grant.usage] if grant.kind in (Kind.PUBLISH, Kind.PATH) else []),
+            ]
             if remarks:
                 self._provisions.notices.append(f"Granted {grant.kind} {grant.target}: {' '.join(remarks)}")
 
@@ -128,7 +131,9 @@ class Office:
         self.gateway.accept_for(arrival.stream, Target(host, arrival.port), arrival)
 
     def _agent_writable(self) -> list[Path]:
-        granted = (split_access(grant.target) for grant in self.desk.grants.values() if grant.kind is Kind.PATH)
+        granted = (
+            split_access(grant.target) for grant in self.desk.grants.values() if grant.kind is Kind.PATH
+        )
         mounted = [mount.source for mount in self._policy.mounts if mount.access is Access.WRITE]
         return mounted + [Path(path) for path, writable in granted if writable]
 
@@ -141,6 +146,8 @@ class Office:
         environment = os.environ | {f"CONTAINMENT_{name}": value for name, value in about.items()}
         try:
             quiet = subprocess.DEVNULL
-            subprocess.Popen(self._policy.notify, stdin=quiet, stdout=quiet, stderr=quiet, env=environment, cwd="/")
+            subprocess.Popen(
+                self._policy.notify, stdin=quiet, stdout=quiet, stderr=quiet, env=environment, cwd="/"
+            )
         except OSError as error:
             self._emit(Event.NOTICE, text=f"The notify command did not start: {error.strerror}.")

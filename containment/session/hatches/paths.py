@@ -34,7 +34,13 @@ class Paths:
         path = Path(os.path.realpath(self._checkout.root / _from_home(text)))
         project = (self._checkout.root, self._checkout.common_directory)
         check_exposure(path, writable, checkout=project, private=places.own_directories())
-        shown = f"{path}:rw" if writable else f"{path}:ro" if split_access(str(path))[0] != str(path) else str(path)
+        shown = (
+            f"{path}:rw"
+            if writable
+            else f"{path}:ro"
+            if split_access(str(path))[0] != str(path)
+            else str(path)
+        )
         try:
             descriptor = _pin(path)
         except ContainmentError as error:
@@ -51,7 +57,9 @@ class Paths:
 
         what = "folder" if stat.S_ISDIR(mode) else "socket" if stat.S_ISSOCK(mode) else "file"
         detail = what if what == "socket" else f"{what}, {'read and write' if writable else 'read-only'}"
-        return Proposal(Kind.PATH, shown, open_, detail, tuple(exposure_warnings(path)), lambda: os.close(descriptor))
+        return Proposal(
+            Kind.PATH, shown, open_, detail, tuple(exposure_warnings(path)), lambda: os.close(descriptor)
+        )
 
     async def _attach(self, grant: Grant, descriptor: int, path: Path, writable: bool) -> str:
         slot = self._slots / grant.id
@@ -62,7 +70,9 @@ class Paths:
         else:
             (slot / path.name).touch()
         grant.stack.push_async_callback(await self._sandbox.attach(descriptor, grant.id, path.name, writable))
-        grant.stack.callback(slot.chmod, 0)  # first, so that nothing opens it anew while its holders are ended
+        grant.stack.callback(
+            slot.chmod, 0
+        )  # first, so that nothing opens it anew while its holders are ended
         return str(GRANTS / grant.id / path.name)
 
     def _forward(self, grant: Grant, descriptor: int, path: Path) -> str:
@@ -102,7 +112,9 @@ def _pin(path: Path) -> int:
     ordinary = stat.S_IFMT(os.fstat(descriptor).st_mode) in (stat.S_IFREG, stat.S_IFDIR, stat.S_IFSOCK)
     if not ordinary or (sys.platform == "linux" and os.readlink(f"/proc/self/fd/{descriptor}") != str(path)):
         os.close(descriptor)
-        raise ContainmentError(f"{path} is not a file, a folder or a socket that stays in place.", "Check the path.")
+        raise ContainmentError(
+            f"{path} is not a file, a folder or a socket that stays in place.", "Check the path."
+        )
     return descriptor
 
 

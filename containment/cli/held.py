@@ -1,0 +1,78 @@
+"""Output that waits for the person's word: `run` at the paranoid level, and `release`."""
+
+import argparse
+import os
+import shutil
+import sys
+from pathlib import Path
+
+from containment.cli.common import Parser, add_name, confirm, pick_session, tell
+from containment.cli.streams import pass_through
+from containment.errors import ContainmentError
+from containment.events import Event
+from containment.files import remove_tree
+from containment.policy.secrets import find_secrets
+from containment.session.attachment import Attachment, Ending
+from containment.session.handle import Session
+from containment.units import format_size
+
+MOST_HELD = 256 << 20  # of each stream; past it, the command's writes fail
+_STREAMS = ("stdout", "stderr")
+_MOST_LISTED = 10
+
+
+def hold_output(attachment: Attachment, session: Session) -> Ending:
+    held = session.folder.held
+    held.mkdir(exist_ok=True)
+    with (held / "stdout").open("ab") as stdout, (held / "stderr").open("ab") as stderr:
+        ending = pass_through(attachment, outputs=(stdout.fileno(), stderr.fileno()), most=MOST_HELD)
+    if not any(path.stat().st_size for path in held.iterdir()):
+        remove_tree(held)
+    elif not _offer(session, said_yes=False):
+        tell(f"The output is held. Release it with: containment release {session.name}")
+    return ending
+
+
+def release(parser: Parser) -> None:
+    add_name(parser)
+    parser.add_argument(
+        "--yes", action="store_true", help="release it without asking, whatever the scan finds"
+    )
+    parser.set_defaults(run=_release)
+
+
+def _release(arguments: argparse.Namespace) -> None:
+    session = pick_session(arguments.name, lambda each: each.folder.held.exists(), "session with held output")
+    if not session.folder.held.exists():
+        raise ContainmentError(
+            f"Session {session.name} holds no output.", "Only `run --level paranoid` holds it."
+        )
+    if not _offer(session, said_yes=arguments.yes):
+        raise ContainmentError("The output stays held.", "Confirm at the prompt, or with --yes.")
+
+
+def _offer(session: Session, *, said_yes: bool) -> bool:
+    paths = [session.folder.held / name for name in _STREAMS]
+    findings = [finding for path in paths for finding in _scan(path)]
+    sizes = ", ".join(f"{format_size(path.stat().st_size)} of {path.name}" for path in paths)
+    verdict = findings[:_MOST_LISTED] or ["No known shape of secret was found."]
+    tell("\n".join([f"Held: {sizes}.", *verdict]))
+    if not (said_yes or confirm("Release it?")):
+        return False
+    session.note(Event.NOTICE, text=f"The held output was released: {sizes}.")
+    for path, stream in zip(paths, (sys.stdout, sys.stderr), strict=True):
+        with path.open("rb") as file:
+            shutil.copyfileobj(file, stream.buffer)
+        stream.flush()
+    remove_tree(session.folder.held)
+    return True
+
+
+def _scan(path: Path) -> list[str]:
+    text = os.fsdecode(path.read_bytes())
+    findings = [f"{path.name}, line {finding.line}: {finding.kind}" for finding in find_secrets(text)]
+    if "\x1b" in text:
+        findings.append(f"{path.name} has escape sequences, which a terminal would obey")
+    if path.stat().st_size >= MOST_HELD:
+        findings.append(f"{path.name} was cut at {format_size(MOST_HELD)}")
+    return findings
