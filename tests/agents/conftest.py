@@ -17,7 +17,8 @@ class Surveyed:
         self.environment = self.provisions.environment
         self.files = self.provisions.first_home_files | self.provisions.home_files
         self.notices = "\n".join(self.provisions.notices)
-        self.allowed = {str(rule.pattern) for rule in self.provisions.rules if rule.allow}
+        rules = [rule for rule in self.provisions.rules if rule.origin.startswith("profile")]
+        self.allowed = {str(rule.pattern) for rule in rules if rule.allow}
         # All that enters the sandbox or is shown.
         self.visible = repr((self.command, self.provisions))
 

@@ -33,7 +33,8 @@ def test_a_key_works_for_the_model_and_for_nothing_else(person, model):
 
 def test_a_local_model_is_reached_with_a_key_from_a_command(person, home):
     home({".config/containment/config.toml": f'[credentials.openai]\ncommand = ["echo", "{KEY}"]\n'})
-    script = 'curl -s -H "Authorization: Bearer $OPENAI_API_KEY" -d \'{"model": "m"}\' $OPENAI_BASE_URL/chat/completions'
+    script = """curl -s -H "Authorization: Bearer $OPENAI_API_KEY" -d '{"model": "m"}' """
+    script += "$OPENAI_BASE_URL/chat/completions"
     with Model(person.root, tls=False) as model:
         result = person.sh(script, env={"OPENAI_BASE_URL": f"http://localhost:{model.port}/v1"})
     assert "Fine." in result.stdout
@@ -87,7 +88,7 @@ def test_a_rule_makes_a_remote_servers_writes_ask(person, home):
     home(
         {
             ".config/containment/profiles/sh.toml": profile,
-            ".config/containment/config.toml": '[network]\nallow = [{ host = "mcp.test", tools = ["get_*"] }]',
+            ".config/containment/config.toml": 'network.allow = [{ host = "mcp.test", tools = ["get_*"] }]',
             "mcp.json": {"tracker": {"url": "https://mcp.test/mcp", "headers": {"X-Token": KEY}}},
         }
     )

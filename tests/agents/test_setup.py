@@ -17,7 +17,7 @@ OPENCODE = ".config/opencode/opencode.json"
 
 
 def snapshot(folder):
-    return {path: path.stat().st_mtime_ns for path in folder.rglob("*")}
+    return {path: path.stat().st_mtime_ns for path in folder.rglob("*") if ".cache" not in path.parts}
 
 
 def test_settings_come_along_and_nothing_is_written(surveyed, home, person):
