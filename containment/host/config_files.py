@@ -66,6 +66,8 @@ def _toml_fix(text: str, problem: str) -> str:
     line = text.split("\n")[int(place[1]) - 1] if place else text.rstrip().rpartition("\n")[2]
     if re.search("[“”‘’\u00a0]", line):
         return 'Retype that line with plain quotes (") and plain spaces.'
+    if line.lstrip().startswith("```"):
+        return "Remove the lines of backticks."
     if "\0" in text:
         return "Save the file as UTF-8."
     if "twice" in problem or "overwrite" in problem:

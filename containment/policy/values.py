@@ -122,7 +122,12 @@ def _at_home(written: str, source: Source) -> str:
 
 
 def path(value: object, source: Source) -> Path:
-    return Path(os.path.normpath(source.folder / _at_home(text(value, source), source)))
+    found = Path(os.path.normpath(source.folder / _at_home(text(value, source), source)))
+    try:
+        os.fsencode(found)
+    except UnicodeEncodeError:
+        raise wrong(value, "a path in this locale", "Use a UTF-8 locale, as with LC_ALL=C.UTF-8.") from None
+    return found
 
 
 def project_pattern(value: object, source: Source) -> str:

@@ -82,6 +82,7 @@ def test_other_spellings_mean_the_same(as_person, content):
         ("[credentials.a]\nenv = 'A'\nhost = 'a.test'", "credentials: a: 'host'", "hosts?"),
         ("[repository.'/elsewhere']\nlevle = 'paranoid'", "for /elsewhere", "level?"),
         ("[repository]\nlevel = 'paranoid'", "no path", "[repository."),
+        ("```toml\nlevel = 'hardened'\n```", "line 1", "backticks"),
         ("format = 2", "another version", "Upgrade"),
         ("x = " + "[" * 5000, "not valid TOML", ""),
     ],

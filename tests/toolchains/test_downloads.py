@@ -144,10 +144,9 @@ def test_install_scripts_follow_the_setting(person, scripts):
             "links/alpha-1.0.tar.gz": tarball("alpha-1.0", {"pyproject.toml": project, "build.py": build}),
         }
     )
-    script = (
-        f"npm i -s --offline; {PIP} --no-index --no-build-isolation -f links alpha; ls /tmp | grep script"
-    )
-    assert person.sh(script, status=None).stdout == ("npm-script\npip-script\n" if scripts else "")
+    script = f"npm i -s --offline; {PIP} --no-index --no-build-isolation -f links alpha; ls /tmp"
+    found = person.sh(script).stdout.split()
+    assert ["npm-script" in found, "pip-script" in found] == [scripts, scripts]
 
 
 def test_with_nothing_set_the_tools_own_defaults_are_allowed_and_not_vouched_for(person):

@@ -6,6 +6,7 @@ from pathlib import Path
 from containment.host.provisions import Provisions
 from containment.host.system import SYSTEM_PATH
 from containment.host.toolchains.dependencies import provide_dependencies
+from containment.host.toolchains.managers import MISE
 from containment.host.toolchains.npm import add_npm
 from containment.host.toolchains.python import add_python
 from containment.host.toolchains.registries import Registries
@@ -23,6 +24,7 @@ _NO_INSTALL_SCRIPTS = {
     "pnpm_config_ignore_scripts": "true",
     "YARN_ENABLE_SCRIPTS": "false",
     "PIP_ONLY_BINARY": ":all:",
+    "UV_NO_BUILD": "1",
 }
 
 
@@ -63,6 +65,8 @@ def provide_toolchains(
     found.add(provide_saved_tools(checkout_root))
     if not policy.image:  # an image has its own tools, and may not run the host's
         found.add(provide_path(checkout_root))
+        if MISE.variable in found.environment:  # its record of trusted projects stays on the host
+            found.environment["MISE_TRUSTED_CONFIG_PATHS"] = str(checkout_root)
     if not (policy.image and policy.setup):
         found.add(provide_dependencies(checkout_root, ignored()))
     found.add(Provisions(path=list(SYSTEM_PATH)))

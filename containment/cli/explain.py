@@ -1,0 +1,95 @@
+"""`containment explain`: the plan of a session that is not started, and the origin of each line."""
+
+import argparse
+import os
+import shlex
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from containment.cli.common import Parser, add_json, show, show_json, show_table, tell
+from containment.cli.config import checkout_root, setting_rows
+from containment.cli.options import add_options, flags_of
+from containment.host.config import load_policy, load_stack
+from containment.policy.describe import describe_item
+from containment.policy.rules import Rule
+from containment.policy.settings import SETTINGS
+from containment.policy.stack import Stack
+
+if TYPE_CHECKING:
+    from containment.session.planning import Draft
+
+# These show in the plan itself, or are no part of it.
+_SHOWN_ELSEWHERE = ("mounts", "env", "credentials", "network.allow", "network.deny", "tui.")
+
+Rows = list[tuple[str, str, str]]
+
+
+def explain(parser: Parser) -> None:
+    add = parser.add_argument_group("questions").add_argument
+    add("--host", action="append", default=[], metavar="HOST|URL", help="would this be allowed, and why")
+    add("--method", type=str.upper, help="the method to ask about; with a URL, GET by default")
+    add("--path", action="append", default=[], help="would this file or folder be there, and why")
+    add_json(parser)
+    add_options(parser)
+    parser.add_argument("command", metavar="AGENT", nargs="*", help="a profile or any command")
+    parser.set_defaults(run=_explain)
+
+
+def _explain(arguments: argparse.Namespace) -> None:
+    from containment.cli.questions import about_host, about_path
+    from containment.session.planning import draft
+
+    root, flags = checkout_root(), flags_of(arguments)
+    policy, notices = load_policy(root, flags)
+    drafted = draft(policy, arguments.command or ["sh"])
+    answers = [about_host(policy, drafted, host, arguments.method) for host in arguments.host]
+    answers += [about_path(policy, drafted.plan, Path(os.path.expanduser(path))) for path in arguments.path]
+    if answers and arguments.json:
+        show_json([answer._asdict() for answer in answers])
+    elif answers:
+        show("\n".join(f"{it.question}: {it.verdict}\n  {it.reason}" for it in answers))
+    else:
+        _show_plan(_sections(load_stack(root, flags)[0], drafted), as_json=arguments.json)
+    for notice in notices:
+        tell(notice)
+
+
+def _rule_row(rule: Rule) -> tuple[str, str, str]:
+    return (
+        "allow" if rule.allow else "deny quietly" if rule.quiet else "deny",
+        describe_item(rule),
+        rule.origin,
+    )
+
+
+def _sections(stack: Stack, drafted: "Draft") -> dict[str, Rows]:
+    plan = drafted.plan
+    settings = [key for key in SETTINGS if not key.startswith(_SHOWN_ELSEWHERE)]
+    keys = {name: f"the key {key.name}" for key in drafted.credentials for name in key.variables}
+    keys |= dict.fromkeys(stack.values["env"], stack.origins["env"])
+    return {
+        "command": [("run", shlex.join(plan.command), ""), ("in", str(plan.directory), "")],
+        "settings": [row for row in setting_rows(stack, settings) if row[1:] != ("none", "built-in")],
+        "files": [(mount.access, str(mount.target), mount.origin) for mount in (*plan.system, *plan.mounts)],
+        "variables": [("set", name, keys.get(name, "containment")) for name in sorted(plan.environment)],
+        "network": [*map(_rule_row, drafted.rules)],
+        "keys": [
+            (key.name, f"for {', '.join(map(str, key.hosts))}", "once granted" if key.needs_grant else "")
+            for key in drafted.credentials
+        ],
+    }
+
+
+def _show_plan(sections: dict[str, Rows], *, as_json: bool) -> None:
+    if as_json:
+        columns = ("key", "value", "origin")
+        show_json(
+            {name: [dict(zip(columns, row, strict=True)) for row in it] for name, it in sections.items()}
+        )
+        return
+    for name, rows in sections.items():
+        show(name.upper())
+        # The origin comes before the value, which can be very long.
+        show_table((), [("", key, origin, value) for key, value, origin in rows] or [("", "none")])
+        show("")
+    show("What is not listed does not exist inside. Ask about one thing with --host or --path.")

@@ -1,0 +1,126 @@
+"""Would this host or this path be allowed, and why. The deciding is done by the code that a session uses."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from containment.errors import ContainmentError
+from containment.host.toolchains.endpoints import Endpoint
+from containment.host.toolchains.programs import head_of
+from containment.policy.addresses import is_public
+from containment.policy.describe import describe_route
+from containment.policy.hatches import Kind
+from containment.policy.hosts import Target, canonical_host, is_address, split_port
+from containment.policy.plan import Access, Plan
+from containment.policy.policy import Policy
+from containment.policy.rules import Outcome, Reason, judge
+from containment.policy.urlpaths import normalise_path
+from containment.workspace import hidden
+from containment.workspace.checkout import Checkout
+
+if TYPE_CHECKING:
+    from containment.session.planning import Draft
+
+_ACCESS = {Access.READ: "read-only", Access.WRITE: "writable", Access.COPY_ON_WRITE: "copy-on-write"}
+
+
+class Answer(NamedTuple):
+    question: str
+    verdict: str
+    reason: str
+
+
+def _target_of(text: str) -> tuple[Target, str | None]:
+    """With the path of a URL."""
+    if "/" not in text:
+        host, port = split_port(text)
+        return Target(canonical_host(host), port or 443), None
+    if not (endpoint := Endpoint.parse(text if "://" in text else f"https://{text}")):
+        raise ContainmentError(
+            f"{text[:200]!r} is not a web address.", "Give HOST[:PORT], or an https:// URL."
+        )
+    return endpoint.target, normalise_path(endpoint.path or "/")
+
+
+def _unlisted(policy: Policy, why: str) -> tuple[str, str]:
+    if Kind.NET not in policy.hatches:
+        return "denied", f"{why}, and it cannot be asked for ({policy.origins['hatches.kinds']})."
+    opened = [grant for grant in policy.grants if grant.startswith((Kind.NET, Kind.OPEN_NET))]
+    unless = f" A grant may open it for a time: {', '.join(opened)}." if opened else ""
+    if policy.ask is None:
+        return "asks", f"{why}. The TUI asks you, and `run` refuses it.{unless}"
+    return "asks" if policy.ask else "denied", f"{why} ({policy.origins['network.ask']}).{unless}"
+
+
+def _judge_host(
+    policy: Policy, drafted: "Draft", target: Target, method: str | None, path: str | None
+) -> tuple[str, str]:
+    if policy.offline:
+        return "denied", f"There is no network ({policy.origins['network.offline']})."
+    verdict = judge(drafted.rules, target)
+    rule = f"the rule: {verdict.rule}"
+    if verdict.outcome is Outcome.DENY:
+        return (
+            "denied",
+            f"{'It is a side host' if verdict.reason is Reason.SIDE_HOST else 'A deny wins'}, by {rule}.",
+        )
+    if verdict.outcome is Outcome.HOLD:
+        return _unlisted(policy, "No rule names it")
+    is_vouched = verdict.vouched or any(pin.host == target.host for pin in policy.pins)
+    if is_address(target.host) and not is_public(target.host) and not is_vouched:
+        return "denied", f"It is a private address, which your own settings do not name; in spite of {rule}."
+    remarks = [
+        f"The key {key.name} is added to its requests." for key in drafted.credentials if key.is_for(target)
+    ]
+    if verdict.routes is not None and not (method or path):
+        routes = "; ".join(dict.fromkeys(map(describe_route, verdict.routes))) or "nothing"
+        return "limited", " ".join([f"By {rule}, only: {routes}.", *remarks])
+    method, path = method or "GET", path or "/"
+    has_body = method in ("POST", "PUT", "PATCH")
+    if verdict.routes is not None and not any(it.matches(method, path, has_body) for it in verdict.routes):
+        return _unlisted(policy, f"{method} {path} lies outside {rule}")
+    return "allowed", " ".join([f"By {rule}.", *remarks])
+
+
+def about_host(policy: Policy, drafted: "Draft", text: str, method: str | None) -> Answer:
+    target, path = _target_of(text)
+    return Answer(f"{target}{path or ''}", *_judge_host(policy, drafted, target, method, path))
+
+
+def _judge_project_path(policy: Policy, checkout: Checkout, name: str) -> tuple[str, str]:
+    def read(path: str) -> bytes:
+        return head_of(checkout.root / path, 1 << 16)
+
+    if f"{name}/".startswith(".git/"):
+        return "absent", "The session has a git directory of its own; yours is never shown."
+    is_revealed = hidden.matches(name, policy.reveal)
+    if not is_revealed and hidden.is_secret(name, read):
+        return "absent", "It looks like a secret. The setting `reveal` would show it."
+    is_ignored = any(f"{name}/".startswith(f"{path.rstrip('/')}/") for path in checkout.ignored())
+    if is_ignored and not is_revealed and not hidden.matches(name, policy.carry):
+        return "absent", "Git ignores it. The setting `carry` would bring it."
+    if policy.read_only:
+        return "read-only", f"The project is read-only ({policy.origins['read_only']})."
+    return "writable", "It is a copy in the session's worktree. Yours changes only by a merge."
+
+
+def _judge_path(policy: Policy, plan: Plan, path: Path) -> tuple[str, str]:
+    checkout = Checkout.find(Path.cwd(), allow_plain=True)
+    holders = [mount for mount in (*plan.system, *plan.mounts) if path.is_relative_to(mount.target)]
+    mount = max(holders, key=lambda mount: len(mount.target.parts), default=None)
+    if path.is_relative_to(checkout.root) and not (mount and mount.access is Access.COPY_ON_WRITE):
+        return _judge_project_path(policy, checkout, str(path.relative_to(checkout.root)))
+    if path in plan.files:
+        return "absent", "A stand-in that containment writes is there instead."
+    if mount:
+        return _ACCESS[mount.access], f"By the mount of {mount.target} ({mount.origin})."
+    if below := [str(mount.target) for mount in plan.mounts if mount.target.is_relative_to(path)]:
+        return "absent", f"Only these parts of it are there: {', '.join(below)}."
+    return "absent", "No mount holds it. --mount would show it."
+
+
+def about_path(policy: Policy, plan: Plan, path: Path) -> Answer:
+    real = Path(os.path.realpath(path))
+    written = Path(os.path.abspath(path))
+    is_mounted = any(mount.target == written for mount in (*plan.system, *plan.mounts))
+    return Answer(str(written), *_judge_path(policy, plan, written if is_mounted else real))
