@@ -85,7 +85,7 @@ def fit(theme: Theme, traits: Traits) -> Theme:
 
 
 def _legible(colour: str, traits: Traits) -> str:
-    """Palettes often have a yellow that is lost on white, or a blue on black. Such a one is mixed with ink."""
+    """A palette's yellow is often lost on white, and its blue on black. Such a one is mixed with ink."""
     rgb = traits.palette.get(Color.parse(colour).ansi or 0)
     if not (rgb and traits.foreground and traits.background and colour.startswith("ansi_")):
         return colour

@@ -1,4 +1,4 @@
-"""Fuzz the input tokenizer: `python -m tests.fuzz.terminal_input -max_total_time=60`, with atheris installed."""
+"""Fuzz the input tokenizer with atheris: `python -m tests.fuzz.terminal_input -max_total_time=60`."""
 
 import sys
 

@@ -4,9 +4,13 @@ from xml.sax.saxutils import escape
 
 WIDTH, HEIGHT, MARGIN = 9, 19, 14
 FONTS = "ui-monospace, 'SF Mono', Menlo, Consolas, 'DejaVu Sans Mono', monospace"
-PALETTE = "2b303b e06c75 8fc77a e5c07b 6cb0f0 c678dd 56b6c2 c8ccd4 5c6370 ef8a92 a6d992 f0d399 8cc3f7 d79be8 7bccd6 ffffff"
+PALETTE = (
+    "2b303b e06c75 8fc77a e5c07b 6cb0f0 c678dd 56b6c2 c8ccd4 "
+    "5c6370 ef8a92 a6d992 f0d399 8cc3f7 d79be8 7bccd6 ffffff"
+)
 # The arms of each line-drawing character: left, right, up, down.
-ARMS = dict(zip("─│┌┐└┘━┃┏┓┗┛╹", "lr ud rd ld ru lu LR UD RD LD RU LU U".split(), strict=True))
+ARMS = {"─": "lr", "│": "ud", "┌": "rd", "┐": "ld", "└": "ru", "┘": "lu", "╹": "U"}
+ARMS |= {heavy: ARMS[light].upper() for heavy, light in zip("━┃┏┓┗┛", "─│┌┐└┘", strict=True)}
 CORNERS = {"╭": (1, 1), "╮": (-1, 1), "╰": (1, -1), "╯": (-1, -1)}
 BLOCKS = {"█": (0, 0, 1, 1), "▀": (0, 0, 1, 0.5), "▄": (0, 0.5, 1, 0.5), "▌": (0, 0, 0.5, 1)}
 
@@ -33,7 +37,8 @@ def _shape(character, x, y, ink):
     middle, weight = f"{x + WIDTH / 2} {y + HEIGHT / 2}", 1
     if character in CORNERS:
         across, down = CORNERS[character]
-        path = f"M{middle}m{across * WIDTH / 2} 0q{-across * WIDTH / 2} 0 {-across * WIDTH / 2} {down * 5}v{down * 4.5}"
+        half = across * WIDTH / 2
+        path = f"M{middle}m{half} 0q{-half} 0 {-half} {down * 5}v{down * 4.5}"
     else:
         arms = {"l": f"h-{WIDTH / 2}", "r": f"h{WIDTH / 2}", "u": f"v-{HEIGHT / 2}", "d": f"v{HEIGHT / 2}"}
         path = "".join(f"M{middle}{arms[arm]}" for arm in ARMS[character].lower())
@@ -63,5 +68,6 @@ def svg(rows, traits):
     width, height = sum(run.width for run in rows[0]) * WIDTH + 2 * MARGIN, len(rows) * HEIGHT + 2 * MARGIN
     return (
         f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {width} {height}" font-family="{FONTS}" '
-        f'font-size="15"><rect width="{width}" height="{height}" rx="8" fill="{paper}"/>{"".join(parts)}</svg>\n'
+        f'font-size="15"><rect width="{width}" height="{height}" rx="8" fill="{paper}"/>'
+        f"{''.join(parts)}</svg>\n"
     )

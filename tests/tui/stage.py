@@ -1,5 +1,5 @@
-"""A scripted supervisor, for what a real one cannot do on cue: a list that shifts between two keys, hostile text
-in every field, 100,000 events. The front end, its terminal and the command's terminal are all real."""
+"""A scripted supervisor, for what a real one cannot do on cue: a list that shifts between two keys, hostile
+text in every field, 100,000 events. The front end and both terminals are real."""
 
 import contextlib
 import os

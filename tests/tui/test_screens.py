@@ -186,7 +186,10 @@ def test_no_color_is_honoured(stage):
 def test_the_shipped_themes_load_and_the_default_follows_the_terminal(as_person):
     found, problems = themes.load_themes()
     assert not problems and found.keys() > {"terminal", "dark", "light", "high-contrast"}
-    assert not themes.fit(found["terminal"], Traits((0, 0, 0), (255, 255, 255))).dark
+    fitted = themes.fit(
+        found["terminal"], Traits((0, 0, 0), (255, 255, 255), {3: (255, 255, 0), 1: (170, 0, 0)})
+    )
+    assert (fitted.dark, fitted.error, fitted.warning) == (False, "ansi_red", "#B2B200")
 
 
 @pytest.mark.parametrize(
