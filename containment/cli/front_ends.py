@@ -115,9 +115,7 @@ def _tell_why(ending: Ending) -> None:
     if ending.reason == "timeout":
         tell("The time of --timeout ran out.")
     elif ending.reason not in ("exited", "stopped"):
-        tell(
-            f"The session was stopped at its {ending.reason} limit.\nRaise it with --{ending.reason}, and resume."
-        )
+        tell(f"The command was ended at the session's {ending.reason} limit.")
 
 
 def _tell_refusals(journal: JournalReader) -> None:

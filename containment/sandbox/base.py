@@ -2,7 +2,7 @@
 
 import socket
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Protocol
@@ -19,6 +19,17 @@ class Strength:
 
     enforced: tuple[str, ...]
     lacking: tuple[str, ...] = ()
+
+    def __add__(self, other: "Strength") -> "Strength":
+        return Strength(self.enforced + other.enforced, self.lacking + other.lacking)
+
+
+@dataclass(frozen=True)
+class Usage:
+    memory: int
+    pids: int  # processes and threads
+    cpu_seconds: float  # so far
+    hits: Mapping[str, int]  # how often "memory" has killed, and "pids" has refused, so far
 
 
 @dataclass(frozen=True)
@@ -80,7 +91,7 @@ class Sandbox(ABC):
 
     @abstractmethod
     async def attach(self, descriptor: int, slot: str, name: str, writable: bool) -> Undo:
-        """Show the file or folder behind an O_PATH descriptor at /grants/SLOT/NAME.
+        """Show the file or folder behind an O_PATH descriptor at /grants/SLOT/NAME, where an empty one stands.
 
         After the undo, nothing inside can read or write it. A backend that cannot do this raises, and names
         the nearest thing that it can do.
@@ -95,6 +106,10 @@ class Sandbox(ABC):
     @abstractmethod
     async def close(self) -> None:
         """End every process inside, and return when all are gone."""
+
+    def usage(self) -> Usage | None:
+        """Called in a worker thread, one to five times a second and once after the command's end."""
+        return None
 
     def process_behind(self, arrival: Arrival) -> str | None:
         """The command line that made a connection, where the backend can tell."""

@@ -52,6 +52,7 @@ _ALWAYS = (
     ),
 )
 _DEBUGGING = (Refusal("ptrace process_vm_readv process_vm_writev pidfd_getfd"),)
+_MORE_CORES = (Refusal("sched_setaffinity"),)  # where affinity is what keeps a limit on cores
 # What root's sandbox writes belongs to root: a set-id file in a shared folder would be a way to become root.
 _SET_ID_FILES = (
     Refusal("openat2", errno.ENOSYS),
@@ -68,8 +69,9 @@ _SET_ID_FILES = (
 _NEWER_THAN_LIBSECCOMP = {"fchmodat2": 452, "mount_setattr": 442}  # one number on every architecture
 
 
-def refusals(*, allow_ptrace: bool) -> tuple[Refusal, ...]:
-    return _ALWAYS + (() if allow_ptrace else _DEBUGGING) + (() if os.getuid() else _SET_ID_FILES)
+def refusals(*, allow_ptrace: bool, keep_cores: bool = False) -> tuple[Refusal, ...]:
+    groups = ((_DEBUGGING, not allow_ptrace), (_MORE_CORES, keep_cores), (_SET_ID_FILES, os.getuid() == 0))
+    return _ALWAYS + tuple(rule for rules, applies in groups if applies for rule in rules)
 
 
 def compiled(rules: tuple[Refusal, ...]) -> bytes:

@@ -22,6 +22,7 @@ from containment.session.hatches.grants import Grant, Request
 from containment.session.hatches.network import is_within
 from containment.session.hatches.office import Office
 from containment.session.keeper import Keeper
+from containment.session.meter import Meter
 from containment.session.record import State
 from containment.session.views import GrantView, Preview, RequestView, Status
 
@@ -30,7 +31,7 @@ _KEEPER_CALLS = ("changes", "checkpoint", "rollback", "sync", "merged", "discard
 
 class Service:
     def __init__(
-        self, keeper: Keeper, office: Office, sandbox: Sandbox, policy: Policy, stop: Callable[[], None]
+        self, keeper: Keeper, office: Office, sandbox: Sandbox, policy: Policy, stop: Callable[[str], None]
     ) -> None:
         self._keeper = keeper
         self._office = office
@@ -41,6 +42,7 @@ class Service:
         self._name = keeper.folder.name
         self._emit = keeper.journal.emit
         self.is_frozen = False
+        self.meter = Meter(sandbox, keeper, policy.limits, stop)
 
     async def call(self, method: str, params: dict[str, Any]) -> Any:
         is_keepers = method in _KEEPER_CALLS
@@ -73,10 +75,11 @@ class Service:
             "waiting": len(self._desk.requests),
             "hatches": sorted(self._desk.kinds),
             "limits": dataclasses.asdict(self._policy.limits),
+            "usage": self.meter.usage,
         }
 
     async def _on_stop(self) -> None:
-        self._stop()
+        self._stop("stopped")
 
     async def _on_requests(self) -> list[RequestView]:
         return list(map(self._view_request, self._desk.requests.values()))

@@ -211,9 +211,13 @@ class Supervisor:
             await obey(self._front, sandbox.process)
             return "stopped"
 
+        async def metered() -> str:
+            await service.meter.run()
+            return "stopped"
+
         timeout = self._policy.limits.timeout
         timer = timeout and asyncio.get_running_loop().call_later(timeout, self._stop, "timeout")
-        reason = await first_of(exited(), abandoned(), asyncio.shield(self._stopping))
+        reason = await first_of(exited(), abandoned(), metered(), asyncio.shield(self._stopping))
         if timer:
             timer.cancel()
         status = 128 + signal.SIGKILL
@@ -223,6 +227,9 @@ class Supervisor:
                 await sandbox.process.signal(signal.SIGHUP if self._order.size else signal.SIGTERM)
             with contextlib.suppress(TimeoutError):
                 status = await asyncio.wait_for(sandbox.process.wait(), _TIME_TO_LEAVE)
+        limit = await service.meter.limit_just_hit()
+        if reason == "exited" and status == 128 + signal.SIGKILL and limit:
+            reason = limit
         return Ending(TIMED_OUT if reason == "timeout" else status, reason)
 
 

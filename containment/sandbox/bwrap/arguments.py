@@ -10,7 +10,7 @@ from containment.policy.plan import GRANTED_SOCKETS, GRANTS, Access, Mount, Plan
 from containment.sandbox import seccomp
 
 _NAMESPACES = ("--unshare-user", "--unshare-pid", "--unshare-net", "--unshare-ipc", "--unshare-uts")
-_TEMPORARY = ("/tmp", "/dev/shm")
+TEMPORARY = ("/tmp", "/dev/shm")
 _DEFAULT_TEMPORARY_SIZE = 4 << 30
 # They tell of the host's kernel and its users' keys; root may read most with no capability.
 _HIDDEN_IN_PROC = ("keys", "key-users", "timer_list", "slabinfo", "vmallocinfo", "kpageflags", "kpagecgroup")
@@ -48,14 +48,15 @@ class Arguments:
         self._add("--die-with-parent", "--as-pid-1", "--cap-drop", "ALL")
         if "--disable-userns" in self._options:  # otherwise seccomp alone refuses them
             self._add("--disable-userns")
-        self._add("--seccomp", self._data(seccomp.compiled(seccomp.refusals(allow_ptrace=plan.allow_ptrace))))
+        refused = seccomp.refusals(allow_ptrace=plan.allow_ptrace, keep_cores=bool(plan.limits.cpus))
+        self._add("--seccomp", self._data(seccomp.compiled(refused)))
 
     def _add_files(self, plan: Plan) -> None:
         self._add("--proc", "/proc", "--dev", "/dev")
         for name in _HIDDEN_IN_PROC:
             if os.access(f"/proc/{name}", os.R_OK):
                 self._add("--dev-bind", "/dev/null", f"/proc/{name}")
-        for folder in _TEMPORARY:
+        for folder in TEMPORARY:
             if "--size" in self._options:
                 self._add(
                     "--size", plan.limits.memory // 2 if plan.limits.memory else _DEFAULT_TEMPORARY_SIZE
@@ -85,7 +86,7 @@ class Arguments:
 
 def landlock_rights(plan: Plan) -> dict[str, int]:
     """A second wall behind the mounts: it also keeps sockets in read-only folders out of reach."""
-    writable: list[Path | str] = [*_TEMPORARY, "/dev", GRANTED_SOCKETS]
+    writable: list[Path | str] = [*TEMPORARY, "/dev", GRANTED_SOCKETS]
     writable += (mount.target for mount in plan.mounts if mount.access is not Access.READ)
     return {
         "/": landlock.READ,

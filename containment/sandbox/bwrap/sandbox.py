@@ -12,10 +12,11 @@ from collections.abc import Callable, Collection, Coroutine, Sequence
 from containment.host.system import inside_command
 from containment.policy.plan import GRANTS, Access, Plan
 from containment.sandbox import attachments, listeners, processes
-from containment.sandbox.base import Arrival, Process, Sandbox, Strength, TerminalSize, Undo
-from containment.sandbox.bwrap.arguments import HOST_DEVICES, Arguments, landlock_rights
+from containment.sandbox.base import Arrival, Process, Sandbox, Strength, TerminalSize, Undo, Usage
+from containment.sandbox.bwrap.arguments import HOST_DEVICES, TEMPORARY, Arguments, landlock_rights
 from containment.sandbox.bwrap.failures import explain
 from containment.sandbox.commands import Command, Commands
+from containment.sandbox.governor import Governor, rlimits
 from containment.sandbox.link import readable
 from containment.sandbox.namespaces import Namespaces
 from containment.sandbox.spawning import Spawned, spawn
@@ -57,7 +58,7 @@ class BubblewrapSandbox(Sandbox):
             sandbox = cls(plan, outer, Commands(ours, plan))
             sandbox._cleanup.push_async_callback(sandbox._end_outer)
             try:
-                version = await sandbox._commands.configure(landlock_rights(plan), {"RLIMIT_CORE": 0})
+                version = await sandbox._commands.configure(landlock_rights(plan), rlimits(plan.limits))
                 if version is None:
                     raise explain(await _last_words(outer.streams[-1]))
                 sandbox._take_hold(json.loads(report.read(4096))["child-pid"])
@@ -67,11 +68,15 @@ class BubblewrapSandbox(Sandbox):
                     os.close(stream)
                 raise
         overlays = "--overlay" in options or all(m.access is not Access.COPY_ON_WRITE for m in plan.mounts)
-        sandbox.strength = strength(version, copy_on_write=overlays)
+        sandbox.strength = strength(version, copy_on_write=overlays) + sandbox._governor.strength
         return sandbox
 
     def _take_hold(self, init: int) -> None:
         self._init = init
+        inside = f"/proc/{init}/root"
+        in_memory = [inside + folder for folder in TEMPORARY]
+        self._governor = Governor(init, self._plan.limits, proc=f"{inside}/proc", in_memory=in_memory)
+        self._cleanup.callback(self._governor.close)
         self._cleanup.push_async_callback(_end, os.pidfd_open(init))
         self._namespaces = Namespaces(init)
         self._cleanup.callback(self._namespaces.close)
@@ -110,10 +115,13 @@ class BubblewrapSandbox(Sandbox):
         return functools.partial(asyncio.to_thread, attachments.detach, self._namespaces, self._init, target)
 
     async def freeze(self) -> None:
-        await asyncio.to_thread(processes.stop_all, self._init)
+        await asyncio.to_thread(self._governor.freeze)
 
     async def thaw(self) -> None:
-        processes.continue_all(self._init)
+        self._governor.thaw()
+
+    def usage(self) -> Usage:
+        return self._governor.patrol()
 
     def process_behind(self, arrival: Arrival) -> str | None:
         return processes.command_behind(self._init, arrival.peer_port)

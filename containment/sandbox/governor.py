@@ -1,0 +1,116 @@
+"""Keeps a tree of host processes within its limits: by a cgroup, or else by rlimits and a watchdog."""
+
+import collections
+import contextlib
+import math
+import os
+import resource
+import signal
+from collections.abc import Sequence
+
+from containment.policy.plan import Limits
+from containment.sandbox import processes
+from containment.sandbox.base import Strength, Usage
+from containment.sandbox.cgroups import Group
+
+_TICKS = os.sysconf("SC_CLK_TCK")
+
+
+def rlimits(limits: Limits) -> dict[str, int]:
+    """To be set inside, where the count of processes is the sandbox's own."""
+    wanted = {"RLIMIT_NPROC": limits.pids, "RLIMIT_FSIZE": limits.disk}
+    return {"RLIMIT_CORE": 0} | {name: value for name, value in wanted.items() if value}
+
+
+class Governor:
+    """Make it before `root` has children. `proc` is a /proc that shows just this tree, if there is one."""
+
+    def __init__(self, root: int, limits: Limits, *, proc: str | None = None, in_memory: Sequence[str] = ()) -> None:
+        self._root = root
+        self._limits = limits
+        self._proc = proc
+        self._in_memory = in_memory  # tmpfs mounts
+        self._group = Group(root, limits)
+        self._hits: collections.Counter[str] = collections.Counter()
+        self._was_full = False
+        self.is_frozen = False
+        if limits.cpus and "cpus" not in self._group.folders:
+            os.sched_setaffinity(root, sorted(os.sched_getaffinity(0))[-math.ceil(limits.cpus) :])
+
+    @property
+    def strength(self) -> Strength:
+        otherwise = {
+            "memory": "watchdog",
+            "pids": "rlimit" if os.getuid() else "watchdog",
+            "cpus": "affinity, in whole cores",
+        }
+        ways = collections.defaultdict(list)
+        for limit, way in otherwise.items():
+            if getattr(self._limits, limit):
+                ways["cgroup" if limit in self._group.folders else way].append(limit)
+        return Strength(tuple(f"{' and '.join(limits)} by {way}" for way, limits in ways.items()))
+
+    def close(self) -> None:
+        self._group.remove()
+
+    def freeze(self) -> None:
+        self.is_frozen = True
+        processes.stop_all(self._root)
+
+    def thaw(self) -> None:
+        self.is_frozen = False
+        processes.continue_all(self._root)
+
+    def patrol(self) -> Usage:
+        """Measure, and enforce what the kernel does not."""
+        proc = self._proc or "/proc"
+        pids = filter(str.isdigit, processes.names_in(proc)) if self._proc else processes.family(self._root)
+        memory = threads = ticks = 0
+        for pid in pids:
+            stat = processes.read(f"{proc}/{pid}/stat").rpartition(")")[2].split()
+            pages = processes.read(f"{proc}/{pid}/statm").split()
+            if stat and pages:
+                memory += (int(pages[1]) - int(pages[2])) * resource.getpagesize()
+                threads += int(stat[17])
+                ticks += sum(map(int, stat[11:15]))
+                if self.is_frozen and stat[0] in "RS":  # a timer of its own can send SIGCONT
+                    processes.stop_all(self._root)
+        memory += self._files_in_memory()
+        self._enforce(memory, threads)
+        return Usage(memory, threads, ticks / _TICKS, self._hits + collections.Counter(self._group.hits()))
+
+    def _enforce(self, memory: int, threads: int) -> None:
+        limits, by_kernel = self._limits, self._group.folders
+        if limits.memory and "memory" not in by_kernel and memory > limits.memory:
+            self._shed_memory(limits.memory)
+        if limits.pids and "pids" not in by_kernel:
+            is_full = threads >= limits.pids * 0.95
+            self._hits["pids"] += is_full and not self._was_full
+            self._was_full = is_full
+            if threads > limits.pids + 1:  # the rlimit does not bind root
+                processes.send([self._root], signal.SIGKILL)
+
+    def _shed_memory(self, limit: int) -> None:
+        """Kill the largest until the rest fit, as the kernel would. Shared pages count once here."""
+        sizes = {pid: _own_memory(pid) for pid in processes.family(self._root)[1:]}
+        while sizes and sum(sizes.values()) + self._files_in_memory() > limit:
+            largest = max(sizes, key=sizes.__getitem__)
+            self._hits["memory"] += 1
+            processes.kill_and_wait([largest])
+            del sizes[largest]
+
+    def _files_in_memory(self) -> int:
+        size = 0
+        for folder in self._in_memory:
+            with contextlib.suppress(OSError):
+                facts = os.statvfs(folder)
+                size += (facts.f_blocks - facts.f_bfree) * facts.f_frsize
+        return size
+
+
+def _own_memory(pid: int) -> int:
+    for file, field in (("smaps_rollup", "Pss_Anon:"), ("status", "RssAnon:")):
+        for line in processes.read(f"/proc/{pid}/{file}").splitlines():
+            if line.startswith(field):
+                return int(line.split()[1]) * 1024
+    return 0

@@ -1,0 +1,95 @@
+"""Watching what a session uses, and saying when it meets a limit."""
+
+import asyncio
+import collections
+import contextlib
+import os
+import shutil
+import time
+from collections.abc import Callable
+
+from containment.errors import ContainmentError
+from containment.events import Event
+from containment.policy.plan import Limits
+from containment.sandbox.base import Sandbox
+from containment.session import views
+from containment.session.keeper import Keeper
+from containment.units import format_size
+
+_BUSY_TICK, _IDLE_TICK = 0.2, 1.0
+_QUIET_FOR = 10  # seconds between two events about one limit
+_DISK_SHOWN_EVERY = 15
+
+
+class Meter:
+    def __init__(self, sandbox: Sandbox, keeper: Keeper, limits: Limits, stop: Callable[[str], None]) -> None:
+        self.usage = views.Usage(memory=0, pids=0, cpus=0, disk=0)
+        self._sandbox = sandbox
+        self._keeper = keeper
+        self._limits = limits
+        self._stop = stop
+        self._hits: collections.Counter[str] = collections.Counter()
+        self._last_hit: dict[str, float] = {}
+        self._last_told: dict[str, float] = {}
+        self._last_reading = (time.monotonic(), 0.0)
+
+    async def run(self) -> None:
+        await asyncio.gather(self._watch_processes(), self._watch_disk())
+
+    async def limit_just_hit(self) -> str | None:
+        await self._read()
+        return next((limit for limit, when in self._last_hit.items() if time.monotonic() - when < 3), None)
+
+    async def _watch_processes(self) -> None:
+        pause = _BUSY_TICK
+        while True:
+            await asyncio.sleep(pause)
+            await self._read()
+            pause = _BUSY_TICK if self.usage["cpus"] > 0.1 else _IDLE_TICK
+
+    async def _read(self) -> None:
+        if not (reading := await asyncio.to_thread(self._sandbox.usage)):
+            return
+        now, (before, spent) = time.monotonic(), self._last_reading
+        self._last_reading = now, reading.cpu_seconds
+        cpus = max(0, reading.cpu_seconds - spent) / (now - before)
+        self.usage.update({"memory": reading.memory, "pids": reading.pids, "cpus": round(cpus, 2)})
+        hits = collections.Counter(reading.hits)
+        for limit in hits - self._hits:
+            self._last_hit[limit] = now
+            if limit == "memory":
+                self._tell(limit, f"A process was killed at the memory limit of {format_size(self._limits.memory or 0)}.")
+            else:
+                self._tell(limit, f"The limit of {self._limits.pids} processes and threads was reached.")
+        self._hits |= hits
+
+    async def _watch_disk(self) -> None:
+        """Walking the files is slow, so it waits until the disk has lost enough space for the limit to be near."""
+        limit, folder = self._limits.disk or float("inf"), self._keeper.folder.root
+        measured, free, pause = 0.0, shutil.disk_usage(folder).free, _BUSY_TICK * 2
+        while True:
+            await asyncio.sleep(pause)
+            lost = free - shutil.disk_usage(folder).free
+            is_stale = time.monotonic() - measured > _DISK_SHOWN_EVERY and (self.usage["cpus"] > 0.02 or not measured)
+            pause = _BUSY_TICK if self.usage["cpus"] > 0.1 else _IDLE_TICK
+            if is_stale or self.usage["disk"] + lost > limit:
+                free, measured = shutil.disk_usage(folder).free, time.monotonic()
+                with contextlib.suppress(ContainmentError):
+                    self.usage["disk"] = await asyncio.to_thread(self._disk_usage)
+                if self.usage["disk"] > limit:
+                    self._tell("disk", f"The session's files have outgrown the disk limit of {format_size(limit)}.")
+                    return self._stop("disk")
+
+    def _disk_usage(self) -> int:
+        size = self._keeper.workspace.disk_usage()
+        with contextlib.suppress(OSError, RecursionError):
+            for _, _, names, folder in os.fwalk(self._keeper.folder.overlays):
+                for name in names:
+                    with contextlib.suppress(OSError):
+                        size += os.lstat(name, dir_fd=folder).st_blocks * 512
+        return size
+
+    def _tell(self, limit: str, text: str) -> None:
+        if time.monotonic() - self._last_told.get(limit, -_QUIET_FOR) >= _QUIET_FOR:
+            self._last_told[limit] = time.monotonic()
+            self._keeper.journal.emit(Event.LIMIT, limit=limit, text=f"{text} Raise it with --{limit}.")
