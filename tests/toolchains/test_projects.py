@@ -52,6 +52,8 @@ def test_a_pnpm_monorepo(person):
 
 @pytest.mark.both_users
 def test_a_uv_project(person, with_uv):
+    (person.root / "disk").mkdir()
+    (person.home / ".cache").symlink_to(person.root / "disk")
     project = '[project]\nname = "app"\nversion = "1"\nrequires-python = ">=3.9"\ndependencies = ["alpha"]'
     person.commit({"pyproject.toml": project, "check.py": "import alpha; alpha.main()"})
     with HttpServer(python_index()) as index:

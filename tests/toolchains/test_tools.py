@@ -198,6 +198,13 @@ def test_the_real_checkout_is_never_laid_over_the_worktree(as_person):
     )
 
 
+def test_a_script_brings_its_interpreter_but_no_other_file_that_it_names(as_person):
+    home = as_person.home
+    files = {"a": f"#!{home}/b", "b": f"#!/bin/sh\nexec {home}/c {home}/.ssh/id", "c": f"#!{home}/.ssh/id"}
+    lay_out(as_person, files, secrets=[".ssh/id"])
+    assert [mount.source.name for mount in provide_program(home / "a").mounts] == ["a", "b", "c"]
+
+
 def test_saved_tools_reach_later_sessions_of_this_repository_and_nothing_else_does(person):
     person.commit({"alpha.tgz": npm_package("alpha"), "beta-1.0-py3-none-any.whl": wheel("beta")})
     install = (

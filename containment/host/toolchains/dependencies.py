@@ -41,30 +41,33 @@ def _copy_on_write(found: Provisions, folder: Path, origin: str, target: Path | 
     real = folder.resolve()
     if not real.is_dir() or Path.home().resolve().is_relative_to(real):
         return False
-    found.mounts.append(Mount(real, target or folder, Access.COPY_ON_WRITE, origin))
+    found.mounts.append(Mount(real, target or real, Access.COPY_ON_WRITE, origin))
     return True
 
 
 def _share(found: Provisions, variable: str, default: str, origin: str) -> None:
     folder = os.environ.get(variable) or expand(default)
     if os.path.isabs(folder) and _copy_on_write(found, Path(folder), origin):
-        found.environment[variable] = folder
+        found.environment[variable] = os.path.realpath(folder)
 
 
-def _add_pnpm_store(found: Provisions, modules: Path) -> None:
+def _add_pnpm_store(found: Provisions, installs: Installs, modules: Path) -> None:
     """pnpm works only with the store that it noted in the folder. That is believed only of a real one."""
     notes = os.fsdecode(head_of(modules / ".modules.yaml", 1 << 22))
     noted = re.search(r"""^ *"?storeDir"?: *["']?(/[^"'\n\0]*/v[0-9]+)["']?,?$""", notes, re.MULTILINE)
     store = Path(os.path.normpath(noted[1])) if noted else None
     if store and os.path.isdir(store / "files/00") and _copy_on_write(found, store, "pnpm's store"):
+        installs.follow(store)
         for prefix in ("npm", "pnpm"):  # pnpm 11 reads only its own variables
             found.environment[f"{prefix}_config_store_dir"] = str(store.parent)
         _copy_on_write(found, Path(expand("$CACHE/pnpm")), "pnpm's metadata", HOME / ".cache/pnpm")
 
 
-def _add_python(installs: Installs, environment: Path) -> None:
-    """The project says where its Python is, so that is believed only of a real one."""
+def _add_python(installs: Installs, environment: Path, checkout: Path) -> None:
+    """The project says where its Python is, so that is believed only of a real one that it did not make."""
     python = Path(os.path.realpath(environment / "bin/python"))
+    if python.is_relative_to(checkout):
+        return
     if python.name.startswith(("python", "pypy")) and glob.glob("../lib/py*/os.py", root_dir=python.parent):
         installs.add_program(environment / "bin/python")
 
@@ -80,9 +83,9 @@ def provide_dependencies(checkout: Path, ignored: Iterable[str]) -> Provisions:
     for folder in folders:
         _copy_on_write(found, folder, "the project's dependencies")
         if folder.name == "node_modules":
-            _add_pnpm_store(found, folder)
+            _add_pnpm_store(found, installs, folder)
         elif os.path.islink(folder / "bin/python"):
-            _add_python(installs, folder)
+            _add_python(installs, folder, checkout)
     projects = {checkout, *(folder.parent for folder in folders)}
 
     def uses(name: str) -> bool:

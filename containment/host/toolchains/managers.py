@@ -18,7 +18,8 @@ class Manager(NamedTuple):
         return None
 
 
-RUSTUP = Manager("RUSTUP_HOME", "~/.rustup", "toolchains settings.toml")
+# rustup stops if it cannot make one of its folders, even those that it then leaves alone.
+RUSTUP = Manager("RUSTUP_HOME", "~/.rustup", "toolchains settings.toml update-hashes downloads tmp")
 MISE = Manager("MISE_DATA_DIR", "$DATA/mise", "shims plugins installs/*/*")
 ASDF = Manager("ASDF_DATA_DIR", "~/.asdf", "bin lib libexec shims plugins version.txt installs/*/*")
 MANAGERS = (

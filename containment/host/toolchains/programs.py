@@ -80,7 +80,9 @@ class Installs:
 
     def add_program(self, path: Path) -> None:
         real = self.follow(path)
-        if not self._is_new(real) or not os.path.isfile(real):
+        # A script may name any file as its interpreter, a key for instance.
+        is_program = is_executable(real) or ("node_modules" in real.parts and os.path.isfile(real))
+        if not self._is_new(real) or not is_program:
             return
         if not is_system(real):
             self._show(real, f"the program {real.name}")
@@ -198,8 +200,7 @@ class Installs:
         for line in re.findall(r"^\s*exec\s+(.*)", text, re.MULTILINE):
             for position, word in enumerate(line.split()[:2]):
                 word = re.sub(r"^\$\{?basedir\}?", lambda _: str(script.parent), word.strip("\"'"))
-                is_file = os.path.isabs(word) and (is_executable(Path(word)) or "/node_modules/" in word)
-                if is_file or (position == 0 and word.isalnum()):
+                if (os.path.isabs(word) and "$" not in word) or (position == 0 and word.isalnum()):
                     programs.append(word)
         return programs
 

@@ -45,6 +45,8 @@ def untangle(found: Provisions, checkout: Path) -> None:
     for mount in mounts:
         if not found.mounts or not _holds(found.mounts[-1].target, mount.target):
             found.mounts.append(mount)
+    if found.links.pop(HOME.parent, None):  # as on Silverblue; inside, it has to hold the sandbox's HOME
+        found.links[HOME.parent / Path.home().name] = str(Path.home().resolve())
     shown = (f"{checkout}/", *(f"{mount.target}/" for mount in found.mounts))
     found.links = {link: target for link, target in found.links.items() if not f"{link}/".startswith(shown)}
 
