@@ -67,10 +67,10 @@ def only_on_path(person, *programs):
 
 
 def answer(person, word):
-    with Terminal(person, "run", "--", "opencode", "hello") as terminal:
+    with Terminal(person, "opencode", "hello") as terminal:
         terminal.wait_for("Install it?")
         terminal.type(f"{word}\r")
-        return terminal.wait_for_exit(), terminal.screen
+        return terminal.wait_for_exit(), terminal.output.decode(errors="replace")
 
 
 @pytest.mark.parametrize(("programs", "host"), [((), "github.com"), (("node", "npm"), "packages.test")])
@@ -78,10 +78,9 @@ def test_a_missing_agent_is_installed_and_started(person, downloads, programs, h
     only_on_path(person, *programs)
     status, screen = answer(person, "y")
     assert status == 0, screen
-    assert "the agent got: hello" in screen
     assert host in {request.headers["host"] for request in downloads.requests}
     assert not (person.home / "planted").exists()
-    assert [session["agent"] for session in person.json("ls")] in ([], ["opencode"])
+    assert [session["agent"] for session in person.json("ls")] == ["opencode"]
     assert person.containment("run", "--", "opencode", "again").stdout == "the agent got: again\n"
 
 

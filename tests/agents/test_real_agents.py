@@ -14,7 +14,7 @@ from tests.support.terminal import Terminal
 
 HEADLESS = {
     "opencode": ("run",),
-    "claude": ("--dangerously-skip-permissions", "-p"),
+    "claude": ("--allowedTools", "Bash", "-p"),
     "codex": ("exec",),
     "gemini": ("--yolo", "-p"),
 }

@@ -11,6 +11,7 @@ With a login, Codex compresses its requests unless `features.enable_request_comp
 """
 
 import json
+import uuid
 from collections import deque
 from dataclasses import dataclass
 
@@ -36,6 +37,7 @@ SHELL_TOOLS = {
     "run_shell_command": "command",
     "shell_command": "command",
     "exec_command": "cmd",
+    "exec": "cmd",  # Codex's newer models write JavaScript that calls the other tools
 }
 
 
@@ -77,7 +79,8 @@ class Model(HttpServer):
     @property
     def heard(self):
         """All that the agent sent, to look for a prompt, an instruction or a secret in."""
-        return "\n".join(request.body.decode(errors="replace") for request in self.requests)
+        turns = (request for request in self.requests if request.path not in self.routes)
+        return "\n".join(request.body.decode(errors="replace") for request in turns)
 
     def _answer(self, request):
         path = request.path.partition("?")[0]
@@ -98,7 +101,7 @@ class Model(HttpServer):
         return Reply.json(reply)
 
     def _next_step(self, body):
-        tools = (table.get("name") for table in _tables(body.get("request", body).get("tools", [])))
+        tools = (table.get("name") for table in _tables([each.get("tools") for each in _tables(body)]))
         tool = next((name for name in tools if isinstance(name, str) and name in SHELL_TOOLS), None)
         if tool is None or not self._steps:
             return "Fine."
@@ -108,7 +111,7 @@ class Model(HttpServer):
         arguments = {SHELL_TOOLS[tool]: step.command}
         if tool in ("bash", "Bash", "run_shell_command"):
             arguments["description"] = "A scripted step"
-        return Call(f"call_{len(self.requests)}", tool, arguments)
+        return Call(f"call_{uuid.uuid4().hex}", tool, arguments)
 
 
 def _tables(value):
@@ -124,7 +127,7 @@ def _results(body):
     for table in _tables(body):
         if table.get("type") == "tool_result" or table.get("role") == "tool":
             result = table.get("content", "")
-        elif table.get("type") == "function_call_output":
+        elif table.get("type") in ("function_call_output", "custom_tool_call_output"):
             result = table["output"]
         elif "functionResponse" in table:
             result = table["functionResponse"]["response"].get("output", table)
@@ -176,7 +179,12 @@ def _chat(step, body, path):
 def _responses(step, body, path):
     item = {"id": f"item_{len(body['input'])}", "status": "completed"}
     where = {"item_id": item["id"], "output_index": 0, "content_index": 0}
-    if isinstance(step, Call):
+    if isinstance(step, Call) and step.name == "exec":
+        code = f"text((await tools.exec_command({json.dumps(step.arguments)})).output)"
+        item |= {"type": "custom_tool_call", "call_id": step.id, "name": step.name, "input": code}
+        opened = item | {"input": ""}
+        delta = {"type": "response.custom_tool_call_input.delta", "delta": code}
+    elif isinstance(step, Call):
         arguments = json.dumps(step.arguments)
         item |= {"type": "function_call", "call_id": step.id, "name": step.name, "arguments": arguments}
         opened = item | {"arguments": ""}
