@@ -10,13 +10,14 @@ from containment.gateway.limits import OPENING_SECONDS
 from containment.gateway.messages import Request, read_request
 from containment.gateway.opening import Opening, Speech, read_opening
 from containment.gateway.passage import Checkpost, Passage
-from containment.gateway.refusals import Refused, other_name
+from containment.gateway.refusals import Refused, not_allowed, other_name
 from containment.gateway.streams import Counts, Stream, TlsStream, copy, send_at_once, stop, together
 from containment.gateway.tunnel import carry
 from containment.policy.hosts import WEB_PORTS, BadHost, Target, canonical_host
 from containment.policy.rules import Reason
 
 _ESTABLISHED = b"HTTP/1.1 200 Connection established\r\n\r\n"
+_NOT_HTTP = "a connection that is not HTTP"
 _PAUSE = 0.25  # after this silence, a client is taken to be waiting for the server
 _LINGER = 2.0  # for a client to finish sending, so that it gets to read the last response
 
@@ -45,7 +46,7 @@ class Client:
                     if request.method == "CONNECT":
                         await self._connect(passage)
                         return
-                    await passage.open(self._stream, request.action, plain_http=not request.url_is_https)
+                    await passage.open(self._stream, plain_http=not request.url_is_https)
                     request = await self._exchange(passage, request, tls=request.url_is_https, proxied=True)
                 self._stream.counts = Counts()
         except Refused as refused:
@@ -57,7 +58,7 @@ class Client:
             if door:
                 passage.enter(door)
             try:
-                await passage.open(self._stream, "", plain_http=target.port == 80)
+                await passage.open(self._stream, plain_http=target.port == 80)
             except Refused as refused:
                 await self._explain(refused, target)
             else:
@@ -70,7 +71,7 @@ class Client:
 
     async def _connect(self, passage: Passage) -> None:
         try:
-            await passage.open(self._stream, "", plain_http=False)
+            await passage.open(self._stream, plain_http=False)
         except Refused as refused:
             if refused.reason is not Reason.SIDE_HOST:
                 raise
@@ -102,7 +103,9 @@ class Client:
         elif speech is Speech.OTHER:
             if passage.credentials:  # a foreign key could ride in it unseen
                 raise Refused(Reason.MALFORMED, f"{passage.target} takes only HTTP and HTTPS.")
-            await passage.lift_routes(self._stream, "a connection that is not HTTP", lambda _: None)
+            await passage.lift_routes(self._stream, _NOT_HTTP, lambda _: None)
+            if passage.routes is not None:
+                raise not_allowed(Reason.UNLISTED, passage.target, action=_NOT_HTTP)
         return speech is not Speech.OTHER
 
     async def _exchange(

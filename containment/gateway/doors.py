@@ -7,7 +7,7 @@ from typing import Protocol
 
 from containment.policy.hatches import Kind
 from containment.policy.hosts import Target
-from containment.policy.rules import Reason
+from containment.policy.rules import Reason, Rule
 
 
 class Door(Protocol):
@@ -42,8 +42,11 @@ class Doors(Protocol):
 
     async def ask(
         self, target: Target, detail: str, peer: object, held: Callable[[str], None]
-    ) -> Door | Refusal:
+    ) -> Door | Rule | Refusal:
         """Ask the person, or refuse at once where nobody is asked.
+
+        A Rule means "always allow", and has been added to the gateway. `detail` is empty unless a request
+        goes beyond a rule's routes.
 
         `peer` is whatever the gateway was given with the connection. `held` is called with the request's id
         if the answer is going to take time. The gateway cancels the wait when its hold runs out or the client

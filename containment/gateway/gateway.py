@@ -69,10 +69,13 @@ class Gateway:
     def accept_direct(self, stream: socket.socket, address: str, port: int, peer: object) -> None:
         """Take over a connection to a made-up address. One to any other address is reset."""
         if host := self._names.host_at(address):
-            target = Target(host, port)
-            self._accept(stream, peer, lambda client: client.serve_direct(target))
+            self.accept_for(stream, Target(host, port), peer)
         else:
             reset(stream)
+
+    def accept_for(self, stream: socket.socket, target: Target, peer: object) -> None:
+        """Take over a connection whose target is known."""
+        self._accept(stream, peer, lambda client: client.serve_direct(target))
 
     def brokers_host_port(self, port: int) -> bool:
         """Whether a credential is for this port of the host's loopback, as a local model's is."""

@@ -102,11 +102,11 @@ class Passage:
         else:
             self.post.ledger.connection(self.account, Outcome.DENY, reason=refused.reason, **refused.behind)
 
-    async def open(self, client: Stream, detail: str, *, plain_http: bool) -> None:
+    async def open(self, client: Stream, *, plain_http: bool) -> None:
         """Decide, which may mean waiting for the person, and dial."""
         self._plain_http = plain_http
         try:
-            await self._decide(client, detail)
+            await self._decide(client)
             self._is_open = True
             await self.reach()
         except Refused as refused:
@@ -138,15 +138,15 @@ class Passage:
             link.close()
 
     async def lift_routes(self, client: Stream, action: str, held: Callable[[str], None]) -> None:
-        """Find or ask for a grant that allows what the routes do not. `open-net` is for new hosts only."""
+        """Find or ask for a grant that allows what the routes do not. `open-net` is for new hosts only.
+
+        The person may add a rule instead, so the caller looks at `routes` again.
+        """
         door = self.post.doors.covering(self.target)
-        if not door or door.kind is Kind.OPEN_NET:
-            if any(map(self.is_granted, self.credentials)):
-                return
-            door = await self._ask(client, action, held, action)
-        if door.kind is Kind.OPEN_NET:
-            raise not_allowed(Reason.UNLISTED, self.target, action=action)
-        self.enter(door)
+        if door and door.kind is not Kind.OPEN_NET:
+            self.enter(door)
+        elif not any(map(self.is_granted, self.credentials)):
+            await self._ask(client, held, action)
 
     def is_granted(self, credential: Credential) -> bool:
         """Whether a `credential` grant is live. If so, the passage lasts no longer than the grant."""
@@ -175,7 +175,7 @@ class Passage:
         if self.verdict.reason is Reason.DENY_RULE:
             raise not_allowed(Reason.DENY_RULE, self.target, rule=self.verdict.rule)
 
-    async def _decide(self, client: Stream, detail: str) -> None:
+    async def _decide(self, client: Stream) -> None:
         def held(request: str) -> None:
             self.post.ledger.connection(self.account, Outcome.HOLD, reason=Reason.UNLISTED, request=request)
 
@@ -192,9 +192,11 @@ class Passage:
         elif self.verdict.reason is Reason.SIDE_HOST:
             raise not_allowed(Reason.SIDE_HOST, self.target, rule=self.verdict.rule)
         else:
-            self.enter(await self._ask(client, detail, held))
+            await self._ask(client, held)
+            if not self._door and self.verdict.reason is not Reason.RULE:
+                raise not_allowed(Reason.UNLISTED, self.target)
 
-    async def _ask(self, client: Stream, detail: str, held: Callable[[str], None], action: str = "") -> Door:
+    async def _ask(self, client: Stream, held: Callable[[str], None], action: str = "") -> None:
         watchers: list[asyncio.Task[None]] = []
 
         async def end_hold_when_client_leaves() -> None:
@@ -207,11 +209,11 @@ class Passage:
                 held(request)
                 watchers.append(asyncio.create_task(end_hold_when_client_leaves()))
 
-        answer: Door | Refusal
+        answer: Door | Rule | Refusal
         try:
             async with asyncio.timeout(self.post.hold) as hold:
                 try:
-                    answer = await self.post.doors.ask(self.target, detail, self._peer, on_hold)
+                    answer = await self.post.doors.ask(self.target, action, self._peer, on_hold)
                 finally:
                     await stop(*watchers)
         except TimeoutError:
@@ -221,7 +223,8 @@ class Passage:
                 answer.reason, self.target, action=action, note=answer.note, request=answer.request
             )
         self._refuse_if_denied()  # a rule may have come in the meantime
-        return answer
+        if not isinstance(answer, Rule) and not (action and answer.kind is Kind.OPEN_NET):
+            self.enter(answer)
 
 
 async def _leaves(client: Stream) -> bool:

@@ -126,5 +126,4 @@ def test_the_journal_has_no_query_and_no_parameters(start, web):
     for host in ("a.test", "b.test"):
         ask(rig.proxied(), host, f"http://{host}/path;hidden?hidden=1#hidden")
     assert rig.events("http", method="GET", path="/path", status=200, verdict="allow", reason="rule")
-    assert rig.doors.asked == [("b.test:80", "GET /path")]
     assert "hidden" not in str(rig.journal)

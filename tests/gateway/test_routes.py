@@ -84,6 +84,18 @@ def test_open_net_does_not_release_an_upload_that_is_held(rig):
     assert receive(link).status == 403
 
 
+@pytest.mark.parametrize(("routes", "status"), [(None, 200), ((DOWNLOAD,), 403)])
+@pytest.mark.parametrize("before", [(), (allow("a.test", routes=(AUDIT,)),)])
+def test_always_allow_releases_what_the_new_rule_covers(start, web, before, routes, status):
+    rig = start(*before, servers={"a.test": web}, asking=True)
+    send(link := rig.direct("a.test", 80), "a.test", "/upload", "PUT")
+    eventually(lambda: rig.doors.waiting)
+    rig.doors.asking = False
+    rig.call(rig.gateway.add_rule, rule := allow("a.test", routes=routes))
+    rig.answer(rule)
+    assert receive(link).status == status
+
+
 def test_a_download_does_not_depend_on_a_grant_but_a_deny_cuts_it(rig):
     door = rig.doors.grants["a.test"] = Door()
     link = rig.https("a.test")
