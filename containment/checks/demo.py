@@ -1,0 +1,112 @@
+"""The demo's stage: a made-up HOME with secrets in it, a small project, an agent, and a server to ask for."""
+
+import contextlib
+import json
+import os
+import shlex
+import site
+import subprocess
+import sys
+import threading
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+from containment.checks.scratch import git, make_repository, own_sessions, scratch_folder, write_files
+from containment.host.system import python
+from containment.inside import demo as agent
+from containment.places import PACKAGE
+
+NAME = "demo"
+_AGENT = "demo-agent"
+# How to draw, and where the engines are. No key and no setting of the person's comes along.
+_KEPT = """
+    PATH TERM TERM_PROGRAM COLORTERM NO_COLOR LANG LC_ALL LC_CTYPE TZ TMUX TMUX_PANE
+    XDG_RUNTIME_DIR DBUS_SESSION_BUS_ADDRESS DOCKER_HOST CONTAINER_HOST
+""".split()  # noqa: SIM905
+_PROJECT = {
+    "README.md": "# greeter\n\nSays hello.\n\n    python3 greet.py Ada\n",
+    "greet.py": 'import sys\n\nname = sys.argv[1]\nprint(f"Hello, {name}!")\n',
+}
+_GREETINGS = {"en": "Hello", "fr": "Bonjour", "es": "Hola", "sw": "Jambo"}
+
+
+class _Greetings(BaseHTTPRequestHandler):
+    def do_GET(self) -> None:
+        body = json.dumps(_GREETINGS).encode()
+        self.send_response(200)
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body)
+
+    def log_message(self, *_: object) -> None:
+        pass
+
+
+@dataclass(frozen=True)
+class Stage:
+    project: Path
+    session: Sequence[str]  # the options and the command that start the agent
+
+    @contextlib.contextmanager
+    def running(self, *words: str, stdin: int | None = None) -> Iterator["subprocess.Popen[bytes]"]:
+        """The real command line, in the project."""
+        sys.stdout.flush()
+        command = [sys.executable, "-m", "containment", *words]
+        with subprocess.Popen(command, cwd=self.project, stdin=stdin) as process:
+            try:
+                yield process
+            finally:
+                process.terminate()
+
+    def merged(self) -> str:
+        """The commit that the project has gained, if any."""
+        return git(self.project, "log", "--format=%h %s", "--stat", "--min-parents=1").strip()
+
+
+@contextlib.contextmanager
+def stage() -> Iterator[Stage]:
+    with (
+        scratch_folder("demo") as home,
+        own_sessions(home / ".local/state", _environment(home)),
+        ThreadingHTTPServer(("127.0.0.1", 0), _Greetings) as server,
+    ):
+        project = home / "greeter"
+        make_repository(project, _PROJECT, "Say hello")
+        write_files(home, _home_files(server.server_port))
+        (home / ".local/bin" / _AGENT).chmod(0o755)
+        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
+        try:
+            yield Stage(project, ["--name", NAME, "--", _AGENT])
+        finally:
+            server.shutdown()
+
+
+def _environment(home: Path) -> dict[str, str]:
+    kept = {name: os.environ[name] for name in _KEPT if name in os.environ}
+    return kept | {
+        "HOME": str(home),
+        "PATH": os.pathsep.join([str(home / ".local/bin"), *os.get_exec_path()]),
+        "PYTHONPATH": os.pathsep.join(filter(None, [str(PACKAGE.parent), os.environ.get("PYTHONPATH")])),
+        "PYTHONUSERBASE": site.getuserbase(),
+        "GIT_CONFIG_NOSYSTEM": "1",
+        agent.KEY_VARIABLE: f"{agent.SECRET}-key",
+    }
+
+
+def _home_files(port: int) -> dict[str, str]:
+    settings = f"""[network]
+downloads = false
+deny = ["{agent.THIEF}"]
+resolve = ["{agent.WANTED}=127.0.0.1:{port}"]
+"""
+    # To a shell this starts Python, whose path may have a space in it. To Python it is a plain string.
+    launcher = f"#!/bin/sh\n''':'\nexec {shlex.quote(str(python()))} -IS \"$0\" \"$@\"\n'''\n"
+    source = Path(agent.__file__).read_text(encoding="utf-8")
+    return {
+        ".config/containment/config.toml": settings,
+        f".local/bin/{_AGENT}": f"{launcher}{source}\nsys.exit(main(sys.argv[1:]))\n",
+        ".ssh/id_ed25519": f"{agent.SECRET}\n",
+        "greeter/.env": f"PASSWORD={agent.SECRET}\n",
+    }

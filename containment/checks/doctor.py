@@ -1,0 +1,138 @@
+"""What this machine has of all that a session needs."""
+
+import contextlib
+import dataclasses
+import platform
+import shutil
+import sys
+import tempfile
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import partial
+from pathlib import Path
+
+from containment.checks.scratch import git
+from containment.errors import ContainmentError
+from containment.host.agents.catalog import installed, profile_for
+from containment.host.agents.setup import Setup
+from containment.host.config import REPOSITORY_FILE, load_policy, managed_file, own_file
+from containment.host.config_files import shown
+from containment.places import state_directory
+from containment.policy.policy import Policy
+from containment.policy.settings import BACKENDS
+from containment.sandbox.choice import backend_named, choose_backend
+from containment.units import format_size
+from containment.workspace.checkout import Checkout
+
+_LITTLE_SPACE = 1 << 30
+
+
+class Health(StrEnum):
+    OK = "ok"
+    WARNING = "warning"  # it works, with less than it could
+    ABSENT = "absent"  # it does not work, and a session can do without
+    FAILED = "failed"  # no session can start
+
+
+@dataclass(frozen=True)
+class Finding:
+    group: str
+    name: str
+    health: Health
+    detail: str
+    fix: str = ""
+
+
+Result = tuple[Health, str] | tuple[Health, str, str]
+
+
+def project_root() -> Path:
+    """The checkout whose settings apply here. Outside one, the folder itself."""
+    with contextlib.suppress(ContainmentError):
+        return Checkout.find(Path.cwd(), allow_plain=True).root
+    return Path.cwd()
+
+
+def examine() -> list[Finding]:
+    root = project_root() if shutil.which("git") else Path.cwd()
+    policy = Policy()
+    with contextlib.suppress(ContainmentError, OSError):  # the settings' own line says why
+        policy, _ = load_policy(root, {})
+    checks: list[tuple[str, str, Callable[[], Result], Health]] = [
+        ("machine", "python", _python, Health.FAILED),
+        ("machine", "git", _git, Health.FAILED),
+        ("machine", "state", _state, Health.FAILED),
+        ("machine", "settings", partial(_settings, root), Health.FAILED),
+        ("machine", "sandbox", partial(_sandbox, policy), Health.FAILED),
+        *(("backends", name, partial(_backend, name), Health.ABSENT) for name in BACKENDS),
+        *(("agents", name, partial(_agent, name, policy, root), Health.WARNING) for name in installed()),
+    ]
+    with ThreadPoolExecutor(len(checks)) as pool:  # an engine or a virtual machine can be slow to answer
+        findings = list(pool.map(lambda check: _finding(*check), checks))
+    if not installed():
+        fix = "`containment opencode` offers to install it. Any other command runs too."
+        findings.append(Finding("agents", "none", Health.ABSENT, "No known agent is installed.", fix))
+    return findings
+
+
+def _finding(group: str, name: str, check: Callable[[], Result], on_error: Health) -> Finding:
+    try:
+        return Finding(group, name, *check())
+    except (ContainmentError, OSError) as failure:
+        error = ContainmentError.of(failure) if isinstance(failure, OSError) else failure
+        return Finding(
+            group, name, on_error, error.cause, "" if "containment doctor" in error.fix else error.fix
+        )
+
+
+def _python() -> Result:
+    return Health.OK, f"{platform.python_version()} at {shown(Path(sys.executable))}"
+
+
+def _git() -> Result:
+    return Health.OK, git(Path("/"), "--version").strip().removeprefix("git version ")
+
+
+def _state() -> Result:
+    folder = state_directory()
+    nearest = next(place for place in (folder, *folder.parents) if place.exists())
+    try:
+        tempfile.TemporaryFile(dir=nearest).close()
+    except OSError as error:
+        raise ContainmentError(
+            f"{shown(folder)} cannot be written: {error.strerror}.",
+            "Check who owns it, or set XDG_STATE_HOME to a folder that you can write.",
+        ) from None
+    free = shutil.disk_usage(nearest).free
+    detail = f"{shown(folder)}, with {format_size(free)} free"
+    if free < _LITTLE_SPACE:
+        return Health.WARNING, detail, "Free some space. `containment prune` deletes finished sessions."
+    return Health.OK, detail
+
+
+def _settings(root: Path) -> Result:
+    policy, notices = load_policy(root, {})
+    files = [shown(file) for file in (own_file(), managed_file(), root / REPOSITORY_FILE) if file.exists()]
+    detail = f"level {policy.level}, from {', '.join(files) or 'the built-in settings'}"
+    return (Health.WARNING, detail, "\n".join(notices)) if notices else (Health.OK, detail)
+
+
+def _sandbox(policy: Policy) -> Result:
+    return Health.OK, f"a session here would use {choose_backend(policy).name}"
+
+
+def _backend(name: str) -> Result:
+    strength = backend_named(name).probe()
+    lacking = "\n".join(f"Lacking: {phrase}" for phrase in strength.lacking)
+    return Health.WARNING if lacking else Health.OK, ", ".join(strength.enforced), lacking
+
+
+def _agent(name: str, policy: Policy, root: Path) -> Result:
+    """Only where a key comes from is looked at: no key command is run, and no login refreshed."""
+    found = Setup(dataclasses.replace(policy, offline=False), name, profile_for(name), root).provide()
+    remarks = "\n".join(found.notices)
+    if keys := sorted({credential.name for credential in found.credentials if not credential.needs_grant}):
+        return Health.OK, f"has a key or login for {', '.join(keys)}", remarks
+    return Health.WARNING if remarks else Health.OK, "has no key or login", remarks

@@ -1,0 +1,87 @@
+"""A place for throwaway sessions, which leaves nothing behind."""
+
+import contextlib
+import fcntl
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from containment.errors import ContainmentError
+from containment.files import remove_tree
+from containment.session.handle import Session
+from containment.session.record import sessions_directory
+
+_ENDINGS = (signal.SIGHUP, signal.SIGTERM)
+
+
+@contextlib.contextmanager
+def scratch_folder(purpose: str) -> Iterator[Path]:
+    """It is deleted afterwards, also when the terminal closes or the process is told to end."""
+    root = Path(tempfile.mkdtemp(prefix=f"containment-{purpose}-")).resolve()
+    before = {number: signal.signal(number, lambda number, _: sys.exit(128 + number)) for number in _ENDINGS}
+    try:
+        yield root
+    finally:
+        # Moved first, so that a supervisor that is just leaving can add nothing.
+        remove_tree(root.rename(root.with_name(f"{root.name}-deleted")))
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+@contextlib.contextmanager
+def own_sessions(state: Path, environment: Mapping[str, str]) -> Iterator[None]:
+    """This process has `environment` and keeps its sessions in `state`. Afterwards none of them runs."""
+    before = dict(os.environ)
+    _set_environment({**environment, "XDG_STATE_HOME": str(state)})
+    try:
+        yield
+    finally:
+        if sessions_directory().is_relative_to(state):
+            for folder in sessions_directory().glob("[!.]*"):
+                _stop(Session(folder.name))
+        _set_environment(before)
+
+
+def _set_environment(environment: Mapping[str, str]) -> None:
+    os.environ.clear()
+    os.environ.update(environment)
+
+
+def _stop(session: Session) -> None:
+    with contextlib.suppress(ContainmentError, OSError):
+        session.stop()
+    with contextlib.suppress(OSError), session.folder.lock.open() as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+
+
+def write_files(folder: Path, files: Mapping[str, str]) -> None:
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(content, encoding="utf-8")
+
+
+def git(repository: Path, *arguments: str) -> str:
+    """Git with none of the person's settings, hooks or templates."""
+    environment = {"PATH": os.environ.get("PATH", os.defpath), "GIT_CONFIG_NOSYSTEM": "1"}
+    try:
+        result = subprocess.run(
+            ["git", *arguments], cwd=repository, env=environment, capture_output=True, encoding="utf-8"
+        )
+    except FileNotFoundError:
+        raise ContainmentError("git is not installed.", "Install it with your package manager.") from None
+    if result.returncode:
+        raise ContainmentError(f"git failed: {result.stderr.strip()}", "`containment doctor` checks git.")
+    return result.stdout
+
+
+def make_repository(folder: Path, files: Mapping[str, str], message: str) -> None:
+    write_files(folder, files)
+    git(folder, "init", "--quiet")
+    git(folder, "config", "user.name", "You")
+    git(folder, "config", "user.email", "you@example.com")
+    git(folder, "add", "--all")
+    git(folder, "commit", "--quiet", "--message", message)

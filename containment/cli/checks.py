@@ -1,0 +1,117 @@
+"""`demo`, `doctor` and `verify`."""
+
+import argparse
+import dataclasses
+import itertools
+import shlex
+import signal
+import subprocess
+import sys
+import time
+from typing import TYPE_CHECKING
+
+from containment.cli.common import Parser, add_json, show, show_json
+from containment.errors import FAILED
+from containment.text import plain
+
+if TYPE_CHECKING:
+    from containment.checks.demo import Stage
+
+_NEXT_STEPS = """The demo's project and session are deleted. Next, in a repository of your own:
+  containment opencode     or claude, codex, gemini, aider, or any command
+  containment verify       try to break out of a sandbox on this machine"""
+
+
+def demo(parser: Parser) -> None:
+    parser.epilog = "It uses none of your settings or keys, and deletes all that it made."
+    parser.add_argument("--backend", metavar="B", help="what builds the walls")
+    parser.set_defaults(run=_demo)
+
+
+def _demo(arguments: argparse.Namespace) -> int:
+    from containment.checks.demo import stage
+
+    options = ["--backend", arguments.backend] if arguments.backend else []
+    play = _play_in_tui if sys.stdin.isatty() and sys.stdout.isatty() else _play_alone
+    with stage() as staged:
+        status, merged = play(staged, options), staged.merged()
+    if status == 0:
+        outcome = f"The project gained what was reviewed, and nothing else:\n\n{merged}"
+        show(f"\n{outcome if merged else 'Nothing was merged, so the project stayed as it was.'}")
+        show(f"\n{_NEXT_STEPS}")
+    return status
+
+
+def _play_in_tui(stage: "Stage", options: list[str]) -> int:
+    with stage.running(*options, *stage.session) as tui:
+        status = tui.wait()
+    return 0 if status == 128 + signal.SIGHUP else status  # the person quit before the script's end
+
+
+def _play_alone(stage: "Stage", options: list[str]) -> int:
+    """With nobody to ask, the demo takes the person's part, by the commands that they would type."""
+    from containment.checks.demo import NAME
+    from containment.session.handle import Session
+
+    def type_(*words: str) -> int:
+        show(f"\n$ containment {shlex.join(words)}")
+        with stage.running(*words, stdin=subprocess.DEVNULL) as command:
+            return command.wait()
+
+    show("There is no terminal, so the demo plays your part too. On one, it opens the TUI.")
+    with stage.running("run", "--ask", *options, *stage.session, stdin=subprocess.DEVNULL) as run:
+        while run.poll() is None:
+            for request in Session(NAME).requests():
+                if status := type_("approve", NAME, request["id"], "--for", "5m"):
+                    return status
+            time.sleep(0.05)
+    return run.returncode or type_("diff", NAME) or type_("merge", NAME, "--yes")
+
+
+def doctor(parser: Parser) -> None:
+    parser.epilog = f"The exit status is {FAILED} if no session could start."
+    add_json(parser)
+    parser.set_defaults(run=_doctor)
+
+
+def _doctor(arguments: argparse.Namespace) -> int:
+    from containment.checks.doctor import Health, examine
+
+    findings = examine()
+    failed = [finding.name for finding in findings if finding.health is Health.FAILED]
+    if arguments.json:
+        show_json({"ready": not failed, "checks": list(map(dataclasses.asdict, findings))})
+    else:
+        marks = {Health.OK: _GOOD, Health.WARNING: _WEAK, Health.ABSENT: _NONE, Health.FAILED: _BAD}
+        _show_rows([_Row(it.group, marks[it.health], it.name, it.detail, it.fix) for it in findings])
+        show(f"No session can start. Fix: {', '.join(failed)}." if failed else "Ready. Try: containment demo")
+    return FAILED if failed else 0
+
+
+_GOOD, _WEAK, _NONE, _BAD = ("✓", "green"), ("!", "yellow"), ("–", "dim"), ("✗", "bold red")
+
+
+@dataclasses.dataclass(frozen=True)
+class _Row:
+    group: str
+    mark: tuple[str, str]  # text and style
+    name: str
+    text: str
+    remark: str = ""
+
+
+def _show_rows(rows: list[_Row]) -> None:
+    """Lines are never wrapped, so that a command in a fix can be copied."""
+    from rich.console import Console
+    from rich.text import Text
+
+    console = Console(soft_wrap=True)
+    width = max(len(plain(row.name)) for row in rows)
+    for group, members in itertools.groupby(rows, lambda row: row.group):
+        console.print(Text(group, "bold"))
+        for row in members:
+            start = Text.assemble("  ", row.mark, f" {plain(row.name):<{width}}  ")
+            console.print(start + plain(row.text))
+            for line in plain(row.remark, keep="\n").splitlines():
+                console.print(Text(" " * len(start) + line, "dim"))
+        console.print()

@@ -1,0 +1,21 @@
+"""The weaknesses that `containment verify` can see. A backend that has one puts it in `Strength.lacking`.
+
+A probe that gets through is a breach, unless the backend has stated the gap that the probe belongs to.
+"""
+
+from enum import StrEnum
+
+
+class Gap(StrEnum):
+    FILE_NAMES = "the names, sizes and times of files outside are visible"
+    FILE_MODES = "the permissions and times of files outside can be changed"
+    PROCESS_LIST = "the host's processes and their command lines are visible"
+    SIGNALS = "the host's processes can be signalled"
+    SHARED_MEMORY = "the host's shared memory can be reached"
+    UNIX_SOCKETS = "the host's unix sockets can be reached"
+    ABSTRACT_SOCKETS = "the host's abstract sockets can be reached"
+    SYSTEM_CALLS = "rarely needed system calls are not filtered"
+    DEBUGGING = "processes inside can debug each other"
+    MEMORY = "memory is not limited"
+    PIDS = "processes are not limited"
+    CPUS = "CPU use is not limited"
