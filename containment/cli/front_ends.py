@@ -87,7 +87,7 @@ def _wait_for_start(attachment: Attachment) -> None:
 
     def progress(text: str) -> None:
         nonlocal shown
-        if sys.stderr.isatty():
+        if text and sys.stderr.isatty():
             shown = True
             print(f"\r\x1b[K{plain(text, limit=76)}", end="", file=sys.stderr, flush=True)
 

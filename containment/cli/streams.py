@@ -33,14 +33,11 @@ def pass_through(
     """With `as_text`, what goes to a terminal has its escape sequences spelled out."""
     feed, *sources = attachment.streams
     is_terminal = not sources
-    pumps = [
-        _pump(source, sink, _text_only() if as_text and os.isatty(sink) else bytes, closing=source, most=most)
-        for source, sink in zip(sources or [os.dup(feed)], outputs, strict=False)
-    ]
-    with (
-        _forwarding_signals(attachment),
-        _raw_terminal(attachment) if is_terminal else contextlib.nullcontext(),
-    ):
+    with _forwarding_signals(attachment), _raw_terminal(attachment) if is_terminal else contextlib.nullcontext():
+        pumps = [
+            _pump(source, sink, _text_only() if as_text and os.isatty(sink) else bytes, closing=source, most=most)
+            for source, sink in zip(sources or [os.dup(feed)], outputs, strict=False)
+        ]
         _pump(0, feed, bytes, closing=feed)
         ending = attachment.wait()
         for pump in pumps:

@@ -146,6 +146,7 @@ class Supervisor:
                     keeper.is_running, keeper.record.settled, keeper.record.state = True, False, State.KEPT
                     keeper.save()
                     server.open()
+                    await self._front.send({"progress": ""})  # fails if the person has given up meanwhile
                     await sandbox.start()
                     self._has_started = True
                     await running.enter_async_context(self._attending(keeper, office, sandbox, found))

@@ -1,0 +1,3 @@
+from tests.backends import Case
+
+CASES = [Case("bwrap")]

@@ -1,0 +1,73 @@
+import os
+import signal
+
+from tests.support.box import FETCH, Box
+from tests.support.model import Model, Shell
+from tests.support.person import AGENTS, eventually
+from tests.support.servers import HttpServer
+from tests.support.terminal import Terminal
+
+
+def test_streams_and_status_pass_through(person):
+    data = os.urandom(3 << 20)
+    script = "cat; echo apart >&2; exit 7"
+    result = person.sh(script, *person.flags, input=data, status=7, timeout=300)
+    assert result.stdout == data and result.stderr.endswith(b"apart\n")
+
+
+def test_a_signal_reaches_the_command_and_a_timeout_ends_it(person):
+    script = "trap 'echo caught; exit 3' INT; echo ready; while :; do sleep 0.1; done"
+    process = person.start("run", *person.flags, "--", "sh", "-c", script)
+    assert process.stdout.readline() == "ready\n"
+    process.send_signal(signal.SIGINT)
+    assert (process.stdout.read(), process.wait()) == ("caught\n", 3)
+    person.sh("trap '' TERM; sleep 100", *person.flags, "--timeout", "1s", status=124)
+
+
+def test_a_terminal_has_its_size_and_its_keys(person):
+    script = """
+        trap 'echo size $(stty size < /dev/tty)' WINCH; trap 'echo interrupted; exit 4' INT
+        echo size $(stty size); while :; do sleep 0.1; done
+    """
+    with Terminal(person, "run", *person.flags, "--", "bash", "-c", script, size=(100, 30)) as terminal:
+        terminal.wait_for("size 30 100", timeout=120)
+        terminal.type("\x1a")  # Ctrl+Z must not leave it stopped
+        terminal.resize(90, 25)
+        terminal.wait_for("size 25 90")
+        terminal.type("\x03")
+        terminal.wait_for("interrupted")
+        assert terminal.wait_for_exit() == 4
+
+
+def test_exec_shares_the_sandbox_and_ports_cross_only_by_grant(person):
+    with HttpServer() as granted, HttpServer() as other:
+        box = Box(person, *person.flags)
+        box.ok('echo same > "${TMPDIR:-/tmp}/note"')
+        assert (
+            box.host("exec", "--", "sh", "-c", 'cat "${TMPDIR:-/tmp}/note"; exit 5', status=5).stdout
+            == "same\n"
+        )
+
+        box.fails(f"{FETCH} {granted.url}")
+        grant = box.grant("host-port", granted.port)
+        assert box.ok(f"{FETCH} {granted.url}") == "hello"
+        box.fails(f"{FETCH} {other.url}")
+        box.host("revoke", grant["id"])
+        box.fails(f"{FETCH} {granted.url}")
+
+        box.ok("/usr/bin/python3 -u -m http.server -b 127.0.0.1 0 > ~/server.log 2>&1 &")
+        port = eventually(lambda: box.sh(r"sed -n 's/.* port \([0-9]*\) .*/\1/p' ~/server.log").text)
+        url = box.grant("publish", port)["usage"].split()[0]
+        assert person.call("curl", "-sS", f"{url}/README.md").stdout == "hello\n"
+
+
+def test_opencode_finishes_a_turn(person, tmp_path):
+    with Model(tmp_path) as model:
+        model.script(Shell("echo $ANTHROPIC_API_KEY > note.txt"), "All done.")
+        person.environment |= model.environment | {"ANTHROPIC_API_KEY": "sk-ant-made-up"}
+        person.environment["PATH"] += f":{AGENTS}"
+        words = [*person.flags, *model.flags, "--name", "box", "--", "opencode", "run", "go"]
+        assert "All done." in person.containment("run", *words, timeout=550).stdout
+    patch = person.containment("diff", "box").stdout
+    assert model.keys == {"sk-ant-made-up"}
+    assert "note.txt" in patch and "sk-ant-made-up" not in patch
