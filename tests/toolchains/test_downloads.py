@@ -26,6 +26,7 @@ from tests.toolchains.registries import (
 )
 
 SECRET = "hush-7c1e9a"
+ENCODED = base64.b64encode(SECRET.encode()).decode()
 LOOK_AROUND = "env; cat ~/.npmrc ~/.netrc ~/.config/*/*; git config -l; true"
 PIP = "pip install -q --user --disable-pip-version-check --retries 0"
 pytestmark = pytest.mark.usefixtures("as_person")
@@ -197,9 +198,7 @@ def test_a_projects_files_name_no_registry(person, monkeypatch):
             None,
         ),
         (
-            {
-                ".npmrc": f"//r.test/:username=me\n//r.test/:_password={base64.b64encode(SECRET.encode()).decode()}"
-            },
+            {".npmrc": f"//r.test/:username=me\n//r.test/:_password={ENCODED}"},
             {"NPM_CONFIG_REGISTRY": "https://r.test/a/"},
             None,
         ),
@@ -269,3 +268,8 @@ def test_a_registry_is_not_asked_against_the_policy_nor_followed_elsewhere(perso
 )
 def test_where_a_remote_is_fetched(remote, url):
     assert getattr(web_address(remote), "url", None) == url
+
+
+def test_a_password_in_an_ssh_remote_stays_outside(person):
+    found = provided(person, [f"ssh://me:{SECRET}@git.test/a.git"])
+    assert allows(found, "git.test") and SECRET not in str(found)

@@ -44,7 +44,8 @@ def test_a_pnpm_monorepo(person):
     )
     before = contents(*folders)
     script = """sed -i s/before/after/ packages/lib/index.js && pnpm -s --filter app test &&
-        rm -r node_modules/.pnpm/alpha* && pnpm -s install --offline --force && packages/app/node_modules/.bin/alpha"""
+        rm -r node_modules/.pnpm/alpha* && pnpm -s install --offline --force &&
+        packages/app/node_modules/.bin/alpha"""
     assert person.sh(script, "--offline", "--name", "s").stdout == "alpha ran\nafter\nalpha ran\n"
     assert contents(*folders) == before
     assert "node_modules" not in person.containment("diff", "s").stdout

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from containment.host.config import load_policy
+from containment.host.toolchains import search_path
 from containment.host.toolchains.programs import provide_program
 from containment.host.toolchains.provide import provide_toolchains
 from tests.toolchains.registries import npm_package, wheel
@@ -191,11 +192,21 @@ def test_the_real_checkout_is_never_laid_over_the_worktree(as_person):
         as_person, {"project/tool": says("a"), "project/bin/b": says("b")}, links, path=["bin", "project/bin"]
     )
     found = on_path(as_person)
-    assert (found.mounts, list(found.links)) == ([], [as_person.home / "bin/tool"])
+    assert not any(mount.source.is_relative_to(as_person.home) for mount in found.mounts)
+    assert found.links[as_person.home / "bin/tool"] == "../project/tool"
     assert str(as_person.repository / "bin") in found.path
     assert (
         provide_program(as_person.home / "bin/loop").mounts == provide_program(Path("/bin/sh")).mounts == []
     )
+
+
+def test_a_link_from_the_systems_folder_brings_its_program(as_person, monkeypatch):
+    lay_out(as_person, {"unpacked/tool": says("a")}, {"../system/tool": as_person.home / "unpacked/tool"})
+    folder = as_person.root / "system"
+    monkeypatch.setattr(search_path, "LINKED_FROM", folder)
+    monkeypatch.setattr(search_path, "is_system", lambda path: path == folder)
+    as_person.environment["PATH"] = str(folder)
+    assert [mount.source for mount in on_path(as_person).mounts] == [as_person.home / "unpacked/tool"]
 
 
 def test_a_script_brings_its_interpreter_but_no_other_file_that_it_names(as_person):

@@ -83,6 +83,7 @@ def provide_remotes(remotes: list[str], checkout: Path) -> Provisions:
     for remote in dict.fromkeys(remotes):
         if not _QUOTABLE.fullmatch(remote) or not (endpoint := web_address(remote)):
             continue
+        remote = re.sub(r"(ssh://[^/:@]*):[^/]*@", r"\1@", remote)  # inside, it has no password
         routes = fetch_routes(endpoint)
         found.rules.append(endpoint.rule("this repository's remote", routes, vouched=True))
         inside, fetched = remote if _SSH.fullmatch(remote) else endpoint.url, endpoint.url

@@ -11,6 +11,7 @@ from containment.host.toolchains.memory import Memory
 from containment.host.toolchains.programs import Installs, head_of, is_executable
 from containment.policy.plan import Mount
 
+LINKED_FROM = Path("/usr/local/bin")  # where people put links to what they unpack elsewhere
 _LARGEST_SCRIPT = 1 << 20
 _STEERING = ("HOME", "XDG_DATA_HOME", "XDG_CONFIG_HOME", *(it.variable for it in managers.MANAGERS))
 
@@ -47,6 +48,12 @@ def _add_folder(installs: Installs, folder: Path) -> None:
             installs.add_manager(manager, root)
 
 
+def _add_linked(installs: Installs) -> None:
+    for link in filter(os.path.islink, LINKED_FROM.glob("*")):
+        if _holds_tools(Path(os.path.realpath(link))):
+            installs.add_program(link)
+
+
 def _search(folders: list[str]) -> tuple[dict[str, Any], set[Path]]:
     installs, usable = Installs(), []
     for name in folders:
@@ -57,6 +64,8 @@ def _search(folders: list[str]) -> tuple[dict[str, Any], set[Path]]:
             usable.append(name)
             if not is_system(real):
                 _add_folder(installs, real)
+            elif real == LINKED_FROM:
+                _add_linked(installs)
     found = installs.provisions()
     answer = {
         "path": usable,
