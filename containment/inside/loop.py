@@ -1,0 +1,46 @@
+"""The four calls of an event loop that the relay needs. Importing asyncio would double its start."""
+
+import select
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+
+class Loop:
+    def __init__(self) -> None:
+        self._poll = select.epoll()
+        self._callbacks: dict[int, dict[int, Callable[[], None]]] = {}
+
+    def add_reader(self, descriptor: int, callback: "Callable[[], None]") -> None:
+        self._add(descriptor, select.EPOLLIN, callback)
+
+    def add_writer(self, descriptor: int, callback: "Callable[[], None]") -> None:
+        self._add(descriptor, select.EPOLLOUT, callback)
+
+    def remove_reader(self, descriptor: int) -> None:
+        self._remove(descriptor, select.EPOLLIN)
+
+    def remove_writer(self, descriptor: int) -> None:
+        self._remove(descriptor, select.EPOLLOUT)
+
+    def run_once(self) -> None:
+        for descriptor, events in self._poll.poll():
+            for event in (select.EPOLLIN, select.EPOLLOUT):
+                is_due = events & (event | select.EPOLLHUP | select.EPOLLERR)
+                if is_due and (callback := self._callbacks.get(descriptor, {}).get(event)):
+                    callback()
+
+    def _add(self, descriptor: int, event: int, callback: "Callable[[], None]") -> None:
+        change = self._poll.modify if descriptor in self._callbacks else self._poll.register
+        self._callbacks.setdefault(descriptor, {})[event] = callback
+        change(descriptor, sum(self._callbacks[descriptor]))
+
+    def _remove(self, descriptor: int, event: int) -> None:
+        if not self._callbacks.get(descriptor, {}).pop(event, None):
+            return
+        if self._callbacks[descriptor]:
+            self._poll.modify(descriptor, sum(self._callbacks[descriptor]))
+        else:
+            del self._callbacks[descriptor]
+            self._poll.unregister(descriptor)

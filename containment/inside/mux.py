@@ -1,0 +1,288 @@
+"""Many streams over one. The host and the relay each run this, on their own event loop.
+
+A stream joins a descriptor here to one over there. It may have WINDOW bytes under way in each direction, so
+the wire is always read, and a stream that nobody reads holds up no other.
+"""
+
+import contextlib
+import os
+import socket
+import stat
+
+from . import wire
+from .channel import Message, decode, encode
+
+TYPE_CHECKING = False  # importing typing would slow every start
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Protocol
+
+    class Loop(Protocol):
+        def add_reader(self, descriptor: int, callback: Callable[[], None], /) -> object: ...
+        def add_writer(self, descriptor: int, callback: Callable[[], None], /) -> object: ...
+        def remove_reader(self, descriptor: int, /) -> object: ...
+        def remove_writer(self, descriptor: int, /) -> object: ...
+
+    class Peer(Protocol):
+        def received(self, message: Message) -> None: ...
+        def lost(self, error: OSError | None) -> None: ...
+
+
+WINDOW = 512 << 10
+MOST_STREAMS = 1024
+_BUSY = 128 << 10  # with this much waiting for the wire, streams are not read: a keystroke queues behind it
+_DEAF = 32 << 20  # with this much, the other side has stopped reading
+_LARGEST_PIPE = 1 << 20
+
+
+class Stream:
+    """It owns its descriptor, and closes it when both directions have ended and all is delivered."""
+
+    def __init__(self, mux: "Mux", number: int, descriptor: int, reads: bool, writes: bool) -> None:
+        os.set_blocking(descriptor, False)
+        self.descriptor = descriptor
+        self._mux, self._loop, self._number = mux, mux.loop, number
+        self._reads, self._writes = reads, writes
+        self._sent = self._credited = 0
+        self._pending = bytearray()
+        self._is_ending = self._is_watched = self._is_blocked = False
+        self._waiter: tuple[int, Callable[[], None]] | None = None
+        self.resume()
+
+    def take(self, kind: int, payload: bytearray) -> None:
+        if kind == wire.DATA and self._writes:
+            if self._is_ending or len(self._pending) + len(payload) > WINDOW:
+                raise wire.BadFrame("more data than was allowed")
+            self._pending += payload
+        elif kind == wire.CREDIT:
+            self._credited += wire.COUNT.unpack(payload)[0]
+            if self._credited > self._sent:
+                raise wire.BadFrame("credit for data that was not sent")
+        elif kind == wire.END:
+            self._is_ending = True
+        elif kind == wire.STOP:
+            self._reads, self._credited = False, self._sent
+
+    def advance(self) -> None:
+        """Act on the frames that were taken."""
+        if self._writes and not self._is_blocked:
+            self._write()
+        if self._waiter:
+            self._read()
+        self.resume()
+
+    def when_delivered(self, callback: "Callable[[], None]") -> None:
+        """Call back once all that can be read now has been written on the other side, or is not wanted."""
+        self._waiter = (self._sent + _LARGEST_PIPE, callback)
+        self._read()
+
+    def resume(self) -> None:
+        if self.descriptor < 0:
+            return
+        self._watch(self._reads and self._room() > 0)
+        if not (self._reads or self._writes) and self._credited == self._sent:
+            self.close()
+
+    def close(self) -> None:
+        if self.descriptor >= 0:
+            self._watch(False)
+            self._block(False)
+            os.close(self.descriptor)
+            self.descriptor, self._reads, self._writes = -1, False, False
+            del self._mux.streams[self._number]
+            self._notify()
+
+    def _room(self) -> int:
+        return WINDOW - (self._sent - self._credited)
+
+    def _read(self) -> None:
+        is_dry = not self._reads
+        if self._reads and self._room() > 0:
+            try:
+                data = os.read(self.descriptor, min(self._room(), wire.CHUNK))
+            except BlockingIOError:
+                is_dry = True
+            except OSError:  # a reset, or a terminal that nobody holds any more
+                is_dry = self._end_reading()
+            else:
+                self._sent += len(data)
+                is_dry = not data and self._end_reading()
+                if data:
+                    self._mux.queue(wire.DATA, self._number, data)
+        if self._waiter:
+            if is_dry:
+                self._waiter = (min(self._waiter[0], self._sent), self._waiter[1])
+            if self._credited >= self._waiter[0]:
+                self._notify()
+        self.resume()
+
+    def _end_reading(self) -> bool:
+        self._reads = False
+        self._mux.queue(wire.END, self._number)
+        return True
+
+    def _notify(self) -> None:
+        waiter, self._waiter = self._waiter, None
+        if waiter:
+            waiter[1]()
+
+    def _write(self) -> None:
+        try:
+            if self._pending:
+                written = os.write(self.descriptor, self._pending)
+                del self._pending[:written]
+                self._mux.queue(wire.CREDIT, self._number, wire.COUNT.pack(written))
+        except BlockingIOError:
+            pass
+        except OSError:
+            self._writes = False
+            self._pending.clear()
+            self._mux.queue(wire.STOP, self._number)
+        self._block(bool(self._pending))
+        if self._is_ending and self._writes and not self._pending:
+            self._end_writing()
+
+    def _end_writing(self) -> None:
+        self._writes = False
+        if stat.S_ISSOCK(os.fstat(self.descriptor).st_mode):
+            with contextlib.suppress(OSError), socket.socket(fileno=os.dup(self.descriptor)) as same:
+                same.shutdown(socket.SHUT_WR)
+        elif self._reads:  # a terminal cannot be half closed, so it is hung up
+            self._end_reading()
+
+    def _on_readable(self) -> None:
+        if self._mux.is_busy:
+            self._watch(False)
+            self._mux.parked.append(self)
+        else:
+            self._read()
+            self._mux.flush()
+
+    def _on_writable(self) -> None:
+        self._write()
+        self.resume()
+        self._mux.flush()
+
+    def _watch(self, wanted: bool) -> None:
+        if wanted and not self._is_watched:
+            self._loop.add_reader(self.descriptor, self._on_readable)
+        elif self._is_watched and not wanted:
+            self._loop.remove_reader(self.descriptor)
+        self._is_watched = wanted
+
+    def _block(self, wanted: bool) -> None:
+        if wanted and not self._is_blocked:
+            self._loop.add_writer(self.descriptor, self._on_writable)
+        elif self._is_blocked and not wanted:
+            self._loop.remove_writer(self.descriptor)
+        self._is_blocked = wanted
+
+
+class Mux:
+    """The wire's descriptors, which may be one and the same, stay the caller's.
+
+    `unwrap` takes off any framing that the carrier adds to what is read.
+    """
+
+    def __init__(
+        self,
+        loop: "Loop",
+        descriptors: tuple[int, int],
+        peer: "Peer",
+        longest_message: int,
+        unwrap: "Callable[[bytes], bytes]" = bytes,
+    ) -> None:
+        self.loop = loop
+        self.streams: dict[int, Stream] = {}
+        self.parked: list[Stream] = []
+        self.is_open = True
+        self._source, self._sink = descriptors
+        self._peer, self._unwrap = peer, unwrap
+        self._parser = wire.Parser(longest_message)
+        self._outgoing = bytearray()
+        self._is_blocked = False
+        for descriptor in descriptors:
+            os.set_blocking(descriptor, False)
+        loop.add_reader(self._source, self._on_readable)
+
+    @property
+    def is_busy(self) -> bool:
+        return len(self._outgoing) > _BUSY
+
+    @property
+    def is_full(self) -> bool:
+        return len(self.streams) >= MOST_STREAMS
+
+    def join(self, number: int, descriptor: int, *, reads: bool = True, writes: bool = True) -> Stream:
+        self.streams[number] = Stream(self, number, descriptor, reads, writes)
+        return self.streams[number]
+
+    def refuse(self, number: int) -> None:
+        """End a stream that the other side has joined and this one will not."""
+        self.queue(wire.END, number)
+        self.queue(wire.STOP, number)
+
+    def send(self, message: Message) -> None:
+        self.queue(wire.MESSAGE, 0, encode(message))
+        self.flush()
+
+    def queue(self, kind: int, number: int, payload: bytes = b"") -> None:
+        if self.is_open:
+            self._outgoing += wire.header(kind, number, len(payload))
+            self._outgoing += payload
+
+    def flush(self) -> None:
+        if len(self._outgoing) > _DEAF:
+            self.close(wire.BadFrame("the other side has stopped reading"))
+        elif self._outgoing and not self._is_blocked:
+            self._write()
+
+    def close(self, error: OSError | None = None) -> None:
+        if self.is_open:
+            self.is_open = False
+            self._outgoing.clear()
+            self.loop.remove_reader(self._source)
+            self.loop.remove_writer(self._sink)
+            for stream in list(self.streams.values()):
+                stream.close()
+            self._peer.lost(error)
+
+    def feed(self, data: bytes) -> None:
+        touched = {}
+        for kind, number, payload in self._parser.feed(data):
+            if not self.is_open:
+                return
+            if kind == wire.MESSAGE:
+                self._peer.received(decode(bytes(payload)))
+            elif stream := self.streams.get(number):  # frames may cross the end of their stream
+                stream.take(kind, payload)
+                touched[number] = stream
+        for stream in touched.values():
+            stream.advance()
+        self.flush()
+
+    def _on_readable(self) -> None:
+        try:
+            if data := os.read(self._source, wire.CHUNK):
+                self.feed(self._unwrap(data))
+            else:
+                self.close()
+        except BlockingIOError:
+            pass
+        except OSError as error:
+            self.close(error)
+
+    def _write(self) -> None:
+        try:
+            del self._outgoing[: os.write(self._sink, self._outgoing)]
+        except BlockingIOError:
+            pass
+        except OSError:  # the other side has gone; its last words are still to be read
+            self._outgoing.clear()
+        if self._outgoing and not self._is_blocked:
+            self.loop.add_writer(self._sink, self._write)
+        elif self._is_blocked and not self._outgoing:
+            self.loop.remove_writer(self._sink)
+        self._is_blocked = bool(self._outgoing)
+        while self.parked and not self.is_busy:
+            self.parked.pop(0).resume()

@@ -1,0 +1,254 @@
+"""The first process of a sandbox that the host can reach by one byte stream alone: stdin and stdout.
+
+It is `init`, with its streams and the sandbox's sockets carried by `mux`, and it ends when the wire does.
+A message with `do` names a method below. One with an `id` is answered {id, errno, …}. Unasked, it says:
+
+    {exited: id, status}                                  after the command's output has been delivered
+    {arrived: stream, listener, address, peer_port}
+    {query: hex, sender}                                  a DNS packet
+"""
+
+import contextlib
+import ctypes
+import errno
+import fcntl
+import functools
+import itertools
+import os
+import resource
+import signal
+import socket
+import struct
+import termios
+
+from .channel import Channel, Message
+from .init import Init
+from .loop import Loop
+from .mux import Mux, Stream
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Sequence
+
+VERSION = 1
+LONGEST_ORDER = 16 << 20
+_SET_DUMPABLE, _SET_SECCOMP, _SET_CHILD_SUBREAPER, _SET_NO_NEW_PRIVS, _FILTER = 4, 22, 36, 38, 2
+_ENOUGH_DESCRIPTORS = 16384
+
+
+class _Reports(Channel):
+    """Takes the place of init's channel."""
+
+    def __init__(self, report: "Callable[[Message, Sequence[int]], None]") -> None:
+        self._report = report
+
+    def send(self, message: Message, descriptors: "Sequence[int]" = ()) -> None:
+        self._report(message, descriptors)
+
+
+class Relay(Init):
+    def __init__(self, source: int, sink: int) -> None:
+        super().__init__(_Reports(self._on_report))
+        self._loop = Loop()
+        self._mux = Mux(self._loop, (source, sink), self, LONGEST_ORDER)
+        self._numbers = itertools.count(2, 2)  # the host's are odd
+        self._listeners: dict[int, socket.socket] = {}
+        self._outputs: dict[int, list[Stream]] = {}
+        self._order: Message = {}
+        self._is_frozen = False
+
+    def serve(self) -> None:
+        woken, waker = os.pipe()
+        os.set_blocking(waker, False)
+        signal.set_wakeup_fd(waker, warn_on_full_buffer=False)
+        signal.signal(signal.SIGCHLD, lambda *_: None)
+        self._loop.add_reader(woken, functools.partial(self._on_child, woken))
+        self._mux.send({"relay": VERSION})
+        while self._mux.is_open:
+            self._loop.run_once()
+
+    def received(self, message: Message) -> None:
+        self._order = message
+        try:
+            getattr(self, f"do_{message['do']}")(message)
+        except OSError as error:
+            self._answer(message, error.errno or errno.EIO)
+
+    def lost(self, error: OSError | None) -> None:
+        if error:
+            os.write(2, f"relay: {error}\n".encode())
+
+    def _answer(self, order: Message, code: int = 0, **fields: object) -> None:
+        if "id" in order:
+            self._mux.send({"id": order["id"], "errno": code, **fields})
+
+    def do_configure(self, order: Message) -> None:
+        if order["seccomp"]:
+            _load_filter(bytes.fromhex(order["seccomp"]))
+        self._obey(order)
+
+    def do_spawn(self, order: Message) -> None:
+        self._obey(order | {"spawn": order["id"]})
+
+    def do_signal(self, order: Message) -> None:
+        self._obey(order)
+
+    def do_resize(self, order: Message) -> None:
+        if terminal := self._mux.streams.get(order["stream"]):
+            size = struct.pack("4H", order["rows"], order["columns"], 0, 0)
+            fcntl.ioctl(terminal.descriptor, termios.TIOCSWINSZ, size)
+
+    def _on_child(self, woken: int) -> None:
+        os.read(woken, 4096)
+        if not self._is_frozen:  # init would wake the commands that it finds stopped
+            self._reap()
+
+    def _on_report(self, report: Message, descriptors: "Sequence[int]") -> None:
+        if "status" in report:
+            self._report_exit(report["id"], report["status"])
+            return
+        if descriptors:
+            is_terminal = len(descriptors) == 1
+            streams = [
+                self._mux.join(number, os.dup(descriptor), reads=is_terminal or index > 0, writes=index == 0)
+                for index, (number, descriptor) in enumerate(
+                    zip(self._order["numbers"], descriptors, strict=True)
+                )
+            ]
+            self._outputs[report["id"]] = streams[-2:]
+        self._mux.send({"id": self._order["id"], "errno": 0} | report)
+
+    def _report_exit(self, command: int, status: int) -> None:
+        """Last, so that the host cannot take the sandbox down with output still on its way."""
+        if outputs := self._outputs[command]:
+            outputs.pop().when_delivered(functools.partial(self._report_exit, command, status))
+            self._mux.flush()
+        else:
+            del self._outputs[command]
+            self._mux.send({"exited": command, "status": status})
+
+    def do_listen(self, order: Message) -> None:
+        server = socket.create_server(
+            (order["address"], order["port"]), family=_family(order["address"]), backlog=1024
+        )
+        server.setblocking(False)
+        self._listeners[order["id"]] = server
+        self._loop.add_reader(server.fileno(), functools.partial(self._on_arrival, order["id"], server))
+        self._answer(order)
+
+    def do_unlisten(self, order: Message) -> None:
+        with self._listeners.pop(order["listener"]) as server:
+            self._loop.remove_reader(server.fileno())
+
+    def _on_arrival(self, listener: int, server: socket.socket) -> None:
+        with contextlib.suppress(OSError):
+            stream, peer = server.accept()
+            with stream:
+                if not self._mux.is_full:
+                    address = stream.getsockname()[0]
+                    self._join(number := next(self._numbers), stream)
+                    where = {"address": address, "peer_port": peer[1]}
+                    self._mux.send({"arrived": number, "listener": listener, **where})
+
+    def _join(self, number: int, stream: socket.socket) -> None:
+        stream.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self._mux.join(number, stream.detach())
+
+    def do_dial(self, order: Message) -> None:
+        stream = socket.socket(_family(order["address"]))
+        stream.setblocking(False)
+
+        def finish(code: int = 0) -> None:
+            self._loop.remove_writer(stream.fileno())
+            with stream:
+                code = code or stream.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR)
+                if not code:
+                    self._join(order["id"], stream)
+                self._answer(order, code)
+
+        if (code := stream.connect_ex((order["address"], order["port"]))) == errno.EINPROGRESS:
+            self._loop.add_writer(stream.fileno(), finish)
+        else:
+            finish(code)
+
+    def do_serve_dns(self, order: Message) -> None:
+        self._resolver = socket.socket(type=socket.SOCK_DGRAM)
+        self._resolver.setblocking(False)
+        self._resolver.bind(("127.0.0.1", 53))
+        self._loop.add_reader(self._resolver.fileno(), self._on_query)
+        self._answer(order)
+
+    def _on_query(self) -> None:
+        with contextlib.suppress(OSError):
+            packet, (address, port) = self._resolver.recvfrom(4096)
+            self._mux.send({"query": packet.hex(), "sender": f"{address}:{port}"})
+
+    def do_reply(self, order: Message) -> None:
+        address, port = order["sender"].split(":")
+        self._resolver.sendto(bytes.fromhex(order["packet"]), (address, int(port)))
+
+    def do_freeze(self, order: Message) -> None:
+        self._is_frozen = True
+        _signal_all(signal.SIGSTOP, youngest_first=False)
+        self._answer(order)
+
+    def do_thaw(self, order: Message) -> None:
+        _signal_all(signal.SIGCONT, youngest_first=True)
+        self._is_frozen = False
+        self._reap()
+        self._answer(order)
+
+
+def _family(address: str) -> socket.AddressFamily:
+    return socket.AF_INET6 if ":" in address else socket.AF_INET
+
+
+def _descendants() -> list[int]:
+    """Parents first."""
+    children: dict[int, list[int]] = {}
+    for name in filter(str.isdigit, os.listdir("/proc")):
+        with contextlib.suppress(OSError, IndexError), open(f"/proc/{name}/stat", "rb") as file:
+            children.setdefault(int(file.read().rpartition(b")")[2].split()[1]), []).append(int(name))
+    found = [os.getpid()]
+    for pid in found:
+        found += children.pop(pid, ())
+    return found[1:]
+
+
+def _signal_all(number: int, *, youngest_first: bool) -> None:
+    """In an order in which no shell sees its job stopped; then, as pid 1, whatever was born meanwhile."""
+    pids = _descendants()[:: -1 if youngest_first else 1]
+    for pid in pids + [-1] * (os.getpid() == 1):
+        with contextlib.suppress(OSError):
+            os.kill(pid, number)
+
+
+def _prctl(*arguments: object) -> int:
+    words = (ctypes.c_ulong(word) if isinstance(word, int) else word for word in (*arguments, 0, 0, 0))
+    result: int = ctypes.CDLL(None, use_errno=True).prctl(*words)
+    return result
+
+
+def _load_filter(program: bytes) -> None:
+    instructions = ctypes.create_string_buffer(program)
+    description = struct.pack("HP", len(program) // 8, ctypes.addressof(instructions))
+    if _prctl(_SET_NO_NEW_PRIVS, 1) or _prctl(_SET_SECCOMP, _FILTER, description):
+        raise OSError(ctypes.get_errno(), "")
+
+
+def main(arguments: list[str]) -> int:
+    _prctl(_SET_DUMPABLE, 0)  # keeps debuggers, and /proc/1/fd, away from the wire
+    _prctl(_SET_CHILD_SUBREAPER, 1)
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # pid 1 gets only the signals that it handles
+    source, sink = os.dup(0), os.dup(1)
+    nothing = os.open(os.devnull, os.O_RDWR)
+    os.dup2(nothing, 0)
+    os.dup2(nothing, 1)
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, _ENOUGH_DESCRIPTORS)), hard))
+    try:
+        Relay(source, sink).serve()
+    finally:
+        if os.getpid() != 1:
+            _signal_all(signal.SIGKILL, youngest_first=False)
+    return 0

@@ -1,0 +1,70 @@
+"""A command behind the relay."""
+
+import asyncio
+import os
+import socket
+from collections.abc import Sequence
+
+from containment.policy.plan import Plan
+from containment.sandbox.base import Process, TerminalSize
+from containment.sandbox.commands import cannot_run
+from containment.sandbox.relay.connection import Connection
+
+
+class RelayedProcess(Process):
+    """Its terminal is inside. The host's end of that is a socket, which ends as a pipe does."""
+
+    def __init__(self, connection: Connection, size: TerminalSize | None) -> None:
+        self._connection = connection
+        self._size = size
+        self._status: asyncio.Future[int] = asyncio.get_running_loop().create_future()
+        if size:
+            theirs, ours = (end.detach() for end in socket.socketpair())
+            self.streams, self._unjoined = (theirs,), [ours]
+        else:
+            (stdin, feed), (results, stdout), (remarks, stderr) = os.pipe(), os.pipe(), os.pipe()
+            self.streams, self._unjoined = (feed, results, remarks), [stdin, stdout, stderr]
+        self._numbers = [next(connection.numbers) for _ in self.streams]
+        self.number = self._numbers[0]
+
+    async def start(self, words: Sequence[str], plan: Plan) -> None:
+        try:
+            await self._connection.ask(
+                "spawn",
+                self.number,
+                self._join,
+                command=list(words),
+                directory=str(plan.directory),
+                environment=dict(plan.environment),
+                streams="terminal" if self._size else "pipes",
+                numbers=self._numbers,
+                **(vars(self._size) if self._size else {}),
+            )
+        except OSError as error:
+            failure = cannot_run(words[0], error.errno or 0)
+            self.end(failure.status)
+            raise failure from None
+
+    def _join(self) -> None:
+        for index, (number, descriptor) in enumerate(zip(self._numbers, self._unjoined, strict=False)):
+            self._connection.mux.join(
+                number, descriptor, reads=index == 0, writes=index > 0 or bool(self._size)
+            )
+        self._unjoined = []
+
+    def end(self, status: int) -> None:
+        while self._unjoined:
+            os.close(self._unjoined.pop())
+        if not self._status.done():
+            self._status.set_result(status)
+
+    async def resize(self, size: TerminalSize) -> None:
+        if self._size:
+            self._size = size
+            self._connection.tell("resize", stream=self.number, **vars(size))
+
+    async def signal(self, number: int) -> None:
+        self._connection.tell("signal", signal=self.number, number=number)
+
+    async def wait(self) -> int:
+        return await asyncio.shield(self._status)

@@ -1,0 +1,188 @@
+import asyncio
+import errno
+import functools
+import os
+import signal
+import socket
+import sys
+
+import pytest
+import uvloop
+
+from containment.errors import ContainmentError
+from containment.inside.mux import WINDOW
+from containment.sandbox.base import TerminalSize
+from tests.containers.bare import read_all, read_until, relayed
+
+# Port 53 is free there, and may be bound.
+OWN_NETWORK = (
+    "bwrap",
+    "--dev-bind",
+    "/",
+    "/",
+    "--unshare-user",
+    "--unshare-net",
+    "--uid",
+    "0",
+    "--cap-add",
+    "ALL",
+)
+
+
+def on_a_loop(test):
+    @functools.wraps(test)
+    def run(*arguments, **options):
+        uvloop.run(test(*arguments, **options))
+
+    return run
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+async def connected(sandbox):
+    """A connection made inside, and the same as it arrives."""
+    port, arrivals = free_port(), asyncio.Queue()
+    await sandbox.listen("127.0.0.1", port, arrivals.put_nowait)
+    inner = await asyncio.open_connection("127.0.0.1", port)
+    arrival = await arrivals.get()
+    assert (arrival.address, arrival.port) == ("127.0.0.1", port)
+    assert arrival.peer_port == inner[1].get_extra_info("sockname")[1]
+    return inner, await asyncio.open_connection(sock=arrival.stream)
+
+
+@on_a_loop
+async def test_pipes_carry_every_byte_and_the_status():
+    sent = os.urandom(3 * WINDOW)
+    async with relayed("sh", "-c", "cat; echo remark >&2; exit 7") as sandbox:
+        feed, results, remarks = sandbox.process.streams
+        sandbox.process.streams = (results, remarks)
+        await sandbox.start()
+
+        def send():
+            with open(feed, "wb") as file:
+                file.write(sent)
+
+        _, output = await asyncio.gather(asyncio.to_thread(send), read_all(results))
+        assert output == sent
+        assert await read_all(remarks) == b"remark\n"
+        assert await sandbox.process.wait() == 7
+
+
+@pytest.mark.parametrize("size", [None, TerminalSize(80, 24)])
+@on_a_loop
+async def test_closing_right_after_the_exit_loses_no_output(size):
+    async with relayed("head", "-c", "700000", "/dev/zero", size=size) as sandbox:
+        await sandbox.start()
+        output = asyncio.create_task(read_all(sandbox.process.streams[0 if size else 1]))
+        assert await sandbox.process.wait() == 0
+        await sandbox.close()
+        assert len(await output) == 700000
+
+
+@on_a_loop
+async def test_a_child_that_keeps_the_output_open_does_not_hide_the_exit():
+    async with relayed("sh", "-c", "yes & sleep 100 & exit 3") as sandbox:
+        await sandbox.start()
+        output = asyncio.create_task(read_all(sandbox.process.streams[1]))
+        assert await sandbox.process.wait() == 3
+        await sandbox.close()
+        await output
+
+
+@on_a_loop
+async def test_a_reader_that_leaves_ends_the_writer():
+    async with relayed("true") as sandbox:
+        process = await sandbox.exec(["yes"], None)
+        for stream in process.streams:
+            os.close(stream)
+        assert await process.wait() == 128 + signal.SIGPIPE
+
+
+@on_a_loop
+async def test_a_terminal_resizes_and_interrupts():
+    script = "trap 'stty size' WINCH; stty size; while :; do sleep 0.02; done"
+    async with relayed("sh", "-c", script, size=TerminalSize(80, 24)) as sandbox:
+        (terminal,) = sandbox.process.streams
+        await sandbox.start()
+        await read_until(terminal, b"24 80")
+        await sandbox.process.resize(TerminalSize(100, 30))
+        await read_until(terminal, b"30 100")
+        os.write(terminal, b"\x03")
+        assert await sandbox.process.wait() == 128 + signal.SIGINT
+
+
+@on_a_loop
+async def test_signals_arrive_and_a_missing_command_is_named():
+    async with relayed("sleep", "100") as sandbox:
+        await sandbox.start()
+        with pytest.raises(ContainmentError, match="no-such-thing") as caught:
+            await sandbox.exec(["no-such-thing"], None)
+        assert caught.value.status == 127
+        await sandbox.process.signal(signal.SIGTERM)
+        assert await sandbox.process.wait() == 128 + signal.SIGTERM
+
+
+@on_a_loop
+async def test_a_stalled_connection_holds_up_no_other():
+    async with relayed("true") as sandbox:
+        (stalled, _kept), (_, flood) = await connected(sandbox)
+        flood.write(bytes(32 << 20))
+        (reader, writer), (outer_reader, outer_writer) = await connected(sandbox)
+        outer_writer.write(payload := os.urandom(4 << 20))
+        outer_writer.write_eof()
+        assert await reader.read() == payload
+        writer.write(b"the other half is still open")
+        writer.close()
+        assert await outer_reader.read() == b"the other half is still open"
+        assert flood.transport.get_write_buffer_size() > 0
+        assert await stalled.readexactly(32 << 20) == bytes(32 << 20)
+
+
+@on_a_loop
+async def test_a_port_is_free_again_after_the_undo():
+    async with relayed("true") as sandbox:
+        undo = await sandbox.listen("127.0.0.1", port := free_port(), print)
+        with pytest.raises(OSError) as caught:
+            await sandbox.listen("127.0.0.1", port, print)
+        assert caught.value.errno == errno.EADDRINUSE
+        await undo()
+        await sandbox.listen("127.0.0.1", port, print)
+
+
+@pytest.mark.parametrize(("family", "address"), [(socket.AF_INET, "127.0.0.1"), (socket.AF_INET6, "::1")])
+@on_a_loop
+async def test_dialling_finds_either_loopback(family, address):
+    async with relayed("true") as sandbox:
+        with socket.create_server((address, 0), family=family) as server:
+            port = server.getsockname()[1]
+            reader, _writer = await asyncio.open_connection(sock=await sandbox.dial(port))
+            with server.accept()[0] as served:
+                served.sendall(b"hello")
+            assert await reader.read() == b"hello"
+        with pytest.raises(ConnectionRefusedError):
+            await sandbox.dial(port)
+
+
+@on_a_loop
+async def test_dns_is_answered_by_the_host():
+    ask = (
+        "import socket; s = socket.socket(type=socket.SOCK_DGRAM);"
+        "s.sendto(b'query', ('127.0.0.1', 53)); print(s.recv(99).decode())"
+    )
+    async with relayed(sys.executable, "-c", ask, before=OWN_NETWORK) as sandbox:
+        await sandbox.serve_dns(bytes.upper)
+        await sandbox.start()
+        assert await read_all(sandbox.process.streams[1]) == b"QUERY\n"
+
+
+@on_a_loop
+async def test_commands_end_when_the_relay_does():
+    async with relayed("cat") as sandbox:
+        await sandbox.start()
+        sandbox.child.kill()
+        assert await sandbox.process.wait() == 128 + signal.SIGKILL
+        with pytest.raises(OSError):
+            await sandbox.dial(1)
