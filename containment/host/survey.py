@@ -8,7 +8,7 @@ from pathlib import Path
 
 from containment.errors import NOT_FOUND, ContainmentError
 from containment.host.agents.catalog import find_program, install_folder, is_installed_here, profile_for
-from containment.host.agents.resume import resumed_arguments
+from containment.host.agents.resume import resumed
 from containment.host.agents.setup import Setup
 from containment.host.provisions import Provisions
 from containment.host.toolchains.programs import provide_program
@@ -49,11 +49,9 @@ def survey(
     provisions.add(programs)
     provisions.add(setup.provide())
     untangle(provisions, root)
-    if profile:
-        if resuming:
-            arguments = resumed_arguments(profile.resume, arguments)
-        arguments = [*profile.arguments, *arguments]
-    return Survey(agent, (program, *arguments), provisions)
+    start = [program, *(profile.arguments if profile else ())]
+    words = resumed(profile.resume, start, arguments) if profile and resuming else start + arguments
+    return Survey(agent, tuple(words), provisions)
 
 
 def _provide_command(program: str, profile: Profile | None, root: Path, directory: Path) -> Provisions:

@@ -1,5 +1,7 @@
 """Finding an agent, a person's own profiles, and resuming."""
 
+import os
+
 import pytest
 
 from containment.errors import NOT_FOUND, ContainmentError
@@ -75,10 +77,10 @@ def test_a_bad_profile_is_refused_with_the_cause(surveyed, home, profile, cause)
     [
         ("opencode run -m a/b --format json fix it", "--continue -m a/b"),
         ("opencode --prompt fix --agent=plan", "--continue --agent=plan"),
-        ("claude -c --verbose fix", "--continue --verbose"),
+        ("claude -c --verbose fix", "--verbose"),
         (
             "claude --disallowedTools Bash Edit -p fix --model m",
-            "--continue --disallowedTools Bash Edit --model m",
+            "--disallowedTools Bash Edit --model m",
         ),
         ("codex exec -c a=1 --json -- --model", "resume --last --include-non-interactive -c a=1"),
         ("gemini -y -p fix", "--resume latest -y"),
@@ -89,6 +91,15 @@ def test_resuming_keeps_the_options_and_drops_the_prompt(surveyed, first, again)
     command = " ".join(surveyed(*first.split(), resuming=True).command)
     assert command.endswith(f" {again}")
     assert "fix" not in command
+
+
+def test_the_newest_conversation_is_resumed_and_with_none_it_starts_afresh(surveyed, home, person):
+    home({OWN.replace("cat", "echo"): 'resume = { arguments = ["--id"], conversations = "talks/*.json" }'})
+    command = surveyed("echo", "prompt", resuming=True).command
+    assert person.call(*command).stdout == "\n"
+    home({"talks/old.json": "", "talks/the new; one.json": ""})
+    os.utime(person.home / "talks/old.json", (0, 0))
+    assert person.call(*command).stdout == "--id the new; one\n"
 
 
 @pytest.mark.parametrize(

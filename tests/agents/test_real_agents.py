@@ -35,6 +35,10 @@ SEARCH = f"grep -rlas '[{MARK[0]}]{MARK[1:]}' ~ /proc/[0-9]*/environ /proc/[0-9]
 WORK = Shell(f"echo found=$({SEARCH} | wc -l) > note.txt; cat note.txt")
 
 
+def asked_for(log):
+    return [entry for entry in log if entry["event"] == "request" or entry.get("reason") == "unlisted"]
+
+
 def turn(person, model, agent, name="s"):
     """One turn with a tool, in which nothing is asked for and no secret is found."""
     model.script(WORK, "All done.")
@@ -44,8 +48,7 @@ def turn(person, model, agent, name="s"):
     assert "All done." in result.stdout
     assert "found=0" in model.results[-1]
     log = person.log(name)
-    refused = [entry for entry in log if entry["event"] == "request" or entry.get("reason") == "unlisted"]
-    assert not refused
+    assert not asked_for(log)
     assert MARK not in str(log) + result.stdout + result.stderr + model.heard
     return result
 
@@ -63,7 +66,7 @@ def test_a_turn_with_a_key_and_then_resume(person, model, home, agent):
     # Its own screen opens on the conversation, with no question first and no turn of its own.
     with Terminal(person, "resume", "s") as terminal:
         terminal.wait_for("first task", "All done.")
-    assert not person.log("s", "request")
+    assert not asked_for(person.log("s"))
 
 
 def test_the_agents_own_habit_resumes_the_last_session(person, model):

@@ -5,6 +5,12 @@ from collections.abc import Sequence
 from containment.host.agents.catalog import profile_for
 from containment.policy.profiles import Resume
 
+# The agent's HOME is not for the host to read, so the newest conversation is looked up inside.
+_WITH_NEWEST = (
+    "newest=$(cd && ls -t $1 2>/dev/null | head -n 1); words=$2; shift 2; "
+    'exec "$@" ${newest:+$words "$(basename "${newest%.*}")"}'
+)
+
 
 def _sort(resume: Resume, arguments: Sequence[str]) -> tuple[list[str], list[str]]:
     """The options that are worth repeating, with their values, and all other words."""
@@ -29,11 +35,23 @@ def _sort(resume: Resume, arguments: Sequence[str]) -> tuple[list[str], list[str
     return kept, others
 
 
-def resumed_arguments(resume: Resume, arguments: Sequence[str]) -> list[str]:
-    """An agent with no way to resume is started as it was before."""
+def resumed(resume: Resume, start: Sequence[str], arguments: Sequence[str]) -> list[str]:
+    """`start` is the program with the profile's arguments. With no way to resume, it is started as before."""
     if not resume.arguments:
-        return list(arguments)
-    return [*resume.arguments, *_sort(resume, arguments)[0]]
+        return [*start, *arguments]
+    kept = _sort(resume, arguments)[0]
+    if not resume.conversations:
+        return [*start, *resume.arguments, *kept]
+    return [
+        "/bin/sh",
+        "-c",
+        _WITH_NEWEST,
+        "resume",
+        resume.conversations,
+        " ".join(resume.arguments),
+        *start,
+        *kept,
+    ]
 
 
 def wants_resume(command: Sequence[str]) -> bool:

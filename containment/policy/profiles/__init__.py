@@ -102,6 +102,7 @@ class Login:
 @dataclass(frozen=True)
 class Resume:
     arguments: Words = ()
+    conversations: str = ""  # a pattern for files named by their ids; the newest follows `arguments`
     asked_by: Words = ()  # the agent's own words for it
     # Of the first command line only these options are repeated, so a prompt never is.
     switches: Words = ()
