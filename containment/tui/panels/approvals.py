@@ -78,7 +78,6 @@ class ApprovalsPanel(Panel[str]):
         facts = [request["detail"]]
         facts += [f"asks for {format_duration(request['seconds'])}"] if request["seconds"] else []
         facts += [f"asked {request['count']} times"] if request["count"] > 1 else []
-        facts += [f"waiting {format_duration(int(request['waited']))}"]
         parts = [
             subject(request).truncate(400, ellipsis=True),
             text(" · ".join(filter(None, facts)), "dim", 300),
