@@ -1,0 +1,31 @@
+"""The review: by its command, and when an agent has exited."""
+
+from containment.cli.common import Parser, add_name, show, tell
+from containment.cli.work import _pick as pick_work
+from containment.session.handle import Session
+from containment.session.record import State
+from containment.text import counted
+
+
+def review(parser: Parser) -> None:
+    add_name(parser)
+    parser.set_defaults(run=lambda arguments: review_session(pick_work(arguments.name)[0]))
+
+
+def review_session(session: Session) -> None:
+    """The person merges, keeps or discards. Afterwards they are told what happened, and how to go on."""
+    from containment.tui.review.app import ReviewApp
+
+    if ending := ReviewApp(session).run():
+        if ending.summary:
+            show(ending.summary)
+        for notice in ending.notices:
+            tell(notice)
+    name, state = session.name, session.state
+    if state is State.KEPT:
+        show(f"Session {name} is kept, with {counted(len(session.changes()), 'changed file')}.")
+        show(f"Go on with: containment resume {name}   (or review, merge, discard)")
+    elif state is State.RUNNING:
+        show(f"Session {name} is still running. Look again with: containment review {name}")
+    elif state is State.MERGED:
+        show(f"To go on with the conversation: containment resume {name}")

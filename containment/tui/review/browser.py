@@ -1,0 +1,228 @@
+"""The lists and the diff together: which has the keyboard, which page shows, and moving between them."""
+
+import re
+import threading
+from collections.abc import Callable
+from typing import Any, cast
+
+from textual.app import ComposeResult
+from textual.containers import Horizontal, Vertical
+from textual.content import Content
+
+from containment.tui.base import BaseApp
+from containment.tui.review.diff import DiffView
+from containment.tui.review.frame import Frame
+from containment.tui.review.lists import Row, RowList
+from containment.tui.review.page import Page
+from containment.tui.review.painter import Painter, tints
+from containment.tui.review.rows import Filling
+from containment.tui.review.syntax import Lexer, Side, Tokens
+from containment.tui.review.work import Work
+
+_NARROW = 110
+
+
+class Browser(Horizontal):
+    DEFAULT_CSS = """
+    Browser {
+        height: 1fr;
+        #lists { width: 27%; min-width: 28; max-width: 56; }
+        #files { height: 1fr; }
+        #diff { width: 1fr; height: 100%; }
+    }
+    """
+
+    def __init__(
+        self, act: Callable[[str], None], moved: Callable[[], None], hold: Callable[[bool], None]
+    ) -> None:
+        """`hold` is told while a page is on its way, so that no key acts on the one before."""
+        super().__init__()
+        self._act, self._moved, self._hold = act, moved, hold
+        self.files, self.commits, self.network = self.lists = [
+            RowList(self._pointed, title) for title in ("Files", "Commits", "Network")
+        ]
+        self.diff = DiffView(self._pointed)
+        self.current = self.files
+        self.in_diff = self._zoomed = False
+        self.work: Work | None = None
+        self.pattern: re.Pattern[str] | None = None
+        self._side = Vertical(*self.lists, id="lists")
+        self._wanted: Row | None = None
+        self._lexer, self._lexing = Lexer(), threading.Lock()
+
+    @property
+    def _base(self) -> BaseApp[Any]:
+        return cast(BaseApp[Any], self.app)
+
+    def compose(self) -> ComposeResult:
+        self.arrange_frames()
+        yield self._side
+        yield self.diff
+
+    def on_mount(self) -> None:
+        self.app.theme_changed_signal.subscribe(self, lambda _: self.repaint())
+
+    def on_resize(self) -> None:
+        self.arrange_frames()
+
+    def on_unmount(self) -> None:
+        self._wanted = None
+        self._lexer.close()
+
+    def arrange_frames(self) -> None:
+        """In a narrow window the diff takes all of it while it has the keyboard."""
+        columns, rows = self.app.size
+        self._side.display = not (self.in_diff and self._zoomed != (columns < _NARROW))
+        for each in self.lists:
+            each.set_class(each is self.current, "current")
+            each.set_class(each is self.current and not self.in_diff, "active")
+            if each is not self.files:
+                most = max(1, rows // 2 - 3 if each is self.current else rows // 5 - 2)
+                each.styles.height = 2 + max(1, min(len(each.rows), most))
+            each.refresh()
+        self.diff.set_class(self.in_diff, "active")
+        self.diff.refresh()
+        self._moved()
+
+    def fill(self, target: RowList, filling: Filling) -> None:
+        before = target.chosen
+        target.fill(*filling)
+        if before and before.file:
+            paths = [row.file and row.file.path for row in target.rows]
+            target.choose(paths.index(before.file.path) if before.file.path in paths else 0)
+        self.arrange_frames()
+        self.follow()
+
+    def repaint(self) -> None:
+        painter = self.diff.painter
+        painter.pattern, painter.tints = self.pattern, tints(self._base)
+        if self.work:
+            painter.selection = self.work.selection
+        self.diff.repaint()
+        self.files.refresh()
+        self._moved()
+
+    # The page
+
+    def follow(self, start: Callable[[Page], int] = lambda page: 0) -> None:
+        """Show the page of the chosen row, from the row that `start` names."""
+        if (row := self.current.chosen) is self._wanted:
+            return
+        self._wanted = row
+
+        def show(page: Page | None) -> None:
+            if row is self._wanted:
+                self.diff.show(Painter(page or Page(Content(""), [])))
+                self.repaint()
+                self.diff.go_to(start(self.diff.page))
+                self._colour(self.diff.painter)
+                self._hold(False)
+
+        def load() -> Page | None:
+            try:
+                return row.page() if row and row.page and row is self._wanted else None
+            except BaseException:
+                self._base.soon(show, None)
+                raise
+
+        self._hold(True)
+        self._base.in_thread(load, show)
+
+    def _colour(self, painter: Painter) -> None:
+        app, row, work = self._base, self._wanted, self.work
+
+        def take(side: Side, tokens: Tokens) -> None:
+            painter.syntax[side] = tokens
+            if row is self._wanted:
+                self.diff.repaint()
+
+        def read() -> None:
+            with self._lexing:
+                for found in (
+                    self._lexer.read(work.review, painter.page) if work and row is self._wanted else ()
+                ):
+                    if row is not self._wanted:
+                        return
+                    app.soon(take, *found)
+
+        app.in_thread(read)
+
+    # Moving
+
+    def _pointed(self, frame: Frame, action: str | None) -> None:
+        self.in_diff = frame is self.diff
+        if isinstance(frame, RowList):
+            self.current = frame
+        self.arrange_frames()
+        self.follow()
+        if action:
+            self._act(action)
+
+    def do_down(self, direction: int = 1) -> None:
+        if self.in_diff:
+            self.diff.move(direction)
+        else:
+            self.do_next_file(direction)
+
+    def do_up(self) -> None:
+        self.do_down(-1)
+
+    def do_next_file(self, direction: int = 1, start: Callable[[Page], int] = lambda page: 0) -> None:
+        self.current.choose(self.current.index + direction, direction)
+        self.follow(start)
+
+    def do_previous_file(self) -> None:
+        self.do_next_file(-1)
+
+    def do_next_hunk(self) -> None:
+        was_in_diff, diff = self.in_diff, self.diff
+        self.do_open()
+        later = [
+            row for row, part in diff.page.parts.items() if row > diff.cursor[0] and part is not diff.part
+        ]
+        if later and was_in_diff:
+            diff.go_to(later[0])
+        elif was_in_diff:
+            self.do_next_file()
+
+    def do_previous_hunk(self) -> None:
+        self.do_open()
+        if earlier := [row for row in self.diff.page.parts if row < self.diff.cursor[0]]:
+            self.diff.go_to(earlier[-1])
+        else:
+            self.do_next_file(-1, lambda page: max(page.parts, default=0))
+
+    def do_page_down(self) -> None:
+        self.diff.turn(1)
+
+    def do_page_up(self) -> None:
+        self.diff.turn(-1)
+
+    def do_top(self) -> None:
+        if self.in_diff:
+            return self.diff.go_to(0)
+        self.current.choose(0)
+        return self.follow()
+
+    def do_bottom(self) -> None:
+        if self.in_diff:
+            return self.diff.go_to(self.diff.page.length)
+        self.current.choose(len(self.current.rows) - 1, -1)
+        return self.follow()
+
+    def do_open(self) -> None:
+        self.in_diff = bool(self.current.chosen)
+        self.arrange_frames()
+
+    def do_zoom(self) -> None:
+        self._zoomed = not self._zoomed if self.in_diff else self.app.size.width >= _NARROW
+        self.do_open()
+
+    def do_next_list(self, direction: int = 1) -> None:
+        self.go_to_list(self.lists[(self.lists.index(self.current) + direction) % len(self.lists)])
+
+    def do_previous_list(self) -> None:
+        self.do_next_list(-1)
+
+    def go_to_list(self, target: RowList) -> None:
+        self._pointed(target, None)

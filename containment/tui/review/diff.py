@@ -1,0 +1,115 @@
+"""The right side. It paints only the rows in view, so a page of any length costs the same."""
+
+from collections.abc import Callable
+from functools import lru_cache
+
+from textual.content import Content
+
+from containment.tui.parts import shorten, text
+from containment.tui.review.frame import Frame
+from containment.tui.review.page import Page, Part
+from containment.tui.review.painter import Painter
+
+Place = tuple[int, int]
+_MARGIN = 3
+
+
+class DiffView(Frame):
+    def __init__(self, pointed: Callable[[Frame, str | None], None]) -> None:
+        super().__init__(pointed, "diff")
+        self.painter = Painter(Page(Content(""), []))
+        self.top = self.cursor = (0, 0)
+        self._painted = lru_cache(maxsize=512)(lambda row: self.painter.paint(row, self.room))
+        self._places: list[Place] = []
+        self.part: Part | None = None  # the hunk that the cursor is in
+
+    @property
+    def page(self) -> Page:
+        return self.painter.page
+
+    def show(self, painter: Painter) -> None:
+        self.painter, self.top, self.cursor = painter, (0, 0), (0, 0)
+        self.repaint()
+
+    def repaint(self) -> None:
+        self._painted.cache_clear()
+        self.top, self.cursor = (
+            (row, min(line, len(self._painted(row)) - 1)) for row, line in (self.top, self.cursor)
+        )
+        self.border_title = shorten(self.page.title, max(2, self.size.width - 4), keep_end=True)
+        self._settle()
+
+    def on_resize(self) -> None:
+        self.repaint()
+
+    def _step(self, place: Place, lines: int) -> Place:
+        row, line = place[0], place[1] + lines
+        while line < 0 < row:
+            row -= 1
+            line += len(self._painted(row))
+        while line >= len(self._painted(row)) and row < self.page.length - 1:
+            line -= len(self._painted(row))
+            row += 1
+        return row, max(0, min(line, len(self._painted(row)) - 1))
+
+    def _settle(self) -> None:
+        """Fill the view from `top`, and keep the cursor in it."""
+        height = max(1, self.size.height)
+        bottom = self._step(self.top, height - 1)
+        self.top = min(self.top, self._step(bottom, 1 - height))
+        self._places = [self.top]
+        while self._places[-1] < bottom:
+            self._places.append(self._step(self._places[-1], 1))
+        self.cursor = max(self.top, min(self.cursor, bottom))
+        self.part = self.page.part_near(self.cursor[0])
+        is_whole = self.top == (0, 0) and self.is_at_end
+        self.border_subtitle = None if is_whole else text(f"{(bottom[0] + 1) * 100 // self.page.length}%")
+        self.refresh()
+
+    @property
+    def is_at_end(self) -> bool:
+        return self._step(self._places[-1], 1) == self._places[-1]
+
+    def move(self, lines: int) -> None:
+        self.cursor = self._step(self.cursor, lines)
+        margin = min(_MARGIN, self.size.height // 3)
+        lowest = self._step(self.cursor, margin + 1 - max(1, self.size.height))
+        self.top = max(lowest, min(self.top, self._step(self.cursor, -margin)))
+        self._settle()
+
+    def go_to(self, row: int) -> None:
+        """Past the last row is the page's very end."""
+        last = self.page.length - 1
+        self.cursor = (row, 0) if row <= last else (last, len(self._painted(last)) - 1)
+        if self.cursor not in self._places[: len(self._places) // 2]:
+            self.top = self._step(self.cursor, -min(_MARGIN, self.size.height // 3))
+        self._settle()
+
+    def roll(self, lines: int) -> None:
+        self.top = self._step(self.top, lines)
+        self._settle()
+
+    def turn(self, direction: int) -> None:
+        lines = direction * max(1, self.size.height - 2)
+        self.cursor = self._step(self.cursor, lines)
+        self.roll(lines)
+
+    def roll_to(self, row: int) -> None:
+        self.top = row, 0
+        self._settle()
+
+    def point(self, y: int) -> None:
+        self.cursor = self._places[min(y, len(self._places) - 1)]
+        self._settle()
+
+    def extent(self) -> tuple[int, int, int]:
+        return self.top[0], (self._places or [self.top])[-1][0] - self.top[0] + 1, self.page.length
+
+    def line(self, y: int) -> Content:
+        if y >= len(self._places):
+            return Content("")
+        row, line = place = self._places[y]
+        mark = " "
+        if self.has_class("active"):
+            mark = "▶" if place == self.cursor else "│" if self.page.at(row)[0] is self.part else " "
+        return Content.assemble(text(mark, "bold $primary"), *self._painted(row)[line : line + 1])

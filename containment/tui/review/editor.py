@@ -1,0 +1,89 @@
+"""Several lines of typing, with a cursor, for a dialog."""
+
+import re
+
+from rich.cells import cell_len
+from textual.content import Content
+
+from containment.terminal.keys import Key
+from containment.text import plain
+from containment.tui.dialog import Dialog
+from containment.tui.parts import Entry, text
+from containment.tui.review.lines import folded
+
+_LONGEST = 100_000
+NEW_LINE = "ctrl+j"
+
+
+class Editor(Entry):
+    def __init__(self, value: str = "") -> None:
+        super().__init__()
+        self.value = value
+        self.size = 60, 5
+        self._at = len(value.partition("\n")[0])
+
+    def press(self, key: Key) -> None:
+        value, at = self.value, self._at
+        start, end = self._bounds(at)
+        word_start = len(re.sub(r"\S*\s*\Z", "", value[start:at], count=1)) + start
+        word_end = at + len(re.split(r"(?<=\S)\s", value[at:], maxsplit=1)[0])
+        moves = {"left": at - 1, "right": at + 1, "home": start, "ctrl+a": start, "end": end, "ctrl+e": end}
+        moves |= {"ctrl+left": word_start, "alt+b": word_start, "ctrl+right": word_end, "alt+f": word_end}
+        cuts = {"backspace": at - 1, "delete": at + 1, "ctrl+u": start, "ctrl+k": end, "ctrl+w": word_start}
+        if key.name in moves:
+            self._at = max(0, min(moves[key.name], len(value)))
+        elif key.name in ("up", "down"):
+            first, last = self._bounds(max(0, start - 1) if key.name == "up" else min(end + 1, len(value)))
+            self._at = min(first + at - start, last)
+        elif key.name in cuts:
+            self._at, last = sorted((at, max(0, cuts[key.name])))
+            self.value = value[: self._at] + value[last:]
+        elif key.name == "ctrl+l":
+            self.value, self._at = "", 0
+        else:
+            self.paste("\n" if key.name in (NEW_LINE, "alt+enter", "shift+enter") else key.text)
+
+    def _bounds(self, at: int) -> tuple[int, int]:
+        return self.value.rfind("\n", 0, at) + 1, (self.value + "\n").index("\n", at)
+
+    def paste(self, pasted: str) -> None:
+        pasted = plain(re.sub("\r\n?", "\n", pasted[: max(0, _LONGEST - len(self.value))]), keep="\n\t")
+        self.value = self.value[: self._at] + pasted + self.value[self._at :]
+        self._at += len(pasted)
+
+    def show(self, prompt: str) -> Content:
+        """The lines around the cursor."""
+        width, height = self.size
+        lines: list[Content] = []
+        current = start = 0
+        for line in self.value.replace("\t", " ").split("\n"):
+            content, column = text(line + " "), self._at - start
+            start += len(line) + 1
+            if 0 <= column <= len(line):
+                content = content.stylize("reverse", column, column + 1)
+                current = len(lines) + cell_len(line[:column]) // width
+            lines += folded(content, width)
+        top = max(0, min(current - height // 2, len(lines) - height))
+        marks = ["│ "] * min(height, len(lines))
+        marks[0] = "↑ " if top else marks[0]
+        marks[-1] = "↓ " if top + height < len(lines) else marks[-1]
+        shown = zip(marks, lines[top:], strict=False)
+        return Content("\n").join(Content.assemble(text(mark, "$primary"), line) for mark, line in shown)
+
+
+class EditorDialog(Dialog):
+    """Where its entry is an editor, that gets the arrows and the room that is left."""
+
+    def press(self, key: Key) -> None:
+        if self.question and isinstance(self.question.entry, Editor) and key.name in ("up", "down"):
+            self.question.entry.press(key)
+            self.arrange_text()
+        else:
+            super().press(key)
+
+    def arrange_text(self) -> None:
+        if self.question and isinstance(self.question.entry, Editor):
+            columns, rows = self.app.size
+            width, height = min(self.question.width, columns) - 9, rows - len(self.question.body) - 9
+            self.question.entry.size = max(4, width), max(1, min(height, 14))
+        super().arrange_text()

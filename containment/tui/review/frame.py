@@ -1,0 +1,89 @@
+"""What the lists and the diff share: a border, lines drawn on demand, and a scroll bar."""
+
+from collections.abc import Callable
+
+from textual import events
+from textual.content import Content
+from textual.strip import Strip
+from textual.widget import Widget
+
+from containment.tui.parts import clicked
+
+_WHEEL = 3
+
+
+class Frame(Widget):
+    ALLOW_SELECT = False
+    DEFAULT_CSS = """
+    Frame {
+        border: round $line; border-title-color: $foreground; border-subtitle-color: $foreground;
+        &.active { border: heavy $primary; border-title-style: bold; }
+    }
+    """
+
+    def __init__(self, pointed: Callable[["Frame", str | None], None], id: str) -> None:
+        """`pointed` hears of each click, once the cursor is there, with the action that was clicked on."""
+        super().__init__(id=id)
+        self._pointed = pointed
+        self._dragging = False
+
+    @property
+    def room(self) -> int:
+        """The columns between the cursor's and the scroll bar's."""
+        return max(8, self.size.width - 2)
+
+    def line(self, y: int) -> Content:
+        """With the cursor's column."""
+        raise NotImplementedError
+
+    def extent(self) -> tuple[int, int, int]:
+        """The first row in view, how many are, and how many there are."""
+        raise NotImplementedError
+
+    def roll(self, lines: int) -> None:
+        raise NotImplementedError
+
+    def roll_to(self, row: int) -> None:
+        raise NotImplementedError
+
+    def point(self, y: int) -> None:
+        raise NotImplementedError
+
+    def render_line(self, y: int) -> Strip:
+        width, height = self.size
+        first, shown, total = self.extent()
+        size = max(1, height * shown // max(1, total))
+        start = round((height - size) * first / (total - shown)) if shown < total else height
+        line = self.line(y).truncate(max(0, width - 1), pad=True)
+        line = line.append_text("┃" if start <= y < start + size else " ", "$line")
+        return Strip(line.render_segments(self.visual_style, end=""))
+
+    def on_click(self, event: events.Click) -> None:
+        event.stop()
+        offset = event.get_content_offset(self)
+        if offset is None or offset.x < self.size.width - 1:
+            if offset is not None:
+                self.point(offset.y)
+            self._pointed(self, clicked(event) or ("open" if event.chain == 2 else None))
+
+    def on_mouse_down(self, event: events.MouseDown) -> None:
+        offset = event.get_content_offset(self)
+        if offset is not None and offset.x == self.size.width - 1:
+            self._dragging = True
+            self.capture_mouse()
+            self.on_mouse_move(event)
+
+    def on_mouse_move(self, event: events.MouseEvent) -> None:
+        if self._dragging:
+            share = event.get_content_offset_capture(self).y / max(1, self.size.height - 1)
+            self.roll_to(round(max(0, min(share, 1)) * (self.extent()[2] - 1)))
+
+    def on_mouse_up(self) -> None:
+        self._dragging = False
+        self.release_mouse()
+
+    def on_mouse_scroll_down(self) -> None:
+        self.roll(_WHEEL)
+
+    def on_mouse_scroll_up(self) -> None:
+        self.roll(-_WHEEL)

@@ -1,0 +1,85 @@
+"""One line of a file as it is drawn: nothing in it stays invisible, and nothing in it acts."""
+
+import re
+import unicodedata
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+from itertools import accumulate
+
+from rich.cells import chop_cells
+from textual.content import Content, Span
+
+from containment.text import counted, is_hidden, spell_out
+
+LONGEST_DRAWN = 20_000
+_TAB = 4
+_UNUSUAL = re.compile(r"[^ -~]")
+_ALARM = "bold reverse $warning"
+
+
+def _is_invisible(line: str, at: int) -> bool:
+    character = line[at]
+    if "\ufe00" <= character <= "\ufe0f":  # a selector belongs after a symbol, and only one
+        return (
+            character < "\ufe0e"
+            or not at
+            or unicodedata.category(line[at - 1])[0] not in "SP"
+            or (line[at - 1].isascii())
+        )
+    return is_hidden(character) or unicodedata.category(character) == "Zs"
+
+
+def invisibles(line: str) -> int:
+    if line.isascii():
+        return 0
+    found = (match for match in _UNUSUAL.finditer(line) if not "\udc80" <= match[0] <= "\udcff")
+    return sum(not match[0].isascii() and _is_invisible(line, match.start()) for match in found)
+
+
+def _stand_ins(line: str, is_changed: bool) -> Iterator[tuple[int, str, str]]:
+    """Each place where something else is drawn, what that is, and its style."""
+    end = len(line.removesuffix("\r"))
+    blank_end = len(line[:end].rstrip(" \t")) if is_changed else end
+    growth = 0
+    for match in _UNUSUAL.finditer(line, 0, end):
+        at = match.start()
+        if match[0] == "\t":
+            shown, style = ("→" if is_changed else " ").ljust(_TAB - (at + growth) % _TAB), "dim"
+        elif _is_invisible(line, at):
+            shown, style = spell_out(match[0]), _ALARM
+        else:
+            continue
+        growth += len(shown) - 1
+        yield at, shown, style
+    yield from ((at, "·", "dim") for at in range(blank_end, end) if line[at] == " ")
+    if end < len(line):
+        yield end, spell_out("\r"), "dim"
+
+
+def visible(line: str, spans: Sequence[Span], *, is_changed: bool) -> Content:
+    """`line` still has its ending, if it has one. The spans are places in it."""
+    is_ended, line = line.endswith("\n"), line.removesuffix("\n")
+    line, beyond = line[:LONGEST_DRAWN], len(line) - LONGEST_DRAWN
+    stand_ins = sorted(_stand_ins(line, is_changed))
+    places = [at for at, _, _ in stand_ins]
+    growth = list(accumulate((len(shown) - 1 for _, shown, _ in stand_ins), initial=0))
+
+    def moved(at: int) -> int:
+        return min(at, len(line)) + growth[bisect_left(places, at)]
+
+    characters = list(line)
+    for at, shown, _ in stand_ins:
+        characters[at] = shown
+    spans = [*spans, *(Span(at, at + 1, style) for at, _, style in stand_ins)]
+    spans = [Span(moved(start), moved(end), style) for start, end, style in spans]
+    content = Content("".join(characters), [span for span in spans if span.start < span.end])
+    if beyond > 0:
+        return content.append_text(f" {counted(beyond, 'more character')} not drawn ", _ALARM)
+    return content if is_ended else content.append_text("  (no newline at the end)", "dim italic")
+
+
+def folded(content: Content, width: int) -> list[Content]:
+    """Cut at the very edge, so that no space is lost. Nothing can hide to the right of the window."""
+    if content.cell_length <= width:
+        return [content]
+    return content.divide(list(accumulate(map(len, chop_cells(content.plain, max(2, width)))))[:-1])

@@ -1,0 +1,78 @@
+"""The left side: lists whose chosen row decides the page."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from textual.content import Content
+
+from containment.tui.parts import text
+from containment.tui.review.frame import Frame
+from containment.tui.review.page import Page
+from containment.workspace.changes import FileChange
+
+
+class Row(NamedTuple):
+    draw: Callable[[int], Content]  # given the width
+    page: Callable[[], Page] | None = None  # it may block. A row with none cannot be chosen
+    file: FileChange | None = None
+
+
+def remark(words: str, style: str = "dim") -> Row:
+    return Row(lambda width: text(words, style).truncate(width, ellipsis=True))
+
+
+class RowList(Frame):
+    def __init__(self, pointed: Callable[[Frame, str | None], None], title: str) -> None:
+        super().__init__(pointed, title.lower())
+        self.border_title = title
+        self.rows: Sequence[Row] = ()
+        self.index = self._top = 0
+
+    @property
+    def chosen(self) -> Row | None:
+        return self.rows[self.index] if self.rows and self.rows[self.index].page else None
+
+    def fill(self, rows: Sequence[Row], summary: Content) -> None:
+        self.rows, self.border_subtitle = rows, summary or None
+        self.index = self._top = 0
+        self.choose(0)
+
+    def following(self, direction: int) -> list[int]:
+        """The rows that can be chosen after this one, or before it, nearest first."""
+        indices = range(self.index + direction, len(self.rows) if direction > 0 else -1, direction)
+        return [index for index in indices if self.rows[index].page]
+
+    def choose(self, index: int, direction: int = 1) -> None:
+        """The first that can be chosen from `index` on. With none, the choice stays."""
+        indices = range(index, len(self.rows) if direction > 0 else -1, direction)
+        self.index = next((each for each in indices if self.rows[each].page), self.index)
+        self.on_resize()
+
+    def on_resize(self) -> None:
+        height = max(1, self.size.height)
+        margin = min(2, (height - 1) // 2)
+        self.roll_to(max(self.index + margin + 1 - height, min(self._top, self.index - margin)))
+
+    def roll(self, lines: int) -> None:
+        self.roll_to(self._top + lines)
+
+    def roll_to(self, row: int) -> None:
+        self._top = max(0, min(row, len(self.rows) - self.size.height))
+        self.refresh()
+
+    def point(self, y: int) -> None:
+        if self._top + y < len(self.rows) and self.rows[self._top + y].page:
+            self.index = self._top + y
+            self.refresh()
+
+    def extent(self) -> tuple[int, int, int]:
+        return self._top, min(self.size.height, len(self.rows)), len(self.rows)
+
+    def line(self, y: int) -> Content:
+        if (index := self._top + y) >= len(self.rows):
+            return Content("")
+        row = self.rows[index].draw(self.room)
+        if index != self.index or not self.chosen or not self.has_class("current"):
+            return Content.assemble(" ", row)
+        row = Content.assemble(text("▶", "$primary"), row.truncate(self.room, pad=True))
+        return row.stylize_before("bold on $bar")

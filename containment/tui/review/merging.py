@@ -1,0 +1,286 @@
+"""From the key that merges to the merge: the way, the message, each yes that is needed, and conflicts."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, NamedTuple, Protocol, TypeVar
+
+from textual.content import Content
+
+from containment.errors import ContainmentError
+from containment.session.handle import Session
+from containment.text import counted
+from containment.tui.base import BaseApp
+from containment.tui.dialog import Choice, Dialog, Question
+from containment.tui.keymap import label
+from containment.tui.panels.changes import line_counts
+from containment.tui.parts import clickable, text
+from containment.tui.review.editor import NEW_LINE, Editor
+from containment.tui.review.lines import visible
+from containment.tui.review.page import decoded
+from containment.tui.review.work import Work
+from containment.workspace import endings
+from containment.workspace.changes import FileChange
+from containment.workspace.checkout import Checkout
+from containment.workspace.endings import Ending
+from containment.workspace.flags import Flag, flags_for
+from containment.workspace.merge import Conflicted, Mode, merge
+from containment.workspace.review import MOST_COMMITS
+
+Value = TypeVar("Value")
+
+_WAYS = {
+    Mode.COMMIT: ("One commit", "on {branch}"),
+    Mode.APPLY: ("Uncommitted changes", "in your checkout"),
+    Mode.COMMITS: ("The agent's commits", "{commits}, rebuilt on {branch}"),
+    Mode.BRANCH: ("A new branch", "your checkout is not touched"),
+}
+_WIDTH = 82
+_MOST_LISTED, _MOST_LINES = 200, 40
+_GAP = Content("")
+
+
+class Desk(Protocol):
+    session: Session
+    dialog: Dialog
+
+    @property
+    def base(self) -> BaseApp[Any]: ...
+    def busy(self, doing: str, work: Callable[[], Value], then: Callable[[Value], object]) -> None: ...
+    def progress(self, doing: str) -> None: ...
+    def finish(self, ending: Ending) -> None: ...
+
+
+class Offer(NamedTuple):
+    """What a merge would land, and where."""
+
+    files: tuple[FileChange, ...]
+    flags: list[Flag]
+    draft: str
+    branch: str
+    signs: bool
+
+
+class Merging:
+    """What was chosen and typed outlasts a refusal, or another look at the diff."""
+
+    def __init__(self, desk: Desk, work: Work) -> None:
+        self._desk, self._work, self._review = desk, work, work.review
+        self._mode = Mode.COMMIT
+        self._offer = Offer((), [], "", "", False)
+        self._message = Editor()
+        self._branch = Editor(f"containment/{work.review.name}")
+
+    def begin(self) -> None:
+        self._desk.busy("Preparing", self._prepare, self._prepared)
+
+    def _prepare(self) -> Offer:
+        review = self._review
+        files, flags = self._work.accepted()
+        if not files:
+            fix = "Accept at least one change." if review.files else ""
+            raise ContainmentError("There is nothing to merge.", fix)
+        checkout = Checkout.at(review.root, is_repository=review.state.is_repository)
+        draft = review.message if review.commits else review.message_for(files)
+        if not checkout.is_repository:
+            return Offer(files, flags, draft, "", False)
+        branch = checkout.git.text("symbolic-ref", "--quiet", "--short", "HEAD", ok=(0, 1))
+        return Offer(files, flags, draft, branch or "a detached HEAD", checkout.is_on("commit.gpgsign"))
+
+    def _prepared(self, offer: Offer) -> None:
+        if self._message.value in (self._offer.draft, ""):
+            self._message = Editor(offer.draft)
+        self._offer = offer
+        self.ask(next(mode for mode in (self._mode, *_WAYS) if not self._why_not(mode)))
+
+    # The way and the message
+
+    def _why_not(self, mode: Mode) -> str:
+        review = self._review
+        if not review.state.is_repository and mode is not Mode.APPLY:
+            return "this folder is no repository"
+        if mode is Mode.COMMITS and not review.commits:
+            return "it made none"
+        if mode is Mode.COMMITS and not self._work.selection.is_everything:
+            return "they hold what you rejected"
+        if mode is Mode.COMMITS and review.commit_count > MOST_COMMITS:
+            return f"there are more than {MOST_COMMITS}"
+        return ""
+
+    def _way(self, mode: Mode) -> Content:
+        name, about = _WAYS[mode]
+        if why_not := self._why_not(mode):
+            return text(f" -  {name:<21}not possible: {why_not}", "dim")
+        about = about.format(branch=self._offer.branch, commits=counted(self._review.commit_count, "commit"))
+        mark, style = ("(•)", "bold $primary") if mode is self._mode else ("( )", "")
+        return clickable(
+            Content.assemble(text(f"{mark} {name:<21}", style), text(about, "dim", 48)), f"way:{mode}"
+        )
+
+    def choose(self, way: str) -> None:
+        self.ask(Mode(way))
+
+    def ask(self, mode: Mode) -> None:
+        self._mode, files = mode, self._offer.files
+        counts = line_counts(sum(it.added or 0 for it in files), sum(it.removed or 0 for it in files))
+        summary = [text(counted(len(files), "file"), "bold"), counts]
+        summary.append(
+            text(f"! {counted(len(self._offer.flags), 'flag')}" * bool(self._offer.flags), "$warning")
+        )
+        summary.append(
+            text("What you rejected stays in the session." * (not self._work.selection.is_everything), "dim")
+        )
+        body = [Content("  ").join(filter(None, summary)), _GAP, *map(self._way, _WAYS)]
+        ways = [each for each in _WAYS if not self._why_not(each)]
+        following = ways[(ways.index(mode) + 1) % len(ways)]
+        choices = [Choice("tab", "another way", partial(self.ask, following))] if len(ways) > 1 else []
+        question = Question(f"Merge checkpoint {self._review.checkpoint.id}", body, choices, width=_WIDTH)
+        if mode in (Mode.COMMIT, Mode.BRANCH):
+            body += [
+                _GAP,
+                Content.assemble(("Message", "bold"), (f"  {label(NEW_LINE)} starts a new line", "dim")),
+            ]
+            question.entry, question.answer = self._message, self._take_message
+        else:
+            choices.append(Choice("enter", "confirm", self._confirm))
+        self._desk.dialog.ask(question)
+
+    def _take_message(self, message: str) -> None:
+        if not message.strip():
+            raise ContainmentError("The message is empty.", "Write one.")
+        if self._mode is Mode.BRANCH:
+            self._ask_branch(self._confirm)
+        else:
+            self._confirm()
+
+    def _ask_branch(self, then: Callable[[], None]) -> None:
+        self._mode = Mode.BRANCH
+        body = [text("The name of the new branch:")]
+        self._desk.dialog.ask(
+            Question("Merge to a branch", body, answer=lambda _: then(), entry=self._branch)
+        )
+
+    # Each yes
+
+    def _confirm(self) -> None:
+        if self._mode is Mode.COMMITS:
+            self._desk.busy("Reading the commits", lambda: list(self._intermediate()), self._ask_intermediate)
+        else:
+            self._ask_flags()
+
+    def _intermediate(self) -> Iterator[Content]:
+        review = self._review
+        for each in review.intermediate:
+            yield _GAP
+            yield Content.assemble(
+                text(each.file.path, "bold"), text(f"  in {each.commit.subject}", "dim", 80)
+            )
+            yield from (text(f"! {flag.text}", "$warning") for flag in flags_for(review, [each.file]))
+            if review.is_summarised(each.file):
+                yield text("Binary, or too large to draw.", "dim")
+            added = [line for hunk in review.hunks(each.file) for line in hunk.lines if line.kind == "+"]
+            for line in added[:_MOST_LINES]:
+                yield Content.assemble(
+                    ("+ ", "$success"), visible(decoded(line.content), [], is_changed=True)
+                )
+            if rest := added[_MOST_LINES:]:
+                yield text(f"And {counted(len(rest), 'more line')}: the list of commits has all.", "$warning")
+
+    def _ask_intermediate(self, shown: list[Content]) -> None:
+        if not shown:
+            return self._ask_flags()
+        body = [text("The diff does not show this, yet it would be in your history."), *shown]
+        choices = [
+            Choice("y", "let it land", self._ask_flags),
+            Choice("o", "one commit, without it", partial(self.ask, Mode.COMMIT)),
+        ]
+        return self._warn("Only in the agent's commits", body, choices)
+
+    def _ask_flags(self) -> None:
+        if not (flags := self._offer.flags):
+            return self._merge()
+        body = [text("Your machine may run this later, or should not receive it."), _GAP]
+        for flag in flags[:_MOST_LISTED]:
+            body += [text(f"! {flag.path}", "bold $warning"), text(f"  {flag.text}")]
+        if rest := flags[_MOST_LISTED:]:
+            body.append(text(f"And {len(rest):,} more, in the list of files.", "bold $warning"))
+        return self._warn(
+            f"This merge has {counted(len(flags), 'flag')}",
+            body,
+            [Choice("y", "merge all the same", self._merge)],
+        )
+
+    def _warn(self, title: str, body: list[Content], choices: list[Choice]) -> None:
+        self._desk.dialog.ask(Question(title, body, choices, dismiss="go back", tone="warning", width=_WIDTH))
+
+    # The merge
+
+    def _merge(self, *, markers: bool = False) -> None:
+        work = partial(self._land, markers)
+        if self._offer.signs and self._mode is not Mode.APPLY and not markers:
+            work = partial(lambda result: result(), self._on_terminal(work))
+        self._desk.busy("Merging", work, self._landed)
+
+    def _on_terminal(self, work: Callable[[], Value]) -> Callable[[], Value]:
+        """Signing may ask for a passphrase. Does the work now; what is returned gives its result or its error."""
+        from concurrent.futures import Future
+
+        result: Future[Value] = Future()
+        with self._desk.base.suspend():
+            print("containment: Merging. Your key may ask for its passphrase.", flush=True)
+            try:
+                result.set_result(work())
+            except KeyboardInterrupt:
+                result.set_exception(ContainmentError("The merge was interrupted.", "Nothing is lost."))
+            except Exception as error:
+                result.set_exception(error)
+        return result.result
+
+    def _land(self, markers: bool) -> Ending | Conflicted:
+        result = merge(
+            self._review,
+            self._work.selection,
+            mode=self._mode,
+            message=self._message.value if self._mode in (Mode.COMMIT, Mode.BRANCH) else None,
+            branch=self._branch.value.strip(),
+            markers=markers,
+            accept_intermediate=True,
+            progress=self._desk.progress,
+        )
+        if isinstance(result, Conflicted):
+            return result
+        self._desk.session.merged(**result.event())
+        return endings.merged(self._review, result)
+
+    def _landed(self, result: Ending | Conflicted) -> None:
+        if not isinstance(result, Conflicted):
+            return self._desk.finish(result)
+        session, conflicts = self._desk.session, result.conflicts
+        body = [text("Your checkout is untouched.", "bold"), _GAP]
+        body += [
+            Content.assemble(text(it.path, "$warning"), text(f": {it.reason}"))
+            for it in conflicts[:_MOST_LISTED]
+        ]
+        sync = partial(
+            self._desk.busy,
+            "Syncing",
+            lambda: endings.synced(session.name, session.sync()),
+            self._desk.finish,
+        )
+        ways = [
+            (
+                Choice("k", "markers", partial(self._merge, markers=True)),
+                "Apply it with conflict markers, uncommitted.",
+                "" if result.can_mark else "they cannot show this kind",
+            ),
+            (
+                Choice("b", "branch", partial(self._ask_branch, self._merge)),
+                "Commit it to a new branch.",
+                self._why_not(Mode.BRANCH),
+            ),
+            (Choice("s", "sync", sync), "Bring your newer work into the session, for the agent.", ""),
+        ]
+        body.append(_GAP)
+        for choice, about, why_not in ways:
+            words = text(f"Not possible: {why_not}.", "dim") if why_not else text(about)
+            body.append(Content.assemble(text(f"{choice.words:<9}", "dim" if why_not else "bold"), words))
+        return self._warn(counted(len(conflicts), "conflict"), body, [way[0] for way in ways if not way[2]])

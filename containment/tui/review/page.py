@@ -1,0 +1,66 @@
+"""What the right side shows, as numbered rows. A hunk is taken apart only when one of its rows is needed."""
+
+import re
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+
+from textual.content import Content
+
+from containment.workspace.changes import FileChange, Hunk
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    """Its first row is the hunk's heading, and the others are the hunk's lines."""
+
+    file: FileChange
+    number: int
+    of: int
+    hunk: Hunk
+
+    def __len__(self) -> int:
+        return 1 + self.hunk.body.count(b"\n") - self.hunk.body.count(b"\n\\")
+
+
+Block = Content | Part
+
+
+class Page:
+    def __init__(self, title: Content, blocks: Sequence[Block], file: FileChange | None = None) -> None:
+        """`file` is given where the page's hunks can be accepted and rejected."""
+        self.title, self.blocks, self.file = title, blocks or [Content("")], file
+        sizes = (len(block) if isinstance(block, Part) else 1 for block in self.blocks)
+        *self._starts, self.length = accumulate(sizes, initial=0)
+        self.parts = {
+            at: it for at, it in zip(self._starts, self.blocks, strict=True) if isinstance(it, Part)
+        }
+        ends = (
+            max(part.hunk.old_start + part.hunk.old_count, part.hunk.new_start + part.hunk.new_count)
+            for part in self.parts.values()
+        )
+        self.digits = max(3, len(str(max(ends, default=0))))
+
+    def at(self, row: int) -> tuple[Block, int]:
+        """The block that holds this row, and the row's place in it."""
+        index = bisect_right(self._starts, row) - 1
+        return self.blocks[index], row - self._starts[index]
+
+    def part_near(self, row: int) -> Part | None:
+        """The hunk that this row lies in or after; from above the first, that one."""
+        starts = list(self.parts)
+        return self.parts[starts[max(0, bisect_right(starts, row) - 1)]] if starts else None
+
+    def matches(self, pattern: re.Pattern[str]) -> Iterator[int]:
+        for start, block in zip(self._starts, self.blocks, strict=True):
+            if not isinstance(block, Part):
+                if pattern.search(block.plain):
+                    yield start
+            elif pattern.search(decoded(block.hunk.body)):
+                lines = enumerate(block.hunk.lines, start + 1)
+                yield from (row for row, line in lines if pattern.search(decoded(line.content)))
+
+
+def decoded(content: bytes) -> str:
+    return content.decode(errors="surrogateescape")

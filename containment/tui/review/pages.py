@@ -1,0 +1,107 @@
+"""Makes the pages of files and commits. All that a patch's lines cannot show is said above them."""
+
+import time
+from collections.abc import Iterator, Sequence
+
+from textual.content import Content
+
+from containment.inside.workspace.frames import FILE, LINK, PROGRAM
+from containment.text import counted
+from containment.tui.parts import chip, text
+from containment.tui.review.lines import invisibles
+from containment.tui.review.page import Block, Page, Part, decoded
+from containment.units import format_size
+from containment.workspace.changes import FileChange, Status
+from containment.workspace.flags import Flag, flags_for
+from containment.workspace.review import LARGEST_DRAWN, Intermediate, Review, Step
+
+_MODES = {FILE: "a plain file", PROGRAM: "executable", LINK: "a symbolic link"}
+_MOST_FILES_OF_A_COMMIT = 100
+_GAP = Content("")
+
+
+def file_page(review: Review, file: FileChange, flags: Sequence[Flag]) -> Page:
+    return Page(text(file.path), list(_file(review, file, flags)), file)
+
+
+def flag_page(flag: Flag) -> Page:
+    return Page(text(flag.path), [_flag(flag)])
+
+
+def commit_page(review: Review, step: Step) -> Page:
+    commit = step.commit
+    subject, *rest = commit.message.expandtabs(4).split("\n")
+    blocks: list[Block] = [text(subject, "bold"), *map(text, rest)]
+    for file in step.files[:_MOST_FILES_OF_A_COMMIT]:
+        blocks += [_GAP, text(f"{file.path} ({file.status})", "bold underline"), *_file(review, file, ())]
+    if rest_of_files := step.files[_MOST_FILES_OF_A_COMMIT:]:
+        blocks += [_GAP, text("Not drawn here:", "bold"), *(text(file.path) for file in rest_of_files)]
+    return Page(text(f"{commit.id[:7]} · {_when(commit.time)}"), blocks)
+
+
+def intermediate_page(review: Review) -> Page:
+    about = "The diff does not show this. It lands only if you merge the agent's commits, one by one."
+    blocks: list[Block] = [text(about, "$warning")]
+    for each in review.intermediate:
+        blocks += [_GAP, _intermediate(each), *_file(review, each.file, flags_for(review, [each.file]))]
+    return Page(text("Only in the agent's commits"), blocks)
+
+
+def _intermediate(each: Intermediate) -> Content:
+    commit = text(f"  in {each.commit.id[:7]} {each.commit.subject}", "dim", 120)
+    return Content.assemble(text(each.file.path, "bold underline"), commit)
+
+
+def _when(seconds: int) -> str:
+    try:
+        return time.strftime("%b %d %H:%M", time.localtime(seconds))
+    except (OverflowError, OSError, ValueError):  # the agent chose the date
+        return "no date"
+
+
+def _flag(flag: Flag) -> Content:
+    return Content.assemble(chip(f"! {flag.kind}", "$warning"), " ", text(flag.text, "$warning"))
+
+
+def _file(review: Review, file: FileChange, flags: Sequence[Flag]) -> Iterator[Block]:
+    hunks = review.hunks(file)
+    notes = [*map(_flag, flags), *(text(f"• {note}", "bold") for note in _notes(review, file))]
+    yield from notes
+    for number, hunk in enumerate(hunks):
+        if notes or number:
+            yield _GAP
+        yield Part(file, number, len(hunks), hunk)
+
+
+def _notes(review: Review, file: FileChange) -> Iterator[str]:
+    if file.status is Status.RENAMED:
+        yield f"Renamed from {file.old_path}"
+    if file.old_mode and file.new_mode and file.old_mode != file.new_mode:
+        yield f"Was {_MODES[file.old_mode]}, is now {_MODES[file.new_mode]} ({file.old_mode} → {file.new_mode})"
+    elif file.new_mode == PROGRAM and not file.old:
+        yield "Executable"
+    if review.is_summarised(file):
+        sizes = zip(review.sizes(file), (file.old, file.new), strict=True)
+        what = "Binary" if file.is_binary else f"Larger than {format_size(LARGEST_DRAWN)}, so not drawn"
+        yield f"{what}: {' → '.join(format_size(size) for size, entry in sizes if entry)}"
+        return
+    old, new = review.old_bytes(file), review.new_bytes(file)
+    if file.new_mode == LINK:
+        yield f"A symbolic link to {decoded(new)}"
+    elif not file.new and file.old_mode == LINK:
+        yield f"Was a symbolic link to {decoded(old)}"
+    if not old and not new:
+        yield "An empty file"
+    before, after = _endings(old), _endings(new)
+    if before and after and before != after:
+        yield f"Line endings change: {before} → {after}"
+    elif after not in ("", "LF"):
+        yield f"Line endings: {after}"
+    bodies = (decoded(hunk.body) for hunk in review.hunks(file) if not hunk.body.isascii())
+    if count := sum(invisibles(row) for body in bodies for row in body.split("\n") if row[:1] == "+"):
+        yield f"Adds {counted(count, 'invisible or direction-changing character')}, spelled out below"
+
+
+def _endings(content: bytes) -> str:
+    returns, feeds = content.count(b"\r\n"), content.count(b"\n")
+    return "" if not feeds else "LF" if not returns else "CRLF" if returns == feeds else "mixed"

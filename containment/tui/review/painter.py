@@ -1,0 +1,112 @@
+"""Turns a page's rows into lines of a given width."""
+
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+from textual.color import Color
+from textual.content import Content, Span
+
+from containment.inside.workspace.frames import LINK
+from containment.tui.base import BaseApp
+from containment.tui.parts import clickable, shorten, text, wrap
+from containment.tui.review.lines import LONGEST_DRAWN, folded, visible
+from containment.tui.review.page import Page, Part, decoded
+from containment.tui.review.syntax import Side, Tokens
+from containment.tui.review.words import Counterparts
+from containment.workspace.review import Selection
+
+_SYNTAX = {
+    "keyword": "$primary",
+    "string": "$success",
+    "number": "$warning",
+    "name": "bold",
+    "comment": "italic",
+}
+_SIGNS = {"+": "$success", "-": "$error", " ": ""}
+_FOUND = "bold reverse $primary"
+_ROOM_FOR_BOTH_NUMBERS = 90
+
+
+def box(is_accepted: bool, is_partly: bool = False) -> Content:
+    mark, style = ("~", "$warning") if is_partly else ("✓", "$success") if is_accepted else (" ", "")
+    return clickable(Content.assemble(("[", "dim"), text(mark, f"bold {style}"), ("]", "dim")), "toggle")
+
+
+def tints(app: BaseApp[Any]) -> dict[str, tuple[str, str]]:
+    """The backgrounds of a changed line and of its changed words. There are none without exact colours."""
+    paper = Color.parse(app.current_theme.background or "ansi_default")
+    if paper.ansi is not None and app.traits.background:
+        paper = Color(*app.traits.background)
+    if paper.ansi is not None or app.no_color or app.console.color_system != "truecolor":
+        return {}
+    inks = {"+": Color(46, 170, 80), "-": Color(240, 70, 70)}
+    return {
+        kind: (f"on {paper.blend(ink, 0.14).hex}", f"bold on {paper.blend(ink, 0.38).hex}")
+        for kind, ink in inks.items()
+    }
+
+
+@dataclass
+class Painter:
+    page: Page
+    selection: Selection = field(default_factory=Selection)
+    pattern: re.Pattern[str] | None = None
+    tints: dict[str, tuple[str, str]] = field(default_factory=dict)
+    syntax: dict[Side, Tokens] = field(default_factory=dict)
+    _counterparts: dict[Part, Counterparts] = field(default_factory=dict)
+
+    def paint(self, row: int, width: int) -> list[Content]:
+        block, offset = self.page.at(row)
+        if not isinstance(block, Part):
+            return wrap(block.add_spans(self._found(block.plain)), width)
+        return self._line(block, offset - 1, width) if offset else [self._heading(block, width)]
+
+    def _accepts(self, part: Part) -> bool:
+        return not self.page.file or self.selection.accepts(part.file.path, part.number)
+
+    def _heading(self, part: Part, width: int) -> Content:
+        hunk, is_accepted = part.hunk, self._accepts(part)
+        pieces = [box(is_accepted)] if self.page.file else []
+        pieces.append(text(f"{part.number + 1}/{part.of}" + " rejected" * (not is_accepted), "bold"))
+        pieces.append(
+            text(f"@@ -{hunk.old_start},{hunk.old_count} +{hunk.new_start},{hunk.new_count}", "$primary")
+        )
+        pieces.append(text(hunk.heading.expandtabs(1), "dim"))
+        heading = shorten(Content(" ").join(filter(None, pieces)), width)
+        return heading.append_text(" " + "─" * width, "$line").truncate(width)
+
+    def _line(self, part: Part, index: int, width: int) -> list[Content]:
+        line, is_accepted = part.hunk.lines[index], self._accepts(part)
+        source, is_changed = decoded(line.content), line.kind != " "
+        ink = _SIGNS[line.kind] if is_accepted else "dim"
+        paper, marked = self.tints.get(line.kind, (ink, "reverse")) if is_accepted else (ink, "underline")
+        spans = []
+        if is_accepted and (self.tints or not is_changed):
+            tokens = self.syntax.get((part.file, line.kind == "-"), [])
+            number = line.new_number or line.old_number or 0
+            for start, end, kind in tokens[number - 1] if 0 < number <= len(tokens) else ():
+                spans.append(Span(start, end, _SYNTAX[kind]))
+        if is_changed:
+            if part not in self._counterparts:
+                self._counterparts[part] = Counterparts(part.hunk.lines)
+            spans += [Span(*words, marked) for words in self._counterparts[part].changed_words(index)]
+        spans += self._found(source)
+        is_link = (part.file.old_mode if line.kind == "-" else part.file.new_mode) == LINK
+        body = visible(source.removesuffix("\n") + "\n" if is_link else source, spans, is_changed=is_changed)
+
+        numbers = [line.old_number, line.new_number]
+        if width < _ROOM_FOR_BOTH_NUMBERS or not (part.file.old and part.file.new):
+            numbers = [line.new_number or line.old_number]
+        margin = "".join(f"{number or '':>{self.page.digits}} " for number in numbers)
+        sign, room = text(f"{line.kind} ", f"bold {ink}"), width - len(margin) - 2
+        painted = []
+        for piece in folded(body, room):
+            piece = Content.assemble(sign, piece, " " * (room - piece.cell_length))
+            painted.append(Content.assemble((margin, "dim"), piece.stylize_before(paper) if paper else piece))
+            margin = "↪ ".rjust(len(margin))
+        return painted
+
+    def _found(self, source: str) -> list[Span]:
+        matches = self.pattern.finditer(source, 0, LONGEST_DRAWN) if self.pattern else ()
+        return [Span(*match.span(), _FOUND) for match in matches]

@@ -1,0 +1,149 @@
+"""What the three lists hold: files, commits, and the session's doors."""
+
+from collections.abc import Iterable
+from functools import partial
+
+from textual.content import Content
+
+from containment.events import Entry, Event
+from containment.text import counted
+from containment.tui.panels.changes import line_counts
+from containment.tui.parts import spread, text
+from containment.tui.review import pages
+from containment.tui.review.lists import Row, remark
+from containment.tui.review.page import Page
+from containment.tui.review.painter import box
+from containment.tui.review.work import Work
+from containment.tui.traffic import FAILED, ROUTINE, Host, Traffic
+from containment.units import format_duration, format_size
+from containment.workspace.changes import FileChange, Status
+from containment.workspace.review import Review
+
+Filling = tuple[list[Row], Content]  # a list's rows, and its summary
+
+_COLOURS = {Status.ADDED: "$success", Status.DELETED: "$error", Status.RENAMED: "$primary"}
+_VERDICTS = {
+    "allow": ("✓", "allowed", "$success"),
+    "hold": ("?", "held", "$warning"),
+    FAILED: ("!", "failed", "$warning"),
+    ROUTINE: ("·", "refused", "dim"),
+}
+_REFUSED = "✗", "refused", "$error"
+_ROOM_FOR_COUNTS = 32
+_NONE = Content("")
+
+
+def _row(mark: Content, middle: Content, right: Content, page: Page, *, keep_end: bool = False) -> Row:
+    return Row(lambda width: spread(mark, middle, right, width, keep_end=keep_end), lambda: page)
+
+
+def files(work: Work) -> Filling:
+    review, rows = work.review, []
+    flagged = [file for file in work.files if file.path in work.flags]
+    if work.flags:
+        rows.append(remark(f"! Flagged ({len(work.flags):,})", "bold $warning"))
+    for file in flagged:
+        rows += [
+            _file(work, file),
+            remark(f"      {', '.join(dict.fromkeys(it.kind for it in work.flags[file.path]))}", "$warning"),
+        ]
+    for path in sorted(work.flags.keys() - {file.path for file in flagged}):
+        flag = work.flags[path][0]
+        rows.append(
+            _row(text("    ! ", "bold $warning"), text(path), _NONE, pages.flag_page(flag), keep_end=True)
+        )
+        rows.append(remark(f"      {flag.kind}", "$warning"))
+    others = work.files[len(flagged) :]
+    if rows and others:
+        rows += [remark(""), remark(f"Other changes ({len(others):,})", "bold")]
+    rows += [_file(work, file) for file in others]
+    if not work.files:
+        rows.append(remark("No changes."))
+    if skipped := review.checkpoint.skipped:
+        about = (
+            "Too large, too deep, or named like .git. These are no part of a merge, and stay in the worktree."
+        )
+        page = Page(text("Not saved"), [text(about, "$warning"), _NONE, *map(text, skipped)])
+        rows += [remark(""), _row(text("! ", "$warning"), text(f"{len(skipped):,} not saved"), _NONE, page)]
+    added, removed = sum(it.added or 0 for it in work.files), sum(it.removed or 0 for it in work.files)
+    return rows, line_counts(added, removed)
+
+
+def _file(work: Work, file: FileChange) -> Row:
+    def draw(width: int) -> Content:
+        is_accepted = work.selection.accepts(file.path)
+        letter = text(file.status[0].upper(), f"bold {_COLOURS.get(file.status, '$warning')}")
+        mark = Content.assemble(box(is_accepted, work.is_partly_accepted(file)), " ", letter, " ")
+        folder, slash, name = file.path.rpartition("/")
+        path = Content.assemble(text(folder + slash, "dim"), text(name, "" if is_accepted else "dim strike"))
+        counts = text("binary", "dim") if file.is_binary else line_counts(file.added or 0, file.removed or 0)
+        if not counts and file.old and file.new and file.old_mode != file.new_mode:
+            counts = text("mode", "dim")
+        return spread(mark, path, counts if width >= _ROOM_FOR_COUNTS else _NONE, width, keep_end=True)
+
+    return Row(draw, lambda: pages.file_page(work.review, file, work.flags.get(file.path, ())), file)
+
+
+def commits(review: Review) -> Filling:
+    rows = []
+    if review.intermediate:
+        words = f"! {counted(len({it.file.path for it in review.intermediate}), 'file')} not in the diff"
+        rows.append(Row(remark(words, "bold $warning").draw, partial(pages.intermediate_page, review)))
+    for step in reversed(review.steps):
+        draw = partial(
+            spread, text(f"{step.commit.id[:7]} ", "$primary"), text(step.commit.subject, limit=300), _NONE
+        )
+        rows.append(Row(draw, partial(pages.commit_page, review, step)))
+    if earlier := review.commit_count - len(review.commits):
+        rows.append(remark(f"and {earlier:,} before these"))
+    if others := review.other_work:
+        about = f"A merge leaves these in the session. Reach them with: containment exec {review.name}"
+        page = Page(text("Other branches and stashes"), [text(about, "$warning"), _NONE, *map(text, others)])
+        rows += [_row(text("+ ", "$warning"), text(name, limit=300), _NONE, page) for name in others]
+    return rows or [remark("The agent made none.")], text(len(review.steps) or "")
+
+
+def doors(journal: Iterable[Entry]) -> Filling:
+    traffic, grants, details = Traffic(), [], []
+    for entry in journal:
+        traffic.take(entry)
+        if entry["event"] == Event.GRANT:
+            grants.append(entry)
+    hosts = sorted(traffic.hosts.values(), key=lambda host: (-host.sent, host.number))
+    details += [text("Granted", "bold"), *map(_grant, grants), _NONE] if grants else []
+    details += (
+        [text("Connections", "bold"), *(line for host in hosts for line in _host(host))] if hosts else []
+    )
+    if traffic.forgotten:
+        details.append(text(f"And {traffic.forgotten:,} more. `containment log` has all.", "dim"))
+    page = Page(text("Where the session connected, and what it was granted"), details)
+    rows = [_row(text("+ ", "bold $warning"), _door(it), text(_time(it), "dim"), page) for it in grants]
+    for host in hosts:
+        mark, _, colour = _VERDICTS.get(host.verdict, _REFUSED)
+        amount = text(f"↑{format_size(host.sent)}" if host.sent else f"×{host.count:,}", "dim")
+        rows.append(_row(text(f"{mark} ", f"bold {colour}"), text(host.name), amount, page, keep_end=True))
+    counts = [counted(len(each), noun) for each, noun in ((grants, "grant"), (hosts, "host")) if each]
+    return rows or [remark("No connection, no grant.")], text(", ".join(counts))
+
+
+def _door(grant: Entry) -> Content:
+    return text(f"{grant.get('kind')} {grant.get('target') or ''}".strip(), limit=2000)
+
+
+def _time(grant: Entry) -> str:
+    seconds = grant.get("seconds")
+    return "once" if grant.get("once") else format_duration(seconds) if seconds else "session"
+
+
+def _grant(grant: Entry) -> Content:
+    facts = text(f"  {_time(grant)}, by {grant.get('by') or 'a setting'}", "dim")
+    return Content.assemble(text("+ ", "bold $warning"), _door(grant), facts)
+
+
+def _host(host: Host) -> list[Content]:
+    mark, word, colour = _VERDICTS.get(host.verdict, _REFUSED)
+    facts = [counted(host.count, "connection")]
+    if host.sent or host.received:
+        facts += [f"{format_size(host.sent)} sent", f"{format_size(host.received)} received"]
+    head = Content.assemble(text(f"{mark} ", f"bold {colour}"), text(host.name), text(f"  {word}", colour))
+    return [head, text(f"  {', '.join(facts)}; {host.why}", "dim")]

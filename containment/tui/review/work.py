@@ -1,0 +1,62 @@
+"""What is under review. Reading blocks, so it is done in threads."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+from containment.session.handle import Session
+from containment.workspace.changes import FileChange, compare
+from containment.workspace.flags import Flag, flags_for
+from containment.workspace.review import Review, Selection
+from containment.workspace.store import Store
+
+
+@dataclass
+class Work:
+    review: Review
+    flags: dict[str, list[Flag]]  # by path
+    files: list[FileChange]  # the flagged ones first
+    selection: Selection = field(default_factory=Selection)
+
+    @classmethod
+    def load(cls, session: Session, checkpoint: str | None = None) -> "Work":
+        review = Store(session.folder.workspace).review(checkpoint or session.checkpoint())
+        flags = defaultdict(list)
+        for flag in flags_for(review):
+            flags[flag.path].append(flag)
+        return cls(review, dict(flags), sorted(review.files, key=lambda file: file.path not in flags))
+
+    def inherit(self, earlier: "Work") -> None:
+        """What was rejected stays so. Where such a file has changed again, its hunks are others: all of it is."""
+        before, now = earlier.selection, {file.path: file for file in self.files}
+        same = {file.path for file in earlier.files if now.get(file.path) == file}
+        partly = {path for path, _ in before.rejected_hunks}
+        self.selection = Selection(
+            frozenset((before.rejected_files | (partly - same)) & now.keys()),
+            frozenset(hunk for hunk in before.rejected_hunks if hunk[0] in same),
+        )
+
+    def is_partly_accepted(self, file: FileChange) -> bool:
+        return any(path == file.path for path, _ in self.selection.rejected_hunks)
+
+    def toggle_file(self, file: FileChange) -> None:
+        is_whole = self.selection.accepts(file.path) and not self.is_partly_accepted(file)
+        self.selection = self.selection.with_file(file.path, not is_whole)
+
+    def toggle_hunk(self, file: FileChange, hunk: int) -> None:
+        if not self.review.is_divisible(file):
+            return self.toggle_file(file)
+        accepted, count = self.selection.accepts(file.path, hunk), len(self.review.hunks(file))
+        self.selection = self.selection.with_hunk(file.path, hunk, not accepted, of=count)
+        return None
+
+    def toggle_all(self) -> None:
+        rejected = (file.path for file in self.files if self.selection.is_everything)
+        self.selection = Selection(frozenset(rejected))
+
+    def accepted(self) -> tuple[tuple[FileChange, ...], list[Flag]]:
+        """What would land, and the flags of just that."""
+        review = self.review
+        if self.selection.is_everything:
+            return review.files, [flag for flags in self.flags.values() for flag in flags]
+        files = compare(review.git, review.base, review.selected_tree(self.selection))
+        return files, flags_for(review, files)
