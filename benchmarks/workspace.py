@@ -25,9 +25,8 @@ def timed(action: Callable[..., object], *arguments: object) -> float:
 
 
 def report(what: str, seconds: float, reference_name: str, reference: float, target: str) -> None:
-    print(
-        f"{what}: {seconds:.3f} s; {reference_name}: {reference:.3f} s; {seconds / reference:.2f}×; target {target}"
-    )
+    figures = f"{seconds:.3f} s; {reference_name}: {reference:.3f} s; {seconds / reference:.2f}×"
+    print(f"{what}: {figures}; target {target}")
 
 
 def git(repository: Path, *words: object) -> None:
@@ -92,7 +91,7 @@ def large(root: Path) -> None:
             (workspace.worktree / name).write_text("new\n")
             while name not in (change["path"] for change in store.changes()):
                 workspace.wait_for_change()
-                workspace.checkpoint("change")
+                workspace.checkpoint("change", quick=True)
 
         follow("warm")
         delay = statistics.median(timed(follow, f"new{number}") for number in range(3))

@@ -3,20 +3,22 @@
 import os
 import shutil
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from containment.errors import ContainmentError
 from containment.inside.workspace.frames import parents_of
 from containment.workspace import hidden, history, private
 from containment.workspace.checkout import Checkout
-from containment.workspace.git import EMPTY_TREE, Git, joined
+from containment.workspace.git import Git, joined
 from containment.workspace.layout import BORROW_HISTORY, PRIVATE_GIT, Layout, write_files, write_git_directory
 from containment.workspace.sight import Sight, look, look_at_commit, start_of
 from containment.workspace.state import Checkpoint, Refs, State
 
 Progress = Callable[[str], None]
 _MANY_FILES = 2000
+_INDEX_ENTRY = 90  # bytes, roughly
 _STORE_CONFIG = b"""[core]
 repositoryformatversion = 0
 bare = true
@@ -76,11 +78,16 @@ def create(
     # A branch called "containment" would stand in the way of ours, and one of our very name is replaced.
     lent = {ref: tip for ref, tip in lent.items() if ref not in (branch, *parents_of(branch))}
 
-    sight = (
-        look_at_commit(checkout, store, reveal, origin)
-        if from_ref and origin
-        else look(checkout, store, reveal)
-    )
+    with _head_start(layout, checkout, origin, progress):
+        if from_ref and origin:
+            sight = look_at_commit(checkout, store, reveal, origin)
+        else:
+            sight = look(checkout, store, reveal)
+        with store.unflushed().with_spare_index() as git:
+            git.stage(sight.files)
+            base = git.text("write-tree")
+        carried = [path for path in _ignored_matches(checkout, carry, reveal) if path not in sight.files]
+        notices += _notices(checkout, sight, carried)
     if len(sight.files) > _MANY_FILES:
         progress(f"Checking out {len(sight.files):,} files")
     unchanged = sight.filtered - sight.modified  # git inside has no filter to tell that they are
@@ -88,25 +95,28 @@ def create(
         joined([*sight.hidden, *sight.left_out, *sight.sparse, *sight.repositories, *unchanged])
     )
     write_files(layout.template, private.template(checkout, shallow))
-    seeded = _seeded(layout)
-    seeded.stage(sight.files)
-    base = seeded.unflushed().text("write-tree") if sight.files else EMPTY_TREE
-    carried = [path for path in _ignored_matches(checkout, carry, reveal) if path not in sight.files]
     first = Checkpoint("c1", "start", time.time(), base, start)
     state = State(
         name, str(checkout.root), checkout.is_repository, base, origin, lent, list(reveal), carried, [first]
     )
-    _fill(layout, state)
+    fill(layout, state)
     if checkout.directory.is_relative_to(checkout.root) and checkout.directory != checkout.root:
         state.directory = str(checkout.directory.relative_to(checkout.root))
     state.save(layout)
-    return notices + _notices(checkout, sight, carried)
+    return notices
 
 
-def restore(layout: Layout, state: State) -> None:
-    """Fill the empty folders of a dropped worktree from its last checkpoint."""
-    _seeded(layout).run("read-tree", state.checkpoints[-1].tree)
-    _fill(layout, state)
+@contextmanager
+def _head_start(layout: Layout, checkout: Checkout, commit: str | None, progress: Progress) -> Iterator[None]:
+    """In a large repository, write out the commit meanwhile. `fill` then makes up the difference."""
+    index = (checkout.git_directory or checkout.root) / "index"
+    is_whole = not checkout.is_on("core.sparsecheckout") and not history.is_partial(checkout)
+    if commit and is_whole and index.exists() and index.stat().st_size > _MANY_FILES * _INDEX_ENTRY:
+        progress("Reading your checkout")
+        with _seeded(layout).piped("read-tree", "--reset", "-u", commit):
+            yield
+    else:
+        yield
 
 
 def _write_store(layout: Layout, start: Refs, shallow: bytes) -> Git:
@@ -135,16 +145,16 @@ def _seeded(layout: Layout) -> Git:
     return Git.isolated(layout.store).using(GIT_INDEX_FILE=layout.own / "seed", GIT_WORK_TREE=layout.tree)
 
 
-def _fill(layout: Layout, state: State) -> None:
+def fill(layout: Layout, state: State) -> None:
+    """Write the last checkpoint into folders that no agent has had."""
     seeded, refs = _seeded(layout), state.checkpoints[-1].git
-    seeded.run("checkout-index", "--all", "--index", "--force")
+    seeded.run("read-tree", "--reset", "-u", state.checkpoints[-1].tree)
     (layout.tree / ".git").write_bytes(host_gitfile(layout))
     files = private.files_for(layout, state.lent, refs, whole=True)
     write_git_directory(layout.private, files)
     shared = ("info/exclude", "shallow", "objects/info/alternates")
     write_git_directory(layout.own, {name: files[name] for name in shared if name in files})
-    if (layout.own / "seed").exists():
-        shutil.copy2(layout.own / "seed", layout.private / "index")  # its times spare git inside a rehash
+    shutil.copy2(layout.own / "seed", layout.private / "index")  # its times spare git inside a rehash
     private.write_index(seeded.using(GIT_INDEX_FILE=layout.private / "index"), layout, refs.commit)
     for path in state.carried:
         _carry(Path(state.root, path), layout.tree, path, state.reveal)

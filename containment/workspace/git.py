@@ -60,7 +60,7 @@ class Git:
         )
 
     def unflushed(self) -> "Git":
-        """For copies of the person's files, which may be many, and which they still have after a power cut."""
+        """For copies of the person's files: there may be many, and a power cut leaves the originals."""
         return self.using(GIT_CONFIG_PARAMETERS="'core.fsync=none'")
 
     def run(self, *words: object, input: bytes = b"", ok: Sequence[int] = (0,)) -> bytes:

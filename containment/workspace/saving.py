@@ -32,12 +32,14 @@ def brief(helper: Helper, git: Git, state: State, also: Sequence[str] = ()) -> N
         helper.expects = wanted
 
 
-def save(helper: Helper, layout: Layout, label: str, also: Sequence[str] = ()) -> Checkpoint:
+def save(
+    helper: Helper, layout: Layout, label: str, also: Sequence[str] = (), quick: bool = False
+) -> Checkpoint:
     git, state = Git.isolated(layout.store), State.load(layout)
     latest = state.checkpoints[-1]
     brief(helper, git, state, also)
     helper.expects = None  # it runs ahead of the store until this is recorded
-    edits, answer = _receive_files(helper, git)
+    edits, answer = _receive_files(helper, git, quick)
     tree = git.edit(latest.tree, edits)
     skipped = _names(answer, "skipped")
     refs = private.parse_refs(answer.get("git"), state.lent) or latest.git
@@ -73,13 +75,13 @@ def _names(answer: Message, key: str) -> list[str]:
     return sorted(str(name)[:500] for name in answer.get(key, ())[:100])
 
 
-def _receive_files(helper: Helper, git: Git) -> tuple[dict[str, Entry | None], Message]:
+def _receive_files(helper: Helper, git: Git, quick: bool) -> tuple[dict[str, Entry | None], Message]:
     edits: dict[str, Entry | None] = {}
     written: list[tuple[str, str]] = []
     answer: Message = {}
 
     def contents() -> Iterator[bytes]:
-        for message, content in helper.stream("snapshot"):
+        for message, content in helper.stream("snapshot", quick=quick):
             if "item" not in message:
                 answer.update(message)
             elif message.get("mode") is None:

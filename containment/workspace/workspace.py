@@ -124,14 +124,17 @@ class Workspace:
         with self._lock, explained():
             self._running_helper().ask("write", content, area="home", path=_relative(name))
 
-    def checkpoint(self, label: str) -> Checkpoint:
-        """The agent's files as they are now: the last checkpoint again, if nothing has changed."""
+    def checkpoint(self, label: str, *, quick: bool = False) -> Checkpoint:
+        """The agent's files as they are now: the last checkpoint again, if nothing has changed.
+
+        `quick` looks only where inotify saw something. That can miss a write through a memory map.
+        """
         with self._lock:
             state = State.load(self._layout)
             if not state.has_worktree:
                 return state.checkpoints[-1]
             with self._working() as helper:
-                return saving.save(helper, self._layout, label)
+                return saving.save(helper, self._layout, label, quick=quick)
 
     def wait_for_change(self) -> bool:
         """Block until a checkpoint may be worth taking. False once the workspace is closed or dropped."""
@@ -205,7 +208,7 @@ class Workspace:
             if not state.has_worktree:
                 self._remove_worktree()
                 self._running_helper()
-                creation.restore(self._layout, state)
+                creation.fill(self._layout, state)
                 with State.changing(self._layout) as state:
                     state.has_worktree = True
             helper = self._running_helper()

@@ -121,7 +121,8 @@ def test_work_that_is_only_in_the_agents_git_counts_as_unmerged(start, script):
 def test_ignore_rules_hide_only_new_files_that_the_agent_has_not_added(as_person, start):
     as_person.write({".config/git/ignore": "*.swp\n"}, under=as_person.home)
     bench = start()
-    bench.sh("""printf 'README.md\\nbuild\\n' > .gitignore; echo '* -diff' > .gitattributes; echo edit >> README.md
+    bench.sh("""printf 'README.md\\nbuild\\n' > .gitignore; echo '* -diff' > .gitattributes;
+        echo edit >> README.md
         mkdir build; echo 1 > build/junk; echo 1 > build/forced; git add -f build/forced; touch a.swp""")
     assert bench.changes().keys() == {".gitattributes", ".gitignore", "README.md", "build/forced"}
     assert b"+edit" in bench.store.patch()
@@ -169,6 +170,27 @@ def test_waiting_ends_at_a_change_and_blocks_nothing_else(start, script):
         finally:
             workspace.close()
         assert waiting.result(60) is False
+
+
+def test_quick_checkpoints_agree_with_thorough_ones(as_person, start):
+    as_person.commit({"a/b/f": "f\n", "a/g": "g\n"})
+    bench = start()
+    bench.sh("touch first")
+    bench.workspace.wait_for_change()
+    for script in (
+        "echo more >> a/b/f; rm a/g",
+        "mkdir -p new/deep; echo n > new/deep/n; git init -q new",
+        "echo again >> new/deep/n; chmod +x a/b/f",
+        "mv a moved; mkdir a; touch a/other",
+        "echo more >> moved/b/f",
+        "echo deep > .gitignore",
+        "touch new/deep/ignored",
+        "rm -r moved new/.git .gitignore",
+    ):
+        bench.sh(script)
+        assert bench.workspace.checkpoint("quick", quick=True) == bench.workspace.checkpoint("thorough"), (
+            script
+        )
 
 
 def test_without_inotify_changes_are_found_by_polling(start):

@@ -195,9 +195,7 @@ def test_unusual_names_pass_through_start_patch_and_merge(as_person, start):
     as_person.commit(dict.fromkeys(names[::2], "old\n"))
     as_person.write(dict.fromkeys(names[1::2], "old\n"))
     bench = start()
-    bench.sh(
-        'mkdir new; for name in *; do test -d "./$name" || { echo more >> "./$name"; echo n > "new/$name"; }; done'
-    )
+    bench.sh('mkdir .new; for name in *; do echo more >> "./$name"; echo n > ".new/$name"; done')
     assert len(bench.changes()) == 2 * len(names) + 2
     copy = shutil.copytree(as_person.repository, as_person.root / "copy")
     as_person.call("git", "apply", input=bench.store.patch(), cwd=copy)

@@ -32,6 +32,20 @@ def test_the_agent_sees_what_the_person_sees_and_the_diff_starts_empty(as_person
     assert not bench.store.has_unmerged_work()
 
 
+def test_a_large_repository_starts_from_the_same_files(as_person, start):
+    as_person.commit(
+        {f"{'long-' * 40}/{n}": "same\n" for n in range(800)} | {"deep/.env": "KEY=1", "gone": ""}
+    )
+    as_person.write({"README.md": "edited\n", "untracked": "u\n"})
+    (as_person.repository / "gone").unlink()
+    steps = []
+    bench = start(progress=steps.append)
+    assert "Reading your checkout" in steps
+    assert files_in(bench.workspace.worktree) | {"deep/.env": b"KEY=1"} == files_in(as_person.repository)
+    assert bench.sh("test ! -e deep; git status --short") == " M README.md\n D gone\n?? untracked"
+    assert bench.changes() == {}
+
+
 def test_the_worktree_belongs_to_the_store_and_the_repository_is_only_read(as_person, start):
     before = everything_in(as_person.repository)
     bench = start()

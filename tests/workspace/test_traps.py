@@ -19,7 +19,8 @@ def trapped(as_person, start):
     spring = f"touch {bench.output}/sprung"
     bench.sh(f"""
         git init -q empty; git init -q nested; echo work > nested/file
-        mkdir .husky; echo '* filter=trap diff=trap merge=trap' | tee .gitattributes > nested/.gitattributes
+        mkdir .husky
+        echo '* filter=trap diff=trap merge=trap' | tee .gitattributes > nested/.gitattributes
         echo edit >> README.md; git add README.md; git commit -qm Edit
         for hook in post-index-change reference-transaction pre-commit post-checkout; do
             printf '#!/bin/sh\\n{spring}\\n' > .husky/$hook; chmod +x .husky/$hook
@@ -27,10 +28,13 @@ def trapped(as_person, start):
         git -C nested add file
         for place in . nested; do
             for key in core.fsmonitor filter.trap.clean filter.trap.smudge diff.trap.textconv \\
-                uploadpack.packObjectsHook merge.trap.driver; do git -C $place config $key '{spring}; cat'; done
+                uploadpack.packObjectsHook merge.trap.driver
+        do git -C $place config $key '{spring}; cat'; done
         done
-        ln -s {as_person.home}/secret file-link; ln -s {as_person.home} folder-link; mkfifo pipe nested/.gitignore
-        mkdir .GIT 'git~1'; echo x > .GIT/config; echo x > 'git~1/config'; ln -s /etc/passwd .gitmodules""")
+        ln -s {as_person.home}/secret file-link; ln -s {as_person.home} folder-link
+        mkfifo pipe nested/.gitignore
+        mkdir .GIT 'git~1'; echo x > .GIT/config; echo x > 'git~1/config'
+        ln -s /etc/passwd .gitmodules""")
     return bench
 
 
@@ -82,8 +86,10 @@ def test_seeding_home_writes_through_no_link(start):
 
 def test_a_commit_whose_tree_names_git_is_not_taken(start):
     bench = start()
-    bench.sh("""blob=$(echo x | git hash-object -w --stdin); inner=$(printf "100644 blob $blob\\tconfig" | git mktree)
-        git update-ref HEAD $(git commit-tree -p HEAD -m Trap $(printf "40000 tree $inner\\t.git" | git mktree))
+    bench.sh("""blob=$(echo x | git hash-object -w --stdin)
+        inner=$(printf "100644 blob $blob\\tconfig" | git mktree)
+        tree=$(printf "40000 tree $inner\\t.git" | git mktree)
+        git update-ref HEAD $(git commit-tree -p HEAD -m Trap $tree)
         echo work > work""")
     with bench.review() as review:
         assert (review.commits, [file.path for file in review.files]) == ((), ["work"])
@@ -100,14 +106,13 @@ def test_a_commit_whose_tree_names_git_is_not_taken(start):
         f"echo {'1' * 40} > refs/heads/ghost",
         "blob=$(git rev-parse HEAD:README.md); echo $blob > refs/heads/containment/work",
         "rm -r refs; ln -s /etc refs",
-        "mkfifo objects/pack/pack-1.idx; touch objects/pack/pack-1.pack; rm objects/info/*; mkfifo objects/info/alternates",
+        "cd objects; mkfifo pack/pack-1.idx; touch pack/pack-1.pack; rm info/*; mkfifo info/alternates",
     ],
 )
 def test_files_are_saved_whatever_happens_to_the_agents_git(start, damage):
     bench = start()
-    bench.sh(
-        f"echo junk > .gitignore; touch junk; git commit -qm x --allow-empty; cd /run/containment/git; {damage}"
-    )
+    bench.sh("echo junk > .gitignore; touch junk; git commit -qm x --allow-empty")
+    bench.sh(f"cd /run/containment/git; {damage}")
     with bench.review() as review:
         assert [file.path for file in review.files] == [".gitignore"]
     assert bench.merge().commit
@@ -122,7 +127,8 @@ def test_a_message_from_inside_reaches_the_repository_as_text(as_person, start):
 
 def test_an_export_has_only_files_and_links_that_stay_within(as_person, start):
     bench = start()
-    bench.sh("""cd /output; mkdir -p bin lib/.git; echo tool > lib/tool; chmod +x lib/tool; touch lib/.git/config
+    bench.sh("""cd /output; mkdir -p bin lib/.git; echo tool > lib/tool; chmod +x lib/tool
+        touch lib/.git/config
         ln -s ../lib/tool bin/tool; ln -s /etc/passwd absolute; ln -s ../../x bin/up; mkfifo pipe
         ln -s . here; ln -s here/.. trick""")
     destination = as_person.root / "exported"

@@ -16,6 +16,7 @@ from .frames import DEEPEST, LARGEST_FILE, Entry, Listing, blob_id, can_save, me
 from .owngit import OwnGit
 
 Signature = tuple[int, int, int, int]
+Watch = Callable[[str], None]
 _SECOND = 10**9
 _WORTH_KEEPING = 200  # files hashed
 
@@ -44,31 +45,47 @@ class Scanner:
         self._tracked_folders: set[str] = set()
         self._passed_over: set[str] = set()
         self._previous: Listing = {}
+        self._visited: dict[str, str] = {}  # folders, by their full paths
+        self._is_current = False  # the last look ran to its end
         self.nested: list[str] = []
         self.skipped: list[str] = []
 
     def expect(self, previous: Listing, tracked: set[str], passed_over: set[str]) -> None:
         """`tracked` files are saved even if ignored."""
         self._previous = previous
+        self._is_current = False
         self._tracked = tracked
         self._tracked_folders = _folders_of(tracked)
         self._passed_over = passed_over
 
-    def differs(self, watch: Callable[[str], None]) -> bool:
-        return next(self._compare(self._walk(watch)), None) is not None
+    def differs(self, watch: Watch) -> bool:
+        return next(self._compare(watch, None), None) is not None
 
-    def changes(self, watch: Callable[[str], None]) -> Iterator[tuple[str, str | None, bytes]]:
-        """Each path with its mode and bytes; the mode is None if it is gone."""
-        for path, entry, content in self._compare(self._walk(watch)):
+    def changes(self, watch: Watch, touched: set[str] | None) -> Iterator[tuple[str, str | None, bytes]]:
+        """Each path with its mode and bytes; the mode is None if it is gone.
+
+        `touched` has the only watched folders in which anything has happened since the last look.
+        """
+        for path, entry, content in self._compare(watch, touched):
             if entry:
                 self._previous[path] = entry
             else:
                 del self._previous[path]
             yield path, entry[0] if entry else None, content
 
-    def _compare(self, files: dict[str, os.stat_result]) -> Iterator[tuple[str, Entry | None, bytes]]:
+    def _compare(self, watch: Watch, touched: set[str] | None) -> Iterator[tuple[str, Entry | None, bytes]]:
         hashes, previous, now, hashed = self._load_hashes(), self._previous, time.time_ns(), 0
-        for path in previous.keys() - files.keys():
+        is_partial, self._is_current = self._is_current and touched is not None, False
+        if is_partial:
+            tops = {self._visited[folder] for folder in touched or () if folder in self._visited}
+            candidates = {path for path in previous if path.rpartition("/")[0] in tops}
+            self.nested = [folder for folder in self.nested if folder not in tops]
+            self.skipped = [path for path in self.skipped if path.rpartition("/")[0] not in tops]
+        else:
+            tops, candidates = {""}, set(previous)
+            self._visited, self.nested, self.skipped = {}, [], []
+        files = self._walk(watch, list(tops))
+        for path in candidates - files.keys():
             if self._passed_over.isdisjoint([path, *parents_of(path)]):
                 yield path, None, b""
         for path, status in files.items():
@@ -93,6 +110,7 @@ class Scanner:
                 hashes[path] = signature, entry
             if entry != before:
                 yield path, entry, found[1]
+        self._is_current = True
         if hashed >= _WORTH_KEEPING:
             with contextlib.suppress(OSError):
                 Beneath(self._own).write("hashes", marshal.dumps(hashes))
@@ -103,12 +121,10 @@ class Scanner:
             return None
         return self._git.run("hash-object", "--no-filters", "--", path, ok=(0, 128)).decode().strip()
 
-    def _walk(self, watch: Callable[[str], None]) -> dict[str, os.stat_result]:
+    def _walk(self, watch: Watch, pending: list[str]) -> dict[str, os.stat_result]:
         """Go down every folder that is known, then ask git which of the new names are ignored."""
-        self.nested, self.skipped = [], []
         files: dict[str, os.stat_result] = {}
         added: set[str] | None = None
-        pending = [""]
         while pending:
             unknown: dict[str, os.stat_result] = {}
             while pending:
@@ -131,12 +147,13 @@ class Scanner:
     def _visit(
         self,
         folder: str,
-        watch: Callable[[str], None],
+        watch: Watch,
         pending: list[str],
         files: dict[str, os.stat_result],
         unknown: dict[str, os.stat_result],
     ) -> None:
-        watch(f"{self._tree.root}/{folder}")
+        watch(place := f"{self._tree.root}/{folder}")
+        self._visited[place] = folder
         prefix = f"{folder}/" if folder else ""
         for name, status in self._tree.list(folder).items():
             path = prefix + name
@@ -145,6 +162,8 @@ class Scanner:
             elif path in self._passed_over or name == DRAFT:
                 continue
             elif stat.S_ISDIR(status.st_mode):
+                if f"{self._tree.root}/{path}" in self._visited:
+                    continue  # it is watched, and speaks for itself
                 if path in self._tracked_folders:
                     pending.append(path)
                 else:

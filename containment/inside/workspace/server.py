@@ -36,13 +36,13 @@ class Server:
         previous = frames.parse_listing(content[:cut])
         tracked = set(frames.parse_listing(content[cut:]) if request["has_base"] else previous)
         self._scanner.expect(previous, tracked, set(request["passed_over"]))
+        self._refs = self._refs or self._read_refs()
 
     def do_snapshot(self, request: Message, content: bytes) -> Message:
         started = time.monotonic()
-        if self._watcher:
-            self._watcher.drain()
+        touched = self._watcher.take_touched() if self._watcher else None
         self._refs = self._read_refs()
-        for path, mode, data in self._scanner.changes(self._watch):
+        for path, mode, data in self._scanner.changes(self._watch, touched if request["quick"] else None):
             _send({"item": path, "mode": mode}, data)
         self._look_cost = time.monotonic() - started
         return {

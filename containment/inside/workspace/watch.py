@@ -1,12 +1,13 @@
 """Notices that the agent has written something: by inotify, or failing that the caller polls."""
 
+import contextlib
 import errno
 import os
 import struct
 
-_ATTRIBUTES, _IS_FOLDER = 0x4, 0x40000000
-# Modify, attributes, move from, move to, create, delete; on folders only, through no link.
-_EVENTS = 0x2 | _ATTRIBUTES | 0x40 | 0x80 | 0x100 | 0x200 | 0x01000000 | 0x02000000
+_ATTRIBUTES, _CREATE, _OVERFLOW, _IS_FOLDER = 0x4, 0x100, 0x4000, 0x40000000
+_GONE = 0x40 | 0x80 | 0x200  # moved from, moved to (over another), deleted
+_EVENTS = 0x2 | _ATTRIBUTES | _CREATE | _GONE | 0x01000000 | 0x02000000  # on folders only, through no link
 
 
 class Watcher:
@@ -18,27 +19,31 @@ class Watcher:
         start = getattr(self._libc, "inotify_init1", None)
         self.descriptor: int = start(os.O_NONBLOCK | os.O_CLOEXEC) if start else -1
         self.is_complete = self.descriptor >= 0
+        self._folders: dict[int, str] = {}
+        self._touched: set[str] | None = set()
 
     def add(self, folder: str) -> None:
-        if (
-            self.is_complete
-            and self._libc.inotify_add_watch(self.descriptor, os.fsencode(folder), _EVENTS) < 0
-        ):
-            self.is_complete = self._last_error() in (errno.ENOENT, errno.ENOTDIR)
+        if self.is_complete:
+            watch = self._libc.inotify_add_watch(self.descriptor, os.fsencode(folder), _EVENTS)
+            self._folders[watch] = folder
+            self.is_complete = watch >= 0 or self._last_error() in (errno.ENOENT, errno.ENOTDIR, errno.EACCES)
 
     def drain(self) -> bool:
-        """Whether anything happened that could change a checkpoint."""
-        happened = False
-        while self.descriptor >= 0:
-            try:
-                events = os.read(self.descriptor, 1 << 20)
-            except BlockingIOError:
-                break
-            offset = 0
-            while offset < len(events) and not happened:
-                _, mask, _, length = struct.unpack_from("iIII", events, offset)
-                happened = mask != _ATTRIBUTES | _IS_FOLDER
+        """Whether anything has happened since `take_touched` that could change a checkpoint."""
+        with contextlib.suppress(OSError):  # nothing to read
+            events, offset = os.read(self.descriptor, 8 << 20), 0
+            while offset < len(events) and self._touched is not None:
+                watch, mask, _, length = struct.unpack_from("iIII", events, offset)
+                name = events[offset + 16 : offset + 16 + length].rstrip(b"\0")
                 offset += 16 + length
-            if len(events) < 1 << 19:
-                break
-        return happened
+                if mask & _OVERFLOW or (mask & _IS_FOLDER and mask & _GONE) or name == b".gitignore":
+                    self._touched = None
+                elif mask != _ATTRIBUTES | _IS_FOLDER:
+                    self._touched.add(self._folders.get(watch, ""))
+        return self._touched != set()
+
+    def take_touched(self) -> set[str] | None:
+        """The folders in which something happened, or None if that may be anywhere."""
+        self.drain()
+        touched, self._touched = self._touched, set()
+        return touched if self.is_complete else None
