@@ -19,7 +19,7 @@ from containment.policy.rules import Reason
 _ESTABLISHED = b"HTTP/1.1 200 Connection established\r\n\r\n"
 _NOT_HTTP = "a connection that is not HTTP"
 _PAUSE = 0.25  # after this silence, a client is taken to be waiting for the server
-_LINGER = 2.0  # for a client to finish sending, so that it gets to read the last response
+_LINGER = 5.0  # for a client to finish sending, so that it gets to read the last response
 
 
 class Client:
