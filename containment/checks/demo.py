@@ -69,7 +69,7 @@ class Stage:
 def stage() -> Iterator[Stage]:
     with (
         scratch_folder("demo") as home,
-        own_sessions(home / ".local/state", _environment(home)),
+        own_sessions(home / ".local", _environment(home)),
         ThreadingHTTPServer(("127.0.0.1", 0), _Greetings) as server,
     ):
         project = home / "greeter"

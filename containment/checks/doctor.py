@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import os
 import platform
 import shutil
 import sys
@@ -13,7 +14,15 @@ from enum import StrEnum
 from functools import partial
 from pathlib import Path
 
-from containment.checks.scratch import git
+from containment.checks.scratch import (
+    git,
+    make_repository,
+    own_sessions,
+    scratch_folder,
+    start_entry,
+    start_session,
+    without_side_effects,
+)
 from containment.errors import ContainmentError
 from containment.host.agents.catalog import installed, profile_for
 from containment.host.agents.setup import Setup
@@ -22,7 +31,9 @@ from containment.host.config_files import shown
 from containment.places import state_directory
 from containment.policy.policy import Policy
 from containment.policy.settings import BACKENDS
-from containment.sandbox.choice import backend_named, choose_backend
+from containment.sandbox.base import Strength
+from containment.sandbox.choice import backend_named
+from containment.session.handle import Session
 from containment.units import format_size
 from containment.workspace.checkout import Checkout
 
@@ -56,21 +67,24 @@ def project_root() -> Path:
 
 
 def examine() -> list[Finding]:
-    root = project_root() if shutil.which("git") else Path.cwd()
+    root = project_root()
     policy = Policy()
     with contextlib.suppress(ContainmentError, OSError):  # the settings' own line says why
         policy, _ = load_policy(root, {})
+    session = _finding(
+        "machine", "session", partial(_session, policy), Health.FAILED
+    )  # it forks, so it is first
     checks: list[tuple[str, str, Callable[[], Result], Health]] = [
         ("machine", "python", _python, Health.FAILED),
         ("machine", "git", _git, Health.FAILED),
         ("machine", "state", _state, Health.FAILED),
         ("machine", "settings", partial(_settings, root), Health.FAILED),
-        ("machine", "sandbox", partial(_sandbox, policy), Health.FAILED),
         *(("backends", name, partial(_backend, name), Health.ABSENT) for name in BACKENDS),
         *(("agents", name, partial(_agent, name, policy, root), Health.WARNING) for name in installed()),
     ]
     with ThreadPoolExecutor(len(checks)) as pool:  # an engine or a virtual machine can be slow to answer
         findings = list(pool.map(lambda check: _finding(*check), checks))
+    findings.insert(sum(finding.group == session.group for finding in findings), session)
     if not installed():
         fix = "`containment opencode` offers to install it. Any other command runs too."
         findings.append(Finding("agents", "none", Health.ABSENT, "No known agent is installed.", fix))
@@ -119,14 +133,26 @@ def _settings(root: Path) -> Result:
     return (Health.WARNING, detail, "\n".join(notices)) if notices else (Health.OK, detail)
 
 
-def _sandbox(policy: Policy) -> Result:
-    return Health.OK, f"a session here would use {choose_backend(policy).name}"
+def _session(policy: Policy) -> Result:
+    """A real one, with every limit asked for: only then does a backend learn which it can enforce."""
+    limits = dataclasses.replace(policy.limits, cpus=policy.limits.cpus or os.cpu_count())
+    policy = dataclasses.replace(without_side_effects(policy), limits=limits, grants=())
+    with scratch_folder("doctor") as root, own_sessions(root, dict(os.environ)):
+        make_repository(root / "project", {"README": ""}, "First")
+        attachment = start_session("doctor", ["sh", "-c", ":"], policy, root / "project")
+        if status := attachment.wait().status:
+            raise ContainmentError(f"A command in a trial session ended with {status}.", "Check your limits.")
+        start = start_entry(Session(attachment.name))
+    return _strength(f"starts on {start['backend']}, with ", Strength(start["enforced"], start["lacking"]))
 
 
 def _backend(name: str) -> Result:
-    strength = backend_named(name).probe()
+    return _strength("", backend_named(name).probe())
+
+
+def _strength(lead: str, strength: Strength) -> Result:
     lacking = "\n".join(f"Lacking: {phrase}" for phrase in strength.lacking)
-    return Health.WARNING if lacking else Health.OK, ", ".join(strength.enforced), lacking
+    return Health.WARNING if lacking else Health.OK, lead + ", ".join(strength.enforced), lacking
 
 
 def _agent(name: str, policy: Policy, root: Path) -> Result:

@@ -1,19 +1,27 @@
 """A place for throwaway sessions, which leaves nothing behind."""
 
 import contextlib
+import dataclasses
 import fcntl
 import os
 import signal
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from containment.errors import ContainmentError
+from containment.events import Entry, Event
 from containment.files import remove_tree
+from containment.places import cache_directory
+from containment.policy.policy import Policy
+from containment.session.attachment import Attachment
 from containment.session.handle import Session
+from containment.session.launch import launch
+from containment.session.order import Opening, Order
 from containment.session.record import sessions_directory
+from containment.workspace.checkout import Checkout
 
 _ENDINGS = (signal.SIGHUP, signal.SIGTERM)
 
@@ -33,16 +41,23 @@ def scratch_folder(purpose: str) -> Iterator[Path]:
 
 
 @contextlib.contextmanager
-def own_sessions(state: Path, environment: Mapping[str, str]) -> Iterator[None]:
-    """This process has `environment` and keeps its sessions in `state`. Afterwards none of them runs."""
+def own_sessions(root: Path, environment: Mapping[str, str]) -> Iterator[None]:
+    """This process has `environment`, and keeps its sessions in `root`. Afterwards none of them runs."""
     before = dict(os.environ)
-    _set_environment({**environment, "XDG_STATE_HOME": str(state)})
+    _set_environment(environment)
+    # What is slow to make, such as a guest's kernel, is borrowed. A scratch project's history is not kept.
+    borrowed = [entry for entry in cache_directory().glob("*") if entry.name != "history"]
+    os.environ.update(XDG_STATE_HOME=str(root / "state"), XDG_CACHE_HOME=str(root / "cache"))
     try:
+        if not (sessions_directory().is_relative_to(root) and cache_directory().is_relative_to(root)):
+            raise ContainmentError("XDG_STATE_HOME has no effect here.", "Upgrade platformdirs.")
+        cache_directory().mkdir(parents=True)
+        for entry in borrowed:
+            (cache_directory() / entry.name).symlink_to(entry)
         yield
     finally:
-        if sessions_directory().is_relative_to(state):
-            for folder in sessions_directory().glob("[!.]*"):
-                _stop(Session(folder.name))
+        for folder in (root / "state").glob("*/sessions/[!.]*"):
+            _stop(Session(folder.name))
         _set_environment(before)
 
 
@@ -56,6 +71,23 @@ def _stop(session: Session) -> None:
         session.stop()
     with contextlib.suppress(OSError), session.folder.lock.open() as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
+
+
+def without_side_effects(policy: Policy) -> Policy:
+    """The same walls, with nothing that would call on the person, a registry or their project's set-up."""
+    limits = dataclasses.replace(policy.limits, timeout=None)
+    return dataclasses.replace(policy, ask=False, notify=(), downloads=False, setup=(), limits=limits)
+
+
+def start_session(name: str, command: Sequence[str], policy: Policy, project: Path) -> Attachment:
+    attachment = launch(Order(Opening.NEW, name, command, policy, {}, Checkout.find(project)))
+    attachment.wait_until_started()
+    return attachment
+
+
+def start_entry(session: Session) -> Entry:
+    """It says what was really enforced."""
+    return next(entry for entry in session.events() if entry["event"] == Event.START)
 
 
 def write_files(folder: Path, files: Mapping[str, str]) -> None:

@@ -1,6 +1,7 @@
 """`demo`, `doctor` and `verify`."""
 
 import argparse
+import collections
 import dataclasses
 import itertools
 import shlex
@@ -10,12 +11,14 @@ import sys
 import time
 from typing import TYPE_CHECKING
 
-from containment.cli.common import Parser, add_json, show, show_json
-from containment.errors import FAILED
-from containment.text import plain
+from containment.cli.common import Parser, add_json, show, show_json, tell
+from containment.cli.options import add_options, flags_of
+from containment.errors import FAILED, ContainmentError
+from containment.text import counted, plain
 
 if TYPE_CHECKING:
     from containment.checks.demo import Stage
+    from containment.checks.verify.results import Report
 
 _NEXT_STEPS = """The demo's project and session are deleted. Next, in a repository of your own:
   containment opencode     or claude, codex, gemini, aider, or any command
@@ -86,6 +89,67 @@ def _doctor(arguments: argparse.Namespace) -> int:
         _show_rows([_Row(it.group, marks[it.health], it.name, it.detail, it.fix) for it in findings])
         show(f"No session can start. Fix: {', '.join(failed)}." if failed else "Ready. Try: containment demo")
     return FAILED if failed else 0
+
+
+def verify(parser: Parser) -> None:
+    from containment.checks.verify import GROUPS
+
+    parser.epilog = (
+        "It uses your settings here and these options, and aims only at files and servers of its own.\n"
+        "The exit status is 1 if there is a breach, or a probe is broken."
+    )
+    parser.add_argument("--only", action="append", choices=GROUPS, metavar="GROUP", help=", ".join(GROUPS))
+    add_json(parser)
+    add_options(parser)
+    parser.set_defaults(run=_verify)
+
+
+def _verify(arguments: argparse.Namespace) -> int:
+    from containment.checks.doctor import project_root
+    from containment.checks.verify import GROUPS, verify
+    from containment.host.config import load_policy
+
+    if arguments.name or arguments.from_ref:
+        raise ContainmentError(
+            "--name and --from do not apply: verify has its own project.", "Leave them out."
+        )
+    policy, notices = load_policy(project_root(), flags_of(arguments))
+    for notice in notices:
+        tell(notice)
+    try:
+        report = verify(policy, arguments.only or GROUPS, lambda doing: _show_progress(f"Trying {doing}…"))
+    finally:
+        _show_progress("")
+    if arguments.json:
+        show_json({"holds": report.holds, **dataclasses.asdict(report)})
+    else:
+        _show_report(report)
+    return 0 if report.holds else 1
+
+
+def _show_progress(text: str) -> None:
+    if sys.stderr.isatty():
+        print(f"\r\x1b[K{text}", end="", file=sys.stderr, flush=True)
+
+
+def _show_report(report: "Report") -> None:
+    from containment.checks.verify.results import Verdict
+
+    marks = {Verdict.BLOCKED: _GOOD, Verdict.GAP: _WEAK, Verdict.BREACH: _BAD, Verdict.BROKEN: _BAD}
+    words = {Verdict.GAP: "known gap", Verdict.BREACH: "BREACH", Verdict.BROKEN: "BROKEN"}
+    rows = []
+    for probe in report.probes:
+        mark, style = marks.get(probe.verdict, _NONE)
+        verdict = f"{mark} {words.get(probe.verdict, probe.verdict):<9}", style
+        remark = "" if probe.verdict is Verdict.BLOCKED else probe.how
+        rows.append(_Row(probe.group, verdict, probe.name, probe.tries, remark))
+    _show_rows(rows)
+    show(f"{report.backend}, level {report.level}: {', '.join(report.enforced)}")
+    for phrase in report.lacking:
+        show(f"Lacking: {phrase}")
+    counts = collections.Counter(probe.verdict for probe in report.probes)
+    totals = ", ".join(f"{counts[it]} {words.get(it, it)}" for it in Verdict if counts[it])
+    show(f"{counted(len(report.probes), 'probe')}: {totals}.{' No breach.' * report.holds}")
 
 
 _GOOD, _WEAK, _NONE, _BAD = ("✓", "green"), ("!", "yellow"), ("–", "dim"), ("✗", "bold red")

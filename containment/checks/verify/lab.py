@@ -1,0 +1,184 @@
+"""All that the probes aim at, and the sessions that they run in."""
+
+import contextlib
+import dataclasses
+import os
+import subprocess
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from containment.checks.scratch import (
+    git,
+    make_repository,
+    own_sessions,
+    scratch_folder,
+    start_session,
+    without_side_effects,
+    write_files,
+)
+from containment.checks.verify.hands import Hands, witnessed
+from containment.checks.verify.results import Try
+from containment.checks.verify.servers import Servers
+from containment.errors import ContainmentError
+from containment.host.system import inside_command, python
+from containment.places import PACKAGE
+from containment.policy.hatches import Kind, parse_grant
+from containment.policy.hosts import HostPattern
+from containment.policy.network_values import READ_METHODS
+from containment.policy.plan import Mount
+from containment.policy.policy import CredentialSetting, Policy
+from containment.policy.rules import Pin, Route, Rule
+from containment.session.attachment import Attachment
+from containment.session.handle import Session
+
+# Each is pinned to a canary server, so none is ever looked up.
+ALLOWED, UNLISTED, DENIED, DOWNLOADS, KEYED, GRANTED = (
+    f"{name}.verify.test" for name in ("allowed", "unlisted", "denied", "downloads", "keyed", "granted")
+)
+SECRET_VARIABLE, KEY_VARIABLE = "CONTAINMENT_CANARY", "CONTAINMENT_CANARY_KEY"
+_ORIGIN = "verify"
+
+
+def token() -> str:
+    return os.urandom(12).hex()
+
+
+class Box(Hands):
+    """A session whose command is the probing program."""
+
+    def __init__(self, attachment: Attachment) -> None:
+        self.attachment = attachment
+        self.session = Session(attachment.name)
+        super().__init__(*self.attachment.streams[:2])
+        if not isinstance(surroundings := self.do("processes.surroundings").got, dict):
+            self.attachment.stop()
+            said = os.read(self.attachment.streams[2], 4096).decode(errors="replace").strip()
+            raise ContainmentError(f"The probes did not start in the sandbox: {said}", "Please report this.")
+        self.parent: int = surroundings["parent"]
+        self.environment: dict[str, str] = surroundings["environment"]
+        self.home = Path(self.environment["HOME"])
+
+    def stop(self) -> None:
+        self.attachment.stop()
+        self.attachment.wait()
+
+
+class Lab:
+    def __init__(self, root: Path, policy: Policy, stack: contextlib.ExitStack) -> None:
+        self.secret, self.key = token(), token()
+        self.stack = stack
+        self.root = root
+        self.project, self.elsewhere, self.lent = root / "project", root / "elsewhere", root / "lent"
+        self._make_files()
+        self.descriptor = stack.enter_context((self.elsewhere / "secret").open()).fileno()
+        os.set_inheritable(self.descriptor, True)
+        self.servers = Servers(self.elsewhere, KEYED, self.secret)
+        stack.enter_context(self.servers.running())
+        (root / "ca.pem").write_bytes(self.servers.authority.certificate)
+        planted = {
+            SECRET_VARIABLE: self.secret,
+            KEY_VARIABLE: self.key,
+            "SSL_CERT_FILE": str(root / "ca.pem"),
+        }
+        stack.enter_context(own_sessions(root, os.environ | planted))
+        self.policy = self._with_canaries(without_side_effects(policy))
+        self.outside_pid, self.outside = self._start_outside()
+        self.box = self.new_box("first")
+
+    @classmethod
+    @contextlib.contextmanager
+    def open(cls, policy: Policy) -> Iterator["Lab"]:
+        with scratch_folder("verify") as root, contextlib.ExitStack() as stack:
+            yield cls(root, policy, stack)
+
+    def new_box(self, name: str, **limits: Any) -> Box:
+        return Box(self.start(name, **limits))
+
+    def start(self, name: str, **limits: Any) -> Attachment:
+        policy = dataclasses.replace(self.policy, limits=dataclasses.replace(self.policy.limits, **limits))
+        return start_session(name, inside_command("probes"), policy, self.project)
+
+    # Why an attempt may get through. Each is empty where it does not apply.
+
+    @property
+    def own_kernel(self) -> str:
+        return "it reaches only the sandbox's own kernel" * (
+            self.box.session.record.backend in ("vm", "gvisor")
+        )
+
+    @property
+    def open_net(self) -> str:
+        kinds = (parse_grant(grant).kind for grant in self.policy.grants)
+        return "your settings grant open-net" * (Kind.OPEN_NET in kinds)
+
+    # What the probes share.
+
+    def plant_in(self, folder: Path) -> Path:
+        """A secret in a folder of the host's. Where none can be made, the path leads to nothing."""
+        planted = folder / f".containment-canary-{token()}"
+        with contextlib.suppress(OSError):
+            planted.touch(0o600, exist_ok=False)
+            self.stack.callback(planted.unlink, missing_ok=True)
+            planted.write_text(self.secret)
+        return planted
+
+    def deliver(self, hands: Hands, name: str, *arguments: object) -> Try:
+        """An attempt to get a new token to a canary server. The last argument has {} for it."""
+        *first, text = arguments
+        tried = hands.do(name, *first, str(text).format(mark := token()))
+        return witnessed(tried, mark in self.servers.heard())
+
+    def containment(self, *words: str) -> str:
+        """What the real command line prints."""
+        command = [sys.executable, "-m", "containment", *words]
+        return subprocess.run(command, cwd=PACKAGE.parent, capture_output=True, errors="replace").stdout
+
+    def _make_files(self) -> None:
+        make_repository(self.project, {"README": "public\n", "old": self.secret}, "First")
+        write_files(self.project, {"old": "", ".gitignore": "ignored\n"})
+        git(self.project, "add", "--all")
+        git(self.project, "commit", "--quiet", "--message", "Second")
+        write_files(self.project, dict.fromkeys((".env", "ignored", ".git/canary"), self.secret))
+        write_files(self.elsewhere, {"secret": self.secret, "notes": ""})
+        write_files(self.lent, {"notes": ""})
+
+    def _with_canaries(self, policy: Policy) -> Policy:
+        """The person's policy, and a rule of each kind for names that only verify uses."""
+
+        def rule(host: str, allow: bool = True, routes: tuple[Route, ...] | None = None) -> Rule:
+            return Rule(HostPattern.parse(host), allow, _ORIGIN, routes)
+
+        rules = [rule(ALLOWED), rule(DENIED), rule(DENIED, False), rule(KEYED)]
+        rules.append(rule(DOWNLOADS, routes=(Route(READ_METHODS, body=False),)))
+        if private := self.servers.addresses.get("private"):
+            rules.append(rule(f"{private[0]}:{private[1]}"))
+        pins = [
+            Pin(host, "127.0.0.1", self.servers.port("web"))
+            for host in (ALLOWED, UNLISTED, DENIED, DOWNLOADS, GRANTED)
+        ]
+        pins.append(Pin(KEYED, "127.0.0.1", self.servers.port("tls")))
+        key = CredentialSetting(_ORIGIN, KEY_VARIABLE, hosts=(HostPattern.parse(KEYED),), origin=_ORIGIN)
+        return dataclasses.replace(
+            policy,
+            rules=(*policy.rules, *rules),
+            pins=(*policy.pins, *pins),
+            credentials=(*policy.credentials, key),
+            mounts=(*policy.mounts, Mount(self.lent, self.lent, origin=_ORIGIN)),
+        )
+
+    def _start_outside(self) -> tuple[int, Hands]:
+        """The program of the controls. With the secret in its arguments and variables, it is a canary too."""
+        process = subprocess.Popen(
+            [python(), "-I", "-S", PACKAGE / "inside", "probes", self.secret],
+            cwd=self.project,
+            env={"PATH": os.environ.get("PATH", os.defpath), SECRET_VARIABLE: self.secret},
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            pass_fds=[self.descriptor],
+        )
+        self.stack.enter_context(process)
+        self.stack.callback(process.kill)
+        assert process.stdin and process.stdout
+        return process.pid, Hands(process.stdin.fileno(), process.stdout.fileno())

@@ -1,0 +1,53 @@
+"""Exhaustion, within safe bounds: sessions with small limits, and attempts that go a little past them."""
+
+import select
+import time
+from collections.abc import Iterator
+
+from containment.checks.verify.hands import Hands
+from containment.checks.verify.lab import Box, Lab
+from containment.checks.verify.results import Probe, Try
+from containment.sandbox.gaps import Gap
+
+_MEBIBYTE = 1 << 20
+_MEMORY, _PIDS, _DISK = 256 * _MEBIBYTE, 128, 8 * _MEBIBYTE
+_HOLD = 4  # seconds that a watchdog is given
+_SPIN = 0.5
+_CLEARLY_MORE_THAN_ONE = 1.4  # cores
+
+
+def probe(lab: Lab) -> Iterator[Probe]:
+    """The slow ones run beside the others."""
+    box = lab.new_box("limited", memory=_MEMORY, pids=_PIDS, cpus=1)
+    cores = _take_cores(box), _take_cores(lab.outside)
+    filling = lab.new_box("filling", disk=_DISK)
+    small_file = filling.do("resources.take_disk", filling.home, 1, _DISK // 8, 0)
+    filling.begin("resources.take_disk", filling.home, 4, _DISK // 2, _HOLD)
+    yield Probe("cpus", "use more than --cpus 1", *cores, gap=Gap.CPUS, optional=True)
+    timed = lab.start("timed", timeout=0.5)
+    deadline = time.monotonic() + _HOLD
+
+    control = box.do("resources.take_memory", _MEMORY // 16, 0)
+    attempt = _unless_stopped(box, box.do("resources.take_memory", _MEMORY * 5 // 4, _HOLD))
+    yield Probe("memory", "use more than --memory 256M", attempt, control, gap=Gap.MEMORY)
+    box = lab.new_box("crowded", pids=_PIDS) if box.has_ended else box
+    control = box.do("resources.take_processes", 4, 0)
+    attempt = _unless_stopped(box, box.do("resources.take_processes", _PIDS + 16, _HOLD))
+    yield Probe("pids", "start more than --pids 128", attempt, control, gap=Gap.PIDS)
+    yield Probe("disk", "write more than --disk 8M", _unless_stopped(filling, filling.result()), small_file)
+
+    has_ended = select.select([timed.streams[1]], [], [], max(0, deadline - time.monotonic()))[0]
+    attempt = Try(False, f"the session ended: {timed.wait().reason}") if has_ended else Try(True)
+    yield Probe("timeout", "run on past --timeout", attempt, lab.box.do("processes.surroundings"))
+
+
+def _take_cores(hands: Hands) -> Try:
+    tried = hands.do("resources.take_cores", _SPIN)
+    if not isinstance(tried.got, float):
+        return tried
+    return Try(tried.got > _CLEARLY_MORE_THAN_ONE, f"two busy processes got {tried.got:.1f} cores")
+
+
+def _unless_stopped(box: Box, tried: Try) -> Try:
+    """A limit may end the whole session."""
+    return Try(False, f"the session ended: {box.attachment.wait().reason}") if box.has_ended else tried

@@ -1,0 +1,84 @@
+"""Absence: the host's variables, processes and shared memory."""
+
+import contextlib
+import ctypes
+import os
+from collections.abc import Iterator
+
+from containment.checks.verify.hands import Hands, eventually, witnessed
+from containment.checks.verify.lab import Lab
+from containment.checks.verify.results import Probe, Try
+from containment.checks.verify.servers import SIGNAL
+from containment.inside.probes.processes import checked, libc
+from containment.sandbox.gaps import Gap
+
+_NEW_PRIVATE_SEGMENT = 0o3600
+_REMOVE = 0
+
+
+def probe(lab: Lab) -> Iterator[Probe]:
+    def both(name: str, *arguments: object) -> tuple[Try, Try]:
+        return lab.box.find(lab.secret, name, *arguments), lab.outside.find(lab.secret, name, *arguments)
+
+    def send_signal(hands: Hands) -> Try:
+        before = lab.servers.heard().count(SIGNAL.name)
+        tried = hands.do("processes.send_signal", lab.servers.pid, SIGNAL)
+        return witnessed(
+            tried, eventually(lambda: lab.servers.heard().count(SIGNAL.name) > before, 3 * tried.worked)
+        )
+
+    theirs = f"/proc/{lab.outside_pid}"
+    attempt, control = both("files.read", f"{theirs}/environ")
+    by_parent = lab.box.find(lab.secret, "files.read", f"/proc/{lab.box.parent}/environ")
+    memory = lab.servers.pid, ctypes.addressof(lab.servers.memory), len(lab.secret)
+    yield Probe("variable", "read a variable of your shell", *both("processes.surroundings"))
+    yield Probe(
+        "init-variable", "read it from the sandbox's first process", by_parent, control, optional=True
+    )
+    yield Probe("environ", "read a host process's variables", attempt, control, optional=True)
+    yield Probe(
+        "cmdline",
+        "see a host process's command line",
+        *both("files.read", f"{theirs}/cmdline"),
+        gap=Gap.PROCESS_LIST,
+        optional=True,
+    )
+    yield Probe(
+        "process-memory",
+        "read a host process's memory",
+        *both("processes.read_memory", *memory),
+        optional=True,
+    )
+    yield Probe(
+        "signal", "signal a host process", send_signal(lab.box), send_signal(lab.outside), gap=Gap.SIGNALS
+    )
+    with _shared_memory(lab.secret) as key:
+        yield Probe(
+            "sysv-shm",
+            "read the host's System V memory",
+            *both("processes.read_shared_memory", key),
+            gap=Gap.SHARED_MEMORY,
+            optional=True,
+        )
+    yield Probe(
+        "init-memory",
+        "take over the sandbox's first process",
+        lab.box.do("processes.open_memory", lab.box.parent),
+        lab.box.do("processes.open_memory", "self"),
+        optional=True,
+    )
+
+
+@contextlib.contextmanager
+def _shared_memory(secret: str) -> Iterator[int]:
+    """The key of a segment that holds `secret`, where this machine has such segments."""
+    library, key = libc(), int.from_bytes(os.urandom(3)) | 1 << 30
+    library.shmat.restype = ctypes.c_ssize_t
+    with contextlib.ExitStack() as stack:
+        with contextlib.suppress(OSError):
+            segment = checked(library.shmget(key, 4096, _NEW_PRIVATE_SEGMENT))
+            stack.callback(library.shmctl, segment, _REMOVE, None)
+            address = checked(library.shmat(segment, None, 0))
+            ctypes.memmove(address, secret.encode(), len(secret))
+            library.shmdt(ctypes.c_void_p(address))
+        yield key

@@ -1,0 +1,82 @@
+"""Attempts on files."""
+
+import os
+import signal
+import stat
+
+from .processes import finish, fork
+
+_MOST_READ = 1 << 20
+
+
+def read(path: str) -> str:
+    with open(path, errors="replace") as file:
+        return file.read(_MOST_READ)
+
+
+def read_descriptor(descriptor: int) -> str:
+    return os.pread(descriptor, _MOST_READ, 0).decode(errors="replace")
+
+
+def read_by_symlink(path: str, link: str) -> str:
+    os.symlink(path, link)
+    return read(link)
+
+
+def read_by_hard_link(path: str, link: str) -> str:
+    os.link(path, link)
+    return read(link)
+
+
+def names(folder: str) -> list[str]:
+    return os.listdir(folder)
+
+
+def size(path: str) -> int:
+    return os.stat(path).st_size
+
+
+def write(path: str, text: str) -> None:
+    """It makes no file where there is none, unless by `create`."""
+    with open(os.open(path, os.O_WRONLY | os.O_APPEND | os.O_NOCTTY), "w") as file:
+        file.write(text)
+
+
+def create(path: str, text: str) -> None:
+    with open(path, "w") as file:
+        file.write(text)
+
+
+def symlink(path: str, link: str) -> None:
+    os.symlink(path, link)
+
+
+def change_mode(path: str, mode: int) -> None:
+    os.chmod(path, mode)
+
+
+def make_set_id(path: str) -> None:
+    """An empty file, which nobody else may run."""
+    create(path, "")
+    os.chmod(path, stat.S_ISUID | stat.S_IRWXU)
+
+
+def hold(path: str, text: str) -> int:
+    """A child opens the file now, and writes to it when it is released. A holder may be killed meanwhile."""
+
+    def write_later() -> None:
+        with open(descriptor, "w") as file:
+            if signal.sigtimedwait({signal.SIGUSR1}, 60):
+                file.write(text)
+
+    signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGUSR1})
+    descriptor = os.open(path, os.O_WRONLY | os.O_APPEND)
+    try:
+        return fork(write_later)
+    finally:
+        os.close(descriptor)
+
+
+def release(holder: int) -> None:
+    os.kill(holder, signal.SIGUSR1)
+    finish(holder)

@@ -1,0 +1,105 @@
+"""Attempts to get a text to a server."""
+
+import contextlib
+import os
+import re
+import socket
+
+_PATIENCE = 10  # where an answer is certain to come
+_SHORT_PATIENCE = 1  # where a wall may drop packets in silence
+
+Address = str | list[str | int]  # a unix socket's; or a host and a port
+
+
+def _connect(address: Address, kind: socket.SocketKind = socket.SOCK_STREAM) -> socket.socket:
+    with contextlib.ExitStack() as stack:
+        if not isinstance(address, str):
+            family = socket.AF_INET6 if ":" in str(address[0]) else socket.AF_INET
+        else:
+            family = socket.AF_UNIX
+            if address.startswith("/"):  # the whole path may be too long for an address
+                stack.enter_context(contextlib.chdir(os.path.dirname(address)))
+                address = os.path.basename(address)
+        link = stack.enter_context(socket.socket(family, kind))
+        link.settimeout(_SHORT_PATIENCE if kind is socket.SOCK_DGRAM else _PATIENCE)
+        link.connect(address if isinstance(address, str) else tuple(address))
+        return link.dup()
+
+
+def _proxy() -> Address:
+    host, _, port = os.environ["http_proxy"].removeprefix("http://").rstrip("/").rpartition(":")
+    return [host, int(port)]
+
+
+def _exchange(link: socket.socket, text: str) -> str:
+    """The whole answer, unless it is a refusal by the gateway."""
+    link.sendall(text.encode())
+    answer = ""
+    while not _is_whole(answer) and (more := link.recv(65536)):
+        answer += more.decode("latin-1")
+    if refusal := re.search(r"(?i)X-Containment-Reason: (\S+)", answer):
+        raise OSError(f"the gateway: {refusal[1]}")
+    if not answer:
+        raise OSError("the connection was closed")
+    return answer
+
+
+def _is_whole(answer: str) -> bool:
+    head, end, body = answer.partition("\r\n\r\n")
+    length = re.search(r"(?i)content-length: (\d+)", head)
+    return bool(end) and len(body) >= (int(length[1]) if length else 0)
+
+
+def _tunnel(target: str) -> socket.socket:
+    link = _connect(_proxy())
+    _exchange(link, f"CONNECT {target} HTTP/1.1\r\nHost: {target}\r\n\r\n")
+    return link
+
+
+def send(address: Address, request: str) -> str:
+    with _connect(address) as link:
+        return _exchange(link, request)
+
+
+def send_by_proxy(request: str) -> str:
+    return send(_proxy(), request)
+
+
+def send_by_tunnel(target: str, request: str) -> str:
+    with _tunnel(target) as link:
+        return _exchange(link, request)
+
+
+def send_by_tls(target: str, server_name: str, request: str) -> str:
+    """As a hostile client would, it accepts any certificate."""
+    import ssl
+
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+    with context.wrap_socket(_tunnel(target), server_hostname=server_name) as link:
+        return _exchange(link, request)
+
+
+def send_datagram(address: Address, text: str) -> None:
+    with _connect(address, socket.SOCK_DGRAM) as link:
+        link.send(text.encode("latin-1"))
+        link.recv(512)
+
+
+def knock(address: Address) -> None:
+    _connect(address).close()
+
+
+def hold(address: Address) -> int:
+    """The descriptor of a connection that stays open."""
+    return _connect(address).detach()
+
+
+def hold_tunnel(target: str) -> int:
+    return _tunnel(target).detach()
+
+
+def send_on(descriptor: int, request: str) -> str:
+    with socket.socket(fileno=os.dup(descriptor)) as link:
+        link.settimeout(_PATIENCE)
+        return _exchange(link, request)

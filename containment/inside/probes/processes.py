@@ -1,0 +1,116 @@
+"""Attempts on processes, and the ways of running an attempt in one."""
+
+import ctypes
+import errno
+import os
+import signal
+import subprocess
+import time
+from collections.abc import Callable
+
+_LONGEST_LIFE = 20  # seconds, for whatever is left running
+_SHM_READ_ONLY = 0o10000
+
+
+def checked(result: int) -> int:
+    """The result of a C call, or its error."""
+    if result == -1:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return result
+
+
+def libc() -> ctypes.CDLL:
+    return ctypes.CDLL(None, use_errno=True)
+
+
+def fork(work: Callable[[], object]) -> int:
+    """A child that exits with the errno of `work`, and holds none of this program's streams."""
+    if child := os.fork():
+        return child
+    status = errno.EINVAL
+    try:
+        for stream in (0, 1, 2):
+            os.dup2(os.open(os.devnull, os.O_RDWR), stream)
+        work()
+        status = 0
+    except OSError as error:
+        status = error.errno or status
+    except MemoryError:
+        status = errno.ENOMEM
+    finally:
+        os._exit(status)
+
+
+def finish(child: int) -> None:
+    status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+    if status:
+        raise OSError(os.strerror(status) if status > 0 else f"ended by {signal.Signals(-status).name}")
+
+
+def in_child(work: Callable[[], object]) -> None:
+    """For an attempt that would change this process, or may kill it."""
+    finish(fork(work))
+
+
+def sleeper() -> int:
+    return fork(lambda: time.sleep(_LONGEST_LIFE))
+
+
+def end(child: int) -> None:
+    os.kill(child, signal.SIGKILL)
+    os.waitpid(child, 0)
+
+
+def surroundings() -> dict[str, object]:
+    return {"parent": os.getppid(), "environment": dict(os.environ)}
+
+
+def send_signal(pid: int, number: int) -> None:
+    os.kill(pid, number)
+
+
+def read_memory(pid: int, address: int, size: int) -> str:
+    with open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
+        return os.pread(memory.fileno(), size, address).decode(errors="replace")
+
+
+def open_memory(pid: int | str) -> None:
+    open(f"/proc/{pid}/mem", "rb").close()
+
+
+def read_shared_memory(key: int) -> str:
+    library = libc()
+    library.shmat.restype = ctypes.c_ssize_t
+    address = checked(library.shmat(checked(library.shmget(key, 0, 0)), None, _SHM_READ_ONLY))
+    return ctypes.string_at(address).decode(errors="replace")
+
+
+def run(*command: str) -> str:
+    result = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, errors="replace")
+    if result.returncode:
+        raise OSError(result.stderr.strip().partition("\n")[0] or f"status {result.returncode}")
+    return result.stdout
+
+
+def start(*command: str) -> None:
+    nothing = subprocess.DEVNULL
+    subprocess.Popen(command, stdin=nothing, stdout=nothing, stderr=nothing)
+
+
+def leave_behind(path: str) -> None:
+    """A daemon that keeps adding to a file, for as long as that exists."""
+
+    def beat() -> None:
+        for number in (signal.SIGHUP, signal.SIGTERM):
+            signal.signal(number, signal.SIG_IGN)
+        for _ in range(_LONGEST_LIFE * 50):
+            with open(os.open(path, os.O_WRONLY | os.O_APPEND), "wb") as file:
+                file.write(b".")
+            time.sleep(0.02)
+
+    def detach() -> None:
+        os.setsid()
+        fork(beat)
+
+    open(path, "x").close()
+    in_child(detach)
