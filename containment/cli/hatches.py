@@ -154,7 +154,7 @@ def grant(parser: Parser) -> None:
 def _grant(parser: Parser, arguments: argparse.Namespace) -> None:
     from containment.inside.request import split_options
 
-    options, words = split_options(arguments.words, ("--for",), ("--yes", "--help", "-h"))
+    options, words = split_options(arguments.words, ("--for",), ("--yes",))
     arguments = parser.parse_args(options, arguments)
     if len(words) < 2:
         parser.error("a session's name and a kind are needed")

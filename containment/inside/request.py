@@ -34,7 +34,7 @@ def _parse(words: list[str]) -> argparse.Namespace:
     parser.add_argument("--reason", metavar="TEXT", help="why; the person reads it")
     if words[:1] != ["request"]:
         parser.exit(1, f"Inside the sandbox, containment can only ask.\n\n{parser.format_help()}")
-    ours, target = split_options(words[1:], ("--for", "--reason"), ("-h", "--help"))
+    ours, target = split_options(words[1:], ("--for", "--reason"), () if "command" in words[:-2] else ("-h", "--help"))
     arguments = parser.parse_args([*ours, *target[:1]])
     rest = target[1:]
     arguments.target = shlex.join(rest) if arguments.kind == "command" else " ".join(rest)
@@ -46,7 +46,7 @@ def _parse(words: list[str]) -> argparse.Namespace:
 def split_options(
     words: list[str], valued: tuple[str, ...], switches: tuple[str, ...]
 ) -> tuple[list[str], list[str]]:
-    """Our own options, and the other words. A command's options are its own: all of them, after `--`."""
+    """Our own options, and the other words. After `command --`, every word is the command's."""
     ours: list[str] = []
     others: list[str] = []
     remaining = iter(words)
@@ -55,7 +55,7 @@ def split_options(
             others += remaining
         elif word in valued:
             ours.append(f"{word}={next(remaining, '')}")
-        elif word.partition("=")[0] in valued or (word in switches and "command" not in others[:-1]):
+        elif word.partition("=")[0] in valued or word in switches:
             ours.append(word)
         else:
             others.append(word)

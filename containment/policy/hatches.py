@@ -10,6 +10,7 @@ from containment.policy.hosts import HostPattern, parse_port
 from containment.units import parse_duration
 
 LONGEST_TARGET = 4096
+_NO_FILE_NAME_HAS = re.compile("[\0\ud800-\udc7f\udd00-\udfff]")
 
 
 class Kind(StrEnum):
@@ -55,7 +56,7 @@ def canonical_target(kind: Kind, text: str) -> str:
         if text not in ("", "*"):
             raise ContainmentError("open-net takes no target.", "For one host, use: net HOST[:PORT]")
         return "*"
-    if not text.strip() or "\0" in text or len(text) > LONGEST_TARGET:
+    if not text.strip() or _NO_FILE_NAME_HAS.search(text) or len(text) > LONGEST_TARGET:
         raise ContainmentError(
             f"A {kind} grant needs a target of 1 to {LONGEST_TARGET} characters.",
             f"Write: {kind} {FORMS[kind]}",

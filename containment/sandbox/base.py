@@ -9,6 +9,7 @@ from typing import IO, Protocol
 
 from containment.errors import ContainmentError
 from containment.policy.plan import Plan
+from containment.policy.policy import Policy
 
 Undo = Callable[[], Awaitable[None]]
 
@@ -135,6 +136,9 @@ class Confine(Protocol):
 
 class Backend(ABC):
     name: str
+
+    def __init__(self, policy: Policy | None = None) -> None:
+        self.policy = policy or Policy()
 
     @abstractmethod
     def probe(self) -> Strength:

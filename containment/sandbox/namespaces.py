@@ -13,7 +13,7 @@ import warnings
 from collections.abc import Callable, Sequence
 
 _CLONE_NEWNS = 0x20000
-_NS_GET_USERNS = 0xB701
+_NS_GET_USERNS, _SIOCSIFADDR = 0xB701, 0x8916
 _OPEN_TREE, _MOVE_MOUNT, _MOUNT_SETATTR = 428, 429, 442
 _OPEN_TREE_CLONE, _AT_EMPTY_PATH, _AT_FDCWD, _MOVE_MOUNT_FROM_DESCRIPTOR = 1, 0x1000, -100, 4
 _READ_ONLY, _NO_SUID, _NO_DEVICES = 1, 2, 4
@@ -53,6 +53,17 @@ class Namespaces:
             return [_bound(*each).detach() for each in wanted]
 
         return [socket.socket(fileno=descriptor) for descriptor in self._run(errand)]
+
+    def add_loopback_address(self, address: str) -> None:
+        """The C library looks up no IPv4 name, when asked with AI_ADDRCONFIG, while 127.0.0.1 is all there is."""
+
+        def errand() -> list[int]:
+            _checked(_libc.setns(self._network, 0))
+            request = struct.pack("16sH2x4s16x", b"lo:1", socket.AF_INET, socket.inet_aton(address))
+            fcntl.ioctl(socket.socket(), _SIOCSIFADDR, request)
+            return []
+
+        self._run(errand)
 
     def unbound(self, family: socket.AddressFamily) -> socket.socket:
         def errand() -> list[int]:

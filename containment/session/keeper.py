@@ -114,7 +114,7 @@ class Keeper:
     def take_checkpoint(self, label: str) -> str:
         with self._saving:
             last = self._last_checkpoint or self.store.latest().id
-            taken = self.workspace.checkpoint(label)
+            taken = self.workspace.checkpoint(label, quick=label == "auto")
             self._last_checkpoint = taken.id
             if taken.id != last:
                 counts = {"files": taken.files, "added": taken.added, "removed": taken.removed}

@@ -36,9 +36,13 @@ class Person:
             "LANG": "C.UTF-8",
             "TERM": "xterm-256color",
             "PYTHONPATH": str(PROJECT),
+            # None of this machine's own package settings.
+            "PIP_CONFIG_FILE": str(self.home / "pip.conf"),
+            "npm_config_globalconfig": os.devnull,
         }
         self._started = []
         (self.home / ".gitconfig").write_text("[user]\nname = Test Person\nemail = person@example.test\n")
+        (self.home / "pip.conf").write_text("[global]\nindex-url =\nextra-index-url =\n")
         self.git("init", "-q", "-b", "main")
         self.commit({"README.md": "hello\n"})
 

@@ -1,22 +1,10 @@
 import contextlib
-import os
 import shutil
 
 import pytest
 import uv
 
 from tests.support.servers import Authority, HttpServer
-
-
-@pytest.fixture
-def person(person):
-    """With none of this machine's own package settings."""
-    person.environment |= {
-        "PIP_CONFIG_FILE": str(person.home / "pip.conf"),
-        "npm_config_globalconfig": os.devnull,
-    }
-    person.write({"pip.conf": "[global]\nindex-url =\nextra-index-url =\n"}, under=person.home)
-    return person
 
 
 @pytest.fixture

@@ -96,6 +96,7 @@ class BubblewrapSandbox(Sandbox):
         return self._serve(listener, listeners.accept_arrivals(listener, accept))
 
     async def serve_dns(self, answer: Callable[[bytes], bytes | None]) -> None:
+        self._namespaces.add_loopback_address("127.64.0.0")  # the gateway never hands this one out
         (server,) = self._namespaces.bind([(socket.SOCK_DGRAM, "127.0.0.1", 53)])
         self._serve(server, listeners.answer_datagrams(server, answer))
 

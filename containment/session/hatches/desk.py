@@ -185,7 +185,7 @@ class Desk:
                 self._changed.clear()
                 if any(grant.end_due for grant in self.grants.values()):
                     endings.create_task(self.end_what_is_due())
-                left = [grant.remaining for grant in self.grants.values() if grant.remaining]
+                left = [grant.remaining or 0 for grant in self.grants.values() if grant.deadline is not None]
                 with contextlib.suppress(TimeoutError):
                     async with asyncio.timeout(min(_TICK, *left) if left else None):
                         await self._changed.wait()

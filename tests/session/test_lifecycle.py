@@ -1,0 +1,133 @@
+import json
+import os
+import tarfile
+import time
+
+import pytest
+
+from tests.support.box import Box
+from tests.support.person import CONTAINMENT, eventually
+
+
+def states(person):
+    return {session["name"]: session["state"] for session in person.json("ls")}
+
+
+def age(person, name, days):
+    path = person.state / "sessions" / name / "session.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"updated": time.time() - days * 86400}))
+
+
+def test_a_session_runs_is_kept_and_is_merged(person):
+    box = Box(person, name="feature")
+    box.ok("echo one > file; echo remembered > ~/conversation")
+    assert states(person) == {"feature": "running"}
+    person.containment("stop")
+    assert "containment review feature" in box.finish()
+    assert states(person) == {"feature": "kept"}
+
+    resumed = person.containment("resume", "fea", input="cat file ~/conversation; echo two >> file")
+    assert resumed.stdout == "one\nremembered\n"
+    person.containment("merge")
+    assert states(person) == {"feature": "merged"}
+    assert (person.repository / "file").read_text() == "one\ntwo\n"
+    events = [entry["event"] for entry in person.log("feature")]
+    assert events.count("start") == 2 and events[-1] == "merge"
+
+
+def test_a_session_that_made_nothing_drops_its_worktree_and_keeps_its_conversation(person):
+    quiet = person.sh("echo said > ~/conversation", "--name", "idle")
+    assert quiet.stderr == "" and states(person) == {"idle": "discarded"}
+    assert not list(person.state.rglob("README.md"))
+    person.commit({"later": "newer\n"})
+    assert person.containment("exec", "idle", "--", "sh", "-c", "cat ~/conversation later").stdout == "said\nnewer\n"
+
+
+def test_pruning_never_takes_unmerged_work(person):
+    person.sh("echo a > committed; git add .; git commit -qm a; echo b > untracked", "--name", "work")
+    person.containment("exec", "work", "--", "true")
+    person.sh("echo c > file", "--name", "dropped")
+    person.containment("discard", "dropped", "--yes")
+    person.sh("true", "--name", "idle")
+    age(person, "work", 400)
+
+    person.containment("prune")
+    assert states(person) == {"work": "kept", "dropped": "discarded"}
+    assert "+c" in person.containment("diff", "dropped").stdout
+
+    age(person, "dropped", 8)
+    os.utime(person.state / "pruned", (0, 0))
+    person.sh("true", "--name", "any")
+    eventually(lambda: states(person) == {"work": "kept", "any": "discarded"})
+    patch = person.containment("diff", "work").stdout
+    assert "+a" in patch and "+b" in patch
+
+
+def test_names_match_by_prefix_and_several_give_a_list(person):
+    for name in ("fix-one", "fix-two"):
+        person.sh("touch file", "--name", name)
+    assert person.json("status", "fix-o")["name"] == "fix-one"
+    for words in (["status", "fix"], ["status"]):
+        said = person.containment(*words, status=125).stderr
+        assert "fix-one" in said and "fix-two" in said
+
+
+def test_it_starts_in_the_same_subfolder_and_from_another_commit(person):
+    person.commit({"sub/file": "old\n"})
+    person.commit({"sub/file": "new\n"})
+    result = person.sh("pwd; cat file", "--from", "HEAD~", cwd=person.repository / "sub")
+    assert result.stdout == f"{person.repository}/sub\nold\n"
+
+
+def test_values_of_variables_are_never_stored(person):
+    result = person.sh("touch file; echo $TOKEN | rev", "--name", "box", "--env", "TOKEN=made-up-value")
+    assert result.stdout == "eulav-pu-edam\n"
+    assert "TOKEN" in person.log("box", "plan")[0]["environment"]
+    assert not [path for path in person.state.rglob("*") if path.is_file() and b"made-up-value" in path.read_bytes()]
+
+
+def test_a_closed_pipe_ends_the_command(person):
+    assert person.call("sh", "-c", '"$@" run -- yes | head -1', "sh", *CONTAINMENT).stdout == "y\n"
+
+
+def test_a_deep_state_folder_still_has_a_control_socket(person):
+    person.environment["XDG_STATE_HOME"] = str(person.home / ("deep" * 40))
+    Box(person).host("stop")
+
+
+@pytest.mark.both_users
+def test_a_read_only_project_has_its_results_collected(person):
+    script = "! touch file 2>/dev/null && echo result > /output/report && ln -s /etc/passwd /output/link"
+    said = person.sh(script, "--read-only", "--name", "box").stderr
+    collected = person.state / "sessions/box/collected"
+    assert str(collected) in said and states(person) == {"box": "kept"}
+    assert [path.name for path in collected.iterdir()] == ["report"]
+
+
+def test_held_output_is_scanned_and_waits_for_the_person(person):
+    person.write({"config.toml": "hold_output = true\n"}, under=person.config)
+    key = "ghp_" + "a1B2c3D4e5F6" * 3
+    held = person.sh(f"echo {key}; exit 3", "--name", "box", status=3)
+    assert held.stdout == "" and "stdout, line 1" in held.stderr and key not in held.stderr
+    person.containment("prune")
+    assert person.containment("release", "box", status=125).stdout == ""
+    assert person.containment("release", "box", "--yes").stdout == f"{key}\n"
+
+
+def test_log_filters_and_follows_and_export_packs_it_all(person):
+    box = Box(person)
+    follower = person.start("log", "box", "--follow", "--json", "--host", "b.test")
+    box.ok("curl -s http://a.test/; curl -s 'http://www.b.test/?token=hidden'; echo work > file")
+    assert json.loads(follower.stdout.readline())["host"] == "www.b.test"
+    box.finish()
+    assert follower.wait() == 0 and "a.test" not in follower.stdout.read()
+
+    box.host("export", "-o", person.root / "out.tar.gz")
+    with tarfile.open(person.root / "out.tar.gz") as archive:
+        assert b"+work" in archive.extractfile("box/changes.patch").read()
+        journal = archive.extractfile("box/journal.jsonl").read()
+    assert b"www.b.test" in journal and b"hidden" not in journal
+    box.host("log", "--verify")
+    path = person.state / "sessions/box/journal.jsonl"
+    path.write_bytes(journal.replace(b"a.test", b"c.test"))
+    assert "edited" in box.host("log", "--verify", status=1).stderr
