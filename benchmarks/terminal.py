@@ -4,7 +4,6 @@ import contextlib
 import os
 import select
 import statistics
-import sys
 import tempfile
 import time
 from pathlib import Path
@@ -161,7 +160,9 @@ def main():
             )
         ):
             report(name, ours[index], theirs[index], target)
-        sys.stdout.flush()
+        with contextlib.closing(Window(person, [*agent, server.url, str(FLOOD)])) as bare:
+            bare.read(60, "READY")
+            print(f"(50 MB through a bare PTY: {bare.time_to('g', 'FINISHED'):.2f} s)", flush=True)
         report(
             "key to echo in opencode (p50, ms)",
             measure_opencode(in_containment(person, [*model.flags, "opencode"])),

@@ -15,9 +15,9 @@ _LONGEST_BACKLOG = LONGEST_PASTE + (1 << 20)
 
 class Stream:
     def __init__(
-        self, descriptor: int, received: Callable[[bytes], None], paused: Callable[[], None]
+        self, descriptor: int, received: Callable[[bytes], None], paused: Callable[[int], None]
     ) -> None:
-        """`paused` is called after each turn of reading."""
+        """`paused` is called after each turn of reading, with the number of bytes."""
         os.set_blocking(descriptor, False)
         self._descriptor, self._received, self._paused = descriptor, received, paused
         self._loop = asyncio.get_running_loop()
@@ -75,7 +75,9 @@ class Stream:
         return len(data)
 
     def _read(self) -> None:
-        deadline = time.monotonic() + _TURN
-        while self._read_once() >= _FULL_READ and time.monotonic() < deadline:
-            pass
-        self._paused()
+        deadline, total = time.monotonic() + _TURN, 0
+        while size := self._read_once():
+            total += size
+            if size < _FULL_READ or time.monotonic() > deadline:
+                break
+        self._paused(total)

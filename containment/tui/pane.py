@@ -24,7 +24,9 @@ from containment.terminal.emulator import Emulator
 from containment.terminal.painter import Painter
 from containment.tui.base import BaseApp
 
-_FRAME = 1 / 60
+# Above the rate that agents draw at, or a frame would always be waiting, and each echo would carry it.
+_FRAME = 1 / 120
+_FLOOD_FRAME, _FLOOD = 1 / 30, 1 << 16  # with this many bytes in one frame, nobody is reading along
 _LONGEST_HOLD = 0.15
 _PAINTS_AFTER_KEY = 3  # an echo may come in a few writes, or just behind other output
 _SYNCHRONIZED = 2026
@@ -74,7 +76,7 @@ class Pane(Widget):
         self._timer: asyncio.TimerHandle | None = None
         self._last_paint = 0.0
         self._held_since: float | None = None
-        self._eager_paints = 0
+        self._eager_paints = self._unpainted = 0
         self._columns = self._rows = 0
         self._covers: list[Region] = []
         self._covered: set[int] = set()
@@ -91,14 +93,19 @@ class Pane(Widget):
     def expect_echo(self) -> None:
         self._eager_paints = _PAINTS_AFTER_KEY
 
-    def changed(self) -> None:
+    def changed(self, size: int = 0) -> None:
         """Paint at once after a key or a pause, and otherwise when a frame is due and is whole."""
         now = time.monotonic()
+        self._unpainted += size
         if self.emulator.mode(_SYNCHRONIZED):
             self._held_since = self._held_since or now
             due = self._held_since + _LONGEST_HOLD
         else:
-            due = now if self._eager_paints else self._last_paint + _FRAME
+            due = (
+                now
+                if self._eager_paints
+                else self._last_paint + (_FLOOD_FRAME if self._unpainted > _FLOOD else _FRAME)
+            )
         if due <= now:
             self.paint()
         elif not self._timer or abs(self._timer.when() - due) > 0.001:
@@ -110,6 +117,7 @@ class Pane(Widget):
         if self._timer:
             self._timer.cancel()
         self._timer = self._held_since = None
+        self._unpainted = 0
         self._last_paint, self._eager_paints = time.monotonic(), max(0, self._eager_paints - 1)
         if not self.is_attached:
             return

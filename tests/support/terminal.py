@@ -86,12 +86,15 @@ class Terminal:
 
     def wait_until_read(self):
         """So that what is typed next comes in a read of its own."""
-        inner = os.open(f"/proc/{self.process.pid}/fd/0", os.O_RDONLY | os.O_NOCTTY)
-        try:
-            while select.select([inner], [], [], 0)[0]:
-                time.sleep(0.001)
-        finally:
-            os.close(inner)
+
+        def is_read():
+            time.sleep(0.002)  # mostly enough, and quicker than a round of waiting
+            with contextlib.suppress(FileNotFoundError):
+                inner = os.open(f"/proc/{self.process.pid}/fd/0", os.O_RDONLY | os.O_NOCTTY)
+                with open(inner, "rb"):
+                    return not select.select([inner], [], [], 0)[0]
+
+        self.wait_until(is_read, "the keys to be read")
 
     def paste(self, text):
         self.type(f"\x1b[200~{text}\x1b[201~")

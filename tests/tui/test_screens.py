@@ -1,3 +1,4 @@
+import random
 import re
 import tracemalloc
 
@@ -198,3 +199,23 @@ def test_the_shipped_themes_load_and_the_default_follows_the_terminal(as_person)
 def test_a_damaged_layout_is_ignored(as_person, stored):
     as_person.write({"layout.json": stored}, as_person.state)
     assert (pane_size(200, 50), pane_size(80, 24), pane_size(0, 0)) == ((140, 49), (80, 23), (1, 1))
+
+
+def test_no_order_of_keys_clicks_and_sizes_crashes_it(stage):
+    terminal, chance = stage.open_probe(), random.Random(1)
+    keys = [*"\x1c\x1c\x1c\x1cancsz<>[?/1tmxAr\r\t", DOWN, DOWN, "\x1b[27u", "\x1b[F", "\x1b[200~世\x1b[201~"]
+    for number in range(20):
+        stage.ask(f"r{number}", "世" * number * 9)
+        stage.open_door(f"g{number}", "a.test", remaining=chance.choice([None, 9]))
+        stage.journal.emit(Event.CONNECTION, id=number, host=f"{number % 5}.test", port=443, verdict="allow")
+        columns, rows = chance.choice([(1, 1), (9, 4), (40, 10), (80, 24), (121, 12), (200, 50)])
+        terminal.resize(columns, rows)
+        for key in chance.choices(keys, k=25):
+            place = (
+                f"{chance.choice([0, 0, 32, 64, 65])};{chance.randint(1, columns)};{chance.randint(1, rows)}"
+            )
+            terminal.type(key + f"\x1b[<{place}M\x1b[<{place}m" * (chance.random() < 0.3))
+            terminal.wait_until_read()
+    terminal.resize(140, 40)
+    terminal.wait_until(lambda: terminal.type("\x1b[27u.") or stage.heard.endswith(b"\x1b[27u.\x1b[27u."))
+    terminal.wait_for("staged")

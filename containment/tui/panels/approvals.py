@@ -18,7 +18,7 @@ from containment.tui.parts import hint, spread, text, wrap
 from containment.units import format_duration
 
 _TIMES = ["approve-5m", "approve-15m", "approve-60m"]
-_BY_CONNECTION = (Kind.NET, Kind.OPEN_NET, Kind.HOST_PORT)
+_ONCE = (Kind.NET, Kind.OPEN_NET, Kind.HOST_PORT, Kind.COMMAND)
 _ATTENTION = 60
 
 
@@ -92,7 +92,7 @@ class ApprovalsPanel(Panel[str]):
 
     def actions(self) -> list[list[str]]:
         if request := self._requests.get(self.chosen or ""):
-            once = ["approve-once"] if request["kind"] in (*_BY_CONNECTION, Kind.COMMAND) else []
+            once = ["approve-once"] if request["kind"] in _ONCE else []
             always = ["always-allow"] if request["kind"] == Kind.NET else []
             longer = ["approve-session", "approve-typed", *always]
             return [[*once, *_TIMES], longer, ["deny", "deny-note", "deny-session"]]
