@@ -21,6 +21,7 @@ import socket
 import struct
 import termios
 
+from . import usage
 from .channel import Channel, Message
 from .init import Init
 from .loop import Loop
@@ -187,6 +188,11 @@ class Relay(Init):
         address, port = order["sender"].split(":")
         self._resolver.sendto(bytes.fromhex(order["packet"]), (address, int(port)))
 
+    def do_measure(self, order: Message) -> None:
+        if self._is_frozen:  # a timer of its own can send a process SIGCONT
+            _signal_all(signal.SIGSTOP, youngest_first=False)
+        self._answer(order, 0, **usage.measure())
+
     def do_freeze(self, order: Message) -> None:
         self._is_frozen = True
         _signal_all(signal.SIGSTOP, youngest_first=False)
@@ -206,9 +212,8 @@ def _family(address: str) -> socket.AddressFamily:
 def _descendants() -> list[int]:
     """Parents first."""
     children: dict[int, list[int]] = {}
-    for name in filter(str.isdigit, os.listdir("/proc")):
-        with contextlib.suppress(OSError, IndexError), open(f"/proc/{name}/stat", "rb") as file:
-            children.setdefault(int(file.read().rpartition(b")")[2].split()[1]), []).append(int(name))
+    for pid, fields in usage.processes().items():
+        children.setdefault(int(fields[1]), []).append(pid)
     found = [os.getpid()]
     for pid in found:
         found += children.pop(pid, ())

@@ -40,8 +40,7 @@ def backend_named(name: str, policy: Policy = _DEFAULT_POLICY) -> Backend:
     if name in _LINUX_ONLY and sys.platform != "linux":
         raise Unavailable(f"The {name} backend needs Linux.", "Use --backend docker or --backend podman.")
     module, backend = _BACKENDS[name]
-    kind = getattr(importlib.import_module(f"containment.sandbox.{module}"), backend)
-    made: Backend = kind() if name == "bwrap" else kind(policy)
+    made: Backend = getattr(importlib.import_module(f"containment.sandbox.{module}"), backend)(policy)
     return made
 
 

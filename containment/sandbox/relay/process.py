@@ -5,6 +5,7 @@ import os
 import socket
 from collections.abc import Sequence
 
+from containment.errors import ContainmentError
 from containment.policy.plan import Plan
 from containment.sandbox.base import Process, TerminalSize
 from containment.sandbox.commands import cannot_run
@@ -17,7 +18,7 @@ class RelayedProcess(Process):
     def __init__(self, connection: Connection, size: TerminalSize | None) -> None:
         self._connection = connection
         self._size = size
-        self._status: asyncio.Future[int] = asyncio.get_running_loop().create_future()
+        self._status: asyncio.Future[int | ContainmentError] = asyncio.get_running_loop().create_future()
         if size:
             theirs, ours = (end.detach() for end in socket.socketpair())
             self.streams, self._unjoined = (theirs,), [ours]
@@ -52,7 +53,7 @@ class RelayedProcess(Process):
             )
         self._unjoined = []
 
-    def end(self, status: int) -> None:
+    def end(self, status: int | ContainmentError) -> None:
         while self._unjoined:
             os.close(self._unjoined.pop())
         if not self._status.done():
@@ -67,4 +68,6 @@ class RelayedProcess(Process):
         self._connection.tell("signal", signal=self.number, number=number)
 
     async def wait(self) -> int:
-        return await asyncio.shield(self._status)
+        if isinstance(status := await asyncio.shield(self._status), ContainmentError):
+            raise status
+        return status

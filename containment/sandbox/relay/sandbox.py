@@ -12,8 +12,9 @@ from collections.abc import Callable, Mapping, Sequence
 
 from containment.errors import ContainmentError
 from containment.inside.channel import BadMessage, Message
+from containment.inside.wire import BadFrame
 from containment.policy.plan import Plan
-from containment.sandbox.base import Arrival, Process, Sandbox, TerminalSize, Undo
+from containment.sandbox.base import Arrival, Process, Sandbox, TerminalSize, Undo, Usage
 from containment.sandbox.link import first_of
 from containment.sandbox.relay.connection import Connection, field, number_in
 from containment.sandbox.relay.process import RelayedProcess
@@ -21,6 +22,7 @@ from containment.sandbox.relay.process import RelayedProcess
 _VERSION = 1
 _KILLED = 128 + signal.SIGKILL
 _PORTS = 1 << 16
+_TIME_TO_MEASURE = 3
 
 
 class RelayedSandbox(Sandbox):
@@ -51,12 +53,17 @@ class RelayedSandbox(Sandbox):
             "query": self._on_query,
         }
         self.connection = Connection(wire, handlers, unwrap)
-        self.connection.ended.add_done_callback(lambda _: self._end_all())
+        self._loop = asyncio.get_running_loop()
+        self._watch = asyncio.create_task(self._await_loss())
         self.process = self._new_process(size)
 
     @abstractmethod
     async def take_down(self) -> None:
         """End all that is behind the wire, without the relay's help, and return when it is gone."""
+
+    async def explain_loss(self) -> ContainmentError | None:
+        """The wire has ended under the command. `process.wait` raises this; with None it reports a kill."""
+        return None
 
     async def configure(
         self, landlock: Mapping[str, int], rlimits: Mapping[str, int], seccomp: bytes = b""
@@ -133,9 +140,33 @@ class RelayedSandbox(Sandbox):
         await self.connection.ask("thaw")
 
     async def close(self) -> None:
+        self._watch.cancel()
         self.connection.mux.close()
         self._end_all()
         await self.take_down()
+
+    def usage(self) -> Usage | None:
+        """As the relay tells it: good for a display, and not to be trusted with more."""
+        measuring = asyncio.run_coroutine_threadsafe(self.connection.ask("measure"), self._loop)
+        with contextlib.suppress(OSError):
+            answer = measuring.result(_TIME_TO_MEASURE)
+            memory, pids, cpu_ms, kills, refusals = (
+                number_in(answer, name, 1 << 62)
+                for name in ("memory", "pids", "cpu_ms", "memory_hits", "pids_hits")
+            )
+            return Usage(memory, pids, cpu_ms / 1000, {"memory": kills, "pids": refusals})
+        return None
+
+    async def _await_loss(self) -> None:
+        error = await asyncio.shield(self.connection.ended)
+        if self.process.number in self._running:
+            broken = ContainmentError(
+                f"The sandbox was ended, because its relay broke the protocol: {error}.",
+                "The work is kept. Review it with care.",
+            )
+            is_broken = isinstance(error, BadFrame | BadMessage)
+            self.process.end((broken if is_broken else await self.explain_loss()) or _KILLED)
+        self._end_all()
 
     def _new_process(self, size: TerminalSize | None) -> RelayedProcess:
         process = RelayedProcess(self.connection, size)

@@ -1,0 +1,59 @@
+"""A container's output as the engine sends it: stdout and stderr in turns, each piece behind a header."""
+
+import io
+import socket
+import struct
+from typing import Any
+
+_HEADER = struct.Struct(">B3xI")
+_STDOUT = 1
+_LAST_WORDS = 2000
+
+
+class Splitter:
+    """Gives stdout, however it is cut up, and keeps the end of all else."""
+
+    def __init__(self) -> None:
+        self._header = self._remarks = b""
+        self._kind = self._left = 0
+
+    @property
+    def last_words(self) -> str:
+        return self._remarks.decode(errors="replace")
+
+    def __call__(self, data: bytes) -> bytes:
+        rest, output = memoryview(data), []
+        while rest:
+            piece = rest[: self._left or _HEADER.size - len(self._header)]
+            rest = rest[len(piece) :]
+            if self._left:
+                self._left -= len(piece)
+                if self._kind == _STDOUT:
+                    output.append(piece)
+                else:
+                    self._remarks = (self._remarks + piece)[-_LAST_WORDS:]
+            elif len(header := self._header + piece) == _HEADER.size:
+                self._header, (self._kind, self._left) = b"", _HEADER.unpack(header)
+            else:
+                self._header = header
+        return b"".join(output)
+
+
+class Stdout(io.RawIOBase):
+    def __init__(self, stream: socket.socket, splitter: Splitter) -> None:
+        self._stream = stream
+        self._splitter = splitter
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        while data := self._stream.recv(len(buffer)):
+            if output := self._splitter(data):
+                buffer[: len(output)] = output
+                return len(output)
+        return 0
+
+    def close(self) -> None:
+        self._stream.close()
+        super().close()

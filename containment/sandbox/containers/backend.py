@@ -1,0 +1,228 @@
+"""Docker, Podman and gVisor: one backend, with three ways to find its engine and runtime."""
+
+import asyncio
+import dataclasses
+import functools
+import os
+import shlex
+import sys
+from abc import abstractmethod
+from collections.abc import Sequence
+from pathlib import Path
+
+from containment.errors import ContainmentError
+from containment.host import system
+from containment.policy.plan import Access, Mount, Plan
+from containment.policy.policy import Policy
+from containment.sandbox import seccomp
+from containment.sandbox.base import Backend, Helper, Sandbox, Strength, TerminalSize, Unavailable
+from containment.sandbox.bwrap.arguments import landlock_rights
+from containment.sandbox.containers import address
+from containment.sandbox.containers.config import Renderer, can_overlay
+from containment.sandbox.containers.container import ContainedHelper, Container, run_to_end
+from containment.sandbox.containers.engine import Engine
+from containment.sandbox.containers.roots import BUILT_IMAGE, Root, root_for
+from containment.sandbox.containers.sandbox import UNLIMITED, ContainerSandbox
+from containment.sandbox.governor import rlimits
+
+_PATIENCE = 120
+_COPIES = "a path is granted as a read-only copy"
+_NO_OVERLAYS = "dependency folders are read-only: the engine cannot lay an overlay on them"
+
+
+class Containers(Backend):
+    def __init__(self, policy: Policy) -> None:
+        super().__init__(policy)
+        self._runtime = policy.runtime
+
+    @abstractmethod
+    def _connect(self) -> Engine: ...
+
+    @functools.cached_property
+    def engine(self) -> Engine:
+        return self._connect()
+
+    @functools.cached_property
+    def _renderer(self) -> Renderer:
+        if self._runtime and self._runtime not in self.engine.facts.runtimes:
+            self.engine.forget()  # it may have been added since
+        self._check_runtime()
+        return Renderer(self.engine, self._runtime)
+
+    def _check_runtime(self) -> None:
+        engine, runtime = self.engine, self._runtime
+        if runtime and runtime not in engine.facts.runtimes:
+            raise Unavailable(
+                f"{engine.name} has no runtime called {runtime!r}, only {', '.join(engine.facts.runtimes)}.",
+                "Podman's API runs only its default: set `runtime` in containers.conf."
+                if engine.is_podman
+                else 'Install it, list it under "runtimes" in /etc/docker/daemon.json (for gVisor: '
+                "`sudo runsc install -- --network=none`), and restart Docker.",
+            )
+
+    def probe(self) -> Strength:
+        engine, renderer = self.engine, self._renderer
+        if (self._runtime or "") not in engine.facts.tried:
+            root = self._helper_root(())
+            trial = renderer.config(root, [*root.python, "-I", "-S", "-c", "print('ran')"])
+            output, remarks = run_to_end(engine, "probe", trial)
+            if output != b"ran\n":
+                raise engine.refusal(remarks)
+            engine.remember_success(self._runtime or "")
+        unlimited = [] if engine.facts.shares_host else self._ignored_limits(self.policy.limits)
+        return self._walls() + Strength((), tuple(UNLIMITED[name] for name in unlimited))
+
+    def _walls(self) -> Strength:
+        kind = "rootless container" if self.engine.facts.is_rootless else "container"
+        return Strength(
+            (kind, *([f"runtime {self._runtime}"] if self._runtime else []), "seccomp"), (_COPIES,)
+        )
+
+    def _ignored_limits(self, limits: object) -> list[str]:
+        return [name for name in UNLIMITED if getattr(limits, name) and name not in self.engine.facts.limits]
+
+    async def create(self, plan: Plan, size: TerminalSize | None, scratch: Path) -> Sandbox:
+        rules = _filter(plan)
+        root = await asyncio.to_thread(root_for, self.engine, plan)
+        plan = self._adapted(plan, root)
+        root = dataclasses.replace(root, mounts=[*root.mounts, *_written(plan, scratch / "files")])
+        token = os.urandom(8).hex()
+        container, strength = await asyncio.to_thread(self._start, plan, root, token)
+        sandbox = ContainerSandbox(container, plan, size, token)
+        ignored, wanted = self._ignored_limits(plan.limits), rlimits(plan.limits)
+        if not self._counts_own_processes():
+            wanted.pop("RLIMIT_NPROC", None)
+        try:
+            version = await asyncio.wait_for(
+                sandbox.configure(landlock_rights(plan), wanted, rules), _PATIENCE
+            )
+        except BaseException as error:
+            await sandbox.close()
+            for stream in sandbox.process.streams:
+                os.close(stream)
+            if isinstance(error, OSError):
+                raise self.engine.refusal(container.splitter.last_words or str(error)) from None
+            raise
+        strength += Strength((f"Landlock {version}",)) if version else Strength((), ("no Landlock here",))
+        by_engine = [name for name in self.engine.facts.limits if getattr(plan.limits, name)]
+        if by_engine:
+            strength += Strength((f"{' and '.join(by_engine)} by cgroup",))
+        sandbox.strength = self._walls() + strength + sandbox.govern(ignored)
+        return sandbox
+
+    def _counts_own_processes(self) -> bool:
+        """Without a user namespace, RLIMIT_NPROC would count all that the person runs on the host."""
+        return self.engine.facts.is_rootless
+
+    def _start(self, plan: Plan, root: Root, token: str) -> tuple[Container, Strength]:
+        def start(overlays: bool) -> Container:
+            command = [*root.inside_command("relay"), token]
+            config = self._renderer.config(root, command, plan.limits, overlays=overlays)
+            sweeper = self._renderer.sweeper(self._helper_root(()), layered) if overlays else None
+            return Container(self.engine, plan.name, config, sweeper)
+
+        layered = [mount for mount in root.mounts if mount.access is Access.COPY_ON_WRITE]
+        if layered and all(map(can_overlay, layered)):
+            try:
+                return start(overlays=True), Strength(())
+            except Unavailable:  # some file systems carry none. Read-only is tighter, and is reported
+                pass
+        return start(overlays=False), Strength((), (_NO_OVERLAYS,) if layered else ())
+
+    def _adapted(self, plan: Plan, root: Root) -> Plan:
+        """With the root's own Python and variables, and the repository's `setup` before the command."""
+        hosts, roots = system.inside_command("")[:-1], root.inside_command("")[:-1]
+        command = list(plan.command)
+        if command[: len(hosts)] == hosts:
+            command[: len(hosts)] = roots
+        elif plan.image and (setup := self.policy.setup):
+            command[:0] = [*root.inside_command("setup"), str(len(setup)), *setup]
+        old, new = shlex.join(hosts).encode(), shlex.join(roots).encode()
+        files = {path: content.replace(old, new) for path, content in plan.files.items()}
+        if self._renderer.is_mapped_to_root:
+            ids = f":x:{os.getuid()}:{os.getgid()}:".encode()
+            files = {path: content.replace(ids, b":x:0:0:") for path, content in files.items()}
+        environment = {**root.environment, **plan.environment}
+        if theirs := root.environment.get("PATH"):
+            ours = [each for each in environment["PATH"].split(os.pathsep) if each not in system.SYSTEM_PATH]
+            path = dict.fromkeys([*ours, *theirs.split(os.pathsep), *system.SYSTEM_PATH])
+            environment["PATH"] = os.pathsep.join(path)
+        return dataclasses.replace(plan, command=tuple(command), files=files, environment=environment)
+
+    def confine(self, program: str, *, readable: Sequence[Path], writable: Sequence[Path]) -> Helper:
+        mounts = [Mount(path, path) for path in readable]
+        root = self._helper_root(mounts + [Mount(path, path, Access.WRITE) for path in writable])
+        config = self._renderer.config(root, root.inside_command(program))
+        return ContainedHelper(Container(self.engine, "helper", config))
+
+    def _helper_root(self, mounts: Sequence[Mount]) -> Root:
+        """Never the session's image, which a repository may have chosen."""
+        base = system.system()
+        base.add(system.runtime())
+        if not self.engine.facts.shares_host:
+            if not self.engine.image(BUILT_IMAGE):
+                raise Unavailable(
+                    f"{self.engine.name} runs in a virtual machine, so it needs an image with Python and git.",
+                    "Make it: containment image build AGENT",
+                )
+            plan = Plan(
+                "helper", (), Path("/"), {}, (), (*system.runtime().mounts, *mounts), image=BUILT_IMAGE
+            )
+        else:
+            plan = Plan("helper", (), Path("/"), {}, tuple(base.mounts), tuple(mounts), base.links)
+        return root_for(self.engine, plan)
+
+
+class Docker(Containers):
+    name = "docker"
+
+    def _connect(self) -> Engine:
+        return Engine("docker", address.docker_address())
+
+
+class Podman(Containers):
+    name = "podman"
+
+    def _connect(self) -> Engine:
+        return Engine("podman", address.podman_address())
+
+
+class Gvisor(Docker):
+    name = "gvisor"
+
+    def __init__(self, policy: Policy) -> None:
+        super().__init__(dataclasses.replace(policy, runtime=policy.runtime or "runsc"))
+
+    def _check_runtime(self) -> None:
+        super()._check_runtime()
+        if "runsc" not in self.engine.facts.runtimes[self._runtime or ""]:
+            raise Unavailable(
+                f"The runtime {self._runtime!r} is not gVisor's.",
+                "Use --backend docker for any other runtime.",
+            )
+
+    def _walls(self) -> Strength:
+        return Strength(("gVisor's own kernel", "container", "seccomp"), (_COPIES,))
+
+
+def _filter(plan: Plan) -> bytes:
+    """Ours, which the relay loads on top of the engine's own."""
+    if sys.platform == "linux":
+        return seccomp.compiled(seccomp.refusals(allow_ptrace=plan.allow_ptrace))
+    if not plan.allow_ptrace:
+        raise ContainmentError(
+            "This level forbids debugging inside, and the filter for that can only be built on Linux.",
+            "Use --level standard with --read-only.",
+        )
+    return b""
+
+
+def _written(plan: Plan, folder: Path) -> list[Mount]:
+    folder.mkdir(parents=True)
+    mounts = []
+    for number, (path, content) in enumerate(plan.files.items()):
+        source = folder / str(number)
+        source.write_bytes(content)
+        source.chmod(0o555 if content.startswith(b"#!") else 0o444)
+        mounts.append(Mount(source, path))
+    return mounts

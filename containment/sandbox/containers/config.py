@@ -1,0 +1,124 @@
+"""A plan, rendered as what the engine's API takes to create a container."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from containment.host.system import HOSTNAME, SYSTEM_PATH
+from containment.policy.plan import Access, Limits, Mount
+from containment.sandbox.containers.engine import Engine
+from containment.sandbox.containers.roots import Root
+
+LABEL = "containment.version"
+_DEFAULT_TEMPORARY_SIZE = 4 << 30
+_NO_LIMITS = Limits()
+
+
+@dataclass(frozen=True)
+class Renderer:
+    engine: Engine
+    runtime: str | None
+
+    @property
+    def is_mapped_to_root(self) -> bool:
+        """In rootless Docker the person's own uid is called 0, and no other writes files that they own."""
+        return self.engine.facts.is_rootless and not self.engine.is_podman
+
+    def config(
+        self, root: Root, command: Sequence[str], limits: Limits = _NO_LIMITS, *, overlays: bool = False
+    ) -> dict[str, Any]:
+        temporary = limits.memory // 2 if limits.memory else _DEFAULT_TEMPORARY_SIZE
+        host: dict[str, Any] = {
+            "NetworkMode": "none",
+            "IpcMode": "private",
+            "CapDrop": ["ALL"],
+            # SELinux would keep it from the worktree, unless the person's files were relabelled.
+            "SecurityOpt": ["no-new-privileges", "label=disable"],
+            "ReadonlyRootfs": True,
+            "UsernsMode": self._user_namespace(),
+            "Sysctls": {"net.ipv4.ip_unprivileged_port_start": "0"},
+            "Tmpfs": {"/tmp": f"rw,exec,nosuid,nodev,mode=1777,size={temporary}"},
+            "ShmSize": temporary,
+            "LogConfig": {"Type": "none"},  # stdout is the wire, with all the traffic on it
+            "AutoRemove": True,
+            "Runtime": self.runtime or "",
+            "Mounts": [],
+            "Binds": [],
+        }
+        for mount in root.mounts:
+            if overlays and mount.access is Access.COPY_ON_WRITE:
+                self._add_overlay(host, mount)
+            else:
+                host["Mounts"].append(self._bind(mount))
+        search = [*SYSTEM_PATH, *root.environment.get("PATH", "").split(os.pathsep)]
+        return {
+            "Image": root.image,
+            "Entrypoint": list(command[:1]),
+            "Cmd": list(command[1:]),
+            "Env": ["LANG=C.UTF-8", f"PATH={os.pathsep.join(filter(None, dict.fromkeys(search)))}"],
+            "User": "0:0" if self.is_mapped_to_root else f"{os.getuid()}:{os.getgid()}",
+            "WorkingDir": "/",
+            "Hostname": HOSTNAME,
+            "Labels": {LABEL: "1"},
+            "Healthcheck": {"Test": ["NONE"]},
+            "StopSignal": "SIGKILL",
+            **dict.fromkeys(("OpenStdin", "StdinOnce", "AttachStdin", "AttachStdout", "AttachStderr"), True),
+            "HostConfig": host | self._limits(limits),
+        }
+
+    def sweeper(self, root: Root, mounts: Sequence[Mount]) -> dict[str, Any] | None:
+        """An overlay that root has mounted leaves a folder behind that only root can delete."""
+        folders = [mount.scratch / "work" for mount in mounts if mount.scratch]
+        if not folders or self.engine.facts.is_rootless or not os.getuid():
+            return None
+        works = [Mount(folder, Path(f"/work-{n}"), Access.WRITE) for n, folder in enumerate(folders)]
+        root = Root(root.image, [*root.mounts, *works], root.python)
+        config = self.config(root, ["rm", "-rf", *(f"{work.target}/work" for work in works)])
+        config["HostConfig"] |= {"CapAdd": ["DAC_OVERRIDE"], "Runtime": ""}
+        return config | {"User": "0:0"}
+
+    def _user_namespace(self) -> str:
+        if not self.engine.facts.is_rootless:
+            return "host"  # a daemon that remaps uids would write files that the person does not own
+        return "keep-id" if self.engine.is_podman else ""
+
+    def _limits(self, limits: Limits) -> dict[str, int]:
+        wanted = {
+            "memory": dict.fromkeys(("Memory", "MemorySwap"), limits.memory or 0),
+            "pids": {"PidsLimit": limits.pids or -1},
+            "cpus": {"CpuPeriod": 100_000, "CpuQuota": round((limits.cpus or 0) * 100_000)},
+        }
+        return {
+            key: value for name in self.engine.facts.limits for key, value in wanted[name].items() if value
+        }
+
+    def _bind(self, mount: Mount) -> dict[str, Any]:
+        read_only = mount.access is not Access.WRITE
+        return {
+            "Type": "bind",
+            "Source": str(mount.source),
+            "Target": str(mount.target),
+            "ReadOnly": read_only,
+            # Mounts beneath it would stay writable. Without root, the kernel does not let them be left out.
+            "BindOptions": {"NonRecursive": read_only and not self.engine.facts.is_rootless},
+        }
+
+    def _add_overlay(self, host: dict[str, Any], mount: Mount) -> None:
+        assert mount.scratch
+        upper, work = mount.scratch / "upper", mount.scratch / "work"
+        for folder in (upper, work):
+            folder.mkdir(parents=True, exist_ok=True)
+        layers = f"upperdir={upper},workdir={work}"
+        if self.engine.is_podman:
+            host["Binds"].append(f"{mount.source}:{mount.target}:O,{layers}")
+            return
+        options = {"type": "overlay", "device": "overlay", "o": f"lowerdir={mount.source},{layers}"}
+        volume = {"NoCopy": True, "DriverConfig": {"Name": "local", "Options": options}}
+        host["Mounts"].append({"Type": "volume", "Target": str(mount.target), "VolumeOptions": volume})
+
+
+def can_overlay(mount: Mount) -> bool:
+    """An overlay's paths travel in one string, where these characters mean something."""
+    return bool(mount.scratch) and set(',:\\"').isdisjoint(f"{mount.source}{mount.target}{mount.scratch}")

@@ -1,0 +1,126 @@
+"""One container, from its creation to its removal."""
+
+import contextlib
+import io
+import json
+import os
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Mapping
+from typing import IO, Any
+
+import docker.errors
+
+from containment.places import PACKAGE
+from containment.sandbox.base import Unavailable
+from containment.sandbox.containers.attached import Splitter, Stdout
+from containment.sandbox.containers.engine import Engine
+
+Config = Mapping[str, Any]
+
+# Podman would take Ctrl+P, Ctrl+Q anywhere in the stream as the wish to detach.
+_ATTACH = {"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1, "detachKeys": ""}
+_UNLESS_TOLD = ("/bin/sh", "-c", 'read -r line || exec "$@"', "sh")
+_UNDERTAKER = (
+    "import sys; sys.path.insert(0, sys.argv[1]); from containment.sandbox.containers import container; "
+    "container.clear_away(*sys.argv[2:])"
+)
+_PATIENCE = 30
+
+
+class Container:
+    """It is running once made. `sweeper` is a container to run after this one has gone.
+
+    It ends by itself with its stdin, and the engine then removes it. For every other case a shell waits
+    beside it, and clears it away if this process dies.
+    """
+
+    def __init__(self, engine: Engine, name: str, config: Config, sweeper: Config | None = None) -> None:
+        self.name = f"containment-{name}-{os.urandom(4).hex()}"
+        self.splitter = Splitter()
+        self._engine, self._sweeper, self._born = engine, sweeper, int(time.time())
+        orders = [str(PACKAGE.parent), engine.name, engine.address, self.name, json.dumps(sweeper)]
+        self._undertaker = subprocess.Popen(
+            [*_UNLESS_TOLD, sys.executable, "-P", "-c", _UNDERTAKER, *orders],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            cwd="/",
+            start_new_session=True,
+        )
+        with contextlib.ExitStack() as unless_started, engine.explained():
+            unless_started.callback(self.remove)
+            engine.api.create_container_from_config(dict(config), self.name)
+            self.stream = unless_started.enter_context(self._attach())
+            engine.api.start(self.name)
+            unless_started.pop_all()
+
+    def _attach(self) -> socket.socket:
+        attached: Any = self._engine.api.attach_socket(self.name, _ATTACH)
+        with contextlib.closing(attached._response):
+            stream = socket.socket(fileno=os.dup(attached.fileno()))
+        stream.setblocking(True)
+        return stream
+
+    def ran_out_of_memory(self) -> bool:
+        """Asked of the engine's events, since the container itself may be gone. Raises if the engine is."""
+        wanted = {"container": self.name, "event": "oom"}
+        with self._engine.explained():
+            events = self._engine.api.events(self._born, int(time.time()) + 1, wanted)
+            with contextlib.closing(events):
+                return any(events)
+
+    def remove(self) -> None:
+        with contextlib.suppress(Unavailable):  # an engine that is down removes it when it starts
+            _remove(self._engine, self.name, self._sweeper)
+        if self._undertaker.returncode is None:
+            self._undertaker.communicate(b"\n")
+
+
+class ContainedHelper:
+    """See `base.Helper`."""
+
+    def __init__(self, container: Container) -> None:
+        self._container = container
+        self.stdin: IO[bytes] = container.stream.makefile("wb")
+        self.stdout: IO[bytes] = io.BufferedReader(
+            Stdout(container.stream.dup(), container.splitter), 1 << 18
+        )
+
+    def kill(self) -> None:
+        with contextlib.suppress(OSError), self._container.stream as stream:
+            stream.shutdown(socket.SHUT_RDWR)
+
+    def wait(self, timeout: float | None = None) -> int:
+        self._container.remove()
+        return 0
+
+
+def _remove(engine: Engine, name: str, sweeper: Config | None) -> None:
+    with engine.explained():
+        try:
+            engine.api.remove_container(name, v=True, force=True)
+        except docker.errors.NotFound:
+            pass
+        except docker.errors.APIError:  # the engine is removing it already
+            with contextlib.suppress(docker.errors.NotFound):
+                engine.api.wait(name, _PATIENCE, "removed")
+    if sweeper:
+        run_to_end(engine, "sweeper", sweeper)
+
+
+def run_to_end(engine: Engine, name: str, config: Config) -> tuple[bytes, str]:
+    """The stdout and the last of the stderr of a container that is given no input."""
+    container = Container(engine, name, config)
+    try:
+        with engine.explained(), Stdout(container.stream, container.splitter) as output:
+            container.stream.settimeout(_PATIENCE * 4)
+            return output.read(), container.splitter.last_words
+    finally:
+        container.remove()
+
+
+def clear_away(engine_name: str, address: str, name: str, sweeper: str) -> None:
+    _remove(Engine(engine_name, address), name, json.loads(sweeper))

@@ -1,0 +1,73 @@
+"""A `path` grant where nothing can be mounted into a running sandbox: a read-only copy, wiped at its end."""
+
+import contextlib
+import os
+import stat
+from pathlib import Path
+
+from containment.errors import ContainmentError
+from containment.units import format_size
+
+MOST_BYTES, MOST_FILES, MOST_LEVELS = 1 << 30, 50_000, 100
+_CHUNK = 1 << 20
+_AS_IT_IS = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
+
+
+class _Copier:
+    """It follows no link, and leaves out sockets, pipes and devices."""
+
+    def __init__(self) -> None:
+        self._bytes = self._files = 0
+
+    def copy(self, source: int, target: Path, level: int = 0) -> None:
+        facts = os.fstat(source)
+        if stat.S_ISDIR(facts.st_mode):
+            target.mkdir(exist_ok=True)
+            for entry in list(os.scandir(source)):
+                self._copy_entry(source, entry, target / entry.name, level + 1)
+        elif stat.S_ISREG(facts.st_mode):
+            self._check(facts.st_size, level)
+            with open(target, "wb") as file:
+                os.fchmod(file.fileno(), facts.st_mode & 0o755 | 0o600)
+                while data := os.read(source, _CHUNK):
+                    self._bytes += file.write(data)
+                    self._check(0, level)
+
+    def _copy_entry(self, folder: int, entry: os.DirEntry[str], target: Path, level: int) -> None:
+        self._files += 1
+        self._check(0, level)
+        if entry.is_symlink():
+            target.symlink_to(os.readlink(entry.name, dir_fd=folder))
+        elif entry.is_dir() or entry.is_file():
+            with contextlib.suppress(PermissionError, FileNotFoundError), contextlib.ExitStack() as opened:
+                opened.callback(os.close, source := os.open(entry.name, _AS_IT_IS, dir_fd=folder))
+                self.copy(source, target, level)
+
+    def _check(self, more: int, level: int) -> None:
+        if self._bytes + more > MOST_BYTES or self._files > MOST_FILES or level > MOST_LEVELS:
+            raise ContainmentError(
+                f"This backend grants a path as a copy, of at most {format_size(MOST_BYTES)}, "
+                f"{MOST_FILES:,} files and {MOST_LEVELS} levels. That one is larger.",
+                "Grant a part of it, or stop the session and resume it with --mount PATH.",
+            )
+
+
+def copy_in(descriptor: int, target: Path) -> None:
+    source = -1
+    try:
+        source = os.open(f"/dev/fd/{descriptor}", os.O_RDONLY)
+        _Copier().copy(source, target)
+    except OSError as error:
+        raise ContainmentError.of(error) from None
+    finally:
+        if source >= 0:
+            os.close(source)
+
+
+def wipe(slot: Path) -> None:
+    """Emptied, not just deleted, so that a file that is open inside has nothing left to give."""
+    slot.chmod(stat.S_IRWXU)
+    for folder, _, names in os.walk(slot):
+        for path in (Path(folder, name) for name in names):
+            if not path.is_symlink():
+                os.truncate(path, 0)

@@ -1,0 +1,130 @@
+"""What a container's files start from, and the Python that runs containment's programs in it."""
+
+import dataclasses
+import hashlib
+import io
+import os
+import re
+import sys
+import sysconfig
+import tarfile
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from containment.errors import ContainmentError
+from containment.host import system
+from containment.policy.plan import RUNTIME, Access, Mount, Plan
+from containment.sandbox.containers.engine import Engine
+from containment.text import plain
+
+EMPTY_IMAGES = "localhost/containment-empty"
+BUILT_IMAGE = "localhost/containment"  # what `containment image build` makes, unless told otherwise
+_HOST = RUNTIME / "host"
+_REFERENCE = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.:/@-]{0,400}")
+
+
+@dataclass(frozen=True)
+class Root:
+    image: str
+    mounts: Sequence[Mount]  # all of the container's
+    python: Sequence[str]
+    environment: Mapping[str, str] = field(default_factory=dict)  # the image's own
+
+    def inside_command(self, program: str) -> list[str]:
+        return [*self.python, *system.inside_command(program)[1:]]
+
+
+def root_for(engine: Engine, plan: Plan) -> Root:
+    if plan.image:
+        return _named(engine, plan, plan.image)
+    if not engine.facts.shares_host:
+        raise ContainmentError(
+            f"{engine.name} runs in a virtual machine, where this machine's programs are of no use.",
+            f"Make an image with `containment image build AGENT`, and start with --image {BUILT_IMAGE}.",
+        )
+    # The engine makes a /sys of its own.
+    mounts = [mount for mount in plan.system if not mount.target.is_relative_to("/sys")] + list(plan.mounts)
+    links = {
+        path: text
+        for path, text in {Path("/var/tmp"): "/tmp", **plan.links}.items()
+        if not any(path.is_relative_to(mount.target) for mount in mounts)
+    }
+    return Root(_empty_image(engine, links), mounts, [str(system.python())])
+
+
+def _empty_image(engine: Engine, links: Mapping[Path, str]) -> str:
+    """Nothing but symlinks, which cannot be mounted. Each set of them is imported once."""
+    archive = io.BytesIO()
+    with tarfile.open(fileobj=archive, mode="w") as tar:
+        for folder in sorted({parent for path in links for parent in path.parents[:-1]} - set(links)):
+            entry = tarfile.TarInfo(str(folder)[1:])
+            entry.type, entry.mode = tarfile.DIRTYPE, 0o755
+            tar.addfile(entry)
+        for path, text in sorted(links.items()):
+            entry = tarfile.TarInfo(str(path)[1:])
+            entry.type, entry.linkname = tarfile.SYMTYPE, text
+            tar.addfile(entry)
+    tag = f"1-{hashlib.sha256(archive.getvalue()).hexdigest()[:16]}"
+    if not engine.image(reference := f"{EMPTY_IMAGES}:{tag}"):
+        with engine.explained():
+            said = engine.api.import_image_from_data(archive.getvalue(), reference)
+        if not engine.image(reference):
+            raise engine.refusal(said)
+    return reference
+
+
+def check_reference(reference: str) -> str:
+    if not _REFERENCE.fullmatch(reference) or ".." in reference:
+        raise ContainmentError(
+            f"{plain(reference, limit=80)!r} is not an image's name.", "Write it as NAME or NAME:TAG."
+        )
+    return reference
+
+
+def _named(engine: Engine, plan: Plan, reference: str) -> Root:
+    if not (image := engine.image(check_reference(reference))):
+        raise ContainmentError(
+            f"{engine.name} has no image called {reference}.",
+            "Make it: containment image build AGENT"
+            if reference == BUILT_IMAGE
+            else f"Fetch it ({engine.name} pull {reference}), or see what there is: containment image ls",
+        )
+    built_for, wanted = f"{image['Os']}/{image['Architecture']}", f"linux/{engine.facts.architecture}"
+    if built_for != wanted:
+        raise ContainmentError(
+            f"The image {reference} is for {plain(built_for)}, and this engine runs {wanted}.",
+            f"Fetch the right one: {engine.name} pull --platform {wanted} {reference}",
+        )
+    variables = (image.get("Config") or {}).get("Env") or ()
+    environment = {name: value for name, _, value in (each.partition("=") for each in variables)}
+    root = Root(image["Id"], plan.mounts, ["python3"], environment)
+    if engine.facts.shares_host:
+        return _with_host_python(root)
+    unusable = system.runtime().mounts[1:]
+    kept = [m for m in plan.mounts if m.access is not Access.COPY_ON_WRITE and m not in unusable]
+    return dataclasses.replace(root, mounts=kept)
+
+
+def _with_host_python(root: Root) -> Root:
+    """So that an image needs no Python: the host's runs by the host's loader, with the host's libraries."""
+
+    def moved(path: Path) -> Path:
+        return _HOST / path.relative_to("/")
+
+    lines = Path("/proc/self/maps").read_text(errors="replace").splitlines()
+    mapped = {Path(line[line.index("/") :]) for line in lines if "/" in line}
+    loader = next(path for path in mapped if re.match(r"ld[-.].*so", path.name))
+    needed = (
+        path for path in mapped if re.match(r"lib(c|m|z|ffi|expat|python[0-9.]*)[-.].*so|libc\.so", path.name)
+    )
+    libraries = sorted({loader.parent, *(path.parent for path in needed if "-packages" not in str(path))})
+    if not system.is_system(system.python()):
+        libraries.append(Path(sys.base_prefix, "lib").resolve())
+    standard = Path(sysconfig.get_path("stdlib")).resolve()
+    extensions = Path(sys.base_exec_prefix, sys.platlibdir, standard.name).resolve()
+    parts = sorted({system.python(), standard, extensions, *libraries})
+    mounts = [Mount(part, moved(part)) for part in parts if set(part.parents).isdisjoint(parts)]
+    search = os.pathsep.join(str(moved(folder)) for folder in libraries)
+    python = [str(moved(loader)), "--library-path", search, str(moved(system.python()))]
+    return dataclasses.replace(root, mounts=[*root.mounts, *mounts], python=python)

@@ -1,0 +1,11 @@
+import functools
+
+from tests.backends import Case
+from tests.support.engines import give_engine
+
+_OWN_KERNEL = {"host-processes": "its processes exist only in gVisor's kernel"}
+
+CASES = [
+    Case(backend, functools.partial(give_engine, backend=backend), heavy=True, lacks=lacks)
+    for backend, lacks in {"docker": {}, "podman": {}, "gvisor": _OWN_KERNEL}.items()
+]
