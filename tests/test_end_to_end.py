@@ -45,5 +45,7 @@ def test_prompt_approve_write_quit_merge(person, tmp_path):
     assert model.keys == {KEY}
     seen_inside = b"".join(request.body for request in model.requests)
     assert b"ANTHROPIC_API_KEY=" in seen_inside and KEY.encode() not in seen_inside
-    assert not [path for path in person.state.rglob("*") if path.is_file() and KEY.encode() in path.read_bytes()]
+    assert not [
+        path for path in person.state.rglob("*") if path.is_file() and KEY.encode() in path.read_bytes()
+    ]
     assert [session["state"] for session in person.json("ls")] == ["merged"]

@@ -7,10 +7,11 @@ import os
 import sys
 import threading
 
-from containment.cli.common import tell
+from containment.cli.common import confirm, is_interactive, tell
 from containment.cli.streams import pass_through
 from containment.errors import ContainmentError
 from containment.events import Entry, Event
+from containment.policy.policy import Policy
 from containment.session.attachment import Attachment, Ending
 from containment.session.handle import Session
 from containment.session.journal import JournalReader
@@ -34,10 +35,11 @@ def in_tui(order: Order) -> int:
     from containment.tui.layout import pane_size
 
     columns, rows = os.get_terminal_size()
-    attachment = launch(dataclasses.replace(order, size=pane_size(columns or 80, rows or 24), has_tui=True))
-    from containment.tui.app import run_session
+    order = dataclasses.replace(order, size=pane_size(columns or 80, rows or 24), has_tui=True)
+    attachment = launch(order)
+    from containment.tui.app import run_session  # it loads while the sandbox is built
 
-    _wait_for_start(attachment)
+    attachment = _started(attachment, order)
     ending = run_session(attachment)
     session = Session(attachment.name)
     _tell_why(ending)
@@ -54,8 +56,8 @@ def on_streams(order: Order) -> int:
     is_held = order.policy.hold_output
     earlier = Folder(order.name).journal if order.name else None
     offset = earlier.stat().st_size if earlier and earlier.exists() else 0
-    attachment = launch(dataclasses.replace(order, size=None if is_held else terminal_size()))
-    _wait_for_start(attachment)
+    order = dataclasses.replace(order, size=None if is_held else terminal_size())
+    attachment = _started(launch(order), order)
     session = Session(attachment.name)
     for notice in attachment.notices:
         tell(notice)
@@ -80,6 +82,32 @@ def visit(attachment: Attachment) -> int:
     from containment.tui.app import run_plain
 
     return run_plain(attachment).status
+
+
+def _started(attachment: Attachment, order: Order) -> Attachment:
+    try:
+        _wait_for_start(attachment)
+    except ContainmentError:
+        if not (order.policy.backend is None and is_interactive() and _agrees_to_landlock(order.policy)):
+            raise
+        attachment = launch(order.on_backend("landlock"))
+        _wait_for_start(attachment)
+    return attachment
+
+
+def _agrees_to_landlock(policy: Policy) -> bool:
+    """It is weaker, so it is offered only where nothing else works, and never taken unasked."""
+    from containment.sandbox.choice import NoBackend, backend_named, choose_backend
+
+    with contextlib.suppress(ContainmentError):
+        try:
+            choose_backend(policy)
+        except NoBackend as error:
+            lacking = backend_named("landlock", policy).probe().lacking
+            tell(str(error))
+            tell("\n".join(["The landlock backend does work here, but it is weaker:", *lacking]))
+            return confirm("Use it for this session?")
+    return False
 
 
 def _wait_for_start(attachment: Attachment) -> None:

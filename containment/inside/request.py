@@ -34,7 +34,9 @@ def _parse(words: list[str]) -> argparse.Namespace:
     parser.add_argument("--reason", metavar="TEXT", help="why; the person reads it")
     if words[:1] != ["request"]:
         parser.exit(1, f"Inside the sandbox, containment can only ask.\n\n{parser.format_help()}")
-    ours, target = split_options(words[1:], ("--for", "--reason"), () if "command" in words[:-2] else ("-h", "--help"))
+    ours, target = split_options(
+        words[1:], ("--for", "--reason"), () if "command" in words[:-2] else ("-h", "--help")
+    )
     arguments = parser.parse_args([*ours, *target[:1]])
     rest = target[1:]
     arguments.target = shlex.join(rest) if arguments.kind == "command" else " ".join(rest)

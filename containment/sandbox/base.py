@@ -136,6 +136,7 @@ class Confine(Protocol):
 
 class Backend(ABC):
     name: str
+    has_mounts = True  # without, everything is used where it lies on the host
 
     def __init__(self, policy: Policy | None = None) -> None:
         self.policy = policy or Policy()

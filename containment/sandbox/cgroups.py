@@ -98,7 +98,13 @@ class Group:
         }
         properties = [("PIDs", "au", "1", str(pid)), ("CollectMode", "s", "inactive-or-failed")]
         properties += [(name, "t", str(number)) for name, number in numbers.items() if number]
-        call = [busctl, "--user" if os.getuid() else "--system", "--timeout=2", "call", "org.freedesktop.systemd1"]
+        call = [
+            busctl,
+            "--user" if os.getuid() else "--system",
+            "--timeout=2",
+            "call",
+            "org.freedesktop.systemd1",
+        ]
         call += ["/org/freedesktop/systemd1", "org.freedesktop.systemd1.Manager", "StartTransientUnit"]
         call += ["ssa(sv)a(sa(sv))", f"{self._name}.scope", "fail"]
         # Without OOMPolicy, systemd ends the whole scope when one process is killed. It is known from version 253.

@@ -25,7 +25,9 @@ def rlimits(limits: Limits) -> dict[str, int]:
 class Governor:
     """Make it before `root` has children. `proc` is a /proc that shows just this tree, if there is one."""
 
-    def __init__(self, root: int, limits: Limits, *, proc: str | None = None, in_memory: Sequence[str] = ()) -> None:
+    def __init__(
+        self, root: int, limits: Limits, *, proc: str | None = None, in_memory: Sequence[str] = ()
+    ) -> None:
         self._root = root
         self._limits = limits
         self._proc = proc

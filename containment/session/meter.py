@@ -58,7 +58,10 @@ class Meter:
         for limit in hits - self._hits:
             self._last_hit[limit] = now
             if limit == "memory":
-                self._tell(limit, f"A process was killed at the memory limit of {format_size(self._limits.memory or 0)}.")
+                self._tell(
+                    limit,
+                    f"A process was killed at the memory limit of {format_size(self._limits.memory or 0)}.",
+                )
             else:
                 self._tell(limit, f"The limit of {self._limits.pids} processes and threads was reached.")
         self._hits |= hits
@@ -70,14 +73,18 @@ class Meter:
         while True:
             await asyncio.sleep(pause)
             lost = free - shutil.disk_usage(folder).free
-            is_stale = time.monotonic() - measured > _DISK_SHOWN_EVERY and (self.usage["cpus"] > 0.02 or not measured)
+            is_stale = time.monotonic() - measured > _DISK_SHOWN_EVERY and (
+                self.usage["cpus"] > 0.02 or not measured
+            )
             pause = _BUSY_TICK if self.usage["cpus"] > 0.1 else _IDLE_TICK
             if is_stale or self.usage["disk"] + lost > limit:
                 free, measured = shutil.disk_usage(folder).free, time.monotonic()
                 with contextlib.suppress(ContainmentError):
                     self.usage["disk"] = await asyncio.to_thread(self._disk_usage)
                 if self.usage["disk"] > limit:
-                    self._tell("disk", f"The session's files have outgrown the disk limit of {format_size(limit)}.")
+                    self._tell(
+                        "disk", f"The session's files have outgrown the disk limit of {format_size(limit)}."
+                    )
                     return self._stop("disk")
 
     def _disk_usage(self) -> int:

@@ -1,7 +1,7 @@
 """What a front end asks a supervisor to run."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from typing import TYPE_CHECKING, Any
 
@@ -33,3 +33,7 @@ class Order:
     @property
     def ask(self) -> bool:
         return self.has_tui if self.policy.ask is None else self.policy.ask
+
+    def on_backend(self, name: str) -> "Order":
+        options = {**self.options, "backend": name}
+        return replace(self, policy=replace(self.policy, backend=name), options=options)

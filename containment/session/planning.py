@@ -29,6 +29,7 @@ from containment.policy.plan import (
 )
 from containment.policy.policy import Policy
 from containment.policy.rules import Rule
+from containment.sandbox.base import Backend
 from containment.session.record import Folder
 from containment.workspace.checkout import Checkout
 from containment.workspace.layout import Layout
@@ -50,7 +51,14 @@ class Draft:
     credentials: list[Credential]
 
 
-def look_around(policy: Policy, command: Sequence[str], checkout: Checkout, *, resuming: bool) -> Survey:
+def look_around(
+    policy: Policy,
+    command: Sequence[str],
+    checkout: Checkout,
+    *,
+    resuming: bool,
+    backend: Backend | None = None,
+) -> Survey:
     """All that is asked of the host before anything is made."""
     private = (places.config_directory(), places.state_directory(), places.cache_directory())
     project = (checkout.root, checkout.common_directory)
@@ -90,6 +98,8 @@ def make_plan(
     checkout: Checkout,
     project: Sequence[Mount],
     ca_bundle: bytes,
+    *,
+    backend: Backend | None = None,
 ) -> Plan:
     base, runtime = system.system(), system.runtime()
     own = [

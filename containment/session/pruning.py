@@ -38,7 +38,10 @@ def _prune_one(folder: Folder, keep_recent: bool) -> bool:
                 return False
             is_recent = time.time() - record.updated < GRACE
             if is_recent and (
-                keep_recent or folder.collected.exists() or folder.held.exists() or Store(folder.workspace).has_unmerged_work()
+                keep_recent
+                or folder.collected.exists()
+                or folder.held.exists()
+                or Store(folder.workspace).has_unmerged_work()
             ):
                 return False
         delete(folder)

@@ -65,12 +65,11 @@ class Supervisor:
         loop, order = asyncio.get_running_loop(), self._order
         for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
             loop.add_signal_handler(number, self._stop)
-        choosing = loop.run_in_executor(None, choose_backend, self._policy)
-        try:
-            resuming = order.opening is Opening.RESUME
-            found = planning.look_around(self._policy, order.command, order.checkout, resuming=resuming)
-        finally:
-            backend = await choosing
+        backend = choose_backend(self._policy)
+        resuming = order.opening is Opening.RESUME
+        found = planning.look_around(
+            self._policy, order.command, order.checkout, resuming=resuming, backend=backend
+        )
         with self._keeper(backend, found) as keeper:
             loop.set_exception_handler(lambda _, context: _log_fault(keeper.folder, context))
             try:
@@ -119,7 +118,9 @@ class Supervisor:
             keeper.sync()  # nothing of the agent's is left, so it goes on from what the person has now
         provisions = found.provisions
         points = planning.mount_points(provisions, order.checkout.root)
-        workspace.prepare(points, provisions.home_files, provisions.first_home_files)
+        workspace.prepare(
+            points, provisions.home_files, provisions.first_home_files, in_place=not backend.has_mounts
+        )
         remove_tree(keeper.folder.scratch)
         (keeper.folder.grants / GRANTED_SOCKETS.name).mkdir(parents=True)
         record.backend, record.level, record.options = backend.name, policy.level, dict(order.options)
@@ -134,7 +135,9 @@ class Supervisor:
         first_number = keeper.journal.sequence + 1
         office = Office(folder.name, policy, found.provisions, emit, ask=order.ask, first_number=first_number)
         project = keeper.workspace.mounts(policy.read_only)
-        plan = planning.make_plan(folder, policy, found, order.checkout, project, office.gateway.ca_bundle())
+        plan = planning.make_plan(
+            folder, policy, found, order.checkout, project, office.gateway.ca_bundle(), backend=backend
+        )
         sandbox = await backend.create(plan, order.size and TerminalSize(*order.size), folder.scratch)
         service = Service(keeper, office, sandbox, policy, self._stop)
         async with Server(folder.control, service, keeper.journal) as server:

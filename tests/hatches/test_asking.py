@@ -33,7 +33,10 @@ def test_a_request_outlives_its_client_and_duplicates_fold(person):
 
 def test_once_is_one_connection_and_a_denial_can_carry_a_note_and_last(person):
     with HttpServer() as server:
-        box, fetch = Box(person, "--ask", "--resolve", server.pin("docs.test")), f"{FETCH} -i http://docs.test/"
+        box, fetch = (
+            Box(person, "--ask", "--resolve", server.pin("docs.test")),
+            f"{FETCH} -i http://docs.test/",
+        )
         box.send(fetch)
         box.host("approve", box.request()["id"], "--for", "once")
         assert "hello" in box.receive().text
@@ -76,8 +79,12 @@ for number in range(300):
 def test_the_counter_survives_nonsense_and_cannot_approve(person):
     box = Box(person)
     lines = [b"\xff", b"[]", b"{}", b'{"kind": ["net"], "target": 5}', b"[" * 30000, b"x" * 99999]
-    lines += [json.dumps({"kind": "path", "target": name}).encode() for name in ("\0", "/\ud800", "/" + "x" * 999)]
-    lines += [json.dumps({"method": "grant", "params": {"kind": "open-net", "target": "", "seconds": 5}}).encode()]
+    lines += [
+        json.dumps({"kind": "path", "target": name}).encode() for name in ("\0", "/\ud800", "/" + "x" * 999)
+    ]
+    lines += [
+        json.dumps({"method": "grant", "params": {"kind": "open-net", "target": "", "seconds": 5}}).encode()
+    ]
     for line in lines:
         box.ok(f"echo {line.hex()[:70000]} >> lines")
     send = """

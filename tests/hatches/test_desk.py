@@ -25,7 +25,9 @@ class Machine(RuleBasedStateMachine):
         self.runner = asyncio.Runner()
         self.now = 0.0
         self.events = []
-        self.desk = Desk(set(Kind), lambda event, **fields: self.events.append((event, fields)), clock=lambda: self.now)
+        self.desk = Desk(
+            set(Kind), lambda event, **fields: self.events.append((event, fields)), clock=lambda: self.now
+        )
         self.deadlines = {}  # the model: what the person said yes to, and until when
         self.unwound = collections.Counter()
         self.pinned = 0
@@ -189,7 +191,9 @@ def test_launch_grants_are_read(text, meaning):
     assert parse_grant(text) == LaunchGrant(*meaning)
 
 
-@pytest.mark.parametrize("text", ["", "nett=a.test", "net", "net=*", "publish=0", "open-net=a.test", "net=a.test@5x", "command='"])
+@pytest.mark.parametrize(
+    "text", ["", "nett=a.test", "net", "net=*", "publish=0", "open-net=a.test", "net=a.test@5x", "command='"]
+)
 def test_bad_launch_grants_are_refused_with_a_fix(text):
     with pytest.raises(ContainmentError) as caught:
         parse_grant(text)

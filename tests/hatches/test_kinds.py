@@ -68,14 +68,18 @@ def test_open_net_reaches_every_public_host_but_no_denied_or_private_one(person)
 
         assert "ended" in lives_until_the_deadline(box, ["open-net"], use)
         assert "ping" not in box.sh(holding("any.test 22")).text
-    assert any(entry.get("grant") and entry["host"] == "any.test" for entry in person.log("box", "connection"))
+    assert any(
+        entry.get("grant") and entry["host"] == "any.test" for entry in person.log("box", "connection")
+    )
 
 
 def test_host_port(person):
     with EchoServer() as server:
         box, hold = Box(person), holding(f"localhost {server.port}")
         box.fails(hold)
-        assert "ended" in lives_until_the_deadline(box, ["host-port", server.port], lambda _: box.sh(hold).text)
+        assert "ended" in lives_until_the_deadline(
+            box, ["host-port", server.port], lambda _: box.sh(hold).text
+        )
         assert "refused" in box.fails(hold)
         eventually(lambda: server.open == 0)
 
@@ -91,7 +95,9 @@ while held.append(server.accept()[0]) is None:
     held[-1].sendall(held[-1].recv(4))
 """
         box, ports = Box(person), []
-        box.ok(f"/usr/bin/python3 -c {shlex.quote(serve)} >/dev/null 2>&1 & until [ -e /tmp/up ]; do sleep .05; done")
+        box.ok(
+            f"/usr/bin/python3 -c {shlex.quote(serve)} >/dev/null 2>&1 & until [ -e /tmp/up ]; do sleep .05; done"
+        )
 
         def use(usage):
             ports.append(int(usage.split()[0].rpartition(":")[2]))
@@ -150,7 +156,9 @@ def test_a_path_is_read_only_unless_asked_and_is_the_one_that_was_shown(person):
     person.write({"notes.txt": "shown", "secret": "canary"}, under=person.home)
     (person.home / "alias").symlink_to("notes.txt")
     box = Box(person)
-    box.send("place=$(containment request path ~/alias 2>/dev/null) && cat $place && ! echo x 2>/dev/null > $place")
+    box.send(
+        "place=$(containment request path ~/alias 2>/dev/null) && cat $place && ! echo x 2>/dev/null > $place"
+    )
     request = box.request()
     assert request["target"] == str(person.home / "notes.txt")
     (person.home / "notes.txt").rename(person.home / "moved.txt")
@@ -188,14 +196,20 @@ def test_credential(person, tmp_path):
         assert "ghp_made_up" not in box.ok("env")
         box.fails(fetch)
         assert not server.requests
-        lives_until_the_deadline(box, ["credential", "github"], lambda _: box.sh(f"{fetch} && echo ping").text)
+        lives_until_the_deadline(
+            box, ["credential", "github"], lambda _: box.sh(f"{fetch} && echo ping").text
+        )
         box.fails(fetch)
     assert [request.headers["authorization"] for request in server.requests] == ["Bearer ghp_made_up"]
 
 
 def test_a_command_runs_once_on_the_host_with_no_shell_and_little_environment(person):
     person.environment["HOST_ONLY"] = "canary"
-    person.write({"job.py": "import os, sys\nopen('ran', 'a').write('x')\nprint(os.getcwd(), sys.argv[1:], os.environ, [sys.stdin.read()])\nsys.exit(3)"})
+    person.write(
+        {
+            "job.py": "import os, sys\nopen('ran', 'a').write('x')\nprint(os.getcwd(), sys.argv[1:], os.environ, [sys.stdin.read()])\nsys.exit(3)"
+        }
+    )
     box = Box(person)
     ask = "containment request command python3 job.py '$HOME; x' -d --reason 'to test'"
     box.ok("echo 'print(1)' > job.py")

@@ -9,7 +9,9 @@ from containment.errors import ContainmentError
 from containment.events import Event
 from containment.session.journal import Journal, JournalReader, verify
 
-TEXTS = st.lists(st.text(st.characters(), max_size=40) | st.just(',"hash":"') | st.just("x" * 5000), min_size=1, max_size=8)
+TEXTS = st.lists(
+    st.text(st.characters(), max_size=40) | st.just(',"hash":"') | st.just("x" * 5000), min_size=1, max_size=8
+)
 
 
 def written(folder, texts):

@@ -40,7 +40,10 @@ def test_a_session_that_made_nothing_drops_its_worktree_and_keeps_its_conversati
     assert quiet.stderr == "" and states(person) == {"idle": "discarded"}
     assert not list(person.state.rglob("README.md"))
     person.commit({"later": "newer\n"})
-    assert person.containment("exec", "idle", "--", "sh", "-c", "cat ~/conversation later").stdout == "said\nnewer\n"
+    assert (
+        person.containment("exec", "idle", "--", "sh", "-c", "cat ~/conversation later").stdout
+        == "said\nnewer\n"
+    )
 
 
 def test_pruning_never_takes_unmerged_work(person):
@@ -83,7 +86,9 @@ def test_values_of_variables_are_never_stored(person):
     result = person.sh("touch file; echo $TOKEN | rev", "--name", "box", "--env", "TOKEN=made-up-value")
     assert result.stdout == "eulav-pu-edam\n"
     assert "TOKEN" in person.log("box", "plan")[0]["environment"]
-    assert not [path for path in person.state.rglob("*") if path.is_file() and b"made-up-value" in path.read_bytes()]
+    assert not [
+        path for path in person.state.rglob("*") if path.is_file() and b"made-up-value" in path.read_bytes()
+    ]
 
 
 def test_a_closed_pipe_ends_the_command(person):

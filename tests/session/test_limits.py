@@ -58,12 +58,19 @@ def test_cpus(person):
         assert box.ok("nproc") == "1" and box.python("import os; os.sched_setaffinity(0, [0])").status
     else:
         groups = Path("/sys/fs/cgroup").glob(f"**/containment-{box.supervisor()}-*")
-        quotas = [file.read_text().split()[0] for group in groups for file in group.glob("cpu.*") if file.name in QUOTAS]
+        quotas = [
+            file.read_text().split()[0]
+            for group in groups
+            for file in group.glob("cpu.*")
+            if file.name in QUOTAS
+        ]
         assert set(quotas) == {"100000"}
 
 
 def test_disk(person):
     script = "echo work > file; for n in $(seq {}); do head -c 4M /dev/zero > ~/$n; done; sleep {}"
     person.sh(script.format(2, 0), "--disk", "20M")
-    assert "disk limit" in person.sh(script.format(15, 100), "--disk", "20M", "--name", "box", status=143).stderr
+    assert (
+        "disk limit" in person.sh(script.format(15, 100), "--disk", "20M", "--name", "box", status=143).stderr
+    )
     assert "+work" in person.containment("diff", "box").stdout

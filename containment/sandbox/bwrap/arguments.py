@@ -62,7 +62,7 @@ class Arguments:
                     "--size", plan.limits.memory // 2 if plan.limits.memory else _DEFAULT_TEMPORARY_SIZE
                 )
             self._add("--perms", "1777", "--tmpfs", folder)
-        self._add("--symlink", "/tmp", "/var/tmp")
+        self._add("--symlink", "../tmp", "/var/tmp")
         mounts = plan.system + plan.mounts
         for path, text in plan.links.items():
             if not any(path.is_relative_to(mount.target) for mount in mounts):

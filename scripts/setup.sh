@@ -1,0 +1,67 @@
+# What scripts/start and scripts/test share. They set $project and source this file.
+
+say() { printf '%s\n' "$*" >&2; }
+
+# Asks before the first use of sudo.
+as_root() {
+    if [ "$(id -u)" != 0 ]; then
+        if [ -z "${agreed_to_sudo:-}" ]; then
+            printf 'Run "sudo %s"? [y/N] ' "$*" >&2
+            read -r answer || answer=n
+            case $answer in [yY]*) agreed_to_sudo=yes ;; *) return 1 ;; esac
+        fi
+        set -- sudo "$@"
+    fi
+    "$@"
+}
+
+# need PROGRAM:PACKAGE…  installs the package of each program that is missing.
+need() {
+    packages=
+    for pair; do
+        PATH=$PATH:/usr/sbin command -v "${pair%%:*}" >/dev/null || packages="$packages ${pair#*:}"
+    done
+    [ -z "$packages" ] || install_packages "${packages# }"
+}
+
+install_packages() {
+    say "Installing: $1"
+    if command -v apt-get >/dev/null; then
+        install="apt-get update -q && DEBIAN_FRONTEND=noninteractive apt-get install -qy --no-install-recommends"
+    elif command -v dnf >/dev/null; then install="dnf install -y"
+    elif command -v pacman >/dev/null; then install="pacman -S --needed --noconfirm"
+    elif command -v zypper >/dev/null; then install="zypper install -y"
+    elif command -v apk >/dev/null; then install="apk add"
+    else
+        say "No known package manager is here. Install these yourself: $1"
+        return 1
+    fi
+    as_root sh -c "$install $1 </dev/null" >&2
+}
+
+# The system's own comes first: other users, and sandboxes, can read it.
+find_python() {
+    for python in /usr/bin/python3 python3 python3.14 python3.13 python3.12 python3.11; do
+        if "$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null &&
+            { [ "${1:-}" != ready ] || "$python" -c 'import ensurepip' 2>/dev/null; }; then
+            return 0
+        fi
+    done
+    return 1
+}
+
+# environment [EXTRA]  makes .venv, or brings it up to date with pyproject.toml.
+environment() {
+    stamp=$project/.venv/installed${1:+-$1}
+    cmp -s "$project/pyproject.toml" "$stamp" && return
+    if [ ! -x "$project/.venv/bin/pip" ]; then
+        if ! find_python ready; then
+            find_python || { say "containment needs Python 3.11 or newer."; exit 1; }
+            install_packages "$("$python" -c 'import sys; print("python3.%d-venv" % sys.version_info[1])')"
+        fi
+        "$python" -m venv --clear "$project/.venv"
+    fi
+    say "Installing containment's libraries into $project/.venv"
+    "$project/.venv/bin/pip" install --quiet --editable "$project${1:+[$1]}" >&2 </dev/null
+    cp "$project/pyproject.toml" "$stamp"
+}
