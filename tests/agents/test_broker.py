@@ -41,6 +41,11 @@ def test_a_local_model_is_reached_with_a_key_from_a_command(person, home):
     assert model.keys == {KEY}
 
 
+def test_a_copied_hook_can_be_run(person, home):
+    home({".config/containment/profiles/sh.toml": 'copy = ["hooks"]', "hooks/check": "#!/bin/sh\necho ran\n"})
+    assert person.sh("~/hooks/check").stdout == "ran\n"
+
+
 def github(folder, environment):
     """Serves an API and the repositories in `folder`, to the holder of the key."""
     basic = base64.b64encode(f"x-access-token:{KEY}".encode()).decode()

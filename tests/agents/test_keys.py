@@ -115,6 +115,9 @@ def test_keys_in_a_login_file_go_to_their_own_providers(surveyed, home):
     }
     assert "[credentials.stranger]" in found.notices
     assert KEY not in found.visible
+    found = surveyed("opencode", credentials=(CredentialSetting("stranger", hosts=(HostPattern("s.test"),)),))
+    named = found.brokered(str(found.json(".local/share/opencode/auth.json")["stranger"]))
+    assert (named.secret(), hosts(named)) == (f"{KEY}-stranger", {"s.test"})
 
 
 def test_a_key_command_runs_once_and_only_when_the_key_is_needed(surveyed, home, person):

@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -148,14 +149,13 @@ def test_two_sessions_and_the_hosts_own_agent_all_stay_logged_in(person, model):
     account = Account(model, person, "claude")
     command = ("claude", "-p", "hello")
     arrived, go = threading.Event(), threading.Event()
-    account.before_answer = lambda: (arrived.set(), go.wait(15))
-    with proxy_to(model) as proxy:
+    account.before_answer = lambda: (arrived.set(), go.wait(5))
+    with proxy_to(model) as proxy, ThreadPoolExecutor() as pool:
         on_host = {
             "HTTPS_PROXY": f"http://127.0.0.1:{proxy.port}",
             "NODE_EXTRA_CA_CERTS": str(model.authority.path),
         }
-        host = threading.Thread(target=person.call, args=command, kwargs={"env": on_host})
-        host.start()
+        host = pool.submit(person.call, *command, env=on_host)
         assert arrived.wait(60)
         # The host's agent is now half way through its refresh, and the file still holds the spent token.
         sessions = [person.start("run", "--name", name, *model.flags, "--", *command) for name in "ab"]
@@ -164,7 +164,7 @@ def test_two_sessions_and_the_hosts_own_agent_all_stay_logged_in(person, model):
         eventually(lambda: all(b'"connection"' in journal(person, name) for name in "ab"))
         go.set()
         assert [session.stdout.read().strip() for session in sessions] == ["Fine.", "Fine."]
-        host.join()
+        assert host.result().stdout.strip() == "Fine."
     turns = [request for request in model.requests if request.path.startswith("/v1/messages")]
     assert len(turns) >= 3
     assert {key_of(request) for request in turns} == {account.access}

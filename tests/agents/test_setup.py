@@ -159,6 +159,17 @@ def test_codex_keeps_its_approvals_and_loses_its_sandbox(surveyed, home):
     assert "notify" not in inside
 
 
+def test_two_codex_profiles_that_share_a_providers_name_keep_their_keys_apart(surveyed, home):
+    for name in "ab":
+        provider = f'base_url = "https://{name}.test"\nexperimental_bearer_token = "{KEY}-{name}"'
+        home({f".codex/{name}.config.toml": f"[model_providers.mine]\n{provider}"})
+    found = surveyed("codex")
+    for name in "ab":
+        text = found.files[f".codex/{name}.config.toml"].decode()
+        brokered = [each for each in found.provisions.credentials if each.hosts[0].host == f"{name}.test"]
+        assert [(each.secret(), each.placeholder in text) for each in brokered] == [(f"{KEY}-{name}", True)]
+
+
 def test_claude_settings_from_a_moved_folder(surveyed, home, person):
     folder = person.home / "work-claude"
     settings = {

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -66,12 +67,15 @@ class SettingsFile:
 
     def broker_keys(self, keyring: Keyring) -> None:
         for endpoint, where, table in self._servers():
-            endpoints.broker(endpoint, endpoints.provider_name(endpoint, where), table, keyring, self._folder)
+            name = endpoints.provider_name(endpoint, where)
+            # Again, since a later file may have given this name another URL.
+            endpoints.locate(endpoint, name, table, keyring, self._folder)
+            endpoints.broker(endpoint, name, table, keyring, self._folder)
             for dotted in filter(None, (endpoint.key_variable, endpoint.header_variables)):
                 self._harmless.add(where + place(dotted))
         variables = table_at(self.document, self.settings.variables)
-        for name in variables.keys() & keyring.provisions.environment.keys():
-            variables[name] = keyring.provisions.environment[name]
+        for variable in variables.keys() & keyring.provisions.environment.keys():
+            variables[variable] = keyring.provisions.environment[variable]
 
     def finish(self, keyring: Keyring) -> None:
         """Take out the secrets that are left and what cannot work inside, and add what the profile sets."""
@@ -144,6 +148,14 @@ class SettingsFile:
             )
         except OSError:
             return ""
+
+
+def settings_files(settings: Settings, home: Home, root: Path) -> list[SettingsFile]:
+    paths = sorted(home.locate(settings.file).parent.glob(settings.siblings)) if settings.siblings else []
+    siblings = [
+        replace(settings, file=str(Path(settings.file).with_name(path.name)), also=()) for path in paths
+    ]
+    return [SettingsFile(each, home, root) for each in (settings, *siblings)]
 
 
 def with_home(text: str) -> str:

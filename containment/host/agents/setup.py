@@ -12,8 +12,9 @@ from containment.host.agents.instructions import instructions
 from containment.host.agents.keyring import PLACEHOLDER_END, Keyring
 from containment.host.agents.logins import bring_logins
 from containment.host.agents.secrets import is_secret_name, may_hold_secret, redact
-from containment.host.agents.settings import SettingsFile, with_home
+from containment.host.agents.settings import settings_files, with_home
 from containment.host.provisions import Provisions
+from containment.policy.hatches import Kind
 from containment.policy.policy import Policy
 from containment.policy.profiles import Profile
 from containment.policy.rules import Rule
@@ -32,7 +33,9 @@ class Setup:
         self._origin = f"profile {'generic' if self._generic else agent}"
         self._root = root
         self._home = Home(self._profile.moved)
-        self._files = [SettingsFile(settings, self._home, root) for settings in self._profile.settings]
+        self._files = [
+            file for each in self._profile.settings for file in settings_files(each, self._home, root)
+        ]
         self._keyring = Keyring(policy, self._variables(), self._origin, self._profile.providers)
 
     @property
@@ -147,9 +150,10 @@ class Setup:
                 "model's host with --allow."
             )
         elif not has_model and not self._generic:
+            asks = ": whichever it tries becomes a request" if Kind.NET in self._policy.hatches else ""
             provisions.notices.append(
-                f"No key or login was found for {self._agent}, so no model host is allowed: whichever it "
-                "tries becomes a request. Set your provider's key in this shell, or log in outside first."
+                f"No key or login was found for {self._agent}, so no model host is allowed{asks}. "
+                "Set your provider's key in this shell, or log in outside first."
             )
 
 

@@ -55,6 +55,7 @@ class Settings:
 
     file: str
     also: Words = ()  # other names for it, laid on top in this order
+    siblings: str = ""  # a pattern for more files of this kind in its folder
     state: bool = False  # the agent keeps its own notes in it, so it is written only once
     keep: Words = ("*",)
     drop: Words = ()  # what cannot work inside; the person is told
