@@ -1,14 +1,21 @@
 """A comment on a hunk, in words that an agent can act on."""
 
+from collections.abc import Callable
+
+from containment.errors import ContainmentError
 from containment.text import plain
+from containment.tui.dialog import Question
+from containment.tui.parts import text
+from containment.tui.review.diff import DiffView
+from containment.tui.review.editor import Editor
 from containment.tui.review.page import Part, decoded
 from containment.workspace.changes import FileChange
 
 _MOST_QUOTED = 12
 
 
-def subject(file: FileChange, part: Part | None, line: int) -> tuple[str, list[str]]:
-    """Its place, and the lines to quote: the hunk's changed ones, or those around the `line` of a long one."""
+def _subject(file: FileChange, part: Part | None, line: int) -> tuple[str, list[str]]:
+    """Its place, and what to quote: the hunk's changed lines, or of a long one those around `line`."""
     if not part:
         return plain(file.path), []
     lines = part.hunk.lines
@@ -21,5 +28,20 @@ def subject(file: FileChange, part: Part | None, line: int) -> tuple[str, list[s
     return f"{plain(file.path)}:{span}" if file.new else plain(file.path), rows
 
 
-def prompt(place: str, quoted: list[str], comment: str) -> str:
-    return "\n".join([f"About {place}: {comment.strip()}", *(f"  {row}" for row in quoted), ""])
+def question(diff: DiffView, send: Callable[[str], None], *, has_agent: bool) -> Question | None:
+    if not (file := diff.part.file if diff.part else diff.page.file):
+        return None
+    place, quoted = _subject(file, diff.part, diff.page.at(diff.cursor[0])[1] - 1)
+
+    def answer(comment: str) -> None:
+        if not comment.strip():
+            raise ContainmentError("The comment is empty.", "Write one.")
+        send("\n".join([f"About {place}: {comment.strip()}", *(f"  {row}" for row in quoted), ""]))
+
+    fate = (
+        "It is pasted into the agent's prompt."
+        if has_agent
+        else "The agent is not here: it is printed when you leave."
+    )
+    body = [text(place, "bold"), *(text(row, "dim", 72) for row in quoted[:6]), text(""), text(fate)]
+    return Question("Comment", body, answer=answer, entry=Editor(), width=80)

@@ -29,11 +29,12 @@ def _is_invisible(line: str, at: int) -> bool:
     return is_hidden(character) or unicodedata.category(character) == "Zs"
 
 
-def invisibles(line: str) -> int:
-    if line.isascii():
-        return 0
-    found = (match for match in _UNUSUAL.finditer(line) if not "\udc80" <= match[0] <= "\udcff")
-    return sum(not match[0].isascii() and _is_invisible(line, match.start()) for match in found)
+def invisibles(source: str) -> int:
+    """Beyond ASCII, and not counting bytes that are no text."""
+    present = (it for it in set(source) if not it.isascii() and not "\udc80" <= it <= "\udcff")
+    suspects = "".join(it for it in present if _is_invisible(it, 0))
+    found = re.finditer(f"[{suspects}]", source) if suspects else ()
+    return sum(_is_invisible(source, match.start()) for match in found)
 
 
 def _stand_ins(line: str, is_changed: bool) -> Iterator[tuple[int, str, str]]:

@@ -1,6 +1,7 @@
 """From the key that merges to the merge: the way, the message, each yes that is needed, and conflicts."""
 
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future
 from functools import partial
 from typing import Any, NamedTuple, Protocol, TypeVar
 
@@ -17,6 +18,7 @@ from containment.tui.parts import clickable, text
 from containment.tui.review.editor import NEW_LINE, Editor
 from containment.tui.review.lines import visible
 from containment.tui.review.page import decoded
+from containment.tui.review.pages import drawn_hunks
 from containment.tui.review.work import Work
 from containment.workspace import endings
 from containment.workspace.changes import FileChange
@@ -175,9 +177,9 @@ class Merging:
                 text(each.file.path, "bold"), text(f"  in {each.commit.subject}", "dim", 80)
             )
             yield from (text(f"! {flag.text}", "$warning") for flag in flags_for(review, [each.file]))
-            if review.is_summarised(each.file):
-                yield text("Binary, or too large to draw.", "dim")
-            added = [line for hunk in review.hunks(each.file) for line in hunk.lines if line.kind == "+"]
+            if not (hunks := drawn_hunks(review, each.file)):
+                yield text("Empty, binary, or too large to draw.", "dim")
+            added = [line for hunk in hunks for line in hunk.lines if line.kind == "+"]
             for line in added[:_MOST_LINES]:
                 yield Content.assemble(
                     ("+ ", "$success"), visible(decoded(line.content), [], is_changed=True)
@@ -215,15 +217,13 @@ class Merging:
     # The merge
 
     def _merge(self, *, markers: bool = False) -> None:
-        work = partial(self._land, markers)
+        work: Callable[[], Ending | Conflicted] = partial(self._land, markers)
         if self._offer.signs and self._mode is not Mode.APPLY and not markers:
-            work = partial(lambda result: result(), self._on_terminal(work))
+            work = self._on_terminal(work)
         self._desk.busy("Merging", work, self._landed)
 
     def _on_terminal(self, work: Callable[[], Value]) -> Callable[[], Value]:
-        """Signing may ask for a passphrase. Does the work now; what is returned gives its result or its error."""
-        from concurrent.futures import Future
-
+        """Signing may ask for a passphrase. What is returned gives the work's result, or its error."""
         result: Future[Value] = Future()
         with self._desk.base.suspend():
             print("containment: Merging. Your key may ask for its passphrase.", flush=True)

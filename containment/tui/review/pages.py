@@ -11,11 +11,12 @@ from containment.tui.parts import chip, text
 from containment.tui.review.lines import invisibles
 from containment.tui.review.page import Block, Page, Part, decoded
 from containment.units import format_size
-from containment.workspace.changes import FileChange, Status
+from containment.workspace.changes import FileChange, Hunk, Status
 from containment.workspace.flags import Flag, flags_for
 from containment.workspace.review import LARGEST_DRAWN, Intermediate, Review, Step
 
 _MODES = {FILE: "a plain file", PROGRAM: "executable", LINK: "a symbolic link"}
+MOST_LINES_DRAWN = 250_000
 _MOST_FILES_OF_A_COMMIT = 100
 _GAP = Content("")
 
@@ -63,8 +64,16 @@ def _flag(flag: Flag) -> Content:
     return Content.assemble(chip(f"! {flag.kind}", "$warning"), " ", text(flag.text, "$warning"))
 
 
+def drawn_hunks(review: Review, file: FileChange) -> Sequence[Hunk]:
+    return () if _has_too_many_lines(file) else review.hunks(file)
+
+
+def _has_too_many_lines(file: FileChange) -> bool:
+    return (file.added or 0) + (file.removed or 0) > MOST_LINES_DRAWN
+
+
 def _file(review: Review, file: FileChange, flags: Sequence[Flag]) -> Iterator[Block]:
-    hunks = review.hunks(file)
+    hunks = drawn_hunks(review, file)
     notes = [*map(_flag, flags), *(text(f"• {note}", "bold") for note in _notes(review, file))]
     yield from notes
     for number, hunk in enumerate(hunks):
@@ -77,12 +86,14 @@ def _notes(review: Review, file: FileChange) -> Iterator[str]:
     if file.status is Status.RENAMED:
         yield f"Renamed from {file.old_path}"
     if file.old_mode and file.new_mode and file.old_mode != file.new_mode:
-        yield f"Was {_MODES[file.old_mode]}, is now {_MODES[file.new_mode]} ({file.old_mode} → {file.new_mode})"
+        modes = f"{file.old_mode} → {file.new_mode}"
+        yield f"Was {_MODES[file.old_mode]}, is now {_MODES[file.new_mode]} ({modes})"
     elif file.new_mode == PROGRAM and not file.old:
         yield "Executable"
-    if review.is_summarised(file):
+    if review.is_summarised(file) or _has_too_many_lines(file):
         sizes = zip(review.sizes(file), (file.old, file.new), strict=True)
-        what = "Binary" if file.is_binary else f"Larger than {format_size(LARGEST_DRAWN)}, so not drawn"
+        limits = f"{format_size(LARGEST_DRAWN)} or {MOST_LINES_DRAWN:,} changed lines"
+        what = "Binary" if file.is_binary else f"Past {limits}, so not drawn"
         yield f"{what}: {' → '.join(format_size(size) for size, entry in sizes if entry)}"
         return
     old, new = review.old_bytes(file), review.new_bytes(file)
@@ -97,8 +108,9 @@ def _notes(review: Review, file: FileChange) -> Iterator[str]:
         yield f"Line endings change: {before} → {after}"
     elif after not in ("", "LF"):
         yield f"Line endings: {after}"
-    bodies = (decoded(hunk.body) for hunk in review.hunks(file) if not hunk.body.isascii())
-    if count := sum(invisibles(row) for body in bodies for row in body.split("\n") if row[:1] == "+"):
+    bodies = (hunk.body for hunk in review.hunks(file) if not hunk.body.isascii())
+    added = b"\n".join(row for body in bodies for row in body.split(b"\n") if row[:1] == b"+")
+    if count := invisibles(decoded(added)):
         yield f"Adds {counted(count, 'invisible or direction-changing character')}, spelled out below"
 
 

@@ -1,28 +1,29 @@
 """The review screen: it loads the work, hands out the keys, and carries out what is decided."""
 
+import contextlib
 from collections import deque
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from textual import events
 from textual.app import ComposeResult
-from textual.content import Content
 from textual.screen import Screen
 
 from containment.errors import ContainmentError
 from containment.session.handle import Session
 from containment.terminal.keys import Key
-from containment.text import counted
 from containment.tui.base import BaseApp
 from containment.tui.dialog import Choice, Dialog, Question
 from containment.tui.keymap import label
-from containment.tui.parts import chip, hint, text
-from containment.tui.review import comments, rows, search
+from containment.tui.parts import text
+from containment.tui.review import bars, comments, rows, search
 from containment.tui.review.actions import Keys
 from containment.tui.review.browser import Browser
-from containment.tui.review.editor import Editor, EditorDialog
+from containment.tui.review.editor import EditorDialog
+from containment.tui.review.lists import RowList
 from containment.tui.review.work import Work
-from containment.tui.status import Piece, StatusBar
+from containment.tui.status import StatusBar
 from containment.workspace import endings
 from containment.workspace.endings import Ending
 from containment.workspace.git import explained
@@ -43,7 +44,6 @@ class ReviewScreen(Screen[Ending], inherit_bindings=False):
     ReviewScreen {
         layers: base dialog; overflow: hidden; background: $background;
         #heading { dock: top; }
-        ToastRack { dock: bottom; align: right bottom; margin: 0 2 2 0; }
     }
     """
 
@@ -95,22 +95,26 @@ class ReviewScreen(Screen[Ending], inherit_bindings=False):
         browser.work, self._merging, self._is_behind = work, None, False
         browser.fill(browser.files, rows.files(work))
 
-        def fill(target: Any, read: Callable[[], rows.Filling]) -> None:
-            self.base.in_thread(
-                read, lambda it: browser.work is work and not self._is_over and browser.fill(target, it)
-            )
+        def fill(target: RowList, filling: rows.Filling) -> None:
+            if browser.work is work and not self._is_over:
+                browser.fill(target, filling)
 
-        fill(browser.commits, lambda: rows.commits(work.review))
-        fill(browser.network, lambda: rows.doors(self.session.events()))
+        self.base.in_thread(lambda: rows.commits(work.review), partial(fill, browser.commits))
+        self.base.in_thread(lambda: rows.doors(self.session.events()), partial(fill, browser.network))
 
     def _look_for_newer(self) -> None:
-        def compare(latest: str) -> None:
-            if work is self.browser.work and work and not self._is_over:
-                self._is_behind = latest != work.review.checkpoint.tree
+        def look(work: Work) -> bool:
+            with contextlib.suppress(ContainmentError):
+                return Store(self.session.folder.workspace).latest().tree != work.review.checkpoint.tree
+            return False
+
+        def tell(is_behind: bool) -> None:
+            if work is self.browser.work and not self._is_over:
+                self._is_behind = is_behind
                 self._show_bars()
 
         if (work := self.browser.work) and not self._doing:
-            self.base.in_thread(lambda: Store(self.session.folder.workspace).latest().tree, compare)
+            self.base.in_thread(partial(look, work), tell)
 
     def busy(self, doing: str, work: Callable[[], Value], then: Callable[[Value], object]) -> None:
         """Do `work` in a thread. Keys wait for its end, and a refusal stays up until it is read."""
@@ -146,56 +150,12 @@ class ReviewScreen(Screen[Ending], inherit_bindings=False):
         body = [text(line) for line in str(error).split("\n")]
         self.dialog.ask(Question("That did not work", body, dismiss="close", tone="error", width=80))
 
-    # The bars
-
     def _show_bars(self) -> None:
-        work, key = self.browser.work, self._keys.key
-        heading = [Piece(chip(f"Review {self.session.name}", "$primary"), 1)]
-        if work:
-            total, accepted = len(work.files), len(work.files) - len(work.selection.rejected_files)
-            files = counted(total, "file")
-            if not work.selection.is_everything:
-                partly = len({path for path, _ in work.selection.rejected_hunks})
-                files = f"{accepted:,} of {files} accepted" + f", {partly:,} in part" * bool(partly)
-            heading += [
-                Piece(text(f"checkpoint {work.review.checkpoint.id}"), 3),
-                Piece(text(files, "bold"), 2),
-            ]
-            if flags := sum(map(len, work.flags.values())):
-                heading.append(Piece(text(f"! {counted(flags, 'flag')}", "bold $warning"), 0))
-            heading.append(Piece(text(f"into {work.review.root} ", "dim"), 5, right=True))
-        if self._doing:
-            heading.append(Piece(chip(f"{self._doing}…", "$primary"), 0, right=True))
-        elif self._is_behind:
-            heading.append(
-                Piece(chip(f"newer work · {label(key('refresh'))} loads it", "$warning"), 0, "refresh", True)
-            )
-        self._heading.show(heading)
-
-        in_diff = self.browser.in_diff
-        offered = [("toggle", "hunk in/out" if in_diff else "file in/out", 2)] * (
-            self.browser.current is self.browser.files
+        work, keys = self.browser.work, self._keys
+        self._heading.show(
+            bars.heading(self.session.name, work, keys, self._doing, is_behind=self._is_behind)
         )
-        offered += (
-            [("back", "list", 2), ("next-hunk", "next hunk", 4)]
-            if in_diff
-            else [("open", "hunks", 3), ("next-list", "next list", 5)]
-        )
-        offered += [("next-match", "next match", 3) if self.browser.pattern else ("search", "search", 5)]
-        offered += [("comment", "comment", 4), ("zoom", "zoom", 6)]
-        leave = "back to the agent" if self._send_to_agent else "keep for later"
-        decisions = [
-            ("merge", "merge", 0),
-            ("keep", leave, 0),
-            ("discard", "discard", 1),
-            ("help", "help ", 1),
-        ]
-        pieces = [
-            Piece(hint(key(name), words, name), rank, right=right)
-            for right, group in ((False, offered), (True, decisions))
-            for name, words, rank in group
-        ]
-        self._hints.show([pieces[0]._replace(content=Content.assemble(" ", pieces[0].content)), *pieces[1:]])
+        self._hints.show(bars.hints(self.browser, keys, has_agent=bool(self._send_to_agent)))
 
     # Input
 
@@ -292,64 +252,26 @@ class ReviewScreen(Screen[Ending], inherit_bindings=False):
         self.dialog.ask(Question("Search the changes", [], answer=begin, in_corner=True, width=50))
 
     def do_next_match(self, direction: int = 1, *, from_cursor: bool = False) -> None:
-        browser, work, pattern, current = (
-            self.browser,
-            self.browser.work,
-            self.browser.pattern,
-            self.browser.current,
-        )
-        if not (pattern and work):
-            return self.do_search()
-        page, cursor = browser.diff.page, browser.diff.cursor[0] - from_cursor
-        order = [*current.following(direction), *reversed(current.following(-direction)), current.index]
-
-        def find() -> tuple[int, int] | None:
-            if (row := search.in_page(page, pattern, cursor, direction)) is not None:
-                return current.index, row
-            return (
-                search.in_rows(work.review, current.rows, order, pattern, direction)
-                if current.chosen
-                else None
-            )
-
-        def show(found: tuple[int, int] | None) -> None:
-            if not found:
-                return self.notify("No match.", timeout=2)
-            if (current, found[0]) == (browser.current, current.index):
-                browser.diff.go_to(found[1])
-            current.choose(found[0])
-            browser.follow(lambda _: found[1])
-            return browser.do_open()
-
-        return self.busy("Searching", find, show)
+        if self.browser.pattern:
+            job = search.Search(self.browser, self.browser.pattern, direction, from_cursor)
+            self.busy("Searching", job.find, job.show)
+        else:
+            self.do_search()
 
     def do_previous_match(self) -> None:
         self.do_next_match(-1)
 
     def do_comment(self) -> None:
-        diff = self.browser.diff
-        if not (file := diff.part.file if diff.part else diff.page.file):
-            return self.notify("Choose a file or a hunk to comment on.")
-        place, quoted = comments.subject(file, diff.part, diff.page.at(diff.cursor[0])[1] - 1)
+        def send(prompt: str) -> None:
+            (self._send_to_agent or self._unsent.append)(prompt)
+            self.notify(
+                "It is in the agent's prompt. Send it from there." if self._send_to_agent else "Noted."
+            )
 
-        def send(comment: str) -> None:
-            if not comment.strip():
-                raise ContainmentError("The comment is empty.", "Write one.")
-            prompt = comments.prompt(place, quoted, comment)
-            if self._send_to_agent:
-                self._send_to_agent(prompt)
-                self.notify("It is in the agent's prompt. Send it from there.")
-            else:
-                self._unsent.append(prompt)
-                self.notify("Noted. It is printed when you leave.")
-
-        fate = (
-            "It is pasted into the agent's prompt."
-            if self._send_to_agent
-            else "The agent is not here, so it is printed when you leave."
-        )
-        body = [text(place, "bold"), *(text(row, "dim", 72) for row in quoted[:6]), Content(""), text(fate)]
-        return self.dialog.ask(Question("Comment", body, answer=send, entry=Editor(), width=80))
+        if question := comments.question(self.browser.diff, send, has_agent=bool(self._send_to_agent)):
+            self.dialog.ask(question)
+        else:
+            self.notify("Choose a file or a hunk to comment on.")
 
     # Endings
 

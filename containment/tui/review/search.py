@@ -1,11 +1,10 @@
 """Finds the next match in the page that is open, and then in the list's other pages."""
 
 import re
-from collections.abc import Sequence
 
-from containment.tui.review.lists import Row
-from containment.tui.review.page import Page, decoded
-from containment.workspace.review import Review
+from containment.tui.review.browser import Browser
+from containment.tui.review.page import decoded
+from containment.workspace.changes import FileChange
 
 
 def pattern_for(words: str) -> re.Pattern[str] | None:
@@ -13,24 +12,43 @@ def pattern_for(words: str) -> re.Pattern[str] | None:
     return re.compile(re.escape(words), 0 if words != words.lower() else re.IGNORECASE) if words else None
 
 
-def in_page(page: Page, pattern: re.Pattern[str], beyond: int, direction: int) -> int | None:
-    later = [row for row in page.matches(pattern) if (row - beyond) * direction > 0]
-    return later[::direction][0] if later else None
+class Search:
+    """One step from where the browser stands. `find` blocks, and gives a row of the list and one of its page."""
 
+    def __init__(self, browser: Browser, pattern: re.Pattern[str], direction: int, from_cursor: bool) -> None:
+        self._browser, self._pattern, self._direction = browser, pattern, direction
+        self._list, self._page = browser.current, browser.diff.page
+        self._beyond = browser.diff.cursor[0] - from_cursor
 
-def in_rows(
-    review: Review, rows: Sequence[Row], order: Sequence[int], pattern: re.Pattern[str], direction: int
-) -> tuple[int, int] | None:
-    """The first of the list's rows in `order` that has a match, and the row of its page."""
-    for index in order:
-        row = rows[index]
-        is_named = bool(row.file and pattern.search(row.file.path))
-        if row.file and not is_named:  # reading a file costs much less than comparing it
-            sides = () if review.is_summarised(row.file) else (review.new_bytes, review.old_bytes)
-            if not any(pattern.search(decoded(read(row.file))) for read in sides):
+    def find(self) -> tuple[int, int] | None:
+        listed, pattern, direction = self._list, self._pattern, self._direction
+        if later := [row for row in self._page.matches(pattern) if (row - self._beyond) * direction > 0]:
+            return listed.index, later[::direction][0]
+        for index in (*listed.following(direction), *reversed(listed.following(-direction)), listed.index):
+            row = listed.rows[index]
+            is_named = bool(row.file and pattern.search(row.file.path))
+            if not row.page or not (is_named or self._may_match(row.file)):
                 continue
-        if matches := list(row.page().matches(pattern)) if row.page else []:
-            return index, matches[::direction][0]
-        if is_named:
-            return index, 0
-    return None
+            if matches := list(row.page().matches(pattern)) or [0] * is_named:
+                return index, matches[::direction][0]
+        return None
+
+    def _may_match(self, file: FileChange | None) -> bool:
+        """Reading a file costs much less than comparing it."""
+        if not (file and self._browser.work):
+            return True
+        review = self._browser.work.review
+        sides = () if review.is_summarised(file) else (review.new_bytes, review.old_bytes)
+        return any(self._pattern.search(decoded(read(file))) for read in sides)
+
+    def show(self, found: tuple[int, int] | None) -> None:
+        browser = self._browser
+        if not found:
+            browser.notify("No match.", timeout=2)
+        elif browser.current is self._list:
+            index, row = found
+            if index == self._list.index and browser.diff.page is self._page:
+                browser.diff.go_to(row)
+            self._list.choose(index)
+            browser.follow(lambda _: row)
+            browser.do_open()

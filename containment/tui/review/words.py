@@ -1,18 +1,20 @@
 """Which words of a changed line differ from the line that it replaces."""
 
+import operator
 import re
+from bisect import bisect_right
 from collections.abc import Sequence
 from difflib import SequenceMatcher
-from itertools import accumulate, groupby
-from os.path import commonprefix
+from itertools import accumulate, groupby, takewhile
 
+from containment.tui.review.lines import LONGEST_DRAWN
 from containment.tui.review.page import decoded
 from containment.workspace.changes import Line
 
 _WORD = re.compile(r"\w+| +|.", re.DOTALL)
 _REACH = 3  # how far from the same place in the other run a counterpart may lie
-_LEAST_LIKENESS = 0.5
-_LONGEST_COMPARED = 400  # by word; longer lines lose only what both begin and end with
+_LEAST_LIKENESS, _CLOSE_LIKENESS = 0.5, 0.75
+_MOST_WORDS = 100  # of longer lines, all is marked between what both begin and end with
 
 Range = tuple[int, int]
 
@@ -22,38 +24,39 @@ class Counterparts:
 
     def __init__(self, lines: Sequence[Line]) -> None:
         self._lines = lines
-        self._runs: list[tuple[range, range]] = []
-        start, last = 0, ""
-        previous = range(0)
-        for kind, group in groupby(line.kind for line in lines):
-            run = range(start, start := start + len(list(group)))
-            if (last, kind) == ("-", "+"):
-                self._runs += [(previous, run), (run, previous)]
-            previous, last = run, kind
+        self._starts = list(
+            accumulate((len(list(run)) for _, run in groupby(it.kind for it in lines)), initial=0)
+        )
 
     def changed_words(self, index: int) -> list[Range]:
-        own, other = next((pair for pair in self._runs if index in pair[0]), (range(0), range(0)))
-        if not own:
+        lines, starts = self._lines, self._starts
+        own = bisect_right(starts, index) - 1
+        other, kind = (own + 1, "+") if lines[index].kind == "-" else (own - 1, "-")
+        if not 0 <= other < len(starts) - 1 or lines[starts[other]].kind != kind:
             return []
-        at, line = index - own.start, decoded(self._lines[index].content)
-        near = sorted(other[max(0, at - _REACH) : at + _REACH + 1], key=lambda it: abs(it - other.start - at))
-        found = (differences(line, decoded(self._lines[it].content)) for it in near)
-        likeness, ranges = max(found, key=lambda it: it[0], default=(0, []))
-        return ranges if likeness >= _LEAST_LIKENESS else []
+        opposite = starts[other] + index - starts[own]
+        near = range(max(starts[other], opposite - _REACH), min(starts[other + 1], opposite + _REACH + 1))
+        line = decoded(lines[index].content)
+        best: tuple[float, list[Range]] = 0, []
+        for each in sorted(near, key=lambda it: abs(it - opposite)):
+            best = max(best, differences(line, decoded(lines[each].content)), key=lambda it: it[0])
+            if best[0] >= _CLOSE_LIKENESS:
+                break
+        return best[1] if best[0] >= _LEAST_LIKENESS else []
 
 
 def differences(line: str, other: str) -> tuple[float, list[Range]]:
     """How alike the two are, from 0 to 1, and the parts of `line` that `other` lacks."""
-    if max(len(line), len(other)) > _LONGEST_COMPARED:
-        line, other = line[:100_000], other[:100_000]
-        head = len(commonprefix([line, other]))
-        tail = len(commonprefix([line[head:][::-1], other[head:][::-1]]))
+    line, other = line[:LONGEST_DRAWN], other[:LONGEST_DRAWN]
+    words, others = _WORD.findall(line), _WORD.findall(other)
+    if max(len(words), len(others)) > _MOST_WORDS:
+        head = _shared_start(line, other)
+        tail = _shared_start(line[head:][::-1], other[head:][::-1])
         return (head + tail) / max(len(line), len(other)), [(head, len(line) - tail)]
-    words = _WORD.findall(line)
     starts = list(accumulate(map(len, words), initial=0))
     ranges: list[Range] = []
     shared = 0
-    for tag, first, last, _, _ in SequenceMatcher(None, words, _WORD.findall(other), False).get_opcodes():
+    for tag, first, last, _, _ in SequenceMatcher(None, words, others, False).get_opcodes():
         start, end = starts[first], starts[last]
         if tag == "equal":
             shared += _weight(line[start:end])
@@ -63,6 +66,10 @@ def differences(line: str, other: str) -> tuple[float, list[Range]]:
             ranges.append((start, end))
     total = _weight(line) + _weight(other)
     return 2 * shared / total if total else 1, ranges
+
+
+def _shared_start(one: str, other: str) -> int:
+    return sum(takewhile(bool, map(operator.eq, one, other)))
 
 
 def _weight(words: str) -> int:

@@ -26,7 +26,7 @@ class Work:
         return cls(review, dict(flags), sorted(review.files, key=lambda file: file.path not in flags))
 
     def inherit(self, earlier: "Work") -> None:
-        """What was rejected stays so. Where such a file has changed again, its hunks are others: all of it is."""
+        """What was rejected stays so. A partly rejected file that has changed again is rejected whole."""
         before, now = earlier.selection, {file.path: file for file in self.files}
         same = {file.path for file in earlier.files if now.get(file.path) == file}
         partly = {path for path, _ in before.rejected_hunks}

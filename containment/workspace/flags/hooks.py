@@ -1,0 +1,176 @@
+"""The parts of ordinary settings files that make a tool run something. The rest of such a file is routine."""
+
+import ast
+import contextlib
+import posixpath
+import re
+import warnings
+from collections.abc import Callable, Iterator
+
+from containment.workspace.flags.change import Change, Kind
+from containment.workspace.flags.documents import UNREADABLE, from_json, from_toml, lines, pick, strings
+
+Parts = dict[str, object]
+
+_AT_INSTALL = (
+    "preinstall install postinstall prepublish preprepare prepare postprepare dependencies pnpm:devPreinstall"
+)
+_USUAL_TOOLS = (
+    "setuptools setuptools-scm wheel hatchling hatch-vcs flit-core poetry-core pdm-backend uv-build"
+)
+_USUAL_BACKENDS = (
+    "setuptools.build_meta hatchling.build flit_core.buildapi poetry.core.masonry.api pdm.backend uv_build"
+)
+_CALLED = re.compile(r"\b(?:npm run(?:-script)?|(?:pnpm|yarn|bun)(?: run)?) +([\w:.-]+)")
+_SCRIPT = re.compile(
+    r"(?:\b(?:node|sh|bash|python3?|tsx|ts-node|bun|zx)(?: +-\S+)* +|(?:^|[;&|] *)(?=\./))([\w./-]+)"
+)
+_HARMLESS_IN_EDITORS = re.compile(
+    r"(?i)(editor|files|search|explorer|workbench|diffEditor|cSpell|emmet|markdown|python\.analysis)\."
+    r"|(typescript|javascript)\.(preferences|format|suggest|inlayHints)\."
+    r"|(tab_size|hard_tabs|soft_wrap|preferred_line_length|format_on_save|file_scan_exclusions)$"
+)
+
+
+def _lifecycle(text: str) -> Parts:
+    """npm's install scripts, and the scripts that those call."""
+    scripts, found = pick(from_json(text), "scripts.*"), {}
+    pending = _AT_INSTALL.split()
+    while pending:
+        if (name := f"scripts.{pending.pop()}") in scripts and name not in found:
+            found[name] = scripts[name]
+            pending += [
+                f"{when}{it}" for it in _CALLED.findall(str(scripts[name])) for when in ("pre", "", "post")
+            ]
+    return found
+
+
+def _package(text: str) -> Parts:
+    trust = "trustedDependencies pnpm.onlyBuiltDependencies pnpm.*llow*Builds pnpm.configDependencies"
+    return _lifecycle(text) | pick(from_json(text), trust)
+
+
+def scripts_run_at_install(change: Change) -> Iterator[tuple[str, str]]:
+    """Each with the package.json that names it."""
+    manifests = {path: entry for path, entry in change.after.items() if f"/{path}".endswith("/package.json")}
+    for content, manifest in zip(change.read(manifests.values()), manifests, strict=True):
+        with contextlib.suppress(*UNREADABLE):
+            for command in _lifecycle((content or b"").decode("utf-8-sig")).values():
+                for script in _SCRIPT.findall(str(command)[:2000]):
+                    path = posixpath.normpath(posixpath.join(posixpath.dirname(manifest), script))
+                    yield from ((each, manifest) for each in (path, f"{path}.js"))
+
+
+def _pyproject(text: str) -> Parts:
+    document = from_toml(text)
+    required = strings(pick(document, "build-system.requires"))
+    tools: Parts = {re.split(r"[^\w.-]", name)[0].lower(): True for _, name in required}
+    hooks = (
+        "build-system.build-backend build-system.backend-path tool.setuptools.cmdclass tool.poetry.build "
+        "tool.hatch.build.hooks tool.hatch.build.targets.*.hooks tool.hatch.metadata.hooks "
+        "tool.pdm.build.custom-hook tool.pdm.scripts.pre_* tool.pdm.scripts.post_* "
+        "tool.poetry.requires-plugins"
+    )
+    found = tools | pick(document, hooks)
+    if found.get("build-system.build-backend") in _USUAL_BACKENDS.split():
+        del found["build-system.build-backend"]
+    return {name: it for name, it in found.items() if name.replace("_", "-") not in _USUAL_TOOLS.split()}
+
+
+def _setup(text: str) -> Parts:
+    """Its code, less the plain values that it gives to setup(): a version or a dependency is routine."""
+
+    def is_plain(node: ast.AST) -> bool:
+        kinds = (ast.Constant, ast.List, ast.Tuple, ast.Dict, ast.Load)
+        return all(isinstance(inner, kinds) for inner in ast.walk(node))
+
+    with warnings.catch_warnings(action="ignore"):
+        tree = ast.parse(text)
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Call) and ast.unparse(node.func) in ("setup", "setuptools.setup"):
+            node.keywords = [
+                it for it in node.keywords if it.arg in (None, "setup_requires") or not is_plain(it.value)
+            ]
+            return {"its code": ast.dump(tree)}
+    is_installer = re.search(r"\b(setuptools|distutils)\b", text)
+    return {"its code": ast.dump(tree)} if is_installer else {}
+
+
+def _editor(text: str) -> Parts:
+    """Any extension may take a program from any setting, so only what is known to be harmless passes."""
+    settings = from_json(text)
+    if not isinstance(settings, dict):
+        raise ValueError
+    for name in [name for name in settings if name.startswith("[") and isinstance(settings[name], dict)]:
+        settings |= settings.pop(name)
+    is_switch = {
+        name
+        for name, value in settings.items()
+        if isinstance(value, int) and not re.search("(?i)auto|trust", name)
+    }
+    return {
+        name: it
+        for name, it in settings.items()
+        if name not in is_switch and not _HARMLESS_IN_EDITORS.match(name)
+    }
+
+
+def _at(parse: Callable[[str], object], places: str) -> Callable[[str], Parts]:
+    return lambda text: pick(parse(text), places)
+
+
+def _lines_with(pattern: str) -> Callable[[str], Parts]:
+    """Each is named by what the pattern finds, since the rest of the line may be a secret."""
+
+    def read(text: str) -> Parts:
+        found: dict[str, list[str]] = {}
+        for line in lines(text):
+            if match := re.search(pattern, line):
+                found.setdefault(match[0], []).append(line)
+        return dict(found)
+
+    return read
+
+
+_INSTALL = "changes what is run when the project is installed or built: {}"
+_MANAGERS = (
+    r"(?i)script-?shell|node[-_]?options|(ignore|enable)[-_]?scripts|onload-script|yarn-?path|pnpmfile|^git\b"
+    r"|^plugins|(only|allow(All)?)Buil\w+|configDependencies"
+)
+RULES: tuple[tuple[str, Kind, Callable[[str], Parts], str], ...] = (
+    (r"package\.json", Kind.INSTALL, _package, _INSTALL),
+    (r"pyproject\.toml", Kind.INSTALL, _pyproject, _INSTALL),
+    (r"setup\.py", Kind.INSTALL, _setup, _INSTALL),
+    (
+        r"cargo\.toml",
+        Kind.INSTALL,
+        _at(from_toml, "package.build lib.proc-macro build-dependencies"),
+        _INSTALL,
+    ),
+    (
+        r"composer\.json",
+        Kind.INSTALL,
+        _at(from_json, "scripts.pre-* scripts.post-* config.allow-plugins"),
+        _INSTALL,
+    ),
+    (r"\.npmrc|\.yarnrc(\.yml)?|pnpm-workspace\.yaml", Kind.INSTALL, _lines_with(_MANAGERS), _INSTALL),
+    (
+        r"package\.json",
+        Kind.HOOK,
+        _at(from_json, "husky simple-git-hooks lint-staged gitHooks pre-commit"),
+        "changes what is run when you commit: {}",
+    ),
+    (
+        r"\.gitattributes",
+        Kind.HOOK,
+        _lines_with(r"(?<=\s)([-!]filter|filter=(?!lfs\b)\S*)"),
+        "changes which program git runs on files: {}",
+    ),
+    (r"\.(vscode|zed)/settings\.json", Kind.EDITOR, _editor, "your editor may run what this names: {}"),
+    (
+        r"\.?mise(\.\w+)?\.toml|\.?mise/config\.toml",
+        Kind.SHELL,
+        _at(from_toml, "env hooks plugins watch_files"),
+        "changes what your shell does when you enter the folder: {}",
+    ),
+)

@@ -1,0 +1,99 @@
+"""Files that are flagged for where they are, whatever has changed in them."""
+
+import contextlib
+import os
+import posixpath
+import re
+from collections.abc import Iterator
+
+from containment.errors import ContainmentError
+from containment.inside.workspace.frames import parents_of
+from containment.workspace.flags.change import Change, Flag, Kind
+from containment.workspace.flags.hooks import scripts_run_at_install
+from containment.workspace.git import Git
+
+_HOOKS = "git or a hook manager runs this when you commit, check out or push"
+_INSTALL = "this is run when the project is installed or built"
+# Each pattern names a file or a folder at any depth, in any case, since not every filesystem minds case.
+_PLACES = (
+    (
+        Kind.CI,
+        "your CI runs this, with its secrets",
+        r"\.(github|gitea|forgejo)/(workflows|actions)|\.gitlab-ci\.ya?ml|\.gitlab/ci|\.circleci|\.buildkite"
+        r"|\.woodpecker|\.(travis|drone|cirrus|woodpecker|appveyor|readthedocs)\.ya?ml|jenkinsfile|\.ci"
+        r"|\.?(azure|bitbucket)-pipelines(\.ya?ml)?|(appveyor|cloudbuild|buildspec|action)\.ya?ml"
+        r"|\.semaphore|\.teamcity|\.tekton",
+    ),
+    (
+        Kind.HOOK,
+        _HOOKS,
+        r"\.husky|\.huskyrc[^/]*|\.?git-?hooks|\.pre-commit-(config|hooks)\.ya?ml|prek\.toml|\.overcommit\.yml"
+        r"|\.?lefthook(-local)?(\.(ya?ml|toml|jsonc?))?|\.lintstagedrc[^/]*|(lint-staged|husky)\.config\.\w+"
+        r"|\.?simple-git-hooks\.\w+|\.cargo-husky|captainhook\.json",
+    ),
+    (
+        Kind.INSTALL,
+        _INSTALL,
+        r"(?<!src/)build\.rs|(hatch|pdm)_build\.py|(site|user)customize\.py|binding\.gyp|extconf\.rb"
+        r"|\.?pnpmfile\.[cm]?js|\.yarn/(plugins|releases)|\.pnp\.(cjs|loader\.mjs)|node_modules/\.(bin|hooks)"
+        r"|gradlew(\.bat)?|gradle-wrapper\.jar|mvnw(\.cmd)?|\.mvn|\.cargo/config(\.toml)?",
+    ),
+    (
+        Kind.EDITOR,
+        "your editor can run this when it opens the project",
+        r"\.vscode/(tasks|launch)\.json|[^/]*\.code-workspace|\.zed/(tasks|debug)\.json|\.devcontainer(\.json)?"
+        r"|\.idea/(runconfigurations|tools|(workspace|watchertasks|startup)\.xml)|[^/]*\.run\.xml|\.helix"
+        r"|\.dir-locals(-2)?\.el|\.(nvim|lazy)\.lua|\.(ex|nvim|vim|lvim)rc|[^/]*\.sublime-(project|build)"
+        r"|\.(vscode|idea|zed)$",
+    ),
+    (
+        Kind.SHELL,
+        "your shell can run this when you enter the folder",
+        r"\.envrc(\.(?!example|sample|template)\w+)?|\.direnv|\.autoenv[^/]*|(shell|devenv)\.nix",
+    ),
+    (
+        Kind.AGENT,
+        "agents on your machine obey this, and can run what it names",
+        r"\.?mcp\.json|\.(claude|codex|gemini|opencode|cursor|windsurf|continue|roo|kiro|agents)|opencode\.jsonc?"
+        r"|\.claude\.json|\.aider\.conf\.yml|\.(cursor|windsurf|cline)rules"
+        r"|^(claude|agents|gemini)(\.(local|override))?\.md|(?-i:CLAUDE|AGENTS|GEMINI)\.md"
+        r"|\.github/(copilot-instructions\.md|instructions|hooks|agents)",
+    ),
+    (Kind.POLICY, "this sets what later sessions may do", r"\.containment\.toml"),
+)
+_ANY = re.compile(
+    "(?i)(?:^|/)(?:" + "|".join(f"(?P<{k.name}>{names})" for k, _, names in _PLACES) + ")(?:/|$)"
+)
+_TEXTS = {kind: text for kind, text, _ in _PLACES}
+# Taking one of these away can lift a restriction. Nothing else that is deleted can run.
+_RESTRICTING = (Kind.CI, Kind.HOOK, Kind.AGENT, Kind.POLICY)
+
+
+def _kind_of(path: str) -> Kind | None:
+    match = _ANY.search(path)
+    return Kind[match.lastgroup] if match and match.lastgroup else None
+
+
+def flags(change: Change) -> Iterator[Flag]:
+    named = dict(_named_elsewhere(change))
+    for file in change.files:
+        if file.new and (kind := _kind_of(file.path)):
+            yield Flag(file.path, kind, _TEXTS[kind])
+        elif (kind := _kind_of(file.old_path)) and kind in _RESTRICTING:
+            yield Flag(file.path, kind, f"what {file.old_path} checks or forbids is taken away")
+        for place in (file.path, *parents_of(file.path)) if file.new else ():
+            if place in named:
+                yield Flag(file.path, *named[place])
+
+
+def _named_elsewhere(change: Change) -> Iterator[tuple[str, tuple[Kind, str]]]:
+    """Ordinary paths that a link, an install script or the person's git settings point to."""
+    for link in change.links:
+        if (kind := _kind_of(link)) and (destination := change.destination(link, change.links)):
+            yield destination, (kind, f"{link} leads here: {_TEXTS[kind]}")
+    for script, manifest in scripts_run_at_install(change):
+        yield script, (Kind.INSTALL, f"{manifest} runs this when the project is installed")
+    root = change.review.root
+    with contextlib.suppress(ContainmentError):  # a checkout that is gone is reported by the merge
+        if folder := Git.personal(root).text("config", "core.hooksPath", ok=(0, 1)):
+            yield posixpath.relpath(root / os.path.expanduser(folder), root), (Kind.HOOK, _HOOKS)

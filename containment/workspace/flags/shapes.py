@@ -1,0 +1,58 @@
+"""Flags for what a path is: a program, a link that leads out, or a repository."""
+
+import os
+import posixpath
+from collections.abc import Iterator
+
+from containment.inside.workspace.frames import LINK, PROGRAM, Listing, means_git, parents_of
+from containment.workspace.flags.change import Change, Flag, Kind
+
+_OF_A_REPOSITORY = ("head", "config", "config.worktree", "commondir", "objects", "refs", "hooks")
+
+
+def flags(change: Change) -> Iterator[Flag]:
+    for file in change.files:
+        if file.new_mode == PROGRAM != file.old_mode:
+            yield Flag(file.path, Kind.EXECUTABLE, "is now executable" if file.old else "a new executable")
+    if any(LINK in (file.old_mode, file.new_mode) for file in change.files):
+        yield from _links(change)
+    yield from _repositories(change)
+
+
+def _links(change: Change) -> Iterator[Flag]:
+    """One that has not changed may lead out through one that has."""
+
+    def way_out(link: str, links: dict[str, str]) -> str:
+        if (destination := change.destination(link, links)) is None:
+            return "out of the project"
+        return "into git's own files" * any(map(means_git, destination.split("/")))
+
+    before = change.links_in(change.before)
+    for link, target in change.links.items():
+        is_as_before = before.get(link) == target and way_out(link, before)
+        if not is_as_before and (way := way_out(link, change.links)):
+            yield Flag(link, Kind.LINK, f"leads {way}, to {target[:200]}")
+
+
+def _repositories(change: Change) -> Iterator[Flag]:
+    review, paths = change.review, [file.path for file in change.files if file.new]
+    touched = {folder for path in paths for folder in parents_of(path)}
+    for folder in touched.intersection(review.checkpoint.nested):
+        if not os.path.lexists(review.root / folder / ".git"):
+            yield Flag(
+                folder, Kind.REPOSITORY, "a repository of its own: its files would land, but not its .git"
+            )
+    # git takes any folder of this shape for a repository, and runs what its config names.
+    heads = {posixpath.dirname(path) for path in change.after if path[-4:].lower() == "head"}
+    for folder in heads & {"", *touched}:
+        is_changed = not _names_in(folder, paths).isdisjoint(_OF_A_REPOSITORY)
+        names = _names_in(folder, change.after) if is_changed else set()
+        if names >= {"head", "commondir"} or names >= {"head", "objects", "refs"}:
+            yield Flag(
+                folder or ".", Kind.REPOSITORY, "shaped like a git directory: git run in it obeys its config"
+            )
+
+
+def _names_in(folder: str, paths: Listing | list[str]) -> set[str]:
+    prefix = f"{folder}/" if folder else ""
+    return {path[len(prefix) :].partition("/")[0].lower() for path in paths if path.startswith(prefix)}
