@@ -3,10 +3,12 @@
 import gc
 import signal
 import sys
+from collections.abc import Sequence
 from functools import partial
 from typing import ClassVar
 
 from textual.app import ComposeResult
+from textual.command import CommandListItem, SimpleProvider
 from textual.timer import Timer
 
 from containment.errors import ContainmentError
@@ -276,8 +278,12 @@ class AttachedApp(BaseApp[Ending | ContainmentError]):
     def do_help(self) -> None:
         self.dialog.ask(guide.help_page(self.keymap, self.OFFERED))
 
+    def _search(self, commands: Sequence[CommandListItem], placeholder: str) -> None:
+        provider = SimpleProvider(self.screen, list(commands))
+        self.push_screen(guide.Palette([provider], placeholder=placeholder))  # type: ignore[list-item]
+
     def do_palette(self) -> None:
-        self.search_commands(guide.commands(self.keymap, self.OFFERED, self.act), "Search the actions…")
+        self._search(guide.commands(self.keymap, self.OFFERED, self.act), "Search the actions…")
 
     def do_theme(self) -> None:
         def choose(name: str) -> None:
@@ -285,7 +291,7 @@ class AttachedApp(BaseApp[Ending | ContainmentError]):
             self.in_thread(lambda: set_managed("tui.theme", name))
 
         names = sorted(self.themes, key=lambda name: name != self.theme)
-        self.search_commands(
+        self._search(
             [(plain(it).replace("[", "\\["), partial(choose, it)) for it in names], "Choose a theme…"
         )
 

@@ -31,6 +31,7 @@ Value = TypeVar("Value")
 class BaseApp(App[Result], inherit_bindings=False):
     """A subclass that needs CSS of the app's own adds to `BaseApp.CSS`."""
 
+    ALLOW_SELECT = False  # Textual crashes on a click that starts a selection in a notice as it goes
     ENABLE_COMMAND_PALETTE = False
     CSS = """
     ToastRack { dock: top; align: right top; margin: 0; overflow-y: hidden; }

@@ -3,7 +3,8 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from textual.command import SimpleCommand
+from textual.await_complete import AwaitComplete
+from textual.command import CommandPalette, SimpleCommand
 from textual.content import Content
 
 from containment.tui.dialog import Question
@@ -16,6 +17,12 @@ _IN_PANELS = (
     ("Tab", "Go to the next panel"),
     ("Esc", "Give the keyboard back to the agent"),
 )
+
+
+class Palette(CommandPalette):
+    def dismiss(self, result: None = None) -> AwaitComplete:
+        """After a double click outside it, Textual's own would close the screen below as well."""
+        return super().dismiss(result) if self.is_active else AwaitComplete()
 
 
 def menu(keymap: Keymap, actions: Sequence[Action]) -> Question:

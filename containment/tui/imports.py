@@ -59,7 +59,7 @@ class Importer:
         path = dropped_file(pasted[:5000].decode(errors="replace"))
         if path is None or path.is_relative_to(self._repository):
             return False
-        body = [text(path, "bold"), text("This file is on your machine, where the agent cannot see it.")]
+        body = [text(path, "bold"), text("This file is on your machine, outside the project.")]
         choice = Choice(_ACCEPT, "copy it in", lambda: self._copy(path.name, lambda: _read(path)))
         self._ask("Copy this file in?", body, choice, "paste the path only", otherwise)
         return True

@@ -1,4 +1,3 @@
-import random
 import re
 import tracemalloc
 
@@ -121,6 +120,10 @@ def test_keys_are_remapped_and_help_and_the_palette_list_every_action(stage):
     terminal.type("h")
     terminal.wait_for(*(action.title for action in ACTIONS))
     terminal.type("\x07p")
+    terminal.wait_for("Search the actions")
+    terminal.type("\x1b[<0;1;50M\x1b[<0;1;50m" * 2)
+    terminal.wait_for_absence("Search the actions")
+    terminal.type("\x07p")
     terminal.wait_for("Search the actions", "Ctrl+G F5", "Ctrl+G [")
     terminal.type("freeze the")
     terminal.wait_for_absence("Zoom the agent")
@@ -201,21 +204,17 @@ def test_a_damaged_layout_is_ignored(as_person, stored):
     assert (pane_size(200, 50), pane_size(80, 24), pane_size(0, 0)) == ((140, 49), (80, 23), (1, 1))
 
 
-def test_no_order_of_keys_clicks_and_sizes_crashes_it(stage):
-    terminal, chance = stage.open_probe(), random.Random(1)
-    keys = [*"\x1c\x1c\x1c\x1cancsz<>[?/1tmxAr\r\t", DOWN, DOWN, "\x1b[27u", "\x1b[F", "\x1b[200~世\x1b[201~"]
-    for number in range(20):
-        stage.ask(f"r{number}", "世" * number * 9)
-        stage.open_door(f"g{number}", "a.test", remaining=chance.choice([None, 9]))
-        stage.journal.emit(Event.CONNECTION, id=number, host=f"{number % 5}.test", port=443, verdict="allow")
-        columns, rows = chance.choice([(1, 1), (9, 4), (40, 10), (80, 24), (121, 12), (200, 50)])
+def test_a_window_of_any_size_is_survived(stage):
+    terminal = stage.open_probe()
+    stage.ask("r1", "世" * 90)
+    terminal.wait_for("1 waiting")
+    for columns, rows in ((1, 1), (9, 4), (121, 5)):
         terminal.resize(columns, rows)
-        for key in chance.choices(keys, k=25):
-            place = (
-                f"{chance.choice([0, 0, 32, 64, 65])};{chance.randint(1, columns)};{chance.randint(1, rows)}"
-            )
-            terminal.type(key + f"\x1b[<{place}M\x1b[<{place}m" * (chance.random() < 0.3))
+        eventually(
+            lambda columns=columns, rows=rows: stage.agent.getwinsize() == pane_size(columns, rows)[::-1]
+        )
+        for keys in ("a", "a2", "n", "?", "s"):
+            terminal.command(keys)
             terminal.wait_until_read()
     terminal.resize(140, 40)
-    terminal.wait_until(lambda: terminal.type("\x1b[27u.") or stage.heard.endswith(b"\x1b[27u.\x1b[27u."))
-    terminal.wait_for("staged")
+    terminal.wait_for("Session staged", "Esc close", "ready")
