@@ -1,7 +1,7 @@
 """The review: by its command, and when an agent has exited."""
 
 from containment.cli.common import Parser, add_name, show, tell
-from containment.cli.work import _pick as pick_work
+from containment.cli.work import pick_work
 from containment.session.handle import Session
 from containment.session.record import State
 from containment.text import counted

@@ -23,7 +23,8 @@ from containment.errors import ContainmentError
 from containment.session.handle import Session
 from containment.session.record import State
 from containment.text import counted, plain
-from containment.workspace.creation import some
+from containment.workspace import endings
+from containment.workspace.endings import Ending
 from containment.workspace.landing import recover
 from containment.workspace.review import Review
 from containment.workspace.store import Store
@@ -34,7 +35,7 @@ if TYPE_CHECKING:
 _COLOURS = {"+": "32", "-": "31", "@": "36", "d": "1"}
 
 
-def _pick(name: str | None, *, with_work: bool = True) -> tuple[Session, Store]:
+def pick_work(name: str | None, *, with_work: bool = True) -> tuple[Session, Store]:
     for notice in recover():
         tell(notice)
 
@@ -42,21 +43,24 @@ def _pick(name: str | None, *, with_work: bool = True) -> tuple[Session, Store]:
         return session.state in (State.RUNNING, State.KEPT)
 
     def has_work(session: Session) -> bool:
-        state = session.state
-        return state is State.RUNNING or (
-            state is State.KEPT and Store(session.folder.workspace).has_unmerged_work()
-        )
+        if session.state is State.RUNNING or not session.record.settled:
+            return True
+        return is_open(session) and Store(session.folder.workspace).has_unmerged_work()
 
     fits = has_work if name is None and with_work and any(map(has_work, Session.all())) else is_open
     session = pick_session(name, fits, "running or kept session")
     return session, Store(session.folder.workspace)
 
 
+def _report(ending: Ending) -> None:
+    if ending.summary:
+        show(ending.summary)
+    for notice in ending.notices:
+        tell(notice)
+
+
 def _tell_left_behind(review: Review) -> None:
-    if skipped := review.checkpoint.skipped:
-        tell(f"Not saved, so not part of this: {some(skipped)}.\nThey stay in the session's worktree.")
-    if others := review.other_work:
-        tell(f"The agent has more work in: {some(others)}.\nReach it with: containment exec {review.name}")
+    _report(Ending(notices=tuple(endings.left_behind(review))))
 
 
 def diff(parser: Parser) -> None:
@@ -67,7 +71,7 @@ def diff(parser: Parser) -> None:
 
 
 def _diff(arguments: Namespace) -> None:
-    session, store = _pick(arguments.name)
+    session, store = pick_work(arguments.name)
     with store.review(arguments.checkpoint or session.checkpoint()) as review:
         if arguments.stat:
             show_table(
@@ -107,7 +111,7 @@ def _merge(arguments: Namespace) -> None:
     from containment.workspace import merge as merging
     from containment.workspace.merge import Conflicted, Mode
 
-    session, store = _pick(arguments.name)
+    session, store = pick_work(arguments.name)
     mode = Mode.APPLY if arguments.apply else Mode.COMMITS if arguments.commits else Mode.COMMIT
     mode = mode if arguments.branch is None else Mode.BRANCH
     with store.review(arguments.checkpoint or session.checkpoint()) as review:
@@ -135,10 +139,7 @@ def _merge(arguments: Namespace) -> None:
                 return
             mode, markers = (Mode.BRANCH, False) if way == "branch" else (mode, True)
         session.merged(**result.event())
-        show(result.summary)
-        for notice in result.notices:
-            tell(notice)
-        _tell_left_behind(review)
+        _report(endings.merged(review, result))
 
 
 def _insist_on_yes(review: Review, *, rebuilds: bool, said_yes: bool) -> None:
@@ -183,17 +184,11 @@ def _way_out(name: str, result: "Conflicted") -> str:
 
 def sync(parser: Parser) -> None:
     add_name(parser)
-    parser.set_defaults(run=lambda arguments: _sync_session(_pick(arguments.name, with_work=False)[0]))
+    parser.set_defaults(run=lambda arguments: _sync_session(pick_work(arguments.name, with_work=False)[0]))
 
 
 def _sync_session(session: Session) -> None:
-    conflicts = session.sync()
-    show(f"Session {session.name} now has your newer work.")
-    if conflicts:
-        tell(
-            f"Both sides changed {some(conflicts, 20)}.\n"
-            "Text files have conflict markers; the others are as the agent left them. Ask it to resolve them."
-        )
+    _report(endings.synced(session.name, session.sync()))
 
 
 def discard(parser: Parser) -> None:
@@ -203,7 +198,7 @@ def discard(parser: Parser) -> None:
 
 
 def _discard(arguments: Namespace) -> None:
-    session, store = _pick(arguments.name, with_work=False)
+    session, store = pick_work(arguments.name, with_work=False)
     if not arguments.yes and store.exists and session.state is not State.DISCARDED:
         session.checkpoint()
         if store.has_unmerged_work() and not confirm(
@@ -214,7 +209,7 @@ def _discard(arguments: Namespace) -> None:
                 f"See it with `containment diff {session.name}`, or discard it with --yes.",
             )
     session.discard()
-    show(f"Discarded {session.name}. For a week, `diff`, `merge` and `resume` still reach its work.")
+    _report(endings.discarded(session.name))
 
 
 def checkpoints(parser: Parser) -> None:
@@ -224,7 +219,7 @@ def checkpoints(parser: Parser) -> None:
 
 
 def _checkpoints(arguments: Namespace) -> None:
-    session, store = _pick(arguments.name, with_work=False)
+    session, store = pick_work(arguments.name, with_work=False)
     session.checkpoint()
     listed = store.checkpoints()
     if arguments.json:
@@ -251,6 +246,6 @@ def rollback(parser: Parser) -> None:
 
 
 def _rollback(arguments: Namespace) -> None:
-    session, _ = _pick(arguments.name)
+    session, _ = pick_work(arguments.name)
     undo = session.rollback(arguments.checkpoint)
     show(f"Rolled back to {arguments.checkpoint}. Undo it with: containment rollback {session.name} {undo}")

@@ -171,9 +171,10 @@ class Checkout:
         """Those of the named attributes that have a value or are set, for each path that has any."""
         if not self.is_repository:
             return {}
-        fields = self.git.names("check-attr", "--stdin", "-z", *names, input=joined(paths))
+        git = self.git.using(GIT_FLUSH=0)
+        fields = git.names("check-attr", "--stdin", "-z", "--all", input=joined(paths))
         found: dict[str, dict[str, str]] = {}
         for path, name, value in zip(fields[::3], fields[1::3], fields[2::3], strict=True):
-            if value not in ("unspecified", "unset"):
+            if name in names and value != "unset":
                 found.setdefault(path, {})[name] = value
         return found

@@ -1,15 +1,17 @@
 """Between files as they lie on disk and blobs as the person's repository keeps them.
 
 The attributes are the checkout's from before the merge, so the agent's cannot switch off a filter.
+They can switch one on.
 """
 
+import tempfile
 from collections.abc import Sequence
 
 from containment.errors import ContainmentError
 from containment.inside.workspace.frames import LINK, SUBMODULE, Entry, Listing, blob_id
 from containment.workspace import hidden
 from containment.workspace.checkout import Checkout
-from containment.workspace.git import Edits, Git
+from containment.workspace.git import Edits, Git, joined
 
 _REWRITING = ("filter", "ident", "working-tree-encoding")
 
@@ -18,6 +20,7 @@ class Conversion:
     def __init__(self, checkout: Checkout, paths: Sequence[str]) -> None:
         self._checkout = checkout
         self._attributes = checkout.attributes(paths, *_REWRITING, "eol")
+        self._adopted: set[str] = set()
 
     def filter_of(self, path: str) -> str:
         return self._attributes.get(path, {}).get("filter", "")
@@ -48,6 +51,7 @@ class Conversion:
         """Entries of the store, as `git add` would keep them. Their blobs are put in the repository."""
         kept: dict[str, Entry | None] = dict(edits)
         entries = {path: entry for path, entry in edits.items() if entry}
+        self._adopt_new_filters(entries, store, before)
 
         def convert(path: str, content: bytes) -> bytes | None:
             mode = entries[path][0]
@@ -60,6 +64,22 @@ class Conversion:
         self._checkout.git.write(content for content in converted if content is not None)
         return kept
 
+    def _adopt_new_filters(self, entries: Listing, store: Git, before: Listing) -> None:
+        """A file that arrives together with the rule that encrypts it must not be committed in the clear."""
+        if not (new_rules := _rule_files(entries)):
+            return
+        self._checkout.git.write(store.read([blob for _, blob in new_rules.values()]))
+        with self._checkout.git.with_spare_index() as git:
+            git.stage(_rule_files(before) | new_rules)
+            fields = git.names("check-attr", "--cached", "--stdin", "-z", "filter", input=joined(entries))
+        for path, name in zip(fields[::3], fields[2::3], strict=True):
+            if not self.filter_of(path) and (self._is_set_up(name) or hidden.encrypts(name)):
+                self._attributes.setdefault(path, {})["filter"] = name
+                self._adopted.add(path)
+
+    def _is_set_up(self, name: str) -> bool:
+        return any(self._checkout.settings.get(f"filter.{name}.{kind}") for kind in ("clean", "process"))
+
     def _converts(self, path: str, content: bytes, before: Entry | None) -> bool:
         if self._is_rewritten(path):
             return True
@@ -69,21 +89,24 @@ class Conversion:
         )
 
     def _clean(self, path: str, content: bytes) -> str:
-        name, settings = self.filter_of(path), self._checkout.settings
-        git = self._checkout.git
+        name = self.filter_of(path)
         fix = "Set up the filter as this project says, or merge with --apply."
-        if name and not (settings.get(f"filter.{name}.clean") or settings.get(f"filter.{name}.process")):
+        if name and not self._is_set_up(name):
             raise ContainmentError(
                 f"{path} must pass the git filter {name!r}, which is not set up here.", fix
             )
-        if name:  # git would otherwise keep the plain content when a filter fails
-            count = int(git.environment.get("GIT_CONFIG_COUNT") or 0)
-            required = {
-                f"GIT_CONFIG_KEY_{count}": f"filter.{name}.required",
-                f"GIT_CONFIG_VALUE_{count}": "true",
-            }
-            git = git.using(GIT_CONFIG_COUNT=count + 1, **required)
-        blob = git.text("hash-object", "-w", "--stdin", f"--path={path}", input=content)
+        # Unless it is required, git keeps the plain content when a filter fails.
+        settings = {f"filter.{name}.required": "true"} if name else {}
+        with tempfile.NamedTemporaryFile("w", prefix="containment-") as rule:
+            if path in self._adopted:
+                print(f"* filter={name}", file=rule, flush=True)
+                settings["core.attributesFile"] = rule.name
+            git = self._checkout.git.configured(settings)
+            blob = git.text("hash-object", "-w", "--stdin", f"--path={path}", input=content)
         if content and hidden.encrypts(name) and blob == blob_id(content):
             raise ContainmentError(f"The git filter {name!r} did not encrypt {path}.", fix)
         return blob
+
+
+def _rule_files(files: Listing) -> Listing:
+    return {path: entry for path, entry in files.items() if path.rpartition("/")[2] == ".gitattributes"}

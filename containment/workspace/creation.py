@@ -4,7 +4,7 @@ import os
 import shutil
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from containment.errors import ContainmentError
@@ -148,16 +148,24 @@ def _seeded(layout: Layout) -> Git:
 def fill(layout: Layout, state: State) -> None:
     """Write the last checkpoint into folders that no agent has had."""
     seeded, refs = _seeded(layout), state.checkpoints[-1].git
-    seeded.run("read-tree", "--reset", "-u", state.checkpoints[-1].tree)
+    _vouch_for(layout.own / "seed")
+    seeded.run("read-tree", "-m", "-u", state.checkpoints[-1].tree)
     (layout.tree / ".git").write_bytes(host_gitfile(layout))
     files = private.files_for(layout, state.lent, refs, whole=True)
     write_git_directory(layout.private, files)
     shared = ("info/exclude", "shallow", "objects/info/alternates")
     write_git_directory(layout.own, {name: files[name] for name in shared if name in files})
-    shutil.copy2(layout.own / "seed", layout.private / "index")  # its times spare git inside a rehash
+    shutil.copyfile(layout.own / "seed", layout.private / "index")  # its times spare git inside a rehash
+    _vouch_for(layout.private / "index")
     private.write_index(seeded.using(GIT_INDEX_FILE=layout.private / "index"), layout, refs.commit)
     for path in state.carried:
         _carry(Path(state.root, path), layout.tree, path, state.reveal)
+
+
+def _vouch_for(index: Path) -> None:
+    """git rereads each file that is as new as its index. Nobody else has written here, so it need not."""
+    with suppress(FileNotFoundError):
+        os.utime(index, (0, time.time() + 2))
 
 
 def _ignored_matches(checkout: Checkout, carry: Sequence[str], reveal: Sequence[str]) -> list[str]:

@@ -59,9 +59,15 @@ class Git:
             self.directory, {**self.environment, **{k: str(v) for k, v in variables.items()}}, self.locks
         )
 
+    def configured(self, settings: Mapping[str, str]) -> "Git":
+        count = int(self.environment.get("GIT_CONFIG_COUNT") or 0)
+        keys = {f"GIT_CONFIG_KEY_{number}": key for number, key in enumerate(settings, count)}
+        values = {f"GIT_CONFIG_VALUE_{number}": text for number, text in enumerate(settings.values(), count)}
+        return self.using(GIT_CONFIG_COUNT=count + len(settings), **keys, **values)
+
     def unflushed(self) -> "Git":
         """For copies of the person's files: there may be many, and a power cut leaves the originals."""
-        return self.using(GIT_CONFIG_PARAMETERS="'core.fsync=none'")
+        return self.configured({"core.fsync": "none"})
 
     def run(self, *words: object, input: bytes = b"", ok: Sequence[int] = (0,)) -> bytes:
         return self._finish(words, input, ok)[1]

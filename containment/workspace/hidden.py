@@ -16,6 +16,9 @@ _MAYBE_KEYS = (
 )
 _MAYBE_TOKENS = r"\.npmrc|\.yarnrc(\.yml)?|\.pypirc|credentials(\.toml)?"
 _NAME = re.compile(rf"(?P<always>{_ALWAYS}|{_KEY_STORES})|(?P<key>{_MAYBE_KEYS})|(?P<token>{_MAYBE_TOKENS})")
+# A quick first test, as every file of the project passes here.
+_ENDINGS: tuple[str, ...] = ("rc", "vars", "credentials", "pgpass", "key", "sa", "ed25519", "_sk", "p12")
+_ENDINGS += ("pfx", "jks", "keystore", "ppk", "pem", "p8", "asc", "json", "yml", "toml")
 _CONTENT = {
     "key": re.compile(
         rb'PRIVATE KEY( BLOCK)?-----|"(client_secret|refresh_token)"\s*:\s*"[^"]|\A\s*[\w+/=]{32,}\s*\Z'
@@ -39,7 +42,7 @@ def matches(path: str, patterns: Sequence[str]) -> bool:
 
 def is_secret(path: str, read: Callable[[str], bytes]) -> bool:
     name = path.rpartition("/")[2].lower()
-    match = _NAME.fullmatch(name)
+    match = (name.endswith(_ENDINGS) or "env" in name) and _NAME.fullmatch(name)
     if not match or _EXAMPLE.search(name) or _SOURCE_CODE.search(name):
         return False
     return match.lastgroup == "always" or bool(_CONTENT[match.lastgroup or ""].search(read(path)))

@@ -90,7 +90,12 @@ def land(
     transaction = _Transaction(landing, checkout)
     with locked(transaction.layout.state_lock):
         state = State.load(transaction.layout)
-        if state.base != landing.bases[0] or state.pending:
+        if state.pending:
+            raise ContainmentError(
+                "A sync or rollback of this session has not finished.",
+                f"Finish it: containment sync {state.name}",
+            )
+        if state.base != landing.bases[0]:
             raise ContainmentError("The session was merged or synced since this review.", "Review it again.")
         if landing.files and os.path.lexists(checkout.root / STAGE):
             raise ContainmentError(

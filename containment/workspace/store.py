@@ -26,6 +26,11 @@ class Store:
     def exists(self) -> bool:
         return self._layout.state.exists()
 
+    @property
+    def is_interrupted(self) -> bool:
+        """A sync or rollback was killed. The workspace's next checkpoint finishes it."""
+        return State.load(self._layout).pending is not None
+
     def checkpoints(self) -> list[Checkpoint]:
         """Oldest first."""
         return State.load(self._layout).checkpoints

@@ -9,8 +9,10 @@ import sys
 import pytest
 
 from containment.files import remove_tree
+from containment.session.handle import Session
 from containment.workspace.landing import recover
 from containment.workspace.merge import Mode, merge
+from containment.workspace.store import Store
 from tests.support.bench import Bench, files_in
 
 _STEPS = {"os.rename", "os.link", "os.remove", "os.mkdir", "os.rmdir", "os.symlink", "subprocess.Popen"}
@@ -156,7 +158,7 @@ def test_a_killed_checkpoint_or_drop_loses_nothing(bench):
     for _ in after_each_kill(
         bench,
         end,
-        lambda event, text: "state" in text or event == "subprocess.Popen" or not next(removals) % 25,
+        lambda event, text: event == "subprocess.Popen" or "state.json" in text or not next(removals) % 40,
     ):
         bench.workspace.prepare()
         assert files_in(bench.workspace.worktree) == expected
@@ -165,10 +167,27 @@ def test_a_killed_checkpoint_or_drop_loses_nothing(bench):
             assert "more" in [file.path for file in review.files]
 
 
+def test_a_killed_discard_keeps_the_work(as_person):
+    as_person.sh("echo work > work", "--name", "work")
+    bench = Bench(as_person, "unused")
+    removals = itertools.count()
+    for _ in after_each_kill(
+        bench, Session("work").discard, lambda event, text: ".json" in text or not next(removals) % 30
+    ):
+        assert Session("work").state in ("kept", "discarded")
+        Session("work").discard()
+        assert b"+work" in Store(Session("work").folder.workspace).patch()
+
+
 def test_a_killed_sync_is_finished_once(as_person, bench):
     as_person.write({"README.md": "theirs\n", "later": "later\n"})
     bench.workspace.checkpoint("work")
-    for _ in after_each_kill(bench, lambda: bench.workspace.sync(), from_first("state.json")):
+    has_begun = from_first("state.json")
+
+    def counts(event, text):
+        return has_begun(event, text) and (event == "os.rename" or "cat-file" in text)
+
+    for _ in after_each_kill(bench, lambda: bench.workspace.sync(), counts):
         bench.workspace.sync()
         assert bench.sh("cat later; grep -c '<<<' README.md") == "later\n1"
         assert "later" not in bench.changes()

@@ -178,6 +178,15 @@ def test_plaintext_never_lands_where_a_filter_encrypts(as_person, start, clean):
     assert as_person.git("show", "HEAD:b.dat") == "cynvagrkg"
 
 
+def test_a_file_that_arrives_with_the_rule_that_encrypts_it_is_encrypted(as_person, start):
+    use_filter(as_person, "git-crypt")
+    bench = start()
+    bench.sh("mkdir d; echo 'new filter=git-crypt' > d/.gitattributes; echo plaintext > d/new")
+    bench.merge()
+    assert as_person.git("show", "HEAD:d/new") == "cynvagrkg"
+    assert as_person.git("status", "--short") == ""
+
+
 def test_unusual_names_pass_through_start_patch_and_merge(as_person, start):
     names = [
         "a b",

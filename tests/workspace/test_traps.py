@@ -118,6 +118,16 @@ def test_files_are_saved_whatever_happens_to_the_agents_git(start, damage):
     assert bench.merge().commit
 
 
+def test_paths_too_long_or_deep_for_a_checkout_are_named_and_the_rest_is_saved(start):
+    bench = start()
+    bench.sh(f"""(for _ in $(seq 20); do mkdir {"n" * 255}; cd -P {"n" * 255}; done; echo x > long)
+        mkdir -p {"d/" * 250}; echo x > {"d/" * 250}deep; echo x > {"f" * 255}""")
+    assert list(bench.changes()) == ["f" * 255]
+    assert [path[:2] for path in bench.store.latest().skipped] == ["d/", "nn"]
+    assert bench.workspace.disk_usage()
+    bench.workspace.rollback("c1")
+
+
 def test_a_message_from_inside_reaches_the_repository_as_text(as_person, start):
     bench = start()
     bench.sh("""echo x > x; git add x; git commit -qm "$(printf 'Title \\033]0;x\\007')" """)

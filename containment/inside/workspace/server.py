@@ -16,6 +16,7 @@ from .watch import Watcher
 
 _FIRST_LOOK = 0.3  # a command that ends sooner never pays for watching
 _SETTLE = 0.1
+_LONGEST_REST = 0.4  # after a walk that took long
 _POLL = 0.7
 
 
@@ -118,7 +119,7 @@ class Server:
 
     def do_watch(self, request: Message, content: bytes) -> None:
         self._is_wanted = True
-        pause = max(_SETTLE, self._look_cost) if self._watcher else _FIRST_LOOK
+        pause = min(max(_SETTLE, self._look_cost), _LONGEST_REST) if self._watcher else _FIRST_LOOK
         self._look_at = time.monotonic() + pause
 
     def wait_for_request(self) -> None:
