@@ -12,7 +12,14 @@ from containment.inside.workspace.frames import parents_of
 from containment.workspace import hidden, history, private
 from containment.workspace.checkout import Checkout
 from containment.workspace.git import Git, joined
-from containment.workspace.layout import BORROW_HISTORY, PRIVATE_GIT, Layout, write_files, write_git_directory
+from containment.workspace.layout import (
+    ALTERNATES,
+    BORROW_HISTORY,
+    PRIVATE_GIT,
+    Layout,
+    write_files,
+    write_git_directory,
+)
 from containment.workspace.sight import Sight, look, look_at_commit, start_of
 from containment.workspace.state import Checkpoint, Refs, State
 
@@ -124,7 +131,7 @@ def _write_store(layout: Layout, start: Refs, shallow: bytes) -> Git:
     files = {
         "config": _STORE_CONFIG,
         "info/attributes": _STORE_ATTRIBUTES,
-        "objects/info/alternates": BORROW_HISTORY,
+        ALTERNATES: BORROW_HISTORY,
         "worktrees/tree/HEAD": f"ref: {start.head}\n".encode(),
         "worktrees/tree/commondir": b"../..\n",
         "worktrees/tree/gitdir": os.fsencode(f"{layout.tree}/.git\n"),
@@ -153,8 +160,8 @@ def fill(layout: Layout, state: State) -> None:
     (layout.tree / ".git").write_bytes(host_gitfile(layout))
     files = private.files_for(layout, state.lent, refs, whole=True)
     write_git_directory(layout.private, files)
-    shared = ("info/exclude", "shallow", "objects/info/alternates")
-    write_git_directory(layout.own, {name: files[name] for name in shared if name in files})
+    shared = {name: files[name] for name in ("info/exclude", "shallow") if name in files}
+    write_git_directory(layout.own, shared | {ALTERNATES: BORROW_HISTORY})
     shutil.copyfile(layout.own / "seed", layout.private / "index")  # its times spare git inside a rehash
     _vouch_for(layout.private / "index")
     private.write_index(seeded.using(GIT_INDEX_FILE=layout.private / "index"), layout, refs.commit)

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from containment.policy.plan import RUNTIME
 
-# Siblings inside as on the host, so that one relative path from the first to the second holds in both.
 PRIVATE_GIT = RUNTIME / "git"
 HISTORY = RUNTIME / "history"
+ALTERNATES = "objects/info/alternates"
 BORROW_HISTORY = b"../../history\n"
 GIT_FOLDERS = ("objects/info", "objects/pack", "refs/heads", "refs/tags")
 

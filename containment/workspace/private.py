@@ -8,7 +8,7 @@ from typing import Any
 from containment.workspace import history
 from containment.workspace.checkout import Checkout
 from containment.workspace.git import NO_OBJECT, Git, joined
-from containment.workspace.layout import BORROW_HISTORY, Layout
+from containment.workspace.layout import ALTERNATES, HISTORY, Layout
 from containment.workspace.state import Refs
 
 MOST_REFS = 1000
@@ -50,7 +50,7 @@ def files_for(layout: Layout, lent: Mapping[str, str], refs: Refs, *, whole: boo
     if whole:
         paths = (path for path in layout.template.rglob("*") if path.is_file())
         files = {str(path.relative_to(layout.template)): path.read_bytes() for path in paths}
-        files["objects/info/alternates"] = BORROW_HISTORY
+        files[ALTERNATES] = f"{HISTORY}\n".encode()  # absolute, as some git libraries insist
     named = {name: tip for name, tip in {**lent, **refs.refs}.items() if name != "HEAD"}
     files["packed-refs"] = os.fsencode("".join(f"{tip} {name}\n" for name, tip in named.items()))
     if refs.stashes:

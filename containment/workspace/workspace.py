@@ -17,7 +17,7 @@ from containment.workspace.checkout import Checkout
 from containment.workspace.creation import Progress
 from containment.workspace.git import Git, explained
 from containment.workspace.helper import Helper
-from containment.workspace.layout import HISTORY, PRIVATE_GIT, Layout
+from containment.workspace.layout import ALTERNATES, HISTORY, PRIVATE_GIT, Layout
 from containment.workspace.state import Checkpoint, State
 
 
@@ -106,6 +106,8 @@ class Workspace:
                 from containment.workspace.rewriting import reset_git
 
                 reset_git(helper, layout, state, state.checkpoints[-1].git, whole=True)
+            history = layout.history if in_place else HISTORY
+            helper.ask("write", os.fsencode(f"{history}\n"), area="git", path=ALTERNATES)
             for first, files in ((False, home_files), (True, first_home_files)):
                 for name, content in (files or {}).items():
                     helper.ask("write", content, area="home", path=_relative(name), first=first)

@@ -57,6 +57,15 @@ def test_the_worktree_belongs_to_the_store_and_the_repository_is_only_read(as_pe
     assert "branch refs/heads/containment/work" in listed
 
 
+def test_git_also_works_where_the_worktree_lies(as_person, start):
+    bench = start()
+    bench.workspace.prepare(in_place=True)
+    as_person.git("commit", "--allow-empty", "-qm", "In place", cwd=bench.workspace.worktree)
+    assert [commit.subject for commit in bench.review().commits] == ["In place"]
+    bench.workspace.prepare()
+    assert bench.sh("git log --format=%s 2>&1") == "In place\nchange"
+
+
 def test_the_gitfile_and_the_history_cannot_be_changed_inside(start):
     bench = start()
     bench.sh("rm README.md")
