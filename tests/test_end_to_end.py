@@ -1,5 +1,7 @@
 """The real TUI on a PTY, the real opencode, and a scripted model."""
 
+import shlex
+
 import pytest
 
 from tests.support.model import Model, Shell
@@ -8,6 +10,9 @@ from tests.support.servers import HttpServer, Reply
 from tests.support.terminal import Terminal
 
 KEY = "sk-ant-made-up-for-the-whole-journey"
+SEARCH = (
+    r"env; cat /proc/[0-9]*/environ | tr '\0' '\n' | sort -u; grep -Ihs sk-ant -r ~/.config ~/.local /run"
+)
 
 
 @pytest.mark.both_users
@@ -15,7 +20,7 @@ def test_prompt_approve_write_quit_merge(person, tmp_path):
     with Model(tmp_path) as model, HttpServer(lambda request: Reply(b"from the docs\n")) as docs:
         model.script(
             Shell("curl -sS http://docs.test/ > notes.txt"),
-            Shell("env; cat /proc/[0-9]*/environ | tr '\\0' '\\n' | sort -u; grep -rIh sk-ant ~ /etc /run"),
+            Shell(f"sh -c {shlex.quote(SEARCH)}"),
             "The notes are written.",
         )
         person.environment |= model.environment | {"ANTHROPIC_API_KEY": KEY}

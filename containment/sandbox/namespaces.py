@@ -6,6 +6,7 @@ A process with threads cannot join a user namespace, so each errand runs in a fo
 import ctypes
 import errno
 import fcntl
+import itertools
 import os
 import socket
 import struct
@@ -13,7 +14,8 @@ import warnings
 from collections.abc import Callable, Sequence
 
 _CLONE_NEWNS = 0x20000
-_NS_GET_USERNS, _SIOCSIFADDR = 0xB701, 0x8916
+_NS_GET_USERNS = 0xB701
+_SOCKETS_A_FORK = 8
 _OPEN_TREE, _MOVE_MOUNT, _MOUNT_SETATTR = 428, 429, 442
 _OPEN_TREE_CLONE, _AT_EMPTY_PATH, _AT_FDCWD, _MOVE_MOUNT_FROM_DESCRIPTOR = 1, 0x1000, -100, 4
 _READ_ONLY, _NO_SUID, _NO_DEVICES = 1, 2, 4
@@ -40,37 +42,39 @@ class Namespaces:
         self._network = os.open(f"/proc/{pid}/ns/net", os.O_RDONLY)
         self._mounts = os.open(f"/proc/{pid}/ns/mnt", os.O_RDONLY)
         self._owner = fcntl.ioctl(self._network, _NS_GET_USERNS)
+        self._spare_sockets: dict[tuple[int, int], list[int]] = {}
 
     def close(self) -> None:
-        for descriptor in (self._network, self._mounts, self._owner):
+        for descriptor in itertools.chain(
+            (self._network, self._mounts, self._owner), *self._spare_sockets.values()
+        ):
             os.close(descriptor)
 
-    def bind(self, wanted: Sequence[tuple[socket.SocketKind, str, int]]) -> list[socket.socket]:
-        """Sockets of the sandbox's network, bound, and listening if they are streams."""
+    def new_socket(
+        self, family: socket.AddressFamily, kind: socket.SocketKind = socket.SOCK_STREAM
+    ) -> socket.socket:
+        """A socket of the sandbox's network. One fork makes several."""
 
         def errand() -> list[int]:
             _checked(_libc.setns(self._network, 0))
-            return [_bound(*each).detach() for each in wanted]
+            return [socket.socket(family, kind).detach() for _ in range(_SOCKETS_A_FORK)]
 
-        return [socket.socket(fileno=descriptor) for descriptor in self._run(errand)]
+        spare = self._spare_sockets.setdefault((family, kind), [])
+        spare += [] if spare else self._run(errand)
+        return socket.socket(fileno=spare.pop())
 
-    def add_loopback_address(self, address: str) -> None:
-        """The C library looks up no IPv4 name, when asked with AI_ADDRCONFIG, while 127.0.0.1 is all there is."""
-
-        def errand() -> list[int]:
-            _checked(_libc.setns(self._network, 0))
-            request = struct.pack("16sH2x4s16x", b"lo:1", socket.AF_INET, socket.inet_aton(address))
-            fcntl.ioctl(socket.socket(), _SIOCSIFADDR, request)
-            return []
-
-        self._run(errand)
-
-    def unbound(self, family: socket.AddressFamily) -> socket.socket:
-        def errand() -> list[int]:
-            _checked(_libc.setns(self._network, 0))
-            return [socket.socket(family).detach()]
-
-        return socket.socket(fileno=self._run(errand)[0])
+    def bind(self, kind: socket.SocketKind, address: str, port: int) -> socket.socket:
+        """Bound inside, and listening if it is a stream. The namespace's owner may take any port."""
+        server = self.new_socket(socket.AF_INET6 if ":" in address else socket.AF_INET, kind)
+        try:
+            server.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, kind == socket.SOCK_STREAM)
+            server.bind((address, port))
+            if kind == socket.SOCK_STREAM:
+                server.listen(1024)
+        except OSError:
+            server.close()
+            raise
+        return server
 
     def mount(self, descriptor: int, target: str, writable: bool) -> None:
         """Show the file or folder behind `descriptor` at `target`, which exists."""
@@ -138,13 +142,3 @@ class Namespaces:
         for descriptor in descriptors:
             os.set_inheritable(descriptor, False)
         return descriptors
-
-
-def _bound(kind: socket.SocketKind, address: str, port: int) -> socket.socket:
-    server = socket.socket(socket.AF_INET6 if ":" in address else socket.AF_INET, kind)
-    if kind == socket.SOCK_STREAM:
-        server.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-    server.bind((address, port))
-    if kind == socket.SOCK_STREAM:
-        server.listen(1024)
-    return server

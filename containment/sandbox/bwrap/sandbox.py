@@ -2,11 +2,13 @@
 
 import asyncio
 import contextlib
+import fcntl
 import functools
 import json
 import os
 import signal
 import socket
+import struct
 from collections.abc import Callable, Collection, Coroutine, Sequence
 
 from containment.host.system import inside_command
@@ -20,6 +22,9 @@ from containment.sandbox.governor import Governor, rlimits
 from containment.sandbox.link import readable
 from containment.sandbox.namespaces import Namespaces
 from containment.sandbox.spawning import Spawned, spawn
+
+_SET_ADDRESS = 0x8916
+_SPARE_ADDRESS = socket.inet_aton("127.64.0.0")  # the gateway never hands it out
 
 
 def strength(landlock_version: int, *, copy_on_write: bool) -> Strength:
@@ -92,12 +97,13 @@ class BubblewrapSandbox(Sandbox):
         return process
 
     async def listen(self, address: str, port: int, accept: Callable[[Arrival], None]) -> Undo:
-        (listener,) = self._namespaces.bind([(socket.SOCK_STREAM, address, port)])
+        listener = self._namespaces.bind(socket.SOCK_STREAM, address, port)
         return self._serve(listener, listeners.accept_arrivals(listener, accept))
 
     async def serve_dns(self, answer: Callable[[bytes], bytes | None]) -> None:
-        self._namespaces.add_loopback_address("127.64.0.0")  # the gateway never hands this one out
-        (server,) = self._namespaces.bind([(socket.SOCK_DGRAM, "127.0.0.1", 53)])
+        server = self._namespaces.bind(socket.SOCK_DGRAM, "127.0.0.1", 53)
+        # Asked with AI_ADDRCONFIG, the C library looks up no IPv4 name while 127.0.0.1 is the only address.
+        fcntl.ioctl(server, _SET_ADDRESS, struct.pack("16sH2x4s16x", b"lo:1", socket.AF_INET, _SPARE_ADDRESS))
         self._serve(server, listeners.answer_datagrams(server, answer))
 
     def _serve(self, server: socket.socket, serving: Coroutine[None, None, None]) -> Undo:
@@ -108,7 +114,7 @@ class BubblewrapSandbox(Sandbox):
         return functools.partial(listeners.cancel, task)
 
     async def dial(self, port: int) -> socket.socket:
-        return await listeners.dial_loopback(port, self._namespaces.unbound)
+        return await listeners.dial_loopback(port, self._namespaces.new_socket)
 
     async def attach(self, descriptor: int, slot: str, name: str, writable: bool) -> Undo:
         target = str(GRANTS / slot / name)
