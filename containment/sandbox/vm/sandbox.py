@@ -1,0 +1,165 @@
+"""One running microVM, in its cage."""
+
+import asyncio
+import collections
+import concurrent.futures
+import contextlib
+import os
+import socket
+from collections.abc import Collection, Sequence
+
+from containment.inside.channel import BadMessage, Message
+from containment.policy.plan import GRANTS, Mount, Plan
+from containment.sandbox import seccomp
+from containment.sandbox.base import Sandbox, Strength, TerminalSize, Unavailable, Undo, Usage
+from containment.sandbox.governor import rlimits
+from containment.sandbox.link import first_of
+from containment.sandbox.relay.connection import number_in
+from containment.sandbox.relay.sandbox import RelayedSandbox
+from containment.sandbox.vm.machine import WIRE_PORT, Machine
+from containment.text import plain
+from containment.units import format_size
+
+_PATIENCE = 3  # seconds for the guest to do what the host goes on without
+_EMULATED = "The microVM runs in software emulation, since KVM does not work here. It is as safe, and slow."
+
+
+def strength(machine: Machine, cage: Strength) -> Strength:
+    how = "KVM" if machine.has_kvm else "software emulation"
+    return Strength(
+        (f"own kernel {machine.image.kernel.release} in {how}", *cage.enforced),
+        cage.lacking,
+    )
+
+
+class GuestSandbox(RelayedSandbox):
+    shares_sockets = False
+
+    def __init__(self, wire: socket.socket, cage: Sandbox, plan: Plan, size: TerminalSize | None) -> None:
+        super().__init__(wire, plan, size)
+        self._cage = cage
+        self._loop = asyncio.get_running_loop()
+        self._is_frozen = False
+        self._asking: concurrent.futures.Future[Message] | None = None
+        self._counts = dict.fromkeys(("memory", "pids", "memory_hits", "pids_hits"), 0)
+
+    @classmethod
+    async def boot(
+        cls,
+        machine: Machine,
+        cage: Sandbox,
+        plan: Plan,
+        size: TerminalSize | None,
+        personal: Collection[Mount],
+        seconds: float,
+    ) -> "GuestSandbox":
+        """Start QEMU in `cage`, which is the new sandbox's to close, and wait for the guest."""
+        async with contextlib.AsyncExitStack() as on_failure, contextlib.AsyncExitStack() as always:
+            for stream in cage.process.streams:
+                always.callback(os.close, stream)
+            on_failure.push_async_callback(cage.close)
+            try:
+                async with asyncio.timeout(seconds):
+                    sandbox = cls(await _start(cage), cage, plan, size)
+                    on_failure.callback(sandbox._abandon)
+                    await sandbox._furnish(machine, personal)
+            except OSError as error:
+                what = f"did not boot in {seconds:g} s" if isinstance(error, TimeoutError) else "did not boot"
+                raise Unavailable(
+                    f"The microVM {what}: {_last_words(cage.process.streams[1:]) or error or 'it is silent'}",
+                    "Name another kernel with the `kernel` setting, or use --backend gvisor.",
+                ) from None
+            on_failure.pop_all()
+        memory = Strength((f"{format_size(machine.memory(plan.limits))} of memory",))
+        sandbox.strength = strength(machine, cage.strength) + memory
+        sandbox.notices = () if machine.has_kvm else (_EMULATED,)
+        return sandbox
+
+    async def _furnish(self, machine: Machine, personal: Collection[Mount]) -> None:
+        refused = seccomp.refusals(allow_ptrace=self.plan.allow_ptrace)
+        await self.configure({}, rlimits(self.plan.limits))
+        await self.connection.ask("furnish", **machine.layout(self.plan, personal))
+        await self.configure({}, rlimits(self.plan.limits), seccomp.compiled(refused))
+
+    def _abandon(self) -> None:
+        self.connection.mux.close()
+        for stream in self.process.streams:
+            os.close(stream)
+
+    async def attach(self, descriptor: int, slot: str, name: str, writable: bool) -> Undo:
+        detach = await self._cage.attach(descriptor, slot, name, writable)
+
+        async def undo() -> None:
+            # If the guest does not let go, QEMU is what holds the path, and the cage ends it.
+            try:
+                await self._request("release", folder=str(GRANTS / slot))
+            finally:
+                await detach()
+
+        return undo
+
+    async def freeze(self) -> None:
+        self._is_frozen = True
+        await self._cage.freeze()
+
+    async def thaw(self) -> None:
+        await self._cage.thaw()
+        self._is_frozen = False
+
+    def usage(self) -> Usage | None:
+        """Memory and processes are by the guest's account, which is only shown. The cage keeps the limits."""
+        if not (outer := self._cage.usage()):
+            return None
+        if not self._is_frozen:
+            self._ask_for_counts()
+        counts = self._counts
+        hits = collections.Counter(memory=counts["memory_hits"], pids=counts["pids_hits"])
+        hits.update(outer.hits)
+        return Usage(counts["memory"], counts["pids"], outer.cpu_seconds, +hits)
+
+    def _ask_for_counts(self) -> None:
+        """One question at a time, however long the guest takes."""
+        if not self._asking or self._asking.done():
+            self._asking = asyncio.run_coroutine_threadsafe(self.connection.ask("count"), self._loop)
+        with contextlib.suppress(OSError, BadMessage, concurrent.futures.CancelledError):
+            answer = self._asking.result(timeout=1)
+            self._counts = {name: number_in(answer, name, 1 << 60) for name in self._counts}
+
+    async def _request(self, action: str, **fields: object) -> None:
+        if not self._is_frozen:
+            with contextlib.suppress(OSError):
+                await asyncio.wait_for(self.connection.ask(action, **fields), _PATIENCE)
+
+    async def close(self) -> None:
+        try:
+            await self._request("sync")  # what was written through a memory map
+        finally:
+            await super().close()
+
+    async def take_down(self) -> None:
+        await self._cage.close()
+
+
+async def _start(cage: Sandbox) -> socket.socket:
+    """The wire, which QEMU dials as it starts."""
+    wires: asyncio.Queue[socket.socket] = asyncio.Queue()
+
+    async def fail() -> socket.socket:
+        raise OSError(f"QEMU ended with status {await cage.process.wait()}")
+
+    stop_listening = await cage.listen("127.0.0.1", WIRE_PORT, lambda it: wires.put_nowait(it.stream))
+    await cage.start()
+    wire = await first_of(wires.get(), fail())
+    await stop_listening()
+    wire.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return wire
+
+
+def _last_words(streams: Sequence[int]) -> str:
+    """Of the guest's console and of QEMU. A panic's backtrace would hide its cause."""
+    said = b""
+    for stream in streams:
+        os.set_blocking(stream, False)
+        with contextlib.suppress(OSError):
+            said += os.read(stream, 1 << 16).partition(b"Kernel panic")[0][-500:]
+    return plain(" ".join(said.decode(errors="replace").split()))
