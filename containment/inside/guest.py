@@ -24,7 +24,14 @@ _READ_ONLY, _NO_SET_ID, _REMOUNT, _BIND = 1, 2, 32, 4096
 _SET_DUMPABLE, _DROP_FROM_BOUNDS = 4, 24
 _CAPABILITY_VERSION = 0x20080522
 _SET_INTERFACE_FLAGS, _UP = 0x8914, 1
-_DEVICES = {"null": (1, 3), "zero": (1, 5), "full": (1, 7), "random": (1, 8), "urandom": (1, 9), "tty": (5, 0)}
+_DEVICES = {
+    "null": (1, 3),
+    "zero": (1, 5),
+    "full": (1, 7),
+    "random": (1, 8),
+    "urandom": (1, 9),
+    "tty": (5, 0),
+}
 _LINKS = {
     "/dev/ptmx": "pts/ptmx",
     "/dev/fd": "/proc/self/fd",
