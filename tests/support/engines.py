@@ -25,7 +25,8 @@ _PODMAN = f"""
     for name in passwd group subuid subgid; do mount --bind "$0/$name" "/etc/$name"; done
     export HOME="$0/home" XDG_RUNTIME_DIR="$0/run" TMPDIR="$0/run"
     exec tini -- setpriv --reuid {ORDINARY} --regid {ORDINARY} --clear-groups \
-        podman --cgroup-manager cgroupfs --events-backend file system service -t 0 "unix://$0/run/api.sock"
+        podman --runtime runc --cgroup-manager cgroupfs --events-backend file \
+        system service -t 0 "unix://$0/run/api.sock"
 """
 
 

@@ -31,9 +31,9 @@ _NO_OVERLAYS = "dependency folders are read-only: the engine cannot lay an overl
 
 
 class Containers(Backend):
-    def __init__(self, policy: Policy) -> None:
+    def __init__(self, policy: Policy | None = None) -> None:
         super().__init__(policy)
-        self._runtime = policy.runtime
+        self._runtime = self.policy.runtime
 
     @abstractmethod
     def _connect(self) -> Engine: ...
@@ -153,6 +153,8 @@ class Containers(Backend):
         mounts = [Mount(path, path) for path in readable]
         root = self._helper_root(mounts + [Mount(path, path, Access.WRITE) for path in writable])
         config = self._renderer.config(root, root.inside_command(program))
+        if self._runtime or not self.engine.facts.shares_host:  # inotify does not cross kernels
+            config["Env"].append("CONTAINMENT_POLL=1")
         return ContainedHelper(Container(self.engine, "helper", config))
 
     def _helper_root(self, mounts: Sequence[Mount]) -> Root:
@@ -190,8 +192,9 @@ class Podman(Containers):
 class Gvisor(Docker):
     name = "gvisor"
 
-    def __init__(self, policy: Policy) -> None:
-        super().__init__(dataclasses.replace(policy, runtime=policy.runtime or "runsc"))
+    def __init__(self, policy: Policy | None = None) -> None:
+        super().__init__(policy)
+        self._runtime = self._runtime or "runsc"
 
     def _check_runtime(self) -> None:
         super()._check_runtime()

@@ -1,0 +1,151 @@
+"""Building, listing and removing containment's own images."""
+
+import io
+import json
+import os
+import tarfile
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from containment.errors import ContainmentError
+from containment.host.agents.catalog import profile_for
+from containment.places import PACKAGE
+from containment.sandbox.containers.engine import Engine
+from containment.sandbox.containers.roots import EMPTY_IMAGES, check_reference
+from containment.text import plain
+
+_AGENTS_LABEL = "containment.agents"
+_FOLDER = "/opt/containment"
+_PROCESSORS = {"amd64": "x64"}
+_MIRRORS = ("npm_config_registry", "PIP_INDEX_URL")
+# What the relay and the confined helper need, by whichever package manager the base has.
+_NEEDS = """
+has() { command -v "$1" >/dev/null; }
+if ! has python3 || ! has git; then
+    if has apt-get; then
+        apt-get update
+        apt-get install -y --no-install-recommends python3 python3-venv git ca-certificates curl
+        rm -rf /var/lib/apt/lists
+    elif has apk; then apk add --no-cache python3 git ca-certificates curl bash
+    elif has dnf; then dnf install -y python3 git ca-certificates && dnf clean all
+    else echo "The base has no python3 or no git, and no apt, apk or dnf to add them."; exit 1
+    fi
+fi
+python3 -c 'import sys; sys.version_info < (3, 11) and sys.exit("The base has a Python older than 3.11.")'
+"""
+# Arguments: the npm package, the pip package, the archive, the program's path, the folder, the name.
+_INSTALL = """
+npm=$1 pip=$2 archive=$3; shift 3
+if [ -n "$npm" ] && command -v npm >/dev/null; then set -- npm "$npm" "$@"
+elif [ -n "$pip" ]; then set -- pip "$pip" "$@"
+elif [ -n "$archive" ]; then set -- archive "$archive" "$@"
+else echo "$3 is installed with npm, and the base has none."; exit 1
+fi
+mkdir -p "$4"
+exec python3 -I "${0%/*}/installer.py" "$@"
+"""
+
+
+@dataclass(frozen=True)
+class Image:
+    name: str
+    agents: list[str]
+    size: int
+
+
+def build(engine: Engine, base: str, agents: Sequence[str], name: str) -> Iterator[str]:
+    """Yields the engine's progress, a line at a time. Nothing of the person's goes into the image."""
+    files = {
+        "Dockerfile": _dockerfile(engine, check_reference(base), agents),
+        "needs.sh": _NEEDS,
+        "install.sh": _INSTALL,
+        "installer.py": (PACKAGE / "host/agents/installer.py").read_text(),
+    }
+    # An image's history keeps its arguments, so a mirror with a login in its URL is left out.
+    mirrors = {key: url for key in _MIRRORS if (url := os.environ.get(key)) and "@" not in url}
+    with engine.explained():
+        for event in engine.api.build(
+            fileobj=_archive(files),
+            custom_context=True,
+            tag=check_reference(name),
+            buildargs=mirrors,
+            rm=True,
+            forcerm=True,
+            decode=True,
+        ):
+            if "error" in event:
+                raise ContainmentError(
+                    f"The image could not be built: {plain(event['error'].strip(), limit=500)}",
+                    "The lines above say why. --base REF starts from another image.",
+                )
+            if "stream" in event:
+                yield from filter(str.strip, event["stream"].splitlines())
+            elif "status" in event and not event.get("progressDetail"):
+                yield f"{event['status']} {event.get('id', '')}"
+
+
+def _dockerfile(engine: Engine, base: str, agents: Sequence[str]) -> str:
+    lines = [
+        f"FROM {base}",
+        "USER 0",
+        *(f"ARG {key}" for key in _MIRRORS),
+        f"COPY needs.sh install.sh installer.py {_FOLDER}/",
+        f"RUN {json.dumps(['sh', '-e', f'{_FOLDER}/needs.sh'])}",
+    ]
+    processor = _PROCESSORS.get(engine.facts.architecture, engine.facts.architecture)
+    for agent in agents:
+        profile = profile_for(agent) if agent.replace("-", "").replace("_", "").isalnum() else None
+        if not (install := profile and profile.install):
+            raise ContainmentError(
+                f"No profile says how to install {plain(agent)!r}.",
+                "Check the name, or put it in an image of your own and start with --image REF.",
+            )
+        ways = [way.replace("{processor}", processor) for way in (install.npm, install.pip, install.archive)]
+        folder = f"{_FOLDER}/agents/{agent}"
+        command = ["sh", "-e", f"{_FOLDER}/install.sh", *ways, install.program, folder, agent]
+        lines += [f"RUN {json.dumps(command)}", f'ENV PATH="{folder}/bin:$PATH"']
+    return "\n".join([*lines, f'LABEL {_AGENTS_LABEL}="{" ".join(agents)}"', ""])
+
+
+def _archive(files: dict[str, str]) -> io.BytesIO:
+    archive = io.BytesIO()
+    with tarfile.open(fileobj=archive, mode="w") as tar:
+        for name, text in files.items():
+            entry = tarfile.TarInfo(name)
+            entry.size = len(content := text.encode())
+            tar.addfile(entry, io.BytesIO(content))
+    archive.seek(0)
+    return archive
+
+
+def listed(engine: Engine) -> list[Image]:
+    """All that a session could start from, built here or not."""
+    return [image for image in _all(engine) if not _is_empty(image)]
+
+
+def remove_empty(engine: Engine) -> int:
+    """The empty images, which are made again when needed. Returns how many went."""
+    count = 0
+    for image in filter(_is_empty, _all(engine)):
+        try:
+            with engine.explained():
+                engine.api.remove_image(image.name)
+        except ContainmentError:  # a session is using it
+            continue
+        count += 1
+    return count
+
+
+def _is_empty(image: Image) -> bool:
+    return image.name.startswith(f"{EMPTY_IMAGES}:")
+
+
+def _all(engine: Engine) -> list[Image]:
+    with engine.explained():
+        found = engine.api.images()
+    return [
+        Image(name, (image.get("Labels") or {}).get(_AGENTS_LABEL, "").split(), image["Size"])
+        for image in found
+        for name in image.get("RepoTags") or ()
+        if not name.startswith("<none>")
+    ]

@@ -1,0 +1,83 @@
+"""The host's side, fed any bytes in the place of a relay's. It may hang up, and may do nothing worse."""
+
+import asyncio
+import contextlib
+import json
+import os
+import socket
+from dataclasses import dataclass, field
+
+from containment.errors import ContainmentError
+from containment.inside import wire
+from tests.containers.bare import Bare, plan_of
+
+COMMAND, LISTENER = 1, 7  # the numbers that the host gives them
+
+
+def frame(kind, number, payload=b""):
+    return wire.header(kind, number, len(payload)) + payload
+
+
+def message(**fields):
+    return frame(wire.MESSAGE, 0, json.dumps(fields).encode())
+
+
+def arrival(number, **changed):
+    return message(**{"arrived": number, "listener": LISTENER, "address": "::1", "peer_port": 9} | changed)
+
+
+GOOD = (
+    message(relay=1)
+    + arrival(2)
+    + frame(wire.DATA, 2, b"hello")
+    + frame(wire.CREDIT, 2, wire.COUNT.pack(0))
+    + frame(wire.END, 2)
+    + frame(wire.STOP, 2)
+    + frame(wire.DATA, COMMAND + 2, b"output")
+    + message(query="01", sender="127.0.0.1:9")
+    + message(exited=COMMAND, status=3)
+)
+
+
+@dataclass
+class Heard:
+    error: OSError | None = None
+    status: int | ContainmentError = 0
+    received: list = field(default_factory=list)
+    queries: list = field(default_factory=list)
+
+
+async def _hear(data):
+    heard, arrivals = Heard(), []
+    ours, theirs = socket.socketpair()
+    sandbox = Bare(ours, plan_of("true"), None)
+    mux = sandbox.connection.mux
+    orders = asyncio.gather(
+        sandbox.start(), sandbox.listen("::1", 80, arrivals.append), sandbox.serve_dns(heard.queries.append)
+    )
+    await asyncio.sleep(0)
+    mux.feed(b"".join(message(id=number, errno=0) for number in (COMMAND, LISTENER, LISTENER + 2)))
+    await orders
+    try:
+        mux.feed(data)
+    except OSError as error:  # the one kind that the mux takes for the end of the wire
+        heard.error = error
+    mux.close(heard.error)
+    try:
+        heard.status = await sandbox.process.wait()
+    except ContainmentError as error:
+        heard.status = error
+    await sandbox.close()
+    theirs.close()
+    for each in arrivals:
+        assert each.port == 80 and set(each.address) <= set("0123456789abcdef.:")
+        with each.stream, contextlib.suppress(ConnectionResetError):
+            heard.received.append(each.stream.recv(100))
+    for stream in sandbox.process.streams:
+        os.close(stream)
+    assert not mux.streams
+    return heard
+
+
+def hear(data):
+    return asyncio.run(_hear(data))

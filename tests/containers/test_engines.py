@@ -1,0 +1,171 @@
+"""What only containers have, on real engines. What every backend promises is in tests/conformance."""
+
+import os
+import signal
+
+import pytest
+
+from tests.support.box import Box
+from tests.support.engines import ORDINARY, Engine
+from tests.support.person import CONTAINMENT, eventually
+
+pytestmark = [pytest.mark.heavy, pytest.mark.timeout(600)]
+ALL = pytest.mark.parametrize("backend", ["docker", "podman", "gvisor"])
+HOG = "import time; held = [bytearray(b'x' * (8 << 20)) for _ in range(80)]; time.sleep(60)"
+
+
+def container_of(person, name="box"):
+    (found,) = (each for each in person.engine.containers() if each.startswith(f"containment-{name}-"))
+    return person.engine.api.inspect_container(found)
+
+
+@ALL
+def test_the_container_is_locked_down_and_goes_with_its_supervisor(person, use, backend):
+    use(backend)
+    box = Box(person, *person.flags, "--env", "PASSED=made-up-value")
+    details = container_of(person)
+    host = details["HostConfig"]
+    assert (host["NetworkMode"], host["ReadonlyRootfs"], host["LogConfig"]["Type"]) == ("none", True, "none")
+    assert "made-up-value" not in str(details) and box.ok("echo $PASSED") == "made-up-value"
+    assert not any(person.engine.socket.is_relative_to(mount["Source"]) for mount in details["Mounts"])
+    assert box.ok("id -u") == str(ORDINARY)
+    assert (
+        box.ok("/usr/bin/python3 -c 'import ctypes; print(ctypes.CDLL(None).prctl(39, 0, 0, 0, 0))'") == "1"
+    )
+    assert ("gVisor" in person.json("status", "box")["enforced"][0]) == (backend == "gvisor")
+    box.fails("touch /planted")
+    box.fails("unshare -U true")
+    box.ok("echo new > made; (true &); sleep 0.2")
+    eventually(lambda: box.sh("grep -l '^State:.Z' /proc/[0-9]*/status").text == "")  # there is an init
+    eventually(lambda: person.log("box", "checkpoint"))
+
+    if backend != "podman":  # a container that cannot notice the end of its stdin
+        person.engine.api.pause(details["Id"])
+    os.kill(box.supervisor(), signal.SIGKILL)
+    eventually(lambda: person.engine.containers() == [])
+
+
+@ALL
+def test_keys_that_engines_detach_on_are_passed_like_any_other(person, use, backend):
+    use(backend)
+    sent = b"\x10\x11" * 50_000 + b"\x10"
+    assert person.sh("cat", *person.flags, input=sent).stdout == sent
+    assert person.engine.containers() == []
+
+
+@ALL
+def test_a_path_is_granted_as_a_copy_that_is_wiped(person, use, backend):
+    use(backend)
+    person.write({"data/sub/note": "shared", "secret": "private"}, under=person.home)
+    (person.home / "data/link").symlink_to(person.home / "secret")
+    box = Box(person, *person.flags)
+    assert "read-only copy" in box.host("grant", "path", "~/data:rw", "--for", "5m", status=125).stderr
+
+    grant = box.grant("path", "~/data")
+    place = grant["usage"]
+    assert box.ok(f"cat {place}/sub/note") == "shared"
+    box.fails(f"cat {place}/link")
+    box.fails(f"echo x > {place}/sub/note")
+    box.process.stdin.write(f"exec 7< {place}/sub/note\n")
+    box.ok("true <&7")
+    box.host("revoke", grant["id"])
+    assert "shared" not in box.sh(f"cat <&7; cat {place}/sub/note").text
+    assert (person.home / "data/sub/note").read_text() == "shared"
+
+
+@ALL
+def test_dependencies_are_copy_on_write(person, use, backend):
+    use(backend)
+    person.commit({".gitignore": "node_modules\n"})
+    person.write({"node_modules/kept": "theirs", "node_modules/gone": ""})
+    script = "cd node_modules && rm gone && echo changed >> kept && cat kept"
+    assert person.sh(script, *person.flags).stdout == "theirschanged\n"
+    assert sorted(path.read_text() for path in (person.repository / "node_modules").iterdir()) == [
+        "",
+        "theirs",
+    ]
+    assert not list(person.state.rglob("upper")) and not person.engine.api.volumes()["Volumes"]
+
+
+@ALL
+def test_running_out_of_memory_is_said_and_the_work_is_kept(person, use, backend):
+    use(backend)
+    script = f'echo precious > work; exec /usr/bin/python3 -c "{HOG}"'
+    said = person.sh(script, *person.flags, "--name", "box", "--memory", "300M", status=137).stderr
+    assert "memory limit" in said
+    assert "+precious" in person.containment("diff", "box").stdout
+
+
+@ALL
+def test_processes_are_limited_or_that_is_said(person, use, backend):
+    use(backend)
+    fork = """
+import os, time
+for count in range(60):
+    try:
+        os.fork() or (time.sleep(60), os._exit(0))
+    except OSError:
+        break
+print(count)
+"""
+    words = ["run", *person.flags, "--name", "box", "--pids", "40", "--", "/usr/bin/python3", "-c", fork]
+    count = int(person.containment(*words).stdout)
+    is_limited = "processes are not limited" not in person.log("box", "start")[0]["lacking"]
+    assert (20 < count < 40) if is_limited else (backend == "gvisor")
+
+
+def test_the_work_outlives_the_engine(person, use, request):
+    request.addfinalizer((engine := Engine()).close)
+    use("docker", engine)
+    box = Box(person, *person.flags)
+    box.ok("echo precious > work")
+
+    person.as_user.close()
+    engine.stop()
+    said = box.finish()
+    assert box.process.returncode == 125 and "Traceback" not in said
+    assert "work is kept" in said
+    assert "docker is not running" in person.sh("true", *person.flags, status=125).stderr
+
+    engine.start()
+    use("docker", engine)
+    assert "+precious" in box.host("diff").stdout
+    eventually(lambda: engine.containers() == [])
+
+
+def test_a_runtime_can_be_named_and_is_never_swapped(person, use):
+    use("docker")
+    person.containment("config", "set", "runtime", "other")
+    box = Box(person)
+    assert container_of(person)["HostConfig"]["Runtime"] == "other"
+    box.finish()
+    assert "not gVisor's" in person.sh("true", "--backend", "gvisor", status=125).stderr
+    person.containment("config", "set", "runtime", "kata")
+    assert "no runtime called 'kata'" in person.sh("true", *person.flags, status=125).stderr
+
+
+def test_an_engine_is_taken_where_bubblewrap_fails(person, use):
+    use("docker")
+    del person.environment["DOCKER_HOST"]
+    person.call("docker", "context", "create", "own", "--docker", f"host={person.engine.address}")
+    person.call("docker", "context", "use", "own")
+    person.write(
+        {"bin/bwrap": "#!/bin/sh\necho 'setting up uid map: Permission denied' >&2; exit 1"}, person.home
+    )
+    (person.home / "bin/bwrap").chmod(0o755)
+    person.environment["PATH"] = f"{person.home}/bin:{person.environment['PATH']}"
+    person.sh("echo new > made", "--name", "box")
+    assert person.json("status", "box")["backend"] == "docker"
+    assert "+new" in person.containment("diff", "box").stdout
+
+
+def test_an_engine_that_cannot_see_the_files_is_refused(person, use):
+    """The engine has a /run of its own."""
+    use("docker")
+    person.as_user.close()
+    hidden = f"/run/{person.engine.folder.name}"
+    inside = ["unshare", "--mount", "sh", "-c", 'mount -t tmpfs tmpfs /run && exec "$@"', "sh"]
+    words = [*inside, *CONTAINMENT, "run", *person.flags, "--", "true"]
+    person.call("chown", "-R", "0:0", person.root)
+    said = person.call(*words, env={"XDG_STATE_HOME": hidden}, status=125).stderr
+    assert "cannot see the session's files" in said and hidden in said
