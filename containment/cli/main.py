@@ -1,5 +1,6 @@
 """The entry point: finds the command, runs it, and turns an error into a message and a status."""
 
+import contextlib
 import importlib
 import io
 import os
@@ -67,4 +68,6 @@ def main() -> NoReturn:
     except OSError as error:
         tell(str(ContainmentError.of(error)))
         status = FAILED
-    sys.exit(status)
+    with contextlib.suppress(OSError):
+        sys.stdout.flush()
+    os._exit(status)  # tearing the interpreter down takes a twentieth of a short run

@@ -69,6 +69,8 @@ class Sandbox(ABC):
     """It is made with its walls up and its command not yet started, so that listeners can come first."""
 
     strength: Strength
+    notices: tuple[str, ...] = ()
+    shares_sockets = True  # whether a unix socket in a mounted folder can be reached from inside
     process: Process  # the plan's command; its streams exist before `start`
 
     @abstractmethod

@@ -139,7 +139,7 @@ class Keeper:
     def checkpoint(self) -> str:
         if self.is_running:
             return self.take_checkpoint("review")
-        if not self.record.settled:
+        if not self.record.settled or self.store.is_interrupted:
             self.settle()
         return self.store.latest().id
 

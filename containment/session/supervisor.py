@@ -73,7 +73,6 @@ class Supervisor:
         with self._keeper(backend, found) as keeper:
             loop.set_exception_handler(lambda _, context: _log_fault(keeper.folder, context))
             try:
-                self._prepare(keeper, backend, found)
                 return await self._run_in(keeper, backend, found)
             except BaseException:
                 if order.opening is Opening.NEW and not self._has_started:
@@ -134,9 +133,14 @@ class Supervisor:
         # Numbers go on from the journal's, so that an id from an earlier run never means something new.
         first_number = keeper.journal.sequence + 1
         office = Office(folder.name, policy, found.provisions, emit, ask=order.ask, first_number=first_number)
+        preparing = asyncio.get_running_loop().run_in_executor(None, self._prepare, keeper, backend, found)
+        try:
+            ca_bundle = office.gateway.ca_bundle()  # while git works
+        finally:
+            await preparing
         project = keeper.workspace.mounts(policy.read_only)
         plan = planning.make_plan(
-            folder, policy, found, order.checkout, project, office.gateway.ca_bundle(), backend=backend
+            folder, policy, found, order.checkout, project, ca_bundle, backend=backend
         )
         sandbox = await backend.create(plan, order.size and TerminalSize(*order.size), folder.scratch)
         service = Service(keeper, office, sandbox, policy, self._stop)
@@ -189,7 +193,7 @@ class Supervisor:
         self, keeper: Keeper, office: Office, sandbox: Sandbox, found: Survey
     ) -> AsyncIterator[None]:
         """The front end has the streams, deadlines are kept, and work is saved as it changes."""
-        notices = self._notices + found.provisions.notices
+        notices = [*self._notices, *found.provisions.notices, *sandbox.notices]
         for text in notices:
             keeper.journal.emit(Event.NOTICE, text=text)
         streams = sandbox.process.streams

@@ -80,6 +80,8 @@ class Arguments:
             for folder in (upper, work):
                 folder.mkdir(parents=True, exist_ok=True)
             self._add("--overlay-src", mount.source, "--overlay", upper, work, mount.target)
+        elif mount.source == Path("/dev/kvm"):  # for QEMU; no --mount can name a device
+            self._add("--dev-bind", mount.source, mount.target)
         else:
             self._add("--bind" if mount.access is Access.WRITE else "--ro-bind", mount.source, mount.target)
 

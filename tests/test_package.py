@@ -1,0 +1,77 @@
+"""The package as a stranger gets it."""
+
+import ast
+import shlex
+import subprocess
+import sys
+import zipfile
+
+import pytest
+
+from containment import __version__
+from containment.cli.commands import COMMANDS
+from containment.cli.main import parser_for
+from tests.support.person import CONTAINMENT, PROJECT
+from tests.support.terminal import Terminal
+
+LAYERS = "cli tui checks session workspace gateway sandbox terminal host policy inside".split()  # noqa: SIM905
+
+
+def test_the_wheel_does_the_main_job_from_outside_the_checkout(person, tmp_path):
+    subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path], cwd=PROJECT, check=True)
+    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
+        wheel.extractall(site := tmp_path / "site")
+    person.environment["PYTHONPATH"] = str(site)
+    person.write({"config.toml": 'tui.theme = "light"\n'}, under=person.config)
+
+    script = "grep inside /proc/self/mountinfo > made; containment request -h | head -1; read _"
+    with Terminal(person, "--name", "box", "sh", "-c", script) as terminal:
+        terminal.wait_for("usage: containment request")
+        assert "theme" not in terminal.screen
+        terminal.type("\r")
+        terminal.wait_for("keep for later")
+        terminal.type("q")
+        assert terminal.wait_for_exit() == 0
+    person.containment("merge", "box")
+    assert "site/containment/inside" in (person.repository / "made").read_text()
+    assert len(list(site.glob("containment/themes/*.toml"))) == len(list(PROJECT.glob("themes/*.toml"))) > 3
+
+
+@pytest.mark.parametrize("command", [None, *COMMANDS])
+def test_every_command_has_help(command):
+    assert parser_for(command).format_help().startswith(f"usage: containment {command or ''}")
+
+
+def test_version_and_completion_in_bash(person):
+    assert person.containment("--version").stdout == f"containment {__version__}\n"
+    person.sh("touch file", "--name", "feature")
+    script = f"""
+        containment() {{ {shlex.join(CONTAINMENT)} "$@"; }}
+        eval "$(containment completions bash)"
+        try() {{ COMP_WORDS=(containment "$@"); COMP_CWORD=$#; _containment; echo "${{COMPREPLY[*]}}"; }}
+        try rev; try merge ""; try run --level h; try grant feature p; try --off
+    """
+    said = person.call("bash", "-c", script).stdout
+    assert said.splitlines() == ["review revoke", "feature", "hardened", "publish path", "--offline"]
+
+
+def imports_of(path):
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom) and not node.level:
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+
+
+def test_imports_point_down():
+    wrong = []
+    for rank, layer in enumerate(LAYERS):
+        for path in (PROJECT / "containment" / layer).rglob("*.py"):
+            for top, second, *_ in (f"{name}.".split(".") for name in imports_of(path)):
+                if (
+                    (top == "containment" and second in LAYERS[:rank])
+                    or (top == "textual" and layer != "tui")
+                    or (layer == "inside" and top not in sys.stdlib_module_names)
+                ):
+                    wrong.append(f"{path.relative_to(PROJECT)} imports {top}.{second}")
+    assert not wrong
