@@ -30,6 +30,7 @@ from containment.policy.plan import (
 from containment.policy.policy import Policy
 from containment.policy.rules import Rule
 from containment.sandbox.base import Backend
+from containment.sandbox.landlock.relocation import Relocation
 from containment.session.record import Folder
 from containment.workspace.checkout import Checkout
 from containment.workspace.layout import Layout
@@ -89,6 +90,19 @@ def mount_points(provisions: Provisions, root: Path) -> list[Path]:
     return [
         mount.target.relative_to(root) for mount in provisions.mounts if mount.target.is_relative_to(root)
     ]
+
+
+def home_files(
+    folder: Folder, provisions: Provisions, root: Path, backend: Backend
+) -> tuple[dict[str, bytes], dict[str, bytes]]:
+    """What is written to HOME at every start, and what only where it is absent."""
+    if backend.has_mounts:
+        return provisions.home_files, provisions.first_home_files
+    moved = Relocation({HOME: folder.home, OUTPUT: folder.output, root: Layout(folder.workspace).tree})
+    return (
+        {name: moved.content(content) for name, content in provisions.home_files.items()},
+        {name: moved.content(content) for name, content in provisions.first_home_files.items()},
+    )
 
 
 def make_plan(

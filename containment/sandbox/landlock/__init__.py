@@ -1,0 +1,1 @@
+"""Walls without namespaces: Landlock, seccomp, and `inside.warden` for what neither can judge."""
