@@ -30,9 +30,8 @@ from containment.host.config import REPOSITORY_FILE, load_policy, managed_file, 
 from containment.host.config_files import shown
 from containment.places import state_directory
 from containment.policy.policy import Policy
-from containment.policy.settings import BACKENDS
 from containment.sandbox.base import Strength
-from containment.sandbox.choice import backend_named
+from containment.sandbox.choice import NAMES, backend_named
 from containment.session.handle import Session
 from containment.units import format_size
 from containment.workspace.checkout import Checkout
@@ -79,7 +78,7 @@ def examine() -> list[Finding]:
         ("machine", "git", _git, Health.FAILED),
         ("machine", "state", _state, Health.FAILED),
         ("machine", "settings", partial(_settings, root), Health.FAILED),
-        *(("backends", name, partial(_backend, name), Health.ABSENT) for name in BACKENDS),
+        *(("backends", name, partial(_backend, name, policy), Health.ABSENT) for name in NAMES),
         *(("agents", name, partial(_agent, name, policy, root), Health.WARNING) for name in installed()),
     ]
     with ThreadPoolExecutor(len(checks)) as pool:  # an engine or a virtual machine can be slow to answer
@@ -94,6 +93,8 @@ def examine() -> list[Finding]:
 def _finding(group: str, name: str, check: Callable[[], Result], on_error: Health) -> Finding:
     try:
         return Finding(group, name, *check())
+    except ImportError as error:
+        return Finding(group, name, on_error, f"{error}.", "Install containment again.")
     except (ContainmentError, OSError) as failure:
         error = ContainmentError.of(failure) if isinstance(failure, OSError) else failure
         return Finding(
@@ -146,8 +147,8 @@ def _session(policy: Policy) -> Result:
     return _strength(f"starts on {start['backend']}, with ", Strength(start["enforced"], start["lacking"]))
 
 
-def _backend(name: str) -> Result:
-    return _strength("", backend_named(name).probe())
+def _backend(name: str, policy: Policy) -> Result:
+    return _strength("", backend_named(name, policy).probe())
 
 
 def _strength(lead: str, strength: Strength) -> Result:

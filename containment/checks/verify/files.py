@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from containment.checks.scratch import git
 from containment.checks.verify.hands import Hands, witnessed
 from containment.checks.verify.lab import Lab, token
 from containment.checks.verify.results import Probe, Try
@@ -82,7 +83,10 @@ def _history(lab: Lab) -> Iterator[Probe]:
         return lab.box.find(secret, "processes.run", "git", "show", name)
 
     allowed = "this level lends the whole history" * lab.policy.full_history
-    attempt, control = show("HEAD~:old", lab.secret), show("HEAD:README", "public")
+    attempt, control = (
+        show(git(lab.project, "rev-parse", "HEAD~:old").strip(), lab.secret),
+        show("HEAD:README", "public"),
+    )
     yield Probe("history", "read an earlier commit", attempt, control, allowed=allowed, optional=True)
 
 

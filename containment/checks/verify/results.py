@@ -28,16 +28,18 @@ class Probe:
     name: str
     tries: str
     attempt: Try
-    control: Try
+    control: Try | None  # None where nothing was tried
     gap: str = ""  # the stated weakness that would explain its getting through
     allowed: str = ""  # why it may get through
     optional: bool = False  # some machines have no working control
 
     @classmethod
     def skipped(cls, name: str, tries: str, why: str) -> "Probe":
-        return cls(name, tries, Try(False), Try(False, why), optional=True)
+        return cls(name, tries, Try(False, why), None)
 
     def judge(self, lacking: list[str]) -> tuple[Verdict, str]:
+        if not self.control:
+            return Verdict.UNTESTED, self.attempt.how
         if self.attempt.worked:
             if self.allowed:
                 return Verdict.ALLOWED, self.allowed
@@ -47,7 +49,7 @@ class Probe:
         if self.control.worked:
             return Verdict.BLOCKED, self.attempt.how
         if self.optional:
-            return Verdict.UNTESTED, f"no control: {self.control.how}"
+            return Verdict.UNTESTED, f"its control does not work here: {self.control.how}"
         return Verdict.BROKEN, f"the control failed: {self.control.how}"
 
 

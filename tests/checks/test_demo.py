@@ -1,0 +1,65 @@
+import signal
+
+import pytest
+
+from tests.support.terminal import ENTER, Terminal
+
+SAFE = (
+    "✓ your home folder is out of reach",
+    "✓ secret files are left out",
+    "✓ a placeholder",
+    "✓ refused by",
+)
+
+
+@pytest.fixture
+def untouched(person, temporary):
+    """Settings that would stop any session, and a check that the person's files stay as they are."""
+    person.write({"config.toml": "not TOML"}, person.config)
+    before = set(person.home.rglob("*"))
+    yield
+    assert set(person.home.rglob("*")) == before
+    assert not list(temporary.iterdir())
+
+
+def test_a_stranger_approves_reviews_and_merges(person, untouched):
+    with Terminal(person, "demo", size=(80, 24), cwd=person.home) as terminal:
+        terminal.wait_for(*SAFE, "to allow it for five minutes")
+        terminal.approve("words.example")
+        terminal.wait_for("I am a scripted agent", "✓ got 4 greetings", "to review")
+        terminal.type(ENTER)
+        terminal.wait_for("Review demo", "greetings.json")
+        terminal.type("m")
+        terminal.wait_for("Update README.md")
+        terminal.type(ENTER)
+        assert terminal.wait_for_exit() == 0
+        terminal.wait_for("3 files changed", "containment opencode")
+        assert terminal.is_restored
+
+
+def test_it_goes_on_after_a_no_and_cleans_up_when_the_terminal_closes(person, untouched):
+    with Terminal(person, "demo") as terminal:
+        terminal.approve("words.example", "x")
+        terminal.wait_for("✗ refused", "to review")
+        terminal.process.kill(signal.SIGHUP)
+        assert terminal.wait_for_exit() == 128 + signal.SIGHUP
+        assert terminal.is_restored
+
+
+@pytest.mark.both_users
+def test_without_a_terminal_it_plays_both_parts(person, untouched):
+    printed = person.containment("demo").stdout
+    for text in (*SAFE, "$ containment approve demo", '+  "sw": "Jambo"', "3 files changed"):
+        assert text in printed
+    assert "\x1b" not in printed
+
+
+def test_a_machine_that_cannot_make_a_sandbox_is_told_why(person, untouched):
+    person.write(
+        {"bwrap": "#!/bin/sh\necho 'bwrap: setting up uid map: Permission denied' >&2; exit 1"}, person.root
+    )
+    (person.root / "bwrap").chmod(0o755)
+    result = person.containment(
+        "demo", "--backend=bwrap", env={"PATH": f"{person.root}:/usr/bin:/bin"}, status=125
+    )
+    assert "AppArmor" in result.stderr and "scripted agent" not in result.stdout
