@@ -8,6 +8,7 @@ import os
 import shutil
 import time
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from containment.files import write_atomically
@@ -75,7 +76,8 @@ class MicroVM(Backend):
             works = answer.read_bytes() == b"yes"
             if works or time.time() - answer.stat().st_mtime < _RETRY_AFTER:
                 return works
-        works = asyncio.run(self._boots(machine))
+        with ThreadPoolExecutor(1) as thread:  # this one may be running a loop
+            works = thread.submit(asyncio.run, self._boots(machine)).result()
         write_atomically(answer, b"yes" if works else b"no")
         return works
 

@@ -1,14 +1,16 @@
 """What the guest boots from: the kernel and a tiny initramfs, built once and cached."""
 
+import contextlib
 import hashlib
 import shutil
 import stat
 import struct
+import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from containment.files import write_atomically
+from containment.files import remove_tree, write_atomically
 from containment.inside.guest import STAGE
 from containment.places import cache_directory
 from containment.sandbox.base import Unavailable
@@ -16,6 +18,7 @@ from containment.sandbox.vm.kernel import Kernel
 
 BOOT_COMMAND = Path(STAGE, "boot")  # in the share: shell words that start the guest's first process
 _FORMAT = 1
+_KEPT_FOR = 7 * 24 * 3600
 _INTERPRETER = 3  # the ELF segment that only a dynamically linked program has
 # It goes only as far as the host's Python. `inside.guest` does the rest.
 _INIT = f"""#!/busybox sh
@@ -53,7 +56,16 @@ class Image:
                 files[f"{number:02}-{name}.ko"] = content
             write_atomically(image.unpacked_kernel, kernel.unpacked())
             write_atomically(image.initramfs, archive(files))
+            _remove_old_ones(image.folder.parent)
         return image
+
+
+def _remove_old_ones(images: Path) -> None:
+    """Each upgrade of the kernel leaves one behind. One that is still wanted is built again."""
+    for folder in images.iterdir():
+        with contextlib.suppress(OSError):
+            if time.time() - folder.stat().st_mtime > _KEPT_FOR:
+                remove_tree(folder)
 
 
 def fingerprint(*things: Path | str) -> str:

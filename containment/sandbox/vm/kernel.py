@@ -15,8 +15,8 @@ from containment.text import plain
 _PLACES = ("boot/vmlinuz-*", "usr/lib/modules/*/vmlinuz")
 _NEEDED = ("virtio_mmio", "virtio_console", "9pnet_virtio", "9p")
 _FIX = (
-    "Install a general-purpose kernel (linux-image-amd64 on Debian, linux-image-generic on Ubuntu), or unpack "
-    "such a package into a folder and run: containment config set kernel FOLDER/boot/vmlinuz-VERSION"
+    "Install a general-purpose kernel (linux-image-amd64 on Debian, linux-image-generic on Ubuntu), or "
+    "unpack such a package into a folder and run: containment config set kernel FOLDER/boot/vmlinuz-VERSION"
 )
 # The x86 boot header.
 _MAGIC, _SETUP_SECTORS, _VERSION_AT, _PAYLOAD_AT = 0x202, 0x1F1, 0x20E, 0x248
