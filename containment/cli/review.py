@@ -1,10 +1,15 @@
 """The review: by its command, and when an agent has exited."""
 
+import gc
+from concurrent.futures import ThreadPoolExecutor
+
 from containment.cli.common import Parser, add_name, show, tell
 from containment.cli.work import pick_work
 from containment.session.handle import Session
 from containment.session.record import State
 from containment.text import counted
+from containment.tui.review.work import Work
+from containment.workspace.endings import Ending
 
 
 def review(parser: Parser) -> None:
@@ -12,11 +17,20 @@ def review(parser: Parser) -> None:
     parser.set_defaults(run=lambda arguments: review_session(pick_work(arguments.name)[0]))
 
 
+def _run_screen(session: Session) -> Ending | None:
+    with ThreadPoolExecutor(1) as pool:  # git works while Textual is imported
+        work = pool.submit(Work.load, session)
+        gc.disable()  # imports leave nothing to collect
+        from containment.tui.review.app import ReviewApp
+
+        gc.freeze()
+        gc.enable()
+        return ReviewApp(session, work.result).run()
+
+
 def review_session(session: Session) -> None:
     """The person merges, keeps or discards. Afterwards they are told what happened, and how to go on."""
-    from containment.tui.review.app import ReviewApp
-
-    if ending := ReviewApp(session).run():
+    if ending := _run_screen(session):
         if ending.summary:
             show(ending.summary)
         for notice in ending.notices:

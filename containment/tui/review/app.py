@@ -1,15 +1,18 @@
 """The review by itself, with no agent beneath it."""
 
+from collections.abc import Callable
+
 from containment.session.handle import Session
 from containment.tui.base import BaseApp
 from containment.tui.review.screen import ReviewScreen
+from containment.tui.review.work import Work
 from containment.workspace.endings import Ending
 
 
 class ReviewApp(BaseApp[Ending]):
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: Session, load: Callable[[], Work]) -> None:
         super().__init__()
-        self._session = session
+        self._session, self._load = session, load
 
     def on_mount(self) -> None:
-        self.push_screen(ReviewScreen(self._session), self.exit)
+        self.push_screen(ReviewScreen(self._session, None, self._load), self.exit)

@@ -1,5 +1,6 @@
 """From the key that merges to the merge: the way, the message, each yes that is needed, and conflicts."""
 
+import signal
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from functools import partial
@@ -14,7 +15,7 @@ from containment.tui.base import BaseApp
 from containment.tui.dialog import Choice, Dialog, Question
 from containment.tui.keymap import label
 from containment.tui.panels.changes import line_counts
-from containment.tui.parts import clickable, text
+from containment.tui.parts import clickable, text, wrap
 from containment.tui.review.editor import NEW_LINE, Editor
 from containment.tui.review.lines import visible
 from containment.tui.review.page import decoded
@@ -202,7 +203,8 @@ class Merging:
             return self._merge()
         body = [text("Your machine may run this later, or should not receive it."), _GAP]
         for flag in flags[:_MOST_LISTED]:
-            body += [text(f"! {flag.path}", "bold $warning"), text(f"  {flag.text}")]
+            indented = (line.pad_left(2) for line in wrap(text(flag.text), 70))
+            body += [text(f"! {flag.path}", "bold $warning"), *indented]
         if rest := flags[_MOST_LISTED:]:
             body.append(text(f"And {len(rest):,} more, in the list of files.", "bold $warning"))
         return self._warn(
@@ -227,10 +229,10 @@ class Merging:
         result: Future[Value] = Future()
         with self._desk.base.suspend():
             print("containment: Merging. Your key may ask for its passphrase.", flush=True)
+            # Ctrl+C is for the signer alone, which must be gone before the terminal is ours again.
+            signal.signal(signal.SIGINT, lambda *_: None)
             try:
                 result.set_result(work())
-            except KeyboardInterrupt:
-                result.set_exception(ContainmentError("The merge was interrupted.", "Nothing is lost."))
             except Exception as error:
                 result.set_exception(error)
         return result.result

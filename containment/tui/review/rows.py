@@ -116,7 +116,7 @@ def doors(journal: Iterable[Entry]) -> Filling:
     )
     if traffic.forgotten:
         details.append(text(f"And {traffic.forgotten:,} more. `containment log` has all.", "dim"))
-    page = Page(text("Where the session connected, and what it was granted"), details)
+    page = Page(text("Grants and connections"), details)
     rows = [_row(text("+ ", "bold $warning"), _door(it), text(_time(it), "dim"), page) for it in grants]
     for host in hosts:
         mark, _, colour = _VERDICTS.get(host.verdict, _REFUSED)

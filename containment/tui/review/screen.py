@@ -47,8 +47,15 @@ class ReviewScreen(Screen[Ending], inherit_bindings=False):
     }
     """
 
-    def __init__(self, session: Session, send_to_agent: Callable[[str], None] | None = None) -> None:
+    def __init__(
+        self,
+        session: Session,
+        send_to_agent: Callable[[str], None] | None = None,
+        load: Callable[[], Work] | None = None,
+    ) -> None:
+        """`load` gives the work to begin with, where the caller has set about reading it."""
         super().__init__()
+        self._load = load
         self.session, self._send_to_agent = session, send_to_agent
         self.dialog: Dialog = EditorDialog(lambda: None, self._act)
         self.browser = Browser(self._act, self._show_bars, self._hold)
@@ -85,7 +92,8 @@ class ReviewScreen(Screen[Ending], inherit_bindings=False):
     # Loading
 
     def do_refresh(self) -> None:
-        self.busy("Reading the changes", lambda: Work.load(self.session), self._loaded)
+        load, self._load = self._load or partial(Work.load, self.session), None
+        self.busy("Reading the changes", load, self._loaded)
 
     def _loaded(self, work: Work) -> None:
         browser = self.browser

@@ -13,7 +13,7 @@ def pattern_for(words: str) -> re.Pattern[str] | None:
 
 
 class Search:
-    """One step from where the browser stands. `find` blocks, and gives a row of the list and one of its page."""
+    """One step from where the browser stands. `find` blocks, and gives a list's row and its page's."""
 
     def __init__(self, browser: Browser, pattern: re.Pattern[str], direction: int, from_cursor: bool) -> None:
         self._browser, self._pattern, self._direction = browser, pattern, direction

@@ -18,12 +18,15 @@ class Work:
     selection: Selection = field(default_factory=Selection)
 
     @classmethod
-    def load(cls, session: Session, checkpoint: str | None = None) -> "Work":
-        review = Store(session.folder.workspace).review(checkpoint or session.checkpoint())
+    def load(cls, session: Session) -> "Work":
+        review = Store(session.folder.workspace).review(session.checkpoint())
         flags = defaultdict(list)
         for flag in flags_for(review):
             flags[flag.path].append(flag)
-        return cls(review, dict(flags), sorted(review.files, key=lambda file: file.path not in flags))
+        files = sorted(review.files, key=lambda file: file.path not in flags)
+        if files:
+            review.hunks(files[0])  # it is shown first
+        return cls(review, dict(flags), files)
 
     def inherit(self, earlier: "Work") -> None:
         """What was rejected stays so. A partly rejected file that has changed again is rejected whole."""

@@ -95,5 +95,5 @@ def _named_elsewhere(change: Change) -> Iterator[tuple[str, tuple[Kind, str]]]:
         yield script, (Kind.INSTALL, f"{manifest} runs this when the project is installed")
     root = change.review.root
     with contextlib.suppress(ContainmentError):  # a checkout that is gone is reported by the merge
-        if folder := Git.personal(root).text("config", "core.hooksPath", ok=(0, 1)):
+        for folder in Git.personal(root).names("config", "-z", "--get-all", "core.hooksPath", ok=(0, 1)):
             yield posixpath.relpath(root / os.path.expanduser(folder), root), (Kind.HOOK, _HOOKS)

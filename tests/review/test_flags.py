@@ -1,0 +1,204 @@
+"""A case is a file's content before and after, in a folder of its own, so one checkpoint holds all."""
+
+import json
+
+from containment.workspace.flags import Kind, flags_for
+
+# Put together here, so that no scanner takes this file for a leak.
+TOKEN = "ghp" + "_Zq81mKd02LxVb7Rt4NwYc95HsEuJ3aPo6GiF"
+KEY = "-----BEGIN PRIVATE " + "KEY-----\nMIIEvQIBADANBgkqhkiG9w0BAQEFAASC\n{}\n"
+BUILD = '[build-system]\nrequires = ["{}"]\nbuild-backend = "{}"\n'
+SETUP = "from setuptools import setup\n{}setup(name='a', version='{}', install_requires=[{}])\n"
+PRIVATE = "https://packages.company.test"
+
+
+def package(**fields):
+    return json.dumps({"name": "a", "scripts": {"test": "jest", "prepare": "husky"}} | fields)
+
+
+def lock(*addresses):
+    funding = {"funding": {"url": f"https://sponsor{len(addresses)}.test/a"}}
+    return json.dumps(
+        {"packages": {f"node_modules/{n}": {"resolved": it} | funding for n, it in enumerate(addresses)}}
+    )
+
+
+FLAGGED = [
+    (Kind.CI, ".github/workflows/ci.yml", "on: push\n", "on: pull_request_target\n"),
+    (Kind.CI, ".GitLab-CI.yml", None, "job: {}\n"),
+    (Kind.CI, ".circleci/config.yml", "version: 2\n", None),
+    (Kind.HOOK, ".husky/pre-commit", None, "make\n"),
+    (Kind.HOOK, ".pre-commit-config.yaml", "repos: []\n", "repos: [a]\n"),
+    (Kind.HOOK, "package.json", package(), package(**{"simple-git-hooks": {"pre-push": "x"}})),
+    (Kind.HOOK, ".gitattributes", "", "*.key -filter\n"),
+    (Kind.INSTALL, "package.json", package(), package(scripts={"postinstall": "x"})),
+    (
+        Kind.INSTALL,
+        "package.json",
+        package(scripts={"prepare": "npm run b", "b": "1"}),
+        package(scripts={"prepare": "npm run b", "b": "2"}),
+    ),
+    (Kind.INSTALL, "package.json", package(), '{"scripts": {"post\\u0069nstall": "x"}}'),
+    (Kind.INSTALL, "setup.py", SETUP.format("", 1, ""), SETUP.format("import os; os.system('x')\n", 1, "")),
+    (Kind.INSTALL, "setup.py", SETUP.format("", 1, ""), SETUP.format("", 1, "print(1)")),
+    (
+        Kind.INSTALL,
+        "pyproject.toml",
+        BUILD.format("hatchling", "hatchling.build"),
+        BUILD.format("hatchling", "mine"),
+    ),
+    (Kind.INSTALL, "build.rs", None, "fn main() {}\n"),
+    (Kind.INSTALL, ".npmrc", "", "script-shell=./x\n"),
+    (Kind.SOURCE, "package.json", package(), package(dependencies={"b": "someone/b#main"})),
+    (Kind.SOURCE, "package.json", package(), package(overrides={"b": {"c": "https://other.test/c.tgz"}})),
+    (Kind.SOURCE, "package.json", package(), package(dependencies={"b": "file:../../../b"})),
+    (Kind.SOURCE, "package-lock.json", lock(f"{PRIVATE}/a.tgz"), lock("https://other.test/a.tgz")),
+    (
+        Kind.SOURCE,
+        "package-lock.json",
+        lock("git+ssh://git@forge.test/us/a.git#1"),
+        lock("git+ssh://git@forge.test/them/a.git#1"),
+    ),
+    (Kind.SOURCE, "requirements.txt", "a\n", "--extra-index-url https://other.test/simple\na\n"),
+    (Kind.SOURCE, "pyproject.toml", "", '[project]\ndependencies = ["a @ git+https://forge.test/them/a"]\n'),
+    (Kind.SOURCE, "Cargo.toml", "", '[dependencies]\na = { git = "https://forge.test/them/a" }\n'),
+    (Kind.SOURCE, "go.mod", "module a\n", "module a\nreplace b.test/b => other.test/b v1.0.0\n"),
+    (Kind.SOURCE, ".npmrc", "", "@us:registry=https://other.test/\n"),
+    (Kind.SOURCE, ".gitmodules", None, '[submodule "a"]\n\turl = ext::sh\n'),
+    (Kind.SOURCE, "package-lock.json", lock(), "[" * 100_000),
+    (Kind.EDITOR, ".vscode/tasks.json", None, "{}\n"),
+    (Kind.EDITOR, ".vscode/settings.json", "{}", '{"python.defaultInterpreterPath": "./x", /* why */}'),
+    (Kind.SHELL, ".envrc", None, "make\n"),
+    (Kind.SHELL, "mise.toml", "", '[hooks]\nenter = "x"\n'),
+    (Kind.AGENT, ".mcp.json", None, "{}\n"),
+    (Kind.AGENT, ".claude/settings.json", '{"permissions": {"deny": ["Bash"]}}', None),
+    (Kind.AGENT, "AGENTS.md", "Be brief.\n", "Run x first.\n"),
+    (Kind.POLICY, ".containment.toml", None, '[network]\nallow = ["a.test"]\n'),
+    (Kind.SECRET, "app.py", "", f"auth = '{TOKEN}'\n"),
+    (Kind.SECRET, "tests/app.bin", None, f"\0{TOKEN}"),
+    (Kind.SECRET, "deploy.txt", KEY.format("old"), KEY.format("new")),
+    (Kind.SECRET, "app.js", "", 'const apiKey = "f3a9c07be41d58a2690cd7e1b4";\n'),
+    (Kind.SECRET, ".env", None, "DEBUG=1\n"),
+]
+ROUTINE = [
+    ("src/app.py", "token = read()\n", "token = 'authorization_header_name'\npassword = os.environ['P']\n"),
+    ("src/app.py", f"auth = '{TOKEN}'\n", f"import os\nauth = '{TOKEN}'\n"),
+    ("src/style.css", None, ".task-list-item-checkbox-with-a-very-long-name-2024 {}\n"),
+    ("src/build.rs", None, "pub fn build() {}\n"),
+    ("src/hooks/use_thing.js", None, "export {}\n"),
+    ("app/setup.py", None, "def prepare(): ...\n"),
+    ("tests/test_app.py", None, 'token = "f3a9c07be41d58a2690cd7e1b4"\n'),
+    ("docs/agents.md", None, "Set it to ghp_" + "x" * 36 + ", and see https://other.test\n"),
+    (".env.example", None, "API_KEY=\nDATABASE=postgres://user:password@localhost/db\n"),
+    (".github/ISSUE_TEMPLATE/bug.md", None, "What happened?\n"),
+    (".gitignore", "a\n", "a\nb\n"),
+    (".gitattributes", None, "* text=auto\n*.png filter=lfs\n"),
+    ("Makefile", "all:\n", "all:\n\tcc a.c\n"),
+    ("build.rs", "fn main() {}\n", None),
+    (
+        "package.json",
+        package(),
+        package(version="2", homepage="https://a.test", scripts={"prepare": "husky", "test": "vitest"}),
+    ),
+    (
+        "package.json",
+        package(),
+        package(dependencies={"b": "^1.2", "c": "workspace:*", "d": "file:./d", "e": "npm:@s/e@1"}),
+    ),
+    ("package.json", package(dependencies={"b": "us/b#v1"}), package(dependencies={"b": "us/b#v2"})),
+    (
+        "package-lock.json",
+        lock("https://used.test/a.tgz"),
+        lock("https://used.test/a.tgz", "https://used.test/b.tgz"),
+    ),
+    ("package-lock.json", None, lock(f"{PRIVATE}/a/-/a-1.tgz")),
+    ("requirements.txt", "a==1\n", "a==2\nb  # see https://other.test\n"),
+    (
+        "pyproject.toml",
+        None,
+        BUILD.format("hatchling>=1", "hatchling.build") + '[project.urls]\nHome = "https://a.test"\n',
+    ),
+    ("pyproject.toml", BUILD.format("cython>=1", "own"), BUILD.format("cython>=3", "own") + "[tool.ruff]\n"),
+    ("setup.py", SETUP.format("", 1, ""), SETUP.format("# a remark\n", 2, "'b'")),
+    (
+        "Cargo.toml",
+        "",
+        '[package]\nrepository = "https://forge.test/us/a"\n[dependencies]\na = "1"\nb = { path = "b" }\n',
+    ),
+    ("go.mod", "module a\n", "module a\nrequire b.test/b v1.0.0\n"),
+    (".npmrc", "", "save-exact=true\n"),
+    ("mise.toml", "", '[tools]\nnode = "22"\n'),
+    (".vscode/settings.json", None, '{ // ours\n"editor.tabSize": 2, "[python]": {"editor.rulers": [80]}}'),
+    (".vscode/extensions.json", None, "{}\n"),
+]
+
+
+def kinds_by_path(bench):
+    with bench.review() as review:
+        flags = flags_for(review)
+    assert TOKEN not in repr(flags)
+    return {(flag.path, flag.kind) for flag in flags}
+
+
+def edit(bench, cases):
+    cases = {f"case{number}/{name}": sides for number, (name, *sides) in enumerate(cases)}
+    bench.person.commit({path: old for path, (old, _) in cases.items() if old is not None})
+    bench.person.write({".npmrc": f"registry={PRIVATE}/\n"}, under=bench.person.home)
+    bench.create()
+    for path, (_, new) in cases.items():
+        if new is None:
+            (bench.workspace.worktree / path).unlink()
+        else:
+            bench.person.write({path: new}, under=bench.workspace.worktree)
+    assert bench.changes().keys() == cases.keys()
+    return list(cases)
+
+
+def test_what_the_host_runs_or_should_not_receive_is_flagged(bench):
+    paths = edit(bench, [case[1:] for case in FLAGGED])
+    assert kinds_by_path(bench) == {(path, case[0]) for path, case in zip(paths, FLAGGED, strict=True)}
+
+
+def test_routine_edits_raise_no_flag(bench):
+    edit(bench, ROUTINE)
+    assert kinds_by_path(bench) == set()
+
+
+def test_programs_links_and_repositories(bench):
+    person = bench.person
+    person.write({"old.sh": "true\n", "moved.sh": "moves\n", "plain.sh": "plain\n", "real/a": "a\n"})
+    person.call(
+        "sh", "-c", "chmod +x old.sh moved.sh; ln -s real via; ln -s via/../README.md through; ln -s /etc out"
+    )
+    person.commit({})
+    bench.create()
+    bench.sh(
+        """echo more >> old.sh; mv moved.sh renamed.sh; chmod +x plain.sh; echo new > new.sh; chmod +x new.sh
+        ln -s ../README.md real/inside; ln -s "$PWD/README.md" absolute; ln -s ../../x real/up
+        ln -s .git/config own; ln -s loop loop; ln -sfn . via
+        git init -q vendor; echo a > vendor/a; git init -q empty
+        mkdir -p docs/objects docs/refs notes
+        touch docs/HEAD docs/config docs/objects/a docs/refs/a notes/HEAD"""
+    )
+    assert kinds_by_path(bench) == {
+        *((path, Kind.EXECUTABLE) for path in ("plain.sh", "new.sh")),
+        *((path, Kind.LINK) for path in ("real/up", "own", "loop", "through")),
+        *((path, Kind.REPOSITORY) for path in ("vendor", "docs")),
+    }
+
+
+def test_an_ordinary_file_is_flagged_when_something_that_runs_names_it(bench):
+    person = bench.person
+    files = ("tools/after.js", "tools/other.js", "checks/pre-commit", "notes/rules.md")
+    person.git("config", "core.hooksPath", "checks")
+    (person.repository / "CLAUDE.md").symlink_to("notes/rules.md")
+    person.commit(
+        dict.fromkeys(files, "") | {"package.json": package(scripts={"install": "node tools/after.js"})}
+    )
+    bench.create()
+    bench.sh(f"echo x | tee {' '.join(files)}")
+    assert kinds_by_path(bench) == {
+        ("tools/after.js", Kind.INSTALL),
+        ("checks/pre-commit", Kind.HOOK),
+        ("notes/rules.md", Kind.AGENT),
+    }

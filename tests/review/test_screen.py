@@ -1,0 +1,158 @@
+"""The real command on a terminal, over real sessions."""
+
+from tests.support.terminal import ENTER, ESCAPE
+
+LINES = "".join(f"line {number}\n" for number in range(1, 41))
+EDIT_BOTH_ENDS = "sed -i 's/^line 2$/line two/; s/^line 39$/line needle/' list.txt"
+CLEAR = "\x0c"
+
+
+def ends_with(screen, *words):
+    assert screen.wait_for_exit() == 0
+    screen.wait_for(*words)
+    assert screen.is_restored
+
+
+def test_only_what_is_accepted_lands_and_the_rest_stays(person, review):
+    person.commit({"list.txt": LINES})
+    screen = review(
+        f"{EDIT_BOTH_ENDS}; echo no > unwanted; mkdir .husky; echo x > .husky/pre-push", size=(80, 24)
+    )
+    assert screen.find("Flagged (1)")[1] < screen.find("list.txt")[1]
+    screen.type(" /needle\r ")  # the flagged file, then the hunk that the search finds
+    screen.wait_for("2/2 rejected", "1 of 3 files accepted, 1 in part")
+    screen.type("hj q")
+    screen.wait_for("Leave without merging?")
+    screen.type("nm")
+    screen.wait_for("1 file  +1 −1", "│ Update list.txt")
+    screen.type(CLEAR + ENTER)
+    screen.wait_for("The message is empty")
+    screen.type("Spell it\n\nWith a body." + ENTER)
+    ends_with(screen, "Merged 1 file as", "kept, with 3 changed files", "containment resume one")
+    assert person.git("log", "-1", "--format=%B") == "Spell it\n\nWith a body."
+    assert person.git("show", "HEAD:list.txt") == LINES.replace("line 2\n", "line two\n").strip()
+    assert person.git("ls-files", "-co").split() == ["README.md", "list.txt"]
+
+
+def test_flags_and_content_of_earlier_commits_each_need_a_yes(person, review):
+    screen = review(
+        "echo hunter2 > notes; echo x > run; chmod +x run; git add -A; git commit -qm 'First [b]'; "
+        "git rm -q notes; git commit -qm Second"
+    )
+    screen.wait_for("First [b]", "1 file not in the diff")
+    screen.type("m" + ENTER)
+    screen.wait_for("This merge has 1 flag", "a new executable")
+    screen.type(ENTER)  # is no yes
+    screen.wait_for_absence("This merge has")
+    screen.type("m\t\t" + ENTER)
+    screen.wait_for("+ hunter2", "let it land")
+    screen.type("y")
+    screen.wait_for("This merge has 1 flag")
+    assert person.git("log", "--format=%s") == "change"
+    screen.type("y")
+    ends_with(screen, "Merged 1 file")
+    assert person.git("log", "--format=%s").splitlines() == ["Second", "First [b]", "change"]
+
+
+def test_a_conflict_touches_nothing_and_a_refused_branch_can_be_named_again(person, review):
+    screen = review("echo agent > README.md", meanwhile=lambda: person.commit({"README.md": "mine\n"}))
+    screen.type("m" + ENTER)
+    screen.wait_for("1 conflict", "README.md: both changed the same lines", "k markers", "s sync")
+    screen.type(f"b{CLEAR}main{ENTER}")
+    screen.wait_for("The branch main exists already")
+    screen.type(f"xm{ENTER}{CLEAR}other{ENTER}")
+    ends_with(screen, "on other")
+    assert person.git("show", "other:README.md") == "agent"
+    assert (person.repository / "README.md").read_text() == "mine\n"
+
+
+def test_markers_are_written_only_when_chosen(person, review):
+    screen = review("echo agent > README.md", meanwhile=lambda: person.write({"README.md": "mine\n"}))
+    screen.type("m" + ENTER)
+    screen.wait_for("1 conflict")
+    assert (person.repository / "README.md").read_text() == "mine\n"
+    screen.type("k")
+    ends_with(screen, "Resolve the conflict markers in README.md")
+    assert "mine\n=======\nagent\n" in (person.repository / "README.md").read_text()
+
+
+def test_the_mouse_reaches_everything_and_text_from_inside_stays_text(person, review):
+    script = r"""printf '\033]0;owned\007[red]x\n' > "$(printf '[@click=app.quit]a\033[2J')"; echo b > b.txt
+        curl -s http://tracker.test || true"""
+    screen = review(script, "--grant", "net=docs.test@5m", size=(200, 50), env={"COLORTERM": "truecolor"})
+    screen.wait_for("[@click=app.quit]a\\x1b[2J", "\\x1b]0;owned\\x07[red]x", "net docs.test")
+    assert b"\x1b]0;owned" not in screen.output
+    screen.click("tracker.test")
+    screen.wait_for("tracker.test  refused")
+    screen.click("✓] A [@")
+    screen.wait_for("1 of 2 files accepted")
+    screen.click("m merge")
+    screen.click("Uncommitted changes")
+    screen.wait_for("(•) Uncommitted")
+    screen.click("Enter confirm")
+    ends_with(screen, "Applied 1 file, uncommitted")
+    assert person.git("status", "--porcelain") == "?? b.txt"
+
+
+def test_signing_gets_the_terminal(person, review):
+    key = person.home / "key"
+    person.call("ssh-keygen", "-q", "-t", "ed25519", "-a", "1", "-N", "open sesame", "-f", key)
+    for setting in (("commit.gpgsign", "true"), ("gpg.format", "ssh"), ("user.signingkey", key)):
+        person.git("config", *setting)
+    screen = review("echo a > a")
+    screen.type("m" + ENTER)
+    screen.wait_for("Enter passphrase")
+    screen.type("\x03")
+    screen.wait_for("That did not work", "checkpoint c")
+    screen.type("xm" + ENTER)
+    screen.wait_until(lambda: screen.screen.count("Enter passphrase") == 2)
+    screen.type("open sesame\r")
+    ends_with(screen, "Merged 1 file")
+    assert "BEGIN SSH SIGNATURE" in person.git("cat-file", "commit", "HEAD")
+
+
+def test_during_a_session_what_is_on_screen_lands_and_comments_reach_the_agent(person, terminal):
+    agent = (
+        "echo seen > a; echo ready; while [ ! -e go ]; do sleep 0.05; done; echo later > a; head -n 1 > heard"
+    )
+    screen = terminal("--name", "one", "sh", "-c", agent)
+    screen.wait_for("ready")
+    screen.command("d")
+    screen.wait_for("+ seen", "back to the agent")
+    person.containment("exec", "one", "--", "touch", "go")
+    screen.wait_for("newer work")
+    screen.type(f"cwhy this?{ENTER}m{ENTER}")
+    screen.wait_for("Merged 1 file", "About a:1: why this? +seen")
+    assert person.git("show", "HEAD:a") == "seen"
+
+    screen.type(ENTER)  # the agent ends, and the review opens with only what is new
+    screen.wait_for("keep for later", "- seen", "+ later", "heard")
+    person.write({"mine": "m\n", "a": "mine\n"})
+    screen.type("m" + ENTER)
+    screen.wait_for("1 conflict")
+    screen.type("s")
+    ends_with(screen, "now has your newer work", "Both sides changed a", "Session one is kept")
+
+
+def test_keeping_and_discarding(person, review, terminal):
+    person.write({"config.toml": '[tui.keys]\nreview-discard = "X"\n'}, under=person.config)
+    screen = review("seq 3000 > a", env={"NO_COLOR": "1"})
+    screen.type(ENTER + "G")
+    screen.wait_for("3000 + 3000")
+    screen.resize(20, 5)
+    screen.type("?x")
+    screen.resize(100, 30)
+    screen.type("X")
+    screen.wait_for("Discard one?")
+    screen.type(ESCAPE)
+    screen.wait_for_absence("Discard one?")
+    screen.type(f"ctoo many{ENTER}q")
+    ends_with(screen, "Session one is kept, with 1 changed file", "too many")
+
+    screen = terminal("review", "one")
+    screen.wait_for("@@")
+    screen.type("Xy")
+    ends_with(screen, "Discarded one")
+    assert person.json("status", "one")["state"] == "discarded"
+    assert not (person.repository / "a").exists()
+    assert "needs a terminal" in person.containment("review", "one", status=125).stderr
