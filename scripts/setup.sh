@@ -1,4 +1,4 @@
-# What scripts/start and scripts/test share. They set $project and source this file.
+# What the scripts here share. They set $project and source this file.
 
 say() { printf '%s\n' "$*" >&2; }
 
@@ -64,4 +64,25 @@ environment() {
     say "Installing containment's libraries into $project/.venv"
     "$project/.venv/bin/pip" install --quiet --editable "$project${1:+[$1]}" >&2 </dev/null
     cp "$project/pyproject.toml" "$stamp"
+}
+
+# npm_packages PACKAGE.JSON FOLDER
+npm_packages() {
+    cmp -s "$1" "$2/installed" && return
+    say "Installing the programs of $1 into $2"
+    mkdir -p "$2"
+    cp "$1" "$2/package.json"
+    (cd "$2" && npm install --no-audit --no-fund --loglevel error >&2 </dev/null)
+    cp "$1" "$2/installed"
+}
+
+test_tools() {
+    environment test
+    need bwrap:bubblewrap curl:curl tmux:tmux rg:ripgrep node:nodejs npm:npm /usr/bin/python3:python3
+    if ! node -e 'process.exit(parseInt(process.versions.node) < 20 ? 1 : 0)'; then
+        say "The real agents need Node.js 20 or newer, and this is $(node --version). Install one, first on your PATH."
+        exit 1
+    fi
+    npm_packages tests/package.json .tools
+    .venv/bin/python -m compileall -q containment
 }

@@ -18,7 +18,9 @@ LAYERS = "cli tui checks session workspace gateway sandbox terminal host policy 
 
 
 def test_the_wheel_does_the_main_job_from_outside_the_checkout(person, tmp_path):
-    subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path], cwd=PROJECT, check=True)
+    subprocess.run(
+        [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path], cwd=PROJECT, check=True
+    )
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         wheel.extractall(site := tmp_path / "site")
     person.environment["PYTHONPATH"] = str(site)

@@ -6,8 +6,10 @@ import resource
 import signal
 import socket
 import sys
+import threading
 import traceback
 
+from containment.errors import ContainmentError
 from containment.inside.channel import Channel
 from containment.session.attachment import Attachment
 from containment.session.order import Order
@@ -26,16 +28,26 @@ def launch(order: Order) -> Attachment:
         ours.close()
         _leave_terminal()
         _raise_descriptor_limit()
+        # git answers while the imports run. An error comes again when the supervisor asks.
+        asking = threading.Thread(target=_ask_git, args=(order,))
+        asking.start()
         import uvloop
 
         from containment.session.supervisor import supervise
 
+        asking.join()
         uvloop.run(supervise(order, Channel(theirs)))
     except BaseException:
         with contextlib.suppress(OSError):
             Channel(theirs).send({"error": {"cause": traceback.format_exc(), "fix": "Please report this."}})
     finally:
         os._exit(0)
+
+
+def _ask_git(order: Order) -> None:
+    with contextlib.suppress(ContainmentError):
+        order.checkout.remotes()
+        order.checkout.ignored()
 
 
 def _leave_terminal() -> None:

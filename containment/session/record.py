@@ -68,6 +68,7 @@ class Record:
     state: str = State.KEPT
     is_repository: bool = True
     had_tui: bool = False
+    has_full_history: bool = True
     has_merged: bool = False
     # False from a start until the checkpoint that follows its end: the worktree may hold more than the store.
     settled: bool = True

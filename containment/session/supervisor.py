@@ -8,7 +8,6 @@ import signal
 import threading
 import time
 import traceback
-from collections.abc import AsyncIterator
 from typing import Any
 
 from containment.errors import TIMED_OUT, ContainmentError
@@ -16,8 +15,7 @@ from containment.events import Event
 from containment.files import remove_tree
 from containment.host.survey import Survey
 from containment.inside.channel import Channel
-from containment.policy.plan import GRANTED_SOCKETS, Plan
-from containment.sandbox import listeners
+from containment.policy.plan import Plan
 from containment.sandbox.base import Backend, Sandbox, TerminalSize
 from containment.sandbox.choice import choose_backend
 from containment.sandbox.link import Link, first_of
@@ -25,13 +23,12 @@ from containment.session import planning
 from containment.session.attachment import Ending
 from containment.session.control import failure
 from containment.session.hatches.office import Office
-from containment.session.keeper import Busy, Keeper, delete
-from containment.session.names import free_name
+from containment.session.keeper import Keeper, delete
 from containment.session.order import Opening, Order
-from containment.session.record import Folder, Record, State
+from containment.session.preparing import prepare, take_session
+from containment.session.record import Folder, State
 from containment.session.server import Server, obey
 from containment.session.service import Service
-from containment.workspace.landing import recover
 
 _TIME_TO_LEAVE = 2  # between the hang-up and the kill
 
@@ -70,7 +67,7 @@ class Supervisor:
         found = planning.look_around(
             self._policy, order.command, order.checkout, resuming=resuming, backend=backend
         )
-        with self._keeper(backend, found) as keeper:
+        with take_session(order, backend, found.agent) as keeper:
             loop.set_exception_handler(lambda _, context: _log_fault(keeper.folder, context))
             try:
                 return await self._run_in(keeper, backend, found)
@@ -84,46 +81,6 @@ class Supervisor:
         if not self._stopping.done():
             self._stopping.set_result(reason)
 
-    def _keeper(self, backend: Backend, found: Survey) -> Keeper:
-        order = self._order
-        if order.opening is Opening.NEW:
-            root, directory = str(order.checkout.root), str(order.checkout.directory)
-            now, name = time.time(), order.name or free_name()
-            record = Record(name, root, directory, list(order.command), {}, now, now, found.agent)
-            record.is_repository, record.had_tui = order.checkout.is_repository, order.has_tui
-            return Keeper.create(record, backend.confine)
-        assert order.name
-        for _ in Busy.retries(order.name):
-            with contextlib.suppress(Busy):
-                return Keeper.open(Folder(order.name), backend.confine)
-            if Folder(order.name).control.exists():
-                break
-        raise Busy(order.name)
-
-    def _prepare(self, keeper: Keeper, backend: Backend, found: Survey) -> None:
-        order, policy, record, workspace = self._order, self._policy, keeper.record, keeper.workspace
-        self._notices += recover()
-        if order.opening is Opening.NEW:
-            self._notices += workspace.create(
-                order.checkout,
-                record.name,
-                from_ref=order.from_ref,
-                full_history=policy.full_history,
-                reveal=policy.reveal,
-                carry=policy.carry,
-                progress=self._report,
-            )
-        elif record.state != State.KEPT and not keeper.store.has_unmerged_work():
-            keeper.sync()  # nothing of the agent's is left, so it goes on from what the person has now
-        provisions = found.provisions
-        points = planning.mount_points(provisions, order.checkout.root)
-        workspace.prepare(
-            points, provisions.home_files, provisions.first_home_files, in_place=not backend.has_mounts
-        )
-        remove_tree(keeper.folder.scratch)
-        (keeper.folder.grants / GRANTED_SOCKETS.name).mkdir(parents=True)
-        record.backend, record.level, record.options = backend.name, policy.level, dict(order.options)
-
     def _report(self, progress: str) -> None:
         with contextlib.suppress(OSError):
             self._front.channel.send({"progress": progress})
@@ -133,16 +90,17 @@ class Supervisor:
         # Numbers go on from the journal's, so that an id from an earlier run never means something new.
         first_number = keeper.journal.sequence + 1
         office = Office(folder.name, policy, found.provisions, emit, ask=order.ask, first_number=first_number)
-        preparing = asyncio.get_running_loop().run_in_executor(None, self._prepare, keeper, backend, found)
+        preparing = asyncio.get_running_loop().run_in_executor(
+            None, prepare, order, keeper, backend, found.provisions, self._report
+        )
         try:
             ca_bundle = office.gateway.ca_bundle()  # while git works
         finally:
-            await preparing
+            self._notices += await preparing
         project = keeper.workspace.mounts(policy.read_only)
-        plan = planning.make_plan(
-            folder, policy, found, order.checkout, project, ca_bundle, backend=backend
-        )
+        plan = planning.make_plan(folder, policy, found, order.checkout, project, ca_bundle, backend=backend)
         sandbox = await backend.create(plan, order.size and TerminalSize(*order.size), folder.scratch)
+        office.desk.on_fault = self._stop
         service = Service(keeper, office, sandbox, policy, self._stop)
         async with Server(folder.control, service, keeper.journal) as server:
             try:
@@ -156,7 +114,7 @@ class Supervisor:
                     await self._front.send({"progress": ""})  # fails if the person has given up meanwhile
                     await sandbox.start()
                     self._has_started = True
-                    await running.enter_async_context(self._attending(keeper, office, sandbox, found))
+                    await self._hand_over(keeper, sandbox, found)
                     ending = await self._wait(sandbox, service)
                 keeper.record.exit_status = ending.status
                 emit(Event.EXIT, status=ending.status, reason=ending.reason)
@@ -188,11 +146,7 @@ class Supervisor:
             rules=[str(rule) for rule in (*self._policy.rules, *found.provisions.rules)],
         )
 
-    @contextlib.asynccontextmanager
-    async def _attending(
-        self, keeper: Keeper, office: Office, sandbox: Sandbox, found: Survey
-    ) -> AsyncIterator[None]:
-        """The front end has the streams, deadlines are kept, and work is saved as it changes."""
+    async def _hand_over(self, keeper: Keeper, sandbox: Sandbox, found: Survey) -> None:
         notices = [*self._notices, *found.provisions.notices, *sandbox.notices]
         for text in notices:
             keeper.journal.emit(Event.NOTICE, text=text)
@@ -204,11 +158,6 @@ class Supervisor:
         for stream in streams:
             os.close(stream)
         threading.Thread(target=_save_as_it_changes, args=(keeper,), daemon=True).start()
-        clock = asyncio.create_task(office.desk.keep_time())
-        try:
-            yield
-        finally:
-            await listeners.cancel(clock)
 
     async def _wait(self, sandbox: Sandbox, service: Service) -> Ending:
         async def exited() -> str:

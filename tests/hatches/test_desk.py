@@ -198,3 +198,21 @@ def test_bad_launch_grants_are_refused_with_a_fix(text):
     with pytest.raises(ContainmentError) as caught:
         parse_grant(text)
     assert caught.value.fix
+
+
+def test_a_door_that_will_not_shut_stops_the_session_and_not_the_clock():
+    async def scenario():
+        async def jammed(grant):
+            grant.stack.callback(int, "not a number")
+            return ""
+
+        faults = asyncio.Queue()
+        desk = Desk(set(Kind), lambda event, **fields: None)
+        desk.on_fault = lambda: faults.put_nowait(True)
+        clock = asyncio.create_task(desk.keep_time())
+        for _ in range(2):
+            await desk.grant(Proposal(Kind.PATH, "/a", jammed), 0.01, by="test")
+            assert await asyncio.wait_for(faults.get(), 30)
+        clock.cancel()
+
+    asyncio.run(scenario())

@@ -136,3 +136,11 @@ def test_log_filters_and_follows_and_export_packs_it_all(person):
     path = person.state / "sessions/box/journal.jsonl"
     path.write_bytes(journal.replace(b"a.test", b"c.test"))
     assert "edited" in box.host("log", "--verify", status=1).stderr
+
+
+def test_a_resume_never_claims_to_hide_history_that_is_there(person):
+    person.sh("touch file", "--name", "box")
+    assert (
+        "whole git history" in person.containment("resume", "box", "--level", "hardened", status=125).stderr
+    )
+    person.containment("resume", "box", "--offline")

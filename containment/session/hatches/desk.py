@@ -31,6 +31,7 @@ class Desk:
         self.requests: dict[str, Request] = {}
         self.grants: dict[str, Grant] = {}
         self.on_request: Callable[[Request], None] = lambda request: None
+        self.on_fault: Callable[[], None] = lambda: None
         self.clock = clock
         self._emit = emit
         self._request_numbers = itertools.count(first_number)
@@ -230,6 +231,11 @@ class Desk:
         async def unwind(grant: Grant, reason: str) -> None:
             try:
                 await grant.stack.aclose()
+            except Exception as error:
+                self._emit(
+                    Event.NOTICE, text=f"Grant {grant.id} could not be undone, so the session stops: {error}"
+                )
+                self.on_fault()
             finally:
                 self._emit(
                     Event.GRANT_END, id=grant.id, kind=grant.kind, target=grant.target, reason=reason, by=by

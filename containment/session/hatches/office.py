@@ -1,5 +1,6 @@
 """Puts the desk, the gateway and every kind of hatch together for one session."""
 
+import asyncio
 import contextlib
 import functools
 import os
@@ -15,6 +16,7 @@ from containment.policy.hosts import Target
 from containment.policy.plan import DESK_PORT, DIRECT_PORTS, PROXY_PORT, Access
 from containment.policy.policy import Policy
 from containment.policy.rules import Rule
+from containment.sandbox import listeners
 from containment.sandbox.base import Arrival, Sandbox
 from containment.session.hatches import network, ports
 from containment.session.hatches.counter import Counter
@@ -66,6 +68,7 @@ class Office:
             self._lines = lines
             for rule in self._rules:
                 await self._listen_for(rule)
+            lines.push_async_callback(listeners.cancel, asyncio.create_task(self.desk.keep_time()))
             lines.push_async_callback(self.desk.close)
             await self._open_launch_grants()
             yield

@@ -78,7 +78,9 @@ class Paths:
     def _forward(self, grant: Grant, descriptor: int, path: Path) -> str:
         """A connection would outlive a mount, so the socket is relayed instead."""
         if not self._sandbox.shares_sockets:
-            raise ContainmentError("A unix socket cannot cross into this sandbox.", "Grant a TCP port with host-port instead.")
+            raise ContainmentError(
+                "A unix socket cannot cross into this sandbox.", "Grant a TCP port with host-port instead."
+            )
         pinned = os.dup(descriptor)
         grant.stack.callback(os.close, pinned)
         place = self._slots / GRANTED_SOCKETS.name / f"{grant.id}.sock"

@@ -1,0 +1,76 @@
+"""What a supervisor does before there is a sandbox: take the session, and get its files ready."""
+
+import contextlib
+import time
+from collections.abc import Callable
+
+from containment.errors import ContainmentError
+from containment.files import remove_tree
+from containment.host.provisions import Provisions
+from containment.policy.plan import GRANTED_SOCKETS
+from containment.sandbox.base import Backend
+from containment.session import planning
+from containment.session.handle import Session
+from containment.session.keeper import Busy, Keeper
+from containment.session.names import free_name
+from containment.session.order import Opening, Order
+from containment.session.record import Folder, Record, State
+from containment.workspace.landing import recover
+
+
+def take_session(order: Order, backend: Backend, agent: str) -> Keeper:
+    if order.opening is Opening.NEW:
+        record = Record(
+            name=order.name or free_name(),
+            repository=str(order.checkout.root),
+            directory=str(order.checkout.directory),
+            command=list(order.command),
+            options={},
+            created=time.time(),
+            updated=time.time(),
+            agent=agent,
+            is_repository=order.checkout.is_repository,
+            had_tui=order.has_tui,
+            has_full_history=order.policy.full_history,
+        )
+        return Keeper.create(record, backend.confine)
+    assert order.name
+    for _ in Busy.retries(order.name):
+        with contextlib.suppress(Busy):
+            return Keeper.open(Folder(order.name), backend.confine)
+        if Session(order.name).state is State.RUNNING:
+            break
+    raise Busy(order.name)
+
+
+def prepare(
+    order: Order, keeper: Keeper, backend: Backend, provisions: Provisions, progress: Callable[[str], None]
+) -> list[str]:
+    """Returns notices for the person."""
+    policy, record, workspace = order.policy, keeper.record, keeper.workspace
+    notices = recover()
+    if order.opening is Opening.NEW:
+        notices += workspace.create(
+            order.checkout,
+            record.name,
+            from_ref=order.from_ref,
+            full_history=policy.full_history,
+            reveal=policy.reveal,
+            carry=policy.carry,
+            progress=progress,
+        )
+    elif record.has_full_history and not policy.full_history:
+        raise ContainmentError(
+            f"Session {record.name} already holds the whole git history, which these settings would hide.",
+            "Merge or discard it, and start a new session.",
+        )
+    elif record.state != State.KEPT and not keeper.store.has_unmerged_work():
+        keeper.sync()  # nothing of the agent's is left, so it goes on from what the person has now
+    points = planning.mount_points(provisions, order.checkout.root)
+    workspace.prepare(
+        points, provisions.home_files, provisions.first_home_files, in_place=not backend.has_mounts
+    )
+    remove_tree(keeper.folder.scratch)
+    (keeper.folder.grants / GRANTED_SOCKETS.name).mkdir(parents=True)
+    record.backend, record.level, record.options = backend.name, policy.level, dict(order.options)
+    return notices
