@@ -67,9 +67,8 @@ def prepare(
     elif record.state != State.KEPT and not keeper.store.has_unmerged_work():
         keeper.sync()  # nothing of the agent's is left, so it goes on from what the person has now
     points = planning.mount_points(provisions, order.checkout.root)
-    workspace.prepare(
-        points, provisions.home_files, provisions.first_home_files, in_place=not backend.has_mounts
-    )
+    home_files = planning.home_files(keeper.folder, provisions, order.checkout.root, backend)
+    workspace.prepare(points, *home_files, in_place=not backend.has_mounts)
     remove_tree(keeper.folder.scratch)
     (keeper.folder.grants / GRANTED_SOCKETS.name).mkdir(parents=True)
     record.backend, record.level, record.options = backend.name, policy.level, dict(order.options)

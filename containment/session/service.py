@@ -7,6 +7,7 @@ import inspect
 import os
 import re
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 from containment.errors import ContainmentError
@@ -14,7 +15,6 @@ from containment.events import Event
 from containment.gateway.doors import Refusal
 from containment.host import system
 from containment.policy.hatches import Kind, net_pattern, parse_kind
-from containment.policy.plan import HOME
 from containment.policy.policy import Policy
 from containment.policy.rules import Reason, Rule
 from containment.sandbox.base import Process, Sandbox, TerminalSize
@@ -31,7 +31,13 @@ _KEEPER_CALLS = ("changes", "checkpoint", "rollback", "sync", "merged", "discard
 
 class Service:
     def __init__(
-        self, keeper: Keeper, office: Office, sandbox: Sandbox, policy: Policy, stop: Callable[[str], None]
+        self,
+        keeper: Keeper,
+        office: Office,
+        sandbox: Sandbox,
+        policy: Policy,
+        stop: Callable[[str], None],
+        home: Path,
     ) -> None:
         self._keeper = keeper
         self._office = office
@@ -39,6 +45,7 @@ class Service:
         self._sandbox = sandbox
         self._policy = policy
         self._stop = stop
+        self._home = home  # as the sandbox sees it
         self._name = keeper.folder.name
         self._emit = keeper.journal.emit
         self.is_frozen = False
@@ -154,7 +161,7 @@ class Service:
         place = f"dropped/{os.urandom(3).hex()}/{re.sub(r'[^A-Za-z0-9._-]', '_', name)[-100:].lstrip('.') or 'file'}"
         await asyncio.to_thread(self._keeper.workspace.write_home, place, base64.b64decode(content))
         self._emit(Event.NOTICE, text=f"Copied {name} into the sandbox.")
-        return str(HOME / place)
+        return str(self._home / place)
 
     def _requests_within(self, rule: Rule) -> list[Request]:
         waiting = self._desk.requests.values()

@@ -15,7 +15,7 @@ from containment.events import Event
 from containment.files import remove_tree
 from containment.host.survey import Survey
 from containment.inside.channel import Channel
-from containment.policy.plan import Plan
+from containment.policy.plan import HOME, Plan
 from containment.sandbox.base import Backend, Sandbox, TerminalSize
 from containment.sandbox.choice import choose_backend
 from containment.sandbox.link import Link, first_of
@@ -101,7 +101,9 @@ class Supervisor:
         plan = planning.make_plan(folder, policy, found, order.checkout, project, ca_bundle, backend=backend)
         sandbox = await backend.create(plan, order.size and TerminalSize(*order.size), folder.scratch)
         office.desk.on_fault = self._stop
-        service = Service(keeper, office, sandbox, policy, self._stop)
+        service = Service(
+            keeper, office, sandbox, policy, self._stop, HOME if backend.has_mounts else folder.home
+        )
         async with Server(folder.control, service, keeper.journal) as server:
             try:
                 async with contextlib.AsyncExitStack() as running:
