@@ -95,12 +95,14 @@ def _new_order(arguments: argparse.Namespace, command: Sequence[str]) -> Order:
     if arguments.name is not None:
         Folder(arguments.name)
     checkout = _checkout_here()
+    flags = flags_of(arguments)
     if is_interactive():
+        from containment.cli.image import offer_devcontainer
         from containment.cli.tools import offer_carry
 
         offer_trust(checkout.root)
         offer_carry(checkout)
-    flags = flags_of(arguments)
+        offer_devcontainer(checkout.root, flags, command[0])
     if not arguments.name and not arguments.from_ref and (last := _session_to_continue(command, checkout)):
         return _order_for(last, Opening.VISIT, command, flags)
     policy, notices = load_policy(checkout.root, flags)
