@@ -164,6 +164,13 @@ def test_routine_edits_raise_no_flag(bench):
     assert kinds_by_path(bench) == set()
 
 
+def test_a_move_is_flagged_where_it_gives_a_file_its_power(bench):
+    bench.person.commit({"notes/settings.json": '{"git.path": "./x"}', "a/package.json": package()})
+    bench.create()
+    bench.sh("mv notes .vscode; mv a b")
+    assert kinds_by_path(bench) == {(".vscode/settings.json", Kind.EDITOR)}
+
+
 def test_programs_links_and_repositories(bench):
     person = bench.person
     person.write({"old.sh": "true\n", "moved.sh": "moves\n", "plain.sh": "plain\n", "real/a": "a\n"})

@@ -30,7 +30,7 @@ class Frame(Widget):
     @property
     def room(self) -> int:
         """The columns between the cursor's and the scroll bar's."""
-        return max(8, self.size.width - 2)
+        return max(20, self.size.width - 2)
 
     def line(self, y: int) -> Content:
         """With the cursor's column."""

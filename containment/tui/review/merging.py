@@ -3,6 +3,7 @@
 import signal
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple, Protocol, TypeVar
 
@@ -250,7 +251,12 @@ class Merging:
         )
         if isinstance(result, Conflicted):
             return result
-        self._desk.session.merged(**result.event())
+        try:
+            self._desk.session.merged(**result.event())
+        except (ContainmentError, OSError) as error:  # it has landed all the same
+            result = replace(
+                result, notices=(*result.notices, f"The session's log lacks this merge: {error}")
+            )
         return endings.merged(self._review, result)
 
     def _landed(self, result: Ending | Conflicted) -> None:

@@ -42,7 +42,7 @@ def tints(app: BaseApp[Any]) -> dict[str, tuple[str, str]]:
         return {}
     inks = {"+": Color(46, 170, 80), "-": Color(240, 70, 70)}
     return {
-        kind: (f"on {paper.blend(ink, 0.14).hex}", f"bold on {paper.blend(ink, 0.38).hex}")
+        kind: (f"on {paper.blend(ink, 0.14).hex}", f"bold $foreground on {paper.blend(ink, 0.38).hex}")
         for kind, ink in inks.items()
     }
 

@@ -1,6 +1,5 @@
 """Files that are flagged for what has changed in them. Each is read once."""
 
-import re
 from collections.abc import Callable, Iterator
 from functools import cache, partial
 
@@ -9,7 +8,10 @@ from containment.workspace.changes import FileChange
 from containment.workspace.creation import some
 from containment.workspace.flags import hooks, secrets, sources
 from containment.workspace.flags.change import Change, Flag, Kind
-from containment.workspace.flags.documents import UNREADABLE
+from containment.workspace.flags.documents import UNREADABLE, is_named
+
+_LARGEST_SETTINGS = 1 << 20
+_UNKNOWN = "cannot be read here, so what it makes your tools do is unknown"
 
 
 def flags(change: Change) -> Iterator[Flag]:
@@ -19,40 +21,45 @@ def flags(change: Change) -> Iterator[Flag]:
     for old, new, file in zip(contents, contents, files, strict=False):
         if found := secrets.added(file, old or b"", new or b""):
             yield Flag(file.path, Kind.SECRET, found)
-        if file.old_path.rpartition("/")[2] != file.path.rpartition("/")[2]:
-            old = b""  # under its old name it meant nothing
-        yield from _settings(file, old or b"", new, registries)
+        if file.new_mode == LINK:
+            new = None
+        yield from _hooks(file, old, new)
+        yield from _sources(file, old, new, registries)
 
 
-def _settings(
-    file: FileChange, old: bytes, new: bytes | None, registries: Callable[[], set[str]]
-) -> Iterator[Flag]:
-    path = file.path
-
-    def both(read: Callable[[str], dict[str, object]]) -> tuple[dict[str, object], dict[str, object]]:
-        if new is None or file.new_mode == LINK:
-            raise ValueError
-        now = read(new.decode("utf-8-sig"))
-        try:
-            return read(old.decode("utf-8-sig")), now
-        except UNREADABLE:
-            return {}, now
-
-    unreadable = "cannot be read here, so what it makes your tools do is unknown"
+def _hooks(file: FileChange, old: bytes | None, new: bytes | None) -> Iterator[Flag]:
     for pattern, kind, read, text in hooks.RULES:
-        if re.search(f"(?i)(^|/)({pattern})$", path):
-            try:
-                before, after = both(read)
-                if names := [name for name, value in after.items() if before.get(name) != value]:
-                    yield Flag(path, kind, text.format(some([name[:100] for name in names])))
-            except UNREADABLE:
-                yield Flag(path, kind, unreadable)
-    if reader := sources.reader_for(path):
+        if is_named(file.path, pattern):
+            # Under another name, the same content meant nothing.
+            before = old if is_named(file.old_path, pattern) else None
+            names = _news(read, before, new if len(new or b"") <= _LARGEST_SETTINGS else None)
+            if names != []:
+                yield Flag(file.path, kind, text.format(some(names)) if names else _UNKNOWN)
+
+
+def _sources(
+    file: FileChange, old: bytes | None, new: bytes | None, registries: Callable[[], set[str]]
+) -> Iterator[Flag]:
+    if not (read := sources.reader_for(file.path)):
+        return
+    before = old if sources.reader_for(file.old_path) else None
+    names = _news(lambda text: dict.fromkeys(read(text), True), before, new)
+    if names is None:
+        yield Flag(file.path, Kind.SOURCE, _UNKNOWN)
+    elif names := [name for name in names if "/" in name or name not in registries()]:
+        yield Flag(file.path, Kind.SOURCE, f"takes dependencies from {some(names)}")
+
+
+def _news(read: Callable[[str], hooks.Parts], old: bytes | None, new: bytes | None) -> list[str] | None:
+    """The names of the parts that are new or changed; None if that cannot be told."""
+
+    def parts(content: bytes | None) -> hooks.Parts | None:
         try:
-            before, after = both(lambda text: dict.fromkeys(reader(text)))
+            return None if content is None else read(content.decode("utf-8-sig"))
         except UNREADABLE:
-            yield Flag(path, Kind.SOURCE, unreadable)
-            return
-        names = [name for name in after if name not in before]
-        if names := [name for name in names if "/" in name or name not in registries()]:
-            yield Flag(path, Kind.SOURCE, f"takes dependencies from {some([name[:100] for name in names])}")
+            return None
+
+    if (after := parts(new)) is None:
+        return None
+    before = parts(old) or {}
+    return [name[:200] for name, value in after.items() if before.get(name) != value]

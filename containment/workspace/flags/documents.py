@@ -11,6 +11,10 @@ _STRING_OR_COMMENT = re.compile(r'("(?:[^"\\]|\\.)*+"?)|//[^\n]*|/\*.*?(?:\*/|\Z
 _STRING_OR_LAST_COMMA = re.compile(r'("(?:[^"\\]|\\.)*+"?)|,(?=\s*+[]}])', re.DOTALL)
 
 
+def is_named(path: str, pattern: str) -> bool:
+    return bool(re.search(f"(?i)(^|/)({pattern})$", path))
+
+
 def from_json(text: str) -> Any:
     """With comments and last commas too, as editors take it."""
     try:

@@ -10,14 +10,14 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from pathlib import Path
 
-from containment.workspace.flags.documents import from_json, from_toml, lines, pick, strings
+from containment.workspace.flags.documents import from_json, from_toml, is_named, lines, pick, strings
 
 Reader = Callable[[str], Iterable[str]]
 
 _URL = re.compile(
     r"""(?i)(?<![\w+])((?:\w+\+)?\w+://|git@)(?:[^/@\s"']*+@)?([^/:\s"'<>]+)(:\d+)?[:/]?([^\s"'<>#?,;)]*)"""
 )
-_REPOSITORY = re.compile(r"(?i)^(git|ssh|hg|svn)|\.git\b|/(archive|tarball|tar\.gz|releases|raw)/")
+_REPOSITORY = re.compile(r"(?i)^(git|ssh|hg|svn)|\.git\b|/(archive|tarball|tar\.gz|releases|raw)/(?!-/)")
 _SHORTHAND = re.compile(r"(?:git(?:hub|lab):|bitbucket:|gist:)[^#]+|[\w.-]+/[\w.-]+(?=#|$)")
 _NPM = "dependencies *Dependencies overrides resolutions packageManager pnpm.overrides catalog catalogs"
 _PYTHON = (
@@ -122,7 +122,7 @@ _READERS: tuple[tuple[str, Callable[[str, str], Iterable[str]]], ...] = (
 
 
 def reader_for(path: str) -> Reader | None:
-    fitting = (read for pattern, read in _READERS if re.search(f"(?i)(^|/)({pattern})$", path))
+    fitting = (read for pattern, read in _READERS if is_named(path, pattern))
     read = next(fitting, None)
     return partial(read, posixpath.dirname(path)) if read else None
 
