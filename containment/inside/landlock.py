@@ -14,8 +14,9 @@ TRUNCATE, DEVICE_IOCTL, CONNECT_SOCKET = 1 << 14, 1 << 15, 1 << 16
 READ = EXECUTE | READ_FILE | READ_DIRECTORY
 EVERYTHING = (1 << 17) - 1
 _ON_FILES = EXECUTE | WRITE_FILE | READ_FILE | TRUNCATE | DEVICE_IOCTL | CONNECT_SOCKET
-_SINCE_VERSION = {TRUNCATE: 3, DEVICE_IOCTL: 5, CONNECT_SOCKET: 9}
-_SCOPE_ABSTRACT_SOCKETS_AND_SIGNALS, _SCOPES_SINCE_VERSION = 3, 6
+TRUNCATE_SINCE, TCP_SINCE, SCOPES_SINCE, UNIX_SOCKETS_SINCE = 3, 4, 6, 9
+_SINCE_VERSION = {TRUNCATE: TRUNCATE_SINCE, DEVICE_IOCTL: 5, CONNECT_SOCKET: UNIX_SOCKETS_SINCE}
+_SCOPE_ABSTRACT_SOCKETS_AND_SIGNALS = _BIND_AND_CONNECT = 3
 
 
 def _call(number: int, *arguments: int | bytes | None) -> int:
@@ -35,13 +36,17 @@ def version() -> int:
     return found if found > 1 else 0
 
 
-def restrict(rights: dict[str, int]) -> int:
-    """Keep this thread, and all it starts, to these rights beneath these paths. Returns the version used."""
-    if not (found := version()):
+def restrict(rights: dict[str, int], *, newest: int = 1 << 16, scoped: bool = True, tcp: bool = True) -> int:
+    """Keep this thread, and all it starts, to these rights beneath these paths. Returns the version used.
+
+    Where the kernel can, `scoped` keeps signals and abstract sockets within, and without `tcp` it has none.
+    """
+    if not (found := min(version(), newest)):
         return 0
     handled = EVERYTHING & ~sum(right for right, since in _SINCE_VERSION.items() if found < since)
-    scopes = _SCOPE_ABSTRACT_SOCKETS_AND_SIGNALS if found >= _SCOPES_SINCE_VERSION else 0
-    ruleset = _call(_CREATE_RULESET, struct.pack("QQQ", handled, 0, scopes), 24, 0)
+    scopes = _SCOPE_ABSTRACT_SOCKETS_AND_SIGNALS if scoped and found >= SCOPES_SINCE else 0
+    network = _BIND_AND_CONNECT if not tcp and found >= TCP_SINCE else 0
+    ruleset = _call(_CREATE_RULESET, struct.pack("QQQ", handled, network, scopes), 24, 0)
     for path, allowed in rights.items():
         try:
             place = os.open(path, os.O_PATH)

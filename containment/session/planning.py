@@ -15,6 +15,7 @@ from containment.host.exposure import check_exposure
 from containment.host.provisions import Provisions
 from containment.host.survey import Survey, survey
 from containment.policy.credentials import Credential
+from containment.policy.hatches import Kind
 from containment.policy.plan import (
     CA_BUNDLE,
     DESK_PORT,
@@ -74,6 +75,8 @@ def look_around(
                 f"{mount.target} lies in the project, where the worktree is.",
                 "To bring an ignored file along, use the `carry` setting; for a hidden one, `reveal`.",
             )
+    if backend and not backend.has_mounts:  # so that the agent is not told to ask for one
+        policy = dataclasses.replace(policy, hatches=policy.hatches - {Kind.PATH})
     return survey(
         policy,
         command,

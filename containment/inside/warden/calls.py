@@ -1,0 +1,137 @@
+"""System calls that wait for the warden's answer."""
+
+import contextlib
+import ctypes
+import enum
+import errno
+import fcntl
+import os
+import struct
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+_RECEIVE, _SEND, _IS_VALID, _ADD_DESCRIPTOR = 0xC0502100, 0xC0182101, 0x40082102, 0x40182103
+_NOTIFICATION = struct.Struct("QIIiIQ6Q")
+_CONTINUE = 1
+_LONGEST_PATH = 4096
+HERE = -100  # AT_FDCWD
+
+
+class Answer(enum.Enum):
+    GO_ON = enum.auto()  # only where the verdict rests on registers alone, which the caller cannot change
+    LATER = enum.auto()
+
+
+if TYPE_CHECKING:
+    Handler = Callable[["Caller"], int | Answer | None]
+
+
+def checked(result: int) -> int:
+    if result < 0:
+        raise failure(ctypes.get_errno())
+    return result
+
+
+def failure(code: int) -> OSError:
+    return OSError(code, os.strerror(code))
+
+
+class Listener:
+    def __init__(self, descriptor: int) -> None:
+        self.descriptor = descriptor
+
+    def receive(self) -> "Caller | None":
+        """None if the caller has given up."""
+        try:
+            raw = fcntl.ioctl(self.descriptor, _RECEIVE, bytes(_NOTIFICATION.size))
+        except (FileNotFoundError, InterruptedError):
+            return None
+        call, thread, _, number, _, _, *arguments = _NOTIFICATION.unpack(raw)
+        return Caller(self.descriptor, call, thread, number, arguments)
+
+
+class Caller:
+    def __init__(self, listener: int, call: int, thread: int, number: int, arguments: list[int]) -> None:
+        self._listener = listener
+        self._call = call
+        self.thread = thread
+        self.number = number
+        self.arguments = arguments
+
+    def integer(self, index: int) -> int:
+        """An argument as the kernel reads an int."""
+        return ctypes.c_int(self.arguments[index]).value
+
+    def read(self, index: int, size: int) -> bytes:
+        if len(data := self._read(index, size)) < size:
+            raise failure(errno.EFAULT)
+        return data
+
+    def path(self, index: int) -> bytes:
+        path, end, _ = self._read(index, _LONGEST_PATH).partition(b"\0")
+        if not end:
+            raise failure(errno.ENAMETOOLONG)
+        return path
+
+    def _read(self, index: int, size: int) -> bytes:
+        memory = os.open(f"/proc/{self.thread}/mem", os.O_RDONLY)
+        try:
+            self._confirm()
+            return os.pread(memory, size, self.arguments[index])
+        except (OSError, OverflowError):
+            raise failure(errno.EFAULT) from None
+        finally:
+            os.close(memory)
+
+    def _confirm(self) -> None:
+        """That the caller still waits, so that its number in /proc has not become another's."""
+        fcntl.ioctl(self._listener, _IS_VALID, struct.pack("Q", self._call))
+
+    def status(self, field: str) -> str:
+        with open(f"/proc/{self.thread}/status", "rb") as file:
+            return file.read().partition(f"\n{field}:".encode())[2].split()[0].decode()
+
+    def pin(self, folder: int, path: bytes = b"", *, follow: bool = True) -> int:
+        """An O_PATH descriptor of what the path means to the caller; with no path, of `folder` itself."""
+        flags = os.O_PATH | (0 if follow else os.O_NOFOLLOW)
+        if path.startswith(b"/"):
+            return os.open(self.own(path), flags)
+        try:
+            start = os.open(f"/proc/{self.thread}/{'cwd' if folder == HERE else f'fd/{folder}'}", os.O_PATH)
+        except FileNotFoundError:
+            raise failure(errno.EBADF) from None
+        if not path:
+            return start
+        try:
+            return os.open(path, flags, dir_fd=start)
+        finally:
+            os.close(start)
+
+    def own(self, path: bytes) -> bytes:
+        """The C library reaches descriptors through /proc/self, which here would be the warden."""
+        for alias, within in ((b"/proc/self/", b""), (b"/proc/thread-self/", b""), (b"/dev/fd/", b"fd/")):
+            if path.startswith(alias):
+                return b"/proc/%d/%s%s" % (self.thread, within, path[len(alias) :])
+        return path
+
+    def give(self, descriptor: int, flags: int) -> int:
+        """Put a copy into the caller's table, and return its number there."""
+        request = bytearray(struct.pack("QIIII", self._call, 0, descriptor, 0, flags & os.O_CLOEXEC))
+        return int(fcntl.ioctl(self._listener, _ADD_DESCRIPTOR, request))
+
+    def answer(self, handler: "Handler") -> None:
+        value = code = flags = 0
+        try:
+            result = handler(self)
+        except OSError as error:
+            code = error.errno or errno.EIO
+        except (ValueError, OverflowError, IndexError, struct.error):
+            code = errno.EINVAL
+        else:
+            if result is Answer.LATER:
+                return
+            value, flags = (0, _CONTINUE) if result is Answer.GO_ON else (result or 0, 0)
+        with contextlib.suppress(FileNotFoundError):  # it was killed meanwhile
+            fcntl.ioctl(self._listener, _SEND, struct.pack("QqiI", self._call, value, -code, flags))

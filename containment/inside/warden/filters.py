@@ -1,0 +1,129 @@
+"""The seccomp filter that hands calls to the warden. It lies on top of the one that every backend has."""
+
+import ctypes
+import errno
+import os
+import socket
+import struct
+
+from .. import landlock
+from .calls import checked
+
+# On x86-64, and on the newer architectures, which lack the oldest calls.
+_NUMBERS: dict[str, tuple[int, int | None]] = {
+    "socket": (41, 198), "socketpair": (53, 199), "bind": (49, 200), "listen": (50, 201),
+    "connect": (42, 203), "setsockopt": (54, 208),
+    "sendto": (44, 206), "sendmsg": (46, 211), "sendmmsg": (307, 269),
+    "chmod": (90, None), "fchmod": (91, 52), "fchmodat": (268, 53), "fchmodat2": (452, 452),
+    "chown": (92, None), "fchown": (93, 55), "lchown": (94, None), "fchownat": (260, 54),
+    "utime": (132, None), "utimes": (235, None), "futimesat": (261, None), "utimensat": (280, 88),
+    "kill": (62, 129), "tkill": (200, 130), "tgkill": (234, 131), "pidfd_send_signal": (424, 424),
+    "rt_sigqueueinfo": (129, 138), "rt_tgsigqueueinfo": (297, 240),
+    "prlimit64": (302, 261), "setpriority": (141, 140), "ioprio_set": (251, 30),
+    "sched_setparam": (142, 118), "sched_setscheduler": (144, 119), "sched_setaffinity": (203, 122),
+    "sched_setattr": (314, 274),
+    "ioctl": (16, 29), "fcntl": (72, 25), "prctl": (157, 167), "seccomp": (317, 277),
+}  # fmt: skip
+ARCHITECTURES = {"x86_64": 0, "aarch64": 1, "riscv64": 1}
+_FIRST_UNKNOWN_CALL = 463  # setxattrat; later ones may change files in ways that nothing here has heard of
+
+SOCKET_CALLS = ("socket", "bind", "listen", "connect")
+METADATA_CALLS = tuple(name for name in _NUMBERS if "chmod" in name or "chown" in name or "utime" in name)
+SIGNAL_CALLS = ("kill", "tkill", "tgkill", "rt_sigqueueinfo", "rt_tgsigqueueinfo")
+TUNING_CALLS = ("prlimit64", *(name for name in _NUMBERS if name.startswith("sched_")))
+MEANT = 1  # as the unused last argument of prctl: this process really is to be closed to debuggers
+
+_ALLOW, _HAND_OVER, _FAIL = 0x7FFF0000, 0x7FC00000, 0x00050000
+_PRETEND = _FAIL  # with no error, the call seems to have worked
+_LOAD, _AND, _IF_EQUAL, _IF_AT_LEAST, _RETURN = 0x20, 0x54, 0x15, 0x35, 0x06
+_SET_FILTER, _NEW_LISTENER, _WAIT_KILLABLY = 1, 8, 32
+_ALL, _TYPE = 0xFFFFFFFF, 0xF
+_SET_DUMPABLE, _F_SETOWN, _F_SETOWN_EX, _TIOCGPTPEER = 4, 8, 15, 0x5441
+_FASTOPEN_CONNECT = 30
+_ROUTING = (
+    (socket.IPPROTO_IP, socket.IP_OPTIONS),
+    (socket.IPPROTO_IPV6, socket.IPV6_RTHDR),
+    (socket.SOL_SOCKET, socket.SO_BINDTODEVICE),
+    (socket.SOL_SOCKET, 62),  # the same, by index
+)
+_SET_OWNER_IOCTLS = (0x8901, 0x8902)
+# Flags, version, extended flags, verity and encryption: a file that is open for reading takes them all.
+_FILE_IOCTLS = (0x40086602, 0x40087602, 0x40086604, 0x401C5820, 0x40806685, 0x800C6613)
+
+Test = tuple[int, int, int]  # an argument, a mask and a value
+Rule = tuple[str, int, list[Test]]  # the first whose tests all hold decides
+
+
+def number(name: str) -> int | None:
+    return _NUMBERS[name][ARCHITECTURES[os.uname().machine]]
+
+
+def _rules(version: int) -> list[Rule]:
+    def equal(argument: int, value: int) -> Test:
+        return argument, _ALL, value
+
+    def has(argument: int, bit: int) -> Test:
+        return argument, bit, bit
+
+    refuse = _FAIL | errno.EPERM
+    rules: list[Rule] = [(name, _HAND_OVER, []) for name in (*SOCKET_CALLS, *METADATA_CALLS)]
+    # Fast Open connects without `connect`.
+    for name, flags in (("sendto", 3), ("sendmsg", 2), ("sendmmsg", 3)):
+        rules.append((name, _FAIL | errno.EOPNOTSUPP, [has(flags, socket.MSG_FASTOPEN)]))
+    rules.append(("setsockopt", _PRETEND, [equal(1, socket.IPPROTO_TCP), equal(2, _FASTOPEN_CONNECT)]))
+    # A route of the sender's choosing would carry packets off the loopback.
+    rules += [("setsockopt", refuse, [equal(1, level), equal(2, option)]) for level, option in _ROUTING]
+    # A port that is shared could be shared with a server of the host.
+    rules.append(("setsockopt", _PRETEND, [equal(1, socket.SOL_SOCKET), equal(2, socket.SO_REUSEPORT)]))
+    # The warden has to read its callers' memory.
+    rules.append(("prctl", _PRETEND, [equal(0, _SET_DUMPABLE), equal(4, 0)]))
+    # Once the warden is gone, another listener could answer in its place.
+    rules.append(("seccomp", refuse, [has(1, _NEW_LISTENER)]))
+    rules.append(("ioctl", _HAND_OVER, [equal(1, _TIOCGPTPEER)]))
+    rules += [("ioctl", refuse, [equal(1, request)]) for request in _FILE_IOCTLS]
+    for name in TUNING_CALLS:
+        rules += [(name, _ALLOW, [equal(0, 0)]), (name, _HAND_OVER, [])]
+    for name, one_process in (("setpriority", 0), ("ioprio_set", 1)):
+        rules += [(name, _HAND_OVER, [equal(0, one_process)]), (name, refuse, [])]
+    if version < landlock.UNIX_SOCKETS_SINCE:  # a datagram socket sends to any path without `connect`
+        for kind in (socket.SOCK_STREAM, socket.SOCK_SEQPACKET):
+            rules.append(("socketpair", _ALLOW, [(1, _TYPE, kind)]))
+        rules.append(("socketpair", _FAIL | errno.EACCES, []))
+    if version < landlock.SCOPES_SINCE:
+        rules += [(name, _HAND_OVER, []) for name in SIGNAL_CALLS]
+        rules.append(("pidfd_send_signal", _FAIL | errno.ENOSYS, []))
+        rules += [("fcntl", _HAND_OVER, [equal(1, _F_SETOWN)]), ("fcntl", refuse, [equal(1, _F_SETOWN_EX)])]
+        rules += [("ioctl", refuse, [equal(1, request)]) for request in _SET_OWNER_IOCTLS]
+    return rules
+
+
+def _assemble(rules: list[Rule]) -> bytes:
+    """The filter beneath this one has already ended any caller of another architecture."""
+    steps = [
+        (_LOAD, 0, 0, 0),
+        (_IF_AT_LEAST, 0, 1, _FIRST_UNKNOWN_CALL),
+        (_RETURN, 0, 0, _FAIL | errno.ENOSYS),
+    ]
+    for name, action, tests in rules:
+        if (call := number(name)) is None:
+            continue
+        block = [(_RETURN, 0, 0, action)]
+        for argument, mask, value in reversed(tests):
+            block[:0] = (
+                (_LOAD, 0, 0, 16 + 8 * argument),
+                (_AND, 0, 0, mask),
+                (_IF_EQUAL, 0, len(block), value),
+            )
+        steps += [(_LOAD, 0, 0, 0), (_IF_EQUAL, 0, len(block), call), *block]
+    return b"".join(struct.pack("HBBI", *step) for step in (*steps, (_RETURN, 0, 0, _ALLOW)))
+
+
+def install(program: bytes, flags: int = 0) -> int:
+    steps = ctypes.create_string_buffer(program)
+    header = struct.pack("HP", len(program) // 8, ctypes.addressof(steps))
+    return checked(ctypes.CDLL(None, use_errno=True).syscall(number("seccomp"), _SET_FILTER, flags, header))
+
+
+def install_handover(version: int) -> int:
+    """Returns the descriptor that the calls arrive on. No signal restarts one that the warden has begun."""
+    return install(_assemble(_rules(version)), _NEW_LISTENER | _WAIT_KILLABLY)

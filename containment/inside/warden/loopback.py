@@ -1,0 +1,33 @@
+"""A sandbox's own corner of the shared loopback: two addresses, which stand in for 127.0.0.1 and ::1."""
+
+import os
+import socket
+from collections.abc import Sequence
+
+_LISTENING = "0A"
+
+
+def choose_addresses() -> list[str]:
+    """At random from 127.128.0.0/9. The second is for IPv6 sockets, so that a server can have both."""
+    first = 0x7F800000 | int.from_bytes(os.urandom(3)) % 0x7F0000 & ~3
+    return [socket.inet_ntoa((first + offset).to_bytes(4)) for offset in (1, 2)]
+
+
+def find_server(addresses: Sequence[str], port: int) -> str | None:
+    """The first of these that is listened on. To dial another would reach a host's server on 0.0.0.0."""
+    for address in addresses:
+        ending = f"{int.from_bytes(socket.inet_aton(address), 'little'):08X}:{port:04X}"
+        if _is_listed("tcp", ending) or _is_listed("tcp6", f"{'0' * 16}FFFF0000{ending}"):
+            return address
+    return None
+
+
+def _is_listed(table: str, local: str) -> bool:
+    if not os.path.exists(path := f"/proc/self/net/{table}"):
+        return False
+    with open(path) as rows:
+        next(rows)
+        for _, address, _, state, *_ in map(str.split, rows):
+            if state != _LISTENING or address == local:  # listeners come first
+                return state == _LISTENING
+    return False

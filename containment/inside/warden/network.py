@@ -1,0 +1,226 @@
+"""Every socket of the sandbox is made, bound and connected here.
+
+A connection leads to one of the supervisor's doors, to a server of the sandbox's own, or nowhere.
+"""
+
+import _thread
+import errno
+import os
+import select
+import socket
+import struct
+from collections.abc import Mapping, Sequence
+
+from .. import landlock
+from ..channel import Channel
+from .calls import HERE, Answer, Caller, failure
+from .loopback import find_server
+from .metadata import within
+from .sockets import Sockets
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from .calls import Handler
+
+MOST_CONNECTING = 128
+_TYPE = 0xF
+_LONGEST_ADDRESS, _LONGEST_NAME = 128, 108
+_INTERNET = (socket.AF_INET, socket.AF_INET6)
+_PATIENCE = 10  # seconds, for a connection that needs nobody else
+
+
+class Network:
+    def __init__(
+        self,
+        supervisor: Channel,
+        addresses: Sequence[str],
+        writable: Sequence[str],
+        granted: Mapping[str, str],
+        version: int,
+    ) -> None:
+        self.doors: set[tuple[str, int]] = set()
+        self._supervisor = supervisor
+        self._sending = _thread.allocate_lock()
+        self._addresses = addresses
+        self._folders = [*writable, *granted.values()]
+        self._aliases = {os.fsencode(shown): os.fsencode(real) for shown, real in granted.items()}
+        self._sockets = Sockets()
+        self._connecting: set[Caller] = set()
+        self._prefix = b"\0%s/" % os.urandom(4).hex().encode()
+        self._unix_kinds = [socket.SOCK_STREAM, socket.SOCK_SEQPACKET]
+        if version >= landlock.UNIX_SOCKETS_SINCE:
+            self._unix_kinds.append(socket.SOCK_DGRAM)
+
+    def handlers(self) -> "dict[str, Handler]":
+        return {"socket": self._socket, "bind": self._bind, "listen": self._listen, "connect": self._connect}
+
+    def _socket(self, caller: Caller) -> int:
+        family, kind, protocol = map(caller.integer, range(3))
+        if family in _INTERNET:
+            is_allowed = kind & _TYPE == socket.SOCK_STREAM and protocol in (0, socket.IPPROTO_TCP)
+        elif family == socket.AF_NETLINK:  # how a program lists the interfaces
+            is_allowed = protocol == socket.NETLINK_ROUTE
+        else:
+            is_allowed = family == socket.AF_UNIX and kind & _TYPE in self._unix_kinds
+        if not is_allowed:
+            raise failure(errno.EACCES)
+        return self._sockets.make(caller, family, kind, protocol)
+
+    def _bind(self, caller: Caller) -> None:
+        if not (held := self._sockets.find(caller)):
+            raise failure(errno.EINVAL)
+        if held.family == socket.AF_NETLINK:
+            held.bind((0, 0))
+            self._sockets.let_go(held)
+        elif held.family == socket.AF_UNIX:
+            self._bind_name(caller, held, self._name(caller))
+        else:
+            address, port = _destination(caller, held)
+            if not _is_local(address):
+                raise failure(errno.EADDRNOTAVAIL)
+            self._bind_port(held, port)
+
+    def _bind_port(self, held: socket.socket, port: int) -> None:
+        address = _reach(held, self._addresses[held.family == socket.AF_INET6])
+        try:
+            held.bind((address, port))
+        except OSError:
+            self._sockets.drop_closed()
+            held.bind((address, port))
+
+    def _bind_name(self, caller: Caller, held: socket.socket, name: bytes) -> None:
+        """Landlock holds the warden to the same folders. Its other threads use no relative path."""
+        os.umask(int(caller.status("Umask"), 8))
+        os.chdir(f"/proc/{caller.thread}/cwd")
+        try:
+            held.bind(caller.own(name) or self._prefix + os.urandom(4).hex().encode())
+        finally:
+            os.chdir("/")
+
+    def _listen(self, caller: Caller) -> None:
+        if held := self._sockets.find(caller):
+            # A failed connection gives back a port that the kernel chose, but leaves the address.
+            if held.family in _INTERNET and _plain(held.getsockname()[0]) not in self._addresses:
+                self._bind_port(held, 0)
+            held.listen(caller.integer(1))
+            self._sockets.let_go(held)
+
+    def _name(self, caller: Caller) -> bytes:
+        """A unix address. Abstract names get a prefix, so that they never meet the host's."""
+        name = _address(caller)[2:]
+        if not name.startswith(b"\0"):
+            return name.partition(b"\0")[0]
+        return name if name.startswith(self._prefix) else (self._prefix + name[1:])[:_LONGEST_NAME]
+
+    def _connect(self, caller: Caller) -> Answer:
+        if not (held := self._sockets.find(caller)):
+            raise failure(errno.EISCONN)
+        if held.family == socket.AF_UNIX:
+            name = self._name(caller)
+            return self._in_thread(caller, held, lambda copy: self._dial_name(caller, copy, name))
+        if held.family not in _INTERNET:
+            raise failure(errno.EACCES)
+        address, port = _destination(caller, held)
+        if not _is_local(address):
+            raise failure(errno.ENETUNREACH)
+        address = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(address, address)
+        if (address, port) in self.doors or (address != "::1" and ("0.0.0.0", port) in self.doors):
+            return self._in_thread(caller, held, lambda copy: self._hand_over(caller, copy, address, port))
+        prefers_second = address in ("::1", self._addresses[1])
+        if not (server := find_server(self._addresses[:: -1 if prefers_second else 1], port)):
+            raise failure(errno.ECONNREFUSED)
+        return self._in_thread(caller, held, lambda copy: self._dial_server(copy, server, port))
+
+    def _in_thread(
+        self, caller: Caller, held: socket.socket, dial: "Callable[[socket.socket], None]"
+    ) -> Answer:
+        """A server with a full queue must not hold up every other call."""
+        if len(self._connecting) >= MOST_CONNECTING:
+            raise failure(errno.EAGAIN)
+        copy = socket.socket(fileno=os.dup(held.fileno()))
+
+        def connect(_: Caller) -> None:
+            try:
+                with copy:
+                    dial(copy)
+                self._sockets.let_go(held)
+            finally:
+                self._connecting.discard(caller)
+
+        self._connecting.add(caller)
+        try:
+            _thread.start_new_thread(caller.answer, (connect,))
+        except RuntimeError:
+            self._connecting.discard(caller)
+            raise failure(errno.EAGAIN) from None
+        return Answer.LATER
+
+    def _dial_name(self, caller: Caller, held: socket.socket, name: bytes) -> None:
+        if name.startswith(b"\0"):
+            return held.connect(name)
+        folder, slash, last = name.rpartition(b"/")
+        pinned = caller.pin(HERE, self._aliases.get(folder, folder) + slash + last)
+        with within(self._folders, pinned, errno.EACCES) as path:
+            return held.connect(path)
+
+    def _dial_server(self, held: socket.socket, address: str, port: int) -> None:
+        _dial(held, address, port)
+        if not find_server([address], port):  # it has closed meanwhile, so who answered is unknown
+            held.shutdown(socket.SHUT_RDWR)
+
+    def _hand_over(self, caller: Caller, held: socket.socket, address: str, port: int) -> None:
+        """By a listener that exists for this one connection, and takes no other."""
+        with socket.create_server((self._addresses[0], 0)) as door:
+            door.settimeout(_PATIENCE)
+            _dial(held, *door.getsockname())
+            ours, peer_port = held.getsockname()[:2]
+            while (arrived := door.accept())[1] != (_plain(ours), peer_port):
+                arrived[0].close()
+        arrival = {"address": address, "port": port, "peer_port": peer_port, "process": caller.thread}
+        with arrived[0] as stream, self._sending:
+            self._supervisor.send(arrival, [stream.fileno()])
+
+
+def _address(caller: Caller) -> bytes:
+    if not 2 <= (length := caller.integer(2)) <= _LONGEST_ADDRESS:
+        raise failure(errno.EINVAL)
+    return caller.read(1, length)
+
+
+def _destination(caller: Caller, held: socket.socket) -> tuple[str, int]:
+    raw = _address(caller)
+    if struct.unpack_from("H", raw)[0] != held.family:
+        raise failure(errno.EAFNOSUPPORT)
+    packed = raw[4:8] if held.family == socket.AF_INET else raw[8:24]
+    return _plain(socket.inet_ntop(held.family, packed)), int.from_bytes(raw[2:4])
+
+
+def _plain(address: str) -> str:
+    return address.removeprefix("::ffff:") if "." in address else address
+
+
+def _is_local(address: str) -> bool:
+    return address.startswith("127.") or address in ("0.0.0.0", "::", "::1")
+
+
+def _reach(held: socket.socket, address: str) -> str:
+    """An IPv4 address, as this socket has to be given it."""
+    if held.family == socket.AF_INET:
+        return address
+    if held.getsockopt(socket.IPPROTO_IPV6, socket.IPV6_V6ONLY):
+        held.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_V6ONLY, 0)
+    return f"::ffff:{address}"
+
+
+def _dial(held: socket.socket, address: str, port: int) -> None:
+    """To the end, whether the socket blocks or not: that flag is the sandbox's."""
+    code = held.connect_ex((_reach(held, address), port))
+    if code == errno.EINPROGRESS:
+        events = select.poll()
+        events.register(held, select.POLLOUT)
+        events.poll()
+        code = held.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR)
+    if code:
+        raise failure(code)

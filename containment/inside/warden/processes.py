@@ -1,0 +1,87 @@
+"""Calls that name a process, which has to be one of the sandbox's; and the far ends of new terminals."""
+
+import errno
+import functools
+import os
+from collections.abc import Iterator
+
+from . import filters
+from .calls import Answer, Caller, failure
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from .calls import Handler
+
+_PARENT, _GROUP = 1, 2
+
+
+def _fact(process: int, index: int) -> int:
+    try:
+        with open(f"/proc/{process}/stat", "rb") as file:
+            return int(file.read().rpartition(b")")[2].split()[index])
+    except (OSError, IndexError):
+        return 0
+
+
+def _is_inside(process: int) -> bool:
+    while process := _fact(process, _PARENT):
+        if process == os.getpid():
+            return True
+    return False
+
+
+def everyone_inside() -> Iterator[int]:
+    """The newest first, as far as numbers tell."""
+    return filter(_is_inside, sorted(map(int, filter(str.isdigit, os.listdir("/proc"))), reverse=True))
+
+
+class Processes:
+    def __init__(self, init: int) -> None:
+        self._init = init
+
+    def handlers(self) -> "dict[str, Handler]":
+        places = dict.fromkeys((*filters.SIGNAL_CALLS, *filters.TUNING_CALLS), 0)
+        places |= {"setpriority": 1, "ioprio_set": 1, "fcntl": 2}
+        handlers: dict[str, Handler] = {
+            name: functools.partial(_only_inside, index) for name, index in places.items()
+        }
+        return handlers | {"kill": _kill, "ioctl": self._open_terminal}
+
+    def _open_terminal(self, caller: Caller) -> int | Answer:
+        """TIOCGPTPEER. No rule can name a terminal that does not exist yet."""
+        if caller.thread == self._init:
+            return Answer.GO_ON
+        index, flags = _terminal_index(caller), caller.integer(2)
+        terminal = os.open(f"/dev/pts/{index}", os.O_NOCTTY | flags & (os.O_ACCMODE | os.O_NONBLOCK))
+        try:
+            if _terminal_index(caller) != index:  # it let go, and the number may be someone else's by now
+                raise failure(errno.EIO)
+            return caller.give(terminal, flags)
+        finally:
+            os.close(terminal)
+
+
+def _terminal_index(caller: Caller) -> int:
+    with open(f"/proc/{caller.thread}/fdinfo/{caller.integer(0)}", "rb") as file:
+        for line in file:
+            if line.startswith(b"tty-index:"):
+                return int(line.split()[1])
+    raise failure(errno.ENOTTY)
+
+
+def _only_inside(index: int, caller: Caller) -> Answer:
+    if (process := caller.integer(index)) and not _is_inside(process):
+        raise failure(errno.EPERM if process < 0 or _fact(process, _PARENT) else errno.ESRCH)
+    return Answer.GO_ON
+
+
+def _kill(caller: Caller) -> Answer:
+    """A group with one member inside has no outsider, unless it is the warden's own."""
+    if (target := caller.integer(0)) > 0:
+        return _only_inside(0, caller)
+    group = -target or _fact(caller.thread, _GROUP)
+    if group in (1, os.getpgrp()):
+        raise failure(errno.EPERM)
+    if not _is_inside(group) and all(_fact(process, _GROUP) != group for process in everyone_inside()):
+        raise failure(errno.ESRCH)
+    return Answer.GO_ON

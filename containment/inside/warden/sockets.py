@@ -1,0 +1,61 @@
+"""The sockets that the warden has made for the sandbox, and still has to bind or connect.
+
+It keeps its own copy of each, because a container's default filter forbids fetching one (pidfd_getfd).
+"""
+
+import contextlib
+import errno
+import os
+import socket
+
+from .calls import Caller, failure
+from .processes import everyone_inside
+
+MOST_UNCONNECTED = 512
+
+
+def _link(path: str) -> str:
+    try:
+        return os.readlink(path)
+    except OSError:
+        return ""
+
+
+class Sockets:
+    def __init__(self) -> None:
+        self._held: dict[str, tuple[socket.socket, str]] = {}  # by name in /proc, with where it was last seen
+
+    def make(self, caller: Caller, family: int, kind: int, protocol: int) -> int:
+        if len(self._held) >= MOST_UNCONNECTED:
+            self.drop_closed()
+        if len(self._held) >= MOST_UNCONNECTED:
+            raise failure(errno.ENOBUFS)
+        made = socket.socket(family, kind & ~socket.SOCK_NONBLOCK, protocol)
+        os.set_blocking(made.fileno(), not kind & socket.SOCK_NONBLOCK)
+        number = caller.give(made.fileno(), kind)
+        self._held[_link(f"/proc/self/fd/{made.fileno()}")] = made, f"/proc/{caller.thread}/fd/{number}"
+        return number
+
+    def find(self, caller: Caller) -> socket.socket | None:
+        """The socket in the first argument, or None if it is connected or listening already."""
+        name = _link(f"/proc/{caller.thread}/fd/{caller.integer(0)}")
+        if not name.startswith("socket:"):
+            raise failure(errno.ENOTSOCK if name else errno.EBADF)
+        held = self._held.get(name)
+        return held[0] if held else None
+
+    def let_go(self, held: socket.socket) -> None:
+        """From now on it closes when the sandbox closes it."""
+        self._held.pop(_link(f"/proc/self/fd/{held.fileno()}"), None)
+        held.close()
+
+    def drop_closed(self) -> None:
+        """Let go of those that nothing inside holds any more, and so of their ports."""
+        missing = {name: held for name, (held, place) in self._held.copy().items() if _link(place) != name}
+        for process in everyone_inside() if missing else ():
+            with contextlib.suppress(OSError):
+                for number in os.listdir(f"/proc/{process}/fd"):
+                    if (name := _link(place := f"/proc/{process}/fd/{number}")) in missing:
+                        self._held[name] = missing.pop(name), place
+        for held in missing.values():
+            self.let_go(held)

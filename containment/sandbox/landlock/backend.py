@@ -1,0 +1,110 @@
+"""Whether this kernel will do, what then holds, and the confined helper."""
+
+import os
+import shutil
+import socket
+import subprocess
+from collections.abc import Sequence
+from pathlib import Path
+
+from containment import places
+from containment.errors import ContainmentError
+from containment.host import system
+from containment.inside import landlock
+from containment.inside.channel import Channel
+from containment.inside.warden.filters import ARCHITECTURES
+from containment.inside.warden.loopback import choose_addresses
+from containment.policy.plan import Access, Mount, Plan
+from containment.sandbox.base import Backend, Helper, Sandbox, Strength, TerminalSize, Unavailable
+from containment.sandbox.landlock import walls
+from containment.sandbox.landlock.sandbox import LandlockSandbox, first_process, strength
+
+_SPECIAL_IN_SETTINGS = frozenset(':"\\\n')
+
+
+class Landlock(Backend):
+    name = "landlock"
+    has_mounts = False
+
+    @property
+    def version(self) -> int:
+        if os.uname().machine not in ARCHITECTURES:
+            raise Unavailable(
+                f"The landlock backend does not know the system calls of {os.uname().machine}.",
+                "Use another backend.",
+            )
+        if (found := landlock.version()) < landlock.TRUNCATE_SINCE:
+            raise Unavailable(
+                "This kernel's Landlock cannot stop a file from being emptied."
+                if found
+                else "This kernel has no Landlock, or it is turned off.",
+                "Use Linux 6.2 or newer, with landlock among the modules in lsm= on its command line.",
+            )
+        return found
+
+    def probe(self) -> Strength:
+        if not _SPECIAL_IN_SETTINGS.isdisjoint(str(places.state_directory())):
+            raise Unavailable(
+                f"{str(places.state_directory())!r} cannot be written in PATH or in an agent's settings.",
+                "Set XDG_STATE_HOME to a path with no colon, quote or backslash.",
+            )
+        helper = _Confined("probes", (), (), self.version)
+        try:
+            first_process(helper.warden.receive())
+        finally:
+            helper.kill()
+            helper.wait()
+            for stream in (helper.stdin, helper.stdout):
+                assert stream
+                stream.close()
+        return strength(self.version)
+
+    async def create(self, plan: Plan, size: TerminalSize | None, scratch: Path) -> Sandbox:
+        walls.check_mounts(plan.mounts)
+        if plan.image:
+            raise ContainmentError("The landlock backend takes no image.", "Use a container backend.")
+        return await LandlockSandbox.create(plan, self.version, size, scratch)
+
+    def confine(self, program: str, *, readable: Sequence[Path], writable: Sequence[Path]) -> Helper:
+        return _Confined(program, readable, writable, self.version)
+
+
+class _Confined:
+    """The warden ends all that it has started when its channel closes, however this process dies."""
+
+    def __init__(
+        self, program: str, readable: Sequence[Path], writable: Sequence[Path], version: int
+    ) -> None:
+        mounts = [*system.runtime().mounts, *(Mount(path, path) for path in readable)]
+        mounts += [Mount(path, path, Access.WRITE) for path in writable]
+        search = list(system.SYSTEM_PATH)
+        if (git := shutil.which("git")) and not shutil.which("git", path=os.pathsep.join(search)):
+            from containment.host.toolchains.programs import provide_program
+
+            mounts += provide_program(Path(git).resolve()).mounts
+            search.append(str(Path(git).resolve().parent))
+        plan = Plan(
+            "helper", (), Path("/"), {}, tuple(system.system().mounts), tuple(mounts), allow_ptrace=False
+        )
+        orders = walls.orders(plan, version, choose_addresses(), program)
+        ours, theirs = socket.socketpair()
+        with theirs:
+            self._process = subprocess.Popen(
+                walls.warden_command(theirs.fileno()),
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.DEVNULL,
+                env={"PATH": os.pathsep.join(search), "LANG": "C.UTF-8"},
+                cwd="/",
+                pass_fds=[theirs.fileno()],
+                start_new_session=True,
+            )
+        self.stdin, self.stdout = self._process.stdin, self._process.stdout
+        self.warden = Channel(ours)
+        self.warden.send(orders)
+
+    def kill(self) -> None:
+        self.warden.close()
+
+    def wait(self, timeout: float | None = None) -> int:
+        return self._process.wait(timeout)

@@ -1,0 +1,210 @@
+"""One running Landlock sandbox: the supervisor's side of `inside.warden`."""
+
+import asyncio
+import contextlib
+import dataclasses
+import errno
+import os
+import select
+import socket
+import weakref
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from containment.errors import ContainmentError
+from containment.inside.channel import Channel, Message
+from containment.inside.warden.loopback import choose_addresses, find_server
+from containment.policy.plan import Access, Limits, Plan
+from containment.sandbox import listeners, processes
+from containment.sandbox.base import (
+    Arrival,
+    Process,
+    Sandbox,
+    Strength,
+    TerminalSize,
+    Unavailable,
+    Undo,
+    Usage,
+)
+from containment.sandbox.commands import Command, Commands
+from containment.sandbox.gaps import Gap
+from containment.sandbox.governor import Governor, rlimits
+from containment.sandbox.landlock import walls
+from containment.sandbox.link import Link, readable
+from containment.sandbox.spawning import Spawned, spawn
+
+_LACKING = (
+    Gap.FILE_NAMES,
+    Gap.PROCESS_LIST,
+    "the worktree and HOME have other paths, and /tmp and /dev/shm are closed",
+    "programs on the host can reach servers inside",
+    "programs that ignore the proxy variables have no network",
+    "no path grants",
+)
+_SPARE_PROCESSES = 512
+
+
+def strength(version: int) -> Strength:
+    return Strength((f"Landlock {version}", "seccomp", "supervised sockets"), _LACKING)
+
+
+def first_process(answer: Message | None) -> int:
+    if not answer or "error" in answer:
+        raise Unavailable(
+            f"The Landlock sandbox did not start: {answer['error'] if answer else 'its warden died'}.",
+            "It needs seccomp with no other supervisor above it, and kernel.yama.ptrace_scope at 0 or 1.",
+        )
+    return int(answer["child"])
+
+
+class LandlockSandbox(Sandbox):
+    process: Command
+
+    def __init__(
+        self, plan: Plan, addresses: list[str], outer: Spawned, warden: Link, commands: Commands
+    ) -> None:
+        self._plan = plan
+        self._addresses = addresses
+        self._outer = outer
+        self._warden = warden
+        self._commands = commands
+        self._doors: dict[tuple[str, int], Callable[[Arrival], None]] = {}
+        self._callers: weakref.WeakKeyDictionary[Arrival, int] = weakref.WeakKeyDictionary()
+        self._cleanup = contextlib.AsyncExitStack()
+        self.process = commands.new(outer.streams)
+
+    @classmethod
+    async def create(
+        cls, plan: Plan, version: int, size: TerminalSize | None, scratch: Path
+    ) -> "LandlockSandbox":
+        addresses = choose_addresses()
+        plan = walls.in_place(plan, scratch, addresses)
+        orders = walls.orders(plan, version, addresses)
+        (to_warden, wardens), (to_init, inits) = socket.socketpair(), socket.socketpair()
+        with wardens, inits:
+            ends = wardens.fileno(), inits.fileno()
+            outer = spawn(walls.warden_command(*ends), ends, size)
+        sandbox = cls(plan, addresses, outer, Link(Channel(to_warden)), Commands(to_init, plan))
+        try:
+            await sandbox._take_hold(orders)
+        except BaseException:
+            await sandbox.close()
+            for stream in outer.streams:
+                os.close(stream)
+            raise
+        # The rlimit counts the person's other processes too, so it is only a backstop.
+        limits = tuple(way.replace("rlimit", "watchdog") for way in sandbox._governor.strength.enforced)
+        has_shared = any(mount.access is Access.COPY_ON_WRITE for mount in plan.mounts)
+        sandbox.strength = strength(version) + Strength(
+            limits, ("dependency folders are read-only",) * has_shared
+        )
+        return sandbox
+
+    async def _take_hold(self, orders: Message) -> None:
+        governing = self._cleanup.enter_context(contextlib.ExitStack())
+        self._cleanup.push_async_callback(self._end)
+        await self._warden.send(orders)
+        init = first_process(await self._warden.receive())
+        self._governor = Governor(init, self._plan.limits)
+        governing.callback(self._governor.close)
+        self._cleanup.push_async_callback(listeners.cancel, asyncio.create_task(self._take_arrivals(init)))
+        if await self._commands.configure({}, rlimits(_beside_the_host(self._plan.limits))) is None:
+            first_process(None)
+
+    async def _take_arrivals(self, init: int) -> None:
+        with open(os.pidfd_open(init), "rb", buffering=0) as ended:
+            await self._deliver_all()
+            if not select.select([ended], [], [], 0)[0]:  # the warden was killed before it could end them
+                processes.stop_all(init)
+                processes.kill_and_wait(reversed(processes.family(init)))
+
+    async def _deliver_all(self) -> None:
+        with contextlib.suppress(OSError):
+            while message := await self._warden.receive():
+                for descriptor in self._warden.channel.take_descriptors(1):
+                    self._deliver(message, socket.socket(fileno=descriptor))
+
+    def _deliver(self, message: Message, stream: socket.socket) -> None:
+        address, port = message["address"], message["port"]
+        if not (accept := self._doors.get((address, port)) or self._doors.get(("0.0.0.0", port))):
+            stream.close()
+            return
+        stream.setblocking(False)
+        stream.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        arrival = Arrival(stream, address, port, message["peer_port"])
+        self._callers[arrival] = message["process"]
+        accept(arrival)
+
+    async def start(self) -> None:
+        await self._commands.start(self.process, self._plan.command)
+
+    async def exec(self, command: Sequence[str], size: TerminalSize | None) -> Process:
+        process = self._commands.new()
+        await self._commands.start(process, command, size)
+        return process
+
+    async def listen(self, address: str, port: int, accept: Callable[[Arrival], None]) -> Undo:
+        is_taken = any(port == taken and "::1" not in (address, other) for other, taken in self._doors)
+        if is_taken or find_server(self._addresses, port):
+            raise OSError(errno.EADDRINUSE, os.strerror(errno.EADDRINUSE))
+
+        async def undo() -> None:
+            self._doors.pop((address, port), None)
+            with contextlib.suppress(OSError):
+                await self._warden.send({"doors": list(self._doors)})
+
+        self._doors[address, port] = accept
+        await self._warden.send({"doors": list(self._doors)})
+        return undo
+
+    async def serve_dns(self, answer: Callable[[bytes], bytes | None]) -> None:
+        """There is no UDP inside, so no question ever comes."""
+
+    async def dial(self, port: int) -> socket.socket:
+        if not (address := find_server(self._addresses, port)):
+            raise OSError(errno.ECONNREFUSED, os.strerror(errno.ECONNREFUSED))
+        return await listeners.dial(socket.socket(), (address, port))
+
+    async def attach(self, descriptor: int, slot: str, name: str, writable: bool) -> Undo:
+        raise ContainmentError(
+            "The landlock backend cannot grant a file or folder, since it could not take it back.",
+            "Start or resume the session with --mount PATH.",
+        )
+
+    async def freeze(self) -> None:
+        await asyncio.to_thread(self._governor.freeze)
+
+    async def thaw(self) -> None:
+        self._governor.thaw()
+
+    def usage(self) -> Usage:
+        return self._governor.patrol()
+
+    def process_behind(self, arrival: Arrival) -> str | None:
+        process = self._callers.get(arrival, 0)
+        words = processes.read(f"/proc/{process}/cmdline").split("\0")
+        if words[:5] == [*walls.warden_command()[:4], "request"]:  # only the messenger
+            words = processes.read(f"/proc/{(processes.stat_fields(process) or '00')[1]}/cmdline").split("\0")
+        return " ".join(words)[:300].strip() or None
+
+    async def close(self) -> None:
+        await self._cleanup.aclose()
+
+    async def _end(self) -> None:
+        """The warden leaves last of all."""
+        self._warden.close()
+        warden = os.pidfd_open(self._outer.pid)
+        try:
+            await readable(warden)
+        finally:
+            os.close(warden)
+        self._outer.handle.wait()
+        await self._commands.close()
+
+
+def _beside_the_host(limits: Limits) -> Limits:
+    """With no user namespace, the kernel counts all of the person's processes against the rlimit."""
+    if not limits.pids:
+        return limits
+    on_host = int(processes.read("/proc/loadavg").partition("/")[2].split()[0])
+    return dataclasses.replace(limits, pids=limits.pids + on_host + _SPARE_PROCESSES)

@@ -1,0 +1,148 @@
+"""A plan, rendered as Landlock's rules and as the warden's orders."""
+
+import dataclasses
+import errno
+import os
+import shlex
+from collections.abc import Collection, Iterator, Sequence
+from pathlib import Path
+
+from containment import places
+from containment.errors import ContainmentError
+from containment.host import system
+from containment.inside import landlock
+from containment.inside.channel import Message
+from containment.policy.plan import GRANTED_SOCKETS, GRANTS, HOME, OUTPUT, RUNTIME, Access, Mount, Plan
+from containment.sandbox import seccomp
+from containment.sandbox.landlock.relocation import Relocation
+from containment.sandbox.seccomp import Refusal
+
+_DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty", "/dev/ptmx")
+# The plan has stand-ins for those in /etc, and they cannot be put in place.
+_READABLE = ("/proc", "/etc/passwd", "/etc/group", "/etc/hosts", "/etc/nsswitch.conf")
+_REFUSALS = (
+    # They are found by number, and the host's have numbers too.
+    Refusal("shmget shmat shmctl semget semop semtimedop semctl msgget msgsnd msgrcv msgctl", errno.ENOSYS),
+    Refusal("mq_open mq_unlink", errno.ENOSYS),
+    # Landlock does not guard them, and they hold access lists. Programs know file systems that have none.
+    Refusal("setxattr lsetxattr fsetxattr removexattr lremovexattr fremovexattr", errno.EOPNOTSUPP),
+    Refusal("getxattr lgetxattr listxattr llistxattr", errno.EOPNOTSUPP),
+)
+_TEMPORARY_VARIABLES = ("TMPDIR", "TMP", "TEMP", "TMUX_TMPDIR", "CLAUDE_CODE_TMPDIR")
+# Git stops at settings that it can see and not read. Node ignores the proxy unless it is told.
+_VARIABLES = dict.fromkeys(("GIT_CONFIG_NOSYSTEM", "GIT_ATTR_NOSYSTEM", "NODE_USE_ENV_PROXY"), "1")
+# These tools fail on a cache that they cannot write. Without the variable they make one in HOME.
+_CACHE_VARIABLES = ("UV_CACHE_DIR", "GOMODCACHE", "npm_config_store_dir", "pnpm_config_store_dir")
+_BUILD_FOLDERS = ("target", "_build")
+
+
+def orders(plan: Plan, version: int, addresses: Sequence[str], program: str = "") -> Message:
+    """See `inside.warden`."""
+    mounts = [mount for mount in plan.system + plan.mounts if not _is_lost(mount)]
+    writable = [mount.source.resolve() for mount in mounts if mount.access is Access.WRITE]
+    # What a mount would cover, such as a checkout in /usr/src, has to be left out of the rule around it.
+    covered = [mount.target for mount in mounts if mount.source != mount.target and mount.source.is_dir()]
+    holes = {path.resolve() for path in covered if path.resolve() != _source_of(path, mounts)}
+    holes |= {folder.resolve() for folder in places.own_directories()}
+    rights = dict.fromkeys(_READABLE, landlock.READ) | dict.fromkeys(_DEVICES, landlock.EVERYTHING)
+    for mount in mounts:
+        allowed = landlock.EVERYTHING if mount.access is Access.WRITE else landlock.READ
+        for path in map(str, _around(mount.source.resolve(), holes)):
+            rights[path] = rights.get(path, 0) | allowed
+    granted = [
+        str(mount.source.resolve() / GRANTED_SOCKETS.name) for mount in mounts if mount.target == GRANTS
+    ]
+    refused = seccomp.refusals(allow_ptrace=plan.allow_ptrace, keep_cores=bool(plan.limits.cpus))
+    return {
+        "version": version,
+        "rights": rights,
+        "writable": list(map(str, writable)),
+        "granted": {str(GRANTED_SOCKETS): folder for folder in granted},
+        "links": dict(_dependency_folders(mounts)),
+        "filter": seccomp.compiled(refused + _REFUSALS).hex(),
+        "addresses": list(addresses),
+        "program": program,
+    }
+
+
+def _source_of(target: Path, mounts: Sequence[Mount]) -> Path:
+    return next(mount.source.resolve() for mount in mounts if mount.target == target)
+
+
+def _is_lost(mount: Mount) -> bool:
+    """A cache that would have shown in HOME. The tool fills a new one."""
+    return mount.access is Access.COPY_ON_WRITE and mount.target.is_relative_to(HOME)
+
+
+def _around(path: Path, holes: Collection[Path]) -> Iterator[Path]:
+    """The fewest paths that hold all of `path` but the holes beneath it."""
+    if not any(path in hole.parents for hole in holes):
+        yield path
+    elif os.access(path, os.R_OK):
+        for child in path.iterdir():
+            if child not in holes and not child.is_symlink():
+                yield from _around(child, holes)
+
+
+def _dependency_folders(mounts: Sequence[Mount]) -> Iterator[tuple[str, str]]:
+    """The empty folders of the worktree that would have had a mount on them, and what it would show."""
+    trees = [mount for mount in mounts if mount.source != mount.target]
+    for mount in mounts:
+        if mount.source == mount.target and mount.target.name not in _BUILD_FOLDERS:
+            for tree in trees:
+                if tree.target in mount.target.parents and tree.source.resolve() != tree.target.resolve():
+                    yield str(tree.source / mount.target.relative_to(tree.target)), str(mount.source)
+
+
+def check_mounts(mounts: Sequence[Mount]) -> None:
+    """Rights only add up on the way down."""
+    for outer in (mount.source.resolve() for mount in mounts if mount.access is Access.WRITE):
+        for inner in mounts:
+            if inner.access is not Access.WRITE and inner.source.resolve().is_relative_to(outer):
+                raise ContainmentError(
+                    f"The landlock backend cannot keep {inner.source} read-only, since {outer} is writable.",
+                    "Make the writable mount smaller, or use another backend.",
+                )
+
+
+def in_place(plan: Plan, scratch: Path, addresses: Sequence[str]) -> Plan:
+    """The plan with real paths in its command, directory and environment. Its files are written."""
+    own, temporary = scratch / "run", scratch / "tmp"
+    for folder in (own, temporary):
+        folder.mkdir(parents=True)
+    moves = {RUNTIME: own} | {mount.target: mount.source for mount in plan.mounts if not _is_lost(mount)}
+    everywhere = Relocation(moves)
+    fixed = Relocation({path: moves[path] for path in moves if path == HOME or path.is_relative_to(RUNTIME)})
+    for path, content in plan.files.items():
+        if path.is_relative_to(RUNTIME):
+            file = own / path.relative_to(RUNTIME)
+            file.parent.mkdir(parents=True, exist_ok=True)
+            file.write_bytes(fixed.content(content, shlex.quote) if content.startswith(b"#!") else content)
+            file.chmod(0o555 if content.startswith(b"#!") else 0o444)
+    shared = {str(mount.source) for mount in plan.mounts if mount.access is Access.COPY_ON_WRITE}
+    environment = dict.fromkeys(_TEMPORARY_VARIABLES, str(temporary)) | _VARIABLES
+    if OUTPUT in moves:
+        environment["CONTAINMENT_OUTPUT"] = str(moves[OUTPUT])
+    for name, value in plan.environment.items():
+        if name.lower() == "no_proxy":
+            value = ",".join([value, *addresses])
+        if name not in _CACHE_VARIABLES or not any(folder.startswith(value) for folder in shared):
+            environment[name] = everywhere.text(value)
+    return dataclasses.replace(
+        plan,
+        command=(everywhere.text(plan.command[0]), *map(fixed.text, plan.command[1:])),
+        directory=Path(everywhere.text(str(plan.directory))),
+        environment=environment,
+        mounts=(*plan.mounts, Mount(own, own), Mount(temporary, temporary, Access.WRITE)),
+    )
+
+
+def warden_command(*descriptors: int) -> list[str]:
+    return [
+        str(system.python()),
+        "-I",
+        "-S",
+        str(places.PACKAGE / "inside"),
+        "warden",
+        *map(str, descriptors),
+    ]
