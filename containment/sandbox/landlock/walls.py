@@ -45,6 +45,7 @@ def orders(plan: Plan, version: int, addresses: Sequence[str], program: str = ""
     holes = {path.resolve() for path in covered if path.resolve() != _source_of(path, mounts)}
     holes |= {folder.resolve() for folder in places.own_directories()}
     rights = dict.fromkeys(_READABLE, landlock.READ) | dict.fromkeys(_DEVICES, landlock.EVERYTHING)
+    rights[str(places.PACKAGE)] = landlock.READ_DIRECTORY  # Python lists it to find `inside`
     for mount in mounts:
         allowed = landlock.EVERYTHING if mount.access is Access.WRITE else landlock.READ
         for path in map(str, _around(mount.source.resolve(), holes)):
