@@ -47,13 +47,17 @@ class Stream:
         self._pending = bytearray()
         self._is_ending = self._is_watched = self._is_blocked = False
         self._waiter: tuple[int, Callable[[], None]] | None = None
+        self.sieve: Callable[[bytearray], bytearray] | None = None  # takes out what is not to be written
         self.resume()
 
     def take(self, kind: int, payload: bytearray) -> None:
         if kind == wire.DATA and self._writes:
             if self._is_ending or len(self._pending) + len(payload) > WINDOW:
                 raise wire.BadFrame("more data than was allowed")
-            self._pending += payload
+            kept = self.sieve(payload) if self.sieve else payload
+            self._pending += kept
+            if len(kept) < len(payload):
+                self._mux.queue(wire.CREDIT, self._number, wire.COUNT.pack(len(payload) - len(kept)))
         elif kind == wire.CREDIT:
             self._credited += wire.COUNT.unpack(payload)[0]
             if self._credited > self._sent:

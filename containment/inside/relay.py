@@ -21,7 +21,7 @@ import socket
 import struct
 import termios
 
-from . import usage
+from . import keys, usage
 from .channel import Channel, Message
 from .init import Init
 from .loop import Loop
@@ -48,14 +48,16 @@ class _Reports(Channel):
 
 
 class Relay(Init):
-    def __init__(self, source: int, sink: int) -> None:
+    def __init__(self, source: int, sink: int, is_in_gvisor: bool) -> None:
         super().__init__(_Reports(self._on_report))
+        self._is_in_gvisor = is_in_gvisor
         self._loop = Loop()
         self._mux = Mux(self._loop, (source, sink), self, LONGEST_ORDER)
         self._numbers = itertools.count(2, 2)  # the host's are odd
         self._listeners: dict[int, socket.socket] = {}
         self._outputs: dict[int, list[Stream]] = {}
         self._order: Message = {}
+        self._leaders: dict[int, int] = {}  # of the terminals whose signals are ours to send
         self._is_frozen = False
 
     def serve(self) -> None:
@@ -98,6 +100,8 @@ class Relay(Init):
         if terminal := self._mux.streams.get(order["stream"]):
             size = struct.pack("4H", order["rows"], order["columns"], 0, 0)
             fcntl.ioctl(terminal.descriptor, termios.TIOCSWINSZ, size)
+            if leader := self._leaders.get(order["stream"]):
+                keys.signal_foreground(terminal.descriptor, leader, signal.SIGWINCH)
 
     def _on_child(self, woken: int) -> None:
         os.read(woken, 4096)
@@ -117,7 +121,14 @@ class Relay(Init):
                 )
             ]
             self._outputs[report["id"]] = streams[-2:]
+            if is_terminal and self._is_in_gvisor:
+                self._stand_in_for_kernel(report["id"], streams[0])
         self._mux.send({"id": self._order["id"], "errno": 0} | report)
+
+    def _stand_in_for_kernel(self, command: int, terminal: Stream) -> None:
+        leader = self._leaders[command] = next(pid for pid, each in self._commands.items() if each == command)
+        if not keys.kernel_sends_signals():
+            terminal.sieve = functools.partial(keys.act_on, terminal.descriptor, leader)
 
     def _report_exit(self, command: int, status: int) -> None:
         """Last, so that the host cannot take the sandbox down with output still on its way."""
@@ -126,6 +137,7 @@ class Relay(Init):
             self._mux.flush()
         else:
             del self._outputs[command]
+            self._leaders.pop(command, None)
             self._mux.send({"exited": command, "status": status})
 
     def do_listen(self, order: Message) -> None:
@@ -252,7 +264,7 @@ def main(arguments: list[str]) -> int:
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, _ENOUGH_DESCRIPTORS)), hard))
     try:
-        Relay(source, sink).serve()
+        Relay(source, sink, "--gvisor" in arguments).serve()
     finally:
         if os.getpid() != 1:
             _signal_all(signal.SIGKILL, youngest_first=False)

@@ -12,13 +12,14 @@ from pathlib import Path
 
 from containment.errors import ContainmentError
 from containment.host import system
+from containment.inside import landlock
 from containment.policy.plan import Access, Mount, Plan
 from containment.policy.policy import Policy
 from containment.sandbox import seccomp
 from containment.sandbox.base import Backend, Helper, Sandbox, Strength, TerminalSize, Unavailable
 from containment.sandbox.bwrap.arguments import landlock_rights
 from containment.sandbox.containers import address
-from containment.sandbox.containers.config import Renderer, can_overlay
+from containment.sandbox.containers.config import TEMPORARY, Renderer, can_overlay
 from containment.sandbox.containers.container import ContainedHelper, Container, run_to_end
 from containment.sandbox.containers.engine import Engine
 from containment.sandbox.containers.roots import BUILT_IMAGE, Root, root_for
@@ -31,6 +32,8 @@ _NO_OVERLAYS = "dependency folders are read-only: the engine cannot lay an overl
 
 
 class Containers(Backend):
+    relay_options: tuple[str, ...] = ()
+
     def __init__(self, policy: Policy | None = None) -> None:
         super().__init__(policy)
         self._runtime = self.policy.runtime
@@ -90,11 +93,12 @@ class Containers(Backend):
         container, strength = await asyncio.to_thread(self._start, plan, root, token)
         sandbox = ContainerSandbox(container, plan, size, token)
         ignored, wanted = self._ignored_limits(plan.limits), rlimits(plan.limits)
+        rights = landlock_rights(plan) | dict.fromkeys(TEMPORARY, landlock.EVERYTHING)
         if not self._counts_own_processes():
             wanted.pop("RLIMIT_NPROC", None)
         try:
             version = await asyncio.wait_for(
-                sandbox.configure(landlock_rights(plan), wanted, rules), _PATIENCE
+                sandbox.configure(rights, wanted, rules), _PATIENCE
             )
         except BaseException as error:
             await sandbox.close()
@@ -116,7 +120,7 @@ class Containers(Backend):
 
     def _start(self, plan: Plan, root: Root, token: str) -> tuple[Container, Strength]:
         def start(overlays: bool) -> Container:
-            command = [*root.inside_command("relay"), token]
+            command = [*root.inside_command("relay"), *self.relay_options, token]
             config = self._renderer.config(root, command, plan.limits, overlays=overlays)
             sweeper = self._renderer.sweeper(self._helper_root(()), layered) if overlays else None
             return Container(self.engine, plan.name, config, sweeper)
@@ -191,6 +195,7 @@ class Podman(Containers):
 
 class Gvisor(Docker):
     name = "gvisor"
+    relay_options = ("--gvisor",)
 
     def __init__(self, policy: Policy | None = None) -> None:
         super().__init__(policy)

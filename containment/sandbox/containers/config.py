@@ -12,6 +12,7 @@ from containment.sandbox.containers.engine import Engine
 from containment.sandbox.containers.roots import Root
 
 LABEL = "containment.version"
+TEMPORARY = ("/tmp", "/var/tmp")
 _DEFAULT_TEMPORARY_SIZE = 4 << 30
 _NO_LIMITS = Limits()
 
@@ -39,7 +40,8 @@ class Renderer:
             "ReadonlyRootfs": True,
             "UsernsMode": self._user_namespace(),
             "Sysctls": {"net.ipv4.ip_unprivileged_port_start": "0"},
-            "Tmpfs": {"/tmp": f"rw,exec,nosuid,nodev,mode=1777,size={temporary}"},
+            "Tmpfs": dict.fromkeys(TEMPORARY, f"rw,exec,nosuid,nodev,mode=1777,size={temporary}")
+            | ({"/run": "rw,mode=755,size=1m"} if self.engine.is_podman else {}),  # its own has no size
             "ShmSize": temporary,
             "LogConfig": {"Type": "none"},  # stdout is the wire, with all the traffic on it
             "AutoRemove": True,

@@ -47,7 +47,7 @@ def root_for(engine: Engine, plan: Plan) -> Root:
     mounts = [mount for mount in plan.system if not mount.target.is_relative_to("/sys")] + list(plan.mounts)
     links = {
         path: text
-        for path, text in {Path("/var/tmp"): "/tmp", **plan.links}.items()
+        for path, text in plan.links.items()
         if not any(path.is_relative_to(mount.target) for mount in mounts)
     }
     return Root(_empty_image(engine, links), mounts, [str(system.python())])

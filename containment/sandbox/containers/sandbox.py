@@ -9,6 +9,7 @@ from containment.policy.plan import GRANTS, Limits, Plan
 from containment.sandbox import processes
 from containment.sandbox.base import Arrival, Strength, TerminalSize, Unavailable, Undo, Usage
 from containment.sandbox.containers import copies
+from containment.sandbox.containers.config import TEMPORARY
 from containment.sandbox.containers.container import Container
 from containment.sandbox.gaps import Gap
 from containment.sandbox.governor import Governor
@@ -40,7 +41,7 @@ class ContainerSandbox(RelayedSandbox):
             return Strength(())
         if pid := self._relay_pid:
             limits = Limits(**{name: getattr(self.plan.limits, name) for name in names})
-            in_memory = [f"/proc/{pid}/root/tmp", f"/proc/{pid}/root/dev/shm"]
+            in_memory = [f"/proc/{pid}/root{folder}" for folder in (*TEMPORARY, "/dev/shm")]
             with contextlib.suppress(OSError):
                 self._governor = Governor(pid, limits, in_memory=in_memory)
                 return self._governor.strength
