@@ -130,7 +130,8 @@ class Terminal:
     @contextlib.contextmanager
     def emulator(self):
         with self._lock:
-            self._emulator.viewport.update()
+            if not (self._emulator.mode(2026) and self._emulator.viewport.rows):  # never half a frame
+                self._emulator.viewport.update()
             yield self._emulator
 
     @property

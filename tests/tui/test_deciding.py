@@ -87,7 +87,7 @@ def test_a_list_that_shifts_never_changes_what_is_approved(stage):
     terminal.type(DOWN)
     terminal.wait_for("▌? net r3.test")
     stage.withdraw("r3")
-    terminal.wait_for("choose a row")
+    terminal.wait_for_absence("r3.test")
     terminal.type("2" + DOWN + "4")
     assert stage.next_call() == approval("r4", 3600) and not stage.calls
 
