@@ -1,10 +1,20 @@
 """The real command on a terminal, over real sessions."""
 
+import re
+
 from tests.support.terminal import ENTER, ESCAPE
 
 LINES = "".join(f"line {number}\n" for number in range(1, 41))
 EDIT_BOTH_ENDS = "sed -i 's/^line 2$/line two/; s/^line 39$/line needle/' list.txt"
 CLEAR = "\x0c"
+# It speaks to git as gpg does, and asks on the terminal as pinentry does.
+SIGNER = r"""#!/bin/sh
+cat > /dev/null
+printf 'Enter passphrase: ' > /dev/tty
+read -r phrase < /dev/tty
+printf '\n[GNUPG:] SIG_CREATED D\n' >&2
+printf -- '-----BEGIN PGP SIGNATURE-----\nsigned with %s\n-----END PGP SIGNATURE-----\n' "$phrase"
+"""
 
 
 def ends_with(screen, *words):
@@ -89,16 +99,18 @@ def test_the_mouse_reaches_everything_and_text_from_inside_stays_text(person, re
     screen.click("m merge")
     screen.click("Uncommitted changes")
     screen.wait_for("(•) Uncommitted")
+    screen.wait_until(lambda: re.search(r"A new branch.*\n.*\n.*Enter confirm", screen.screen))
+    screen.wait_until(lambda: screen.screen.count("Enter confirm") == 1)
     screen.click("Enter confirm")
     ends_with(screen, "Applied 1 file, uncommitted")
     assert person.git("status", "--porcelain") == "?? b.txt"
 
 
 def test_signing_gets_the_terminal(person, review):
-    key = person.home / "key"
-    person.call("ssh-keygen", "-q", "-t", "ed25519", "-a", "1", "-N", "open sesame", "-f", key)
-    for setting in (("commit.gpgsign", "true"), ("gpg.format", "ssh"), ("user.signingkey", key)):
-        person.git("config", *setting)
+    person.write({"signer": SIGNER}, under=person.home)
+    (person.home / "signer").chmod(0o755)
+    person.git("config", "commit.gpgsign", "true")
+    person.git("config", "gpg.program", person.home / "signer")
     screen = review("echo a > a")
     screen.type("m" + ENTER)
     screen.wait_for("Enter passphrase")
@@ -108,7 +120,7 @@ def test_signing_gets_the_terminal(person, review):
     screen.wait_until(lambda: screen.screen.count("Enter passphrase") == 2)
     screen.type("open sesame\r")
     ends_with(screen, "Merged 1 file")
-    assert "BEGIN SSH SIGNATURE" in person.git("cat-file", "commit", "HEAD")
+    assert "signed with open sesame" in person.git("cat-file", "commit", "HEAD")
 
 
 def test_during_a_session_what_is_on_screen_lands_and_comments_reach_the_agent(person, terminal):
