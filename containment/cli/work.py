@@ -52,6 +52,10 @@ def pick_work(name: str | None, *, with_work: bool = True) -> tuple[Session, Sto
     return session, Store(session.folder.workspace)
 
 
+def _review(session: Session, store: Store, checkpoint: str | None) -> Review:
+    return store.review(session.checkpoint() if checkpoint is None else checkpoint)
+
+
 def _report(ending: Ending) -> None:
     if ending.summary:
         show(ending.summary)
@@ -72,7 +76,7 @@ def diff(parser: Parser) -> None:
 
 def _diff(arguments: Namespace) -> None:
     session, store = pick_work(arguments.name)
-    with store.review(arguments.checkpoint or session.checkpoint()) as review:
+    with _review(session, store, arguments.checkpoint) as review:
         if arguments.stat:
             show_table(
                 (),
@@ -85,6 +89,10 @@ def _diff(arguments: Namespace) -> None:
             _draw(review.patch(binary=False))
         else:
             sys.stdout.buffer.write(review.patch())
+        sys.stdout.flush()
+        if review.files and session.state is State.RUNNING:
+            command = f"containment merge {session.name} --checkpoint {review.checkpoint.id}"
+            tell(f"The agent is still running. To merge exactly this: {command}")
         _tell_left_behind(review)
 
 
@@ -114,7 +122,7 @@ def _merge(arguments: Namespace) -> None:
     session, store = pick_work(arguments.name)
     mode = Mode.APPLY if arguments.apply else Mode.COMMITS if arguments.commits else Mode.COMMIT
     mode = mode if arguments.branch is None else Mode.BRANCH
-    with store.review(arguments.checkpoint or session.checkpoint()) as review:
+    with _review(session, store, arguments.checkpoint) as review:
         if not review.files:
             tell(f"Session {session.name} has nothing to merge.")
             _tell_left_behind(review)

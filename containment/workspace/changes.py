@@ -10,7 +10,8 @@ from typing import NamedTuple
 from containment.inside.workspace.frames import Entry
 from containment.workspace.git import Git
 
-DIFF_OPTIONS = ("--find-renames", "--no-ext-diff", "--no-textconv", "--no-color")
+# All empty files look alike, and a merge would carry an edit from one to another.
+DIFF_OPTIONS = ("--find-renames", "--no-rename-empty", "--no-ext-diff", "--no-textconv", "--no-color")
 _HUNK = re.compile(rb"\n@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@ ?([^\n]*)")
 
 

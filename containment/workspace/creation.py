@@ -9,6 +9,7 @@ from pathlib import Path
 
 from containment.errors import ContainmentError
 from containment.inside.workspace.frames import parents_of
+from containment.text import plain
 from containment.workspace import hidden, history, private
 from containment.workspace.checkout import Checkout
 from containment.workspace.git import Git, joined
@@ -209,7 +210,7 @@ def _carry(source: Path, tree: Path, path: str, reveal: Sequence[str]) -> None:
 
 
 def some(paths: Sequence[str], most: int = 5) -> str:
-    return ", ".join(paths[:most]) + (f" and {len(paths) - most:,} more" if len(paths) > most else "")
+    return plain(", ".join(paths[:most])) + (f" and {len(paths) - most:,} more" if len(paths) > most else "")
 
 
 def _notices(checkout: Checkout, sight: Sight, carried: list[str]) -> list[str]:

@@ -20,11 +20,17 @@ def left_behind(review: Review) -> list[str]:
         notices.append(
             f"Not saved, so not part of this: {some(skipped)}.\nThey stay in the session's worktree."
         )
+    if paths := review.state.only_in_worktree():
+        notices.append(only_in_worktree(review.name, paths))
     if others := review.other_work:
         notices.append(
             f"The agent has more work in: {some(others)}.\nReach it with: containment exec {review.name}"
         )
     return notices
+
+
+def only_in_worktree(name: str, paths: list[str]) -> str:
+    return f"Left in the session, as git ignores it: {some(paths)}.\nReach it with: containment exec {name}"
 
 
 def merged(review: Review, result: "Merged") -> Ending:

@@ -224,7 +224,11 @@ class _Transaction:
             else:
                 self._prune(path)
         if self._landing.index:
-            git = self._checkout.git.using(GIT_INDEX_FILE=self._next_index)
+            # A filter may be a script of the project, and so by now the agent's.
+            filters = dict.fromkeys(
+                (name for name in self._checkout.settings if name.startswith("filter.")), ""
+            )
+            git = self._checkout.git.configured(filters).using(GIT_INDEX_FILE=self._next_index)
             git.run("update-index", "-q", "--ignore-submodules", "--refresh", ok=(0, 1, 128))
 
     def settle(self) -> bool:

@@ -286,7 +286,13 @@ class _Merge:
             return f"your checkout is in the middle of {operation}"
         if inner := [path for path in edits if not sight.repositories.isdisjoint([path, *parents_of(path)])]:
             return f"part of the change lies in a submodule or nested repository: {some(inner)}"
-        if theirs := sorted((sight.modified | sight.unseen | self._staged()) & edits.keys()):
+        # A file displaces a folder of its name, and the other way round.
+        displaced = {parent for path in edits for parent in parents_of(path)}
+        if theirs := sorted(
+            path
+            for path in sight.modified | sight.unseen | self._staged()
+            if path in displaced or not edits.keys().isdisjoint([path, *parents_of(path)])
+        ):
             return f"the change rests on your uncommitted work in {some(theirs)}"
         return None
 

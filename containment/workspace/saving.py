@@ -46,9 +46,12 @@ def save(
     if not _receive_commits(helper, layout, refs, [*state.lent.values(), *latest.git.tips()]):
         refs, skipped = latest.git, [*skipped, UNSAVED_COMMITS]
     taken = replace(latest, tree=tree, git=refs, nested=_names(answer, "nested"), skipped=skipped)
-    if taken != latest:
+    ignored = _names(answer, "ignored")
+    if taken != latest or ignored != state.ignored:
         with State.changing(layout) as current:
-            taken = append(git, current, taken, label)
+            current.ignored = ignored
+            if taken != latest:
+                taken = append(git, current, taken, label)
     helper.expects = tree, [state.base, *also], [*state.mount_points, *state.carried]
     return taken
 

@@ -61,6 +61,7 @@ class State:
     merged: list[str] = field(default_factory=list)  # the agent's commits whose work has all landed
     landed: str | None = None  # the last commit that a merge made
     pending: dict[str, Any] | None = None  # a rollback or sync that has begun
+    ignored: list[str] = field(default_factory=list)  # new in the worktree, and in no checkpoint
     has_worktree: bool = True
     format: int = FORMAT
 
@@ -96,6 +97,9 @@ class State:
             state = cls.load(layout)
             yield state
             state.save(layout)
+
+    def only_in_worktree(self) -> list[str]:
+        return [*self.ignored, *(f"{folder}/.git" for folder in self.checkpoints[-1].nested)]
 
     def find(self, checkpoint: str | None) -> Checkpoint:
         if checkpoint is None:

@@ -44,6 +44,10 @@ class Store:
             for file in self.review().files
         ]
 
+    def only_in_worktree(self) -> list[str]:
+        """Ignored files and nested git directories that the agent made. They never merge; folders end in /."""
+        return State.load(self._layout).only_in_worktree() if self.exists else []
+
     def has_unmerged_work(self) -> bool:
         if not self.exists:
             return False

@@ -83,6 +83,9 @@ class Merger:
             if target != our_path and not our:
                 outcome.conflicts.append(Conflict(path, Reason.DELETED))
                 continue
+            if our_path != path and not their:
+                outcome.conflicts.append(Conflict(our_path, Reason.DELETED))
+                continue
             result, reason = self.merge_file(base, our, their)
             if reason:
                 outcome.conflicts.append(Conflict(target, reason))

@@ -186,10 +186,10 @@ class Workspace:
             )[0]
 
     def drop_worktree(self) -> None:
-        """Free the disk; `prepare` brings it back. A worktree that holds what could not be saved stays."""
+        """Free the disk; `prepare` brings it back. A worktree that holds what no checkpoint has stays."""
         with self._lock, explained():
             state = State.load(self._layout)
-            if state.checkpoints[-1].skipped or state.pending:
+            if state.checkpoints[-1].skipped or state.only_in_worktree() or state.pending:
                 return
             if state.has_worktree:
                 with State.changing(self._layout) as state:

@@ -85,6 +85,7 @@ def test_a_running_session_is_checkpointed_merged_and_rolled_back(person):
     process = person.start("run", "--name", "work", "--", "sh", "-c", script)
     eventually(lambda: person.json("ls") and any(each["files"] for each in person.log("work", "checkpoint")))
     first = person.json("checkpoints", "work")[-1]["id"]
+    assert f"merge work --checkpoint {first}" in person.containment("diff", "work").stderr
     print(file=process.stdin, flush=True)
     assert process.stdout.readline() == "wrote\n"
     person.containment("merge", "work", "--checkpoint", first)

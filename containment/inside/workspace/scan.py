@@ -47,6 +47,7 @@ class Scanner:
         self._previous: Listing = {}
         self._visited: dict[str, str] = {}  # folders, by their full paths
         self._is_current = False  # the last look ran to its end
+        self._ignored: dict[str, bool] = {}  # whether each is a folder
         self.nested: list[str] = []
         self.skipped: list[str] = []
 
@@ -73,17 +74,29 @@ class Scanner:
                 del self._previous[path]
             yield path, entry[0] if entry else None, content
 
+    def ignored_work(self) -> Iterator[str]:
+        """The ignored files that the last look met, and the ignored folders that hold a file."""
+        for path, is_folder in sorted(self._ignored.items()):
+            if not is_folder:
+                yield path
+            elif any(
+                mode_of(status) and self._passed_over.isdisjoint([inner, *parents_of(inner)])
+                for inner, status in self._tree.walk(path)
+            ):
+                yield f"{path}/"
+
     def _compare(self, watch: Watch, touched: set[str] | None) -> Iterator[tuple[str, Entry | None, bytes]]:
-        hashes, previous, now, hashed = self._load_hashes(), self._previous, time.time_ns(), 0
+        hashes, previous, now, hashed = self.load_hashes(), self._previous, time.time_ns(), 0
         is_partial, self._is_current = self._is_current and touched is not None, False
         if is_partial:
             tops = {self._visited[folder] for folder in touched or () if folder in self._visited}
             candidates = {path for path in previous if path.rpartition("/")[0] in tops}
             self.nested = [folder for folder in self.nested if folder not in tops]
             self.skipped = [path for path in self.skipped if path.rpartition("/")[0] not in tops]
+            self._ignored = {p: kind for p, kind in self._ignored.items() if p.rpartition("/")[0] not in tops}
         else:
             tops, candidates = {""}, set(previous)
-            self._visited, self.nested, self.skipped = {}, [], []
+            self._visited, self._ignored, self.nested, self.skipped = {}, {}, [], []
         files = self._walk(watch, list(tops))
         for path in candidates - files.keys():
             if self._passed_over.isdisjoint([path, *parents_of(path)]):
@@ -135,8 +148,8 @@ class Scanner:
                 added |= _folders_of(added)
             for path, status in unknown.items():
                 if path in ignored and path not in (added or ()):
-                    continue
-                if not stat.S_ISDIR(status.st_mode):
+                    self._ignored[path] = stat.S_ISDIR(status.st_mode)
+                elif not stat.S_ISDIR(status.st_mode):
                     files[path] = status
                 elif path.count("/") >= DEEPEST - 1 or means_git(path.rpartition("/")[2]):
                     self.skipped.append(path)
@@ -173,7 +186,7 @@ class Scanner:
             elif name == ".gitignore":
                 self._tree.remove(path, prune=False)  # a pipe holds no work, and git would wait on it
 
-    def _load_hashes(self) -> dict[str, tuple[Signature, Entry]]:
+    def load_hashes(self) -> dict[str, tuple[Signature, Entry]]:
         if self._hashes is None:
             try:
                 with open(f"{self._own}/hashes", "rb") as file:

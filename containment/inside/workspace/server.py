@@ -1,5 +1,6 @@
 """The helper's requests, and its loop."""
 
+import itertools
 import os
 import select
 import stat
@@ -50,6 +51,7 @@ class Server:
             "git": self._refs,
             "nested": self._scanner.nested[:100],
             "skipped": self._scanner.skipped[:100],
+            "ignored": list(itertools.islice(self._scanner.ignored_work(), 100)),
         }
 
     def do_refs(self, request: Message, content: bytes) -> Message:
@@ -124,6 +126,7 @@ class Server:
 
     def wait_for_request(self) -> None:
         while self._is_wanted:
+            self._scanner.load_hashes()  # while there is time
             watcher = self._watcher
             pause = self._look_at - time.monotonic()
             if pause <= 0 and watcher and watcher.is_complete:
@@ -140,14 +143,15 @@ class Server:
                 _send({"changed": True})
 
     def _look(self) -> bool:
-        self._watcher = self._watcher or Watcher()
+        if not self._watcher:
+            self._watcher = Watcher()
+            return True  # the checkpoint's own walk sets the watches
         started = time.monotonic()
         try:
             changed = (self._read_refs() != self._refs) | self._scanner.differs(self._watch)
         except OSError:
             changed = True  # the checkpoint will meet the error, and report it
-        if not self._watcher.is_complete:
-            self._look_at = time.monotonic() + max(_POLL, 20 * (time.monotonic() - started))
+        self._look_at = time.monotonic() + max(_POLL, 20 * (time.monotonic() - started))
         return changed
 
     def _read_refs(self) -> Message | None:

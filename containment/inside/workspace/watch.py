@@ -22,7 +22,7 @@ class Watcher:
         self.descriptor: int = start(os.O_NONBLOCK | os.O_CLOEXEC) if start else -1
         self.is_complete = self.descriptor >= 0
         self._folders: dict[int, str] = {}
-        self._touched: set[str] | None = set()
+        self._touched: set[str] | None = None
 
     def add(self, folder: str) -> None:
         if self.is_complete:
