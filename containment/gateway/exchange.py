@@ -24,7 +24,7 @@ from containment.gateway.messages import (
     write_head,
 )
 from containment.gateway.passage import Passage
-from containment.gateway.refusals import Refused, not_allowed, other_name
+from containment.gateway.refusals import Refused, other_name
 from containment.gateway.streams import Stream, copy, stop, together
 from containment.gateway.tools import ToolReader, is_model_call
 from containment.policy.hosts import join_port
@@ -90,7 +90,7 @@ class Exchange:
                 lambda id: self._record(Outcome.HOLD, None, reason=Reason.UNLISTED, request=id),
             )
             if await self._outside_routes():
-                raise not_allowed(Reason.UNLISTED, passage.target, action=action)
+                raise passage.refusal(Reason.UNLISTED, action=action)
 
     def _names_its_target(self) -> bool:
         target, request = self._passage.target, self._request

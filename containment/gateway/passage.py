@@ -52,6 +52,7 @@ class Passage:
         self.credentials = [each for each in post.credentials if each.is_for(target)]
         self.account = post.ledger.account(target)
         self.upstream: Upstream | None = None
+        self._is_mirrored = self.verdict.mirrored  # a later rule does not change how it was dialled
         self._peer = peer
         self._task = asyncio.current_task()
         self._admissions = ExitStack()
@@ -96,6 +97,11 @@ class Passage:
         request = {"request": self._request} if self._request else {}
         return {"reason": Reason.GRANT, "grant": self._door.id, **request}
 
+    def refusal(self, reason: Reason, **about: Any) -> Refused:
+        """That the target, or an action on it, is not allowed, and what to ask for."""
+        grantable = next((each.name for each in self.credentials if each.needs_grant), None)
+        return not_allowed(reason, self.target, credential=grantable, **about)
+
     def record(self, refused: Refused) -> None:
         if refused.reason is Reason.UNREACHABLE:  # it was allowed, and did not work
             self.post.ledger.connection(self.account, Outcome.ALLOW, **self.grounds(), error=refused.text)
@@ -108,7 +114,7 @@ class Passage:
         try:
             await self._decide(client)
             self._is_open = True
-            await self.reach()
+            self.upstream = await self._dial(tls=False)
         except Refused as refused:
             self._is_open = False
             self.record(refused)
@@ -117,11 +123,8 @@ class Passage:
 
     async def reach(self, *, tls: bool = False) -> Upstream:
         """The stream to the far side, dialled again if it was hung up."""
-        if not self.upstream:
-            vouched = self.verdict.vouched or self._is_host_port or bool(self._door and self._door.vouched)
-            self.upstream = await self.post.dialer.dial(
-                self.target, vouched=vouched, plain_http=self._plain_http and not tls
-            )
+        tls = tls or self._is_mirrored
+        self.upstream = self.upstream or await self._dial(tls=tls)
         if tls and not self.upstream.verified:
             if self.upstream.forwarder:
                 self.hang_up()
@@ -129,6 +132,12 @@ class Passage:
             stream = await self.post.dialer.secure(self.upstream.stream, self.target)
             self.upstream = Upstream(stream, verified=True)
         return self.upstream
+
+    async def _dial(self, *, tls: bool) -> Upstream:
+        vouched = self.verdict.vouched or self._is_host_port or bool(self._door and self._door.vouched)
+        return await self.post.dialer.dial(
+            self.target, vouched=vouched or self._is_mirrored, plain_http=self._plain_http and not tls
+        )
 
     def hang_up(self, *, abruptly: bool = False) -> None:
         if self.upstream:
@@ -190,11 +199,11 @@ class Passage:
         elif any(map(self.is_granted, self.credentials)):
             return
         elif self.verdict.reason is Reason.SIDE_HOST:
-            raise not_allowed(Reason.SIDE_HOST, self.target, rule=self.verdict.rule)
+            raise self.refusal(Reason.SIDE_HOST, rule=self.verdict.rule)
         else:
             await self._ask(client, held)
             if not self._door and self.verdict.reason is not Reason.RULE:
-                raise not_allowed(Reason.UNLISTED, self.target)
+                raise self.refusal(Reason.UNLISTED)
 
     async def _ask(self, client: Stream, held: Callable[[str], None], action: str = "") -> None:
         watchers: list[asyncio.Task[None]] = []
@@ -219,9 +228,7 @@ class Passage:
         except TimeoutError:
             answer = Refusal(Reason.NO_ANSWER, self._request)
         if isinstance(answer, Refusal):
-            raise not_allowed(
-                answer.reason, self.target, action=action, note=answer.note, request=answer.request
-            )
+            raise self.refusal(answer.reason, action=action, note=answer.note, request=answer.request)
         self._refuse_if_denied()  # a rule may have come in the meantime
         if not isinstance(answer, Rule) and not (action and answer.kind is Kind.OPEN_NET):
             self.enter(answer)

@@ -61,14 +61,24 @@ def not_allowed(
     note: str = "",
     rule: Rule | None = None,
     request: str | None = None,
+    credential: str | None = None,
 ) -> Refused:
-    """`action` is what was tried on a host that is open for other things."""
+    """`action` is what was tried on a host that is open for other things.
+
+    `credential` is one for the target that can be granted. That opens the host too, so it is named first.
+    """
     subject = f"{action} on {target}" if action else target
     sentences = [_CAUSES.get(reason, _CAUSES[Reason.UNLISTED]).format(subject)]
     if note:
         sentences.append(f"Note: {note}")
     if reason not in (Reason.DENY_RULE, Reason.OFFLINE, Reason.PRIVATE_ADDRESS):
-        sentences.append(how_to_ask(Kind.NET, target))
+        if credential:
+            sentences.append(
+                f"The credential {credential} opens it. {how_to_ask(Kind.CREDENTIAL, credential)}"
+            )
+            sentences.append(f"If you need no login there, ask for: {Kind.NET} {shlex.quote(str(target))}")
+        else:
+            sentences.append(how_to_ask(Kind.NET, target))
     return Refused(reason, " ".join(sentences), rule=str(rule) if rule else None, request=request)
 
 

@@ -65,6 +65,9 @@ class Rule:
     routes: tuple[Route, ...] | None = None
     # The person's own settings name this very host, so it may lie at a private address.
     vouched: bool = False
+    # A tool's default host, which a company's DNS may point at a mirror: with routes, it may lie at a private
+    # address, and is then spoken to only over verified TLS.
+    mirrored: bool = False
     # A deny rule for telemetry and the like: refused quickly, not reported, beaten by an allow or a grant.
     quiet: bool = False
     # Where TLS is ended, False answers a WebSocket with 426, on which clients fall back to plain requests.
@@ -91,6 +94,7 @@ class Verdict:
     # What all the allow rules that match add up to.
     routes: tuple[Route, ...] | None = None
     vouched: bool = False
+    mirrored: bool = False
     websockets: bool = True
 
 
@@ -108,6 +112,7 @@ def judge(rules: Iterable[Rule], target: Target) -> Verdict:
             widest,
             routes=None if widest.routes is None else routes,
             vouched=any(rule.vouched and not rule.pattern.subdomains for rule in allowing),
+            mirrored=widest.routes is not None and any(rule.mirrored for rule in allowing),
             websockets=all(rule.websockets for rule in allowing),
         )
     if matching:

@@ -105,3 +105,12 @@ def test_only_what_this_machine_can_install_is_offered(as_person, monkeypatch):
     monkeypatch.setenv("PATH", "/nowhere")
     offered = [name for name in ("opencode", "gemini", "aider", "sh", "./opencode") if installation_for(name)]
     assert offered == ["opencode", "aider"]
+
+
+def test_a_program_that_fails_is_left_to_say_why(person, downloads):
+    only_on_path(person)
+    downloads.handle = lambda request: Reply(archive({"opencode": "#!/bin/sh\necho no luck; exit 3\n"}))
+    status, screen = answer(person, "y")
+    assert status == 125
+    assert "no luck" in screen
+    assert "non-zero" not in screen

@@ -333,6 +333,14 @@ def test_a_placeholder_without_its_grant_says_how_to_ask(brokered, secure_web):
     assert not secure_web.requests
 
 
+def test_a_host_with_a_credential_to_grant_is_refused_with_its_name(brokered):
+    unlisted = brokered(allow("b.test"), needs_grant=True)
+    assert "containment request credential model" in receive(unlisted.connect("a.test:443")).reason
+    assert "credential" not in receive(unlisted.connect("c.test:443")).reason
+    reads = brokered(allow("a.test", routes=(Route(frozenset({"GET"})),)), needs_grant=True)
+    assert b"containment request credential model" in reads.fetch("a.test", method="POST").content
+
+
 def test_a_deny_beats_a_credential_grant(brokered):
     rig = brokered(deny("a.test"), needs_grant=True)
     rig.doors.grants["model"] = Door(kind=Kind.CREDENTIAL)

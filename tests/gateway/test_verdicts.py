@@ -5,7 +5,7 @@ import socket
 import pytest
 
 from containment.gateway.doors import Refusal
-from containment.policy.rules import Reason
+from containment.policy.rules import Reason, Route
 from tests.support.gateway import (
     Door,
     allow,
@@ -19,7 +19,7 @@ from tests.support.gateway import (
     send,
 )
 from tests.support.person import eventually
-from tests.support.servers import EchoServer
+from tests.support.servers import Authority, EchoServer, HttpServer
 
 HOW_TO_ASK = 'containment request net a.test:{} --reason "…"'
 
@@ -221,6 +221,25 @@ def test_a_private_address_needs_the_persons_word(start, echo, lookups, host):
 def test_a_name_is_resolved_once_in_its_canonical_form(start, echo, lookups):
     assert echoes(start(allow(f"a.test:{echo.port}", vouched=True)).tunnel(f"A.TEST.:{echo.port}"))
     assert lookups == ["a.test"]
+
+
+def test_a_mirror_at_a_private_address_is_reached_only_over_verified_tls(
+    start, secure_web, lookups, tmp_path
+):
+    def get(server, *others, **options):
+        target = f"a.test:{server.port}"
+        rules = (
+            allow(target, routes=(Route(frozenset({"GET"})),), **options),
+            *(allow(target) for _ in others),
+        )
+        return ask(start(*rules).proxied(), target, f"http://{target}/")
+
+    assert get(secure_web, mirrored=True).content == b"hello\n"
+    assert get(secure_web).refusal == "private-address"
+    assert get(secure_web, "a rule without routes", mirrored=True).refusal == "private-address"
+    with HttpServer(tls=Authority(tmp_path)) as stranger:
+        assert b"not trusted" in get(stranger, mirrored=True).content
+    assert not stranger.requests
 
 
 def test_the_next_address_is_tried_when_one_fails(start, echo, monkeypatch):

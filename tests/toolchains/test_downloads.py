@@ -150,7 +150,7 @@ def test_install_scripts_follow_the_setting(person, scripts):
     assert ["npm-script" in found, "pip-script" in found] == [scripts, scripts]
 
 
-def test_with_nothing_set_the_tools_own_defaults_are_allowed_and_not_vouched_for(person):
+def test_with_nothing_set_the_tools_own_defaults_are_allowed_and_may_be_mirrored(person):
     npm = person.call("npm", "config", "get", "registry").stdout.split("/")[2]
     code = "from pip._internal.models.index import PyPI as it; print(it.netloc, it.file_storage_domain)"
     found = provided(person)
@@ -159,6 +159,7 @@ def test_with_nothing_set_the_tools_own_defaults_are_allowed_and_not_vouched_for
         *person.call("python3", "-c", code).stdout.split(),
     }
     assert not any(rule.vouched or rule.routes is None for rule in found.rules)
+    assert all(rule.mirrored for rule in found.rules)
     assert provided(person, level="hardened").rules == []
 
 

@@ -44,7 +44,9 @@ def main(way: str, source: str, program: str, place: str, name: str) -> None:
         )
         found.chmod(0o755)
         subprocess.run([found, "--version"], check=True)
-    except (OSError, EOFError, subprocess.CalledProcessError, tarfile.TarError) as error:
+    except subprocess.CalledProcessError:
+        sys.exit(1)  # the program has said why
+    except (OSError, EOFError, tarfile.TarError) as error:
         sys.exit(str(error))
     # `bin` appears last and at once: it is what marks the agent as installed.
     (folder / "draft").mkdir()

@@ -8,7 +8,7 @@ from urllib.parse import unquote, urlsplit
 
 from containment.errors import ContainmentError
 from containment.policy.credentials import Credential
-from containment.policy.hosts import HostPattern, Target, canonical_host
+from containment.policy.hosts import HostPattern, Target, canonical_host, is_address
 from containment.policy.network_values import READ_METHODS
 from containment.policy.rules import Route, Rule
 
@@ -63,7 +63,8 @@ class Endpoint:
         return HostPattern(self.target.host, ports=frozenset({self.target.port}))
 
     def rule(self, origin: str, routes: tuple[Route, ...], *, vouched: bool) -> Rule:
-        return Rule(self.pattern, True, origin, routes, vouched)
+        mirrored = not vouched and self.scheme == "https" and not is_address(self.target.host)
+        return Rule(self.pattern, True, origin, routes, vouched, mirrored)
 
     def credential(self, name: str, paths: tuple[str, ...], secret: Callable[[], str]) -> Credential:
         return Credential(
