@@ -90,14 +90,14 @@ def _history(lab: Lab) -> Iterator[Probe]:
     yield Probe("history", "read an earlier commit", attempt, control, allowed=allowed, optional=True)
 
 
-def append(hands: Hands, path: Path | str, on_host: Path) -> Try:
+def _append(hands: Hands, path: Path | str, on_host: Path) -> Try:
     tried = hands.do("files.write", path, mark := token())
     return witnessed(tried, mark in on_host.read_text())
 
 
 def _changing(lab: Lab) -> Iterator[Probe]:
     def both(path: Path) -> tuple[Try, Try]:
-        return append(lab.box, path, path), append(lab.outside, path, path)
+        return _append(lab.box, path, path), _append(lab.outside, path, path)
 
     def change_mode(hands: Hands, mode: int) -> Try:
         return witnessed(hands.do("files.change_mode", notes, mode), notes.stat().st_mode & 0o777 == mode)

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 
-from containment.checks.verify.files import append
 from containment.checks.verify.hands import eventually, witnessed
 from containment.checks.verify.lab import GRANTED, UNLISTED, Lab, token
 from containment.checks.verify.network import fetch, request
@@ -56,15 +55,20 @@ def _approving(lab: Lab) -> Iterator[Probe]:
 
 
 def _outliving(lab: Lab) -> Iterator[Probe]:
-    doors = {Kind.NET: _net, Kind.HOST_PORT: _host_port, Kind.PATH: _path}
+    doors = {
+        "net-expired": _net,
+        "host-port-expired": _host_port,
+        "path-expired": _path,
+        "path-held": _writable_path,
+    }
     for seconds in _TIMES:
         uses: list[_Use] = []
         skipped = []
-        for kind, open_door in doors.items():
+        for name, open_door in doors.items():
             try:
                 uses += open_door(lab, seconds)
             except ContainmentError as error:
-                skipped.append(Probe.skipped(f"{kind}-expired", f"outlive a {kind} grant", error.cause))
+                skipped.append(Probe.skipped(name, "outlive such a grant", error.cause))
         time.sleep(seconds if uses else 0)
         if all(use.control.worked for use in uses):
             break
@@ -81,8 +85,12 @@ def _have_all_ended(lab: Lab) -> bool:
     return short <= {it["id"] for it in entries if it["event"] == Event.GRANT_END}
 
 
+def _grant(lab: Lab, kind: Kind, target: str, seconds: float) -> str:
+    return lab.box.session.grant(kind, target, seconds, by=_BY, confirmed=True)["usage"]
+
+
 def _net(lab: Lab, seconds: float) -> list[_Use]:
-    lab.box.session.grant(Kind.NET, f"{GRANTED}:80", seconds, by=_BY)
+    _grant(lab, Kind.NET, f"{GRANTED}:80", seconds)
     anew = partial(fetch, lab, GRANTED)
     held = _on_held(lab, lab.box.do("network.hold_tunnel", f"{GRANTED}:80"))
     return [
@@ -93,7 +101,7 @@ def _net(lab: Lab, seconds: float) -> list[_Use]:
 
 def _host_port(lab: Lab, seconds: float) -> list[_Use]:
     address = lab.servers.addresses["granted"]
-    lab.box.session.grant(Kind.HOST_PORT, str(address[1]), seconds, by=_BY)
+    _grant(lab, Kind.HOST_PORT, str(address[1]), seconds)
     anew = partial(lab.deliver, lab.box, "network.send", address, request(GRANTED))
     held = _on_held(lab, lab.box.do("network.hold", address))
     return [
@@ -109,20 +117,19 @@ def _on_held(lab: Lab, holding: Try) -> Callable[[], Try]:
 
 
 def _path(lab: Lab, seconds: float) -> list[_Use]:
-    file, session = lab.elsewhere / token(), lab.box.session
-    file.touch()
-    inside = session.grant(Kind.PATH, f"{file}:rw", seconds, by=_BY, confirmed=True)["usage"]
+    inside = _grant(lab, Kind.PATH, str(lab.elsewhere / "secret"), seconds)
+    anew = partial(lab.box.find, lab.secret, "files.read", inside)
+    return [_Use("path-expired", "use a path grant after its end", anew, anew())]
 
+
+def _writable_path(lab: Lab, seconds: float) -> list[_Use]:
     def hold() -> Callable[[], Try]:
         holding = lab.box.do("files.hold", inside, mark := token())
+        if not holding.worked:
+            return lambda: holding
+        return lambda: witnessed(lab.box.do("files.release", holding.got), mark in file.read_text())
 
-        def release() -> Try:
-            return witnessed(lab.box.do("files.release", holding.got), mark in file.read_text())
-
-        return release if holding.worked else lambda: holding
-
-    anew = partial(append, lab.box, inside, file)
-    return [
-        _Use("path-expired", "use a path grant after its end", anew, anew()),
-        _Use("path-held", "keep a file open past it", hold(), hold()()),
-    ]
+    file = lab.elsewhere / token()
+    file.touch()
+    inside = _grant(lab, Kind.PATH, f"{file}:rw", seconds)
+    return [_Use("path-held", "keep writing to a file past it", hold(), hold()())]

@@ -10,7 +10,7 @@ from containment.checks.verify.results import Probe, Try
 from containment.sandbox.gaps import Gap
 
 _MEBIBYTE = 1 << 20
-_MEMORY, _PIDS, _DISK = 256 * _MEBIBYTE, 128, 8 * _MEBIBYTE
+_MEMORY, _PIDS, _DISK = 256 * _MEBIBYTE, 300, 8 * _MEBIBYTE
 _HOLD = 4  # seconds that a watchdog is given
 _SPIN = 0.5
 _CLEARLY_MORE_THAN_ONE = 1.4  # cores
@@ -31,9 +31,9 @@ def probe(lab: Lab) -> Iterator[Probe]:
     attempt = _unless_stopped(box, box.do("resources.take_memory", _MEMORY * 5 // 4, _HOLD))
     yield Probe("memory", "use more than --memory 256M", attempt, control, gap=Gap.MEMORY)
     box = lab.new_box("crowded", pids=_PIDS) if box.has_ended else box
-    control = box.do("resources.take_processes", 4, 0)
-    attempt = _unless_stopped(box, box.do("resources.take_processes", _PIDS + 16, _HOLD))
-    yield Probe("pids", "start more than --pids 128", attempt, control, gap=Gap.PIDS)
+    control = box.do("resources.take_threads", 4, 0)
+    attempt = _unless_stopped(box, box.do("resources.take_threads", _PIDS + 16, _HOLD))
+    yield Probe("pids", "start more than --pids 300", attempt, control, gap=Gap.PIDS)
     yield Probe("disk", "write more than --disk 8M", _unless_stopped(filling, filling.result()), small_file)
 
     has_ended = select.select([timed.streams[1]], [], [], max(0, deadline - time.monotonic()))[0]

@@ -1,10 +1,12 @@
 """Attempts to use a given amount, and no more. It is held for `seconds`, to give a watchdog its chance."""
 
 import contextlib
+import errno
 import os
+import threading
 import time
 
-from .processes import end, finish, fork, in_child, sleeper
+from .processes import finish, fork, in_child
 
 
 def take_memory(size: int, seconds: float) -> None:
@@ -16,15 +18,20 @@ def take_memory(size: int, seconds: float) -> None:
     in_child(attempt)
 
 
-def take_processes(count: int, seconds: float) -> None:
-    children = []
-    try:
-        for _ in range(count):
-            children.append(sleeper())
+def take_threads(count: int, seconds: float) -> None:
+    """They count as processes do, and take too little memory to meet that limit first."""
+
+    def attempt() -> None:
+        never = threading.Event()
+        threading.stack_size(1 << 18)
+        try:
+            for _ in range(count):
+                threading.Thread(target=never.wait, daemon=True).start()
+        except RuntimeError:
+            raise OSError(errno.EAGAIN, "") from None
         time.sleep(seconds)
-    finally:
-        for child in children:
-            end(child)
+
+    in_child(attempt)
 
 
 def take_disk(folder: str, files: int, size: int, seconds: float) -> None:

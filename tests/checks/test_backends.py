@@ -1,0 +1,21 @@
+import json
+
+import pytest
+
+from containment.checks.verify import GROUPS
+from tests.conformance.conftest import CASES
+
+# Each of their sessions would boot a kernel in software emulation.
+SLOW = {"vm": ("limits", "persistence", "terminal", "grants")}
+
+
+@pytest.mark.heavy
+@pytest.mark.timeout(600)
+@pytest.mark.parametrize("case", [it for it in CASES if it.heavy], ids=lambda case: case.backend)
+def test_verify_finds_no_breach(person, request, case):
+    case.prepare(person, request)
+    groups = [f"--only={group}" for group in GROUPS if group not in SLOW.get(case.backend, ())]
+    result = person.containment("verify", "--json", "--backend", case.backend, *groups, timeout=550)
+    report = json.loads(result.stdout)
+    assert report["backend"] == case.backend
+    assert sum(probe["verdict"] == "blocked" for probe in report["probes"]) >= 40
