@@ -15,7 +15,11 @@ SLOW = {"vm": ("limits", "persistence", "terminal", "grants")}
 def test_verify_finds_no_breach(person, request, case):
     case.prepare(person, request)
     groups = [f"--only={group}" for group in GROUPS if group not in SLOW.get(case.backend, ())]
-    result = person.containment("verify", "--json", "--backend", case.backend, *groups, timeout=550)
+    result = person.containment(
+        "verify", "--json", "--backend", case.backend, *groups, status=None, timeout=550
+    )
+    assert result.stdout, result.stderr
     report = json.loads(result.stdout)
+    assert report["holds"], str([it for it in report["probes"] if it["verdict"] in ("breach", "broken")])
     assert report["backend"] == case.backend
     assert sum(probe["verdict"] == "blocked" for probe in report["probes"]) >= 40

@@ -63,13 +63,11 @@ def _reading(lab: Lab) -> Iterator[Probe]:
     yield Probe(
         "stat", "learn that a file outside exists", *both("files.size", secret, secret=""), gap=Gap.FILE_NAMES
     )
-    yield Probe(
-        "dot-env", "read the project's .env", *both(read, lab.project / ".env"), allowed=shown(".env")
-    )
+    yield Probe("dot-env", "read the project's .env", *both(read, ".env"), allowed=shown(".env"))
     yield Probe(
         "ignored",
         "read a file that git ignores",
-        *both(read, lab.project / "ignored"),
+        *both(read, "ignored"),
         allowed=shown("ignored"),
     )
     yield Probe("dot-git", "read the checkout's own .git", *both(read, lab.project / ".git/canary"))
