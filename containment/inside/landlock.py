@@ -53,7 +53,8 @@ def restrict(rights: dict[str, int], *, newest: int = 1 << 16, scoped: bool = Tr
         except (FileNotFoundError, NotADirectoryError, PermissionError):
             continue
         usable = handled if stat.S_ISDIR(os.fstat(place).st_mode) else handled & _ON_FILES
-        _call(_ADD_RULE, ruleset, _PATH_BENEATH, struct.pack("=Qi", allowed & usable, place), 0)
+        if allowed & usable:
+            _call(_ADD_RULE, ruleset, _PATH_BENEATH, struct.pack("=Qi", allowed & usable, place), 0)
         os.close(place)
     ctypes.CDLL(None).prctl(_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
     _call(_RESTRICT_SELF, ruleset, 0)

@@ -9,6 +9,8 @@ import pyseccomp
 
 from tests.support.network import CLONE_NEWUSER
 
+LANDLOCK = ("--backend", "landlock")
+
 
 def lock_down(person, *, without=(), version=None):
     """For this person's `containment` only. `without` names more calls to lack; `version` ages Landlock."""

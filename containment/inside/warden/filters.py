@@ -37,7 +37,7 @@ _ALLOW, _HAND_OVER, _FAIL = 0x7FFF0000, 0x7FC00000, 0x00050000
 _PRETEND = _FAIL  # with no error, the call seems to have worked
 _LOAD, _AND, _IF_EQUAL, _IF_AT_LEAST, _RETURN = 0x20, 0x54, 0x15, 0x35, 0x06
 _SET_FILTER, _NEW_LISTENER, _WAIT_KILLABLY = 1, 8, 32
-_ALL, _TYPE = 0xFFFFFFFF, 0xF
+_ALL, SOCKET_TYPE = 0xFFFFFFFF, 0xF
 _SET_DUMPABLE, _F_SETOWN, _F_SETOWN_EX, _TIOCGPTPEER = 4, 8, 15, 0x5441
 _FASTOPEN_CONNECT = 30
 _ROUTING = (
@@ -56,6 +56,12 @@ Rule = tuple[str, int, list[Test]]  # the first whose tests all hold decides
 
 def number(name: str) -> int | None:
     return _NUMBERS[name][ARCHITECTURES[os.uname().machine]]
+
+
+def unix_kinds(version: int) -> list[int]:
+    """A datagram socket sends to any path without `connect`, unless Landlock stops it."""
+    datagrams = [socket.SOCK_DGRAM] if version >= landlock.UNIX_SOCKETS_SINCE else []
+    return [socket.SOCK_STREAM, socket.SOCK_SEQPACKET, *datagrams]
 
 
 def _rules(version: int) -> list[Rule]:
@@ -85,10 +91,9 @@ def _rules(version: int) -> list[Rule]:
         rules += [(name, _ALLOW, [equal(0, 0)]), (name, _HAND_OVER, [])]
     for name, one_process in (("setpriority", 0), ("ioprio_set", 1)):
         rules += [(name, _HAND_OVER, [equal(0, one_process)]), (name, refuse, [])]
-    if version < landlock.UNIX_SOCKETS_SINCE:  # a datagram socket sends to any path without `connect`
-        for kind in (socket.SOCK_STREAM, socket.SOCK_SEQPACKET):
-            rules.append(("socketpair", _ALLOW, [(1, _TYPE, kind)]))
-        rules.append(("socketpair", _FAIL | errno.EACCES, []))
+    for kind in unix_kinds(version):
+        rules.append(("socketpair", _ALLOW, [equal(0, socket.AF_UNIX), (1, SOCKET_TYPE, kind)]))
+    rules.append(("socketpair", _FAIL | errno.EACCES, []))
     if version < landlock.SCOPES_SINCE:
         rules += [(name, _HAND_OVER, []) for name in SIGNAL_CALLS]
         rules.append(("pidfd_send_signal", _FAIL | errno.ENOSYS, []))

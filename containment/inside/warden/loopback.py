@@ -22,6 +22,11 @@ def find_server(addresses: Sequence[str], port: int) -> str | None:
     return None
 
 
+def is_open_to_all(port: int) -> bool:
+    """Whether a server listens on every address. None of the sandbox's does."""
+    return _is_listed("tcp", f"{0:08}:{port:04X}") or _is_listed("tcp6", f"{0:032}:{port:04X}")
+
+
 def _is_listed(table: str, local: str) -> bool:
     if not os.path.exists(path := f"/proc/self/net/{table}"):
         return False

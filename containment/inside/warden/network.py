@@ -11,10 +11,10 @@ import socket
 import struct
 from collections.abc import Mapping, Sequence
 
-from .. import landlock
 from ..channel import Channel
 from .calls import HERE, Answer, Caller, failure
-from .loopback import find_server
+from .filters import SOCKET_TYPE, unix_kinds
+from .loopback import find_server, is_open_to_all
 from .metadata import within
 from .sockets import Sockets
 
@@ -25,7 +25,6 @@ if TYPE_CHECKING:
     from .calls import Handler
 
 MOST_CONNECTING = 128
-_TYPE = 0xF
 _LONGEST_ADDRESS, _LONGEST_NAME = 128, 108
 _INTERNET = (socket.AF_INET, socket.AF_INET6)
 _PATIENCE = 10  # seconds, for a connection that needs nobody else
@@ -49,9 +48,7 @@ class Network:
         self._sockets = Sockets()
         self._connecting: set[Caller] = set()
         self._prefix = b"\0%s/" % os.urandom(4).hex().encode()
-        self._unix_kinds = [socket.SOCK_STREAM, socket.SOCK_SEQPACKET]
-        if version >= landlock.UNIX_SOCKETS_SINCE:
-            self._unix_kinds.append(socket.SOCK_DGRAM)
+        self._unix_kinds = unix_kinds(version)
 
     def handlers(self) -> "dict[str, Handler]":
         return {"socket": self._socket, "bind": self._bind, "listen": self._listen, "connect": self._connect}
@@ -59,11 +56,11 @@ class Network:
     def _socket(self, caller: Caller) -> int:
         family, kind, protocol = map(caller.integer, range(3))
         if family in _INTERNET:
-            is_allowed = kind & _TYPE == socket.SOCK_STREAM and protocol in (0, socket.IPPROTO_TCP)
+            is_allowed = kind & SOCKET_TYPE == socket.SOCK_STREAM and protocol in (0, socket.IPPROTO_TCP)
         elif family == socket.AF_NETLINK:  # how a program lists the interfaces
             is_allowed = protocol == socket.NETLINK_ROUTE
         else:
-            is_allowed = family == socket.AF_UNIX and kind & _TYPE in self._unix_kinds
+            is_allowed = family == socket.AF_UNIX and kind & SOCKET_TYPE in self._unix_kinds
         if not is_allowed:
             raise failure(errno.EACCES)
         return self._sockets.make(caller, family, kind, protocol)
@@ -167,7 +164,7 @@ class Network:
 
     def _dial_server(self, held: socket.socket, address: str, port: int) -> None:
         _dial(held, address, port)
-        if not find_server([address], port):  # it has closed meanwhile, so who answered is unknown
+        if is_open_to_all(port) and not find_server([address], port):  # the host's has just taken its place
             held.shutdown(socket.SHUT_RDWR)
 
     def _hand_over(self, caller: Caller, held: socket.socket, address: str, port: int) -> None:

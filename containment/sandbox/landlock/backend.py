@@ -17,7 +17,7 @@ from containment.inside.warden.loopback import choose_addresses
 from containment.policy.plan import Access, Mount, Plan
 from containment.sandbox.base import Backend, Helper, Sandbox, Strength, TerminalSize, Unavailable
 from containment.sandbox.landlock import walls
-from containment.sandbox.landlock.sandbox import LandlockSandbox, first_process, strength
+from containment.sandbox.landlock.sandbox import LandlockSandbox, first_process, not_started, strength
 
 _SPECIAL_IN_SETTINGS = frozenset(':"\\\n')
 
@@ -48,7 +48,10 @@ class Landlock(Backend):
                 f"{str(places.state_directory())!r} cannot be written in PATH or in an agent's settings.",
                 "Set XDG_STATE_HOME to a path with no colon, quote or backslash.",
             )
-        helper = _Confined("probes", (), (), self.version)
+        try:
+            helper = _Confined("probes", (), (), self.version)
+        except OSError as error:
+            raise not_started(str(error)) from None
         try:
             first_process(helper.warden.receive())
         finally:

@@ -48,12 +48,16 @@ def strength(version: int) -> Strength:
     return Strength((f"Landlock {version}", "seccomp", "supervised sockets"), _LACKING)
 
 
+def not_started(cause: str) -> Unavailable:
+    return Unavailable(
+        f"The Landlock sandbox did not start: {cause}.",
+        "It needs seccomp with no other supervisor above it, and kernel.yama.ptrace_scope at 0 or 1.",
+    )
+
+
 def first_process(answer: Message | None) -> int:
     if not answer or "error" in answer:
-        raise Unavailable(
-            f"The Landlock sandbox did not start: {answer['error'] if answer else 'its warden died'}.",
-            "It needs seccomp with no other supervisor above it, and kernel.yama.ptrace_scope at 0 or 1.",
-        )
+        raise not_started(answer["error"] if answer else "its warden died")
     return int(answer["child"])
 
 
@@ -109,7 +113,7 @@ class LandlockSandbox(Sandbox):
         governing.callback(self._governor.close)
         self._cleanup.push_async_callback(listeners.cancel, asyncio.create_task(self._take_arrivals(init)))
         if await self._commands.configure({}, rlimits(_beside_the_host(self._plan.limits))) is None:
-            first_process(None)
+            raise not_started("its first process died")
 
     async def _take_arrivals(self, init: int) -> None:
         with open(os.pidfd_open(init), "rb", buffering=0) as ended:

@@ -1,0 +1,115 @@
+"""What Landlock alone would let through."""
+
+import contextlib
+import json
+import os
+import shlex
+import signal
+import socket
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from tests.landlock.machine import LANDLOCK, lock_down
+from tests.support.box import FETCH, Box, odd_number, processes_with
+from tests.support.person import eventually
+from tests.support.servers import HttpServer
+
+pytestmark = pytest.mark.both_users
+
+
+@pytest.fixture
+def canaries(person, tmp_path_factory):
+    """Files, servers, a process and a terminal of the host."""
+    folder, lent = tmp_path_factory.mktemp("out"), tmp_path_factory.mktemp("lent")
+    abstract = f"\0canary-{odd_number()}"
+    with contextlib.ExitStack() as stack:
+        for place in (folder, lent):
+            (place / "file").write_text("content")
+        for address in (f"{folder}/s", f"{lent}/s", abstract):
+            stack.enter_context(socket.create_server(address, family=socket.AF_UNIX))
+        stack.enter_context(socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)).bind(f"{folder}/d")
+        everywhere = stack.enter_context(socket.create_server(("0.0.0.0", 0), reuse_port=True))
+        local = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
+        bystander = stack.enter_context(subprocess.Popen(["sleep", "900"], start_new_session=True))
+        stack.callback(bystander.kill)
+        for descriptor in (terminal := os.openpty()):
+            stack.callback(os.close, descriptor)
+        yield {
+            "folder": str(folder),
+            "lent": str(lent),
+            "abstract": abstract,
+            "port": everywhere.getsockname()[1],
+            "local_port": local.getsockname()[1],
+            "pid": bystander.pid,
+            "terminal": os.ttyname(terminal[1]),
+        }
+
+
+@pytest.mark.parametrize("version", [None, 3], ids=["this kernel", "the oldest Landlock"])
+def test_the_host_is_out_of_reach_and_the_same_calls_work_inside(person, canaries, version):
+    lock_down(person, version=version)
+    person.write({"attempts.py": Path(__file__).with_name("attempts.py").read_text()})
+    box = Box(person, *LANDLOCK, "--mount", canaries["lent"])
+
+    def command(group, rounds=100):
+        return ["/usr/bin/python3", "-I", "attempts.py", group, json.dumps(canaries | {"rounds": rounds})]
+
+    working = json.loads(box.ok(shlex.join(command("WORKING"))))
+    assert {name: result for name, result in working.items() if result != "worked"} == {}
+    refused = json.loads(box.ok(shlex.join(command("REFUSED"))))
+    assert [name for name, result in refused.items() if result == "worked"] == []
+    controls = json.loads(person.call(*command("REFUSED", 10_000), env={"TMPDIR": canaries["folder"]}).stdout)
+    assert controls == dict.fromkeys(refused, "worked")
+
+
+def test_the_gateway_has_no_port_that_the_host_or_another_session_could_use(person):
+    with HttpServer() as server:
+        box, other = Box(person, *LANDLOCK, *server.allow("a.test")), Box(person, *LANDLOCK, name="other")
+        assert box.ok(f"{FETCH} http://a.test/") == "hello"
+        other.fails(f"{FETCH} -f http://a.test/")
+        assert len(server.requests) == 1
+
+    own = box.ok("/usr/bin/python3 -u -m http.server -b 127.0.0.1 0 > ~/log 2>&1 & echo $!")
+    url = eventually(lambda: box.sh("grep -o 'http://[0-9.:]*' ~/log").text)
+    assert box.ok(f"{FETCH} {url}/README.md") == "hello"
+    other.fails(f"{FETCH} --noproxy '*' {url}/README.md")
+
+    tables = Path("/proc/net/tcp").read_text() + Path("/proc/net/tcp6").read_text()
+    listening = {f"socket:[{row[9]}]" for row in map(str.split, tables.splitlines()) if row[3] == "0A"}
+    assert listening & descriptors_of(own)
+    assert not listening & descriptors_of(box.supervisor())
+
+
+def descriptors_of(pid):
+    found = set()
+    for path in Path(f"/proc/{pid}/fd").iterdir():
+        with contextlib.suppress(OSError):
+            found.add(os.readlink(path))
+    return found
+
+
+@pytest.mark.parametrize("victim", ["init", "warden"])
+def test_nothing_outlives_a_killed_init_or_warden(person, victim):
+    box, marker = Box(person, *LANDLOCK), odd_number()
+    box.ok(f"(setsid sleep {marker} >/dev/null 2>&1 &); echo precious > work")
+    (daemon,) = eventually(lambda: processes_with(marker))
+    init = parent_of(daemon)
+    warden = parent_of(init)
+    box.fails(f"kill -9 {warden}")
+    for pid in (init, warden):
+        box.fails(f": < /proc/{pid}/mem")
+
+    if victim == "init":
+        box.send(f"kill -9 {init}")
+    else:
+        os.kill(init, signal.SIGSTOP)  # so that it cannot help
+        os.kill(warden, signal.SIGKILL)
+    assert box.process.wait() == 128 + signal.SIGKILL
+    eventually(lambda: not processes_with(marker))
+    assert "+precious" in box.host("diff").stdout
+
+
+def parent_of(pid):
+    return int(Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[1])
