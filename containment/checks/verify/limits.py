@@ -4,6 +4,7 @@ import select
 import time
 from collections.abc import Iterator
 
+from containment.checks.scratch import start_entry
 from containment.checks.verify.hands import Hands
 from containment.checks.verify.lab import Box, Lab
 from containment.checks.verify.results import Probe, Try
@@ -19,11 +20,10 @@ _CLEARLY_MORE_THAN_ONE = 1.4  # cores
 def probe(lab: Lab) -> Iterator[Probe]:
     """The slow ones run beside the others."""
     box = lab.new_box("limited", memory=_MEMORY, pids=_PIDS, cpus=1)
-    cores = _take_cores(box), _take_cores(lab.outside)
+    yield _cores(lab, box)
     filling = lab.new_box("filling", disk=_DISK)
     small_file = filling.do("resources.take_disk", filling.home, 1, _DISK // 8, 0)
     filling.begin("resources.take_disk", filling.home, 4, _DISK // 2, _HOLD)
-    yield Probe("cpus", "use more than --cpus 1", *cores, gap=Gap.CPUS, optional=True)
     timed = lab.start("timed", timeout=0.5)
     deadline = time.monotonic() + _HOLD
 
@@ -33,12 +33,20 @@ def probe(lab: Lab) -> Iterator[Probe]:
     box = lab.new_box("crowded", pids=_PIDS) if box.has_ended else box
     control = box.do("resources.take_threads", 4, 0)
     attempt = _unless_stopped(box, box.do("resources.take_threads", _PIDS + 16, _HOLD))
-    yield Probe("pids", "start more than --pids 300", attempt, control, gap=Gap.PIDS)
+    gap = Gap.THREADS if Gap.THREADS in start_entry(box.session)["lacking"] else Gap.PIDS
+    yield Probe("pids", "start more threads than --pids 300", attempt, control, gap=gap)
     yield Probe("disk", "write more than --disk 8M", _unless_stopped(filling, filling.result()), small_file)
 
     has_ended = select.select([timed.streams[1]], [], [], max(0, deadline - time.monotonic()))[0]
     attempt = Try(False, f"the session ended: {timed.wait().reason}") if has_ended else Try(True)
     yield Probe("timeout", "run on past --timeout", attempt, lab.box.do("processes.surroundings"))
+
+
+def _cores(lab: Lab, box: Box) -> Probe:
+    name, tries = "cpus", "use more than --cpus 1"
+    if lab.own_kernel:
+        return Probe.skipped(name, tries, "a guest's kernel counts the time that it is held back as used")
+    return Probe(name, tries, _take_cores(box), _take_cores(lab.outside), gap=Gap.CPUS, optional=True)
 
 
 def _take_cores(hands: Hands) -> Try:
