@@ -1,6 +1,8 @@
 """Images made of this machine's programs, since none can be pulled."""
 
+import hashlib
 import io
+import json
 import re
 import shutil
 import subprocess
@@ -41,8 +43,20 @@ def give(engine, name):
 
 
 def give_foreign(engine):
+    layer = bytes(1024)  # an empty tar
+    rootfs = {"type": "layers", "diff_ids": [f"sha256:{hashlib.sha256(layer).hexdigest()}"]}
+    files = {
+        "layer.tar": layer,
+        "config.json": json.dumps({"architecture": "s390x", "os": "linux", "rootfs": rootfs}).encode(),
+        "manifest.json": json.dumps(
+            [{"Config": "config.json", "RepoTags": ["foreign:1"], "Layers": ["layer.tar"]}]
+        ).encode(),
+    }
     archive = io.BytesIO()
-    tarfile.open(fileobj=archive, mode="w").close()
-    where = {"fromSrc": "-", "repo": "localhost/foreign:1", "platform": "linux/s390x"}
-    engine.api.post(f"{engine.api.base_url}/v1.41/images/create", params=where, data=archive.getvalue())
-    return where["repo"]
+    with tarfile.open(fileobj=archive, mode="w") as tar:
+        for name, content in files.items():
+            entry = tarfile.TarInfo(name)
+            entry.size = len(content)
+            tar.addfile(entry, io.BytesIO(content))
+    list(engine.api.load_image(archive.getvalue()))
+    return "foreign:1"

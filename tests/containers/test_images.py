@@ -85,7 +85,7 @@ def test_a_built_image_serves_an_engine_in_a_virtual_machine(person, base, as_pe
     # From here on the engine is believed to be what Docker Desktop is: nothing of the host's runs in it.
     engine = Engine("docker", person.engine.address)
     engine.facts = dataclasses.replace(engine.facts, shares_host=False)
-    engine.remember_success("none")
+    engine.remember_success("none", [])
     assert "virtual machine" in person.sh("true", *person.flags, status=125).stderr
     box = Box(person, *person.flags, "--image", "localhost/containment")
     assert box.ok("made-up | cat > made; cat made") == "agent ran"

@@ -80,6 +80,8 @@ class Engine:
 
     def stop(self):
         """As in a crash: the namespace's first process takes every other with it."""
+        if self._process.poll() is not None:
+            return
         pid = self._process.pid
         for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split():
             os.kill(int(child), signal.SIGKILL)

@@ -13,7 +13,7 @@ from pathlib import Path
 from containment.errors import ContainmentError
 from containment.host import system
 from containment.inside import landlock
-from containment.policy.plan import Access, Mount, Plan
+from containment.policy.plan import Access, Limits, Mount, Plan
 from containment.policy.policy import Policy
 from containment.sandbox import seccomp
 from containment.sandbox.base import Backend, Helper, Sandbox, Strength, TerminalSize, Unavailable
@@ -21,13 +21,19 @@ from containment.sandbox.bwrap.arguments import landlock_rights
 from containment.sandbox.containers import address
 from containment.sandbox.containers.config import TEMPORARY, Renderer, can_overlay
 from containment.sandbox.containers.container import ContainedHelper, Container, run_to_end
-from containment.sandbox.containers.engine import Engine
+from containment.sandbox.containers.engine import Down, Engine
 from containment.sandbox.containers.roots import BUILT_IMAGE, Root, root_for
 from containment.sandbox.containers.sandbox import UNLIMITED, ContainerSandbox
+from containment.sandbox.gaps import Gap
 from containment.sandbox.governor import rlimits
 
 _PATIENCE = 120
 _COPIES = "a path is granted as a read-only copy"
+_GVISOR_THREADS = 512
+_GVISOR_FLAWS = {
+    "stat": "this gVisor is too old for GNU `ls FILE`, `ls -l` and `stat`",
+    "tty": "this gVisor is too old to have /dev/tty",
+}
 _NO_OVERLAYS = "dependency folders are read-only: the engine cannot lay an overlay on them"
 
 
@@ -64,16 +70,20 @@ class Containers(Backend):
             )
 
     def probe(self) -> Strength:
-        engine, renderer = self.engine, self._renderer
-        if (self._runtime or "") not in engine.facts.tried:
-            root = self._helper_root(())
-            trial = renderer.config(root, [*root.python, "-I", "-S", "-c", "print('ran')"])
-            output, remarks = run_to_end(engine, "probe", trial)
-            if output != b"ran\n":
-                raise engine.refusal(remarks)
-            engine.remember_success(self._runtime or "")
-        unlimited = [] if engine.facts.shares_host else self._ignored_limits(self.policy.limits)
+        self._trial()
+        unlimited = [] if self.engine.facts.shares_host else self._ignored_limits(self.policy.limits)
         return self._walls() + Strength((), tuple(UNLIMITED[name] for name in unlimited))
+
+    def _trial(self) -> list[str]:
+        """Run a container, once in an engine's life. Returns the flaws that `inside.trial` met in it."""
+        engine, renderer, runtime = self.engine, self._renderer, self._runtime or ""
+        if runtime not in engine.facts.tried:
+            root = self._helper_root(())
+            output, remarks = run_to_end(engine, "trial", renderer.config(root, root.inside_command("trial")))
+            if not output.startswith(b"ran"):
+                raise engine.refusal(remarks)
+            engine.remember_success(runtime, output.decode().split()[1:])
+        return engine.facts.tried[runtime]
 
     def _walls(self) -> Strength:
         kind = "rootless container" if self.engine.facts.is_rootless else "container"
@@ -81,7 +91,7 @@ class Containers(Backend):
             (kind, *([f"runtime {self._runtime}"] if self._runtime else []), "seccomp"), (_COPIES,)
         )
 
-    def _ignored_limits(self, limits: object) -> list[str]:
+    def _ignored_limits(self, limits: Limits) -> list[str]:
         return [name for name in UNLIMITED if getattr(limits, name) and name not in self.engine.facts.limits]
 
     async def create(self, plan: Plan, size: TerminalSize | None, scratch: Path) -> Sandbox:
@@ -92,7 +102,7 @@ class Containers(Backend):
         token = os.urandom(8).hex()
         container, strength = await asyncio.to_thread(self._start, plan, root, token)
         sandbox = ContainerSandbox(container, plan, size, token)
-        ignored, wanted = self._ignored_limits(plan.limits), rlimits(plan.limits)
+        wanted = rlimits(plan.limits)
         rights = landlock_rights(plan) | dict.fromkeys(TEMPORARY, landlock.EVERYTHING)
         if not self._counts_own_processes():
             wanted.pop("RLIMIT_NPROC", None)
@@ -108,11 +118,15 @@ class Containers(Backend):
                 raise self.engine.refusal(container.splitter.last_words or str(error)) from None
             raise
         strength += Strength((f"Landlock {version}",)) if version else Strength((), ("no Landlock here",))
-        by_engine = [name for name in self.engine.facts.limits if getattr(plan.limits, name)]
-        if by_engine:
-            strength += Strength((f"{' and '.join(by_engine)} by cgroup",))
-        sandbox.strength = self._walls() + strength + sandbox.govern(ignored)
+        sandbox.strength = self._walls() + strength + self._keep_limits(sandbox, plan.limits)
         return sandbox
+
+    def _for_engine(self, limits: Limits) -> Limits:
+        return limits
+
+    def _keep_limits(self, sandbox: ContainerSandbox, limits: Limits) -> Strength:
+        kept = " and ".join(name for name in self.engine.facts.limits if getattr(limits, name))
+        return Strength((f"{kept} by cgroup",) if kept else ()) + sandbox.govern(self._ignored_limits(limits))
 
     def _counts_own_processes(self) -> bool:
         """Without a user namespace, RLIMIT_NPROC would count all that the person runs on the host."""
@@ -121,7 +135,7 @@ class Containers(Backend):
     def _start(self, plan: Plan, root: Root, token: str) -> tuple[Container, Strength]:
         def start(overlays: bool) -> Container:
             command = [*root.inside_command("relay"), *self.relay_options, token]
-            config = self._renderer.config(root, command, plan.limits, overlays=overlays)
+            config = self._renderer.config(root, command, self._for_engine(plan.limits), overlays=overlays)
             sweeper = self._renderer.sweeper(self._helper_root(()), layered) if overlays else None
             return Container(self.engine, plan.name, config, sweeper)
 
@@ -154,6 +168,12 @@ class Containers(Backend):
         return dataclasses.replace(plan, command=tuple(command), files=files, environment=environment)
 
     def confine(self, program: str, *, readable: Sequence[Path], writable: Sequence[Path]) -> Helper:
+        try:
+            return self._confine(program, readable, writable)
+        except Down as error:
+            raise Unavailable(error.cause, f"{error.fix}\nThe session's work is kept until then.") from None
+
+    def _confine(self, program: str, readable: Sequence[Path], writable: Sequence[Path]) -> Helper:
         mounts = [Mount(path, path) for path in readable]
         root = self._helper_root(mounts + [Mount(path, path, Access.WRITE) for path in writable])
         config = self._renderer.config(root, root.inside_command(program))
@@ -210,7 +230,20 @@ class Gvisor(Docker):
             )
 
     def _walls(self) -> Strength:
-        return Strength(("gVisor's own kernel", "container", "seccomp"), (_COPIES,))
+        flaws = tuple(_GVISOR_FLAWS[flaw] for flaw in self._trial() if flaw in _GVISOR_FLAWS)
+        return Strength(("gVisor's own kernel", "container", "seccomp"), (_COPIES, *flaws))
+
+    def _counts_own_processes(self) -> bool:
+        return True
+
+    def _for_engine(self, limits: Limits) -> Limits:
+        """The cgroup counts gVisor's own threads, and gVisor dies at its limit. So it is only a backstop."""
+        return dataclasses.replace(limits, pids=limits.pids and 2 * limits.pids + _GVISOR_THREADS)
+
+    def _keep_limits(self, sandbox: ContainerSandbox, limits: Limits) -> Strength:
+        is_loose = limits.pids and "nproc" in self._trial()
+        exact = dataclasses.replace(limits, pids=None) if is_loose else limits
+        return super()._keep_limits(sandbox, exact) + Strength((), (Gap.PIDS,) if is_loose else ())
 
 
 def _filter(plan: Plan) -> bytes:

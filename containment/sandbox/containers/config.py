@@ -71,9 +71,9 @@ class Renderer:
         }
 
     def sweeper(self, root: Root, mounts: Sequence[Mount]) -> dict[str, Any] | None:
-        """An overlay that root has mounted leaves a folder behind that only root can delete."""
+        """An overlay leaves a folder behind that only the engine's root can delete."""
         folders = [mount.scratch / "work" for mount in mounts if mount.scratch]
-        if not folders or self.engine.facts.is_rootless or not os.getuid():
+        if not folders or self.is_mapped_to_root or not os.getuid():
             return None
         works = [Mount(folder, Path(f"/work-{n}"), Access.WRITE) for n, folder in enumerate(folders)]
         root = Root(root.image, [*root.mounts, *works], root.python)

@@ -32,6 +32,10 @@ _START = {
 }
 
 
+class Down(Unavailable):
+    """Nothing answers at the engine's address."""
+
+
 @dataclass(frozen=True)
 class Facts:
     architecture: str
@@ -39,7 +43,7 @@ class Facts:
     shares_host: bool  # it runs on this kernel and sees these files; otherwise it is in a virtual machine
     limits: list[str]  # those that it really enforces
     runtimes: dict[str, str]  # the program behind each name
-    tried: list[str]  # the runtimes with which a container has run
+    tried: dict[str, list[str]]  # the runtimes with which a container has run, and the flaws that it met
 
 
 class Engine:
@@ -73,8 +77,8 @@ class Engine:
         with self.explained():
             return self._ask_podman() if self.is_podman else self._ask_docker()
 
-    def remember_success(self, runtime: str) -> None:
-        self.facts.tried.append(runtime)
+    def remember_success(self, runtime: str, flaws: list[str]) -> None:
+        self.facts.tried[runtime] = flaws
         known = {"socket": self._socket_identity(), "facts": dataclasses.asdict(self.facts)}
         with contextlib.suppress(OSError):
             write_atomically(self._memory, json.dumps(known).encode())
@@ -107,7 +111,7 @@ class Engine:
                 name: each.get("path") or each.get("runtimeType") or name
                 for name, each in info["Runtimes"].items()
             },
-            tried=[],
+            tried={},
         )
 
     def _ask_podman(self) -> Facts:
@@ -124,7 +128,7 @@ class Engine:
             shares_host=_is_this_kernel(host["kernel"]),
             limits=[limit for limit, controller in _CONTROLLERS.items() if controller in controllers],
             runtimes={host["ociRuntime"]["name"]: host["ociRuntime"]["path"]},  # its API can choose no other
-            tried=[],
+            tried={},
         )
 
     def image(self, reference: str) -> dict[str, Any] | None:
@@ -161,7 +165,7 @@ class Engine:
                 "Join the group that owns it (`sudo usermod -aG docker $USER`, then log in again), "
                 "or use rootless Podman.",
             )
-        return Unavailable(f"{self.name} is not running: nothing answers at {where}.", _START[self.name])
+        return Down(f"{self.name} is not running: nothing answers at {where}.", _START[self.name])
 
 
 def _is_this_kernel(release: str) -> bool:
