@@ -48,7 +48,7 @@ class _Reports(Channel):
 
 
 class Relay(Init):
-    def __init__(self, source: int, sink: int, is_in_gvisor: bool) -> None:
+    def __init__(self, source: int, sink: int, is_in_gvisor: bool = False) -> None:
         super().__init__(_Reports(self._on_report))
         self._is_in_gvisor = is_in_gvisor
         self._loop = Loop()

@@ -107,9 +107,7 @@ class Containers(Backend):
         if not self._counts_own_processes():
             wanted.pop("RLIMIT_NPROC", None)
         try:
-            version = await asyncio.wait_for(
-                sandbox.configure(rights, wanted, rules), _PATIENCE
-            )
+            version = await asyncio.wait_for(sandbox.configure(rights, wanted, rules), _PATIENCE)
         except BaseException as error:
             await sandbox.close()
             for stream in sandbox.process.streams:
