@@ -24,8 +24,7 @@ _MEBIBYTE = 1 << 20
 _KERNEL_MEMORY = 160 * _MEBIBYTE  # and a share of all that it manages
 _QEMU_MEMORY = 768 * _MEBIBYTE
 _QEMU_THREADS = 128  # besides one for each core
-# An emulator takes longer to boot with each gibibyte and each core.
-_MOST_EMULATED_MEMORY, _MOST_EMULATED_CORES = 4096 * _MEBIBYTE, 4
+_MOST_EMULATED_MEMORY = 4096 * _MEBIBYTE  # an emulator takes longer to boot with each gibibyte
 
 _KERNEL_WORDS = "console=ttyS0 quiet loglevel=3 panic=-1 reboot=t pci=off i8042.noaux i8042.nokbd"
 # Self-tests and tracing, which take an emulator seconds.
@@ -45,8 +44,8 @@ class Machine:
         return wanted if self.has_kvm else min(wanted, _MOST_EMULATED_MEMORY)
 
     def cores(self, limits: Limits) -> int:
-        cores = min(len(os.sched_getaffinity(0)), math.ceil(limits.cpus or 255))
-        return cores if self.has_kvm else min(cores, _MOST_EMULATED_CORES)
+        """Emulated cores spin while they wait for each other: on a busy host, two are slower than one."""
+        return min(len(os.sched_getaffinity(0)), math.ceil(limits.cpus or 255)) if self.has_kvm else 1
 
     def cage(self, plan: Plan) -> Plan:
         base = system.system()

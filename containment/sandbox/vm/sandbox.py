@@ -21,7 +21,7 @@ from containment.text import plain
 from containment.units import format_size
 
 _PATIENCE = 3  # seconds for the guest to do what the host goes on without
-_EMULATED = "The microVM runs in software emulation, since KVM does not work here. It is as safe, and slow."
+_EMULATED = "With no working KVM, the microVM runs in software emulation: slowly, with one core and {}."
 
 
 def strength(machine: Machine, cage: Strength) -> Strength:
@@ -70,9 +70,9 @@ class GuestSandbox(RelayedSandbox):
                     "Name another kernel with the `kernel` setting, or use --backend gvisor.",
                 ) from None
             on_failure.pop_all()
-        memory = Strength((f"{format_size(machine.memory(plan.limits))} of memory",))
-        sandbox.strength = strength(machine, cage.strength) + memory
-        sandbox.notices = () if machine.has_kvm else (_EMULATED,)
+        sandbox.strength = strength(machine, cage.strength)
+        if not machine.has_kvm:
+            sandbox.notices = (_EMULATED.format(format_size(machine.memory(plan.limits))),)
         return sandbox
 
     async def _furnish(self, machine: Machine, personal: Collection[Mount]) -> None:
