@@ -164,7 +164,7 @@ def _trust(arguments: argparse.Namespace) -> int:
     if not (changes := withheld([*files.personal_layers(root), file.layer])):
         tell("This version is trusted already." if file.answer else "It only tightens, which needs no trust.")
         return 0
-    show_widening(changes)
+    show_widening(changes, file.layer.values)
     if not arguments.yes and not is_interactive():
         raise ContainmentError("There is no terminal to ask on.", "Use: containment config trust --yes")
     answer = arguments.yes or confirm("Trust this version of the file?")

@@ -67,7 +67,8 @@ def storable(flags: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in (dict(flags) | variables).items() if value != []}
 
 
-def show_widening(changes: Mapping[str, Any]) -> None:
+def show_widening(changes: Mapping[str, Any], settings: Mapping[str, Any]) -> None:
+    """`settings` is all of the file. Trust outlasts the person's present settings, so all of it is named."""
     from containment.policy.describe import describe
     from containment.text import plain
 
@@ -76,6 +77,8 @@ def show_widening(changes: Mapping[str, Any]) -> None:
         for key, value in changes.items()
         for line in describe(key, value, reveal=True)
     ]
+    if others := [key for key in settings if key not in changes]:
+        lines.append(f"Once trusted, its {', '.join(others)} will also stand above your own, now and later.")
     tell("\n".join(["This repository's .containment.toml asks for more than your settings give:", *lines]))
 
 
@@ -89,5 +92,5 @@ def offer_trust(root: Path) -> None:
         return
     file = RepositoryFile(root)
     if file.content and file.answer is None and (changes := withheld([*personal_layers(root), file.layer])):
-        show_widening(changes)
+        show_widening(changes, file.layer.values)
         record_trust(root, file.content, confirm("Trust this version of the file?"))

@@ -3,6 +3,7 @@
 import contextlib
 import fcntl
 import os
+import sys
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -14,6 +15,7 @@ from containment.host.config_files import parse_toml, read_content, shown, trust
 from containment.places import config_directory
 from containment.policy import values
 from containment.policy.flags import FORGOTTEN, flag_layers
+from containment.policy.hatches import Kind, parse_grant, split_access
 from containment.policy.levels import default_limits
 from containment.policy.network_values import allow_rule
 from containment.policy.policy import Policy
@@ -24,6 +26,7 @@ from containment.policy.values import Source, fold
 
 REPOSITORY_FILE = ".containment.toml"
 FORMAT = 1
+BUILT_IMAGE = "localhost/containment"  # what `containment image build` makes
 _MANAGED_HEADING = "# Written by containment. Comments are not kept here: your own belong in config.toml.\n"
 _TABLES = ("env", "credentials", "tui.keys")  # settings whose own keys are the person's to choose
 
@@ -79,7 +82,10 @@ def _own_layers(path: Path, document: Mapping[str, Any], root: Path | None) -> l
 
 def personal_layers(root: Path | None) -> list[Layer]:
     memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    layers = [Layer(BUILT_IN, default_limits(memory, os.cpu_count() or 1))]
+    image = (
+        {} if sys.platform == "linux" else {"image": BUILT_IMAGE}
+    )  # no container runs this host's programs
+    layers = [Layer(BUILT_IN, default_limits(memory, os.cpu_count() or 1) | image)]
     for path in (own_file(), managed_file()):
         layers += _own_layers(path, _read(path), root)
     return layers
@@ -95,7 +101,20 @@ class RepositoryFile:
         settings = read_settings(document, Source(REPOSITORY_FILE, root, False, os.environ))
         self.refused = [key for key in settings if SETTINGS[key].personal]
         usable = {key: value for key, value in settings.items() if key not in self.refused}
+        if objections := {grant: _objection(grant, root) for grant in usable.get("hatches.grants", ())}:
+            self.refused += dict.fromkeys(filter(None, objections.values()))
+            usable["hatches.grants"] = tuple(grant for grant in objections if not objections[grant])
         self.layer = Layer(REPOSITORY_FILE, usable, trusted=bool(self.answer))
+
+
+def _objection(grant: str, root: Path) -> str | None:
+    """Trust is for the file alone. The repository's scripts and links can change while it stays the same."""
+    wanted = parse_grant(grant)
+    if wanted.kind is Kind.COMMAND:
+        return "a command grant"
+    if wanted.kind is Kind.PATH and Path(split_access(wanted.target)[0]).is_relative_to(root):
+        return "a path grant within the repository"
+    return None
 
 
 def load_stack(root: Path, flags: Mapping[str, Any]) -> tuple[Stack, list[str]]:

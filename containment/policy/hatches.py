@@ -85,7 +85,7 @@ def split_access(target: str) -> tuple[str, bool]:
 
 
 def parse_grant(text: str) -> LaunchGrant:
-    """`KIND[=TARGET][@TIME]`. What follows a last @ is a time only if it starts with a digit or is "session"."""
+    """`KIND[=TARGET][@TIME]`. After a last @, only "session" or what starts with a digit is a time."""
     rest, at, time = text.rpartition("@")
     if not at or not (time == "session" or re.fullmatch(r"[0-9][0-9a-zA-Z. ]*", time)):
         rest, time = text, "session"

@@ -42,6 +42,7 @@ class Policy:
     offline: bool = False
     downloads: bool = True  # registries and the repository's remotes
     rules: tuple[Rule, ...] = ()
+    limited: tuple[HostPattern, ...] = ()  # what a rule gave routes to, even one that was set aside later
     pins: tuple[Pin, ...] = ()
     ask: bool | None = None  # None leaves it to the front end
     hatches: frozenset[Kind] = frozenset(Kind)

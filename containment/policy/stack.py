@@ -33,6 +33,9 @@ class Stack:
     def __init__(self, layers: Sequence[Layer]) -> None:
         self.values = {key: setting.default for key, setting in SETTINGS.items()}
         self.origins = dict.fromkeys(SETTINGS, BUILT_IN)
+        self._rules_named = [
+            rule for it in layers if it.trusted for rule in it.values.get("network.allow", ())
+        ]
         chosen = max((n for n, it in enumerate(layers) if it.trusted and "level" in it.values), default=0)
         for number, layer in enumerate(layers):
             given = dict(layer.values)
@@ -88,6 +91,7 @@ class Stack:
             offline=get("network.offline"),
             downloads=get("network.downloads"),
             rules=get("network.deny") + get("network.allow"),
+            limited=tuple(rule.pattern for rule in self._rules_named if rule.routes is not None),
             pins=tuple({pin.host: pin for pin in get("network.resolve")}.values()),
             ask=get("network.ask"),
             hatches=get("hatches.kinds"),

@@ -6,6 +6,7 @@ import tomllib
 import pytest
 
 from containment.host.agents.home import MAX_FILE
+from containment.host.config import load_policy
 from containment.policy.hatches import Kind
 from containment.policy.hosts import HostPattern
 from containment.policy.plan import HOME
@@ -113,6 +114,56 @@ def test_a_remote_server_is_not_opened_against_the_persons_wish(surveyed, home):
     assert "a.test:443" not in surveyed("opencode", downloads=False).allowed
     reads = Rule(HostPattern.parse("a.test"), True, "settings", (Route(frozenset({"GET"})),))
     assert "a.test:443" not in surveyed("opencode", rules=(reads,)).allowed
+
+
+def test_an_emptied_allowlist_lifts_no_limit_on_a_remote_server(surveyed, home, person):
+    home({OPENCODE: {"mcp": {"a": {"url": "https://a.test/"}, "b": {"url": "https://b.test/"}}}})
+    person.write({"config.toml": 'network.allow = [{ host = "a.test", methods = ["GET"] }]'}, person.config)
+    person.write({".containment.toml": "[network]\nallow = []\ndownloads = true"})
+    assert surveyed("opencode", **vars(load_policy(person.repository, {})[0])).allowed == {"b.test:443"}
+
+
+def test_a_secret_that_a_url_refers_to_stays_outside(surveyed, home):
+    def provider(path):
+        return {"options": {"baseURL": f"https://a.test/{path}/v1"}}
+
+    providers = {"a": provider("{env:A_TOKEN}"), "b": provider("{file:./key}"), "c": provider("{env:TEAM}")}
+    home({OPENCODE: {"provider": providers}, ".config/opencode/key": KEY})
+    found = surveyed("opencode", env={"A_TOKEN": KEY, "TEAM": "blue"})
+    assert KEY not in found.visible
+    assert found.json(OPENCODE)["provider"] == {"c": provider("blue")}
+
+
+def test_a_secret_that_a_command_line_assigns_is_left_out(surveyed, home):
+    kept = ["Bash(API_KEY=$MINE make:*)", "Bash(SORT_KEY=name ls)", "Bash(PORT=8080a1 make)"]
+    home(
+        {
+            ".claude/settings.json": {"permissions": {"allow": ["Bash(PGPASSWORD=hunter2 psql:*)", *kept]}},
+            ".claude/hooks/tell.sh": '#!/bin/sh\nexport PUSH_TOKEN="hunter2!x"\nsort --key=2abcdef\n',
+        }
+    )
+    found = surveyed("claude")
+    assert "hunter2" not in found.visible
+    assert found.json(".claude/settings.json")["permissions"]["allow"][1:] == kept
+    assert b"sort --key=2abcdef" in found.files[".claude/hooks/tell.sh"]
+
+
+def test_a_link_in_a_copied_folder_brings_no_private_file(surveyed, home, person):
+    skill = person.home / ".claude/skills/fetched"
+    home({".kube/config": KEY, "dotfiles/run.sh": "shared", "dotfiles/a.md": "", f"{skill}/own.txt": ""})
+    for private in (".kube/config", "dotfiles/a.md", skill / "own.txt"):
+        (person.home / private).chmod(0o600)
+    (person.home / "dotfiles/run.sh").chmod(0o644)
+    links = {"b.md": ".kube/config", "c": ".kube", "d.md": "/proc/self/environ"}
+    for link, target in (links | {"a.md": "dotfiles/a.md", "run.sh": "dotfiles/run.sh"}).items():
+        (skill / link).symlink_to(person.home / target)
+    found = surveyed("claude")
+    assert {os.path.basename(name) for name in found.files if "fetched" in name} == {
+        "a.md",
+        "own.txt",
+        "run.sh",
+    }
+    assert "fetched/b.md" in found.notices
 
 
 def test_a_local_server_is_brought_in(surveyed, home, person):

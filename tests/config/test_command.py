@@ -78,12 +78,18 @@ def test_trust_shows_what_widens_as_text_and_needs_a_yes(as_person, capsys):
     with pytest.raises(ContainmentError, match="--yes"):
         config("trust")
     shown = capsys.readouterr().err
-    assert "mounts: /a\\x1b[2K\\nb, WRITABLE" in shown and "read_only" not in shown
+    assert "mounts: /a\\x1b[2K\\nb, WRITABLE" in shown and "read_only:" not in shown
     assert not policy_of(as_person).mounts
     config("trust", "--yes")
     assert policy_of(as_person).mounts
     config("untrust")
     assert not policy_of(as_person).mounts
+
+
+def test_trust_also_names_what_would_undo_a_later_tightening(as_person, capsys):
+    as_person.write({".containment.toml": 'level = "standard"\nptrace = true\nnetwork.allow = ["a.test"]'})
+    config("trust", "--yes")
+    assert "level, ptrace" in capsys.readouterr().err
 
 
 def test_a_terminal_is_asked_once_for_each_version(as_person):

@@ -15,6 +15,7 @@ from containment.policy.hatches import Kind
 from containment.policy.hosts import Target
 from containment.policy.plan import Access
 from containment.policy.rules import Outcome, judge
+from containment.sandbox.containers.roots import BUILT_IMAGE
 
 
 def flags(*words):
@@ -228,3 +229,18 @@ def test_the_interface_is_the_persons(load):
     load(own='[tui]\ntheme = "nord"\n[tui.keys]\nzoom = "x"', managed='tui.keys.diff = "D"')
     interface = load_interface()
     assert (interface.theme, interface.keys) == ("nord", {"zoom": "x", "diff": "D"})
+
+
+def test_no_repository_grants_a_command_or_a_path_that_its_own_links_could_steer(load, as_person):
+    (as_person.repository / "vendor").symlink_to(as_person.home / ".ssh")
+    text = 'hatches.grants = ["Command=./x", "path=vendor:rw@5m", "path=../data", "host-port=5432"]'
+    assert load(repository=text, trust=True).grants == (f"path={as_person.home}/data", "host-port=5432")
+    assert re.search("cannot set a command grant, a path grant within the repository", load.notices[0])
+    assert len(load(own=text, repository="").grants) == 4
+
+
+def test_without_linux_there_is_an_image_by_default(load, monkeypatch):
+    assert load().image is None
+    monkeypatch.setattr("sys.platform", "darwin")
+    assert load().image == BUILT_IMAGE
+    assert load("--image", "mine").image == "mine"

@@ -231,6 +231,16 @@ def test_each_way_to_log_in_is_brokered_for_the_registrys_paths_only(
     assert provided(person, offline=True).credentials == []
 
 
+def test_a_registrys_page_that_prints_the_login_is_not_forwarded(person, serve):
+    server = serve("r.test", lambda request: Reply(request.headers["Authorization"].encode()[:6]))
+    place = "//r.test/artifactory/api/npm/ours/"
+    person.write({".npmrc": f"registry=https:{place}\n{place}:_authToken={SECRET}"}, under=person.home)
+    fetch = f'curl -s -H "Authorization: Bearer $(sed -n s/.*_authToken=//p ~/.npmrc)" https:{place}'
+    said = person.sh(f"{fetch}left-pad; {fetch}auth/scope").stdout
+    assert said.startswith("Bearer") and "hands out secrets" in said
+    assert not any("auth" in request.path for request in server.requests)
+
+
 def test_a_token_within_a_url_is_left_out_with_a_notice(person, monkeypatch):
     monkeypatch.setenv("PIP_INDEX_URL", "https://r.test/aB3dE5fG7hI9jK1lM2/team/simple")
     found = provided(person)

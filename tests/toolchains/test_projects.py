@@ -2,6 +2,7 @@
 
 import json
 import sys
+import venv
 
 import pexpect
 import pytest
@@ -86,6 +87,20 @@ def test_a_project_cannot_steer_what_is_mounted(as_person):
     assert {mount.source for mount in found.mounts} == {
         root / it for it in ("node_modules", ".venv", "b/target")
     }
+
+
+@pytest.mark.parametrize(
+    "files",
+    [{"pip.conf": "index-url = https://me:hunter2@r.test/"}, {"bin/activate": "export SECRET_KEY=hunter2"}],
+)
+def test_a_virtual_environment_with_a_secret_in_it_stays_out(as_person, files):
+    root = as_person.repository
+    venv.create(root / ".venv", symlinks=True)
+    assert root / ".venv" in [mount.target for mount in provide_dependencies(root, [".venv/"]).mounts]
+    as_person.write(files, under=root / ".venv")
+    found = provide_dependencies(root, [".venv/"])
+    assert not found.mounts
+    assert f".venv/{next(iter(files))}" in found.notices[0]
 
 
 def test_playwrights_browsers_come_only_with_a_project_that_uses_it(as_person):

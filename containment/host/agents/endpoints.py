@@ -31,6 +31,15 @@ def _expand(text: str, keyring: Keyring, folder: Path) -> str:
     return REFERENCE.sub(value, text)
 
 
+def _refers_to_secret(text: str) -> bool:
+    """By a variable's or a file's name. A reference that is the whole URL is judged by what it holds."""
+    names = (
+        Path(match[1]).stem if match[1] else match[2] or match[3] or match[5]
+        for match in REFERENCE.finditer(text)
+    )
+    return not REFERENCE.fullmatch(text) and any(map(is_secret_name, names))
+
+
 def provider_name(endpoint: Endpoint, where: Place) -> str:
     """Two MCP servers may have one name in different scopes, so theirs is the whole place."""
     return endpoint.provider or ".".join(where[-1:] if endpoint.model else where)
@@ -43,7 +52,8 @@ def locate(endpoint: Endpoint, name: str, table: Document, keyring: Keyring, fol
         return True
     url = _expand(text_at(table, dotted), keyring, folder)
     # A model gateway's path often holds an account's id, where a tool server's holds the key itself.
-    if (may_hold_secret(url) and not endpoint.model) or not keyring.point(name, url):
+    is_secret = _refers_to_secret(text_at(table, dotted)) or (may_hold_secret(url) and not endpoint.model)
+    if is_secret or not keyring.point(name, url):
         keyring.forget(name, "Its URL holds a secret or is not valid")
         remove(table, place(dotted))
         return False

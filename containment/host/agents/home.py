@@ -2,6 +2,7 @@
 
 import os
 import re
+import stat
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from string import Template
@@ -59,7 +60,7 @@ class Home:
 
     def _walk(self, path: Path, name: str, above: tuple[str, ...]) -> Iterator[tuple[str, bytes]]:
         try:
-            real = os.path.realpath(path) if path.is_symlink() or path.is_dir() else str(path)
+            real = os.path.realpath(path)
             if real in above or any(_NEVER_COPIED.fullmatch(os.path.basename(each)) for each in (name, real)):
                 return
             if self._files <= 0 or (path.is_file() and path.stat().st_size > min(MAX_FILE, self._room)):
@@ -67,6 +68,8 @@ class Home:
             elif path.is_dir():
                 for child in sorted(path.iterdir()):
                     yield from self._walk(child, f"{name}/{child.name}", (*above, real))
+            elif path.is_file() and _is_private_elsewhere(Path(real), above):
+                self.left_out.append(name)
             elif path.is_file():
                 content = path.read_bytes()
                 self._room -= len(content)
@@ -74,3 +77,9 @@ class Home:
                 yield name, content
         except OSError:
             self.left_out.append(name)
+
+
+def _is_private_elsewhere(file: Path, above: tuple[str, ...]) -> bool:
+    """A fetched skill can hold a link to any file. Secrets are kept for their owner alone to read."""
+    leads_out = bool(above) and not file.is_relative_to(above[0])
+    return leads_out and file.suffix != ".md" and not file.stat().st_mode & (stat.S_IRGRP | stat.S_IROTH)

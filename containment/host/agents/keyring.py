@@ -110,6 +110,7 @@ class Keyring:
         """Allow a provider's hosts. Levels without downloads reach the model and nothing else."""
         hosts = self._providers[name].hosts
         self.has_model |= model and bool(hosts)
+        ruled = [*self._policy.limited, *(rule.pattern for rule in self._policy.rules)]
         for host in hosts if model or self._policy.downloads else ():
             if host.host in _LOOPBACK:
                 grant = f"{Kind.HOST_PORT}={min(host.ports or WEB_PORTS)}"
@@ -119,7 +120,7 @@ class Keyring:
                     # A tool server on the host acts with the person's own powers.
                     notice = f"{name} runs on the host, out of reach. To open it, add: --grant {grant}"
                     self.provisions.add(Provisions(notices=[notice]))
-            elif model or not any(rule.pattern.matches_host(host.host) for rule in self._policy.rules):
+            elif model or not any(pattern.matches_host(host.host) for pattern in ruled):
                 # The person's own rule for a tool server stands alone, so that it can limit methods.
                 vouched = name in self._urls or (name in self._own and bool(self._own[name].hosts))
                 self.provisions.add(Provisions(rules=[Rule(host, True, self._origin, vouched=vouched)]))

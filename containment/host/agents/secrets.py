@@ -19,6 +19,8 @@ _SHAPES = {
     "Bearer ": r"Bearer (?=[\w.~+/-]*\d)[\w.~+/-]{16,}",
 }
 _URL_PASSWORD = r"(://[^\s/:@]*:)[^\s/@$]+@"
+# As a shell sets a variable. The value has a digit, which keeps words and references to variables out.
+_ASSIGNMENT = r"""\b([A-Z][A-Z0-9_]{2,80})(=["']?)(?=[^\s"'$`]{0,200}\d)[^\s"'$`<(/][^\s"'`;)]{5,}"""
 _RANDOM = r"(?=[A-Za-z]*\d)(?=\d*[A-Za-z])[A-Za-z0-9]{24,}|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 _SHORTEST = 8  # anything shorter, such as the key "none" of a local model, is also an ordinary word
 
@@ -45,6 +47,10 @@ def redact(text: str, known: Iterable[str] = ()) -> str:
             text = re.sub(shape, WITHHELD, text)
     if "@" in text:
         text = re.sub(_URL_PASSWORD, rf"\1{WITHHELD}@", text)
+    if "=" in text:
+        text = re.sub(
+            _ASSIGNMENT, lambda it: it[1] + it[2] + WITHHELD if is_secret_name(it[1]) else it[0], text
+        )
     if not re.search(r"[\w/+-]{20}", text):  # too short for any key, so the finder need not be set up
         return text
     lines = text.split("\n")

@@ -103,8 +103,9 @@ class Setup:
             provisions.notices.append(f"Text that looks like a secret is left out of {_some(redacted)}.")
         if self._home.left_out:
             provisions.notices.append(
-                f"Not copied: {_some(self._home.left_out)}. A file must be readable and within "
-                f"{MAX_FILE >> 20} MiB; all, within {MAX_TOTAL >> 20} MiB and {MAX_FILES:,} files."
+                f"Not copied: {_some(self._home.left_out)}. A file must be readable (behind a link, by "
+                f"others too) and within {MAX_FILE >> 20} MiB; "
+                f"all, within {MAX_TOTAL >> 20} MiB and {MAX_FILES:,} files."
             )
 
     def _provide_environment(self) -> None:

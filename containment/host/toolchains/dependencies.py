@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
+from containment.host.agents.secrets import redact
 from containment.host.provisions import Provisions
 from containment.host.toolchains.managers import expand
 from containment.host.toolchains.programs import Installs, head_of
@@ -77,10 +78,22 @@ def _has_playwright(folder: Path) -> bool:
     return any(glob.glob(place, root_dir=folder) for place in places)
 
 
+def _file_with_secret(folder: Path) -> Path | None:
+    """People write logins and keys into these two files of a virtual environment."""
+    texts = {folder / name: os.fsdecode(head_of(folder / name)) for name in ("pip.conf", "bin/activate")}
+    return next((path for path, text in texts.items() if redact(text) != text), None)
+
+
 def provide_dependencies(checkout: Path, ignored: Iterable[str]) -> Provisions:
     folders = dependency_folders(checkout, ignored)
     found, installs = Provisions(), Installs()
     for folder in folders:
+        if file := _file_with_secret(folder):
+            found.notices.append(
+                f"{folder.relative_to(checkout)} is left out, since {file.relative_to(checkout)} seems to "
+                "hold a secret. Move that elsewhere to bring it along."
+            )
+            continue
         _copy_on_write(found, folder, "the project's dependencies")
         if folder.name == "node_modules":
             _add_pnpm_store(found, installs, folder)

@@ -74,4 +74,6 @@ class Endpoint:
             (self.pattern,),
             paths=paths,
             plain_http=self.scheme == "http",
+            # There Artifactory prints the caller's login, as lines for an .npmrc.
+            token_paths=(f"{self.path.rstrip('/')}/auth/*",) if "/api/npm/" in self.path else (),
         )
