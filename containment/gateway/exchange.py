@@ -9,7 +9,7 @@ from containment.errors import ContainmentError
 from containment.gateway import routes
 from containment.gateway.broker import Broker, Scrubber
 from containment.gateway.dialer import Upstream
-from containment.gateway.limits import READ_BODY_BYTES
+from containment.gateway.limits import HEAD_BYTES, LARGE_BODIES, READ_BODY_BYTES
 from containment.gateway.messages import (
     ECHOING_METHODS,
     LAST_CHUNK,
@@ -63,6 +63,8 @@ class Exchange:
             self._record(Outcome.ALLOW if allowed else Outcome.DENY, refused.status, **fields)
             await self._client.write(refused.as_response(with_body=self._request.method != "HEAD"))
             return False
+        finally:
+            self._passage.post.large_bodies.discard(self)
         return self._keep_alive
 
     def _record(self, verdict: Outcome, status: int | None, **fields: Any) -> None:
@@ -113,6 +115,12 @@ class Exchange:
     async def _read_body(self) -> bytes:
         if self._request.header(b"content-encoding"):
             raise Refused(Reason.MALFORMED, "This body has to be checked, so it cannot be compressed.")
+        length, large = self._request.body.length, self._passage.post.large_bodies
+        if (length is None or length > HEAD_BYTES) and self not in large:
+            if len(large) >= LARGE_BODIES:
+                text = f"At most {LARGE_BODIES} large bodies can be checked at once. Try again."
+                raise Refused(Reason.LIMIT, text, status=503)
+            large.add(self)
         if self._request.header(b"expect").lower() == "100-continue" and not self._continued:
             self._continued = True
             await self._client.write(b"HTTP/1.1 100 Continue\r\n\r\n")

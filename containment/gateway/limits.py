@@ -8,6 +8,7 @@ HEADERS = 256
 REQUESTS_A_SECOND = 2000
 REQUEST_BURST = 10_000
 READ_BODY_BYTES = 1024 * 1024  # a body that has to be read whole: a form, an MCP call, an error
+LARGE_BODIES = 64  # of a request that is read whole, and may be longer than a head, at once
 NAMES = 16_384  # made-up addresses that are remembered
 HOLD_SECONDS = 60.0
 OPENING_SECONDS = 60.0  # to finish a first request or a handshake

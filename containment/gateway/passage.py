@@ -4,7 +4,7 @@ import asyncio
 import ssl
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from containment.gateway.dialer import Dialer, Upstream
@@ -34,6 +34,7 @@ class Checkpost:
     dialer: Dialer
     identity: Callable[[str], ssl.SSLContext]  # to answer TLS as a host
     secrets: Secrets
+    large_bodies: set[object] = field(default_factory=set)  # the exchanges that hold one in memory
 
     def count_request(self) -> None:
         if not self.rate.take():

@@ -341,6 +341,21 @@ def test_a_host_with_a_credential_to_grant_is_refused_with_its_name(brokered):
     assert b"containment request credential model" in reads.fetch("a.test", method="POST").content
 
 
+def test_only_so_many_large_bodies_are_held_at_once(brokered, monkeypatch):
+    monkeypatch.setattr("containment.gateway.exchange.LARGE_BODIES", 1)
+    rig, large = brokered(), b"a" * 100_000
+    slow = rig.https("a.test")
+    send(
+        slow, "a.test", method="POST", headers=FORM | {"Content-Length": len(large), "Expect": "100-continue"}
+    )
+    assert b" 100 " in read_head(slow)
+    assert rig.fetch("a.test", method="POST", headers=FORM, body=large).status == 503
+    assert rig.fetch("a.test", method="POST", headers=FORM, body=b"a=small").status == 200
+    slow.sendall(large)
+    assert receive(slow).status == 200
+    eventually(lambda: rig.fetch("a.test", method="POST", headers=FORM, body=large).status == 200)
+
+
 def test_a_deny_beats_a_credential_grant(brokered):
     rig = brokered(deny("a.test"), needs_grant=True)
     rig.doors.grants["model"] = Door(kind=Kind.CREDENTIAL)
