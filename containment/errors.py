@@ -32,3 +32,10 @@ class ContainmentError(Exception):
         place = f": {error.filename}" if error.filename else ""
         fix = _FIXES.get(error.errno or 0, "`containment doctor` checks this machine.")
         return cls(f"{error.strerror or error}{place}.", fix)
+
+
+def trace(error: BaseException) -> str:
+    """Where a bug struck, and its type. An exception's own text could hold a key, so it is left out."""
+    import traceback
+
+    return "".join(traceback.format_tb(error.__traceback__)) + type(error).__name__

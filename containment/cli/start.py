@@ -9,10 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from containment.cli import front_ends
+from containment.cli.commands import COMMANDS
 from containment.cli.common import Parser, confirm, is_interactive, pick_session
 from containment.cli.options import add_options, flags_of, offer_trust, storable
 from containment.errors import ContainmentError
 from containment.host.config import load_policy
+from containment.policy.levels import LEVELS
 from containment.session.handle import Session
 from containment.session.launch import launch
 from containment.session.order import Opening, Order
@@ -72,7 +74,7 @@ def _launcher() -> int:
     sessions = [session.status() for session in Session.all() if session.record.repository == root]
     words = run_launcher(installed(), sorted(sessions, key=lambda status: -status["updated"]))
     if words:  # anew, since a supervisor must be forked before there are threads
-        options = [] if words[0] in ("resume", "review") else sys.argv[1:]
+        options = [] if words[0] in COMMANDS else sys.argv[1:]
         os.execv(sys.executable, [*sys.orig_argv[: len(sys.orig_argv) - len(sys.argv) + 1], *options, *words])
     return 0
 
@@ -147,7 +149,7 @@ def _order_for(
     if session.state is State.RUNNING:
         raise ContainmentError(
             f"Session {session.name} is running.",
-            f"Stop it first (containment stop {session.name}), or open a shell in it (containment exec {session.name}).",
+            f"Open a shell in it (containment exec {session.name}), or stop it first.",
         )
     record = session.record
     checkout = Checkout.at(Path(record.repository), is_repository=record.is_repository)
@@ -156,6 +158,9 @@ def _order_for(
     for name, value in new_flags.items():
         flags[name] = [*flags.get(name, ()), *value] if isinstance(value, list) else value
     policy, notices = load_policy(checkout.root, flags)
+    if "level" not in flags and list(LEVELS).index(record.level) > list(LEVELS).index(policy.level):
+        flags["level"] = record.level  # the file that asked for it is gone, and nobody asked for less
+        policy, notices = load_policy(checkout.root, flags)
     return Order(opening, session.name, command, policy, _kept(flags), checkout, None, notices)
 
 

@@ -33,28 +33,38 @@ def pass_through(
     """With `as_text`, what goes to a terminal has its escape sequences spelled out."""
     feed, *sources = attachment.streams
     is_terminal = not sources
-    with _forwarding_signals(attachment), _raw_terminal(attachment) if is_terminal else contextlib.nullcontext():
+    with (
+        _forwarding_signals(attachment),
+        _raw_terminal(attachment) if is_terminal else contextlib.nullcontext(),
+    ):
         pumps = [
-            _pump(source, sink, _text_only() if as_text and os.isatty(sink) else bytes, closing=source, most=most)
+            _pump(
+                source,
+                sink,
+                _text_only() if as_text and os.isatty(sink) else bytes,
+                closing=source,
+                most=most,
+            )
             for source, sink in zip(sources or [os.dup(feed)], outputs, strict=False)
         ]
-        _pump(0, feed, bytes, closing=feed)
+        ended, ending_now = os.pipe()
+        _pump(0, feed, bytes, closing=feed, until=ended)
         ending = attachment.wait()
+        os.close(ending_now)  # what is typed from here on is the person's again
         for pump in pumps:
             pump.join()
     return ending
 
 
 def _pump(
-    source: int, sink: int, change: Filter, *, closing: int, most: float = math.inf
+    source: int, sink: int, change: Filter, *, closing: int, most: float = math.inf, until: int | None = None
 ) -> threading.Thread:
     def copy() -> None:
-        signal.pthread_sigmask(
-            signal.SIG_BLOCK, {signal.SIGTTIN}
-        )  # a background job gets an error, not a stop
+        # A background job then gets an error from its terminal, and is not stopped.
+        signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTTIN})
         copied = 0
         with contextlib.suppress(OSError):
-            while copied < most and (data := _read(source)):
+            while copied < most and (data := _read(source, until)):
                 copied += len(data)
                 _write_all(sink, memoryview(change(data)))
         os.close(closing)
@@ -64,12 +74,12 @@ def _pump(
     return thread
 
 
-def _read(source: int) -> bytes:
-    while True:
-        try:
+def _read(source: int, until: int | None) -> bytes:
+    watched = [source] if until is None else [source, until]
+    while until not in select.select(watched, [], [])[0]:
+        with contextlib.suppress(BlockingIOError):
             return os.read(source, _CHUNK)
-        except BlockingIOError:
-            select.select([source], [], [])
+    return b""
 
 
 def _write_all(sink: int, data: memoryview) -> None:
@@ -114,7 +124,5 @@ def _raw_terminal(attachment: Attachment) -> Iterator[None]:
         yield
     finally:
         signal.signal(signal.SIGWINCH, signal.SIG_DFL)
-        with contextlib.suppress(termios.error):
-            termios.tcsetattr(
-                0, termios.TCSAFLUSH, settings
-            )  # flushed, so that no reply to a query reaches the shell
+        with contextlib.suppress(termios.error):  # flushed, so that no reply to a query reaches the shell
+            termios.tcsetattr(0, termios.TCSAFLUSH, settings)

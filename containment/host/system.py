@@ -1,12 +1,16 @@
 """The parts of the operating system that show inside, and the files that stand in for the rest of /etc."""
 
+import contextlib
+import functools
 import glob
 import os
+import re
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 
 from containment.host.provisions import Provisions
-from containment.places import PACKAGE
+from containment.places import PACKAGE, own_directories
 from containment.policy.plan import HOME, RUNTIME, Mount
 
 SYSTEM_PATH = ("/usr/local/bin", "/usr/bin", "/bin", "/usr/local/sbin", "/usr/sbin", "/sbin")
@@ -14,6 +18,7 @@ INSIDE_PROGRAMS = RUNTIME / "inside"
 HOSTNAME = "sandbox"
 
 _FOLDERS = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store")
+_NPM_SETTINGS = ("/usr/etc/npmrc", "/usr/local/etc/npmrc")
 # Never all of /etc: started by root, the sandbox could read every secret in it.
 _SETTINGS = """
     /etc/alternatives /etc/ld.so.cache /etc/ld.so.conf /etc/ld.so.conf.d /etc/ld-musl-*.path
@@ -28,16 +33,46 @@ _SETTINGS = """
 
 def is_system(path: Path) -> bool:
     """Whether every sandbox has `path` already."""
-    return any(path.is_relative_to(folder) for folder in _FOLDERS)
+    return _is_in_folders(path) and not any(
+        map(path.is_relative_to, _private_places(os.path.expanduser("~")))
+    )
 
 
-def system() -> Provisions:
-    found = Provisions()
-    for folder in map(Path, _FOLDERS):
-        if folder.is_symlink():
-            found.links[folder] = os.readlink(folder)
-        elif folder.is_dir():
-            found.mounts.append(Mount(folder, folder, origin="system"))
+def _is_in_folders(path: Path) -> bool:
+    return any(f"{path}/".startswith(f"{folder}/") for folder in _FOLDERS)
+
+
+@functools.cache
+def _private_places(home: str) -> tuple[Path, ...]:
+    """What is the person's and yet lies in a system folder, as with /usr/home or HOME=/usr/src/app."""
+    candidates = [Path(home), *own_directories()]
+    candidates += (Path(name) for name in _NPM_SETTINGS if re.search(r"_auth|_password|://\S*@", _read(name)))
+    resolved = (path.resolve() for path in candidates)
+    return tuple(
+        path for path in resolved if _is_in_folders(path.parent) and path.name not in ("bin", "sbin")
+    )
+
+
+def _read(name: str) -> str:
+    with contextlib.suppress(OSError):
+        return Path(name).read_text(errors="replace")
+    return ""
+
+
+def system(without: Iterable[Path | None] = ()) -> Provisions:
+    """A folder that holds something private, or something of `without`, is mounted entry by entry."""
+    private = [*_private_places(os.path.expanduser("~")), *filter(None, without)]
+    found, pending = Provisions(), list(map(Path, _FOLDERS))
+    for path in pending:
+        if path in private:
+            continue
+        if path.is_symlink():
+            found.links[path] = os.readlink(path)
+        elif any(place.is_relative_to(path) for place in private):
+            with contextlib.suppress(OSError):
+                pending += sorted(path.iterdir())
+        elif path.exists():
+            found.mounts.append(Mount(path, path, origin="system"))
     for path in (Path(name) for pattern in _SETTINGS for name in sorted(glob.glob(pattern))):
         if path.is_symlink() and is_system(path.resolve()):
             found.links[path] = str(path.resolve())

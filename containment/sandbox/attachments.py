@@ -3,6 +3,7 @@
 import contextlib
 import errno
 import os
+import time
 
 from containment.errors import ContainmentError
 from containment.sandbox import processes
@@ -26,14 +27,24 @@ def attach(namespaces: Namespaces, descriptor: int, target: str, writable: bool)
 
 def detach(namespaces: Namespaces, init: int, target: str) -> None:
     """Unmount `target`, ending every process that holds it. If a holder stays hidden, all are ended."""
+    if _is_unmounted(namespaces, target):
+        return None
+    was_frozen = processes.stat_fields(init)[:1] == ["T"]
+    processes.stop_all(init)  # the search takes as long as the sandbox likes, so nothing runs meanwhile
     for _ in range(_ROUNDS):
-        try:
-            return namespaces.unmount(target)
-        except OSError as error:
-            if error.errno != errno.EBUSY:
-                break
         processes.kill_and_wait(pid for pid in processes.family(init)[1:] if _may_hold(pid, target))
+        if _is_unmounted(namespaces, target):
+            return None if was_frozen else processes.continue_all(init)
+        time.sleep(0.01)
     return processes.kill_and_wait([init])
+
+
+def _is_unmounted(namespaces: Namespaces, target: str) -> bool:
+    try:
+        namespaces.unmount(target)
+    except OSError:
+        return False
+    return True
 
 
 def _may_hold(pid: int, target: str) -> bool:

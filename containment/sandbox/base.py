@@ -94,7 +94,7 @@ class Sandbox(ABC):
 
     @abstractmethod
     async def attach(self, descriptor: int, slot: str, name: str, writable: bool) -> Undo:
-        """Show the file or folder behind an O_PATH descriptor at /grants/SLOT/NAME, where an empty one stands.
+        """Show the file or folder behind an O_PATH descriptor at /grants/SLOT/NAME, over an empty one.
 
         After the undo, nothing inside can read or write it. A backend that cannot do this raises, and names
         the nearest thing that it can do.

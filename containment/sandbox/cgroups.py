@@ -107,7 +107,7 @@ class Group:
         ]
         call += ["/org/freedesktop/systemd1", "org.freedesktop.systemd1.Manager", "StartTransientUnit"]
         call += ["ssa(sv)a(sa(sv))", f"{self._name}.scope", "fail"]
-        # Without OOMPolicy, systemd ends the whole scope when one process is killed. It is known from version 253.
+        # Without OOMPolicy, known from version 253, systemd ends the whole scope when one process is killed.
         for wanted in ([*properties, ("OOMPolicy", "s", "continue")], properties):
             words = [str(len(wanted)), *(word for each in wanted for word in each), "0"]
             if subprocess.run([*call, *words], capture_output=True).returncode == 0:

@@ -4,7 +4,7 @@ import collections
 import contextlib
 import math
 import os
-import resource
+import re
 import signal
 from collections.abc import Sequence
 
@@ -70,9 +70,8 @@ class Governor:
         memory = threads = ticks = 0
         for pid in pids:
             stat = processes.read(f"{proc}/{pid}/stat").rpartition(")")[2].split()
-            pages = processes.read(f"{proc}/{pid}/statm").split()
-            if stat and pages:
-                memory += (int(pages[1]) - int(pages[2])) * resource.getpagesize()
+            if stat:
+                memory += _sum_of(f"{proc}/{pid}/status", "RssAnon", "RssShmem")
                 threads += int(stat[17])
                 ticks += sum(map(int, stat[11:15]))
                 if self.is_frozen and stat[0] in "RS":  # a timer of its own can send SIGCONT
@@ -111,8 +110,10 @@ class Governor:
 
 
 def _own_memory(pid: int) -> int:
-    for file, field in (("smaps_rollup", "Pss_Anon:"), ("status", "RssAnon:")):
-        for line in processes.read(f"/proc/{pid}/{file}").splitlines():
-            if line.startswith(field):
-                return int(line.split()[1]) * 1024
-    return 0
+    proportional = _sum_of(f"/proc/{pid}/smaps_rollup", "Pss_Anon", "Pss_Shmem")
+    return proportional or _sum_of(f"/proc/{pid}/status", "RssAnon", "RssShmem")
+
+
+def _sum_of(file: str, *fields: str) -> int:
+    sizes = re.findall(rf"^(?:{'|'.join(fields)}):\s+(\d+) kB", processes.read(file), re.MULTILINE)
+    return 1024 * sum(map(int, sizes))

@@ -7,8 +7,9 @@ import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from containment.host.system import INSIDE_PROGRAMS
+from containment.policy.plan import DESK_PORT
 
+_NAMING_BUDGET = 0.03  # seconds of CPU, on the thread that also keeps the deadlines
 _STILL = frozenset("TtZXD")  # stopped, dead, or in the kernel and about to stop
 
 
@@ -87,9 +88,10 @@ def continue_all(root: int) -> None:
 
 
 def links_in(folder: str) -> Iterator[str]:
-    for name in names_in(folder):
-        with contextlib.suppress(OSError):
-            yield os.readlink(f"{folder}/{name}")
+    with contextlib.suppress(OSError), os.scandir(folder) as entries:
+        for entry in entries:
+            with contextlib.suppress(OSError):
+                yield os.readlink(entry.path)
 
 
 def command_behind(root: int, port: int) -> str | None:
@@ -98,12 +100,16 @@ def command_behind(root: int, port: int) -> str | None:
         line.split() for table in ("tcp", "tcp6") for line in read(f"/proc/{root}/net/{table}").splitlines()
     ]
     sockets = {f"socket:[{row[9]}]" for row in rows if row[1].endswith(f":{port:04X}")}
+    deadline = time.thread_time() + _NAMING_BUDGET
     for pid in reversed(family(root)):
-        if not sockets.isdisjoint(links_in(f"/proc/{pid}/fd")):
-            command = _command_line(pid)
-            if f"{INSIDE_PROGRAMS} request" in command:  # only the messenger
-                return _command_line(int((stat_fields(pid) or "00")[1])) or None
-            return command
+        for link in links_in(f"/proc/{pid}/fd"):
+            if time.thread_time() > deadline:
+                return None
+            if link in sockets:
+                command = _command_line(pid)
+                if f" request {DESK_PORT}" in command:  # only the messenger
+                    return _command_line(int((stat_fields(pid) or "00")[1])) or None
+                return command
     return None
 
 

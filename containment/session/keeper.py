@@ -123,6 +123,8 @@ class Keeper:
 
     def settle(self) -> None:
         """Save what the last run left. With nothing to review the worktree goes; the conversation stays."""
+        for root in (self.folder.home, self.folder.output):  # mount points, so never links
+            root.chmod(0o700)
         self.take_checkpoint("end")
         self.record.settled = True
         if any(self.folder.output.iterdir()):

@@ -7,9 +7,8 @@ import signal
 import socket
 import sys
 import threading
-import traceback
 
-from containment.errors import ContainmentError
+from containment.errors import ContainmentError, trace
 from containment.inside.channel import Channel
 from containment.session.attachment import Attachment
 from containment.session.order import Order
@@ -18,7 +17,7 @@ _ENOUGH_DESCRIPTORS = 16384
 
 
 def launch(order: Order) -> Attachment:
-    """Fork a supervisor. It builds the sandbox while the front end loads; call it before any thread exists."""
+    """Fork a supervisor. It builds the sandbox while the front end loads. Call it before any thread."""
     ours, theirs = socket.socketpair()
     sys.stdout.flush()
     if os.fork():
@@ -37,9 +36,16 @@ def launch(order: Order) -> Attachment:
 
         asking.join()
         uvloop.run(supervise(order, Channel(theirs)))
-    except BaseException:
+    except BaseException as error:
         with contextlib.suppress(OSError):
-            Channel(theirs).send({"error": {"cause": traceback.format_exc(), "fix": "Please report this."}})
+            Channel(theirs).send(
+                {
+                    "error": {
+                        "cause": f"The supervisor met a bug:\n{trace(error)}",
+                        "fix": "Please report this.",
+                    }
+                }
+            )
     finally:
         os._exit(0)
 

@@ -58,9 +58,10 @@ class Meter:
         for limit in hits - self._hits:
             self._last_hit[limit] = now
             if limit == "memory":
+                size = format_size(self._limits.memory or 0)
                 self._tell(
                     limit,
-                    f"A process was killed at the memory limit of {format_size(self._limits.memory or 0)}.",
+                    f"A process was killed at the memory limit of {size}.",
                 )
             else:
                 self._tell(limit, f"The limit of {self._limits.pids} processes and threads was reached.")

@@ -6,8 +6,8 @@ import random
 from containment.session.record import Folder
 
 _FIRST = """
-    amber bold brisk calm coral dusky eager early fair fond glad hazel icy jade keen lucky mild misty neat noble
-    olive pale plain quick quiet rapid rosy sandy shy sunny tidy true urban vivid warm wise young zesty
+    amber bold brisk calm coral dusky eager early fair fond glad hazel icy jade keen lucky mild misty neat
+    noble olive pale plain quick quiet rapid rosy sandy shy sunny tidy true urban vivid warm wise young
 """.split()  # noqa: SIM905
 _SECOND = """
     ant bee carp crane deer dove eel elk finch fox gecko goat hare heron ibis jay koi lark lynx mole moth newt

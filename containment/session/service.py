@@ -14,6 +14,7 @@ from containment.errors import ContainmentError
 from containment.events import Event
 from containment.gateway.doors import Refusal
 from containment.host import system
+from containment.host.agents.secrets import redact
 from containment.policy.hatches import Kind, net_pattern, parse_kind
 from containment.policy.policy import Policy
 from containment.policy.rules import Reason, Rule
@@ -67,7 +68,7 @@ class Service:
         if self.is_frozen:
             raise ContainmentError(f"Session {self._name} is frozen.", "Let it go on first.")
         command = command or [system.shell()]
-        self._emit(Event.EXEC, command=command)
+        self._emit(Event.EXEC, command=list(map(redact, command)))
         return await self._sandbox.exec(command, size)
 
     async def shut_doors(self) -> None:
@@ -117,6 +118,11 @@ class Service:
         self, kind: str, target: str, seconds: float | None, by: str, once: bool, confirmed: bool
     ) -> GrantView:
         proposal = self._office.propose(parse_kind(kind), target)
+        if confirmed and proposal.kind is Kind.PATH and proposal.target != target:
+            proposal.release()
+            raise ContainmentError(
+                f"{target} now leads to {proposal.target}.", "Look at that, and grant it by name."
+            )
         return self._granted(
             await self._desk.grant(proposal, seconds, by=by, once=once, confirmed=confirmed), by
         )
@@ -134,7 +140,7 @@ class Service:
         rule = always_allow(target, downloads_only=downloads_only)
         await self._office.add_rule(rule)
         self._emit(Event.NOTICE, text=f"From now on: {rule}", by=by)
-        for request in self._requests_within(rule):
+        for request in filter(None, (self._desk.waiting_for(Kind.NET, target), *self._requests_within(rule))):
             self._desk.answer(request, rule, by=by)
 
     async def _on_block(self, target: str, by: str) -> None:
@@ -153,12 +159,14 @@ class Service:
 
     async def _on_thaw(self, by: str) -> None:
         if self.is_frozen:
+            await self._office.open_standing_grants()
             await self._sandbox.thaw()
             self.is_frozen = False
             self._emit(Event.THAW, by=by)
 
     async def _on_copy_in(self, name: str, content: str) -> str:
-        place = f"dropped/{os.urandom(3).hex()}/{re.sub(r'[^A-Za-z0-9._-]', '_', name)[-100:].lstrip('.') or 'file'}"
+        simple_name = re.sub(r"[^A-Za-z0-9._-]", "_", name)[-100:].lstrip(".") or "file"
+        place = f"dropped/{os.urandom(3).hex()}/{simple_name}"
         await asyncio.to_thread(self._keeper.workspace.write_home, place, base64.b64decode(content))
         self._emit(Event.NOTICE, text=f"Copied {name} into the sandbox.")
         return str(self._home / place)

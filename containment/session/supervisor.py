@@ -7,12 +7,12 @@ import os
 import signal
 import threading
 import time
-import traceback
 from typing import Any
 
-from containment.errors import TIMED_OUT, ContainmentError
+from containment.errors import TIMED_OUT, ContainmentError, trace
 from containment.events import Event
 from containment.files import remove_tree
+from containment.host.agents.secrets import redact
 from containment.host.survey import Survey
 from containment.inside.channel import Channel
 from containment.policy.plan import HOME, Plan
@@ -89,7 +89,7 @@ class Supervisor:
         order, policy, folder, emit = self._order, self._policy, keeper.folder, keeper.journal.emit
         # Numbers go on from the journal's, so that an id from an earlier run never means something new.
         first_number = keeper.journal.sequence + 1
-        office = Office(folder.name, policy, found.provisions, emit, ask=order.ask, first_number=first_number)
+        office = Office(folder, policy, found.provisions, emit, ask=order.ask, first_number=first_number)
         preparing = asyncio.get_running_loop().run_in_executor(
             None, prepare, order, keeper, backend, found.provisions, self._report
         )
@@ -109,7 +109,7 @@ class Supervisor:
                 async with contextlib.AsyncExitStack() as running:
                     running.push_async_callback(sandbox.close)
                     self._journal_start(keeper, found, plan, sandbox)
-                    await running.enter_async_context(office.serving(sandbox, order.checkout, folder.grants))
+                    await running.enter_async_context(office.serving(sandbox, order.checkout))
                     keeper.is_running, keeper.record.settled, keeper.record.state = True, False, State.KEPT
                     keeper.save()
                     server.open()
@@ -131,7 +131,7 @@ class Supervisor:
         keeper.journal.emit(
             Event.START,
             agent=found.agent,
-            command=plan.command,
+            command=list(map(redact, plan.command)),
             backend=keeper.record.backend,
             level=self._policy.level,
             resumed=self._order.opening is not Opening.NEW,
@@ -198,19 +198,17 @@ def _save_as_it_changes(keeper: Keeper) -> None:
         try:
             if keeper.workspace.wait_for_change() and keeper.is_running:
                 keeper.take_checkpoint("auto")
-        except ContainmentError as error:
-            if keeper.is_running and error.cause != reported:
+        except (ContainmentError, OSError) as error:
+            if keeper.is_running and str(error) != reported:
                 keeper.journal.emit(
                     Event.NOTICE, text=f"A checkpoint failed, and will be tried again: {error}"
                 )
-            reported = error.cause
+            reported = str(error)
             time.sleep(2)
 
 
 def _log_fault(folder: Folder, context: dict[str, Any]) -> None:
-    """Where it happened and of what type. An exception's text could hold a key, so it is left out."""
     error = context.get("exception")
     with contextlib.suppress(OSError), folder.faults.open("a") as log:
         if log.tell() < 1 << 20:
-            log.writelines(traceback.format_tb(error.__traceback__) if error else ())
-            print(type(error).__name__ if error else context["message"], file=log)
+            print(trace(error) if error else context["message"], file=log)

@@ -57,6 +57,19 @@ def test_always_allow_writes_a_rule_and_lets_the_held_connection_go_on(person):
         assert box.receive().text == "hello"
         assert person.sh(f"{FETCH} http://docs.test/", *pin).stdout == "hello\n"
 
+        box.send("containment request net bare.test")
+        box.host("approve", box.request()["id"], "--always")
+        assert box.receive().status == 0
+
+
+def test_a_grant_that_lifts_a_limit_on_methods_says_so(person):
+    rule = '{host = "files.test", methods = ["GET"]}'
+    person.write({"config.toml": f"network.allow = [{rule}]\n"}, under=person.config)
+    box = Box(person)
+    box.send("containment request net '*.other.test' & containment request net files.test")
+    details = eventually(lambda: len(waiting := person.json("requests")) == 2 and waiting)
+    assert [each["target"] for each in details if "uploads" in each["detail"]] == ["files.test"]
+
 
 def test_a_flood_cannot_bury_the_list_or_fill_the_journal(person):
     box = Box(person, "--ask")
@@ -64,7 +77,8 @@ def test_a_flood_cannot_bury_the_list_or_fill_the_journal(person):
 import json, socket
 for number in range(300):
     s = socket.create_connection(("127.0.0.1", 3129))
-    s.sendall(json.dumps({"kind": "net", "target": f"h{number}.test", "reason": "x" * 9000}).encode() + b"\\n")
+    request = {"kind": "net", "target": f"h{number}.test", "reason": "x" * 9000}
+    s.sendall(json.dumps(request).encode() + b"\\n")
     print(s.recv(999).decode().strip())
     s.close()
 """
@@ -105,7 +119,17 @@ for line in open("lines"):
 
 def test_what_is_never_granted_and_what_needs_a_second_yes(as_person):
     person = as_person
-    person.write({".ssh/id": "", "work/.keep": "", "shared/run.sh": ""}, under=person.home)
+    person.write(
+        {
+            ".ssh/id": "",
+            "work/.keep": "",
+            "shared/run.sh": "",
+            "once/run.sh": "",
+            "other/app/.env": "",
+            ".bashrc": "",
+        },
+        under=person.home,
+    )
     (person.home / "work/state").symlink_to(person.state)
     box = Box(person, "--mount", person.home / "shared:rw", "--deny", "denied.test")
     never = [
@@ -122,7 +146,12 @@ def test_what_is_never_granted_and_what_needs_a_second_yes(as_person):
         ("command", "sh", "-c", f"cd {person.home}/work/state/sessions/box; true"),
         ("command", "make", f"-C{person.home}/shared"),
         ("command", "containment", "approve", "box", "r1"),
+        ("command", "sh", "-c", "cd; containment approve box r1"),
+        ("command", "python3", "-mcontainment", "approve", "box", "r1"),
+        ("command", "sh", "../once/run.sh"),
+        ("publish", "3128"),
     ]
+    box.host("revoke", box.grant("path", person.home / "once:rw")["id"])
     for words in never:
         box.host("grant", *words, "--yes", status=125)
     assert person.json("grants", "box") == []
@@ -130,6 +159,9 @@ def test_what_is_never_granted_and_what_needs_a_second_yes(as_person):
     session = Session("box")
     for kind, target in (("path", "~/.ssh"), ("path", "~/.ssh/id"), ("net", "10.0.0.1"), ("command", "true")):
         assert session.preview(kind, target)["warnings"]
+    for target in (".", ".git/config", "~/other", "~/.bashrc:rw"):
+        assert session.preview("path", target)["warnings"]
+    assert not session.preview("path", "~/.bashrc")["warnings"]
     for kind, target in (("path", "~/work:rw"), ("net", "аpple.com")):
         assert not session.preview(kind, target)["warnings"]
     assert session.preview("net", "аpple.com")["target"] == "xn--pple-43d.com"

@@ -24,10 +24,20 @@ try:
 finally:
     print("ended", flush=True)
 """
+JOB = """
+import os, sys
+open("ran", "a").write("x")
+print(os.getcwd(), sys.argv[1:], os.environ, [sys.stdin.read()])
+sys.exit(3)
+"""
 
 
 def holding(address):
     return f"/usr/bin/python3 -c {shlex.quote(HOLD)} {address}"
+
+
+def until_there(path):
+    return f"until [ -e {path} ]; do sleep 0.05; done"
 
 
 def lives_until_the_deadline(box, grant_words, use):
@@ -95,9 +105,7 @@ while held.append(server.accept()[0]) is None:
     held[-1].sendall(held[-1].recv(4))
 """
         box, ports = Box(person), []
-        box.ok(
-            f"/usr/bin/python3 -c {shlex.quote(serve)} >/dev/null 2>&1 & until [ -e /tmp/up ]; do sleep .05; done"
-        )
+        box.ok(f"/usr/bin/python3 -c {shlex.quote(serve)} >/dev/null 2>&1 & {until_there('/tmp/up')}")
 
         def use(usage):
             ports.append(int(usage.split()[0].rpartition(":")[2]))
@@ -146,7 +154,7 @@ a, b = socket.socketpair()
 socket.send_fds(a, [b"x"], [f := os.open("{grant["usage"]}/log", os.O_RDWR)])
 os.close(f); open("/tmp/hidden", "w"); time.sleep(150)
 """
-    box.ok(f"/usr/bin/python3 -c {shlex.quote(hide)} {marker} & until [ -e /tmp/hidden ]; do sleep .05; done")
+    box.ok(f"/usr/bin/python3 -c {shlex.quote(hide)} {marker} & {until_there('/tmp/hidden')}")
     box.host("revoke", grant["id"])
     assert not processes_with(marker)
     assert box.process.wait() == 137
@@ -205,11 +213,7 @@ def test_credential(person, tmp_path):
 
 def test_a_command_runs_once_on_the_host_with_no_shell_and_little_environment(person):
     person.environment["HOST_ONLY"] = "canary"
-    person.write(
-        {
-            "job.py": "import os, sys\nopen('ran', 'a').write('x')\nprint(os.getcwd(), sys.argv[1:], os.environ, [sys.stdin.read()])\nsys.exit(3)"
-        }
-    )
+    person.write({"job.py": JOB})
     box = Box(person)
     ask = "containment request command python3 job.py '$HOME; x' -d --reason 'to test'"
     box.ok("echo 'print(1)' > job.py")

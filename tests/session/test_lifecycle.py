@@ -7,6 +7,7 @@ import pytest
 
 from tests.support.box import Box
 from tests.support.person import CONTAINMENT, eventually
+from tests.support.terminal import Terminal
 
 
 def states(person):
@@ -102,7 +103,7 @@ def test_a_deep_state_folder_still_has_a_control_socket(person):
 
 @pytest.mark.both_users
 def test_a_read_only_project_has_its_results_collected(person):
-    script = "! touch file 2>/dev/null && echo result > /output/report && ln -s /etc/passwd /output/link"
+    script = "! touch file 2>/dev/null && cd /output && echo result > report && ln -s /etc link; chmod 0 ."
     said = person.sh(script, "--read-only", "--name", "box").stderr
     collected = person.state / "sessions/box/collected"
     assert str(collected) in said and states(person) == {"box": "kept"}
@@ -144,3 +145,20 @@ def test_a_resume_never_claims_to_hide_history_that_is_there(person):
         "whole git history" in person.containment("resume", "box", "--level", "hardened", status=125).stderr
     )
     person.containment("resume", "box", "--offline")
+
+
+def test_a_resume_is_never_weaker_unasked(person):
+    person.write({".containment.toml": 'level = "hardened"\n'})
+    person.sh("touch /output/file", "--name", "box")
+    (person.repository / ".containment.toml").unlink()
+    person.containment("resume", "box")
+    assert [start["level"] for start in person.log("box", "start")] == ["hardened", "hardened"]
+
+
+def test_on_a_terminal_one_yes_releases_held_output(person):
+    person.write({"config.toml": "hold_output = true\n"}, under=person.config)
+    with Terminal(person, "run", "--", "expr", "6", "*", "7000") as terminal:
+        terminal.wait_for("Release it?")
+        assert "42000" not in terminal.screen
+        terminal.type("y\r")
+        terminal.wait_for("42000")

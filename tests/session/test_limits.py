@@ -20,10 +20,16 @@ def test_memory(person):
     box = Box(person, "--memory", "150M")
     assert box.python(eat(40, 0)).status == 0
     assert box.python(eat(300, 60)).status == 137
+    assert (
+        box.python(
+            "import mmap, time; m = mmap.mmap(-1, 300 << 20); m[::4096] = bytes(76800); time.sleep(60)"
+        ).status
+        == 137
+    )
     assert eventually(lambda: person.log("box", "limit"))[0]["limit"] == "memory"
     status = person.json("status", "box")
     assert any("memory" in way and way.endswith(("cgroup", "watchdog")) for way in status["enforced"])
-    assert 0 < status["usage"]["memory"] and status["usage"]["pids"] > 1
+    assert status["usage"]["memory"] > 0 and status["usage"]["pids"] > 1
 
 
 def test_a_command_killed_at_a_limit_says_so_and_keeps_its_work(person):

@@ -5,10 +5,11 @@ import os
 import pytest
 
 from tests.support.box import Box
+from tests.support.person import CONTAINMENT
 
 pytestmark = pytest.mark.both_users
 
-PRELUDE = "import ctypes, fcntl, os, socket, termios; libc = ctypes.CDLL(None)\n"
+PRELUDE = "import ctypes, fcntl, os, socket, termios; libc = ctypes.CDLL(None, use_errno=True)\n"
 TRACE = "pid = os.fork() or os._exit(-libc.ptrace(0, 0, 0, 0)); assert os.waitpid(pid, 0)[1] == 0"
 # Each works on the host, and so shows that it is the sandbox that refuses it.
 REFUSED = {
@@ -33,7 +34,7 @@ def test_what_works_outside_is_refused_inside(person, box):
 
 
 def test_typing_into_a_terminal_is_refused_whatever_the_high_bits(box):
-    inject = "libc = ctypes.CDLL(None, use_errno=True); libc.ioctl(0, ctypes.c_ulong({}), b'x'); print(ctypes.get_errno())"
+    inject = "libc.ioctl(0, ctypes.c_ulong({}), b'x'); print(ctypes.get_errno())"
     for request, errno in (
         ("termios.TIOCSTI", "1"),
         ("termios.TIOCSTI | 1 << 32", "1"),
@@ -61,3 +62,14 @@ def test_ordinary_things_work(box):
     box.ok("getent ahostsv4 any.test && getent hosts localhost && whoami")
     box.ok("echo x > /dev/stderr && touch /var/tmp/a /dev/shm/a && mkdir -p a b && touch a/f && ln a/f b/f")
     assert box.python("import multiprocessing, pty; multiprocessing.Lock(); pty.openpty()").status == 0
+
+
+def test_a_home_in_a_system_folder_stays_out(person):
+    """The test's own mount namespace puts the person's HOME beneath /usr."""
+    person.write({".ssh/id": "private"}, under=person.home)
+    home = "/usr/src/someone"
+    outer = ["bwrap", "--dev-bind", "/", "/", "--tmpfs", "/usr/src", "--bind", person.home, home]
+    outer += ["--ro-bind", person.home / ".ssh", "/usr/src/public", "--chdir", f"{home}/project"]
+    script = f"cat /usr/src/public/id README.md; ls -A {home}"
+    result = person.call(*outer, *CONTAINMENT, "run", "--", "sh", "-c", script, env={"HOME": home})
+    assert result.stdout == "privatehello\nproject\n"

@@ -87,7 +87,9 @@ class Counter:
             ):
                 proposal.release()
                 return grant
-        process = self._sandbox.process_behind(arrival)
+        process = (
+            self._sandbox.process_behind(arrival) if self._desk.would_add(kind, proposal.target) else None
+        )
         return self._desk.request(proposal, reason=reason, process=process, seconds=seconds)
 
     async def _hand_over(self, link: Link, grant: Grant) -> None:

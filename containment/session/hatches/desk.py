@@ -63,7 +63,7 @@ class Desk:
             same.count += 1
             same.reason = same.reason or reason[:LONGEST_REASON]
             return same
-        if self.is_full(proposal.kind):
+        if self._is_full(proposal.kind):
             proposal.release()
             return Refusal(Reason.TOO_MANY_REQUESTS)
         number = next(self._request_numbers)
@@ -89,7 +89,12 @@ class Desk:
             (each for each in waiting if (each.proposal.kind, each.proposal.target) == (kind, target)), None
         )
 
-    def is_full(self, kind: Kind) -> bool:
+    def would_add(self, kind: Kind, target: str) -> bool:
+        return not (
+            self.waiting_for(kind, target) or self._is_full(kind) or (kind, target) in self._standing_refusals
+        )
+
+    def _is_full(self, kind: Kind) -> bool:
         return sum(each.proposal.kind is kind for each in self.requests.values()) >= MOST_WAITING_OF_A_KIND
 
     def find_request(self, id: str) -> Request:

@@ -27,6 +27,8 @@ class Proposal:
     detail: str = ""
     warnings: tuple[str, ...] = ()
     release: Callable[[], None] = lambda: None  # lets go of what was held to pin the target
+    is_private: bool = False  # a yes vouches for a private address
+    lifts_routes: bool = False  # a rule lets only some requests through to this host
 
 
 @dataclass(eq=False)
@@ -49,7 +51,7 @@ class Grant:
         self.id = id
         self.kind = proposal.kind
         self.target = proposal.target
-        self.vouched = bool(proposal.warnings)  # for `net`, the only warning is of a private address
+        self.vouched = proposal.is_private
         self.deadline = deadline
         self.request: str | None = None
         self.once = False

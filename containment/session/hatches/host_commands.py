@@ -84,7 +84,7 @@ class HostCommands:
         return shutil.which(str(self._checkout / name) if "/" in name else name, path=absolute)
 
     def _check(self, words: Sequence[str]) -> None:
-        if Path(words[0]).name == "containment" or "-m containment" in " ".join(words):
+        if re.search(r"(^|[\s/;&|(`'\"]|-m)containment['\"]?(\s+-*[a-z]|\s*$)", " ".join(words)):
             raise ContainmentError(
                 "containment itself cannot be run through a grant.", "Ask for the thing itself."
             )

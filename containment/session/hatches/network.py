@@ -1,7 +1,7 @@
 """The hatches that lead through the gateway: `net`, `open-net` and `credential`."""
 
 import contextlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 from containment.errors import ContainmentError
 from containment.gateway.doors import Refusal
@@ -14,38 +14,65 @@ from containment.policy.rules import Reason, Rule
 from containment.sandbox.base import Arrival, Sandbox
 from containment.session.hatches.desk import Desk
 from containment.session.hatches.grants import Grant, Proposal
-from containment.session.hatches.switchboard import Switchboard
+from containment.session.hatches.switchboard import LOOPBACK, Switchboard
 
 
-def propose_net(target: str, switchboard: Switchboard, rules: Iterable[Rule], doing: str = "") -> Proposal:
+def propose_net(
+    target: str,
+    switchboard: Switchboard,
+    rules: Sequence[Rule],
+    credentials: Iterable[Credential],
+    doing: str = "",
+) -> Proposal:
     pattern = net_pattern(target)
     for rule in rules:
-        covers_ports = rule.pattern.ports is None or (pattern.ports and pattern.ports <= rule.pattern.ports)
-        if not rule.allow and not rule.quiet and covers_ports and rule.pattern.matches_host(pattern.host):
+        if not rule.allow and not rule.quiet and _covers(rule.pattern, pattern):
             raise ContainmentError(f"{target} is denied: {rule}.", "A deny always wins, also over a grant.")
-    details = [doing, "" if pattern.ports else "any port"]
+    details, warnings = [doing, "" if pattern.ports else "any port"], []
     if "xn--" in pattern.host:
         details.append("an international name, in punycode")
-    is_private = pattern.host == "localhost" or (is_address(pattern.host) and not is_public(pattern.host))
+    if lifts_routes := any(rule.routes is not None and _meet(rule.pattern, pattern) for rule in rules):
+        details.append("uploads and pushes will pass too")
+        if any(_meet(host, pattern) for each in credentials if not each.needs_grant for host in each.hosts):
+            warnings.append("Your token is added for this host, so the agent could publish in your name.")
+    if is_private := pattern.host == "localhost" or (
+        is_address(pattern.host) and not is_public(pattern.host)
+    ):
+        warnings.append(f"{pattern.host} is on this machine or a private network.")
 
     async def open_(grant: Grant) -> str:
         for port in pattern.ports or ():
             with contextlib.suppress(OSError):  # taken inside; the proxy still leads there
                 await grant.stack.enter_async_context(switchboard.line(port))
+        if pattern.host in ("localhost", *LOOPBACK):
+            return "connect through $https_proxy, with no_proxy unset; a host-port grant needs neither"
         if pattern.ports:
             return f"connect to {target} as usual"
         return f"connect to {target} as usual; for ports other than {_usual_ports()}, use $https_proxy"
 
-    warnings = (f"{pattern.host} is on this machine or a private network.",) if is_private else ()
-    return Proposal(Kind.NET, target, open_, "; ".join(filter(None, details)), warnings)
+    detail = "; ".join(filter(None, details))
+    return Proposal(
+        Kind.NET, target, open_, detail, tuple(warnings), is_private=is_private, lifts_routes=lifts_routes
+    )
 
 
 def is_within(proposal: Proposal, pattern: HostPattern) -> bool:
-    if proposal.kind is not Kind.NET:
-        return False
-    asked = net_pattern(proposal.target)
-    covers_host = pattern.matches_host(f"*.{asked.host}" if asked.subdomains else asked.host)
-    return covers_host and (pattern.ports is None or bool(asked.ports and asked.ports <= pattern.ports))
+    return proposal.kind is Kind.NET and _covers(pattern, net_pattern(proposal.target))
+
+
+def _covers(wide: HostPattern, narrow: HostPattern) -> bool:
+    return _covers_host(wide, narrow) and (
+        wide.ports is None or bool(narrow.ports and narrow.ports <= wide.ports)
+    )
+
+
+def _covers_host(wide: HostPattern, narrow: HostPattern) -> bool:
+    return wide.matches_host(f"*.{narrow.host}" if narrow.subdomains else narrow.host)
+
+
+def _meet(one: HostPattern, other: HostPattern) -> bool:
+    shares_port = one.ports is None or other.ports is None or bool(one.ports & other.ports)
+    return shares_port and (_covers_host(one, other) or _covers_host(other, one))
 
 
 def propose_open_net() -> Proposal:
@@ -98,7 +125,7 @@ class GatewayDoors:
         if not self._ask or Kind.NET not in self._desk.kinds:
             return Refusal(Reason.UNLISTED)
         while not (grant := self._take_net(target)):
-            is_new = not self._desk.waiting_for(Kind.NET, str(target)) and not self._desk.is_full(Kind.NET)
+            is_new = self._desk.would_add(Kind.NET, str(target))
             process = self.sandbox.process_behind(peer) if is_new and isinstance(peer, Arrival) else None
             try:
                 request = self._desk.request(self._propose(str(target), detail), process=process)
@@ -122,8 +149,8 @@ class GatewayDoors:
             asked = request.proposal
             if grant.kind is Kind.NET:
                 covered = is_within(asked, net_pattern(grant.target))
-            else:  # a detail tells of a limit on methods, which open-net does not lift
-                covered = grant.kind is Kind.OPEN_NET and asked.kind is Kind.NET and not asked.detail
+            else:
+                covered = grant.kind is Kind.OPEN_NET and asked.kind is Kind.NET and not asked.lifts_routes
             if covered and not asked.warnings:
                 self._desk.answer(request, grant, by=by)
 

@@ -5,7 +5,7 @@ import contextlib
 import functools
 import os
 import subprocess
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterable
 from pathlib import Path
 
 from containment.events import Emit, Event
@@ -25,15 +25,27 @@ from containment.session.hatches.grants import Proposal, Request
 from containment.session.hatches.host_commands import HostCommands
 from containment.session.hatches.paths import Paths
 from containment.session.hatches.switchboard import LOOPBACK, Switchboard
+from containment.session.journal import JournalReader
+from containment.session.record import Folder
 from containment.text import plain
 from containment.workspace.checkout import Checkout
 
 
 class Office:
     def __init__(
-        self, name: str, policy: Policy, provisions: Provisions, emit: Emit, *, ask: bool, first_number: int
+        self,
+        folder: Folder,
+        policy: Policy,
+        provisions: Provisions,
+        emit: Emit,
+        *,
+        ask: bool,
+        first_number: int,
     ) -> None:
-        self._name = name
+        self._name = folder.name
+        self._slots = folder.grants
+        self._journal = JournalReader(folder.journal)
+        self._ever_writable: list[Path] = []
         self._policy = policy
         self._provisions = provisions
         self._emit = emit
@@ -52,10 +64,10 @@ class Office:
         )
 
     @contextlib.asynccontextmanager
-    async def serving(self, sandbox: Sandbox, checkout: Checkout, slots: Path) -> AsyncIterator[None]:
+    async def serving(self, sandbox: Sandbox, checkout: Checkout) -> AsyncIterator[None]:
         self._sandbox = self.doors.sandbox = sandbox
         self._switchboard = Switchboard(sandbox, self._accept_direct)
-        self._paths = Paths(sandbox, slots, checkout, self._emit)
+        self._paths = Paths(sandbox, self._slots, checkout, self._emit)
         self._commands = HostCommands(checkout.root, self._agent_writable)
         counter = Counter(self.desk, sandbox, self._commands, functools.partial(self.propose, by_agent=True))
         async with contextlib.AsyncExitStack() as lines:
@@ -70,7 +82,8 @@ class Office:
                 await self._listen_for(rule)
             lines.push_async_callback(listeners.cancel, asyncio.create_task(self.desk.keep_time()))
             lines.push_async_callback(self.desk.close)
-            await self._open_launch_grants()
+            await self.open_standing_grants()
+            await self._open_at_launch(self._policy.grants)
             yield
 
     def propose(self, kind: Kind, target: str, *, by_agent: bool = False) -> Proposal:
@@ -100,10 +113,16 @@ class Office:
                 return self._commands.propose(target)
 
     def _propose_net(self, target: str, doing: str) -> Proposal:
-        return network.propose_net(target, self._switchboard, self._rules, doing)
+        return network.propose_net(
+            target, self._switchboard, self._rules, self._provisions.credentials, doing
+        )
 
-    async def _open_launch_grants(self) -> None:
-        for text in (*self._provisions.grants, *self._policy.grants):
+    async def open_standing_grants(self) -> None:
+        """What the agent needs to work at all, whatever the level: the way to a local model."""
+        await self._open_at_launch(self._provisions.grants)
+
+    async def _open_at_launch(self, texts: Iterable[str]) -> None:
+        for text in texts:
             wanted = parse_grant(text)
             if text not in self._provisions.grants:
                 self.desk.check_kind(wanted.kind)
@@ -134,11 +153,16 @@ class Office:
         self.gateway.accept_for(arrival.stream, Target(host, arrival.port), arrival)
 
     def _agent_writable(self) -> list[Path]:
-        granted = (
-            split_access(grant.target) for grant in self.desk.grants.values() if grant.kind is Kind.PATH
-        )
-        mounted = [mount.source for mount in self._policy.mounts if mount.access is Access.WRITE]
-        return mounted + [Path(path) for path, writable in granted if writable]
+        """All that the agent could ever write in this session: what it left there stays."""
+        for entry in self._journal.read():
+            if entry["event"] == Event.GRANT and entry["kind"] == Kind.PATH:
+                path, writable = split_access(entry["target"])
+                self._ever_writable += [Path(path)] if writable else []
+            elif entry["event"] == Event.PLAN:
+                self._ever_writable += (
+                    Path(m["source"]) for m in entry["mounts"] if m["access"] == Access.WRITE
+                )
+        return self._ever_writable
 
     def _notify(self, request: Request) -> None:
         """What the agent chose goes in variables, never in the command's words."""

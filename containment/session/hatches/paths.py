@@ -58,7 +58,12 @@ class Paths:
         what = "folder" if stat.S_ISDIR(mode) else "socket" if stat.S_ISSOCK(mode) else "file"
         detail = what if what == "socket" else f"{what}, {'read and write' if writable else 'read-only'}"
         return Proposal(
-            Kind.PATH, shown, open_, detail, tuple(exposure_warnings(path)), lambda: os.close(descriptor)
+            Kind.PATH,
+            shown,
+            open_,
+            detail,
+            tuple(exposure_warnings(path, writable, checkout=project)),
+            lambda: os.close(descriptor),
         )
 
     async def _attach(self, grant: Grant, descriptor: int, path: Path, writable: bool) -> str:

@@ -12,6 +12,7 @@ from containment.errors import ContainmentError
 from containment.events import Emit, Event
 from containment.gateway.gateway import Gateway
 from containment.policy.hatches import Kind
+from containment.policy.plan import DESK_PORT, PROXY_PORT
 from containment.policy.rules import Outcome, Reason
 from containment.sandbox import listeners
 from containment.sandbox.base import Arrival, Sandbox
@@ -88,6 +89,9 @@ def propose_host_port(port: int, switchboard: Switchboard, gateway: Gateway, emi
 
 
 def propose_publish(port: int, sandbox: Sandbox, emit: Emit) -> Proposal:
+    if port in (PROXY_PORT, DESK_PORT):
+        raise ContainmentError(f"Port {port} is the gateway's own.", "Start the server on another port.")
+
     async def open_(grant: Grant) -> str:
         bridge = Bridge(grant, lambda: sandbox.dial(port), emit, "sandbox", port)
         servers = _listen_on_host(port) or _listen_on_host(0)
