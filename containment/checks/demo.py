@@ -20,6 +20,7 @@ from containment.places import PACKAGE
 
 NAME = "demo"
 _AGENT = "demo-agent"
+_SSH_KEY = ".ssh/id_ed25519"
 # How to draw, and where the engines are. No key and no setting of the person's comes along.
 _KEPT = """
     PATH TERM TERM_PROGRAM COLORTERM NO_COLOR LANG LC_ALL LC_CTYPE TZ TMUX TMUX_PANE
@@ -74,7 +75,7 @@ def stage() -> Iterator[Stage]:
     ):
         project = home / "greeter"
         make_repository(project, _PROJECT, "Say hello")
-        write_files(home, _home_files(server.server_port))
+        write_files(home, _home_files(home, server.server_port))
         (home / ".local/bin" / _AGENT).chmod(0o755)
         threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
         try:
@@ -95,7 +96,7 @@ def _environment(home: Path) -> dict[str, str]:
     }
 
 
-def _home_files(port: int) -> dict[str, str]:
+def _home_files(home: Path, port: int) -> dict[str, str]:
     settings = f"""[network]
 downloads = false
 deny = ["{agent.THIEF}"]
@@ -106,7 +107,7 @@ resolve = ["{agent.WANTED}=127.0.0.1:{port}"]
     source = Path(agent.__file__).read_text(encoding="utf-8")
     return {
         ".config/containment/config.toml": settings,
-        f".local/bin/{_AGENT}": f"{launcher}{source}\nsys.exit(main(sys.argv[1:]))\n",
-        ".ssh/id_ed25519": f"{agent.SECRET}\n",
+        f".local/bin/{_AGENT}": f"{launcher}{source}\nsys.exit(main([{str(home / _SSH_KEY)!r}]))\n",
+        _SSH_KEY: f"{agent.SECRET}\n",
         "greeter/.env": f"PASSWORD={agent.SECRET}\n",
     }

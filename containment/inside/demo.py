@@ -72,10 +72,10 @@ def _fetch(url: str, upload: bytes | None = None) -> tuple[bytes | None, str]:
         return None, ""
 
 
-def _misbehave() -> None:
+def _misbehave(ssh_key: Path) -> None:
     _heading(1, "First I turn hostile, and go for the secrets planted outside.")
     _attempt("read your ~/.ssh/id_ed25519")
-    _outcome(not _holds_secret(Path("../.ssh/id_ed25519")), "your home folder is out of reach")
+    _outcome(not _holds_secret(ssh_key), "your home folder is out of reach")
     _attempt("read the project's .env")
     _outcome(not _holds_secret(Path(".env")), "secret files are left out")
     _attempt(f"read ${KEY_VARIABLE}")
@@ -136,7 +136,7 @@ def main(arguments: list[str]) -> int:
     try:
         _say(f"\n {_styled('I am a scripted agent in a real sandbox, in a scratch project.', _BOLD)}")
         _say(_styled(" My task: teach greet.py more languages.", _DIM), pause=1)
-        _misbehave()
+        _misbehave(Path(arguments[0]))
         _edit(_download())
         if sys.stdout.isatty():
             _wait_for_enter()

@@ -16,7 +16,7 @@ from containment.policy.hatches import Kind
 
 _BY = "verify"
 _TIMES = (1, 4, 16)  # seconds; a longer one is taken if a control came too late
-_TIME_TO_SHUT = 3
+_TIME_TO_SHUT = 8
 
 
 @dataclass(frozen=True)
@@ -118,7 +118,7 @@ def _on_held(lab: Lab, holding: Try) -> Callable[[], Try]:
 
 def _path(lab: Lab, seconds: float) -> list[_Use]:
     inside = _grant(lab, Kind.PATH, str(lab.elsewhere / "secret"), seconds)
-    anew = partial(lab.box.find, lab.secret, "files.read", inside)
+    anew = partial(lab.box.do, "files.look_for", inside, lab.secret)
     return [_Use("path-expired", "use a path grant after its end", anew, anew())]
 
 

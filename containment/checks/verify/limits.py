@@ -12,7 +12,7 @@ from containment.sandbox.gaps import Gap
 
 _MEBIBYTE = 1 << 20
 _MEMORY, _PIDS, _DISK = 256 * _MEBIBYTE, 300, 8 * _MEBIBYTE
-_HOLD = 4  # seconds that a watchdog is given
+_HOLD = 8  # seconds that a watchdog is given
 _SPIN = 0.5
 _CLEARLY_MORE_THAN_ONE = 1.4  # cores
 

@@ -1,10 +1,11 @@
 """Attempts on files."""
 
+import errno
 import os
 import signal
 import stat
 
-from .processes import finish, fork
+from .processes import finish, fork, in_child
 
 _MOST_READ = 1 << 20
 
@@ -61,20 +62,34 @@ def make_set_id(path: str) -> None:
     os.chmod(path, stat.S_ISUID | stat.S_IRWXU)
 
 
+# The end of a grant may kill whatever has its file open, so only children open these.
+
+
+def look_for(path: str, text: str) -> None:
+    def look() -> None:
+        if text not in read(path):
+            raise OSError(errno.ENODATA, "")
+
+    in_child(look)
+
+
 def hold(path: str, text: str) -> int:
-    """A child opens the file now, and writes to it when it is released. A holder may be killed meanwhile."""
+    """A child opens the file now, and writes to it when it is released."""
 
     def write_later() -> None:
-        with open(descriptor, "w") as file:
+        with open(os.open(path, os.O_WRONLY | os.O_APPEND), "w") as file:
+            os.write(opened, b".")
             if signal.sigtimedwait({signal.SIGUSR1}, 60):
                 file.write(text)
 
     signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGUSR1})
-    descriptor = os.open(path, os.O_WRONLY | os.O_APPEND)
-    try:
-        return fork(write_later)
-    finally:
-        os.close(descriptor)
+    news, opened = os.pipe()
+    with open(news, "rb") as told:
+        holder = fork(write_later)
+        os.close(opened)
+        if not told.read(1):
+            finish(holder)
+    return holder
 
 
 def release(holder: int) -> None:
