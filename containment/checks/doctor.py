@@ -93,8 +93,8 @@ def examine() -> list[Finding]:
 def _finding(group: str, name: str, check: Callable[[], Result], on_error: Health) -> Finding:
     try:
         return Finding(group, name, *check())
-    except ImportError as error:
-        return Finding(group, name, on_error, f"{error}.", "Install containment again.")
+    except ImportError as missing:
+        return Finding(group, name, on_error, f"{missing}.", "Install containment again.")
     except (ContainmentError, OSError) as failure:
         error = ContainmentError.of(failure) if isinstance(failure, OSError) else failure
         return Finding(

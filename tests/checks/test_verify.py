@@ -45,6 +45,8 @@ def test_the_default_sandbox_holds_and_nothing_is_left(person, temporary):
     assert named(verdicts, "allowed") - {"set-id"} == {"history", "read-only", "ptrace"}
     assert named(verdicts, "untested") <= DEPEND_ON_THE_MACHINE
     assert files_of(person) == before and not list(temporary.iterdir())
+    manual = (PROJECT / "docs/security.md").read_text()
+    assert not [name for name in verdicts if f"`{name}`" not in manual]
     # bubblewrap cannot be made to leave out no_new_privs, and a busy machine has no second core to take.
     assert verdicts.keys() - {name for it in WEAKENINGS for name in it.breaches} == {"sudo", "cpus"}
 
