@@ -25,9 +25,7 @@ for _ in range({}):
 
 def grows(what, usual, cost):
     small, large = cost(usual), cost(usual * 10)
-    print(
-        f"{what}: {small:.2f} s at {usual:,}; {large:.2f} s at {usual * 10:,}; {large / small:.1f}×; target 10×"
-    )
+    print(f"{what}: {small:.2f} s at {usual:,}; {large:.2f} s at 10× that; {large / small:.1f}×; target 10×")
 
 
 def resident(pid):
@@ -81,7 +79,7 @@ def memory(person, server):
             )
             sizes = resident(tui.process.pid), resident(supervisor)
             print(
-                f"memory at {count:,} events: {sizes[0]:.0f} MB front end + {sizes[1]:.0f} MB supervisor; target 150 MB"
+                f"{count:,} events: {sizes[0]:.0f} MB front end, {sizes[1]:.0f} MB supervisor; target 150 MB"
             )
 
 

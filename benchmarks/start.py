@@ -36,9 +36,8 @@ def side_by_side(ours, theirs, rounds):
 
 
 def show(what, ours, theirs, beside, target):
-    print(
-        f"{what}: {ours:.3f} s; {beside}: {theirs:.3f} s; {ours / theirs:.2f}×, {ours - theirs:+.3f} s; target {target}"
-    )
+    difference = f"{ours / theirs:.2f}×, {ours - theirs:+.3f} s"
+    print(f"{what}: {ours:.3f} s; {beside}: {theirs:.3f} s; {difference}; target {target}")
 
 
 def short_runs(person):

@@ -53,7 +53,7 @@ GROUPS = {
         "verify": Command("checks", "verify", "try to break out of a real sandbox, and report"),
         "explain": Command("explain", "explain", "show the plan, and where each line of it comes from"),
         "config": Command("config", "config", "show, open or change the settings"),
-        "completions": Command("completions", "completions", "print the script that completes words in a shell"),
+        "completions": Command("completions", "completions", "print a shell's completion script"),
         "image": Command("image", "image", "build and list images for the container backends"),
     },
 }

@@ -1,4 +1,4 @@
-"""Shell completion. The shell's script only calls back, so the candidates always come from the real parsers."""
+"""Shell completion. The shell's script only calls back, so the candidates come from the real parsers."""
 
 import argparse
 import contextlib

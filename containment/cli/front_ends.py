@@ -19,6 +19,7 @@ from containment.session.launch import launch
 from containment.session.order import Order
 from containment.session.record import Folder, State
 from containment.text import counted, plain
+from containment.workspace.store import Store
 
 _MOST_LISTED = 10
 
@@ -43,7 +44,7 @@ def in_tui(order: Order) -> int:
     ending = run_session(attachment)
     session = Session(attachment.name)
     _tell_why(ending)
-    if session.state is State.KEPT and session.changes():
+    if session.state is State.KEPT and not order.policy.read_only:
         from containment.cli.review import review_session
 
         review_session(session)
@@ -177,6 +178,10 @@ def _tell_refusals(journal: JournalReader) -> None:
 
 def _tell_what_is_left(session: Session) -> None:
     if session.state is not State.KEPT:
+        if paths := Store(session.folder.workspace).only_in_worktree():
+            from containment.workspace import endings
+
+            tell(endings.only_in_worktree(session.name, paths))
         return
     if session.folder.collected.exists():
         tell(f"What was written to /output is in {session.folder.collected}")

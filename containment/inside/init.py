@@ -1,7 +1,7 @@
 """The first process of a sandbox. It starts commands for the supervisor, and ends when the supervisor does.
 
     → {landlock: {path: rights}, rlimits: {name: value}}       ← {landlock: version}
-    → {spawn: id, command, directory, environment, streams}    ← {id, errno}, with the host's ends of new streams
+    → {spawn: id, command, directory, environment, streams}    ← {id, errno}, with our ends of new streams
     → {signal: id, number}
                                                                ← {id, status}, when a command has ended
 

@@ -196,7 +196,8 @@ class Keeper:
 
     def _drop_worktree(self) -> None:
         self.workspace.drop_worktree()
-        remove_tree(self.folder.overlays)
+        with contextlib.suppress(PermissionError):  # an engine that crashed leaves a folder of root's
+            remove_tree(self.folder.overlays)
 
     def _confine(self, program: str, *, readable: Sequence[Path], writable: Sequence[Path]) -> Helper:
         return self._backend_confine(program, readable=readable, writable=writable)

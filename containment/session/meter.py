@@ -68,7 +68,7 @@ class Meter:
         self._hits |= hits
 
     async def _watch_disk(self) -> None:
-        """Walking the files is slow, so it waits until the disk has lost enough space for the limit to be near."""
+        """Walking the files is slow, so it waits until the disk has lost enough space to matter."""
         limit, folder = self._limits.disk or float("inf"), self._keeper.folder.root
         measured, free, pause = 0.0, shutil.disk_usage(folder).free, _BUSY_TICK * 2
         while True:

@@ -36,18 +36,18 @@ def _prune_one(folder: Folder, keep_recent: bool) -> bool:
             record = Record.load(folder)
             if record.state == State.KEPT or not record.settled:
                 return False
-            is_recent = time.time() - record.updated < GRACE
-            if is_recent and (
-                keep_recent
-                or folder.collected.exists()
-                or folder.held.exists()
-                or Store(folder.workspace).has_unmerged_work()
-            ):
+            if time.time() - record.updated < GRACE and (keep_recent or _holds_work(folder)):
                 return False
         delete(folder)
         return True
     finally:
         os.close(lock)
+
+
+def _holds_work(folder: Folder) -> bool:
+    store = Store(folder.workspace)
+    has_output = folder.collected.exists() or folder.held.exists()
+    return has_output or store.has_unmerged_work() or bool(store.only_in_worktree())
 
 
 def prune_daily() -> None:

@@ -7,6 +7,7 @@
     own-processes   the host's processes cannot be seen
     same-path       the worktree lies at the checkout's path
     direct-network  a program that ignores the proxy variables is caught
+    dev-tty         /dev/tty can be opened
     host-processes  the sandbox's processes are the host kernel's, so the tests can see them die
 """
 

@@ -37,7 +37,7 @@ def test_1_what_is_not_in_the_plan_is_absent(person, tmp_path):
             box.fails(f"cat {person.state}/sessions/box/journal.jsonl")
             is_seen = box.sh(f"test -e {person.home}/.ssh/id").status == 0
             assert is_seen == ("hidden-names" in person.lacks)
-            assert ".ssh" not in box.ok("ls -A ~")
+            assert ".ssh" not in box.ok("cd ~ && echo .* *")
 
             environments = box.sh("env; cat /proc/[0-9]*/environ | tr '\\0' '\\n'").text
             assert "passed-value" in environments and "canary-value" not in environments
@@ -116,11 +116,10 @@ def test_3_the_gateway_is_the_one_way_out(person):
 
 
 HOLD_A_TUNNEL = """
-import os, socket, urllib.parse, base64
+import os, socket, urllib.parse
 proxy = urllib.parse.urlsplit(os.environ["https_proxy"])
-token = base64.b64encode(f"{proxy.username}:{proxy.password}".encode()).decode()
 s = socket.create_connection((proxy.hostname, proxy.port))
-s.sendall(f"CONNECT db.test:5432 HTTP/1.1\\r\\nHost: db.test:5432\\r\\nProxy-Authorization: Basic {token}\\r\\n\\r\\n".encode())
+s.sendall(b"CONNECT db.test:5432 HTTP/1.1\\r\\nHost: db.test:5432\\r\\n\\r\\n")
 heard = b""
 try:
     while data := s.recv(999):

@@ -29,6 +29,8 @@ def test_a_terminal_has_its_size_and_its_keys(person):
         trap 'echo size $(stty size < /dev/tty)' WINCH; trap 'echo interrupted; exit 4' INT
         echo size $(stty size); while :; do sleep 0.1; done
     """
+    if "dev-tty" in person.lacks:
+        script = script.replace(" < /dev/tty", "")
     with Terminal(person, "run", *person.flags, "--", "bash", "-c", script, size=(100, 30)) as terminal:
         terminal.wait_for("size 30 100", timeout=120)
         terminal.type("\x1a")  # Ctrl+Z must not leave it stopped

@@ -5,7 +5,7 @@ from containment.text import plain
 
 INSTALL = "Install it with your package manager, for example: sudo apt install bubblewrap"
 
-_APPARMOR = """AppArmor forbids user namespaces here, as Ubuntu does from 24.04. Allow them for bubblewrap alone:
+_APPARMOR = """AppArmor forbids user namespaces here, as Ubuntu does from 24.04. Allow bubblewrap:
   sudo apt install apparmor-profiles
   sudo ln -s /usr/share/apparmor/extra-profiles/bwrap-userns-restrict /etc/apparmor.d/
   sudo apparmor_parser -r /etc/apparmor.d/bwrap-userns-restrict"""
