@@ -1,4 +1,4 @@
-"""The first process of a microVM: the relay, on the serial port that is its stdin, with four more orders.
+"""The first process of a microVM: the relay, on the serial port that is its stdin, with three more orders.
 
 It starts as the guest's root, in the share "fixed". `furnish` builds the sandbox and gives up all privilege.
 """
@@ -56,10 +56,10 @@ class Guest(Relay):
         try:
             _mount("tmpfs", STAGE)
             _build_root(order)
-            self._group = _enter_group(order["memory"], order["pids"])
+            _enter_group(order["memory"], order["pids"])
             for name, value in _SETTINGS.items():
                 _write(f"{_ROOT}/proc/sys/{name}", value)
-            for folder in ("/proc", "/dev", "/"):
+            for folder in ("/proc", "/sys/fs/cgroup", "/dev", "/"):
                 _mount("", _ROOT + folder, _REMOUNT | _BIND | _READ_ONLY | _NO_SET_ID)
         except OSError as error:
             os.write(2, f"{error}\n".encode())
@@ -71,16 +71,6 @@ class Guest(Relay):
         os.chdir("/")
         _become(order["uid"], order["gid"])
         self._answer(order)
-
-    def do_count(self, order: Message) -> None:
-        memory = self._table("memory.stat")
-        self._answer(
-            order,
-            memory=memory["anon"] + memory["shmem"],
-            pids=int(self._words("pids.current")[0]),
-            memory_hits=self._table("memory.events")["oom_kill"],
-            pids_hits=self._table("pids.events")["max"],
-        )
 
     def do_release(self, order: Message) -> None:
         """End whatever holds something in a folder, so that the host can take it away."""
@@ -95,14 +85,6 @@ class Guest(Relay):
     def do_sync(self, order: Message) -> None:
         os.sync()
         self._answer(order)
-
-    def _words(self, name: str) -> list[bytes]:
-        with open(os.open(name, os.O_RDONLY, dir_fd=self._group), "rb", buffering=0) as file:
-            return file.readall().split()
-
-    def _table(self, name: str) -> dict[str, int]:
-        words = self._words(name)
-        return {key.decode(): int(value) for key, value in zip(words[::2], words[1::2], strict=True)}
 
 
 def _checked(result: int, about: str) -> None:
@@ -153,14 +135,14 @@ def _bind(source: str, target: str) -> None:
     _mount("", target, _BIND, source=source)
 
 
-def _enter_group(memory: int, pids: int | None) -> int:
-    """Returns its folder, which stays out of the sandbox's sight. The first process is never killed."""
+def _enter_group(memory: int, pids: int | None) -> None:
+    """It shows inside, read-only, for programs that size themselves by it."""
     _mount("cgroup2", groups := f"{STAGE}/groups")
     _write(f"{groups}/cgroup.subtree_control", "+memory +pids")
     os.mkdir(group := f"{groups}/sandbox")
     for name, value in (("cgroup.procs", 1), ("memory.max", memory), ("pids.max", pids or "max")):
         _write(f"{group}/{name}", value)
-    return os.open(group, os.O_RDONLY)
+    _bind(group, f"{_ROOT}/sys/fs/cgroup")
 
 
 def _become(uid: int, gid: int) -> None:

@@ -2,19 +2,17 @@
 
 import asyncio
 import collections
-import concurrent.futures
 import contextlib
+import dataclasses
 import os
 import socket
 from collections.abc import Collection, Sequence
 
-from containment.inside.channel import BadMessage, Message
 from containment.policy.plan import GRANTS, Mount, Plan
 from containment.sandbox import seccomp
 from containment.sandbox.base import Sandbox, Strength, TerminalSize, Unavailable, Undo, Usage
 from containment.sandbox.governor import rlimits
 from containment.sandbox.link import first_of
-from containment.sandbox.relay.connection import number_in
 from containment.sandbox.relay.sandbox import RelayedSandbox
 from containment.sandbox.vm.machine import WIRE_PORT, Machine
 from containment.text import plain
@@ -38,10 +36,8 @@ class GuestSandbox(RelayedSandbox):
     def __init__(self, wire: socket.socket, cage: Sandbox, plan: Plan, size: TerminalSize | None) -> None:
         super().__init__(wire, plan, size)
         self._cage = cage
-        self._loop = asyncio.get_running_loop()
         self._is_frozen = False
-        self._asking: concurrent.futures.Future[Message] | None = None
-        self._counts = dict.fromkeys(("memory", "pids", "memory_hits", "pids_hits"), 0)
+        self._told = Usage(0, 0, 0, {})
 
     @classmethod
     async def boot(
@@ -77,11 +73,13 @@ class GuestSandbox(RelayedSandbox):
 
     async def _furnish(self, machine: Machine, personal: Collection[Mount]) -> None:
         refused = seccomp.refusals(allow_ptrace=self.plan.allow_ptrace)
-        await self.configure({}, rlimits(self.plan.limits))
+        limits = dataclasses.replace(self.plan.limits, pids=None)  # the guest's cgroup has that one
+        await self.configure({}, {})
         await self.connection.ask("furnish", **machine.layout(self.plan, personal))
-        await self.configure({}, rlimits(self.plan.limits), seccomp.compiled(refused))
+        await self.configure({}, rlimits(limits), seccomp.compiled(refused))
 
     def _abandon(self) -> None:
+        self._watch.cancel()
         self.connection.mux.close()
         for stream in self.process.streams:
             os.close(stream)
@@ -110,20 +108,9 @@ class GuestSandbox(RelayedSandbox):
         """Memory and processes are by the guest's account, which is only shown. The cage keeps the limits."""
         if not (outer := self._cage.usage()):
             return None
-        if not self._is_frozen:
-            self._ask_for_counts()
-        counts = self._counts
-        hits = collections.Counter(memory=counts["memory_hits"], pids=counts["pids_hits"])
-        hits.update(outer.hits)
-        return Usage(counts["memory"], counts["pids"], outer.cpu_seconds, +hits)
-
-    def _ask_for_counts(self) -> None:
-        """One question at a time, however long the guest takes."""
-        if not self._asking or self._asking.done():
-            self._asking = asyncio.run_coroutine_threadsafe(self.connection.ask("count"), self._loop)
-        with contextlib.suppress(OSError, BadMessage, concurrent.futures.CancelledError):
-            answer = self._asking.result(timeout=1)
-            self._counts = {name: number_in(answer, name, 1 << 60) for name in self._counts}
+        self._told = told = (None if self._is_frozen else super().usage()) or self._told
+        hits = collections.Counter(told.hits) + collections.Counter(outer.hits)
+        return Usage(told.memory, told.pids, outer.cpu_seconds, hits)
 
     async def _request(self, action: str, **fields: object) -> None:
         if not self._is_frozen:
