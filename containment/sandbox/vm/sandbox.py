@@ -24,10 +24,8 @@ _EMULATED = "With no working KVM, the microVM runs in software emulation: slowly
 
 def strength(machine: Machine, cage: Strength) -> Strength:
     how = "KVM" if machine.has_kvm else "software emulation"
-    return Strength(
-        (f"own kernel {machine.image.kernel.release} in {how}", *cage.enforced),
-        cage.lacking,
-    )
+    kernel = f"own kernel {machine.image.kernel.release} in {how}"
+    return Strength((kernel, f"QEMU confined ({', '.join(cage.enforced)})"), cage.lacking)
 
 
 class GuestSandbox(RelayedSandbox):
