@@ -53,12 +53,8 @@ def measure(person: Person, backend: str, image: str, server: HttpServer) -> Non
     alone, beside = map(
         float, person.sh(script, "--backend", backend, *server.allow("files.test")).stdout.split()
     )
-    print(
-        f"{backend}: download {alone:.0f} MB/s, direct {direct:.0f} MB/s, {alone / direct:.2f}x (target: 200 MB/s)"
-    )
-    print(
-        f"{backend}: beside a stalled one {beside:.0f} MB/s, {beside / alone:.2f}x of alone (target: about 1x)"
-    )
+    print(f"  download {alone:.0f} MB/s, direct {direct:.0f} MB/s, {alone / direct:.2f}x (target: 200 MB/s)")
+    print(f"  beside a stalled one {beside:.0f} MB/s, {beside / alone:.2f}x of alone (target: about 1x)")
 
 
 def main() -> None:

@@ -67,7 +67,7 @@ def _engine(backend: str | None) -> "Engine":
 
 def _build(arguments: argparse.Namespace) -> None:
     from containment.host.agents import installed
-    from containment.sandbox.containers.roots import BUILT_IMAGE
+    from containment.host.config import BUILT_IMAGE
 
     name = arguments.tag or BUILT_IMAGE
     _build_with_progress(arguments.backend, arguments.base, arguments.agents or installed(), name)

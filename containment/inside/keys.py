@@ -35,7 +35,7 @@ def act_on(terminal: int, leader: int, typed: bytearray) -> bytearray:
 
 
 def signal_foreground(terminal: int, leader: int, number: int) -> None:
-    """Such a kernel does not tell which job is in front. While no line editor is at work, it is the newest."""
+    """Such a kernel does not tell which job is in front. Unless a line editor runs, it is the newest."""
     groups = {int(fields[2]) for fields in usage.processes().values() if int(fields[3]) == leader}
     if number != signal.SIGWINCH:
         is_editing = not termios.tcgetattr(terminal)[_LOCAL_FLAGS] & termios.ICANON

@@ -43,7 +43,7 @@ class Stream:
         self.descriptor = descriptor
         self._mux, self._loop, self._number = mux, mux.loop, number
         self._reads, self._writes = reads, writes
-        self._sent = self._credited = 0
+        self._sent = self._credited = self._owed = 0
         self._pending = bytearray()
         self._is_ending = self._is_watched = self._is_blocked = False
         self._waiter: tuple[int, Callable[[], None]] | None = None
@@ -56,8 +56,7 @@ class Stream:
                 raise wire.BadFrame("more data than was allowed")
             kept = self.sieve(payload) if self.sieve else payload
             self._pending += kept
-            if len(kept) < len(payload):
-                self._mux.queue(wire.CREDIT, self._number, wire.COUNT.pack(len(payload) - len(kept)))
+            self._owed += len(payload) - len(kept)
         elif kind == wire.CREDIT:
             self._credited += wire.COUNT.unpack(payload)[0]
             if self._credited > self._sent:
@@ -135,13 +134,16 @@ class Stream:
             if self._pending:
                 written = os.write(self.descriptor, self._pending)
                 del self._pending[:written]
-                self._mux.queue(wire.CREDIT, self._number, wire.COUNT.pack(written))
+                self._owed += written
         except BlockingIOError:
             pass
         except OSError:
-            self._writes = False
+            self._writes, self._owed = False, 0
             self._pending.clear()
             self._mux.queue(wire.STOP, self._number)
+        if self._owed >= (1 if self._is_ending else self._mux.smallest_credit):
+            self._mux.queue(wire.CREDIT, self._number, wire.COUNT.pack(self._owed))
+            self._owed = 0
         self._block(bool(self._pending))
         if self._is_ending and self._writes and not self._pending:
             self._end_writing()
@@ -157,7 +159,7 @@ class Stream:
     def _on_readable(self) -> None:
         if self._mux.is_busy:
             self._watch(False)
-            self._mux.parked.append(self)
+            self._mux.parked[self] = None
         else:
             self._read()
             self._mux.flush()
@@ -198,7 +200,8 @@ class Mux:
     ) -> None:
         self.loop = loop
         self.streams: dict[int, Stream] = {}
-        self.parked: list[Stream] = []
+        self.parked: dict[Stream, None] = {}  # in the order of their turns
+        self.smallest_credit = 1  # more saves frames, but then the other side cannot use `when_delivered`
         self.is_open = True
         self._source, self._sink = descriptors
         self._peer, self._unwrap = peer, unwrap
@@ -288,5 +291,7 @@ class Mux:
         elif self._is_blocked and not self._outgoing:
             self.loop.remove_writer(self._sink)
         self._is_blocked = bool(self._outgoing)
-        while self.parked and not self.is_busy:
-            self.parked.pop(0).resume()
+        if not self.is_busy:
+            parked, self.parked = self.parked, {}
+            for stream in parked:
+                stream.resume()

@@ -25,7 +25,7 @@ from . import keys, usage
 from .channel import Channel, Message
 from .init import Init
 from .loop import Loop
-from .mux import Mux, Stream
+from .mux import WINDOW, Mux, Stream
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -53,6 +53,7 @@ class Relay(Init):
         self._is_in_gvisor = is_in_gvisor
         self._loop = Loop()
         self._mux = Mux(self._loop, (source, sink), self, LONGEST_ORDER)
+        self._mux.smallest_credit = WINDOW // 4
         self._numbers = itertools.count(2, 2)  # the host's are odd
         self._listeners: dict[int, socket.socket] = {}
         self._outputs: dict[int, list[Stream]] = {}
@@ -258,6 +259,9 @@ def main(arguments: list[str]) -> int:
     _prctl(_SET_CHILD_SUBREAPER, 1)
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # pid 1 gets only the signals that it handles
     source, sink = os.dup(0), os.dup(1)
+    for end in (source, sink):
+        with contextlib.suppress(OSError):  # a larger pipe, if it is one, wakes both sides less often
+            fcntl.fcntl(end, fcntl.F_SETPIPE_SZ, WINDOW)
     nothing = os.open(os.devnull, os.O_RDWR)
     os.dup2(nothing, 0)
     os.dup2(nothing, 1)

@@ -1,4 +1,4 @@
-"""Runs a repository's `setup` command, then becomes the session's. Arguments: COUNT, so many words, the rest."""
+"""Runs a `setup` command, then becomes the session's. Arguments: COUNT, so many words, the rest."""
 
 import os
 import signal

@@ -8,6 +8,7 @@ import pytest
 from tests.support.box import Box
 from tests.support.engines import ORDINARY, Engine
 from tests.support.person import CONTAINMENT, eventually
+from tests.support.terminal import Terminal
 
 pytestmark = [pytest.mark.heavy, pytest.mark.timeout(600)]
 ALL = pytest.mark.parametrize("backend", ["docker", "podman", "gvisor"])
@@ -35,6 +36,7 @@ def test_the_container_is_locked_down_and_goes_with_its_supervisor(person, use, 
     assert ("gVisor" in person.json("status", "box")["enforced"][0]) == (backend == "gvisor")
     box.fails("touch /planted")
     box.fails("unshare -U true")
+    box.fails("echo x > /proc/1/fd/4")  # the wire
     box.ok("echo new > made; (true &); sleep 0.2")
     eventually(lambda: box.sh("grep -l '^State:.Z' /proc/[0-9]*/status").text == "")  # there is an init
     eventually(lambda: person.log("box", "checkpoint"))
@@ -114,6 +116,18 @@ print(count)
     assert (20 < count < 40) if is_limited else (backend == "gvisor")
 
 
+@ALL
+def test_the_tui_has_a_shell_whose_jobs_can_be_interrupted(person, use, backend):
+    use(backend)
+    with Terminal(person, *person.flags, "--", "bash", "--norc") as terminal:
+        terminal.wait_for("$ ", backend, timeout=120)
+        terminal.type("sh -c 'echo job-$((1 + 1)); exec sleep 500'\r")
+        terminal.wait_for("job-2")
+        terminal.type("\x03")
+        terminal.type("echo status-$?\r")
+        terminal.wait_for("status-130")
+
+
 def test_the_work_outlives_the_engine(person, use, request):
     request.addfinalizer((engine := Engine()).close)
     use("docker", engine)
@@ -122,11 +136,13 @@ def test_the_work_outlives_the_engine(person, use, request):
 
     person.as_user.close()
     engine.stop()
+    use("docker", engine)
     said = box.finish()
     assert box.process.returncode == 125 and "Traceback" not in said
     assert "work is kept" in said
     assert "docker is not running" in person.sh("true", *person.flags, status=125).stderr
 
+    person.as_user.close()
     engine.start()
     use("docker", engine)
     assert "+precious" in box.host("diff").stdout

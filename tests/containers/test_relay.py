@@ -5,6 +5,7 @@ import os
 import signal
 import socket
 import sys
+from pathlib import Path
 
 import pytest
 import uvloop
@@ -13,7 +14,9 @@ from containment.errors import ContainmentError
 from containment.inside.mux import WINDOW
 from containment.sandbox.base import TerminalSize
 from tests.containers.bare import read_all, read_until, relayed
+from tests.support.person import eventually
 
+NEWLINE = b"\n"
 # Port 53 is free there, and may be bound.
 OWN_NETWORK = (
     "bwrap",
@@ -186,3 +189,18 @@ async def test_commands_end_when_the_relay_does():
         assert await sandbox.process.wait() == 128 + signal.SIGKILL
         with pytest.raises(OSError):
             await sandbox.dial(1)
+
+
+@on_a_loop
+async def test_a_freeze_holds_until_the_thaw():
+    async with relayed("sh", "-c", "echo $$; read word; echo $word") as sandbox:
+        feed, results, _ = sandbox.process.streams
+        await sandbox.start()
+        status = Path(f"/proc/{int(await read_until(results, NEWLINE))}/status")
+        await sandbox.freeze()
+        await asyncio.to_thread(eventually, lambda: "T (stopped)" in status.read_text())
+        os.write(feed, b"later" + NEWLINE)
+        assert (await asyncio.to_thread(sandbox.usage)).pids > 0
+        assert "T (stopped)" in status.read_text()
+        await sandbox.thaw()
+        assert (await read_all(results), await sandbox.process.wait()) == (b"later" + NEWLINE, 0)

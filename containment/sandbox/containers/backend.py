@@ -5,6 +5,7 @@ import dataclasses
 import functools
 import os
 import shlex
+import shutil
 import sys
 from abc import abstractmethod
 from collections.abc import Sequence
@@ -12,6 +13,7 @@ from pathlib import Path
 
 from containment.errors import ContainmentError
 from containment.host import system
+from containment.host.config import BUILT_IMAGE
 from containment.inside import landlock
 from containment.policy.plan import Access, Limits, Mount, Plan
 from containment.policy.policy import Policy
@@ -22,7 +24,7 @@ from containment.sandbox.containers import address
 from containment.sandbox.containers.config import TEMPORARY, Renderer, can_overlay
 from containment.sandbox.containers.container import ContainedHelper, Container, run_to_end
 from containment.sandbox.containers.engine import Down, Engine
-from containment.sandbox.containers.roots import BUILT_IMAGE, Root, root_for
+from containment.sandbox.containers.roots import Root, root_for
 from containment.sandbox.containers.sandbox import UNLIMITED, ContainerSandbox
 from containment.sandbox.gaps import Gap
 from containment.sandbox.governor import rlimits
@@ -57,6 +59,11 @@ class Containers(Backend):
             self.engine.forget()  # it may have been added since
         self._check_runtime()
         return Renderer(self.engine, self._runtime)
+
+    @property
+    def _shares_kernel(self) -> bool:
+        """Only where that is sure: any runtime that is named may have a kernel of its own."""
+        return self.engine.facts.shares_host and not self._runtime
 
     def _check_runtime(self) -> None:
         engine, runtime = self.engine, self._runtime
@@ -102,6 +109,7 @@ class Containers(Backend):
         token = os.urandom(8).hex()
         container, strength = await asyncio.to_thread(self._start, plan, root, token)
         sandbox = ContainerSandbox(container, plan, size, token)
+        sandbox.shares_sockets = self._shares_kernel
         wanted = rlimits(plan.limits)
         rights = landlock_rights(plan) | dict.fromkeys(TEMPORARY, landlock.EVERYTHING)
         if not self._counts_own_processes():
@@ -175,26 +183,32 @@ class Containers(Backend):
         mounts = [Mount(path, path) for path in readable]
         root = self._helper_root(mounts + [Mount(path, path, Access.WRITE) for path in writable])
         config = self._renderer.config(root, root.inside_command(program))
-        if self._runtime or not self.engine.facts.shares_host:  # inotify does not cross kernels
+        if not self._shares_kernel:  # inotify does not cross kernels
             config["Env"].append("CONTAINMENT_POLL=1")
         return ContainedHelper(Container(self.engine, "helper", config))
 
     def _helper_root(self, mounts: Sequence[Mount]) -> Root:
         """Never the session's image, which a repository may have chosen."""
-        base = system.system()
-        base.add(system.runtime())
+        tools = system.runtime()
+        plan = Plan("helper", (), Path("/"), {}, mounts=(*tools.mounts, *mounts))
         if not self.engine.facts.shares_host:
             if not self.engine.image(BUILT_IMAGE):
                 raise Unavailable(
-                    f"{self.engine.name} runs in a virtual machine, so it needs an image with Python and git.",
+                    f"{self.engine.name} runs in a virtual machine, and needs an image with Python and git.",
                     "Make it: containment image build AGENT",
                 )
-            plan = Plan(
-                "helper", (), Path("/"), {}, (), (*system.runtime().mounts, *mounts), image=BUILT_IMAGE
-            )
-        else:
-            plan = Plan("helper", (), Path("/"), {}, tuple(base.mounts), tuple(mounts), base.links)
-        return root_for(self.engine, plan)
+            return root_for(self.engine, dataclasses.replace(plan, image=BUILT_IMAGE))
+        base, search = system.system(), {}
+        # Each mount slows the start, and of the settings it needs only the loader's.
+        base.mounts = [m for m in base.mounts if system.is_system(m.target) or m.target.name.startswith("ld")]
+        if (git := shutil.which("git")) and not shutil.which("git", path=os.pathsep.join(system.SYSTEM_PATH)):
+            from containment.host.toolchains.programs import provide_program
+
+            found = provide_program(real := Path(git).resolve()).mounts
+            base.mounts += (mount for mount in found if mount not in tools.mounts)
+            search = {"PATH": str(real.parent)}
+        root = root_for(self.engine, dataclasses.replace(plan, system=tuple(base.mounts), links=base.links))
+        return dataclasses.replace(root, environment=search)
 
 
 class Docker(Containers):
@@ -241,7 +255,9 @@ class Gvisor(Docker):
     def _keep_limits(self, sandbox: ContainerSandbox, limits: Limits) -> Strength:
         is_loose = limits.pids and "nproc" in self._trial()
         exact = dataclasses.replace(limits, pids=None) if is_loose else limits
-        return super()._keep_limits(sandbox, exact) + Strength((), (Gap.PIDS,) if is_loose else ())
+        return super()._keep_limits(sandbox, exact) + Strength(
+            (), (Gap.PIDS, Gap.THREADS) if is_loose else ()
+        )
 
 
 def _filter(plan: Plan) -> bytes:

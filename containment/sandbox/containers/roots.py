@@ -14,12 +14,12 @@ from pathlib import Path
 
 from containment.errors import ContainmentError
 from containment.host import system
+from containment.host.config import BUILT_IMAGE
 from containment.policy.plan import RUNTIME, Access, Mount, Plan
 from containment.sandbox.containers.engine import Engine
 from containment.text import plain
 
 EMPTY_IMAGES = "localhost/containment-empty"
-BUILT_IMAGE = "localhost/containment"  # what `containment image build` makes, unless told otherwise
 _HOST = RUNTIME / "host"
 _REFERENCE = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.:/@-]{0,400}")
 

@@ -48,11 +48,12 @@ class ContainerSandbox(RelayedSandbox):
         return Strength((), tuple(UNLIMITED[name] for name in names))
 
     def usage(self) -> Usage | None:
+        told = super().usage()  # asking also keeps a frozen sandbox frozen
         if self._governor and self.connection.mux.is_open:
             return self._governor.patrol()
         if self._was_killed_for_memory:
             return Usage(0, 0, 0, {"memory": 1 << 30})  # more often than was known before
-        return super().usage()
+        return told
 
     def process_behind(self, arrival: Arrival) -> str | None:
         return processes.command_behind(self._relay_pid, arrival.peer_port) if self._relay_pid else None
