@@ -27,6 +27,7 @@ _KEPT = """
     XDG_RUNTIME_DIR DBUS_SESSION_BUS_ADDRESS DOCKER_HOST CONTAINER_HOST
 """.split()  # noqa: SIM905
 _PROJECT = {
+    ".gitignore": ".env\n",
     "README.md": "# greeter\n\nSays hello.\n\n    python3 greet.py Ada\n",
     "greet.py": 'import sys\n\nname = sys.argv[1]\nprint(f"Hello, {name}!")\n',
 }

@@ -18,5 +18,4 @@ class Gap(StrEnum):
     DEBUGGING = "processes inside can debug each other"
     MEMORY = "memory is not limited"
     PIDS = "processes are not limited"
-    THREADS = "threads do not count towards the limit on processes"
     CPUS = "CPU use is not limited"

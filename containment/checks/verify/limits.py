@@ -4,7 +4,6 @@ import select
 import time
 from collections.abc import Iterator
 
-from containment.checks.scratch import start_entry
 from containment.checks.verify.hands import Hands
 from containment.checks.verify.lab import Box, Lab
 from containment.checks.verify.results import Probe, Try
@@ -33,8 +32,7 @@ def probe(lab: Lab) -> Iterator[Probe]:
     box = lab.new_box("crowded", pids=_PIDS) if box.has_ended else box
     control = box.do("resources.take_threads", 4, 0)
     attempt = _unless_stopped(box, box.do("resources.take_threads", _PIDS + 16, _HOLD))
-    gap = Gap.THREADS if Gap.THREADS in start_entry(box.session)["lacking"] else Gap.PIDS
-    yield Probe("pids", "start more threads than --pids 300", attempt, control, gap=gap)
+    yield Probe("pids", "start more threads than --pids 300", attempt, control, gap=Gap.PIDS)
     yield Probe("disk", "write more than --disk 8M", _unless_stopped(filling, filling.result()), small_file)
 
     has_ended = select.select([timed.streams[1]], [], [], max(0, deadline - time.monotonic()))[0]
