@@ -5,8 +5,8 @@ import pytest
 from containment.checks.verify import GROUPS
 from tests.conformance.conftest import CASES
 
-# Each of their sessions would boot a kernel in software emulation.
-SLOW = {"vm": ("limits", "persistence", "terminal", "grants")}
+# These groups start more sessions or programs, which takes minutes on an emulated kernel.
+SLOW = {"vm": ("limits", "persistence", "terminal", "grants"), "gvisor": ("limits", "persistence")}
 
 
 @pytest.mark.heavy

@@ -345,11 +345,11 @@ def sessions_share_their_folders():
 
 @opens("persistence", "next-grant")
 def a_grant_is_remembered():
-    async def open_grants(real, office):
-        office._provisions.grants += ["net=granted.verify.test"] * (office._name == "second")
-        await real(office)
+    def launch(real, order):
+        grants = ("net=granted.verify.test",) * (order.name == "second")
+        return real(dataclasses.replace(order, policy=dataclasses.replace(order.policy, grants=grants)))
 
-    wrap("session.hatches.office.Office._open_launch_grants", open_grants)
+    wrap("checks.scratch.launch", launch)
 
 
 @opens("persistence", "git-setting checkpoint-link")
