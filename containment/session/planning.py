@@ -62,7 +62,7 @@ def look_around(
     backend: Backend | None = None,
 ) -> Survey:
     """All that is asked of the host before anything is made."""
-    private = (places.config_directory(), places.state_directory(), places.cache_directory())
+    private = places.own_directories()
     project = (checkout.root, checkout.common_directory)
     for mount in policy.mounts:
         if not mount.source.exists():
@@ -118,7 +118,7 @@ def make_plan(
     *,
     backend: Backend | None = None,
 ) -> Plan:
-    base, runtime = system.system(), system.runtime()
+    base, runtime = system.system(without=(checkout.root, checkout.common_directory)), system.runtime()
     own = [
         Mount(folder.home, HOME, Access.WRITE, "the session's own HOME"),
         Mount(folder.grants, GRANTS, Access.READ, "where path grants appear"),

@@ -46,7 +46,7 @@ def test_each_known_weakness(person):
         box.fails(f"{FETCH} --noproxy '*' http://a.test/")
 
     assert box.ok(f"stat -c %s {person.home}/private") == "5"
-    box.fails(f"cat {person.home}/private")
+    assert "Permission denied" in box.fails(f"cat {person.home}/private")
     box.fails(f"ls {person.home}")
     assert box.ok("cat /etc/passwd") == Path("/etc/passwd").read_text().strip()
 
@@ -56,6 +56,7 @@ def test_each_known_weakness(person):
     for folder in ("/tmp", "/dev/shm"):
         box.fails(f"mktemp -p {folder}")
     box.ok("mktemp")
+    assert "PermissionError" in box.python("import multiprocessing; multiprocessing.Lock()").text
     assert "not supported" in box.python("import os; os.setxattr('README.md', 'user.x', b'')").text
     assert box.python("import ctypes; print(ctypes.CDLL(None).shmget(0, 1, 0o600))").text == "-1"
     assert "PermissionError" in box.python("import os; open(os.ttyname(os.openpty()[1]))").text
@@ -123,6 +124,14 @@ def test_hardened_has_a_read_only_worktree_and_a_real_output_folder(person):
     script = '! touch new && ! chmod 600 README.md && echo found > "$CONTAINMENT_OUTPUT/report"'
     person.sh(script, *LANDLOCK, "--level", "hardened", "--name", "box")
     assert (person.state / "sessions/box/collected/report").read_text() == "found\n"
+
+
+def test_an_agent_is_told_of_real_paths_and_of_no_path_grant(person):
+    person.write({"bin/opencode": "#!/bin/sh\ncat ~/.config/opencode/AGENTS.md\n"}, under=person.home)
+    (agent := person.home / "bin/opencode").chmod(0o755)
+    told = person.containment("run", *LANDLOCK, "--read-only", "--name", "box", "--", agent).stdout
+    assert f"results to {person.state}/sessions/box/output." in told
+    assert "host-port PORT" in told and "path PATH" not in told and "/home/sandbox" not in told
 
 
 def test_exec_on_a_terminal_can_signal_the_first_command(person):

@@ -111,5 +111,49 @@ def test_nothing_outlives_a_killed_init_or_warden(person, victim):
     assert "+precious" in box.host("diff").stdout
 
 
+HOP = """
+import fcntl, os, time
+fcntl.flock(lock := open(os.path.expanduser("~/lock"), "w"), fcntl.LOCK_EX)
+for _ in range(1500):
+    if os.fork():
+        os._exit(0)
+    os.setsid()
+time.sleep(60)
+"""
+
+
+def test_a_process_that_keeps_changing_its_number_is_ended_too(person):
+    def is_held():
+        return person.call(
+            "flock", "-n", person.state / "sessions/box/home/lock", "true", status=None
+        ).returncode
+
+    box = Box(person, *LANDLOCK)
+    box.ok(f"echo kept > work; /usr/bin/python3 -S -c {shlex.quote(HOP)}")
+    assert is_held()
+    box.finish()
+    assert not is_held()
+
+
+def test_what_is_left_when_every_keeper_is_killed_stays_confined(person):
+    with HttpServer() as server:
+        box = Box(person, *LANDLOCK, *server.allow("a.test"))
+        assert box.ok(f"{FETCH} http://a.test/") == "hello"
+        tries = (
+            f"{FETCH} http://a.test/; {FETCH} --noproxy '*' {server.url}; cat {person.repository}/README.md"
+        )
+        wait = "trap '' HUP; for _ in $(seq 600); do test -e ~/go || sleep 0.1; done"
+        left = int(box.ok(f"({wait}; {tries}; echo done) > ~/said 2>/dev/null </dev/null & echo $!"))
+        keepers = [box.supervisor(), parent_of(parent_of(left)), parent_of(left)]
+        for number in (signal.SIGSTOP, signal.SIGKILL):
+            for keeper in keepers:
+                os.kill(keeper, number)
+        eventually(lambda: person.json("status", "box")["state"] == "kept")
+        home = person.state / "sessions/box/home"
+        (home / "go").touch()
+        assert eventually((home / "said").read_text) == "done\n"
+        assert len(server.requests) == 1
+
+
 def parent_of(pid):
     return int(Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[1])

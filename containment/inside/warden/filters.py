@@ -18,7 +18,7 @@ _NUMBERS: dict[str, tuple[int, int | None]] = {
     "chown": (92, None), "fchown": (93, 55), "lchown": (94, None), "fchownat": (260, 54),
     "utime": (132, None), "utimes": (235, None), "futimesat": (261, None), "utimensat": (280, 88),
     "kill": (62, 129), "tkill": (200, 130), "tgkill": (234, 131), "pidfd_send_signal": (424, 424),
-    "rt_sigqueueinfo": (129, 138), "rt_tgsigqueueinfo": (297, 240),
+    "rt_sigqueueinfo": (129, 138), "rt_tgsigqueueinfo": (297, 240), "setpgid": (109, 154),
     "prlimit64": (302, 261), "setpriority": (141, 140), "ioprio_set": (251, 30),
     "sched_setparam": (142, 118), "sched_setscheduler": (144, 119), "sched_setaffinity": (203, 122),
     "sched_setattr": (314, 274),
@@ -38,7 +38,7 @@ _PRETEND = _FAIL  # with no error, the call seems to have worked
 _LOAD, _AND, _IF_EQUAL, _IF_AT_LEAST, _RETURN = 0x20, 0x54, 0x15, 0x35, 0x06
 _SET_FILTER, _NEW_LISTENER, _WAIT_KILLABLY = 1, 8, 32
 _ALL, SOCKET_TYPE = 0xFFFFFFFF, 0xF
-_SET_DUMPABLE, _F_SETOWN, _F_SETOWN_EX, _TIOCGPTPEER = 4, 8, 15, 0x5441
+_SET_DUMPABLE, _F_SETOWN, _F_SETSIG, _F_SETOWN_EX, _TIOCGPTPEER = 4, 8, 10, 15, 0x5441
 _FASTOPEN_CONNECT = 30
 _ROUTING = (
     (socket.IPPROTO_IP, socket.IP_OPTIONS),
@@ -97,7 +97,9 @@ def _rules(version: int) -> list[Rule]:
     if version < landlock.SCOPES_SINCE:
         rules += [(name, _HAND_OVER, []) for name in SIGNAL_CALLS]
         rules.append(("pidfd_send_signal", _FAIL | errno.ENOSYS, []))
-        rules += [("fcntl", _HAND_OVER, [equal(1, _F_SETOWN)]), ("fcntl", refuse, [equal(1, _F_SETOWN_EX)])]
+        rules.append(("setpgid", refuse, [equal(1, os.getpgrp())]))  # the warden's group
+        rules.append(("fcntl", _HAND_OVER, [equal(1, _F_SETOWN)]))
+        rules += [("fcntl", refuse, [equal(1, command)]) for command in (_F_SETOWN_EX, _F_SETSIG)]
         rules += [("ioctl", refuse, [equal(1, request)]) for request in _SET_OWNER_IOCTLS]
     return rules
 

@@ -164,7 +164,7 @@ class Network:
 
     def _dial_server(self, held: socket.socket, address: str, port: int) -> None:
         _dial(held, address, port)
-        if is_open_to_all(port) and not find_server([address], port):  # the host's has just taken its place
+        if not find_server([address], port) and is_open_to_all(port):  # the host's has just taken its place
             held.shutdown(socket.SHUT_RDWR)
 
     def _hand_over(self, caller: Caller, held: socket.socket, address: str, port: int) -> None:

@@ -1,8 +1,11 @@
 """Calls that name a process, which has to be one of the sandbox's; and the far ends of new terminals."""
 
+import contextlib
 import errno
 import functools
 import os
+import signal
+import time
 from collections.abc import Iterator
 
 from . import filters
@@ -13,6 +16,7 @@ if TYPE_CHECKING:
     from .calls import Handler
 
 _PARENT, _GROUP = 1, 2
+_EVERY_KIND_OF_CHILD = 0x40000000
 
 
 def _fact(process: int, index: int) -> int:
@@ -30,9 +34,30 @@ def _is_inside(process: int) -> bool:
     return False
 
 
+def _everyone() -> set[int]:
+    return set(map(int, filter(str.isdigit, os.listdir("/proc"))))
+
+
 def everyone_inside() -> Iterator[int]:
     """The newest first, as far as numbers tell."""
-    return filter(_is_inside, sorted(map(int, filter(str.isdigit, os.listdir("/proc"))), reverse=True))
+    return filter(_is_inside, sorted(_everyone(), reverse=True))
+
+
+def end_everyone() -> None:
+    """The dead are reaped only once no new process appears, so that one that keeps forking runs out."""
+    with contextlib.suppress(OSError):  # no child is left; or this is init, and its signals need the warden
+        while True:
+            seen: set[int] = set()
+            while new := _everyone() - seen:
+                seen |= new
+                if not (inside := list(filter(_is_inside, sorted(new, reverse=True)))):
+                    break
+                for process in inside:
+                    with contextlib.suppress(ProcessLookupError):
+                        os.kill(process, signal.SIGKILL)
+            while os.waitpid(-1, os.WNOHANG | _EVERY_KIND_OF_CHILD)[0]:
+                pass
+            time.sleep(0.001)
 
 
 class Processes:

@@ -62,7 +62,7 @@ def start(orders: int, commands: int = -1) -> int:
             _serve(order, supervisor, child, listener)
         return 0
     finally:
-        init._end_descendants()
+        processes.end_everyone()
 
 
 def _build(order: Message, supervisor: Channel, commands: int) -> tuple[int, Listener]:
@@ -133,7 +133,7 @@ def _be_child(order: Message, warden: Channel, commands: int) -> None:
     try:
         _Init(Channel(socket.socket(fileno=commands)), rights, version).serve()
     finally:
-        init._end_descendants()
+        processes.end_everyone()
 
 
 def _serve(order: Message, supervisor: Channel, child: int, listener: Listener) -> None:
