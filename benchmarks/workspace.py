@@ -1,6 +1,7 @@
 """What the workspace adds to a start, how soon a change shows, and how soon a huge diff opens."""
 
 import os
+import shutil
 import statistics
 import subprocess
 import tempfile
@@ -29,20 +30,23 @@ def report(what: str, seconds: float, reference_name: str, reference: float, tar
     print(f"{what}: {figures}; target {target}")
 
 
-def git(repository: Path, *words: object) -> None:
+def git(repository: Path, *words: object, input: bytes = b"") -> None:
     settings = ("-c", "user.name=Benchmark", "-c", "user.email=benchmark@example.test", "-c", "gc.auto=0")
-    subprocess.run(["git", *settings, *map(str, words)], cwd=repository, check=True, capture_output=True)
+    subprocess.run(
+        ["git", *settings, *map(str, words)], cwd=repository, input=input, check=True, capture_output=True
+    )
 
 
 def make_repository(folder: Path, files: int) -> Path:
+    stream = ["commit refs/heads/main\ncommitter Benchmark <benchmark@example.test> 0 +0000\ndata 5\nStart\n"]
     for number in range(files):
-        file = folder / f"package{number // 1000}/module{number // 25}/file{number}.py"
-        file.parent.mkdir(parents=True, exist_ok=True)
-        file.write_text("".join(f"value_{number}_{line} = {line}\n" for line in range(40)))
-    git(folder, "init")
-    git(folder, "-c", "core.bigFileThreshold=1", "add", "-A")  # straight into one pack
-    git(folder, "commit", "-m", "Start")
-    git(folder, "repack", "-ad", "--window=0")
+        text = "".join(f"value_{number}_{line} = {line}\n" for line in range(40))
+        path = f"package{number // 1000}/module{number // 25}/file{number}.py"
+        stream.append(f"M 100644 inline {path}\ndata {len(text)}\n{text}\n")
+    folder.mkdir()
+    git(folder, "init", "--initial-branch=main")
+    git(folder, "fast-import", "--depth=0", input="".join(stream).encode())
+    git(folder, "reset", "--hard")
     return folder
 
 
@@ -73,36 +77,41 @@ def small(root: Path) -> None:
 
 def large(root: Path) -> None:
     repository = make_repository(root / "large", FILES)
+    time.sleep(1)  # git rereads the files that are as new as its index, until it has written a later one
+    git(repository, "status")
     first = timed(lambda: start(repository, root / "first").close())
-    plain, ours = [], []
+    shutil.rmtree(root / "first")
+    rounds = []
     for number in range(3):
-        os.sync()
-        plain.append(timed(git, repository, "worktree", "add", "--detach", root / f"worktree{number}"))
-        os.sync()
-        ours.append(timed(lambda name: start(repository, root / name).close(), f"later{number}"))
-    reference = statistics.median(plain)
-    report(f"first start, {FILES:,} files", first, "git worktree add", reference, "none")
-    report(f"later start, {FILES:,} files", statistics.median(ours), "git worktree add", reference, "1.3×")
-
-    store = Store(root / "watched/workspace")
-    with closing(start(repository, root / "watched")) as workspace:
-
-        def follow(name: str) -> None:
-            (workspace.worktree / name).write_text("new\n")
-            while name not in (change["path"] for change in store.changes()):
-                workspace.wait_for_change()
-                workspace.checkpoint("change", quick=True)
-
-        follow("warm")
-        delay = statistics.median(timed(follow, f"new{number}") for number in range(3))
-    git(root / "worktree0", "status")
-    report(
-        f"a change shows, {FILES:,} files",
-        delay,
-        "git status",
-        timed(git, root / "worktree0", "status"),
-        "1 s",
+        rounds.append(_round(repository, root / f"round{number}"))
+        shutil.rmtree(root / f"round{number}")
+    plain, plain_cpu, ours, our_cpu, first_change, later_change = map(
+        statistics.median, zip(*rounds, strict=True)
     )
+    status = timed(git, repository, "status")
+    report(f"first start, {FILES:,} files", first, "git worktree add", plain, "none")
+    report(f"later start, {FILES:,} files", ours, "git worktree add", plain, "1.3×")
+    report("its processor time, on all cores", our_cpu, "git worktree add", plain_cpu, "none")
+    report("the first change shows", first_change, "git status", status, "1 s")
+    report("a later change shows", later_change, "git status", status, "1 s")
+
+
+def _round(repository: Path, session: Path) -> list[float]:
+    def clocks() -> tuple[float, float]:
+        return time.perf_counter(), sum(os.times()[:4])
+
+    def follow(name: str) -> None:
+        (workspace.worktree / name).write_text("new\n")
+        while name not in (change["path"] for change in Store(session / "workspace").changes()):
+            workspace.wait_for_change()
+            workspace.checkpoint("change", quick=True)
+
+    before = clocks()
+    git(repository, "worktree", "add", "--detach", session / "plain")
+    between = clocks()
+    with closing(start(repository, session)) as workspace:
+        spans = (*zip(before, between, strict=True), *zip(between, clocks(), strict=True))
+        return [*(end - begin for begin, end in spans), timed(follow, "first"), timed(follow, "later")]
 
 
 def huge_diff(root: Path) -> None:
@@ -125,7 +134,8 @@ def huge_diff(root: Path) -> None:
 
 
 def main() -> None:
-    with tempfile.TemporaryDirectory() as folder:
+    # In memory: a disk would take minutes over 450,000 files, and its delays would hide ours.
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
         os.environ["XDG_CACHE_HOME"] = f"{folder}/cache"
         for measure in (small, huge_diff, large):
             measure(Path(folder))

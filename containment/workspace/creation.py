@@ -8,11 +8,11 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from containment.errors import ContainmentError
-from containment.inside.workspace.frames import parents_of
+from containment.inside.workspace.frames import Listing, parents_of
 from containment.text import plain
 from containment.workspace import hidden, history, private
 from containment.workspace.checkout import Checkout
-from containment.workspace.git import Git, joined
+from containment.workspace.git import Git, difference, joined
 from containment.workspace.layout import (
     ALTERNATES,
     BORROW_HISTORY,
@@ -26,6 +26,7 @@ from containment.workspace.state import Checkpoint, Refs, State
 
 Progress = Callable[[str], None]
 _MANY_FILES = 2000
+_MOST_WORKERS = 8
 _INDEX_ENTRY = 90  # bytes, roughly
 _STORE_CONFIG = b"""[core]
 repositoryformatversion = 0
@@ -38,8 +39,6 @@ compression = 1
 quotePath = false
 [index]
 version = 2
-[checkout]
-workers = 0
 [gc]
 auto = 0
 [fastimport]
@@ -86,14 +85,12 @@ def create(
     # A branch called "containment" would stand in the way of ours, and one of our very name is replaced.
     lent = {ref: tip for ref, tip in lent.items() if ref not in (branch, *parents_of(branch))}
 
-    with _head_start(layout, checkout, origin, progress):
+    with _head_start(layout, checkout, origin, progress) as written:
         if from_ref and origin:
             sight = look_at_commit(checkout, store, reveal, origin)
         else:
             sight = look(checkout, store, reveal)
-        with store.unflushed().with_spare_index() as git:
-            git.stage(sight.files)
-            base = git.text("write-tree")
+        base = _write_tree(store.unflushed(), sight.files, written)
         carried = [path for path in _ignored_matches(checkout, carry, reveal) if path not in sight.files]
         notices += _notices(checkout, sight, carried)
     if len(sight.files) > _MANY_FILES:
@@ -107,7 +104,7 @@ def create(
     state = State(
         name, str(checkout.root), checkout.is_repository, base, origin, lent, list(reveal), carried, [first]
     )
-    fill(layout, state)
+    fill(layout, state, written)
     if checkout.directory.is_relative_to(checkout.root) and checkout.directory != checkout.root:
         state.directory = str(checkout.directory.relative_to(checkout.root))
     state.save(layout)
@@ -115,16 +112,31 @@ def create(
 
 
 @contextmanager
-def _head_start(layout: Layout, checkout: Checkout, commit: str | None, progress: Progress) -> Iterator[None]:
-    """In a large repository, write out the commit meanwhile. `fill` then makes up the difference."""
+def _head_start(
+    layout: Layout, checkout: Checkout, commit: str | None, progress: Progress
+) -> Iterator[str | None]:
+    """In a large repository, write out the commit meanwhile. Yields its tree; `fill` makes up the rest."""
     index = (checkout.git_directory or checkout.root) / "index"
     is_whole = not checkout.is_on("core.sparsecheckout") and not history.is_partial(checkout)
     if commit and is_whole and index.exists() and index.stat().st_size > _MANY_FILES * _INDEX_ENTRY:
         progress("Reading your checkout")
-        with _seeded(layout).piped("read-tree", "--reset", "-u", commit):
-            yield
+        spare_cores = max(1, min((os.cpu_count() or 1) - 1, _MOST_WORKERS))  # one reads the checkout
+        with (
+            _seeded(layout)
+            .configured({"checkout.workers": str(spare_cores)})
+            .piped("read-tree", "--reset", "-u", commit)
+        ):
+            yield _seeded(layout).text("rev-parse", f"{commit}^{{tree}}")
     else:
-        yield
+        yield None
+
+
+def _write_tree(store: Git, files: Listing, similar: str | None) -> str:
+    if similar:
+        return store.edit(similar, difference(store.listing(similar), files))
+    with store.with_spare_index() as git:
+        git.stage(files)
+        return git.text("write-tree")
 
 
 def _write_store(layout: Layout, start: Refs, shallow: bytes) -> Git:
@@ -153,19 +165,29 @@ def _seeded(layout: Layout) -> Git:
     return Git.isolated(layout.store).using(GIT_INDEX_FILE=layout.own / "seed", GIT_WORK_TREE=layout.tree)
 
 
-def fill(layout: Layout, state: State) -> None:
-    """Write the last checkpoint into folders that no agent has had."""
-    seeded, refs = _seeded(layout), state.checkpoints[-1].git
-    _vouch_for(layout.own / "seed")
-    seeded.run("read-tree", "-m", "-u", state.checkpoints[-1].tree)
+def fill(layout: Layout, state: State, written: str | None = None) -> None:
+    """Write the last checkpoint into folders that no agent has had.
+
+    `written` is the tree of its commit, where that lies in the worktree already.
+    """
+    tree, refs = state.checkpoints[-1].tree, state.checkpoints[-1].git
+    seeded, seed, index = _seeded(layout), layout.own / "seed", layout.private / "index"
+    if written:
+        shutil.copy2(seed, index)
+    if written != tree:
+        _vouch_for(seed)
+        seeded.run("read-tree", "-m", "-u", tree)
     (layout.tree / ".git").write_bytes(host_gitfile(layout))
     files = private.files_for(layout, state.lent, refs, whole=True)
     write_git_directory(layout.private, files)
     shared = {name: files[name] for name in ("info/exclude", "shallow") if name in files}
     write_git_directory(layout.own, shared | {ALTERNATES: BORROW_HISTORY})
-    shutil.copyfile(layout.own / "seed", layout.private / "index")  # its times spare git inside a rehash
-    _vouch_for(layout.private / "index")
-    private.write_index(seeded.using(GIT_INDEX_FILE=layout.private / "index"), layout, refs.commit)
+    if written:
+        private.mark_absent(seeded.using(GIT_INDEX_FILE=index), layout)
+    else:
+        shutil.copyfile(seed, index)  # its times spare git inside a rehash
+        _vouch_for(index)
+        private.write_index(seeded.using(GIT_INDEX_FILE=index), layout, refs.commit)
     for path in state.carried:
         _carry(Path(state.root, path), layout.tree, path, state.reveal)
 

@@ -221,7 +221,8 @@ def _edit_folder(reader: Pipes, writer: Pipes, tree: str, edits: Edits) -> str:
 
 
 def difference(old: Listing, new: Listing) -> dict[str, Entry | None]:
-    return {path: new.get(path) for path in sorted({path for path, _ in old.items() ^ new.items()})}
+    changed = [path for path, entry in new.items() if old.get(path) != entry]
+    return {path: new.get(path) for path in sorted([*changed, *old.keys() - new.keys()])}
 
 
 def joined(paths: Iterable[str]) -> bytes:

@@ -65,11 +65,16 @@ def files_for(layout: Layout, lent: Mapping[str, str], refs: Refs, *, whole: boo
 
 
 def write_index(git: Git, layout: Layout, commit: str | None) -> None:
-    """Make git's index that of the commit. Hidden files are marked, so that git inside does not miss them."""
+    """Make git's index that of the commit."""
     if not commit:
         git.run("read-tree", "--empty")
         return
     git.run("read-tree", "--reset", "-i", commit)
+    mark_absent(git, layout)
+
+
+def mark_absent(git: Git, layout: Layout) -> None:
+    """So that git inside does not miss the hidden files."""
     if absent := set(os.fsdecode(layout.absent.read_bytes()).split("\0")[:-1]):
         tracked = absent.intersection(git.names("ls-files", "-z"))
         git = git.using(GIT_WORK_TREE=layout.template)

@@ -45,7 +45,7 @@ class Store:
         ]
 
     def only_in_worktree(self) -> list[str]:
-        """Ignored files and nested git directories that the agent made. They never merge; folders end in /."""
+        """Ignored files and nested git directories that the agent made. They never merge."""
         return State.load(self._layout).only_in_worktree() if self.exists else []
 
     def has_unmerged_work(self) -> bool:

@@ -46,6 +46,13 @@ def test_a_large_repository_starts_from_the_same_files(as_person, start):
     assert bench.changes() == {}
 
 
+def test_a_large_clean_repository_starts_with_a_git_that_notices_edits(as_person, start):
+    as_person.commit({f"{'long-' * 40}/{n}": "same\n" for n in range(800)} | {"z": "1\n"})
+    bench = start()
+    assert bench.sh("echo 2 > z; git status --short") == " M z"
+    assert bench.changes() == {"z": "modified"}
+
+
 def test_the_worktree_belongs_to_the_store_and_the_repository_is_only_read(as_person, start):
     before = everything_in(as_person.repository)
     bench = start()

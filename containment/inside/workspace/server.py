@@ -15,7 +15,7 @@ from .refs import read_refs
 from .scan import Scanner
 from .watch import Watcher
 
-_FIRST_LOOK = 0.3  # a command that ends sooner never pays for watching
+_FIRST_LOOK = 0.15  # a command that ends sooner never pays for watching
 _SETTLE = 0.1
 _LONGEST_REST = 0.4  # after a walk that took long
 _POLL = 0.7
