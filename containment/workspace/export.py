@@ -6,7 +6,10 @@ from pathlib import Path
 
 from containment.inside.workspace.beneath import Beneath
 from containment.inside.workspace.frames import FILE, LINK, can_save, parents_of
+from containment.text import plain
 from containment.workspace.helper import Frame
+
+NOTE = "NOT-COPIED.txt"
 
 
 def write_export(answer: Iterable[Frame], destination: Path) -> tuple[list[str], list[str]]:
@@ -33,6 +36,14 @@ def write_export(answer: Iterable[Frame], destination: Path) -> tuple[list[str],
         else:
             refused.append(path)
     return sorted(copied), sorted(refused)
+
+
+def note_refused(paths: list[str], destination: Path) -> None:
+    name = NOTE
+    while os.path.lexists(destination / name):  # a file or link of the agent's
+        name = f"{os.urandom(3).hex()}-{NOTE}"
+    heading = "Not copied: files over 256 MiB, links that lead outside, pipes and sockets."
+    (destination / name).write_bytes("\n".join([heading, *map(plain, paths), ""]).encode())
 
 
 def _stays_within(path: str, text: str) -> bool:

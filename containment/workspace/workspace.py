@@ -177,13 +177,15 @@ class Workspace:
 
     def export(self, source: Literal["home", "output"], paths: Sequence[str], destination: Path) -> list[str]:
         """Copy out regular files, and links that stay within; "." is everything. Returns their paths."""
-        from containment.workspace.export import write_export
+        from containment.workspace.export import note_refused, write_export
 
         tops = ["" if path in ("", ".") else _relative(path.rstrip("/")) for path in paths]
         with self._lock, explained():
-            return write_export(
-                self._running_helper().stream("export", area=source, paths=tops), destination
-            )[0]
+            answer = self._running_helper().stream("export", area=source, paths=tops)
+            copied, refused = write_export(answer, destination)
+            if refused and source == "output":
+                note_refused(refused, destination)
+            return copied
 
     def drop_worktree(self) -> None:
         """Free the disk; `prepare` brings it back. A worktree that holds what no checkpoint has stays."""

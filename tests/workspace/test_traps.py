@@ -144,4 +144,6 @@ def test_an_export_has_only_files_and_links_that_stay_within(as_person, start):
     destination = as_person.root / "exported"
     assert bench.workspace.export("output", ["."], destination) == ["bin/tool", "here", "lib/tool"]
     assert os.access(destination / "bin/tool", os.X_OK)
+    noted = (destination / "NOT-COPIED.txt").read_text().splitlines()[1:]
+    assert noted == ["absolute", "bin/up", "pipe", "trick"]
     assert bench.workspace.export("output", ["absolute", "here/lib", "missing"], destination) == []
