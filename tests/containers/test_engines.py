@@ -1,5 +1,6 @@
 """What only containers have, on real engines. What every backend promises is in tests/conformance."""
 
+import contextlib
 import os
 import signal
 
@@ -128,8 +129,14 @@ def test_the_tui_has_a_shell_whose_jobs_can_be_interrupted(person, use, backend)
         terminal.wait_for("status-130")
 
 
-def test_the_work_outlives_the_engine(person, use, request):
-    request.addfinalizer((engine := Engine()).close)
+@pytest.fixture
+def engine():
+    """One to crash. Ask for it before `use`, so that it is closed by root."""
+    with contextlib.closing(Engine()) as engine:
+        yield engine
+
+
+def test_the_work_outlives_the_engine(engine, person, use):
     use("docker", engine)
     box = Box(person, *person.flags)
     box.ok("echo precious > work")
