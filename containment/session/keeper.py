@@ -1,5 +1,6 @@
 """The holder of a session's lock: the one writer of its record, journal and workspace."""
 
+import contextlib
 import fcntl
 import functools
 import os
