@@ -255,9 +255,7 @@ class Gvisor(Docker):
     def _keep_limits(self, sandbox: ContainerSandbox, limits: Limits) -> Strength:
         is_loose = limits.pids and "nproc" in self._trial()
         exact = dataclasses.replace(limits, pids=None) if is_loose else limits
-        return super()._keep_limits(sandbox, exact) + Strength(
-            (), (Gap.PIDS, Gap.THREADS) if is_loose else ()
-        )
+        return super()._keep_limits(sandbox, exact) + Strength((), (Gap.PIDS,) if is_loose else ())
 
 
 def _filter(plan: Plan) -> bytes:
