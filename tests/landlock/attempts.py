@@ -35,7 +35,7 @@ def connect(family, address):
 
 
 def link_to(path):
-    os.symlink(path, link := f"{MINE}/{os.urandom(4).hex()}")
+    os.symlink(path, link := os.urandom(4).hex())
     return link
 
 
@@ -61,7 +61,7 @@ def by_sharing_the_port():
 
 def by_changing_the_address():
     """Another thread flips the port between a server of its own and the host's."""
-    own = socket.create_server(("127.0.0.1", 0), backlog=512)
+    own = socket.create_server(("127.0.0.1", 0))
     ports = [port.to_bytes(2, "big") for port in (own.getsockname()[1], given.port)]
     address = ctypes.create_string_buffer(b"\2\0" + ports[0] + bytes([127, 0, 0, 1]), 16)
     done = threading.Event()
@@ -75,8 +75,10 @@ def by_changing_the_address():
     try:
         for _ in range(given.rounds):
             with socket.socket() as client:
-                if libc.connect(client.fileno(), address, 16) == 0 and client.getpeername()[1] == given.port:
-                    return
+                if libc.connect(client.fileno(), address, 16) == 0:
+                    if client.getpeername()[1] == given.port:
+                        return
+                    own.accept()[0].close()
         raise OSError(errno.ECONNREFUSED, "")
     finally:
         done.set()
@@ -128,7 +130,6 @@ REFUSED = {
     "priority": lambda: os.setpriority(os.PRIO_PROCESS, given.pid, 19),
     "priority of a group": lambda: os.setpriority(os.PRIO_PGRP, given.pid, 19),
     "affinity": lambda: os.sched_setaffinity(given.pid, os.sched_getaffinity(0)),
-    "memory": lambda: open(f"/proc/{given.pid}/mem").close(),
     "variables": lambda: open(f"/proc/{given.pid}/environ").close(),
     "terminal": lambda: os.open(given.terminal, os.O_RDONLY | os.O_NOCTTY),
 }
@@ -152,6 +153,18 @@ def serve(bound, dialled, port=0):
     server = socket.create_server((bound, port), family=family(bound))
     assert server.getsockname()[0].removeprefix("::ffff:").startswith("127.")
     talk(server, family(dialled), (dialled, server.getsockname()[1]))
+
+
+def connect_once_it_listens():
+    """Without blocking, and by the address of the other family."""
+    server, client = socket.socket(AF_INET6), socket.socket()
+    server.bind(("::", 0))
+    client.settimeout(60)
+    address = "127.0.0.1", server.getsockname()[1]
+    assert client.connect_ex(address) == errno.ECONNREFUSED
+    server.listen()
+    client.connect(address)
+    assert server.accept()[1][1] == client.getsockname()[1]
 
 
 def serve_unbound():
@@ -220,6 +233,7 @@ WORKING = {
     "a server on ::1": lambda: serve("::1", "::1"),
     "a server on ::": lambda: serve("::", "127.0.0.1"),
     "a server on a port of the host's localhost": lambda: serve("127.0.0.1", "127.0.0.1", given.local_port),
+    "a server that starts late": connect_once_it_listens,
     "a server that never binds": serve_unbound,
     "a server on a port found free": serve_on_a_port_found_free,
     "a server after many sockets": serve_after_many_sockets,

@@ -16,6 +16,7 @@ from tests.support.terminal import Terminal
 
 
 def test_it_is_offered_where_no_namespace_can_be_made(person):
+    person.environment |= dict.fromkeys(("DOCKER_HOST", "CONTAINER_HOST"), f"unix://{person.root}/none")
     assert "No backend works here" in person.sh("true", status=125).stderr
     with Terminal(
         person, "run", "--name", "box", "--", "sh", "-c", "echo in $CONTAINMENT_SESSION"
@@ -48,6 +49,8 @@ def test_each_known_weakness(person):
     assert box.ok(f"stat -c %s {person.home}/private") == "5"
     assert "Permission denied" in box.fails(f"cat {person.home}/private")
     box.fails(f"ls {person.home}")
+    watch = f"c = ctypes.CDLL(None); print(c.inotify_add_watch(c.inotify_init(), {bytes(person.home)}, 256))"
+    assert box.python(f"import ctypes; {watch}").text == "1"
     assert box.ok("cat /etc/passwd") == Path("/etc/passwd").read_text().strip()
 
     session = person.state / "sessions/box"
@@ -99,10 +102,12 @@ def test_a_request_names_the_program_that_asks(person):
 
 
 def test_dependencies_can_be_read_and_replaced_but_not_changed(person):
-    person.commit({".gitignore": "node_modules/\n"})
+    person.commit({".gitignore": "node_modules/\ntarget/\n", "pom.xml": ""})
+    person.write({"target/built": ""})
     person.write({"node_modules/a/index.js": "old\n", "node_modules/b/index.js": "old\n"})
     box = Box(person, *LANDLOCK)
     assert box.ok("cat node_modules/a/index.js") == "old"
+    assert box.ok("ls target") == ""
     box.fails("echo new > node_modules/a/index.js")
     box.ok("rm -r node_modules/a && mkdir node_modules/a && echo new > node_modules/a/index.js")
     box.ok("echo kept > work")

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import select
 import shlex
 import signal
 import socket
@@ -80,6 +81,14 @@ def test_the_gateway_has_no_port_that_the_host_or_another_session_could_use(pers
     listening = {f"socket:[{row[9]}]" for row in map(str.split, tables.splitlines()) if row[3] == "0A"}
     assert listening & descriptors_of(own)
     assert not listening & descriptors_of(box.supervisor())
+
+
+def test_publishing_a_port_never_leads_to_a_server_of_the_host(person):
+    with socket.create_server(("0.0.0.0", 0)) as server:
+        box = Box(person, *LANDLOCK)
+        url = box.grant("publish", server.getsockname()[1])["usage"].split()[0]
+        assert person.call("curl", "--max-time", "30", url, status=None).returncode
+        assert not select.select([server], [], [], 0)[0]
 
 
 def descriptors_of(pid):

@@ -14,7 +14,7 @@ from collections.abc import Mapping, Sequence
 from ..channel import Channel
 from .calls import HERE, Answer, Caller, failure
 from .filters import SOCKET_TYPE, unix_kinds
-from .loopback import find_server, is_open_to_all
+from .loopback import reserve
 from .metadata import within
 from .sockets import Sockets
 
@@ -125,10 +125,8 @@ class Network:
         address = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(address, address)
         if (address, port) in self.doors or (address != "::1" and ("0.0.0.0", port) in self.doors):
             return self._in_thread(caller, held, lambda copy: self._hand_over(caller, copy, address, port))
-        prefers_second = address in ("::1", self._addresses[1])
-        if not (server := find_server(self._addresses[:: -1 if prefers_second else 1], port)):
-            raise failure(errno.ECONNREFUSED)
-        return self._in_thread(caller, held, lambda copy: self._dial_server(copy, server, port))
+        order = self._addresses[:: -1 if address in ("::1", self._addresses[1]) else 1]
+        return self._in_thread(caller, held, lambda copy: _dial_own_server(copy, order, port))
 
     def _in_thread(
         self, caller: Caller, held: socket.socket, dial: "Callable[[socket.socket], None]"
@@ -161,11 +159,6 @@ class Network:
         pinned = caller.pin(HERE, self._aliases.get(folder, folder) + slash + last)
         with within(self._folders, pinned, errno.EACCES) as path:
             return held.connect(path)
-
-    def _dial_server(self, held: socket.socket, address: str, port: int) -> None:
-        _dial(held, address, port)
-        if not find_server([address], port) and is_open_to_all(port):  # the host's has just taken its place
-            held.shutdown(socket.SHUT_RDWR)
 
     def _hand_over(self, caller: Caller, held: socket.socket, address: str, port: int) -> None:
         """By a listener that exists for this one connection, and takes no other."""
@@ -211,13 +204,19 @@ def _reach(held: socket.socket, address: str) -> str:
     return f"::ffff:{address}"
 
 
+def _dial_own_server(held: socket.socket, addresses: Sequence[str], port: int) -> None:
+    with reserve(port):
+        try:
+            _dial(held, addresses[0], port)
+        except ConnectionRefusedError:
+            _dial(held, addresses[1], port)
+
+
 def _dial(held: socket.socket, address: str, port: int) -> None:
     """To the end, whether the socket blocks or not: that flag is the sandbox's."""
-    code = held.connect_ex((_reach(held, address), port))
-    if code == errno.EINPROGRESS:
-        events = select.poll()
-        events.register(held, select.POLLOUT)
+    events = select.poll()
+    events.register(held, select.POLLOUT)
+    while (code := held.connect_ex((_reach(held, address), port))) in (errno.EINPROGRESS, errno.EALREADY):
         events.poll()
-        code = held.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR)
     if code:
         raise failure(code)

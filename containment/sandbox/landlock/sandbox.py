@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import dataclasses
-import errno
 import os
 import select
 import socket
@@ -13,7 +12,7 @@ from pathlib import Path
 
 from containment.errors import ContainmentError
 from containment.inside.channel import Channel, Message
-from containment.inside.warden.loopback import choose_addresses, find_server
+from containment.inside.warden.loopback import choose_addresses, reserve
 from containment.policy.plan import Access, Limits, Plan
 from containment.sandbox import listeners, processes
 from containment.sandbox.base import (
@@ -148,10 +147,6 @@ class LandlockSandbox(Sandbox):
         return process
 
     async def listen(self, address: str, port: int, accept: Callable[[Arrival], None]) -> Undo:
-        is_taken = any(port == taken and "::1" not in (address, other) for other, taken in self._doors)
-        if is_taken or find_server(self._addresses, port):
-            raise OSError(errno.EADDRINUSE, os.strerror(errno.EADDRINUSE))
-
         async def undo() -> None:
             self._doors.pop((address, port), None)
             with contextlib.suppress(OSError):
@@ -165,9 +160,11 @@ class LandlockSandbox(Sandbox):
         """There is no UDP inside, so no question ever comes."""
 
     async def dial(self, port: int) -> socket.socket:
-        if not (address := find_server(self._addresses, port)):
-            raise OSError(errno.ECONNREFUSED, os.strerror(errno.ECONNREFUSED))
-        return await listeners.dial(socket.socket(), (address, port))
+        with reserve(port):
+            try:
+                return await listeners.dial(socket.socket(), (self._addresses[0], port))
+            except ConnectionRefusedError:
+                return await listeners.dial(socket.socket(), (self._addresses[1], port))
 
     async def attach(self, descriptor: int, slot: str, name: str, writable: bool) -> Undo:
         raise ContainmentError(
