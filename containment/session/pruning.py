@@ -36,7 +36,7 @@ def _prune_one(folder: Folder, keep_recent: bool) -> bool:
             record = Record.load(folder)
             if record.state == State.KEPT or not record.settled:
                 return False
-            if time.time() - record.updated < GRACE and (keep_recent or _holds_work(folder)):
+            if time.time() - record.updated < GRACE and (keep_recent or _holds_work(folder, record)):
                 return False
         delete(folder)
         return True
@@ -44,10 +44,11 @@ def _prune_one(folder: Folder, keep_recent: bool) -> bool:
         os.close(lock)
 
 
-def _holds_work(folder: Folder) -> bool:
+def _holds_work(folder: Folder, record: Record) -> bool:
     store = Store(folder.workspace)
     has_output = folder.collected.exists() or folder.held.exists()
-    return has_output or store.has_unmerged_work() or bool(store.only_in_worktree())
+    was_undone = not record.has_merged and any(checkpoint.files for checkpoint in store.checkpoints())
+    return has_output or was_undone or store.has_unmerged_work() or bool(store.only_in_worktree())
 
 
 def prune_daily() -> None:

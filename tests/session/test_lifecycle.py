@@ -53,13 +53,16 @@ def test_pruning_never_takes_unmerged_work(person):
     person.sh("echo c > file", "--name", "dropped")
     person.containment("discard", "dropped", "--yes")
     person.sh("true", "--name", "idle")
+    person.sh("echo d > file", "--name", "undone")
+    person.containment("exec", "undone", "--", "rm", "file")
     age(person, "work", 400)
 
     person.containment("prune")
-    assert states(person) == {"work": "kept", "dropped": "discarded"}
+    assert states(person) == {"work": "kept", "dropped": "discarded", "undone": "discarded"}
     assert "+c" in person.containment("diff", "dropped").stdout
 
     age(person, "dropped", 8)
+    age(person, "undone", 8)
     os.utime(person.state / "pruned", (0, 0))
     person.sh("true", "--name", "any")
     eventually(lambda: states(person) == {"work": "kept", "any": "discarded"})
