@@ -14,6 +14,7 @@ from containment.policy.plan import Access, Limits, Mount, Plan
 from containment.policy.policy import Policy
 from containment.sandbox.vm.backend import MicroVM
 from containment.sandbox.vm.sandbox import GuestSandbox
+from containment.session.handle import Session
 from tests.backends.vm import kernel
 from tests.containers.bare import read_all
 from tests.support.box import Box, processes_with
@@ -87,6 +88,56 @@ def test_limits_path_grants_and_the_death_of_the_machine(person, tmp_path):
     os.kill(int(qemu.name), 9)
     box.finish()
     assert box.process.returncode == 137 and "+precious" in box.host("diff").stdout
+
+
+QUIRKS = """
+import ctypes, os, select, socket, sqlite3, sys, tempfile
+def works(attempt):
+    try:
+        return attempt() != []
+    except OSError:
+        return False
+def watch():
+    libc = ctypes.CDLL(None)
+    libc.inotify_add_watch(events := libc.inotify_init(), os.fsencode(folder := tempfile.mkdtemp(dir=".")), 0xFFF)
+    os.mkdir(folder + "/new")
+    return select.select([events], [], [], 0)[0]
+def truncate():
+    tempfile.TemporaryFile(dir=".").truncate(1)
+def database():
+    sqlite3.connect("db").executescript("pragma journal_mode=wal; create table t(a)")
+def listen():
+    socket.socket(socket.AF_UNIX).bind("socket")
+for folder in ("/tmp", os.environ["HOME"]):
+    os.chdir(folder)
+    print(*(each.__name__ for each in (watch, truncate, database, listen) if works(each)))
+"""
+
+
+def test_files_behave_as_the_manual_says_and_a_freeze_stops_the_machine(as_person):
+    person = as_person
+    person.commit({".gitignore": "node_modules\n"})
+    person.write({"node_modules/a/index.js": "mine"})
+    box, session = Box(person, "--backend", "vm"), Session("box")
+
+    in_memory, shared = box.python(QUIRKS).text.splitlines()
+    assert in_memory == "watch truncate database listen"
+    assert shared in ("database", "truncate database")  # by QEMU's version
+    assert box.ok("echo theirs > node_modules/a/index.js; cat node_modules/a/index.js") == "theirs"
+    assert (person.repository / "node_modules/a/index.js").read_text() == "mine"
+
+    hold_a_map = "import mmap, time; m = mmap.mmap(3, 0); m[:] = b'after!'; time.sleep(999)"
+    box.ok(f'printf before > ~/mapped; /usr/bin/python3 -c "{hold_a_map}" 3<> ~/mapped >/dev/null 2>&1 &')
+    eventually(lambda: (session.folder.home / "mapped").read_text() == "after!")
+
+    status = qemu_of(box) / "status"
+    session.freeze(by="test")
+    eventually(lambda: "T (stopped)" in status.read_text())
+    session.thaw(by="test")
+    box.ok("true")
+    session.freeze(by="test")
+    box.host("stop")
+    assert box.process.wait() == 137 and not status.exists()
 
 
 def test_a_guest_with_all_of_its_kernels_power_still_has_only_the_plan(as_person, tmp_path, monkeypatch):
