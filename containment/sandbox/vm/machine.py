@@ -29,7 +29,11 @@ _MOST_EMULATED_MEMORY = 4096 * _MEBIBYTE  # an emulator takes longer to boot wit
 _KERNEL_WORDS = "console=ttyS0 quiet loglevel=3 panic=-1 reboot=t pci=off i8042.noaux i8042.nokbd"
 # Self-tests and tracing, which take an emulator seconds.
 _SLOW_STEPS = "ftrace_check_for_weak_functions,trace_eval_init,tracer_init_tracefs"
-_EMULATED_WORDS = f"tsc=reliable no_timer_check cryptomgr.notests initcall_blacklist={_SLOW_STEPS}"
+_EMULATED_WORDS = (
+    f"tsc=reliable no_timer_check mitigations=off cryptomgr.notests initcall_blacklist={_SLOW_STEPS}"
+)
+# An emulator walks five levels of page tables slowly, and does "fast" string copies a byte at a time.
+_EMULATED_CPU = "max,la57=off,erms=off,fsrm=off"
 
 
 @dataclass(frozen=True)
@@ -109,7 +113,7 @@ class Machine:
             yield from ("-accel", "kvm", "-cpu", "host", "-append", _KERNEL_WORDS)
         else:
             words = f"{_KERNEL_WORDS} {_EMULATED_WORDS} tsc_early_khz={_clock_khz()}"
-            yield from ("-accel", "tcg,tb-size=512", "-cpu", "max,la57=off", "-append", words)
+            yield from ("-accel", "tcg,tb-size=512", "-cpu", _EMULATED_CPU, "-append", words)
         yield from ("-kernel", str(_KERNEL), "-initrd", str(_INITRAMFS), "-serial", "stdio")
         yield from ("-chardev", f"socket,id=wire,host=127.0.0.1,port={WIRE_PORT},nodelay=on")
         yield from ("-device", "virtio-serial-device,max_ports=2", "-device", "virtserialport,chardev=wire")
