@@ -98,8 +98,8 @@ def works(attempt):
     except OSError:
         return False
 def watch():
-    libc = ctypes.CDLL(None)
-    libc.inotify_add_watch(events := libc.inotify_init(), os.fsencode(folder := tempfile.mkdtemp(dir=".")), 0xFFF)
+    libc, folder = ctypes.CDLL(None), tempfile.mkdtemp(dir=".")
+    libc.inotify_add_watch(events := libc.inotify_init(), os.fsencode(folder), 0xFFF)
     os.mkdir(folder + "/new")
     return select.select([events], [], [], 0)[0]
 def truncate():
