@@ -86,3 +86,9 @@ test_tools() {
     npm_packages tests/package.json .tools
     .venv/bin/python -m compileall -q containment
 }
+
+engine_tools() {
+    need chromium:chromium dockerd:docker.io podman:podman runsc:runsc newuidmap:uidmap crun:crun \
+        fuse-overlayfs:fuse-overlayfs ip:iproute2 qemu-system-x86_64:qemu-system-x86 busybox:busybox-static
+    [ -d .tools/kernel/boot ] || .venv/bin/python scripts/fetch_kernel.py .tools/kernel >&2
+}

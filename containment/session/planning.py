@@ -115,8 +115,6 @@ def make_plan(
     checkout: Checkout,
     project: Sequence[Mount],
     ca_bundle: bytes,
-    *,
-    backend: Backend | None = None,
 ) -> Plan:
     base, runtime = system.system(without=(checkout.root, checkout.common_directory)), system.runtime()
     own = [

@@ -98,7 +98,7 @@ class Supervisor:
         finally:
             self._notices += await preparing
         project = keeper.workspace.mounts(policy.read_only)
-        plan = planning.make_plan(folder, policy, found, order.checkout, project, ca_bundle, backend=backend)
+        plan = planning.make_plan(folder, policy, found, order.checkout, project, ca_bundle)
         sandbox = await backend.create(plan, order.size and TerminalSize(*order.size), folder.scratch)
         office.desk.on_fault = self._stop
         service = Service(

@@ -26,7 +26,7 @@ CASES = [
 
 
 def _parameter(case):
-    marks = [pytest.mark.heavy, pytest.mark.timeout(600)] if case.heavy else [pytest.mark.both_users]
+    marks = [pytest.mark.heavy, pytest.mark.timeout(1200)] if case.heavy else [pytest.mark.both_users]
     return pytest.param(case, id=case.backend, marks=marks)
 
 

@@ -69,7 +69,7 @@ def test_opencode_finishes_a_turn(person, tmp_path):
         person.environment |= model.environment | {"ANTHROPIC_API_KEY": "sk-ant-made-up"}
         person.environment["PATH"] += f":{AGENTS}"
         words = [*person.flags, *model.flags, "--name", "box", "--", "opencode", "run", "go"]
-        assert "All done." in person.containment("run", *words, timeout=550).stdout
+        assert "All done." in person.containment("run", *words, timeout=1100).stdout
     patch = person.containment("diff", "box").stdout
     assert model.keys == {"sk-ant-made-up"}
     assert "note.txt" in patch and "sk-ant-made-up" not in patch

@@ -16,7 +16,6 @@ from tests.support.terminal import Terminal
 
 
 def test_it_is_offered_where_no_namespace_can_be_made(person):
-    person.environment |= dict.fromkeys(("DOCKER_HOST", "CONTAINER_HOST"), f"unix://{person.root}/none")
     assert "No backend works here" in person.sh("true", status=125).stderr
     with Terminal(
         person, "run", "--name", "box", "--", "sh", "-c", "echo in $CONTAINMENT_SESSION"

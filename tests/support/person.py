@@ -39,6 +39,8 @@ class Person:
             # None of this machine's own package settings.
             "PIP_CONFIG_FILE": str(self.home / "pip.conf"),
             "npm_config_globalconfig": os.devnull,
+            # Nor its engines.
+            **dict.fromkeys(("DOCKER_HOST", "CONTAINER_HOST"), f"unix://{root}/no-engine"),
         }
         self._started = []
         (self.home / ".gitconfig").write_text("[user]\nname = Test Person\nemail = person@example.test\n")

@@ -9,17 +9,18 @@ import os
 import signal
 import socket
 import struct
-from collections.abc import Callable, Collection, Coroutine, Sequence
+from collections.abc import Callable, Collection, Coroutine
 
 from containment.host.system import inside_command
 from containment.policy.plan import GRANTS, Access, Plan
 from containment.sandbox import attachments, listeners, processes
-from containment.sandbox.base import Arrival, Process, Sandbox, Strength, TerminalSize, Undo, Usage
+from containment.sandbox.base import Arrival, Strength, TerminalSize, Undo
 from containment.sandbox.bwrap.arguments import HOST_DEVICES, TEMPORARY, Arguments, landlock_rights
 from containment.sandbox.bwrap.failures import explain
-from containment.sandbox.commands import Command, Commands
+from containment.sandbox.commands import Commands
 from containment.sandbox.governor import Governor, rlimits
 from containment.sandbox.link import readable
+from containment.sandbox.local import LocalSandbox
 from containment.sandbox.namespaces import Namespaces
 from containment.sandbox.spawning import Spawned, spawn
 
@@ -38,16 +39,10 @@ def strength(landlock_version: int, *, copy_on_write: bool) -> Strength:
     return Strength(tuple(enforced), tuple(lacking))
 
 
-class BubblewrapSandbox(Sandbox):
-    process: Command
-
+class BubblewrapSandbox(LocalSandbox):
     def __init__(self, plan: Plan, outer: Spawned, commands: Commands) -> None:
-        self._plan = plan
-        self._outer = outer
-        self._commands = commands
-        self._cleanup = contextlib.AsyncExitStack()
+        super().__init__(plan, outer, commands)
         self._servers: set[asyncio.Task[None]] = set()
-        self.process = commands.new(outer.streams)
 
     @classmethod
     async def create(
@@ -88,14 +83,6 @@ class BubblewrapSandbox(Sandbox):
         if os.getuid() == 0:  # these are the host's own nodes, and root owns them
             self._namespaces.make_read_only(HOST_DEVICES)
 
-    async def start(self) -> None:
-        await self._commands.start(self.process, self._plan.command)
-
-    async def exec(self, command: Sequence[str], size: TerminalSize | None) -> Process:
-        process = self._commands.new()
-        await self._commands.start(process, command, size)
-        return process
-
     async def listen(self, address: str, port: int, accept: Callable[[Arrival], None]) -> Undo:
         listener = self._namespaces.bind(socket.SOCK_STREAM, address, port)
         return self._serve(listener, listeners.accept_arrivals(listener, accept))
@@ -121,22 +108,13 @@ class BubblewrapSandbox(Sandbox):
         attachments.attach(self._namespaces, descriptor, target, writable)
         return functools.partial(asyncio.to_thread, attachments.detach, self._namespaces, self._init, target)
 
-    async def freeze(self) -> None:
-        await asyncio.to_thread(self._governor.freeze)
-
-    async def thaw(self) -> None:
-        self._governor.thaw()
-
-    def usage(self) -> Usage:
-        return self._governor.patrol()
-
     def process_behind(self, arrival: Arrival) -> str | None:
         return processes.command_behind(self._init, arrival.peer_port)
 
     async def close(self) -> None:
         for task in list(self._servers):
             await listeners.cancel(task)
-        await self._cleanup.aclose()
+        await super().close()
 
     async def _end_outer(self) -> None:
         await _end(os.pidfd_open(self._outer.pid))

@@ -7,7 +7,7 @@ import os
 import select
 import socket
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 
 from containment.errors import ContainmentError
@@ -17,19 +17,17 @@ from containment.policy.plan import Access, Limits, Plan
 from containment.sandbox import listeners, processes
 from containment.sandbox.base import (
     Arrival,
-    Process,
-    Sandbox,
     Strength,
     TerminalSize,
     Unavailable,
     Undo,
-    Usage,
 )
-from containment.sandbox.commands import Command, Commands
+from containment.sandbox.commands import Commands
 from containment.sandbox.gaps import Gap
 from containment.sandbox.governor import Governor, rlimits
 from containment.sandbox.landlock import walls
 from containment.sandbox.link import Link, readable
+from containment.sandbox.local import LocalSandbox
 from containment.sandbox.spawning import Spawned, spawn
 
 _LACKING = (
@@ -60,21 +58,15 @@ def first_process(answer: Message | None) -> int:
     return int(answer["child"])
 
 
-class LandlockSandbox(Sandbox):
-    process: Command
-
+class LandlockSandbox(LocalSandbox):
     def __init__(
         self, plan: Plan, addresses: list[str], outer: Spawned, warden: Link, commands: Commands
     ) -> None:
-        self._plan = plan
+        super().__init__(plan, outer, commands)
         self._addresses = addresses
-        self._outer = outer
         self._warden = warden
-        self._commands = commands
         self._doors: dict[tuple[str, int], Callable[[Arrival], None]] = {}
         self._callers: weakref.WeakKeyDictionary[Arrival, int] = weakref.WeakKeyDictionary()
-        self._cleanup = contextlib.AsyncExitStack()
-        self.process = commands.new(outer.streams)
 
     @classmethod
     async def create(
@@ -138,14 +130,6 @@ class LandlockSandbox(Sandbox):
         self._callers[arrival] = message["process"]
         accept(arrival)
 
-    async def start(self) -> None:
-        await self._commands.start(self.process, self._plan.command)
-
-    async def exec(self, command: Sequence[str], size: TerminalSize | None) -> Process:
-        process = self._commands.new()
-        await self._commands.start(process, command, size)
-        return process
-
     async def listen(self, address: str, port: int, accept: Callable[[Arrival], None]) -> Undo:
         async def undo() -> None:
             self._doors.pop((address, port), None)
@@ -172,24 +156,12 @@ class LandlockSandbox(Sandbox):
             "Start or resume the session with --mount PATH.",
         )
 
-    async def freeze(self) -> None:
-        await asyncio.to_thread(self._governor.freeze)
-
-    async def thaw(self) -> None:
-        self._governor.thaw()
-
-    def usage(self) -> Usage:
-        return self._governor.patrol()
-
     def process_behind(self, arrival: Arrival) -> str | None:
         process = self._callers.get(arrival, 0)
         words = processes.read(f"/proc/{process}/cmdline").split("\0")
         if words[:5] == [*walls.warden_command()[:4], "request"]:  # only the messenger
             words = processes.read(f"/proc/{(processes.stat_fields(process) or '00')[1]}/cmdline").split("\0")
         return " ".join(words)[:300].strip() or None
-
-    async def close(self) -> None:
-        await self._cleanup.aclose()
 
     async def _end(self) -> None:
         """The warden leaves last of all."""
