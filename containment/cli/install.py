@@ -47,6 +47,7 @@ def _run(installation: Installation) -> int:
     scratch = Path(tempfile.mkdtemp(prefix="containment-install-"))
     environment = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
     environment |= {"XDG_STATE_HOME": str(scratch / "state"), "PYTHONPATH": str(PACKAGE.parent)}
+    environment["XDG_DATA_HOME"] = str(scratch / "data")  # no session may mount a part of its own
     try:
         subprocess.run(["git", "init", "--quiet", scratch / "empty"], env=environment, check=True)
         return subprocess.call(

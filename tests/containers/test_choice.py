@@ -78,6 +78,7 @@ def test_a_remote_engine_is_refused_without_being_asked(monkeypatch, remote):
 
 
 def test_an_unknown_context_is_not_taken_for_the_default(as_person, monkeypatch):
+    monkeypatch.delenv("DOCKER_HOST")
     assert address.docker_address() == "unix:///var/run/docker.sock"
     monkeypatch.setenv("DOCKER_CONTEXT", "absent")
     with pytest.raises(Unavailable, match="no Docker context"):

@@ -110,7 +110,8 @@ def test_a_read_only_project_has_its_results_collected(person):
     said = person.sh(script, "--read-only", "--name", "box").stderr
     collected = person.state / "sessions/box/collected"
     assert str(collected) in said and states(person) == {"box": "kept"}
-    assert [path.name for path in collected.iterdir()] == ["report"]
+    assert {path.name for path in collected.iterdir()} == {"report", "NOT-COPIED.txt"}
+    assert "link" in (collected / "NOT-COPIED.txt").read_text()
 
 
 def test_held_output_is_scanned_and_waits_for_the_person(person):
