@@ -85,6 +85,7 @@ test_tools() {
     fi
     npm_packages tests/package.json .tools
     .venv/bin/python -m compileall -q containment
+    .venv/bin/python -c 'import containment.terminal.library'  # it keeps its tables beside the bytecode
 }
 
 engine_tools() {

@@ -1,14 +1,12 @@
-"""libghostty-vt behind a typed face. This file and `viewport` are the only ones that know it."""
+"""libghostty-vt behind a typed face. Only this file, `viewport` and `library` know it."""
 
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from pyghostty import Terminal, ffi, lib
-from pyghostty.core import init_sized, read_buf
-
 from containment import __version__
+from containment.terminal.library import Terminal, ffi, init_sized, lib, read_buf
 from containment.terminal.outer import KeyModes, Traits
 from containment.terminal.viewport import Viewport
 

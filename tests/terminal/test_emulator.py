@@ -3,11 +3,11 @@ import re
 
 from hypothesis import given
 from hypothesis import strategies as st
-from pyghostty import ffi, lib
 
 from containment.terminal import viewport
 from containment.terminal.cells import Style, text_of
 from containment.terminal.emulator import Emulator
+from containment.terminal.library import ffi, lib
 from containment.terminal.outer import ENTER, KeyModes, Traits
 from containment.terminal.painter import Painter
 

@@ -1,0 +1,79 @@
+"""Imports pyghostty in a few milliseconds.
+
+Left alone, it takes a quarter of a second to parse its C declarations. cffi can give what it parsed as
+tables, and those are kept beside our bytecode, where there is leave to write it.
+"""
+
+import contextlib
+import importlib.util
+import marshal
+import os
+import sys
+import types
+from pathlib import Path
+from typing import Any
+
+import _cffi_backend
+
+from containment.files import write_atomically
+
+_KEPT = Path(importlib.util.cache_from_source(__file__)).with_suffix(".tables")
+
+
+class _Declared(_cffi_backend.FFI):  # type: ignore[misc]
+    def cdef(self, declarations: str) -> None:
+        """Its tables hold them already."""
+
+
+def _stamp() -> tuple[str, int, int]:
+    spec = importlib.util.find_spec("pyghostty")
+    declarations = Path((spec and spec.origin) or "").with_name("_cdef.py").stat()
+    return _cffi_backend.__version__, declarations.st_size, declarations.st_mtime_ns
+
+
+def _recall() -> Any:
+    with contextlib.suppress(OSError, ValueError, EOFError, TypeError):
+        stamp, tables = marshal.loads(_KEPT.read_bytes())
+        if stamp == _stamp():
+            return _Declared("ghostty", **tables)
+    return None
+
+
+def _keep(parsed: Any) -> None:
+    import ast
+    import io
+
+    from cffi.recompiler import Recompiler
+
+    source, compiler = io.StringIO(), Recompiler(parsed, "ghostty", target_is_python=True)
+    compiler.collect_type_table()
+    compiler.collect_step_tables()
+    compiler.write_py_source_to_f(source)
+    call = next(node for node in ast.walk(ast.parse(source.getvalue())) if isinstance(node, ast.Call))
+    tables = {keyword.arg: ast.literal_eval(keyword.value) for keyword in call.keywords}
+    with contextlib.suppress(OSError):
+        write_atomically(_KEPT, marshal.dumps((_stamp(), tables)), 0o644)
+
+
+def _load() -> Any:
+    if "cffi" not in sys.modules and (declared := _recall()):
+        stand_in = sys.modules["cffi"] = types.ModuleType("cffi")
+        vars(stand_in)["FFI"] = lambda: declared
+        try:
+            return importlib.import_module("pyghostty.core")
+        finally:
+            del sys.modules["cffi"]
+    core = importlib.import_module("pyghostty.core")
+    if not sys.dont_write_bytecode and os.access(_KEPT.parent, os.W_OK) and not _recall():
+        _keep(core.ffi)
+    return core
+
+
+_core = _load()
+ffi, lib, Terminal, init_sized, read_buf = (
+    _core.ffi,
+    _core.lib,
+    _core.Terminal,
+    _core.init_sized,
+    _core.read_buf,
+)
