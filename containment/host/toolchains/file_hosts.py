@@ -23,8 +23,8 @@ _LINK = r"""(?:href=|"(?:tarball|url)":\s*)["'](https?:[^"'#?\s]+\.(?:whl|tgz|ta
 
 
 class FileHosts:
-    def __init__(self, pins: Sequence[Pin]) -> None:
-        self._pins = pins
+    def __init__(self, pins: Sequence[Pin], *, may_ask: bool) -> None:
+        self._pins, self._may_ask = pins, may_ask
         self._known: dict[str, tuple[str, list[str]]] = {}
         self._awaited: list[threading.Thread] = []
 
@@ -37,7 +37,7 @@ class FileHosts:
         kept = memory.recall()
         origins = kept["origins"] if kept else []
         self._known[page] = tool, origins
-        if kept and time.time() < kept["until"]:
+        if not self._may_ask or (kept and time.time() < kept["until"]):
             return
 
         def learn() -> None:

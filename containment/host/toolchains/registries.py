@@ -23,9 +23,10 @@ class Registries:
     policy: Policy
     checkout: Path
     found: Provisions = field(default_factory=Provisions)
+    may_ask: bool = True  # or else no registry is contacted, and what was learnt before has to do
 
     def __post_init__(self) -> None:
-        self._file_hosts = FileHosts(self.policy.pins)
+        self._file_hosts = FileHosts(self.policy.pins, may_ask=self.may_ask)
 
     def is_projects(self, path: Path) -> bool:
         return f"{os.path.realpath(path)}/".startswith(f"{self.checkout}/")

@@ -135,7 +135,7 @@ def registries(root: Path) -> set[str]:
     from containment.host.toolchains.search_path import path_folders
     from containment.policy.policy import Policy
 
-    theirs = Registries(Policy(), root)
+    theirs = Registries(Policy(), root, may_ask=False)
     folders = [folder for folder in path_folders() if not theirs.is_projects(Path(folder))]
     add_npm(theirs, folders)
     add_python(theirs, folders)
