@@ -1,9 +1,13 @@
-"""The TUI beside tmux, in one run: key to echo, a flood of output, idle CPU and memory."""
+"""The TUI beside tmux, in one run: key to echo, a flood of output, idle CPU and memory.
+
+`plain` or `opencode` as an argument runs only that half.
+"""
 
 import contextlib
 import os
 import select
 import statistics
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -18,8 +22,8 @@ from tests.support.servers import HttpServer, Reply
 COLUMNS, ROWS = 200, 50
 KEYS = [chr(code) for code in range(0x100, 0x178)]  # each is new to the screen, so its echo is unmistakable
 FLOOD = 50_000_000
-IDLE_SECONDS = 15
-SETTLING_SECONDS = 13  # for the notices of a start to go
+IDLE_SECONDS = 10
+SETTLING_SECONDS = 4
 AGENT = """
 import os, select, subprocess, sys, time, tty
 tty.setraw(0)
@@ -131,7 +135,36 @@ def report(name, ours, theirs, target):
     print(f"{name:<44}{ours:>12.2f}{theirs:>9.2f}{ours / theirs if theirs else float('nan'):>8.2f}  {target}")
 
 
-def main():
+def compare_plain(person, server):
+    agent = ["python3", "agent.py"]
+    flags = [*server.allow("download.test"), "--"]
+    ours = measure_plain(in_containment(person, [*flags, *agent, "http://download.test", str(FLOOD)]))
+    theirs = measure_plain(in_tmux(person, [*agent, server.url, str(FLOOD)]))
+    for index, (name, target) in enumerate(
+        (
+            ("key to echo, idle (p50, ms)", "ratio ≤ 3"),
+            ("the same, with output and a download", "ratio ≤ 3"),
+            ("50 MB of output (s)", "ratio ≤ 0.33"),
+            ("idle CPU (%)", "< 0.5"),
+            ("peak memory of the front end (MB)", "< 100"),
+        )
+    ):
+        report(name, ours[index], theirs[index], target)
+    with contextlib.closing(Window(person, [*agent, server.url, str(FLOOD)])) as bare:
+        bare.read(60, "READY")
+        print(f"(50 MB through a bare PTY: {bare.time_to('g', 'FINISHED'):.2f} s)", flush=True)
+
+
+def compare_opencode(person, model):
+    report(
+        "key to echo in opencode (p50, ms)",
+        measure_opencode(in_containment(person, [*model.flags, "opencode"])),
+        measure_opencode(in_tmux(person, ["opencode"])),
+        "ratio ≤ 1.2",
+    )
+
+
+def main(halves):
     network.isolate()
     with (
         tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder,
@@ -145,31 +178,12 @@ def main():
             "ANTHROPIC_API_KEY": "made-up-key",
             "OPENCODE_DISABLE_MODELS_FETCH": "1",
         }
-        agent = ["python3", "agent.py"]
-        flags = [*server.allow("download.test"), "--"]
-        ours = measure_plain(in_containment(person, [*flags, *agent, "http://download.test", str(FLOOD)]))
-        theirs = measure_plain(in_tmux(person, [*agent, server.url, str(FLOOD)]))
         print(f"{'':<44}{'containment':>12}{'tmux':>9}{'ratio':>8}  target")
-        for index, (name, target) in enumerate(
-            (
-                ("key to echo, idle (p50, ms)", "ratio ≤ 3"),
-                ("the same, with output and a download", "ratio ≤ 3"),
-                ("50 MB of output (s)", "ratio ≤ 0.33"),
-                ("idle CPU (%)", "< 0.5"),
-                ("peak memory of the front end (MB)", "< 100"),
-            )
-        ):
-            report(name, ours[index], theirs[index], target)
-        with contextlib.closing(Window(person, [*agent, server.url, str(FLOOD)])) as bare:
-            bare.read(60, "READY")
-            print(f"(50 MB through a bare PTY: {bare.time_to('g', 'FINISHED'):.2f} s)", flush=True)
-        report(
-            "key to echo in opencode (p50, ms)",
-            measure_opencode(in_containment(person, [*model.flags, "opencode"])),
-            measure_opencode(in_tmux(person, ["opencode"])),
-            "ratio ≤ 1.2",
-        )
+        if "plain" in halves:
+            compare_plain(person, server)
+        if "opencode" in halves:
+            compare_opencode(person, model)
 
 
 if __name__ == "__main__":
-    main()
+    main(sys.argv[1:] or ["plain", "opencode"])
