@@ -10,7 +10,7 @@ from tests.support.model import Shell
 from tests.support.person import PROJECT
 from tests.support.picture import svg
 from tests.support.servers import HttpServer, Reply
-from tests.support.terminal import DARK, Terminal
+from tests.support.terminal import DARK, HOME, Terminal
 
 CLIENT = "import httpx\n\n\ndef fetch(url):\n    return httpx.get(url)\n"
 STEPS = (
@@ -47,8 +47,7 @@ def main():
             terminal.type("\r")
             terminal.approve("docs.example.com", "3")
             terminal.wait_for("host-port 5432", "2 files")
-            time.sleep(13)  # for the notices of a start to go
-            terminal.command("a")
+            terminal.command("a" + HOME)
             terminal.wait_for("60 min")
             time.sleep(0.3)
             (PROJECT / "docs/screenshot.svg").write_text(svg(terminal.rows, DARK))

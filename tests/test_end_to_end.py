@@ -7,7 +7,7 @@ import pytest
 from tests.support.model import Model, Shell
 from tests.support.person import AGENTS
 from tests.support.servers import HttpServer, Reply
-from tests.support.terminal import Terminal
+from tests.support.terminal import YES, Terminal
 
 KEY = "sk-ant-made-up-for-the-whole-journey"
 SEARCH = (
@@ -41,7 +41,7 @@ def test_prompt_approve_write_quit_merge(person, tmp_path):
             terminal.wait_for("notes.txt", "from the docs", "keep for later")
             terminal.type("m")
             terminal.wait_for("One commit")
-            terminal.type("\r")
+            terminal.type(YES)
             terminal.wait_for_exit()
             assert terminal.is_restored
 

@@ -14,10 +14,10 @@ from containment.workspace.endings import Ending
 
 def review(parser: Parser) -> None:
     add_name(parser)
-    parser.set_defaults(run=lambda arguments: review_session(pick_work(arguments.name)[0]))
+    parser.set_defaults(run=lambda arguments: review_session(pick_work(arguments.name)[0], unasked=False))
 
 
-def _run_screen(session: Session) -> Ending | None:
+def _run_screen(session: Session, unasked: bool) -> Ending | None:
     with ThreadPoolExecutor(1) as pool:  # git works while Textual is imported
         work = pool.submit(Work.load, session)
         gc.disable()  # imports leave nothing to collect
@@ -25,12 +25,12 @@ def _run_screen(session: Session) -> Ending | None:
 
         gc.freeze()
         gc.enable()
-        return ReviewApp(session, work.result).run()
+        return ReviewApp(session, work.result, unasked=unasked).run()
 
 
-def review_session(session: Session) -> None:
+def review_session(session: Session, *, unasked: bool = True) -> None:
     """The person merges, keeps or discards. Afterwards they are told what happened, and how to go on."""
-    if ending := _run_screen(session):
+    if ending := _run_screen(session, unasked):
         if ending.summary:
             show(ending.summary)
         for notice in ending.notices:

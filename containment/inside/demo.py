@@ -124,7 +124,9 @@ def _hide_typing() -> None:
 
 def _wait_for_enter() -> None:
     termios.tcflush(0, termios.TCIFLUSH)
-    _say(f"\n   {_styled('Press', _YELLOW)} {_keys('Enter')} to review. There, {_keys('m', 'Enter')} merges.")
+    _say(
+        f"\n   {_styled('Press', _YELLOW)} {_keys('Enter')} to review. There, {_keys('m', 'Ctrl+Y')} merges."
+    )
     sys.stdin.readline()
 
 

@@ -1,5 +1,6 @@
 """What a screen holds."""
 
+import unicodedata
 from typing import NamedTuple
 
 Rgb = tuple[int, int, int]
@@ -45,6 +46,15 @@ class Cursor(NamedTuple):
 
 def text_of(row: Row) -> str:
     return "".join(run.text for run in row)
+
+
+def confined(cluster: str, room: int) -> str:
+    """Many terminals draw the parts of a joined emoji side by side. Past `room`, only its first is left."""
+    if 2 * len(cluster) <= room:
+        return cluster
+    drawn = (it for it in cluster if unicodedata.category(it) not in ("Mn", "Me", "Cf"))
+    fits = sum(1 + (unicodedata.east_asian_width(it) in "WF") for it in drawn) <= room
+    return cluster if fits else cluster[0]
 
 
 def crop(row: Row, columns: int) -> Row:

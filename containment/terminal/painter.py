@@ -6,7 +6,7 @@ The pane lies in the top left corner, and the outer terminal does not wrap.
 import functools
 from collections.abc import Container, Iterable, Sequence
 
-from containment.terminal.cells import Colour, Cursor, Row, Style, crop
+from containment.terminal.cells import Colour, Cursor, Row, Style, confined, crop
 
 _FLAGS = {
     1: "bold",
@@ -69,7 +69,7 @@ class Painter:
                     at = column + width
                 else:  # terminals differ on how wide this is, so clear its cells and trust nothing after
                     parts += (" " * width, move)
-                    at = -1
+                    at, text = -1, confined(text, columns - column)
                 parts += (text, _END_LINK) if style.link else (text,)
         return "".join(("\x1b[?25l", *parts, "\x1b[0m")) if parts else ""
 

@@ -63,6 +63,7 @@ class SessionApp(AttachedApp):
         self.feed = Feed(self, self.session, self._take_events, self._take_snapshot, self._take_changes)
         self._panel: Panel[Any] | None = None
         self._notices = deque(attachment.notices, maxlen=20)
+        self._unread = len(self._notices)
         self._limit = ""
         self._began = datetime.now(UTC).isoformat()
         self._redraw_due = False
@@ -131,6 +132,8 @@ class SessionApp(AttachedApp):
         if words in self._notices or str(entry.get("time", "")) < self._began:
             return
         self._notices.append(words)
+        self._unread += 1
+        self._show_status()
         if time.monotonic() - self._last_notices.get(limit, -_NOTICE_GAP) >= _NOTICE_GAP:
             self._last_notices[limit] = time.monotonic()
             title = f"The {limit} limit was hit" if limit else ""
@@ -171,9 +174,8 @@ class SessionApp(AttachedApp):
         else:
             mode = ""
         changes = Content("") if self.sidebar.display else self.changes.summary
-        self.bar.show(
-            status.pieces(self.snapshot, self.keymap, mode=mode, changes=changes, limit=self._limit)
-        )
+        news = status.News(mode, changes, self._limit, min(self._unread, len(self._notices)))
+        self.bar.show(status.pieces(self.snapshot, self.keymap, news))
 
     # The keyboard
 
@@ -183,13 +185,17 @@ class SessionApp(AttachedApp):
     def keyboard_moved(self) -> None:
         super().keyboard_moved()
         if self.dialog.question:  # or else a key that dismisses it would leave the next one to decide
-            self.approvals.stray()
+            self._stray()
         self._show_status()
 
     def route(self, token: Token) -> None:
         if token == Focus(gained=False):
-            self.approvals.stray()
+            self._stray()
         super().route(token)
+
+    def _stray(self) -> None:
+        if self._panel:
+            self._panel.stray()
 
     def return_to_agent(self) -> None:
         super().return_to_agent()
@@ -199,6 +205,7 @@ class SessionApp(AttachedApp):
         before, self._panel = self._panel, next((it for it in self.panels if scope == it.SCOPE), None)
         if self._panel:
             self.pointer.browsing = False
+            self.clear_notifications()  # they would lie over it
         if before is not self._panel:
             for panel in filter(None, (before, self._panel)):
                 panel.set_active(panel is self._panel)
@@ -208,7 +215,7 @@ class SessionApp(AttachedApp):
     def next_panel(self, step: int) -> None:
         at = self.panels.index(self._panel) if self._panel else 0
         self.open_panel(self.panels[(at + step) % len(self.panels)].SCOPE)
-        self.approvals.stray()
+        self._stray()
 
     def wake(self) -> None:
         if not self.snapshot.status.get("frozen"):
@@ -228,6 +235,7 @@ class SessionApp(AttachedApp):
         from containment.tui.review.screen import ReviewScreen
 
         self.return_to_agent()
+        self.clear_notifications()
         self.push_screen(ReviewScreen(self.session, self.paste_text))
 
     def do_zoom(self) -> None:
@@ -261,14 +269,13 @@ class SessionApp(AttachedApp):
 
     def do_status(self) -> None:
         self.dialog.ask(status.status_page(self.snapshot.status, list(self._notices)))
-        self._limit = ""
+        self._limit, self._unread = "", 0
         self._show_status()
 
 
 def _run(app: AttachedApp) -> Ending:
-    began = time.monotonic()
     outcome = app.run()
-    if time.monotonic() - began < NOTICE_SECONDS:  # they had no time to be read
+    if not app.notices.are_read:
         for notice in app.attachment.notices:
             print("containment:", plain(notice, keep="\n"), file=sys.stderr)
     if isinstance(outcome, ContainmentError):

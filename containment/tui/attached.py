@@ -33,11 +33,12 @@ from containment.terminal.tokenizer import (
 )
 from containment.text import counted, plain
 from containment.tui import guide, tmux
-from containment.tui.base import NOTICE_SECONDS, BaseApp
+from containment.tui.base import BaseApp
 from containment.tui.dialog import Choice, Dialog, Question
 from containment.tui.imports import Importer
 from containment.tui.keyboard import Keyboard
 from containment.tui.keymap import ACTIONS, BY_ID, Action, label
+from containment.tui.notices import StartNotices
 from containment.tui.pane import Pane
 from containment.tui.parts import Holder, text
 from containment.tui.pointer import Pointer
@@ -66,8 +67,9 @@ class AttachedApp(BaseApp[Ending | ContainmentError]):
         self.dialog = Dialog(self.keyboard_moved, self._act_on_click)
         self.keyboard = Keyboard(self, self._send)
         self.pointer = Pointer(self.pane, self.keyboard.send, self._copy, self.keyboard_moved)
-        self.relay = Relay(self, self.emulator, attachment.name)
+        self.relay = Relay(self, self.emulator, attachment.name, lambda: self.agent_has_keyboard)
         self.importer = Importer(self, self.session, self._offer, self.paste_text)
+        self.notices = StartNotices(self, self.emulator, attachment.notices)
         self.stopping = False
         self._started = False
         self._ending: Ending | ContainmentError | None = None
@@ -82,8 +84,7 @@ class AttachedApp(BaseApp[Ending | ContainmentError]):
         self.stream = Stream(self.attachment.streams[0], self.received, self.pane.changed)
 
     def on_mount(self) -> None:
-        for notice in self.attachment.notices:
-            self.notify(notice, severity="warning", timeout=NOTICE_SECONDS)
+        self.notices.show()
         self.in_thread(lambda: tmux.spare_prefix(self.keymap.prefix), self._avoid_tmux)
         self.screen_change_signal.subscribe(self, lambda _: self.keyboard_moved())
 
@@ -219,6 +220,7 @@ class AttachedApp(BaseApp[Ending | ContainmentError]):
     def typed(self, key: Key) -> None:
         if key.name:
             self.pointer.return_to_prompt()
+            self.notices.typed()
         if key.name == "ctrl+v":
             self.importer.offer_image()
         elif key.name == "ctrl+z":
@@ -279,6 +281,7 @@ class AttachedApp(BaseApp[Ending | ContainmentError]):
         self.dialog.ask(guide.help_page(self.keymap, self.OFFERED))
 
     def _search(self, commands: Sequence[CommandListItem], placeholder: str) -> None:
+        self.return_to_agent()
         provider = SimpleProvider(self.screen, list(commands))
         self.push_screen(guide.Palette([provider], placeholder=placeholder))  # type: ignore[list-item]
 
@@ -296,6 +299,7 @@ class AttachedApp(BaseApp[Ending | ContainmentError]):
         )
 
     def do_quit(self) -> None:
+        self.return_to_agent()
         title, body = self.QUIT
         self.dialog.ask(Question(title, [text(body)], [Choice("y", "stop", self._stop)], dismiss="go back"))
 

@@ -11,16 +11,18 @@ from typing import Any, TypeVar
 
 from textual.app import App
 from textual.filter import LineFilter, NoColor
-from textual.notifications import SeverityLevel
+from textual.notifications import Notification, SeverityLevel
 
 from containment.errors import ContainmentError
 from containment.host.config import load_interface
+from containment.terminal.keys import decode
 from containment.terminal.outer import Traits
-from containment.terminal.tokenizer import Token
+from containment.terminal.tokenizer import Keystroke, Paste, Token
 from containment.text import plain
 from containment.tui import themes
-from containment.tui.driver import RawDriver, textual_key
+from containment.tui.driver import RawDriver
 from containment.tui.keymap import Keymap
+from containment.tui.parts import Holder
 
 NOTICE_SECONDS = 12
 
@@ -40,6 +42,7 @@ class BaseApp(App[Result], inherit_bindings=False):
         background: $background; border: round $primary;
     }
     OptionList:nocolor > .option-list--option-highlighted { text-style: bold reverse; }
+    Screen.asking Toast { display: none; }
     Toast.-information { border: round $primary; }
     Toast.-warning { border: round $warning; }
     Toast.-error { border: round $error; }
@@ -76,7 +79,6 @@ class BaseApp(App[Result], inherit_bindings=False):
             self._events.set_exception_handler(self._on_stray_error)
 
     def on_mount(self) -> None:
-        self.set_keymap({action: textual_key(key) for action, key in self.keymap.others.items()})
         for problem in self._problems + self.keymap.problems:
             self.notify(problem, severity="warning", timeout=NOTICE_SECONDS)
 
@@ -92,6 +94,10 @@ class BaseApp(App[Result], inherit_bindings=False):
         """Always as plain text."""
         message = plain(message, keep="\n", limit=800)
         super().notify(message, title=plain(title), severity=severity, timeout=timeout, markup=False)
+
+    def withdraw_notices(self, chosen: Callable[[Notification], bool]) -> None:
+        for notice in list(filter(chosen, self._notifications)):
+            self._unnotify(notice)
 
     # Work that blocks
 
@@ -128,7 +134,13 @@ class BaseApp(App[Result], inherit_bindings=False):
         return self._driver
 
     def route(self, token: Token) -> None:
-        self.terminal.give_to_textual(token)
+        screen = self.screen_stack[-1] if self.screen_stack else None
+        if not (isinstance(token, Keystroke | Paste) and isinstance(screen, Holder)):
+            self.terminal.give_to_textual(token)
+        elif isinstance(token, Paste):
+            screen.paste(token.data.decode(errors="replace"))
+        elif (key := decode(token.data)).name and not key.released:
+            screen.press(key)
 
     def finish_frame(self, drawn: str) -> str:
         """What Textual has drawn, with whatever must go out along with it."""

@@ -8,7 +8,7 @@ from textual.content import Content
 from containment.session.views import GrantView, Preview, RequestView
 from containment.text import plain
 from containment.tui.dialog import Choice, Question
-from containment.tui.keymap import BY_ID
+from containment.tui.keymap import BY_ID, YES
 from containment.tui.panels.base import Desk
 from containment.tui.parts import text
 from containment.units import format_duration, parse_duration
@@ -89,7 +89,7 @@ class Decisions:
         body = [subject(door), Content(""), text(said), *warnings(door)]
         choices = [
             Choice("ctrl+d", "always allow downloads", partial(allow, True)),
-            Choice("ctrl+y", "always allow everything", partial(allow, False)),
+            Choice(YES, "always allow everything", partial(allow, False)),
         ]
         self._desk.dialog.ask(Question("Always allow?", body, choices, tone="warning", width=74))
 

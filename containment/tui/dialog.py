@@ -28,6 +28,7 @@ class Question:
     body: Sequence[Content]
     choices: Sequence[Choice] = ()
     answer: Callable[[str], object] | None = None  # takes a typed line, and may refuse it by raising
+    submit: tuple[str, str] = "enter", "confirm"  # the key that gives `answer` the line, and its hint
     dismiss: str = "cancel"  # what Esc is called
     dismissed: Callable[[], object] = lambda: None
     tone: str = "primary"
@@ -35,7 +36,7 @@ class Question:
     # It came up by itself, so it must not cost a key: any but its choices dismisses it, and goes on its way.
     passing: bool = False
     in_corner: bool = False
-    entry: Entry = field(default_factory=Entry)
+    entry: Entry | None = field(default_factory=Entry)  # with None, `answer` is given nothing
 
 
 class Dialog(Widget):
@@ -67,7 +68,7 @@ class Dialog(Widget):
         self.border_title = text(question.title)
         self.set_classes(f"cover {question.tone}")
         self.arrange_text()
-        self.display = True
+        self._show(True)
         self._changed()
 
     def dismiss(self) -> None:
@@ -77,9 +78,15 @@ class Dialog(Widget):
     def close(self) -> Question | None:
         question, self.question = self.question, None
         if question:
-            self.display = False
+            self._show(False)
             self._changed()
         return question
+
+    def _show(self, shown: bool) -> None:
+        """Notices step aside meanwhile: the agent can cause them, and they would hide what is asked."""
+        self.display = shown
+        if self.is_attached:
+            self.screen.set_class(shown, "asking")
 
     def takes(self, key: Key) -> bool:
         question = self.question
@@ -96,21 +103,21 @@ class Dialog(Widget):
                 choice.then()
         elif not question.answer or key.name in ("escape", "ctrl+c"):
             self.dismiss()
-        elif key.name == "enter":
+        elif key.name == question.submit[0]:
             self._submit(question.answer, question)
-        else:
+        elif question.entry:
             question.entry.press(key)
         self.arrange_text()
 
     def paste(self, pasted: str) -> None:
-        if self.question and self.question.answer:
+        if self.question and self.question.answer and self.question.entry:
             self.question.entry.paste(pasted)
             self.arrange_text()
 
     def _submit(self, answer: Callable[[str], object], question: Question) -> None:
         self.close()
         try:
-            answer(question.entry.value)
+            answer(question.entry.value if question.entry else "")
         except ContainmentError as error:
             self.ask(question)
             self._problem = f"{error.cause} {error.fix}"
@@ -140,10 +147,11 @@ class Dialog(Widget):
     def _foot(self, question: Question, width: int) -> list[Content]:
         lines = [Content("")]
         hints = [hint(choice.key, choice.words, colour=f"${question.tone}") for choice in question.choices]
-        if question.answer:
+        if question.answer and question.entry:
             lines += wrap(question.entry.show("› "), width)
-            lines += [*wrap(text(self._problem, "$error"), width)]
-            hints.append(hint("enter", "confirm"))
+            lines += wrap(text(self._problem, "$error"), width)
+        if question.answer:
+            hints.insert(0, hint(*question.submit))
         return lines + flow([*hints, hint("escape", question.dismiss)], width)
 
     def render(self) -> Content:
@@ -151,7 +159,12 @@ class Dialog(Widget):
 
     def on_click(self, event: events.Click) -> None:
         if (action := clicked(event)) and self.question:
-            keys = ("escape", "enter", "down", *(choice.key for choice in self.question.choices))
+            keys = (
+                "escape",
+                "down",
+                self.question.submit[0],
+                *(choice.key for choice in self.question.choices),
+            )
             if action in keys:
                 self.press(Key(action))
             else:

@@ -39,7 +39,7 @@ def window_size() -> tuple[int, int]:
     return 80, 24
 
 
-def textual_key(name: str) -> str:
+def _textual_key(name: str) -> str:
     """Textual's name for one of ours."""
     base = "+" if name.endswith("+") else name.rpartition("+")[2]
     return name.removesuffix(base) + (_character_to_key(base) if len(base) == 1 else base)
@@ -217,7 +217,7 @@ class RawDriver(Driver):
     def give_to_textual(self, token: Token) -> None:
         match token:
             case Keystroke(data) if (key := keys.decode(data)).name and not key.released:
-                self.process_message(events.Key(textual_key(key.name), key.text or None))
+                self.process_message(events.Key(_textual_key(key.name), key.text or None))
             case Mouse(code, column, row, released):
                 report = f"\x1b[<{code};{column + 1};{row + 1}{'m' if released else 'M'}"
                 if event := self._mouse_parser.parse_mouse_code(report):

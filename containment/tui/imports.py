@@ -13,11 +13,11 @@ from containment.session.handle import Session
 from containment.tui import clipboard
 from containment.tui.base import BaseApp
 from containment.tui.dialog import Choice, Question
+from containment.tui.keymap import YES
 from containment.tui.parts import text
 from containment.units import format_size
 
 LARGEST = 10 << 20
-_ACCEPT = "ctrl+y"  # not a letter, since the person may be in the middle of a sentence
 _NO_CLIPBOARD = (
     "If that was a picture: no clipboard can be read from here. Drop the file on this window, "
     "or on a desktop install wl-clipboard or xclip."
@@ -60,7 +60,7 @@ class Importer:
         if path is None or path.is_relative_to(self._repository):
             return False
         body = [text(path, "bold"), text("This file is on your machine, outside the project.")]
-        choice = Choice(_ACCEPT, "copy it in", lambda: self._copy(path.name, lambda: _read(path)))
+        choice = Choice(YES, "copy it in", lambda: self._copy(path.name, lambda: _read(path)))
         self._ask("Copy this file in?", body, choice, "paste the path only", otherwise)
         return True
 
@@ -75,7 +75,7 @@ class Importer:
             body = [
                 text(f"Your clipboard holds a picture ({format_size(len(image))}). The agent cannot read it.")
             ]
-            choice = Choice(_ACCEPT, "copy it in", lambda: self._copy("clipboard.png", lambda: image))
+            choice = Choice(YES, "copy it in", lambda: self._copy("clipboard.png", lambda: image))
             self._ask("Copy the picture in?", body, choice, "leave it", lambda: None)
         elif image is None and (asked or not self._explained):
             self._explained = True

@@ -8,8 +8,10 @@ from containment.policy.values import suggest
 from containment.terminal.keys import MODIFIERS, WORDS, join
 
 DEFAULT_PREFIX = "ctrl+\\"
+# The yes to what comes up unasked, since the person may be in the middle of a sentence.
+YES = "ctrl+y"
 PREFIX, APPROVALS, NETWORK, CHANGES = "prefix", "approvals", "network", "changes"
-_OTHERS_IDS = "review"  # the review screen has bindings of its own, which Textual remaps
+_OTHERS_IDS = "review"  # the review screen has actions of its own
 
 
 class Action(NamedTuple):
@@ -58,6 +60,7 @@ ACTIONS = (
 )
 BY_ID = {action.id: action for action in ACTIONS}
 _LABELS = {"escape": "Esc", "up": "↑", "down": "↓", "left": "←", "right": "→"}
+_LABELS |= {"pageup": "PgUp", "pagedown": "PgDn"}
 _SPELLINGS = {
     "backslash": "\\",
     "esc": "escape",

@@ -19,7 +19,7 @@ from textual.geometry import Region
 from textual.strip import Strip
 from textual.widget import Widget
 
-from containment.terminal.cells import Colour, Row, Style
+from containment.terminal.cells import Colour, Row, Style, confined
 from containment.terminal.emulator import Emulator
 from containment.terminal.painter import Painter
 from containment.tui.base import BaseApp
@@ -58,7 +58,12 @@ def _rich_style(style: Style) -> RichStyle:
 
 @functools.lru_cache(maxsize=256)
 def _strip(row: Row, width: int) -> Strip:
-    segments = [Segment(set_cell_size(run.text, run.width), _rich_style(run.style)) for run in row]
+    segments = [
+        Segment(
+            set_cell_size(text if len(text) == cells else confined(text, cells), cells), _rich_style(style)
+        )
+        for _, cells, text, style in row
+    ]
     return Strip(segments).adjust_cell_length(width, _rich_style(Style()))
 
 

@@ -1,7 +1,7 @@
 """The small pieces that panels, questions and the status bar are made of. None of them parses markup."""
 
 from collections.abc import Callable, Iterable
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from textual import events
 from textual.content import Content
@@ -14,6 +14,7 @@ from containment.tui.keymap import label
 _LONGEST_ENTRY = 500
 
 
+@runtime_checkable
 class Holder(Protocol):
     """Something of ours that has the keyboard."""
 

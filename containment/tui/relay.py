@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+from collections.abc import Callable
 from typing import Any
 
 from containment.terminal import outer
@@ -17,8 +18,12 @@ _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 class Relay:
-    def __init__(self, app: BaseApp[Any], emulator: Emulator, name: str) -> None:
-        self._app, self._emulator, self._name = app, emulator, name
+    def __init__(
+        self, app: BaseApp[Any], emulator: Emulator, name: str, is_watched: Callable[[], bool]
+    ) -> None:
+        """A copy waits until the program `is_watched`. Its notice could hide a request, or part of a diff."""
+        self._app, self._emulator, self._name, self._is_watched = app, emulator, name, is_watched
+        self._copied = ""
         self._resting = False
 
     def check(self) -> None:
@@ -28,6 +33,10 @@ class Relay:
             self._resting = True
             loud = effects.notification or effects.clipboard
             asyncio.get_running_loop().call_later(_LOUD_GAP if loud else _GAP, self._wake)
+        if self._copied and self._is_watched():
+            copied, self._copied = self.copy(self._copied), ""
+            title = f"The agent copied {counted(len(copied), 'character')} to your clipboard"
+            self._app.notify(plain(copied, limit=120), title=title, timeout=4)
 
     def _wake(self) -> None:
         self._resting = False
@@ -41,10 +50,7 @@ class Relay:
             send(outer.set_title(effects.title))
         if effects.notification:
             send(outer.notification(self._name, effects.notification))
-        if effects.clipboard:
-            copied = self.copy(effects.clipboard)
-            title = f"The agent copied {counted(len(copied), 'character')} to your clipboard"
-            self._app.notify(plain(copied, limit=120), title=title, timeout=4)
+        self._copied = effects.clipboard or self._copied
 
     def copy(self, text: str) -> str:
         text = _CONTROLS.sub("", text)

@@ -27,9 +27,19 @@ _MEASURES: dict[str, tuple[str, Callable[[float], str]]] = {
 
 class Piece(NamedTuple):
     content: Content
-    rank: int  # where there is no room for all, the highest go first
+    rank: int  # where there is no room for all, the highest are left out
     action: str = ""
     right: bool = False
+    short: Content | None = None  # what it shrinks to before it goes
+
+
+class News(NamedTuple):
+    """What the front end itself has to show."""
+
+    mode: str = ""
+    changes: Content = Content("")
+    limit: str = ""
+    notices: int = 0
 
 
 def _measures(status: Status) -> list[tuple[str, str, str, bool]]:
@@ -44,14 +54,16 @@ def _measures(status: Status) -> list[tuple[str, str, str, bool]]:
     return found
 
 
-def pieces(snapshot: Snapshot, keymap: Keymap, *, mode: str, changes: Content, limit: str) -> list[Piece]:
-    status = snapshot.status
+def pieces(snapshot: Snapshot, keymap: Keymap, news: News) -> list[Piece]:
+    status, (mode, changes, limit, notices) = snapshot.status, news
     found = [Piece(chip(status.get("name", ""), "$primary"), 2, "status")]
     found.append(
         Piece(text(" · ".join(filter(None, (status.get("backend"), status.get("level"))))), 3, "status")
     )
     if lacking := status.get("lacking"):
         found.append(Piece(text(f"! {counted(len(lacking), 'gap')}", "$warning"), 4, "status"))
+    if notices:
+        found.append(Piece(text(counted(notices, "notice"), "dim"), 5, "status"))
     if status.get("frozen"):
         found.append(Piece(chip(f"FROZEN · {keymap.chord('thaw')} goes on", "$error"), 0, "thaw"))
     if limit:
@@ -61,8 +73,9 @@ def pieces(snapshot: Snapshot, keymap: Keymap, *, mode: str, changes: Content, l
         found.append(Piece(chip(waiting, "$warning"), 0, "approvals"))
     for index, grant in enumerate(snapshot.grants):
         target = shorten(text(grant["target"] or grant["kind"], limit=5000), 22, keep_end=True)
-        door = Content.assemble(text("✓ ", "$success"), target, " ", text(time_left(grant), "bold $success"))
-        found.append(Piece(door, 5 if index else 3, "approvals"))
+        mark, left = text("✓ ", "$success"), text(time_left(grant), "bold $success")
+        door = Content.assemble(mark, target, " ", left)
+        found.append(Piece(door, 5 if index else 3, "approvals", short=mark + left))
     if mode:
         found.append(Piece(chip(mode, "$primary"), 0, right=True))
     found.append(Piece(changes, 7, "changes", True))
@@ -76,20 +89,33 @@ def pieces(snapshot: Snapshot, keymap: Keymap, *, mode: str, changes: Content, l
     return [piece for piece in (*found, Piece(keys, 4, "help", True)) if piece.content]
 
 
+def _within(found: list[Piece], width: int) -> list[Piece]:
+    """As many as fit, by rank. What room is left then lets the short ones grow."""
+    kept: dict[int, Content] = {}
+    room = width + 1
+    for at in sorted(range(len(found)), key=lambda at: found[at].rank):
+        least = found[at].short or found[at].content
+        if not kept or least.cell_length + 2 <= room:
+            kept[at], room = least, room - least.cell_length - 2
+    for at, least in kept.items():
+        if 0 < (more := found[at].content.cell_length - least.cell_length) <= room:
+            kept[at], room = found[at].content, room - more
+    return [found[at]._replace(content=kept[at]) for at in sorted(kept)]
+
+
 def fit(found: list[Piece], width: int) -> Content:
+    def doors(kept: list[Piece]) -> int:
+        return sum(it.action == "approvals" and bool(it.short) for it in kept)
+
     def joined(kept: list[Piece]) -> Content:
         return Content("  ").join(
             clickable(it.content, it.action) if it.action else it.content for it in kept
         )
 
-    kept, hidden_doors = list(found), 0
-    while (
-        len(kept) > 1 and sum(it.content.cell_length + 2 for it in kept) + 4 * bool(hidden_doors) > width + 1
-    ):
-        dropped = kept.pop(max(range(len(kept)), key=lambda at: (kept[at].rank, at)))
-        hidden_doors += dropped.action == "approvals"
-    if hidden_doors:
-        kept.append(Piece(text(f"+{hidden_doors}✓", "bold $success"), 0, "approvals"))
+    kept = _within(found, width)
+    if doors(kept) < doors(found):
+        kept = _within(found, width - len("  +99✓"))
+        kept.append(Piece(text(f"+{doors(found) - doors(kept)}✓", "bold $success"), 0, "approvals"))
     left, right = (joined([it for it in kept if it.right == side]) for side in (False, True))
     return Content.assemble(left, " " * (width - left.cell_length - right.cell_length), right)
 
@@ -120,7 +146,9 @@ def status_page(status: Status, notices: list[str]) -> Question:
     def fact(name: str, value: object, style: str = "") -> Content:
         return Content.assemble(text(f"{name:<13}", "dim"), text(value, style))
 
-    body = [
+    lines = (line for notice in notices for line in (*notice.splitlines(), ""))
+    body = [text(line, "$warning") for line in lines]
+    body += [
         fact(name, status.get(name, "")) for name in ("agent", "repository", "branch", "backend", "level")
     ]
     body.append(fact("may ask for", ", ".join(status.get("hatches", ())) or "nothing"))
@@ -136,5 +164,4 @@ def status_page(status: Status, notices: list[str]) -> Question:
         )
     if timeout := (status.get("limits") or {}).get("timeout"):
         body.append(fact("time", f"at most {format_duration(timeout)}"))
-    body += [part for notice in notices for part in (Content(""), *map(text, notice.splitlines()))]
     return Question(f"Session {status.get('name', '')}", body, dismiss="close", width=80)

@@ -2,7 +2,7 @@ import signal
 
 import pytest
 
-from tests.support.terminal import ENTER, Terminal
+from tests.support.terminal import ENTER, YES, Terminal
 
 SAFE = (
     "✓ your home folder is out of reach",
@@ -31,7 +31,7 @@ def test_a_stranger_approves_reviews_and_merges(person, untouched):
         terminal.wait_for("Review demo", "greetings.json")
         terminal.type("m")
         terminal.wait_for("Update README.md")
-        terminal.type(ENTER)
+        terminal.type(YES)
         assert terminal.wait_for_exit() == 0
         terminal.wait_for("3 files changed", "containment opencode")
         assert terminal.is_restored

@@ -2,7 +2,8 @@
 
 import re
 
-from tests.support.terminal import ENTER, ESCAPE
+from tests.support.servers import HttpServer
+from tests.support.terminal import ENTER, ESCAPE, PREFIX, YES
 
 LINES = "".join(f"line {number}\n" for number in range(1, 41))
 EDIT_BOTH_ENDS = "sed -i 's/^line 2$/line two/; s/^line 39$/line needle/' list.txt"
@@ -35,9 +36,9 @@ def test_only_what_is_accepted_lands_and_the_rest_stays(person, review):
     screen.wait_for("Leave without merging?")
     screen.type("nm")
     screen.wait_for("1 file  +1 −1", "│ Update list.txt")
-    screen.type(CLEAR + ENTER)
+    screen.type(CLEAR + YES)
     screen.wait_for("The message is empty")
-    screen.type("Spell it\n\nWith a body." + ENTER)
+    screen.type("Spell it\r\rWith a body." + YES)
     ends_with(screen, "Merged 1 file as", "kept, with 3 changed files", "containment resume one")
     assert person.git("log", "-1", "--format=%B") == "Spell it\n\nWith a body."
     assert person.git("show", "HEAD:list.txt") == LINES.replace("line 2\n", "line two\n").strip()
@@ -50,11 +51,11 @@ def test_flags_and_content_of_earlier_commits_each_need_a_yes(person, review):
         "git rm -q notes; git commit -qm Second"
     )
     screen.wait_for("First [b]", "1 file not in the diff")
-    screen.type("m" + ENTER)
+    screen.type("m" + YES)
     screen.wait_for("This merge has 1 flag", "a new executable")
     screen.type(ENTER)  # is no yes
     screen.wait_for_absence("This merge has")
-    screen.type("m\t\t" + ENTER)
+    screen.type("m\t\t" + YES)
     screen.wait_for("+ hunter2", "let it land")
     screen.type("y")
     screen.wait_for("This merge has 1 flag")
@@ -66,11 +67,11 @@ def test_flags_and_content_of_earlier_commits_each_need_a_yes(person, review):
 
 def test_a_conflict_touches_nothing_and_a_refused_branch_can_be_named_again(person, review):
     screen = review("echo agent > README.md", meanwhile=lambda: person.commit({"README.md": "mine\n"}))
-    screen.type("m" + ENTER)
+    screen.type("m" + YES)
     screen.wait_for("1 conflict", "README.md: both changed the same lines", "k markers", "s sync")
     screen.type(f"b{CLEAR}main{ENTER}")
     screen.wait_for("The branch main exists already")
-    screen.type(f"xm{ENTER}{CLEAR}other{ENTER}")
+    screen.type(f"xm{YES}{CLEAR}other{ENTER}")
     ends_with(screen, "on other")
     assert person.git("show", "other:README.md") == "agent"
     assert (person.repository / "README.md").read_text() == "mine\n"
@@ -78,7 +79,7 @@ def test_a_conflict_touches_nothing_and_a_refused_branch_can_be_named_again(pers
 
 def test_markers_are_written_only_when_chosen(person, review):
     screen = review("echo agent > README.md", meanwhile=lambda: person.write({"README.md": "mine\n"}))
-    screen.type("m" + ENTER)
+    screen.type("m" + YES)
     screen.wait_for("1 conflict")
     assert (person.repository / "README.md").read_text() == "mine\n"
     screen.type("k")
@@ -99,9 +100,9 @@ def test_the_mouse_reaches_everything_and_text_from_inside_stays_text(person, re
     screen.click("m merge")
     screen.click("Uncommitted changes")
     screen.wait_for("(•) Uncommitted")
-    screen.wait_until(lambda: re.search(r"A new branch.*\n.*\n.*Enter confirm", screen.screen))
-    screen.wait_until(lambda: screen.screen.count("Enter confirm") == 1)
-    screen.click("Enter confirm")
+    screen.wait_until(lambda: re.search(r"A new branch.*\n.*\n.*Ctrl\+Y merge", screen.screen))
+    screen.wait_until(lambda: screen.screen.count("Ctrl+Y merge") == 1)
+    screen.click("Ctrl+Y merge")
     ends_with(screen, "Applied 1 file, uncommitted")
     assert person.git("status", "--porcelain") == "?? b.txt"
 
@@ -112,11 +113,11 @@ def test_signing_gets_the_terminal(person, review):
     person.git("config", "commit.gpgsign", "true")
     person.git("config", "gpg.program", person.home / "signer")
     screen = review("echo a > a")
-    screen.type("m" + ENTER)
+    screen.type("m" + YES)
     screen.wait_for("Enter passphrase")
     screen.type("\x03")
     screen.wait_for("That did not work", "checkpoint c")
-    screen.type("xm" + ENTER)
+    screen.type("xm" + YES)
     screen.wait_until(lambda: screen.screen.count("Enter passphrase") == 2)
     screen.type("open sesame\r")
     ends_with(screen, "Merged 1 file")
@@ -133,14 +134,14 @@ def test_during_a_session_what_is_on_screen_lands_and_comments_reach_the_agent(p
     screen.wait_for("+ seen", "back to the agent")
     person.containment("exec", "one", "--", "touch", "go")
     screen.wait_for("newer work")
-    screen.type(f"cwhy this?{ENTER}m{ENTER}")
+    screen.type(f"cwhy this?{ENTER}m{YES}")
     screen.wait_for("Merged 1 file", "About a:1: why this? +seen")
     assert person.git("show", "HEAD:a") == "seen"
 
     screen.type(ENTER)  # the agent ends, and the review opens with only what is new
     screen.wait_for("keep for later", "- seen", "+ later", "heard")
     person.write({"mine": "m\n", "a": "mine\n"})
-    screen.type("m" + ENTER)
+    screen.type("m" + YES)
     screen.wait_for("1 conflict")
     screen.type("s")
     ends_with(screen, "now has your newer work", "Both sides changed a", "Session one is kept")
@@ -163,8 +164,32 @@ def test_keeping_and_discarding(person, review, terminal):
 
     screen = terminal("review", "one")
     screen.wait_for("@@")
-    screen.type("Xy")
+    screen.type("X" + YES)
     ends_with(screen, "Discarded one")
     assert person.json("status", "one")["state"] == "discarded"
     assert not (person.repository / "a").exists()
     assert "needs a terminal" in person.containment("review", "one", status=125).stderr
+
+
+def test_words_for_an_agent_that_has_just_exited_do_nothing(person, terminal):
+    screen = terminal("--name", "one", "sh", "-c", "echo x > a; echo ready; head -n 1")
+    screen.wait_for("ready")
+    screen.type(ENTER)
+    screen.wait_for("Review one", "@@")
+    screen.type(f"make it Dynamic{ENTER}yes{ENTER}\t{ENTER}yes{ENTER}")
+    screen.wait_for("(•) Uncommitted changes")
+    screen.type(f"\x03Dy{PREFIX}a")
+    screen.wait_for("This is the review")
+    assert "accepted" not in screen.screen and person.git("status", "--porcelain") == ""
+    screen.type("m" + YES)
+    ends_with(screen, "Applied 1 file")
+
+
+def test_opening_a_review_contacts_no_registry(person, review):
+    with HttpServer() as registry:
+        lock = '{"packages": {"a": {"resolved": "%s/a.tgz"}, "b": {"resolved": "https://other.test/b.tgz"}}}'
+        script = f"echo '{lock % registry.url}' > package-lock.json"
+        settings = {".npmrc": f"registry={registry.url}/\n"}
+        screen = review(script, "--offline", meanwhile=lambda: person.write(settings, under=person.home))
+        screen.wait_until(lambda: re.search(r"takes dependencies from other.test +│", screen.screen))
+        assert not registry.requests

@@ -22,7 +22,8 @@ from containment.terminal.outer import Traits
 from tests.support.person import CONTAINMENT, eventually
 
 PREFIX = "\x1c"
-ESCAPE, ENTER, UP, DOWN = "\x1b", "\r", "\x1b[A", "\x1b[B"
+ESCAPE, ENTER, UP, DOWN, HOME = "\x1b", "\r", "\x1b[A", "\x1b[B", "\x1b[H"
+YES = "\x19"  # Ctrl+Y, which merges
 DARK = Traits(foreground=(216, 222, 233), background=(22, 24, 29))
 
 
@@ -116,7 +117,7 @@ class Terminal:
     def approve(self, target, key="2"):
         """Wait for a request for `target`, and answer it with `key`: by default, yes for five minutes."""
         self.wait_for(" waiting · ")
-        self.command("a")
+        self.command("a" + HOME)
         self.wait_for("5 min", target)
         self.type(key)
 

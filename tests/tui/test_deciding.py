@@ -1,8 +1,12 @@
 """Only the person opens a door, and only the one that they chose."""
 
+from types import SimpleNamespace
+
 from containment.events import Event
+from containment.tui.feed import Snapshot
+from containment.tui.panels import approvals
 from tests.support.person import eventually
-from tests.support.terminal import DOWN, ESCAPE, UP
+from tests.support.terminal import DOWN, ESCAPE, HOME, UP
 
 
 def approval(request, seconds, once=False, confirmed=False):
@@ -32,7 +36,7 @@ def test_each_answer_has_its_keys_and_none_reaches_the_agent(stage):
     }
     for number, (keys, (method, expected)) in enumerate(answers.items()):
         arrive(stage, id := f"r{number}")
-        terminal.command("a" + keys)
+        terminal.command("a" + HOME + keys)
         called, params = stage.next_call()
         assert called == method and params.items() >= expected.items()
         assert params.get("request", params.get("target")) in (id, f"{id}.test")
@@ -119,6 +123,8 @@ def test_grants_count_down_extend_and_revoke_and_the_mouse_does_it_too(stage):
     assert stage.take_heard() == b""
     stage.ask("r1", "b.test")
     terminal.click("1 waiting ·")
+    terminal.wait_for("Esc back")
+    terminal.click("? net b.test")
     terminal.click("60 min")
     assert stage.next_call() == approval("r1", 3600)
 
@@ -145,3 +151,49 @@ def test_a_host_is_opened_filtered_allowed_revoked_and_denied_from_its_row(stage
     assert stage.next_call() == ("block", {"target": "a.test"})
     terminal.type(ESCAPE)
     terminal.wait_for("✗ b.test")
+
+
+def test_words_typed_into_the_network_panel_allow_nothing(stage):
+    terminal = stage.open_probe()
+    stage.journal.emit(Event.CONNECTION, id=1, host="a.test", port=443, verdict="deny", reason="unlisted")
+    terminal.wait_for("✗ a.test")
+    for words in ("sha256", "look at 5m\r", "ana2", "ska2", "\x1b[Oa2"):
+        terminal.command("n" + HOME)
+        for key in words if words[0] != ESCAPE else (words[:3], *words[3:]):
+            terminal.type(key)
+            terminal.wait_until_read()
+    terminal.type(HOME + "a")
+    terminal.wait_for("Allow this host?")
+    terminal.type("3")
+    assert stage.next_call()[1]["seconds"] == 900 and not stage.calls
+
+
+def test_a_request_that_has_just_pushed_a_grant_aside_is_not_chosen(monkeypatch):
+    clock, door = [100.0], {"id": "g1"}
+    monkeypatch.setattr(approvals, "time", SimpleNamespace(monotonic=lambda: clock[0]))
+    monkeypatch.setattr(approvals.ApprovalsPanel, "show", lambda self, rows, _: setattr(self, "rows", rows))
+    desk = SimpleNamespace(session=None, snapshot=Snapshot(grants=[door]))
+    panel = approvals.ApprovalsPanel(desk)
+    panel.update()
+    assert panel.first_choice() == "g1"
+    desk.snapshot = Snapshot(requests=[{"id": "r1"}], grants=[door])
+    panel.update()
+    assert panel.first_choice() is None
+    clock[0] += 2
+    assert panel.first_choice() == "r1"
+
+
+def test_the_agent_can_draw_nothing_over_what_is_asked(stage):
+    terminal = stage.open_probe(size=(140, 24))
+    arrive(stage, "r1", warnings=["It is dangerous."])
+    family = "\u200d".join("👩" * 15)
+    stage.say(f"\x1b[?2027h\x1b[2;96H{family}\x1b[3;1Hdrawn")
+    terminal.wait_for("drawn")
+    assert "│ ! net r1.test" in terminal.lines[1]
+    terminal.command("a2")
+    terminal.wait_for("Are you sure?")
+    stage.say("\x1b]52;c;aGk=\a\x1b[Hcopied")
+    terminal.wait_for("copied")
+    assert b"]52;" not in terminal.output
+    terminal.type("n\x03")
+    terminal.wait_for("The agent copied 2 characters")

@@ -9,9 +9,8 @@ from containment.tui import status, themes, traffic
 from containment.tui.feed import Snapshot
 from containment.tui.keymap import ACTIONS, Keymap, parse_key
 from containment.tui.layout import pane_size
-from containment.tui.parts import text
 from tests.support.person import eventually
-from tests.support.terminal import DOWN, ESCAPE
+from tests.support.terminal import DOWN, ESCAPE, HOME
 
 HOSTILE = "[red]\x1b]2;x\a\u202e[/]"
 SPELT = r"[red]\x1b]2;x\x07<U+202E>[/]"
@@ -31,8 +30,8 @@ def test_text_from_inside_is_plain_text_in_every_panel(stage):
     stage.change((f"file{HOSTILE}", "added", 1, 0))
     for keys, names in (
         ("\x1c", "notice limit ask door host tool"),
-        ("a", "detail reason process warning"),
-        ("a" + DOWN, "usage"),
+        ("a" + HOME, "detail reason process warning"),
+        ("a" + HOME + DOWN, "usage"),
         ("n" + DOWN + "\r" + DOWN, "rule path"),
         ("c", "file"),
         ("s", "gap"),
@@ -40,6 +39,21 @@ def test_text_from_inside_is_plain_text_in_every_panel(stage):
         terminal.command(keys)
         terminal.wait_for(*(name + SPELT for name in names.split()))
     assert "\u202e".encode() not in terminal.output and b"\x1b]2;x" not in terminal.output
+
+
+def test_the_notices_of_a_start_wait_for_the_agent_and_the_person_and_can_be_read_again(stage):
+    stage.notices.append("Hidden: .env")
+    terminal = stage.open("sh", "-c", r"stty -echo; read _; printf '\033[?1049h\033[2Jdrawn'; read _")
+    terminal.wait_for("Hidden: .env", "1 notice")
+    terminal.type("\r")
+    terminal.wait_for("drawn", "Hidden: .env")
+    terminal.command("n")
+    terminal.wait_for_absence("Hidden: .env")
+    terminal.click("1 notice")
+    terminal.wait_for("Session staged", "Hidden: .env")
+    terminal.wait_for_absence("1 notice")
+    terminal.type("\x03\x03\r")
+    assert terminal.wait_for_exit() == 0 and "containment: Hidden: .env" in terminal.screen
 
 
 def test_use_limits_gaps_and_a_freeze_show_in_the_status_bar(stage):
@@ -64,10 +78,10 @@ def test_a_narrow_status_bar_keeps_what_is_urgent_and_counts_the_doors_it_hides(
     grants = [{"kind": "net", "target": f"host{n}.test", "remaining": 60, "once": False} for n in range(9)]
     snapshot = Snapshot({"name": "n" * 48, "backend": "bwrap", "level": "standard"}, [{}], grants)
     for width in (40, 80, 200):
-        bar = status.fit(status.pieces(snapshot, Keymap(), mode="", changes=text(""), limit=""), width)
+        bar = status.fit(status.pieces(snapshot, Keymap(), status.News()), width)
         hidden = re.search(r"\+(\d)✓", bar.plain)
         assert bar.cell_length == width and "1 waiting" in bar.plain
-        assert bar.plain.count(".test") + int(hidden[1] if hidden else 0) == 9
+        assert bar.plain.count("1m") + int(hidden[1] if hidden else 0) == 9
 
 
 def connections(count, hosts):

@@ -2,7 +2,7 @@
 
 from tests.support.person import CONTAINMENT, eventually
 from tests.support.servers import HttpServer
-from tests.support.terminal import ESCAPE, Terminal
+from tests.support.terminal import ESCAPE, HOME, Terminal
 
 
 def test_a_held_connection_is_approved_then_a_freeze_shuts_the_door(person):
@@ -24,7 +24,7 @@ def test_a_held_connection_is_approved_then_a_freeze_shuts_the_door(person):
         terminal.wait_for_absence("FROZEN")
         terminal.type("containment request net b.test --reason 'for [b]docs'; echo status=$?\r")
         terminal.wait_for("The agent says: “for [b]docs”")
-        terminal.command("amuse the copy\r")
+        terminal.command(f"a{HOME}muse the copy\r")
         terminal.wait_for("status=1", "use the copy")
         with Terminal(person, "exec", "one", size=(90, 20)) as shell:
             shell.type("cat got.txt; stty size; exit 7\r")

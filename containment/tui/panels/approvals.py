@@ -1,12 +1,8 @@
-"""Requests that wait, and grants that last.
+"""Requests that wait, and grants that last."""
 
-A key decides only about the chosen row, and only the person chooses: by opening the panel, with an arrow key
-or with a click. When that row goes, nothing takes its place. Typing, pasting, leaving the window or leaving
-the keyboard alone all drop the choice.
-"""
+import time
 
 from textual.content import Content
-from textual.timer import Timer
 
 from containment.policy.hatches import Kind
 from containment.session.views import GrantView, RequestView
@@ -14,12 +10,12 @@ from containment.terminal.keys import Key
 from containment.tui.decisions import Decisions, subject, warnings
 from containment.tui.keymap import APPROVALS
 from containment.tui.panels.base import Desk, Panel
-from containment.tui.parts import hint, spread, text, wrap
+from containment.tui.parts import spread, text, wrap
 from containment.units import format_duration
 
 _TIMES = ["approve-5m", "approve-15m", "approve-60m"]
 _ONCE = (Kind.NET, Kind.OPEN_NET, Kind.HOST_PORT, Kind.COMMAND)
-_ATTENTION = 60
+_GLANCE = 1.0  # what has pushed another row aside since then may not have been seen
 
 
 def time_left(grant: GrantView) -> str:
@@ -38,7 +34,7 @@ class ApprovalsPanel(Panel[str]):
         self._grants: dict[str, GrantView] = {}
         self._decisions = Decisions(desk, self._answered)
         self._answering = ""
-        self._attention: Timer | None = None
+        self._displaced = 0.0
 
     def update(self) -> None:
         self._requests = {request["id"]: request for request in self.desk.snapshot.requests}
@@ -46,7 +42,13 @@ class ApprovalsPanel(Panel[str]):
         self.set_class(bool(self._requests), "asking")
         summary = [text(f"{len(self._requests)} waiting", "bold $warning")] if self._requests else []
         summary += [text(f"{len(self._grants)} open", "$success")] if self._grants else []
-        self.show([*self._requests, *self._grants], Content("  ").join(summary))
+        rows = [*self._requests, *self._grants]
+        if rows and self.rows and rows[0] != self.rows[0]:
+            self._displaced = time.monotonic()
+        self.show(rows, Content("  ").join(summary))
+
+    def first_choice(self) -> str | None:
+        return super().first_choice() if time.monotonic() - self._displaced > _GLANCE else None
 
     def line(self, row: str, width: int) -> Content:
         if request := self._requests.get(row):
@@ -68,7 +70,7 @@ class ApprovalsPanel(Panel[str]):
         elif grant := self._grants.get(shown or ""):
             parts = [subject(grant), *([text(grant["usage"], "dim")] if grant["usage"] else [])]
         else:
-            return [hint("down", "choose a row")] if self.active and self.rows else []
+            return []
         lines = [line for part in parts for line in wrap(part, width)]
         if not self.active:
             lines.insert(0, text(f"{self.desk.keymap.chord(APPROVALS)} to answer", "bold $warning"))
@@ -119,21 +121,8 @@ class ApprovalsPanel(Panel[str]):
             self.desk.open_panel(None)
 
     def press(self, key: Key) -> None:
-        # Here j and k would let words choose a row.
+        # Here j and k would let words move the choice.
         if key.name in ("j", "k") and not self.desk.keymap.action(self.SCOPE, key.name):
             self.stray()
         else:
             super().press(key)
-
-    def stray(self) -> None:
-        self.choose(None)
-
-    def set_active(self, active: bool) -> None:
-        super().set_active(active)
-        self.choose(self.chosen)
-
-    def choose(self, row: str | None) -> None:
-        super().choose(row)
-        if self._attention:
-            self._attention.stop()
-        self._attention = self.set_timer(_ATTENTION, self.stray) if row else None

@@ -1,10 +1,16 @@
-"""A framed list with details under it. The choice is a row's key, never its place, so rows may shift."""
+"""A framed list with details under it. The choice is a row's key, never its place, so rows may shift.
+
+A key acts only on the chosen row, and only the person chooses: by opening the panel, with an arrow key or
+with a click. When that row goes, nothing takes its place. Typing, pasting, leaving the window or leaving the
+keyboard alone all drop the choice.
+"""
 
 from collections.abc import Callable, Hashable, Sequence
 from typing import ClassVar, Generic, Protocol, TypeVar
 
 from textual import events
 from textual.content import Content
+from textual.timer import Timer
 from textual.widget import Widget
 
 from containment.session.handle import Session
@@ -27,6 +33,7 @@ _STEPS = {
     "end": 1 << 30,
 }
 _FEWEST_ROWS = 3
+_ATTENTION = 60
 
 
 class Desk(Protocol):
@@ -54,6 +61,8 @@ class Panel(Widget, Generic[RowKey]):
         self.active = False
         self.chosen: RowKey | None = None
         self.rows: Sequence[RowKey] = ()
+        self._dropped: RowKey | None = None  # where the arrows take up again
+        self._attention: Timer | None = None
         self._top = 0
         self._shown: Sequence[RowKey] = ()
 
@@ -72,8 +81,8 @@ class Panel(Widget, Generic[RowKey]):
     def do(self, action: str) -> None:
         raise NotImplementedError
 
-    def stray(self) -> None:
-        """A key came that means nothing here."""
+    def first_choice(self) -> RowKey | None:
+        return self.rows[0] if self.rows else None
 
     # The rest
 
@@ -91,19 +100,28 @@ class Panel(Widget, Generic[RowKey]):
 
     def set_active(self, active: bool) -> None:
         self.active, self._top = active, 0
-        self.chosen = self.rows[0] if active and self.rows else None
+        self._dropped = None
+        self.choose(self.first_choice() if active else None)
         self.set_class(active, "active")
         self.update()
 
     def choose(self, row: RowKey | None) -> None:
         self.chosen = row
+        if self._attention:
+            self._attention.stop()
+        self._attention = None if row is None else self.set_timer(_ATTENTION, self.stray)
         self.refresh()
+
+    def stray(self) -> None:
+        """The person may not be looking here."""
+        self._dropped = self.chosen or self._dropped
+        self.choose(None)
 
     def press(self, key: Key) -> None:
         action = self.desk.keymap.action(self.SCOPE, key.name)
         if action and any(action in group for group in self.actions()):
             self.do(action)
-        elif key.name in _STEPS:
+        elif key.name in _STEPS and (self.chosen or not key.text):  # or else words could choose a row
             self._step(_STEPS[key.name])
         elif key.name in ("tab", "shift+tab"):
             self.desk.next_panel(1 if key.name == "tab" else -1)
@@ -118,7 +136,9 @@ class Panel(Widget, Generic[RowKey]):
         self.stray()
 
     def _step(self, step: int) -> None:
-        if self.rows:
+        if self.chosen is None and self._dropped in self.rows and abs(step) == 1:
+            self.choose(self._dropped)
+        elif self.rows:
             at = 0 if self.chosen is None else self.rows.index(self.chosen) + step
             self.choose(self.rows[max(0, min(at, len(self.rows) - 1))])
 
@@ -127,7 +147,8 @@ class Panel(Widget, Generic[RowKey]):
         groups = (
             [hint(key(action), BY_ID[action].hint, action) for action in group] for group in self.actions()
         )
-        return [line for group in groups for line in flow(group, width)]
+        lines = [line for group in groups for line in flow(group, width)]
+        return [hint("down", "choose a row"), *lines] if self.rows and self.chosen is None else lines
 
     def render(self) -> Content:
         width, height = self.size
@@ -181,4 +202,4 @@ class Panel(Widget, Generic[RowKey]):
 
     def _wheel(self, step: int) -> None:
         self._top += 3 * step
-        self.choose(None)
+        self.stray()

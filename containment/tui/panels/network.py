@@ -145,7 +145,7 @@ class NetworkPanel(Panel[Row]):
             return
         elif action == "host-open":
             self._opened ^= {host.name}
-            self.chosen = "top", host.number
+            self.choose(("top", host.number))
         elif action == "host-allow":
             self._allow(host)
         elif action == "host-deny":
@@ -161,8 +161,11 @@ class NetworkPanel(Panel[Row]):
         self.desk.in_thread(lambda: self.desk.session.preview(Kind.NET, target), self._previewed)
 
     def _previewed(self, preview: Preview) -> None:
-        if self.active and not self.desk.dialog.question:  # by now the keyboard may be the agent's again
+        if self.chosen and not self.desk.dialog.question:  # by now the keys may be meant for the agent
             self._decisions.allow_host(preview)
+
+    def hints(self, width: int) -> list[Content]:
+        return [] if self._filtering else super().hints(width)
 
     def clicked_again(self) -> None:
         self.do("host-open")
@@ -186,3 +189,4 @@ class NetworkPanel(Panel[Row]):
     def paste(self, pasted: str) -> None:
         if self._filtering:
             self._filter.paste(pasted)
+        self.stray()

@@ -12,7 +12,7 @@ from containment.tui.parts import Entry, text
 from containment.tui.review.lines import folded
 
 _LONGEST = 100_000
-NEW_LINE = "ctrl+j"
+_NEW_LINE = "enter", "ctrl+j", "alt+enter", "shift+enter"  # Enter, unless the question takes it
 
 
 class Editor(Entry):
@@ -41,7 +41,7 @@ class Editor(Entry):
         elif key.name == "ctrl+l":
             self.value, self._at = "", 0
         else:
-            self.paste("\n" if key.name in (NEW_LINE, "alt+enter", "shift+enter") else key.text)
+            self.paste("\n" if key.name in _NEW_LINE else key.text)
 
     def _bounds(self, at: int) -> tuple[int, int]:
         return self.value.rfind("\n", 0, at) + 1, (self.value + "\n").index("\n", at)

@@ -14,10 +14,10 @@ from containment.session.handle import Session
 from containment.text import counted
 from containment.tui.base import BaseApp
 from containment.tui.dialog import Choice, Dialog, Question
-from containment.tui.keymap import label
+from containment.tui.keymap import YES
 from containment.tui.panels.changes import line_counts
 from containment.tui.parts import clickable, text, wrap
-from containment.tui.review.editor import NEW_LINE, Editor
+from containment.tui.review.editor import Editor
 from containment.tui.review.lines import visible
 from containment.tui.review.page import decoded
 from containment.tui.review.pages import drawn_hunks
@@ -137,15 +137,14 @@ class Merging:
         ways = [each for each in _WAYS if not self._why_not(each)]
         following = ways[(ways.index(mode) + 1) % len(ways)]
         choices = [Choice("tab", "another way", partial(self.ask, following))] if len(ways) > 1 else []
-        question = Question(f"Merge checkpoint {self._review.checkpoint.id}", body, choices, width=_WIDTH)
+        title = f"Merge checkpoint {self._review.checkpoint.id}"
+        # The agent chooses when it exits and the review opens, so no words and no Enter may merge.
+        question = Question(title, body, choices, submit=(YES, "merge"), width=_WIDTH)
         if mode in (Mode.COMMIT, Mode.BRANCH):
-            body += [
-                _GAP,
-                Content.assemble(("Message", "bold"), (f"  {label(NEW_LINE)} starts a new line", "dim")),
-            ]
+            body += [_GAP, text("Message", "bold")]
             question.entry, question.answer = self._message, self._take_message
         else:
-            choices.append(Choice("enter", "confirm", self._confirm))
+            question.entry, question.answer = None, lambda _: self._confirm()
         self._desk.dialog.ask(question)
 
     def _take_message(self, message: str) -> None:

@@ -117,7 +117,10 @@ def doors(journal: Iterable[Entry]) -> Filling:
     if traffic.forgotten:
         details.append(text(f"And {traffic.forgotten:,} more. `containment log` has all.", "dim"))
     page = Page(text("Grants and connections"), details)
-    rows = [_row(text("+ ", "bold $warning"), _door(it), text(_time(it), "dim"), page) for it in grants]
+    rows = [
+        _row(text("+ ", "bold $warning"), _door(it), text(_time(it), "dim"), page, keep_end=True)
+        for it in grants
+    ]
     for host in hosts:
         mark, _, colour = _VERDICTS.get(host.verdict, _REFUSED)
         amount = text(f"↑{format_size(host.sent)}" if host.sent else f"×{host.count:,}", "dim")
@@ -146,4 +149,4 @@ def _host(host: Host) -> list[Content]:
     if host.sent or host.received:
         facts += [f"{format_size(host.sent)} sent", f"{format_size(host.received)} received"]
     head = Content.assemble(text(f"{mark} ", f"bold {colour}"), text(host.name), text(f"  {word}", colour))
-    return [head, text(f"  {', '.join(facts)}; {host.why}", "dim")]
+    return [head, *(text(f"  {line}", "dim") for line in (", ".join(facts), host.why) if line)]

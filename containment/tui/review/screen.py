@@ -1,12 +1,12 @@
 """The review screen: it loads the work, hands out the keys, and carries out what is decided."""
 
 import contextlib
+import time
 from collections import deque
 from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
-from textual import events
 from textual.app import ComposeResult
 from textual.screen import Screen
 
@@ -15,7 +15,7 @@ from containment.session.handle import Session
 from containment.terminal.keys import Key
 from containment.tui.base import BaseApp
 from containment.tui.dialog import Choice, Dialog, Question
-from containment.tui.keymap import label
+from containment.tui.keymap import YES, label
 from containment.tui.parts import text
 from containment.tui.review import bars, comments, rows, search
 from containment.tui.review.actions import Keys
@@ -36,6 +36,8 @@ Value = TypeVar("Value")
 
 _LOOK_AGAIN = 1.5
 _MOST_TYPED_AHEAD = 256
+_PAUSE = 1.0  # in typing: what comes after it is meant for the review
+_READING = "Reading the changes"
 
 
 class ReviewScreen(Screen[Ending], inherit_bindings=False):
@@ -52,10 +54,16 @@ class ReviewScreen(Screen[Ending], inherit_bindings=False):
         session: Session,
         send_to_agent: Callable[[str], None] | None = None,
         load: Callable[[], Work] | None = None,
+        *,
+        unasked: bool = False,
     ) -> None:
-        """`load` gives the work to begin with, where the caller has set about reading it."""
+        """`load` gives the work to begin with, where the caller has set about reading it.
+
+        `unasked` says that the agent's exit has opened it, so the person may still be typing to the agent.
+        """
         super().__init__()
-        self._load = load
+        self._load, self._unasked = load, unasked
+        self._deaf_until = 0.0
         self.session, self._send_to_agent = session, send_to_agent
         self.dialog: Dialog = EditorDialog(lambda: None, self._act)
         self.browser = Browser(self._act, self._show_bars, self._hold)
@@ -63,7 +71,7 @@ class ReviewScreen(Screen[Ending], inherit_bindings=False):
         self._heading.id = "heading"
         self._keys = Keys(self.base.keymap.others)
         self._merging: Merging | None = None
-        self._doing = ""
+        self._doing = _READING
         self._is_held = self._is_behind = self._is_over = self._after_prefix = False
         self._typed: deque[Key | str] = deque()  # keys and pastes
         self._unsent: list[str] = []
@@ -93,7 +101,7 @@ class ReviewScreen(Screen[Ending], inherit_bindings=False):
 
     def do_refresh(self) -> None:
         load, self._load = self._load or partial(Work.load, self.session), None
-        self.busy("Reading the changes", load, self._loaded)
+        self.busy(_READING, load, self._loaded)
 
     def _loaded(self, work: Work) -> None:
         browser = self.browser
@@ -167,22 +175,25 @@ class ReviewScreen(Screen[Ending], inherit_bindings=False):
 
     # Input
 
-    def on_key(self, event: events.Key) -> None:
-        event.stop().prevent_default()
-        character = event.character or ""
-        self._type(Key(character if character.strip() and character.isprintable() else event.key))
+    def press(self, key: Key) -> None:
+        self._type(key)
 
-    def on_paste(self, event: events.Paste) -> None:
-        event.stop()
-        self._type(event.text)
+    def paste(self, text: str) -> None:
+        self._type(text)
 
     def _type(self, typed: Key | str) -> None:
-        # What was typed before there was anything to see was not meant for it.
-        if (self.browser.work or not self._doing) and len(self._typed) < _MOST_TYPED_AHEAD:
+        """What is typed before there is anything to see is not meant for it, nor is the rest of that."""
+        now, is_blank = time.monotonic(), bool(self._doing and not self.browser.work)
+        if self._unasked and (is_blank or now < self._deaf_until):
+            if not self._deaf_until:
+                self.notify("The agent has ended. Keys do nothing until you pause.", severity="warning")
+            self._deaf_until = now + _PAUSE
+        elif is_blank:
+            if self.is_mounted and typed in (Key(self._keys.key("keep")), Key("ctrl+c")):
+                self.do_keep()
+        elif len(self._typed) < _MOST_TYPED_AHEAD:
             self._typed.append(typed)
             self._take_typed()
-        elif typed in (Key(self._keys.key("keep")), Key("ctrl+c")) and not self.browser.work:
-            self.do_keep()
 
     def _hold(self, is_held: bool) -> None:
         self._is_held = is_held
@@ -306,7 +317,7 @@ class ReviewScreen(Screen[Ending], inherit_bindings=False):
             text("The agent is stopped if it runs, and nothing more is merged."),
             text("For a week, you can still get its work back."),
         ]
-        choice = Choice("y", "discard", lambda: self.busy("Discarding", discard, self._leave))
+        choice = Choice(YES, "discard", lambda: self.busy("Discarding", discard, self._leave))
         self.dialog.ask(
             Question(f"Discard {self.session.name}?", body, [choice], dismiss="go back", tone="error")
         )
