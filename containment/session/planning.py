@@ -89,7 +89,7 @@ def look_around(
 
 
 def mount_points(provisions: Provisions, root: Path) -> list[Path]:
-    """Where the worktree has a mount on it."""
+    """Where the worktree, or HOME, has a mount on it."""
     return [
         mount.target.relative_to(root) for mount in provisions.mounts if mount.target.is_relative_to(root)
     ]

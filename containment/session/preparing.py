@@ -7,7 +7,8 @@ from collections.abc import Callable
 from containment.errors import ContainmentError
 from containment.files import remove_tree
 from containment.host.provisions import Provisions
-from containment.policy.plan import GRANTED_SOCKETS
+from containment.inside.workspace.beneath import Beneath
+from containment.policy.plan import GRANTED_SOCKETS, HOME
 from containment.sandbox.base import Backend
 from containment.session import planning
 from containment.session.handle import Session
@@ -66,10 +67,30 @@ def prepare(
         )
     elif record.state != State.KEPT and not keeper.store.has_unmerged_work():
         keeper.sync()  # nothing of the agent's is left, so it goes on from what the person has now
-    points = planning.mount_points(provisions, order.checkout.root)
-    home_files = planning.home_files(keeper.folder, provisions, order.checkout.root, backend)
-    workspace.prepare(points, *home_files, in_place=not backend.has_mounts)
+    if can_furnish_later(order, backend):
+        for folder, inside in ((workspace.worktree, order.checkout.root), (keeper.folder.home, HOME)):
+            for point in planning.mount_points(provisions, inside):
+                with Beneath(str(folder)).folder(str(point), make=True):
+                    pass
+    else:
+        furnish(order, keeper, backend, provisions)
     remove_tree(keeper.folder.scratch)
     (keeper.folder.grants / GRANTED_SOCKETS.name).mkdir(parents=True)
     record.backend, record.level, record.options = backend.name, policy.level, dict(order.options)
     return notices
+
+
+def can_furnish_later(order: Order, backend: Backend) -> bool:
+    """Where no agent has written yet, the host may make the mount points, so the walls need not wait."""
+    return order.opening is Opening.NEW and backend.has_mounts
+
+
+def furnish(order: Order, keeper: Keeper, backend: Backend, provisions: Provisions) -> None:
+    """The helper's part. An engine would make a missing mount point as root, and follow a link to one."""
+    root = order.checkout.root
+    keeper.workspace.prepare(
+        planning.mount_points(provisions, root),
+        *planning.home_files(keeper.folder, provisions, root, backend),
+        home_points=planning.mount_points(provisions, HOME) if backend.has_mounts else (),
+        in_place=not backend.has_mounts,
+    )

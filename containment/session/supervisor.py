@@ -25,7 +25,7 @@ from containment.session.control import failure
 from containment.session.hatches.office import Office
 from containment.session.keeper import Keeper, delete
 from containment.session.order import Opening, Order
-from containment.session.preparing import prepare, take_session
+from containment.session.preparing import can_furnish_later, furnish, prepare, take_session
 from containment.session.record import Folder, State
 from containment.session.server import Server, obey
 from containment.session.service import Service
@@ -108,6 +108,8 @@ class Supervisor:
             try:
                 async with contextlib.AsyncExitStack() as running:
                     running.push_async_callback(sandbox.close)
+                    if can_furnish_later(order, backend):  # the helper has started beside the sandbox
+                        await asyncio.to_thread(furnish, order, keeper, backend, found.provisions)
                     self._journal_start(keeper, found, plan, sandbox)
                     await running.enter_async_context(office.serving(sandbox, order.checkout))
                     keeper.is_running, keeper.record.settled, keeper.record.state = True, False, State.KEPT

@@ -5,6 +5,7 @@ import queue
 import subprocess
 import threading
 from collections.abc import Iterator, Mapping
+from concurrent.futures import Future
 from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any, cast
@@ -13,6 +14,7 @@ from containment.errors import ContainmentError
 from containment.inside.channel import Message
 from containment.inside.workspace import frames
 from containment.sandbox.base import Confine
+from containment.sandbox.base import Helper as Process
 
 Frame = tuple[Message, bytes]
 
@@ -23,31 +25,40 @@ def _umask() -> int:
     return 0o022
 
 
+def _send(process: Process, message: Message, content: bytes = b"") -> None:
+    assert process.stdin
+    with suppress(ConnectionError):  # the missing answer says it
+        frames.send(process.stdin, message, content)
+
+
 class Helper:
-    """One request at a time; the caller sees to that."""
+    """One request at a time; the caller sees to that. It starts on its own thread: an engine is slow."""
 
     def __init__(
         self, confine: Confine, folders: Mapping[str, Path], history: Path, changed: threading.Event
     ):
-        self._process = confine("workspace", readable=[history], writable=list(folders.values()))
+        self._process: Future[Process] = Future()
         self._changed = changed
         self._answers: queue.SimpleQueue[Frame | None] = queue.SimpleQueue()
         self._room = threading.Semaphore(2)  # so that frames cannot pile up in memory
-        self._unanswered = 0
+        self._unanswered = 1  # the greeting
         self.is_usable = True
         self.expects: object = None  # what it was last told about the store
-        self._reader = threading.Thread(target=self._read, name="workspace helper", daemon=True)
+        self._reader = threading.Thread(
+            target=self._run, args=(confine, folders, history), name="workspace helper", daemon=True
+        )
         self._reader.start()
-        self._send({"folders": {name: str(path) for name, path in folders.items()}, "umask": _umask()}, b"")
 
     def ask(self, do: str, content: bytes = b"", **fields: Any) -> Message:
         return list(self.stream(do, content, **fields))[-1][0]
 
     def stream(self, do: str, content: bytes = b"", **fields: Any) -> Iterator[Frame]:
         """The items of the answer, then its last frame."""
+        process = self._process.result()
         while self._unanswered:
             self._next()
-        self._send({"do": do, **fields}, content)
+        self._unanswered += 1
+        _send(process, {"do": do, **fields}, content)
         while self._unanswered:
             message, content = self._next()
             if "error" in message:
@@ -55,12 +66,6 @@ class Helper:
                 number = message.get("errno") if isinstance(message.get("errno"), int) else None
                 raise ContainmentError.of(OSError(number, cause[:600], str(message.get("path") or "")[:300]))
             yield message, content
-
-    def _send(self, message: Message, content: bytes) -> None:
-        assert self._process.stdin
-        self._unanswered += 1
-        with suppress(BrokenPipeError):  # the missing answer says it
-            frames.send(self._process.stdin, message, content)
 
     def _next(self) -> Frame:
         frame = self._answers.get()
@@ -74,8 +79,20 @@ class Helper:
         self._unanswered -= "item" not in frame[0]
         return frame
 
-    def _read(self) -> None:
-        stream = self._process.stdout
+    def _run(self, confine: Confine, folders: Mapping[str, Path], history: Path) -> None:
+        try:
+            process = confine("workspace", readable=[history], writable=list(folders.values()))
+            _send(
+                process, {"folders": {name: str(path) for name, path in folders.items()}, "umask": _umask()}
+            )
+        except Exception as error:
+            self.is_usable = False
+            self._process.set_exception(error)
+        else:
+            self._process.set_result(process)
+            self._read(process.stdout)
+
+    def _read(self, stream: IO[bytes] | None) -> None:
         assert stream
         if isinstance(stream, io.RawIOBase):
             stream = cast(IO[bytes], io.BufferedReader(stream))
@@ -94,9 +111,12 @@ class Helper:
         """It keeps nothing in memory that matters, so there is no need to wait for a tidy exit."""
         self.is_usable = False
         self._room.release()
+        if self._process.exception():
+            return
+        process = self._process.result()
         with suppress(OSError):
-            if self._process.stdin:
-                self._process.stdin.close()
-        self._process.kill()
+            if process.stdin:
+                process.stdin.close()
+        process.kill()
         with suppress(subprocess.TimeoutExpired):
-            self._process.wait(10)
+            process.wait(10)

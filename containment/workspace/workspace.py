@@ -85,6 +85,7 @@ class Workspace:
         home_files: Mapping[str, bytes] | None = None,
         first_home_files: Mapping[str, bytes] | None = None,
         *,
+        home_points: Sequence[Path] = (),
         in_place: bool = False,
     ) -> None:
         """Before every start. `first_home_files` are written only where there is nothing yet.
@@ -98,6 +99,7 @@ class Workspace:
                 with State.changing(layout) as state:
                     state.mount_points = points
             helper.ask("folders", area="tree", paths=[*points, state.directory])
+            helper.ask("folders", area="home", paths=list(map(_relative, home_points)))
             gitfile = (
                 os.fsencode(f"gitdir: {layout.private}\n") if in_place else creation.host_gitfile(layout)
             )

@@ -222,7 +222,7 @@ def test_a_helper_that_died_is_replaced(start):
     bench = start()
     bench.sh("echo x > x")
     helper = bench.workspace._helper
-    helper._process.kill()
+    helper._process.result().kill()
     helper._reader.join()
     assert bench.changes() == {"x": "added"}
 
