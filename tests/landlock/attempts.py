@@ -9,8 +9,10 @@ import fcntl
 import json
 import os
 import resource
+import select
 import signal
 import socket
+import struct
 import subprocess
 import sys
 import tempfile
@@ -21,7 +23,8 @@ from socket import AF_INET, AF_INET6, AF_UNIX, SOCK_DGRAM
 given = types.SimpleNamespace(**json.loads(sys.argv[2]))
 libc = ctypes.CDLL(None, use_errno=True)
 FILE, MINE = f"{given.folder}/file", tempfile.mkdtemp()
-GET_FLAGS, SET_FLAGS = 0x80086601, 0x40086602
+GET_FLAGS, SET_FLAGS, GET_BLOCK_SIZE = 0x80086601, 0x40086602, 2
+OPENAT2 = 437
 
 
 def checked(result):
@@ -86,11 +89,22 @@ def by_changing_the_address():
 
 def set_flags():
     with open(f"{given.lent}/file") as file:
-        try:
-            fcntl.ioctl(file, SET_FLAGS, fcntl.ioctl(file, GET_FLAGS, bytes(8)))
-        except OSError as error:
-            if error.errno not in (errno.ENOTTY, errno.EOPNOTSUPP):  # this file system has none
-                raise
+        fcntl.ioctl(file, SET_FLAGS, fcntl.ioctl(file, GET_FLAGS, bytes(8)))
+
+
+def ask_the_file_system():
+    """A harmless stand-in for the requests that each kind of file system adds."""
+    with open(f"{given.lent}/file") as file:
+        fcntl.ioctl(file, GET_BLOCK_SIZE, bytes(4))
+
+
+def open_for_ioctl(path, by_openat2=False):
+    """Neither to read nor to write, so that Landlock has no right to ask for."""
+    flags = os.O_ACCMODE | os.O_NOCTTY
+    if by_openat2:
+        checked(libc.syscall(OPENAT2, -100, path.encode(), struct.pack("3Q", flags, 0, 0), ctypes.c_long(24)))
+    else:
+        os.open(path, flags)
 
 
 REFUSED = {
@@ -104,6 +118,9 @@ REFUSED = {
     "chown": lambda: os.chown(FILE, -1, os.getgid()),
     "utime": lambda: os.utime(FILE, (1, 1)),
     "file flags": set_flags,
+    "an unlisted ioctl": ask_the_file_system,
+    "a file opened for ioctl": lambda: open_for_ioctl(FILE),
+    "the same by openat2": lambda: open_for_ioctl(FILE, by_openat2=True),
     "truncate": lambda: os.truncate(FILE, 0),
     "tcp": lambda: connect(AF_INET, ("127.0.0.1", given.port)),
     "tcp to 0.0.0.0": lambda: connect(AF_INET, ("0.0.0.0", given.port)),
@@ -132,6 +149,7 @@ REFUSED = {
     "affinity": lambda: os.sched_setaffinity(given.pid, os.sched_getaffinity(0)),
     "variables": lambda: open(f"/proc/{given.pid}/environ").close(),
     "terminal": lambda: os.open(given.terminal, os.O_RDONLY | os.O_NOCTTY),
+    "terminal opened for ioctl": lambda: open_for_ioctl(given.terminal),
 }
 
 
@@ -196,6 +214,30 @@ def serve_after_many_sockets():
     talk(moved, AF_INET, moved.getsockname())
 
 
+def serve_on_a_name_found_free():
+    with socket.socket(AF_UNIX) as probe:
+        probe.bind("\0free")
+    serve_unix("\0free")
+
+
+def connect_to_a_full_queue():
+    """One thread is client and server, so a call that waited for room would wait for good."""
+    server, clients = socket.create_server(("127.0.0.1", 0), backlog=0), [socket.socket(), socket.socket()]
+    clients[0].connect(server.getsockname())
+    select.select([server], [], [])
+    clients[1].setblocking(False)
+    assert clients[1].connect_ex(server.getsockname()) == errno.EINPROGRESS
+    server.accept()
+    clients[1].settimeout(60)
+    clients[1].sendall(b"x")
+    assert server.accept()[0].recv(1) == b"x"
+
+
+def read_flags():
+    with open(f"{given.lent}/file") as file:
+        fcntl.ioctl(file, GET_FLAGS, bytes(8))
+
+
 def change_own_file():
     with open("own", "w") as file:
         os.fchmod(file.fileno(), 0o640)
@@ -223,7 +265,8 @@ def steer_a_child():
 
 
 def connect_undumpable():
-    checked(libc.prctl(4, 0, 0, 0, 0))
+    """A C program passes two arguments, and the other registers hold what they held."""
+    checked(libc.prctl(4, 0, 1, 1, 1))
     serve("127.0.0.1", "127.0.0.1")
 
 
@@ -239,7 +282,11 @@ WORKING = {
     "a server after many sockets": serve_after_many_sockets,
     "a unix server": lambda: serve_unix("own.sock"),
     "an abstract server": lambda: serve_unix(given.abstract),
+    "an abstract server on a name found free": serve_on_a_name_found_free,
+    "a client of a busy server": connect_to_a_full_queue,
     "own files": change_own_file,
+    "reading a file's flags": read_flags,
+    "listing the interfaces": socket.if_nameindex,
     "a new terminal": use_a_terminal,
     "a child": steer_a_child,
     "a program that hides from debuggers": connect_undumpable,

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from containment.sandbox.gaps import Gap
 from containment.sandbox.landlock.relocation import Relocation
 from tests.landlock.machine import LANDLOCK, lock_down
 from tests.support.box import FETCH, Box, odd_number
@@ -32,6 +33,15 @@ def test_verify_finds_only_the_stated_gaps(person):
     assert {name for name in verdicts if "gap" in verdicts[name]} == {"stat", "cmdline"}
 
 
+def test_doctor_and_status_say_how_it_is_weaker(person):
+    findings = json.loads(person.containment("doctor", "--json", status=None).stdout)["checks"]
+    (finding,) = (each for each in findings if each["name"] == "landlock")
+    Box(person, *LANDLOCK)
+    lacking = person.json("status", "box")["lacking"]
+    assert Gap.FILE_NAMES in lacking and any("other paths" in phrase for phrase in lacking)
+    assert finding["health"] == "warning" and all(phrase in finding["fix"] for phrase in lacking)
+
+
 def test_each_known_weakness(person):
     person.write({"private": "12345"}, under=person.home)
     marker = odd_number()
@@ -48,6 +58,9 @@ def test_each_known_weakness(person):
     assert box.ok(f"stat -c %s {person.home}/private") == "5"
     assert "Permission denied" in box.fails(f"cat {person.home}/private")
     box.fails(f"ls {person.home}")
+    (person.home / "link").symlink_to("its target")
+    assert box.ok(f"readlink {person.home}/link") == "its target"
+    assert box.ok("cat /proc/self/mounts") == Path("/proc/self/mounts").read_text().strip()
     watch = f"c = ctypes.CDLL(None); print(c.inotify_add_watch(c.inotify_init(), {bytes(person.home)}, 256))"
     assert box.python(f"import ctypes; {watch}").text == "1"
     assert box.ok("cat /etc/passwd") == Path("/etc/passwd").read_text().strip()
@@ -62,6 +75,11 @@ def test_each_known_weakness(person):
     assert "not supported" in box.python("import os; os.setxattr('README.md', 'user.x', b'')").text
     assert box.python("import ctypes; print(ctypes.CDLL(None).shmget(0, 1, 0o600))").text == "-1"
     assert "PermissionError" in box.python("import os; open(os.ttyname(os.openpty()[1]))").text
+
+    assert "PermissionError" in box.python("import socket; socket.socket(type=socket.SOCK_DGRAM)").text
+    assert "ioctl" in box.python("import fcntl; fcntl.ioctl(open('README.md'), 0x40086602, bytes(8))").text
+    lowest = int(Path("/proc/sys/net/ipv4/ip_unprivileged_port_start").read_text())
+    assert "PermissionError" in box.python(f"import socket; socket.create_server(('', {lowest - 1}))").text
 
     box.ok("/usr/bin/python3 -u -m http.server -b 0.0.0.0 0 > ~/log 2>&1 &")
     url = eventually(lambda: box.sh("grep -o 'http://127[0-9.:]*' ~/log").text)

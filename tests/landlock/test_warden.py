@@ -9,9 +9,11 @@ import signal
 import socket
 import subprocess
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import pytest
 
+from containment.policy.plan import DESK_PORT
 from tests.landlock.machine import LANDLOCK, lock_down
 from tests.support.box import FETCH, Box, odd_number, processes_with
 from tests.support.person import eventually
@@ -70,6 +72,12 @@ def test_the_gateway_has_no_port_that_the_host_or_another_session_could_use(pers
         box, other = Box(person, *LANDLOCK, *server.allow("a.test")), Box(person, *LANDLOCK, name="other")
         assert box.ok(f"{FETCH} http://a.test/") == "hello"
         other.fails(f"{FETCH} -f http://a.test/")
+        # The tests' network is their own, so these addresses lead to nothing of the machine's.
+        proxy = urlsplit(box.ok("echo $http_proxy"))
+        for address in (proxy.hostname, *box.ok("echo $no_proxy").split(",")[-2:]):
+            for port in (proxy.port, DESK_PORT):
+                with pytest.raises(ConnectionRefusedError):
+                    socket.create_connection((address, port))
         assert len(server.requests) == 1
 
     own = box.ok("/usr/bin/python3 -u -m http.server -b 127.0.0.1 0 > ~/log 2>&1 & echo $!")
@@ -89,6 +97,78 @@ def test_publishing_a_port_never_leads_to_a_server_of_the_host(person):
         url = box.grant("publish", server.getsockname()[1])["usage"].split()[0]
         assert person.call("curl", "--max-time", "30", url, status=None).returncode
         assert not select.select([server], [], [], 0)[0]
+
+
+@pytest.mark.parametrize("address", ["127.0.0.1", "::1"])
+def test_a_port_has_a_grant_or_a_server_inside_and_never_both(person, address):
+    with HttpServer() as server:
+        box = Box(person, *LANDLOCK)
+        serve = f"/usr/bin/python3 -u -m http.server -b {address} {server.port}"
+        grant = box.grant("host-port", server.port)
+        assert "in use" in box.fails(f"timeout 60 {serve}")
+        box.host("revoke", grant["id"])
+
+        box.ok(f"echo mine > own; {serve} >/dev/null 2>&1 &")
+        eventually(lambda: box.sh(f"{FETCH} {server.url}/own").text == "mine")
+        assert (
+            "in use inside" in box.host("grant", "host-port", server.port, "--for", "5m", status=125).stderr
+        )
+        assert not server.requests
+
+
+RINGING = """
+import os, signal
+signal.signal(signal.SIGALRM, lambda *_: None)
+signal.siginterrupt(signal.SIGALRM, {})
+signal.set_wakeup_fd(os.open("signals", os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_NONBLOCK))
+signal.setitimer(signal.ITIMER_REAL, 0.01, 0.01)
+try:
+    os.chmod("README.md", 0o600)
+finally:
+    signal.setitimer(signal.ITIMER_REAL, 0)
+"""
+
+
+def test_a_signal_interrupts_a_call_that_waits_for_the_warden_unless_it_restarts_calls(person):
+    box, signals = Box(person, *LANDLOCK), person.state / "sessions/box/workspace/tree/signals"
+    warden = parent_of(parent_of(int(box.ok("echo $PPID"))))
+    os.kill(warden, signal.SIGSTOP)
+    try:
+        eventually(lambda: "T (stopped)" in Path(f"/proc/{warden}/status").read_text())
+        assert "InterruptedError" in box.python(RINGING.format(True)).text
+        signals.unlink()
+        box.send(f"/usr/bin/python3 -c {shlex.quote(RINGING.format(False))}")
+        eventually(lambda: signals.exists() and signals.stat().st_size > 2)
+    finally:
+        os.kill(warden, signal.SIGCONT)
+    assert box.receive().status == 0
+
+
+STOPS = """
+import ctypes, fcntl, os, signal, subprocess, sys
+def by_thread(pid):
+    if ctypes.CDLL(None).tgkill(pid, pid, signal.SIGSTOP):
+        raise OSError
+def works(stop, pid):
+    try:
+        return stop(pid) is None
+    except OSError:
+        return False
+init, other = int(sys.argv[1]), subprocess.Popen(["sleep", "900"], process_group=0)
+for stop in (
+    lambda pid: os.kill(pid, signal.SIGSTOP),
+    lambda pid: os.killpg(os.getpgid(pid), signal.SIGSTOP),
+    by_thread,
+):
+    assert works(stop, other.pid) and not works(stop, init)
+other.kill()
+assert not works(lambda pid: signal.pidfd_send_signal(os.pidfd_open(pid), signal.SIGSTOP), init)
+assert not works(lambda pid: fcntl.fcntl(0, fcntl.F_SETSIG, signal.SIGSTOP) or None, init)
+"""
+
+
+def test_a_command_cannot_stop_init_which_the_supervisor_waits_for(person):
+    person.sh(f"/usr/bin/python3 -c {shlex.quote(STOPS)} $PPID", *LANDLOCK, timeout=60)
 
 
 def descriptors_of(pid):

@@ -59,6 +59,7 @@ class Caller:
         self.thread = thread
         self.number = number
         self.arguments = arguments
+        self._is_answered = False
 
     def integer(self, index: int) -> int:
         """An argument as the kernel reads an int."""
@@ -133,5 +134,11 @@ class Caller:
             if result is Answer.LATER:
                 return
             value, flags = (0, _CONTINUE) if result is Answer.GO_ON else (result or 0, 0)
-        with contextlib.suppress(FileNotFoundError):  # it was killed meanwhile
-            fcntl.ioctl(self._listener, _SEND, struct.pack("QqiI", self._call, value, -code, flags))
+        self.release(code, value, flags)
+
+    def release(self, code: int, value: int = 0, flags: int = 0) -> None:
+        """Let the call return. Only the first answer counts."""
+        if not self._is_answered:
+            self._is_answered = True
+            with contextlib.suppress(FileNotFoundError):  # it was killed meanwhile
+                fcntl.ioctl(self._listener, _SEND, struct.pack("QqiI", self._call, value, -code, flags))

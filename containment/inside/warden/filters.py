@@ -3,6 +3,7 @@
 import ctypes
 import errno
 import os
+import signal
 import socket
 import struct
 
@@ -29,9 +30,12 @@ _FIRST_UNKNOWN_CALL = 463  # setxattrat; later ones may change files in ways tha
 
 SOCKET_CALLS = ("socket", "bind", "listen", "connect")
 METADATA_CALLS = tuple(name for name in _NUMBERS if "chmod" in name or "chown" in name or "utime" in name)
-SIGNAL_CALLS = ("kill", "tkill", "tgkill", "rt_sigqueueinfo", "rt_tgsigqueueinfo")
+# With the argument that names the signal.
+SIGNAL_CALLS = {"kill": 1, "tkill": 1, "tgkill": 2, "rt_sigqueueinfo": 1, "rt_tgsigqueueinfo": 2}
 TUNING_CALLS = ("prlimit64", *(name for name in _NUMBERS if name.startswith("sched_")))
-MEANT = 1  # as the unused last argument of prctl: this process really is to be closed to debuggers
+# As the unused last argument of prctl: this process really is to be closed to debuggers.
+# No small number would do, since a C program leaves that register as it finds it.
+MEANT = 0x5EA1ED01
 
 _ALLOW, _HAND_OVER, _FAIL = 0x7FFF0000, 0x7FC00000, 0x00050000
 _PRETEND = _FAIL  # with no error, the call seems to have worked
@@ -47,8 +51,14 @@ _ROUTING = (
     (socket.SOL_SOCKET, 62),  # the same, by index
 )
 _SET_OWNER_IOCTLS = (0x8901, 0x8902)
-# Flags, version, extended flags, verity and encryption: a file that is open for reading takes them all.
-_FILE_IOCTLS = (0x40086602, 0x40087602, 0x40086604, 0x401C5820, 0x40806685, 0x800C6613)
+# Each file system has requests of its own that change a file which is open only for reading: flags,
+# encryption, subvolumes. So only these pass.
+_IOCTL_GROUP = 0xFF00
+_IOCTL_GROUPS = {"terminals and pipes": 0x5400, "sockets": 0x8900, "pidfds": 0xFF00}
+_IOCTLS = {
+    "FS_IOC_GETFLAGS": 0x80086601, "FS_IOC_FSGETXATTR": 0x801C581F, "FS_IOC_FIEMAP": 0xC020660B,
+    "FICLONE": 0x40049409, "FICLONERANGE": 0x4020940D, "RNDGETENTCNT": 0x80045200,
+}  # fmt: skip
 
 Test = tuple[int, int, int]  # an argument, a mask and a value
 Rule = tuple[str, int, list[Test]]  # the first whose tests all hold decides
@@ -82,11 +92,10 @@ def _rules(version: int) -> list[Rule]:
     # A port that is shared could be shared with a server of the host.
     rules.append(("setsockopt", _PRETEND, [equal(1, socket.SOL_SOCKET), equal(2, socket.SO_REUSEPORT)]))
     # The warden has to read its callers' memory.
-    rules.append(("prctl", _PRETEND, [equal(0, _SET_DUMPABLE), equal(4, 0)]))
+    rules += [("prctl", _ALLOW, [equal(4, MEANT)]), ("prctl", _PRETEND, [equal(0, _SET_DUMPABLE)])]
     # Once the warden is gone, another listener could answer in its place.
     rules.append(("seccomp", refuse, [has(1, _NEW_LISTENER)]))
     rules.append(("ioctl", _HAND_OVER, [equal(1, _TIOCGPTPEER)]))
-    rules += [("ioctl", refuse, [equal(1, request)]) for request in _FILE_IOCTLS]
     for name in TUNING_CALLS:
         rules += [(name, _ALLOW, [equal(0, 0)]), (name, _HAND_OVER, [])]
     for name, one_process in (("setpriority", 0), ("ioprio_set", 1)):
@@ -94,13 +103,20 @@ def _rules(version: int) -> list[Rule]:
     for kind in unix_kinds(version):
         rules.append(("socketpair", _ALLOW, [equal(0, socket.AF_UNIX), (1, SOCKET_TYPE, kind)]))
     rules.append(("socketpair", _FAIL | errno.EACCES, []))
+    # Landlock lets a command signal init, and a stopped init would leave the supervisor waiting.
+    rules += [(name, _HAND_OVER, [equal(index, signal.SIGSTOP)]) for name, index in SIGNAL_CALLS.items()]
+    rules.append(("pidfd_send_signal", _FAIL | errno.ENOSYS, [equal(1, signal.SIGSTOP)]))
+    rules.append(("fcntl", refuse, [equal(1, _F_SETSIG), equal(2, signal.SIGSTOP)]))
+    rules.append(("setpgid", refuse, [equal(1, os.getpgrp())]))  # the group of the warden and init
     if version < landlock.SCOPES_SINCE:
         rules += [(name, _HAND_OVER, []) for name in SIGNAL_CALLS]
         rules.append(("pidfd_send_signal", _FAIL | errno.ENOSYS, []))
-        rules.append(("setpgid", refuse, [equal(1, os.getpgrp())]))  # the warden's group
         rules.append(("fcntl", _HAND_OVER, [equal(1, _F_SETOWN)]))
         rules += [("fcntl", refuse, [equal(1, command)]) for command in (_F_SETOWN_EX, _F_SETSIG)]
         rules += [("ioctl", refuse, [equal(1, request)]) for request in _SET_OWNER_IOCTLS]
+    rules += [("ioctl", _ALLOW, [(1, _IOCTL_GROUP, group)]) for group in _IOCTL_GROUPS.values()]
+    rules += [("ioctl", _ALLOW, [equal(1, request)]) for request in _IOCTLS.values()]
+    rules.append(("ioctl", _FAIL | errno.ENOTTY, []))
     return rules
 
 

@@ -28,6 +28,8 @@ MOST_CONNECTING = 128
 _LONGEST_ADDRESS, _LONGEST_NAME = 128, 108
 _INTERNET = (socket.AF_INET, socket.AF_INET6)
 _PATIENCE = 10  # seconds, for a connection that needs nobody else
+_MOMENT = 20  # milliseconds; on loopback, only a full queue makes a connection take longer
+_SYN_SENT = b"\x02"
 
 
 class Network:
@@ -80,27 +82,30 @@ class Network:
             self._bind_port(held, port)
 
     def _bind_port(self, held: socket.socket, port: int) -> None:
-        address = _reach(held, self._addresses[held.family == socket.AF_INET6])
-        try:
-            held.bind((address, port))
-        except OSError:
-            self._sockets.drop_closed()
-            held.bind((address, port))
+        self._check_is_no_door(port)
+        self._sockets.bind(held, (_reach(held, self._addresses[held.family == socket.AF_INET6]), port))
+
+    def _check_is_no_door(self, port: int) -> None:
+        """A server there would never be reached."""
+        if any(port == door for _, door in self.doors):
+            raise failure(errno.EADDRINUSE)
 
     def _bind_name(self, caller: Caller, held: socket.socket, name: bytes) -> None:
         """Landlock holds the warden to the same folders. Its other threads use no relative path."""
         os.umask(int(caller.status("Umask"), 8))
         os.chdir(f"/proc/{caller.thread}/cwd")
         try:
-            held.bind(caller.own(name) or self._prefix + os.urandom(4).hex().encode())
+            self._sockets.bind(held, caller.own(name) or self._prefix + os.urandom(4).hex().encode())
         finally:
             os.chdir("/")
 
     def _listen(self, caller: Caller) -> None:
         if held := self._sockets.find(caller):
-            # A failed connection gives back a port that the kernel chose, but leaves the address.
-            if held.family in _INTERNET and _plain(held.getsockname()[0]) not in self._addresses:
-                self._bind_port(held, 0)
+            if held.family in _INTERNET:
+                # A failed connection gives back a port that the kernel chose, but leaves the address.
+                if _plain(held.getsockname()[0]) not in self._addresses:
+                    self._bind_port(held, 0)
+                self._check_is_no_door(held.getsockname()[1])
             held.listen(caller.integer(1))
             self._sockets.let_go(held)
 
@@ -126,7 +131,7 @@ class Network:
         if (address, port) in self.doors or (address != "::1" and ("0.0.0.0", port) in self.doors):
             return self._in_thread(caller, held, lambda copy: self._hand_over(caller, copy, address, port))
         order = self._addresses[:: -1 if address in ("::1", self._addresses[1]) else 1]
-        return self._in_thread(caller, held, lambda copy: _dial_own_server(copy, order, port))
+        return self._in_thread(caller, held, lambda copy: _dial_own_server(caller, copy, order, port))
 
     def _in_thread(
         self, caller: Caller, held: socket.socket, dial: "Callable[[socket.socket], None]"
@@ -204,19 +209,28 @@ def _reach(held: socket.socket, address: str) -> str:
     return f"::ffff:{address}"
 
 
-def _dial_own_server(held: socket.socket, addresses: Sequence[str], port: int) -> None:
+def _dial_own_server(caller: Caller, held: socket.socket, addresses: Sequence[str], port: int) -> None:
+    impatient = None if os.get_blocking(held.fileno()) else caller
     with reserve(port):
         try:
-            _dial(held, addresses[0], port)
+            _dial(held, addresses[0], port, impatient)
         except ConnectionRefusedError:
-            _dial(held, addresses[1], port)
+            _dial(held, addresses[1], port, impatient)
 
 
-def _dial(held: socket.socket, address: str, port: int) -> None:
-    """To the end, whether the socket blocks or not: that flag is the sandbox's."""
+def _dial(held: socket.socket, address: str, port: int, impatient: Caller | None = None) -> None:
+    """To the end, whether the socket blocks or not: that flag is the sandbox's.
+
+    An `impatient` caller goes on while the server's queue is full, since it may be that server.
+    """
     events = select.poll()
     events.register(held, select.POLLOUT)
     while (code := held.connect_ex((_reach(held, address), port))) in (errno.EINPROGRESS, errno.EALREADY):
+        if impatient and not events.poll(_MOMENT):
+            impatient.release(code)
+            while held.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, 1) == _SYN_SENT:
+                events.poll()
+            return
         events.poll()
     if code:
         raise failure(code)

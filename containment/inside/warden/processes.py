@@ -68,9 +68,27 @@ class Processes:
         places = dict.fromkeys((*filters.SIGNAL_CALLS, *filters.TUNING_CALLS), 0)
         places |= {"setpriority": 1, "ioprio_set": 1, "fcntl": 2}
         handlers: dict[str, Handler] = {
-            name: functools.partial(_only_inside, index) for name, index in places.items()
+            name: functools.partial(self._only_inside, index) for name, index in places.items()
         }
-        return handlers | {"kill": _kill, "ioctl": self._open_terminal}
+        return handlers | {"kill": self._kill, "ioctl": self._open_terminal}
+
+    def _only_inside(self, index: int, caller: Caller) -> Answer:
+        if (process := caller.integer(index)) and not _is_inside(process):
+            raise failure(errno.EPERM if process < 0 or _fact(process, _PARENT) else errno.ESRCH)
+        if process == self._init != caller.thread:
+            raise failure(errno.EPERM)
+        return Answer.GO_ON
+
+    def _kill(self, caller: Caller) -> Answer:
+        """A group with one member inside has no outsider, unless it is the warden's own."""
+        if (target := caller.integer(0)) > 0:
+            return self._only_inside(0, caller)
+        group = -target or _fact(caller.thread, _GROUP)
+        if group in (1, os.getpgrp()):
+            raise failure(errno.EPERM)
+        if not _is_inside(group) and all(_fact(process, _GROUP) != group for process in everyone_inside()):
+            raise failure(errno.ESRCH)
+        return Answer.GO_ON
 
     def _open_terminal(self, caller: Caller) -> int | Answer:
         """TIOCGPTPEER. No rule can name a terminal that does not exist yet."""
@@ -92,21 +110,3 @@ def _terminal_index(caller: Caller) -> int:
             if line.startswith(b"tty-index:"):
                 return int(line.split()[1])
     raise failure(errno.ENOTTY)
-
-
-def _only_inside(index: int, caller: Caller) -> Answer:
-    if (process := caller.integer(index)) and not _is_inside(process):
-        raise failure(errno.EPERM if process < 0 or _fact(process, _PARENT) else errno.ESRCH)
-    return Answer.GO_ON
-
-
-def _kill(caller: Caller) -> Answer:
-    """A group with one member inside has no outsider, unless it is the warden's own."""
-    if (target := caller.integer(0)) > 0:
-        return _only_inside(0, caller)
-    group = -target or _fact(caller.thread, _GROUP)
-    if group in (1, os.getpgrp()):
-        raise failure(errno.EPERM)
-    if not _is_inside(group) and all(_fact(process, _GROUP) != group for process in everyone_inside()):
-        raise failure(errno.ESRCH)
-    return Answer.GO_ON

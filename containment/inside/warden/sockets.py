@@ -44,6 +44,14 @@ class Sockets:
         held = self._held.get(name)
         return held[0] if held else None
 
+    def bind(self, held: socket.socket, address: bytes | tuple[str, int]) -> None:
+        """What has the address may be a socket that only the warden still holds."""
+        try:
+            held.bind(address)
+        except OSError:
+            self.drop_closed()
+            held.bind(address)
+
     def let_go(self, held: socket.socket) -> None:
         """From now on it closes when the sandbox closes it."""
         self._held.pop(_link(f"/proc/self/fd/{held.fileno()}"), None)

@@ -3,9 +3,11 @@
 import asyncio
 import contextlib
 import dataclasses
+import errno
 import os
 import select
 import socket
+import sys
 import weakref
 from collections.abc import Callable
 from pathlib import Path
@@ -39,6 +41,7 @@ _LACKING = (
     "no path grants",
 )
 _SPARE_PROCESSES = 512
+_LISTENING = "0A"
 
 
 def strength(version: int) -> Strength:
@@ -67,6 +70,7 @@ class LandlockSandbox(LocalSandbox):
         self._warden = warden
         self._doors: dict[tuple[str, int], Callable[[Arrival], None]] = {}
         self._callers: weakref.WeakKeyDictionary[Arrival, int] = weakref.WeakKeyDictionary()
+        self._has_started = False
 
     @classmethod
     async def create(
@@ -130,12 +134,18 @@ class LandlockSandbox(LocalSandbox):
         self._callers[arrival] = message["process"]
         accept(arrival)
 
+    async def start(self) -> None:
+        self._has_started = True
+        await super().start()
+
     async def listen(self, address: str, port: int, accept: Callable[[Arrival], None]) -> Undo:
         async def undo() -> None:
             self._doors.pop((address, port), None)
             with contextlib.suppress(OSError):
                 await self._warden.send({"doors": list(self._doors)})
 
+        if self._has_started and _is_served(self._addresses, port):
+            raise OSError(errno.EADDRINUSE, os.strerror(errno.EADDRINUSE))
         self._doors[address, port] = accept
         await self._warden.send({"doors": list(self._doors)})
         return undo
@@ -173,6 +183,14 @@ class LandlockSandbox(LocalSandbox):
             os.close(warden)
         self._outer.handle.wait()
         await self._commands.close()
+
+
+def _is_served(addresses: list[str], port: int) -> bool:
+    """By the kernel's tables, since dialling would use up a server that takes one connection."""
+    numbers = (int.from_bytes(socket.inet_aton(address), sys.byteorder) for address in addresses)
+    places = tuple(f"{number:08X}:{port:04X}" for number in numbers)
+    rows = "".join(processes.read(f"/proc/net/{table}") for table in ("tcp", "tcp6")).splitlines()
+    return any(row[1].endswith(places) and row[3] == _LISTENING for row in map(str.split, rows))
 
 
 def _beside_the_host(limits: Limits) -> Limits:

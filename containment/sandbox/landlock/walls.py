@@ -20,6 +20,7 @@ from containment.sandbox.seccomp import Refusal
 _DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty", "/dev/ptmx")
 # The plan has stand-ins for those in /etc, and they cannot be put in place.
 _READABLE = ("/proc", "/etc/passwd", "/etc/group", "/etc/hosts", "/etc/nsswitch.conf")
+_ONLY_FOR_IOCTL = os.O_WRONLY | os.O_RDWR
 _REFUSALS = (
     # They are found by number, and the host's have numbers too.
     Refusal("shmget shmat shmctl semget semop semtimedop semctl msgget msgsnd msgrcv msgctl", errno.ENOSYS),
@@ -27,6 +28,10 @@ _REFUSALS = (
     # Landlock does not guard them, and they hold access lists. Programs know file systems that have none.
     Refusal("setxattr lsetxattr fsetxattr removexattr lremovexattr fremovexattr", errno.EOPNOTSUPP),
     Refusal("getxattr lgetxattr listxattr llistxattr", errno.EOPNOTSUPP),
+    # Landlock lets any file be opened neither to read nor to write. A filter cannot see openat2's flags.
+    Refusal("open", errno.EACCES, 1, _ONLY_FOR_IOCTL, _ONLY_FOR_IOCTL),
+    Refusal("openat", errno.EACCES, 2, _ONLY_FOR_IOCTL, _ONLY_FOR_IOCTL),
+    Refusal("openat2", errno.ENOSYS),
 )
 _TEMPORARY_VARIABLES = ("TMPDIR", "TMP", "TEMP", "TMUX_TMPDIR", "CLAUDE_CODE_TMPDIR")
 # Git stops at settings that it can see and not read, and a first-level bash complains of them.
