@@ -74,14 +74,22 @@ class Commands:
         self._count = 0
         self._listener: asyncio.Task[None] | None = None
 
+    async def is_up(self) -> bool:
+        """Wait for init, and so for the sandbox's mounts. Only before `configure`."""
+        return await self._set({}, {}) is not None
+
     async def configure(self, landlock: Mapping[str, int], rlimits: Mapping[str, int]) -> int | None:
         """The Landlock version in force, or None if init never came up."""
+        version = await self._set(landlock, rlimits)
+        self._listener = asyncio.create_task(self._listen())
+        return version
+
+    async def _set(self, landlock: Mapping[str, int], rlimits: Mapping[str, int]) -> int | None:
         try:
             await self._link.send({"landlock": landlock, "rlimits": rlimits})
             answer = await self._link.receive()
         except OSError:
             return None
-        self._listener = asyncio.create_task(self._listen())
         return int(answer["landlock"]) if answer else None
 
     def new(self, streams: tuple[int, ...] = ()) -> Command:

@@ -12,6 +12,7 @@ import socket
 import struct
 import warnings
 from collections.abc import Callable, Sequence
+from pathlib import Path
 
 _CLONE_NEWNS = 0x20000
 _NS_GET_USERNS = 0xB701
@@ -86,16 +87,30 @@ class Namespaces:
             again = os.open(path, os.O_PATH | os.O_NOFOLLOW)
             if not os.path.samestat(os.fstat(again), os.fstat(descriptor)):
                 raise OSError(errno.ESTALE, "")
-            tree = _syscall(_OPEN_TREE, again, b"", _OPEN_TREE_CLONE | _AT_EMPTY_PATH)
-            flags = _NO_SUID | _NO_DEVICES | (0 if writable else _READ_ONLY)
-            _syscall(
-                _MOUNT_SETATTR, tree, b"", _AT_EMPTY_PATH, struct.pack("QQQQ", flags, 0, _MS_PRIVATE, 0), 32
-            )
-            _checked(_libc.setns(self._mounts, 0))
-            _syscall(_MOVE_MOUNT, tree, b"", _AT_FDCWD, os.fsencode(target), _MOVE_MOUNT_FROM_DESCRIPTOR)
-            return []
+            return self._carry_in(again, target, writable)
 
         self._run(errand)
+
+    def overlay(self, lower: Path, upper: Path, work: Path, target: str) -> None:
+        """Show `lower` at `target`, with what is written going to `upper`."""
+
+        def errand() -> list[int]:
+            _checked(_libc.unshare(_CLONE_NEWNS))
+            # By descriptor, since a comma or a colon in a path would be read as syntax.
+            layers = tuple(os.open(folder, os.O_PATH) for folder in (lower, upper, work))
+            options = b"lowerdir=/proc/self/fd/%d,upperdir=/proc/self/fd/%d,workdir=/proc/self/fd/%d" % layers
+            _checked(_libc.mount(b"overlay", bytes(work), b"overlay", 0, options + b",userxattr"))
+            return self._carry_in(os.open(work, os.O_PATH), target, True)
+
+        self._run(errand)
+
+    def _carry_in(self, source: int, target: str, writable: bool) -> list[int]:
+        tree = _syscall(_OPEN_TREE, source, b"", _OPEN_TREE_CLONE | _AT_EMPTY_PATH)
+        flags = _NO_SUID | _NO_DEVICES | (0 if writable else _READ_ONLY)
+        _syscall(_MOUNT_SETATTR, tree, b"", _AT_EMPTY_PATH, struct.pack("QQQQ", flags, 0, _MS_PRIVATE, 0), 32)
+        _checked(_libc.setns(self._mounts, 0))
+        _syscall(_MOVE_MOUNT, tree, b"", _AT_FDCWD, os.fsencode(target), _MOVE_MOUNT_FROM_DESCRIPTOR)
+        return []
 
     def unmount(self, target: str) -> None:
         """For real, not lazily: it fails with EBUSY while anything holds the mount."""

@@ -69,6 +69,21 @@ def test_a_uv_project(person, with_uv):
     assert person.containment("diff", "s").stdout == ""
 
 
+@pytest.mark.both_users
+def test_dependencies_are_copy_on_write_with_a_bubblewrap_that_has_no_overlays(person):
+    old = '#!/bin/sh\n[ "$1" != --help ] || { /usr/bin/bwrap --help | grep -v overlay; exit; }\n'
+    person.write({"bin/bwrap": old + 'exec /usr/bin/bwrap "$@"'}, person.root)
+    (person.root / "bin/bwrap").chmod(0o755)
+    person.environment["PATH"] = f"{person.root}/bin:{person.environment['PATH']}"
+    person.commit({".gitignore": "node_modules\n", "a,b:c/package.json": "{}"})
+    person.write({"a,b:c/node_modules/x/file": "host\n"})
+    script = "cd a*/node_modules && cat x/file && rm -r x && mkdir x && echo inside > x/file && touch ../new"
+    assert person.sh(script, "--name", "s").stdout == "host\n"
+    assert person.containment("exec", "s", "--", "cat", "a,b:c/node_modules/x/file").stdout == "inside\n"
+    assert (person.repository / "a,b:c/node_modules/x/file").read_text() == "host\n"
+    assert [start["lacking"] for start in person.log("s", "start")] == [[], []]
+
+
 def test_a_project_cannot_steer_what_is_mounted(as_person):
     root, private = as_person.repository, as_person.home / "private/v10"
     as_person.write({"python3": "#!/bin/sh\n"}, under=private)

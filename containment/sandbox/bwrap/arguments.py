@@ -76,14 +76,19 @@ class Arguments:
 
     def _add_mount(self, mount: Mount) -> None:
         if mount.access is Access.COPY_ON_WRITE and mount.scratch and "--overlay" in self._options:
-            upper, work = mount.scratch / "upper", mount.scratch / "work"
-            for folder in (upper, work):
-                folder.mkdir(parents=True, exist_ok=True)
-            self._add("--overlay-src", mount.source, "--overlay", upper, work, mount.target)
+            self._add("--overlay-src", mount.source, "--overlay", *layers_in(mount.scratch), mount.target)
         elif mount.source == Path("/dev/kvm"):  # for QEMU; no --mount can name a device
             self._add("--dev-bind", mount.source, mount.target)
         else:
             self._add("--bind" if mount.access is Access.WRITE else "--ro-bind", mount.source, mount.target)
+
+
+def layers_in(scratch: Path) -> tuple[Path, Path]:
+    """An overlay's upper and work folders."""
+    layers = scratch / "upper", scratch / "work"
+    for folder in layers:
+        folder.mkdir(parents=True, exist_ok=True)
+    return layers
 
 
 def landlock_rights(plan: Plan) -> dict[str, int]:

@@ -48,7 +48,7 @@ class Bubblewrap(Backend):
             )
         if result.returncode:
             raise explain(result.stderr.decode(errors="replace"))
-        return strength(landlock.version(), copy_on_write="--overlay" in self._options)
+        return strength(landlock.version())
 
     async def create(self, plan: Plan, size: TerminalSize | None, scratch: Path) -> Sandbox:
         try:

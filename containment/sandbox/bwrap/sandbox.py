@@ -15,7 +15,7 @@ from containment.host.system import inside_command
 from containment.policy.plan import GRANTS, Access, Plan
 from containment.sandbox import attachments, listeners, processes
 from containment.sandbox.base import Arrival, Strength, TerminalSize, Undo
-from containment.sandbox.bwrap.arguments import HOST_DEVICES, TEMPORARY, Arguments, landlock_rights
+from containment.sandbox.bwrap.arguments import HOST_DEVICES, TEMPORARY, Arguments, landlock_rights, layers_in
 from containment.sandbox.bwrap.failures import explain
 from containment.sandbox.commands import Commands
 from containment.sandbox.governor import Governor, rlimits
@@ -28,14 +28,14 @@ _SET_ADDRESS = 0x8916
 _SPARE_ADDRESS = socket.inet_aton("127.64.0.0")  # the gateway never hands it out
 
 
-def strength(landlock_version: int, *, copy_on_write: bool) -> Strength:
+def strength(landlock_version: int, *, copy_on_write: bool = True) -> Strength:
     enforced, lacking = ["namespaces", "seccomp"], []
     if landlock_version:
         enforced.append(f"Landlock {landlock_version}")
     else:
         lacking.append("no Landlock in this kernel")
     if not copy_on_write:
-        lacking.append("dependency folders are read-only: overlays need bubblewrap 0.11 and a local disk")
+        lacking.append("dependency folders are read-only: overlays need Linux 5.12 and a local disk")
     return Strength(tuple(enforced), tuple(lacking))
 
 
@@ -58,16 +58,18 @@ class BubblewrapSandbox(LocalSandbox):
             sandbox = cls(plan, outer, Commands(ours, plan))
             sandbox._cleanup.push_async_callback(sandbox._end_outer)
             try:
+                if not await sandbox._commands.is_up():
+                    raise explain(await _last_words(outer.streams[-1]))
+                sandbox._take_hold(json.loads(report.read(4096))["child-pid"])
+                overlays = "--overlay" in options or sandbox._add_overlays()
                 version = await sandbox._commands.configure(landlock_rights(plan), rlimits(plan.limits))
                 if version is None:
                     raise explain(await _last_words(outer.streams[-1]))
-                sandbox._take_hold(json.loads(report.read(4096))["child-pid"])
             except BaseException:
                 await sandbox.close()
                 for stream in outer.streams:
                     os.close(stream)
                 raise
-        overlays = "--overlay" in options or all(m.access is not Access.COPY_ON_WRITE for m in plan.mounts)
         sandbox.strength = strength(version, copy_on_write=overlays) + sandbox._governor.strength
         return sandbox
 
@@ -82,6 +84,19 @@ class BubblewrapSandbox(LocalSandbox):
         self._cleanup.callback(self._namespaces.close)
         if os.getuid() == 0:  # these are the host's own nodes, and root owns them
             self._namespaces.make_read_only(HOST_DEVICES)
+
+    def _add_overlays(self) -> bool:
+        """bubblewrap before 0.11 leaves these folders read-only. False if one has to stay so."""
+        mounts, is_whole = self._plan.mounts, True
+        for mount in (each for each in mounts if each.access is Access.COPY_ON_WRITE):
+            if not mount.scratch or any(mount.target in other.target.parents for other in mounts):
+                is_whole = False  # it would cover the other mount
+                continue
+            try:
+                self._namespaces.overlay(mount.source, *layers_in(mount.scratch), str(mount.target))
+            except OSError:
+                is_whole = False
+        return is_whole
 
     async def listen(self, address: str, port: int, accept: Callable[[Arrival], None]) -> Undo:
         listener = self._namespaces.bind(socket.SOCK_STREAM, address, port)
