@@ -89,22 +89,24 @@ def _started(attachment: Attachment, order: Order) -> Attachment:
     try:
         _wait_for_start(attachment)
     except ContainmentError:
-        if not (order.policy.backend is None and is_interactive() and _agrees_to_landlock(order.policy)):
+        if not agrees_to_landlock(order.policy):
             raise
         attachment = launch(order.on_backend("landlock"))
         _wait_for_start(attachment)
     return attachment
 
 
-def _agrees_to_landlock(policy: Policy) -> bool:
+def agrees_to_landlock(policy: Policy) -> bool:
     """It is weaker, so it is offered only where nothing else works, and never taken unasked."""
-    from containment.sandbox.choice import NoBackend, backend_named, choose_backend
+    from containment.sandbox.choice import NoBackend, choose_backend
 
+    if policy.backend or not is_interactive():
+        return False
     with contextlib.suppress(ContainmentError):
         try:
             choose_backend(policy)
         except NoBackend as error:
-            lacking = backend_named("landlock", policy).probe().lacking
+            lacking = choose_backend(dataclasses.replace(policy, backend="landlock")).probe().lacking
             tell(str(error))
             tell("\n".join(["The landlock backend does work here, but it is weaker:", *lacking]))
             return confirm("Use it for this session?")

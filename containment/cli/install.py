@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from containment.cli.common import confirm, tell
@@ -15,13 +16,14 @@ from containment.host.agents.catalog import is_installed_here
 from containment.places import PACKAGE
 
 
-def offer_install(name: str) -> bool:
+def offer_install(name: str, needs_landlock: Callable[[], bool]) -> bool:
     """Whether the agent is there now. With no terminal, nobody is asked and nothing is installed."""
     installation = installation_for(name)
     if installation is None or not confirm(
         f"{name} is not on your PATH. A sandbox can download {installation.description}.\nInstall it?"
     ):
         return False
+    backend = ["--backend", "landlock"] if needs_landlock() else []
     folder = installation.folder
     folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     with open(folder.with_name(f".{name}.lock"), "w") as lock:
@@ -31,7 +33,7 @@ def offer_install(name: str) -> bool:
         remove_tree(folder)  # what an interrupted install left
         folder.mkdir()
         tell(f"Installing {name}…")
-        if _run(installation) or not is_installed_here(name):
+        if _run(installation, backend) or not is_installed_here(name):
             remove_tree(folder)
             raise ContainmentError(
                 f"{name} could not be installed.",
@@ -40,9 +42,9 @@ def offer_install(name: str) -> bool:
     return True
 
 
-def _run(installation: Installation) -> int:
+def _run(installation: Installation, backend: Sequence[str]) -> int:
     """As a session of its own, with a throwaway repository and state, so that nothing of it stays."""
-    options = ["--level", "standard", "--no-ask", "--mount", f"{installation.folder}:rw"]
+    options = [*backend, "--level", "standard", "--no-ask", "--mount", f"{installation.folder}:rw"]
     options += [word for host in installation.hosts for word in ("--allow", str(host))]
     scratch = Path(tempfile.mkdtemp(prefix="containment-install-"))
     environment = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}

@@ -43,7 +43,7 @@ def _tui(arguments: argparse.Namespace) -> int:
         raise ContainmentError("The TUI needs a terminal.", "Without one, use: containment run -- COMMAND…")
     if not (command := _command_of(arguments)):
         return _launcher()
-    _offer_agent(command[0])
+    _offer_agent(command[0], arguments)
     order = _new_order(arguments, command)
     return front_ends.in_tui(order)
 
@@ -56,13 +56,19 @@ def _check_is_agent(command: Sequence[str]) -> None:
         check_command(command[0])
 
 
-def _offer_agent(name: str) -> None:
+def _offer_agent(name: str, arguments: argparse.Namespace) -> None:
     from containment.cli.unknown import is_missing, suggest_subcommand
+
+    def needs_landlock() -> bool:
+        """One answer counts for the install and for the session."""
+        if front_ends.agrees_to_landlock(load_policy(Path.cwd(), flags_of(arguments))[0]):
+            arguments.backend = "landlock"
+        return bool(arguments.backend == "landlock")
 
     if is_missing(name):
         from containment.cli.install import offer_install
 
-        if not offer_install(name):
+        if not offer_install(name, needs_landlock):
             suggest_subcommand(name)
 
 

@@ -9,10 +9,11 @@ import pytest
 
 from containment.sandbox.gaps import Gap
 from containment.sandbox.landlock.relocation import Relocation
+from tests.agents.test_install import archive, only_on_path
 from tests.landlock.machine import LANDLOCK, lock_down
 from tests.support.box import FETCH, Box, odd_number
 from tests.support.person import eventually
-from tests.support.servers import HttpServer
+from tests.support.servers import Authority, HttpServer, Reply
 from tests.support.terminal import Terminal
 
 
@@ -24,6 +25,27 @@ def test_it_is_offered_where_no_namespace_can_be_made(person):
         terminal.wait_for("Use it for this session?")
         terminal.type("y\r")
         terminal.wait_for("in box")
+
+
+def test_it_is_not_offered_for_a_level_that_it_cannot_keep(person):
+    with Terminal(person, "run", "--level", "paranoid", "--", "true") as terminal:
+        assert terminal.wait_for_exit() == 125
+
+
+@pytest.mark.parametrize("flags", [(), LANDLOCK], ids=["offered", "named"])
+def test_a_missing_agent_is_installed_and_started_where_no_namespace_can_be_made(person, flags):
+    only_on_path(person)
+    authority, agent = Authority(person.root), archive({"opencode": '#!/bin/sh\necho "$*" > got\n'})
+    person.environment |= authority.environment
+    with HttpServer(lambda request: Reply(agent), tls=authority) as releases:
+        settings = f'[network]\nresolve = ["{releases.pin("github.com")}"]\n'
+        person.write({"config.toml": settings}, under=person.config)
+        with Terminal(person, "--name", "box", *flags, "opencode", "hello") as terminal:
+            for question in ("Install it?", "Use it for this session?")[: 1 if flags else 2]:
+                terminal.wait_for(question)
+                terminal.type("y\r")
+            terminal.wait_for("keep for later")
+    assert "+hello" in person.containment("diff", "box").stdout
 
 
 def test_verify_finds_only_the_stated_gaps(person):
