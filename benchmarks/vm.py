@@ -32,7 +32,7 @@ def main() -> None:
         image = os.path.abspath(sys.argv[1]) if sys.argv[1:] else kernel()
         person.containment("config", "set", "kernel", image)
         first, _ = measure(person, "vm", "first")
-        print(person.json("status", "first")["enforced"][0])
+        print(person.log("first", "start")[0]["enforced"][0])
         runs = {it: [measure(person, it, f"{it}{run}") for run in range(RUNS)] for it in ("vm", "bwrap")}
         person.leave()
     (start, work), (plain_start, plain_work) = (

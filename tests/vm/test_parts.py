@@ -1,9 +1,11 @@
 """All that comes before a boot: finding the parts, the image, and the plan's two renderings."""
 
 import gzip
+import hashlib
 import lzma
 import os
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -16,6 +18,7 @@ from containment.sandbox.vm import backend
 from containment.sandbox.vm.image import Image, find_busybox
 from containment.sandbox.vm.kernel import Kernel, find_kernel
 from containment.sandbox.vm.machine import KVM, Machine
+from tests.support.person import PROJECT
 
 MODULES = {
     "9p.ko.xz": lzma.compress(b"\0depends=9pnet,net-fs\0"),
@@ -65,6 +68,29 @@ def test_a_kernel_that_will_not_do_is_refused_with_the_reason(tmp_path):
     assert "lacks 9pnet_virtio and 9p" in refusal(install(tmp_path, "1", {"virtio_console.ko": b""}))
     assert "cannot be unpacked" in refusal(install(tmp_path, "2", MODULES | {"9p.ko.xz": b"\xfd7zXZ\0junk"}))
     assert "modules of the kernel" in refusal(install(tmp_path, "3").rename(tmp_path / "alone"))
+
+
+@pytest.mark.heavy
+def test_a_kernel_is_fetched_when_apt_has_no_lists(person, tmp_path):
+    about = "Package: {}\nVersion: 1\nArchitecture: all\nMaintainer: Nobody\nDescription: none\n"
+    meta, real = about.format("linux-image-amd64"), about.format("linux-image-6.1")
+    package, mirror, apt = tmp_path / "package", tmp_path / "mirror", tmp_path / "apt"
+    places = f'Dir::Etc "{apt}";\nDir::State "{apt}";\nAPT::Sandbox::User "root";\n'
+    sources = f"deb [trusted=yes] file:{mirror} ./\n"
+    person.write({"settings": places, "sources.list": sources, "status": ""}, under=apt)
+    person.write({"mirror/Packages": "", "package/DEBIAN/control": real}, under=tmp_path)
+    fetch = sys.executable, PROJECT / "scripts/fetch_kernel.py", tmp_path / "fetched"
+    person.environment["APT_CONFIG"] = str(apt / "settings")
+
+    refusal = person.call(*fetch, status=1).stderr
+    assert "docs/vm.md" in refusal and "Traceback" not in refusal and not fetch[-1].exists()
+
+    install(package, "6.1")
+    person.call("dpkg-deb", "--build", package, mirror / "kernel.deb")
+    content = (mirror / "kernel.deb").read_bytes()
+    file = f"Filename: ./kernel.deb\nSize: {len(content)}\nSHA256: {hashlib.sha256(content).hexdigest()}\n"
+    (mirror / "Packages").write_text(f"{meta}Depends: linux-image-6.1\n{file}\n{real}{file}")
+    assert find_kernel(person.call(*fetch).stdout.strip()).release == "6.1"
 
 
 def test_every_missing_package_is_named_at_once(tmp_path, monkeypatch):
