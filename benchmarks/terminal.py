@@ -1,6 +1,6 @@
 """The TUI beside tmux, in one run: key to echo, a flood of output, idle CPU and memory.
 
-`plain` or `opencode` as an argument runs only that half.
+`plain`, `flood` or `opencode` as an argument runs only that part.
 """
 
 import contextlib
@@ -102,9 +102,13 @@ def in_tmux(person, command):
             person.call(*tmux, "kill-server", status=None)
 
 
-@contextlib.contextmanager
 def in_containment(person, command):
-    with contextlib.closing(Window(person, [*CONTAINMENT, *command])) as window:
+    return bare(person, [*CONTAINMENT, *command])
+
+
+@contextlib.contextmanager
+def bare(person, command):
+    with contextlib.closing(Window(person, command)) as window:
         yield window, lambda: window.process.pid
 
 
@@ -121,7 +125,8 @@ def measure_plain(opened):
         window.read(1)
         busy = window.echo(KEYS[60:])
         window.time_to("f", "DOWNLOADING")
-        return quiet, busy, window.time_to("g", "FINISHED"), idle, peak_megabytes(pid)
+        window.time_to("g", "FINISHED")  # to fill the scrollback
+        return quiet, busy, idle, peak_megabytes(pid)
 
 
 def measure_opencode(opened):
@@ -144,15 +149,26 @@ def compare_plain(person, server):
         (
             ("key to echo, idle (p50, ms)", "ratio ≤ 3"),
             ("the same, with output and a download", "ratio ≤ 3"),
-            ("50 MB of output (s)", "ratio ≤ 0.33"),
             ("idle CPU (%)", "< 0.5"),
             ("peak memory of the front end (MB)", "< 100"),
         )
     ):
         report(name, ours[index], theirs[index], target)
-    with contextlib.closing(Window(person, [*agent, server.url, str(FLOOD)])) as bare:
-        bare.read(60, "READY")
-        print(f"(50 MB through a bare PTY: {bare.time_to('g', 'FINISHED'):.2f} s)", flush=True)
+
+
+def compare_floods(person):
+    """Each in a new session, whose recording is not yet full."""
+
+    def flood(opened):
+        with opened as (window, _):
+            window.read(60, "READY")
+            window.read(1)
+            return window.time_to("g", "FINISHED")
+
+    agent = ["python3", "agent.py", "", str(FLOOD)]
+    rounds = [[flood(way(person, agent)) for way in (in_containment, in_tmux, bare)] for _ in range(5)]
+    ours, theirs, least = map(statistics.median, zip(*rounds, strict=True))
+    report("50 MB of output (s)", ours, theirs, f"ratio ≤ 0.33; a bare PTY takes {least:.2f}")
 
 
 def compare_opencode(person, model):
@@ -164,7 +180,7 @@ def compare_opencode(person, model):
     )
 
 
-def main(halves):
+def main(parts):
     network.isolate()
     with (
         tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder,
@@ -179,11 +195,13 @@ def main(halves):
             "OPENCODE_DISABLE_MODELS_FETCH": "1",
         }
         print(f"{'':<44}{'containment':>12}{'tmux':>9}{'ratio':>8}  target")
-        if "plain" in halves:
+        if "plain" in parts:
             compare_plain(person, server)
-        if "opencode" in halves:
+        if "flood" in parts:
+            compare_floods(person)
+        if "opencode" in parts:
             compare_opencode(person, model)
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:] or ["plain", "opencode"])
+    main(sys.argv[1:] or ["plain", "flood", "opencode"])
