@@ -17,6 +17,9 @@ from containment.units import format_size
 FORMAT = 2
 LARGEST = 32 << 20
 _LONGEST_LINE = 1 << 20
+_LONGEST_EVENT = 1 << 16
+_ESCAPES = {code: json.dumps(chr(code))[1:-1].encode() for code in (*b'\\"', *range(32))}  # \ comes first
+_AS_THEY_ARE = bytes(code for code in range(256) if code not in _ESCAPES)
 _SIZE = re.compile(r"([1-9]\d{0,3})x([1-9]\d{0,3})")
 
 
@@ -27,13 +30,24 @@ class Frame(NamedTuple):
     marker: str = ""
 
 
+def _escaped(text: str) -> bytes:
+    """For a JSON string. In a flood of output, `json` would take longer than the emulator."""
+    data = text.encode()
+    present = data.translate(None, _AS_THEY_ARE)
+    for code, escape in _ESCAPES.items():
+        if code in present:
+            data = data.replace(bytes([code]), escape)
+    return data
+
+
 class Recorder:
     """Adds to what earlier runs left. At its size limit, or on a full disk, it stops and the run goes on."""
 
     def __init__(self, path: Path, columns: int, rows: int, largest: int = LARGEST) -> None:
         self._file: int | None = None
         self._largest = largest
-        self._lines: list[str] = []
+        self._lines: list[bytes] = []
+        self._output = bytearray()  # it becomes one event
         self._decode = codecs.getincrementaldecoder("utf-8")("replace").decode
         self._size, self._origin = 0, time.monotonic()
         with contextlib.suppress(OSError):
@@ -50,7 +64,7 @@ class Recorder:
             self.close()
         elif not self._size:
             header = {"version": FORMAT, "width": columns, "height": rows, "timestamp": int(time.time())}
-            self._lines.append(json.dumps(header) + "\n")
+            self._lines.append(json.dumps(header).encode() + b"\n")
         else:
             last = _parse(lines[-1]) if lines else None
             self._origin -= last.time + 1 if last else 0
@@ -60,22 +74,32 @@ class Recorder:
 
     def output(self, data: bytes) -> None:
         if self._file is not None:
-            self._add("o", self._decode(data))
+            self._output += data
+            if len(self._output) >= _LONGEST_EVENT:
+                self.flush()
+
+    def _add_output(self) -> None:
+        if self._output:
+            self._add("o", self._decode(self._output))
+            self._output.clear()
 
     def resize(self, columns: int, rows: int) -> None:
+        self._add_output()
         self._add("r", f"{columns}x{rows}")
 
     def _add(self, kind: str, text: str) -> None:
         if self._file is not None:
-            self._lines.append(f'[{time.monotonic() - self._origin:.3f},"{kind}",{json.dumps(text)}]\n')
+            now = time.monotonic() - self._origin
+            self._lines.append(b'[%.3f,"%b","%b"]\n' % (now, kind.encode(), _escaped(text)))
 
     def flush(self) -> None:
+        self._add_output()
         if self._file is None or not self._lines:
             return
         self._size += sum(map(len, self._lines))
         if full := self._size >= self._largest:
             self._add("m", f"the recording ends here, at its limit of {format_size(self._largest)}")
-        data, self._lines = "".join(self._lines).encode(), []
+        data, self._lines = b"".join(self._lines), []
         try:
             full |= os.write(self._file, data) < len(data)
         except OSError:

@@ -65,3 +65,13 @@ def test_the_player_shortens_pauses_and_seeks_both_ways():
     for time, text in ((3, "one two"), (1.5, "one"), (0, ""), (99, "one two")):
         player.seek(time)
         assert player.emulator.contents() == text
+
+
+def test_every_character_comes_back_and_output_stays_before_a_resize(tmp_path):
+    every = "".join(map(chr, range(0x2100))).encode() * 9
+    recorder = Recorder(path := tmp_path / "cast", 40, 5)
+    for data in (every, every, b"last"):
+        recorder.output(data)
+    recorder.resize(50, 6)
+    recorder.close()
+    assert output_of(path) == every * 2 + b"last" and list(read_frames(path))[-1].size == (50, 6)
