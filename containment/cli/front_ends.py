@@ -11,6 +11,7 @@ from containment.cli.common import confirm, is_interactive, tell
 from containment.cli.streams import pass_through
 from containment.errors import ContainmentError
 from containment.events import Entry, Event
+from containment.loading import importing
 from containment.policy.policy import Policy
 from containment.session.attachment import Attachment, Ending
 from containment.session.handle import Session
@@ -38,7 +39,8 @@ def in_tui(order: Order) -> int:
     columns, rows = os.get_terminal_size()
     order = dataclasses.replace(order, size=pane_size(columns or 80, rows or 24), has_tui=True)
     attachment = launch(order)
-    from containment.tui.app import run_session  # it loads while the sandbox is built
+    with importing():
+        from containment.tui.app import run_session  # it loads while the sandbox is built
 
     attachment = _started(attachment, order)
     ending = run_session(attachment)

@@ -12,6 +12,7 @@ from containment import __version__
 from containment.cli.commands import COMMANDS, GROUPS, Command
 from containment.cli.common import Parser, tell
 from containment.errors import FAILED, ContainmentError
+from containment.loading import importing
 
 _USAGE = """containment [OPTIONS] AGENT [ARGS…]
        containment [OPTIONS] -- COMMAND…
@@ -47,7 +48,9 @@ def _list_commands() -> str:
 
 def dispatch(words: list[str]) -> int:
     name = words[0] if words and words[0] in COMMANDS else None
-    arguments = parser_for(name).parse_args(words[1:] if name else words)
+    with importing():
+        parser = parser_for(name)
+    arguments = parser.parse_args(words[1:] if name else words)
     return arguments.run(arguments) or 0
 
 

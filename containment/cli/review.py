@@ -1,10 +1,10 @@
 """The review: by its command, and when an agent has exited."""
 
-import gc
 from concurrent.futures import ThreadPoolExecutor
 
 from containment.cli.common import Parser, add_name, show, tell
 from containment.cli.work import pick_work
+from containment.loading import importing
 from containment.session.handle import Session
 from containment.session.record import State
 from containment.text import counted
@@ -20,11 +20,8 @@ def review(parser: Parser) -> None:
 def _run_screen(session: Session, unasked: bool) -> Ending | None:
     with ThreadPoolExecutor(1) as pool:  # git works while Textual is imported
         work = pool.submit(Work.load, session)
-        gc.disable()  # imports leave nothing to collect
-        from containment.tui.review.app import ReviewApp
-
-        gc.freeze()
-        gc.enable()
+        with importing():
+            from containment.tui.review.app import ReviewApp
         return ReviewApp(session, work.result, unasked=unasked).run()
 
 

@@ -20,8 +20,9 @@ HOSTNAME = "sandbox"
 _FOLDERS = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store")
 _NPM_SETTINGS = ("/usr/etc/npmrc", "/usr/local/etc/npmrc")
 # Never all of /etc: started by root, the sandbox could read every secret in it.
+_TO_START_PROGRAMS = ("/etc/alternatives", "/etc/ld.so.cache", "/etc/ld-musl-*.path")
 _SETTINGS = """
-    /etc/alternatives /etc/ld.so.cache /etc/ld.so.conf /etc/ld.so.conf.d /etc/ld-musl-*.path
+    /etc/ld.so.conf /etc/ld.so.conf.d
     /etc/localtime /etc/timezone /etc/os-release /etc/debian_version /etc/locale.alias
     /etc/services /etc/protocols /etc/mime.types /etc/terminfo /etc/inputrc /etc/fonts /etc/vim/vimrc
     /etc/ssl/certs /etc/ssl/cert.pem /etc/ssl/openssl.cnf /etc/ca-certificates/extracted
@@ -39,7 +40,7 @@ def is_system(path: Path) -> bool:
 
 
 def _is_in_folders(path: Path) -> bool:
-    return any(f"{path}/".startswith(f"{folder}/") for folder in _FOLDERS)
+    return f"{path}/".startswith(tuple(f"{folder}/" for folder in _FOLDERS))
 
 
 @functools.cache
@@ -59,21 +60,26 @@ def _read(name: str) -> str:
     return ""
 
 
-def system(without: Iterable[Path | None] = ()) -> Provisions:
-    """A folder that holds something private, or something of `without`, is mounted entry by entry."""
+def system(without: Iterable[Path | None] = (), *, bare: bool = False) -> Provisions:
+    """A folder that holds something private, or something of `without`, is mounted entry by entry.
+
+    `bare` is enough for containment's own programs, and quicker to mount.
+    """
     private = [*_private_places(os.path.expanduser("~")), *filter(None, without)]
+    holders = {folder for place in private for folder in place.parents}
     found, pending = Provisions(), list(map(Path, _FOLDERS))
     for path in pending:
         if path in private:
             continue
         if path.is_symlink():
             found.links[path] = os.readlink(path)
-        elif any(place.is_relative_to(path) for place in private):
+        elif path in holders:
             with contextlib.suppress(OSError):
                 pending += sorted(path.iterdir())
         elif path.exists():
             found.mounts.append(Mount(path, path, origin="system"))
-    for path in (Path(name) for pattern in _SETTINGS for name in sorted(glob.glob(pattern))):
+    patterns = (*_TO_START_PROGRAMS, *(() if bare else _SETTINGS))
+    for path in (Path(name) for pattern in patterns for name in sorted(glob.glob(pattern))):
         if path.is_symlink() and is_system(path.resolve()):
             found.links[path] = str(path.resolve())
         elif path.exists():

@@ -6,14 +6,17 @@ import resource
 import signal
 import socket
 import sys
-import threading
+from concurrent.futures import ThreadPoolExecutor
 
-from containment.errors import ContainmentError, trace
+from containment.errors import trace
 from containment.inside.channel import Channel
+from containment.loading import importing
+from containment.sandbox.choice import choose_backend
 from containment.session.attachment import Attachment
 from containment.session.order import Order
 
 _ENOUGH_DESCRIPTORS = 16384
+_TURN = 0.0005  # seconds; a thread that waits for a program gets the interpreter back this soon
 
 
 def launch(order: Order) -> Attachment:
@@ -27,15 +30,14 @@ def launch(order: Order) -> Attachment:
         ours.close()
         _leave_terminal()
         _raise_descriptor_limit()
-        # git answers while the imports run. An error comes again when the supervisor asks.
-        asking = threading.Thread(target=_ask_git, args=(order,))
-        asking.start()
-        import uvloop
+        sys.setswitchinterval(_TURN)
+        with importing(), ThreadPoolExecutor() as meanwhile:  # programs answer while the imports run
+            import uvloop
 
-        from containment.session.supervisor import supervise
-
-        asking.join()
-        uvloop.run(supervise(order, Channel(theirs)))
+            backend = meanwhile.submit(choose_backend, order.policy)
+            meanwhile.submit(_ask_git, order)
+            from containment.session.supervisor import supervise
+        uvloop.run(supervise(order, backend.result, Channel(theirs)))
     except BaseException as error:
         with contextlib.suppress(OSError):
             Channel(theirs).send(
@@ -51,9 +53,9 @@ def launch(order: Order) -> Attachment:
 
 
 def _ask_git(order: Order) -> None:
-    with contextlib.suppress(ContainmentError):
-        order.checkout.remotes()
-        order.checkout.ignored()
+    """An error comes again when the supervisor asks."""
+    order.checkout.remotes()
+    order.checkout.ignored()
 
 
 def _leave_terminal() -> None:

@@ -7,6 +7,7 @@ import os
 import signal
 import threading
 import time
+from collections.abc import Callable
 from typing import Any
 
 from containment.errors import TIMED_OUT, ContainmentError, trace
@@ -17,7 +18,6 @@ from containment.host.survey import Survey
 from containment.inside.channel import Channel
 from containment.policy.plan import HOME, Plan
 from containment.sandbox.base import Backend, Sandbox, TerminalSize
-from containment.sandbox.choice import choose_backend
 from containment.sandbox.link import Link, first_of
 from containment.session import planning
 from containment.session.attachment import Ending
@@ -33,10 +33,11 @@ from containment.session.service import Service
 _TIME_TO_LEAVE = 2  # between the hang-up and the kill
 
 
-async def supervise(order: Order, channel: Channel) -> None:
+async def supervise(order: Order, choose_backend: Callable[[], Backend], channel: Channel) -> None:
     front = Link(channel)
     try:
-        message: dict[str, Any] = {"ending": dataclasses.asdict(await Supervisor(order, front).run())}
+        ending = await Supervisor(order, front).run(choose_backend())
+        message: dict[str, Any] = {"ending": dataclasses.asdict(ending)}
     except ContainmentError as error:
         message = failure(error)
     except OSError as error:
@@ -58,11 +59,10 @@ class Supervisor:
         self._stopping: asyncio.Future[str] = asyncio.get_running_loop().create_future()
         self._has_started = False
 
-    async def run(self) -> Ending:
+    async def run(self, backend: Backend) -> Ending:
         loop, order = asyncio.get_running_loop(), self._order
         for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
             loop.add_signal_handler(number, self._stop)
-        backend = choose_backend(self._policy)
         resuming = order.opening is Opening.RESUME
         found = planning.look_around(
             self._policy, order.command, order.checkout, resuming=resuming, backend=backend

@@ -64,8 +64,9 @@ class Arguments:
             self._add("--perms", "1777", "--tmpfs", folder)
         self._add("--symlink", "../tmp", "/var/tmp")
         mounts = plan.system + plan.mounts
+        targets = {mount.target for mount in mounts}
         for path, text in plan.links.items():
-            if not any(path.is_relative_to(mount.target) for mount in mounts):
+            if targets.isdisjoint([path, *path.parents]):
                 self._add("--symlink", text, path)
         for mount in mounts:
             self._add_mount(mount)

@@ -79,7 +79,7 @@ class Bubblewrap(Backend):
 
 
 def _bare_plan(mounts: Sequence[Mount]) -> Plan:
-    base = system.system()
+    base = system.system(bare=True)
     base.add(system.runtime())
     return Plan(
         name="helper",

@@ -4,8 +4,8 @@ import asyncio
 import contextlib
 import fcntl
 import functools
-import json
 import os
+import re
 import signal
 import socket
 import struct
@@ -58,9 +58,13 @@ class BubblewrapSandbox(LocalSandbox):
             sandbox = cls(plan, outer, Commands(ours, plan))
             sandbox._cleanup.push_async_callback(sandbox._end_outer)
             try:
+                await readable(info)
+                if child := re.search(rb'"child-pid": (\d+)', report.read(4096)):
+                    with contextlib.suppress(ProcessLookupError):  # bubblewrap says why
+                        sandbox._govern(int(child[1]))
                 if not await sandbox._commands.is_up():
                     raise explain(await _last_words(outer.streams[-1]))
-                sandbox._take_hold(json.loads(report.read(4096))["child-pid"])
+                sandbox._take_hold()
                 overlays = "--overlay" in options or sandbox._add_overlays()
                 version = await sandbox._commands.configure(landlock_rights(plan), rlimits(plan.limits))
                 if version is None:
@@ -73,14 +77,17 @@ class BubblewrapSandbox(LocalSandbox):
         sandbox.strength = strength(version, copy_on_write=overlays) + sandbox._governor.strength
         return sandbox
 
-    def _take_hold(self, init: int) -> None:
+    def _govern(self, init: int) -> None:
+        """While init starts, since joining a cgroup is slow."""
         self._init = init
         inside = f"/proc/{init}/root"
         in_memory = [inside + folder for folder in TEMPORARY]
         self._governor = Governor(init, self._plan.limits, proc=f"{inside}/proc", in_memory=in_memory)
         self._cleanup.callback(self._governor.close)
         self._cleanup.push_async_callback(_end, os.pidfd_open(init))
-        self._namespaces = Namespaces(init)
+
+    def _take_hold(self) -> None:
+        self._namespaces = Namespaces(self._init)
         self._cleanup.callback(self._namespaces.close)
         if os.getuid() == 0:  # these are the host's own nodes, and root owns them
             self._namespaces.make_read_only(HOST_DEVICES)
