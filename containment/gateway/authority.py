@@ -10,12 +10,13 @@ import ipaddress
 import os
 import ssl
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.hashes import SHA256
 
+from containment.gateway.trust import host_roots
 from containment.policy.hosts import is_address
 
 _CACHED_HOSTS = 256
@@ -37,7 +38,7 @@ _SUBJECT_KEY, _KEY_USAGE, _OTHER_NAMES, _CONSTRAINTS, _ISSUER_KEY, _PURPOSE = 14
 
 
 class Authority:
-    def __init__(self) -> None:
+    def __init__(self, environment: Mapping[str, str]) -> None:
         self._key = ec.generate_private_key(ec.SECP256R1())
         self._name = f"containment session {os.urandom(4).hex()}"
         self.certificate = self._sign(
@@ -46,6 +47,7 @@ class Authority:
             _extension(_CONSTRAINTS, _CA_OF_LEAVES, critical=True),
             _extension(_KEY_USAGE, _SIGNS_CERTIFICATES, critical=True),
         )
+        self.bundle = b"".join([*host_roots(environment), self.certificate])  # what a sandbox trusts, as PEM
         self.context_for = functools.lru_cache(_CACHED_HOSTS)(self._make_context)
 
     def _sign(self, subject: str, key: ec.EllipticCurvePrivateKey, *extensions: bytes) -> bytes:

@@ -10,19 +10,18 @@ from typing import TYPE_CHECKING, Any
 
 from containment.events import Emit
 from containment.gateway import limits
+from containment.gateway.authority import Authority
 from containment.gateway.doors import Door, Doors
 from containment.gateway.ledger import Ledger
 from containment.gateway.names import Names
 from containment.gateway.refusals import too_many_connections
 from containment.gateway.secrets import Secrets
 from containment.gateway.streams import reset, stop
-from containment.gateway.trust import host_roots
 from containment.policy.credentials import Credential
 from containment.policy.hosts import Target
 from containment.policy.rules import Pin, Rule
 
 if TYPE_CHECKING:
-    from containment.gateway.authority import Authority
     from containment.gateway.client import Client
     from containment.gateway.passage import Checkpost
 
@@ -36,6 +35,7 @@ class Gateway:
         credentials: Iterable[Credential],
         offline: bool,
         environment: Mapping[str, str],
+        authority: Authority,
         doors: Doors,
         emit: Emit,
         clock: limits.Clock = time.monotonic,
@@ -46,6 +46,7 @@ class Gateway:
         self._credentials = tuple(credentials)
         self._offline = offline
         self._environment = dict(environment)
+        self._authority = authority
         self._doors = doors
         self._hold = hold
         self._ledger = Ledger(emit, clock)
@@ -54,10 +55,6 @@ class Gateway:
         self._clients: dict[asyncio.Task[None], Client] = {}
         self._secrets = Secrets(clock)
         self._closed = False
-
-    def ca_bundle(self) -> bytes:
-        """The host's roots and the session's CA, as PEM."""
-        return b"".join([*host_roots(self._environment), self._authority.certificate])
 
     def answer_dns(self, packet: bytes) -> bytes | None:
         return self._names.answer(packet)
@@ -99,12 +96,6 @@ class Gateway:
         self._ledger.close()
 
     @cached_property
-    def _authority(self) -> "Authority":
-        from containment.gateway.authority import Authority
-
-        return Authority()
-
-    @cached_property
     def _checkpost(self) -> "Checkpost":
         from containment.gateway.dialer import Dialer
         from containment.gateway.passage import Checkpost
@@ -118,7 +109,7 @@ class Gateway:
             rate=self._rate,
             ledger=self._ledger,
             dialer=Dialer(self._pins, self._environment),
-            identity=lambda host: self._authority.context_for(host),
+            identity=self._authority.context_for,
             secrets=self._secrets,
         )
 

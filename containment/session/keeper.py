@@ -57,7 +57,7 @@ class Keeper:
     def __init__(self, folder: Folder, lock: int, record: Record, confine: Confine | None) -> None:
         self.folder = folder
         self.record = record
-        self.is_running = False
+        self.is_running = self.has_started = False
         self.journal = Journal(folder.journal)
         self.store = Store(folder.workspace)
         self.workspace = Workspace(

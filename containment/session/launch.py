@@ -1,6 +1,7 @@
 """Starting a supervisor."""
 
 import contextlib
+import dataclasses
 import os
 import resource
 import signal
@@ -8,11 +9,12 @@ import socket
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
-from containment.errors import trace
-from containment.inside.channel import Channel
+from containment.errors import ContainmentError, trace
+from containment.inside.channel import Channel, Message
 from containment.loading import importing
 from containment.sandbox.choice import choose_backend
-from containment.session.attachment import Attachment
+from containment.session.attachment import Attachment, Ending
+from containment.session.control import failure
 from containment.session.order import Order
 
 _ENOUGH_DESCRIPTORS = 16384
@@ -31,25 +33,58 @@ def launch(order: Order) -> Attachment:
         _leave_terminal()
         _raise_descriptor_limit()
         sys.setswitchinterval(_TURN)
-        with importing(), ThreadPoolExecutor() as meanwhile:  # programs answer while the imports run
-            import uvloop
-
-            backend = meanwhile.submit(choose_backend, order.policy)
-            meanwhile.submit(_ask_git, order)
-            from containment.session.supervisor import supervise
-        uvloop.run(supervise(order, backend.result, Channel(theirs)))
-    except BaseException as error:
-        with contextlib.suppress(OSError):
-            Channel(theirs).send(
-                {
-                    "error": {
-                        "cause": f"The supervisor met a bug:\n{trace(error)}",
-                        "fix": "Please report this.",
-                    }
-                }
-            )
+        _serve(order, Channel(theirs))
     finally:
         os._exit(0)
+
+
+def _serve(order: Order, channel: Channel) -> None:
+    try:
+        message: Message = {"ending": dataclasses.asdict(_supervise(order, channel))}
+    except ContainmentError as error:
+        message = failure(error)
+    except OSError as error:
+        message = failure(ContainmentError.of(error))
+    except BaseException as error:
+        message = failure(
+            ContainmentError(f"The supervisor met a bug:\n{trace(error)}", "Please report this.")
+        )
+    channel.stream.setblocking(True)
+    _tell(channel, message)
+    channel.close()
+    from containment.session.pruning import prune_daily
+
+    prune_daily()
+
+
+def _supervise(order: Order, channel: Channel) -> Ending:
+    """git and the backend do their part of the start while the rest is imported."""
+    with contextlib.ExitStack() as held:
+        with importing(), ThreadPoolExecutor(1) as in_turn:
+            backend = in_turn.submit(choose_backend, order.policy)
+            in_turn.submit(_ask_git, order)
+            from containment.session.preparing import get_ready
+
+            ready = in_turn.submit(
+                lambda: get_ready(
+                    order, backend.result(), held, lambda text: _tell(channel, {"progress": text})
+                )
+            )
+            import uvloop
+
+            from containment.gateway.authority import Authority
+            from containment.session.supervisor import supervise
+
+            authority = Authority(os.environ)
+        # Not `run`, which would wait for a thread that is still looking up a name.
+        return uvloop.new_event_loop().run_until_complete(
+            supervise(order, ready.result(), authority, channel)
+        )
+
+
+def _tell(channel: Channel, message: Message) -> None:
+    with contextlib.suppress(OSError):  # the front end has gone
+        channel.send(message)
 
 
 def _ask_git(order: Order) -> None:

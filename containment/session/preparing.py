@@ -3,23 +3,53 @@
 import contextlib
 import time
 from collections.abc import Callable
+from typing import NamedTuple
 
 from containment.errors import ContainmentError
 from containment.files import remove_tree
 from containment.host.provisions import Provisions
+from containment.host.survey import Survey
 from containment.inside.workspace.beneath import Beneath
 from containment.policy.plan import GRANTED_SOCKETS, HOME
 from containment.sandbox.base import Backend
 from containment.session import planning
 from containment.session.handle import Session
-from containment.session.keeper import Busy, Keeper
+from containment.session.keeper import Busy, Keeper, delete
 from containment.session.names import free_name
 from containment.session.order import Opening, Order
 from containment.session.record import Folder, Record, State
 from containment.workspace.landing import recover
 
 
-def take_session(order: Order, backend: Backend, agent: str) -> Keeper:
+class Ready(NamedTuple):
+    keeper: Keeper
+    backend: Backend
+    found: Survey
+    notices: list[str]
+
+
+def get_ready(
+    order: Order, backend: Backend, held: contextlib.ExitStack, progress: Callable[[str], None]
+) -> Ready:
+    """`held` gets the session's lock. It deletes a new session whose command never starts."""
+    resuming = order.opening is Opening.RESUME
+    found = planning.look_around(
+        order.policy, order.command, order.checkout, resuming=resuming, backend=backend
+    )
+    keeper = held.enter_context(_take_session(order, backend, found.agent))
+    if order.opening is Opening.NEW:
+        held.callback(_delete_unless_started, keeper)
+    notices = _prepare(order, keeper, backend, found.provisions, progress)
+    return Ready(keeper, backend, found, [*order.notices, *notices])
+
+
+def _delete_unless_started(keeper: Keeper) -> None:
+    if not keeper.has_started:
+        keeper.workspace.close()
+        delete(keeper.folder)
+
+
+def _take_session(order: Order, backend: Backend, agent: str) -> Keeper:
     if order.opening is Opening.NEW:
         record = Record(
             name=order.name or free_name(),
@@ -44,7 +74,7 @@ def take_session(order: Order, backend: Backend, agent: str) -> Keeper:
     raise Busy(order.name)
 
 
-def prepare(
+def _prepare(
     order: Order, keeper: Keeper, backend: Backend, provisions: Provisions, progress: Callable[[str], None]
 ) -> list[str]:
     """Returns notices for the person."""

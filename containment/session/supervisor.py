@@ -1,4 +1,4 @@
-"""One run of a session, from the lock to the last checkpoint."""
+"""One run of a session, from the making of its sandbox to the last checkpoint."""
 
 import asyncio
 import contextlib
@@ -7,12 +7,12 @@ import os
 import signal
 import threading
 import time
-from collections.abc import Callable
 from typing import Any
 
 from containment.errors import TIMED_OUT, ContainmentError, trace
 from containment.events import Event
 from containment.files import remove_tree
+from containment.gateway.authority import Authority
 from containment.host.agents.secrets import redact
 from containment.host.survey import Survey
 from containment.inside.channel import Channel
@@ -21,11 +21,10 @@ from containment.sandbox.base import Backend, Sandbox, TerminalSize
 from containment.sandbox.link import Link, first_of
 from containment.session import planning
 from containment.session.attachment import Ending
-from containment.session.control import failure
 from containment.session.hatches.office import Office
-from containment.session.keeper import Keeper, delete
+from containment.session.keeper import Keeper
 from containment.session.order import Opening, Order
-from containment.session.preparing import can_furnish_later, furnish, prepare, take_session
+from containment.session.preparing import Ready, can_furnish_later, furnish
 from containment.session.record import Folder, State
 from containment.session.server import Server, obey
 from containment.session.service import Service
@@ -33,72 +32,39 @@ from containment.session.service import Service
 _TIME_TO_LEAVE = 2  # between the hang-up and the kill
 
 
-async def supervise(order: Order, choose_backend: Callable[[], Backend], channel: Channel) -> None:
-    front = Link(channel)
-    try:
-        ending = await Supervisor(order, front).run(choose_backend())
-        message: dict[str, Any] = {"ending": dataclasses.asdict(ending)}
-    except ContainmentError as error:
-        message = failure(error)
-    except OSError as error:
-        message = failure(ContainmentError.of(error))
-    with contextlib.suppress(OSError):
-        await front.send(message)
-    channel.close()
-    from containment.session.pruning import prune_daily
-
-    prune_daily()
+async def supervise(order: Order, ready: Ready, authority: Authority, channel: Channel) -> Ending:
+    asyncio.get_running_loop().set_exception_handler(
+        lambda _, context: _log_fault(ready.keeper.folder, context)
+    )
+    return await Supervisor(order, Link(channel), ready.notices).run(
+        ready.keeper, ready.backend, ready.found, authority
+    )
 
 
 class Supervisor:
-    def __init__(self, order: Order, front: Link) -> None:
+    def __init__(self, order: Order, front: Link, notices: list[str]) -> None:
         self._order = order
         self._policy = order.policy
         self._front = front
-        self._notices = list(order.notices)
-        self._stopping: asyncio.Future[str] = asyncio.get_running_loop().create_future()
-        self._has_started = False
-
-    async def run(self, backend: Backend) -> Ending:
-        loop, order = asyncio.get_running_loop(), self._order
+        self._notices = notices
+        loop = asyncio.get_running_loop()
+        self._stopping: asyncio.Future[str] = loop.create_future()
         for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
             loop.add_signal_handler(number, self._stop)
-        resuming = order.opening is Opening.RESUME
-        found = planning.look_around(
-            self._policy, order.command, order.checkout, resuming=resuming, backend=backend
-        )
-        with take_session(order, backend, found.agent) as keeper:
-            loop.set_exception_handler(lambda _, context: _log_fault(keeper.folder, context))
-            try:
-                return await self._run_in(keeper, backend, found)
-            except BaseException:
-                if order.opening is Opening.NEW and not self._has_started:
-                    keeper.workspace.close()
-                    delete(keeper.folder)
-                raise
 
     def _stop(self, reason: str = "stopped") -> None:
         if not self._stopping.done():
             self._stopping.set_result(reason)
 
-    def _report(self, progress: str) -> None:
-        with contextlib.suppress(OSError):
-            self._front.channel.send({"progress": progress})
-
-    async def _run_in(self, keeper: Keeper, backend: Backend, found: Survey) -> Ending:
+    async def run(self, keeper: Keeper, backend: Backend, found: Survey, authority: Authority) -> Ending:
         order, policy, folder, emit = self._order, self._policy, keeper.folder, keeper.journal.emit
         # Numbers go on from the journal's, so that an id from an earlier run never means something new.
         first_number = keeper.journal.sequence + 1
-        office = Office(folder, policy, found.provisions, emit, ask=order.ask, first_number=first_number)
-        preparing = asyncio.get_running_loop().run_in_executor(
-            None, prepare, order, keeper, backend, found.provisions, self._report
+        office = Office(
+            folder, policy, found.provisions, authority, emit, ask=order.ask, first_number=first_number
         )
-        try:
-            ca_bundle = office.gateway.ca_bundle()  # while git works
-        finally:
-            self._notices += await preparing
         project = keeper.workspace.mounts(policy.read_only)
-        plan = planning.make_plan(folder, policy, found, order.checkout, project, ca_bundle)
+        plan = planning.make_plan(folder, policy, found, order.checkout, project, authority.bundle)
         sandbox = await backend.create(plan, order.size and TerminalSize(*order.size), folder.scratch)
         office.desk.on_fault = self._stop
         service = Service(
@@ -117,14 +83,14 @@ class Supervisor:
                     server.open()
                     await self._front.send({"progress": ""})  # fails if the person has given up meanwhile
                     await sandbox.start()
-                    self._has_started = True
+                    keeper.has_started = True
                     await self._hand_over(keeper, sandbox, found)
                     ending = await self._wait(sandbox, service)
                 keeper.record.exit_status = ending.status
                 emit(Event.EXIT, status=ending.status, reason=ending.reason)
             finally:
                 keeper.is_running = False
-                if self._has_started or order.opening is not Opening.NEW:
+                if keeper.has_started or order.opening is not Opening.NEW:
                     await asyncio.to_thread(keeper.settle)
                 remove_tree(folder.scratch)
         return ending

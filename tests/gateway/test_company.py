@@ -156,7 +156,7 @@ def test_a_session_does_not_trust_anothers_ca(start, secure_web):
         start(allow("a.test"), servers={"a.test": secure_web}, credentials=[credential("a.test")])
         for _ in "12"
     )
-    assert b"PRIVATE" not in first.gateway.ca_bundle()
+    assert b"PRIVATE" not in first.authority.bundle
     with pytest.raises(ssl.SSLCertVerificationError):
         second.secure(first.tunnel("a.test:443"), "a.test")
 
@@ -168,7 +168,7 @@ def test_the_sessions_certificates_meet_the_webs_rules(start, echo, host):
     target = str(Target(host, 443))
     rig = start(allow(target), servers={host: echo}, credentials=[credential(target)])
     leaf = x509.load_der_x509_certificate(rig.secure(rig.tunnel(target), host).getpeercert(True))
-    root = x509.load_pem_x509_certificates(rig.gateway.ca_bundle())[-1]
+    root = x509.load_pem_x509_certificates(rig.authority.bundle)[-1]
     name = x509.IPAddress(ip_address(host)) if is_address(host) else x509.DNSName(host)
     verifier = verification.PolicyBuilder().store(verification.Store([root])).build_server_verifier(name)
     assert verifier.verify(leaf, []) == [leaf, root]

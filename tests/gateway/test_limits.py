@@ -173,9 +173,9 @@ def test_a_stalled_join_holds_the_sender_back_and_can_be_cancelled():
 
 def test_starting_imports_no_parser():
     program = (
-        "import sys; from containment.gateway.gateway import Gateway;"
+        "import sys; from containment.gateway.gateway import Authority, Gateway;"
         "Gateway(rules=(), pins=(), credentials=(), offline=False, environment={}, "
-        "doors=None, emit=None).ca_bundle();"
+        "authority=Authority({}), doors=None, emit=None);"
         "print(*{'h11', 'dnslib', 'idna', 'cryptography', 'cryptography.x509'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", program], cwd=PROJECT) == b"cryptography\n"

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 import dnslib
 import uvloop
 
+from containment.gateway.authority import Authority
 from containment.gateway.doors import Refusal
 from containment.gateway.gateway import Gateway
 from containment.policy.credentials import Credential
@@ -98,9 +99,11 @@ class Rig:
         self._loop.set_exception_handler(lambda _, context: self.faults.append(context))
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
         self._thread.start()
+        self.authority = Authority(options.get("environment", {}))
         self.gateway = Gateway(
             rules=rules,
             pins=[Pin(host, server.address, server.port) for host, server in (servers or {}).items()],
+            authority=self.authority,
             doors=self.doors,
             emit=lambda event, **fields: self.journal.append({"event": event, **fields}),
             **{"credentials": (), "offline": False, "environment": {}} | options,
@@ -167,7 +170,7 @@ class Rig:
         """TLS that trusts the session's CA, and whatever the host was told to."""
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         context.verify_flags |= ssl.VERIFY_X509_STRICT
-        last_two = self.gateway.ca_bundle().decode().rsplit("-----BEGIN", 2)[1:]
+        last_two = self.authority.bundle.decode().rsplit("-----BEGIN", 2)[1:]
         context.load_verify_locations(cadata="".join(f"-----BEGIN{each}" for each in last_two))
         self._sockets.append(context.wrap_socket(link, server_hostname=name))
         return self._sockets[-1]

@@ -22,7 +22,7 @@ class Servers:
     def __init__(self, folder: Path, tls_name: str, secret: str) -> None:
         self.addresses: dict[str, str | tuple[str, int]] = {}
         self.memory = ctypes.create_string_buffer(secret.encode())
-        self.authority = Authority()
+        self.authority = Authority({})
         self.pid = 0
         self._context = self.authority.context_for(tls_name)
         self._folder = folder

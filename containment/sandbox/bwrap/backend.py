@@ -14,7 +14,7 @@ from containment.policy.plan import Access, Mount, Plan
 from containment.sandbox.base import Backend, Helper, Sandbox, Strength, TerminalSize, Unavailable
 from containment.sandbox.bwrap.arguments import Arguments
 from containment.sandbox.bwrap.failures import INSTALL, explain
-from containment.sandbox.bwrap.sandbox import BubblewrapSandbox, strength
+from containment.sandbox.bwrap.strength import strength
 from containment.sandbox.spawning import spawn_helper
 
 
@@ -51,6 +51,8 @@ class Bubblewrap(Backend):
         return strength(landlock.version())
 
     async def create(self, plan: Plan, size: TerminalSize | None, scratch: Path) -> Sandbox:
+        from containment.sandbox.bwrap.sandbox import BubblewrapSandbox  # the probe need not wait for asyncio
+
         try:
             return await BubblewrapSandbox.create(self._program, self._options, plan, size)
         except Unavailable as error:

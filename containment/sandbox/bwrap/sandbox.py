@@ -14,9 +14,10 @@ from collections.abc import Callable, Collection, Coroutine
 from containment.host.system import inside_command
 from containment.policy.plan import GRANTS, Access, Plan
 from containment.sandbox import attachments, listeners, processes
-from containment.sandbox.base import Arrival, Strength, TerminalSize, Undo
+from containment.sandbox.base import Arrival, TerminalSize, Undo
 from containment.sandbox.bwrap.arguments import HOST_DEVICES, TEMPORARY, Arguments, landlock_rights, layers_in
 from containment.sandbox.bwrap.failures import explain
+from containment.sandbox.bwrap.strength import strength
 from containment.sandbox.commands import Commands
 from containment.sandbox.governor import Governor, rlimits
 from containment.sandbox.link import readable
@@ -26,17 +27,6 @@ from containment.sandbox.spawning import Spawned, spawn
 
 _SET_ADDRESS = 0x8916
 _SPARE_ADDRESS = socket.inet_aton("127.64.0.0")  # the gateway never hands it out
-
-
-def strength(landlock_version: int, *, copy_on_write: bool = True) -> Strength:
-    enforced, lacking = ["namespaces", "seccomp"], []
-    if landlock_version:
-        enforced.append(f"Landlock {landlock_version}")
-    else:
-        lacking.append("no Landlock in this kernel")
-    if not copy_on_write:
-        lacking.append("dependency folders are read-only: overlays need Linux 5.12 and a local disk")
-    return Strength(tuple(enforced), tuple(lacking))
 
 
 class BubblewrapSandbox(LocalSandbox):

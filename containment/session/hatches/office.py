@@ -9,6 +9,7 @@ from collections.abc import AsyncIterator, Iterable
 from pathlib import Path
 
 from containment.events import Emit, Event
+from containment.gateway.authority import Authority
 from containment.gateway.gateway import Gateway
 from containment.host.provisions import Provisions
 from containment.policy.hatches import Kind, canonical_target, parse_grant, split_access
@@ -37,6 +38,7 @@ class Office:
         folder: Folder,
         policy: Policy,
         provisions: Provisions,
+        authority: Authority,
         emit: Emit,
         *,
         ask: bool,
@@ -59,6 +61,7 @@ class Office:
             credentials=provisions.credentials,
             offline=policy.offline,
             environment=os.environ,
+            authority=authority,
             doors=self.doors,
             emit=emit,
         )
