@@ -14,20 +14,20 @@ from containment.workspace.endings import Ending
 
 def review(parser: Parser) -> None:
     add_name(parser)
-    parser.set_defaults(run=lambda arguments: review_session(pick_work(arguments.name)[0], unasked=False))
+    parser.set_defaults(run=lambda arguments: review_session(pick_work(arguments.name)[0]))
 
 
-def _run_screen(session: Session, unasked: bool) -> Ending | None:
+def _run_screen(session: Session) -> Ending | None:
     with ThreadPoolExecutor(1) as pool:  # git works while Textual is imported
         work = pool.submit(Work.load, session)
         with importing():
             from containment.tui.review.app import ReviewApp
-        return ReviewApp(session, work.result, unasked=unasked).run()
+        return ReviewApp(session, work.result).run()
 
 
-def review_session(session: Session, *, unasked: bool = True) -> None:
+def review_session(session: Session) -> None:
     """The person merges, keeps or discards. Afterwards they are told what happened, and how to go on."""
-    if ending := _run_screen(session, unasked):
+    if ending := _run_screen(session):
         if ending.summary:
             show(ending.summary)
         for notice in ending.notices:

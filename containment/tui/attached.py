@@ -3,6 +3,7 @@
 import gc
 import signal
 import sys
+import time
 from collections.abc import Sequence
 from functools import partial
 from typing import ClassVar
@@ -36,7 +37,7 @@ from containment.tui import guide, tmux
 from containment.tui.base import BaseApp
 from containment.tui.dialog import Choice, Dialog, Question
 from containment.tui.imports import Importer
-from containment.tui.keyboard import Keyboard
+from containment.tui.keyboard import Keyboard, Sentence
 from containment.tui.keymap import ACTIONS, BY_ID, Action, label
 from containment.tui.notices import StartNotices
 from containment.tui.pane import Pane
@@ -71,6 +72,7 @@ class AttachedApp(BaseApp[Ending | ContainmentError]):
         self.importer = Importer(self, self.session, self._offer, self.paste_text)
         self.notices = StartNotices(self, self.emulator, attachment.notices)
         self.stopping = False
+        self._sentence = Sentence()
         self._started = False
         self._ending: Ending | ContainmentError | None = None
         self._menu: Question | None = None
@@ -124,8 +126,17 @@ class AttachedApp(BaseApp[Ending | ContainmentError]):
 
     def _ended(self, ending: Ending | ContainmentError) -> None:
         self.stream.finish()
-        self._ending = ending
-        self.keyboard_moved()
+        if self._sentence.rest(time.monotonic()):
+            self.notify("The agent has ended. What you type goes nowhere.", severity="warning")
+        self._end_after_sentence(ending)
+
+    def _end_after_sentence(self, ending: Ending | ContainmentError) -> None:
+        """The rest of it would go to the review, or to the person's own shell."""
+        if rest := self._sentence.rest(time.monotonic()):
+            self.set_timer(rest, partial(self._end_after_sentence, ending))
+        else:
+            self._ending = ending
+            self.keyboard_moved()
 
     def received(self, data: bytes) -> None:
         self.emulator.feed(data)
@@ -221,6 +232,7 @@ class AttachedApp(BaseApp[Ending | ContainmentError]):
         if key.name:
             self.pointer.return_to_prompt()
             self.notices.typed()
+            self._sentence.add(key, time.monotonic())
         if key.name == "ctrl+v":
             self.importer.offer_image()
         elif key.name == "ctrl+z":

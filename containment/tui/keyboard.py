@@ -12,6 +12,7 @@ from containment.tui.keymap import PREFIX, Keymap
 from containment.tui.parts import Holder
 
 _REPEAT_GAP = 0.6  # longer than a keyboard waits before it repeats
+_PAUSE = 1.0
 _ESCAPE = b"\x1b"
 
 
@@ -22,6 +23,22 @@ class Desk(Protocol):
     def act(self, action: str) -> None: ...
     def keyboard_moved(self) -> None: ...
     def typed(self, key: Key) -> None: ...
+
+
+class Sentence:
+    """Whether the person is in the middle of typing one."""
+
+    def __init__(self) -> None:
+        self._length, self._pause_at = 0, 0.0
+
+    def add(self, key: Key, now: float) -> None:
+        length = self._length if now < self._pause_at else 0
+        self._length = length + 1 if key.text or key.name == "backspace" else 0
+        self._pause_at = now + _PAUSE
+
+    def rest(self, now: float) -> float:
+        """The seconds until it counts as over. One letter alone is a command, such as `q`."""
+        return max(0, self._pause_at - now) if self._length > 1 else 0
 
 
 class Keyboard:

@@ -3,7 +3,9 @@
 from types import SimpleNamespace
 
 from containment.events import Event
+from containment.terminal.keys import Key
 from containment.tui.feed import Snapshot
+from containment.tui.keyboard import Sentence
 from containment.tui.panels import approvals
 from tests.support.person import eventually
 from tests.support.terminal import DOWN, ESCAPE, HOME, UP
@@ -181,6 +183,17 @@ def test_a_request_that_has_just_pushed_a_grant_aside_is_not_chosen(monkeypatch)
     assert panel.first_choice() is None
     clock[0] += 2
     assert panel.first_choice() == "r1"
+
+
+def test_the_agents_exit_waits_for_a_sentence_but_not_for_a_command():
+    def rest(*names, gap=0.25):
+        sentence = Sentence()
+        for number, name in enumerate(names):
+            sentence.add(Key(name), number * gap)
+        return sentence.rest(len(names) * gap)
+
+    assert rest("f", "i", "x", "space") == rest("f", "backspace") == 0.75
+    assert rest("q") == rest(*"exit", "enter") == rest("a", "b", "ctrl+d") == rest("j", "q", gap=2) == 0
 
 
 def test_the_agent_can_draw_nothing_over_what_is_asked(stage):

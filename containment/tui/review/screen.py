@@ -1,7 +1,6 @@
 """The review screen: it loads the work, hands out the keys, and carries out what is decided."""
 
 import contextlib
-import time
 from collections import deque
 from collections.abc import Callable
 from functools import partial
@@ -36,7 +35,6 @@ Value = TypeVar("Value")
 
 _LOOK_AGAIN = 1.5
 _MOST_TYPED_AHEAD = 256
-_PAUSE = 1.0  # in typing: what comes after it is meant for the review
 _READING = "Reading the changes"
 
 
@@ -54,16 +52,10 @@ class ReviewScreen(Screen[Ending], inherit_bindings=False):
         session: Session,
         send_to_agent: Callable[[str], None] | None = None,
         load: Callable[[], Work] | None = None,
-        *,
-        unasked: bool = False,
     ) -> None:
-        """`load` gives the work to begin with, where the caller has set about reading it.
-
-        `unasked` says that the agent's exit has opened it, so the person may still be typing to the agent.
-        """
+        """`load` gives the work to begin with, where the caller has set about reading it."""
         super().__init__()
-        self._load, self._unasked = load, unasked
-        self._deaf_until = 0.0
+        self._load = load
         self.session, self._send_to_agent = session, send_to_agent
         self.dialog: Dialog = EditorDialog(lambda: None, self._act)
         self.browser = Browser(self._act, self._show_bars, self._hold)
@@ -182,14 +174,8 @@ class ReviewScreen(Screen[Ending], inherit_bindings=False):
         self._type(text)
 
     def _type(self, typed: Key | str) -> None:
-        """What is typed before there is anything to see is not meant for it, nor is the rest of that."""
-        now, is_blank = time.monotonic(), bool(self._doing and not self.browser.work)
-        if self._unasked and (is_blank or now < self._deaf_until):
-            if not self._deaf_until:
-                self.notify("The agent has ended. Keys do nothing until you pause.", severity="warning")
-            self._deaf_until = now + _PAUSE
-        elif is_blank:
-            if self.is_mounted and typed in (Key(self._keys.key("keep")), Key("ctrl+c")):
+        if self._doing and not self.browser.work:  # there is nothing to see yet, so it was not meant for this
+            if self.is_mounted and typed == Key("ctrl+c"):
                 self.do_keep()
         elif len(self._typed) < _MOST_TYPED_AHEAD:
             self._typed.append(typed)
