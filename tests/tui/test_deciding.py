@@ -167,7 +167,8 @@ def test_words_typed_into_the_network_panel_allow_nothing(stage):
     terminal.type(HOME + "a")
     terminal.wait_for("Allow this host?")
     terminal.type("3")
-    assert stage.next_call()[1]["seconds"] == 900 and not stage.calls
+    assert stage.next_call()[1].items() >= {"target": "a.test:443", "seconds": 900}.items()
+    assert not stage.calls
 
 
 def test_a_request_that_has_just_pushed_a_grant_aside_is_not_chosen(monkeypatch):

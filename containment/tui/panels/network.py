@@ -7,7 +7,7 @@ from textual.content import Content
 
 from containment.errors import ContainmentError
 from containment.policy.hatches import Kind
-from containment.policy.hosts import WEB_PORTS, HostPattern, join_port
+from containment.policy.hosts import HostPattern, join_port
 from containment.policy.rules import Outcome
 from containment.session.views import GrantView, Preview
 from containment.terminal.keys import Key
@@ -157,7 +157,7 @@ class NetworkPanel(Panel[Row]):
 
     def _allow(self, host: Host) -> None:
         port = int(host.port) if host.port.isdigit() else 443
-        target = host.name if port in WEB_PORTS and ":" not in host.name else join_port(host.name, port)
+        target = join_port(host.name, port)  # without one, a grant opens every port
         self.desk.in_thread(lambda: self.desk.session.preview(Kind.NET, target), self._previewed)
 
     def _previewed(self, preview: Preview) -> None:

@@ -1,0 +1,20 @@
+import sys
+
+USE = """
+import sys
+from containment.terminal.emulator import Emulator
+emulator = Emulator(9, 2)
+emulator.feed(b"works")
+print(emulator.contents(), "pycparser" in sys.modules)
+"""
+
+
+def test_declarations_are_parsed_once_and_again_if_what_was_kept_is_damaged(person):
+    def use():
+        return person.call(sys.executable, "-X", f"pycache_prefix={person.root}/kept", "-c", USE).stdout
+
+    assert [use(), use()] == ["works True\n", "works False\n"]
+    (tables,) = person.root.rglob("*.tables")
+    whole = tables.read_bytes()
+    tables.write_bytes(whole[:1000])
+    assert use() == "works True\n" and len(tables.read_bytes()) > 1000
