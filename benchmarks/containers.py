@@ -18,7 +18,7 @@ from tests.support.engines import Engine, RootlessPodman, as_ordinary_user
 from tests.support.person import CONTAINMENT, Person
 from tests.support.servers import HttpServer
 
-ROUNDS = 5
+ROUNDS = 7
 DOWNLOAD = "curl -sSf -o /dev/null -w '%{speed_download}e-6 ' http://files.test/large"
 STALL = "curl -s http://files.test/large | sleep 100 & sleep 1"
 CLIENTS = {

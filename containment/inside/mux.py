@@ -30,6 +30,9 @@ if TYPE_CHECKING:
 
 WINDOW = 512 << 10
 MOST_STREAMS = 1024
+# The relay's streams share a window, so that many stalled ones cannot fill the host's memory. The n-th has at
+# most an n-th of it under way, which for all of them together stays below MOST_HELD.
+SHARED_WINDOW, MOST_HELD = 16 << 20, 80 << 20
 _BUSY = 128 << 10  # with this much waiting for the wire, streams are not read: a keystroke queues behind it
 _DEAF = 32 << 20  # with this much, the other side has stopped reading
 _LARGEST_PIPE = 1 << 20
@@ -95,8 +98,13 @@ class Stream:
             del self._mux.streams[self._number]
             self._notify()
 
+    @property
+    def held(self) -> int:
+        return len(self._pending)
+
     def _room(self) -> int:
-        return WINDOW - (self._sent - self._credited)
+        share = self._mux.shared_window // (len(self._mux.streams) or 1)
+        return min(share or WINDOW, WINDOW) - (self._sent - self._credited)
 
     def _read(self) -> None:
         is_dry = not self._reads
@@ -159,7 +167,7 @@ class Stream:
     def _on_readable(self) -> None:
         if self._mux.is_busy:
             self._watch(False)
-            self._mux.parked[self] = None
+            self._mux.parked[self.resume] = None
         else:
             self._read()
             self._mux.flush()
@@ -200,8 +208,9 @@ class Mux:
     ) -> None:
         self.loop = loop
         self.streams: dict[int, Stream] = {}
-        self.parked: dict[Stream, None] = {}  # in the order of their turns
+        self.parked: dict[Callable[[], None], None] = {}  # what waits for the wire, in the order of its turns
         self.smallest_credit = 1  # more saves frames, but then the other side cannot use `when_delivered`
+        self.shared_window = self.most_held = 0  # for what is sent, and what was received; 0 is no limit
         self.is_open = True
         self._source, self._sink = descriptors
         self._peer, self._unwrap = peer, unwrap
@@ -266,6 +275,9 @@ class Mux:
                 touched[number] = stream
         for stream in touched.values():
             stream.advance()
+        has_grown = self.most_held and any(stream.held for stream in touched.values())
+        if has_grown and sum(stream.held for stream in self.streams.values()) > self.most_held:
+            raise wire.BadFrame("more data than was allowed")
         self.flush()
 
     def _on_readable(self) -> None:
@@ -293,5 +305,5 @@ class Mux:
         self._is_blocked = bool(self._outgoing)
         if not self.is_busy:
             parked, self.parked = self.parked, {}
-            for stream in parked:
-                stream.resume()
+            for resume in parked:
+                resume()

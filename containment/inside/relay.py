@@ -25,7 +25,7 @@ from . import keys, usage
 from .channel import Channel, Message
 from .init import Init
 from .loop import Loop
-from .mux import WINDOW, Mux, Stream
+from .mux import SHARED_WINDOW, WINDOW, Mux, Stream
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -53,7 +53,7 @@ class Relay(Init):
         self._is_in_gvisor = is_in_gvisor
         self._loop = Loop()
         self._mux = Mux(self._loop, (source, sink), self, LONGEST_ORDER)
-        self._mux.smallest_credit = WINDOW // 4
+        self._mux.smallest_credit, self._mux.shared_window = WINDOW // 4, SHARED_WINDOW
         self._numbers = itertools.count(2, 2)  # the host's are odd
         self._listeners: dict[int, socket.socket] = {}
         self._outputs: dict[int, list[Stream]] = {}
@@ -146,13 +146,14 @@ class Relay(Init):
             (order["address"], order["port"]), family=_family(order["address"]), backlog=1024
         )
         server.setblocking(False)
-        self._listeners[order["id"]] = server
-        self._loop.add_reader(server.fileno(), functools.partial(self._on_arrival, order["id"], server))
+        self._listeners[order["listener"]] = server
+        self._loop.add_reader(server.fileno(), functools.partial(self._on_arrival, order["listener"], server))
         self._answer(order)
 
     def do_unlisten(self, order: Message) -> None:
-        with self._listeners.pop(order["listener"]) as server:
+        if server := self._listeners.pop(order["listener"], None):
             self._loop.remove_reader(server.fileno())
+            server.close()
 
     def _on_arrival(self, listener: int, server: socket.socket) -> None:
         with contextlib.suppress(OSError):
@@ -189,10 +190,17 @@ class Relay(Init):
         self._resolver = socket.socket(type=socket.SOCK_DGRAM)
         self._resolver.setblocking(False)
         self._resolver.bind(("127.0.0.1", 53))
-        self._loop.add_reader(self._resolver.fileno(), self._on_query)
+        self._watch_queries()
         self._answer(order)
 
+    def _watch_queries(self) -> None:
+        self._loop.add_reader(self._resolver.fileno(), self._on_query)
+
     def _on_query(self) -> None:
+        if self._mux.is_busy:  # like a stream, so that a flood takes turns with the terminal
+            self._loop.remove_reader(self._resolver.fileno())
+            self._mux.parked[self._watch_queries] = None
+            return
         with contextlib.suppress(OSError):
             packet, (address, port) = self._resolver.recvfrom(4096)
             self._mux.send({"query": packet.hex(), "sender": f"{address}:{port}"})

@@ -71,6 +71,7 @@ class Sandbox(ABC):
     strength: Strength
     notices: tuple[str, ...] = ()
     shares_sockets = True  # whether a unix socket in a mounted folder can be reached from inside
+    barred_sockets: tuple[Path, ...] = ()  # those that control the walls, and are never granted
     process: Process  # the plan's command; its streams exist before `start`
 
     @abstractmethod

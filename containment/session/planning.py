@@ -67,6 +67,7 @@ def look_around(
     for mount in policy.mounts:
         if not mount.source.exists():
             raise ContainmentError(f"{mount.source} cannot be mounted: it does not exist.", "Check the path.")
+        _check_links(mount.source, policy.mounts)
         check_exposure(
             mount.source.resolve(), mount.access is Access.WRITE, checkout=project, private=private
         )
@@ -86,6 +87,18 @@ def look_around(
         ignored=checkout.ignored,
         resuming=resuming,
     )
+
+
+def _check_links(path: Path, mounts: Sequence[Mount]) -> None:
+    """A link in a folder that agents write could lead the next start's mount anywhere."""
+    writable = [mount.source.resolve() for mount in mounts if mount.access is Access.WRITE]
+    for link in filter(Path.is_symlink, (path, *path.parents)):
+        if any(map((parent := link.parent.resolve()).is_relative_to, writable)):
+            raise ContainmentError(
+                f"{link} is a link in a :rw mount, so an agent may have made it.",
+                "Mount the place that you mean by its own path.",
+            )
+        _check_links(parent / link.readlink(), mounts)
 
 
 def mount_points(provisions: Provisions, root: Path) -> list[Path]:

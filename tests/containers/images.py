@@ -37,7 +37,7 @@ def give(engine, name):
     """TINY has a shell and no Python. BASE has Python and git too."""
     if not any(name in (image["RepoTags"] or ()) for image in engine.api.images()):
         archive = _archive(_SHELL, []) if name == TINY else _archive([*_SHELL, "python3", "git"], [_LIBRARY])
-        changes = ["ENV PATH=/opt/tools:/usr/bin:/bin", "ENV FROM_IMAGE=yes"]
+        changes = ["ENV PATH=/opt/tools:/usr/bin:/bin", "ENV FROM_IMAGE=yes", "VOLUME /data", "VOLUME /tmp"]
         engine.api.import_image_from_data(archive, name, changes=changes)
     return name
 

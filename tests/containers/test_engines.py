@@ -3,12 +3,17 @@
 import contextlib
 import os
 import signal
+import socket
+import time
+from pathlib import Path
 
 import pytest
 
-from tests.support.box import Box
+from containment.session.handle import Session
+from tests.support.box import FETCH, Box, odd_number, processes_with
 from tests.support.engines import ORDINARY, Engine
 from tests.support.person import CONTAINMENT, eventually
+from tests.support.servers import HttpServer
 from tests.support.terminal import Terminal
 
 pytestmark = [pytest.mark.heavy, pytest.mark.timeout(600)]
@@ -142,6 +147,90 @@ def test_the_tui_has_a_shell_whose_jobs_can_be_interrupted(person, use, backend)
         terminal.wait_for("status-130")
 
 
+@ALL
+def test_a_freeze_needs_no_help_from_the_relay(person, use, as_person, backend):
+    use(backend)
+    with HttpServer() as server:
+        box, session = Box(person, *person.flags), Session("box")
+        ticks = session.folder.home / "ticks"
+        box.ok("while :; do echo >> ~/ticks; sleep 0.01; done >/dev/null 2>&1 &")
+        eventually(ticks.exists)
+        session.freeze(by="test")
+        box.grant("host-port", server.port)  # as a local model's is, before the thaw
+        session.thaw(by="test")
+        assert box.ok(f"{FETCH} {server.url}") == "hello"
+
+    box.sh("prlimit --pid 1 --nofile=0:0")
+    session.freeze(by="test")
+    size = ticks.stat().st_size
+    time.sleep(0.3)
+    assert ticks.stat().st_size == size
+    if backend == "gvisor":  # Docker takes ten seconds to kill it while it is paused
+        session.thaw(by="test")
+    box.host("stop")
+    box.finish()
+    assert person.engine.containers() == []
+
+
+def test_what_nobody_was_left_to_remove_goes_at_the_next_use(person, use):
+    use("docker")
+    box, other = Box(person, *person.flags), Box(person, *person.flags, name="other")
+    person.engine.api.pause(container_of(person)["Id"])
+    supervisor = box.supervisor()
+    for children in Path(f"/proc/{supervisor}/task").glob("*/children"):
+        with contextlib.suppress(OSError):
+            for child in children.read_text().split():
+                os.kill(int(child), signal.SIGKILL)
+    os.kill(supervisor, signal.SIGKILL)
+    eventually(lambda: person.json("status", "box")["state"] == "kept")
+    assert container_of(person)
+
+    person.containment("image", "ls")
+    other.ok("true")
+    other.finish()
+    assert person.engine.containers() == []
+
+
+def test_any_socket_is_granted_but_the_engines(person, use, tmp_path):
+    use("docker")
+    refused = person.sh("true", *person.flags, "--mount", person.engine.socket.parent, status=125)
+    assert "could leave the sandbox" in refused.stderr
+    box = Box(person, *person.flags)
+    refused = box.host("grant", "path", person.engine.socket, "--for", "5m", "--yes", status=125)
+    assert "could leave the sandbox" in refused.stderr
+    with socket.socket(socket.AF_UNIX) as server:
+        server.bind(str(tmp_path / "s"))
+        server.listen()
+        place = box.grant("path", tmp_path / "s", "--yes")["usage"]
+        assert box.python(f"import socket; socket.socket(socket.AF_UNIX).connect({place!r})").status == 0
+    box.finish()
+
+
+@pytest.mark.parametrize("backend", ["docker", "podman"])
+def test_a_file_system_within_a_read_only_mount_shows_and_is_read_only(person, use, backend):
+    use(backend)
+    person.as_user.close()
+    outer = person.engine.nested.parent
+    # The engine has a file system there already. containment has to see one there too.
+    script = (
+        f'mount -t tmpfs tmpfs "$0"; exec setpriv --reuid {ORDINARY} --regid {ORDINARY} --clear-groups "$@"'
+    )
+    run = [
+        "unshare",
+        "--mount",
+        "sh",
+        "-ec",
+        script,
+        person.engine.nested,
+        *CONTAINMENT,
+        "run",
+        *person.flags,
+    ]
+    change = ["--", "sh", "-c", f"cd '{person.engine.nested}' && ls && chmod 600 own"]
+    assert person.call(*run, "--mount", f"{outer}:rw", *change).stdout == "own\n"
+    assert person.call(*run, "--mount", outer, *change, status=1).stdout == "own\n"
+
+
 @pytest.fixture
 def engine():
     """One to crash. Ask for it before `use`, so that it is closed by root."""
@@ -152,17 +241,20 @@ def engine():
 def test_the_work_outlives_the_engine(engine, person, use):
     use("docker", engine)
     box = Box(person, *person.flags)
-    box.ok("echo precious > work")
+    box.ok(f"echo precious > work; setsid sleep {(marker := odd_number())} >/dev/null 2>&1 &")
+    eventually(lambda: processes_with(marker))
 
     person.as_user.close()
-    engine.stop()
+    engine.kill_daemon()
     use("docker", engine)
     said = box.finish()
     assert box.process.returncode == 125 and "Traceback" not in said
+    eventually(lambda: not processes_with(marker))
     assert "work is kept" in said
     assert "docker is not running" in person.sh("true", *person.flags, status=125).stderr
 
     person.as_user.close()
+    engine.stop()
     engine.start()
     use("docker", engine)
     assert "+precious" in box.host("diff").stdout
@@ -190,7 +282,7 @@ def test_an_engine_is_taken_where_bubblewrap_fails(person, use):
     )
     (person.home / "bin/bwrap").chmod(0o755)
     person.environment["PATH"] = f"{person.home}/bin:{person.environment['PATH']}"
-    person.sh("echo new > made", "--name", "box")
+    assert "runs on docker, since bwrap" in person.sh("echo new > made", "--name", "box").stderr
     assert person.json("status", "box")["backend"] == "docker"
     assert "+new" in person.containment("diff", "box").stdout
 

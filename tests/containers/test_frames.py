@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from containment.inside import wire
-from containment.inside.mux import MOST_STREAMS, WINDOW
+from containment.inside.mux import MOST_HELD, MOST_STREAMS, SHARED_WINDOW, WINDOW
 from containment.sandbox.containers.attached import Splitter
 from tests.containers.hostile import GOOD, LISTENER, arrival, frame, hear, message
 
@@ -55,6 +55,17 @@ def test_connections_past_the_limit_are_refused(monkeypatch):
     monkeypatch.setattr("containment.inside.mux.MOST_STREAMS", limit := MOST_STREAMS // 32)
     heard = hear(b"".join(arrival(2 * n + 2) for n in range(3 * limit)))
     assert (heard.error, len(heard.received)) == (None, limit - 3)  # the command has three
+
+
+@pytest.mark.parametrize(("streams", "is_too_much"), [(1, False), (8, True)])
+def test_what_all_stalled_streams_hold_together_is_bounded(monkeypatch, streams, is_too_much):
+    monkeypatch.setattr("containment.sandbox.relay.connection.MOST_HELD", WINDOW)
+    full = (arrival(n) + frame(wire.DATA, n, bytes(wire.CHUNK)) * 2 for n in range(2, 2 * streams + 2, 2))
+    assert bool(hear(b"".join(full)).error) == is_too_much
+
+
+def test_a_relay_that_keeps_to_its_share_is_within_the_bound():
+    assert sum(min(WINDOW, SHARED_WINDOW // n) for n in range(1, MOST_STREAMS + 1)) < MOST_HELD
 
 
 @given(st.integers(0, len(GOOD) - 1), st.binary(min_size=1, max_size=3))

@@ -18,6 +18,8 @@ def test_any_image_runs_even_without_python(person, use, backend):
     box = Box(person, *person.flags, "--ask", "--image", images.give(person.engine, images.TINY))
     box.fails("command -v python3 git")
     assert box.ok("echo $FROM_IMAGE") == "yes" and "/opt/tools" in box.ok("echo $PATH")
+    box.ok("echo > /tmp/a")
+    assert "Read-only" in box.fails("echo > /data/a") and not person.engine.api.volumes()["Volumes"]
     box.send("containment request net example.test && echo new > made")
     box.host("approve", box.request()["id"], "--for", "1m")
     assert box.receive().status == 0

@@ -11,7 +11,7 @@ import pytest
 import uvloop
 
 from containment.errors import ContainmentError
-from containment.inside.mux import WINDOW
+from containment.inside.mux import SHARED_WINDOW, WINDOW
 from containment.sandbox.base import TerminalSize
 from tests.containers.bare import read_all, read_until, relayed
 from tests.support.person import eventually
@@ -145,6 +145,32 @@ async def test_a_stalled_connection_holds_up_no_other():
 
 
 @on_a_loop
+async def test_many_stalled_uploads_share_a_window():
+    async with relayed("true") as sandbox:
+        pairs = [await connected(sandbox) for _ in range(64)]
+        for (_, writer), (_, outer) in pairs:
+            outer.transport.pause_reading()
+            writer.write(bytes(2 * WINDOW))
+        streams = sandbox.connection.mux.streams.values()
+        while sum(stream.held for stream in streams) < SHARED_WINDOW // 2:
+            await asyncio.sleep(0.01)
+        for _, (reader, outer) in pairs:
+            assert sum(stream.held for stream in streams) <= SHARED_WINDOW
+            outer.transport.resume_reading()
+            await reader.readexactly(2 * WINDOW)
+
+
+@on_a_loop
+async def test_a_port_that_was_given_up_on_stays_shut():
+    async with relayed("true") as sandbox:
+        listening = asyncio.create_task(sandbox.listen("127.0.0.1", port := free_port(), print))
+        await asyncio.sleep(0)
+        listening.cancel()
+        await asyncio.wait([listening])
+        await sandbox.listen("127.0.0.1", port, print)
+
+
+@on_a_loop
 async def test_a_port_is_free_again_after_the_undo():
     async with relayed("true") as sandbox:
         undo = await sandbox.listen("127.0.0.1", port := free_port(), print)
@@ -179,6 +205,25 @@ async def test_dns_is_answered_by_the_host():
         await sandbox.serve_dns(bytes.upper)
         await sandbox.start()
         assert await read_all(sandbox.process.streams[1]) == b"QUERY\n"
+
+
+@on_a_loop
+async def test_a_flood_of_queries_waits_for_a_busy_host(tmp_path):
+    flood = """
+import socket, sys, time
+s = socket.socket(type=socket.SOCK_DGRAM)
+for n in range(8000):
+    s.sendto(bytes(4000), ('127.0.0.1', 53))
+    n % 10 or time.sleep(0.001)
+open(sys.argv[1], 'w')
+"""
+    async with relayed(sys.executable, "-c", flood, str(tmp_path / "sent"), before=OWN_NETWORK) as sandbox:
+        queries = []
+        await sandbox.serve_dns(queries.append)
+        await sandbox.start()
+        eventually((tmp_path / "sent").exists)  # the loop stands still meanwhile
+        assert await sandbox.process.wait() == 0
+        assert 0 < len(queries) < 4000
 
 
 @on_a_loop

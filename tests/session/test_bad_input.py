@@ -100,3 +100,11 @@ def test_a_name_in_use_leaves_its_session_alone(person):
             assert "is running" in box.host("resume", status=125).stderr
             box.finish()
     assert "+work" in box.host("diff").stdout
+
+
+def test_a_mount_does_not_follow_a_link_that_an_agent_could_have_made(person):
+    person.write({"shared/deep/notes/a": "notes", "private/notes/a": "private"}, under=person.home)
+    flags = ("--mount", "~/shared:rw", "--mount", "~/shared/deep/notes")
+    swap = f"cd {person.home}/shared; cat deep/notes/a; mv deep old; ln -s ../private deep"
+    assert person.sh(swap, *flags).stdout == "notes"
+    assert "is a link in a :rw mount" in person.sh("true", *flags, status=125).stderr

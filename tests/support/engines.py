@@ -11,17 +11,21 @@ from pathlib import Path
 
 import docker
 
+from tests.support.box import processes_with
 from tests.support.person import eventually
 
 ORDINARY = 4343  # a uid that exists only in the passwd file that rootless Podman is shown
 _PATH = "/usr/sbin:/usr/bin:/sbin:/bin"
 _PRIVATE = ("unshare", "--net", "--mount", "--pid", "--fork", "--kill-child", "--mount-proc")
-_DOCKER = """
+_MOUNTS = f"""
     mount -t tmpfs tmpfs /run
-    exec tini -- dockerd --config-file "$0/daemon.json"
+    mount -t tmpfs tmpfs "$0/outer/a mount"
+    install -o {ORDINARY} /dev/null "$0/outer/a mount/own"
+"""
+_DOCKER = """
+    exec tini -- sh -c 'dockerd --config-file "$0/daemon.json"; [ $? = 137 ] && exec sleep 600' "$0"
 """
 _PODMAN = f"""
-    mount -t tmpfs tmpfs /run
     for name in passwd group subuid subgid; do mount --bind "$0/$name" "/etc/$name"; done
     export HOME="$0/home" XDG_RUNTIME_DIR="$0/run" TMPDIR="$0/run"
     exec tini -- setpriv --reuid {ORDINARY} --regid {ORDINARY} --clear-groups \
@@ -39,6 +43,8 @@ class Engine:
         self.folder = Path(tempfile.mkdtemp(prefix="engine-", dir="/tmp"))  # short, for the sockets in it
         self.folder.chmod(0o755)
         (self.folder / "run").mkdir()
+        self.nested = self.folder / "outer/a mount"
+        self.nested.mkdir(parents=True)
         self.socket = self.folder / "run/api.sock"
         self.address = f"unix://{self.socket}"
         self.api = docker.APIClient(self.address, version="1.41", timeout=120)
@@ -64,7 +70,16 @@ class Engine:
     def start(self):
         with open(self.folder / "log", "ab") as log:
             self._process = subprocess.Popen(
-                ["setpriv", "--pdeathsig", "KILL", *_PRIVATE, "sh", "-ec", self.script, self.folder],
+                [
+                    "setpriv",
+                    "--pdeathsig",
+                    "KILL",
+                    *_PRIVATE,
+                    "sh",
+                    "-ec",
+                    _MOUNTS + self.script,
+                    self.folder,
+                ],
                 env={"PATH": _PATH},
                 cwd="/",
                 stdin=subprocess.DEVNULL,
@@ -77,6 +92,11 @@ class Engine:
         assert self._process.poll() is None, (self.folder / "log").read_text()
         with contextlib.suppress(OSError):
             return self.api.ping()
+
+    def kill_daemon(self):
+        """Its containers live on."""
+        (daemon,) = processes_with(str(self.folder / "daemon.json"))
+        os.kill(daemon, signal.SIGKILL)
 
     def stop(self):
         """As in a crash: the namespace's first process takes every other with it."""

@@ -20,9 +20,10 @@ from containment.policy.policy import Policy
 from containment.sandbox import seccomp
 from containment.sandbox.base import Backend, Helper, Sandbox, Strength, TerminalSize, Unavailable
 from containment.sandbox.bwrap.arguments import landlock_rights
+from containment.sandbox.choice import candidates
 from containment.sandbox.containers import address
 from containment.sandbox.containers.config import TEMPORARY, Renderer, can_overlay
-from containment.sandbox.containers.container import ContainedHelper, Container, run_to_end
+from containment.sandbox.containers.container import ContainedHelper, Container, clear_leftovers, run_to_end
 from containment.sandbox.containers.engine import Down, Engine
 from containment.sandbox.containers.roots import Root, root_for
 from containment.sandbox.containers.sandbox import UNLIMITED, ContainerSandbox
@@ -51,7 +52,8 @@ class Containers(Backend):
 
     @functools.cached_property
     def engine(self) -> Engine:
-        return self._connect()
+        clear_leftovers(engine := self._connect())
+        return engine
 
     @functools.cached_property
     def _renderer(self) -> Renderer:
@@ -102,14 +104,26 @@ class Containers(Backend):
         return [name for name in UNLIMITED if getattr(limits, name) and name not in self.engine.facts.limits]
 
     async def create(self, plan: Plan, size: TerminalSize | None, scratch: Path) -> Sandbox:
-        rules = _filter(plan)
+        rules, socket = _filter(plan), self.engine.socket.resolve()
+        for mount in plan.mounts:
+            if f"{socket}/".startswith(os.path.join(os.path.realpath(mount.source), "")):
+                raise ContainmentError(
+                    f"{mount.source} cannot be mounted: with {self.engine.name}'s socket, {socket}, "
+                    "the agent could leave the sandbox.",
+                    "Mount a folder that does not hold it.",
+                )
         root = await asyncio.to_thread(root_for, self.engine, plan)
         plan = self._adapted(plan, root)
         root = dataclasses.replace(root, mounts=[*root.mounts, *_written(plan, scratch / "files")])
         token = os.urandom(8).hex()
         container, strength = await asyncio.to_thread(self._start, plan, root, token)
         sandbox = ContainerSandbox(container, plan, size, token)
-        sandbox.shares_sockets = self._shares_kernel
+        sandbox.shares_sockets, sandbox.barred_sockets = self._shares_kernel, (socket,)
+        if (first := candidates(self.policy)[0]) != self.name:
+            sandbox.notices = (
+                f"This session runs on {self.name}, since {first} does not work here. "
+                f"`containment doctor` says why; `containment config set backend {self.name}` keeps it so.",
+            )
         wanted = rlimits(plan.limits)
         rights = landlock_rights(plan) | dict.fromkeys(TEMPORARY, landlock.EVERYTHING)
         if not self._counts_own_processes():

@@ -10,6 +10,7 @@ from containment.host.system import HOSTNAME, SYSTEM_PATH
 from containment.policy.plan import Access, Limits, Mount
 from containment.sandbox.containers.engine import Engine
 from containment.sandbox.containers.roots import Root
+from containment.sandbox.containers.submounts import submounts
 
 LABEL = "containment.version"
 TEMPORARY = ("/tmp", "/var/tmp")
@@ -40,7 +41,9 @@ class Renderer:
             "ReadonlyRootfs": True,
             "UsernsMode": self._user_namespace(),
             "Sysctls": {"net.ipv4.ip_unprivileged_port_start": "0"},
-            "Tmpfs": dict.fromkeys(TEMPORARY, f"rw,exec,nosuid,nodev,mode=1777,size={temporary}")
+            # An image's VOLUME would be a writable folder on the engine's disk, beyond every limit.
+            "Tmpfs": dict.fromkeys(root.volumes, "ro,size=1m")
+            | dict.fromkeys(TEMPORARY, f"rw,exec,nosuid,nodev,mode=1777,size={temporary}")
             | ({"/run": "rw,mode=755,size=1m"} if self.engine.is_podman else {}),  # its own has no size
             "ShmSize": temporary,
             "LogConfig": {"Type": "none"},  # stdout is the wire, with all the traffic on it
@@ -49,11 +52,15 @@ class Renderer:
             "Mounts": [],
             "Binds": [],
         }
+        binds = []
         for mount in root.mounts:
             if overlays and mount.access is Access.COPY_ON_WRITE:
                 self._add_overlay(host, mount)
             else:
-                host["Mounts"].append(self._bind(mount))
+                binds.append(mount)
+        if self.engine.facts.shares_host:
+            binds += submounts([mount for mount in binds if mount.access is not Access.WRITE], root.mounts)
+        host["Mounts"] += map(self._bind, binds)
         search = [*SYSTEM_PATH, *root.environment.get("PATH", "").split(os.pathsep)]
         return {
             "Image": root.image,
@@ -98,14 +105,16 @@ class Renderer:
 
     def _bind(self, mount: Mount) -> dict[str, Any]:
         read_only = mount.access is not Access.WRITE
-        return {
+        bind = {
             "Type": "bind",
             "Source": str(mount.source),
             "Target": str(mount.target),
             "ReadOnly": read_only,
-            # Mounts beneath it would stay writable. Without root, the kernel does not let them be left out.
-            "BindOptions": {"NonRecursive": read_only and not self.engine.facts.is_rootless},
         }
+        # What is mounted beneath it is added one by one. Without root, the kernel does not let that be left
+        # out, and Podman takes any BindOptions for the wish to.
+        is_alone = read_only and not self.engine.facts.is_rootless
+        return bind | ({"BindOptions": {"NonRecursive": True}} if is_alone else {})
 
     def _add_overlay(self, host: dict[str, Any], mount: Mount) -> None:
         assert mount.scratch

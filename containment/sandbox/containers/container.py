@@ -2,57 +2,39 @@
 
 import contextlib
 import io
-import json
 import os
 import socket
-import subprocess
-import sys
 import time
 from collections.abc import Mapping
 from typing import IO, Any
 
 import docker.errors
 
-from containment.places import PACKAGE
 from containment.sandbox.base import Unavailable
 from containment.sandbox.containers.attached import Splitter, Stdout
-from containment.sandbox.containers.engine import Engine
+from containment.sandbox.containers.claims import Claim, abandoned
+from containment.sandbox.containers.engine import Down, Engine
 
 Config = Mapping[str, Any]
 
 # Podman would take Ctrl+P, Ctrl+Q anywhere in the stream as the wish to detach.
 _ATTACH = {"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1, "detachKeys": ""}
-_UNLESS_TOLD = ("/bin/sh", "-c", 'read -r line || exec "$@"', "sh")
-_UNDERTAKER = (
-    "import sys; sys.path.insert(0, sys.argv[1]); from containment.sandbox.containers import container; "
-    "container.clear_away(*sys.argv[2:])"
-)
 _PATIENCE = 30
+_LATELY = 15  # seconds
 
 
 class Container:
-    """It is running once made. `sweeper` is a container to run after this one has gone.
-
-    It ends by itself with its stdin, and the engine then removes it. For every other case a shell waits
-    beside it, and clears it away if this process dies.
-    """
+    """It is running once made. `sweeper` is a container to run after this one has gone."""
 
     def __init__(self, engine: Engine, name: str, config: Config, sweeper: Config | None = None) -> None:
         self.name = f"containment-{name}-{os.urandom(4).hex()}"
         self.splitter = Splitter()
-        self._engine, self._sweeper, self._born = engine, sweeper, int(time.time())
-        orders = [str(PACKAGE.parent), engine.name, engine.address, self.name, json.dumps(sweeper)]
-        self._undertaker = subprocess.Popen(
-            [*_UNLESS_TOLD, sys.executable, "-P", "-c", _UNDERTAKER, *orders],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            cwd="/",
-            start_new_session=True,
-        )
+        self._engine, self._sweeper = engine, sweeper
+        self._claim = Claim(engine, self.name)
         with contextlib.ExitStack() as unless_started, engine.explained():
             unless_started.callback(self.remove)
             engine.api.create_container_from_config(dict(config), self.name)
+            self._claim.note(sweeper)
             self.stream = unless_started.enter_context(self._attach())
             engine.api.start(self.name)
             unless_started.pop_all()
@@ -64,19 +46,30 @@ class Container:
         stream.setblocking(True)
         return stream
 
+    def pause(self) -> None:
+        with self._engine.explained():
+            self._engine.api.pause(self.name)
+
+    def unpause(self) -> None:
+        with self._engine.explained():
+            self._engine.api.unpause(self.name)
+
     def ran_out_of_memory(self) -> bool:
         """Asked of the engine's events, since the container itself may be gone. Raises if the engine is."""
-        wanted = {"container": self.name, "event": "oom"}
+        wanted, now = {"container": self.name, "event": "oom"}, int(time.time())
         with self._engine.explained():
-            events = self._engine.api.events(self._born, int(time.time()) + 1, wanted)
+            events = self._engine.api.events(now - _LATELY, now + 1, wanted)
             with contextlib.closing(events):
                 return any(events)
 
-    def remove(self) -> None:
-        with contextlib.suppress(Unavailable):  # an engine that is down removes it when it starts
+    def remove(self) -> bool:
+        """False if the engine is down. Its next use then sees to it."""
+        is_gone = False
+        with contextlib.suppress(Unavailable):
             _remove(self._engine, self.name, self._sweeper)
-        if self._undertaker.returncode is None:
-            self._undertaker.communicate(b"\n")
+            is_gone = True
+        self._claim.release(is_gone=is_gone)
+        return is_gone
 
 
 class ContainedHelper:
@@ -122,5 +115,11 @@ def run_to_end(engine: Engine, name: str, config: Config) -> tuple[bytes, str]:
         container.remove()
 
 
-def clear_away(engine_name: str, address: str, name: str, sweeper: str) -> None:
-    _remove(Engine(engine_name, address), name, json.loads(sweeper))
+def clear_leftovers(engine: Engine) -> None:
+    for name, sweeper in abandoned(engine):
+        try:
+            _remove(engine, name, sweeper)
+        except Down:
+            return
+        except Unavailable:  # as when the sweeper's folder has gone
+            continue

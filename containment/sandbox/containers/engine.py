@@ -30,6 +30,11 @@ _START = {
     "podman": "Install Podman and start its API: `systemctl --user enable --now podman.socket`, "
     "or `podman machine start` on macOS.",
 }
+_GET_ACCESS = {
+    "docker": "Join the group that owns it (`sudo usermod -aG docker $USER`, then log in again), "
+    "or use rootless Podman.",
+    "podman": "Use your own: unset CONTAINER_HOST, and run `systemctl --user enable --now podman.socket`.",
+}
 
 
 class Down(Unavailable):
@@ -71,7 +76,7 @@ class Engine:
     def facts(self) -> Facts:
         """Remembered for as long as the engine's socket is the same: Podman takes long to tell."""
         with contextlib.suppress(OSError, ValueError, TypeError):
-            known = json.loads(self._memory.read_bytes())
+            known = json.loads(self.memory.read_bytes())
             if known["socket"] and known["socket"] == self._socket_identity():
                 return Facts(**known["facts"])
         with self.explained():
@@ -81,19 +86,24 @@ class Engine:
         self.facts.tried[runtime] = flaws
         known = {"socket": self._socket_identity(), "facts": dataclasses.asdict(self.facts)}
         with contextlib.suppress(OSError):
-            write_atomically(self._memory, json.dumps(known).encode())
+            write_atomically(self.memory, json.dumps(known).encode())
 
     def forget(self) -> None:
-        self._memory.unlink(missing_ok=True)
+        self.memory.unlink(missing_ok=True)
         self.__dict__.pop("facts", None)
 
     @property
-    def _memory(self) -> Path:
+    def memory(self) -> Path:
         return cache_directory() / "engines" / f"1-{hashlib.sha256(self.address.encode()).hexdigest()[:16]}"
+
+    @property
+    def socket(self) -> Path:
+        """For an address that is a port, a path at which there is nothing."""
+        return Path("/", self.address.removeprefix("unix://"))
 
     def _socket_identity(self) -> list[int]:
         with contextlib.suppress(OSError):
-            found = os.stat(self.address.removeprefix("unix://"))
+            found = self.socket.stat()
             return [found.st_ino, found.st_ctime_ns]
         return []
 
@@ -160,11 +170,7 @@ class Engine:
     def _unreachable(self, why: str) -> Unavailable:
         where = plain(self.address)
         if "PermissionError" in why:
-            return Unavailable(
-                f"You may not use {self.name}'s socket, {where}.",
-                "Join the group that owns it (`sudo usermod -aG docker $USER`, then log in again), "
-                "or use rootless Podman.",
-            )
+            return Unavailable(f"You may not use {self.name}'s socket, {where}.", _GET_ACCESS[self.name])
         return Down(f"{self.name} is not running: nothing answers at {where}.", _START[self.name])
 
 

@@ -30,6 +30,7 @@ class Root:
     mounts: Sequence[Mount]  # all of the container's
     python: Sequence[str]
     environment: Mapping[str, str] = field(default_factory=dict)  # the image's own
+    volumes: Sequence[str] = ()  # the folders that the image asks the engine to make writable
 
     def inside_command(self, program: str) -> list[str]:
         return [*self.python, *system.inside_command(program)[1:]]
@@ -96,9 +97,12 @@ def _named(engine: Engine, plan: Plan, reference: str) -> Root:
             f"The image {reference} is for {plain(built_for)}, and this engine runs {wanted}.",
             f"Fetch the right one: {engine.name} pull --platform {wanted} {reference}",
         )
-    variables = (image.get("Config") or {}).get("Env") or ()
+    settings = image.get("Config") or {}
+    variables = settings.get("Env") or ()
     environment = {name: value for name, _, value in (each.partition("=") for each in variables)}
-    root = Root(image["Id"], plan.mounts, ["python3"], environment)
+    taken = {str(mount.target) for mount in plan.mounts}
+    volumes = {os.path.normpath(f"/{name.lstrip('/')}") for name in settings.get("Volumes") or ()} - taken
+    root = Root(image["Id"], plan.mounts, ["python3"], environment, sorted(volumes))
     if engine.facts.shares_host:
         return _with_host_python(root)
     unusable = system.runtime().mounts[1:]

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import functools
+import signal
 
 from containment.errors import ContainmentError
 from containment.policy.plan import GRANTS, Limits, Plan
@@ -24,10 +25,13 @@ class ContainerSandbox(RelayedSandbox):
         self._container = container
         self._token = token
         self._governor: Governor | None = None
-        self._was_killed_for_memory = False
+        self._is_memory_governed = self._was_killed_for_memory = False
 
     @functools.cached_property
     def _relay_pid(self) -> int | None:
+        return self._find_relay()
+
+    def _find_relay(self) -> int | None:
         """Where it is a process of this kernel. The engine's own number may be another namespace's."""
         for name in filter(str.isdigit, processes.names_in("/proc")):
             is_relay = processes.read(f"/proc/{name}/cmdline").endswith(f"\0relay\0{self._token}\0")
@@ -44,16 +48,39 @@ class ContainerSandbox(RelayedSandbox):
             in_memory = [f"/proc/{pid}/root{folder}" for folder in (*TEMPORARY, "/dev/shm")]
             with contextlib.suppress(OSError):
                 self._governor = Governor(pid, limits, in_memory=in_memory)
+                self._is_memory_governed = "memory" in names
                 return self._governor.strength
         return Strength((), tuple(UNLIMITED[name] for name in names))
 
     def usage(self) -> Usage | None:
-        told = super().usage()  # asking also keeps a frozen sandbox frozen
-        if self._governor and self.connection.mux.is_open:
-            return self._governor.patrol()
         if self._was_killed_for_memory:
             return Usage(0, 0, 0, {"memory": 1 << 30})  # more often than was known before
-        return told
+        if self._governor and self.connection.mux.is_open:
+            seen = self._governor.patrol()  # first: it must not wait for the relay
+            if self._is_memory_governed:
+                return seen
+        return None if self._is_frozen else super().usage()
+
+    async def freeze(self) -> None:
+        """From outside, wherever that can be done: the agent can hinder the relay."""
+        if self._is_memory_governed and self._governor:  # an engine without cgroups cannot pause
+            await asyncio.to_thread(self._governor.freeze)
+        else:
+            try:
+                await asyncio.to_thread(self._container.pause)
+            except Unavailable:
+                await super().freeze()
+                return
+        self._is_frozen = True
+
+    async def thaw(self) -> None:
+        if not self._is_frozen:
+            await super().thaw()
+        elif self._governor and self._governor.is_frozen:
+            self._governor.thaw()
+        else:
+            await asyncio.to_thread(self._container.unpause)
+        self._is_frozen = False
 
     def process_behind(self, arrival: Arrival) -> str | None:
         return processes.command_behind(self._relay_pid, arrival.peer_port) if self._relay_pid else None
@@ -84,6 +111,7 @@ class ContainerSandbox(RelayedSandbox):
         )
 
     async def take_down(self) -> None:
-        await asyncio.to_thread(self._container.remove)
+        if not await asyncio.to_thread(self._container.remove) and (pid := self._find_relay()):
+            processes.send([pid], signal.SIGKILL)  # a container outlives a daemon that has crashed
         if self._governor:
             self._governor.close()

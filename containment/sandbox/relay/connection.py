@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 from typing import TypeVar
 
 from containment.inside.channel import BadMessage, Message
-from containment.inside.mux import Mux
+from containment.inside.mux import MOST_HELD, Mux
 
 T = TypeVar("T")
 Handler = Callable[[Message], None]
@@ -42,6 +42,7 @@ class Connection:
         self.numbers = itertools.count(1, 2)  # for orders and streams; the relay's are even
         self.ended: asyncio.Future[OSError | None] = self._loop.create_future()
         self.mux = Mux(self._loop, (wire.fileno(), wire.fileno()), self, LONGEST_MESSAGE, unwrap)
+        self.mux.most_held = MOST_HELD
 
     def tell(self, action: str, **fields: object) -> None:
         self.mux.send({"do": action, **fields})

@@ -22,7 +22,7 @@ from containment.sandbox.relay.process import RelayedProcess
 _VERSION = 1
 _KILLED = 128 + signal.SIGKILL
 _PORTS = 1 << 16
-_TIME_TO_MEASURE = 3
+_TIME_TO_MEASURE, _TIME_TO_LISTEN = 3, 60
 
 
 class RelayedSandbox(Sandbox):
@@ -42,6 +42,7 @@ class RelayedSandbox(Sandbox):
         unwrap: Callable[[bytes], bytes] = bytes,
     ) -> None:
         self.plan = plan
+        self._is_frozen = False  # by the backend, and the relay with the rest: orders wait for the thaw
         self._greeted = asyncio.Event()
         self._running: dict[int, RelayedProcess] = {}
         self._listeners: dict[int, tuple[int, Callable[[Arrival], None]]] = {}
@@ -93,16 +94,22 @@ class RelayedSandbox(Sandbox):
 
     async def listen(self, address: str, port: int, accept: Callable[[Arrival], None]) -> Undo:
         number = next(self.connection.numbers)
-
-        def register() -> None:
-            self._listeners[number] = (port, accept)
+        self._listeners[number] = (port, accept)
 
         async def undo() -> None:
             # It waits for no answer: a door shuts whether or not the relay agrees.
             if self._listeners.pop(number, None):
                 self.connection.tell("unlisten", listener=number)
 
-        await self.connection.ask("listen", number, register, address=address, port=port)
+        if self._is_frozen:
+            self.connection.tell("listen", listener=number, address=address, port=port)
+            return undo
+        try:
+            async with asyncio.timeout(_TIME_TO_LISTEN):
+                await self.connection.ask("listen", number, listener=number, address=address, port=port)
+        except BaseException:  # a late yes must open nothing
+            await undo()
+            raise
         return undo
 
     async def serve_dns(self, answer: Callable[[bytes], bytes | None]) -> None:

@@ -82,6 +82,11 @@ class Paths:
 
     def _forward(self, grant: Grant, descriptor: int, path: Path) -> str:
         """A connection would outlive a mount, so the socket is relayed instead."""
+        if path in self._sandbox.barred_sockets:
+            raise ContainmentError(
+                f"With the engine's socket, {path}, the agent could leave the sandbox.",
+                "Grant the one command that it needs instead, with the kind `command`.",
+            )
         if not self._sandbox.shares_sockets:
             raise ContainmentError(
                 "A unix socket cannot cross into this sandbox.", "Grant a TCP port with host-port instead."

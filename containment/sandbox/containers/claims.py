@@ -1,0 +1,88 @@
+"""Making sure that a container goes, whatever is killed.
+
+A container ends with its stdin, and the engine then removes it. Where that fails, its claim is left: a file
+that its owner had locked. A shell that waits beside the owner clears unlocked claims when the owner dies, and
+so does the next use of the engine.
+"""
+
+import contextlib
+import fcntl
+import json
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO
+
+from containment.places import PACKAGE
+from containment.sandbox.containers.engine import Engine
+
+_UNLESS_TOLD = ("/bin/sh", "-c", 'read -r line || exec "$@"', "sh")
+_UNDERTAKER = (
+    "import sys; sys.path.insert(0, sys.argv[1]); from containment.sandbox.containers import container; "
+    "container.clear_leftovers(container.Engine(*sys.argv[2:]))"
+)
+_LONGEST_CREATION = 300
+
+
+class Claim:
+    """Made before its container. It is empty until the engine has answered."""
+
+    def __init__(self, engine: Engine, name: str) -> None:
+        _folder(engine).mkdir(mode=0o700, parents=True, exist_ok=True)
+        self._file = open(_folder(engine) / name, "w")  # noqa: SIM115
+        fcntl.flock(self._file, fcntl.LOCK_EX)
+        self._undertaker = subprocess.Popen(
+            [
+                *_UNLESS_TOLD,
+                sys.executable,
+                "-P",
+                "-c",
+                _UNDERTAKER,
+                PACKAGE.parent,
+                engine.name,
+                engine.address,
+            ],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            cwd="/",
+            start_new_session=True,
+        )
+
+    def note(self, afterwards: object) -> None:
+        print(json.dumps(afterwards), file=self._file, flush=True)
+
+    def release(self, *, is_gone: bool) -> None:
+        if self._file.closed:
+            return
+        if is_gone:
+            Path(self._file.name).unlink(missing_ok=True)
+        self._file.close()
+        self._undertaker.communicate(b"\n")
+
+
+def abandoned(engine: Engine) -> Iterator[tuple[str, dict[str, object] | None]]:
+    """Each one's name and note. Its claim ends when the next is asked for."""
+    for path in _folder(engine).glob("*"):
+        with contextlib.suppress(OSError), path.open() as file:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            if not (facts := os.fstat(file.fileno())).st_nlink:  # its owner has just seen to it
+                continue
+            yield path.name, _note_in(file)
+            # An engine may still be creating what a killed owner asked for.
+            if facts.st_size or time.time() - facts.st_mtime > _LONGEST_CREATION:
+                path.unlink()
+
+
+def _note_in(file: IO[str]) -> dict[str, object] | None:
+    with contextlib.suppress(ValueError):
+        note: dict[str, object] | None = json.load(file)
+        return note
+    return None
+
+
+def _folder(engine: Engine) -> Path:
+    return engine.memory.with_suffix(".claims")
