@@ -175,7 +175,7 @@ class ReviewScreen(Screen[Ending], inherit_bindings=False):
 
     def _type(self, typed: Key | str) -> None:
         if self._doing and not self.browser.work:  # there is nothing to see yet, so it was not meant for this
-            if self.is_mounted and typed == Key("ctrl+c"):
+            if self.is_running and typed in (Key(self._keys.key("keep")), Key("ctrl+c")):
                 self.do_keep()
         elif len(self._typed) < _MOST_TYPED_AHEAD:
             self._typed.append(typed)
