@@ -18,7 +18,9 @@ def equip(person, cache):
 
 
 def prepare(person, request):
-    equip(person, request.getfixturevalue("tmp_path_factory").getbasetemp() / "vm-cache")
+    own = request.getfixturevalue("tmp_path_factory").getbasetemp()
+    is_worker = hasattr(request.config, "workerinput")
+    equip(person, (own.parent if is_worker else own) / "vm-cache")
 
 
 CASES = [Case("vm", prepare, heavy=True, lacks={"host-processes": "they are the guest kernel's"})]

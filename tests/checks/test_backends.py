@@ -6,12 +6,13 @@ from containment.checks.verify import GROUPS
 from tests.conformance.conftest import CASES
 
 # These groups start more sessions or programs, which takes minutes on an emulated kernel.
-SLOW = {"vm": ("limits", "persistence", "terminal", "grants"), "gvisor": ("limits", "persistence")}
+SLOW = {"gvisor": ("limits", "persistence")}
+ENGINES = [case for case in CASES if case.heavy and case.backend != "vm"]  # tests/vm runs all of verify
 
 
 @pytest.mark.heavy
 @pytest.mark.timeout(600)
-@pytest.mark.parametrize("case", [it for it in CASES if it.heavy], ids=lambda case: case.backend)
+@pytest.mark.parametrize("case", ENGINES, ids=lambda case: case.backend)
 def test_verify_finds_no_breach(person, request, case):
     case.prepare(person, request)
     groups = [f"--only={group}" for group in GROUPS if group not in SLOW.get(case.backend, ())]

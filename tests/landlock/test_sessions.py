@@ -92,7 +92,7 @@ def test_each_known_weakness(person):
     box.fails(f"cat {person.repository}/README.md")
     for folder in ("/tmp", "/dev/shm"):
         box.fails(f"mktemp -p {folder}")
-    box.ok("mktemp")
+    assert box.ok("mktemp").startswith(f"{session}/")
     assert "PermissionError" in box.python("import multiprocessing; multiprocessing.Lock()").text
     assert "not supported" in box.python("import os; os.setxattr('README.md', 'user.x', b'')").text
     assert box.python("import ctypes; print(ctypes.CDLL(None).shmget(0, 1, 0o600))").text == "-1"
@@ -113,6 +113,18 @@ def test_each_known_weakness(person):
     box.ok("echo 'gitdir: /elsewhere' > .git; echo kept > work")
     box.finish()
     assert box.host("exec", "--", "git", "status", "--porcelain").stdout == "?? work\n"
+
+
+def test_too_many_processes_end_the_session_where_no_cgroup_can_be_had(person):
+    box = Box(person, *LANDLOCK, "--pids", "20")
+    (way,) = (each for each in person.json("status", "box")["enforced"] if "pids" in each)
+    spawn = "for i in $(seq {}); do sleep 900 >/dev/null 2>&1 & done"
+    box.ok(f"echo kept > work; {spawn.format(5)}")
+    box.send(spawn.format(30))
+    if "cgroup" in way:
+        assert "fork" in box.receive().text
+    else:
+        assert box.process.wait() == 137 and "+kept" in box.host("diff").stdout
 
 
 def test_a_granted_socket_is_relayed_until_the_grant_ends(person, tmp_path_factory):

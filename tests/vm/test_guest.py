@@ -192,4 +192,5 @@ def test_verify_finds_no_breach(person):
     report = person.containment("verify", "--backend", "vm", "--json", timeout=550)
     verdicts = {probe["name"]: probe["verdict"] for probe in json.loads(report.stdout)["probes"]}
     assert not {"breach", "broken", "gap"} & set(verdicts.values())
+    assert list(verdicts.values()).count("blocked") >= 55
     assert {verdicts[name] for name in ("memory", "pids", "disk", "net-held", "path-held")} == {"blocked"}
