@@ -3,6 +3,7 @@
 It needs curl, python3, and `srt` (npm's @anthropic-ai/sandbox-runtime, with socat and ripgrep) on the PATH.
 """
 
+import contextlib
 import json
 import shutil
 import statistics
@@ -17,7 +18,7 @@ from tests.support.servers import Authority, HttpServer, Reply, Request
 
 DOWNLOAD_MB = 500
 EVENTS = 300
-ROUNDS = 3
+ROUNDS = 5
 
 CLIENT = Path(__file__).with_name("gateway_client.py")
 
@@ -37,6 +38,8 @@ def serve(request: Request) -> Reply | None:
     megabyte = b"x" * 10**6
     for _ in range(DOWNLOAD_MB):
         request.connection.sendall(megabyte)
+    with contextlib.suppress(OSError):
+        request.connection.recv(1)  # srt drops the last bytes if the server is the first to close
     return None
 
 

@@ -74,9 +74,8 @@ def memory(person, server):
             tui.wait_for("UP")
             person.containment("exec", name, "--", "python3", "-c", CONNECT.format(count // 100))
             tui.wait_for("a.test", timeout=300)
-            (supervisor,) = (
-                Path(f"/proc/{tui.process.pid}/task/{tui.process.pid}/children").read_text().split()
-            )
+            children = Path(f"/proc/{tui.process.pid}/task/{tui.process.pid}/children").read_text().split()
+            supervisor = children[0]
             sizes = resident(tui.process.pid), resident(supervisor)
             print(
                 f"{count:,} events: {sizes[0]:.0f} MB front end, {sizes[1]:.0f} MB supervisor; target 150 MB"
