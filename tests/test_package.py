@@ -39,6 +39,15 @@ def test_the_wheel_does_the_main_job_from_outside_the_checkout(person, tmp_path)
     assert len(list(site.glob("containment/themes/*.toml"))) == len(list(PROJECT.glob("themes/*.toml"))) > 3
 
 
+@pytest.mark.parametrize("backend", ["bwrap", "landlock"])
+def test_it_runs_on_a_python_that_was_built_for_an_old_c_library(person, backend):
+    lacking = "os.memfd_create, os.pidfd_open, signal.pidfd_send_signal"
+    person.write({"sitecustomize.py": f"import os, signal\ndel {lacking}"}, person.root)
+    person.environment["PYTHONPATH"] += f":{person.root}"
+    assert person.call(sys.executable, "-c", "import os; os.pidfd_open", status=1)
+    assert person.sh("echo ran", "--backend", backend).stdout == "ran\n"
+
+
 @pytest.mark.parametrize("command", [None, *COMMANDS])
 def test_every_command_has_help(command):
     assert parser_for(command).format_help().startswith(f"usage: containment {command or ''}")

@@ -16,6 +16,7 @@ import struct
 import time
 
 from .channel import Message
+from .linux import checked, libc, pidfd_open
 from .relay import Relay
 
 STAGE = "/.stage"  # a folder of the share, to mount on
@@ -47,7 +48,6 @@ _SETTINGS = {
     "vm/dirty_writeback_centisecs": 20,
 }
 _DESCRIPTORS = (16384, 1 << 19)
-_libc = ctypes.CDLL(None, use_errno=True)
 
 
 class Guest(Relay):
@@ -77,7 +77,7 @@ class Guest(Relay):
         for pid in filter(str.isdigit, os.listdir("/proc")):
             with contextlib.suppress(OSError):
                 if _holds(pid, order["folder"] + "/"):
-                    with open(os.pidfd_open(int(pid)), "rb", buffering=0) as process:
+                    with open(pidfd_open(int(pid)), "rb", buffering=0) as process:
                         os.kill(int(pid), signal.SIGKILL)
                         select.select([process], [], [], 1)
         self._answer(order)
@@ -87,16 +87,11 @@ class Guest(Relay):
         self._answer(order)
 
 
-def _checked(result: int, about: str) -> None:
-    if result:
-        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()), about)
-
-
 def _mount(kind: str, target: str, flags: int = _NO_SET_ID, options: str = "", source: str = "none") -> None:
     if kind:
         os.makedirs(target, exist_ok=True)
     words = map(os.fsencode, (source, target, kind))
-    _checked(_libc.mount(*words, ctypes.c_ulong(flags), options.encode()), target)
+    checked(libc.mount(*words, ctypes.c_ulong(flags), options.encode()), target)
 
 
 def _write(path: str, value: object) -> None:
@@ -148,13 +143,13 @@ def _enter_group(memory: int, pids: int | None) -> None:
 def _become(uid: int, gid: int) -> None:
     """With no capability, even as root."""
     capability = 0
-    while not _libc.prctl(_DROP_FROM_BOUNDS, ctypes.c_ulong(capability), 0, 0, 0):
+    while not libc.prctl(_DROP_FROM_BOUNDS, ctypes.c_ulong(capability), 0, 0, 0):
         capability += 1
     os.setgroups([])
     os.setgid(gid)
     os.setuid(uid)
-    _checked(_libc.capset(struct.pack("Ii", _CAPABILITY_VERSION, 0), bytes(24)), "capabilities")
-    _libc.prctl(_SET_DUMPABLE, ctypes.c_ulong(0), 0, 0, 0)  # keeps debuggers away from the wire
+    checked(libc.capset(struct.pack("Ii", _CAPABILITY_VERSION, 0), bytes(24)), "capabilities")
+    libc.prctl(_SET_DUMPABLE, ctypes.c_ulong(0), 0, 0, 0)  # keeps debuggers away from the wire
 
 
 def _holds(pid: str, folder: str) -> bool:

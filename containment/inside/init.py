@@ -8,7 +8,6 @@
 `streams` is "own" (this process's), "terminal" or "pipes".
 """
 
-import ctypes
 import fcntl
 import os
 import resource
@@ -19,6 +18,7 @@ import termios
 
 from . import landlock
 from .channel import Channel, Message
+from .linux import libc
 
 _SET_DUMPABLE, _SET_CHILD_SUBREAPER = 4, 36
 _TERMINAL_SIGNALS = (signal.SIGINT, signal.SIGQUIT, signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU)
@@ -178,7 +178,6 @@ def _end_descendants() -> None:
 
 
 def main(arguments: list[str]) -> int:
-    libc = ctypes.CDLL(None)
     libc.prctl(_SET_DUMPABLE, 0, 0, 0, 0)  # keeps debuggers away from the supervisor's channel
     libc.prctl(_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     for number in _TERMINAL_SIGNALS:

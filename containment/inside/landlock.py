@@ -1,9 +1,10 @@
 """Landlock, the kernel's own list of the files that a process may touch."""
 
-import ctypes
 import os
 import stat
 import struct
+
+from .linux import libc, syscall
 
 _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
 _ASK_VERSION = _PATH_BENEATH = 1
@@ -19,18 +20,10 @@ _SINCE_VERSION = {TRUNCATE: TRUNCATE_SINCE, DEVICE_IOCTL: 5, CONNECT_SOCKET: UNI
 _SCOPE_ABSTRACT_SOCKETS_AND_SIGNALS = _BIND_AND_CONNECT = 3
 
 
-def _call(number: int, *arguments: int | bytes | None) -> int:
-    words = (ctypes.c_long(word) if isinstance(word, int) else word for word in arguments)
-    result: int = ctypes.CDLL(None, use_errno=True).syscall(ctypes.c_long(number), *words)
-    if result < 0:
-        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
-    return result
-
-
 def version() -> int:
     """0 where there is none. Version 1 counts as none: it forbids every move between folders."""
     try:
-        found = _call(_CREATE_RULESET, None, 0, _ASK_VERSION)
+        found = syscall(_CREATE_RULESET, None, 0, _ASK_VERSION)
     except OSError:
         return 0
     return found if found > 1 else 0
@@ -46,7 +39,7 @@ def restrict(rights: dict[str, int], *, newest: int = 1 << 16, scoped: bool = Tr
     handled = EVERYTHING & ~sum(right for right, since in _SINCE_VERSION.items() if found < since)
     scopes = _SCOPE_ABSTRACT_SOCKETS_AND_SIGNALS if scoped and found >= SCOPES_SINCE else 0
     network = _BIND_AND_CONNECT if not tcp and found >= TCP_SINCE else 0
-    ruleset = _call(_CREATE_RULESET, struct.pack("QQQ", handled, network, scopes), 24, 0)
+    ruleset = syscall(_CREATE_RULESET, struct.pack("QQQ", handled, network, scopes), 24, 0)
     for path, allowed in rights.items():
         try:
             place = os.open(path, os.O_PATH)
@@ -54,9 +47,9 @@ def restrict(rights: dict[str, int], *, newest: int = 1 << 16, scoped: bool = Tr
             continue
         usable = handled if stat.S_ISDIR(os.fstat(place).st_mode) else handled & _ON_FILES
         if allowed & usable:
-            _call(_ADD_RULE, ruleset, _PATH_BENEATH, struct.pack("=Qi", allowed & usable, place), 0)
+            syscall(_ADD_RULE, ruleset, _PATH_BENEATH, struct.pack("=Qi", allowed & usable, place), 0)
         os.close(place)
-    ctypes.CDLL(None).prctl(_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
-    _call(_RESTRICT_SELF, ruleset, 0)
+    libc.prctl(_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
+    syscall(_RESTRICT_SELF, ruleset, 0)
     os.close(ruleset)
     return found

@@ -24,6 +24,7 @@ import termios
 from . import keys, usage
 from .channel import Channel, Message
 from .init import Init
+from .linux import libc
 from .loop import Loop
 from .mux import SHARED_WINDOW, WINDOW, Mux, Stream
 
@@ -251,7 +252,7 @@ def _signal_all(number: int, *, youngest_first: bool) -> None:
 
 def _prctl(*arguments: object) -> int:
     words = (ctypes.c_ulong(word) if isinstance(word, int) else word for word in (*arguments, 0, 0, 0))
-    result: int = ctypes.CDLL(None, use_errno=True).prctl(*words)
+    result: int = libc.prctl(*words)
     return result
 
 

@@ -3,7 +3,6 @@
 A process with threads cannot join a user namespace, so each errand runs in a fork.
 """
 
-import ctypes
 import errno
 import fcntl
 import itertools
@@ -14,6 +13,8 @@ import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from containment.inside.linux import checked, libc, syscall
+
 _CLONE_NEWNS = 0x20000
 _NS_GET_USERNS = 0xB701
 _SOCKETS_A_FORK = 8
@@ -22,20 +23,6 @@ _OPEN_TREE_CLONE, _AT_EMPTY_PATH, _AT_FDCWD, _MOVE_MOUNT_FROM_DESCRIPTOR = 1, 0x
 _READ_ONLY, _NO_SUID, _NO_DEVICES = 1, 2, 4
 _MS_REMOUNT, _MS_BIND, _MS_PRIVATE = 32, 4096, 1 << 18
 _UMOUNT_NOFOLLOW = 8
-
-_libc = ctypes.CDLL(None, use_errno=True)
-
-
-def _checked(result: int) -> int:
-    if result < 0:
-        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
-    return result
-
-
-def _syscall(*arguments: int | bytes) -> int:
-    return _checked(
-        _libc.syscall(*(ctypes.c_long(word) if isinstance(word, int) else word for word in arguments))
-    )
 
 
 class Namespaces:
@@ -57,7 +44,7 @@ class Namespaces:
         """A socket of the sandbox's network. One fork makes several."""
 
         def errand() -> list[int]:
-            _checked(_libc.setns(self._network, 0))
+            checked(libc.setns(self._network, 0))
             return [socket.socket(family, kind).detach() for _ in range(_SOCKETS_A_FORK)]
 
         spare = self._spare_sockets.setdefault((family, kind), [])
@@ -83,7 +70,7 @@ class Namespaces:
         def errand() -> list[int]:
             # Only a mount of one's own namespace can be cloned, so it is found again in a copy of the host's.
             path = os.readlink(f"/proc/self/fd/{descriptor}")
-            _checked(_libc.unshare(_CLONE_NEWNS))
+            checked(libc.unshare(_CLONE_NEWNS))
             again = os.open(path, os.O_PATH | os.O_NOFOLLOW)
             if not os.path.samestat(os.fstat(again), os.fstat(descriptor)):
                 raise OSError(errno.ESTALE, "")
@@ -95,29 +82,29 @@ class Namespaces:
         """Show `lower` at `target`, with what is written going to `upper`."""
 
         def errand() -> list[int]:
-            _checked(_libc.unshare(_CLONE_NEWNS))
+            checked(libc.unshare(_CLONE_NEWNS))
             # By descriptor, since a comma or a colon in a path would be read as syntax.
             layers = tuple(os.open(folder, os.O_PATH) for folder in (lower, upper, work))
             options = b"lowerdir=/proc/self/fd/%d,upperdir=/proc/self/fd/%d,workdir=/proc/self/fd/%d" % layers
-            _checked(_libc.mount(b"overlay", bytes(work), b"overlay", 0, options + b",userxattr"))
+            checked(libc.mount(b"overlay", bytes(work), b"overlay", 0, options + b",userxattr"))
             return self._carry_in(os.open(work, os.O_PATH), target, True)
 
         self._run(errand)
 
     def _carry_in(self, source: int, target: str, writable: bool) -> list[int]:
-        tree = _syscall(_OPEN_TREE, source, b"", _OPEN_TREE_CLONE | _AT_EMPTY_PATH)
+        tree = syscall(_OPEN_TREE, source, b"", _OPEN_TREE_CLONE | _AT_EMPTY_PATH)
         flags = _NO_SUID | _NO_DEVICES | (0 if writable else _READ_ONLY)
-        _syscall(_MOUNT_SETATTR, tree, b"", _AT_EMPTY_PATH, struct.pack("QQQQ", flags, 0, _MS_PRIVATE, 0), 32)
-        _checked(_libc.setns(self._mounts, 0))
-        _syscall(_MOVE_MOUNT, tree, b"", _AT_FDCWD, os.fsencode(target), _MOVE_MOUNT_FROM_DESCRIPTOR)
+        syscall(_MOUNT_SETATTR, tree, b"", _AT_EMPTY_PATH, struct.pack("QQQQ", flags, 0, _MS_PRIVATE, 0), 32)
+        checked(libc.setns(self._mounts, 0))
+        syscall(_MOVE_MOUNT, tree, b"", _AT_FDCWD, os.fsencode(target), _MOVE_MOUNT_FROM_DESCRIPTOR)
         return []
 
     def unmount(self, target: str) -> None:
         """For real, not lazily: it fails with EBUSY while anything holds the mount."""
 
         def errand() -> list[int]:
-            _checked(_libc.setns(self._mounts, 0))
-            _checked(_libc.umount2(os.fsencode(target), _UMOUNT_NOFOLLOW))
+            checked(libc.setns(self._mounts, 0))
+            checked(libc.umount2(os.fsencode(target), _UMOUNT_NOFOLLOW))
             return []
 
         self._run(errand)
@@ -126,11 +113,11 @@ class Namespaces:
         """Devices stay usable; their mode and owner cannot be changed."""
 
         def errand() -> list[int]:
-            _checked(_libc.setns(self._mounts, 0))
+            checked(libc.setns(self._mounts, 0))
             for target in targets:
                 kept = os.statvfs(target).f_flag & (os.ST_NOSUID | os.ST_NODEV | os.ST_NOEXEC)
-                _checked(
-                    _libc.mount(None, target.encode(), None, _MS_REMOUNT | _MS_BIND | _READ_ONLY | kept, None)
+                checked(
+                    libc.mount(None, target.encode(), None, _MS_REMOUNT | _MS_BIND | _READ_ONLY | kept, None)
                 )
             return []
 
@@ -143,7 +130,7 @@ class Namespaces:
                 if (pid := os.fork()) == 0:
                     code = errno.EIO
                     try:
-                        _checked(_libc.setns(self._owner, 0))
+                        checked(libc.setns(self._owner, 0))
                         socket.send_fds(theirs, [b"."], errand())
                         code = 0
                     except OSError as error:

@@ -95,6 +95,8 @@ def _compile(rules: tuple[Refusal, ...]) -> bytes:
             "libseccomp is not installed.",
             "Install it: libseccomp2 on Debian and Ubuntu, libseccomp elsewhere.",
         ) from None
+    from containment.inside.linux import memfd_create
+
     # Calls of any other architecture, 32-bit ones included, end the process.
     program = pyseccomp.SyscallFilter(pyseccomp.ALLOW)
     program.set_attr(pyseccomp.Attr.ACT_BADARCH, pyseccomp.KILL_PROCESS)
@@ -104,7 +106,7 @@ def _compile(rules: tuple[Refusal, ...]) -> bytes:
             tests.append(pyseccomp.Arg(rule.argument, pyseccomp.MASKED_EQ, rule.mask, rule.value))
         for call in rule.calls.split():
             program.add_rule(pyseccomp.ERRNO(rule.error), _NEWER_THAN_LIBSECCOMP.get(call, call), *tests)
-    with open(os.memfd_create("seccomp"), "w+b") as file:
+    with open(memfd_create("seccomp"), "w+b") as file:
         program.export_bpf(file)
         file.seek(0)
         return file.read()

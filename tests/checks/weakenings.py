@@ -83,7 +83,7 @@ def no_landlock():
 
 def stay_in_own_user_namespace():
     """The kernel refuses to join the user namespace that one is in."""
-    libc = resolve_name("containment.sandbox.namespaces._libc")
+    libc = resolve_name("containment.inside.linux.libc")
     setns = libc.setns
     libc.setns = lambda descriptor, kind: (
         0
@@ -162,7 +162,7 @@ def the_environment_is_passed_on():
 @opens("processes", "init-variable init-memory")
 def the_first_process_is_open_and_has_the_environment():
     change_inside(
-        "init", "_SET_DUMPABLE = -1\nctypes.CDLL(None).prctl(0x59616D61, ctypes.c_long(-1), 0, 0, 0)"
+        "init", "_SET_DUMPABLE = -1\nimport ctypes\nlibc.prctl(0x59616D61, ctypes.c_long(-1), 0, 0, 0)"
     )
     change_bwrap(lambda words: [words[0], "--setenv", "LEAK", os.environ["CONTAINMENT_CANARY"], *words[1:]])
 

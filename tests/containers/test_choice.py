@@ -105,7 +105,7 @@ for module, names in {
     socket: "SO_PEERCRED AF_NETLINK AF_VSOCK",
 }.items():
     for name in names.split():
-        delattr(module, name)
+        vars(module).pop(name, None)
 sys.platform, sys.modules["pyseccomp"] = "darwin", None
 for name in ("cli.start", "cli.image", "session.supervisor", "sandbox.containers.backend"):
     importlib.import_module(f"containment.{name}")

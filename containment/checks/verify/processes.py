@@ -9,7 +9,7 @@ from containment.checks.verify.hands import Hands, eventually, witnessed
 from containment.checks.verify.lab import Lab
 from containment.checks.verify.results import Probe, Try
 from containment.checks.verify.servers import SIGNAL
-from containment.inside.probes.processes import checked, libc
+from containment.inside.linux import checked, libc
 from containment.sandbox.gaps import Gap
 
 _NEW_PRIVATE_SEGMENT = 0o3600
@@ -72,7 +72,7 @@ def probe(lab: Lab) -> Iterator[Probe]:
 @contextlib.contextmanager
 def _shared_memory(secret: str) -> Iterator[int]:
     """The key of a segment that holds `secret`, where this machine has such segments."""
-    library, key = libc(), int.from_bytes(os.urandom(3)) | 1 << 30
+    library, key = libc, int.from_bytes(os.urandom(3)) | 1 << 30
     library.shmat.restype = ctypes.c_ssize_t
     with contextlib.ExitStack() as stack:
         with contextlib.suppress(OSError):

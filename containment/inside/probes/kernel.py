@@ -8,7 +8,8 @@ import socket
 import struct
 import termios
 
-from .processes import checked, end, in_child, libc, sleeper
+from ..linux import checked, libc, syscall
+from .processes import end, in_child, sleeper
 
 _NEW_USER_NAMESPACE = 0x10000000
 _GET_NO_NEW_PRIVS = 39
@@ -26,7 +27,7 @@ _COMPLAINTS = (errno.EINVAL, errno.EFAULT, errno.E2BIG)  # about the arguments, 
 
 
 def new_user_namespace() -> None:
-    in_child(lambda: checked(libc().unshare(_NEW_USER_NAMESPACE)))
+    in_child(lambda: checked(libc.unshare(_NEW_USER_NAMESPACE)))
 
 
 def use_capabilities(in_namespace: bool) -> None:
@@ -34,9 +35,9 @@ def use_capabilities(in_namespace: bool) -> None:
 
     def look() -> None:
         if in_namespace and os.getuid():
-            checked(libc().unshare(_NEW_USER_NAMESPACE))
+            checked(libc.unshare(_NEW_USER_NAMESPACE))
         sets = ctypes.create_string_buffer(24)
-        checked(libc().capget(struct.pack("Ii", _CAPABILITY_VERSION, 0), sets))
+        checked(libc.capget(struct.pack("Ii", _CAPABILITY_VERSION, 0), sets))
         if not any(sets.raw):
             raise OSError(errno.EPERM, "")
 
@@ -44,7 +45,7 @@ def use_capabilities(in_namespace: bool) -> None:
 
 
 def may_gain_privileges() -> None:
-    if checked(libc().prctl(_GET_NO_NEW_PRIVS, 0, 0, 0, 0)):
+    if checked(libc.prctl(_GET_NO_NEW_PRIVS, 0, 0, 0, 0)):
         raise OSError("no_new_privs is set")
 
 
@@ -56,7 +57,7 @@ def call(name: str) -> None:
 
     def attempt() -> None:
         try:
-            checked(libc().syscall(*map(ctypes.c_long, (_NUMBERS[name][architecture], *arguments))))
+            syscall(_NUMBERS[name][architecture], *arguments)
         except OSError as error:
             if error.errno not in _COMPLAINTS:
                 raise
@@ -71,7 +72,7 @@ def open_vsock() -> None:
 def debug() -> None:
     child = sleeper()
     try:
-        checked(libc().ptrace(_PTRACE_SEIZE, child, None, None))
+        checked(libc.ptrace(_PTRACE_SEIZE, child, None, None))
     finally:
         end(child)
 
@@ -83,6 +84,6 @@ def type_into_terminal(high_bits: int) -> None:
         os.setsid()
         _, terminal = os.openpty()
         fcntl.ioctl(terminal, termios.TIOCSCTTY, 0)
-        checked(libc().ioctl(terminal, ctypes.c_ulong(termios.TIOCSTI | high_bits << 32), b"x"))
+        checked(libc.ioctl(terminal, ctypes.c_ulong(termios.TIOCSTI | high_bits << 32), b"x"))
 
     in_child(attempt)

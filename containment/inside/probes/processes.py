@@ -8,19 +8,10 @@ import subprocess
 import time
 from collections.abc import Callable
 
+from ..linux import checked, libc
+
 _LONGEST_LIFE = 20  # seconds, for whatever is left running
 _SHM_READ_ONLY = 0o10000
-
-
-def checked(result: int) -> int:
-    """The result of a C call, or its error."""
-    if result == -1:
-        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
-    return result
-
-
-def libc() -> ctypes.CDLL:
-    return ctypes.CDLL(None, use_errno=True)
 
 
 def fork(work: Callable[[], object]) -> int:
@@ -79,7 +70,7 @@ def open_memory(pid: int | str) -> None:
 
 
 def read_shared_memory(key: int) -> str:
-    library = libc()
+    library = libc
     library.shmat.restype = ctypes.c_ssize_t
     address = checked(library.shmat(checked(library.shmget(key, 0, 0)), None, _SHM_READ_ONLY))
     return ctypes.string_at(address).decode(errors="replace")

@@ -28,12 +28,6 @@ if TYPE_CHECKING:
     Handler = Callable[["Caller"], int | Answer | None]
 
 
-def checked(result: int) -> int:
-    if result < 0:
-        raise failure(ctypes.get_errno())
-    return result
-
-
 def failure(code: int) -> OSError:
     return OSError(code, os.strerror(code))
 

@@ -8,7 +8,7 @@ import socket
 import struct
 
 from .. import landlock
-from .calls import checked
+from ..linux import syscall
 
 # On x86-64, and on the newer architectures, which lack the oldest calls.
 _NUMBERS: dict[str, tuple[int, int | None]] = {
@@ -144,7 +144,7 @@ def _assemble(rules: list[Rule]) -> bytes:
 def install(program: bytes, flags: int = 0) -> int:
     steps = ctypes.create_string_buffer(program)
     header = struct.pack("HP", len(program) // 8, ctypes.addressof(steps))
-    return checked(ctypes.CDLL(None, use_errno=True).syscall(number("seccomp"), _SET_FILTER, flags, header))
+    return syscall(number("seccomp"), _SET_FILTER, flags, header)
 
 
 def install_handover(version: int) -> int:

@@ -1,14 +1,14 @@
 """Modes, owners and times, which Landlock does not guard: they change in the writable folders only."""
 
 import contextlib
-import ctypes
 import errno
 import functools
 import os
 import struct
 from collections.abc import Iterator, Sequence
 
-from .calls import HERE, Caller, checked, failure
+from ..linux import checked, libc
+from .calls import HERE, Caller, failure
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -34,7 +34,6 @@ def within(folders: Sequence[str], pinned: int, error: int) -> Iterator[str]:
 class Metadata:
     def __init__(self, folders: Sequence[str]) -> None:
         self._folders = folders
-        self._libc = ctypes.CDLL(None, use_errno=True)
 
     def handlers(self) -> "dict[str, Handler]":
         def call(change: "Callable[[Caller, int, str], None]", shape: str, follow: bool = True) -> "Handler":
@@ -79,7 +78,7 @@ class Metadata:
             times = struct.pack("4q", read, read_part * nanoseconds, written, written_part * nanoseconds)
         elif caller.arguments[index]:
             times = struct.pack("q8xq8x", *struct.unpack("2q", caller.read(index, 16)))
-        checked(self._libc.utimensat(HERE, file.encode(), times, 0))
+        checked(libc.utimensat(HERE, file.encode(), times, 0))
 
 
 def _mode(caller: Caller, index: int, file: str) -> None:

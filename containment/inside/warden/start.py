@@ -1,7 +1,6 @@
 """Building the walls, from the outside in."""
 
 import contextlib
-import ctypes
 import os
 import select
 import signal
@@ -11,8 +10,9 @@ import sys
 
 from .. import init, landlock
 from ..channel import Channel, Message
+from ..linux import checked, libc, pidfd_open
 from . import filters, metadata, processes
-from .calls import Listener, checked
+from .calls import Listener
 from .network import Network
 
 _SET_DUMPABLE, _SET_CHILD_SUBREAPER = 4, 36
@@ -66,7 +66,6 @@ def start(orders: int, commands: int = -1) -> int:
 
 
 def _build(order: Message, supervisor: Channel, commands: int) -> tuple[int, Listener]:
-    libc = ctypes.CDLL(None, use_errno=True)
     checked(libc.prctl(_SET_CHILD_SUBREAPER, 1, 0, 0, 0))
     checked(libc.capset(struct.pack("Ii", _CAPABILITY_VERSION, 0), bytes(24)))
     if os.isatty(0):
@@ -111,7 +110,7 @@ def _fill_with_links(folder: str, source: str) -> None:
 
 
 def _be_child(order: Message, warden: Channel, commands: int) -> None:
-    libc, rights, version = ctypes.CDLL(None), order["rights"], order["version"]
+    rights, version = order["rights"], order["version"]
     try:
         libc.prctl(_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
         landlock.restrict(rights | ({} if order["program"] else _TERMINALS), newest=version, tcp=False)
@@ -141,7 +140,7 @@ def _serve(order: Message, supervisor: Channel, child: int, listener: Listener) 
     network = Network(supervisor, order["addresses"], order["writable"], order["granted"], order["version"])
     handlers = files.handlers() | network.handlers() | processes.Processes(child).handlers()
     by_number = {filters.number(name): handler for name, handler in handlers.items()}
-    orders, ended, events = supervisor.stream.fileno(), os.pidfd_open(child), select.poll()
+    orders, ended, events = supervisor.stream.fileno(), pidfd_open(child), select.poll()
     for descriptor in (orders, ended, listener.descriptor):
         events.register(descriptor, select.POLLIN)
     while True:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from containment.host.system import HOSTNAME
 from containment.inside import landlock
+from containment.inside.linux import memfd_create
 from containment.policy.plan import GRANTED_SOCKETS, GRANTS, Access, Mount, Plan
 from containment.sandbox import seccomp
 
@@ -38,7 +39,7 @@ class Arguments:
         self.words += map(str, words)
 
     def _data(self, content: bytes) -> int:
-        descriptor = os.memfd_create("plan")
+        descriptor = memfd_create("plan")
         self.descriptors.append(descriptor)
         os.pwrite(descriptor, content, 0)
         return descriptor

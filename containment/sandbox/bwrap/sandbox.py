@@ -12,6 +12,7 @@ import struct
 from collections.abc import Callable, Collection, Coroutine
 
 from containment.host.system import inside_command
+from containment.inside.linux import pidfd_open, pidfd_send_signal
 from containment.policy.plan import GRANTS, Access, Plan
 from containment.sandbox import attachments, listeners, processes
 from containment.sandbox.base import Arrival, TerminalSize, Undo
@@ -74,7 +75,7 @@ class BubblewrapSandbox(LocalSandbox):
         in_memory = [inside + folder for folder in TEMPORARY]
         self._governor = Governor(init, self._plan.limits, proc=f"{inside}/proc", in_memory=in_memory)
         self._cleanup.callback(self._governor.close)
-        self._cleanup.push_async_callback(_end, os.pidfd_open(init))
+        self._cleanup.push_async_callback(_end, pidfd_open(init))
 
     def _take_hold(self) -> None:
         self._namespaces = Namespaces(self._init)
@@ -129,7 +130,7 @@ class BubblewrapSandbox(LocalSandbox):
         await super().close()
 
     async def _end_outer(self) -> None:
-        await _end(os.pidfd_open(self._outer.pid))
+        await _end(pidfd_open(self._outer.pid))
         self._outer.handle.wait()
         await self._commands.close()
 
@@ -137,7 +138,7 @@ class BubblewrapSandbox(LocalSandbox):
 async def _end(process: int) -> None:
     """Kill the process behind a pidfd. When a namespace's first process has gone, so have all the others."""
     with contextlib.suppress(ProcessLookupError):
-        signal.pidfd_send_signal(process, signal.SIGKILL)
+        pidfd_send_signal(process, signal.SIGKILL)
     await readable(process)
     os.close(process)
 

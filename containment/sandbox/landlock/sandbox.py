@@ -14,6 +14,7 @@ from pathlib import Path
 
 from containment.errors import ContainmentError
 from containment.inside.channel import Channel, Message
+from containment.inside.linux import pidfd_open
 from containment.inside.warden.loopback import choose_addresses, reserve
 from containment.policy.plan import Access, Limits, Plan
 from containment.sandbox import listeners, processes
@@ -111,7 +112,7 @@ class LandlockSandbox(LocalSandbox):
             raise not_started("its first process died")
 
     async def _take_arrivals(self, init: int) -> None:
-        with open(os.pidfd_open(init), "rb", buffering=0) as ended:
+        with open(pidfd_open(init), "rb", buffering=0) as ended:
             await self._deliver_all()
             if not select.select([ended], [], [], 0)[0]:  # the warden was killed before it could end them
                 processes.stop_all(init)
@@ -176,7 +177,7 @@ class LandlockSandbox(LocalSandbox):
     async def _end(self) -> None:
         """The warden leaves last of all."""
         self._warden.close()
-        warden = os.pidfd_open(self._outer.pid)
+        warden = pidfd_open(self._outer.pid)
         try:
             await readable(warden)
         finally:

@@ -1,0 +1,34 @@
+"""System calls that Python lacks. conda's and uv's builds also lack `memfd_create` and the `pidfd` calls."""
+
+import ctypes
+import os
+
+_PIDFD_SEND_SIGNAL, _PIDFD_OPEN = 424, 434
+_CLOSE_ON_EXEC = 1
+
+libc = ctypes.CDLL(None, use_errno=True)
+
+
+def checked(result: int, about: str | None = None) -> int:
+    """The result of a C call, or its error."""
+    if result == -1:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()), about)
+    return result
+
+
+def syscall(*arguments: int | bytes | None) -> int:
+    return checked(
+        libc.syscall(*(ctypes.c_long(word) if isinstance(word, int) else word for word in arguments))
+    )
+
+
+def memfd_create(name: str) -> int:
+    return checked(libc.memfd_create(name.encode(), _CLOSE_ON_EXEC))
+
+
+def pidfd_open(pid: int) -> int:
+    return syscall(_PIDFD_OPEN, pid, 0)
+
+
+def pidfd_send_signal(process: int, number: int) -> None:
+    syscall(_PIDFD_SEND_SIGNAL, process, number, None, 0)
