@@ -73,12 +73,12 @@ def _supervise(order: Order, channel: Channel) -> Ending:
             import uvloop
 
             from containment.gateway.authority import Authority
-            from containment.session.supervisor import supervise
+            from containment.session.building import build_and_run
 
             authority = Authority(os.environ)
         # Not `run`, which would wait for a thread that is still looking up a name.
         return uvloop.new_event_loop().run_until_complete(
-            supervise(order, ready.result(), authority, channel)
+            build_and_run(order, ready.result(), authority, channel)
         )
 
 

@@ -1,4 +1,4 @@
-"""One run of a session, from the making of its sandbox to the last checkpoint."""
+"""One run of a session, from its sandbox's first process to the last checkpoint."""
 
 import asyncio
 import contextlib
@@ -14,12 +14,10 @@ from containment.events import Event
 from containment.files import remove_tree
 from containment.gateway.authority import Authority
 from containment.host.agents.secrets import redact
-from containment.host.survey import Survey
 from containment.inside.channel import Channel
 from containment.policy.plan import HOME, Plan
-from containment.sandbox.base import Backend, Sandbox, TerminalSize
+from containment.sandbox.base import Sandbox
 from containment.sandbox.link import Link, first_of
-from containment.session import planning
 from containment.session.attachment import Ending
 from containment.session.hatches.office import Office
 from containment.session.keeper import Keeper
@@ -32,22 +30,14 @@ from containment.session.service import Service
 _TIME_TO_LEAVE = 2  # between the hang-up and the kill
 
 
-async def supervise(order: Order, ready: Ready, authority: Authority, channel: Channel) -> Ending:
-    asyncio.get_running_loop().set_exception_handler(
-        lambda _, context: _log_fault(ready.keeper.folder, context)
-    )
-    return await Supervisor(order, Link(channel), ready.notices).run(
-        ready.keeper, ready.backend, ready.found, authority
-    )
-
-
 class Supervisor:
-    def __init__(self, order: Order, front: Link, notices: list[str]) -> None:
+    def __init__(self, order: Order, ready: Ready, front: Channel) -> None:
         self._order = order
         self._policy = order.policy
-        self._front = front
-        self._notices = notices
+        self._front = Link(front)
+        self._keeper, self._backend, self._found, self._notices = ready
         loop = asyncio.get_running_loop()
+        loop.set_exception_handler(lambda _, context: _log_fault(self._keeper.folder, context))
         self._stopping: asyncio.Future[str] = loop.create_future()
         for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
             loop.add_signal_handler(number, self._stop)
@@ -56,16 +46,14 @@ class Supervisor:
         if not self._stopping.done():
             self._stopping.set_result(reason)
 
-    async def run(self, keeper: Keeper, backend: Backend, found: Survey, authority: Authority) -> Ending:
+    async def run(self, plan: Plan, sandbox: Sandbox, authority: Authority) -> Ending:
+        keeper, backend, found = self._keeper, self._backend, self._found
         order, policy, folder, emit = self._order, self._policy, keeper.folder, keeper.journal.emit
         # Numbers go on from the journal's, so that an id from an earlier run never means something new.
         first_number = keeper.journal.sequence + 1
         office = Office(
             folder, policy, found.provisions, authority, emit, ask=order.ask, first_number=first_number
         )
-        project = keeper.workspace.mounts(policy.read_only)
-        plan = planning.make_plan(folder, policy, found, order.checkout, project, authority.bundle)
-        sandbox = await backend.create(plan, order.size and TerminalSize(*order.size), folder.scratch)
         office.desk.on_fault = self._stop
         service = Service(
             keeper, office, sandbox, policy, self._stop, HOME if backend.has_mounts else folder.home
@@ -76,7 +64,7 @@ class Supervisor:
                     running.push_async_callback(sandbox.close)
                     if can_furnish_later(order, backend):  # the helper has started beside the sandbox
                         await asyncio.to_thread(furnish, order, keeper, backend, found.provisions)
-                    self._journal_start(keeper, found, plan, sandbox)
+                    self._journal_start(plan, sandbox)
                     await running.enter_async_context(office.serving(sandbox, order.checkout))
                     keeper.is_running, keeper.record.settled, keeper.record.state = True, False, State.KEPT
                     keeper.save()
@@ -84,7 +72,7 @@ class Supervisor:
                     await self._front.send({"progress": ""})  # fails if the person has given up meanwhile
                     await sandbox.start()
                     keeper.has_started = True
-                    await self._hand_over(keeper, sandbox, found)
+                    await self._hand_over(sandbox)
                     ending = await self._wait(sandbox, service)
                 keeper.record.exit_status = ending.status
                 emit(Event.EXIT, status=ending.status, reason=ending.reason)
@@ -95,7 +83,8 @@ class Supervisor:
                 remove_tree(folder.scratch)
         return ending
 
-    def _journal_start(self, keeper: Keeper, found: Survey, plan: Plan, sandbox: Sandbox) -> None:
+    def _journal_start(self, plan: Plan, sandbox: Sandbox) -> None:
+        keeper, found = self._keeper, self._found
         keeper.journal.emit(
             Event.START,
             agent=found.agent,
@@ -116,8 +105,9 @@ class Supervisor:
             rules=[str(rule) for rule in (*self._policy.rules, *found.provisions.rules)],
         )
 
-    async def _hand_over(self, keeper: Keeper, sandbox: Sandbox, found: Survey) -> None:
-        notices = [*self._notices, *found.provisions.notices, *sandbox.notices]
+    async def _hand_over(self, sandbox: Sandbox) -> None:
+        keeper = self._keeper
+        notices = [*self._notices, *self._found.provisions.notices, *sandbox.notices]
         for text in notices:
             keeper.journal.emit(Event.NOTICE, text=text)
         streams = sandbox.process.streams
