@@ -18,7 +18,7 @@ from tests.support.servers import Authority, HttpServer, Reply, Request
 
 DOWNLOAD_MB = 500
 EVENTS = 300
-ROUNDS = 5
+ROUNDS = 7
 
 CLIENT = Path(__file__).with_name("gateway_client.py")
 

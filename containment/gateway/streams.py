@@ -115,7 +115,7 @@ class TlsStream(Stream):
 
     async def write(self, data: bytes) -> None:
         for start in range(0, len(data), CHUNK):  # the buffer never shrinks, so keep it small
-            self._tls.write(data[start : start + CHUNK])
+            self._tls.write(memoryview(data)[start : start + CHUNK])
             await self._under.write(self._outgoing.read())
 
     async def finish(self) -> None:
