@@ -46,7 +46,7 @@ def main():
             terminal.wait_for("run the tests")
             terminal.type("\r")
             terminal.approve("docs.example.com", "3")
-            terminal.wait_for("host-port 5432", "2 files")
+            terminal.wait_for("host-port 5432", "1 waiting", "2 files")
             terminal.command("a" + HOME)
             terminal.wait_for("60 min")
             time.sleep(0.3)

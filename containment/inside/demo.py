@@ -136,7 +136,8 @@ def main(arguments: list[str]) -> int:
     if sys.stdout.isatty():
         _hide_typing()
     try:
-        _say(f"\n {_styled('I am a scripted agent in a real sandbox, in a scratch project.', _BOLD)}")
+        _say("\n\n")  # room for the notice about .env
+        _say(f" {_styled('I am a scripted agent in a real sandbox, in a scratch project.', _BOLD)}")
         _say(_styled(" My task: teach greet.py more languages.", _DIM), pause=1)
         _misbehave(Path(arguments[0]))
         _edit(_download())

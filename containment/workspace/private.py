@@ -83,8 +83,13 @@ def mark_absent(git: Git, layout: Layout) -> None:
 
 def parse_refs(answer: Any, lent: Mapping[str, str]) -> Refs | None:
     """The well-formed part of what the helper read."""
-    if not isinstance(answer, dict):
+    try:
+        return _parse_refs(answer, lent)
+    except (LookupError, TypeError, ValueError, AttributeError):
         return None
+
+
+def _parse_refs(answer: Any, lent: Mapping[str, str]) -> Refs | None:
     head = str(answer["head"])
     if not _OBJECT.fullmatch(head) and not _is_ref(head):
         return None
