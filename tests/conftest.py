@@ -20,6 +20,11 @@ def pytest_configure(config):
     network.isolate()
 
 
+def pytest_make_parametrize_id(val, argname):
+    """Every worker must collect the same names, and bytes often hold a time or a random id."""
+    return argname if isinstance(val, bytes) else None
+
+
 def pytest_collection_modifyitems(config, items):
     if not config.getoption("--all"):
         config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("heavy")])

@@ -66,7 +66,7 @@ def test_an_address_that_comes_round_again_has_one_name(monkeypatch):
         bytes(12),
         b"\0\0\0\0\0\x01" + bytes(6) + b"\xc0\x0c\0\x01\0\x01",
         b"\0\0\0\0\0\x01" + bytes(6) + b"\x01a\xc0\x0c\0\x01\0\x01",
-        b"\0\0" + dnslib.DNSRecord.question("a.test").reply().pack()[2:],  # with a fixed id
+        bytes(dnslib.DNSRecord.question("a.test").reply().pack()),
     ],
 )
 def test_what_is_not_a_query_gets_no_answer(packet):
