@@ -13,7 +13,9 @@ settings.load_profile("seeded")
 
 
 def pytest_addoption(parser):
-    parser.addoption("--all", action="store_true", help="add the tests that need root, engines or a VM")
+    parser.addoption(
+        "--all", action="store_true", help="add the tests that are slow, or need root, engines or a VM"
+    )
 
 
 def pytest_configure(config):
@@ -27,8 +29,9 @@ def pytest_make_parametrize_id(val, argname):
 
 def pytest_collection_modifyitems(config, items):
     if not config.getoption("--all"):
-        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("heavy")])
-        items[:] = [item for item in items if not item.get_closest_marker("heavy")]
+        extra = {item for item in items if any(map(item.get_closest_marker, ("heavy", "slow")))}
+        config.hook.pytest_deselected(items=list(extra))
+        items[:] = [item for item in items if item not in extra]
 
 
 @pytest.fixture

@@ -93,6 +93,7 @@ def test_the_agents_own_habit_resumes_the_last_session(person, model):
         ("opencode", "opencode.ai", {"type": "api", "key": MARK}),
     ],
 )
+@pytest.mark.slow
 def test_opencode_with_another_provider(person, model, home, provider, host, entry):
     home({".local/share/opencode/auth.json": {provider: entry}})
     turn(person, model, "opencode")
@@ -133,6 +134,7 @@ def link(source, target):
 
 
 @pytest.mark.parametrize("agent", HEADLESS)
+@pytest.mark.slow
 def test_a_turn_with_a_login(person, model, home, agent):
     home({".codex/config.toml": "features.enable_request_compression = false\n"})
     account = Account(model, person, agent)

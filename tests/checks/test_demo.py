@@ -37,6 +37,7 @@ def test_a_stranger_approves_reviews_and_merges(person, untouched):
         assert terminal.is_restored
 
 
+@pytest.mark.slow
 def test_it_goes_on_after_a_no_and_cleans_up_when_the_terminal_closes(person, untouched):
     with Terminal(person, "demo") as terminal:
         terminal.approve("words.example", "x")

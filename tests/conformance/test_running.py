@@ -1,6 +1,8 @@
 import os
 import signal
 
+import pytest
+
 from tests.support.box import FETCH, Box
 from tests.support.model import Model, Shell
 from tests.support.person import AGENTS, eventually
@@ -63,6 +65,7 @@ def test_exec_shares_the_sandbox_and_ports_cross_only_by_grant(person):
         assert person.call("curl", "-sS", f"{url}/README.md").stdout == "hello\n"
 
 
+@pytest.mark.slow
 def test_opencode_finishes_a_turn(person, tmp_path):
     with Model(tmp_path) as model:
         model.script(Shell("echo $ANTHROPIC_API_KEY > note.txt"), "All done.")

@@ -48,6 +48,7 @@ def test_a_missing_agent_is_installed_and_started_where_no_namespace_can_be_made
     assert "+hello" in person.containment("diff", "box").stdout
 
 
+@pytest.mark.slow
 def test_verify_finds_only_the_stated_gaps(person):
     report = json.loads(person.containment("verify", *LANDLOCK, "--json").stdout)
     verdicts = {probe["name"]: probe["verdict"] for probe in report["probes"]}

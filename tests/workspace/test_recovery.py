@@ -99,6 +99,7 @@ def checkout_of(person):
 
 
 @pytest.mark.parametrize("mode", [Mode.COMMIT, Mode.APPLY, Mode.BRANCH])
+@pytest.mark.slow
 def test_a_killed_merge_is_finished_or_undone(as_person, bench, mode):
     review, before, outcomes = bench.review(), checkout_of(as_person), []
     for _ in after_each_kill(
@@ -133,6 +134,7 @@ def test_an_edit_made_after_the_kill_survives_the_undoing(as_person, bench):
     ]  # fmt: skip
 
 
+@pytest.mark.slow
 def test_a_killed_start_leaves_the_checkout_and_the_cache_sound(as_person):
     before, bench = checkout_of(as_person), Bench(as_person, "work")
     for _ in after_each_kill(
@@ -146,6 +148,7 @@ def test_a_killed_start_leaves_the_checkout_and_the_cache_sound(as_person):
         assert bench.sh("git fsck; git status --short; cat README.md") == "hello"
 
 
+@pytest.mark.slow
 def test_a_killed_checkpoint_or_drop_loses_nothing(bench):
     bench.sh("git add -A; git commit -qm Work; echo more > more")
     expected = files_in(bench.workspace.worktree)
@@ -194,6 +197,7 @@ def test_a_killed_sync_is_finished_once(as_person, bench):
 
 
 @pytest.mark.parametrize("action", ["merge", "checkpoint"])
+@pytest.mark.slow
 def test_a_disk_that_fills_at_any_point_loses_nothing(as_person, bench, action):
     if action == "merge":
         bench.workspace.checkpoint("work")
