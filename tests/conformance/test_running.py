@@ -60,7 +60,9 @@ def test_exec_shares_the_sandbox_and_ports_cross_only_by_grant(person):
         box.fails(f"{FETCH} {granted.url}")
 
         box.ok("/usr/bin/python3 -u -m http.server -b 127.0.0.1 0 > ~/server.log 2>&1 &")
-        port = eventually(lambda: box.sh(r"sed -n 's/.* port \([0-9]*\) .*/\1/p' ~/server.log").text)
+        port = eventually(
+            lambda: box.sh(r"sed -n 's/.* port \([0-9]*\) .*/\1/p' ~/server.log 2>/dev/null").text
+        )
         url = box.grant("publish", port)["usage"].split()[0]
         assert person.call("curl", "-sS", f"{url}/README.md").stdout == "hello\n"
 

@@ -105,7 +105,7 @@ def test_each_known_weakness(person):
     assert "PermissionError" in box.python(f"import socket; socket.create_server(('', {lowest - 1}))").text
 
     box.ok("/usr/bin/python3 -u -m http.server -b 0.0.0.0 0 > ~/log 2>&1 &")
-    url = eventually(lambda: box.sh("grep -o 'http://127[0-9.:]*' ~/log").text)
+    url = eventually(lambda: box.sh("grep -o 'http://127[0-9.:]*' ~/log 2>/dev/null").text)
     assert person.call("curl", "-sS", f"{url}/README.md").stdout == "hello\n"
 
     refusal = box.host("grant", "path", person.home / "private", "--for", "5m", status=125).stderr

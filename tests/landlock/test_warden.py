@@ -81,7 +81,7 @@ def test_the_gateway_has_no_port_that_the_host_or_another_session_could_use(pers
         assert len(server.requests) == 1
 
     own = box.ok("/usr/bin/python3 -u -m http.server -b 127.0.0.1 0 > ~/log 2>&1 & echo $!")
-    url = eventually(lambda: box.sh("grep -o 'http://[0-9.:]*' ~/log").text)
+    url = eventually(lambda: box.sh("grep -o 'http://[0-9.:]*' ~/log 2>/dev/null").text)
     assert box.ok(f"{FETCH} {url}/README.md") == "hello"
     other.fails(f"{FETCH} --noproxy '*' {url}/README.md")
 

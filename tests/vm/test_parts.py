@@ -102,6 +102,7 @@ def test_every_missing_package_is_named_at_once(tmp_path, monkeypatch):
     assert all(name in caught.value.fix for name in ("qemu-system-x86", "busybox-static", "linux-image"))
 
 
+@pytest.mark.heavy
 def test_the_image_holds_the_modules_in_order_and_is_built_once(as_person, tmp_path):
     kernel, busybox = Kernel.at(install(tmp_path, "6.1")), find_busybox()
     image = Image.of(kernel, busybox)
@@ -124,6 +125,7 @@ def test_a_kernel_that_cannot_start_unpacked_is_used_as_it_is(tmp_path, payload)
 
 
 @pytest.mark.parametrize("works", [True, False])
+@pytest.mark.heavy
 def test_kvm_is_tried_once_and_a_failure_again_after_a_day(as_person, tmp_path, monkeypatch, works):
     trials = []
 
