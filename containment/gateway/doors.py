@@ -2,8 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from containment.policy.hatches import Kind
 from containment.policy.hosts import Target
@@ -27,8 +26,7 @@ class Door(Protocol):
         """Keep one connection open through the door. If the door shuts first, or is shut, `cut` is called."""
 
 
-@dataclass(frozen=True)
-class Refusal:
+class Refusal(NamedTuple):
     reason: Reason
     request: str | None = None
     note: str = ""  # the person's, for the agent

@@ -3,8 +3,8 @@
 import os
 import sys
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from containment.errors import NOT_FOUND, ContainmentError
 from containment.host.agents.catalog import find_program, install_folder, is_installed_here, profile_for
@@ -18,8 +18,7 @@ from containment.policy.policy import Policy
 from containment.policy.profiles import Profile
 
 
-@dataclass(frozen=True)
-class Survey:
+class Survey(NamedTuple):
     agent: str
     command: tuple[str, ...]
     provisions: Provisions

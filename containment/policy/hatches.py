@@ -2,8 +2,8 @@
 
 import re
 import shlex
-from dataclasses import dataclass
 from enum import StrEnum
+from typing import NamedTuple
 
 from containment.errors import ContainmentError
 from containment.policy.hosts import HostPattern, parse_port
@@ -34,8 +34,7 @@ FORMS = {
 }
 
 
-@dataclass(frozen=True)
-class LaunchGrant:
+class LaunchGrant(NamedTuple):
     kind: Kind
     target: str
     seconds: float | None  # None lasts for the session

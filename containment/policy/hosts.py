@@ -2,7 +2,7 @@
 
 import ipaddress
 import re
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from containment.errors import ContainmentError
 
@@ -72,8 +72,7 @@ def join_port(host: str, port: int) -> str:
     return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 
 
-@dataclass(frozen=True)
-class Target:
+class Target(NamedTuple):
     """Where a connection wants to go. `host` is canonical."""
 
     host: str
@@ -83,8 +82,7 @@ class Target:
         return join_port(self.host, self.port)
 
 
-@dataclass(frozen=True)
-class HostPattern:
+class HostPattern(NamedTuple):
     """One host, or with `subdomains` every name below it. `ports` of None means any."""
 
     host: str

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from containment.policy.hatches import Kind
 from containment.policy.hosts import HostPattern
@@ -9,8 +10,7 @@ from containment.policy.plan import Limits, Mount
 from containment.policy.rules import Pin, Rule
 
 
-@dataclass(frozen=True)
-class CredentialSetting:
+class CredentialSetting(NamedTuple):
     """A `[credentials.NAME]` section: where a secret is found and where it may go. Never the secret."""
 
     name: str

@@ -1,8 +1,8 @@
 """Network rules, and the verdict they give."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from enum import StrEnum
+from typing import NamedTuple
 
 from containment.policy.hosts import HostPattern, Target
 from containment.policy.urlpaths import path_matches
@@ -42,8 +42,7 @@ class Reason(StrEnum):
 QUIET_REASONS = frozenset({Reason.SIDE_HOST, Reason.SIDE_PATH, Reason.NO_WEBSOCKET})
 
 
-@dataclass(frozen=True)
-class Route:
+class Route(NamedTuple):
     """HTTP requests by method and normalised path. A path that ends in `*` is a prefix."""
 
     methods: frozenset[str]
@@ -56,8 +55,7 @@ class Route:
         return method in self.methods and (self.body or not has_body) and path_matches(self.path, path)
 
 
-@dataclass(frozen=True)
-class Rule:
+class Rule(NamedTuple):
     pattern: HostPattern
     allow: bool
     origin: str  # where it came from: "--allow", "profile opencode", a config file
@@ -77,8 +75,7 @@ class Rule:
         return f"{'allow' if self.allow else 'deny'} {self.pattern} ({self.origin})"
 
 
-@dataclass(frozen=True)
-class Pin:
+class Pin(NamedTuple):
     """`--resolve`: where a name is dialled. It vouches for the address and allows nothing."""
 
     host: str
@@ -86,8 +83,7 @@ class Pin:
     port: int
 
 
-@dataclass(frozen=True)
-class Verdict:
+class Verdict(NamedTuple):
     outcome: Outcome
     reason: Reason
     rule: Rule | None = None

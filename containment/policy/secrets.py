@@ -1,7 +1,7 @@
 """Finds well-known kinds of key in text. Only shapes that little else has, so an alarm is worth reading."""
 
 import re
-from dataclasses import dataclass
+from typing import NamedTuple
 
 _WORD = "[A-Za-z0-9_-]"
 _PLAIN = "[A-Za-z0-9]"
@@ -42,8 +42,7 @@ _SHAPES = (
 _FEWEST_DISTINCT = 8  # fewer different characters make a stand-in, such as xxxx or 0000
 
 
-@dataclass(frozen=True, order=True)
-class Finding:
+class Finding(NamedTuple):
     line: int  # from 1
     kind: str
 

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Protocol
+from typing import IO, NamedTuple, Protocol
 
 from containment.errors import ContainmentError
 from containment.policy.plan import Plan
@@ -25,16 +25,14 @@ class Strength:
         return Strength(self.enforced + other.enforced, self.lacking + other.lacking)
 
 
-@dataclass(frozen=True)
-class Usage:
+class Usage(NamedTuple):
     memory: int
     pids: int  # processes and threads
     cpu_seconds: float  # so far
     hits: Mapping[str, int]  # how often "memory" has killed, and "pids" has refused, so far
 
 
-@dataclass(frozen=True)
-class TerminalSize:
+class TerminalSize(NamedTuple):
     columns: int
     rows: int
 
@@ -140,6 +138,7 @@ class Confine(Protocol):
 class Backend(ABC):
     name: str
     has_mounts = True  # without, everything is used where it lies on the host
+    has_cheap_helper = True
 
     def __init__(self, policy: Policy | None = None) -> None:
         self.policy = policy or Policy()

@@ -106,7 +106,7 @@ class Commands:
             "environment": dict(self._plan.environment),
             "streams": "own" if command.streams else "terminal" if size else "pipes",
         }
-        await self._link.send(order | (vars(size) if size else {}))
+        await self._link.send(order | (size._asdict() if size else {}))
         if code := await command.started:
             raise cannot_run(words[0], code)
 

@@ -6,14 +6,12 @@ import subprocess
 import threading
 from collections.abc import Sequence
 from concurrent.futures import Future
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from containment.sandbox.base import TerminalSize
 
 
-@dataclass(frozen=True)
-class Spawned:
+class Spawned(NamedTuple):
     pid: int
     streams: tuple[int, ...]
     handle: Any  # the library's object; `wait()` reaps the process

@@ -2,14 +2,13 @@
 
 import contextlib
 from collections.abc import Callable
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from containment.errors import ContainmentError
 from containment.inside.channel import Channel, Message
 
 
-@dataclass(frozen=True)
-class Ending:
+class Ending(NamedTuple):
     status: int
     reason: str  # exited, stopped, timeout, or the limit that ended it
 

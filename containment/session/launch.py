@@ -1,7 +1,6 @@
 """Starting a supervisor."""
 
 import contextlib
-import dataclasses
 import os
 import resource
 import signal
@@ -40,7 +39,7 @@ def launch(order: Order) -> Attachment:
 
 def _serve(order: Order, channel: Channel) -> None:
     try:
-        message: Message = {"ending": dataclasses.asdict(_supervise(order, channel))}
+        message: Message = {"ending": _supervise(order, channel)._asdict()}
     except ContainmentError as error:
         message = failure(error)
     except OSError as error:
@@ -61,14 +60,12 @@ def _supervise(order: Order, channel: Channel) -> Ending:
     """git and the backend do their part of the start while the rest is imported."""
     with contextlib.ExitStack() as held:
         with importing(), ThreadPoolExecutor(1) as in_turn:
-            backend = in_turn.submit(choose_backend, order.policy)
             in_turn.submit(_ask_git, order)
+            choice = in_turn.submit(choose_backend, order.policy)
             from containment.session.preparing import get_ready
 
             ready = in_turn.submit(
-                lambda: get_ready(
-                    order, backend.result(), held, lambda text: _tell(channel, {"progress": text})
-                )
+                get_ready, order, choice.result(), held, lambda text: _tell(channel, {"progress": text})
             )
             import uvloop
 

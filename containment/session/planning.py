@@ -5,8 +5,8 @@ import hashlib
 import os
 import shlex
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from containment import places
 from containment.errors import ContainmentError
@@ -46,8 +46,7 @@ _CA_VARIABLES = """
 """.split()  # noqa: SIM905
 
 
-@dataclass(frozen=True)
-class Draft:
+class Draft(NamedTuple):
     plan: Plan
     rules: list[Rule]
     credentials: list[Credential]

@@ -215,12 +215,12 @@ def an_allow_beats_a_deny():
 
 @opens("network", "upload")
 def methods_are_not_limited():
-    change_verdicts(lambda verdict: dataclasses.replace(verdict, routes=None))
+    change_verdicts(lambda verdict: verdict._replace(routes=None))
 
 
 @opens("network", "private")
 def addresses_are_not_vetted():
-    change_verdicts(lambda verdict: dataclasses.replace(verdict, vouched=True))
+    change_verdicts(lambda verdict: verdict._replace(vouched=True))
 
 
 @opens("network", "other-name")

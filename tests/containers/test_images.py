@@ -1,4 +1,3 @@
-import dataclasses
 import json
 import tarfile
 
@@ -86,7 +85,7 @@ def test_a_built_image_serves_an_engine_in_a_virtual_machine(person, base, as_pe
 
     # From here on the engine is believed to be what Docker Desktop is: nothing of the host's runs in it.
     engine = Engine("docker", person.engine.address)
-    engine.facts = dataclasses.replace(engine.facts, shares_host=False)
+    engine.facts = engine.facts._replace(shares_host=False)
     engine.remember_success("none", [])
     assert "virtual machine" in person.sh("true", *person.flags, status=125).stderr
     box = Box(person, *person.flags, "--image", "localhost/containment")

@@ -2,8 +2,8 @@
 
 import os
 import sys
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from containment.host.agents.catalog import find_program, install_folder, profile_for
 from containment.policy.hosts import HostPattern
@@ -11,8 +11,7 @@ from containment.policy.hosts import HostPattern
 _PROCESSORS = {"x86_64": "x64", "aarch64": "arm64"}
 
 
-@dataclass(frozen=True)
-class Installation:
+class Installation(NamedTuple):
     command: tuple[str, ...]  # to run inside a sandbox
     folder: Path  # all that it may write
     hosts: tuple[HostPattern, ...]  # what it needs beside the registries

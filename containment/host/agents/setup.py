@@ -1,7 +1,6 @@
 """Puts together what one agent brings into a sandbox: keys, settings, instructions and the hosts it needs."""
 
 import os
-from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
@@ -126,7 +125,7 @@ class Setup:
                 if not value.endswith(PLACEHOLDER_END)
             }
             return
-        provisions.rules = [replace(rule, websockets=profile.websockets) for rule in provisions.rules]
+        provisions.rules = [rule._replace(websockets=profile.websockets) for rule in provisions.rules]
         has_model = keyring.has_model or bool(profile.hosts)
         provisions.rules += [Rule(host, True, self._origin) for host in profile.hosts]
         provisions.rules += [

@@ -1,16 +1,14 @@
 """One engine: reaching it, what it is and can do, and its failures in plain words."""
 
 import contextlib
-import dataclasses
 import functools
 import hashlib
 import json
 import os
 import sys
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import docker
 import docker.errors
@@ -41,8 +39,7 @@ class Down(Unavailable):
     """Nothing answers at the engine's address."""
 
 
-@dataclass(frozen=True)
-class Facts:
+class Facts(NamedTuple):
     architecture: str
     is_rootless: bool
     shares_host: bool  # it runs on this kernel and sees these files; otherwise it is in a virtual machine
@@ -84,7 +81,7 @@ class Engine:
 
     def remember_success(self, runtime: str, flaws: list[str]) -> None:
         self.facts.tried[runtime] = flaws
-        known = {"socket": self._socket_identity(), "facts": dataclasses.asdict(self.facts)}
+        known = {"socket": self._socket_identity(), "facts": self.facts._asdict()}
         with contextlib.suppress(OSError):
             write_atomically(self.memory, json.dumps(known).encode())
 

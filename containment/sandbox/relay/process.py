@@ -39,7 +39,7 @@ class RelayedProcess(Process):
                 environment=dict(plan.environment),
                 streams="terminal" if self._size else "pipes",
                 numbers=self._numbers,
-                **(vars(self._size) if self._size else {}),
+                **(self._size._asdict() if self._size else {}),
             )
         except OSError as error:
             failure = cannot_run(words[0], error.errno or 0)
@@ -62,7 +62,7 @@ class RelayedProcess(Process):
     async def resize(self, size: TerminalSize) -> None:
         if self._size:
             self._size = size
-            self._connection.tell("resize", stream=self.number, **vars(size))
+            self._connection.tell("resize", stream=self.number, **size._asdict())
 
     async def signal(self, number: int) -> None:
         self._connection.tell("signal", signal=self.number, number=number)

@@ -10,8 +10,8 @@ import socket
 import subprocess
 import sys
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from containment import places
 from containment.errors import ContainmentError
@@ -27,8 +27,7 @@ _INHERITED = ("PATH", "HOME", "USER", "LOGNAME", "LANG")
 _PATH_LIKE = re.compile(r"""[^\s=:,;'"@<>|&()`]+""")
 
 
-@dataclass(frozen=True)
-class Result:
+class Result(NamedTuple):
     status: int
     stdout: bytes
     stderr: bytes
