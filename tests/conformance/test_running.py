@@ -59,12 +59,12 @@ def test_exec_shares_the_sandbox_and_ports_cross_only_by_grant(person):
         box.host("revoke", grant["id"])
         box.fails(f"{FETCH} {granted.url}")
 
-        box.ok("/usr/bin/python3 -u -m http.server -b 127.0.0.1 0 > ~/server.log 2>&1 &")
-        port = eventually(
-            lambda: box.sh(r"sed -n 's/.* port \([0-9]*\) .*/\1/p' ~/server.log 2>/dev/null").text
-        )
-        url = box.grant("publish", port)["usage"].split()[0]
-        assert person.call("curl", "-sS", f"{url}/README.md").stdout == "hello\n"
+        for number, address in enumerate(("127.0.0.1", "::1")):
+            box.ok(f"/usr/bin/python3 -u -m http.server -b {address} 0 > ~/{number}.log 2>&1 &")
+            find_port = rf"sed -n 's/.* port \([0-9]*\) .*/\1/p' ~/{number}.log 2>/dev/null"
+            port = eventually(lambda find_port=find_port: box.sh(find_port).text)
+            url = box.grant("publish", port)["usage"].split()[0]
+            assert person.call("curl", "-sS", f"{url}/README.md").stdout == "hello\n"
 
 
 @pytest.mark.slow

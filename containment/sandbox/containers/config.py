@@ -2,9 +2,8 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from containment.host.system import HOSTNAME, SYSTEM_PATH
 from containment.policy.plan import Access, Limits, Mount
@@ -18,8 +17,7 @@ _DEFAULT_TEMPORARY_SIZE = 4 << 30
 _NO_LIMITS = Limits()
 
 
-@dataclass(frozen=True)
-class Renderer:
+class Renderer(NamedTuple):
     engine: Engine
     runtime: str | None
 
@@ -70,6 +68,8 @@ class Renderer:
             "User": "0:0" if self.is_mapped_to_root else f"{os.getuid()}:{os.getgid()}",
             "WorkingDir": "/",
             "Hostname": HOSTNAME,
+            # The runtime alone makes the loopback. Docker would take 0.15 s over it, and switch ::1 off.
+            "NetworkDisabled": True,
             "Labels": {LABEL: "1"},
             "Healthcheck": {"Test": ["NONE"]},
             "StopSignal": "SIGKILL",
