@@ -1,6 +1,7 @@
 """What a supervisor does before there is a sandbox: take the session, and get its files ready."""
 
 import contextlib
+import os
 import time
 from collections.abc import Callable
 from typing import NamedTuple
@@ -9,7 +10,6 @@ from containment.errors import ContainmentError
 from containment.files import remove_tree
 from containment.host.provisions import Provisions
 from containment.host.survey import Survey
-from containment.inside.workspace.beneath import Beneath
 from containment.policy.plan import GRANTED_SOCKETS, HOME
 from containment.sandbox.base import Backend
 from containment.session import planning
@@ -81,6 +81,8 @@ def _prepare(
     policy, record, workspace = order.policy, keeper.record, keeper.workspace
     notices = recover()
     if order.opening is Opening.NEW:
+        if backend.has_cheap_helper or (os.cpu_count() or 1) > 2:  # otherwise it would hold up the sandbox
+            workspace.start_helper()
         notices += workspace.create(
             order.checkout,
             record.name,
@@ -97,26 +99,15 @@ def _prepare(
         )
     elif record.state != State.KEPT and not keeper.store.has_unmerged_work():
         keeper.sync()  # nothing of the agent's is left, so it goes on from what the person has now
-    if can_furnish_later(order, backend):
-        for folder, inside in ((workspace.worktree, order.checkout.root), (keeper.folder.home, HOME)):
-            for point in planning.mount_points(provisions, inside):
-                with Beneath(str(folder)).folder(str(point), make=True):
-                    pass
-    else:
-        furnish(order, keeper, backend, provisions)
+    _furnish(order, keeper, backend, provisions)
     remove_tree(keeper.folder.scratch)
     (keeper.folder.grants / GRANTED_SOCKETS.name).mkdir(parents=True)
     record.backend, record.level, record.options = backend.name, policy.level, dict(order.options)
     return notices
 
 
-def can_furnish_later(order: Order, backend: Backend) -> bool:
-    """Where no agent has written yet, the host may make the mount points, so the walls need not wait."""
-    return order.opening is Opening.NEW and backend.has_mounts
-
-
-def furnish(order: Order, keeper: Keeper, backend: Backend, provisions: Provisions) -> None:
-    """The helper's part. An engine would make a missing mount point as root, and follow a link to one."""
+def _furnish(order: Order, keeper: Keeper, backend: Backend, provisions: Provisions) -> None:
+    """An engine would make a missing mount point as root, and follow a link to one."""
     root = order.checkout.root
     keeper.workspace.prepare(
         planning.mount_points(provisions, root),

@@ -22,7 +22,7 @@ from containment.session.attachment import Ending
 from containment.session.hatches.office import Office
 from containment.session.keeper import Keeper
 from containment.session.order import Opening, Order
-from containment.session.preparing import Ready, can_furnish_later, furnish
+from containment.session.preparing import Ready
 from containment.session.record import Folder, State
 from containment.session.server import Server, obey
 from containment.session.service import Service
@@ -62,8 +62,6 @@ class Supervisor:
             try:
                 async with contextlib.AsyncExitStack() as running:
                     running.push_async_callback(sandbox.close)
-                    if can_furnish_later(order, backend):  # the helper has started beside the sandbox
-                        await asyncio.to_thread(furnish, order, keeper, backend, found.provisions)
                     self._journal_start(plan, sandbox)
                     await running.enter_async_context(office.serving(sandbox, order.checkout))
                     keeper.is_running, keeper.record.settled, keeper.record.state = True, False, State.KEPT

@@ -9,6 +9,7 @@ from typing import Literal
 
 from containment.errors import ContainmentError
 from containment.files import remove_tree
+from containment.inside.workspace.areas import Areas
 from containment.inside.workspace.frames import is_relative
 from containment.policy.plan import Access, Mount
 from containment.sandbox.base import Confine
@@ -33,6 +34,13 @@ def _relative(path: str | Path) -> str:
     return str(path)
 
 
+class _Unconfined(Areas):
+    """Stands in for the helper while no agent has had the folders, so that a start need not wait for it."""
+
+    def ask(self, do: str, content: bytes = b"", **fields: object) -> None:
+        getattr(self, f"do_{do}")(fields, content)
+
+
 class Workspace:
     def __init__(self, folder: Path, confine: Confine, *, home: Path, output: Path) -> None:
         self._layout = layout = Layout(folder)
@@ -43,7 +51,7 @@ class Workspace:
         self._lock = threading.RLock()
         self._helper: Helper | None = None
         self._changed = threading.Event()
-        self._is_closed = False
+        self._is_closed = self._is_untouched = False
 
     @property
     def exists(self) -> bool:
@@ -67,7 +75,8 @@ class Workspace:
                     f"containment keeps its sessions inside this project, at {self._layout.folder.parent}.",
                     "Set XDG_STATE_HOME to a folder outside it.",
                 )
-            self._running_helper()  # it starts up while git works
+            self._make_folders()
+            self._is_untouched = True
             return creation.create(
                 self._layout,
                 checkout,
@@ -78,6 +87,11 @@ class Workspace:
                 carry=carry,
                 progress=progress,
             )
+
+    def start_helper(self) -> None:
+        """Ahead of its first use. It does not wait."""
+        with self._lock, explained():
+            self._running_helper()
 
     def prepare(
         self,
@@ -93,7 +107,8 @@ class Workspace:
         `in_place` is for a backend without mounts, which uses the sources of `mounts` where they lie.
         """
         points = [_relative(point) for point in mount_points]
-        with self._working() as helper:
+        with self._lock, explained():
+            helper = self._helper_for_start()
             layout, state = self._layout, State.load(self._layout)
             if points != state.mount_points:
                 with State.changing(layout) as state:
@@ -104,10 +119,6 @@ class Workspace:
                 os.fsencode(f"gitdir: {layout.private}\n") if in_place else creation.host_gitfile(layout)
             )
             helper.ask("write", gitfile, area="tree", path=".git")
-            if not helper.ask("refs").get("git"):
-                from containment.workspace.rewriting import reset_git
-
-                reset_git(helper, layout, state, state.checkpoints[-1].git, whole=True)
             history = layout.history if in_place else HISTORY
             helper.ask("write", os.fsencode(f"{history}\n"), area="git", path=ALTERNATES)
             for first, files in ((False, home_files), (True, first_home_files)):
@@ -206,6 +217,19 @@ class Workspace:
             self._stop_helper()
         self._changed.set()
 
+    def _helper_for_start(self) -> Helper | _Unconfined:
+        """With a git directory that is whole."""
+        if self._is_untouched:
+            self._is_untouched = False
+            return _Unconfined({name: str(path) for name, path in self._folders.items()})
+        with self._working() as helper:
+            if not helper.ask("refs").get("git"):
+                from containment.workspace.rewriting import reset_git
+
+                state = State.load(self._layout)
+                reset_git(helper, self._layout, state, state.checkpoints[-1].git, whole=True)
+            return helper
+
     @contextmanager
     def _working(self) -> Iterator[Helper]:
         """The helper, on a worktree that exists and has nothing half done."""
@@ -229,10 +253,13 @@ class Workspace:
             raise ContainmentError("The session has stopped.", "Try again.")
         if not self._helper or not self._helper.is_usable:
             self._stop_helper()
-            for folder in (*self._folders.values(), self._layout.history / "pack"):
-                folder.mkdir(mode=0o755, parents=True, exist_ok=True)
+            self._make_folders()
             self._helper = Helper(self._confine, self._folders, self._layout.history, self._changed)
         return self._helper
+
+    def _make_folders(self) -> None:
+        for folder in (*self._folders.values(), self._layout.history / "pack"):
+            folder.mkdir(mode=0o755, parents=True, exist_ok=True)
 
     def _stop_helper(self) -> None:
         if self._helper:

@@ -1,10 +1,14 @@
 """Promise 7: a booby-trapped worktree runs nothing and leaks nothing on the host."""
 
 import os
+from contextlib import closing
 
 import pytest
 
+from containment.errors import ContainmentError
+from containment.workspace.checkout import Checkout
 from containment.workspace.merge import Mode
+from containment.workspace.workspace import Workspace
 from tests.support.bench import files_in
 
 pytestmark = pytest.mark.both_users
@@ -72,6 +76,19 @@ def test_rollback_and_sync_write_through_no_link(as_person, start):
     bench.workspace.rollback("c1")
     assert files_in(bench.workspace.worktree) == files_in(as_person.repository)
     assert os.listdir(bench.output) == []
+
+
+def test_only_the_first_start_does_without_the_helper(as_person, tmp_path):
+    def confine(*_, **__):
+        raise ContainmentError("There is no helper.", "None.")
+
+    home = tmp_path / "home"
+    with closing(Workspace(tmp_path / "workspace", confine, home=home, output=tmp_path / "out")) as workspace:
+        workspace.create(Checkout.find(as_person.repository), "work")
+        workspace.prepare([], {".rc": b"first"})
+        with pytest.raises(ContainmentError, match="no helper"):
+            workspace.prepare([], {".rc": b"second"})
+    assert files_in(home) == {".rc": b"first"}
 
 
 def test_seeding_home_writes_through_no_link(start):

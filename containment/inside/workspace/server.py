@@ -9,7 +9,7 @@ import time
 
 from ..channel import Message
 from . import frames
-from .beneath import Beneath
+from .areas import Areas
 from .owngit import OwnGit
 from .refs import read_refs
 from .scan import Scanner
@@ -21,9 +21,9 @@ _LONGEST_REST = 0.4  # after a walk that took long
 _POLL = 0.7
 
 
-class Server:
+class Server(Areas):
     def __init__(self, folders: dict[str, str]) -> None:
-        self._areas = {name: Beneath(path) for name, path in folders.items()}
+        super().__init__(folders)
         self._git = OwnGit(folders["own"], folders["tree"], folders["git"])
         self._scanner = Scanner(self._areas["tree"], self._git, folders["own"])
         self._refs: Message | None = None
@@ -64,18 +64,6 @@ class Server:
         pack = self._git.pack(request["wanted"], request["had"])
         for start in range(0, len(pack), 1 << 24):
             _send({"item": "pack"}, pack[start : start + (1 << 24)])
-
-    def do_write(self, request: Message, content: bytes) -> None:
-        area, path = self._areas[request["area"]], request["path"]
-        mode = frames.PROGRAM if content.startswith(b"#!") else frames.FILE
-        is_there = request.get("first") and area.status(path)
-        if not is_there and area.read(path, len(content)) != (mode, content):
-            area.write(path, content, mode)
-
-    def do_folders(self, request: Message, content: bytes) -> None:
-        for path in request["paths"]:
-            with self._areas[request["area"]].folder(path, make=True):
-                pass
 
     def do_replace(self, request: Message, content: bytes) -> Message:
         """Change one file of the worktree, unless the agent has written it since it was saved."""

@@ -1,0 +1,22 @@
+"""The requests that get a session's folders ready for a start."""
+
+from ..channel import Message
+from . import frames
+from .beneath import Beneath
+
+
+class Areas:
+    def __init__(self, folders: dict[str, str]) -> None:
+        self._areas = {name: Beneath(path) for name, path in folders.items()}
+
+    def do_write(self, request: Message, content: bytes) -> None:
+        area, path = self._areas[request["area"]], request["path"]
+        mode = frames.PROGRAM if content.startswith(b"#!") else frames.FILE
+        is_there = request.get("first") and area.status(path)
+        if not is_there and area.read(path, len(content)) != (mode, content):
+            area.write(path, content, mode)
+
+    def do_folders(self, request: Message, content: bytes) -> None:
+        for path in request["paths"]:
+            with self._areas[request["area"]].folder(path, make=True):
+                pass
