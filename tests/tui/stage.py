@@ -138,6 +138,8 @@ class Stage:
 
     def _attach(self, channel, command, size):
         words, environment = [str(word) for word in command], self.person.environment
+        if self.agent:
+            self.agent.close(force=True)
         agent = self.agent = pexpect.spawn(words[0], words[1:], env=environment, dimensions=size[::-1])
         agent.ptyproc.delayafterclose = 0
         peer = channel.stream.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 4)

@@ -229,6 +229,7 @@ def test_refs_of_any_other_shape_are_passed_over():
 
 def test_a_helper_that_died_is_replaced(start):
     bench = start()
+    assert bench.changes() == {}
     bench.sh("echo x > x")
     helper = bench.workspace._helper
     helper._process.result().kill()

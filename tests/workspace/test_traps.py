@@ -82,7 +82,7 @@ def test_only_the_first_start_does_without_the_helper(as_person, tmp_path):
     def confine(*_, **__):
         raise ContainmentError("There is no helper.", "None.")
 
-    home = tmp_path / "home"
+    home = tmp_path / "agent"
     with closing(Workspace(tmp_path / "workspace", confine, home=home, output=tmp_path / "out")) as workspace:
         workspace.create(Checkout.find(as_person.repository), "work")
         workspace.prepare([], {".rc": b"first"})
