@@ -11,6 +11,8 @@ import tempfile
 import time
 from pathlib import Path
 
+import pexpect
+
 from benchmarks.gateway import serve
 from tests.containers import images
 from tests.support import network
@@ -21,6 +23,16 @@ from tests.support.servers import HttpServer
 ROUNDS = 7
 DOWNLOAD = "curl -sSf -o /dev/null -w '%{speed_download}e-6 ' http://files.test/large"
 STALL = "curl -s http://files.test/large | sleep 100 & sleep 1"
+WITHIN = """/usr/bin/python3 -c '
+import socket, subprocess
+server = socket.create_server(("127.0.0.1", 8000))
+curl = subprocess.Popen("curl -s --noproxy * -o /dev/null -w %{speed_download}e-6 127.0.0.1:8000".split())
+with server.accept()[0] as client:
+    client.recv(4096)
+    client.sendall(b"HTTP/1.0 200 OK\\r\\n\\r\\n")
+    for piece in [bytes(1 << 20)] * 500:
+        client.sendall(piece)
+curl.wait()'"""
 CLIENTS = {
     "docker": ("docker", "run"),
     "gvisor": ("docker", "run", "--runtime", "runsc"),
@@ -31,30 +43,46 @@ CLIENTS = {
 def seconds_to_first_line(person: Person, *command: str) -> float:
     started = time.monotonic()
     with subprocess.Popen(
-        command, cwd=person.repository, env=person.environment, stdout=subprocess.PIPE
+        command,
+        cwd=person.repository,
+        env=person.environment,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
     ) as run:
         assert run.stdout and run.stdout.readline() == b"up\n"
         return time.monotonic() - started
 
 
+def seconds_on_a_terminal(person: Person, *command: str) -> float:
+    started = time.monotonic()
+    with pexpect.spawn(command[0], list(command[1:]), cwd=person.repository, env=person.environment) as run:
+        run.expect_exact("up\r")
+        seconds = time.monotonic() - started
+        run.expect(pexpect.EOF)
+    return seconds
+
+
 def measure(person: Person, backend: str, image: str, server: HttpServer) -> None:
+    print(backend)
     echo = ("sh", "-c", "echo up")
-    bare_run = (*CLIENTS[backend], "--rm", "--network", "none", image, *echo)
     our_run = (*CONTAINMENT, "run", "--backend", backend, "--", *echo)
-    pairs = [[seconds_to_first_line(person, *run) for run in (bare_run, our_run)] for _ in range(ROUNDS + 1)]
-    bare, ours = map(statistics.median, zip(*pairs[1:], strict=True))
-    print(
-        f"{backend}: start {ours:.2f} s, bare run {bare:.2f} s, {ours / bare:.1f}x, "
-        f"{ours - bare:+.2f} s (target: +0.5 s at most)"
-    )
+    for name, flag, seconds in (
+        ("pipes", "-i", seconds_to_first_line),
+        ("a terminal", "-it", seconds_on_a_terminal),
+    ):
+        bare_run = (*CLIENTS[backend], flag, "--rm", "--network", "none", image, *echo)
+        pairs = [[seconds(person, *run) for run in (bare_run, our_run)] for _ in range(ROUNDS + 1)]
+        bare, ours = map(statistics.median, zip(*pairs[1:], strict=True))
+        print(f"  start on {name} {ours:.2f} s, bare run {bare:.2f} s, {ours - bare:+.2f} s (target: +0.5 s)")
 
     direct = float(person.call("sh", "-c", DOWNLOAD.replace("http://files.test", server.url)).stdout)
-    script = f"{DOWNLOAD}; {STALL}; {DOWNLOAD}"
-    alone, beside = map(
+    script = f"{DOWNLOAD}; {STALL}; {DOWNLOAD}; {WITHIN}"
+    alone, beside, within = map(
         float, person.sh(script, "--backend", backend, *server.allow("files.test")).stdout.split()
     )
     print(f"  download {alone:.0f} MB/s, direct {direct:.0f} MB/s, {alone / direct:.2f}x (target: 200 MB/s)")
     print(f"  beside a stalled one {beside:.0f} MB/s, {beside / alone:.2f}x of alone (target: about 1x)")
+    print(f"  from a server inside, with no relay {within:.0f} MB/s")
 
 
 def main() -> None:

@@ -21,7 +21,7 @@ from .channel import Channel, Message
 from .linux import libc
 
 _SET_DUMPABLE, _SET_CHILD_SUBREAPER = 4, 36
-_TERMINAL_SIGNALS = (signal.SIGINT, signal.SIGQUIT, signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU)
+TERMINAL_SIGNALS = (signal.SIGINT, signal.SIGQUIT, signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU)
 
 
 class Init:
@@ -94,7 +94,7 @@ class Init:
                     os.dup2(descriptor, number)
                 if order["streams"] == "terminal":
                     fcntl.ioctl(0, termios.TIOCSCTTY, 0)
-            for number in (*_TERMINAL_SIGNALS, signal.SIGHUP, signal.SIGPIPE, signal.SIGXFSZ):
+            for number in (*TERMINAL_SIGNALS, signal.SIGHUP, signal.SIGPIPE, signal.SIGXFSZ):
                 signal.signal(number, signal.SIG_DFL)
             for name, value in self._rlimits.items():
                 _lower_limit(getattr(resource, name), value)
@@ -180,7 +180,7 @@ def _end_descendants() -> None:
 def main(arguments: list[str]) -> int:
     libc.prctl(_SET_DUMPABLE, 0, 0, 0, 0)  # keeps debuggers away from the supervisor's channel
     libc.prctl(_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-    for number in _TERMINAL_SIGNALS:
+    for number in TERMINAL_SIGNALS:
         signal.signal(number, signal.SIG_IGN)
     descriptor = int(arguments[0])
     os.closerange(3, descriptor)

@@ -211,6 +211,7 @@ class Mux:
         self.parked: dict[Callable[[], None], None] = {}  # what waits for the wire, in the order of its turns
         self.smallest_credit = 1  # more saves frames, but then the other side cannot use `when_delivered`
         self.shared_window = self.most_held = 0  # for what is sent, and what was received; 0 is no limit
+        self.ends_in_zero = False  # for a carrier that holds back other last bytes
         self.is_open = True
         self._source, self._sink = descriptors
         self._peer, self._unwrap = peer, unwrap
@@ -248,6 +249,8 @@ class Mux:
             self._outgoing += payload
 
     def flush(self) -> None:
+        if self.ends_in_zero and any(self._outgoing[-1:]):
+            self.queue(wire.END, 0)  # there is no such stream
         if len(self._outgoing) > _DEAF:
             self.close(wire.BadFrame("the other side has stopped reading"))
         elif self._outgoing and not self._is_blocked:

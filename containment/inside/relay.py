@@ -1,6 +1,7 @@
-"""The first process of a sandbox that the host can reach by one byte stream alone: stdin and stdout.
+"""The first process of a sandbox that the host can reach by one byte stream alone, the wire.
 
 It is `init`, with its streams and the sandbox's sockets carried by `mux`, and it ends when the wire does.
+The wire is stdin and stdout. If those are a terminal they are the command's, and `lender` brings the wire.
 A message with `do` names a method below. One with an `id` is answered {id, errno, …}. Unasked, it says:
 
     {exited: id, status}                                  after the command's output has been delivered
@@ -21,9 +22,9 @@ import socket
 import struct
 import termios
 
-from . import keys, usage
+from . import keys, lender, usage
 from .channel import Channel, Message
-from .init import Init
+from .init import TERMINAL_SIGNALS, Init
 from .linux import libc
 from .loop import Loop
 from .mux import SHARED_WINDOW, WINDOW, Mux, Stream
@@ -99,8 +100,10 @@ class Relay(Init):
         self._obey(order)
 
     def do_resize(self, order: Message) -> None:
-        if terminal := self._mux.streams.get(order["stream"]):
-            size = struct.pack("4H", order["rows"], order["columns"], 0, 0)
+        size = struct.pack("4H", order["rows"], order["columns"], 0, 0)
+        if not order["stream"]:
+            fcntl.ioctl(0, termios.TIOCSWINSZ, size)
+        elif terminal := self._mux.streams.get(order["stream"]):
             fcntl.ioctl(terminal.descriptor, termios.TIOCSWINSZ, size)
             if leader := self._leaders.get(order["stream"]):
                 keys.signal_foreground(terminal.descriptor, leader, signal.SIGWINCH)
@@ -134,11 +137,11 @@ class Relay(Init):
 
     def _report_exit(self, command: int, status: int) -> None:
         """Last, so that the host cannot take the sandbox down with output still on its way."""
-        if outputs := self._outputs[command]:
+        if outputs := self._outputs.get(command):
             outputs.pop().when_delivered(functools.partial(self._report_exit, command, status))
             self._mux.flush()
         else:
-            del self._outputs[command]
+            self._outputs.pop(command, None)
             self._leaders.pop(command, None)
             self._mux.send({"exited": command, "status": status})
 
@@ -263,17 +266,26 @@ def _load_filter(program: bytes) -> None:
         raise OSError(ctypes.get_errno(), "")
 
 
+def _take_wire() -> list[int]:
+    if os.isatty(0):
+        for number in TERMINAL_SIGNALS:
+            signal.signal(number, signal.SIG_IGN)
+        return lender.borrow()
+    ends = [os.dup(0), os.dup(1)]
+    nothing = os.open(os.devnull, os.O_RDWR)
+    os.dup2(nothing, 0)
+    os.dup2(nothing, 1)
+    return ends
+
+
 def main(arguments: list[str]) -> int:
     _prctl(_SET_DUMPABLE, 0)  # keeps debuggers, and /proc/1/fd, away from the wire
     _prctl(_SET_CHILD_SUBREAPER, 1)
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # pid 1 gets only the signals that it handles
-    source, sink = os.dup(0), os.dup(1)
+    source, sink = _take_wire()
     for end in (source, sink):
         with contextlib.suppress(OSError):  # a larger pipe, if it is one, wakes both sides less often
             fcntl.fcntl(end, fcntl.F_SETPIPE_SZ, WINDOW)
-    nothing = os.open(os.devnull, os.O_RDWR)
-    os.dup2(nothing, 0)
-    os.dup2(nothing, 1)
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, _ENOUGH_DESCRIPTORS)), hard))
     try:

@@ -1,11 +1,15 @@
+import contextlib
 import os
+import re
 import signal
+import time
 
+import pexpect
 import pytest
 
 from tests.support.box import FETCH, Box
 from tests.support.model import Model, Shell
-from tests.support.person import AGENTS, eventually
+from tests.support.person import AGENTS, CONTAINMENT, eventually
 from tests.support.servers import HttpServer
 from tests.support.terminal import Terminal
 
@@ -41,6 +45,18 @@ def test_a_terminal_has_its_size_and_its_keys(person):
         terminal.type("\x03")
         terminal.wait_for("interrupted")
         assert terminal.wait_for_exit() == 4
+
+
+@pytest.mark.slow
+def test_a_slow_terminal_gets_the_last_of_the_output(person):
+    words = [*CONTAINMENT[1:], "run", *person.flags, "--", "seq", "400000"]
+    with pexpect.spawn(str(CONTAINMENT[0]), words, cwd=person.repository, env=person.environment) as terminal:
+        output = bytearray()
+        with contextlib.suppress(pexpect.EOF):
+            while True:
+                output += terminal.read_nonblocking(4096, timeout=300)
+                time.sleep(0.01)
+    assert re.findall(rb"(?m)^\d+(?=\r$)", output)[-399_999:] == [b"%d" % n for n in range(2, 400_001)]
 
 
 def test_exec_shares_the_sandbox_and_ports_cross_only_by_grant(person):

@@ -40,7 +40,7 @@ class _Init(init.Init):
 
 
 def start(orders: int, commands: int = -1) -> int:
-    for number in (*init._TERMINAL_SIGNALS, signal.SIGHUP):
+    for number in (*init.TERMINAL_SIGNALS, signal.SIGHUP):
         signal.signal(number, signal.SIG_IGN)
     for descriptor in map(int, os.listdir("/proc/self/fd")):
         with contextlib.suppress(OSError):

@@ -117,7 +117,7 @@ class Containers(Backend):
         plan = self._adapted(plan, root)
         root = dataclasses.replace(root, mounts=[*root.mounts, *_written(plan, scratch / "files")])
         token = os.urandom(8).hex()
-        container, strength = await asyncio.to_thread(self._start, plan, root, token)
+        container, strength = await asyncio.to_thread(self._start, plan, root, token, bool(size))
         sandbox = ContainerSandbox(container, plan, size, token)
         sandbox.shares_sockets, sandbox.barred_sockets = self._shares_kernel, (socket,)
         if (first := candidates(self.policy)[0]) != self.name:
@@ -153,12 +153,14 @@ class Containers(Backend):
         """Without a user namespace, RLIMIT_NPROC would count all that the person runs on the host."""
         return self.engine.facts.is_rootless
 
-    def _start(self, plan: Plan, root: Root, token: str) -> tuple[Container, Strength]:
+    def _start(self, plan: Plan, root: Root, token: str, has_terminal: bool) -> tuple[Container, Strength]:
+        lender = root.inside_command("lender") if has_terminal else ()
+
         def start(overlays: bool) -> Container:
             command = [*root.inside_command("relay"), *self.relay_options, token]
             config = self._renderer.config(root, command, self._for_engine(plan.limits), overlays=overlays)
             sweeper = self._renderer.sweeper(self._helper_root(()), layered) if overlays else None
-            return Container(self.engine, plan.name, config, sweeper)
+            return Container(self.engine, plan.name, config, sweeper, lender)
 
         layered = [mount for mount in root.mounts if mount.access is Access.COPY_ON_WRITE]
         if layered and all(map(can_overlay, layered)):

@@ -5,13 +5,13 @@ import io
 import os
 import socket
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import IO, Any
 
 import docker.errors
 
 from containment.sandbox.base import Unavailable
-from containment.sandbox.containers.attached import Splitter, Stdout
+from containment.sandbox.containers.attached import Splitter, Stdout, await_relay
 from containment.sandbox.containers.claims import Claim, abandoned
 from containment.sandbox.containers.engine import Down, Engine
 
@@ -19,31 +19,54 @@ Config = Mapping[str, Any]
 
 # Podman would take Ctrl+P, Ctrl+Q anywhere in the stream as the wish to detach.
 _ATTACH = {"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1, "detachKeys": ""}
+# On a terminal Docker always has such keys. These bytes are in no UTF-8, so no typed key is held back.
+_ATTACH_TERMINAL = _ATTACH | {"detachKeys": b",".join([b"\xff", b"\xfe"] * 8)}
 _PATIENCE = 30
 _LATELY = 15  # seconds
 
 
 class Container:
-    """It is running once made. `sweeper` is a container to run after this one has gone."""
+    """It is running once made. `sweeper` is a container to run after this one has gone.
 
-    def __init__(self, engine: Engine, name: str, config: Config, sweeper: Config | None = None) -> None:
+    Given the command of `inside.lender`, it has a `terminal`, and `stream` is that command's.
+    """
+
+    terminal: socket.socket | None = None
+
+    def __init__(
+        self,
+        engine: Engine,
+        name: str,
+        config: Config,
+        sweeper: Config | None = None,
+        lender: Sequence[str] = (),
+    ) -> None:
         self.name = f"containment-{name}-{os.urandom(4).hex()}"
         self.splitter = Splitter()
         self._engine, self._sweeper = engine, sweeper
         self._claim = Claim(engine, self.name)
         with contextlib.ExitStack() as unless_started, engine.explained():
             unless_started.callback(self.remove)
-            engine.api.create_container_from_config(dict(config), self.name)
+            engine.api.create_container_from_config({**config, "Tty": bool(lender)}, self.name)
             self._claim.note(sweeper)
-            self.stream = unless_started.enter_context(self._attach())
+            attached = engine.api.attach_socket(self.name, _ATTACH_TERMINAL if lender else _ATTACH)
+            self.stream = unless_started.enter_context(_taken_over(attached))
             engine.api.start(self.name)
+            if lender:
+                self.terminal = self.stream
+                try:
+                    self.stream = unless_started.enter_context(self._lend(lender))
+                finally:  # if the relay has failed, its words say more than the engine's
+                    await_relay(engine, self.terminal)
             unless_started.pop_all()
 
-    def _attach(self) -> socket.socket:
-        attached: Any = self._engine.api.attach_socket(self.name, _ATTACH)
-        with contextlib.closing(attached._response):
-            stream = socket.socket(fileno=os.dup(attached.fileno()))
-        stream.setblocking(True)
+    def _lend(self, command: Sequence[str]) -> socket.socket:
+        """Podman always has detach keys here. No data holds these, and none of them is a zero byte."""
+        api, keys = self._engine.api, ",".join(os.urandom(16).hex())
+        made = api.exec_create(self.name, list(command), stdin=True, detach_keys=keys)
+        stream = _taken_over(api.exec_start(made, socket=True))
+        with contextlib.suppress(OSError):
+            stream.send(b"\0")
         return stream
 
     def pause(self) -> None:
@@ -89,6 +112,13 @@ class ContainedHelper:
     def wait(self, timeout: float | None = None) -> int:
         self._container.remove()
         return 0
+
+
+def _taken_over(attached: Any) -> socket.socket:
+    with contextlib.closing(attached._response):
+        stream = socket.socket(fileno=os.dup(attached.fileno()))
+    stream.setblocking(True)
+    return stream
 
 
 def _remove(engine: Engine, name: str, sweeper: Config | None) -> None:

@@ -21,7 +21,9 @@ UNLIMITED = {"memory": Gap.MEMORY, "pids": Gap.PIDS, "cpus": Gap.CPUS}
 
 class ContainerSandbox(RelayedSandbox):
     def __init__(self, container: Container, plan: Plan, size: TerminalSize | None, token: str) -> None:
-        super().__init__(container.stream, plan, size, container.splitter)
+        terminal = container.terminal.detach() if container.terminal else None
+        super().__init__(container.stream, plan, size, container.splitter, terminal)
+        self.connection.mux.ends_in_zero = terminal is not None  # see `Container._lend`
         self._container = container
         self._token = token
         self._governor: Governor | None = None

@@ -13,22 +13,36 @@ from containment.sandbox.relay.connection import Connection
 
 
 class RelayedProcess(Process):
-    """Its terminal is inside. The host's end of that is a socket, which ends as a pipe does."""
+    """Its terminal is inside. The host's end of that is a socket, which ends as a pipe does.
 
-    def __init__(self, connection: Connection, size: TerminalSize | None) -> None:
+    `attached` is such a socket that leads to the relay's own terminal, past the wire.
+    """
+
+    def __init__(
+        self, connection: Connection, size: TerminalSize | None, attached: int | None = None
+    ) -> None:
         self._connection = connection
         self._size = size
         self._status: asyncio.Future[int | ContainmentError] = asyncio.get_running_loop().create_future()
-        if size:
+        self._unjoined: list[int] = []
+        if attached is not None:
+            self._kind, self.streams = "own", (attached,)
+        elif size:
             theirs, ours = (end.detach() for end in socket.socketpair())
-            self.streams, self._unjoined = (theirs,), [ours]
+            self._kind, self.streams, self._unjoined = "terminal", (theirs,), [ours]
         else:
             (stdin, feed), (results, stdout), (remarks, stderr) = os.pipe(), os.pipe(), os.pipe()
-            self.streams, self._unjoined = (feed, results, remarks), [stdin, stdout, stderr]
+            self._kind, self.streams, self._unjoined = (
+                "pipes",
+                (feed, results, remarks),
+                [stdin, stdout, stderr],
+            )
         self._numbers = [next(connection.numbers) for _ in self.streams]
         self.number = self._numbers[0]
 
     async def start(self, words: Sequence[str], plan: Plan) -> None:
+        if self._size and self._kind == "own":
+            await self.resize(self._size)
         try:
             await self._connection.ask(
                 "spawn",
@@ -37,7 +51,7 @@ class RelayedProcess(Process):
                 command=list(words),
                 directory=str(plan.directory),
                 environment=dict(plan.environment),
-                streams="terminal" if self._size else "pipes",
+                streams=self._kind,
                 numbers=self._numbers,
                 **(self._size._asdict() if self._size else {}),
             )
@@ -62,7 +76,9 @@ class RelayedProcess(Process):
     async def resize(self, size: TerminalSize) -> None:
         if self._size:
             self._size = size
-            self._connection.tell("resize", stream=self.number, **size._asdict())
+            self._connection.tell(
+                "resize", stream=0 if self._kind == "own" else self.number, **size._asdict()
+            )
 
     async def signal(self, number: int) -> None:
         self._connection.tell("signal", signal=self.number, number=number)

@@ -29,7 +29,7 @@ class RelayedSandbox(Sandbox):
     """`wire` leads to the stdin and stdout of `inside.relay`, and is the sandbox's to close.
 
     Make one, await `configure`, and set `strength`. `connection.ended` tells when the wire has ended, and
-    holds the error if the relay broke the protocol.
+    holds the error if the relay broke the protocol. `attached` is as for `RelayedProcess`.
     """
 
     process: RelayedProcess
@@ -40,6 +40,7 @@ class RelayedSandbox(Sandbox):
         plan: Plan,
         size: TerminalSize | None,
         unwrap: Callable[[bytes], bytes] = bytes,
+        attached: int | None = None,
     ) -> None:
         self.plan = plan
         self._is_frozen = False  # by the backend, and the relay with the rest: orders wait for the thaw
@@ -56,7 +57,7 @@ class RelayedSandbox(Sandbox):
         self.connection = Connection(wire, handlers, unwrap)
         self._loop = asyncio.get_running_loop()
         self._watch = asyncio.create_task(self._await_loss())
-        self.process = self._new_process(size)
+        self.process = self._new_process(size, attached)
 
     @abstractmethod
     async def take_down(self) -> None:
@@ -175,8 +176,8 @@ class RelayedSandbox(Sandbox):
             self.process.end((broken if is_broken else await self.explain_loss()) or _KILLED)
         self._end_all()
 
-    def _new_process(self, size: TerminalSize | None) -> RelayedProcess:
-        process = RelayedProcess(self.connection, size)
+    def _new_process(self, size: TerminalSize | None, attached: int | None = None) -> RelayedProcess:
+        process = RelayedProcess(self.connection, size, attached)
         self._running[process.number] = process
         return process
 

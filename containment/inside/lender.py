@@ -1,0 +1,53 @@
+"""Gives the relay a wire where the container's own streams are its terminal.
+
+The engine runs this beside the relay, and it hands over its stdin and stdout. It stays, since the engine
+closes those when it ends. All that is over before the agent starts.
+"""
+
+import ctypes
+import os
+import signal
+import socket
+import time
+
+from .linux import libc
+
+READY = "[relay ready]"
+_ADDRESS = "\0containment-wire"
+_SET_DUMPABLE, _SET_NAME = 4, 15
+_PATIENCE = 120  # a container that the supervisor left half made ends by itself
+
+
+def borrow() -> list[int]:
+    """The relay's part. Returns the wire's source and sink."""
+    with socket.socket(socket.AF_UNIX) as server:
+        server.bind(_ADDRESS)
+        server.listen()
+        server.settimeout(_PATIENCE)
+        os.write(1, READY.encode())
+        with server.accept()[0] as lender:
+            ends = socket.recv_fds(lender, 1, 2)[1]
+    for end in ends:
+        os.set_inheritable(end, False)
+    return ends
+
+
+def _keep_out_of_harms_way() -> None:
+    """Of debuggers, since the relay's filters do not bind it, and of an agent's `pkill -9 -f python`."""
+    libc.prctl(_SET_DUMPABLE, 0, 0, 0, 0)
+    signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+    libc.prctl(_SET_NAME, b"containment", 0, 0, 0)
+    program = ctypes.c_char_p.in_dll(libc, "program_invocation_name")
+    ctypes.memset(program, 0, len(program.value or b""))
+
+
+def main(arguments: list[str]) -> int:
+    _keep_out_of_harms_way()
+    os.read(0, 1)  # the host listens from here on
+    with socket.socket(socket.AF_UNIX) as relay:
+        while relay.connect_ex(_ADDRESS):
+            time.sleep(0.002)
+        socket.send_fds(relay, [b"\0"], [0, 1])
+    os.closerange(0, 3)
+    while True:
+        signal.pause()

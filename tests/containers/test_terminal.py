@@ -1,0 +1,100 @@
+"""A container on a terminal: that is the engine's own, and the wire is lent by a second process."""
+
+import hashlib
+import os
+import re
+import signal
+from pathlib import Path
+
+import pytest
+
+from containment.sandbox.base import Unavailable
+from containment.sandbox.containers.container import Container
+from containment.sandbox.containers.engine import Engine
+from tests.containers import images
+from tests.support.box import FETCH
+from tests.support.person import eventually
+from tests.support.servers import HttpServer, Reply
+from tests.support.terminal import Terminal
+
+pytestmark = [
+    pytest.mark.heavy,
+    pytest.mark.timeout(600),
+    pytest.mark.parametrize("backend", ["docker", "podman", "gvisor"]),
+]
+FIND_LENDER = "lender=$(grep -la 'lende[r]' /proc/[0-9]*/cmdline | cut -d/ -f3); test $lender -gt 1"
+TRACE = "/usr/bin/python3 -c 'import ctypes, os; exit(ctypes.CDLL(None).ptrace(16, %s, 0, 0))'"  # attach
+
+
+@pytest.fixture
+def shell(person, use, backend):
+    use(backend)
+    with Terminal(person, "run", *person.flags, "--name", "box", "--", "bash", "--norc") as terminal:
+        terminal.wait_for("$", timeout=60)
+        yield terminal
+
+
+def succeeds(shell, command):
+    mark = os.urandom(4).hex()
+    shell.type(f"{command}; echo {mark}=$?.\r")
+    return shell.wait_until(lambda: re.search(rf"{mark}=(\d+)\.", shell.screen), command)[1] == "0"
+
+
+def supervisor_of(shell):
+    pid = shell.process.pid
+    return int(Path(f"/proc/{pid}/task/{pid}/children").read_text())
+
+
+def test_every_key_goes_straight_to_the_engines_terminal(person, shell):
+    assert "relay" not in shell.screen
+    assert succeeds(shell, "echo a line > /dev/stdout")
+    shell.type("stty raw -echo; echo raw-$?; while :; do head -c1 | od -An -tx1 | tr ' ' =; done\r")
+    shell.wait_for("raw-0")
+    os.kill(supervisor := supervisor_of(shell), signal.SIGSTOP)
+    for key in b"\x10\x11\x00\x1e":  # engines hold back the first, and detach on the second
+        shell.type(bytes([key]))
+        shell.wait_for(f"={key:02x}")
+
+    os.kill(supervisor, signal.SIGKILL)
+    eventually(lambda: person.engine.containers() == [])
+
+
+def test_the_lent_wire_carries_any_bytes_and_is_out_of_the_agents_reach(person, shell):
+    data = os.urandom(8 << 20)
+    with HttpServer(lambda _: Reply(data)) as server:
+        person.containment("grant", "box", "host-port", server.port, "--for", "5m")
+        assert succeeds(shell, f"{FETCH} {server.url} | sha256sum | grep {hashlib.sha256(data).hexdigest()}")
+    assert succeeds(shell, "/usr/bin/python3 -c 'import os; exit(len(os.listdir(\"/proc/self/fd\")) - 4)'")
+    assert succeeds(shell, FIND_LENDER)
+    assert not succeeds(shell, "grep -a python /proc/$lender/cmdline /proc/$lender/comm")
+    assert not succeeds(shell, TRACE % "'$lender'")
+    assert succeeds(shell, TRACE % 'os.spawnlp(os.P_NOWAIT, "sleep", "sleep", "9")')
+    assert succeeds(shell, "kill $lender; echo precious > work")
+    assert person.containment("exec", "box", "--", "cat", "work").stdout == "precious\n"
+
+    shell.type("kill -9 $lender || exit 125\r")  # only a recent Landlock forbids that
+    assert shell.wait_for_exit() == 125
+    assert "+precious" in person.containment("diff", "box").stdout
+    eventually(lambda: person.engine.containers() == [])
+
+
+def test_an_image_without_python_has_a_terminal_too(person, use, backend):
+    use(backend)
+    flags = [*person.flags, "--image", images.give(person.engine, images.TINY)]
+    with Terminal(person, "run", *flags, "--", "sh", "-c", "test -t 0 && echo $FROM_IMAGE") as terminal:
+        terminal.wait_for("yes", timeout=120)
+        assert terminal.wait_for_exit() == 0
+
+
+def test_what_is_said_in_place_of_the_relays_greeting_is_the_cause(person, use, as_person, backend):
+    use(backend)
+    config = {
+        "Image": images.give(person.engine, images.TINY),
+        "Cmd": ["sh", "-c", "echo no such library"],
+        "OpenStdin": True,
+        "HostConfig": {"NetworkMode": "none"},
+    }
+    engine = Engine("podman" if backend == "podman" else "docker", person.engine.address)
+    with pytest.raises(Unavailable, match="no such library"):
+        Container(engine, "box", config, lender=["cat"])
+    assert person.engine.containers() == []
