@@ -54,6 +54,7 @@ def start(repository: Path, session: Path) -> Workspace:
     workspace = Workspace(
         session / "workspace", Bubblewrap().confine, home=session / "home", output=session / "output"
     )
+    workspace.start_helper()
     workspace.create(Checkout.find(repository), session.name)
     workspace.prepare()
     return workspace
