@@ -4,7 +4,7 @@ It is `init`, with its streams and the sandbox's sockets carried by `mux`, and i
 The wire is stdin and stdout. If those are a terminal they are the command's, and `lender` brings the wire.
 A message with `do` names a method below. One with an `id` is answered {id, errno, …}. Unasked, it says:
 
-    {exited: id, status}                                  after the command's output has been delivered
+    {exited: id, status}                                  after the wire has delivered the command's output
     {arrived: stream, listener, address, peer_port}
     {query: hex, sender}                                  a DNS packet
 """

@@ -1,6 +1,5 @@
 import contextlib
 import os
-import re
 import signal
 import time
 
@@ -47,16 +46,41 @@ def test_a_terminal_has_its_size_and_its_keys(person):
         assert terminal.wait_for_exit() == 4
 
 
+def unread_terminal(person, *words):
+    command = [*CONTAINMENT, "run", *person.flags, "--name", "box", *words]
+    return pexpect.spawn(str(command[0]), command[1:], cwd=person.repository, env=person.environment)
+
+
 @pytest.mark.slow
-def test_a_slow_terminal_gets_the_last_of_the_output(person):
-    words = [*CONTAINMENT[1:], "run", *person.flags, "--", "seq", "400000"]
-    with pexpect.spawn(str(CONTAINMENT[0]), words, cwd=person.repository, env=person.environment) as terminal:
+def test_a_stalled_terminal_gets_the_last_of_the_output(person):
+    fill = """
+import os, pathlib, select, sys
+os.set_blocking(1, False)
+count = 0
+while count < 1 << 24 and select.select([], [1], [], 1)[1]:
+    try:
+        count += os.write(1, b"~" * 1000)
+    except BlockingIOError:
+        pass
+pathlib.Path.home().joinpath("count").write_text(str(count))
+"""
+    count = person.state / "sessions/box/home/count"
+    with unread_terminal(person, "--", "/usr/bin/python3", "-c", fill) as terminal:
+        written = int(eventually(lambda: count.exists() and count.read_text(), 300))
+        time.sleep(4)  # longer than an engine keeps the output of a container that has ended
         output = bytearray()
         with contextlib.suppress(pexpect.EOF):
             while True:
-                output += terminal.read_nonblocking(4096, timeout=300)
-                time.sleep(0.01)
-    assert re.findall(rb"(?m)^\d+(?=\r$)", output)[-399_999:] == [b"%d" % n for n in range(2, 400_001)]
+                output += terminal.read_nonblocking(1 << 16, timeout=60)
+    assert output.count(b"~") == written
+
+
+@pytest.mark.slow
+def test_a_stalled_terminal_does_not_hold_up_a_timeout(person):
+    with unread_terminal(person, "--timeout", "2s", "--", "sh", "-c", "touch work; exec yes"):
+        eventually(lambda: [each for each in person.json("ls") if each["state"] == "running"], 300)
+        eventually(lambda: person.json("status", "box")["state"] == "kept", 100)
+        assert person.log("box", "exit")[0]["reason"] == "timeout"
 
 
 def test_exec_shares_the_sandbox_and_ports_cross_only_by_grant(person):

@@ -78,6 +78,19 @@ def test_the_lent_wire_carries_any_bytes_and_is_out_of_the_agents_reach(person, 
     eventually(lambda: person.engine.containers() == [])
 
 
+def test_the_containers_end_is_noticed(person, shell):
+    assert succeeds(shell, "echo precious > work")
+    (name,) = (each for each in person.engine.containers() if each.startswith("containment-box-"))
+    person.engine.api.kill(name)
+    assert shell.wait_for_exit() == 125 and "The container ended" in shell.screen
+    assert "+precious" in person.containment("diff", "box").stdout
+
+
+def test_a_flood_in_the_background_does_not_outlast_the_command(shell):
+    shell.type("yes & sleep 1; exit 3\r")
+    assert shell.wait_for_exit() == 3
+
+
 def test_an_image_without_python_has_a_terminal_too(person, use, backend):
     use(backend)
     flags = [*person.flags, "--image", images.give(person.engine, images.TINY)]

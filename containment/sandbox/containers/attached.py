@@ -1,28 +1,13 @@
-"""A container's output as the engine sends it: a terminal's as it is, stdout and stderr behind headers."""
+"""A container's output as the engine sends it: stdout and stderr in turns, each piece behind a header."""
 
 import io
 import socket
 import struct
 from typing import Any
 
-from containment.inside.lender import READY
-from containment.sandbox.containers.engine import Engine
-
 _HEADER = struct.Struct(">B3xI")
 _STDOUT = 1
 _LAST_WORDS = 2000
-_PATIENCE = 120
-
-
-def await_relay(engine: Engine, terminal: socket.socket) -> None:
-    """Read a terminal up to where the command's output will begin. Raises what was said in place of that."""
-    from pexpect import EOF, TIMEOUT, fdpexpect
-
-    session = fdpexpect.fdspawn(
-        terminal.fileno(), timeout=_PATIENCE, encoding="utf-8", codec_errors="replace", use_poll=True
-    )
-    if session.expect_exact([READY, EOF, TIMEOUT]):
-        raise engine.refusal(str(session.before)[-_LAST_WORDS:])
 
 
 class Splitter:

@@ -11,9 +11,10 @@ from typing import IO, Any
 import docker.errors
 
 from containment.sandbox.base import Unavailable
-from containment.sandbox.containers.attached import Splitter, Stdout, await_relay
+from containment.sandbox.containers.attached import Splitter, Stdout
 from containment.sandbox.containers.claims import Claim, abandoned
 from containment.sandbox.containers.engine import Down, Engine
+from containment.sandbox.containers.terminal import Terminal
 
 Config = Mapping[str, Any]
 
@@ -31,7 +32,7 @@ class Container:
     Given the command of `inside.lender`, it has a `terminal`, and `stream` is that command's.
     """
 
-    terminal: socket.socket | None = None
+    terminal: Terminal | None = None
 
     def __init__(
         self,
@@ -53,11 +54,11 @@ class Container:
             self.stream = unless_started.enter_context(_taken_over(attached))
             engine.api.start(self.name)
             if lender:
-                self.terminal = self.stream
+                self.terminal = Terminal(self.stream)
                 try:
                     self.stream = unless_started.enter_context(self._lend(lender))
                 finally:  # if the relay has failed, its words say more than the engine's
-                    await_relay(engine, self.terminal)
+                    self.terminal.await_relay(engine)
             unless_started.pop_all()
 
     def _lend(self, command: Sequence[str]) -> socket.socket:

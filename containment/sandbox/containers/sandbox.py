@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import functools
+import os
 import signal
 
 from containment.errors import ContainmentError
@@ -14,6 +15,7 @@ from containment.sandbox.containers.config import TEMPORARY
 from containment.sandbox.containers.container import Container
 from containment.sandbox.gaps import Gap
 from containment.sandbox.governor import Governor
+from containment.sandbox.relay.process import RelayedProcess
 from containment.sandbox.relay.sandbox import RelayedSandbox
 
 UNLIMITED = {"memory": Gap.MEMORY, "pids": Gap.PIDS, "cpus": Gap.CPUS}
@@ -21,13 +23,26 @@ UNLIMITED = {"memory": Gap.MEMORY, "pids": Gap.PIDS, "cpus": Gap.CPUS}
 
 class ContainerSandbox(RelayedSandbox):
     def __init__(self, container: Container, plan: Plan, size: TerminalSize | None, token: str) -> None:
-        terminal = container.terminal.detach() if container.terminal else None
-        super().__init__(container.stream, plan, size, container.splitter, terminal)
-        self.connection.mux.ends_in_zero = terminal is not None  # see `Container._lend`
+        terminal = container.terminal
+        attached = os.dup(terminal.stream.fileno()) if terminal else None
+        super().__init__(container.stream, plan, size, container.splitter, attached)
         self._container = container
         self._token = token
         self._governor: Governor | None = None
         self._is_memory_governed = self._was_killed_for_memory = False
+        if terminal:
+            self.connection.mux.ends_in_zero = True  # see `Container._lend`
+            # Docker can leave a lent wire open when its container has gone.
+            self._ending = asyncio.create_task(terminal.ended())
+            self._ending.add_done_callback(lambda _: self.connection.mux.close())
+
+    def finish(self, process: RelayedProcess, status: int) -> None:
+        if process is self.process and (terminal := self._container.terminal):
+            self.connection.tell("freeze")  # what is left in the background might write without end
+            self._draining = asyncio.create_task(terminal.drained())
+            self._draining.add_done_callback(lambda _: process.end(status))
+        else:
+            process.end(status)
 
     @functools.cached_property
     def _relay_pid(self) -> int | None:
@@ -113,7 +128,10 @@ class ContainerSandbox(RelayedSandbox):
         )
 
     async def take_down(self) -> None:
-        if not await asyncio.to_thread(self._container.remove) and (pid := self._find_relay()):
+        terminal = self._container.terminal
+        with terminal.closing() if terminal else contextlib.nullcontext():
+            is_gone = await asyncio.to_thread(self._container.remove)
+        if not is_gone and (pid := self._find_relay()):
             processes.send([pid], signal.SIGKILL)  # a container outlives a daemon that has crashed
         if self._governor:
             self._governor.close()

@@ -67,6 +67,10 @@ class RelayedSandbox(Sandbox):
         """The wire has ended under the command. `process.wait` raises this; with None it reports a kill."""
         return None
 
+    def finish(self, process: RelayedProcess, status: int) -> None:
+        """A command has ended, and what it sent over the wire has been delivered."""
+        process.end(status)
+
     async def configure(
         self, landlock: Mapping[str, int], rlimits: Mapping[str, int], seccomp: bytes = b""
     ) -> int:
@@ -193,7 +197,7 @@ class RelayedSandbox(Sandbox):
     def _on_exit(self, message: Message) -> None:
         status = number_in(message, "status", 256)
         if process := self._running.pop(field(message, "exited", int), None):
-            process.end(status)
+            self.finish(process, status)
 
     def _on_arrival(self, message: Message) -> None:
         mux, number = self.connection.mux, number_in(message, "arrived", 1 << 32)

@@ -1,0 +1,59 @@
+"""A container's attached TTY. The front end reads it; the supervisor only looks at what waits there."""
+
+import asyncio
+import contextlib
+import socket
+from collections.abc import Iterator
+
+from containment.inside.lender import READY
+from containment.sandbox.containers.engine import Engine
+
+_PATIENCE = 120
+_TIME_TO_FLUSH = 2
+_LAST_WORDS = 700
+
+
+class Terminal:
+    def __init__(self, stream: socket.socket) -> None:
+        self.stream = stream
+
+    def await_relay(self, engine: Engine) -> None:
+        """Read up to where the command's output will begin. Raises what was said in place of that."""
+        from pexpect import EOF, TIMEOUT, fdpexpect
+
+        session = fdpexpect.fdspawn(
+            self.stream.fileno(), timeout=_PATIENCE, encoding="utf-8", codec_errors="replace", use_poll=True
+        )
+        if session.expect_exact([READY, EOF, TIMEOUT]):
+            raise engine.refusal(str(session.before)[-_LAST_WORDS:])
+
+    async def drained(self) -> None:
+        """The front end has caught up. Docker drops what it holds two seconds after a container's end."""
+        while self._next_byte():
+            await asyncio.sleep(0.01)
+
+    async def ended(self) -> None:
+        while self._next_byte() != b"":
+            await asyncio.sleep(0.25)
+
+    @contextlib.contextmanager
+    def closing(self) -> Iterator[None]:
+        """Around the container's removal, which an engine holds up for as long as nobody reads."""
+        timer = asyncio.get_running_loop().call_later(_TIME_TO_FLUSH, self._hang_up)
+        with self.stream:
+            try:
+                yield
+            finally:
+                timer.cancel()
+
+    def _hang_up(self) -> None:
+        with contextlib.suppress(OSError):
+            self.stream.shutdown(socket.SHUT_RDWR)
+
+    def _next_byte(self) -> bytes | None:
+        try:
+            return self.stream.recv(1, socket.MSG_PEEK | socket.MSG_DONTWAIT)
+        except BlockingIOError:
+            return None
+        except OSError:
+            return b""
