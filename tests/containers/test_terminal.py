@@ -12,8 +12,10 @@ from containment.sandbox.base import Unavailable
 from containment.sandbox.containers.container import Container
 from containment.sandbox.containers.engine import Engine
 from tests.containers import images
+from tests.containers.test_engines import HOG
 from tests.support.box import FETCH
-from tests.support.person import eventually
+from tests.support.model import Model
+from tests.support.person import AGENTS, eventually
 from tests.support.servers import HttpServer, Reply
 from tests.support.terminal import Terminal
 
@@ -84,6 +86,32 @@ def test_the_containers_end_is_noticed(person, shell):
     person.engine.api.kill(name)
     assert shell.wait_for_exit() == 125 and "The container ended" in shell.screen
     assert "+precious" in person.containment("diff", "box").stdout
+
+
+def test_running_out_of_memory_is_said(person, use, backend):
+    use(backend)
+    words = ["--memory", "300M", "--", "/usr/bin/python3", "-c", HOG]
+    with Terminal(person, "run", *person.flags, *words) as terminal:
+        assert terminal.wait_for_exit(120) == 137 and "memory limit" in terminal.screen
+
+
+def test_opencode_takes_a_prompt_and_its_palette_key_in_the_tui(person, use, backend, tmp_path):
+    use(backend)
+    with Model(tmp_path) as model:
+        model.script("All done.")
+        person.environment |= model.environment | {"ANTHROPIC_API_KEY": "sk-ant-made-up"}
+        person.environment["PATH"] += f":{AGENTS}"
+        with Terminal(person, *person.flags, *model.flags, "opencode") as terminal:
+            terminal.wait_for("Ask anything", timeout=300)
+            terminal.type("go on")
+            terminal.wait_for("go on")
+            terminal.type("\r")
+            terminal.wait_for("All done.", timeout=200)
+            terminal.type("\x10")
+            terminal.wait_for("Commands")
+            terminal.quit()
+            terminal.wait_for_exit()
+    assert person.engine.containers() == []
 
 
 def test_a_flood_in_the_background_does_not_outlast_the_command(shell):
