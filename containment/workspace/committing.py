@@ -1,10 +1,12 @@
 """Makes commits in the person's repository, with their identity and signature, and runs no hook."""
 
 import os
+import select
 import tempfile
-from collections.abc import Collection
-from contextlib import closing
+from collections.abc import Callable, Collection, Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
+from typing import IO
 
 from git import GitCommandError
 
@@ -14,11 +16,12 @@ from containment.text import plain
 from containment.workspace.changes import compare, renames
 from containment.workspace.checkout import Checkout
 from containment.workspace.conversion import Conversion
-from containment.workspace.git import EMPTY_TREE, NO_OBJECT, Edits, Git, difference, failure
+from containment.workspace.git import EMPTY_TREE, INERT, NO_OBJECT, Edits, Git, difference, failure
 from containment.workspace.library import open_repository
 from containment.workspace.threeway import Merger, Outcome
 
 _HOOKS = ("pre-commit", "prepare-commit-msg", "commit-msg", "post-commit")
+_TIME_TO_LET_GO = 2  # a key agent that the signer has started may stay for good
 
 
 class Committer:
@@ -58,19 +61,21 @@ class Committer:
         with tempfile.TemporaryFile() as text:
             text.write(plain(message.strip(), keep="\n\t\u200d").encode() + b"\n")
             text.seek(0)
-            self.tip, self._tree = self._run("commit_tree", *options, tree, istream=text), tree
+            self.tip, self._tree = self._commit_tree([*options, tree], text), tree
         return kept
 
     def move(self, ref: str, expected: str | None, reason: str) -> None:
         self._checkout.git.run("update-ref", "-m", reason, ref, self.tip, expected or NO_OBJECT)
 
-    def _run(self, command: str, *words: str, **options: object) -> str:
+    def _commit_tree(self, words: list[str], message: IO[bytes]) -> str:
         checkout = self._checkout
         assert checkout.git_directory
         repository = open_repository(checkout.git, checkout.git_directory)
+        command = ["git", *(word for setting in INERT for word in ("-c", setting)), "commit-tree", *words]
         try:
-            with closing(repository):
-                return str(getattr(repository.git, command)(*words, **options))
+            with closing(repository), _outlasting_the_signer() as handed_down:
+                run: Callable[..., object] = repository.git.execute  # its overloads lack Popen's options
+                return str(run(command, istream=message, pass_fds=[handed_down]))
         except GitCommandError as error:
             complaint = str(error.stderr).strip().removeprefix("stderr: '").removesuffix("'")
             if "tell me who you are" in complaint or "empty ident" in complaint:
@@ -79,6 +84,19 @@ class Committer:
                     "Set user.name and user.email with `git config --global`, or merge with --apply.",
                 ) from None
             raise failure("commit-tree", os.fsencode(complaint)) from None
+
+
+@contextmanager
+def _outlasting_the_signer() -> Iterator[int]:
+    """A descriptor for git to pass on. After Ctrl+C git ends first, while its signer still reads keys."""
+    ended, alive = os.pipe()
+    with open(ended, "rb"), open(alive, "wb") as ours:
+        try:
+            yield alive
+        except GitCommandError:
+            ours.close()
+            select.select([ended], [], [], _TIME_TO_LET_GO)
+            raise
 
 
 def skipped_hooks(checkout: Checkout) -> list[str]:

@@ -11,6 +11,7 @@ CLEAR = "\x0c"
 # It speaks to git as gpg does, and asks on the terminal as pinentry does.
 SIGNER = r"""#!/bin/sh
 cat > /dev/null
+trap 'timeout --foreground 0.3 head -c1 < /dev/tty; exit 1' INT  # slow to let go of the keyboard
 printf 'Enter passphrase: ' > /dev/tty
 read -r phrase < /dev/tty
 printf '\n[GNUPG:] SIG_CREATED D\n' >&2
