@@ -240,7 +240,7 @@ class SessionApp(AttachedApp):
 
     def do_zoom(self) -> None:
         self.return_to_agent()
-        if not self.arrangement.zoomed and not self.arrangement.panel_columns(self.size.width):
+        if not self.arrangement.zoomed and not self.arrangement.panel_columns(window_size()[0]):
             self.notify(
                 f"The agent has the whole window already. {self.keymap.chord('network')} opens a panel."
             )
@@ -249,7 +249,7 @@ class SessionApp(AttachedApp):
             self._rearrange()
 
     def do_wider(self, step: int = _WIDTH_STEP) -> None:
-        if now := self.arrangement.panel_columns(self.size.width):
+        if now := self.arrangement.panel_columns(window_size()[0]):
             self.arrangement.width = now + step
             self._rearrange()
 
