@@ -1,5 +1,6 @@
 """Starting a sandbox's outermost process: on a terminal of its own, or on pipes."""
 
+import contextlib
 import os
 import signal
 import subprocess
@@ -65,13 +66,21 @@ def _on_terminal(command: Sequence[str], descriptors: Sequence[int], size: Termi
     return Spawned(child.pid, (os.dup(child.child_fd),), child)
 
 
+class _Group(subprocess.Popen[bytes]):
+    def kill(self) -> None:
+        """All of it: in its first moments, bubblewrap's child would wait for a dead parent for ever."""
+        if self.returncode is None:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(self.pid, signal.SIGKILL)
+
+
 def spawn_helper(command: Sequence[str], **options: Any) -> "subprocess.Popen[bytes]":
     """Start a process that dies with its parent. To the kernel that is a thread, so one stays for it."""
     started: Future[subprocess.Popen[bytes]] = Future()
 
     def parent() -> None:
         try:
-            process = subprocess.Popen(
+            process = _Group(
                 command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True, **options
             )
         except Exception as error:

@@ -1,8 +1,10 @@
 """Promise 6: the agent's work is saved, and can be brought back."""
 
 import resource
+import select
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
@@ -12,6 +14,7 @@ import pytest
 from containment.errors import ContainmentError
 from containment.inside.workspace.frames import LARGEST_FILE
 from containment.places import PACKAGE
+from containment.sandbox.bwrap.backend import Bubblewrap
 from containment.workspace.private import parse_refs
 from containment.workspace.workspace import Workspace
 from tests.support.bench import files_in
@@ -264,3 +267,11 @@ def test_home_files_are_written_each_time_or_only_at_first(start):
     assert files_in(bench.home) == {".config/each": b"2", ".config/first": b"1"}
     with pytest.raises(ContainmentError, match="not a path below"):
         bench.workspace.write_home("../escape", b"")
+
+
+def test_a_helper_that_is_killed_as_it_starts_leaves_no_process():
+    for step in range(60):
+        with Bubblewrap().confine("workspace", readable=[], writable=[]) as helper:
+            time.sleep(step / 10_000)
+            helper.kill()
+            assert select.select([helper.stdout], [], [], 20)[0], "something still holds its output"
