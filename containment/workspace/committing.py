@@ -16,7 +16,7 @@ from containment.text import plain
 from containment.workspace.changes import compare, renames
 from containment.workspace.checkout import Checkout
 from containment.workspace.conversion import Conversion
-from containment.workspace.git import EMPTY_TREE, INERT, NO_OBJECT, Edits, Git, difference, failure
+from containment.workspace.git import EMPTY_TREE, INERT_GIT, NO_OBJECT, Edits, Git, difference, failure
 from containment.workspace.library import open_repository
 from containment.workspace.threeway import Merger, Outcome
 
@@ -71,7 +71,7 @@ class Committer:
         checkout = self._checkout
         assert checkout.git_directory
         repository = open_repository(checkout.git, checkout.git_directory)
-        command = ["git", *(word for setting in INERT for word in ("-c", setting)), "commit-tree", *words]
+        command = [*INERT_GIT, "commit-tree", *words]
         try:
             with closing(repository), _outlasting_the_signer() as handed_down:
                 run: Callable[..., object] = repository.git.execute  # its overloads lack Popen's options

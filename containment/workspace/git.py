@@ -20,6 +20,7 @@ Pipes = tuple[IO[bytes], IO[bytes]]
 EMPTY_TREE = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
 NO_OBJECT = "0" * 40
 INERT = ("core.hooksPath=/dev/null", "core.fsmonitor=false", "gc.auto=0", "maintenance.auto=false")
+INERT_GIT = ("git", *(word for setting in INERT for word in ("-c", setting)))
 _PERSONAL = (
     "GIT_CONFIG",
     "GIT_AUTHOR_",
@@ -107,10 +108,9 @@ class Git:
             raise failure(str(words[0]), complaint)
 
     def _start(self, words: Sequence[object]) -> "subprocess.Popen[bytes]":
-        settings = [word for setting in INERT for word in ("-c", setting)]
         try:
             return subprocess.Popen(
-                ["git", *settings, *map(str, words)],
+                [*INERT_GIT, *map(str, words)],
                 cwd=self.directory,
                 env=self.environment,
                 stdin=subprocess.PIPE,
