@@ -69,6 +69,8 @@ def test_the_lent_wire_carries_any_bytes_and_is_out_of_the_agents_reach(person, 
     assert succeeds(shell, "/usr/bin/python3 -c 'import os; exit(len(os.listdir(\"/proc/self/fd\")) - 4)'")
     assert succeeds(shell, FIND_LENDER)
     assert not succeeds(shell, "grep -a python /proc/$lender/cmdline /proc/$lender/comm")
+    # Landlock or Yama may refuse a debugger too. An undumpable process shows by root's owning its files.
+    assert succeeds(shell, "test -O /proc/$$/mem") and not succeeds(shell, "test -O /proc/$lender/mem")
     assert not succeeds(shell, TRACE % "'$lender'")
     assert succeeds(shell, TRACE % 'os.spawnlp(os.P_NOWAIT, "sleep", "sleep", "9")')
     assert succeeds(shell, "kill $lender; echo precious > work")
