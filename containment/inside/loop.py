@@ -9,25 +9,25 @@ if TYPE_CHECKING:
 
 class Loop:
     def __init__(self) -> None:
-        self._poll = select.epoll()
+        self._poll = select.poll()  # with epoll, gVisor would wake at each write to the wire
         self._callbacks: dict[int, dict[int, Callable[[], None]]] = {}
 
     def add_reader(self, descriptor: int, callback: "Callable[[], None]") -> None:
-        self._add(descriptor, select.EPOLLIN, callback)
+        self._add(descriptor, select.POLLIN, callback)
 
     def add_writer(self, descriptor: int, callback: "Callable[[], None]") -> None:
-        self._add(descriptor, select.EPOLLOUT, callback)
+        self._add(descriptor, select.POLLOUT, callback)
 
     def remove_reader(self, descriptor: int) -> None:
-        self._remove(descriptor, select.EPOLLIN)
+        self._remove(descriptor, select.POLLIN)
 
     def remove_writer(self, descriptor: int) -> None:
-        self._remove(descriptor, select.EPOLLOUT)
+        self._remove(descriptor, select.POLLOUT)
 
     def run_once(self) -> None:
         for descriptor, events in self._poll.poll():
-            for event in (select.EPOLLIN, select.EPOLLOUT):
-                is_due = events & (event | select.EPOLLHUP | select.EPOLLERR)
+            for event in (select.POLLIN, select.POLLOUT):
+                is_due = events & (event | select.POLLHUP | select.POLLERR)
                 if is_due and (callback := self._callbacks.get(descriptor, {}).get(event)):
                     callback()
 

@@ -1,7 +1,7 @@
 """Many streams over one. The host and the relay each run this, on their own event loop.
 
-A stream joins a descriptor here to one over there. It may have WINDOW bytes under way in each direction, so
-the wire is always read, and a stream that nobody reads holds up no other.
+A stream joins a descriptor here to one over there. It may have a window of bytes under way in each
+direction, so the wire is always read, and a stream that nobody reads holds up no other.
 """
 
 import contextlib
@@ -28,11 +28,21 @@ if TYPE_CHECKING:
         def lost(self, error: OSError | None) -> None: ...
 
 
-WINDOW = 512 << 10
+class Window:
+    """Streams share it, so that many stalled ones cannot fill the other side's memory."""
+
+    def __init__(self, each: int, shared: int) -> None:
+        self.each, self.shared = each, shared
+
+    def share(self, streams: int) -> int:
+        return min(self.each, self.shared // streams)
+
+
+OUTWARD = Window(512 << 10, 16 << 20)  # small, since Ctrl+C waits behind a terminal's output
+INWARD = Window(4 << 20, 32 << 20)  # large, so that a download keeps every stage of an engine busy
 MOST_STREAMS = 1024
-# The relay's streams share a window, so that many stalled ones cannot fill the host's memory. The n-th has at
-# most an n-th of it under way, which for all of them together stays below MOST_HELD.
-SHARED_WINDOW, MOST_HELD = 16 << 20, 80 << 20
+MOST_HELD = 80 << 20  # by the host: more than the shares of all outward streams add up to
+_WORTH_ANOTHER_READ, _BATCH = 32 << 10, 1 << 20
 _BUSY = 128 << 10  # with this much waiting for the wire, streams are not read: a keystroke queues behind it
 _DEAF = 32 << 20  # with this much, the other side has stopped reading
 _LARGEST_PIPE = 1 << 20
@@ -55,7 +65,7 @@ class Stream:
 
     def take(self, kind: int, payload: bytearray) -> None:
         if kind == wire.DATA and self._writes:
-            if self._is_ending or len(self._pending) + len(payload) > WINDOW:
+            if self._is_ending or len(self._pending) + len(payload) > self._mux.receiving.each:
                 raise wire.BadFrame("more data than was allowed")
             kept = self.sieve(payload) if self.sieve else payload
             self._pending += kept
@@ -103,8 +113,7 @@ class Stream:
         return len(self._pending)
 
     def _room(self) -> int:
-        share = self._mux.shared_window // (len(self._mux.streams) or 1)
-        return min(share or WINDOW, WINDOW) - (self._sent - self._credited)
+        return self._mux.sending.share(len(self._mux.streams) or 1) - (self._sent - self._credited)
 
     def _read(self) -> None:
         is_dry = not self._reads
@@ -204,17 +213,20 @@ class Mux:
         descriptors: tuple[int, int],
         peer: "Peer",
         longest_message: int,
+        windows: tuple[Window, Window],
         unwrap: "Callable[[bytes], bytes]" = bytes,
     ) -> None:
         self.loop = loop
+        self.sending, self.receiving = windows
         self.streams: dict[int, Stream] = {}
         self.parked: dict[Callable[[], None], None] = {}  # what waits for the wire, in the order of its turns
         self.smallest_credit = 1  # more saves frames, but then the other side cannot use `when_delivered`
-        self.shared_window = self.most_held = 0  # for what is sent, and what was received; 0 is no limit
+        self.most_held = 0  # of what was received; 0 is no limit
         self.ends_in_zero = False  # for a carrier that holds back other last bytes
         self.is_open = True
         self._source, self._sink = descriptors
         self._peer, self._unwrap = peer, unwrap
+        bytes(4 * INWARD.each)  # once glibc has freed such a block, it keeps smaller ones for reuse
         self._parser = wire.Parser(longest_message)
         self._outgoing = bytearray()
         self._is_blocked = False
@@ -266,9 +278,9 @@ class Mux:
                 stream.close()
             self._peer.lost(error)
 
-    def feed(self, data: bytes) -> None:
+    def feed(self, *pieces: bytes) -> None:
         touched = {}
-        for kind, number, payload in self._parser.feed(data):
+        for kind, number, payload in (frame for piece in pieces for frame in self._parser.feed(piece)):
             if not self.is_open:
                 return
             if kind == wire.MESSAGE:
@@ -285,14 +297,22 @@ class Mux:
 
     def _on_readable(self) -> None:
         try:
-            if data := os.read(self._source, wire.CHUNK):
-                self.feed(self._unwrap(data))
+            if pieces := self._read_batch():
+                self.feed(*map(self._unwrap, pieces))
             else:
                 self.close()
         except BlockingIOError:
             pass
         except OSError as error:
             self.close(error)
+
+    def _read_batch(self) -> list[bytes]:
+        """An engine's pipe holds little, and under gVisor every call is dear. Empty at the wire's end."""
+        pieces = [os.read(self._source, wire.CHUNK)]
+        with contextlib.suppress(OSError):  # what was read counts, and the wire is still watched
+            while len(pieces[-1]) >= _WORTH_ANOTHER_READ and sum(map(len, pieces)) < _BATCH:
+                pieces.append(os.read(self._source, wire.CHUNK))
+        return pieces if pieces[0] else []
 
     def _write(self) -> None:
         try:

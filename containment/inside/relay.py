@@ -27,7 +27,7 @@ from .channel import Channel, Message
 from .init import TERMINAL_SIGNALS, Init
 from .linux import libc
 from .loop import Loop
-from .mux import SHARED_WINDOW, WINDOW, Mux, Stream
+from .mux import INWARD, MOST_STREAMS, OUTWARD, Mux, Stream
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -54,8 +54,8 @@ class Relay(Init):
         super().__init__(_Reports(self._on_report))
         self._is_in_gvisor = is_in_gvisor
         self._loop = Loop()
-        self._mux = Mux(self._loop, (source, sink), self, LONGEST_ORDER)
-        self._mux.smallest_credit, self._mux.shared_window = WINDOW // 4, SHARED_WINDOW
+        self._mux = Mux(self._loop, (source, sink), self, LONGEST_ORDER, (OUTWARD, INWARD))
+        self._mux.smallest_credit = INWARD.share(MOST_STREAMS) // 2
         self._numbers = itertools.count(2, 2)  # the host's are odd
         self._listeners: dict[int, socket.socket] = {}
         self._outputs: dict[int, list[Stream]] = {}
@@ -285,7 +285,7 @@ def main(arguments: list[str]) -> int:
     source, sink = _take_wire()
     for end in (source, sink):
         with contextlib.suppress(OSError):  # a larger pipe, if it is one, wakes both sides less often
-            fcntl.fcntl(end, fcntl.F_SETPIPE_SZ, WINDOW)
+            fcntl.fcntl(end, fcntl.F_SETPIPE_SZ, OUTWARD.each)
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, _ENOUGH_DESCRIPTORS)), hard))
     try:

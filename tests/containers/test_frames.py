@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from containment.inside import wire
-from containment.inside.mux import MOST_HELD, MOST_STREAMS, SHARED_WINDOW, WINDOW
+from containment.inside.mux import MOST_HELD, MOST_STREAMS, OUTWARD
 from containment.sandbox.containers.attached import Splitter
 from tests.containers.hostile import GOOD, LISTENER, arrival, frame, hear, message
 
@@ -27,7 +27,7 @@ BAD = {
     "a number twice": arrival(2) + arrival(2),
     "a number too large to frame": arrival(1 << 32),
     "markup for an address": arrival(2, address="\x1b[2J"),
-    "past the window": arrival(2) + frame(wire.DATA, 2, bytes(wire.CHUNK)) * (WINDOW // wire.CHUNK + 4),
+    "past the window": arrival(2) + frame(wire.DATA, 2, bytes(wire.CHUNK)) * (OUTWARD.each // wire.CHUNK + 4),
     "data after the end": arrival(2) + frame(wire.END, 2) + frame(wire.DATA, 2, b"x"),
     "credit for nothing": arrival(2) + frame(wire.CREDIT, 2, wire.COUNT.pack(1)),
     "query not hexadecimal": message(query="zz", sender=""),
@@ -59,13 +59,13 @@ def test_connections_past_the_limit_are_refused(monkeypatch):
 
 @pytest.mark.parametrize(("streams", "is_too_much"), [(1, False), (8, True)])
 def test_what_all_stalled_streams_hold_together_is_bounded(monkeypatch, streams, is_too_much):
-    monkeypatch.setattr("containment.sandbox.relay.connection.MOST_HELD", WINDOW)
+    monkeypatch.setattr("containment.sandbox.relay.connection.MOST_HELD", OUTWARD.each)
     full = (arrival(n) + frame(wire.DATA, n, bytes(wire.CHUNK)) * 2 for n in range(2, 2 * streams + 2, 2))
     assert bool(hear(b"".join(full)).error) == is_too_much
 
 
 def test_a_relay_that_keeps_to_its_share_is_within_the_bound():
-    assert sum(min(WINDOW, SHARED_WINDOW // n) for n in range(1, MOST_STREAMS + 1)) < MOST_HELD
+    assert sum(OUTWARD.share(n) for n in range(1, MOST_STREAMS + 1)) < MOST_HELD
 
 
 @given(st.integers(0, len(GOOD) - 1), st.binary(min_size=1, max_size=3))

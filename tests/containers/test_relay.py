@@ -11,7 +11,7 @@ import pytest
 import uvloop
 
 from containment.errors import ContainmentError
-from containment.inside.mux import SHARED_WINDOW, WINDOW
+from containment.inside.mux import INWARD, OUTWARD
 from containment.sandbox.base import TerminalSize
 from tests.containers.bare import read_all, read_until, relayed
 from tests.support.person import eventually
@@ -58,7 +58,7 @@ async def connected(sandbox):
 
 @on_a_loop
 async def test_pipes_carry_every_byte_and_the_status():
-    sent = os.urandom(3 * WINDOW)
+    sent = os.urandom(3 * INWARD.each)
     async with relayed("sh", "-c", "cat; echo remark >&2; exit 7") as sandbox:
         feed, results, remarks = sandbox.process.streams
         sandbox.process.streams = (results, remarks)
@@ -150,14 +150,14 @@ async def test_many_stalled_uploads_share_a_window():
         pairs = [await connected(sandbox) for _ in range(64)]
         for (_, writer), (_, outer) in pairs:
             outer.transport.pause_reading()
-            writer.write(bytes(2 * WINDOW))
+            writer.write(bytes(2 * OUTWARD.each))
         streams = sandbox.connection.mux.streams.values()
-        while sum(stream.held for stream in streams) < SHARED_WINDOW // 2:
+        while sum(stream.held for stream in streams) < OUTWARD.shared // 2:
             await asyncio.sleep(0.01)
         for _, (reader, outer) in pairs:
-            assert sum(stream.held for stream in streams) <= SHARED_WINDOW
+            assert sum(stream.held for stream in streams) <= OUTWARD.shared
             outer.transport.resume_reading()
-            await reader.readexactly(2 * WINDOW)
+            await reader.readexactly(2 * OUTWARD.each)
 
 
 @on_a_loop

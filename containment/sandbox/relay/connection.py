@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 from typing import TypeVar
 
 from containment.inside.channel import BadMessage, Message
-from containment.inside.mux import MOST_HELD, Mux
+from containment.inside.mux import INWARD, MOST_HELD, OUTWARD, Mux
 
 T = TypeVar("T")
 Handler = Callable[[Message], None]
@@ -41,7 +41,8 @@ class Connection:
         self._asked: dict[int, tuple[asyncio.Future[Message], Callable[[], object]]] = {}
         self.numbers = itertools.count(1, 2)  # for orders and streams; the relay's are even
         self.ended: asyncio.Future[OSError | None] = self._loop.create_future()
-        self.mux = Mux(self._loop, (wire.fileno(), wire.fileno()), self, LONGEST_MESSAGE, unwrap)
+        ends = wire.fileno(), wire.fileno()
+        self.mux = Mux(self._loop, ends, self, LONGEST_MESSAGE, (INWARD, OUTWARD), unwrap)
         self.mux.most_held = MOST_HELD
 
     def tell(self, action: str, **fields: object) -> None:
