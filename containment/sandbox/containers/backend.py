@@ -8,7 +8,7 @@ import shlex
 import shutil
 import sys
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from containment.errors import ContainmentError
@@ -25,6 +25,7 @@ from containment.sandbox.containers import address
 from containment.sandbox.containers.config import TEMPORARY, Renderer, can_overlay
 from containment.sandbox.containers.container import ContainedHelper, Container, clear_leftovers, run_to_end
 from containment.sandbox.containers.engine import Down, Engine
+from containment.sandbox.containers.packing import PACKED_FILE, packed_command, packed_modules
 from containment.sandbox.containers.roots import Root, root_for
 from containment.sandbox.containers.sandbox import UNLIMITED, ContainerSandbox
 from containment.sandbox.gaps import Gap
@@ -113,10 +114,8 @@ class Containers(Backend):
                     "the agent could leave the sandbox.",
                     "Mount a folder that does not hold it.",
                 )
-        root = await asyncio.to_thread(root_for, self.engine, plan)
-        plan = self._adapted(plan, root)
-        root = dataclasses.replace(root, mounts=[*root.mounts, *_written(plan, scratch / "files")])
         token = os.urandom(8).hex()
+        plan, root = self._laid_out(plan, scratch)
         container, strength = await asyncio.to_thread(self._start, plan, root, token, bool(size))
         sandbox = ContainerSandbox(container, plan, size, token)
         sandbox.shares_sockets, sandbox.barred_sockets = self._shares_kernel, (socket,)
@@ -153,11 +152,20 @@ class Containers(Backend):
         """Without a user namespace, RLIMIT_NPROC would count all that the person runs on the host."""
         return self.engine.facts.is_rootless
 
+    def _laid_out(self, plan: Plan, scratch: Path) -> tuple[Plan, Root]:
+        root = root_for(self.engine, plan)
+        plan = self._adapted(plan, root)
+        packed = {PACKED_FILE: packed_modules()} if self.engine.facts.shares_host else {}
+        files = _written({**plan.files, **packed}, scratch / "files")
+        return plan, dataclasses.replace(root, mounts=[*root.mounts, *files])
+
     def _start(self, plan: Plan, root: Root, token: str, has_terminal: bool) -> tuple[Container, Strength]:
-        lender = root.inside_command("lender") if has_terminal else ()
+        is_packed = self.engine.facts.shares_host
+        program = functools.partial(packed_command, root.python) if is_packed else root.inside_command
+        lender = program("lender") if has_terminal else ()
 
         def start(overlays: bool) -> Container:
-            command = [*root.inside_command("relay"), *self.relay_options, token]
+            command = [*program("relay"), *self.relay_options, token]
             config = self._renderer.config(root, command, self._for_engine(plan.limits), overlays=overlays)
             sweeper = self._renderer.sweeper(self._helper_root(()), layered) if overlays else None
             return Container(self.engine, plan.name, config, sweeper, lender)
@@ -287,10 +295,10 @@ def _filter(plan: Plan) -> bytes:
     return b""
 
 
-def _written(plan: Plan, folder: Path) -> list[Mount]:
+def _written(files: Mapping[Path, bytes], folder: Path) -> list[Mount]:
     folder.mkdir(parents=True)
     mounts = []
-    for number, (path, content) in enumerate(plan.files.items()):
+    for number, (path, content) in enumerate(files.items()):
         source = folder / str(number)
         source.write_bytes(content)
         source.chmod(0o555 if content.startswith(b"#!") else 0o444)

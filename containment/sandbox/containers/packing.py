@@ -1,0 +1,45 @@
+"""The relay's modules in one file, for `inside.packed`. It is kept until one of its sources changes."""
+
+import contextlib
+import hashlib
+import marshal
+import os
+import subprocess
+from collections.abc import Iterable, Sequence
+
+from containment.files import write_atomically
+from containment.host import system
+from containment.places import PACKAGE, cache_directory
+from containment.policy.plan import RUNTIME
+
+PACKED_FILE = RUNTIME / "modules"
+_PROGRAMS = ("relay", "lender")
+_FORMAT = 1
+
+
+def packed_command(python: Sequence[str], program: str) -> list[str]:
+    """`python` must be the host's."""
+    return [*python, "-I", "-S", str(system.INSIDE_PROGRAMS / "packed.py"), str(PACKED_FILE), program]
+
+
+def packed_modules() -> bytes:
+    maker = [str(system.python()), "-I", "-S", str(PACKAGE / "inside/packed.py")]
+    key = hashlib.sha256(os.fsencode("\0".join(maker))).hexdigest()[:16]
+    cache = cache_directory() / "modules" / f"{_FORMAT}-{key}"
+    with contextlib.suppress(OSError, EOFError, ValueError, TypeError):
+        stamps, packed = marshal.loads(cache.read_bytes())
+        if stamps == _stamps(stamps):
+            return bytes(packed)
+    made = subprocess.run([*maker, "make", *_PROGRAMS], stdin=subprocess.DEVNULL, capture_output=True)
+    if made.returncode:  # the same import then fails inside, where its error is shown
+        return marshal.dumps({})
+    sources = [source for source, _ in marshal.loads(made.stdout).values()]
+    with contextlib.suppress(OSError):
+        write_atomically(cache, marshal.dumps((_stamps([maker[0], maker[-1], *sources]), made.stdout)))
+    return made.stdout
+
+
+def _stamps(paths: Iterable[str]) -> dict[str, tuple[int, int]]:
+    """By ctime, which no installer can set back."""
+    found = {path: os.stat(path) for path in paths}
+    return {path: (each.st_ino, each.st_ctime_ns) for path, each in found.items()}
