@@ -16,13 +16,12 @@ import struct
 import time
 
 from .channel import Message
-from .linux import checked, libc, pidfd_open
+from .linux import DROP_FROM_BOUNDS, SET_DUMPABLE, checked, libc, pidfd_open, prctl
 from .relay import Relay
 
 STAGE = "/.stage"  # a folder of the share, to mount on
 _ROOT = f"{STAGE}/root"
 _READ_ONLY, _NO_SET_ID, _REMOUNT, _BIND = 1, 2, 32, 4096
-_SET_DUMPABLE, _DROP_FROM_BOUNDS = 4, 24
 _CAPABILITY_VERSION = 0x20080522
 _SET_INTERFACE_FLAGS, _UP = 0x8914, 1
 _DEVICES = {
@@ -143,13 +142,13 @@ def _enter_group(memory: int, pids: int | None) -> None:
 def _become(uid: int, gid: int) -> None:
     """With no capability, even as root."""
     capability = 0
-    while not libc.prctl(_DROP_FROM_BOUNDS, ctypes.c_ulong(capability), 0, 0, 0):
+    while not prctl(DROP_FROM_BOUNDS, capability):
         capability += 1
     os.setgroups([])
     os.setgid(gid)
     os.setuid(uid)
     checked(libc.capset(struct.pack("Ii", _CAPABILITY_VERSION, 0), bytes(24)), "capabilities")
-    libc.prctl(_SET_DUMPABLE, ctypes.c_ulong(0), 0, 0, 0)  # keeps debuggers away from the wire
+    prctl(SET_DUMPABLE, 0)  # keeps debuggers away from the wire
 
 
 def _holds(pid: str, folder: str) -> bool:

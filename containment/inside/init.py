@@ -18,9 +18,8 @@ import termios
 
 from . import landlock
 from .channel import Channel, Message
-from .linux import libc
+from .linux import SET_CHILD_SUBREAPER, SET_DUMPABLE, prctl
 
-_SET_DUMPABLE, _SET_CHILD_SUBREAPER = 4, 36
 TERMINAL_SIGNALS = (signal.SIGINT, signal.SIGQUIT, signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU)
 
 
@@ -178,8 +177,8 @@ def _end_descendants() -> None:
 
 
 def main(arguments: list[str]) -> int:
-    libc.prctl(_SET_DUMPABLE, 0, 0, 0, 0)  # keeps debuggers away from the supervisor's channel
-    libc.prctl(_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    prctl(SET_DUMPABLE, 0)  # keeps debuggers away from the supervisor's channel
+    prctl(SET_CHILD_SUBREAPER, 1)
     for number in TERMINAL_SIGNALS:
         signal.signal(number, signal.SIG_IGN)
     descriptor = int(arguments[0])

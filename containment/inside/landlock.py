@@ -4,11 +4,10 @@ import os
 import stat
 import struct
 
-from .linux import libc, syscall
+from .linux import SET_NO_NEW_PRIVS, prctl, syscall
 
 _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
 _ASK_VERSION = _PATH_BENEATH = 1
-_SET_NO_NEW_PRIVS = 38
 
 EXECUTE, WRITE_FILE, READ_FILE, READ_DIRECTORY = 1, 2, 4, 8
 TRUNCATE, DEVICE_IOCTL, CONNECT_SOCKET = 1 << 14, 1 << 15, 1 << 16
@@ -49,7 +48,7 @@ def restrict(rights: dict[str, int], *, newest: int = 1 << 16, scoped: bool = Tr
         if allowed & usable:
             syscall(_ADD_RULE, ruleset, _PATH_BENEATH, struct.pack("=Qi", allowed & usable, place), 0)
         os.close(place)
-    libc.prctl(_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
+    prctl(SET_NO_NEW_PRIVS, 1)
     syscall(_RESTRICT_SELF, ruleset, 0)
     os.close(ruleset)
     return found

@@ -3,6 +3,8 @@
 import ctypes
 import os
 
+SET_DUMPABLE, SET_NAME, SET_SECCOMP, DROP_FROM_BOUNDS = 4, 15, 22, 24
+SET_CHILD_SUBREAPER, SET_NO_NEW_PRIVS, GET_NO_NEW_PRIVS = 36, 38, 39
 _PIDFD_SEND_SIGNAL, _PIDFD_OPEN = 424, 434
 _CLOSE_ON_EXEC = 1
 
@@ -20,6 +22,15 @@ def syscall(*arguments: int | bytes | None) -> int:
     return checked(
         libc.syscall(*(ctypes.c_long(word) if isinstance(word, int) else word for word in arguments))
     )
+
+
+def prctl(option: int, *arguments: int | bytes) -> int:
+    """Returns -1 on failure. The kernel wants the arguments that are left out to be zero."""
+    words = (*arguments, 0, 0, 0, 0)[:4]
+    result: int = libc.prctl(
+        option, *(ctypes.c_ulong(word) if isinstance(word, int) else word for word in words)
+    )
+    return result
 
 
 def memfd_create(name: str) -> int:

@@ -25,7 +25,7 @@ import termios
 from . import keys, lender, usage
 from .channel import Channel, Message
 from .init import TERMINAL_SIGNALS, Init
-from .linux import libc
+from .linux import SET_CHILD_SUBREAPER, SET_DUMPABLE, SET_NO_NEW_PRIVS, SET_SECCOMP, prctl
 from .loop import Loop
 from .mux import INWARD, MOST_STREAMS, OUTWARD, Mux, Stream
 
@@ -35,7 +35,7 @@ if TYPE_CHECKING:
 
 VERSION = 1
 LONGEST_ORDER = 16 << 20
-_SET_DUMPABLE, _SET_SECCOMP, _SET_CHILD_SUBREAPER, _SET_NO_NEW_PRIVS, _FILTER = 4, 22, 36, 38, 2
+_FILTER = 2
 _ENOUGH_DESCRIPTORS = 16384
 
 
@@ -253,16 +253,10 @@ def _signal_all(number: int, *, youngest_first: bool) -> None:
             os.kill(pid, number)
 
 
-def _prctl(*arguments: object) -> int:
-    words = (ctypes.c_ulong(word) if isinstance(word, int) else word for word in (*arguments, 0, 0, 0))
-    result: int = libc.prctl(*words)
-    return result
-
-
 def _load_filter(program: bytes) -> None:
     instructions = ctypes.create_string_buffer(program)
     description = struct.pack("HP", len(program) // 8, ctypes.addressof(instructions))
-    if _prctl(_SET_NO_NEW_PRIVS, 1) or _prctl(_SET_SECCOMP, _FILTER, description):
+    if prctl(SET_NO_NEW_PRIVS, 1) or prctl(SET_SECCOMP, _FILTER, description):
         raise OSError(ctypes.get_errno(), "")
 
 
@@ -279,8 +273,8 @@ def _take_wire() -> list[int]:
 
 
 def main(arguments: list[str]) -> int:
-    _prctl(_SET_DUMPABLE, 0)  # keeps debuggers, and /proc/1/fd, away from the wire
-    _prctl(_SET_CHILD_SUBREAPER, 1)
+    prctl(SET_DUMPABLE, 0)  # keeps debuggers, and /proc/1/fd, away from the wire
+    prctl(SET_CHILD_SUBREAPER, 1)
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # pid 1 gets only the signals that it handles
     source, sink = _take_wire()
     for end in (source, sink):

@@ -8,11 +8,10 @@ import socket
 import struct
 import termios
 
-from ..linux import checked, libc, syscall
+from ..linux import GET_NO_NEW_PRIVS, checked, libc, prctl, syscall
 from .processes import end, in_child, sleeper
 
 _NEW_USER_NAMESPACE = 0x10000000
-_GET_NO_NEW_PRIVS = 39
 _PTRACE_SEIZE = 0x4206
 _CAPABILITY_VERSION = 0x20080522
 _NUMBERS = {  # on x86-64, and on the newer architectures
@@ -45,7 +44,7 @@ def use_capabilities(in_namespace: bool) -> None:
 
 
 def may_gain_privileges() -> None:
-    if checked(libc.prctl(_GET_NO_NEW_PRIVS, 0, 0, 0, 0)):
+    if checked(prctl(GET_NO_NEW_PRIVS)):
         raise OSError("no_new_privs is set")
 
 

@@ -8,7 +8,7 @@ import socket
 import struct
 
 from .. import landlock
-from ..linux import syscall
+from ..linux import SET_DUMPABLE, syscall
 
 # On x86-64, and on the newer architectures, which lack the oldest calls.
 _NUMBERS: dict[str, tuple[int, int | None]] = {
@@ -42,7 +42,7 @@ _PRETEND = _FAIL  # with no error, the call seems to have worked
 _LOAD, _AND, _IF_EQUAL, _IF_AT_LEAST, _RETURN = 0x20, 0x54, 0x15, 0x35, 0x06
 _SET_FILTER, _NEW_LISTENER, _WAIT_KILLABLY = 1, 8, 32
 _ALL, SOCKET_TYPE = 0xFFFFFFFF, 0xF
-_SET_DUMPABLE, _F_SETOWN, _F_SETSIG, _F_SETOWN_EX, _TIOCGPTPEER = 4, 8, 10, 15, 0x5441
+_F_SETOWN, _F_SETSIG, _F_SETOWN_EX, _TIOCGPTPEER = 8, 10, 15, 0x5441
 _FASTOPEN_CONNECT = 30
 _ROUTING = (
     (socket.IPPROTO_IP, socket.IP_OPTIONS),
@@ -92,7 +92,7 @@ def _rules(version: int) -> list[Rule]:
     # A port that is shared could be shared with a server of the host.
     rules.append(("setsockopt", _PRETEND, [equal(1, socket.SOL_SOCKET), equal(2, socket.SO_REUSEPORT)]))
     # The warden has to read its callers' memory.
-    rules += [("prctl", _ALLOW, [equal(4, MEANT)]), ("prctl", _PRETEND, [equal(0, _SET_DUMPABLE)])]
+    rules += [("prctl", _ALLOW, [equal(4, MEANT)]), ("prctl", _PRETEND, [equal(0, SET_DUMPABLE)])]
     # Once the warden is gone, another listener could answer in its place.
     rules.append(("seccomp", refuse, [has(1, _NEW_LISTENER)]))
     rules.append(("ioctl", _HAND_OVER, [equal(1, _TIOCGPTPEER)]))

@@ -10,12 +10,11 @@ import sys
 
 from .. import init, landlock
 from ..channel import Channel, Message
-from ..linux import checked, libc, pidfd_open
+from ..linux import SET_CHILD_SUBREAPER, SET_DUMPABLE, checked, libc, pidfd_open, prctl
 from . import filters, metadata, processes
 from .calls import Listener
 from .network import Network
 
-_SET_DUMPABLE, _SET_CHILD_SUBREAPER = 4, 36
 _CAPABILITY_VERSION = 0x20080522
 _TERMINALS = {"/dev/pts": landlock.READ_FILE | landlock.WRITE_FILE | landlock.DEVICE_IOCTL}
 _SHARED_DOT_FOLDERS = (".bin", ".pnpm")  # the others are caches, which have to be writable
@@ -66,7 +65,7 @@ def start(orders: int, commands: int = -1) -> int:
 
 
 def _build(order: Message, supervisor: Channel, commands: int) -> tuple[int, Listener]:
-    checked(libc.prctl(_SET_CHILD_SUBREAPER, 1, 0, 0, 0))
+    checked(prctl(SET_CHILD_SUBREAPER, 1))
     checked(libc.capset(struct.pack("Ii", _CAPABILITY_VERSION, 0), bytes(24)))
     if os.isatty(0):
         order["rights"][os.ttyname(0)] = landlock.EVERYTHING
@@ -95,7 +94,7 @@ def _build(order: Message, supervisor: Channel, commands: int) -> tuple[int, Lis
         raise OSError(answer["error"] if answer else "the first process died")
     listener = Listener(*ours.take_descriptors(1))
     os.close(os.open(f"/proc/{child}/mem", os.O_RDONLY))  # Yama can forbid this even to a parent
-    checked(libc.prctl(_SET_DUMPABLE, 0, 0, 0, 0))
+    checked(prctl(SET_DUMPABLE, 0))
     ours.send({})
     ours.close()
     return child, listener
@@ -112,7 +111,7 @@ def _fill_with_links(folder: str, source: str) -> None:
 def _be_child(order: Message, warden: Channel, commands: int) -> None:
     rights, version = order["rights"], order["version"]
     try:
-        libc.prctl(_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+        prctl(SET_CHILD_SUBREAPER, 1)
         landlock.restrict(rights | ({} if order["program"] else _TERMINALS), newest=version, tcp=False)
         filters.install(bytes.fromhex(order["filter"]))
         listener = filters.install_handover(version)
@@ -128,7 +127,7 @@ def _be_child(order: Message, warden: Channel, commands: int) -> None:
         status = __import__(f"inside.{order['program']}", fromlist=["main"]).main([])
         sys.stdout.flush()
         os._exit(status)
-    checked(libc.prctl(_SET_DUMPABLE, 0, 0, 0, filters.MEANT))
+    checked(prctl(SET_DUMPABLE, 0, 0, 0, filters.MEANT))
     try:
         _Init(Channel(socket.socket(fileno=commands)), rights, version).serve()
     finally:
