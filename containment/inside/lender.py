@@ -10,11 +10,10 @@ import signal
 import socket
 import time
 
-from .linux import libc
+from .linux import SET_DUMPABLE, SET_NAME, libc, prctl
+from .wire import READY
 
-READY = "[relay ready]"
 _ADDRESS = "\0containment-wire"
-_SET_DUMPABLE, _SET_NAME = 4, 15
 _PATIENCE = 120  # a container that the supervisor left half made ends by itself
 
 
@@ -34,9 +33,9 @@ def borrow() -> list[int]:
 
 def _keep_out_of_harms_way() -> None:
     """Of debuggers, since the relay's filters do not bind it, and of an agent's `pkill -9 -f python`."""
-    libc.prctl(_SET_DUMPABLE, 0, 0, 0, 0)
+    prctl(SET_DUMPABLE, 0)
     signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
-    libc.prctl(_SET_NAME, b"containment", 0, 0, 0)
+    prctl(SET_NAME, b"containment")
     program = ctypes.c_char_p.in_dll(libc, "program_invocation_name")
     ctypes.memset(program, 0, len(program.value or b""))
 

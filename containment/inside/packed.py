@@ -1,7 +1,7 @@
 """Runs a program from one file that holds all its modules. Under gVisor each file imported costs 2 ms.
 
-    python -I -S packed.py make PROGRAM…              writes such a file, for this very Python, to stdout
-    python -I -S packed.py FILE PROGRAM [ARGUMENTS…]  what the file lacks is imported as usual
+python -I -S packed.py make PROGRAM…              writes such a file, for this very Python, to stdout
+python -I -S packed.py FILE PROGRAM [ARGUMENTS…]  what the file lacks is imported as usual
 """
 
 import marshal

@@ -8,6 +8,7 @@ CREDIT = 3  # so many bytes of DATA were passed on, and as many more may be sent
 END = 4  # no more DATA will come
 STOP = 5  # no more DATA is wanted
 
+READY = "[relay ready]"  # written to the relay's own terminal, if it has one
 CHUNK = 256 << 10  # the most DATA in one frame
 COUNT = struct.Struct(">I")
 _HEADER = struct.Struct(">BII")

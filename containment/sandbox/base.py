@@ -2,10 +2,10 @@
 
 import socket
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, NamedTuple, Protocol
+from typing import IO, Any, NamedTuple, Protocol
 
 from containment.errors import ContainmentError
 from containment.policy.plan import Plan
@@ -118,6 +118,9 @@ class Sandbox(ABC):
         return None
 
 
+Creating = Coroutine[Any, Any, Sandbox]
+
+
 class Helper(Protocol):
     """The part of `subprocess.Popen` that a confined helper offers. It must exit when its stdin ends."""
 
@@ -148,8 +151,11 @@ class Backend(ABC):
         """Try the walls for real. Raises with the cause and the fix where they cannot be built."""
 
     @abstractmethod
-    async def create(self, plan: Plan, size: TerminalSize | None, scratch: Path) -> Sandbox:
-        """Build the walls, with a terminal if given a size. `scratch` is an empty folder for this run."""
+    def create(self, plan: Plan, size: TerminalSize | None, scratch: Path) -> Creating:
+        """Build the walls, with a terminal if given a size. `scratch` is an empty folder for this run.
+
+        A slow backend sets to work in the call itself, which needs no event loop.
+        """
 
     @abstractmethod
     def confine(self, program: str, *, readable: Sequence[Path], writable: Sequence[Path]) -> Helper:

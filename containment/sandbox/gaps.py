@@ -19,3 +19,6 @@ class Gap(StrEnum):
     MEMORY = "memory is not limited"
     PIDS = "processes are not limited"
     CPUS = "CPU use is not limited"
+
+
+UNLIMITED = {"memory": Gap.MEMORY, "pids": Gap.PIDS, "cpus": Gap.CPUS}

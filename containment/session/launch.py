@@ -67,16 +67,11 @@ def _supervise(order: Order, channel: Channel) -> Ending:
             ready = in_turn.submit(
                 get_ready, order, choice.result(), held, lambda text: _tell(channel, {"progress": text})
             )
-            import uvloop
-
             from containment.gateway.authority import Authority
             from containment.session.building import build_and_run
 
             authority = Authority(os.environ)
-        # Not `run`, which would wait for a thread that is still looking up a name.
-        return uvloop.new_event_loop().run_until_complete(
-            build_and_run(order, ready.result(), authority, channel)
-        )
+        return build_and_run(order, ready.result(), authority, channel)
 
 
 def _tell(channel: Channel, message: Message) -> None:

@@ -1,6 +1,5 @@
 """Docker, Podman and gVisor: one backend, with three ways to find its engine and runtime."""
 
-import asyncio
 import dataclasses
 import functools
 import os
@@ -9,17 +8,17 @@ import shutil
 import sys
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from containment.errors import ContainmentError
 from containment.host import system
 from containment.host.config import BUILT_IMAGE
-from containment.inside import landlock
 from containment.policy.plan import Access, Limits, Mount, Plan
 from containment.policy.policy import Policy
 from containment.sandbox import seccomp
-from containment.sandbox.base import Backend, Helper, Sandbox, Strength, TerminalSize, Unavailable
-from containment.sandbox.bwrap.arguments import landlock_rights
+from containment.sandbox.base import Backend, Creating, Helper, Sandbox, Strength, TerminalSize, Unavailable
 from containment.sandbox.choice import candidates
 from containment.sandbox.containers import address
 from containment.sandbox.containers.config import TEMPORARY, Renderer, can_overlay
@@ -27,9 +26,10 @@ from containment.sandbox.containers.container import ContainedHelper, Container,
 from containment.sandbox.containers.engine import Down, Engine
 from containment.sandbox.containers.packing import PACKED_FILE, packed_command, packed_modules
 from containment.sandbox.containers.roots import Root, root_for
-from containment.sandbox.containers.sandbox import UNLIMITED, ContainerSandbox
-from containment.sandbox.gaps import Gap
-from containment.sandbox.governor import rlimits
+from containment.sandbox.gaps import UNLIMITED, Gap
+
+if TYPE_CHECKING:
+    from containment.sandbox.containers.sandbox import ContainerSandbox
 
 _PATIENCE = 120
 _COPIES = "a path is granted as a read-only copy"
@@ -105,7 +105,7 @@ class Containers(Backend):
     def _ignored_limits(self, limits: Limits) -> list[str]:
         return [name for name in UNLIMITED if getattr(limits, name) and name not in self.engine.facts.limits]
 
-    async def create(self, plan: Plan, size: TerminalSize | None, scratch: Path) -> Sandbox:
+    def create(self, plan: Plan, size: TerminalSize | None, scratch: Path) -> Creating:
         rules, socket = _filter(plan), self.engine.socket.resolve()
         for mount in plan.mounts:
             if f"{socket}/".startswith(os.path.join(os.path.realpath(mount.source), "")):
@@ -116,9 +116,28 @@ class Containers(Backend):
                 )
         token = os.urandom(8).hex()
         plan, root = self._laid_out(plan, scratch)
-        container, strength = await asyncio.to_thread(self._start, plan, root, token, bool(size))
+        starting = ThreadPoolExecutor(1).submit(self._start, plan, root, token, bool(size))
+        return self._configured(starting, plan, size, token, rules)
+
+    async def _configured(
+        self,
+        starting: Future[tuple[Container, Strength]],
+        plan: Plan,
+        size: TerminalSize | None,
+        token: str,
+        rules: bytes,
+    ) -> Sandbox:
+        """What is imported here loads while the engine works."""
+        import asyncio
+
+        from containment.inside import landlock
+        from containment.sandbox.bwrap.arguments import landlock_rights
+        from containment.sandbox.containers.sandbox import ContainerSandbox
+        from containment.sandbox.governor import rlimits
+
+        container, strength = await asyncio.wrap_future(starting)
         sandbox = ContainerSandbox(container, plan, size, token)
-        sandbox.shares_sockets, sandbox.barred_sockets = self._shares_kernel, (socket,)
+        sandbox.shares_sockets, sandbox.barred_sockets = self._shares_kernel, (self.engine.socket.resolve(),)
         if (first := candidates(self.policy)[0]) != self.name:
             sandbox.notices = (
                 f"This session runs on {self.name}, since {first} does not work here. "
@@ -144,7 +163,7 @@ class Containers(Backend):
     def _for_engine(self, limits: Limits) -> Limits:
         return limits
 
-    def _keep_limits(self, sandbox: ContainerSandbox, limits: Limits) -> Strength:
+    def _keep_limits(self, sandbox: "ContainerSandbox", limits: Limits) -> Strength:
         kept = " and ".join(name for name in self.engine.facts.limits if getattr(limits, name))
         return Strength((f"{kept} by cgroup",) if kept else ()) + sandbox.govern(self._ignored_limits(limits))
 
@@ -277,7 +296,7 @@ class Gvisor(Docker):
         """The cgroup counts gVisor's own threads, and gVisor dies at its limit. So it is only a backstop."""
         return dataclasses.replace(limits, pids=limits.pids and 2 * limits.pids + _GVISOR_THREADS)
 
-    def _keep_limits(self, sandbox: ContainerSandbox, limits: Limits) -> Strength:
+    def _keep_limits(self, sandbox: "ContainerSandbox", limits: Limits) -> Strength:
         is_loose = limits.pids and "nproc" in self._trial()
         exact = dataclasses.replace(limits, pids=None) if is_loose else limits
         return super()._keep_limits(sandbox, exact) + Strength((), (Gap.PIDS,) if is_loose else ())

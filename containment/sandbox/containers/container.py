@@ -10,11 +10,11 @@ from typing import IO, Any
 
 import docker.errors
 
+from containment.inside.wire import READY
 from containment.sandbox.base import Unavailable
 from containment.sandbox.containers.attached import Splitter, Stdout
 from containment.sandbox.containers.claims import Claim, abandoned
 from containment.sandbox.containers.engine import Down, Engine
-from containment.sandbox.containers.terminal import Terminal
 
 Config = Mapping[str, Any]
 
@@ -24,6 +24,7 @@ _ATTACH = {"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1, "detachKeys": ""}
 _ATTACH_TERMINAL = _ATTACH | {"detachKeys": b",".join([b"\xff", b"\xfe"] * 8)}
 _PATIENCE = 30
 _LATELY = 15  # seconds
+_LAST_WORDS = 700
 
 
 class Container:
@@ -32,7 +33,7 @@ class Container:
     Given the command of `inside.lender`, it has a `terminal`, and `stream` is that command's.
     """
 
-    terminal: Terminal | None = None
+    terminal: socket.socket | None = None
 
     def __init__(
         self,
@@ -54,11 +55,11 @@ class Container:
             self.stream = unless_started.enter_context(_taken_over(attached))
             engine.api.start(self.name)
             if lender:
-                self.terminal = Terminal(self.stream)
+                self.terminal = self.stream
                 try:
                     self.stream = unless_started.enter_context(self._lend(lender))
                 finally:  # if the relay has failed, its words say more than the engine's
-                    self.terminal.await_relay(engine)
+                    _await_relay(engine, self.terminal)
             unless_started.pop_all()
 
     def _lend(self, command: Sequence[str]) -> socket.socket:
@@ -113,6 +114,17 @@ class ContainedHelper:
     def wait(self, timeout: float | None = None) -> int:
         self._container.remove()
         return 0
+
+
+def _await_relay(engine: Engine, terminal: socket.socket) -> None:
+    """Read up to where the command's output will begin. Raises what was said in place of that."""
+    from pexpect import EOF, TIMEOUT, fdpexpect
+
+    session = fdpexpect.fdspawn(
+        terminal.fileno(), timeout=_PATIENCE * 4, encoding="utf-8", codec_errors="replace", use_poll=True
+    )
+    if session.expect_exact([READY, EOF, TIMEOUT]):
+        raise engine.refusal(str(session.before)[-_LAST_WORDS:])
 
 
 def _taken_over(attached: Any) -> socket.socket:

@@ -13,17 +13,16 @@ from containment.sandbox.base import Arrival, Strength, TerminalSize, Unavailabl
 from containment.sandbox.containers import copies
 from containment.sandbox.containers.config import TEMPORARY
 from containment.sandbox.containers.container import Container
-from containment.sandbox.gaps import Gap
+from containment.sandbox.containers.terminal import Terminal
+from containment.sandbox.gaps import UNLIMITED
 from containment.sandbox.governor import Governor
 from containment.sandbox.relay.process import RelayedProcess
 from containment.sandbox.relay.sandbox import RelayedSandbox
 
-UNLIMITED = {"memory": Gap.MEMORY, "pids": Gap.PIDS, "cpus": Gap.CPUS}
-
 
 class ContainerSandbox(RelayedSandbox):
     def __init__(self, container: Container, plan: Plan, size: TerminalSize | None, token: str) -> None:
-        terminal = container.terminal
+        terminal = self._terminal = Terminal(container.terminal) if container.terminal else None
         attached = os.dup(terminal.stream.fileno()) if terminal else None
         super().__init__(container.stream, plan, size, container.splitter, attached)
         self._container = container
@@ -37,7 +36,7 @@ class ContainerSandbox(RelayedSandbox):
             self._ending.add_done_callback(lambda _: self.connection.mux.close())
 
     def finish(self, process: RelayedProcess, status: int) -> None:
-        if process is self.process and (terminal := self._container.terminal):
+        if process is self.process and (terminal := self._terminal):
             self.connection.tell("freeze")  # what is left in the background might write without end
             self._draining = asyncio.create_task(terminal.drained())
             self._draining.add_done_callback(lambda _: process.end(status))
@@ -128,8 +127,7 @@ class ContainerSandbox(RelayedSandbox):
         )
 
     async def take_down(self) -> None:
-        terminal = self._container.terminal
-        with terminal.closing() if terminal else contextlib.nullcontext():
+        with self._terminal.closing() if self._terminal else contextlib.nullcontext():
             is_gone = await asyncio.to_thread(self._container.remove)
         if not is_gone and (pid := self._find_relay()):
             processes.send([pid], signal.SIGKILL)  # a container outlives a daemon that has crashed

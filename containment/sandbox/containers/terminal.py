@@ -5,27 +5,12 @@ import contextlib
 import socket
 from collections.abc import Iterator
 
-from containment.inside.lender import READY
-from containment.sandbox.containers.engine import Engine
-
-_PATIENCE = 120
 _TIME_TO_FLUSH = 2
-_LAST_WORDS = 700
 
 
 class Terminal:
     def __init__(self, stream: socket.socket) -> None:
         self.stream = stream
-
-    def await_relay(self, engine: Engine) -> None:
-        """Read up to where the command's output will begin. Raises what was said in place of that."""
-        from pexpect import EOF, TIMEOUT, fdpexpect
-
-        session = fdpexpect.fdspawn(
-            self.stream.fileno(), timeout=_PATIENCE, encoding="utf-8", codec_errors="replace", use_poll=True
-        )
-        if session.expect_exact([READY, EOF, TIMEOUT]):
-            raise engine.refusal(str(session.before)[-_LAST_WORDS:])
 
     async def drained(self) -> None:
         """The front end has caught up. Docker drops what it holds two seconds after a container's end."""
