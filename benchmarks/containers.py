@@ -20,8 +20,18 @@ from tests.support.engines import Engine, RootlessPodman, as_ordinary_user
 from tests.support.person import CONTAINMENT, Person
 from tests.support.servers import HttpServer
 
-ROUNDS = 7
-DOWNLOAD = "curl -sSf -o /dev/null -w '%{speed_download}e-6 ' http://files.test/large"
+ROUNDS = 11
+# curl writes 4 KiB at a time, which under gVisor costs more than all the rest. This one reads and no more.
+DOWNLOAD = """/usr/bin/python3 -c '
+import statistics, time, urllib.request
+def speed():
+    started, size, buffer = time.monotonic(), 0, bytearray(1 << 20)
+    with urllib.request.urlopen("http://files.test/large") as answer:
+        while count := answer.readinto(buffer):
+            size += count
+    return size / (time.monotonic() - started) / 1e6
+print(statistics.median(speed() for _ in range(5)))'"""
+CURL = "curl -sSf -o /dev/null -w '%{speed_download}e-6 ' http://files.test/large"
 STALL = "curl -s http://files.test/large | sleep 100 & sleep 1"
 WITHIN = """/usr/bin/python3 -c '
 import socket, subprocess
@@ -76,13 +86,13 @@ def measure(person: Person, backend: str, image: str, server: HttpServer) -> Non
         print(f"  start on {name} {ours:.2f} s, bare run {bare:.2f} s, {ours - bare:+.2f} s (target: +0.5 s)")
 
     direct = float(person.call("sh", "-c", DOWNLOAD.replace("http://files.test", server.url)).stdout)
-    script = f"{DOWNLOAD}; {STALL}; {DOWNLOAD}; {WITHIN}"
-    alone, beside, within = map(
+    script = f"{DOWNLOAD}; {CURL}; {STALL}; {DOWNLOAD}; {WITHIN}"
+    alone, by_curl, beside, within = map(
         float, person.sh(script, "--backend", backend, *server.allow("files.test")).stdout.split()
     )
     print(f"  download {alone:.0f} MB/s, direct {direct:.0f} MB/s, {alone / direct:.2f}x (target: 200 MB/s)")
     print(f"  beside a stalled one {beside:.0f} MB/s, {beside / alone:.2f}x of alone (target: about 1x)")
-    print(f"  from a server inside, with no relay {within:.0f} MB/s")
+    print(f"  by curl {by_curl:.0f} MB/s; from a server inside, with no relay, {within:.0f} MB/s")
 
 
 def main() -> None:
