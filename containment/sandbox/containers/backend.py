@@ -297,6 +297,8 @@ class Gvisor(Docker):
         return dataclasses.replace(limits, pids=limits.pids and 2 * limits.pids + _GVISOR_THREADS)
 
     def _keep_limits(self, sandbox: "ContainerSandbox", limits: Limits) -> Strength:
+        if limits.memory:
+            sandbox.ask_engine_about_memory()
         is_loose = limits.pids and "nproc" in self._trial()
         exact = dataclasses.replace(limits, pids=None) if is_loose else limits
         return super()._keep_limits(sandbox, exact) + Strength((), (Gap.PIDS,) if is_loose else ())

@@ -2,8 +2,10 @@
 
 import contextlib
 import io
+import itertools
 import os
 import socket
+import threading
 import time
 from collections.abc import Mapping, Sequence
 from typing import IO, Any
@@ -34,6 +36,7 @@ class Container:
     """
 
     terminal: socket.socket | None = None
+    memory_kills = 0
 
     def __init__(
         self,
@@ -86,6 +89,19 @@ class Container:
             events = self._engine.api.events(now - _LATELY, now + 1, wanted)
             with contextlib.closing(events):
                 return any(events)
+
+    def count_memory_kills(self) -> None:
+        """In `memory_kills`, until the container ends."""
+
+        def count() -> None:
+            with contextlib.suppress(Unavailable), self._engine.explained():
+                events = self._engine.api.events(since, None, wanted, decode=True)
+                with contextlib.closing(events):
+                    for _ in itertools.takewhile(lambda event: event["Action"] == "oom", events):
+                        self.memory_kills += 1
+
+        wanted, since = {"container": self.name, "event": ["oom", "die"]}, int(time.time()) - _LATELY
+        threading.Thread(target=count, daemon=True).start()
 
     def remove(self) -> bool:
         """False if the engine is down. Its next use then sees to it."""

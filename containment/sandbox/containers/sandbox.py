@@ -75,7 +75,14 @@ class ContainerSandbox(RelayedSandbox):
             seen = self._governor.patrol()  # first: it must not wait for the relay
             if self._is_memory_governed:
                 return seen
-        return None if self._is_frozen else super().usage()
+        told = None if self._is_frozen else super().usage()
+        if told and self._container.memory_kills:
+            return told._replace(hits={**told.hits, "memory": self._container.memory_kills})
+        return told
+
+    def ask_engine_about_memory(self) -> None:
+        """For gVisor, which cannot see its cgroup, and reports a process killed there as exit status 1."""
+        self._container.count_memory_kills()
 
     async def freeze(self) -> None:
         """From outside, wherever that can be done: the agent can hinder the relay."""
