@@ -16,7 +16,7 @@ import pexpect
 from benchmarks.gateway import serve
 from tests.containers import images
 from tests.support import network
-from tests.support.engines import Engine, RootlessPodman, as_ordinary_user
+from tests.support.engines import KINDS, as_ordinary_user
 from tests.support.person import CONTAINMENT, Person
 from tests.support.servers import HttpServer
 
@@ -45,8 +45,8 @@ with server.accept()[0] as client:
 curl.wait()'"""
 CLIENTS = {
     "docker": ("docker", "run"),
-    "gvisor": ("docker", "run", "--runtime", "runsc"),
     "podman": ("podman", "--remote", "run"),
+    "gvisor": ("docker", "run", "--runtime", "runsc"),
 }
 
 
@@ -73,7 +73,6 @@ def seconds_on_a_terminal(person: Person, *command: str) -> float:
 
 
 def measure(person: Person, backend: str, image: str, server: HttpServer) -> None:
-    print(backend)
     echo = ("sh", "-c", "echo up")
     our_run = (*CONTAINMENT, "run", "--backend", backend, "--", *echo)
     for name, flag, seconds in (
@@ -97,14 +96,15 @@ def measure(person: Person, backend: str, image: str, server: HttpServer) -> Non
 
 def main() -> None:
     network.isolate()
-    for backend in sys.argv[1:] or CLIENTS:
-        engine = RootlessPodman() if backend == "podman" else Engine()
+    for name in sys.argv[1:] or KINDS:
+        print(name)
+        engine = KINDS[name]()
         with contextlib.closing(engine), tempfile.TemporaryDirectory() as folder, HttpServer(serve) as server:
             person = Person(Path(folder))
             person.environment[engine.variable] = engine.address
             image = images.give(engine, images.TINY)
             with as_ordinary_user(person.root):
-                measure(person, backend, image, server)
+                measure(person, name.partition("-")[0], image, server)
 
 
 if __name__ == "__main__":

@@ -88,8 +88,26 @@ test_tools() {
     .venv/bin/python -c 'import containment.terminal.library'  # it keeps its tables beside the bytecode
 }
 
+# newer_runsc FOLDER  unpacks Debian 13's there, from the mirror that this system uses. It installs nothing.
+newer_runsc() (
+    scratch=$(mktemp -d)
+    trap 'rm -rf "$scratch"' EXIT
+    cd "$scratch"
+    chmod 755 .  # root's apt downloads as another user
+    mkdir -p lists/partial
+    mirror=$(apt-get indextargets --no-release-info --format '$(REPO_URI)' | grep -m 1 '/debian/$') ||
+        { say "No Debian mirror is set up here. Put a runsc of 2024 at $1/usr/bin/runsc."; exit 1; }
+    echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror trixie main" > sources.list
+    printf 'Dir::%s "%s";\n' Etc::SourceList "$PWD/sources.list" Etc::SourceParts - \
+        State::Lists "$PWD/lists" Cache "$PWD" > apt.conf
+    apt-get -q -c apt.conf update
+    apt-get -q -c apt.conf download runsc/trixie
+    dpkg-deb -x runsc_*.deb "$1"
+)
+
 engine_tools() {
     need chromium:chromium dockerd:docker.io podman:podman runsc:runsc newuidmap:uidmap crun:crun \
         fuse-overlayfs:fuse-overlayfs ip:iproute2 qemu-system-x86_64:qemu-system-x86 busybox:busybox-static
     [ -d .tools/kernel/boot ] || .venv/bin/python scripts/fetch_kernel.py .tools/kernel >&2
+    [ -x .tools/runsc/usr/bin/runsc ] || newer_runsc "$project/.tools/runsc" >&2
 }

@@ -12,7 +12,7 @@ ENGINES = [case for case in CASES if case.heavy and case.backend != "vm"]  # tes
 
 @pytest.mark.heavy
 @pytest.mark.timeout(600)
-@pytest.mark.parametrize("case", ENGINES, ids=lambda case: case.backend)
+@pytest.mark.parametrize("case", ENGINES, ids=lambda case: case.name)
 def test_verify_finds_no_breach(person, request, case):
     case.prepare(person, request)
     groups = [f"--only={group}" for group in GROUPS if group not in SLOW.get(case.backend, ())]

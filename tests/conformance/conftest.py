@@ -27,7 +27,7 @@ CASES = [
 
 def _parameter(case):
     marks = [pytest.mark.heavy, pytest.mark.timeout(1200)] if case.heavy else [pytest.mark.both_users]
-    return pytest.param(case, id=case.backend, marks=marks)
+    return pytest.param(case, id=case.name, marks=marks)
 
 
 @pytest.fixture(params=list(map(_parameter, CASES)))

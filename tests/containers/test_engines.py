@@ -11,7 +11,7 @@ import pytest
 
 from containment.session.handle import Session
 from tests.support.box import FETCH, Box, odd_number, processes_with
-from tests.support.engines import ORDINARY, Engine
+from tests.support.engines import KINDS, ORDINARY, Engine
 from tests.support.person import CONTAINMENT, eventually
 from tests.support.servers import HttpServer
 from tests.support.terminal import Terminal
@@ -108,13 +108,20 @@ def test_a_mount_point_in_home_is_the_persons_and_never_a_link(person, use, back
     assert person.containment("exec", "box", "--", "sh", "-c", script).stdout == "theirs"
 
 
-@ALL
+def killed_status(backend):
+    return 1 if backend == "gvisor-2024" else 137
+
+
+@pytest.mark.parametrize("backend", KINDS)
 def test_running_out_of_memory_is_said_and_the_work_is_kept(person, use, backend):
     use(backend)
     script = f'echo precious > work; exec /usr/bin/python3 -c "{HOG}"'
-    said = person.sh(script, *person.flags, "--name", "box", "--memory", "300M", status=137).stderr
+    said = person.sh(
+        script, *person.flags, "--name", "box", "--memory", "300M", status=killed_status(backend)
+    ).stderr
     assert "memory limit" in said
     assert "+precious" in person.containment("diff", "box").stdout
+    assert "memory limit" not in person.sh("exit 1", *person.flags, "--memory", "300M", status=1).stderr
 
 
 @ALL

@@ -12,8 +12,9 @@ from containment.sandbox.base import Unavailable
 from containment.sandbox.containers.container import Container
 from containment.sandbox.containers.engine import Engine
 from tests.containers import images
-from tests.containers.test_engines import HOG
+from tests.containers.test_engines import HOG, killed_status
 from tests.support.box import FETCH
+from tests.support.engines import KINDS
 from tests.support.model import Model
 from tests.support.person import AGENTS, eventually
 from tests.support.servers import HttpServer, Reply
@@ -22,7 +23,7 @@ from tests.support.terminal import Terminal
 pytestmark = [
     pytest.mark.heavy,
     pytest.mark.timeout(600),
-    pytest.mark.parametrize("backend", ["docker", "podman", "gvisor"]),
+    pytest.mark.parametrize("backend", KINDS),
 ]
 FIND_LENDER = "lender=$(grep -la 'lende[r]' /proc/[0-9]*/cmdline | cut -d/ -f3); test $lender -gt 1"
 TRACE = "/usr/bin/python3 -c 'import ctypes, os; exit(ctypes.CDLL(None).ptrace(16, %s, 0, 0))'"  # attach
@@ -94,7 +95,7 @@ def test_running_out_of_memory_is_said(person, use, backend):
     use(backend)
     words = ["--memory", "300M", "--", "/usr/bin/python3", "-c", HOG]
     with Terminal(person, "run", *person.flags, *words) as terminal:
-        assert terminal.wait_for_exit(120) == 137 and "memory limit" in terminal.screen
+        assert terminal.wait_for_exit(120) == killed_status(backend) and "memory limit" in terminal.screen
 
 
 def test_opencode_takes_a_prompt_and_its_palette_key_in_the_tui(person, use, backend, tmp_path):

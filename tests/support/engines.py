@@ -12,7 +12,7 @@ from pathlib import Path
 import docker
 
 from tests.support.box import processes_with
-from tests.support.person import eventually
+from tests.support.person import TOOLS, eventually
 
 ORDINARY = 4343  # a uid that exists only in the passwd file that rootless Podman is shown
 _PATH = "/usr/sbin:/usr/bin:/sbin:/bin"
@@ -37,6 +37,7 @@ _PODMAN = f"""
 class Engine:
     variable = "DOCKER_HOST"
     script = _DOCKER
+    runsc = "/usr/bin/runsc"
 
     def __init__(self):
         assert os.getuid() == 0, "the engines' tests need root"
@@ -61,7 +62,7 @@ class Engine:
             "bridge": "none",
             **dict.fromkeys(("iptables", "ip6tables", "ip-forward", "ip-masq"), False),
             "runtimes": {
-                "runsc": {"path": "/usr/bin/runsc", "runtimeArgs": ["--network=none"]},
+                "runsc": {"path": self.runsc, "runtimeArgs": ["--network=none"]},
                 "other": {"path": "/usr/sbin/runc"},
             },
         }
@@ -123,6 +124,12 @@ class Engine:
         return [each["Names"][0].lstrip("/") for each in self.api.containers(all=True)]
 
 
+class NewerGvisor(Engine):
+    """With Debian 13's runsc, which catches system calls in another way and outlives a kill for memory."""
+
+    runsc = str(TOOLS / "runsc/usr/bin/runsc")
+
+
 class RootlessPodman(Engine):
     variable = "CONTAINER_HOST"
     script = _PODMAN
@@ -139,13 +146,13 @@ class RootlessPodman(Engine):
             (self.folder / name).write_text("person:700000:65536\n")
 
 
-_KINDS = {"docker": Engine, "gvisor": Engine, "podman": RootlessPodman}
+KINDS = {"docker": Engine, "podman": RootlessPodman, "gvisor": Engine, "gvisor-2024": NewerGvisor}
 _RUNNING = object()
 
 
 def engine_for(backend, request):
     """One of each kind for the whole run."""
-    running, kind = request.config.stash.setdefault(_RUNNING, {}), _KINDS[backend]
+    running, kind = request.config.stash.setdefault(_RUNNING, {}), KINDS[backend]
     if kind not in running:
         running[kind] = kind()
         request.config.add_cleanup(running[kind].close)
@@ -176,7 +183,7 @@ def give_engine(person, request, backend, engine=None):
     """Make the person an ordinary user who has this backend's engine, for the rest of the test."""
     person.engine = engine or engine_for(backend, request)
     person.environment[person.engine.variable] = person.engine.address
-    person.flags = ["--backend", backend]
+    person.flags = ["--backend", backend.partition("-")[0]]
     person.as_user = contextlib.ExitStack()
     request.addfinalizer(person.as_user.close)
     person.as_user.enter_context(as_ordinary_user(person.root))
