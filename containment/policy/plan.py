@@ -12,7 +12,7 @@ OUTPUT = Path("/output")
 GRANTS = Path("/grants")  # a read-only mount of a folder that the session fills
 GRANTED_SOCKETS = GRANTS / "sockets"
 RUNTIME = Path("/run/containment")
-CA_BUNDLE = RUNTIME / "ca-bundle.pem"
+CA_BUNDLE = RUNTIME / "trust/ca-bundle.pem"
 
 PROXY_PORT = 3128
 DESK_PORT = 3129  # where `containment request` asks

@@ -141,7 +141,6 @@ class Confine(Protocol):
 class Backend(ABC):
     name: str
     has_mounts = True  # without, everything is used where it lies on the host
-    has_cheap_helper = True
 
     def __init__(self, policy: Policy | None = None) -> None:
         self.policy = policy or Policy()

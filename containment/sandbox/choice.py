@@ -60,6 +60,11 @@ def choose_backend(policy: Policy) -> Backend:
     raise NoBackend(failures)
 
 
+def expects_engine(policy: Policy) -> bool:
+    """Known before any backend is imported."""
+    return _BACKENDS[candidates(policy)[0]][0].startswith("containers.")
+
+
 def candidates(policy: Policy) -> tuple[str, ...]:
     """The backends to try, best first. gVisor and Landlock are taken only by name."""
     if policy.backend is None:

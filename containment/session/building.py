@@ -1,8 +1,7 @@
 """From a session whose files are ready to its sandbox."""
 
-import importlib
+import os
 
-from containment.gateway.authority import Authority
 from containment.inside.channel import Channel
 from containment.loading import importing
 from containment.sandbox.base import TerminalSize
@@ -12,20 +11,26 @@ from containment.session.order import Order
 from containment.session.preparing import Ready
 
 
-def build_and_run(order: Order, ready: Ready, authority: Authority, front: Channel) -> Ending:
-    """The event loop and the gateway load while the sandbox starts."""
+def build_and_run(order: Order, ready: Ready, front: Channel) -> Ending:
+    """The event loop, the certificates and the gateway load while the sandbox starts."""
     folder, project = ready.keeper.folder, ready.keeper.workspace.mounts(order.policy.read_only)
-    plan = planning.make_plan(folder, order.policy, ready.found, order.checkout, project, authority.bundle)
+    plan = planning.make_plan(folder, order.policy, ready.found, order.checkout, project)
     creating = ready.backend.create(plan, order.size and TerminalSize(*order.size), folder.scratch)
 
     async def run() -> Ending:
-        loop.call_soon(importlib.import_module, "containment.session.supervisor")
-        sandbox = await creating
-        from containment.session.supervisor import Supervisor
+        starting = loop.create_task(creating)
+        await asyncio.sleep(0)
+        with importing():
+            from containment.gateway.authority import Authority
+            from containment.session.supervisor import Supervisor
 
+            authority = Authority(os.environ)
+        sandbox = await starting
         return await Supervisor(order, ready, front).run(plan, sandbox, authority)
 
     with importing():
+        import asyncio
+
         import uvloop
     loop = uvloop.new_event_loop()
     # Not `uvloop.run`, which would wait for a thread that is still looking up a name.

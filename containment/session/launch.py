@@ -6,11 +6,12 @@ import resource
 import signal
 import socket
 import sys
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 
 from containment.errors import ContainmentError, trace
 from containment.inside.channel import Channel, Message
 from containment.loading import importing
+from containment.sandbox.base import Backend
 from containment.sandbox.choice import choose_backend
 from containment.session.attachment import Attachment, Ending
 from containment.session.control import failure
@@ -57,21 +58,22 @@ def _serve(order: Order, channel: Channel) -> None:
 
 
 def _supervise(order: Order, channel: Channel) -> Ending:
-    """git and the backend do their part of the start while the rest is imported."""
+    """git does its part of the start while the backend is imported and tried."""
+    choice: Future[Backend] = Future()
     with contextlib.ExitStack() as held:
         with importing(), ThreadPoolExecutor(1) as in_turn:
             in_turn.submit(_ask_git, order)
-            choice = in_turn.submit(choose_backend, order.policy)
+            from containment.session.building import build_and_run
             from containment.session.preparing import get_ready
 
             ready = in_turn.submit(
-                get_ready, order, choice.result(), held, lambda text: _tell(channel, {"progress": text})
+                get_ready, order, choice.result, held, lambda text: _tell(channel, {"progress": text})
             )
-            from containment.gateway.authority import Authority
-            from containment.session.building import build_and_run
-
-            authority = Authority(os.environ)
-        return build_and_run(order, ready.result(), authority, channel)
+            try:
+                choice.set_result(choose_backend(order.policy))
+            finally:
+                choice.cancel()  # if there is none, so that nothing waits for it
+        return build_and_run(order, ready.result(), channel)
 
 
 def _tell(channel: Channel, message: Message) -> None:

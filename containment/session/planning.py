@@ -58,7 +58,6 @@ def look_around(
     checkout: Checkout,
     *,
     resuming: bool,
-    backend: Backend | None = None,
 ) -> Survey:
     """All that is asked of the host before anything is made."""
     private = places.own_directories()
@@ -75,7 +74,7 @@ def look_around(
                 f"{mount.target} lies in the project, where the worktree is.",
                 "To bring an ignored file along, use the `carry` setting; for a hidden one, `reveal`.",
             )
-    if backend and not backend.has_mounts:  # so that the agent is not told to ask for one
+    if policy.backend == "landlock":  # it has no path grants, so the agent is not told to ask for one
         policy = dataclasses.replace(policy, hatches=policy.hatches - {Kind.PATH})
     return survey(
         policy,
@@ -121,17 +120,13 @@ def home_files(
 
 
 def make_plan(
-    folder: Folder,
-    policy: Policy,
-    found: Survey,
-    checkout: Checkout,
-    project: Sequence[Mount],
-    ca_bundle: bytes,
+    folder: Folder, policy: Policy, found: Survey, checkout: Checkout, project: Sequence[Mount]
 ) -> Plan:
     base, runtime = system.system(without=(checkout.root, checkout.common_directory)), system.runtime()
     own = [
         Mount(folder.home, HOME, Access.WRITE, "the session's own HOME"),
         Mount(folder.grants, GRANTS, Access.READ, "where path grants appear"),
+        Mount(folder.trust, CA_BUNDLE.parent, Access.READ, "the certificates to trust"),
         *([Mount(folder.output, OUTPUT, Access.WRITE, "results")] if policy.read_only else []),
     ]
     provided = [_placed(mount, folder, policy, checkout.root) for mount in found.provisions.mounts]
@@ -148,7 +143,7 @@ def make_plan(
         mounts=tuple(sorted(by_target.values(), key=lambda mount: len(mount.target.parts))),
         links=base.links | found.provisions.links,
         files=system.identity_files()
-        | {CA_BUNDLE: ca_bundle, _PROGRAMS / "containment": f'#!/bin/sh\nexec {client} "$@"\n'.encode()},
+        | {_PROGRAMS / "containment": f'#!/bin/sh\nexec {client} "$@"\n'.encode()},
         limits=policy.limits,
         allow_ptrace=policy.allow_ptrace,
         image=policy.image,
@@ -167,7 +162,7 @@ def draft(policy: Policy, command: Sequence[str]) -> Draft:
             "the session's worktree",
         )
     ]
-    plan = make_plan(folder, policy, found, checkout, project, b"")
+    plan = make_plan(folder, policy, found, checkout, project)
     return Draft(plan, [*policy.rules, *found.provisions.rules], found.provisions.credentials)
 
 

@@ -3,7 +3,8 @@
 import contextlib
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from containment.errors import ContainmentError
@@ -11,7 +12,8 @@ from containment.files import remove_tree
 from containment.host.provisions import Provisions
 from containment.host.survey import Survey
 from containment.policy.plan import GRANTED_SOCKETS, HOME
-from containment.sandbox.base import Backend
+from containment.sandbox.base import Backend, Confine, Helper
+from containment.sandbox.choice import expects_engine
 from containment.session import planning
 from containment.session.handle import Session
 from containment.session.keeper import Busy, Keeper, delete
@@ -29,18 +31,30 @@ class Ready(NamedTuple):
 
 
 def get_ready(
-    order: Order, backend: Backend, held: contextlib.ExitStack, progress: Callable[[str], None]
+    order: Order, chosen: Callable[[], Backend], held: contextlib.ExitStack, progress: Callable[[str], None]
 ) -> Ready:
-    """`held` gets the session's lock. It deletes a new session whose command never starts."""
+    """`held` gets the session's lock. It deletes a new session whose command never starts.
+
+    `chosen` waits for the backend, and raises if there is none. Only quick work on a new session goes ahead.
+    """
+
+    def confine(program: str, *, readable: Sequence[Path], writable: Sequence[Path]) -> Helper:
+        return chosen().confine(program, readable=readable, writable=writable)
+
+    def before_slow_work(text: str) -> None:
+        chosen()
+        progress(text)
+
     resuming = order.opening is Opening.RESUME
-    found = planning.look_around(
-        order.policy, order.command, order.checkout, resuming=resuming, backend=backend
-    )
-    keeper = held.enter_context(_take_session(order, backend, found.agent))
+    found = planning.look_around(order.policy, order.command, order.checkout, resuming=resuming)
     if order.opening is Opening.NEW:
+        keeper = held.enter_context(_new_session(order, confine, found.agent))
         held.callback(_delete_unless_started, keeper)
-    notices = _prepare(order, keeper, backend, found.provisions, progress)
-    return Ready(keeper, backend, found, [*order.notices, *notices])
+    else:
+        keeper = held.enter_context(_kept_session(order, chosen().confine))
+    notices = _prepare(order, keeper, before_slow_work)
+    _furnish(order, keeper, chosen(), found.provisions)
+    return Ready(keeper, chosen(), found, [*order.notices, *notices])
 
 
 def _delete_unless_started(keeper: Keeper) -> None:
@@ -49,39 +63,39 @@ def _delete_unless_started(keeper: Keeper) -> None:
         delete(keeper.folder)
 
 
-def _take_session(order: Order, backend: Backend, agent: str) -> Keeper:
-    if order.opening is Opening.NEW:
-        record = Record(
-            name=order.name or free_name(),
-            repository=str(order.checkout.root),
-            directory=str(order.checkout.directory),
-            command=list(order.command),
-            options={},
-            created=time.time(),
-            updated=time.time(),
-            agent=agent,
-            is_repository=order.checkout.is_repository,
-            had_tui=order.has_tui,
-            has_full_history=order.policy.full_history,
-        )
-        return Keeper.create(record, backend.confine)
+def _new_session(order: Order, confine: Confine, agent: str) -> Keeper:
+    record = Record(
+        name=order.name or free_name(),
+        repository=str(order.checkout.root),
+        directory=str(order.checkout.directory),
+        command=list(order.command),
+        options={},
+        created=time.time(),
+        updated=time.time(),
+        agent=agent,
+        is_repository=order.checkout.is_repository,
+        had_tui=order.has_tui,
+        has_full_history=order.policy.full_history,
+    )
+    return Keeper.create(record, confine)
+
+
+def _kept_session(order: Order, confine: Confine) -> Keeper:
     assert order.name
     for _ in Busy.retries(order.name):
         with contextlib.suppress(Busy):
-            return Keeper.open(Folder(order.name), backend.confine)
+            return Keeper.open(Folder(order.name), confine)
         if Session(order.name).state is State.RUNNING:
             break
     raise Busy(order.name)
 
 
-def _prepare(
-    order: Order, keeper: Keeper, backend: Backend, provisions: Provisions, progress: Callable[[str], None]
-) -> list[str]:
+def _prepare(order: Order, keeper: Keeper, progress: Callable[[str], None]) -> list[str]:
     """Returns notices for the person."""
     policy, record, workspace = order.policy, keeper.record, keeper.workspace
     notices = recover()
     if order.opening is Opening.NEW:
-        if backend.has_cheap_helper or (os.cpu_count() or 1) > 2:  # otherwise it would hold up the sandbox
+        if not expects_engine(policy) or (os.cpu_count() or 1) > 2:  # otherwise it would hold up the sandbox
             workspace.start_helper()
         notices += workspace.create(
             order.checkout,
@@ -99,10 +113,6 @@ def _prepare(
         )
     elif record.state != State.KEPT and not keeper.store.has_unmerged_work():
         keeper.sync()  # nothing of the agent's is left, so it goes on from what the person has now
-    _furnish(order, keeper, backend, provisions)
-    remove_tree(keeper.folder.scratch)
-    (keeper.folder.grants / GRANTED_SOCKETS.name).mkdir(parents=True)
-    record.backend, record.level, record.options = backend.name, policy.level, dict(order.options)
     return notices
 
 
@@ -115,3 +125,8 @@ def _furnish(order: Order, keeper: Keeper, backend: Backend, provisions: Provisi
         home_points=planning.mount_points(provisions, HOME) if backend.has_mounts else (),
         in_place=not backend.has_mounts,
     )
+    remove_tree(keeper.folder.scratch)
+    for folder in (keeper.folder.grants / GRANTED_SOCKETS.name, keeper.folder.trust):
+        folder.mkdir(parents=True)
+    record = keeper.record
+    record.backend, record.level, record.options = backend.name, order.policy.level, dict(order.options)

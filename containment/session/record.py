@@ -27,7 +27,10 @@ def sessions_directory() -> Path:
 
 
 class Folder:
-    """Where each part of a session lies. Inside show `home`, `output`, `grants` and parts of `workspace`."""
+    """Where each part of a session lies.
+
+    Inside show `home`, `output`, `grants`, `trust` and parts of `workspace`.
+    """
 
     def __init__(self, name: str) -> None:
         if not _NAME.fullmatch(name):
@@ -51,6 +54,7 @@ class Folder:
         self.faults = self.root / "faults.log"
         self.scratch = self.root / "scratch"  # lasts for one run
         self.grants = self.scratch / "grants"
+        self.trust = self.scratch / "trust"
 
 
 @dataclass

@@ -15,7 +15,7 @@ from containment.files import remove_tree
 from containment.gateway.authority import Authority
 from containment.host.agents.secrets import redact
 from containment.inside.channel import Channel
-from containment.policy.plan import HOME, Plan
+from containment.policy.plan import CA_BUNDLE, HOME, Plan
 from containment.sandbox.base import Sandbox
 from containment.sandbox.link import Link, first_of
 from containment.session.attachment import Ending
@@ -62,6 +62,7 @@ class Supervisor:
             try:
                 async with contextlib.AsyncExitStack() as running:
                     running.push_async_callback(sandbox.close)
+                    (folder.trust / CA_BUNDLE.name).write_bytes(authority.bundle)
                     self._journal_start(plan, sandbox)
                     await running.enter_async_context(office.serving(sandbox, order.checkout))
                     keeper.is_running, keeper.record.settled, keeper.record.state = True, False, State.KEPT

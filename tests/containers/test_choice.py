@@ -51,6 +51,18 @@ def test_with_nothing_that_works_each_cause_is_named(as_person, monkeypatch, tmp
     assert "podman.socket" in caught.value.fix
 
 
+def test_an_engine_that_is_down_is_said_before_slow_work_and_leaves_no_session(person):
+    packs = ".cache/containment/history/*/*.pack"
+    for _ in range(2):  # the second time, with the history packed, the worktree is made meanwhile
+        before = list(person.home.glob(packs))
+        said = person.sh("true", "--backend", "docker", "--name", "box", status=125).stderr
+        assert "docker is not running" in said
+        assert list(person.home.glob(packs)) == before
+        assert not (person.state / "sessions/box").exists()
+        person.sh("true")
+        assert list(person.home.glob(packs))
+
+
 def test_a_socket_without_permission_is_told_from_an_engine_that_is_down(person, tmp_path):
     unprivileged = ("bwrap", "--dev-bind", "/", "/", "--unshare-user", "--cap-drop", "ALL")
     with socket.socket(socket.AF_UNIX) as server:

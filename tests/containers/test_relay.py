@@ -161,6 +161,21 @@ async def test_many_stalled_uploads_share_a_window():
 
 
 @on_a_loop
+async def test_downloads_that_are_read_late_all_arrive():
+    """With this many, each has less than its own window, and the relay saves up its credits."""
+    async with relayed("true") as sandbox:
+        pairs = [await connected(sandbox) for _ in range(64)]
+        payload = os.urandom(2 * INWARD.share(len(pairs)))
+        for (_, inner), (_, outer) in pairs:
+            inner.transport.pause_reading()
+            outer.write(payload)
+            outer.write_eof()
+        for (reader, inner), _ in pairs:
+            inner.transport.resume_reading()
+            assert await reader.read() == payload
+
+
+@on_a_loop
 async def test_a_port_that_was_given_up_on_stays_shut():
     async with relayed("true") as sandbox:
         listening = asyncio.create_task(sandbox.listen("127.0.0.1", port := free_port(), print))

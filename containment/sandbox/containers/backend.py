@@ -42,7 +42,6 @@ _NO_OVERLAYS = "dependency folders are read-only: the engine cannot lay an overl
 
 
 class Containers(Backend):
-    has_cheap_helper = False
     relay_options: tuple[str, ...] = ()
 
     def __init__(self, policy: Policy | None = None) -> None:
