@@ -21,7 +21,7 @@ from tests.support.person import CONTAINMENT, Person
 from tests.support.servers import HttpServer
 
 ROUNDS = 11
-# curl writes 4 KiB at a time, which under gVisor costs more than all the rest. This one reads and no more.
+# curl writes 4 KiB at a time, which under gVisor costs as much as all the rest. This one reads and no more.
 DOWNLOAD = """/usr/bin/python3 -c '
 import statistics, time, urllib.request
 def speed():
@@ -33,16 +33,6 @@ def speed():
 print(statistics.median(speed() for _ in range(5)))'"""
 CURL = "curl -sSf -o /dev/null -w '%{speed_download}e-6 ' http://files.test/large"
 STALL = "curl -s http://files.test/large | sleep 100 & sleep 1"
-WITHIN = """/usr/bin/python3 -c '
-import socket, subprocess
-server = socket.create_server(("127.0.0.1", 8000))
-curl = subprocess.Popen("curl -s --noproxy * -o /dev/null -w %{speed_download}e-6 127.0.0.1:8000".split())
-with server.accept()[0] as client:
-    client.recv(4096)
-    client.sendall(b"HTTP/1.0 200 OK\\r\\n\\r\\n")
-    for piece in [bytes(1 << 20)] * 500:
-        client.sendall(piece)
-curl.wait()'"""
 CLIENTS = {
     "docker": ("docker", "run"),
     "podman": ("podman", "--remote", "run"),
@@ -72,6 +62,18 @@ def seconds_on_a_terminal(person: Person, *command: str) -> float:
     return seconds
 
 
+def speed_of_stdin(person: Person, *run: str) -> float:
+    """What the engine can carry into a container that does nothing with it, in MB/s."""
+    command = (*run, "sh", "-c", "echo up; busybox dd of=/dev/null bs=1M 2>/dev/null")
+    with subprocess.Popen(
+        command, env=person.environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE
+    ) as sink:
+        assert sink.stdin and sink.stdout and sink.stdout.readline() == b"up\n"
+        started = time.monotonic()
+        sink.stdin.writelines([bytes(1_000_000)] * 1000)
+        return 1000 / (time.monotonic() - started)
+
+
 def measure(person: Person, backend: str, image: str, server: HttpServer) -> None:
     echo = ("sh", "-c", "echo up")
     our_run = (*CONTAINMENT, "run", "--backend", backend, "--", *echo)
@@ -84,14 +86,14 @@ def measure(person: Person, backend: str, image: str, server: HttpServer) -> Non
         bare, ours = map(statistics.median, zip(*pairs[1:], strict=True))
         print(f"  start on {name} {ours:.2f} s, bare run {bare:.2f} s, {ours - bare:+.2f} s (target: +0.5 s)")
 
-    direct = float(person.call("sh", "-c", DOWNLOAD.replace("http://files.test", server.url)).stdout)
-    script = f"{DOWNLOAD}; {CURL}; {STALL}; {DOWNLOAD}; {WITHIN}"
-    alone, by_curl, beside, within = map(
+    script = f"{DOWNLOAD}; {CURL}; {STALL}; {DOWNLOAD}"
+    alone, by_curl, beside = map(
         float, person.sh(script, "--backend", backend, *server.allow("files.test")).stdout.split()
     )
-    print(f"  download {alone:.0f} MB/s, direct {direct:.0f} MB/s, {alone / direct:.2f}x (target: 200 MB/s)")
+    bare = speed_of_stdin(person, *CLIENTS[backend], "-i", "--rm", "--network", "none", image)
+    print(f"  download {alone:.0f} MB/s (target: 200 MB/s), the engine's bare stdin {bare:.0f} MB/s")
     print(f"  beside a stalled one {beside:.0f} MB/s, {beside / alone:.2f}x of alone (target: about 1x)")
-    print(f"  by curl {by_curl:.0f} MB/s; from a server inside, with no relay, {within:.0f} MB/s")
+    print(f"  by curl {by_curl:.0f} MB/s")
 
 
 def main() -> None:
