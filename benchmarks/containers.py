@@ -64,7 +64,7 @@ def seconds_on_a_terminal(person: Person, *command: str) -> float:
 
 def speed_of_stdin(person: Person, *run: str) -> float:
     """What the engine can carry into a container that does nothing with it, in MB/s."""
-    command = (*run, "sh", "-c", "echo up; busybox dd of=/dev/null bs=1M 2>/dev/null")
+    command = (*run, "sh", "-c", "echo up; cat >/dev/null")
     with subprocess.Popen(
         command, env=person.environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE
     ) as sink:
