@@ -54,3 +54,9 @@ def test_prompt_approve_write_quit_merge(person, tmp_path):
         path for path in person.state.rglob("*") if path.is_file() and KEY.encode() in path.read_bytes()
     ]
     assert [session["state"] for session in person.json("ls")] == ["merged"]
+
+
+def test_a_folder_of_certificates_that_cannot_be_entered_is_passed_over(person):
+    (closed := person.root / "closed").mkdir(mode=0)
+    script = 'grep -c BEGIN "$SSL_CERT_FILE"'
+    assert int(person.sh(script, env={"SSL_CERT_DIR": f"{closed}/certs"}).stdout) > 0

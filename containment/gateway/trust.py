@@ -27,7 +27,8 @@ def _files(environment: Mapping[str, str]) -> Iterator[Path]:
     yield Path(next(filter(os.path.isfile, bundles), ""))
     yield from (Path(environment[name]) for name in _FILE_VARIABLES if environment.get(name))
     for folder in filter(None, environment.get("SSL_CERT_DIR", "").split(os.pathsep)):
-        yield from sorted(Path(folder).glob("*.[0-9]"))
+        with suppress(OSError):
+            yield from sorted(Path(folder).glob("*.[0-9]"))
 
 
 def host_roots(environment: Mapping[str, str]) -> list[bytes]:

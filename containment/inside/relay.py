@@ -55,7 +55,7 @@ class Relay(Init):
         self._is_in_gvisor = is_in_gvisor
         self._loop = Loop()
         self._mux = Mux(self._loop, (source, sink), self, LONGEST_ORDER, (OUTWARD, INWARD))
-        self._mux.smallest_credit = INWARD.share(MOST_STREAMS) // 2
+        self._mux.smallest_credit = OUTWARD.share(MOST_STREAMS) // 2  # less than any window
         self._numbers = itertools.count(2, 2)  # the host's are odd
         self._listeners: dict[int, socket.socket] = {}
         self._outputs: dict[int, list[Stream]] = {}

@@ -20,11 +20,15 @@ def build_and_run(order: Order, ready: Ready, front: Channel) -> Ending:
     async def run() -> Ending:
         starting = loop.create_task(creating)
         await asyncio.sleep(0)
-        with importing():
-            from containment.gateway.authority import Authority
-            from containment.session.supervisor import Supervisor
+        try:
+            with importing():
+                from containment.gateway.authority import Authority
+                from containment.session.supervisor import Supervisor
 
-            authority = Authority(os.environ)
+                authority = Authority(os.environ)
+        except Exception:
+            await (await starting).close()  # before its files are deleted
+            raise
         sandbox = await starting
         return await Supervisor(order, ready, front).run(plan, sandbox, authority)
 

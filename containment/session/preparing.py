@@ -20,7 +20,7 @@ from containment.session.keeper import Busy, Keeper, delete
 from containment.session.names import free_name
 from containment.session.order import Opening, Order
 from containment.session.record import Folder, Record, State
-from containment.workspace.landing import recover
+from containment.workspace.landing import recover, unfinished_merges
 
 
 class Ready(NamedTuple):
@@ -93,7 +93,10 @@ def _kept_session(order: Order, confine: Confine) -> Keeper:
 def _prepare(order: Order, keeper: Keeper, progress: Callable[[str], None]) -> list[str]:
     """Returns notices for the person."""
     policy, record, workspace = order.policy, keeper.record, keeper.workspace
-    notices = recover()
+    notices = []
+    if unfinished_merges():
+        progress("Looking at an unfinished merge")
+        notices = recover()
     if order.opening is Opening.NEW:
         if not expects_engine(policy) or (os.cpu_count() or 1) > 2:  # otherwise it would hold up the sandbox
             workspace.start_helper()

@@ -24,7 +24,7 @@ from containment.workspace.layout import (
 from containment.workspace.sight import Sight, look, look_at_commit, start_of
 from containment.workspace.state import Checkpoint, Refs, State
 
-Progress = Callable[[str], None]
+Progress = Callable[[str], None]  # called before each step that may take a while
 _MANY_FILES = 2000
 _MOST_WORKERS = 8
 _INDEX_ENTRY = 90  # bytes, roughly
@@ -87,14 +87,17 @@ def create(
 
     with _head_start(layout, checkout, origin, progress) as written:
         if from_ref and origin:
+            progress(f"Reading {from_ref}")
             sight = look_at_commit(checkout, store, reveal, origin)
         else:
-            sight = look(checkout, store, reveal)
+            sight = look(checkout, store, reveal, lambda: progress("Reading your checkout"))
         base = _write_tree(store.unflushed(), sight.files, written)
         carried = [path for path in _ignored_matches(checkout, carry, reveal) if path not in sight.files]
         notices += _notices(checkout, sight, carried)
     if len(sight.files) > _MANY_FILES:
         progress(f"Checking out {len(sight.files):,} files")
+    elif carried:
+        progress(f"Copying {some(carried)}")
     unchanged = sight.filtered - sight.modified  # git inside has no filter to tell that they are
     layout.absent.write_bytes(
         joined([*sight.hidden, *sight.left_out, *sight.sparse, *sight.repositories, *unchanged])

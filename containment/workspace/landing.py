@@ -113,10 +113,14 @@ def land(
             transaction.settle()
 
 
+def unfinished_merges() -> list[Path]:
+    return [*_records().glob(f"*{_BEGUN}"), *_records().glob(f"*{_DONE}")]
+
+
 def recover() -> list[str]:
     """Finish or undo each merge that was killed. Returns what to tell the person. Cheap if there is none."""
     notices = []
-    for record in (*_records().glob(f"*{_BEGUN}"), *_records().glob(f"*{_DONE}")):
+    for record in unfinished_merges():
         try:
             with explained(), suppress(FileNotFoundError):  # it was still running, and has ended
                 stored = json.loads(record.read_bytes())

@@ -1,7 +1,7 @@
 """What the person sees: HEAD with uncommitted and untracked work, less ignored and secret files."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -23,6 +23,7 @@ from containment.workspace.conversion import Conversion
 from containment.workspace.git import Git, difference
 
 MOST_UNTRACKED = 200_000
+_QUICK_BYTES, _BYTES_PER_FILE = 8 << 20, 4096
 
 
 @dataclass
@@ -39,9 +40,12 @@ class Sight:
     repositories: set[str] = field(default_factory=set)  # submodules and nested repositories
 
 
-def look(checkout: Checkout, store: Git, reveal: Sequence[str]) -> Sight:
+def look(
+    checkout: Checkout, store: Git, reveal: Sequence[str], if_large: Callable[[], object] = tuple
+) -> Sight:
+    """`if_large` is called before the files are read, if that or their copying may take a while."""
     sight = Sight()
-    _Looker(checkout, store, reveal, sight, "").look()
+    _Looker(checkout, store, reveal, sight, "", if_large).look()
     return sight
 
 
@@ -95,7 +99,13 @@ class _Looker:
     """Looks at one repository. A submodule's files count as ordinary files under its prefix."""
 
     def __init__(
-        self, checkout: Checkout, store: Git, reveal: Sequence[str], sight: Sight, prefix: str
+        self,
+        checkout: Checkout,
+        store: Git,
+        reveal: Sequence[str],
+        sight: Sight,
+        prefix: str,
+        if_large: Callable[[], object],
     ) -> None:
         self._checkout = checkout
         self._root = f"{checkout.root}/"
@@ -103,6 +113,7 @@ class _Looker:
         self._reveal = reveal
         self._sight = sight
         self._prefix = prefix
+        self._if_large = if_large
 
     def look(self) -> None:
         indexed, doubtful, untracked = self._list()
@@ -114,7 +125,7 @@ class _Looker:
         sizes = self._store.sizes(entry[1] for entry in indexed.values())
         linked = self._linked_folders(paths)
         trusts_modes = self._checkout.is_on("core.filemode", True)
-        sight, unhashed = self._sight, {}
+        sight, unhashed, size = self._sight, {}, 0
         for path in paths:
             name, entry = self._prefix + path, indexed.get(path)
             try:
@@ -124,7 +135,7 @@ class _Looker:
             except PermissionError:
                 sight.left_out.append(name)
                 continue
-            mode = mode_of(status)
+            mode, size = mode_of(status), size + status.st_size + _BYTES_PER_FILE
             if not mode or (linked and not linked.isdisjoint(parents_of(path))):
                 continue
             if not trusts_modes and mode != LINK:
@@ -150,6 +161,8 @@ class _Looker:
                 unhashed[path] = mode
             else:
                 sight.left_out.append(name)
+        if size > _QUICK_BYTES:
+            self._if_large()
         self._hash(unhashed)
 
     def _list(self) -> tuple[Listing, set[str], list[str]]:
@@ -190,7 +203,7 @@ class _Looker:
         except ContainmentError:
             self._sight.left_out.append(f"{name}/")
             return
-        _Looker(inner, self._store, self._reveal, self._sight, f"{name}/").look()
+        _Looker(inner, self._store, self._reveal, self._sight, f"{name}/", self._if_large).look()
 
     def _linked_folders(self, paths: list[str]) -> set[str]:
         """Tracked folders that are now links: what lies behind them is not the project's."""

@@ -124,6 +124,13 @@ def test_a_killed_recovery_is_recovered(as_person, bench):
         assert checkout_of(as_person) == before
 
 
+def test_a_start_that_finds_no_backend_leaves_the_recovery_to_one_that_can_tell_of_it(as_person, bench):
+    review = bench.review()
+    assert is_killed(lambda: merge(review), 0, lambda event, text: "update-ref" in text)
+    assert "is not running" in as_person.sh("true", "--backend", "docker", status=125).stderr
+    assert "was interrupted" in as_person.sh("true").stderr
+
+
 def test_an_edit_made_after_the_kill_survives_the_undoing(as_person, bench):
     review = bench.review()
     assert is_killed(lambda: merge(review), 0, lambda event, text: "update-ref" in text)

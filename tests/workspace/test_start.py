@@ -234,3 +234,13 @@ def test_git_variables_in_the_shell_do_not_redirect_anything(as_person, start, m
     bench.sh("echo x > x; git add x; git commit -qm 'Add x'")
     assert bench.merge().commit == as_person.git("rev-parse", "HEAD")
     assert not (as_person.root / "nowhere").exists()
+
+
+@pytest.mark.parametrize("slow", ["untracked", "tracked", "carried", "another commit", None])
+def test_each_step_that_may_be_slow_is_announced(as_person, start, slow):
+    """That is also where a start waits to learn whether any backend works."""
+    as_person.commit({".gitignore": "local\n", "tracked": bytes(9 << 20 if slow == "tracked" else 1)})
+    as_person.write({"local": "x", "untracked": bytes(9 << 20 if slow == "untracked" else 1)})
+    steps, from_ref = [], "HEAD" if slow == "another commit" else None
+    start(progress=steps.append, from_ref=from_ref, carry=["local"] * (slow == "carried"))
+    assert (steps != ["Packing the history"]) == bool(slow)

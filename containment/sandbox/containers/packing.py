@@ -5,6 +5,7 @@ import hashlib
 import marshal
 import os
 import subprocess
+import time
 from collections.abc import Iterable, Sequence
 
 from containment.files import write_atomically
@@ -30,12 +31,15 @@ def packed_modules() -> bytes:
         stamps, packed = marshal.loads(cache.read_bytes())
         if stamps == _stamps(stamps):
             return bytes(packed)
+    started = time.time_ns()
     made = subprocess.run([*maker, "make", *_PROGRAMS], stdin=subprocess.DEVNULL, capture_output=True)
     if made.returncode:  # the same import then fails inside, where its error is shown
         return marshal.dumps({})
     sources = [source for source, _ in marshal.loads(made.stdout).values()]
     with contextlib.suppress(OSError):
-        write_atomically(cache, marshal.dumps((_stamps([maker[0], maker[-1], *sources]), made.stdout)))
+        stamps = _stamps([maker[0], maker[-1], *sources])
+        if all(changed < started for _, changed in stamps.values()):  # no upgrade came between
+            write_atomically(cache, marshal.dumps((stamps, made.stdout)))
     return made.stdout
 
 

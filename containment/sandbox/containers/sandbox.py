@@ -76,8 +76,9 @@ class ContainerSandbox(RelayedSandbox):
             if self._is_memory_governed:
                 return seen
         told = None if self._is_frozen else super().usage()
-        if told and self._container.memory_kills:
-            return told._replace(hits={**told.hits, "memory": self._container.memory_kills})
+        if kills := self._container.memory_kills:
+            told = told or Usage(0, 0, 0, {})
+            return told._replace(hits={**told.hits, "memory": kills})
         return told
 
     def ask_engine_about_memory(self) -> None:

@@ -8,6 +8,7 @@ import os
 import socket
 from collections.abc import Collection, Sequence
 
+from containment.inside.mux import OUTWARD
 from containment.policy.plan import GRANTS, Mount, Plan
 from containment.sandbox import seccomp
 from containment.sandbox.base import Sandbox, Strength, TerminalSize, Unavailable, Undo, Usage
@@ -33,6 +34,7 @@ class GuestSandbox(RelayedSandbox):
 
     def __init__(self, wire: socket.socket, cage: Sandbox, plan: Plan, size: TerminalSize | None) -> None:
         super().__init__(wire, plan, size)
+        self.connection.mux.sending = OUTWARD  # the smaller window, since keys queue behind downloads here
         self._cage = cage
         self._is_frozen = False
         self._told = Usage(0, 0, 0, {})
