@@ -9,25 +9,25 @@ if TYPE_CHECKING:
 
 class Loop:
     def __init__(self) -> None:
-        self._poll = select.poll()  # with epoll, gVisor would wake at each write to the wire
+        self._poll = select.epoll()  # `poll` would fail once the agent lowered our limit of open files
         self._callbacks: dict[int, dict[int, Callable[[], None]]] = {}
 
     def add_reader(self, descriptor: int, callback: "Callable[[], None]") -> None:
-        self._add(descriptor, select.POLLIN, callback)
+        self._add(descriptor, select.EPOLLIN, callback)
 
     def add_writer(self, descriptor: int, callback: "Callable[[], None]") -> None:
-        self._add(descriptor, select.POLLOUT, callback)
+        self._add(descriptor, select.EPOLLOUT, callback)
 
     def remove_reader(self, descriptor: int) -> None:
-        self._remove(descriptor, select.POLLIN)
+        self._remove(descriptor, select.EPOLLIN)
 
     def remove_writer(self, descriptor: int) -> None:
-        self._remove(descriptor, select.POLLOUT)
+        self._remove(descriptor, select.EPOLLOUT)
 
     def run_once(self) -> None:
         for descriptor, events in self._poll.poll():
-            for event in (select.POLLIN, select.POLLOUT):
-                is_due = events & (event | select.POLLHUP | select.POLLERR)
+            for event in (select.EPOLLIN, select.EPOLLOUT):
+                is_due = events & (event | select.EPOLLHUP | select.EPOLLERR)
                 if is_due and (callback := self._callbacks.get(descriptor, {}).get(event)):
                     callback()
 

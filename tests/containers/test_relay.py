@@ -252,6 +252,18 @@ async def test_commands_end_when_the_relay_does():
 
 
 @on_a_loop
+async def test_the_relay_goes_on_when_it_may_open_no_more_files():
+    async with relayed("sh", "-c", "prlimit --pid $PPID --nofile=0:0 && echo lowered && cat") as sandbox:
+        feed, results, _ = sandbox.process.streams
+        await sandbox.start()
+        await read_until(results, b"lowered")
+        for word in (b"one", b"two"):
+            os.write(feed, word)
+            await read_until(results, word)
+        assert sandbox.connection.mux.is_open
+
+
+@on_a_loop
 async def test_a_freeze_holds_until_the_thaw():
     async with relayed("sh", "-c", "echo $$; read word; echo $word") as sandbox:
         feed, results, _ = sandbox.process.streams
