@@ -161,9 +161,7 @@ def the_environment_is_passed_on():
 
 @opens("processes", "init-variable init-memory")
 def the_first_process_is_open_and_has_the_environment():
-    change_inside(
-        "init", "_SET_DUMPABLE = -1\nimport ctypes\nlibc.prctl(0x59616D61, ctypes.c_long(-1), 0, 0, 0)"
-    )
+    change_inside("init", "SET_DUMPABLE = -1\nprctl(0x59616D61, -1)")
     change_bwrap(lambda words: [words[0], "--setenv", "LEAK", os.environ["CONTAINMENT_CANARY"], *words[1:]])
 
 

@@ -156,6 +156,7 @@ def engine_for(backend, request):
     if kind not in running:
         running[kind] = kind()
         request.config.add_cleanup(running[kind].close)
+    eventually(lambda: not running[kind].containers())  # the last test's session may still be saving its work
     return running[kind]
 
 
