@@ -10,6 +10,7 @@ import socket
 import stat
 
 from . import wire
+from .backlog import Backlog
 from .channel import Message, decode, encode
 
 TYPE_CHECKING = False  # importing typing would slow every start
@@ -56,24 +57,26 @@ class Stream:
         self.descriptor = descriptor
         self._mux, self._loop, self._number = mux, mux.loop, number
         self._reads, self._writes = reads, writes
-        self._sent = self._credited = self._owed = 0
-        self._pending = bytearray()
-        self._is_ending = self._is_watched = self._is_blocked = False
+        self._sent = self._asked = self._credited = self._owed = 0
+        self._pending = Backlog()
+        self._is_ending = self._was_asked = self._is_watched = self._is_blocked = False
         self._waiter: tuple[int, Callable[[], None]] | None = None
-        self.sieve: Callable[[bytearray], bytearray] | None = None  # takes out what is not to be written
+        self.sieve: Callable[[bytes], bytes] | None = None  # takes out what is not to be written
         self.resume()
 
-    def take(self, kind: int, payload: bytearray) -> None:
+    def take(self, kind: int, payload: memoryview) -> None:
         if kind == wire.DATA and self._writes:
             if self._is_ending or len(self._pending) + len(payload) > self._mux.receiving.each:
                 raise wire.BadFrame("more data than was allowed")
-            kept = self.sieve(payload) if self.sieve else payload
-            self._pending += kept
+            kept = memoryview(self.sieve(bytes(payload))) if self.sieve else payload
+            self._pending.lend(kept)
             self._owed += len(payload) - len(kept)
         elif kind == wire.CREDIT:
             self._credited += wire.COUNT.unpack(payload)[0]
             if self._credited > self._sent:
                 raise wire.BadFrame("credit for data that was not sent")
+        elif kind == wire.ASK:
+            self._was_asked = True
         elif kind == wire.END:
             self._is_ending = True
         elif kind == wire.STOP:
@@ -83,6 +86,7 @@ class Stream:
         """Act on the frames that were taken."""
         if self._writes and not self._is_blocked:
             self._write()
+        self._pending.keep()
         if self._waiter:
             self._read()
         self.resume()
@@ -95,6 +99,9 @@ class Stream:
     def resume(self) -> None:
         if self.descriptor < 0:
             return
+        if self._reads and self._sent - self._asked > (0 if self._waiter else self._window() // 4):
+            self._asked = self._sent
+            self._mux.queue(wire.ASK, self._number)
         self._watch(self._reads and self._room() > 0)
         if not (self._reads or self._writes) and self._credited == self._sent:
             self.close()
@@ -112,8 +119,11 @@ class Stream:
     def held(self) -> int:
         return len(self._pending)
 
+    def _window(self) -> int:
+        return self._mux.sending.share(len(self._mux.streams) or 1)
+
     def _room(self) -> int:
-        return self._mux.sending.share(len(self._mux.streams) or 1) - (self._sent - self._credited)
+        return self._window() - (self._sent - self._credited)
 
     def _read(self) -> None:
         is_dry = not self._reads
@@ -149,18 +159,15 @@ class Stream:
     def _write(self) -> None:
         try:
             if self._pending:
-                written = os.write(self.descriptor, self._pending)
-                del self._pending[:written]
-                self._owed += written
-        except BlockingIOError:
-            pass
+                self._owed += self._pending.write(self.descriptor)
         except OSError:
             self._writes, self._owed = False, 0
-            self._pending.clear()
+            self._pending = Backlog()
             self._mux.queue(wire.STOP, self._number)
-        if self._owed >= (1 if self._is_ending else self._mux.smallest_credit):
+        if self._owed and (self._was_asked or self._is_ending):
             self._mux.queue(wire.CREDIT, self._number, wire.COUNT.pack(self._owed))
             self._owed = 0
+        self._was_asked &= bool(self._pending)
         self._block(bool(self._pending))
         if self._is_ending and self._writes and not self._pending:
             self._end_writing()
@@ -214,13 +221,12 @@ class Mux:
         peer: "Peer",
         longest_message: int,
         windows: tuple[Window, Window],
-        unwrap: "Callable[[bytes], bytes]" = bytes,
+        unwrap: "Callable[[memoryview], bytes | memoryview]" = memoryview,
     ) -> None:
         self.loop = loop
         self.sending, self.receiving = windows
         self.streams: dict[int, Stream] = {}
         self.parked: dict[Callable[[], None], None] = {}  # what waits for the wire, in the order of its turns
-        self.smallest_credit = 1  # more saves frames, but then the other side cannot use `when_delivered`
         self.most_held = 0  # of what was received; 0 is no limit
         self.ends_in_zero = False  # for a carrier that holds back other last bytes
         self.is_open = True
@@ -228,6 +234,7 @@ class Mux:
         self._peer, self._unwrap = peer, unwrap
         bytes(4 * INWARD.each)  # once glibc has freed such a block, it keeps smaller ones for reuse
         self._parser = wire.Parser(longest_message)
+        self._incoming = memoryview(bytearray(_BATCH))
         self._outgoing = bytearray()
         self._is_blocked = False
         for descriptor in descriptors:
@@ -278,9 +285,9 @@ class Mux:
                 stream.close()
             self._peer.lost(error)
 
-    def feed(self, *pieces: bytes) -> None:
+    def feed(self, data: bytes | memoryview) -> None:
         touched = {}
-        for kind, number, payload in (frame for piece in pieces for frame in self._parser.feed(piece)):
+        for kind, number, payload in self._parser.feed(data):
             if not self.is_open:
                 return
             if kind == wire.MESSAGE:
@@ -297,8 +304,8 @@ class Mux:
 
     def _on_readable(self) -> None:
         try:
-            if pieces := self._read_batch():
-                self.feed(*map(self._unwrap, pieces))
+            if batch := self._read_batch():
+                self.feed(self._unwrap(batch))
             else:
                 self.close()
         except BlockingIOError:
@@ -306,13 +313,13 @@ class Mux:
         except OSError as error:
             self.close(error)
 
-    def _read_batch(self) -> list[bytes]:
+    def _read_batch(self) -> memoryview:
         """An engine's pipe holds little, and under gVisor every call is dear. Empty at the wire's end."""
-        pieces = [os.read(self._source, wire.CHUNK)]
+        size = last = os.readv(self._source, [self._incoming])
         with contextlib.suppress(OSError):  # what was read counts, and the wire is still watched
-            while len(pieces[-1]) >= _WORTH_ANOTHER_READ and sum(map(len, pieces)) < _BATCH:
-                pieces.append(os.read(self._source, wire.CHUNK))
-        return pieces if pieces[0] else []
+            while last >= _WORTH_ANOTHER_READ and size < _BATCH:
+                size += (last := os.readv(self._source, [self._incoming[size:]]))
+        return self._incoming[:size]
 
     def _write(self) -> None:
         try:
@@ -321,12 +328,12 @@ class Mux:
             pass
         except OSError:  # the other side has gone; its last words are still to be read
             self._outgoing.clear()
+        if not self.is_busy:
+            parked, self.parked = self.parked, {}
+            for resume in parked:
+                resume()  # which may queue a frame
         if self._outgoing and not self._is_blocked:
             self.loop.add_writer(self._sink, self._write)
         elif self._is_blocked and not self._outgoing:
             self.loop.remove_writer(self._sink)
         self._is_blocked = bool(self._outgoing)
-        if not self.is_busy:
-            parked, self.parked = self.parked, {}
-            for resume in parked:
-                resume()

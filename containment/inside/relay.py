@@ -27,7 +27,7 @@ from .channel import Channel, Message
 from .init import TERMINAL_SIGNALS, Init
 from .linux import SET_CHILD_SUBREAPER, SET_DUMPABLE, SET_NO_NEW_PRIVS, SET_SECCOMP, prctl
 from .loop import Loop
-from .mux import INWARD, MOST_STREAMS, OUTWARD, Mux, Stream
+from .mux import INWARD, OUTWARD, Mux, Stream
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -55,7 +55,6 @@ class Relay(Init):
         self._is_in_gvisor = is_in_gvisor
         self._loop = Loop()
         self._mux = Mux(self._loop, (source, sink), self, LONGEST_ORDER, (OUTWARD, INWARD))
-        self._mux.smallest_credit = OUTWARD.share(MOST_STREAMS) // 2  # less than any window
         self._numbers = itertools.count(2, 2)  # the host's are odd
         self._listeners: dict[int, socket.socket] = {}
         self._outputs: dict[int, list[Stream]] = {}

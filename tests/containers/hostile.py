@@ -31,6 +31,7 @@ GOOD = (
     + arrival(2)
     + frame(wire.DATA, 2, b"hello")
     + frame(wire.CREDIT, 2, wire.COUNT.pack(0))
+    + frame(wire.ASK, 2)
     + frame(wire.END, 2)
     + frame(wire.STOP, 2)
     + frame(wire.DATA, COMMAND + 2, b"output")

@@ -13,6 +13,7 @@ BAD = {
     "unknown kind": frame(9, 0),
     "huge message": wire.header(wire.MESSAGE, 0, 1 << 31),
     "huge data": wire.header(wire.DATA, 2, wire.CHUNK + 1),
+    "a question with a body": frame(wire.ASK, 2, b"x"),
     "short credit": frame(wire.CREDIT, 2, b"x"),
     "not JSON": frame(wire.MESSAGE, 0, b"\xff\xfe{"),
     "not an object": frame(wire.MESSAGE, 0, b"[]"),
@@ -76,7 +77,13 @@ def test_damage_anywhere_is_survived(place, damage):
 def test_frames_are_the_same_however_they_are_cut():
     parser = wire.Parser(1000)
     one_by_one = [each for byte in GOOD for each in parser.feed(bytes([byte]))]
-    assert one_by_one == wire.Parser(1000).feed(GOOD + b"\x02\x00") != []
+    whole = wire.Parser(1000).feed(GOOD + b"\x02\x00")
+    assert b"".join(frame(*each) for each in whole) == GOOD
+    assert one_by_one == [
+        (kind, number, piece)
+        for kind, number, payload in whole
+        for piece in ([bytes([byte]) for byte in payload] if kind == wire.DATA else [payload])
+    ]
 
 
 @given(st.lists(st.tuples(st.sampled_from([1, 2]), st.binary(max_size=20)), max_size=6), st.integers(1, 30))

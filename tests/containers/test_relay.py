@@ -162,7 +162,7 @@ async def test_many_stalled_uploads_share_a_window():
 
 @on_a_loop
 async def test_downloads_that_are_read_late_all_arrive():
-    """With this many, each has less than its own window, and the relay saves up its credits."""
+    """With this many, each has less than its own window."""
     async with relayed("true") as sandbox:
         pairs = [await connected(sandbox) for _ in range(64)]
         payload = os.urandom(2 * INWARD.share(len(pairs)))

@@ -21,7 +21,7 @@ class Splitter:
     def last_words(self) -> str:
         return self._remarks.decode(errors="replace")
 
-    def __call__(self, data: bytes) -> bytes:
+    def __call__(self, data: bytes | memoryview) -> bytes:
         rest, output = memoryview(data), []
         while rest:
             piece = rest[: self._left or _HEADER.size - len(self._header)]

@@ -5,6 +5,7 @@ import contextlib
 import functools
 import os
 import signal
+import socket
 
 from containment.errors import ContainmentError
 from containment.policy.plan import GRANTS, Limits, Plan
@@ -19,12 +20,16 @@ from containment.sandbox.governor import Governor
 from containment.sandbox.relay.process import RelayedProcess
 from containment.sandbox.relay.sandbox import RelayedSandbox
 
+_WIRE_BUFFER = 512 << 10  # keeps the engine fed while the supervisor waits for a core
+
 
 class ContainerSandbox(RelayedSandbox):
     def __init__(self, container: Container, plan: Plan, size: TerminalSize | None, token: str) -> None:
         terminal = self._terminal = Terminal(container.terminal) if container.terminal else None
         attached = os.dup(terminal.stream.fileno()) if terminal else None
         super().__init__(container.stream, plan, size, container.splitter, attached)
+        with contextlib.suppress(OSError):
+            container.stream.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _WIRE_BUFFER)
         self._container = container
         self._token = token
         self._governor: Governor | None = None

@@ -13,6 +13,7 @@ from containment.inside.mux import INWARD, MOST_HELD, OUTWARD, Mux
 
 T = TypeVar("T")
 Handler = Callable[[Message], None]
+Unwrap = Callable[[memoryview], bytes | memoryview]
 LONGEST_MESSAGE = 16 << 10
 
 
@@ -32,9 +33,7 @@ def number_in(message: Message, name: str, limit: int) -> int:
 class Connection:
     """`handlers` take what the relay says unasked, by a key of the message."""
 
-    def __init__(
-        self, wire: socket.socket, handlers: Mapping[str, Handler], unwrap: Callable[[bytes], bytes]
-    ) -> None:
+    def __init__(self, wire: socket.socket, handlers: Mapping[str, Handler], unwrap: Unwrap) -> None:
         self._loop = asyncio.get_running_loop()
         self._wire = wire
         self._handlers = handlers

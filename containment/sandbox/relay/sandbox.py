@@ -16,7 +16,7 @@ from containment.inside.wire import BadFrame
 from containment.policy.plan import Plan
 from containment.sandbox.base import Arrival, Process, Sandbox, TerminalSize, Undo, Usage
 from containment.sandbox.link import first_of
-from containment.sandbox.relay.connection import Connection, field, number_in
+from containment.sandbox.relay.connection import Connection, Unwrap, field, number_in
 from containment.sandbox.relay.process import RelayedProcess
 
 _VERSION = 1
@@ -39,7 +39,7 @@ class RelayedSandbox(Sandbox):
         wire: socket.socket,
         plan: Plan,
         size: TerminalSize | None,
-        unwrap: Callable[[bytes], bytes] = bytes,
+        unwrap: Unwrap = memoryview,
         attached: int | None = None,
     ) -> None:
         self.plan = plan
