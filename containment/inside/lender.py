@@ -1,13 +1,14 @@
 """Gives the relay a wire where the container's own streams are its terminal.
 
 The engine runs this beside the relay, and it hands over its stdin and stdout. It stays, since the engine
-closes those when it ends. All that is over before the agent starts.
+closes those when it ends. All that is over before the agent starts. So that the agent waits less, the
+lender's part imports neither `socket` nor `signal`, which take 20 ms under gVisor.
 """
 
+import _socket
 import ctypes
 import os
-import signal
-import socket
+import struct
 import time
 
 from .linux import SET_DUMPABLE, SET_NAME, libc, prctl
@@ -15,10 +16,13 @@ from .wire import READY
 
 _ADDRESS = "\0containment-wire"
 _PATIENCE = 120  # a container that the supervisor left half made ends by itself
+_BLOCK, _EVERY_SIGNAL = 0, b"\xff" * 128
 
 
 def borrow() -> list[int]:
     """The relay's part. Returns the wire's source and sink."""
+    import socket
+
     with socket.socket(socket.AF_UNIX) as server:
         server.bind(_ADDRESS)
         server.listen()
@@ -34,7 +38,7 @@ def borrow() -> list[int]:
 def _keep_out_of_harms_way() -> None:
     """Of debuggers, since the relay's filters do not bind it, and of an agent's `pkill -9 -f python`."""
     prctl(SET_DUMPABLE, 0)
-    signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+    libc.sigprocmask(_BLOCK, _EVERY_SIGNAL, None)
     prctl(SET_NAME, b"containment")
     program = ctypes.c_char_p.in_dll(libc, "program_invocation_name")
     ctypes.memset(program, 0, len(program.value or b""))
@@ -43,10 +47,11 @@ def _keep_out_of_harms_way() -> None:
 def main(arguments: list[str]) -> int:
     _keep_out_of_harms_way()
     os.read(0, 1)  # the host listens from here on
-    with socket.socket(socket.AF_UNIX) as relay:
-        while relay.connect_ex(_ADDRESS):
-            time.sleep(0.002)
-        socket.send_fds(relay, [b"\0"], [0, 1])
+    relay = _socket.socket(_socket.AF_UNIX)
+    while relay.connect_ex(_ADDRESS):
+        time.sleep(0.002)
+    relay.sendmsg([b"\0"], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, struct.pack("2i", 0, 1))])
+    relay.close()
     os.closerange(0, 3)
     while True:
-        signal.pause()
+        libc.pause()
