@@ -66,7 +66,8 @@ class Stream:
 
     def take(self, kind: int, payload: memoryview) -> None:
         if kind == wire.DATA and self._writes:
-            if self._is_ending or len(self._pending) + len(payload) > self._mux.receiving.each:
+            uncredited = self._owed + len(self._pending) + len(payload)
+            if self._is_ending or uncredited > self._mux.receiving.each:
                 raise wire.BadFrame("more data than was allowed")
             kept = memoryview(self.sieve(bytes(payload))) if self.sieve else payload
             self._pending.lend(kept)
@@ -306,16 +307,20 @@ class Mux:
         try:
             if batch := self._read_batch():
                 self.feed(self._unwrap(batch))
-            else:
+            elif batch is not None:
                 self.close()
-        except BlockingIOError:
-            pass
         except OSError as error:
             self.close(error)
+        except Exception:  # frames are lost, and the next read would overwrite what streams were lent
+            self.close()
+            raise
 
-    def _read_batch(self) -> memoryview:
+    def _read_batch(self) -> memoryview | None:
         """An engine's pipe holds little, and under gVisor every call is dear. Empty at the wire's end."""
-        size = last = os.readv(self._source, [self._incoming])
+        try:
+            size = last = os.readv(self._source, [self._incoming])
+        except BlockingIOError:
+            return None
         with contextlib.suppress(OSError):  # what was read counts, and the wire is still watched
             while last >= _WORTH_ANOTHER_READ and size < _BATCH:
                 size += (last := os.readv(self._source, [self._incoming[size:]]))

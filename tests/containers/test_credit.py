@@ -12,7 +12,7 @@ from containment.inside import wire
 from containment.inside.backlog import Backlog
 from containment.inside.loop import Loop
 from containment.inside.mux import Mux, Window
-from tests.containers.hostile import frame
+from tests.containers.hostile import frame, message
 
 WINDOW = Window(4000, 4000)
 
@@ -26,8 +26,11 @@ class Side:
         stack.callback(self.mux.close)
         self._loop.add_writer(stack.enter_context(socket.socket()).fileno(), tuple)  # so that no turn waits
 
+    def received(self, message):
+        raise {"bug": KeyError, "again": BlockingIOError}[message["fault"]]
+
     def lost(self, error):
-        assert error is None
+        self.error = error
 
     def join(self, number):
         theirs, ours = socket.socketpair()
@@ -86,6 +89,28 @@ def test_a_stream_whose_window_shrinks_goes_on(side, is_wire_busy):
     assert side.said() == [(wire.ASK, b"")]
     side.wire.send(frame(wire.CREDIT, 1, wire.COUNT.pack(len(quarter))))
     assert side.said() == [(wire.DATA, b"more")]
+
+
+@pytest.mark.parametrize("asks", [True, False])
+def test_a_window_holds_even_where_all_is_read_at_once(side, asks):
+    stream = side.join(1)
+    for _ in range(2):
+        side.wire.send(frame(wire.DATA, 1, bytes(WINDOW.each)) + frame(wire.ASK, 1) * asks)
+        side.settle()
+    assert side.mux.is_open == asks
+    assert asks or isinstance(side.error, wire.BadFrame)
+    assert len(stream.recv(9999)) == WINDOW.each * (1 + asks)
+
+
+@pytest.mark.parametrize("fault", ["bug", "again"])
+def test_a_fault_amid_a_batch_ends_the_wire_and_garbles_no_stream(side, fault):
+    stream = side.join(1)
+    side.wire.send(frame(wire.DATA, 1, b"mine") + message(fault=fault))
+    with contextlib.suppress(KeyError):
+        side.settle()
+    side.wire.send(frame(wire.DATA, 9, b"other") + frame(wire.DATA, 1, b"!"))
+    side.settle()
+    assert (stream.recv(99), side.mux.is_open) == (b"", False)
 
 
 def test_more_pieces_than_one_call_takes_all_arrive(side):
