@@ -85,12 +85,13 @@ async def test_closing_right_after_the_exit_loses_no_output(size):
         assert len(await output) == 700000
 
 
+@pytest.mark.parametrize("writer", ["yes &", "echo little;"])
 @on_a_loop
-async def test_a_child_that_keeps_the_output_open_does_not_hide_the_exit():
-    async with relayed("sh", "-c", "yes & sleep 100 & exit 3") as sandbox:
+async def test_a_child_that_keeps_the_output_open_does_not_hide_the_exit(writer):
+    async with relayed("sh", "-c", f"{writer} sleep 100 & exit 3") as sandbox:
         await sandbox.start()
         output = asyncio.create_task(read_all(sandbox.process.streams[1]))
-        assert await sandbox.process.wait() == 3
+        assert await asyncio.wait_for(sandbox.process.wait(), 50) == 3  # while the child still sleeps
         await sandbox.close()
         await output
 

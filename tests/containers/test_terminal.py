@@ -75,6 +75,7 @@ def test_the_lent_wire_carries_any_bytes_and_is_out_of_the_agents_reach(person, 
     assert not succeeds(shell, TRACE % "'$lender'")
     assert succeeds(shell, TRACE % 'os.spawnlp(os.P_NOWAIT, "sleep", "sleep", "9")')
     assert succeeds(shell, "kill $lender; echo precious > work")
+    assert succeeds(shell, f"sleep 1; {FIND_LENDER}")  # the wire can outlast it, so ask for the process
     assert person.containment("exec", "box", "--", "cat", "work").stdout == "precious\n"
 
     shell.type("kill -9 $lender || exit 125\r")  # only a recent Landlock forbids that
