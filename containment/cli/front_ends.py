@@ -8,6 +8,7 @@ import sys
 import threading
 
 from containment.cli.common import confirm, is_interactive, tell
+from containment.cli.signals import terminal_size
 from containment.cli.streams import pass_through
 from containment.errors import ContainmentError
 from containment.events import Entry, Event
@@ -23,14 +24,6 @@ from containment.text import counted, plain
 from containment.workspace.store import Store
 
 _MOST_LISTED = 10
-
-
-def terminal_size() -> tuple[int, int] | None:
-    """Where all three streams are a terminal. Otherwise they have to stay apart, on pipes."""
-    if not all(map(os.isatty, (0, 1, 2))):
-        return None
-    columns, rows = os.get_terminal_size()
-    return columns or 80, rows or 24
 
 
 def in_tui(order: Order) -> int:
@@ -70,7 +63,7 @@ def on_streams(order: Order) -> int:
 
         ending = hold_output(attachment, session)
     else:
-        ending = pass_through(attachment)
+        ending = pass_through(attachment, size=order.size)
     _tell_why(ending)
     _tell_refusals(JournalReader(session.folder.journal, offset))
     _tell_what_is_left(session)

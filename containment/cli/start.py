@@ -12,6 +12,7 @@ from containment.cli import front_ends
 from containment.cli.commands import COMMANDS
 from containment.cli.common import Parser, confirm, is_interactive, pick_session
 from containment.cli.options import add_options, flags_of, offer_trust, storable
+from containment.cli.signals import terminal_size
 from containment.errors import ContainmentError
 from containment.host.config import load_policy
 from containment.policy.levels import LEVELS
@@ -200,7 +201,7 @@ def _exec(arguments: argparse.Namespace) -> int:
         name, lambda each: each.state in (State.RUNNING, State.KEPT), "running or kept session"
     )
     command = _command_of(arguments) or [shell()]
-    size = front_ends.terminal_size()
+    size = terminal_size()
     if session.state is State.RUNNING:
         attachment = session.exec(command, size)
     else:

@@ -14,11 +14,11 @@ import threading
 import tty
 from collections.abc import Callable, Iterator
 
+from containment.cli import signals
 from containment.session.attachment import Attachment, Ending
 from containment.text import plain
 
 _CHUNK = 1 << 17
-_FORWARDED = (signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGHUP)
 
 Filter = Callable[[bytes], bytes]
 
@@ -26,17 +26,20 @@ Filter = Callable[[bytes], bytes]
 def pass_through(
     attachment: Attachment,
     *,
+    size: tuple[int, int] | None = None,
     outputs: tuple[int, int] = (1, 2),
     as_text: bool = False,
     most: float = math.inf,
 ) -> Ending:
-    """With `as_text`, what goes to a terminal has its escape sequences spelled out."""
+    """`size` is that of the command's terminal, if it has one.
+
+    With `as_text`, what goes to a terminal has its escape sequences spelled out.
+    """
     feed, *sources = attachment.streams
-    is_terminal = not sources
-    with (
-        _forwarding_signals(attachment),
-        _raw_terminal(attachment) if is_terminal else contextlib.nullcontext(),
-    ):
+    with contextlib.ExitStack() as held:
+        held.enter_context(signals.forwarding(attachment, size))
+        if size:
+            held.enter_context(_raw_terminal())
         pumps = [
             _pump(
                 source,
@@ -51,6 +54,8 @@ def pass_through(
         _pump(0, feed, bytes, closing=feed, until=ended)
         ending = attachment.wait()
         os.close(ending_now)  # what is typed from here on is the person's again
+        if not size:
+            held.close()  # and so are signals: the last of the output may wait for its reader for ever
         for pump in pumps:
             pump.join()
     return ending
@@ -96,33 +101,11 @@ def _text_only() -> Filter:
 
 
 @contextlib.contextmanager
-def _forwarding_signals(attachment: Attachment) -> Iterator[None]:
-    """Ctrl+C is the command's to handle. A second SIGTERM, or a hang-up, stops the session."""
-    seen = set()
-
-    def forward(number: int, _: object) -> None:
-        if number == signal.SIGHUP or (number == signal.SIGTERM and number in seen):
-            attachment.stop()
-        else:
-            attachment.signal(number)
-        seen.add(number)
-
-    before = {number: signal.signal(number, forward) for number in _FORWARDED}
-    try:
-        yield
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
-
-
-@contextlib.contextmanager
-def _raw_terminal(attachment: Attachment) -> Iterator[None]:
+def _raw_terminal() -> Iterator[None]:
     settings = termios.tcgetattr(0)
-    signal.signal(signal.SIGWINCH, lambda *_: attachment.resize(*os.get_terminal_size()))
     tty.setraw(0, termios.TCSANOW)
     try:
         yield
     finally:
-        signal.signal(signal.SIGWINCH, signal.SIG_DFL)
         with contextlib.suppress(termios.error):  # flushed, so that no reply to a query reaches the shell
             termios.tcsetattr(0, termios.TCSAFLUSH, settings)

@@ -25,7 +25,7 @@ def test_a_signal_reaches_the_command_and_a_timeout_ends_it(person):
     process = person.start("run", *person.flags, "--", "sh", "-c", script)
     assert process.stdout.readline() == "ready\n"
     process.send_signal(signal.SIGINT)
-    assert (process.stdout.read(), process.wait()) == ("caught\n", 3)
+    assert (process.wait(120), process.stdout.read()) == (3, "caught\n")
     person.sh("trap '' TERM; sleep 100", *person.flags, "--timeout", "1s", status=124)
 
 

@@ -1,0 +1,68 @@
+"""The signals that the plain front end gets, passed on to its command."""
+
+import contextlib
+import os
+import signal
+import threading
+from collections.abc import Callable, Iterator
+
+from containment.session.attachment import Attachment
+
+_FORWARDED = (signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGHUP, signal.SIGWINCH)
+
+
+def terminal_size() -> tuple[int, int] | None:
+    """Where all three streams are a terminal. Otherwise they have to stay apart, on pipes."""
+    with contextlib.suppress(OSError):  # it has just hung up
+        if all(map(os.isatty, (0, 1, 2))):
+            columns, rows = os.get_terminal_size()
+            return columns or 80, rows or 24
+    return None
+
+
+@contextlib.contextmanager
+def forwarding(attachment: Attachment, size: tuple[int, int] | None) -> Iterator[None]:
+    """Ctrl+C is the command's to handle. A second SIGTERM, or a hang-up, stops the session.
+
+    `size` is what the command's terminal started with, if it has one.
+    """
+    seen = set()
+
+    def forward(number: int) -> None:
+        nonlocal size
+        if number == signal.SIGWINCH:
+            if size and (now := terminal_size()) and now != size:
+                attachment.resize(*(size := now))
+        elif number == signal.SIGHUP or (number == signal.SIGTERM and number in seen):
+            attachment.stop()
+        else:
+            attachment.signal(number)
+        seen.add(number)
+
+    with _in_a_thread(forward):
+        signal.raise_signal(signal.SIGWINCH)  # for a resize while the sandbox was built
+        yield
+
+
+@contextlib.contextmanager
+def _in_a_thread(handle: Callable[[int], None]) -> Iterator[None]:
+    """A handler runs only when the main thread wakes, and a signal just before it blocks does not wake it."""
+    arrived, waker = os.pipe()
+
+    def listen() -> None:
+        while number := os.read(arrived, 1):
+            if number[0] in _FORWARDED:
+                handle(number[0])
+        os.close(arrived)
+
+    threading.Thread(target=listen, daemon=True).start()
+    os.set_blocking(waker, False)
+    earlier_waker = signal.set_wakeup_fd(waker, warn_on_full_buffer=False)
+    before = {number: signal.signal(number, lambda *_: None) for number in _FORWARDED}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+        signal.set_wakeup_fd(earlier_waker)
+        os.close(waker)
