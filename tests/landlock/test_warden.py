@@ -14,6 +14,7 @@ from urllib.parse import urlsplit
 import pytest
 
 from containment.policy.plan import DESK_PORT
+from containment.sandbox.processes import stat_fields
 from tests.landlock.machine import LANDLOCK, lock_down
 from tests.support.box import FETCH, Box, odd_number, processes_with
 from tests.support.person import eventually
@@ -245,4 +246,4 @@ def test_what_is_left_when_every_keeper_is_killed_stays_confined(person):
 
 
 def parent_of(pid):
-    return int(Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[1])
+    return int(stat_fields(pid)[1])

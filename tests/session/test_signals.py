@@ -2,10 +2,10 @@
 
 import os
 import signal
-from pathlib import Path
 
 import pytest
 
+from containment.sandbox.processes import stat_fields
 from tests.support.person import eventually
 from tests.support.terminal import Terminal
 
@@ -14,9 +14,8 @@ IDLE = "echo ready; while :; do sleep 0.1; done"
 
 def signal_without_waking(pid, number):
     """As when it lands just before the main thread blocks. Linux prefers the thread whose id it is given."""
-    main = Path(f"/proc/{pid}/task/{pid}")
-    eventually(lambda: (main / "stat").read_text().rpartition(")")[2].split()[0] == "S")
-    os.kill(max(int(task.name) for task in main.parent.iterdir() if task != main), number)
+    eventually(lambda: stat_fields(pid)[0] == "S")
+    os.kill(max(set(map(int, os.listdir(f"/proc/{pid}/task"))) - {pid}), number)
 
 
 def has_ended(person, name):
