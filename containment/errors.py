@@ -6,7 +6,10 @@ TIMED_OUT = 124
 FAILED = 125
 NOT_FOUND = 127
 
-_FREE_SPACE = "Free some space and try again. `containment prune` deletes finished sessions."
+_FREE_SPACE = (
+    "Free some space and try again. `containment prune` deletes what finished sessions no longer need,\n"
+    "and `containment discard NAME --now` a whole session."
+)
 _FIXES = {
     errno.ENOSPC: _FREE_SPACE,
     errno.EDQUOT: _FREE_SPACE,
@@ -26,6 +29,10 @@ class ContainmentError(Exception):
 
     def __str__(self) -> str:
         return f"{self.cause}\n{self.fix}" if self.fix else self.cause
+
+    @property
+    def is_full_disk(self) -> bool:
+        return self.fix == _FREE_SPACE
 
     @classmethod
     def of(cls, error: OSError) -> "ContainmentError":

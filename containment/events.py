@@ -20,6 +20,9 @@ class Event(StrEnum):
     # A held connection appears twice under one id: held, then allowed or denied.
     CONNECTION = "connection"
     HTTP = "http"  # id (the connection's), host, port, method, path, verdict, reason, status
+    # What a model request asks the provider `via` to contact: id (the connection's), host, port, via, what,
+    # verdict, reason. With `any_host`, `what` is a tool or an unread request, and `host` is `via`.
+    INDIRECT = "indirect"
     TRAFFIC = "traffic"  # id, host, port, sent, received (since its last one); closed, cut
     TOOL = "tool"  # name, summary
 
@@ -36,7 +39,7 @@ class Event(StrEnum):
     CHECKPOINT = "checkpoint"  # id, label, files, added, removed
     ROLLBACK = "rollback"  # checkpoint
     SYNC = "sync"  # checkpoint
-    MERGE = "merge"  # checkpoint, mode, commit, files
+    MERGE = "merge"  # id, checkpoint, mode, commit, files
     DISCARD = "discard"
 
 

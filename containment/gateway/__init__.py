@@ -6,5 +6,8 @@ opening     a client's first bytes, which say whether it speaks TLS, HTTP or som
 tunnel      bytes passed on unread
 exchange    one HTTP request and its response, read and written anew
 broker      swaps a placeholder for its secret, and keeps the secret out of what comes back
+scrubber    the spellings in which a secret could come back
+indirect    the other hosts that a model request asks its provider to contact, as model_requests finds them
+buffers     caps the memory that connections hold in the kernel
 ledger      what the journal is told, within a budget
 """

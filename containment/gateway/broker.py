@@ -4,12 +4,14 @@ import base64
 import json
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass, field
-from urllib.parse import quote, unquote_plus
+from dataclasses import dataclass
+from urllib.parse import unquote_plus
 
 from containment.gateway.messages import ECHOING_METHODS, Headers, Request
 from containment.gateway.passage import Passage
 from containment.gateway.refusals import Refused, how_to_ask
+from containment.gateway.routes import overrides_method
+from containment.gateway.scrubber import Scrubber
 from containment.policy.credentials import Credential
 from containment.policy.hatches import Kind
 from containment.policy.rules import Reason
@@ -29,29 +31,9 @@ _CREDENTIAL_SUBPROTOCOL = re.compile(r"key|token|bearer|auth", re.IGNORECASE)
 _SCHEME = re.compile(r"(?:bearer|token|basic|key|api-?key)(?: +|$)", re.IGNORECASE)
 _TOKEN_ENDPOINT = re.compile(r"/(?:oauth2?|oidc|copilot_internal)/(?:.*/)?(?:access_)?token$")
 _TOKEN_MAKER = re.compile(r"/(?:(?:access_|registration-)?tokens?|(?:create_)?api_keys?|keys)$")
+# The agent chose it, so it is offered for the settings only if it is no pattern and needs no quoting.
+_PLAIN_ACTION = re.compile(r"(?:GET|HEAD|POST|PUT|PATCH|DELETE|OPTIONS) /[\w.@:~%/+=,-]{0,300}", re.ASCII)
 _LONGEST_USER_NAME = 31  # a longer one may be a token, which some servers take in that place
-_SHORTEST_SECRET = 6  # replacing a shorter one would garble ordinary text
-
-
-@dataclass
-class Scrubber:
-    """Turns secrets back into their placeholders, in the spellings that a server would echo."""
-
-    _pairs: dict[bytes, bytes] = field(default_factory=dict, repr=False)
-
-    def __bool__(self) -> bool:
-        return bool(self._pairs)
-
-    def add(self, secret: str, placeholder: str) -> None:
-        escaped = json.dumps(secret)[1:-1]
-        for spelling in (secret, quote(secret), quote(secret, safe=""), escaped, escaped.replace("/", "\\/")):
-            if len(spelling) >= _SHORTEST_SECRET:
-                self._pairs[spelling.encode()] = placeholder.encode()
-
-    def __call__(self, data: bytes) -> bytes:
-        for secret, placeholder in self._pairs.items():
-            data = data.replace(secret, placeholder)
-        return data
 
 
 @dataclass(frozen=True)
@@ -79,6 +61,17 @@ def _take_apart(value: str, placeholders: set[str]) -> _Carried:
         if user in placeholders and password in ("", "x-oauth-basic"):
             return _Carried(scheme, user, ("", f":{password}"))
     return _Carried(scheme, token)
+
+
+def _how_to_allow(credential: Credential, method: str, path: str) -> str:
+    """The whole line, since TOML takes a key only once."""
+    if not _PLAIN_ACTION.fullmatch(action := f"{method} {path}") or not path_matches(path, path):
+        return ""
+    section = f'"{credential.name}"' if "." in credential.name else credential.name
+    return (
+        f" To allow it from the next start, the person can put this under [credentials.{section}] in their "
+        f"settings: paths = {json.dumps([*credential.own_paths, action], ensure_ascii=False)}"
+    )
 
 
 class Broker:
@@ -131,7 +124,7 @@ class Broker:
             secret = await self._passage.post.secrets.of(credential)
             self.scrubber.add(secret, credential.placeholder)
             if carried.basic:
-                self.scrubber.add(carried.wrap(secret), carried.wrap(credential.placeholder))
+                self.scrubber.add(carried.wrap(secret), carried.wrap(credential.placeholder), whole=True)
             swapped[header] = header[0], (carried.scheme + carried.wrap(secret)).encode()
         return [swapped.get(header, header) for header in headers]
 
@@ -146,9 +139,14 @@ class Broker:
 
     def _choose(self, owners: list[Credential]) -> Credential:
         request, name = self._request, owners[0].name
-        credential = next((each for each in owners if each.goes_on(request.path)), None)
+        method = None if overrides_method(request) else request.method
+        credential = next((each for each in owners if each.goes_on(request.path, method)), None)
         if not credential or request.method.upper() in ECHOING_METHODS:
-            raise Refused(Reason.SIDE_PATH, f"The credential {name} is not for {request.action}.")
+            action = request.action if method else f"{request.action} with a method override"
+            text = f"The credential {name} is not for {action}."
+            if method and (owners[0].is_for_model or owners[0].own_paths):
+                text += _how_to_allow(owners[0], method, request.path)
+            raise Refused(Reason.SIDE_PATH, text)
         if not self._tls and not credential.plain_http:
             raise Refused(Reason.NEEDS_HTTPS, f"The credential {name} goes only over HTTPS.")
         if credential.needs_grant and not self._passage.is_granted(credential):

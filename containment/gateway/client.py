@@ -4,6 +4,7 @@ import asyncio
 import socket
 from contextlib import suppress
 
+from containment.gateway.buffers import confine
 from containment.gateway.doors import Door
 from containment.gateway.exchange import Exchange
 from containment.gateway.limits import OPENING_SECONDS
@@ -25,6 +26,7 @@ _LINGER = 5.0  # for a client to finish sending, so that it gets to read the las
 class Client:
     def __init__(self, post: Checkpost, link: socket.socket, peer: object) -> None:
         send_at_once(link)
+        confine(link)
         self.socket = link
         self._post = post
         self._peer = peer
@@ -101,7 +103,7 @@ class Client:
         if speech is Speech.TLS:
             await self._end_tls(passage.target)
         elif speech is Speech.OTHER:
-            if passage.credentials:  # a foreign key could ride in it unseen
+            if passage.credentials or passage.is_to_model:  # a foreign key or a URL could ride in it unseen
                 raise Refused(Reason.MALFORMED, f"{passage.target} takes only HTTP and HTTPS.")
             await passage.lift_routes(self._stream, _NOT_HTTP, lambda _: None)
             if passage.routes is not None:

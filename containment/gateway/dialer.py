@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from containment.errors import ContainmentError
+from containment.gateway.buffers import confine, prepare
 from containment.gateway.limits import DIAL_SECONDS
 from containment.gateway.messages import read_response, write_head
 from containment.gateway.names import is_localhost
@@ -133,6 +134,7 @@ async def _connect_one(address: str, port: int) -> socket.socket:
     link = socket.socket(_family(address))
     try:
         send_at_once(link)
+        prepare(link)
         try:
             link.connect((address, port))
         except BlockingIOError:
@@ -140,6 +142,7 @@ async def _connect_one(address: str, port: int) -> socket.socket:
         if code := link.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR):
             raise OSError(code, os.strerror(code))
         link.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+        confine(link)
     except BaseException:
         link.close()
         raise

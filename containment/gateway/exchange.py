@@ -7,8 +7,9 @@ from typing import Any
 
 from containment.errors import ContainmentError
 from containment.gateway import routes
-from containment.gateway.broker import Broker, Scrubber
+from containment.gateway.broker import Broker
 from containment.gateway.dialer import Upstream
+from containment.gateway.indirect import IndirectCheck
 from containment.gateway.limits import HEAD_BYTES, LARGE_BODIES, READ_BODY_BYTES
 from containment.gateway.messages import (
     ECHOING_METHODS,
@@ -25,6 +26,7 @@ from containment.gateway.messages import (
 )
 from containment.gateway.passage import Passage
 from containment.gateway.refusals import Refused, other_name
+from containment.gateway.scrubber import Scrubber
 from containment.gateway.streams import Stream, copy, stop, together
 from containment.gateway.tools import ToolReader, is_model_call
 from containment.policy.hosts import join_port
@@ -46,6 +48,7 @@ class Exchange:
         self._tls = tls  # towards the server
         self._broker = Broker(passage, request, tls=tls) if passage.credentials else None
         self._scrub = self._broker.scrubber if self._broker else Scrubber()
+        self._indirect = IndirectCheck(passage, client, request) if passage.is_to_model else None
         self._keep_alive = request.keeps_alive
         self._continued = self._sent = False
         if passage.is_inspected:
@@ -65,6 +68,8 @@ class Exchange:
             return False
         finally:
             self._passage.post.large_bodies.discard(self)
+            if self._indirect:
+                self._indirect.close()
         return self._keep_alive
 
     def _record(self, verdict: Outcome, status: int | None, **fields: Any) -> None:
@@ -93,6 +98,9 @@ class Exchange:
             )
             if await self._outside_routes():
                 raise passage.refusal(Reason.UNLISTED, action=action)
+        if self._indirect:
+            await self._invite_body()
+            await self._indirect.run()
 
     def _names_its_target(self) -> bool:
         target, request = self._passage.target, self._request
@@ -121,14 +129,17 @@ class Exchange:
                 text = f"At most {LARGE_BODIES} large bodies can be checked at once. Try again."
                 raise Refused(Reason.LIMIT, text, status=503)
             large.add(self)
-        if self._request.header(b"expect").lower() == "100-continue" and not self._continued:
-            self._continued = True
-            await self._client.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+        await self._invite_body()
         try:
             return await self._request.body.whole(READ_BODY_BYTES)
         except TooLarge:
             text = f"This body has to be checked, so it can take {READ_BODY_BYTES // 1024} KiB at most."
             raise Refused(Reason.LIMIT, text, status=413) from None
+
+    async def _invite_body(self) -> None:
+        if self._request.header(b"expect").lower() == "100-continue" and not self._continued:
+            self._continued = True
+            await self._client.write(b"HTTP/1.1 100 Continue\r\n\r\n")
 
     def _headers(self) -> Headers:
         request, target = self._request, self._passage.target
@@ -137,6 +148,9 @@ class Exchange:
         added = [_CHUNKED] if request.body.length is None else []
         if self._continued:
             dropped.append(b"expect")
+        if self._indirect and self._passage.post.judge_indirect and request.body.length != 0:
+            dropped.append(b"content-type")  # the provider must read the body as the gateway did
+            added.append((b"Content-Type", b"application/json"))
         if self._broker or is_model_call(request.method, request.path):  # the response has to be readable
             dropped.append(b"accept-encoding")
             gzip = "gzip" in request.header(b"accept-encoding")
@@ -184,6 +198,8 @@ class Exchange:
                     return
             await _offer(server, LAST_CHUNK if body.length is None else b"")
             self._sent = True
+            if self._indirect:
+                self._indirect.release_body()
             if data := await self._client.read():
                 self._client.unread(data)
                 return
@@ -224,8 +240,12 @@ class Exchange:
             dropped += (b"set-cookie", b"set-cookie2")
         if not self._keep_alive and response.status >= 200:
             framing = [*framing, (b"Connection", b"close")]
-        line = b"HTTP/1.1 %d %b" % (response.status, response.phrase)
-        return self._scrub(write_head(line, [*response.end_to_end(*dropped), *framing]))
+        text, headers = response.phrase, response.end_to_end(*dropped)
+        if self._scrub:  # but for the framing, which a password such as 1024 would garble
+            framing = [*(each for each in headers if each[0].lower() == b"content-length"), *framing]
+            lines = [text, *map(b": ".join, response.end_to_end(b"content-length", *dropped))]
+            text, headers = self._scrub(b"\r\n".join(lines), is_error=response.status >= 400), []
+        return write_head(b"HTTP/1.1 %d %b" % (response.status, text), [*headers, *framing])
 
     async def _relay(self, response: Response) -> None:
         self._keep_alive &= self._request.body.is_read
@@ -266,7 +286,8 @@ class Exchange:
     async def _relay_scrubbed(self, response: Response) -> None:
         try:
             content = await response.body.whole(READ_BODY_BYTES)
-            content = self._scrub(_decoded(content, response.header(b"content-encoding").lower()))
+            content = _decoded(content, response.header(b"content-encoding").lower())
+            content = self._scrub(content, is_error=response.status >= 400)
         except (BadMessage, zlib.error):
             content = _WITHHELD
         framing = [(b"Content-Length", b"%d" % len(content))]

@@ -4,6 +4,7 @@ import asyncio
 import socket
 import time
 from collections.abc import Callable, Coroutine, Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -38,6 +39,9 @@ class Gateway:
         authority: Authority,
         doors: Doors,
         emit: Emit,
+        judge_indirect: bool = False,
+        provider_tools: Iterable[str] = (),
+        model_ports: Iterable[int] = (),
         clock: limits.Clock = time.monotonic,
         hold: float = limits.HOLD_SECONDS,
     ) -> None:
@@ -49,6 +53,10 @@ class Gateway:
         self._authority = authority
         self._doors = doors
         self._hold = hold
+        self._judge_indirect = judge_indirect
+        self._provider_tools = frozenset(provider_tools)
+        self._model_ports = frozenset(model_ports)
+        self._parser = ThreadPoolExecutor(1, "parser")
         self._ledger = Ledger(emit, clock)
         self._rate = limits.Allowance(limits.REQUEST_BURST, limits.REQUESTS_A_SECOND, clock)
         self._names = Names()
@@ -75,8 +83,9 @@ class Gateway:
         self._accept(stream, peer, lambda client: client.serve_direct(target))
 
     def brokers_host_port(self, port: int) -> bool:
-        """Whether a credential is for this port of the host's loopback, as a local model's is."""
-        return any(each.is_for(Target("localhost", port)) for each in self._credentials)
+        """Whether requests to this port of the host's loopback are read: to add a key, or to judge them."""
+        is_judged = self._judge_indirect and port in self._model_ports
+        return is_judged or any(each.is_for(Target("localhost", port)) for each in self._credentials)
 
     def accept_host_port(self, stream: socket.socket, port: int, door: Door) -> None:
         """Take over a connection that a `host-port` grant lets through, to broker it."""
@@ -93,6 +102,7 @@ class Gateway:
         await stop(*self._clients)
         await asyncio.sleep(0)  # for the callbacks that close the last sockets
         self._secrets.close()
+        self._parser.shutdown(wait=False, cancel_futures=True)
         self._ledger.close()
 
     @cached_property
@@ -111,6 +121,10 @@ class Gateway:
             dialer=Dialer(self._pins, self._environment),
             identity=self._authority.context_for,
             secrets=self._secrets,
+            judge_indirect=self._judge_indirect,
+            provider_tools=self._provider_tools,
+            model_ports=self._model_ports,
+            parser=self._parser,
         )
 
     def _accept(

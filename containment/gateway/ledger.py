@@ -23,6 +23,7 @@ _BUDGETS = {
     "quiet": (200, 0.02),
     "traffic": (2000, 1),
     "tool": (2000, 0.5),
+    "indirect": (2000, 0.5),
 }
 
 
@@ -75,6 +76,15 @@ class Ledger:
     def http(self, account: Account, verdict: Outcome, **fields: Any) -> None:
         if self._afford(_kind(verdict, fields["reason"]), account.target.host):
             self._emit(Event.HTTP, **account.fields(), verdict=verdict, **fields)
+
+    def indirect(
+        self, account: Account, what: str, target: Target | None, verdict: Outcome, **fields: Any
+    ) -> None:
+        """`account` is the connection to the provider. With no `target`, the event is under that host."""
+        place = target or account.target
+        if self._afford("indirect" if verdict is Outcome.ALLOW else "refused", place.host):
+            about = {"host": place.host, "port": place.port, "via": account.target.host, "what": what}
+            self._emit(Event.INDIRECT, id=account.id, **about, any_host=not target, verdict=verdict, **fields)
 
     def tool(self, name: str, summary: str) -> None:
         if self._afford("tool", name):

@@ -2,7 +2,7 @@
 
 import asyncio
 import re
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Callable, Iterable
 from dataclasses import dataclass, field
 
 import h11
@@ -43,7 +43,8 @@ class Body:
         self.length = length
         self.is_read = length == 0
         self._stream, self._parser = stream, parser
-        self._whole: bytes | None = None
+        self._left = length
+        self._ahead = bytearray()
 
     @property
     def has_arrived(self) -> bool:
@@ -51,24 +52,26 @@ class Body:
         return self.length is not None and self.length <= self._stream.unread_size
 
     async def pieces(self) -> AsyncIterator[bytes]:
-        if self._whole:
-            yield self._whole
-        elif self.is_read:
-            return
-        elif left := self.length:
-            while left:
-                if not (data := await self._stream.read()):
-                    raise BadMessage("the body was cut short")
-                self._stream.unread(data[left:])
-                data = data[:left]
-                left -= len(data)
-                self.is_read = not left
-                yield data
-        else:
-            while not self.is_read:
-                self._parser.receive_data(await self._stream.read())
-                if data := await self._parsed():
-                    yield data
+        while self._ahead:
+            piece = bytes(self._ahead[:CHUNK])
+            del self._ahead[:CHUNK]
+            yield piece
+        while not self.is_read:
+            if piece := await self._next_piece():
+                yield piece
+
+    async def _next_piece(self) -> bytes:
+        data = await self._stream.read()
+        if self._left is None:
+            self._parser.receive_data(data)
+            return await self._parsed()
+        if not data:
+            raise BadMessage("the body was cut short")
+        self._stream.unread(data[self._left :])
+        data = data[: self._left]
+        self._left -= len(data)
+        self.is_read = not self._left
+        return data
 
     async def pour_into(self, sink: Stream) -> bool:
         """Pass a long body without reading it, if neither side has TLS. False if nothing was done."""
@@ -94,13 +97,19 @@ class Body:
 
     async def whole(self, limit: int) -> bytes:
         """All of it. `pieces` gives it again afterwards."""
-        collected = bytearray()
-        async for piece in self.pieces():
-            collected += piece
-            if len(collected) > limit:
+
+        def check(size: int) -> None:
+            if size > limit:
                 raise TooLarge("the body is too large")
-        self._whole = bytes(collected)
-        return self._whole
+
+        return await self.read_ahead(check)
+
+    async def read_ahead(self, check: Callable[[int], None]) -> bytes:
+        """As `whole`. `check` is told each size on the way; if it raises, `pieces` still gives everything."""
+        while not self.is_read:
+            self._ahead += await self._next_piece()
+            check(len(self._ahead))
+        return bytes(self._ahead)
 
 
 @dataclass

@@ -3,6 +3,7 @@
 import asyncio
 import ssl
 from collections.abc import Callable, Sequence
+from concurrent.futures import Executor
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import Any
@@ -19,6 +20,8 @@ from containment.policy.hatches import Kind
 from containment.policy.hosts import Target
 from containment.policy.rules import Outcome, Reason, Route, Rule, judge
 
+_LOOPBACK = ("localhost", "127.0.0.1", "::1")
+
 
 @dataclass(frozen=True)
 class Checkpost:
@@ -34,6 +37,11 @@ class Checkpost:
     dialer: Dialer
     identity: Callable[[str], ssl.SSLContext]  # to answer TLS as a host
     secrets: Secrets
+    judge_indirect: bool
+    provider_tools: frozenset[str]
+    model_ports: frozenset[int]  # of the host's loopback
+    parser: Executor  # for model requests, which can take too long for the loop
+    model_bodies: dict[object, int] = field(default_factory=dict)  # the bytes held of each
     large_bodies: set[object] = field(default_factory=set)  # the exchanges that hold one in memory
 
     def count_request(self) -> None:
@@ -80,7 +88,14 @@ class Passage:
 
     @property
     def is_inspected(self) -> bool:
-        return self.routes is not None or bool(self.credentials)
+        return self.routes is not None or bool(self.credentials) or self.is_to_model
+
+    @property
+    def is_to_model(self) -> bool:
+        """Whether requests are read for what they ask a model's provider to contact."""
+        has_model_key = any(each.is_for_model for each in self.credentials)
+        is_local_model = self.target.host in _LOOPBACK and self.target.port in self.post.model_ports
+        return has_model_key or (self.post.judge_indirect and (self.verdict.is_for_model or is_local_model))
 
     @property
     def _is_host_port(self) -> bool:
@@ -88,7 +103,7 @@ class Passage:
 
     def is_named(self, named: Target) -> bool:
         """Whether a Host header means this target. The host's loopback goes by several names."""
-        hosts = ("localhost", "127.0.0.1", "::1") if self._is_host_port else (self.target.host,)
+        hosts = _LOOPBACK if self._is_host_port else (self.target.host,)
         return named.host in hosts and named.port == self.target.port
 
     def grounds(self) -> dict[str, Any]:
@@ -157,6 +172,38 @@ class Passage:
             self.enter(door)
         elif not any(map(self.is_granted, self.credentials)):
             await self._ask(client, held, action)
+
+    def beside(self, target: Target) -> "Passage":
+        """For a target that this one's far side is asked to contact. It is judged, and never dialled."""
+        other = Passage(self.post, target, self._peer)
+        other.credentials = []  # no key is added to what a provider sends
+        return other
+
+    async def admit_indirect(
+        self, client: Stream, download: str | None, action: str, held: Callable[[str], None] | None
+    ) -> None:
+        """Decide on a target from `beside`. `download` is a path, if that is all. No `held`, no question."""
+
+        def is_allowed() -> bool:
+            if self.routes is not None:
+                return download is not None and any(it.matches("GET", download, False) for it in self.routes)
+            return bool(self._door) or self.verdict.outcome is Outcome.ALLOW
+
+        self._refuse_if_denied()
+        if self.target.host.startswith("*."):
+            for rule in self.post.rules:
+                if not rule.allow and not rule.quiet and rule.pattern.host.endswith(self.target.host[1:]):
+                    raise not_allowed(Reason.DENY_RULE, self.target, rule=rule)
+        if is_allowed():
+            return
+        door = self.post.doors.covering(self.target)
+        if door and (door.kind is not Kind.OPEN_NET or self.routes is None):
+            self.enter(door)
+        elif held:
+            await self._ask(client, held, action)
+            self.reconsider()
+        if not is_allowed():
+            raise self.refusal(Reason.UNLISTED)
 
     def is_granted(self, credential: Credential) -> bool:
         """Whether a `credential` grant is live. If so, the passage lasts no longer than the grant."""

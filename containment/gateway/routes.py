@@ -13,9 +13,13 @@ _OVERRIDES = (b"x-http-method-override", b"x-http-method", b"x-method-override")
 _OVERRIDE_PARAMETER = re.compile(r"[?&;](?:_method|\$?httpmethod)=", re.IGNORECASE)
 
 
+def overrides_method(request: Request) -> bool:
+    """Whether it tells the server to take it for another method."""
+    return any(map(request.header, _OVERRIDES)) or bool(_OVERRIDE_PARAMETER.search(unquote(request.query)))
+
+
 def matching(routes: tuple[Route, ...], request: Request) -> list[Route]:
-    """None matches a request that tells the server to take it for another method."""
-    if any(map(request.header, _OVERRIDES)) or _OVERRIDE_PARAMETER.search(unquote(request.query)):
+    if overrides_method(request):
         return []
     # A push starts with a GET that only asks for a login. Unless it counts as an upload, nobody is asked.
     starts_push = "git-receive-pack" in unquote(request.query)

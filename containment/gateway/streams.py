@@ -9,8 +9,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+from containment.gateway import buffers
+
 CHUNK = 64 * 1024
 _TLS_RECORD = 16 * 1024
+_SMALL_WRITE = 4 * 1024
+_FAST_WRITE = 2 * _TLS_RECORD  # only a source with a share of the buffers yields more at once
+_STAYS_FAST = 16  # writes; small ones come between the large ones of any download
 _READS_A_TURN = 8
 
 
@@ -30,6 +35,7 @@ class Stream:
     """A cancelled read loses nothing. `counts` is of the bytes on the wire, as the peer sent and received."""
 
     def __init__(self, link: socket.socket) -> None:
+        self._fast_writes = 0
         self.socket = link
         self.counts = Counts()
         self._ahead = b""
@@ -62,10 +68,14 @@ class Stream:
         return False
 
     async def write(self, data: bytes) -> None:
+        was_fast = self._fast_writes > 0
+        self._fast_writes = _STAYS_FAST if len(data) > _FAST_WRITE else self._fast_writes - 1
+        if was_fast != (self._fast_writes > 0):
+            buffers.limit_unsent(self.socket, is_fast=not was_fast)
         left = memoryview(data)
         while left:
             try:
-                size = self.socket.send(left)
+                size = self.socket.send(left, buffers.SEND_FLAGS)
             except BlockingIOError:
                 await ready(self.socket, writing=True)
             else:
@@ -79,11 +89,12 @@ class Stream:
     async def _receive(self) -> bytes:
         while True:
             try:
-                data = self.socket.recv(CHUNK)
+                data = self.socket.recv(buffers.read_size(self.socket, CHUNK))
             except BlockingIOError:
                 await ready(self.socket)
             else:
                 self.counts.sent += len(data)
+                buffers.count_read(self.socket, len(data))
                 return data
 
 
@@ -114,8 +125,10 @@ class TlsStream(Stream):
         return not (self._ahead or self._has_ended or self._incoming.pending) and self._under.is_quiet()
 
     async def write(self, data: bytes) -> None:
-        for start in range(0, len(data), CHUNK):  # the buffer never shrinks, so keep it small
-            self._tls.write(memoryview(data)[start : start + CHUNK])
+        # The buffer never shrinks, so keep it small.
+        step = CHUNK if len(data) > _TLS_RECORD else _SMALL_WRITE
+        for start in range(0, len(data), step):
+            self._tls.write(memoryview(data)[start : start + step])
             await self._under.write(self._outgoing.read())
 
     async def finish(self) -> None:

@@ -8,6 +8,7 @@ import sys
 from collections.abc import Callable
 from contextlib import suppress
 
+from containment.gateway import buffers
 from containment.gateway.streams import CHUNK, Counts, reset, send_at_once
 
 __all__ = ["Counts", "carry", "join", "pour"]
@@ -26,8 +27,9 @@ async def join(a: socket.socket, b: socket.socket, counts: Counts | None = None)
     close: Callable[[socket.socket], None] = reset
     try:
         with suppress(OSError):
-            send_at_once(a)
-            send_at_once(b)
+            for link in (a, b):
+                send_at_once(link)
+                buffers.confine(link)
             await carry(a, b, counts)
             close = socket.socket.close
     finally:
@@ -87,7 +89,7 @@ class _Flow:
         self._source, self._sink = source, sink
         self._moved, self._on_end = moved, ended
         self._loop = asyncio.get_running_loop()
-        self._bulk = False
+        self._bulk = self._is_fast = False
         self._held = 0  # bytes in `_data`, or in the pipe while there is one
         self._data = b""
         self._pipe: tuple[int, ...] = ()
@@ -97,6 +99,12 @@ class _Flow:
         self._loop.remove_reader(self._source.fileno())
         self._loop.remove_writer(self._sink.fileno())
         self._close_pipe()
+        self._set_fast(False)
+
+    def _set_fast(self, is_fast: bool) -> None:
+        if is_fast != self._is_fast:
+            self._is_fast = is_fast
+            buffers.limit_unsent(self._sink, is_fast=is_fast)
 
     def _step(self) -> None:
         was_blocked = bool(self._held)
@@ -131,17 +139,20 @@ class _Flow:
         self._on_end(error)
 
     def _take(self) -> int:
-        if sys.platform == "linux" and self._bulk:
+        most = buffers.read_size(self._source, min(_PIPE_BYTES, self._left))
+        self._set_fast(self._bulk and most > buffers.SMALL_READ)
+        if sys.platform == "linux" and self._is_fast:
             try:
                 self._pipe = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
                 fcntl.fcntl(self._pipe[1], fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
             except OSError:  # out of descriptors or of pipe memory; copying needs neither
                 self._close_pipe()
             else:
-                self._held = os.splice(self._source.fileno(), self._pipe[1], min(_PIPE_BYTES, self._left))
+                self._held = os.splice(self._source.fileno(), self._pipe[1], most)
         if not self._pipe:
-            self._data = self._source.recv(min(CHUNK, self._left))
+            self._data = self._source.recv(min(CHUNK, most))
             self._held = len(self._data)
+        buffers.count_read(self._source, self._held)
         self._bulk = self._held >= _BULK
         return self._held
 
@@ -149,7 +160,7 @@ class _Flow:
         if sys.platform == "linux" and self._pipe:
             size = os.splice(self._pipe[0], self._sink.fileno(), self._held)
         else:
-            size = self._sink.send(self._data)
+            size = self._sink.send(self._data, buffers.SEND_FLAGS)
             self._data = self._data[size:]
         self._held -= size
         self._left -= size

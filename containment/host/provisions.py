@@ -20,7 +20,9 @@ class Provisions:
     rules: list[Rule] = field(default_factory=list)
     pins: list[Pin] = field(default_factory=list)
     grants: list[str] = field(default_factory=list)  # as for --grant, whatever the level: a local model
+    model_ports: list[int] = field(default_factory=list)  # a local model's, which has no rule to mark it
     notices: list[str] = field(default_factory=list)
+    withheld: dict[Path, str] = field(default_factory=dict)  # files of tools, and the secret that each holds
 
     def add(self, other: "Provisions") -> None:
         for name, theirs in vars(other).items():

@@ -16,15 +16,20 @@ class Credential:
     secret: Callable[[], str] = field(repr=False, compare=False)
     hosts: tuple[HostPattern, ...]
     headers: tuple[str, ...] = ("authorization",)  # lower case; Basic authorization is decoded first
-    paths: tuple[str, ...] = ("/*",)  # as in a Route
+    # Each is "METHOD PATH", or a path alone for every method. A `*` is as in `path_matches`.
+    paths: tuple[str, ...] = ("/*",)
     plain_http: bool = False  # the person set an http:// endpoint of their own
     needs_grant: bool = False  # it works only while a `credential` grant for it lasts
     variables: tuple[str, ...] = ()  # the variables that hold the placeholder inside
     # Paths on its hosts that hand out new secrets, beside the usual OAuth ones. They are never forwarded.
     token_paths: tuple[str, ...] = ()
+    is_for_model: bool = False
+    own_paths: tuple[str, ...] = ()  # those of `paths` that the person's settings list
 
     def is_for(self, target: Target) -> bool:
         return any(pattern.matches(target) for pattern in self.hosts)
 
-    def goes_on(self, path: str) -> bool:
-        return any(path_matches(pattern, path) for pattern in self.paths)
+    def goes_on(self, path: str, method: str | None = "GET") -> bool:
+        """A `method` of None could be any."""
+        entries = (("", "", it) if it.startswith("/") else it.partition(" ") for it in self.paths)
+        return any(bound in ("", method) and path_matches(pattern, path) for bound, _, pattern in entries)

@@ -30,7 +30,7 @@ def describe_item(item: object) -> str:
     if isinstance(item, CredentialSetting):
         hosts = f", for {', '.join(map(str, item.hosts))}" if item.hosts else ""
         source = f"${item.env}" if item.env else item.command[0] if item.command else "the agent's login"
-        return f"from {source}{hosts}"
+        return f"from {source}{hosts}" + (f", with the paths {', '.join(item.paths)}" if item.paths else "")
     return str(item).lower() if isinstance(item, bool) else str(item)
 
 

@@ -10,6 +10,7 @@ _STRICT = {
     "install_scripts": False,
     "network.allow": (),
     "network.downloads": False,
+    "network.judge_indirect": True,
 }
 
 LEVELS: dict[str, dict[str, Any]] = {

@@ -80,6 +80,19 @@ def pin(value: object, source: Source) -> Pin:
     return Pin(canonical_host(name.strip()), address, port)
 
 
+def provider_tool(value: object, source: Source) -> str:
+    if not re.fullmatch(r"[a-z][a-z0-9_-]{0,39}", name := values.text(value, source).lower()):
+        raise values.wrong(value, "a tool's name", "Write it as the refusal does, such as web_search.")
+    return name
+
+
+def _key_path(value: object, source: Source) -> str:
+    method, _, path = values.text(value, source).rpartition(" ")
+    if not re.fullmatch(r"/[^?#]*", path) or method.upper() not in ("", *_METHODS):
+        raise values.wrong(value, "a method and a path", 'Write "POST /v1/chat" or "GET /v1/models/*".')
+    return f"{method.upper()} {path}".strip()
+
+
 def _header(value: object, source: Source) -> str:
     if not re.fullmatch(r"[a-z0-9_-]+", name := values.text(value, source).lower()):
         raise ContainmentError("That is not a header's name.", "Write only the name, as x-api-key.")
@@ -94,6 +107,7 @@ def credentials(value: object, source: Source) -> dict[str, CredentialSetting]:
         "header": _header,
         "variables": values.many(values.variable_name, commas=True),
         "grant": values.switch,
+        "paths": values.many(_key_path),
     }
     if not isinstance(value, dict):
         raise ContainmentError("This must be a table.", "Give each one a section: [credentials.NAME].")
@@ -105,7 +119,7 @@ def credentials(value: object, source: Source) -> dict[str, CredentialSetting]:
             entry = values.table(section, readers, source)
             if entry.get("env") and entry.get("command"):
                 raise ContainmentError("It has two sources.", "Give either env or command.")
-            if not any(map(entry.get, ("env", "command", "hosts"))):
+            if not any(map(entry.get, ("env", "command", "hosts", "paths"))):
                 raise ContainmentError("It says nothing about a secret.", "Give env or command, or hosts.")
         except ContainmentError as error:
             raise ContainmentError(f"{written[:80]}: {error.cause}", error.fix) from None

@@ -21,6 +21,7 @@ class CredentialSetting(NamedTuple):
     variables: tuple[str, ...] = ()  # the variables that hold the placeholder inside
     grant: bool = False  # it works only while a `credential` grant for it lasts
     origin: str = ""
+    paths: tuple[str, ...] = ()  # as in a Credential; they add to its provider's, if that has a list
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,8 @@ class Policy:
     rules: tuple[Rule, ...] = ()
     limited: tuple[HostPattern, ...] = ()  # what a rule gave routes to, even one that was set aside later
     pins: tuple[Pin, ...] = ()
+    judge_indirect: bool = False  # hold what a provider is asked to contact to the rules
+    provider_tools: tuple[str, ...] = ()  # its open-ended tools that pass even then
     ask: bool | None = None  # None leaves it to the front end
     hatches: frozenset[Kind] = frozenset(Kind)
     grants: tuple[str, ...] = ()  # KIND[=TARGET][@TIME], opened at launch

@@ -34,6 +34,10 @@ class Reason(StrEnum):
     NO_SECRET = "no-secret"
     TOKEN_ENDPOINT = "token-endpoint"
     NO_WEBSOCKET = "no-websocket"
+    NOT_JUDGED = "not-judged"  # what a provider is asked to contact, at a level that only journals it
+    PROVIDER_TOOL = "provider-tool"  # one that can reach any host
+    INDIRECT = "indirect"  # a model request, for a host or tool that it names
+    UNCHECKED = "unchecked"  # a model request that cannot be read
     UNREACHABLE = "unreachable"
     LIMIT = "limit"
 
@@ -70,6 +74,8 @@ class Rule(NamedTuple):
     quiet: bool = False
     # Where TLS is ended, False answers a WebSocket with 426, on which clients fall back to plain requests.
     websockets: bool = True
+    # A model's host. Where indirect hosts are judged, its requests are read even if no key is brokered.
+    is_for_model: bool = False
 
     def __str__(self) -> str:
         return f"{'allow' if self.allow else 'deny'} {self.pattern} ({self.origin})"
@@ -92,6 +98,7 @@ class Verdict(NamedTuple):
     vouched: bool = False
     mirrored: bool = False
     websockets: bool = True
+    is_for_model: bool = False
 
 
 def judge(rules: Iterable[Rule], target: Target) -> Verdict:
@@ -110,6 +117,7 @@ def judge(rules: Iterable[Rule], target: Target) -> Verdict:
             vouched=any(rule.vouched and not rule.pattern.subdomains for rule in allowing),
             mirrored=widest.routes is not None and any(rule.mirrored for rule in allowing),
             websockets=all(rule.websockets for rule in allowing),
+            is_for_model=any(rule.is_for_model for rule in allowing),
         )
     if matching:
         return Verdict(Outcome.DENY, Reason.SIDE_HOST, matching[0])

@@ -1,45 +1,26 @@
-"""Finds well-known kinds of key in text. Only shapes that little else has, so an alarm is worth reading."""
+"""The one table of secret shapes, for what comes into a sandbox and for what leaves it."""
 
 import re
+from collections.abc import Callable, Iterator
+from functools import cache
 from typing import NamedTuple
 
-_WORD = "[A-Za-z0-9_-]"
-_PLAIN = "[A-Za-z0-9]"
-# Each begins with fixed text, which the matcher skips to quickly, and no repeat is unbounded.
-_SHAPES = (
-    (
-        "private key",
-        r"-----BEGIN [A-Z0-9 ]{0,20}PRIVATE KEY(?: BLOCK)?-----"
-        r"(?:[\s\"'+,#>*]|\\[rn]|[A-Za-z-]{1,20}: [^\n\\]{1,80}+){0,200}+([A-Za-z0-9+/]{40,64})",
-    ),
-    ("private key", r"PuTTY-User-Key-File-[23]: [a-z][a-z0-9-]{5,30}\s{1,2}(Encryption: [a-z]{3})"),
-    ("age key", r"AGE-SECRET-KEY-1([0-9A-Z]{58})"),
-    ("Anthropic key", rf"sk-ant-[a-z]{{3,5}}[0-9]{{2}}-({_WORD}{{32,200}})"),
-    ("OpenRouter key", r"sk-or-v1-([0-9a-f]{64})"),
-    ("OpenAI key", rf"sk-(?:(?:proj|svcacct|admin)-({_WORD}{{40,200}})|({_PLAIN}{{48}})(?!{_WORD}))"),
-    ("AWS access key", r"AKIA([A-Z0-9]{16})(?![A-Za-z0-9+/])"),
-    ("AWS access key", r"ASIA([A-Z2-7]{16})(?![A-Za-z0-9+/])"),
-    ("AWS secret key", r"secret_access_key[\"' ]{0,3}[=:][\"' ]{0,3}([A-Za-z0-9/+]{40})(?![A-Za-z0-9/+])"),
-    ("AWS secret key", r"SECRET_ACCESS_KEY[\"' ]{0,3}[=:][\"' ]{0,3}([A-Za-z0-9/+]{40})(?![A-Za-z0-9/+])"),
-    ("Azure storage key", r"AccountKey=([A-Za-z0-9+/]{86})=="),
-    ("Google API key", rf"AIza({_WORD}{{35}})(?!{_WORD})"),
-    ("Google OAuth token", rf"ya29\.({_WORD}{{50,200}})"),
-    ("Google OAuth secret", rf"GOCSPX-({_WORD}{{28}})"),
-    ("GitHub token", rf"gh[pousr]_({_PLAIN}{{36,200}})"),
-    ("GitHub token", r"github_pat_([A-Za-z0-9_]{60,200})"),
-    ("GitLab token", rf"glpat-({_WORD}{{20,200}})"),
-    ("Slack token", r"xox[abeprs]-([0-9]{8,14}-[A-Za-z0-9-]{16,200})"),
-    ("Slack webhook", rf"hooks\.slack\.com/services/T[A-Z0-9]{{8,12}}/B[A-Z0-9]{{8,12}}/({_PLAIN}{{24}})"),
-    ("Stripe key", rf"sk_live_({_PLAIN}{{24,200}})"),
-    ("Stripe key", rf"rk_live_({_PLAIN}{{24,200}})"),
-    ("npm token", rf"npm_({_PLAIN}{{36}})(?!{_WORD})"),
-    ("PyPI token", rf"pypi-AgE({_WORD}{{50,200}})"),
-    ("Hugging Face token", rf"hf_({_PLAIN}{{34}})(?!{_WORD})"),
-    ("Groq key", rf"gsk_({_PLAIN}{{52}})"),
-    ("SendGrid key", rf"SG\.({_WORD}{{22}}\.{_WORD}{{43}})"),
-    ("DigitalOcean token", r"do[opr]_v1_([0-9a-f]{64})"),
+from containment.policy.lookalikes import (
+    NAME_ENDINGS,
+    Certainty,
+    judge_format,
+    judge_login,
+    judge_named,
+    judge_token,
 )
-_FEWEST_DISTINCT = 8  # fewer different characters make a stand-in, such as xxxx or 0000
+
+
+class Secret(NamedTuple):
+    kind: str
+    certainty: Certainty
+    start: int
+    end: int
+    shape_start: int  # of what gives it away, such as its name or a key's first line
 
 
 class Finding(NamedTuple):
@@ -47,24 +28,208 @@ class Finding(NamedTuple):
     kind: str
 
 
-def _is_real(text: str, match: re.Match[str]) -> bool:
-    random_part = match[match.lastindex or 0]
-    before = text[max(0, match.start() - 2) : match.start()]
-    within_word = match[0][0].isalnum() and before[-1:].isalnum() and not before.startswith("\\")
-    return not within_word and "EXAMPLE" not in random_part and len(set(random_part)) >= _FEWEST_DISTINCT
+_LONGEST_WITHIN = 300  # how far back a match that was turned down is searched again
+_Judge = Callable[[bytes, re.Match[bytes]], Certainty | None]
+
+
+class Shape(NamedTuple):
+    """The secret is the group `secret`, or else the whole match. The last group is its random part."""
+
+    kind: str
+    mark: bytes  # fixed text in every match. Where it is absent, the pattern is not even compiled
+    pattern: str
+    judge: _Judge
+    any_case: bool = False  # the pattern is then written in lower case
+    in_long_word: bool = False  # the mark is always part of a word of 20 characters or more
+
+
+def _apart(start: str) -> str:
+    """`start`, but not within a word. An escape such as \\n or %20 may come before it."""
+    return rf"{start}(?:(?<![A-Za-z0-9]{start})|(?<=\\[nrt]{start})|(?<=%[0-9A-F]{{2}}{start}))"
+
+
+def _format(kind: str, mark: str, pattern: str) -> Shape:
+    return Shape(kind, mark.encode(), pattern, judge_format, in_long_word=" " not in mark)
+
+
+_WORD = "[A-Za-z0-9_-]"
+_PLAIN = "[A-Za-z0-9]"
+_BASE64 = "[A-Za-z0-9+/]"
+_PEM_START = r"BEGIN [A-Z0-9 ]{0,20}PRIVATE KEY[A-Z ]{0,10}-----"
+_PEM_HEADER = r"[A-Za-z-]{1,20}: [^\n\\]{1,80}+"
+_PEM_GAP = r"(?:[\s\"'+,#>*]|\\[rn])"  # between its lines, in code, a diff or a comment
+# Atomic groups, since a possessive repeat of a group goes wrong before Python 3.11.5.
+_PEM_BODY = (
+    rf"(?P<secret>[\w+/=]++(?:(?>{_PEM_GAP}{{1,200}})"
+    r"(?:[A-Za-z0-9+/=]{16,}+|[A-Za-z0-9+/=]++(?=[\r\n\\\"']| ?-----|\Z))){0,999})"
+)
+_AWS_SECRET = rf"(?P<secret>{_BASE64}{{40}})(?!{_BASE64})"
+# What follows a name: how shells, code, settings, headers and flags give it a value, then the value.
+_GIVEN = (
+    r"""(?P<link>\\?["']?\]?(?:[ \t]{0,40}+(?:: ?str(?:ing)? ?=|:-|[:=][=>]?)[ \t]{0,40}+"""
+    r"""|, ?(?=["'])|[ \t]++))"""
+    r"""(?P<quote>\\?["'])?(?=[^\s"'`]{0,200}?\d|(?<=["'])[^\s"'`]{12})"""
+    r"""(?P<secret>(?(quote)[^\s"'`\\\0]{6,}|[^\s"'`\\\0,;&|<>(){}\[\]]{6,}))"""
+)
+
+# Patterns begin with fixed text, which the matcher skips to quickly. Of two that overlap, the first counts.
+SHAPES = (
+    _format(
+        "private key",
+        "PRIVATE KEY",
+        rf"{_PEM_START}(?>(?:{_PEM_GAP}|{_PEM_HEADER}){{0,200}})(?={_BASE64}{{40}}){_PEM_BODY}",
+    ),
+    _format(
+        "private key",
+        "PRIVATE KEY",
+        rf"{_PEM_START}(?>(?:\s|\\[rn]|{_PEM_HEADER}){{1,200}})"
+        rf"(?=[\w+/]{{16}}|[\w+/=]{{1,15}}(?:\s|\\[rn]){{1,9}}-----END){_PEM_BODY}",
+    ),
+    _format(
+        "private key",
+        "PuTTY-User-Key-File-",
+        r"PuTTY-User-Key-File-[23]: [a-z][a-z0-9-]{5,30}\s{1,2}"
+        r"(Encryption: [a-z]{3}(?:(?:(?!PuTTY-)[\s\S]){0,9000}?Private-MAC: [0-9a-f]+)?)",
+    ),
+    _format("age key", "AGE-SECRET-KEY-1", r"AGE-SECRET-KEY-1([0-9A-Z]{58})"),
+    _format("Anthropic key", "sk-", rf"sk-ant-[a-z]{{3,5}}[0-9]{{2}}-({_WORD}{{32,}})"),
+    _format("OpenRouter key", "sk-", r"sk-or-v1-([0-9a-f]{64})"),
+    _format(
+        "OpenAI key",
+        "sk-",
+        rf"{_apart('sk-')}(?:(?:proj|svcacct|admin)-({_WORD}{{40,}})|({_PLAIN}{{48}})(?!{_WORD}))",
+    ),
+    _format("API key", "sk-", rf"{_apart('sk-')}(?={_WORD}{{0,200}}?{_PLAIN}{{20}})({_WORD}{{32,}})"),
+    _format("AWS access key", "KIA", rf"{_apart('AKIA')}([A-Z0-9]{{16}})(?![A-Za-z0-9+/])"),
+    _format("AWS access key", "SIA", rf"{_apart('ASIA')}([A-Z0-9]{{16}})(?![A-Za-z0-9+/])"),
+    _format("AWS secret key", "KIA", rf"AKIA[A-Z0-9]{{16}}[\s\"',:]{{1,40}}{_AWS_SECRET}"),
+    Shape(
+        "AWS secret key",
+        b"secret_access_key",
+        rf"secret_access_key[\"' ]{{0,3}}[=:][\"' ]{{0,3}}{_AWS_SECRET}",
+        judge_format,
+        any_case=True,
+    ),
+    _format("Azure storage key", "AccountKey=", rf"AccountKey=(?P<secret>{_BASE64}{{86}}==)"),
+    _format("Google API key", "AIza", rf"{_apart('AIza')}({_WORD}{{35,}})"),
+    _format("Google OAuth token", "ya29.", rf"ya29\.({_WORD}{{50}}[\w.-]*)"),
+    _format("Google OAuth secret", "GOCSPX-", rf"GOCSPX-({_WORD}{{28,}})"),
+    _format("GitHub token", "gh", rf"gh[pousr]_({_PLAIN}{{36,}})"),
+    _format("GitHub token", "github_pat_", r"github_pat_(\w{40,})"),
+    _format("GitLab token", "glpat-", rf"glpat-({_WORD}{{20,}}(?:\.{_WORD}+)*)"),
+    _format("Slack token", "xox", rf"xox[abeprs]-([0-9]{_WORD}{{20,}})"),
+    _format(
+        "Slack webhook",
+        "hooks.slack.com/",
+        rf"hooks\.slack\.com/services/T[A-Z0-9]{{8,12}}/B[A-Z0-9]{{8,12}}/(?P<secret>{_PLAIN}{{24,}})",
+    ),
+    _format("Stripe key", "k_live_", rf"[a-z]?k_live_({_PLAIN}{{20,}})"),
+    _format("npm token", "npm_", rf"npm_({_PLAIN}{{36}})\b"),
+    _format("PyPI token", "pypi-AgE", rf"pypi-AgE({_WORD}{{50,}})"),
+    _format("Hugging Face token", "hf_", rf"hf_({_PLAIN}{{34}})\b"),
+    _format("Groq key", "gsk_", rf"gsk_({_PLAIN}{{52,}})"),
+    _format("xAI key", "xai-", rf"{_apart('xai-')}({_PLAIN}{{60,}})"),
+    _format("SendGrid key", "SG.", rf"SG\.({_WORD}{{22}}\.{_WORD}{{43,}})"),
+    _format("DigitalOcean token", "_v1_", r"do[opr]_v1_([0-9a-f]{64})"),
+    Shape(
+        "signed token",
+        b".eyJ",
+        rf"(?P<secret>eyJ{_WORD}{{8,2000}}+\.eyJ{_WORD}{{8,}}+\.{_WORD}{{16,}})",
+        judge_token,
+    ),
+    Shape(
+        "bearer token", b"Bearer ", r"Bearer (?=[\w.~+/-]{0,200}\d)(?P<secret>[\w.~+/-]{16,}=*)", judge_token
+    ),
+    Shape(
+        "key in a header",
+        b"uthorization",
+        r"""uthorization\\?["']?[:=] ?\\?["']?(?i:basic|bearer|token|bot|key|apikey) """
+        r"(?=[\w.~+/-]{0,200}\d|[A-Za-z+/]{4,200}=)(?P<secret>[\w.~+/-]{6,}=*)",
+        judge_token,
+    ),
+    Shape("password in a URL", b"://", r"""://[^\s/:@"]{0,200}+:(?P<secret>[^\s/@"]++)@""", judge_login),
+    Shape(
+        "password in a command",
+        b"curl ",
+        r"""curl [^\n]{0,300}?(?<= )(?:-u|--user)[ =]\\?["']?[^\s:"']{1,100}:(?P<secret>[^\s"'\\)]{4,})""",
+        judge_login,
+    ),
+    Shape(
+        "password in XML",
+        b"</password>",
+        r"<password>(?=[^<]{0,200}\d)(?P<secret>[^\s<]{6,})</",
+        judge_login,
+    ),
+    *(
+        Shape("key or password", mark.encode(), ending + _GIVEN, judge_named, any_case=True)
+        for mark, ending in NAME_ENDINGS.items()
+    ),
+)
+
+
+# Most marks lie within a long word. Looking for them there alone spares most passes over a large text.
+_LONG_WORD = b"w" * 20
+_AS_WORDS = bytes(ord("w" if re.match(rb"[\w.=+/-]", bytes([code])) else " ") for code in range(256))
+
+
+def _long_words(content: bytes) -> bytes:
+    outline, words, end = content.translate(_AS_WORDS) + b" ", bytearray(), 0
+    while (start := outline.find(_LONG_WORD, end)) >= 0:
+        end = outline.find(b" ", start)
+        words += content[start:end]
+    return bytes(words)
+
+
+@cache
+def _compiled(pattern: str) -> re.Pattern[bytes]:
+    return re.compile(pattern.encode())
+
+
+def _matches(content: bytes) -> Iterator[tuple[int, int, int, Certainty, int]]:
+    lowered, words = content.lower(), _long_words(content)
+    for rank, (_, mark, pattern, judge, any_case, in_long_word) in enumerate(SHAPES):
+        text = lowered if any_case else content
+        if mark not in (words if in_long_word else text):
+            continue
+        position = 0
+        while match := _compiled(pattern).search(text, position):
+            if certainty := judge(content, match):
+                start, position = match.span("secret" if "secret" in match.re.groupindex else 0)
+                yield start, position, rank, certainty, match.start()
+            else:  # a real one may lie within it, as in key="${API_KEY:-…}"
+                position = max(match.start() + 1, match.end() - _LONGEST_WITHIN)
+
+
+def scan(content: bytes) -> list[Secret]:
+    """Where the secrets are, in order. Those that overlap count as one."""
+    found: list[Secret] = []
+    best = (0, 0)
+    for start, end, rank, certainty, shape_start in sorted(_matches(content)):
+        secret = Secret(SHAPES[rank].kind, certainty, start, end, shape_start)
+        if found and start < found[-1].end:
+            other = found.pop()
+            secret = secret if (certainty, -rank) > best else other
+            secret = secret._replace(start=other.start, end=max(end, other.end))
+            best = max(best, (certainty, -rank))
+        else:
+            best = (certainty, -rank)
+        found.append(secret)
+    return found
+
+
+def scan_text(text: str) -> list[Secret]:
+    return scan(text.encode("ascii", "replace"))  # one byte for each character, so the places hold
 
 
 def find_secrets(text: str) -> list[Finding]:
     """Each kind once for each line, in order. A finding never holds the secret."""
-    places = sorted(
-        (match.start(), kind)
-        for kind, shape in _SHAPES
-        for match in re.finditer(shape, text)
-        if _is_real(text, match)
-    )
     findings, line, counted_to = set(), 1, 0
-    for start, kind in places:
+    for start, kind in sorted((secret.shape_start, secret.kind) for secret in scan_text(text)):
         line += text.count("\n", counted_to, start)
         counted_to = start
         findings.add(Finding(line, kind))
     return sorted(findings)
+
+
+def with_article(kind: str) -> str:
+    return f"{'an' if kind.startswith(('A', 'a', 'O', 'npm', 'xAI')) else 'a'} {kind}"

@@ -85,6 +85,8 @@ SETTINGS = {
     "network.offline": Setting(switch, False, operator.or_),
     "network.downloads": Setting(switch, True, operator.and_),
     "network.ask": Setting(switch, None, lambda earlier, later: later and earlier),
+    "network.judge_indirect": Setting(switch, False, operator.or_),
+    "network.provider_tools": Setting(many(network_values.provider_tool, commas=True), (), merge=_both),
     "hatches.kinds": Setting(values.kinds, frozenset(hatches.Kind), operator.and_),
     "hatches.grants": Setting(many(_grant), (), merge=_both),
     "hatches.notify": Setting(values.command, (), personal=True),

@@ -94,6 +94,8 @@ class Stack:
             limited=tuple(rule.pattern for rule in self._rules_named if rule.routes is not None),
             pins=tuple({pin.host: pin for pin in get("network.resolve")}.values()),
             ask=get("network.ask"),
+            judge_indirect=get("network.judge_indirect"),
+            provider_tools=get("network.provider_tools"),
             hatches=get("hatches.kinds"),
             grants=get("hatches.grants"),
             notify=get("hatches.notify"),

@@ -6,6 +6,11 @@ from urllib.parse import unquote
 _ESCAPED_UNRESERVED = re.compile(r"%(2[de]|3[0-9]|[46][1-9a-f]|[57][0-9a]|5f|7e)", re.IGNORECASE)
 _SECOND_READING = re.compile(r"[/\\]\.+ *(?:[/\\;?#]|$)|[\x00-\x1f\x7f\ufffd]")
 _DEEPEST_ESCAPING = 4
+_LONGEST_SHAPED = 1000
+_NAME = r"(?:[\w.@:~-]|%3[Aa]|%40)+"
+_NAME_IN_PARTS = rf"(?!\.){_NAME}(?:(?:/|%2[Ff])(?!\.){_NAME})*"
+# A name may have slashes only before a fixed ending, which says what the request does.
+_NAME_BEFORE_ENDING = re.compile(r"(.*)\{name\}([^{*]+)")
 
 
 def normalise_path(path: str) -> str:
@@ -31,14 +36,27 @@ def _unescaped(path: str) -> str:
 def path_matches(pattern: str, path: str) -> bool:
     """Whether a normalised path is `pattern`, or starts with it where that ends in `*`.
 
+    Elsewhere in it, `{name}` is one plain name such as a model's, and `{prefix}` up to eight folders.
+    A `{name}` that only fixed text follows may have slashes, as `vendor/model` and an ARN do.
     A path that some server would read as leading elsewhere (`/a/..%2fb`, `/a/..;/b`) matches only `/*`.
     """
     if pattern == "/*":
         return True
     pattern = normalise_path(pattern)
-    if not (path.startswith(pattern[:-1]) if pattern.endswith("*") else path == pattern):
+    if "{" in pattern:
+        if len(path) > _LONGEST_SHAPED or not re.fullmatch(_shape(pattern), path):
+            return False
+    elif not (path.startswith(pattern[:-1]) if pattern.endswith("*") else path == pattern):
         return False
     return not _SECOND_READING.search(_unescaped(path))
+
+
+def _shape(pattern: str) -> str:
+    if parts := _NAME_BEFORE_ENDING.fullmatch(pattern):
+        start, end = parts[1], _NAME_IN_PARTS + re.escape(parts[2])
+    else:
+        start, end = pattern.removesuffix("*"), ".*" if pattern.endswith("*") else ""
+    return re.escape(start).replace(r"\{name\}", _NAME).replace(r"/\{prefix\}", f"(?:/{_NAME}){{0,8}}") + end
 
 
 def loosest_reading(path: str) -> str:

@@ -3,6 +3,7 @@
 A process with threads cannot join a user namespace, so each errand runs in a fork.
 """
 
+import contextlib
 import errno
 import fcntl
 import itertools
@@ -18,6 +19,7 @@ from containment.inside.linux import checked, libc, syscall
 _CLONE_NEWNS = 0x20000
 _NS_GET_USERNS = 0xB701
 _SOCKETS_A_FORK = 8
+_RECEIVE_BUFFERS = "4096 65536 131072"  # least, first and most: what is not read inside is the host's memory
 _OPEN_TREE, _MOVE_MOUNT, _MOUNT_SETATTR = 428, 429, 442
 _OPEN_TREE_CLONE, _AT_EMPTY_PATH, _AT_FDCWD, _MOVE_MOUNT_FROM_DESCRIPTOR = 1, 0x1000, -100, 4
 _READ_ONLY, _NO_SUID, _NO_DEVICES = 1, 2, 4
@@ -45,6 +47,9 @@ class Namespaces:
 
         def errand() -> list[int]:
             checked(libc.setns(self._network, 0))
+            # Here, to save a fork. The setting is that network's alone; many containers forbid it.
+            with contextlib.suppress(OSError):
+                Path("/proc/sys/net/ipv4/tcp_rmem").write_text(_RECEIVE_BUFFERS)
             return [socket.socket(family, kind).detach() for _ in range(_SOCKETS_A_FORK)]
 
         spare = self._spare_sockets.setdefault((family, kind), [])

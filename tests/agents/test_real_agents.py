@@ -135,12 +135,40 @@ def link(source, target):
 
 @pytest.mark.parametrize("agent", HEADLESS)
 @pytest.mark.slow
-def test_a_turn_with_a_login(person, model, home, agent):
-    home({".codex/config.toml": "features.enable_request_compression = false\n"})
+def test_a_turn_with_a_login(person, model, agent):
     account = Account(model, person, agent)
     turn(person, model, agent)
     assert model.keys == {account.access}
     assert (len(account.refreshes), account.logged_in) == (1, True)
+
+
+@pytest.mark.parametrize("agent", HEADLESS)
+@pytest.mark.parametrize("login", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_a_turn_at_hardened_asks_the_provider_to_contact_nobody(person, model, agent, login):
+    if login:
+        Account(model, person, agent)
+    else:
+        person.environment[KEYS[agent]] = f"{MARK}-key"
+    model.script(Shell("echo https://b.test/$((6 * 7))"), "All done.")
+    flags = "--name", "s", "--level", "hardened", *model.flags
+    result = person.containment("run", *flags, "--", agent, *HEADLESS[agent], "see https://c.test/")
+    assert "All done." in result.stdout and "b.test/42" in model.results[-1]
+    assert not person.log("s", "indirect") and "Refused" not in result.stderr
+
+
+def test_codex_offers_its_web_search_only_where_that_is_allowed(person, model):
+    def run(name, *flags):
+        command = "codex", "exec", "--model", "gpt-5.5", "task"
+        result = person.containment("run", "--name", name, *flags, *model.flags, "--", *command)
+        assert "Fine." in result.stdout
+        reasons = {(entry["what"], entry["reason"]) for entry in person.log(name, "indirect")}
+        return reasons, "web_search is off" in result.stderr
+
+    person.environment["OPENAI_API_KEY"] = f"{MARK}-key"
+    assert run("a") == ({("web_search", "not-judged")}, False)
+    assert run("b", "--level", "hardened") == (set(), True)
+    person.containment("config", "add", "network.provider_tools", "web_search")
+    assert run("c", "--level", "hardened") == ({("web_search", "rule")}, False)
 
 
 def test_the_search_finds_a_key_that_was_handed_in(person):

@@ -1,16 +1,20 @@
 """The person's set-up comes along, and their secrets do not."""
 
+import json
 import os
 import tomllib
 
 import pytest
 
 from containment.host.agents.home import MAX_FILE
+from containment.host.agents.secrets import WITHHELD
 from containment.host.config import load_policy
 from containment.policy.hatches import Kind
 from containment.policy.hosts import HostPattern
 from containment.policy.plan import HOME
 from containment.policy.rules import Route, Rule
+from tests.support.model import Shell
+from tests.support.secrets import SAMPLES
 
 KEY = "realsecret-key"
 RANDOM = "q7Xr2mZp9LkT4vWb8NcY3hJd6sFg1uEa5oRi"
@@ -146,6 +150,122 @@ def test_a_secret_that_a_command_line_assigns_is_left_out(surveyed, home):
     assert "hunter2" not in found.visible
     assert found.json(".claude/settings.json")["permissions"]["allow"][1:] == kept
     assert b"sort --key=2abcdef" in found.files[".claude/hooks/tell.sh"]
+
+
+def test_no_shape_comes_in_with_a_skill_or_a_setting(surveyed, home):
+    files = {f".claude/skills/a/{number}.py": sample.text for number, sample in enumerate(SAMPLES)}
+    hooks = [{"command": sample.text} for sample in SAMPLES]
+    home(files | {".claude/settings.json": {"hooks": {"Stop": hooks}}})
+    found = surveyed("claude")
+    assert [sample.kind for sample in SAMPLES if sample.secret in found.visible] == []
+    assert all(name in found.notices for name in (*files, "hooks.Stop.command"))
+
+
+def test_a_skill_loses_its_keys_and_still_works(surveyed, home):
+    skill = ".claude/skills/a"
+    plain = 'import os\nAPI_KEY = os.environ["API_KEY"]\n'
+    home(
+        {
+            f"{skill}/run.py": f'API_KEY = "{RANDOM}"; NAME = "é"\n',
+            f"{skill}/config.json": {"api_key": "hunter2", "gh": f"ghp_{RANDOM}", "retries": 3},
+            f"{skill}/plain.py": plain,
+            f"{skill}/.env": "A=b",
+        }
+    )
+    found = surveyed("claude")
+    assert found.files[f"{skill}/run.py"].decode() == f'API_KEY = "{WITHHELD}"; NAME = "é"\n'
+    assert found.json(f"{skill}/config.json") == {"api_key": WITHHELD, "gh": WITHHELD, "retries": 3}
+    assert found.files[f"{skill}/plain.py"].decode() == plain
+    assert all(word in found.notices for word in ("a/run.py", "a/config.json", "a/.env", "--env NAME"))
+    assert "plain.py" not in found.notices
+
+
+def test_claudes_rules_lose_their_keys_and_allow_no_more_than_before(surveyed, home):
+    rules = [f'Bash(curl -H "X-Api-Key: {RANDOM}":*)', "Read(./.env)"]
+    home({".claude/settings.json": {"permissions": dict.fromkeys(("allow", "ask", "deny"), rules)}})
+    found = surveyed("claude")
+    wider = ['Bash(curl -H "X-Api-Key: *"*)', "Read(./.env)"]
+    assert found.json(".claude/settings.json")["permissions"] == {
+        "allow": [f'Bash(curl -H "X-Api-Key: {WITHHELD}":*)', "Read(./.env)"],
+        "ask": wider,
+        "deny": wider,
+    }
+    assert "permissions.allow, permissions.ask, permissions.deny" in found.notices
+
+
+def test_opencodes_rules_lose_their_keys_and_allow_no_more_than_before(surveyed, home):
+    rules = {"a --token *": "allow", "a *": "allow"}
+    rules |= {
+        f"{name} --token {RANDOM}": it for name, it in zip("abc", ("deny", "ask", "allow"), strict=True)
+    }
+    agent = '---\npermission:\n  bash:\n    "a --token {}": {}\n---\nBe brief.'
+    home(
+        {
+            OPENCODE: {"permission": {"bash": rules}},
+            ".config/opencode/agent/a.md": agent.format(RANDOM, "ask"),
+        }
+    )
+    found = surveyed("opencode", env={"OPENCODE_PERMISSION": json.dumps({"bash": rules})})
+    wider = [
+        ("a *", "allow"),
+        ("a --token *", "deny"),
+        ("b --token *", "deny"),
+        (f"c --token {WITHHELD}", "allow"),
+    ]
+    assert list(found.json(OPENCODE)["permission"]["bash"].items()) == wider
+    assert list(json.loads(found.environment["OPENCODE_PERMISSION"])["bash"].items()) == wider
+    assert found.files[".config/opencode/agent/a.md"].decode() == agent.format("*", "deny")
+    assert RANDOM not in found.visible
+    assert all(word in found.notices for word in ("permission.bash", "OPENCODE_PERMISSION", "agent/a.md"))
+
+
+def test_geminis_rules_lose_their_keys_and_allow_no_more_than_before(surveyed, home):
+    command, policy = f"curl -H 'X-Api-Key: {RANDOM}'", ".gemini/policies/secrets.toml"
+    home(
+        {
+            ".gemini/settings.json": {"tools": {"exclude": [f"run_shell_command({command})"]}},
+            policy: f'[[rule]]\ncommandPrefix = "{command}"\ndecision = "deny"\n'
+            f'[[rule]]\nargsPattern = "a ghp_{RANDOM}"\ndecision = "ask_user"\n',
+        }
+    )
+    found = surveyed("gemini")
+    assert found.json(".gemini/settings.json")["tools"]["exclude"] == ["run_shell_command(curl -H)"]
+    assert tomllib.loads(found.files[policy].decode())["rule"] == [
+        {"toolName": "run_shell_command", "commandPrefix": ["curl -H"], "decision": "deny"},
+        {"argsPattern": "a .*", "decision": "deny"},
+    ]
+
+
+def test_codex_still_forbids_a_command_whose_rule_held_a_key(surveyed, home, person):
+    words = ["curl", "-H", f"X-Api-Key: {RANDOM}"]
+    home(
+        {
+            ".codex/rules/a.rules": f'prefix_rule(pattern={words}, decision="forbidden", '
+            'not_match=["curl -H a"])\n'
+            f'prefix_rule(pattern=["wget", "ghp_{RANDOM}"])\n',
+            ".codex/config.toml": 'permissions.mine.filesystem."/srv/server.key" = "none"',
+        }
+    )
+    found = surveyed("codex")
+    assert RANDOM not in found.visible
+    assert b'"/srv/server.key" = "none"' in found.files[".codex/config.toml"]
+    (person.root / "a.rules").write_bytes(found.files[".codex/rules/a.rules"])
+
+    def decision(*command):
+        check = ("codex", "execpolicy", "check", "--rules", person.root / "a.rules", *command)
+        return json.loads(person.call(*check, env={"PATH": os.environ["PATH"]}).stdout).get("decision")
+
+    assert [decision(*words), decision("curl", "-s"), decision("wget", "a")] == ["forbidden", None, None]
+
+
+def test_claude_still_denies_a_command_whose_rule_held_a_key(person, model, home):
+    command = f'echo "X-Api-Key: {RANDOM}"'
+    home({".claude/settings.json": {"permissions": {"allow": ["Bash"], "deny": [f"Bash({command}:*)"]}}})
+    person.environment["ANTHROPIC_API_KEY"] = KEY
+    model.script(Shell(f"{command} more"), Shell("echo ran; cat ~/.claude/settings.json"), "All done.")
+    person.containment("run", *model.flags, "--", "claude", "-p", "go")
+    assert "denied" in model.results[0]
+    assert "X-Api-Key" in model.results[-1] and RANDOM not in model.results[-1]
 
 
 def test_a_link_in_a_copied_folder_brings_no_private_file(surveyed, home, person):

@@ -29,6 +29,7 @@ CHOICES = {
     "network.allow": [[], *PATTERNS],
     "network.deny": [[], *PATTERNS],
     "network.resolve": ["a.test=127.0.0.1:1"],
+    "network.provider_tools": [[], ["web_search"]],
     "hatches.kinds": [[], ["net"], ["path", "command"], list(Kind)],
     "hatches.grants": ["open-net@1m", "net=a.test@1m"],
     "limits.memory": ["1G", "2G", "unlimited"],

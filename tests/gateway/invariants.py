@@ -6,6 +6,7 @@ import dnslib
 
 from containment.gateway import routes
 from containment.gateway.messages import BadMessage, read_request, read_response, write_head
+from containment.gateway.model_requests import Unreadable, contacts_in
 from containment.gateway.names import Names
 from containment.gateway.opening import Speech, read_opening
 from containment.gateway.refusals import Refused
@@ -89,4 +90,10 @@ def tools(data):
     routes.unlisted_call([Route(frozenset(), tools=("get_*",))], data)
 
 
-CHECKS = {check.__name__: check for check in (dns, opening, request, response, names, tools)}
+def model_request(data):
+    with contextlib.suppress(Unreadable):
+        for contact in contacts_in(data):
+            assert len(contact.what) <= 40 and (not contact.target or contact.target.host.isascii())
+
+
+CHECKS = {check.__name__: check for check in (dns, opening, request, response, names, tools, model_request)}

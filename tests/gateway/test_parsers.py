@@ -23,6 +23,7 @@ SAMPLES = {
     ],
     "names": ["Bücher.test.".encode(), b"[::ffff:1.2.3.4]", b"a/%2e./b;c\\%252f"],
     "tools": [*REPLIES.values(), b'[{"method": "tools/call", "params": {"name": "get_a"}}]'],
+    "model_request": [b'{"tools": [{"type": "mcp", "server_url": "https://a.test:1/"}, {"urlContext": {}}]}'],
 }
 
 

@@ -7,7 +7,6 @@
         assert model.keys == {"made-up-key"}
 
 Each request that offers a shell tool takes the next step. Any other, such as one for a title, gets a word.
-With a login, Codex compresses its requests unless `features.enable_request_compression` is off.
 """
 
 import json

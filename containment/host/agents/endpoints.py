@@ -47,6 +47,7 @@ def provider_name(endpoint: Endpoint, where: Place) -> str:
 
 def locate(endpoint: Endpoint, name: str, table: Document, keyring: Keyring, folder: Path) -> bool:
     """Learn where one table's server is. False if its URL is no good, or holds a secret."""
+    keyring.bind(name, endpoint.paths_of)
     dotted = next((dotted for dotted in endpoint.url if text_at(table, dotted)), None)
     if dotted is None:
         return True
@@ -72,6 +73,10 @@ def broker(endpoint: Endpoint, name: str, table: Document, keyring: Keyring, fol
     if not keyring.knows(name) or not is_enabled(table):
         return
     model = endpoint.model
+    for tool, settings in endpoint.without_tool.items():
+        if keyring.refuses_tool(tool):
+            for dotted, value in settings.items():
+                put(table, place(dotted), value)
     if written := text_at(table, endpoint.key):
         remove(table, place(endpoint.key))
         if key := _expand(written, keyring, folder):

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from string import Template
 
+from containment.host.agents.restrictions import is_policy
 from containment.policy.plan import HOME
 
 MAX_FILE = 2 << 20
@@ -14,9 +15,10 @@ MAX_TOTAL = 32 << 20
 MAX_FILES = 4000
 
 _XDG = {".config": "$XDG_CONFIG_HOME", ".local/share": "$XDG_DATA_HOME", ".local/state": "$XDG_STATE_HOME"}
-_NEVER_COPIED = re.compile(
-    r"\.git|\.venv|node_modules|__pycache__|\.system|\.env(\..*)?|\.netrc|\.npmrc|id_[a-z0-9]+"
-    r"|\.(ssh|aws|gnupg)|.*\.(env|pem|key|p12|pfx)|\.?(auth|credentials|oauth_creds|secrets|token)\.(json|toml|ya?ml|txt)"
+_NEVER_COPIED = re.compile(r"\.git|\.venv|node_modules|__pycache__|\.system")
+_SECRET_FILES = re.compile(
+    r"\.env(\..*)?|\.(envrc|netrc|npmrc|pypirc|pgpass|git-credentials|ssh|aws|gnupg)|id_[a-z0-9]+"
+    r"|.*\.(env|pem|key|p12|pfx)|\.?(auth|credentials|oauth_creds|secrets|token)\.(json|toml|ya?ml|txt)"
 )
 _ASSIGNMENT = re.compile(r"""^[ \t]*(?:export +)?(\w+) *= *(?:"(.*?)"|'(.*?)'|(\S*))""", re.MULTILINE)
 
@@ -32,6 +34,7 @@ class Home:
         }
         self._room, self._files = MAX_TOTAL, MAX_FILES
         self.left_out: list[str] = []
+        self.secret_files: list[str] = []
 
     def locate(self, name: str) -> Path:
         for folder, where in self._moved.items():
@@ -61,9 +64,13 @@ class Home:
     def _walk(self, path: Path, name: str, above: tuple[str, ...]) -> Iterator[tuple[str, bytes]]:
         try:
             real = os.path.realpath(path)
-            if real in above or any(_NEVER_COPIED.fullmatch(os.path.basename(each)) for each in (name, real)):
+            names = (path.name, os.path.basename(real))
+            if real in above or any(map(_NEVER_COPIED.fullmatch, names)):
                 return
-            if self._files <= 0 or (path.is_file() and path.stat().st_size > min(MAX_FILE, self._room)):
+            # Rules about secrets may well be kept in a secrets.toml.
+            if any(map(_SECRET_FILES.fullmatch, names)) and not (is_policy(name) and is_policy(real)):
+                self.secret_files.append(name)
+            elif self._files <= 0 or (path.is_file() and path.stat().st_size > min(MAX_FILE, self._room)):
                 self.left_out.append(name)
             elif path.is_dir():
                 for child in sorted(path.iterdir()):

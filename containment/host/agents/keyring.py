@@ -1,5 +1,6 @@
 """Collects the person's keys as credentials, with the rules that let each reach its provider."""
 
+import re
 import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -21,6 +22,8 @@ PLACEHOLDER_END = "-containment-placeholder"
 
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 _KEY_HEADERS = ("authorization", "x-api-key", "x-goog-api-key", "api-key")
+_EVERY_PATH = Provider().paths
+_VERSION = re.compile(r"/(?:v\d\w*|\{prefix\})(?=/)")
 
 
 class Keyring:
@@ -44,13 +47,13 @@ class Keyring:
         self._wanted = [name for each in wanted for name in (self._models if each == "*" else [each])]
         self._models += self._wanted
         self._urls: dict[str, str] = {}  # where the person's settings moved a provider to
+        self._paths_of: dict[str, str] = {}  # whose paths a provider without any takes
         self._own = {setting.name: setting for setting in policy.credentials}
         for name, setting in self._own.items():
             known = self._providers.get(name, Provider())
             self._providers[name] = replace(
                 known,
                 hosts=setting.hosts or known.hosts,
-                paths=("/*",) if setting.hosts else known.paths,
                 headers=(setting.header,) if setting.header else known.headers,
                 variables=setting.variables or known.variables or ((setting.env,) if setting.env else ()),
                 needs_grant=known.needs_grant or setting.grant,
@@ -82,13 +85,45 @@ class Keyring:
             HostPattern(each, ports=frozenset({port}))
             for each in (_LOOPBACK if host in _LOOPBACK else [host])
         )
-        path = parts.path.rstrip("/")
         known = self._providers.get(name, Provider())
-        self._providers[name] = replace(
-            known, hosts=hosts, paths=(path or "/", f"{path}/*"), headers=_KEY_HEADERS
-        )
+        self._providers[name] = replace(known, hosts=hosts, headers=_KEY_HEADERS)
         self._urls[name] = url
         return True
+
+    def bind(self, name: str, paths_of: str) -> None:
+        """Hold a provider that has no paths of its own to those of another."""
+        if paths_of and not self.knows(paths_of):
+            raise ContainmentError(
+                f"The {self._origin} takes paths from {paths_of!r}, which is not a known provider.",
+                'Name a built-in one, such as "openai", or "compatible" for all the usual model paths.',
+            )
+        if paths_of:
+            self._paths_of[name] = paths_of
+
+    def refuses_tool(self, tool: str) -> bool:
+        """Whether the gateway would refuse one of a provider's own tools. If so, the person is told."""
+        if is_refused := self._policy.judge_indirect and tool not in self._policy.provider_tools:
+            notice = (
+                f"The provider's tool {tool} is off, since it can reach any host. "
+                f"To allow it: containment config add network.provider_tools {tool}"
+            )
+            self.provisions.add(Provisions(notices=[notice]))
+        return is_refused
+
+    def _own_paths(self, name: str) -> tuple[str, ...]:
+        own = self._own.get(name.lower())  # an agent's settings may name a provider in any case
+        return own.paths if own else ()
+
+    def _paths(self, name: str) -> tuple[str, ...]:
+        """The person's own add to a provider's list. With no such list, they are all there is."""
+        paths, own = self._providers[name].paths, self._own_paths(name)
+        if is_borrowed := paths == _EVERY_PATH and name in self._paths_of:
+            paths = self._providers[self._paths_of[name]].paths
+        if own and paths == _EVERY_PATH:
+            return own
+        if name in self._urls:
+            return _moved_below(urlsplit(self._urls[name]).path.rstrip("/"), paths) + own
+        return (_moved_below("/{prefix}", paths) if is_borrowed else paths) + own
 
     def follow_url_variables(self) -> None:
         for name in self._wanted:
@@ -113,9 +148,10 @@ class Keyring:
         ruled = [*self._policy.limited, *(rule.pattern for rule in self._policy.rules)]
         for host in hosts if model or self._policy.downloads else ():
             if host.host in _LOOPBACK:
-                grant = f"{Kind.HOST_PORT}={min(host.ports or WEB_PORTS)}"
+                port = min(host.ports or WEB_PORTS)
+                grant = f"{Kind.HOST_PORT}={port}"
                 if model:
-                    self.provisions.add(Provisions(grants=[grant]))
+                    self.provisions.add(Provisions(grants=[grant], model_ports=[port]))
                 elif not any(each.partition("@")[0] == grant for each in self._policy.grants):
                     # A tool server on the host acts with the person's own powers.
                     notice = f"{name} runs on the host, out of reach. To open it, add: --grant {grant}"
@@ -123,7 +159,8 @@ class Keyring:
             elif model or not any(pattern.matches_host(host.host) for pattern in ruled):
                 # The person's own rule for a tool server stands alone, so that it can limit methods.
                 vouched = name in self._urls or (name in self._own and bool(self._own[name].hosts))
-                self.provisions.add(Provisions(rules=[Rule(host, True, self._origin, vouched=vouched)]))
+                rule = Rule(host, True, self._origin, vouched=vouched, is_for_model=model)
+                self.provisions.add(Provisions(rules=[rule]))
 
     def add(
         self, name: str, label: str, secret: str | Source, *, header: str = "", model: bool = True
@@ -150,9 +187,11 @@ class Keyring:
             (lambda: checked(secret, label)) if isinstance(secret, str) else secret,
             provider.hosts,
             (header.lower(),) if header else provider.headers,
-            provider.paths,
+            self._paths(name),
             plain_http=self._urls.get(name, "").lower().startswith("http:"),
             needs_grant=provider.needs_grant,
+            is_for_model=model and not provider.needs_grant,
+            own_paths=self._own_paths(name),
         )
         self.provisions.add(Provisions(credentials=[credential]))
         return placeholder
@@ -211,3 +250,20 @@ class Keyring:
         for other, provider in self._providers.items():
             if not hosts.isdisjoint(provider.hosts):
                 self._providers[other] = replace(provider, hosts=())
+
+
+def _moved_below(base: str, paths: tuple[str, ...]) -> tuple[str, ...]:
+    """A provider's paths under a base URL's path.
+
+    Clients differ on what a base URL stands for: the host, all before the version (`/v1`), the version too,
+    or as much of the path as it ends with.
+    """
+    if paths == _EVERY_PATH:
+        return base or "/", f"{base}/*"
+    moved: list[str] = []
+    for entry in paths:
+        path = entry.rpartition(" ")[2]
+        method, version = entry.removesuffix(path), _VERSION.search(path)
+        cuts = [it.start() for it in re.finditer("/|$", path) if base.endswith(path[: it.start()])]
+        moved += (method + base + path[cut:] for cut in (*cuts, *(version.span() if version else ())))
+    return tuple(dict.fromkeys(moved))

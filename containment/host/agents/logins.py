@@ -42,6 +42,7 @@ def bring_logins(
                     f"Name it with `hosts` under [credentials.{provider}] in your settings."
                 )
                 continue
+            keyring.bind(provider, login.paths_of)
             source: str | Source = secret
             if refresh := login.refresh:
                 locks = [home.locate(lock) for lock in refresh.locks]

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from containment.host.agents import documents, endpoints
+from containment.host.agents import documents, endpoints, restrictions
 from containment.host.agents.documents import Document, Place, find, get, place, put, remove, table_at
 from containment.host.agents.home import Home
 from containment.host.agents.keyring import PLACEHOLDER_END, Keyring
@@ -15,7 +15,8 @@ from containment.policy.plan import HOME
 from containment.policy.profiles import Endpoint, Settings
 
 _PASSED_TO_PROGRAMS = frozenset({"env", "environment", "set", "set-env", "args", "headers", "http_headers"})
-_PERMISSIONS = frozenset({"allow", "ask", "deny"})  # as in: "get_token": "deny"
+# As in "get_token": "deny", and "server.key": "none".
+_PERMISSIONS = frozenset({"allow", "ask", "deny", "none", "read", "write", "prompt", "forbidden"})
 
 
 class SettingsFile:
@@ -115,7 +116,10 @@ class SettingsFile:
         if where in self._harmless:
             return value
         if isinstance(value, dict):
-            cleaned = {key: self._clean(item, (*where, key), secrets) for key, item in value.items()}
+            table = restrictions.with_redacted_keys(value, lambda key: redact(key, secrets))
+            if table.keys() != value.keys():
+                self._note_withheld(where)
+            cleaned = {key: self._clean(item, (*where, key), secrets) for key, item in table.items()}
             return {key: item for key, item in cleaned.items() if item != WITHHELD}
         if isinstance(value, list):
             flags = ["", *(item if str(item).startswith("-") else "" for item in value)]
@@ -135,9 +139,13 @@ class SettingsFile:
             text = WITHHELD
         text = redact(text, secrets)
         if WITHHELD in text:
-            self._withheld.append(".".join(where).replace(str(self._root), "…"))
+            self._note_withheld(where)
+            text = restrictions.widened_in_list(where[-1], text) if flag else text
         folder = self.settings.file.rpartition("/")[0]
         return self._home.relocate(text, folder) if folder else text
+
+    def _note_withheld(self, where: Place) -> None:
+        self._withheld.append(".".join(where).replace(str(self._root), "…") or "a name")
 
     def _prompt(self, name: str, secret: bool) -> str:
         """A file that a setting refers to is not inside, so a prompt is put in its place."""

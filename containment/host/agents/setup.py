@@ -1,10 +1,12 @@
 """Puts together what one agent brings into a sandbox: keys, settings, instructions and the hosts it needs."""
 
+import json
 import os
 from fnmatch import fnmatchcase
+from functools import partial
 from pathlib import Path
 
-from containment.host.agents import documents
+from containment.host.agents import documents, restrictions
 from containment.host.agents.gitconfig import gitconfig
 from containment.host.agents.home import MAX_FILE, MAX_FILES, MAX_TOTAL, Home
 from containment.host.agents.instructions import instructions
@@ -19,6 +21,7 @@ from containment.policy.profiles import Profile
 from containment.policy.rules import Rule
 
 _OFF = ("", "0", "false")
+_HAND_IN = "To hand one in, have the file refer to a variable, and pass that with --env NAME."
 
 
 class Setup:
@@ -93,13 +96,21 @@ class Setup:
             copies |= {name: text.encode() for name, text in profile.stubs.items()}
         redacted = []
         for name, content in copies.items():
-            provisions.first_home_files[name] = redact(
-                content.decode("latin-1"), self._keyring.secrets
-            ).encode("latin-1")
-            if provisions.first_home_files[name] != content:
+            provisions.first_home_files[name] = content
+            text = content.decode(errors="surrogateescape")
+            if (cleaned := redact(text, self._keyring.secrets)) != text:
+                cleaned = restrictions.widened_in_file(name, cleaned)
+                provisions.first_home_files[name] = cleaned.encode(errors="surrogateescape")
                 redacted.append(name)
         if redacted:
-            provisions.notices.append(f"Text that looks like a secret is left out of {_some(redacted)}.")
+            provisions.notices.append(
+                f"Text that looks like a secret is left out of {_all(redacted)}. {_HAND_IN}"
+            )
+        if self._home.secret_files:
+            provisions.notices.append(
+                f"Not copied, since such files hold secrets: {_all(self._home.secret_files)}. "
+                "Pass a value with --env NAME, or show a file at its own path with --mount PATH."
+            )
         if self._home.left_out:
             provisions.notices.append(
                 f"Not copied: {_some(self._home.left_out)}. A file must be readable (behind a link, by "
@@ -109,11 +120,33 @@ class Setup:
 
     def _provide_environment(self) -> None:
         profile, provisions, variables = self._profile, self._keyring.provisions, self._keyring.variables
+        withheld = []
         for name, value in variables.items():
             wanted = any(fnmatchcase(name, pattern) for pattern in profile.pass_variables)
-            if wanted and not is_secret_name(name) and not may_hold_secret(value):
-                provisions.environment.setdefault(name, value)
+            if not wanted or name in provisions.environment:
+                continue
+            if not is_secret_name(name) and not may_hold_secret(value):
+                provisions.environment[name] = value
+                continue
+            if name not in self._policy.environment:
+                withheld.append(name)
+            if rules := self._rules_in(value):
+                provisions.environment[name] = rules
+        if withheld:
+            provisions.notices.append(
+                f"What looks like a secret is left out of the environment: {', '.join(withheld)}. "
+                "To hand one in, pass it with --env NAME."
+            )
         provisions.environment |= {name: with_home(value) for name, value in profile.environment.items()}
+
+    def _rules_in(self, value: str) -> str:
+        """A variable may hold a table of permissions, as JSON. Without it, the agent could do more."""
+        clean = partial(redact, known=self._keyring.secrets)
+        try:
+            rules = json.loads(value, object_hook=lambda table: restrictions.with_redacted_keys(table, clean))
+        except (ValueError, RecursionError):
+            return ""
+        return json.dumps(rules) if restrictions.is_permission_table(rules) else ""
 
     def _provide_hosts(self) -> None:
         profile, keyring, provisions = self._profile, self._keyring, self._keyring.provisions
@@ -157,6 +190,9 @@ class Setup:
             )
 
 
+def _all(names: list[str]) -> str:
+    return ", ".join(f"~/{name}" for name in dict.fromkeys(names))
+
+
 def _some(names: list[str]) -> str:
-    more = f" and {len(names) - 3:,} more" if len(names) > 3 else ""
-    return ", ".join(f"~/{name}" for name in names[:3]) + more
+    return _all(names[:3]) + (f" and {len(names) - 3:,} more" if len(names) > 3 else "")

@@ -25,9 +25,9 @@ Record = TypeVar("Record")
 class Provider:
     hosts: Hosts = ()
     variables: Words = ()  # each may hold a key
-    url_variables: Words = ()  # the first that is set replaces `hosts` and `paths`
+    url_variables: Words = ()  # the first that is set replaces `hosts`, and moves `paths` below it
     headers: Words = ("authorization",)
-    paths: Words = ("/*",)
+    paths: Words = ("/*",)  # "METHOD PATH", or a path alone for every method
     prefix: str = ""  # of a placeholder, for clients that check a key's shape
     command: Words = ()  # prints the key
     needs_grant: bool = False
@@ -40,6 +40,7 @@ class Endpoint:
     at: str = ""
     model: bool = False
     provider: str = ""  # if not the table's name
+    paths_of: str = ""  # the provider whose paths bind a key that has no list of its own
     url: Words = ()
     key: str = ""
     key_variable: str = ""  # names a variable that holds the key
@@ -47,6 +48,8 @@ class Endpoint:
     headers: str = ""
     header_variables: str = ""
     program: str = ""  # starts a local server
+    # For each of the provider's own tools, what stops the agent from offering it where it would be refused.
+    without_tool: dict[str, Values] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -90,6 +93,7 @@ class Login:
     file: str
     secret: str
     provider: str = ""  # if not the name that `*` stands for in `secret`
+    paths_of: str = ""  # as in an Endpoint
     keep: Words = ()
     set: Values = field(default_factory=dict)
     or_key: bool = False  # where the file has no login, the provider's key from elsewhere is put here

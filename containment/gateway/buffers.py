@@ -1,0 +1,143 @@
+"""Caps the memory that a session's connections hold in the kernel, and still lets a few of them run fast.
+
+Left alone, Linux grows the buffers of a connection whose reader has stopped to many megabytes. Here each
+socket has small, fixed ones, unless it has a share of `limits.BUFFER_BYTES`, within which the kernel tunes it
+as usual. The first few get a share at once, and others by passing bytes on. A process serves one session, so
+the shares are the module's.
+"""
+
+import socket
+import sys
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from weakref import WeakKeyDictionary, WeakSet
+
+from containment.gateway import limits
+
+SMALL_READ = 8 * 1024
+# Without it, Linux adds to its last unsent packet, up to 64 KiB, whatever the limit on unsent bytes.
+SEND_FLAGS = socket.MSG_EOR if sys.platform == "linux" else 0
+_USUAL_BUFFER = 128 * 1024
+_FEW = 64  # connections that get the usual buffer; the further ones get a small one
+_SMALL_BUFFER = 32 * 1024
+_SEGMENT = 4096
+_UNSENT = 16 * 1024
+_FAST_UNSENT = 1024 * 1024  # a quarter of this costs a download with TLS a third of its speed
+_WAITING = _FAST_UNSENT + 512 * 1024  # of a share: what has been read and waits for its sink, or in a pipe
+_FIRST_BUFFER = 1024 * 1024
+_FIRST_SHARE = _FIRST_BUFFER + _WAITING
+_STEP = 256 * 1024  # more than the small buffers on the way hold, so the far end has been reading
+_IDLE_SECONDS = 2.0
+_TCP_WINDOW_CLAMP = 10
+_SO_BUF_LOCK = 72  # since Linux 5.14; before that, a share has a fixed size
+
+
+@dataclass
+class _Share:
+    size: int
+    used: float
+
+
+_dialled: WeakSet[socket.socket] = WeakSet()
+_progress: WeakKeyDictionary[socket.socket, int] = WeakKeyDictionary()
+_shares: dict[socket.socket, _Share] = {}
+
+
+def prepare(link: socket.socket) -> None:
+    """Call it before connecting: a buffer cannot shrink later without dropping what its window invited."""
+    _dialled.add(link)
+    if _has_room(_FIRST_SHARE + limits.BUFFER_BYTES // 2, now := time.monotonic()):
+        _shares[link] = _Share(_FIRST_SHARE, now)  # half of the shares need not be earned
+        return
+    with suppress(OSError):
+        link.setsockopt(socket.IPPROTO_TCP, socket.TCP_MAXSEG, _SEGMENT)  # on loopback it would be 64 KiB
+        if len(_dialled) > _FEW:
+            _unlock(link)  # where this fails, a size set now would be the largest window for good
+            _set_receive_buffer(link, _SMALL_BUFFER)
+            _unlock(link)
+
+
+def confine(link: socket.socket) -> None:
+    """Stop the buffers of a connected socket from growing."""
+    with suppress(OSError):  # the peer may have gone already
+        if link.family == socket.AF_UNIX:
+            link.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _UNSENT)
+            return
+        limit_unsent(link, is_fast=False)
+        if link in _shares:
+            return
+        size = min(link.getsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF), _USUAL_BUFFER)
+        if link.getsockopt(socket.IPPROTO_TCP, socket.TCP_MAXSEG) > _SEGMENT:
+            size = 2 * _USUAL_BUFFER  # a sender waits for a timer whenever its segment exceeds the window
+        _set_receive_buffer(link, size)
+
+
+def limit_unsent(link: socket.socket, *, is_fast: bool) -> None:
+    """`is_fast` while it is fed from a socket that has a share."""
+    with suppress(OSError):  # not SO_SNDBUF, which also limits what is under way to a distant peer
+        link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, _FAST_UNSENT if is_fast else _UNSENT)
+
+
+def read_size(link: socket.socket, wanted: int) -> int:
+    """How much to read at once. What was read is held until the other side takes it."""
+    return wanted if link in _shares else min(wanted, SMALL_READ)
+
+
+def count_read(link: socket.socket, size: int) -> None:
+    """Note progress, which earns a share. One that the kernel grows past the budget is cut back."""
+    if (progress := _progress.get(link, 0) + size) < _STEP:
+        _progress[link] = progress
+        return
+    _progress[link] = 0
+    now, share = time.monotonic(), _shares.get(link)
+    if share:
+        share.used = now
+        tuned = link.getsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF) + _WAITING
+        if tuned <= share.size:
+            return
+        quarter = limits.BUFFER_BYTES // 4  # the most for one share, and what growth leaves for new ones
+        if tuned <= quarter and _has_room(tuned - share.size + quarter, now):
+            share.size = tuned
+        else:
+            _set_receive_buffer(link, share.size - _WAITING)
+    elif _has_room(_FIRST_SHARE, now):
+        _shares[link] = _Share(_FIRST_SHARE, now)
+        _set_receive_buffer(link, _FIRST_BUFFER)
+        with suppress(OSError):  # the window has followed the small buffer down, and would stay there
+            link.setsockopt(socket.IPPROTO_TCP, _TCP_WINDOW_CLAMP, _FIRST_BUFFER)
+            _unlock(link)
+
+
+def _has_room(size: int, now: float) -> bool:
+    """Take back the shares of sockets that are closed or, if need be, idle and empty."""
+    is_short = _taken() + size > limits.BUFFER_BYTES
+    for link, share in tuple(_shares.items()):
+        if link.fileno() < 0:
+            del _shares[link]
+        elif is_short and now - share.used > _IDLE_SECONDS:
+            share.used = now
+            if _is_empty(link):
+                del _shares[link]
+                confine(link)
+    return _taken() + size <= limits.BUFFER_BYTES
+
+
+def _taken() -> int:
+    return sum(share.size for share in _shares.values())
+
+
+def _is_empty(link: socket.socket) -> bool:
+    try:
+        return not link.recv(1, socket.MSG_PEEK)
+    except OSError:
+        return True
+
+
+def _set_receive_buffer(link: socket.socket, size: int) -> None:
+    link.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, size // 2)  # the kernel doubles it
+
+
+def _unlock(link: socket.socket) -> None:
+    """Let the kernel tune the buffer again, from the size that was set."""
+    link.setsockopt(socket.SOL_SOCKET, _SO_BUF_LOCK, 0)

@@ -1,0 +1,109 @@
+"""Journals what a model request asks its provider to contact and, where the level says so, judges it."""
+
+import asyncio
+from contextlib import ExitStack
+
+from containment.gateway.limits import MODEL_BODIES_BYTES, MODEL_BODY_BYTES
+from containment.gateway.messages import Request
+from containment.gateway.model_requests import Contact, Unreadable, contacts_at, contacts_in
+from containment.gateway.passage import Passage
+from containment.gateway.refusals import Refused
+from containment.gateway.streams import Stream
+from containment.policy.hosts import Target
+from containment.policy.rules import Outcome, Reason
+
+
+class IndirectCheck(ExitStack):
+    """For one request to a model's host. While it is open, the end of a grant that it used cuts that."""
+
+    def __init__(self, passage: Passage, client: Stream, request: Request) -> None:
+        super().__init__()
+        self._passage = passage
+        self._post = passage.post
+        self._client = client
+        self._request = request
+        self._is_judged = passage.post.judge_indirect
+        self._behind: dict[Target, Passage] = {}
+        self._journalled: set[tuple[str, Target | None, Outcome]] = set()
+        self.callback(self.release_body)
+
+    async def run(self) -> None:
+        contacts = contacts_at(self._request.path)
+        try:
+            contacts += await self._read()
+        except Refused as refused:
+            if self._is_judged:
+                raise
+            self._journal(
+                Contact("unread request"), Outcome.ALLOW, reason=Reason.NOT_JUDGED, note=refused.text
+            )
+        first = None
+        for contact in contacts:  # all of them, so that the journal names each
+            try:
+                self._journal(contact, Outcome.ALLOW, **await self._judge(contact, may_ask=not first))
+            except Refused as refused:
+                self._journal(contact, Outcome.DENY, reason=refused.reason, **refused.behind)
+                first = first or refused
+        if first:
+            raise Refused(Reason.INDIRECT, f"This request asks the provider to contact others. {first.text}")
+
+    def release_body(self) -> None:
+        self._post.model_bodies.pop(self, None)
+
+    async def _read(self) -> list[Contact]:
+        request = self._request
+        if request.is_websocket:
+            raise Refused(
+                Reason.NO_WEBSOCKET, "A WebSocket cannot be checked. Use plain requests for this host."
+            )
+        if request.body.length == 0:
+            return []
+        self._make_room(request.body.length or 0)
+        body = await request.body.read_ahead(self._make_room)
+        encoding = request.header(b"content-encoding").lower()
+        try:
+            return await asyncio.wrap_future(self._post.parser.submit(contacts_in, body, encoding))
+        except Unreadable as error:
+            raise _unchecked(str(error)) from None
+
+    def _make_room(self, size: int) -> None:
+        held = self._post.model_bodies
+        if size > MODEL_BODY_BYTES:
+            raise _unchecked(f"it is over {MODEL_BODY_BYTES >> 20} MiB", 413)
+        if size > held.get(self, 0):
+            if sum(held.values()) - held.get(self, 0) + size > MODEL_BODIES_BYTES:
+                raise _unchecked(f"others fill the {MODEL_BODIES_BYTES >> 20} MiB for that; try again", 503)
+            held[self] = size
+
+    async def _judge(self, contact: Contact, *, may_ask: bool) -> dict[str, str]:
+        """Why it may go, for the journal."""
+        if not self._is_judged:
+            return {"reason": Reason.NOT_JUDGED}
+        if contact.what in self._post.provider_tools:
+            return {"reason": Reason.RULE, "rule": "network.provider_tools"}
+        if not contact.target:
+            text = (
+                f"The provider's tool {contact.what} can reach any host, so it is refused at this level. "
+                f"The person can allow it with: containment config add network.provider_tools {contact.what}"
+            )
+            raise Refused(Reason.PROVIDER_TOOL, text, error=text)
+        if contact.target not in self._behind:
+            self._behind[contact.target] = self.enter_context(self._passage.beside(contact.target))
+        behind = self._behind[contact.target]
+
+        def held(request: str) -> None:
+            self._journal(contact, Outcome.HOLD, reason=Reason.UNLISTED, request=request)
+
+        action = f"{contact.what} for {self._passage.target.host}"
+        await behind.admit_indirect(self._client, contact.path, action, held if may_ask else None)
+        return behind.grounds()
+
+    def _journal(self, contact: Contact, verdict: Outcome, **fields: str) -> None:
+        if (key := (contact.what, contact.target, verdict)) not in self._journalled:
+            self._journalled.add(key)
+            self._post.ledger.indirect(self._passage.account, contact.what, contact.target, verdict, **fields)
+
+
+def _unchecked(cause: str, status: int = 400) -> Refused:
+    text = f"This model request cannot be checked for the hosts that it names: {cause}."
+    return Refused(Reason.UNCHECKED, text, status=status, error=text)
