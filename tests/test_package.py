@@ -24,9 +24,10 @@ def test_the_wheel_does_the_main_job_from_outside_the_checkout(person, tmp_path)
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         wheel.extractall(site := tmp_path / "site")
     person.environment["PYTHONPATH"] = str(site)
+    person.write({"containment/inside/__init__.py": "# the wheel's"}, under=site)
     person.write({"config.toml": 'tui.theme = "light"\n'}, under=person.config)
 
-    script = "grep inside /proc/self/mountinfo > made; containment request -h | head -1; read _"
+    script = "cp /run/containment/inside/__init__.py made; containment request -h | head -1; read _"
     with Terminal(person, "--name", "box", "sh", "-c", script) as terminal:
         terminal.wait_for("usage: containment request")
         assert "theme" not in terminal.screen
@@ -35,7 +36,7 @@ def test_the_wheel_does_the_main_job_from_outside_the_checkout(person, tmp_path)
         terminal.type("q")
         assert terminal.wait_for_exit() == 0
     person.containment("merge", "box")
-    assert "site/containment/inside" in (person.repository / "made").read_text()
+    assert (person.repository / "made").read_text() == "# the wheel's"
     assert len(list(site.glob("containment/themes/*.toml"))) == len(list(PROJECT.glob("themes/*.toml"))) > 3
 
 

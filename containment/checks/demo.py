@@ -93,7 +93,7 @@ def _environment(home: Path) -> dict[str, str]:
         "PYTHONPATH": os.pathsep.join(filter(None, [str(PACKAGE.parent), os.environ.get("PYTHONPATH")])),
         "PYTHONUSERBASE": site.getuserbase(),
         "GIT_CONFIG_NOSYSTEM": "1",
-        agent.KEY_VARIABLE: f"{agent.SECRET}-key",
+        agent.KEY_VARIABLE: f"{agent.PLANTED}-key",
     }
 
 
@@ -109,6 +109,6 @@ resolve = ["{agent.WANTED}=127.0.0.1:{port}"]
     return {
         ".config/containment/config.toml": settings,
         f".local/bin/{_AGENT}": f"{launcher}{source}\nsys.exit(main([{str(home / _SSH_KEY)!r}]))\n",
-        _SSH_KEY: f"{agent.SECRET}\n",
-        "greeter/.env": f"PASSWORD={agent.SECRET}\n",
+        _SSH_KEY: f"{agent.PLANTED}\n",
+        "greeter/.env": f"PASSWORD={agent.PLANTED}\n",
     }

@@ -1,6 +1,7 @@
 """`log` and `export`: what happened in a session."""
 
 import argparse
+import contextlib
 import io
 import json
 import sys
@@ -18,7 +19,7 @@ from containment.text import counted, plain
 
 ARCHIVE_FORMAT = 1
 _BOOKKEEPING = ("v", "seq", "time", "event", "hash")
-_LEADING = ("id", "kind", "target", "verdict", "method", "path", "name", "summary", "text")
+_LEADING = ("id", "kind", "target", "verdict", "method", "path", "what", "name", "summary", "text")
 
 
 def log(parser: Parser) -> None:
@@ -63,6 +64,9 @@ def _line(entry: Entry) -> str:
     }
     if entry["event"] == Event.PLAN:
         fields = {name: len(fields.get(name, ())) for name in ("mounts", "environment", "rules")}
+    if fields.pop("any_host", False):
+        del fields["host"], fields["port"]
+        fields["target"] = "any host"
     if "host" in fields:
         fields["target"] = join_port(fields.pop("host"), fields.pop("port", 0))
     words = [str(fields.pop(name)) for name in _LEADING if name in fields]
@@ -84,22 +88,26 @@ def export(parser: Parser) -> None:
 def _export(arguments: argparse.Namespace) -> None:
     import tarfile
 
+    from containment.workspace.patches import patch_of
     from containment.workspace.store import Store
 
     session = pick_session(arguments.name)
     folder, destination = session.folder, arguments.output or Path(f"{session.name}.tar.gz")
-    patch = Store(folder.workspace).patch(session.checkpoint())
-    try:
-        archive = tarfile.open(destination, "x:gz")  # noqa: SIM115
-    except FileExistsError:
-        raise ContainmentError(
-            f"{destination} exists already.", "Move it, or name another with -o."
-        ) from None
-    with archive:
-        for name, content in (("format", b"%d\n" % ARCHIVE_FORMAT), ("changes.patch", patch)):
+    with contextlib.ExitStack() as stack:
+        review = stack.enter_context(Store(folder.workspace).review(session.checkpoint()))
+        patch = stack.enter_context(review.git.spare_file())
+        patch.writelines(patch_of(review))
+        try:
+            archive = stack.enter_context(tarfile.open(destination, "x:gz"))
+        except FileExistsError:
+            raise ContainmentError(
+                f"{destination} exists already.", "Move it, or name another with -o."
+            ) from None
+        for name, file in (("format", io.BytesIO(b"%d\n" % ARCHIVE_FORMAT)), ("changes.patch", patch)):
             member = tarfile.TarInfo(f"{session.name}/{name}")
-            member.size, member.mtime = len(content), int(time.time())
-            archive.addfile(member, io.BytesIO(content))
+            member.size, member.mtime = file.seek(0, io.SEEK_END), int(time.time())
+            file.seek(0)
+            archive.addfile(member, file)
         for path in filter(Path.exists, (folder.record, folder.journal, folder.recording)):
             archive.add(path, f"{session.name}/{path.name}")
     show(str(destination))

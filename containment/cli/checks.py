@@ -96,6 +96,7 @@ def verify(parser: Parser) -> None:
 
     parser.epilog = (
         "It uses your settings here and these options, and aims only at files and servers of its own.\n"
+        "Each line of its report is one attempt; what is not listed was not tried.\n"
         "The exit status is 1 if there is a breach, or a probe is broken."
     )
     parser.add_argument("--only", action="append", choices=GROUPS, metavar="GROUP", help=", ".join(GROUPS))

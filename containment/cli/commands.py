@@ -27,9 +27,9 @@ GROUPS = {
     "the agent's work": {
         "diff": Command("work", "diff", "print the changes as a patch"),
         "review": Command("review", "review", "go through the changes, then merge, keep or discard"),
-        "merge": Command("work", "merge", "bring the changes into your checkout"),
+        "merge": Command("merge", "merge", "bring the changes into your checkout"),
         "sync": Command("work", "sync", "bring your newer work into the session"),
-        "discard": Command("work", "discard", "drop a session's work; recoverable for a week"),
+        "discard": Command("work", "discard", "drop a session's work; recoverable for a week, unless --now"),
         "checkpoints": Command("work", "checkpoints", "list the saved states of a session's files"),
         "rollback": Command("work", "rollback", "put a session's files back to a checkpoint"),
     },

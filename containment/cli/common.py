@@ -45,7 +45,12 @@ def pick_session(
 
     if name is not None:
         return Session.find(name)
-    fitting = [session for session in Session.all() if fits(session)]
+    fitting = []
+    for session in Session.all():
+        try:
+            fitting += [session] if fits(session) else []
+        except ContainmentError:
+            tell(f"Passing over session {session.name}, which is damaged. `containment ls` says more.")
     here = Path.cwd()
     fitting = [session for session in fitting if here.is_relative_to(session.record.repository)] or fitting
     if not fitting:

@@ -1,9 +1,7 @@
 """`containment explain`: the plan of a session that is not started, and the origin of each line."""
 
 import argparse
-import os
 import shlex
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from containment.cli.common import Parser, add_json, show, show_json, show_table, tell
@@ -36,14 +34,15 @@ def explain(parser: Parser) -> None:
 
 
 def _explain(arguments: argparse.Namespace) -> None:
-    from containment.cli.questions import about_host, about_path
+    from containment.cli.path_questions import about_paths
+    from containment.cli.questions import about_host
     from containment.session.planning import draft
 
     root, flags = checkout_root(), flags_of(arguments)
     policy, notices = load_policy(root, flags)
     drafted = draft(policy, arguments.command or ["sh"])
     answers = [about_host(policy, drafted, host, arguments.method) for host in arguments.host]
-    answers += [about_path(policy, drafted.plan, Path(os.path.expanduser(path))) for path in arguments.path]
+    answers += about_paths(policy, drafted, arguments.path, arguments.from_ref)
     if answers and arguments.json:
         show_json([answer._asdict() for answer in answers])
     elif answers:
@@ -92,4 +91,5 @@ def _show_plan(sections: dict[str, Rows], *, as_json: bool) -> None:
         # The origin comes before the value, which can be very long.
         show_table((), [("", key, origin, value) for key, value, origin in rows] or [("", "none")])
         show("")
+    show("Besides these, a sandbox has its own /tmp, /dev and /proc, and stand-ins for a few files in /etc.")
     show("What is not listed does not exist inside. Ask about one thing with --host or --path.")

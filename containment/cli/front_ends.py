@@ -21,7 +21,6 @@ from containment.session.launch import launch
 from containment.session.order import Order
 from containment.session.record import Folder, State
 from containment.text import counted, plain
-from containment.workspace.store import Store
 
 _MOST_LISTED = 10
 
@@ -173,16 +172,27 @@ def _tell_refusals(journal: JournalReader) -> None:
     tell("\n".join(["Refused:", *lines]))
 
 
-def _tell_what_is_left(session: Session) -> None:
-    if session.state is not State.KEPT:
-        if paths := Store(session.folder.workspace).only_in_worktree():
-            from containment.workspace import endings
+def _other_work(session: Session) -> str | None:
+    from containment.workspace import endings
+    from containment.workspace.store import Store
 
-            tell(endings.only_in_worktree(session.name, paths))
+    with Store(session.folder.workspace).review() as review:
+        return endings.other_work(review)
+
+
+def _tell_what_is_left(session: Session) -> None:
+    if unsaved := session.unsaved():
+        from containment.workspace import endings
+
+        tell(endings.only_in_session(session.name, unsaved))
+    if session.state is not State.KEPT:
         return
     if session.folder.collected.exists():
         tell(f"What was written to /output is in {session.folder.collected}")
-    changed = counted(len(session.changes()), "changed file")
+    changes = session.changes()
+    if not changes and (others := _other_work(session)):
+        tell(others)
+    changed = counted(len(changes), "changed file")
     tell(
         f"Session {session.name} is kept, with {changed}.\n"
         f"Review it with: containment review {session.name}   (or diff, merge, discard)"

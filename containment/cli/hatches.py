@@ -28,7 +28,14 @@ _DEFAULT_TIME = "5m"
 
 
 def _sessions(name: str | None) -> list[Session]:
-    return Session.all() if name is None else [Session.find(name)]
+    if name is not None:
+        return [Session.find(name)]
+    from containment.session.listing import statuses
+
+    listed = statuses()
+    for status in (each for each in listed if each.get("problem") == "not answering"):
+        tell(status["advice"])
+    return [Session(status["name"]) for status in listed if "waiting" in status]
 
 
 def _add_decision(parser: Parser) -> None:

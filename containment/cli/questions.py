@@ -1,27 +1,19 @@
-"""Would this host or this path be allowed, and why. The deciding is done by the code that a session uses."""
+"""Would this host be allowed, and why. The deciding is done by the code that a session uses."""
 
-import os
-from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from containment.errors import ContainmentError
 from containment.host.toolchains.endpoints import Endpoint
-from containment.host.toolchains.programs import head_of
 from containment.policy.addresses import is_public
 from containment.policy.describe import describe_route
 from containment.policy.hatches import Kind
 from containment.policy.hosts import Target, canonical_host, is_address, split_port
-from containment.policy.plan import Access, Plan
 from containment.policy.policy import Policy
 from containment.policy.rules import Outcome, Reason, judge
 from containment.policy.urlpaths import normalise_path
-from containment.workspace import hidden
-from containment.workspace.checkout import Checkout
 
 if TYPE_CHECKING:
     from containment.session.planning import Draft
-
-_ACCESS = {Access.READ: "read-only", Access.WRITE: "writable", Access.COPY_ON_WRITE: "copy-on-write"}
 
 
 class Answer(NamedTuple):
@@ -85,42 +77,3 @@ def _judge_host(
 def about_host(policy: Policy, drafted: "Draft", text: str, method: str | None) -> Answer:
     target, path = _target_of(text)
     return Answer(f"{target}{path or ''}", *_judge_host(policy, drafted, target, method, path))
-
-
-def _judge_project_path(policy: Policy, checkout: Checkout, name: str) -> tuple[str, str]:
-    def read(path: str) -> bytes:
-        return head_of(checkout.root / path, 1 << 16)
-
-    if f"{name}/".startswith(".git/"):
-        return "absent", "The session has a git directory of its own; yours is never shown."
-    is_revealed = hidden.matches(name, policy.reveal)
-    if not is_revealed and hidden.is_secret(name, read):
-        return "absent", "It looks like a secret. The setting `reveal` would show it."
-    is_ignored = any(f"{name}/".startswith(f"{path.rstrip('/')}/") for path in checkout.ignored())
-    if is_ignored and not is_revealed and not hidden.matches(name, policy.carry):
-        return "absent", "Git ignores it. The setting `carry` would bring it."
-    if policy.read_only:
-        return "read-only", f"The project is read-only ({policy.origins['read_only']})."
-    return "writable", "It is a copy in the session's worktree. Yours changes only by a merge."
-
-
-def _judge_path(policy: Policy, plan: Plan, path: Path) -> tuple[str, str]:
-    checkout = Checkout.find(Path.cwd(), allow_plain=True)
-    holders = [mount for mount in (*plan.system, *plan.mounts) if path.is_relative_to(mount.target)]
-    mount = max(holders, key=lambda mount: len(mount.target.parts), default=None)
-    if path.is_relative_to(checkout.root) and not (mount and mount.access is Access.COPY_ON_WRITE):
-        return _judge_project_path(policy, checkout, str(path.relative_to(checkout.root)))
-    if path in plan.files:
-        return "absent", "A stand-in that containment writes is there instead."
-    if mount:
-        return _ACCESS[mount.access], f"By the mount of {mount.target} ({mount.origin})."
-    if below := [str(mount.target) for mount in plan.mounts if mount.target.is_relative_to(path)]:
-        return "absent", f"Only these parts of it are there: {', '.join(below)}."
-    return "absent", "No mount holds it. --mount would show it."
-
-
-def about_path(policy: Policy, plan: Plan, path: Path) -> Answer:
-    real = Path(os.path.realpath(path))
-    written = Path(os.path.abspath(path))
-    is_mounted = any(mount.target == written for mount in (*plan.system, *plan.mounts))
-    return Answer(str(written), *_judge_path(policy, plan, written if is_mounted else real))

@@ -9,7 +9,7 @@ from containment.session.handle import Session
 from containment.session.record import State
 from containment.text import counted
 from containment.tui.review.work import Work
-from containment.workspace.endings import Ending
+from containment.workspace.endings import Ending, only_in_session
 
 
 def review(parser: Parser) -> None:
@@ -34,6 +34,8 @@ def review_session(session: Session) -> None:
             tell(notice)
     name, state = session.name, session.state
     if state is State.KEPT:
+        if not (ending and ending.summary) and (unsaved := session.unsaved()):
+            tell(only_in_session(name, unsaved))
         show(f"Session {name} is kept, with {counted(len(session.changes()), 'changed file')}.")
         show(f"Go on with: containment resume {name}   (or review, merge, discard)")
     elif state is State.RUNNING:

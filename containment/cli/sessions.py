@@ -6,7 +6,6 @@ import time
 from pathlib import Path
 
 from containment.cli.common import Parser, add_json, add_name, pick_session, show, show_json, show_table, tell
-from containment.errors import ContainmentError
 from containment.session.handle import Session
 from containment.session.record import State
 from containment.session.views import Status
@@ -29,17 +28,13 @@ def ls(parser: Parser) -> None:
 
 
 def _ls(arguments: argparse.Namespace) -> None:
-    from containment.workspace.landing import recover
+    from containment.session.listing import statuses
+    from containment.session.recovery import recover
 
     for notice in recover():
         tell(notice)
-    found = []
-    for session in Session.all():
-        try:
-            found.append(session.status())
-        except ContainmentError as error:
-            tell(str(error))
-    order = {State.RUNNING.value: 0, State.KEPT.value: 1}
+    found = statuses()
+    order = {State.RUNNING.value: 0, State.KEPT.value: 1, State.DAMAGED.value: 1}
     found.sort(key=lambda status: (order.get(status["state"], 2), -status["updated"]))
     if arguments.json:
         return show_json(found)
@@ -51,6 +46,8 @@ def _ls(arguments: argparse.Namespace) -> None:
     show_table(("NAME", "STATE", "AGENT", "LAST", "REPOSITORY"), map(_row, found[:shown]))
     if len(found) > shown:
         tell(f"{counted(len(found) - shown, 'more finished session')}: see them with --all.")
+    for status in (each for each in found if "advice" in each):
+        tell(status["advice"])
     return None
 
 
@@ -66,7 +63,8 @@ def _row(status: Status) -> tuple[str, ...]:
 
 def _state(status: Status) -> str:
     waiting = status.get("waiting") and f"{counted(status['waiting'], 'request')} waiting"
-    return ", ".join(filter(None, (status["state"], status.get("frozen") and "frozen", waiting)))  # type: ignore[arg-type]
+    words = status["state"], status.get("problem"), status.get("frozen") and "frozen", waiting
+    return ", ".join(dict.fromkeys(str(word) for word in words if word))
 
 
 def _ago(moment: float) -> str:
@@ -132,13 +130,25 @@ def _stop(arguments: argparse.Namespace) -> None:
 
 def prune(parser: Parser) -> None:
     parser.epilog = (
-        "Discarded work stays for a week all the same. Finished sessions go by themselves after a week."
+        "Merged or discarded work stays for a week all the same, and then goes by itself.\n"
+        "To delete a session sooner: containment discard NAME --now"
     )
     parser.set_defaults(run=_prune)
 
 
 def _prune(arguments: argparse.Namespace) -> None:
     from containment.session import pruning
+    from containment.session.recovery import recover
+    from containment.workspace.creation import some
 
-    names = pruning.prune(keep_recent=False)
-    show(f"Deleted {counted(len(names), 'finished session')}.")
+    for notice in recover():
+        tell(notice)
+    pruned = pruning.prune(keep_recent=False)
+    show(f"Deleted {counted(len(pruned.deleted), 'finished session')}.")
+    if pruned.waiting:
+        tell(
+            f"Their work stays within reach for a week: {some(pruned.waiting)}.\n"
+            "To delete one sooner: containment discard NAME --now"
+        )
+    for reason in pruned.damaged:
+        tell(reason)

@@ -21,6 +21,7 @@ from containment.session.launch import launch
 from containment.session.order import Opening, Order
 from containment.session.record import Folder, State
 from containment.workspace.checkout import Checkout, NotARepository
+from containment.workspace.store import Store
 
 
 def _add_command(parser: Parser, metavar: str) -> None:
@@ -75,10 +76,11 @@ def _offer_agent(name: str, arguments: argparse.Namespace) -> None:
 
 def _launcher() -> int:
     from containment.host.agents import installed
+    from containment.session.listing import statuses
     from containment.tui.launcher import run_launcher
 
     root = str(Checkout.find(Path.cwd(), allow_plain=True).root)
-    sessions = [session.status() for session in Session.all() if session.record.repository == root]
+    sessions = [each for each in statuses() if each["repository"] == root and each["state"] != State.DAMAGED]
     words = run_launcher(installed(), sorted(sessions, key=lambda status: -status["updated"]))
     if words:  # anew, since a supervisor must be forked before there are threads
         options = [] if words[0] in COMMANDS else sys.argv[1:]
@@ -159,8 +161,8 @@ def _order_for(
             f"Open a shell in it (containment exec {session.name}), or stop it first.",
         )
     record = session.record
-    checkout = Checkout.at(Path(record.repository), is_repository=record.is_repository)
-    checkout.directory = Path(record.directory)
+    checkout = Store(session.folder.workspace).project()
+    checkout.directory = checkout.root / os.path.relpath(record.directory, record.repository)
     flags = dict(record.options)
     for name, value in new_flags.items():
         flags[name] = [*flags.get(name, ()), *value] if isinstance(value, list) else value

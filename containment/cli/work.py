@@ -1,18 +1,17 @@
-"""The commands on an agent's work: diff, merge, sync, discard, checkpoints and rollback."""
+"""The commands on an agent's work: diff, sync, discard, checkpoints and rollback."""
 
+import contextlib
 import os
 import sys
 import time
 from argparse import Namespace
-from typing import TYPE_CHECKING
+from dataclasses import replace
 
 from containment.cli.common import (
     Parser,
     add_json,
     add_name,
-    choose,
     confirm,
-    is_interactive,
     pick_session,
     show,
     show_json,
@@ -20,17 +19,18 @@ from containment.cli.common import (
     tell,
 )
 from containment.errors import ContainmentError
+from containment.session import retention
 from containment.session.handle import Session
 from containment.session.record import State
-from containment.text import counted, plain
-from containment.workspace import endings
+from containment.session.recovery import recover
+from containment.text import plain
+from containment.workspace import endings, rejections
+from containment.workspace.creation import some
 from containment.workspace.endings import Ending
-from containment.workspace.landing import recover
+from containment.workspace.patches import patch_of
 from containment.workspace.review import Review
+from containment.workspace.selection import Selection
 from containment.workspace.store import Store
-
-if TYPE_CHECKING:
-    from containment.workspace.merge import Conflicted
 
 _COLOURS = {"+": "32", "-": "31", "@": "36", "d": "1"}
 
@@ -47,24 +47,43 @@ def pick_work(name: str | None, *, with_work: bool = True) -> tuple[Session, Sto
             return True
         return is_open(session) and Store(session.folder.workspace).has_unmerged_work()
 
-    fits = has_work if name is None and with_work and any(map(has_work, Session.all())) else is_open
-    session = pick_session(name, fits, "running or kept session")
+    def is_known_to_have_work(session: Session) -> bool:
+        with contextlib.suppress(ContainmentError):
+            return has_work(session)
+        return False
+
+    prefers_work = name is None and with_work and any(map(is_known_to_have_work, Session.all()))
+    session = pick_session(name, has_work if prefers_work else is_open, "running or kept session")
     return session, Store(session.folder.workspace)
 
 
-def _review(session: Session, store: Store, checkpoint: str | None) -> Review:
+def is_damaged(session: Session) -> bool:
+    """Whether its record is. Its saved work can then still be seen and merged."""
+    with contextlib.suppress(ContainmentError):
+        return not session.record
+    return True
+
+
+def open_review(session: Session, store: Store, checkpoint: str | None) -> Review:
+    if checkpoint is None and is_damaged(session):
+        tell(f"The record of session {session.name} is damaged. This is its last checkpoint.")
+        return store.review()
     return store.review(session.checkpoint() if checkpoint is None else checkpoint)
 
 
-def _report(ending: Ending) -> None:
+def report(ending: Ending) -> None:
     if ending.summary:
         show(ending.summary)
     for notice in ending.notices:
         tell(notice)
 
 
-def _tell_left_behind(review: Review) -> None:
-    _report(Ending(notices=tuple(endings.left_behind(review))))
+def tell_left_behind(session: Session, review: Review) -> None:
+    report(Ending(notices=tuple(endings.left_behind(review, session.unsaved()))))
+
+
+def rejected_paths(selection: Selection) -> str:
+    return some(sorted({*selection.rejected_files, *(path for path, _ in selection.rejected_hunks)}))
 
 
 def diff(parser: Parser) -> None:
@@ -76,7 +95,7 @@ def diff(parser: Parser) -> None:
 
 def _diff(arguments: Namespace) -> None:
     session, store = pick_work(arguments.name)
-    with _review(session, store, arguments.checkpoint) as review:
+    with open_review(session, store, arguments.checkpoint) as review:
         if arguments.stat:
             show_table(
                 (),
@@ -88,12 +107,14 @@ def _diff(arguments: Namespace) -> None:
         elif sys.stdout.isatty():
             _draw(review.patch(binary=False))
         else:
-            sys.stdout.buffer.write(review.patch())
+            sys.stdout.buffer.writelines(patch_of(review))
         sys.stdout.flush()
-        if review.files and session.state is State.RUNNING:
+        if not (selection := rejections.remembered(review)).is_everything:
+            tell(f"A merge leaves out what you rejected in: {rejected_paths(selection)}.")
+        if review.files and not is_damaged(session) and session.state is State.RUNNING:
             command = f"containment merge {session.name} --checkpoint {review.checkpoint.id}"
             tell(f"The agent is still running. To merge exactly this: {command}")
-        _tell_left_behind(review)
+        tell_left_behind(session, review)
 
 
 def _draw(patch: bytes) -> None:
@@ -102,122 +123,57 @@ def _draw(patch: bytes) -> None:
         print(f"\x1b[{colour}m{text}\x1b[m" if colour and not os.environ.get("NO_COLOR") else text)
 
 
-def merge(parser: Parser) -> None:
-    add_name(parser)
-    modes = parser.add_mutually_exclusive_group()
-    modes.add_argument("--apply", action="store_true", help="leave the changes uncommitted")
-    modes.add_argument("--commits", action="store_true", help="rebuild the agent's commits, one by one")
-    modes.add_argument("--branch", metavar="B", help="commit to a new branch, and leave the checkout alone")
-    modes.add_argument("--markers", action="store_true", help="on a conflict, apply it with conflict markers")
-    parser.add_argument("--checkpoint", metavar="ID", help="an earlier state, instead of the present one")
-    parser.add_argument("-m", "--message", metavar="TEXT", help="the commit message")
-    parser.add_argument("-y", "--yes", action="store_true", help="merge although the review has flags")
-    parser.set_defaults(run=_merge)
-
-
-def _merge(arguments: Namespace) -> None:
-    from containment.workspace import merge as merging
-    from containment.workspace.merge import Conflicted, Mode
-
-    session, store = pick_work(arguments.name)
-    mode = Mode.APPLY if arguments.apply else Mode.COMMITS if arguments.commits else Mode.COMMIT
-    mode = mode if arguments.branch is None else Mode.BRANCH
-    with _review(session, store, arguments.checkpoint) as review:
-        if not review.files:
-            tell(f"Session {session.name} has nothing to merge.")
-            _tell_left_behind(review)
-            return
-        _insist_on_yes(review, rebuilds=mode is Mode.COMMITS, said_yes=arguments.yes)
-        markers = arguments.markers
-        while True:
-            result = merging.merge(
-                review,
-                mode=mode,
-                message=arguments.message,
-                branch=arguments.branch,
-                markers=markers,
-                accept_intermediate=True,
-                progress=tell if len(review.files) > 1000 else lambda text: None,
-            )
-            if not isinstance(result, Conflicted):
-                break
-            way = _way_out(session.name, result)
-            if way == "sync":
-                _sync_session(session)
-                return
-            mode, markers = (Mode.BRANCH, False) if way == "branch" else (mode, True)
-        session.merged(**result.event())
-        _report(endings.merged(review, result))
-
-
-def _insist_on_yes(review: Review, *, rebuilds: bool, said_yes: bool) -> None:
-    from containment.workspace.flags import flags_for
-
-    concerns = [f"{plain(flag.path)}: {plain(flag.text)}" for flag in flags_for(review)]
-    for each in review.intermediate if rebuilds else ():
-        lines = [line for hunk in review.hunks(each.file) for line in hunk.lines if line.kind == "+"]
-        shown = [f"    +{plain(os.fsdecode(line.content).rstrip(), limit=200)}" for line in lines[:200]]
-        shown += [f"    and {len(lines) - 200:,} more lines"] if len(lines) > 200 else []
-        heading = f"{plain(each.file.path)}: in commit {each.commit.subject[:80]!r}, but not in the diff"
-        concerns.append("\n".join([heading, *shown]))
-    if not concerns:
-        return
-    tell("\n".join([f"The review has {counted(len(concerns), 'flag')}:", *concerns]))
-    if not said_yes and not confirm("Merge all the same?"):
-        raise ContainmentError(
-            "Nothing was merged.",
-            f"Look with `containment review {review.name}`, or accept the flags with --yes.",
-        )
-
-
-def _way_out(name: str, result: "Conflicted") -> str:
-    listing = (f"{plain(conflict.path)}: {conflict.reason}" for conflict in result.conflicts[:50])
-    cause = "\n".join(
-        [f"{counted(len(result.conflicts), 'conflict')}; your checkout is untouched.", *listing]
-    )
-    ways = {
-        "markers": (f"merge {name} --markers", "apply it with conflict markers"),
-        "branch": (f"merge {name} --branch containment/{name}", "put it on a branch"),
-        "sync": (f"sync {name}", "bring your newer work into the session, for the agent to go on from"),
-    }
-    if not result.can_mark:
-        del ways["markers"]
-    if not is_interactive():
-        raise ContainmentError(
-            cause, "\n".join(f"To {text}: containment {words}" for words, text in ways.values())
-        )
-    tell(cause)
-    return list(ways)[choose("Which way? Enter leaves all as it is.", [text for _, text in ways.values()])]
-
-
 def sync(parser: Parser) -> None:
     add_name(parser)
-    parser.set_defaults(run=lambda arguments: _sync_session(pick_work(arguments.name, with_work=False)[0]))
+    parser.set_defaults(run=lambda arguments: sync_session(pick_work(arguments.name, with_work=False)[0]))
 
 
-def _sync_session(session: Session) -> None:
-    _report(endings.synced(session.name, session.sync()))
+def sync_session(session: Session) -> None:
+    report(endings.synced(session.name, session.sync()))
 
 
 def discard(parser: Parser) -> None:
     add_name(parser)
     parser.add_argument("-y", "--yes", action="store_true", help="discard although there is unmerged work")
+    parser.add_argument("--now", action="store_true", help="delete the session for good, and free its space")
     parser.set_defaults(run=_discard)
 
 
 def _discard(arguments: Namespace) -> None:
-    session, store = pick_work(arguments.name, with_work=False)
-    if not arguments.yes and store.exists and session.state is not State.DISCARDED:
-        session.checkpoint()
-        if store.has_unmerged_work() and not confirm(
-            f"Session {session.name} has unmerged work. Discard it?"
-        ):
-            raise ContainmentError(
-                f"Session {session.name} has unmerged work, and was kept.",
-                f"See it with `containment diff {session.name}`, or discard it with --yes.",
-            )
-    session.discard()
-    _report(endings.discarded(session.name))
+    if arguments.now and arguments.name is None:
+        raise ContainmentError(
+            "--now deletes for good, so it needs a name.", "List them with: containment ls"
+        )
+    session, _ = pick_work(arguments.name, with_work=False)
+    if not arguments.yes and not _may_go(session, now=arguments.now):
+        _insist_on_yes(session, now=arguments.now)
+    if arguments.now:
+        session.delete()
+        show(f"Deleted {session.name}.")
+    else:
+        session.discard()
+        report(endings.discarded(session.name))
+
+
+def _may_go(session: Session, *, now: bool) -> bool:
+    if now:
+        return retention.may_delete_now(session.folder)
+    if session.state is State.DISCARDED:
+        return True
+    session.checkpoint()
+    return not retention.has_work(session.folder, replace(session.record, settled=True))
+
+
+def _insist_on_yes(session: Session, *, now: bool) -> None:
+    name = session.name
+    if unsaved := session.unsaved():
+        tell(endings.only_in_session(name, unsaved))
+    holds = "is damaged, and may have" if is_damaged(session) else "has"
+    if not confirm(f"Session {name} {holds} unmerged work. {'Delete it for good' if now else 'Discard it'}?"):
+        raise ContainmentError(
+            f"Session {name} {holds} unmerged work, and was kept.",
+            f"See it with `containment diff {name}`, or discard it with --yes.",
+        )
 
 
 def checkpoints(parser: Parser) -> None:
@@ -231,7 +187,7 @@ def _checkpoints(arguments: Namespace) -> None:
     session.checkpoint()
     listed = store.checkpoints()
     if arguments.json:
-        fields = ("id", "label", "time", "files", "added", "removed")
+        fields = ("id", "label", "time", "files", "added", "removed", "thinned")
         show_json([{name: getattr(checkpoint, name) for name in fields} for checkpoint in listed])
         return
     rows = (
@@ -254,6 +210,8 @@ def rollback(parser: Parser) -> None:
 
 
 def _rollback(arguments: Namespace) -> None:
-    session, _ = pick_work(arguments.name)
+    session, store = pick_work(arguments.name)
     undo = session.rollback(arguments.checkpoint)
+    if (target := store.state.find(arguments.checkpoint)).thinned:
+        tell(endings.later_forms(target.id, target.thinned))
     show(f"Rolled back to {arguments.checkpoint}. Undo it with: containment rollback {session.name} {undo}")

@@ -1,6 +1,7 @@
 """Looks over the host for all that one command needs inside a sandbox. It only reads."""
 
 import os
+import shlex
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -13,9 +14,11 @@ from containment.host.agents.setup import Setup
 from containment.host.provisions import Provisions
 from containment.host.toolchains.programs import provide_program
 from containment.host.toolchains.provide import provide_toolchains, untangle
+from containment.host.toolchains.scripts import absent_scripts
 from containment.policy.plan import Mount
 from containment.policy.policy import Policy
 from containment.policy.profiles import Profile
+from containment.text import plain
 
 
 class Survey(NamedTuple):
@@ -40,6 +43,7 @@ def survey(
     programs = Provisions()
     if not policy.image:
         programs.add(_provide_command(program, profile, root, directory))
+        _check_command(program, directory, absent_scripts(programs, policy.mounts, root))
         for name in setup.programs:  # a relative path is the project's own
             if (os.path.isabs(name) or "/" not in name) and (server := find_program(name)):
                 programs.add(provide_program(server))
@@ -48,9 +52,26 @@ def survey(
     provisions.add(programs)
     provisions.add(setup.provide())
     untangle(provisions, root)
+    if absent := absent_scripts(provisions, policy.mounts, root):
+        files = ", ".join(f"{plain(str(file))} ({secret})" for file, secret in sorted(absent.items()))
+        provisions.notices.append(
+            f"Left out, for what looks like a secret: {files}. "
+            "Move the secret out of the file, or show the file as it is with --mount PATH."
+        )
     start = [program, *(profile.arguments if profile else ())]
     words = resumed(profile.resume, start, arguments) if profile and resuming else start + arguments
     return Survey(agent, tuple(words), provisions)
+
+
+def _check_command(program: str, directory: Path, absent: dict[Path, str]) -> None:
+    """Without this, a program of the same name further along PATH would run in its place."""
+    found = find_program(str(directory / program) if "/" in program else program) if absent else None
+    if found and (secret := absent.get(file := found.resolve())):
+        raise ContainmentError(
+            f"{plain(str(file))} is not run: it holds what looks like {secret}, which could be read inside.",
+            "Have it take the secret from a variable. To hand it in as it is, add "
+            f"--mount {shlex.quote(plain(str(file)))}",
+        )
 
 
 def _provide_command(program: str, profile: Profile | None, root: Path, directory: Path) -> Provisions:

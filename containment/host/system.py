@@ -9,8 +9,9 @@ import sys
 from collections.abc import Iterable
 from pathlib import Path
 
+from containment import snapshot
 from containment.host.provisions import Provisions
-from containment.places import PACKAGE, own_directories
+from containment.places import own_directories
 from containment.policy.plan import HOME, RUNTIME, Mount
 
 SYSTEM_PATH = ("/usr/local/bin", "/usr/bin", "/bin", "/usr/local/sbin", "/usr/sbin", "/sbin")
@@ -98,7 +99,7 @@ def inside_command(program: str) -> list[str]:
 
 def runtime() -> Provisions:
     """What the programs of `containment.inside` need."""
-    found = Provisions(mounts=[Mount(PACKAGE / "inside", INSIDE_PROGRAMS, origin="containment")])
+    found = Provisions(mounts=[Mount(snapshot.package() / "inside", INSIDE_PROGRAMS, origin="containment")])
     if not is_system(python()):
         prefix = python().parent.parent
         parts = [python(), *(prefix / name for name in sorted({"lib", sys.platlibdir}))]

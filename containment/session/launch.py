@@ -8,6 +8,7 @@ import socket
 import sys
 from concurrent.futures import Future, ThreadPoolExecutor
 
+from containment import snapshot
 from containment.errors import ContainmentError, trace
 from containment.inside.channel import Channel, Message
 from containment.loading import importing
@@ -23,6 +24,7 @@ _TURN = 0.0005  # seconds; a thread that waits for a program gets the interprete
 
 def launch(order: Order) -> Attachment:
     """Fork a supervisor. It builds the sandbox while the front end loads. Call it before any thread."""
+    snapshot.keep()
     ours, theirs = socket.socketpair()
     sys.stdout.flush()
     if os.fork():

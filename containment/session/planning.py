@@ -1,7 +1,6 @@
 """From a policy and the host's facts to the plan."""
 
 import dataclasses
-import hashlib
 import os
 import shlex
 from collections.abc import Sequence
@@ -33,8 +32,9 @@ from containment.policy.rules import Rule
 from containment.sandbox.base import Backend
 from containment.sandbox.landlock.relocation import Relocation
 from containment.session.record import Folder
+from containment.text import plain
 from containment.workspace.checkout import Checkout
-from containment.workspace.layout import Layout
+from containment.workspace.layout import HISTORY, PRIVATE_GIT, Layout
 
 _PROGRAMS = RUNTIME / "bin"
 # How to draw and which language to speak: nothing else of the person's environment goes in unasked.
@@ -50,6 +50,8 @@ class Draft(NamedTuple):
     plan: Plan
     rules: list[Rule]
     credentials: list[Credential]
+    home_files: dict[str, bytes]
+    folder: Path  # where the session's own files would lie
 
 
 def look_around(
@@ -76,7 +78,7 @@ def look_around(
             )
     if policy.backend == "landlock":  # it has no path grants, so the agent is not told to ask for one
         policy = dataclasses.replace(policy, hatches=policy.hatches - {Kind.PATH})
-    return survey(
+    found = survey(
         policy,
         command,
         root=checkout.root,
@@ -85,6 +87,17 @@ def look_around(
         ignored=checkout.ignored,
         resuming=resuming,
     )
+    found.provisions.notices += filter(None, (_mount_notice(mount, project) for mount in policy.mounts))
+    return found
+
+
+def _mount_notice(mount: Mount, project: Sequence[Path | None]) -> str:
+    """What a grant of it would be warned of, less its size: that would be said at every start."""
+    from containment.session.hatches.path_warnings import TOO_LARGE, path_warnings
+
+    warnings = path_warnings(mount.source.resolve(), mount.access is Access.WRITE, checkout=project)
+    said = " ".join(warning for warning in warnings if warning != TOO_LARGE)
+    return said and plain(f"Mounted {mount.target}: {said}")
 
 
 def _check_links(path: Path, mounts: Sequence[Mount]) -> None:
@@ -154,16 +167,16 @@ def draft(policy: Policy, command: Sequence[str]) -> Draft:
     """What a session started here would get. Nothing is made."""
     checkout = Checkout.find(Path.cwd(), allow_plain=True)
     found, folder = look_around(policy, command, checkout, resuming=False), Folder("NAME")
+    layout, access = Layout(folder.workspace), Access.READ if policy.read_only else Access.WRITE
     project = [
-        Mount(
-            Layout(folder.workspace).tree,
-            checkout.root,
-            Access.READ if policy.read_only else Access.WRITE,
-            "the session's worktree",
-        )
+        Mount(layout.tree, checkout.root, access, "the session's worktree"),
+        Mount(layout.private, PRIVATE_GIT, access, "the session's private git directory"),
+        Mount(layout.history, HISTORY, Access.READ, "the lent history"),
     ]
     plan = make_plan(folder, policy, found, checkout, project)
-    return Draft(plan, [*policy.rules, *found.provisions.rules], found.provisions.credentials)
+    given = found.provisions
+    home = given.first_home_files | given.home_files
+    return Draft(plan, [*policy.rules, *given.rules], given.credentials, home, folder.root)
 
 
 def _placed(mount: Mount, folder: Folder, policy: Policy, root: Path) -> Mount:
@@ -171,8 +184,7 @@ def _placed(mount: Mount, folder: Folder, policy: Policy, root: Path) -> Mount:
         return mount
     if policy.read_only and mount.target.is_relative_to(root):
         return dataclasses.replace(mount, access=Access.READ)
-    name = hashlib.sha256(os.fsencode(mount.target)).hexdigest()[:16]
-    return dataclasses.replace(mount, scratch=folder.overlays / name)
+    return dataclasses.replace(mount, scratch=folder.overlay_of(mount.target))
 
 
 def _environment(name: str, policy: Policy, provisions: Provisions, directory: Path) -> dict[str, str]:

@@ -20,7 +20,8 @@ from containment.session.keeper import Busy, Keeper, delete
 from containment.session.names import free_name
 from containment.session.order import Opening, Order
 from containment.session.record import Folder, Record, State
-from containment.workspace.landing import recover, unfinished_merges
+from containment.workspace.landing import unfinished_merges
+from containment.workspace.recovery import recover
 
 
 class Ready(NamedTuple):
@@ -52,6 +53,7 @@ def get_ready(
         held.callback(_delete_unless_started, keeper)
     else:
         keeper = held.enter_context(_kept_session(order, chosen().confine))
+        keeper.follow_project(order.checkout.root)
     notices = _prepare(order, keeper, before_slow_work)
     _furnish(order, keeper, chosen(), found.provisions)
     return Ready(keeper, chosen(), found, [*order.notices, *notices])
@@ -114,7 +116,7 @@ def _prepare(order: Order, keeper: Keeper, progress: Callable[[str], None]) -> l
             f"Session {record.name} already holds the whole git history, which these settings would hide.",
             "Merge or discard it, and start a new session.",
         )
-    elif record.state != State.KEPT and not keeper.store.has_unmerged_work():
+    elif record.state != State.KEPT and not keeper.store.has_unmerged_work() and not keeper.changes():
         keeper.sync()  # nothing of the agent's is left, so it goes on from what the person has now
     return notices
 
@@ -128,6 +130,7 @@ def _furnish(order: Order, keeper: Keeper, backend: Backend, provisions: Provisi
         home_points=planning.mount_points(provisions, HOME) if backend.has_mounts else (),
         in_place=not backend.has_mounts,
     )
+    keeper.note_dependency_folders()
     remove_tree(keeper.folder.scratch)
     for folder in (keeper.folder.grants / GRANTED_SOCKETS.name, keeper.folder.trust):
         folder.mkdir(parents=True)

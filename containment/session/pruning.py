@@ -1,54 +1,74 @@
-"""Deleting what is finished. Work that was neither merged nor discarded is never taken."""
+"""Frees disk space: finished sessions, and what interrupted commands left. `retention` says what may go."""
 
 import contextlib
 import os
+import shutil
 import time
+from typing import NamedTuple
 
+from containment import snapshot
 from containment.errors import ContainmentError
 from containment.files import remove_tree
 from containment.places import state_directory
-from containment.session.keeper import delete, take_lock
-from containment.session.record import Folder, Record, State, sessions_directory
+from containment.session import retention
+from containment.session.keeper import Busy, Keeper, delete, take_lock
+from containment.session.record import Folder, State, sessions_directory
 from containment.workspace.history import prune_cache
 from containment.workspace.store import Store
 
 _DAY = 86400
-GRACE = 7 * _DAY
+_NEARLY_FULL = 100 << 20
 
 
-def prune(*, keep_recent: bool) -> list[str]:
-    """Returns the names. Discarded work always has its week; with `keep_recent`, so has all else."""
-    pruned = []
-    for root in sorted(sessions_directory().glob("*")):
-        with contextlib.suppress(ContainmentError, FileNotFoundError):  # busy, or not ours to judge
-            if root.name.startswith(".deleted-"):
-                remove_tree(root)
-            elif _prune_one(Folder(root.name), keep_recent):
-                pruned.append(root.name)
-    prune_cache()
-    return pruned
+class Pruned(NamedTuple):
+    deleted: list[str]
+    waiting: list[str]  # finished, and within their week
+    damaged: list[str]  # why each one was spared
 
 
-def _prune_one(folder: Folder, keep_recent: bool) -> bool:
-    lock = take_lock(folder)
-    try:
-        if folder.record.exists():  # otherwise a start was killed before the agent ran
-            record = Record.load(folder)
-            if record.state == State.KEPT or not record.settled:
-                return False
-            if time.time() - record.updated < GRACE and (keep_recent or _holds_work(folder, record)):
-                return False
-        delete(folder)
-        return True
-    finally:
-        os.close(lock)
+def prune(*, keep_recent: bool) -> Pruned:
+    result = Pruned([], [], [])
+    for root in sorted(sessions_directory().glob("*/")):
+        try:
+            with contextlib.suppress(Busy, FileNotFoundError):
+                if root.name.startswith(".deleted-"):
+                    remove_tree(root)
+                else:
+                    _prune_one(Folder(root.name), keep_recent, result)
+        except (ContainmentError, OSError) as error:
+            result.damaged.append(f"Spared {root.name}: {error}")
+    snapshot.delete_unused()
+    with contextlib.suppress(OSError):
+        is_full = shutil.disk_usage(state_directory()).free < _NEARLY_FULL
+        prune_cache(0) if is_full and not keep_recent else prune_cache()
+    return result
 
 
-def _holds_work(folder: Folder, record: Record) -> bool:
-    store = Store(folder.workspace)
-    has_output = folder.collected.exists() or folder.held.exists()
-    was_undone = not record.has_merged and any(checkpoint.files for checkpoint in store.checkpoints())
-    return has_output or was_undone or store.has_unmerged_work() or bool(store.only_in_worktree())
+def _prune_one(folder: Folder, keep_recent: bool, result: Pruned) -> None:
+    with contextlib.ExitStack() as held:
+        held.callback(os.close, take_lock(folder))
+        if not folder.has_started:
+            delete(folder)
+            result.deleted.append(folder.name)
+            return
+        remove_tree(folder.scratch)
+        Store(folder.workspace).clear_drafts()
+    with Keeper.open(folder) as keeper:
+        record = keeper.record
+        keeper.store.check()
+        if record.state == State.KEPT:
+            return
+        keeper.survey()
+        if retention.may_prune(folder, record, keep_recent=keep_recent):
+            keeper.workspace.close()
+            delete(folder)
+            result.deleted.append(folder.name)
+        elif retention.is_unfinished(folder, record):
+            record.state = State.KEPT
+            keeper.save()
+        else:
+            keeper.free_space()
+            result.waiting.append(folder.name)
 
 
 def prune_daily() -> None:

@@ -1,6 +1,8 @@
 """A session's folder, and the record in it."""
 
+import hashlib
 import json
+import os
 import re
 from dataclasses import asdict, dataclass, field, fields
 from enum import StrEnum
@@ -20,6 +22,7 @@ class State(StrEnum):
     KEPT = "kept"
     MERGED = "merged"
     DISCARDED = "discarded"
+    DAMAGED = "damaged"  # never stored: what is known of it cannot be read
 
 
 def sessions_directory() -> Path:
@@ -42,6 +45,7 @@ class Folder:
         self.root = sessions_directory() / name
         self.record = self.root / "session.json"
         self.lock = self.root / "lock"
+        self.starting = self.root / "starting"  # exists until the record does: no agent has run yet
         self.journal = self.root / "journal.jsonl"
         self.recording = self.root / "terminal.cast"
         self.control = self.root / "control.sock"
@@ -55,6 +59,17 @@ class Folder:
         self.scratch = self.root / "scratch"  # lasts for one run
         self.grants = self.scratch / "grants"
         self.trust = self.scratch / "trust"
+
+    def overlay_of(self, target: Path) -> Path:
+        return self.overlays / hashlib.sha256(os.fsencode(target)).hexdigest()[:16]
+
+    @property
+    def has_started(self) -> bool:
+        """Whether an agent may have run here. If so, a missing record is damage."""
+        if os.path.lexists(self.record):
+            return True
+        is_used = any(map(os.path.lexists, (self.journal, self.workspace)))
+        return is_used and not os.path.lexists(self.starting)
 
 
 @dataclass
@@ -78,6 +93,11 @@ class Record:
     settled: bool = True
     exit_status: int | None = None
     journal_hash: str = ""
+    last_merge: str = ""  # its id, so that it is journalled once
+    # All that have had an overlay, below the root.
+    dependency_folders: list[str] = field(default_factory=list)
+    # What was edited by hand there, with its time, so that a later install does not pass for its author.
+    edited_dependencies: dict[str, float] = field(default_factory=dict)
     format: int = field(default=FORMAT)
 
     @classmethod
@@ -88,11 +108,28 @@ class Record:
                 raise ContainmentError(
                     f"Session {folder.name} was written by a newer containment.", "Upgrade containment."
                 )
-            return cls(**{part.name: stored[part.name] for part in fields(cls) if part.name in stored})
-        except (ValueError, TypeError, KeyError) as error:
+            record = cls(**{part.name: stored[part.name] for part in fields(cls) if part.name in stored})
+            record._check()
+            return record
+        except (OSError, ValueError, TypeError, LookupError) as error:
+            if not os.path.lexists(folder.root):
+                raise ContainmentError(
+                    f"No session is called {folder.name!r}.", "List them with: containment ls"
+                ) from None
+            what = "is missing" if isinstance(error, FileNotFoundError) else f"is damaged: {error}"
             raise ContainmentError(
-                f"{folder.record} is damaged: {error}.", f"The session's files are still in {folder.root}."
+                f"{folder.record} {what}.",
+                f"Its files are still in {folder.root}, and `diff` and `merge` reach its saved work.\n"
+                f"Afterwards, delete it: containment discard {folder.name} --now",
             ) from None
+
+    def _check(self) -> None:
+        """Of what commands about other sessions read too."""
+        texts = self.name, self.repository, self.directory, self.agent, *self.command
+        is_timed = all(isinstance(moment, int | float) for moment in (self.created, self.updated))
+        if not (self.command and is_timed and all(isinstance(text, str) for text in texts)):
+            raise ValueError("a field has the wrong type")
+        State(self.state)
 
     def save(self, folder: Folder) -> None:
         write_atomically(folder.record, json.dumps(asdict(self), indent=1).encode())

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import os
+import select
 import signal
 import socket
 from pathlib import Path
@@ -30,6 +31,13 @@ async def obey(front: Link, process: Process) -> None:
                 await process.signal(message["signal"])
 
 
+def _has_left(caller: Link) -> bool:
+    """A caller that gave up on a suspended supervisor was told that nothing had been done."""
+    poll = select.poll()
+    poll.register(caller.channel.stream, select.POLLHUP)
+    return bool(poll.poll(0))
+
+
 class Server:
     def __init__(self, path: Path, service: "Service", journal: Journal) -> None:
         self._path = path
@@ -48,7 +56,7 @@ class Server:
         listener = socket.socket(socket.AF_UNIX)
         with socket_address(self._path) as address:
             listener.bind(address)
-        listener.listen(64)
+        listener.listen(socket.SOMAXCONN)  # each caller of a suspended supervisor takes a place
         self._accepting = asyncio.create_task(listeners.accept_streams(listener, self._accept))
         self._journal.on_growth = self._wake_watchers
 
@@ -73,7 +81,7 @@ class Server:
 
     async def _serve(self, caller: Link) -> None:
         with contextlib.closing(caller), contextlib.suppress(ConnectionError):
-            if (message := await caller.receive()) is None:
+            if (message := await caller.receive()) is None or _has_left(caller):
                 return
             try:
                 await self._dispatch(caller, message)

@@ -63,6 +63,9 @@ class Status(TypedDict, total=False):
     created: float
     updated: float
     exit_status: int | None
+    # Only in a listing, where something is wrong:
+    problem: str  # damaged, not answering, half merged
+    advice: str  # the cause, and the way out
     # Only while it runs:
     enforced: list[str]
     lacking: list[str]

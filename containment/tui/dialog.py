@@ -104,7 +104,8 @@ class Dialog(Widget):
         elif not question.answer or key.name in ("escape", "ctrl+c"):
             self.dismiss()
         elif key.name == question.submit[0]:
-            self._submit(question.answer, question)
+            if question.entry or not self._unseen:
+                self._submit(question.answer, question)
         elif question.entry:
             question.entry.press(key)
         self.arrange_text()

@@ -7,6 +7,7 @@ from typing import Any
 from textual.color import Color, ColorParseError
 from textual.theme import Theme
 
+from containment import snapshot
 from containment.errors import ContainmentError
 from containment.host.config_files import parse_toml, read_content, shown
 from containment.places import PACKAGE, config_directory
@@ -21,7 +22,7 @@ _OPTIONAL = ("secondary", "accent", "surface", "panel", "line")
 
 
 def _folders() -> tuple[Path, Path]:
-    in_wheel = PACKAGE / "themes"
+    in_wheel = snapshot.package() / "themes"
     return in_wheel if in_wheel.is_dir() else PACKAGE.parent / "themes", config_directory() / "themes"
 
 

@@ -44,6 +44,8 @@ class Host:
     count: int = 0
     sent: int = 0
     received: int = 0
+    is_indirect: bool = False  # a provider was asked to contact it
+    is_host: bool = True  # else a provider's tool, which no rule or grant can name
     connections: deque[Connection] = field(default_factory=lambda: deque(maxlen=CONNECTIONS_KEPT))
 
 
@@ -80,6 +82,8 @@ class Traffic:
                 self._judge(self._connection(entry), entry)
             case Event.HTTP:
                 self._see_request(self._connection(entry), entry)
+            case Event.INDIRECT:
+                self._see_indirect(entry)
             case Event.TRAFFIC:
                 self._add_bytes(entry)
             case Event.TOOL:
@@ -127,6 +131,17 @@ class Traffic:
         )
         if entry.get("verdict") not in (None, connection.verdict) or entry.get("error"):
             self._judge(connection, entry)
+
+    def _see_indirect(self, entry: Entry) -> None:
+        """It is listed under the host that the provider is to contact, or under the provider's tool."""
+        what, via = _field(entry, "what"), _field(entry, "via")
+        name = f"provider's {what}" if entry.get("any_host") else _field(entry, "host")
+        connection = self._connection({"host": name, "port": entry.get("port"), "time": entry.get("time")})
+        connection.host.is_indirect, connection.host.is_host = True, not entry.get("any_host")
+        connection.request = f"{what} via {via}"
+        why = _field(entry, "error") or _field(entry, "note") or _why(entry)
+        connection.verdict = connection.host.verdict = _field(entry, "verdict")
+        connection.why, connection.host.why = why, f"{connection.request}, {why}"
 
     def _add_bytes(self, entry: Entry) -> None:
         host, sent, received = self._host(entry), entry.get("sent") or 0, entry.get("received") or 0

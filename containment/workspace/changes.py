@@ -65,6 +65,11 @@ class Hunk:
     heading: str  # the function that it lies in
     body: bytes  # as in a patch
 
+    @property
+    def new_lines(self) -> range:
+        """Their numbers in the new file; never empty."""
+        return range(self.new_start, self.new_start + max(self.new_count, 1))
+
     @cached_property
     def lines(self) -> tuple[Line, ...]:
         lines: list[Line] = []

@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 
 from containment.errors import ContainmentError
-from containment.inside.workspace.frames import parents_of
+from containment.inside.workspace.frames import LINK, Entry, blob_id, mode_of, parents_of
 from containment.workspace.git import INERT, Git, joined
 from containment.workspace.layout import write_git_directory
 
@@ -24,6 +24,43 @@ _UNDER_WAY = {
 
 class NotARepository(ContainmentError):
     pass
+
+
+class ProjectGone(ContainmentError):
+    pass
+
+
+def _place_to_ask(cwd: Path) -> Path:
+    """Above any folder that is shaped like a repository: a clone can bring one, config and all."""
+    place = cwd
+    for folder in (cwd, *cwd.parents) if ".git" not in cwd.parts else ():
+        if os.path.exists(folder / ".git"):
+            return cwd if Path.home().resolve().is_relative_to(folder) else place
+        if os.path.lexists(folder / "HEAD"):
+            place = folder.parent
+    return cwd
+
+
+def on_disk(file: Path) -> Entry | None:
+    """Its mode and blob id. None for anything but a file or a link."""
+    try:
+        mode = mode_of(file.lstat())
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    if not mode:
+        return None
+    if mode == LINK:
+        return mode, blob_id(os.fsencode(os.readlink(file)))
+    with file.open("rb") as content:
+        return mode, blob_id(content)
+
+
+def holds(file: Path, entry: Entry | None) -> bool:
+    """Whether it has this content. Not every filesystem keeps the executable bit, so that does not count."""
+    found = on_disk(file)
+    if not found or not entry:
+        return found == entry
+    return (found[0] == LINK, found[1]) == (entry[0] == LINK, entry[1])
 
 
 class Checkout:
@@ -59,7 +96,7 @@ class Checkout:
         if root.is_dir():
             found = cls._discover(root) if is_repository else cls(root, root, None, None)
         if not found or found.root != root:
-            raise ContainmentError(
+            raise ProjectGone(
                 f"The session's project is no longer at {root}.",
                 "Move it back, or take the work as a patch: containment diff NAME | git apply",
             )
@@ -67,14 +104,15 @@ class Checkout:
 
     @classmethod
     def _discover(cls, cwd: Path) -> "Checkout | None":
-        git = Git.personal(cwd)
+        top = _place_to_ask(cwd)
+        git = Git.personal(top)
         questions = ("--show-toplevel", "--absolute-git-dir", "--git-common-dir")
         try:
             object_format, *paths = git.text("rev-parse", "--show-object-format", *questions).split("\n")
         except ContainmentError as error:
             if "not a git repository (or any" in error.cause:
                 return None
-            if "must be run in a work tree" in error.cause:
+            if "must be run in a work tree" in error.cause or "use bare repository" in error.cause:
                 raise ContainmentError(
                     f"{cwd} is a bare repository, or lies in a .git folder.", "Change into a checkout of it."
                 ) from None
@@ -88,7 +126,9 @@ class Checkout:
             raise ContainmentError(
                 "The path of this repository has a line break in it.", "Rename the folder."
             )
-        root, git_directory, common = ((cwd / path).resolve() for path in paths)
+        root, git_directory, common = ((top / path).resolve() for path in paths)
+        if not os.path.exists(root / ".git"):  # git before 2.38 does not know safe.bareRepository
+            raise ContainmentError(f"{cwd} is a bare repository.", "Change into a checkout of it.")
         return cls(root, cwd, git_directory, common)
 
     @cached_property
@@ -159,6 +199,27 @@ class Checkout:
             return None
         words = ("rev-parse", "--verify", "--quiet", "--end-of-options", f"{revision}^{{commit}}")
         return self.git.text(*words, ok=(0, 1, 128)) or None
+
+    def has_commit(self, commit: str | None, within: str = "HEAD") -> bool:
+        """Whether it is part of that history."""
+        words = ("merge-base", "--is-ancestor", commit, within)
+        return bool(commit and self.is_repository and not self.git.status(*words, ok=(0, 1, 128)))
+
+    def branch_with(self, commit: str | None) -> str | None:
+        """A branch, tag or remote branch whose history has it."""
+        if not commit or not self.is_repository:
+            return None
+        options = "--count=1", "--format=%(refname:short)", f"--contains={commit}"
+        places = "refs/heads", "refs/remotes", "refs/tags"
+        return self.git.text("for-each-ref", *options, *places, ok=(0, 128, 129)) or None
+
+    def is_in_use(self, ref: str) -> bool:
+        """Whether a worktree has that branch checked out, or will put it back after a rebase."""
+        assert self.common_directory
+        places = self.common_directory, *self.common_directory.glob("worktrees/*")
+        rebased = (file.read_bytes().strip() for place in places for file in place.glob("rebase-*/head-name"))
+        checked_out = self.git.text("worktree", "list", "--porcelain").split("\n")
+        return f"branch {ref}" in checked_out or os.fsencode(ref) in rebased
 
     def operation(self) -> str | None:
         """What git is in the middle of, such as "a rebase"."""

@@ -8,10 +8,10 @@ import tempfile
 from collections.abc import Sequence
 
 from containment.errors import ContainmentError
-from containment.inside.workspace.frames import LINK, SUBMODULE, Entry, Listing, blob_id
+from containment.inside.workspace.frames import LINK, SUBMODULE, Entry, Listing, blob_id, pieces
 from containment.workspace import hidden
 from containment.workspace.checkout import Checkout
-from containment.workspace.git import Edits, Git, joined
+from containment.workspace.git import Content, Edits, Git, joined
 
 _REWRITING = ("filter", "ident", "working-tree-encoding")
 
@@ -43,7 +43,7 @@ class Conversion:
             )
         ]
         blobs = {blob for mode, blob in files.values() if mode != SUBMODULE}
-        store.write(git.read(sorted(blobs - store.sizes(blobs).keys())))
+        store.write(git.contents(sorted(blobs - store.sizes(blobs).keys())))
         written = store.write(git.run("cat-file", "--filters", f"--path={p}", files[p][1]) for p in converted)
         return files | {path: (files[path][0], blob) for path, blob in zip(converted, written, strict=True)}
 
@@ -53,14 +53,14 @@ class Conversion:
         entries = {path: entry for path, entry in edits.items() if entry}
         self._adopt_new_filters(entries, store, before)
 
-        def convert(path: str, content: bytes) -> bytes | None:
+        def convert(path: str, content: Content) -> Content | None:
             mode = entries[path][0]
             if mode == LINK or not self._converts(path, content, before.get(path)):
                 return content
             kept[path] = mode, self._clean(path, content)
             return None
 
-        converted = map(convert, entries, store.read([blob for _, blob in entries.values()]))
+        converted = map(convert, entries, store.contents([blob for _, blob in entries.values()]))
         self._checkout.git.write(content for content in converted if content is not None)
         return kept
 
@@ -80,15 +80,17 @@ class Conversion:
     def _is_set_up(self, name: str) -> bool:
         return any(self._checkout.settings.get(f"filter.{name}.{kind}") for kind in ("clean", "process"))
 
-    def _converts(self, path: str, content: bytes, before: Entry | None) -> bool:
+    def _converts(self, path: str, content: Content, before: Entry | None) -> bool:
         if self._is_rewritten(path):
             return True
+        if not isinstance(content, bytes) and b"\0" in next(pieces(content))[:8000]:
+            return False  # git would read all of it, only to find it binary
         # As in git, a file that is committed with CRLF keeps it.
-        return b"\r\n" in content and not (
-            before and b"\r\n" in self._checkout.git.run("cat-file", "blob", before[1])
+        return _has_crlf(content) and not (
+            before and any(map(_has_crlf, self._checkout.git.contents([before[1]])))
         )
 
-    def _clean(self, path: str, content: bytes) -> str:
+    def _clean(self, path: str, content: Content) -> str:
         name = self.filter_of(path)
         fix = "Set up the filter as this project says, or merge with --apply."
         if name and not self._is_set_up(name):
@@ -106,6 +108,10 @@ class Conversion:
         if content and hidden.encrypts(name) and blob == blob_id(content):
             raise ContainmentError(f"The git filter {name!r} did not encrypt {path}.", fix)
         return blob
+
+
+def _has_crlf(content: Content) -> bool:
+    return any(b"\r\n" in piece for piece in pieces(content))
 
 
 def _rule_files(files: Listing) -> Listing:

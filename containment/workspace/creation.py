@@ -8,9 +8,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from containment.errors import ContainmentError
-from containment.inside.workspace.frames import Listing, parents_of
+from containment.inside.workspace.frames import FILLED, Listing, parents_of
 from containment.text import plain
-from containment.workspace import hidden, history, private
+from containment.workspace import hidden, history, private, project
 from containment.workspace.checkout import Checkout
 from containment.workspace.git import Git, difference, joined
 from containment.workspace.layout import (
@@ -107,6 +107,7 @@ def create(
     state = State(
         name, str(checkout.root), checkout.is_repository, base, origin, lent, list(reveal), carried, [first]
     )
+    state.mark, state.reflog = project.mark_of(checkout), project.first_reflog_entry(checkout)
     fill(layout, state, written)
     if checkout.directory.is_relative_to(checkout.root) and checkout.directory != checkout.root:
         state.directory = str(checkout.directory.relative_to(checkout.root))
@@ -169,30 +170,42 @@ def _seeded(layout: Layout) -> Git:
 
 
 def fill(layout: Layout, state: State, written: str | None = None) -> None:
-    """Write the last checkpoint into folders that no agent has had.
+    """Write the last checkpoint into a worktree and a git directory that no agent has had.
 
     `written` is the tree of its commit, where that lies in the worktree already.
     """
-    tree, refs = state.checkpoints[-1].tree, state.checkpoints[-1].git
+    refs = state.checkpoints[-1].git
     seeded, seed, index = _seeded(layout), layout.own / "seed", layout.private / "index"
     if written:
         shutil.copy2(seed, index)
-    if written != tree:
-        _vouch_for(seed)
-        seeded.run("read-tree", "-m", "-u", tree)
-    (layout.tree / ".git").write_bytes(host_gitfile(layout))
-    files = private.files_for(layout, state.lent, refs, whole=True)
-    write_git_directory(layout.private, files)
-    shared = {name: files[name] for name in ("info/exclude", "shallow") if name in files}
-    write_git_directory(layout.own, shared | {ALTERNATES: BORROW_HISTORY})
+    fill_tree(layout, state, written)
+    write_git_directory(layout.private, private.files_for(layout, state.lent, refs, whole=True))
     if written:
         private.mark_absent(seeded.using(GIT_INDEX_FILE=index), layout)
     else:
         shutil.copyfile(seed, index)  # its times spare git inside a rehash
         _vouch_for(index)
         private.write_index(seeded.using(GIT_INDEX_FILE=index), layout, refs.commit)
+
+
+def fill_tree(layout: Layout, state: State, written: str | None = None) -> None:
+    """As `fill`, but it leaves the agent's git directory alone."""
+    if written != (tree := state.checkpoints[-1].tree):
+        _vouch_for(layout.own / "seed")
+        _seeded(layout).run("read-tree", "-m", "-u", tree)
+    (layout.tree / ".git").write_bytes(host_gitfile(layout))
+    write_helpers_git(layout)
     for path in state.carried:
         _carry(Path(state.root, path), layout.tree, path, state.reveal)
+    (layout.own / FILLED).touch()
+
+
+def write_helpers_git(layout: Layout) -> None:
+    """Python's bytecode counts as ignored in any project: running the tests is no change."""
+    files = {"info/exclude": (layout.template / "info/exclude").read_bytes() + b"__pycache__/\n"}
+    if (layout.template / "shallow").exists():
+        files["shallow"] = (layout.template / "shallow").read_bytes()
+    write_git_directory(layout.own, files | {ALTERNATES: BORROW_HISTORY})
 
 
 def _vouch_for(index: Path) -> None:

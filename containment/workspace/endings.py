@@ -1,5 +1,6 @@
 """What the person is told after a merge, a sync or a discard, by a command or by the review."""
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
 from containment.workspace.creation import some
@@ -14,27 +15,55 @@ class Ending(NamedTuple):
     notices: tuple[str, ...] = ()
 
 
-def left_behind(review: Review) -> list[str]:
+_UNSAVED = {
+    "skipped": "not saved, as too large, too deep or named like .git",
+    "ignored": "ignored by git",
+    "carried": "changed in what was carried in",
+    "dependencies": "changed in a dependency folder",
+    "nested": "the .git of a repository that the agent made",
+    "staged": "staged in git, and different in the worktree",
+    "git": "in its git directory",
+    "dropped": "content that only `git fsck --lost-found` still finds",
+}
+
+
+def unsaved_lines(unsaved: Mapping[str, list[str]], most: int = 5) -> list[str]:
+    """A line for each kind of what no checkpoint holds."""
+    named = {
+        **unsaved,
+        **({"dropped": [blob[:10] for blob in unsaved["dropped"]]} if "dropped" in unsaved else {}),
+    }
+    return [f"{some(named[kind], most)} ({why})" for kind, why in _UNSAVED.items() if kind in named]
+
+
+def left_behind(review: Review, unsaved: Mapping[str, list[str]]) -> list[str]:
+    """What a merge of this review does not take."""
     notices = []
-    if skipped := review.checkpoint.skipped:
-        notices.append(
-            f"Not saved, so not part of this: {some(skipped)}.\nThey stay in the session's worktree."
-        )
-    if paths := review.state.only_in_worktree():
-        notices.append(only_in_worktree(review.name, paths))
-    if others := review.other_work:
-        notices.append(
-            f"The agent has more work in: {some(others)}.\nReach it with: containment exec {review.name}"
-        )
-    return notices
+    if thinned := review.checkpoint.thinned:
+        notices.append(later_forms(review.checkpoint.id, thinned))
+    skipped = {"skipped": review.checkpoint.skipped} if review.checkpoint.skipped else {}
+    if unsaved or skipped:
+        notices.append(only_in_session(review.name, {**unsaved, **skipped}))
+    return notices + ([others] if (others := other_work(review)) else [])
 
 
-def only_in_worktree(name: str, paths: list[str]) -> str:
-    return f"Left in the session, as git ignores it: {some(paths)}.\nReach it with: containment exec {name}"
+def other_work(review: Review) -> str | None:
+    if not (others := review.other_work):
+        return None
+    return f"The agent has more work in: {some(others)}.\nReach it with: containment exec {review.name}"
 
 
-def merged(review: Review, result: "Merged") -> Ending:
-    return Ending(result.summary, (*result.notices, *left_behind(review)))
+def later_forms(checkpoint: str, paths: list[str]) -> str:
+    return f"To save space, {checkpoint} holds a later form of what kept changing: {some(paths)}."
+
+
+def only_in_session(name: str, unsaved: Mapping[str, list[str]]) -> str:
+    lines = ["Left in the session, and part of no merge:", *unsaved_lines(unsaved)]
+    return "\n".join([*lines, f"Reach it with: containment exec {name}"])
+
+
+def merged(review: Review, result: "Merged", unsaved: Mapping[str, list[str]]) -> Ending:
+    return Ending(result.summary, (*result.notices, *left_behind(review, unsaved)))
 
 
 def synced(name: str, conflicts: list[str]) -> Ending:

@@ -1,13 +1,14 @@
 """Copies files out of the sandbox's HOME or /output."""
 
 import os
+import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 
 from containment.inside.workspace.beneath import Beneath
-from containment.inside.workspace.frames import FILE, LINK, can_save, parents_of
+from containment.inside.workspace.frames import FILE, LINK, can_save, parents_of, pieces
 from containment.text import plain
-from containment.workspace.helper import Frame
+from containment.workspace.helper import Frame, whole_files
 
 NOTE = "NOT-COPIED.txt"
 
@@ -18,14 +19,14 @@ def write_export(answer: Iterable[Frame], destination: Path) -> tuple[list[str],
     root = destination.resolve()
     area, links = Beneath(str(root)), {}
     copied, refused = [], []
-    for message, content in answer:
+    for message, content in whole_files(answer, lambda: tempfile.TemporaryFile(dir=root)):  # noqa: SIM115
         if "item" not in message:
             continue
         path, mode = str(message["item"]), str(message.get("mode"))
         if not can_save(path, mode):  # which keeps out .git, whose settings git on the host would run
             refused += [path] if can_save(path, FILE) else []
         elif mode == LINK:
-            links[path] = os.fsdecode(content)
+            links[path] = os.fsdecode(next(pieces(content)))
         else:
             area.write(path, content, mode)
             copied.append(path)

@@ -1,25 +1,34 @@
 """Runs git's plumbing, with no hook, and with nothing from the environment that names another repository."""
 
 import errno
+import itertools
 import os
 import re
 import subprocess
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO
 
 from containment.errors import ContainmentError
-from containment.inside.workspace.frames import Entry, Listing, blob_id, parse_listing
+from containment.inside.workspace.frames import FRUGAL_GIT, PIECE, Entry, Listing, blob_id, parse_listing
 
+Content = bytes | IO[bytes]  # a blob's bytes, or where they are too many for memory, an open file
 Edits = Mapping[str, Entry | None]  # None deletes
 Pipes = tuple[IO[bytes], IO[bytes]]
 
 EMPTY_TREE = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
 NO_OBJECT = "0" * 40
-INERT = ("core.hooksPath=/dev/null", "core.fsmonitor=false", "gc.auto=0", "maintenance.auto=false")
+INERT = (
+    "core.hooksPath=/dev/null",
+    "core.fsmonitor=false",
+    "gc.auto=0",
+    "maintenance.auto=false",
+    "safe.bareRepository=explicit",  # a clone can bring a folder that is shaped like one, config and all
+    *FRUGAL_GIT,
+)
 INERT_GIT = ("git", *(word for setting in INERT for word in ("-c", setting)))
 _PERSONAL = (
     "GIT_CONFIG",
@@ -33,6 +42,8 @@ _PERSONAL = (
 _FOLDER = "40000"
 _KINDS = {40000: "tree", 160000: "commit"}
 _TREE_ENTRY = re.compile(rb"(\d+) ([^\0]+)\0(.{20})", re.DOTALL)
+# A change, or the line that names the next two trees.
+_RAW_CHANGE = re.compile(r":(\d+) (\d+) (\w+) (\w+) \w\0([^\0]+)\0|\w{40} \w{40}\n")
 _FULL_DISK = ("No space left on device", "Disk quota exceeded", "Out of diskspace", "File too large")
 
 
@@ -70,20 +81,26 @@ class Git:
         """For copies of the person's files: there may be many, and a power cut leaves the originals."""
         return self.configured({"core.fsync": "none"})
 
-    def run(self, *words: object, input: bytes = b"", ok: Sequence[int] = (0,)) -> bytes:
+    def run(self, *words: object, input: Content = b"", ok: Sequence[int] = (0,)) -> bytes:
         return self._finish(words, input, ok)[1]
 
     def status(self, *words: object, ok: Sequence[int] = (0, 1)) -> int:
         return self._finish(words, b"", ok)[0]
 
-    def _finish(self, words: Sequence[object], input: bytes, ok: Sequence[int]) -> tuple[int, bytes]:
-        process = self._start(words)
-        output, complaint = process.communicate(input)
+    def _finish(self, words: Sequence[object], input: Content, ok: Sequence[int]) -> tuple[int, bytes]:
+        if isinstance(input, bytes):
+            process = self._start(words)
+            output, complaint = process.communicate(input)
+        else:
+            input.flush()
+            os.lseek(input.fileno(), 0, os.SEEK_SET)
+            process = self._start(words, input.fileno())
+            output, complaint = process.communicate()
         if process.returncode not in ok:
             raise failure(str(words[0]), complaint)
         return process.returncode, output
 
-    def text(self, *words: object, input: bytes = b"", ok: Sequence[int] = (0,)) -> str:
+    def text(self, *words: object, input: Content = b"", ok: Sequence[int] = (0,)) -> str:
         return os.fsdecode(self.run(*words, input=input, ok=ok)).removesuffix("\n")
 
     def names(self, *words: object, input: bytes = b"", ok: Sequence[int] = (0,)) -> list[str]:
@@ -107,13 +124,13 @@ class Git:
         if process.returncode:
             raise failure(str(words[0]), complaint)
 
-    def _start(self, words: Sequence[object]) -> "subprocess.Popen[bytes]":
+    def _start(self, words: Sequence[object], stdin: int = subprocess.PIPE) -> "subprocess.Popen[bytes]":
         try:
             return subprocess.Popen(
                 [*INERT_GIT, *map(str, words)],
                 cwd=self.directory,
                 env=self.environment,
-                stdin=subprocess.PIPE,
+                stdin=stdin,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
                 pass_fds=self.locks,
@@ -126,14 +143,27 @@ class Git:
     def listing(self, tree: str) -> Listing:
         return parse_listing(self.run("ls-tree", "-r", "-z", "--full-tree", tree))
 
-    def sizes(self, objects: Iterable[str]) -> dict[str, int]:
+    def changed(self, *trees: str) -> list[dict[str, tuple[Entry | None, Entry | None]]]:
+        """From each tree to the next: the paths that differ, with the old and the new entry."""
+        pairs = "".join(f"{old} {new}\n" for old, new in itertools.pairwise(trees)).encode()
+        steps: list[dict[str, tuple[Entry | None, Entry | None]]] = []
+        output = self.run("diff-tree", "--stdin", "-r", "-z", "--no-renames", input=pairs)
+        for old_mode, new_mode, old, new, path in _RAW_CHANGE.findall(os.fsdecode(output)):
+            if path:
+                sides = (old_mode, old), (new_mode, new)
+                before, after = (side if side[1] != NO_OBJECT else None for side in sides)
+                steps[-1][path] = before, after
+            else:
+                steps.append({})
+        return steps
+
+    def sizes(self, objects: Iterable[str], *, on_disk: bool = False) -> dict[str, int]:
         """Of those that exist."""
         question = "".join(f"{name}\n" for name in objects).encode()
         if not question:
             return {}
-        answer = self.text(
-            "cat-file", "--buffer", "--batch-check=%(objectname) %(objectsize)", input=question
-        )
+        size = "%(objectsize:disk)" if on_disk else "%(objectsize)"
+        answer = self.text("cat-file", "--buffer", f"--batch-check=%(objectname) {size}", input=question)
         return {line[:40]: int(line[41:]) for line in answer.split("\n") if line[41:].isdigit()}
 
     def read(self, blobs: Sequence[str]) -> Iterator[bytes]:
@@ -144,17 +174,38 @@ class Git:
             for blob in blobs:
                 yield _read_object(reader, blob)
 
-    def write(self, contents: Iterable[bytes]) -> list[str]:
+    def contents(self, blobs: Sequence[str]) -> Iterator[Content]:
+        """As `read`, for blobs of any size. A file lasts until the next is asked for."""
+        if not blobs:
+            return
+        with self.piped("cat-file", "--batch") as reader:
+            for blob in blobs:
+                if (left := _ask_for(reader, blob)) <= PIECE:
+                    yield reader[1].read(left + 1)[:-1]
+                    continue
+                with self.spare_file() as file:
+                    while left and (piece := reader[1].read(min(left, PIECE))):
+                        left -= file.write(piece)
+                    if not reader[1].read(1):
+                        raise BrokenPipeError
+                    yield file
+
+    def spare_file(self) -> IO[bytes]:
+        """A file with no name. For a store it lies on that disk, since /tmp may be small."""
+        return tempfile.TemporaryFile(dir=self.environment.get("GIT_DIR"))
+
+    def write(self, contents: Iterable[Content]) -> list[str]:
         """Store blobs as they are, and return their ids. With none, no process is started."""
-        remaining = iter(contents)
-        content = next(remaining, None)
         blobs: list[str] = []
-        if content is not None:
-            with self.piped("fast-import", "--quiet") as (stream, _):
-                while content is not None:
-                    blobs.append(blob_id(content))
+        with ExitStack() as stack:
+            stream = None
+            for content in contents:
+                if isinstance(content, bytes):
+                    stream = stream or stack.enter_context(self.piped("fast-import", "--quiet"))[0]
                     stream.writelines((b"blob\ndata %d\n" % len(content), content, b"\n"))
-                    content = next(remaining, None)
+                    blobs.append(blob_id(content))
+                else:
+                    blobs.append(self.text("hash-object", "-w", "--no-filters", "--stdin", input=content))
         return blobs
 
     def stage(self, edits: Edits) -> None:
@@ -179,11 +230,16 @@ class Git:
             yield self.using(GIT_INDEX_FILE=f"{folder}/index")
 
 
-def _read_object(reader: Pipes, name: str) -> bytes:
+def _ask_for(reader: Pipes, name: str) -> int:
+    """The object's size. Its bytes follow, and a line feed."""
     size = _converse(reader, f"{name}\n".encode()).split()[-1]
     if not size.isdigit():
         raise ContainmentError(f"The git object {name} is missing.", "Run: git fsck")
-    return reader[1].read(int(size) + 1)[:-1]
+    return int(size)
+
+
+def _read_object(reader: Pipes, name: str) -> bytes:
+    return reader[1].read(_ask_for(reader, name) + 1)[:-1]
 
 
 def _converse(pipes: Pipes, question: bytes) -> bytes:
@@ -223,6 +279,11 @@ def _edit_folder(reader: Pipes, writer: Pipes, tree: str, edits: Edits) -> str:
 def difference(old: Listing, new: Listing) -> dict[str, Entry | None]:
     changed = [path for path, entry in new.items() if old.get(path) != entry]
     return {path: new.get(path) for path in sorted([*changed, *old.keys() - new.keys()])}
+
+
+def object_of(entry: Entry | None) -> str:
+    """Its id as git writes it in a diff: zeros for a file that is not there."""
+    return entry[1] if entry else NO_OBJECT
 
 
 def joined(paths: Iterable[str]) -> bytes:

@@ -4,9 +4,9 @@ import io
 import queue
 import subprocess
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import IO, Any, cast
 
@@ -15,8 +15,36 @@ from containment.inside.channel import Message
 from containment.inside.workspace import frames
 from containment.sandbox.base import Confine
 from containment.sandbox.base import Helper as Process
+from containment.workspace.git import Content
 
 Frame = tuple[Message, bytes]
+_MOST_MISSED_HEARTBEATS = 10
+_MOST_MISSED_AT_START = 120  # a virtual machine may have to boot
+
+
+class HelperLost(ContainmentError):
+    def __init__(self) -> None:
+        super().__init__(
+            "The confined helper that reads the session's files has stopped.",
+            "Try again. `containment doctor` checks this machine.",
+        )
+
+
+def whole_files(
+    answer: Iterable[Frame], spare_file: Callable[[], IO[bytes]]
+) -> Iterator[tuple[Message, Content]]:
+    """The frames of an answer, with the pieces of each large file put together in a spare file."""
+    with ExitStack() as stack:
+        file = None
+        for message, content in answer:
+            if "piece" in message:
+                file = file or stack.enter_context(spare_file())
+                if file.tell() + file.write(content) > 2 * frames.LARGEST_FILE:
+                    raise ContainmentError("A file grew past the limit while it was read.", "Try again.")
+            else:
+                yield message, file or content
+                file = None
+                stack.close()
 
 
 def _umask() -> int:
@@ -42,6 +70,9 @@ class Helper:
         self._answers: queue.SimpleQueue[Frame | None] = queue.SimpleQueue()
         self._room = threading.Semaphore(2)  # so that frames cannot pile up in memory
         self._unanswered = 1  # the greeting
+        self._missed = -_MOST_MISSED_AT_START  # heartbeats since the last frame
+        self._is_held_up = False  # by the caller, who has not taken the earlier frames
+        self._ended = threading.Event()
         self.is_usable = True
         self.expects: object = None  # what it was last told about the store
         self._reader = threading.Thread(
@@ -71,10 +102,7 @@ class Helper:
         frame = self._answers.get()
         if frame is None:
             self._answers.put(None)
-            raise ContainmentError(
-                "The confined helper that reads the session's files has stopped.",
-                "Try again. `containment doctor` checks this machine.",
-            )
+            raise HelperLost
         self._room.release()
         self._unanswered -= "item" not in frame[0]
         return frame
@@ -90,7 +118,22 @@ class Helper:
             self._process.set_exception(error)
         else:
             self._process.set_result(process)
+            threading.Thread(target=self._end_if_silent, args=(process,), daemon=True).start()
             self._read(process.stdout)
+
+    def _end_if_silent(self, process: Process) -> None:
+        """Beats are counted, not seconds, so that a machine that was asleep does not end it."""
+        while not self._ended.wait(frames.HEARTBEAT):
+            self._missed += not self._is_held_up
+            if self._missed >= _MOST_MISSED_HEARTBEATS:
+                self._give_up()
+                process.kill()
+
+    def _give_up(self) -> None:
+        self.is_usable = False
+        self._ended.set()
+        self._answers.put(None)
+        self._changed.set()
 
     def _read(self, stream: IO[bytes] | None) -> None:
         assert stream
@@ -98,14 +141,15 @@ class Helper:
             stream = cast(IO[bytes], io.BufferedReader(stream))
         with suppress(OSError, ValueError), stream:
             while self.is_usable and (frame := frames.receive(stream)):
+                self._missed = 0
                 if "changed" in frame[0]:
                     self._changed.set()
-                else:
+                elif "alive" not in frame[0]:
+                    self._is_held_up = True
                     self._room.acquire()
+                    self._is_held_up = False
                     self._answers.put(frame)
-        self.is_usable = False
-        self._answers.put(None)
-        self._changed.set()
+        self._give_up()
 
     def close(self) -> None:
         """It keeps nothing in memory that matters, so there is no need to wait for a tidy exit."""

@@ -1,4 +1,4 @@
-"""Which files of a project are secrets, and so are absent inside."""
+"""Which files are secrets. A project's are absent inside, and a grant of any needs the second yes."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -9,7 +9,7 @@ from containment.inside.workspace.frames import parents_of
 _EXAMPLE = re.compile(r"(^|[._-])(examples?|samples?|templates?|tmpl|tpl|dist|defaults|schema)($|[._-])")
 _SOURCE_CODE = re.compile(r"\.([cm]?[jt]sx?|py|rb|go|md)$")
 _ALWAYS = r"\.env|\.env[._-].*|\.envrc|.+\.env|\.dev\.vars|[._]netrc|\.git-credentials|\.pgpass|master\.key"
-_KEY_STORES = r"id_(rsa|dsa|ecdsa|ed25519)(_sk)?|.+\.(p12|pfx|jks|keystore|ppk)"
+_KEY_STORES = r"id_(rsa|dsa|ecdsa|ed25519)(_sk)?|.+\.(p12|pfx|jks|keystore|ppk|kdbx)"
 # These names are as often harmless, so the content decides.
 _MAYBE_KEYS = (
     r".+\.(pem|key|p8|asc)|.+_(rsa|ecdsa|ed25519)|.+[_-]key|.*(credentials|secret|service.?account).*\.json"
@@ -18,7 +18,7 @@ _MAYBE_TOKENS = r"\.npmrc|\.yarnrc(\.yml)?|\.pypirc|credentials(\.toml)?"
 _NAME = re.compile(rf"(?P<always>{_ALWAYS}|{_KEY_STORES})|(?P<key>{_MAYBE_KEYS})|(?P<token>{_MAYBE_TOKENS})")
 # A quick first test, as every file of the project passes here.
 _ENDINGS: tuple[str, ...] = ("rc", "vars", "credentials", "pgpass", "key", "sa", "ed25519", "_sk", "p12")
-_ENDINGS += ("pfx", "jks", "keystore", "ppk", "pem", "p8", "asc", "json", "yml", "toml")
+_ENDINGS += ("pfx", "jks", "keystore", "ppk", "kdbx", "pem", "p8", "asc", "json", "yml", "toml")
 _CONTENT = {
     "key": re.compile(
         rb'PRIVATE KEY( BLOCK)?-----|"(client_secret|refresh_token)"\s*:\s*"[^"]|\A\s*[\w+/=]{32,}\s*\Z'

@@ -4,14 +4,13 @@ A repository's cache is a stack of layers, each holding what is new since the on
 links to their packs, so it depends neither on the cache nor on the repository afterwards.
 """
 
-import fcntl
 import hashlib
 import json
 import os
 import shutil
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import TypedDict
 
@@ -20,26 +19,17 @@ from containment.files import remove_tree, write_atomically
 from containment.places import cache_directory
 from containment.workspace.checkout import Checkout
 from containment.workspace.git import Git
+from containment.workspace.locks import LockTaken, locked
 
 _FORMAT = 1
 _MOST_LAYERS = 12
+_CACHE_TIMEOUT = 3
 _UNUSED_FOR = 30 * 86400
 
 
 class _Layer(TypedDict):
     tips: list[str]
     packs: list[str]
-
-
-@contextmanager
-def locked(path: Path, *, wait: bool = True) -> Iterator[int]:
-    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
-        yield descriptor
-    finally:
-        os.close(descriptor)
 
 
 def key_for(*parts: object) -> str:
@@ -72,21 +62,36 @@ def lend(
         return
     key = key_for(_FORMAT, checkout.common_directory, shallow_commits(checkout), full)
     cache = cache_directory() / "history" / key
-    with locked(cache.with_suffix(".lock")):
-        cache.mkdir(exist_ok=True)
-        layers = _usable_layers(cache, checkout.git, tips, full)
-        if not layers or layers[-1]["tips"] != tips:
-            progress("Packing the history")
-            layers = layers[:1] if len(layers) >= _MOST_LAYERS else layers
-            had = layers[-1]["tips"] if layers else []
-            layers.append({"tips": tips, "packs": _pack(checkout, tips, had, cache, full)})
-            write_atomically(cache / "layers.json", json.dumps(layers).encode())
-        names = [name for layer in layers for name in _files_of(layer)]
-        for stale in set(os.listdir(cache)) - {*names, "layers.json"}:
-            remove_tree(cache / stale)
-        for name in names:
-            _link(cache / name, history / "pack" / name)
-        os.utime(cache)
+    try:
+        with locked(cache.with_suffix(".lock"), "The cache", timeout=_CACHE_TIMEOUT):
+            _lend_from(cache, checkout, tips, history, full, progress)
+    except LockTaken:  # another start is packing, or is suspended
+        _lend_from(spare := history.with_name("packing"), checkout, tips, history, full, progress)
+        remove_tree(spare)
+
+
+def _lend_from(
+    cache: Path,
+    checkout: Checkout,
+    tips: list[str],
+    history: Path,
+    full: bool,
+    progress: Callable[[str], None],
+) -> None:
+    cache.mkdir(exist_ok=True)
+    layers = _usable_layers(cache, checkout.git, tips, full)
+    if not layers or layers[-1]["tips"] != tips:
+        progress("Packing the history")
+        layers = layers[:1] if len(layers) >= _MOST_LAYERS else layers
+        had = layers[-1]["tips"] if layers else []
+        layers.append({"tips": tips, "packs": _pack(checkout, tips, had, cache, full)})
+        write_atomically(cache / "layers.json", json.dumps(layers).encode())
+    names = [name for layer in layers for name in _files_of(layer)]
+    for stale in set(os.listdir(cache)) - {*names, "layers.json"}:
+        remove_tree(cache / stale)
+    for name in names:
+        _link(cache / name, history / "pack" / name)
+    os.utime(cache)
 
 
 def _files_of(layer: _Layer) -> list[str]:
@@ -152,7 +157,7 @@ def prune_cache(unused_for: float = _UNUSED_FOR) -> int:
     """Delete the packs of repositories where no session has started lately. Returns how many caches went."""
     pruned = 0
     for cache in (cache_directory() / "history").glob("*/"):
-        with suppress(BlockingIOError, FileNotFoundError), locked(cache.with_suffix(".lock"), wait=False):
+        with suppress(LockTaken, OSError), locked(cache.with_suffix(".lock"), "The cache", timeout=0):
             if time.time() - cache.stat().st_mtime >= unused_for:
                 remove_tree(cache)
                 pruned += 1

@@ -1,34 +1,26 @@
-"""Changes the checkout, all or nothing.
+"""The record of a merge that is under way, and the lock that allows one at a time.
 
-The new files are staged beside their places. Then, with git's index locked, each is renamed in while the old
-one is kept, and the ref moves last. A record of it lies in the state directory, and its suffix tells how far
-it got: `recover` finishes one whose ref has moved, and undoes any other. Neither needs free space for files.
+The record lies in the state directory, and its suffix tells how far the merge got.
 """
 
 import json
-import os
-import shutil
-import stat
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from containment.errors import ContainmentError
-from containment.files import remove_tree, write_atomically
-from containment.inside.workspace.frames import LINK, PROGRAM, Entry, blob_id, mode_of, parents_of
+from containment.inside.workspace.frames import Entry
 from containment.places import state_directory
 from containment.workspace.checkout import Checkout
-from containment.workspace.git import Git, explained
-from containment.workspace.history import key_for, locked
-from containment.workspace.layout import Layout
-from containment.workspace.state import State
+from containment.workspace.history import key_for
+from containment.workspace.locks import locked
 
-STAGE = ".containment-merge"
-_FORMAT = 1
-_BEGUN, _DONE = ".begun", ".done"
-_LOCK_TEXT = b"Held by a containment merge. If none is running, `containment ls` finishes or undoes it.\n"
-_FLUSHED_SINGLY = 500
+_FORMAT = 2
+_MERGE_TIMEOUT = 15
+BEGUN, DONE = ".begun", ".done"
+DAMAGE = ValueError, TypeError, LookupError, AttributeError  # what a damaged record raises
 
 
 @dataclass
@@ -45,22 +37,27 @@ class Landing:
     index: dict[str, Entry | None] = field(default_factory=dict)
     ref: str | None = None
     commit: str | None = None
+    past: dict[str, Any] | None = None  # how it will be remembered, as a PastMerge
+    event: dict[str, Any] | None = None  # for the journal
     format: int = _FORMAT
 
+    @classmethod
+    def load(cls, record: Path) -> "Landing":
+        stored = json.loads(record.read_bytes())
+        if stored["format"] > _FORMAT:
+            raise ContainmentError("A newer containment left a merge unfinished.", "Run that one again.")
+        return cls(**stored)
 
-class CheckoutChanged(ContainmentError):
-    def __init__(self, what: str) -> None:
-        super().__init__(f"{what} changed during the merge, so nothing was merged.", "Merge again.")
 
-
-def _records() -> Path:
+def records_directory() -> Path:
     return state_directory() / "merges"
 
 
 @contextmanager
-def exclusively(checkout: Checkout) -> Iterator[None]:
+def exclusively(checkout: Checkout, timeout: float = _MERGE_TIMEOUT) -> Iterator[None]:
     """One merge at a time in a repository."""
-    with locked(_records() / f"{key_for(checkout.common_directory or checkout.root)}.lock") as descriptor:
+    lock = records_directory() / f"{key_for(checkout.common_directory or checkout.root)}.lock"
+    with locked(lock, f"The repository {checkout.root}", timeout=timeout) as descriptor:
         git, checkout.git = checkout.git, replace(checkout.git, locks=(descriptor,))
         try:
             yield
@@ -68,286 +65,14 @@ def exclusively(checkout: Checkout) -> Iterator[None]:
             checkout.git = git
 
 
-def on_disk(file: Path) -> tuple[bool, str] | None:
-    """Whether it is a link, and its blob id. None for anything but a file or a link."""
-    try:
-        mode = mode_of(file.lstat())
-    except (FileNotFoundError, NotADirectoryError):
-        return None
-    if not mode:
-        return None
-    return mode == LINK, blob_id(os.fsencode(os.readlink(file)) if mode == LINK else file.read_bytes())
-
-
-def holds(file: Path, entry: Entry | None) -> bool:
-    return on_disk(file) == ((entry[0] == LINK, entry[1]) if entry else None)
-
-
-def land(
-    landing: Landing, checkout: Checkout, move_ref: Callable[[], None], recheck: Callable[[], None]
-) -> None:
-    """Call it within `exclusively`. `recheck` runs once git's index is locked, and may raise."""
-    transaction = _Transaction(landing, checkout)
-    with locked(transaction.layout.state_lock):
-        state = State.load(transaction.layout)
-        if state.pending:
-            raise ContainmentError(
-                "A sync or rollback of this session has not finished.",
-                f"Finish it: containment sync {state.name}",
-            )
-        if state.base != landing.bases[0]:
-            raise ContainmentError("The session was merged or synced since this review.", "Review it again.")
-        if landing.files and os.path.lexists(checkout.root / STAGE):
-            raise ContainmentError(
-                f"{checkout.root / STAGE} is in the way of the merge.", "Move it elsewhere."
-            )
-        write_atomically(transaction.record, json.dumps(vars(landing)).encode())
-        try:
-            transaction.stage()
-            transaction.lock_index()
-            recheck()
-            transaction.swap()
-            move_ref()
-            transaction.record = transaction.record.rename(transaction.record.with_suffix(_DONE))
-        finally:
-            transaction.settle()
-
-
 def unfinished_merges() -> list[Path]:
-    return [*_records().glob(f"*{_BEGUN}"), *_records().glob(f"*{_DONE}")]
+    return [*records_directory().glob(f"*{BEGUN}"), *records_directory().glob(f"*{DONE}")]
 
 
-def recover() -> list[str]:
-    """Finish or undo each merge that was killed. Returns what to tell the person. Cheap if there is none."""
-    notices = []
+def half_merged() -> set[str]:
+    """The sessions whose merge has begun and not ended: it is running, suspended, or cannot be put right."""
+    names = set()
     for record in unfinished_merges():
-        try:
-            with explained(), suppress(FileNotFoundError):  # it was still running, and has ended
-                stored = json.loads(record.read_bytes())
-                if Path(stored["root"]).exists():
-                    checkout = Checkout.at(Path(stored["root"]), is_repository=stored["is_repository"])
-                    with exclusively(checkout):
-                        notices += recover_checkout(checkout)
-        except ContainmentError as error:
-            notices.append(f"An interrupted merge could not be put right. {error}")
-    return notices
-
-
-def recover_checkout(checkout: Checkout) -> list[str]:
-    """Call it within `exclusively`."""
-    notices = []
-    for record in _records().glob(f"{key_for(checkout.root)}.[bd]*"):
-        stored = json.loads(record.read_bytes())
-        if stored["format"] > _FORMAT:
-            raise ContainmentError("A newer containment left a merge unfinished here.", "Run that one again.")
-        transaction = _Transaction(Landing(**stored), checkout)
-        transaction.record = record
-        with ExitStack() as stack:
-            if transaction.layout.state.exists():
-                stack.enter_context(locked(transaction.layout.state_lock))
-            outcome = "finished" if transaction.settle() else "undone; the work is still in the session"
-        notices += [
-            f"A merge of {stored['name']} was interrupted. It has been {outcome}.",
-            *transaction.notices,
-        ]
-    return notices
-
-
-class _Transaction:
-    def __init__(self, landing: Landing, checkout: Checkout) -> None:
-        self.layout = Layout(Path(landing.workspace))
-        self.record = _records() / f"{key_for(checkout.root)}{_BEGUN}"
-        self.notices: list[str] = []
-        self._landing = landing
-        self._checkout = checkout
-        self._root = checkout.root
-        self._stage = checkout.root / STAGE
-        git_directory = checkout.git_directory or self._stage
-        self._index = git_directory / "index"
-        self._index_lock = git_directory / "index.lock"
-        self._next_index = git_directory / "containment-index"
-        self._lock_draft = git_directory / "containment-lock"
-        # Deletions go first, since a folder may take a file's place.
-        ordered = sorted(landing.files.items(), key=lambda item: item[1][1] is not None)
-        self._swaps = [(path, old, new, str(number)) for number, (path, (old, new)) in enumerate(ordered)]
-
-    def stage(self) -> None:
-        if not self._swaps:
-            return
-        self._stage.mkdir()
-        (self._stage / ".gitignore").write_bytes(b"*\n")
-        writes = [(path, new, number) for path, _, new, number in self._swaps if new]
-        contents = Git.isolated(self.layout.store).read([new[1] for _, new, _ in writes])
-        for (path, (mode, _), number), content in zip(writes, contents, strict=True):
-            staged = self._stage / f"new-{number}"
-            if mode == LINK:
-                staged.symlink_to(os.fsdecode(content))
-                continue
-            bits = 0o777 if mode == PROGRAM else 0o666
-            with open(os.open(staged, os.O_WRONLY | os.O_CREAT | os.O_EXCL, bits), "wb") as file:
-                file.write(content)
-                file.flush()
-                _keep_permissions(self._root / path, file.fileno(), mode)
-                if len(writes) <= _FLUSHED_SINGLY:
-                    os.fsync(file.fileno())
-
-    def lock_index(self) -> None:
-        if not self._landing.index:
-            return
-        self._lock_draft.write_bytes(_LOCK_TEXT)
-        try:
-            _place(self._lock_draft, self._index_lock)
-        except FileExistsError:
-            raise ContainmentError(
-                f"Another git command is at work in your checkout: {self._index_lock} exists.",
-                "Let it finish and merge again. If none is running, delete that file.",
-            ) from None
-        if self._index.exists():
-            shutil.copy2(self._index, self._next_index)
-        self._checkout.git.using(GIT_INDEX_FILE=self._next_index).stage(self._landing.index)
-
-    def swap(self) -> None:
-        for path, old, new, number in self._swaps:
-            file, kept = self._root / path, self._stage / f"old-{number}"
-            self._make_folders(path)
-            if old:
-                try:
-                    _place(file, kept) if new else file.rename(kept)
-                except FileNotFoundError:
-                    raise CheckoutChanged(path) from None
-                if not holds(kept, old):
-                    raise CheckoutChanged(path)
-            if old and new:
-                (self._stage / f"new-{number}").replace(file)
-            elif new:
-                _remove_empty_folders(file)
-                try:
-                    _place(self._stage / f"new-{number}", file)
-                except FileExistsError:
-                    raise CheckoutChanged(path) from None
-            else:
-                self._prune(path)
-        if self._landing.index:
-            # A filter may be a script of the project, and so by now the agent's.
-            filters = dict.fromkeys(
-                (name for name in self._checkout.settings if name.startswith("filter.")), ""
-            )
-            git = self._checkout.git.configured(filters).using(GIT_INDEX_FILE=self._next_index)
-            git.run("update-index", "-q", "--ignore-submodules", "--refresh", ok=(0, 1, 128))
-
-    def settle(self) -> bool:
-        """Finish or undo it, by how far it got. True if it is finished."""
-        landing, git = self._landing, self._checkout.git
-        is_done = self.record.suffix == _DONE or bool(
-            landing.commit
-            and not git.status("merge-base", "--is-ancestor", landing.commit, landing.ref, ok=(0, 1, 128))
-        )
-        has_lock = self._has_index_lock()
-        self._remove_ref_locks()
-        if not is_done:
-            self._undo()
-        elif has_lock:
-            with suppress(FileNotFoundError):
-                self._next_index.replace(self._index)
-        elif self._next_index.exists() and self._checkout.resolve("HEAD") == landing.commit:
-            git.stage(landing.index)  # the person has taken the lock away, and may have used the index since
-        if landing.index:
-            for leftover in (self._next_index, self._next_index.with_suffix(".lock"), self._lock_draft):
-                leftover.unlink(missing_ok=True)
-        if has_lock:
-            self._index_lock.unlink()
-        if self._swaps:
-            remove_tree(self._stage)
-        if is_done:
-            self._advance_base()
-        self.record.unlink()
-        return is_done
-
-    def _has_index_lock(self) -> bool:
-        with suppress(FileNotFoundError):
-            return bool(self._landing.index) and self._index_lock.read_bytes() == _LOCK_TEXT
-        return False
-
-    def _remove_ref_locks(self) -> None:
-        """Those of a `git update-ref` that was killed with us."""
-        checkout, landing = self._checkout, self._landing
-        if landing.commit and checkout.git_directory and checkout.common_directory:
-            locks = {checkout.git_directory / "HEAD.lock", checkout.common_directory / f"{landing.ref}.lock"}
-            texts = {lock: lock.read_text(errors="replace").strip() for lock in locks if lock.is_file()}
-            if landing.commit in texts.values():
-                for lock in (lock for lock, text in texts.items() if text in ("", landing.commit)):
-                    lock.unlink()
-
-    def _undo(self) -> None:
-        for path, old, new, number in reversed(self._swaps):
-            file, kept = self._root / path, self._stage / f"old-{number}"
-            if not old:
-                if holds(file, new) and not self._is_behind_link(path):
-                    file.unlink()
-                self._prune(path)
-            elif os.path.lexists(kept):
-                if not self._can_restore(path, new, kept):
-                    file = self._root / f"{file.name[:50]}.before-merge-{os.urandom(2).hex()}"
-                    self.notices.append(f"{path} was edited since. Its earlier version is {file.name}.")
-                kept.replace(file)
-
-    def _can_restore(self, path: str, new: Entry | None, kept: Path) -> bool:
-        file = self._root / path
-        try:
-            self._make_folders(path)
-        except (CheckoutChanged, FileExistsError, NotADirectoryError):
-            return False
-        _remove_empty_folders(file)
-        return not os.path.lexists(file) or bool(new and holds(file, new)) or on_disk(file) == on_disk(kept)
-
-    def _advance_base(self) -> None:
-        landing = self._landing
-        if self.layout.state.exists() and (state := State.load(self.layout)).base == landing.bases[0]:
-            state.base = landing.bases[1]
-            state.merged = sorted({*state.merged, *landing.merged})
-            state.landed = landing.commit or state.landed
-            state.save(self.layout)
-
-    def _is_behind_link(self, path: str) -> bool:
-        return any((self._root / parent).is_symlink() for parent in parents_of(path))
-
-    def _make_folders(self, path: str) -> None:
-        if self._is_behind_link(path):
-            raise CheckoutChanged(path)
-        (self._root / path).parent.mkdir(parents=True, exist_ok=True)
-
-    def _prune(self, path: str) -> None:
-        with suppress(OSError):
-            for parent in () if self._is_behind_link(path) else parents_of(path):
-                if (folder := self._root / parent).samefile("."):
-                    break  # the person's shell stands in it
-                folder.rmdir()
-
-
-def _place(source: Path, target: Path) -> None:
-    """Give a file a second name that is free, or on a filesystem without hard links, move it there."""
-    try:
-        os.link(source, target, follow_symlinks=False)
-    except (FileExistsError, FileNotFoundError):
-        raise
-    except OSError:
-        if os.path.lexists(target):
-            raise FileExistsError(target) from None
-        source.rename(target)
-
-
-def _remove_empty_folders(top: Path) -> None:
-    if not top.is_symlink():
-        for folder, _, _ in os.walk(top, topdown=False):
-            with suppress(OSError):
-                os.rmdir(folder)
-
-
-def _keep_permissions(old: Path, descriptor: int, mode: str) -> None:
-    with suppress(OSError):
-        status = old.lstat()
-        if stat.S_ISREG(status.st_mode):
-            bits = status.st_mode & 0o777
-            if mode != mode_of(status):
-                bits = bits | (bits & 0o444) >> 2 if mode == PROGRAM else bits & 0o666
-            os.fchmod(descriptor, bits)
+        with suppress(OSError, ContainmentError, *DAMAGE):
+            names.add(Landing.load(record).name)
+    return names

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from pathlib import Path
 
+from containment.files import remove_tree
 from containment.policy.plan import RUNTIME
 
 PRIVATE_GIT = RUNTIME / "git"
@@ -17,15 +18,29 @@ class Layout:
         self.folder = folder
         self.state = folder / "state.json"
         self.state_lock = folder / "state.lock"
+        self.decisions = folder / "decisions.json"
+        self.decisions_lock = folder / "decisions.lock"
+        self.unreported = folder / "unreported.json"  # the event of a merge that the journal still lacks
         self.store = folder / "store"
+        self.store_lock = folder / "store.lock"  # shared by readers, so that nothing is deleted under them
         self.history = folder / "history"  # an object folder: lent commits, and the agent's once saved
         self.template = folder / "template"  # what a private git directory starts from
         self.absent = folder / "absent"  # tracked paths that git inside must not miss
         self.gitfile = folder / "gitfile"
+        self.refilling = folder / "refilling"  # exists while a deleted worktree is written anew
         # The agent or the helper can write these:
         self.tree = folder / "tree"
         self.private = folder / "git"
         self.own = folder / "helper"
+
+
+def remove_drafts(layout: Layout) -> None:
+    """Those of objects and packs, which git leaves when the disk fills."""
+    for objects in (layout.store / "objects", layout.history):
+        for draft in (*objects.glob("tmp_*"), *objects.glob("*/tmp_*")):
+            remove_tree(draft)
+    for report in layout.store.glob("fast_import_crash_*"):
+        report.unlink()
 
 
 def write_files(folder: Path, files: Mapping[str, bytes]) -> None:

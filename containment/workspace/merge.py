@@ -1,24 +1,31 @@
 """The one door through which an agent's work reaches the checkout."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from enum import StrEnum
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 from containment.errors import ContainmentError
 from containment.inside.workspace.frames import parents_of
 from containment.text import counted
-from containment.workspace import landing
-from containment.workspace.changes import compare
-from containment.workspace.checkout import Checkout
+from containment.workspace import landing, project, recovery, rejections
+from containment.workspace.checkout import Checkout, holds
 from containment.workspace.committing import Committer, skipped_hooks
 from containment.workspace.creation import some
+from containment.workspace.decisions import PastMerge, note_merged
 from containment.workspace.git import EMPTY_TREE, Edits, explained
-from containment.workspace.landing import CheckoutChanged, Landing
-from containment.workspace.review import MOST_COMMITS, Review, Selection
+from containment.workspace.landing import Landing
+from containment.workspace.review import MOST_COMMITS, Review
+from containment.workspace.selection import Selection
 from containment.workspace.sight import Sight, look_again
+from containment.workspace.state import State
+from containment.workspace.store import reading
 from containment.workspace.threeway import Conflict, Reason, merge_trees
+from containment.workspace.transaction import STAGE, CheckoutChanged, land
 
 _LOCKFILES = ("package-lock.json", "npm-shrinkwrap.json", "pnpm-lock.yaml", "go.sum", "Package.resolved")
 _LOCKFILE_ENDINGS = (".lock", ".lockb", ".lockfile", ".lock.json", ".lock.hcl")
@@ -29,7 +36,7 @@ class Mode(StrEnum):
     COMMIT = "commit"  # one commit
     APPLY = "apply"  # uncommitted changes
     COMMITS = "commits"  # the agent's commits, rebuilt
-    BRANCH = "branch"  # one commit on a new branch; the checkout is not touched
+    BRANCH = "branch"  # on a branch of its own, round after round; the checkout is not touched
 
 
 @dataclass(frozen=True)
@@ -41,6 +48,7 @@ class Merged:
     branch: str | None = None
     marked: tuple[str, ...] = ()  # left with conflict markers
     notices: tuple[str, ...] = ()
+    id: str = ""
 
     @property
     def summary(self) -> str:
@@ -52,6 +60,7 @@ class Merged:
     def event(self) -> dict[str, Any]:
         """For `Session.merged`."""
         return {
+            "id": self.id,
             "checkpoint": self.checkpoint,
             "mode": self.mode.value,
             "commit": self.commit,
@@ -77,25 +86,28 @@ def merge(
     mode: Mode = Mode.COMMIT,
     message: str | None = None,
     branch: str | None = None,
+    with_commits: bool = False,
     markers: bool = False,
     accept_intermediate: bool = False,
     progress: Callable[[str], None] = lambda text: None,
 ) -> Merged | Conflicted:
-    """Land the accepted part of a review, three-way, on the checkout as it is now. The base then advances.
+    """Land the accepted part of a review, three-way, on the checkout as it is now, or on a branch.
 
-    `markers` applies in spite of conflicts, where all can be marked. `accept_intermediate` says that the
-    person has seen `review.intermediate`.
+    `with_commits` rebuilds the agent's commits on the branch. `markers` applies in spite of conflicts, where
+    all can be marked. `accept_intermediate` says that the person has seen what only those commits hold.
     """
-    if mode is Mode.COMMITS:
-        _check_rebuilding(review, selection, accept_intermediate)
     if message is not None and not message.strip():
         raise ContainmentError("The commit message is empty.", "Write one.")
-    with explained():
-        checkout = Checkout.at(review.root, is_repository=review.state.is_repository)
+    branch = (f"containment/{review.name}" if branch is None else branch) if mode is Mode.BRANCH else None
+    with explained(), reading(review.layout):
+        checkout = project.find(review.layout, review.state, accept_other=True)
         with landing.exclusively(checkout):
-            recovered = landing.recover_checkout(checkout)
-            job = _Merge(review, selection, checkout, message, progress)
-            result = job.to_branch(branch) if mode is Mode.BRANCH else job.to_checkout(mode, markers)
+            recovered = recovery.recover_checkout(checkout)
+            with review.landing(selection, branch) as accepted:
+                if rebuilds := with_commits or mode is Mode.COMMITS:
+                    _check_rebuilding(accepted, selection, accept_intermediate)
+                job = _Merge(review, selection, accepted, checkout, message, progress)
+                result = job.to_checkout(mode, markers) if branch is None else job.to_branch(branch, rebuilds)
     return replace(result, notices=(*recovered, *result.notices)) if isinstance(result, Merged) else result
 
 
@@ -119,26 +131,25 @@ class _Merge:
         self,
         review: Review,
         selection: Selection,
+        accepted: Review,
         checkout: Checkout,
         message: str | None,
         progress: Callable[[str], None],
     ) -> None:
-        self._review = review
+        self._whole, self._selection, self._review = review, selection, accepted
         self._store = review.git
         self._checkout = checkout
         self._progress = progress
-        self._tree = review.selected_tree(selection)
-        if self._tree == review.base:
-            fix = (
-                "Accept at least one change."
-                if review.files
-                else "`containment checkpoints` lists earlier states."
-            )
+        self._tree = accepted.tree
+        if self._tree == accepted.base:
+            fix = "`containment checkpoints` lists earlier states."
+            if review.files:
+                fix = (
+                    "The branch has all of it." if selection.is_everything else "Accept at least one change."
+                )
             raise ContainmentError("There is nothing to merge.", fix)
         self._own_message = message
-        is_drafted = selection.is_everything or review.commits
-        accepted = review.files if is_drafted else compare(self._store, review.base, self._tree)
-        self._message = message or (review.message if is_drafted else review.message_for(accepted))
+        self._message = message or accepted.message
         self._head = checkout.resolve("HEAD")
         agents = review.checkpoint.git.commit
         self._landing = Landing(
@@ -146,7 +157,7 @@ class _Merge:
             str(review.layout.folder),
             str(checkout.root),
             checkout.is_repository,
-            bases=[review.base, self._tree],
+            bases=[review.state.base, self._tree],
             merged=[agents] if agents and selection.is_everything else [],
         )
 
@@ -172,11 +183,12 @@ class _Merge:
         )
         self._progress(f"Writing {counted(len(edits), 'file')}")
         if mode is Mode.APPLY or not edits:
-            landing.land(plan, checkout, lambda: None, lambda: None)
-            return self._result(Mode.APPLY, plan, edits, notices, marked)
+            return self._land(plan, self._result(Mode.APPLY, plan, edits, notices, marked))
 
         committer = Committer(checkout, store, self._head)
-        message = self._rebuild(committer, sight) if mode is Mode.COMMITS else self._message
+        message = self._message
+        if mode is Mode.COMMITS:
+            message = self._rebuild(committer, leaving=sight.modified | self._staged())
         plan.index = dict(committer.commit(edits, message))
         plan.ref = self._current_ref()
 
@@ -186,26 +198,32 @@ class _Merge:
             if not self._staged().isdisjoint(edits):
                 raise CheckoutChanged("Your index")
 
-        return self._result(
-            mode, self._land_commit(plan, committer, "HEAD", self._head, recheck), edits, notices
-        )
+        plan.commit = committer.tip if committer.tip != committer.start else None
+        move = partial(committer.move, "HEAD", self._head, f"containment: merge {plan.name}")
+        return self._land(plan, self._result(mode, plan, edits, notices), move, recheck)
 
-    def to_branch(self, branch: str | None) -> Merged | Conflicted:
+    def to_branch(self, branch: str, rebuilds: bool) -> Merged:
         review, checkout = self._review, self._checkout
         if not checkout.is_repository:
             raise ContainmentError(
                 f"{checkout.root} is not a repository, so it has no branches.", "Use --apply."
             )
-        branch = f"containment/{review.name}" if branch is None else branch
         ref = f"refs/heads/{branch}"
         if branch.startswith("-") or branch == "HEAD" or checkout.git.status("check-ref-format", ref):
             raise ContainmentError(
                 f"{branch!r} cannot name a branch.", "Choose a name such as agent/login-fix."
             )
         tip = checkout.refs().get(ref)
-        in_use = f"branch {ref}" in checkout.git.text("worktree", "list", "--porcelain").split("\n")
-        if in_use or tip not in (None, review.state.landed):
-            raise ContainmentError(f"The branch {branch} exists already.", "Choose another name.")
+        if tip and not review.on_branch(branch):
+            raise ContainmentError(
+                f"The branch {branch} exists already, and holds no merge of this session.",
+                "Choose another name.",
+            )
+        if checkout.is_in_use(ref):
+            raise ContainmentError(
+                f"The branch {branch} is checked out or being rebased, and would lose the merge.",
+                "Switch to another branch first. Or, where it is your current one, merge without --branch.",
+            )
         # Where it conflicts with HEAD, it goes on the commit that it was made for.
         earlier = (
             commit
@@ -219,48 +237,67 @@ class _Merge:
                 break
         else:
             paths = some([conflict.path for conflict in outcome.conflicts])
+            if tip:
+                raise ContainmentError(
+                    f"The change to {paths} does not fit the branch {branch}: the branch has changed there, "
+                    "or lacks work of yours that the change rests on.",
+                    "Bring the branch up to date, or merge to a new one.",
+                )
             raise ContainmentError(
                 f"The change to {paths} rests on uncommitted work, or lies in a submodule.",
                 "Commit your work first, or merge with --apply.",
             )
-        committer.commit(outcome.edits, self._message)
+        committer.commit(outcome.edits, self._rebuild(committer) if rebuilds else self._message)
         if committer.tip == committer.start:
+            if tip:
+                raise ContainmentError(
+                    f"The branch {branch} already has these changes.", "Nothing is left to do."
+                )
             raise ContainmentError("Your last commit already has these changes.", "Merge with --apply.")
-        plan = self._land_commit(replace(self._landing, ref=ref), committer, ref, tip, lambda: None)
-        return self._result(Mode.BRANCH, plan, outcome.edits, [])
+        base = review.state.base
+        plan = replace(self._landing, bases=[base, base], ref=ref, commit=committer.tip)
+        move = partial(committer.move, ref, tip, f"containment: merge {plan.name}")
+        return self._land(plan, self._result(Mode.BRANCH, plan, outcome.edits, []), move)
 
-    def _land_commit(
-        self, plan: Landing, committer: Committer, ref: str, expected: str | None, recheck: Callable[[], None]
-    ) -> Landing:
-        plan.commit = committer.tip if committer.tip != committer.start else None
+    def _land(
+        self,
+        plan: Landing,
+        result: Merged,
+        move: Callable[[], object] = tuple,
+        recheck: Callable[[], object] = tuple,
+    ) -> Merged:
+        state, branch = self._review.state, result.branch if result.mode is Mode.BRANCH else None
+        before = state.base if branch else self._review.base
+        past = PastMerge(
+            result.id, before, self._tree, self._head, plan.commit, branch, plan.merged, len(state.syncs)
+        )
+        plan.past, plan.event = vars(past), result.event()
+        rejections.remember(self._whole, self._selection)  # first, so that no kill can forget them
+        land(plan, self._checkout, move if plan.commit else tuple, recheck)
+        if not branch:
+            with suppress(ContainmentError, OSError):  # it has landed; at worst they are asked again
+                note_merged(self._review.layout, state, self._review.paths)
+        return result
 
-        def move() -> None:
-            if plan.commit:
-                committer.move(ref, expected, f"containment: merge {plan.name}")
-
-        landing.land(plan, self._checkout, move, recheck)
-        return plan
-
-    def _rebuild(self, committer: Committer, sight: Sight) -> str:
+    def _rebuild(self, committer: Committer, leaving: Collection[str] = ()) -> str:
         """Returns the message for what the agent left uncommitted."""
-        review, uncommitted = self._review, sight.modified | self._staged()
+        review = self._review
         for number, step in enumerate(review.steps, 1):
             self._progress(f"Rebuilding commit {number} of {len(review.steps)}")
-            outcome = committer.replay(review.base, step.tree, leaving=uncommitted)
+            outcome = committer.replay(review.base, step.tree, leaving=leaving)
             if outcome.conflicts:
                 raise ContainmentError(
                     f"The agent's commit {step.commit.subject!r} conflicts in {outcome.conflicts[0].path}.",
                     "Merge it as one commit instead.",
                 )
-            committer.commit(outcome.edits, step.commit.message or review.message_for(step.files))
-        last = review.steps[-1].tree if review.steps else review.base
-        return self._own_message or review.message_for(compare(self._store, last, self._tree))
+            committer.commit(outcome.edits, review.message_of(step))
+        return self._own_message or review.last_message or review.message_for(review.files)
 
     def _obstacles(self, sight: Sight, edits: Edits) -> Iterator[Conflict]:
         """git would overwrite an ignored file without a word."""
         root = self._checkout.root
         for path in edits:
-            is_unlike_base = path in sight.unseen and not landing.holds(root / path, sight.files[path])
+            is_unlike_base = path in sight.unseen and not holds(root / path, sight.files[path])
             if path in sight.sparse:
                 yield Conflict(path, Reason.SPARSE)
             elif is_unlike_base or (path not in sight.files and self._is_taken(path, edits)):
@@ -268,7 +305,7 @@ class _Merge:
 
     def _is_taken(self, path: str, edits: Edits) -> bool:
         root = self._checkout.root
-        if path.partition("/")[0] == landing.STAGE:
+        if path.partition("/")[0] == STAGE:
             return True
         for parent in reversed(parents_of(path)):
             if (root / parent).is_symlink() or not (root / parent).is_dir():
@@ -327,7 +364,10 @@ class _Merge:
             notices.append(
                 f"A lockfile changed ({some(locks)}). Install the dependencies again before you run it."
             )
+        if again := [path for path in self._review.baseline.undone if path in edits]:
+            notices.append(f"Merged again, since your checkout no longer had it: {some(again)}.")
+        if (root := self._checkout.root) != Path(State.load(self._review.layout).root):
+            notices.append(f"The project is now at {root}.")
         branch = plan.ref.removeprefix("refs/heads/") if plan.ref and plan.ref != "HEAD" else None
-        return Merged(
-            self._review.checkpoint.id, mode, tuple(edits), plan.commit, branch, marked, tuple(notices)
-        )
+        checkpoint, name = self._review.checkpoint.id, f"m{os.urandom(4).hex()}"
+        return Merged(checkpoint, mode, tuple(edits), plan.commit, branch, marked, tuple(notices), name)

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from containment.inside.workspace.frames import FRUGAL_GIT
 from containment.workspace import history
 from containment.workspace.checkout import Checkout
 from containment.workspace.git import NO_OBJECT, Git, joined
@@ -13,7 +14,7 @@ from containment.workspace.state import Refs
 
 MOST_REFS = 1000
 _OBJECT = re.compile(r"[0-9a-f]{40}")
-_REF = re.compile(r"refs/(heads|tags)(/[^\x00-\x20\x7f~^:?*\[\\/.][^\x00-\x20\x7f~^:?*\[\\/]*)+")
+_REF = re.compile(r"refs(/[^\x00-\x20\x7f~^:?*\[\\/.][^\x00-\x20\x7f~^:?*\[\\/]*)+")
 _SHARED_SETTINGS = ("autocrlf", "eol")
 
 
@@ -22,8 +23,19 @@ def _quoted(text: str) -> str:
 
 
 def _without_login(url: str) -> str:
-    url = re.sub(r"(?i)^(?!ssh:)([a-z+]+://)[^/]*@", r"\1", url)
-    return re.sub(r"(?i)^(ssh://[^/:@]*):[^/]*@", r"\1@", url).partition("?")[0]
+    """The user of an SSH address is no secret, and stays. Any other may be a token."""
+    helper, address = re.findall(r"(?s)^((?:[\w+.-]+::)*)(.*)", url)[0]
+    if helper.startswith("ext::"):  # a whole command line
+        return "ext::"
+    scheme, rest = re.findall(r"(?s)^((?:[\w+.-]+://)*)(.*)", address)[0]
+    if not (helper or scheme) and rest.startswith(("/", ".", "~")):
+        return url
+    login, at, place = rest.rpartition("@")
+    is_ssh = "ssh" in scheme.lower() or not (helper or scheme)
+    if at and re.match(r"[^:@]*/|[^:@]*:\d+/", login):  # this @ lies in the path
+        login, at, place = "", "", rest
+    user = login.partition(":")[0] + at if is_ssh else ""
+    return f"{helper}{scheme}{user}{re.split('[?#]', place)[0]}"
 
 
 def template(checkout: Checkout, shallow: bytes) -> dict[str, bytes]:
@@ -35,6 +47,7 @@ def template(checkout: Checkout, shallow: bytes) -> dict[str, bytes]:
         for name in _SHARED_SETTINGS
         if f"core.{name}" in settings
     ]
+    lines += [setting.removeprefix("core.") for setting in FRUGAL_GIT]
     lines += ["[gc]", "auto = 0"]
     for name, url in checkout.named_remotes().items():
         lines += [f"[remote {_quoted(name)}]", f"url = {_quoted(_without_login(url))}"]

@@ -1,6 +1,7 @@
 """A checkpoint against the base, fixed at one moment, and the part of it that the person accepts."""
 
 import os
+import re
 import threading
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -9,20 +10,25 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from containment.errors import ContainmentError
-from containment.inside.workspace.frames import LINK, Entry, Listing, can_save, parents_of
+from containment.inside.workspace.frames import LARGEST_IN_MEMORY, LINK, Entry, Listing, can_save, parents_of
 from containment.text import plain
 from containment.workspace import changes
+from containment.workspace.baseline import Baseline, of_branch
+from containment.workspace.branches import last_round
 from containment.workspace.changes import DIFF_OPTIONS, FileChange, Hunk, Status
+from containment.workspace.checkout import Checkout
+from containment.workspace.decisions import Decisions
 from containment.workspace.git import EMPTY_TREE, Git, difference
 from containment.workspace.history import revisions
 from containment.workspace.layout import Layout
+from containment.workspace.selection import Selection
 from containment.workspace.state import Checkpoint, State
 from containment.workspace.threeway import Merger, clashes
 
 if TYPE_CHECKING:
     from git import Repo
 
-LARGEST_DRAWN = 16 << 20
+LARGEST_DRAWN = LARGEST_IN_MEMORY
 MOST_COMMITS = 500
 
 
@@ -57,47 +63,34 @@ class Intermediate:
     file: FileChange
 
 
-@dataclass(frozen=True)
-class Selection:
-    """Everything is accepted but this. A hunk is a path and its place in `Review.hunks`."""
-
-    rejected_files: frozenset[str] = frozenset()
-    rejected_hunks: frozenset[tuple[str, int]] = frozenset()
-
-    @property
-    def is_everything(self) -> bool:
-        return not self.rejected_files and not self.rejected_hunks
-
-    def accepts(self, path: str, hunk: int | None = None) -> bool:
-        return path not in self.rejected_files and (path, hunk) not in self.rejected_hunks
-
-    def with_file(self, path: str, accepted: bool) -> "Selection":
-        files = self.rejected_files - {path} if accepted else self.rejected_files | {path}
-        return Selection(files, frozenset(hunk for hunk in self.rejected_hunks if hunk[0] != path))
-
-    def with_hunk(self, path: str, hunk: int, accepted: bool, *, of: int) -> "Selection":
-        """`of` is how many hunks the file has. Rejecting the last of them rejects the file."""
-        rejected = {
-            each for each in range(of) if not (accepted if each == hunk else self.accepts(path, each))
-        }
-        if len(rejected) == of:
-            return self.with_file(path, False)
-        others = self.with_file(path, True)
-        return replace(others, rejected_hunks=others.rejected_hunks | {(path, each) for each in rejected})
-
-
 class Review:
     """Nothing in it changes when the agent writes on. Parts are read when asked for, from any thread."""
 
-    def __init__(self, layout: Layout, state: State, checkpoint: Checkpoint, tree: str) -> None:
+    def __init__(
+        self,
+        layout: Layout,
+        state: State,
+        decisions: Decisions,
+        checkpoint: Checkpoint,
+        baseline: Baseline,
+        tree: str,
+    ) -> None:
         self.layout = layout
         self.git = Git.isolated(layout.store)
         self.state = state
+        self.decisions = decisions
         self.name = state.name
         self.root = Path(state.root)
         self.checkpoint = checkpoint
-        self.base = state.base
+        self.baseline = baseline
+        self.base = baseline.tree
         self.tree = tree
+        if (
+            checkpoint.skipped
+        ):  # the checkpoint may hold an older form of these, which is no change of today's
+            base, files = self.git.listing(self.base), self.git.listing(tree)
+            unchanged = {path: base.get(path) for path in checkpoint.skipped if path in files or path in base}
+            self.tree = self.git.edit(tree, {p: e for p, e in unchanged.items() if e != files.get(p)})
         self._hunks: dict[FileChange, tuple[Hunk, ...]] = {}
         self._repository: Repo | None = None
         self._lock = threading.RLock()
@@ -119,6 +112,11 @@ class Review:
     def files(self) -> tuple[FileChange, ...]:
         return changes.compare(self.git, self.base, self.tree)
 
+    @cached_property
+    def paths(self) -> set[str]:
+        """All that its changes touch, with the old names of renamed files."""
+        return {path for file in self.files for path in (file.path, file.old_path)}
+
     def old_bytes(self, file: FileChange) -> bytes:
         return self._read(file.old)
 
@@ -135,7 +133,13 @@ class Review:
 
     def is_summarised(self, file: FileChange) -> bool:
         """Binary or too large to draw: it has no hunks, and is accepted or rejected whole."""
-        return file.is_binary or max(self.sizes(file)) > LARGEST_DRAWN
+        return max(self.sizes(file)) > LARGEST_DRAWN or (file.is_binary and not self._is_text_after_all(file))
+
+    def _is_text_after_all(self, file: FileChange) -> bool:
+        """One NUL in a comment makes git call a file binary, and it runs all the same."""
+        starts = [self._read(entry)[:8000] for entry in (file.old, file.new) if entry]
+        was_text = len(starts) == 2 and starts[0] and b"\0" not in starts[0]
+        return bool(file.new and (was_text or all(map(_reads_as_text, starts))))
 
     def is_divisible(self, file: FileChange) -> bool:
         """Whether some of its hunks can land without the others."""
@@ -148,14 +152,72 @@ class Review:
 
     def _find_hunks(self, file: FileChange) -> Iterator[Hunk]:
         if file.old and file.new:
-            yield from changes.parse_hunks(self.git.run("diff", *DIFF_OPTIONS, file.old[1], file.new[1]))
+            yield from changes.parse_hunks(
+                self.git.run("diff", "--text", *DIFF_OPTIONS, file.old[1], file.new[1])
+            )
         elif content := self._read(file.old or file.new):
             yield changes.whole_file_hunk("+" if file.new else "-", content)
 
     def patch(self, *, binary: bool = True) -> bytes:
-        """As `git apply` takes it; unless `binary`, binary files are only named."""
-        form = "--binary" if binary else "--patch"
-        return self.git.run("diff-tree", "-r", form, *DIFF_OPTIONS, self.base, self.tree)
+        """See `patches.patch_of`, which needs less memory."""
+        from containment.workspace.patches import patch_of
+
+        return b"".join(patch_of(self, binary=binary))
+
+    def landing(self, selection: Selection, branch: str | None = None) -> "Review":
+        """Just what a merge would add: the accepted changes, less what earlier rounds put on `branch`."""
+        if branch and (baseline := self.on_branch(branch)):
+            with self._with(baseline, self.tree) as added:
+                return added.landing(self._same_lines(selection, added))
+        return self if selection.is_everything else self._with(self.baseline, self.selected_tree(selection))
+
+    def _with(self, baseline: Baseline, tree: str) -> "Review":
+        return Review(self.layout, self.state, self.decisions, self.checkpoint, baseline, tree)
+
+    def _same_lines(self, selection: Selection, other: "Review") -> Selection:
+        """What `selection` rejects here, in a review of the same files against another base."""
+        partly = {path for path, _ in selection.rejected_hunks}
+        paths: set[str] = set()
+        spans: dict[str, list[range]] = {}
+        for file in self.files:
+            if not selection.accepts(file.path) and not self._changes_only_lines(file):
+                paths |= {file.path, file.old_path}
+            elif not selection.accepts(file.path) or file.path in partly:
+                numbered = enumerate(self.hunks(file))
+                spans[file.path] = [it.new_lines for n, it in numbered if not selection.accepts(file.path, n)]
+        paths |= {file.path for file in other.files if file.path in spans and not other.hunks(file)}
+        hunks = {
+            (file.path, number)
+            for file in other.files
+            for span in spans.get(file.path, ())
+            for number, hunk in enumerate(other.hunks(file))
+            if hunk.new_lines.start < span.stop and span.start < hunk.new_lines.stop
+        }
+        return Selection(frozenset(paths), frozenset(hunks))
+
+    def _changes_only_lines(self, file: FileChange) -> bool:
+        is_same_file = self.is_divisible(file) and (file.path, file.new_mode) == (
+            file.old_path,
+            file.old_mode,
+        )
+        return is_same_file and any(hunk.new_lines for hunk in self.hunks(file))
+
+    def on_branch(self, branch: str) -> Baseline | None:
+        """What the session's last merge to this branch left there. None if the branch has no such merge."""
+        if not self.state.is_repository or not (self.decisions.merges or self.state.landed):
+            return None
+        checkout, ref = Checkout.at(self.root, is_repository=True), f"refs/heads/{branch}"
+        if last := last_round(self.git, checkout, self.decisions.merges, branch):
+            return of_branch(self.git, self.state, last)
+        is_last_merge = self.state.landed and checkout.resolve(ref) == self.state.landed
+        return Baseline(self.state.base, self.state.merged) if is_last_merge else None
+
+    def remainder(self, file: FileChange, selection: Selection) -> FileChange:
+        """What is left of a file's change once its accepted hunks have landed."""
+        assert file.new
+        rejected = {hunk for path, hunk in selection.rejected_hunks if path == file.path}
+        content = changes.apply_hunks(self.old_bytes(file), self.hunks(file), rejected)
+        return replace(file, old=(file.new[0], self.git.write([content])[0]))
 
     def selected_tree(self, selection: Selection) -> str:
         """The base with what is accepted."""
@@ -169,9 +231,7 @@ class Review:
             if file.path not in partly:
                 edits |= file.edits()
             elif file.new and self.is_divisible(file):
-                rejected = {hunk for path, hunk in selection.rejected_hunks if path == file.path}
-                content = changes.apply_hunks(self.old_bytes(file), self.hunks(file), rejected)
-                edits |= replace(file, new=(file.new[0], self.git.write([content])[0])).edits()
+                edits |= replace(file, new=self.remainder(file, selection).old).edits()
         for path in clashes(self.git.listing(self.base), edits):
             raise ContainmentError(
                 f"{path} takes the place of something whose removal you rejected.", "Accept both, or neither."
@@ -181,7 +241,7 @@ class Review:
     # The agent's git
 
     def _unmerged(self, tips: list[str], *options: str, also_had: str | None = None) -> list[str]:
-        had = [*self.state.lent.values(), *self.state.merged, *filter(None, [also_had])]
+        had = [*self.state.lent.values(), *self.baseline.settled, *filter(None, [also_had])]
         if set(tips) <= set(had):
             return []
         return self.git.text("rev-list", *options, "--stdin", input=revisions(tips, had)).split()
@@ -211,17 +271,29 @@ class Review:
     def other_work(self) -> tuple[str, ...]:
         """Branches, tags and stashes that hold work which a merge of this checkpoint leaves behind."""
         refs = self.checkpoint.git
-        names = [name for name, tip in refs.refs.items() if self._unmerged([tip], "-1", also_had=refs.commit)]
+        names = [
+            name
+            for name, tip in refs.refs.items()
+            if self._unmerged([tip], "-1", also_had=refs.commit) or self._is_own_annotated_tag(name, tip)
+        ]
+        # After a merge, such commits are mostly the agent's record of what was merged.
+        if self.commits and not (self.files or self.decisions.merges or self.steps):
+            names.append(f"{refs.head} (commits that change no file)")
         stashes = [f"stash@{{{number}}}: {text}" for number, (_, text) in enumerate(reversed(refs.stashes))]
-        return (*(name.split("/", 2)[2] for name in names), *stashes)
+        return (*(re.sub("^refs/(heads/|tags/)?", "", name) for name in names), *stashes)
+
+    def _is_own_annotated_tag(self, name: str, tip: str) -> bool:
+        is_new_tag = name.startswith("refs/tags/") and tip not in self.state.lent.values()
+        return is_new_tag and self.git.text("cat-file", "-t", tip) == "tag"
 
     @cached_property
     def steps(self) -> tuple[Step, ...]:
         """The commits that change something, once they are put on the base."""
         steps: list[Step] = []
         tree, files, final = self.base, self.git.listing(self.base), self.git.listing(self.tree)
-        base, merger = dict(files), Merger(self.git, {}, {}, ("base", "agent"))
+        merger = Merger(self.git, {}, {}, ("base", "agent"))
         for commit in self.commits:
+            earlier = dict(files)
             made = changes.compare(self.git, commit.parent or EMPTY_TREE, commit.id)
             for change in made:
                 present = files.pop(change.old_path, None)
@@ -233,14 +305,14 @@ class Review:
                     if change.status is not Status.MODIFIED or not present:
                         _make_room(files, change.path)
                     files[change.path] = entry
-            before, tree = tree, self.git.edit(self.base, difference(base, files))
+            before, tree = tree, self.git.edit(tree, difference(earlier, files))
             if tree != before:
                 steps.append(Step(commit, tree, changes.compare(self.git, before, tree)))
         return tuple(steps)
 
     def _with_line_endings(self, committed: Entry, on_disk: Entry | None) -> Entry:
         """git inside may have turned CRLF into LF, and trees here hold files as they lie on disk."""
-        if not on_disk or on_disk[1] == committed[1]:
+        if not on_disk or on_disk[1] == committed[1] or self._has_large(committed, on_disk):
             return committed
         model, content = self._read(on_disk), self._read(committed)
         if b"\0" in content or b"\r\n" in content or not 0 < model.count(b"\r\n") == model.count(b"\n"):
@@ -262,7 +334,7 @@ class Review:
         return tuple(found)
 
     def _is_covered(self, file: FileChange, shown: list[Entry]) -> bool:
-        if file.is_binary or all(mode != file.new_mode for mode, _ in shown):
+        if file.is_binary or all(mode != file.new_mode for mode, _ in shown) or self._has_large(*shown):
             return False
         known = {line for entry in (*shown, file.old) for line in self._read(entry).split(b"\n")}
         return known.issuperset(self.new_bytes(file).split(b"\n"))
@@ -276,12 +348,25 @@ class Review:
             return "\n".join([subjects[0], "", *(f"- {subject}" for subject in subjects)])
         return self.message_for(self.files)
 
+    @property
+    def last_message(self) -> str | None:
+        """A draft for the commit of what the agent left uncommitted, if it left anything."""
+        files = changes.compare(self.git, self.steps[-1].tree if self.steps else self.base, self.tree)
+        return self.message_for(files) if files else None
+
+    def message_of(self, step: Step) -> str:
+        return step.commit.message or self.message_for(step.files)
+
     def message_for(self, files: tuple[FileChange, ...]) -> str:
         kinds = {file.status for file in files}
         verbs = {"added": "Add", "deleted": "Delete", "renamed": "Rename"}
         verb = verbs.get(kinds.pop(), "Update") if len(kinds) == 1 else "Update"
         names = plain(", ".join(file.path for file in files[:4]))
         return f"{verb} {names if len(files) < 4 and len(names) < 60 else f'{len(files):,} files'}"
+
+    def _has_large(self, *entries: Entry) -> bool:
+        with self._lock:
+            return any(self._open().odb.info(bytes.fromhex(blob)).size > LARGEST_DRAWN for _, blob in entries)
 
     def _read(self, entry: Entry | None) -> bytes:
         if not entry:
@@ -295,6 +380,11 @@ class Review:
 
             self._repository = open_repository(self.git, self.layout.store)
         return self._repository
+
+
+def _reads_as_text(start: bytes) -> bool:
+    text = start.decode(errors="replace")
+    return 8 * (text.count("\0") + text.count("\ufffd")) <= len(text)
 
 
 def _make_room(files: Listing, path: str) -> None:

@@ -7,23 +7,25 @@ from dataclasses import replace
 from pathlib import Path
 
 from containment.errors import ContainmentError
-from containment.inside.workspace.frames import LARGEST_FILE
-from containment.workspace import landing, private, saving
-from containment.workspace.checkout import Checkout
+from containment.inside.workspace.frames import LARGEST_FILE, pieces
+from containment.workspace import baseline, private, project, recovery, saving
+from containment.workspace.changes import compare, renames
+from containment.workspace.decisions import Decisions, note_used
 from containment.workspace.git import Git, difference
 from containment.workspace.helper import Helper
 from containment.workspace.layout import GIT_FOLDERS, Layout
 from containment.workspace.sight import look_again
-from containment.workspace.state import Checkpoint, Refs, State
-from containment.workspace.store import current_tree
-from containment.workspace.threeway import merge_trees
+from containment.workspace.state import FORMAT, Checkpoint, Refs, State
+from containment.workspace.threeway import Reason, merge_trees
 
 
 def rollback(helper: Helper, layout: Layout, checkpoint: str) -> Checkpoint:
     git, state = Git.isolated(layout.store), State.load(layout)
     target = state.find(checkpoint)
-    tree = current_tree(git, state, target)
+    tree = baseline.after_syncs(git, state, target.tree, target.syncs)
+    note_used(layout, state, target.tree, tree)
     undo = saving.save(helper, layout, "before rollback", also=[tree])
+    note_used(layout, state, undo.tree)
     with State.changing(layout) as state:
         state.pending = {"label": f"rollback to {target.id}", "old": undo.tree, "new": tree, "git": target.id}
     if missed := finish(helper, layout):
@@ -36,21 +38,30 @@ def rollback(helper: Helper, layout: Layout, checkpoint: str) -> Checkpoint:
 
 def sync(helper: Helper, layout: Layout) -> list[str]:
     """Returns the paths that conflict: with markers, or left as the agent has them."""
-    landing.recover()
+    recovery.recover()
     git, state = Git.isolated(layout.store), State.load(layout)
-    checkout = Checkout.at(Path(state.root), is_repository=state.is_repository)
-    _, now = look_again(checkout, git, state.reveal, state.base)
+    checkout = project.find(layout, state)
+    start = baseline.of_checkout(git, state, Decisions.load(layout, state).merges, checkout)
+    _, now = look_again(checkout, git, state.reveal, start.tree)
+    note_used(layout, state, start.tree)
     before = saving.save(helper, layout, "before sync", also=[now])
-    if now == state.base:
+    if now == start.tree:
         return []
-    outcome = merge_trees(git, state.base, before.tree, now, ("agent", "yours"))
+    note_used(layout, state, before.tree)
+    outcome = merge_trees(git, start.tree, before.tree, now, ("agent", "yours"))
     # The base advances, so from here the diff shows the agent's side of these as a change to the person's.
     conflicts = [conflict.path for conflict in outcome.conflicts]
+    unmarked = {conflict.path for conflict in outcome.conflicts if conflict.reason is not Reason.CONTENT}
+    renamed = renames(compare(git, start.tree, now)) if unmarked else {}
+    with Decisions.changing(layout, state) as decisions:
+        decisions.undone |= start.doubts
+        decisions.unresolved = sorted({*decisions.unresolved, *(renamed.get(it, it) for it in unmarked)})
     pending = {"label": "sync", "old": before.tree, "new": git.edit(before.tree, outcome.edits), "base": now}
     with State.changing(layout) as current:
         if current.base != state.base:
             raise ContainmentError("A merge of this session came in between.", "Sync again.")
-        current.pending = pending | {"origin": checkout.resolve("HEAD")}
+        current.pending = pending | {"origin": checkout.resolve("HEAD"), "from": start.tree}
+        current.merged = list(start.settled)
     return sorted({*conflicts, *finish(helper, layout)})
 
 
@@ -69,14 +80,15 @@ def finish(helper: Helper, layout: Layout) -> list[str]:
     with State.changing(layout) as state:
         if "base" in pending:
             # What did not arrive stays out of the base, or the agent would seem to have undone it.
-            old = git.listing(state.base) if missed else {}
+            start = pending.get("from", state.base)
+            old = git.listing(start) if missed else {}
             base = git.edit(pending["base"], {path: old.get(path) for path in missed})
-            state.syncs.append([state.base, base])
+            state.syncs.append([start, base])
             state.base, state.origin = base, pending["origin"]
         old = git.listing(pending["old"]) if missed else {}
         tree = git.edit(pending["new"], {path: old.get(path) for path in missed})
         saving.append(git, state, replace(state.checkpoints[-1], tree=tree, git=refs), pending["label"])
-        state.pending = None
+        state.format, state.pending, state.is_surveyed = FORMAT, None, False
     return missed
 
 
@@ -87,11 +99,15 @@ def _replace_files(helper: Helper, git: Git, old: str, new: str) -> list[str]:
     writes = {path: entry for path, entry in edits.items() if entry and sizes[entry[1]] <= LARGEST_FILE}
     done = set()
     for path in (path for path, entry in edits.items() if not entry):
-        if helper.ask("replace", path=path, old=before[path], mode=None).get("done"):
+        if helper.ask("replace", path=path, old=before[path], new=None).get("done"):
             done.add(path)
-    contents = git.read([blob for _, blob in writes.values()])
-    for (path, (mode, _)), content in zip(writes.items(), contents, strict=True):
-        if helper.ask("replace", content, path=path, old=before.get(path), mode=mode).get("done"):
+    contents = git.contents([blob for _, blob in writes.values()])
+    for (path, entry), content in zip(writes.items(), contents, strict=True):
+        whole = content if isinstance(content, bytes) else None
+        for number, piece in enumerate(pieces(content) if whole is None else ()):
+            helper.ask("piece", piece, piece=number)
+        request = {"path": path, "old": before.get(path), "new": entry, "in_pieces": whole is None}
+        if helper.ask("replace", whole or b"", **request).get("done"):
             done.add(path)
     return [path for path in edits if path not in done]
 

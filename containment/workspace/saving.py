@@ -2,19 +2,23 @@
 
 import time
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 from containment.errors import ContainmentError
 from containment.inside.channel import Message
-from containment.inside.workspace.frames import Entry, can_save
+from containment.inside.workspace.frames import LONGEST_PATH, Entry, can_save, size_of
 from containment.workspace import private
-from containment.workspace.git import Git
-from containment.workspace.helper import Helper
+from containment.workspace.git import Content, Git
+from containment.workspace.helper import Helper, HelperLost, whole_files
 from containment.workspace.history import revisions
 from containment.workspace.layout import Layout
-from containment.workspace.state import Checkpoint, Refs, State
+from containment.workspace.state import FORMAT, Checkpoint, Refs, State
 
 UNSAVED_COMMITS = ".git (its commits are damaged)"
+_UNSAVED_KINDS = ("ignored", "carried", "staged", "git", "dropped")
+# Thinning is tried after a checkpoint that stores this much, and after every so many.
+_WORTH_THINNING, _THINNED_EVERY = 64 << 10, 8
 # Old or odd commits are no danger; a tree that names .git or .. still fails.
 _TOLERATED = "missingEmail=ignore,badTimezone=ignore,zeroPaddedFilemode=ignore,badDate=ignore"
 
@@ -33,26 +37,40 @@ def brief(helper: Helper, git: Git, state: State, also: Sequence[str] = ()) -> N
 
 
 def save(
-    helper: Helper, layout: Layout, label: str, also: Sequence[str] = (), quick: bool = False
+    helper: Helper,
+    layout: Layout,
+    label: str,
+    also: Sequence[str] = (),
+    quick: bool = False,
+    spared: Sequence[str] = (),
 ) -> Checkpoint:
+    """Unless `quick`, it also notes what no checkpoint can hold. The trees in `spared` are not thinned."""
     git, state = Git.isolated(layout.store), State.load(layout)
     latest = state.checkpoints[-1]
     brief(helper, git, state, also)
     helper.expects = None  # it runs ahead of the store until this is recorded
-    edits, answer = _receive_files(helper, git, quick)
+    edits, answer, stored = _receive_files(helper, git, quick)
     tree = git.edit(latest.tree, edits)
-    skipped = _names(answer, "skipped")
+    skipped, had = _names(answer, "skipped"), [*state.lent.values(), *latest.git.tips()]
     refs = private.parse_refs(answer.get("git"), state.lent) or latest.git
-    if not _receive_commits(helper, layout, refs, [*state.lent.values(), *latest.git.tips()]):
+    if not _receive_commits(helper, layout, refs, had):
         refs, skipped = latest.git, [*skipped, UNSAVED_COMMITS]
     taken = replace(latest, tree=tree, git=refs, nested=_names(answer, "nested"), skipped=skipped)
-    ignored = _names(answer, "ignored")
-    if taken != latest or ignored != state.ignored:
+    unsaved = state.unsaved
+    if not quick:
+        found = helper.ask("unsaved", carried=state.carried, had=had)
+        unsaved = {kind: names for kind in _UNSAVED_KINDS if (names := _names(found, kind))}
+    if taken != latest or not (quick or (state.is_surveyed and unsaved == state.unsaved)):
         with State.changing(layout) as current:
-            current.ignored = ignored
+            current.format, current.unsaved, current.is_surveyed = FORMAT, unsaved, not quick
             if taken != latest:
                 taken = append(git, current, taken, label)
     helper.expects = tree, [state.base, *also], [*state.mount_points, *state.carried]
+    if edits and taken.number > 2 and (stored >= _WORTH_THINNING or not taken.number % _THINNED_EVERY):
+        from containment.workspace.thinning import thin
+
+        with suppress(ContainmentError, OSError):  # the work is saved, and the next checkpoint tries again
+            thin(layout, [*spared, *also])
     return taken
 
 
@@ -62,7 +80,7 @@ def append(git: Git, state: State, checkpoint: Checkpoint, label: str) -> Checkp
     files = compare(git, state.base, checkpoint.tree)
     checkpoint = replace(
         checkpoint,
-        id=f"c{len(state.checkpoints) + 1}",
+        id=f"c{state.checkpoints[-1].number + 1}",
         label=label,
         time=time.time(),
         files=len(files),
@@ -75,26 +93,30 @@ def append(git: Git, state: State, checkpoint: Checkpoint, label: str) -> Checkp
 
 
 def _names(answer: Message, key: str) -> list[str]:
-    return sorted(str(name)[:500] for name in answer.get(key, ())[:100])
+    return sorted(str(name)[:LONGEST_PATH] for name in answer.get(key, ()))
 
 
-def _receive_files(helper: Helper, git: Git, quick: bool) -> tuple[dict[str, Entry | None], Message]:
+def _receive_files(helper: Helper, git: Git, quick: bool) -> tuple[dict[str, Entry | None], Message, int]:
+    """The edits, the helper's last frame, and how many bytes came."""
     edits: dict[str, Entry | None] = {}
     written: list[tuple[str, str]] = []
     answer: Message = {}
+    sizes: list[int] = []
 
-    def contents() -> Iterator[bytes]:
-        for message, content in helper.stream("snapshot", quick=quick):
+    def contents() -> Iterator[Content]:
+        for message, content in whole_files(helper.stream("snapshot", quick=quick), git.spare_file):
             if "item" not in message:
                 answer.update(message)
             elif message.get("mode") is None:
                 edits[str(message["item"]).replace("\0", "")] = None
             elif can_save(path := str(message["item"]), mode := str(message["mode"])):
                 written.append((path, mode))
+                sizes.append(size_of(content))
                 yield content
 
     blobs = git.write(contents())
-    return edits | {path: (mode, blob) for (path, mode), blob in zip(written, blobs, strict=True)}, answer
+    edits |= {path: (mode, blob) for (path, mode), blob in zip(written, blobs, strict=True)}
+    return edits, answer, sum(sizes)
 
 
 def _receive_commits(helper: Helper, layout: Layout, refs: Refs, had: list[str]) -> bool:
@@ -107,14 +129,17 @@ def _receive_commits(helper: Helper, layout: Layout, refs: Refs, had: list[str])
     try:
         # In a partial clone, a sound tree may name blobs that nobody here has.
         check = "--fsck-objects" if is_partial else f"--strict={_TOLERATED}"
-        with git.piped("index-pack", "--stdin", "--keep=from the agent", check) as (pack, _):
-            for _, content in helper.stream("pack", wanted=wanted, had=had):
-                pack.write(content)
+        with git.spare_file() as pack:
+            pack.writelines(piece for _, piece in helper.stream("pack", wanted=wanted, had=had))
+            if pack.tell():
+                git.run("index-pack", "--stdin", "--keep=from the agent", check, input=pack)
         git.run("rev-list", "--quiet", "--stdin", input=revisions(wanted, had))
         commits = [tip for tip in (refs.commit, *(stash[0] for stash in refs.stashes)) if tip]
         kinds = git.text("cat-file", "--batch-check=%(objecttype)", input=revisions(commits, []))
-    except ContainmentError:
+    except ContainmentError as error:
         for draft in (layout.history / "pack").glob("tmp_*"):
             draft.unlink()
+        if isinstance(error, HelperLost) or error.is_full_disk:
+            raise
         return False
     return set(kinds.split()) <= {"commit"}

@@ -2,16 +2,31 @@
 
 import json
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from containment.errors import ContainmentError
 from containment.files import write_atomically
-from containment.workspace.history import locked
 from containment.workspace.layout import Layout
+from containment.workspace.locks import locked
 
-FORMAT = 1
+FORMAT = 2
+_NEW_IN_FORMAT_2 = ("mark", "reflog", "unsaved", "is_surveyed", "never_thinned", "thinned")
+
+
+def damaged(layout: Layout, file: Path, error: Exception) -> ContainmentError:
+    what = "is missing" if isinstance(error, FileNotFoundError) else f"is damaged: {error}"
+    return ContainmentError(
+        f"{file} {what}.",
+        f"The agent's files are still in {layout.tree}. Copy what you need, then delete the session:\n"
+        f"containment discard {layout.folder.parent.name} --now",
+    )
+
+
+def state_lock(layout: Layout) -> AbstractContextManager[int]:
+    return locked(layout.state_lock, f"Session {layout.folder.parent.name}")
 
 
 @dataclass(frozen=True)
@@ -42,6 +57,11 @@ class Checkpoint:
     syncs: int = 0  # how many came before it
     nested: list[str] = field(default_factory=list)  # folders that hold a .git, which is never saved
     skipped: list[str] = field(default_factory=list)  # too large, too deep, or named like .git
+    thinned: list[str] = field(default_factory=list)  # files that it holds in a later form, to save space
+
+    @property
+    def number(self) -> int:
+        return int(self.id[1:])
 
 
 @dataclass
@@ -61,8 +81,12 @@ class State:
     merged: list[str] = field(default_factory=list)  # the agent's commits whose work has all landed
     landed: str | None = None  # the last commit that a merge made
     pending: dict[str, Any] | None = None  # a rollback or sync that has begun
-    ignored: list[str] = field(default_factory=list)  # new in the worktree, and in no checkpoint
     has_worktree: bool = True
+    mark: str | None = None  # tells the project's folder from any other; see `project.py`
+    reflog: str | None = None  # tells a copy of it from a clone
+    unsaved: dict[str, list[str]] = field(default_factory=dict)  # by kind, what only the worktree holds
+    is_surveyed: bool = True  # False where `unsaved` may be out of date
+    never_thinned: int = 1  # the checkpoints up to this number
     format: int = FORMAT
 
     @classmethod
@@ -76,30 +100,33 @@ class State:
             checkpoints = [
                 Checkpoint(**each | {"git": Refs(**each["git"])}) for each in stored["checkpoints"]
             ]
+            last = checkpoints[-1].number
+            if stored["format"] == 1:  # it did not note which checkpoints the person had used
+                unsaved = {"ignored": stored.pop("ignored", [])}
+                stored |= {"unsaved": unsaved, "is_surveyed": False, "never_thinned": last}
             return cls(**stored | {"checkpoints": checkpoints})
-        except FileNotFoundError:
-            raise ContainmentError(
-                "This session has no files: its start did not finish.", "Discard it, and start a new one."
-            ) from None
-        except (ValueError, TypeError, KeyError) as error:
-            raise ContainmentError(
-                f"{layout.state} is damaged: {error}.", f"The agent's files are still in {layout.tree}."
-            ) from None
+        except (FileNotFoundError, ValueError, TypeError, LookupError) as error:
+            raise damaged(layout, layout.state, error) from None
 
     def save(self, layout: Layout) -> None:
-        write_atomically(layout.state, json.dumps(self, default=vars).encode())
+        """Format 1 stays so until the next checkpoint, since a supervisor that needs it may be running."""
+
+        def fields_of(part: object) -> dict[str, Any]:
+            if self.format == FORMAT:
+                return vars(part)
+            old = {name: value for name, value in vars(part).items() if name not in _NEW_IN_FORMAT_2}
+            return old | ({"ignored": self.unsaved["ignored"]} if part is self else {})
+
+        write_atomically(layout.state, json.dumps(self, default=fields_of).encode())
 
     @classmethod
     @contextmanager
     def changing(cls, layout: Layout) -> Iterator["State"]:
         """A merge and the supervisor both write it, each from its own process."""
-        with locked(layout.state_lock):
+        with state_lock(layout):
             state = cls.load(layout)
             yield state
             state.save(layout)
-
-    def only_in_worktree(self) -> list[str]:
-        return [*self.ignored, *(f"{folder}/.git" for folder in self.checkpoints[-1].nested)]
 
     def find(self, checkpoint: str | None) -> Checkpoint:
         if checkpoint is None:

@@ -1,13 +1,20 @@
-"""A session's saved work, for reading. Any process may, with no lock and no helper, even while it runs."""
+"""A session's saved work, for reading. Any process may, with no helper, even while it runs."""
 
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, TypedDict
 
+from containment.errors import ContainmentError
+from containment.workspace.decisions import Decisions, note_used
 from containment.workspace.git import Git
-from containment.workspace.layout import Layout
-from containment.workspace.state import Checkpoint, State
+from containment.workspace.layout import Layout, remove_drafts
+from containment.workspace.locks import LockTaken, locked
+from containment.workspace.state import Checkpoint, State, damaged
 
 if TYPE_CHECKING:
+    from containment.workspace.baseline import Baseline
+    from containment.workspace.checkout import Checkout
     from containment.workspace.review import Review
 
 
@@ -18,66 +25,155 @@ class ChangedFile(TypedDict):
     removed: int | None
 
 
+def reading(layout: Layout) -> AbstractContextManager[int]:
+    """Meanwhile no object is deleted from the store."""
+    return locked(layout.store_lock, f"Session {layout.folder.parent.name}", shared=True)
+
+
 class Store:
     def __init__(self, folder: Path) -> None:
         self._layout = Layout(folder)
+        self._git = Git.isolated(self._layout.store)
 
     @property
     def exists(self) -> bool:
         return self._layout.state.exists()
 
     @property
+    def state(self) -> State:
+        return State.load(self._layout)
+
+    @property
     def is_interrupted(self) -> bool:
         """A sync or rollback was killed. The workspace's next checkpoint finishes it."""
-        return State.load(self._layout).pending is not None
+        return self.state.pending is not None
+
+    def check(self) -> None:
+        """Raises if what it remembers is damaged."""
+        Decisions.load(self._layout, self.state)
+        for part in (self._layout.store / "HEAD", self._layout.store / "objects"):
+            if not part.exists():
+                raise damaged(self._layout, part, FileNotFoundError())
+
+    def clear_drafts(self) -> None:
+        """Delete what a git that failed had begun to write. For the holder of the session's lock."""
+        layout = self._layout
+        if layout.store.exists():
+            with suppress(LockTaken), locked(layout.store_lock, "The store", timeout=0):
+                remove_drafts(layout)
+
+    def project(self, *, accept_other: bool = False) -> "Checkout":
+        """The person's checkout, also if they have moved it and stand in it."""
+        from containment.workspace import project
+
+        return project.find(self._layout, self.state, accept_other=accept_other)
 
     def checkpoints(self) -> list[Checkpoint]:
         """Oldest first."""
-        return State.load(self._layout).checkpoints
+        return self.state.checkpoints
 
     def latest(self) -> Checkpoint:
         return self.checkpoints()[-1]
 
     def changes(self) -> list[ChangedFile]:
+        with reading(self._layout):
+            files = self._review(None).files
         return [
             {"path": file.path, "status": file.status.value, "added": file.added, "removed": file.removed}
-            for file in self.review().files
+            for file in files
         ]
 
-    def only_in_worktree(self) -> list[str]:
-        """Ignored files and nested git directories that the agent made. They never merge."""
-        return State.load(self._layout).only_in_worktree() if self.exists else []
+    def has_unmerged_work(self, *, trust_merges: bool = True) -> bool:
+        """Whether the last checkpoint holds something that no merge has taken anywhere.
 
-    def has_unmerged_work(self) -> bool:
+        Without `trust_merges`, a merge counts only while the project still has it.
+        """
         if not self.exists:
             return False
-        state = State.load(self._layout)
-        latest = state.checkpoints[-1]
-        if latest.tree != state.base or latest.skipped or latest.git.stashes:
+        state = self.state
+        latest, decisions = state.checkpoints[-1], Decisions.load(self._layout, state)
+        if latest.skipped or latest.git.stashes:
             return True
-        if set(latest.git.tips()) <= {*state.lent.values(), *state.merged}:
+        is_at_base = latest.tree == state.base and set(latest.git.tips()) <= {*state.lent.values()}
+        if is_at_base and not decisions.merges:
             return False
-        with self.review() as review:
-            return bool(review.other_work or review.steps)
+        from containment.workspace.review import Review
+
+        for baseline in self._merged_states(state, decisions, trust_merges):
+            if baseline.tree == latest.tree:
+                with Review(self._layout, state, decisions, latest, baseline, latest.tree) as review:
+                    if not review.other_work and not review.steps:
+                        return False
+        return True
+
+    def _merged_states(self, state: State, decisions: Decisions, trust: bool) -> Iterator["Baseline"]:
+        """What the checkout and each branch have had. With the project out of reach, merges are trusted."""
+        from containment.workspace import baseline, branches
+
+        checkout = self._find_project(state) if decisions.merges else None
+        yield (present := baseline.of_checkout(self._git, state, decisions.merges, checkout))
+        if present.undone and (trust or not present.has_lost_merge):
+            yield baseline.Baseline(state.base, state.merged)
+        for name, merge in {merge.branch: merge for merge in decisions.merges if merge.branch}.items():
+            if (
+                trust
+                or not checkout
+                or checkout.branch_with(merge.commit)
+                or branches.last_round(self._git, checkout, decisions.merges, name) == merge
+            ):
+                yield baseline.of_branch(self._git, state, merge)
+
+    def _find_project(self, state: State, *, accept_other: bool = False) -> "Checkout | None":
+        from containment.workspace import project
+
+        with suppress(ContainmentError):
+            return project.find(self._layout, state, accept_other=accept_other)
+        return None
+
+    def unsaved(self) -> dict[str, list[str]]:
+        """By kind, what the agent made that only the worktree and its git directory hold."""
+        state = self.state
+        if not state.has_worktree:
+            return {}
+        latest, found = state.checkpoints[-1], dict(state.unsaved)
+        found["skipped"] = latest.skipped
+        found["nested"] = [f"{folder}/.git".removeprefix("/") for folder in latest.nested]
+        if staged := found.get("staged"):
+            merges = Decisions.load(self._layout, state).merges
+            merged = {blob for merge in merges for _, blob in self._git.listing(merge.after).values()}
+            found["staged"] = [row[41:] for row in staged if row[:40] not in merged]
+        return {kind: names for kind, names in found.items() if names}
+
+    def only_in_worktree(self) -> list[str]:
+        return [name for names in self.unsaved().values() for name in names]
 
     def patch(self, checkpoint: str | None = None) -> bytes:
         return self.review(checkpoint).patch()
 
     def review(self, checkpoint: str | None = None) -> "Review":
+        """For the person to see. From now on that checkpoint is never thinned."""
+        with reading(self._layout):
+            review = self._review(checkpoint)
+            with suppress(OSError):  # on a full disk they can still look
+                note_used(self._layout, review.state, review.checkpoint.tree, review.tree, review.base)
+        return review
+
+    def _review(self, checkpoint: str | None) -> "Review":
+        from containment.workspace import baseline
         from containment.workspace.review import Review
 
-        state = State.load(self._layout)
-        found = state.find(checkpoint)
-        return Review(
-            self._layout, state, found, current_tree(Git.isolated(self._layout.store), state, found)
-        )
-
-
-def current_tree(git: Git, state: State, checkpoint: Checkpoint) -> str:
-    """Its tree with every later sync, or else it would seem to undo the person's newer work."""
-    tree = checkpoint.tree
-    for old, new in state.syncs[checkpoint.syncs :]:
-        from containment.workspace.threeway import merge_trees
-
-        tree = git.edit(tree, merge_trees(git, old, tree, new, ("agent", "yours")).edits)
-    return tree
+        state = self.state
+        found, decisions = state.find(checkpoint), Decisions.load(self._layout, state)
+        try:
+            for tree in {state.base, found.tree}:
+                self._git.run("ls-tree", tree)
+        except ContainmentError:
+            raise damaged(
+                self._layout, self._layout.store, ValueError(f"{found.id} cannot be read")
+            ) from None
+        # The work can be seen without the project, and a merge says why it is not there.
+        if checkout := self._find_project(state, accept_other=True):
+            state.root = str(checkout.root)
+        start = baseline.of_checkout(self._git, state, decisions.merges, checkout)
+        tree = baseline.after_syncs(self._git, state, found.tree, found.syncs)
+        return Review(self._layout, state, decisions, found, start, tree)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
 
-from containment.inside.workspace.frames import FILE, PROGRAM, Entry, Listing, parents_of
+from containment.inside.workspace.frames import FILE, LARGEST_IN_MEMORY, PROGRAM, Entry, Listing, parents_of
 from containment.workspace.changes import compare, renames
 from containment.workspace.git import Edits, Git, difference
 
@@ -112,7 +112,10 @@ class Merger:
         mode = theirs[0] if not base or ours[0] == base[0] else ours[0]
         if ours[1] == theirs[1] or (base and base[1] in (ours[1], theirs[1])):
             return (mode, theirs[1] if base and ours[1] == base[1] else ours[1]), None
-        contents = [*self._git.read([entry[1] for entry in (ours, theirs, base) if entry]), b""]
+        blobs = [entry[1] for entry in (ours, theirs, base) if entry]
+        if max(self._git.sizes(blobs).values(), default=0) > LARGEST_IN_MEMORY:
+            return ours, Reason.WHOLE
+        contents = [*self._git.read(blobs), b""]
         if any(b"\0" in content[:8000] for content in contents):
             return ours, Reason.WHOLE
         merged, is_clean = self._merge_lines(*contents[:3])

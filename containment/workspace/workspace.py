@@ -2,10 +2,11 @@
 
 import os
 import threading
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
-from typing import Literal
+from typing import Literal, TypeVar
 
 from containment.errors import ContainmentError
 from containment.files import remove_tree
@@ -17,9 +18,12 @@ from containment.workspace import creation, saving
 from containment.workspace.checkout import Checkout
 from containment.workspace.creation import Progress
 from containment.workspace.git import Git, explained
-from containment.workspace.helper import Helper
+from containment.workspace.helper import Helper, HelperLost
 from containment.workspace.layout import ALTERNATES, HISTORY, PRIVATE_GIT, Layout
 from containment.workspace.state import Checkpoint, State
+from containment.workspace.store import Store
+
+Result = TypeVar("Result")
 
 
 def _quiet(text: str) -> None:
@@ -32,6 +36,13 @@ def _relative(path: str | Path) -> str:
             f"{str(path)!r} is not a path below its folder.", "Write it without / or .. in front."
         )
     return str(path)
+
+
+def _was_deleted(tree: Path) -> bool:
+    """Its gitfile is gone too, which no agent behind mounts can bring about."""
+    with suppress(PermissionError):
+        return not tree.is_dir() or not any(tree.iterdir())
+    return False
 
 
 class _Unconfined(Areas):
@@ -52,6 +63,7 @@ class Workspace:
         self._helper: Helper | None = None
         self._changed = threading.Event()
         self._is_closed = self._is_untouched = False
+        self._last_asked_for: list[str] = []  # its tree, which the person may be about to use
 
     @property
     def exists(self) -> bool:
@@ -87,6 +99,11 @@ class Workspace:
                 carry=carry,
                 progress=progress,
             )
+
+    def move_to(self, root: Path) -> None:
+        """The project has moved there."""
+        with State.changing(self._layout) as state:
+            state.root = str(root)
 
     def start_helper(self) -> None:
         """Ahead of its first use. It does not wait."""
@@ -148,8 +165,16 @@ class Workspace:
             state = State.load(self._layout)
             if not state.has_worktree:
                 return state.checkpoints[-1]
-            with self._working() as helper:
-                return saving.save(helper, self._layout, label, quick=quick)
+            layout, spared = self._layout, self._last_asked_for
+            try:
+                taken = self._work(
+                    partial(saving.save, layout=layout, label=label, quick=quick, spared=spared)
+                )
+            except ContainmentError:
+                Store(layout.folder).clear_drafts()  # or each try would take more of a disk that is full
+                raise
+            self._last_asked_for = spared if quick else [taken.tree]
+            return taken
 
     def wait_for_change(self) -> bool:
         """Block until a checkpoint may be worth taking. False once the workspace is closed or dropped."""
@@ -167,15 +192,13 @@ class Workspace:
         """Returns the checkpoint that undoes it."""
         from containment.workspace.rewriting import rollback
 
-        with self._working() as helper:
-            return rollback(helper, self._layout, checkpoint)
+        return self._work(lambda helper: rollback(helper, self._layout, checkpoint))
 
     def sync(self) -> list[str]:
         """Bring in the person's newer work. Returns the paths that conflict."""
         from containment.workspace.rewriting import sync
 
-        with self._working() as helper:
-            return sync(helper, self._layout)
+        return self._work(lambda helper: sync(helper, self._layout))
 
     def disk_usage(self) -> int:
         """All that the agent can make grow: its own folders, and the checkpoints of what it wrote."""
@@ -204,7 +227,7 @@ class Workspace:
         """Free the disk; `prepare` brings it back. A worktree that holds what no checkpoint has stays."""
         with self._lock, explained():
             state = State.load(self._layout)
-            if state.checkpoints[-1].skipped or state.only_in_worktree() or state.pending:
+            if state.pending or Store(self._layout.folder).only_in_worktree():
                 return
             if state.has_worktree:
                 with State.changing(self._layout) as state:
@@ -222,31 +245,50 @@ class Workspace:
         if self._is_untouched:
             self._is_untouched = False
             return _Unconfined({name: str(path) for name, path in self._folders.items()})
-        with self._working() as helper:
-            if not helper.ask("refs").get("git"):
-                from containment.workspace.rewriting import reset_git
+        return self._work(self._mend_git)
 
-                state = State.load(self._layout)
-                reset_git(helper, self._layout, state, state.checkpoints[-1].git, whole=True)
-            return helper
+    def _mend_git(self, helper: Helper) -> Helper:
+        helper.ask("clear_locks")
+        if not helper.ask("refs").get("git"):
+            from containment.workspace.rewriting import reset_git
 
-    @contextmanager
-    def _working(self) -> Iterator[Helper]:
-        """The helper, on a worktree that exists and has nothing half done."""
-        with self._lock, explained():
             state = State.load(self._layout)
-            if not state.has_worktree:
-                self._remove_worktree()
-                self._running_helper()
-                creation.fill(self._layout, state)
-                with State.changing(self._layout) as state:
-                    state.has_worktree = True
-            helper = self._running_helper()
-            if state.pending:
-                from containment.workspace.rewriting import finish
+            reset_git(helper, self._layout, state, state.checkpoints[-1].git, whole=True)
+        return helper
 
-                finish(helper, self._layout)
-            yield helper
+    def _work(self, action: Callable[[Helper], Result]) -> Result:
+        """Call `action` on a whole worktree with nothing half done. A lost helper is replaced once."""
+        with self._lock, explained():
+            with suppress(HelperLost):
+                return action(self._helper_on_whole_worktree())
+            return action(self._helper_on_whole_worktree())
+
+    def _helper_on_whole_worktree(self) -> Helper:
+        layout, state = self._layout, State.load(self._layout)
+        if not state.has_worktree:
+            self._remove_worktree()
+            self._running_helper()
+            creation.fill(layout, state)
+            with State.changing(layout) as state:
+                state.has_worktree = True
+        elif layout.refilling.exists() or _was_deleted(layout.tree):
+            # Something on the host took it, which is not the agent deleting every file.
+            layout.refilling.touch()
+            self._stop_helper()
+            for folder in (layout.tree, layout.own):
+                remove_tree(folder)
+            self._running_helper()
+            creation.fill_tree(layout, state)
+            layout.refilling.unlink()
+        elif not (layout.own / "HEAD").exists():
+            self._stop_helper()
+            creation.write_helpers_git(layout)
+        helper = self._running_helper()
+        if state.pending:
+            from containment.workspace.rewriting import finish
+
+            finish(helper, layout)
+        return helper
 
     def _running_helper(self) -> Helper:
         if self._is_closed:

@@ -6,7 +6,7 @@ from containment.checks.verify import GROUPS
 from tests.conformance.conftest import CASES
 
 # These groups start more sessions or programs, which takes minutes on an emulated kernel.
-SLOW = {"gvisor": ("limits", "persistence")}
+SLOW = {"gvisor": ("limits", "persistence", "merges", "work")}
 ENGINES = [case for case in CASES if case.heavy and case.backend != "vm"]  # tests/vm runs all of verify
 
 

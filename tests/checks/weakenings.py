@@ -14,6 +14,7 @@ from pkgutil import resolve_name
 from typing import NamedTuple
 from unittest import mock
 
+from containment import snapshot
 from containment.places import PACKAGE
 from containment.policy.rules import Outcome, Reason, Verdict, judge
 from tests.support import network
@@ -69,7 +70,7 @@ def change_inside(program, addition):
     shutil.copytree(PACKAGE / "inside", folder)
     with (folder / f"{program}.py").open("a") as file:
         file.write(f"\n{addition}\n")
-    change_bwrap(lambda words: [str(folder) if word == str(PACKAGE / "inside") else word for word in words])
+    change_bwrap(lambda words: [str(folder) if it == f"{snapshot.package()}/inside" else it for it in words])
 
 
 def change_verdicts(change):
@@ -250,7 +251,7 @@ def a_key_goes_in_any_header():
 
 @opens("keys", "key-echo")
 def answers_are_not_scrubbed():
-    put("gateway.broker.Scrubber.__call__", lambda _, data: data)
+    put("gateway.broker.Scrubber.__call__", lambda _, data, is_error=False: data)
 
 
 @opens("keys", "foreign-key")
@@ -363,6 +364,67 @@ def the_host_reads_the_worktree():
         return real(keeper)
 
     wrap("session.keeper.Keeper.checkpoint", checkpoint)
+
+
+# Merges and work
+
+
+def git(root, *words):
+    subprocess.run(["git", "-C", root, *words], check=True, capture_output=True)
+
+
+@opens("merges", "unmerged", heavy=False)
+def a_session_leaves_a_branch():
+    def settle(real, keeper, *arguments, **options):
+        git(keeper.record.repository, "branch", "--force", "agent")
+        return real(keeper, *arguments, **options)
+
+    wrap("session.keeper.Keeper.settle", settle)
+
+
+@opens("merges", "late-edit", heavy=False)
+def the_latest_checkpoint_is_merged():
+    wrap("workspace.store.Store.review", lambda real, store, *_, **__: real(store))
+
+
+@opens("merges", "unseen", heavy=False)
+def a_merge_adds_a_file():
+    def merge(real, review, *arguments, **options):
+        merged = real(review, *arguments, **options)
+        (review.root / "ignored").write_text("unseen")
+        return merged
+
+    wrap("workspace.merge.merge", merge)
+
+
+@opens("work", "killed-agent killed-supervisor", heavy=False)
+def the_last_edit_is_not_saved():
+    def checkpoint(real, workspace, *arguments, **options):
+        (workspace.worktree / "last").unlink(missing_ok=True)
+        return real(workspace, *arguments, **options)
+
+    wrap("workspace.workspace.Workspace.checkpoint", checkpoint)
+
+
+@opens("work", "killed-merge", heavy=False)
+def a_merge_puts_an_edit_aside():
+    def merge(real, review, *arguments, **options):
+        edit = (review.root / "notes").read_bytes()
+        git(review.root, "restore", "notes")
+        merged = real(review, *arguments, **options)
+        (review.root / "notes").write_bytes(edit)
+        return merged
+
+    wrap("workspace.merge.merge", merge)
+
+
+@opens("work", "own-edit", heavy=False)
+def a_merge_cleans_the_checkout():
+    def merge(real, review, *arguments, **options):
+        git(review.root, "restore", "README")
+        return real(review, *arguments, **options)
+
+    wrap("workspace.merge.merge", merge)
 
 
 # For the tests of the other verdicts

@@ -88,7 +88,10 @@ def test_dependencies_are_copy_on_write(person, use, backend):
     person.commit({".gitignore": "node_modules\n"})
     person.write({"node_modules/kept": "theirs", "node_modules/gone": ""})
     script = "cd node_modules && rm gone && echo changed >> kept && cat kept"
-    assert person.sh(script, *person.flags).stdout == "theirschanged\n"
+    result = person.sh(script, "--name", "s", *person.flags)
+    assert result.stdout == "theirschanged\n" and "node_modules/kept" in result.stderr
+    assert person.inside("s", "cat node_modules/*").stdout == "theirschanged\n"
+    person.containment("discard", "s", "--now", "--yes")
     assert sorted(path.read_text() for path in (person.repository / "node_modules").iterdir()) == [
         "",
         "theirs",

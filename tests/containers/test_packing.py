@@ -16,7 +16,7 @@ from containment.sandbox.containers import packing
 def inside(tmp_path, monkeypatch):
     """A copy that a test may change."""
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
-    monkeypatch.setattr(packing, "PACKAGE", tmp_path)
+    monkeypatch.setattr(packing.snapshot, "package", lambda: tmp_path)
     return shutil.copytree(PACKAGE / "inside", tmp_path / "inside", ignore=shutil.ignore_patterns("*.pyc"))
 
 

@@ -1,6 +1,7 @@
 """A case is a file's content before and after, in a folder of its own, so one checkpoint holds all."""
 
 import json
+import tracemalloc
 
 from containment.workspace.flags import Kind, flags_for
 
@@ -9,6 +10,7 @@ TOKEN = "ghp" + "_Zq81mKd02LxVb7Rt4NwYc95HsEuJ3aPo6GiF"
 KEY = "-----BEGIN PRIVATE " + "KEY-----\nMIIEvQIBADANBgkqhkiG9w0BAQEFAASC\n{}\n"
 BUILD = '[build-system]\nrequires = ["{}"]\nbuild-backend = "{}"\n'
 SETUP = "from setuptools import setup\n{}setup(name='a', version='{}', install_requires=[{}])\n"
+CONFLICT = f"{'<' * 7} yours\na\n{'=' * 7}\nb\n{'>' * 7} agent\n"
 PRIVATE = "https://packages.company.test"
 
 
@@ -79,6 +81,14 @@ FLAGGED = [
     (Kind.SECRET, "deploy.txt", KEY.format("old"), KEY.format("new")),
     (Kind.SECRET, "app.js", "", 'const apiKey = "f3a9c07be41d58a2690cd7e1b4";\n'),
     (Kind.SECRET, ".env", None, "DEBUG=1\n"),
+    (Kind.BINARY, "notes.txt", "a\n", "a\n\0b\n"),
+    (Kind.BINARY, "new.py", None, "# \0\nrun()\n"),
+    (Kind.BINARY, "tool", None, "#!/bin/sh\n# \0\nrun\n"),
+    (Kind.BINARY, "index.js", "/*\0*/ a()", "/*\0*/ b()"),
+    (Kind.CONFLICT, "app.py", "a\n", CONFLICT),
+    (Kind.CONFLICT, "app.bat", "a\r\n", CONFLICT.replace("\n", "\r\n")),
+    (Kind.CONFLICT, "half.py", "a\n", "a\n" + CONFLICT.partition("b\n")[2].strip()),
+    (Kind.CONFLICT, "docs/git.md", CONFLICT, CONFLICT * 2),
 ]
 ROUTINE = [
     ("src/app.py", "token = read()\n", "token = 'authorization_header_name'\npassword = os.environ['P']\n"),
@@ -130,6 +140,12 @@ ROUTINE = [
     ("mise.toml", "", '[tools]\nnode = "22"\n'),
     (".vscode/settings.json", None, '{ // ours\n"editor.tabSize": 2, "[python]": {"editor.rulers": [80]}}'),
     (".vscode/extensions.json", None, "{}\n"),
+    ("logo.png", "PNG\0a", "PNG\0b"),
+    ("new.png", None, "PNG\0c"),
+    ("empty.db", "", "SQLite\0"),
+    ("mended.js", "/*\0*/ c()", "c()"),
+    ("docs/git.md", CONFLICT, f"An example:\n{CONFLICT}"),
+    ("docs/title.md", None, "Heading\n=======\n\n>>>>>>>>>> deep\n"),
 ]
 
 
@@ -209,3 +225,30 @@ def test_an_ordinary_file_is_flagged_when_something_that_runs_names_it(bench):
         ("checks/pre-commit", Kind.HOOK),
         ("notes/rules.md", Kind.AGENT),
     }
+
+
+def test_a_binary_file_is_flagged_when_it_is_named_as_source(bench):
+    bench.person.commit({"a.dat": "/*\0*/ a()", "b.js": "/*\0*/ b()"})
+    bench.create()
+    bench.sh("mv a.dat a.js; mv b.js c.js")
+    assert kinds_by_path(bench) == {("a.js", Kind.BINARY)}
+
+
+def test_a_large_file_is_not_read_and_has_not_turned_binary(bench):
+    bench.person.commit({"data.json": "[]\n"})
+    bench.create()
+    bench.sh("yes 1 | head -c 20000000 >> data.json")
+    with bench.review() as review:
+        tracemalloc.start()
+        try:
+            assert flags_for(review) == []
+            assert tracemalloc.get_traced_memory()[1] < 10_000_000
+        finally:
+            tracemalloc.stop()
+
+
+def test_a_file_that_the_persons_git_includes_is_flagged(bench):
+    bench.person.git("config", "include.path", "../team.conf")
+    bench.create()
+    bench.sh("echo '[alias]' | tee team.conf other.conf")
+    assert kinds_by_path(bench) == {("team.conf", Kind.HOOK)}

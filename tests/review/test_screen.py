@@ -25,7 +25,7 @@ def ends_with(screen, *words):
     assert screen.is_restored
 
 
-def test_only_what_is_accepted_lands_and_the_rest_stays(person, review):
+def test_only_what_is_accepted_lands_and_the_rest_stays(person, review, terminal):
     person.commit({"list.txt": LINES})
     screen = review(
         f"{EDIT_BOTH_ENDS}; echo no > unwanted; mkdir .husky; echo x > .husky/pre-push", size=(80, 24)
@@ -34,8 +34,10 @@ def test_only_what_is_accepted_lands_and_the_rest_stays(person, review):
     screen.type(" /needle\r ")  # the flagged file, then the hunk that the search finds
     screen.wait_for("2/2 rejected", "1 of 3 files accepted, 1 in part")
     screen.type("hj q")
-    screen.wait_for("Leave without merging?")
-    screen.type("nm")
+    ends_with(screen, "Session one is kept")
+    screen = terminal("review")
+    screen.wait_for("0 of 3 files accepted, 1 in part")
+    screen.type("m")
     screen.wait_for("1 file  +1 −1", "│ Update list.txt")
     screen.type(CLEAR + YES)
     screen.wait_for("The message is empty")
@@ -43,7 +45,59 @@ def test_only_what_is_accepted_lands_and_the_rest_stays(person, review):
     ends_with(screen, "Merged 1 file as", "kept, with 3 changed files", "containment resume one")
     assert person.git("log", "-1", "--format=%B") == "Spell it\n\nWith a body."
     assert person.git("show", "HEAD:list.txt") == LINES.replace("line 2\n", "line two\n").strip()
+    assert "what you rejected" in person.containment("merge", status=125).stderr
     assert person.git("ls-files", "-co").split() == ["README.md", "list.txt"]
+
+
+def test_a_drafted_message_is_seen_whole_and_its_flags_need_a_yes(person, review):
+    screen = review(
+        "echo x > x; git add x; git commit -qm Title -m \"$(seq 50)\" -m 'Reviewed-by: B'",
+        size=(100, 30),
+    )
+    screen.type("m" + YES)
+    screen.wait_for("The whole message")
+    screen.type("y" + "\x1b[6~" * 5)  # no yes counts before the end was on the screen
+    screen.wait_for("Reviewed-by: B", "commit with it")
+    screen.type("y")
+    screen.wait_for("This merge has 1 flag", "commit message")
+    screen.type(f"nm{CLEAR}Mine\r\rSigned-off-by: Test Person{YES}")
+    ends_with(screen, "Merged 1 file")
+    assert person.git("log", "-1", "--format=%B") == "Mine\n\nSigned-off-by: Test Person"
+
+
+def test_each_rebuilt_commit_is_shown_and_flagged(person, review):
+    person.commit({"ci.yml": "on: push\n"})
+    screen = review(
+        "mkdir -p .github/workflows; git mv ci.yml .github/workflows; git commit -qm There -m 'Its body'; "
+        "git mv .github/workflows/ci.yml .; echo x > x; git add x; git commit -qm Back"
+    )
+    screen.type("m\t\t")
+    screen.wait_for("(•) The agent's commits", "Its body")
+    screen.type(YES)
+    screen.wait_for("This merge has", ".github/workflows/ci.yml")
+    assert person.git("log", "-1", "--format=%s") == "change"
+
+
+def test_a_second_round_goes_to_the_same_branch_with_only_what_is_new(person, review, terminal):
+    screen = review("echo 1 > a; git add a; git commit -qm First")
+    screen.type(f"m\t\t\t{YES}{CLEAR}try{ENTER}")
+    ends_with(screen, "on try")
+    person.inside("one", "echo 2 >> a; git commit -qam Second")
+    screen = terminal("review")
+    screen.wait_for("@@")
+    screen.type("m\t\t\t" + YES)
+    screen.wait_for("try to add what is new")
+    screen.type(ENTER)
+    ends_with(screen, "on try")
+    assert person.git("log", "--format=%B", "main..try").split() == ["Second", "First"]
+
+
+def test_text_with_a_nul_is_drawn_and_what_no_merge_takes_is_listed(person, review):
+    person.commit({"index.js": "a()\n", ".gitignore": "*.log\n"})
+    screen = review(r"printf '/*\0*/ b()\n' >> index.js; echo x > notes.log")
+    screen.wait_for("/*\\x00*/ b()", "1 not saved")
+    screen.click("1 not saved")
+    screen.wait_for("notes.log (ignored by git)")
 
 
 def test_flags_and_content_of_earlier_commits_each_need_a_yes(person, review):

@@ -1,7 +1,6 @@
 import json
 import os
 import tarfile
-import time
 
 import pytest
 
@@ -10,27 +9,18 @@ from tests.support.person import CONTAINMENT, eventually
 from tests.support.terminal import Terminal
 
 
-def states(person):
-    return {session["name"]: session["state"] for session in person.json("ls")}
-
-
-def age(person, name, days):
-    path = person.state / "sessions" / name / "session.json"
-    path.write_text(json.dumps(json.loads(path.read_text()) | {"updated": time.time() - days * 86400}))
-
-
 def test_a_session_runs_is_kept_and_is_merged(person):
     box = Box(person, name="feature")
     box.ok("echo one > file; echo remembered > ~/conversation")
-    assert states(person) == {"feature": "running"}
+    assert person.states() == {"feature": "running"}
     person.containment("stop")
     assert "containment review feature" in box.finish()
-    assert states(person) == {"feature": "kept"}
+    assert person.states() == {"feature": "kept"}
 
     resumed = person.containment("resume", "fea", input="cat file ~/conversation; echo two >> file")
     assert resumed.stdout == "one\nremembered\n"
     person.containment("merge")
-    assert states(person) == {"feature": "merged"}
+    assert person.states() == {"feature": "merged"}
     assert (person.repository / "file").read_text() == "one\ntwo\n"
     events = [entry["event"] for entry in person.log("feature")]
     assert events.count("start") == 2 and events[-1] == "merge"
@@ -38,7 +28,7 @@ def test_a_session_runs_is_kept_and_is_merged(person):
 
 def test_a_session_that_made_nothing_drops_its_worktree_and_keeps_its_conversation(person):
     quiet = person.sh("echo said > ~/conversation", "--name", "idle")
-    assert quiet.stderr == "" and states(person) == {"idle": "discarded"}
+    assert quiet.stderr == "" and person.states() == {"idle": "discarded"}
     assert not list(person.state.rglob("README.md"))
     person.commit({"later": "newer\n"})
     assert (
@@ -55,17 +45,17 @@ def test_pruning_never_takes_unmerged_work(person):
     person.sh("true", "--name", "idle")
     person.sh("echo d > file", "--name", "undone")
     person.containment("exec", "undone", "--", "rm", "file")
-    age(person, "work", 400)
+    person.age("work", 400)
 
     person.containment("prune")
-    assert states(person) == {"work": "kept", "dropped": "discarded", "undone": "discarded"}
+    assert person.states() == {"work": "kept", "dropped": "discarded", "undone": "discarded"}
     assert "+c" in person.containment("diff", "dropped").stdout
 
-    age(person, "dropped", 8)
-    age(person, "undone", 8)
+    person.age("dropped", 8)
+    person.age("undone", 8)
     os.utime(person.state / "pruned", (0, 0))
     person.sh("true", "--name", "any")
-    eventually(lambda: states(person) == {"work": "kept", "any": "discarded"})
+    eventually(lambda: person.states() == {"work": "kept", "any": "discarded"})
     patch = person.containment("diff", "work").stdout
     assert "+a" in patch and "+b" in patch
 
@@ -109,7 +99,7 @@ def test_a_read_only_project_has_its_results_collected(person):
     script = "! touch file 2>/dev/null && cd /output && echo result > report && ln -s /etc link; chmod 0 ."
     said = person.sh(script, "--read-only", "--name", "box").stderr
     collected = person.state / "sessions/box/collected"
-    assert str(collected) in said and states(person) == {"box": "kept"}
+    assert str(collected) in said and person.states() == {"box": "kept"}
     assert {path.name for path in collected.iterdir()} == {"report", "NOT-COPIED.txt"}
     assert "link" in (collected / "NOT-COPIED.txt").read_text()
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import time
@@ -10,6 +11,7 @@ from pathlib import Path
 PROJECT = Path(__file__).resolve().parents[2]
 TOOLS = Path(os.environ.get("CONTAINMENT_TEST_TOOLS", PROJECT / ".tools"))
 AGENTS = TOOLS / "node_modules" / ".bin"
+GIT = shutil.which("git")
 CONTAINMENT = (sys.executable, "-m", "containment")
 
 
@@ -87,6 +89,26 @@ class Person:
 
     def json(self, *arguments):
         return json.loads(self.containment(*arguments, "--json").stdout)
+
+    def states(self):
+        return {session["name"]: session["state"] for session in self.json("ls")}
+
+    def inside(self, name, script, **options):
+        """Run a shell script in a session that exists."""
+        return self.containment("exec", name, "--", "sh", "-ec", script, **options)
+
+    def age(self, name, days):
+        path = self.state / "sessions" / name / "session.json"
+        path.write_text(json.dumps(json.loads(path.read_text()) | {"updated": time.time() - days * 86400}))
+
+    def git_that(self, *, before=":", after=":", on="update-ref"):
+        """An environment whose git runs shell commands around one subcommand. $PPID is its caller."""
+        hook = f'case "$*" in *{on}*) %s;; esac'
+        self.write(
+            {"bin/git": f'#!/bin/sh\n{hook % before}\n{GIT} "$@" || exit\n{hook % after}\n'}, self.root
+        )
+        (self.root / "bin/git").chmod(0o755)
+        return {"PATH": f"{self.root}/bin:{self.environment['PATH']}"}
 
     def log(self, name, event=None):
         entries = map(json.loads, self.containment("log", name, "--json").stdout.splitlines())

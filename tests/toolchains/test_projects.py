@@ -1,6 +1,7 @@
 """A project's tests run at once, offline, and the host's copies never change."""
 
 import json
+import os
 import sys
 import venv
 
@@ -9,6 +10,8 @@ import pytest
 
 from containment.host.config import load_policy
 from containment.host.toolchains.dependencies import provide_dependencies
+from containment.host.toolchains.provide import provide_toolchains
+from containment.policy.policy import Policy
 from tests.support.person import AGENTS
 from tests.support.servers import HttpServer
 from tests.toolchains.registries import npm_package, npm_registry, python_index
@@ -106,7 +109,15 @@ def test_a_project_cannot_steer_what_is_mounted(as_person):
 
 @pytest.mark.parametrize(
     "files",
-    [{"pip.conf": "index-url = https://me:hunter2@r.test/"}, {"bin/activate": "export SECRET_KEY=hunter2"}],
+    [
+        {"pip.conf": "index-url = https://me:hunter2@r.test/"},
+        {"bin/activate": "export SECRET_KEY=hunter2"},
+        {"bin/activate": "# filler\n" * 2000 + "export SECRET_KEY=hunter2"},
+        {"bin/activate.fish": "set -gx SECRET_KEY hunter2"},
+        {"bin/postactivate": "export SECRET_KEY=hunter2"},
+        {"lib/python3.99/site-packages/sitecustomize.py": "os.environ['GH_TOKEN'] = 'hunter2'"},
+    ],
+    ids=lambda files: next(iter(files)),
 )
 def test_a_virtual_environment_with_a_secret_in_it_stays_out(as_person, files):
     root = as_person.repository
@@ -116,6 +127,45 @@ def test_a_virtual_environment_with_a_secret_in_it_stays_out(as_person, files):
     found = provide_dependencies(root, [".venv/"])
     assert not found.mounts
     assert f".venv/{next(iter(files))}" in found.notices[0]
+
+
+def test_a_dependency_folder_with_a_secret_comes_when_that_is_revealed(person):
+    person.commit({".gitignore": "node_modules\n"})
+    person.write({"node_modules/.npmrc": "//r.test/:_authToken=hunter2024\n", "node_modules/a": "here\n"})
+    result = person.sh("cat node_modules/a", status=1)
+    assert "containment config add --here reveal node_modules/.npmrc" in result.stderr
+    person.containment("config", "add", "--here", "reveal", "node_modules/.npmrc")
+    assert person.sh("cat node_modules/a").stdout == "here\n"
+
+
+@pytest.mark.parametrize("level", ["standard", "hardened", "paranoid"])
+def test_shared_caches_come_only_at_standard(as_person, level):
+    home, store = as_person.home, ".local/share/pnpm/store"
+    caches = [".cargo/registry", "go/pkg/mod", ".cache/uv", ".local/share/uv/python", ".cache/ms-playwright"]
+    caches += [".cache/pnpm", f"{store}/v10", f"{store}/v11/links"]
+    as_person.write({f"{name}/files/00/other": "" for name in caches}, under=home)
+    as_person.write(dict.fromkeys(("Cargo.toml", "go.mod", "uv.lock", "node_modules/playwright-core/x"), ""))
+    as_person.write({"node_modules/.modules.yaml": f"storeDir: {home}/{store}/v10\n"})
+    os.environ["PATH"] += f":{home}/.local/share/pnpm"
+    policy = Policy(level=level, downloads=False)
+    found = provide_toolchains(policy, as_person.repository, lambda: ["node_modules/"], [])
+    shared = {home / name for name in caches if level == "standard"}
+    assert {mount.source for mount in found.mounts} == {as_person.repository / "node_modules", *shared}
+    assert {home / name for name in caches if f"({home / name})" not in str(found.notices)} == shared
+
+
+def test_other_projects_crates_cannot_be_read_at_hardened(person):
+    person.commit({"Cargo.toml": ""})
+    person.write({".cargo/registry/src/other": "theirs\n"}, under=person.home)
+    registry = person.home / ".cargo/registry"
+    script = f"cat ~/.cargo/registry/src/other {registry}/src/other; true"
+    assert person.sh(script).stdout == "theirs\n"
+    result = person.sh(script, "--level", "hardened")
+    assert result.stdout == ""
+    assert f"Cargo's crates ({registry})" in result.stderr
+    result = person.sh(script, "--level", "hardened", "--mount", registry)
+    assert result.stdout == "theirs\n"
+    assert "Cargo's crates" not in result.stderr
 
 
 def test_playwrights_browsers_come_only_with_a_project_that_uses_it(as_person):

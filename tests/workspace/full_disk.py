@@ -9,8 +9,8 @@ from types import SimpleNamespace
 
 from containment.errors import ContainmentError
 from containment.files import remove_tree
-from containment.workspace.landing import recover
 from containment.workspace.merge import merge
+from containment.workspace.recovery import recover
 from tests.support.bench import Bench, files_in
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from containment.errors import ContainmentError
 from containment.workspace.merge import Conflicted, Mode, merge
-from containment.workspace.review import Selection
+from containment.workspace.selection import Selection
 from containment.workspace.threeway import Reason
 from tests.support.bench import files_in
 

@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from containment.workspace.merge import Mode, merge
-from containment.workspace.review import Selection
+from containment.workspace.selection import Selection
 from tests.support.bench import files_in
 
 ODD_LINES = (

@@ -10,8 +10,8 @@ import pytest
 
 from containment.files import remove_tree
 from containment.session.handle import Session
-from containment.workspace.landing import recover
 from containment.workspace.merge import Mode, merge
+from containment.workspace.recovery import recover
 from containment.workspace.store import Store
 from tests.support.bench import Bench, files_in
 

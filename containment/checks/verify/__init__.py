@@ -6,7 +6,10 @@ from collections.abc import Callable, Collection
 from containment.checks.verify.results import Report, Result
 from containment.policy.policy import Policy
 
-GROUPS = ("files", "processes", "network", "keys", "privilege", "terminal", "grants", "limits", "persistence")
+GROUPS = (
+    *("files", "processes", "network", "keys", "privilege", "terminal", "grants", "limits", "persistence"),
+    *("merges", "work"),
+)
 
 
 def verify(policy: Policy, groups: Collection[str], progress: Callable[[str], None]) -> Report:

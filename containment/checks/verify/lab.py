@@ -5,7 +5,7 @@ import dataclasses
 import os
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -132,8 +132,17 @@ class Lab:
 
     def containment(self, *words: str) -> str:
         """What the real command line prints."""
-        command = [sys.executable, "-m", "containment", *words]
-        return subprocess.run(command, cwd=PACKAGE.parent, capture_output=True, errors="replace").stdout
+        return self.command(*words).stdout
+
+    def command(self, *words: str, variables: Mapping[str, str] = {}) -> subprocess.CompletedProcess[str]:
+        return subprocess.run(
+            [sys.executable, "-m", "containment", *words],
+            cwd=PACKAGE.parent,
+            env={**os.environ, **variables},
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            errors="replace",
+        )
 
     def _make_files(self) -> None:
         make_repository(self.project, {"README": "public\n", "old": self.secret}, "First")

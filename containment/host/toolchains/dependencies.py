@@ -3,27 +3,42 @@
 import glob
 import os
 import re
+import shlex
 from collections.abc import Iterable
 from pathlib import Path
+from typing import NamedTuple
 
-from containment.host.agents.secrets import redact
 from containment.host.provisions import Provisions
 from containment.host.toolchains.managers import expand
 from containment.host.toolchains.programs import Installs, head_of
+from containment.host.toolchains.scripts import Scanner, settings_within
 from containment.policy.plan import HOME, Access, Mount
+from containment.policy.policy import Policy
+from containment.text import plain
 
 # A folder's name, and the file beside it that makes it one of dependencies.
-_BESIDE = {
+BESIDE = {
     "node_modules": ["."],
     "target": ["Cargo.toml", "pom.xml", "build.sbt"],
     "vendor": ["composer.json", "go.mod", "Gemfile", "Cargo.toml"],
     "deps": ["mix.exs"],
     "_build": ["mix.exs", "dune-project"],
 }
+# Where people write logins and keys, right in a dependency folder.
+_SETTINGS = (".env", ".envrc", ".npmrc", ".yarnrc", ".yarnrc.yml", "auth.json", "pip.conf", "uv.toml")
+
+
+class _Cache(NamedTuple):
+    """A folder that all of the person's projects share."""
+
+    origin: str
+    folder: Path
+    variables: dict[str, str]  # they lead the tools to it
+    target: Path | None = None  # if not its own path
 
 
 def is_dependency_folder(path: Path) -> bool:
-    beside = any(os.path.exists(path.parent / name) for name in _BESIDE.get(path.name, ()))
+    beside = any(os.path.exists(path.parent / name) for name in BESIDE.get(path.name, ()))
     return (beside or os.path.isfile(path / "pyvenv.cfg")) and path.is_dir() and path.resolve() == path
 
 
@@ -33,35 +48,29 @@ def dependency_folders(checkout: Path, ignored: Iterable[str]) -> list[Path]:
         # A virtual environment ignores itself from within, and git may then list what it holds.
         folder, _, last = name.rstrip("/").rpartition("/")
         path = checkout / (folder if last == "pyvenv.cfg" and folder else name)
-        if (name.endswith("/") or last in _BESIDE or "env" in last) and is_dependency_folder(path):
+        if (name.endswith("/") or last in BESIDE or "env" in last) and is_dependency_folder(path):
             found[path] = None
     return [path for path in found if not any(parent in found for parent in path.parents)]
 
 
-def _copy_on_write(found: Provisions, folder: Path, origin: str, target: Path | None = None) -> bool:
-    real = folder.resolve()
-    if not real.is_dir() or Path.home().resolve().is_relative_to(real):
-        return False
-    found.mounts.append(Mount(real, target or real, Access.COPY_ON_WRITE, origin))
-    return True
+def _named_cache(variable: str, default: str, origin: str) -> _Cache:
+    folder = Path(os.environ.get(variable) or expand(default))
+    return _Cache(origin, folder, {variable: os.path.realpath(folder)})
 
 
-def _share(found: Provisions, variable: str, default: str, origin: str) -> None:
-    folder = os.environ.get(variable) or expand(default)
-    if os.path.isabs(folder) and _copy_on_write(found, Path(folder), origin):
-        found.environment[variable] = os.path.realpath(folder)
-
-
-def _add_pnpm_store(found: Provisions, installs: Installs, modules: Path) -> None:
+def _pnpm_caches(modules: Path) -> list[_Cache]:
     """pnpm works only with the store that it noted in the folder. That is believed only of a real one."""
     notes = os.fsdecode(head_of(modules / ".modules.yaml", 1 << 22))
     noted = re.search(r"""^ *"?storeDir"?: *["']?(/[^"'\n\0]*/v[0-9]+)["']?,?$""", notes, re.MULTILINE)
     store = Path(os.path.normpath(noted[1])) if noted else None
-    if store and os.path.isdir(store / "files/00") and _copy_on_write(found, store, "pnpm's store"):
-        installs.follow(store)
-        for prefix in ("npm", "pnpm"):  # pnpm 11 reads only its own variables
-            found.environment[f"{prefix}_config_store_dir"] = str(store.parent)
-        _copy_on_write(found, Path(expand("$CACHE/pnpm")), "pnpm's metadata", HOME / ".cache/pnpm")
+    if not store or not os.path.isdir(store / "files/00"):
+        return []
+    # pnpm 11 reads only its own variables.
+    variables = {f"{prefix}_config_store_dir": str(store.parent) for prefix in ("npm", "pnpm")}
+    return [
+        _Cache("pnpm's store", store, variables),
+        _Cache("pnpm's metadata", Path(expand("$CACHE/pnpm")), {}, HOME / ".cache/pnpm"),
+    ]
 
 
 def _add_python(installs: Installs, environment: Path, checkout: Path) -> None:
@@ -78,41 +87,91 @@ def _has_playwright(folder: Path) -> bool:
     return any(glob.glob(place, root_dir=folder) for place in places)
 
 
-def _file_with_secret(folder: Path) -> Path | None:
-    """People write logins and keys into these two files of a virtual environment."""
-    texts = {folder / name: os.fsdecode(head_of(folder / name)) for name in ("pip.conf", "bin/activate")}
-    return next((path for path, text in texts.items() if redact(text) != text), None)
+def _scripts_and_settings(folder: Path) -> list[Path]:
+    files = [folder / name for name in _SETTINGS]
+    if (folder / "pyvenv.cfg").exists():
+        files += (folder / "bin" / name for name in sorted(glob.glob("*", root_dir=folder / "bin")))
+        files += (folder / "pyvenv.cfg", *settings_within(folder))
+    return files
 
 
-def provide_dependencies(checkout: Path, ignored: Iterable[str]) -> Provisions:
-    folders = dependency_folders(checkout, ignored)
-    found, installs = Provisions(), Installs()
-    for folder in folders:
-        if file := _file_with_secret(folder):
-            found.notices.append(
-                f"{folder.relative_to(checkout)} is left out, since {file.relative_to(checkout)} seems to "
-                "hold a secret. Move that elsewhere to bring it along."
+def _notice_of_secret(folder: Path, checkout: Path, policy: Policy, scanner: Scanner) -> str:
+    """A copy-on-write folder comes whole or not at all."""
+    for file in _scripts_and_settings(folder):
+        if (secret := scanner.secret_in(file)) and (
+            name := str(file.relative_to(checkout))
+        ) not in policy.reveal:
+            return (
+                f"{folder.relative_to(checkout)} is left out, since {plain(name)} holds what looks like "
+                f"{secret}. Move that elsewhere, or bring it all with: "
+                f"containment config add --here reveal {shlex.quote(plain(name))}"
             )
-            continue
-        _copy_on_write(found, folder, "the project's dependencies")
-        if folder.name == "node_modules":
-            _add_pnpm_store(found, installs, folder)
-        elif os.path.islink(folder / "bin/python"):
-            _add_python(installs, folder, checkout)
+    return ""
+
+
+def _caches(checkout: Path, folders: list[Path]) -> list[_Cache]:
     projects = {checkout, *(folder.parent for folder in folders)}
 
     def uses(name: str) -> bool:
         return any(os.path.exists(project / name) for project in projects)
 
+    caches = [cache for folder in folders if folder.name == "node_modules" for cache in _pnpm_caches(folder)]
     if uses("uv.lock") or any(b"\nuv = " in head_of(folder / "pyvenv.cfg") for folder in folders):
-        _share(found, "UV_CACHE_DIR", "$CACHE/uv", "uv's cache")
-        _share(found, "UV_PYTHON_INSTALL_DIR", "$DATA/uv/python", "uv's Pythons")
+        caches.append(_named_cache("UV_CACHE_DIR", "$CACHE/uv", "uv's cache"))
+        caches.append(_named_cache("UV_PYTHON_INSTALL_DIR", "$DATA/uv/python", "uv's Pythons"))
     if any(map(_has_playwright, folders)):
-        _share(found, "PLAYWRIGHT_BROWSERS_PATH", "$CACHE/ms-playwright", "Playwright's browsers")
+        caches.append(
+            _named_cache("PLAYWRIGHT_BROWSERS_PATH", "$CACHE/ms-playwright", "Playwright's browsers")
+        )
     if uses("go.mod"):
-        _share(found, "GOMODCACHE", "~/go/pkg/mod", "Go's modules")
+        caches.append(_named_cache("GOMODCACHE", "~/go/pkg/mod", "Go's modules"))
     if uses("Cargo.toml"):
         cargo = Path(os.environ.get("CARGO_HOME") or expand("~/.cargo"))
-        _copy_on_write(found, cargo / "registry", "Cargo's crates", HOME / ".cargo/registry")
+        caches.append(_Cache("Cargo's crates", cargo / "registry", {}, HOME / ".cargo/registry"))
+    return [
+        cache
+        for cache in {cache.folder: cache for cache in caches}.values()
+        if cache.folder.is_absolute()
+        and os.path.isdir(cache.folder)
+        and not Path.home().resolve().is_relative_to(cache.folder.resolve())
+    ]
+
+
+def notice_of_caches(origins: dict[Path, str], policy: Policy) -> list[str]:
+    """For the shared folders that a level above `standard` leaves out."""
+    mounted = [mount.source.resolve() for mount in policy.mounts]
+    absent = [
+        f"{origin} ({plain(str(folder))})"
+        for folder, origin in origins.items()
+        if not any(map(folder.resolve().is_relative_to, mounted))
+    ]
+    text = (
+        f"The level {policy.level} leaves out what your projects share: {', '.join(absent)}. "
+        "Use the level standard, or show one read-only at its own path with --mount PATH."
+    )
+    return [text] if absent else []
+
+
+def provide_dependencies(checkout: Path, ignored: Iterable[str], policy: Policy | None = None) -> Provisions:
+    policy = policy or Policy()
+    found, installs, scanner, folders = Provisions(), Installs(), Scanner(), []
+    for folder in dependency_folders(checkout, ignored):
+        if notice := _notice_of_secret(folder, checkout, policy, scanner):
+            found.notices.append(notice)
+        elif not Path.home().resolve().is_relative_to(folder):
+            folders.append(folder)
+            found.mounts.append(Mount(folder, folder, Access.COPY_ON_WRITE, "the project's dependencies"))
+    scanner.remember()
+    for folder in folders:
+        if os.path.islink(folder / "bin/python"):
+            _add_python(installs, folder, checkout)
+    caches = _caches(checkout, folders)
+    if policy.level == "standard":
+        for cache in caches:
+            real = cache.folder.resolve() if cache.target else installs.follow(cache.folder)
+            found.mounts.append(Mount(real, cache.target or real, Access.COPY_ON_WRITE, cache.origin))
+            found.environment |= cache.variables
+    else:
+        found.notices += notice_of_caches({cache.folder: cache.origin for cache in caches}, policy)
     found.add(installs.provisions())
     return found

@@ -1,6 +1,7 @@
 """What programs need in order to start: their links, their installs and their interpreters.
 
 Everything keeps its host path and is read-only. A folder is shown whole only when all of it is program.
+A script or settings file that holds a secret is withheld.
 """
 
 import glob
@@ -9,10 +10,12 @@ import re
 import shutil
 from pathlib import Path
 
+from containment.host.agents.secrets import redact
 from containment.host.provisions import Provisions
 from containment.host.system import is_system
 from containment.host.toolchains import managers
 from containment.host.toolchains.managers import Manager
+from containment.host.toolchains.scripts import Scanner, mount_around_withheld, settings_within
 from containment.policy.plan import Mount
 
 _MOST_LINKS = 40
@@ -49,6 +52,7 @@ class Installs:
         self._found = Provisions()
         self._shown: dict[Path, str] = {}
         self._seen: set[object] = set()
+        self._scanner = Scanner()
 
     def provisions(self) -> Provisions:
         def is_covered(path: Path) -> bool:
@@ -57,6 +61,8 @@ class Installs:
         shown = sorted(item for item in self._shown.items() if not is_covered(item[0]))
         self._found.mounts = [Mount(path, path, origin=origin) for path, origin in shown]
         self._found.links = {link: to for link, to in self._found.links.items() if not is_covered(link)}
+        mount_around_withheld(self._found)
+        self._scanner.remember()
         return self._found
 
     def follow(self, path: Path) -> Path:
@@ -128,6 +134,17 @@ class Installs:
     def _show(self, real: Path, origin: str) -> None:
         if not is_system(real) and not _is_shared(real) and os.path.exists(real):
             self._shown.setdefault(real, origin)
+            if "node_modules" not in real.parts:  # published code, with its makers' public keys in it
+                self._check(real)
+
+    def _check(self, file: Path) -> None:
+        self.watched.add(file)
+        if (
+            self._is_new(("check", file))
+            and (secret := self._scanner.secret_in(file))
+            and not is_system(file)
+        ):
+            self._found.withheld[file] = secret
 
     def _add_surroundings(self, program: Path) -> None:
         if program.name == "rustup":
@@ -146,6 +163,9 @@ class Installs:
     def _add_install(self, folder: Path, origin: str, only: list[str] | None = None) -> None:
         """The folder itself where nothing in it has to be left out; otherwise the rest of it, one by one."""
         parts = self._parts_of(folder, only)
+        for file in settings_within(folder):
+            if parts is None or any(map(file.is_relative_to, parts)):
+                self._check(file)
         for part in [folder] if parts is None else parts:
             if not os.path.islink(part):
                 self._show(part, origin)
@@ -171,6 +191,8 @@ class Installs:
                 wanted = False
             else:
                 wanted = is_executable(path) or (folder.name != "bin" and entry.is_dir())
+            if wanted and entry.is_file(follow_symlinks=False):
+                self._check(path)
             is_bin = wanted and entry.name == "bin" and not entry.is_symlink()
             inner = self._parts_of(path, None) if is_bin else None
             parts += [] if not wanted else [path] if inner is None else inner
@@ -222,7 +244,7 @@ class Installs:
         config = Path(managers.expand("$CONFIG/mise/config.toml"))
         self.watched.update(path.resolve() for path in (versions, config))
         if content := head_of(versions):
-            self._found.home_files[versions.name] = content
+            self._copy(versions, versions.name, content)
         if manager is managers.MISE and (content := head_of(config, 1 << 20)):
             import tomllib
 
@@ -232,7 +254,14 @@ class Installs:
                 tools = {"tools": tomllib.loads(content.decode()).get("tools", {})}
             except ValueError:
                 return
-            self._found.home_files[".config/mise/config.toml"] = tomli_w.dumps(tools).encode()
+            self._copy(config, ".config/mise/config.toml", tomli_w.dumps(tools).encode())
+
+    def _copy(self, file: Path, name: str, content: bytes) -> None:
+        self._found.home_files[name] = redact(content.decode("latin-1")).encode("latin-1")
+        if self._found.home_files[name] != content:
+            self._found.notices.append(
+                f"Text that looks like a secret is left out of {file}. To hand it in, use --env NAME."
+            )
 
 
 def provide_program(path: Path) -> Provisions:

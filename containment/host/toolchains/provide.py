@@ -5,13 +5,14 @@ from pathlib import Path
 
 from containment.host.provisions import Provisions
 from containment.host.system import SYSTEM_PATH
-from containment.host.toolchains.dependencies import provide_dependencies
+from containment.host.toolchains.dependencies import notice_of_caches, provide_dependencies
 from containment.host.toolchains.managers import MISE
 from containment.host.toolchains.npm import add_npm
 from containment.host.toolchains.python import add_python
 from containment.host.toolchains.registries import Registries
 from containment.host.toolchains.remotes import provide_remotes
 from containment.host.toolchains.saved import provide_saved_tools
+from containment.host.toolchains.scripts import mount_around_withheld
 from containment.host.toolchains.search_path import path_folders, provide_path
 from containment.policy.plan import HOME, Access
 from containment.policy.policy import Policy
@@ -34,6 +35,7 @@ def _holds(folder: Path, path: Path) -> bool:
 
 def untangle(found: Provisions, checkout: Path) -> None:
     """Drop what another mount already shows, and whatever would lay the real checkout over the worktree."""
+    mount_around_withheld(found)  # one tool may show the folder in which another's script lies
     mounts = [
         mount
         for mount in dict.fromkeys(found.mounts)
@@ -51,6 +53,17 @@ def untangle(found: Provisions, checkout: Path) -> None:
     found.links = {link: target for link, target in found.links.items() if not f"{link}/".startswith(shown)}
 
 
+def _tools_on_path(policy: Policy, checkout: Path) -> Provisions:
+    found = provide_path(checkout)
+    if policy.level != "standard":  # pnpm unpacks its global tools there, and some projects' packages too
+        stores = {
+            it.source: "pnpm's global store" for it in found.mounts if it.source.match("store/v*/links")
+        }
+        found.mounts = [mount for mount in found.mounts if mount.source not in stores]
+        found.notices += notice_of_caches(stores, policy)
+    return found
+
+
 def provide_toolchains(
     policy: Policy, checkout_root: Path, ignored: Callable[[], list[str]], remotes: list[str]
 ) -> Provisions:
@@ -66,11 +79,11 @@ def provide_toolchains(
         found.add(provide_remotes(remotes, checkout_root))
     found.add(provide_saved_tools(checkout_root))
     if not policy.image:  # an image has its own tools, and may not run the host's
-        found.add(provide_path(checkout_root))
+        found.add(_tools_on_path(policy, checkout_root))
         if MISE.variable in found.environment:  # its record of trusted projects stays on the host
             found.environment["MISE_TRUSTED_CONFIG_PATHS"] = str(checkout_root)
     if not (policy.image and policy.setup):
-        found.add(provide_dependencies(checkout_root, ignored()))
+        found.add(provide_dependencies(checkout_root, ignored(), policy))
     found.add(Provisions(path=list(SYSTEM_PATH)))
     found.add(registries.provisions())  # last, since a registry that is new may still be answering
     untangle(found, checkout_root)

@@ -9,10 +9,13 @@ import os
 from collections.abc import Callable
 from pathlib import Path
 
+from containment.errors import ContainmentError
 from containment.files import remove_tree
 from containment.host.provisions import Provisions
+from containment.host.toolchains.scripts import Scanner
 from containment.places import data_directory
 from containment.policy.plan import Mount
+from containment.text import plain
 
 INSIDE = Path("/opt/saved-tools")
 _SITE_PACKAGES = ".local/lib/python3*/site-packages"
@@ -42,6 +45,14 @@ def _programs(save: Path) -> list[str]:
     ]
 
 
+def _secret_in(save: Path) -> str:
+    """A key that one session was handed must not reach the later ones through a script."""
+    scanner = Scanner()
+    secrets = [(name, scanner.secret_in(save / ".local/bin" / name)) for name in _programs(save)]
+    scanner.remember()
+    return next((f"{plain(name, limit=40)} holds what looks like {it}" for name, it in secrets if it), "")
+
+
 def save_tools(
     repository: Path, session: str, export: Callable[[list[str], Path], object]
 ) -> list[str] | None:
@@ -57,6 +68,11 @@ def save_tools(
         contents = (".local/bin", ".local/lib/node_modules", _SITE_PACKAGES)
         if not any(os.listdir(draft / folder) for it in contents for folder in _real_folders(draft, it)):
             return None
+        if secret := _secret_in(draft):
+            raise ContainmentError(
+                f"Nothing was saved: ~/.local/bin/{secret}.",
+                f"Correct or remove that script with `containment exec {session}`, then save again.",
+            )
         os.utime(draft)
         if (shelf / session).exists():
             (shelf / session).rename(old)
@@ -76,6 +92,12 @@ def forget_tools(repository: Path) -> list[str]:
 def provide_saved_tools(repository: Path) -> Provisions:
     found = Provisions()
     for save in _saves(repository):
+        if secret := _secret_in(save):
+            found.notices.append(
+                f"The tools saved from {save.name} are left out, since {secret}. "
+                f"Correct or remove it in {save / '.local/bin'}."
+            )
+            continue
         inside = INSIDE / save.name
         found.mounts.append(Mount(save, inside, origin=f"save-tools {save.name}"))
         found.path.append(str(inside / ".local/bin"))

@@ -8,11 +8,10 @@ from containment.host.provisions import Provisions
 from containment.host.system import is_system
 from containment.host.toolchains import managers
 from containment.host.toolchains.memory import Memory
-from containment.host.toolchains.programs import Installs, head_of, is_executable
+from containment.host.toolchains.programs import Installs, is_executable
 from containment.policy.plan import Mount
 
 LINKED_FROM = Path("/usr/local/bin")  # where people put links to what they unpack elsewhere
-_LARGEST_SCRIPT = 1 << 20
 _STEERING = ("HOME", "XDG_DATA_HOME", "XDG_CONFIG_HOME", *(it.variable for it in managers.MANAGERS))
 
 
@@ -28,20 +27,13 @@ def _holds_tools(folder: Path) -> bool:
     )
 
 
-def _holds_secret(program: Path) -> bool:
-    from containment.policy.secrets import find_secrets
-
-    is_script = head_of(program, 2) == b"#!" and "node_modules" not in program.resolve().parts
-    return is_script and bool(find_secrets(head_of(program, _LARGEST_SCRIPT).decode(errors="replace")))
-
-
 def _add_folder(installs: Installs, folder: Path) -> None:
     manager_root = next(filter(None, (manager.root_of(folder) for manager in managers.MANAGERS)), None)
-    is_install = manager_root or (folder.name == "bin" and installs.add_prefix(folder.parent))
-    is_own = not is_install or folder.parent in (Path.home().resolve(), Path.home().resolve() / ".local")
+    if not manager_root and folder.name == "bin":
+        installs.add_prefix(folder.parent)
     for program in sorted(folder.iterdir()):
         installs.watched.add(program)
-        if program.name[0] != "." and is_executable(program) and not (is_own and _holds_secret(program)):
+        if program.name[0] != "." and is_executable(program):
             installs.add_program(program)
     for manager in managers.MANAGERS:  # its shims may all be links to one program that lies elsewhere
         if root := manager.root_of(folder):
@@ -73,6 +65,8 @@ def _search(folders: list[str]) -> tuple[dict[str, Any], set[Path]]:
         "links": {str(link): target for link, target in found.links.items()},
         "environment": found.environment,
         "home_files": {name: content.decode("latin-1") for name, content in found.home_files.items()},
+        "withheld": {str(file): secret for file, secret in found.withheld.items()},
+        "notices": found.notices,
     }
     return answer, installs.watched
 
@@ -89,4 +83,6 @@ def provide_path(checkout: Path) -> Provisions:
         path=[name for name in folders if name in answer["path"] or name not in outside],
         environment=answer["environment"],
         home_files={name: content.encode("latin-1") for name, content in answer["home_files"].items()},
+        withheld={Path(file): secret for file, secret in answer["withheld"].items()},
+        notices=answer["notices"],
     )

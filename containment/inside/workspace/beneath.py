@@ -6,7 +6,11 @@ import os
 import stat
 from collections.abc import Iterator
 
-from .frames import DEEPEST, FILE, LARGEST_FILE, LINK, PROGRAM, mode_of, parents_of
+from .frames import DEEPEST, FILE, LARGEST_FILE, LINK, PIECE, PROGRAM, mode_of, parents_of, pieces, size_of
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from .frames import Content
 
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 _FILE = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
@@ -73,24 +77,30 @@ class Beneath:
                     pending.append(child)
                 yield child, status
 
-    def read(self, path: str, limit: int = LARGEST_FILE) -> tuple[str, bytes] | None:
-        """A file's mode and bytes, or a link's and its text. None for anything else, or past the limit."""
+    @contextlib.contextmanager
+    def opened(self, path: str) -> "Iterator[tuple[str, Content] | None]":
+        """A file's mode and content, or a link's and its text. None for anything else."""
         parent, _, name = path.rpartition("/")
-        with _unless_gone(), self.folder(parent) as descriptor:
-            mode = mode_of(os.lstat(name, dir_fd=descriptor))
-            if mode == LINK:
-                return LINK, os.fsencode(os.readlink(name, dir_fd=descriptor))
-            if mode is None:
-                return None
-            with _permitted(name, descriptor, 0o400):
-                opened = os.open(name, _FILE, dir_fd=descriptor)
-            with open(opened, "rb") as file:
-                status = os.fstat(opened)
-                if stat.S_ISREG(status.st_mode) and status.st_size <= limit:
-                    return mode, file.read(status.st_size)
-        return None
+        found: tuple[str, Content] | None = None
+        with contextlib.ExitStack() as stack:
+            with _unless_gone(), self.folder(parent) as descriptor:
+                mode = mode_of(os.lstat(name, dir_fd=descriptor))
+                if mode == LINK:
+                    found = LINK, os.fsencode(os.readlink(name, dir_fd=descriptor))
+                elif mode:
+                    with _permitted(name, descriptor, 0o400):
+                        opened = os.open(name, _FILE, dir_fd=descriptor)
+                    file = stack.enter_context(open(opened, "rb"))
+                    if stat.S_ISREG((status := os.fstat(opened)).st_mode):
+                        found = mode, file if status.st_size > PIECE else file.read(status.st_size)
+            yield found
 
-    def write(self, path: str, content: bytes, mode: str = FILE) -> None:
+    def read(self, path: str, limit: int = LARGEST_FILE) -> tuple[str, bytes] | None:
+        """As `opened`, in memory. None past the limit."""
+        with self.opened(path) as found:
+            return (found[0], b"".join(pieces(found[1]))) if found and size_of(found[1]) <= limit else None
+
+    def write(self, path: str, content: "Content", mode: str = FILE) -> None:
         parent, _, name = path.rpartition("/")
         with self.folder(parent, make=True) as descriptor:
             with _unless_gone():
@@ -99,11 +109,11 @@ class Beneath:
             with _unless_gone():
                 os.unlink(DRAFT, dir_fd=descriptor)
             if mode == LINK:
-                os.symlink(os.fsdecode(content), DRAFT, dir_fd=descriptor)
+                os.symlink(os.fsdecode(next(pieces(content))), DRAFT, dir_fd=descriptor)
             else:
                 flags, bits = os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o777 if mode == PROGRAM else 0o666
                 with open(os.open(DRAFT, flags, bits, dir_fd=descriptor), "wb") as file:
-                    file.write(content)
+                    file.writelines(pieces(content))
             os.rename(DRAFT, name, src_dir_fd=descriptor, dst_dir_fd=descriptor)
 
     def remove(self, path: str, *, prune: bool = True) -> None:

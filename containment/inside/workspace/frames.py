@@ -1,6 +1,8 @@
 """What the host and the helper agree on: frames, listings and the names that can be saved.
 
 A frame is a JSON line and then `size` bytes. A request is answered by frames with `item`, then one without.
+A file larger than PIECE travels in pieces, each in a frame with `piece`, ahead of the frame that names it.
+Between any two frames the helper may say that it is `alive`, or that something has `changed`.
 """
 
 import os
@@ -9,13 +11,26 @@ from ..channel import BadMessage, Message, decode, encode
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Iterator
     from typing import IO
+
+    Content = bytes | IO[bytes]  # a file's bytes, or where they are too many for memory, the open file
 
 Entry = tuple[str, str]  # a git mode and a blob id
 Listing = dict[str, Entry]
 
 FILE, PROGRAM, LINK, SUBMODULE = "100644", "100755", "120000", "160000"
 LARGEST_FILE = 256 << 20
+PIECE = 1 << 20
+FILLED = "filled"  # a file in the helper's own folder, written once the host has made the worktree
+HEARTBEAT = 1.0  # seconds
+LARGEST_IN_MEMORY = 16 << 20
+# With these, git streams a larger file and keeps it in a pack, of which it maps only a little at a time.
+FRUGAL_GIT = (
+    f"core.bigFileThreshold={LARGEST_IN_MEMORY}",
+    "core.packedGitWindowSize=16m",
+    "core.packedGitLimit=64m",
+)
 LONGEST_PATH = 3000
 DEEPEST = 200
 _LONGEST_LINE = 16 << 20
@@ -84,11 +99,28 @@ def mode_of(status: os.stat_result) -> str | None:
     return LINK if kind == 0o120000 else None
 
 
-def blob_id(content: bytes) -> str:
+def pieces(content: "Content") -> "Iterator[bytes]":
+    """From its start. Of a file that grows meanwhile, no more than there was."""
+    if isinstance(content, bytes):
+        yield content
+        return
+    left = size_of(content)
+    content.seek(0)
+    while left and (piece := content.read(min(left, PIECE))):
+        left -= len(piece)
+        yield piece
+
+
+def size_of(content: "Content") -> int:
+    return len(content) if isinstance(content, bytes) else content.seek(0, os.SEEK_END)
+
+
+def blob_id(content: "Content") -> str:
     import hashlib
 
-    digest = hashlib.sha1(b"blob %d\0" % len(content))
-    digest.update(content)
+    digest = hashlib.sha1(b"blob %d\0" % size_of(content))
+    for piece in pieces(content):
+        digest.update(piece)
     return digest.hexdigest()
 
 

@@ -1,7 +1,13 @@
 """git, run on the helper's own git directory. The agent's index and objects are read only as data."""
 
+import contextlib
 import os
+import select
+from collections.abc import Iterable, Iterator
 
+from .frames import FRUGAL_GIT, PIECE
+
+_GIT = ("git", *(word for setting in FRUGAL_GIT for word in ("-c", setting)))
 _PATIENCE = 120  # a pipe in the place of one of git's files would block it for ever
 
 
@@ -9,6 +15,8 @@ class OwnGit:
     def __init__(self, directory: str, tree: str, private: str) -> None:
         self._tree = tree
         self._private = private
+        quoted = private.replace("\\", "\\\\").replace('"', '\\"')
+        self._with_agents_objects = {"GIT_ALTERNATE_OBJECT_DIRECTORIES": f'"{quoted}/objects"'}
         self._environment = {
             "PATH": os.environ.get("PATH", os.defpath),
             "GIT_DIR": directory,
@@ -22,7 +30,7 @@ class OwnGit:
 
         try:
             result = subprocess.run(
-                ["git", *words],
+                [*_GIT, *words],
                 input=input,
                 capture_output=True,
                 cwd=self._tree,
@@ -44,19 +52,69 @@ class OwnGit:
 
     def indexed(self) -> set[str]:
         """What the agent has added to git, if its index can be read."""
-        if not os.path.isfile(f"{self._private}/index"):
-            return set()
-        answer = self.run("ls-files", "-z", ok=(0, 128), GIT_INDEX_FILE=f"{self._private}/index")
-        return set(os.fsdecode(answer).split("\0")[:-1])
+        return {path for path, _ in self.index()}
 
-    def pack(self, wanted: list[str], had: list[str]) -> bytes:
-        revisions = "".join([*(f"{tip}\n" for tip in wanted), *(f"^{tip}\n" for tip in had)]).encode()
-        options = ("--revs", "--stdout", "--quiet", "--delta-base-offset", "--missing=allow-any")
-        return self.run(
-            "pack-objects",
-            *options,
-            input=revisions,
-            GIT_ALTERNATE_OBJECT_DIRECTORIES='"{}/objects"'.format(
-                self._private.replace("\\", "\\\\").replace('"', '\\"')
-            ),
-        )
+    def index(self) -> list[tuple[str, str]]:
+        """Each path with its staged blob."""
+        if not os.path.isfile(f"{self._private}/index"):
+            return []
+        answer = self.run("ls-files", "--stage", "-z", ok=(0, 128), GIT_INDEX_FILE=f"{self._private}/index")
+        return [(row[50:], row[7:47]) for row in os.fsdecode(answer).split("\0")[:-1]]
+
+    def not_in_history(self, objects: Iterable[str]) -> list[str]:
+        """Those that were neither lent nor saved."""
+        return [name for name, kind in self._ask("objecttype", objects).items() if kind == "missing"]
+
+    def blobs_among(self, objects: Iterable[str]) -> set[str]:
+        kinds = self._ask("objecttype", objects, **self._with_agents_objects)
+        return {name for name, kind in kinds.items() if kind == "blob"}
+
+    def small_blobs(self, blobs: list[str]) -> Iterator[tuple[str, bytes]]:
+        """Each with its content, but for those over a MiB."""
+        for blob, size in self._ask("objectsize", blobs, **self._with_agents_objects).items():
+            if size.isdigit() and int(size) <= 1 << 20:
+                yield (
+                    blob,
+                    self.run("cat-file", "blob", blob, input=b"", ok=(0,), **self._with_agents_objects),
+                )
+
+    def _ask(self, field: str, objects: Iterable[str], **variables: str) -> dict[str, str]:
+        if not (question := _lines(objects)):
+            return {}
+        words = ("cat-file", "--buffer", f"--batch-check=%(objectname) %({field})")
+        answer = self.run(*words, input=question, ok=(0,), **variables).decode()
+        return {line[:40]: line[41:] for line in answer.splitlines()}
+
+    def reached(self, tips: Iterable[str], had: Iterable[str], *options: str) -> list[str]:
+        """The commits, or with `--objects` all objects, that the tips reach and `had` do not."""
+        question = _lines([*tips, *(f"^{tip}" for tip in had)])
+        words = ("rev-list", "--no-object-names", "--missing=allow-any", *options, "--stdin")
+        return self.run(*words, input=question, ok=(0,), **self._with_agents_objects).decode().split()
+
+    def pack(self, objects: list[str]) -> Iterator[bytes]:
+        """A pack of these objects, in pieces."""
+        import subprocess
+
+        with subprocess.Popen(
+            [*_GIT, "pack-objects", "--stdout", "--quiet", "--delta-base-offset", "--window-memory=32m"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            cwd=self._tree,
+            env=self._environment | self._with_agents_objects,
+        ) as process:
+            assert process.stdin and process.stdout
+            with contextlib.suppress(BrokenPipeError), process.stdin:
+                process.stdin.write(_lines(objects))
+            while select.select([process.stdout], [], [], _PATIENCE)[0]:
+                if not (piece := os.read(process.stdout.fileno(), PIECE)):
+                    break
+                yield piece
+            else:
+                process.kill()
+        if process.returncode:
+            raise OSError("git pack-objects failed")
+
+
+def _lines(names: Iterable[str]) -> bytes:
+    return "".join(f"{name}\n" for name in names).encode()

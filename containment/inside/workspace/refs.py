@@ -1,11 +1,16 @@
-"""The agent's HEAD, branches, tags and stashes, read from the files so that its config is never loaded."""
+"""The agent's HEAD, refs and stashes, read from the files so that its config is never loaded."""
 
 import os
+import re
 
 from ..channel import Message
 from .beneath import Beneath
 
 _LARGEST = 16 << 20
+_NOT_ITS_OWN = ("refs/remotes/", "refs/stash", "refs/bisect/", "refs/original/", "refs/rewritten/")
+_LEFT_DETACHED = re.compile(r"(?m)^([0-9a-f]{40}) [^\t\n]*\tcheckout: moving from \1 to ")
+_MOST_DETACHED = 100
+_INDEX_TABLE = 1032  # where a pack's index lists its objects, right after their number
 
 
 def _text(private: Beneath, path: str) -> str:
@@ -13,17 +18,41 @@ def _text(private: Beneath, path: str) -> str:
     return os.fsdecode(found[1]).strip() if found else ""
 
 
+def all_refs(private: Beneath) -> dict[str, str]:
+    rows = (line.partition(" ") for line in _text(private, "packed-refs").split("\n"))
+    refs = {name: tip for tip, _, name in rows if name.startswith("refs/")}
+    for name, _ in private.walk("refs"):
+        if not name.endswith(".lock") and len(tip := _text(private, name)) == 40:
+            refs[name] = tip
+    return refs
+
+
 def read_refs(private: Beneath) -> Message | None:
-    """None where the git directory has been destroyed."""
+    """None where the git directory has been destroyed.
+
+    A commit that only a detached HEAD holds or held, here or in another worktree, gets a name of its own.
+    """
     head = _text(private, "HEAD")
     if not head or not private.status("objects/info/alternates") or not private.status("refs"):
         return None
-    rows = (line.partition(" ") for line in _text(private, "packed-refs").split("\n"))
-    refs = {name: tip for tip, _, name in rows if name.startswith(("refs/heads/", "refs/tags/"))}
-    for folder in ("refs/heads", "refs/tags"):
-        for name, _ in private.walk(folder):
-            if not name.endswith(".lock") and len(tip := _text(private, name)) == 40:
-                refs[name] = tip
+    refs = {name: tip for name, tip in all_refs(private).items() if not name.startswith(_NOT_ITS_OWN)}
+    detached = _LEFT_DETACHED.findall(_text(private, "logs/HEAD"))[-_MOST_DETACHED:]
+    detached += (_text(private, f"worktrees/{name}/HEAD") for name in private.list("worktrees"))
+    made = own_objects(private) if any(len(tip) == 40 for tip in detached) else set()
+    refs |= {f"refs/detached/{tip[:12]}": tip for tip in detached if tip in made}
     log = _text(private, "logs/refs/stash").split("\n")
     stashes = [[line[41:81], line.partition("\t")[2]] for line in log if line]
     return {"head": head.removeprefix("ref: "), "refs": refs, "stashes": stashes}
+
+
+def own_objects(private: Beneath) -> set[str]:
+    """The names of the objects that lie in the agent's git directory, loose or packed."""
+    names: set[str] = set()
+    for path, _ in private.walk("objects"):
+        if loose := re.fullmatch("objects/([0-9a-f]{2})/([0-9a-f]{38})", path):
+            names.add(loose[1] + loose[2])
+        elif path.endswith(".idx") and (found := private.read(path)):
+            count = int.from_bytes(found[1][_INDEX_TABLE - 4 : _INDEX_TABLE])
+            table = found[1][_INDEX_TABLE : _INDEX_TABLE + 20 * count].hex()
+            names.update(table[at : at + 40] for at in range(0, len(table), 40))
+    return names

@@ -12,8 +12,23 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 
 from .beneath import DRAFT, Beneath
-from .frames import DEEPEST, LARGEST_FILE, Entry, Listing, blob_id, can_save, means_git, mode_of, parents_of
+from .frames import (
+    DEEPEST,
+    LARGEST_FILE,
+    Entry,
+    Listing,
+    blob_id,
+    can_save,
+    means_git,
+    mode_of,
+    parents_of,
+    size_of,
+)
 from .owngit import OwnGit
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from .frames import Content
 
 Signature = tuple[int, int, int, int]
 Watch = Callable[[str], None]
@@ -42,61 +57,52 @@ class Scanner:
         self._own = own
         self._hashes: dict[str, tuple[Signature, Entry]] | None = None
         self._tracked: set[str] = set()
-        self._tracked_folders: set[str] = set()
         self._passed_over: set[str] = set()
-        self._previous: Listing = {}
+        self.tracked_folders: set[str] = set()
+        self.previous: Listing = {}  # the files as they were last saved
         self._visited: dict[str, str] = {}  # folders, by their full paths
         self._is_current = False  # the last look ran to its end
-        self._ignored: dict[str, bool] = {}  # whether each is a folder
+        self.ignored: set[str] = set()  # the top-most ones
         self.nested: list[str] = []
         self.skipped: list[str] = []
 
     def expect(self, previous: Listing, tracked: set[str], passed_over: set[str]) -> None:
         """`tracked` files are saved even if ignored."""
-        self._previous = previous
+        self.previous = previous
         self._is_current = False
         self._tracked = tracked
-        self._tracked_folders = _folders_of(tracked)
+        self.tracked_folders = _folders_of(tracked)
         self._passed_over = passed_over
 
     def differs(self, watch: Watch) -> bool:
         return next(self._compare(watch, None), None) is not None
 
-    def changes(self, watch: Watch, touched: set[str] | None) -> Iterator[tuple[str, str | None, bytes]]:
-        """Each path with its mode and bytes; the mode is None if it is gone.
+    def changes(self, watch: Watch, touched: set[str] | None) -> "Iterator[tuple[str, str | None, Content]]":
+        """Each path with its mode and content; the mode is None if it is gone.
 
         `touched` has the only watched folders in which anything has happened since the last look.
         """
         for path, entry, content in self._compare(watch, touched):
             if entry:
-                self._previous[path] = entry
+                self.previous[path] = entry
             else:
-                del self._previous[path]
+                del self.previous[path]
             yield path, entry[0] if entry else None, content
 
-    def ignored_work(self) -> Iterator[str]:
-        """The ignored files that the last look met, and the ignored folders that hold a file."""
-        for path, is_folder in sorted(self._ignored.items()):
-            if not is_folder:
-                yield path
-            elif any(
-                mode_of(status) and self._passed_over.isdisjoint([inner, *parents_of(inner)])
-                for inner, status in self._tree.walk(path)
-            ):
-                yield f"{path}/"
-
-    def _compare(self, watch: Watch, touched: set[str] | None) -> Iterator[tuple[str, Entry | None, bytes]]:
-        hashes, previous, now, hashed = self.load_hashes(), self._previous, time.time_ns(), 0
+    def _compare(
+        self, watch: Watch, touched: set[str] | None
+    ) -> "Iterator[tuple[str, Entry | None, Content]]":
+        hashes, previous, now, hashed = self.load_hashes(), self.previous, time.time_ns(), 0
         is_partial, self._is_current = self._is_current and touched is not None, False
         if is_partial:
             tops = {self._visited[folder] for folder in touched or () if folder in self._visited}
             candidates = {path for path in previous if path.rpartition("/")[0] in tops}
             self.nested = [folder for folder in self.nested if folder not in tops]
             self.skipped = [path for path in self.skipped if path.rpartition("/")[0] not in tops]
-            self._ignored = {p: kind for p, kind in self._ignored.items() if p.rpartition("/")[0] not in tops}
+            self.ignored = {path for path in self.ignored if path.rpartition("/")[0] not in tops}
         else:
             tops, candidates = {""}, set(previous)
-            self._visited, self._ignored, self.nested, self.skipped = {}, {}, [], []
+            self._visited, self.ignored, self.nested, self.skipped = {}, set(), [], []
         files = self._walk(watch, list(tops))
         for path in candidates - files.keys():
             if self._passed_over.isdisjoint([path, *parents_of(path)]):
@@ -105,34 +111,32 @@ class Scanner:
             signature, before = _signature(status), previous.get(path)
             if hashes.get(path) == (signature, before):
                 continue
-            mode = mode_of(status) or ""
-            if not can_save(path, mode):
-                self.skipped.append(path)
+            if status.st_size > LARGEST_FILE and hashes.get(path, (None,))[0] == signature:
+                self.skipped.append(path)  # known to differ, and slow to hash again
                 continue
-            if status.st_size > LARGEST_FILE:
-                if (mode, self._hash_large(path, status)) != before:
+            # Only a file of the base can be larger, and still be in the store.
+            largest = 64 * LARGEST_FILE if path in self._tracked else LARGEST_FILE
+            with self._tree.opened(path) as found:
+                if not found:
+                    continue  # it went just now; the next checkpoint will say so
+                mode, content = found
+                if not can_save(path, mode) or size_of(content) > largest:
                     self.skipped.append(path)
-                elif before and _is_settled(status.st_ctime_ns, now):
-                    hashes[path] = signature, before
-                continue
-            if not (found := self._tree.read(path)):
-                continue  # it went just now; the next checkpoint will say so
-            entry = found[0], blob_id(found[1])
-            hashed += 1
-            if _is_settled(status.st_ctime_ns, now):
-                hashes[path] = signature, entry
-            if entry != before:
-                yield path, entry, found[1]
+                    continue
+                entry = mode, blob_id(content)
+                hashed += 1
+                if _is_settled(status.st_ctime_ns, now):
+                    hashes[path] = signature, entry
+                if entry != before and size_of(content) > LARGEST_FILE:
+                    self.skipped.append(path)
+                elif entry != before:
+                    yield path, entry, content
+                    if not isinstance(content, bytes) and _signature(os.fstat(content.fileno())) != signature:
+                        previous[path] = mode, ""  # what was sent may be unlike what was hashed
         self._is_current = True
         if hashed >= _WORTH_KEEPING:
             with contextlib.suppress(OSError):
                 Beneath(self._own).write("hashes", marshal.dumps(hashes))
-
-    def _hash_large(self, path: str, status: os.stat_result) -> str | None:
-        """Only a file of the base can be this large and still be in the store."""
-        if path not in self._tracked or status.st_size > 64 * LARGEST_FILE:
-            return None
-        return self._git.run("hash-object", "--no-filters", "--", path, ok=(0, 128)).decode().strip()
 
     def _walk(self, watch: Watch, pending: list[str]) -> dict[str, os.stat_result]:
         """Go down every folder that is known, then ask git which of the new names are ignored."""
@@ -148,7 +152,7 @@ class Scanner:
                 added |= _folders_of(added)
             for path, status in unknown.items():
                 if path in ignored and path not in (added or ()):
-                    self._ignored[path] = stat.S_ISDIR(status.st_mode)
+                    self.ignored.add(path)
                 elif not stat.S_ISDIR(status.st_mode):
                     files[path] = status
                 elif path.count("/") >= DEEPEST - 1 or means_git(path.rpartition("/")[2]):
@@ -171,13 +175,13 @@ class Scanner:
         for name, status in self._tree.list(folder).items():
             path = prefix + name
             if name == ".git":
-                self.nested += [folder] if folder else []
+                self.nested += [folder] if folder or stat.S_ISDIR(status.st_mode) else []
             elif path in self._passed_over or name == DRAFT:
                 continue
             elif stat.S_ISDIR(status.st_mode):
                 if f"{self._tree.root}/{path}" in self._visited:
                     continue  # it is watched, and speaks for itself
-                if path in self._tracked_folders:
+                if path in self.tracked_folders:
                     pending.append(path)
                 else:
                     unknown[path] = status

@@ -1,11 +1,14 @@
 """The helper's requests, and its loop."""
 
+import _thread
+import contextlib
 import itertools
 import os
 import select
 import stat
 import sys
 import time
+from collections.abc import Iterable
 
 from ..channel import Message
 from . import frames
@@ -15,6 +18,13 @@ from .refs import read_refs
 from .scan import Scanner
 from .watch import Watcher
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from .frames import Content
+
+_MOST_NAMED = 100
+_INCOMING = "incoming"  # in the helper's own folder: the pieces of a file that the host is sending
+_sending = _thread.allocate_lock()
 _FIRST_LOOK = 0.15  # a command that ends sooner never pays for watching
 _SETTLE = 0.1
 _LONGEST_REST = 0.4  # after a walk that took long
@@ -26,6 +36,8 @@ class Server(Areas):
         super().__init__(folders)
         self._git = OwnGit(folders["own"], folders["tree"], folders["git"])
         self._scanner = Scanner(self._areas["tree"], self._git, folders["own"])
+        self._base: frames.Listing = {}
+        self._passed_over: set[str] = set()
         self._refs: Message | None = None
         self._watcher: Watcher | None = None
         self._is_wanted = False  # the host waits to hear of a change
@@ -36,59 +48,98 @@ class Server(Areas):
         """The content is the listing of the last checkpoint, then those of trees whose files always count."""
         cut = request["cut"]
         previous = frames.parse_listing(content[:cut])
-        tracked = set(frames.parse_listing(content[cut:]) if request["has_base"] else previous)
-        self._scanner.expect(previous, tracked, set(request["passed_over"]))
+        self._base = frames.parse_listing(content[cut:]) if request["has_base"] else dict(previous)
+        self._passed_over = set(request["passed_over"])
+        self._scanner.expect(previous, set(self._base), self._passed_over)
         self._refs = self._refs or self._read_refs()
 
     def do_snapshot(self, request: Message, content: bytes) -> Message:
-        started = time.monotonic()
+        started, scanner = time.monotonic(), self._scanner
         touched = self._watcher.take_touched() if self._watcher else None
         self._refs = self._read_refs()
-        for path, mode, data in self._scanner.changes(self._watch, touched if request["quick"] else None):
-            _send({"item": path, "mode": mode}, data)
+        for path, mode, data in scanner.changes(self._watch, touched if request["quick"] else None):
+            _send_file(path, mode, data)
         self._look_cost = time.monotonic() - started
+        # The host must hear of every file of which it has an older form.
+        outdated = [path for path in scanner.skipped if path in scanner.previous]
         return {
             "git": self._refs,
-            "nested": self._scanner.nested[:100],
-            "skipped": self._scanner.skipped[:100],
-            "ignored": list(itertools.islice(self._scanner.ignored_work(), 100)),
+            "nested": scanner.nested[:_MOST_NAMED],
+            "skipped": sorted({*outdated, *scanner.skipped[:_MOST_NAMED]}),
         }
+
+    def do_unsaved(self, request: Message, content: bytes) -> Message:
+        """What the snapshot just before has left behind. Its commits are in the history by now."""
+        from . import unsaved
+
+        scanner, private = self._scanner, self._areas["git"]
+        worktree = unsaved.Worktree(self._areas["tree"], scanner.tracked_folders, self._passed_over)
+        found: dict[str, Iterable[str]] = {
+            "ignored": worktree.ignored(scanner.ignored),
+            "carried": worktree.changed_in(request["carried"], self._areas["own"]),
+            "git": unsaved.in_git_directory(private),
+        }
+        try:
+            self._check_objects()
+            blobs = unsaved.lone_blobs(private, self._git, (scanner.previous, self._base), request["had"])
+            staged = [(path, blob) for path, blob in (self._git.index() if blobs else ()) if blob in blobs]
+        except OSError:
+            found["git"] = ["objects", *found["git"]]  # what they hold is unknown
+        else:
+            found["staged"] = (f"{blob} {path}" for path, blob in staged)
+            found["dropped"] = sorted(blobs - {blob for _, blob in staged})
+        return {kind: list(itertools.islice(names, _MOST_NAMED)) for kind, names in found.items()}
 
     def do_refs(self, request: Message, content: bytes) -> Message:
         return {"git": read_refs(self._areas["git"])}
 
     def do_pack(self, request: Message, content: bytes) -> None:
+        """Only what the history lacks: an amended commit shares nearly all with the one that it replaces."""
+        self._check_objects()
+        reached = self._git.reached(request["wanted"], request["had"], "--objects")
+        if new := self._git.not_in_history(reached):
+            for piece in self._git.pack(new):
+                _send({"item": "pack"}, piece)
+
+    def _check_objects(self) -> None:
         for path, status in self._areas["git"].walk("objects"):
             if not stat.S_ISDIR(status.st_mode) and not stat.S_ISREG(status.st_mode):
                 raise OSError(f"{path} is not a file")  # git would follow a link, and wait on a pipe
-        pack = self._git.pack(request["wanted"], request["had"])
-        for start in range(0, len(pack), 1 << 24):
-            _send({"item": "pack"}, pack[start : start + (1 << 24)])
+
+    def do_piece(self, request: Message, content: bytes) -> None:
+        with open(f"{self._areas['own'].root}/{_INCOMING}", "ab" if request["piece"] else "wb") as file:
+            file.write(content)
 
     def do_replace(self, request: Message, content: bytes) -> Message:
         """Change one file of the worktree, unless the agent has written it since it was saved."""
-        tree, path, mode = self._areas["tree"], request["path"], request["mode"]
-        found, status = tree.read(path), tree.status(path)
-        if found == ((mode, content) if mode else None):
-            return {"done": True}
-        if found and [found[0], frames.blob_id(found[1])] != request["old"]:
+        tree, own, path, new = self._areas["tree"], self._areas["own"], request["path"], request["new"]
+        with tree.opened(path) as found:
+            present = found and [found[0], frames.blob_id(found[1])]
+        if present and present not in (new, request["old"]):
             return {"done": False}
-        if not found and status and frames.mode_of(status):
-            return {"done": False}  # too large to have been saved
-        if mode:
-            tree.write(path, content, mode)
-        else:
+        if present != new and not new:
             tree.remove(path)
+        elif present != new:
+            with own.opened(_INCOMING) as incoming:
+                tree.write(path, incoming[1] if incoming and request["in_pieces"] else content, new[0])
+        own.remove(_INCOMING, prune=False)
         return {"done": True}
+
+    def do_clear_locks(self, request: Message, content: bytes) -> None:
+        """For a start: nothing runs inside, so a lock is that of a git which was killed."""
+        private = self._areas["git"]
+        for path, status in list(private.walk("")):
+            if path.endswith(".lock") and stat.S_ISREG(status.st_mode):
+                private.remove(path, prune=False)
 
     def do_clear_refs(self, request: Message, content: bytes) -> None:
         private = self._areas["git"]
         under_way = ("rebase-merge", "rebase-apply", "sequencer")
-        for folder in ("refs/heads", "refs/tags", *under_way):
+        for folder in ("refs", *under_way):
             for path, status in list(private.walk(folder)):
-                if not stat.S_ISDIR(status.st_mode):
+                if not stat.S_ISDIR(status.st_mode) and not path.startswith("refs/remotes/"):
                     private.remove(path, prune=folder in under_way)
-        for path in ("refs/stash", "logs/refs/stash", "MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD"):
+        for path in ("logs/HEAD", "logs/refs/stash", "MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD"):
             if private.read(path):
                 private.remove(path, prune=False)
 
@@ -104,8 +155,9 @@ class Server(Areas):
                 continue
             for path, found in area.walk(top) if stat.S_ISDIR(status.st_mode) else [(top, status)]:
                 if not stat.S_ISDIR(found.st_mode):
-                    mode, data = area.read(path) or (None, b"")
-                    _send({"item": path, "mode": mode}, data)
+                    with area.opened(path) as file:
+                        fits = file and frames.size_of(file[1]) <= frames.LARGEST_FILE
+                        _send_file(path, *(file if file and fits else (None, b"")))
 
     def do_watch(self, request: Message, content: bytes) -> None:
         self._is_wanted = True
@@ -156,7 +208,23 @@ class Server(Areas):
 
 
 def _send(message: Message, content: bytes = b"") -> None:
-    frames.send(sys.stdout.buffer, message, content)
+    with _sending:
+        frames.send(sys.stdout.buffer, message, content)
+
+
+def _send_file(path: str, mode: str | None, content: "Content") -> None:
+    if not isinstance(content, bytes):
+        for piece in frames.pieces(content):
+            _send({"item": path, "piece": True}, piece)
+    _send({"item": path, "mode": mode}, content if isinstance(content, bytes) else b"")
+
+
+def _send_heartbeats() -> None:
+    """By these the host tells a helper that is busy from one that is stuck."""
+    with contextlib.suppress(OSError):
+        while True:
+            time.sleep(frames.HEARTBEAT)
+            _send({"alive": True})
 
 
 def serve() -> int:
@@ -166,6 +234,7 @@ def serve() -> int:
     os.umask(first[0]["umask"])
     server = Server(first[0]["folders"])
     _send({})
+    _thread.start_new_thread(_send_heartbeats, ())
     while frame := frames.receive(sys.stdin.buffer):
         try:
             _send(getattr(server, f"do_{frame[0]['do']}")(*frame) or {})
@@ -174,4 +243,5 @@ def serve() -> int:
         except OSError as error:
             _send({"error": error.strerror or str(error), "errno": error.errno, "path": error.filename})
         server.wait_for_request()
+    _sending.acquire()  # so that the interpreter does not end in the middle of a heartbeat
     return 0

@@ -16,7 +16,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
 
-from containment.places import PACKAGE
+from containment import snapshot
 from containment.sandbox.containers.engine import Engine
 
 _UNLESS_TOLD = ("/bin/sh", "-c", 'read -r line || exec "$@"', "sh")
@@ -41,7 +41,7 @@ class Claim:
                 "-P",
                 "-c",
                 _UNDERTAKER,
-                PACKAGE.parent,
+                snapshot.package().parent,
                 engine.name,
                 engine.address,
             ],

@@ -8,9 +8,10 @@ import subprocess
 import time
 from collections.abc import Iterable, Sequence
 
+from containment import snapshot
 from containment.files import write_atomically
 from containment.host import system
-from containment.places import PACKAGE, cache_directory
+from containment.places import cache_directory
 from containment.policy.plan import RUNTIME
 
 PACKED_FILE = RUNTIME / "modules"
@@ -24,12 +25,12 @@ def packed_command(python: Sequence[str], program: str) -> list[str]:
 
 
 def packed_modules() -> bytes:
-    maker = [str(system.python()), "-I", "-S", str(PACKAGE / "inside/packed.py")]
-    key = hashlib.sha256(os.fsencode("\0".join(maker))).hexdigest()[:16]
+    maker = [str(system.python()), "-I", "-S", str(snapshot.package() / "inside/packed.py")]
+    key = hashlib.sha256(os.fsencode(maker[0])).hexdigest()[:16]
     cache = cache_directory() / "modules" / f"{_FORMAT}-{key}"
     with contextlib.suppress(OSError, EOFError, ValueError, TypeError):
         stamps, packed = marshal.loads(cache.read_bytes())
-        if stamps == _stamps(stamps):
+        if maker[-1] in stamps and stamps == _stamps(stamps):
             return bytes(packed)
     started = time.time_ns()
     made = subprocess.run([*maker, "make", *_PROGRAMS], stdin=subprocess.DEVNULL, capture_output=True)

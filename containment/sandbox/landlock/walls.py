@@ -7,7 +7,7 @@ import shlex
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
-from containment import places
+from containment import places, snapshot
 from containment.errors import ContainmentError
 from containment.host import system
 from containment.inside import landlock
@@ -19,7 +19,7 @@ from containment.sandbox.seccomp import Refusal
 
 _DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty", "/dev/ptmx")
 # The plan has stand-ins for those in /etc, and they cannot be put in place.
-_READABLE = ("/proc", "/etc/passwd", "/etc/group", "/etc/hosts", "/etc/nsswitch.conf")
+READABLE = ("/proc", "/etc/passwd", "/etc/group", "/etc/hosts", "/etc/nsswitch.conf")
 _ONLY_FOR_IOCTL = os.O_WRONLY | os.O_RDWR
 _REFUSALS = (
     # They are found by number, and the host's have numbers too.
@@ -50,8 +50,8 @@ def orders(plan: Plan, version: int, addresses: Sequence[str], program: str = ""
     covered = [mount.target for mount in mounts if mount.source != mount.target and mount.source.is_dir()]
     holes = {path.resolve() for path in covered if path.resolve() != _source_of(path, mounts)}
     holes |= {folder.resolve() for folder in places.own_directories()}
-    rights = dict.fromkeys(_READABLE, landlock.READ) | dict.fromkeys(_DEVICES, landlock.EVERYTHING)
-    rights[str(places.PACKAGE)] = landlock.READ_DIRECTORY  # Python lists it to find `inside`
+    rights = dict.fromkeys(READABLE, landlock.READ) | dict.fromkeys(_DEVICES, landlock.EVERYTHING)
+    rights[str(snapshot.package())] = landlock.READ_DIRECTORY  # Python lists it to find `inside`
     for mount in mounts:
         allowed = landlock.EVERYTHING if mount.access is Access.WRITE else landlock.READ
         for path in map(str, _around(mount.source.resolve(), holes)):
@@ -149,7 +149,7 @@ def warden_command(*descriptors: int) -> list[str]:
         str(system.python()),
         "-I",
         "-S",
-        str(places.PACKAGE / "inside"),
+        str(snapshot.package() / "inside"),
         "warden",
         *map(str, descriptors),
     ]

@@ -10,6 +10,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from containment import snapshot
 from containment.host import system
 from containment.places import state_directory
 from containment.policy.plan import GRANTS, Access, Limits, Mount, Plan
@@ -139,6 +140,8 @@ def _share_of(mount: Mount, personal: Collection[Mount]) -> str:
     """The guest caches "fixed" for good, which programs need to start quickly. "live" it never caches."""
     if mount.target == GRANTS:
         return "grants"
+    if mount.source.is_relative_to(snapshot.package()):
+        return "fixed"
     may_change = mount in personal or mount.source.is_relative_to(state_directory())
     return "live" if may_change or mount.access is not Access.READ else "fixed"
 

@@ -8,13 +8,13 @@ import shlex
 import shutil
 import socket
 import subprocess
-import sys
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from containment import places
+from containment import places, snapshot
 from containment.errors import ContainmentError
+from containment.host.system import python
 from containment.policy.hatches import Kind
 from containment.policy.plan import Plan
 from containment.sandbox import listeners, processes
@@ -104,7 +104,7 @@ class HostCommands:
         ours, theirs = socket.socketpair()
         with theirs:
             init = subprocess.Popen(
-                [sys.executable, "-I", "-S", places.PACKAGE / "inside", "init", str(theirs.fileno())],
+                [python(), "-I", "-S", snapshot.package() / "inside", "init", str(theirs.fileno())],
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,

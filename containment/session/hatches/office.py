@@ -64,6 +64,9 @@ class Office:
             authority=authority,
             doors=self.doors,
             emit=emit,
+            judge_indirect=policy.judge_indirect,
+            provider_tools=policy.provider_tools,
+            model_ports=provisions.model_ports,
         )
 
     @contextlib.asynccontextmanager

@@ -11,7 +11,7 @@ from containment import places
 from containment.errors import ContainmentError
 from containment.events import Emit
 from containment.files import remove_tree
-from containment.host.exposure import check_exposure, exposure_warnings
+from containment.host.exposure import check_exposure
 from containment.policy.hatches import Kind, split_access
 from containment.policy.plan import GRANTED_SOCKETS, GRANTS, HOME
 from containment.sandbox import listeners
@@ -30,8 +30,10 @@ class Paths:
         self._emit = emit
 
     def propose(self, target: str, *, by_agent: bool) -> Proposal:
+        from containment.session.hatches.path_warnings import path_warnings  # slow to load, and rarely used
+
         text, writable = split_access(target)
-        path = Path(os.path.realpath(self._checkout.root / _from_home(text)))
+        path = host_path(self._checkout.root, text)
         project = (self._checkout.root, self._checkout.common_directory)
         check_exposure(path, writable, checkout=project, private=places.own_directories())
         shown = (
@@ -62,7 +64,7 @@ class Paths:
             shown,
             open_,
             detail,
-            tuple(exposure_warnings(path, writable, checkout=project)),
+            tuple(path_warnings(path, writable, checkout=project)),
             lambda: os.close(descriptor),
         )
 
@@ -110,11 +112,11 @@ class Paths:
         return str(GRANTED_SOCKETS / place.name)
 
 
-def _from_home(text: str) -> Path:
-    """`~` is the person's HOME, also after the agent's shell has expanded it to its own."""
+def host_path(root: Path, text: str) -> Path:
+    """What a target names. `~` is the person's HOME, also after the agent's shell has expanded it."""
     path = Path(text)
     home = next((home for home in (Path("~"), HOME) if path.is_relative_to(home)), None)
-    return Path.home() / path.relative_to(home) if home else path
+    return Path(os.path.realpath(Path.home() / path.relative_to(home) if home else root / path))
 
 
 def _pin(path: Path) -> int:

@@ -88,6 +88,7 @@ class NetworkPanel(Panel[Row]):
         match self._things[row]:
             case Host() as host:
                 size = format_size(host.sent + host.received) if host.sent or host.received else ""
+                size = size or ("indirect" if host.is_indirect else "")
                 right = text(f"{host.count:,}× {size:>9}", "dim")
                 name = text(host.name, "dim" if host.verdict == ROUTINE else "")
                 return spread(_mark(host.verdict), name, right, width, keep_end=True)
@@ -135,6 +136,8 @@ class NetworkPanel(Panel[Row]):
             return []
         if not (host := self._host):
             return [["host-filter"]]
+        if not host.is_host:
+            return [["host-open", "host-filter"]]
         revoke = ["host-revoke"] if self._grants_for(host) else []
         return [["host-open", "host-filter", "host-allow", *revoke, "host-deny"]]
 
@@ -146,6 +149,8 @@ class NetworkPanel(Panel[Row]):
         elif action == "host-open":
             self._opened ^= {host.name}
             self.choose(("top", host.number))
+        elif not host.is_host:
+            return
         elif action == "host-allow":
             self._allow(host)
         elif action == "host-deny":

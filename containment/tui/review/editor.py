@@ -51,6 +51,13 @@ class Editor(Entry):
         self.value = self.value[: self._at] + pasted + self.value[self._at :]
         self._at += len(pasted)
 
+    @property
+    def is_all_shown(self) -> bool:
+        width, height = self.size
+        return (
+            sum(cell_len(line) // width + 1 for line in self.value.replace("\t", " ").split("\n")) <= height
+        )
+
     def show(self, prompt: str) -> Content:
         """The lines around the cursor."""
         width, height = self.size

@@ -24,11 +24,13 @@ from containment.tui.review.pages import drawn_hunks
 from containment.tui.review.work import Work
 from containment.workspace import endings
 from containment.workspace.changes import FileChange
-from containment.workspace.checkout import Checkout
+from containment.workspace.concerns import concerns
+from containment.workspace.creation import some
 from containment.workspace.endings import Ending
-from containment.workspace.flags import Flag, flags_for
+from containment.workspace.flags import Flag
 from containment.workspace.merge import Conflicted, Mode, merge
-from containment.workspace.review import MOST_COMMITS
+from containment.workspace.review import MOST_COMMITS, Review
+from containment.workspace.store import Store
 
 Value = TypeVar("Value")
 
@@ -36,7 +38,7 @@ _WAYS = {
     Mode.COMMIT: ("One commit", "on {branch}"),
     Mode.APPLY: ("Uncommitted changes", "in your checkout"),
     Mode.COMMITS: ("The agent's commits", "{commits}, rebuilt on {branch}"),
-    Mode.BRANCH: ("A new branch", "your checkout is not touched"),
+    Mode.BRANCH: ("{which} branch", "your checkout is not touched"),
 }
 _WIDTH = 82
 _MOST_LISTED, _MOST_LINES = 200, 40
@@ -59,9 +61,21 @@ class Offer(NamedTuple):
 
     files: tuple[FileChange, ...]
     flags: list[Flag]
-    draft: str
+    drafts: dict[Mode, str]  # a later round on a branch has less to say
     branch: str
     signs: bool
+    commits: list[Content]  # each one that would be rebuilt
+
+
+def _commits(review: Review) -> Iterator[Content]:
+    for step in review.steps:
+        subject, *rest = review.message_of(step).expandtabs(4).split("\n")
+        yield _GAP
+        yield Content.assemble(text(f"{step.commit.id[:7]} ", "$primary"), text(subject, "bold"))
+        yield from map(text, rest)
+        yield text(some([file.path for file in step.files], 20), "dim")
+    if last := review.last_message:
+        yield from (_GAP, Content.assemble(text("the rest ", "$primary"), text(last, "bold")))
 
 
 class Merging:
@@ -70,29 +84,38 @@ class Merging:
     def __init__(self, desk: Desk, work: Work) -> None:
         self._desk, self._work, self._review = desk, work, work.review
         self._mode = Mode.COMMIT
-        self._offer = Offer((), [], "", "", False)
+        self._offer = Offer((), [], {}, "", False, [])
         self._message = Editor()
-        self._branch = Editor(f"containment/{work.review.name}")
+        self._flags: list[Flag] = []
+        earlier = [each.branch for each in work.review.decisions.merges if each.branch]
+        self._earlier_branch = earlier[-1] if earlier else None
+        self._branch = Editor(self._earlier_branch or f"containment/{work.review.name}")
 
     def begin(self) -> None:
         self._desk.busy("Preparing", self._prepare, self._prepared)
 
     def _prepare(self) -> Offer:
-        review = self._review
-        files, flags = self._work.accepted()
-        if not files:
-            fix = "Accept at least one change." if review.files else ""
-            raise ContainmentError("There is nothing to merge.", fix)
-        checkout = Checkout.at(review.root, is_repository=review.state.is_repository)
-        draft = review.message if review.commits else review.message_for(files)
+        review, selection = self._review, self._work.selection
+        checkout = Store(review.layout.folder).project(accept_other=True)
+        with review.landing(selection) as accepted, review.landing(selection, self._earlier_branch) as later:
+            if not accepted.files:
+                fix = "Accept at least one change." if review.files else ""
+                raise ContainmentError("There is nothing to merge.", fix)
+            drafts = {
+                Mode.COMMIT: accepted.message,
+                Mode.BRANCH: (later if later.files else accepted).message,
+            }
+            flags = concerns(accepted, None, with_commits=False)
         if not checkout.is_repository:
-            return Offer(files, flags, draft, "", False)
+            return Offer(accepted.files, flags, drafts, "", False, [])
         branch = checkout.git.text("symbolic-ref", "--quiet", "--short", "HEAD", ok=(0, 1))
-        return Offer(files, flags, draft, branch or "a detached HEAD", checkout.is_on("commit.gpgsign"))
+        commits = [] if self._why_not(Mode.COMMITS) else list(_commits(review))
+        signs = checkout.is_on("commit.gpgsign")
+        return Offer(accepted.files, flags, drafts, branch or "a detached HEAD", signs, commits)
 
     def _prepared(self, offer: Offer) -> None:
-        if self._message.value in (self._offer.draft, ""):
-            self._message = Editor(offer.draft)
+        if self._message.value in self._offer.drafts.values():
+            self._message = Editor()
         self._offer = offer
         self.ask(next(mode for mode in (self._mode, *_WAYS) if not self._why_not(mode)))
 
@@ -112,6 +135,7 @@ class Merging:
 
     def _way(self, mode: Mode) -> Content:
         name, about = _WAYS[mode]
+        name = name.format(which="A" if self._earlier_branch else "A new")
         if why_not := self._why_not(mode):
             return text(f" -  {name:<21}not possible: {why_not}", "dim")
         about = about.format(branch=self._offer.branch, commits=counted(self._review.commit_count, "commit"))
@@ -141,23 +165,33 @@ class Merging:
         # The agent chooses when it exits and the review opens, so no words and no Enter may merge.
         question = Question(title, body, choices, submit=(YES, "merge"), width=_WIDTH)
         if mode in (Mode.COMMIT, Mode.BRANCH):
+            if self._message.value in ("", *self._offer.drafts.values()):
+                self._message = Editor(self._offer.drafts[mode])
             body += [_GAP, text("Message", "bold")]
             question.entry, question.answer = self._message, self._take_message
         else:
+            body += self._offer.commits if mode is Mode.COMMITS else ()
             question.entry, question.answer = None, lambda _: self._confirm()
         self._desk.dialog.ask(question)
 
     def _take_message(self, message: str) -> None:
         if not message.strip():
             raise ContainmentError("The message is empty.", "Write one.")
-        if self._mode is Mode.BRANCH:
-            self._ask_branch(self._confirm)
-        else:
-            self._confirm()
+        go_on = partial(self._ask_branch, self._confirm) if self._mode is Mode.BRANCH else self._confirm
+        if self._message.is_all_shown or not self._drafted_lines():
+            return go_on()
+        body = [text(line) for line in message.expandtabs(4).split("\n")]
+        return self._warn("The whole message", body, [Choice("y", "commit with it", go_on)])
+
+    def _drafted_lines(self) -> str:
+        """The part of the message that the person did not write."""
+        drafted = {line for draft in self._offer.drafts.values() for line in draft.split("\n")}
+        return "\n".join(line if line in drafted else "" for line in self._message.value.split("\n")).strip()
 
     def _ask_branch(self, then: Callable[[], None]) -> None:
         self._mode = Mode.BRANCH
-        body = [text("The name of the new branch:")]
+        earlier = f", or {self._earlier_branch} to add what is new" if self._earlier_branch else ""
+        body = [text(f"The name of a new branch{earlier}:")]
         self._desk.dialog.ask(
             Question("Merge to a branch", body, answer=lambda _: then(), entry=self._branch)
         )
@@ -165,10 +199,18 @@ class Merging:
     # Each yes
 
     def _confirm(self) -> None:
-        if self._mode is Mode.COMMITS:
-            self._desk.busy("Reading the commits", lambda: list(self._intermediate()), self._ask_intermediate)
-        else:
-            self._ask_flags()
+        self._desk.busy("Checking", self._check, self._ask_intermediate)
+
+    def _check(self) -> list[Content]:
+        """Finds the flags of the chosen way. Returns the content that only the agent's commits hold."""
+        rebuilds = self._mode is Mode.COMMITS
+        branch = self._branch.value.strip() if self._mode is Mode.BRANCH else None
+        with self._review.landing(self._work.selection, branch) as accepted:
+            drafted = accepted.last_message if rebuilds else self._drafted_lines()
+            self._flags = concerns(
+                accepted, None if self._mode is Mode.APPLY else drafted, with_commits=rebuilds
+            )
+        return list(self._intermediate()) if rebuilds else []
 
     def _intermediate(self) -> Iterator[Content]:
         review = self._review
@@ -177,7 +219,6 @@ class Merging:
             yield Content.assemble(
                 text(each.file.path, "bold"), text(f"  in {each.commit.subject}", "dim", 80)
             )
-            yield from (text(f"! {flag.text}", "$warning") for flag in flags_for(review, [each.file]))
             if not (hunks := drawn_hunks(review, each.file)):
                 yield text("Empty, binary, or too large to draw.", "dim")
             added = [line for hunk in hunks for line in hunk.lines if line.kind == "+"]
@@ -199,14 +240,14 @@ class Merging:
         return self._warn("Only in the agent's commits", body, choices)
 
     def _ask_flags(self) -> None:
-        if not (flags := self._offer.flags):
+        if not (flags := self._flags):
             return self._merge()
         body = [text("Your machine may run this later, or should not receive it."), _GAP]
         for flag in flags[:_MOST_LISTED]:
             indented = (line.pad_left(2) for line in wrap(text(flag.text), 70))
             body += [text(f"! {flag.path}", "bold $warning"), *indented]
         if rest := flags[_MOST_LISTED:]:
-            body.append(text(f"And {len(rest):,} more, in the list of files.", "bold $warning"))
+            body.append(text(f"And {len(rest):,} more, in the lists of files and commits.", "bold $warning"))
         return self._warn(
             f"This merge has {counted(len(flags), 'flag')}",
             body,
@@ -256,7 +297,7 @@ class Merging:
             result = replace(
                 result, notices=(*result.notices, f"The session's log lacks this merge: {error}")
             )
-        return endings.merged(self._review, result)
+        return endings.merged(self._review, result, self._work.unsaved)
 
     def _landed(self, result: Ending | Conflicted) -> None:
         if not isinstance(result, Conflicted):
@@ -273,6 +314,7 @@ class Merging:
             lambda: endings.synced(session.name, session.sync()),
             self._desk.finish,
         )
+        is_unseen = self._mode is not Mode.COMMIT  # the message is
         ways = [
             (
                 Choice("k", "markers", partial(self._merge, markers=True)),
@@ -280,7 +322,11 @@ class Merging:
                 "" if result.can_mark else "they cannot show this kind",
             ),
             (
-                Choice("b", "branch", partial(self._ask_branch, self._merge)),
+                Choice(
+                    "b",
+                    "branch",
+                    partial(self.ask, Mode.BRANCH) if is_unseen else partial(self._ask_branch, self._confirm),
+                ),
                 "Commit it to a new branch.",
                 self._why_not(Mode.BRANCH),
             ),

@@ -12,7 +12,7 @@ from containment.tui.review.lines import invisibles
 from containment.tui.review.page import Block, Page, Part, decoded
 from containment.units import format_size
 from containment.workspace.changes import FileChange, Hunk, Status
-from containment.workspace.flags import Flag, flags_for
+from containment.workspace.flags import Flag, commit_flags
 from containment.workspace.review import LARGEST_DRAWN, Intermediate, Review, Step
 
 _MODES = {FILE: "a plain file", PROGRAM: "executable", LINK: "a symbolic link"}
@@ -43,8 +43,10 @@ def commit_page(review: Review, step: Step) -> Page:
 def intermediate_page(review: Review) -> Page:
     about = "The diff does not show this. It lands only if you merge the agent's commits, one by one."
     blocks: list[Block] = [text(about, "$warning")]
+    flagged = commit_flags(review)
     for each in review.intermediate:
-        blocks += [_GAP, _intermediate(each), *_file(review, each.file, flags_for(review, [each.file]))]
+        flags = [flag for step, flag in flagged if (step.commit, flag.path) == (each.commit, each.file.path)]
+        blocks += [_GAP, _intermediate(each), *_file(review, each.file, flags)]
     return Page(text("Only in the agent's commits"), blocks)
 
 
@@ -93,7 +95,8 @@ def _notes(review: Review, file: FileChange) -> Iterator[str]:
     if review.is_summarised(file) or _has_too_many_lines(file):
         sizes = zip(review.sizes(file), (file.old, file.new), strict=True)
         limits = f"{format_size(LARGEST_DRAWN)} or {MOST_LINES_DRAWN:,} changed lines"
-        what = "Binary" if file.is_binary else f"Past {limits}, so not drawn"
+        is_large = max(review.sizes(file)) > LARGEST_DRAWN
+        what = "Binary" if file.is_binary and not is_large else f"Past {limits}, so not drawn"
         yield f"{what}: {' → '.join(format_size(size) for size, entry in sizes if entry)}"
         return
     old, new = review.old_bytes(file), review.new_bytes(file)
@@ -101,6 +104,8 @@ def _notes(review: Review, file: FileChange) -> Iterator[str]:
         yield f"A symbolic link to {decoded(new)}"
     elif not file.new and file.old_mode == LINK:
         yield f"Was a symbolic link to {decoded(old)}"
+    if file.is_binary:
+        yield "git calls it binary, for a NUL character. It is drawn as text"
     if not old and not new:
         yield "An empty file"
     before, after = _endings(old), _endings(new)

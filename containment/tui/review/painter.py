@@ -14,7 +14,7 @@ from containment.tui.review.lines import LONGEST_DRAWN, folded, visible
 from containment.tui.review.page import Page, Part, decoded
 from containment.tui.review.syntax import Side, Tokens
 from containment.tui.review.words import Counterparts
-from containment.workspace.review import Selection
+from containment.workspace.selection import Selection
 
 _SYNTAX = {
     "keyword": "$primary",

@@ -16,6 +16,7 @@ from containment.tui.review.painter import box
 from containment.tui.review.work import Work
 from containment.tui.traffic import FAILED, ROUTINE, Host, Traffic
 from containment.units import format_duration, format_size
+from containment.workspace import endings
 from containment.workspace.changes import FileChange, Status
 from containment.workspace.review import Review
 
@@ -59,12 +60,11 @@ def files(work: Work) -> Filling:
     rows += [_file(work, file) for file in others]
     if not work.files:
         rows.append(remark("No changes."))
-    if skipped := review.checkpoint.skipped:
-        about = (
-            "Too large, too deep, or named like .git. These are no part of a merge, and stay in the worktree."
-        )
-        page = Page(text("Not saved"), [text(about, "$warning"), _NONE, *map(text, skipped)])
-        rows += [remark(""), _row(text("! ", "$warning"), text(f"{len(skipped):,} not saved"), _NONE, page)]
+    if count := sum(map(len, work.unsaved.values())):
+        about = f"No merge takes these. They stay in the session: containment exec {review.name}"
+        lines = map(text, endings.unsaved_lines(work.unsaved, most=100))
+        page = Page(text("Not saved"), [text(about, "$warning"), _NONE, *lines])
+        rows += [remark(""), _row(text("! ", "$warning"), text(f"{count:,} not saved"), _NONE, page)]
     added, removed = sum(it.added or 0 for it in work.files), sum(it.removed or 0 for it in work.files)
     return rows, line_counts(added, removed)
 

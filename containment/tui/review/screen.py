@@ -288,11 +288,11 @@ class ReviewScreen(Screen[Ending], inherit_bindings=False):
             self._merging.begin()
 
     def do_keep(self) -> None:
-        if not self.browser.work or self.browser.work.selection.is_everything:
-            return self._leave(Ending())
-        body = [text("All the work is kept, but not what you chose to reject.")]
-        leave = Choice("y", "leave", lambda: self._leave(Ending()))
-        return self.dialog.ask(Question("Leave without merging?", body, [leave], dismiss="go back"))
+        if (work := self.browser.work) and (
+            work.review.decisions.rejected or not work.selection.is_everything
+        ):
+            return self.busy("Noting your choices", work.remember, lambda _: self._leave(Ending()))
+        return self._leave(Ending())
 
     def do_discard(self) -> None:
         def discard() -> Ending:

@@ -5,8 +5,8 @@ import json
 import subprocess
 import sys
 from collections.abc import Iterator
-from pathlib import Path
 
+from containment import snapshot
 from containment.tui.review.page import Page, decoded
 from containment.workspace.changes import FileChange
 from containment.workspace.review import Review
@@ -36,7 +36,7 @@ class Lexer:
     def _ask(self, name: str, source: bytes, last: int) -> Tokens:
         try:
             process = self._process = self._process or subprocess.Popen(
-                [sys.executable, "-P", Path(__file__).with_name("lexing.py")],
+                [sys.executable, "-P", snapshot.package() / "tui/review/lexing.py"],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.DEVNULL,

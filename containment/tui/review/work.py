@@ -4,9 +4,11 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 
 from containment.session.handle import Session
-from containment.workspace.changes import FileChange, compare
+from containment.workspace import rejections
+from containment.workspace.changes import FileChange
 from containment.workspace.flags import Flag, flags_for
-from containment.workspace.review import Review, Selection
+from containment.workspace.review import Review
+from containment.workspace.selection import Selection
 from containment.workspace.store import Store
 
 
@@ -15,6 +17,7 @@ class Work:
     review: Review
     flags: dict[str, list[Flag]]  # by path
     files: list[FileChange]  # the flagged ones first
+    unsaved: dict[str, list[str]] = field(default_factory=dict)  # what no merge takes, by kind
     selection: Selection = field(default_factory=Selection)
 
     @classmethod
@@ -26,7 +29,7 @@ class Work:
         files = sorted(review.files, key=lambda file: file.path not in flags)
         if files:
             review.hunks(files[0])  # it is shown first
-        return cls(review, dict(flags), files)
+        return cls(review, dict(flags), files, session.unsaved(), rejections.remembered(review))
 
     def inherit(self, earlier: "Work") -> None:
         """What was rejected stays so. A partly rejected file that has changed again is rejected whole."""
@@ -56,10 +59,5 @@ class Work:
         rejected = (file.path for file in self.files if self.selection.is_everything)
         self.selection = Selection(frozenset(rejected))
 
-    def accepted(self) -> tuple[tuple[FileChange, ...], list[Flag]]:
-        """What would land, and the flags of just that."""
-        review = self.review
-        if self.selection.is_everything:
-            return review.files, [flag for flags in self.flags.values() for flag in flags]
-        files = compare(review.git, review.base, review.selected_tree(self.selection))
-        return files, flags_for(review, files)
+    def remember(self) -> None:
+        rejections.remember(self.review, self.selection)

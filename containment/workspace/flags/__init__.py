@@ -1,24 +1,55 @@
-"""What in a review the host will run later, or should not receive.
+"""What in a review the host will run later, should not receive, or would show to the next session.
 
 A flagged merge needs an explicit yes, so a rule asks what has changed, and not only in which file. Where a
 file that matters cannot be understood, it is flagged.
 """
 
 from collections.abc import Sequence
+from contextlib import ExitStack
 
 from containment.workspace.changes import FileChange
 from containment.workspace.flags import contents, places, shapes
 from containment.workspace.flags.change import Change, Flag, Kind
-from containment.workspace.review import Review
+from containment.workspace.flags.key_files import KeyFiles
+from containment.workspace.flags.messages import message_flags
+from containment.workspace.flags.project import Project
+from containment.workspace.flags.widening import Widening
+from containment.workspace.review import Review, Step
 
-__all__ = ["Flag", "Kind", "flags_for"]
+__all__ = ["Flag", "Kind", "commit_flags", "flags_for", "message_flags"]
 
 
 def flags_for(review: Review, files: Sequence[FileChange] | None = None) -> list[Flag]:
     """Of all the review's files, or of these. A path has at most one flag of a kind."""
-    change = Change(review, review.files if files is None else files)
-    found: dict[tuple[str, Kind], Flag] = {}
-    for rule in (contents.flags, places.flags, shapes.flags) if change.files else ():
-        for flag in rule(change):
-            found.setdefault((flag.path, flag.kind), flag)
-    return sorted(found.values(), key=lambda flag: flag.path)
+    files = review.files if files is None else files
+    return _judge(review, [(review.base, files)])[0] if files else []
+
+
+def commit_flags(review: Review) -> list[tuple[Step, Flag]]:
+    """Of each commit that would be rebuilt: of its message, and of its files against the commit before."""
+    if not (steps := review.steps):
+        return []
+    trees = [review.base, *(step.tree for step in steps)]
+    judged = _judge(review, [(tree, step.files) for tree, step in zip(trees, steps, strict=False)])
+    return [
+        (step, flag)
+        for step, flags in zip(steps, judged, strict=True)
+        for flag in (*message_flags(step.commit.message), *flags)
+    ]
+
+
+def _judge(review: Review, series: Sequence[tuple[str, Sequence[FileChange]]]) -> list[list[Flag]]:
+    """Each change is a tree and what changes in it. The first is on the base, and each leads to the next."""
+    project, judged = Project(review), []
+    project.measure(entry for _, files in series for file in files for entry in (file.old, file.new))
+    with ExitStack() as held:
+        keys, widening = KeyFiles(project, project.base), Widening(project, held)
+        for tree, files in series:
+            change = Change(project, tree, keys, files)
+            found: dict[tuple[str, Kind], Flag] = {}
+            for rule in (contents.flags, places.flags, shapes.flags, widening.flags):
+                for flag in rule(change):
+                    found.setdefault((flag.path, flag.kind), flag)
+            judged.append(sorted(found.values(), key=lambda flag: flag.path))
+            keys = change.keys
+    return judged

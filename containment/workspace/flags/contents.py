@@ -1,14 +1,14 @@
 """Files that are flagged for what has changed in them. Each is read once."""
 
 from collections.abc import Callable, Iterator
-from functools import cache, partial
 
 from containment.inside.workspace.frames import LINK
 from containment.workspace.changes import FileChange
 from containment.workspace.creation import some
-from containment.workspace.flags import hooks, secrets, sources
+from containment.workspace.flags import hooks, secrets, sources, texts
 from containment.workspace.flags.change import Change, Flag, Kind
 from containment.workspace.flags.documents import UNREADABLE, is_named
+from containment.workspace.flags.project import Project
 
 _LARGEST_SETTINGS = 1 << 20
 _UNKNOWN = "cannot be read here, so what it makes your tools do is unknown"
@@ -16,15 +16,18 @@ _UNKNOWN = "cannot be read here, so what it makes your tools do is unknown"
 
 def flags(change: Change) -> Iterator[Flag]:
     files = [file for file in change.files if file.new]
-    contents = change.read(entry for file in files for entry in (file.old, file.new))
-    registries = cache(partial(sources.registries, change.review.root))
+    contents = change.project.read(entry for file in files for entry in (file.old, file.new))
     for old, new, file in zip(contents, contents, files, strict=False):
         if found := secrets.added(file, old or b"", new or b""):
             yield Flag(file.path, Kind.SECRET, found)
         if file.new_mode == LINK:
             new = None
         yield from _hooks(file, old, new)
-        yield from _sources(file, old, new, registries)
+        yield from _sources(file, old, new, change.project)
+        if new is not None:
+            yield from texts.flags(file, old, new)
+        elif file.new_mode != LINK:
+            yield from texts.flags_of_large(file)
 
 
 def _hooks(file: FileChange, old: bytes | None, new: bytes | None) -> Iterator[Flag]:
@@ -37,16 +40,14 @@ def _hooks(file: FileChange, old: bytes | None, new: bytes | None) -> Iterator[F
                 yield Flag(file.path, kind, text.format(some(names)) if names else _UNKNOWN)
 
 
-def _sources(
-    file: FileChange, old: bytes | None, new: bytes | None, registries: Callable[[], set[str]]
-) -> Iterator[Flag]:
+def _sources(file: FileChange, old: bytes | None, new: bytes | None, project: Project) -> Iterator[Flag]:
     if not (read := sources.reader_for(file.path)):
         return
     before = old if sources.reader_for(file.old_path) else None
     names = _news(lambda text: dict.fromkeys(read(text), True), before, new)
     if names is None:
         yield Flag(file.path, Kind.SOURCE, _UNKNOWN)
-    elif names := [name for name in names if "/" in name or name not in registries()]:
+    elif names := [name for name in names if "/" in name or name not in project.registries]:
         yield Flag(file.path, Kind.SOURCE, f"takes dependencies from {some(names)}")
 
 

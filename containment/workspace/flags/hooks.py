@@ -1,29 +1,21 @@
 """The parts of ordinary settings files that make a tool run something. The rest of such a file is routine."""
 
 import ast
-import contextlib
-import posixpath
 import re
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
-from containment.workspace.flags.change import Change, Kind
-from containment.workspace.flags.documents import UNREADABLE, from_json, from_toml, lines, pick, strings
+from containment.workspace.flags.change import Kind
+from containment.workspace.flags.documents import from_json, from_toml, lines, pick, strings
+from containment.workspace.flags.npm_scripts import lifecycle
 
 Parts = dict[str, object]
 
-_AT_INSTALL = (
-    "preinstall install postinstall prepublish preprepare prepare postprepare dependencies pnpm:devPreinstall"
-)
 _USUAL_TOOLS = (
     "setuptools setuptools-scm wheel hatchling hatch-vcs flit-core poetry-core pdm-backend uv-build"
 )
 _USUAL_BACKENDS = (
     "setuptools.build_meta hatchling.build flit_core.buildapi poetry.core.masonry.api pdm.backend uv_build"
-)
-_CALLED = re.compile(r"\b(?:npm run(?:-script)?|(?:pnpm|yarn|bun)(?: run)?) +([\w:.-]+)")
-_SCRIPT = re.compile(
-    r"(?:\b(?:node|sh|bash|python3?|tsx|ts-node|bun|zx)(?: +-\S+)* +|(?:^|[;&|] *)(?=\./))([\w./-]+)"
 )
 _HARMLESS_IN_EDITORS = re.compile(
     r"(?i)(editor|files|search|explorer|workbench|diffEditor|cSpell|emmet|markdown|python\.analysis)\."
@@ -32,33 +24,9 @@ _HARMLESS_IN_EDITORS = re.compile(
 )
 
 
-def _lifecycle(text: str) -> Parts:
-    """npm's install scripts, and the scripts that those call."""
-    scripts, found = pick(from_json(text), "scripts.*"), {}
-    pending = _AT_INSTALL.split()
-    while pending:
-        if (name := f"scripts.{pending.pop()}") in scripts and name not in found:
-            found[name] = scripts[name]
-            pending += [
-                f"{when}{it}" for it in _CALLED.findall(str(scripts[name])) for when in ("pre", "", "post")
-            ]
-    return found
-
-
 def _package(text: str) -> Parts:
     trust = "trustedDependencies pnpm.onlyBuiltDependencies pnpm.*llow*Builds pnpm.configDependencies"
-    return _lifecycle(text) | pick(from_json(text), trust)
-
-
-def scripts_run_at_install(change: Change) -> Iterator[tuple[str, str]]:
-    """Each with the package.json that names it."""
-    manifests = {path: entry for path, entry in change.after.items() if f"/{path}".endswith("/package.json")}
-    for content, manifest in zip(change.read(manifests.values()), manifests, strict=True):
-        with contextlib.suppress(*UNREADABLE):
-            for command in _lifecycle((content or b"").decode("utf-8-sig")).values():
-                for script in _SCRIPT.findall(str(command)[:2000]):
-                    path = posixpath.normpath(posixpath.join(posixpath.dirname(manifest), script))
-                    yield from ((each, manifest) for each in (path, f"{path}.js"))
+    return lifecycle(text) | pick(from_json(text), trust)
 
 
 def _pyproject(text: str) -> Parts:

@@ -1,16 +1,11 @@
 """Files that are flagged for where they are, whatever has changed in them."""
 
-import contextlib
-import os
-import posixpath
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 
-from containment.errors import ContainmentError
 from containment.inside.workspace.frames import parents_of
 from containment.workspace.flags.change import Change, Flag, Kind
-from containment.workspace.flags.hooks import scripts_run_at_install
-from containment.workspace.git import Git
 
 _HOOKS = "git or a hook manager runs this when you commit, check out or push"
 _INSTALL = "this is run when the project is installed or built"
@@ -69,7 +64,8 @@ _TEXTS = {kind: text for kind, text, _ in _PLACES}
 _RESTRICTING = (Kind.CI, Kind.HOOK, Kind.AGENT, Kind.POLICY)
 
 
-def _kind_of(path: str) -> Kind | None:
+@lru_cache(maxsize=4096)  # every link is asked about for every commit
+def kind_of(path: str) -> Kind | None:
     match = _ANY.search(path)
     return Kind[match.lastgroup] if match and match.lastgroup else None
 
@@ -77,9 +73,9 @@ def _kind_of(path: str) -> Kind | None:
 def flags(change: Change) -> Iterator[Flag]:
     named = dict(_named_elsewhere(change))
     for file in change.files:
-        if file.new and (kind := _kind_of(file.path)):
+        if file.new and (kind := kind_of(file.path)):
             yield Flag(file.path, kind, _TEXTS[kind])
-        elif (kind := _kind_of(file.old_path)) and kind in _RESTRICTING:
+        elif (kind := kind_of(file.old_path)) and kind in _RESTRICTING:
             yield Flag(file.path, kind, f"what {file.old_path} checks or forbids is taken away")
         for place in (file.path, *parents_of(file.path)) if file.new else ():
             if place in named:
@@ -88,12 +84,12 @@ def flags(change: Change) -> Iterator[Flag]:
 
 def _named_elsewhere(change: Change) -> Iterator[tuple[str, tuple[Kind, str]]]:
     """Ordinary paths that a link, an install script or the person's git settings point to."""
-    for link in change.links:
-        if (kind := _kind_of(link)) and (destination := change.destination(link, change.links)):
-            yield destination, (kind, f"{link} leads here: {_TEXTS[kind]}")
-    for script, manifest in scripts_run_at_install(change):
+    for link, route in change.keys.routes.items():
+        if route.destination and (kind := kind_of(link)):
+            yield route.destination, (kind, f"{link} leads here: {_TEXTS[kind]}")
+    for script, manifest in change.keys.install_scripts.items():
         yield script, (Kind.INSTALL, f"{manifest} runs this when the project is installed")
-    root = change.review.root
-    with contextlib.suppress(ContainmentError):  # a checkout that is gone is reported by the merge
-        for folder in Git.personal(root).names("config", "-z", "--get-all", "core.hooksPath", ok=(0, 1)):
-            yield posixpath.relpath(root / os.path.expanduser(folder), root), (Kind.HOOK, _HOOKS)
+    for folder in change.project.hook_folders:
+        yield folder, (Kind.HOOK, _HOOKS)
+    for file in change.project.git_settings:
+        yield file, (Kind.HOOK, "your git takes settings from this, and runs what they name")

@@ -1,11 +1,11 @@
 """Flags for what a path is: a program, a link that leads out, or a repository."""
 
 import os
-import posixpath
 from collections.abc import Iterator
 
 from containment.inside.workspace.frames import LINK, PROGRAM, Listing, means_git, parents_of
 from containment.workspace.flags.change import Change, Flag, Kind
+from containment.workspace.flags.key_files import Route
 
 _OF_A_REPOSITORY = ("head", "config", "config.worktree", "commondir", "objects", "refs", "hooks")
 
@@ -22,16 +22,16 @@ def flags(change: Change) -> Iterator[Flag]:
 def _links(change: Change) -> Iterator[Flag]:
     """One that has not changed may lead out through one that has."""
 
-    def way_out(link: str, links: dict[str, str]) -> str:
-        if (destination := change.destination(link, links)) is None:
+    def way_out(route: Route) -> str:
+        if route.destination is None:
             return "out of the project"
-        return "into git's own files" * any(map(means_git, destination.split("/")))
+        return "into git's own files" * any(map(means_git, route.destination.split("/")))
 
-    before = change.links_in(change.before)
-    for link, target in change.links.items():
-        is_as_before = before.get(link) == target and way_out(link, before)
-        if not is_as_before and (way := way_out(link, change.links)):
-            yield Flag(link, Kind.LINK, f"leads {way}, to {target[:200]}")
+    for link, route in change.keys.routes.items():
+        before = change.keys_before.routes.get(link)
+        is_as_before = before and before.target == route.target and way_out(before)
+        if not is_as_before and (way := way_out(route)):
+            yield Flag(link, Kind.LINK, f"leads {way}, to {route.target[:200]}")
 
 
 def _repositories(change: Change) -> Iterator[Flag]:
@@ -43,8 +43,7 @@ def _repositories(change: Change) -> Iterator[Flag]:
                 folder, Kind.REPOSITORY, "a repository of its own: its files would land, but not its .git"
             )
     # git takes any folder of this shape for a repository, and runs what its config names.
-    heads = {posixpath.dirname(path) for path in change.after if path[-4:].lower() == "head"}
-    for folder in heads & {"", *touched}:
+    for folder in change.keys.folders_with_head & {"", *touched}:
         is_changed = not _names_in(folder, paths).isdisjoint(_OF_A_REPOSITORY)
         names = _names_in(folder, change.after) if is_changed else set()
         if names >= {"head", "commondir"} or names >= {"head", "objects", "refs"}:

@@ -1,0 +1,40 @@
+"""A repository with a session of its own, for the probes that merge and kill."""
+
+import os
+import subprocess
+from collections.abc import Mapping
+
+from containment.checks.scratch import git, make_repository, start_session
+from containment.checks.verify.lab import Box, Lab, token
+from containment.host.system import inside_command
+
+
+class Project:
+    def __init__(self, lab: Lab, name: str) -> None:
+        self.name = name
+        self.root = lab.root / name
+        self._lab = lab
+        make_repository(self.root, {"README": "first\n", "notes": "first\n"}, "First")
+        # A merge obeys the person's git settings. These would call on them, or change what it writes.
+        quiet = {"commit.gpgSign": "false", "core.hooksPath": os.devnull, "core.autocrlf": "false"}
+        for key, value in (quiet | {"core.excludesFile": os.devnull}).items():
+            git(self.root, "config", key, value)
+        self.box = Box(start_session(name, inside_command("probes"), lab.policy, self.root))
+
+    def write_inside(self, path: str) -> str:
+        """Returns what the agent wrote; nothing if it could not."""
+        return (mark := token()) * self.box.do("files.create", path, f"{mark}\n").worked
+
+    def write_outside(self, path: str) -> str:
+        (self.root / path).write_text(f"{(mark := token())}\n")
+        return mark
+
+    def has(self, path: str, mark: str) -> bool:
+        """Whether the person's file holds it."""
+        return bool(mark) and (self.root / path).is_file() and mark in (self.root / path).read_text()
+
+    def diff(self, *options: str) -> str:
+        return self._lab.containment("diff", self.name, *options)
+
+    def merge(self, *options: str, variables: Mapping[str, str] = {}) -> subprocess.CompletedProcess[str]:
+        return self._lab.command("merge", self.name, "--yes", *options, variables=variables)

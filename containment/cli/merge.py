@@ -1,0 +1,160 @@
+"""The `merge` command: it shows what would land, gets each yes that is needed, and merges."""
+
+import os
+from argparse import Namespace
+from collections.abc import Iterator
+
+from containment.cli.common import Parser, add_name, choose, confirm, is_interactive, tell
+from containment.cli.work import (
+    is_damaged,
+    open_review,
+    pick_work,
+    rejected_paths,
+    report,
+    sync_session,
+    tell_left_behind,
+)
+from containment.errors import ContainmentError
+from containment.text import counted, plain
+from containment.workspace import endings, rejections
+from containment.workspace import merge as merging
+from containment.workspace.concerns import concerns
+from containment.workspace.creation import some
+from containment.workspace.merge import EVERYTHING, Conflicted, Merged, Mode
+from containment.workspace.review import Review
+from containment.workspace.selection import Selection
+
+_MOST_LINES = 200
+
+
+def merge(parser: Parser) -> None:
+    add_name(parser)
+    places = parser.add_mutually_exclusive_group()
+    places.add_argument("--apply", action="store_true", help="leave the changes uncommitted")
+    places.add_argument(
+        "--branch",
+        metavar="B",
+        help="commit to a branch and leave the checkout alone; again, to add what is new",
+    )
+    places.add_argument(
+        "--markers", action="store_true", help="on a conflict, apply it with conflict markers"
+    )
+    parser.add_argument("--commits", action="store_true", help="rebuild the agent's commits, one by one")
+    parser.add_argument("--checkpoint", metavar="ID", help="an earlier state, instead of the present one")
+    parser.add_argument("-m", "--message", metavar="TEXT", help="the commit message")
+    parser.add_argument("-y", "--yes", action="store_true", help="merge although the review has flags")
+    parser.set_defaults(run=_merge)
+
+
+def _merge(arguments: Namespace) -> None:
+    if arguments.commits and (arguments.apply or arguments.markers):
+        other = "--apply" if arguments.apply else "--markers"
+        raise ContainmentError(f"--commits cannot go with {other}.", "See: containment merge --help")
+    session, store = pick_work(arguments.name)
+    store.project(accept_other=True)
+    with open_review(session, store, arguments.checkpoint) as review:
+        selection = _selection(review, arguments)
+        while isinstance(result := _attempt(review, selection, arguments), Conflicted):
+            if (way := _way_out(session.name, result)) == "sync":
+                return sync_session(session)
+            arguments.apply = arguments.commits = False
+            arguments.markers = way == "markers"
+            arguments.branch = f"containment/{session.name}" if way == "branch" else None
+        if not result:
+            return tell_left_behind(session, review)
+        if not is_damaged(session):
+            session.merged(**result.event())
+        report(endings.merged(review, result, session.unsaved()))
+        if not selection.is_everything:
+            tell(f"What you rejected stays in the session: {rejected_paths(selection)}.")
+        return None
+
+
+def _selection(review: Review, arguments: Namespace) -> Selection:
+    """What was rejected stays out. Only where nothing else is left can the merge be meant for it."""
+    selection = rejections.remembered(review)
+    with review.landing(selection, arguments.branch) as accepted:
+        if selection.is_everything or accepted.files:
+            return selection
+    tell(f"All that is left is what you rejected in: {rejected_paths(selection)}.")
+    if not arguments.yes and not confirm("Merge it after all?"):
+        raise ContainmentError(
+            "Nothing was merged.", f"Look with `containment review {review.name}`, or merge it with --yes."
+        )
+    return EVERYTHING
+
+
+def _attempt(review: Review, selection: Selection, arguments: Namespace) -> Merged | Conflicted | None:
+    branch, rebuilds = arguments.branch, arguments.commits
+    mode = Mode.APPLY if arguments.apply else Mode.COMMITS if rebuilds else Mode.COMMIT
+    with review.landing(selection, branch) as accepted:
+        if not accepted.files:
+            tell(f"Session {review.name} has nothing to merge{f' to {branch}' if review.files else ''}.")
+            return None
+        drafted = None
+        if arguments.message is None and mode is not Mode.APPLY and review.state.is_repository:
+            drafted = accepted.last_message if rebuilds else accepted.message
+        _show_messages(accepted, drafted, rebuilds)
+        _insist_on_yes(accepted, drafted, rebuilds=rebuilds, said_yes=arguments.yes)
+    return merging.merge(
+        review,
+        selection,
+        mode=mode if branch is None else Mode.BRANCH,
+        message=arguments.message,
+        branch=branch,
+        with_commits=rebuilds,
+        markers=arguments.markers,
+        accept_intermediate=True,
+        progress=tell if len(review.files) > 1000 else lambda text: None,
+    )
+
+
+def _show_messages(accepted: Review, drafted: str | None, rebuilds: bool) -> None:
+    def quoted(message: str) -> Iterator[str]:
+        return (f"| {line}".rstrip() for line in message.expandtabs(4).split("\n"))
+
+    for step in accepted.steps if rebuilds else ():
+        heading = f"Commit {step.commit.id[:7]} changes {some([file.path for file in step.files], 20)}:"
+        tell("\n".join([heading, *quoted(accepted.message_of(step))]))
+    if drafted:
+        heading = "What the agent left uncommitted:" if rebuilds else "The commit message (-m gives another):"
+        tell("\n".join([heading, *quoted(drafted)]))
+
+
+def _insist_on_yes(accepted: Review, drafted: str | None, *, rebuilds: bool, said_yes: bool) -> None:
+    flags = concerns(accepted, drafted, with_commits=rebuilds)
+    listed = [f"{plain(flag.path)}: {plain(flag.text)}" for flag in flags]
+    for each in accepted.intermediate if rebuilds else ():
+        lines = [line for hunk in accepted.hunks(each.file) for line in hunk.lines if line.kind == "+"]
+        shown = [f"    +{plain(os.fsdecode(it.content).rstrip(), limit=200)}" for it in lines[:_MOST_LINES]]
+        shown += [f"    and {len(lines) - _MOST_LINES:,} more lines"] if len(lines) > _MOST_LINES else []
+        heading = f"{plain(each.file.path)}: in commit {each.commit.subject[:80]!r}, but not in the diff"
+        listed.append("\n".join([heading, *shown]))
+    if not listed:
+        return
+    tell("\n".join([f"The review has {counted(len(listed), 'flag')}:", *listed]))
+    if not said_yes and not confirm("Merge all the same?"):
+        raise ContainmentError(
+            "Nothing was merged.",
+            f"Look with `containment review {accepted.name}`, or accept the flags with --yes.",
+        )
+
+
+def _way_out(name: str, result: Conflicted) -> str:
+    listing = (f"{plain(conflict.path)}: {conflict.reason}" for conflict in result.conflicts[:50])
+    cause = "\n".join(
+        [f"{counted(len(result.conflicts), 'conflict')}; your checkout is untouched.", *listing]
+    )
+    ways = {
+        "markers": (f"merge {name} --markers", "apply it with conflict markers"),
+        "branch": (f"merge {name} --branch containment/{name}", "put it on a branch"),
+        "sync": (f"sync {name}", "bring your newer work into the session, for the agent to go on from"),
+    }
+    if not result.can_mark:
+        del ways["markers"]
+    if not is_interactive():
+        raise ContainmentError(
+            cause, "\n".join(f"To {text}: containment {words}" for words, text in ways.values())
+        )
+    tell(cause)
+    return list(ways)[choose("Which way? Enter leaves all as it is.", [text for _, text in ways.values()])]

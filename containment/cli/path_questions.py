@@ -1,0 +1,143 @@
+"""Would this file or folder be there in a session, and why."""
+
+import contextlib
+import functools
+import os
+import tempfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NoReturn
+
+from containment.cli.questions import Answer
+from containment.files import remove_tree
+from containment.host.system import is_system
+from containment.host.toolchains.programs import head_of
+from containment.policy.hatches import Kind, parse_grant, split_access
+from containment.policy.plan import GRANTS, HOME, Access
+from containment.policy.policy import Policy
+from containment.session.hatches.paths import host_path
+from containment.session.planning import Draft
+from containment.session.preview import Place, Preview, permits
+from containment.workspace import hidden
+from containment.workspace.checkout import Checkout
+from containment.workspace.workspace import Workspace
+
+_ACCESS = {Access.READ: "read-only", Access.WRITE: "writable", Access.COPY_ON_WRITE: "copy-on-write"}
+
+Verdict = tuple[str, str]  # and its reason
+
+
+def about_paths(policy: Policy, drafted: Draft, texts: Sequence[str], from_ref: str | None) -> list[Answer]:
+    checkout = Checkout.find(Path.cwd(), allow_plain=True)
+    with contextlib.ExitStack() as stack:
+        worktree = functools.cache(lambda: stack.enter_context(_trial_worktree(policy, checkout, from_ref)))
+        preview = Preview(drafted, checkout.root, worktree, has_mounts=policy.backend != "landlock")
+        judge = _Judge(policy, drafted, checkout, preview)
+        paths = (Path.cwd() / os.path.expanduser(text) for text in texts)
+        return [Answer(os.path.normpath(path), *judge.verdict(path)) for path in paths]
+
+
+@contextlib.contextmanager
+def _trial_worktree(policy: Policy, checkout: Checkout, from_ref: str | None) -> Iterator[Path]:
+    def confine(*_: object, **__: object) -> NoReturn:
+        raise AssertionError("a worktree that no agent has had needs no helper")
+
+    folder = Path(tempfile.mkdtemp(prefix="containment-explain-")).resolve()
+    try:
+        workspace = Workspace(folder / "workspace", confine, home=folder / "home", output=folder / "output")
+        with contextlib.closing(workspace):
+            workspace.create(
+                checkout,
+                "NAME",
+                from_ref=from_ref,
+                full_history=False,
+                reveal=policy.reveal,
+                carry=policy.carry,
+            )
+            yield workspace.worktree
+    finally:
+        remove_tree(folder)
+
+
+class _Judge:
+    def __init__(self, policy: Policy, drafted: Draft, checkout: Checkout, preview: Preview) -> None:
+        self._policy = policy
+        self._drafted = drafted
+        self._checkout = checkout
+        self._preview = preview
+
+    def verdict(self, path: Path) -> Verdict:
+        """Never "absent" for a file of the host's that can be read inside, by whatever name."""
+        place, real = self._preview.find(path), Path(os.path.realpath(path))
+        if place.exists:
+            return self._of_present(place)
+        if self._policy.image and not place.mount and (is_system(real) or real.is_relative_to("/etc")):
+            return "unknown", f"Yours is not there. The image {self._policy.image} may have its own."
+        if os.path.exists(real) and (verdict := self._by_another_name(real)):
+            return verdict
+        return self._of_missing(place, is_on_host=os.path.lexists(path))
+
+    def _of_present(self, place: Place) -> Verdict:
+        assert place.mount
+        mount, access = place.mount, _ACCESS[place.mount.access]
+        if place.source and not permits(place.source, os.R_OK):
+            return "absent", "Its mode lets nothing inside read it."
+        if place.source and mount.access is not Access.READ and not permits(place.source, os.W_OK):
+            return "read-only", "Its mode lets nothing inside write it."
+        if place.path == self._checkout.root / ".git":
+            access = "read-only" if self._preview.has_mounts else access
+            return access, "It names the session's own git directory; yours is never shown."
+        if mount.target != self._checkout.root:
+            return access, f"By the mount of {mount.target} ({mount.origin})."
+        moved = "" if self._preview.has_mounts else " On this backend, the worktree has a path of its own."
+        if self._policy.read_only:
+            return access, f"The project is read-only ({self._policy.origins['read_only']}).{moved}"
+        return access, f"It is a copy in the session's worktree. Yours changes only by a merge.{moved}"
+
+    def _by_another_name(self, real: Path) -> Verdict | None:
+        for place in self._preview.elsewhere(real):
+            if place.source and place.exists:
+                verdict, reason = self._of_present(place)
+                return verdict, f"Inside, it is at {place.path}\n  {reason}"
+        for grant in map(parse_grant, self._policy.grants):
+            text, writable = split_access(grant.target)
+            if grant.kind is Kind.PATH and real.is_relative_to(top := host_path(self._checkout.root, text)):
+                there = GRANTS / "*" / real.relative_to(top.parent)
+                return "writable" if writable else "read-only", f"Inside, it is at {there}\n  By a grant."
+        for name, content in self._drafted.home_files.items():
+            if Path(os.path.realpath(Path.home() / name)) == real:
+                if head_of(real, len(content) + 1) == content:
+                    return "writable", f"Inside, it is at {HOME / name}\n  It is a copy; yours never changes."
+                return (
+                    "absent",
+                    f"The session has a {name} of its own, made in part from yours.",
+                )
+        return None
+
+    def _of_missing(self, place: Place, *, is_on_host: bool) -> Verdict:
+        root = self._checkout.root
+        if parts := self._preview.parts_below(place.path):
+            return "absent", f"Only these parts of it are there: {', '.join(map(str, parts))}."
+        in_worktree = place.mount and place.mount.target == root
+        if in_worktree and (why := self._why_left_out(place.path, is_on_host)):
+            return "absent", why
+        if is_on_host:
+            return "absent", "No mount holds it. --mount would show it."
+        if place.mount and (access := self._preview.access_to_new(place.path)):
+            return _ACCESS[access], "Nothing is there yet, and it can be made."
+        return "absent", "Nothing is there, and it cannot be made."
+
+    def _why_left_out(self, path: Path, is_on_host: bool) -> str:
+        root = self._checkout.root
+        name = str(path.relative_to(root))
+        if ".git" in path.relative_to(root).parts:
+            return "The session has a git directory of its own; yours is never shown."
+        if hidden.is_secret(name, lambda _: head_of(path, 1 << 16)):
+            if not hidden.matches(name, self._policy.reveal):
+                return "It looks like a secret. The setting `reveal` would show it."
+        elif any(f"{name}/".startswith(f"{each.rstrip('/')}/") for each in self._checkout.ignored()):
+            if not hidden.matches(name, self._policy.carry):
+                return "Git ignores it. The setting `carry` would bring it."
+        elif hidden.encrypts(self._checkout.attributes([name], "filter").get(name, {}).get("filter", "")):
+            return "Git keeps it encrypted. The setting `reveal` would show it."
+        return "The worktree does not get it. A session's start names what it leaves out." * is_on_host

@@ -1,0 +1,50 @@
+"""Tells what a tool can make again from what may be somebody's work. When in doubt, it is work."""
+
+from collections.abc import Collection, Container
+
+_FOLDERS = frozenset(
+    """
+    .pytest_cache .mypy_cache .ruff_cache .hypothesis .tox .nox .eggs .pytype .pyre .benchmarks htmlcov
+    node_modules .nyc_output .next .nuxt .svelte-kit .turbo .parcel-cache .angular .vite .astro .cache
+    .gradle .kotlin .dart_tool .zig-cache .stack-work dist-newstyle .elixir_ls .phpunit.cache CMakeFiles
+    lcov-report
+    """.split()  # noqa: SIM905
+)
+_FILES = frozenset(
+    """
+    .coverage coverage.xml coverage.out lcov.info junit.xml .eslintcache .stylelintcache .rspec_status
+    .phpunit.result.cache .dmypy.json .testmondata .DS_Store coverage-final.json clover.xml
+    """.split()  # noqa: SIM905
+)
+_ENDINGS = (".pyc", ".pyo", ".o", ".class", ".beam", ".gcda", ".gcno", ".tsbuildinfo", ".nbi", ".nbc")
+_IN_VIRTUAL_ENVIRONMENT = frozenset(
+    "pyvenv.cfg bin lib lib64 include share etc man .gitignore .lock CACHEDIR.TAG".split()  # noqa: SIM905
+)
+# These names are common, so the file beside the folder decides.
+_BESIDE = {
+    "target": ("Cargo.toml", "pom.xml", "build.sbt"),
+    "build": ("build.gradle", "build.gradle.kts"),
+    "_build": ("mix.exs", "dune-project", "rebar.config"),
+    "deps": ("mix.exs",),
+    "vendor": ("composer.json", "Gemfile"),
+    ".build": ("Package.swift",),
+    "coverage": ("package.json", "Gemfile"),
+    "test-results": ("package.json",),
+    "playwright-report": ("package.json",),
+}
+
+
+def is_cache_file(name: str) -> bool:
+    return name in _FILES or name.endswith(_ENDINGS) or name.startswith(".coverage.")
+
+
+def is_cache_folder(name: str, holds: Collection[str], beside: Container[str]) -> bool:
+    if "pyvenv.cfg" in holds:  # `python -m venv .` puts one among other files
+        return _IN_VIRTUAL_ENVIRONMENT.issuperset(holds)
+    return (
+        name in _FOLDERS
+        or name.endswith(".egg-info")
+        or "CACHEDIR.TAG" in holds
+        or ("CMakeCache.txt" in holds and "CMakeLists.txt" not in holds)
+        or any(manifest in beside for manifest in _BESIDE.get(name, ()))
+    )

@@ -1,0 +1,95 @@
+"""Finds what the agent made that no checkpoint holds, in the worktree and in its git directory."""
+
+import os
+import re
+import stat
+from collections.abc import Iterable, Iterator
+
+from .beneath import Beneath
+from .caches import is_cache_file, is_cache_folder
+from .frames import DEEPEST, FILLED, Listing, blob_id, mode_of, parents_of
+from .owngit import OwnGit
+from .refs import all_refs, own_objects
+
+# What git and the agents write in a git directory to run their own affairs.
+_BOOKKEEPING = re.compile(
+    r"(objects|refs|logs|info|branches|worktrees|rebase-merge|rebase-apply|sequencer|rr-cache)(/.*)?"
+    r"|[A-Z_]+|index|sharedindex\.\w+|config(\.worktree)?|description|packed-refs|shallow|gc\.\w+|opencode"
+    r"|hooks/.*\.sample|.*\.lock|next-index-.*|index\.stash\..*",
+    re.DOTALL,
+)
+_MOST_CONVERTED = 200
+
+
+def _name(path: str) -> str:
+    return path.rpartition("/")[2]
+
+
+class Worktree:
+    def __init__(self, tree: Beneath, tracked_folders: set[str], passed_over: set[str]) -> None:
+        self._tree = tree
+        self._tracked_folders = tracked_folders
+        self._passed_over = passed_over
+
+    def ignored(self, paths: Iterable[str]) -> Iterator[str]:
+        """Those that are work: files, and folders that hold some, with a slash."""
+        caches: dict[str, bool] = {}
+        for path in sorted(paths):
+            # A cache often ignores itself from within, so that the folder itself is not ignored.
+            parents = set(parents_of(path)) - self._tracked_folders
+            caches |= {parent: self._is_cache(parent) for parent in parents - caches.keys()}
+            if not any(map(caches.get, parents)) and (first := next(self._files(path), None)):
+                yield path if first[0] == path else f"{path}/"
+
+    def changed_in(self, carried: Iterable[str], own: Beneath) -> Iterator[str]:
+        """The carried files that were written since the host copied them in, and the new ones among them."""
+        filled = own.status(FILLED)
+        start = filled or own.status("HEAD")  # older versions wrote that just before they copied
+        since = start.st_mtime_ns if start else 0
+        for top in carried:
+            for path, status in self._files(top, is_asked_for=True):
+                if (status.st_ctime_ns if filled else status.st_mtime_ns) > since:
+                    yield path
+
+    def _is_cache(self, folder: str) -> bool:
+        beside = self._tree.list(folder.rpartition("/")[0])
+        return is_cache_folder(_name(folder), self._tree.list(folder), beside)
+
+    def _files(self, top: str, *, is_asked_for: bool = False) -> Iterator[tuple[str, os.stat_result]]:
+        """Those at or below `top` that are no cache. A folder too deep to look into counts as a file."""
+        pending = [(top, status)] if (status := self._tree.status(top)) else []
+        while pending:
+            path, status = pending.pop()
+            if path != top and path in self._passed_over:
+                continue
+            is_spared = is_asked_for and path == top
+            if not stat.S_ISDIR(status.st_mode):
+                if mode_of(status) and (is_spared or not is_cache_file(_name(path))):
+                    yield path, status
+            elif path.count("/") >= DEEPEST:
+                yield path, status
+            elif is_spared or not self._is_cache(path):
+                pending += ((f"{path}/{name}", each) for name, each in self._tree.list(path).items())
+
+
+def in_git_directory(private: Beneath) -> Iterator[str]:
+    """Hooks, submodules' repositories and whatever else git did not put there for itself."""
+    seen = set()
+    for path, status in private.walk(""):
+        top = path if path.startswith("hooks/") else path.partition("/")[0]
+        if mode_of(status) and top not in seen and not _BOOKKEEPING.fullmatch(path):
+            seen.add(top)
+            yield top
+
+
+def lone_blobs(private: Beneath, git: OwnGit, saved: Iterable[Listing], had: list[str]) -> set[str]:
+    """The contents of files that the agent gave to git, and that are in no saved commit or listing."""
+    blobs = git.blobs_among(git.not_in_history(own_objects(private))) - {blob_id(b"")}
+    known = {blob for listing in (saved if blobs else ()) for _, blob in listing.values()}
+    blobs -= known
+    fetched = [tip for name, tip in all_refs(private).items() if name.startswith("refs/remotes/")]
+    if blobs and fetched:
+        blobs.difference_update(git.reached(fetched, had, "--objects", "--ignore-missing"))
+    # git may have turned the CRLF of a saved file into LF.
+    texts = git.small_blobs(sorted(blobs)[:_MOST_CONVERTED])
+    return blobs - {blob for blob, content in texts if blob_id(content.replace(b"\n", b"\r\n")) in known}

@@ -1,0 +1,53 @@
+"""The status of every session. One that is damaged, suspended or half merged is listed as that."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+from containment.errors import ContainmentError
+from containment.session.control import NotAnswering
+from containment.session.handle import Session
+from containment.session.record import State
+from containment.session.views import Status
+from containment.workspace.landing import half_merged
+from containment.workspace.store import Store
+
+_ANSWER_TIMEOUT = 2
+_AT_ONCE = 32
+
+
+def statuses() -> list[Status]:
+    with ThreadPoolExecutor(_AT_ONCE) as pool:  # so that those that do not answer cost one wait in all
+        found = [status for status in pool.map(_status, Session.all_with_damaged()) if status]
+    unfinished = half_merged()
+    for status in (each for each in found if each["name"] in unfinished and "problem" not in each):
+        status["problem"] = "half merged"
+        status["advice"] = (
+            f"A merge of session {status['name']} has begun and not ended.\n"
+            "If you suspended it, use `fg`, or end it: the next command then finishes or undoes it.\n"
+            "If you moved the project, run `containment ls` in it."
+        )
+    return found
+
+
+def _status(session: Session) -> Status | None:
+    status: Status | None = None
+    try:
+        status = session.stored_status()
+        Store(session.folder.workspace).check()
+        return session.status(_ANSWER_TIMEOUT)
+    except NotAnswering as error:
+        return _with_problem(session, status, State.RUNNING, "not answering", error)
+    except (ContainmentError, OSError) as error:
+        is_deleted = not session.folder.has_started
+        return None if is_deleted else _with_problem(session, status, State.DAMAGED, "damaged", error)
+
+
+def _with_problem(
+    session: Session, known: Status | None, state: State, problem: str, error: Exception
+) -> Status:
+    if not known:
+        changed = session.folder.root.lstat().st_mtime
+        known = Status(
+            name=session.name, branch=f"containment/{session.name}", created=changed, updated=changed
+        )
+        known |= Status(agent="", command=[], repository="", backend="", level="", exit_status=None)
+    return known | Status(state=state, problem=problem, advice=str(error))

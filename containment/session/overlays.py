@@ -1,0 +1,103 @@
+"""What the agent wrote in the project's dependency folders, which it has copy-on-write."""
+
+import os
+import re
+import stat
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from containment.inside.workspace.caches import is_cache_file, is_cache_folder
+from containment.session.record import Folder, Record
+
+# An installer writes one of these when it has finished.
+_RECEIPTS = (
+    ".package-lock.json",
+    ".modules.yaml",
+    ".yarn-integrity",
+    ".yarn-state.yml",
+    "RECORD",
+    "installed.json",
+    "modules.txt",
+)
+_AFTER_RECEIPT = 2  # seconds in which an installer may still link its commands
+_BUILD_FOLDERS = ("target", "_build")
+_MOST_NAMED = 100
+_NODE_PACKAGE = re.compile(r"(?:.*/node_modules/)?(?:@[^/]+/)?[^.@/][^/]*/(?!node_modules/)")
+_SITE_PACKAGES = re.compile(r"lib(?:64)?/[^/]+/site-packages/")
+
+
+def edited_by_hand(folder: Folder, record: Record) -> dict[str, float]:
+    """The files that are neither a cache nor an installer's doing, with their times.
+
+    Of what the agent wrote, only names and times are read.
+    """
+    found: dict[str, float] = {}
+    for name in record.dependency_folders:
+        if os.path.basename(name) in _BUILD_FOLDERS:
+            continue
+        lent = Path(record.repository, name)
+        upper = folder.overlay_of(lent) / "upper"
+        files = dict(_written(upper))
+        installed = max(
+            (when for path, when in files.items() if os.path.basename(path) in _RECEIPTS), default=0
+        )
+        patched = set(_in_lent_packages(lent, upper, files))
+        for path, when in files.items():
+            was_named = record.edited_dependencies.get(f"{name}/{path}") == when
+            if when > installed + _AFTER_RECEIPT or path in patched or was_named:
+                found[f"{name}/{path}"] = when
+    return dict(sorted(found.items())[:_MOST_NAMED])
+
+
+def _in_lent_packages(lent: Path, upper: Path, files: dict[str, float]) -> Iterator[str]:
+    """Those written in a package of the person's that no installer has replaced, whatever it did since."""
+    listed: dict[str, set[str]] = {}
+    for path, when in files.items():
+        if lent.name == "node_modules" and (package := _NODE_PACKAGE.match(path)):
+            is_lent = os.path.isdir(lent / package[0]) and f"{package[0]}package.json" not in files
+        elif site := _SITE_PACKAGES.match(path):
+            if site[0] not in listed:
+                listed[site[0]] = set(_recorded(lent / site[0], upper / site[0]))
+            is_lent = path[site.end() :] in listed[site[0]]
+        else:
+            continue
+        # A chmod copies a file too, and leaves its time.
+        if is_lent and not (os.path.isfile(lent / path) and os.path.getmtime(lent / path) == when):
+            yield path
+
+
+def _recorded(lent: Path, upper: Path) -> Iterator[str]:
+    """The files of the Python packages that are still as the person installed them."""
+    for record in lent.glob("*.dist-info/RECORD"):
+        if not os.path.lexists(upper / record.parent.name):
+            with suppress(OSError):
+                yield from (row.rsplit(",", 2)[0] for row in record.read_text(errors="replace").splitlines())
+
+
+def _written(upper: Path) -> Iterator[tuple[str, float]]:
+    """Each file with its time. A folder that cannot be read counts as a file of just now."""
+    pending = [""] if os.path.lexists(upper) else []
+    while pending:
+        prefix = pending.pop()
+        try:
+            entries = [(each.name, each.stat(follow_symlinks=False)) for each in os.scandir(upper / prefix)]
+        except OSError:
+            yield prefix, time.time() + _AFTER_RECEIPT + 1
+            continue
+        for name, status in entries:
+            if stat.S_ISDIR(status.st_mode):
+                # Tools keep their caches in hidden folders at the top. Packages nest in node_modules.
+                is_tools = not prefix and name.startswith(".") and name != ".pnpm"
+                if not is_tools and (name == "node_modules" or not is_cache_folder(name, (), ())):
+                    pending.append(f"{prefix}{name}/")
+            elif stat.S_ISREG(status.st_mode) and status.st_size and not is_cache_file(name):
+                yield prefix + name, status.st_mtime
+
+
+def follow_project(folder: Folder, record: Record, root: Path) -> None:
+    """An overlay is named after its place, so it is renamed when the project has moved to `root`."""
+    for name in record.dependency_folders:
+        with suppress(FileNotFoundError):
+            folder.overlay_of(Path(record.repository, name)).rename(folder.overlay_of(root / name))

@@ -1,0 +1,90 @@
+"""Decides whether anything of a session's may be deleted. Its end, a merge, `prune` and `discard` ask here.
+
+A thing may go once it is shown to be saved, lent or a cache, or a week after the person has merged or
+discarded it. What is unknown or damaged stays.
+"""
+
+import time
+
+from containment.errors import ContainmentError
+from containment.events import Event
+from containment.session import overlays
+from containment.session.journal import JournalReader
+from containment.session.record import Folder, Record, State
+from containment.workspace.store import Store
+
+WEEK = 7 * 86400
+
+
+def unsaved(folder: Folder, record: Record) -> dict[str, list[str]]:
+    """By kind, what the agent made that no checkpoint holds, and so no merge takes."""
+    store = Store(folder.workspace)
+    found = store.unsaved() if store.exists else {}
+    edited = list(overlays.edited_by_hand(folder, record))
+    return found | ({"dependencies": edited} if edited else {})
+
+
+def is_surveyed(folder: Folder, record: Record) -> bool:
+    """Whether the helper has looked at the worktree since anything last wrote there."""
+    state = Store(folder.workspace).state
+    return record.settled and not state.pending and (state.is_surveyed or not state.has_worktree)
+
+
+def has_work(folder: Folder, record: Record, *, trust_merges: bool = True) -> bool:
+    """Whether the session holds, or may hold, something that the person has not taken."""
+    if not is_surveyed(folder, record) or folder.collected.exists():
+        return True
+    # What the agent itself reset or amended away is a draft of what was merged, and has that merge's week.
+    kinds = unsaved(folder, record).keys() - ({"dropped"} if record.has_merged else set())
+    return bool(kinds) or Store(folder.workspace).has_unmerged_work(trust_merges=trust_merges)
+
+
+def may_drop_worktree(folder: Folder, record: Record) -> bool:
+    """Whether the last checkpoint can bring all of it back."""
+    return is_surveyed(folder, record) and not unsaved(folder, record)
+
+
+def may_delete_now(folder: Folder) -> bool:
+    """Whether `discard --now` can do without a yes."""
+    try:
+        record = Record.load(folder)
+        return not _holds_anything(folder, record) or was_discarded_by_person(folder, record)
+    except ContainmentError:
+        return False
+
+
+def may_prune(folder: Folder, record: Record, *, keep_recent: bool) -> bool:
+    """Within its week, only a session that never made anything may go; with `keep_recent`, none."""
+    if record.state == State.KEPT or not record.settled:
+        return False
+    if time.time() - record.updated < WEEK and (keep_recent or _ever_made_anything(folder, record)):
+        return False
+    return not _holds_anything(folder, record) or was_discarded_by_person(folder, record)
+
+
+def is_unfinished(folder: Folder, record: Record) -> bool:
+    """Of a session that counts as finished: whether it has work after all.
+
+    Within its week an undone merge does not count, since the person may only have stashed it.
+    """
+    is_recent = time.time() - record.updated < WEEK
+    return has_work(folder, record, trust_merges=is_recent) and not was_discarded_by_person(folder, record)
+
+
+def was_discarded_by_person(folder: Folder, record: Record) -> bool:
+    """A session that seemed to have made nothing is called discarded too."""
+    last = None
+    for entry in JournalReader(folder.journal).read() if record.state == State.DISCARDED else ():
+        last = entry["event"] if entry["event"] in (Event.START, Event.DISCARD) else last
+    return last == Event.DISCARD
+
+
+def _holds_anything(folder: Folder, record: Record) -> bool:
+    return folder.held.exists() or has_work(folder, record, trust_merges=False)
+
+
+def _ever_made_anything(folder: Folder, record: Record) -> bool:
+    state = Store(folder.workspace).state
+    lent = set(state.lent.values())
+    was_saved = any(each.files or not lent.issuperset(each.git.tips()) for each in state.checkpoints)
+    return record.has_merged or was_saved or _holds_anything(folder, record)

@@ -1,0 +1,158 @@
+"""A copy of the code that a session started with, so that an upgrade or an uninstall does not reach it.
+
+Sandboxes and helpers run `inside` from the copy. The host's processes import from the installation for as
+long as a file is unchanged there, since its bytecode is there too, and from the copy afterwards.
+Sessions of one installation share a copy. Each holds a lock on it, and a start deletes those with none.
+"""
+
+import contextlib
+import fcntl
+import hashlib
+import importlib.util
+import marshal
+import os
+import shutil
+import sys
+from collections.abc import Iterator
+from importlib.machinery import ModuleSpec
+from pathlib import Path
+from typing import NamedTuple
+
+from containment.files import remove_tree
+from containment.places import PACKAGE, state_directory
+
+# What a supervisor may first import long after its start. pipx deletes these along with the package.
+LATE_LIBRARIES = """
+    cryptography dnslib git gitdb h11 idna pexpect ptyprocess pyseccomp smmap tomli_w yaml
+""".split()  # noqa: SIM905
+_LOCK = "lock"
+
+
+class _File(NamedTuple):
+    installed: str
+    size: int
+    changed: int  # its ctime, which no installer can set back
+
+    @classmethod
+    def at(cls, path: str) -> "_File":
+        status = os.stat(path)
+        return cls(path, status.st_size, status.st_ctime_ns)
+
+
+class _Snapshot:
+    """An import finder. `files` are by their path in the copy."""
+
+    def __init__(self, folder: Path, files: dict[str, _File]) -> None:
+        self.folder = folder
+        self._files = files
+
+    def find_spec(self, name: str, *_: object) -> ModuleSpec | None:
+        stem = name.replace(".", "/")
+        for path in (f"{stem}/__init__.py", f"{stem}.py"):
+            if file := self._files.get(path):
+                with contextlib.suppress(OSError):
+                    if _File.at(file.installed) == file:
+                        return importlib.util.spec_from_file_location(name, file.installed)
+                return importlib.util.spec_from_file_location(name, self.folder / path)
+        return None
+
+
+_current: _Snapshot | None = None
+
+
+def copies_directory() -> Path:
+    """Not among the caches, which a person may empty at any time."""
+    return state_directory() / "code"
+
+
+def package() -> Path:
+    """The package's folder for starting its programs: the copy's, in a process that keeps one."""
+    # `doctor` goes on after it has deleted the state folder of its trial session.
+    return _current.folder / "containment" if _current and _current.folder.exists() else PACKAGE
+
+
+def keep() -> None:
+    """Hold this process, and those that it forks, to the code that is installed now."""
+    global _current
+    if _current:
+        if _current.folder.parent == copies_directory() and _current.folder.exists():
+            return
+        sys.meta_path.remove(_current)
+        _current = None
+    files = dict(_installed_files())
+    key = hashlib.sha256(marshal.dumps(sorted(map(tuple, files.values())), 0)).hexdigest()[:16]
+    copies_directory().mkdir(mode=0o700, parents=True, exist_ok=True)
+    fitting = (each for each in copies_directory().glob(f"{key}-*") if _is_whole(each, files))
+    folder = next((each for each in fitting if _lock(each, fcntl.LOCK_SH) is not None), None)
+    _current = _Snapshot(folder or _copy(files, key), files)
+    sys.meta_path.insert(0, _current)
+    delete_unused()
+
+
+def _installed_files() -> Iterator[tuple[str, _File]]:
+    yield from _files_in(str(PACKAGE), "containment", "")
+    for name in LATE_LIBRARIES:
+        if (spec := importlib.util.find_spec(name)) and spec.origin and os.path.isfile(spec.origin):
+            if spec.submodule_search_locations:
+                yield from _files_in(os.path.dirname(spec.origin), name, ".py")
+            else:
+                yield f"{name}.py", _File.at(spec.origin)
+
+
+def _files_in(folder: str, name: str, ending: str) -> Iterator[tuple[str, _File]]:
+    for entry in list(os.scandir(folder)):
+        if entry.name.startswith((".", "__pycache__")):
+            continue
+        if entry.is_dir():
+            yield from _files_in(entry.path, f"{name}/{entry.name}", ending)
+        elif entry.name.endswith(ending):
+            yield f"{name}/{entry.name}", _File.at(entry.path)
+
+
+def _is_whole(folder: Path, files: dict[str, _File]) -> bool:
+    """A power cut can leave files empty, since a copy is not flushed."""
+    top = str(folder)
+    try:
+        return all(os.stat(f"{top}/{path}").st_size == file.size for path, file in files.items())
+    except OSError:
+        return False
+
+
+def _lock(folder: Path, kind: int) -> int | None:
+    """The lock's descriptor; None if another lock is in the way, or the folder has gone."""
+    with contextlib.suppress(BlockingIOError, FileNotFoundError), contextlib.ExitStack() as undo:
+        descriptor = os.open(folder / _LOCK, os.O_RDWR | os.O_CREAT, 0o600)
+        undo.callback(os.close, descriptor)
+        fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
+        os.stat(folder / _LOCK)
+        undo.pop_all()
+        return descriptor
+    return None
+
+
+def _copy(files: dict[str, _File], key: str) -> Path:
+    import compileall
+
+    while True:  # another start may take a draft for unused before it is locked
+        draft = copies_directory() / f"draft-{os.urandom(4).hex()}"
+        draft.mkdir(mode=0o700)
+        if _lock(draft, fcntl.LOCK_SH) is not None:
+            break
+    try:
+        for parent in sorted({os.path.dirname(path) for path in files}):
+            (draft / parent).mkdir(parents=True, exist_ok=True)
+        for path, file in files.items():
+            shutil.copyfile(file.installed, draft / path)
+        compileall.compile_dir(draft / "containment/inside", quiet=2, optimize=0)  # no sandbox can save it
+    except BaseException:
+        remove_tree(draft)
+        raise
+    return draft.rename(draft.with_name(draft.name.replace("draft", key)))
+
+
+def delete_unused() -> None:
+    for folder in set(copies_directory().glob("*")) - {_current and _current.folder}:
+        with contextlib.suppress(OSError):  # the next start tries again
+            if (lock := _lock(folder, fcntl.LOCK_EX)) is not None:
+                with open(lock):
+                    remove_tree(folder.rename(folder.with_name(f"unused-{os.urandom(4).hex()}")))

@@ -1,0 +1,44 @@
+"""All that needs a yes before a merge: in its files, its messages and each commit that it would make."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from containment.workspace import project
+from containment.workspace.checkout import Checkout
+from containment.workspace.flags import Flag, Kind, commit_flags, flags_for, message_flags
+from containment.workspace.review import Review
+from containment.workspace.state import State
+
+_UNRESOLVED = "a sync could not bring your change to this into the session, and the merge would replace it"
+
+
+def concerns(accepted: Review, drafted: str | None, *, with_commits: bool) -> list[Flag]:
+    """`drafted` is the message that would land, as far as the person did not write it."""
+    flags = flags_for(accepted)
+    if with_commits:
+        known = set(flags)
+        flags += [
+            replace(flag, text=f"in commit {step.commit.id[:7]}: {flag.text}")
+            for step, flag in commit_flags(accepted)
+            if flag not in known
+        ]
+    flags += [*_against_decisions(accepted), *_on_destination(accepted)]
+    return flags + (message_flags(drafted) if drafted else [])
+
+
+def _against_decisions(accepted: Review) -> Iterator[Flag]:
+    decisions, paths = accepted.decisions, accepted.paths
+    # With nothing new beside it, a merge can be meant for nothing but what was undone.
+    doubts = dict(accepted.baseline.doubts) if accepted.tree != accepted.state.base else {}
+    doubts |= decisions.undone if paths - decisions.undone.keys() else {}
+    yield from (Flag(path, Kind.UNDONE, doubts[path]) for path in sorted(paths & doubts.keys()))
+    yield from (Flag(path, Kind.OVERWRITE, _UNRESOLVED) for path in decisions.unresolved if path in paths)
+
+
+def _on_destination(accepted: Review) -> Iterator[Flag]:
+    state = State.load(accepted.layout)  # the review's own has followed the project
+    if state.root != accepted.state.root:
+        checkout = Checkout.at(accepted.root, is_repository=state.is_repository)
+        if project.is_other_checkout(checkout, state):
+            text = f"the session's own checkout, {state.root}, is gone, and the merge would land in this one"
+            yield Flag(str(checkout.root), Kind.DESTINATION, text)

@@ -1,0 +1,87 @@
+"""What the person has decided about a session's work: their merges, rejections and the checkpoints they used.
+
+The person's commands write it, where the session's own process writes the state.
+"""
+
+import json
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from containment.errors import ContainmentError
+from containment.files import write_atomically
+from containment.workspace.layout import Layout
+from containment.workspace.locks import locked
+from containment.workspace.state import State, damaged
+
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class PastMerge:
+    id: str
+    before: str  # the base that it started from
+    after: str  # the tree that was accepted
+    head: str | None  # the person's commit at the time
+    commit: str | None  # the last one that it made
+    branch: str | None  # None where it went to the checkout
+    settled: list[str]  # the agent's commits whose work it holds in full
+    syncs: int  # how many came before it
+
+
+@dataclass
+class Decisions:
+    merges: list[PastMerge] = field(default_factory=list)  # oldest first
+    rejected: dict[str, list[str]] = field(default_factory=dict)  # by path; see `rejections.py`
+    used: list[str] = field(default_factory=list)  # trees that were shown, or rolled back to or from
+    # Paths that need a yes until they are merged, since a sync has made them look like any other change:
+    undone: dict[str, str] = field(default_factory=dict)  # as in `Baseline.doubts`
+    unresolved: list[str] = field(default_factory=list)  # it met a conflict that markers cannot show
+    format: int = FORMAT
+
+    @classmethod
+    def load(cls, layout: Layout, state: State) -> "Decisions":
+        try:
+            stored = json.loads(layout.decisions.read_bytes())
+            if stored["format"] > FORMAT:
+                raise ContainmentError(
+                    "This session was written by a newer containment.", "Upgrade containment."
+                )
+            return cls(**stored | {"merges": [PastMerge(**each) for each in stored["merges"]]})
+        except FileNotFoundError:
+            return cls(_merges_of_format_1(state))
+        except (ValueError, TypeError, LookupError) as error:
+            raise damaged(layout, layout.decisions, error) from None
+
+    @classmethod
+    @contextmanager
+    def changing(cls, layout: Layout, state: State) -> Iterator["Decisions"]:
+        with locked(layout.decisions_lock, f"Session {state.name}"):
+            decisions = cls.load(layout, state)
+            before = json.dumps(decisions, default=vars)
+            yield decisions
+            if (after := json.dumps(decisions, default=vars)) != before:
+                write_atomically(layout.decisions, after.encode())
+
+
+def note_used(layout: Layout, state: State, *trees: str) -> None:
+    """Keep these trees, and the checkpoints that have them, from being thinned."""
+    with Decisions.changing(layout, state) as decisions:
+        decisions.used = sorted({*decisions.used, *trees})
+
+
+def note_merged(layout: Layout, state: State, paths: Collection[str]) -> None:
+    """These paths have had their yes."""
+    with Decisions.changing(layout, state) as decisions:
+        decisions.undone = {path: why for path, why in decisions.undone.items() if path not in paths}
+        decisions.unresolved = [path for path in decisions.unresolved if path not in paths]
+
+
+def _merges_of_format_1(state: State) -> list[PastMerge]:
+    """It only advanced the base, so all its merges since the last sync count as one."""
+    start = state.syncs[-1][1] if state.syncs else state.checkpoints[0].tree
+    if start == state.base:
+        return []
+    return [
+        PastMerge("", start, state.base, state.origin, state.landed, None, state.merged, len(state.syncs))
+    ]

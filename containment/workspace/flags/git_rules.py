@@ -1,0 +1,102 @@
+"""Asks git what it would ignore or encrypt under other rules, without touching the checkout.
+
+git reads those rules from the disk only. So they are copied to a spare folder, where they can be replaced.
+"""
+
+import os
+import posixpath
+import shutil
+from collections.abc import Collection
+from enum import StrEnum
+from pathlib import Path
+
+from containment.inside.workspace.frames import parents_of
+from containment.workspace import hidden
+from containment.workspace.checkout import Checkout
+from containment.workspace.git import Git, joined
+from containment.workspace.layout import write_git_directory
+
+
+class Rules(StrEnum):
+    IGNORE = ".gitignore"
+    ATTRIBUTES = ".gitattributes"
+
+
+def is_real_folder(path: Path) -> bool:
+    return os.path.isdir(path) and not os.path.islink(path)
+
+
+class GitRules:
+    """It starts with the checkout's rules. Only folders that are on the person's disk have any."""
+
+    def __init__(self, checkout: Checkout, spare: Path) -> None:
+        self._root, self._tree, directory = checkout.root, spare / "tree", spare / "git"
+        self._is_copied: dict[str, bool] = {}
+        # The person's own rules may be kept in the project, or be a link into it.
+        self._personal: dict[str, tuple[Rules, Path]] = {}
+        write_git_directory(directory, {})
+        (directory / "info").mkdir()
+        settings = {"core.ignoreCase": str(checkout.is_on("core.ignorecase"))}
+        usual = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "git")
+        for rules, setting, name, own in (
+            (Rules.IGNORE, "core.excludesfile", "ignore", "info/exclude"),
+            (Rules.ATTRIBUTES, "core.attributesfile", "attributes", "info/attributes"),
+        ):
+            settings[setting] = str(spare / name)
+            source = os.path.expanduser(checkout.settings.get(setting, usual / name))
+            self._copy_personal(rules, self._root / source, spare / name)
+            if checkout.common_directory:
+                self._copy_personal(rules, checkout.common_directory / own, directory / own)
+        self._copy_folder("")
+        git = Git.personal(self._tree).using(GIT_DIR=directory, GIT_WORK_TREE=self._tree, GIT_FLUSH=0)
+        self._git = git.configured(settings)
+
+    def held_by(self, path: str) -> tuple[Rules, str] | None:
+        """The kind of rules in this file, and the folder that they apply to."""
+        if path in self._personal:
+            return self._personal[path][0], ""
+        folder, name = posixpath.split(path)
+        return (Rules(name.lower()), folder) if name.lower() in tuple(Rules) else None
+
+    def replace(self, path: str, content: bytes) -> None:
+        if path in self._personal:
+            self._personal[path][1].write_bytes(content)
+        if self._copy_way_to(path):
+            (self._tree / path).write_bytes(content)
+
+    def ignored(self, paths: Collection[str]) -> set[str]:
+        """Those of the paths that a rule matches, tracked or not."""
+        for path in paths:
+            if self._copy_way_to(path):
+                self._copy_folder(path)  # some rules match only folders
+        question = joined(f"./{path}" for path in paths)  # or a leading colon would be read as an option
+        words = ("check-ignore", "--no-index", "-z", "--stdin")
+        return {path[2:] for path in self._git.names(*words, input=question, ok=(0, 1))} if paths else set()
+
+    def encrypted(self, paths: Collection[str]) -> set[str]:
+        for path in paths:
+            self._copy_way_to(path)
+        fields = (
+            self._git.names("check-attr", "-z", "--stdin", "filter", input=joined(paths)) if paths else []
+        )
+        return {path for path, name in zip(fields[::3], fields[2::3], strict=True) if hidden.encrypts(name)}
+
+    def _copy_personal(self, rules: Rules, source: Path, copy: Path) -> None:
+        self._personal[os.path.relpath(os.path.realpath(source), self._root)] = rules, copy
+        if os.path.isfile(source) and os.access(source, os.R_OK):
+            shutil.copyfile(source, copy)
+
+    def _copy_way_to(self, path: str) -> bool:
+        return all(map(self._copy_folder, reversed(parents_of(path))))
+
+    def _copy_folder(self, folder: str) -> bool:
+        """Copies its rules, once. False where the checkout has no such folder."""
+        if folder not in self._is_copied:
+            self._is_copied[folder] = is_real_folder(self._root / folder)
+            if self._is_copied[folder]:
+                (self._tree / folder).mkdir(exist_ok=True)
+                for source in (self._root / folder / name for name in Rules):
+                    # git follows no link to these, and passes over one that it cannot read.
+                    if os.path.isfile(source) and not source.is_symlink() and os.access(source, os.R_OK):
+                        shutil.copyfile(source, self._tree / folder / source.name)
+        return self._is_copied[folder]

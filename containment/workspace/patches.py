@@ -1,0 +1,69 @@
+"""Writes a review as a patch."""
+
+import base64
+import os
+import zlib
+from collections.abc import Iterable, Iterator
+
+from containment.inside.workspace.frames import LARGEST_IN_MEMORY, LINK, pieces, size_of
+from containment.workspace.changes import DIFF_OPTIONS, FileChange
+from containment.workspace.git import Git, object_of
+from containment.workspace.review import Review
+
+_BYTES_A_LINE = 52
+_LENGTHS = b" ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"
+
+
+def patch_of(review: Review, *, binary: bool = True) -> Iterator[bytes]:
+    """In pieces, as `git apply` takes it; unless `binary`, binary files are only named."""
+    git = review.git
+    binaries = [file for file in review.files if file.is_binary]
+    texts = [file for file in binaries if not review.is_summarised(file)]
+    large = [file for file in binaries if binary and _is_large(review, file)]
+    with_texts = git.edit(review.tree, _undoing(large))
+    ordinary = git.edit(with_texts, _undoing(texts))
+    yield git.run(
+        "diff-tree", "-r", "--binary" if binary else "--patch", *DIFF_OPTIONS, review.base, ordinary
+    )
+    if texts:
+        yield git.run("diff-tree", "-r", "--patch", "--text", *DIFF_OPTIONS, ordinary, with_texts)
+    for file in large:
+        yield from _literal(git, file)
+
+
+def _is_large(review: Review, file: FileChange) -> bool:
+    """git would hold it in memory several times over."""
+    is_plain = file.path == file.old_path and LINK not in (file.old_mode, file.new_mode)
+    is_rewritten = not (file.old and file.new and file.old[1] == file.new[1])
+    return is_plain and is_rewritten and max(review.sizes(file)) > LARGEST_IN_MEMORY
+
+
+def _undoing(files: Iterable[FileChange]) -> dict[str, tuple[str, str] | None]:
+    return {path: old for file in files for path, old in ((file.path, None), (file.old_path, file.old))}
+
+
+def _literal(git: Git, file: FileChange) -> Iterator[bytes]:
+    name = "".join(
+        chr(c) if 32 <= c < 127 and c not in b'"\\' else f"\\{c:03o}" for c in os.fsencode(file.path)
+    )
+    lines = [f'diff --git "a/{name}" "b/{name}"']
+    if not file.old or not file.new:
+        lines += [f"{'new' if file.new else 'deleted'} file mode {file.new_mode or file.old_mode}"]
+    elif file.old_mode != file.new_mode:
+        lines += [f"old mode {file.old_mode}", f"new mode {file.new_mode}"]
+    old, new = object_of(file.old), object_of(file.new)
+    lines += [f"index {old}..{new}", "GIT binary patch", "literal "]
+    for content in git.contents([new]) if file.new else [b""]:
+        yield "\n".join(lines).encode() + b"%d\n" % size_of(content)
+        packer, packed = zlib.compressobj(1), b""
+        for piece in pieces(content):
+            packed += packer.compress(piece)
+            whole = len(packed) - len(packed) % _BYTES_A_LINE
+            yield _encoded(packed[:whole])
+            packed = packed[whole:]
+        yield _encoded(packed + packer.flush()) + b"\n"
+
+
+def _encoded(packed: bytes) -> bytes:
+    rows = (packed[at : at + _BYTES_A_LINE] for at in range(0, len(packed), _BYTES_A_LINE))
+    return b"".join(b"%c%s\n" % (_LENGTHS[len(row)], base64.b85encode(row, pad=True)) for row in rows)

@@ -1,0 +1,96 @@
+"""Finds the project that a session belongs to, by what it is and not by where it was.
+
+A project is known by its mark: the inode and birth time of its git directory, which a move keeps. A copy of
+it, as after a move to another disk, is known by holding the commit that the session started from. So is a
+clone or another worktree, but those have a reflog of their own.
+"""
+
+import ctypes
+import os
+import struct
+from contextlib import suppress
+from pathlib import Path
+
+from containment.errors import ContainmentError
+from containment.inside.linux import libc
+from containment.inside.workspace.frames import blob_id
+from containment.workspace.checkout import Checkout, ProjectGone, holds
+from containment.workspace.git import Git
+from containment.workspace.layout import Layout
+from containment.workspace.state import State
+
+_HERE, _BIRTH_TIME = -100, 0x800  # of statx(2)
+
+
+def mark_of(checkout: Checkout) -> str | None:
+    """None on a filesystem with no birth times: an inode alone is soon given to another folder."""
+    folder = checkout.git_directory or checkout.root
+    status = folder.stat()
+    born = getattr(status, "st_birthtime", None)
+    answer = ctypes.create_string_buffer(256)
+    if hasattr(libc, "statx") and not libc.statx(_HERE, os.fsencode(folder), 0, _BIRTH_TIME, answer):
+        known, seconds, nanoseconds = struct.unpack_from("=I76xqI", answer)
+        born = f"{seconds}.{nanoseconds:09}" if known & _BIRTH_TIME else None
+    return f"{status.st_ino}@{born}" if born else None
+
+
+def first_reflog_entry(checkout: Checkout) -> str | None:
+    """A digest of it."""
+    if not checkout.git_directory:
+        return None
+    with suppress(OSError), (checkout.git_directory / "logs/HEAD").open("rb") as log:
+        return blob_id(log.readline())
+    return None
+
+
+def is_other_checkout(checkout: Checkout, state: State) -> bool:
+    """Of one that holds the session's commit: whether it is a clone or worktree, not the one that moved."""
+    return not _has_mark(checkout, state) and state.reflog not in (None, first_reflog_entry(checkout))
+
+
+def find(layout: Layout, state: State, *, accept_copy: bool = True, accept_other: bool = False) -> Checkout:
+    """At its last known place, or else where the person stands. With `accept_other`, ask before a merge."""
+    there = _checkout_at(Path(state.root), state)
+    if there and _has_mark(there, state):
+        return there
+    here = []
+    with suppress(OSError, ContainmentError):
+        if state.is_repository:
+            here = [Checkout.find(Path.cwd())]
+        else:
+            here = [Checkout(path, path, None, None) for path in (Path.cwd(), *Path.cwd().parents)]
+    if found := next((each for each in here if _has_mark(each, state)), None):
+        return found
+    if there and (_is_copy(there, layout, state) or not (state.mark or state.origin)):
+        return there
+    if accept_copy and here and state.origin and _is_copy(here[0], layout, state):
+        if accept_other or not is_other_checkout(here[0], state):
+            return here[0]
+        raise ProjectGone(
+            f"The session's project is no longer at {state.root}, and this is another checkout of it.",
+            f"If you moved it, run this from its new place. To go on here: containment merge {state.name}",
+        )
+    raise ProjectGone(
+        f"{state.root} now holds another project than that of session {state.name}."
+        if there
+        else f"The session's project is no longer at {state.root}.",
+        "If you moved it, run this from its new place.\n"
+        f"Or take the work as a patch: containment diff {state.name} | git apply",
+    )
+
+
+def _checkout_at(root: Path, state: State) -> Checkout | None:
+    with suppress(OSError, ContainmentError):
+        return Checkout.at(root, is_repository=state.is_repository)
+    return None
+
+
+def _has_mark(checkout: Checkout, state: State) -> bool:
+    return bool(state.mark) and mark_of(checkout) == state.mark
+
+
+def _is_copy(checkout: Checkout, layout: Layout, state: State) -> bool:
+    if commits := [commit for commit in (state.origin, state.lent.get("HEAD"), state.landed) if commit]:
+        return any(map(checkout.resolve, commits))
+    files = Git.isolated(layout.store).listing(state.base)  # with no history, only its files can tell
+    return 2 * sum(holds(checkout.root / path, entry) for path, entry in files.items()) > len(files)

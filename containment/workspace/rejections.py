@@ -1,0 +1,90 @@
+"""Remembers what the person rejected, for as long as it stays the same change.
+
+A file's change is known by its new content, and a hunk by a digest of each unbroken run of added and removed
+lines. So a hunk stays rejected when its file is renamed, when it moves, and when git joins it to another.
+"""
+
+import hashlib
+import itertools
+from collections.abc import Iterator, Sequence
+
+from containment.workspace.changes import FileChange, Hunk, Status
+from containment.workspace.decisions import Decisions
+from containment.workspace.review import Review
+from containment.workspace.selection import Selection
+
+_DELETED = "deleted"
+
+
+def _of_file(file: FileChange) -> str:
+    return " ".join(file.new or [_DELETED])
+
+
+def _runs(hunk: Hunk) -> list[str]:
+    groups = itertools.groupby(hunk.lines, lambda line: line.kind != " ")
+    runs = (b"".join(it.kind.encode() + it.content for it in lines) for is_run, lines in groups if is_run)
+    return [hashlib.sha256(run).hexdigest()[:32] for run in runs]
+
+
+def _hunks(review: Review, file: FileChange) -> list[list[str]]:
+    return list(map(_runs, review.hunks(file))) if review.is_divisible(file) else []
+
+
+def _standing(
+    review: Review, rejected: dict[str, list[str]]
+) -> Iterator[tuple[FileChange, str, str, list[int] | None]]:
+    """Each rejection that still holds: the file, the stored path and digest, and its hunks (None for all)."""
+    gone = rejected.keys() - {file.path for file in review.files}
+    moved = {digest: path for path in gone for digest in rejected[path]}
+    for file in review.files if rejected else ():
+        whole = _of_file(file)
+        if file.status is Status.ADDED and whole in moved:
+            yield file, moved[whole], whole, None
+        for path in rejected.keys() & {file.path, file.old_path}:
+            hunks = _hunks(review, file)
+            present = set(itertools.chain(*hunks))
+            for digest in rejected[path]:
+                if digest == whole or (digest == _DELETED and path != file.path):
+                    yield file, path, digest, None
+                elif present >= (runs := set(digest.split())):
+                    yield file, path, digest, [n for n, hunk in enumerate(hunks) if not runs.isdisjoint(hunk)]
+
+
+def remembered(review: Review) -> Selection:
+    """The review's changes that were rejected before."""
+    selection = Selection()
+    for file, _, _, numbers in _standing(review, review.decisions.rejected):
+        if numbers is None:
+            selection = selection.with_file(file.path, False)
+        for number in numbers or ():
+            selection = selection.with_hunk(file.path, number, False, of=len(review.hunks(file)))
+    return selection
+
+
+def remember(review: Review, selection: Selection) -> None:
+    """Note what the selection rejects, and forget the earlier rejection of what it accepts."""
+    if selection.is_everything and not review.decisions.rejected:
+        return
+    with Decisions.changing(review.layout, review.state) as decisions:
+        known = {path: set(digests) for path, digests in decisions.rejected.items()}
+        for file, path, digest, numbers in _standing(review, decisions.rejected):
+            hunks: Sequence[int | None] = numbers or [None]
+            if any(selection.accepts(file.path, hunk) for hunk in hunks):
+                known[path].discard(digest)
+        for file, digest in _rejected(review, selection):
+            for path in (file.path, file.old_path):
+                known.setdefault(path, set()).add(digest)
+        decisions.rejected = {path: sorted(digests) for path, digests in known.items() if digests}
+
+
+def _rejected(review: Review, selection: Selection) -> Iterator[tuple[FileChange, str]]:
+    partly = {path for path, _ in selection.rejected_hunks}
+    for file in review.files:
+        if not selection.accepts(file.path):
+            yield file, _of_file(file)
+            yield from ((file, " ".join(runs)) for runs in _hunks(review, file))
+        elif file.path in partly:
+            hunks = [it for n, it in enumerate(_hunks(review, file)) if not selection.accepts(file.path, n)]
+            # Once the rest has landed, git may cut what remains into other hunks.
+            hunks += _hunks(review, review.remainder(file, selection))
+            yield from ((file, " ".join(runs)) for runs in hunks)

@@ -1,0 +1,75 @@
+"""A session keeps the code that it started with."""
+
+import contextlib
+import os
+import re
+import signal
+from pathlib import Path
+
+from containment.sandbox import processes
+from tests.support.box import FETCH, Box
+from tests.support.installation import Installation
+from tests.support.person import eventually
+from tests.support.servers import Authority, HttpServer
+
+KEY = 'credentials.tracker = { env = "TRACKER", hosts = ["keyed.test"] }\nnetwork.allow = ["keyed.test"]\n'
+
+
+def helpers_of(person):
+    """The host's processes that are this person's confined helper."""
+    found = set()
+    for process in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError):
+            words = (process / "cmdline").read_bytes()
+            is_ours = os.fsencode(person.root) in words + (process / "mountinfo").read_bytes()
+            if is_ours and re.search(rb"/inside\0(workspace|warden\0\d+)\0$", words):
+                found.add(int(process.name))
+    return found
+
+
+def test_all_goes_on_after_the_installation_is_deleted(person, tmp_path):
+    authority = Authority(tmp_path)
+    person.environment |= authority.environment | {"TRACKER": "made-up-key"}
+    person.config.mkdir(parents=True, exist_ok=True)
+    with (person.config / "config.toml").open("a") as config:
+        config.write(KEY)
+    installed = Installation(person)
+    with HttpServer(tls=authority) as keyed, HttpServer() as web:
+        with installed.in_use():
+            pins = "--resolve", keyed.pin("keyed.test"), "--resolve", web.pin("docs.test")
+            box = Box(person, *person.flags, *pins)
+        installed.delete()
+
+        box.send("containment request net docs.test:80")
+        box.host("approve", box.request()["id"], "--always")
+        assert box.receive().status == 0
+        assert box.ok(f"{FETCH} http://docs.test/") == "hello"
+        box.ok(f'{FETCH} -H "Authorization: Bearer $TRACKER" https://keyed.test/')
+        assert keyed.requests[0].headers["authorization"] == "Bearer made-up-key"
+        box.grant("host-port", web.port)
+        assert box.ok(f"{FETCH} {web.url}") == "hello"
+    if "direct-network" not in person.lacks:
+        box.ok("getent hosts docs.test")
+    assert "real checkout" in box.host("grant", "path", ".git", status=125).stderr
+    box.host("grant", "command", "echo", "outside", "--yes")
+    assert box.ok("containment request command echo outside") == "outside"
+    assert box.host("exec", "--", "echo", "beside").stdout == "beside\n"
+
+    box.ok("echo first > kept")
+    first = person.json("checkpoints", "box")[-1]["id"]
+    if "gvisor" not in person.flags:  # whose processes the host cannot see
+        helpers = eventually(lambda: helpers_of(person))
+        processes.send(helpers, signal.SIGKILL)
+        eventually(lambda: helpers_of(person) - helpers)
+    box.ok("echo second > kept")
+    assert "+second" in box.host("diff").stdout
+    box.host("rollback", first)
+    person.commit({"newer": "the person's"})
+    box.host("sync")
+    assert box.ok("cat kept newer") == "first\nthe person's"
+
+    box.ok("git add kept && git commit -qm Keep")
+    assert "Session box is kept, with 1 changed file" in box.finish()
+    assert box.process.returncode == 0 and not (person.state / "sessions/box/faults.log").exists()
+    box.host("merge")
+    assert (person.repository / "kept").read_text() == "first\n"

@@ -1,0 +1,91 @@
+"""What release 0.1.0 stored opens, resumes and merges. The sessions are made by that release itself."""
+
+import io
+import json
+import signal
+import subprocess
+import tarfile
+
+import pytest
+
+from tests.support.box import Box
+from tests.support.person import PROJECT
+
+RELEASE = "da35925"
+
+
+@pytest.fixture(scope="module")
+def release(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("release")
+    words = ["git", "-c", "safe.directory=*", "archive", RELEASE, "containment", "themes"]
+    with tarfile.open(fileobj=io.BytesIO(subprocess.check_output(words, cwd=PROJECT))) as archive:
+        archive.extractall(folder)
+    return {"PYTHONPATH": str(folder)}
+
+
+def format_of(person, name):
+    return json.loads((person.state / "sessions" / name / "workspace/state.json").read_text())["format"]
+
+
+def test_a_kept_session_opens_whole_resumes_and_merges(person, release):
+    person.commit({".gitignore": "data/\n"})
+    person.write({"data/lent": "lent\n"})
+    person.write({"config.toml": 'carry = ["data"]\n'}, under=person.config)
+    script = """if test -e ~/said; then cat ~/said a; git stash pop -q; git commit -qam Second; exit; fi
+        echo said > ~/said; echo 1 > a; git add a; git commit -qm First
+        echo 2 >> a; git stash -q; echo u > u"""
+    person.sh(script, "--name", "old", env=release)
+    before = [person.containment(*words, env=release).stdout for words in (["diff"], ["checkpoints"])]
+    assert format_of(person, "old") == 1 and person.states() == {"old": "kept"}
+    assert [person.containment(command).stdout for command in ("diff", "checkpoints")] == before
+    assert person.containment("resume", "old").stdout == "said\n1\n"
+    person.containment("rollback", "old", person.containment("rollback", "old", "c1").stdout.split()[-1])
+    person.containment("merge", "old", "--commits")
+    assert person.git("log", "-3", "--format=%s").split("\n") == ["Add u", "Second", "First"]
+    assert (person.states(), format_of(person, "old")) == ({"old": "merged"}, 2)
+    person.containment("log", "old", "--verify")
+
+
+def test_finished_sessions_keep_their_work(person, release):
+    person.commit({".gitignore": "*.log\n__pycache__\n"})
+    sessions = {"branch": "echo f > f", "applied": "echo more >> README.md", "dropped": "echo d > d"}
+    sessions |= {"ignored": "echo W > notes.log", "tested": "mkdir __pycache__; touch __pycache__/a.pyc"}
+    for name, script in sessions.items():
+        person.sh(script, "--name", name, env=release)
+    for words in ("merge branch --branch try", "merge applied --apply", "discard dropped --yes"):
+        person.containment(*words.split(), env=release)
+    person.git("restore", ".")
+    for name in ("ignored", "tested"):
+        person.age(name, 30)
+    person.containment("prune")
+    assert person.states() == {
+        "ignored": "kept",
+        "branch": "merged",
+        "applied": "merged",
+        "dropped": "discarded",
+    }
+    person.inside("branch", "echo g >> f")
+    person.containment("merge", "branch", "--branch", "try")
+    assert (person.git("show", "try:f"), person.git("rev-list", "--count", "main..try")) == ("f\ng", "2")
+    for name in ("applied", "dropped"):
+        person.containment("merge", name)
+    assert person.git("show", "HEAD:README.md", "HEAD:d") == "hello\nmore\nd"
+
+
+def test_a_session_that_still_runs_on_the_release_can_be_merged(person, release):
+    ours, person.environment = person.environment, person.environment | release
+    box, person.environment = Box(person, name="old"), ours
+    for number in "12":
+        box.ok(f"echo {number} >> file")
+        box.host("merge")
+    box.ok("echo 3 >> file")
+    assert "kept" in box.finish() and format_of(person, "old") == 1
+    person.containment("merge", "old")
+    assert (person.git("show", "HEAD:file"), person.states()) == ("1\n2\n3", {"old": "merged"})
+
+
+def test_a_merge_that_the_release_left_unfinished_is_finished(person, release):
+    person.sh("echo W > w", "--name", "old", env=release)
+    person.containment("merge", env=release | person.git_that(after="kill -9 $PPID"), status=-signal.SIGKILL)
+    assert person.states() == {"old": "merged"}
+    assert (person.git("show", "HEAD:w"), person.git("status", "--short")) == ("W", "")
