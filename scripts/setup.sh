@@ -105,6 +105,16 @@ newer_runsc() (
     dpkg-deb -x runsc_*.deb "$1"
 )
 
+# The toolchains that the slow tests build with. Debian 12 has no jj, and its Gradle is from 2017.
+toolchain_tools() {
+    need javac:default-jdk-headless mvn:maven /usr/bin/go:golang-go /usr/bin/cargo:cargo direnv:direnv \
+        vim:vim wget:wget
+    [ -x .tools/conda/bin/jj ] && return
+    command -v micromamba >/dev/null || { say "Install micromamba: it fetches jj and Gradle."; exit 1; }
+    micromamba create --quiet --yes --always-copy --prefix "$project/.tools/conda" -c conda-forge \
+        jujutsu gradle >&2 </dev/null
+}
+
 engine_tools() {
     need chromium:chromium dockerd:docker.io podman:podman runsc:runsc newuidmap:uidmap crun:crun \
         fuse-overlayfs:fuse-overlayfs ip:iproute2 qemu-system-x86_64:qemu-system-x86 busybox:busybox-static

@@ -158,7 +158,7 @@ def _strength(lead: str, strength: Strength) -> Result:
 
 def _agent(name: str, policy: Policy, root: Path) -> Result:
     """Only where a key comes from is looked at: no key command is run, and no login refreshed."""
-    found = Setup(dataclasses.replace(policy, offline=False), name, profile_for(name), root).provide()
+    found = Setup(dataclasses.replace(policy, offline=False), name, profile_for(name), root, ()).provide()
     remarks = "\n".join(found.notices)
     if keys := sorted({credential.name for credential in found.credentials if not credential.needs_grant}):
         return Health.OK, f"has a key or login for {', '.join(keys)}", remarks

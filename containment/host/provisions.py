@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from containment.policy.credentials import Credential
+from containment.policy.left_out import LeftOut
 from containment.policy.plan import Mount
 from containment.policy.rules import Pin, Rule
 
@@ -22,6 +23,7 @@ class Provisions:
     grants: list[str] = field(default_factory=list)  # as for --grant, whatever the level: a local model
     model_ports: list[int] = field(default_factory=list)  # a local model's, which has no rule to mark it
     notices: list[str] = field(default_factory=list)
+    left_out: list[LeftOut] = field(default_factory=list)
     withheld: dict[Path, str] = field(default_factory=dict)  # files of tools, and the secret that each holds
 
     def add(self, other: "Provisions") -> None:

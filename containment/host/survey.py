@@ -39,7 +39,7 @@ def survey(
 ) -> Survey:
     program, *arguments = command
     agent, profile = Path(program).name, profile_for(program)
-    setup = Setup(policy, agent, profile, root)
+    setup = Setup(policy, agent, profile, root, arguments)
     programs = Provisions()
     if not policy.image:
         programs.add(_provide_command(program, profile, root, directory))

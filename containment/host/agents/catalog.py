@@ -7,7 +7,8 @@ from pathlib import Path
 
 from containment.errors import ContainmentError
 from containment.places import PACKAGE, config_directory, data_directory
-from containment.policy.profiles import FORMAT, Profile, Provider, parse
+from containment.policy.profiles import FORMAT, Profile, parse
+from containment.policy.profiles.accounts import Provider
 
 _BUILT_IN = PACKAGE / "policy" / "profiles"
 
@@ -27,6 +28,8 @@ def profile_for(program: str) -> Profile | None:
         raise ContainmentError(f"{file} cannot be read: {error}.", "Correct it, or remove it.") from None
     if table.pop("version", FORMAT) != FORMAT:
         raise ContainmentError(f"{file} is not a version {FORMAT} profile.", "Update containment.")
+    if file.is_relative_to(_BUILT_IN):
+        table |= tomllib.loads((_BUILT_IN / "logins" / file.name).read_text())
     return parse(Profile, table, str(file))
 
 

@@ -7,7 +7,7 @@ from containment.host.agents.documents import Document, Place, get, place, put, 
 from containment.host.agents.keyring import Keyring
 from containment.host.agents.secrets import is_secret_name, may_hold_secret
 from containment.host.agents.sources import from_command
-from containment.policy.profiles import Endpoint
+from containment.policy.profiles.accounts import Endpoint
 
 HELPER_LIFETIME = 300  # such a helper may hand out keys that expire
 

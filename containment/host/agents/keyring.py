@@ -15,7 +15,7 @@ from containment.policy.credentials import Credential
 from containment.policy.hatches import Kind
 from containment.policy.hosts import WEB_PORTS, HostPattern, canonical_host
 from containment.policy.policy import Policy
-from containment.policy.profiles import Provider
+from containment.policy.profiles.accounts import Provider
 from containment.policy.rules import Rule
 
 PLACEHOLDER_END = "-containment-placeholder"

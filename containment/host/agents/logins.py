@@ -8,7 +8,7 @@ from containment.host.agents.home import Home
 from containment.host.agents.keyring import PLACEHOLDER_END, Keyring
 from containment.host.agents.refresh import LiveLogin
 from containment.host.agents.sources import Cached, Source
-from containment.policy.profiles import Login, Refresh
+from containment.policy.profiles.accounts import Login, Refresh
 from containment.policy.rules import Pin
 
 # Inside, a login never looks due, so the agent never tries to refresh it.

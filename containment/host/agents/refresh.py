@@ -24,7 +24,7 @@ from containment.host.agents import documents
 from containment.host.agents.catalog import find_program
 from containment.host.agents.documents import Document, get, place, put, text_at
 from containment.host.agents.sources import checked
-from containment.policy.profiles import Refresh
+from containment.policy.profiles.accounts import Refresh
 from containment.policy.rules import Pin
 
 # The agents refresh five minutes early, so one that is at work on the host goes first.

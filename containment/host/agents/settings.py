@@ -12,7 +12,8 @@ from containment.host.agents.home import Home
 from containment.host.agents.keyring import PLACEHOLDER_END, Keyring
 from containment.host.agents.secrets import WITHHELD, is_secret_name, may_hold_secret, redact
 from containment.policy.plan import HOME
-from containment.policy.profiles import Endpoint, Settings
+from containment.policy.profiles import Settings
+from containment.policy.profiles.accounts import Endpoint
 
 _PASSED_TO_PROGRAMS = frozenset({"env", "environment", "set", "set-env", "args", "headers", "http_headers"})
 # As in "get_token": "deny", and "server.key": "none".

@@ -1,7 +1,7 @@
 """Puts together what one agent brings into a sandbox: keys, settings, instructions and the hosts it needs."""
 
 import json
-import os
+from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from functools import partial
 from pathlib import Path
@@ -10,35 +10,31 @@ from containment.host.agents import documents, restrictions
 from containment.host.agents.gitconfig import gitconfig
 from containment.host.agents.home import MAX_FILE, MAX_FILES, MAX_TOTAL, Home
 from containment.host.agents.instructions import instructions
-from containment.host.agents.keyring import PLACEHOLDER_END, Keyring
-from containment.host.agents.logins import bring_logins
+from containment.host.agents.keys import Keys
 from containment.host.agents.secrets import is_secret_name, may_hold_secret, redact
 from containment.host.agents.settings import settings_files, with_home
 from containment.host.provisions import Provisions
-from containment.policy.hatches import Kind
 from containment.policy.policy import Policy
 from containment.policy.profiles import Profile
-from containment.policy.rules import Rule
 
-_OFF = ("", "0", "false")
 _HAND_IN = "To hand one in, have the file refer to a variable, and pass that with --env NAME."
 
 
 class Setup:
     """`profile` of None is any other command: it gets the known providers' keys, and no files."""
 
-    def __init__(self, policy: Policy, agent: str, profile: Profile | None, root: Path) -> None:
+    def __init__(
+        self, policy: Policy, agent: str, profile: Profile | None, root: Path, arguments: Sequence[str]
+    ) -> None:
         self._policy = policy
-        self._agent = agent
-        self._generic = profile is None
-        self._profile = profile or Profile(providers=("*",))
-        self._origin = f"profile {'generic' if self._generic else agent}"
+        self._profile = profile or Profile()
         self._root = root
         self._home = Home(self._profile.moved)
         self._files = [
             file for each in self._profile.settings for file in settings_files(each, self._home, root)
         ]
-        self._keyring = Keyring(policy, self._variables(), self._origin, self._profile.providers)
+        self._keys = Keys(policy, agent, profile, self._home, self._files, arguments)
+        self._keyring = self._keys.keyring
 
     @property
     def programs(self) -> list[str]:
@@ -46,31 +42,13 @@ class Setup:
         return [program for file in self._files for program in file.programs]
 
     def provide(self) -> Provisions:
-        profile, keyring, provisions = self._profile, self._keyring, self._keyring.provisions
-        # First where each provider is, then its keys, and only then files, which are searched for those keys.
-        keyring.follow_url_variables()
-        for file in self._files:
-            file.locate_servers(keyring)
-        keyring.add_keys()
-        for file in self._files:
-            file.broker_keys(keyring)
-        logins = bring_logins(self._agent, profile.logins, self._home, keyring, self._policy.pins)
-        self._provide_documents(logins)
+        provisions = self._keyring.provisions
+        self._provide_documents(self._keys.broker())
         self._provide_copies()
         self._provide_environment()
-        self._provide_hosts()
+        self._keys.allow_hosts()
         provisions.first_home_files[".gitconfig"] = gitconfig(self._root, provisions.credentials)
         return provisions
-
-    def _variables(self) -> dict[str, str]:
-        variables: dict[str, str] = {}
-        for name in self._profile.variable_files:
-            variables |= self._home.variables(name)
-        variables |= os.environ
-        for file in self._files:
-            variables |= file.variables
-        declined = tuple(ending for file in self._files for ending in file.declined_keys)
-        return {name: value for name, value in variables.items() if not value.strip().endswith(declined)}
 
     def _provide_documents(self, logins: dict[str, documents.Document]) -> None:
         provisions = self._keyring.provisions
@@ -147,47 +125,6 @@ class Setup:
         except (ValueError, RecursionError):
             return ""
         return json.dumps(rules) if restrictions.is_permission_table(rules) else ""
-
-    def _provide_hosts(self) -> None:
-        profile, keyring, provisions = self._profile, self._keyring, self._keyring.provisions
-        if self._policy.offline:
-            provisions.rules, provisions.credentials, provisions.grants = [], [], []
-            provisions.environment = {
-                name: value
-                for name, value in provisions.environment.items()
-                if not value.endswith(PLACEHOLDER_END)
-            }
-            return
-        provisions.rules = [rule._replace(websockets=profile.websockets) for rule in provisions.rules]
-        has_model = keyring.has_model or bool(profile.hosts)
-        provisions.rules += [Rule(host, True, self._origin) for host in profile.hosts]
-        provisions.rules += [
-            Rule(host, False, self._origin, quiet=True)
-            for host in profile.side_hosts
-            if has_model or not keyring.serves(host)  # with no key, that may be where the person logs in
-        ]
-        self._remark_on_keys(has_model)
-
-    def _remark_on_keys(self, has_model: bool) -> None:
-        provisions, variables = self._keyring.provisions, self._keyring.variables
-        signed = next(
-            (name for name in self._profile.signed_variables if variables.get(name, "") not in _OFF), ""
-        )
-        if signed and any(is_secret_name(name) for name in self._policy.environment):
-            return
-        # AWS_PROFILE is in many shells; a variable that is passed on is the agent's own switch.
-        if signed and (not has_model or signed in provisions.environment):
-            provisions.notices.append(
-                f"{signed} is set, but that cloud's requests are signed within the agent, so its "
-                "credentials cannot be kept outside. To hand them in, pass each with --env NAME, and the "
-                "model's host with --allow."
-            )
-        elif not has_model and not self._generic:
-            asks = ": whichever it tries becomes a request" if Kind.NET in self._policy.hatches else ""
-            provisions.notices.append(
-                f"No key or login was found for {self._agent}, so no model host is allowed{asks}. "
-                "Set your provider's key in this shell, or log in outside first."
-            )
 
 
 def _all(names: list[str]) -> str:

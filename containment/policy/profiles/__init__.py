@@ -12,44 +12,11 @@ from typing import Any, TypeVar, get_args, get_origin
 
 from containment.errors import ContainmentError
 from containment.policy.hosts import HostPattern
+from containment.policy.profiles.accounts import Accounts, Endpoint, Hosts, Values, Words
 
 FORMAT = 1
 
-Words = tuple[str, ...]
-Hosts = tuple[HostPattern, ...]
-Values = dict[str, Any]  # by place
 Record = TypeVar("Record")
-
-
-@dataclass(frozen=True)
-class Provider:
-    hosts: Hosts = ()
-    variables: Words = ()  # each may hold a key
-    url_variables: Words = ()  # the first that is set replaces `hosts`, and moves `paths` below it
-    headers: Words = ("authorization",)
-    paths: Words = ("/*",)  # "METHOD PATH", or a path alone for every method
-    prefix: str = ""  # of a placeholder, for clients that check a key's shape
-    command: Words = ()  # prints the key
-    needs_grant: bool = False
-
-
-@dataclass(frozen=True)
-class Endpoint:
-    """Tables in a settings file that describe a model provider or an MCP server. Places are within one."""
-
-    at: str = ""
-    model: bool = False
-    provider: str = ""  # if not the table's name
-    paths_of: str = ""  # the provider whose paths bind a key that has no list of its own
-    url: Words = ()
-    key: str = ""
-    key_variable: str = ""  # names a variable that holds the key
-    key_command: str = ""  # a line of shell that prints the key
-    headers: str = ""
-    header_variables: str = ""
-    program: str = ""  # starts a local server
-    # For each of the provider's own tools, what stops the agent from offering it where it would be refused.
-    without_tool: dict[str, Values] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -69,39 +36,6 @@ class Settings:
     variables: str = ""  # a table that the agent adds to its environment
     declined_keys: str = ""  # lists the endings of keys that the person told the agent not to use
     endpoints: tuple[Endpoint, ...] = ()
-
-
-@dataclass(frozen=True)
-class Refresh:
-    """How an OAuth login is renewed, and the places in its file that the answer goes to."""
-
-    url: str
-    token: str
-    parameters: dict[str, str] = field(default_factory=dict)
-    from_program: dict[str, str] = field(default_factory=dict)  # parameters, as patterns in the agent's code
-    form: bool = False  # else JSON
-    expires: str = ""  # in milliseconds; without it, the access token is a JWT that says
-    refreshed: str = ""  # an ISO time
-    identity: str = ""  # a JWT; it comes along without its signature
-    locks: Words = ()  # folders that the agent makes while it refreshes
-
-
-@dataclass(frozen=True)
-class Login:
-    """A secret in one of the agent's JSON files. Inside, the file holds only what is named here."""
-
-    file: str
-    secret: str
-    provider: str = ""  # if not the name that `*` stands for in `secret`
-    paths_of: str = ""  # as in an Endpoint
-    keep: Words = ()
-    set: Values = field(default_factory=dict)
-    or_key: bool = False  # where the file has no login, the provider's key from elsewhere is put here
-    refresh: Refresh | None = None
-
-    def __post_init__(self) -> None:
-        if not self.provider and "*" not in self.secret.split("."):
-            raise ValueError(f"the login in {self.file} needs a `provider`")
 
 
 @dataclass(frozen=True)
@@ -127,17 +61,12 @@ class Install:
 
 
 @dataclass(frozen=True)
-class Profile:
+class Profile(Accounts):
     """Files are named from HOME."""
 
-    providers: Words = ()  # whose keys are taken from the environment; "*" is all
-    hosts: Hosts = ()
-    side_hosts: Hosts = ()
-    websockets: bool = True  # False makes it fall back to plain requests, whose tool calls can be logged
     arguments: Words = ()  # put before the person's
     environment: dict[str, str] = field(default_factory=dict)
     pass_variables: Words = ()  # patterns
-    signed_variables: Words = ()  # any of them means that requests are signed inside the agent
     variable_files: Words = ()  # NAME=VALUE lines that the agent loads
     moved: dict[str, str] = field(default_factory=dict)  # where a file is on the host, if $NAME is set
     copy: Words = ()  # patterns
@@ -145,7 +74,6 @@ class Profile:
     stubs_unless: Words = ()  # patterns for files that need that download after all
     instructions: Words = ()  # the first that exists is extended, and written under the first name
     settings: tuple[Settings, ...] = ()
-    logins: tuple[Login, ...] = ()
     resume: Resume = field(default_factory=Resume)
     install: Install | None = None
 
