@@ -17,6 +17,7 @@ class Provisions:
     environment: dict[str, str] = field(default_factory=dict)
     home_files: dict[str, bytes] = field(default_factory=dict)  # written at every start
     first_home_files: dict[str, bytes] = field(default_factory=dict)  # written only where absent
+    project_files: dict[str, bytes] = field(default_factory=dict)  # ignored ones; they never merge
     credentials: list[Credential] = field(default_factory=list)
     rules: list[Rule] = field(default_factory=list)
     pins: list[Pin] = field(default_factory=list)

@@ -15,6 +15,7 @@ from containment.host.provisions import Provisions
 from containment.host.survey import Survey, survey
 from containment.policy.credentials import Credential
 from containment.policy.hatches import Kind
+from containment.policy.left_out import LeftOut
 from containment.policy.plan import (
     CA_BUNDLE,
     DESK_PORT,
@@ -52,6 +53,7 @@ class Draft(NamedTuple):
     credentials: list[Credential]
     home_files: dict[str, bytes]
     folder: Path  # where the session's own files would lie
+    left_out: list[LeftOut]
 
 
 def look_around(
@@ -176,7 +178,7 @@ def draft(policy: Policy, command: Sequence[str]) -> Draft:
     plan = make_plan(folder, policy, found, checkout, project)
     given = found.provisions
     home = given.first_home_files | given.home_files
-    return Draft(plan, [*policy.rules, *given.rules], given.credentials, home, folder.root)
+    return Draft(plan, [*policy.rules, *given.rules], given.credentials, home, folder.root, given.left_out)
 
 
 def _placed(mount: Mount, folder: Folder, policy: Policy, root: Path) -> Mount:
