@@ -6,9 +6,11 @@ from typing import TYPE_CHECKING
 
 from containment.cli.common import Parser, add_json, show, show_json, show_table, tell
 from containment.cli.config import checkout_root, setting_rows
+from containment.cli.left_out import show_left_out
 from containment.cli.options import add_options, flags_of
 from containment.host.config import load_policy, load_stack
 from containment.policy.describe import describe_item
+from containment.policy.left_out import LeftOutView, views
 from containment.policy.rules import Rule
 from containment.policy.settings import SETTINGS
 from containment.policy.stack import Stack
@@ -48,7 +50,8 @@ def _explain(arguments: argparse.Namespace) -> None:
     elif answers:
         show("\n".join(f"{it.question}: {it.verdict}\n  {it.reason}" for it in answers))
     else:
-        _show_plan(_sections(load_stack(root, flags)[0], drafted), as_json=arguments.json)
+        left_out = views(drafted.left_out, root, drafted.plan.directory)
+        _show_plan(_sections(load_stack(root, flags)[0], drafted), left_out, as_json=arguments.json)
     for notice in notices:
         tell(notice)
 
@@ -79,17 +82,18 @@ def _sections(stack: Stack, drafted: "Draft") -> dict[str, Rows]:
     }
 
 
-def _show_plan(sections: dict[str, Rows], *, as_json: bool) -> None:
+def _show_plan(sections: dict[str, Rows], left_out: list[LeftOutView], *, as_json: bool) -> None:
     if as_json:
         columns = ("key", "value", "origin")
-        show_json(
-            {name: [dict(zip(columns, row, strict=True)) for row in it] for name, it in sections.items()}
-        )
+        plan = {name: [dict(zip(columns, row, strict=True)) for row in it] for name, it in sections.items()}
+        show_json({**plan, "left_out": left_out})
         return
     for name, rows in sections.items():
         show(name.upper())
         # The origin comes before the value, which can be very long.
         show_table((), [("", key, origin, value) for key, value, origin in rows] or [("", "none")])
         show("")
+    show_left_out(left_out)
+    show("")
     show("Besides these, a sandbox has its own /tmp, /dev and /proc, and stand-ins for a few files in /etc.")
     show("What is not listed does not exist inside. Ask about one thing with --host or --path.")

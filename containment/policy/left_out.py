@@ -1,7 +1,20 @@
-"""What the person has outside that does not come into a sandbox."""
+"""What the person has outside that does not come into a sandbox, and what they can type to let it in."""
 
+import glob
+import os
+import re
 import shlex
-from typing import Literal, NamedTuple
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Literal, NamedTuple, TypedDict
+
+from containment.text import counted, is_hidden, plain
+
+_FLAGS = {"mounts": "--mount", "env": "--env"}
+_NAMED_IN_LINE = 3
+_LONGEST_NAME = 60
+_LONGEST_FLAG = 160
+_CANNOT_BE_TYPED = "No command can name it safely. Give it a plain name."
 
 
 class LeftOut(NamedTuple):
@@ -10,11 +23,104 @@ class LeftOut(NamedTuple):
     what: str  # a short name, such as a path or a variable
     reason: str  # one sentence
     setting: Literal["mounts", "env", "reveal", "carry", "network.provider_tools", ""] = ""
-    values: tuple[str, ...] = ()  # adding these to `setting` lets it in
+    # Adding these to `setting` lets it in. Each is a name as it is: no pattern, no `:rw`, no `=VALUE`.
+    # A relative path starts at the repository's root.
+    values: tuple[str, ...] = ()
     advice: str = ""  # what to do where no setting lets it in, or what is better to do
 
     @property
     def command(self) -> str:
         """Lets it into this repository's sessions. Empty where no setting does."""
-        words = ["containment", "config", "add", "--here", self.setting, *self.values]
-        return shlex.join(words) if self.setting else ""
+        words = self._words()
+        return shlex.join(["containment", "config", "add", "--here", self.setting, *words]) if words else ""
+
+    @property
+    def flag(self) -> str:
+        """Lets it into one session. Empty where no option does."""
+        flag = _FLAGS.get(self.setting)
+        return shlex.join(part for word in self._words() for part in (flag, word)) if flag else ""
+
+    def _words(self) -> list[str]:
+        words = [_word(self.setting, value) for value in self.values]
+        return words if self.setting and all(words) else []
+
+
+def _word(setting: str, value: str) -> str:
+    """What the setting reads as exactly this value, and as nothing wider. Empty if there is no such word."""
+    if not value or any(map(is_hidden, value)):
+        return ""
+    if setting in ("env", "network.provider_tools"):
+        return (
+            value if re.fullmatch(r"[A-Za-z_]\w*" if setting == "env" else r"\w[\w-]*", value, re.A) else ""
+        )
+    if setting != "mounts":
+        value = re.sub(r"\s$", r"[\g<0>]", glob.escape(value))
+    elif re.search(r":[/~]", value):
+        return ""
+    elif ":" in value or value[-1].isspace():
+        value += ":ro"
+    is_misread = re.match(r"[-\[{$\s]|(true|false)$", value, re.I) or (
+        setting != "mounts" and value[0] == "~"
+    )
+    return f"./{value}" if is_misread else value
+
+
+class LeftOutView(TypedDict):
+    """One thing left out, as the journal and `--json` have it."""
+
+    what: str
+    reason: str
+    command: str  # good in any folder of the repository
+    flag: str  # good in the folder where the session starts
+    advice: str
+
+
+def views(things: Iterable[LeftOut], root: Path, directory: Path) -> list[LeftOutView]:
+    """Each thing once, for a session that starts in `directory` of the repository at `root`."""
+    return [_view(thing, root, directory) for thing in dict.fromkeys(things)]
+
+
+def _view(thing: LeftOut, root: Path, directory: Path) -> LeftOutView:
+    anywhere = here = thing
+    if thing.setting == "mounts":
+        paths = [
+            (value, value)
+            if value.startswith(("/", "~/"))
+            else (os.path.normpath(root / value), _relative(root / value, directory))
+            for value in thing.values
+        ]
+        anywhere = thing._replace(values=tuple(full for full, _ in paths))
+        here = thing._replace(values=tuple(short for _, short in paths))
+    command = anywhere.command
+    advice = thing.advice or (_CANNOT_BE_TYPED if thing.setting and thing.values and not command else "")
+    return LeftOutView(what=thing.what, reason=thing.reason, command=command, flag=here.flag, advice=advice)
+
+
+def _relative(path: Path, directory: Path) -> str:
+    return re.sub("^~", "./~", os.path.relpath(path, directory))
+
+
+def start_line(things: Sequence[LeftOutView], new: Sequence[LeftOutView], pointer: str) -> str:
+    """How many things are left out, the first few of the `new` ones, and where the rest is."""
+    # What an option lets in is likelier to be missed, so it is named first.
+    named = sorted(new, key=lambda thing: (not thing["flag"], not thing["command"]))[:_NAMED_IN_LINE]
+    names = ", ".join(map(_named, named))
+    if more := len(new) - len(named):
+        names += f" and {more:,} more"
+    count = f"{counted(len(things), 'thing')} left out"
+    if new and len(new) < len(things):
+        count += f", {len(new):,} of them new"
+    return f"{count}{names and ': '}{names}. See why: {pointer}"
+
+
+def _named(thing: LeftOutView) -> str:
+    name, flag = plain(thing["what"], limit=_LONGEST_NAME), thing["flag"]
+    return f"{name} ({flag})" if 0 < len(flag) <= _LONGEST_FLAG else name  # half a flag would mislead
+
+
+def grouped(things: Iterable[LeftOutView]) -> dict[tuple[str, str], list[LeftOutView]]:
+    """By reason and advice, so that a list says each of those once."""
+    groups: dict[tuple[str, str], list[LeftOutView]] = {}
+    for thing in things:
+        groups.setdefault((thing["reason"], thing["advice"]), []).append(thing)
+    return groups

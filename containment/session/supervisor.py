@@ -15,6 +15,7 @@ from containment.files import remove_tree
 from containment.gateway.authority import Authority
 from containment.host.agents.secrets import redact
 from containment.inside.channel import Channel
+from containment.policy.left_out import start_line, views
 from containment.policy.plan import CA_BUNDLE, HOME, Plan
 from containment.sandbox.base import Sandbox
 from containment.sandbox.link import Link, first_of
@@ -109,6 +110,10 @@ class Supervisor:
         notices = [*self._notices, *self._found.provisions.notices, *sandbox.notices]
         for text in notices:
             keeper.journal.emit(Event.NOTICE, text=text)
+        checkout = self._order.checkout
+        if things := views(self._found.provisions.left_out, checkout.root, checkout.directory):
+            keeper.journal.emit(Event.LEFT_OUT, things=things)
+            notices.append(start_line(things, things, f"containment explain {self._found.agent}"))
         streams = sandbox.process.streams
         with contextlib.suppress(OSError):
             await self._front.send(
