@@ -12,12 +12,14 @@ import ssl
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from pathlib import Path
 
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.hashes import SHA256
 
 from containment.gateway.trust import host_roots
 from containment.policy.hosts import is_address
+from containment.policy.plan import CA_BUNDLE
 
 _CACHED_HOSTS = 256
 _DAY = 86_400
@@ -38,7 +40,8 @@ _SUBJECT_KEY, _KEY_USAGE, _OTHER_NAMES, _CONSTRAINTS, _ISSUER_KEY, _PURPOSE = 14
 
 
 class Authority:
-    def __init__(self, environment: Mapping[str, str]) -> None:
+    def __init__(self, environment: Mapping[str, str], java_roots: Mapping[bytes, str] | None = None) -> None:
+        self.added_roots: list[bytes] = []
         self._key = ec.generate_private_key(ec.SECP256R1())
         self._name = f"containment session {os.urandom(4).hex()}"
         self.certificate = self._sign(
@@ -49,6 +52,10 @@ class Authority:
         )
         self.bundle = b"".join([*host_roots(environment), self.certificate])  # what a sandbox trusts, as PEM
         self.context_for = functools.lru_cache(_CACHED_HOSTS)(self._make_context)
+
+    def write_trust(self, folder: Path) -> None:
+        """Write what a sandbox trusts, in each form that its programs read."""
+        (folder / CA_BUNDLE.name).write_bytes(self.bundle)
 
     def _sign(self, subject: str, key: ec.EllipticCurvePrivateKey, *extensions: bytes) -> bytes:
         identifiers = (

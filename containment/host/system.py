@@ -12,6 +12,7 @@ from pathlib import Path
 from containment import snapshot
 from containment.host.provisions import Provisions
 from containment.places import own_directories
+from containment.policy.left_out import LeftOut
 from containment.policy.plan import HOME, RUNTIME, Mount
 
 SYSTEM_PATH = ("/usr/local/bin", "/usr/bin", "/bin", "/usr/local/sbin", "/usr/sbin", "/sbin")
@@ -86,6 +87,11 @@ def system(without: Iterable[Path | None] = (), *, bare: bool = False) -> Provis
         elif path.exists():
             found.mounts.append(Mount(path.resolve(), path, origin="system"))
     return found
+
+
+def settings_left_out() -> list[LeftOut]:
+    """The files of the system's settings that stay outside."""
+    return []
 
 
 def python() -> Path:
