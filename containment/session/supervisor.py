@@ -16,7 +16,7 @@ from containment.gateway.authority import Authority
 from containment.host.agents.secrets import redact
 from containment.inside.channel import Channel
 from containment.policy.left_out import start_line, views
-from containment.policy.plan import CA_BUNDLE, HOME, Plan
+from containment.policy.plan import HOME, Plan
 from containment.sandbox.base import Sandbox
 from containment.sandbox.link import Link, first_of
 from containment.session.attachment import Ending
@@ -63,7 +63,7 @@ class Supervisor:
             try:
                 async with contextlib.AsyncExitStack() as running:
                     running.push_async_callback(sandbox.close)
-                    (folder.trust / CA_BUNDLE.name).write_bytes(authority.bundle)
+                    authority.write_trust(folder.trust)
                     self._journal_start(plan, sandbox)
                     await running.enter_async_context(office.serving(sandbox, order.checkout))
                     keeper.is_running, keeper.record.settled, keeper.record.state = True, False, State.KEPT
