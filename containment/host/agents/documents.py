@@ -1,5 +1,6 @@
 """The agents' JSON, TOML and YAML files, and places within them."""
 
+import io
 import json
 import re
 import tomllib
@@ -7,43 +8,59 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from containment import jsonc
+
 Document = dict[str, Any]
 Place = tuple[str, ...]
 
-_STRING = r'("(?:[^"\\]|\\.)*")'
 _YAML = (".yml", ".yaml")
 
 
 def read(path: Path) -> Document:
-    """A missing file is empty. ValueError never quotes the content, which may be secret."""
+    """A missing file is empty. ValueError names the line, but never quotes it, since it may be secret."""
     try:
-        document = _parse(path.name, path.read_text(encoding="utf-8-sig"))
-    except (FileNotFoundError, NotADirectoryError):
-        return {}
+        text = path.read_text(encoding="utf-8-sig") if path.is_file() else ""
     except OSError as error:
         raise ValueError(f"{path} cannot be read ({error.strerror})") from None
-    except (ValueError, RecursionError):
-        document = None
+    except UnicodeDecodeError:
+        raise ValueError(f"{path} is not saved as UTF-8") from None
+    return parse(str(path), text) if text else {}
+
+
+def parse(name: str, text: str) -> Document:
+    """The ending of `name` says which format `text` has. Errors are as for `read`."""
+    try:
+        document = _parse(name, text)
+    except (ValueError, RecursionError) as error:
+        line = re.findall(r"line (\d+)", str(error))[-1:] or [len(text.splitlines())]
+        raise ValueError(f"{name} has a syntax error in line {line[0]}") from None
     if not isinstance(document, dict):
-        raise ValueError(f"{path} has a syntax error")
+        raise ValueError(f"{name} has a syntax error in line 1: it is not a table of settings")
     return document
 
 
 def _parse(name: str, text: str) -> Any:
     if name.endswith(".toml"):
         return tomllib.loads(text)
-    if name.endswith(_YAML):
-        import yaml
+    if not name.endswith(_YAML):
+        return jsonc.loads(text)
+    import yaml
 
-        try:
-            return json.loads(json.dumps(yaml.safe_load(text) or {}, default=str))
-        except (yaml.YAMLError, TypeError):
-            return None
     try:
-        return json.loads(text)
-    except ValueError:  # the agents allow comments and trailing commas
-        text = re.sub(rf"{_STRING}|//[^\n]*|/\*[\s\S]*?\*/", r"\1", text)
-        return json.loads(re.sub(rf"{_STRING}|,(?=\s*[\]}}])", r"\1", text).strip() or "{}")
+        return json.loads(json.dumps(yaml.safe_load(text) or {}, default=str))
+    except yaml.MarkedYAMLError as error:
+        raise ValueError(f"line {error.problem_mark.line + 1 if error.problem_mark else 1}") from None
+    except (yaml.YAMLError, TypeError):
+        return None
+
+
+def read_variables(text: str) -> tuple[dict[str, str], list[int]]:
+    """The variables of a dotenv file, and the lines that are not understood."""
+    from dotenv.parser import parse_stream
+
+    lines = list(parse_stream(io.StringIO(text)))
+    variables = {line.key: line.value for line in lines if line.key and line.value is not None}
+    return variables, [line.original.line for line in lines if line.error]
 
 
 def render(name: str, document: Document) -> bytes:
@@ -81,6 +98,18 @@ def text_at(document: Document, dotted: str) -> str:
 def table_at(document: Document, dotted: str) -> Document:
     value = get(document, dotted)
     return value if isinstance(value, dict) else {}
+
+
+def strings(value: Any, above: Place = ()) -> Iterator[tuple[Place, str]]:
+    """Every string within, with its place. The items of a list share the list's."""
+    if isinstance(value, str):
+        yield above, value
+    elif isinstance(value, dict):
+        for key, item in value.items():
+            yield from strings(item, (*above, key))
+    elif isinstance(value, list):
+        for item in value:
+            yield from strings(item, above)
 
 
 def put(document: Document, where: Place, value: Any) -> None:

@@ -1,14 +1,13 @@
 """Reads the agent's settings files. Anything may be in them."""
 
-import json
 import re
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from typing import Any
 
+from containment import jsonc
+
 UNREADABLE = (ValueError, SyntaxError, RecursionError, MemoryError)
-_STRING_OR_COMMENT = re.compile(r'("(?:[^"\\]|\\.)*+"?)|//[^\n]*|/\*.*?(?:\*/|\Z)', re.DOTALL)
-_STRING_OR_LAST_COMMA = re.compile(r'("(?:[^"\\]|\\.)*+"?)|,(?=\s*+[]}])', re.DOTALL)
 
 
 def is_named(path: str, pattern: str) -> bool:
@@ -16,12 +15,7 @@ def is_named(path: str, pattern: str) -> bool:
 
 
 def from_json(text: str) -> Any:
-    """With comments and last commas too, as editors take it."""
-    try:
-        return json.loads(text)
-    except ValueError:
-        bare = _STRING_OR_LAST_COMMA.sub(r"\1", _STRING_OR_COMMENT.sub(r"\1", text))
-        return json.loads(bare.strip() or "{}")
+    return jsonc.loads(text)
 
 
 def from_toml(text: str) -> Any:

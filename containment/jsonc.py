@@ -1,0 +1,21 @@
+"""JSON as editors and agents take it: with comments and last commas."""
+
+import json
+import re
+from typing import Any
+
+
+def loads(text: str) -> Any:
+    """Text that holds no value is an empty table. JSONDecodeError has the line, and quotes nothing."""
+    try:
+        return json.loads(text)  # it also takes half a surrogate pair, which JavaScript writes
+    except json.JSONDecodeError:
+        import rapidjson
+    try:
+        return rapidjson.loads(text, parse_mode=rapidjson.PM_COMMENTS | rapidjson.PM_TRAILING_COMMAS)
+    except rapidjson.JSONDecodeError as error:
+        if str(error).endswith("The document is empty.") and "\0" not in text:
+            return {}
+        offset = int(re.findall(r"offset (\d+)", str(error))[0])
+        before = text.encode()[:offset].decode(errors="ignore")
+        raise json.JSONDecodeError("Not valid", text, len(before)) from None
