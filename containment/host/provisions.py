@@ -12,6 +12,7 @@ from containment.policy.rules import Pin, Rule
 @dataclass
 class Provisions:
     mounts: list[Mount] = field(default_factory=list)
+    covers: list[Mount] = field(default_factory=list)  # laid over a part of what other mounts show
     links: dict[Path, str] = field(default_factory=dict)
     path: list[str] = field(default_factory=list)  # the folders of PATH inside, in order
     environment: dict[str, str] = field(default_factory=dict)
@@ -19,11 +20,13 @@ class Provisions:
     first_home_files: dict[str, bytes] = field(default_factory=dict)  # written only where absent
     project_files: dict[str, bytes] = field(default_factory=dict)  # ignored ones; they never merge
     credentials: list[Credential] = field(default_factory=list)
+    java_roots: dict[bytes, str] = field(default_factory=dict)  # what Java trusts, as DER, with its alias
     rules: list[Rule] = field(default_factory=list)
     pins: list[Pin] = field(default_factory=list)
     grants: list[str] = field(default_factory=list)  # as for --grant, whatever the level: a local model
     model_ports: list[int] = field(default_factory=list)  # a local model's, which has no rule to mark it
     notices: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)  # of weaker protection, so said at every start
     left_out: list[LeftOut] = field(default_factory=list)
     withheld: dict[Path, str] = field(default_factory=dict)  # files of tools, and the secret that each holds
 

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from containment import places
 from containment.errors import ContainmentError
 from containment.host import system
+from containment.host.certificates import CA_VARIABLES, provide_certificates
 from containment.host.exposure import check_exposure
 from containment.host.provisions import Provisions
 from containment.host.survey import Survey, survey
@@ -41,10 +42,6 @@ _PROGRAMS = RUNTIME / "bin"
 # How to draw and which language to speak: nothing else of the person's environment goes in unasked.
 _PASSED_ON = ("LANG", "LC_ALL", "LC_CTYPE", "TZ", "COLORTERM", "NO_COLOR")
 _PROXY_VARIABLES = ("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY")
-_CA_VARIABLES = """
-    SSL_CERT_FILE NODE_EXTRA_CA_CERTS GIT_SSL_CAINFO CURL_CA_BUNDLE REQUESTS_CA_BUNDLE PIP_CERT
-    CARGO_HTTP_CAINFO DENO_CERT AWS_CA_BUNDLE NIX_SSL_CERT_FILE
-""".split()  # noqa: SIM905
 
 
 class Draft(NamedTuple):
@@ -54,6 +51,7 @@ class Draft(NamedTuple):
     home_files: dict[str, bytes]
     folder: Path  # where the session's own files would lie
     left_out: list[LeftOut]
+    notices: list[str]
 
 
 def look_around(
@@ -89,7 +87,9 @@ def look_around(
         ignored=checkout.ignored,
         resuming=resuming,
     )
-    found.provisions.notices += filter(None, (_mount_notice(mount, project) for mount in policy.mounts))
+    found.provisions.add(provide_certificates(policy))
+    found.provisions.left_out += () if policy.image else system.settings_left_out()
+    found.provisions.warnings += filter(None, (_mount_notice(mount, project) for mount in policy.mounts))
     return found
 
 
@@ -145,16 +145,18 @@ def make_plan(
         *([Mount(folder.output, OUTPUT, Access.WRITE, "results")] if policy.read_only else []),
     ]
     provided = [_placed(mount, folder, policy, checkout.root) for mount in found.provisions.mounts]
+    provided += found.provisions.covers
     by_target = {
         mount.target: mount for mount in (*runtime.mounts, *provided, *policy.mounts, *project, *own)
     }
+    covered = {mount.target for mount in found.provisions.covers}
     client = shlex.join([*system.inside_command("request"), str(DESK_PORT)])
     return Plan(
         name=folder.name,
         command=tuple(found.command),
         directory=checkout.directory,
         environment=_environment(folder.name, policy, found.provisions, checkout.directory),
-        system=tuple(base.mounts),
+        system=tuple(mount for mount in base.mounts if mount.target not in covered),
         mounts=tuple(sorted(by_target.values(), key=lambda mount: len(mount.target.parts))),
         links=base.links | found.provisions.links,
         files=system.identity_files()
@@ -178,7 +180,8 @@ def draft(policy: Policy, command: Sequence[str]) -> Draft:
     plan = make_plan(folder, policy, found, checkout, project)
     given = found.provisions
     home = given.first_home_files | given.home_files
-    return Draft(plan, [*policy.rules, *given.rules], given.credentials, home, folder.root, given.left_out)
+    rules, notices = [*policy.rules, *given.rules], [*given.warnings, *given.notices]
+    return Draft(plan, rules, given.credentials, home, folder.root, given.left_out, notices)
 
 
 def _placed(mount: Mount, folder: Folder, policy: Policy, root: Path) -> Mount:
@@ -204,7 +207,7 @@ def _environment(name: str, policy: Policy, provisions: Provisions, directory: P
         "CONTAINMENT_SESSION": name,
         **dict.fromkeys(_PROXY_VARIABLES, f"http://127.0.0.1:{PROXY_PORT}"),
         **dict.fromkeys(("no_proxy", "NO_PROXY"), "localhost,127.0.0.1,::1"),
-        **dict.fromkeys(_CA_VARIABLES, str(CA_BUNDLE)),
+        **dict.fromkeys(CA_VARIABLES, str(CA_BUNDLE)),
         **provisions.environment,
         **policy.environment,
     }
