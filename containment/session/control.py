@@ -12,6 +12,7 @@ from containment.errors import ContainmentError
 from containment.inside.channel import Channel, Message
 
 _LONGEST_SOCKET_PATH = 100
+_DESCRIPTORS = "/proc/self/fd"
 ANSWER_TIMEOUT = 5.0  # for `status`, which a supervisor answers whatever else it is doing
 _MOST_WAITS_AT_ITS_END = 12
 
@@ -37,11 +38,27 @@ def socket_address(path: Path) -> Iterator[str]:
     if len(os.fsencode(path)) <= _LONGEST_SOCKET_PATH:
         yield str(path)
         return
-    folder = os.open(path.parent, os.O_RDONLY)
+    with (_by_descriptor if os.path.isdir(_DESCRIPTORS) else _by_link)(path.parent) as folder:
+        yield f"{folder}/{path.name}"
+
+
+@contextmanager
+def _by_descriptor(folder: Path) -> Iterator[str]:
+    descriptor = os.open(folder, os.O_RDONLY)
     try:
-        yield f"/proc/self/fd/{folder}/{path.name}"
+        yield f"{_DESCRIPTORS}/{descriptor}"
     finally:
-        os.close(folder)
+        os.close(descriptor)
+
+
+@contextmanager
+def _by_link(folder: Path) -> Iterator[str]:
+    """For macOS, which has no /proc. Changing directory instead would mislead the other threads."""
+    import tempfile
+
+    with tempfile.TemporaryDirectory(prefix="containment-", dir="/tmp") as private:  # $TMPDIR can be long
+        os.symlink(folder.absolute(), link := f"{private}/to")
+        yield link
 
 
 def connect(path: Path) -> Channel:

@@ -86,7 +86,9 @@ def _fetch(page: str, registry: Endpoint, pin: Pin | None) -> str | None:
         request = urllib.request.Request(page, headers=headers)
         request.timeout = _TIMEOUT
         opener, plain = urllib.request.OpenerDirector(), urllib.request.HTTPHandler()
-        for handler in (urllib.request.ProxyHandler(), plain, urllib.request.HTTPSHandler()):
+        # Left to itself, it asks macOS for the system's proxies, which can crash a forked process.
+        proxies = urllib.request.ProxyHandler(urllib.request.getproxies_environment())
+        for handler in (proxies, plain, urllib.request.HTTPSHandler()):
             opener.add_handler(handler)
         with plain.do_open(pinned, request) if pin else opener.open(request, timeout=_TIMEOUT) as response:
             if response.status == 200:
