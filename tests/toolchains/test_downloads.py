@@ -241,10 +241,10 @@ def test_a_registrys_page_that_prints_the_login_is_not_forwarded(person, serve):
     assert not any("auth" in request.path for request in server.requests)
 
 
-def test_a_token_within_a_url_is_left_out_with_a_notice(person, monkeypatch):
+def test_a_token_within_a_url_is_left_out_and_named(person, monkeypatch):
     monkeypatch.setenv("PIP_INDEX_URL", "https://r.test/aB3dE5fG7hI9jK1lM2/team/simple")
     found = provided(person)
-    assert "aB3dE5" not in str(found) and "r.test is left out" in found.notices[0]
+    assert "aB3dE5" not in str(found) and found.left_out[0].what == "pip's registry at r.test"
 
 
 def test_a_slow_registry_holds_no_start_and_is_known_by_a_later_one(person, monkeypatch):

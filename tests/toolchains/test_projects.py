@@ -14,6 +14,7 @@ from containment.host.toolchains.provide import provide_toolchains
 from containment.policy.policy import Policy
 from tests.support.person import AGENTS
 from tests.support.servers import HttpServer
+from tests.toolchains.asking import left_out, let_in
 from tests.toolchains.registries import npm_package, npm_registry, python_index
 
 
@@ -126,15 +127,14 @@ def test_a_virtual_environment_with_a_secret_in_it_stays_out(as_person, files):
     as_person.write(files, under=root / ".venv")
     found = provide_dependencies(root, [".venv/"])
     assert not found.mounts
-    assert f".venv/{next(iter(files))}" in found.notices[0]
+    assert f".venv/{next(iter(files))}" in found.left_out[0].reason
 
 
 def test_a_dependency_folder_with_a_secret_comes_when_that_is_revealed(person):
     person.commit({".gitignore": "node_modules\n"})
     person.write({"node_modules/.npmrc": "//r.test/:_authToken=hunter2024\n", "node_modules/a": "here\n"})
-    result = person.sh("cat node_modules/a", status=1)
-    assert "containment config add --here reveal node_modules/.npmrc" in result.stderr
-    person.containment("config", "add", "--here", "reveal", "node_modules/.npmrc")
+    person.sh("cat node_modules/a", status=1)
+    let_in(person, left_out(person)["node_modules"])
     assert person.sh("cat node_modules/a").stdout == "here\n"
 
 
@@ -151,7 +151,7 @@ def test_shared_caches_come_only_at_standard(as_person, level):
     found = provide_toolchains(policy, as_person.repository, lambda: ["node_modules/"], [])
     shared = {home / name for name in caches if level == "standard"}
     assert {mount.source for mount in found.mounts} == {as_person.repository / "node_modules", *shared}
-    assert {home / name for name in caches if f"({home / name})" not in str(found.notices)} == shared
+    assert {home / name for name in caches if f"({home / name})" not in str(found.left_out)} == shared
 
 
 def test_other_projects_crates_cannot_be_read_at_hardened(person):
@@ -162,10 +162,10 @@ def test_other_projects_crates_cannot_be_read_at_hardened(person):
     assert person.sh(script).stdout == "theirs\n"
     result = person.sh(script, "--level", "hardened")
     assert result.stdout == ""
-    assert f"Cargo's crates ({registry})" in result.stderr
+    assert f"Cargo's crates ({registry})" in left_out(person, level="hardened")
     result = person.sh(script, "--level", "hardened", "--mount", registry)
     assert result.stdout == "theirs\n"
-    assert "Cargo's crates" not in result.stderr
+    assert not left_out(person, level="hardened", mount=[str(registry)])
 
 
 def test_playwrights_browsers_come_only_with_a_project_that_uses_it(as_person):

@@ -12,6 +12,7 @@ from containment.host.toolchains.programs import provide_program
 from containment.host.toolchains.scripts import Scanner
 from tests.support.person import AGENTS
 from tests.support.secrets import SAMPLES, noise
+from tests.toolchains.asking import left_out
 from tests.toolchains.test_tools import lay_out, on_path, says, shown
 
 TOKEN = "ghp_" + noise(36)
@@ -128,7 +129,7 @@ def test_a_key_among_mises_tools_is_taken_out(as_person):
     found = on_path(as_person)
     assert b'version = "1"' in found.home_files[".config/mise/config.toml"]
     assert TOKEN not in repr(found)
-    assert "mise/config.toml" in found.notices[0]
+    assert "mise/config.toml" in found.left_out[0].what
 
 
 def test_a_script_with_a_key_is_not_saved_for_later_sessions(person):
@@ -144,7 +145,7 @@ def test_a_script_with_a_key_is_not_saved_for_later_sessions(person):
     saved.write_text(WRAPPER)  # as an earlier release could save it
     result = person.sh(search(person))
     assert result.stdout == ""
-    assert "The tools saved from s are left out" in result.stderr
+    assert "the tools saved from s" in left_out(person)
 
 
 def test_real_scripts_raise_no_alarm(as_person):

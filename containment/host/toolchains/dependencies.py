@@ -3,7 +3,6 @@
 import glob
 import os
 import re
-import shlex
 from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
@@ -12,9 +11,9 @@ from containment.host.provisions import Provisions
 from containment.host.toolchains.managers import expand
 from containment.host.toolchains.programs import Installs, head_of
 from containment.host.toolchains.scripts import Scanner, settings_within
+from containment.policy.left_out import LeftOut
 from containment.policy.plan import HOME, Access, Mount
 from containment.policy.policy import Policy
-from containment.text import plain
 
 # A folder's name, and the file beside it that makes it one of dependencies.
 BESIDE = {
@@ -26,6 +25,7 @@ BESIDE = {
 }
 # Where people write logins and keys, right in a dependency folder.
 _SETTINGS = (".env", ".envrc", ".npmrc", ".yarnrc", ".yarnrc.yml", "auth.json", "pip.conf", "uv.toml")
+_MOVE_IT = "Better, move the secret elsewhere."
 
 
 class _Cache(NamedTuple):
@@ -95,18 +95,15 @@ def _scripts_and_settings(folder: Path) -> list[Path]:
     return files
 
 
-def _notice_of_secret(folder: Path, checkout: Path, policy: Policy, scanner: Scanner) -> str:
+def _held_back(folder: Path, checkout: Path, policy: Policy, scanner: Scanner) -> LeftOut | None:
     """A copy-on-write folder comes whole or not at all."""
     for file in _scripts_and_settings(folder):
         if (secret := scanner.secret_in(file)) and (
             name := str(file.relative_to(checkout))
         ) not in policy.reveal:
-            return (
-                f"{folder.relative_to(checkout)} is left out, since {plain(name)} holds what looks like "
-                f"{secret}. Move that elsewhere, or bring it all with: "
-                f"containment config add --here reveal {shlex.quote(plain(name))}"
-            )
-    return ""
+            reason = f"{name} holds what looks like {secret}."
+            return LeftOut(str(folder.relative_to(checkout)), reason, "reveal", (name,), _MOVE_IT)
+    return None
 
 
 def _caches(checkout: Path, folders: list[Path]) -> list[_Cache]:
@@ -137,27 +134,24 @@ def _caches(checkout: Path, folders: list[Path]) -> list[_Cache]:
     ]
 
 
-def notice_of_caches(origins: dict[Path, str], policy: Policy) -> list[str]:
+def shared_left_out(origins: dict[Path, str], policy: Policy) -> list[LeftOut]:
     """For the shared folders that a level above `standard` leaves out."""
     mounted = [mount.source.resolve() for mount in policy.mounts]
-    absent = [
-        f"{origin} ({plain(str(folder))})"
+    reason = f"The level {policy.level} leaves out what your projects share."
+    advice = "A mount is read-only, at its own path. At the level standard, the tool uses it as outside."
+    return [
+        LeftOut(f"{origin} ({folder})", reason, "mounts", (str(folder),), advice)
         for folder, origin in origins.items()
         if not any(map(folder.resolve().is_relative_to, mounted))
     ]
-    text = (
-        f"The level {policy.level} leaves out what your projects share: {', '.join(absent)}. "
-        "Use the level standard, or show one read-only at its own path with --mount PATH."
-    )
-    return [text] if absent else []
 
 
 def provide_dependencies(checkout: Path, ignored: Iterable[str], policy: Policy | None = None) -> Provisions:
     policy = policy or Policy()
     found, installs, scanner, folders = Provisions(), Installs(), Scanner(), []
     for folder in dependency_folders(checkout, ignored):
-        if notice := _notice_of_secret(folder, checkout, policy, scanner):
-            found.notices.append(notice)
+        if held := _held_back(folder, checkout, policy, scanner):
+            found.left_out.append(held)
         elif not Path.home().resolve().is_relative_to(folder):
             folders.append(folder)
             found.mounts.append(Mount(folder, folder, Access.COPY_ON_WRITE, "the project's dependencies"))
@@ -172,6 +166,6 @@ def provide_dependencies(checkout: Path, ignored: Iterable[str], policy: Policy 
             found.mounts.append(Mount(real, cache.target or real, Access.COPY_ON_WRITE, cache.origin))
             found.environment |= cache.variables
     else:
-        found.notices += notice_of_caches({cache.folder: cache.origin for cache in caches}, policy)
+        found.left_out += shared_left_out({cache.folder: cache.origin for cache in caches}, policy)
     found.add(installs.provisions())
     return found

@@ -12,7 +12,7 @@ from containment import __version__
 from containment.files import write_atomically
 from containment.places import cache_directory
 
-_FORMAT = [2, __version__]
+_FORMAT = [3, __version__]
 
 
 def _stamp(path: str) -> list[int] | None:

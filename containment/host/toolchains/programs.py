@@ -16,6 +16,7 @@ from containment.host.system import is_system
 from containment.host.toolchains import managers
 from containment.host.toolchains.managers import Manager
 from containment.host.toolchains.scripts import Scanner, mount_around_withheld, settings_within
+from containment.policy.left_out import LeftOut
 from containment.policy.plan import Mount
 
 _MOST_LINKS = 40
@@ -259,9 +260,8 @@ class Installs:
     def _copy(self, file: Path, name: str, content: bytes) -> None:
         self._found.home_files[name] = redact(content.decode("latin-1")).encode("latin-1")
         if self._found.home_files[name] != content:
-            self._found.notices.append(
-                f"Text that looks like a secret is left out of {file}. To hand it in, use --env NAME."
-            )
+            advice = "Have the tool take it from a variable, and hand that in with --env NAME."
+            self._found.left_out.append(LeftOut(f"part of {file}", "It looks like a secret.", advice=advice))
 
 
 def provide_program(path: Path) -> Provisions:

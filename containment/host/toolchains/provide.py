@@ -5,7 +5,8 @@ from pathlib import Path
 
 from containment.host.provisions import Provisions
 from containment.host.system import SYSTEM_PATH
-from containment.host.toolchains.dependencies import notice_of_caches, provide_dependencies
+from containment.host.toolchains.dependencies import provide_dependencies, shared_left_out
+from containment.host.toolchains.java import add_java
 from containment.host.toolchains.managers import MISE
 from containment.host.toolchains.npm import add_npm
 from containment.host.toolchains.python import add_python
@@ -60,7 +61,7 @@ def _tools_on_path(policy: Policy, checkout: Path) -> Provisions:
             it.source: "pnpm's global store" for it in found.mounts if it.source.match("store/v*/links")
         }
         found.mounts = [mount for mount in found.mounts if mount.source not in stores]
-        found.notices += notice_of_caches(stores, policy)
+        found.left_out += shared_left_out(stores, policy)
     return found
 
 
@@ -75,6 +76,7 @@ def provide_toolchains(
     folders = [folder for folder in path_folders() if not registries.is_projects(Path(folder))]
     add_npm(registries, folders)
     add_python(registries, folders)
+    add_java(registries, folders, ignored)
     if policy.downloads:
         found.add(provide_remotes(remotes, checkout_root))
     found.add(provide_saved_tools(checkout_root))

@@ -9,6 +9,7 @@ from containment.host.provisions import Provisions
 from containment.host.toolchains.endpoints import DOWNLOAD, Endpoint
 from containment.host.toolchains.file_hosts import FileHosts
 from containment.host.toolchains.programs import head_of
+from containment.policy.left_out import LeftOut
 from containment.policy.policy import Policy
 from containment.policy.rules import Reason, Route, judge
 
@@ -36,12 +37,16 @@ class Registries:
         content = head_of(path, 1 << 20)
         return "" if not content or self.is_projects(path) else content.decode("utf-8-sig", "replace")
 
+    def leave_out(self, what: str, reason: str, advice: str) -> None:
+        self.found.add(Provisions(left_out=[LeftOut(what, reason, advice=advice)]))
+
     def endpoint(self, tool: str, url: str) -> Endpoint | None:
         endpoint = Endpoint.parse(url)
         if endpoint and _TOKEN_IN_PATH.search(endpoint.path):
-            self.found.notices.append(
-                f"{tool}'s registry at {endpoint.netloc} is left out: its URL seems to hold a token, "
-                "and only a login can be kept outside."
+            self.leave_out(
+                f"{tool}'s registry at {endpoint.netloc}",
+                "Its URL seems to hold a token, and only a login can be kept outside.",
+                "Give the token as the registry's login instead.",
             )
             return None
         return endpoint

@@ -14,6 +14,7 @@ from containment.files import remove_tree
 from containment.host.provisions import Provisions
 from containment.host.toolchains.scripts import Scanner
 from containment.places import data_directory
+from containment.policy.left_out import LeftOut
 from containment.policy.plan import Mount
 from containment.text import plain
 
@@ -93,9 +94,9 @@ def provide_saved_tools(repository: Path) -> Provisions:
     found = Provisions()
     for save in _saves(repository):
         if secret := _secret_in(save):
-            found.notices.append(
-                f"The tools saved from {save.name} are left out, since {secret}. "
-                f"Correct or remove it in {save / '.local/bin'}."
+            advice = f"Correct or remove it in {save / '.local/bin'}."
+            found.left_out.append(
+                LeftOut(f"the tools saved from {save.name}", f"The script {secret}.", advice=advice)
             )
             continue
         inside = INSIDE / save.name

@@ -9,6 +9,7 @@ from containment.host.system import is_system
 from containment.host.toolchains import managers
 from containment.host.toolchains.memory import Memory
 from containment.host.toolchains.programs import Installs, is_executable
+from containment.policy.left_out import LeftOut
 from containment.policy.plan import Mount
 
 LINKED_FROM = Path("/usr/local/bin")  # where people put links to what they unpack elsewhere
@@ -66,7 +67,7 @@ def _search(folders: list[str]) -> tuple[dict[str, Any], set[Path]]:
         "environment": found.environment,
         "home_files": {name: content.decode("latin-1") for name, content in found.home_files.items()},
         "withheld": {str(file): secret for file, secret in found.withheld.items()},
-        "notices": found.notices,
+        "left_out": [(it.what, it.reason, it.advice) for it in found.left_out],
     }
     return answer, installs.watched
 
@@ -84,5 +85,5 @@ def provide_path(checkout: Path) -> Provisions:
         environment=answer["environment"],
         home_files={name: content.encode("latin-1") for name, content in answer["home_files"].items()},
         withheld={Path(file): secret for file, secret in answer["withheld"].items()},
-        notices=answer["notices"],
+        left_out=[LeftOut(what, reason, advice=advice) for what, reason, advice in answer["left_out"]],
     )
