@@ -13,7 +13,7 @@ class Event(StrEnum):
     START = "start"  # agent, command, backend, level, resumed, enforced[], lacking[]
     PLAN = "plan"  # mounts[], environment[] (names only), limits{}, rules[]
     NOTICE = "notice"  # text
-    LEFT_OUT = "left-out"  # things[], each with what, reason, command, flag, advice
+    LEFT_OUT = "left-out"  # count, things[], each with what, reason, command, flag, advice
     EXIT = "exit"  # status, reason
 
     # id, host, port, verdict (allow, deny, hold), reason; rule, grant or request where one is behind it.

@@ -29,14 +29,17 @@ from containment.host.agents.setup import Setup
 from containment.host.config import REPOSITORY_FILE, load_policy, managed_file, own_file
 from containment.host.config_files import shown
 from containment.places import state_directory
+from containment.policy.left_out import LeftOutView, views
 from containment.policy.policy import Policy
 from containment.sandbox.base import Strength
 from containment.sandbox.choice import NAMES, backend_named
 from containment.session.handle import Session
+from containment.text import plain
 from containment.units import format_size
 from containment.workspace.checkout import Checkout
 
 _LITTLE_SPACE = 1 << 30
+_MOST_LEFT_OUT = 5
 
 
 class Health(StrEnum):
@@ -158,8 +161,17 @@ def _strength(lead: str, strength: Strength) -> Result:
 
 def _agent(name: str, policy: Policy, root: Path) -> Result:
     """Only where a key comes from is looked at: no key command is run, and no login refreshed."""
-    found = Setup(dataclasses.replace(policy, offline=False), name, profile_for(name), root, ()).provide()
-    remarks = "\n".join(found.notices)
+    try:
+        found = Setup(dataclasses.replace(policy, offline=False), name, profile_for(name), root, ()).provide()
+    except ContainmentError as error:
+        raise ContainmentError(f"would not start. {error.cause}", error.fix) from None
+    remarks = "\n".join([*found.notices, *_left_out(name, views(found.left_out, root, Path.cwd()))])
     if keys := sorted({credential.name for credential in found.credentials if not credential.needs_grant}):
         return Health.OK, f"has a key or login for {', '.join(keys)}", remarks
     return Health.WARNING if remarks else Health.OK, "has no key or login", remarks
+
+
+def _left_out(agent: str, things: list[LeftOutView]) -> list[str]:
+    lines = [plain(f"Left out: {thing['what']}. {thing['reason']}") for thing in things[:_MOST_LEFT_OUT]]
+    more = f"And {len(things) - len(lines):,} more. " if len(things) > len(lines) else ""
+    return lines and [*lines, f"{more}To let one in, see: containment explain {agent}"]

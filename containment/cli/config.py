@@ -57,7 +57,7 @@ def config(parser: Parser) -> None:
     action("path", lambda _: show(str(files.own_file())), "print where your config.toml is")
     for name, run, summary in (
         ("set", _set, "write a setting to managed.toml"),
-        ("add", _add, "add to a list in managed.toml"),
+        ("add", _add, "add to a list in managed.toml; with env, pass variables in by name"),
         ("unset", _unset, "remove a setting from managed.toml"),
     ):
         changing = action(name, run, summary)
@@ -145,11 +145,23 @@ def _set(arguments: argparse.Namespace) -> None:
 
 
 def _add(arguments: argparse.Namespace) -> None:
-    if not files.is_list(arguments.key):
+    from containment.cli import letting_in
+
+    key, repository = values.fold(arguments.key), _repository(arguments)
+    remarks = []
+    if key == "env":
+        names = letting_in.variable_names(arguments.words)
+        files.pass_variables(names, repository)
+        remarks = letting_in.about_variables(names)
+    elif files.is_list(arguments.key):
+        items = [item for it in _values_of(arguments) for item in (it if isinstance(it, list) else [it])]
+        remarks = letting_in.about_mounts(items, repository) if key == "mounts" else []
+        files.add_managed(arguments.key, items, repository)
+    else:
         raise ContainmentError(f"{arguments.key} is not a list.", "Use: containment config set")
-    items = [item for it in _values_of(arguments) for item in (it if isinstance(it, list) else [it])]
-    files.add_managed(arguments.key, items, _repository(arguments))
     tell(f"Saved in {shown(files.managed_file())}.")
+    for remark in (*remarks, *letting_in.about_sessions(repository)):
+        tell(remark)
 
 
 def _unset(arguments: argparse.Namespace) -> None:

@@ -51,7 +51,8 @@ def _explain(arguments: argparse.Namespace) -> None:
         show("\n".join(f"{it.question}: {it.verdict}\n  {it.reason}" for it in answers))
     else:
         left_out = views(drafted.left_out, root, drafted.plan.directory)
-        _show_plan(_sections(load_stack(root, flags)[0], drafted), left_out, as_json=arguments.json)
+        sections = _sections(load_stack(root, flags)[0], drafted)
+        _show_plan(sections, left_out, drafted.notices, as_json=arguments.json)
     for notice in notices:
         tell(notice)
 
@@ -82,17 +83,21 @@ def _sections(stack: Stack, drafted: "Draft") -> dict[str, Rows]:
     }
 
 
-def _show_plan(sections: dict[str, Rows], left_out: list[LeftOutView], *, as_json: bool) -> None:
+def _show_plan(
+    sections: dict[str, Rows], left_out: list[LeftOutView], notices: list[str], *, as_json: bool
+) -> None:
     if as_json:
         columns = ("key", "value", "origin")
         plan = {name: [dict(zip(columns, row, strict=True)) for row in it] for name, it in sections.items()}
-        show_json({**plan, "left_out": left_out})
+        show_json({**plan, "left_out": left_out, "notices": notices})
         return
     for name, rows in sections.items():
         show(name.upper())
         # The origin comes before the value, which can be very long.
         show_table((), [("", key, origin, value) for key, value, origin in rows] or [("", "none")])
         show("")
+    if notices:
+        show("\n  ".join(["NOTICES", *(line for notice in notices for line in notice.split("\n"))]) + "\n")
     show_left_out(left_out)
     show("")
     show("Besides these, a sandbox has its own /tmp, /dev and /proc, and stand-ins for a few files in /etc.")

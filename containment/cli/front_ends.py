@@ -29,7 +29,9 @@ def in_tui(order: Order) -> int:
     from containment.tui.layout import pane_size
 
     columns, rows = os.get_terminal_size()
-    order = dataclasses.replace(order, size=pane_size(columns or 80, rows or 24), has_tui=True)
+    order = dataclasses.replace(
+        order, size=pane_size(columns or 80, rows or 24), has_tui=True, at_terminal=True
+    )
     attachment = launch(order)
     with importing():
         from containment.tui.app import run_session  # it loads while the sandbox is built
@@ -54,8 +56,7 @@ def on_streams(order: Order) -> int:
     order = dataclasses.replace(order, size=None if is_held else terminal_size())
     attachment = _started(launch(order), order)
     session = Session(attachment.name)
-    for notice in attachment.notices:
-        tell(notice)
+    _tell_start(attachment)
     threading.Thread(target=_announce_requests, args=(session, offset), daemon=True).start()
     if is_held:
         from containment.cli.held import hold_output
@@ -73,10 +74,17 @@ def visit(attachment: Attachment) -> int:
     """On a terminal, the command's bytes go through the emulator and never reach the real one."""
     _wait_for_start(attachment)
     if len(attachment.streams) > 1:
+        _tell_start(attachment)
         return pass_through(attachment, as_text=True).status
     from containment.tui.app import run_plain
 
     return run_plain(attachment).status
+
+
+def _tell_start(attachment: Attachment) -> None:
+    for notice in attachment.telling.lines():
+        tell(notice)
+    attachment.telling.note_printed()
 
 
 def _started(attachment: Attachment, order: Order) -> Attachment:

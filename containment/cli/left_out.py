@@ -1,19 +1,37 @@
 """The list of what is left out, as `explain` and `status` print it."""
 
+import contextlib
+import json
 from collections.abc import Sequence
+from pathlib import Path
 
 from containment.cli.common import show
+from containment.events import Event
 from containment.policy.left_out import LeftOutView, grouped
+from containment.session.journal import JournalReader
 from containment.text import plain
 
 
-def show_left_out(things: Sequence[LeftOutView]) -> None:
-    """Each command has a line to itself, so that it can be copied."""
-    show("LEFT OUT")
+def last_left_out(journal: Path) -> tuple[int, list[LeftOutView]]:
+    """How many things a session's last start left out, and those that the journal has."""
+    start, left_out = (f'"event":"{event}"'.encode() for event in (Event.START, Event.LEFT_OUT))
+    last = b""
+    for line in JournalReader(journal).lines():  # parsing each line of a long journal would take seconds
+        last = line if left_out in line else b"" if start in line else last
+    with contextlib.suppress(ValueError, KeyError):
+        entry = json.loads(last)
+        return entry["count"], entry["things"]
+    return 0, []
+
+
+def show_left_out(things: Sequence[LeftOutView], heading: str = "LEFT OUT") -> None:
+    """What has one reason stands together. Each command has a line to itself, so that it can be copied."""
+    show(heading)
     for (reason, advice), alike in grouped(things).items():
+        show(f"  {plain(f'{reason} {advice}'.strip())}")
         for thing in alike:
-            show(f"  {plain(thing['what'])}")
-        for line in filter(None, (reason, advice, *dict.fromkeys(thing["command"] for thing in alike))):
-            show(f"      {plain(line)}")
+            show(f"    {plain(thing['what'])}")
+            if thing["command"]:
+                show(f"      {plain(thing['command'])}")
     if not things:
         show("  none")

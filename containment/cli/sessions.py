@@ -6,6 +6,7 @@ import time
 from pathlib import Path
 
 from containment.cli.common import Parser, add_json, add_name, pick_session, show, show_json, show_table, tell
+from containment.cli.left_out import last_left_out, show_left_out
 from containment.session.handle import Session
 from containment.session.record import State
 from containment.session.views import Status
@@ -78,6 +79,7 @@ def _short(path: str) -> str:
 def status(parser: Parser) -> None:
     add_name(parser)
     add_json(parser)
+    parser.add_argument("--left-out", action="store_true", help="list what its last start left out, and why")
     parser.set_defaults(run=_status)
 
 
@@ -86,8 +88,14 @@ def _status(arguments: argparse.Namespace) -> None:
         arguments.name, lambda each: each.state in (State.RUNNING, State.KEPT), "live session"
     )
     found, changes = session.status(), session.changes()
+    count, left_out = last_left_out(session.folder.journal)
     if arguments.json:
-        return show_json({**found, "changes": changes, "grants": session.grants()})
+        return show_json({**found, "changes": changes, "grants": session.grants(), "left_out": left_out})
+    if arguments.left_out:
+        show_left_out(left_out, f"LEFT OUT at the last start, in {_short(found['repository'])}")
+        if count > len(left_out):
+            show(f"  And {count - len(left_out):,} more, which `containment explain` lists.")
+        return None
     rows = {
         "session": found["name"],
         "state": _state(found),
@@ -101,6 +109,7 @@ def _status(arguments: argparse.Namespace) -> None:
         "use": _use(found),
         "grants": ", ".join(f"{grant['kind']} {grant['target']}" for grant in session.grants()),
         "changes": counted(len(changes), "file"),
+        "left out": count and f"{counted(count, 'thing')}: containment status {session.name} --left-out",
         "started": _ago(found["created"]),
         "exit status": ""
         if found["exit_status"] is None or is_running(session)

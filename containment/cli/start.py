@@ -14,7 +14,7 @@ from containment.cli.common import Parser, confirm, is_interactive, pick_session
 from containment.cli.options import add_options, flags_of, offer_trust, storable
 from containment.cli.signals import terminal_size
 from containment.errors import ContainmentError
-from containment.host.config import load_policy
+from containment.host.config import load_policy, load_stack
 from containment.policy.levels import LEVELS
 from containment.session.handle import Session
 from containment.session.launch import launch
@@ -116,9 +116,26 @@ def _new_order(arguments: argparse.Namespace, command: Sequence[str]) -> Order:
         offer_devcontainer(checkout.root, flags, command[0])
     if not arguments.name and not arguments.from_ref and (last := _session_to_continue(command, checkout)):
         return _order_for(last, Opening.VISIT, command, flags)
+    order = _order(Opening.NEW, arguments.name, command, flags, checkout)
+    return dataclasses.replace(order, from_ref=arguments.from_ref)
+
+
+def _order(
+    opening: Opening, name: str | None, command: Sequence[str], flags: Mapping[str, Any], checkout: Checkout
+) -> Order:
+    """A notice about the settings files is said once. The answer to an option is said each time."""
     policy, notices = load_policy(checkout.root, flags)
+    of_files = load_stack(checkout.root, {})[1] if notices and flags else notices
     return Order(
-        Opening.NEW, arguments.name, command, policy, _kept(flags), checkout, arguments.from_ref, notices
+        opening,
+        name,
+        command,
+        policy,
+        _kept(flags),
+        checkout,
+        notices=[notice for notice in notices if notice not in of_files],
+        standing_notices=[notice for notice in notices if notice in of_files],
+        at_terminal=sys.stderr.isatty(),
     )
 
 
@@ -166,11 +183,11 @@ def _order_for(
     flags = dict(record.options)
     for name, value in new_flags.items():
         flags[name] = [*flags.get(name, ()), *value] if isinstance(value, list) else value
-    policy, notices = load_policy(checkout.root, flags)
-    if "level" not in flags and list(LEVELS).index(record.level) > list(LEVELS).index(policy.level):
+    order = _order(opening, session.name, command, flags, checkout)
+    if "level" not in flags and list(LEVELS).index(record.level) > list(LEVELS).index(order.policy.level):
         flags["level"] = record.level  # the file that asked for it is gone, and nobody asked for less
-        policy, notices = load_policy(checkout.root, flags)
-    return Order(opening, session.name, command, policy, _kept(flags), checkout, None, notices)
+        order = _order(opening, session.name, command, flags, checkout)
+    return order
 
 
 def resume(parser: Parser) -> None:

@@ -226,6 +226,16 @@ def add_managed(key: str, items: list[Any], repository: Path | None = None) -> N
         table[last] = present + [item for item in items if item not in present]
 
 
+def pass_variables(names: list[str], repository: Path | None = None) -> None:
+    """Have each start pass in the value that these have then. Only the names are stored."""
+    with _managed_table([], repository) as table:
+        present = table.get("env", {})
+        if not isinstance(present, dict):  # `config set env` writes NAME[=VALUE], or a list of them
+            read = values.variables(present, Source(shown(managed_file())))
+            present = {name: True if value is None else value for name, value in read.items()}
+        table["env"] = present | dict.fromkeys(names, True)
+
+
 def is_managed(key: str, repository: Path) -> bool:
     return key in _read(managed_file()).get("repository", {}).get(str(repository), {})
 

@@ -100,17 +100,17 @@ def _relative(path: Path, directory: Path) -> str:
     return re.sub("^~", "./~", os.path.relpath(path, directory))
 
 
-def start_line(things: Sequence[LeftOutView], new: Sequence[LeftOutView], pointer: str) -> str:
-    """How many things are left out, the first few of the `new` ones, and where the rest is."""
+def start_line(total: int, new: Sequence[LeftOutView]) -> str:
+    """How many things are left out, and the first few of the `new` ones."""
     # What an option lets in is likelier to be missed, so it is named first.
     named = sorted(new, key=lambda thing: (not thing["flag"], not thing["command"]))[:_NAMED_IN_LINE]
     names = ", ".join(map(_named, named))
     if more := len(new) - len(named):
         names += f" and {more:,} more"
-    count = f"{counted(len(things), 'thing')} left out"
-    if new and len(new) < len(things):
+    count = f"{counted(total, 'thing')} left out"
+    if new and len(new) < total:
         count += f", {len(new):,} of them new"
-    return f"{count}{names and ': '}{names}. See why: {pointer}"
+    return f"{count}{names and ': '}{names}."
 
 
 def _named(thing: LeftOutView) -> str:

@@ -1,7 +1,9 @@
 """A command inside a sandbox, as a front end holds it."""
 
 import contextlib
-from collections.abc import Callable
+import os
+import sys
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from containment.errors import ContainmentError
@@ -13,12 +15,41 @@ class Ending(NamedTuple):
     reason: str  # exited, stopped, timeout, or the limit that ended it
 
 
+class Telling(NamedTuple):
+    """What a start has for the person."""
+
+    notices: Sequence[str] = ()
+    unchanged: Sequence[str] = ()  # notices that an earlier start has said
+    left_out: str = ""  # the line that counts them, unless that has been said
+    explain: str = ""  # the command that lists them
+    said_file: str = ""  # where `marks` are to be stored, unless they are there already
+    marks: Sequence[str] = ()
+
+    def lines(self, key: str = "") -> list[str]:
+        """What is to be said. `key` opens the list of what is left out."""
+        pointer = f"Press {key} to see why." if key else f"To see why: {self.explain}"
+        return [*self.notices, *([f"{self.left_out} {pointer}"] if self.left_out else [])]
+
+    def note_said(self) -> None:
+        """Only for when the person has had it before their eyes."""
+        if self.said_file:
+            from containment.session import said
+
+            said.save(self.said_file, self.marks)
+
+    def note_printed(self) -> None:
+        """It went to stderr, which may lead nowhere."""
+        with contextlib.suppress(OSError):
+            if not self.lines() or not os.path.samestat(os.fstat(sys.stderr.fileno()), os.stat(os.devnull)):
+                self.note_said()
+
+
 class Attachment:
     """When it closes, or the front end dies, the command ends. If that was the agent, the session is kept."""
 
     name: str  # of the session
     streams: tuple[int, ...]  # a terminal's master side; or stdin, stdout and stderr
-    notices: list[str]
+    telling: Telling
 
     def __init__(self, channel: Channel) -> None:
         self._channel = channel
@@ -26,7 +57,8 @@ class Attachment:
     def wait_until_started(self, progress: Callable[[str], None] = lambda text: None) -> None:
         while "progress" in (message := self._next()):
             progress(message["progress"])
-        self.name, self.notices = message["name"], message["notices"]
+        self.name = message["name"]
+        self.telling = Telling(**{name: message[name] for name in Telling._fields if name in message})
         self.streams = self._channel.take_descriptors(message["streams"])
 
     def wait(self) -> Ending:

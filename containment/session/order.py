@@ -29,6 +29,8 @@ class Order:
     notices: Sequence[str] = field(default_factory=list)
     size: tuple[int, int] | None = None  # columns and rows of a terminal; None means pipes
     has_tui: bool = False
+    standing_notices: Sequence[str] = ()  # unlike `notices`, said only when they change
+    at_terminal: bool = False  # notices go to one
 
     @property
     def ask(self) -> bool:

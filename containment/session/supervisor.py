@@ -15,7 +15,6 @@ from containment.files import remove_tree
 from containment.gateway.authority import Authority
 from containment.host.agents.secrets import redact
 from containment.inside.channel import Channel
-from containment.policy.left_out import start_line, views
 from containment.policy.plan import HOME, Plan
 from containment.sandbox.base import Sandbox
 from containment.sandbox.link import Link, first_of
@@ -27,6 +26,7 @@ from containment.session.preparing import Ready
 from containment.session.record import Folder, State
 from containment.session.server import Server, obey
 from containment.session.service import Service
+from containment.session.start_notices import tell_start
 
 _TIME_TO_LEAVE = 2  # between the hang-up and the kill
 
@@ -107,17 +107,12 @@ class Supervisor:
 
     async def _hand_over(self, sandbox: Sandbox) -> None:
         keeper = self._keeper
-        notices = [*self._notices, *self._found.provisions.notices, *sandbox.notices]
-        for text in notices:
-            keeper.journal.emit(Event.NOTICE, text=text)
-        checkout = self._order.checkout
-        if things := views(self._found.provisions.left_out, checkout.root, checkout.directory):
-            keeper.journal.emit(Event.LEFT_OUT, things=things)
-            notices.append(start_line(things, things, f"containment explain {self._found.agent}"))
+        news = [*self._notices, *sandbox.notices]
+        telling = tell_start(self._order, self._found, keeper.record.agent, news, keeper.journal.emit)
         streams = sandbox.process.streams
         with contextlib.suppress(OSError):
             await self._front.send(
-                {"name": keeper.folder.name, "notices": notices, "streams": len(streams)}, streams
+                {"name": keeper.folder.name, **telling._asdict(), "streams": len(streams)}, streams
             )
         for stream in streams:
             os.close(stream)

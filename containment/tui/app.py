@@ -1,7 +1,6 @@
 """The session's screen: the agent, the panels and the status bar."""
 
 import contextlib
-import sys
 import time
 from collections import deque
 from datetime import UTC, datetime
@@ -30,6 +29,7 @@ from containment.tui.layout import Layout, pane_size
 from containment.tui.panels.approvals import ApprovalsPanel
 from containment.tui.panels.base import Panel
 from containment.tui.panels.changes import ChangesPanel
+from containment.tui.panels.left_out import LeftOutPanel
 from containment.tui.panels.network import NetworkPanel
 from containment.tui.parts import Holder
 
@@ -57,13 +57,15 @@ class SessionApp(AttachedApp):
             NetworkPanel(self),
             ChangesPanel(self),
         )
-        self.panels: list[Panel[Any]] = [self.approvals, self.network, self.changes]
+        self.left_out = LeftOutPanel(self, self._copy)
+        self.panels: list[Panel[Any]] = [self.approvals, self.network, self.changes, self.left_out]
         self.sidebar = Vertical(*self.panels, id="sidebar")
         self.bar = status.StatusBar(self._act_on_click)
         self.feed = Feed(self, self.session, self._take_events, self._take_snapshot, self._take_changes)
         self._panel: Panel[Any] | None = None
-        self._notices = deque(attachment.notices, maxlen=20)
-        self._unread = len(self._notices)
+        self._start_notices = [*attachment.telling.notices, *attachment.telling.unchanged]
+        self._notices: deque[str] = deque(maxlen=20)
+        self._unread = len(attachment.telling.notices)
         self._limit = ""
         self._began = datetime.now(UTC).isoformat()
         self._redraw_due = False
@@ -112,12 +114,18 @@ class SessionApp(AttachedApp):
     # News from the session
 
     def _take_events(self, entries: list[Entry]) -> None:
+        counted_before = self.left_out.count
         for entry in entries:
             self.network.traffic.take(entry)
             if entry["event"] == Event.START:
                 self._limit = ""
+                self.left_out.take([], 0)
+            elif entry["event"] == Event.LEFT_OUT:
+                self.left_out.take(entry["things"], entry["count"])
             elif entry["event"] in (Event.LIMIT, Event.NOTICE):
                 self._take_notice(entry)
+        if self.left_out.count != counted_before:
+            self._show_status()
         if not self._redraw_due:
             self._redraw_due = True
             self.set_timer(_REDRAW_GAP, self._redraw_network)
@@ -129,7 +137,7 @@ class SessionApp(AttachedApp):
         elif limit:
             self._limit = limit
             self._show_status()
-        if words in self._notices or str(entry.get("time", "")) < self._began:
+        if words in self._all_notices or str(entry.get("time", "")) < self._began:
             return
         self._notices.append(words)
         self._unread += 1
@@ -138,6 +146,10 @@ class SessionApp(AttachedApp):
             self._last_notices[limit] = time.monotonic()
             title = f"The {limit} limit was hit" if limit else ""
             self.notify(words, title=title, severity="error" if limit else "warning", timeout=NOTICE_SECONDS)
+
+    @property
+    def _all_notices(self) -> list[str]:
+        return [*self._start_notices, *self._notices]
 
     def _redraw_network(self) -> None:
         self._redraw_due = False
@@ -174,7 +186,8 @@ class SessionApp(AttachedApp):
         else:
             mode = ""
         changes = Content("") if self.sidebar.display else self.changes.summary
-        news = status.News(mode, changes, self._limit, min(self._unread, len(self._notices)))
+        unread = min(self._unread, len(self._all_notices))
+        news = status.News(mode, changes, self._limit, unread, self.left_out.count)
         self.bar.show(status.pieces(self.snapshot, self.keymap, news))
 
     # The keyboard
@@ -213,8 +226,9 @@ class SessionApp(AttachedApp):
             self.keyboard_moved()
 
     def next_panel(self, step: int) -> None:
-        at = self.panels.index(self._panel) if self._panel else 0
-        self.open_panel(self.panels[(at + step) % len(self.panels)].SCOPE)
+        shown = [panel for panel in self.panels if panel is not self.left_out or panel.active]
+        at = shown.index(self._panel) if self._panel else 0
+        self.open_panel(shown[(at + step) % len(shown)].SCOPE)
         self._stray()
 
     def wake(self) -> None:
@@ -268,16 +282,14 @@ class SessionApp(AttachedApp):
         self.in_thread(lambda: self.session.thaw(by="tui"))
 
     def do_status(self) -> None:
-        self.dialog.ask(status.status_page(self.snapshot.status, list(self._notices)))
+        self.dialog.ask(status.status_page(self.snapshot.status, self._all_notices))
         self._limit, self._unread = "", 0
         self._show_status()
 
 
 def _run(app: AttachedApp) -> Ending:
     outcome = app.run()
-    if not app.notices.are_read:
-        for notice in app.attachment.notices:
-            print("containment:", plain(notice, keep="\n"), file=sys.stderr)
+    app.notices.print_unread()
     if isinstance(outcome, ContainmentError):
         raise outcome
     if outcome is None:

@@ -38,7 +38,7 @@ from containment.tui.base import BaseApp
 from containment.tui.dialog import Choice, Dialog, Question
 from containment.tui.imports import Importer
 from containment.tui.keyboard import Keyboard, Sentence
-from containment.tui.keymap import ACTIONS, BY_ID, Action, label
+from containment.tui.keymap import ACTIONS, BY_ID, LEFT_OUT, Action, label
 from containment.tui.notices import StartNotices
 from containment.tui.pane import Pane
 from containment.tui.parts import Holder, text
@@ -70,7 +70,7 @@ class AttachedApp(BaseApp[Ending | ContainmentError]):
         self.pointer = Pointer(self.pane, self.keyboard.send, self._copy, self.keyboard_moved)
         self.relay = Relay(self, self.emulator, attachment.name, lambda: self.agent_has_keyboard)
         self.importer = Importer(self, self.session, self._offer, self.paste_text)
-        self.notices = StartNotices(self, self.emulator, attachment.notices)
+        self.notices = StartNotices(self, self.emulator, attachment.telling)
         self.stopping = False
         self._sentence = Sentence()
         self._started = False
@@ -86,7 +86,7 @@ class AttachedApp(BaseApp[Ending | ContainmentError]):
         self.stream = Stream(self.attachment.streams[0], self.received, self.pane.changed)
 
     def on_mount(self) -> None:
-        self.notices.show()
+        self.notices.show(self.keymap.chord(LEFT_OUT) if BY_ID[LEFT_OUT] in self.OFFERED else "")
         self.in_thread(lambda: tmux.spare_prefix(self.keymap.prefix), self._avoid_tmux)
         self.screen_change_signal.subscribe(self, lambda _: self.keyboard_moved())
 

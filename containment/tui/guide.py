@@ -8,7 +8,17 @@ from textual.command import CommandPalette, SimpleCommand
 from textual.content import Content
 
 from containment.tui.dialog import Question
-from containment.tui.keymap import APPROVALS, CHANGES, NETWORK, PREFIX, Action, Keymap, label
+from containment.tui.keymap import (
+    APPROVALS,
+    CHANGES,
+    LEFT_OUT,
+    NETWORK,
+    PREFIX,
+    Action,
+    Keymap,
+    label,
+    scope_title,
+)
 from containment.tui.parts import clickable, hint, text
 
 _MENU_COLUMNS, _MENU_COLUMN_WIDTH = 4, 13
@@ -47,6 +57,7 @@ def help_page(keymap: Keymap, actions: Sequence[Action]) -> Question:
         APPROVALS: "In Approvals",
         NETWORK: "In Network",
         CHANGES: "In Changes",
+        LEFT_OUT: "In Left out",
     }
     for scope, heading in headings.items():
         if listed := [it for it in actions if it.scope == scope]:
@@ -60,7 +71,7 @@ def help_page(keymap: Keymap, actions: Sequence[Action]) -> Question:
 
 def commands(keymap: Keymap, actions: Sequence[Action], act: Callable[[str], None]) -> list[SimpleCommand]:
     def name(action: Action) -> str:
-        place = "" if action.scope == PREFIX else f"{action.scope.title()}: "
+        place = "" if action.scope == PREFIX else f"{scope_title(action.scope)}: "
         # The palette reads its entries as markup.
         return f"{place + action.title:<58}{keymap.chord(action.id)}".replace("[", "\\[")
 

@@ -11,6 +11,7 @@ DEFAULT_PREFIX = "ctrl+\\"
 # The yes to what comes up unasked, since the person may be in the middle of a sentence.
 YES = "ctrl+y"
 PREFIX, APPROVALS, NETWORK, CHANGES = "prefix", "approvals", "network", "changes"
+LEFT_OUT = "left-out"
 _OTHERS_IDS = "review"  # the review screen has actions of its own
 
 
@@ -26,6 +27,7 @@ ACTIONS = (
     Action("approvals", PREFIX, "a", "approvals", "Approvals: requests and grants"),
     Action("network", PREFIX, "n", "network", "Network: hosts, connections and commands"),
     Action("changes", PREFIX, "c", "changes", "Changes: the files that the agent has touched"),
+    Action(LEFT_OUT, PREFIX, "l", "left out", "Left out: what stayed outside, and why"),
     Action("diff", PREFIX, "d", "diff", "Review the diff"),
     Action("zoom", PREFIX, "z", "zoom", "Zoom the agent, or bring the panels back"),
     Action("wider", PREFIX, "<", "wider", "Make the panels wider"),
@@ -57,6 +59,8 @@ ACTIONS = (
     Action("host-revoke", NETWORK, "r", "revoke", "Revoke this host's grants"),
     Action("host-deny", NETWORK, "x", "deny", "Deny this host for the rest of the session"),
     Action("changes-review", CHANGES, "enter", "review", "Review the diff"),
+    Action("left-out-copy", LEFT_OUT, "enter", "copy the command", "Copy the command that lets it in"),
+    Action("left-out-filter", LEFT_OUT, "/", "filter", "Filter"),
 )
 BY_ID = {action.id: action for action in ACTIONS}
 _LABELS = {"escape": "Esc", "up": "↑", "down": "↓", "left": "←", "right": "→"}
@@ -89,6 +93,10 @@ def label(key: str) -> str:
     return key if len(key) == 1 else _LABELS.get(key) or key.title()
 
 
+def scope_title(scope: str) -> str:
+    return scope.replace("-", " ").capitalize()
+
+
 class Keymap:
     def __init__(self, prefix: str = "", keys: Mapping[str, str] | None = None) -> None:
         """A setting that cannot work is named in `problems`, and the usual key stays."""
@@ -101,6 +109,9 @@ class Keymap:
         self._keys = {action.id: action.key for action in ACTIONS}
         for action, text in (keys or {}).items():
             self._remap(action, text)
+        if LEFT_OUT not in (keys or {}):  # settings older than this action may have given its key away
+            taken = {self._keys[it.id] for it in ACTIONS if it.scope == PREFIX and it.id != LEFT_OUT}
+            self._keys[LEFT_OUT] = next((key for key in "lLoO" if key not in taken), "l")
         while clash := self._clash():
             moved, other = clash
             self.problems.append(

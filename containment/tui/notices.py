@@ -1,10 +1,12 @@
 """The notices of a start. They stay until the person is there, however long the agent takes to come up."""
 
-from collections.abc import Sequence
+import sys
 from typing import Any
 
+from containment.session.attachment import Telling
 from containment.terminal.cells import text_of
 from containment.terminal.emulator import Emulator
+from containment.text import plain
 from containment.tui.base import BaseApp
 
 _FOR_EVER = 86400
@@ -12,14 +14,16 @@ _LAST_LOOK = 4
 
 
 class StartNotices:
-    def __init__(self, app: BaseApp[Any], emulator: Emulator, notices: Sequence[str]) -> None:
-        self._app, self._emulator, self._notices = app, emulator, notices
-        self._waiting = bool(notices)
-        self.are_read = False
+    def __init__(self, app: BaseApp[Any], emulator: Emulator, telling: Telling) -> None:
+        self._app, self._emulator, self._telling = app, emulator, telling
+        self._waiting = self._are_unread = bool(telling.lines())
 
-    def show(self) -> None:
-        for notice in self._notices:
+    def show(self, key: str) -> None:
+        """`key` opens the list of what is left out, where the app has one."""
+        for notice in self._telling.lines(key):
             self._app.notify(notice, severity="warning", timeout=_FOR_EVER)
+        if not self._are_unread:
+            self._app.in_thread(self._telling.note_said)
 
     def typed(self) -> None:
         """A key that comes before the agent has drawn anything is only typed ahead."""
@@ -28,5 +32,13 @@ class StartNotices:
             self._app.set_timer(_LAST_LOOK, self._withdraw)
 
     def _withdraw(self) -> None:
-        self.are_read = True
+        self._are_unread = False
         self._app.withdraw_notices(lambda notice: notice.timeout == _FOR_EVER)
+        self._app.in_thread(self._telling.note_said)
+
+    def print_unread(self) -> None:
+        """Once the app has left the screen."""
+        if self._are_unread:
+            for notice in self._telling.lines():
+                print("containment:", plain(notice, keep="\n"), file=sys.stderr)
+            self._telling.note_printed()

@@ -11,7 +11,7 @@ from containment.session.views import Status
 from containment.text import counted
 from containment.tui.dialog import Question
 from containment.tui.feed import Snapshot
-from containment.tui.keymap import Keymap
+from containment.tui.keymap import LEFT_OUT, Keymap
 from containment.tui.panels.approvals import time_left
 from containment.tui.parts import chip, clickable, clicked, shorten, text
 from containment.units import format_duration, format_size
@@ -40,6 +40,7 @@ class News(NamedTuple):
     changes: Content = Content("")
     limit: str = ""
     notices: int = 0
+    left_out: int = 0
 
 
 def _measures(status: Status) -> list[tuple[str, str, str, bool]]:
@@ -55,7 +56,7 @@ def _measures(status: Status) -> list[tuple[str, str, str, bool]]:
 
 
 def pieces(snapshot: Snapshot, keymap: Keymap, news: News) -> list[Piece]:
-    status, (mode, changes, limit, notices) = snapshot.status, news
+    status, (mode, changes, limit, notices, left_out) = snapshot.status, news
     found = [Piece(chip(status.get("name", ""), "$primary"), 2, "status")]
     found.append(
         Piece(text(" · ".join(filter(None, (status.get("backend"), status.get("level"))))), 3, "status")
@@ -64,6 +65,8 @@ def pieces(snapshot: Snapshot, keymap: Keymap, news: News) -> list[Piece]:
         found.append(Piece(text(f"! {counted(len(lacking), 'gap')}", "$warning"), 4, "status"))
     if notices:
         found.append(Piece(text(counted(notices, "notice"), "dim"), 5, "status"))
+    if left_out:
+        found.append(Piece(text(f"{left_out:,} left out", "dim"), 7, LEFT_OUT))
     if status.get("frozen"):
         found.append(Piece(chip(f"FROZEN · {keymap.chord('thaw')} goes on", "$error"), 0, "thaw"))
     if limit:

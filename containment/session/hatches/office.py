@@ -139,7 +139,7 @@ class Office:
                 *([grant.usage] if grant.kind in (Kind.PUBLISH, Kind.PATH) else []),
             ]
             if remarks:
-                self._provisions.notices.append(f"Granted {grant.kind} {grant.target}: {' '.join(remarks)}")
+                self._provisions.warnings.append(f"Granted {grant.kind} {grant.target}: {' '.join(remarks)}")
 
     async def _listen_for(self, rule: Rule) -> None:
         """So that a program that ignores the proxy reaches the rule's ports too."""

@@ -17,7 +17,7 @@ from containment.session.handle import Session
 from containment.terminal.keys import Key
 from containment.tui.dialog import Dialog
 from containment.tui.feed import Snapshot
-from containment.tui.keymap import BY_ID, Keymap
+from containment.tui.keymap import BY_ID, Keymap, scope_title
 from containment.tui.parts import clicked, flow, hint, text, wrap
 
 RowKey = TypeVar("RowKey", bound=Hashable)
@@ -90,7 +90,7 @@ class Panel(Widget, Generic[RowKey]):
         self.rows = rows
         if self.chosen not in rows:
             self.chosen = None
-        title = text(self.SCOPE.title(), "bold")
+        title = text(scope_title(self.SCOPE), "bold")
         self.border_title = Content.assemble(title, "  ", summary) if summary else title
         self.border_subtitle = text("Esc back" if self.active else self.desk.keymap.chord(self.SCOPE), "dim")
         self.refresh()

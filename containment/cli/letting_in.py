@@ -1,0 +1,75 @@
+"""What `config add` checks and says, since it is how a thing that is left out gets in."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from containment import places
+from containment.errors import ContainmentError
+from containment.host.exposure import check_exposure
+from containment.policy import values
+from containment.policy.plan import Access
+from containment.session.handle import Session
+from containment.session.hatches.path_warnings import TOO_LARGE, path_warnings
+from containment.session.record import State
+from containment.text import plain
+
+_MOST_NAMED = 5
+
+
+def variable_names(words: Sequence[str]) -> list[str]:
+    if any("=" in word for word in words):
+        raise ContainmentError(
+            "`config add env` takes only names, so that no secret is written to a file.",
+            "Export the variable and name it. To store a value: containment config set env.NAME VALUE",
+        )
+    return [values.variable_name(word, values.Source("")) for word in words]
+
+
+def about_variables(names: Sequence[str]) -> list[str]:
+    unset = ", ".join(name for name in names if name not in os.environ)
+    remark = "Each start passes in the value that your shell has then, and the agent can read it."
+    return [f"{remark} Not set now: {unset}." if unset else remark]
+
+
+def about_mounts(items: Sequence[object], repository: Path | None) -> list[str]:
+    """Refuses what every start would. A project may have suggested the path, so its warnings come now."""
+    remarks = []
+    for item in items:
+        mount = values.mount(item, values.Source("", environment=os.environ))
+        real, writable = Path(os.path.realpath(mount.source)), mount.access is Access.WRITE
+        check_exposure(real, writable, checkout=[repository], private=places.own_directories())
+        if repository and mount.target.is_relative_to(repository):
+            raise ContainmentError(
+                f"{mount.target} lies in the project, where the worktree is.",
+                "Add an ignored file to `carry`, and a hidden one to `reveal`.",
+            )
+        if real.exists():
+            remarks += [it for it in path_warnings(real, writable, checkout=[repository]) if it != TOO_LARGE]
+        else:
+            remarks.append(f"{mount.source} does not exist, and no session starts until it does.")
+    return list(map(plain, remarks))
+
+
+def about_sessions(repository: Path | None) -> list[str]:
+    """One line on when the sessions that exist get the change. A sandbox that runs keeps its plan."""
+    sessions = [
+        session
+        for session in Session.all()
+        if not repository or Path(session.record.repository).is_relative_to(repository)
+    ]
+    states = {session.name: session.state for session in sessions}
+    running, kept = ([name for name in states if states[name] is it] for it in (State.RUNNING, State.KEPT))
+    said = []
+    if running:
+        name = running[0] if len(running) == 1 else "NAME"
+        how = f"containment stop {name}; containment resume {name}"
+        said.append(f"A running session ({_some(running)}) gets it after `{how}`.")
+    if kept:
+        said.append(f"A kept session ({_some(kept)}) gets it at its next resume or exec.")
+    return [" ".join(said)] if said else []
+
+
+def _some(names: Sequence[str]) -> str:
+    more = len(names) - _MOST_NAMED
+    return ", ".join(names[:_MOST_NAMED]) + (f" and {more} more" if more > 0 else "")
