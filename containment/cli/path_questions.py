@@ -51,6 +51,7 @@ def _trial_worktree(policy: Policy, checkout: Checkout, from_ref: str | None) ->
                 "NAME",
                 from_ref=from_ref,
                 full_history=False,
+                fixtures=policy.full_history,
                 reveal=policy.reveal,
                 carry=policy.carry,
             )

@@ -179,6 +179,18 @@ class Keeper:
         if Path(self.store.state.root) != root:
             self.workspace.move_to(root)
 
+    def let_in(self) -> None:
+        """While it runs: bring in what `reveal` and `carry` have come to name."""
+        from containment.host.config import load_policy
+
+        try:
+            checkout = self.store.project()
+            policy, _ = load_policy(checkout.root, self.record.options)
+            with self._saving:
+                self.workspace.let_in(checkout, policy.reveal, policy.carry)
+        except ContainmentError as error:
+            self.journal.emit(Event.NOTICE, text=f"`reveal` and `carry` were not looked at again: {error}")
+
     def free_space(self) -> None:
         """Of a finished session: drop the worktree and the overlays, where that loses nothing."""
         if retention.may_drop_worktree(self.folder, self.record):

@@ -20,7 +20,9 @@ from containment.session.keeper import Busy, Keeper, delete
 from containment.session.names import free_name
 from containment.session.order import Opening, Order
 from containment.session.record import Folder, Record, State
+from containment.workspace.copies import as_given
 from containment.workspace.landing import unfinished_merges
+from containment.workspace.omissions import of_session
 from containment.workspace.recovery import recover
 
 
@@ -117,19 +119,30 @@ def _prepare(order: Order, keeper: Keeper, progress: Callable[[str], None]) -> l
             "Merge or discard it, and start a new session.",
         )
     elif record.state != State.KEPT and not keeper.store.has_unmerged_work() and not keeper.changes():
+        # What is no longer revealed must not be brought up to date.
+        workspace.let_in(order.checkout, [it for it in keeper.store.state.reveal if it in policy.reveal], ())
         keeper.sync()  # nothing of the agent's is left, so it goes on from what the person has now
     return notices
 
 
 def _furnish(order: Order, keeper: Keeper, backend: Backend, provisions: Provisions) -> None:
     """An engine would make a missing mount point as root, and follow a link to one."""
-    root = order.checkout.root
+    root, policy = order.checkout.root, order.policy
+    personal, _ = planning.home_files(
+        keeper.folder, Provisions(home_files=provisions.project_files), root, backend
+    )
     keeper.workspace.prepare(
         planning.mount_points(provisions, root),
         *planning.home_files(keeper.folder, provisions, root, backend),
         home_points=planning.mount_points(provisions, HOME) if backend.has_mounts else (),
         in_place=not backend.has_mounts,
+        given=as_given(personal),
     )
+    if order.opening is not Opening.NEW:
+        keeper.workspace.let_in(order.checkout, policy.reveal, policy.carry)
+    state = keeper.store.state
+    assert state.omitted
+    provisions.left_out += of_session(order.checkout, policy, provisions.mounts, state.omitted, state.carried)
     keeper.note_dependency_folders()
     remove_tree(keeper.folder.scratch)
     for folder in (keeper.folder.grants / GRANTED_SOCKETS.name, keeper.folder.trust):

@@ -10,7 +10,7 @@ from pathlib import Path
 from containment.errors import ContainmentError
 from containment.inside.workspace.frames import FILLED, Listing, parents_of
 from containment.text import plain
-from containment.workspace import hidden, history, private, project
+from containment.workspace import copies, history, private, project
 from containment.workspace.checkout import Checkout
 from containment.workspace.git import Git, difference, joined
 from containment.workspace.layout import (
@@ -21,7 +21,7 @@ from containment.workspace.layout import (
     write_files,
     write_git_directory,
 )
-from containment.workspace.sight import Sight, look, look_at_commit, start_of
+from containment.workspace.sight import look, look_at_commit
 from containment.workspace.state import Checkpoint, Refs, State
 
 Progress = Callable[[str], None]  # called before each step that may take a while
@@ -55,14 +55,13 @@ def create(
     *,
     from_ref: str | None,
     full_history: bool,
+    fixtures: bool,
     reveal: Sequence[str],
     carry: Sequence[str],
     progress: Progress,
 ) -> list[str]:
-    refs, notices = checkout.refs(), []
-    if full_history and history.lacks_trees(checkout):
-        full_history = False
-        notices.append("This clone has no trees of earlier commits, so the agent gets only the current one.")
+    """Returns notices for the person."""
+    refs, full_history = checkout.refs(), full_history and not history.lacks_trees(checkout)
     origin = checkout.resolve(from_ref) if from_ref else refs.get("HEAD")
     if from_ref and not origin:
         raise ContainmentError(
@@ -88,12 +87,15 @@ def create(
     with _head_start(layout, checkout, origin, progress) as written:
         if from_ref and origin:
             progress(f"Reading {from_ref}")
-            sight = look_at_commit(checkout, store, reveal, origin)
+            sight = look_at_commit(checkout, store, reveal, origin, fixtures=fixtures)
         else:
-            sight = look(checkout, store, reveal, lambda: progress("Reading your checkout"))
+            sight = look(
+                checkout, store, reveal, lambda: progress("Reading your checkout"), fixtures=fixtures
+            )
         base = _write_tree(store.unflushed(), sight.files, written)
-        carried = [path for path in _ignored_matches(checkout, carry, reveal) if path not in sight.files]
-        notices += _notices(checkout, sight, carried)
+        carried = [
+            path for path in copies.ignored_matches(checkout, carry, reveal) if path not in sight.files
+        ]
     if len(sight.files) > _MANY_FILES:
         progress(f"Checking out {len(sight.files):,} files")
     elif carried:
@@ -108,11 +110,14 @@ def create(
         name, str(checkout.root), checkout.is_repository, base, origin, lent, list(reveal), carried, [first]
     )
     state.mark, state.reflog = project.mark_of(checkout), project.first_reflog_entry(checkout)
+    state.omitted, state.shows_fixtures, state.is_from_commit = sight.omissions(), fixtures, bool(from_ref)
     fill(layout, state, written)
     if checkout.directory.is_relative_to(checkout.root) and checkout.directory != checkout.root:
         state.directory = str(checkout.directory.relative_to(checkout.root))
     state.save(layout)
-    return notices
+    if operation := checkout.operation():
+        return [f"Your checkout is in the middle of {operation}. The agent gets the files as they are."]
+    return []
 
 
 @contextmanager
@@ -196,7 +201,7 @@ def fill_tree(layout: Layout, state: State, written: str | None = None) -> None:
     (layout.tree / ".git").write_bytes(host_gitfile(layout))
     write_helpers_git(layout)
     for path in state.carried:
-        _carry(Path(state.root, path), layout.tree, path, state.reveal)
+        copies.carry_at_first(Path(state.root, path), layout.tree, path, state.reveal)
     (layout.own / FILLED).touch()
 
 
@@ -214,55 +219,5 @@ def _vouch_for(index: Path) -> None:
         os.utime(index, (0, time.time() + 2))
 
 
-def _ignored_matches(checkout: Checkout, carry: Sequence[str], reveal: Sequence[str]) -> list[str]:
-    """The ignored paths that are asked for. One that is named in full may lie deep in an ignored folder."""
-    if not carry and not reveal:
-        return []
-    ignored = {path.rstrip("/") for path in checkout.ignored()}
-    named = (os.path.normpath(pattern) for pattern in (*carry, *reveal))
-    deep = {
-        path for path in named if not ignored.isdisjoint(parents_of(path)) and (checkout.root / path).exists()
-    }
-    found = deep | {path for path in ignored if hidden.matches(path, [*carry, *reveal])}
-    return sorted(path for path in found if found.isdisjoint(parents_of(path)))
-
-
-def _carry(source: Path, tree: Path, path: str, reveal: Sequence[str]) -> None:
-    target = tree / path
-    if os.path.lexists(target) or any((tree / parent).is_symlink() for parent in parents_of(path)):
-        return
-
-    def copy(file: str, to: str) -> None:
-        name = os.path.relpath(to, tree)
-        is_secret = hidden.is_secret(name, lambda _: start_of(Path(file)))
-        if os.path.isfile(file) and (name == path or not is_secret or hidden.matches(name, reveal)):
-            shutil.copy2(file, to)
-
-    if any((tree / parent).is_file() for parent in parents_of(path)):
-        return
-    target.parent.mkdir(parents=True, exist_ok=True)
-    if source.is_dir():
-        shutil.copytree(source, target, symlinks=True, copy_function=copy)
-    else:
-        copy(str(source), str(target))
-
-
 def some(paths: Sequence[str], most: int = 5) -> str:
     return plain(", ".join(paths[:most])) + (f" and {len(paths) - most:,} more" if len(paths) > most else "")
-
-
-def _notices(checkout: Checkout, sight: Sight, carried: list[str]) -> list[str]:
-    ignored = (path for path in checkout.ignored() if not path.endswith("/") and path not in carried)
-    secrets = sight.hidden + [
-        p for p in ignored if hidden.is_secret(p, lambda p: start_of(checkout.root / p))
-    ]
-    notices = []
-    if secrets:
-        notices.append(f"Hidden from the agent: {some(sorted(secrets))}. The `reveal` setting shows one.")
-    if sight.left_out:
-        notices.append(f"Left out, as too large, unreadable or another worktree: {some(sight.left_out)}.")
-    if operation := checkout.operation():
-        notices.append(
-            f"Your checkout is in the middle of {operation}. The agent gets the files as they are."
-        )
-    return notices

@@ -7,6 +7,9 @@ from fnmatch import fnmatchcase
 from containment.inside.workspace.frames import parents_of
 
 _EXAMPLE = re.compile(r"(^|[._-])(examples?|samples?|templates?|tmpl|tpl|dist|defaults|schema)($|[._-])")
+_AMONG_TESTS = re.compile(
+    r"(?i)(^|/)([^/]*[._-])?(tests?|testing|specs?|e2e|fixtures?|test[_-]?(data|files|cases|suite|fixtures))_*/"
+)
 _SOURCE_CODE = re.compile(r"\.([cm]?[jt]sx?|py|rb|go|md)$")
 _ALWAYS = r"\.env|\.env[._-].*|\.envrc|.+\.env|\.dev\.vars|[._]netrc|\.git-credentials|\.pgpass|master\.key"
 _KEY_STORES = r"id_(rsa|dsa|ecdsa|ed25519)(_sk)?|.+\.(p12|pfx|jks|keystore|ppk|kdbx)"
@@ -46,6 +49,11 @@ def is_secret(path: str, read: Callable[[str], bytes]) -> bool:
     if not match or _EXAMPLE.search(name) or _SOURCE_CODE.search(name):
         return False
     return match.lastgroup == "always" or bool(_CONTENT[match.lastgroup or ""].search(read(path)))
+
+
+def is_fixture(path: str) -> bool:
+    """Whether it lies among tests. There a name hides no file that equals the committed one."""
+    return bool(_AMONG_TESTS.search(path))
 
 
 def encrypts(filter_name: str) -> bool:

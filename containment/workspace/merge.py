@@ -164,7 +164,7 @@ class _Merge:
     def to_checkout(self, mode: Mode, markers: bool) -> Merged | Conflicted:
         review, store, checkout = self._review, self._store, self._checkout
         self._progress("Comparing with your checkout")
-        sight, now = look_again(checkout, store, review.state.reveal, review.base)
+        sight, now = look_again(checkout, store, review.state, review.base)
         outcome = merge_trees(store, review.base, now, self._tree, ("yours", "agent"))
         edits = outcome.edits
         obstacles = {conflict.path: conflict for conflict in self._obstacles(sight, edits)}

@@ -1,22 +1,26 @@
-"""Rollback and sync: the two ways in which the host changes a worktree that the agent has had.
+"""Rollback, sync and reveal: the ways in which the host changes saved files that the agent has had.
 
 Each is written down before it begins and can be done twice, so one that was killed is simply finished.
 """
 
+import os
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from containment.errors import ContainmentError
+from containment.files import write_atomically
 from containment.inside.workspace.frames import LARGEST_FILE, pieces
-from containment.workspace import baseline, private, project, recovery, saving
+from containment.workspace import baseline, hidden, private, project, recovery, saving
 from containment.workspace.changes import compare, renames
+from containment.workspace.checkout import Checkout
 from containment.workspace.decisions import Decisions, note_used
-from containment.workspace.git import Git, difference
+from containment.workspace.git import Git, difference, joined
 from containment.workspace.helper import Helper
 from containment.workspace.layout import GIT_FOLDERS, Layout
-from containment.workspace.sight import look_again
+from containment.workspace.sight import look, look_again, look_at_commit, start_of
 from containment.workspace.state import FORMAT, Checkpoint, Refs, State
-from containment.workspace.threeway import Reason, merge_trees
+from containment.workspace.threeway import Reason, clashes, merge_trees
 
 
 def rollback(helper: Helper, layout: Layout, checkpoint: str) -> Checkpoint:
@@ -42,9 +46,13 @@ def sync(helper: Helper, layout: Layout) -> list[str]:
     git, state = Git.isolated(layout.store), State.load(layout)
     checkout = project.find(layout, state)
     start = baseline.of_checkout(git, state, Decisions.load(layout, state).merges, checkout)
-    _, now = look_again(checkout, git, state.reveal, start.tree)
+    sight, now = look_again(checkout, git, state, start.tree)
     note_used(layout, state, start.tree)
     before = saving.save(helper, layout, "before sync", also=[now])
+    with State.changing(layout) as current:
+        current.upgrade()
+        absent = sorted(set(sight.hidden) - sight.unseen)
+        current.omitted = replace(sight.omissions(), hidden=absent)
     if now == start.tree:
         return []
     note_used(layout, state, before.tree)
@@ -63,6 +71,44 @@ def sync(helper: Helper, layout: Layout) -> list[str]:
         current.pending = pending | {"origin": checkout.resolve("HEAD"), "from": start.tree}
         current.merged = list(start.settled)
     return sorted({*conflicts, *finish(helper, layout)})
+
+
+def reveal(helper: Helper, layout: Layout, checkout: Checkout, patterns: Sequence[str]) -> None:
+    """Make these the session's `reveal`. What they show joins the base too, so it is no change."""
+    git, state = Git.isolated(layout.store), State.load(layout)
+    if state.is_from_commit and state.origin:
+        sight = look_at_commit(checkout, git, patterns, state.origin, fixtures=state.shows_fixtures)
+    else:
+        sight = look(checkout, git, patterns, fixtures=state.shows_fixtures)
+    base, omitted = git.listing(state.base), state.omitted or sight.omissions()
+    was_hidden = omitted.hidden if state.omitted else look(checkout, git, state.reveal, fixtures=False).hidden
+    shown = {
+        path: entry
+        for path, entry in sight.files.items()
+        if path not in base
+        and hidden.matches(path, patterns)
+        and (path in was_hidden or hidden.is_secret(path, lambda path: start_of(checkout.root / path)))
+    }
+    in_the_way = []
+    if shown:
+        before = saving.save(helper, layout, "before reveal", also=[git.edit(state.base, shown)])
+        present = git.listing(before.tree)
+        in_the_way = [path for path, entry in shown.items() if present.get(path, entry) != entry]
+        in_the_way += [*clashes(present, shown), *clashes(base, shown)]
+        shown = {path: entry for path, entry in shown.items() if path not in in_the_way}
+    if shown:
+        with State.changing(layout) as current:
+            trees = {"old": before.tree, "new": git.edit(before.tree, shown), "from": current.base}
+            trees["base"] = git.edit(current.base, shown)
+            current.pending = {"label": "reveal", "origin": current.origin, **trees}
+        in_the_way += finish(helper, layout)
+        absent = set(os.fsdecode(layout.absent.read_bytes()).split("\0")[:-1]) - shown.keys()
+        write_atomically(layout.absent, joined(sorted(absent)))
+        helper.ask("unskip", joined(shown))
+    with State.changing(layout) as current:
+        current.upgrade()
+        still_hidden = sorted({*sight.hidden, *in_the_way} - base.keys())
+        current.reveal, current.omitted = list(patterns), replace(omitted, hidden=still_hidden)
 
 
 def finish(helper: Helper, layout: Layout) -> list[str]:

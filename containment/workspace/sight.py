@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 
 from containment.errors import ContainmentError
@@ -21,6 +22,7 @@ from containment.workspace import hidden
 from containment.workspace.checkout import Checkout
 from containment.workspace.conversion import Conversion
 from containment.workspace.git import Git, difference
+from containment.workspace.state import Omissions, State
 
 MOST_UNTRACKED = 200_000
 _QUICK_BYTES, _BYTES_PER_FILE = 8 << 20, 4096
@@ -38,20 +40,33 @@ class Sight:
     filtered: set[str] = field(default_factory=set)
     modified: set[str] = field(default_factory=set)  # unlike the index
     repositories: set[str] = field(default_factory=set)  # submodules and nested repositories
+    links: dict[str, str] = field(default_factory=dict)  # as in `Omissions`
+
+    def omissions(self) -> Omissions:
+        return Omissions(self.hidden, self.left_out, self.links)
+
+    def note_link(self, path: str, text: str) -> None:
+        if os.path.normpath(os.path.join(os.path.dirname(path), text)).partition("/")[0] in ("", ".."):
+            self.links[path] = text
 
 
 def look(
-    checkout: Checkout, store: Git, reveal: Sequence[str], if_large: Callable[[], object] = tuple
+    checkout: Checkout,
+    store: Git,
+    reveal: Sequence[str],
+    if_large: Callable[[], object] = tuple,
+    *,
+    fixtures: bool,
 ) -> Sight:
     """`if_large` is called before the files are read, if that or their copying may take a while."""
     sight = Sight()
-    _Looker(checkout, store, reveal, sight, "", if_large).look()
+    _Looker(checkout, store, reveal, sight, "", if_large).look(fixtures)
     return sight
 
 
-def look_again(checkout: Checkout, store: Git, reveal: Sequence[str], base_tree: str) -> tuple[Sight, str]:
+def look_again(checkout: Checkout, store: Git, state: State, base_tree: str) -> tuple[Sight, str]:
     """As `look`, with its tree. A base file that is now hidden, ignored or sparse counts as unchanged."""
-    sight, base = look(checkout, store, reveal), store.listing(base_tree)
+    sight, base = look(checkout, store, state.reveal, fixtures=state.shows_fixtures), store.listing(base_tree)
     for path in base.keys() - sight.files.keys():
         file = checkout.root / path
         is_there = os.path.islink(file) or os.path.isfile(file)
@@ -61,7 +76,9 @@ def look_again(checkout: Checkout, store: Git, reveal: Sequence[str], base_tree:
     return sight, store.edit(base_tree, difference(base, sight.files))
 
 
-def look_at_commit(checkout: Checkout, store: Git, reveal: Sequence[str], commit: str) -> Sight:
+def look_at_commit(
+    checkout: Checkout, store: Git, reveal: Sequence[str], commit: str, *, fixtures: bool
+) -> Sight:
     """What they would see with this commit checked out."""
     sight, listing = Sight(), checkout.git.listing(commit)
     conversion = Conversion(checkout, list(listing))
@@ -73,11 +90,16 @@ def look_at_commit(checkout: Checkout, store: Git, reveal: Sequence[str], commit
         if mode == SUBMODULE:
             sight.repositories.add(path)
         elif _hides(path, conversion.filter_of(path), reveal) or (
-            hidden.is_secret(path, content) and not hidden.matches(path, reveal)
+            hidden.is_secret(path, content)
+            and not hidden.matches(path, reveal)
+            and not (fixtures and hidden.is_fixture(path))
         ):
             sight.hidden.append(path)
         elif can_save(path, mode):
             sight.files[path] = listing[path]
+    links = [path for path, (mode, _) in sight.files.items() if mode == LINK]
+    for path, text in zip(links, checkout.git.read([listing[path][1] for path in links]), strict=True):
+        sight.note_link(path, os.fsdecode(text))
     sight.filtered = set(filter(conversion.filter_of, sight.files))
     sight.files = conversion.to_disk(sight.files, store)
     return sight
@@ -115,8 +137,14 @@ class _Looker:
         self._prefix = prefix
         self._if_large = if_large
 
-    def look(self) -> None:
+    def look(self, fixtures: bool = False) -> None:
         indexed, doubtful, untracked = self._list()
+        committed = cache(lambda: self._committed(indexed))
+
+        def is_fixture(path: str) -> bool:
+            is_as_indexed = path in indexed and path not in doubtful and path not in rewritten
+            return fixtures and is_as_indexed and hidden.is_fixture(path) and path in committed()
+
         for path in [*(p for p, entry in indexed.items() if entry[0] == SUBMODULE), *untracked]:
             if path.endswith("/") or path in indexed:
                 self._descend(path.rstrip("/"), is_submodule=indexed.pop(path, None) is not None)
@@ -143,7 +171,10 @@ class _Looker:
             sight.sparse.discard(name)
             if path in rewritten:
                 sight.filtered.add(name)
-            if self._is_hidden(path, rewritten[path].get("filter", "") if path in rewritten else ""):
+            if mode == LINK:
+                sight.note_link(name, os.readlink(self._root + path))
+            filter_name = rewritten[path].get("filter", "") if path in rewritten else ""
+            if self._is_hidden(path, filter_name) and not is_fixture(path):
                 sight.hidden.append(name)
             # Another size than the blob's shows converted line endings, or a blob that was not lent.
             elif (
@@ -189,6 +220,12 @@ class _Looker:
             )
         self._sight.modified.update(self._prefix + path for path in (*doubtful, *untracked))
         return indexed, doubtful, untracked
+
+    def _committed(self, indexed: Listing) -> set[str]:
+        """The paths that the index has as HEAD does."""
+        head = self._checkout.resolve("HEAD")
+        listing = self._checkout.git.listing(head) if head else {}
+        return {path for path, entry in listing.items() if indexed.get(path) == entry}
 
     def _descend(self, path: str, *, is_submodule: bool) -> None:
         folder, name = self._checkout.root / path, self._prefix + path

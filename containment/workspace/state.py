@@ -13,7 +13,8 @@ from containment.workspace.layout import Layout
 from containment.workspace.locks import locked
 
 FORMAT = 2
-_NEW_IN_FORMAT_2 = ("mark", "reflog", "unsaved", "is_surveyed", "never_thinned", "thinned")
+_NEW_IN_FORMAT_2: tuple[str, ...] = ("mark", "reflog", "unsaved", "is_surveyed", "never_thinned", "thinned")
+_NEW_IN_FORMAT_2 += ("omitted", "carrying", "shows_fixtures", "is_from_commit")
 
 
 def damaged(layout: Layout, file: Path, error: Exception) -> ContainmentError:
@@ -64,6 +65,15 @@ class Checkpoint:
         return int(self.id[1:])
 
 
+@dataclass(frozen=True)
+class Omissions:
+    """What git does not ignore in the project, and is missing inside all the same."""
+
+    hidden: list[str]
+    unread: list[str]  # too large, unreadable, or another worktree
+    links: dict[str, str]  # each link that may lead out of the project, with its text
+
+
 @dataclass
 class State:
     name: str
@@ -87,6 +97,10 @@ class State:
     unsaved: dict[str, list[str]] = field(default_factory=dict)  # by kind, what only the worktree holds
     is_surveyed: bool = True  # False where `unsaved` may be out of date
     never_thinned: int = 1  # the checkpoints up to this number
+    omitted: Omissions | None = None  # None where an older version made the session
+    carrying: list[str] = field(default_factory=list)  # those of `carried` that are being copied
+    shows_fixtures: bool = False  # see `hidden.is_fixture`
+    is_from_commit: bool = False  # by --from
     format: int = FORMAT
 
     @classmethod
@@ -104,9 +118,14 @@ class State:
             if stored["format"] == 1:  # it did not note which checkpoints the person had used
                 unsaved = {"ignored": stored.pop("ignored", [])}
                 stored |= {"unsaved": unsaved, "is_surveyed": False, "never_thinned": last}
-            return cls(**stored | {"checkpoints": checkpoints})
+            omitted = stored.get("omitted") and Omissions(**stored["omitted"])
+            return cls(**stored | {"checkpoints": checkpoints, "omitted": omitted})
         except (FileNotFoundError, ValueError, TypeError, LookupError) as error:
             raise damaged(layout, layout.state, error) from None
+
+    def upgrade(self) -> None:
+        """For the holder of the session's lock, before it sets a field that format 1 lacks."""
+        self.format = FORMAT
 
     def save(self, layout: Layout) -> None:
         """Format 1 stays so until the next checkpoint, since a supervisor that needs it may be running."""

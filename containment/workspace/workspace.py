@@ -14,11 +14,12 @@ from containment.inside.workspace.areas import Areas
 from containment.inside.workspace.frames import is_relative
 from containment.policy.plan import Access, Mount
 from containment.sandbox.base import Confine
-from containment.workspace import creation, saving
+from containment.workspace import copies, creation, saving
 from containment.workspace.checkout import Checkout
 from containment.workspace.creation import Progress
 from containment.workspace.git import Git, explained
 from containment.workspace.helper import Helper, HelperLost
+from containment.workspace.hidden import matches
 from containment.workspace.layout import ALTERNATES, HISTORY, PRIVATE_GIT, Layout
 from containment.workspace.state import Checkpoint, State
 from containment.workspace.store import Store
@@ -76,11 +77,15 @@ class Workspace:
         *,
         from_ref: str | None = None,
         full_history: bool = True,
+        fixtures: bool | None = None,
         reveal: Sequence[str] = (),
         carry: Sequence[str] = (),
         progress: Progress = _quiet,
     ) -> list[str]:
-        """Returns notices for the person. `carry` names ignored files that are copied in and never merge."""
+        """Returns notices for the person. `carry` names ignored files that are copied in and never merge.
+
+        `fixtures` shows committed test files whatever their names; by default it goes with `full_history`.
+        """
         with self._lock, explained():
             if self._layout.folder.resolve().is_relative_to(checkout.root):
                 raise ContainmentError(
@@ -95,6 +100,7 @@ class Workspace:
                 name,
                 from_ref=from_ref,
                 full_history=full_history,
+                fixtures=full_history if fixtures is None else fixtures,
                 reveal=reveal,
                 carry=carry,
                 progress=progress,
@@ -118,10 +124,12 @@ class Workspace:
         *,
         home_points: Sequence[Path] = (),
         in_place: bool = False,
+        given: copies.Given | None = None,
     ) -> None:
         """Before every start. `first_home_files` are written only where there is nothing yet.
 
         `in_place` is for a backend without mounts, which uses the sources of `mounts` where they lie.
+        `given` are written at ignored paths, and never merge.
         """
         points = [_relative(point) for point in mount_points]
         with self._lock, explained():
@@ -141,6 +149,25 @@ class Workspace:
             for first, files in ((False, home_files), (True, first_home_files)):
                 for name, content in (files or {}).items():
                     helper.ask("write", content, area="home", path=_relative(name), first=first)
+            copies.give(helper, layout, state, given or {})
+            if self._helper:
+                self._helper.expects = None  # it passes over what is given
+
+    def let_in(self, checkout: Checkout, reveal: Sequence[str], carry: Sequence[str]) -> None:
+        """Bring in what these settings name, and the session lacks. The agent may be running."""
+        with self._lock, explained():
+            layout, state = self._layout, State.load(self._layout)
+            if list(reveal) != state.reveal or copies.new_matches(checkout, state, carry, reveal):
+                self._work(lambda helper: copies.carry_later(helper, layout, checkout, carry, reveal))
+            omitted = state.omitted
+            if (
+                not omitted
+                or list(reveal) != state.reveal
+                or any(matches(it, reveal) for it in omitted.hidden)
+            ):
+                from containment.workspace import rewriting
+
+                self._work(lambda helper: rewriting.reveal(helper, layout, checkout, reveal))
 
     def mounts(self, read_only: bool) -> list[Mount]:
         layout, root = self._layout, Path(State.load(self._layout).root)

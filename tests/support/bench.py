@@ -3,9 +3,11 @@
 import subprocess
 
 from containment.policy.plan import Access
+from containment.policy.policy import Policy
 from containment.sandbox.bwrap.backend import Bubblewrap
 from containment.workspace.checkout import Checkout
 from containment.workspace.merge import merge
+from containment.workspace.omissions import of_session
 from containment.workspace.store import Store
 from containment.workspace.workspace import Workspace
 
@@ -34,6 +36,10 @@ class Bench:
         self.checkout = Checkout.find(cwd or self.person.repository, allow_plain=True)
         self.notices = self.workspace.create(self.checkout, self.name, **options)
         self.workspace.prepare()
+
+    def left_out(self, **settings):
+        state = self.store.state
+        return of_session(self.checkout, Policy(**settings), [], state.omitted, state.carried)
 
     def sh(self, script, status=0):
         """Run it where the agent would, with the workspace's mounts and nothing else of the person's."""

@@ -165,7 +165,7 @@ def test_a_filtered_file_is_seen_as_on_disk_and_committed_through_the_filter(as_
 def test_plaintext_never_lands_where_a_filter_encrypts(as_person, start, clean):
     use_filter(as_person, "git-crypt")
     bench = start()
-    assert "a.dat" in bench.notices[0]
+    assert [each.what for each in bench.left_out()] == ["a.dat"]
     bench.sh("test ! -e a.dat; echo plaintext > b.dat")
     as_person.git(
         "config", *(["filter.git-crypt.clean", clean] if clean else ["--remove-section", "filter.git-crypt"])

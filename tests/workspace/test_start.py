@@ -131,7 +131,7 @@ def test_hidden_files_are_absent_and_never_show_as_deleted(as_person, start):
     as_person.write({".env.local": "KEY=2\n", "deploy/id_rsa": "key\n"})
     bench = start()
     assert bench.sh("ls -A").split() == [".env.example", ".git", ".gitignore", "README.md"]
-    assert ".env, .env.local, deploy/id_rsa" in bench.notices[0]
+    assert [each.what for each in bench.left_out()] == [".env", ".env.local", "deploy/id_rsa"]
     assert (
         bench.sh("git add -A; git stash -q; git reset -q --hard; git status --short; ls .env*")
         == ".env.example"

@@ -3,11 +3,13 @@
 from ..channel import Message
 from . import frames
 from .beneath import Beneath
+from .copies import Copies
 
 
 class Areas:
     def __init__(self, folders: dict[str, str]) -> None:
         self._areas = {name: Beneath(path) for name, path in folders.items()}
+        self._copies = Copies(self._areas["tree"], self._areas["git"], self._areas["own"])
 
     def do_write(self, request: Message, content: bytes) -> None:
         area, path = self._areas[request["area"]], request["path"]
@@ -15,6 +17,14 @@ class Areas:
         is_there = request.get("first") and area.status(path)
         if not is_there and area.read(path, len(content)) != (mode, content):
             area.write(path, content, mode)
+
+    def do_give(self, request: Message, content: bytes) -> None:
+        """The content is that of each file in turn."""
+        files, start = {}, 0
+        for path, mode, size in request["files"]:
+            files[path] = mode, content[start : start + size]
+            start += size
+        self._copies.give(files, set(request["taken"]))
 
     def do_folders(self, request: Message, content: bytes) -> None:
         for path in request["paths"]:

@@ -61,6 +61,13 @@ class OwnGit:
         answer = self.run("ls-files", "--stage", "-z", ok=(0, 128), GIT_INDEX_FILE=f"{self._private}/index")
         return [(row[50:], row[7:47]) for row in os.fsdecode(answer).split("\0")[:-1]]
 
+    def unskip(self, paths: set[str]) -> None:
+        """Clear their skip-worktree bits in the agent's index, unless its git holds the lock."""
+        if tracked := paths & self.indexed():
+            names = os.fsencode("".join(f"{path}\0" for path in tracked))
+            words = ("update-index", "--no-skip-worktree", "-z", "--stdin")
+            self.run(*words, input=names, ok=(0, 128), GIT_INDEX_FILE=f"{self._private}/index")
+
     def not_in_history(self, objects: Iterable[str]) -> list[str]:
         """Those that were neither lent nor saved."""
         return [name for name, kind in self._ask("objecttype", objects).items() if kind == "missing"]

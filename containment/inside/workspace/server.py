@@ -13,6 +13,7 @@ from collections.abc import Iterable
 from ..channel import Message
 from . import frames
 from .areas import Areas
+from .copies import IN_GIT
 from .owngit import OwnGit
 from .refs import read_refs
 from .scan import Scanner
@@ -49,7 +50,7 @@ class Server(Areas):
         cut = request["cut"]
         previous = frames.parse_listing(content[:cut])
         self._base = frames.parse_listing(content[cut:]) if request["has_base"] else dict(previous)
-        self._passed_over = set(request["passed_over"])
+        self._passed_over = {*request["passed_over"], *self._copies.given().keys() - self._base.keys()}
         self._scanner.expect(previous, set(self._base), self._passed_over)
         self._refs = self._refs or self._read_refs()
 
@@ -74,10 +75,17 @@ class Server(Areas):
 
         scanner, private = self._scanner, self._areas["git"]
         worktree = unsaved.Worktree(self._areas["tree"], scanner.tracked_folders, self._passed_over)
+        given, digest = self._copies.given(), self._copies.digest
+        untouched = {path for path in given if digest(path) in (None, given[path])}
+        carried = self._copies.carried()
+        written = worktree.changed_in(request["carried"], self._areas["own"])
         found: dict[str, Iterable[str]] = {
             "ignored": worktree.ignored(scanner.ignored),
-            "carried": worktree.changed_in(request["carried"], self._areas["own"]),
-            "git": unsaved.in_git_directory(private),
+            "carried": itertools.chain(
+                sorted(path for path in given.keys() - untouched if not path.startswith(IN_GIT)),
+                (path for path in written if path not in carried or digest(path) != carried[path]),
+            ),
+            "git": (path for path in unsaved.in_git_directory(private) if IN_GIT + path not in untouched),
         }
         try:
             self._check_objects()
@@ -124,6 +132,17 @@ class Server(Areas):
                 tree.write(path, incoming[1] if incoming and request["in_pieces"] else content, new[0])
         own.remove(_INCOMING, prune=False)
         return {"done": True}
+
+    def do_carry(self, request: Message, content: bytes) -> None:
+        own = self._areas["own"]
+        with own.opened(_INCOMING) as incoming:
+            whole = incoming[1] if incoming and request["in_pieces"] else content
+            self._copies.carry(request["path"], request["mode"], whole)
+        own.remove(_INCOMING, prune=False)
+
+    def do_unskip(self, request: Message, content: bytes) -> None:
+        """The content names files that were hidden, and that git inside must now look at."""
+        self._git.unskip(set(os.fsdecode(content).split("\0")))
 
     def do_clear_locks(self, request: Message, content: bytes) -> None:
         """For a start: nothing runs inside, so a lock is that of a git which was killed."""

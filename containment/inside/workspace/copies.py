@@ -1,0 +1,95 @@
+"""Writes the host's files that never merge, and remembers them, so that an unchanged one is nobody's work.
+
+given    written at every start. A path below .git/ is one in the agent's git directory.
+carried  copied once, into a worktree that the agent has had already
+"""
+
+import json
+import os
+import stat
+
+from .beneath import Beneath
+from .frames import LARGEST_FILE, blob_id, parents_of
+from .owngit import OwnGit
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from .frames import Content
+
+IN_GIT = ".git/"
+_GIVEN, _CARRIED = "given", "carried"  # files in the helper's own folder
+
+
+class Copies:
+    def __init__(self, tree: Beneath, private: Beneath, own: Beneath) -> None:
+        self._tree, self._private, self._own = tree, private, own
+
+    def given(self) -> dict[str, str]:
+        """Each path with a digest of what was written there."""
+        found = self._own.read(_GIVEN)
+        return dict(json.loads(found[1])) if found else {}
+
+    def carried(self) -> dict[str, str]:
+        found = self._own.read(_CARRIED, 4 * LARGEST_FILE)
+        rows = (row.partition(" ") for row in os.fsdecode(found[1] if found else b"").split("\0")[:-1])
+        return {path: digest for digest, _, path in rows}
+
+    def digest(self, path: str) -> str | None:
+        area, name = self._place(path)
+        with area.opened(name) as found:
+            return blob_id(found[1]) if found else None
+
+    def give(self, files: dict[str, tuple[str, bytes]], taken: set[str]) -> None:
+        """Make these the given files. Those in `taken` are the project's now, and are left alone."""
+        before = self.given()
+        given = {path: digest for path, digest in before.items() if path not in taken}
+        for path in given.keys() - files.keys():
+            if self.digest(path) in (None, given[path]):
+                area, name = self._place(path)
+                area.remove(name, prune=False)
+                del given[path]
+        wanted = [path for path in files if path not in taken and self._has_room(path)]
+        unignored = self._unignored([path for path in wanted if path not in given], files)
+        for path in (path for path in wanted if path not in unignored):
+            (mode, content), present = files[path], self.digest(path)
+            digest, (area, name) = blob_id(content), self._place(path)
+            if present != digest and (not present or given.get(path) != digest):
+                if present != given.get(path):
+                    self._keep_agents(path)
+                area.write(name, content, mode)
+            given[path] = digest
+        if given != before:
+            self._own.write(_GIVEN, json.dumps(given).encode())
+
+    def carry(self, path: str, mode: str, content: "Content") -> None:
+        """What the agent has put there stays."""
+        if self._has_room(path) and not self._tree.status(path):
+            with open(f"{self._own.root}/{_CARRIED}", "ab") as record:
+                record.write(os.fsencode(f"{blob_id(content)} {path}\0"))
+            self._tree.write(path, content, mode)
+
+    def _place(self, path: str) -> tuple[Beneath, str]:
+        return (self._private, path.removeprefix(IN_GIT)) if path.startswith(IN_GIT) else (self._tree, path)
+
+    def _has_room(self, path: str) -> bool:
+        """Whether it can be written without moving a link, a file or a folder out of its way."""
+        area, name = self._place(path)
+        there, parents = area.status(name), filter(None, map(area.status, parents_of(name)))
+        is_folder = there and stat.S_ISDIR(there.st_mode)
+        return not is_folder and all(stat.S_ISDIR(each.st_mode) for each in parents)
+
+    def _unignored(self, paths: list[str], files: dict[str, tuple[str, bytes]]) -> set[str]:
+        """A folder that comes with a .gitignore ignores itself."""
+        asked = [
+            path
+            for path in paths
+            if not path.startswith(IN_GIT) and f"{path.rpartition('/')[0]}/.gitignore" not in files
+        ]
+        return set(asked) - OwnGit(self._own.root, self._tree.root, self._private.root).ignored(asked)
+
+    def _keep_agents(self, path: str) -> None:
+        """In its git directory the agent's form counts as unsaved work, and is part of no diff."""
+        area, name = self._place(path)
+        with area.opened(name) as found:
+            if found:
+                self._private.write(f"replaced/{blob_id(found[1])[:8]}/{name}", found[1], found[0])

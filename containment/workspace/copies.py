@@ -1,0 +1,140 @@
+"""Brings in what never merges: the ignored paths that `carry` and `reveal` name, and files that are given."""
+
+import os
+import shutil
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Protocol
+
+from containment.inside.workspace.copies import IN_GIT
+from containment.inside.workspace.frames import FILE, LINK, PIECE, PROGRAM, is_relative, mode_of, parents_of
+from containment.workspace import hidden
+from containment.workspace.checkout import Checkout
+from containment.workspace.git import Git
+from containment.workspace.helper import Helper
+from containment.workspace.layout import Layout
+from containment.workspace.sight import start_of
+from containment.workspace.state import State
+
+Given = Mapping[str, tuple[str, bytes]]  # by path from the root, a git mode and the content
+
+
+class Writer(Protocol):
+    def ask(self, do: str, content: bytes = b"", **fields: object) -> object: ...
+
+
+def as_given(files: Mapping[str, bytes]) -> Given:
+    return {
+        path: (PROGRAM if content.startswith(b"#!") else FILE, content) for path, content in files.items()
+    }
+
+
+def give(helper: Writer, layout: Layout, state: State, files: Given) -> None:
+    """A path that is tracked, carried, under a mount or not ignored is skipped."""
+    files = {path: file for path, file in files.items() if is_relative(path) and "\n" not in path}
+    theirs = {*state.carried, *state.mount_points}
+    files = {path: file for path, file in files.items() if theirs.isdisjoint([path, *parents_of(path)])}
+    taken = _saved(layout, state, [path for path in files if not path.startswith(IN_GIT)])
+    names = [[path, mode, len(content)] for path, (mode, content) in files.items()]
+    helper.ask("give", b"".join(content for _, content in files.values()), files=names, taken=taken)
+
+
+def _saved(layout: Layout, state: State, paths: Sequence[str]) -> list[str]:
+    """Those at which the base or the last checkpoint has something."""
+    git = Git.isolated(layout.store).using(GIT_LITERAL_PATHSPECS=1)
+    trees = {state.base, state.checkpoints[-1].tree} if paths else ()
+    return [path for tree in trees for path in git.names("ls-tree", "-z", "--name-only", tree, "--", *paths)]
+
+
+def ignored_matches(checkout: Checkout, carry: Sequence[str], reveal: Sequence[str]) -> list[str]:
+    """The ignored paths that are asked for. One that is named in full may lie deep in an ignored folder."""
+    if not carry and not reveal:
+        return []
+    ignored = {path.rstrip("/") for path in checkout.ignored()}
+    named = (os.path.normpath(pattern) for pattern in (*carry, *reveal))
+    deep = {
+        path for path in named if not ignored.isdisjoint(parents_of(path)) and (checkout.root / path).exists()
+    }
+    found = deep | {path for path in ignored if hidden.matches(path, [*carry, *reveal])}
+    return sorted(path for path in found if found.isdisjoint(parents_of(path)))
+
+
+def _is_secret(name: str, file: Path) -> bool:
+    return hidden.is_secret(name, lambda _: start_of(file))
+
+
+def carry_at_first(source: Path, tree: Path, path: str, reveal: Sequence[str]) -> None:
+    """Into a worktree that no agent has had."""
+    target = tree / path
+    if os.path.lexists(target) or any((tree / parent).is_symlink() for parent in parents_of(path)):
+        return
+
+    def copy(file: str, to: str) -> None:
+        name = os.path.relpath(to, tree)
+        is_shown = name == path or not _is_secret(name, Path(file)) or hidden.matches(name, reveal)
+        if os.path.isfile(file) and is_shown:
+            shutil.copy2(file, to)
+
+    if any((tree / parent).is_file() for parent in parents_of(path)):
+        return
+    target.parent.mkdir(parents=True, exist_ok=True)
+    if source.is_dir():
+        shutil.copytree(source, target, symlinks=True, copy_function=copy)
+    else:
+        copy(str(source), str(target))
+
+
+def new_matches(checkout: Checkout, state: State, carry: Sequence[str], reveal: Sequence[str]) -> list[str]:
+    """What is asked for now, and has not been carried in whole."""
+    had = set(state.carried) - set(state.carrying)
+    matches = ignored_matches(checkout, carry, reveal)
+    return [path for path in matches if had.isdisjoint([path, *parents_of(path)])]
+
+
+def carry_later(
+    helper: Helper, layout: Layout, checkout: Checkout, carry: Sequence[str], reveal: Sequence[str]
+) -> None:
+    """Into a worktree that the agent has had. Nothing that is there is replaced."""
+    state = State.load(layout)
+    new = new_matches(checkout, state, carry, reveal)
+    new = sorted(set(new) - set(_saved(layout, state, new)))
+    if new:
+        with State.changing(layout) as current:
+            current.upgrade()
+            current.carried, current.carrying = sorted({*state.carried, *new}), new
+    for top in new:
+        for name, file in _files(checkout.root, top):
+            if name == top or not _is_secret(name, file) or hidden.matches(name, reveal):
+                _send(helper, name, file)
+    for top in state.carried if set(reveal) - set(state.reveal) else ():
+        for name, file in _files(checkout.root, top):
+            is_newly_shown = hidden.matches(name, reveal) and not hidden.matches(name, state.reveal)
+            if is_newly_shown and _is_secret(name, file):
+                _send(helper, name, file)
+    if new or state.carrying:
+        with State.changing(layout) as current:
+            current.carrying = []
+
+
+def _files(root: Path, top: str) -> Iterator[tuple[str, Path]]:
+    """As at the first start, only the link that was named is followed."""
+    if not (root / top).is_dir():
+        yield top, Path(os.path.realpath(root / top))
+    for folder, folders, files in os.walk(root / top):
+        for name in (*files, *(name for name in folders if os.path.islink(f"{folder}/{name}"))):
+            yield os.path.relpath(f"{folder}/{name}", root), Path(folder, name)
+
+
+def _send(helper: Helper, name: str, file: Path) -> None:
+    with suppress(FileNotFoundError):
+        mode = mode_of(file.lstat()) if is_relative(name) else None
+        if mode == LINK:
+            helper.ask("carry", os.fsencode(os.readlink(file)), path=name, mode=mode, in_pieces=False)
+        elif mode:
+            with file.open("rb") as opened:
+                piece, count = opened.read(PIECE), 0
+                while piece and (count or len(piece) == PIECE):
+                    helper.ask("piece", piece, piece=count)
+                    piece, count = opened.read(PIECE), count + 1
+            helper.ask("carry", piece, path=name, mode=mode, in_pieces=count > 0)

@@ -1,0 +1,112 @@
+"""Names what of the project a session does not get, each thing with the way to let it in."""
+
+import os
+import tempfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from containment import places
+from containment.host.exposure import overlap
+from containment.host.system import is_system
+from containment.inside.workspace.frames import LARGEST_FILE, parents_of
+from containment.policy.left_out import LeftOut
+from containment.policy.plan import Mount
+from containment.policy.policy import Policy
+from containment.workspace import copies, hidden, history
+from containment.workspace.checkout import Checkout
+from containment.workspace.git import Git
+from containment.workspace.layout import ALTERNATES, write_git_directory
+from containment.workspace.sight import look, start_of
+from containment.workspace.state import Omissions
+
+
+def of_session(
+    checkout: Checkout, policy: Policy, mounts: Sequence[Mount], omitted: Omissions, carried: Sequence[str]
+) -> list[LeftOut]:
+    """`mounts` are those that the session has besides the policy's."""
+    ignored = (path for path in checkout.ignored() if not path.endswith("/"))
+    secrets = [
+        path
+        for path in ignored
+        if hidden.is_secret(path, lambda path: start_of(checkout.root / path))
+        and {path, *parents_of(path)}.isdisjoint(carried)
+    ]
+    return [
+        *(_hidden(path, policy.reveal) for path in sorted({*omitted.hidden, *secrets})),
+        *map(_unread, omitted.unread),
+        *_links(checkout, policy, [*policy.mounts, *mounts], omitted.links),
+        *_of_repository(checkout, policy),
+    ]
+
+
+def of_new_session(checkout: Checkout, policy: Policy, mounts: Sequence[Mount]) -> list[LeftOut]:
+    """As `of_session`, for one that would start now. Nothing is made."""
+    with tempfile.TemporaryDirectory(prefix="containment-") as spare:
+        common = checkout.common_directory
+        write_git_directory(Path(spare), {ALTERNATES: os.fsencode(common / "objects")} if common else {})
+        sight = look(checkout, Git.isolated(Path(spare)), policy.reveal, fixtures=policy.full_history)
+    carried = copies.ignored_matches(checkout, policy.carry, policy.reveal)
+    return of_session(checkout, policy, mounts, sight.omissions(), carried)
+
+
+def _hidden(path: str, reveal: Sequence[str]) -> LeftOut:
+    if hidden.matches(path, reveal):
+        advice = "Remove the agent's file inside, or start a new session."
+        return LeftOut(path, "It is revealed, but the agent has a file of its own there.", advice=advice)
+    # A pattern with no slash would match at any depth.
+    pattern = path if "/" in path else f"./{path}"
+    return LeftOut(path, "It is hidden, since it looks like a secret.", "reveal", (pattern,))
+
+
+def _unread(path: str) -> LeftOut:
+    if path.endswith("/"):
+        reason = "It is another worktree, or a repository that git cannot read."
+        return LeftOut(path, reason, advice="Start a session in that folder.")
+    reason = f"It is unreadable, named like .git, or untracked and over {LARGEST_FILE >> 20} MiB."
+    return LeftOut(path, reason, advice="A large file comes in if git ignores it and `carry` names it.")
+
+
+def _links(
+    checkout: Checkout, policy: Policy, mounts: Sequence[Mount], links: dict[str, str]
+) -> Iterator[LeftOut]:
+    """The project chooses where they lead, so nothing is read there, and nothing comes in unasked."""
+    for path, text in links.items():
+        target = Path(os.path.normpath((checkout.root / path).parent / text))
+        if target.is_relative_to(checkout.root) or not os.path.exists(target):
+            continue
+        reason = f"It is a link to {target}, outside the project."
+        if policy.backend == "landlock" and not os.path.isabs(text):
+            advice = "On this backend the worktree lies elsewhere, so only an absolute link can lead out."
+            yield LeftOut(path, reason, advice=advice)
+        elif (
+            is_system(target)
+            or target == Path(os.devnull)
+            or any(target.is_relative_to(mount.target) for mount in mounts)
+        ):
+            continue
+        elif _is_sensitive(target.resolve(), checkout) or ":" in str(target):
+            yield LeftOut(path, reason, advice="That place may hold secrets. Mount it only if you mean to.")
+        else:
+            yield LeftOut(path, reason, "mounts", (str(target),))
+
+
+def _is_sensitive(target: Path, checkout: Checkout) -> bool:
+    from containment.host.sensitive_places import secret_places
+
+    guarded = [
+        *secret_places(),
+        *places.own_directories(),
+        checkout.root,
+        *map(Path, ("/proc", "/sys", "/dev")),
+    ]
+    is_guarded = any(overlap(target, place.resolve()) for place in guarded)
+    return is_guarded or hidden.is_secret(target.name, lambda _: b"token=PRIVATE KEY-----")  # by name alone
+
+
+def _of_repository(checkout: Checkout, policy: Policy) -> Iterator[LeftOut]:
+    if policy.full_history and history.lacks_trees(checkout):
+        yield LeftOut(
+            "the git history",
+            "This clone has no trees of earlier commits, so the agent gets only the current one.",
+            advice="Clone with --filter=blob:none, or with no filter.",
+        )
