@@ -57,7 +57,9 @@ def _word(setting: str, value: str) -> str:
         value = re.sub(r"\s$", r"[\g<0>]", glob.escape(value))
     elif re.search(r":[/~]", value):
         return ""
-    elif ":" in value or value[-1].isspace():
+    elif value[-1].isspace():  # which a setting's reader would strip
+        value += "/."
+    elif ":" in value:
         value += ":ro"
     is_misread = re.match(r"[-\[{$\s]|(true|false)$", value, re.I) or (
         setting != "mounts" and value[0] == "~"

@@ -134,7 +134,8 @@ def project_pattern(value: object, source: Source) -> str:
     pattern = text(value, source).removeprefix("./").rstrip("/")
     if not pattern or pattern.startswith(("/", "~/")) or ".." in pattern.split("/"):
         raise wrong(value, "a path within the repository", "Write it from the root, as config/local.json.")
-    return pattern
+    # With no slash it would match at any depth.
+    return f"./{pattern}" if "/" not in pattern and str(value).startswith("./") else pattern
 
 
 def mount(value: object, source: Source) -> Mount:

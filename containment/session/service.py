@@ -69,6 +69,7 @@ class Service:
             raise ContainmentError(f"Session {self._name} is frozen.", "Let it go on first.")
         command = command or [system.shell()]
         self._emit(Event.EXEC, command=list(map(redact, command)))
+        await asyncio.to_thread(self._keeper.let_in)
         return await self._sandbox.exec(command, size)
 
     async def shut_doors(self) -> None:
