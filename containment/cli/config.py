@@ -160,7 +160,7 @@ def _add(arguments: argparse.Namespace) -> None:
     else:
         raise ContainmentError(f"{arguments.key} is not a list.", "Use: containment config set")
     tell(f"Saved in {shown(files.managed_file())}.")
-    for remark in (*remarks, *letting_in.about_sessions(repository)):
+    for remark in (*remarks, *letting_in.reach_sessions(key, repository)):
         tell(remark)
 
 

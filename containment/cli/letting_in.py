@@ -1,5 +1,6 @@
 """What `config add` checks and says, since it is how a thing that is left out gets in."""
 
+import contextlib
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,6 +10,7 @@ from containment.errors import ContainmentError
 from containment.host.exposure import check_exposure
 from containment.policy import values
 from containment.policy.plan import Access
+from containment.session import control
 from containment.session.handle import Session
 from containment.session.hatches.path_warnings import TOO_LARGE, path_warnings
 from containment.session.record import State
@@ -51,8 +53,8 @@ def about_mounts(items: Sequence[object], repository: Path | None) -> list[str]:
     return list(map(plain, remarks))
 
 
-def about_sessions(repository: Path | None) -> list[str]:
-    """One line on when the sessions that exist get the change. A sandbox that runs keeps its plan."""
+def reach_sessions(key: str, repository: Path | None) -> list[str]:
+    """Get the change to the running sessions that can take it, and say in one line when the others get it."""
     sessions = [
         session
         for session in Session.all()
@@ -61,13 +63,21 @@ def about_sessions(repository: Path | None) -> list[str]:
     states = {session.name: session.state for session in sessions}
     running, kept = ([name for name in states if states[name] is it] for it in (State.RUNNING, State.KEPT))
     said = []
-    if running:
+    if reached := [name for name in running if key in ("reveal", "carry") and _lets_in(Session(name))]:
+        said.append(f"A running session ({_some(reached)}) has it now.")
+    if running := [name for name in running if name not in reached]:
         name = running[0] if len(running) == 1 else "NAME"
         how = f"containment stop {name}; containment resume {name}"
         said.append(f"A running session ({_some(running)}) gets it after `{how}`.")
     if kept:
         said.append(f"A kept session ({_some(kept)}) gets it at its next resume or exec.")
     return [" ".join(said)] if said else []
+
+
+def _lets_in(session: Session) -> bool:
+    with contextlib.suppress(ContainmentError):  # it has just ended, is suspended, or runs an older version
+        return bool(control.call(session.folder.control, "let_in", {}))
+    return False
 
 
 def _some(names: Sequence[str]) -> str:

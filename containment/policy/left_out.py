@@ -55,10 +55,8 @@ def _word(setting: str, value: str) -> str:
         )
     if setting != "mounts":
         value = re.sub(r"\s$", r"[\g<0>]", glob.escape(value))
-    elif re.search(r":[/~]", value):
+    elif re.search(r":[/~]|\s$", value):
         return ""
-    elif value[-1].isspace():  # which a setting's reader would strip
-        value += "/."
     elif ":" in value:
         value += ":ro"
     is_misread = re.match(r"[-\[{$\s]|(true|false)$", value, re.I) or (

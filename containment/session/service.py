@@ -15,7 +15,9 @@ from containment.events import Event
 from containment.gateway.doors import Refusal
 from containment.host import system
 from containment.host.agents.secrets import redact
+from containment.inside.workspace.frames import parents_of
 from containment.policy.hatches import Kind, net_pattern, parse_kind
+from containment.policy.left_out import LeftOut
 from containment.policy.policy import Policy
 from containment.policy.rules import Reason, Rule
 from containment.sandbox.base import Process, Sandbox, TerminalSize
@@ -25,7 +27,9 @@ from containment.session.hatches.office import Office
 from containment.session.keeper import Keeper
 from containment.session.meter import Meter
 from containment.session.record import State
+from containment.session.start_notices import journal_left_out
 from containment.session.views import GrantView, Preview, RequestView, Status
+from containment.workspace.checkout import Checkout
 
 _KEEPER_CALLS = ("changes", "checkpoint", "rollback", "sync", "merged", "discard", "note", "export")
 
@@ -39,6 +43,8 @@ class Service:
         policy: Policy,
         stop: Callable[[str], None],
         home: Path,
+        left_out: list[LeftOut],
+        checkout: Checkout,
     ) -> None:
         self._keeper = keeper
         self._office = office
@@ -47,6 +53,7 @@ class Service:
         self._policy = policy
         self._stop = stop
         self._home = home  # as the sandbox sees it
+        self._left_out, self._checkout = left_out, checkout
         self._name = keeper.folder.name
         self._emit = keeper.journal.emit
         self.is_frozen = False
@@ -69,7 +76,7 @@ class Service:
             raise ContainmentError(f"Session {self._name} is frozen.", "Let it go on first.")
         command = command or [system.shell()]
         self._emit(Event.EXEC, command=list(map(redact, command)))
-        await asyncio.to_thread(self._keeper.let_in)
+        await self._on_let_in()
         return await self._sandbox.exec(command, size)
 
     async def shut_doors(self) -> None:
@@ -86,6 +93,21 @@ class Service:
             "limits": dataclasses.asdict(self._policy.limits),
             "usage": self.meter.usage,
         }
+
+    async def _on_let_in(self) -> bool:
+        """Bring in what `reveal` and `carry` have come to name. Returns whether anything came."""
+        if not (come := await asyncio.to_thread(self._let_in)):
+            return False
+        self._left_out = [it for it in self._left_out if come.isdisjoint((it.what, *parents_of(it.what)))]
+        journal_left_out(self._left_out, self._checkout, self._emit)
+        return True
+
+    def _let_in(self) -> set[str]:
+        before = self._keeper.store.state
+        self._keeper.let_in()
+        after = self._keeper.store.state
+        was_hidden, is_hidden = (set(it.omitted.hidden if it.omitted else ()) for it in (before, after))
+        return (was_hidden - is_hidden) | (set(after.carried) - set(before.carried))
 
     async def _on_stop(self) -> None:
         self._stop("stopped")

@@ -6,10 +6,11 @@ from pathlib import Path
 
 from containment.events import Emit, Event
 from containment.host.survey import Survey
-from containment.policy.left_out import LeftOutView, start_line, views
+from containment.policy.left_out import LeftOut, LeftOutView, start_line, views
 from containment.session import said
 from containment.session.attachment import Telling
 from containment.session.order import Order
+from containment.workspace.checkout import Checkout
 
 MOST_KEPT = 5000  # of the things left out, in the journal. A project decides how many there are.
 _VISITORS = ""  # in place of an agent's name: the commands of `exec`
@@ -24,10 +25,8 @@ def tell_start(order: Order, found: Survey, own_agent: str, news: Sequence[str],
     }
     for text in (*always, *standing):
         emit(Event.NOTICE, text=text)
-    everything = views(given.left_out, root, order.checkout.directory)
+    everything = journal_left_out(given.left_out, order.checkout, emit) if given.left_out else []
     things = {_mark(thing): thing for thing in everything[:MOST_KEPT]}
-    if things:
-        emit(Event.LEFT_OUT, count=len(everything), things=list(things.values()))
 
     is_visitor = found.agent != own_agent
     files = _files(root, [_VISITORS, own_agent] if is_visitor else [own_agent], order.at_terminal)
@@ -46,6 +45,12 @@ def tell_start(order: Order, found: Survey, own_agent: str, news: Sequence[str],
         said_file=files[0] if marks != stored[0] else "",
         marks=list(marks),
     )
+
+
+def journal_left_out(things: Sequence[LeftOut], checkout: Checkout, emit: Emit) -> list[LeftOutView]:
+    found = views(things, checkout.root, checkout.directory)
+    emit(Event.LEFT_OUT, count=len(found), things=found[:MOST_KEPT])
+    return found
 
 
 def _mark(thing: LeftOutView) -> str:

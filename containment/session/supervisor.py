@@ -56,9 +56,8 @@ class Supervisor:
             folder, policy, found.provisions, authority, emit, ask=order.ask, first_number=first_number
         )
         office.desk.on_fault = self._stop
-        service = Service(
-            keeper, office, sandbox, policy, self._stop, HOME if backend.has_mounts else folder.home
-        )
+        home, left_out = HOME if backend.has_mounts else folder.home, found.provisions.left_out
+        service = Service(keeper, office, sandbox, policy, self._stop, home, left_out, order.checkout)
         async with Server(folder.control, service, keeper.journal) as server:
             try:
                 async with contextlib.AsyncExitStack() as running:

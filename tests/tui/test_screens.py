@@ -56,6 +56,11 @@ def test_the_notices_of_a_start_wait_for_the_agent_and_the_person_and_can_be_rea
     assert terminal.wait_for_exit() == 0 and "containment: Hidden: .env" in terminal.screen
 
 
+def test_a_key_that_the_person_gave_to_another_action_stays_theirs():
+    keymap = Keymap(keys={"diff": "l"})
+    assert (keymap.key("diff"), keymap.key("left-out"), keymap.problems) == ("l", "L", [])
+
+
 def test_use_limits_gaps_and_a_freeze_show_in_the_status_bar(stage):
     stage.status |= {
         "limits": {"memory": 1 << 30},

@@ -50,7 +50,7 @@ class LeftOutPanel(Panel[int]):
         parts = [text(thing["what"], "bold"), text(thing["reason"]), text(thing["advice"])]
         if thing["command"]:
             parts += [
-                text("To let it in at the next start or resume:", "dim"),
+                text("To let it in, run this outside:", "dim"),
                 text(thing["command"], "$primary"),
             ]
         return [line for part in parts if part for line in wrap(part, width)]
