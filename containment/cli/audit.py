@@ -14,6 +14,7 @@ from containment.cli.common import Parser, add_json, add_name, pick_session, sho
 from containment.errors import ContainmentError
 from containment.events import Entry, Event
 from containment.policy.hosts import join_port
+from containment.policy.left_out import start_line
 from containment.session import journal
 from containment.text import counted, plain
 
@@ -64,6 +65,8 @@ def _line(entry: Entry) -> str:
     }
     if entry["event"] == Event.PLAN:
         fields = {name: len(fields.get(name, ())) for name in ("mounts", "environment", "rules")}
+    if entry["event"] == Event.LEFT_OUT:
+        fields = {"text": start_line(entry["count"], entry["things"])}
     if fields.pop("any_host", False):
         del fields["host"], fields["port"]
         fields["target"] = "any host"

@@ -1,10 +1,12 @@
 """What the person has outside that does not come into a sandbox, and what they can type to let it in."""
 
 import glob
+import itertools
 import os
 import re
 import shlex
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple, TypedDict
 
@@ -102,8 +104,7 @@ def _relative(path: Path, directory: Path) -> str:
 
 def start_line(total: int, new: Sequence[LeftOutView]) -> str:
     """How many things are left out, and the first few of the `new` ones."""
-    # What an option lets in is likelier to be missed, so it is named first.
-    named = sorted(new, key=lambda thing: (not thing["flag"], not thing["command"]))[:_NAMED_IN_LINE]
+    named = _likeliest_missed(new)[:_NAMED_IN_LINE]
     names = ", ".join(map(_named, named))
     if more := len(new) - len(named):
         names += f" and {more:,} more"
@@ -111,6 +112,15 @@ def start_line(total: int, new: Sequence[LeftOutView]) -> str:
     if new and len(new) < total:
         count += f", {len(new):,} of them new"
     return f"{count}{names and ': '}{names}."
+
+
+def _likeliest_missed(things: Sequence[LeftOutView]) -> list[LeftOutView]:
+    """First what an option lets in. The options take turns, so that many links do not hide a variable."""
+    turns: defaultdict[str, Iterator[int]] = defaultdict(itertools.count)
+    return sorted(
+        things,
+        key=lambda it: (not it["flag"], not it["command"], next(turns[it["flag"].partition(" ")[0]])),
+    )
 
 
 def _named(thing: LeftOutView) -> str:

@@ -68,4 +68,5 @@ def _explain(order: Order) -> str:
     """The command that lists the same things."""
     options = order.options
     flags = [f"--{name}={options[name]}" for name in ("level", "backend", "image") if name in options]
+    flags += ["--offline"] if options.get("offline") else []
     return shlex.join(["containment", "explain", *flags, order.command[0]])

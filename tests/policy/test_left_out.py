@@ -85,4 +85,6 @@ def test_the_line_stays_short_and_names_first_what_an_option_lets_in():
     assert line.startswith("302 things left out: ../lib (--mount ../lib), MODE (--env MODE), 0\\nxxx")
     assert line.endswith("… and 299 more.") and len(line) < 160
     assert start_line(302, found[-1:]) == "302 things left out, 1 of them new: MODE (--env MODE)."
+    links = views((LeftOut(name, "", "mounts", (f"/{name}",)) for name in "abcd"), Path("/"), Path("/"))
+    assert "a (--mount /a), MODE (--env MODE), b (--mount /b) and 2" in start_line(5, [*links, found[-1]])
     assert start_line(1, []) == "1 thing left out."
