@@ -37,6 +37,7 @@ from containment.session.record import Folder
 from containment.text import plain
 from containment.workspace.checkout import Checkout
 from containment.workspace.layout import HISTORY, PRIVATE_GIT, Layout
+from containment.workspace.omissions import of_new_session
 
 _PROGRAMS = RUNTIME / "bin"
 # How to draw and which language to speak: nothing else of the person's environment goes in unasked.
@@ -179,6 +180,7 @@ def draft(policy: Policy, command: Sequence[str]) -> Draft:
     ]
     plan = make_plan(folder, policy, found, checkout, project)
     given = found.provisions
+    given.left_out += of_new_session(checkout, policy, given.mounts)
     home = given.first_home_files | given.home_files
     rules, notices = [*policy.rules, *given.rules], [*given.warnings, *given.notices]
     return Draft(plan, rules, given.credentials, home, folder.root, given.left_out, notices)
