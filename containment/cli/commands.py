@@ -28,6 +28,7 @@ GROUPS = {
         "diff": Command("work", "diff", "print the changes as a patch"),
         "review": Command("review", "review", "go through the changes, then merge, keep or discard"),
         "merge": Command("merge", "merge", "bring the changes into your checkout"),
+        "memory": Command("memory", "memory", "read what the agent wants to remember; accept or decline it"),
         "sync": Command("work", "sync", "bring your newer work into the session"),
         "discard": Command("work", "discard", "drop a session's work; recoverable for a week, unless --now"),
         "checkpoints": Command("work", "checkpoints", "list the saved states of a session's files"),

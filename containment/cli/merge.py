@@ -5,6 +5,7 @@ from argparse import Namespace
 from collections.abc import Iterator
 
 from containment.cli.common import Parser, add_name, choose, confirm, is_interactive, tell
+from containment.cli.memory import offer_after_merge
 from containment.cli.work import (
     is_damaged,
     open_review,
@@ -15,6 +16,7 @@ from containment.cli.work import (
     tell_left_behind,
 )
 from containment.errors import ContainmentError
+from containment.session.handle import Session
 from containment.text import counted, plain
 from containment.workspace import endings, rejections
 from containment.workspace import merge as merging
@@ -23,6 +25,7 @@ from containment.workspace.creation import some
 from containment.workspace.merge import EVERYTHING, Conflicted, Merged, Mode
 from containment.workspace.review import Review
 from containment.workspace.selection import Selection
+from containment.workspace.store import Store
 
 _MOST_LINES = 200
 
@@ -42,7 +45,9 @@ def merge(parser: Parser) -> None:
     parser.add_argument("--commits", action="store_true", help="rebuild the agent's commits, one by one")
     parser.add_argument("--checkpoint", metavar="ID", help="an earlier state, instead of the present one")
     parser.add_argument("-m", "--message", metavar="TEXT", help="the commit message")
-    parser.add_argument("-y", "--yes", action="store_true", help="merge although the review has flags")
+    parser.add_argument(
+        "-y", "--yes", action="store_true", help="merge although the review has flags; memory is not accepted"
+    )
     parser.set_defaults(run=_merge)
 
 
@@ -52,6 +57,11 @@ def _merge(arguments: Namespace) -> None:
         raise ContainmentError(f"--commits cannot go with {other}.", "See: containment merge --help")
     session, store = pick_work(arguments.name)
     store.project(accept_other=True)
+    _merge_files(session, store, arguments)
+    offer_after_merge(session, may_ask=not arguments.yes)
+
+
+def _merge_files(session: Session, store: Store, arguments: Namespace) -> None:
     with open_review(session, store, arguments.checkpoint) as review:
         selection = _selection(review, arguments)
         while isinstance(result := _attempt(review, selection, arguments), Conflicted):

@@ -3,6 +3,7 @@
 from concurrent.futures import ThreadPoolExecutor
 
 from containment.cli.common import Parser, add_name, show, tell
+from containment.cli.memory import tell_waiting
 from containment.cli.work import pick_work
 from containment.loading import importing
 from containment.session.handle import Session
@@ -34,6 +35,7 @@ def review_session(session: Session) -> None:
             tell(notice)
     name, state = session.name, session.state
     if state is State.KEPT:
+        tell_waiting(session)
         if not (ending and ending.summary) and (unsaved := session.unsaved()):
             tell(only_in_session(name, unsaved))
         show(f"Session {name} is kept, with {counted(len(session.changes()), 'changed file')}.")

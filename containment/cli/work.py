@@ -18,6 +18,7 @@ from containment.cli.common import (
     show_table,
     tell,
 )
+from containment.cli.memory import show_beside_diff, tell_waiting
 from containment.errors import ContainmentError
 from containment.session import retention
 from containment.session.handle import Session
@@ -27,6 +28,7 @@ from containment.text import plain
 from containment.workspace import endings, rejections
 from containment.workspace.creation import some
 from containment.workspace.endings import Ending
+from containment.workspace.memory.ledger import Ledger
 from containment.workspace.patches import patch_of
 from containment.workspace.review import Review
 from containment.workspace.selection import Selection
@@ -45,7 +47,10 @@ def pick_work(name: str | None, *, with_work: bool = True) -> tuple[Session, Sto
     def has_work(session: Session) -> bool:
         if session.state is State.RUNNING or not session.record.settled:
             return True
-        return is_open(session) and Store(session.folder.workspace).has_unmerged_work()
+        folder = session.folder
+        return is_open(session) and (
+            Store(folder.workspace).has_unmerged_work() or Ledger(folder.memory).is_waiting
+        )
 
     def is_known_to_have_work(session: Session) -> bool:
         with contextlib.suppress(ContainmentError):
@@ -115,6 +120,7 @@ def _diff(arguments: Namespace) -> None:
             command = f"containment merge {session.name} --checkpoint {review.checkpoint.id}"
             tell(f"The agent is still running. To merge exactly this: {command}")
         tell_left_behind(session, review)
+    show_beside_diff(session, whole=not arguments.stat)
 
 
 def _draw(patch: bytes) -> None:
@@ -168,6 +174,7 @@ def _insist_on_yes(session: Session, *, now: bool) -> None:
     name = session.name
     if unsaved := session.unsaved():
         tell(endings.only_in_session(name, unsaved))
+    tell_waiting(session)
     holds = "is damaged, and may have" if is_damaged(session) else "has"
     if not confirm(f"Session {name} {holds} unmerged work. {'Delete it for good' if now else 'Discard it'}?"):
         raise ContainmentError(

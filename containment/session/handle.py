@@ -8,7 +8,7 @@ import os
 import signal
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from containment.errors import ContainmentError
 from containment.events import Entry, Event
@@ -17,6 +17,9 @@ from containment.session.attachment import Attachment
 from containment.session.journal import JournalReader
 from containment.session.record import Folder, Record, State, sessions_directory
 from containment.session.views import ChangedFile, GrantView, Preview, RequestView, Status
+
+if TYPE_CHECKING:
+    from containment.workspace.memory.changes import Change
 
 
 class Session:
@@ -206,6 +209,33 @@ class Session:
         with contextlib.suppress(ContainmentError):  # damage is told where it stops something
             return retention.unsaved(self.folder, self.record)
         return {}
+
+    def memory(self) -> list["Change"]:
+        """What the agent did to its memory and the person has not decided on, as of the last `checkpoint`."""
+        from containment.workspace.memory.changes import waiting
+        from containment.workspace.memory.ledger import Ledger
+
+        return waiting(Ledger(self.folder.memory))
+
+    def memory_notice(self) -> str:
+        """Tells of that, and how to review it. Empty where nothing waits."""
+        from containment.workspace.endings import memory_waits
+
+        try:
+            return memory_waits(self.name, changes) if (changes := self.memory()) else ""
+        except ContainmentError as error:
+            return str(error)
+
+    def decide_memory(self, changes: Sequence["Change"], *, accept: bool) -> None:
+        """Accepting writes to the person's own copy. A stopped session with nothing left is finished."""
+        from containment.workspace.endings import memory_decided
+        from containment.workspace.memory.changes import decide
+        from containment.workspace.memory.ledger import Ledger
+
+        if changes:
+            decide(Ledger(self.folder.memory), changes, accept=accept)
+            self.note(Event.NOTICE, text=memory_decided(changes, accept=accept))
+            self.merged()
 
     def checkpoint(self) -> str:
         """The id of a checkpoint that holds the agent's files as they are now."""

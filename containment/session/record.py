@@ -55,6 +55,7 @@ class Folder:
         self.collected = self.root / "collected"  # the helper's copy of `output`, safe for the person to open
         self.held = self.root / "held"  # the streams of `run`, where they wait for release
         self.overlays = self.root / "overlays"  # what was written to copy-on-write folders
+        self.memory = self.root / "memory.json"  # what the agent remembers, and what was decided of it
         self.faults = self.root / "faults.log"
         self.scratch = self.root / "scratch"  # lasts for one run
         self.grants = self.scratch / "grants"

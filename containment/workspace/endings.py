@@ -1,12 +1,14 @@
 """What the person is told after a merge, a sync or a discard, by a command or by the review."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
+from containment.text import plain
 from containment.workspace.creation import some
 from containment.workspace.review import Review
 
 if TYPE_CHECKING:
+    from containment.workspace.memory.changes import Change
     from containment.workspace.merge import Merged
 
 
@@ -76,3 +78,20 @@ def synced(name: str, conflicts: list[str]) -> Ending:
 
 def discarded(name: str) -> Ending:
     return Ending(f"Discarded {name}. For a week, `diff`, `merge` and `resume` still reach its work.")
+
+
+def memory_waits(name: str, changes: Sequence["Change"]) -> str:
+    return (
+        f"The agent changed its memory: {_memory_files(changes)}. No later session has that yet.\n"
+        f"Read it with: containment memory {name}"
+    )
+
+
+def memory_decided(changes: Sequence["Change"], *, accept: bool) -> str:
+    if not accept:
+        return f"Declined the memory in {_memory_files(changes)}."
+    return f"Accepted the memory in {_memory_files([each for each in changes if not each.problem])}."
+
+
+def _memory_files(changes: Sequence["Change"]) -> str:
+    return some([plain(change.name or change.path) for change in changes])

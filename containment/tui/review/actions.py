@@ -21,7 +21,7 @@ class Action(NamedTuple):
 
 GROUPS = {
     "Decide": (
-        Action("toggle", ("space",), "Accept or reject the file, or the hunk"),
+        Action("toggle", ("space",), "Accept or reject the file, hunk or memory"),
         Action("toggle-all", ("a",), "Accept or reject everything"),
         Action("comment", ("c",), "Comment on the hunk, for the agent"),
         Action("merge", ("m",), "Merge what is accepted"),

@@ -20,6 +20,8 @@ def heading(name: str, work: Work | None, keys: Keys, doing: str, *, is_behind: 
         ]
         if flags := sum(map(len, work.flags.values())):
             pieces.append(Piece(text(f"! {counted(flags, 'flag')}", "bold $warning"), 0))
+        if work.memory:
+            pieces.append(Piece(text(f"? {len(work.memory):,} in memory", "bold $warning"), 1))
         pieces.append(Piece(text(f"into {work.review.root} ", "dim"), 5, right=True))
     if doing:
         pieces.append(Piece(chip(f"{doing}…", "$primary"), 0, right=True))
@@ -43,7 +45,9 @@ def hints(browser: Browser, keys: Keys, *, has_agent: bool) -> list[Piece]:
         return Piece(hint(keys.key(action), words, action), rank, right=right)
 
     pieces = []
-    if browser.current is browser.files:
+    if (row := browser.current.chosen) and row.memory:
+        pieces.append(piece("toggle", "accept/decline", 0))
+    elif browser.current is browser.files:
         pieces.append(piece("toggle", "hunk in/out" if browser.in_diff else "file in/out", 2))
     if browser.in_diff:
         pieces += [piece("back", "list", 2), piece("next-hunk", "next hunk", 4)]

@@ -9,7 +9,7 @@ from containment.events import Entry, Event
 from containment.text import counted
 from containment.tui.panels.changes import line_counts
 from containment.tui.parts import spread, text
-from containment.tui.review import pages
+from containment.tui.review import memory, pages
 from containment.tui.review.lists import Row, remark
 from containment.tui.review.page import Page
 from containment.tui.review.painter import box
@@ -58,7 +58,9 @@ def files(work: Work) -> Filling:
     if rows and others:
         rows += [remark(""), remark(f"Other changes ({len(others):,})", "bold")]
     rows += [_file(work, file) for file in others]
-    if not work.files:
+    if work.memory:
+        rows += [remark("")] * bool(rows) + memory.rows(work.memory)
+    elif not work.files:
         rows.append(remark("No changes."))
     if count := sum(map(len, work.unsaved.values())):
         about = f"No merge takes these. They stay in the session: containment exec {review.name}"

@@ -16,7 +16,7 @@ from containment.tui.base import BaseApp
 from containment.tui.dialog import Choice, Dialog, Question
 from containment.tui.keymap import YES, label
 from containment.tui.parts import text
-from containment.tui.review import bars, comments, rows, search
+from containment.tui.review import bars, comments, memory, rows, search
 from containment.tui.review.actions import Keys
 from containment.tui.review.browser import Browser
 from containment.tui.review.editor import EditorDialog
@@ -101,7 +101,7 @@ class ReviewScreen(Screen[Ending], inherit_bindings=False):
             work.inherit(browser.work)
             browser.work.review.close()
         browser.work, self._merging, self._is_behind = work, None, False
-        browser.fill(browser.files, rows.files(work))
+        self.list_files(work)
 
         def fill(target: RowList, filling: rows.Filling) -> None:
             if browser.work is work and not self._is_over:
@@ -109,6 +109,9 @@ class ReviewScreen(Screen[Ending], inherit_bindings=False):
 
         self.base.in_thread(lambda: rows.commits(work.review), partial(fill, browser.commits))
         self.base.in_thread(lambda: rows.doors(self.session.events()), partial(fill, browser.network))
+
+    def list_files(self, work: Work) -> None:
+        self.browser.fill(self.browser.files, rows.files(work))
 
     def _look_for_newer(self) -> None:
         def look(work: Work) -> bool:
@@ -234,6 +237,8 @@ class ReviewScreen(Screen[Ending], inherit_bindings=False):
 
     def do_toggle(self) -> None:
         browser, work, row = self.browser, self.browser.work, self.browser.current.chosen
+        if row and row.memory:
+            return memory.ask(self, [row.memory])
         if not (work and row and row.file):
             return self.notify("Only files and their hunks can be accepted or rejected.")
         if browser.in_diff and browser.diff.part and browser.diff.page.file == row.file:
@@ -283,8 +288,10 @@ class ReviewScreen(Screen[Ending], inherit_bindings=False):
     def do_merge(self) -> None:
         from containment.tui.review.merging import Merging
 
-        if self.browser.work:
-            self._merging = self._merging or Merging(self, self.browser.work)
+        if (work := self.browser.work) and work.memory and not work.files:
+            memory.ask(self, work.memory)
+        elif work:
+            self._merging = self._merging or Merging(self, work)
             self._merging.begin()
 
     def do_keep(self) -> None:
@@ -309,6 +316,12 @@ class ReviewScreen(Screen[Ending], inherit_bindings=False):
         )
 
     def finish(self, ending: Ending) -> None:
+        if (work := self.browser.work) and work.memory:
+            self._typed.clear()
+            return memory.ask(self, work.memory, ending)
+        return self.end(ending)
+
+    def end(self, ending: Ending) -> None:
         """Over an agent nothing can be printed, so what there is to say is said here."""
         if not self._send_to_agent:
             return self._leave(ending)

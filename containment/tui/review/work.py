@@ -3,10 +3,12 @@
 from collections import defaultdict
 from dataclasses import dataclass, field
 
+from containment.errors import ContainmentError
 from containment.session.handle import Session
 from containment.workspace import rejections
 from containment.workspace.changes import FileChange
 from containment.workspace.flags import Flag, flags_for
+from containment.workspace.memory.changes import Change
 from containment.workspace.review import Review
 from containment.workspace.selection import Selection
 from containment.workspace.store import Store
@@ -19,6 +21,7 @@ class Work:
     files: list[FileChange]  # the flagged ones first
     unsaved: dict[str, list[str]] = field(default_factory=dict)  # what no merge takes, by kind
     selection: Selection = field(default_factory=Selection)
+    memory: list[Change] = field(default_factory=list)
 
     @classmethod
     def load(cls, session: Session) -> "Work":
@@ -29,7 +32,9 @@ class Work:
         files = sorted(review.files, key=lambda file: file.path not in flags)
         if files:
             review.hunks(files[0])  # it is shown first
-        return cls(review, dict(flags), files, session.unsaved(), rejections.remembered(review))
+        return cls(
+            review, dict(flags), files, session.unsaved(), rejections.remembered(review), _memory(session)
+        )
 
     def inherit(self, earlier: "Work") -> None:
         """What was rejected stays so. A partly rejected file that has changed again is rejected whole."""
@@ -61,3 +66,13 @@ class Work:
 
     def remember(self) -> None:
         rejections.remember(self.review, self.selection)
+
+
+def _memory(session: Session) -> list[Change]:
+    try:
+        changes = session.memory()
+    except ContainmentError:  # it is told on leaving
+        return []
+    for change in changes:
+        _ = change.path, change.notes, change.counts  # these block, and are kept
+    return changes

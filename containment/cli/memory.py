@@ -1,0 +1,123 @@
+"""The `memory` command, and what `diff` and `merge` show of an agent's memory."""
+
+import os
+import sys
+from argparse import Namespace
+from collections.abc import Iterator, Sequence
+
+from containment.cli.common import Parser, add_json, add_name, confirm, is_interactive, show, show_json, tell
+from containment.errors import ContainmentError
+from containment.session.handle import Session
+from containment.text import plain
+from containment.workspace import endings
+from containment.workspace.memory.changes import Change, id_of, summary
+
+
+def memory(parser: Parser) -> None:
+    add_name(parser)
+    ways = parser.add_mutually_exclusive_group()
+    ways.add_argument("--accept", metavar="ID", nargs="+", help="keep what was shown with this ID")
+    ways.add_argument("--decline", metavar="ID", nargs="*", help="drop what was shown with this ID, or all")
+    add_json(parser)
+    parser.set_defaults(run=_memory)
+
+
+def _memory(arguments: Namespace) -> None:
+    from containment.cli.work import pick_work
+
+    session, _ = pick_work(arguments.name)
+    session.checkpoint()
+    changes = session.memory()
+    if (ids := arguments.accept or arguments.decline) is not None:
+        changes = _named(session, changes, ids) if ids else changes
+        if arguments.accept and all(change.problem for change in changes):
+            raise ContainmentError(
+                f"{plain(changes[0].path)}: {changes[0].notes[0]}",
+                f"Mend it with `containment exec {session.name}`, or decline it.",
+            )
+        session.decide_memory(changes, accept=bool(arguments.accept))
+    if arguments.json:
+        show_json([_as_json(change) for change in changes])
+    elif not changes:
+        tell(f"Session {session.name} has no memory that waits for you.")
+    elif ids is not None:
+        show(endings.memory_decided(changes, accept=bool(arguments.accept)))
+        tell_waiting(session)
+    else:
+        show("\n".join(_lines(changes)))
+        sys.stdout.flush()
+        tell(_how_to_decide(session, changes))
+
+
+def _named(session: Session, changes: list[Change], ids: Sequence[str]) -> list[Change]:
+    whole = id_of(changes) if changes else None
+    if unknown := set(ids) - {whole, *(change.id for change in changes)}:
+        raise ContainmentError(
+            f"No waiting memory has the ID {min(unknown)[:40]!r}: it may have changed since you saw it.",
+            f"Look again: containment memory {session.name}",
+        )
+    return [change for change in changes if whole in ids or change.id in ids]
+
+
+def _as_json(change: Change) -> dict[str, object]:
+    return {name: getattr(change, name) for name in ("id", "path", "status", "old", "new", "notes")}
+
+
+def _lines(changes: Sequence[Change], *, whole: bool = True) -> Iterator[str]:
+    """Each line of content has its sign in front, so none can pass for a heading."""
+    for change in changes:
+        added, removed = change.counts
+        facts = f"{change.status}, +{added} -{removed}" + f", ID {change.id}" * whole
+        yield f"memory {plain(change.path)} ({facts})"
+        yield from (f"! {note}" for note in change.notes)
+        for hunk in change.hunks if whole else ():
+            yield f"@@ -{hunk.old_start},{hunk.old_count} +{hunk.new_start},{hunk.new_count} @@"
+            for line in hunk.lines:
+                yield line.kind + plain(os.fsdecode(line.content).removesuffix("\n").expandtabs(4))
+
+
+def _how_to_decide(session: Session, changes: Sequence[Change]) -> str:
+    command = f"containment memory {session.name}"
+    accept = [f"To keep it for later sessions: {command} --accept {id_of(changes)}"]
+    is_possible = not all(change.problem for change in changes)
+    return "\n".join([*accept * is_possible, f"To drop it: {command} --decline"])
+
+
+def _waiting(session: Session) -> list[Change]:
+    """Damage here does not hold up the rest of the work."""
+    try:
+        return session.memory()
+    except ContainmentError as error:
+        tell(str(error))
+        return []
+
+
+def _tell(changes: Sequence[Change], *, whole: bool = True) -> None:
+    heading = f"{summary(changes)}. Later sessions follow what you accept as instructions:"
+    tell("\n".join([heading, *_lines(changes, whole=whole)]))
+
+
+def tell_waiting(session: Session) -> None:
+    if notice := session.memory_notice():
+        tell(notice)
+
+
+def show_beside_diff(session: Session, *, whole: bool) -> None:
+    """On stderr, so that the patch still applies."""
+    if changes := _waiting(session):
+        _tell(changes, whole=whole)
+        tell(_how_to_decide(session, changes) if whole else f"Read it: containment memory {session.name}")
+
+
+def offer_after_merge(session: Session, *, may_ask: bool) -> None:
+    """Only an answer to what has just been shown accepts it. No flag of `merge` does."""
+    if not (changes := _waiting(session)):
+        return
+    _tell(changes)
+    can_ask = may_ask and is_interactive() and not all(change.problem for change in changes)
+    if can_ask and confirm("Keep this memory for later sessions?"):
+        session.decide_memory(changes, accept=True)
+        show(endings.memory_decided(changes, accept=True))
+        tell_waiting(session)
+    else:
+        tell(f"That memory is not accepted, and waits in the session.\n{_how_to_decide(session, changes)}")

@@ -1,0 +1,27 @@
+"""Where an agent keeps what it remembers from one conversation to the next."""
+
+from dataclasses import dataclass
+
+from containment.policy.profiles.accounts import Words
+
+DASHED_PATH, MARKED_FOLDER = "dashed-path", "marked-folder"
+PROJECT = "{project}"
+
+
+@dataclass(frozen=True)
+class Memory:
+    path: str  # from HOME: a folder of Markdown files, or one such file. It may have {project} in it
+    naming: str = ""  # how the agent makes {project}
+    # The first that gives an absolute path moves the host's copy: text with $VARIABLES, or FILE#place.
+    moved_by: Words = ()
+    project_settings: Words = ()  # FILE#place, by which a project would move it; that is never followed
+    all_projects: bool = False  # it mixes all projects, so nothing of it comes in
+    part_of: str = ""  # the whole of such a memory, where `path` is only the part that the agent adds to
+    created_as: str = ""  # for a file that the person lacks, if not `path`
+
+    def __post_init__(self) -> None:
+        for name in filter(None, (self.path or "/", self.part_of, self.created_as)):
+            if not {"", ".", ".."}.isdisjoint(name.split("/")):
+                raise ValueError(f"{name!r} must be a plain path from HOME, such as .agent/memory")
+        if self.naming not in ((DASHED_PATH, MARKED_FOLDER) if PROJECT in self.path else ("",)):
+            raise ValueError(f"`memory.naming` goes with {PROJECT}, and is {DASHED_PATH} or {MARKED_FOLDER}")

@@ -1,0 +1,98 @@
+"""The agent's memory in the review: its rows, its pages, and the question that accepts or declines it."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import TYPE_CHECKING
+
+from textual.content import Content
+
+from containment.errors import ContainmentError
+from containment.tui.dialog import Choice, Question
+from containment.tui.panels.changes import line_counts
+from containment.tui.parts import clickable, spread, text
+from containment.tui.review.lines import LONGEST_DRAWN, visible
+from containment.tui.review.lists import Row, remark
+from containment.tui.review.page import Page, decoded
+from containment.workspace.endings import Ending, memory_decided
+from containment.workspace.memory.changes import Change, summary
+
+if TYPE_CHECKING:
+    from containment.tui.review.screen import ReviewScreen
+
+# Not the key that merges: someone who types that by habit has not read this.
+ACCEPT, DECLINE = "ctrl+r", "ctrl+n"
+
+_WHY = "Later sessions, outside the sandbox too, follow what you accept as instructions."
+_INKS = {"+": "$success", "-": "$error", " ": "dim"}
+_GAP = Content("")
+
+
+def rows(changes: Sequence[Change]) -> list[Row]:
+    return [remark(f"Memory ({len(changes):,})", "bold $warning"), *map(_row, changes)]
+
+
+def _row(change: Change) -> Row:
+    box = clickable(Content.assemble(("[", "dim"), ("?", "bold $warning"), ("]", "dim")), "toggle")
+    mark = Content.assemble(box, " ", text("!" if change.problem else change.status[0].upper(), "bold"), " ")
+    name = text(change.name or change.path.rpartition("/")[2])
+    return Row(
+        partial(spread, mark, name, line_counts(*change.counts)), partial(_page, change), memory=change
+    )
+
+
+def _page(change: Change) -> Page:
+    return Page(text("Memory"), [text(_WHY, "$warning"), _GAP, *_lines(change)])
+
+
+def _lines(change: Change) -> Iterator[Content]:
+    yield Content.assemble(text(change.path, "bold"), text(f"  {change.status}", "dim"))
+    yield from (text(f"• {note}", "bold $warning") for note in change.notes)
+    for hunk in change.hunks:
+        yield text(f"@@ -{hunk.old_start},{hunk.old_count} +{hunk.new_start},{hunk.new_count}", "$primary")
+        for line in hunk.lines:
+            source, ink = decoded(line.content).removesuffix("\n"), _INKS[line.kind]
+            for start in range(0, len(source) or 1, LONGEST_DRAWN):  # all of it, however long
+                body = visible(f"{source[start : start + LONGEST_DRAWN]}\n", [], is_changed=line.kind != " ")
+                yield Content.assemble(text(f"{line.kind} ", f"bold {ink}"), body.stylize_before(ink))
+
+
+def ask(screen: "ReviewScreen", changes: Sequence[Change], ending: Ending | None = None) -> None:
+    """It holds every line, and takes no answer before its end has been shown.
+
+    With the `ending` of a merge, the review is over whatever the answer.
+    """
+    work = screen.browser.work
+    assert work
+
+    def decide(accept: bool) -> None:
+        def write() -> str:
+            screen.session.decide_memory(changes, accept=accept)
+            return memory_decided(changes, accept=accept)
+
+        def write_or_tell() -> str:
+            try:
+                return write()
+            except ContainmentError as error:  # the merge has landed all the same
+                return str(error)
+
+        screen.busy("Noting it", write_or_tell if ending else write, partial(decided, accept))
+
+    def decided(accept: bool, said: str) -> None:
+        work.memory = [it for it in work.memory if it not in changes or (accept and it.problem)]
+        if ending:
+            screen.end(ending._replace(notices=(*ending.notices, said)))
+        elif not work.memory and not work.files:
+            screen.end(Ending(said))
+        else:
+            screen.notify(said)
+            screen.list_files(work)
+
+    body = [text(ending.summary, "bold"), _GAP] if ending else []
+    body += [text(_WHY, "$warning"), *(line for change in changes for line in (_GAP, *_lines(change)))]
+    choices = [Choice(DECLINE, "decline", partial(decide, False))]
+    if not all(change.problem for change in changes):
+        choices.insert(0, Choice(ACCEPT, "accept", partial(decide, True)))
+    question = Question(summary(changes), body, choices, dismiss="later", tone="warning", width=90)
+    if ending:
+        question.dismissed = partial(screen.end, ending)
+    screen.dialog.ask(question)

@@ -1,0 +1,146 @@
+"""The changes to an agent's memory that wait for the person, and accepting or declining them."""
+
+import hashlib
+import json
+import os
+import stat
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from containment.errors import ContainmentError
+from containment.files import write_atomically
+from containment.host.agents.secrets import WITHHELD
+from containment.host.memory_places import Place, from_home
+from containment.inside.workspace.memory import SUFFIX, WHOLE
+from containment.places import state_directory
+from containment.policy.secrets import find_secrets, with_article
+from containment.text import counted
+from containment.workspace.changes import Hunk, whole_file_hunk
+from containment.workspace.locks import locked
+from containment.workspace.memory import lines
+from containment.workspace.memory.ledger import Account, Ledger
+
+_ID_LENGTH = 16  # the agent chooses both texts of a collision
+
+
+@dataclass(frozen=True)
+class Change:
+    place: Place
+    name: str
+    old: str | None
+    new: str | None
+    problem: str = ""  # why it can only be declined
+
+    @cached_property
+    def id(self) -> str:
+        """Names exactly this content, for this destination."""
+        return _digest([self.place.host, self.place.root, self.name, self.old, self.new, self.problem])
+
+    @cached_property
+    def path(self) -> str:
+        """Of the person's copy."""
+        with suppress(ContainmentError):
+            return from_home(self.place.on_host() / self.name)
+        return from_home(Path(self.place.host, self.name))
+
+    @property
+    def status(self) -> str:
+        if self.problem:
+            return "unreadable"
+        return "added" if self.old is None else "deleted" if self.new is None else "modified"
+
+    @cached_property
+    def hunks(self) -> list[Hunk]:
+        old, new = _encoded(self.old), _encoded(self.new)
+        if old and new:
+            return lines.hunks(old, new)
+        return [whole_file_hunk("+" if new else "-", old or new)] if old or new else []
+
+    @cached_property
+    def counts(self) -> tuple[int, int]:
+        kinds = [line.kind for hunk in self.hunks for line in hunk.lines]
+        return kinds.count("+"), kinds.count("-")
+
+    @cached_property
+    def notes(self) -> list[str]:
+        """What its lines do not show."""
+        if self.problem:
+            return [f"It cannot be accepted: {self.problem}."]
+        edited = [line for hunk in self.hunks for line in hunk.lines if line.kind != " "]
+        added = os.fsdecode(b"".join(line.content for line in edited if line.kind == "+"))
+        kinds = dict.fromkeys(found.kind for found in find_secrets(added))
+        notes = [f"It adds what looks like {with_article(kind)}." for kind in kinds]
+        if self.name == WHOLE or not self.place.comes_in:
+            notes.append("The agent reads this in all your projects.")
+        if any(line.kind == "-" and WITHHELD.encode() in line.content for line in edited):
+            notes.append("Your lines that hold a secret stay as they are.")
+        return notes
+
+
+def id_of(changes: Sequence[Change]) -> str:
+    return changes[0].id if len(changes) == 1 else _digest([change.id for change in changes])
+
+
+def summary(changes: Sequence[Change]) -> str:
+    return f"{counted(len(changes), 'change')} to the agent's memory"
+
+
+def waiting(ledger: Ledger) -> list[Change]:
+    return [change for account in ledger.load().accounts.values() for change in _changes(account)]
+
+
+def decide(ledger: Ledger, changes: Sequence[Change], *, accept: bool) -> None:
+    """Of changes as they were shown. What the agent has written since then goes on waiting."""
+    with ledger.changing() as book, locked(state_directory() / "memory.lock", "The agent's memory"):
+        for change in changes:
+            account = book.accounts.get(change.place.path)
+            if not account or (not change.problem and account.base.get(change.name) != change.old):
+                raise ContainmentError(f"{change.path} was decided on meanwhile.", "Look at it again.")
+            if change.problem:
+                account.dismissed += [] if accept else [change.name]
+                continue
+            if accept:
+                _write(change)
+            account.base = {name: text for name, text in account.base.items() if name != change.name}
+            account.base |= {} if change.new is None else {change.name: change.new}
+            book.has_accepted |= accept
+        book.has_declined |= not accept
+
+
+def _changes(account: Account) -> list[Change]:
+    place = account.place
+    changes = [Change(place, name, account.base.get(name), account.now.get(name)) for name in account.changed]
+    return changes + [Change(place, name, None, None, account.problems[name]) for name in account.unread]
+
+
+def _write(change: Change) -> None:
+    try:
+        file = change.place.on_host(claim=True) / change.name
+        if Path(os.path.realpath(file)) != file or (file.exists() and not file.is_file()):
+            raise ContainmentError(
+                f"{change.path} is a link, lies behind one, or is no file, so it is not written.",
+                "Move that away, or decline this change.",
+            )
+        exists = file.exists()
+        own = file.read_bytes() if exists else b""
+        result = lines.carried_over(_encoded(change.old), _encoded(change.new), own)
+        if not result and change.new is None and change.name.endswith(SUFFIX):
+            file.unlink(missing_ok=True)
+        elif result != own or (not exists and change.old is None):
+            write_atomically(file, result, stat.S_IMODE(file.stat().st_mode) if exists else 0o600)
+    except OSError as error:
+        raise ContainmentError(
+            f"{change.path} cannot be written: {error.strerror}.",
+            "Mend that and accept again: the change still waits in the session.",
+        ) from None
+
+
+def _encoded(text: str | None) -> bytes:
+    return (text or "").encode(errors="surrogateescape")
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:_ID_LENGTH]

@@ -1,0 +1,192 @@
+"""One session's record of its memory. Only the helper reads the files themselves."""
+
+import json
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Protocol
+
+from containment.errors import ContainmentError
+from containment.files import write_atomically
+from containment.host.memory_places import Place
+from containment.inside.channel import Message
+from containment.inside.workspace import memory as reading
+from containment.inside.workspace.frames import is_relative, parents_of
+from containment.inside.workspace.memory import WHOLE
+from containment.workspace.locks import locked
+
+FORMAT = 1
+Files = dict[str, bytes]
+
+
+class Home(Protocol):
+    def read_memory(self, path: str) -> Iterable[tuple[Message, bytes]]: ...
+    def write_home(self, name: str, content: bytes) -> None: ...
+    def remove_home(self, name: str) -> None: ...
+
+
+@dataclass
+class Account:
+    """Of one place. Files are named from it."""
+
+    place: Place
+    inside: str
+    base: dict[str, str] = field(default_factory=dict)
+    now: dict[str, str] = field(default_factory=dict)
+    problems: dict[str, str] = field(default_factory=dict)  # what could not be read, and why
+    dismissed: list[str] = field(default_factory=list)  # those of them that the person has declined
+
+    @property
+    def changed(self) -> list[str]:
+        names = self.base.keys() | self.now.keys()
+        return sorted(name for name in names if self.base.get(name) != self.now.get(name))
+
+    @property
+    def unread(self) -> list[str]:
+        return sorted(self.problems.keys() - set(self.dismissed))
+
+    def is_blocked(self, name: str) -> bool:
+        """Whether something that was not read stands at this name, or above it."""
+        return not self.problems.keys().isdisjoint([WHOLE, name, *parents_of(name)])
+
+    def read(self, home: Home) -> None:
+        self.now, self.problems = {}, {}
+        is_file = self.inside.endswith(reading.SUFFIX)
+        for message, content in home.read_memory(self.inside):
+            name, problem = str(message["item"]), message.get("problem")
+            if name != WHOLE and (is_file or not is_relative(name) or "/." in f"/{name}"):
+                continue
+            if problem or not (name or self.inside).endswith(reading.SUFFIX):
+                self.problems[name] = reading.PROBLEMS.get(str(problem), reading.PROBLEMS["kind"])
+            else:
+                self.now[name] = content.decode(errors="surrogateescape")
+        # What could not be read has not been deleted.
+        self.now = {name: text for name, text in self.base.items() if self.is_blocked(name)} | self.now
+        self.dismissed = [name for name in self.dismissed if name in self.problems]
+
+
+@dataclass
+class Book:
+    accounts: dict[str, Account] = field(default_factory=dict)  # by the place's path
+    has_accepted: bool = False
+    has_declined: bool = False
+    format: int = FORMAT
+
+
+class Ledger:
+    def __init__(self, file: Path) -> None:
+        self._file = file
+
+    def load(self) -> Book:
+        try:
+            stored = json.loads(self._file.read_bytes())
+            if stored["format"] > FORMAT:
+                raise ContainmentError(f"{self._file} is from a newer containment.", "Upgrade containment.")
+            accounts = {
+                path: Account(**each | {"place": Place(**each["place"])})
+                for path, each in stored["accounts"].items()
+            }
+            return Book(accounts, stored["has_accepted"], stored["has_declined"])
+        except FileNotFoundError:
+            return Book()
+        except (OSError, ValueError, TypeError, LookupError, AttributeError):
+            raise ContainmentError(
+                f"{self._file} is damaged, so what the agent remembers cannot be reviewed.",
+                "Delete that file, and resume the session: its memory is then read again.",
+            ) from None
+
+    @contextmanager
+    def changing(self) -> Iterator[Book]:
+        with locked(self._file.with_suffix(".lock"), "The session's memory"):
+            book = self.load()
+            before = asdict(book)
+            try:
+                yield book
+            finally:  # what was done before an error is on record too
+                if (after := asdict(book)) != before:
+                    write_atomically(self._file, json.dumps(after).encode())
+
+    @property
+    def is_waiting(self) -> bool:
+        """Whether there is, or may be, a change that the person has not decided on."""
+        with suppress(ContainmentError):
+            return any(each.changed or each.unread for each in self.load().accounts.values())
+        return True
+
+    @property
+    def has_accepted(self) -> bool:
+        with suppress(ContainmentError):
+            return self.load().has_accepted
+        return False
+
+    @property
+    def has_decided(self) -> bool:
+        book = self.load()
+        return book.has_accepted or book.has_declined
+
+    def collect(self, home: Home) -> None:
+        """Note what the agent's memory is now."""
+        try:
+            if not self.load().accounts:
+                return
+        except ContainmentError:  # the review tells of it, and the rest of the work is still saved
+            return
+        with self.changing() as book:
+            for path, account in book.accounts.items():
+                book.accounts[path] = _as_it_is(account, home)
+
+    def furnish(
+        self, places: Sequence[Place], always: Files, first: Files, home: Home | None, root: Path | None
+    ) -> tuple[Files, Files]:
+        """Before a start. Adjusts what is written to HOME always, and only where it is absent.
+
+        A file that waits for a decision stays as the agent left it. The others follow the host's copy.
+        `home` is None for a new session. `root` is where the sandbox has the project, if it moves it.
+        """
+        if not places:
+            return always, first
+        always, first = dict(always), dict(first)
+        with self.changing() as book:
+            for place in places:
+                usual, inside = place.inside(), place.inside(root)
+                account = book.accounts.get(place.path) or Account(place, inside)
+                account = _as_it_is(account, home) if home else account
+                if place.path not in book.accounts and WHOLE in account.now:
+                    continue  # a file from before there was a ledger: what the agent did to it is unknown
+                given = {
+                    path[len(usual) + 1 :]: files.pop(path).decode(errors="surrogateescape")
+                    for files in (first, always)
+                    for path in list(files)
+                    if f"{path}/".startswith(f"{usual}/")
+                }
+                present = account.now if account.inside == inside else {}
+                new = _refreshed(account, place, inside, given)
+                write = home.write_home if home else always.__setitem__
+                for name in present.keys() - new.now.keys():
+                    assert home
+                    home.remove_home(f"{inside}/{name}".rstrip("/"))
+                for name, text in new.now.items() - present.items():
+                    write(f"{inside}/{name}".rstrip("/"), text.encode(errors="surrogateescape"))
+                book.accounts[place.path] = new
+        return always, first
+
+
+def _as_it_is(account: Account, home: Home) -> Account:
+    """A copy, so that a read that fails half way is not taken for deletions."""
+    fresh = Account(account.place, account.inside, account.base, dismissed=account.dismissed)
+    fresh.read(home)
+    return fresh
+
+
+def _refreshed(old: Account, place: Place, inside: str, given: Mapping[str, str]) -> Account:
+    changed = set(old.changed)
+
+    def stays(name: str) -> bool:
+        return name in changed or old.is_blocked(name) or not place.comes_in
+
+    fresh = {name: text for name, text in given.items() if not stays(name)}
+    base, now = (
+        fresh | {name: text for name, text in texts.items() if stays(name)} for texts in (old.base, old.now)
+    )
+    return Account(place, inside, base, now, old.problems, old.dismissed)
