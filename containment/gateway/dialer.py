@@ -34,7 +34,10 @@ class Upstream:
 
 
 class Dialer:
-    def __init__(self, pins: Iterable[Pin], environment: Mapping[str, str]) -> None:
+    def __init__(
+        self, pins: Iterable[Pin], environment: Mapping[str, str], roots: Iterable[bytes] = ()
+    ) -> None:
+        self._roots = list(roots)  # trusted beside the host's
         self._pins = {pin.host: pin for pin in pins}
         self._environment = environment
         self._context: ssl.SSLContext | None = None
@@ -57,7 +60,7 @@ class Dialer:
     async def secure(self, stream: Stream, target: Target) -> TlsStream:
         async with self._loading:
             self._context = self._context or await asyncio.to_thread(
-                lambda: verifying_context(host_roots(self._environment))
+                lambda: verifying_context(host_roots(self._environment) + self._roots)
             )
         with _explained(target):
             async with asyncio.timeout(DIAL_SECONDS):

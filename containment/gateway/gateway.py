@@ -118,7 +118,7 @@ class Gateway:
             hold=self._hold,
             rate=self._rate,
             ledger=self._ledger,
-            dialer=Dialer(self._pins, self._environment),
+            dialer=Dialer(self._pins, self._environment, self._authority.added_roots),
             identity=self._authority.context_for,
             secrets=self._secrets,
             judge_indirect=self._judge_indirect,

@@ -28,6 +28,7 @@ class Provisions:
     notices: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)  # of weaker protection, so said at every start
     left_out: list[LeftOut] = field(default_factory=list)
+    stops: list[LeftOut] = field(default_factory=list)  # those of `left_out` without which it must not start
     withheld: dict[Path, str] = field(default_factory=dict)  # files of tools, and the secret that each holds
 
     def add(self, other: "Provisions") -> None:

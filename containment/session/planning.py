@@ -61,6 +61,7 @@ def look_around(
     checkout: Checkout,
     *,
     resuming: bool,
+    starting: bool = True,
 ) -> Survey:
     """All that is asked of the host before anything is made."""
     private = places.own_directories()
@@ -88,6 +89,8 @@ def look_around(
         ignored=checkout.ignored,
         resuming=resuming,
     )
+    for stop in found.provisions.stops if starting else ():
+        raise ContainmentError(plain(f"{found.agent} is not started. {stop.reason}"), plain(stop.advice))
     found.provisions.add(provide_certificates(policy))
     found.provisions.left_out += () if policy.image else system.settings_left_out()
     found.provisions.warnings += filter(None, (_mount_notice(mount, project) for mount in policy.mounts))
@@ -171,7 +174,7 @@ def make_plan(
 def draft(policy: Policy, command: Sequence[str]) -> Draft:
     """What a session started here would get. Nothing is made."""
     checkout = Checkout.find(Path.cwd(), allow_plain=True)
-    found, folder = look_around(policy, command, checkout, resuming=False), Folder("NAME")
+    found, folder = look_around(policy, command, checkout, resuming=False, starting=False), Folder("NAME")
     layout, access = Layout(folder.workspace), Access.READ if policy.read_only else Access.WRITE
     project = [
         Mount(layout.tree, checkout.root, access, "the session's worktree"),

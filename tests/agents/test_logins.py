@@ -109,3 +109,12 @@ def test_a_refresh_takes_the_company_proxy_and_keeps_a_linked_file_linked(survey
     assert proxy.accepted == 1
     assert account.file.is_symlink()
     assert account.refresh in account.file.read_text()
+
+
+def test_a_refresh_never_asks_the_system_for_its_proxies(surveyed, model, person, monkeypatch):
+    """On macOS, urllib's `getproxies` does."""
+    account = Account(model, person, "codex")
+    monkeypatch.setattr("urllib.request.getproxies", lambda: pytest.fail("the system was asked"))
+    with proxy_to(model) as proxy:
+        found = surveyed("codex", env=model.environment | {"HTTPS_PROXY": f"http://127.0.0.1:{proxy.port}"})
+        assert found.provisions.credentials[0].secret() == account.access

@@ -36,7 +36,9 @@ def post(url: str, fields: Mapping[str, str], form: bool, pins: Sequence[Pin]) -
     request = urllib.request.Request(url, body.encode(), headers)
     request.timeout = TIMEOUT
     opener, https = urllib.request.OpenerDirector(), urllib.request.HTTPSHandler()
-    for handler in (urllib.request.ProxyHandler(), https, urllib.request.UnknownHandler()):
+    # Left to itself, it asks macOS for the system's proxies, which can crash a forked process.
+    proxies = urllib.request.ProxyHandler(urllib.request.getproxies_environment())
+    for handler in (proxies, https, urllib.request.UnknownHandler()):
         opener.add_handler(handler)
     try:
         if pin := next((pin for pin in pins if pin.host == urllib.parse.urlsplit(url).hostname), None):
