@@ -23,6 +23,7 @@ _UNSAVED = {
     "carried": "changed in what was carried in",
     "dependencies": "changed in a dependency folder",
     "nested": "the .git of a repository that the agent made",
+    "worktrees": "another worktree; its work joins the diff when the session stops, if it applies cleanly",
     "staged": "staged in git, and different in the worktree",
     "git": "in its git directory",
     "dropped": "content that only `git fsck --lost-found` still finds",
