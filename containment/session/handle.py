@@ -214,8 +214,15 @@ class Session:
         """What the agent did to its memory and the person has not decided on, as of the last `checkpoint`."""
         from containment.workspace.memory.changes import waiting
         from containment.workspace.memory.ledger import Ledger
+        from containment.workspace.store import Store
 
-        return waiting(Ledger(self.folder.memory))
+        def root() -> str:
+            store = Store(self.folder.workspace)
+            with contextlib.suppress(ContainmentError):
+                return str(store.project().root)
+            return store.state.root
+
+        return waiting(Ledger(self.folder.memory), root)
 
     def memory_notice(self) -> str:
         """Tells of that, and how to review it. Empty where nothing waits."""

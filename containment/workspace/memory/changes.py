@@ -3,10 +3,11 @@
 import hashlib
 import json
 import os
+import re
 import stat
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -17,13 +18,15 @@ from containment.host.memory_places import Place, from_home
 from containment.inside.workspace.memory import SUFFIX, WHOLE
 from containment.places import state_directory
 from containment.policy.secrets import find_secrets, with_article
-from containment.text import counted
+from containment.text import counted, plain
 from containment.workspace.changes import Hunk, whole_file_hunk
+from containment.workspace.creation import some
 from containment.workspace.locks import locked
 from containment.workspace.memory import lines
 from containment.workspace.memory.ledger import Account, Ledger
 
 _ID_LENGTH = 16  # the agent chooses both texts of a collision
+_IMPORT = re.compile(r"(?<![\w`])@(~?/\S+|[\w.][^\s@]*[./]\w\S*)")
 
 
 @dataclass(frozen=True)
@@ -73,6 +76,10 @@ class Change:
         added = os.fsdecode(b"".join(line.content for line in edited if line.kind == "+"))
         kinds = dict.fromkeys(found.kind for found in find_secrets(added))
         notes = [f"It adds what looks like {with_article(kind)}." for kind in kinds]
+        if imports := list(dict.fromkeys(_IMPORT.findall(added))):
+            notes.append(
+                f"It may import {plain(some(imports), limit=500)}: later sessions would read that too."
+            )
         if self.name == WHOLE or not self.place.comes_in:
             notes.append("The agent reads this in all your projects.")
         if any(line.kind == "-" and WITHHELD.encode() in line.content for line in edited):
@@ -88,8 +95,10 @@ def summary(changes: Sequence[Change]) -> str:
     return f"{counted(len(changes), 'change')} to the agent's memory"
 
 
-def waiting(ledger: Ledger) -> list[Change]:
-    return [change for account in ledger.load().accounts.values() for change in _changes(account)]
+def waiting(ledger: Ledger, root: Callable[[], str]) -> list[Change]:
+    """`root` gives where the project is now, since its memory is named after that."""
+    accounts = [each for each in ledger.load().accounts.values() if each.changed or each.unread]
+    return [change for account in accounts for change in _changes(account, root())]
 
 
 def decide(ledger: Ledger, changes: Sequence[Change], *, accept: bool) -> None:
@@ -110,8 +119,9 @@ def decide(ledger: Ledger, changes: Sequence[Change], *, accept: bool) -> None:
         book.has_declined |= not accept
 
 
-def _changes(account: Account) -> list[Change]:
-    place = account.place
+def _changes(account: Account, root: str) -> list[Change]:
+    directory = Path(root, os.path.relpath(account.place.directory, account.place.root))
+    place = replace(account.place, root=root, directory=str(directory))
     changes = [Change(place, name, account.base.get(name), account.now.get(name)) for name in account.changed]
     return changes + [Change(place, name, None, None, account.problems[name]) for name in account.unread]
 

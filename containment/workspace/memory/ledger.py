@@ -150,6 +150,9 @@ class Ledger:
         with self.changing() as book:
             for place in places:
                 usual, inside = place.inside(), place.inside(root)
+                content = first.get(usual) or always.get(usual, b"")
+                if len(content) > reading.LARGEST_FILE or b"\0" in content:
+                    continue  # it could not be read back, and would seem changed after every run
                 account = book.accounts.get(place.path) or Account(place, inside)
                 account = _as_it_is(account, home) if home else account
                 if place.path not in book.accounts and WHOLE in account.now:
