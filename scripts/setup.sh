@@ -78,7 +78,7 @@ npm_packages() {
 
 test_tools() {
     environment test
-    need bwrap:bubblewrap curl:curl tmux:tmux rg:ripgrep node:nodejs npm:npm /usr/bin/python3:python3
+    need bwrap:bubblewrap curl:curl openssl:openssl tmux:tmux rg:ripgrep node:nodejs npm:npm /usr/bin/python3:python3
     if ! node -e 'process.exit(parseInt(process.versions.node) < 20 ? 1 : 0)'; then
         say "The real agents need Node.js 20 or newer, and this is $(node --version). Install one, first on your PATH."
         exit 1
@@ -108,11 +108,12 @@ newer_runsc() (
 # The toolchains that the slow tests build with. Debian 12 has no jj, and its Gradle is from 2017.
 toolchain_tools() {
     need javac:default-jdk-headless mvn:maven /usr/bin/go:golang-go /usr/bin/cargo:cargo direnv:direnv \
-        vim:vim wget:wget
-    [ -x .tools/conda/bin/jj ] && return
+        vim:vim wget:wget ruby:ruby
+    perl -MIO::Socket::SSL -e 1 2>/dev/null || install_packages libio-socket-ssl-perl
+    [ -x .tools/conda/bin/jj ] && [ -x .tools/conda/bin/gradle ] && return
     command -v micromamba >/dev/null || { say "Install micromamba: it fetches jj and Gradle."; exit 1; }
     micromamba create --quiet --yes --always-copy --prefix "$project/.tools/conda" -c conda-forge \
-        jujutsu gradle >&2 </dev/null
+        jujutsu gradle=9 >&2 </dev/null
 }
 
 engine_tools() {

@@ -4,9 +4,11 @@ Every session makes one as it starts, and `cryptography.x509` is too slow to imp
 makes the keys and signatures, and the two fixed shapes of certificate are spelled out here.
 """
 
+import base64
 import functools
 import hashlib
 import ipaddress
+import json
 import os
 import ssl
 import time
@@ -18,6 +20,8 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.hashes import SHA256
 
 from containment.gateway.trust import host_roots
+from containment.host import keystores
+from containment.host.certificates import AUTHORITY_NAME, BROWSER_POLICY, KEYSTORE, SESSION_CA
 from containment.policy.hosts import is_address
 from containment.policy.plan import CA_BUNDLE
 
@@ -41,21 +45,30 @@ _SUBJECT_KEY, _KEY_USAGE, _OTHER_NAMES, _CONSTRAINTS, _ISSUER_KEY, _PURPOSE = 14
 
 class Authority:
     def __init__(self, environment: Mapping[str, str], java_roots: Mapping[bytes, str] | None = None) -> None:
-        self.added_roots: list[bytes] = []
+        self._java_roots = java_roots or {}
+        # The gateway trusts these too, since it now makes the connections that Java made.
+        added = (root for root, alias in self._java_roots.items() if keystores.is_added(alias))
+        self.added_roots = [ssl.DER_cert_to_PEM_cert(root).encode() for root in added]
         self._key = ec.generate_private_key(ec.SECP256R1())
-        self._name = f"containment session {os.urandom(4).hex()}"
         self.certificate = self._sign(
-            self._name,
+            AUTHORITY_NAME,
             self._key,
             _extension(_CONSTRAINTS, _CA_OF_LEAVES, critical=True),
             _extension(_KEY_USAGE, _SIGNS_CERTIFICATES, critical=True),
         )
-        self.bundle = b"".join([*host_roots(environment), self.certificate])  # what a sandbox trusts, as PEM
+        self._roots = [*host_roots(environment, thorough=False), self.certificate]
+        self.bundle = b"".join(self._roots)  # what a sandbox trusts, as PEM
         self.context_for = functools.lru_cache(_CACHED_HOSTS)(self._make_context)
 
     def write_trust(self, folder: Path) -> None:
         """Write what a sandbox trusts, in each form that its programs read."""
         (folder / CA_BUNDLE.name).write_bytes(self.bundle)
+        (folder / SESSION_CA.name).write_bytes(self.certificate)
+        (folder / KEYSTORE.name).write_bytes(
+            keystores.written([*map(_as_der, self._roots), *self._java_roots])
+        )
+        policy = {"CACertificates": [base64.b64encode(_as_der(self.certificate)).decode()]}
+        (folder / BROWSER_POLICY.name).write_text(json.dumps(policy))
 
     def _sign(self, subject: str, key: ec.EllipticCurvePrivateKey, *extensions: bytes) -> bytes:
         identifiers = (
@@ -67,7 +80,7 @@ class Authority:
             _VERSION_3,
             _der(_INTEGER, b"\1", os.urandom(15)),  # the serial number
             _ECDSA_WITH_SHA256,
-            _name(self._name),
+            _name(AUTHORITY_NAME),
             _der(_SEQUENCE, _in_days(-1), _in_days(365)),  # a guest's clock may be behind
             _name(subject),
             _der(_SEQUENCE, _P256_KEY, _der(_BITS, b"\0", _point(key))),
@@ -93,6 +106,14 @@ class Authority:
         with _as_file(certificate) as certificate_file, _as_file(private) as key_file:
             context.load_cert_chain(certificate_file, key_file)
         return context
+
+
+def _as_der(certificate: bytes) -> bytes:
+    """Empty for one that is damaged."""
+    try:
+        return base64.b64decode(certificate.split(b"-----")[2])
+    except ValueError:
+        return b""
 
 
 def _der(tag: int, *parts: bytes) -> bytes:

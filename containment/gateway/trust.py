@@ -1,10 +1,12 @@
 """The certificate authorities that the host trusts."""
 
+import glob
 import os
 import ssl
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from pathlib import Path
+
+from containment.host.certificates import certificates_in
 
 _FILE_VARIABLES = (
     "SSL_CERT_FILE",
@@ -16,31 +18,30 @@ _FILE_VARIABLES = (
 _SYSTEM_BUNDLES = (
     "/etc/ssl/certs/ca-certificates.crt",
     "/etc/pki/tls/certs/ca-bundle.crt",
+    "/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem",
     "/etc/ssl/ca-bundle.pem",
     "/etc/ssl/cert.pem",
 )
-_BEGIN, _END = b"-----BEGIN CERTIFICATE-----", b"-----END CERTIFICATE-----"
+_SYSTEM_FOLDERS = (ssl.get_default_verify_paths().openssl_capath, "/etc/ssl/certs", "/etc/pki/tls/certs")
 
 
-def _files(environment: Mapping[str, str]) -> Iterator[Path]:
-    bundles = (*_SYSTEM_BUNDLES, ssl.get_default_verify_paths().openssl_cafile)
-    yield Path(next(filter(os.path.isfile, bundles), ""))
-    yield from (Path(environment[name]) for name in _FILE_VARIABLES if environment.get(name))
-    for folder in filter(None, environment.get("SSL_CERT_DIR", "").split(os.pathsep)):
-        with suppress(OSError):
-            yield from sorted(Path(folder).glob("*.[0-9]"))
+def _files(environment: Mapping[str, str], thorough: bool) -> Iterator[str]:
+    bundle = next(
+        filter(os.path.isfile, (*_SYSTEM_BUNDLES, ssl.get_default_verify_paths().openssl_cafile)), ""
+    )
+    yield bundle
+    yield from (environment[name] for name in _FILE_VARIABLES if environment.get(name))
+    folders = environment.get("SSL_CERT_DIR", "").split(os.pathsep)
+    if thorough or not bundle:
+        folders += _SYSTEM_FOLDERS
+    for folder in dict.fromkeys(map(os.path.realpath, filter(None, folders))):
+        yield from sorted(glob.glob(f"{glob.escape(folder)}/*.[0-9]"))
 
 
-def host_roots(environment: Mapping[str, str]) -> list[bytes]:
-    """Certificates as PEM, each once. Nothing else is taken from their files, which may hold a key too."""
-    roots: dict[bytes, None] = {}
-    for path in dict.fromkeys(_files(environment)):
-        with suppress(OSError):
-            for block in path.read_bytes().split(_BEGIN)[1:] if path.is_file() else ():
-                content, end, _ = block.partition(_END)
-                if end and b"-" not in content and content.isascii():
-                    roots[_BEGIN + content + _END + b"\n"] = None
-    return list(roots)
+def host_roots(environment: Mapping[str, str], *, thorough: bool = True) -> list[bytes]:
+    """Certificates as PEM, each once. `thorough` adds OpenSSL's folder, which mostly repeats the bundle."""
+    files = dict.fromkeys(_files(environment, thorough))
+    return list(dict.fromkeys(root for file in files for root in certificates_in(file)))
 
 
 def verifying_context(roots: list[bytes]) -> ssl.SSLContext:

@@ -1,6 +1,15 @@
 """Makes the system's usual places for certificates lead to what the session trusts."""
 
+import hashlib
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from containment.host import covers
 from containment.host.provisions import Provisions
+from containment.host.toolchains.memory import Memory
+from containment.policy.left_out import LeftOut
+from containment.policy.plan import CA_BUNDLE, Mount
 from containment.policy.policy import Policy
 
 # Each names a bundle in PEM. They also reach the clients that bring a bundle of their own.
@@ -10,6 +19,110 @@ CA_VARIABLES = """
     GRPC_DEFAULT_SSL_ROOTS_FILE_PATH HEX_CACERTS_PATH
 """.split()  # noqa: SIM905
 
+# The same for each session, since OpenSSL finds a certificate in a folder by the hash of this name.
+AUTHORITY_NAME = "containment session"
+SESSION_CA = CA_BUNDLE.with_name("session-ca.pem")
+KEYSTORE = CA_BUNDLE.with_name("cacerts")
+BROWSER_POLICY = CA_BUNDLE.with_name("browser-policy.json")
+
+FOLDERS = (
+    "/etc/ssl/certs",
+    "/etc/pki/tls/certs",
+    "/etc/pki/ca-trust/extracted",
+    "/etc/ca-certificates/extracted",
+)
+# Those that lie elsewhere, on Alpine and openSUSE. On Fedora and Arch they are links into the folders.
+_LOOSE_BUNDLES = ("/etc/ssl/cert.pem", "/etc/ssl/ca-bundle.pem", "/etc/pki/tls/cert.pem")
+_REPLACED = dict.fromkeys(
+    ("ca-certificates.crt", "ca-bundle.crt", "ca-bundle.trust.crt", "tls-ca-bundle.pem"), CA_BUNDLE
+) | {"cacerts": KEYSTORE, "java-cacerts.jks": KEYSTORE}
+# Where a folder exists, a program that reads the link beside it may be installed.
+_LINKS = {
+    # GnuTLS and NSS ask p11-kit there, which reads no bundle.
+    "/etc/pki/ca-trust": ("/etc/pki/ca-trust/source/anchors/containment.pem", CA_BUNDLE),
+    "/etc/pki/trust": ("/etc/pki/trust/anchors/containment.pem", CA_BUNDLE),
+    "/etc/ca-certificates/trust-source": (
+        "/etc/ca-certificates/trust-source/anchors/containment.pem",
+        CA_BUNDLE,
+    ),
+}
+_BROWSERS = ("/etc/chromium", "/etc/opt/chrome", "/etc/opt/chrome_for_testing")
+_BEGIN, _END = b"-----BEGIN CERTIFICATE-----", b"-----END CERTIFICATE-----"
+
+
+def certificates_in(path: str | Path) -> Iterator[bytes]:
+    """Each as PEM. Nothing else is taken from the file, which may hold a key too."""
+    try:
+        if not os.path.isfile(path):
+            return
+        with open(path, "rb") as file:
+            blocks = file.read().split(_BEGIN)[1:]
+    except OSError:
+        return
+    for block in blocks:
+        content, end, _ = block.partition(_END)
+        if end and b"-" not in content and content.isascii():
+            yield _BEGIN + content + _END + b"\n"
+
+
+def _hashed_name() -> str:
+    """As `openssl x509 -subject_hash` has it: over the DER of the name's one part."""
+    size = len(AUTHORITY_NAME)
+    part = b"\x31%c\x30%c\x06\x03\x55\x04\x03\x0c%c%b" % (size + 9, size + 7, size, AUTHORITY_NAME.encode())
+    return f"{hashlib.sha1(part, usedforsecurity=False).digest()[3::-1].hex()}.0"
+
+
+def _copy(file: Path) -> bytes | None:
+    return b"" if file.name in _REPLACED else b"".join(certificates_in(file)) or None
+
+
+def _make_covers() -> tuple[dict[str, str], set[Path]]:
+    made, watched = {}, set(map(Path, FOLDERS))
+    for name in FOLDERS:
+        real = Path(os.path.realpath(name))
+        if not real.is_dir() or (str(real) != name and real.is_relative_to("/etc")):
+            continue  # absent, or a link to one of the others
+        entries = dict(covers.entries_of(real, _copy, watched))
+        for entry, content in entries.items():
+            path = real / entry
+            if path.name in _REPLACED:
+                entries[entry] = _REPLACED[path.name]
+            elif isinstance(content, Path) and not os.path.realpath(path).startswith(("/usr/", *FOLDERS)):
+                entries[entry] = _copy(path) or content  # such as a company's CA in /opt, which is not shown
+        hashed = {os.path.dirname(entry) for entry in entries if entry.endswith(".0")}
+        for folder in hashed | ({""} if name.endswith("/certs") else set()):
+            entries[os.path.join(folder, _hashed_name())] = SESSION_CA
+        if name == FOLDERS[0]:  # programs that were built on Debian look for it everywhere
+            entries["ca-certificates.crt"] = CA_BUNDLE
+        made[name] = str(covers.stored(entries))
+    return made, {*watched, *map(Path, made.values())}
+
+
+def has_covers(policy: Policy) -> bool:
+    """An image has a system of its own, and Landlock can lay nothing over a file."""
+    return not policy.image and policy.backend != "landlock"
+
+
+def cannot_cover(error: OSError) -> LeftOut:
+    return LeftOut(
+        "the session's CA in the system's certificate stores",
+        f"containment's cache cannot be written: {error.strerror}.",
+        advice="Make it writable, or set XDG_CACHE_HOME.",
+    )
+
 
 def provide_certificates(policy: Policy) -> Provisions:
-    return Provisions()
+    found = Provisions()
+    if not has_covers(policy):
+        return found
+    try:
+        made = Memory("certificates", None).answer(_make_covers)
+    except OSError as error:
+        return Provisions(left_out=[cannot_cover(error)])
+    origin = "the system's certificates, and the session's"
+    found.covers = [Mount(Path(source), Path(target), origin=origin) for target, source in made.items()]
+    found.links = {Path(link): str(to) for folder, (link, to) in _LINKS.items() if os.path.isdir(folder)}
+    found.links |= {Path(name): str(CA_BUNDLE) for name in _LOOSE_BUNDLES if os.path.exists(name)}
+    for folder in _BROWSERS:
+        found.links[Path(folder, "policies/managed/containment.json")] = str(BROWSER_POLICY)
+    return found

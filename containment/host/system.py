@@ -21,17 +21,7 @@ HOSTNAME = "sandbox"
 
 _FOLDERS = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store")
 _NPM_SETTINGS = ("/usr/etc/npmrc", "/usr/local/etc/npmrc")
-# Never all of /etc: started by root, the sandbox could read every secret in it.
 _TO_START_PROGRAMS = ("/etc/alternatives", "/etc/ld.so.cache", "/etc/ld-musl-*.path")
-_SETTINGS = """
-    /etc/ld.so.conf /etc/ld.so.conf.d
-    /etc/localtime /etc/timezone /etc/os-release /etc/debian_version /etc/locale.alias
-    /etc/services /etc/protocols /etc/mime.types /etc/terminfo /etc/inputrc /etc/fonts /etc/vim/vimrc
-    /etc/ssl/certs /etc/ssl/cert.pem /etc/ssl/openssl.cnf /etc/ca-certificates/extracted
-    /etc/pki/tls/certs /etc/pki/tls/openssl.cnf /etc/pki/ca-trust/extracted /etc/crypto-policies
-    /etc/java-*-openjdk /etc/python3.* /etc/chromium.d /etc/maven/m2.conf /etc/maven/logging
-    /sys/devices/system/cpu
-""".split()  # noqa: SIM905
 
 
 def is_system(path: Path) -> bool:
@@ -80,18 +70,25 @@ def system(without: Iterable[Path | None] = (), *, bare: bool = False) -> Provis
                 pending += sorted(path.iterdir())
         elif path.exists():
             found.mounts.append(Mount(path, path, origin="system"))
-    patterns = (*_TO_START_PROGRAMS, *(() if bare else _SETTINGS))
-    for path in (Path(name) for pattern in patterns for name in sorted(glob.glob(pattern))):
+    for path in (Path(name) for pattern in _TO_START_PROGRAMS for name in sorted(glob.glob(pattern))):
         if path.is_symlink() and is_system(path.resolve()):
             found.links[path] = str(path.resolve())
         elif path.exists():
             found.mounts.append(Mount(path.resolve(), path, origin="system"))
+    if not bare:
+        from containment.host.etc import settings
+
+        shown = settings()
+        found.mounts += shown.mounts
+        found.links |= shown.links
     return found
 
 
 def settings_left_out() -> list[LeftOut]:
     """The files of the system's settings that stay outside."""
-    return []
+    from containment.host.etc import settings
+
+    return settings().left_out
 
 
 def python() -> Path:

@@ -25,7 +25,7 @@ def build_and_run(order: Order, ready: Ready, front: Channel) -> Ending:
                 from containment.gateway.authority import Authority
                 from containment.session.supervisor import Supervisor
 
-                authority = Authority(os.environ)
+                authority = Authority(os.environ, ready.found.provisions.java_roots)
         except Exception:
             await (await starting).close()  # before its files are deleted
             raise

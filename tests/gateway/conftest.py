@@ -15,6 +15,7 @@ def authority(tmp_path_factory):
 def start(authority, monkeypatch):
     """Starts gateways that trust the test CA alone: loading the system's roots is slow."""
     monkeypatch.setattr("containment.gateway.trust._SYSTEM_BUNDLES", (str(authority.path),))
+    monkeypatch.setattr("containment.gateway.trust._SYSTEM_FOLDERS", ())
 
     def start(*rules, environment=None, **options):
         rig = Rig(*rules, environment=environment or {}, **options)

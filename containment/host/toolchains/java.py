@@ -1,9 +1,195 @@
-"""The person's JDKs and their build tools."""
+"""The person's JDKs, and the settings and caches of their build tools."""
 
+import contextlib
+import os
+import re
 from collections.abc import Callable, Sequence
+from pathlib import Path
 
+from containment.host import certificates, keystores
+from containment.host.provisions import Provisions
+from containment.host.toolchains import jdks, jvm_settings, managers
+from containment.host.toolchains.defaults import programs_called
 from containment.host.toolchains.registries import Registries
+from containment.places import own_directories
+from containment.policy.plan import HOME, Access, Mount
+
+# What a project's build is written in. sbt and Clojure's tools read Maven's repository too.
+_BUILD_FILES = {
+    "maven": ("pom.xml",),
+    "gradle": ("settings.gradle", "settings.gradle.kts", "build.gradle", "build.gradle.kts"),
+    "sbt": ("build.sbt",),
+    "clojure": ("deps.edn", "project.clj"),
+}
+_MOST_FOLDERS = 100  # that are searched for them
+_OPTIONS = ("JAVA_TOOL_OPTIONS", "JDK_JAVA_OPTIONS", "JAVA_OPTS", "MAVEN_OPTS", "MAVEN_ARGS", "GRADLE_OPTS")
+_HOME_VARIABLES = r"(JAVA|JDK|GRAALVM)\w*_HOME\w*"
+
+
+def _builds(checkout: Path, ignored: list[str]) -> set[str]:
+    """At the top, right below it, and wherever a build has left its output."""
+    outputs = (name for name in ignored if re.search(r"(^|/)(target|build|\.gradle)/$", name))
+    folders = [checkout, Path.cwd(), *((checkout / name).parent for name in outputs)]
+    with contextlib.suppress(OSError):
+        folders += (Path(it.path) for it in list(os.scandir(checkout)) if it.is_dir(follow_symlinks=False))
+    names: set[str] = set()
+    for folder in list(dict.fromkeys(folders))[:_MOST_FOLDERS]:
+        with contextlib.suppress(OSError):
+            names.update(os.listdir(folder))
+    return {tool for tool, files in _BUILD_FILES.items() if not names.isdisjoint(files)}
+
+
+def _install_of(program: str, folders: Sequence[str], library: str, wrappers: Path) -> Path | None:
+    """The one on PATH, or else the newest that a wrapper has fetched."""
+    on_path = (found.resolve().parent.parent for found in programs_called(program, folders))
+    roots = (
+        os.environ.get(it.variable) or managers.expand(it.roots) for it in (managers.ASDF, managers.MISE)
+    )
+    name = "maven" if program == "mvn" else program
+    places = [(wrappers, "*/*"), (wrappers, "*/*/*")]
+    places += ((Path(root, "installs", name), depth) for root in roots for depth in ("*", "*/*"))
+    others = (it for folder, depth in places for it in sorted(folder.glob(depth), reverse=True))
+    return next((it for group in (on_path, others) for it in group if any(it.glob(f"lib/{library}"))), None)
+
+
+def _installed_jdks(gradle: Path, *, is_wanted: bool) -> list[Path]:
+    """The system's. For a project that may choose another, those of version managers and IDEs too."""
+    patterns = ["/usr/lib/jvm/*", "/usr/lib64/jvm/*", "/usr/java/*"]
+    for manager in managers.MANAGERS:  # these show whenever their manager is on PATH
+        if manager.variable in ("SDKMAN_DIR", "ASDF_DATA_DIR", "MISE_DATA_DIR"):
+            root = os.environ.get(manager.variable) or managers.expand(manager.roots)
+            if is_wanted or root in os.environ.get("PATH", ""):
+                patterns += (f"{root}/{folder}/java/*" for folder in ("candidates", "installs"))
+    if is_wanted:
+        patterns += (f"{Path.home()}/.jdks/*", f"{gradle}/jdks/*", f"{gradle}/jdks/*/*")
+    return jdks.jdks_in(patterns)
+
+
+def _add_roots(registries: Registries, homes: list[Path], properties: dict[str, str]) -> None:
+    """What the Java that the person runs trusts."""
+    stores = dict.fromkeys(filter(None, map(jdks.keystore_of, homes)), keystores.DEFAULT_PASSWORD)
+    if os.path.isabs(named := properties.get("javax.net.ssl.trustStore", "")):
+        password = properties.get("javax.net.ssl.trustStorePassword", keystores.DEFAULT_PASSWORD)
+        stores[Path(os.path.realpath(named))] = password
+    for store, password in stores.items():
+        roots = {} if registries.is_projects(store) else jdks.roots_in(store, password)
+        registries.found.java_roots |= roots
+        if not roots:
+            reason = "It lies in the project, or is no JKS or PKCS12 keystore that its password opens."
+            advice = "Put your own CAs in a PEM file, and name that in SSL_CERT_FILE."
+            registries.leave_out(f"the CAs in {store}", reason, advice)
+
+
+def _add_jdks(registries: Registries, homes: list[Path]) -> None:
+    found, with_covers = registries.found, certificates.has_covers(registries.policy)
+    try:
+        found.add(jdks.provide_jdks(homes, with_covers=with_covers))
+    except OSError as error:
+        found.add(jdks.provide_jdks(homes, with_covers=False))
+        found.add(Provisions(left_out=[certificates.cannot_cover(error)]))
+
+
+def _add_options(registries: Registries) -> None:
+    environment, policy = registries.found.environment, registries.policy
+    for name in _OPTIONS:
+        if name not in policy.environment and (
+            options := jvm_settings.usable_options(registries, name, os.environ.get(name, ""))
+        ):
+            environment[name] = options
+    if not certificates.has_covers(policy):
+        properties = jdks.PROXY | {"javax.net.ssl.trustStore": certificates.KEYSTORE, "user.home": HOME}
+        words = [f'"-D{name}={value}"' for name, value in properties.items()]
+        environment[_OPTIONS[0]] = " ".join(filter(None, [environment.get(_OPTIONS[0]), *words]))
+
+
+def _add_cache(registries: Registries, origin: str, folder: Path, place: str) -> None:
+    """`place` is where its tool looks inside, from HOME."""
+    real, policy = Path(os.path.realpath(folder)), registries.policy
+    if not folder.is_absolute() or not real.is_dir() or registries.is_projects(real):
+        return
+    private = (
+        Path.home() / ".m2/settings.xml",
+        Path.home() / ".ssh",
+        registries.checkout,
+        *own_directories(),
+    )
+    if any(Path(os.path.realpath(path)).is_relative_to(real) for path in private):
+        reason, advice = "That folder holds more than a cache.", "Give the cache a folder of its own."
+    elif policy.level != "standard":
+        reason = f"Your projects share it, and the level {policy.level} shows nothing of other projects."
+        advice = "Use the level standard."
+    elif policy.backend == "landlock":
+        reason, advice = "The landlock backend has no copy-on-write.", "Use another backend."
+    else:
+        registries.found.mounts.append(Mount(real, HOME / place, Access.COPY_ON_WRITE, origin))
+        return
+    registries.leave_out(f"{origin} ({folder})", reason, advice)
+
+
+def _add_caches(registries: Registries, builds: set[str], repository: Path, gradle: Path) -> None:
+    """Only Gradle's downloads come: its other caches hold init scripts, compiled with their logins."""
+    home = Path.home()
+    if builds:
+        _add_cache(registries, "Maven's repository", repository, ".m2/repository")
+    if "maven" in builds:
+        _add_cache(registries, "Maven's distributions", home / ".m2/wrapper/dists", ".m2/wrapper/dists")
+    if "gradle" in builds:
+        _add_cache(registries, "Gradle's modules", gradle / "caches/modules-2", ".gradle/caches/modules-2")
+        _add_cache(registries, "Gradle's distributions", gradle / "wrapper/dists", ".gradle/wrapper/dists")
+    if "sbt" in builds:
+        coursier = os.environ.get("COURSIER_CACHE") or managers.expand("$CACHE/coursier/v1")
+        _add_cache(registries, "Coursier's cache", Path(coursier), ".cache/coursier/v1")
+        _add_cache(registries, "sbt's own libraries", home / ".sbt/boot", ".sbt/boot")
 
 
 def add_java(registries: Registries, folders: Sequence[str], ignored: Callable[[], list[str]]) -> None:
-    """`folders` are those of PATH, and `ignored` the checkout's ignored paths."""
+    """`folders` are those of PATH, and `ignored` gives the checkout's ignored paths."""
+
+    def are_own(homes: list[Path]) -> list[Path]:
+        return [it for it in homes if it.is_absolute() and jdks.is_jdk(it) and not registries.is_projects(it)]
+
+    m2, policy = Path.home() / ".m2", registries.policy
+    gradle_home = Path(os.environ.get("GRADLE_USER_HOME") or Path.home() / ".gradle").absolute()
+    named = {name: Path(path) for name, path in os.environ.items() if re.fullmatch(_HOME_VARIABLES, name)}
+    named = {name: home for name, home in named.items() if are_own([home])}
+    java = next(programs_called("java", folders), None)
+    if not (java or named or policy.image or m2.exists() or gradle_home.exists()):
+        return
+    chosen = are_own([*named.values(), *([java.resolve().parent.parent] if java else [])])
+    builds = _builds(registries.checkout, ignored())
+    properties = jvm_settings.system_properties(" ".join(os.environ.get(name, "") for name in _OPTIONS))
+    repository = m2 / "repository"
+    if builds or (m2 / "settings.xml").exists():
+        from containment.host.toolchains.maven import Maven
+
+        install = _install_of("mvn", folders, "maven-model-builder*", m2 / "wrapper/dists")
+        maven = Maven(registries, None if install and registries.is_projects(install) else install)
+        chosen += are_own(maven.jdks())
+        repository = maven.repository
+        if builds - {"gradle"}:
+            maven.allow_default()
+        maven.provide()
+    gradle = None
+    if "gradle" in builds or any(gradle_home.glob("gradle.properties")) or any(gradle_home.glob("init.*")):
+        from containment.host.toolchains.gradle import Gradle
+
+        install = _install_of("gradle", folders, "gradle-core-*", gradle_home / "wrapper/dists")
+        install = None if install and registries.is_projects(install) else install
+        gradle = Gradle(registries, gradle_home, install)
+        chosen += are_own(gradle.jdks())
+        properties = gradle.system_properties() | properties
+    homes = [] if policy.image else [*chosen, *are_own(_installed_jdks(gradle_home, is_wanted=bool(builds)))]
+    if homes:
+        _add_jdks(registries, list(dict.fromkeys(homes)))
+        registries.found.environment |= {name: str(home) for name, home in named.items()}
+    if gradle:
+        gradle.provide(list(dict.fromkeys(home.resolve() for home in homes)))
+        if "gradle" in builds:
+            gradle.allow_defaults()
+    _add_roots(registries, chosen, properties)
+    _add_options(registries)
+    _add_caches(registries, builds, Path(properties.get("maven.repo.local", repository)), gradle_home)
+    for script in (Path.home() / ".mavenrc", Path("/etc/mavenrc")):
+        if "maven" in builds and os.path.exists(script):
+            advice = "Export JAVA_HOME and MAVEN_OPTS instead; they are passed on."
+            registries.leave_out(str(script), "It is a script for this machine.", advice)

@@ -1,0 +1,142 @@
+"""Gradle's properties and init scripts, with placeholders for their logins."""
+
+import os
+import re
+from pathlib import Path
+
+from containment.host.agents.secrets import WITHHELD
+from containment.host.toolchains import jvm_settings
+from containment.host.toolchains.endpoints import Endpoint
+from containment.host.toolchains.gradle_scripts import Script
+from containment.host.toolchains.jdks import PROXY
+from containment.host.toolchains.programs import head_of
+from containment.host.toolchains.registries import Registries
+
+_FROM_ENVIRONMENT = "ORG_GRADLE_PROJECT_"
+_JDKS, _JDK = "org.gradle.java.installations.paths", "org.gradle.java.home"
+_REPOSITORY = r"(?i)repo|mirror|maven|nexus|artifactory|registry"
+_DEFAULTS = {
+    "gradle-core-api-*.jar": "org/gradle/api/artifacts/ArtifactRepositoryContainer.class",
+    "gradle-dependency-management-*.jar": "org/gradle/api/internal/artifacts/BaseRepositoryFactory.class",
+}
+
+
+class Gradle:
+    """`folder` is the person's GRADLE_USER_HOME, and `install` the folder of the Gradle that they run."""
+
+    def __init__(self, registries: Registries, folder: Path, install: Path | None) -> None:
+        self._registries, self._folder, self._install = registries, folder, install
+        self._own = {
+            name.removeprefix(_FROM_ENVIRONMENT): value
+            for name, value in os.environ.items()
+            if name.startswith(_FROM_ENVIRONMENT)
+        } | self._read(folder / "gradle.properties")
+        self._stand_ins: dict[str, str] = {}
+
+    def _read(self, file: Path) -> dict[str, str]:
+        import javaproperties
+
+        content = b"" if self._registries.is_projects(file) else head_of(file, 1 << 20)
+        found = {}
+        line = 1
+        try:
+            for entry in javaproperties.parse(content.removeprefix(b"\xef\xbb\xbf")):
+                line += entry.source.count("\n")
+                if isinstance(entry, javaproperties.KeyValue):
+                    found[entry.key] = entry.value
+        except ValueError:
+            reason = f"Line {line} has a \\u that is no escape."
+            self._registries.leave_out(f"the rest of {file}", reason, "Correct that line.")
+        return found
+
+    def system_properties(self) -> dict[str, str]:
+        named = {name[11:]: value for name, value in self._own.items() if name.startswith("systemProp.")}
+        return jvm_settings.system_properties(self._own.get("org.gradle.jvmargs", "")) | named
+
+    def jdks(self) -> list[Path]:
+        names = (self._own.get(_JDK, ""), *self._own.get(_JDKS, "").split(","))
+        return [Path(name) for name in map(str.strip, names) if os.path.isabs(name)]
+
+    def allow_defaults(self) -> None:
+        jars = {
+            jar: member
+            for pattern, member in _DEFAULTS.items()
+            for folder in ("lib", "lib/plugins")
+            for jar in (self._install.glob(f"{folder}/{pattern}") if self._install else ())
+        }
+        jvm_settings.allow_defaults(self._registries, "Gradle", jars)
+
+    def provide(self, jdks: list[Path]) -> None:
+        """`jdks` are those that show inside, where Gradle would not look for them."""
+        import javaproperties
+
+        files = self._registries.found.home_files
+        scripts = [*self._folder.glob("init.gradle*"), *self._folder.glob("init.d/*")]
+        for file in sorted(file for file in scripts if file.name.endswith((".gradle", ".gradle.kts"))):
+            if text := self._registries.read(file):
+                script = Script(self._registries, file, text, self._own)
+                files[f".gradle/{file.relative_to(self._folder)}"] = script.rewritten().encode()
+                self._stand_ins |= script.stand_ins
+        self._allow_repositories()
+        properties = self._usable() | {f"systemProp.{name}": value for name, value in PROXY.items()}
+        if self._registries.policy.image:
+            properties = {name: value for name, value in properties.items() if name not in (_JDK, _JDKS)}
+        elif jdks:
+            properties[_JDKS] = ",".join(map(str, jdks))
+        files[".gradle/gradle.properties"] = javaproperties.dumps(properties, timestamp=False).encode()
+
+    def _allow_repositories(self) -> None:
+        """By habit, `corpUrl` has its login in `corpUsername` and `corpPassword`."""
+        users = (re.fullmatch(r"(?i)(.+?)[._]?user(name)?", name) for name in self._own)
+        logins = {user[1]: (user[0], word) for user in users if user and (word := self._password(user[1]))}
+        places: dict[str, list[Endpoint]] = {}
+        for name, url in self._own.items():
+            prefix = max(filter(name.startswith, logins), key=len, default="")
+            if (
+                (prefix or re.search(_REPOSITORY, name))
+                and not name.startswith("systemProp.")
+                and "://" in url
+            ):
+                self._stand_ins[name], endpoint = jvm_settings.allow(self._registries, "Gradle", url.strip())
+                if endpoint and endpoint.login:
+                    login = jvm_settings.login_of(endpoint)
+                    jvm_settings.broker_login(self._registries, "Gradle", [endpoint], *login)
+                    self._stand_ins[name] = endpoint.url_with_placeholder
+                elif endpoint and prefix:
+                    places.setdefault(prefix, []).append(endpoint)
+        for prefix, endpoints in places.items():
+            names = logins[prefix]
+            stand_ins = jvm_settings.broker_login(
+                self._registries, "Gradle", endpoints, self._own[names[0]], self._own[names[1]]
+            )
+            self._stand_ins |= zip(names, stand_ins, strict=True)
+
+    def _password(self, prefix: str) -> str:
+        pattern = rf"{re.escape(prefix)}[._]?(?i:pass(word)?|token|key)"
+        return next((name for name in self._own if re.fullmatch(pattern, name)), "")
+
+    def _usable(self) -> dict[str, str]:
+        """A secret gets a stand-in, since a build that names a missing property does not even start."""
+        properties, withheld = {}, []
+        for name, value in self._own.items():
+            if re.fullmatch(rf"systemProp\.({jvm_settings.REPLACED})", name):
+                continue
+            if name in self._stand_ins:
+                value = self._stand_ins[name]
+            elif name.lower().endswith(("jvmargs", "jvm.options")):
+                value = jvm_settings.usable_options(self._registries, name, value)
+            elif name not in (_JDK, _JDKS) and jvm_settings.is_secret(name, value):
+                value = WITHHELD
+                withheld.append(name)
+            properties[name] = value
+        if withheld:
+            advice = "A repository's NAMEUsername and NAMEPassword work once you set NAMEUrl beside them."
+            self._registries.leave_out(
+                f"{', '.join(withheld)} in Gradle's properties", "It looks like a secret.", advice
+            )
+        if "systemProp.https.proxyHost" in self._own and not {"https_proxy", "HTTPS_PROXY"} & set(os.environ):
+            reason = "The gateway makes the connections, and takes its proxy from the environment."
+            self._registries.leave_out(
+                "the proxy in Gradle's properties", reason, "Export it as HTTPS_PROXY."
+            )
+        return properties

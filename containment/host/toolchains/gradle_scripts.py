@@ -1,0 +1,147 @@
+"""The repositories in an init script of Gradle's. It is a program, so only the usual spellings are known."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from containment.host.agents.secrets import WITHHELD, redact
+from containment.host.toolchains import jvm_settings
+from containment.host.toolchains.endpoints import Endpoint
+from containment.host.toolchains.registries import Registries
+
+_STRING = r""""(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'"""
+_TOKENS = re.compile(rf"(\"{{3}}|'{{3}})[\s\S]*?\1|{_STRING}|//.*|/\*[\s\S]*?\*/|[{{}}]")
+_EXPRESSION = rf"""((?:{_STRING}|[^\n;{{}}"'])+)"""
+_REPOSITORY = re.compile(rf"""\b(?:maven|ivy)\s*(?:\(((?:{_STRING}|\([^()]*\)|[^()\n"'])*)\))?[ \t]*(\{{)?""")
+# What stands before a string and gives it a name, as in `token = ` and `setProperty("a.token", `.
+_NAMING = re.compile(r"""(\w+)(?:[ \t]*:[ \t]*String)?["'\]]*[ \t]*[=:(, \t][ \t(]*$""")
+
+
+def _setting(name: str, block: str) -> re.Match[str] | None:
+    """As in `url = …`, `url …` and `setUrl(…)`."""
+    start = rf"(?:^|(?<=[\s;{{.]))(?:{name}|set{name.title()})(?:[ \t]*=[ \t]*|[ \t]+|(?=\())"
+    return re.search(start + _EXPRESSION, block)
+
+
+class Script:
+    def __init__(self, registries: Registries, file: Path, text: str, properties: Mapping[str, str]) -> None:
+        self._registries, self._file, self._properties = registries, file, properties
+        self._text = _TOKENS.sub(_without_comment, text)  # old passwords end up in comments
+        assigned = re.findall(
+            rf"\b(?:def|va[lr]|String|ext\.) ?(\w+)(?:: ?String)? *= *{_EXPRESSION}", self._text
+        )
+        self._variables = dict(assigned)
+        self._secrets: list[str] = []
+        self.stand_ins: dict[str, str] = {}  # for the properties that hold a login
+
+    def rewritten(self) -> str:
+        """Downloads from its repositories are allowed, and their logins brokered."""
+        pieces: list[str] = []
+        position = 0
+        for start, end, argument in self._repositories():
+            if start >= position:
+                pieces += (self._text[position:start], self._rewrite(self._text[start:end], argument))
+                position = end
+        brokered = "".join([*pieces, self._text[position:]])
+        for secret in self._secrets:
+            brokered = re.sub(rf"""(["']){re.escape(secret)}\1""", f'"{WITHHELD}"', brokered)
+        text = redact(re.sub(_STRING, _without_secret, brokered), self._secrets)
+        if text != brokered:
+            reason = "It looks like a secret, and is no login of a repository with a known address."
+            advice = "Have the script read it from a variable, and pass that in with --env NAME."
+            self._registries.leave_out(f"a value in {self._file}", reason, advice)
+        return text
+
+    def _repositories(self) -> Iterator[tuple[int, int, str]]:
+        """Where each one's declaration starts and ends, and what it has in brackets."""
+        for found in _REPOSITORY.finditer(self._text):
+            end, depth = found.end(), 1
+            for token in _TOKENS.finditer(self._text, end) if found[2] else ():
+                end, depth = token.end(), depth + {"{": 1, "}": -1}.get(token[0], 0)
+                if not depth:
+                    break
+            if found[1] or found[2]:
+                yield found.start(), end, found[1] or ""
+
+    def _value(self, expression: str, depth: int = 0) -> str:
+        """Of a string, a variable of the script or of the environment, or a property. Else empty."""
+        if depth > 5:
+            return ""
+        if literal := re.fullmatch(rf"(?:url *= *)?(?:uri|URI)?[( ]*({_STRING})[) ]*", expression.strip()):
+            text = literal[1][1:-1]
+            if literal[1][0] == '"':
+                reference = r"(?<!\\)\$(?:\{([^}]*)\}|(\w+))"
+                text = re.sub(reference, lambda it: self._value(it[1] or it[2], depth + 1) or it[0], text)
+            return re.sub(r"\\(.)", r"\1", text)
+        if "+" in re.sub(_STRING, "", expression):
+            return ""
+        for quoted, word in re.findall(r"""["']([\w.-]+)["']|(\w+)""", expression):
+            if (quoted or word) in self._properties:
+                return self._properties[quoted or word]
+            if word in self._variables:
+                return self._value(self._variables[word], depth + 1)
+            if "env" in expression.lower() and (quoted or word).isupper() and (quoted or word) in os.environ:
+                return os.environ[quoted or word]
+        return ""
+
+    def _rewrite(self, block: str, argument: str) -> str:
+        url = _setting("url", block) if not argument else None
+        expression = url[1] if url else argument
+        if "://" not in (named := self._value(expression)) or "$" in named:
+            return block
+        inside, endpoint = jvm_settings.allow(self._registries, "Gradle", named)
+        if endpoint and endpoint.login:
+            user, password = jvm_settings.login_of(endpoint)
+            jvm_settings.broker_login(self._registries, "Gradle", [endpoint], user, password)
+            inside = endpoint.url_with_placeholder
+        if inside != named:
+            self._secrets.append(named)
+        if inside != named or named not in expression:  # what it was read from may not exist inside
+            block = block.replace(expression, f'(uri("{inside}"))' if url else f'"{inside}"', 1)
+        return self._with_stand_ins(block, endpoint) if endpoint else block
+
+    def _with_stand_ins(self, block: str, endpoint: Endpoint) -> str:
+        head, word, rest = block.partition("credentials")
+        is_header = "HttpHeaderCredentials" in rest
+        first, second = (
+            _setting(it, rest) for it in (("name", "value") if is_header else ("username", "password"))
+        )
+        if first and second and (secret := self._value(second[1])):
+            name = self._value(first[1])
+            if is_header:
+                stand_ins = (
+                    name,
+                    jvm_settings.broker_header(self._registries, "Gradle", [endpoint], name, secret),
+                )
+            else:
+                stand_ins = jvm_settings.broker_login(self._registries, "Gradle", [endpoint], name, secret)
+            self._secrets.append(secret)
+            self.stand_ins |= {
+                key: stand_ins[1] for key, value in self._properties.items() if value == secret
+            }
+            for given, stand_in in sorted(
+                zip((first, second), stand_ins, strict=True), key=lambda it: -it[0].start()
+            ):
+                rest = f'{rest[: given.start(1)]}("{stand_in}") {rest[given.end(1) :]}'
+        elif "PasswordCredentials" in rest and (named := _setting("name", block)):
+            keys = [f"{self._value(named[1])}{part}" for part in ("Username", "Password")]
+            if all(key in self._properties for key in keys):
+                user, password = (self._properties[key] for key in keys)
+                stand_ins = jvm_settings.broker_login(self._registries, "Gradle", [endpoint], user, password)
+                self.stand_ins |= zip(keys, stand_ins, strict=True)
+        return head + word + rest
+
+
+def _without_comment(token: re.Match[str]) -> str:
+    return "\n" * token[0].count("\n") if token[0].startswith("/") else token[0]
+
+
+def _without_secret(string: re.Match[str]) -> str:
+    value = string[0][1:-1]
+    if "://" in value:
+        return re.sub(r"(://[^\s/:@]*:)[^\s/@$]+(?<!-placeholder)@", rf"\1{WITHHELD}@", string[0])
+    if value.endswith(("-placeholder", WITHHELD)):
+        return string[0]
+    name = _NAMING.search(string.string, max(0, string.start() - 100), string.start())
+    return f'"{WITHHELD}"' if name and jvm_settings.is_secret(name[1], value) else string[0]

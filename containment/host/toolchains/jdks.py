@@ -1,0 +1,115 @@
+"""The person's JDKs, each made to use the gateway and to trust the session's CA with no option set.
+
+Java announces JAVA_TOOL_OPTIONS at every start. So the settings go where a JDK keeps its own: in covers over
+its `net.properties` and its keystore.
+"""
+
+import base64
+import glob
+import os
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from containment.host import certificates, covers, keystores
+from containment.host.agents.secrets import redact
+from containment.host.provisions import Provisions
+from containment.host.system import is_system
+from containment.host.toolchains.memory import Memory
+from containment.host.toolchains.programs import Installs, head_of
+from containment.policy.plan import PROXY_PORT, Mount
+
+PROXY = {
+    **{f"{scheme}.proxyHost": "127.0.0.1" for scheme in ("http", "https")},
+    **{f"{scheme}.proxyPort": str(PROXY_PORT) for scheme in ("http", "https")},
+    "http.nonProxyHosts": "localhost|127.*|[::1]",
+}
+LARGEST_KEYSTORE = 1 << 22
+_KEYS = r"(?i)jssecacerts|cacerts.+|.*\.(jks|p12|pfx|keystore|key|pem)"
+_OLD_PARTS = ("bin", "lib", "jre", "include", "release")  # of Java 8
+
+
+def is_jdk(home: Path) -> bool:
+    """Or a JRE. A path that a setting names is believed only of a real one."""
+    marks = ("lib/modules", "lib/rt.jar", "jre/lib/rt.jar")
+    return os.path.isfile(home / "bin/java") and any(os.path.isfile(home / mark) for mark in marks)
+
+
+def jdks_in(patterns: Iterable[str]) -> list[Path]:
+    return [home for pattern in patterns for home in map(Path, sorted(glob.glob(pattern))) if is_jdk(home)]
+
+
+def _part(home: Path, *names: str) -> Path | None:
+    return next((Path(os.path.realpath(home / name)) for name in names if os.path.exists(home / name)), None)
+
+
+def _covers_of(home: Path, watched: set[Path]) -> dict[str, str]:
+    made = {}
+    if settings := _part(home, "conf/net.properties", "jre/lib/net.properties", "lib/net.properties"):
+        watched.add(settings)
+        own = re.sub(r"(?im)^.*(proxy|password).*=.*$", "", head_of(settings, 1 << 20).decode("latin-1"))
+        text = "".join([redact(own), *(f"\n{name}={value}" for name, value in PROXY.items()), "\n"])
+        made[str(settings)] = str(covers.stored({settings.name: text.encode("latin-1")}) / settings.name)
+    if folder := _part(home, "jre/lib/security", "lib/security"):
+        watched.add(folder)
+        is_systems = os.path.realpath(folder / "cacerts").startswith(certificates.FOLDERS)
+        if not is_systems or os.path.exists(folder / "jssecacerts"):
+            entries = covers.entries_of(folder, lambda file: head_of(file, LARGEST_KEYSTORE), watched)
+            kept = {name: it for name, it in entries.items() if not re.fullmatch(_KEYS, name)}
+            made[str(folder)] = str(covers.stored(kept | {"cacerts": certificates.KEYSTORE}))
+    return made
+
+
+def _search(homes: list[Path], with_covers: bool) -> tuple[dict[str, Any], set[Path]]:
+    installs = Installs()
+    old: list[Path] = []
+    made: dict[str, str] = {}
+    for home in homes:
+        real = installs.follow(home)
+        if not is_system(real) and not (os.path.isfile(real / "lib/modules") and installs.add_prefix(real)):
+            old += (real / name for name in _OLD_PARTS if os.path.exists(real / name))
+        made |= _covers_of(home, installs.watched) if with_covers else {}
+    found = installs.provisions()
+    answer = {
+        "mounts": {str(mount.source): mount.origin for mount in found.mounts}
+        | dict.fromkeys(map(str, old), "Java 8"),
+        "links": {str(link): target for link, target in found.links.items()},
+        "withheld": {str(file): secret for file, secret in found.withheld.items() if str(file) not in made},
+        "covers": made,
+    }
+    return answer, {*installs.watched, *map(Path, made.values())}
+
+
+def provide_jdks(homes: list[Path], *, with_covers: bool) -> Provisions:
+    answer = Memory("jdks", [*map(str, homes), with_covers]).answer(lambda: _search(homes, with_covers))
+    origin = "Java's way to the gateway"
+    return Provisions(
+        mounts=[Mount(Path(path), Path(path), origin=why) for path, why in answer["mounts"].items()],
+        covers=[Mount(Path(source), Path(at), origin=origin) for at, source in answer["covers"].items()],
+        links={Path(link): target for link, target in answer["links"].items()},
+        withheld={Path(file): secret for file, secret in answer["withheld"].items()},
+    )
+
+
+def keystore_of(home: Path) -> Path | None:
+    """The one that this JDK trusts by default."""
+    names = (f"{jre}lib/security/{name}" for jre in ("jre/", "") for name in ("jssecacerts", "cacerts"))
+    return _part(home, *names)
+
+
+def roots_in(keystore: Path, password: str) -> dict[bytes, str]:
+    """Empty if it cannot be read."""
+
+    def read() -> tuple[dict[str, str], list[Path]]:
+        try:
+            roots = keystores.trusted_in(head_of(keystore, LARGEST_KEYSTORE), password)
+        except ValueError:
+            roots = {}
+        return {base64.b64encode(root).decode(): alias for root, alias in roots.items()}, [keystore]
+
+    memory = Memory("keystore", str(keystore))
+    if not (answer := memory.recall()):  # a failure is not kept, since the password may be put right
+        answer, watched = read()
+        memory.keep(answer, watched)
+    return {base64.b64decode(root): alias for root, alias in answer.items()}

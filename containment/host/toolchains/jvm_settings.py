@@ -1,0 +1,144 @@
+"""What Maven's and Gradle's settings have in common: repositories, logins, secrets and JVM options."""
+
+import base64
+import dataclasses
+import os
+import re
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
+
+from containment.host.agents.secrets import WITHHELD, is_secret_name, may_hold_secret
+from containment.host.toolchains.endpoints import Endpoint, basic
+from containment.host.toolchains.memory import Memory
+from containment.host.toolchains.registries import Registries
+from containment.policy.left_out import LeftOut
+
+# The sandbox has its own way out, its own keystore and its own HOME.
+REPLACED = r"(https?\.|socks)(?i:(non)?proxy)\w*|javax\.net\.ssl\.trustStore\w*|user\.home|maven\.repo\.local"
+
+
+def is_secret(name: str, value: str) -> bool:
+    if value.lower() in ("", "true", "false") or re.fullmatch(r"\$\{[\w.-]+\}", value):
+        return False
+    return is_secret_name(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name)) or may_hold_secret(value)
+
+
+def words_of(options: str) -> list[str]:
+    try:
+        return shlex.split(options)
+    except ValueError:
+        return options.split()
+
+
+def system_properties(options: str) -> dict[str, str]:
+    pairs = (word[2:].partition("=") for word in words_of(options) if word.startswith("-D"))
+    return {name: value for name, _, value in pairs}
+
+
+def usable_options(registries: Registries, where: str, options: str) -> str:
+    """Less those that hold a secret or name a file, for want of which a JVM would not start."""
+    kept: list[str] = []
+    dropped = []
+    for word in words_of(options):
+        name, _, value = word.partition("=")
+        if re.fullmatch(f"-D({REPLACED})", name):
+            continue
+        if not re.search(r"(^|[:=,])(~?/(?!/|dev/|tmp\b)|@)", word) and not is_secret(
+            name[2:], value or word
+        ):
+            kept.append(f'"{word}"' if " " in word else word)
+        elif word.startswith("-"):
+            dropped.append(re.split("[=:/]", word)[0])
+        elif kept:  # the value of the option before it
+            dropped.append(kept.pop())
+    if dropped:
+        what = f"{', '.join(dropped)} in {where}"
+        reason = "It names a file outside, or seems to hold a secret."
+        advice = "Give the option inside, and show the file that it names with --mount PATH."
+        registries.leave_out(what, reason, advice)
+    return " ".join(kept)
+
+
+def allow(registries: Registries, tool: str, url: str) -> tuple[str, Endpoint | None]:
+    """Allow downloads from a repository. Returns its URL for use inside, and its endpoint with any login."""
+    if endpoint := registries.endpoint(tool, url):
+        registries.allow(tool, dataclasses.replace(endpoint, login=""))
+        return endpoint.url, endpoint
+    if refused := Endpoint.parse(url):  # it must fail, and not give way to another repository
+        return f"{refused.scheme}://{refused.netloc}/{WITHHELD}", None
+    if url.startswith("file:"):
+        path = re.sub("^file:/*", "/", url)
+        if os.path.isdir(path) and not any(
+            Path(path).is_relative_to(it.target) for it in registries.policy.mounts
+        ):
+            reason = f"{tool}'s settings name it as a repository, and it is not searched for secrets."
+            registries.found.left_out.append(LeftOut(path, reason, "mounts", (path,)))
+    return WITHHELD if may_hold_secret(url) and not url.startswith("file:") else url, None
+
+
+def _broker(
+    registries: Registries, tool: str, places: Sequence[Endpoint], login: Endpoint, header: str
+) -> str:
+    """One placeholder serves all of a login's repositories on the first one's host."""
+    paths = tuple(f"{it.path.rstrip('/')}/*" for it in places if it.target == login.target)
+    if registries.policy.downloads:
+        credential = dataclasses.replace(
+            login.credential(tool, paths, lambda: login.login), headers=(header,)
+        )
+        if credential not in registries.found.credentials:
+            registries.found.credentials.append(credential)
+    return login.placeholder
+
+
+def broker_login(
+    registries: Registries, tool: str, places: Sequence[Endpoint], user: str, password: str
+) -> tuple[str, str]:
+    """The name and the password that stand for these inside."""
+    login = dataclasses.replace(places[0], login=basic(user, password))
+    placeholder = _broker(registries, tool, places, login, "authorization")
+    name, _, word = base64.b64decode(placeholder).decode().partition(":")
+    return name, word
+
+
+def broker_header(
+    registries: Registries, tool: str, places: Sequence[Endpoint], name: str, value: str
+) -> str:
+    """The value that stands for this one inside."""
+    scheme, secret = value.rpartition(" ")[::2] if name.lower() == "authorization" else ("", value)
+    # The header's name makes its placeholder differ from the others of this repository.
+    login = dataclasses.replace(
+        places[0], path=f"{places[0].path}#{name}", login=secret, bearer=scheme != "Basic"
+    )
+    return f"{scheme} {_broker(registries, tool, places, login, name.lower())}".lstrip()
+
+
+def login_of(endpoint: Endpoint) -> tuple[str, str]:
+    """The name and the password that its URL held."""
+    user, _, password = os.fsdecode(base64.b64decode(endpoint.login)).partition(":")
+    return user, password
+
+
+def allow_defaults(registries: Registries, tool: str, jars: dict[Path, str]) -> None:
+    """The repositories that the tool knows by itself. `jars` has the member of each that spells them out."""
+
+    def read() -> tuple[list[str], list[Path]]:
+        import zipfile
+
+        urls = []
+        for jar, member in jars.items():
+            try:
+                with zipfile.ZipFile(jar) as archive:
+                    content = archive.read(member)
+            except (OSError, KeyError, zipfile.BadZipFile):
+                continue
+            before = (
+                rb"\x01\0[\s\S]" if member.endswith(".class") else b"<url>"
+            )  # a constant's type and length
+            urls += re.findall(before + rb"(https://[\w./-]+)", content)
+        return [url.decode() for url in dict.fromkeys(urls)], [jar.resolve() for jar in jars]
+
+    if jars and registries.policy.downloads:
+        for url in Memory("repositories", list(map(str, jars))).answer(read):
+            if endpoint := Endpoint.parse(url):
+                registries.allow(tool, endpoint, own=False)
