@@ -197,6 +197,8 @@ def _tell_what_is_left(session: Session) -> None:
         return
     if session.folder.collected.exists():
         tell(f"What was written to /output is in {session.folder.collected}")
+    if notice := session.memory_notice():
+        tell(notice)
     changes = session.changes()
     if not changes and (others := _other_work(session)):
         tell(others)
