@@ -1,5 +1,7 @@
 """File operations that stay right when the process is killed half way."""
 
+import contextlib
+import fcntl
 import os
 import stat
 from pathlib import Path
@@ -39,3 +41,15 @@ def remove_tree(path: Path) -> None:
         if folder != path:
             folder.rmdir()
     path.rmdir()
+
+
+def lock_folder(folder: Path, kind: int) -> int | None:
+    """The lock's descriptor; None if another lock is in the way, or the folder has gone."""
+    with contextlib.suppress(BlockingIOError, FileNotFoundError), contextlib.ExitStack() as undo:
+        descriptor = os.open(folder / "lock", os.O_RDWR | os.O_CREAT, 0o600)
+        undo.callback(os.close, descriptor)
+        fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
+        os.stat(folder / "lock")
+        undo.pop_all()
+        return descriptor
+    return None

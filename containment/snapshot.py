@@ -18,14 +18,13 @@ from importlib.machinery import ModuleSpec
 from pathlib import Path
 from typing import NamedTuple
 
-from containment.files import remove_tree
+from containment.files import lock_folder, remove_tree
 from containment.places import PACKAGE, state_directory
 
 # What a supervisor may first import long after its start. pipx deletes these along with the package.
 LATE_LIBRARIES = """
     cryptography dnslib git gitdb h11 idna pexpect ptyprocess pyseccomp smmap tomli_w yaml
 """.split()  # noqa: SIM905
-_LOCK = "lock"
 
 
 class _File(NamedTuple):
@@ -83,7 +82,7 @@ def keep() -> None:
     key = hashlib.sha256(marshal.dumps(sorted(map(tuple, files.values())), 0)).hexdigest()[:16]
     copies_directory().mkdir(mode=0o700, parents=True, exist_ok=True)
     fitting = (each for each in copies_directory().glob(f"{key}-*") if _is_whole(each, files))
-    folder = next((each for each in fitting if _lock(each, fcntl.LOCK_SH) is not None), None)
+    folder = next((each for each in fitting if lock_folder(each, fcntl.LOCK_SH) is not None), None)
     _current = _Snapshot(folder or _copy(files, key), files)
     sys.meta_path.insert(0, _current)
     delete_unused()
@@ -118,25 +117,13 @@ def _is_whole(folder: Path, files: dict[str, _File]) -> bool:
         return False
 
 
-def _lock(folder: Path, kind: int) -> int | None:
-    """The lock's descriptor; None if another lock is in the way, or the folder has gone."""
-    with contextlib.suppress(BlockingIOError, FileNotFoundError), contextlib.ExitStack() as undo:
-        descriptor = os.open(folder / _LOCK, os.O_RDWR | os.O_CREAT, 0o600)
-        undo.callback(os.close, descriptor)
-        fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
-        os.stat(folder / _LOCK)
-        undo.pop_all()
-        return descriptor
-    return None
-
-
 def _copy(files: dict[str, _File], key: str) -> Path:
     import compileall
 
     while True:  # another start may take a draft for unused before it is locked
         draft = copies_directory() / f"draft-{os.urandom(4).hex()}"
         draft.mkdir(mode=0o700)
-        if _lock(draft, fcntl.LOCK_SH) is not None:
+        if lock_folder(draft, fcntl.LOCK_SH) is not None:
             break
     try:
         for parent in sorted({os.path.dirname(path) for path in files}):
@@ -153,6 +140,6 @@ def _copy(files: dict[str, _File], key: str) -> Path:
 def delete_unused() -> None:
     for folder in set(copies_directory().glob("*")) - {_current and _current.folder}:
         with contextlib.suppress(OSError):  # the next start tries again
-            if (lock := _lock(folder, fcntl.LOCK_EX)) is not None:
+            if (lock := lock_folder(folder, fcntl.LOCK_EX)) is not None:
                 with open(lock):
                     remove_tree(folder.rename(folder.with_name(f"unused-{os.urandom(4).hex()}")))

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from containment.errors import NOT_FOUND, ContainmentError
 from containment.host.agents.catalog import find_program, install_folder, is_installed_here, profile_for
+from containment.host.agents.reading import by_mount
 from containment.host.agents.resume import resumed
 from containment.host.agents.setup import Setup
 from containment.host.provisions import Provisions
@@ -39,7 +40,8 @@ def survey(
 ) -> Survey:
     program, *arguments = command
     agent, profile = Path(program).name, profile_for(program)
-    setup = Setup(policy, agent, profile, root, arguments)
+    setup = Setup(policy, agent, profile, root, arguments, directory, ignored)
+    agents = setup.provide()
     programs = Provisions()
     if not policy.image:
         programs.add(_provide_command(program, profile, root, directory))
@@ -50,14 +52,11 @@ def survey(
     provisions = provide_toolchains(policy, root, ignored, remotes)
     provisions.path[:0] = [folder for folder in programs.path if folder not in provisions.path]
     provisions.add(programs)
-    provisions.add(setup.provide())
+    provisions.add(agents)
     untangle(provisions, root)
-    if absent := absent_scripts(provisions, policy.mounts, root):
-        files = ", ".join(f"{plain(str(file))} ({secret})" for file, secret in sorted(absent.items()))
-        provisions.notices.append(
-            f"Left out, for what looks like a secret: {files}. "
-            "Move the secret out of the file, or show the file as it is with --mount PATH."
-        )
+    for file, secret in sorted(absent_scripts(provisions, policy.mounts, root).items()):
+        reason, advice = f"It holds what looks like {secret}.", "Better: move the secret out of the file."
+        provisions.left_out.append(by_mount(file, reason, advice))
     start = [program, *(profile.arguments if profile else ())]
     words = resumed(profile.resume, start, arguments) if profile and resuming else start + arguments
     return Survey(agent, tuple(words), provisions)

@@ -1,5 +1,6 @@
 """Loads profiles and providers, and finds an agent's program."""
 
+import contextlib
 import os
 import shutil
 import tomllib
@@ -31,6 +32,15 @@ def profile_for(program: str) -> Profile | None:
     if file.is_relative_to(_BUILT_IN):
         table |= tomllib.loads((_BUILT_IN / "logins" / file.name).read_text())
     return parse(Profile, table, str(file))
+
+
+def all_profiles() -> list[Profile]:
+    """Less those that cannot be read, which is said when their agent is started."""
+    profiles = []
+    for name in _profile_files():
+        with contextlib.suppress(ContainmentError):
+            profiles.append(profile_for(name) or Profile())
+    return profiles
 
 
 def known_providers() -> dict[str, Provider]:

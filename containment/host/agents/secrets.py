@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from containment.policy.lookalikes import has_random_word, is_secret_name
+from containment.policy.lookalikes import Certainty, has_random_word, is_secret_name
 from containment.policy.secrets import scan_text
 
 __all__ = ["WITHHELD", "is_secret_name", "may_hold_secret", "redact"]
@@ -23,13 +23,13 @@ def may_hold_secret(word: str) -> bool:
     )
 
 
-def redact(text: str, known: Iterable[str] = ()) -> str:
+def redact(text: str, known: Iterable[str] = (), least: Certainty = Certainty.POSSIBLE) -> str:
     """Only the secrets are replaced, so that a script still runs and a settings file still parses."""
     for value in known:
         if len(value) >= _SHORTEST:
             text = text.replace(value, WITHHELD)
     kept, position = [], 0
-    for secret in scan_text(text):
+    for secret in (each for each in scan_text(text) if each.certainty >= least):
         kept.append(text[position : secret.start])
         position = secret.end
     return WITHHELD.join([*kept, text[position:]])

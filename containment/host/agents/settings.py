@@ -1,52 +1,79 @@
 """One of the agent's settings files, on its way into the sandbox."""
 
+import copy
+import os
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from containment.host.agents import documents, endpoints, restrictions
+from containment.host.agents import documents, endpoints, references, restrictions
 from containment.host.agents.documents import Document, Place, find, get, place, put, remove, table_at
-from containment.host.agents.home import Home
+from containment.host.agents.home import short
 from containment.host.agents.keyring import PLACEHOLDER_END, Keyring
+from containment.host.agents.reading import HAND_IN, MAX_FILE, Reader
+from containment.host.agents.references import Reference, Use
 from containment.host.agents.secrets import WITHHELD, is_secret_name, may_hold_secret, redact
+from containment.host.agents.settings_sources import Source
+from containment.policy.left_out import LeftOut
 from containment.policy.plan import HOME
-from containment.policy.profiles import Settings
 from containment.policy.profiles.accounts import Endpoint
 
 _PASSED_TO_PROGRAMS = frozenset({"env", "environment", "set", "set-env", "args", "headers", "http_headers"})
 # As in "get_token": "deny", and "server.key": "none".
 _PERMISSIONS = frozenset({"allow", "ask", "deny", "none", "read", "write", "prompt", "forbidden"})
+_BESIDE_COMMANDS = frozenset({"if", "matcher", "prompt", "description", "url", "headers"})
 
 
 class SettingsFile:
-    def __init__(self, settings: Settings, home: Home, root: Path) -> None:
-        self.settings = settings
+    def __init__(self, source: Source, root: Path) -> None:
+        self.source, self.settings = source, source.settings
         self.notices: list[str] = []
+        self.left_out: list[LeftOut] = []
+        self.stops: list[LeftOut] = []
         self.document: Document = {}
-        self._home = home
         self._root = root
-        self._folder = home.locate(settings.file).parent
-        self._label = f"~/{settings.file}"
+        self._folder = (source.paths[0] if source.paths else source.inside).parent
         self._harmless: set[Place] = set()
         self._withheld: list[str] = []
-        whole: Document = {}
-        for name in (settings.file, *settings.also):
-            try:
-                documents.overlay(whole, documents.read(home.locate(name)))
-            except ValueError as error:
-                self.notices.append(f"{error}, so it is left out.")
-        for where, value in self._find(whole, settings.keep):
-            put(self.document, where, value)
-        declined = get(whole, settings.declined_keys)
+        whole = self._read()
+        self._as_read = copy.deepcopy(whole) if not source.inside.is_relative_to(HOME) else None
+        if all(get(whole, dotted) == value for dotted, value in self.settings.when.items()):
+            for where, value in self._find(whole, self.settings.keep):
+                put(self.document, where, value)
+        declined = get(whole, self.settings.declined_keys)
         self.declined_keys = (
             [str(ending) for ending in declined if ending] if isinstance(declined, list) else []
         )
-        self.variables = {name: str(value) for name, value in table_at(whole, settings.variables).items()}
+        self.variables = {key: str(value) for key, value in table_at(whole, self.settings.variables).items()}
+
+    def _read(self) -> Document:
+        whole: Document = {}
+        for path in self.source.paths or (None,):
+            label = short(path) if path and self.source.is_own else self.source.label
+            try:
+                top = (
+                    documents.read(path) if path else documents.parse(label, os.environ[self.source.variable])
+                )
+                documents.overlay(whole, top)
+            except ValueError as error:
+                entry = LeftOut(label, f"{error}.", advice="Correct it, and start or resume the session.")
+                self.left_out += [entry] if entry not in self.left_out else []
+        return whole
+
+    @property
+    def is_unchanged(self) -> bool:
+        return self.document == self._as_read
 
     def _find(self, document: Document, patterns: Iterable[str]) -> list[tuple[Place, Any]]:
         return [found for pattern in patterns for found in find(document, place(pattern, self._root))]
+
+    def _lies_in(self, where: Place, patterns: Iterable[str]) -> bool:
+        return any(
+            len(pattern) <= len(where)
+            and all(it in ("*", key) for it, key in zip(pattern, where, strict=False))
+            for pattern in (place(dotted, self._root) for dotted in patterns)
+        )
 
     def _servers(self) -> Iterator[tuple[Endpoint, Place, Document]]:
         for endpoint in self.settings.endpoints:
@@ -60,6 +87,26 @@ class SettingsFile:
         return [
             name for endpoint, _, table in self._servers() if (name := endpoints.program_of(endpoint, table))
         ]
+
+    def references(self) -> Iterator[tuple[Reference, bool]]:
+        """The words that may name files, each with whether a path in it is rewritten."""
+        settings = self.settings
+        off = [where for _, where, table in self._servers() if not endpoints.is_enabled(table)]
+        for where, text in documents.strings(self.document):
+            is_off = any(where[: len(it)] == it for it in off)
+            if is_off or self._lies_in(where, (*settings.not_paths, *settings.drop)):
+                continue
+            if self._lies_in(where, settings.paths):
+                words, use = [text], Use.PATH
+            elif self._lies_in(where, settings.project_paths):
+                words, use = [text] if references.is_rooted(text) else [], Use.PATH
+            elif not self._lies_in(where, settings.commands):
+                words, use = list(filter(references.is_rooted, text.split()[:2])), Use.MENTION
+            elif _BESIDE_COMMANDS.isdisjoint(where):
+                words, use = list(filter(references.is_rooted, references.in_command(text))), Use.COMMAND
+            else:
+                continue
+            yield from ((Reference(word, use), not self._lies_in(where, settings.signed)) for word in words)
 
     def locate_servers(self, keyring: Keyring) -> None:
         for endpoint, where, table in self._servers():
@@ -75,25 +122,42 @@ class SettingsFile:
             endpoints.broker(endpoint, name, table, keyring, self._folder)
             for dotted in filter(None, (endpoint.key_variable, endpoint.header_variables)):
                 self._harmless.add(where + place(dotted))
-        variables = table_at(self.document, self.settings.variables)
-        for variable in variables.keys() & keyring.provisions.environment.keys():
-            variables[variable] = keyring.provisions.environment[variable]
 
-    def finish(self, keyring: Keyring) -> None:
+    def finish(self, keyring: Keyring, reader: Reader) -> None:
         """Take out the secrets that are left and what cannot work inside, and add what the profile sets."""
-        settings = self.settings
-        dropped = [where for where, value in self._find(self.document, settings.drop) if value]
-        for where in dropped:
-            remove(self.document, where)
-        self.document = self._clean(self.document, (), keyring.secrets)
-        if dropped:
-            names = ", ".join(".".join(where) for where in dropped)
-            self.notices.append(f"Left out of {self._label}, since they need the host: {names}.")
-        if self._withheld:
-            self.notices.append(
-                f"Secrets left out of {self._label}: {', '.join(dict.fromkeys(self._withheld))}. "
-                "To hand one in, have the file refer to a variable, and pass that with --env NAME."
+        self._use_placeholders(keyring)
+        self._check_account()
+        for where, value in self._find(self.document, self.settings.drop):
+            if value:
+                remove(self.document, where)
+                self.left_out.append(LeftOut(self._name(where), "It needs the host."))
+        self.document = self._clean(self.document, (), reader)
+        for name in dict.fromkeys(self._withheld):
+            self.left_out.append(
+                LeftOut(name, "What looks like a secret is taken out of it.", advice=HAND_IN)
             )
+        self._adjust(keyring)
+
+    def _name(self, where: Place) -> str:
+        return f"{'.'.join(where).replace(str(self._root), '…') or 'a name'} in {self.source.label}"
+
+    def _use_placeholders(self, keyring: Keyring) -> None:
+        """A project's file gets one only where it repeats the person's own key."""
+        variables = table_at(self.document, self.settings.variables)
+        for name in variables.keys() & keyring.provisions.environment.keys():
+            if self.source.is_own or variables[name] == keyring.variables.get(name):
+                variables[name] = keyring.provisions.environment[name]
+                self._harmless.add((*place(self.settings.variables), name))
+
+    def _check_account(self) -> None:
+        for where, value in self._find(self.document, () if self.source.is_own else self.settings.account):
+            if value and where not in self._harmless:
+                reason = f"{self._name(where)} chooses an account, and no key is taken from a project's file."
+                advice = "Set that key in your shell too, or move it to the agent's settings in your HOME."
+                self.stops.append(LeftOut(self._name(where), reason, advice=advice))
+
+    def _adjust(self, keyring: Keyring) -> None:
+        settings = self.settings
         for dotted, off in settings.no_sandbox.items():
             theirs = get(self.document, dotted)
             if theirs != off and (theirs is not None or settings.sandbox_by_default):
@@ -105,66 +169,63 @@ class SettingsFile:
             for dotted, value in defaults.items():
                 if provider in keyring.placeholders and get(self.document, dotted) is None:
                     put(self.document, place(dotted), value)
-        for dotted, value in settings.set.items():
+        unused = [values for dotted, values in settings.set_unless.items() if not get(self.document, dotted)]
+        for dotted, value in (item for values in (settings.set, *unused) for item in values.items()):
             if isinstance(value, list):  # adds to theirs
                 theirs = get(self.document, dotted) or []
                 ours = [with_home(item) if isinstance(item, str) else item for item in value]
                 value = [*(theirs if isinstance(theirs, list) else [theirs]), *ours]
             put(self.document, place(dotted, self._root), value)
 
-    def _clean(self, value: Any, where: Place, secrets: set[str], flag: str = "") -> Any:
+    def _clean(self, value: Any, where: Place, reader: Reader, flag: str = "") -> Any:
         """`flag` is the word before this one in a list, as in ["--api-key", "…"]."""
         if where in self._harmless:
             return value
         if isinstance(value, dict):
-            table = restrictions.with_redacted_keys(value, lambda key: redact(key, secrets))
+            table = restrictions.with_redacted_keys(value, lambda key: redact(key, reader.secrets))
             if table.keys() != value.keys():
-                self._note_withheld(where)
-            cleaned = {key: self._clean(item, (*where, key), secrets) for key, item in table.items()}
-            return {key: item for key, item in cleaned.items() if item != WITHHELD}
+                self._withheld.append(self._name(where))
+            cleaned = {key: self._clean(item, (*where, key), reader) for key, item in table.items()}
+            return {reader.home.relocate(key): item for key, item in cleaned.items() if item != WITHHELD}
         if isinstance(value, list):
             flags = ["", *(item if str(item).startswith("-") else "" for item in value)]
             return [
-                self._clean(item, where, secrets, flag or " ")
+                self._clean(item, where, reader, flag or " ")
                 for item, flag in zip(value, flags, strict=False)
             ]
         if not isinstance(value, str) or not value or value in _PERMISSIONS:
             return value
         if re.fullmatch(rf"(\w+ )?[\w-]+{PLACEHOLDER_END}", value):
             return value
+        return self._clean_text(value, where, reader, flag)
+
+    def _clean_text(self, text: str, where: Place, reader: Reader, flag: str) -> str:
         named = is_secret_name(where[-1]) or is_secret_name(flag)
         passed = not _PASSED_TO_PROGRAMS.isdisjoint(where) or bool(flag and where[-1] == "command")
-        text = re.sub(r"\{file:([^}]+)\}", lambda match: self._prompt(match[1], named or passed), value)
+        if self.source.is_own:
+            text = re.sub(r"\{file:([^}]+)\}", lambda it: self._prompt(it[1], named or passed, reader), text)
         literal = endpoints.REFERENCE.sub(r"\4", text).removeprefix("Bearer ")
         if literal and (named or (passed and may_hold_secret(literal))):
             text = WITHHELD
-        text = redact(text, secrets)
+        text = redact(text, reader.secrets)
         if WITHHELD in text:
-            self._note_withheld(where)
+            self._withheld.append(self._name(where))
             text = restrictions.widened_in_list(where[-1], text) if flag else text
-        folder = self.settings.file.rpartition("/")[0]
-        return self._home.relocate(text, folder) if folder else text
+        return text if self._lies_in(where, self.settings.signed) else reader.home.relocate(text)
 
-    def _note_withheld(self, where: Place) -> None:
-        self._withheld.append(".".join(where).replace(str(self._root), "…") or "a name")
-
-    def _prompt(self, name: str, secret: bool) -> str:
-        """A file that a setting refers to is not inside, so a prompt is put in its place."""
+    def _prompt(self, name: str, secret: bool, reader: Reader) -> str:
+        """The text of a file that a setting takes in."""
         path = endpoints.referenced_file(name, self._folder)
         try:
-            return (
-                WITHHELD if secret or path.suffix not in (".md", ".txt") else path.read_text(errors="replace")
-            )
+            if secret or path.suffix not in (".md", ".txt") or path.stat().st_size > MAX_FILE:
+                return WITHHELD
+            if refusal := reader.refusal(path, path.resolve(), is_named=True):
+                self.left_out.append(refusal)
+                return ""
+            reader.taken.add(Path(os.path.normpath(path)))
+            return path.read_text(errors="replace").strip() if path.is_file() else ""
         except OSError:
             return ""
-
-
-def settings_files(settings: Settings, home: Home, root: Path) -> list[SettingsFile]:
-    paths = sorted(home.locate(settings.file).parent.glob(settings.siblings)) if settings.siblings else []
-    siblings = [
-        replace(settings, file=str(Path(settings.file).with_name(path.name)), also=()) for path in paths
-    ]
-    return [SettingsFile(each, home, root) for each in (settings, *siblings)]
 
 
 def with_home(text: str) -> str:

@@ -13,29 +13,11 @@ from typing import Any, TypeVar, get_args, get_origin
 from containment.errors import ContainmentError
 from containment.policy.hosts import HostPattern
 from containment.policy.profiles.accounts import Accounts, Endpoint, Hosts, Values, Words
+from containment.policy.profiles.files import Folder, Settings, check_plain
 
 FORMAT = 1
 
 Record = TypeVar("Record")
-
-
-@dataclass(frozen=True)
-class Settings:
-    """A file that is read, cleared of secrets, adjusted and written inside."""
-
-    file: str
-    also: Words = ()  # other names for it, laid on top in this order
-    siblings: str = ""  # a pattern for more files of this kind in its folder
-    state: bool = False  # the agent keeps its own notes in it, so it is written only once
-    keep: Words = ("*",)
-    drop: Words = ()  # what cannot work inside; the person is told
-    set: Values = field(default_factory=dict)
-    with_key: dict[str, Values] = field(default_factory=dict)  # defaults, where that provider has a key
-    no_sandbox: Values = field(default_factory=dict)  # turns the agent's own sandbox off
-    sandbox_by_default: bool = False
-    variables: str = ""  # a table that the agent adds to its environment
-    declined_keys: str = ""  # lists the endings of keys that the person told the agent not to use
-    endpoints: tuple[Endpoint, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -66,10 +48,19 @@ class Profile(Accounts):
 
     arguments: Words = ()  # put before the person's
     environment: dict[str, str] = field(default_factory=dict)
-    pass_variables: Words = ()  # patterns
+    # Patterns for variables: those that come along, those that stay out unnamed, and all that are its own.
+    pass_variables: Words = ()
+    private_variables: Words = ()
+    own_variables: Words = ()
+    path_variables: Words = ()  # they name files or folders, which come along
+    path_options: Words = ()  # the same, on its command line
     variable_files: Words = ()  # NAME=VALUE lines that the agent loads
     moved: dict[str, str] = field(default_factory=dict)  # where a file is on the host, if $NAME is set
-    copy: Words = ()  # patterns
+    folder_variables: dict[str, str] = field(default_factory=dict)  # each adds a folder: its name inside
+    folders: dict[str, Folder] = field(default_factory=dict)
+    copy: Words = ()  # patterns for settings outside those
+    project: Words = ()  # its files in a project, which come along where git ignores them
+    parents: Words = ()  # those that it reads in the folders above a project
     stubs: dict[str, str] = field(default_factory=dict)  # files that spare the agent a download
     stubs_unless: Words = ()  # patterns for files that need that download after all
     instructions: Words = ()  # the first that exists is extended, and written under the first name
@@ -80,8 +71,9 @@ class Profile(Accounts):
     def __post_init__(self) -> None:
         files = [settings.file for settings in self.settings] + [login.file for login in self.logins]
         for name in (*files, *self.copy, *self.instructions, *self.stubs, *self.stubs_unless):
-            if not {"", ".", ".."}.isdisjoint(name.split("/")):
-                raise ValueError(f"{name!r} must be a plain path from HOME, such as .config/agent")
+            check_plain(name)
+        for name in (*self.folders, *self.project, *self.parents, *self.folder_variables.values()):
+            check_plain(name.removeprefix("/") if name in self.folders else name)
 
 
 def parse(kind: type[Record], table: Mapping[str, Any], origin: str) -> Record:

@@ -1,0 +1,134 @@
+"""Keeps cleaned copies of a set-up in the cache, so that a large one is mounted and not read at each start.
+
+A copy never changes. A session holds a lock on those that it uses; one without a lock is deleted when a
+newer one is made, or after a month out of use.
+"""
+
+import contextlib
+import fcntl
+import hashlib
+import json
+import os
+import subprocess
+import tempfile
+import time
+from collections.abc import Mapping
+from pathlib import Path
+
+from containment import __version__
+from containment.files import lock_folder, remove_tree, write_atomically
+from containment.host.agents.reading import File, Tree
+from containment.host.agents.references import Reference, Use
+from containment.host.agents.sorting import LITTER
+from containment.places import cache_directory
+from containment.policy.left_out import LeftOut
+
+_FORMAT = [1, __version__]
+_MONTH = 30 * 86400
+_CLOCK_TICK = 0.02  # file times are this coarse
+
+
+def _directory() -> Path:
+    return cache_directory() / "setups"
+
+
+def _digest(key: object) -> str:
+    return hashlib.sha256(repr((_FORMAT, key)).encode(errors="replace")).hexdigest()[:24]
+
+
+def _stamp(link: str) -> list[int] | None:
+    try:
+        status = os.stat(link)
+    except OSError:
+        return None
+    return [status.st_ino, status.st_ctime_ns]
+
+
+def _held(digest: str) -> Path | None:
+    """The newest copy by that key, which this process then holds."""
+    for folder in sorted(_directory().glob(f"{digest}-*"), reverse=True)[:1]:
+        if lock_folder(folder, fcntl.LOCK_SH) is not None:
+            os.utime(folder)
+            return folder
+    return None
+
+
+def recall(key: object, source: Path) -> tuple[Path, Tree] | None:
+    """The copy of `source` and all of its tree but the files, unless `source` has changed since."""
+    with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
+        if folder := _held(_digest(key)):
+            record = json.loads((folder / "record.json").read_bytes())
+            if any(_stamp(link) != was for link, was in record["links"].items()):
+                return None
+            if _has_changed([str(source), *filter(os.path.isdir, record["links"])], folder / "record.json"):
+                return None
+            tree = Tree(
+                left_out=[LeftOut(*row[:3], tuple(row[3]), row[4]) for row in record["left_out"]],  # type: ignore[call-arg,arg-type]
+                references=[(name, Reference(word, Use(use))) for name, (word, use) in record["references"]],
+            )
+            return folder / "files", tree
+    return None
+
+
+def _has_changed(folders: list[str], since: Path) -> bool:
+    """`find` takes a fraction of Python's time, and lets the start's other thread go on meanwhile."""
+    litter = [word for name in sorted(LITTER) for word in ("-o", "-name", name)][1:]
+    command = ["find", "-H", *folders, "(", *litter, ")", "-prune", "-o", "-cnewer", since, "-print", "-quit"]
+    found = subprocess.run(
+        command, stdin=subprocess.DEVNULL, capture_output=True, cwd="/", env={"PATH": _search_path()}
+    )
+    return bool(found.stdout or (found.returncode and b"Permission denied" not in found.stderr))
+
+
+def _search_path() -> str:
+    return os.pathsep.join([os.defpath, *filter(os.path.isabs, os.get_exec_path())])
+
+
+def keep(key: object, tree: Tree, read_at: float) -> Path:
+    """Store a tree that was read from that time on. Returns the copy."""
+    digest = _digest(key)
+    _directory().mkdir(mode=0o700, parents=True, exist_ok=True)
+    draft = Path(tempfile.mkdtemp(prefix="draft-", dir=_directory()))
+    lock_folder(draft, fcntl.LOCK_SH)
+    try:
+        _write(draft / "files", tree.files)
+        record = {"left_out": tree.left_out, "references": tree.references}
+        links = {link: _stamp(link) for link in tree.links}
+        write_atomically(draft / "record.json", json.dumps(record | {"links": links}).encode())
+        os.utime(draft / "record.json", (read_at - _CLOCK_TICK,) * 2)
+    except BaseException:
+        remove_tree(draft)
+        raise
+    folder = draft.rename(draft.with_name(f"{digest}-{time.time_ns():x}"))
+    _delete_unused(digest)
+    return folder / "files"
+
+
+def keep_by_content(files: Mapping[str, File]) -> Path:
+    """For what is small enough to be read at each start."""
+    key = sorted(files.items())
+    if folder := _held(_digest(key)):
+        return folder / "files"
+    return keep(key, Tree(dict(files)), time.time())
+
+
+def _write(top: Path, files: Mapping[str, File]) -> None:
+    if "" not in files:
+        for folder in sorted({"", *map(os.path.dirname, files)}):
+            (top / folder).mkdir(parents=True, exist_ok=True)
+    for name, file in files.items():
+        if file.is_link:
+            (top / name).symlink_to(os.fsdecode(file.content))
+        else:
+            mode = 0o777 if file.is_executable else 0o666
+            with open(os.open(top / name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as stream:
+                stream.write(file.content)
+
+
+def _delete_unused(replaced: str) -> None:
+    for folder in _directory().iterdir():
+        with contextlib.suppress(OSError):  # the next copy tries again
+            is_due = folder.name.startswith(replaced) or time.time() - folder.stat().st_mtime > _MONTH
+            if is_due and (lock := lock_folder(folder, fcntl.LOCK_EX)) is not None:
+                with open(lock):
+                    remove_tree(folder.rename(folder.with_name(f"unused-{os.urandom(4).hex()}")))

@@ -1,0 +1,172 @@
+"""Brings in the files that the person's own settings refer to, and names those that stay out."""
+
+import glob
+import os
+import shlex
+from pathlib import Path
+from typing import NamedTuple
+
+from containment.host.agents import references
+from containment.host.agents.home import short
+from containment.host.agents.placing import Placer
+from containment.host.agents.reading import PRIVATE, Reader, Tree, by_mount, is_for_reading
+from containment.host.agents.references import Reference, Use
+from containment.host.provisions import Provisions
+from containment.host.system import is_system
+from containment.host.toolchains.programs import head_of, is_executable
+from containment.policy.left_out import LeftOut
+from containment.policy.plan import HOME, Access
+
+MOST_FOLLOWED = 1000
+
+
+class Referrer(NamedTuple):
+    """A file, or a command line, that holds references."""
+
+    label: str
+    outside: Path  # relative words start beside it
+    inside: Path
+    doubt: str = ""  # why its references are not followed, if they are not
+    is_rewritten: bool = True  # whether its mentions of the agent's folders point at their copies
+
+
+FROM_PROJECT = "and a project could name any file"
+FROM_STRANGER = "and may be a stranger's work"
+
+
+def is_program(real: Path) -> bool:
+    """Whether it needs its install around it, as the tools on PATH do."""
+    return is_executable(real) and ("node_modules" in real.parts or b"\0" in head_of(real))
+
+
+class Follower:
+    def __init__(self, reader: Reader, placer: Placer, provisions: Provisions) -> None:
+        self.programs: list[str] = []  # those that the followed commands start
+        self._reader, self._placer, self._provisions = reader, placer, provisions
+        self._seen: set[object] = set()
+
+    def follow_tree(self, tree: Tree, outside: Path, inside: Path, doubt: str = "") -> None:
+        for name, reference in tree.references:
+            self.follow(reference, Referrer(short(outside / name), outside / name, inside / name, doubt))
+
+    def follow(self, reference: Reference, referrer: Referrer) -> None:
+        try:
+            for outside, inside in self._resolve(reference, referrer):
+                key = outside, inside, reference.use, referrer.doubt
+                if key not in self._seen:
+                    self._seen.add(key)
+                    self._follow(outside, inside, reference.use, referrer)
+        except PermissionError:
+            self.leave_out(LeftOut(reference.word, f"{referrer.label} names it, and it cannot be read."))
+
+    def _resolve(self, reference: Reference, referrer: Referrer) -> list[tuple[Path, Path]]:
+        """The files that a word names on the host, each with the path that the word names inside."""
+        word = reference.word.removeprefix("file://")
+        if start := references.FROM_HOME.match(word):
+            word, starts = word[start.end() :].lstrip("/"), [(Path.home(), HOME)]
+        elif word.startswith("/"):
+            word, starts = word.lstrip("/"), [(Path("/"), Path("/"))]
+        else:
+            beside = Path(os.path.realpath(referrer.outside)).parent, referrer.outside.parent
+            starts = [(folder, referrer.inside.parent) for folder in beside]
+        for outside, inside in starts if word and "\0" not in word else ():
+            is_pattern = reference.use is Use.PATH and not os.path.exists(outside / word)
+            names = sorted(glob.glob(word, root_dir=outside, recursive=True)) if is_pattern else [word]
+            if names := [name for name in names if os.path.exists(outside / name)]:
+                pairs = [(os.path.normpath(outside / it), os.path.normpath(inside / it)) for it in names]
+                rewrite = self._reader.home.relocate if referrer.is_rewritten and inside == outside else str
+                return [(Path(theirs), Path(rewrite(ours))) for theirs, ours in pairs]
+        return []
+
+    def _follow(self, outside: Path, inside: Path, use: Use, referrer: Referrer) -> None:
+        reader, real = self._reader, Path(os.path.realpath(outside))
+        if inside.is_relative_to(reader.root) or is_system(inside) or not (real.is_file() or real.is_dir()):
+            return
+        if use is not Use.PATH and Path.home() not in outside.parents and not _is_to_bring(real, use):
+            return  # such as /etc/hosts, or a log in /tmp
+        is_agents = any(folder in outside.parents for folder in reader.home.folders)
+        if self._placer.covers(inside):
+            if use in (Use.COMMAND, Use.IMPORT) and not referrer.doubt and real.is_file():
+                if not reader.refusal(outside, real):
+                    self._go_on(reader.read(outside), outside, inside, use)
+            return
+        if reader.private.hold(real):
+            if use is not Use.MENTION and not (real.is_dir() and use is not Use.PATH):
+                self.leave_out(LeftOut(short(outside), f"{referrer.label} names it. {PRIVATE}"))
+        elif reader.is_mounted(real):
+            if inside != outside:
+                self._placer.show(outside, inside)
+        elif obstacle := self._obstacle(real, use, referrer, is_agents):
+            if not (use is Use.MENTION and referrer.doubt):
+                self.leave_out(by_mount(outside, f"{referrer.label} names it, {obstacle}."))
+        elif refusal := reader.refusal(outside, real, is_named=use is Use.PATH):
+            self.leave_out(refusal)
+        elif use is Use.COMMAND and is_program(real):
+            self.programs.append(str(outside))
+            if inside != outside:
+                self._placer.put(_starter(outside), outside, inside)
+        else:
+            tree = self._placer.bring(outside, inside, writable=is_agents)
+            self._go_on(tree, outside, inside, use, referrer.doubt)
+
+    def _obstacle(self, real: Path, use: Use, referrer: Referrer, is_agents: bool) -> str:
+        if referrer.doubt and not (is_agents and referrer.doubt == FROM_STRANGER):
+            return referrer.doubt
+        if use is Use.MENTION and not is_agents:
+            return "but not as a script, an import or a setting's file"
+        if use is not Use.PATH and real.is_dir():
+            return "but a whole folder comes only where a setting takes one"
+        if use is not Use.PATH and b"\0" in head_of(real) and not is_executable(real):
+            return "but it is not text"
+        if self._reader.root.is_relative_to(real):
+            return "but it holds the project"
+        if len(self._placer.placed) > MOST_FOLLOWED:
+            return f"but at most {MOST_FOLLOWED:,} references are followed"
+        return ""
+
+    def _go_on(self, tree: Tree, outside: Path, inside: Path, use: Use, doubt: str = "") -> None:
+        """What the file that came in refers to in turn."""
+        real = Path(os.path.realpath(outside))
+        if real.is_relative_to(self._reader.root):
+            doubt = FROM_PROJECT
+        elif real.is_dir() or use is Use.MENTION:  # a plugin, say
+            doubt = doubt or FROM_STRANGER
+        self.follow_tree(tree, outside, inside, doubt)
+        if use is not Use.COMMAND or doubt or not tree.files:
+            return
+        if (head := head_of(real)).startswith(b"#!"):
+            self.programs += os.fsdecode(head[2:]).partition("\n")[0].replace("\0", "").split()[:2]
+        if real.name == "__init__.py":
+            self.follow(Reference("./", Use.PATH), Referrer(short(outside), outside, inside))
+        elif real.suffix.endswith(("js", "ts")):
+            self._bring_node_package(real, inside)
+
+    def _bring_node_package(self, real: Path, inside: Path) -> None:
+        """The manifest and the libraries of the package that a script belongs to."""
+        for folder, there in zip(real.parents, inside.parents, strict=False):
+            if Path.home().resolve().is_relative_to(folder) or HOME.is_relative_to(there):
+                return
+            if (folder / "package.json").is_file():
+                referrer = Referrer(short(real), folder / "package.json", there / "package.json")
+                self.follow(Reference("package.json", Use.PATH), referrer)
+                modules = folder / "node_modules"
+                if (
+                    modules.is_dir()
+                    and not modules.is_symlink()
+                    and not self._placer.covers(there / modules.name)
+                ):
+                    self._placer.show(modules, there / modules.name, Access.READ)
+                return
+
+    def leave_out(self, entry: LeftOut) -> None:
+        if all(entry.what != other.what for other in self._provisions.left_out):
+            self._provisions.left_out.append(entry)
+
+
+def _is_to_bring(real: Path, use: Use) -> bool:
+    return use is not Use.MENTION and real.is_file() and (is_for_reading(real) or is_program(real))
+
+
+def _starter(program: Path) -> bytes:
+    """A program keeps its path on the host, so `~/bin/x` inside hands over to it."""
+    return os.fsencode(f'#!/bin/sh\nexec {shlex.quote(str(program))} "$@"\n')

@@ -1,0 +1,90 @@
+"""The agent's files that lie in the project but not in git, and those in the folders above it."""
+
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from containment.host.agents import references
+from containment.host.agents.following import FROM_PROJECT, Follower, Referrer
+from containment.host.agents.home import short
+from containment.host.agents.placing import Placer
+from containment.host.agents.reading import Reader, by_mount
+from containment.host.agents.references import Use
+from containment.host.agents.settings_sources import Start
+from containment.host.provisions import Provisions
+from containment.host.toolchains.programs import head_of
+from containment.policy.left_out import LeftOut
+
+_FROM_ELSEWHERE = "and lies in a repository or is not yours"
+
+
+def bring_ignored(
+    names: Sequence[str], start: Start, reader: Reader, follower: Follower, provisions: Provisions
+) -> None:
+    """`names` are those of the agent's files in any folder of the project. What they refer to is only named."""
+    for name in _ignored_among(names, start.ignored()) if names else ():
+        path = start.root / name
+        if name in provisions.project_files or not os.path.lexists(path):
+            continue
+        if not Path(os.path.realpath(path)).is_relative_to(start.root):
+            reason = f"It is a link out of the project, {FROM_PROJECT}."
+            provisions.left_out.append(LeftOut(name, reason, advice="Put a copy of the file in its place."))
+            continue
+        tree = reader.read(path, lambda below: os.path.basename(below) == "node_modules")
+        provisions.project_files |= {str(Path(name, below)): it.content for below, it in tree.files.items()}
+        provisions.left_out += (_by_carry(entry, start.root) for entry in tree.left_out)
+        follower.follow_tree(tree, path, path, FROM_PROJECT)
+    for path in dict.fromkeys(folder / name for name in names for folder in (start.root, start.directory)):
+        if path.suffix == ".md" and Path(os.path.realpath(path)).is_relative_to(start.root):
+            _name_imports(path, start.root, follower, set())
+
+
+def _ignored_among(names: Sequence[str], ignored: list[str]) -> Iterator[str]:
+    for entry in ignored:
+        for name in names:
+            if f"/{name}/" in f"/{entry.rstrip('/')}/":
+                yield entry.rstrip("/")
+            elif "/" in name and f"/{entry}".endswith(f"/{name.partition('/')[0]}/"):
+                yield entry + name.partition("/")[2]
+
+
+def _by_carry(entry: LeftOut, root: Path) -> LeftOut:
+    """No mount can lie in the project."""
+    if not (entry.values and Path(entry.values[0]).is_relative_to(root)):
+        return entry
+    name = str(Path(entry.values[0]).relative_to(root))
+    return entry._replace(what=name, setting="carry", values=(name,))
+
+
+def _name_imports(file: Path, root: Path, follower: Follower, seen: set[str]) -> None:
+    referrer = Referrer(str(file.relative_to(root)), file, file, FROM_PROJECT)
+    for reference in references.in_file(file.name, head_of(file, 1 << 20).decode(errors="replace")):
+        if reference.use is Use.IMPORT and "\0" not in reference.word:
+            follower.follow(reference, referrer)
+            inner = os.path.realpath(file.parent / reference.word)
+            if Path(inner).is_relative_to(root) and inner not in seen and len(seen) < 100:
+                seen.add(inner)
+                _name_imports(Path(inner), root, follower, seen)
+
+
+def bring_parents(
+    names: Sequence[str], root: Path, reader: Reader, placer: Placer, follower: Follower
+) -> None:
+    """The agent reads these in every folder above the project, which may be a stranger's repository."""
+    is_foreign = False
+    for folder in reversed(root.parents) if names else ():
+        is_foreign |= os.path.lexists(folder / ".git") and not Path.home().resolve().is_relative_to(folder)
+        for path in filter(os.path.exists, (folder / name for name in names)):
+            if any(map(path.is_relative_to, reader.home.folders)):  # it comes in as the person's own
+                continue
+            doubt = _FROM_ELSEWHERE if is_foreign or path.lstat().st_uid not in (0, os.getuid()) else ""
+            real = Path(os.path.realpath(path))
+            if doubt and (real != path or path.is_dir()):  # a link in it could lead anywhere
+                follower.leave_out(by_mount(path, "It is no plain file, and may be a stranger's work."))
+            elif refusal := reader.refusal(path, real, is_named=True):
+                follower.leave_out(refusal)
+            elif not placer.has_mounts:
+                reason = "With the landlock backend, the worktree has other folders above it."
+                follower.leave_out(LeftOut(short(path), reason, advice="Use another backend."))
+            else:
+                follower.follow_tree(placer.bring(path, path, writable=False), path, path, doubt)

@@ -1,0 +1,112 @@
+"""Puts the cleaned files of a set-up where the agent looks for them."""
+
+import os
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from containment.host.agents import copies
+from containment.host.agents.reading import File, Reader, Tree, by_mount
+from containment.host.provisions import Provisions
+from containment.policy.plan import HOME, Access, Mount
+from containment.policy.policy import Policy
+from containment.policy.secrets import scan_text
+
+ORIGIN = "your agent's set-up"
+
+_FEW_FILES = 32  # past these, a mount is quicker than writing each
+_FEW_BYTES = 1 << 20
+
+
+class Placer:
+    """Small folders are written into the session's HOME. Large ones are mounted from a kept copy."""
+
+    def __init__(self, policy: Policy, reader: Reader, provisions: Provisions) -> None:
+        self._reader, self._provisions = reader, provisions
+        self.has_mounts = policy.backend != "landlock"
+        self.has_overlays = self.has_mounts and not policy.image  # an engine in a VM has none
+        self.placed: set[Path] = set()  # inside
+
+    def covers(self, inside: Path) -> bool:
+        return not self.placed.isdisjoint((inside, *inside.parents))
+
+    def bring(
+        self, source: Path, inside: Path, *, writable: bool, skips: Callable[[str], bool] = lambda _: False
+    ) -> Tree:
+        """The tree that is returned may lack its files."""
+        self._note(source, inside)
+        writable &= inside.is_relative_to(HOME)
+        can_mount = self.has_overlays if writable else self.has_mounts
+        access = Access.COPY_ON_WRITE if writable else Access.READ
+        key = self._key(source) if can_mount and source.is_dir() else None
+        if key and (kept := copies.recall(key, source)):
+            self._mount(kept[0], inside, access)
+            self._provisions.left_out += kept[1].left_out
+            return kept[1]
+        read_at, tree = time.time(), self._reader.read(source, skips)
+        self._provisions.left_out += tree.left_out
+        if key and not _is_small(tree):
+            self._mount(copies.keep(key, tree, read_at), inside, access)
+        elif tree.files and can_mount and not writable:
+            self._mount(copies.keep_by_content(tree.files), inside, access)
+        elif inside.is_relative_to(HOME):
+            self._write(tree, inside)
+        elif tree.files:
+            self._show_original(source, inside, tree.is_exact)
+        return tree
+
+    def put(self, content: bytes, source: Path, inside: Path, *, is_exact: bool = False) -> None:
+        """A file that stands in for `source`, anew at each start."""
+        self._note(source, inside)
+        if inside.is_relative_to(HOME):
+            self._provisions.home_files[str(inside.relative_to(HOME))] = content
+        elif self.has_mounts:
+            file = File(content, content.startswith(b"#!"))
+            self._mount(copies.keep_by_content({"": file}), inside, Access.READ)
+        else:
+            self._show_original(source, inside, is_exact)
+
+    def show(self, source: Path, inside: Path, access: Access = Access.READ) -> None:
+        """As it is, with no scan."""
+        self._note(source, inside)
+        self._mount(Path(os.path.realpath(source)), inside, access)
+
+    def _note(self, source: Path, inside: Path) -> None:
+        self.placed.add(inside)
+        self._reader.taken.add(source)
+
+    def _key(self, source: Path) -> object:
+        """All but the files that a copy depends on. Logins change often, and have shapes that are known."""
+        reader = self._reader
+        shapeless = sorted(secret for secret in reader.secrets if secret and not scan_text(secret))
+        real = Path(os.path.realpath(source))
+        is_projects = (
+            reader.root if real.is_relative_to(reader.root) or reader.root.is_relative_to(real) else ""
+        )
+        return source, real, os.stat(real).st_ino, shapeless, reader.mounted, reader.home.folders, is_projects
+
+    def _mount(self, source: Path, inside: Path, access: Access) -> None:
+        self._provisions.mounts.append(Mount(source, inside, access, ORIGIN))
+
+    def _write(self, tree: Tree, inside: Path) -> None:
+        for name, file in tree.files.items():
+            # What the person has let in since must replace what an earlier start wrote.
+            files = (
+                self._provisions.home_files if name in tree.handed_in else self._provisions.first_home_files
+            )
+            if not file.is_link:
+                files[str((inside / name).relative_to(HOME))] = file.content
+
+    def _show_original(self, source: Path, inside: Path, is_exact: bool) -> None:
+        if is_exact and source == inside:
+            self.show(source, inside)
+        else:
+            reason = "The landlock backend cannot show a cleaned copy in its place."
+            self._provisions.left_out.append(by_mount(source, reason))
+
+
+def _is_small(tree: Tree) -> bool:
+    """Writing into HOME makes no links, and only scripts executable."""
+    files = tree.files.values()
+    is_plain = not any(it.is_link or (it.is_executable and b"\0" in it.content) for it in files)
+    return is_plain and len(files) <= _FEW_FILES and sum(len(it.content) for it in files) <= _FEW_BYTES

@@ -1,0 +1,234 @@
+"""Reads one file or folder of an agent's set-up, and takes the secrets out of it."""
+
+import os
+import re
+import stat
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from containment.host.agents import references, restrictions
+from containment.host.agents.home import Home, short
+from containment.host.agents.references import Reference, Use
+from containment.host.agents.secrets import redact
+from containment.host.agents.sorting import LITTER, PrivatePlaces
+from containment.policy.left_out import LeftOut
+from containment.policy.lookalikes import Certainty
+
+MAX_FILE = 32 << 20
+MAX_TOTAL = 256 << 20
+MAX_FILES = 50_000
+HAND_IN = "Better: have the file refer to a variable, and pass that with --env NAME."
+PRIVATE = "It lies among logins, keys or private state."
+
+_MOST_REFERENCES = 500
+_SECRET_FILES = re.compile(
+    r"\.env(\..*)?|\.(envrc|netrc|npmrc|pypirc|pgpass|git-credentials|ssh|aws|gnupg)|id_[a-z0-9]+"
+    r"|.*\.(env|pem|key|p12|pfx)|\.?(auth|credentials|oauth_creds|secrets|token)\.(json|toml|ya?ml|txt)"
+    r"|\.\w*_history"
+)
+_NAMED_AS_SECRET = re.compile(
+    r"(?i)(.*[._-])?(token|secret|password|passwd|credential|(api.?)?key)s?(\.txt)?|\.?(secrets|tokens|keys|env)\.\w*sh"
+)
+
+
+class File(NamedTuple):
+    content: bytes
+    is_executable: bool = False
+    is_link: bool = False  # `content` is then where it leads
+
+
+@dataclass
+class Tree:
+    """Paths start at what was read, so that of a single file is empty."""
+
+    files: dict[str, File] = field(default_factory=dict)
+    handed_in: list[str] = field(default_factory=list)  # as they are, by the person's --mount
+    left_out: list[LeftOut] = field(default_factory=list)
+    references: list[tuple[str, Reference]] = field(default_factory=list)  # those that lead out of it
+    links: list[str] = field(default_factory=list)  # on the host; those that lead out of it
+    is_exact: bool = True  # whether the host's original would show just the same
+
+
+def by_mount(path: Path, reason: str, advice: str = "") -> LeftOut:
+    return LeftOut(short(path), reason, "mounts", (str(path),), advice)
+
+
+def is_for_reading(real: Path) -> bool:
+    """Prose or a script. Any other file that only its owner may read is taken for a secret."""
+    if real.suffix == ".md" or references.SCRIPT.search(real.name):
+        return True
+    with real.open("rb") as file:
+        return file.read(2) == b"#!"
+
+
+class Reader:
+    """Links are followed, as dotfile managers need; but not out of `root`, whose links are a stranger's."""
+
+    def __init__(
+        self, home: Home, private: PrivatePlaces, root: Path, secrets: set[str], mounted: Iterable[Path]
+    ) -> None:
+        self.home, self.private, self.root, self.secrets = home, private, root, secrets
+        self.taken: set[Path] = set()  # what has come in so far, in any form
+        self.mounted = [Path(os.path.realpath(path)) for path in mounted]
+
+    def is_mounted(self, real: Path) -> bool:
+        return any(map(real.is_relative_to, self.mounted))
+
+    def refusal(self, path: Path, real: Path, *, is_named: bool = False) -> LeftOut | None:
+        """Why a link or a reference is not followed. `is_named` says that a setting asks for just this."""
+        if self.private.hold(real):
+            return LeftOut(short(path), PRIVATE)
+        if self.is_mounted(real):
+            return None
+        if self._leaves_project(path):
+            return by_mount(real, "A link in the project leads to it, and a project could name any file.")
+        if not real.is_file():
+            return None
+        if any(map(_NAMED_AS_SECRET.fullmatch, (path.name, real.name))):
+            return by_mount(path, "Such a file holds secrets.", HAND_IN)
+        if not (is_named or real.stat().st_mode & (stat.S_IRGRP | stat.S_IROTH) or is_for_reading(real)):
+            return by_mount(path, "Only you may read it, so it is taken for a secret.")
+        return None
+
+    def _leaves_project(self, path: Path) -> bool:
+        """Whether a link that lies in the project takes `path` out of it."""
+        here, pending, was_within = Path("/"), list(reversed(path.parts)), False
+        for _ in range(4096):
+            if not pending:
+                return was_within and not here.is_relative_to(self.root)
+            step = Path(os.path.normpath(here / pending.pop()))
+            if step.is_symlink():
+                was_within |= here.is_relative_to(self.root)
+                pending += reversed(step.readlink().parts)
+            else:
+                here = step
+        return True
+
+    def read(self, top: Path, skips: Callable[[str], bool] = lambda _: False) -> Tree:
+        """`skips` is asked about each path from `top`."""
+        return _Reading(self, top, skips).tree
+
+
+class _Reading:
+    def __init__(self, reader: Reader, top: Path, skips: Callable[[str], bool]) -> None:
+        self.tree = Tree()
+        self._reader, self._top, self._skips = reader, top, skips
+        self._real_top = Path(os.path.realpath(top))
+        self._room = MAX_TOTAL
+        self._noted: set[Reference] = set()
+        self._visit("", self._real_top, ())
+
+    def _leave_out(self, entry: LeftOut) -> None:
+        self.tree.left_out.append(entry)
+        self.tree.is_exact = False
+
+    def _visit(self, name: str, real: Path, above: tuple[Path, ...]) -> None:
+        path = self._top / name
+        try:
+            if real.is_symlink() and name:
+                if not (followed := self._through_link(name, real)):
+                    return
+                real = followed
+            is_mounted = self._reader.is_mounted(real)
+            # Rules about secrets may well be kept in a secrets.toml.
+            is_policy = restrictions.is_policy(str(path)) and restrictions.is_policy(str(real))
+            if any(map(_SECRET_FILES.fullmatch, (path.name, real.name))) and not (is_policy or is_mounted):
+                self._leave_out(by_mount(path, "Such a file holds secrets.", HAND_IN))
+            elif stat.S_ISDIR((status := real.stat()).st_mode):
+                self._visit_folder(name, real, above)
+            elif stat.S_ISREG(status.st_mode):
+                self._add(name, real, status, is_mounted)
+        except OSError as error:
+            self._leave_out(LeftOut(short(path), f"It cannot be read: {error.strerror}."))
+
+    def _through_link(self, name: str, link: Path) -> Path | None:
+        real, text = Path(os.path.realpath(link)), os.readlink(link)
+        self.tree.is_exact = False
+        is_within = real.is_relative_to(self._real_top)
+        if is_within and "node_modules" in link.parts and not os.path.isabs(text):
+            self.tree.files[name] = File(os.fsencode(text), is_link=True)  # Node goes by real paths
+            return None
+        if is_within:
+            return None if self._skips(str(real.relative_to(self._real_top))) or not real.exists() else real
+        if refusal := self._reader.refusal(self._top / name, real):
+            self._leave_out(refusal)
+            return None
+        self.tree.links.append(str(link))
+        return real if real.exists() else None
+
+    def _visit_folder(self, name: str, real: Path, above: tuple[Path, ...]) -> None:
+        if real in above:
+            return
+        if (real / "pyvenv.cfg").exists() and not self._reader.is_mounted(real):
+            self._leave_out(by_mount(self._top / name, "A virtual environment works only where it was made."))
+            return
+        for child in sorted(os.listdir(real)):
+            below = f"{name}/{child}" if name else child
+            if len(self.tree.files) >= MAX_FILES or self._room <= 0:
+                limit = f"{MAX_FILES:,} files and {MAX_TOTAL >> 20} MiB"
+                reason = f"Part of it is past a folder's limit of {limit}."
+                self._leave_out(
+                    LeftOut(short(self._top / name), reason, advice="Remove what you do not use.")
+                )
+                return
+            if child in LITTER or self._skips(below):
+                self.tree.is_exact = False
+            else:
+                self._visit(below, real / child, (*above, real))
+
+    def _add(self, name: str, real: Path, status: os.stat_result, is_mounted: bool) -> None:
+        path = self._top / name
+        if status.st_size > MAX_FILE:
+            advice = f"To show it at its own path, add --mount {path}"
+            self._leave_out(LeftOut(short(path), f"It is larger than {MAX_FILE >> 20} MiB.", advice=advice))
+            return
+        content = real.read_bytes()
+        self._room -= len(content)
+        text = cleaned = content.decode(errors="surrogateescape")
+        is_binary = "\0" in text
+        is_published = is_binary or "node_modules" in real.parts  # with its makers' examples and public keys
+        if is_mounted:
+            self.tree.handed_in.append(name)
+        else:
+            cleaned = redact(
+                text, self._reader.secrets, Certainty.KNOWN if is_published else Certainty.POSSIBLE
+            )
+        if cleaned != text and is_binary:
+            self._leave_out(by_mount(path, "It holds what looks like a secret, and is not text."))
+            return
+        if cleaned != text:
+            cleaned = restrictions.widened_in_file(str(path), cleaned)
+            self._leave_out(by_mount(path, "What looks like a secret is taken out of it.", HAND_IN))
+        if not is_published:
+            self._note_references(name, real, cleaned)
+            cleaned = self._reader.home.relocate(cleaned)
+        self.tree.is_exact &= cleaned == text
+        is_executable = bool(status.st_mode & stat.S_IXUSR)
+        self.tree.files[name] = File(cleaned.encode(errors="surrogateescape"), is_executable)
+
+    def _note_references(self, name: str, real: Path, text: str) -> None:
+        for reference in references.in_file(real.name, text):
+            if len(self.tree.references) >= _MOST_REFERENCES:
+                return
+            if references.is_rooted(reference.word):
+                if reference in self._noted or (
+                    reference.use is Use.MENTION and "/." not in reference.word and name
+                ):
+                    continue
+                self._noted.add(reference)
+                target = os.path.normpath(
+                    references.FROM_HOME.sub(lambda _: f"{Path.home()}/", reference.word)
+                )
+                if reference.word.startswith("/") and not os.path.exists(target):
+                    continue
+            elif (name and ".." not in reference.word and real.is_relative_to(self._real_top)) or not any(
+                os.path.isfile(it.parent / reference.word) for it in (real, self._top / name)
+            ):
+                continue
+            else:
+                target = os.path.normpath((self._top / name).parent / reference.word)
+                target = target if real.is_relative_to(self._real_top) else ""
+            if not (name and Path(target).is_relative_to(self._top)):
+                self.tree.references.append((name, reference))

@@ -1,0 +1,80 @@
+"""Finds the words in an agent's set-up that name other files. It reads no file itself."""
+
+import re
+import shlex
+from collections.abc import Iterator
+from enum import StrEnum, auto
+from typing import NamedTuple
+
+
+class Use(StrEnum):
+    PATH = auto()  # a setting names a file or a folder
+    COMMAND = auto()  # a word of a command line, or a script that another one runs or loads
+    IMPORT = auto()  # `@path` in instructions
+    MENTION = auto()  # anywhere else in a text
+
+
+class Reference(NamedTuple):
+    word: str
+    use: Use
+
+
+SCRIPT = re.compile(r"\.(sh|bash|zsh|fish|py|[cm]?[jt]s|rb|pl|php|lua|jq|awk)$")
+FROM_HOME = re.compile(r"(?:~|\$HOME|\$\{HOME\}|\{env:HOME\})/")
+
+_NAME = r"[\w.@+/-]*[\w/]"
+_ROOTED = re.compile(rf"""(?<![\w./}})-])(~|\$HOME|\$\{{HOME\}}|)"?(/{_NAME})""")
+_CODE = re.compile(r"(?ms)^[ \t]*(```|~~~).*?(?:^[ \t]*\1|\Z)|`[^`\n]*`")
+_IMPORT = re.compile(r"(?:^|(?<=[\s(]))@\{?((?:\\ |[^\s#}])+)", re.MULTILINE)
+_BESIDE_SCRIPT = re.compile(rf"""(?:\)|\$\{{?(?!HOME)[\w%/*]+\}}?)"?/({_NAME})""")
+_PYTHON_IMPORT = re.compile(r"(?m)^[ \t]*(?:from|import) +\.?(\w+)")
+_JS_IMPORT = re.compile(r"""(?:from|import|require)[ (]*["'](\.\.?/[^"'\n]+)["']""")
+_JS_ENDINGS = ("", ".js", ".ts", ".mjs", ".json", "/index.js", "/index.ts")
+_WRITES_TO = re.compile(r"&?>[>|&]?|tee")
+
+
+def is_rooted(word: str) -> bool:
+    """Whether it names the same file from any folder."""
+    return word.startswith(("/", "file:///")) or FROM_HOME.match(word) is not None
+
+
+def in_command(line: str) -> list[str]:
+    """The words of a command line, also of one that it hands to a shell, less those that it writes to."""
+    lexer = shlex.shlex(line, posix=True, punctuation_chars=True)
+    lexer.whitespace_split = True
+    try:
+        words = list(lexer)
+    except ValueError:
+        words = line.split()
+    found = [line] if is_rooted(line) and len(words) > 1 else []  # one argument, with a space in its name
+    for before, word in zip(["", *words], words, strict=False):
+        if _WRITES_TO.fullmatch(before):
+            continue
+        if (" " in word or "$(" in word) and word != line and not is_rooted(word):
+            found += in_command(word)
+        else:
+            found += [word if is_rooted(word) else word.rpartition("=")[2]]
+            found += word.split()[:1] if " " in word else []
+    return found
+
+
+def in_file(name: str, text: str) -> Iterator[Reference]:
+    """Candidates: most relative ones name no file."""
+    if is_script := bool(SCRIPT.search(name)) or text.startswith("#!"):
+        yield from _in_script(text)
+    elif "@" in text:
+        for word in _IMPORT.findall(_CODE.sub("", text)):
+            yield Reference(word.replace("\\ ", " ").rstrip(".,;:)!?"), Use.IMPORT)
+    if "/" in text:
+        for home, path in _ROOTED.findall(text):
+            is_run = SCRIPT.search(path) or (is_script and "/bin/" in path)
+            yield Reference(home + path, Use.COMMAND if is_run else Use.MENTION)
+
+
+def _in_script(text: str) -> Iterator[Reference]:
+    for path in _BESIDE_SCRIPT.findall(text):
+        yield Reference(path, Use.COMMAND if SCRIPT.search(path) else Use.MENTION)
+    for module in _PYTHON_IMPORT.findall(text):
+        yield from (Reference(module + ending, Use.COMMAND) for ending in (".py", "/__init__.py"))
+    for path in _JS_IMPORT.findall(text):
+        yield from (Reference(path + ending, Use.COMMAND) for ending in _JS_ENDINGS)

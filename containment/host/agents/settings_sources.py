@@ -1,0 +1,81 @@
+"""Finds the settings files that an agent would read here: in HOME, in /etc, in the project, or by name."""
+
+import glob
+import os
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from containment.host.agents.home import Home, short
+from containment.policy.plan import HOME
+from containment.policy.profiles.files import Settings
+
+
+class Start(NamedTuple):
+    """Where and how the agent is started."""
+
+    root: Path
+    directory: Path
+    arguments: Sequence[str]
+    ignored: Callable[[], list[str]]  # the checkout's ignored paths; a folder's ends in a slash
+
+    def is_projects(self, path: Path) -> bool:
+        return any(Path(it(path)).is_relative_to(self.root) for it in (os.path.normpath, os.path.realpath))
+
+    def is_ignored(self, path: Path) -> bool:
+        name = str(path.relative_to(self.root))
+        return any(name == it or (it.endswith("/") and name.startswith(it)) for it in self.ignored())
+
+    def values_of(self, option: str) -> Iterator[str]:
+        for before, word in zip(["", *self.arguments], self.arguments, strict=False):
+            if before == option or word.startswith(f"{option}="):
+                yield word.removeprefix(f"{option}=")
+
+
+class Source(NamedTuple):
+    settings: Settings
+    label: str
+    paths: tuple[Path, ...]  # on the host, laid on top of each other in this order
+    inside: Path
+    variable: str = ""  # that names the file or, where there are no `paths`, holds its text
+    is_own: bool = True  # the project's files choose no host, run nothing here and bring nothing in
+
+
+def sources(settings: Settings, home: Home, start: Start) -> Iterator[Source]:
+    """In the order in which they outrank each other."""
+    folder = home.locate(settings.file).parent
+    siblings = sorted(glob.glob(settings.siblings, root_dir=folder)) if settings.siblings else []
+    for each in (settings, *(_renamed(settings, Path(settings.file).with_name(it)) for it in siblings)):
+        paths = tuple(map(home.locate, (each.file, *each.also)))
+        yield Source(each, f"~/{each.file}", paths, HOME / each.file)
+    plain = replace(settings, state=False, set={}, set_unless={}, with_key={}, sandbox_by_default=False)
+    for name in settings.alike:
+        yield from _alike(plain, name, home, start)
+
+
+def _renamed(settings: Settings, name: object) -> Settings:
+    return replace(settings, file=str(name), also=())
+
+
+def _alike(settings: Settings, name: str, home: Home, start: Start) -> Iterator[Source]:
+    def at(path: Path, inside: Path) -> Source:
+        return Source(_renamed(settings, inside), short(path), (path,), inside)
+
+    if name.startswith("./"):
+        for path in dict.fromkeys(folder / name for folder in (start.root, start.directory)):
+            if os.path.isfile(path) and path.resolve().is_relative_to(start.root):
+                label = str(path.relative_to(start.root))
+                yield at(path, path)._replace(label=label, is_own=False)
+    elif name.startswith(("$", "-")):
+        variable = name[1:] if name.startswith("$") else ""
+        for value in [os.environ.get(variable, "")] if variable else start.values_of(name):
+            path = Path(os.path.normpath(start.directory / value))
+            if variable and value.lstrip().startswith("{"):
+                yield Source(_renamed(settings, name), variable, (), start.directory / name, variable)
+            elif value and os.path.isfile(path) and not start.is_projects(path):
+                yield at(path, path)._replace(variable=variable)
+    else:
+        top = name.partition("*")[0].rpartition("/")[0]
+        for below in sorted(glob.glob(name[len(top) + 1 :], root_dir=home.locate(top))):
+            yield at(home.locate(f"{top}/{below}"), HOME / top / below)

@@ -1,0 +1,141 @@
+"""Sorts an agent's files into settings, private state and caches, as its profile says."""
+
+import os
+import re
+from collections.abc import Iterator
+from enum import Enum, auto
+from functools import cached_property
+from pathlib import Path
+
+from containment.host.agents.catalog import all_profiles
+from containment.host.agents.home import Home
+from containment.host.sensitive_places import secret_places
+from containment.places import own_directories
+from containment.policy.profiles import Profile
+
+
+class Kind(Enum):
+    PRIVATE = auto()
+    WARM = auto()
+    CACHE = auto()
+    OWN = auto()
+    SETTINGS = auto()
+    UNKNOWN = auto()
+
+
+# What tools leave in any folder.
+LITTER = frozenset({".git", "__pycache__", ".DS_Store", ".in_use", ".mypy_cache", ".ruff_cache"})
+_KERNEL_FOLDERS = ("/proc", "/sys", "/dev", "/run")
+
+
+def _regex(patterns: list[str]) -> re.Pattern[str]:
+    escaped = (re.escape(pattern).replace(r"\*", "[^/]*").replace(r"\?", "[^/]") for pattern in patterns)
+    return re.compile(f"(?:{'|'.join(escaped) or '(?!)'})(?:/|$)")
+
+
+class Sorter:
+    """Names are as for `Home`. Files that are rebuilt around placeholders are private as they are."""
+
+    def __init__(self, profile: Profile) -> None:
+        self.folders = {name: it for first, it in profile.folders.items() for name in (first, *it.alike)}
+        self.home = Home(profile.moved, [*self.folders, *_folders_of(profile)])
+        rebuilt = [*profile.variable_files, *(login.file for login in profile.logins)]
+        for settings in profile.settings:
+            rebuilt += (settings.file, *settings.also) if not settings.when else ()
+            rebuilt += settings.alike if not settings.when else ()
+            rebuilt += [str(Path(settings.file).with_name(settings.siblings))] if settings.siblings else []
+        self._patterns = {
+            Kind.PRIVATE: [*self._all("private"), *rebuilt],
+            Kind.WARM: self._all("warm"),
+            Kind.CACHE: self._all("caches"),
+            Kind.OWN: self._all("own"),
+            Kind.SETTINGS: [*self._all("settings"), *profile.copy, *profile.instructions],
+        }
+        self._regexes = {kind: _regex(patterns) for kind, patterns in self._patterns.items()}
+        self._copied = profile.copy
+
+    def _all(self, field: str) -> list[str]:
+        return [f"{name}/{pattern}" for name, it in self.folders.items() for pattern in getattr(it, field)]
+
+    def kind_of(self, name: str) -> Kind:
+        return next((kind for kind, regex in self._regexes.items() if regex.match(name)), Kind.UNKNOWN)
+
+    def entries(self) -> dict[str, Kind]:
+        """All that the agent's folders hold, each as the largest part that is of one kind."""
+        found = {name: kind for folder in self.folders for name, kind in self._entries_in(folder)}
+        for pattern in self._copied:
+            parent, _, last = pattern.rpartition("/")
+            names = (str(Path(parent, path.name)) for path in sorted(self.home.locate(parent).glob(last)))
+            found |= {name: self.kind_of(name) for name in names}
+        return found
+
+    def _entries_in(self, folder: str) -> Iterator[tuple[str, Kind]]:
+        for name in (f"{folder}/{child}" for child in children(self.home.locate(folder))):
+            if (kind := self.kind_of(name)) is Kind.UNKNOWN and self.has_patterns_below(name):
+                yield from self._entries_in(name)
+            else:
+                yield name, kind
+
+    def has_patterns_below(self, name: str) -> bool:
+        return any(each.startswith(f"{name}/") for patterns in self._patterns.values() for each in patterns)
+
+    @cached_property
+    def real_places(self) -> list[tuple[Path, str]]:
+        """Where its folders and private files really lie, with their names. The innermost comes first."""
+        private = (name for name in self._patterns[Kind.PRIVATE] if not re.match(r"[$-]|\./|.*[*?]", name))
+        places = [(self.home.locate(name), name) for name in private]
+        places = [(path, name) for path, name in places if os.path.islink(path) or "/" not in name]
+        places += ((self.home.locate(name), name) for name in self.folders)
+        real = ((Path(os.path.realpath(path)), name) for path, name in places if os.path.exists(path))
+        return sorted(real, key=lambda place: -len(place[0].parts))
+
+    def name_of(self, real: Path) -> str:
+        """Empty for a path that is none of the agent's."""
+        inner = (Path(name, real.relative_to(it)) for it, name in self.real_places if real.is_relative_to(it))
+        return str(next(inner, ""))
+
+
+def _folders_of(profile: Profile) -> list[str]:
+    """For a profile that sorts none."""
+    names = (settings.file.rpartition("/")[0] for settings in profile.settings if not profile.folders)
+    return [name for name in names if name]
+
+
+def children(folder: Path) -> list[str]:
+    try:
+        return sorted(set(os.listdir(folder)) - LITTER)
+    except OSError:
+        return []
+
+
+class PrivatePlaces:
+    """What no link and no reference brings in: stores of keys, and every agent's private state."""
+
+    def __init__(self, sorter: Sorter) -> None:
+        self._sorter = sorter
+
+    @cached_property
+    def _stores(self) -> list[Path]:
+        places = (*secret_places(), *own_directories(), *map(Path, _KERNEL_FOLDERS))
+        return [Path(os.path.realpath(place)) for place in places]
+
+    @cached_property
+    def _other_agents(self) -> list[Sorter]:
+        return [Sorter(profile) for profile in all_profiles()]
+
+    def hold(self, real: Path) -> bool:
+        """Whether `real`, which has no link in it, is such a place, lies in one, or has one below it."""
+        if name := self._sorter.name_of(real):
+            return _is_private(self._sorter, name)
+        if Path.home().resolve().is_relative_to(real) or any(real in store.parents for store in self._stores):
+            return True
+        if not any(map(real.is_relative_to, self._stores)) and ".local" not in real.parts:
+            return False
+        verdicts = [_is_private(it, name) for it in self._other_agents if (name := it.name_of(real))]
+        return any(verdicts) if verdicts else any(map(real.is_relative_to, self._stores))
+
+
+def _is_private(sorter: Sorter, name: str) -> bool:
+    kind = sorter.kind_of(name)
+    is_mixed = name in sorter.folders or (kind is Kind.UNKNOWN and sorter.has_patterns_below(name))
+    return is_mixed or kind is Kind.PRIVATE
