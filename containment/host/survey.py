@@ -10,6 +10,7 @@ from typing import NamedTuple
 from containment.errors import NOT_FOUND, ContainmentError
 from containment.host.agents.catalog import find_program, install_folder, is_installed_here, profile_for
 from containment.host.agents.reading import by_mount
+from containment.host.agents.memory import provide_memory
 from containment.host.agents.resume import resumed
 from containment.host.agents.setup import Setup
 from containment.host.provisions import Provisions
@@ -53,6 +54,8 @@ def survey(
     provisions.path[:0] = [folder for folder in programs.path if folder not in provisions.path]
     provisions.add(programs)
     provisions.add(agents)
+    if profile:
+        provide_memory(provisions, profile, root, directory, setup.secrets)
     untangle(provisions, root)
     for file, secret in sorted(absent_scripts(provisions, policy.mounts, root).items()):
         reason, advice = f"It holds what looks like {secret}.", "Better: move the secret out of the file."

@@ -1,9 +1,12 @@
 import json
 import os
+from pathlib import Path
 
 import pytest
 
+from containment.host.agents.placing import ORIGIN
 from containment.host.survey import survey
+from containment.policy.plan import HOME
 from containment.policy.policy import Policy
 from tests.support.model import Model
 from tests.support.person import AGENTS
@@ -16,11 +19,17 @@ class Surveyed:
         self.agent, self.command, self.provisions = result.agent, result.command, result.provisions
         self.environment = self.provisions.environment
         self.files = self.provisions.first_home_files | self.provisions.home_files
-        self.notices = "\n".join(self.provisions.notices)
+        for mount in (mount for mount in self.provisions.mounts if mount.origin == ORIGIN):
+            for file in filter(Path.is_file, (mount.source, *mount.source.rglob("*"))):
+                inside = mount.target / file.relative_to(mount.source)
+                self.files[str(inside).removeprefix(f"{HOME}/")] = file.read_bytes()
+        self.left_out = {entry.what: entry for entry in self.provisions.left_out}
+        said = (f"{it.what}: {it.reason} {it.command} {it.advice}" for it in self.provisions.left_out)
+        self.notices = "\n".join([*self.provisions.notices, *said])  # all that the person is told
         rules = [rule for rule in self.provisions.rules if rule.origin.startswith("profile")]
         self.allowed = {str(rule.pattern) for rule in rules if rule.allow}
         # All that enters the sandbox or is shown.
-        self.visible = repr((self.command, self.provisions))
+        self.visible = repr((self.command, self.provisions, self.files))
 
     def json(self, name):
         return json.loads(self.files[name])

@@ -6,7 +6,7 @@ import tomllib
 
 import pytest
 
-from containment.host.agents.home import MAX_FILE
+from containment.host.agents.reading import MAX_FILE
 from containment.host.agents.secrets import WITHHELD
 from containment.host.config import load_policy
 from containment.policy.hatches import Kind
@@ -379,7 +379,7 @@ def test_copied_folders_lose_their_secrets(surveyed, home, person):
             f"{skill}/SKILL.md": f"Déployez.\nexport A={KEY}\nor ghp_{RANDOM}\nDone.\n",
             f"{skill}/.env": "B=in-dotenv",
             f"{skill}/picture.png": picture,
-            f"{skill}/huge.md": "x" * (MAX_FILE + 1),
+            f"{skill}/huge.md": "",
             ".ssh/id_ed25519": "in-ssh",
             ".claude/.credentials.json": {"mcpOAuth": "in-login"},
             "dotfiles/commands/ship.md": "Ship it.",
@@ -394,6 +394,7 @@ def test_copied_folders_lose_their_secrets(surveyed, home, person):
     }.items():
         (person.home / link).symlink_to(person.home / target)
     os.mkfifo(person.home / skill / "pipe")
+    os.truncate(person.home / skill / "huge.md", MAX_FILE + 1)
     found = surveyed("claude", env={"ANTHROPIC_API_KEY": KEY})
     assert {name for name in found.files if name.startswith(skill)} == {
         f"{skill}/SKILL.md",

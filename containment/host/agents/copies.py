@@ -62,8 +62,9 @@ def recall(key: object, source: Path) -> tuple[Path, Tree] | None:
                 return None
             if _has_changed([str(source), *filter(os.path.isdir, record["links"])], folder / "record.json"):
                 return None
+            left_out = [LeftOut(*row) for row in record["left_out"]]
             tree = Tree(
-                left_out=[LeftOut(*row[:3], tuple(row[3]), row[4]) for row in record["left_out"]],  # type: ignore[call-arg,arg-type]
+                left_out=[entry._replace(values=tuple(entry.values)) for entry in left_out],
                 references=[(name, Reference(word, Use(use))) for name, (word, use) in record["references"]],
             )
             return folder / "files", tree
@@ -73,7 +74,8 @@ def recall(key: object, source: Path) -> tuple[Path, Tree] | None:
 def _has_changed(folders: list[str], since: Path) -> bool:
     """`find` takes a fraction of Python's time, and lets the start's other thread go on meanwhile."""
     litter = [word for name in sorted(LITTER) for word in ("-o", "-name", name)][1:]
-    command = ["find", "-H", *folders, "(", *litter, ")", "-prune", "-o", "-cnewer", since, "-print", "-quit"]
+    command = ["find", "-H", *folders, "(", *litter, ")", "-prune"]
+    command += ["-o", "-cnewer", str(since), "-print", "-quit"]
     found = subprocess.run(
         command, stdin=subprocess.DEVNULL, capture_output=True, cwd="/", env={"PATH": _search_path()}
     )

@@ -24,7 +24,7 @@ def provide_environment(
 ) -> None:
     """`in_files` are variables that the agent's settings set again inside; `settings` are their texts."""
     provisions, settled = keyring.provisions, {*in_files, *policy.environment}
-    settled |= (word for entry in provisions.left_out for word in (entry.what, *entry.values))
+    settled |= {word for entry in provisions.left_out for word in (entry.what, *entry.values)}
     referred_to = {braced or bare for text in settings for braced, bare in _REFERENCE.findall(text)}
     provisions.environment |= {name: with_home(value) for name, value in profile.environment.items()}
     for name, value in keyring.variables.items():

@@ -86,9 +86,9 @@ class Follower:
             return  # such as /etc/hosts, or a log in /tmp
         is_agents = any(folder in outside.parents for folder in reader.home.folders)
         if self._placer.covers(inside):
-            if use in (Use.COMMAND, Use.IMPORT) and not referrer.doubt and real.is_file():
-                if not reader.refusal(outside, real):
-                    self._go_on(reader.read(outside), outside, inside, use)
+            is_loaded = use in (Use.COMMAND, Use.IMPORT) and real.is_file() and not referrer.doubt
+            if is_loaded and not reader.refusal(outside, real):
+                self._go_on(reader.read(outside), outside, inside, use)
             return
         if reader.private.hold(real):
             if use is not Use.MENTION and not (real.is_dir() and use is not Use.PATH):

@@ -21,7 +21,7 @@ _FROM_ELSEWHERE = "and lies in a repository or is not yours"
 def bring_ignored(
     names: Sequence[str], start: Start, reader: Reader, follower: Follower, provisions: Provisions
 ) -> None:
-    """`names` are those of the agent's files in any folder of the project. What they refer to is only named."""
+    """`names` are the agent's files in any folder of the project. What they refer to is only named."""
     for name in _ignored_among(names, start.ignored()) if names else ():
         path = start.root / name
         if name in provisions.project_files or not os.path.lexists(path):

@@ -210,25 +210,22 @@ class _Reading:
 
     def _note_references(self, name: str, real: Path, text: str) -> None:
         for reference in references.in_file(real.name, text):
-            if len(self.tree.references) >= _MOST_REFERENCES:
-                return
-            if references.is_rooted(reference.word):
-                if reference in self._noted or (
-                    reference.use is Use.MENTION and "/." not in reference.word and name
-                ):
-                    continue
-                self._noted.add(reference)
-                target = os.path.normpath(
-                    references.FROM_HOME.sub(lambda _: f"{Path.home()}/", reference.word)
-                )
-                if reference.word.startswith("/") and not os.path.exists(target):
-                    continue
-            elif (name and ".." not in reference.word and real.is_relative_to(self._real_top)) or not any(
-                os.path.isfile(it.parent / reference.word) for it in (real, self._top / name)
-            ):
-                continue
-            else:
-                target = os.path.normpath((self._top / name).parent / reference.word)
-                target = target if real.is_relative_to(self._real_top) else ""
-            if not (name and Path(target).is_relative_to(self._top)):
+            is_wanted = len(self.tree.references) < _MOST_REFERENCES and reference not in self._noted
+            if is_wanted and self._leads_out(reference, name, real):
                 self.tree.references.append((name, reference))
+                self._noted |= {reference} if references.is_rooted(reference.word) else set()
+
+    def _leads_out(self, reference: Reference, name: str, real: Path) -> bool:
+        """Whether it may name a file that this tree lacks. `name` and `real` are the file that holds it."""
+        word, path = reference.word, self._top / name
+        if start := references.FROM_HOME.match(word):
+            target = Path.home() / word[start.end() :]
+            is_likely = reference.use is not Use.MENTION or not name or "/." in word
+        elif word.startswith("/"):
+            target, is_likely = Path(word), os.path.exists(word)
+        elif not real.is_relative_to(self._real_top) or not name:  # its neighbours on the host stay behind
+            return any(os.path.isfile(file.parent / word) for file in (real, path))
+        else:
+            target = Path(os.path.normpath(path.parent / word))
+            is_likely = ".." in word and os.path.isfile(target)
+        return is_likely and not target.is_relative_to(self._top)

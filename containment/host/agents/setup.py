@@ -67,6 +67,11 @@ class Setup:
         unplaced = (name for name in servers if Path(name) not in self._reader.taken)
         return list(dict.fromkeys([*unplaced, *self._follower.programs]))
 
+    @property
+    def secrets(self) -> list[str]:
+        """The real keys that were found."""
+        return list(self._keyring.secrets)
+
     def provide(self) -> Provisions:
         """Keys come first, since files are searched for them; references last, to what is not there yet."""
         profile, provisions, follower = self._profile, self._provisions, self._follower

@@ -12,8 +12,9 @@ from typing import Any, TypeVar, get_args, get_origin
 
 from containment.errors import ContainmentError
 from containment.policy.hosts import HostPattern
-from containment.policy.profiles.accounts import Accounts, Endpoint, Hosts, Values, Words
+from containment.policy.profiles.accounts import Accounts, Hosts, Words
 from containment.policy.profiles.files import Folder, Settings, check_plain
+from containment.policy.profiles.memory import Memory
 
 FORMAT = 1
 
@@ -65,6 +66,7 @@ class Profile(Accounts):
     stubs_unless: Words = ()  # patterns for files that need that download after all
     instructions: Words = ()  # the first that exists is extended, and written under the first name
     settings: tuple[Settings, ...] = ()
+    memory: tuple[Memory, ...] = ()
     resume: Resume = field(default_factory=Resume)
     install: Install | None = None
 

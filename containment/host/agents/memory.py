@@ -1,0 +1,115 @@
+"""Brings the agent's memory of this project in, less its secrets."""
+
+import json
+import os
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from string import Template
+
+from containment.errors import ContainmentError
+from containment.host.agents import documents
+from containment.host.agents.home import Home
+from containment.host.agents.secrets import redact
+from containment.host.memory_places import Place, from_home
+from containment.host.provisions import Provisions
+from containment.inside.workspace import memory as reading
+from containment.inside.workspace.beneath import Beneath
+from containment.policy.left_out import LeftOut
+from containment.policy.profiles import Profile
+from containment.policy.profiles.memory import Memory
+
+_LARGEST_SETTINGS = 1 << 20
+
+
+def provide_memory(
+    provisions: Provisions, profile: Profile, root: Path, directory: Path, secrets: Iterable[str]
+) -> None:
+    """Comes after the agent's settings, variables and instructions, which it adjusts and refers to."""
+    home, known = Home(profile.moved), list(secrets)
+    for memory in profile.memory:
+        host = _moved(memory, home, provisions) or _usual(memory, home, profile.instructions)
+        place = Place(
+            memory.path, str(host), memory.naming, str(root), str(directory), not memory.all_projects
+        )
+        provisions.memory.append(place)
+        provisions.left_out += _moved_by_project(memory, root)
+        try:
+            if memory.all_projects:
+                provisions.left_out += _of_all_projects(home.locate(memory.part_of or memory.path))
+            elif not memory.path.endswith(reading.SUFFIX):
+                _bring(place, provisions, known)
+        except (ContainmentError, OSError) as error:
+            reason = error.cause if isinstance(error, ContainmentError) else f"It cannot be read: {error}."
+            provisions.left_out.append(LeftOut(from_home(host), reason, advice="Make it a folder of yours."))
+
+
+def _usual(memory: Memory, home: Home, instructions: Sequence[str]) -> Path:
+    sources = instructions if memory.path in instructions else [memory.path]
+    found = (name for name in sources if memory.path.endswith(reading.SUFFIX) and home.text(name))
+    return home.locate(next(found, memory.created_as or memory.path))
+
+
+def _moved(memory: Memory, home: Home, provisions: Provisions) -> Path | None:
+    """What moves it on the host is taken away inside, where the review must know its place."""
+    values = []
+    for way in memory.moved_by:
+        file, is_setting, dotted = way.partition("#")
+        if not is_setting:
+            provisions.environment.pop(way.removeprefix("$"), None)
+            with suppress(KeyError):
+                values.append(Template(way).substitute({k: v for k, v in os.environ.items() if v}))
+        elif value := _setting(home.locate(file), dotted):
+            values.append(value)
+            with suppress(KeyError, ValueError):
+                document = json.loads(provisions.home_files[file])
+                documents.remove(document, documents.place(dotted))
+                provisions.home_files[file] = documents.render(file, document)
+    paths = (Path(os.path.normpath(os.path.expanduser(value))) for value in values if "\0" not in value)
+    return next((path for path in paths if path.is_absolute() and not Path.home().is_relative_to(path)), None)
+
+
+def _setting(file: Path, dotted: str) -> str:
+    with suppress(OSError, ValueError):
+        is_fit = file.is_file() and file.stat().st_size <= _LARGEST_SETTINGS
+        if is_fit and dotted.rpartition(".")[2].encode() in file.read_bytes():  # it saves the parsing
+            return documents.text_at(documents.read(file), dotted)
+    return ""
+
+
+def _moved_by_project(memory: Memory, root: Path) -> list[LeftOut]:
+    return [
+        LeftOut(
+            f"{dotted} in {file}",
+            "A project's settings are not followed, so the memory there neither comes in nor is reviewed.",
+            advice="Move that setting to your own settings.",
+        )
+        for file, _, dotted in (way.partition("#") for way in memory.project_settings)
+        if _setting(root / file, dotted)
+    ]
+
+
+def _of_all_projects(folder: Path) -> list[LeftOut]:
+    if not folder.is_dir() or not any(folder.iterdir()):
+        return []
+    advice = "Put what this project needs into its instructions."
+    return [LeftOut(from_home(folder), "This memory is of all your projects.", advice=advice)]
+
+
+def _bring(place: Place, provisions: Provisions, secrets: list[str]) -> None:
+    folder, left_out = place.on_host(), provisions.left_out
+    if not folder.is_dir():
+        return
+    inside = place.inside()
+    for name, content, problem in reading.read(Beneath(str(folder.parent)), folder.name):
+        if problem:
+            reason = f"This memory stays out: {reading.PROBLEMS[problem]}."
+            advice = "Keep what matters in a small Markdown file in that folder."
+            left_out.append(LeftOut(from_home(folder / name), reason, advice=advice))
+            continue
+        text = content.decode(errors="surrogateescape")
+        if (cleaned := redact(text, secrets)) != text:
+            reason = "Text that looks like a secret is taken out of this memory."
+            advice = "Have it name a variable, and pass that with --env NAME."
+            left_out.append(LeftOut(f"a secret in {from_home(folder / name)}", reason, advice=advice))
+        provisions.first_home_files[f"{inside}/{name}"] = cleaned.encode(errors="surrogateescape")
