@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from containment.errors import NOT_FOUND, ContainmentError
 from containment.host.agents.catalog import find_program, install_folder, is_installed_here, profile_for
-from containment.host.agents.reading import by_mount
 from containment.host.agents.memory import provide_memory
+from containment.host.agents.reading import by_mount
 from containment.host.agents.resume import resumed
 from containment.host.agents.setup import Setup
 from containment.host.provisions import Provisions

@@ -190,7 +190,9 @@ def test_claudes_rules_lose_their_keys_and_allow_no_more_than_before(surveyed, h
         "ask": wider,
         "deny": wider,
     }
-    assert "permissions.allow, permissions.ask, permissions.deny" in found.notices
+    assert all(
+        f"permissions.{it} in ~/.claude/settings.json" in found.left_out for it in ("allow", "ask", "deny")
+    )
 
 
 def test_opencodes_rules_lose_their_keys_and_allow_no_more_than_before(surveyed, home):
@@ -414,7 +416,8 @@ def test_copied_folders_lose_their_secrets(surveyed, home, person):
 def test_a_broken_file_is_named_and_left_out(surveyed, home, name, content):
     home({name: content})
     found = surveyed("opencode")
-    assert f"{name} has a syntax error" in found.notices
+    cause = "is not saved as UTF-8" if isinstance(content, bytes) else "has a syntax error in line 1"
+    assert f"{name} {cause}" in found.notices
     assert name not in found.files
     assert KEY not in found.visible
 
