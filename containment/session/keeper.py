@@ -150,6 +150,7 @@ class Keeper:
             root.mkdir(exist_ok=True)
             root.chmod(0o700)
         self.take_checkpoint("end")
+        self._apply_worktrees()
         self.record.settled = True
         self._journal_unreported_merge()
         if any(self.folder.output.iterdir()):
@@ -157,6 +158,16 @@ class Keeper:
             self.folder.collected.mkdir()
             self.workspace.export("output", ["."], self.folder.collected)
         self._finish_if_empty()
+
+    def _apply_worktrees(self) -> None:
+        with self._saving:
+            before = self.store.state.applied
+            for path in self.workspace.apply_worktrees():
+                self.journal.emit(
+                    Event.NOTICE, text=f"The work in the worktree {path} is now part of the diff."
+                )
+            if self.store.state.applied != before or not self.store.state.is_surveyed:
+                self.take_checkpoint("end")
 
     def survey(self) -> None:
         """Find out what only the worktree holds, unless it is known. Without a helper it stays unknown."""

@@ -20,6 +20,7 @@ from containment.session.keeper import Busy, Keeper, delete
 from containment.session.names import free_name
 from containment.session.order import Opening, Order
 from containment.session.record import Folder, Record, State
+from containment.workspace import githooks
 from containment.workspace.copies import as_given
 from containment.workspace.landing import unfinished_merges
 from containment.workspace.omissions import of_session
@@ -131,18 +132,21 @@ def _furnish(order: Order, keeper: Keeper, backend: Backend, provisions: Provisi
     personal, _ = planning.home_files(
         keeper.folder, Provisions(home_files=provisions.project_files), root, backend
     )
+    hooks = githooks.find(order.checkout, root if backend.has_mounts else keeper.workspace.worktree)
     keeper.workspace.prepare(
         planning.mount_points(provisions, root),
         *planning.home_files(keeper.folder, provisions, root, backend),
         home_points=planning.mount_points(provisions, HOME) if backend.has_mounts else (),
         in_place=not backend.has_mounts,
-        given=as_given(personal),
+        given={**as_given(personal), **hooks.files},
+        hooks=hooks.folder,
     )
     if order.opening is not Opening.NEW:
         keeper.workspace.let_in(order.checkout, policy.reveal, policy.carry)
     state = keeper.store.state
     assert state.omitted
     provisions.left_out += of_session(order.checkout, policy, provisions.mounts, state.omitted, state.carried)
+    provisions.left_out += hooks.left_out
     keeper.note_dependency_folders()
     remove_tree(keeper.folder.scratch)
     for folder in (keeper.folder.grants / GRANTED_SOCKETS.name, keeper.folder.trust):

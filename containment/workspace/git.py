@@ -20,6 +20,7 @@ Edits = Mapping[str, Entry | None]  # None deletes
 Pipes = tuple[IO[bytes], IO[bytes]]
 
 EMPTY_TREE = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
+OBJECT_NAME = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 NO_OBJECT = "0" * 40
 INERT = (
     "core.hooksPath=/dev/null",

@@ -12,7 +12,7 @@ from containment.inside.workspace.frames import LARGEST_FILE, parents_of
 from containment.policy.left_out import LeftOut
 from containment.policy.plan import Mount
 from containment.policy.policy import Policy
-from containment.workspace import copies, hidden, history
+from containment.workspace import copies, githooks, hidden, history
 from containment.workspace.checkout import Checkout
 from containment.workspace.git import Git
 from containment.workspace.layout import ALTERNATES, write_git_directory
@@ -46,7 +46,8 @@ def of_new_session(checkout: Checkout, policy: Policy, mounts: Sequence[Mount]) 
         write_git_directory(Path(spare), {ALTERNATES: os.fsencode(common / "objects")} if common else {})
         sight = look(checkout, Git.isolated(Path(spare)), policy.reveal, fixtures=policy.full_history)
     carried = copies.ignored_matches(checkout, policy.carry, policy.reveal)
-    return of_session(checkout, policy, mounts, sight.omissions(), carried)
+    of_hooks = githooks.find(checkout, checkout.root).left_out
+    return of_session(checkout, policy, mounts, sight.omissions(), carried) + of_hooks
 
 
 def _hidden(path: str, reveal: Sequence[str]) -> LeftOut:
@@ -87,7 +88,8 @@ def _links(
         elif _is_sensitive(target.resolve(), checkout) or ":" in str(target):
             yield LeftOut(path, reason, advice="That place may hold secrets. Mount it only if you mean to.")
         else:
-            yield LeftOut(path, reason, "mounts", (str(target),))
+            value = str(target) if os.path.isabs(text) else os.path.relpath(target, checkout.root)
+            yield LeftOut(path, reason, "mounts", (value,))
 
 
 def _is_sensitive(target: Path, checkout: Checkout) -> bool:

@@ -18,7 +18,7 @@ _REF = re.compile(r"refs(/[^\x00-\x20\x7f~^:?*\[\\/.][^\x00-\x20\x7f~^:?*\[\\/]*
 _SHARED_SETTINGS = ("autocrlf", "eol")
 
 
-def _quoted(text: str) -> str:
+def quoted(text: str) -> str:
     return '"' + text.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n") + '"'
 
 
@@ -43,15 +43,15 @@ def template(checkout: Checkout, shallow: bytes) -> dict[str, bytes]:
     lines = ["[core]", "repositoryformatversion = 0", "logAllRefUpdates = true"]
     settings = checkout.settings
     lines += [
-        f"{name} = {_quoted(settings[f'core.{name}'])}"
+        f"{name} = {quoted(settings[f'core.{name}'])}"
         for name in _SHARED_SETTINGS
         if f"core.{name}" in settings
     ]
     lines += [setting.removeprefix("core.") for setting in FRUGAL_GIT]
     lines += ["[gc]", "auto = 0"]
     for name, url in checkout.named_remotes().items():
-        lines += [f"[remote {_quoted(name)}]", f"url = {_quoted(_without_login(url))}"]
-        lines += [f"fetch = {_quoted(f'+refs/heads/*:refs/remotes/{name}/*')}"]
+        lines += [f"[remote {quoted(name)}]", f"url = {quoted(_without_login(url))}"]
+        lines += [f"fetch = {quoted(f'+refs/heads/*:refs/remotes/{name}/*')}"]
         lines += ["promisor = true"] if history.is_partial(checkout) else []
     files = {"config": os.fsencode("\n".join(lines) + "\n"), "info/exclude": checkout.exclusions()}
     return files | ({"shallow": shallow} if shallow else {})

@@ -3,7 +3,7 @@
 import os
 import re
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -240,8 +240,8 @@ class Review:
 
     # The agent's git
 
-    def _unmerged(self, tips: list[str], *options: str, also_had: str | None = None) -> list[str]:
-        had = [*self.state.lent.values(), *self.baseline.settled, *filter(None, [also_had])]
+    def _unmerged(self, tips: list[str], *options: str, also_had: Sequence[str] = ()) -> list[str]:
+        had = [*self.state.lent.values(), *self.baseline.settled, *also_had]
         if set(tips) <= set(had):
             return []
         return self.git.text("rev-list", *options, "--stdin", input=revisions(tips, had)).split()
@@ -271,10 +271,11 @@ class Review:
     def other_work(self) -> tuple[str, ...]:
         """Branches, tags and stashes that hold work which a merge of this checkpoint leaves behind."""
         refs = self.checkpoint.git
+        held = [*filter(None, [refs.commit]), *(each["head"] for each in self.state.applied.values())]
         names = [
             name
             for name, tip in refs.refs.items()
-            if self._unmerged([tip], "-1", also_had=refs.commit) or self._is_own_annotated_tag(name, tip)
+            if self._unmerged([tip], "-1", also_had=held) or self._is_own_annotated_tag(name, tip)
         ]
         # After a merge, such commits are mostly the agent's record of what was merged.
         if self.commits and not (self.files or self.decisions.merges or self.steps):

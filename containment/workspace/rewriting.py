@@ -1,4 +1,4 @@
-"""Rollback, sync and reveal: the ways in which the host changes saved files that the agent has had.
+"""The ways in which the host changes saved files that the agent has had: rollback, sync, reveal, worktrees.
 
 Each is written down before it begins and can be done twice, so one that was killed is simply finished.
 """
@@ -11,7 +11,8 @@ from pathlib import Path
 from containment.errors import ContainmentError
 from containment.files import write_atomically
 from containment.inside.workspace.frames import LARGEST_FILE, pieces
-from containment.workspace import baseline, hidden, private, project, recovery, saving
+from containment.text import plain
+from containment.workspace import baseline, hidden, private, project, recovery, saving, worktrees
 from containment.workspace.changes import compare, renames
 from containment.workspace.checkout import Checkout
 from containment.workspace.decisions import Decisions, note_used
@@ -109,6 +110,32 @@ def reveal(helper: Helper, layout: Layout, checkout: Checkout, patterns: Sequenc
         current.upgrade()
         still_hidden = sorted({*sight.hidden, *in_the_way} - base.keys())
         current.reveal, current.omitted = list(patterns), replace(omitted, hidden=still_hidden)
+
+
+def apply_worktrees(helper: Helper, layout: Layout) -> list[str]:
+    """Right after a checkpoint, with nothing running. Returns those whose work came in, each whole."""
+    git, state, paths = Git.isolated(layout.store), State.load(layout), []
+    saving.brief(helper, git, state)
+    for each in list(worktrees.survey(helper, git, state, state.checkpoints[-1].git)):
+        if not each.start or not worktrees.belongs_here(git, state, each.start):
+            continue
+        if not each.has_work and each.identity not in state.applied:
+            continue
+        present = State.load(layout).checkpoints[-1].tree
+        outcome = merge_trees(git, each.old, present, each.new, ("session", "worktree"))
+        if outcome.conflicts:
+            continue
+        note_used(layout, state, each.new)
+        if outcome.edits:
+            with State.changing(layout) as current:
+                label = f"worktree {plain(each.path, limit=60)}"
+                current.pending = {"label": label, "old": present, "new": git.edit(present, outcome.edits)}
+            if finish(helper, layout):
+                continue
+            paths.append(each.path)
+        with State.changing(layout) as current:
+            current.applied[each.identity] = {"start": each.start, "head": each.head, "tree": each.new}
+    return paths
 
 
 def finish(helper: Helper, layout: Layout) -> list[str]:

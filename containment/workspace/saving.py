@@ -1,22 +1,22 @@
 """Takes a checkpoint: the helper reads, and the host checks and stores."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
 from containment.errors import ContainmentError
-from containment.inside.channel import Message
-from containment.inside.workspace.frames import LONGEST_PATH, Entry, can_save, size_of
-from containment.workspace import private
-from containment.workspace.git import Content, Git
-from containment.workspace.helper import Helper, HelperLost, whole_files
+from containment.policy.plan import HOME
+from containment.workspace import private, worktrees
+from containment.workspace.git import Git
+from containment.workspace.helper import Helper, HelperLost
 from containment.workspace.history import revisions
 from containment.workspace.layout import Layout
+from containment.workspace.receiving import names_in, receive_files
 from containment.workspace.state import FORMAT, Checkpoint, Refs, State
 
 UNSAVED_COMMITS = ".git (its commits are damaged)"
-_UNSAVED_KINDS = ("ignored", "carried", "staged", "git", "dropped")
+_UNSAVED_KINDS = ("ignored", "carried", "staged", "git", "dropped", "worktrees")
 # Thinning is tried after a checkpoint that stores this much, and after every so many.
 _WORTH_THINNING, _THINNED_EVERY = 64 << 10, 8
 # Old or odd commits are no danger; a tree that names .git or .. still fails.
@@ -32,7 +32,9 @@ def brief(helper: Helper, git: Git, state: State, also: Sequence[str] = ()) -> N
         trees = [latest] if wanted[1] == [latest] else [latest, *wanted[1]]
         listings = [git.run("ls-tree", "-r", "-z", tree) for tree in trees]
         content = b"".join(listings)
-        helper.ask("expect", content, cut=len(listings[0]), has_base=len(trees) > 1, passed_over=passed_over)
+        places = {state.root: "tree", str(HOME): "home"}
+        request = {"cut": len(listings[0]), "has_base": len(trees) > 1, "passed_over": passed_over}
+        helper.ask("expect", content, places=places, **request)
         helper.expects = wanted
 
 
@@ -49,17 +51,20 @@ def save(
     latest = state.checkpoints[-1]
     brief(helper, git, state, also)
     helper.expects = None  # it runs ahead of the store until this is recorded
-    edits, answer, stored = _receive_files(helper, git, quick)
+    edits, answer, stored = receive_files(helper.stream("snapshot", quick=quick), git)
     tree = git.edit(latest.tree, edits)
-    skipped, had = _names(answer, "skipped"), [*state.lent.values(), *latest.git.tips()]
+    skipped, had = names_in(answer, "skipped"), [*state.lent.values(), *latest.git.tips()]
     refs = private.parse_refs(answer.get("git"), state.lent) or latest.git
     if not _receive_commits(helper, layout, refs, had):
         refs, skipped = latest.git, [*skipped, UNSAVED_COMMITS]
-    taken = replace(latest, tree=tree, git=refs, nested=_names(answer, "nested"), skipped=skipped)
+    taken = replace(latest, tree=tree, git=refs, nested=names_in(answer, "nested"), skipped=skipped)
     unsaved = state.unsaved
     if not quick:
+        linked = list(worktrees.survey(helper, git, state, refs)) if answer.get("has_linked") else []
         found = helper.ask("unsaved", carried=state.carried, had=had)
-        unsaved = {kind: names for kind in _UNSAVED_KINDS if (names := _names(found, kind))}
+        found["worktrees"] = [each.path for each in linked if each.has_work]
+        found["ignored"] = [*names_in(found, "ignored"), *(path for each in linked for path in each.left)]
+        unsaved = {kind: names for kind in _UNSAVED_KINDS if (names := names_in(found, kind))}
     if taken != latest or not (quick or (state.is_surveyed and unsaved == state.unsaved)):
         with State.changing(layout) as current:
             current.format, current.unsaved, current.is_surveyed = FORMAT, unsaved, not quick
@@ -90,33 +95,6 @@ def append(git: Git, state: State, checkpoint: Checkpoint, label: str) -> Checkp
     )
     state.checkpoints.append(checkpoint)
     return checkpoint
-
-
-def _names(answer: Message, key: str) -> list[str]:
-    return sorted(str(name)[:LONGEST_PATH] for name in answer.get(key, ()))
-
-
-def _receive_files(helper: Helper, git: Git, quick: bool) -> tuple[dict[str, Entry | None], Message, int]:
-    """The edits, the helper's last frame, and how many bytes came."""
-    edits: dict[str, Entry | None] = {}
-    written: list[tuple[str, str]] = []
-    answer: Message = {}
-    sizes: list[int] = []
-
-    def contents() -> Iterator[Content]:
-        for message, content in whole_files(helper.stream("snapshot", quick=quick), git.spare_file):
-            if "item" not in message:
-                answer.update(message)
-            elif message.get("mode") is None:
-                edits[str(message["item"]).replace("\0", "")] = None
-            elif can_save(path := str(message["item"]), mode := str(message["mode"])):
-                written.append((path, mode))
-                sizes.append(size_of(content))
-                yield content
-
-    blobs = git.write(contents())
-    edits |= {path: (mode, blob) for (path, mode), blob in zip(written, blobs, strict=True)}
-    return edits, answer, sum(sizes)
 
 
 def _receive_commits(helper: Helper, layout: Layout, refs: Refs, had: list[str]) -> bool:

@@ -14,7 +14,7 @@ from containment.workspace.locks import locked
 
 FORMAT = 2
 _NEW_IN_FORMAT_2: tuple[str, ...] = ("mark", "reflog", "unsaved", "is_surveyed", "never_thinned", "thinned")
-_NEW_IN_FORMAT_2 += ("omitted", "carrying", "shows_fixtures", "is_from_commit")
+_NEW_IN_FORMAT_2 += ("omitted", "carrying", "shows_fixtures", "is_from_commit", "applied")
 
 
 def damaged(layout: Layout, file: Path, error: Exception) -> ContainmentError:
@@ -101,6 +101,8 @@ class State:
     carrying: list[str] = field(default_factory=list)  # those of `carried` that are being copied
     shows_fixtures: bool = False  # see `hidden.is_fixture`
     is_from_commit: bool = False  # by --from
+    # For each worktree of the agent's, its "start", "head" and "tree" when last applied; see `worktrees.py`.
+    applied: dict[str, dict[str, str]] = field(default_factory=dict)
     format: int = FORMAT
 
     @classmethod

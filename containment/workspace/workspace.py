@@ -21,6 +21,7 @@ from containment.workspace.git import Git, explained
 from containment.workspace.helper import Helper, HelperLost
 from containment.workspace.hidden import matches
 from containment.workspace.layout import ALTERNATES, HISTORY, PRIVATE_GIT, Layout
+from containment.workspace.private import quoted
 from containment.workspace.state import Checkpoint, State
 from containment.workspace.store import Store
 
@@ -125,11 +126,12 @@ class Workspace:
         home_points: Sequence[Path] = (),
         in_place: bool = False,
         given: copies.Given | None = None,
+        hooks: str | None = None,
     ) -> None:
         """Before every start. `first_home_files` are written only where there is nothing yet.
 
         `in_place` is for a backend without mounts, which uses the sources of `mounts` where they lie.
-        `given` are written at ignored paths, and never merge.
+        `given` are written at ignored paths, and never merge. `hooks` is git's core.hooksPath.
         """
         points = [_relative(point) for point in mount_points]
         with self._lock, explained():
@@ -146,6 +148,9 @@ class Workspace:
             helper.ask("write", gitfile, area="tree", path=".git")
             history = layout.history if in_place else HISTORY
             helper.ask("write", os.fsencode(f"{history}\n"), area="git", path=ALTERNATES)
+            # Claude Code trusts a gitfile only if the git directory names its worktree in turn.
+            core = {"worktree": str(layout.tree) if in_place else state.root, "hooksPath": hooks}
+            helper.ask("configure", core={name: quoted(value) for name, value in core.items() if value})
             for first, files in ((False, home_files), (True, first_home_files)):
                 for name, content in (files or {}).items():
                     helper.ask("write", content, area="home", path=_relative(name), first=first)
@@ -226,6 +231,15 @@ class Workspace:
         from containment.workspace.rewriting import sync
 
         return self._work(lambda helper: sync(helper, self._layout))
+
+    def apply_worktrees(self) -> list[str]:
+        """Take over the work in the agent's further worktrees, just after a checkpoint. Returns which."""
+        state = State.load(self._layout)
+        if not state.has_worktree or not (state.applied or "worktrees" in state.unsaved):
+            return []
+        from containment.workspace.rewriting import apply_worktrees
+
+        return self._work(lambda helper: apply_worktrees(helper, self._layout))
 
     def disk_usage(self) -> int:
         """All that the agent can make grow: its own folders, and the checkpoints of what it wrote."""

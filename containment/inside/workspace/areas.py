@@ -1,5 +1,8 @@
 """The requests that get a session's folders ready for a start."""
 
+import os
+import re
+
 from ..channel import Message
 from . import frames
 from .beneath import Beneath
@@ -17,6 +20,20 @@ class Areas:
         is_there = request.get("first") and area.status(path)
         if not is_there and area.read(path, len(content)) != (mode, content):
             area.write(path, content, mode)
+
+    def do_configure(self, request: Message, content: bytes) -> None:
+        """Set these of git's core settings. The rest of the file is the agent's."""
+        found = self._areas["git"].read("config", 1 << 20)
+        if not found or found[0] == frames.LINK:
+            return
+        lines = os.fsdecode(found[1]).split("\n")
+        for name, value in request["core"].items():
+            places = [at for at, line in enumerate(lines) if re.match(rf"(?i)\s*{name}\s*=", line)]
+            if places:
+                lines[places[-1]] = f"{name} = {value}"
+            else:
+                lines[:0] = "[core]", f"{name} = {value}"
+        self.do_write({"area": "git", "path": "config"}, os.fsencode("\n".join(lines)))
 
     def do_give(self, request: Message, content: bytes) -> None:
         """The content is that of each file in turn."""

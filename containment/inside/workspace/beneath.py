@@ -34,15 +34,16 @@ def _permitted(name: str, parent: int | None, bits: int) -> Iterator[None]:
 
 
 class Beneath:
-    def __init__(self, root: str) -> None:
-        self.root = root
+    def __init__(self, root: str, below: str = "") -> None:
+        self.root = f"{root}/{below}" if below else root
+        self._way = root, *filter(None, below.split("/"))
 
     @contextlib.contextmanager
     def folder(self, path: str, *, write: bool = False, make: bool = False) -> Iterator[int]:
         """A descriptor of the folder. With `make`, whatever stands in its way is put aside."""
         with contextlib.ExitStack() as stack:
             descriptor = None
-            for name in (self.root, *filter(None, path.split("/"))):
+            for name in (*self._way, *filter(None, path.split("/"))):
                 if make and descriptor is not None:
                     _make_folder(name, descriptor)
                 stack.enter_context(_permitted(name, descriptor, 0o700 if write or make else 0o500))

@@ -12,9 +12,9 @@ _PATIENCE = 120  # a pipe in the place of one of git's files would block it for 
 
 
 class OwnGit:
-    def __init__(self, directory: str, tree: str, private: str) -> None:
+    def __init__(self, directory: str, tree: str, private: str, index: str = "index") -> None:
         self._tree = tree
-        self._private = private
+        self._index = f"{private}/{index}"
         quoted = private.replace("\\", "\\\\").replace('"', '\\"')
         self._with_agents_objects = {"GIT_ALTERNATE_OBJECT_DIRECTORIES": f'"{quoted}/objects"'}
         self._environment = {
@@ -56,9 +56,9 @@ class OwnGit:
 
     def index(self) -> list[tuple[str, str]]:
         """Each path with its staged blob."""
-        if not os.path.isfile(f"{self._private}/index"):
+        if not os.path.isfile(self._index):
             return []
-        answer = self.run("ls-files", "--stage", "-z", ok=(0, 128), GIT_INDEX_FILE=f"{self._private}/index")
+        answer = self.run("ls-files", "--stage", "-z", ok=(0, 128), GIT_INDEX_FILE=self._index)
         return [(row[50:], row[7:47]) for row in os.fsdecode(answer).split("\0")[:-1]]
 
     def unskip(self, paths: set[str]) -> None:
@@ -66,7 +66,7 @@ class OwnGit:
         if tracked := paths & self.indexed():
             names = os.fsencode("".join(f"{path}\0" for path in tracked))
             words = ("update-index", "--no-skip-worktree", "-z", "--stdin")
-            self.run(*words, input=names, ok=(0, 128), GIT_INDEX_FILE=f"{self._private}/index")
+            self.run(*words, input=names, ok=(0, 128), GIT_INDEX_FILE=self._index)
 
     def not_in_history(self, objects: Iterable[str]) -> list[str]:
         """Those that were neither lent nor saved."""

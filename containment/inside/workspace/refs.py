@@ -13,16 +13,16 @@ _MOST_DETACHED = 100
 _INDEX_TABLE = 1032  # where a pack's index lists its objects, right after their number
 
 
-def _text(private: Beneath, path: str) -> str:
+def text_of(private: Beneath, path: str) -> str:
     found = private.read(path, _LARGEST)
     return os.fsdecode(found[1]).strip() if found else ""
 
 
 def all_refs(private: Beneath) -> dict[str, str]:
-    rows = (line.partition(" ") for line in _text(private, "packed-refs").split("\n"))
+    rows = (line.partition(" ") for line in text_of(private, "packed-refs").split("\n"))
     refs = {name: tip for tip, _, name in rows if name.startswith("refs/")}
     for name, _ in private.walk("refs"):
-        if not name.endswith(".lock") and len(tip := _text(private, name)) == 40:
+        if not name.endswith(".lock") and len(tip := text_of(private, name)) == 40:
             refs[name] = tip
     return refs
 
@@ -32,15 +32,15 @@ def read_refs(private: Beneath) -> Message | None:
 
     A commit that only a detached HEAD holds or held, here or in another worktree, gets a name of its own.
     """
-    head = _text(private, "HEAD")
+    head = text_of(private, "HEAD")
     if not head or not private.status("objects/info/alternates") or not private.status("refs"):
         return None
     refs = {name: tip for name, tip in all_refs(private).items() if not name.startswith(_NOT_ITS_OWN)}
-    detached = _LEFT_DETACHED.findall(_text(private, "logs/HEAD"))[-_MOST_DETACHED:]
-    detached += (_text(private, f"worktrees/{name}/HEAD") for name in private.list("worktrees"))
+    detached = _LEFT_DETACHED.findall(text_of(private, "logs/HEAD"))[-_MOST_DETACHED:]
+    detached += (text_of(private, f"worktrees/{name}/HEAD") for name in private.list("worktrees"))
     made = own_objects(private) if any(len(tip) == 40 for tip in detached) else set()
     refs |= {f"refs/detached/{tip[:12]}": tip for tip in detached if tip in made}
-    log = _text(private, "logs/refs/stash").split("\n")
+    log = text_of(private, "logs/refs/stash").split("\n")
     stashes = [[line[41:81], line.partition("\t")[2]] for line in log if line]
     return {"head": head.removeprefix("ref: "), "refs": refs, "stashes": stashes}
 

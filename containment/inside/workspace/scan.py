@@ -51,11 +51,13 @@ def _folders_of(paths: Iterable[str]) -> set[str]:
 
 
 class Scanner:
-    def __init__(self, tree: Beneath, git: OwnGit, own: str) -> None:
+    def __init__(self, tree: Beneath, git: OwnGit, own: str | None) -> None:
+        """`own` is the folder where hashes are kept."""
         self._tree = tree
         self._git = git
         self._own = own
-        self._hashes: dict[str, tuple[Signature, Entry]] | None = None
+        self._hashes: dict[str, tuple[Signature, Entry]] | None = None if own else {}
+        self._linked: set[str] = set()
         self._tracked: set[str] = set()
         self._passed_over: set[str] = set()
         self.tracked_folders: set[str] = set()
@@ -73,6 +75,11 @@ class Scanner:
         self._tracked = tracked
         self.tracked_folders = _folders_of(tracked)
         self._passed_over = passed_over
+
+    def leave_out(self, linked: set[str]) -> None:
+        """These folders are worktrees of their own."""
+        self._is_current &= linked == self._linked
+        self._linked = linked
 
     def differs(self, watch: Watch) -> bool:
         return next(self._compare(watch, None), None) is not None
@@ -134,7 +141,7 @@ class Scanner:
                     if not isinstance(content, bytes) and _signature(os.fstat(content.fileno())) != signature:
                         previous[path] = mode, ""  # what was sent may be unlike what was hashed
         self._is_current = True
-        if hashed >= _WORTH_KEEPING:
+        if self._own and hashed >= _WORTH_KEEPING:
             with contextlib.suppress(OSError):
                 Beneath(self._own).write("hashes", marshal.dumps(hashes))
 
@@ -183,7 +190,7 @@ class Scanner:
                     continue  # it is watched, and speaks for itself
                 if path in self.tracked_folders:
                     pending.append(path)
-                else:
+                elif path not in self._linked:
                     unknown[path] = status
             elif mode_of(status):
                 (files if path in self._tracked else unknown)[path] = status

@@ -1,0 +1,66 @@
+"""Work in the worktrees that the agent adds, as `claude --worktree` does.
+
+No checkpoint holds their files. Once nothing runs, what the agent did there is applied to the session's own
+worktree, three-way, and from then on it is reviewed and merged like any other change.
+"""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from containment.inside.channel import Message
+from containment.inside.workspace.frames import LONGEST_PATH
+from containment.workspace.git import OBJECT_NAME, Git
+from containment.workspace.helper import Helper
+from containment.workspace.receiving import names_in, receive_files
+from containment.workspace.state import Refs, State
+
+_DEFAULT_BRANCH = re.compile(r"refs/(remotes/[^/]+|heads)/(HEAD|main|master)")
+
+
+class Worktree(NamedTuple):
+    identity: str
+    path: str
+    head: str
+    start: str | None  # the commit that the agent's work there rests on; None if there is no such one
+    old: str  # the tree that was applied last, or else that of `start`
+    new: str  # its files now
+    left: list[str]  # what no tree can hold, and what git ignores
+
+    @property
+    def has_work(self) -> bool:
+        return not self.start or self.old != self.new
+
+
+def survey(helper: Helper, git: Git, state: State, refs: Refs) -> Iterator[Worktree]:
+    """The commits of `refs` are in the store."""
+    had = [*state.lent.values(), *filter(None, [refs.commit])]
+    for row in helper.ask("linked", had=had).get("linked", ()):
+        identity, path, head = (str(row.get(key))[:LONGEST_PATH] for key in ("identity", "path", "head"))
+        if not (start := _start_of(git, row)):
+            yield Worktree(identity, path, head, None, "", "", [])
+            continue
+        old = git.text("rev-parse", f"{start}^{{tree}}")
+        listing = git.run("ls-tree", "-r", "-z", old)
+        edits, answer, _ = receive_files(helper.stream("snapshot_linked", listing, identity=identity), git)
+        new, last = git.edit(old, edits), state.applied.get(identity)
+        old = last["tree"] if last and last["start"] == start else old
+        yield Worktree(
+            identity, path, head, start, old, new, [f"{path}/{it}" for it in names_in(answer, "left")]
+        )
+
+
+def _start_of(git: Git, row: Message) -> str | None:
+    """The helper names the first of the agent's own commits there, if it made any."""
+    commit = str(row.get("first") or row.get("head"))
+    if not OBJECT_NAME.fullmatch(commit):
+        return None
+    revision = f"{commit}~{1 if row.get('first') else 0}^{{commit}}"
+    return git.text("rev-parse", "--verify", "--quiet", revision, ok=(0, 1, 128)) or None
+
+
+def belongs_here(git: Git, state: State, start: str) -> bool:
+    """Whether work on that commit is meant for the session's branch, as a backport is not."""
+    tips = [tip for name, tip in state.lent.items() if _DEFAULT_BRANCH.fullmatch(name)]
+    tips += filter(None, [state.checkpoints[-1].git.commit])
+    return any(not git.status("merge-base", "--is-ancestor", start, tip, ok=(0, 1, 128)) for tip in set(tips))
