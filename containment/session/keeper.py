@@ -20,6 +20,7 @@ from containment.session.journal import Journal
 from containment.session.record import Folder, Record, State
 from containment.session.views import ChangedFile
 from containment.workspace.layout import Layout
+from containment.workspace.memory.ledger import Ledger
 from containment.workspace.store import Store
 from containment.workspace.workspace import Workspace
 
@@ -73,6 +74,7 @@ class Keeper:
         self.is_running = self.has_started = False
         self.journal = Journal(folder.journal)
         self.store = Store(folder.workspace)
+        self.memory = Ledger(folder.memory)
         self.workspace = Workspace(
             folder.workspace, confine or self._confine, home=folder.home, output=folder.output
         )
@@ -151,6 +153,7 @@ class Keeper:
             root.chmod(0o700)
         self.take_checkpoint("end")
         self._apply_worktrees()
+        self.memory.collect(self.workspace)
         self.record.settled = True
         self._journal_unreported_merge()
         if any(self.folder.output.iterdir()):
@@ -216,6 +219,7 @@ class Keeper:
 
     def checkpoint(self) -> str:
         if self.is_running:
+            self.memory.collect(self.workspace)
             return self.take_checkpoint("review")
         if not self.record.settled or self.store.is_interrupted:
             self.settle()
@@ -284,7 +288,8 @@ class Keeper:
         self.record.edited_dependencies = overlays.edited_by_hand(self.folder, self.record)
         is_empty = not retention.has_work(self.folder, self.record)
         if is_empty:
-            self.record.state = State.MERGED if self.record.has_merged else State.DISCARDED
+            has_landed = self.record.has_merged or self.memory.has_accepted
+            self.record.state = State.MERGED if has_landed else State.DISCARDED
         self.save()
         if is_empty:
             self.free_space()

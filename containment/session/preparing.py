@@ -133,9 +133,15 @@ def _furnish(order: Order, keeper: Keeper, backend: Backend, provisions: Provisi
         keeper.folder, Provisions(home_files=provisions.project_files), root, backend
     )
     hooks = githooks.find(order.checkout, root if backend.has_mounts else keeper.workspace.worktree)
+    home_files = keeper.memory.furnish(
+        provisions.memory,
+        *planning.home_files(keeper.folder, provisions, root, backend),
+        home=None if order.opening is Opening.NEW else keeper.workspace,
+        root=None if backend.has_mounts else keeper.workspace.worktree,
+    )
     keeper.workspace.prepare(
         planning.mount_points(provisions, root),
-        *planning.home_files(keeper.folder, provisions, root, backend),
+        *home_files,
         home_points=planning.mount_points(provisions, HOME) if backend.has_mounts else (),
         in_place=not backend.has_mounts,
         given={**as_given(personal), **hooks.files},

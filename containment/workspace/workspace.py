@@ -18,7 +18,7 @@ from containment.workspace import copies, creation, saving
 from containment.workspace.checkout import Checkout
 from containment.workspace.creation import Progress
 from containment.workspace.git import Git, explained
-from containment.workspace.helper import Helper, HelperLost
+from containment.workspace.helper import Frame, Helper, HelperLost
 from containment.workspace.hidden import matches
 from containment.workspace.layout import ALTERNATES, HISTORY, PRIVATE_GIT, Layout
 from containment.workspace.private import quoted
@@ -187,6 +187,15 @@ class Workspace:
     def write_home(self, name: str, content: bytes) -> None:
         with self._lock, explained():
             self._running_helper().ask("write", content, area="home", path=_relative(name))
+
+    def remove_home(self, name: str) -> None:
+        with self._lock, explained():
+            self._running_helper().ask("remove_home", path=_relative(name))
+
+    def read_memory(self, path: str) -> list[Frame]:
+        """The files of one place in HOME. The helper keeps to the limits of memory."""
+        with self._lock, explained():
+            return list(self._running_helper().stream("memory", path=_relative(path)))[:-1]
 
     def checkpoint(self, label: str, *, quick: bool = False) -> Checkpoint:
         """The agent's files as they are now: the last checkpoint again, if nothing has changed.

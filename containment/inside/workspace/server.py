@@ -241,6 +241,15 @@ class Server(Areas):
                         fits = file and frames.size_of(file[1]) <= frames.LARGEST_FILE
                         _send_file(path, *(file if file and fits else (None, b"")))
 
+    def do_memory(self, request: Message, content: bytes) -> None:
+        from . import memory
+
+        for name, found, problem in memory.read(self._areas["home"], request["path"]):
+            _send({"item": name, "problem": problem}, found)
+
+    def do_remove_home(self, request: Message, content: bytes) -> None:
+        self._areas["home"].remove(request["path"], prune=False)
+
     def do_watch(self, request: Message, content: bytes) -> None:
         self._is_wanted = True
         pause = min(max(_SETTLE, self._look_cost), _LONGEST_REST) if self._watcher else _FIRST_LOOK
