@@ -12,21 +12,11 @@ from containment.gateway.passage import Passage
 from containment.gateway.refusals import Refused, how_to_ask
 from containment.gateway.routes import overrides_method
 from containment.gateway.scrubber import Scrubber
-from containment.policy.credentials import Credential
+from containment.policy.credentials import Credential, is_credential_header, is_credential_parameter
 from containment.policy.hatches import Kind
 from containment.policy.rules import Reason
 from containment.policy.urlpaths import loosest_reading, path_matches
 
-_SECRET_WORDS = (
-    r"authorization|authentication|auth|bearer|jwt|secret|password|passwd|credentials?|token|"
-    r"(?:api|access|auth|secret|session|subscription|private|license|master|admin)[-_]?key"
-)
-_CREDENTIAL_HEADER = re.compile(rf"(?:{_SECRET_WORDS}|cookie2?|^x-key|^key|x-jfrog-art-api)$")
-_CREDENTIAL_PARAMETER = re.compile(
-    rf"(?:{_SECRET_WORDS}|^\$?key|^client_assertion|^x-\w+-signature)(?:\[\w*\])?$"
-)
-# These end in "token" and only say where a listing goes on.
-_CURSOR = re.compile(r"(?:page|next|pagination|continuation|sync|idempotency)[-_]?token$")
 _CREDENTIAL_SUBPROTOCOL = re.compile(r"key|token|bearer|auth", re.IGNORECASE)
 _SCHEME = re.compile(r"(?:bearer|token|basic|key|api-?key)(?: +|$)", re.IGNORECASE)
 _TOKEN_ENDPOINT = re.compile(r"/(?:oauth2?|oidc|copilot_internal)/(?:.*/)?(?:access_)?token$")
@@ -98,12 +88,13 @@ class Broker:
         if _CREDENTIAL_SUBPROTOCOL.search(request.header(b"sec-websocket-protocol")):
             raise self._foreign("its WebSocket protocol")
         listed = {name for credential in self._credentials for name in credential.headers}
+        public = {key for credential in self._credentials for key in credential.public_keys}
         for header in request.end_to_end():
             name = header[0].decode().lower()
-            if name not in listed and (not _CREDENTIAL_HEADER.search(name) or _CURSOR.search(name)):
+            if name not in listed and not is_credential_header(name):
                 continue
             carried = _take_apart(header[1].decode("latin-1"), self._placeholders)
-            if carried.token and carried.token not in self._placeholders:
+            if carried.token and carried.token not in self._placeholders and carried.token not in public:
                 raise self._foreign(f"its {name[:60]} header")
             if owners := [
                 c for c in self._credentials if c.placeholder == carried.token and name in c.headers
@@ -114,8 +105,7 @@ class Broker:
         for parameter in parameters:
             name, _, value = parameter.partition("=")
             name, value = unquote_plus(name).strip().lower()[-100:], unquote_plus(value)
-            is_credential = _CREDENTIAL_PARAMETER.search(name) and not _CURSOR.search(name)
-            if is_credential and value and value not in self._placeholders:
+            if is_credential_parameter(name) and value and value not in self._placeholders:
                 raise self._foreign(place)
 
     async def add_keys(self, headers: Headers) -> Headers:

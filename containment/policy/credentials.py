@@ -1,10 +1,29 @@
 """A secret that stays on the host, and the placeholder that stands for it inside."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from containment.policy.hosts import HostPattern, Target
 from containment.policy.urlpaths import path_matches
+
+_SECRET_WORDS = (
+    r"authorization|authentication|auth|bearer|jwt|secret|password|passwd|credentials?|token|"
+    r"(?:api|access|auth|secret|session|subscription|private|license|master|admin)[-_]?key"
+)
+_CREDENTIAL_HEADER = rf"(?:{_SECRET_WORDS}|cookie2?|^x-key|^key|x-jfrog-art-api)$"
+_CREDENTIAL_PARAMETER = rf"(?:{_SECRET_WORDS}|^\$?key|^client_assertion|^x-\w+-signature)(?:\[\w*\])?$"
+# These end in "token" and only say where a listing goes on.
+_CURSOR = r"(?:page|next|pagination|continuation|sync|idempotency)[-_]?token$"
+
+
+def is_credential_header(name: str) -> bool:
+    """`name` is in lower case, here and for a parameter."""
+    return bool(re.search(_CREDENTIAL_HEADER, name)) and not re.search(_CURSOR, name)
+
+
+def is_credential_parameter(name: str) -> bool:
+    return bool(re.search(_CREDENTIAL_PARAMETER, name)) and not re.search(_CURSOR, name)
 
 
 @dataclass(frozen=True)
@@ -25,6 +44,7 @@ class Credential:
     token_paths: tuple[str, ...] = ()
     is_for_model: bool = False
     own_paths: tuple[str, ...] = ()  # those of `paths` that the person's settings list
+    public_keys: tuple[str, ...] = ()  # fixed words that its hosts take in place of a key, and that pass
 
     def is_for(self, target: Target) -> bool:
         return any(pattern.matches(target) for pattern in self.hosts)

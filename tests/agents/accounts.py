@@ -124,3 +124,17 @@ def proxy_to(model):
                 other[ready].sendall(data)
 
     return TcpServer(tunnel)
+
+
+def hosts_of(found):
+    """Where a survey's model keys may go."""
+    return {host.host for each in found.provisions.credentials if each.is_for_model for host in each.hosts}
+
+
+def left_out(found):
+    return "\n".join(f"{it.what}: {it.reason} {it.advice} {it.command}" for it in found.provisions.left_out)
+
+
+def stop_of(found):
+    """Why a start would stop, and the fix."""
+    return "\n".join(f"{it.reason} {it.advice}" for it in found.provisions.stops)

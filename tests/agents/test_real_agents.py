@@ -162,7 +162,7 @@ def test_codex_offers_its_web_search_only_where_that_is_allowed(person, model):
         result = person.containment("run", "--name", name, *flags, *model.flags, "--", *command)
         assert "Fine." in result.stdout
         reasons = {(entry["what"], entry["reason"]) for entry in person.log(name, "indirect")}
-        return reasons, "web_search is off" in result.stderr
+        return reasons, "left out: web_search" in result.stderr
 
     person.environment["OPENAI_API_KEY"] = f"{MARK}-key"
     assert run("a") == ({("web_search", "not-judged")}, False)
@@ -206,8 +206,8 @@ def journal(person, name):
 
 
 def test_with_no_key_the_agent_starts_and_its_host_becomes_a_request(person, model):
-    session = person.start("run", "--name", "s", "--ask", *model.flags, "--", "opencode", "run", "hello")
+    session = person.start("run", "--name", "s", "--ask", *model.flags, "--", "codex", "exec", "hello")
     session.stdin.close()
-    assert "No key or login was found for opencode" in session.stderr.readline()
-    assert "opencode.ai" in eventually(lambda: person.json("requests"))[0]["target"]
+    assert any("No key or login was found for codex" in line for line in session.stderr)
+    assert "api.openai.com" in eventually(lambda: person.json("requests"))[0]["target"]
     assert not model.requests

@@ -193,8 +193,10 @@ def _responses(step, body, path):
         item |= {"type": "message", "role": "assistant", "content": content}
         opened = item | {"content": []}
         delta = {"type": "response.output_text.delta", "delta": step}
-    response = {"id": f"resp_{len(body['input'])}", "created_at": 1, "model": body["model"]}
-    done = response | {"output": [item], "usage": {"input_tokens": 1, "output_tokens": 1, "total_tokens": 2}}
+    response = {"id": f"resp_{len(body['input'])}", "object": "response", "created_at": 1}
+    response |= {"model": body["model"], "status": "in_progress", "output": []}
+    usage = {"input_tokens": 1, "output_tokens": 1, "total_tokens": 2}
+    done = response | {"status": "completed", "output": [item], "usage": usage}
     if not body.get("stream"):
         return done
     return [

@@ -1,12 +1,14 @@
 """The model providers and MCP servers in an agent's settings: hosts are allowed, and keys brokered."""
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 from containment.host.agents.documents import Document, Place, get, place, put, remove, table_at, text_at
 from containment.host.agents.keyring import Keyring
 from containment.host.agents.secrets import is_secret_name, may_hold_secret
 from containment.host.agents.sources import from_command
+from containment.policy.credentials import is_credential_header
 from containment.policy.profiles.accounts import Endpoint
 
 HELPER_LIFETIME = 300  # such a helper may hand out keys that expire
@@ -19,7 +21,7 @@ def referenced_file(name: str, folder: Path) -> Path:
     return Path.home() / name[2:] if name.startswith("~/") else folder / name
 
 
-def _expand(text: str, keyring: Keyring, folder: Path) -> str:
+def expand(text: str, keyring: Keyring, folder: Path) -> str:
     def value(match: re.Match[str]) -> str:
         if not match[1]:
             return keyring.variables.get(match[2] or match[3] or match[5]) or match[4] or ""
@@ -51,11 +53,11 @@ def locate(endpoint: Endpoint, name: str, table: Document, keyring: Keyring, fol
     dotted = next((dotted for dotted in endpoint.url if text_at(table, dotted)), None)
     if dotted is None:
         return True
-    url = _expand(text_at(table, dotted), keyring, folder)
+    url = expand(text_at(table, dotted), keyring, folder)
     # A model gateway's path often holds an account's id, where a tool server's holds the key itself.
     is_secret = _refers_to_secret(text_at(table, dotted)) or (may_hold_secret(url) and not endpoint.model)
     if is_secret or not keyring.point(name, url):
-        keyring.forget(name, "Its URL holds a secret or is not valid")
+        keyring.forget(name, f"The `{dotted}` of {name}")
         remove(table, place(dotted))
         return False
     put(table, place(dotted), url)
@@ -72,14 +74,14 @@ def broker(endpoint: Endpoint, name: str, table: Document, keyring: Keyring, fol
     """Put placeholders where one table has keys."""
     if not keyring.knows(name) or not is_enabled(table):
         return
-    model = endpoint.model
+    name, model = keyring.stand_ins.get(name, name), endpoint.model
     for tool, settings in endpoint.without_tool.items():
         if keyring.refuses_tool(tool):
             for dotted, value in settings.items():
                 put(table, place(dotted), value)
     if written := text_at(table, endpoint.key):
         remove(table, place(endpoint.key))
-        if key := _expand(written, keyring, folder):
+        if key := expand(written, keyring, folder):
             put(table, place(endpoint.key), keyring.add(name, endpoint.key, key, model=model))
     if variable := text_at(table, endpoint.key_variable):
         keyring.add_variable(name, variable, model=model)
@@ -88,15 +90,34 @@ def broker(endpoint: Endpoint, name: str, table: Document, keyring: Keyring, fol
         put(table, place(endpoint.key_command), f"echo {keyring.add(name, endpoint.key_command, source)}")
     for header, variable in table_at(table, endpoint.header_variables).items():
         keyring.add_variable(name, str(variable), header=header, model=model)
-    headers = table_at(table, endpoint.headers)
+    broker_headers(name, table_at(table, endpoint.headers), keyring, folder, model=model)
+
+
+def broker_headers(
+    name: str, headers: Document, keyring: Keyring, folder: Path, *, model: bool = True
+) -> None:
     for header, written in list(headers.items()):
-        value = _expand(str(written), keyring, folder)
-        if value != written or is_secret_name(header) or may_hold_secret(value):
-            scheme = match[0] if (match := re.match(r"(?i)(bearer|token) ", value)) else ""
-            if secret := value.removeprefix(scheme):
-                headers[header] = scheme + keyring.add(name, header, secret, header=header, model=model)
+        value = expand(str(written), keyring, folder)
+        if value != written or is_secret_header(header, value):
+            if inside := brokered_header([name], header, value, keyring, model=model):
+                headers[header] = inside
             else:
                 del headers[header]
+
+
+def is_secret_header(header: str, value: str) -> bool:
+    return is_secret_name(header) or is_credential_header(header.lower()) or may_hold_secret(value)
+
+
+def brokered_header(
+    names: Sequence[str], header: str, value: str, keyring: Keyring, *, model: bool = True
+) -> str:
+    """The value inside, with one placeholder for all these providers. Empty if it holds no secret."""
+    scheme = match[0] if (match := re.match(r"(?i)(bearer|token) ", value)) else ""
+    secret, placeholder = value.removeprefix(scheme), ""
+    for name in names if secret else ():
+        placeholder = keyring.add(name, header, secret, header=header, model=model, placeholder=placeholder)
+    return placeholder and scheme + placeholder
 
 
 def program_of(endpoint: Endpoint, table: Document) -> str:

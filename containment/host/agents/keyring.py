@@ -1,29 +1,25 @@
 """Collects the person's keys as credentials, with the rules that let each reach its provider."""
 
-import re
 import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from urllib.parse import urlsplit
 
 from containment.errors import ContainmentError
-from containment.host.agents.catalog import find_program, known_providers
-from containment.host.agents.secrets import may_hold_secret
+from containment.host.agents.catalog import find_program
+from containment.host.agents.providers import Providers
+from containment.host.agents.sites import LOOPBACK
 from containment.host.agents.sources import Source, checked, from_command
 from containment.host.provisions import Provisions
 from containment.policy.credentials import Credential
 from containment.policy.hatches import Kind
-from containment.policy.hosts import WEB_PORTS, HostPattern, canonical_host
+from containment.policy.hosts import WEB_PORTS
+from containment.policy.left_out import LeftOut
 from containment.policy.policy import Policy
-from containment.policy.profiles.accounts import Provider
 from containment.policy.rules import Rule
 
 PLACEHOLDER_END = "-containment-placeholder"
 
-_LOOPBACK = ("localhost", "127.0.0.1", "::1")
-_KEY_HEADERS = ("authorization", "x-api-key", "x-goog-api-key", "api-key")
-_EVERY_PATH = Provider().paths
-_VERSION = re.compile(r"/(?:v\d\w*|\{prefix\})(?=/)")
+_PLAIN_URL = "Write it as https://HOST/PATH, and give the key in a variable or a header."
 
 
 class Keyring:
@@ -37,164 +33,173 @@ class Keyring:
     ) -> None:
         self.provisions = Provisions()
         self.variables = variables
+        self.origin = origin
+        self.providers = Providers(policy.credentials)
         self.secrets: set[str] = set()  # those seen so far, to keep out of copied files
         self.placeholders: dict[str, str] = {}  # one for each provider that has a key
+        self.lost: dict[str, LeftOut] = {}  # the providers that the person has, and that cannot be brokered
+        self.handed_in: set[str] = set()  # those whose real key the person put inside
+        self.stand_ins: dict[str, str] = {}  # the provider that gets the keys which settings give to another
         self.has_model = False
         self._policy = policy
-        self._origin = origin
-        self._providers = known_providers()
-        self._models = [name for name, known in self._providers.items() if not known.needs_grant]
-        self._wanted = [name for each in wanted for name in (self._models if each == "*" else [each])]
-        self._models += self._wanted
-        self._urls: dict[str, str] = {}  # where the person's settings moved a provider to
-        self._paths_of: dict[str, str] = {}  # whose paths a provider without any takes
-        self._own = {setting.name: setting for setting in policy.credentials}
-        for name, setting in self._own.items():
-            known = self._providers.get(name, Provider())
-            self._providers[name] = replace(
-                known,
-                hosts=setting.hosts or known.hosts,
-                headers=(setting.header,) if setting.header else known.headers,
-                variables=setting.variables or known.variables or ((setting.env,) if setting.env else ()),
-                needs_grant=known.needs_grant or setting.grant,
-            )
-
-        for name in set(self._wanted) - self._providers.keys():
-            raise ContainmentError(
-                f"The {origin} names the provider {name!r}, which is not known.",
-                f"Describe it under [credentials.{name}] in your settings.",
-            )
+        self._issued: dict[str, str | Source] = {}  # by placeholder
+        self._wanted: list[str] = []
+        usual = list(self.providers.models)
+        for name in (name for each in wanted for name in (usual if each == "*" else [each])):
+            if not self.knows(name) and name not in self.providers.on_choice:
+                raise ContainmentError(
+                    f"The {origin} names the provider {name!r}, which is not known.",
+                    f"Describe it under [credentials.{name}] in your settings.",
+                )
+            self.want(name)
 
     def knows(self, name: str) -> bool:
-        return name in self._providers
+        return name in self.providers.known
 
-    def serves(self, host: HostPattern) -> bool:
-        return any(host in provider.hosts for provider in self._providers.values())
+    def want(self, name: str) -> None:
+        """Take a known provider as a model's, whose key is looked for in the environment."""
+        if name in self.providers.on_choice:
+            self.providers.describe(name, self.providers.on_choice[name])
+        self._wanted.append(name)
+        self.providers.models.append(name)
+
+    def has_key(self, name: str) -> bool:
+        return name in self.placeholders or name in self.handed_in
 
     def point(self, name: str, url: str) -> bool:
-        """Make `url` the one place of a provider, known or new. False if it is not fit for that."""
-        try:
-            parts = urlsplit(url)
-            host = canonical_host(parts.hostname or "")
-            port = parts.port or {"http": 80, "https": 443}[parts.scheme]
-        except (ValueError, KeyError, ContainmentError):
-            return False
-        if "@" in parts.netloc or may_hold_secret(parts.query) or parts.scheme not in ("http", "https"):
-            return False
-        hosts = tuple(
-            HostPattern(each, ports=frozenset({port}))
-            for each in (_LOOPBACK if host in _LOOPBACK else [host])
-        )
-        known = self._providers.get(name, Provider())
-        self._providers[name] = replace(known, hosts=hosts, headers=_KEY_HEADERS)
-        self._urls[name] = url
-        return True
+        """Put `url` in place of the usual host of a provider, known or new. False if it is unfit."""
+        if (is_fit := self.providers.point(name, url)) and name not in self.providers.withdrawn:
+            self.lost.pop(name, None)
+        return is_fit
 
     def bind(self, name: str, paths_of: str) -> None:
         """Hold a provider that has no paths of its own to those of another."""
         if paths_of and not self.knows(paths_of):
             raise ContainmentError(
-                f"The {self._origin} takes paths from {paths_of!r}, which is not a known provider.",
+                f"The {self.origin} takes paths from {paths_of!r}, which is not a known provider.",
                 'Name a built-in one, such as "openai", or "compatible" for all the usual model paths.',
             )
         if paths_of:
-            self._paths_of[name] = paths_of
+            self.providers.bind(name, paths_of)
+
+    def leave_out(self, thing: LeftOut) -> None:
+        self.provisions.add(Provisions(left_out=[thing]))
 
     def refuses_tool(self, tool: str) -> bool:
         """Whether the gateway would refuse one of a provider's own tools. If so, the person is told."""
         if is_refused := self._policy.judge_indirect and tool not in self._policy.provider_tools:
-            notice = (
-                f"The provider's tool {tool} is off, since it can reach any host. "
-                f"To allow it: containment config add network.provider_tools {tool}"
-            )
-            self.provisions.add(Provisions(notices=[notice]))
+            reason = "This tool of the provider's can reach any host, so it is off."
+            self.leave_out(LeftOut(tool, reason, "network.provider_tools", (tool,)))
         return is_refused
 
-    def _own_paths(self, name: str) -> tuple[str, ...]:
-        own = self._own.get(name.lower())  # an agent's settings may name a provider in any case
-        return own.paths if own else ()
-
-    def _paths(self, name: str) -> tuple[str, ...]:
-        """The person's own add to a provider's list. With no such list, they are all there is."""
-        paths, own = self._providers[name].paths, self._own_paths(name)
-        if is_borrowed := paths == _EVERY_PATH and name in self._paths_of:
-            paths = self._providers[self._paths_of[name]].paths
-        if own and paths == _EVERY_PATH:
-            return own
-        if name in self._urls:
-            return _moved_below(urlsplit(self._urls[name]).path.rstrip("/"), paths) + own
-        return (_moved_below("/{prefix}", paths) if is_borrowed else paths) + own
-
     def follow_url_variables(self) -> None:
-        for name in self._wanted:
-            variable = next(filter(self.variables.get, self._providers[name].url_variables), None)
-            if variable is None:
+        for name in dict.fromkeys(self._wanted):
+            variable = next(filter(self.variables.get, self.providers.known[name].url_variables), None)
+            if variable is None or name in self.providers.withdrawn:
                 continue
             if self.point(name, self.variables[variable]):
                 self.provisions.environment[variable] = self.variables[variable]
                 self.open(name)
             else:
-                self.forget(name, f"{variable} is not a plain http or https URL")
+                self.forget(name, variable)
 
-    def forget(self, name: str, why: str) -> None:
-        """A key that is meant for somewhere else must not go to the provider's usual host."""
-        self._providers[name] = replace(self._providers.get(name, Provider()), hosts=())
-        self.provisions.notices.append(f"{why}, so {name} is left out.")
+    def forget(self, name: str, url: str) -> None:
+        """For a bad URL, which `url` names: a key that is meant for there must not go to the usual host."""
+        self.providers.unplace(name)
+        reason = f"{url} is not a plain http or https URL, or holds a secret."
+        self.lost[name] = LeftOut(name, reason, advice=_PLAIN_URL)
+        self.leave_out(self.lost[name])
+
+    def lose(self, name: str, thing: LeftOut) -> None:
+        """The person's account there cannot be brokered. No other key of that provider takes its place."""
+        self.providers.withdrawn.add(name)
+        self.lost[name] = thing
+        self.leave_out(thing)
 
     def open(self, name: str, *, model: bool = True) -> None:
         """Allow a provider's hosts. Levels without downloads reach the model and nothing else."""
-        hosts = self._providers[name].hosts
+        hosts = [(host, site.vouched) for site in self.providers.sites(name) for host in site.hosts]
         self.has_model |= model and bool(hosts)
         ruled = [*self._policy.limited, *(rule.pattern for rule in self._policy.rules)]
-        for host in hosts if model or self._policy.downloads else ():
-            if host.host in _LOOPBACK:
+        for host, vouched in hosts if model or self._policy.downloads else ():
+            if host.host in LOOPBACK:
                 port = min(host.ports or WEB_PORTS)
                 grant = f"{Kind.HOST_PORT}={port}"
                 if model:
                     self.provisions.add(Provisions(grants=[grant], model_ports=[port]))
                 elif not any(each.partition("@")[0] == grant for each in self._policy.grants):
-                    # A tool server on the host acts with the person's own powers.
-                    notice = f"{name} runs on the host, out of reach. To open it, add: --grant {grant}"
-                    self.provisions.add(Provisions(notices=[notice]))
+                    reason = "It runs on the host, with your own powers."
+                    self.leave_out(LeftOut(name, reason, advice=f"To open it, add: --grant {grant}"))
             elif model or not any(pattern.matches_host(host.host) for pattern in ruled):
                 # The person's own rule for a tool server stands alone, so that it can limit methods.
-                vouched = name in self._urls or (name in self._own and bool(self._own[name].hosts))
-                rule = Rule(host, True, self._origin, vouched=vouched, is_for_model=model)
+                rule = Rule(host, True, self.origin, vouched=vouched, is_for_model=model)
                 self.provisions.add(Provisions(rules=[rule]))
 
     def add(
-        self, name: str, label: str, secret: str | Source, *, header: str = "", model: bool = True
+        self,
+        name: str,
+        label: str,
+        secret: str | Source,
+        *,
+        header: str = "",
+        model: bool = True,
+        placeholder: str = "",
     ) -> str:
         """Broker a secret for the provider `name`, and return its placeholder.
 
         That does not depend on the secret, so files that were written at a first start stay right. A variable
         that several providers read has one.
         """
-        provider = self._providers[name]
-        placeholder = self.provisions.environment.get(label) or (
-            f"{provider.prefix}{zlib.crc32(f'{name} {label}'.encode()):08x}{PLACEHOLDER_END}"
+        provider = self.providers.known[name]
+        placeholder = (
+            placeholder or self.provisions.environment.get(label) or self._issue(name, label, secret)
         )
         if isinstance(secret, str):
             self.secrets.add(secret)
-        if not provider.hosts:
+        if not (sites := self.providers.sites(name)):
             return placeholder
-        self.placeholders.setdefault(name, placeholder)
+        if not header or header.lower() in provider.headers:
+            self.placeholders.setdefault(name, placeholder)
         if not provider.needs_grant:
             self.open(name, model=model)
-        credential = Credential(
-            name,
-            placeholder,
-            (lambda: checked(secret, label)) if isinstance(secret, str) else secret,
-            provider.hosts,
-            (header.lower(),) if header else provider.headers,
-            self._paths(name),
-            plain_http=self._urls.get(name, "").lower().startswith("http:"),
-            needs_grant=provider.needs_grant,
-            is_for_model=model and not provider.needs_grant,
-            own_paths=self._own_paths(name),
-        )
-        self.provisions.add(Provisions(credentials=[credential]))
+        for site in sites:
+            credential = Credential(
+                name,
+                placeholder,
+                (lambda: checked(secret, label)) if isinstance(secret, str) else secret,
+                site.hosts,
+                (header.lower(),) if header else provider.headers,
+                site.paths,
+                plain_http=site.plain_http,
+                needs_grant=provider.needs_grant,
+                is_for_model=model and not provider.needs_grant,
+                own_paths=self.providers.own_paths(name),
+                public_keys=provider.public_keys,
+            )
+            self._keep(credential)
         return placeholder
+
+    def _issue(self, name: str, label: str, secret: str | Source) -> str:
+        """Two files may give one provider a key each, under the same label."""
+        while True:
+            number = zlib.crc32(f"{name} {label}".encode())
+            placeholder = f"{self.providers.known[name].prefix}{number:08x}{PLACEHOLDER_END}"
+            if self._issued.setdefault(placeholder, secret) == secret:
+                return placeholder
+            label += "+"
+
+    def _keep(self, new: Credential) -> None:
+        """Providers that share a key and a host share a credential."""
+        credentials = self.provisions.credentials
+        for index, old in enumerate(credentials):
+            if replace(new, name=old.name, headers=old.headers, paths=old.paths) == old:
+                headers, paths = (
+                    dict.fromkeys(old.headers + new.headers),
+                    dict.fromkeys(old.paths + new.paths),
+                )
+                credentials[index] = replace(old, headers=tuple(headers), paths=tuple(paths))
+                return
+        credentials.append(new)
 
     def add_variable(self, name: str, variable: str, *, header: str = "", model: bool = True) -> None:
         if variable not in self._policy.environment and (secret := self.variables.get(variable)):
@@ -203,35 +208,25 @@ class Keyring:
             )
 
     def add_source(self, name: str, label: str, source: str | Source, variables: Iterable[str] = ()) -> None:
-        placeholder = self.add(name, label, source, model=name in self._models)
-        for variable in variables or self._providers[name].variables[:1]:
+        placeholder = self.add(name, label, source, model=name in self.providers.models)
+        for variable in variables or self.providers.known[name].variables[:1]:
             self.provisions.environment[variable] = placeholder
 
     def add_keys(self) -> None:
         """From the person's `[credentials]`, or else from the environment."""
-        hatches = [
-            name for name, each in self._providers.items() if each.needs_grant or name not in self._models
-        ]
+        known, models = self.providers.known, self.providers.models
+        hatches = [name for name, each in known.items() if each.needs_grant or name not in models]
         for name in dict.fromkeys([*self._wanted, *hatches]):
-            provider, own = self._providers[name], self._own.get(name)
+            provider, own = known[name], self.providers.own.get(name)
             if provider.needs_grant and Kind.CREDENTIAL not in self._policy.hatches:
                 continue
-            if any(variable in self._policy.environment for variable in provider.variables):
-                self._step_aside(name)
+            if name in self.providers.withdrawn:
+                self._withhold(name)
+            elif any(variable in self._policy.environment for variable in provider.variables):
+                self.step_aside(name)
             elif own and (own.command or own.env):
-                source = from_command(own.command) if own.command else self.variables.get(own.env or "")
-                if not provider.hosts:
-                    raise ContainmentError(
-                        f"[credentials.{name}] names no hosts.",
-                        'Add them, as in: hosts = ["api.example.com"]',
-                    )
-                if source:
-                    self.add_source(name, "settings", source, own.variables)
-                else:
-                    self.provisions.notices.append(
-                        f"{own.env} is not set, so the credential {name} is left out."
-                    )
-            elif name in self._models:
+                self._add_own(name)
+            elif name in models:
                 for variable in provider.variables:
                     self.add_variable(name, variable)
             elif variable := next(filter(self.variables.get, provider.variables), ""):
@@ -239,31 +234,47 @@ class Keyring:
             elif provider.command and find_program(provider.command[0]):
                 self.add_source(name, "command", from_command(provider.command))
 
-    def _step_aside(self, name: str) -> None:
+    def _withhold(self, name: str) -> None:
+        for variable in filter(self.variables.get, self.providers.known[name].variables):
+            self.secrets.add(self.variables[variable])
+            is_anothers = any(
+                variable in self.providers.known[other].variables or other in self.stand_ins.values()
+                for other in set(self._wanted) - self.providers.withdrawn
+            )
+            if name not in self.lost and not is_anothers and variable not in self._policy.environment:
+                self.leave_out(LeftOut(variable, "The agent is set not to use this key's provider."))
+
+    def _add_own(self, name: str) -> None:
+        own = self.providers.own[name]
+        if not self.providers.hosts(name) and name not in self.lost:
+            if name in self.providers.on_choice or name in _catalogued():
+                return  # another agent's
+            raise ContainmentError(
+                f"[credentials.{name}] names no hosts.", 'Add them, as in: hosts = ["api.example.com"]'
+            )
+        if source := from_command(own.command) if own.command else self.variables.get(own.env or ""):
+            self.add_source(name, "settings", source, own.variables)
+        else:
+            advice = f"Set it in this shell, or change `env` under [credentials.{name}]."
+            self.leave_out(LeftOut(f"the credential {name}", f"{own.env} is not set.", advice=advice))
+
+    def step_aside(self, name: str) -> None:
         """The person put a real key inside with --env, which a broker on its hosts would refuse."""
-        hosts = set(self._providers[name].hosts)
-        if name in self._models:
+        hosts = set(self.providers.hosts(name))
+        if name in self.providers.models:
             self.open(name)
         self.provisions.credentials = [
             each for each in self.provisions.credentials if hosts.isdisjoint(each.hosts)
         ]
-        for other, provider in self._providers.items():
-            if not hosts.isdisjoint(provider.hosts):
-                self._providers[other] = replace(provider, hosts=())
+        sharing = [
+            other for other in self.providers.known if not hosts.isdisjoint(self.providers.hosts(other))
+        ]
+        self.handed_in.update((name, *sharing))
+        for other in sharing:
+            self.providers.unplace(other)
 
 
-def _moved_below(base: str, paths: tuple[str, ...]) -> tuple[str, ...]:
-    """A provider's paths under a base URL's path.
+def _catalogued() -> Iterable[str]:
+    from containment.host.agents.choices.opencode_catalogue import built_in_catalogue
 
-    Clients differ on what a base URL stands for: the host, all before the version (`/v1`), the version too,
-    or as much of the path as it ends with.
-    """
-    if paths == _EVERY_PATH:
-        return base or "/", f"{base}/*"
-    moved: list[str] = []
-    for entry in paths:
-        path = entry.rpartition(" ")[2]
-        method, version = entry.removesuffix(path), _VERSION.search(path)
-        cuts = [it.start() for it in re.finditer("/|$", path) if base.endswith(path[: it.start()])]
-        moved += (method + base + path[cut:] for cut in (*cuts, *(version.span() if version else ())))
-    return tuple(dict.fromkeys(moved))
+    return built_in_catalogue()

@@ -2,19 +2,24 @@
 
 import os
 from collections.abc import Sequence
+from pathlib import Path
 
+from containment.host.agents.choices import choice_of
+from containment.host.agents.choices.base import Facts
 from containment.host.agents.documents import Document
 from containment.host.agents.home import Home
 from containment.host.agents.keyring import PLACEHOLDER_END, Keyring
-from containment.host.agents.logins import bring_logins
+from containment.host.agents.logins import Logins
 from containment.host.agents.secrets import is_secret_name
 from containment.host.agents.settings import SettingsFile
 from containment.policy.hatches import Kind
+from containment.policy.left_out import LeftOut
 from containment.policy.policy import Policy
 from containment.policy.profiles import Profile
 from containment.policy.rules import Rule
 
 _OFF = ("", "0", "false")
+_NEED_NO_MODEL = ("--version", "-v", "-V", "--help", "-h")
 
 
 class Keys:
@@ -28,9 +33,10 @@ class Keys:
         home: Home,
         files: Sequence[SettingsFile],
         arguments: Sequence[str],
+        root: Path | None = None,
     ) -> None:
         self._policy, self._agent, self._home, self._files = policy, agent, home, files
-        self._arguments = arguments
+        self._arguments, self._root = arguments, root or Path.cwd()
         self._generic = profile is None
         self._profile = profile or Profile(providers=("*",))
         self._origin = f"profile {'generic' if self._generic else agent}"
@@ -48,18 +54,28 @@ class Keys:
 
     def broker(self) -> dict[str, Document]:
         """Returns what each login file holds inside."""
-        profile, keyring = self._profile, self.keyring
-        # First where each provider is, then its keys.
+        keyring = self.keyring
+        logins = Logins(self._agent, self._profile, self._home, keyring, self._policy.pins)
+        facts = Facts(self._policy, keyring, self._home, self._files, logins, self._arguments, self._root)
+        choice = choice_of(self._profile.accounts_of or self._agent, facts)
+        # First which providers are meant, then where each is, then their keys.
+        choice.select()
         keyring.follow_url_variables()
         for file in self._files:
             file.locate_servers(keyring)
+        choice.locate()
         keyring.add_keys()
         for file in self._files:
             file.broker_keys(keyring)
-        return bring_logins(self._agent, profile.logins, self._home, keyring, self._policy.pins)
+        choice.add_keys()
+        logins.bring()
+        choice.conclude()
+        return {file: document for file, document in logins.inside.items() if document}
 
     def allow_hosts(self) -> None:
         profile, keyring, provisions = self._profile, self.keyring, self.keyring.provisions
+        if self._policy.offline or (len(self._arguments) == 1 and self._arguments[0] in _NEED_NO_MODEL):
+            provisions.stops = []
         if self._policy.offline:
             provisions.rules, provisions.credentials, provisions.grants = [], [], []
             provisions.environment = {
@@ -74,27 +90,21 @@ class Keys:
         provisions.rules += [
             Rule(host, False, self._origin, quiet=True)
             for host in profile.side_hosts
-            if has_model or not keyring.serves(host)  # with no key, that may be where the person logs in
+            if has_model or not keyring.providers.serves(host)  # with no key, the person may log in there
         ]
-        self._remark_on_keys(has_model)
+        if not has_model and not provisions.stops:
+            self._remark_on_no_key()
 
-    def _remark_on_keys(self, has_model: bool) -> None:
-        provisions, variables = self.keyring.provisions, self.keyring.variables
-        signed = next(
-            (name for name in self._profile.signed_variables if variables.get(name, "") not in _OFF), ""
-        )
-        if signed and any(is_secret_name(name) for name in self._policy.environment):
-            return
-        # AWS_PROFILE is in many shells; a variable that is passed on is the agent's own switch.
-        if signed and (not has_model or signed in provisions.environment):
-            provisions.notices.append(
-                f"{signed} is set, but that cloud's requests are signed within the agent, so its "
-                "credentials cannot be kept outside. To hand them in, pass each with --env NAME, and the "
-                "model's host with --allow."
-            )
-        elif not has_model and not self._generic:
+    def _remark_on_no_key(self) -> None:
+        variables = self.keyring.variables
+        signed = [name for name in self._profile.signed_variables if variables.get(name, "") not in _OFF]
+        if signed and not any(map(is_secret_name, self._policy.environment)):
+            reason = "That cloud's requests are signed within the agent, so its keys cannot stay outside."
+            advice = "To hand them in, pass each with --env NAME, and the model's host with --allow."
+            self.keyring.leave_out(LeftOut(signed[0], reason, advice=advice))
+        elif not signed and not self._generic:
             asks = ": whichever it tries becomes a request" if Kind.NET in self._policy.hatches else ""
-            provisions.notices.append(
+            self.keyring.provisions.notices.append(
                 f"No key or login was found for {self._agent}, so no model host is allowed{asks}. "
                 "Set your provider's key in this shell, or log in outside first."
             )

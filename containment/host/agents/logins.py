@@ -8,55 +8,73 @@ from containment.host.agents.home import Home
 from containment.host.agents.keyring import PLACEHOLDER_END, Keyring
 from containment.host.agents.refresh import LiveLogin
 from containment.host.agents.sources import Cached, Source
+from containment.policy.left_out import LeftOut
+from containment.policy.profiles import Profile
 from containment.policy.profiles.accounts import Login, Refresh
 from containment.policy.rules import Pin
 
 # Inside, a login never looks due, so the agent never tries to refresh it.
 _FAR_OFF = "2100-01-01T00:00:00Z"
-_FAR_OFF_MILLISECONDS = 4_102_444_800_000
+FAR_OFF_MILLISECONDS = 4_102_444_800_000
 
 
-def bring_logins(
-    agent: str, logins: Sequence[Login], home: Home, keyring: Keyring, pins: Sequence[Pin]
-) -> dict[str, Document]:
-    """What each file holds inside."""
-    real: dict[str, Document] = {}
-    for file in dict.fromkeys(login.file for login in logins):
-        try:
-            real[file] = documents.read(home.locate(file))
-        except ValueError as error:
-            real[file] = {}
-            keyring.provisions.notices.append(f"{error}, so it is left out.")
-    inside: dict[str, Document] = {file: {} for file in real}
-    for login in logins:
-        theirs, ours = real[login.file], inside[login.file]
-        for where, secret in find(theirs, place(login.secret)):
-            name = dict(zip(place(login.secret), where, strict=True)).get("*", "")
-            provider = login.provider or name
-            if not secret or not isinstance(secret, str):
-                continue
-            keyring.secrets.add(secret)
-            if not keyring.knows(provider):
-                keyring.provisions.notices.append(
-                    f"The key for {provider} is left out, since its host is not known. "
-                    f"Name it with `hosts` under [credentials.{provider}] in your settings."
-                )
-                continue
-            keyring.bind(provider, login.paths_of)
-            source: str | Source = secret
-            if refresh := login.refresh:
-                locks = [home.locate(lock) for lock in refresh.locks]
-                live = LiveLogin(agent, home.locate(login.file), login.secret, refresh, locks, pins)
-                source = Cached(live, lifetime=0)
-                keyring.secrets.add(text_at(theirs, refresh.token))
-                _never_due(refresh, theirs, ours)
-            _fill(login, where, keyring.add(provider, login.file, source), ours)
-            for kept in login.keep:
-                for spot, value in find(theirs, tuple(name if key == "*" else key for key in place(kept))):
-                    put(ours, spot, value)
-        if login.or_key and not ours and login.provider in keyring.placeholders:
-            _fill(login, place(login.secret), keyring.placeholders[login.provider], ours)
-    return {file: document for file, document in inside.items() if document}
+class Logins:
+    """`real` is what each file holds on the host, and `inside` what it will hold in the sandbox."""
+
+    def __init__(
+        self, agent: str, profile: Profile, home: Home, keyring: Keyring, pins: Sequence[Pin]
+    ) -> None:
+        self._agent, self._home, self._keyring, self._pins = agent, home, keyring, pins
+        self._package = profile.install.npm if profile.install else ""
+        self.kinds = list(profile.logins)
+        self.real: dict[str, Document] = {}
+        self.inside: dict[str, Document] = {}
+        self.unread: dict[str, LeftOut] = {}
+        for file in dict.fromkeys(login.file for login in self.kinds):
+            self.real[file], self.inside[file] = {}, {}
+            try:
+                self.real[file] = documents.read(home.locate(file))
+            except ValueError as error:
+                self.unread[file] = LeftOut(f"~/{file}", f"{error}.", advice="Correct it, or log in again.")
+                keyring.leave_out(self.unread[file])
+
+    def bring(self) -> None:
+        keyring = self._keyring
+        for login in self.kinds:
+            theirs, ours = self.real[login.file], self.inside[login.file]
+            for where, secret in find(theirs, place(login.secret)):
+                if secret and isinstance(secret, str):
+                    self._bring(login, where, secret)
+            if login.or_key and not ours and login.provider in keyring.placeholders:
+                _fill(login, place(login.secret), keyring.placeholders[login.provider], ours)
+
+    def _bring(self, login: Login, where: Place, secret: str) -> None:
+        keyring, theirs, ours = self._keyring, self.real[login.file], self.inside[login.file]
+        name = dict(zip(place(login.secret), where, strict=True)).get("*", "")
+        provider, refresh = login.provider or name, login.refresh
+        keyring.secrets.update((secret, text_at(theirs, refresh.token) if refresh else secret))
+        if provider in keyring.providers.withdrawn:
+            return
+        if not keyring.knows(provider):
+            keyring.lose(provider, unknown_host(provider))
+            return
+        keyring.bind(provider, login.paths_of)
+        source: str | Source = secret
+        if refresh:
+            locks = [self._home.locate(lock) for lock in refresh.locks]
+            file = self._home.locate(login.file)
+            live = LiveLogin(self._agent, file, login.secret, refresh, locks, self._pins, self._package)
+            source = Cached(live, lifetime=0)
+            _never_due(refresh, theirs, ours)
+        _fill(login, where, keyring.add(provider, login.file, source), ours)
+        for kept in login.keep:
+            for spot, value in find(theirs, tuple(name if key == "*" else key for key in place(kept))):
+                put(ours, spot, value)
+
+
+def unknown_host(provider: str) -> LeftOut:
+    advice = f"Name it with `hosts` under [credentials.{provider}] in your settings."
+    return LeftOut(f"the key for {provider}", f"The host of {provider} is not known.", advice=advice)
 
 
 def _fill(login: Login, where: Place, placeholder: str, ours: Document) -> None:
@@ -69,7 +87,7 @@ def _never_due(refresh: Refresh, theirs: Document, ours: Document) -> None:
     unsigned = text_at(theirs, refresh.identity).rpartition(".")[0] + ".unsigned"
     for where, value in (
         (refresh.token, f"refresh{PLACEHOLDER_END}"),
-        (refresh.expires, _FAR_OFF_MILLISECONDS),
+        (refresh.expires, FAR_OFF_MILLISECONDS),
         (refresh.refreshed, _FAR_OFF),
         (refresh.identity, unsigned),
     ):

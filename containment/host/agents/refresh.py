@@ -21,8 +21,9 @@ from typing import Any
 from containment.errors import ContainmentError
 from containment.files import write_atomically
 from containment.host.agents import documents
-from containment.host.agents.catalog import find_program
+from containment.host.agents.catalog import install_folder
 from containment.host.agents.documents import Document, get, place, put, text_at
+from containment.host.agents.program_files import program_files
 from containment.host.agents.sources import checked
 from containment.policy.profiles.accounts import Refresh
 from containment.policy.rules import Pin
@@ -30,7 +31,10 @@ from containment.policy.rules import Pin
 # The agents refresh five minutes early, so one that is at work on the host goes first.
 MARGIN = 60
 STALE_LOCK = 60
+MAX_SCRIPT = 64 << 20
 GRACE = 1  # for an agent that takes no lock to write down the token that it just got
+
+_SCRIPTS = ("bundle/*.js", "*.js")
 
 
 @dataclass(frozen=True)
@@ -41,6 +45,7 @@ class LiveLogin:
     refresh: Refresh
     locks: Sequence[Path]
     pins: Sequence[Pin]
+    package: str = ""  # the agent's, on npm
 
     def __call__(self) -> str:
         document = self._read()
@@ -91,7 +96,7 @@ class LiveLogin:
             raise self._failure("its folder is read-only, so the new token would be lost")
         spent = text_at(document, refresh.token)
         parameters = {"grant_type": "refresh_token", "refresh_token": spent} | refresh.parameters
-        status, answer = post(refresh.url, parameters | self._from_program(), refresh.form, self.pins)
+        status, answer = post(refresh, parameters | self._from_program(), self.pins)
         if status != 200 or not text_at(answer, "access_token"):
             time.sleep(GRACE)
             if not self._is_due(document := self._read()):
@@ -113,17 +118,29 @@ class LiveLogin:
         return document
 
     def _from_program(self) -> dict[str, str]:
-        """The agent's own OAuth client, read from the scripts beside its program."""
+        """The agent's own OAuth client, read from its scripts."""
         patterns = self.refresh.from_program
         if not patterns:
             return {}
-        program = find_program(self.agent)
-        for script in sorted(program.resolve().parent.glob("*.js")) if program else ():
+        seen = set()
+        for script in self._scripts():
+            if script in seen or not script.is_file() or script.stat().st_size > MAX_SCRIPT:
+                continue
+            seen.add(script)
             code = script.read_text(errors="replace")
             found = {name: match[1] for name, text in patterns.items() if (match := re.search(text, code))}
             if len(found) == len(patterns):
                 return found
-        raise self._failure(f"the installed {self.agent} does not show its OAuth client")
+        raise self._failure(
+            f"the installed {self.agent} does not show its OAuth client",
+            f"Run {self.agent} once outside containment, which refreshes it. This session then picks it up.",
+        )
+
+    def _scripts(self) -> Iterator[Path]:
+        for file in program_files(self.agent, self.package or self.agent, _SCRIPTS):
+            yield file
+            if not file.is_relative_to(install_folder(self.agent).resolve()):
+                yield from sorted(file.parent.glob("*.js"))
 
 
 @contextmanager

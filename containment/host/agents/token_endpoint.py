@@ -1,5 +1,6 @@
 """One request from the host to an OAuth token endpoint, by way of the person's proxy and `--resolve`."""
 
+import base64
 import http.client
 import json
 import socket
@@ -10,6 +11,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from containment import __version__
+from containment.policy.profiles.accounts import Refresh
 from containment.policy.rules import Pin
 
 TIMEOUT = 20
@@ -26,13 +28,17 @@ class _Pinned(http.client.HTTPSConnection):
         self.sock = ssl.create_default_context().wrap_socket(link, server_hostname=self.host)
 
 
-def post(url: str, fields: Mapping[str, str], form: bool, pins: Sequence[Pin]) -> tuple[int, dict[str, Any]]:
+def post(refresh: Refresh, fields: Mapping[str, str], pins: Sequence[Pin]) -> tuple[int, dict[str, Any]]:
     """The status and the JSON answer. Only HTTPS is spoken, and no redirect is followed."""
+    url, form = refresh.url, refresh.form
     body = urllib.parse.urlencode(fields) if form else json.dumps(fields)
     headers = {
         "Content-Type": "application/x-www-form-urlencoded" if form else "application/json",
         "User-Agent": f"containment/{__version__}",
     }
+    if refresh.basic:
+        client = f"{fields.get('client_id', '')}:{refresh.basic}"
+        headers["Authorization"] = f"Basic {base64.b64encode(client.encode()).decode()}"
     request = urllib.request.Request(url, body.encode(), headers)
     request.timeout = TIMEOUT
     opener, https = urllib.request.OpenerDirector(), urllib.request.HTTPSHandler()

@@ -20,6 +20,8 @@ class Provider:
     prefix: str = ""  # of a placeholder, for clients that check a key's shape
     command: Words = ()  # prints the key
     needs_grant: bool = False
+    on_choice: bool = False  # it is unknown until a profile names it, or the agent's own switch does
+    public_keys: Words = ()  # fixed words that it takes in place of a key
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,7 @@ class Refresh:
     token: str
     parameters: dict[str, str] = field(default_factory=dict)
     from_program: dict[str, str] = field(default_factory=dict)  # parameters, as patterns in the agent's code
+    basic: str = ""  # a public client's fixed password, sent with `client_id` as a Basic login
     form: bool = False  # else JSON
     expires: str = ""  # in milliseconds; without it, the access token is a JWT that says
     refreshed: str = ""  # an ISO time
@@ -77,6 +80,7 @@ class Login:
 @dataclass(frozen=True)
 class Accounts:
     providers: Words = ()  # whose keys are taken from the environment; "*" is all
+    accounts_of: str = ""  # the built-in agent whose provider switches it has, if not its own name
     hosts: Hosts = ()
     side_hosts: Hosts = ()
     websockets: bool = True  # False makes it fall back to plain requests, whose tool calls can be logged

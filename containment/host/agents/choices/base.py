@@ -1,0 +1,168 @@
+"""What the agents' choices have in common."""
+
+import copy
+import re
+from collections.abc import Iterable, Sequence
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import NamedTuple
+
+from containment.host.agents import documents, endpoints
+from containment.host.agents.documents import Document
+from containment.host.agents.home import Home
+from containment.host.agents.keyring import Keyring
+from containment.host.agents.logins import Logins
+from containment.host.agents.secrets import is_secret_name, redact
+from containment.host.agents.settings import SettingsFile
+from containment.policy.left_out import LeftOut
+from containment.policy.policy import Policy
+
+_ON = ("1", "true", "yes", "on")
+_DEFAULTS = ("/etc/codex/config.toml", "/system-defaults.json")  # of a machine; the person's outrank them
+
+
+class Facts(NamedTuple):
+    policy: Policy
+    keyring: Keyring
+    home: Home
+    files: Sequence[SettingsFile]  # in rising precedence
+    logins: Logins
+    arguments: Sequence[str]
+    root: Path
+
+
+class Cloud(NamedTuple):
+    """A cloud whose own library signs requests, or fetches tokens, from within the agent."""
+
+    name: str
+    variables: tuple[str, ...]  # that hold its credentials, or lead to them
+    folder: str  # in HOME, where they are kept otherwise
+
+
+AWS = Cloud(
+    "AWS",
+    (
+        "AWS_SECRET_ACCESS_KEY",
+        "AWS_SHARED_CREDENTIALS_FILE",
+        "AWS_CONFIG_FILE",
+        "AWS_WEB_IDENTITY_TOKEN_FILE",
+    ),
+    ".aws",
+)
+AZURE = Cloud("Azure", ("AZURE_CLIENT_SECRET", "AZURE_CLIENT_CERTIFICATE_PATH", "AZURE_CONFIG_DIR"), ".azure")
+GOOGLE = Cloud("Google Cloud", ("GOOGLE_APPLICATION_CREDENTIALS", "CLOUDSDK_CONFIG"), ".config/gcloud")
+
+
+class Choice:
+    """Its four steps are called in this order. As it is, it serves an agent with no switches."""
+
+    def __init__(self, facts: Facts) -> None:
+        self.policy, self.keyring, self.home, self.files, self.logins, self.arguments, self.root = facts
+        self.providers, self.variables = self.keyring.providers, self.keyring.variables
+        self.environment = self.keyring.provisions.environment
+
+    def select(self) -> None:
+        """Say which providers are meant, and which are not."""
+
+    def locate(self) -> None:
+        """Say where they are. The URLs in variables and settings have been followed."""
+
+    def add_keys(self) -> None:
+        """Broker what is neither in a provider's variables, nor in settings or a login file."""
+
+    def conclude(self) -> None:
+        """Stop the start if what was chosen is lost."""
+
+    def stop(self, thing: LeftOut) -> None:
+        self.keyring.leave_out(thing)
+        self.keyring.provisions.stops.append(thing)
+
+    def require(self, provider: str) -> None:
+        if lost := self.keyring.lost.get(provider):
+            self.stop(lost)
+
+    def is_on(self, switch: str) -> bool:
+        return self.policy.environment.get(switch, self.variables.get(switch, "")).strip().lower() in _ON
+
+    def first(self, *variables: str) -> str:
+        return next(filter(None, map(self.variables.get, variables)), "")
+
+    def options(self, *names: str) -> list[str]:
+        """The values of one of the agent's own options, however it is written."""
+        values, words = [], iter(self.arguments)
+        for word in words:
+            if word == "--":
+                break
+            name, is_joined, value = word.partition("=")
+            if name in names:
+                values.append(value if is_joined else next(words, ""))
+            elif word[:2] in names:
+                values.append(word[2:])
+        return values
+
+    def pass_on(self, *patterns: str) -> None:
+        """Variables that go with a provider, such as its region."""
+        for name, value in self.variables.items():
+            is_wanted = any(fnmatchcase(name, pattern) for pattern in patterns)
+            if is_wanted and (self.is_on(name) or not is_secret_name(name)) and redact(value) == value:
+                self.environment.setdefault(name, value)
+
+    def is_handed_in(self, cloud: Cloud) -> bool:
+        folder = Path.home() / cloud.folder
+        is_mounted = any(mount.source.is_relative_to(folder) for mount in self.policy.mounts)
+        return is_mounted or any(name in self.policy.environment for name in cloud.variables)
+
+    def broker_header_variable(
+        self, variable: str, providers: Iterable[str], between: str, join: str
+    ) -> None:
+        """For a variable that lists `Name: value`. `between` is the pattern that parts them."""
+        if variable in self.policy.environment or not (text := self.variables.get(variable)):
+            return
+        names, entries = list(providers), []
+        for entry in re.split(between, text):
+            header, is_header, value = (part.strip() for part in entry.partition(":"))
+            if is_header and endpoints.is_secret_header(header, value):
+                value = endpoints.brokered_header(names, header, value, self.keyring)
+            if is_header and value:
+                entries.append(f"{header}: {value}")
+        self.environment[variable] = join.join(entries)
+
+    def require_readable(self, files: Iterable[SettingsFile], choosing: str) -> None:
+        """A file that cannot be read is left out, and the provider that it chooses would go with it.
+
+        `choosing` is a pattern for such a choice in its text.
+        """
+        for path in (path for file in files if file.left_out for path in file.source.paths):
+            try:
+                documents.read(path)
+            except ValueError as error:
+                if re.search(choosing, self.home.text(str(path))):
+                    reason = f"{error}, and it chooses the provider."
+                    self.stop(LeftOut("your choice of provider", reason, advice="Correct that file."))
+
+    def name_server_logins(self, *files: str) -> None:
+        for file in files:
+            if self.home.locate(file).is_file():
+                self.keyring.leave_out(server_logins(f"~/{file}"))
+
+
+def merged(files: Iterable[SettingsFile]) -> Document:
+    whole: Document = {}
+    for file in sorted(files, key=lambda file: not file.settings.file.endswith(_DEFAULTS)):
+        documents.overlay(whole, copy.deepcopy(file.document))
+    return whole
+
+
+def signed_inside(what: str, cloud: Cloud, key: str = "") -> LeftOut:
+    """`key` is the variable of a plain key that the cloud takes too."""
+    reason = (
+        f"{what} takes {cloud.name} credentials that are used within the agent, so they cannot stay outside."
+    )
+    hand_in = f"hand them in with --env NAME (such as {cloud.variables[0]}), and their hosts with --allow."
+    return LeftOut(what, reason, advice=f"Set {key}, or {hand_in}" if key else f"To go on, {hand_in}")
+
+
+def server_logins(where: str) -> LeftOut:
+    reason = "Logins to MCP servers are not brokered."
+    advice = "Give the server a token in a header of its settings, which is brokered."
+    return LeftOut(f"the MCP logins in {where}", reason, advice=advice)

@@ -1,0 +1,179 @@
+"""Codex's choice: the `model_provider` of its settings, `--profile` and `-c`, and its kind of login."""
+
+import shlex
+import tomllib
+from pathlib import PurePath
+
+from containment.host.agents import documents
+from containment.host.agents.choices.base import AWS, Choice, merged, signed_inside
+from containment.host.agents.documents import Document, get, place, put, table_at, text_at
+from containment.host.agents.endpoints import HELPER_LIFETIME
+from containment.host.agents.sources import from_command
+from containment.policy.left_out import LeftOut
+from containment.policy.profiles.accounts import Login
+
+_LOGINS = ".codex/auth.json"
+_PROFILE_END = ".config.toml"
+_LOCAL_PORTS = {"ollama": "11434", "lmstudio": "1234"}
+_BEDROCK = {
+    "amazon-bedrock": "https://bedrock-mantle.{}.api.aws/openai/v1",
+    "amazon-bedrock-runtime": "https://bedrock-runtime.{}.amazonaws.com/openai/v1",
+}
+_BEDROCK_KEY = "AWS_BEARER_TOKEN_BEDROCK"
+_BROKERED_MODES = ("", "apikey", "chatgpt", "chatgptAuthTokens", "bedrockApiKey")
+_OTHER_LOGINS = ("personal_access_token", "agent_identity")
+_USE_A_FILE = "Log in with `codex login`, or give a key's `command` under [credentials.openai]."
+
+
+class Codex(Choice):
+    def select(self) -> None:
+        self._settings = self._effective_settings()
+        self._name = text_at(self._settings, "model_provider") or "openai"
+        if "--oss" in self.arguments:
+            local = [text_at(self._settings, "oss_provider"), *self.options("--local-provider")]
+            self._name = local[-1] or "ollama"
+        table = table_at(self._settings, "model_providers").get(self._name)
+        self._table: Document = table if isinstance(table, dict) else {}
+        self._needs_login = self._name == "openai" or self._table.get("requires_openai_auth") is True
+        self._select_login()
+
+    def _effective_settings(self) -> Document:
+        profiles = [name + _PROFILE_END for name in self.options("-p", "--profile")[-1:]]
+        files = [file for file in self.files if not file.settings.file.endswith(_PROFILE_END)]
+        files += [file for file in self.files if PurePath(file.settings.file).name in profiles]
+        self.require_readable(files, "model_provider|base_url|cli_auth_credentials_store")
+        settings = merged(files)
+        for override in self.options("-c", "--config"):
+            dotted, _, text = (part.strip() for part in override.partition("="))
+            try:
+                value = tomllib.loads(f"value = {text}")["value"]
+            except ValueError:
+                value = text.strip("\"'")
+            if where := place(dotted):
+                top: Document = {}
+                put(top, where, value)
+                documents.overlay(settings, top)
+        return settings
+
+    def _select_login(self) -> None:
+        login = self.logins.real.get(_LOGINS, {})
+        store = text_at(self._settings, "cli_auth_credentials_store")
+        self._is_in_keychain = store == "keyring" or (store == "auto" and not login)
+        if self._is_in_keychain or store == "ephemeral":  # then Codex does not read the file
+            login.clear()
+        mode = text_at(login, "auth_mode") or ("apikey" if login.get("OPENAI_API_KEY") else "")
+        if mode == "apikey":
+            login.pop("tokens", None)
+        other = [name for name in _OTHER_LOGINS if login.get(name) and not mode]
+        self._other_mode = mode if mode not in _BROKERED_MODES else "".join(other[:1])
+
+    def locate(self) -> None:
+        if self._name in _BEDROCK:
+            self._locate_bedrock()
+        elif self._name in _LOCAL_PORTS and not self._table:
+            port = self.first("CODEX_OSS_PORT") or _LOCAL_PORTS[self._name]
+            self.pass_on("CODEX_OSS_*")
+            self._point(self._name, self.first("CODEX_OSS_BASE_URL") or f"http://localhost:{port}/v1")
+        self._locate_chosen()
+        if not self._needs_login:
+            return
+        url = text_at(self._table, "base_url") or text_at(self._settings, "openai_base_url")
+        for name in ("chatgpt-login",) if self._name == "openai" else ("chatgpt-login", "openai"):
+            self.providers.extend(name, url)
+        if url := text_at(self._settings, "chatgpt_base_url"):
+            paths = self.providers.known["chatgpt-login"].paths
+            below = [path.replace("/backend-api", "") for path in paths]
+            below += [path.replace("/wham", "/api/codex") for path in below]  # where it is not ChatGPT's own
+            if not self.providers.extend("chatgpt-login", url, tuple(below)):
+                self.keyring.forget("chatgpt-login", "chatgpt_base_url")
+
+    def _locate_chosen(self) -> None:
+        """The profiles that are not chosen have had their say too, so this comes last."""
+        if url := text_at(self._settings, "openai_base_url"):
+            self._point("openai", url)
+        elif not self.first("OPENAI_BASE_URL", "OPENAI_API_BASE"):
+            self.providers.point_back("openai")
+        if url := text_at(self._table, "base_url"):
+            self._point(self._name, url)
+
+    def _point(self, name: str, url: str) -> None:
+        self.keyring.bind(name, "compatible")
+        if self.keyring.point(name, url):
+            self.keyring.open(name)
+        elif name not in self.keyring.lost:
+            self.keyring.forget(name, f"The URL of {name}")
+
+    def _locate_bedrock(self) -> None:
+        stored = text_at(self.logins.real.get(_LOGINS, {}), "bedrock_api_key.region")
+        region = (
+            stored or text_at(self._table, "aws.region") or self.first("AWS_REGION", "AWS_DEFAULT_REGION")
+        )
+        self.pass_on("AWS_REGION", "AWS_DEFAULT_REGION")
+        self._point(self._name, _BEDROCK[self._name].format(region or "us-east-1"))
+        keep = ("bedrock_api_key.region", "auth_mode")
+        self.logins.kinds.insert(0, Login(_LOGINS, "bedrock_api_key.api_key", self._name, keep=keep))
+
+    def add_keys(self) -> None:
+        self._locate_chosen()
+        if self.keyring.knows(self._name):
+            variable = _BEDROCK_KEY if self._name in _BEDROCK else text_at(self._table, "env_key")
+            self.keyring.add_variable(self._name, variable)
+            if variable in self.policy.environment:
+                self.keyring.step_aside(self._name)
+            for header, variable in table_at(self._table, "env_http_headers").items():
+                self.keyring.add_variable(self._name, str(variable), header=header)
+        for file in self.files:
+            for name, table in table_at(file.document, "model_providers").items():
+                if self.keyring.knows(name) and text_at(table, "auth.command"):
+                    self._broker_command(name, table["auth"])
+
+    def _broker_command(self, name: str, auth: Document) -> None:
+        """It prints a token. It runs on the host, and the one inside prints the placeholder."""
+        arguments = auth.get("args")
+        words = [auth["command"], *map(str, arguments if isinstance(arguments, list) else ())]
+        if folder := text_at(auth, "cwd"):
+            words = [
+                "/bin/sh",
+                "-c",
+                f"cd {shlex.quote(str(self.home.locate('.codex') / folder))} && exec {shlex.join(words)}",
+            ]
+        interval = auth.get("refresh_interval_ms")
+        lifetime = interval / 1000 if isinstance(interval, int) and interval > 0 else HELPER_LIFETIME
+        placeholder = self.keyring.add(name, "auth.command", from_command(words, lifetime))
+        auth.clear()
+        auth.update(command="echo", args=[placeholder])
+
+    def conclude(self) -> None:
+        self.require(self._name)
+        if self._name in _BEDROCK or get(self._table, "aws"):
+            if not self.keyring.has_key(self._name) and not self.is_handed_in(AWS):
+                self.stop(signed_inside(f"The provider {self._name}", AWS, _BEDROCK_KEY))
+        elif get(self._table, "gateway_oauth"):
+            reason = f"The sign-in at the gateway of {self._name} cannot be brokered."
+            advice = "Give that provider an `env_key` or an `auth.command` in place of `gateway_oauth`."
+            self.stop(LeftOut(f"the provider {self._name}", reason, advice=advice))
+        if self._needs_login:
+            self._require_login()
+        self.name_server_logins(".codex/.credentials.json")
+
+    def _require_login(self) -> None:
+        if get(self.logins.real.get(_LOGINS, {}), "tokens"):
+            self.require("chatgpt-login")
+        if self.first("CODEX_API_KEY") and {"exec", "e"} & set(self.arguments):  # it outranks every login
+            return
+        for name in filter(self.variables.get, ("CODEX_ACCESS_TOKEN", "OPENAI_FEDERATION_RULE_ID")):
+            if name not in self.policy.environment:
+                reason = f"{name} chooses a way of logging in that cannot be brokered."
+                self.stop(LeftOut(name, reason, advice=f"Unset it. {_USE_A_FILE}"))
+        own = self.providers.own.get("openai")
+        if (own and (own.command or own.env)) or "openai" in self.keyring.handed_in:
+            return
+        if self._is_in_keychain:
+            reason = "Codex keeps its login in the system's keychain, which is not read."
+            advice = f'Set cli_auth_credentials_store = "file" in its config.toml. {_USE_A_FILE}'
+            self.stop(LeftOut("Codex's login", reason, advice=advice))
+        elif self._other_mode:
+            reason = f"Its login is of the kind {self._other_mode}, which cannot be brokered."
+            self.stop(LeftOut("Codex's login", reason, advice=_USE_A_FILE))
+        elif _LOGINS in self.logins.unread:
+            self.stop(self.logins.unread[_LOGINS])

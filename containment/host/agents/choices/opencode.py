@@ -1,0 +1,309 @@
+"""opencode's choice: the provider of the model that `-m`, its settings or its last use name."""
+
+import re
+from contextlib import closing, suppress
+from dataclasses import replace
+
+from containment.host.agents import documents, endpoints
+from containment.host.agents.choices import opencode_packages as packages
+from containment.host.agents.choices.base import AWS, AZURE, GOOGLE, merged, signed_inside
+from containment.host.agents.choices.opencode_providers import Catalogued
+from containment.host.agents.documents import Document, find, get, place, table_at, text_at
+from containment.host.agents.logins import FAR_OFF_MILLISECONDS, unknown_host
+from containment.host.agents.sites import LOOPBACK
+from containment.policy.left_out import LeftOut
+from containment.policy.profiles.accounts import Login, Refresh
+from containment.policy.rules import Route, Rule
+
+_DATA = ".local/share/opencode"
+_LOGINS = f"{_DATA}/auth.json"
+_FREE, _COPILOT, _BEDROCK, _SNOWFLAKE = "opencode", "github-copilot", "amazon-bedrock", "snowflake-cortex"
+_MODELS = ("model", "small_model", "agent.*.model", "mode.*.model", "command.*.model")
+_AWS_SIGNS = ("AWS_ACCESS_KEY_ID", "AWS_PROFILE", "AWS_WEB_IDENTITY_TOKEN_FILE")
+_CHOOSE = "Or choose another model with -m."
+
+
+class Opencode(Catalogued):
+    def select(self) -> None:
+        self.settings = merged(self.files)
+        if given := self._document_in("OPENCODE_AUTH_CONTENT"):  # nothing is stored, so nothing is refreshed
+            self.logins.real[_LOGINS] = given
+            self.logins.kinds = [_static(kind) for kind in self.logins.kinds]
+        stored = self.logins.real.get(_LOGINS, {})
+        self.accounts = {name: each for name, each in stored.items() if isinstance(each, dict)}
+        self.load_catalogue()
+        self._named = self._named_providers()
+        candidates = (*self.catalogue, *table_at(self.settings, "provider"), *self.accounts)
+        self._used = [name for name in dict.fromkeys(candidates) if self._is_used(name)]
+        self.providers.withdrawn.update(filter(self._is_disabled, (*self._used, *self.providers.models)))
+        self._used = [name for name in self._used if name not in self.providers.withdrawn]
+        self._organizations = self._find_organizations()
+        for name in self._used:
+            self._select(name)
+
+    def _is_disabled(self, provider: str) -> bool:
+        name = "openai" if provider == "chatgpt-login" else provider
+        disabled, enabled = self.settings.get("disabled_providers"), self.settings.get("enabled_providers")
+        return (isinstance(disabled, list) and name in disabled) or (
+            isinstance(enabled, list) and name not in enabled
+        )
+
+    def _document_in(self, variable: str) -> Document:
+        with suppress(ValueError):
+            return documents.parse(variable, self.first(variable) or "{}")
+        return {}
+
+    def _named_providers(self) -> list[str]:
+        """Those of every model that the person names anywhere."""
+        self._recent: list[str] = []
+        with suppress(ValueError):
+            recent = documents.read(self.home.locate(".local/state/opencode/model.json")).get("recent")
+            self._recent = (
+                [text_at(each, "providerID") for each in recent] if isinstance(recent, list) else []
+            )
+        models = [str(model) for pattern in _MODELS for _, model in find(self.settings, place(pattern))]
+        return [*map(self._provider_of, (*self.options("-m", "--model"), *models)), *self._recent]
+
+    def _provider_of(self, model: str) -> str:
+        return self.expand(model).partition("/")[0]
+
+    def _is_used(self, name: str) -> bool:
+        if self.accounts.get(name, {}).get("type") == "wellknown":
+            return False
+        variables = (*self.entry_of(name).variables, *(_AWS_SIGNS if name == _BEDROCK else ()))
+        return (
+            any(name in each for each in (self.accounts, self._named, table_at(self.settings, "provider")))
+            or (name in self.providers.own and not self.providers.own[name].grant)
+            or any(each in self.variables or each in self.policy.environment for each in variables)
+        )
+
+    def _select(self, name: str) -> None:
+        account, package = self.accounts.get(name, {}), self.entry_of(name).package
+        if name == _SNOWFLAKE and (host := text_at(account, "accountId")):
+            self.logins.kinds.append(
+                _snowflake_login(host, is_stored=not self.first("OPENCODE_AUTH_CONTENT"))
+            )
+        is_brokered = any(kind.secret.startswith(f"{name}.") for kind in self.logins.kinds)
+        if account.get("type") == "oauth" and not is_brokered:
+            self._lose_login(name)
+        elif package.startswith(packages.TRADING):
+            self._lose_trading(name)
+        if name in self.catalogue or get(self.table_of(name), "env") or get(self.table_of(name), "models"):
+            self.learn(name)
+
+    def _lose_login(self, name: str) -> None:
+        what = f"the {name} login"
+        if name == "azure" and not self.is_handed_in(AZURE):
+            self.keyring.lose(name, signed_inside(f"The {name} login", AZURE, "AZURE_API_KEY and log out"))
+            return
+        advice = f"Log in to {name} with a key instead. {_CHOOSE}"
+        thing = LeftOut(what, f"How the {name} login is used and renewed is not known.", advice=advice)
+        # Only a plugin can use such a login. Without one, opencode takes a key if it has one.
+        has_plugin = self.settings.get("plugin") or any(
+            self.home.locate(".config/opencode").glob("plugin*/*")
+        )
+        if not has_plugin and (
+            self.first(*self.key_variables(name)) or get(self.table_of(name), "options.apiKey")
+        ):
+            self.keyring.leave_out(thing)
+        else:
+            self.keyring.lose(name, thing)
+
+    def _lose_trading(self, name: str) -> None:
+        variables = self.entry_of(name).variables
+        if any(each in self.policy.environment for each in variables):
+            self.keyring.handed_in.add(name)
+        elif name in self.accounts or self.first(*variables) or self.table_of(name):
+            reason = (
+                f"The key of {name} is traded for another secret within the agent, so it cannot stay outside."
+            )
+            advice = f"Hand it in with --env {''.join(variables[:1])}, and its hosts with --allow. {_CHOOSE}"
+            self.keyring.lose(name, LeftOut(f"the provider {name}", reason, advice=advice))
+
+    def _find_organizations(self) -> list[LeftOut]:
+        """Logins through which opencode fetches settings, which may name any provider."""
+        names = [name for name, account in self.accounts.items() if account.get("type") == "wellknown"]
+        self.providers.withdrawn.update(names)
+        self.keyring.secrets.update(text_at(self.accounts[name], "token") for name in names)
+        names += ["the opencode console"] if self._has_console_login() else []
+        reason = "opencode fetches your organization's providers through this login, which is not brokered."
+        advice = "Put the provider and the `model` in your own opencode.json, or choose a model with -m."
+        found = [LeftOut(f"the login to {name}", reason, advice=advice) for name in names]
+        for thing in found:
+            self.keyring.leave_out(thing)
+        return found
+
+    def _has_console_login(self) -> bool:
+        if not (file := self.home.locate(f"{_DATA}/opencode.db")).is_file():
+            return False
+        import sqlite3
+
+        # With no log beside it, a plain reader would make one.
+        mode = "mode=ro" if file.with_name(f"{file.name}-wal").exists() else "immutable=1"
+        with (
+            suppress(sqlite3.Error),
+            closing(sqlite3.connect(f"{file.as_uri()}?{mode}", 0.1, uri=True)) as db,
+        ):
+            return bool(db.execute("SELECT 1 FROM account_state WHERE active_org_id != ''").fetchone())
+        return False
+
+    def locate(self) -> None:
+        for name in filter(self.keyring.knows, self._used):
+            domain = text_at(self.accounts.get(name, {}), "enterpriseUrl") if name == _COPILOT else ""
+            if not domain or self.providers.has_own_hosts(name):
+                self.place(name)
+                continue
+            url = f"https://copilot-api.{domain.split('://')[-1]}"
+            if self.providers.is_moved(name):  # its models are still listed from there
+                self.providers.extend(name, url)
+            elif name not in self.keyring.lost and not self.keyring.point(name, url):
+                self.keyring.forget(name, f"The `enterpriseUrl` of {name}")
+
+    def add_keys(self) -> None:
+        folder = self.home.locate(".config/opencode")
+        for file in self.files:
+            for where, headers in find(file.document, place("provider.*.models.*.headers")):
+                if isinstance(headers, dict) and self.keyring.knows(where[1]):
+                    endpoints.broker_headers(where[1], headers, self.keyring, folder)
+
+    def conclude(self) -> None:
+        used = [name for name in self._used if self.keyring.knows(name) and name not in self.keyring.lost]
+        # A guarded token is taken last, since it matters whether there is another key.
+        for name in sorted(used, key=lambda name: any(map(self.is_guarded, self.key_variables(name)))):
+            self._add_shared_key(name)
+        for name in used:
+            self._settle(name)
+        self._require_choice(self._chosen())
+        self.name_server_logins(f"{_DATA}/mcp-auth.json")
+
+    def _require_choice(self, chosen: str) -> None:
+        # With one provider, a model of that provider's is no choice of host.
+        only = (
+            re.escape(next(iter(self.keyring.placeholders))) if len(self.keyring.placeholders) == 1 else _FREE
+        )
+        model = "" if self.options("-m", "--model") else rf'|"model"\s*:\s*"(?!{only}/)[^"]+/'
+        self.require_readable(self.files, f'"(baseURL|(en|dis)abled_providers)"{model}')
+        if chosen in self.keyring.lost:
+            self.require(chosen)
+        elif self._organizations and not (self._explicit() and self._works(chosen)):
+            self.stop(self._organizations[0])
+        elif not chosen and not self.keyring.has_model:
+            for name in filter(self._is_default_outside, self._used):
+                self.require(name)
+        has_other = chosen or self.keyring.has_model or self.keyring.provisions.stops or self.logins.unread
+        if _FREE in self._named or not has_other:
+            self._open_free_models()
+
+    def _add_shared_key(self, name: str) -> None:
+        for variable in filter(self.is_shared, self.key_variables(name)):
+            if self.keyring.has_key(name) or not self.providers.hosts(name):
+                return
+            if variable in self.policy.environment:
+                self.keyring.step_aside(name)
+            elif not (secret := self.first(variable)):
+                continue
+            elif (
+                not self.is_guarded(variable)
+                or name in self._named
+                or self.table_of(name)
+                or not (self._named or self.keyring.has_model)
+            ):
+                key = self.keyring.add(name, f"{variable} as a login", secret)
+                self.logins.inside.setdefault(_LOGINS, {})[name] = {"type": "api", "key": key}
+            else:
+                reason = f"Its key would be {variable}, which works only while it is granted."
+                advice = f"To use it for this provider's models too, choose one: -m {name}/MODEL"
+                self.keyring.leave_out(LeftOut(f"the provider {name}", reason, advice=advice))
+
+    def _settle(self, name: str) -> None:
+        """Give a provider the rest of what it needs, or find that it is lost."""
+        entry, table = self.entry_of(name), self.table_of(name)
+        cloud = (
+            AWS if name == _BEDROCK else GOOGLE if entry.package.startswith("@ai-sdk/google-vertex") else None
+        )
+        has_secret = (
+            name in self.accounts or self.first(*self.key_variables(name)) or get(table, "options.apiKey")
+        )
+        if cloud and name not in self.keyring.placeholders and self.is_handed_in(cloud):
+            self.keyring.step_aside(name)
+        if self.keyring.has_key(name):
+            self.pass_on(*self.plain_variables(name), *(("GOOGLE_CLOUD_*",) if cloud is GOOGLE else ()))
+        elif cloud:
+            if table or name in self._named or has_secret or (cloud is AWS and self.first(*_AWS_SIGNS)):
+                key = self.key_variables(name)[0] if cloud is AWS else ""
+                thing = signed_inside(f"The provider {name}", cloud, key)
+                self.keyring.lose(name, thing._replace(advice=f"{thing.advice} {_CHOOSE}"))
+        elif has_secret and not self.providers.hosts(name):
+            unset = [each for each in self.plain_variables(name) if not self.value_of(name, each)]
+            thing = unknown_host(name)
+            self.keyring.lose(name, thing._replace(advice=f"Set {' and '.join(unset)}.") if unset else thing)
+        elif table and name != _FREE and (not entry.variables or self._is_local(name)):
+            self.keyring.open(name)
+
+    def _is_local(self, name: str) -> bool:
+        return any(host.host in LOOPBACK for host in self.providers.hosts(name))
+
+    def _works(self, name: str) -> bool:
+        has_login = name == "openai" and self.keyring.has_key("chatgpt-login")
+        return has_login or self.keyring.has_key(name) or bool(self.table_of(name)) or name == _FREE
+
+    def _is_default_outside(self, name: str) -> bool:
+        """With no model chosen, opencode takes a provider that has a login or a key before its free one."""
+        return name in self.accounts or bool(
+            self.table_of(name) or self.first(*self.entry_of(name).variables)
+        )
+
+    def _explicit(self) -> str:
+        agent = [text_at(self.settings, "default_agent") or "build", *self.options("--agent")][-1]
+        of_agent = text_at(table_at(self.settings, "agent").get(agent, {}), "model")
+        return self._provider_of(
+            [of_agent or text_at(self.settings, "model"), *self.options("-m", "--model")][-1]
+        )
+
+    def _chosen(self) -> str:
+        usable = (name for name in self._recent if name in self.keyring.lost or self._works(name))
+        return self._explicit() or next(usable, "")
+
+    def _open_free_models(self) -> None:
+        """For model calls alone: the same host also publishes conversations."""
+        if self.keyring.has_key(_FREE) or not self.keyring.knows(_FREE):
+            return
+        if self.providers.is_moved(_FREE) or _FREE in self.providers.withdrawn:
+            return
+        if _FREE not in self._used:
+            self.learn(_FREE)
+            self.place(_FREE)
+        for site in self.providers.sites(_FREE):
+            actions = (path.rpartition(" ") for path in site.paths)
+            routes = tuple(Route(frozenset({method or "POST"}), path) for method, _, path in actions)
+            origin = self.keyring.origin
+            self.keyring.provisions.rules += [
+                Rule(host, True, origin, routes, is_for_model=True) for host in site.hosts
+            ]
+        if not self.keyring.has_model and _FREE not in self._named:
+            self.keyring.provisions.notices.append(
+                "No key or login was found for opencode, so prompts go to its free models at opencode.ai."
+            )
+        self.keyring.has_model = True
+
+
+def _static(login: Login) -> Login:
+    """As it is, with no expiry, and so never renewed."""
+    if not (refresh := login.refresh):
+        return login
+    return replace(login, refresh=None, set={refresh.token: "unused", refresh.expires: FAR_OFF_MILLISECONDS})
+
+
+def _snowflake_login(account: str, *, is_stored: bool) -> Login:
+    """Each account has a host of its own, for its tokens too."""
+    refresh = Refresh(
+        f"https://{account}.snowflakecomputing.com/oauth/token-request",
+        f"{_SNOWFLAKE}.refresh",
+        {"client_id": "LOCAL_APPLICATION"},
+        basic="LOCAL_APPLICATION",
+        form=True,
+        expires=f"{_SNOWFLAKE}.expires",
+    )
+    keep = (f"{_SNOWFLAKE}.type", f"{_SNOWFLAKE}.accountId")
+    login = Login(_LOGINS, f"{_SNOWFLAKE}.access", _SNOWFLAKE, keep=keep, refresh=refresh)
+    return login if is_stored else _static(login)

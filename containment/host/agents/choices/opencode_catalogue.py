@@ -1,0 +1,129 @@
+"""opencode's own list of providers: the file that it fetched, or else the one built into its program.
+
+Either has megabytes, so what is needed of it is kept in the cache until its source changes.
+"""
+
+import json
+import mmap
+import os
+import re
+import zlib
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from containment import __version__
+from containment.files import write_atomically
+from containment.host.agents.program_files import program_files
+from containment.host.agents.secrets import redact
+from containment.places import cache_directory
+
+FORMAT = 1
+COPY = "models.json"
+MAX_FILE = 64 << 20
+
+_SMALLEST_PROGRAM = 1 << 20  # anything less is a wrapper
+_ANCHOR = b'id:"anthropic",env:['
+_TEXT_FIELDS = rb'(?:\w+:"[^"]*",?)*'
+_PROVIDER = rb'\{id:"([^"]+)",env:\[([^\]]*)\],(' + _TEXT_FIELDS + rb")models:\{"
+_MODELS_OWN = rb"provider:\{(" + _TEXT_FIELDS + rb")\}"
+
+
+class Entry(NamedTuple):
+    variables: list[str]  # its key, and what its URLs refer to
+    package: str  # the SDK that speaks to it
+    url: str  # empty where the SDK knows
+    others: list[list[str]]  # the package and URL of models that have their own; either may be empty
+
+
+Catalogue = dict[str, Entry]
+
+
+def fetched_catalogue(file: Path) -> tuple[Catalogue, Path]:
+    """With the folder of a copy that has no secrets. ValueError or OSError says what is wrong with it."""
+    folder = _cache_of(file).with_suffix("")
+
+    def read() -> Catalogue:
+        if file.stat().st_size > MAX_FILE:
+            raise ValueError(f"it has over {MAX_FILE >> 20} MiB")
+        content = file.read_bytes()
+        # opencode fetches it again and again, and the search for secrets takes longer than the rest.
+        if not (folder / COPY).is_file() or content != (folder / COPY).read_bytes():
+            content = redact(content.decode("utf-8-sig", "replace")).encode()
+        try:
+            providers = json.loads(content)
+        except json.JSONDecodeError as error:
+            raise ValueError(f"it has a syntax error in line {error.lineno}") from None
+        except RecursionError:
+            providers = None
+        if not isinstance(providers, dict):
+            raise ValueError("it is not a table of providers")
+        write_atomically(folder / COPY, content, 0o644)
+        folder.chmod(0o755)
+        return {name: _entry(table) for name, table in providers.items() if isinstance(table, dict)}
+
+    return _cached(file, read, is_whole=(folder / COPY).is_file()), folder
+
+
+def built_in_catalogue() -> Catalogue:
+    """Empty where opencode is not installed, or holds its list in a way that is not understood."""
+    for program in program_files("opencode", "opencode-*", ("bin/opencode*", "bin/.opencode")):
+        with suppress(OSError):
+            is_program = program.is_file() and program.stat().st_size >= _SMALLEST_PROGRAM
+            if is_program and (catalogue := _cached(program, partial(_scan, program))):
+                return catalogue
+    return {}
+
+
+def _cache_of(source: Path) -> Path:
+    return cache_directory() / "catalogues" / f"{zlib.crc32(os.fsencode(source)):08x}.json"
+
+
+def _cached(source: Path, read: Callable[[], Catalogue], *, is_whole: bool = True) -> Catalogue:
+    status = source.stat()
+    stamp = [FORMAT, __version__, str(source), status.st_ino, status.st_size, status.st_ctime_ns]
+    with suppress(OSError, ValueError, KeyError, TypeError, AttributeError):
+        if is_whole and (kept := json.loads(_cache_of(source).read_bytes()))["stamp"] == stamp:
+            return {name: Entry(*entry) for name, entry in kept["providers"].items()}
+    catalogue = read()
+    with suppress(OSError):
+        write_atomically(_cache_of(source), json.dumps({"stamp": stamp, "providers": catalogue}).encode())
+    return catalogue
+
+
+def _entry(table: dict[str, Any]) -> Entry:
+    def fields(table: dict[str, Any]) -> tuple[str, ...]:
+        return tuple(value if isinstance(value := table.get(key), str) else "" for key in ("npm", "api"))
+
+    variables, models = table.get("env"), table.get("models")
+    own = (
+        each.get("provider")
+        for each in (models.values() if isinstance(models, dict) else ())
+        if isinstance(each, dict)
+    )
+    others = dict.fromkeys(fields(each) for each in own if isinstance(each, dict))
+    package, url = fields(table)
+    return Entry(
+        [*map(str, variables)] if isinstance(variables, list) else [], package, url, [*map(list, others)]
+    )
+
+
+def _scan(program: Path) -> Catalogue:
+    """The list lies in the program as one line of minified JavaScript."""
+    with program.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        if (middle := content.find(_ANCHOR)) < 0:
+            return {}
+        line = content[content.rfind(b"\n", 0, middle) + 1 : content.find(b"\n", middle)]
+
+    def fields(code: bytes) -> dict[str, str]:
+        return dict(re.findall(r'(\w+):"([^"]*)"', code.decode(errors="replace")))
+
+    catalogue: Catalogue = {}
+    parts = re.split(_PROVIDER, line)
+    for name, variables, head, models in zip(*(parts[start::4] for start in range(1, 5)), strict=True):
+        own = {code: {"provider": fields(code)} for code in re.findall(_MODELS_OWN, models)}
+        table = {**fields(head), "env": re.findall(r"\w+", variables.decode(errors="replace")), "models": own}
+        catalogue.setdefault(name.decode(errors="replace"), _entry(table))
+    return catalogue

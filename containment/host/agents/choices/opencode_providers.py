@@ -1,0 +1,204 @@
+"""Teaches a keyring the providers that the person uses, of all those in opencode's catalogue."""
+
+import hashlib
+import re
+from dataclasses import replace
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from containment.host.agents import endpoints
+from containment.host.agents.choices import opencode_packages as packages
+from containment.host.agents.choices.base import Choice
+from containment.host.agents.choices.opencode_catalogue import (
+    COPY,
+    Catalogue,
+    Entry,
+    built_in_catalogue,
+    fetched_catalogue,
+)
+from containment.host.agents.documents import Document, get, table_at, text_at
+from containment.host.agents.secrets import is_secret_name
+from containment.policy.left_out import LeftOut
+from containment.policy.plan import RUNTIME, Access, Mount
+from containment.policy.profiles.accounts import Provider
+
+_INSIDE = RUNTIME / "catalogue"
+_USUAL_SOURCE = "https://models.opencode.ai"
+_VARIABLE = re.compile(r"\$\{([^}]*)\}")
+# Other tools read these too, and a placeholder would only get in their way. opencode has it as a login.
+_SHARED = (
+    "GITHUB_TOKEN",
+    "HF_TOKEN",
+    "DATABRICKS_TOKEN",
+    "DIGITALOCEAN_ACCESS_TOKEN",
+    "CLOUDFLARE_API_TOKEN",
+)
+_ONLY_KEY = {"amazon-bedrock": ["AWS_BEARER_TOKEN_BEDROCK"]}
+
+
+class Catalogued(Choice):
+    """`settings` is all of opencode's in one, and `accounts` its login file."""
+
+    settings: Document
+    accounts: Document
+    catalogue: Catalogue
+    _is_own_catalogue = False
+
+    def load_catalogue(self) -> None:
+        named = self.first("OPENCODE_MODELS_PATH")
+        file = Path(named) if named else self._fetched_file()
+        self.catalogue = {}
+        if named and self._is_untrusted(file):
+            reason = "It lies where a project or an agent writes, and would choose the hosts of your keys."
+            self.keyring.leave_out(
+                LeftOut("OPENCODE_MODELS_PATH", reason, advice="Keep that file elsewhere.")
+            )
+        elif file.is_file() and not self._is_untrusted(file):
+            self._load_file(file, bool(named))
+        self.catalogue = self.catalogue or built_in_catalogue()
+        if not self.catalogue:
+            reason = (
+                "It was found neither in opencode's cache nor in its program, so few providers are known."
+            )
+            advice = "Run `opencode models --refresh` outside."
+            self.keyring.leave_out(LeftOut("opencode's list of providers", reason, advice=advice))
+
+    def _fetched_file(self) -> Path:
+        source = self.first("OPENCODE_MODELS_URL") or _USUAL_SOURCE
+        name = COPY if source == _USUAL_SOURCE else f"models-{hashlib.sha1(source.encode()).hexdigest()}.json"
+        return self.home.locate(f".cache/opencode/{name}")
+
+    def _is_untrusted(self, file: Path) -> bool:
+        written = [mount.source for mount in self.policy.mounts if mount.access is Access.WRITE]
+        project = [] if Path.home().is_relative_to(self.root) else [self.root]
+        return not file.is_absolute() or any(
+            file.is_relative_to(folder) or file.resolve().is_relative_to(folder.resolve())
+            for folder in (*project, *written)
+        )
+
+    def _load_file(self, file: Path, is_own: bool) -> None:
+        try:
+            self.catalogue, folder = fetched_catalogue(file)
+        except (ValueError, OSError) as error:
+            why = error.strerror if isinstance(error, OSError) else error
+            reason = f"This list of models cannot be used: {why}. The one in opencode's program is."
+            self.keyring.leave_out(LeftOut(str(file), reason, advice="Correct it, or delete it."))
+            return
+        self._is_own_catalogue = is_own or bool(self.first("OPENCODE_MODELS_URL"))
+        self.keyring.provisions.mounts.append(Mount(folder, _INSIDE, origin="opencode's list of models"))
+        self.environment["OPENCODE_MODELS_PATH"] = str(_INSIDE / COPY)
+
+    def table_of(self, name: str) -> Document:
+        """The provider's part of the settings."""
+        table = table_at(self.settings, "provider").get(name)
+        return table if isinstance(table, dict) else {}
+
+    def entry_of(self, name: str) -> Entry:
+        entry, table = self.catalogue.get(name, Entry([], "", "", [])), self.table_of(name)
+        if not table:
+            return entry
+        own = [table_at(model, "provider") for model in table_at(table, "models").values()]
+        others = [[text_at(each, "npm"), self.expand(text_at(each, "api"))] for each in own if each]
+        variables = [*map(str, listed)] if isinstance(listed := table.get("env"), list) else entry.variables
+        return Entry(
+            variables, entry.package, entry.url, [*entry.others, [text_at(table, "npm"), ""], *others]
+        )
+
+    def expand(self, text: str) -> str:
+        """opencode's own references. `${NAME}` is filled in later."""
+        folder = self.home.locate(".config/opencode")
+        return re.sub(
+            r"\{(env|file):[^}]+\}", lambda found: endpoints.expand(found[0], self.keyring, folder), text
+        )
+
+    def key_variables(self, name: str) -> list[str]:
+        variables = _ONLY_KEY.get(name) or self.entry_of(name).variables
+        return variables if len(variables) == 1 else [each for each in variables if is_secret_name(each)]
+
+    def is_shared(self, variable: str) -> bool:
+        return variable in _SHARED or self.is_guarded(variable)
+
+    def is_guarded(self, variable: str) -> bool:
+        """Whether it holds a credential that works only while it is granted."""
+        return any(variable in each.variables for each in self.providers.known.values() if each.needs_grant)
+
+    def learn(self, name: str) -> None:
+        entry, known = self.entry_of(name), self.providers.known.get(name, Provider())
+        used = [entry.package or "@ai-sdk/openai-compatible", *(package for package, _ in entry.others)]
+        headers = [header for package in used for header in packages.headers_of(package)]
+        variables = [each for each in self.key_variables(name) if not self.is_shared(each)]
+        self.keyring.bind(name, "compatible")
+        self.providers.describe(
+            name,
+            replace(
+                known,
+                variables=tuple(dict.fromkeys((*known.variables, *variables))),
+                headers=tuple(dict.fromkeys((*headers, *(known.headers if known.hosts else ())))),
+            ),
+        )
+        self.keyring.want(name)
+
+    def place(self, name: str) -> None:
+        """Unless the person gave it a place of their own."""
+        table, entry = self.table_of(name), self.entry_of(name)
+        if name in self.keyring.lost or self.providers.has_own_hosts(name):
+            return
+        if name == "amazon-bedrock" and (url := self.expand(text_at(table, "options.endpoint"))):
+            if not self.keyring.point(name, url):
+                self.keyring.forget(name, f"The `options.endpoint` of {name}")
+            return
+        if text_at(table, "options.baseURL"):
+            return
+        usual = (
+            entry.url
+            or packages.URLS.get(name)
+            or packages.URLS.get(entry.package or text_at(table, "npm"), "")
+        )
+        known = self.providers.known[name]
+        if entry.url and all(host.host != _host_of(entry.url) for host in known.hosts):
+            self.providers.known[name] = replace(known, hosts=())
+        listed = self.catalogue.get(name, Entry([], "", "", []))
+        for url in dict.fromkeys((usual, *(url for _, url in entry.others))):
+            is_listed = url == usual or any(url == other for _, other in listed.others)
+            vouched = self._is_own_catalogue or not is_listed or "${" in url
+            self.providers.extend(name, self._filled(name, url), vouched=vouched)
+        self.providers.extend(
+            name, self._filled(name, packages.WRAPPING_URLS.get(entry.package, "")), ("POST ",)
+        )
+
+    def _filled(self, name: str, url: str) -> str:
+        """Empty if it refers to a variable that is not set, or to a secret."""
+        values = {variable: self.value_of(name, variable) for variable in _VARIABLE.findall(url)}
+        if not all(values.values()) or any(map(is_secret_name, values)):
+            return ""
+        url = _VARIABLE.sub(lambda found: values[found[1]], url)
+        return url if url.count("://") == 1 else ""
+
+    def value_of(self, name: str, variable: str) -> str:
+        """In opencode's order, which differs by provider."""
+        field, account = packages.FIELDS.get(variable), self.accounts.get(name, {})
+        if not field:
+            return self.first(variable)
+        option = self.expand(text_at(self.table_of(name), f"options.{field}"))
+        stored = get(account, f"metadata.{field}") or text_at(account, "accountId")
+        is_variable_last = variable in ("AWS_REGION", "AZURE_RESOURCE_NAME")
+        found = (
+            (option, stored, self.first(variable))
+            if is_variable_last
+            else (self.first(variable), stored, option)
+        )
+        return str(next(filter(None, found), "us-east-1" if variable == "AWS_REGION" else ""))
+
+    def plain_variables(self, name: str) -> list[str]:
+        """Those that say where it is."""
+        entry = self.entry_of(name)
+        in_urls = _VARIABLE.findall(" ".join((entry.url, *(url for _, url in entry.others))))
+        listed = [] if name in _ONLY_KEY else entry.variables
+        return [each for each in dict.fromkeys((*listed, *in_urls)) if each not in self.key_variables(name)]
+
+
+def _host_of(url: str) -> str:
+    try:
+        return urlsplit(url).hostname or ""
+    except ValueError:
+        return ""

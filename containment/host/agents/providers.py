@@ -1,0 +1,99 @@
+"""Where each provider is in one session: the built-in ones, as the person's settings move and add to them."""
+
+from dataclasses import replace
+
+from containment.host.agents.catalog import known_providers
+from containment.host.agents.sites import EVERY_PATH, Site, joined, moved_below, site_at
+from containment.policy.hosts import HostPattern
+from containment.policy.policy import CredentialSetting
+from containment.policy.profiles.accounts import Provider, Words
+
+KEY_HEADERS = ("authorization", "x-api-key", "x-goog-api-key", "api-key")
+
+
+class Providers:
+    def __init__(self, settings: tuple[CredentialSetting, ...]) -> None:
+        built_in = known_providers()
+        self.known = {name: each for name, each in built_in.items() if not each.on_choice}
+        self.on_choice = {name: each for name, each in built_in.items() if each.on_choice}
+        self.own = {setting.name: setting for setting in settings}
+        self.models = [name for name, known in self.known.items() if not known.needs_grant]
+        self.withdrawn: set[str] = set()  # no key of theirs goes anywhere
+        self._urls: dict[str, str] = {}  # where the person's settings moved a provider to
+        self._more: dict[str, list[Site]] = {}  # where it is besides
+        self._paths_of: dict[str, str] = {}  # whose paths a provider without any takes
+        for name in self.own:
+            self.describe(name, self.known.get(name, Provider()))
+
+    def describe(self, name: str, provider: Provider) -> None:
+        """What the person's `[credentials]` say of it comes first."""
+        if own := self.own.get(name):
+            provider = replace(
+                provider,
+                hosts=own.hosts or provider.hosts,
+                headers=(own.header,) if own.header else provider.headers,
+                variables=own.variables or provider.variables or ((own.env,) if own.env else ()),
+                needs_grant=provider.needs_grant or own.grant,
+            )
+        self.known[name] = provider
+
+    def has_own_hosts(self, name: str) -> bool:
+        return name in self.own and bool(self.own[name].hosts)
+
+    def serves(self, host: HostPattern) -> bool:
+        return any(host in provider.hosts for provider in self.known.values())
+
+    def is_moved(self, name: str) -> bool:
+        return name in self._urls
+
+    def point(self, name: str, url: str) -> bool:
+        """Put `url` in place of a provider's usual host. False if it is not fit for that."""
+        if is_fit := site_at(url, ()) is not None:
+            known = self.known.get(name, Provider())
+            self.known[name] = replace(known, headers=tuple(dict.fromkeys(KEY_HEADERS + known.headers)))
+            self._urls[name] = url
+        return is_fit
+
+    def point_back(self, name: str) -> None:
+        self._urls.pop(name, None)
+
+    def extend(self, name: str, url: str, paths: Words = (), *, vouched: bool = True) -> bool:
+        """Add a place to a provider's. Without `paths`, its key goes with the usual model calls there."""
+        if site := site_at(url, paths or self.known["compatible"].paths, vouched=vouched):
+            self._more.setdefault(name, []).append(site)
+        return site is not None
+
+    def unplace(self, name: str) -> None:
+        """It is nowhere, until it is pointed somewhere."""
+        self.known[name] = replace(self.known.get(name, Provider()), hosts=())
+        self._urls.pop(name, None)
+        self._more.pop(name, None)
+
+    def bind(self, name: str, paths_of: str) -> None:
+        """Hold a provider that has no paths of its own to those of another, and to its headers."""
+        self._paths_of[name] = paths_of
+        if (known := self.known.get(name)) and not known.variables and known.paths == EVERY_PATH:
+            self.describe(name, replace(known, headers=KEY_HEADERS))
+
+    def own_paths(self, name: str) -> Words:
+        own = self.own.get(name.lower())  # an agent's settings may name a provider in any case
+        return own.paths if own else ()
+
+    def sites(self, name: str) -> list[Site]:
+        """The person's own paths add to a provider's list. With no such list, they are all there is."""
+        if name in self.withdrawn:
+            return []
+        known, own = self.known[name], self.own_paths(name)
+        paths = known.paths
+        if is_borrowed := paths == EVERY_PATH and name in self._paths_of:
+            paths = self.known[self._paths_of[name]].paths
+        if not (name in self._urls and (first := site_at(self._urls[name], paths))):
+            moved = moved_below("/{prefix}", paths) if is_borrowed else paths
+            first = Site(known.hosts, moved, vouched=self.has_own_hosts(name))
+        if own and paths == EVERY_PATH:
+            first = first._replace(paths=())
+        sites = joined(site for site in (first, *self._more.get(name, ())) if site.hosts)
+        return [site._replace(paths=site.paths + own) for site in sites]
+
+    def hosts(self, name: str) -> list[HostPattern]:
+        return [host for site in self.sites(name) for host in site.hosts]
