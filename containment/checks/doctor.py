@@ -166,6 +166,9 @@ def _agent(name: str, policy: Policy, root: Path) -> Result:
     except ContainmentError as error:
         raise ContainmentError(f"would not start. {error.cause}", error.fix) from None
     remarks = "\n".join([*found.notices, *_left_out(name, views(found.left_out, root, Path.cwd()))])
+    if found.stops:
+        stop = found.stops[0]
+        return Health.WARNING, f"would not start. {stop.reason}", f"{stop.advice}\n{remarks}".strip()
     if keys := sorted({credential.name for credential in found.credentials if not credential.needs_grant}):
         return Health.OK, f"has a key or login for {', '.join(keys)}", remarks
     return Health.WARNING if remarks else Health.OK, "has no key or login", remarks
