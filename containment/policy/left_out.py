@@ -115,10 +115,13 @@ def start_line(total: int, new: Sequence[LeftOutView]) -> str:
 
 
 def _likeliest_missed(things: Sequence[LeftOutView]) -> list[LeftOutView]:
-    """First what an option lets in. The options take turns, so that many links do not hide a variable."""
+    """First what an option lets in, the short before the long.
+
+    The options take turns, so that many links do not hide a variable.
+    """
     turns: defaultdict[str, Iterator[int]] = defaultdict(itertools.count)
     return sorted(
-        things,
+        sorted(things, key=lambda it: len(it["flag"])),
         key=lambda it: (not it["flag"], not it["command"], next(turns[it["flag"].partition(" ")[0]])),
     )
 

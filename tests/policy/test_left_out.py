@@ -82,7 +82,7 @@ def test_the_line_stays_short_and_names_first_what_an_option_lets_in():
     ] * 2
     found = views(things, Path("/code/app"), Path("/code/app"))
     line = start_line(len(found), found)
-    assert line.startswith("302 things left out: ../lib (--mount ../lib), MODE (--env MODE), 0\\nxxx")
+    assert line.startswith("302 things left out: MODE (--env MODE), ../lib (--mount ../lib), 0\\nxxx")
     assert line.endswith("… and 299 more.") and len(line) < 160
     assert start_line(302, found[-1:]) == "302 things left out, 1 of them new: MODE (--env MODE)."
     links = views((LeftOut(name, "", "mounts", (f"/{name}",)) for name in "abcd"), Path("/"), Path("/"))

@@ -5,13 +5,13 @@ from collections.abc import Callable
 from textual.content import Content
 
 from containment.policy.left_out import LeftOutView
-from containment.terminal.keys import Key
 from containment.tui.keymap import LEFT_OUT
-from containment.tui.panels.base import Desk, Panel
-from containment.tui.parts import Entry, shorten, text, wrap
+from containment.tui.panels.base import Desk
+from containment.tui.panels.filtered import FilteredPanel
+from containment.tui.parts import shorten, text, wrap
 
 
-class LeftOutPanel(Panel[int]):
+class LeftOutPanel(FilteredPanel[int]):
     """It shows only while it is open."""
 
     SCOPE = LEFT_OUT
@@ -22,7 +22,6 @@ class LeftOutPanel(Panel[int]):
         self.count = 0
         self._copy = copy
         self._things: dict[int, LeftOutView] = {}
-        self._filter, self._filtering = Entry(self.update), False
 
     def take(self, things: list[LeftOutView], count: int) -> None:
         self._things, self.count = dict(enumerate(things, 1)), count
@@ -34,10 +33,7 @@ class LeftOutPanel(Panel[int]):
         wanted = self._filter.value.lower()
         rows = [row for row, it in self._things.items() if wanted in f"{it['what']} {it['reason']}".lower()]
         shown = f"{len(rows):,} of {self.count:,}" if len(rows) < self.count else f"{self.count:,}"
-        summary = [text(shown, "dim")]
-        if self._filtering or wanted:
-            summary.append(self._filter.show("/ ") if self._filtering else text(f"/ {wanted}", "$primary"))
-        self.show(rows, Content("  ").join(summary))
+        self.show(rows, text(shown, "dim"))
 
     def line(self, row: int, width: int) -> Content:
         name = shorten(text(self._things[row]["what"]), width, keep_end=True)
@@ -45,9 +41,14 @@ class LeftOutPanel(Panel[int]):
 
     def details(self, width: int) -> list[Content]:
         if not self.chosen:
-            return []
+            return self.filter_lines()
         thing = self._things[self.chosen]
-        parts = [text(thing["what"], "bold"), text(thing["reason"]), text(thing["advice"])]
+        parts = [
+            *self.filter_lines(),
+            text(thing["what"], "bold"),
+            text(thing["reason"]),
+            text(thing["advice"]),
+        ]
         if thing["command"]:
             parts += [
                 text("To let it in, run this outside:", "dim"),
@@ -61,32 +62,7 @@ class LeftOutPanel(Panel[int]):
 
     def do(self, action: str) -> None:
         if action == "left-out-filter":
-            self._filtering, self.chosen = True, None
+            self.begin_filter()
             self.update()
         elif self.chosen:
             self._copy(self._things[self.chosen]["command"])
-
-    def hints(self, width: int) -> list[Content]:
-        return [] if self._filtering else super().hints(width)
-
-    def set_active(self, active: bool) -> None:
-        self._filtering, self._filter.value = False, ""
-        self.update()
-        super().set_active(active)
-
-    def press(self, key: Key) -> None:
-        if key.name == "escape" and (self._filtering or self._filter.value):
-            self.set_active(True)
-        elif self._filtering and key.name in ("enter", "down"):
-            self._filtering = False
-            self.update()
-            self.choose(self.first_choice())
-        elif self._filtering:
-            self._filter.press(key)
-        else:
-            super().press(key)
-
-    def paste(self, pasted: str) -> None:
-        if self._filtering:
-            self._filter.paste(pasted)
-        self.stray()

@@ -10,12 +10,12 @@ from containment.policy.hatches import Kind
 from containment.policy.hosts import HostPattern, join_port
 from containment.policy.rules import Outcome
 from containment.session.views import GrantView, Preview
-from containment.terminal.keys import Key
 from containment.text import counted
 from containment.tui.decisions import Decisions
 from containment.tui.keymap import NETWORK
-from containment.tui.panels.base import Desk, Panel
-from containment.tui.parts import Entry, spread, text, wrap
+from containment.tui.panels.base import Desk
+from containment.tui.panels.filtered import FilteredPanel
+from containment.tui.parts import spread, text, wrap
 from containment.tui.traffic import FAILED, ROUTINE, Command, Connection, Host, Traffic
 from containment.units import format_size
 
@@ -49,7 +49,7 @@ def _judgement(of: Host | Connection) -> Content:
     return Content.assemble(text(word, colour), text(f" · {of.why}" if of.why else ""))
 
 
-class NetworkPanel(Panel[Row]):
+class NetworkPanel(FilteredPanel[Row]):
     SCOPE = NETWORK
     EMPTY = "No connections yet."
 
@@ -58,7 +58,6 @@ class NetworkPanel(Panel[Row]):
         self.traffic = Traffic()
         self._things: dict[Row, Host | Connection | Command] = {}
         self._opened: set[str] = set()
-        self._filter, self._filtering = Entry(self.update), False
         self._decisions = Decisions(desk)
 
     def update(self) -> None:
@@ -103,8 +102,7 @@ class NetworkPanel(Panel[Row]):
                 return spread(lead, text(command.summary, limit=width), Content(""), width)
 
     def details(self, width: int) -> list[Content]:
-        parts = [self._filter.show("/ ")] if self._filtering else []
-        parts += [text(f"/ {self._filter.value}", "$primary")] if self._filter.value and not parts else []
+        parts = self.filter_lines()
         match self._things.get(self.chosen) if self.chosen else None:
             case Host() as host:
                 sizes = f"{format_size(host.sent)} sent · {format_size(host.received)} received"
@@ -143,7 +141,7 @@ class NetworkPanel(Panel[Row]):
 
     def do(self, action: str) -> None:
         if action == "host-filter":
-            self._filtering, self.chosen = True, None
+            self.begin_filter()
         elif not (host := self._host):
             return
         elif action == "host-open":
@@ -169,29 +167,5 @@ class NetworkPanel(Panel[Row]):
         if self.chosen and not self.desk.dialog.question:  # by now the keys may be meant for the agent
             self._decisions.allow_host(preview)
 
-    def hints(self, width: int) -> list[Content]:
-        return [] if self._filtering else super().hints(width)
-
     def clicked_again(self) -> None:
         self.do("host-open")
-
-    def set_active(self, active: bool) -> None:
-        self._filtering, self._filter.value = False, ""
-        self.update()
-        super().set_active(active)
-
-    def press(self, key: Key) -> None:
-        if key.name == "escape" and (self._filtering or self._filter.value):
-            self.set_active(True)
-        elif not self._filtering:
-            super().press(key)
-        elif key.name in ("enter", "down"):
-            self._filtering = False
-            self.choose(self.rows[0] if self.rows else None)
-        else:
-            self._filter.press(key)
-
-    def paste(self, pasted: str) -> None:
-        if self._filtering:
-            self._filter.paste(pasted)
-        self.stray()
