@@ -161,8 +161,9 @@ def _strength(lead: str, strength: Strength) -> Result:
 
 def _agent(name: str, policy: Policy, root: Path) -> Result:
     """Only where a key comes from is looked at: no key command is run, and no login refreshed."""
+    policy = dataclasses.replace(policy, offline=False)
     try:
-        found = Setup(dataclasses.replace(policy, offline=False), name, profile_for(name), root, ()).provide()
+        found = Setup(policy, name, profile_for(name), root, (), ignored=partial(_ignored, root)).provide()
     except ContainmentError as error:
         raise ContainmentError(f"would not start. {error.cause}", error.fix) from None
     remarks = "\n".join([*found.notices, *_left_out(name, views(found.left_out, root, Path.cwd()))])
@@ -172,6 +173,13 @@ def _agent(name: str, policy: Policy, root: Path) -> Result:
     if keys := sorted({credential.name for credential in found.credentials if not credential.needs_grant}):
         return Health.OK, f"has a key or login for {', '.join(keys)}", remarks
     return Health.WARNING if remarks else Health.OK, "has no key or login", remarks
+
+
+def _ignored(root: Path) -> list[str]:
+    """The person's own settings for a project are among them."""
+    with contextlib.suppress(ContainmentError):
+        return Checkout.find(root).ignored()
+    return []
 
 
 def _left_out(agent: str, things: list[LeftOutView]) -> list[str]:
