@@ -110,3 +110,37 @@ def git_host(folder):
         return Reply(body, int(headers.pop("Status", "200")[:3]), headers)
 
     return handle
+
+
+def go_proxy(request):
+    """It has v1.0.0 of every module whose name starts with example.test, under any path."""
+    module, _, file = request.path[request.path.find("example.test") :].partition("/@v/")
+    files = {"go.mod": f"module {module}\n", "lib.go": f'package lib\n\nconst Name = "{module}"\n'}
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
+        for path, text in files.items():
+            archive.writestr(zipfile.ZipInfo(f"{module}@v1.0.0/{path}"), text)
+    pages = {"list": b"v1.0.0\n", "v1.0.0.info": b'{"Version": "v1.0.0"}', "v1.0.0.zip": buffer.getvalue()}
+    pages["v1.0.0.mod"] = files["go.mod"].encode()
+    return Reply(pages[file]) if file in pages and "/" in module else Reply(b"", 404)
+
+
+def cargo_manifest(name, dependencies=""):
+    return (
+        f'[package]\nname = "{name}"\nversion = "1.0.0"\nedition = "2021"\n[dependencies]\n{dependencies}\n'
+    )
+
+
+def crate(name):
+    """The archive, and its line in an index."""
+    files = {"Cargo.toml": cargo_manifest(name), "src/lib.rs": f'pub const NAME: &str = "{name}";'}
+    archive = tarball(f"{name}-1.0.0", files)
+    line = {"name": name, "vers": "1.0.0", "deps": [], "features": {}, "yanked": False}
+    return archive, json.dumps(line | {"cksum": hashlib.sha256(archive).hexdigest()}).encode()
+
+
+def contents(*folders):
+    return {path: path.read_bytes() for folder in folders for path in folder.rglob("*") if path.is_file()}
+
+
+def writes(server):
+    return [(it.method, it.path) for it in server.requests if it.method not in ("GET", "HEAD")]

@@ -23,6 +23,7 @@ from tests.toolchains.registries import (
     python_index,
     tarball,
     wheel,
+    writes,
 )
 
 SECRET = "hush-7c1e9a"
@@ -39,10 +40,6 @@ def provided(person, remotes=(), **flags):
 
 def allows(found, host, port=443):
     return judge(found.rules, Target(host, port)).outcome is Outcome.ALLOW
-
-
-def writes(server):
-    return [(it.method, it.path) for it in server.requests if it.method not in ("GET", "HEAD")]
 
 
 def refused(person, name):

@@ -15,11 +15,7 @@ from containment.policy.policy import Policy
 from tests.support.person import AGENTS
 from tests.support.servers import HttpServer
 from tests.toolchains.asking import left_out, let_in
-from tests.toolchains.registries import npm_package, npm_registry, python_index
-
-
-def contents(*folders):
-    return {path: path.read_bytes() for folder in folders for path in folder.rglob("*") if path.is_file()}
+from tests.toolchains.registries import contents, npm_package, npm_registry, python_index
 
 
 def test_a_pnpm_monorepo(person):

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from containment.host.toolchains.managers import RUSTUP, expand
 from containment.host.toolchains.memory import Memory
 from containment.host.toolchains.programs import head_of, is_executable
 
@@ -41,6 +42,15 @@ NPM = (
     ),
     Question("pnpm", "config get registry", _URL),
 )
+YARN = (Question("yarn", "config get registry", _URL), Question("yarn", "config get npmRegistryServer", _URL))
+GO_PROXY = (Question("go", "env GOPROXY", _URL, "../go.env", rf"(?m)^GOPROXY={_URL}"),)
+GO_CHECKSUMS = (
+    Question("go", "env GOSUMDB", r"^(\w+\.[\w.-]+)", "../go.env", r"(?m)^GOSUMDB=(\w+\.[\w.-]+)"),
+)
+# Asking must not make a tool download another version of itself, nor read a file that may be the project's.
+_ASKING = {"GOTOOLCHAIN": "local", "GOENV": "off", "COREPACK_ENABLE_NETWORK": "0"}
+_ASKING |= {"COLUMNS": "500", "NO_COLOR": "1"}
+_CARGO_INDEX = rb"sparse\+(https://index\.[a-z.]+/)"
 
 
 def programs_called(name: str, folders: Sequence[str]) -> Iterator[Path]:
@@ -64,7 +74,7 @@ def _run(question: Question, program: Path, folders: Sequence[str]) -> list[str]
         printed = subprocess.run(
             [program, *question.arguments.split()],
             cwd="/",
-            env=os.environ | {"PATH": os.pathsep.join(folders), "COLUMNS": "500", "NO_COLOR": "1"},
+            env=os.environ | _ASKING | {"PATH": os.pathsep.join(folders)},
             stdin=subprocess.DEVNULL,
             capture_output=True,
             start_new_session=True,
@@ -84,4 +94,20 @@ def default_registry(questions: Sequence[Question], folders: Sequence[str]) -> l
         answer = answer or next(filter(None, (_run(*pair, folders) for pair in askable)), [])
         return answer, [program.resolve() for _, program in askable]
 
-    return Memory("default", [str(program) for _, program in askable]).answer(find) if askable else []
+    key = [(question.arguments, str(program)) for question, program in askable]
+    return Memory("default", key).answer(find) if askable else []
+
+
+def cargo_index(folders: Sequence[str]) -> list[str]:
+    """No command of Cargo's prints it, so it is read from the program."""
+    programs = [program.resolve() for program in programs_called("cargo", folders)]
+    if programs:  # it may be rustup, or a version manager's shim
+        programs += sorted(
+            Path(os.environ.get(RUSTUP.variable) or expand(RUSTUP.roots)).glob("toolchains/*/bin/cargo")
+        )
+
+    def find() -> tuple[list[str], list[Path]]:
+        found = (re.search(_CARGO_INDEX, head_of(program, 128 << 20)) for program in programs)
+        return next(([match[1].decode()] for match in found if match), []), programs
+
+    return Memory("default", list(map(str, programs))).answer(find) if programs else []

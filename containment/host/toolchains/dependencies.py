@@ -5,14 +5,14 @@ import os
 import re
 from collections.abc import Iterable
 from pathlib import Path
-from typing import NamedTuple
 
 from containment.host.provisions import Provisions
+from containment.host.toolchains.caches import Cache, at_home, at_own_path, provide_caches
 from containment.host.toolchains.managers import expand
 from containment.host.toolchains.programs import Installs, head_of
 from containment.host.toolchains.scripts import Scanner, settings_within
 from containment.policy.left_out import LeftOut
-from containment.policy.plan import HOME, Access, Mount
+from containment.policy.plan import Access, Mount
 from containment.policy.policy import Policy
 
 # A folder's name, and the file beside it that makes it one of dependencies.
@@ -25,16 +25,8 @@ BESIDE = {
 }
 # Where people write logins and keys, right in a dependency folder.
 _SETTINGS = (".env", ".envrc", ".npmrc", ".yarnrc", ".yarnrc.yml", "auth.json", "pip.conf", "uv.toml")
+ORIGIN = "the project's dependencies"
 _MOVE_IT = "Better, move the secret elsewhere."
-
-
-class _Cache(NamedTuple):
-    """A folder that all of the person's projects share."""
-
-    origin: str
-    folder: Path
-    variables: dict[str, str]  # they lead the tools to it
-    target: Path | None = None  # if not its own path
 
 
 def is_dependency_folder(path: Path) -> bool:
@@ -53,12 +45,7 @@ def dependency_folders(checkout: Path, ignored: Iterable[str]) -> list[Path]:
     return [path for path in found if not any(parent in found for parent in path.parents)]
 
 
-def _named_cache(variable: str, default: str, origin: str) -> _Cache:
-    folder = Path(os.environ.get(variable) or expand(default))
-    return _Cache(origin, folder, {variable: os.path.realpath(folder)})
-
-
-def _pnpm_caches(modules: Path) -> list[_Cache]:
+def _pnpm_caches(modules: Path) -> list[Cache]:
     """pnpm works only with the store that it noted in the folder. That is believed only of a real one."""
     notes = os.fsdecode(head_of(modules / ".modules.yaml", 1 << 22))
     noted = re.search(r"""^ *"?storeDir"?: *["']?(/[^"'\n\0]*/v[0-9]+)["']?,?$""", notes, re.MULTILINE)
@@ -68,8 +55,8 @@ def _pnpm_caches(modules: Path) -> list[_Cache]:
     # pnpm 11 reads only its own variables.
     variables = {f"{prefix}_config_store_dir": str(store.parent) for prefix in ("npm", "pnpm")}
     return [
-        _Cache("pnpm's store", store, variables),
-        _Cache("pnpm's metadata", Path(expand("$CACHE/pnpm")), {}, HOME / ".cache/pnpm"),
+        Cache("pnpm's store", store, variables),
+        at_home("pnpm's metadata", "$CACHE/pnpm", ".cache/pnpm"),
     ]
 
 
@@ -99,73 +86,45 @@ def _held_back(folder: Path, checkout: Path, policy: Policy, scanner: Scanner) -
     """A copy-on-write folder comes whole or not at all."""
     for file in _scripts_and_settings(folder):
         if (secret := scanner.secret_in(file)) and (
-            name := str(file.relative_to(checkout))
+            name := os.path.relpath(file, checkout)
         ) not in policy.reveal:
             reason = f"{name} holds what looks like {secret}."
+            if not folder.is_relative_to(checkout):
+                return LeftOut(str(folder), reason, advice="Move the secret elsewhere.")
             return LeftOut(str(folder.relative_to(checkout)), reason, "reveal", (name,), _MOVE_IT)
     return None
 
 
-def _caches(checkout: Path, folders: list[Path]) -> list[_Cache]:
-    projects = {checkout, *(folder.parent for folder in folders)}
-
-    def uses(name: str) -> bool:
-        return any(os.path.exists(project / name) for project in projects)
-
+def _caches(folders: list[Path]) -> list[Cache]:
+    """Those that the dependency folders tell of."""
     caches = [cache for folder in folders if folder.name == "node_modules" for cache in _pnpm_caches(folder)]
-    if uses("uv.lock") or any(b"\nuv = " in head_of(folder / "pyvenv.cfg") for folder in folders):
-        caches.append(_named_cache("UV_CACHE_DIR", "$CACHE/uv", "uv's cache"))
-        caches.append(_named_cache("UV_PYTHON_INSTALL_DIR", "$DATA/uv/python", "uv's Pythons"))
     if any(map(_has_playwright, folders)):
-        caches.append(
-            _named_cache("PLAYWRIGHT_BROWSERS_PATH", "$CACHE/ms-playwright", "Playwright's browsers")
-        )
-    if uses("go.mod"):
-        caches.append(_named_cache("GOMODCACHE", "~/go/pkg/mod", "Go's modules"))
-    if uses("Cargo.toml"):
-        cargo = Path(os.environ.get("CARGO_HOME") or expand("~/.cargo"))
-        caches.append(_Cache("Cargo's crates", cargo / "registry", {}, HOME / ".cargo/registry"))
-    return [
-        cache
-        for cache in {cache.folder: cache for cache in caches}.values()
-        if cache.folder.is_absolute()
-        and os.path.isdir(cache.folder)
-        and not Path.home().resolve().is_relative_to(cache.folder.resolve())
-    ]
+        variable = "PLAYWRIGHT_BROWSERS_PATH"
+        browsers = os.environ.get(variable) or expand("$CACHE/ms-playwright")
+        caches.append(at_own_path("Playwright's browsers", variable, browsers, must_write=False))
+    return caches
 
 
-def shared_left_out(origins: dict[Path, str], policy: Policy) -> list[LeftOut]:
-    """For the shared folders that a level above `standard` leaves out."""
-    mounted = [mount.source.resolve() for mount in policy.mounts]
-    reason = f"The level {policy.level} leaves out what your projects share."
-    advice = "A mount is read-only, at its own path. At the level standard, the tool uses it as outside."
-    return [
-        LeftOut(f"{origin} ({folder})", reason, "mounts", (str(folder),), advice)
-        for folder, origin in origins.items()
-        if not any(map(folder.resolve().is_relative_to, mounted))
-    ]
-
-
-def provide_dependencies(checkout: Path, ignored: Iterable[str], policy: Policy | None = None) -> Provisions:
+def provide_dependencies(
+    checkout: Path,
+    ignored: Iterable[str],
+    policy: Policy | None = None,
+    caches: Iterable[Cache] = (),
+    environments: Iterable[Path] = (),
+) -> Provisions:
+    """`caches` and `environments` are those that the tools' settings name."""
     policy = policy or Policy()
     found, installs, scanner, folders = Provisions(), Installs(), Scanner(), []
-    for folder in dependency_folders(checkout, ignored):
+    for folder in (*dependency_folders(checkout, ignored), *filter(is_dependency_folder, environments)):
         if held := _held_back(folder, checkout, policy, scanner):
             found.left_out.append(held)
         elif not Path.home().resolve().is_relative_to(folder):
             folders.append(folder)
-            found.mounts.append(Mount(folder, folder, Access.COPY_ON_WRITE, "the project's dependencies"))
+            found.mounts.append(Mount(folder, folder, Access.COPY_ON_WRITE, ORIGIN))
     scanner.remember()
     for folder in folders:
         if os.path.islink(folder / "bin/python"):
             _add_python(installs, folder, checkout)
-    caches = _caches(checkout, folders)
-    if policy.level == "standard":
-        for cache in caches:
-            real = cache.folder.resolve() if cache.target else installs.follow(cache.folder)
-            found.mounts.append(Mount(real, cache.target or real, Access.COPY_ON_WRITE, cache.origin))
-            found.environment |= cache.variables
-    else:
-        found.left_out += shared_left_out({cache.folder: cache.origin for cache in caches}, policy)
+    found.add(provide_caches([*_caches(folders), *caches], policy, installs))
     found.add(installs.provisions())
     return found

@@ -1,6 +1,7 @@
 """A place to download from, with its login kept apart from its address."""
 
 import base64
+import os
 import zlib
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -19,6 +20,19 @@ def basic(user: str, password: str) -> str:
     return base64.b64encode(f"{user}:{password}".encode(errors="surrogateescape")).decode()
 
 
+def netrc_login(host: str) -> str:
+    path = os.environ.get("NETRC") or os.path.expanduser("~/.netrc")
+    if not os.path.isfile(path):
+        return ""
+    import netrc
+
+    try:
+        entry = netrc.netrc(path).hosts.get(host)
+    except (OSError, ValueError, netrc.NetrcParseError):
+        return ""
+    return basic(entry[0], entry[2] or "") if entry else ""
+
+
 @dataclass(frozen=True)
 class Endpoint:
     scheme: str
@@ -27,6 +41,8 @@ class Endpoint:
     target: Target
     login: str = field(default="", repr=False)  # what follows the scheme in an Authorization header
     bearer: bool = False
+    bare: bool = False  # the header is the login alone, with no scheme
+    label: str = ""  # tells it from another login at the same URL
 
     @classmethod
     def parse(cls, url: str) -> "Endpoint | None":
@@ -46,17 +62,20 @@ class Endpoint:
         return f"{self.scheme}://{self.netloc}{self.path}"
 
     @property
-    def _stand_in(self) -> tuple[str, str]:
-        return "containment", f"{zlib.crc32(ascii(self.url).encode()):08x}-placeholder"
+    def stand_in(self) -> tuple[str, str]:
+        return "containment", f"{zlib.crc32(ascii(self.url + self.label).encode()):08x}-placeholder"
 
     @property
     def placeholder(self) -> str:
         """It stands for the whole login, since some servers take a token in place of the user's name."""
-        return "-".join(self._stand_in) if self.bearer else basic(*self._stand_in)
+        return "-".join(self.stand_in) if self.bearer else basic(*self.stand_in)
+
+    def header(self, login: str) -> str:
+        return login if self.bare else f"{'Bearer' if self.bearer else 'Basic'} {login}"
 
     @property
     def url_with_placeholder(self) -> str:
-        return f"{self.scheme}://{':'.join(self._stand_in)}@{self.netloc}{self.path}"
+        return f"{self.scheme}://{':'.join(self.stand_in)}@{self.netloc}{self.path}"
 
     @property
     def pattern(self) -> HostPattern:

@@ -20,23 +20,27 @@ _TIMEOUT = 20
 _LARGEST_PAGE = 1 << 20
 _MOST_HOSTS = 3
 _LINK = r"""(?:href=|"(?:tarball|url)":\s*)["'](https?:[^"'#?\s]+\.(?:whl|tgz|tar\.gz))["'#?]"""
+# A Cargo index says it itself, in its config.json. What follows a brace depends on the crate.
+_CRATES = r"""\s*\{[^{}]*"dl":\s*"(https?://[^"{?#*]+)"""
 
 
 class FileHosts:
     def __init__(self, pins: Sequence[Pin], *, may_ask: bool) -> None:
         self._pins, self._may_ask = pins, may_ask
-        self._known: dict[str, tuple[str, list[str]]] = {}
+        self._known: dict[str, list[str]] = {}
+        self._askers: list[tuple[str, Endpoint, str]] = []
         self._awaited: list[threading.Thread] = []
 
     def ask(self, tool: str, registry: Endpoint, client: str) -> None:
         page = f"{registry.url.rstrip('/')}/{client}"
+        self._askers.append((tool, registry, page))
         if page in self._known:
             return
         pin = next((pin for pin in self._pins if pin.host == registry.target.host), None)
         memory = Memory("files", [page, str(pin)])
         kept = memory.recall()
         origins = kept["origins"] if kept else []
-        self._known[page] = tool, origins
+        self._known[page] = origins
         if not self._may_ask or (kept and time.time() < kept["until"]):
             return
 
@@ -44,7 +48,7 @@ class FileHosts:
             if (content := _fetch(page, registry, pin)) is not None:
                 linked = linked_origins(content, registry)
                 memory.keep({"origins": linked, "until": time.time() + _RENEW_AFTER})
-                self._known[page] = tool, linked
+                self._known[page] = linked
 
         memory.keep({"origins": origins, "until": time.time() + _RETRY_AFTER})
         thread = threading.Thread(target=learn, daemon=True)
@@ -52,15 +56,17 @@ class FileHosts:
         if not kept:
             self._awaited.append(thread)
 
-    def answers(self) -> Iterator[tuple[str, str]]:
-        """Each tool with a URL that its files come from."""
+    def answers(self) -> Iterator[tuple[str, Endpoint, str]]:
+        """Each tool and registry with a URL that its files come from."""
         deadline = time.monotonic() + FIRST_WAIT
         for thread in self._awaited:
             thread.join(max(0, deadline - time.monotonic()))
-        return ((tool, origin) for tool, origins in self._known.values() for origin in origins)
+        return ((tool, registry, url) for tool, registry, page in self._askers for url in self._known[page])
 
 
 def linked_origins(content: str, registry: Endpoint) -> list[str]:
+    if crates := re.match(_CRATES, content.replace("\\/", "/")):
+        return [endpoint.url] if (endpoint := Endpoint.parse(crates[1])) else []
     origins = {"/".join(url.split("/")[:3]) for url in re.findall(_LINK, content.replace("\\/", "/"))}
     others = {link.url for link in map(Endpoint.parse, origins) if link and link.target != registry.target}
     return sorted(others)[:_MOST_HOSTS]
@@ -81,7 +87,7 @@ def _fetch(page: str, registry: Endpoint, pin: Pin | None) -> str | None:
 
     headers = {"Accept": "application/vnd.npm.install-v1+json, text/html, */*"}
     if registry.login:
-        headers["Authorization"] = f"{'Bearer' if registry.bearer else 'Basic'} {registry.login}"
+        headers["Authorization"] = registry.header(registry.login)
     try:
         request = urllib.request.Request(page, headers=headers)
         request.timeout = _TIMEOUT

@@ -1,56 +1,78 @@
-"""The registries in the person's npm settings, which pnpm, Yarn 1 and Bun read too."""
+"""The person's npm settings, which pnpm, Yarn 1 and Bun read too, and those that pnpm keeps apart."""
 
 import base64
 import binascii
 import os
 import re
-from collections.abc import Sequence
+import sys
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from containment.host.agents.documents import render
 from containment.host.toolchains import defaults
+from containment.host.toolchains.caches import at_home
 from containment.host.toolchains.endpoints import Endpoint, basic
+from containment.host.toolchains.managers import expand
+from containment.host.toolchains.preferences import FROM_VARIABLE, pass_variables, sifted, table
 from containment.host.toolchains.registries import Registries
 from containment.policy.rules import Route
 
 _AUDITS = ("advisories/bulk", "audits/quick", "audits")
 _LOGIN_KEY = re.compile(r"(//.*?)/?:(?:_authToken|_auth|_password)")
+_REGISTRY_KEY = r"(@[^\s:]+:)?registry"
+# Logins, and the places that are the session's own inside.
+_APART = (
+    rf"(?i){_REGISTRY_KEY}|//.*|_.*|username|email|otp|prefix|cache|tmp|(user|global)config|init[-_]module"
+    r"|(store|cache|state|logs|global|global[-_]?bin)[-_]?dir"
+)
 
 
-def parse_npmrc(text: str) -> dict[str, str]:
-    settings = {}
+def _pairs(text: str) -> Iterator[tuple[str, str]]:
     for line in text.splitlines():
         key, equals, value = map(str.strip, line.partition("="))
         if key.startswith("["):
             break
         if equals and not key.startswith((";", "#")):
             quoted = re.fullmatch(r"""(["'])(.*)\1""", value)
-            value = quoted[2] if quoted else re.sub(r"\\([;#\\])|[;#].*", r"\1", value).strip()
-            settings[_expanded(key.strip("\"'"))] = _expanded(value)
-    return settings
+            yield (
+                key.strip("\"'"),
+                quoted[2] if quoted else re.sub(r"\\([;#\\])|[;#].*", r"\1", value).strip(),
+            )
+
+
+def parse_npmrc(text: str) -> dict[str, str]:
+    return {_expanded(key): _expanded(value) for key, value in _pairs(text)}
 
 
 def _expanded(text: str) -> str:
     return re.sub(r"\$\{([^${}?]+)\??\}", lambda match: os.environ.get(match[1], ""), text)
 
 
-def _settings(registries: Registries, folders: Sequence[str]) -> dict[str, str]:
-    """npm's own file, the machine's, the person's, then the variables."""
-
-    def read(path: str | Path) -> dict[str, str]:
-        return parse_npmrc(registries.read(Path(os.path.expanduser(path))))
-
-    variables = {
-        name[11:] if name[11:].startswith("//") else name[11:].lower(): value
-        for name, value in os.environ.items()
-        if name.lower().startswith("npm_config_") and value
+def _variables(prefix: str) -> dict[str, str]:
+    names = {name: name[len(prefix) :] for name in os.environ if name.lower().startswith(prefix)}
+    return {
+        key if key.startswith("//") else key.lower(): os.environ[name]
+        for name, key in names.items()
+        if os.environ[name]
     }
+
+
+def _settings(registries: Registries, folders: Sequence[str]) -> tuple[dict[str, str], str]:
+    """npm's own file, the machine's, the person's, then the variables. Also the text of the middle two."""
+
+    def read(path: str | Path) -> str:
+        return registries.read(Path(os.path.expanduser(path)))
+
+    variables = _variables("npm_config_")
     npm, node = (next(defaults.programs_called(name, folders), None) for name in ("npm", "node"))
-    built_in = read(npm.resolve().parent.parent / "npmrc") if npm else {}
-    own = read(variables.get("userconfig", "~/.npmrc")) | variables
+    built_in = parse_npmrc(read(npm.resolve().parent.parent / "npmrc")) if npm else {}
+    persons = read(variables.get("userconfig", "~/.npmrc"))
+    own = parse_npmrc(persons) | variables
     places = built_in | own
     prefix = places.get("prefix") or (node.resolve().parent.parent if node else "/")
-    return built_in | read(places.get("globalconfig") or Path(prefix, "etc/npmrc")) | own
+    machines = read(places.get("globalconfig") or Path(prefix, "etc/npmrc"))
+    return built_in | parse_npmrc(machines) | own, f"{machines}\n{persons}"
 
 
 def _with_login(endpoint: Endpoint, settings: dict[str, str]) -> Endpoint:
@@ -72,34 +94,91 @@ def _with_login(endpoint: Endpoint, settings: dict[str, str]) -> Endpoint:
     return endpoint
 
 
-def add_npm(registries: Registries, folders: Sequence[str]) -> None:
-    settings = _settings(registries, folders)
-    named = {key: url for key, url in settings.items() if re.fullmatch(r"(@[^\s:]+:)?registry", key) and url}
+def allow_npm(
+    registries: Registries, tool: str, endpoint: Endpoint, *, own: bool = True, is_main: bool = False
+) -> bool:
+    """Allow downloads and audits; True if a login is brokered for them."""
+    base = endpoint.path.rstrip("/")
+    audits = tuple(Route(frozenset({"POST"}), f"{base}/-/npm/v1/security/{name}") for name in _AUDITS)
+    return registries.allow(tool, endpoint, own=own, client="npm" if is_main else None, extra=audits)
+
+
+def _registry_lines(
+    registries: Registries, settings: dict[str, str], logins: dict[str, str], usual: Sequence[str] = ()
+) -> dict[str, str]:
+    """Allow what `settings` name, and the `usual` registries. Returns the settings for use inside."""
+    named = {key: url for key, url in settings.items() if re.fullmatch(_REGISTRY_KEY, key) and url}
     lines: dict[str, str] = {}
 
     def add(url: str, key: str = "", own: bool = True) -> None:
         if not (endpoint := registries.endpoint("npm", url)):
             return
-        endpoint = _with_login(endpoint, settings)
-        base = endpoint.path.rstrip("/")
-        audits = tuple(Route(frozenset({"POST"}), f"{base}/-/npm/v1/security/{name}") for name in _AUDITS)
-        client = "npm" if key == "registry" else None
-        if registries.allow("npm", endpoint, own=own, client=client, extra=audits):
+        endpoint = _with_login(endpoint, logins)
+        endpoint = endpoint if logins is settings else replace(endpoint, label="pnpm")
+        if allow_npm(registries, "npm", endpoint, own=own, is_main=key == "registry"):
             kind = "_authToken" if endpoint.bearer else "_auth"
-            lines[f"//{endpoint.netloc}{base}/:{kind}"] = endpoint.placeholder
+            lines[f"//{endpoint.netloc}{endpoint.path.rstrip('/')}/:{kind}"] = endpoint.placeholder
         if key:
             lines[key] = endpoint.url
 
     for key, url in named.items():
         add(url, key)
-    if "registry" not in named and registries.policy.downloads:
-        for url in defaults.default_registry(defaults.NPM, folders):
-            add(url, own=False)
+    for url in usual:
+        add(url, own=False)
     # A login with no registry beside it is for one that a project names.
     hosts = {endpoint.netloc: endpoint.scheme for endpoint in map(Endpoint.parse, named.values()) if endpoint}
     for place in dict.fromkeys(match[1] for match in map(_LOGIN_KEY.fullmatch, settings) if match):
         if not any(key.startswith(f"{place}/:") for key in lines):
             add(f"{hosts.get(place.split('/')[2], 'https')}:{place}/")
-    if lines:
-        text = "".join(f"{key}={value}\n" for key, value in lines.items())
-        registries.found.home_files[".npmrc"] = text.encode(errors="replace")
+    return lines
+
+
+def _write(registries: Registries, name: str, text: str, lines: dict[str, str]) -> None:
+    """The file `name` in HOME: the plain settings of `text`, then `lines`."""
+    pairs = []
+    for key, value in _pairs(text):  # one by one, since a list repeats its key
+        if "${" not in key + value:
+            if sifted(registries, f"~/{name}", {key.removesuffix("[]"): value}, _APART):
+                pairs.append((key, value))
+        elif not re.fullmatch(_APART, key):
+            registries.leave_out(f"{key} in ~/{name}", *FROM_VARIABLE)
+    quoted = [(key, f"'{value}'" if re.search("[;#]", value) else value) for key, value in pairs]
+    if content := "".join(f"{key}={value}\n" for key, value in (*quoted, *lines.items())):
+        registries.found.home_files[name] = content.encode(errors="replace")
+
+
+def _add_pnpm(registries: Registries, npms: dict[str, str]) -> None:
+    """pnpm 10 has `rc`. pnpm 11 has `auth.ini` and `config.yaml`, and variables of its own."""
+    is_library = sys.platform == "darwin" and not os.environ.get("XDG_CONFIG_HOME")
+    folder = Path(expand("~/Library/Preferences/pnpm" if is_library else "$CONFIG/pnpm"))
+    for name in ("rc", "auth.ini"):
+        text = registries.read(folder / name)
+        settings = parse_npmrc(text) | (_variables("pnpm_config_") if name == "auth.ini" else {})
+        _write(
+            registries, f".config/pnpm/{name}", text, _registry_lines(registries, settings, npms | settings)
+        )
+    apart = _APART.replace(f"{_REGISTRY_KEY}|", "")
+    if inside := sifted(registries, "pnpm's settings", registries.document(folder / "config.yaml"), apart):
+        urls = [inside.get("registry"), *table(inside.get("registries")).values()]
+        for endpoint in filter(None, map(Endpoint.parse, map(str, urls))):
+            allow_npm(registries, "pnpm", endpoint)
+        registries.found.home_files[".config/pnpm/config.yaml"] = render(".yaml", inside)
+
+
+def add_npm(registries: Registries, folders: Sequence[str]) -> None:
+    settings, text = _settings(registries, folders)
+    uses_default = not settings.get("registry") and registries.policy.downloads
+    usual = defaults.default_registry(defaults.NPM, folders) if uses_default else []
+    _write(registries, ".npmrc", text, _registry_lines(registries, settings, settings, usual))
+    _add_pnpm(registries, settings)
+    if "npm_execpath" not in os.environ:  # or else they are what `npm run` tells its script
+        pass_variables(
+            registries, r"(?i)p?npm_config_.*", f"(?i)p?npm_config_({_APART.removeprefix('(?i)')})"
+        )
+    if registries.projects.uses("package-lock.json", "npm-shrinkwrap.json"):
+        # Not its index, which keeps URLs with any login in them. A lockfile finds a package by its hash.
+        packages = f"{settings.get('cache') or '~/.npm'}/_cacache/content-v2"
+        registries.caches.append(at_home("npm's packages", packages, ".npm/_cacache/content-v2"))
+    if registries.projects.uses("package.json"):
+        managers = os.environ.get("COREPACK_HOME") or "$CACHE/node/corepack"
+        registries.caches.append(at_home("Corepack's package managers", managers, ".cache/node/corepack"))

@@ -5,16 +5,25 @@ from pathlib import Path
 
 from containment.host.provisions import Provisions
 from containment.host.system import SYSTEM_PATH
-from containment.host.toolchains.dependencies import provide_dependencies, shared_left_out
+from containment.host.toolchains.bun import add_bun
+from containment.host.toolchains.caches import shared_left_out
+from containment.host.toolchains.cargo import add_cargo, keep_builds_fresh
+from containment.host.toolchains.dependencies import ORIGIN, dependency_folders, provide_dependencies
+from containment.host.toolchains.direnv import name_direnv_variables
+from containment.host.toolchains.editor import add_editor
+from containment.host.toolchains.go import add_go
 from containment.host.toolchains.java import add_java
 from containment.host.toolchains.managers import MISE
 from containment.host.toolchains.npm import add_npm
-from containment.host.toolchains.python import add_python
+from containment.host.toolchains.path_dependencies import name_path_dependencies
+from containment.host.toolchains.poetry import add_poetry
+from containment.host.toolchains.python import add_python, uv_caches
 from containment.host.toolchains.registries import Registries
 from containment.host.toolchains.remotes import provide_remotes
 from containment.host.toolchains.saved import provide_saved_tools
 from containment.host.toolchains.scripts import mount_around_withheld
 from containment.host.toolchains.search_path import path_folders, provide_path
+from containment.host.toolchains.yarn import add_yarn
 from containment.policy.plan import HOME, Access
 from containment.policy.policy import Policy
 
@@ -65,28 +74,44 @@ def _tools_on_path(policy: Policy, checkout: Path) -> Provisions:
     return found
 
 
+def _dependencies(registries: Registries, ignored: list[str]) -> Provisions:
+    checkout, policy = registries.checkout, registries.policy
+    caches = [*registries.caches, *uv_caches(registries, dependency_folders(checkout, ignored))]
+    found = provide_dependencies(checkout, ignored, policy, caches, registries.environments)
+    if not policy.image:
+        keep_builds_fresh(found, checkout)
+    return found
+
+
 def provide_toolchains(
     policy: Policy, checkout_root: Path, ignored: Callable[[], list[str]], remotes: list[str]
 ) -> Provisions:
     """`ignored` gives the checkout's ignored paths, from its root, a folder's with a slash at the end."""
     found = Provisions(path=[str(HOME / ".local/bin")], environment=dict(_OWN_INSTALLS))
-    if not policy.install_scripts:
-        found.environment |= _NO_INSTALL_SCRIPTS
     registries = Registries(policy, checkout_root)
     folders = [folder for folder in path_folders() if not registries.is_projects(Path(folder))]
-    add_npm(registries, folders)
-    add_python(registries, folders)
+    for add in (add_npm, add_yarn, add_python, add_go, add_cargo):
+        add(registries, folders)
+    add_bun(registries)
+    add_poetry(registries)
     add_java(registries, folders, ignored)
+    found.add(Provisions(path=registries.found.path))  # what is installed inside comes before the host's
     if policy.downloads:
-        found.add(provide_remotes(remotes, checkout_root))
+        found.add(provide_remotes(remotes, checkout_root, registries.git_remotes))
     found.add(provide_saved_tools(checkout_root))
     if not policy.image:  # an image has its own tools, and may not run the host's
         found.add(_tools_on_path(policy, checkout_root))
         if MISE.variable in found.environment:  # its record of trusted projects stays on the host
             found.environment["MISE_TRUSTED_CONFIG_PATHS"] = str(checkout_root)
     if not (policy.image and policy.setup):
-        found.add(provide_dependencies(checkout_root, ignored(), policy))
+        found.add(_dependencies(registries, ignored()))
     found.add(Provisions(path=list(SYSTEM_PATH)))
+    add_editor(found, policy, checkout_root)
+    installed = [mount.source for mount in found.mounts if mount.origin == ORIGIN]
+    found.left_out += name_path_dependencies(registries.projects, installed, [*policy.mounts, *found.mounts])
     found.add(registries.provisions())  # last, since a registry that is new may still be answering
+    if not policy.install_scripts:
+        found.environment |= _NO_INSTALL_SCRIPTS
+    found.left_out += name_direnv_variables(found, policy, registries.variables)
     untangle(found, checkout_root)
     return found

@@ -1,4 +1,4 @@
-"""The indexes in the person's pip and uv settings."""
+"""The person's pip and uv settings: their indexes, their other choices and their caches."""
 
 import os
 import re
@@ -7,40 +7,51 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from containment.host.agents.documents import overlay, render, text_at
 from containment.host.toolchains import defaults
-from containment.host.toolchains.endpoints import Endpoint, basic
+from containment.host.toolchains.caches import Cache, at_home, at_own_path
+from containment.host.toolchains.endpoints import Endpoint, basic, netrc_login
 from containment.host.toolchains.managers import expand
+from containment.host.toolchains.preferences import pass_variables, sifted
+from containment.host.toolchains.programs import head_of
 from containment.host.toolchains.registries import Registries
+from containment.policy.plan import HOME
+from containment.policy.secrets import scan_text
 
 _CLIENT = "pip/"
+_PIP_APART = r"\w+\.((extra-)?index-url|find-links|constraint|trusted-host|cache-dir|log|keyring-provider)"
+_PIP_VARIABLES_APART = (
+    r"PIP_((EXTRA_)?INDEX_URL|FIND_LINKS|CONSTRAINT|TRUSTED_HOST|CONFIG_FILE|CACHE_DIR|KEYRING_\w+)"
+)
+_UV_APART = r"(pip\.)?(index|(extra-)?index-url|cache-dir|keyring-provider)"
+_UV_VARIABLES_APART = (
+    r"UV_((EXTRA_|DEFAULT_)?INDEX(_URL)?|INDEX_\w+_(USERNAME|PASSWORD)"
+    r"|CONFIG_FILE|\w+_DIR|KEYRING_\w+|RUN_\w+)"
+)
+_PACKAGES = (".whl", ".tar.gz", ".zip", ".egg", ".html", ".metadata")
 
 
 def _system_files(name: str) -> list[Path]:
     return [Path(folder, name) for folder in (os.environ.get("XDG_CONFIG_DIRS") or "/etc/xdg").split(":")]
 
 
-def _netrc_login(host: str) -> str:
-    path = os.environ.get("NETRC") or os.path.expanduser("~/.netrc")
-    if not os.path.isfile(path):
-        return ""
-    import netrc
-
-    try:
-        entry = netrc.netrc(path).hosts.get(host)
-    except (OSError, ValueError, netrc.NetrcParseError):
-        return ""
-    return basic(entry[0], entry[2] or "") if entry else ""
-
-
-def _admit(registries: Registries, tool: str, url: str, login: str = "") -> str | None:
+def _admit(
+    registries: Registries, tool: str, url: str, login: str = "", *, is_index: bool = True
+) -> str | None:
     """Allow one index. Returns its URL for use inside."""
+    if url.startswith(("/", "~/", "file:///")):
+        folder = Path(expand(url.removeprefix("file://")))
+        is_pure = all(it.name.endswith(_PACKAGES) or (is_index and it.is_dir()) for it in folder.glob("*"))
+        registries.show_folder(f"{tool}'s packages", folder, holds_more=not is_pure)
+        return expand(url)
     if not (endpoint := registries.endpoint(tool, url)):
         return None
-    endpoint = replace(endpoint, login=login or endpoint.login or _netrc_login(endpoint.target.host))
-    return endpoint.url_with_placeholder if registries.allow(tool, endpoint, client=_CLIENT) else endpoint.url
+    endpoint = replace(endpoint, login=login or endpoint.login or netrc_login(endpoint.target.host))
+    is_brokered = registries.allow(tool, endpoint, client=_CLIENT if is_index else None)
+    return endpoint.url_with_placeholder if is_brokered else endpoint.url
 
 
-def _pip_settings(registries: Registries) -> dict[str, str]:
+def _pip_sections(registries: Registries) -> dict[str, dict[str, str]]:
     named = os.environ.get("PIP_CONFIG_FILE", "")
     files = [*_system_files("pip/pip.conf"), Path("/etc/pip.conf")]
     if os.path.exists(named):
@@ -48,33 +59,73 @@ def _pip_settings(registries: Registries) -> dict[str, str]:
     else:
         files += (Path(expand(name)) for name in ("~/.pip/pip.conf", "$CONFIG/pip/pip.conf"))
     sections: dict[str, dict[str, str]] = {"global": {}, "install": {}}
-    for text in filter(None, map(registries.read, files)):
+    for file in files:
+        if not (text := registries.read(file)):
+            continue
         import configparser
 
         parser = configparser.RawConfigParser(strict=False)
         try:
             parser.read_string(text)
-        except configparser.Error:
-            continue  # pip says what is wrong with it, and that message may quote a password
-        for name in sections.keys() & parser.sections():
-            sections[name] |= {key.lstrip("-").replace("_", "-"): value for key, value in parser.items(name)}
+        except configparser.Error as error:  # its message may quote a password
+            line = getattr(error, "lineno", None) or getattr(error, "errors", [(1,)])[0][0]
+            registries.leave_out(str(file), f"It has a syntax error in line {line}.", "Correct it.")
+            continue
+        for name in parser.sections():
+            items = {key.lstrip("-").replace("_", "-"): value for key, value in parser.items(name)}
+            sections[name] = sections.get(name, {}) | items
+    return sections
+
+
+def _constraints(registries: Registries, setting: str) -> str:
+    """Copy the files that it names. Returns the setting for use inside."""
+    places = []
+    for number, name in enumerate(setting.split()):
+        path = Path(expand(name))
+        text = registries.read(path) if path.is_absolute() else ""
+        if scan_text(f"{name}\n{text}"):
+            reason = "One of them holds what looks like a secret."
+            registries.leave_out("pip's constraints", reason, "Move the secret out of it.")
+        elif text:
+            registries.found.home_files[copy := f".config/pip/constraints-{number}.txt"] = text.encode()
+            places.append(str(HOME / copy))
+        elif not path.is_absolute() or registries.is_projects(path):
+            places.append(name)
+    return " ".join(places)
+
+
+def _add_pip(registries: Registries) -> bool:
+    """True if the default index is replaced."""
+    pass_variables(registries, r"PIP_\w+", _PIP_VARIABLES_APART)
+    sections = _pip_sections(registries)
     variables = {
         name[4:].lower().replace("_", "-"): value
         for name, value in os.environ.items()
         if name.startswith("PIP_") and value
     }
-    return sections["global"] | sections["install"] | variables
-
-
-def _add_pip(registries: Registries) -> bool:
-    """True if the default index is replaced."""
-    settings, lines = _pip_settings(registries), []
-    for key in ("index-url", "extra-index-url"):
-        if urls := [url for it in settings.get(key, "").split() if (url := _admit(registries, "pip", it))]:
-            lines.append(f"{key} = {' '.join(urls)}\n")
-    if lines:
-        lines.append(f"trusted-host = {' '.join(settings.get('trusted-host', '').split())}\n")
-        registries.found.home_files[".config/pip/pip.conf"] = "".join(["[global]\n", *lines]).encode()
+    settings = sections["global"] | sections["install"] | variables
+    inside = sifted(registries, "pip's settings", sections, _PIP_APART)
+    for key in ("index-url", "extra-index-url", "find-links"):
+        places = settings.get(key, "").split()
+        admitted = (_admit(registries, "pip", place, is_index=key != "find-links") for place in places)
+        if urls := " ".join(filter(None, admitted)):
+            inside.setdefault("global", {}).update(
+                {key: urls, "trusted-host": settings.get("trusted-host", "")}
+            )
+    if constraints := _constraints(registries, settings.get("constraint", "")):
+        inside.setdefault("global", {})["constraint"] = constraints
+    if inside:
+        lines = []
+        for name, items in inside.items():
+            lines += [
+                f"[{name}]\n",
+                *(f"{key} = {' '.join(value.split())}\n" for key, value in items.items()),
+            ]
+        registries.found.home_files[".config/pip/pip.conf"] = "".join(lines).encode(errors="replace")
+    if registries.projects.uses("requirements.txt", "pyproject.toml", "setup.py"):
+        # Not its `http` folder, which keeps the headers of requests.
+        built = f"{settings.get('cache-dir') or '$CACHE/pip'}/wheels"
+        registries.caches.append(at_home("pip's built wheels", built, ".cache/pip/wheels"))
     return bool(settings.get("index-url"))
 
 
@@ -83,18 +134,24 @@ def _uv_documents(registries: Registries) -> list[dict[str, Any]]:
     system = [path for path in (*_system_files("uv/uv.toml"), Path("/etc/uv/uv.toml")) if path.exists()]
     named = os.environ.get("UV_CONFIG_FILE")
     files = [Path(named)] if named else [Path(expand("$CONFIG/uv/uv.toml")), *system[:1]]
-    documents = []
-    for text in filter(None, map(registries.read, files)):
-        import tomllib
-
-        try:
-            documents.append(tomllib.loads(text))
-        except ValueError:
-            continue
-    return documents
+    return [registries.document(file, ".toml") for file in files]
 
 
-def _uv_indexes(registries: Registries) -> list[dict[str, Any]]:
+def uv_caches(registries: Registries, folders: Sequence[Path]) -> list[Cache]:
+    """`folders` are the project's dependency folders."""
+    made_one = any(b"\nuv = " in head_of(folder / "pyvenv.cfg") for folder in folders)
+    if not made_one and not registries.projects.uses("uv.lock"):
+        return []
+    named = (text_at(document, "cache-dir") for document in _uv_documents(registries))
+    cache = os.environ.get("UV_CACHE_DIR") or next(filter(None, named), "$CACHE/uv")
+    pythons = os.environ.get("UV_PYTHON_INSTALL_DIR") or "$DATA/uv/python"
+    return [
+        at_own_path("uv's cache", "UV_CACHE_DIR", expand(cache)),
+        at_own_path("uv's Pythons", "UV_PYTHON_INSTALL_DIR", expand(pythons), must_write=False),
+    ]
+
+
+def _uv_indexes(documents: list[dict[str, Any]]) -> list[dict[str, Any]]:
     def entries(urls: object, default: bool) -> list[dict[str, Any]]:
         words = urls if isinstance(urls, list) else str(urls or "").split()
         pairs = (re.fullmatch(r"(?:([\w.-]+)=)?(.*)", str(word), re.DOTALL) for word in words)
@@ -103,7 +160,7 @@ def _uv_indexes(registries: Registries) -> list[dict[str, Any]]:
     indexes = []
     for name in ("UV_INDEX", "UV_EXTRA_INDEX_URL", "UV_DEFAULT_INDEX", "UV_INDEX_URL"):
         indexes += entries(os.environ.get(name), name in ("UV_DEFAULT_INDEX", "UV_INDEX_URL"))
-    for document in _uv_documents(registries):
+    for document in documents:
         listed = document.get("index")
         indexes += [it for it in listed if isinstance(it, dict)] if isinstance(listed, list) else []
         for table in (document, document.get("pip")):
@@ -117,7 +174,12 @@ def _uv_indexes(registries: Registries) -> list[dict[str, Any]]:
 def _add_uv(registries: Registries) -> bool:
     """True if the default index is replaced."""
     kept: list[dict[str, Any]] = []
-    for index in _uv_indexes(registries):
+    pass_variables(registries, r"UV_\w+", _UV_VARIABLES_APART)
+    documents = _uv_documents(registries)
+    inside: dict[str, Any] = {}
+    for document in reversed(documents):
+        overlay(inside, sifted(registries, "uv's settings", document, _UV_APART))
+    for index in _uv_indexes(documents):
         if any(
             index.get(key) and index[key] == other.get(key) for key in ("default", "name") for other in kept
         ):
@@ -127,17 +189,18 @@ def _add_uv(registries: Registries) -> bool:
         if url := _admit(
             registries, "uv", str(index.get("url")), (user or password) and basic(user, password)
         ):
-            kept.append({key: index[key] for key in ("name", "default", "explicit") if index.get(key)})
+            kept.append(
+                {key: index[key] for key in ("name", "default", "explicit", "format") if index.get(key)}
+            )
             kept[-1]["url"] = url
-    if kept:
-        import tomli_w
-
-        registries.found.home_files[".config/uv/uv.toml"] = tomli_w.dumps({"index": kept}).encode()
+    if inside := inside | ({"index": kept} if kept else {}):
+        registries.found.home_files[".config/uv/uv.toml"] = render(".toml", inside)
     return any(index.get("default") for index in kept)
 
 
 def add_python(registries: Registries, folders: Sequence[str]) -> None:
     replaced = {"pip3": _add_pip(registries), "uv": _add_uv(registries)}
+    replaced["poetry"] = not registries.projects.uses("poetry.lock")  # it has no setting for a mirror
     users = [name for name in replaced if not replaced[name] and any(defaults.programs_called(name, folders))]
     if not users or not registries.policy.downloads:
         return

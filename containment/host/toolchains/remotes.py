@@ -78,14 +78,15 @@ def _login_source(remote: str, endpoint: Endpoint, checkout: Path) -> Callable[[
     return (lambda: endpoint.login) if endpoint.login else None
 
 
-def provide_remotes(remotes: list[str], checkout: Path) -> Provisions:
+def provide_remotes(remotes: list[str], checkout: Path, others: dict[str, str] | None = None) -> Provisions:
+    """`others` are repositories that the person's tools fetch, each with what it is."""
     found, lines = Provisions(), []
-    for remote in dict.fromkeys(remotes):
+    for remote, origin in (dict.fromkeys(remotes, "this repository's remote") | (others or {})).items():
         if not _QUOTABLE.fullmatch(remote) or not (endpoint := web_address(remote)):
             continue
         remote = re.sub(r"(ssh://[^/:@]*):[^/]*@", r"\1@", remote)  # inside, it has no password
         routes = fetch_routes(endpoint)
-        found.rules.append(endpoint.rule("this repository's remote", routes, vouched=True))
+        found.rules.append(endpoint.rule(origin, routes, vouched=True))
         inside, fetched = remote if _SSH.fullmatch(remote) else endpoint.url, endpoint.url
         if source := _login_source(remote, endpoint, checkout):
             found.credentials.append(endpoint.credential("git", tuple(it.path for it in routes), source))

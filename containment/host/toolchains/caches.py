@@ -1,0 +1,84 @@
+"""The folders that all of the person's projects share. Inside they are copy-on-write."""
+
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from containment.host.exposure import overlap
+from containment.host.provisions import Provisions
+from containment.host.toolchains.managers import expand
+from containment.host.toolchains.programs import Installs
+from containment.host.toolchains.scripts import Scanner
+from containment.places import own_directories
+from containment.policy.left_out import LeftOut
+from containment.policy.plan import HOME, Access, Mount
+from containment.policy.policy import Policy
+
+
+class Cache(NamedTuple):
+    origin: str
+    folder: Path
+    variables: Mapping[str, str] = {}  # they lead the tools to it
+    target: Path | None = None  # if not its own path
+    must_write: bool = True  # the tool cannot use it read-only
+    records: str = ""  # patterns for files in it where the tool notes URLs, with any login that they have
+
+
+def at_own_path(origin: str, variable: str, folder: str, *, must_write: bool = True) -> Cache:
+    """For what holds its own path, or is named by it in the project's dependencies."""
+    return Cache(origin, Path(folder), {variable: os.path.realpath(folder)}, must_write=must_write)
+
+
+def at_home(origin: str, folder: str | Path, place: str, records: str = "") -> Cache:
+    """`place` is where, within HOME, the tool looks when nothing is set."""
+    return Cache(origin, Path(expand(str(folder))), target=HOME / place, records=records)
+
+
+def may_be_shown(folder: Path) -> bool:
+    """A setting can name too much by mistake, as GOCACHE=~/.cache does."""
+    if not folder.is_absolute() or not os.path.isdir(folder):
+        return False
+    real = folder.resolve()
+    return not Path.home().resolve().is_relative_to(real) and not any(
+        overlap(real, own.resolve()) for own in own_directories()
+    )
+
+
+def shared_left_out(origins: dict[Path, str], policy: Policy) -> list[LeftOut]:
+    """For the shared folders that a level above `standard` leaves out."""
+    mounted = [mount.source.resolve() for mount in policy.mounts]
+    reason = f"The level {policy.level} leaves out what your projects share."
+    advice = "A mount is read-only, at its own path. At the level standard, the tool uses it as outside."
+    return [
+        LeftOut(f"{origin} ({folder})", reason, "mounts", (str(folder),), advice)
+        for folder, origin in origins.items()
+        if not any(map(folder.resolve().is_relative_to, mounted))
+    ]
+
+
+def _held_back(cache: Cache, policy: Policy, scanner: Scanner) -> LeftOut | None:
+    what = f"{cache.origin} ({cache.folder})"
+    if policy.backend == "landlock" and cache.must_write:
+        reason = "The landlock backend has no copy-on-write."
+        return LeftOut(what, reason, advice="The tool fills a new one. Or use another backend.")
+    for file in (file for pattern in cache.records.split() for file in cache.folder.glob(pattern)):
+        if secret := scanner.secret_in(file):
+            return LeftOut(what, f"{file} holds what looks like {secret}.", advice="Delete that file.")
+    return None
+
+
+def provide_caches(caches: Iterable[Cache], policy: Policy, installs: Installs) -> Provisions:
+    present = [it for it in {cache.folder: cache for cache in caches}.values() if may_be_shown(it.folder)]
+    if policy.level != "standard":
+        return Provisions(left_out=shared_left_out({it.folder: it.origin for it in present}, policy))
+    found, scanner = Provisions(), Scanner()
+    for cache in present:
+        if held := _held_back(cache, policy, scanner):
+            found.left_out.append(held)
+            continue
+        real = cache.folder.resolve() if cache.target else installs.follow(cache.folder)
+        found.mounts.append(Mount(real, cache.target or real, Access.COPY_ON_WRITE, cache.origin))
+        found.environment |= cache.variables
+    scanner.remember()
+    return found

@@ -1,0 +1,67 @@
+"""Names the variables that direnv set. They are read from its record in DIRENV_DIFF; no `.envrc` is run."""
+
+import base64
+import json
+import os
+import re
+import zlib
+
+from containment.host.provisions import Provisions
+from containment.host.toolchains.preferences import looks_secret, table
+from containment.policy.left_out import LeftOut
+from containment.policy.policy import Policy
+
+_LARGEST_RECORD = 8 << 20
+# A sandbox sets or passes these itself, and the host's values would break it.
+_OWN = (
+    r"DIRENV_\w+|PATH|HOME|PWD|OLDPWD|USER|LOGNAME|SHELL|SHLVL|TERM|TMPDIR|XDG_\w+_(HOME|DIR)|_"
+    r"|LANG|LC_ALL|LC_CTYPE|TZ|COLORTERM|NO_COLOR|EDITOR|VISUAL|GIT_EDITOR|(?i:(https?|all|no)_proxy)"
+    r"|(NIX_)?SSL_CERT_FILE|NODE_EXTRA_CA_CERTS|GIT_SSL_CAINFO|(CURL|REQUESTS|AWS)_CA_BUNDLE|DENO_CERT"
+)
+
+
+def _record() -> tuple[dict[str, object], dict[str, object]]:
+    """The values before direnv changed them, and after."""
+    packed = base64.urlsafe_b64decode(os.environ["DIRENV_DIFF"] + "==")
+    record = table(json.loads(zlib.decompressobj().decompress(packed, _LARGEST_RECORD)))
+    return table(record.get("p")), table(record.get("n"))
+
+
+def name_direnv_variables(found: Provisions, policy: Policy, handled: set[str]) -> list[LeftOut]:
+    """Less those that `policy` or `found` sets, and the `handled` ones, which belong to a tool's settings."""
+    if not os.environ.get("DIRENV_DIFF"):
+        return []
+    try:
+        before, after = _record()
+    except (ValueError, zlib.error, RecursionError):
+        advice = "Run `direnv reload`, or pass each with --env NAME."
+        return [LeftOut("direnv's variables", "Its record in DIRENV_DIFF cannot be read.", advice=advice)]
+    known = {*policy.environment, *found.environment, *handled}
+    known |= {name for credential in found.credentials for name in credential.variables}
+    names = [
+        name
+        for name in sorted(after.keys() & os.environ.keys() - known)
+        if re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII) and not re.fullmatch(_OWN, name)
+    ]
+    secrets = [name for name in names if _is_secret(name, os.environ[name])]
+    left_out = []
+    if plain := tuple(name for name in names if name not in secrets):
+        reason = "No variable of yours goes in unasked."
+        left_out.append(LeftOut(f"direnv's {', '.join(plain)}", reason, "env", plain))
+    if secrets:
+        advice = "Broker one under [credentials.NAME], or hand in its real value with --env NAME."
+        left_out.append(LeftOut(f"direnv's {', '.join(secrets)}", "They look like secrets.", advice=advice))
+    usual = {*str(before.get("PATH", "")).split(os.pathsep), *found.path}
+    added = [
+        it for it in str(after.get("PATH", "")).split(os.pathsep) if it not in usual and os.path.isdir(it)
+    ]
+    if added and not policy.image:
+        reason = "Only folders of the system, the project, your home and /opt stay on PATH."
+        advice = "Link their programs into ~/.local/bin."
+        left_out.append(LeftOut(f"direnv's {', '.join(added)} on PATH", reason, advice=advice))
+    return left_out
+
+
+def _is_secret(name: str, value: str) -> bool:
+    """A path in Nix's store has a random word in it, and anybody can read it."""
+    return looks_secret(name, re.sub(r"/nix/store/[a-z0-9]{32}-", "/", value))

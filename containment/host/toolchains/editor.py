@@ -1,0 +1,89 @@
+"""The editor that git and the agents open inside: the person's own where that works, or else another."""
+
+import os
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
+
+from containment.host.provisions import Provisions
+from containment.host.toolchains.defaults import programs_called
+from containment.host.toolchains.preferences import looks_secret
+from containment.host.toolchains.programs import is_executable, provide_program
+from containment.policy.left_out import LeftOut
+from containment.policy.plan import HOME
+from containment.policy.policy import Policy
+
+_VARIABLES = ("VISUAL", "EDITOR", "GIT_EDITOR")
+_USUAL = ("editor", "nano", "vim", "nvim", "vi")
+# They need a display, or a process of the person's to talk to.
+_OUTSIDE_ONLY = """
+    code code-insiders codium cursor windsurf zed zeditor subl sublime_text atom pulsar mate bbedit open
+    xdg-open gvim mvim neovide nvr emacsclient gedit gnome-text-editor kate kwrite mousepad xed pluma geany
+    idea pycharm goland webstorm clion rustrover flatpak snap
+"""
+_CHOOSER = ".config/containment-editor"
+
+
+def _words(command: str) -> list[str]:
+    try:
+        words = shlex.split(command)
+    except ValueError:
+        return []
+    is_usable = words and not looks_secret("", command) and not words[0].endswith(".exe")
+    return words if is_usable and os.path.basename(words[0]) not in _OUTSIDE_ONLY.split() else []
+
+
+def _brought(command: str, folders: Sequence[str], found: Provisions, checkout: Path) -> str:
+    """The command for use inside; empty if it would not work there."""
+    if command == ":":  # git's word for no editor at all
+        return command
+    if not (words := _words(command)):
+        return ""
+    if "/" not in words[0]:
+        program = next(programs_called(words[0], folders), None)
+        return command if program and program.resolve() not in found.withheld else ""
+    program = Path(os.path.expanduser(words[0]))
+    if not program.is_absolute() or not is_executable(program) or program.is_relative_to("/snap"):
+        return ""
+    if program.is_relative_to(checkout):  # as a link, it could lead to any program of the host's
+        return shlex.join([str(program), *words[1:]])
+    files = provide_program(program)
+    if program.resolve() in files.withheld:
+        return ""
+    files.path = []
+    found.add(files)
+    return shlex.join([str(program), *words[1:]])
+
+
+def _in_image(commands: dict[str, str], found: Provisions) -> dict[str, str]:
+    """What an image has is known only once it runs, so a script chooses then."""
+    theirs = ([os.path.basename(words[0]), *words[1:]] for words in map(_words, commands.values()) if words)
+    lines = [
+        f'command -v {shlex.quote(words[0])} >/dev/null && exec {shlex.join(words)} "$@"\n'
+        for words in (*theirs, *([name] for name in _USUAL))
+    ]
+    lines.append("echo 'This image has no editor. Install one, such as nano.' >&2; exit 127\n")
+    found.home_files[_CHOOSER] = os.fsencode("".join(lines))
+    return dict.fromkeys(commands, f"sh {HOME / _CHOOSER}")
+
+
+def add_editor(found: Provisions, policy: Policy, checkout: Path) -> None:
+    """`found` has the PATH of the sandbox already."""
+    wanted = {name: os.environ.get(name, "").strip() for name in _VARIABLES if name not in policy.environment}
+    wanted = {name: command for name, command in wanted.items() if command}
+    if not wanted:
+        return
+    if policy.image:
+        found.environment |= _in_image(wanted, found)
+        return
+    folders = [it for it in found.path if not Path(it).is_relative_to(HOME)]
+    usable = {name: _brought(command, folders, found, checkout) for name, command in wanted.items()}
+    usual = (name for name in _USUAL if any(programs_called(name, folders)))
+    other = usable.get("VISUAL") or usable.get("EDITOR") or next(usual, "")
+    for name, command in usable.items():
+        if command or other:
+            found.environment[name] = command or other
+        if not command:
+            advice = f"{other} opens instead." if other else "Install a terminal editor, such as nano."
+            reason = "It needs your desktop, or its program is not inside."
+            found.left_out.append(LeftOut(f"the editor in {name}", reason, advice=advice))

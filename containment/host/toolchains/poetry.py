@@ -1,0 +1,95 @@
+"""Poetry's settings and logins, and the environments that it keeps outside the project."""
+
+import base64
+import hashlib
+import os
+import re
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+from containment.host.agents.documents import Document, put, render, table_at, text_at
+from containment.host.toolchains.caches import at_home
+from containment.host.toolchains.endpoints import basic, netrc_login
+from containment.host.toolchains.managers import expand
+from containment.host.toolchains.preferences import pass_variables, sifted, table
+from containment.host.toolchains.registries import Registries
+
+_APART = r"repositories|http-basic|certificates|(cache|data)-dir|virtualenvs\.path|python\.installation-dir"
+_VARIABLES_APART = r"POETRY_(HOME|ACTIVE|\w+_DIR|VIRTUALENVS_PATH|HTTP_BASIC_\w+|REPOSITORIES_\w+)"
+_LIBRARY = {"$CONFIG": "~/Library/Application Support", "$CACHE": "~/Library/Caches"}
+
+
+def _usual(kind: str) -> str:
+    return expand(f"{_LIBRARY[kind] if sys.platform == 'darwin' else kind}/pypoetry")
+
+
+def _sources(settings: Document) -> dict[str, Document]:
+    """Each one's url, username and password, by its name."""
+    sources: dict[str, Document] = {}
+    for section in ("repositories", "http-basic"):
+        for name, entry in table_at(settings, section).items():
+            sources.setdefault(name, {}).update(table(entry))
+    spelling = {re.sub(r"\W", "_", name).upper(): name for name in sources}
+    for variable in os.environ:
+        pattern = r"POETRY_(?:REPOSITORIES|HTTP_BASIC)_(\w+)_(URL|USERNAME|PASSWORD)"
+        if found := re.fullmatch(pattern, variable):
+            name = spelling.get(found[1], found[1].lower())
+            sources.setdefault(name, {})[found[2].lower()] = os.environ[variable]
+    return sources
+
+
+def _admit(registries: Registries, name: str, source: Document) -> None:
+    """The project says where a source is. Its login goes only where the person's settings say so too."""
+    url, user, password = (str(source.get(key, "")) for key in ("url", "username", "password"))
+    variable = f"POETRY_HTTP_BASIC_{re.sub('[^A-Z0-9]', '_', name.upper())}"
+    if (user or password) and not url:
+        registries.leave_out(
+            f"Poetry's login for {name}",
+            "Your own settings do not say where that source is.",
+            f"Say so with: poetry config repositories.{name} URL",
+        )
+    if not (endpoint := registries.endpoint("Poetry", re.sub(r"/legacy/?$", "/", url))):
+        return
+    if user and "password" not in source:
+        advice = f"Export it as {variable}_PASSWORD."
+        registries.leave_out(f"Poetry's password for {name}", "It is in a keyring.", advice)
+    login = basic(user, password) if "password" in source else netrc_login(endpoint.target.host)
+    endpoint = replace(endpoint, login=login or endpoint.login, label=f"poetry {name}")
+    if registries.allow("Poetry", endpoint):
+        names = (f"{variable}_USERNAME", f"{variable}_PASSWORD")
+        registries.found.environment |= zip(names, endpoint.stand_in, strict=True)
+
+
+def _environments(registries: Registries, shelf: Path) -> list[Path]:
+    """Poetry names each after the path of its project."""
+    found: list[Path] = []
+    for lock in registries.projects.files("poetry.lock"):
+        mark = base64.urlsafe_b64encode(hashlib.sha256(os.fsencode(lock.parent)).digest()).decode()[:8]
+        found += (file.parent for file in sorted(shelf.glob(f"*-{mark}-py*/pyvenv.cfg")))
+    return found
+
+
+def add_poetry(registries: Registries) -> None:
+    if not registries.projects.uses("pyproject.toml"):
+        return
+    pass_variables(registries, r"POETRY_\w+", _VARIABLES_APART)
+    folder = Path(os.environ.get("POETRY_CONFIG_DIR") or _usual("$CONFIG"))
+    settings = registries.document(folder / "config.toml") | registries.document(folder / "auth.toml")
+    inside = sifted(registries, "Poetry's settings", settings, _APART)
+    for name, source in _sources(settings).items():
+        _admit(registries, name, source)
+    if registries.projects.uses("poetry.lock"):
+        cache = expand(
+            os.environ.get("POETRY_CACHE_DIR") or text_at(settings, "cache-dir") or _usual("$CACHE")
+        )
+        registries.caches.append(
+            at_home("Poetry's packages", f"{cache}/artifacts", ".cache/pypoetry/artifacts")
+        )
+        named = os.environ.get("POETRY_VIRTUALENVS_PATH") or text_at(settings, "virtualenvs.path")
+        shelf = Path(expand((named or "{cache-dir}/virtualenvs").replace("{cache-dir}", cache)))
+        if shelf.is_absolute() and (environments := _environments(registries, shelf.resolve())):
+            registries.environments += environments
+            put(inside, ("virtualenvs", "path"), str(shelf.resolve()))
+    if inside:
+        registries.found.home_files[".config/pypoetry/config.toml"] = render(".toml", inside)

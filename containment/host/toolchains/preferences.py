@@ -1,0 +1,94 @@
+"""A tool's settings other than its registries: all come in, but for secrets and paths that are not inside."""
+
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from containment.host.agents.secrets import is_secret_name, may_hold_secret
+from containment.host.system import is_system
+from containment.host.toolchains.registries import Registries
+from containment.policy.left_out import LeftOut
+
+FROM_VARIABLE = "It is made of a variable, which may hold a secret.", "Write the value itself."
+_SECRET = "It looks like a secret.", "Only the login of a registry that your settings name is brokered."
+_PATH = "It names a path that is not inside.", "Bring the path with --mount, and set this in the project."
+_AUTHORITY = "The gateway checks the registry's certificate, not the tool.", "Put your CA in SSL_CERT_FILE."
+_AUTHORITY_KEYS = r"(?i)(.*_)?(ca|cafile|cainfo|cert|(https_?)?ca_?file_?path)"
+# The way out is the session's own.
+_PROXY_KEYS = r"(?i)(.*_)?((https?|no)[-_]?)?proxy(-cainfo)?"
+
+
+def table(value: object) -> dict[str, Any]:
+    return value if isinstance(value, dict) else {}
+
+
+def looks_secret(name: str, value: object) -> bool:
+    if isinstance(value, list):
+        return any(looks_secret(name, item) for item in value)
+    if isinstance(value, dict):
+        return any(looks_secret(key, item) for key, item in value.items())
+    text = str(value)
+    if text.lower() in ("", "true", "false") or (name == "rev" and re.fullmatch("[0-9a-f]{40}", text)):
+        return False
+    has_login = re.search(r"://(?!git@)[^\s/]*@", text) is not None
+    return has_login or is_secret_name(name) or may_hold_secret(text) or may_hold_secret(name)
+
+
+def _objection(registries: Registries, name: str, value: object) -> tuple[str, str] | None:
+    if re.fullmatch(_AUTHORITY_KEYS, name):
+        return _AUTHORITY
+    if looks_secret(name, value):
+        return _SECRET
+    if isinstance(value, str) and value.startswith(("/", "~/")):
+        path = Path(os.path.expanduser(value))
+        if not is_system(path) and not registries.is_projects(path):
+            return _PATH
+    return None
+
+
+def _goes_without_saying(name: str, value: object) -> bool:
+    """A proxy, or certificates that the gateway trusts too."""
+    trusted = ("/etc/ssl/", "/etc/pki/", os.environ.get("SSL_CERT_FILE") or "/etc/ssl/")
+    is_trusted = re.fullmatch(_AUTHORITY_KEYS, name) and (not value or str(value).startswith(trusted))
+    return bool(is_trusted or re.fullmatch(_PROXY_KEYS, name))
+
+
+def sifted(
+    registries: Registries, origin: str, settings: Mapping[str, Any], apart: str = "", above: str = ""
+) -> dict[str, Any]:
+    """What may come of `settings`. `apart` is a pattern for the dotted keys that the caller deals with."""
+    kept: dict[str, Any] = {}
+    for key, value in settings.items():
+        if re.fullmatch(apart, f"{above}{key}") or _goes_without_saying(key, value):
+            continue
+        if may_hold_secret(key):
+            registries.leave_out(f"a key in {origin}", *_SECRET)
+        elif isinstance(value, dict) and not is_secret_name(key):
+            if inner := sifted(registries, origin, value, apart, f"{above}{key}."):
+                kept[key] = inner
+        elif objection := _SECRET if isinstance(value, dict) else _objection(registries, key, value):
+            registries.leave_out(f"{above}{key} in {origin}", *objection)
+        else:
+            kept[key] = value
+    return kept
+
+
+def pass_variables(registries: Registries, names: str, apart: str = "") -> None:
+    """`names` is a pattern for a tool's variables, and `apart` one for those that the caller deals with."""
+    for name in filter(re.compile(names).fullmatch, os.environ):
+        registries.variables.add(name)
+        value = os.environ[name]
+        if name in registries.policy.environment or re.fullmatch(apart, name):
+            continue
+        if _goes_without_saying(name, value):
+            continue
+        if not (objection := _objection(registries, name, value)):
+            registries.found.environment[name] = value
+        elif objection is _PATH:
+            registries.found.left_out.append(
+                LeftOut(name, _PATH[0], "env", (name,), "Bring the path too, with --mount.")
+            )
+        else:
+            registries.leave_out(name, *objection)

@@ -1,0 +1,42 @@
+"""Which kinds of project a checkout holds, and where, as told by the names of their manifests."""
+
+import os
+from functools import cached_property
+from itertools import islice
+from pathlib import Path
+
+_DEEPEST = 2
+_MOST_FOLDERS = 200
+_MOST_ENTRIES = 500  # of a folder below the root
+_NOT_PROJECTS = frozenset({"node_modules", "target", "vendor", "deps", "_build", "venv", "__pycache__"})
+
+
+class Projects:
+    """It looks at the root and two levels below it, and follows no link."""
+
+    def __init__(self, checkout: Path) -> None:
+        self.checkout = checkout
+
+    def files(self, *names: str) -> list[Path]:
+        return [Path(folder, name) for folder, found in self._listings for name in names if name in found]
+
+    def uses(self, *names: str) -> bool:
+        return any(name in found for _, found in self._listings for name in names)
+
+    @cached_property
+    def _listings(self) -> list[tuple[str, set[str]]]:
+        listings, pending = [], [(str(self.checkout), 0)]
+        for folder, depth in islice(pending, _MOST_FOLDERS):
+            try:
+                with os.scandir(folder) as listing:
+                    entries = list(islice(listing, _MOST_ENTRIES if depth else None))
+            except OSError:
+                continue
+            listings.append((folder, {entry.name for entry in entries}))
+            if depth < _DEEPEST:
+                pending += sorted((entry.path, depth + 1) for entry in entries if _may_be_project(entry))
+        return listings
+
+
+def _may_be_project(entry: os.DirEntry[str]) -> bool:
+    return entry.is_dir(follow_symlinks=False) and entry.name[0] != "." and entry.name not in _NOT_PROJECTS
