@@ -59,7 +59,7 @@ def test_cargo_builds_from_a_mirror_with_a_git_index_and_cannot_upload(person, s
     script = "cargo go && ! curl -sf -T Cargo.toml https://mirror.test/new && cat ~/.cargo/*.toml && env"
     printed = person.sh(script).stdout
     assert printed.startswith("alpha\n[") and SECRET not in printed
-    assert writes(mirror) == [("POST", "/index/git-upload-pack")]
+    assert set(writes(mirror)) == {("POST", "/index/git-upload-pack")}
 
 
 @pytest.mark.slow

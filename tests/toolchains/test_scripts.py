@@ -29,15 +29,15 @@ def test_a_wrapper_is_named_and_comes_only_when_it_is_mounted(person):
     for _ in range(2):  # the second start remembers what the first found
         result = person.sh(f"own; {search(person)}")
         assert result.stdout == "own\n"
-        assert f"{wrapper} (a GitHub token in line 2)" in result.stderr
-        assert "--mount PATH" in result.stderr
+        assert f"--mount {wrapper}" in result.stderr
+    assert "a GitHub token in line 2" in left_out(person)["~/.local/bin/wrapper"].reason
     for command in ("wrapper", wrapper, "../.local/bin/wrapper"):
         refusal = person.containment("run", "--", command, status=125).stderr
         assert f"{wrapper} is not run" in refusal and f"--mount {wrapper}" in refusal
         assert TOKEN not in refusal
     result = person.containment("run", "--mount", wrapper, "--", "wrapper")
     assert result.stdout == "wrapped\n"
-    assert f"{wrapper} looks like a secret" in result.stderr and "--mount PATH" not in result.stderr
+    assert f"{wrapper} looks like a secret" in result.stderr and "left out" not in result.stderr
 
 
 def test_a_script_is_judged_again_when_it_changes(person):
@@ -66,7 +66,7 @@ def test_a_virtual_environment_on_path_works_without_its_scripts_that_hold_keys(
             file.write(f"\n{line}\n")
     result = person.sh(script)
     assert result.stdout.split() == [str(folder), "activate.csh"]
-    assert all(f"{folder / name} (" in result.stderr for name in lines)
+    assert {it.values for it in left_out(person).values()} == {(str(folder / name),) for name in lines}
 
 
 @pytest.mark.parametrize(
@@ -119,7 +119,7 @@ def test_the_script_of_an_mcp_server_is_checked(person):
     person.write({".claude.json": json.dumps(servers)}, under=person.home)
     result = person.containment("run", "--", "claude")
     assert result.stdout == f"{person.home}/bin/claude\n"  # it holds what it searches for
-    assert "tools/server (a GitHub token" in result.stderr
+    assert f"--mount {person.home}/tools/server" in result.stderr
 
 
 def test_a_key_among_mises_tools_is_taken_out(as_person):
