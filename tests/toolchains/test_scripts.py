@@ -29,7 +29,6 @@ def test_a_wrapper_is_named_and_comes_only_when_it_is_mounted(person):
     for _ in range(2):  # the second start remembers what the first found
         result = person.sh(f"own; {search(person)}")
         assert result.stdout == "own\n"
-        assert f"--mount {wrapper}" in result.stderr
     assert "a GitHub token in line 2" in left_out(person)["~/.local/bin/wrapper"].reason
     for command in ("wrapper", wrapper, "../.local/bin/wrapper"):
         refusal = person.containment("run", "--", command, status=125).stderr

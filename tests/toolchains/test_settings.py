@@ -34,8 +34,8 @@ def test_gitlabs_tarballs_get_the_token_and_the_rest_of_its_api_does_not(person,
     settings = f"@corp:registry=https://git.test{listing}/\n//git.test{listing}/:_authToken={SECRET}\n"
     person.write({".npmrc": settings}, person.home)
     shut = "user projects/7/variables projects/7/repository/files/packages/npm/x"
-    script = f"""npm i -s --no-audit --prefix . @corp/alpha && node_modules/.bin/alpha && for path in {shut}; do
-        curl -so /dev/null -w '%{{http_code}} ' https://git.test/api/v4/$path \\
+    script = f"""npm i -s --no-audit --prefix . @corp/alpha && node_modules/.bin/alpha &&
+        for path in {shut}; do curl -so /dev/null -w '%{{http_code}} ' https://git.test/api/v4/$path \\
             -H "Authorization: Bearer $(sed -n s/.*_authToken=//p ~/.npmrc)"; done"""
     assert person.sh(script).stdout == "@corp/alpha ran\n" + "403 " * 3
     assert all("alpha" in request.path for request in gitlab.requests)

@@ -27,7 +27,7 @@ def _record() -> tuple[dict[str, object], dict[str, object]]:
     return table(record.get("p")), table(record.get("n"))
 
 
-def name_direnv_variables(found: Provisions, policy: Policy, handled: set[str]) -> list[LeftOut]:
+def name_direnv_variables(found: list[Provisions], policy: Policy, handled: set[str]) -> list[LeftOut]:
     """Less those that `policy` or `found` sets, and the `handled` ones, which belong to a tool's settings."""
     if not os.environ.get("DIRENV_DIFF"):
         return []
@@ -36,8 +36,8 @@ def name_direnv_variables(found: Provisions, policy: Policy, handled: set[str]) 
     except (ValueError, zlib.error, RecursionError):
         advice = "Run `direnv reload`, or pass each with --env NAME."
         return [LeftOut("direnv's variables", "Its record in DIRENV_DIFF cannot be read.", advice=advice)]
-    known = {*policy.environment, *found.environment, *handled}
-    known |= {name for credential in found.credentials for name in credential.variables}
+    known = {*policy.environment, *handled, *(name for each in found for name in each.environment)}
+    known |= {name for each in found for credential in each.credentials for name in credential.variables}
     names = [
         name
         for name in sorted(after.keys() & os.environ.keys() - known)
@@ -51,7 +51,10 @@ def name_direnv_variables(found: Provisions, policy: Policy, handled: set[str]) 
     if secrets:
         advice = "Broker one under [credentials.NAME], or hand in its real value with --env NAME."
         left_out.append(LeftOut(f"direnv's {', '.join(secrets)}", "They look like secrets.", advice=advice))
-    usual = {*str(before.get("PATH", "")).split(os.pathsep), *found.path}
+    usual = {
+        *str(before.get("PATH", "")).split(os.pathsep),
+        *(folder for each in found for folder in each.path),
+    }
     added = [
         it for it in str(after.get("PATH", "")).split(os.pathsep) if it not in usual and os.path.isdir(it)
     ]

@@ -84,9 +84,16 @@ def _dependencies(registries: Registries, ignored: list[str]) -> Provisions:
 
 
 def provide_toolchains(
-    policy: Policy, checkout_root: Path, ignored: Callable[[], list[str]], remotes: list[str]
+    policy: Policy,
+    checkout_root: Path,
+    ignored: Callable[[], list[str]],
+    remotes: list[str],
+    agents: Provisions | None = None,
 ) -> Provisions:
-    """`ignored` gives the checkout's ignored paths, from its root, a folder's with a slash at the end."""
+    """`ignored` gives the checkout's ignored paths, from its root, a folder's with a slash at the end.
+
+    `agents` is what the agent's own set-up brings. Its variables are not named as left out.
+    """
     found = Provisions(path=[str(HOME / ".local/bin")], environment=dict(_OWN_INSTALLS))
     registries = Registries(policy, checkout_root)
     folders = [folder for folder in path_folders() if not registries.is_projects(Path(folder))]
@@ -112,6 +119,6 @@ def provide_toolchains(
     found.add(registries.provisions())  # last, since a registry that is new may still be answering
     if not policy.install_scripts:
         found.environment |= _NO_INSTALL_SCRIPTS
-    found.left_out += name_direnv_variables(found, policy, registries.variables)
+    found.left_out += name_direnv_variables([found, agents or Provisions()], policy, registries.variables)
     untangle(found, checkout_root)
     return found

@@ -111,5 +111,7 @@ def add_yarn(registries: Registries, folders: Sequence[str]) -> None:
         folder = folder or ("$DATA/yarn/berry" if os.environ.get("XDG_DATA_HOME") else "~/.yarn/berry")
         registries.caches.append(at_home("Yarn's cache", folder, ".yarn/berry"))
     else:
-        folder = os.environ.get("YARN_CACHE_FOLDER") or classic.get("cache-folder") or "$CACHE/yarn"
-        registries.caches.append(at_home("Yarn's cache", folder, ".cache/yarn"))
+        usual = "$CACHE/yarn" if os.getuid() else "/usr/local/share/.cache/yarn"
+        folder = os.environ.get("YARN_CACHE_FOLDER") or classic.get("cache-folder") or usual
+        cache = at_home("Yarn's cache", folder, ".cache/yarn")
+        registries.caches.append(cache._replace(variables={"YARN_CACHE_FOLDER": str(cache.target)}))
