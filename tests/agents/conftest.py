@@ -45,11 +45,10 @@ def surveyed(as_person, monkeypatch):
     """Surveys the person's machine for a command. `env` is added to theirs; other options are the policy."""
     monkeypatch.setenv("PATH", f"{AGENTS}:{os.environ['PATH']}")
 
-    def surveyed(*command, env=None, resuming=False, **policy):
+    def surveyed(*command, env=None, resuming=False, root=as_person.repository, ignored=(), **policy):
         for name, value in (env or {}).items():
             monkeypatch.setenv(name, value)
-        root = as_person.repository
-        facts = {"root": root, "directory": root, "remotes": [], "ignored": list}
+        facts = {"root": root, "directory": root, "remotes": [], "ignored": lambda: list(ignored)}
         return Surveyed(survey(Policy(**policy), command, resuming=resuming, **facts))
 
     return surveyed
