@@ -38,7 +38,9 @@ def survey(
     remotes: list[str],
     ignored: Callable[[], list[str]],
     resuming: bool,
+    own_command: Sequence[str] = (),
 ) -> Survey:
+    """`own_command` is that of the session which `command` visits: its agent's files are there as usual."""
     program, *arguments = command
     agent, profile = Path(program).name, profile_for(program)
     setup = Setup(policy, agent, profile, root, arguments, directory, ignored)
@@ -56,6 +58,11 @@ def survey(
     provisions.add(agents)
     if profile:
         provide_memory(provisions, profile, root, directory, setup.secrets)
+    elif own_command and (theirs := profile_for(own_command[0])):
+        name, arguments_then = Path(own_command[0]).name, own_command[1:]
+        provisions.add(
+            _files_of(Setup(policy, name, theirs, root, arguments_then, directory, ignored).provide())
+        )
     untangle(provisions, root)
     for file, secret in sorted(absent_scripts(provisions, policy.mounts, root).items()):
         reason, advice = f"It holds what looks like {secret}.", "Better: move the secret out of the file."
@@ -63,6 +70,16 @@ def survey(
     start = [program, *(profile.arguments if profile else ())]
     words = resumed(profile.resume, start, arguments) if profile and resuming else start + arguments
     return Survey(agent, tuple(words), provisions)
+
+
+def _files_of(setup: Provisions) -> Provisions:
+    """Less its keys, hosts and variables, and the git settings that go with those."""
+    return Provisions(
+        mounts=setup.mounts,
+        home_files=setup.home_files,
+        first_home_files={name: it for name, it in setup.first_home_files.items() if name != ".gitconfig"},
+        project_files=setup.project_files,
+    )
 
 
 def _check_command(program: str, directory: Path, absent: dict[Path, str]) -> None:

@@ -62,6 +62,7 @@ def look_around(
     *,
     resuming: bool,
     starting: bool = True,
+    own_command: Sequence[str] = (),
 ) -> Survey:
     """All that is asked of the host before anything is made."""
     private = places.own_directories()
@@ -88,6 +89,7 @@ def look_around(
         remotes=checkout.remotes(),
         ignored=checkout.ignored,
         resuming=resuming,
+        own_command=own_command,
     )
     for stop in found.provisions.stops if starting else ():
         raise ContainmentError(plain(f"{found.agent} is not started. {stop.reason}"), plain(stop.advice))

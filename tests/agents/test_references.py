@@ -135,12 +135,13 @@ def test_opencode_lists_those_providers_and_searches_with_its_cached_ripgrep(per
     home({".config/opencode/config.json": provider("first"), "work/oc.json": provider("second")})
     person.environment["OPENCODE_CONFIG"] = str(person.home / "work/oc.json")
     cached = person.home / ".cache/opencode/bin/rg"
-    home({str(cached): f'#!/bin/sh\ntouch ~/used\nexec {shutil.which("rg")} "$@"\n'})
+    home({str(cached): f'#!/bin/sh\nexec {shutil.which("rg")} "$@"\n'})
     person.commit({"a.txt": "one\n"})
     listed = person.containment("run", "--name", "s", "--", "opencode", "models").stdout.split()
     assert {"first/m", "second/m"} <= set(listed)
-    search = f"PATH=/nowhere {(AGENTS / 'opencode').resolve()} debug rg search one; ls ~/used"
-    assert "a.txt" in person.inside("s", search).stdout
+    home({"bin/opencode": f'#!/bin/sh\nPATH=/nowhere\nexec {(AGENTS / "opencode").resolve()} "$@"\n'})
+    search = "run", "--", person.home / "bin/opencode", "debug", "rg", "search", "one"
+    assert "a.txt" in person.containment(*search).stdout
 
 
 def test_a_settings_file_of_the_project_chooses_no_host_and_runs_nothing(surveyed, person):
@@ -156,7 +157,7 @@ def test_a_settings_file_of_the_project_chooses_no_host_and_runs_nothing(surveye
 def test_a_hook_runs_with_what_it_loads_by_any_spelling(person, home, as_claude, backend):
     commands = [
         "~/dotfiles/a.sh --quiet >> ~/hook.log; cat ~/hook.log",
-        f"python3 {person.home}/dotfiles/b.py",
+        f"python3 {person.home if backend == 'bwrap' else '~'}/dotfiles/b.py",
         'sh -c "node $HOME/server/dist/index.js"',
         'sh "$HOME/my tools/c.sh"',
     ]
@@ -172,9 +173,7 @@ def test_a_hook_runs_with_what_it_loads_by_any_spelling(person, home, as_claude,
             "my tools/c.sh": "echo spaces",
             "server/package.json": {"type": "module"},
             "server/dist/index.js": "import './part.js'",
-            "server/dist/part.js": "import word from 'lib'; console.log(word)"
-            if backend == "bwrap"
-            else "console.log('node')",
+            "server/dist/part.js": "import word from 'lib'; console.log(word)",
             "server/node_modules/lib/index.js": "module.exports = 'node'",
         }
     )
@@ -285,6 +284,13 @@ def test_a_key_in_the_projects_local_settings_never_turns_into_another_account(s
     assert KEY not in found.visible
 
 
+def test_an_ignored_file_that_the_persons_settings_name_comes_along(surveyed, home, person):
+    home({OPENCODE: {"instructions": ["notes/*.md", "**/mine.md", "../up.md", ".env"]}, "up.md": KEY})
+    person.write({"notes/a.md": "a", "notes/b.txt": KEY, "mine.md": "b", ".env": KEY})
+    found = surveyed("opencode", ignored=["notes/", "mine.md", ".env"])
+    assert found.provisions.project_files == {"notes/a.md": b"a", "mine.md": b"b"}
+
+
 def test_files_on_the_command_line_come_along(surveyed, home, person):
     home({"w/s.json": {"env": {"ANTHROPIC_AUTH_TOKEN": KEY}}, "w/prompt.txt": "Be brief.", "w/p/a.md": "a"})
     words = (
@@ -361,7 +367,7 @@ def test_a_large_folder_is_mounted_and_follows_every_change(person, home, as_cla
     ):
         change()
         assert as_claude(show) == expected
-    assert len(copies()) == 1
+    assert not copies() & first
     assert "s0/SKILL.md" in person.containment("explain", "claude").stdout
     assert person.inside("a", "cat ~/.claude/skills/s2/SKILL.md").stdout == "mine\n"
 

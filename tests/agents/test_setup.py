@@ -124,7 +124,10 @@ def test_an_emptied_allowlist_lifts_no_limit_on_a_remote_server(surveyed, home, 
     home({OPENCODE: {"mcp": {"a": {"url": "https://a.test/"}, "b": {"url": "https://b.test/"}}}})
     person.write({"config.toml": 'network.allow = [{ host = "a.test", methods = ["GET"] }]'}, person.config)
     person.write({".containment.toml": "[network]\nallow = []\ndownloads = true"})
-    assert surveyed("opencode", **vars(load_policy(person.repository, {})[0])).allowed == {"b.test:443"}
+    assert surveyed("opencode", **vars(load_policy(person.repository, {})[0])).allowed == {
+        "b.test:443",
+        "opencode.ai:443",
+    }
 
 
 def test_a_secret_that_a_url_refers_to_stays_outside(surveyed, home):

@@ -15,7 +15,7 @@ from containment.host.provisions import Provisions
 from containment.host.system import is_system
 from containment.host.toolchains.programs import head_of, is_executable
 from containment.policy.left_out import LeftOut
-from containment.policy.plan import HOME, Access
+from containment.policy.plan import HOME
 
 MOST_FOLLOWED = 1000
 
@@ -155,7 +155,7 @@ class Follower:
                     and not modules.is_symlink()
                     and not self._placer.covers(there / modules.name)
                 ):
-                    self._placer.show(modules, there / modules.name, Access.READ)
+                    self._placer.bring(modules, there / modules.name, writable=False)
                 return
 
     def leave_out(self, entry: LeftOut) -> None:

@@ -1,7 +1,8 @@
 """The agent's files that lie in the project but not in git, and those in the folders above it."""
 
+import glob
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from containment.host.agents import references
@@ -37,6 +38,15 @@ def bring_ignored(
     for path in dict.fromkeys(folder / name for name in names for folder in (start.root, start.directory)):
         if path.suffix == ".md" and Path(os.path.realpath(path)).is_relative_to(start.root):
             _name_imports(path, start.root, follower, set())
+
+
+def matching(patterns: Iterable[str], start: Start) -> Iterator[str]:
+    """What fits in the project, from its root or from where the agent starts. `**` is one folder at most."""
+    for pattern in {os.path.normpath(it) for it in patterns if "\0" not in it} - {"."}:
+        for folder in {start.root, start.directory} if ".." not in pattern.split("/") else ():
+            for each in {pattern, pattern.replace("**/", "")}:
+                found = (folder / name for name in sorted(glob.glob(each, root_dir=folder)))
+                yield from (str(path.relative_to(start.root)) for path in found if start.is_ignored(path))
 
 
 def _ignored_among(names: Sequence[str], ignored: list[str]) -> Iterator[str]:

@@ -67,9 +67,12 @@ class Placer:
             self._show_original(source, inside, is_exact)
 
     def show(self, source: Path, inside: Path, access: Access = Access.READ) -> None:
-        """As it is, with no scan."""
+        """As it is, with no scan. Where nothing can be mounted elsewhere, HOME gets a copy."""
         self._note(source, inside)
-        self._mount(Path(os.path.realpath(source)), inside, access)
+        if self.has_mounts or source == inside:
+            self._mount(Path(os.path.realpath(source)), inside, access)
+        else:
+            self.bring(source, inside, writable=False)
 
     def _note(self, source: Path, inside: Path) -> None:
         self.placed.add(inside)

@@ -1,5 +1,6 @@
 """Finds the words in an agent's set-up that name other files. It reads no file itself."""
 
+import itertools
 import re
 import shlex
 from collections.abc import Iterator
@@ -47,8 +48,9 @@ def in_command(line: str) -> list[str]:
     except ValueError:
         words = line.split()
     found = [line] if is_rooted(line) and len(words) > 1 else []  # one argument, with a space in its name
-    for before, word in zip(["", *words], words, strict=False):
-        if _WRITES_TO.fullmatch(before):
+    written = {word for before, word in itertools.pairwise(words) if _WRITES_TO.fullmatch(before)}
+    for word in words:
+        if word in written or word.endswith(".log"):
             continue
         if (" " in word or "$(" in word) and word != line and not is_rooted(word):
             found += in_command(word)

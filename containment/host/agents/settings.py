@@ -108,6 +108,14 @@ class SettingsFile:
                 continue
             yield from ((Reference(word, use), not self._lies_in(where, settings.signed)) for word in words)
 
+    @property
+    def in_project(self) -> list[str]:
+        """Patterns for the files that it names in whichever project the agent is in."""
+        texts = (
+            it for it in documents.strings(self.document) if self._lies_in(it[0], self.settings.project_paths)
+        )
+        return [text for _, text in texts if not references.is_rooted(text)]
+
     def locate_servers(self, keyring: Keyring) -> None:
         for endpoint, where, table in self._servers():
             name = endpoints.provider_name(endpoint, where)
@@ -131,6 +139,8 @@ class SettingsFile:
             if value:
                 remove(self.document, where)
                 self.left_out.append(LeftOut(self._name(where), "It needs the host."))
+        for where, _ in self._find(self.document, self.settings.unset):
+            remove(self.document, where)
         self.document = self._clean(self.document, (), reader)
         for name in dict.fromkeys(self._withheld):
             self.left_out.append(

@@ -25,7 +25,9 @@ class Start(NamedTuple):
 
     def is_ignored(self, path: Path) -> bool:
         name = str(path.relative_to(self.root))
-        return any(name == it or (it.endswith("/") and name.startswith(it)) for it in self.ignored())
+        return any(
+            it in (name, f"{name}/") or (it.endswith("/") and name.startswith(it)) for it in self.ignored()
+        )
 
     def values_of(self, option: str) -> Iterator[str]:
         for before, word in zip(["", *self.arguments], self.arguments, strict=False):

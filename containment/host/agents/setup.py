@@ -14,7 +14,7 @@ from containment.host.agents.gitconfig import gitconfig
 from containment.host.agents.home import short
 from containment.host.agents.instructions import instructions
 from containment.host.agents.keys import Keys
-from containment.host.agents.near_project import bring_ignored, bring_parents
+from containment.host.agents.near_project import bring_ignored, bring_parents, matching
 from containment.host.agents.placing import Placer
 from containment.host.agents.reading import Reader, Tree, by_mount
 from containment.host.agents.references import Reference, Use
@@ -52,7 +52,7 @@ class Setup:
             for source in sources(each, home, start)
         ]
         own = [file for file in self._files if file.source.is_own]
-        self._keys = Keys(policy, agent, profile, home, own, arguments)
+        self._keys = Keys(policy, agent, profile, home, own, arguments, root)
         self._keyring = self._keys.keyring
         self._provisions = self._keyring.provisions
         mounted = (mount.source for mount in policy.mounts)
@@ -86,7 +86,10 @@ class Setup:
             follower.follow(reference, Referrer(source.label, outside, source.inside, doubt, is_rewritten))
         self._follow_command_line()
         bring_parents(profile.parents, self._start.root, self._reader, self._placer, follower)
-        bring_ignored(profile.project, self._start, self._reader, follower, provisions)
+        named = matching(
+            (it for file in self._files if file.source.is_own for it in file.in_project), self._start
+        )
+        bring_ignored([*profile.project, *named], self._start, self._reader, follower, provisions)
         for name in (name for name, kind in entries.items() if kind is Kind.UNKNOWN):
             self._name_unknown(name)
         self._keys.allow_hosts()

@@ -34,6 +34,7 @@ class Settings:
     state: bool = False  # the agent keeps its own notes in it, so it is written only once
     keep: Words = ("*",)
     drop: Words = ()  # what cannot work inside; the person is told
+    unset: Words = ()  # taken out, where that loses nothing
     set: Values = field(default_factory=dict)
     set_unless: dict[str, Values] = field(default_factory=dict)  # where that place is empty
     with_key: dict[str, Values] = field(default_factory=dict)  # defaults, where that provider has a key
