@@ -63,7 +63,7 @@ def _committed_since(checkout: Checkout, head: str | None) -> set[tuple[str, str
     options = f"-{_MOST_COMMITS_SEARCHED} --format= --raw -z --no-abbrev --no-renames --ignore-missing"
     since = [f"^{head}"] if head else []
     log = checkout.git.run("log", *options.split(), "HEAD", *since, "--", ok=(0, 128))
-    return {(path, blob) for blob, path in _COMMITTED.findall(os.fsdecode(log))}
+    return {(path, blob if blob.strip("0") else "") for blob, path in _COMMITTED.findall(os.fsdecode(log))}
 
 
 def _later_to_checkout(merges: Sequence[PastMerge], merge: PastMerge) -> list[PastMerge]:
@@ -205,7 +205,7 @@ class _Comparison:
         if old == new or any((root / parent).is_symlink() for parent in parents_of(path)):
             return False
         try:
-            found = on_disk(file := root / path)
+            found = on_disk(file := root / path, self._git.object_format)
             if found in (old, new) or not found or found[0] == LINK:
                 return found == new
             if file.stat().st_size > LARGEST_IN_MEMORY:

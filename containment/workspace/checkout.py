@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 
 from containment.errors import ContainmentError
-from containment.inside.workspace.frames import LINK, Entry, blob_id, mode_of, parents_of
+from containment.inside.workspace.frames import LINK, Entry, blob_id, format_of, mode_of, parents_of
 from containment.workspace.git import INERT, Git, joined
 from containment.workspace.layout import write_git_directory
 
@@ -41,7 +41,7 @@ def _place_to_ask(cwd: Path) -> Path:
     return cwd
 
 
-def on_disk(file: Path) -> Entry | None:
+def on_disk(file: Path, object_format: str = "sha1") -> Entry | None:
     """Its mode and blob id. None for anything but a file or a link."""
     try:
         mode = mode_of(file.lstat())
@@ -50,21 +50,29 @@ def on_disk(file: Path) -> Entry | None:
     if not mode:
         return None
     if mode == LINK:
-        return mode, blob_id(os.fsencode(os.readlink(file)))
+        return mode, blob_id(os.fsencode(os.readlink(file)), object_format)
     with file.open("rb") as content:
-        return mode, blob_id(content)
+        return mode, blob_id(content, object_format)
 
 
 def holds(file: Path, entry: Entry | None) -> bool:
     """Whether it has this content. Not every filesystem keeps the executable bit, so that does not count."""
-    found = on_disk(file)
+    found = on_disk(file, format_of(entry[1] if entry else ""))
     if not found or not entry:
         return found == entry
     return (found[0] == LINK, found[1]) == (entry[0] == LINK, entry[1])
 
 
 class Checkout:
-    def __init__(self, root: Path, directory: Path, git_directory: Path | None, common: Path | None) -> None:
+    def __init__(
+        self,
+        root: Path,
+        directory: Path,
+        git_directory: Path | None,
+        common: Path | None,
+        object_format: str = "sha1",
+    ) -> None:
+        self.object_format = object_format
         self.root = root
         self.directory = directory
         self.git_directory = git_directory
@@ -117,9 +125,9 @@ class Checkout:
                     f"{cwd} is a bare repository, or lies in a .git folder.", "Change into a checkout of it."
                 ) from None
             raise
-        if object_format != "sha1":
+        if object_format not in ("sha1", "sha256"):
             raise ContainmentError(
-                f"This repository names its objects by {object_format}; containment can only read sha1.",
+                f"This repository names its objects by {object_format}; containment reads sha1 and sha256.",
                 "Work in a copy of the files that has no .git folder.",
             )
         if len(paths) != len(questions):
@@ -129,7 +137,7 @@ class Checkout:
         root, git_directory, common = ((top / path).resolve() for path in paths)
         if not os.path.exists(root / ".git"):  # git before 2.38 does not know safe.bareRepository
             raise ContainmentError(f"{cwd} is a bare repository.", "Change into a checkout of it.")
-        return cls(root, cwd, git_directory, common)
+        return cls(root, cwd, git_directory, common, object_format)
 
     @cached_property
     def settings(self) -> dict[str, str]:
@@ -192,7 +200,7 @@ class Checkout:
         if not self.is_repository:
             return {}
         lines = self.git.text("show-ref", "--head", ok=(0, 1)).split("\n")
-        return {line[41:]: line[:40] for line in lines if line}
+        return {name: tip for tip, _, name in (line.partition(" ") for line in lines if line)}
 
     def resolve(self, revision: str) -> str | None:
         if not self.is_repository:

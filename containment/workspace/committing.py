@@ -16,7 +16,7 @@ from containment.text import plain
 from containment.workspace.changes import compare, renames
 from containment.workspace.checkout import Checkout
 from containment.workspace.conversion import Conversion
-from containment.workspace.git import EMPTY_TREE, INERT_GIT, NO_OBJECT, Edits, Git, difference, failure
+from containment.workspace.git import INERT_GIT, Edits, Git, difference, failure
 from containment.workspace.library import open_repository
 from containment.workspace.threeway import Merger, Outcome
 
@@ -33,7 +33,7 @@ class Committer:
         self._store = store
         self._files: Listing = checkout.git.listing(start) if start else {}
         self._start_tree = self._tree = (
-            checkout.git.text("rev-parse", f"{start}^{{tree}}") if start else EMPTY_TREE
+            checkout.git.text("rev-parse", f"{start}^{{tree}}") if start else store.empty_tree
         )
 
     def replay(self, base: str, tree: str, *, leaving: Collection[str] = ()) -> Outcome:
@@ -65,7 +65,7 @@ class Committer:
         return kept
 
     def move(self, ref: str, expected: str | None, reason: str) -> None:
-        self._checkout.git.run("update-ref", "-m", reason, ref, self.tip, expected or NO_OBJECT)
+        self._checkout.git.run("update-ref", "-m", reason, ref, self.tip, expected or self._store.no_object)
 
     def _commit_tree(self, words: list[str], message: IO[bytes]) -> str:
         checkout = self._checkout

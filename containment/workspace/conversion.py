@@ -8,7 +8,7 @@ import tempfile
 from collections.abc import Sequence
 
 from containment.errors import ContainmentError
-from containment.inside.workspace.frames import LINK, SUBMODULE, Entry, Listing, blob_id, pieces
+from containment.inside.workspace.frames import LINK, SUBMODULE, Entry, Listing, blob_id, format_of, pieces
 from containment.workspace import hidden
 from containment.workspace.checkout import Checkout
 from containment.workspace.git import Content, Edits, Git, joined
@@ -105,7 +105,7 @@ class Conversion:
                 settings["core.attributesFile"] = rule.name
             git = self._checkout.git.configured(settings)
             blob = git.text("hash-object", "-w", "--stdin", f"--path={path}", input=content)
-        if content and hidden.encrypts(name) and blob == blob_id(content):
+        if content and hidden.encrypts(name) and blob == blob_id(content, format_of(blob)):
             raise ContainmentError(f"The git filter {name!r} did not encrypt {path}.", fix)
         return blob
 

@@ -18,6 +18,7 @@ from containment.workspace.layout import (
     BORROW_HISTORY,
     PRIVATE_GIT,
     Layout,
+    format_settings,
     write_files,
     write_git_directory,
 )
@@ -28,9 +29,7 @@ Progress = Callable[[str], None]  # called before each step that may take a whil
 _MANY_FILES = 2000
 _MOST_WORKERS = 8
 _INDEX_ENTRY = 90  # bytes, roughly
-_STORE_CONFIG = b"""[core]
-repositoryformatversion = 0
-bare = true
+_STORE_CONFIG = b"""bare = true
 hooksPath = /dev/null
 protectNTFS = false
 protectHFS = false
@@ -77,7 +76,7 @@ def create(
     branch = f"refs/heads/containment/{name}"
     start = Refs(branch, origin, {branch: origin} if origin else {})
     shallow = history.shallow_commits(checkout) if full_history or not origin else f"{origin}\n".encode()
-    store = _write_store(layout, start, shallow)
+    store = _write_store(layout, start, shallow, checkout.object_format)
     remote = {ref: tip for ref, tip in refs.items() if full_history and ref.startswith("refs/remotes/")}
     present = store.sizes(remote.values())
     lent |= {ref: tip for ref, tip in remote.items() if tip in present}
@@ -148,10 +147,10 @@ def _write_tree(store: Git, files: Listing, similar: str | None) -> str:
         return git.text("write-tree")
 
 
-def _write_store(layout: Layout, start: Refs, shallow: bytes) -> Git:
+def _write_store(layout: Layout, start: Refs, shallow: bytes, object_format: str) -> Git:
     """The store, with the worktree registered as `git worktree add` would."""
     files = {
-        "config": _STORE_CONFIG,
+        "config": format_settings(object_format) + _STORE_CONFIG,
         "info/attributes": _STORE_ATTRIBUTES,
         ALTERNATES: BORROW_HISTORY,
         "worktrees/tree/HEAD": f"ref: {start.head}\n".encode(),
@@ -208,6 +207,7 @@ def fill_tree(layout: Layout, state: State, written: str | None = None) -> None:
 def write_helpers_git(layout: Layout) -> None:
     """Python's bytecode counts as ignored in any project: running the tests is no change."""
     files = {"info/exclude": (layout.template / "info/exclude").read_bytes() + b"__pycache__/\n"}
+    files["config"] = format_settings(Git.isolated(layout.store).object_format)
     if (layout.template / "shallow").exists():
         files["shallow"] = (layout.template / "shallow").read_bytes()
     write_git_directory(layout.own, files | {ALTERNATES: BORROW_HISTORY})

@@ -9,19 +9,31 @@ import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import IO
 
 from containment.errors import ContainmentError
-from containment.inside.workspace.frames import FRUGAL_GIT, PIECE, Entry, Listing, blob_id, parse_listing
+from containment.inside.workspace.frames import (
+    FRUGAL_GIT,
+    PIECE,
+    Entry,
+    Listing,
+    blob_id,
+    format_at,
+    format_of,
+    parse_listing,
+)
 
 Content = bytes | IO[bytes]  # a blob's bytes, or where they are too many for memory, an open file
 Edits = Mapping[str, Entry | None]  # None deletes
 Pipes = tuple[IO[bytes], IO[bytes]]
 
-EMPTY_TREE = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
+_EMPTY_TREES = {
+    "sha1": "4b825dc642cb6eb9a060e54bf8d69288fbee4904",
+    "sha256": "6ef19b41225c5369f1c104d45d8d85efa9b057b53b14b4b9b939dd74decc5321",
+}
 OBJECT_NAME = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
-NO_OBJECT = "0" * 40
 INERT = (
     "core.hooksPath=/dev/null",
     "core.fsmonitor=false",
@@ -42,9 +54,9 @@ _PERSONAL = (
 )
 _FOLDER = "40000"
 _KINDS = {40000: "tree", 160000: "commit"}
-_TREE_ENTRY = re.compile(rb"(\d+) ([^\0]+)\0(.{20})", re.DOTALL)
+_TREE_ENTRY = rb"(?s)(\d+) ([^\0]+)\0(.{%d})"
 # A change, or the line that names the next two trees.
-_RAW_CHANGE = re.compile(r":(\d+) (\d+) (\w+) (\w+) \w\0([^\0]+)\0|\w{40} \w{40}\n")
+_RAW_CHANGE = re.compile(r":(\d+) (\d+) (\w+) (\w+) \w\0([^\0]+)\0|\w{40,64} \w{40,64}\n")
 _FULL_DISK = ("No space left on device", "Disk quota exceeded", "Out of diskspace", "File too large")
 
 
@@ -66,6 +78,21 @@ class Git:
         """With no settings but those of this bare repository."""
         ours = {"GIT_DIR": str(store), "GIT_CONFIG_NOSYSTEM": "1", "GIT_CONFIG_GLOBAL": os.devnull}
         return cls(store, {"PATH": os.environ.get("PATH", os.defpath), "GIT_ATTR_NOSYSTEM": "1"} | ours)
+
+    @cached_property
+    def object_format(self) -> str:
+        """sha1 or sha256. A store has that of its project."""
+        store = self.environment.get("GIT_DIR")
+        return format_at(store) if store else self.text("rev-parse", "--show-object-format")
+
+    @property
+    def empty_tree(self) -> str:
+        return _EMPTY_TREES[self.object_format]
+
+    @property
+    def no_object(self) -> str:
+        """What git writes where there is none."""
+        return "0" * len(self.empty_tree)
 
     def using(self, **variables: object) -> "Git":
         return Git(
@@ -152,7 +179,7 @@ class Git:
         for old_mode, new_mode, old, new, path in _RAW_CHANGE.findall(os.fsdecode(output)):
             if path:
                 sides = (old_mode, old), (new_mode, new)
-                before, after = (side if side[1] != NO_OBJECT else None for side in sides)
+                before, after = (side if side[1].strip("0") else None for side in sides)
                 steps[-1][path] = before, after
             else:
                 steps.append({})
@@ -165,7 +192,8 @@ class Git:
             return {}
         size = "%(objectsize:disk)" if on_disk else "%(objectsize)"
         answer = self.text("cat-file", "--buffer", f"--batch-check=%(objectname) {size}", input=question)
-        return {line[:40]: int(line[41:]) for line in answer.split("\n") if line[41:].isdigit()}
+        rows = (line.partition(" ") for line in answer.split("\n"))
+        return {name: int(size) for name, _, size in rows if size.isdigit()}
 
     def read(self, blobs: Sequence[str]) -> Iterator[bytes]:
         """One at a time, so that memory holds no more than the largest."""
@@ -204,14 +232,14 @@ class Git:
                 if isinstance(content, bytes):
                     stream = stream or stack.enter_context(self.piped("fast-import", "--quiet"))[0]
                     stream.writelines((b"blob\ndata %d\n" % len(content), content, b"\n"))
-                    blobs.append(blob_id(content))
+                    blobs.append(blob_id(content, self.object_format))
                 else:
                     blobs.append(self.text("hash-object", "-w", "--no-filters", "--stdin", input=content))
         return blobs
 
     def stage(self, edits: Edits) -> None:
         """Change the index. Deletions go first, since a folder may take a file's place."""
-        gone = (f"0 {NO_OBJECT}\t{path}\0" for path, entry in edits.items() if not entry)
+        gone = (f"0 {self.no_object}\t{path}\0" for path, entry in edits.items() if not entry)
         put = (f"{entry[0]} {entry[1]}\t{path}\0" for path, entry in edits.items() if entry)
         self.run("update-index", "-z", "--index-info", input=os.fsencode("".join([*gone, *put])))
 
@@ -252,7 +280,8 @@ def _converse(pipes: Pipes, question: bytes) -> bytes:
 
 
 def _edit_folder(reader: Pipes, writer: Pipes, tree: str, edits: Edits) -> str:
-    found = _TREE_ENTRY.findall(_read_object(reader, tree))
+    found = re.findall(_TREE_ENTRY % (len(tree) // 2), _read_object(reader, tree))
+    empty = _EMPTY_TREES[format_of(tree)]
     entries = {os.fsdecode(name): (mode.decode(), target.hex()) for mode, name, target in found}
     folders = {name: target for name, (mode, target) in entries.items() if int(mode) == int(_FOLDER)}
     below: dict[str, dict[str, Entry | None]] = {}
@@ -266,15 +295,15 @@ def _edit_folder(reader: Pipes, writer: Pipes, tree: str, edits: Edits) -> str:
             entries.pop(name, None)
     for name, inner in below.items():
         if not edits.get(name):  # or else a file has taken the folder's place
-            edited = _edit_folder(reader, writer, folders.get(name, EMPTY_TREE), inner)
-            if edited != EMPTY_TREE:
+            edited = _edit_folder(reader, writer, folders.get(name, empty), inner)
+            if edited != empty:
                 entries[name] = _FOLDER, edited
             elif name in folders:
                 del entries[name]
     rows = (
         f"{mode} {_KINDS.get(int(mode), 'blob')} {target}\t{name}" for name, (mode, target) in entries.items()
     )
-    return _converse(writer, joined([*rows, ""])).decode().strip() if entries else EMPTY_TREE
+    return _converse(writer, joined([*rows, ""])).decode().strip() if entries else empty
 
 
 def difference(old: Listing, new: Listing) -> dict[str, Entry | None]:
@@ -283,8 +312,8 @@ def difference(old: Listing, new: Listing) -> dict[str, Entry | None]:
 
 
 def object_of(entry: Entry | None) -> str:
-    """Its id as git writes it in a diff: zeros for a file that is not there."""
-    return entry[1] if entry else NO_OBJECT
+    """Its id; empty for a file that is not there."""
+    return entry[1] if entry else ""
 
 
 def joined(paths: Iterable[str]) -> bytes:

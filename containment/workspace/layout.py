@@ -43,6 +43,13 @@ def remove_drafts(layout: Layout) -> None:
         report.unlink()
 
 
+def format_settings(object_format: str) -> bytes:
+    """How the config of a git directory begins."""
+    if object_format == "sha1":
+        return b"[core]\nrepositoryformatversion = 0\n"
+    return f"[extensions]\nobjectFormat = {object_format}\n[core]\nrepositoryformatversion = 1\n".encode()
+
+
 def write_files(folder: Path, files: Mapping[str, bytes]) -> None:
     for name, content in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)

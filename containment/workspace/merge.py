@@ -17,7 +17,7 @@ from containment.workspace.checkout import Checkout, holds
 from containment.workspace.committing import Committer, skipped_hooks
 from containment.workspace.creation import some
 from containment.workspace.decisions import PastMerge, note_merged
-from containment.workspace.git import EMPTY_TREE, Edits, explained
+from containment.workspace.git import Edits, explained
 from containment.workspace.landing import Landing
 from containment.workspace.review import MOST_COMMITS, Review
 from containment.workspace.selection import Selection
@@ -340,7 +340,7 @@ class _Merge:
             "--name-only",
             "-z",
             "--no-renames",
-            self._head or EMPTY_TREE,
+            self._head or self._store.empty_tree,
             "--",
         )
         return set(self._checkout.git.names(*words))

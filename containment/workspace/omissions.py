@@ -15,7 +15,7 @@ from containment.policy.policy import Policy
 from containment.workspace import copies, githooks, hidden, history
 from containment.workspace.checkout import Checkout
 from containment.workspace.git import Git
-from containment.workspace.layout import ALTERNATES, write_git_directory
+from containment.workspace.layout import ALTERNATES, format_settings, write_git_directory
 from containment.workspace.sight import look, start_of
 from containment.workspace.state import Omissions
 
@@ -42,8 +42,10 @@ def of_session(
 def of_new_session(checkout: Checkout, policy: Policy, mounts: Sequence[Mount]) -> list[LeftOut]:
     """As `of_session`, for one that would start now. Nothing is made."""
     with tempfile.TemporaryDirectory(prefix="containment-") as spare:
-        common = checkout.common_directory
-        write_git_directory(Path(spare), {ALTERNATES: os.fsencode(common / "objects")} if common else {})
+        common, files = checkout.common_directory, {"config": format_settings(checkout.object_format)}
+        write_git_directory(
+            Path(spare), files | ({ALTERNATES: os.fsencode(common / "objects")} if common else {})
+        )
         sight = look(checkout, Git.isolated(Path(spare)), policy.reveal, fixtures=policy.full_history)
     carried = copies.ignored_matches(checkout, policy.carry, policy.reveal)
     of_hooks = githooks.find(checkout, checkout.root).left_out

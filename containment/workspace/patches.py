@@ -51,7 +51,7 @@ def _literal(git: Git, file: FileChange) -> Iterator[bytes]:
         lines += [f"{'new' if file.new else 'deleted'} file mode {file.new_mode or file.old_mode}"]
     elif file.old_mode != file.new_mode:
         lines += [f"old mode {file.old_mode}", f"new mode {file.new_mode}"]
-    old, new = object_of(file.old), object_of(file.new)
+    old, new = object_of(file.old) or git.no_object, object_of(file.new) or git.no_object
     lines += [f"index {old}..{new}", "GIT binary patch", "literal "]
     for content in git.contents([new]) if file.new else [b""]:
         yield "\n".join(lines).encode() + b"%d\n" % size_of(content)

@@ -8,12 +8,11 @@ from typing import Any
 from containment.inside.workspace.frames import FRUGAL_GIT
 from containment.workspace import history
 from containment.workspace.checkout import Checkout
-from containment.workspace.git import NO_OBJECT, Git, joined
-from containment.workspace.layout import ALTERNATES, HISTORY, Layout
+from containment.workspace.git import OBJECT_NAME, Git, joined
+from containment.workspace.layout import ALTERNATES, HISTORY, Layout, format_settings
 from containment.workspace.state import Refs
 
 MOST_REFS = 1000
-_OBJECT = re.compile(r"[0-9a-f]{40}")
 _REF = re.compile(r"refs(/[^\x00-\x20\x7f~^:?*\[\\/.][^\x00-\x20\x7f~^:?*\[\\/]*)+")
 _SHARED_SETTINGS = ("autocrlf", "eol")
 
@@ -40,7 +39,7 @@ def _without_login(url: str) -> str:
 
 def template(checkout: Checkout, shallow: bytes) -> dict[str, bytes]:
     """The files that do not depend on a checkpoint. None of the person's helpers, hooks or logins."""
-    lines = ["[core]", "repositoryformatversion = 0", "logAllRefUpdates = true"]
+    lines = ["logAllRefUpdates = true"]
     settings = checkout.settings
     lines += [
         f"{name} = {quoted(settings[f'core.{name}'])}"
@@ -53,7 +52,10 @@ def template(checkout: Checkout, shallow: bytes) -> dict[str, bytes]:
         lines += [f"[remote {quoted(name)}]", f"url = {quoted(_without_login(url))}"]
         lines += [f"fetch = {quoted(f'+refs/heads/*:refs/remotes/{name}/*')}"]
         lines += ["promisor = true"] if history.is_partial(checkout) else []
-    files = {"config": os.fsencode("\n".join(lines) + "\n"), "info/exclude": checkout.exclusions()}
+    config = format_settings(checkout.object_format) + os.fsencode("\n".join(lines) + "\n")
+    files = {"config": config, "info/exclude": checkout.exclusions()}
+    if checkout.common_directory and os.path.isfile(own := checkout.common_directory / "info/attributes"):
+        files["info/attributes"] = own.read_bytes()
     return files | ({"shallow": shallow} if shallow else {})
 
 
@@ -67,7 +69,7 @@ def files_for(layout: Layout, lent: Mapping[str, str], refs: Refs, *, whole: boo
     named = {name: tip for name, tip in {**lent, **refs.refs}.items() if name != "HEAD"}
     files["packed-refs"] = os.fsencode("".join(f"{tip} {name}\n" for name, tip in named.items()))
     if refs.stashes:
-        olds = [NO_OBJECT, *(tip for tip, _ in refs.stashes)]
+        olds = ["0" * len(refs.stashes[0][0]), *(tip for tip, _ in refs.stashes)]
         log = (
             f"{old} {tip} agent <> 1 +0000\t{text}\n"
             for old, (tip, text) in zip(olds, refs.stashes, strict=False)
@@ -104,14 +106,14 @@ def parse_refs(answer: Any, lent: Mapping[str, str]) -> Refs | None:
 
 def _parse_refs(answer: Any, lent: Mapping[str, str]) -> Refs | None:
     head = str(answer["head"])
-    if not _OBJECT.fullmatch(head) and not _is_ref(head):
+    if not OBJECT_NAME.fullmatch(head) and not _is_ref(head):
         return None
-    refs = {name: tip for name, tip in answer["refs"].items() if _is_ref(name) and _OBJECT.fullmatch(tip)}
+    refs = {name: tip for name, tip in answer["refs"].items() if _is_ref(name) and OBJECT_NAME.fullmatch(tip)}
     own = _first(MOST_REFS, ((name, tip) for name, tip in refs.items() if lent.get(name) != tip))
     stashes = [
-        [tip, text.partition("\n")[0][:200]] for tip, text in answer["stashes"] if _OBJECT.fullmatch(tip)
+        [tip, text.partition("\n")[0][:200]] for tip, text in answer["stashes"] if OBJECT_NAME.fullmatch(tip)
     ]
-    commit = head if _OBJECT.fullmatch(head) else refs.get(head)
+    commit = head if OBJECT_NAME.fullmatch(head) else refs.get(head)
     return Refs(head, commit, own, stashes[-MOST_REFS:])
 
 

@@ -1,6 +1,5 @@
 """A checkpoint against the base, fixed at one moment, and the part of it that the person accepts."""
 
-import os
 import re
 import threading
 from collections.abc import Iterator, Sequence
@@ -18,7 +17,7 @@ from containment.workspace.branches import last_round
 from containment.workspace.changes import DIFF_OPTIONS, FileChange, Hunk, Status
 from containment.workspace.checkout import Checkout
 from containment.workspace.decisions import Decisions
-from containment.workspace.git import EMPTY_TREE, Git, difference
+from containment.workspace.git import Git, difference
 from containment.workspace.history import revisions
 from containment.workspace.layout import Layout
 from containment.workspace.selection import Selection
@@ -258,13 +257,14 @@ class Review:
     @cached_property
     def commits(self) -> tuple[Commit, ...]:
         """Those that are not merged yet, oldest first; no more than the last MOST_COMMITS."""
+        names = self._commit_ids[-MOST_COMMITS:]
+        words = ("log", "--no-walk=unsorted", "--stdin", "-z", "--format=%H %ct %P%n%B")
         commits = []
-        with self._lock:
-            for name in self._commit_ids[-MOST_COMMITS:]:
-                commit = self._open().commit(name)
-                message = plain(os.fsdecode(commit.message).strip(), keep="\n\t", limit=20_000)
-                parent = commit.parents[0].hexsha if commit.parents else None
-                commits.append(Commit(name, parent, message, commit.committed_date))
+        for row in self.git.names(*words, input=revisions(names, [])) if names else ():
+            head, _, text = row.partition("\n")
+            name, time, parent, *_ = head.split(" ")
+            message = plain(text.strip(), keep="\n\t", limit=20_000)
+            commits.append(Commit(name, parent or None, message, int(time) if time.isdigit() else 0))
         return tuple(commits)
 
     @cached_property
@@ -295,7 +295,7 @@ class Review:
         merger = Merger(self.git, {}, {}, ("base", "agent"))
         for commit in self.commits:
             earlier = dict(files)
-            made = changes.compare(self.git, commit.parent or EMPTY_TREE, commit.id)
+            made = changes.compare(self.git, commit.parent or self.git.empty_tree, commit.id)
             for change in made:
                 present = files.pop(change.old_path, None)
                 if change.new and can_save(change.path, change.new[0]):

@@ -203,12 +203,13 @@ class _Looker:
                 "ls-files", "-z", "-v", "--stage", "--cached", "--modified", "--others", "--exclude-standard"
             )
         indexed, doubtful, untracked = {}, set(), []
+        end = 9 + (64 if self._checkout.object_format == "sha256" else 40)  # of the object's name
         for row in rows:
             if row[0] == "?":
                 untracked.append(row[2:])
                 continue
-            path = row[52:]
-            indexed[path] = row[2:8], row[9:49]
+            path = row[end + 3 :]
+            indexed[path] = row[2:8], row[9:end]
             if row[0] != "H":
                 doubtful.add(path)
                 if row[0] in "Ss":

@@ -141,7 +141,8 @@ class Store:
         if staged := found.get("staged"):
             merges = Decisions.load(self._layout, state).merges
             merged = {blob for merge in merges for _, blob in self._git.listing(merge.after).values()}
-            found["staged"] = [row[41:] for row in staged if row[:40] not in merged]
+            rows = (row.partition(" ") for row in staged)
+            found["staged"] = [path for blob, _, path in rows if blob not in merged]
         return {kind: names for kind, names in found.items() if names}
 
     def only_in_worktree(self) -> list[str]:

@@ -218,12 +218,9 @@ def test_home_and_a_repository_of_dotfiles_are_refused(as_person):
     assert Checkout.find(as_person.repository).is_repository
 
 
-@pytest.mark.parametrize(
-    ("option", "cause"), [("--bare", "bare repository"), ("--object-format=sha256", "sha256")]
-)
-def test_rare_shapes_are_refused_with_the_cause(as_person, option, cause):
-    as_person.git("init", "-q", option, as_person.home / "rare")
-    with pytest.raises(ContainmentError, match=cause):
+def test_a_bare_repository_is_refused_with_the_cause(as_person):
+    as_person.git("init", "-q", "--bare", as_person.home / "rare")
+    with pytest.raises(ContainmentError, match="bare repository"):
         Checkout.find(as_person.home / "rare", allow_plain=True)
 
 

@@ -66,7 +66,7 @@ def receive(stream: "IO[bytes]") -> tuple[Message, bytes] | None:
 def parse_listing(output: bytes) -> Listing:
     """From `git ls-tree -r -z`."""
     rows = (row.split("\t", 1) for row in os.fsdecode(output).split("\0")[:-1])
-    return {path: (head[:6], head[-40:]) for head, path in rows}
+    return {path: (head[:6], head.rpartition(" ")[2]) for head, path in rows}
 
 
 def means_git(name: str) -> bool:
@@ -115,10 +115,24 @@ def size_of(content: "Content") -> int:
     return len(content) if isinstance(content, bytes) else content.seek(0, os.SEEK_END)
 
 
-def blob_id(content: "Content") -> str:
+def format_of(name: str) -> str:
+    """The object format of a repository that has an object of this name."""
+    return "sha256" if len(name) == 64 else "sha1"
+
+
+def format_at(directory: str) -> str:
+    """The object format of a git directory that only the host or the helper has written."""
+    try:
+        with open(f"{directory}/config", "rb") as config:
+            return "sha256" if b"objectFormat = sha256" in config.read() else "sha1"
+    except FileNotFoundError:
+        return "sha1"
+
+
+def blob_id(content: "Content", object_format: str = "sha1") -> str:
     import hashlib
 
-    digest = hashlib.sha1(b"blob %d\0" % size_of(content))
+    digest = hashlib.new(object_format, b"blob %d\0" % size_of(content))
     for piece in pieces(content):
         digest.update(piece)
     return digest.hexdigest()

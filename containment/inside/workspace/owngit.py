@@ -5,7 +5,7 @@ import os
 import select
 from collections.abc import Iterable, Iterator
 
-from .frames import FRUGAL_GIT, PIECE
+from .frames import FRUGAL_GIT, PIECE, format_at
 
 _GIT = ("git", *(word for setting in FRUGAL_GIT for word in ("-c", setting)))
 _PATIENCE = 120  # a pipe in the place of one of git's files would block it for ever
@@ -13,6 +13,7 @@ _PATIENCE = 120  # a pipe in the place of one of git's files would block it for 
 
 class OwnGit:
     def __init__(self, directory: str, tree: str, private: str, index: str = "index") -> None:
+        self._directory = directory
         self._tree = tree
         self._index = f"{private}/{index}"
         quoted = private.replace("\\", "\\\\").replace('"', '\\"')
@@ -24,6 +25,10 @@ class OwnGit:
             "GIT_CONFIG_NOSYSTEM": "1",
             "GIT_CONFIG_GLOBAL": os.devnull,
         }
+
+    @property
+    def object_format(self) -> str:
+        return format_at(self._directory)  # the helper may start before that is written
 
     def run(self, *words: str, input: bytes = b"", ok: tuple[int, ...] = (0,), **variables: str) -> bytes:
         import subprocess
@@ -59,7 +64,8 @@ class OwnGit:
         if not os.path.isfile(self._index):
             return []
         answer = self.run("ls-files", "--stage", "-z", ok=(0, 128), GIT_INDEX_FILE=self._index)
-        return [(row[50:], row[7:47]) for row in os.fsdecode(answer).split("\0")[:-1]]
+        rows = (row.split("\t", 1) for row in os.fsdecode(answer).split("\0")[:-1])
+        return [(path, head[7:-2]) for head, path in rows]
 
     def unskip(self, paths: set[str]) -> None:
         """Clear their skip-worktree bits in the agent's index, unless its git holds the lock."""
@@ -90,7 +96,7 @@ class OwnGit:
             return {}
         words = ("cat-file", "--buffer", f"--batch-check=%(objectname) %({field})")
         answer = self.run(*words, input=question, ok=(0,), **variables).decode()
-        return {line[:40]: line[41:] for line in answer.splitlines()}
+        return dict(line.split(" ", 1) for line in answer.splitlines())
 
     def reached(self, tips: Iterable[str], had: Iterable[str], *options: str) -> list[str]:
         """The commits, or with `--objects` all objects, that the tips reach and `had` do not."""

@@ -8,7 +8,8 @@ from .beneath import Beneath
 
 _LARGEST = 16 << 20
 _NOT_ITS_OWN = ("refs/remotes/", "refs/stash", "refs/bisect/", "refs/original/", "refs/rewritten/")
-_LEFT_DETACHED = re.compile(r"(?m)^([0-9a-f]{40}) [^\t\n]*\tcheckout: moving from \1 to ")
+_LEFT_DETACHED = re.compile(r"(?m)^([0-9a-f]{40,64}) [^\t\n]*\tcheckout: moving from \1 to ")
+_NAME_LENGTHS = (40, 64)
 _MOST_DETACHED = 100
 _INDEX_TABLE = 1032  # where a pack's index lists its objects, right after their number
 
@@ -22,12 +23,12 @@ def all_refs(private: Beneath) -> dict[str, str]:
     rows = (line.partition(" ") for line in text_of(private, "packed-refs").split("\n"))
     refs = {name: tip for tip, _, name in rows if name.startswith("refs/")}
     for name, _ in private.walk("refs"):
-        if not name.endswith(".lock") and len(tip := text_of(private, name)) == 40:
+        if not name.endswith(".lock") and len(tip := text_of(private, name)) in _NAME_LENGTHS:
             refs[name] = tip
     return refs
 
 
-def read_refs(private: Beneath) -> Message | None:
+def read_refs(private: Beneath, object_format: str) -> Message | None:
     """None where the git directory has been destroyed.
 
     A commit that only a detached HEAD holds or held, here or in another worktree, gets a name of its own.
@@ -38,21 +39,24 @@ def read_refs(private: Beneath) -> Message | None:
     refs = {name: tip for name, tip in all_refs(private).items() if not name.startswith(_NOT_ITS_OWN)}
     detached = _LEFT_DETACHED.findall(text_of(private, "logs/HEAD"))[-_MOST_DETACHED:]
     detached += (text_of(private, f"worktrees/{name}/HEAD") for name in private.list("worktrees"))
-    made = own_objects(private) if any(len(tip) == 40 for tip in detached) else set()
+    made = (
+        own_objects(private, object_format) if any(len(tip) in _NAME_LENGTHS for tip in detached) else set()
+    )
     refs |= {f"refs/detached/{tip[:12]}": tip for tip in detached if tip in made}
     log = text_of(private, "logs/refs/stash").split("\n")
-    stashes = [[line[41:81], line.partition("\t")[2]] for line in log if line]
+    stashes = [[line.split(" ")[1], line.partition("\t")[2]] for line in log if " " in line]
     return {"head": head.removeprefix("ref: "), "refs": refs, "stashes": stashes}
 
 
-def own_objects(private: Beneath) -> set[str]:
+def own_objects(private: Beneath, object_format: str) -> set[str]:
     """The names of the objects that lie in the agent's git directory, loose or packed."""
     names: set[str] = set()
+    length = 64 if object_format == "sha256" else 40
     for path, _ in private.walk("objects"):
-        if loose := re.fullmatch("objects/([0-9a-f]{2})/([0-9a-f]{38})", path):
+        if loose := re.fullmatch(f"objects/([0-9a-f]{{2}})/([0-9a-f]{{{length - 2}}})", path):
             names.add(loose[1] + loose[2])
         elif path.endswith(".idx") and (found := private.read(path)):
             count = int.from_bytes(found[1][_INDEX_TABLE - 4 : _INDEX_TABLE])
-            table = found[1][_INDEX_TABLE : _INDEX_TABLE + 20 * count].hex()
-            names.update(table[at : at + 40] for at in range(0, len(table), 40))
+            table = found[1][_INDEX_TABLE : _INDEX_TABLE + length // 2 * count].hex()
+            names.update(table[at : at + length] for at in range(0, len(table), length))
     return names

@@ -110,7 +110,7 @@ class Scanner:
         else:
             tops, candidates = {""}, set(previous)
             self._visited, self.ignored, self.nested, self.skipped = {}, set(), [], []
-        files = self._walk(watch, list(tops))
+        files, object_format = self._walk(watch, list(tops)), self._git.object_format
         for path in candidates - files.keys():
             if self._passed_over.isdisjoint([path, *parents_of(path)]):
                 yield path, None, b""
@@ -130,7 +130,7 @@ class Scanner:
                 if not can_save(path, mode) or size_of(content) > largest:
                     self.skipped.append(path)
                     continue
-                entry = mode, blob_id(content)
+                entry = mode, blob_id(content, object_format)
                 hashed += 1
                 if _is_settled(status.st_ctime_ns, now):
                     hashes[path] = signature, entry
@@ -203,22 +203,23 @@ class Scanner:
                 with open(f"{self._own}/hashes", "rb") as file:
                     self._hashes = marshal.loads(file.read())
             except (OSError, ValueError, EOFError):
-                self._hashes = dict(_read_index(f"{self._own}/seed"))
+                self._hashes = dict(_read_index(f"{self._own}/seed", self._git.object_format))
         return self._hashes
 
 
-def _read_index(path: str) -> Iterator[tuple[str, tuple[Signature, Entry]]]:
+def _read_index(path: str, object_format: str) -> Iterator[tuple[str, tuple[Signature, Entry]]]:
     """The hashes that git noted as it filled the worktree, in version 2 of its index format."""
     try:
         with open(path, "rb") as file:
             index, written = file.read(), os.fstat(file.fileno()).st_mtime_ns
     except FileNotFoundError:
         return
-    unpack, offset = struct.Struct(">10I20s").unpack_from, 12
+    fields = struct.Struct(">10I32s2x" if object_format == "sha256" else ">10I20s2x")
+    unpack, offset = fields.unpack_from, 12
     for _ in range(int.from_bytes(index[8:12])):
         changed, changed_ns, modified, modified_ns, _, inode, mode, _, _, size, blob = unpack(index, offset)
-        end = index.index(b"\0", offset + 62)
+        end = index.index(b"\0", offset + fields.size)
         signature = changed * _SECOND + changed_ns, modified * _SECOND + modified_ns, inode, size
         if _is_settled(signature[0], written):
-            yield os.fsdecode(index[offset + 62 : end]), (signature, (f"{mode:o}", blob.hex()))
+            yield os.fsdecode(index[offset + fields.size : end]), (signature, (f"{mode:o}", blob.hex()))
         offset += (end - offset + 8) & ~7

@@ -162,7 +162,7 @@ class Server(Areas):
         return {kind: list(itertools.islice(names, _MOST_NAMED)) for kind, names in found.items()}
 
     def do_refs(self, request: Message, content: bytes) -> Message:
-        return {"git": read_refs(self._areas["git"])}
+        return {"git": read_refs(self._areas["git"], self._git.object_format)}
 
     def do_pack(self, request: Message, content: bytes) -> None:
         """Only what the history lacks: an amended commit shares nearly all with the one that it replaces."""
@@ -185,7 +185,7 @@ class Server(Areas):
         """Change one file of the worktree, unless the agent has written it since it was saved."""
         tree, own, path, new = self._areas["tree"], self._areas["own"], request["path"], request["new"]
         with tree.opened(path) as found:
-            present = found and [found[0], frames.blob_id(found[1])]
+            present = found and [found[0], frames.blob_id(found[1], self._git.object_format)]
         if present and present not in (new, request["old"]):
             return {"done": False}
         if present != new and not new:
@@ -291,7 +291,7 @@ class Server(Areas):
             branches = (path for path, status in private.walk("refs/heads") if stat.S_ISDIR(status.st_mode))
             for folder in ("", "refs", "refs/heads", "refs/tags", *branches):
                 self._watch(f"{private.root}/{folder}")
-        return read_refs(private)
+        return read_refs(private, self._git.object_format)
 
     def _watch(self, folder: str) -> None:
         if self._watcher:

@@ -84,7 +84,8 @@ def in_git_directory(private: Beneath) -> Iterator[str]:
 
 def lone_blobs(private: Beneath, git: OwnGit, saved: Iterable[Listing], had: list[str]) -> set[str]:
     """The contents of files that the agent gave to git, and that are in no saved commit or listing."""
-    blobs = git.blobs_among(git.not_in_history(own_objects(private))) - {blob_id(b"")}
+    kind = git.object_format
+    blobs = git.blobs_among(git.not_in_history(own_objects(private, kind))) - {blob_id(b"", kind)}
     known = {blob for listing in (saved if blobs else ()) for _, blob in listing.values()}
     blobs -= known
     fetched = [tip for name, tip in all_refs(private).items() if name.startswith("refs/remotes/")]
@@ -92,4 +93,6 @@ def lone_blobs(private: Beneath, git: OwnGit, saved: Iterable[Listing], had: lis
         blobs.difference_update(git.reached(fetched, had, "--objects", "--ignore-missing"))
     # git may have turned the CRLF of a saved file into LF.
     texts = git.small_blobs(sorted(blobs)[:_MOST_CONVERTED])
-    return blobs - {blob for blob, content in texts if blob_id(content.replace(b"\n", b"\r\n")) in known}
+    return blobs - {
+        blob for blob, content in texts if blob_id(content.replace(b"\n", b"\r\n"), kind) in known
+    }

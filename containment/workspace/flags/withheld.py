@@ -27,7 +27,8 @@ class Withheld:
 
     @cached_property
     def tracked(self) -> Listing:
-        return {row[50:]: (row[:6], row[7:47]) for row in self._list("--stage")}
+        rows = (row.split("\t", 1) for row in self._list("--stage"))
+        return {path: (head[:6], head[7:-2]) for head, path in rows}
 
     @cached_property
     def _not_ignored(self) -> list[str]:
