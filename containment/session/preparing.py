@@ -153,6 +153,10 @@ def _furnish(order: Order, keeper: Keeper, backend: Backend, provisions: Provisi
     assert state.omitted
     provisions.left_out += of_session(order.checkout, policy, provisions.mounts, state.omitted, state.carried)
     provisions.left_out += hooks.left_out
+    if order.checkout.has_jj:
+        provisions.notices.append(
+            "There is no jj repository inside: use git there. jj takes up what you merge."
+        )
     keeper.note_dependency_folders()
     remove_tree(keeper.folder.scratch)
     for folder in (keeper.folder.grants / GRANTED_SOCKETS.name, keeper.folder.trust):

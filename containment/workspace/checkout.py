@@ -236,6 +236,11 @@ class Checkout:
             (text for name, text in _UNDER_WAY.items() if directory and (directory / name).exists()), None
         )
 
+    @property
+    def has_jj(self) -> bool:
+        """Whether a jj repository is colocated with it."""
+        return self.is_repository and os.path.lexists(self.root / ".jj/repo")
+
     def attributes(self, paths: Iterable[str], *names: str) -> dict[str, dict[str, str]]:
         """Those of the named attributes that have a value or are set, for each path that has any."""
         if not self.is_repository:

@@ -117,13 +117,21 @@ def carry_later(
             current.carrying = []
 
 
+def withheld(root: Path, carried: Sequence[str], reveal: Sequence[str]) -> Iterator[str]:
+    """The secret files in carried folders."""
+    for top in carried:
+        for name, file in _files(root, top):
+            if name != top and _is_secret(name, file) and not hidden.matches(name, reveal):
+                yield name
+
+
 def _files(root: Path, top: str) -> Iterator[tuple[str, Path]]:
     """As at the first start, only the link that was named is followed."""
     if not (root / top).is_dir():
         yield top, Path(os.path.realpath(root / top))
     for folder, folders, files in os.walk(root / top):
         for name in (*files, *(name for name in folders if os.path.islink(f"{folder}/{name}"))):
-            yield os.path.relpath(f"{folder}/{name}", root), Path(folder, name)
+            yield f"{folder}/{name}".removeprefix(f"{root}/"), Path(folder, name)
 
 
 def _send(helper: Helper, name: str, file: Path) -> None:

@@ -305,7 +305,7 @@ class _Merge:
 
     def _is_taken(self, path: str, edits: Edits) -> bool:
         root = self._checkout.root
-        if path.partition("/")[0] == STAGE:
+        if path.partition("/")[0].lower() in (STAGE, ".jj"):  # jj runs what its folder names
             return True
         for parent in reversed(parents_of(path)):
             if (root / parent).is_symlink() or not (root / parent).is_dir():
@@ -321,6 +321,8 @@ class _Merge:
     def _why_not_commit(self, sight: Sight, edits: Edits) -> str | None:
         if operation := self._checkout.operation():
             return f"your checkout is in the middle of {operation}"
+        if self._checkout.has_jj and (sight.modified or self._staged() or self._has_described_change()):
+            return "jj would leave your current change behind. The work is part of that change now"
         if inner := [path for path in edits if not sight.repositories.isdisjoint([path, *parents_of(path)])]:
             return f"part of the change lies in a submodule or nested repository: {some(inner)}"
         # A file displaces a folder of its name, and the other way round.
@@ -332,6 +334,11 @@ class _Merge:
         ):
             return f"the change rests on your uncommitted work in {some(theirs)}"
         return None
+
+    def _has_described_change(self) -> bool:
+        """Whether jj's working-copy commit may have a description. jj keeps a ref to each form of it."""
+        rows = self._checkout.git.text("for-each-ref", "--format=%(parent) %(subject)", "refs/jj/keep")
+        return any(row.startswith(f"{self._head or ''} ") and " " in row.rstrip() for row in rows.split("\n"))
 
     def _staged(self) -> set[str]:
         words = (

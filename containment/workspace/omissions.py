@@ -31,6 +31,7 @@ def of_session(
         if hidden.is_secret(path, lambda path: start_of(checkout.root / path))
         and {path, *parents_of(path)}.isdisjoint(carried)
     ]
+    secrets += copies.withheld(checkout.root, carried, policy.reveal)
     return [
         *(_hidden(path, policy.reveal) for path in sorted({*omitted.hidden, *secrets})),
         *map(_unread, omitted.unread),
@@ -108,6 +109,9 @@ def _is_sensitive(target: Path, checkout: Checkout) -> bool:
 
 
 def _of_repository(checkout: Checkout, policy: Policy) -> Iterator[LeftOut]:
+    if checkout.has_jj:
+        reason = "jj's history holds each form of your working copy, with its hidden files."
+        yield LeftOut(".jj", reason, advice="Use git inside. jj takes up what you merge.")
     if policy.full_history and history.lacks_trees(checkout):
         yield LeftOut(
             "the git history",

@@ -53,7 +53,7 @@ def sync(helper: Helper, layout: Layout) -> list[str]:
     with State.changing(layout) as current:
         current.upgrade()
         absent = sorted(set(sight.hidden) - sight.unseen)
-        current.omitted = replace(sight.omissions(), hidden=absent)
+        current.omitted, current.is_from_commit = replace(sight.omissions(), hidden=absent), False
     if now == start.tree:
         return []
     note_used(layout, state, before.tree)
@@ -134,6 +134,7 @@ def apply_worktrees(helper: Helper, layout: Layout) -> list[str]:
                 continue
             paths.append(each.path)
         with State.changing(layout) as current:
+            current.upgrade()
             current.applied[each.identity] = {"start": each.start, "head": each.head, "tree": each.new}
     return paths
 

@@ -8,10 +8,11 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from containment.errors import ContainmentError
 from containment.inside.channel import Message
 from containment.inside.workspace.frames import LONGEST_PATH
 from containment.workspace.git import OBJECT_NAME, Git
-from containment.workspace.helper import Helper
+from containment.workspace.helper import Helper, HelperLost
 from containment.workspace.receiving import names_in, receive_files
 from containment.workspace.state import Refs, State
 
@@ -37,17 +38,26 @@ def survey(helper: Helper, git: Git, state: State, refs: Refs) -> Iterator[Workt
     had = [*state.lent.values(), *filter(None, [refs.commit])]
     for row in helper.ask("linked", had=had).get("linked", ()):
         identity, path, head = (str(row.get(key))[:LONGEST_PATH] for key in ("identity", "path", "head"))
-        if not (start := _start_of(git, row)):
-            yield Worktree(identity, path, head, None, "", "", [])
-            continue
-        old = git.text("rev-parse", f"{start}^{{tree}}")
-        listing = git.run("ls-tree", "-r", "-z", old)
-        edits, answer, _ = receive_files(helper.stream("snapshot_linked", listing, identity=identity), git)
-        new, last = git.edit(old, edits), state.applied.get(identity)
-        old = last["tree"] if last and last["start"] == start else old
-        yield Worktree(
-            identity, path, head, start, old, new, [f"{path}/{it}" for it in names_in(answer, "left")]
-        )
+        found = Worktree(identity, path, head, None, "", "", [])
+        try:
+            if OBJECT_NAME.fullmatch(head) and (start := _start_of(git, row)):
+                found = _read(helper, git, state, found._replace(start=start))
+        except ContainmentError as error:  # what cannot be read is kept, and must not stop a checkpoint
+            if isinstance(error, HelperLost) or error.is_full_disk:
+                raise
+        yield found
+
+
+def _read(helper: Helper, git: Git, state: State, worktree: Worktree) -> Worktree:
+    old = git.text("rev-parse", f"{worktree.start}^{{tree}}")
+    frames = helper.stream("snapshot_linked", git.run("ls-tree", "-r", "-z", old), identity=worktree.identity)
+    edits, answer, _ = receive_files(frames, git)
+    last = state.applied.get(worktree.identity)
+    return worktree._replace(
+        old=last["tree"] if last and last["start"] == worktree.start else old,
+        new=git.edit(old, edits),
+        left=[f"{worktree.path}/{path}" for path in names_in(answer, "left")],
+    )
 
 
 def _start_of(git: Git, row: Message) -> str | None:

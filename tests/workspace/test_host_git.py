@@ -45,3 +45,32 @@ def test_a_remote_loses_its_login_in_any_form(url, shown):
 def test_git_inside_shows_the_remote_without_its_login(person):
     person.git("remote", "add", "hg", "hg::https://user:pass@hg.example.test/r")
     assert person.sh("git remote get-url hg").stdout == "hg::https://hg.example.test/r\n"
+
+
+def test_the_persons_habits_come_in_and_the_rest_is_named(person):
+    token = "ghp_" + "k7Qm2Xv9Lp4Rt8Wn3Bc6Yd1Hf5Js0Za7Ue2G"
+    included = f"""
+        [alias]
+        lg = log --graph --pretty=format:'%Cred%h%Creset -%C(yellow)%d%Creset %s <%an>' --abbrev-commit
+        hello = !echo hello && true
+        publish = !echo {token}
+        [color "diff"]
+        meta = blue
+        [core]
+        pager = delta
+        excludesFile = ~/ignore
+        attributesFile = ~/attributes
+        [url "https://me:{token}@example.test/"]
+        insteadOf = work:
+    """
+    person.write(
+        {"included": included, "ignore": "*.mine\n", "attributes": "*.md whitespace=tab\n"}, person.home
+    )
+    person.git("config", "--global", f"includeIf.gitdir:{person.repository}/.path", "~/included")
+    person.write({".git/info/attributes": "*.md text\n"})
+    script = "git lg > /dev/null; git hello; git config color.diff.meta; git check-ignore a.mine"
+    said = person.sh(f"set -e; {script}; git check-attr -a README.md | sort; git config -l").stdout
+    assert said.startswith("hello\nblue\na.mine\nREADME.md: text: set\nREADME.md: whitespace: tab\n")
+    named = [each["what"] for each in person.json("explain")["left_out"]]
+    assert {"git's alias.publish", "git's core.pager, url.*.insteadof"} <= set(named)
+    assert token not in said + str(named)

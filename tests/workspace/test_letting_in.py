@@ -114,7 +114,10 @@ def test_what_is_let_in_later_is_no_change_and_survives_a_rollback(as_person, st
         ]
         assert bench.sh("test ! -e more/.env; wc -c < more/large") == str(3 << 20)
         assert (bench.changes(), unsaved(bench)) == ({"mine.env": "added"}, {"carried": ["more/own"]})
-    assert [(each.what, each.command) for each in bench.left_out(reveal=reveal)] == [("mine.env", "")]
+    assert [(each.what, each.command) for each in bench.left_out(reveal=reveal)] == [
+        ("mine.env", ""),
+        ("more/.env", "containment config add --here reveal more/.env"),
+    ]
     assert bench.sh("echo A=2 > .env; git diff --name-only") == ".env"
     bench.workspace.rollback("c1")
     bench.workspace.let_in(bench.checkout, reveal, ["data", "more"])

@@ -58,6 +58,17 @@ def test_one_that_is_removed_or_made_again_takes_nothing_back(start):
     assert bench.changes() == {"new": "added"}
 
 
+@pytest.mark.both_users
+@pytest.mark.parametrize("damage", ["chmod 0 a", "echo x > $(git rev-parse --git-dir)/worktrees/a/HEAD"])
+def test_one_that_cannot_be_read_is_kept_and_the_rest_is_saved(start, damage):
+    bench = start()
+    bench.sh(f"git worktree add -q a; touch a/new main; {damage}")
+    end(bench)
+    assert "main" in bench.changes()
+    assert "new" in bench.changes() or bench.store.unsaved() == {"worktrees": ["a"]}
+    bench.sh("chmod 700 a")
+
+
 def test_a_tracked_folder_cannot_be_passed_off_as_a_worktree(as_person, start):
     as_person.commit({"src/a": "1\n"})
     bench = start()

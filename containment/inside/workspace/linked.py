@@ -1,36 +1,95 @@
 """The worktrees that the agent has added with `git worktree add`, in the project or in its HOME."""
 
+import itertools
 import os
 import re
 import stat
+from collections.abc import Callable, Iterator
 
+from ..channel import Message
 from .beneath import Beneath
-from .frames import is_relative
+from .copies import Copies
+from .frames import Listing, can_save, is_relative
+from .owngit import OwnGit
 from .refs import all_refs, text_of
+from .scan import Scanner
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from .frames import Content
 
 _MOST = 50
 
 
-class Linked:
-    def __init__(self, name: str, area: str, path: str, shown: str, gitfile: os.stat_result) -> None:
-        self.name, self.area, self.path, self.shown = name, area, path, shown
+class _Worktree:
+    def __init__(self, name: str, area: str, path: str, gitfile: os.stat_result) -> None:
+        self.name, self.area, self.path = name, area, path
         self.identity = f"{name}@{gitfile.st_mtime_ns}"  # one that is removed and made again is another
 
-    def head(self, private: Beneath) -> str | None:
-        head = text_of(private, f"worktrees/{self.name}/HEAD")
-        tip = all_refs(private).get(head.removeprefix("ref: "), head)
-        return tip if re.fullmatch("[0-9a-f]{40,64}", tip) else None
 
+class LinkedWorktrees:
+    def __init__(self, areas: dict[str, Beneath]) -> None:
+        self._areas, self._private = areas, areas["git"]
+        self._scanners: dict[tuple[str, str], Scanner] = {}  # they remember hashes
+        self.places: dict[str, str] = {}  # the area for each path at which the agent sees one
+        self.found: list[_Worktree] = []
 
-def find(areas: dict[str, Beneath], places: dict[str, str]) -> list[Linked]:
-    """`places` has the area for each path at which the agent sees one."""
-    found = []
-    for name in sorted(areas["git"].list("worktrees"))[:_MOST]:
-        folder = text_of(areas["git"], f"worktrees/{name}/gitdir").removesuffix("/.git")
-        for place, area in places.items():
-            path = folder.removeprefix(f"{place}/")
-            gitfile = areas[area].status(f"{path}/.git") if path != folder and is_relative(path) else None
-            if gitfile and stat.S_ISREG(gitfile.st_mode):
-                found.append(Linked(name, area, path, path if area == "tree" else f"~/{path}", gitfile))
-                break
-    return found
+    def find(self, main: Scanner) -> None:
+        """`main` leaves them out. A folder with files of the base is none, whatever the agent's git says."""
+        places = {self._areas[area].root: area for area in ("tree", "home")} | self.places
+        self.found = []
+        for name in sorted(self._private.list("worktrees"))[:_MOST]:
+            folder = text_of(self._private, f"worktrees/{name}/gitdir").removesuffix("/.git")
+            for place, area in places.items():
+                path = folder.removeprefix(f"{place}/")
+                if (
+                    path == folder
+                    or not is_relative(path)
+                    or (area == "tree" and path in main.tracked_folders)
+                ):
+                    continue
+                if (gitfile := self._areas[area].status(f"{path}/.git")) and stat.S_ISREG(gitfile.st_mode):
+                    self.found.append(_Worktree(name, area, path, gitfile))
+                    break
+        main.leave_out(self.below(self._areas["tree"]))
+
+    def below(self, folder: Beneath) -> set[str]:
+        paths = (f"{self._areas[each.area].root}/{each.path}" for each in self.found)
+        return {path.removeprefix(f"{folder.root}/") for path in paths if path.startswith(f"{folder.root}/")}
+
+    def describe(self, git: OwnGit, had: list[str], check_objects: Callable[[], None]) -> Iterator[Message]:
+        """Each with its commit, and the first one there that was neither fetched nor is in `had`."""
+        refs = all_refs(self._private)
+        had = [*had, *(tip for name, tip in refs.items() if name.startswith("refs/remotes/"))]
+        for each in self.found:
+            row: Message = {"identity": each.identity, "path": "~/" * (each.area == "home") + each.path}
+            head = text_of(self._private, f"worktrees/{each.name}/HEAD")
+            head = refs.get(head.removeprefix("ref: "), head)
+            try:
+                check_objects()
+                if re.fullmatch("[0-9a-f]{40,64}", head):
+                    own = git.reached([head], had, "--first-parent", "--ignore-missing")
+                    row |= {"head": head, "first": own[-1] if own else None}
+            except OSError:
+                pass  # with no commit, all of it counts as unsaved
+            yield row
+
+    def compare(
+        self, identity: str, listing: Listing, send: "Callable[[str, str | None, Content], None]"
+    ) -> Iterator[str]:
+        """Send how one differs from the listing. Returns the work that is ignored or cannot be saved."""
+        from .unsaved import Worktree
+
+        each = next(each for each in self.found if each.identity == identity)
+        tree, own = Beneath(self._areas[each.area].root, each.path), self._areas["own"]
+        git = OwnGit(own.root, tree.root, self._private.root, f"worktrees/{each.name}/index")
+        scanner = self._scanners.setdefault((identity, tree.root), Scanner(tree, git, None))
+        listing = {path: entry for path, entry in listing.items() if can_save(path, entry[0])}
+        copies = Copies(tree, self._private, own)  # an agent takes the person's own files along
+        copied = {path for path, digest in copies.given().items() if copies.digest(path) == digest}
+        scanner.expect(listing, set(listing), copied)
+        scanner.leave_out(inner := self.below(tree))
+        for change in scanner.changes(lambda folder: None, None):
+            send(*change)
+        ignored = Worktree(tree, scanner.tracked_folders, copied | inner).ignored(scanner.ignored)
+        return itertools.chain(scanner.skipped, (f"{path}/.git" for path in scanner.nested), ignored)

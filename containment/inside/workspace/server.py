@@ -11,12 +11,12 @@ import time
 from collections.abc import Iterable
 
 from ..channel import Message
-from . import frames, linked
+from . import frames
 from .areas import Areas
-from .beneath import Beneath
-from .copies import IN_GIT, Copies
+from .copies import IN_GIT
+from .linked import LinkedWorktrees
 from .owngit import OwnGit
-from .refs import all_refs, read_refs
+from .refs import read_refs
 from .scan import Scanner
 from .watch import Watcher
 
@@ -40,9 +40,7 @@ class Server(Areas):
         self._scanner = Scanner(self._areas["tree"], self._git, folders["own"])
         self._base: frames.Listing = {}
         self._passed_over: set[str] = set()
-        self._places: dict[str, str] = {}
-        self._linked: list[linked.Linked] = []
-        self._linked_scanners: dict[str, Scanner] = {}
+        self._linked = LinkedWorktrees(self._areas)
         self._refs: Message | None = None
         self._watcher: Watcher | None = None
         self._is_wanted = False  # the host waits to hear of a change
@@ -55,7 +53,7 @@ class Server(Areas):
         previous = frames.parse_listing(content[:cut])
         self._base = frames.parse_listing(content[cut:]) if request["has_base"] else dict(previous)
         self._passed_over = {*request["passed_over"], *self._copies.given().keys() - self._base.keys()}
-        self._places = {self._areas[area].root: area for area in ("tree", "home")} | request["places"]
+        self._linked.places = request["places"]
         self._scanner.expect(previous, set(self._base), self._passed_over)
         self._refs = self._refs or self._read_refs()
 
@@ -63,7 +61,7 @@ class Server(Areas):
         started, scanner = time.monotonic(), self._scanner
         touched = self._watcher.take_touched() if self._watcher else None
         self._refs = self._read_refs()
-        self._find_linked()
+        self._linked.find(self._scanner)
         for path, mode, data in scanner.changes(self._watch, touched if request["quick"] else None):
             _send_file(path, mode, data)
         self._look_cost = time.monotonic() - started
@@ -71,64 +69,18 @@ class Server(Areas):
         outdated = [path for path in scanner.skipped if path in scanner.previous]
         return {
             "git": self._refs,
-            "has_linked": bool(self._linked),
+            "has_linked": bool(self._linked.found),
             "nested": scanner.nested[:_MOST_NAMED],
             "skipped": sorted({*outdated, *scanner.skipped[:_MOST_NAMED]}),
         }
 
-    def _find_linked(self) -> None:
-        """A folder with files of the base is never left out, whatever the agent's git says of it."""
-        found, tracked = linked.find(self._areas, self._places), self._scanner.tracked_folders
-        self._linked = [each for each in found if each.area != "tree" or each.path not in tracked]
-        self._scanner.leave_out(self._linked_below(self._areas["tree"]))
-
-    def _linked_below(self, folder: Beneath) -> set[str]:
-        paths = (f"{self._areas[each.area].root}/{each.path}" for each in self._linked)
-        return {path.removeprefix(f"{folder.root}/") for path in paths if path.startswith(f"{folder.root}/")}
-
     def do_linked(self, request: Message, content: bytes) -> Message:
-        """Each further worktree, with the first commit there that was not lent, fetched or merged."""
-        self._find_linked()
-        private, rows = self._areas["git"], []
-        fetched = [tip for name, tip in all_refs(private).items() if name.startswith("refs/remotes/")]
-        for each in self._linked:
-            head, own = each.head(private), []
-            try:
-                self._check_objects()
-                options = "--first-parent", "--ignore-missing"
-                own = self._git.reached([head], [*request["had"], *fetched], *options) if head else []
-            except OSError:
-                head = None
-            rows.append(
-                {"identity": each.identity, "path": each.shown, "head": head, "first": own and own[-1]}
-            )
-        return {"linked": rows}
+        self._linked.find(self._scanner)
+        return {"linked": list(self._linked.describe(self._git, request["had"], self._check_objects))}
 
     def do_snapshot_linked(self, request: Message, content: bytes) -> Message:
-        """How one of them differs from the listing in the content, and what of it cannot be saved."""
-        from . import unsaved
-
-        each = next(each for each in self._linked if each.identity == request["identity"])
-        tree = Beneath(self._areas[each.area].root, each.path)
-        if not tree.status(".git"):
-            raise FileNotFoundError(f"{each.shown} was removed just now")
-        git = OwnGit(
-            self._areas["own"].root, tree.root, self._areas["git"].root, f"worktrees/{each.name}/index"
-        )
-        scanner = self._linked_scanners.setdefault(f"{each.identity} {tree.root}", Scanner(tree, git, None))
-        listing = {
-            path: it for path, it in frames.parse_listing(content).items() if frames.can_save(path, it[0])
-        }
-        # An agent copies the person's own files into a new worktree.
-        there = Copies(tree, self._areas["git"], self._areas["own"])
-        copied = {path for path, digest in there.given().items() if there.digest(path) == digest}
-        inner = self._linked_below(tree)
-        scanner.expect(listing, set(listing), copied)
-        scanner.leave_out(inner)
-        for change in scanner.changes(lambda folder: None, None):
-            _send_file(*change)
-        ignored = unsaved.Worktree(tree, scanner.tracked_folders, copied | inner).ignored(scanner.ignored)
-        left = itertools.chain(scanner.skipped, (f"{path}/.git" for path in scanner.nested), ignored)
+        """The content is the listing to compare with."""
+        left = self._linked.compare(request["identity"], frames.parse_listing(content), _send_file)
         return {"left": list(itertools.islice(left, _MOST_NAMED))}
 
     def do_unsaved(self, request: Message, content: bytes) -> Message:
@@ -136,7 +88,7 @@ class Server(Areas):
         from . import unsaved
 
         scanner, private = self._scanner, self._areas["git"]
-        passed_over = self._passed_over | self._linked_below(self._areas["tree"])
+        passed_over = self._passed_over | self._linked.below(self._areas["tree"])
         worktree = unsaved.Worktree(self._areas["tree"], scanner.tracked_folders, passed_over)
         given, digest = self._copies.given(), self._copies.digest
         untouched = {path for path in given if digest(path) in (None, given[path])}
