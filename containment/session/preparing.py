@@ -50,7 +50,10 @@ def get_ready(
         progress(text)
 
     resuming = order.opening is Opening.RESUME
-    found = planning.look_around(order.policy, order.command, order.checkout, resuming=resuming)
+    own = Record.load(Folder(order.name)).command if order.name and order.opening is Opening.VISIT else ()
+    found = planning.look_around(
+        order.policy, order.command, order.checkout, resuming=resuming, own_command=own
+    )
     if order.opening is Opening.NEW:
         keeper = held.enter_context(_new_session(order, confine, found.agent))
         held.callback(_delete_unless_started, keeper)
