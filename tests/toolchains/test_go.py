@@ -111,3 +111,12 @@ def test_a_project_names_no_proxy_and_no_setting_shows_too_much(person):
     found = surveyed(person, {"GOENV": f"{person.repository}/env", "GOCACHE": f"{person.home}/.cache"})
     assert "stranger.test" not in hosts(found) and found.mounts == []
     assert [it.source.name for it in surveyed(person, {"GOCACHE": f"{person.home}/mine"}).mounts] == ["mine"]
+
+
+def test_an_image_gets_the_modules_in_its_home_and_nothing_of_the_hosts_compiler(person):
+    person.commit(PROJECT)
+    person.write({"go/pkg/mod/x": "", ".cache/go-build/x": "", ".config/go/env": "CC=clang"}, person.home)
+    found = surveyed(person, image="any", offline=True)
+    assert [str(mount.target) for mount in found.mounts] == [found.environment["GOMODCACHE"]]
+    assert found.environment["GOMODCACHE"].startswith("/home/sandbox/")
+    assert ".config/go/env" not in found.home_files

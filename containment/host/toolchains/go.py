@@ -9,7 +9,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from containment.host.toolchains import defaults
-from containment.host.toolchains.caches import at_own_path
+from containment.host.toolchains.caches import Cache, at_own_path
 from containment.host.toolchains.endpoints import Endpoint, netrc_login
 from containment.host.toolchains.managers import expand
 from containment.host.toolchains.preferences import pass_variables, sifted
@@ -89,6 +89,16 @@ def _module_cache(settings: dict[str, str]) -> str:
     return settings.get("GOMODCACHE") or f"{first}/pkg/mod"
 
 
+def _caches(registries: Registries, settings: dict[str, str]) -> list[Cache]:
+    modules = at_own_path("Go's modules", "GOMODCACHE", _module_cache(settings))
+    modules = modules._replace(records="cache/vcs/*/FETCH_HEAD")
+    if registries.policy.image:  # it has another compiler, and its engine may be unable to show a cache
+        place = HOME / "go/pkg/mod"
+        return [modules._replace(variables={"GOMODCACHE": str(place)}, target=place)]
+    built = settings.get("GOCACHE") or expand("~/Library/Caches/go-build" if _IS_MACOS else "$CACHE/go-build")
+    return [modules, at_own_path("Go's build cache", "GOCACHE", built)]
+
+
 def add_go(registries: Registries, folders: Sequence[str]) -> None:
     written = _written(registries)
     exported = {name: os.environ[name] for name in filter(re.compile(_VARIABLES).fullmatch, os.environ)}
@@ -115,11 +125,5 @@ def add_go(registries: Registries, folders: Sequence[str]) -> None:
     if registries.policy.downloads:
         _allow_defaults(registries, settings, folders)
     _name_private_modules(registries, settings)
-    built = settings.get("GOCACHE") or expand("~/Library/Caches/go-build" if _IS_MACOS else "$CACHE/go-build")
-    registries.caches += [
-        at_own_path("Go's modules", "GOMODCACHE", _module_cache(settings))._replace(
-            records="cache/vcs/*/FETCH_HEAD"
-        ),
-        at_own_path("Go's build cache", "GOCACHE", built),
-    ]
+    registries.caches += _caches(registries, settings)
     registries.found.path.append(str(HOME / "go/bin"))
