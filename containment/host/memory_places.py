@@ -28,6 +28,7 @@ class Place:
     root: str
     directory: str  # where the agent starts
     comes_in: bool
+    setting: str = ""  # FILE#place, by which the agent can be told its folder
 
     def inside(self, root: Path | None = None) -> str:
         """`root` is where the sandbox has the project, if not at its own path."""

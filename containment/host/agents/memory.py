@@ -1,6 +1,5 @@
 """Brings the agent's memory of this project in, less its secrets."""
 
-import json
 import os
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -29,8 +28,9 @@ def provide_memory(
     home, known = Home(profile.moved), list(secrets)
     for memory in profile.memory:
         host = _moved(memory, home, provisions) or _usual(memory, home, profile.instructions)
+        setting = next((way for way in memory.moved_by if "#" in way), "")
         place = Place(
-            memory.path, str(host), memory.naming, str(root), str(directory), not memory.all_projects
+            memory.path, str(host), memory.naming, str(root), str(directory), not memory.all_projects, setting
         )
         provisions.memory.append(place)
         provisions.left_out += _moved_by_project(memory, root)
@@ -51,7 +51,7 @@ def _usual(memory: Memory, home: Home, instructions: Sequence[str]) -> Path:
 
 
 def _moved(memory: Memory, home: Home, provisions: Provisions) -> Path | None:
-    """What moves it on the host is taken away inside, where the review must know its place."""
+    """A variable that moves it stays outside: the review must know its place inside."""
     values = []
     for way in memory.moved_by:
         file, is_setting, dotted = way.partition("#")
@@ -61,10 +61,6 @@ def _moved(memory: Memory, home: Home, provisions: Provisions) -> Path | None:
                 values.append(Template(way).substitute({k: v for k, v in os.environ.items() if v}))
         elif value := _setting(home.locate(file), dotted):
             values.append(value)
-            with suppress(KeyError, ValueError):
-                document = json.loads(provisions.home_files[file])
-                documents.remove(document, documents.place(dotted))
-                provisions.home_files[file] = documents.render(file, document)
     paths = (Path(os.path.normpath(os.path.expanduser(value))) for value in values if "\0" not in value)
     return next((path for path in paths if path.is_absolute() and not Path.home().is_relative_to(path)), None)
 

@@ -9,6 +9,7 @@ from typing import Protocol
 
 from containment.errors import ContainmentError
 from containment.files import write_atomically
+from containment.host.agents import documents
 from containment.host.memory_places import Place
 from containment.inside.channel import Message
 from containment.inside.workspace import memory as reading
@@ -163,6 +164,7 @@ class Ledger:
                     for path in list(files)
                     if f"{path}/".startswith(f"{usual}/")
                 }
+                _point_to(place, inside, always, first if account.inside == inside else always)
                 present = account.now if account.inside == inside else {}
                 new = _refreshed(account, place, inside, given)
                 write = home.write_home if home else always.__setitem__
@@ -173,6 +175,17 @@ class Ledger:
                     write(f"{inside}/{name}".rstrip("/"), text.encode(errors="surrogateescape"))
                 book.accounts[place.path] = new
         return always, first
+
+
+def _point_to(place: Place, inside: str, always: Files, otherwise: Files) -> None:
+    """Left to itself, an agent in a further worktree would name its memory after the session's git folder."""
+    file, _, dotted = place.setting.partition("#")
+    if file.endswith(".json"):
+        files = always if file in always else otherwise
+        with suppress(ValueError, AttributeError):  # it was handed in as it is
+            document = json.loads(files.get(file, b"{}"))
+            documents.put(document, documents.place(dotted), f"~/{inside}")
+            files[file] = documents.render(file, document)
 
 
 def _as_it_is(account: Account, home: Home) -> Account:
