@@ -10,7 +10,7 @@ from pathlib import Path
 from containment.host.agents import documents
 from containment.host.agents.environment import provide_environment
 from containment.host.agents.following import FROM_PROJECT, FROM_STRANGER, Follower, Referrer
-from containment.host.agents.gitconfig import gitconfig
+from containment.host.agents.gitconfig import provide_git
 from containment.host.agents.home import short
 from containment.host.agents.instructions import instructions
 from containment.host.agents.keys import Keys
@@ -94,7 +94,7 @@ class Setup:
             self._name_unknown(name)
         self._keys.allow_hosts()
         self._provide_environment()
-        provisions.first_home_files[".gitconfig"] = gitconfig(self._start.root, provisions.credentials)
+        provisions.add(provide_git(self._start.root, provisions.credentials))
         return provisions
 
     def _provide_documents(self, logins: dict[str, documents.Document]) -> None:
