@@ -189,6 +189,7 @@ def draft(policy: Policy, command: Sequence[str]) -> Draft:
     given.left_out += of_new_session(checkout, policy, given.mounts)
     home = given.first_home_files | given.home_files
     rules, notices = [*policy.rules, *given.rules], [*given.warnings, *given.notices]
+    notices += (plain(f"{found.agent} would not start. {stop.reason} {stop.advice}") for stop in given.stops)
     return Draft(plan, rules, given.credentials, home, folder.root, given.left_out, notices)
 
 

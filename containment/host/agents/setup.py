@@ -4,26 +4,25 @@ import json
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from fnmatch import fnmatchcase
 from pathlib import Path
 
 from containment.host.agents import documents
 from containment.host.agents.environment import provide_environment
-from containment.host.agents.following import FROM_PROJECT, FROM_STRANGER, Follower, Referrer
+from containment.host.agents.folders import Folders
+from containment.host.agents.following import FROM_PROJECT, Follower, Referrer
 from containment.host.agents.gitconfig import provide_git
-from containment.host.agents.home import short
 from containment.host.agents.instructions import instructions
 from containment.host.agents.keys import Keys
 from containment.host.agents.near_project import bring_ignored, bring_parents, matching
 from containment.host.agents.placing import Placer
-from containment.host.agents.reading import Reader, Tree, by_mount
+from containment.host.agents.reading import Reader
 from containment.host.agents.references import Reference, Use
 from containment.host.agents.settings import SettingsFile
 from containment.host.agents.settings_sources import Start, sources
-from containment.host.agents.sorting import Kind, PrivatePlaces, Sorter, children
+from containment.host.agents.sorting import PrivatePlaces, Sorter
 from containment.host.provisions import Provisions
 from containment.policy.left_out import LeftOut
-from containment.policy.plan import HOME, Access
+from containment.policy.plan import HOME
 from containment.policy.policy import Policy
 from containment.policy.profiles import Profile
 
@@ -78,8 +77,13 @@ class Setup:
         logins = self._keys.broker()
         referred = [(file, *each) for file in self._files for each in file.references()]
         self._provide_documents(logins)
-        entries = self._sorter.entries()
-        self._provide_folders(entries)
+        folders = Folders(self._sorter, self._reader, self._placer, follower, provisions)
+        if profile.instructions:
+            grantable = [credential.name for credential in provisions.credentials if credential.needs_grant]
+            folders.bring_instructions(profile.instructions, instructions(self._policy, grantable))
+        folders.bring_settings()
+        folders.bring_downloads(profile.stubs, profile.stubs_unless)
+        folders.follow_references()
         for file, reference, is_rewritten in referred:
             source = file.source
             outside, doubt = (*source.paths, source.inside)[0], "" if source.is_own else FROM_PROJECT
@@ -90,8 +94,7 @@ class Setup:
             (it for file in self._files if file.source.is_own for it in file.in_project), self._start
         )
         bring_ignored([*profile.project, *named], self._start, self._reader, follower, provisions)
-        for name in (name for name, kind in entries.items() if kind is Kind.UNKNOWN):
-            self._name_unknown(name)
+        folders.name_the_rest()
         self._keys.allow_hosts()
         self._provide_environment()
         provisions.add(provide_git(self._start.root, provisions.credentials))
@@ -123,73 +126,6 @@ class Setup:
             self._placer.put(content, source.paths[0], source.inside, is_exact=file.is_unchanged)
             provisions.environment |= {source.variable: str(source.inside)} if source.variable else {}
 
-    def _provide_folders(self, entries: dict[str, Kind]) -> None:
-        profile, placer, sorter = self._profile, self._placer, self._sorter
-        instructions_name = next(filter(self._home.text, profile.instructions), "")
-        brought = []
-        for name, kind in entries.items():
-            path = self._home.locate(name)
-            if (
-                kind not in (Kind.OWN, Kind.SETTINGS)
-                or name in profile.instructions[:1]
-                or not self._may_read(path)
-            ):
-                continue
-
-            def skips(below: str, name: str = name) -> bool:
-                return sorter.kind_of(f"{name}/{below}") in (Kind.PRIVATE, Kind.CACHE)
-
-            tree = placer.bring(path, HOME / name, writable=True, skips=skips)
-            brought.append((tree, path, HOME / name, self._doubt(path, kind)))
-        if profile.instructions:
-            path, inside = self._home.locate(instructions_name), HOME / profile.instructions[0]
-            tree = self._reader.read(path) if instructions_name and self._may_read(path) else Tree()
-            self._provide_instructions(tree, inside)
-            brought.append((tree, path, inside, self._doubt(path, Kind.OWN)))
-        self._provide_downloads(entries)
-        for tree, path, inside, doubt in brought:
-            self._follower.follow_tree(tree, path, inside, doubt)
-
-    def _may_read(self, path: Path) -> bool:
-        """An entry may itself be a link to anywhere."""
-        real = Path(os.path.realpath(path))
-        if (
-            os.path.islink(path)
-            and real.exists()
-            and (refusal := self._reader.refusal(path, real, is_named=True))
-        ):
-            self._follower.leave_out(refusal)
-            return False
-        return os.path.exists(real)
-
-    def _doubt(self, path: Path, kind: Kind) -> str:
-        return FROM_PROJECT if self._start.is_projects(path) else "" if kind is Kind.OWN else FROM_STRANGER
-
-    def _provide_instructions(self, theirs: Tree, inside: Path) -> None:
-        provisions = self._provisions
-        names = [credential.name for credential in provisions.credentials if credential.needs_grant]
-        start = theirs.files[""].content + b"\n\n" if "" in theirs.files else b""
-        files = provisions.home_files if theirs.handed_in else provisions.first_home_files
-        files[str(inside.relative_to(HOME))] = start + instructions(self._policy, names).encode()
-        provisions.left_out += theirs.left_out
-        self._placer.placed.add(inside)
-
-    def _provide_downloads(self, entries: dict[str, Kind]) -> None:
-        """The agent's warm caches, and the stubs that spare it a download where it needs none."""
-        profile, stubs = self._profile, self._profile.stubs
-        if any(fnmatchcase(name, pattern) for name in entries for pattern in profile.stubs_unless):
-            stubs = {}
-        self._provisions.first_home_files |= {name: text.encode() for name, text in stubs.items()}
-        for name in (name for name, kind in entries.items() if kind is Kind.WARM):
-            path = self._home.locate(name)
-            if not children(path) or any(stub.startswith(f"{name}/") for stub in stubs):
-                continue
-            if self._placer.has_overlays and self._may_read(path):
-                self._placer.show(path, HOME / name, Access.COPY_ON_WRITE)
-            else:
-                reason = "It cannot be lent to this kind of sandbox, so the agent downloads what it needs."
-                self._follower.leave_out(LeftOut(short(path), reason))
-
     def _follow_command_line(self) -> None:
         profile, start = self._profile, self._start
         named = [(option, word) for option in profile.path_options for word in start.values_of(option)]
@@ -198,20 +134,6 @@ class Setup:
         for label, word in named:
             here = start.directory / label
             self._follower.follow(Reference(word, Use.PATH), Referrer(label, here, here, is_rewritten=False))
-
-    def _name_unknown(self, name: str) -> None:
-        path, taken = self._home.locate(name), self._reader.taken
-        if path in taken or not os.path.exists(path):
-            return
-        if any(path in each.parents for each in taken):
-            for child in children(path):
-                self._name_unknown(f"{name}/{child}")
-        elif not self._reader.is_mounted(Path(os.path.realpath(path))):
-            self._follower.leave_out(
-                by_mount(path, "The agent's profile does not know it, and nothing names it.")
-            )
-        elif HOME / name != path:
-            self._placer.show(path, HOME / name)
 
     def _provide_environment(self) -> None:
         profile, environment = self._profile, self._provisions.environment

@@ -1,0 +1,100 @@
+"""Brings in what the agent's own folders hold, by its kind, and names what is of none."""
+
+import os
+from collections.abc import Mapping, Sequence
+from fnmatch import fnmatchcase
+from functools import partial
+from pathlib import Path
+
+from containment.host.agents.following import FROM_PROJECT, FROM_STRANGER, Follower
+from containment.host.agents.home import short
+from containment.host.agents.placing import Placer
+from containment.host.agents.reading import Reader, Tree, by_mount
+from containment.host.agents.sorting import Kind, Sorter, children
+from containment.host.provisions import Provisions
+from containment.policy.left_out import LeftOut
+from containment.policy.plan import HOME, Access
+
+
+class Folders:
+    def __init__(
+        self, sorter: Sorter, reader: Reader, placer: Placer, follower: Follower, provisions: Provisions
+    ) -> None:
+        self._sorter, self._reader, self._placer = sorter, reader, placer
+        self._follower, self._provisions = follower, provisions
+        self._home = sorter.home
+        self._entries = sorter.entries()
+        self._brought: list[tuple[Tree, Path, Path, Kind]] = []
+
+    def _of_kind(self, *kinds: Kind) -> list[str]:
+        return [name for name, kind in self._entries.items() if kind in kinds]
+
+    def bring_settings(self) -> None:
+        for name in self._of_kind(Kind.OWN, Kind.SETTINGS):
+            path, inside = self._home.locate(name), HOME / name
+            if not self._placer.covers(inside) and self._may_read(path):
+                tree = self._placer.bring(path, inside, writable=True, skips=partial(self._stays_out, name))
+                self._brought.append((tree, path, inside, self._entries[name]))
+
+    def _stays_out(self, name: str, below: str) -> bool:
+        return self._sorter.kind_of(f"{name}/{below}") in (Kind.PRIVATE, Kind.CACHE)
+
+    def _may_read(self, path: Path) -> bool:
+        """An entry may itself be a link to anywhere."""
+        if not os.path.exists(path):
+            return False
+        refusal = self._reader.refusal(path, path.resolve(), is_named=True) if path.is_symlink() else None
+        if refusal:
+            self._follower.leave_out(refusal)
+        return not refusal
+
+    def bring_instructions(self, names: Sequence[str], ours: str) -> None:
+        """The first of `names` that exists, and then `ours`, under the first name."""
+        provisions, inside = self._provisions, HOME / names[0]
+        path = self._home.locate(found := next(filter(self._home.text, names), ""))
+        tree = self._reader.read(path) if found and self._may_read(path) else Tree()
+        theirs = tree.files[""].content + b"\n\n" if "" in tree.files else b""
+        files = provisions.home_files if tree.handed_in else provisions.first_home_files
+        files[names[0]] = theirs + ours.encode()
+        provisions.left_out += tree.left_out
+        self._placer.placed.add(inside)
+        self._brought.append((tree, path, inside, Kind.OWN))
+
+    def bring_downloads(self, stubs: Mapping[str, str], unless: Sequence[str]) -> None:
+        """The agent's warm caches, and the stubs that spare it a download where it needs none."""
+        if any(fnmatchcase(name, pattern) for name in self._entries for pattern in unless):
+            stubs = {}
+        self._provisions.first_home_files |= {name: text.encode() for name, text in stubs.items()}
+        for name in self._of_kind(Kind.WARM):
+            path = self._home.locate(name)
+            if not children(path) or any(stub.startswith(f"{name}/") for stub in stubs):
+                continue
+            if not self._placer.has_overlays:
+                reason = "It cannot be lent to this kind of sandbox, so the agent downloads what it needs."
+                self._follower.leave_out(LeftOut(short(path), reason))
+            elif self._may_read(path):
+                self._placer.show(path, HOME / name, Access.COPY_ON_WRITE)
+
+    def follow_references(self) -> None:
+        for tree, path, inside, kind in self._brought:
+            doubt = "" if kind is Kind.OWN else FROM_STRANGER
+            if tree.references and path.resolve().is_relative_to(self._reader.root):
+                doubt = FROM_PROJECT
+            self._follower.follow_tree(tree, path, inside, doubt)
+
+    def name_the_rest(self) -> None:
+        for name in self._of_kind(Kind.UNKNOWN):
+            self._name(name)
+
+    def _name(self, name: str) -> None:
+        path, taken = self._home.locate(name), self._reader.taken
+        if path in taken or not os.path.exists(path):
+            return
+        if any(path in each.parents for each in taken):
+            for child in children(path):
+                self._name(f"{name}/{child}")
+        elif not self._reader.is_mounted(path.resolve()):
+            reason = "The agent's profile does not know it, and no setting names it."
+            self._follower.leave_out(by_mount(path, reason))
+        elif HOME / name != path:
+            self._placer.show(path, HOME / name)
