@@ -153,6 +153,13 @@ def test_custom_headers_are_sent_and_their_secrets_stay_outside(person, model, s
     assert MARK not in found.visible and "CUSTOM_HEADERS" not in left_out(found)
 
 
+def test_beside_a_key_that_is_handed_in_a_secret_header_is_named(surveyed):
+    env = {"ANTHROPIC_CUSTOM_HEADERS": f"X-Team: blue\nX-Token: {KEY}"}
+    found = surveyed("claude", env=env, environment={"ANTHROPIC_API_KEY": "other"})
+    assert found.environment["ANTHROPIC_CUSTOM_HEADERS"] == "X-Team: blue"
+    assert "env ANTHROPIC_CUSTOM_HEADERS" in left_out(found)
+
+
 def test_geminis_custom_headers(surveyed):
     env = {"GEMINI_API_KEY": KEY, "GEMINI_CLI_CUSTOM_HEADERS": f"X-Team: a,b, X-Token: {MARK}-header"}
     found = surveyed("gemini", env=env)

@@ -61,7 +61,7 @@ def test_every_provider_with_a_key_is_brokered_or_named(surveyed, home):
     ("chosen", "host", "header", "stored"),
     [
         ("cerebras/gpt-oss-120b", "api.cerebras.ai", "authorization", False),
-        ("minimax/MiniMax-M2.7", "api.minimax.io", "x-api-key", True),
+        ("minimax/MiniMax-M3", "api.minimax.io", "x-api-key", True),
     ],
 )
 @pytest.mark.slow
@@ -162,6 +162,15 @@ def test_settings_may_name_a_providers_variable_and_a_models_url_and_headers(sur
     assert found.provisions.grants == ["host-port=1234"]
 
 
+def test_a_second_account_takes_its_packages_host_unless_it_has_another(surveyed, home):
+    work = {"npm": "@ai-sdk/anthropic", "options": {"apiKey": MARK}, "models": {"m": {}}}
+    home({SETTINGS: {"provider": {"work": work}}})
+    assert hosts_of(surveyed("opencode")) == {"api.anthropic.com"}
+    home({SETTINGS: {"provider": {"work": work | {"api": "https://a.test"}}}})
+    env = {"ANTHROPIC_API_KEY": MARK, "ANTHROPIC_BASE_URL": "https://b.test"}
+    assert hosts_of(surveyed("opencode", env=env)) == {"a.test", "b.test"}
+
+
 @pytest.mark.both_users
 def test_a_model_known_only_to_the_fetched_catalogue(person, model, home):
     planted = "ghp_" + "a1B2c3D4e5F6" * 3
@@ -172,17 +181,19 @@ def test_a_model_known_only_to_the_fetched_catalogue(person, model, home):
     assert "newco/m" in person.containment("exec", "s", "--", "opencode", "models").stdout
     home({".config/containment/profiles/sh.toml": 'accounts_of = "opencode"'})
     script = 'cat "$OPENCODE_MODELS_PATH"; ! echo > "$OPENCODE_MODELS_PATH"'
-    inside = person.sh(script).stdout
-    assert "newco" in inside and planted not in inside
+    for backend in ("bwrap", "landlock"):
+        inside = person.sh(script, "--backend", backend).stdout
+        assert "newco" in inside and planted not in inside
 
 
 def test_a_catalogue_is_read_again_only_when_it_changes(surveyed, home, person, monkeypatch):
     env = {"NEWCO_KEY": MARK, "OPENCODE_MODELS_PATH": str(person.home / "mine.json")}
     for host in ("a.test", "b.test"):
-        home({"mine.json": "\ufeff" + json.dumps(catalogue(f"https://{host}"))})
+        home({"mine.json": "\ufeff" * (host == "a.test") + json.dumps(catalogue(f"https://{host}"))})
         assert hosts_of(surveyed("opencode", env=env)) == {host}
     known = built_in_catalogue()
     monkeypatch.setattr(opencode_catalogue, "_entry", None)
+    (person.home / "mine.json").touch()
     assert hosts_of(surveyed("opencode")) == {"b.test"} and built_in_catalogue() == known
 
 
@@ -233,7 +244,7 @@ def test_an_xai_login_is_renewed_on_the_host(person, model, home):
     home({LOGINS: {"xai": OAUTH}})
     renewing(model, "/oauth2/token")
     model.flags += ["--resolve", model.pin("auth.x.ai")]
-    assert "Fine." in run(person, model, "api.x.ai", "run", "hi").stdout
+    assert "Fine." in run(person, model, "api.x.ai", "run", "-m", "xai/grok-4.3", "hi").stdout
     assert sent(model) == {("api.x.ai", f"{MARK}-new")}
     assert json.loads((person.home / LOGINS).read_text())["xai"]["refresh"] == f"{MARK}-next"
 

@@ -206,8 +206,12 @@ def journal(person, name):
 
 
 def test_with_no_key_the_agent_starts_and_its_host_becomes_a_request(person, model):
-    session = person.start("run", "--name", "s", "--ask", *model.flags, "--", "codex", "exec", "hello")
+    provider = '{"options": {"baseURL": "https://models.example.test"}, "models": {"m": {}}}'
+    person.commit({"opencode.json": f'{{"provider": {{"a": {provider}}}}}'})
+    session = person.start(
+        "run", "--name", "s", "--ask", *model.flags, "--", "opencode", "run", "-m", "a/m", "hi"
+    )
     session.stdin.close()
-    assert any("No key or login was found for codex" in line for line in session.stderr)
-    assert "api.openai.com" in eventually(lambda: person.json("requests"))[0]["target"]
+    assert any("No key or login was found for opencode" in line for line in session.stderr)
+    assert "models.example.test" in eventually(lambda: person.json("requests"))[0]["target"]
     assert not model.requests

@@ -33,10 +33,10 @@ class Keys:
         home: Home,
         files: Sequence[SettingsFile],
         arguments: Sequence[str],
-        root: Path | None = None,
+        root: Path,
     ) -> None:
         self._policy, self._agent, self._home, self._files = policy, agent, home, files
-        self._arguments, self._root = arguments, root or Path.cwd()
+        self._arguments, self._root = arguments, root
         self._generic = profile is None
         self._profile = profile or Profile(providers=("*",))
         self._origin = f"profile {'generic' if self._generic else agent}"

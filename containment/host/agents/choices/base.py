@@ -123,6 +123,9 @@ class Choice:
             header, is_header, value = (part.strip() for part in entry.partition(":"))
             if is_header and endpoints.is_secret_header(header, value):
                 value = endpoints.brokered_header(names, header, value, self.keyring)
+                if self.keyring.handed_in.intersection(names):
+                    value, reason = "", "It holds a secret, and none is brokered beside a key from --env."
+                    self.keyring.leave_out(LeftOut(f"{header} in {variable}", reason, "env", (variable,)))
             if is_header and value:
                 entries.append(f"{header}: {value}")
         self.environment[variable] = join.join(entries)

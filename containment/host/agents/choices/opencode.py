@@ -20,6 +20,7 @@ _LOGINS = f"{_DATA}/auth.json"
 _FREE, _COPILOT, _BEDROCK, _SNOWFLAKE = "opencode", "github-copilot", "amazon-bedrock", "snowflake-cortex"
 _MODELS = ("model", "small_model", "agent.*.model", "mode.*.model", "command.*.model")
 _AWS_SIGNS = ("AWS_ACCESS_KEY_ID", "AWS_PROFILE", "AWS_WEB_IDENTITY_TOKEN_FILE")
+_TOKENS = ("access", "refresh", "token", "metadata.oauth_access")
 _CHOOSE = "Or choose another model with -m."
 
 
@@ -31,6 +32,8 @@ class Opencode(Catalogued):
             self.logins.kinds = [_static(kind) for kind in self.logins.kinds]
         stored = self.logins.real.get(_LOGINS, {})
         self.accounts = {name: each for name, each in stored.items() if isinstance(each, dict)}
+        tokens = (text_at(each, field) for each in self.accounts.values() for field in _TOKENS)
+        self.keyring.secrets.update(filter(None, tokens))
         self.load_catalogue()
         self._named = self._named_providers()
         candidates = (*self.catalogue, *table_at(self.settings, "provider"), *self.accounts)
@@ -124,7 +127,6 @@ class Opencode(Catalogued):
         """Logins through which opencode fetches settings, which may name any provider."""
         names = [name for name, account in self.accounts.items() if account.get("type") == "wellknown"]
         self.providers.withdrawn.update(names)
-        self.keyring.secrets.update(text_at(self.accounts[name], "token") for name in names)
         names += ["the opencode console"] if self._has_console_login() else []
         reason = "opencode fetches your organization's providers through this login, which is not brokered."
         advice = "Put the provider and the `model` in your own opencode.json, or choose a model with -m."

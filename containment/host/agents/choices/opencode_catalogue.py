@@ -45,13 +45,14 @@ def fetched_catalogue(file: Path) -> tuple[Catalogue, Path]:
     """With the folder of a copy that has no secrets. ValueError or OSError says what is wrong with it."""
     folder = _cache_of(file).with_suffix("")
 
+    def is_as_copied() -> bool:
+        """opencode fetches it again and again."""
+        return file.stat().st_size <= MAX_FILE and file.read_bytes() == (folder / COPY).read_bytes()
+
     def read() -> Catalogue:
         if file.stat().st_size > MAX_FILE:
             raise ValueError(f"it has over {MAX_FILE >> 20} MiB")
-        content = file.read_bytes()
-        # opencode fetches it again and again, and the search for secrets takes longer than the rest.
-        if not (folder / COPY).is_file() or content != (folder / COPY).read_bytes():
-            content = redact(content.decode("utf-8-sig", "replace")).encode()
+        content = redact(file.read_text("utf-8-sig", "replace")).encode()
         try:
             providers = json.loads(content)
         except json.JSONDecodeError as error:
@@ -64,7 +65,9 @@ def fetched_catalogue(file: Path) -> tuple[Catalogue, Path]:
         folder.chmod(0o755)
         return {name: _entry(table) for name, table in providers.items() if isinstance(table, dict)}
 
-    return _cached(file, read, is_whole=(folder / COPY).is_file()), folder
+    if not (folder / COPY).is_file():
+        _cache_of(file).unlink(missing_ok=True)
+    return _cached(file, read, is_as_copied), folder
 
 
 def built_in_catalogue() -> Catalogue:
@@ -81,13 +84,17 @@ def _cache_of(source: Path) -> Path:
     return cache_directory() / "catalogues" / f"{zlib.crc32(os.fsencode(source)):08x}.json"
 
 
-def _cached(source: Path, read: Callable[[], Catalogue], *, is_whole: bool = True) -> Catalogue:
-    status = source.stat()
+def _cached(source: Path, read: Callable[[], Catalogue], is_same: Callable[[], bool] = bool) -> Catalogue:
+    """`is_same` is asked where the source has been written since."""
+    status, catalogue = source.stat(), None
     stamp = [FORMAT, __version__, str(source), status.st_ino, status.st_size, status.st_ctime_ns]
     with suppress(OSError, ValueError, KeyError, TypeError, AttributeError):
-        if is_whole and (kept := json.loads(_cache_of(source).read_bytes()))["stamp"] == stamp:
-            return {name: Entry(*entry) for name, entry in kept["providers"].items()}
-    catalogue = read()
+        kept = json.loads(_cache_of(source).read_bytes())
+        providers = {name: Entry(*entry) for name, entry in kept["providers"].items()}
+        if kept["stamp"] == stamp:
+            return providers
+        catalogue = providers if kept["stamp"][:3] == stamp[:3] and is_same() else None
+    catalogue = catalogue or read()
     with suppress(OSError):
         write_atomically(_cache_of(source), json.dumps({"stamp": stamp, "providers": catalogue}).encode())
     return catalogue

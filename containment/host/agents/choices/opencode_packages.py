@@ -12,17 +12,23 @@ _HEADERS = {
 }
 _CLOUDFLARE = "${CLOUDFLARE_ACCOUNT_ID}"
 
-# For those that providers.toml does not have. A provider's name comes before its package's.
+# A provider's name comes before its package's.
 URLS = {
     "@ai-sdk/amazon-bedrock": "https://bedrock-runtime.${AWS_REGION}.amazonaws.com",
+    "@ai-sdk/anthropic": "https://api.anthropic.com/v1",
     "@ai-sdk/azure": "https://${AZURE_RESOURCE_NAME}.openai.azure.com/openai",
     "@ai-sdk/cerebras": "https://api.cerebras.ai/v1",
     "@ai-sdk/cohere": "https://api.cohere.com/v2",
     "@ai-sdk/deepinfra": "https://api.deepinfra.com/v1/openai",
     "@ai-sdk/gateway": "https://ai-gateway.vercel.sh/v3/ai",
+    "@ai-sdk/google": "https://generativelanguage.googleapis.com/v1beta",
+    "@ai-sdk/groq": "https://api.groq.com/openai/v1",
+    "@ai-sdk/mistral": "https://api.mistral.ai/v1",
+    "@ai-sdk/openai": "https://api.openai.com/v1",
     "@ai-sdk/perplexity": "https://api.perplexity.ai",
     "@ai-sdk/togetherai": "https://api.together.xyz/v1",
     "@ai-sdk/vercel": "https://api.v0.dev/v1",
+    "@ai-sdk/xai": "https://api.x.ai/v1",
     "ai-gateway-provider": f"https://api.cloudflare.com/client/v4/accounts/{_CLOUDFLARE}/ai/v1",
     "venice-ai-sdk-provider": "https://api.venice.ai/api/v1",
     "azure-cognitive-services": "https://${AZURE_COGNITIVE_SERVICES_RESOURCE_NAME}.cognitiveservices.azure.com/openai",

@@ -149,11 +149,7 @@ class Catalogued(Choice):
             return
         if text_at(table, "options.baseURL"):
             return
-        usual = (
-            entry.url
-            or packages.URLS.get(name)
-            or packages.URLS.get(entry.package or text_at(table, "npm"), "")
-        )
+        usual = entry.url or self._url_of_package(name)
         known = self.providers.known[name]
         if entry.url and all(host.host != _host_of(entry.url) for host in known.hosts):
             self.providers.known[name] = replace(known, hosts=())
@@ -165,6 +161,14 @@ class Catalogued(Choice):
         self.providers.extend(
             name, self._filled(name, packages.WRAPPING_URLS.get(entry.package, "")), ("POST ",)
         )
+
+    def _url_of_package(self, name: str) -> str:
+        entry = self.entry_of(name)
+        has_own_url = name not in self.catalogue and any(url for _, url in entry.others)
+        if has_own_url or self.providers.hosts(name):
+            return ""
+        package = text_at(self.table_of(name), "npm") or entry.package
+        return packages.URLS.get(name) or packages.URLS.get(package, "")
 
     def _filled(self, name: str, url: str) -> str:
         """Empty if it refers to a variable that is not set, or to a secret."""
