@@ -165,7 +165,7 @@ def test_a_hook_runs_with_what_it_loads_by_any_spelling(person, home, as_claude,
         {
             SETTINGS: hook(" && ".join(commands)),
             "hook.log": "yesterday\n",
-            "dotfiles/a.sh": '#!/bin/sh\n. "$(dirname "$0")/lib/say.sh"\n',
+            "dotfiles/a.sh": '#!/bin/sh\nhere=$(dirname "$0")\n. "$here/lib/say.sh"\n',
             "dotfiles/lib/say.sh": "echo shell",
             "dotfiles/b.py": "import helper",
             "dotfiles/helper.py": "print('python')",
@@ -265,9 +265,13 @@ def test_a_fetched_skill_or_a_project_brings_nothing_in(surveyed, home, person):
 
 
 def test_a_repository_above_the_project_is_read_but_not_followed(surveyed, home, person):
-    home({"outer/CLAUDE.md": "outer @~/a.md", "a.md": KEY, "outer/inner/README.md": ""})
+    servers = {"a": {"command": "cat", "args": ["~/b.md"]}, "b": {"url": "https://b.test/"}}
+    home({"outer/CLAUDE.md": "outer @~/a.md", "outer/.mcp.json": {"mcpServers": servers}})
+    home({"a.md": KEY, "b.md": KEY, "outer/inner/README.md": ""})
     root = person.home / "outer/inner"
-    assert KEY in surveyed("claude", root=root).visible
+    found = surveyed("claude", root=root)
+    assert found.files["a.md"] == found.files["b.md"] == KEY.encode()
+    assert "b.test:443" not in found.allowed
     person.git("init", "-q", person.home / "outer")
     found = surveyed("claude", root=root)
     assert found.files[f"{person.home}/outer/CLAUDE.md"].startswith(b"outer")

@@ -6,10 +6,11 @@ from fnmatch import fnmatchcase
 from functools import partial
 from pathlib import Path
 
-from containment.host.agents.following import FROM_PROJECT, FROM_STRANGER, Follower
+from containment.host.agents.following import Follower
 from containment.host.agents.home import short
 from containment.host.agents.placing import Placer
 from containment.host.agents.reading import Reader, Tree, by_mount
+from containment.host.agents.references import FROM_PROJECT, FROM_STRANGER
 from containment.host.agents.sorting import Kind, Sorter, children
 from containment.host.provisions import Provisions
 from containment.policy.left_out import LeftOut

@@ -10,7 +10,7 @@ from containment.host.agents import references
 from containment.host.agents.home import short
 from containment.host.agents.placing import Placer
 from containment.host.agents.reading import PRIVATE, Reader, Tree, by_mount, is_for_reading
-from containment.host.agents.references import Reference, Use
+from containment.host.agents.references import FROM_PROJECT, FROM_STRANGER, Reference, Use
 from containment.host.provisions import Provisions
 from containment.host.system import is_system
 from containment.host.toolchains.programs import head_of, is_executable
@@ -28,10 +28,6 @@ class Referrer(NamedTuple):
     inside: Path
     doubt: str = ""  # why its references are not followed, if they are not
     is_rewritten: bool = True  # whether its mentions of the agent's folders point at their copies
-
-
-FROM_PROJECT = "and a project could name any file"
-FROM_STRANGER = "and may be a stranger's work"
 
 
 def is_program(real: Path) -> bool:

@@ -6,17 +6,15 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from containment.host.agents import references
-from containment.host.agents.following import FROM_PROJECT, Follower, Referrer
+from containment.host.agents.following import Follower, Referrer
 from containment.host.agents.home import short
 from containment.host.agents.placing import Placer
 from containment.host.agents.reading import Reader, by_mount
-from containment.host.agents.references import Use
+from containment.host.agents.references import FROM_PROJECT, Use
 from containment.host.agents.settings_sources import Start
 from containment.host.provisions import Provisions
 from containment.host.toolchains.programs import head_of
 from containment.policy.left_out import LeftOut
-
-_FROM_ELSEWHERE = "and lies in a repository or is not yours"
 
 
 def bring_ignored(
@@ -63,7 +61,7 @@ def _by_carry(entry: LeftOut, root: Path) -> LeftOut:
     if not (entry.values and Path(entry.values[0]).is_relative_to(root)):
         return entry
     name = str(Path(entry.values[0]).relative_to(root))
-    return entry._replace(what=name, setting="carry", values=(name,))
+    return entry._replace(what=entry.what.replace(short(root / name), name), setting="carry", values=(name,))
 
 
 def _name_imports(file: Path, root: Path, follower: Follower, seen: set[str]) -> None:
@@ -78,16 +76,11 @@ def _name_imports(file: Path, root: Path, follower: Follower, seen: set[str]) ->
 
 
 def bring_parents(
-    names: Sequence[str], root: Path, reader: Reader, placer: Placer, follower: Follower
+    names: Sequence[str], start: Start, reader: Reader, placer: Placer, follower: Follower
 ) -> None:
-    """The agent reads these in every folder above the project, which may be a stranger's repository."""
-    is_foreign = False
-    for folder in reversed(root.parents) if names else ():
-        is_foreign |= os.path.lexists(folder / ".git") and not Path.home().resolve().is_relative_to(folder)
-        for path in filter(os.path.exists, (folder / name for name in names)):
-            if any(map(path.is_relative_to, reader.home.folders)):  # it comes in as the person's own
-                continue
-            doubt = _FROM_ELSEWHERE if is_foreign or path.lstat().st_uid not in (0, os.getuid()) else ""
+    """The agent reads these in every folder above the project."""
+    for path, doubt in start.above(names):
+        if not any(map(path.is_relative_to, reader.home.folders)):  # those come in as the person's own
             real = Path(os.path.realpath(path))
             if doubt and (real != path or path.is_dir()):  # a link in it could lead anywhere
                 follower.leave_out(by_mount(path, "It is no plain file, and may be a stranger's work."))

@@ -200,7 +200,8 @@ class _Reading:
             return
         if cleaned != text:
             cleaned = restrictions.widened_in_file(str(path), cleaned)
-            self._leave_out(by_mount(path, "What looks like a secret is taken out of it.", HAND_IN))
+            entry = by_mount(path, "The file comes in without it.", HAND_IN)
+            self._leave_out(entry._replace(what=f"a secret in {entry.what}"))
         if not is_published:
             self._note_references(name, real, cleaned)
             cleaned = self._reader.home.relocate(cleaned)

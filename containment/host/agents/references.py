@@ -20,6 +20,11 @@ class Reference(NamedTuple):
     use: Use
 
 
+# Why the references in a file are not followed. Each goes on from "FILE names it, ".
+FROM_PROJECT = "and a project could name any file"
+FROM_STRANGER = "and may be a stranger's work"
+FROM_ELSEWHERE = "and lies in a repository or is not yours"
+
 SCRIPT = re.compile(r"\.(sh|bash|zsh|fish|py|[cm]?[jt]s|rb|pl|php|lua|jq|awk)$")
 FROM_HOME = re.compile(r"(?:~|\$HOME|\$\{HOME\}|\{env:HOME\})/")
 
@@ -27,7 +32,7 @@ _NAME = r"[\w.@+/-]*[\w/]"
 _ROOTED = re.compile(rf"""(?<![\w./}})-])(~|\$HOME|\$\{{HOME\}}|)"?(/{_NAME})""")
 _CODE = re.compile(r"(?ms)^[ \t]*(```|~~~).*?(?:^[ \t]*\1|\Z)|`[^`\n]*`")
 _IMPORT = re.compile(r"(?:^|(?<=[\s(]))@\{?((?:\\ |[^\s#}])+)", re.MULTILINE)
-_BESIDE_SCRIPT = re.compile(rf"""(?:\)|\$\{{?(?!HOME)[\w%/*]+\}}?)"?/({_NAME})""")
+_BESIDE_SCRIPT = re.compile(rf"""(?:\)|\$(?!HOME)\w+|\$\{{(?!HOME)[^}}\s]+\}})"?/({_NAME})""")
 _PYTHON_IMPORT = re.compile(r"(?m)^[ \t]*(?:from|import) +\.?(\w+)")
 _JS_IMPORT = re.compile(r"""(?:from|import|require)[ (]*["'](\.\.?/[^"'\n]+)["']""")
 _JS_ENDINGS = ("", ".js", ".ts", ".mjs", ".json", "/index.js", "/index.ts")

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from containment.host.agents.home import Home, short
+from containment.host.agents.references import FROM_ELSEWHERE, FROM_PROJECT
 from containment.policy.plan import HOME
 from containment.policy.profiles.files import Settings
 
@@ -29,6 +30,16 @@ class Start(NamedTuple):
             it in (name, f"{name}/") or (it.endswith("/") and name.startswith(it)) for it in self.ignored()
         )
 
+    def above(self, names: Sequence[str]) -> Iterator[tuple[Path, str]]:
+        """What has these names in the folders above the project, each with any doubt about its author."""
+        is_in_repository = False
+        for folder in reversed(self.root.parents) if names else ():
+            if not Path.home().resolve().is_relative_to(folder):  # one at HOME holds the person's dotfiles
+                is_in_repository |= os.path.lexists(folder / ".git")
+            for path in filter(os.path.exists, (folder / name for name in names)):
+                is_foreign = is_in_repository or path.lstat().st_uid not in (0, os.getuid())
+                yield path, FROM_ELSEWHERE if is_foreign else ""
+
     def values_of(self, option: str) -> Iterator[str]:
         for before, word in zip(["", *self.arguments], self.arguments, strict=False):
             if before == option or word.startswith(f"{option}="):
@@ -41,7 +52,8 @@ class Source(NamedTuple):
     paths: tuple[Path, ...]  # on the host, laid on top of each other in this order
     inside: Path
     variable: str = ""  # that names the file or, where there are no `paths`, holds its text
-    is_own: bool = True  # the project's files choose no host, run nothing here and bring nothing in
+    is_own: bool = True  # any other file chooses no host, gives no key and runs nothing here
+    doubt: str = ""  # why its references are not followed, if they are not
 
 
 def sources(settings: Settings, home: Home, start: Start) -> Iterator[Source]:
@@ -68,7 +80,11 @@ def _alike(settings: Settings, name: str, home: Home, start: Start) -> Iterator[
         for path in dict.fromkeys(folder / name for folder in (start.root, start.directory)):
             if os.path.isfile(path) and path.resolve().is_relative_to(start.root):
                 label = str(path.relative_to(start.root))
-                yield at(path, path)._replace(label=label, is_own=False)
+                yield at(path, path)._replace(label=label, is_own=False, doubt=FROM_PROJECT)
+    elif name.startswith("../"):
+        for path, doubt in start.above([name.removeprefix("../")]):
+            if not (doubt and path.is_symlink()):
+                yield at(path, path)._replace(is_own=False, doubt=doubt)
     elif name.startswith(("$", "-")):
         variable = name[1:] if name.startswith("$") else ""
         for value in [os.environ.get(variable, "")] if variable else start.values_of(name):

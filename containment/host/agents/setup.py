@@ -9,14 +9,14 @@ from pathlib import Path
 from containment.host.agents import documents
 from containment.host.agents.environment import provide_environment
 from containment.host.agents.folders import Folders
-from containment.host.agents.following import FROM_PROJECT, Follower, Referrer
+from containment.host.agents.following import Follower, Referrer
 from containment.host.agents.gitconfig import provide_git
 from containment.host.agents.instructions import instructions
 from containment.host.agents.keys import Keys
 from containment.host.agents.near_project import bring_ignored, bring_parents, matching
 from containment.host.agents.placing import Placer
 from containment.host.agents.reading import Reader
-from containment.host.agents.references import Reference, Use
+from containment.host.agents.references import FROM_PROJECT, Reference, Use
 from containment.host.agents.settings import SettingsFile
 from containment.host.agents.settings_sources import Start, sources
 from containment.host.agents.sorting import PrivatePlaces, Sorter
@@ -86,10 +86,11 @@ class Setup:
         folders.follow_references()
         for file, reference, is_rewritten in referred:
             source = file.source
-            outside, doubt = (*source.paths, source.inside)[0], "" if source.is_own else FROM_PROJECT
-            follower.follow(reference, Referrer(source.label, outside, source.inside, doubt, is_rewritten))
+            outside = (*source.paths, source.inside)[0]
+            referrer = Referrer(source.label, outside, source.inside, source.doubt, is_rewritten)
+            follower.follow(reference, referrer)
         self._follow_command_line()
-        bring_parents(profile.parents, self._start.root, self._reader, self._placer, follower)
+        bring_parents(profile.parents, self._start, self._reader, self._placer, follower)
         named = matching(
             (it for file in self._files if file.source.is_own for it in file.in_project), self._start
         )
@@ -104,19 +105,19 @@ class Setup:
         provisions = self._provisions
         for file in self._files:
             source, name = file.source, file.settings.file
-            if not source.is_own and not self._start.is_ignored(source.inside):
+            if source.doubt == FROM_PROJECT and not self._start.is_ignored(source.inside):
                 continue  # the worktree has it as it is
             file.finish(self._keyring, self._reader)
             documents.overlay(file.document, logins.pop(name, {}))
             left_out = [*file.stops, *file.left_out]
             provisions.add(Provisions(notices=file.notices, left_out=left_out, stops=file.stops))
-            if file.document or not source.is_own or not source.inside.is_relative_to(HOME):
+            if file.document or not source.inside.is_relative_to(HOME):
                 self._put_document(file, documents.render(name, file.document))
         provisions.home_files |= {name: documents.render(name, login) for name, login in logins.items()}
 
     def _put_document(self, file: SettingsFile, content: bytes) -> None:
         provisions, source = self._provisions, file.source
-        if not source.is_own:
+        if source.doubt == FROM_PROJECT:
             provisions.project_files[str(source.inside.relative_to(self._start.root))] = content
         elif file.settings.state:
             provisions.first_home_files[file.settings.file] = content

@@ -27,8 +27,8 @@ class Settings:
     file: str
     also: Words = ()  # other names for it, laid on top in this order
     siblings: str = ""  # a pattern for more files of this kind in its folder
-    # More of this kind, which `set` leaves alone: patterns from HOME, /absolute, ./in/the/project, and
-    # $VARIABLE or --option for one that holds such a file's path or its text.
+    # More of this kind, which `set` leaves alone: patterns from HOME, /absolute, ./in/the/project,
+    # ../above/it, and $VARIABLE or --option for one that holds such a file's path or its text.
     alike: Words = ()
     when: Values = field(default_factory=dict)  # a file that has other values here is passed over
     state: bool = False  # the agent keeps its own notes in it, so it is written only once
