@@ -52,7 +52,7 @@ def survey(
         for name in setup.programs:  # a relative path is the project's own
             if (os.path.isabs(name) or "/" not in name) and (server := find_program(name)):
                 programs.add(provide_program(server))
-    provisions = provide_toolchains(policy, root, ignored, remotes)
+    provisions = provide_toolchains(policy, root, ignored, remotes, agents)
     provisions.path[:0] = [folder for folder in programs.path if folder not in provisions.path]
     provisions.add(programs)
     provisions.add(agents)
