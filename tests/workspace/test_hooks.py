@@ -103,3 +103,11 @@ def test_a_link_of_the_projects_brings_no_file_of_the_persons_in(person):
     person.commit({".gitignore": "pre-commit\n"})
     person.git("config", "core.hooksPath", ".githooks")
     person.sh("! grep -rs private . /run/containment/git/hooks")
+
+
+@pytest.mark.slow
+def test_hooks_and_worktrees_work_where_there_are_no_mounts(person):
+    linked(person)
+    script = f"git worktree add -q fix; echo x > fix/new; {COMMIT}"
+    assert "refused by the hook" in person.sh(script, "--backend", "landlock", "--name", "s", status=1).stderr
+    assert "b/new" in person.containment("diff", "s").stdout
