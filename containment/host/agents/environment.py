@@ -4,13 +4,13 @@ import json
 import os
 import re
 from collections.abc import Iterable
-from fnmatch import fnmatchcase
 from functools import partial
 
 from containment.host.agents import restrictions
 from containment.host.agents.keyring import Keyring
 from containment.host.agents.secrets import is_secret_name, may_hold_secret, redact
 from containment.host.agents.settings import with_home
+from containment.host.agents.sorting import fits
 from containment.policy.left_out import LeftOut
 from containment.policy.policy import Policy
 from containment.policy.profiles import Profile
@@ -54,7 +54,7 @@ def provide_environment(
 
 
 def _fits(name: str, patterns: Iterable[str]) -> bool:
-    return any(fnmatchcase(name, pattern) for pattern in patterns)
+    return any(fits(name, pattern) for pattern in patterns)
 
 
 def _is_secret(name: str, value: str, keyring: Keyring) -> bool:

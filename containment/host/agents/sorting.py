@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterator
 from enum import Enum, auto
+from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
 
@@ -28,9 +29,13 @@ LITTER = frozenset({".git", "__pycache__", ".DS_Store", ".in_use", ".mypy_cache"
 _KERNEL_FOLDERS = ("/proc", "/sys", "/dev", "/run")
 
 
-def _regex(patterns: list[str]) -> re.Pattern[str]:
-    escaped = (re.escape(pattern).replace(r"\*", "[^/]*").replace(r"\?", "[^/]") for pattern in patterns)
-    return re.compile(f"(?:{'|'.join(escaped) or '(?!)'})(?:/|$)")
+def fits(name: str, pattern: str) -> bool:
+    """As `fnmatchcase`, which would first compile the pattern, however plainly it differs."""
+    if "?" in pattern or "[" in pattern:
+        return fnmatchcase(name, pattern)
+    if "*" not in pattern:
+        return name == pattern
+    return all(part in name for part in pattern.split("*")) and fnmatchcase(name, pattern)
 
 
 class Sorter:
@@ -51,14 +56,18 @@ class Sorter:
             Kind.OWN: self._all("own"),
             Kind.SETTINGS: [*self._all("settings"), *profile.copy, *profile.instructions],
         }
-        self._regexes = {kind: _regex(patterns) for kind, patterns in self._patterns.items()}
+        self._parts = [(kind, it.split("/")) for kind, patterns in self._patterns.items() for it in patterns]
         self._copied = profile.copy
 
     def _all(self, field: str) -> list[str]:
         return [f"{name}/{pattern}" for name, it in self.folders.items() for pattern in getattr(it, field)]
 
     def kind_of(self, name: str) -> Kind:
-        return next((kind for kind, regex in self._regexes.items() if regex.match(name)), Kind.UNKNOWN)
+        names = name.split("/")
+        for kind, parts in self._parts:
+            if len(parts) <= len(names) and all(map(fits, names, parts)):
+                return kind
+        return Kind.UNKNOWN
 
     def entries(self) -> dict[str, Kind]:
         """All that the agent's folders hold, each as the largest part that is of one kind."""
