@@ -25,6 +25,9 @@ class Folders:
         self._follower, self._provisions = follower, provisions
         self._home = sorter.home
         self._entries = sorter.entries()
+        reader.kinds |= {
+            self._home.locate(name): self._entries[name] for name in self._of_kind(Kind.OWN, Kind.SETTINGS)
+        }
         self._brought: list[tuple[Tree, Path, Path, Kind]] = []
 
     def _of_kind(self, *kinds: Kind) -> list[str]:
@@ -41,10 +44,12 @@ class Folders:
         return self._sorter.kind_of(f"{name}/{below}") in (Kind.PRIVATE, Kind.CACHE)
 
     def _may_read(self, path: Path) -> bool:
-        """An entry may itself be a link to anywhere."""
+        """An entry may itself be a link to anywhere, and so may a folder between it and the agent's."""
         if not os.path.exists(path):
             return False
-        refusal = self._reader.refusal(path, path.resolve(), is_named=True) if path.is_symlink() else None
+        is_deep = path.parent not in self._home.folders
+        is_linked = path.is_symlink() or (is_deep and self._reader.leaves_project(path))
+        refusal = self._reader.refusal(path, path.resolve(), is_named=True) if is_linked else None
         if refusal:
             self._follower.leave_out(refusal)
         return not refusal
@@ -52,9 +57,10 @@ class Folders:
     def bring_instructions(self, names: Sequence[str], ours: str) -> None:
         """The first of `names` that exists, and then `ours`, under the first name."""
         provisions, inside = self._provisions, HOME / names[0]
-        path = self._home.locate(found := next(filter(self._home.text, names), ""))
+        there = (name for name in names if os.path.isfile(self._home.locate(name)))  # empty, or unreadable
+        path = self._home.locate(found := next(filter(self._home.text, names), "") or next(there, ""))
         tree = self._reader.read(path) if found and self._may_read(path) else Tree()
-        theirs = tree.files[""].content + b"\n\n" if "" in tree.files else b""
+        theirs = tree.files[""].content + b"\n\n" if "" in tree.files and tree.files[""].content else b""
         files = provisions.home_files if tree.handed_in else provisions.first_home_files
         files[names[0]] = theirs + ours.encode()
         provisions.left_out += tree.left_out
@@ -89,8 +95,8 @@ class Folders:
 
     def _name(self, name: str) -> None:
         path, taken = self._home.locate(name), self._reader.taken
-        if path in taken or not os.path.exists(path):
-            return
+        if path in taken or not os.path.exists(path) or path.is_relative_to(self._reader.root):
+            return  # the last is the project's, where the worktree is
         if any(path in each.parents for each in taken):
             for child in children(path):
                 self._name(f"{name}/{child}")

@@ -54,6 +54,8 @@ class Follower:
                     self._follow(outside, inside, reference.use, referrer)
         except PermissionError:
             self.leave_out(LeftOut(reference.word, f"{referrer.label} names it, and it cannot be read."))
+        except ValueError:  # no file can have that name
+            pass
 
     def _resolve(self, reference: Reference, referrer: Referrer) -> list[tuple[Path, Path]]:
         """The files that a word names on the host, each with the path that the word names inside."""
@@ -66,7 +68,8 @@ class Follower:
             beside = Path(os.path.realpath(referrer.outside)).parent, referrer.outside.parent
             starts = [(folder, referrer.inside.parent) for folder in beside]
         for outside, inside in starts if word and "\0" not in word else ():
-            is_pattern = reference.use is Use.PATH and not os.path.exists(outside / word)
+            may_search = reference.use is Use.PATH and not referrer.doubt  # /**/x would take minutes
+            is_pattern = may_search and not os.path.exists(outside / word)
             names = sorted(glob.glob(word, root_dir=outside, recursive=True)) if is_pattern else [word]
             if names := [name for name in names if os.path.exists(outside / name)]:
                 pairs = [(os.path.normpath(outside / it), os.path.normpath(inside / it)) for it in names]
@@ -78,7 +81,8 @@ class Follower:
         reader, real = self._reader, Path(os.path.realpath(outside))
         if inside.is_relative_to(reader.root) or is_system(inside) or not (real.is_file() or real.is_dir()):
             return
-        if use is not Use.PATH and Path.home() not in outside.parents and not _is_to_bring(real, use):
+        is_in_home = Path.home() in outside.parents or Path.home().resolve() in outside.parents
+        if use is not Use.PATH and not is_in_home and not _is_to_bring(real, use):
             return  # such as /etc/hosts, or a log in /tmp
         is_agents = any(folder in outside.parents for folder in reader.home.folders)
         if self._placer.covers(inside):
@@ -106,7 +110,9 @@ class Follower:
             self._go_on(tree, outside, inside, use, referrer.doubt)
 
     def _obstacle(self, real: Path, use: Use, referrer: Referrer, is_agents: bool) -> str:
-        if referrer.doubt and not (is_agents and referrer.doubt == FROM_STRANGER):
+        # Among the caches are backups of private files.
+        is_for_skills = is_agents and not self._reader.private.is_cache(real)
+        if referrer.doubt and not (is_for_skills and referrer.doubt == FROM_STRANGER):
             return referrer.doubt
         if use is Use.MENTION and not is_agents:
             return "but not as a script, an import or a setting's file"

@@ -3,6 +3,8 @@
 import glob
 import os
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 
 from containment.host.agents import references
@@ -12,13 +14,21 @@ from containment.host.agents.placing import Placer
 from containment.host.agents.reading import Reader, by_mount
 from containment.host.agents.references import FROM_PROJECT, Use
 from containment.host.agents.settings_sources import Start
+from containment.host.agents.sorting import Kind
 from containment.host.provisions import Provisions
 from containment.host.toolchains.programs import head_of
 from containment.policy.left_out import LeftOut
 
+_MOST_IMPORTS = 100  # of one file, and files to look into. A project decides how many there are.
+
 
 def bring_ignored(
-    names: Sequence[str], start: Start, reader: Reader, follower: Follower, provisions: Provisions
+    names: Sequence[str],
+    carried: Sequence[str],
+    start: Start,
+    reader: Reader,
+    follower: Follower,
+    provisions: Provisions,
 ) -> None:
     """`names` are the agent's files in any folder of the project. What they refer to is only named."""
     for name in _ignored_among(names, start.ignored()) if names else ():
@@ -31,7 +41,8 @@ def bring_ignored(
             continue
         tree = reader.read(path, lambda below: os.path.basename(below) == "node_modules")
         provisions.project_files |= {str(Path(name, below)): it.content for below, it in tree.files.items()}
-        provisions.left_out += (_by_carry(entry, start.root) for entry in tree.left_out)
+        entries = (_by_carry(entry, start.root) for entry in tree.left_out)
+        provisions.left_out += (it for it in entries if not (it.values and it.values[0] in carried))
         follower.follow_tree(tree, path, path, FROM_PROJECT)
     for path in dict.fromkeys(folder / name for name in names for folder in (start.root, start.directory)):
         if path.suffix == ".md" and Path(os.path.realpath(path)).is_relative_to(start.root):
@@ -40,10 +51,12 @@ def bring_ignored(
 
 def matching(patterns: Iterable[str], start: Start) -> Iterator[str]:
     """What fits in the project, from its root or from where the agent starts. `**` is one folder at most."""
-    for pattern in {os.path.normpath(it) for it in patterns if "\0" not in it} - {"."}:
+    for pattern in {os.path.normpath(it) for it in patterns} - {"."}:
         for folder in {start.root, start.directory} if ".." not in pattern.split("/") else ():
             for each in {pattern, pattern.replace("**/", "")}:
-                found = (folder / name for name in sorted(glob.glob(each, root_dir=folder)))
+                found = []
+                with suppress(ValueError):  # no file can have that name
+                    found = [folder / name for name in sorted(glob.glob(each, root_dir=folder))]
                 yield from (str(path.relative_to(start.root)) for path in found if start.is_ignored(path))
 
 
@@ -66,11 +79,12 @@ def _by_carry(entry: LeftOut, root: Path) -> LeftOut:
 
 def _name_imports(file: Path, root: Path, follower: Follower, seen: set[str]) -> None:
     referrer = Referrer(str(file.relative_to(root)), file, file, FROM_PROJECT)
-    for reference in references.in_file(file.name, head_of(file, 1 << 20).decode(errors="replace")):
+    found = references.in_file(file.name, head_of(file, 1 << 20).decode(errors="replace"))
+    for reference in islice(dict.fromkeys(found), _MOST_IMPORTS):
         if reference.use is Use.IMPORT and "\0" not in reference.word:
             follower.follow(reference, referrer)
             inner = os.path.realpath(file.parent / reference.word)
-            if Path(inner).is_relative_to(root) and inner not in seen and len(seen) < 100:
+            if Path(inner).is_relative_to(root) and inner not in seen and len(seen) < _MOST_IMPORTS:
                 seen.add(inner)
                 _name_imports(Path(inner), root, follower, seen)
 
@@ -79,8 +93,12 @@ def bring_parents(
     names: Sequence[str], start: Start, reader: Reader, placer: Placer, follower: Follower
 ) -> None:
     """The agent reads these in every folder above the project."""
+    folders = [
+        *reader.home.folders,
+        *(Path(os.path.realpath(it.parent), it.name) for it in reader.home.folders),
+    ]
     for path, doubt in start.above(names):
-        if not any(map(path.is_relative_to, reader.home.folders)):  # those come in as the person's own
+        if not any(map(path.is_relative_to, folders)):  # those come in as the person's own
             real = Path(os.path.realpath(path))
             if doubt and (real != path or path.is_dir()):  # a link in it could lead anywhere
                 follower.leave_out(by_mount(path, "It is no plain file, and may be a stranger's work."))
@@ -90,4 +108,5 @@ def bring_parents(
                 reason = "With the landlock backend, the worktree has other folders above it."
                 follower.leave_out(LeftOut(short(path), reason, advice="Use another backend."))
             else:
+                reader.kinds |= {} if doubt else {path: Kind.OWN}
                 follower.follow_tree(placer.bring(path, path, writable=False), path, path, doubt)

@@ -12,7 +12,8 @@ from containment.host.agents import references, restrictions
 from containment.host.agents.home import Home, short
 from containment.host.agents.references import Reference, Use
 from containment.host.agents.secrets import redact
-from containment.host.agents.sorting import LITTER, PrivatePlaces
+from containment.host.agents.sorting import LITTER, Kind, PrivatePlaces
+from containment.host.system import is_system
 from containment.policy.left_out import LeftOut
 from containment.policy.lookalikes import Certainty
 
@@ -63,6 +64,13 @@ def is_for_reading(real: Path) -> bool:
         return file.read(2) == b"#!"
 
 
+def _repository_of(path: Path) -> Path | None:
+    """One at HOME holds the person's dotfiles, and does not count."""
+    home = Path.home().resolve()
+    folders = (folder for folder in path.parents if not home.is_relative_to(folder))
+    return next((folder for folder in folders if os.path.lexists(folder / ".git")), None)
+
+
 class Reader:
     """Links are followed, as dotfile managers need; but not out of `root`, whose links are a stranger's."""
 
@@ -71,6 +79,7 @@ class Reader:
     ) -> None:
         self.home, self.private, self.root, self.secrets = home, private, root, secrets
         self.taken: set[Path] = set()  # what has come in so far, in any form
+        self.kinds: dict[Path, Kind] = {}  # of what the agent reads by itself; the rest is only referred to
         self.mounted = [Path(os.path.realpath(path)) for path in mounted]
 
     def is_mounted(self, real: Path) -> bool:
@@ -82,7 +91,7 @@ class Reader:
             return LeftOut(short(path), PRIVATE)
         if self.is_mounted(real):
             return None
-        if self._leaves_project(path):
+        if self.leaves_project(path):
             return by_mount(real, "A link in the project leads to it, and a project could name any file.")
         if not real.is_file():
             return None
@@ -92,7 +101,7 @@ class Reader:
             return by_mount(path, "Only you may read it, so it is taken for a secret.")
         return None
 
-    def _leaves_project(self, path: Path) -> bool:
+    def leaves_project(self, path: Path) -> bool:
         """Whether a link that lies in the project takes `path` out of it."""
         here, pending, was_within = Path("/"), list(reversed(path.parts)), False
         for _ in range(4096):
@@ -116,6 +125,7 @@ class _Reading:
         self.tree = Tree()
         self._reader, self._top, self._skips = reader, top, skips
         self._real_top = Path(os.path.realpath(top))
+        self._kind = reader.kinds.get(top)
         self._room = MAX_TOTAL
         self._noted: set[Reference] = set()
         self._visit("", self._real_top, ())
@@ -136,6 +146,8 @@ class _Reading:
             is_policy = restrictions.is_policy(str(path)) and restrictions.is_policy(str(real))
             if any(map(_SECRET_FILES.fullmatch, (path.name, real.name))) and not (is_policy or is_mounted):
                 self._leave_out(by_mount(path, "Such a file holds secrets.", HAND_IN))
+            elif name and (self.tree.links or not self._kind) and real in self._reader.private.linked:
+                self._leave_out(LeftOut(short(path), PRIVATE))
             elif stat.S_ISDIR((status := real.stat()).st_mode):
                 self._visit_folder(name, real, above)
             elif stat.S_ISREG(status.st_mode):
@@ -156,7 +168,30 @@ class _Reading:
             self._leave_out(refusal)
             return None
         self.tree.links.append(str(link))
-        return real if real.exists() else None
+        if not os.path.exists(real):
+            return None
+        if self._may_be_strangers(name, link) and not self._is_harmless(name, link, real):
+            reason = "It is a link out of a skill, a plugin or a clone, which may be a stranger's work."
+            self._leave_out(by_mount(self._top / name, reason))
+            return None
+        return real
+
+    def _may_be_strangers(self, name: str, link: Path) -> bool:
+        """A link right in `skills` is the person's. One within a skill may have come with it."""
+        if self._kind is Kind.OWN:
+            clone = _repository_of(link)
+            return clone is not None and not self._real_top.is_relative_to(clone)
+        return not self._kind or "/" in name
+
+    def _is_harmless(self, name: str, link: Path, real: Path) -> bool:
+        """Whether it is as a dotfile manager makes them, or leads to what is public or comes in anyway."""
+        reader = self._reader
+        if os.readlink(link).endswith(f"/{self._top.name}/{name}") or link.name == real.name == "SKILL.md":
+            return True
+        places = (_repository_of(link), *(Path(os.path.realpath(it)) for it in reader.kinds), *reader.mounted)
+        is_projects = link.is_relative_to(reader.root)  # `refusal` has kept those within it
+        is_public = is_system(real) and real.is_file()
+        return is_projects or is_public or any(it and real.is_relative_to(it) for it in places)
 
     def _visit_folder(self, name: str, real: Path, above: tuple[Path, ...]) -> None:
         if real in above:
@@ -183,8 +218,16 @@ class _Reading:
         if status.st_size > MAX_FILE:
             advice = f"To show it at its own path, add --mount {path}"
             self._leave_out(LeftOut(short(path), f"It is larger than {MAX_FILE >> 20} MiB.", advice=advice))
+            if name and not self._kind and real in self._reader.mounted:
+                self.tree.files[name] = File(b"")  # to mount it on: the copy is read-only
             return
         content = real.read_bytes()
+        # Any other file of a stranger's has no secret of the person's, whatever its name.
+        is_persons = self._kind is Kind.OWN or not status.st_mode & (stat.S_IRGRP | stat.S_IROTH)
+        is_plain = not (is_mounted or content.startswith(b"#!") or "node_modules" in real.parts)
+        if is_persons and is_plain and _NAMED_AS_SECRET.fullmatch(path.name):
+            self._leave_out(by_mount(path, "Such a file holds secrets.", HAND_IN))
+            return
         self._room -= len(content)
         text = cleaned = content.decode(errors="surrogateescape")
         is_binary = "\0" in text

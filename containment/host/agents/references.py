@@ -36,6 +36,7 @@ _BESIDE_SCRIPT = re.compile(rf"""(?:\)|\$(?!HOME)\w+|\$\{{(?!HOME)[^}}\s]+\}})"?
 _PYTHON_IMPORT = re.compile(r"(?m)^[ \t]*(?:from|import) +\.?(\w+)")
 _JS_IMPORT = re.compile(r"""(?:from|import|require)[ (]*["'](\.\.?/[^"'\n]+)["']""")
 _JS_ENDINGS = ("", ".js", ".ts", ".mjs", ".json", "/index.js", "/index.ts")
+_LONGEST_LINE = 1 << 17  # of a command that Linux would run; shlex takes minutes over a much longer word
 _WRITES_TO = re.compile(r"&?>[>|&]?|tee")
 
 
@@ -46,6 +47,8 @@ def is_rooted(word: str) -> bool:
 
 def in_command(line: str) -> list[str]:
     """The words of a command line, also of one that it hands to a shell, less those that it writes to."""
+    if len(line) > _LONGEST_LINE:
+        return []
     lexer = shlex.shlex(line, posix=True, punctuation_chars=True)
     lexer.whitespace_split = True
     try:

@@ -23,6 +23,7 @@ _PASSED_TO_PROGRAMS = frozenset({"env", "environment", "set", "set-env", "args",
 # As in "get_token": "deny", and "server.key": "none".
 _PERMISSIONS = frozenset({"allow", "ask", "deny", "none", "read", "write", "prompt", "forbidden"})
 _BESIDE_COMMANDS = frozenset({"if", "matcher", "prompt", "description", "url", "headers"})
+_DEEPEST = 64
 
 
 class SettingsFile:
@@ -55,6 +56,8 @@ class SettingsFile:
                 top = (
                     documents.read(path) if path else documents.parse(label, os.environ[self.source.variable])
                 )
+                if not self.source.is_own and _is_too_deep(top):
+                    raise ValueError(f"{label} is nested more than {_DEEPEST} deep")
                 documents.overlay(whole, top)
             except ValueError as error:
                 entry = LeftOut(label, f"{error}.", advice="Correct it, and start or resume the session.")
@@ -196,7 +199,9 @@ class SettingsFile:
             if table.keys() != value.keys():
                 self._withheld.append(self._name(where))
             cleaned = {key: self._clean(item, (*where, key), reader) for key, item in table.items()}
-            return {reader.home.relocate(key): item for key, item in cleaned.items() if item != WITHHELD}
+            root = str(self._root)  # it keeps its path, also where it lies among the agent's folders
+            kept = ((key, item) for key, item in cleaned.items() if item != WITHHELD)
+            return {key if key == root else reader.home.relocate(key): item for key, item in kept}
         if isinstance(value, list):
             flags = ["", *(item if str(item).startswith("-") else "" for item in value)]
             return [
@@ -234,8 +239,16 @@ class SettingsFile:
                 return ""
             reader.taken.add(Path(os.path.normpath(path)))
             return path.read_text(errors="replace").strip() if path.is_file() else ""
-        except OSError:
+        except (OSError, ValueError):
             return ""
+
+
+def _is_too_deep(document: Document) -> bool:
+    level: list[Any] = [document]
+    for _ in range(_DEEPEST):
+        tables = (it.values() if isinstance(it, dict) else it for it in level)
+        level = [item for table in tables for item in table if isinstance(item, dict | list)]
+    return bool(level)
 
 
 def with_home(text: str) -> str:

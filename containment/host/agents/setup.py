@@ -94,7 +94,9 @@ class Setup:
         named = matching(
             (it for file in self._files if file.source.is_own for it in file.in_project), self._start
         )
-        bring_ignored([*profile.project, *named], self._start, self._reader, follower, provisions)
+        bring_ignored(
+            [*profile.project, *named], self._policy.carry, self._start, self._reader, follower, provisions
+        )
         folders.name_the_rest()
         self._keys.allow_hosts()
         self._provide_environment()

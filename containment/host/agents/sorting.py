@@ -75,8 +75,16 @@ class Sorter:
         for pattern in self._copied:
             parent, _, last = pattern.rpartition("/")
             names = (str(Path(parent, path.name)) for path in sorted(self.home.locate(parent).glob(last)))
-            found |= {name: self.kind_of(name) for name in names}
+            found |= {part: kind for name in names for part, kind in self._parts_of_copy(name)}
         return found
+
+    def _parts_of_copy(self, name: str) -> Iterator[tuple[str, Kind]]:
+        """A copy of the whole would hide the settings and instructions that are written into it."""
+        if (kind := self.kind_of(name)) is Kind.SETTINGS and self.has_patterns_below(name):
+            for child in children(self.home.locate(name)):
+                yield from self._parts_of_copy(f"{name}/{child}")
+        else:
+            yield name, kind
 
     def _entries_in(self, folder: str) -> Iterator[tuple[str, Kind]]:
         for name in (f"{folder}/{child}" for child in children(self.home.locate(folder))):
@@ -132,14 +140,24 @@ class PrivatePlaces:
     def _other_agents(self) -> list[Sorter]:
         return [Sorter(profile) for profile in all_profiles()]
 
+    @cached_property
+    def linked(self) -> set[Path]:
+        """Where the agent's private files really lie, which may be within any other folder."""
+        sorter = self._sorter
+        return {path for path, name in sorter.real_places if name not in sorter.folders}
+
+    def is_cache(self, real: Path) -> bool:
+        return self._sorter.kind_of(self._sorter.name_of(real)) is Kind.CACHE
+
     def hold(self, real: Path) -> bool:
         """Whether `real`, which has no link in it, is such a place, lies in one, or has one below it."""
         if name := self._sorter.name_of(real):
             return _is_private(self._sorter, name)
         if Path.home().resolve().is_relative_to(real) or any(real in store.parents for store in self._stores):
             return True
-        if not any(map(real.is_relative_to, self._stores)) and ".local" not in real.parts:
-            return False
+        may_be_an_agents = ".local" in real.parts or {".config", "opencode"} <= set(real.parts)
+        if not (may_be_an_agents or any(map(real.is_relative_to, self._stores))):
+            return False  # it spares the reading of every profile
         verdicts = [_is_private(it, name) for it in self._other_agents if (name := it.name_of(real))]
         return any(verdicts) if verdicts else any(map(real.is_relative_to, self._stores))
 

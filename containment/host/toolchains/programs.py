@@ -268,6 +268,8 @@ def provide_program(path: Path) -> Provisions:
     """What one executable needs to start, and never what merely lies beside it."""
     installs = Installs()
     installs.add_program(path)
+    if os.path.isfile(path.parent.parent / "pyvenv.cfg"):  # its python is only a link out of it
+        installs.add_prefix(installs.follow(path.parent.parent))
     found = installs.provisions()
     folders = [] if is_system(path) else [str(path.absolute().parent)]
     found.path = list(dict.fromkeys(folders + installs.interpreter_folders))
