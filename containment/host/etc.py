@@ -125,6 +125,8 @@ class _Search:
     def _objection(self, path: Path) -> str:
         if not _is_public(path):
             return "Not every user of this machine may read it."
+        if path.suffix in (".jks", ".keystore", ".p12", ".pfx"):
+            return "It is a keystore, which may hold a private key."
         if secret := self._scanner.secret_in(path):
             return f"It holds what looks like {secret}."
         if path.name == "wgetrc" and re.search(_OWN_PROXY, path.read_bytes()):

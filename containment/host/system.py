@@ -20,7 +20,22 @@ INSIDE_PROGRAMS = RUNTIME / "inside"
 HOSTNAME = "sandbox"
 
 _FOLDERS = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store")
-_NPM_SETTINGS = ("/usr/etc/npmrc", "/usr/local/etc/npmrc")
+_SITE_SETTINGS = ("/usr/etc/npmrc", "/usr/local/etc/npmrc", "/usr/pip.conf", "/usr/local/pip.conf")
+# Variables that move a tool's logins and caches, each with those entries of the folder that it names.
+_MOVED = {
+    "CARGO_HOME": "credentials credentials.toml config config.toml registry git",
+    "GRADLE_USER_HOME": "gradle.properties init.gradle init.gradle.kts init.d caches daemon",
+    "GOPATH": "pkg/mod",
+    "BUN_INSTALL": "install/cache",
+} | dict.fromkeys(
+    """
+    XDG_CONFIG_HOME XDG_CACHE_HOME NETRC GOENV GOMODCACHE GOCACHE COURSIER_CACHE POETRY_CONFIG_DIR
+    POETRY_CACHE_DIR PIP_CONFIG_FILE PIP_CACHE_DIR UV_CONFIG_FILE UV_CACHE_DIR NPM_CONFIG_USERCONFIG
+    NPM_CONFIG_GLOBALCONFIG NPM_CONFIG_CACHE YARN_CACHE_FOLDER YARN_GLOBAL_FOLDER BUN_INSTALL_CACHE_DIR
+    """.split(),  # noqa: SIM905
+    ".",
+)
+_YARNS_CACHE_FOR_ROOT = "/usr/local/share/.cache/yarn"
 _TO_START_PROGRAMS = ("/etc/alternatives", "/etc/ld.so.cache", "/etc/ld-musl-*.path")
 
 
@@ -39,11 +54,27 @@ def _is_in_folders(path: Path) -> bool:
 def _private_places(home: str) -> tuple[Path, ...]:
     """What is the person's and yet lies in a system folder, as with /usr/home or HOME=/usr/src/app."""
     candidates = [Path(home), *own_directories()]
-    candidates += (Path(name) for name in _NPM_SETTINGS if re.search(r"_auth|_password|://\S*@", _read(name)))
-    resolved = (path.resolve() for path in candidates)
+    candidates += (
+        Path(name) for name in _SITE_SETTINGS if re.search(r"_auth|_password|://\S*@", _read(name))
+    )
+    candidates += _places_of_tools()
+    resolved = (Path(os.path.realpath(path)) for path in candidates)
     return tuple(
         path for path in resolved if _is_in_folders(path.parent) and path.name not in ("bin", "sbin")
     )
+
+
+def _places_of_tools() -> list[Path]:
+    """What is needed of these comes in another way. Nix's store is too large to mount entry by entry."""
+    places = [
+        os.path.realpath(f"{folder}/{entry}")
+        for name in os.environ
+        if name.upper() in _MOVED
+        for folder in filter(os.path.isabs, os.environ[name].split(os.pathsep))
+        for entry in _MOVED[name.upper()].split()
+    ]
+    places += filter(os.path.isdir, [_YARNS_CACHE_FOR_ROOT])
+    return [Path(place) for place in places if not place.startswith("/nix/")]
 
 
 def _read(name: str) -> str:

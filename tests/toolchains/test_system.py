@@ -167,6 +167,7 @@ def test_settings_come_and_their_secrets_do_not(machine, person):
         "vim/vimrc": "set number\n",
         "vim/vimrc.local": f"let g:token = '{GITHUB_TOKEN}'\n",
         "vim/closed": "hush",
+        "java/security/client.p12": "\0hush",
         "vim/shut/file": "hush",
         "company/colours.vim": "blue\n",
         "company/other": "hush",
@@ -190,6 +191,35 @@ def test_settings_come_and_their_secrets_do_not(machine, person):
     assert {"/etc/vim/closed", "/etc/vim/shut", "/etc/wgetrc"} < set(named)
     assert "GitHub token in line 1" in named["/etc/vim/vimrc.local"]
     machine.sh("grep ghp_ /etc/vim/vimrc.local", "--mount", "/etc/vim/vimrc.local")
+
+
+@pytest.mark.both_users
+@pytest.mark.parametrize("level", ["standard", "hardened"])
+def test_a_tools_home_in_a_system_folder_shows_its_programs_and_no_login(machine, person, level):
+    places = {"CARGO_HOME": "cargo", "GRADLE_USER_HOME": "gradle", "GOENV": "go.env", "NETRC": "netrc"}
+    environment = {name: f"/usr/src/{place}" for name, place in places.items()}
+    environment |= {"npm_config_userconfig": "/usr/src/npmrc", "PATH": "/usr/src/maven/bin:/usr/bin:/bin"}
+    login = "<server><id>corp</id><password>hush</password></server>"
+    files = {
+        "cargo/bin/tool": "program\n",
+        "cargo/registry/crate": "cached\n",
+        "cargo/credentials.toml": 'registry.token = "hush"',
+        "cargo/config.toml": 'registries.corp.token = "hush"',
+        "gradle/gradle.properties": "corpPassword=hush",
+        "go.env": "GOPROXY=https://me:hush@go.test",
+        "netrc": "machine go.test login me password hush",
+        "npmrc": "_auth=hush",
+        "maven/bin/mvn": "",
+        "maven/lib/maven-model-builder.jar": "",
+        "maven/conf/settings.xml": f"<settings><servers>{login}</servers></settings>",
+    }
+    person.write(files, person.root / "src")
+    (person.root / "src/maven/bin/mvn").chmod(0o755)
+    machine.binds.append((person.root / "src", "/usr/src"))
+    person.commit({"Cargo.toml": ""})
+    script = "cat /usr/src/cargo/*/* ~/.cargo/registry/crate; grep -rl hush /usr/src ~"
+    printed = machine.sh(script, "--level", level, env=environment, status=1).stdout
+    assert printed == "program\n" + "cached\n" * (level == "standard")
 
 
 def test_a_change_to_the_settings_is_seen_at_the_next_start(machine, person):

@@ -9,6 +9,7 @@ from containment.host.exposure import overlap
 from containment.host.provisions import Provisions
 from containment.host.toolchains.managers import expand
 from containment.host.toolchains.programs import Installs
+from containment.host.toolchains.projects import has_link_in
 from containment.host.toolchains.scripts import Scanner
 from containment.places import own_directories
 from containment.policy.left_out import LeftOut
@@ -57,8 +58,11 @@ def shared_left_out(origins: dict[Path, str], policy: Policy) -> list[LeftOut]:
     ]
 
 
-def _held_back(cache: Cache, policy: Policy, scanner: Scanner) -> LeftOut | None:
+def _held_back(cache: Cache, checkout: Path, policy: Policy, scanner: Scanner) -> LeftOut | None:
     what = f"{cache.origin} ({cache.folder})"
+    if has_link_in(checkout, cache.folder):
+        reason = "A link in the project leads to it, and a project cannot bring anything in."
+        return LeftOut(what, reason, advice="Name the cache by its own path.")
     if policy.backend == "landlock" and cache.must_write:
         reason = "The landlock backend has no copy-on-write."
         return LeftOut(what, reason, advice="The tool fills a new one. Or use another backend.")
@@ -68,13 +72,14 @@ def _held_back(cache: Cache, policy: Policy, scanner: Scanner) -> LeftOut | None
     return None
 
 
-def provide_caches(caches: Iterable[Cache], policy: Policy, installs: Installs) -> Provisions:
+def provide_caches(caches: Iterable[Cache], checkout: Path, policy: Policy, installs: Installs) -> Provisions:
     present = [it for it in {cache.folder: cache for cache in caches}.values() if may_be_shown(it.folder)]
     if policy.level != "standard":
-        return Provisions(left_out=shared_left_out({it.folder: it.origin for it in present}, policy))
+        origins = {it.folder: it.origin for it in present if not has_link_in(checkout, it.folder)}
+        return Provisions(left_out=shared_left_out(origins, policy))
     found, scanner = Provisions(), Scanner()
     for cache in present:
-        if held := _held_back(cache, policy, scanner):
+        if held := _held_back(cache, checkout, policy, scanner):
             found.left_out.append(held)
             continue
         real = cache.folder.resolve() if cache.target else installs.follow(cache.folder)

@@ -51,7 +51,7 @@ def _settings_files(registries: Registries) -> list[Path]:
     files = [_file_in(cargo_home(), "config")]
     for folder in reversed(registries.checkout.parents):
         file = _file_in(folder / ".cargo", "config")
-        if not os.path.isfile(file) or file.resolve() == files[0].resolve():
+        if not os.path.isfile(file) or os.path.realpath(file) == os.path.realpath(files[0]):
             continue
         if _is_persons(file):
             files.append(file)

@@ -125,6 +125,6 @@ def provide_dependencies(
     for folder in folders:
         if os.path.islink(folder / "bin/python"):
             _add_python(installs, folder, checkout)
-    found.add(provide_caches([*_caches(folders), *caches], policy, installs))
+    found.add(provide_caches([*_caches(folders), *caches], checkout, policy, installs))
     found.add(installs.provisions())
     return found

@@ -1,7 +1,6 @@
 """A place to download from, with its login kept apart from its address."""
 
 import base64
-import os
 import zlib
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -18,19 +17,6 @@ DOWNLOAD = Route(READ_METHODS, body=False)
 
 def basic(user: str, password: str) -> str:
     return base64.b64encode(f"{user}:{password}".encode(errors="surrogateescape")).decode()
-
-
-def netrc_login(host: str) -> str:
-    path = os.environ.get("NETRC") or os.path.expanduser("~/.netrc")
-    if not os.path.isfile(path):
-        return ""
-    import netrc
-
-    try:
-        entry = netrc.netrc(path).hosts.get(host)
-    except (OSError, ValueError, netrc.NetrcParseError):
-        return ""
-    return basic(entry[0], entry[2] or "") if entry else ""
 
 
 @dataclass(frozen=True)
@@ -93,6 +79,13 @@ class Endpoint:
             (self.pattern,),
             paths=paths,
             plain_http=self.scheme == "http",
-            # There Artifactory prints the caller's login, as lines for an .npmrc.
-            token_paths=(f"{self.path.rstrip('/')}/auth/*",) if "/api/npm/" in self.path else (),
+            token_paths=self._token_paths(),
         )
+
+    def _token_paths(self) -> tuple[str, ...]:
+        """Where Artifactory prints the caller's login, or another that is as good."""
+        base = self.path.rstrip("/")
+        if base in ("", "/artifactory"):
+            pages = ("security/*", "npm/auth", "npm/{name}/auth/*", "gems/{name}/api/v1/api_key*")
+            return tuple(f"/artifactory/api/{page}" for page in pages)
+        return (f"{base}/auth/*",) if "/api/npm/" in self.path else ()

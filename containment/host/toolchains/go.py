@@ -10,7 +10,7 @@ from pathlib import Path
 
 from containment.host.toolchains import defaults
 from containment.host.toolchains.caches import Cache, at_own_path
-from containment.host.toolchains.endpoints import Endpoint, netrc_login
+from containment.host.toolchains.endpoints import Endpoint
 from containment.host.toolchains.managers import expand
 from containment.host.toolchains.preferences import pass_variables, sifted
 from containment.host.toolchains.programs import head_of
@@ -46,7 +46,8 @@ def _admit(registries: Registries, place: str) -> str:
             registries.leave_out("an entry of GOPROXY", "It is not a URL.", "Correct it.")
         return "off"  # going on to the next entry would fetch from somewhere else than outside
     is_tls = endpoint.scheme == "https"  # go sends no login otherwise
-    endpoint = replace(endpoint, login=is_tls * (endpoint.login or netrc_login(endpoint.target.host)))
+    login = endpoint.login or registries.netrc_login(endpoint.target.host)
+    endpoint = replace(endpoint, login=login if is_tls else "")
     return endpoint.url_with_placeholder if registries.allow("Go", endpoint) else endpoint.url
 
 

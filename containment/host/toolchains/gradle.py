@@ -9,12 +9,11 @@ from containment.host.toolchains import jvm_settings
 from containment.host.toolchains.endpoints import Endpoint
 from containment.host.toolchains.gradle_scripts import Script
 from containment.host.toolchains.jdks import PROXY
-from containment.host.toolchains.programs import head_of
-from containment.host.toolchains.registries import Registries
+from containment.host.toolchains.registries import NOT_TEXT, Registries
 
 _FROM_ENVIRONMENT = "ORG_GRADLE_PROJECT_"
 _JDKS, _JDK = "org.gradle.java.installations.paths", "org.gradle.java.home"
-_REPOSITORY = r"(?i)repo|mirror|maven|nexus|artifactory|registry"
+_REPOSITORY = r"(?i)repo(?!rt)|mirror|maven|nexus|artifact|registry"
 _DEFAULTS = {
     "gradle-core-api-*.jar": "org/gradle/api/artifacts/ArtifactRepositoryContainer.class",
     "gradle-dependency-management-*.jar": "org/gradle/api/internal/artifacts/BaseRepositoryFactory.class",
@@ -36,16 +35,18 @@ class Gradle:
     def _read(self, file: Path) -> dict[str, str]:
         import javaproperties
 
-        content = b"" if self._registries.is_projects(file) else head_of(file, 1 << 20)
+        content = self._registries.content(file)
         found = {}
         line = 1
         try:
             for entry in javaproperties.parse(content.removeprefix(b"\xef\xbb\xbf")):
-                line += entry.source.count("\n")
                 if isinstance(entry, javaproperties.KeyValue):
+                    if re.search(NOT_TEXT, entry.key + entry.value):
+                        raise ValueError(entry.key)
                     found[entry.key] = entry.value
+                line += entry.source.count("\n")
         except ValueError:
-            reason = f"Line {line} has a \\u that is no escape."
+            reason = f"Line {line} has a \\u that is no escape, or is not text."
             self._registries.leave_out(f"the rest of {file}", reason, "Correct that line.")
         return found
 
@@ -76,7 +77,7 @@ class Gradle:
             if text := self._registries.read(file):
                 script = Script(self._registries, file, text, self._own)
                 files[f".gradle/{file.relative_to(self._folder)}"] = script.rewritten().encode()
-                self._stand_ins |= script.stand_ins
+                self._stand_ins = script.withheld | self._stand_ins | script.stand_ins
         self._allow_repositories()
         properties = self._usable() | {f"systemProp.{name}": value for name, value in PROXY.items()}
         if self._registries.policy.image:
@@ -86,17 +87,17 @@ class Gradle:
         files[".gradle/gradle.properties"] = javaproperties.dumps(properties, timestamp=False).encode()
 
     def _allow_repositories(self) -> None:
-        """By habit, `corpUrl` has its login in `corpUsername` and `corpPassword`."""
+        """By habit, `corpUrl` has its login in `corpUsername` and `corpPassword`.
+
+        So has `jiraUrl`, which is why the name or the URL must tell of a repository.
+        """
         users = (re.fullmatch(r"(?i)(.+?)[._]?user(name)?", name) for name in self._own)
         logins = {user[1]: (user[0], word) for user in users if user and (word := self._password(user[1]))}
         places: dict[str, list[Endpoint]] = {}
         for name, url in self._own.items():
             prefix = max(filter(name.startswith, logins), key=len, default="")
-            if (
-                (prefix or re.search(_REPOSITORY, name))
-                and not name.startswith("systemProp.")
-                and "://" in url
-            ):
+            is_repository = re.search(_REPOSITORY, name + url if prefix else name)
+            if is_repository and not name.startswith("systemProp.") and "://" in url:
                 self._stand_ins[name], endpoint = jvm_settings.allow(self._registries, "Gradle", url.strip())
                 if endpoint and endpoint.login:
                     login = jvm_settings.login_of(endpoint)
@@ -130,7 +131,7 @@ class Gradle:
                 withheld.append(name)
             properties[name] = value
         if withheld:
-            advice = "A repository's NAMEUsername and NAMEPassword work once you set NAMEUrl beside them."
+            advice = "A repository's NAMEUsername and NAMEPassword work once you set NAMERepoUrl beside them."
             self._registries.leave_out(
                 f"{', '.join(withheld)} in Gradle's properties", "It looks like a secret.", advice
             )

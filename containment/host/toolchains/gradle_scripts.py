@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from containment.host.agents.secrets import WITHHELD, redact
@@ -11,11 +11,14 @@ from containment.host.toolchains.endpoints import Endpoint
 from containment.host.toolchains.registries import Registries
 
 _STRING = r""""(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'"""
-_TOKENS = re.compile(rf"(\"{{3}}|'{{3}})[\s\S]*?\1|{_STRING}|//.*|/\*[\s\S]*?\*/|[{{}}]")
+_LONG_STRING = r"(\"{3}|'{3})[\s\S]*?\1"
+_TOKENS = re.compile(rf"{_LONG_STRING}|{_STRING}|//.*|/\*[\s\S]*?\*/|[{{}}]")
 _EXPRESSION = rf"""((?:{_STRING}|[^\n;{{}}"'])+)"""
 _REPOSITORY = re.compile(rf"""\b(?:maven|ivy)\s*(?:\(((?:{_STRING}|\([^()]*\)|[^()\n"'])*)\))?[ \t]*(\{{)?""")
 # What stands before a string and gives it a name, as in `token = ` and `setProperty("a.token", `.
 _NAMING = re.compile(r"""(\w+)(?:[ \t]*:[ \t]*String)?["'\]]*[ \t]*[=:(, \t][ \t(]*$""")
+# The same for a string that is used when another value is missing, as in `token = find("a") ?: `.
+_FALLBACK = re.compile(r"""(\w+)[ \t]*(?:=|(?<=password)).*(?:\?:|[oO]rElse\()[ \t]*$""")
 
 
 def _setting(name: str, block: str) -> re.Match[str] | None:
@@ -34,6 +37,8 @@ class Script:
         self._variables = dict(assigned)
         self._secrets: list[str] = []
         self.stand_ins: dict[str, str] = {}  # for the properties that hold a login
+        self.withheld: dict[str, str] = {}  # the same, where it is not brokered
+        self._passwords: set[str] = set()  # all that a repository may use, brokered or not
 
     def rewritten(self) -> str:
         """Downloads from its repositories are allowed, and their logins brokered."""
@@ -41,13 +46,16 @@ class Script:
         position = 0
         for start, end, argument in self._repositories():
             if start >= position:
+                self._note_passwords(self._text[start:end])
                 pieces += (self._text[position:start], self._rewrite(self._text[start:end], argument))
                 position = end
         brokered = "".join([*pieces, self._text[position:]])
-        for secret in self._secrets:
-            brokered = re.sub(rf"""(["']){re.escape(secret)}\1""", f'"{WITHHELD}"', brokered)
-        text = redact(re.sub(_STRING, _without_secret, brokered), self._secrets)
-        if text != brokered:
+        brokered = _without_strings(brokered, self._secrets)
+        others = self._passwords.difference(self._secrets)
+        self.withheld = {key: WITHHELD for key, value in self._properties.items() if value in others}
+        text = re.sub(f"{_LONG_STRING}|{_STRING}", _without_secret, _without_strings(brokered, others))
+        text = redact(text, self._secrets)
+        if text != brokered or self.withheld:
             reason = "It looks like a secret, and is no login of a repository with a known address."
             advice = "Have the script read it from a variable, and pass that in with --env NAME."
             self._registries.leave_out(f"a value in {self._file}", reason, advice)
@@ -63,6 +71,12 @@ class Script:
                     break
             if found[1] or found[2]:
                 yield found.start(), end, found[1] or ""
+
+    def _note_passwords(self, block: str) -> None:
+        rest = block.partition("credentials")[2]
+        if given := _setting("value" if "HttpHeaderCredentials" in rest else "password", rest):
+            expression = self._variables.get(given[1].strip("() \t\r"), given[1])
+            self._passwords.update(filter(None, map(self._value, expression.split("?:"))))
 
     def _value(self, expression: str, depth: int = 0) -> str:
         """Of a string, a variable of the script or of the environment, or a property. Else empty."""
@@ -137,11 +151,25 @@ def _without_comment(token: re.Match[str]) -> str:
     return "\n" * token[0].count("\n") if token[0].startswith("/") else token[0]
 
 
+def _without_strings(text: str, values: Iterable[str]) -> str:
+    for value in values:
+        text = re.sub(rf"""(["']){re.escape(value)}\1""", rf"\1{WITHHELD}\1", text)
+    return text
+
+
 def _without_secret(string: re.Match[str]) -> str:
-    value = string[0][1:-1]
+    value = string[0].strip("\"'")
     if "://" in value:
-        return re.sub(r"(://[^\s/:@]*:)[^\s/@$]+(?<!-placeholder)@", rf"\1{WITHHELD}@", string[0])
+        text = re.sub(
+            r"(://(?!git@)(?:[^\s/:@]*:)?)[^\s/:@$][^\s/@$]*(?<!-placeholder)@", rf"\1{WITHHELD}@", string[0]
+        )
+        return re.sub(
+            r"""(?<=[?&])([\w.-]+)=([^\s&$"']+)""",
+            lambda it: f"{it[1]}={WITHHELD}" if jvm_settings.is_secret(it[1], it[2]) else it[0],
+            text,
+        )
     if value.endswith(("-placeholder", WITHHELD)):
         return string[0]
-    name = _NAMING.search(string.string, max(0, string.start() - 100), string.start())
+    before = string.string[max(0, string.start() - 200) : string.start()]
+    name = _FALLBACK.search(before) or _NAMING.search(before)
     return f'"{WITHHELD}"' if name and jvm_settings.is_secret(name[1], value) else string[0]

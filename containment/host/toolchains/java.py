@@ -52,6 +52,12 @@ def _install_of(program: str, folders: Sequence[str], library: str, wrappers: Pa
     return next((it for group in (on_path, others) for it in group if any(it.glob(f"lib/{library}"))), None)
 
 
+def _shows_mavens_settings(folders: Sequence[str]) -> bool:
+    """Those in an install come with it, logins and all, unless they are covered."""
+    files = (it.resolve().parent.parent / "conf/settings.xml" for it in programs_called("mvn", folders))
+    return any(os.path.isfile(file) and not file.resolve().is_relative_to("/etc") for file in files)
+
+
 def _installed_jdks(gradle: Path, *, is_wanted: bool) -> list[Path]:
     """The system's. For a project that may choose another, those of version managers and IDEs too."""
     patterns = ["/usr/lib/jvm/*", "/usr/lib64/jvm/*", "/usr/java/*"]
@@ -105,7 +111,7 @@ def _add_options(registries: Registries) -> None:
 def _add_cache(registries: Registries, origin: str, folder: Path, place: str) -> None:
     """`place` is where its tool looks inside, from HOME."""
     real, policy = Path(os.path.realpath(folder)), registries.policy
-    if not folder.is_absolute() or not real.is_dir() or registries.is_projects(real):
+    if not folder.is_absolute() or not os.path.isdir(real) or registries.is_projects(folder):
         return
     private = (
         Path.home() / ".m2/settings.xml",
@@ -153,13 +159,13 @@ def add_java(registries: Registries, folders: Sequence[str], ignored: Callable[[
     named = {name: Path(path) for name, path in os.environ.items() if re.fullmatch(_HOME_VARIABLES, name)}
     named = {name: home for name, home in named.items() if are_own([home])}
     java = next(programs_called("java", folders), None)
-    if not (java or named or policy.image or m2.exists() or gradle_home.exists()):
+    if not (java or named or policy.image or os.path.exists(m2) or os.path.exists(gradle_home)):
         return
     chosen = are_own([*named.values(), *([java.resolve().parent.parent] if java else [])])
     builds = _builds(registries.checkout, ignored())
     properties = jvm_settings.system_properties(" ".join(os.environ.get(name, "") for name in _OPTIONS))
     repository = m2 / "repository"
-    if builds or (m2 / "settings.xml").exists():
+    if builds or os.path.lexists(m2 / "settings.xml") or _shows_mavens_settings(folders):
         from containment.host.toolchains.maven import Maven
 
         install = _install_of("mvn", folders, "maven-model-builder*", m2 / "wrapper/dists")

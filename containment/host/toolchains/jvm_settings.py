@@ -11,6 +11,7 @@ from pathlib import Path
 from containment.host.agents.secrets import WITHHELD, is_secret_name, may_hold_secret
 from containment.host.toolchains.endpoints import Endpoint, basic
 from containment.host.toolchains.memory import Memory
+from containment.host.toolchains.preferences import has_login
 from containment.host.toolchains.registries import Registries
 from containment.policy.left_out import LeftOut
 
@@ -21,7 +22,8 @@ REPLACED = r"(https?\.|socks)(?i:(non)?proxy)\w*|javax\.net\.ssl\.trustStore\w*|
 def is_secret(name: str, value: str) -> bool:
     if value.lower() in ("", "true", "false") or re.fullmatch(r"\$\{[\w.-]+\}", value):
         return False
-    return is_secret_name(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name)) or may_hold_secret(value)
+    is_named = is_secret_name(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name))
+    return is_named or has_login(value) or may_hold_secret(value)
 
 
 def words_of(options: str) -> list[str]:

@@ -10,7 +10,6 @@ from containment.host.agents.secrets import WITHHELD
 from containment.host.toolchains import jvm_settings, maven_passwords
 from containment.host.toolchains.endpoints import Endpoint
 from containment.host.toolchains.jdks import PROXY, is_jdk
-from containment.host.toolchains.programs import head_of
 from containment.host.toolchains.registries import Registries
 from containment.policy.plan import Mount
 
@@ -50,7 +49,6 @@ class Maven:
         self._registries, self._install = registries, install
         self._folder = Path.home() / ".m2"
         self._is_whole = True
-        self._withheld: list[str] = []
         self._settings = self._read(self._folder / "settings.xml")
         self._toolchains = self._read(self._folder / "toolchains.xml")
         if install:
@@ -61,7 +59,7 @@ class Maven:
 
     def _read(self, file: Path) -> Element:
         """With no comments, attributes or namespaces. Empty if there is no such file."""
-        content = b"" if self._registries.is_projects(file) else head_of(file, 1 << 22)
+        content = self._registries.content(file)
         try:
             root = fromstring(content) if content.strip() else Element(file.stem)
         except (ParseError, ValueError, LookupError) as error:
@@ -118,6 +116,7 @@ class Maven:
 
     def provide(self) -> None:
         settings, found = self._settings, self._registries.found
+        named_by_logins = self._properties_of_logins()
         places = self._allow_repositories()
         servers = _section(settings, "servers")
         for name, endpoints in places.items():  # a login in a URL becomes a server's
@@ -133,7 +132,7 @@ class Maven:
         _remove(settings, "localRepository", "proxies")
         for home in self._toolchains.iter("jdkHome"):
             home.text = self._expanded(home.text or "")
-        self._withhold_secrets()
+        self._withhold_secrets(named_by_logins)
         proxies = SubElement(settings, "proxies")
         for scheme in ("http", "https"):
             host, port = PROXY[f"{scheme}.proxyHost"], PROXY[f"{scheme}.proxyPort"]
@@ -191,13 +190,17 @@ class Maven:
         master = maven_passwords.decrypted(_text(security, "master"), maven_passwords.MASTER_KEY)
         return maven_passwords.decrypted(password, master)
 
-    def _withhold_secrets(self) -> None:
-        """Those that are no repository's login, such as a signing key's passphrase."""
+    def _properties_of_logins(self) -> set[str]:
+        parts = (it for tag in ("password", "passphrase", "value") for it in self._settings.iter(tag))
+        return {name for part in parts for name in re.findall(r"\$\{([\w.-]+)\}", part.text or "")}
+
+    def _withhold_secrets(self, properties: set[str]) -> None:
+        """These `properties`, and what is no repository's login, such as a signing key's passphrase."""
         names = []
         for element in (*self._settings.iter(), *self._toolchains.iter()):
             value = (element.text or "").strip()
-            is_place = element.tag in ("id", "jdkHome", "url") and "@" not in value
-            if (
+            is_place = element.tag in ("id", "jdkHome", "url") and not re.search("[@?]", value)
+            if element.tag in properties or (
                 not is_place
                 and not value.endswith("-placeholder")
                 and jvm_settings.is_secret(element.tag, value)

@@ -21,6 +21,7 @@ _MOST = 50
 _LARGEST = 1 << 20
 _ARCHIVES = (".tgz", ".tar.gz", ".whl")
 _LEADS_OUT = rb"""\.\.[/"'\s]|["':=\s]~?/\w|file:"""  # spares most manifests the parsing
+_DEEP_KEY = rb"(?:\.[^.\n]*+){64}"  # tomllib would take minutes over a long one
 _NODE_TABLES = "dependencies devDependencies optionalDependencies overrides resolutions pnpm.overrides"
 _PYTHON = ("pyproject.toml", "setup.py", "setup.cfg")
 
@@ -47,7 +48,7 @@ def _cargo(text: str) -> Iterator[str]:
 
 def _go(text: str) -> list[str]:
     text = re.sub(r"//.*", "", text)
-    found = re.findall(r'(?m)(?:=>|^[ \t]*(?:use\b)?)[ \t]*(?:"([./][^"\n]*)"|([./]\S*))', text)
+    found = re.findall(r'(?m)(?:=>|^[ \t]*+(?:use\b)?)[ \t]*+(?:"([./][^"\n]*)"|([./]\S*))', text)
     return [quoted or bare for quoted, bare in found]
 
 
@@ -85,7 +86,9 @@ class _Wanted(NamedTuple):
 
 
 def _declared(manifest: Path, kind: _Kind) -> list[_Wanted]:
-    content = b"" if manifest.is_symlink() else head_of(manifest, _LARGEST)
+    content = b"" if os.path.islink(manifest) else head_of(manifest, _LARGEST)
+    if manifest.suffix == ".toml" and re.search(_DEEP_KEY, content):
+        return []
     try:
         paths = list(kind.read(content.decode("utf-8-sig"))) if re.search(_LEADS_OUT, content) else []
     except (ValueError, RecursionError):  # the tool says what is wrong with it

@@ -10,9 +10,10 @@ from pathlib import Path
 
 from containment.host.agents.documents import Document, put, render, table_at, text_at
 from containment.host.toolchains.caches import at_home
-from containment.host.toolchains.endpoints import basic, netrc_login
+from containment.host.toolchains.endpoints import basic
 from containment.host.toolchains.managers import expand
 from containment.host.toolchains.preferences import pass_variables, sifted, table
+from containment.host.toolchains.projects import has_link_in
 from containment.host.toolchains.registries import Registries
 
 _APART = r"repositories|http-basic|certificates|(cache|data)-dir|virtualenvs\.path|python\.installation-dir"
@@ -54,7 +55,7 @@ def _admit(registries: Registries, name: str, source: Document) -> None:
     if user and "password" not in source:
         advice = f"Export it as {variable}_PASSWORD."
         registries.leave_out(f"Poetry's password for {name}", "It is in a keyring.", advice)
-    login = basic(user, password) if "password" in source else netrc_login(endpoint.target.host)
+    login = basic(user, password) if "password" in source else registries.netrc_login(endpoint.target.host)
     endpoint = replace(endpoint, login=login or endpoint.login, label=f"poetry {name}")
     if registries.allow("Poetry", endpoint):
         names = (f"{variable}_USERNAME", f"{variable}_PASSWORD")
@@ -88,7 +89,8 @@ def add_poetry(registries: Registries) -> None:
         )
         named = os.environ.get("POETRY_VIRTUALENVS_PATH") or text_at(settings, "virtualenvs.path")
         shelf = Path(expand((named or "{cache-dir}/virtualenvs").replace("{cache-dir}", cache)))
-        if shelf.is_absolute() and (environments := _environments(registries, shelf.resolve())):
+        is_persons = shelf.is_absolute() and not has_link_in(registries.checkout, shelf)
+        if is_persons and (environments := _environments(registries, shelf.resolve())):
             registries.environments += environments
             put(inside, ("virtualenvs", "path"), str(shelf.resolve()))
     if inside:

@@ -24,6 +24,11 @@ def table(value: object) -> dict[str, Any]:
     return value if isinstance(value, dict) else {}
 
 
+def has_login(text: str) -> bool:
+    """In a URL. A name alone counts, since it may be a token."""
+    return re.search(r"://(?!git@)[^\s/]*@", text) is not None
+
+
 def looks_secret(name: str, value: object) -> bool:
     if isinstance(value, list):
         return any(looks_secret(name, item) for item in value)
@@ -32,8 +37,9 @@ def looks_secret(name: str, value: object) -> bool:
     text = str(value)
     if text.lower() in ("", "true", "false") or (name == "rev" and re.fullmatch("[0-9a-f]{40}", text)):
         return False
-    has_login = re.search(r"://(?!git@)[^\s/]*@", text) is not None
-    return has_login or is_secret_name(name) or may_hold_secret(text) or may_hold_secret(name)
+    # As in //host/:_authToken, and in POETRY_PYPI_TOKEN_CORP.
+    is_named = is_secret_name(name.rpartition(":")[2]) or "PYPI_TOKEN_" in name
+    return is_named or has_login(text) or may_hold_secret(text) or may_hold_secret(name)
 
 
 def _objection(registries: Registries, name: str, value: object) -> tuple[str, str] | None:

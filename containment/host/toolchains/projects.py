@@ -38,5 +38,11 @@ class Projects:
         return listings
 
 
+def has_link_in(checkout: Path, path: Path) -> bool:
+    """Whether the project chooses where `path` leads, as it may when a variable names a place in it."""
+    links = filter(os.path.islink, (path, *path.parents))
+    return any(Path(os.path.realpath(link.parent)).is_relative_to(checkout) for link in links)
+
+
 def _may_be_project(entry: os.DirEntry[str]) -> bool:
     return entry.is_dir(follow_symlinks=False) and entry.name[0] != "." and entry.name not in _NOT_PROJECTS

@@ -10,9 +10,9 @@ from typing import Any
 from containment.host.agents.documents import overlay, render, text_at
 from containment.host.toolchains import defaults
 from containment.host.toolchains.caches import Cache, at_home, at_own_path
-from containment.host.toolchains.endpoints import Endpoint, basic, netrc_login
+from containment.host.toolchains.endpoints import Endpoint, basic
 from containment.host.toolchains.managers import expand
-from containment.host.toolchains.preferences import pass_variables, sifted
+from containment.host.toolchains.preferences import has_login, pass_variables, sifted
 from containment.host.toolchains.programs import head_of
 from containment.host.toolchains.registries import Registries
 from containment.policy.plan import HOME
@@ -41,12 +41,15 @@ def _admit(
     """Allow one index. Returns its URL for use inside."""
     if url.startswith(("/", "~/", "file:///")):
         folder = Path(expand(url.removeprefix("file://")))
-        is_pure = all(it.name.endswith(_PACKAGES) or (is_index and it.is_dir()) for it in folder.glob("*"))
+        entries = folder.glob("*") if os.path.isdir(folder) else ()
+        is_pure = all(it.name.endswith(_PACKAGES) or (is_index and it.is_dir()) for it in entries)
         registries.show_folder(f"{tool}'s packages", folder, holds_more=not is_pure)
         return expand(url)
     if not (endpoint := registries.endpoint(tool, url)):
         return None
-    endpoint = replace(endpoint, login=login or endpoint.login or netrc_login(endpoint.target.host))
+    endpoint = replace(
+        endpoint, login=login or endpoint.login or registries.netrc_login(endpoint.target.host)
+    )
     is_brokered = registries.allow(tool, endpoint, client=_CLIENT if is_index else None)
     return endpoint.url_with_placeholder if is_brokered else endpoint.url
 
@@ -82,14 +85,15 @@ def _constraints(registries: Registries, setting: str) -> str:
     places = []
     for number, name in enumerate(setting.split()):
         path = Path(expand(name))
-        text = registries.read(path) if path.is_absolute() else ""
-        if scan_text(f"{name}\n{text}"):
+        is_projects = not path.is_absolute() or registries.is_projects(path)
+        text = "" if is_projects else registries.read(path)
+        if scan_text(f"{name}\n{text}") or has_login(f"{name}\n{text}"):
             reason = "One of them holds what looks like a secret."
             registries.leave_out("pip's constraints", reason, "Move the secret out of it.")
         elif text:
             registries.found.home_files[copy := f".config/pip/constraints-{number}.txt"] = text.encode()
             places.append(str(HOME / copy))
-        elif not path.is_absolute() or registries.is_projects(path):
+        elif is_projects:
             places.append(name)
     return " ".join(places)
 

@@ -2,16 +2,17 @@
 
 import os
 import re
+import stat
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from containment.host.agents.documents import Document, parse
+from containment.host.agents.documents import Document, parse, strings
 from containment.host.provisions import Provisions
+from containment.host.system import is_system
 from containment.host.toolchains.caches import Cache, may_be_shown, shared_left_out
-from containment.host.toolchains.endpoints import DOWNLOAD, Endpoint
+from containment.host.toolchains.endpoints import DOWNLOAD, Endpoint, basic
 from containment.host.toolchains.file_hosts import FileHosts
-from containment.host.toolchains.programs import head_of
-from containment.host.toolchains.projects import Projects
+from containment.host.toolchains.projects import Projects, has_link_in
 from containment.host.toolchains.scripts import Scanner
 from containment.policy.left_out import LeftOut
 from containment.policy.plan import Mount
@@ -20,6 +21,8 @@ from containment.policy.rules import Reason, Route, judge
 
 # Where a URL holds a token, as some hosted registries have it.
 _TOKEN_IN_PATH = re.compile(r"/(?=[^/]*[a-z])(?=[^/]*[A-Z])(?=[^/]*[0-9][^/]*[0-9])[A-Za-z0-9_=]{16,}(?:/|$)")
+_LARGEST_FILE = 1 << 20
+NOT_TEXT = "[\0\ud800-\udfff]"  # no path, variable or file can hold these
 
 
 @dataclass
@@ -40,21 +43,69 @@ class Registries:
         self.projects = Projects(self.checkout)
 
     def is_projects(self, path: Path) -> bool:
-        return f"{os.path.realpath(path)}/".startswith(f"{self.checkout}/")
+        """Whether it lies in the project, or a link there leads to it from outside the system."""
+        real = os.path.realpath(path)
+        return f"{real}/".startswith(f"{self.checkout}/") or (
+            has_link_in(self.checkout, path) and not is_system(Path(real))
+        )
+
+    def content(self, path: Path) -> bytes:
+        """Of a settings file; never one of the project's, which could name any host."""
+        try:
+            status = os.stat(path)
+            if stat.S_ISCHR(status.st_mode):  # /dev/null, to have none
+                return b""
+            if self.is_projects(path):
+                reason = "It is the project's, and a project may not choose hosts or settings for you."
+            elif not stat.S_ISREG(status.st_mode):
+                reason = "It is not a regular file."
+            elif status.st_size > _LARGEST_FILE:
+                reason = "It is larger than 1 MiB."
+            else:
+                return path.read_bytes()
+        except (FileNotFoundError, NotADirectoryError, ValueError):
+            return b""
+        except OSError as error:
+            if not os.path.lexists(path):  # its folder is closed
+                return b""
+            reason = f"It cannot be read: {error.strerror}."
+        self.leave_out(str(path), reason, "Keep these settings in a small text file outside the project.")
+        return b""
 
     def read(self, path: Path) -> str:
-        """A settings file; never one of the project's, which could name any host."""
-        content = head_of(path, 1 << 20)
-        return "" if not content or self.is_projects(path) else content.decode("utf-8-sig", "replace")
+        text = self.content(path).decode("utf-8-sig", "replace")
+        if "\0" in text:
+            line = text.count("\n", 0, text.index("\0")) + 1
+            self.leave_out(str(path), f"It is not UTF-8 text, in line {line}.", "Save it as UTF-8.")
+            return ""
+        return text
+
+    def netrc_login(self, host: str) -> str:
+        path = Path(os.environ.get("NETRC") or os.path.expanduser("~/.netrc"))
+        if not self.read(path):
+            return ""
+        import netrc
+
+        try:
+            entry = netrc.netrc(path).hosts.get(host)
+        except (OSError, ValueError, netrc.NetrcParseError) as error:  # its message may quote a password
+            reason = f"It has a syntax error near line {getattr(error, 'lineno', 1)}."
+            self.leave_out(str(path), reason, "Correct it.")
+            return ""
+        return basic(entry[0], entry[2] or "") if entry else ""
 
     def document(self, path: Path, ending: str = "") -> Document:
         """A settings file in the format that its name, or else `ending`, stands for."""
         name = f"{path.with_suffix('')}{ending}" if ending else str(path)
         try:
-            return parse(name, text) if (text := self.read(path)) else {}
+            document = parse(name, text) if (text := self.read(path)) else {}
         except ValueError as error:
             self.leave_out(str(path), f"It{str(error).removeprefix(name)}.", "Correct it.")
             return {}
+        if any(re.search(NOT_TEXT, value) for _, value in strings(document)):
+            self.leave_out(str(path), "A value in it has an escape that is no character.", "Correct it.")
+            return {}
+        return document
 
     def show_folder(self, origin: str, folder: Path, *, holds_more: bool = False) -> None:
         """A registry that lies on this machine, read-only."""
