@@ -80,3 +80,20 @@ def test_direnvs_variables_are_named_and_one_command_passes_those_that_are_no_se
 @pytest.mark.parametrize("record", ["?", "abcd", "eJwDAAAAAAE="])
 def test_a_damaged_record_of_direnvs_is_named(person, record):
     assert list(left_out(person, {"DIRENV_DIFF": record})) == ["direnv's variables"]
+
+
+def test_a_tool_that_nobody_uses_is_not_imported(person):
+    code = """if True:
+        import pathlib, sys
+        from containment.host.toolchains.provide import provide_toolchains
+        from containment.policy.policy import Policy
+        provide_toolchains(Policy(), pathlib.Path.cwd(), list, [])
+        print(*(name.removeprefix("containment.host.toolchains.") for name in sys.modules))"""
+
+    def imported():
+        printed = person.call(sys.executable, "-c", code, env={"PATH": "/nowhere"}).stdout
+        return {"bun", "cargo", "direnv", "go", "java", "poetry", "yarn"} & set(printed.split())
+
+    assert imported() == set()
+    person.write({"go.mod": "", "../.yarnrc": ""})
+    assert imported() == {"go", "yarn"}

@@ -75,7 +75,7 @@ class Script:
     def _note_passwords(self, block: str) -> None:
         rest = block.partition("credentials")[2]
         if given := _setting("value" if "HttpHeaderCredentials" in rest else "password", rest):
-            expression = self._variables.get(given[1].strip("() \t\r"), given[1])
+            expression = self._variables.get(given[1].strip("() \t\r")) or given[1]
             self._passwords.update(filter(None, map(self._value, expression.split("?:"))))
 
     def _value(self, expression: str, depth: int = 0) -> str:

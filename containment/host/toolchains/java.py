@@ -159,8 +159,6 @@ def add_java(registries: Registries, folders: Sequence[str], ignored: Callable[[
     named = {name: Path(path) for name, path in os.environ.items() if re.fullmatch(_HOME_VARIABLES, name)}
     named = {name: home for name, home in named.items() if are_own([home])}
     java = next(programs_called("java", folders), None)
-    if not (java or named or policy.image or os.path.exists(m2) or os.path.exists(gradle_home)):
-        return
     chosen = are_own([*named.values(), *([java.resolve().parent.parent] if java else [])])
     builds = _builds(registries.checkout, ignored())
     properties = jvm_settings.system_properties(" ".join(os.environ.get(name, "") for name in _OPTIONS))

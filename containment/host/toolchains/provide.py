@@ -1,29 +1,24 @@
 """All that the person's toolchains bring to a session."""
 
+import os
 from collections.abc import Callable
 from pathlib import Path
 
 from containment.host.provisions import Provisions
 from containment.host.system import SYSTEM_PATH
-from containment.host.toolchains.bun import add_bun
 from containment.host.toolchains.caches import shared_left_out
-from containment.host.toolchains.cargo import add_cargo, keep_builds_fresh
 from containment.host.toolchains.dependencies import ORIGIN, dependency_folders, provide_dependencies
-from containment.host.toolchains.direnv import name_direnv_variables
 from containment.host.toolchains.editor import add_editor
-from containment.host.toolchains.go import add_go
-from containment.host.toolchains.java import add_java
 from containment.host.toolchains.managers import MISE
 from containment.host.toolchains.npm import add_npm
 from containment.host.toolchains.path_dependencies import name_path_dependencies
-from containment.host.toolchains.poetry import add_poetry
 from containment.host.toolchains.python import add_python, uv_caches
 from containment.host.toolchains.registries import Registries
 from containment.host.toolchains.remotes import provide_remotes
 from containment.host.toolchains.saved import provide_saved_tools
 from containment.host.toolchains.scripts import mount_around_withheld
 from containment.host.toolchains.search_path import path_folders, provide_path
-from containment.host.toolchains.yarn import add_yarn
+from containment.host.toolchains.signs import tools_in_use
 from containment.policy.plan import HOME, Access
 from containment.policy.policy import Policy
 
@@ -78,9 +73,42 @@ def _dependencies(registries: Registries, ignored: list[str]) -> Provisions:
     checkout, policy = registries.checkout, registries.policy
     caches = [*registries.caches, *uv_caches(registries, dependency_folders(checkout, ignored))]
     found = provide_dependencies(checkout, ignored, policy, caches, registries.environments)
-    if not policy.image:
+    if not policy.image and registries.projects.uses("Cargo.toml"):
+        from containment.host.toolchains.cargo import keep_builds_fresh
+
         keep_builds_fresh(found, checkout)
     return found
+
+
+def _add_tools(registries: Registries, ignored: Callable[[], list[str]]) -> None:
+    folders = [folder for folder in path_folders() if not registries.is_projects(Path(folder))]
+    used = tools_in_use(registries, folders)
+    add_npm(registries, folders)
+    if "yarn" in used:
+        from containment.host.toolchains.yarn import add_yarn
+
+        add_yarn(registries, folders)
+    add_python(registries, folders)
+    if "go" in used:
+        from containment.host.toolchains.go import add_go
+
+        add_go(registries, folders)
+    if "cargo" in used:
+        from containment.host.toolchains.cargo import add_cargo
+
+        add_cargo(registries, folders)
+    if "bun" in used:
+        from containment.host.toolchains.bun import add_bun
+
+        add_bun(registries)
+    if "poetry" in used:
+        from containment.host.toolchains.poetry import add_poetry
+
+        add_poetry(registries)
+    if "java" in used:
+        from containment.host.toolchains.java import add_java
+
+        add_java(registries, folders, ignored)
 
 
 def provide_toolchains(
@@ -96,12 +124,7 @@ def provide_toolchains(
     """
     found = Provisions(path=[str(HOME / ".local/bin")], environment=dict(_OWN_INSTALLS))
     registries = Registries(policy, checkout_root)
-    folders = [folder for folder in path_folders() if not registries.is_projects(Path(folder))]
-    for add in (add_npm, add_yarn, add_python, add_go, add_cargo):
-        add(registries, folders)
-    add_bun(registries)
-    add_poetry(registries)
-    add_java(registries, folders, ignored)
+    _add_tools(registries, ignored)
     found.add(Provisions(path=registries.found.path))  # what is installed inside comes before the host's
     if policy.downloads:
         found.add(provide_remotes(remotes, checkout_root, registries.git_remotes))
@@ -119,6 +142,9 @@ def provide_toolchains(
     found.add(registries.provisions())  # last, since a registry that is new may still be answering
     if not policy.install_scripts:
         found.environment |= _NO_INSTALL_SCRIPTS
-    found.left_out += name_direnv_variables([found, agents or Provisions()], policy, registries.variables)
+    if "DIRENV_DIFF" in os.environ:
+        from containment.host.toolchains.direnv import name_direnv_variables
+
+        found.left_out += name_direnv_variables([found, agents or Provisions()], policy, registries.variables)
     untangle(found, checkout_root)
     return found
