@@ -65,7 +65,7 @@ def _how_to_allow(credential: Credential, method: str, path: str) -> str:
 
 
 class Broker:
-    """For one request to a host that has credentials."""
+    """For one request to a host that has credentials, or takes a fixed word in their place."""
 
     def __init__(self, passage: Passage, request: Request, *, tls: bool) -> None:
         self.scrubber = Scrubber()
@@ -89,6 +89,7 @@ class Broker:
             raise self._foreign("its WebSocket protocol")
         listed = {name for credential in self._credentials for name in credential.headers}
         public = {key for credential in self._credentials for key in credential.public_keys}
+        public.update(self._passage.verdict.public_keys)
         for header in request.end_to_end():
             name = header[0].decode().lower()
             if name not in listed and not is_credential_header(name):

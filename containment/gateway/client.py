@@ -103,7 +103,7 @@ class Client:
         if speech is Speech.TLS:
             await self._end_tls(passage.target)
         elif speech is Speech.OTHER:
-            if passage.credentials or passage.is_to_model:  # a foreign key or a URL could ride in it unseen
+            if passage.checks_keys or passage.is_to_model:  # a foreign key or a URL could ride in it unseen
                 raise Refused(Reason.MALFORMED, f"{passage.target} takes only HTTP and HTTPS.")
             await passage.lift_routes(self._stream, _NOT_HTTP, lambda _: None)
             if passage.routes is not None:

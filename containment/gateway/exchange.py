@@ -46,7 +46,7 @@ class Exchange:
         self._client = client
         self._request = request
         self._tls = tls  # towards the server
-        self._broker = Broker(passage, request, tls=tls) if passage.credentials else None
+        self._broker = Broker(passage, request, tls=tls) if passage.checks_keys else None
         self._scrub = self._broker.scrubber if self._broker else Scrubber()
         self._indirect = IndirectCheck(passage, client, request) if passage.is_to_model else None
         self._keep_alive = request.keeps_alive

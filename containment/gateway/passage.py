@@ -87,6 +87,10 @@ class Passage:
         return None if self._door else self.verdict.routes
 
     @property
+    def checks_keys(self) -> bool:
+        return bool(self.credentials or (self.verdict.public_keys and self.routes is not None))
+
+    @property
     def is_inspected(self) -> bool:
         return self.routes is not None or bool(self.credentials) or self.is_to_model
 

@@ -76,6 +76,8 @@ class Rule(NamedTuple):
     websockets: bool = True
     # A model's host. Where indirect hosts are judged, its requests are read even if no key is brokered.
     is_for_model: bool = False
+    # With routes: the fixed words that the host takes in place of a key. No other key passes.
+    public_keys: tuple[str, ...] = ()
 
     def __str__(self) -> str:
         return f"{'allow' if self.allow else 'deny'} {self.pattern} ({self.origin})"
@@ -99,6 +101,7 @@ class Verdict(NamedTuple):
     mirrored: bool = False
     websockets: bool = True
     is_for_model: bool = False
+    public_keys: tuple[str, ...] = ()
 
 
 def judge(rules: Iterable[Rule], target: Target) -> Verdict:
@@ -118,6 +121,7 @@ def judge(rules: Iterable[Rule], target: Target) -> Verdict:
             mirrored=widest.routes is not None and any(rule.mirrored for rule in allowing),
             websockets=all(rule.websockets for rule in allowing),
             is_for_model=any(rule.is_for_model for rule in allowing),
+            public_keys=tuple(key for rule in allowing for key in rule.public_keys),
         )
     if matching:
         return Verdict(Outcome.DENY, Reason.SIDE_HOST, matching[0])

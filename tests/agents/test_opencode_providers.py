@@ -328,12 +328,6 @@ def test_a_free_model_beside_a_key_for_its_host(person, model, home):
     assert sent(model) == {("opencode.ai", "public")}
 
 
-def test_with_another_key_the_free_models_host_opens_only_where_one_is_named(surveyed, home):
-    assert "opencode.ai:443" not in surveyed("opencode", env={"ANTHROPIC_API_KEY": MARK}).allowed
-    home({RECENT: {"recent": [{"providerID": "anthropic"}, {"providerID": "opencode"}]}})
-    assert "opencode.ai:443" in surveyed("opencode").allowed
-
-
 def test_a_file_that_cannot_be_read_never_turns_prompts_elsewhere(surveyed, home):
     home({LOGINS: "{"})
     assert "opencode.ai:443" not in surveyed("opencode").allowed

@@ -92,9 +92,11 @@ class Keyring:
             self.leave_out(LeftOut(tool, reason, "network.provider_tools", (tool,)))
         return is_refused
 
-    def follow_url_variables(self) -> None:
+    def follow_url_variables(self, unread: Sequence[str]) -> None:
+        """`unread` are those that mean nothing to this agent."""
         for name in dict.fromkeys(self._wanted):
-            variable = next(filter(self.variables.get, self.providers.known[name].url_variables), None)
+            read = (each for each in self.providers.known[name].url_variables if each not in unread)
+            variable = next(filter(self.variables.get, read), None)
             if variable is None or name in self.providers.withdrawn:
                 continue
             if self.point(name, self.variables[variable]):
@@ -182,7 +184,7 @@ class Keyring:
     def _issue(self, name: str, label: str, secret: str | Source) -> str:
         """Two files may give one provider a key each, under the same label."""
         while True:
-            number = zlib.crc32(f"{name} {label}".encode())
+            number = zlib.crc32(f"{name} {label}".encode(errors="replace"))
             placeholder = f"{self.providers.known[name].prefix}{number:08x}{PLACEHOLDER_END}"
             if self._issued.setdefault(placeholder, secret) == secret:
                 return placeholder

@@ -60,7 +60,7 @@ class Keys:
         choice = choice_of(self._profile.accounts_of or self._agent, facts)
         # First which providers are meant, then where each is, then their keys.
         choice.select()
-        keyring.follow_url_variables()
+        keyring.follow_url_variables(choice.unread_urls)
         for file in self._files:
             file.locate_servers(keyring)
         choice.locate()
@@ -74,7 +74,7 @@ class Keys:
 
     def allow_hosts(self) -> None:
         profile, keyring, provisions = self._profile, self.keyring, self.keyring.provisions
-        if self._policy.offline or (len(self._arguments) == 1 and self._arguments[0] in _NEED_NO_MODEL):
+        if self._policy.offline or _needs_no_model(self._arguments):
             provisions.stops = []
         if self._policy.offline:
             provisions.rules, provisions.credentials, provisions.grants = [], [], []
@@ -108,3 +108,9 @@ class Keys:
                 f"No key or login was found for {self._agent}, so no model host is allowed{asks}. "
                 "Set your provider's key in this shell, or log in outside first."
             )
+
+
+def _needs_no_model(arguments: Sequence[str]) -> bool:
+    """After any other option, such a word could be that option's value."""
+    options = [word for word in arguments if word.startswith("-")]
+    return bool(options) and options[0] in _NEED_NO_MODEL

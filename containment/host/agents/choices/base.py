@@ -56,6 +56,8 @@ GOOGLE = Cloud("Google Cloud", ("GOOGLE_APPLICATION_CREDENTIALS", "CLOUDSDK_CONF
 class Choice:
     """Its four steps are called in this order. As it is, it serves an agent with no switches."""
 
+    unread_urls: tuple[str, ...] = ()  # variables that move a provider for other programs alone
+
     def __init__(self, facts: Facts) -> None:
         self.policy, self.keyring, self.home, self.files, self.logins, self.arguments, self.root = facts
         self.providers, self.variables = self.keyring.providers, self.keyring.variables

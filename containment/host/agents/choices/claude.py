@@ -58,6 +58,8 @@ _USE_A_KEY = "Set ANTHROPIC_API_KEY or ANTHROPIC_AUTH_TOKEN, with ANTHROPIC_BASE
 
 
 class Claude(Choice):
+    unread_urls = ("ANTHROPIC_API_BASE",)
+
     def select(self) -> None:
         self.require_readable(self.files, r"CLAUDE_CODE_USE_(?!POWER|NATIVE)|ANTHROPIC_\w*BASE_URL")
         self.pass_on(*(f"CLAUDE_CODE_USE_{name}" for name in (*_SWITCHES, "GATEWAY")))
@@ -127,6 +129,7 @@ class Claude(Choice):
         self.require("anthropic")
         has_key = any(map(self.variables.get, ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")))
         has_key = has_key or ("anthropic" in self.providers.own and self.keyring.has_key("anthropic"))
+        has_key = has_key or "anthropic" in self.keyring.handed_in
         for name in filter(self.variables.get, _OTHER_WAYS if has_key else _OTHER_WAYS + _BELOW_KEYS):
             if name not in self.policy.environment:
                 reason = f"{name} chooses a way of logging in that cannot be brokered."

@@ -2,17 +2,20 @@
 
 import shlex
 import tomllib
+from dataclasses import replace
 from pathlib import PurePath
 
 from containment.host.agents import documents
 from containment.host.agents.choices.base import AWS, Choice, merged, signed_inside
 from containment.host.agents.documents import Document, get, place, put, table_at, text_at
 from containment.host.agents.endpoints import HELPER_LIFETIME
+from containment.host.agents.sites import site_at
 from containment.host.agents.sources import from_command
 from containment.policy.left_out import LeftOut
 from containment.policy.profiles.accounts import Login
 
 _LOGINS = ".codex/auth.json"
+_FOR_OTHER_TOOLS = "openai-base-url"
 _PROFILE_END = ".config.toml"
 _LOCAL_PORTS = {"ollama": "11434", "lmstudio": "1234"}
 _BEDROCK = {
@@ -36,6 +39,7 @@ class Codex(Choice):
         self._table: Document = table if isinstance(table, dict) else {}
         self._needs_login = self._name == "openai" or self._table.get("requires_openai_auth") is True
         self._select_login()
+        self._select_url()
 
     def _effective_settings(self) -> Document:
         profiles = [name + _PROFILE_END for name in self.options("-p", "--profile")[-1:]]
@@ -67,6 +71,22 @@ class Codex(Choice):
         other = [name for name in _OTHER_LOGINS if login.get(name) and not mode]
         self._other_mode = mode if mode not in _BROKERED_MODES else "".join(other[:1])
 
+    def _select_url(self) -> None:
+        """Codex does not read OPENAI_BASE_URL, though OPENAI_API_KEY is meant for there."""
+        known, login = self.providers.known["openai"], self.logins.real.get(_LOGINS, {})
+        self._url = self.first(*known.url_variables)
+        if not self._url or not self._needs_login:
+            return
+        has_login = login.get("OPENAI_API_KEY") or login.get("tokens") or self.first("CODEX_API_KEY")
+        if has_login and "openai" not in self.providers.own:
+            self.providers.describe(_FOR_OTHER_TOOLS, replace(known, hosts=(), variables=("OPENAI_API_KEY",)))
+            self.keyring.want(_FOR_OTHER_TOOLS)
+            self.providers.describe("openai", replace(known, variables=("CODEX_API_KEY",), url_variables=()))
+            self._url = ""
+        elif not has_login and not text_at(self._settings, "openai_base_url") and site_at(self._url, ()):
+            for file in self.files[:1]:  # that key becomes its login, so its calls go there too
+                file.document["openai_base_url"] = self._url
+
     def locate(self) -> None:
         if self._name in _BEDROCK:
             self._locate_bedrock()
@@ -91,7 +111,7 @@ class Codex(Choice):
         """The profiles that are not chosen have had their say too, so this comes last."""
         if url := text_at(self._settings, "openai_base_url"):
             self._point("openai", url)
-        elif not self.first("OPENAI_BASE_URL", "OPENAI_API_BASE"):
+        elif not self._url:
             self.providers.point_back("openai")
         if url := text_at(self._table, "base_url"):
             self._point(self._name, url)

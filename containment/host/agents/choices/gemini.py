@@ -17,6 +17,8 @@ _STORE = ".gemini/gemini-credentials.json"
 
 
 class Gemini(Choice):
+    unread_urls = ("GEMINI_API_BASE",)
+
     def select(self) -> None:
         self.require_readable(self.files, r'selectedType"\s*:\s*"(?!gemini-api-key)')
         self.pass_on("GOOGLE_GENAI_API_VERSION", "GEMINI_API_KEY_AUTH_MECHANISM", "GEMINI_DEFAULT_AUTH_TYPE")

@@ -18,13 +18,15 @@ from containment.policy.rules import Route, Rule
 _DATA = ".local/share/opencode"
 _LOGINS = f"{_DATA}/auth.json"
 _FREE, _COPILOT, _BEDROCK, _SNOWFLAKE = "opencode", "github-copilot", "amazon-bedrock", "snowflake-cortex"
-_MODELS = ("model", "small_model", "agent.*.model", "mode.*.model", "command.*.model")
+_SIDE_MODELS = ("small_model", "agent.*.model", "mode.*.model", "command.*.model")
 _AWS_SIGNS = ("AWS_ACCESS_KEY_ID", "AWS_PROFILE", "AWS_WEB_IDENTITY_TOKEN_FILE")
 _TOKENS = ("access", "refresh", "token", "metadata.oauth_access")
 _CHOOSE = "Or choose another model with -m."
 
 
 class Opencode(Catalogued):
+    unread_urls = ("ANTHROPIC_API_BASE", "OPENAI_API_BASE", "GEMINI_API_BASE", "GOOGLE_GEMINI_BASE_URL")
+
     def select(self) -> None:
         self.settings = merged(self.files)
         if given := self._document_in("OPENCODE_AUTH_CONTENT"):  # nothing is stored, so nothing is refreshed
@@ -40,6 +42,7 @@ class Opencode(Catalogued):
         self._used = [name for name in dict.fromkeys(candidates) if self._is_used(name)]
         self.providers.withdrawn.update(filter(self._is_disabled, (*self._used, *self.providers.models)))
         self._used = [name for name in self._used if name not in self.providers.withdrawn]
+        self._used = [name for name in self._used if not self._has_anothers_key(name)]
         self._organizations = self._find_organizations()
         for name in self._used:
             self._select(name)
@@ -64,8 +67,12 @@ class Opencode(Catalogued):
             self._recent = (
                 [text_at(each, "providerID") for each in recent] if isinstance(recent, list) else []
             )
-        models = [str(model) for pattern in _MODELS for _, model in find(self.settings, place(pattern))]
-        return [*map(self._provider_of, (*self.options("-m", "--model"), *models)), *self._recent]
+        given = map(self._provider_of, self.options("-m", "--model"))
+        return [*given, *self._providers_at("model", *_SIDE_MODELS), *self._recent]
+
+    def _providers_at(self, *patterns: str) -> list[str]:
+        found = (model for pattern in patterns for _, model in find(self.settings, place(pattern)))
+        return [self._provider_of(str(model)) for model in found]
 
     def _provider_of(self, model: str) -> str:
         return self.expand(model).partition("/")[0]
@@ -74,11 +81,25 @@ class Opencode(Catalogued):
         if self.accounts.get(name, {}).get("type") == "wellknown":
             return False
         variables = (*self.entry_of(name).variables, *(_AWS_SIGNS if name == _BEDROCK else ()))
-        return (
-            any(name in each for each in (self.accounts, self._named, table_at(self.settings, "provider")))
-            or (name in self.providers.own and not self.providers.own[name].grant)
-            or any(each in self.variables or each in self.policy.environment for each in variables)
+        is_given = (name in self.providers.own and not self.providers.own[name].grant) or any(
+            each in self.variables or each in self.policy.environment for each in variables
         )
+        return self._is_meant(name) or (is_given and not self.is_for_a_tool(name))
+
+    def _is_meant(self, name: str) -> bool:
+        return any(name in each for each in (self.accounts, self._named, table_at(self.settings, "provider")))
+
+    def _has_anothers_key(self, name: str) -> bool:
+        """Whether it only shares a variable with a provider that the person moved. If so, it is named."""
+        is_built_in = self.keyring.knows(name) and self.providers.known[name].variables
+        if is_built_in or self._is_meant(name) or name in self.providers.own:
+            return False
+        for other in filter(self.is_placed_by_person, self._used):
+            for variable in set(self.key_variables(name)) & set(self.key_variables(other)):
+                reason = f"Its key would be {variable}, which your settings send to the host of {other}."
+                self.keyring.leave_out(_unless_chosen(name, reason))
+                return True
+        return False
 
     def _select(self, name: str) -> None:
         account, package = self.accounts.get(name, {}), self.entry_of(name).package
@@ -175,26 +196,37 @@ class Opencode(Catalogued):
             self._add_shared_key(name)
         for name in used:
             self._settle(name)
-        self._require_choice(self._chosen())
+        chosen = self._chosen()
+        in_use = self._explicit(self.projects_provider()) or chosen
+        self._require_choice(in_use, chosen)
+        self._consider_free_models(in_use, chosen)
         self.name_server_logins(f"{_DATA}/mcp-auth.json")
 
-    def _require_choice(self, chosen: str) -> None:
+    def _require_choice(self, in_use: str, chosen: str) -> None:
+        """`chosen` is the person's own choice, and `in_use` the one that holds in this project."""
         # With one provider, a model of that provider's is no choice of host.
         only = (
             re.escape(next(iter(self.keyring.placeholders))) if len(self.keyring.placeholders) == 1 else _FREE
         )
         model = "" if self.options("-m", "--model") else rf'|"model"\s*:\s*"(?!{only}/)[^"]+/'
         self.require_readable(self.files, f'"(baseURL|(en|dis)abled_providers)"{model}')
-        if chosen in self.keyring.lost:
-            self.require(chosen)
+        if in_use in self.keyring.lost:
+            self.require(in_use)
         elif self._organizations and not (self._explicit() and self._works(chosen)):
             self.stop(self._organizations[0])
-        elif not chosen and not self.keyring.has_model:
+        elif not in_use and not self.keyring.has_model:
             for name in filter(self._is_default_outside, self._used):
                 self.require(name)
+
+    def _consider_free_models(self, in_use: str, chosen: str) -> None:
         has_other = chosen or self.keyring.has_model or self.keyring.provisions.stops or self.logins.unread
-        if _FREE in self._named or not has_other:
+        has_other = has_other or in_use not in ("", _FREE)
+        is_default = not has_other and self.policy.level == "standard"
+        if is_default or _FREE in (chosen, *self._providers_at(*_SIDE_MODELS)):
             self._open_free_models()
+        elif not has_other:
+            reason = f"At the level {self.policy.level}, prompts go to a free model only if you choose it."
+            self.keyring.leave_out(_unless_chosen(_FREE, reason))
 
     def _add_shared_key(self, name: str) -> None:
         for variable in filter(self.is_shared, self.key_variables(name)):
@@ -214,8 +246,7 @@ class Opencode(Catalogued):
                 self.logins.inside.setdefault(_LOGINS, {})[name] = {"type": "api", "key": key}
             else:
                 reason = f"Its key would be {variable}, which works only while it is granted."
-                advice = f"To use it for this provider's models too, choose one: -m {name}/MODEL"
-                self.keyring.leave_out(LeftOut(f"the provider {name}", reason, advice=advice))
+                self.keyring.leave_out(_unless_chosen(name, reason))
 
     def _settle(self, name: str) -> None:
         """Give a provider the rest of what it needs, or find that it is lost."""
@@ -255,12 +286,11 @@ class Opencode(Catalogued):
             self.table_of(name) or self.first(*self.entry_of(name).variables)
         )
 
-    def _explicit(self) -> str:
+    def _explicit(self, of_project: str = "") -> str:
         agent = [text_at(self.settings, "default_agent") or "build", *self.options("--agent")][-1]
         of_agent = text_at(table_at(self.settings, "agent").get(agent, {}), "model")
-        return self._provider_of(
-            [of_agent or text_at(self.settings, "model"), *self.options("-m", "--model")][-1]
-        )
+        above = self._provider_of([of_agent, *self.options("-m", "--model")][-1])
+        return above or of_project or self._provider_of(text_at(self.settings, "model"))
 
     def _chosen(self) -> str:
         usable = (name for name in self._recent if name in self.keyring.lost or self._works(name))
@@ -278,15 +308,19 @@ class Opencode(Catalogued):
         for site in self.providers.sites(_FREE):
             actions = (path.rpartition(" ") for path in site.paths)
             routes = tuple(Route(frozenset({method or "POST"}), path) for method, _, path in actions)
-            origin = self.keyring.origin
+            origin, words = self.keyring.origin, self.providers.known[_FREE].public_keys
             self.keyring.provisions.rules += [
-                Rule(host, True, origin, routes, is_for_model=True) for host in site.hosts
+                Rule(host, True, origin, routes, is_for_model=True, public_keys=words) for host in site.hosts
             ]
         if not self.keyring.has_model and _FREE not in self._named:
             self.keyring.provisions.notices.append(
                 "No key or login was found for opencode, so prompts go to its free models at opencode.ai."
             )
         self.keyring.has_model = True
+
+
+def _unless_chosen(name: str, reason: str) -> LeftOut:
+    return LeftOut(f"the provider {name}", reason, advice=f"To use its models, choose one: -m {name}/MODEL")
 
 
 def _static(login: Login) -> Login:

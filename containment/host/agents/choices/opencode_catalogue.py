@@ -70,12 +70,14 @@ def fetched_catalogue(file: Path) -> tuple[Catalogue, Path]:
     return _cached(file, read, is_as_copied), folder
 
 
-def built_in_catalogue() -> Catalogue:
+def built_in_catalogue(is_untrusted: Callable[[Path], bool] = lambda _: False) -> Catalogue:
     """Empty where opencode is not installed, or holds its list in a way that is not understood."""
     for program in program_files("opencode", "opencode-*", ("bin/opencode*", "bin/.opencode")):
         with suppress(OSError):
             is_program = program.is_file() and program.stat().st_size >= _SMALLEST_PROGRAM
-            if is_program and (catalogue := _cached(program, partial(_scan, program))):
+            if not is_program or is_untrusted(program):
+                continue
+            if catalogue := _cached(program, partial(_scan, program)):
                 return catalogue
     return {}
 

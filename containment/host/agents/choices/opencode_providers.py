@@ -2,11 +2,12 @@
 
 import hashlib
 import re
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from containment.host.agents import endpoints
+from containment.host.agents import documents, endpoints
 from containment.host.agents.choices import opencode_packages as packages
 from containment.host.agents.choices.base import Choice
 from containment.host.agents.choices.opencode_catalogue import (
@@ -33,6 +34,7 @@ _SHARED = (
     "DIGITALOCEAN_ACCESS_TOKEN",
     "CLOUDFLARE_API_TOKEN",
 )
+_IN_PROJECT = (".opencode/opencode.jsonc", ".opencode/opencode.json", "opencode.jsonc", "opencode.json")
 _ONLY_KEY = {"amazon-bedrock": ["AWS_BEARER_TOKEN_BEDROCK"]}
 
 
@@ -55,7 +57,7 @@ class Catalogued(Choice):
             )
         elif file.is_file() and not self._is_untrusted(file):
             self._load_file(file, bool(named))
-        self.catalogue = self.catalogue or built_in_catalogue()
+        self.catalogue = self.catalogue or built_in_catalogue(self._is_untrusted)
         if not self.catalogue:
             reason = (
                 "It was found neither in opencode's cache nor in its program, so few providers are known."
@@ -87,6 +89,16 @@ class Catalogued(Choice):
         self._is_own_catalogue = is_own or bool(self.first("OPENCODE_MODELS_URL"))
         self.keyring.provisions.mounts.append(Mount(folder, _INSIDE, origin="opencode's list of models"))
         self.environment["OPENCODE_MODELS_PATH"] = str(_INSIDE / COPY)
+
+    def projects_provider(self) -> str:
+        """That of the project's `model`. It can stop a start, but it moves no key and allows no host."""
+        for file in (self.root / name for name in _IN_PROJECT):
+            with suppress(ValueError, OSError):
+                if file.is_file() and file.resolve().is_relative_to(self.root):
+                    provider, is_model, _ = text_at(documents.read(file), "model").partition("/")
+                    if is_model:
+                        return provider
+        return ""
 
     def table_of(self, name: str) -> Document:
         """The provider's part of the settings."""
@@ -121,6 +133,18 @@ class Catalogued(Choice):
     def is_guarded(self, variable: str) -> bool:
         """Whether it holds a credential that works only while it is granted."""
         return any(variable in each.variables for each in self.providers.known.values() if each.needs_grant)
+
+    def is_for_a_tool(self, name: str) -> bool:
+        """Whether the person's credential only has this provider's name, as `gitlab` for gitlab.com has."""
+        own, entry = self.providers.own.get(name), self.entry_of(name)
+        if not own or not own.hosts or not (own.env or own.command) or name in self.providers.models:
+            return False
+        usual = _host_of(entry.url or packages.URLS.get(entry.package, ""))
+        return own.grant or all(host.host != usual for host in own.hosts)
+
+    def is_placed_by_person(self, name: str) -> bool:
+        table = self.table_of(name)
+        return self.providers.has_own_hosts(name) or bool(get(table, "options.baseURL") or table.get("api"))
 
     def learn(self, name: str) -> None:
         entry, known = self.entry_of(name), self.providers.known.get(name, Provider())
