@@ -219,8 +219,8 @@ class Opencode(Catalogued):
                 self.require(name)
 
     def _consider_free_models(self, in_use: str, chosen: str) -> None:
-        has_other = chosen or self.keyring.has_model or self.keyring.provisions.stops or self.logins.unread
-        has_other = has_other or in_use not in ("", _FREE)
+        is_decided = chosen or in_use not in ("", _FREE) or self.keyring.provisions.stops
+        has_other = is_decided or self.keyring.has_model or self.logins.unread
         is_default = not has_other and self.policy.level == "standard"
         if is_default or _FREE in (chosen, *self._providers_at(*_SIDE_MODELS)):
             self._open_free_models()
