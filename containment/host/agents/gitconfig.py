@@ -104,7 +104,3 @@ def _logins(credentials: Sequence[Credential]) -> list[str]:
                 url = f"https://{str(host).removesuffix(':443')}"
                 lines += [f"[credential {_quoted(url)}]", f"\thelper = {_quoted(helper)}"]
     return lines
-
-
-def gitconfig(root: Path, credentials: Sequence[Credential]) -> bytes:
-    return provide_git(root, credentials).first_home_files[".gitconfig"]
