@@ -6,6 +6,7 @@ import shlex
 
 import pytest
 
+from containment.policy.plan import Access, Mount
 from tests.agents.test_references import KEY, OPENCODE, SETTINGS, as_claude, hook
 
 __all__ = ["as_claude"]
@@ -175,3 +176,21 @@ def test_a_server_runs_in_its_virtual_environment(person, home, as_claude, start
     command = f"{start}/server/.venv/bin/python {start}/server/main.py"
     home({SETTINGS: hook(command), "server/main.py": "import lib", f"{packages}/lib.py": "print('served')"})
     assert as_claude(command) == "served\n"
+
+
+def test_a_strangers_file_stays_one_when_the_person_links_or_imports_it(surveyed, home, link):
+    home({"a.md": KEY, "b.md": KEY, "project/go.md": "@~/a.md", ".claude/skills/x/SKILL.md": "@~/b.md"})
+    home({".claude/CLAUDE.md": "@skills/x/SKILL.md"})
+    link({".claude/commands/go.md": "project/go.md"})
+    found = surveyed("claude")
+    assert KEY not in found.visible
+    assert found.left_out.keys() == {"~/a.md", "~/b.md"}
+
+
+@pytest.mark.parametrize("access", [Access.READ, Access.WRITE])
+def test_nothing_is_followed_out_of_a_folder_that_agents_write(surveyed, home, link, person, access):
+    home({"a.md": KEY, "b.md": KEY, "notes/go.md": "@~/b.md", ".claude/CLAUDE.md": "@~/notes/todo.md"})
+    link({"notes/todo.md": "a.md", ".claude/commands/go.md": "notes/go.md"})
+    found = surveyed("claude", mounts=(Mount(person.home / "notes", person.home / "notes", access),))
+    assert (KEY in found.visible) == (access is Access.READ)
+    assert ({"~/a.md", "~/b.md"} <= found.left_out.keys()) == (access is Access.WRITE)

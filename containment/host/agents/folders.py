@@ -10,7 +10,7 @@ from containment.host.agents.following import Follower
 from containment.host.agents.home import short
 from containment.host.agents.placing import Placer
 from containment.host.agents.reading import Reader, Tree, by_mount
-from containment.host.agents.references import FROM_PROJECT, FROM_STRANGER
+from containment.host.agents.references import FROM_STRANGER
 from containment.host.agents.sorting import Kind, Sorter, children
 from containment.host.provisions import Provisions
 from containment.policy.left_out import LeftOut
@@ -85,8 +85,6 @@ class Folders:
     def follow_references(self) -> None:
         for tree, path, inside, kind in self._brought:
             doubt = "" if kind is Kind.OWN else FROM_STRANGER
-            if tree.references and path.resolve().is_relative_to(self._reader.root):
-                doubt = FROM_PROJECT
             self._follower.follow_tree(tree, path, inside, doubt)
 
     def name_the_rest(self) -> None:

@@ -3,6 +3,7 @@
 import glob
 import os
 import shlex
+from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,7 +11,8 @@ from containment.host.agents import references
 from containment.host.agents.home import short
 from containment.host.agents.placing import Placer
 from containment.host.agents.reading import PRIVATE, Reader, Tree, by_mount, is_for_reading
-from containment.host.agents.references import FROM_PROJECT, FROM_STRANGER, Reference, Use
+from containment.host.agents.references import FROM_STRANGER, Reference, Use
+from containment.host.agents.sorting import Kind
 from containment.host.provisions import Provisions
 from containment.host.system import is_system
 from containment.host.toolchains.programs import head_of, is_executable
@@ -42,8 +44,11 @@ class Follower:
         self._seen: set[object] = set()
 
     def follow_tree(self, tree: Tree, outside: Path, inside: Path, doubt: str = "") -> None:
-        for name, reference in tree.references:
-            self.follow(reference, Referrer(short(outside / name), outside / name, inside / name, doubt))
+        for name, named in groupby(tree.references, key=lambda it: it[0]):
+            file = outside / name  # it may be a link into the project
+            referrer = Referrer(short(file), file, inside / name, self._reader.doubt_about(file) or doubt)
+            for _, reference in named:
+                self.follow(reference, referrer)
 
     def follow(self, reference: Reference, referrer: Referrer) -> None:
         try:
@@ -88,7 +93,9 @@ class Follower:
         if self._placer.covers(inside):
             is_loaded = use in (Use.COMMAND, Use.IMPORT) and real.is_file() and not referrer.doubt
             if is_loaded and not reader.refusal(outside, real):
-                self._go_on(reader.read(outside), outside, inside, use)
+                # A skill's script is different: as a hook, it has all of the person's powers outside.
+                is_fetched = use is Use.IMPORT and Kind.SETTINGS in map(reader.kinds.get, outside.parents)
+                self._go_on(reader.read(outside), outside, inside, use, FROM_STRANGER if is_fetched else "")
             return
         if reader.private.hold(real):
             if use is not Use.MENTION and not (real.is_dir() and use is not Use.PATH):
@@ -129,9 +136,8 @@ class Follower:
     def _go_on(self, tree: Tree, outside: Path, inside: Path, use: Use, doubt: str = "") -> None:
         """What the file that came in refers to in turn."""
         real = Path(os.path.realpath(outside))
-        if real.is_relative_to(self._reader.root):
-            doubt = FROM_PROJECT
-        elif real.is_dir() or use is Use.MENTION:  # a plugin, say
+        doubt = self._reader.doubt_about(real) or doubt
+        if real.is_dir() or use is Use.MENTION:  # a plugin, say
             doubt = doubt or FROM_STRANGER
         self.follow_tree(tree, outside, inside, doubt)
         if use is not Use.COMMAND or doubt or not tree.files:

@@ -3,7 +3,7 @@
 import os
 import re
 import stat
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -16,6 +16,7 @@ from containment.host.agents.sorting import LITTER, Kind, PrivatePlaces
 from containment.host.system import is_system
 from containment.policy.left_out import LeftOut
 from containment.policy.lookalikes import Certainty
+from containment.policy.plan import Access, Mount
 
 MAX_FILE = 32 << 20
 MAX_TOTAL = 256 << 20
@@ -71,16 +72,40 @@ def _repository_of(path: Path) -> Path | None:
     return next((folder for folder in folders if os.path.lexists(folder / ".git")), None)
 
 
+def _leads_out_of(folder: Path, path: Path) -> bool:
+    """Whether a link that lies in `folder` takes `path` out of it."""
+    here, pending, was_within = Path("/"), list(reversed(path.parts)), False
+    for _ in range(4096):
+        if not pending:
+            return was_within and not here.is_relative_to(folder)
+        step = Path(os.path.normpath(here / pending.pop()))
+        if step.is_symlink():
+            was_within |= here.is_relative_to(folder)
+            pending += reversed(step.readlink().parts)
+        else:
+            here = step
+    return True
+
+
 class Reader:
-    """Links are followed, as dotfile managers need; but not out of `root`, whose links are a stranger's."""
+    """Links are followed, as dotfile managers need; but not out of the project or a writable mount."""
 
     def __init__(
-        self, home: Home, private: PrivatePlaces, root: Path, secrets: set[str], mounted: Iterable[Path]
+        self, home: Home, private: PrivatePlaces, root: Path, secrets: set[str], mounts: Sequence[Mount]
     ) -> None:
         self.home, self.private, self.root, self.secrets = home, private, root, secrets
         self.taken: set[Path] = set()  # what has come in so far, in any form
         self.kinds: dict[Path, Kind] = {}  # of what the agent reads by itself; the rest is only referred to
-        self.mounted = [Path(os.path.realpath(path)) for path in mounted]
+        real = [(Path(os.path.realpath(mount.source)), mount.access) for mount in mounts]
+        self.mounted = [path for path, _ in real]
+        self._writable = [path for path, access in real if access is Access.WRITE]
+
+    def doubt_about(self, path: Path) -> str:
+        """Why the references in that file are not followed, by where it really lies."""
+        real = Path(os.path.realpath(path))
+        if real.is_relative_to(self.root):
+            return references.FROM_PROJECT
+        return references.FROM_AGENT if any(map(real.is_relative_to, self._writable)) else ""
 
     def is_mounted(self, real: Path) -> bool:
         return any(map(real.is_relative_to, self.mounted))
@@ -93,6 +118,8 @@ class Reader:
             return None
         if self.leaves_project(path):
             return by_mount(real, "A link in the project leads to it, and a project could name any file.")
+        if any(_leads_out_of(folder, path) for folder in self._writable):
+            return by_mount(real, "A link in a :rw mount leads to it, and an agent may have made that.")
         if not real.is_file():
             return None
         if any(map(_NAMED_AS_SECRET.fullmatch, (path.name, real.name))):
@@ -102,18 +129,7 @@ class Reader:
         return None
 
     def leaves_project(self, path: Path) -> bool:
-        """Whether a link that lies in the project takes `path` out of it."""
-        here, pending, was_within = Path("/"), list(reversed(path.parts)), False
-        for _ in range(4096):
-            if not pending:
-                return was_within and not here.is_relative_to(self.root)
-            step = Path(os.path.normpath(here / pending.pop()))
-            if step.is_symlink():
-                was_within |= here.is_relative_to(self.root)
-                pending += reversed(step.readlink().parts)
-            else:
-                here = step
-        return True
+        return _leads_out_of(self.root, path)
 
     def read(self, top: Path, skips: Callable[[str], bool] = lambda _: False) -> Tree:
         """`skips` is asked about each path from `top`."""

@@ -22,6 +22,7 @@ class Reference(NamedTuple):
 
 # Why the references in a file are not followed. Each goes on from "FILE names it, ".
 FROM_PROJECT = "and a project could name any file"
+FROM_AGENT = "and lies where an agent can write"
 FROM_STRANGER = "and may be a stranger's work"
 FROM_ELSEWHERE = "and lies in a repository or is not yours"
 

@@ -54,8 +54,7 @@ class Setup:
         self._keys = Keys(policy, agent, profile, home, own, arguments, root)
         self._keyring = self._keys.keyring
         self._provisions = self._keyring.provisions
-        mounted = (mount.source for mount in policy.mounts)
-        self._reader = Reader(home, PrivatePlaces(self._sorter), root, self._keyring.secrets, mounted)
+        self._reader = Reader(home, PrivatePlaces(self._sorter), root, self._keyring.secrets, policy.mounts)
         self._placer = Placer(policy, self._reader, self._provisions)
         self._follower = Follower(self._reader, self._placer, self._provisions)
 
