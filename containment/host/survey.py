@@ -51,7 +51,10 @@ def survey(
         _check_command(program, directory, absent_scripts(programs, policy.mounts, root))
         for name in setup.programs:  # a relative path is the project's own
             if (os.path.isabs(name) or "/" not in name) and (server := find_program(name)):
-                programs.add(provide_program(server))
+                needs = provide_program(server)
+                # One that is named in full does not put its folder, with a `python` say, first on PATH.
+                needs.path = [folder for folder in needs.path if folder != os.path.dirname(name)]
+                programs.add(needs)
     provisions = provide_toolchains(policy, root, ignored, remotes, agents)
     provisions.path[:0] = [folder for folder in programs.path if folder not in provisions.path]
     provisions.add(programs)
