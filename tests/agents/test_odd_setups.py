@@ -7,7 +7,7 @@ import shlex
 import pytest
 
 from containment.policy.plan import Access, Mount
-from tests.agents.test_references import KEY, OPENCODE, SETTINGS, as_claude, hook
+from tests.agents.test_references import KEY, OPENCODE, SETTINGS, TOKEN, as_claude, hook
 
 __all__ = ["as_claude"]
 
@@ -168,6 +168,16 @@ def test_a_large_file_can_be_mounted_into_a_folder_that_came_in(person, home, as
     assert as_claude(f"wc -c < {large}", "--mount", large) == f"{40 << 20}\n"
 
 
+def test_the_offered_command_lets_in_an_ignored_file_with_its_secret(person, as_claude):
+    person.commit({".gitignore": "*.local.*\n"})
+    person.write({"CLAUDE.local.md": TOKEN})
+    assert TOKEN not in as_claude("touch made; cat CLAUDE.local.md", "--name", "s")
+    let_all_in(person)
+    for _ in range(2):
+        assert person.inside("s", "cat CLAUDE.local.md").stdout == TOKEN
+    assert person.json("explain", "claude")["left_out"] == []
+
+
 @pytest.mark.parametrize("start", ["~", "{home}"])
 def test_a_server_runs_in_its_virtual_environment(person, home, as_claude, start):
     person.call("python3", "-m", "venv", "--without-pip", person.home / "server/.venv")
@@ -175,7 +185,7 @@ def test_a_server_runs_in_its_virtual_environment(person, home, as_claude, start
     start = start.format(home=person.home)
     command = f"{start}/server/.venv/bin/python {start}/server/main.py"
     home({SETTINGS: hook(command), "server/main.py": "import lib", f"{packages}/lib.py": "print('served')"})
-    assert as_claude(command) == "served\n"
+    assert as_claude(f"{command}; echo $PATH | grep .venv || true") == "served\n"
 
 
 def test_a_strangers_file_stays_one_when_the_person_links_or_imports_it(surveyed, home, link):
