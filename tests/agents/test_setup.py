@@ -275,13 +275,12 @@ def test_claude_still_denies_a_command_whose_rule_held_a_key(person, model, home
 
 def test_a_link_in_a_copied_folder_brings_no_private_file(surveyed, home, person):
     skill = person.home / ".claude/skills/fetched"
-    stowed = "dotfiles/skills/fetched"
-    home({".kube/config": KEY, f"{stowed}/run.sh": "shared", f"{stowed}/a.md": "", f"{skill}/own.txt": ""})
-    for private in (".kube/config", f"{stowed}/a.md", skill / "own.txt"):
+    home({".kube/config": KEY, "dotfiles/run.sh": "shared", "dotfiles/a.md": "", f"{skill}/own.txt": ""})
+    for private in (".kube/config", "dotfiles/a.md", skill / "own.txt"):
         (person.home / private).chmod(0o600)
-    (person.home / f"{stowed}/run.sh").chmod(0o644)
+    (person.home / "dotfiles/run.sh").chmod(0o644)
     links = {"b.md": ".kube/config", "c": ".kube", "d.md": "/proc/self/environ"}
-    for link, target in (links | {"a.md": f"{stowed}/a.md", "run.sh": f"{stowed}/run.sh"}).items():
+    for link, target in (links | {"a.md": "dotfiles/a.md", "run.sh": "dotfiles/run.sh"}).items():
         (skill / link).symlink_to(person.home / target)
     found = surveyed("claude")
     assert {os.path.basename(name) for name in found.files if "fetched" in name} == {

@@ -29,8 +29,6 @@ def profile_for(program: str) -> Profile | None:
         raise ContainmentError(f"{file} cannot be read: {error}.", "Correct it, or remove it.") from None
     if table.pop("version", FORMAT) != FORMAT:
         raise ContainmentError(f"{file} is not a version {FORMAT} profile.", "Update containment.")
-    if file.is_relative_to(_BUILT_IN):
-        table |= tomllib.loads((_BUILT_IN / "logins" / file.name).read_text())
     return parse(Profile, table, str(file))
 
 

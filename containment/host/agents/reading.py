@@ -204,6 +204,8 @@ class _Reading:
         reader = self._reader
         if os.readlink(link).endswith(f"/{self._top.name}/{name}") or link.name == real.name == "SKILL.md":
             return True
+        if link.name == real.name and real.is_file() and {"dotfiles", ".dotfiles"} & set(real.parts):
+            return True
         places = (_repository_of(link), *(Path(os.path.realpath(it)) for it in reader.kinds), *reader.mounted)
         is_projects = link.is_relative_to(reader.root)  # `refusal` has kept those within it
         is_public = is_system(real) and real.is_file()
