@@ -55,7 +55,7 @@ def find(checkout: Checkout, root_inside: Path) -> Hooks:
     folder = Path(os.path.normpath(root / os.path.expanduser(setting)))
     if not setting:
         return hooks
-    if place := _in_project(folder, checkout) or _behind(folder, checkout):
+    if place := _behind(folder, checkout):
         hooks.folder = str(place)
         for file in _ignored_hooks(checkout, root / place):
             _copy(hooks, checkout, file, str(file.relative_to(root)))
@@ -88,11 +88,11 @@ def _files_below(folder: Path) -> Iterator[Path]:
 
 def _behind(path: Path, checkout: Checkout) -> Path | None:
     """Where the person's own links lead, if that is among the project's files."""
-    path = Path(os.path.realpath(path.parent), path.name)
-    for _ in range(_MOST_LINKS):
-        if (place := _in_project(path, checkout)) or not os.path.islink(path):
+    for _ in range(_MOST_LINKS):  # one at a time, so as to stop before a link of the project's
+        link = next(filter(os.path.islink, [*reversed(path.parents), path]), None)
+        if (place := _in_project(path, checkout)) or not link:
             return place
-        path = Path(os.path.normpath(path.parent / path.readlink()))
+        path = Path(os.path.normpath(link.parent / link.readlink() / path.relative_to(link)))
     return None
 
 

@@ -105,6 +105,20 @@ def test_a_link_of_the_projects_brings_no_file_of_the_persons_in(person):
     person.sh("! grep -rs private . /run/containment/git/hooks")
 
 
+@pytest.mark.parametrize("way", ["link", "setting"])
+def test_nor_does_it_where_the_person_names_the_project_by_another_path(person, way):
+    programs(person.home, {"private/pre-commit": "private"})
+    (person.repository / ".githooks").symlink_to(person.home / "private")
+    person.commit({})
+    (alias := person.root / "alias").symlink_to(person.repository)
+    if way == "link":
+        (person.repository / ".git/hooks/pre-commit").symlink_to(alias / ".githooks/pre-commit")
+    else:
+        (person.repository / "tools").symlink_to(person.home)
+        person.git("config", "core.hooksPath", alias / "tools/private")
+    person.sh("! grep -rs private /run/containment/git/hooks")
+
+
 @pytest.mark.slow
 def test_hooks_and_worktrees_work_where_there_are_no_mounts(person):
     linked(person)

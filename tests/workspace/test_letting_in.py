@@ -67,6 +67,17 @@ def test_nothing_is_given_where_a_path_is_tracked_not_ignored_or_behind_a_link(a
     assert bench.changes() == {"a.local.md": "modified"}
 
 
+@pytest.mark.parametrize("content", ["private", "shared"])
+def test_a_given_file_gives_way_once_the_project_tracks_that_path(as_person, start, content):
+    as_person.commit({".gitignore": "*.local.*\n"})
+    bench = start()
+    give(bench, {LOCAL: b"private"})
+    as_person.commit({".gitignore": "", LOCAL: content})
+    assert bench.workspace.sync() == []
+    give(bench, {})
+    assert (bench.sh(f"cat {LOCAL}"), bench.changes()) == (content, {})
+
+
 def test_a_fixture_is_shown_while_it_equals_the_committed_file(as_person, start):
     names = ["tests/apps/.env", "tests/edited/.env", "tests/staged/.env", "contest/.env", ".env"]
     as_person.commit(dict.fromkeys(names, "A=1\n"))

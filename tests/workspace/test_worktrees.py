@@ -2,6 +2,8 @@
 
 import pytest
 
+from containment.workspace.copies import as_given
+
 FIX = ".claude/worktrees/fix"
 
 
@@ -74,3 +76,36 @@ def test_a_tracked_folder_cannot_be_passed_off_as_a_worktree(as_person, start):
     bench = start()
     bench.sh("rm -r src; git worktree add -q src; echo 2 > src/a")
     assert bench.changes()["src/a"] == "modified"
+
+
+def test_nothing_ignored_in_the_main_worktree_is_displaced(as_person, start):
+    as_person.commit({".gitignore": "data/\n*.csv\n"})
+    bench = start()
+    bench.sh("mkdir data; echo 1 > data/x; echo 2 > rows.csv; git worktree add -q a")
+    bench.sh("cd a; ln -s ../data; echo 3 > rows.csv; git add -f rows.csv; touch new")
+    assert (end(bench), end(bench)) == (["a"], [])
+    assert bench.sh("cat data/x rows.csv") == "1\n2"
+    assert bench.changes() == {"new": "added"}
+    assert bench.store.unsaved()["ignored"] == ["a/data", "a/rows.csv", "data/", "rows.csv"]
+
+
+def test_what_is_carried_or_given_does_not_merge_by_way_of_one(as_person, start):
+    as_person.write({".gitignore": ".env\ndata\nown.md\n", ".env": "S=1\n", "data/x": "1\n"})
+    bench = start(reveal=[".env"], carry=["data"])
+    bench.workspace.prepare(given=as_given({"own.md": b"1\n"}))
+    bench.sh("git worktree add -q a; cp -r .env data own.md a; echo 2 >> a/own.md; touch a/new")
+    assert end(bench) == ["a"]
+    assert bench.changes() == {"new": "added"}
+    assert bench.store.unsaved() == {"ignored": ["a/data/", "a/own.md"]}
+
+
+@pytest.mark.parametrize("index", ["--sparse-index", "--no-sparse-index"])
+def test_what_was_never_checked_out_there_is_not_deleted(as_person, start, index):
+    as_person.commit({"src/a": "1\n"})
+    bench = start()
+    bench.sh("git worktree add -q --no-checkout b; git worktree add -q a")
+    bench.sh(f"cd a; git sparse-checkout set {index} other; touch new; rm README.md")
+    assert end(bench) == ["a"]
+    assert bench.changes() == {"new": "added", "README.md": "deleted"}
+    bench.workspace.prepare()
+    assert bench.sh("cd a; basename $(git rev-parse --show-toplevel)") == "a"

@@ -23,17 +23,24 @@ class Areas:
 
     def do_configure(self, request: Message, content: bytes) -> None:
         """Set these of git's core settings. The rest of the file is the agent's."""
-        found = self._areas["git"].read("config", 1 << 20)
+        core, found = dict(request["core"]), self._areas["git"].read("config", 1 << 20)
+        # `git sparse-checkout` turns this on. core.worktree in `config` would then hold for every worktree.
+        if found and re.search(rb"(?im)^\s*worktreeConfig\s*=\s*true", found[1]):
+            self._set_core("config.worktree", {"worktree": core.pop("worktree")})
+        self._set_core("config", core)
+
+    def _set_core(self, file: str, core: dict[str, str]) -> None:
+        found = self._areas["git"].read(file, 1 << 20)
         if not found or found[0] == frames.LINK:
             return
         lines = os.fsdecode(found[1]).split("\n")
-        for name, value in request["core"].items():
+        for name, value in core.items():
             places = [at for at, line in enumerate(lines) if re.match(rf"(?i)\s*{name}\s*=", line)]
             if places:
                 lines[places[-1]] = f"{name} = {value}"
             else:
                 lines[:0] = "[core]", f"{name} = {value}"
-        self.do_write({"area": "git", "path": "config"}, os.fsencode("\n".join(lines)))
+        self.do_write({"area": "git", "path": file}, os.fsencode("\n".join(lines)))
 
     def do_give(self, request: Message, content: bytes) -> None:
         """The content is that of each file in turn."""

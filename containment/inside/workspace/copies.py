@@ -61,12 +61,18 @@ class Copies:
         if given != before:
             self._own.write(_GIVEN, json.dumps(given).encode())
 
+    def make_way(self, paths: set[str]) -> None:
+        """Take back the unchanged given files among these, since others are about to be written there."""
+        given = self.given()
+        for path in paths & given.keys():
+            if given[path] == self.digest(path):
+                del given[path]
+                self._tree.remove(path, prune=False)
+                self._own.write(_GIVEN, json.dumps(given).encode())
+
     def carry(self, path: str, mode: str, content: "Content") -> None:
         """What the agent has put there stays. A given file, which may lack its secrets, gives way."""
-        given = self.given()
-        if path in given and given.pop(path) == self.digest(path):
-            self._tree.remove(path, prune=False)
-            self._own.write(_GIVEN, json.dumps(given).encode())
+        self.make_way({path})
         if self._has_room(path) and not self._tree.status(path):
             with open(f"{self._own.root}/{_CARRIED}", "ab") as record:
                 record.write(os.fsencode(f"{blob_id(content)} {path}\0"))

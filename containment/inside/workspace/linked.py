@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from ..channel import Message
 from .beneath import Beneath
 from .copies import Copies
-from .frames import Listing, can_save, is_relative
+from .frames import Listing, can_save, is_relative, parents_of
 from .owngit import OwnGit
 from .refs import all_refs, text_of
 from .scan import Scanner
@@ -75,9 +75,13 @@ class LinkedWorktrees:
             yield row
 
     def compare(
-        self, identity: str, listing: Listing, send: "Callable[[str, str | None, Content], None]"
+        self,
+        identity: str,
+        listing: Listing,
+        main: Scanner,
+        send: "Callable[[str, str | None, Content], None]",
     ) -> Iterator[str]:
-        """Send how one differs from the listing. Returns the work that is ignored or cannot be saved."""
+        """Send how one differs from the listing. Returns the work that is ignored or cannot be applied."""
         from .unsaved import Worktree
 
         each = next(each for each in self.found if each.identity == identity)
@@ -85,11 +89,37 @@ class LinkedWorktrees:
         git = OwnGit(own.root, tree.root, self._private.root, f"worktrees/{each.name}/index")
         scanner = self._scanners.setdefault((identity, tree.root), Scanner(tree, git, None))
         listing = {path: entry for path, entry in listing.items() if can_save(path, entry[0])}
-        copies = Copies(tree, self._private, own)  # an agent takes the person's own files along
-        copied = {path for path, digest in copies.given().items() if copies.digest(path) == digest}
-        scanner.expect(listing, set(listing), copied)
+        here, in_main = (Copies(area, self._private, own) for area in (tree, self._areas["tree"]))
+        # What never merges from the main worktree does not from here. An agent copies or links such files.
+        unmerged, given = main.passed_over - listing.keys(), here.given()
+        present = {path: status for path in unmerged if (status := tree.status(path))}
+        copied = {
+            path
+            for path, status in present.items()
+            if stat.S_ISLNK(status.st_mode)
+            or ((digest := here.digest(path)) and digest in (given.get(path), in_main.digest(path)))
+        }
+        scanner.expect(listing, set(listing), unmerged)
         scanner.leave_out(inner := self.below(tree))
-        for change in scanner.changes(lambda folder: None, None):
-            send(*change)
-        ignored = Worktree(tree, scanner.tracked_folders, copied | inner).ignored(scanner.ignored)
-        return itertools.chain(scanner.skipped, (f"{path}/.git" for path in scanner.nested), ignored)
+        in_the_way, gone = [], []
+        for path, mode, content in scanner.changes(lambda folder: None, None):
+            if not mode:
+                gone.append(path)
+            elif self._is_taken(path, main) and in_main.digest(path) != here.digest(path):
+                in_the_way.append(path)
+            else:
+                send(path, mode, content)
+        for path in git.once_checked_out(gone):
+            send(path, None, b"")
+        left = Worktree(tree, scanner.tracked_folders, copied | inner)
+        ignored = left.ignored(scanner.ignored | (present.keys() - copied))
+        nested = (f"{path}/.git" for path in scanner.nested)
+        return itertools.chain(scanner.skipped, in_the_way, nested, ignored)
+
+    def _is_taken(self, path: str, main: Scanner) -> bool:
+        """Whether writing it would displace something ignored in the main worktree."""
+        tree = self._areas["tree"]
+        if main.ignored.isdisjoint([path, *parents_of(path)]):
+            return False
+        parents = filter(None, map(tree.status, parents_of(path)))
+        return bool(tree.status(path)) or not all(stat.S_ISDIR(each.st_mode) for each in parents)

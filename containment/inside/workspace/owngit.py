@@ -67,6 +67,15 @@ class OwnGit:
         rows = (row.split("\t", 1) for row in os.fsdecode(answer).split("\0")[:-1])
         return [(path, head[7:-2]) for head, path in rows]
 
+    def once_checked_out(self, missing: list[str]) -> list[str]:
+        """Those that were deleted. A sparse checkout, or one that never finished, did not write the rest."""
+        if not missing or not os.path.isfile(self._index):
+            return []
+        variables = {"GIT_INDEX_FILE": self._index, **self._with_agents_objects}
+        answer = self.run("ls-files", "-t", "-z", input=b"", ok=(0,), **variables)
+        sparse = {row[2:] for row in os.fsdecode(answer).split("\0") if row.startswith("S ")}
+        return [path for path in missing if path not in sparse]
+
     def unskip(self, paths: set[str]) -> None:
         """Clear their skip-worktree bits in the agent's index, unless its git holds the lock."""
         if tracked := paths & self.indexed():

@@ -59,7 +59,7 @@ class Scanner:
         self._hashes: dict[str, tuple[Signature, Entry]] | None = None if own else {}
         self._linked: set[str] = set()
         self._tracked: set[str] = set()
-        self._passed_over: set[str] = set()
+        self.passed_over: set[str] = set()
         self.tracked_folders: set[str] = set()
         self.previous: Listing = {}  # the files as they were last saved
         self._visited: dict[str, str] = {}  # folders, by their full paths
@@ -74,7 +74,7 @@ class Scanner:
         self._is_current = False
         self._tracked = tracked
         self.tracked_folders = _folders_of(tracked)
-        self._passed_over = passed_over
+        self.passed_over = passed_over
 
     def leave_out(self, linked: set[str]) -> None:
         """These folders are worktrees of their own."""
@@ -112,7 +112,7 @@ class Scanner:
             self._visited, self.ignored, self.nested, self.skipped = {}, set(), [], []
         files, object_format = self._walk(watch, list(tops)), self._git.object_format
         for path in candidates - files.keys():
-            if self._passed_over.isdisjoint([path, *parents_of(path)]):
+            if self.passed_over.isdisjoint([path, *parents_of(path)]):
                 yield path, None, b""
         for path, status in files.items():
             signature, before = _signature(status), previous.get(path)
@@ -183,7 +183,7 @@ class Scanner:
             path = prefix + name
             if name == ".git":
                 self.nested += [folder] if folder or stat.S_ISDIR(status.st_mode) else []
-            elif path in self._passed_over or name == DRAFT:
+            elif path in self.passed_over or name == DRAFT:
                 continue
             elif stat.S_ISDIR(status.st_mode):
                 if f"{self._tree.root}/{path}" in self._visited:

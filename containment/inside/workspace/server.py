@@ -52,6 +52,7 @@ class Server(Areas):
         cut = request["cut"]
         previous = frames.parse_listing(content[:cut])
         self._base = frames.parse_listing(content[cut:]) if request["has_base"] else dict(previous)
+        self._copies.make_way(self._base.keys() - previous.keys())
         self._passed_over = {*request["passed_over"], *self._copies.given().keys() - self._base.keys()}
         self._linked.places = request["places"]
         self._scanner.expect(previous, set(self._base), self._passed_over)
@@ -80,7 +81,8 @@ class Server(Areas):
 
     def do_snapshot_linked(self, request: Message, content: bytes) -> Message:
         """The content is the listing to compare with."""
-        left = self._linked.compare(request["identity"], frames.parse_listing(content), _send_file)
+        listing = frames.parse_listing(content)
+        left = self._linked.compare(request["identity"], listing, self._scanner, _send_file)
         return {"left": list(itertools.islice(left, _MOST_NAMED))}
 
     def do_unsaved(self, request: Message, content: bytes) -> Message:
