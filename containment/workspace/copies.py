@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Protocol
 
+from containment.errors import ContainmentError
 from containment.inside.workspace.copies import IN_GIT
 from containment.inside.workspace.frames import FILE, LINK, PIECE, PROGRAM, is_relative, mode_of, parents_of
 from containment.workspace import hidden
@@ -64,6 +65,17 @@ def _is_secret(name: str, file: Path) -> bool:
     return hidden.is_secret(name, lambda _: start_of(file))
 
 
+def still_carried(state: State) -> list[str]:
+    """Less those behind a link that git does not ignore: a pull may have put the project's own there."""
+    root = Path(state.root)
+    linked = {path for path in state.carried if os.path.realpath(root / path) != str(root / path)}
+    with suppress(ContainmentError):
+        ignored = Checkout.at(root, is_repository=state.is_repository).ignored() if linked else ()
+        tops = {path.rstrip("/") for path in ignored}
+        linked = {path for path in linked if tops.isdisjoint([path, *parents_of(path)])}
+    return [path for path in state.carried if path not in linked]
+
+
 def carry_at_first(source: Path, tree: Path, path: str, reveal: Sequence[str]) -> None:
     """Into a worktree that no agent has had."""
     target = tree / path
@@ -107,7 +119,7 @@ def carry_later(
         for name, file in _files(checkout.root, top):
             if name == top or not _is_secret(name, file) or hidden.matches(name, reveal):
                 _send(helper, name, file)
-    for top in state.carried if set(reveal) - set(state.reveal) else ():
+    for top in still_carried(state) if set(reveal) - set(state.reveal) else ():
         for name, file in _files(checkout.root, top):
             is_newly_shown = hidden.matches(name, reveal) and not hidden.matches(name, state.reveal)
             if is_newly_shown and _is_secret(name, file):

@@ -199,7 +199,7 @@ def fill_tree(layout: Layout, state: State, written: str | None = None) -> None:
         _seeded(layout).run("read-tree", "-m", "-u", tree)
     (layout.tree / ".git").write_bytes(host_gitfile(layout))
     write_helpers_git(layout)
-    for path in state.carried:
+    for path in copies.still_carried(state):
         copies.carry_at_first(Path(state.root, path), layout.tree, path, state.reveal)
     (layout.own / FILLED).touch()
 

@@ -136,6 +136,23 @@ def test_what_is_let_in_later_is_no_change_and_survives_a_rollback(as_person, st
     assert bench.changes() == {}
 
 
+@pytest.mark.parametrize("is_tracked", [False, True])
+def test_a_link_at_a_carried_path_is_followed_only_while_it_is_the_persons(as_person, start, is_tracked):
+    as_person.commit({".gitignore": "data\n"})
+    as_person.write({"private/.env": "A=1\n", "private/x": "1"}, as_person.home)
+    (as_person.repository / "data").mkdir()
+    bench = start(carry=["data"])
+    (as_person.repository / "data").rmdir()
+    (as_person.repository / "data").symlink_to(as_person.home / "private")
+    if is_tracked:
+        as_person.git("add", "-f", "data")
+    bench.workspace.let_in(bench.checkout, [".env"], ["data"])
+    assert bench.sh("ls -A data") == ("" if is_tracked else ".env")
+    bench.workspace.drop_worktree()
+    bench.workspace.prepare()
+    assert bench.sh("cat data/x || true") == ("" if is_tracked else "1")
+
+
 @pytest.mark.parametrize("state", ["kept", "running"])
 def test_reveal_and_carry_reach_a_session_that_exists(person, state):
     person.commit({"app/.env": "A=1\n", ".env": "B=1\n", ".gitignore": "data/\n"})
