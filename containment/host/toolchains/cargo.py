@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from containment.host.agents.documents import Document, find, get, overlay, put, remove, render
+from containment.host.agents.secrets import redact
 from containment.host.provisions import Provisions
 from containment.host.system import is_system
 from containment.host.toolchains import defaults
@@ -128,7 +129,7 @@ def _admit(registries: Registries, url: str, token: str = "") -> tuple[str, str]
 
 
 def _without_login(url: str) -> str:
-    return re.sub(r"^(https?://)[^/]*@|^(ssh://[^/:@]*):[^/]*(@)", r"\1\2\3", url)
+    return re.sub(r"^(https?://)[^/]*@|^(ssh://[^/:@]*):[^/]*(@)", r"\1\2\3", url.partition("?")[0])
 
 
 def _add_registries(registries: Registries, settings: Document, inside: Document) -> dict[str, str]:
@@ -179,7 +180,7 @@ def _add_sources(registries: Registries, settings: Document, inside: Document, u
             elif key not in ("replace-with", "branch", "tag", "rev"):
                 continue
             kept |= {key: value} if value else {}
-        put(inside, ("source", re.sub(r"://[^/]*@", "://", name)), kept)
+        put(inside, ("source", redact(re.sub(r"://[^/]*@", "://", name))), kept)
 
 
 def _add_overrides(registries: Registries, settings: Document, inside: Document) -> None:
