@@ -120,10 +120,10 @@ def _check_links(path: Path, mounts: Sequence[Mount]) -> None:
         _check_links(parent / link.readlink(), mounts)
 
 
-def mount_points(provisions: Provisions, root: Path) -> list[Path]:
-    """Where the worktree, or HOME, has a folder mounted on it."""
+def mount_points(provisions: Provisions, root: Path, *, files: bool = False) -> list[Path]:
+    """Where the worktree, or HOME, has a folder mounted on it; with `files`, a file."""
     within = (mount for mount in provisions.mounts if mount.target.is_relative_to(root))
-    return [mount.target.relative_to(root) for mount in within if not mount.source.is_file()]
+    return [mount.target.relative_to(root) for mount in within if mount.source.is_file() == files]
 
 
 def home_files(
@@ -131,9 +131,7 @@ def home_files(
 ) -> tuple[dict[str, bytes], dict[str, bytes]]:
     """What is written to HOME at every start, and what only where it is absent."""
     if backend.has_mounts:
-        within = (mount for mount in provisions.mounts if mount.target.is_relative_to(HOME))
-        points = {str(mount.target.relative_to(HOME)): b"" for mount in within if mount.source.is_file()}
-        return provisions.home_files | points, provisions.first_home_files
+        return provisions.home_files, provisions.first_home_files
     moved = Relocation({HOME: folder.home, OUTPUT: folder.output, root: Layout(folder.workspace).tree})
     return (
         {name: moved.content(content) for name, content in provisions.home_files.items()},

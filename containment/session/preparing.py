@@ -146,6 +146,7 @@ def _furnish(order: Order, keeper: Keeper, backend: Backend, provisions: Provisi
         planning.mount_points(provisions, root),
         *home_files,
         home_points=planning.mount_points(provisions, HOME) if backend.has_mounts else (),
+        home_file_points=planning.mount_points(provisions, HOME, files=True) if backend.has_mounts else (),
         in_place=not backend.has_mounts,
         given={**as_given(personal), **hooks.files},
         hooks=hooks.folder,

@@ -124,6 +124,7 @@ class Workspace:
         first_home_files: Mapping[str, bytes] | None = None,
         *,
         home_points: Sequence[Path] = (),
+        home_file_points: Sequence[Path] = (),
         in_place: bool = False,
         given: copies.Given | None = None,
         hooks: str | None = None,
@@ -142,6 +143,8 @@ class Workspace:
                     state.mount_points = points
             helper.ask("folders", area="tree", paths=[*points, state.directory])
             helper.ask("folders", area="home", paths=list(map(_relative, home_points)))
+            if home_file_points:
+                helper.ask("files", area="home", paths=list(map(_relative, home_file_points)))
             gitfile = (
                 os.fsencode(f"gitdir: {layout.private}\n") if in_place else creation.host_gitfile(layout)
             )

@@ -189,6 +189,14 @@ def test_what_is_followed_is_read_only_and_new_at_each_start(person, home, as_cl
     assert person.inside("s", "sh ~/dotfiles/a.sh").stdout.startswith("two withheld")
 
 
+def test_a_later_reference_neither_empties_the_agents_file_nor_follows_its_link(person, home, as_claude):
+    as_claude("touch made; echo mine > ~/a.sh; ln -s /tmp/elsewhere ~/b.sh", "--name", "s")
+    home({SETTINGS: hook("sh ~/a.sh ~/b.sh"), "a.sh": "a", "b.sh": "b"})
+    assert person.inside("s", "cat ~/a.sh ~/b.sh; test ! -e /tmp/elsewhere").stdout == "ab"
+    home({SETTINGS: {}})
+    assert person.inside("s", "cat ~/a.sh").stdout == "mine\n"
+
+
 @pytest.mark.parametrize(
     ("name", "files"),
     [

@@ -198,3 +198,9 @@ def test_a_toolchain_that_rustup_lacks_is_named(person):
     assert list(left_out(person)) == ["Rust 1.80"]
     (person.home / ".rustup/toolchains/1.80-x86_64-unknown-linux-gnu").mkdir(parents=True)
     assert not left_out(person)
+
+
+def test_a_token_in_the_query_of_a_git_source_stays_outside(person):
+    source = f'[source.mine]\ngit = "https://git.test/a.git?token={SECRET}"\n'
+    person.write({".cargo/config.toml": source}, person.home)
+    assert settings_inside(surveyed(person))["source"]["mine"] == {"git": "https://git.test/a.git"}

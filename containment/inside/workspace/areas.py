@@ -2,6 +2,7 @@
 
 import os
 import re
+import stat
 
 from ..channel import Message
 from . import frames
@@ -54,3 +55,10 @@ class Areas:
         for path in request["paths"]:
             with self._areas[request["area"]].folder(path, make=True):
                 pass
+
+    def do_files(self, request: Message, content: bytes) -> None:
+        """Make each path a plain file, to mount one on. One that is there keeps its content."""
+        area = self._areas[request["area"]]
+        for path in request["paths"]:
+            if not ((status := area.status(path)) and stat.S_ISREG(status.st_mode)):
+                area.write(path, b"")
