@@ -90,7 +90,7 @@ def test_every_library_of_a_supervisor_is_kept_or_loaded_at_its_start():
         for path in (PROJECT / "containment" / layer).rglob("*.py")
         for name in imports_of(path)
     }
-    at_start = {"containment", "docker", "platformdirs", "uvloop"}
+    at_start = {"containment", "docker", "dotenv", "javaproperties", "platformdirs", "uvloop"}
     assert used - sys.stdlib_module_names - at_start <= set(LATE_LIBRARIES)
 
 
