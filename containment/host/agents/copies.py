@@ -53,6 +53,10 @@ def _held(digest: str) -> Path | None:
     return None
 
 
+def is_kept(key: object) -> bool:
+    return any(_directory().glob(f"{_digest(key)}-*"))
+
+
 def recall(key: object, source: Path) -> tuple[Path, Tree] | None:
     """The copy of `source` and all of its tree but the files, unless `source` has changed since."""
     with contextlib.suppress(OSError, ValueError, KeyError, TypeError):

@@ -34,6 +34,7 @@ class Folders:
         return [name for name, kind in self._entries.items() if kind in kinds]
 
     def bring_settings(self) -> None:
+        self._placer.look_ahead(self._reader.kinds)
         for name in self._of_kind(Kind.OWN, Kind.SETTINGS):
             path, inside = self._home.locate(name), HOME / name
             if not self._placer.covers(inside) and self._may_read(path):

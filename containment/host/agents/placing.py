@@ -2,7 +2,8 @@
 
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from containment.host.agents import copies
@@ -26,9 +27,22 @@ class Placer:
         self.has_mounts = policy.backend != "landlock"
         self.has_overlays = self.has_mounts and not policy.image  # an engine in a VM has none
         self.placed: set[Path] = set()  # inside
+        self._recalled: dict[Path, tuple[Path, Tree] | None] = {}
 
     def covers(self, inside: Path) -> bool:
         return not self.placed.isdisjoint((inside, *inside.parents))
+
+    def look_ahead(self, sources: Iterable[Path]) -> None:
+        """Check the kept copies of these folders side by side, ahead of `bring`."""
+        keys = {
+            source: self._key(source) for source in sources if self.has_overlays and os.path.isdir(source)
+        }
+        if len(kept := [source for source, key in keys.items() if copies.is_kept(key)]) > 1:
+            with ThreadPoolExecutor() as pool:
+                self._recalled |= zip(kept, pool.map(copies.recall, map(keys.get, kept), kept), strict=True)
+
+    def _recall(self, key: object, source: Path) -> tuple[Path, Tree] | None:
+        return self._recalled.pop(source) if source in self._recalled else copies.recall(key, source)
 
     def bring(
         self, source: Path, inside: Path, *, writable: bool, skips: Callable[[str], bool] = lambda _: False
@@ -39,7 +53,7 @@ class Placer:
         can_mount = self.has_overlays if writable else self.has_mounts
         access = Access.COPY_ON_WRITE if writable else Access.READ
         key = self._key(source) if can_mount and source.is_dir() else None
-        if key and (kept := copies.recall(key, source)):
+        if key and (kept := self._recall(key, source)):
             self._mount(kept[0], inside, access)
             self._provisions.left_out += kept[1].left_out
             return kept[1]
