@@ -357,9 +357,17 @@ def test_a_mistake_is_named_with_its_line_and_the_rest_comes_in(
     assert KEY not in found.visible
 
 
+def test_the_start_names_a_broken_settings_file_however_much_else_is_left_out(person, home, as_claude):
+    home({SETTINGS: '{\n"a": }'} | {f".claude/odd{n}/a": "" for n in range(5)})
+    assert (
+        "settings.json has a syntax error in line 2" in person.containment("run", "--", "claude", ":").stderr
+    )
+
+
 def test_a_large_folder_is_mounted_and_follows_every_change(person, home, as_claude):
     skills = person.home / ".claude/skills"
     home({f".claude/skills/s{n}/SKILL.md": "skill" for n in range(40)} | {"dotfiles/l/SKILL.md": "linked"})
+    home({f".claude/commands/{n}.md": "command" for n in range(40)})
     (skills / "l").symlink_to(person.home / "dotfiles/l")
     (skills / "late.md").symlink_to(person.home / "late.md")
     show = "cd ~/.claude/skills; cat s0/SKILL.md l/SKILL.md; cat late.md s1/SKILL.md || true"
@@ -379,7 +387,7 @@ def test_a_large_folder_is_mounted_and_follows_every_change(person, home, as_cla
     ):
         change()
         assert as_claude(show) == expected
-    assert not copies() & first
+    assert len(copies() & first) == 1  # the commands, which have not changed
     assert "s0/SKILL.md" in person.containment("explain", "claude").stdout
     assert person.inside("a", "cat ~/.claude/skills/s2/SKILL.md").stdout == "mine\n"
 

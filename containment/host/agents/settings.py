@@ -18,6 +18,7 @@ from containment.host.agents.settings_sources import Source
 from containment.policy.left_out import LeftOut
 from containment.policy.plan import HOME
 from containment.policy.profiles.accounts import Endpoint
+from containment.text import plain
 
 _PASSED_TO_PROGRAMS = frozenset({"env", "environment", "set", "set-env", "args", "headers", "http_headers"})
 # As in "get_token": "deny", and "server.key": "none".
@@ -61,7 +62,9 @@ class SettingsFile:
                 documents.overlay(whole, top)
             except ValueError as error:
                 entry = LeftOut(label, f"{error}.", advice="Correct it, and start or resume the session.")
-                self.left_out += [entry] if entry not in self.left_out else []
+                if entry not in self.left_out:
+                    self.left_out.append(entry)
+                    self.notices.append(plain(f"{error}, so it is left out."))  # its rules no longer apply
         return whole
 
     @property
