@@ -19,7 +19,7 @@ _TRUST_FORMAT = 1
 
 def shown(path: Path) -> str:
     home = Path.home()
-    return f"~/{path.relative_to(home)}" if home != Path("/") and path.is_relative_to(home) else str(path)
+    return f"~/{path.relative_to(home)}" if home != Path("/") and home in path.parents else str(path)
 
 
 def read_content(path: Path) -> bytes:

@@ -107,7 +107,3 @@ def _resolved(path: Path, root: Path) -> Path:
     raise ContainmentError(
         f"{path} lies behind a link in the project, or a loop of links.", "Keep the memory in a real folder."
     )
-
-
-def from_home(path: Path) -> str:
-    return f"~/{path.relative_to(Path.home())}" if path.is_relative_to(Path.home()) else str(path)

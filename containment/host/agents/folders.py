@@ -7,11 +7,11 @@ from functools import partial
 from pathlib import Path
 
 from containment.host.agents.following import Follower
-from containment.host.agents.home import short
 from containment.host.agents.placing import Placer
 from containment.host.agents.reading import Reader, Tree, by_mount
 from containment.host.agents.references import FROM_STRANGER
 from containment.host.agents.sorting import Kind, Sorter, children
+from containment.host.config_files import shown
 from containment.host.provisions import Provisions
 from containment.policy.left_out import LeftOut
 from containment.policy.plan import HOME, Access
@@ -79,7 +79,7 @@ class Folders:
                 continue
             if not self._placer.has_overlays:
                 reason = "It cannot be lent to this kind of sandbox, so the agent downloads what it needs."
-                self._follower.leave_out(LeftOut(short(path), reason))
+                self._follower.leave_out(LeftOut(shown(path), reason))
             elif self._may_read(path):
                 self._placer.show(path, HOME / name, Access.COPY_ON_WRITE)
 

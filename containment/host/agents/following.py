@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from containment.host.agents import references
-from containment.host.agents.home import short
 from containment.host.agents.placing import Placer
 from containment.host.agents.reading import PRIVATE, Reader, Tree, by_mount, is_for_reading
 from containment.host.agents.references import FROM_STRANGER, Reference, Use
 from containment.host.agents.sorting import Kind
+from containment.host.config_files import shown
 from containment.host.provisions import Provisions
 from containment.host.system import is_system
 from containment.host.toolchains.programs import head_of, is_executable
@@ -46,7 +46,7 @@ class Follower:
     def follow_tree(self, tree: Tree, outside: Path, inside: Path, doubt: str = "") -> None:
         for name, named in groupby(tree.references, key=lambda it: it[0]):
             file = outside / name  # it may be a link into the project
-            referrer = Referrer(short(file), file, inside / name, self._reader.doubt_about(file) or doubt)
+            referrer = Referrer(shown(file), file, inside / name, self._reader.doubt_about(file) or doubt)
             for _, reference in named:
                 self.follow(reference, referrer)
 
@@ -99,7 +99,7 @@ class Follower:
             return
         if reader.private.hold(real):
             if use is not Use.MENTION and not (real.is_dir() and use is not Use.PATH):
-                self.leave_out(LeftOut(short(outside), f"{referrer.label} names it. {PRIVATE}"))
+                self.leave_out(LeftOut(shown(outside), f"{referrer.label} names it. {PRIVATE}"))
         elif reader.is_mounted(real):
             if inside != outside:
                 self._placer.show(outside, inside)
@@ -145,7 +145,7 @@ class Follower:
         if (head := head_of(real)).startswith(b"#!"):
             self.programs += os.fsdecode(head[2:]).partition("\n")[0].replace("\0", "").split()[:2]
         if real.name == "__init__.py":
-            self.follow(Reference("./", Use.PATH), Referrer(short(outside), outside, inside))
+            self.follow(Reference("./", Use.PATH), Referrer(shown(outside), outside, inside))
         elif real.suffix.endswith(("js", "ts")):
             self._bring_node_package(real, inside)
 
@@ -155,7 +155,7 @@ class Follower:
             if Path.home().resolve().is_relative_to(folder) or HOME.is_relative_to(there):
                 return
             if (folder / "package.json").is_file():
-                referrer = Referrer(short(real), folder / "package.json", there / "package.json")
+                referrer = Referrer(shown(real), folder / "package.json", there / "package.json")
                 self.follow(Reference("package.json", Use.PATH), referrer)
                 modules = folder / "node_modules"
                 if (

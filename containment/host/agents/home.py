@@ -49,8 +49,3 @@ class Home:
         for outside, inside in self.folders.items():
             text = text.replace(f"{outside}/", f"{inside}/")
         return text
-
-
-def short(path: Path) -> str:
-    """As the person would write it."""
-    return f"~/{path.relative_to(Path.home())}" if Path.home() in path.parents else str(path)

@@ -9,12 +9,12 @@ from pathlib import Path
 
 from containment.host.agents import references
 from containment.host.agents.following import Follower, Referrer
-from containment.host.agents.home import short
 from containment.host.agents.placing import Placer
 from containment.host.agents.reading import Reader, by_mount
 from containment.host.agents.references import FROM_PROJECT, Use
 from containment.host.agents.settings_sources import Start
 from containment.host.agents.sorting import Kind
+from containment.host.config_files import shown
 from containment.host.provisions import Provisions
 from containment.host.toolchains.programs import head_of
 from containment.policy.left_out import LeftOut
@@ -74,7 +74,7 @@ def _by_carry(entry: LeftOut, root: Path) -> LeftOut:
     if not (entry.values and Path(entry.values[0]).is_relative_to(root)):
         return entry
     name = str(Path(entry.values[0]).relative_to(root))
-    return entry._replace(what=entry.what.replace(short(root / name), name), setting="carry", values=(name,))
+    return entry._replace(what=entry.what.replace(shown(root / name), name), setting="carry", values=(name,))
 
 
 def _name_imports(file: Path, root: Path, follower: Follower, seen: set[str]) -> None:
@@ -106,7 +106,7 @@ def bring_parents(
                 follower.leave_out(refusal)
             elif not placer.has_mounts:
                 reason = "With the landlock backend, the worktree has other folders above it."
-                follower.leave_out(LeftOut(short(path), reason, advice="Use another backend."))
+                follower.leave_out(LeftOut(shown(path), reason, advice="Use another backend."))
             else:
                 reader.kinds |= {} if doubt else {path: Kind.OWN}
                 follower.follow_tree(placer.bring(path, path, writable=False), path, path, doubt)

@@ -9,10 +9,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from containment.host.agents import references, restrictions
-from containment.host.agents.home import Home, short
+from containment.host.agents.home import Home
 from containment.host.agents.references import Reference, Use
 from containment.host.agents.secrets import redact
 from containment.host.agents.sorting import LITTER, Kind, PrivatePlaces
+from containment.host.config_files import shown
 from containment.host.system import is_system
 from containment.policy.left_out import LeftOut
 from containment.policy.lookalikes import Certainty
@@ -54,7 +55,7 @@ class Tree:
 
 
 def by_mount(path: Path, reason: str, advice: str = "") -> LeftOut:
-    return LeftOut(short(path), reason, "mounts", (str(path),), advice)
+    return LeftOut(shown(path), reason, "mounts", (str(path),), advice)
 
 
 def is_for_reading(real: Path) -> bool:
@@ -113,7 +114,7 @@ class Reader:
     def refusal(self, path: Path, real: Path, *, is_named: bool = False) -> LeftOut | None:
         """Why a link or a reference is not followed. `is_named` says that a setting asks for just this."""
         if self.private.hold(real):
-            return LeftOut(short(path), PRIVATE)
+            return LeftOut(shown(path), PRIVATE)
         if self.is_mounted(real):
             return None
         if self.leaves_project(path):
@@ -163,13 +164,13 @@ class _Reading:
             if any(map(_SECRET_FILES.fullmatch, (path.name, real.name))) and not (is_policy or is_mounted):
                 self._leave_out(by_mount(path, "Such a file holds secrets.", HAND_IN))
             elif name and (self.tree.links or not self._kind) and real in self._reader.private.linked:
-                self._leave_out(LeftOut(short(path), PRIVATE))
+                self._leave_out(LeftOut(shown(path), PRIVATE))
             elif stat.S_ISDIR((status := real.stat()).st_mode):
                 self._visit_folder(name, real, above)
             elif stat.S_ISREG(status.st_mode):
                 self._add(name, real, status, is_mounted)
         except OSError as error:
-            self._leave_out(LeftOut(short(path), f"It cannot be read: {error.strerror}."))
+            self._leave_out(LeftOut(shown(path), f"It cannot be read: {error.strerror}."))
 
     def _through_link(self, name: str, link: Path) -> Path | None:
         real, text = Path(os.path.realpath(link)), os.readlink(link)
@@ -223,7 +224,7 @@ class _Reading:
                 limit = f"{MAX_FILES:,} files and {MAX_TOTAL >> 20} MiB"
                 reason = f"Part of it is past a folder's limit of {limit}."
                 self._leave_out(
-                    LeftOut(short(self._top / name), reason, advice="Remove what you do not use.")
+                    LeftOut(shown(self._top / name), reason, advice="Remove what you do not use.")
                 )
                 return
             if child in LITTER or self._skips(below):
@@ -235,7 +236,7 @@ class _Reading:
         path = self._top / name
         if status.st_size > MAX_FILE:
             advice = f"To show it at its own path, add --mount {path}"
-            self._leave_out(LeftOut(short(path), f"It is larger than {MAX_FILE >> 20} MiB.", advice=advice))
+            self._leave_out(LeftOut(shown(path), f"It is larger than {MAX_FILE >> 20} MiB.", advice=advice))
             if name and not self._kind and real in self._reader.mounted:
                 self.tree.files[name] = File(b"")  # to mount it on: the copy is read-only
             return

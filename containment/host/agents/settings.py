@@ -9,12 +9,12 @@ from typing import Any
 
 from containment.host.agents import documents, endpoints, references, restrictions
 from containment.host.agents.documents import Document, Place, find, get, place, put, remove, table_at
-from containment.host.agents.home import short
 from containment.host.agents.keyring import PLACEHOLDER_END, Keyring
 from containment.host.agents.reading import HAND_IN, MAX_FILE, Reader
 from containment.host.agents.references import Reference, Use
 from containment.host.agents.secrets import WITHHELD, is_secret_name, may_hold_secret, redact
 from containment.host.agents.settings_sources import Source
+from containment.host.config_files import shown
 from containment.policy.left_out import LeftOut
 from containment.policy.plan import HOME
 from containment.policy.profiles.accounts import Endpoint
@@ -52,7 +52,7 @@ class SettingsFile:
     def _read(self) -> Document:
         whole: Document = {}
         for path in self.source.paths or (None,):
-            label = short(path) if path and self.source.is_own else self.source.label
+            label = shown(path) if path and self.source.is_own else self.source.label
             try:
                 top = (
                     documents.read(path) if path else documents.parse(label, os.environ[self.source.variable])

@@ -7,8 +7,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from containment.host.agents.home import Home, short
+from containment.host.agents.home import Home
 from containment.host.agents.references import FROM_ELSEWHERE, FROM_PROJECT
+from containment.host.config_files import shown
 from containment.policy.plan import HOME
 from containment.policy.profiles.files import Settings
 
@@ -74,7 +75,7 @@ def _renamed(settings: Settings, name: object) -> Settings:
 
 def _alike(settings: Settings, name: str, home: Home, start: Start) -> Iterator[Source]:
     def at(path: Path, inside: Path) -> Source:
-        return Source(_renamed(settings, inside), short(path), (path,), inside)
+        return Source(_renamed(settings, inside), shown(path), (path,), inside)
 
     if name.startswith("./"):
         for path in dict.fromkeys(folder / name for folder in (start.root, start.directory)):

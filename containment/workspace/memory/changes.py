@@ -14,7 +14,8 @@ from pathlib import Path
 from containment.errors import ContainmentError
 from containment.files import write_atomically
 from containment.host.agents.secrets import WITHHELD
-from containment.host.memory_places import Place, from_home
+from containment.host.config_files import shown
+from containment.host.memory_places import Place
 from containment.inside.workspace.memory import SUFFIX, WHOLE
 from containment.places import state_directory
 from containment.policy.secrets import find_secrets, with_article
@@ -46,8 +47,8 @@ class Change:
     def path(self) -> str:
         """Of the person's copy."""
         with suppress(ContainmentError):
-            return from_home(self.place.on_host() / self.name)
-        return from_home(Path(self.place.host, self.name))
+            return shown(self.place.on_host() / self.name)
+        return shown(Path(self.place.host, self.name))
 
     @property
     def status(self) -> str:
