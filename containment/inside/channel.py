@@ -1,20 +1,16 @@
-"""Messages over a stream socket: a JSON object a line, with file descriptors beside it."""
+"""A stream socket that carries messages, with file descriptors beside them."""
 
 import json
 import os
 import socket
+from collections.abc import Sequence
+from typing import Any
 
-TYPE_CHECKING = False  # importing typing would slow every start
-if TYPE_CHECKING:
-    from collections.abc import Sequence
-    from typing import Any
+from .messages import BadMessage as BadMessage
+from .messages import Schema
 
-Message = dict[str, "Any"]
+Message = dict[str, Any]
 MOST_DESCRIPTORS = 3
-
-
-class BadMessage(ConnectionError):
-    pass
 
 
 def encode(message: Message) -> bytes:
@@ -32,20 +28,31 @@ def decode(line: bytes) -> Message:
 
 
 class Channel:
-    def __init__(self, stream: socket.socket, *, limit: int = 1 << 24, descriptors: bool = True) -> None:
+    """One end of a channel. It receives what `schema` accepts, in lines of up to `limit` bytes."""
+
+    def __init__(
+        self,
+        stream: socket.socket,
+        schema: Schema | None = None,
+        *,
+        limit: int = 1 << 24,
+        descriptors: bool = True,
+    ) -> None:
         self.stream = stream
+        self.encode: Any = schema.encode if schema else encode
+        self._decode = schema.decode if schema else decode
         self._limit = limit
         self._most_descriptors = MOST_DESCRIPTORS if descriptors else 0
         self._buffer = bytearray()
         self._descriptors: list[int] = []
 
-    def send(self, message: Message, descriptors: "Sequence[int]" = ()) -> None:
-        line = encode(message)
+    def send(self, message: Any, descriptors: Sequence[int] = ()) -> None:
+        line = self.encode(message)
         sent = socket.send_fds(self.stream, [line], descriptors) if descriptors else 0
         if sent < len(line):
             self.stream.sendall(line[sent:])
 
-    def receive(self) -> Message | None:
+    def receive(self) -> Any:
         """The next message, or None at the end of the stream."""
         while (message := self.buffered()) is None:
             if not self.fill():
@@ -64,7 +71,7 @@ class Channel:
         self._buffer += data
         return bool(data)
 
-    def buffered(self) -> Message | None:
+    def buffered(self) -> Any:
         end = self._buffer.find(b"\n")
         if (len(self._buffer) if end < 0 else end) > self._limit:
             raise BadMessage(f"a message is longer than {self._limit} bytes")
@@ -72,7 +79,7 @@ class Channel:
             return None
         line = bytes(self._buffer[:end])
         del self._buffer[: end + 1]
-        return decode(line)
+        return self._decode(line)
 
     def take_descriptors(self, count: int) -> tuple[int, ...]:
         taken = tuple(self._descriptors[:count])

@@ -3,9 +3,9 @@
 import asyncio
 import socket
 from collections.abc import Awaitable, Coroutine, Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 
-from containment.inside.channel import Channel, Message, encode
+from containment.inside.channel import Channel
 
 T = TypeVar("T")
 
@@ -38,7 +38,7 @@ class Link:
         self.channel = channel
         self._sending = asyncio.Lock()
 
-    async def receive(self) -> Message | None:
+    async def receive(self) -> Any:
         while (message := self.channel.buffered()) is None:
             try:
                 if not self.channel.fill():
@@ -47,8 +47,8 @@ class Link:
                 await readable(self.channel.stream.fileno())
         return message
 
-    async def send(self, message: Message, descriptors: Sequence[int] = ()) -> None:
-        line = encode(message)
+    async def send(self, message: Any, descriptors: Sequence[int] = ()) -> None:
+        line = self.channel.encode(message)
         async with self._sending:
             sent = socket.send_fds(self.channel.stream, [line], descriptors) if descriptors else 0
             if sent < len(line):

@@ -82,7 +82,7 @@ class Attachment:
             self._channel.send(message)
 
     def _next(self) -> Message:
-        message = self._channel.receive()
+        message: Message | None = self._channel.receive()
         if message is None:
             raise ContainmentError(
                 "The session's supervisor died, and the sandbox with it.",
