@@ -22,7 +22,7 @@ def helpers_of(person):
         with contextlib.suppress(OSError):
             words = (process / "cmdline").read_bytes()
             is_ours = os.fsencode(person.root) in words + (process / "mountinfo").read_bytes()
-            if is_ours and re.search(rb"/inside\0(workspace|warden\0\d+)\0$", words):
+            if is_ours and re.search(rb"/inside\0(workspace|syscall_proxy\0\d+)\0$", words):
                 found.add(int(process.name))
     return found
 

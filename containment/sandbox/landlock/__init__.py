@@ -1,1 +1,1 @@
-"""Walls without namespaces: Landlock, seccomp, and `inside.warden` for what neither can judge."""
+"""Walls without namespaces: Landlock, seccomp, and `inside.syscall_proxy` for what neither can judge."""

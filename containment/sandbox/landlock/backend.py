@@ -12,8 +12,8 @@ from containment.errors import ContainmentError
 from containment.host import system
 from containment.inside import landlock
 from containment.inside.channel import Channel
-from containment.inside.warden.filters import ARCHITECTURES
-from containment.inside.warden.loopback import choose_addresses
+from containment.inside.syscall_proxy.filters import ARCHITECTURES
+from containment.inside.syscall_proxy.loopback import choose_addresses
 from containment.policy.plan import Access, Mount, Plan
 from containment.sandbox.base import Backend, Helper, Sandbox, Strength, TerminalSize, Unavailable
 from containment.sandbox.landlock import walls
@@ -53,7 +53,7 @@ class Landlock(Backend):
         except OSError as error:
             raise not_started(str(error)) from None
         try:
-            first_process(helper.warden.receive())
+            first_process(helper.proxy.receive())
         finally:
             helper.kill()
             helper.wait()
@@ -73,7 +73,7 @@ class Landlock(Backend):
 
 
 class _Confined:
-    """The warden ends all that it has started when its channel closes, however this process dies."""
+    """The proxy ends all that it has started when its channel closes, however this process dies."""
 
     def __init__(
         self, program: str, readable: Sequence[Path], writable: Sequence[Path], version: int
@@ -93,7 +93,7 @@ class _Confined:
         ours, theirs = socket.socketpair()
         with theirs:
             self._process = subprocess.Popen(
-                walls.warden_command(theirs.fileno()),
+                walls.syscall_proxy_command(theirs.fileno()),
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.DEVNULL,
@@ -103,11 +103,11 @@ class _Confined:
                 start_new_session=True,
             )
         self.stdin, self.stdout = self._process.stdin, self._process.stdout
-        self.warden = Channel(ours)
-        self.warden.send(orders)
+        self.proxy = Channel(ours)
+        self.proxy.send(orders)
 
     def kill(self) -> None:
-        self.warden.close()
+        self.proxy.close()
 
     def wait(self, timeout: float | None = None) -> int:
         return self._process.wait(timeout)

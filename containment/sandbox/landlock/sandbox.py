@@ -1,4 +1,4 @@
-"""One running Landlock sandbox: the supervisor's side of `inside.warden`."""
+"""One running Landlock sandbox: the supervisor's side of `inside.syscall_proxy`."""
 
 import asyncio
 import contextlib
@@ -15,7 +15,7 @@ from pathlib import Path
 from containment.errors import ContainmentError
 from containment.inside.channel import Channel, Message
 from containment.inside.linux import pidfd_open
-from containment.inside.warden.loopback import choose_addresses, reserve
+from containment.inside.syscall_proxy.loopback import choose_addresses, reserve
 from containment.policy.plan import Access, Limits, Plan
 from containment.sandbox import listeners, processes
 from containment.sandbox.base import (
@@ -58,17 +58,17 @@ def not_started(cause: str) -> Unavailable:
 
 def first_process(answer: Message | None) -> int:
     if not answer or "error" in answer:
-        raise not_started(answer["error"] if answer else "its warden died")
+        raise not_started(answer["error"] if answer else "its syscall proxy died")
     return int(answer["child"])
 
 
 class LandlockSandbox(LocalSandbox):
     def __init__(
-        self, plan: Plan, addresses: list[str], outer: Spawned, warden: Link, commands: Commands
+        self, plan: Plan, addresses: list[str], outer: Spawned, proxy: Link, commands: Commands
     ) -> None:
         super().__init__(plan, outer, commands)
         self._addresses = addresses
-        self._warden = warden
+        self._proxy = proxy
         self._doors: dict[tuple[str, int], Callable[[Arrival], None]] = {}
         self._callers: weakref.WeakKeyDictionary[Arrival, int] = weakref.WeakKeyDictionary()
         self._has_started = False
@@ -80,11 +80,11 @@ class LandlockSandbox(LocalSandbox):
         addresses = choose_addresses()
         plan = walls.in_place(plan, scratch, addresses)
         orders = walls.orders(plan, version, addresses)
-        (to_warden, wardens), (to_init, inits) = socket.socketpair(), socket.socketpair()
-        with wardens, inits:
-            ends = wardens.fileno(), inits.fileno()
-            outer = spawn(walls.warden_command(*ends), ends, size)
-        sandbox = cls(plan, addresses, outer, Link(Channel(to_warden)), Commands(to_init, plan))
+        (to_proxy, proxy_end), (to_init, inits) = socket.socketpair(), socket.socketpair()
+        with proxy_end, inits:
+            ends = proxy_end.fileno(), inits.fileno()
+            outer = spawn(walls.syscall_proxy_command(*ends), ends, size)
+        sandbox = cls(plan, addresses, outer, Link(Channel(to_proxy)), Commands(to_init, plan))
         try:
             await sandbox._take_hold(orders)
         except BaseException:
@@ -103,8 +103,8 @@ class LandlockSandbox(LocalSandbox):
     async def _take_hold(self, orders: Message) -> None:
         governing = self._cleanup.enter_context(contextlib.ExitStack())
         self._cleanup.push_async_callback(self._end)
-        await self._warden.send(orders)
-        init = first_process(await self._warden.receive())
+        await self._proxy.send(orders)
+        init = first_process(await self._proxy.receive())
         self._governor = Governor(init, self._plan.limits)
         governing.callback(self._governor.close)
         self._cleanup.push_async_callback(listeners.cancel, asyncio.create_task(self._take_arrivals(init)))
@@ -114,14 +114,14 @@ class LandlockSandbox(LocalSandbox):
     async def _take_arrivals(self, init: int) -> None:
         with open(pidfd_open(init), "rb", buffering=0) as ended:
             await self._deliver_all()
-            if not select.select([ended], [], [], 0)[0]:  # the warden was killed before it could end them
+            if not select.select([ended], [], [], 0)[0]:  # the proxy was killed before it could end them
                 processes.stop_all(init)
                 processes.kill_and_wait(reversed(processes.family(init)))
 
     async def _deliver_all(self) -> None:
         with contextlib.suppress(OSError):
-            while message := await self._warden.receive():
-                for descriptor in self._warden.channel.take_descriptors(1):
+            while message := await self._proxy.receive():
+                for descriptor in self._proxy.channel.take_descriptors(1):
                     self._deliver(message, socket.socket(fileno=descriptor))
 
     def _deliver(self, message: Message, stream: socket.socket) -> None:
@@ -143,12 +143,12 @@ class LandlockSandbox(LocalSandbox):
         async def undo() -> None:
             self._doors.pop((address, port), None)
             with contextlib.suppress(OSError):
-                await self._warden.send({"doors": list(self._doors)})
+                await self._proxy.send({"doors": list(self._doors)})
 
         if self._has_started and _is_served(self._addresses, port):
             raise OSError(errno.EADDRINUSE, os.strerror(errno.EADDRINUSE))
         self._doors[address, port] = accept
-        await self._warden.send({"doors": list(self._doors)})
+        await self._proxy.send({"doors": list(self._doors)})
         return undo
 
     async def serve_dns(self, answer: Callable[[bytes], bytes | None]) -> None:
@@ -170,18 +170,18 @@ class LandlockSandbox(LocalSandbox):
     def process_behind(self, arrival: Arrival) -> str | None:
         process = self._callers.get(arrival, 0)
         words = processes.read(f"/proc/{process}/cmdline").split("\0")
-        if words[:5] == [*walls.warden_command()[:4], "request"]:  # only the messenger
+        if words[:5] == [*walls.syscall_proxy_command()[:4], "request"]:  # only the messenger
             words = processes.read(f"/proc/{(processes.stat_fields(process) or '00')[1]}/cmdline").split("\0")
         return " ".join(words)[:300].strip() or None
 
     async def _end(self) -> None:
-        """The warden leaves last of all."""
-        self._warden.close()
-        warden = pidfd_open(self._outer.pid)
+        """The proxy leaves last of all."""
+        self._proxy.close()
+        proxy = pidfd_open(self._outer.pid)
         try:
-            await readable(warden)
+            await readable(proxy)
         finally:
-            os.close(warden)
+            os.close(proxy)
         self._outer.handle.wait()
         await self._commands.close()
 

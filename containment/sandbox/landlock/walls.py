@@ -1,4 +1,4 @@
-"""A plan, rendered as Landlock's rules and as the warden's orders."""
+"""A plan, rendered as Landlock's rules and as the proxy's orders."""
 
 import dataclasses
 import errno
@@ -43,7 +43,7 @@ _BUILD_FOLDERS = ("target", "_build")
 
 
 def orders(plan: Plan, version: int, addresses: Sequence[str], program: str = "") -> Message:
-    """See `inside.warden`."""
+    """See `inside.syscall_proxy`."""
     mounts = [mount for mount in plan.system + plan.mounts if not _is_lost(mount)]
     writable = [mount.source.resolve() for mount in mounts if mount.access is Access.WRITE]
     # What a mount would cover, such as a checkout in /usr/src, has to be left out of the rule around it.
@@ -144,12 +144,12 @@ def in_place(plan: Plan, scratch: Path, addresses: Sequence[str]) -> Plan:
     )
 
 
-def warden_command(*descriptors: int) -> list[str]:
+def syscall_proxy_command(*descriptors: int) -> list[str]:
     return [
         str(system.python()),
         "-I",
         "-S",
         str(snapshot.package() / "inside"),
-        "warden",
+        "syscall_proxy",
         *map(str, descriptors),
     ]

@@ -130,18 +130,18 @@ finally:
 """
 
 
-def test_a_signal_interrupts_a_call_that_waits_for_the_warden_unless_it_restarts_calls(person):
+def test_a_signal_interrupts_a_call_that_waits_for_the_proxy_unless_it_restarts_calls(person):
     box, signals = Box(person, *LANDLOCK), person.state / "sessions/box/workspace/tree/signals"
-    warden = parent_of(parent_of(int(box.ok("echo $PPID"))))
-    os.kill(warden, signal.SIGSTOP)
+    proxy = parent_of(parent_of(int(box.ok("echo $PPID"))))
+    os.kill(proxy, signal.SIGSTOP)
     try:
-        eventually(lambda: "T (stopped)" in Path(f"/proc/{warden}/status").read_text())
+        eventually(lambda: "T (stopped)" in Path(f"/proc/{proxy}/status").read_text())
         assert "InterruptedError" in box.python(RINGING.format(True)).text
         signals.unlink()
         box.send(f"/usr/bin/python3 -c {shlex.quote(RINGING.format(False))}")
         eventually(lambda: signals.exists() and signals.stat().st_size > 2)
     finally:
-        os.kill(warden, signal.SIGCONT)
+        os.kill(proxy, signal.SIGCONT)
     assert box.receive().status == 0
 
 
@@ -180,22 +180,22 @@ def descriptors_of(pid):
     return found
 
 
-@pytest.mark.parametrize("victim", ["init", "warden"])
-def test_nothing_outlives_a_killed_init_or_warden(person, victim):
+@pytest.mark.parametrize("victim", ["init", "proxy"])
+def test_nothing_outlives_a_killed_init_or_proxy(person, victim):
     box, marker = Box(person, *LANDLOCK), odd_number()
     box.ok(f"(setsid sleep {marker} >/dev/null 2>&1 &); echo precious > work")
     (daemon,) = eventually(lambda: processes_with(marker))
     init = parent_of(daemon)
-    warden = parent_of(init)
-    box.fails(f"kill -9 {warden}")
-    for pid in (init, warden):
+    proxy = parent_of(init)
+    box.fails(f"kill -9 {proxy}")
+    for pid in (init, proxy):
         box.fails(f": < /proc/{pid}/mem")
 
     if victim == "init":
         box.send(f"kill -9 {init}")
     else:
         os.kill(init, signal.SIGSTOP)  # so that it cannot help
-        os.kill(warden, signal.SIGKILL)
+        os.kill(proxy, signal.SIGKILL)
     assert box.process.wait() == 128 + signal.SIGKILL
     eventually(lambda: not processes_with(marker))
     assert "+precious" in box.host("diff").stdout

@@ -9,7 +9,7 @@ import time
 from collections.abc import Iterator
 
 from . import filters
-from .calls import Answer, Caller, failure
+from .calls import Caller, Disposition, failure
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -38,14 +38,14 @@ def _everyone() -> set[int]:
     return set(map(int, filter(str.isdigit, os.listdir("/proc"))))
 
 
-def everyone_inside() -> Iterator[int]:
+def pids_inside() -> Iterator[int]:
     """The newest first, as far as numbers tell."""
     return filter(_is_inside, sorted(_everyone(), reverse=True))
 
 
-def end_everyone() -> None:
+def kill_descendants() -> None:
     """The dead are reaped only once no new process appears, so that one that keeps forking runs out."""
-    with contextlib.suppress(OSError):  # no child is left; or this is init, and its signals need the warden
+    with contextlib.suppress(OSError):  # no child is left; or this is init, and its signals need the proxy
         while True:
             seen: set[int] = set()
             while new := _everyone() - seen:
@@ -60,7 +60,7 @@ def end_everyone() -> None:
             time.sleep(0.001)
 
 
-class Processes:
+class ProcessCalls:
     def __init__(self, init: int) -> None:
         self._init = init
 
@@ -72,34 +72,34 @@ class Processes:
         }
         return handlers | {"kill": self._kill, "ioctl": self._open_terminal}
 
-    def _only_inside(self, index: int, caller: Caller) -> Answer:
+    def _only_inside(self, index: int, caller: Caller) -> Disposition:
         if (process := caller.integer(index)) and not _is_inside(process):
             raise failure(errno.EPERM if process < 0 or _fact(process, _PARENT) else errno.ESRCH)
         if process == self._init != caller.thread:
             raise failure(errno.EPERM)
-        return Answer.GO_ON
+        return Disposition.CONTINUE
 
-    def _kill(self, caller: Caller) -> Answer:
-        """A group with one member inside has no outsider, unless it is the warden's own."""
+    def _kill(self, caller: Caller) -> Disposition:
+        """A group with one member inside has no outsider, unless it is the proxy's own."""
         if (target := caller.integer(0)) > 0:
             return self._only_inside(0, caller)
         group = -target or _fact(caller.thread, _GROUP)
         if group in (1, os.getpgrp()):
             raise failure(errno.EPERM)
-        if not _is_inside(group) and all(_fact(process, _GROUP) != group for process in everyone_inside()):
+        if not _is_inside(group) and all(_fact(process, _GROUP) != group for process in pids_inside()):
             raise failure(errno.ESRCH)
-        return Answer.GO_ON
+        return Disposition.CONTINUE
 
-    def _open_terminal(self, caller: Caller) -> int | Answer:
+    def _open_terminal(self, caller: Caller) -> int | Disposition:
         """TIOCGPTPEER. No rule can name a terminal that does not exist yet."""
         if caller.thread == self._init:
-            return Answer.GO_ON
+            return Disposition.CONTINUE
         index, flags = _terminal_index(caller), caller.integer(2)
         terminal = os.open(f"/dev/pts/{index}", os.O_NOCTTY | flags & (os.O_ACCMODE | os.O_NONBLOCK))
         try:
             if _terminal_index(caller) != index:  # it let go, and the number may be someone else's by now
                 raise failure(errno.EIO)
-            return caller.give(terminal, flags)
+            return caller.install_descriptor(terminal, flags)
         finally:
             os.close(terminal)
 

@@ -1,4 +1,4 @@
-"""System calls that wait for the warden's answer."""
+"""System calls that wait for the proxy's answer."""
 
 import contextlib
 import ctypes
@@ -15,24 +15,24 @@ if TYPE_CHECKING:
 _RECEIVE, _SEND, _IS_VALID, _ADD_DESCRIPTOR = 0xC0502100, 0xC0182101, 0x40082102, 0x40182103
 _NOTIFICATION = struct.Struct("QIIiIQ6Q")
 _CONTINUE = 1
-_LONGEST_PATH = 4096
-HERE = -100  # AT_FDCWD
+_MAX_PATH = 4096
+AT_FDCWD = -100  # AT_FDCWD
 
 
-class Answer(enum.Enum):
-    GO_ON = enum.auto()  # only where the verdict rests on registers alone, which the caller cannot change
-    LATER = enum.auto()
+class Disposition(enum.Enum):
+    CONTINUE = enum.auto()  # only where the verdict rests on registers alone, which the caller cannot change
+    DEFERRED = enum.auto()
 
 
 if TYPE_CHECKING:
-    Handler = Callable[["Caller"], int | Answer | None]
+    Handler = Callable[["Caller"], int | Disposition | None]
 
 
 def failure(code: int) -> OSError:
     return OSError(code, os.strerror(code))
 
 
-class Listener:
+class SeccompListener:
     def __init__(self, descriptor: int) -> None:
         self.descriptor = descriptor
 
@@ -65,7 +65,7 @@ class Caller:
         return data
 
     def path(self, index: int) -> bytes:
-        path, end, _ = self._read(index, _LONGEST_PATH).partition(b"\0")
+        path, end, _ = self._read(index, _MAX_PATH).partition(b"\0")
         if not end:
             raise failure(errno.ENAMETOOLONG)
         return path
@@ -94,7 +94,9 @@ class Caller:
         if path.startswith(b"/"):
             return os.open(self.own(path), flags)
         try:
-            start = os.open(f"/proc/{self.thread}/{'cwd' if folder == HERE else f'fd/{folder}'}", os.O_PATH)
+            start = os.open(
+                f"/proc/{self.thread}/{'cwd' if folder == AT_FDCWD else f'fd/{folder}'}", os.O_PATH
+            )
         except FileNotFoundError:
             raise failure(errno.EBADF) from None
         if not path:
@@ -105,13 +107,13 @@ class Caller:
             os.close(start)
 
     def own(self, path: bytes) -> bytes:
-        """The C library reaches descriptors through /proc/self, which here would be the warden."""
+        """The C library reaches descriptors through /proc/self, which here would be the proxy."""
         for alias, within in ((b"/proc/self/", b""), (b"/proc/thread-self/", b""), (b"/dev/fd/", b"fd/")):
             if path.startswith(alias):
                 return b"/proc/%d/%s%s" % (self.thread, within, path[len(alias) :])
         return path
 
-    def give(self, descriptor: int, flags: int) -> int:
+    def install_descriptor(self, descriptor: int, flags: int) -> int:
         """Put a copy into the caller's table, and return its number there."""
         request = bytearray(struct.pack("QIIII", self._call, 0, descriptor, 0, flags & os.O_CLOEXEC))
         return int(fcntl.ioctl(self._listener, _ADD_DESCRIPTOR, request))
@@ -125,9 +127,9 @@ class Caller:
         except (ValueError, OverflowError, IndexError, struct.error):
             code = errno.EINVAL
         else:
-            if result is Answer.LATER:
+            if result is Disposition.DEFERRED:
                 return
-            value, flags = (0, _CONTINUE) if result is Answer.GO_ON else (result or 0, 0)
+            value, flags = (0, _CONTINUE) if result is Disposition.CONTINUE else (result or 0, 0)
         self.release(code, value, flags)
 
     def release(self, code: int, value: int = 0, flags: int = 0) -> None:

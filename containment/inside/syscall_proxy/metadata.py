@@ -8,7 +8,7 @@ import struct
 from collections.abc import Iterator, Sequence
 
 from ..linux import checked, libc
-from .calls import HERE, Caller, failure
+from .calls import AT_FDCWD, Caller, failure
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -31,7 +31,7 @@ def within(folders: Sequence[str], pinned: int, error: int) -> Iterator[str]:
         os.close(pinned)
 
 
-class Metadata:
+class MetadataCalls:
     def __init__(self, folders: Sequence[str]) -> None:
         self._folders = folders
 
@@ -58,13 +58,13 @@ class Metadata:
     def _change(
         self, change: "Callable[[Caller, int, str], None]", shape: str, follow: bool, caller: Caller
     ) -> None:
-        folder = caller.integer(0) if "d" in shape else HERE
+        folder = caller.integer(0) if "d" in shape else AT_FDCWD
         flags = caller.integer(shape.index("f")) if "f" in shape else 0
         path = b""
         if "p" in shape and caller.arguments[shape.index("p")]:
             if not (path := caller.path(shape.index("p"))) and not flags & _EMPTY_PATH:
                 raise failure(errno.ENOENT)
-        elif folder == HERE:
+        elif folder == AT_FDCWD:
             raise failure(errno.EFAULT)
         pinned = caller.pin(folder, path, follow=follow and not flags & _NO_FOLLOW)
         with within(self._folders, pinned, errno.EPERM) as file:
@@ -78,7 +78,7 @@ class Metadata:
             times = struct.pack("4q", read, read_part * nanoseconds, written, written_part * nanoseconds)
         elif caller.arguments[index]:
             times = struct.pack("q8xq8x", *struct.unpack("2q", caller.read(index, 16)))
-        checked(libc.utimensat(HERE, file.encode(), times, 0))
+        checked(libc.utimensat(AT_FDCWD, file.encode(), times, 0))
 
 
 def _mode(caller: Caller, index: int, file: str) -> None:

@@ -12,11 +12,11 @@ import struct
 from collections.abc import Mapping, Sequence
 
 from ..channel import Channel
-from .calls import HERE, Answer, Caller, failure
+from .calls import AT_FDCWD, Caller, Disposition, failure
 from .filters import SOCKET_TYPE, unix_kinds
 from .loopback import reserve
 from .metadata import within
-from .sockets import Sockets
+from .sockets import HeldSockets
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -24,15 +24,15 @@ if TYPE_CHECKING:
 
     from .calls import Handler
 
-MOST_CONNECTING = 128
-_LONGEST_ADDRESS, _LONGEST_NAME = 128, 108
+MAX_CONNECTING = 128
+_MAX_ADDRESS, _MAX_NAME = 128, 108
 _INTERNET = (socket.AF_INET, socket.AF_INET6)
-_PATIENCE = 10  # seconds, for a connection that needs nobody else
-_MOMENT = 20  # milliseconds; on loopback, only a full queue makes a connection take longer
+_ACCEPT_TIMEOUT = 10  # seconds, for a connection that needs nobody else
+_FULL_QUEUE_MS = 20  # milliseconds; on loopback, only a full queue makes a connection take longer
 _SYN_SENT = b"\x02"
 
 
-class Network:
+class NetworkCalls:
     def __init__(
         self,
         supervisor: Channel,
@@ -47,7 +47,7 @@ class Network:
         self._addresses = addresses
         self._folders = [*writable, *granted.values()]
         self._aliases = {os.fsencode(shown): os.fsencode(real) for shown, real in granted.items()}
-        self._sockets = Sockets()
+        self._sockets = HeldSockets()
         self._connecting: set[Caller] = set()
         self._prefix = b"\0%s/" % os.urandom(4).hex().encode()
         self._unix_kinds = unix_kinds(version)
@@ -72,7 +72,7 @@ class Network:
             raise failure(errno.EINVAL)
         if held.family == socket.AF_NETLINK:
             held.bind((0, 0))
-            self._sockets.let_go(held)
+            self._sockets.release(held)
         elif held.family == socket.AF_UNIX:
             self._bind_name(caller, held, self._name(caller))
         else:
@@ -83,7 +83,7 @@ class Network:
 
     def _bind_port(self, held: socket.socket, port: int) -> None:
         self._check_is_no_door(port)
-        self._sockets.bind(held, (_reach(held, self._addresses[held.family == socket.AF_INET6]), port))
+        self._sockets.bind(held, (_in_family_of(held, self._addresses[held.family == socket.AF_INET6]), port))
 
     def _check_is_no_door(self, port: int) -> None:
         """A server there would never be reached."""
@@ -91,7 +91,7 @@ class Network:
             raise failure(errno.EADDRINUSE)
 
     def _bind_name(self, caller: Caller, held: socket.socket, name: bytes) -> None:
-        """Landlock holds the warden to the same folders. Its other threads use no relative path."""
+        """Landlock holds the proxy to the same folders. Its other threads use no relative path."""
         os.umask(int(caller.status("Umask"), 8))
         os.chdir(f"/proc/{caller.thread}/cwd")
         try:
@@ -103,20 +103,20 @@ class Network:
         if held := self._sockets.find(caller):
             if held.family in _INTERNET:
                 # A failed connection gives back a port that the kernel chose, but leaves the address.
-                if _plain(held.getsockname()[0]) not in self._addresses:
+                if _unmapped(held.getsockname()[0]) not in self._addresses:
                     self._bind_port(held, 0)
                 self._check_is_no_door(held.getsockname()[1])
             held.listen(caller.integer(1))
-            self._sockets.let_go(held)
+            self._sockets.release(held)
 
     def _name(self, caller: Caller) -> bytes:
         """A unix address. Abstract names get a prefix, so that they never meet the host's."""
         name = _address(caller)[2:]
         if not name.startswith(b"\0"):
             return name.partition(b"\0")[0]
-        return name if name.startswith(self._prefix) else (self._prefix + name[1:])[:_LONGEST_NAME]
+        return name if name.startswith(self._prefix) else (self._prefix + name[1:])[:_MAX_NAME]
 
-    def _connect(self, caller: Caller) -> Answer:
+    def _connect(self, caller: Caller) -> Disposition:
         if not (held := self._sockets.find(caller)):
             raise failure(errno.EISCONN)
         if held.family == socket.AF_UNIX:
@@ -135,9 +135,9 @@ class Network:
 
     def _in_thread(
         self, caller: Caller, held: socket.socket, dial: "Callable[[socket.socket], None]"
-    ) -> Answer:
+    ) -> Disposition:
         """A server with a full queue must not hold up every other call."""
-        if len(self._connecting) >= MOST_CONNECTING:
+        if len(self._connecting) >= MAX_CONNECTING:
             raise failure(errno.EAGAIN)
         copy = socket.socket(fileno=os.dup(held.fileno()))
 
@@ -145,7 +145,7 @@ class Network:
             try:
                 with copy:
                     dial(copy)
-                self._sockets.let_go(held)
+                self._sockets.release(held)
             finally:
                 self._connecting.discard(caller)
 
@@ -155,23 +155,23 @@ class Network:
         except RuntimeError:
             self._connecting.discard(caller)
             raise failure(errno.EAGAIN) from None
-        return Answer.LATER
+        return Disposition.DEFERRED
 
     def _dial_name(self, caller: Caller, held: socket.socket, name: bytes) -> None:
         if name.startswith(b"\0"):
             return held.connect(name)
         folder, slash, last = name.rpartition(b"/")
-        pinned = caller.pin(HERE, self._aliases.get(folder, folder) + slash + last)
+        pinned = caller.pin(AT_FDCWD, self._aliases.get(folder, folder) + slash + last)
         with within(self._folders, pinned, errno.EACCES) as path:
             return held.connect(path)
 
     def _hand_over(self, caller: Caller, held: socket.socket, address: str, port: int) -> None:
         """By a listener that exists for this one connection, and takes no other."""
         with socket.create_server((self._addresses[0], 0)) as door:
-            door.settimeout(_PATIENCE)
+            door.settimeout(_ACCEPT_TIMEOUT)
             _dial(held, *door.getsockname())
             ours, peer_port = held.getsockname()[:2]
-            while (arrived := door.accept())[1] != (_plain(ours), peer_port):
+            while (arrived := door.accept())[1] != (_unmapped(ours), peer_port):
                 arrived[0].close()
         arrival = {"address": address, "port": port, "peer_port": peer_port, "process": caller.thread}
         with arrived[0] as stream, self._sending:
@@ -179,7 +179,7 @@ class Network:
 
 
 def _address(caller: Caller) -> bytes:
-    if not 2 <= (length := caller.integer(2)) <= _LONGEST_ADDRESS:
+    if not 2 <= (length := caller.integer(2)) <= _MAX_ADDRESS:
         raise failure(errno.EINVAL)
     return caller.read(1, length)
 
@@ -189,10 +189,10 @@ def _destination(caller: Caller, held: socket.socket) -> tuple[str, int]:
     if struct.unpack_from("H", raw)[0] != held.family:
         raise failure(errno.EAFNOSUPPORT)
     packed = raw[4:8] if held.family == socket.AF_INET else raw[8:24]
-    return _plain(socket.inet_ntop(held.family, packed)), int.from_bytes(raw[2:4])
+    return _unmapped(socket.inet_ntop(held.family, packed)), int.from_bytes(raw[2:4])
 
 
-def _plain(address: str) -> str:
+def _unmapped(address: str) -> str:
     return address.removeprefix("::ffff:") if "." in address else address
 
 
@@ -200,7 +200,7 @@ def _is_local(address: str) -> bool:
     return address.startswith("127.") or address in ("0.0.0.0", "::", "::1")
 
 
-def _reach(held: socket.socket, address: str) -> str:
+def _in_family_of(held: socket.socket, address: str) -> str:
     """An IPv4 address, as this socket has to be given it."""
     if held.family == socket.AF_INET:
         return address
@@ -210,24 +210,27 @@ def _reach(held: socket.socket, address: str) -> str:
 
 
 def _dial_own_server(caller: Caller, held: socket.socket, addresses: Sequence[str], port: int) -> None:
-    impatient = None if os.get_blocking(held.fileno()) else caller
+    nonblocking = None if os.get_blocking(held.fileno()) else caller
     with reserve(port):
         try:
-            _dial(held, addresses[0], port, impatient)
+            _dial(held, addresses[0], port, nonblocking)
         except ConnectionRefusedError:
-            _dial(held, addresses[1], port, impatient)
+            _dial(held, addresses[1], port, nonblocking)
 
 
-def _dial(held: socket.socket, address: str, port: int, impatient: Caller | None = None) -> None:
+def _dial(held: socket.socket, address: str, port: int, nonblocking: Caller | None = None) -> None:
     """To the end, whether the socket blocks or not: that flag is the sandbox's.
 
-    An `impatient` caller goes on while the server's queue is full, since it may be that server.
+    An `nonblocking` caller goes on while the server's queue is full, since it may be that server.
     """
     events = select.poll()
     events.register(held, select.POLLOUT)
-    while (code := held.connect_ex((_reach(held, address), port))) in (errno.EINPROGRESS, errno.EALREADY):
-        if impatient and not events.poll(_MOMENT):
-            impatient.release(code)
+    while (code := held.connect_ex((_in_family_of(held, address), port))) in (
+        errno.EINPROGRESS,
+        errno.EALREADY,
+    ):
+        if nonblocking and not events.poll(_FULL_QUEUE_MS):
+            nonblocking.release(code)
             while held.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, 1) == _SYN_SENT:
                 events.poll()
             return

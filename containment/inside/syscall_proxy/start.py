@@ -12,15 +12,15 @@ from .. import init, landlock
 from ..channel import Channel, Message
 from ..linux import SET_CHILD_SUBREAPER, SET_DUMPABLE, checked, libc, pidfd_open, prctl
 from . import filters, metadata, processes
-from .calls import Listener
-from .network import Network
+from .calls import SeccompListener
+from .network import NetworkCalls
 
 _CAPABILITY_VERSION = 0x20080522
 _TERMINALS = {"/dev/pts": landlock.READ_FILE | landlock.WRITE_FILE | landlock.DEVICE_IOCTL}
 _SHARED_DOT_FOLDERS = (".bin", ".pnpm")  # the others are caches, which have to be writable
 
 
-class _Init(init.Init):
+class _LandlockInit(init.Init):
     """It may open terminals by name, and its commands may not: the person's own are among them."""
 
     def __init__(self, channel: Channel, rights: dict[str, int], version: int) -> None:
@@ -61,10 +61,10 @@ def start(orders: int, commands: int = -1) -> int:
             _serve(order, supervisor, child, listener)
         return 0
     finally:
-        processes.end_everyone()
+        processes.kill_descendants()
 
 
-def _build(order: Message, supervisor: Channel, commands: int) -> tuple[int, Listener]:
+def _build(order: Message, supervisor: Channel, commands: int) -> tuple[int, SeccompListener]:
     checked(prctl(SET_CHILD_SUBREAPER, 1))
     checked(libc.capset(struct.pack("Ii", _CAPABILITY_VERSION, 0), bytes(24)))
     if os.isatty(0):
@@ -81,7 +81,7 @@ def _build(order: Message, supervisor: Channel, commands: int) -> tuple[int, Lis
         try:
             supervisor.close()
             ours.close()
-            _be_child(order, theirs, commands)
+            _run_child(order, theirs, commands)
         finally:
             os._exit(1)
     theirs.close()
@@ -92,7 +92,7 @@ def _build(order: Message, supervisor: Channel, commands: int) -> tuple[int, Lis
         os.close(commands)
     if (answer := ours.receive()) != {}:
         raise OSError(answer["error"] if answer else "the first process died")
-    listener = Listener(*ours.take_descriptors(1))
+    listener = SeccompListener(*ours.take_descriptors(1))
     os.close(os.open(f"/proc/{child}/mem", os.O_RDONLY))  # Yama can forbid this even to a parent
     checked(prctl(SET_DUMPABLE, 0))
     ours.send({})
@@ -108,36 +108,38 @@ def _fill_with_links(folder: str, source: str) -> None:
                 os.symlink(f"{source}/{name}", f"{folder}/{name}")
 
 
-def _be_child(order: Message, warden: Channel, commands: int) -> None:
+def _run_child(order: Message, proxy: Channel, commands: int) -> None:
     rights, version = order["rights"], order["version"]
     try:
         prctl(SET_CHILD_SUBREAPER, 1)
         landlock.restrict(rights | ({} if order["program"] else _TERMINALS), newest=version, tcp=False)
         filters.install(bytes.fromhex(order["filter"]))
-        listener = filters.install_handover(version)
+        listener = filters.install_notifier(version)
     except OSError as error:
-        warden.send({"error": str(error)})
+        proxy.send({"error": str(error)})
         return
-    warden.send({}, [listener])
+    proxy.send({}, [listener])
     os.close(listener)
-    if warden.receive() is None:
+    if proxy.receive() is None:
         return
-    warden.close()
+    proxy.close()
     if order["program"]:
         status = __import__(f"inside.{order['program']}", fromlist=["main"]).main([])
         sys.stdout.flush()
         os._exit(status)
-    checked(prctl(SET_DUMPABLE, 0, 0, 0, filters.MEANT))
+    checked(prctl(SET_DUMPABLE, 0, 0, 0, filters.FORCE_PRCTL))
     try:
-        _Init(Channel(socket.socket(fileno=commands)), rights, version).serve()
+        _LandlockInit(Channel(socket.socket(fileno=commands)), rights, version).serve()
     finally:
-        processes.end_everyone()
+        processes.kill_descendants()
 
 
-def _serve(order: Message, supervisor: Channel, child: int, listener: Listener) -> None:
-    files = metadata.Metadata(order["writable"])
-    network = Network(supervisor, order["addresses"], order["writable"], order["granted"], order["version"])
-    handlers = files.handlers() | network.handlers() | processes.Processes(child).handlers()
+def _serve(order: Message, supervisor: Channel, child: int, listener: SeccompListener) -> None:
+    files = metadata.MetadataCalls(order["writable"])
+    network = NetworkCalls(
+        supervisor, order["addresses"], order["writable"], order["granted"], order["version"]
+    )
+    handlers = files.handlers() | network.handlers() | processes.ProcessCalls(child).handlers()
     by_number = {filters.number(name): handler for name, handler in handlers.items()}
     orders, ended, events = supervisor.stream.fileno(), pidfd_open(child), select.poll()
     for descriptor in (orders, ended, listener.descriptor):

@@ -1,7 +1,7 @@
 """The outermost process of a sandbox that has no namespaces. It makes the calls that Landlock cannot judge.
 
-    warden            a subreaper; ends everything when the supervisor or its one child is gone
-      └─ init         under the filters, which hand some calls to the warden
+    proxy            a subreaper; ends everything when the supervisor or its one child is gone
+      └─ init         under the filters, which hand some calls to the proxy
            └─ command
 
 Each is a Landlock domain within the one above it, so none can debug its parent.
@@ -11,7 +11,7 @@ Each is a Landlock domain within the one above it, so none can debug its parent.
                                 ← {address, port, peer_port, process}, with a connection to one of the doors
 
 `granted` has the folders of granted sockets, by the path that the agent is told. `program` runs in place of
-init. The warden never lets the kernel go on with a call whose memory or descriptors it has looked at: it
+init. The proxy never lets the kernel go on with a call whose memory or descriptors it has looked at: it
 makes that call itself, on its own copy of the arguments.
 """
 

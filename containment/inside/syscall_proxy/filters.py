@@ -1,4 +1,4 @@
-"""The seccomp filter that hands calls to the warden. It lies on top of the one that every backend has."""
+"""The seccomp filter that hands calls to the proxy. It lies on top of the one that every backend has."""
 
 import ctypes
 import errno
@@ -35,10 +35,10 @@ SIGNAL_CALLS = {"kill": 1, "tkill": 1, "tgkill": 2, "rt_sigqueueinfo": 1, "rt_tg
 TUNING_CALLS = ("prlimit64", *(name for name in _NUMBERS if name.startswith("sched_")))
 # As the unused last argument of prctl: this process really is to be closed to debuggers.
 # No small number would do, since a C program leaves that register as it finds it.
-MEANT = 0x5EA1ED01
+FORCE_PRCTL = 0x5EA1ED01
 
-_ALLOW, _HAND_OVER, _FAIL = 0x7FFF0000, 0x7FC00000, 0x00050000
-_PRETEND = _FAIL  # with no error, the call seems to have worked
+_ALLOW, _NOTIFY, _FAIL = 0x7FFF0000, 0x7FC00000, 0x00050000
+_FAKE_SUCCESS = _FAIL  # with no error, the call seems to have worked
 _LOAD, _AND, _IF_EQUAL, _IF_AT_LEAST, _RETURN = 0x20, 0x54, 0x15, 0x35, 0x06
 _SET_FILTER, _NEW_LISTENER, _WAIT_KILLABLY = 1, 8, 32
 _ALL, SOCKET_TYPE = 0xFFFFFFFF, 0xF
@@ -82,36 +82,36 @@ def _rules(version: int) -> list[Rule]:
         return argument, bit, bit
 
     refuse = _FAIL | errno.EPERM
-    rules: list[Rule] = [(name, _HAND_OVER, []) for name in (*SOCKET_CALLS, *METADATA_CALLS)]
+    rules: list[Rule] = [(name, _NOTIFY, []) for name in (*SOCKET_CALLS, *METADATA_CALLS)]
     # Fast Open connects without `connect`.
     for name, flags in (("sendto", 3), ("sendmsg", 2), ("sendmmsg", 3)):
         rules.append((name, _FAIL | errno.EOPNOTSUPP, [has(flags, socket.MSG_FASTOPEN)]))
-    rules.append(("setsockopt", _PRETEND, [equal(1, socket.IPPROTO_TCP), equal(2, _FASTOPEN_CONNECT)]))
+    rules.append(("setsockopt", _FAKE_SUCCESS, [equal(1, socket.IPPROTO_TCP), equal(2, _FASTOPEN_CONNECT)]))
     # A route of the sender's choosing would carry packets off the loopback.
     rules += [("setsockopt", refuse, [equal(1, level), equal(2, option)]) for level, option in _ROUTING]
     # A port that is shared could be shared with a server of the host.
-    rules.append(("setsockopt", _PRETEND, [equal(1, socket.SOL_SOCKET), equal(2, socket.SO_REUSEPORT)]))
-    # The warden has to read its callers' memory.
-    rules += [("prctl", _ALLOW, [equal(4, MEANT)]), ("prctl", _PRETEND, [equal(0, SET_DUMPABLE)])]
-    # Once the warden is gone, another listener could answer in its place.
+    rules.append(("setsockopt", _FAKE_SUCCESS, [equal(1, socket.SOL_SOCKET), equal(2, socket.SO_REUSEPORT)]))
+    # The proxy has to read its callers' memory.
+    rules += [("prctl", _ALLOW, [equal(4, FORCE_PRCTL)]), ("prctl", _FAKE_SUCCESS, [equal(0, SET_DUMPABLE)])]
+    # Once the proxy is gone, another listener could answer in its place.
     rules.append(("seccomp", refuse, [has(1, _NEW_LISTENER)]))
-    rules.append(("ioctl", _HAND_OVER, [equal(1, _TIOCGPTPEER)]))
+    rules.append(("ioctl", _NOTIFY, [equal(1, _TIOCGPTPEER)]))
     for name in TUNING_CALLS:
-        rules += [(name, _ALLOW, [equal(0, 0)]), (name, _HAND_OVER, [])]
+        rules += [(name, _ALLOW, [equal(0, 0)]), (name, _NOTIFY, [])]
     for name, one_process in (("setpriority", 0), ("ioprio_set", 1)):
-        rules += [(name, _HAND_OVER, [equal(0, one_process)]), (name, refuse, [])]
+        rules += [(name, _NOTIFY, [equal(0, one_process)]), (name, refuse, [])]
     for kind in unix_kinds(version):
         rules.append(("socketpair", _ALLOW, [equal(0, socket.AF_UNIX), (1, SOCKET_TYPE, kind)]))
     rules.append(("socketpair", _FAIL | errno.EACCES, []))
     # Landlock lets a command signal init, and a stopped init would leave the supervisor waiting.
-    rules += [(name, _HAND_OVER, [equal(index, signal.SIGSTOP)]) for name, index in SIGNAL_CALLS.items()]
+    rules += [(name, _NOTIFY, [equal(index, signal.SIGSTOP)]) for name, index in SIGNAL_CALLS.items()]
     rules.append(("pidfd_send_signal", _FAIL | errno.ENOSYS, [equal(1, signal.SIGSTOP)]))
     rules.append(("fcntl", refuse, [equal(1, _F_SETSIG), equal(2, signal.SIGSTOP)]))
-    rules.append(("setpgid", refuse, [equal(1, os.getpgrp())]))  # the group of the warden and init
+    rules.append(("setpgid", refuse, [equal(1, os.getpgrp())]))  # the group of the proxy and init
     if version < landlock.SCOPES_SINCE:
-        rules += [(name, _HAND_OVER, []) for name in SIGNAL_CALLS]
+        rules += [(name, _NOTIFY, []) for name in SIGNAL_CALLS]
         rules.append(("pidfd_send_signal", _FAIL | errno.ENOSYS, []))
-        rules.append(("fcntl", _HAND_OVER, [equal(1, _F_SETOWN)]))
+        rules.append(("fcntl", _NOTIFY, [equal(1, _F_SETOWN)]))
         rules += [("fcntl", refuse, [equal(1, command)]) for command in (_F_SETOWN_EX, _F_SETSIG)]
         rules += [("ioctl", refuse, [equal(1, request)]) for request in _SET_OWNER_IOCTLS]
     rules += [("ioctl", _ALLOW, [(1, _IOCTL_GROUP, group)]) for group in _IOCTL_GROUPS.values()]
@@ -147,6 +147,6 @@ def install(program: bytes, flags: int = 0) -> int:
     return syscall(number("seccomp"), _SET_FILTER, flags, header)
 
 
-def install_handover(version: int) -> int:
-    """Returns the descriptor that the calls arrive on. No signal restarts one that the warden has begun."""
+def install_notifier(version: int) -> int:
+    """Returns the descriptor that the calls arrive on. No signal restarts one that the proxy has begun."""
     return install(_assemble(_rules(version)), _NEW_LISTENER | _WAIT_KILLABLY)

@@ -1,4 +1,4 @@
-"""The sockets that the warden has made for the sandbox, and still has to bind or connect.
+"""The sockets that the proxy has made for the sandbox, and still has to bind or connect.
 
 It keeps its own copy of each, because a container's default filter forbids fetching one (pidfd_getfd).
 """
@@ -9,9 +9,9 @@ import os
 import socket
 
 from .calls import Caller, failure
-from .processes import everyone_inside
+from .processes import pids_inside
 
-MOST_UNCONNECTED = 512
+MAX_UNCONNECTED = 512
 
 
 def _link(path: str) -> str:
@@ -21,18 +21,18 @@ def _link(path: str) -> str:
         return ""
 
 
-class Sockets:
+class HeldSockets:
     def __init__(self) -> None:
         self._held: dict[str, tuple[socket.socket, str]] = {}  # by name in /proc, with where it was last seen
 
     def make(self, caller: Caller, family: int, kind: int, protocol: int) -> int:
-        if len(self._held) >= MOST_UNCONNECTED:
+        if len(self._held) >= MAX_UNCONNECTED:
             self.drop_closed()
-        if len(self._held) >= MOST_UNCONNECTED:
+        if len(self._held) >= MAX_UNCONNECTED:
             raise failure(errno.ENOBUFS)
         made = socket.socket(family, kind & ~socket.SOCK_NONBLOCK, protocol)
         os.set_blocking(made.fileno(), not kind & socket.SOCK_NONBLOCK)
-        number = caller.give(made.fileno(), kind)
+        number = caller.install_descriptor(made.fileno(), kind)
         self._held[_link(f"/proc/self/fd/{made.fileno()}")] = made, f"/proc/{caller.thread}/fd/{number}"
         return number
 
@@ -45,14 +45,14 @@ class Sockets:
         return held[0] if held else None
 
     def bind(self, held: socket.socket, address: bytes | tuple[str, int]) -> None:
-        """What has the address may be a socket that only the warden still holds."""
+        """What has the address may be a socket that only the proxy still holds."""
         try:
             held.bind(address)
         except OSError:
             self.drop_closed()
             held.bind(address)
 
-    def let_go(self, held: socket.socket) -> None:
+    def release(self, held: socket.socket) -> None:
         """From now on it closes when the sandbox closes it."""
         self._held.pop(_link(f"/proc/self/fd/{held.fileno()}"), None)
         held.close()
@@ -60,10 +60,10 @@ class Sockets:
     def drop_closed(self) -> None:
         """Let go of those that nothing inside holds any more, and so of their ports."""
         missing = {name: held for name, (held, place) in self._held.copy().items() if _link(place) != name}
-        for process in everyone_inside() if missing else ():
+        for process in pids_inside() if missing else ():
             with contextlib.suppress(OSError):
                 for number in os.listdir(f"/proc/{process}/fd"):
                     if (name := _link(place := f"/proc/{process}/fd/{number}")) in missing:
                         self._held[name] = missing.pop(name), place
         for held in missing.values():
-            self.let_go(held)
+            self.release(held)
