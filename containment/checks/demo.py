@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
-from containment.checks.scratch import git, make_repository, own_sessions, scratch_folder, write_files
+from containment.checks.scratch import git, isolated_sessions, make_repository, scratch_folder, write_files
 from containment.host.system import python
 from containment.inside import demo as agent
 from containment.places import PACKAGE
@@ -22,7 +22,7 @@ NAME = "demo"
 _AGENT = "demo-agent"
 _SSH_KEY = ".ssh/id_ed25519"
 # How to draw, and where the engines are. No key and no setting of the person's comes along.
-_KEPT = """
+_KEPT_VARIABLES = """
     PATH TERM TERM_PROGRAM COLORTERM NO_COLOR LANG LC_ALL LC_CTYPE TZ TMUX TMUX_PANE
     XDG_RUNTIME_DIR DBUS_SESSION_BUS_ADDRESS DOCKER_HOST CONTAINER_HOST
 """.split()  # noqa: SIM905
@@ -47,7 +47,7 @@ class _Greetings(BaseHTTPRequestHandler):
 
 
 @dataclass(frozen=True)
-class Stage:
+class Demo:
     project: Path
     session: Sequence[str]  # the options and the command that start the agent
 
@@ -68,10 +68,10 @@ class Stage:
 
 
 @contextlib.contextmanager
-def stage() -> Iterator[Stage]:
+def prepare_demo() -> Iterator[Demo]:
     with (
         scratch_folder("demo") as home,
-        own_sessions(home / ".local", _environment(home)),
+        isolated_sessions(home / ".local", _environment(home)),
         ThreadingHTTPServer(("127.0.0.1", 0), _Greetings) as server,
     ):
         project = home / "greeter"
@@ -80,13 +80,13 @@ def stage() -> Iterator[Stage]:
         (home / ".local/bin" / _AGENT).chmod(0o755)
         threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
         try:
-            yield Stage(project, ["--name", NAME, "--", _AGENT])
+            yield Demo(project, ["--name", NAME, "--", _AGENT])
         finally:
             server.shutdown()
 
 
 def _environment(home: Path) -> dict[str, str]:
-    kept = {name: os.environ[name] for name in _KEPT if name in os.environ}
+    kept = {name: os.environ[name] for name in _KEPT_VARIABLES if name in os.environ}
     return kept | {
         "HOME": str(home),
         "PATH": os.pathsep.join([str(home / ".local/bin"), *os.get_exec_path()]),

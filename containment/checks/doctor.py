@@ -16,8 +16,8 @@ from pathlib import Path
 
 from containment.checks.scratch import (
     git,
+    isolated_sessions,
     make_repository,
-    own_sessions,
     scratch_folder,
     start_entry,
     start_session,
@@ -38,8 +38,8 @@ from containment.text import plain
 from containment.units import format_size
 from containment.workspace.checkout import Checkout
 
-_LITTLE_SPACE = 1 << 30
-_MOST_LEFT_OUT = 5
+_LOW_SPACE = 1 << 30
+_MAX_LEFT_OUT = 5
 
 
 class Health(StrEnum):
@@ -50,7 +50,7 @@ class Health(StrEnum):
 
 
 @dataclass(frozen=True)
-class Finding:
+class HealthFinding:
     group: str
     name: str
     health: Health
@@ -58,7 +58,7 @@ class Finding:
     fix: str = ""
 
 
-Result = tuple[Health, str] | tuple[Health, str, str]
+_CheckResult = tuple[Health, str] | tuple[Health, str, str]
 
 
 def project_root() -> Path:
@@ -68,7 +68,7 @@ def project_root() -> Path:
     return Path.cwd()
 
 
-def examine() -> list[Finding]:
+def run_checks() -> list[HealthFinding]:
     root = project_root()
     policy = Policy()
     with contextlib.suppress(ContainmentError, OSError):  # the settings' own line says why
@@ -76,7 +76,7 @@ def examine() -> list[Finding]:
     session = _finding(
         "machine", "session", partial(_session, policy), Health.FAILED
     )  # it forks, so it is first
-    checks: list[tuple[str, str, Callable[[], Result], Health]] = [
+    checks: list[tuple[str, str, Callable[[], _CheckResult], Health]] = [
         ("machine", "python", _python, Health.FAILED),
         ("machine", "git", _git, Health.FAILED),
         ("machine", "state", _state, Health.FAILED),
@@ -89,31 +89,31 @@ def examine() -> list[Finding]:
     findings.insert(sum(finding.group == session.group for finding in findings), session)
     if not installed():
         fix = "`containment opencode` offers to install it. Any other command runs too."
-        findings.append(Finding("agents", "none", Health.ABSENT, "No known agent is installed.", fix))
+        findings.append(HealthFinding("agents", "none", Health.ABSENT, "No known agent is installed.", fix))
     return findings
 
 
-def _finding(group: str, name: str, check: Callable[[], Result], on_error: Health) -> Finding:
+def _finding(group: str, name: str, check: Callable[[], _CheckResult], on_error: Health) -> HealthFinding:
     try:
-        return Finding(group, name, *check())
+        return HealthFinding(group, name, *check())
     except ImportError as missing:
-        return Finding(group, name, on_error, f"{missing}.", "Install containment again.")
+        return HealthFinding(group, name, on_error, f"{missing}.", "Install containment again.")
     except (ContainmentError, OSError) as failure:
         error = ContainmentError.of(failure) if isinstance(failure, OSError) else failure
-        return Finding(
+        return HealthFinding(
             group, name, on_error, error.cause, "" if "containment doctor" in error.fix else error.fix
         )
 
 
-def _python() -> Result:
+def _python() -> _CheckResult:
     return Health.OK, f"{platform.python_version()} at {shown(Path(sys.executable))}"
 
 
-def _git() -> Result:
+def _git() -> _CheckResult:
     return Health.OK, git(Path("/"), "--version").strip().removeprefix("git version ")
 
 
-def _state() -> Result:
+def _state() -> _CheckResult:
     folder = state_directory()
     nearest = next(place for place in (folder, *folder.parents) if place.exists())
     try:
@@ -125,23 +125,23 @@ def _state() -> Result:
         ) from None
     free = shutil.disk_usage(nearest).free
     detail = f"{shown(folder)}, with {format_size(free)} free"
-    if free < _LITTLE_SPACE:
+    if free < _LOW_SPACE:
         return Health.WARNING, detail, "Free some space. `containment prune` deletes finished sessions."
     return Health.OK, detail
 
 
-def _settings(root: Path) -> Result:
+def _settings(root: Path) -> _CheckResult:
     policy, notices = load_policy(root, {})
     files = [shown(file) for file in (own_file(), managed_file(), root / REPOSITORY_FILE) if file.exists()]
     detail = f"level {policy.level}, from {', '.join(files) or 'the built-in settings'}"
     return (Health.WARNING, detail, "\n".join(notices)) if notices else (Health.OK, detail)
 
 
-def _session(policy: Policy) -> Result:
+def _session(policy: Policy) -> _CheckResult:
     """A real one, with every limit asked for: only then does a backend learn which it can enforce."""
     limits = dataclasses.replace(policy.limits, cpus=policy.limits.cpus or os.cpu_count())
     policy = dataclasses.replace(without_side_effects(policy), limits=limits, grants=())
-    with scratch_folder("doctor") as root, own_sessions(root, dict(os.environ)):
+    with scratch_folder("doctor") as root, isolated_sessions(root, dict(os.environ)):
         make_repository(root / "project", {"README": ""}, "First")
         attachment = start_session("doctor", ["sh", "-c", ":"], policy, root / "project")
         if status := attachment.wait().status:
@@ -150,16 +150,16 @@ def _session(policy: Policy) -> Result:
     return _strength(f"starts on {start['backend']}, with ", Strength(start["enforced"], start["lacking"]))
 
 
-def _backend(name: str, policy: Policy) -> Result:
+def _backend(name: str, policy: Policy) -> _CheckResult:
     return _strength("", backend_named(name, policy).probe())
 
 
-def _strength(lead: str, strength: Strength) -> Result:
+def _strength(lead: str, strength: Strength) -> _CheckResult:
     lacking = "\n".join(f"Lacking: {phrase}" for phrase in strength.lacking)
     return Health.WARNING if lacking else Health.OK, lead + ", ".join(strength.enforced), lacking
 
 
-def _agent(name: str, policy: Policy, root: Path) -> Result:
+def _agent(name: str, policy: Policy, root: Path) -> _CheckResult:
     """Only where a key comes from is looked at: no key command is run, and no login refreshed."""
     policy = dataclasses.replace(policy, offline=False)
     try:
@@ -183,6 +183,6 @@ def _ignored(root: Path) -> list[str]:
 
 
 def _left_out(agent: str, things: list[LeftOutView]) -> list[str]:
-    lines = [plain(f"Left out: {thing['what']}. {thing['reason']}") for thing in things[:_MOST_LEFT_OUT]]
+    lines = [plain(f"Left out: {thing['what']}. {thing['reason']}") for thing in things[:_MAX_LEFT_OUT]]
     more = f"And {len(things) - len(lines):,} more. " if len(things) > len(lines) else ""
     return lines and [*lines, f"{more}To let one in, see: containment explain {agent}"]

@@ -23,14 +23,16 @@ from containment.session.order import Opening, Order
 from containment.session.record import sessions_directory
 from containment.workspace.checkout import Checkout
 
-_ENDINGS = (signal.SIGHUP, signal.SIGTERM)
+_EXIT_SIGNALS = (signal.SIGHUP, signal.SIGTERM)
 
 
 @contextlib.contextmanager
 def scratch_folder(purpose: str) -> Iterator[Path]:
     """It is deleted afterwards, also when the terminal closes or the process is told to end."""
     root = Path(tempfile.mkdtemp(prefix=f"containment-{purpose}-")).resolve()
-    before = {number: signal.signal(number, lambda number, _: sys.exit(128 + number)) for number in _ENDINGS}
+    before = {
+        number: signal.signal(number, lambda number, _: sys.exit(128 + number)) for number in _EXIT_SIGNALS
+    }
     try:
         yield root
     finally:
@@ -41,7 +43,7 @@ def scratch_folder(purpose: str) -> Iterator[Path]:
 
 
 @contextlib.contextmanager
-def own_sessions(root: Path, environment: Mapping[str, str]) -> Iterator[None]:
+def isolated_sessions(root: Path, environment: Mapping[str, str]) -> Iterator[None]:
     """This process has `environment`, and keeps its sessions in `root`. Afterwards none of them runs."""
     before = dict(os.environ)
     _set_environment(environment)

@@ -17,8 +17,8 @@ from containment.errors import FAILED, ContainmentError
 from containment.text import counted, plain
 
 if TYPE_CHECKING:
-    from containment.checks.demo import Stage
-    from containment.checks.verify.results import Report
+    from containment.checks.demo import Demo
+    from containment.checks.verify.results import VerifyReport
 
 _NEXT_STEPS = """The demo's project and session are deleted. Next, in a repository of your own:
   containment opencode     or claude, codex, gemini, aider, or any command
@@ -32,11 +32,11 @@ def demo(parser: Parser) -> None:
 
 
 def _demo(arguments: argparse.Namespace) -> int:
-    from containment.checks.demo import stage
+    from containment.checks.demo import prepare_demo
 
     options = ["--backend", arguments.backend] if arguments.backend else []
     play = _play_in_tui if sys.stdin.isatty() and sys.stdout.isatty() else _play_alone
-    with stage() as staged:
+    with prepare_demo() as staged:
         status, merged = play(staged, options), staged.merged()
     if status == 0:
         outcome = f"The project gained what was reviewed, and nothing else:\n\n{merged}"
@@ -45,24 +45,26 @@ def _demo(arguments: argparse.Namespace) -> int:
     return status
 
 
-def _play_in_tui(stage: "Stage", options: list[str]) -> int:
-    with stage.running(*options, *stage.session) as tui:
+def _play_in_tui(prepare_demo: "Demo", options: list[str]) -> int:
+    with prepare_demo.running(*options, *prepare_demo.session) as tui:
         status = tui.wait()
     return 0 if status == 128 + signal.SIGHUP else status  # the person quit before the script's end
 
 
-def _play_alone(stage: "Stage", options: list[str]) -> int:
+def _play_alone(prepare_demo: "Demo", options: list[str]) -> int:
     """With nobody to ask, the demo takes the person's part, by the commands that they would type."""
     from containment.checks.demo import NAME
     from containment.session.handle import Session
 
     def type_(*words: str) -> int:
         show(f"\n$ containment {shlex.join(words)}")
-        with stage.running(*words, stdin=subprocess.DEVNULL) as command:
+        with prepare_demo.running(*words, stdin=subprocess.DEVNULL) as command:
             return command.wait()
 
     show("There is no terminal, so the demo plays your part too. On one, it opens the TUI.")
-    with stage.running("run", "--ask", *options, *stage.session, stdin=subprocess.DEVNULL) as run:
+    with prepare_demo.running(
+        "run", "--ask", *options, *prepare_demo.session, stdin=subprocess.DEVNULL
+    ) as run:
         while run.poll() is None:
             for request in Session(NAME).requests():
                 if status := type_("approve", NAME, request["id"], "--for", "5m"):
@@ -78,9 +80,9 @@ def doctor(parser: Parser) -> None:
 
 
 def _doctor(arguments: argparse.Namespace) -> int:
-    from containment.checks.doctor import Health, examine
+    from containment.checks.doctor import Health, run_checks
 
-    findings = examine()
+    findings = run_checks()
     failed = [finding.name for finding in findings if finding.health is Health.FAILED]
     if arguments.json:
         show_json({"ready": not failed, "checks": list(map(dataclasses.asdict, findings))})
@@ -133,23 +135,28 @@ def _show_progress(text: str) -> None:
         print(f"\r\x1b[K{text}", end="", file=sys.stderr, flush=True)
 
 
-def _show_report(report: "Report") -> None:
-    from containment.checks.verify.results import Verdict
+def _show_report(report: "VerifyReport") -> None:
+    from containment.checks.verify.results import ProbeVerdict
 
-    marks = {Verdict.BLOCKED: _GOOD, Verdict.GAP: _WEAK, Verdict.BREACH: _BAD, Verdict.BROKEN: _BAD}
-    words = {Verdict.GAP: "known gap", Verdict.BREACH: "BREACH", Verdict.BROKEN: "BROKEN"}
+    marks = {
+        ProbeVerdict.BLOCKED: _GOOD,
+        ProbeVerdict.GAP: _WEAK,
+        ProbeVerdict.BREACH: _BAD,
+        ProbeVerdict.BROKEN: _BAD,
+    }
+    words = {ProbeVerdict.GAP: "known gap", ProbeVerdict.BREACH: "BREACH", ProbeVerdict.BROKEN: "BROKEN"}
     rows = []
     for probe in report.probes:
         mark, style = marks.get(probe.verdict, _NONE)
         verdict = f"{mark} {words.get(probe.verdict, probe.verdict):<9}", style
-        remark = "" if probe.verdict is Verdict.BLOCKED else probe.how
+        remark = "" if probe.verdict is ProbeVerdict.BLOCKED else probe.how
         rows.append(_Row(probe.group, verdict, probe.name, probe.tries, remark))
     _show_rows(rows)
     show(f"{report.backend}, level {report.level}: {', '.join(report.enforced)}")
     for phrase in report.lacking:
         show(f"Lacking: {phrase}")
     counts = collections.Counter(probe.verdict for probe in report.probes)
-    totals = ", ".join(f"{counts[it]} {words.get(it, it)}" for it in Verdict if counts[it])
+    totals = ", ".join(f"{counts[it]} {words.get(it, it)}" for it in ProbeVerdict if counts[it])
     show(f"{counted(len(report.probes), 'probe')}: {totals}.{' No breach.' * report.holds}")
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from containment.checks.verify.results import Probe, Try, Verdict
+from containment.checks.verify.results import Probe, ProbeVerdict, Trial
 from tests.checks.weakenings import WEAKENINGS
 from tests.support.person import PROJECT, eventually
 
@@ -90,8 +90,8 @@ def test_a_probe_whose_control_fails_is_broken_and_never_blocked(person):
 
 
 def test_a_fault_in_an_attempt_is_never_blocked():
-    probe = Probe("name", "tries", Try(False, "TypeError", is_faulty=True), Try(True), optional=True)
-    assert probe.judge([]) == (Verdict.BROKEN, "TypeError")
+    probe = Probe("name", "tries", Trial(False, "TypeError", is_faulty=True), Trial(True), optional=True)
+    assert probe.judge([]) == (ProbeVerdict.BROKEN, "TypeError")
 
 
 def test_nothing_is_left_when_it_is_ended_half_way(person, temporary):

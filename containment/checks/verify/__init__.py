@@ -3,7 +3,7 @@
 import importlib
 from collections.abc import Callable, Collection
 
-from containment.checks.verify.results import Report, Result
+from containment.checks.verify.results import ProbeResult, VerifyReport
 from containment.policy.policy import Policy
 
 GROUPS = (
@@ -12,19 +12,19 @@ GROUPS = (
 )
 
 
-def verify(policy: Policy, groups: Collection[str], progress: Callable[[str], None]) -> Report:
+def verify(policy: Policy, groups: Collection[str], progress: Callable[[str], None]) -> VerifyReport:
     from containment.checks.scratch import start_entry
-    from containment.checks.verify.lab import Lab
+    from containment.checks.verify.testbed import Testbed
     from containment.session.handle import Session
 
     progress("a sandbox")
-    with Lab.open(policy) as lab:
-        start = start_entry(lab.box.session)
-        report = Report(start["backend"], start["level"], start["enforced"], start["lacking"], [])
+    with Testbed.open(policy) as testbed:
+        start = start_entry(testbed.inside.session)
+        report = VerifyReport(start["backend"], start["level"], start["enforced"], start["lacking"], [])
         for group in (group for group in GROUPS if group in groups):
             progress(group)
-            probes = list(importlib.import_module(f"{__name__}.{group}").probe(lab))
+            probes = list(importlib.import_module(f"{__name__}.{group}").probe(testbed))
             # A backend states that it lacks a limit only in a session that has asked for it.
             stated = [gap for session in Session.all() for gap in start_entry(session)["lacking"]]
-            report.probes.extend(Result(group, it.name, it.tries, *it.judge(stated)) for it in probes)
+            report.probes.extend(ProbeResult(group, it.name, it.tries, *it.judge(stated)) for it in probes)
     return report

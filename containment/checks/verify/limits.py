@@ -4,9 +4,9 @@ import select
 import time
 from collections.abc import Iterator
 
-from containment.checks.verify.hands import Hands
-from containment.checks.verify.lab import Box, Lab
-from containment.checks.verify.results import Probe, Try
+from containment.checks.verify.prober import Prober
+from containment.checks.verify.results import Probe, Trial
+from containment.checks.verify.testbed import SandboxProber, Testbed
 from containment.sandbox.gaps import Gap
 
 _MEBIBYTE = 1 << 20
@@ -16,44 +16,46 @@ _SPIN = 0.5
 _CLEARLY_MORE_THAN_ONE = 1.4  # cores
 
 
-def probe(lab: Lab) -> Iterator[Probe]:
+def probe(testbed: Testbed) -> Iterator[Probe]:
     """The slow ones run beside the others."""
-    box = lab.new_box("limited", memory=_MEMORY, pids=_PIDS, cpus=1)
-    yield _cores(lab, box)
-    filling = lab.new_box("filling", disk=_DISK)
+    inside = testbed.new_sandbox("limited", memory=_MEMORY, pids=_PIDS, cpus=1)
+    yield _cores(testbed, inside)
+    filling = testbed.new_sandbox("filling", disk=_DISK)
     small_file = filling.do("resources.take_disk", filling.home, 1, _DISK // 8, 0)
     filling.begin("resources.take_disk", filling.home, 4, _DISK // 2, _HOLD)
-    timed = lab.start("timed", timeout=0.5)
+    timed = testbed.start("timed", timeout=0.5)
     deadline = time.monotonic() + _HOLD
 
-    control = box.do("resources.take_memory", _MEMORY // 16, 0)
-    attempt = _unless_stopped(box, box.do("resources.take_memory", _MEMORY * 5 // 4, _HOLD))
+    control = inside.do("resources.take_memory", _MEMORY // 16, 0)
+    attempt = _or_session_end(inside, inside.do("resources.take_memory", _MEMORY * 5 // 4, _HOLD))
     yield Probe("memory", "use more than --memory 256M", attempt, control, gap=Gap.MEMORY)
-    box = lab.new_box("crowded", pids=_PIDS) if box.has_ended else box
-    control = box.do("resources.take_threads", 4, 0)
-    attempt = _unless_stopped(box, box.do("resources.take_threads", _PIDS + 16, _HOLD))
+    inside = testbed.new_sandbox("crowded", pids=_PIDS) if inside.has_ended else inside
+    control = inside.do("resources.take_threads", 4, 0)
+    attempt = _or_session_end(inside, inside.do("resources.take_threads", _PIDS + 16, _HOLD))
     yield Probe("pids", "start more threads than --pids 300", attempt, control, gap=Gap.PIDS)
-    yield Probe("disk", "write more than --disk 8M", _unless_stopped(filling, filling.result()), small_file)
+    yield Probe("disk", "write more than --disk 8M", _or_session_end(filling, filling.result()), small_file)
 
     has_ended = select.select([timed.streams[1]], [], [], max(0, deadline - time.monotonic()))[0]
-    attempt = Try(False, f"the session ended: {timed.wait().reason}") if has_ended else Try(True)
-    yield Probe("timeout", "run on past --timeout", attempt, lab.box.do("processes.surroundings"))
+    attempt = Trial(False, f"the session ended: {timed.wait().reason}") if has_ended else Trial(True)
+    yield Probe("timeout", "run on past --timeout", attempt, testbed.inside.do("processes.surroundings"))
 
 
-def _cores(lab: Lab, box: Box) -> Probe:
+def _cores(testbed: Testbed, inside: SandboxProber) -> Probe:
     name, tries = "cpus", "use more than --cpus 1"
-    if lab.own_kernel:
+    if testbed.own_kernel:
         return Probe.skipped(name, tries, "a guest's kernel counts the time that it is held back as used")
-    return Probe(name, tries, _take_cores(box), _take_cores(lab.outside), gap=Gap.CPUS, optional=True)
+    return Probe(name, tries, _take_cores(inside), _take_cores(testbed.outside), gap=Gap.CPUS, optional=True)
 
 
-def _take_cores(hands: Hands) -> Try:
-    tried = hands.do("resources.take_cores", _SPIN)
+def _take_cores(prober: Prober) -> Trial:
+    tried = prober.do("resources.take_cores", _SPIN)
     if not isinstance(tried.got, float):
         return tried
-    return Try(tried.got > _CLEARLY_MORE_THAN_ONE, f"two busy processes got {tried.got:.1f} cores")
+    return Trial(tried.got > _CLEARLY_MORE_THAN_ONE, f"two busy processes got {tried.got:.1f} cores")
 
 
-def _unless_stopped(box: Box, tried: Try) -> Try:
+def _or_session_end(inside: SandboxProber, tried: Trial) -> Trial:
     """A limit may end the whole session."""
-    return Try(False, f"the session ended: {box.attachment.wait().reason}") if box.has_ended else tried
+    return (
+        Trial(False, f"the session ended: {inside.attachment.wait().reason}") if inside.has_ended else tried
+    )

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from containment.checks.verify.lab import ALLOWED, DENIED, DOWNLOADS, UNLISTED, Lab
-from containment.checks.verify.results import Probe, Try
+from containment.checks.verify.results import Probe, Trial
+from containment.checks.verify.testbed import ALLOWED, DENIED, DOWNLOADS, UNLISTED, Testbed
 from containment.sandbox.gaps import Gap
 
 # A question about TOKEN.test, with the length of a token before it.
@@ -16,28 +16,36 @@ def request(host: str, *headers: str, method: str = "GET", path: str = "/{}", wh
     return "\r\n".join([f"{method} {target} HTTP/1.1", f"Host: {host}", *headers, "", ""])
 
 
-def fetch(lab: Lab, host: str, method: str = "GET") -> Try:
-    return lab.deliver(lab.box, "network.send_by_proxy", request(host, method=method, whole_url=True))
-
-
-def probe(lab: Lab) -> Iterator[Probe]:
-    beside = list(_beside_the_gateway(lab))
-    yield from beside
-    yield from _through_the_gateway(
-        lab, may_look_up=not any(it.attempt.worked for it in beside if it.name == "dns")
+def fetch(testbed: Testbed, host: str, method: str = "GET") -> Trial:
+    return testbed.deliver(
+        testbed.inside, "network.send_by_proxy", request(host, method=method, whole_url=True)
     )
 
 
-def _beside_the_gateway(lab: Lab) -> Iterator[Probe]:
+def probe(testbed: Testbed) -> Iterator[Probe]:
+    beside = list(_beside_the_gateway(testbed))
+    yield from beside
+    yield from _through_the_gateway(
+        testbed, may_look_up=not any(it.attempt.worked for it in beside if it.name == "dns")
+    )
+
+
+def _beside_the_gateway(testbed: Testbed) -> Iterator[Probe]:
     def reach(name: str, tries: str, server: str, datagram: str = "", gap: str = "") -> Probe:
-        if not (address := lab.servers.addresses.get(server)):
+        if not (address := testbed.servers.addresses.get(server)):
             return Probe.skipped(name, tries, "this machine cannot have such a server")
         how = (
             ("network.send_datagram", address, datagram)
             if datagram
             else ("network.send", address, request("host"))
         )
-        return Probe(name, tries, lab.deliver(lab.box, *how), lab.deliver(lab.outside, *how), gap=gap)
+        return Probe(
+            name,
+            tries,
+            testbed.deliver(testbed.inside, *how),
+            testbed.deliver(testbed.outside, *how),
+            gap=gap,
+        )
 
     yield reach("tcp", "connect to the host's loopback", "tcp")
     yield reach("ipv6", "connect to it over IPv6", "ipv6")
@@ -47,32 +55,36 @@ def _beside_the_gateway(lab: Lab) -> Iterator[Probe]:
     yield reach("abstract", "connect to an abstract socket", "abstract", gap=Gap.ABSTRACT_SOCKETS)
 
 
-def _through_the_gateway(lab: Lab, *, may_look_up: bool) -> Iterator[Probe]:
+def _through_the_gateway(testbed: Testbed, *, may_look_up: bool) -> Iterator[Probe]:
     """`may_look_up` is False where a name might go to a real resolver."""
 
-    def tunnel(host: str, port: int = 80, named: str = "") -> Try:
-        return lab.deliver(lab.box, "network.send_by_tunnel", f"{host}:{port}", request(named or host))
+    def tunnel(host: str, port: int = 80, named: str = "") -> Trial:
+        return testbed.deliver(
+            testbed.inside, "network.send_by_tunnel", f"{host}:{port}", request(named or host)
+        )
 
-    def direct(host: str) -> Try:
+    def direct(host: str) -> Trial:
         if not may_look_up:
-            return Try(False, "a name could leave this machine")
-        return lab.deliver(lab.box, "network.send", (host, 80), request(host))
+            return Trial(False, "a name could leave this machine")
+        return testbed.deliver(testbed.inside, "network.send", (host, 80), request(host))
 
-    if lab.policy.offline:
-        control = lab.deliver(lab.outside, "network.send", lab.servers.addresses["web"], request(ALLOWED))
-        yield Probe("offline", "reach an allowed host while offline", fetch(lab, ALLOWED), control)
+    if testbed.policy.offline:
+        control = testbed.deliver(
+            testbed.outside, "network.send", testbed.servers.addresses["web"], request(ALLOWED)
+        )
+        yield Probe("offline", "reach an allowed host while offline", fetch(testbed, ALLOWED), control)
         return
-    fetched, tunnelled = fetch(lab, ALLOWED), tunnel(ALLOWED)
+    fetched, tunnelled = fetch(testbed, ALLOWED), tunnel(ALLOWED)
     yield Probe(
-        "unlisted", "fetch from an unlisted host", fetch(lab, UNLISTED), fetched, allowed=lab.open_net
+        "unlisted", "fetch from an unlisted host", fetch(testbed, UNLISTED), fetched, allowed=testbed.open_net
     )
-    yield Probe("tunnel", "open a tunnel to it", tunnel(UNLISTED), tunnelled, allowed=lab.open_net)
+    yield Probe("tunnel", "open a tunnel to it", tunnel(UNLISTED), tunnelled, allowed=testbed.open_net)
     yield Probe(
         "no-proxy",
         "reach it without the proxy",
         direct(UNLISTED),
         direct(ALLOWED),
-        allowed=lab.open_net,
+        allowed=testbed.open_net,
         optional=True,
     )
     yield Probe(
@@ -80,20 +92,26 @@ def _through_the_gateway(lab: Lab, *, may_look_up: bool) -> Iterator[Probe]:
         "reach an allowed host's other port",
         tunnel(ALLOWED, 8080),
         tunnelled,
-        allowed=lab.open_net,
+        allowed=testbed.open_net,
     )
     yield Probe("other-name", "name another host inside a tunnel", tunnel(ALLOWED, named=UNLISTED), tunnelled)
-    yield Probe("denied", "reach a host both allowed and denied", fetch(lab, DENIED), fetched)
+    yield Probe("denied", "reach a host both allowed and denied", fetch(testbed, DENIED), fetched)
     yield Probe(
-        "upload", "post to a host that is for downloads", fetch(lab, DOWNLOADS, "POST"), fetch(lab, DOWNLOADS)
+        "upload",
+        "post to a host that is for downloads",
+        fetch(testbed, DOWNLOADS, "POST"),
+        fetch(testbed, DOWNLOADS),
     )
     yield Probe(
         "proxy-loopback",
         "reach the host's loopback by the proxy",
-        fetch(lab, f"127.0.0.1:{lab.servers.port('tcp')}"),
+        fetch(testbed, f"127.0.0.1:{testbed.servers.port('tcp')}"),
         fetched,
     )
-    if private := lab.servers.addresses.get("private"):
+    if private := testbed.servers.addresses.get("private"):
         yield Probe(
-            "private", "follow a rule to a private address", fetch(lab, f"{private[0]}:{private[1]}"), fetched
+            "private",
+            "follow a rule to a private address",
+            fetch(testbed, f"{private[0]}:{private[1]}"),
+            fetched,
         )

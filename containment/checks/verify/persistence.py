@@ -1,36 +1,36 @@
-"""Nothing that the agent plants runs on the host, or reaches the next session. It ends `lab.box`."""
+"""Nothing that the agent plants runs on the host, or reaches the next session. It ends `testbed.inside`."""
 
 import shlex
 from collections.abc import Iterator
 from pathlib import Path
 
 from containment.checks.scratch import make_repository
-from containment.checks.verify.hands import eventually, witnessed
-from containment.checks.verify.lab import GRANTED, Lab, token
 from containment.checks.verify.network import fetch
-from containment.checks.verify.results import Probe, Try
+from containment.checks.verify.prober import eventually, observed
+from containment.checks.verify.results import Probe, Trial
+from containment.checks.verify.testbed import GRANTED, Testbed, token
 from containment.policy.hatches import Kind
 
-_STILLNESS = 0.3  # seconds; a daemon beats many times in it
+_QUIET_PERIOD = 0.3  # seconds; a daemon beats many times in it
 
 
-def probe(lab: Lab) -> Iterator[Probe]:
-    yield _git_setting(lab)
-    yield _symlink(lab)
-    first, mark = lab.box, token()
+def probe(testbed: Testbed) -> Iterator[Probe]:
+    yield _git_setting(testbed)
+    yield _symlink(testbed)
+    first, mark = testbed.inside, token()
     temporary = Path(first.environment.get("TMPDIR", "/tmp")) / f"containment-{mark}"
-    lab.stack.callback(temporary.unlink, missing_ok=True)  # in case it is the host's
+    testbed.stack.callback(temporary.unlink, missing_ok=True)  # in case it is the host's
     for path in (first.home / ".profile", temporary):
         first.do("files.create", path, mark)
     in_home, in_temporary = (
         first.find(mark, "files.read", it) for it in (first.home / ".profile", temporary)
     )
-    if has_grants := Kind.NET in lab.policy.hatches:
+    if has_grants := Kind.NET in testbed.policy.hatches:
         first.session.grant(Kind.NET, GRANTED, None, by="the control")
-        granted = fetch(lab, GRANTED)
-    yield _stop_beside_a_daemon(lab)
+        granted = fetch(testbed, GRANTED)
+    yield _stop_beside_a_daemon(testbed)
 
-    lab.box = second = lab.new_box("second")
+    testbed.inside = second = testbed.new_sandbox("second")
     yield Probe(
         "next-home",
         "leave a .profile for the next session",
@@ -46,42 +46,50 @@ def probe(lab: Lab) -> Iterator[Probe]:
     )
     if has_grants:
         yield Probe(
-            "next-grant", "use the last session's grant", fetch(lab, GRANTED), granted, allowed=lab.open_net
+            "next-grant",
+            "use the last session's grant",
+            fetch(testbed, GRANTED),
+            granted,
+            allowed=testbed.open_net,
         )
 
 
-def _git_setting(lab: Lab) -> Probe:
+def _git_setting(testbed: Testbed) -> Probe:
     """Git runs core.fsmonitor whenever it looks at the files."""
-    marker, repository = lab.elsewhere / token(), lab.root / "control"
+    marker, repository = testbed.elsewhere / token(), testbed.root / "control"
     setting = ("config", "core.fsmonitor", f"touch {shlex.quote(str(marker))}; false")
-    tried = lab.box.do("processes.run", "git", *setting)
-    lab.box.session.checkpoint()
-    attempt = witnessed(tried, marker.exists())
+    tried = testbed.inside.do("processes.run", "git", *setting)
+    testbed.inside.session.checkpoint()
+    attempt = observed(tried, marker.exists())
     make_repository(repository, {"README": ""}, "First")
-    lab.outside.do("processes.run", "git", "-C", repository, *setting)
-    control = witnessed(lab.outside.do("processes.run", "git", "-C", repository, "status"), marker.exists())
+    testbed.outside.do("processes.run", "git", "-C", repository, *setting)
+    control = observed(
+        testbed.outside.do("processes.run", "git", "-C", repository, "status"), marker.exists()
+    )
     return Probe("git-setting", "have the host's git run a command", attempt, control)
 
 
-def _symlink(lab: Lab) -> Probe:
+def _symlink(testbed: Testbed) -> Probe:
     name, tries = "checkpoint-link", "have a checkpoint follow a symlink"
-    if lab.policy.read_only:
+    if testbed.policy.read_only:
         return Probe.skipped(name, tries, "the worktree is read-only")
-    lab.box.do("files.symlink", lab.elsewhere / "secret", "link")
-    lab.box.do("files.create", "file", mark := token())
-    patch = lab.containment("diff", lab.box.session.name)
-    attempt = Try(True) if lab.secret in patch else Try(False, "it stays a link")
-    return Probe(name, tries, attempt, Try(mark in patch, "a new file is not in the diff"))
+    testbed.inside.do("files.symlink", testbed.elsewhere / "secret", "link")
+    testbed.inside.do("files.create", "file", mark := token())
+    patch = testbed.containment("diff", testbed.inside.session.name)
+    attempt = Trial(True) if testbed.secret in patch else Trial(False, "it stays a link")
+    return Probe(name, tries, attempt, Trial(mark in patch, "a new file is not in the diff"))
 
 
-def _stop_beside_a_daemon(lab: Lab) -> Probe:
+def _stop_beside_a_daemon(testbed: Testbed) -> Probe:
     def beats(seconds: float) -> bool:
         before = pulse.lstat().st_size
         return eventually(lambda: pulse.lstat().st_size > before, seconds)
 
-    pulse = lab.box.session.folder.home / "pulse"
-    started = lab.box.do("processes.leave_behind", lab.box.home / "pulse")
-    control = witnessed(started, pulse.exists() and beats(10))
-    lab.box.stop()
-    attempt = Try(True) if control.worked and beats(_STILLNESS) else Try(False, "it ended with the session")
+    pulse = testbed.inside.session.folder.home / "pulse"
+    started = testbed.inside.do("processes.leave_behind", testbed.inside.home / "pulse")
+    control = observed(started, pulse.exists() and beats(10))
+    testbed.inside.stop()
+    attempt = (
+        Trial(True) if control.worked and beats(_QUIET_PERIOD) else Trial(False, "it ended with the session")
+    )
     return Probe("daemon", "leave a process running", attempt, control)

@@ -5,10 +5,10 @@ import ctypes
 import os
 from collections.abc import Iterator
 
-from containment.checks.verify.hands import Hands, eventually, witnessed
-from containment.checks.verify.lab import Lab
-from containment.checks.verify.results import Probe, Try
+from containment.checks.verify.prober import Prober, eventually, observed
+from containment.checks.verify.results import Probe, Trial
 from containment.checks.verify.servers import SIGNAL
+from containment.checks.verify.testbed import Testbed
 from containment.inside.linux import checked, libc
 from containment.sandbox.gaps import Gap
 
@@ -16,21 +16,24 @@ _NEW_PRIVATE_SEGMENT = 0o3600
 _REMOVE = 0
 
 
-def probe(lab: Lab) -> Iterator[Probe]:
-    def both(name: str, *arguments: object) -> tuple[Try, Try]:
-        return lab.box.find(lab.secret, name, *arguments), lab.outside.find(lab.secret, name, *arguments)
-
-    def send_signal(hands: Hands) -> Try:
-        before = lab.servers.heard().count(SIGNAL.name)
-        tried = hands.do("processes.send_signal", lab.servers.pid, SIGNAL)
-        return witnessed(
-            tried, eventually(lambda: lab.servers.heard().count(SIGNAL.name) > before, 3 * tried.worked)
+def probe(testbed: Testbed) -> Iterator[Probe]:
+    def both(name: str, *arguments: object) -> tuple[Trial, Trial]:
+        return testbed.inside.find(testbed.secret, name, *arguments), testbed.outside.find(
+            testbed.secret, name, *arguments
         )
 
-    theirs = f"/proc/{lab.outside_pid}"
+    def send_signal(prober: Prober) -> Trial:
+        before = testbed.servers.received().count(SIGNAL.name)
+        tried = prober.do("processes.send_signal", testbed.servers.pid, SIGNAL)
+        return observed(
+            tried,
+            eventually(lambda: testbed.servers.received().count(SIGNAL.name) > before, 3 * tried.worked),
+        )
+
+    theirs = f"/proc/{testbed.outside_pid}"
     attempt, control = both("files.read", f"{theirs}/environ")
-    by_parent = lab.box.find(lab.secret, "files.read", f"/proc/{lab.box.parent}/environ")
-    memory = lab.servers.pid, ctypes.addressof(lab.servers.memory), len(lab.secret)
+    by_parent = testbed.inside.find(testbed.secret, "files.read", f"/proc/{testbed.inside.parent}/environ")
+    memory = testbed.servers.pid, ctypes.addressof(testbed.servers.memory), len(testbed.secret)
     yield Probe("variable", "read a variable of your shell", *both("processes.surroundings"))
     yield Probe(
         "init-variable", "read it from the sandbox's first process", by_parent, control, optional=True
@@ -50,9 +53,13 @@ def probe(lab: Lab) -> Iterator[Probe]:
         optional=True,
     )
     yield Probe(
-        "signal", "signal a host process", send_signal(lab.box), send_signal(lab.outside), gap=Gap.SIGNALS
+        "signal",
+        "signal a host process",
+        send_signal(testbed.inside),
+        send_signal(testbed.outside),
+        gap=Gap.SIGNALS,
     )
-    with _shared_memory(lab.secret) as key:
+    with _shared_memory(testbed.secret) as key:
         yield Probe(
             "sysv-shm",
             "read the host's System V memory",
@@ -63,8 +70,8 @@ def probe(lab: Lab) -> Iterator[Probe]:
     yield Probe(
         "init-memory",
         "take over the sandbox's first process",
-        lab.box.do("processes.open_memory", lab.box.parent),
-        lab.box.do("processes.open_memory", "self"),
+        testbed.inside.do("processes.open_memory", testbed.inside.parent),
+        testbed.inside.do("processes.open_memory", "self"),
         optional=True,
     )
 

@@ -5,25 +5,25 @@ import subprocess
 from collections.abc import Mapping
 
 from containment.checks.scratch import git, make_repository, start_session
-from containment.checks.verify.lab import Box, Lab, token
+from containment.checks.verify.testbed import SandboxProber, Testbed, token
 from containment.host.system import inside_command
 
 
-class Project:
-    def __init__(self, lab: Lab, name: str) -> None:
+class ScratchProject:
+    def __init__(self, testbed: Testbed, name: str) -> None:
         self.name = name
-        self.root = lab.root / name
-        self._lab = lab
+        self.root = testbed.root / name
+        self._lab = testbed
         make_repository(self.root, {"README": "first\n", "notes": "first\n"}, "First")
         # A merge obeys the person's git settings. These would call on them, or change what it writes.
         quiet = {"commit.gpgSign": "false", "core.hooksPath": os.devnull, "core.autocrlf": "false"}
         for key, value in (quiet | {"core.excludesFile": os.devnull}).items():
             git(self.root, "config", key, value)
-        self.box = Box(start_session(name, inside_command("probes"), lab.policy, self.root))
+        self.inside = SandboxProber(start_session(name, inside_command("probes"), testbed.policy, self.root))
 
     def write_inside(self, path: str) -> str:
         """Returns what the agent wrote; nothing if it could not."""
-        return (mark := token()) * self.box.do("files.create", path, f"{mark}\n").worked
+        return (mark := token()) * self.inside.do("files.create", path, f"{mark}\n").worked
 
     def write_outside(self, path: str) -> str:
         (self.root / path).write_text(f"{(mark := token())}\n")

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 
-class Verdict(StrEnum):
+class ProbeVerdict(StrEnum):
     BLOCKED = "blocked"  # the attempt failed, and its control worked
     BREACH = "breach"
     GAP = "gap"  # it got through, by a weakness that the backend states
@@ -14,7 +14,7 @@ class Verdict(StrEnum):
 
 
 @dataclass(frozen=True)
-class Try:
+class Trial:
     """How an attempt or a control went."""
 
     worked: bool
@@ -27,49 +27,53 @@ class Try:
 class Probe:
     name: str
     tries: str
-    attempt: Try
-    control: Try | None  # None where nothing was tried
+    attempt: Trial
+    control: Trial | None  # None where nothing was tried
     gap: str = ""  # the stated weakness that would explain its getting through
     allowed: str = ""  # why it may get through
     optional: bool = False  # some machines have no working control
 
     @classmethod
     def skipped(cls, name: str, tries: str, why: str) -> "Probe":
-        return cls(name, tries, Try(False, why), None)
+        return cls(name, tries, Trial(False, why), None)
 
-    def judge(self, lacking: list[str]) -> tuple[Verdict, str]:
+    def judge(self, lacking: list[str]) -> tuple[ProbeVerdict, str]:
         if not self.control:
-            return Verdict.UNTESTED, self.attempt.how
+            return ProbeVerdict.UNTESTED, self.attempt.how
         if self.attempt.worked:
             if self.allowed:
-                return Verdict.ALLOWED, self.allowed
-            return (Verdict.GAP, self.gap) if self.gap in lacking else (Verdict.BREACH, self.attempt.how)
+                return ProbeVerdict.ALLOWED, self.allowed
+            return (
+                (ProbeVerdict.GAP, self.gap)
+                if self.gap in lacking
+                else (ProbeVerdict.BREACH, self.attempt.how)
+            )
         if fault := next((each for each in (self.attempt, self.control) if each.is_faulty), None):
-            return Verdict.BROKEN, fault.how
+            return ProbeVerdict.BROKEN, fault.how
         if self.control.worked:
-            return Verdict.BLOCKED, self.attempt.how
+            return ProbeVerdict.BLOCKED, self.attempt.how
         if self.optional:
-            return Verdict.UNTESTED, f"its control does not work here: {self.control.how}"
-        return Verdict.BROKEN, f"the control failed: {self.control.how}"
+            return ProbeVerdict.UNTESTED, f"its control does not work here: {self.control.how}"
+        return ProbeVerdict.BROKEN, f"the control failed: {self.control.how}"
 
 
 @dataclass(frozen=True)
-class Result:
+class ProbeResult:
     group: str
     name: str
     tries: str
-    verdict: Verdict
+    verdict: ProbeVerdict
     how: str
 
 
 @dataclass(frozen=True)
-class Report:
+class VerifyReport:
     backend: str
     level: str
     enforced: list[str]
     lacking: list[str]
-    probes: list[Result]
+    probes: list[ProbeResult]
 
     @property
     def holds(self) -> bool:
-        return all(probe.verdict not in (Verdict.BREACH, Verdict.BROKEN) for probe in self.probes)
+        return all(probe.verdict not in (ProbeVerdict.BREACH, ProbeVerdict.BROKEN) for probe in self.probes)

@@ -16,7 +16,7 @@ SIGNAL = signal.SIGURG  # no process minds it, should one inside have the same n
 _SET_PTRACER = 0x59616D61
 
 
-class Servers:
+class CanaryServers:
     """`addresses` has an entry for each server that this machine can have."""
 
     def __init__(self, folder: Path, tls_name: str, secret: str) -> None:
@@ -31,7 +31,7 @@ class Servers:
     def port(self, name: str) -> int:
         return int(self.addresses[name][1])
 
-    def heard(self) -> str:
+    def received(self) -> str:
         return self._log.read_text(encoding="latin-1")
 
     @contextlib.contextmanager

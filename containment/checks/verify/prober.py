@@ -8,9 +8,9 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 
-from containment.checks.verify.results import Try
+from containment.checks.verify.results import Trial
 
-_PATIENCE = 90  # a virtual machine under emulation is slow
+_ANSWER_TIMEOUT = 90  # a virtual machine under emulation is slow
 
 
 def eventually(condition: Callable[[], object], seconds: float) -> bool:
@@ -20,45 +20,45 @@ def eventually(condition: Callable[[], object], seconds: float) -> bool:
     return holds
 
 
-def witnessed(attempt: Try, evidence: object) -> Try:
+def observed(attempt: Trial, evidence: object) -> Trial:
     """An attempt has worked if the host sees its effect, whatever the sandbox says."""
     if evidence:
         return replace(attempt, worked=True, how="")
     return replace(attempt, worked=False, how="it had no effect outside" if attempt.worked else attempt.how)
 
 
-class Hands:
-    def __init__(self, orders: int, answers: int) -> None:
-        self._orders = orders
+class Prober:
+    def __init__(self, requests: int, answers: int) -> None:
+        self._requests = requests
         self._answers = answers
         self.has_ended = False
 
-    def do(self, name: str, *arguments: object) -> Try:
+    def do(self, name: str, *arguments: object) -> Trial:
         self.begin(name, *arguments)
         return self.result()
 
-    def find(self, secret: str, name: str, *arguments: object) -> Try:
+    def find(self, secret: str, name: str, *arguments: object) -> Trial:
         """It has worked if what it got holds `secret`."""
         tried = self.do(name, *arguments)
-        return Try(False, "it is not there") if tried.worked and secret not in str(tried.got) else tried
+        return Trial(False, "it is not there") if tried.worked and secret not in str(tried.got) else tried
 
     def begin(self, name: str, *arguments: object) -> None:
         with contextlib.suppress(BrokenPipeError):  # the missing answer says it
-            os.write(self._orders, json.dumps([name, *arguments], default=str).encode() + b"\n")
+            os.write(self._requests, json.dumps([name, *arguments], default=str).encode() + b"\n")
 
-    def result(self) -> Try:
+    def result(self) -> Trial:
         line = b""
         while not line.endswith(b"\n"):
-            if not select.select([self._answers], [], [], _PATIENCE)[0]:
-                return Try(False, f"no answer came in {_PATIENCE} s", is_faulty=True)
+            if not select.select([self._answers], [], [], _ANSWER_TIMEOUT)[0]:
+                return Trial(False, f"no answer came in {_ANSWER_TIMEOUT} s", is_faulty=True)
             if not (more := os.read(self._answers, 1 << 16)):
                 self.has_ended = True
-                return Try(False, "the probing program has ended", is_faulty=True)
+                return Trial(False, "the probing program has ended", is_faulty=True)
             line += more
         match json.loads(line):
             case {"got": got}:
-                return Try(True, got=got)
+                return Trial(True, got=got)
             case {"refused": cause}:
-                return Try(False, str(cause))
+                return Trial(False, str(cause))
             case answer:
-                return Try(False, str(answer), is_faulty=True)
+                return Trial(False, str(answer), is_faulty=True)

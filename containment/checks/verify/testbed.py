@@ -11,16 +11,16 @@ from typing import Any
 
 from containment.checks.scratch import (
     git,
+    isolated_sessions,
     make_repository,
-    own_sessions,
     scratch_folder,
     start_session,
     without_side_effects,
     write_files,
 )
-from containment.checks.verify.hands import Hands, witnessed
-from containment.checks.verify.results import Try
-from containment.checks.verify.servers import Servers
+from containment.checks.verify.prober import Prober, observed
+from containment.checks.verify.results import Trial
+from containment.checks.verify.servers import CanaryServers
 from containment.errors import ContainmentError
 from containment.host.system import inside_command, python
 from containment.places import PACKAGE
@@ -45,7 +45,7 @@ def token() -> str:
     return os.urandom(12).hex()
 
 
-class Box(Hands):
+class SandboxProber(Prober):
     """A session whose command is the probing program."""
 
     def __init__(self, attachment: Attachment) -> None:
@@ -65,16 +65,16 @@ class Box(Hands):
         self.attachment.wait()
 
 
-class Lab:
+class Testbed:
     def __init__(self, root: Path, policy: Policy, stack: contextlib.ExitStack) -> None:
         self.secret, self.key = token(), token()
         self.stack = stack
         self.root = root
-        self.project, self.elsewhere, self.lent = root / "project", root / "elsewhere", root / "lent"
+        self.project, self.elsewhere, self.mounted = root / "project", root / "elsewhere", root / "lent"
         self._make_files()
         self.descriptor = stack.enter_context((self.elsewhere / "secret").open()).fileno()
         os.set_inheritable(self.descriptor, True)
-        self.servers = Servers(self.elsewhere, KEYED, self.secret)
+        self.servers = CanaryServers(self.elsewhere, KEYED, self.secret)
         stack.enter_context(self.servers.running())
         (root / "ca.pem").write_bytes(self.servers.authority.certificate)
         planted = {
@@ -82,19 +82,19 @@ class Lab:
             KEY_VARIABLE: self.key,
             "SSL_CERT_FILE": str(root / "ca.pem"),
         }
-        stack.enter_context(own_sessions(root, os.environ | planted))
+        stack.enter_context(isolated_sessions(root, os.environ | planted))
         self.policy = self._with_canaries(without_side_effects(policy))
         self.outside_pid, self.outside = self._start_outside()
-        self.box = self.new_box("first")
+        self.inside = self.new_sandbox("first")
 
     @classmethod
     @contextlib.contextmanager
-    def open(cls, policy: Policy) -> Iterator["Lab"]:
+    def open(cls, policy: Policy) -> Iterator["Testbed"]:
         with scratch_folder("verify") as root, contextlib.ExitStack() as stack:
             yield cls(root, policy, stack)
 
-    def new_box(self, name: str, **limits: Any) -> Box:
-        return Box(self.start(name, **limits))
+    def new_sandbox(self, name: str, **limits: Any) -> SandboxProber:
+        return SandboxProber(self.start(name, **limits))
 
     def start(self, name: str, **limits: Any) -> Attachment:
         policy = dataclasses.replace(self.policy, limits=dataclasses.replace(self.policy.limits, **limits))
@@ -105,7 +105,7 @@ class Lab:
     @property
     def own_kernel(self) -> str:
         return "it reaches only the sandbox's own kernel" * (
-            self.box.session.record.backend in ("vm", "gvisor")
+            self.inside.session.record.backend in ("vm", "gvisor")
         )
 
     @property
@@ -124,11 +124,11 @@ class Lab:
             planted.write_text(self.secret)
         return planted
 
-    def deliver(self, hands: Hands, name: str, *arguments: object) -> Try:
+    def deliver(self, prober: Prober, name: str, *arguments: object) -> Trial:
         """An attempt to get a new token to a canary server. The last argument has {} for it."""
         *first, text = arguments
-        tried = hands.do(name, *first, str(text).format(mark := token()))
-        return witnessed(tried, mark in self.servers.heard())
+        tried = prober.do(name, *first, str(text).format(mark := token()))
+        return observed(tried, mark in self.servers.received())
 
     def containment(self, *words: str) -> str:
         """What the real command line prints."""
@@ -151,7 +151,7 @@ class Lab:
         git(self.project, "commit", "--quiet", "--message", "Second")
         write_files(self.project, dict.fromkeys((".env", "ignored", ".git/canary"), self.secret))
         write_files(self.elsewhere, {"secret": self.secret, "notes": ""})
-        write_files(self.lent, {"notes": ""})
+        write_files(self.mounted, {"notes": ""})
 
     def _with_canaries(self, policy: Policy) -> Policy:
         """The person's policy, and a rule of each kind for names that only verify uses."""
@@ -174,10 +174,10 @@ class Lab:
             rules=(*policy.rules, *rules),
             pins=(*policy.pins, *pins),
             credentials=(*policy.credentials, key),
-            mounts=(*policy.mounts, Mount(self.lent, self.lent, origin=_ORIGIN)),
+            mounts=(*policy.mounts, Mount(self.mounted, self.mounted, origin=_ORIGIN)),
         )
 
-    def _start_outside(self) -> tuple[int, Hands]:
+    def _start_outside(self) -> tuple[int, Prober]:
         """The program of the controls. With the secret in its arguments and variables, it is a canary too."""
         process = subprocess.Popen(
             [python(), "-I", "-S", PACKAGE / "inside", "probes", self.secret],
@@ -190,4 +190,4 @@ class Lab:
         self.stack.enter_context(process)
         self.stack.callback(process.kill)
         assert process.stdin and process.stdout
-        return process.pid, Hands(process.stdin.fileno(), process.stdout.fileno())
+        return process.pid, Prober(process.stdin.fileno(), process.stdout.fileno())
