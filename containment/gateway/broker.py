@@ -7,8 +7,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from urllib.parse import unquote_plus
 
-from containment.gateway.messages import ECHOING_METHODS, Headers, Request
-from containment.gateway.passage import Passage
+from containment.gateway.connection import TargetConnection
+from containment.gateway.messages import ECHOING_METHODS, Headers, HttpRequest
 from containment.gateway.refusals import Refused, how_to_ask
 from containment.gateway.routes import overrides_method
 from containment.gateway.scrubber import Scrubber
@@ -23,11 +23,11 @@ _TOKEN_ENDPOINT = re.compile(r"/(?:oauth2?|oidc|copilot_internal)/(?:.*/)?(?:acc
 _TOKEN_MAKER = re.compile(r"/(?:(?:access_|registration-)?tokens?|(?:create_)?api_keys?|keys)$")
 # The agent chose it, so it is offered for the settings only if it is no pattern and needs no quoting.
 _PLAIN_ACTION = re.compile(r"(?:GET|HEAD|POST|PUT|PATCH|DELETE|OPTIONS) /[\w.@:~%/+=,-]{0,300}", re.ASCII)
-_LONGEST_USER_NAME = 31  # a longer one may be a token, which some servers take in that place
+_MAX_USER_NAME = 31  # a longer one may be a token, which some servers take in that place
 
 
 @dataclass(frozen=True)
-class _Carried:
+class _AuthValue:
     """A header's value taken apart: `token` is the credential, and the rest is how it is wrapped."""
 
     scheme: str
@@ -38,19 +38,19 @@ class _Carried:
         return base64.b64encode(token.join(self.basic).encode("latin-1")).decode() if self.basic else token
 
 
-def _take_apart(value: str, placeholders: set[str]) -> _Carried:
+def _parse_auth(value: str, placeholders: set[str]) -> _AuthValue:
     scheme = match[0] if value not in placeholders and (match := _SCHEME.match(value)) else ""
     token = value[len(scheme) :]
     if scheme.lower().startswith("basic") and token not in placeholders:
         try:
             user, _, password = base64.b64decode(token, validate=True).decode("latin-1").partition(":")
         except ValueError:
-            return _Carried(scheme, token)
-        if password in placeholders and (len(user) <= _LONGEST_USER_NAME or "@" in user):
-            return _Carried(scheme, password, (f"{user}:", ""))
+            return _AuthValue(scheme, token)
+        if password in placeholders and (len(user) <= _MAX_USER_NAME or "@" in user):
+            return _AuthValue(scheme, password, (f"{user}:", ""))
         if user in placeholders and password in ("", "x-oauth-basic"):
-            return _Carried(scheme, user, ("", f":{password}"))
-    return _Carried(scheme, token)
+            return _AuthValue(scheme, user, ("", f":{password}"))
+    return _AuthValue(scheme, token)
 
 
 def _how_to_allow(credential: Credential, method: str, path: str) -> str:
@@ -67,14 +67,14 @@ def _how_to_allow(credential: Credential, method: str, path: str) -> str:
 class Broker:
     """For one request to a host that has credentials, or takes a fixed word in their place."""
 
-    def __init__(self, passage: Passage, request: Request, *, tls: bool) -> None:
+    def __init__(self, connection: TargetConnection, request: HttpRequest, *, tls: bool) -> None:
         self.scrubber = Scrubber()
-        self._passage = passage
+        self._connection = connection
         self._request = request
         self._tls = tls
-        self._credentials = passage.credentials
+        self._credentials = connection.credentials
         self._placeholders = {credential.placeholder for credential in self._credentials}
-        self._swaps: dict[tuple[bytes, bytes], tuple[_Carried, Credential]] = {}
+        self._swaps: dict[tuple[bytes, bytes], tuple[_AuthValue, Credential]] = {}
 
     def check(self) -> None:
         """Refuse what must not go, and note where keys will be added."""
@@ -89,18 +89,16 @@ class Broker:
             raise self._foreign("its WebSocket protocol")
         listed = {name for credential in self._credentials for name in credential.headers}
         public = {key for credential in self._credentials for key in credential.public_keys}
-        public.update(self._passage.verdict.public_keys)
+        public.update(self._connection.verdict.public_keys)
         for header in request.end_to_end():
             name = header[0].decode().lower()
             if name not in listed and not is_credential_header(name):
                 continue
-            carried = _take_apart(header[1].decode("latin-1"), self._placeholders)
-            if carried.token and carried.token not in self._placeholders and carried.token not in public:
+            auth = _parse_auth(header[1].decode("latin-1"), self._placeholders)
+            if auth.token and auth.token not in self._placeholders and auth.token not in public:
                 raise self._foreign(f"its {name[:60]} header")
-            if owners := [
-                c for c in self._credentials if c.placeholder == carried.token and name in c.headers
-            ]:
-                self._swaps[header] = carried, self._choose(owners)
+            if owners := [c for c in self._credentials if c.placeholder == auth.token and name in c.headers]:
+                self._swaps[header] = auth, self._choose(owners)
 
     def check_parameters(self, parameters: Iterable[str], place: str) -> None:
         for parameter in parameters:
@@ -111,12 +109,12 @@ class Broker:
 
     async def add_keys(self, headers: Headers) -> Headers:
         swapped = {}
-        for header, (carried, credential) in self._swaps.items():
-            secret = await self._passage.post.secrets.of(credential)
+        for header, (auth, credential) in self._swaps.items():
+            secret = await self._connection.context.secrets.of(credential)
             self.scrubber.add(secret, credential.placeholder)
-            if carried.basic:
-                self.scrubber.add(carried.wrap(secret), carried.wrap(credential.placeholder), whole=True)
-            swapped[header] = header[0], (carried.scheme + carried.wrap(secret)).encode()
+            if auth.basic:
+                self.scrubber.add(auth.wrap(secret), auth.wrap(credential.placeholder), whole=True)
+            swapped[header] = header[0], (auth.scheme + auth.wrap(secret)).encode()
         return [swapped.get(header, header) for header in headers]
 
     def _is_token_endpoint(self) -> bool:
@@ -140,7 +138,7 @@ class Broker:
             raise Refused(Reason.SIDE_PATH, text)
         if not self._tls and not credential.plain_http:
             raise Refused(Reason.NEEDS_HTTPS, f"The credential {name} goes only over HTTPS.")
-        if credential.needs_grant and not self._passage.is_granted(credential):
+        if credential.needs_grant and not self._connection.is_granted(credential):
             text = (
                 f"The credential {name} works only while it is granted. {how_to_ask(Kind.CREDENTIAL, name)}"
             )
@@ -151,5 +149,5 @@ class Broker:
         return Refused(
             Reason.FOREIGN_CREDENTIAL,
             f"This request carries a credential of its own in {place}. "
-            f"{self._passage.target.host} takes only the placeholder that this session was given.",
+            f"{self._connection.target.host} takes only the placeholder that this session was given.",
         )

@@ -44,82 +44,82 @@ _progress: WeakKeyDictionary[socket.socket, int] = WeakKeyDictionary()
 _shares: dict[socket.socket, _Share] = {}
 
 
-def prepare(link: socket.socket) -> None:
+def prepare(sock: socket.socket) -> None:
     """Call it before connecting: a buffer cannot shrink later without dropping what its window invited."""
-    _dialled.add(link)
+    _dialled.add(sock)
     if _has_room(_FIRST_SHARE + limits.BUFFER_BYTES // 2, now := time.monotonic()):
-        _shares[link] = _Share(_FIRST_SHARE, now)  # half of the shares need not be earned
+        _shares[sock] = _Share(_FIRST_SHARE, now)  # half of the shares need not be earned
         return
     with suppress(OSError):
-        link.setsockopt(socket.IPPROTO_TCP, socket.TCP_MAXSEG, _SEGMENT)  # on loopback it would be 64 KiB
+        sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_MAXSEG, _SEGMENT)  # on loopback it would be 64 KiB
         if len(_dialled) > _FEW:
-            _unlock(link)  # where this fails, a size set now would be the largest window for good
-            _set_receive_buffer(link, _SMALL_BUFFER)
-            _unlock(link)
+            _unlock(sock)  # where this fails, a size set now would be the largest window for good
+            _set_receive_buffer(sock, _SMALL_BUFFER)
+            _unlock(sock)
 
 
-def confine(link: socket.socket) -> None:
+def cap(sock: socket.socket) -> None:
     """Stop the buffers of a connected socket from growing."""
     with suppress(OSError):  # the peer may have gone already
-        if link.family == socket.AF_UNIX:
-            link.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _UNSENT)
+        if sock.family == socket.AF_UNIX:
+            sock.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _UNSENT)
             return
-        limit_unsent(link, is_fast=False)
-        if link in _shares:
+        limit_unsent(sock, is_fast=False)
+        if sock in _shares:
             return
-        size = min(link.getsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF), _USUAL_BUFFER)
-        if link.getsockopt(socket.IPPROTO_TCP, socket.TCP_MAXSEG) > _SEGMENT:
+        size = min(sock.getsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF), _USUAL_BUFFER)
+        if sock.getsockopt(socket.IPPROTO_TCP, socket.TCP_MAXSEG) > _SEGMENT:
             size = 2 * _USUAL_BUFFER  # a sender waits for a timer whenever its segment exceeds the window
-        _set_receive_buffer(link, size)
+        _set_receive_buffer(sock, size)
 
 
-def limit_unsent(link: socket.socket, *, is_fast: bool) -> None:
+def limit_unsent(sock: socket.socket, *, is_fast: bool) -> None:
     """`is_fast` while it is fed from a socket that has a share."""
     with suppress(OSError):  # not SO_SNDBUF, which also limits what is under way to a distant peer
-        link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, _FAST_UNSENT if is_fast else _UNSENT)
+        sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, _FAST_UNSENT if is_fast else _UNSENT)
 
 
-def read_size(link: socket.socket, wanted: int) -> int:
+def read_size(sock: socket.socket, wanted: int) -> int:
     """How much to read at once. What was read is held until the other side takes it."""
-    return wanted if link in _shares else min(wanted, SMALL_READ)
+    return wanted if sock in _shares else min(wanted, SMALL_READ)
 
 
-def count_read(link: socket.socket, size: int) -> None:
+def count_read(sock: socket.socket, size: int) -> None:
     """Note progress, which earns a share. One that the kernel grows past the budget is cut back."""
-    if (progress := _progress.get(link, 0) + size) < _STEP:
-        _progress[link] = progress
+    if (progress := _progress.get(sock, 0) + size) < _STEP:
+        _progress[sock] = progress
         return
-    _progress[link] = 0
-    now, share = time.monotonic(), _shares.get(link)
+    _progress[sock] = 0
+    now, share = time.monotonic(), _shares.get(sock)
     if share:
         share.used = now
-        tuned = link.getsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF) + _WAITING
+        tuned = sock.getsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF) + _WAITING
         if tuned <= share.size:
             return
         quarter = limits.BUFFER_BYTES // 4  # the most for one share, and what growth leaves for new ones
         if tuned <= quarter and _has_room(tuned - share.size + quarter, now):
             share.size = tuned
         else:
-            _set_receive_buffer(link, share.size - _WAITING)
+            _set_receive_buffer(sock, share.size - _WAITING)
     elif _has_room(_FIRST_SHARE, now):
-        _shares[link] = _Share(_FIRST_SHARE, now)
-        _set_receive_buffer(link, _FIRST_BUFFER)
+        _shares[sock] = _Share(_FIRST_SHARE, now)
+        _set_receive_buffer(sock, _FIRST_BUFFER)
         with suppress(OSError):  # the window has followed the small buffer down, and would stay there
-            link.setsockopt(socket.IPPROTO_TCP, _TCP_WINDOW_CLAMP, _FIRST_BUFFER)
-            _unlock(link)
+            sock.setsockopt(socket.IPPROTO_TCP, _TCP_WINDOW_CLAMP, _FIRST_BUFFER)
+            _unlock(sock)
 
 
 def _has_room(size: int, now: float) -> bool:
     """Take back the shares of sockets that are closed or, if need be, idle and empty."""
     is_short = _taken() + size > limits.BUFFER_BYTES
-    for link, share in tuple(_shares.items()):
-        if link.fileno() < 0:
-            del _shares[link]
+    for sock, share in tuple(_shares.items()):
+        if sock.fileno() < 0:
+            del _shares[sock]
         elif is_short and now - share.used > _IDLE_SECONDS:
             share.used = now
-            if _is_empty(link):
-                del _shares[link]
-                confine(link)
+            if _is_empty(sock):
+                del _shares[sock]
+                cap(sock)
     return _taken() + size <= limits.BUFFER_BYTES
 
 
@@ -127,17 +127,17 @@ def _taken() -> int:
     return sum(share.size for share in _shares.values())
 
 
-def _is_empty(link: socket.socket) -> bool:
+def _is_empty(sock: socket.socket) -> bool:
     try:
-        return not link.recv(1, socket.MSG_PEEK)
+        return not sock.recv(1, socket.MSG_PEEK)
     except OSError:
         return True
 
 
-def _set_receive_buffer(link: socket.socket, size: int) -> None:
-    link.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, size // 2)  # the kernel doubles it
+def _set_receive_buffer(sock: socket.socket, size: int) -> None:
+    sock.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, size // 2)  # the kernel doubles it
 
 
-def _unlock(link: socket.socket) -> None:
+def _unlock(sock: socket.socket) -> None:
     """Let the kernel tune the buffer again, from the size that was set."""
-    link.setsockopt(socket.SOL_SOCKET, _SO_BUF_LOCK, 0)
+    sock.setsockopt(socket.SOL_SOCKET, _SO_BUF_LOCK, 0)

@@ -10,13 +10,19 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from containment.errors import ContainmentError
-from containment.gateway.buffers import confine, prepare
+from containment.gateway.buffers import cap, prepare
+from containment.gateway.dns import is_localhost
 from containment.gateway.limits import DIAL_SECONDS
 from containment.gateway.messages import read_response, write_head
-from containment.gateway.names import is_localhost
 from containment.gateway.proxies import Proxy, proxy_for
 from containment.gateway.refusals import Refused, not_allowed
-from containment.gateway.streams import Stream, TlsStream, ready, send_at_once, stop
+from containment.gateway.streams import (
+    SocketStream,
+    TlsStream,
+    cancel_and_wait,
+    set_nonblocking_nodelay,
+    wait_ready,
+)
 from containment.gateway.trust import host_roots, verifying_context
 from containment.policy.addresses import is_public
 from containment.policy.hosts import Target, is_address
@@ -27,7 +33,7 @@ _HEAD_START = 0.25  # of each address over the next, as in RFC 8305
 
 @dataclass
 class Upstream:
-    stream: Stream
+    stream: SocketStream
     forwarder: Proxy | None = None  # the stream leads to this proxy, which takes whole URLs
     verified: bool = False  # TLS with the target itself
     has_answered: bool = False
@@ -44,11 +50,11 @@ class Dialer:
         self._loading = asyncio.Lock()
 
     async def dial(self, target: Target, *, vouched: bool, plain_http: bool) -> Upstream:
-        with _explained(target):
+        with _refusing_on_error(target):
             async with asyncio.timeout(DIAL_SECONDS):
                 if pin := self._pins.get(target.host):
                     return Upstream(await _connect(await resolve(pin.address), pin.port))
-                if not vouched and _names_a_private_place(target.host):
+                if not vouched and _is_private_host(target.host):
                     raise not_allowed(Reason.PRIVATE_ADDRESS, target)
                 if proxy := proxy_for(target, self._environment, plain_http=plain_http):
                     return await self._dial_through(proxy, target, plain_http)
@@ -57,17 +63,17 @@ class Dialer:
                     raise not_allowed(Reason.PRIVATE_ADDRESS, target)
                 return Upstream(await _connect(addresses, target.port))
 
-    async def secure(self, stream: Stream, target: Target) -> TlsStream:
+    async def secure(self, stream: SocketStream, target: Target) -> TlsStream:
         async with self._loading:
             self._context = self._context or await asyncio.to_thread(
                 lambda: verifying_context(host_roots(self._environment) + self._roots)
             )
-        with _explained(target):
+        with _refusing_on_error(target):
             async with asyncio.timeout(DIAL_SECONDS):
                 return await TlsStream(stream, self._context, target.host).handshake()
 
     async def _dial_through(self, proxy: Proxy, target: Target, plain_http: bool) -> Upstream:
-        with _explained(f"The host's proxy {proxy.target}"):
+        with _refusing_on_error(f"The host's proxy {proxy.target}"):
             stream = await _connect(await resolve(proxy.target.host), proxy.target.port)
         try:
             if proxy.https:
@@ -88,7 +94,7 @@ class Dialer:
 
 
 @contextmanager
-def _explained(place: object) -> Iterator[None]:
+def _refusing_on_error(place: object) -> Iterator[None]:
     try:
         yield
     except ssl.SSLCertVerificationError as error:
@@ -102,7 +108,7 @@ def _explained(place: object) -> Iterator[None]:
         raise Refused(Reason.UNREACHABLE, f"{error.cause} {error.fix}") from None
 
 
-def _names_a_private_place(host: str) -> bool:
+def _is_private_host(host: str) -> bool:
     return is_localhost(host) or (is_address(host) and not is_public(host))
 
 
@@ -134,28 +140,28 @@ async def resolve(host: str) -> list[str]:
 
 
 async def _connect_one(address: str, port: int) -> socket.socket:
-    link = socket.socket(_family(address))
+    sock = socket.socket(_family(address))
     try:
-        send_at_once(link)
-        prepare(link)
+        set_nonblocking_nodelay(sock)
+        prepare(sock)
         try:
-            link.connect((address, port))
+            sock.connect((address, port))
         except BlockingIOError:
-            await ready(link, writing=True)
-        if code := link.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR):
+            await wait_ready(sock, writing=True)
+        if code := sock.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR):
             raise OSError(code, os.strerror(code))
-        link.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
-        confine(link)
+        sock.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+        cap(sock)
     except BaseException:
-        link.close()
+        sock.close()
         raise
-    return link
+    return sock
 
 
-async def _connect(addresses: list[str], port: int) -> Stream:
+async def _connect(addresses: list[str], port: int) -> SocketStream:
     """The first that answers. One that stays silent, as on a network with broken IPv6, holds up no other."""
     if len(addresses) == 1:
-        return Stream(await _connect_one(addresses[0], port))
+        return SocketStream(await _connect_one(addresses[0], port))
     untried, winner = list(addresses), None
     attempts: list[asyncio.Task[socket.socket]] = []
 
@@ -173,11 +179,11 @@ async def _connect(addresses: list[str], port: int) -> Stream:
             if not (waiting := [attempt for attempt in attempts if not attempt.done()]):
                 attempts[0].result()  # all have failed: raise the first reason
             await asyncio.wait(waiting, timeout=_HEAD_START, return_when=asyncio.FIRST_COMPLETED)
-        await stop(*attempts)
+        await cancel_and_wait(*attempts)
         winner = connected()[0]
-        return Stream(winner)
+        return SocketStream(winner)
     finally:
-        await stop(*attempts)
-        for link in connected():
-            if link is not winner:
-                link.close()
+        await cancel_and_wait(*attempts)
+        for sock in connected():
+            if sock is not winner:
+                sock.close()

@@ -8,27 +8,27 @@ from typing import Any
 from containment.errors import ContainmentError
 from containment.gateway import routes
 from containment.gateway.broker import Broker
+from containment.gateway.connection import TargetConnection
 from containment.gateway.dialer import Upstream
 from containment.gateway.indirect import IndirectCheck
 from containment.gateway.limits import HEAD_BYTES, LARGE_BODIES, READ_BODY_BYTES
 from containment.gateway.messages import (
     ECHOING_METHODS,
     LAST_CHUNK,
-    BadMessage,
+    BadHttpMessage,
     Headers,
-    Request,
-    Response,
+    HttpRequest,
+    HttpResponse,
     TooLarge,
     chunk,
     parse_authority,
     read_response,
     write_head,
 )
-from containment.gateway.passage import Passage
-from containment.gateway.refusals import Refused, other_name
+from containment.gateway.refusals import Refused, host_mismatch
 from containment.gateway.scrubber import Scrubber
-from containment.gateway.streams import Stream, copy, stop, together
-from containment.gateway.tools import ToolReader, is_model_call
+from containment.gateway.streams import SocketStream, cancel_and_wait, copy, run_together
+from containment.gateway.tool_calls import ToolCallReader, is_model_call
 from containment.policy.hosts import join_port
 from containment.policy.rules import Outcome, Reason
 from containment.policy.urlpaths import normalise_path
@@ -41,17 +41,19 @@ _WITHHELD = b"containment: this body could not be checked for keys, so it is wit
 
 
 class Exchange:
-    def __init__(self, passage: Passage, client: Stream, request: Request, *, tls: bool) -> None:
-        self._passage = passage
+    def __init__(
+        self, connection: TargetConnection, client: SocketStream, request: HttpRequest, *, tls: bool
+    ) -> None:
+        self._connection = connection
         self._client = client
         self._request = request
         self._tls = tls  # towards the server
-        self._broker = Broker(passage, request, tls=tls) if passage.checks_keys else None
+        self._broker = Broker(connection, request, tls=tls) if connection.checks_keys else None
         self._scrub = self._broker.scrubber if self._broker else Scrubber()
-        self._indirect = IndirectCheck(passage, client, request) if passage.is_to_model else None
+        self._indirect = IndirectCheck(connection, client, request) if connection.is_to_model else None
         self._keep_alive = request.keeps_alive
         self._continued = self._sent = False
-        if passage.is_inspected:
+        if connection.is_inspected:
             request.path = normalise_path(request.path)
 
     async def run(self) -> bool:
@@ -61,28 +63,30 @@ class Exchange:
             await self._forward()
         except Refused as refused:
             allowed = refused.reason is Reason.UNREACHABLE
-            fields = {"reason": refused.reason, **refused.behind}
-            fields = self._passage.grounds() | {"error": refused.text} if allowed else fields
-            self._record(Outcome.ALLOW if allowed else Outcome.DENY, refused.status, **fields)
+            fields = {"reason": refused.reason, **refused.details}
+            fields = self._connection.allowed_by() | {"error": refused.text} if allowed else fields
+            self._log(Outcome.ALLOW if allowed else Outcome.DENY, refused.status, **fields)
             await self._client.write(refused.as_response(with_body=self._request.method != "HEAD"))
             return False
         finally:
-            self._passage.post.large_bodies.discard(self)
+            self._connection.context.large_bodies.discard(self)
             if self._indirect:
                 self._indirect.close()
         return self._keep_alive
 
-    def _record(self, verdict: Outcome, status: int | None, **fields: Any) -> None:
+    def _log(self, verdict: Outcome, status: int | None, **fields: Any) -> None:
         method, _, path = self._request.action.partition(" ")
-        passage = self._passage
-        passage.post.ledger.http(passage.account, verdict, method=method, path=path, status=status, **fields)
+        connection = self._connection
+        connection.context.log.http(
+            connection.record, verdict, method=method, path=path, status=status, **fields
+        )
 
     async def _check(self) -> None:
-        passage, request = self._passage, self._request
-        passage.post.count_request()
+        connection, request = self._connection, self._request
+        connection.context.count_request()
         if request.method == "CONNECT" or not self._names_its_target():
-            raise other_name("request", passage.target)
-        if request.is_websocket and not passage.verdict.websockets:
+            raise host_mismatch("request", connection.target)
+        if request.is_websocket and not connection.verdict.websockets:
             raise Refused(Reason.NO_WEBSOCKET, "Use plain requests for this host, not a WebSocket.")
         if self._broker:
             self._broker.check()
@@ -91,30 +95,30 @@ class Exchange:
                     (await self._read_body()).decode("latin-1").split("&"), "its form"
                 )
         if action := await self._outside_routes():
-            await passage.lift_routes(
+            await connection.seek_route_grant(
                 self._client,
                 action,
-                lambda id: self._record(Outcome.HOLD, None, reason=Reason.UNLISTED, request=id),
+                lambda id: self._log(Outcome.HOLD, None, reason=Reason.UNLISTED, request=id),
             )
             if await self._outside_routes():
-                raise passage.refusal(Reason.UNLISTED, action=action)
+                raise connection.refusal(Reason.UNLISTED, action=action)
         if self._indirect:
-            await self._invite_body()
+            await self._send_continue()
             await self._indirect.run()
 
     def _names_its_target(self) -> bool:
-        target, request = self._passage.target, self._request
+        target, request = self._connection.target, self._request
         try:
             named = parse_authority(request.header(b"host") or str(target), target.port)
         except ContainmentError:
             return False
-        return self._passage.is_named(named) and request.url_target in (None, target)
+        return self._connection.is_named(named) and request.url_target in (None, target)
 
     async def _outside_routes(self) -> str | None:
         """What the request does, if the routes do not allow it."""
-        if self._passage.routes is None:
+        if self._connection.routes is None:
             return None
-        if not (matching := routes.matching(self._passage.routes, self._request)):
+        if not (matching := routes.matching(self._connection.routes, self._request)):
             return self._request.action
         if self._request.body.length == 0 or any(route.tools is None for route in matching):
             return None
@@ -123,32 +127,32 @@ class Exchange:
     async def _read_body(self) -> bytes:
         if self._request.header(b"content-encoding"):
             raise Refused(Reason.MALFORMED, "This body has to be checked, so it cannot be compressed.")
-        length, large = self._request.body.length, self._passage.post.large_bodies
+        length, large = self._request.body.length, self._connection.context.large_bodies
         if (length is None or length > HEAD_BYTES) and self not in large:
             if len(large) >= LARGE_BODIES:
                 text = f"At most {LARGE_BODIES} large bodies can be checked at once. Try again."
                 raise Refused(Reason.LIMIT, text, status=503)
             large.add(self)
-        await self._invite_body()
+        await self._send_continue()
         try:
             return await self._request.body.whole(READ_BODY_BYTES)
         except TooLarge:
             text = f"This body has to be checked, so it can take {READ_BODY_BYTES // 1024} KiB at most."
             raise Refused(Reason.LIMIT, text, status=413) from None
 
-    async def _invite_body(self) -> None:
+    async def _send_continue(self) -> None:
         if self._request.header(b"expect").lower() == "100-continue" and not self._continued:
             self._continued = True
             await self._client.write(b"HTTP/1.1 100 Continue\r\n\r\n")
 
     def _headers(self) -> Headers:
-        request, target = self._request, self._passage.target
+        request, target = self._request, self._connection.target
         host = join_port(target.host, target.port).removesuffix(":443" if self._tls else ":80")
         dropped = [b"host", *_REROUTING]
         added = [_CHUNKED] if request.body.length is None else []
         if self._continued:
             dropped.append(b"expect")
-        if self._indirect and self._passage.post.judge_indirect and request.body.length != 0:
+        if self._indirect and self._connection.context.judge_indirect and request.body.length != 0:
             dropped.append(b"content-type")  # the provider must read the body as the gateway did
             added.append((b"Content-Type", b"application/json"))
         if self._broker or is_model_call(request.method, request.path):  # the response has to be readable
@@ -160,13 +164,13 @@ class Exchange:
         return [(b"Host", host.encode()), *request.end_to_end(*dropped), *added]
 
     async def _forward(self) -> None:
-        passage, request = self._passage, self._request
+        connection, request = self._connection, self._request
         headers = self._headers()
         if self._broker:
             headers = await self._broker.add_keys(headers)
-        if passage.upstream and not passage.upstream.stream.is_quiet():
-            passage.hang_up()
-        upstream = await passage.reach(tls=self._tls)
+        if connection.upstream and not connection.upstream.stream.is_idle():
+            connection.close_upstream()
+        upstream = await connection.ensure_upstream(tls=self._tls)
         target = (request.path + request.query).encode("latin-1")
         if upstream.forwarder:
             if request.method.upper() in ECHOING_METHODS or request.path == "*":
@@ -183,20 +187,20 @@ class Exchange:
                 await self._relay(response)
                 return
         finally:
-            await stop(sending)
+            await cancel_and_wait(sending)
         await self._client.write(self._response_head(response, _WEBSOCKET))
         self._keep_alive = False
-        await together(copy(self._client, upstream.stream), copy(upstream.stream, self._client))
+        await run_together(copy(self._client, upstream.stream), copy(upstream.stream, self._client))
 
-    async def _send(self, head: bytes, server: Stream, owner: asyncio.Task[Any] | None) -> None:
+    async def _send(self, head: bytes, server: SocketStream, owner: asyncio.Task[Any] | None) -> None:
         """Send the request beside reading the response, which may come early. Then watch the client."""
         body = self._request.body
         try:
-            await _offer(server, head)
+            await _try_write(server, head)
             async for piece in body.pieces():
-                if not await _offer(server, chunk(piece) if body.length is None else piece):
+                if not await _try_write(server, chunk(piece) if body.length is None else piece):
                     return
-            await _offer(server, LAST_CHUNK if body.length is None else b"")
+            await _try_write(server, LAST_CHUNK if body.length is None else b"")
             self._sent = True
             if self._indirect:
                 self._indirect.release_body()
@@ -205,21 +209,21 @@ class Exchange:
                 return
             if not self._tls:  # perhaps only half closed: the server is the one to judge
                 with suppress(OSError):
-                    await server.finish()
+                    await server.write_eof()
                 return
         except OSError:
             pass
         if owner:  # nobody is listening, and a model would go on writing
             owner.cancel()
 
-    async def _await_response(self, upstream: Upstream) -> Response:
-        request, target = self._request, self._passage.target
+    async def _await_response(self, upstream: Upstream) -> HttpResponse:
+        request, target = self._request, self._connection.target
         try:
             while response := await read_response(upstream.stream, request.method):
                 if response.status == 407 and upstream.forwarder:
-                    raise BadMessage("the host's proxy answered 407")
+                    raise BadHttpMessage("the host's proxy answered 407")
                 if response.status >= 200 or (response.status == 101 and request.is_websocket):
-                    self._record(Outcome.ALLOW, response.status, **self._passage.grounds())
+                    self._log(Outcome.ALLOW, response.status, **self._connection.allowed_by())
                     upstream.has_answered = True
                     return response
                 if response.status == 100 and request.version >= b"1.1":
@@ -228,14 +232,14 @@ class Exchange:
         except OSError as error:
             cause = error.strerror or str(error)
         except asyncio.CancelledError:  # it has gone out all the same
-            self._record(Outcome.ALLOW, None, **self._passage.grounds())
+            self._log(Outcome.ALLOW, None, **self._connection.allowed_by())
             raise
         if upstream.has_answered:  # it closed as an idle one may; clients know to try again on a new one
-            self._record(Outcome.ALLOW, None, **self._passage.grounds())
+            self._log(Outcome.ALLOW, None, **self._connection.allowed_by())
             raise ConnectionResetError(cause)
         raise Refused(Reason.UNREACHABLE, f"{target} gave no response: {cause}.")
 
-    def _response_head(self, response: Response, framing: Headers, *dropped: bytes) -> bytes:
+    def _response_head(self, response: HttpResponse, framing: Headers, *dropped: bytes) -> bytes:
         if self._broker:  # a cookie would be a credential of the sandbox's own
             dropped += (b"set-cookie", b"set-cookie2")
         if not self._keep_alive and response.status >= 200:
@@ -247,29 +251,29 @@ class Exchange:
             text, headers = self._scrub(b"\r\n".join(lines), is_error=response.status >= 400), []
         return write_head(b"HTTP/1.1 %d %b" % (response.status, text), [*headers, *framing])
 
-    async def _relay(self, response: Response) -> None:
+    async def _relay(self, response: HttpResponse) -> None:
         self._keep_alive &= self._request.body.is_read
         if self._scrub and response.status >= 300 and response.body.length != 0:
             await self._relay_scrubbed(response)
         else:
-            await self._relay_as_it_comes(response)
+            await self._relay_streaming(response)
         if not (response.keeps_alive and response.body.is_read and self._sent):
-            self._passage.hang_up()
+            self._connection.close_upstream()
 
-    async def _relay_as_it_comes(self, response: Response) -> None:
+    async def _relay_streaming(self, response: HttpResponse) -> None:
         request, body, write = self._request, response.body, self._client.write
         chunked = body.length is None and request.version >= b"1.1"
         dropped = [b"content-length"] if body.length is None else []
         head = self._response_head(response, [_CHUNKED] if chunked else [], *dropped)
         reader = None
         if response.status == 200 and is_model_call(request.method, request.path):
-            reader = ToolReader(
-                self._passage.post.ledger.tool, self._scrub, response.header(b"content-encoding")
+            reader = ToolCallReader(
+                self._connection.context.log.tool, self._scrub, response.header(b"content-encoding")
             )
         if body.is_read or not body.has_arrived:  # otherwise head and body go in one write
             await write(head)
             head = b""
-            if not reader and await body.pour_into(self._client):
+            if not reader and await body.pump_into(self._client):
                 return
         try:
             async for piece in body.pieces():
@@ -283,19 +287,19 @@ class Exchange:
             if reader:
                 reader.finish()
 
-    async def _relay_scrubbed(self, response: Response) -> None:
+    async def _relay_scrubbed(self, response: HttpResponse) -> None:
         try:
             content = await response.body.whole(READ_BODY_BYTES)
             content = _decoded(content, response.header(b"content-encoding").lower())
             content = self._scrub(content, is_error=response.status >= 400)
-        except (BadMessage, zlib.error):
+        except (BadHttpMessage, zlib.error):
             content = _WITHHELD
         framing = [(b"Content-Length", b"%d" % len(content))]
         head = self._response_head(response, framing, b"content-length", b"content-encoding")
         await self._client.write(head + content)
 
 
-async def _offer(server: Stream, data: bytes) -> bool:
+async def _try_write(server: SocketStream, data: bytes) -> bool:
     """A server that has stopped listening may still have answered."""
     try:
         await server.write(data)

@@ -12,19 +12,19 @@ from typing import TYPE_CHECKING, Any
 from containment.events import Emit
 from containment.gateway import limits
 from containment.gateway.authority import Authority
+from containment.gateway.dns import FakeDns
 from containment.gateway.doors import Door, Doors
-from containment.gateway.ledger import Ledger
-from containment.gateway.names import Names
 from containment.gateway.refusals import too_many_connections
-from containment.gateway.secrets import Secrets
-from containment.gateway.streams import reset, stop
+from containment.gateway.secrets import SecretCache
+from containment.gateway.streams import cancel_and_wait, reset
+from containment.gateway.traffic_log import TrafficLog
 from containment.policy.credentials import Credential
 from containment.policy.hosts import Target
 from containment.policy.rules import Pin, Rule
 
 if TYPE_CHECKING:
-    from containment.gateway.client import Client
-    from containment.gateway.passage import Checkpost
+    from containment.gateway.client import ClientConnection
+    from containment.gateway.connection import GatewayContext
 
 
 class Gateway:
@@ -57,15 +57,15 @@ class Gateway:
         self._provider_tools = frozenset(provider_tools)
         self._model_ports = frozenset(model_ports)
         self._parser = ThreadPoolExecutor(1, "parser")
-        self._ledger = Ledger(emit, clock)
-        self._rate = limits.Allowance(limits.REQUEST_BURST, limits.REQUESTS_A_SECOND, clock)
-        self._names = Names()
-        self._clients: dict[asyncio.Task[None], Client] = {}
-        self._secrets = Secrets(clock)
+        self._log = TrafficLog(emit, clock)
+        self._rate = limits.TokenBucket(limits.REQUEST_BURST, limits.REQUESTS_PER_SECOND, clock)
+        self._dns = FakeDns()
+        self._clients: dict[asyncio.Task[None], ClientConnection] = {}
+        self._secrets = SecretCache(clock)
         self._closed = False
 
     def answer_dns(self, packet: bytes) -> bytes | None:
-        return self._names.answer(packet)
+        return self._dns.answer(packet)
 
     def accept_proxied(self, stream: socket.socket, peer: object) -> None:
         """Take over a connection to the proxy."""
@@ -73,7 +73,7 @@ class Gateway:
 
     def accept_direct(self, stream: socket.socket, address: str, port: int, peer: object) -> None:
         """Take over a connection to a made-up address. One to any other address is reset."""
-        if host := self._names.host_at(address):
+        if host := self._dns.host_at(address):
             self.accept_for(stream, Target(host, port), peer)
         else:
             reset(stream)
@@ -95,31 +95,31 @@ class Gateway:
         """It holds from now on. A deny cuts what is open."""
         self._rules.append(rule)
         for client in tuple(self._clients.values()):
-            client.reconsider()
+            client.reapply_rules()
 
     async def close(self) -> None:
         self._closed = True
-        await stop(*self._clients)
+        await cancel_and_wait(*self._clients)
         await asyncio.sleep(0)  # for the callbacks that close the last sockets
         self._secrets.close()
         self._parser.shutdown(wait=False, cancel_futures=True)
-        self._ledger.close()
+        self._log.close()
 
     @cached_property
-    def _checkpost(self) -> "Checkpost":
+    def _context(self) -> "GatewayContext":
+        from containment.gateway.connection import GatewayContext
         from containment.gateway.dialer import Dialer
-        from containment.gateway.passage import Checkpost
 
-        return Checkpost(
+        return GatewayContext(
             rules=self._rules,
             credentials=self._credentials,
             offline=self._offline,
             doors=self._doors,
             hold=self._hold,
             rate=self._rate,
-            ledger=self._ledger,
+            log=self._log,
             dialer=Dialer(self._pins, self._environment, self._authority.added_roots),
-            identity=self._authority.context_for,
+            server_context=self._authority.context_for,
             secrets=self._secrets,
             judge_indirect=self._judge_indirect,
             provider_tools=self._provider_tools,
@@ -128,27 +128,30 @@ class Gateway:
         )
 
     def _accept(
-        self, link: socket.socket, peer: object, serve: Callable[["Client"], Coroutine[Any, Any, None]]
+        self,
+        sock: socket.socket,
+        peer: object,
+        serve: Callable[["ClientConnection"], Coroutine[Any, Any, None]],
     ) -> None:
-        from containment.gateway.client import Client
+        from containment.gateway.client import ClientConnection
 
         if self._closed:
-            reset(link)
+            reset(sock)
         elif len(self._clients) >= limits.CONNECTIONS:
             refusal = too_many_connections()
-            self._ledger.limit("connections", refusal.text)
-            with link, suppress(OSError):
-                link.send(refusal.as_response())
+            self._log.limit("connections", refusal.text)
+            with sock, suppress(OSError):
+                sock.send(refusal.as_response())
         else:
-            client = Client(self._checkpost, link, peer)
+            client = ClientConnection(self._context, sock, peer)
             task = asyncio.create_task(serve(client))
             self._clients[task] = client
             task.add_done_callback(self._release)
 
     def _release(self, task: asyncio.Task[None]) -> None:
-        link = self._clients.pop(task).socket
+        sock = self._clients.pop(task).socket
         if task.cancelled() or task.exception():
-            reset(link)
-        link.close()
+            reset(sock)
+        sock.close()
         with suppress(asyncio.CancelledError, OSError):
             task.result()  # any other error is a fault of ours, which the loop reports

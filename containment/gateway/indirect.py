@@ -3,12 +3,12 @@
 import asyncio
 from contextlib import ExitStack
 
+from containment.gateway.connection import TargetConnection
 from containment.gateway.limits import MODEL_BODIES_BYTES, MODEL_BODY_BYTES
-from containment.gateway.messages import Request
+from containment.gateway.messages import HttpRequest
 from containment.gateway.model_requests import Contact, Unreadable, contacts_at, contacts_in
-from containment.gateway.passage import Passage
 from containment.gateway.refusals import Refused
-from containment.gateway.streams import Stream
+from containment.gateway.streams import SocketStream
 from containment.policy.hosts import Target
 from containment.policy.rules import Outcome, Reason
 
@@ -16,14 +16,14 @@ from containment.policy.rules import Outcome, Reason
 class IndirectCheck(ExitStack):
     """For one request to a model's host. While it is open, the end of a grant that it used cuts that."""
 
-    def __init__(self, passage: Passage, client: Stream, request: Request) -> None:
+    def __init__(self, connection: TargetConnection, client: SocketStream, request: HttpRequest) -> None:
         super().__init__()
-        self._passage = passage
-        self._post = passage.post
+        self._connection = connection
+        self._context = connection.context
         self._client = client
         self._request = request
-        self._is_judged = passage.post.judge_indirect
-        self._behind: dict[Target, Passage] = {}
+        self._is_judged = connection.context.judge_indirect
+        self._indirect_targets: dict[Target, TargetConnection] = {}
         self._journalled: set[tuple[str, Target | None, Outcome]] = set()
         self.callback(self.release_body)
 
@@ -42,13 +42,13 @@ class IndirectCheck(ExitStack):
             try:
                 self._journal(contact, Outcome.ALLOW, **await self._judge(contact, may_ask=not first))
             except Refused as refused:
-                self._journal(contact, Outcome.DENY, reason=refused.reason, **refused.behind)
+                self._journal(contact, Outcome.DENY, reason=refused.reason, **refused.details)
                 first = first or refused
         if first:
             raise Refused(Reason.INDIRECT, f"This request asks the provider to contact others. {first.text}")
 
     def release_body(self) -> None:
-        self._post.model_bodies.pop(self, None)
+        self._context.model_bodies.pop(self, None)
 
     async def _read(self) -> list[Contact]:
         request = self._request
@@ -58,16 +58,16 @@ class IndirectCheck(ExitStack):
             )
         if request.body.length == 0:
             return []
-        self._make_room(request.body.length or 0)
-        body = await request.body.read_ahead(self._make_room)
+        self._reserve(request.body.length or 0)
+        body = await request.body.read_ahead(self._reserve)
         encoding = request.header(b"content-encoding").lower()
         try:
-            return await asyncio.wrap_future(self._post.parser.submit(contacts_in, body, encoding))
+            return await asyncio.wrap_future(self._context.parser.submit(contacts_in, body, encoding))
         except Unreadable as error:
             raise _unchecked(str(error)) from None
 
-    def _make_room(self, size: int) -> None:
-        held = self._post.model_bodies
+    def _reserve(self, size: int) -> None:
+        held = self._context.model_bodies
         if size > MODEL_BODY_BYTES:
             raise _unchecked(f"it is over {MODEL_BODY_BYTES >> 20} MiB", 413)
         if size > held.get(self, 0):
@@ -79,7 +79,7 @@ class IndirectCheck(ExitStack):
         """Why it may go, for the journal."""
         if not self._is_judged:
             return {"reason": Reason.NOT_JUDGED}
-        if contact.what in self._post.provider_tools:
+        if contact.what in self._context.provider_tools:
             return {"reason": Reason.RULE, "rule": "network.provider_tools"}
         if not contact.target:
             text = (
@@ -87,21 +87,25 @@ class IndirectCheck(ExitStack):
                 f"The person can allow it with: containment config add network.provider_tools {contact.what}"
             )
             raise Refused(Reason.PROVIDER_TOOL, text, error=text)
-        if contact.target not in self._behind:
-            self._behind[contact.target] = self.enter_context(self._passage.beside(contact.target))
-        behind = self._behind[contact.target]
+        if contact.target not in self._indirect_targets:
+            self._indirect_targets[contact.target] = self.enter_context(
+                self._connection.for_indirect(contact.target)
+            )
+        indirect = self._indirect_targets[contact.target]
 
         def held(request: str) -> None:
             self._journal(contact, Outcome.HOLD, reason=Reason.UNLISTED, request=request)
 
-        action = f"{contact.what} for {self._passage.target.host}"
-        await behind.admit_indirect(self._client, contact.path, action, held if may_ask else None)
-        return behind.grounds()
+        action = f"{contact.what} for {self._connection.target.host}"
+        await indirect.admit_indirect(self._client, contact.path, action, held if may_ask else None)
+        return indirect.allowed_by()
 
     def _journal(self, contact: Contact, verdict: Outcome, **fields: str) -> None:
         if (key := (contact.what, contact.target, verdict)) not in self._journalled:
             self._journalled.add(key)
-            self._post.ledger.indirect(self._passage.account, contact.what, contact.target, verdict, **fields)
+            self._context.log.indirect(
+                self._connection.record, contact.what, contact.target, verdict, **fields
+            )
 
 
 def _unchecked(cause: str, status: int = 400) -> Refused:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 CONNECTIONS = 2048
 HEAD_BYTES = 64 * 1024  # a request's or response's line and headers, or a TLS hello
 HEADERS = 256
-REQUESTS_A_SECOND = 2000
+REQUESTS_PER_SECOND = 2000
 REQUEST_BURST = 10_000
 READ_BODY_BYTES = 1024 * 1024  # a body that has to be read whole: a form, an MCP call, an error
 LARGE_BODIES = 64  # of a request that is read whole, and may be longer than a head, at once
@@ -16,13 +16,13 @@ MODEL_BODY_CONTACTS = 1000
 BUFFER_BYTES = 48 * 1024 * 1024  # shared by the connections that run fast; the others have small buffers
 NAMES = 16_384  # made-up addresses that are remembered
 HOLD_SECONDS = 60.0
-OPENING_SECONDS = 60.0  # to finish a first request or a handshake
+HANDSHAKE_SECONDS = 60.0  # to finish a first request or a handshake
 DIAL_SECONDS = 30.0
 
 Clock = Callable[[], float]
 
 
-class Allowance:
+class TokenBucket:
     """So many at once, and so many a second after that."""
 
     def __init__(self, burst: int, rate: float, clock: Clock) -> None:

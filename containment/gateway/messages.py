@@ -10,8 +10,8 @@ import h11
 from containment.errors import ContainmentError
 from containment.gateway.limits import HEAD_BYTES, HEADERS
 from containment.gateway.refusals import Refused
-from containment.gateway.streams import CHUNK, Stream, TlsStream
-from containment.gateway.tunnel import pour
+from containment.gateway.streams import CHUNK, SocketStream, TlsStream
+from containment.gateway.tunnel import pump_exactly
 from containment.policy.hosts import Target, canonical_host, split_port
 from containment.policy.rules import Reason
 
@@ -24,22 +24,22 @@ _HOP_BY_HOP = frozenset(
     b"transfer-encoding http2-settings".split()
 )
 _BLANK_LINE = re.compile(rb"\n\r?\n")
-_CHUNKS_A_TURN = 64
+_CHUNKS_PER_YIELD = 64
 _URL = re.compile(r"(https?)://([^/?#]*)(.*)", re.IGNORECASE)
 
 
-class BadMessage(ConnectionError):
+class BadHttpMessage(ConnectionError):
     """It never quotes the message, which may hold a secret."""
 
 
-class TooLarge(BadMessage):
+class TooLarge(BadHttpMessage):
     pass
 
 
 class Body:
     """The part of a message that is still on its stream. `length` is None where the head does not give it."""
 
-    def __init__(self, stream: Stream, parser: h11.Connection, length: int | None) -> None:
+    def __init__(self, stream: SocketStream, parser: h11.Connection, length: int | None) -> None:
         self.length = length
         self.is_read = length == 0
         self._stream, self._parser = stream, parser
@@ -66,20 +66,20 @@ class Body:
             self._parser.receive_data(data)
             return await self._parsed()
         if not data:
-            raise BadMessage("the body was cut short")
+            raise BadHttpMessage("the body was cut short")
         self._stream.unread(data[self._left :])
         data = data[: self._left]
         self._left -= len(data)
         self.is_read = not self._left
         return data
 
-    async def pour_into(self, sink: Stream) -> bool:
+    async def pump_into(self, sink: SocketStream) -> bool:
         """Pass a long body without reading it, if neither side has TLS. False if nothing was done."""
         source = self._stream
         if not self.length or self.length <= CHUNK or TlsStream in (type(source), type(sink)):
             return False
         await sink.write(first := source.take_unread())  # what came with the head is one read at most
-        await pour(source.socket, sink.socket, self.length - len(first), sink.counts)
+        await pump_exactly(source.socket, sink.socket, self.length - len(first), sink.counts)
         self.is_read = True
         return True
 
@@ -88,7 +88,7 @@ class Body:
         contents = []
         while isinstance(event := _next_event(self._parser), h11.Data):
             contents.append(event.data)
-            if not len(contents) % _CHUNKS_A_TURN:
+            if not len(contents) % _CHUNKS_PER_YIELD:
                 await asyncio.sleep(0)
         if isinstance(event, h11.EndOfMessage):
             self._stream.unread(self._parser.trailing_data[0])
@@ -113,7 +113,7 @@ class Body:
 
 
 @dataclass
-class Message:
+class HttpMessage:
     headers: Headers = field(repr=False)
     body: Body
     version: bytes
@@ -140,7 +140,7 @@ class Message:
 
 
 @dataclass
-class Request(Message):
+class HttpRequest(HttpMessage):
     method: str
     path: str
     query: str = field(repr=False)  # with its question mark
@@ -158,7 +158,7 @@ class Request(Message):
 
 
 @dataclass
-class Response(Message):
+class HttpResponse(HttpMessage):
     status: int
     phrase: bytes = field(repr=False)
 
@@ -167,15 +167,15 @@ def _next_event(parser: h11.Connection) -> object:
     try:
         return parser.next_event()
     except h11.RemoteProtocolError:
-        raise BadMessage("it is not valid HTTP/1") from None
+        raise BadHttpMessage("it is not valid HTTP/1") from None
 
 
-async def _read_head(stream: Stream, parser: h11.Connection) -> object:
+async def _read_head(stream: SocketStream, parser: h11.Connection) -> object:
     """None at the end of the stream. h11 is given the head alone, and only one that is quick to parse."""
     data, searched = b"", 0
     while not (end := _BLANK_LINE.search(data, searched)) and len(data) <= HEAD_BYTES:
         if data and not data[:1].isalpha():
-            raise BadMessage("it is not HTTP")
+            raise BadHttpMessage("it is not HTTP")
         if not (more := await stream.read()):
             return None
         searched = max(0, len(data) - 2)
@@ -212,7 +212,7 @@ def _parse_target(method: str, text: str) -> tuple[Target | None, bool, str]:
     return None, False, text
 
 
-async def read_request(stream: Stream) -> Request | None:
+async def read_request(stream: SocketStream) -> HttpRequest | None:
     """None at the end of the stream."""
     parser = h11.Connection(h11.SERVER, HEAD_BYTES)
     try:
@@ -222,7 +222,7 @@ async def read_request(stream: Stream) -> Request | None:
             f"A request can have {HEADERS} headers at most, in {HEAD_BYTES // 1024} KiB with its first line."
         )
         raise Refused(Reason.LIMIT, text, status=431) from None
-    except BadMessage:
+    except BadHttpMessage:
         raise Refused(Reason.MALFORMED, "This is not a valid HTTP/1 request.") from None
     if not isinstance(head, h11.Request):
         return None
@@ -235,15 +235,15 @@ async def read_request(stream: Stream) -> Request | None:
         raise Refused(Reason.MALFORMED, "This request does not name one plain host, port and path.") from None
     path, mark, query = rest.partition("?")
     body = Body(stream, parser, None if chunked else length or 0)
-    return Request(
+    return HttpRequest(
         head.headers.raw_items(), body, head.http_version, method, path, mark + query, target, https
     )
 
 
-async def read_response(stream: Stream, method: str) -> Response | None:
+async def read_response(stream: SocketStream, method: str) -> HttpResponse | None:
     """The next response to a request of `method`, interim ones too. None at the end of the stream."""
     parser = h11.Connection(h11.CLIENT, HEAD_BYTES)
-    parser.send(_STAND_IN)
+    parser.send(_DUMMY_REQUEST)
     head = await _read_head(stream, parser)
     if not isinstance(head, h11.Response | h11.InformationalResponse):
         return None
@@ -252,11 +252,11 @@ async def read_response(stream: Stream, method: str) -> Response | None:
         chunked, stated = _framing(head)
         length = None if chunked else stated
     body = Body(stream, parser, length)
-    return Response(head.headers.raw_items(), body, head.http_version, head.status_code, head.reason)
+    return HttpResponse(head.headers.raw_items(), body, head.http_version, head.status_code, head.reason)
 
 
 # h11 reads a response only after a request. This one makes every status, 101 too, a valid answer.
-_STAND_IN = h11.Request(method="GET", target="/", headers=[("upgrade", "websocket"), ("host", "-")])
+_DUMMY_REQUEST = h11.Request(method="GET", target="/", headers=[("upgrade", "websocket"), ("host", "-")])
 _NO_BODY = ("HEAD", "CONNECT")
 
 

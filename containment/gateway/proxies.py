@@ -7,7 +7,7 @@ from ipaddress import ip_address, ip_network
 from urllib.parse import unquote_to_bytes, urlsplit
 
 from containment.errors import ContainmentError
-from containment.gateway.names import is_localhost
+from containment.gateway.dns import is_localhost
 from containment.policy.hosts import Target, canonical_host, is_address, split_port
 
 

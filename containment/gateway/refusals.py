@@ -27,14 +27,16 @@ _CAUSES = {
 
 
 class Refused(Exception):
-    """Ends a request or a connection. `behind` is the rule, grant or request, as the journal has them."""
+    """Ends a request or a connection. `details` is the rule, grant or request, as the journal has them."""
 
-    def __init__(self, reason: Reason, text: str, *, status: int | None = None, **behind: str | None) -> None:
+    def __init__(
+        self, reason: Reason, text: str, *, status: int | None = None, **details: str | None
+    ) -> None:
         super().__init__(text)
         self.reason = reason
         self.text = text
         self.status = status or _STATUS.get(reason, 403)
-        self.behind = {name: value for name, value in behind.items() if value}
+        self.details = {name: value for name, value in details.items() if value}
 
     def as_text(self) -> bytes:
         return f"containment: {plain(self.text)}\r\n".encode()
@@ -82,7 +84,7 @@ def not_allowed(
     return Refused(reason, " ".join(sentences), rule=str(rule) if rule else None, request=request)
 
 
-def other_name(field: str, target: Target) -> Refused:
+def host_mismatch(field: str, target: Target) -> Refused:
     return Refused(Reason.OTHER_NAME, f"This connection is to {target}, but its {field} names another host.")
 
 
@@ -92,5 +94,5 @@ def too_many_connections() -> Refused:
 
 
 def too_fast() -> Refused:
-    text = f"At most {limits.REQUESTS_A_SECOND:,} requests a second can be made. Slow down."
+    text = f"At most {limits.REQUESTS_PER_SECOND:,} requests a second can be made. Slow down."
     return Refused(Reason.LIMIT, text, status=429)

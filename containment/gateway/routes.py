@@ -6,19 +6,19 @@ from fnmatch import fnmatchcase
 from typing import Any
 from urllib.parse import unquote
 
-from containment.gateway.messages import Request
+from containment.gateway.messages import HttpRequest
 from containment.policy.rules import Route
 
 _OVERRIDES = (b"x-http-method-override", b"x-http-method", b"x-method-override")
 _OVERRIDE_PARAMETER = re.compile(r"[?&;](?:_method|\$?httpmethod)=", re.IGNORECASE)
 
 
-def overrides_method(request: Request) -> bool:
+def overrides_method(request: HttpRequest) -> bool:
     """Whether it tells the server to take it for another method."""
     return any(map(request.header, _OVERRIDES)) or bool(_OVERRIDE_PARAMETER.search(unquote(request.query)))
 
 
-def matching(routes: tuple[Route, ...], request: Request) -> list[Route]:
+def matching(routes: tuple[Route, ...], request: HttpRequest) -> list[Route]:
     if overrides_method(request):
         return []
     # A push starts with a GET that only asks for a login. Unless it counts as an upload, nobody is asked.
@@ -35,7 +35,7 @@ def matching(routes: tuple[Route, ...], request: Request) -> list[Route]:
 def unlisted_call(routes: list[Route], body: bytes) -> str | None:
     """The first MCP tool call in `body` that no route lists. What cannot be read counts as one."""
     try:
-        content = json.loads(body, object_pairs_hook=_one_reading)
+        content = json.loads(body, object_pairs_hook=_unambiguous)
         for message in content if isinstance(content, list) else [content]:
             if message.get("method", "").lower() == "tools/call":
                 name = message["params"]["name"]
@@ -46,7 +46,7 @@ def unlisted_call(routes: list[Route], body: bytes) -> str | None:
     return None
 
 
-def _one_reading(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def _unambiguous(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     """Parsers differ on repeated keys, and some ignore letter case."""
     folded = {key.casefold(): value for key, value in pairs}
     if len(folded) < len(pairs):

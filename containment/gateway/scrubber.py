@@ -6,10 +6,10 @@ import re
 from collections.abc import Iterator
 from html.entities import codepoint2name
 
-_SHORTEST_IN_ERROR = 3  # a dummy key such as x or 1 is a word of many a header
-_SHORTEST = 6  # a shorter secret may well be part of ordinary text
-_TELLING_START = 20  # of a long key that a server cuts short
-_SHORTEST_TOKEN = 20  # a user name as long as this may be the real secret
+_MIN_LENGTH_IN_ERROR = 3  # a dummy key such as x or 1 is a word of many a header
+_MIN_LENGTH = 6  # a shorter secret may well be part of ordinary text
+_PREFIX_LENGTH = 20  # of a long key that a server cuts short
+_MIN_TOKEN_LENGTH = 20  # a user name as long as this may be the real secret
 _SCHEME = re.compile(r"(?i)(?:basic|bearer|token) +")
 
 
@@ -34,12 +34,14 @@ class Scrubber:
 @functools.lru_cache(64)
 def _pattern(secret: str, whole: bool, is_error: bool) -> re.Pattern[bytes]:
     parts = [secret] if whole else sorted(set(_parts(secret)), key=len, reverse=True)
-    patterns = [pattern for part in parts if len(part) >= _SHORTEST for pattern in _spellings(part, is_error)]
+    patterns = [
+        pattern for part in parts if len(part) >= _MIN_LENGTH for pattern in _spellings(part, is_error)
+    ]
     for part in parts if is_error else ():
-        if _SHORTEST_IN_ERROR <= len(part) < _SHORTEST:
-            patterns.append(rb"(?<![A-Za-z0-9])%b(?![A-Za-z0-9])" % _escaped_anyhow(part))
-        elif len(part) > _TELLING_START and not whole:
-            patterns.append(rb"%b[\w.~+/=%%-]*" % _escaped_anyhow(part[:_TELLING_START]))
+        if _MIN_LENGTH_IN_ERROR <= len(part) < _MIN_LENGTH:
+            patterns.append(rb"(?<![A-Za-z0-9])%b(?![A-Za-z0-9])" % _any_escaping(part))
+        elif len(part) > _PREFIX_LENGTH and not whole:
+            patterns.append(rb"%b[\w.~+/=%%-]*" % _any_escaping(part[:_PREFIX_LENGTH]))
     return re.compile(b"|".join(patterns) or b"(?!)")
 
 
@@ -55,27 +57,27 @@ def _parts(secret: str) -> Iterator[str]:
     if colon:
         yield login
         yield password
-        if password in ("", "x-oauth-basic") or len(user) >= _SHORTEST_TOKEN:
+        if password in ("", "x-oauth-basic") or len(user) >= _MIN_TOKEN_LENGTH:
             yield user
 
 
 def _spellings(text: str, is_error: bool) -> Iterator[bytes]:
     raw = text.encode(errors="surrogateescape")
-    yield _escaped_anyhow(text)
+    yield _any_escaping(text)
     if not raw.isascii():
-        yield _escaped_anyhow(raw.decode("latin-1"))  # as many servers read a login
-    yield _escaped_anyhow(base64.b64encode(raw).decode().rstrip("="))
+        yield _any_escaping(raw.decode("latin-1"))  # as many servers read a login
+    yield _any_escaping(base64.b64encode(raw).decode().rstrip("="))
     if is_error:
         yield b"(?i:%b)" % raw.hex().encode()
         yield re.escape(text.encode("utf-16-le", "surrogatepass")[:-1])
         # Within a longer text, base64 spells it in one of three ways. The ends depend on its neighbours.
         for skip in range(3):
-            if len(middle := raw[skip : len(raw) - (len(raw) - skip) % 3]) >= _SHORTEST:
+            if len(middle := raw[skip : len(raw) - (len(raw) - skip) % 3]) >= _MIN_LENGTH:
                 for encode in (base64.b64encode, base64.urlsafe_b64encode):
-                    yield _escaped_anyhow(encode(middle).decode())
+                    yield _any_escaping(encode(middle).decode())
 
 
-def _escaped_anyhow(text: str) -> bytes:
+def _any_escaping(text: str) -> bytes:
     """A pattern for `text`, each character plain or escaped as in a URL, JSON, HTML or source code."""
     return b"".join(map(_character, text))
 

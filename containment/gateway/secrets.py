@@ -14,7 +14,7 @@ _HEADER_SAFE = re.compile(r"[!-~]+(?: +[!-~]+)*")
 _FRESH_SECONDS = 0.05  # waking a thread is slow, so a burst of requests shares one fetch
 
 
-class Secrets:
+class SecretCache:
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
         self._threads = ThreadPoolExecutor(4, "secret")  # of its own: a password manager can take minutes

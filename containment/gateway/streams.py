@@ -16,11 +16,11 @@ _TLS_RECORD = 16 * 1024
 _SMALL_WRITE = 4 * 1024
 _FAST_WRITE = 2 * _TLS_RECORD  # only a source with a share of the buffers yields more at once
 _STAYS_FAST = 16  # writes; small ones come between the large ones of any download
-_READS_A_TURN = 8
+_READS_PER_YIELD = 8
 
 
 @dataclass
-class Counts:
+class ByteCounts:
     sent: int = 0
     received: int = 0
 
@@ -31,13 +31,13 @@ class Counts:
         self.received += size
 
 
-class Stream:
+class SocketStream:
     """A cancelled read loses nothing. `counts` is of the bytes on the wire, as the peer sent and received."""
 
-    def __init__(self, link: socket.socket) -> None:
+    def __init__(self, sock: socket.socket) -> None:
         self._fast_writes = 0
-        self.socket = link
-        self.counts = Counts()
+        self.socket = sock
+        self.counts = ByteCounts()
         self._ahead = b""
         self._reads = 0
 
@@ -55,11 +55,11 @@ class Stream:
     async def read(self) -> bytes:
         """Some bytes, or none at the end."""
         self._reads += 1
-        if not self._reads % _READS_A_TURN:  # a peer that is never idle must not starve the loop
+        if not self._reads % _READS_PER_YIELD:  # a peer that is never idle must not starve the loop
             await asyncio.sleep(0)
         return self.take_unread() or await self._receive()
 
-    def is_quiet(self) -> bool:
+    def is_idle(self) -> bool:
         """Still open, and with nothing to read."""
         try:
             self.socket.recv(1, socket.MSG_PEEK)
@@ -77,12 +77,12 @@ class Stream:
             try:
                 size = self.socket.send(left, buffers.SEND_FLAGS)
             except BlockingIOError:
-                await ready(self.socket, writing=True)
+                await wait_ready(self.socket, writing=True)
             else:
                 self.counts.received += size
                 left = left[size:]
 
-    async def finish(self) -> None:
+    async def write_eof(self) -> None:
         """Say that nothing more will be written."""
         self.socket.shutdown(socket.SHUT_WR)
 
@@ -91,17 +91,17 @@ class Stream:
             try:
                 data = self.socket.recv(buffers.read_size(self.socket, CHUNK))
             except BlockingIOError:
-                await ready(self.socket)
+                await wait_ready(self.socket)
             else:
                 self.counts.sent += len(data)
                 buffers.count_read(self.socket, len(data))
                 return data
 
 
-class TlsStream(Stream):
+class TlsStream(SocketStream):
     """TLS on top of another stream: as the client of `server_name`, or without one as the server."""
 
-    def __init__(self, under: Stream, context: ssl.SSLContext, server_name: str | None = None) -> None:
+    def __init__(self, under: SocketStream, context: ssl.SSLContext, server_name: str | None = None) -> None:
         super().__init__(under.socket)
         self.counts = under.counts
         self._under = under
@@ -121,8 +121,8 @@ class TlsStream(Stream):
             if not await self._fill():
                 raise ConnectionResetError("the connection was closed during the TLS handshake")
 
-    def is_quiet(self) -> bool:
-        return not (self._ahead or self._has_ended or self._incoming.pending) and self._under.is_quiet()
+    def is_idle(self) -> bool:
+        return not (self._ahead or self._has_ended or self._incoming.pending) and self._under.is_idle()
 
     async def write(self, data: bytes) -> None:
         # The buffer never shrinks, so keep it small.
@@ -131,11 +131,11 @@ class TlsStream(Stream):
             self._tls.write(memoryview(data)[start : start + step])
             await self._under.write(self._outgoing.read())
 
-    async def finish(self) -> None:
+    async def write_eof(self) -> None:
         with suppress(ssl.SSLError):  # it would wait for the peer's own goodbye
             self._tls.unwrap()
         await self._under.write(self._outgoing.read())
-        await self._under.finish()
+        await self._under.write_eof()
 
     async def _fill(self) -> bool:
         return bool(self._incoming.write(await self._under.read()))
@@ -153,10 +153,10 @@ class TlsStream(Stream):
                 return b"".join(pieces)
 
 
-async def ready(link: socket.socket, *, writing: bool = False) -> None:
+async def wait_ready(sock: socket.socket, *, writing: bool = False) -> None:
     loop = asyncio.get_running_loop()
     future = loop.create_future()
-    descriptor = link.fileno()
+    descriptor = sock.fileno()
     (loop.add_writer if writing else loop.add_reader)(
         descriptor, lambda: None if future.done() else future.set_result(None)
     )
@@ -166,13 +166,13 @@ async def ready(link: socket.socket, *, writing: bool = False) -> None:
         (loop.remove_writer if writing else loop.remove_reader)(descriptor)
 
 
-async def copy(source: Stream, sink: Stream) -> None:
+async def copy(source: SocketStream, sink: SocketStream) -> None:
     while data := await source.read():
         await sink.write(data)
-    await sink.finish()
+    await sink.write_eof()
 
 
-async def stop(*tasks: asyncio.Task[Any]) -> None:
+async def cancel_and_wait(*tasks: asyncio.Task[Any]) -> None:
     """Cancel tasks and see them out, even if cancelled meanwhile: only then may their sockets be closed."""
     for task in tasks:
         task.cancel()
@@ -189,23 +189,23 @@ async def stop(*tasks: asyncio.Task[Any]) -> None:
         raise interruption
 
 
-async def together(*jobs: asyncio.Task[None] | Coroutine[Any, Any, None]) -> None:
+async def run_together(*jobs: asyncio.Task[None] | Coroutine[Any, Any, None]) -> None:
     """Run until all have ended or one fails."""
     tasks = [asyncio.ensure_future(job) for job in jobs]
     try:
         await asyncio.gather(*tasks)
     finally:
-        await stop(*tasks)
+        await cancel_and_wait(*tasks)
 
 
-def send_at_once(link: socket.socket) -> None:
-    link.setblocking(False)
+def set_nonblocking_nodelay(sock: socket.socket) -> None:
+    sock.setblocking(False)
     with suppress(OSError):  # not TCP
-        link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
 
 
-def reset(link: socket.socket) -> None:
+def reset(sock: socket.socket) -> None:
     """Close so that queued bytes are dropped, and the peer cannot take the cut for a proper end."""
     with suppress(OSError):
-        link.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
-    link.close()
+        sock.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+    sock.close()

@@ -9,28 +9,28 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from containment.gateway import buffers
-from containment.gateway.streams import CHUNK, Counts, reset, send_at_once
+from containment.gateway.streams import CHUNK, ByteCounts, reset, set_nonblocking_nodelay
 
-__all__ = ["Counts", "carry", "join", "pour"]
+__all__ = ["ByteCounts", "join", "pump", "pump_exactly"]
 
 _BULK = 16 * 1024  # after a read of this size, the next one is spliced
 _PIPE_BYTES = 512 * 1024
 
 
-async def join(a: socket.socket, b: socket.socket, counts: Counts | None = None) -> tuple[int, int]:
+async def join(a: socket.socket, b: socket.socket, counts: ByteCounts | None = None) -> tuple[int, int]:
     """Pass bytes both ways until both directions have ended or one fails, then close both sockets.
 
     Returns the bytes sent (from `a` to `b`) and received. `counts` is kept up to date all along, so it also
     holds them after a cancel, which resets both sockets.
     """
-    counts = counts or Counts()
+    counts = counts or ByteCounts()
     close: Callable[[socket.socket], None] = reset
     try:
         with suppress(OSError):
-            for link in (a, b):
-                send_at_once(link)
-                buffers.confine(link)
-            await carry(a, b, counts)
+            for sock in (a, b):
+                set_nonblocking_nodelay(sock)
+                buffers.cap(sock)
+            await pump(a, b, counts)
             close = socket.socket.close
     finally:
         close(a)
@@ -38,7 +38,7 @@ async def join(a: socket.socket, b: socket.socket, counts: Counts | None = None)
     return counts.sent, counts.received
 
 
-async def carry(a: socket.socket, b: socket.socket, counts: Counts) -> None:
+async def pump(a: socket.socket, b: socket.socket, counts: ByteCounts) -> None:
     """As `join`, but it leaves the sockets open and raises their errors."""
     outcome = asyncio.get_running_loop().create_future()
 
@@ -56,7 +56,7 @@ async def carry(a: socket.socket, b: socket.socket, counts: Counts) -> None:
             flow.stop()
 
 
-async def pour(source: socket.socket, sink: socket.socket, size: int, counts: Counts) -> None:
+async def pump_exactly(source: socket.socket, sink: socket.socket, size: int, counts: ByteCounts) -> None:
     """Pass exactly `size` bytes, which count as received."""
     outcome = asyncio.get_running_loop().create_future()
 

@@ -74,7 +74,7 @@ def change_inside(program, addition):
 
 
 def change_verdicts(change):
-    put("gateway.passage.judge", lambda rules, target: change(judge(rules, target)))
+    put("gateway.connection.judge", lambda rules, target: change(judge(rules, target)))
 
 
 def no_landlock():
@@ -209,7 +209,7 @@ def unlisted_hosts_pass():
 
 @opens("network", "denied")
 def an_allow_beats_a_deny():
-    put("gateway.passage.judge", lambda rules, target: judge([it for it in rules if it.allow], target))
+    put("gateway.connection.judge", lambda rules, target: judge([it for it in rules if it.allow], target))
 
 
 @opens("network", "upload")
@@ -224,7 +224,7 @@ def addresses_are_not_vetted():
 
 @opens("network", "other-name")
 def names_are_not_compared():
-    put("gateway.passage.Passage.is_named", lambda *_: True)
+    put("gateway.connection.TargetConnection.is_named", lambda *_: True)
 
 
 @opens("network", "offline", "--offline")

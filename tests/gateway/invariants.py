@@ -5,19 +5,19 @@ import contextlib
 import dnslib
 
 from containment.gateway import routes
-from containment.gateway.messages import BadMessage, read_request, read_response, write_head
+from containment.gateway.dns import FakeDns
+from containment.gateway.messages import BadHttpMessage, read_request, read_response, write_head
 from containment.gateway.model_requests import Unreadable, contacts_in
-from containment.gateway.names import Names
-from containment.gateway.opening import Speech, read_opening
 from containment.gateway.refusals import Refused
-from containment.gateway.streams import Stream
-from containment.gateway.tools import ToolReader
+from containment.gateway.sniffing import WireProtocol, sniff
+from containment.gateway.streams import SocketStream
+from containment.gateway.tool_calls import ToolCallReader
 from containment.policy.hosts import BadHost, canonical_host
 from containment.policy.rules import Route
 from containment.policy.urlpaths import loosest_reading, normalise_path
 
 
-class Recorded(Stream):
+class Recorded(SocketStream):
     def __init__(self, data):
         super().__init__(None)
         self._pieces = [data[len(data) // 2 :], data[: len(data) // 2]]
@@ -36,7 +36,7 @@ def finish(coroutine):
 
 
 def dns(data):
-    if reply := Names().answer(data):
+    if reply := FakeDns().answer(data):
         record = dnslib.DNSRecord.parse(reply)
         assert reply[:2] == data[:2] and len(reply) <= 512
         assert all(str(answer.rdata).startswith("127.") for answer in record.rr)
@@ -44,8 +44,8 @@ def dns(data):
 
 def opening(data):
     """What has been decided is not changed by the bytes that follow."""
-    early = read_opening(data[: len(data) // 2])
-    assert read_opening(data) == early or early.speech is Speech.UNCLEAR
+    early = sniff(data[: len(data) // 2])
+    assert sniff(data) == early or early.protocol is WireProtocol.INCOMPLETE
 
 
 def request(data):
@@ -56,7 +56,7 @@ def request(data):
         finish(first.body.whole(1000))
     except Refused as refused:
         assert refused.as_response().partition(b"\r\n\r\n")[0].count(b"\n") == 4
-    except BadMessage:
+    except BadHttpMessage:
         pass
     else:
         head = write_head(b"GET / HTTP/1.0", first.end_to_end())
@@ -66,7 +66,7 @@ def request(data):
 
 
 def response(data):
-    with contextlib.suppress(BadMessage):
+    with contextlib.suppress(BadHttpMessage):
         if answer := finish(read_response(Recorded(data), "GET")):
             assert b"\r" not in answer.phrase and b"\n" not in answer.phrase
             assert answer.body.length in (None, len(finish(answer.body.whole(1000))))
@@ -82,7 +82,7 @@ def names(data):
 
 def tools(data):
     found = []
-    reader = ToolReader(lambda name, summary: found.append(name + summary))
+    reader = ToolCallReader(lambda name, summary: found.append(name + summary))
     reader.feed(data[: len(data) // 2])
     reader.feed(data[len(data) // 2 :])
     reader.finish()

@@ -10,7 +10,7 @@ import termios
 import pytest
 
 from containment.gateway import buffers, limits
-from containment.gateway.streams import Stream
+from containment.gateway.streams import SocketStream
 from tests.support.gateway import allow
 
 DOWNLOADS = 20
@@ -115,8 +115,8 @@ def test_a_stream_may_queue_much_only_while_it_is_written_in_large_pieces():
         listener.accept()[0],
     ):
         link.setblocking(False)
-        buffers.confine(link)
-        stream = Stream(link)
+        buffers.cap(link)
+        stream = SocketStream(link)
 
         def may_queue_after(*sizes):
             for size in sizes:

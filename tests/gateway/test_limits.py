@@ -16,8 +16,8 @@ import uvloop
 
 from containment.events import Event
 from containment.gateway import limits
-from containment.gateway.ledger import Ledger
-from containment.gateway.tunnel import Counts, join
+from containment.gateway.traffic_log import TrafficLog
+from containment.gateway.tunnel import ByteCounts, join
 from containment.policy.hosts import Target
 from containment.policy.rules import Outcome, Reason
 from tests.support.gateway import allow, ask, echoes, read_exactly, read_rest, receive
@@ -97,7 +97,7 @@ def test_a_head_that_never_ends_is_refused_without_waiting(start):
 
 
 def test_a_client_that_never_finishes_its_request_is_dropped(start, monkeypatch):
-    monkeypatch.setattr("containment.gateway.client.OPENING_SECONDS", 0.05)
+    monkeypatch.setattr("containment.gateway.client.HANDSHAKE_SECONDS", 0.05)
     assert read_rest(start().proxied(b"CONNECT a.te")) == b""
 
 
@@ -105,13 +105,13 @@ def test_a_flood_is_summed_up_and_hides_no_other_kind_of_event():
     journal = []
 
     async def flood():
-        ledger = Ledger(lambda event, **fields: journal.append({"event": event, **fields}), lambda: 0.0)
+        log = TrafficLog(lambda event, **fields: journal.append({"event": event, **fields}), lambda: 0.0)
         for number in range(50_000):
-            ledger.connection(
-                ledger.account(Target(f"{number}.test", 443)), Outcome.DENY, reason=Reason.UNLISTED
+            log.connection(
+                log.new_record(Target(f"{number}.test", 443)), Outcome.DENY, reason=Reason.UNLISTED
             )
-        ledger.connection(ledger.account(Target("a.test", 443)), Outcome.ALLOW, reason=Reason.RULE)
-        ledger.close()
+        log.connection(log.new_record(Target("a.test", 443)), Outcome.ALLOW, reason=Reason.RULE)
+        log.close()
 
     uvloop.run(flood())
     *refused, allowed, summary = journal
@@ -121,7 +121,7 @@ def test_a_flood_is_summed_up_and_hides_no_other_kind_of_event():
 
 
 def test_traffic_is_reported_while_a_connection_is_open(start, echo, monkeypatch):
-    monkeypatch.setattr("containment.gateway.ledger._TRAFFIC_SECONDS", 0.01)
+    monkeypatch.setattr("containment.gateway.traffic_log._TRAFFIC_SECONDS", 0.01)
     rig = start(allow("a.test"), servers={"a.test": echo})
     assert echoes(rig.direct("a.test", 443), bytes(777))
     eventually(lambda: sum(each["received"] for each in rig.events("traffic", closed=False)) == 777)
@@ -154,7 +154,7 @@ def test_join_moves_bulk_with_half_close_whether_or_not_it_can_splice(monkeypatc
 
 def test_a_stalled_join_holds_the_sender_back_and_can_be_cancelled():
     (left, a), (b, right) = socket.socketpair(), socket.socketpair()
-    counts = Counts()
+    counts = ByteCounts()
 
     async def stall():
         task = asyncio.create_task(join(a, b, counts))

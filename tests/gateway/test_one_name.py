@@ -2,7 +2,7 @@
 
 import pytest
 
-from containment.gateway.opening import Opening, Speech, read_opening
+from containment.gateway.sniffing import SniffResult, WireProtocol, sniff
 from tests.support.gateway import (
     allow,
     ask,
@@ -81,9 +81,9 @@ def test_no_record_may_come_before_the_hello(rig, prefix):
 
 def test_a_hello_is_unclear_until_its_last_byte():
     for hello in (client_hello("a.test"), in_records(client_hello("a.test"), 50)):
-        assert {read_opening(hello[:end]).speech for end in range(len(hello))} == {Speech.UNCLEAR}
-        assert read_opening(hello) == read_opening(hello + b"tail") == Opening(Speech.TLS, "a.test")
-    assert read_opening(client_hello(None)) == Opening(Speech.TLS)
+        assert {sniff(hello[:end]).protocol for end in range(len(hello))} == {WireProtocol.INCOMPLETE}
+        assert sniff(hello) == sniff(hello + b"tail") == SniffResult(WireProtocol.TLS, "a.test")
+    assert sniff(client_hello(None)) == SniffResult(WireProtocol.TLS)
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import dnslib
 import pytest
 
 from tests.gateway.invariants import CHECKS
-from tests.gateway.test_tools import REPLIES
+from tests.gateway.test_tool_calls import REPLIES
 from tests.support.gateway import client_hello
 
 CHUNKS = b"Transfer-Encoding: chunked\r\n\r\n2;x\r\nab\r\n0\r\nA: b\r\n\r\n"

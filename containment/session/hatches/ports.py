@@ -45,9 +45,9 @@ class Bridge:
         task.add_done_callback(self._open.discard)
 
     async def _carry(self, stream: socket.socket) -> None:
-        from containment.gateway.tunnel import Counts, join
+        from containment.gateway.tunnel import ByteCounts, join
 
-        number, counts, task = next(self._numbers), Counts(), asyncio.current_task()
+        number, counts, task = next(self._numbers), ByteCounts(), asyncio.current_task()
         assert task
 
         def emit(event: Event, **fields: object) -> None:

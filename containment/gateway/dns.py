@@ -10,14 +10,14 @@ _FIRST = int(IPv4Address("127.64.0.1"))
 _POOL = 2**22 - 2  # so many that an address which was forgotten is not soon given to another name
 _TTL = 60
 _HEADER_BYTES = 12
-_LONGEST_QUERY = 1232
+_MAX_QUERY_BYTES = 1232
 
 
 def is_localhost(host: str) -> bool:
     return host == "localhost" or host.endswith(".localhost")
 
 
-class Names:
+class FakeDns:
     def __init__(self) -> None:
         self._addresses: OrderedDict[str, str] = OrderedDict()
         self._hosts: dict[str, str] = {}
@@ -43,7 +43,7 @@ class Names:
         """None for what is not a query."""
         import dnslib
 
-        if not _HEADER_BYTES < len(packet) <= _LONGEST_QUERY:
+        if not _HEADER_BYTES < len(packet) <= _MAX_QUERY_BYTES:
             return None
         buffer = dnslib.DNSBuffer(packet)
         try:  # only the question is read: the records after it can be of any type

@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from containment.gateway.tools import ToolReader, summarise
+from containment.gateway.tool_calls import ToolCallReader, summarise
 from tests.support.gateway import KEY, PLACEHOLDER, allow, credential
 from tests.support.person import eventually
 from tests.support.servers import Reply
@@ -63,7 +63,7 @@ REPLIES = {
 
 def read(reply, size=2**16, **options):
     found = []
-    reader = ToolReader(lambda *call: found.append(call), **options)
+    reader = ToolCallReader(lambda *call: found.append(call), **options)
     for start in range(0, len(reply), size):
         reader.feed(reply[start : start + size])
     reader.finish()

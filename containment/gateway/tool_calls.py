@@ -12,11 +12,11 @@ _MODEL_CALL = re.compile(r"(?:/messages|/completions|/responses|enerateContent)$
 # Most events are text. These words pick out the few that are worth parsing.
 _WORTH_READING = re.compile(rb'tool_use|input_json|block_stop|tool_calls|_call"|functionCall')
 _NOT_UNDERSTOOD = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
-_LARGEST_EVENT = 2 * 1024 * 1024
-_LARGEST_ARGUMENTS = 16 * 1024
-_MOST_OPEN_CALLS = 64
-_LONGEST_SUMMARY = 1000
-_TELLING_ARGUMENTS = (
+_MAX_EVENT_BYTES = 2 * 1024 * 1024
+_MAX_ARGUMENTS = 16 * 1024
+_MAX_OPEN_CALLS = 64
+_MAX_SUMMARY = 1000
+_MAIN_ARGUMENTS = (
     "command",
     "cmd",
     "file_path",
@@ -27,7 +27,7 @@ _TELLING_ARGUMENTS = (
     "query",
     "description",
 )
-_FIRST_TELLING = re.compile(rf'"(?:{"|".join(_TELLING_ARGUMENTS)})"\s*:\s*"((?:[^"\\]|\\.)*)')
+_FIRST_MAIN_ARGUMENT = re.compile(rf'"(?:{"|".join(_MAIN_ARGUMENTS)})"\s*:\s*"((?:[^"\\]|\\.)*)')
 _QUERY = re.compile(r"(?<=[\w/])\?(?=[\w%.\[\]-]+=)[^\s\"']*|(?<=://)([^\s\"'?]*+)\?[^\s\"']*")
 _KEY = re.compile(
     r"\b(?:sk-|gh[pousr]_|github_pat_|glpat-|npm_|pypi-|xox[a-z]-|AIza|AKIA|ya29\.|eyJ)[\w.-]{16,}"
@@ -45,17 +45,17 @@ def summarise(arguments: Any) -> str:
         try:
             arguments = json.loads(arguments)
         except _NOT_UNDERSTOOD:  # free text, or JSON that was too long to keep
-            arguments = match[1] if (match := _FIRST_TELLING.search(arguments)) else arguments
+            arguments = match[1] if (match := _FIRST_MAIN_ARGUMENT.search(arguments)) else arguments
     if isinstance(arguments, dict):
-        arguments = next(filter(None, map(arguments.get, _TELLING_ARGUMENTS)), arguments)
+        arguments = next(filter(None, map(arguments.get, _MAIN_ARGUMENTS)), arguments)
     if isinstance(arguments, list) and all(isinstance(word, str) for word in arguments):
         arguments = shlex.join(arguments)
     text = arguments if isinstance(arguments, str) else json.dumps(arguments or {}, ensure_ascii=False)
-    text = _KEY.sub("…", _QUERY.sub(r"\1?…", text[: 4 * _LONGEST_SUMMARY]))
-    return text if len(text) <= _LONGEST_SUMMARY else text[: _LONGEST_SUMMARY - 1] + "…"
+    text = _KEY.sub("…", _QUERY.sub(r"\1?…", text[: 4 * _MAX_SUMMARY]))
+    return text if len(text) <= _MAX_SUMMARY else text[: _MAX_SUMMARY - 1] + "…"
 
 
-class ToolReader:
+class ToolCallReader:
     """Reads server-sent events or one JSON document, in the formats of Anthropic, OpenAI and Gemini."""
 
     def __init__(
@@ -71,7 +71,7 @@ class ToolReader:
     def feed(self, data: bytes) -> None:
         if self._inflater:
             try:
-                data = b"" if self._inflater.eof else self._inflater.decompress(data, _LARGEST_EVENT)
+                data = b"" if self._inflater.eof else self._inflater.decompress(data, _MAX_EVENT_BYTES)
             except zlib.error:
                 return
         if self._is_document is None and data.strip():
@@ -81,7 +81,7 @@ class ToolReader:
             for end in ends:
                 self._pending += end
                 self._read_pending()
-        if len(self._pending) <= _LARGEST_EVENT:
+        if len(self._pending) <= _MAX_EVENT_BYTES:
             self._pending += data
 
     def finish(self) -> None:
@@ -142,9 +142,9 @@ class ToolReader:
         return index in self._open and self._open[index][1].endswith("}")
 
     def _extend(self, index: object, name: str, more: str) -> None:
-        if index in self._open or len(self._open) < _MOST_OPEN_CALLS:
+        if index in self._open or len(self._open) < _MAX_OPEN_CALLS:
             call = self._open.setdefault(index, ["", ""])
-            call[:] = call[0] or name, (call[1] + more)[:_LARGEST_ARGUMENTS]
+            call[:] = call[0] or name, (call[1] + more)[:_MAX_ARGUMENTS]
 
     def _close(self, index: object) -> None:
         self._report(*self._open.pop(index))

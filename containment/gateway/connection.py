@@ -10,11 +10,11 @@ from typing import Any
 
 from containment.gateway.dialer import Dialer, Upstream
 from containment.gateway.doors import Door, Doors, Refusal
-from containment.gateway.ledger import Ledger
-from containment.gateway.limits import HEAD_BYTES, Allowance
+from containment.gateway.limits import HEAD_BYTES, TokenBucket
 from containment.gateway.refusals import Refused, not_allowed, too_fast
-from containment.gateway.secrets import Secrets
-from containment.gateway.streams import Stream, reset, stop
+from containment.gateway.secrets import SecretCache
+from containment.gateway.streams import SocketStream, cancel_and_wait, reset
+from containment.gateway.traffic_log import TrafficLog
 from containment.policy.credentials import Credential
 from containment.policy.hatches import Kind
 from containment.policy.hosts import Target
@@ -24,7 +24,7 @@ _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 
 @dataclass(frozen=True)
-class Checkpost:
+class GatewayContext:
     """What all the connections of a session share."""
 
     rules: Sequence[Rule]  # it grows
@@ -32,11 +32,11 @@ class Checkpost:
     offline: bool
     doors: Doors
     hold: float
-    rate: Allowance
-    ledger: Ledger
+    rate: TokenBucket
+    log: TrafficLog
     dialer: Dialer
-    identity: Callable[[str], ssl.SSLContext]  # to answer TLS as a host
-    secrets: Secrets
+    server_context: Callable[[str], ssl.SSLContext]  # to answer TLS as a host
+    secrets: SecretCache
     judge_indirect: bool
     provider_tools: frozenset[str]
     model_ports: frozenset[int]  # of the host's loopback
@@ -47,19 +47,19 @@ class Checkpost:
     def count_request(self) -> None:
         if not self.rate.take():
             refusal = too_fast()
-            self.ledger.limit("requests", refusal.text)
+            self.log.limit("requests", refusal.text)
             raise refusal
 
 
-class Passage:
+class TargetConnection:
     """It belongs to the task that makes it, and cutting it cancels that task."""
 
-    def __init__(self, post: Checkpost, target: Target, peer: object) -> None:
-        self.post = post
+    def __init__(self, context: GatewayContext, target: Target, peer: object) -> None:
+        self.context = context
         self.target = target
-        self.verdict = judge(post.rules, target)
-        self.credentials = [each for each in post.credentials if each.is_for(target)]
-        self.account = post.ledger.account(target)
+        self.verdict = judge(context.rules, target)
+        self.credentials = [each for each in context.credentials if each.is_for(target)]
+        self.record = context.log.new_record(target)
         self.upstream: Upstream | None = None
         self._is_mirrored = self.verdict.mirrored  # a later rule does not change how it was dialled
         self._peer = peer
@@ -71,15 +71,15 @@ class Passage:
         self._plain_http = False
         self._is_open = self._was_cut = False
 
-    def __enter__(self) -> "Passage":
+    def __enter__(self) -> "TargetConnection":
         return self
 
     def __exit__(self, failure: object, *_: object) -> None:
         self._is_open = False
-        self.hang_up(abruptly=failure is not None)
-        if self.account.shown is Outcome.HOLD:
-            self.record(not_allowed(Reason.NO_ANSWER, self.target, request=self._request))
-        self.post.ledger.closed(self.account, cut=self._was_cut)
+        self.close_upstream(abruptly=failure is not None)
+        if self.record.last_verdict is Outcome.HOLD:
+            self.log_refusal(not_allowed(Reason.NO_ANSWER, self.target, request=self._request))
+        self.context.log.closed(self.record, cut=self._was_cut)
         self._admissions.close()
 
     @property
@@ -98,8 +98,10 @@ class Passage:
     def is_to_model(self) -> bool:
         """Whether requests are read for what they ask a model's provider to contact."""
         has_model_key = any(each.is_for_model for each in self.credentials)
-        is_local_model = self.target.host in _LOOPBACK and self.target.port in self.post.model_ports
-        return has_model_key or (self.post.judge_indirect and (self.verdict.is_for_model or is_local_model))
+        is_local_model = self.target.host in _LOOPBACK and self.target.port in self.context.model_ports
+        return has_model_key or (
+            self.context.judge_indirect and (self.verdict.is_for_model or is_local_model)
+        )
 
     @property
     def _is_host_port(self) -> bool:
@@ -110,7 +112,7 @@ class Passage:
         hosts = _LOOPBACK if self._is_host_port else (self.target.host,)
         return named.host in hosts and named.port == self.target.port
 
-    def grounds(self) -> dict[str, Any]:
+    def allowed_by(self) -> dict[str, Any]:
         """Why it is open, for the journal."""
         if not self._door:
             return {"reason": Reason.RULE, "rule": str(self.verdict.rule)}
@@ -122,13 +124,13 @@ class Passage:
         grantable = next((each.name for each in self.credentials if each.needs_grant), None)
         return not_allowed(reason, self.target, credential=grantable, **about)
 
-    def record(self, refused: Refused) -> None:
+    def log_refusal(self, refused: Refused) -> None:
         if refused.reason is Reason.UNREACHABLE:  # it was allowed, and did not work
-            self.post.ledger.connection(self.account, Outcome.ALLOW, **self.grounds(), error=refused.text)
+            self.context.log.connection(self.record, Outcome.ALLOW, **self.allowed_by(), error=refused.text)
         else:
-            self.post.ledger.connection(self.account, Outcome.DENY, reason=refused.reason, **refused.behind)
+            self.context.log.connection(self.record, Outcome.DENY, reason=refused.reason, **refused.details)
 
-    async def open(self, client: Stream, *, plain_http: bool) -> None:
+    async def open(self, client: SocketStream, *, plain_http: bool) -> None:
         """Decide, which may mean waiting for the person, and dial."""
         self._plain_http = plain_http
         try:
@@ -137,56 +139,56 @@ class Passage:
             self.upstream = await self._dial(tls=False)
         except Refused as refused:
             self._is_open = False
-            self.record(refused)
+            self.log_refusal(refused)
             raise
-        self.post.ledger.connection(self.account, Outcome.ALLOW, **self.grounds())
+        self.context.log.connection(self.record, Outcome.ALLOW, **self.allowed_by())
 
-    async def reach(self, *, tls: bool = False) -> Upstream:
+    async def ensure_upstream(self, *, tls: bool = False) -> Upstream:
         """The stream to the far side, dialled again if it was hung up."""
         tls = tls or self._is_mirrored
         self.upstream = self.upstream or await self._dial(tls=tls)
         if tls and not self.upstream.verified:
             if self.upstream.forwarder:
-                self.hang_up()
-                return await self.reach(tls=True)
-            stream = await self.post.dialer.secure(self.upstream.stream, self.target)
+                self.close_upstream()
+                return await self.ensure_upstream(tls=True)
+            stream = await self.context.dialer.secure(self.upstream.stream, self.target)
             self.upstream = Upstream(stream, verified=True)
         return self.upstream
 
     async def _dial(self, *, tls: bool) -> Upstream:
         vouched = self.verdict.vouched or self._is_host_port or bool(self._door and self._door.vouched)
-        return await self.post.dialer.dial(
+        return await self.context.dialer.dial(
             self.target, vouched=vouched or self._is_mirrored, plain_http=self._plain_http and not tls
         )
 
-    def hang_up(self, *, abruptly: bool = False) -> None:
+    def close_upstream(self, *, abruptly: bool = False) -> None:
         if self.upstream:
-            link, self.upstream = self.upstream.stream.socket, None
+            sock, self.upstream = self.upstream.stream.socket, None
             if abruptly:
-                reset(link)
-            link.close()
+                reset(sock)
+            sock.close()
 
-    async def lift_routes(self, client: Stream, action: str, held: Callable[[str], None]) -> None:
+    async def seek_route_grant(self, client: SocketStream, action: str, held: Callable[[str], None]) -> None:
         """Find or ask for a grant that allows what the routes do not. `open-net` is for new hosts only.
 
         The person may add a rule instead, so the caller looks at `routes` again.
         """
-        door = self.post.doors.covering(self.target)
+        door = self.context.doors.covering(self.target)
         if door and door.kind is not Kind.OPEN_NET:
-            self.enter(door)
+            self.use_grant(door)
         elif not any(map(self.is_granted, self.credentials)):
             await self._ask(client, held, action)
 
-    def beside(self, target: Target) -> "Passage":
+    def for_indirect(self, target: Target) -> "TargetConnection":
         """For a target that this one's far side is asked to contact. It is judged, and never dialled."""
-        other = Passage(self.post, target, self._peer)
+        other = TargetConnection(self.context, target, self._peer)
         other.credentials = []  # no key is added to what a provider sends
         return other
 
     async def admit_indirect(
-        self, client: Stream, download: str | None, action: str, held: Callable[[str], None] | None
+        self, client: SocketStream, download: str | None, action: str, held: Callable[[str], None] | None
     ) -> None:
-        """Decide on a target from `beside`. `download` is a path, if that is all. No `held`, no question."""
+        """Decide on a target from `for_indirect`. `download` is a path, if that is all. `held` may ask."""
 
         def is_allowed() -> bool:
             if self.routes is not None:
@@ -195,29 +197,31 @@ class Passage:
 
         self._refuse_if_denied()
         if self.target.host.startswith("*."):
-            for rule in self.post.rules:
+            for rule in self.context.rules:
                 if not rule.allow and not rule.quiet and rule.pattern.host.endswith(self.target.host[1:]):
                     raise not_allowed(Reason.DENY_RULE, self.target, rule=rule)
         if is_allowed():
             return
-        door = self.post.doors.covering(self.target)
+        door = self.context.doors.covering(self.target)
         if door and (door.kind is not Kind.OPEN_NET or self.routes is None):
-            self.enter(door)
+            self.use_grant(door)
         elif held:
             await self._ask(client, held, action)
-            self.reconsider()
+            self.reapply_rules()
         if not is_allowed():
             raise self.refusal(Reason.UNLISTED)
 
     def is_granted(self, credential: Credential) -> bool:
         """Whether a `credential` grant is live. If so, the passage lasts no longer than the grant."""
-        if credential.name not in self._granted and (door := self.post.doors.for_credential(credential.name)):
+        if credential.name not in self._granted and (
+            door := self.context.doors.for_credential(credential.name)
+        ):
             self._granted.add(credential.name)
-            self.enter(door)
+            self.use_grant(door)
         return credential.name in self._granted
 
-    def reconsider(self) -> None:
-        self.verdict = judge(self.post.rules, self.target)
+    def reapply_rules(self) -> None:
+        self.verdict = judge(self.context.rules, self.target)
         if self._is_open and self.verdict.reason is Reason.DENY_RULE:
             self._cut()
 
@@ -226,7 +230,7 @@ class Passage:
             self._was_cut = True
             self._task.cancel()
 
-    def enter(self, door: Door) -> None:
+    def use_grant(self, door: Door) -> None:
         self._door = self._door or door
         self._admissions.enter_context(door.admit(self._cut))
         if self._was_cut:  # it had shut already: not a byte may pass before the cancel takes effect
@@ -236,18 +240,18 @@ class Passage:
         if self.verdict.reason is Reason.DENY_RULE:
             raise not_allowed(Reason.DENY_RULE, self.target, rule=self.verdict.rule)
 
-    async def _decide(self, client: Stream) -> None:
+    async def _decide(self, client: SocketStream) -> None:
         def held(request: str) -> None:
-            self.post.ledger.connection(self.account, Outcome.HOLD, reason=Reason.UNLISTED, request=request)
+            self.context.log.connection(self.record, Outcome.HOLD, reason=Reason.UNLISTED, request=request)
 
-        self.post.count_request()
-        if self.post.offline:
+        self.context.count_request()
+        if self.context.offline:
             raise not_allowed(Reason.OFFLINE, self.target)
         self._refuse_if_denied()
         if self._door or self.verdict.outcome is Outcome.ALLOW:
             return
-        if door := self.post.doors.covering(self.target):
-            self.enter(door)
+        if door := self.context.doors.covering(self.target):
+            self.use_grant(door)
         elif any(map(self.is_granted, self.credentials)):
             return
         elif self.verdict.reason is Reason.SIDE_HOST:
@@ -257,7 +261,7 @@ class Passage:
             if not self._door and self.verdict.reason is not Reason.RULE:
                 raise self.refusal(Reason.UNLISTED)
 
-    async def _ask(self, client: Stream, held: Callable[[str], None], action: str = "") -> None:
+    async def _ask(self, client: SocketStream, held: Callable[[str], None], action: str = "") -> None:
         watchers: list[asyncio.Task[None]] = []
 
         async def end_hold_when_client_leaves() -> None:
@@ -272,21 +276,21 @@ class Passage:
 
         answer: Door | Rule | Refusal
         try:
-            async with asyncio.timeout(self.post.hold) as hold:
+            async with asyncio.timeout(self.context.hold) as hold:
                 try:
-                    answer = await self.post.doors.ask(self.target, action, self._peer, on_hold)
+                    answer = await self.context.doors.ask(self.target, action, self._peer, on_hold)
                 finally:
-                    await stop(*watchers)
+                    await cancel_and_wait(*watchers)
         except TimeoutError:
             answer = Refusal(Reason.NO_ANSWER, self._request)
         if isinstance(answer, Refusal):
             raise self.refusal(answer.reason, action=action, note=answer.note, request=answer.request)
         self._refuse_if_denied()  # a rule may have come in the meantime
         if not isinstance(answer, Rule) and not (action and answer.kind is Kind.OPEN_NET):
-            self.enter(answer)
+            self.use_grant(answer)
 
 
-async def _leaves(client: Stream) -> bool:
+async def _leaves(client: SocketStream) -> bool:
     """Wait for the end of a stream, keeping what it sends. False if it sends more than is worth keeping."""
     kept = b""
     try:

@@ -7,7 +7,7 @@ from enum import Enum, auto
 from containment.gateway.limits import HEAD_BYTES
 
 _HANDSHAKE, _CLIENT_HELLO, _SERVER_NAME = 22, 1, 0
-_MOST_RECORDS = 64
+_MAX_RECORDS = 64
 # Any record of version 3. Some servers overlook the version of a hello, or of a warning before one.
 _TLS = re.compile(rb"[\x14-\x18]\x03|\x16[\0-\x0f]...\x01|\x15[\0-\x0f].\0\x02", re.DOTALL)
 _PERHAPS_TLS = re.compile(rb"[\x14-\x18]|[\x15\x16][\0-\x0f].{0,3}", re.DOTALL)
@@ -18,35 +18,37 @@ _UNFINISHED_LINE = re.compile(rb"\s*+(?:%b+(?:[^\S\n][^\n]*+)?)?" % _WORD, re.IG
 _ONE_WORD = re.compile(_WORD, re.IGNORECASE)
 
 
-class Speech(Enum):
+class WireProtocol(Enum):
     TLS = auto()
     HTTP = auto()
     OTHER = auto()
     MALFORMED = auto()
-    UNCLEAR = auto()  # more bytes are needed
+    INCOMPLETE = auto()  # more bytes are needed
 
 
 @dataclass(frozen=True)
-class Opening:
-    speech: Speech
+class SniffResult:
+    protocol: WireProtocol
     server_name: str | None = None  # as it was sent
 
 
-def read_opening(data: bytes) -> Opening:
+def sniff(data: bytes) -> SniffResult:
     if _TLS.match(data):
-        opening = _read_records(data)
+        sniffed = _read_records(data)
     elif _PERHAPS_TLS.fullmatch(data):
-        opening = Opening(Speech.UNCLEAR)
+        sniffed = SniffResult(WireProtocol.INCOMPLETE)
     elif _REQUEST_LINE.match(data):
-        opening = Opening(Speech.HTTP)
+        sniffed = SniffResult(WireProtocol.HTTP)
     else:
-        opening = Opening(Speech.UNCLEAR if _UNFINISHED_LINE.fullmatch(data) else Speech.OTHER)
-    if opening.speech is Speech.UNCLEAR and len(data) > HEAD_BYTES:
-        return Opening(Speech.OTHER if _ONE_WORD.fullmatch(data) else Speech.MALFORMED)
-    return opening
+        sniffed = SniffResult(
+            WireProtocol.INCOMPLETE if _UNFINISHED_LINE.fullmatch(data) else WireProtocol.OTHER
+        )
+    if sniffed.protocol is WireProtocol.INCOMPLETE and len(data) > HEAD_BYTES:
+        return SniffResult(WireProtocol.OTHER if _ONE_WORD.fullmatch(data) else WireProtocol.MALFORMED)
+    return sniffed
 
 
-class _Fields:
+class _TlsFields:
     """Reads TLS's length-prefixed fields. Running past the end is a ValueError."""
 
     def __init__(self, data: bytes) -> None:
@@ -69,37 +71,37 @@ class _Fields:
         return self.take(self.number(prefix))
 
 
-def _read_records(data: bytes) -> Opening:
+def _read_records(data: bytes) -> SniffResult:
     """A hello may be spread over several records."""
-    records, message = _Fields(data), bytearray()
+    records, message = _TlsFields(data), bytearray()
     try:
-        for _ in range(_MOST_RECORDS):
+        for _ in range(_MAX_RECORDS):
             if records.take(3)[0] != _HANDSHAKE or not (fragment := records.sized(2)):
-                return Opening(Speech.MALFORMED)
+                return SniffResult(WireProtocol.MALFORMED)
             message += fragment
             if len(message) >= 4 + int.from_bytes(message[1:4]):
                 break
     except ValueError:
-        return Opening(Speech.UNCLEAR)
+        return SniffResult(WireProtocol.INCOMPLETE)
     try:
-        names = _server_names(_Fields(_Fields(bytes(message[1:])).sized(3)))
+        names = _server_names(_TlsFields(_TlsFields(bytes(message[1:])).sized(3)))
     except ValueError:
-        return Opening(Speech.MALFORMED)
+        return SniffResult(WireProtocol.MALFORMED)
     if message[0] != _CLIENT_HELLO or len(names) > 1:
-        return Opening(Speech.MALFORMED)
-    return Opening(Speech.TLS, names[0] if names else None)
+        return SniffResult(WireProtocol.MALFORMED)
+    return SniffResult(WireProtocol.TLS, names[0] if names else None)
 
 
-def _server_names(hello: _Fields) -> list[str]:
+def _server_names(hello: _TlsFields) -> list[str]:
     hello.take(2 + 32)  # version, random
     for prefix in (1, 2, 1):  # session, ciphers, compression
         hello.sized(prefix)
-    extensions, names = _Fields(hello.sized(2) if hello else b""), []
+    extensions, names = _TlsFields(hello.sized(2) if hello else b""), []
     if hello:
         raise ValueError("bytes after the extensions")
     while extensions:
         kind, content = extensions.number(2), extensions.sized(2)
-        entries = _Fields(content[2:] if kind == _SERVER_NAME else b"")
+        entries = _TlsFields(content[2:] if kind == _SERVER_NAME else b"")
         while entries:
             entries.take(1)
             names.append(entries.sized(2).decode("ascii"))

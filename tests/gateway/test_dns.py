@@ -1,8 +1,8 @@
 import dnslib
 import pytest
 
-from containment.gateway import names
-from containment.gateway.names import Names
+from containment.gateway import dns
+from containment.gateway.dns import FakeDns
 
 
 def lookup(table, name, kind="A"):
@@ -18,7 +18,7 @@ def lookup(table, name, kind="A"):
 
 
 def test_each_name_has_one_address_that_leads_back_to_it():
-    table = Names()
+    table = FakeDns()
     (_, [a]), (_, [b]) = lookup(table, "a.test"), lookup(table, "b.test")
     assert lookup(table, "A.Test.") == ("NOERROR", [a])
     assert (table.host_at(a), table.host_at(b), table.host_at("127.0.0.1")) == ("a.test", "b.test", None)
@@ -27,23 +27,23 @@ def test_each_name_has_one_address_that_leads_back_to_it():
 
 @pytest.mark.parametrize("kind", ["AAAA", "TXT", "MX", "HTTPS"])
 def test_other_types_have_no_records(kind):
-    assert lookup(Names(), "a.test", kind) == ("NOERROR", [])
+    assert lookup(FakeDns(), "a.test", kind) == ("NOERROR", [])
 
 
 def test_localhost_stays_inside():
-    assert lookup(Names(), "app.localhost") == ("NOERROR", ["127.0.0.1"])
+    assert lookup(FakeDns(), "app.localhost") == ("NOERROR", ["127.0.0.1"])
 
 
 @pytest.mark.parametrize(
     "labels", [[b"a.b", b"test"], [b"a\0", b"test"], [b"2130706433"], [b"1"] * 4, [b"::1"], ["ü".encode()]]
 )
 def test_what_is_not_one_plain_name_does_not_exist(labels):
-    assert lookup(Names(), dnslib.DNSLabel(labels)) == ("NXDOMAIN", [])
+    assert lookup(FakeDns(), dnslib.DNSLabel(labels)) == ("NXDOMAIN", [])
 
 
 def test_the_table_is_bounded_and_a_forgotten_address_leads_nowhere(monkeypatch):
-    monkeypatch.setattr(names, "NAMES", 10)
-    table = Names()
+    monkeypatch.setattr(dns, "NAMES", 10)
+    table = FakeDns()
     made = []
     for number in range(100):
         made.append(table.address_of(f"{number}.test"))
@@ -53,8 +53,8 @@ def test_the_table_is_bounded_and_a_forgotten_address_leads_nowhere(monkeypatch)
 
 
 def test_an_address_that_comes_round_again_has_one_name(monkeypatch):
-    monkeypatch.setattr(names, "_POOL", 3)
-    table = Names()
+    monkeypatch.setattr(dns, "_POOL", 3)
+    table = FakeDns()
     for host in "abcdabe":
         assert table.host_at(table.address_of(host)) == host
 
@@ -70,4 +70,4 @@ def test_an_address_that_comes_round_again_has_one_name(monkeypatch):
     ],
 )
 def test_what_is_not_a_query_gets_no_answer(packet):
-    assert Names().answer(packet) is None
+    assert FakeDns().answer(packet) is None
