@@ -25,7 +25,7 @@ from containment.checks.scratch import (
 )
 from containment.errors import ContainmentError
 from containment.host.agents.catalog import installed, profile_for
-from containment.host.agents.setup import Setup
+from containment.host.agents.setup import AgentSetup
 from containment.host.config import REPOSITORY_FILE, load_policy, managed_file, own_file
 from containment.host.config_files import shown
 from containment.places import state_directory
@@ -163,7 +163,9 @@ def _agent(name: str, policy: Policy, root: Path) -> _CheckResult:
     """Only where a key comes from is looked at: no key command is run, and no login refreshed."""
     policy = dataclasses.replace(policy, offline=False)
     try:
-        found = Setup(policy, name, profile_for(name), root, (), ignored=partial(_ignored, root)).provide()
+        found = AgentSetup(
+            policy, name, profile_for(name), root, (), ignored=partial(_ignored, root)
+        ).provide()
     except ContainmentError as error:
         raise ContainmentError(f"would not start. {error.cause}", error.fix) from None
     remarks = "\n".join([*found.notices, *_left_out(name, views(found.left_out, root, Path.cwd()))])

@@ -10,9 +10,9 @@ from typing import NamedTuple
 from containment.errors import NOT_FOUND, ContainmentError
 from containment.host.agents.catalog import find_program, install_folder, is_installed_here, profile_for
 from containment.host.agents.memory import provide_memory
-from containment.host.agents.reading import by_mount
-from containment.host.agents.resume import resumed
-from containment.host.agents.setup import Setup
+from containment.host.agents.resume import resume_command
+from containment.host.agents.setup import AgentSetup
+from containment.host.agents.setup_reader import needs_mount
 from containment.host.provisions import Provisions
 from containment.host.toolchains.programs import provide_program
 from containment.host.toolchains.provide import provide_toolchains, untangle
@@ -43,7 +43,7 @@ def survey(
     """`own_command` is that of the session which `command` visits: its agent's files are there as usual."""
     program, *arguments = command
     agent, profile = Path(program).name, profile_for(program)
-    setup = Setup(policy, agent, profile, root, arguments, directory, ignored)
+    setup = AgentSetup(policy, agent, profile, root, arguments, directory, ignored)
     agents = setup.provide()
     programs = Provisions()
     if not policy.image:
@@ -64,14 +64,14 @@ def survey(
     elif own_command and (theirs := profile_for(own_command[0])):
         name, arguments_then = Path(own_command[0]).name, own_command[1:]
         provisions.add(
-            _files_of(Setup(policy, name, theirs, root, arguments_then, directory, ignored).provide())
+            _files_of(AgentSetup(policy, name, theirs, root, arguments_then, directory, ignored).provide())
         )
     untangle(provisions, root)
     for file, secret in sorted(absent_scripts(provisions, policy.mounts, root).items()):
         reason, advice = f"It holds what looks like {secret}.", "Better: move the secret out of the file."
-        provisions.left_out.append(by_mount(file, reason, advice))
+        provisions.left_out.append(needs_mount(file, reason, advice))
     start = [program, *(profile.arguments if profile else ())]
-    words = resumed(profile.resume, start, arguments) if profile and resuming else start + arguments
+    words = resume_command(profile.resume, start, arguments) if profile and resuming else start + arguments
     return Survey(agent, tuple(words), provisions)
 
 

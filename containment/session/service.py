@@ -14,7 +14,7 @@ from containment.errors import ContainmentError
 from containment.events import Event
 from containment.gateway.doors import Refusal
 from containment.host import system
-from containment.host.agents.secrets import redact
+from containment.host.agents.redaction import redact
 from containment.inside.workspace.frames import parents_of
 from containment.policy.hatches import Kind, net_pattern, parse_kind
 from containment.policy.left_out import LeftOut

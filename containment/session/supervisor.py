@@ -13,7 +13,7 @@ from containment.errors import TIMED_OUT, ContainmentError, trace
 from containment.events import Event
 from containment.files import remove_tree
 from containment.gateway.authority import Authority
-from containment.host.agents.secrets import redact
+from containment.host.agents.redaction import redact
 from containment.inside.channel import Channel
 from containment.policy.plan import HOME, Plan
 from containment.sandbox.base import Sandbox

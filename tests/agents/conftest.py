@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from containment.host.agents.placing import ORIGIN
+from containment.host.agents.setup_placer import ORIGIN
 from containment.host.survey import survey
 from containment.policy.plan import HOME
 from containment.policy.policy import Policy

@@ -6,8 +6,8 @@ import tomllib
 
 import pytest
 
-from containment.host.agents.reading import MAX_FILE
-from containment.host.agents.secrets import WITHHELD
+from containment.host.agents.redaction import WITHHELD
+from containment.host.agents.setup_reader import MAX_FILE
 from containment.host.config import load_policy
 from containment.policy.hatches import Kind
 from containment.policy.hosts import HostPattern

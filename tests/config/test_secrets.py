@@ -9,7 +9,7 @@ import pytest
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ed25519
 
-from containment.host.agents.secrets import WITHHELD, redact
+from containment.host.agents.redaction import WITHHELD, redact
 from containment.policy.secrets import SHAPES, Finding, find_secrets
 from tests.support.secrets import SAMPLES, noise
 

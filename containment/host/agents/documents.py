@@ -11,7 +11,7 @@ from typing import Any
 from containment import jsonc
 
 Document = dict[str, Any]
-Place = tuple[str, ...]
+KeyPath = tuple[str, ...]
 
 _YAML = (".yml", ".yaml")
 
@@ -71,11 +71,11 @@ def render(name: str, document: Document) -> bytes:
     return json.dumps(document, indent=2).encode() + b"\n"  # which is YAML too
 
 
-def place(dotted: str, root: Path | None = None) -> Place:
+def key_path(dotted: str, root: Path | None = None) -> KeyPath:
     return tuple(str(root) if key == "{root}" else key for key in dotted.split(".") if key)
 
 
-def find(value: Any, pattern: Place, above: Place = ()) -> Iterator[tuple[Place, Any]]:
+def find(value: Any, pattern: KeyPath, above: KeyPath = ()) -> Iterator[tuple[KeyPath, Any]]:
     """Each place that fits the pattern and is filled, with its value."""
     if not pattern:
         if value is not None:
@@ -87,7 +87,7 @@ def find(value: Any, pattern: Place, above: Place = ()) -> Iterator[tuple[Place,
 
 def get(document: Document, dotted: str) -> Any:
     """None for an empty place, and for no place: profiles leave out those that do not apply."""
-    return next((value for _, value in find(document, place(dotted))), None) if dotted else None
+    return next((value for _, value in find(document, key_path(dotted))), None) if dotted else None
 
 
 def text_at(document: Document, dotted: str) -> str:
@@ -100,7 +100,7 @@ def table_at(document: Document, dotted: str) -> Document:
     return value if isinstance(value, dict) else {}
 
 
-def strings(value: Any, above: Place = ()) -> Iterator[tuple[Place, str]]:
+def strings(value: Any, above: KeyPath = ()) -> Iterator[tuple[KeyPath, str]]:
     """Every string within, with its place. The items of a list share the list's."""
     if isinstance(value, str):
         yield above, value
@@ -112,7 +112,7 @@ def strings(value: Any, above: Place = ()) -> Iterator[tuple[Place, str]]:
             yield from strings(item, above)
 
 
-def put(document: Document, where: Place, value: Any) -> None:
+def put(document: Document, where: KeyPath, value: Any) -> None:
     for key in where[:-1]:
         if not isinstance(document.get(key), dict):
             document[key] = {}
@@ -120,7 +120,7 @@ def put(document: Document, where: Place, value: Any) -> None:
     document[where[-1]] = value
 
 
-def remove(document: Document, where: Place) -> None:
+def remove(document: Document, where: KeyPath) -> None:
     for _, table in find(document, where[:-1]):
         if isinstance(table, dict):
             table.pop(where[-1], None)

@@ -4,10 +4,10 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from containment.host.agents.documents import Document, Place, get, place, put, remove, table_at, text_at
+from containment.host.agents.documents import Document, KeyPath, get, key_path, put, remove, table_at, text_at
 from containment.host.agents.keyring import Keyring
-from containment.host.agents.secrets import is_secret_name, may_hold_secret
-from containment.host.agents.sources import from_command
+from containment.host.agents.redaction import is_secret_name, may_hold_secret
+from containment.host.agents.secret_sources import from_command
 from containment.policy.credentials import is_credential_header
 from containment.policy.profiles.accounts import Endpoint
 
@@ -42,27 +42,27 @@ def _refers_to_secret(text: str) -> bool:
     return not REFERENCE.fullmatch(text) and any(map(is_secret_name, names))
 
 
-def provider_name(endpoint: Endpoint, where: Place) -> str:
+def provider_name(endpoint: Endpoint, where: KeyPath) -> str:
     """Two MCP servers may have one name in different scopes, so theirs is the whole place."""
     return endpoint.provider or ".".join(where[-1:] if endpoint.model else where)
 
 
 def locate(endpoint: Endpoint, name: str, table: Document, keyring: Keyring, folder: Path) -> bool:
     """Learn where one table's server is. False if its URL is no good, or holds a secret."""
-    keyring.bind(name, endpoint.paths_of)
+    keyring.borrow_paths(name, endpoint.paths_of)
     dotted = next((dotted for dotted in endpoint.url if text_at(table, dotted)), None)
     if dotted is None:
         return True
     url = expand(text_at(table, dotted), keyring, folder)
     # A model gateway's path often holds an account's id, where a tool server's holds the key itself.
     is_secret = _refers_to_secret(text_at(table, dotted)) or (may_hold_secret(url) and not endpoint.model)
-    if is_secret or not keyring.point(name, url):
-        keyring.forget(name, f"The `{dotted}` of {name}")
-        remove(table, place(dotted))
+    if is_secret or not keyring.set_url(name, url):
+        keyring.reject_url(name, f"The `{dotted}` of {name}")
+        remove(table, key_path(dotted))
         return False
-    put(table, place(dotted), url)
+    put(table, key_path(dotted), url)
     if is_enabled(table):
-        keyring.open(name, model=endpoint.model)
+        keyring.allow(name, model=endpoint.model)
     return True
 
 
@@ -74,20 +74,20 @@ def broker(endpoint: Endpoint, name: str, table: Document, keyring: Keyring, fol
     """Put placeholders where one table has keys."""
     if not keyring.knows(name) or not is_enabled(table):
         return
-    name, model = keyring.stand_ins.get(name, name), endpoint.model
+    name, model = keyring.key_recipients.get(name, name), endpoint.model
     for tool, settings in endpoint.without_tool.items():
         if keyring.refuses_tool(tool):
             for dotted, value in settings.items():
-                put(table, place(dotted), value)
+                put(table, key_path(dotted), value)
     if written := text_at(table, endpoint.key):
-        remove(table, place(endpoint.key))
+        remove(table, key_path(endpoint.key))
         if key := expand(written, keyring, folder):
-            put(table, place(endpoint.key), keyring.add(name, endpoint.key, key, model=model))
+            put(table, key_path(endpoint.key), keyring.add(name, endpoint.key, key, model=model))
     if variable := text_at(table, endpoint.key_variable):
         keyring.add_variable(name, variable, model=model)
     if line := text_at(table, endpoint.key_command):
         source = from_command(["/bin/sh", "-c", line], HELPER_LIFETIME)
-        put(table, place(endpoint.key_command), f"echo {keyring.add(name, endpoint.key_command, source)}")
+        put(table, key_path(endpoint.key_command), f"echo {keyring.add(name, endpoint.key_command, source)}")
     for header, variable in table_at(table, endpoint.header_variables).items():
         keyring.add_variable(name, str(variable), header=header, model=model)
     broker_headers(name, table_at(table, endpoint.headers), keyring, folder, model=model)

@@ -6,11 +6,11 @@ import re
 from collections.abc import Iterable
 from functools import partial
 
-from containment.host.agents import restrictions
+from containment.host.agents import permission_rules
+from containment.host.agents.file_classifier import matches
 from containment.host.agents.keyring import Keyring
-from containment.host.agents.secrets import is_secret_name, may_hold_secret, redact
+from containment.host.agents.redaction import is_secret_name, may_hold_secret, redact
 from containment.host.agents.settings import with_home
-from containment.host.agents.sorting import fits
 from containment.policy.left_out import LeftOut
 from containment.policy.policy import Policy
 from containment.policy.profiles import Profile
@@ -54,7 +54,7 @@ def provide_environment(
 
 
 def _fits(name: str, patterns: Iterable[str]) -> bool:
-    return any(fits(name, pattern) for pattern in patterns)
+    return any(matches(name, pattern) for pattern in patterns)
 
 
 def _is_secret(name: str, value: str, keyring: Keyring) -> bool:
@@ -65,7 +65,7 @@ def _rules_in(value: str, keyring: Keyring) -> str:
     """A variable may hold a table of permissions, as JSON. Without it, the agent could do more."""
     clean = partial(redact, known=keyring.secrets)
     try:
-        rules = json.loads(value, object_hook=lambda table: restrictions.with_redacted_keys(table, clean))
+        rules = json.loads(value, object_hook=lambda table: permission_rules.with_redacted_keys(table, clean))
     except (ValueError, RecursionError):
         return ""
-    return json.dumps(rules) if restrictions.is_permission_table(rules) else ""
+    return json.dumps(rules) if permission_rules.is_permission_table(rules) else ""

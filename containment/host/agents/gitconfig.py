@@ -19,12 +19,12 @@ _HARMLESS = re.compile(
     r"|commit\.(verbose|cleanup|status)|core\.(abbrev|quotepath|whitespace|commentchar|safecrlf)"
 )
 # These have done their work outside, or the session's git directory has them.
-_SEEN_TO = re.compile(
+_ALREADY_HANDLED = re.compile(
     r"(include|includeif|safe|gc|maintenance|filter\.lfs)\..+"
     r"|core\.(excludesfile|attributesfile|hookspath|autocrlf|eol)"
 )
 _OF_REPOSITORY = re.compile(r"(core|extensions|remote|branch|submodule|lfs|index)\..+")
-_LARGEST = 1 << 20
+_MAX_ATTRIBUTES_SIZE = 1 << 20
 
 
 def _quoted(text: str) -> str:
@@ -48,7 +48,7 @@ def provide_git(root: Path, credentials: Sequence[Credential]) -> Provisions:
             else:
                 header = f"{section} {_quoted('.'.join(middle))}" if middle else section
                 lines += [f"[{header}]", f"\t{key} = {_quoted(value)}"]
-        elif not _SEEN_TO.fullmatch(name) and scope != "system":
+        elif not _ALREADY_HANDLED.fullmatch(name) and scope != "system":
             dropped += [shown] if scope == "global" or not _OF_REPOSITORY.fullmatch(name) else []
     if dropped:
         provisions.left_out.append(
@@ -78,7 +78,7 @@ def _settings(root: Path) -> Iterator[tuple[str, str, str]]:
 def _holds_secret(name: str, value: str) -> bool:
     if not name.startswith("alias."):
         return bool(scan_text(value))
-    from containment.host.agents.secrets import may_hold_secret
+    from containment.host.agents.redaction import may_hold_secret
 
     return may_hold_secret(value)
 
@@ -87,9 +87,9 @@ def _provide_attributes(provisions: Provisions, file: Path) -> None:
     """A relative path would be the project's, and is not followed."""
     if file.is_absolute() and os.path.isfile(file) and os.access(file, os.R_OK):
         with file.open("rb") as opened:
-            content = opened.read(_LARGEST + 1)
-        if len(content) > _LARGEST or scan(content):
-            reason = f"It is larger than {_LARGEST >> 20} MiB, or holds what looks like a secret."
+            content = opened.read(_MAX_ATTRIBUTES_SIZE + 1)
+        if len(content) > _MAX_ATTRIBUTES_SIZE or scan(content):
+            reason = f"It is larger than {_MAX_ATTRIBUTES_SIZE >> 20} MiB, or holds what looks like a secret."
             provisions.left_out.append(LeftOut(str(file), reason, advice="Keep only git attributes in it."))
         else:
             provisions.home_files[".config/git/attributes"] = content

@@ -16,7 +16,7 @@ _XDG = {
 }
 
 
-class Home:
+class AgentHome:
     """A name is a path from HOME inside, or an absolute one. `folders` are the names of the agent's own."""
 
     def __init__(self, moved: Mapping[str, str], folders: Iterable[str] = ()) -> None:

@@ -7,8 +7,8 @@ from dataclasses import replace
 from containment.errors import ContainmentError
 from containment.host.agents.catalog import find_program
 from containment.host.agents.providers import Providers
+from containment.host.agents.secret_sources import SecretSource, checked_key, from_command
 from containment.host.agents.sites import LOOPBACK
-from containment.host.agents.sources import Source, checked, from_command
 from containment.host.provisions import Provisions
 from containment.policy.credentials import Credential
 from containment.policy.hatches import Kind
@@ -37,12 +37,16 @@ class Keyring:
         self.providers = Providers(policy.credentials)
         self.secrets: set[str] = set()  # those seen so far, to keep out of copied files
         self.placeholders: dict[str, str] = {}  # one for each provider that has a key
-        self.lost: dict[str, LeftOut] = {}  # the providers that the person has, and that cannot be brokered
+        self.unusable: dict[
+            str, LeftOut
+        ] = {}  # the providers that the person has, and that cannot be brokered
         self.handed_in: set[str] = set()  # those whose real key the person put inside
-        self.stand_ins: dict[str, str] = {}  # the provider that gets the keys which settings give to another
+        self.key_recipients: dict[
+            str, str
+        ] = {}  # the provider that gets the keys which settings give to another
         self.has_model = False
         self._policy = policy
-        self._issued: dict[str, str | Source] = {}  # by placeholder
+        self._issued: dict[str, str | SecretSource] = {}  # by placeholder
         self._wanted: list[str] = []
         usual = list(self.providers.models)
         for name in (name for each in wanted for name in (usual if each == "*" else [each])):
@@ -59,20 +63,20 @@ class Keyring:
     def want(self, name: str) -> None:
         """Take a known provider as a model's, whose key is looked for in the environment."""
         if name in self.providers.on_choice:
-            self.providers.describe(name, self.providers.on_choice[name])
+            self.providers.define(name, self.providers.on_choice[name])
         self._wanted.append(name)
         self.providers.models.append(name)
 
     def has_key(self, name: str) -> bool:
         return name in self.placeholders or name in self.handed_in
 
-    def point(self, name: str, url: str) -> bool:
+    def set_url(self, name: str, url: str) -> bool:
         """Put `url` in place of the usual host of a provider, known or new. False if it is unfit."""
-        if (is_fit := self.providers.point(name, url)) and name not in self.providers.withdrawn:
-            self.lost.pop(name, None)
+        if (is_fit := self.providers.set_url(name, url)) and name not in self.providers.excluded:
+            self.unusable.pop(name, None)
         return is_fit
 
-    def bind(self, name: str, paths_of: str) -> None:
+    def borrow_paths(self, name: str, paths_of: str) -> None:
         """Hold a provider that has no paths of its own to those of another."""
         if paths_of and not self.knows(paths_of):
             raise ContainmentError(
@@ -80,7 +84,7 @@ class Keyring:
                 'Name a built-in one, such as "openai", or "compatible" for all the usual model paths.',
             )
         if paths_of:
-            self.providers.bind(name, paths_of)
+            self.providers.borrow_paths(name, paths_of)
 
     def leave_out(self, thing: LeftOut) -> None:
         self.provisions.add(Provisions(left_out=[thing]))
@@ -97,28 +101,28 @@ class Keyring:
         for name in dict.fromkeys(self._wanted):
             read = (each for each in self.providers.known[name].url_variables if each not in unread)
             variable = next(filter(self.variables.get, read), None)
-            if variable is None or name in self.providers.withdrawn:
+            if variable is None or name in self.providers.excluded:
                 continue
-            if self.point(name, self.variables[variable]):
+            if self.set_url(name, self.variables[variable]):
                 self.provisions.environment[variable] = self.variables[variable]
-                self.open(name)
+                self.allow(name)
             else:
-                self.forget(name, variable)
+                self.reject_url(name, variable)
 
-    def forget(self, name: str, url: str) -> None:
+    def reject_url(self, name: str, url: str) -> None:
         """For a bad URL, which `url` names: a key that is meant for there must not go to the usual host."""
-        self.providers.unplace(name)
+        self.providers.clear_hosts(name)
         reason = f"{url} is not a plain http or https URL, or holds a secret."
-        self.lost[name] = LeftOut(name, reason, advice=_PLAIN_URL)
-        self.leave_out(self.lost[name])
+        self.unusable[name] = LeftOut(name, reason, advice=_PLAIN_URL)
+        self.leave_out(self.unusable[name])
 
-    def lose(self, name: str, thing: LeftOut) -> None:
+    def mark_unusable(self, name: str, thing: LeftOut) -> None:
         """The person's account there cannot be brokered. No other key of that provider takes its place."""
-        self.providers.withdrawn.add(name)
-        self.lost[name] = thing
+        self.providers.excluded.add(name)
+        self.unusable[name] = thing
         self.leave_out(thing)
 
-    def open(self, name: str, *, model: bool = True) -> None:
+    def allow(self, name: str, *, model: bool = True) -> None:
         """Allow a provider's hosts. Levels without downloads reach the model and nothing else."""
         hosts = [(host, site.vouched) for site in self.providers.sites(name) for host in site.hosts]
         self.has_model |= model and bool(hosts)
@@ -141,7 +145,7 @@ class Keyring:
         self,
         name: str,
         label: str,
-        secret: str | Source,
+        secret: str | SecretSource,
         *,
         header: str = "",
         model: bool = True,
@@ -163,12 +167,12 @@ class Keyring:
         if not header or header.lower() in provider.headers:
             self.placeholders.setdefault(name, placeholder)
         if not provider.needs_grant:
-            self.open(name, model=model)
+            self.allow(name, model=model)
         for site in sites:
             credential = Credential(
                 name,
                 placeholder,
-                (lambda: checked(secret, label)) if isinstance(secret, str) else secret,
+                (lambda: checked_key(secret, label)) if isinstance(secret, str) else secret,
                 site.hosts,
                 (header.lower(),) if header else provider.headers,
                 site.paths,
@@ -181,7 +185,7 @@ class Keyring:
             self._keep(credential)
         return placeholder
 
-    def _issue(self, name: str, label: str, secret: str | Source) -> str:
+    def _issue(self, name: str, label: str, secret: str | SecretSource) -> str:
         """Two files may give one provider a key each, under the same label."""
         while True:
             number = zlib.crc32(f"{name} {label}".encode(errors="replace"))
@@ -209,7 +213,9 @@ class Keyring:
                 name, variable, secret, header=header, model=model
             )
 
-    def add_source(self, name: str, label: str, source: str | Source, variables: Iterable[str] = ()) -> None:
+    def add_source(
+        self, name: str, label: str, source: str | SecretSource, variables: Iterable[str] = ()
+    ) -> None:
         placeholder = self.add(name, label, source, model=name in self.providers.models)
         for variable in variables or self.providers.known[name].variables[:1]:
             self.provisions.environment[variable] = placeholder
@@ -219,13 +225,13 @@ class Keyring:
         known, models = self.providers.known, self.providers.models
         hatches = [name for name, each in known.items() if each.needs_grant or name not in models]
         for name in dict.fromkeys([*self._wanted, *hatches]):
-            provider, own = known[name], self.providers.own.get(name)
+            provider, own = known[name], self.providers.configured.get(name)
             if provider.needs_grant and Kind.CREDENTIAL not in self._policy.hatches:
                 continue
-            if name in self.providers.withdrawn:
+            if name in self.providers.excluded:
                 self._withhold(name)
             elif any(variable in self._policy.environment for variable in provider.variables):
-                self.step_aside(name)
+                self.stop_brokering(name)
             elif own and (own.command or own.env):
                 self._add_own(name)
             elif name in models:
@@ -240,15 +246,15 @@ class Keyring:
         for variable in filter(self.variables.get, self.providers.known[name].variables):
             self.secrets.add(self.variables[variable])
             is_anothers = any(
-                variable in self.providers.known[other].variables or other in self.stand_ins.values()
-                for other in set(self._wanted) - self.providers.withdrawn
+                variable in self.providers.known[other].variables or other in self.key_recipients.values()
+                for other in set(self._wanted) - self.providers.excluded
             )
-            if name not in self.lost and not is_anothers and variable not in self._policy.environment:
+            if name not in self.unusable and not is_anothers and variable not in self._policy.environment:
                 self.leave_out(LeftOut(variable, "The agent is set not to use this key's provider."))
 
     def _add_own(self, name: str) -> None:
-        own = self.providers.own[name]
-        if not self.providers.hosts(name) and name not in self.lost:
+        own = self.providers.configured[name]
+        if not self.providers.hosts(name) and name not in self.unusable:
             if name in self.providers.on_choice or name in _catalogued():
                 return  # another agent's
             raise ContainmentError(
@@ -260,11 +266,11 @@ class Keyring:
             advice = f"Set it in this shell, or change `env` under [credentials.{name}]."
             self.leave_out(LeftOut(f"the credential {name}", f"{own.env} is not set.", advice=advice))
 
-    def step_aside(self, name: str) -> None:
+    def stop_brokering(self, name: str) -> None:
         """The person put a real key inside with --env, which a broker on its hosts would refuse."""
         hosts = set(self.providers.hosts(name))
         if name in self.providers.models:
-            self.open(name)
+            self.allow(name)
         self.provisions.credentials = [
             each for each in self.provisions.credentials if hosts.isdisjoint(each.hosts)
         ]
@@ -273,7 +279,7 @@ class Keyring:
         ]
         self.handed_in.update((name, *sharing))
         for other in sharing:
-            self.providers.unplace(other)
+            self.providers.clear_hosts(other)
 
 
 def _catalogued() -> Iterable[str]:

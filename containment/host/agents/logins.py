@@ -3,26 +3,26 @@
 from collections.abc import Sequence
 
 from containment.host.agents import documents
-from containment.host.agents.documents import Document, Place, find, place, put, text_at
-from containment.host.agents.home import Home
+from containment.host.agents.documents import Document, KeyPath, find, key_path, put, text_at
+from containment.host.agents.home import AgentHome
 from containment.host.agents.keyring import PLACEHOLDER_END, Keyring
-from containment.host.agents.refresh import LiveLogin
-from containment.host.agents.sources import Cached, Source
+from containment.host.agents.login_refresh import RefreshingLogin
+from containment.host.agents.secret_sources import CachedSecret, SecretSource
 from containment.policy.left_out import LeftOut
 from containment.policy.profiles import Profile
 from containment.policy.profiles.accounts import Login, Refresh
 from containment.policy.rules import Pin
 
 # Inside, a login never looks due, so the agent never tries to refresh it.
-_FAR_OFF = "2100-01-01T00:00:00Z"
-FAR_OFF_MILLISECONDS = 4_102_444_800_000
+_FAR_FUTURE = "2100-01-01T00:00:00Z"
+FAR_FUTURE_MS = 4_102_444_800_000
 
 
 class Logins:
     """`real` is what each file holds on the host, and `inside` what it will hold in the sandbox."""
 
     def __init__(
-        self, agent: str, profile: Profile, home: Home, keyring: Keyring, pins: Sequence[Pin]
+        self, agent: str, profile: Profile, home: AgentHome, keyring: Keyring, pins: Sequence[Pin]
     ) -> None:
         self._agent, self._home, self._keyring, self._pins = agent, home, keyring, pins
         self._package = profile.install.npm if profile.install else ""
@@ -42,33 +42,33 @@ class Logins:
         keyring = self._keyring
         for login in self.kinds:
             theirs, ours = self.real[login.file], self.inside[login.file]
-            for where, secret in find(theirs, place(login.secret)):
+            for where, secret in find(theirs, key_path(login.secret)):
                 if secret and isinstance(secret, str):
                     self._bring(login, where, secret)
             if login.or_key and not ours and login.provider in keyring.placeholders:
-                _fill(login, place(login.secret), keyring.placeholders[login.provider], ours)
+                _fill(login, key_path(login.secret), keyring.placeholders[login.provider], ours)
 
-    def _bring(self, login: Login, where: Place, secret: str) -> None:
+    def _bring(self, login: Login, where: KeyPath, secret: str) -> None:
         keyring, theirs, ours = self._keyring, self.real[login.file], self.inside[login.file]
-        name = dict(zip(place(login.secret), where, strict=True)).get("*", "")
+        name = dict(zip(key_path(login.secret), where, strict=True)).get("*", "")
         provider, refresh = login.provider or name, login.refresh
         keyring.secrets.update((secret, text_at(theirs, refresh.token) if refresh else secret))
-        if provider in keyring.providers.withdrawn:
+        if provider in keyring.providers.excluded:
             return
         if not keyring.knows(provider):
-            keyring.lose(provider, unknown_host(provider))
+            keyring.mark_unusable(provider, unknown_host(provider))
             return
-        keyring.bind(provider, login.paths_of)
-        source: str | Source = secret
+        keyring.borrow_paths(provider, login.paths_of)
+        source: str | SecretSource = secret
         if refresh:
             locks = [self._home.locate(lock) for lock in refresh.locks]
             file = self._home.locate(login.file)
-            live = LiveLogin(self._agent, file, login.secret, refresh, locks, self._pins, self._package)
-            source = Cached(live, lifetime=0)
+            live = RefreshingLogin(self._agent, file, login.secret, refresh, locks, self._pins, self._package)
+            source = CachedSecret(live, lifetime=0)
             _never_due(refresh, theirs, ours)
         _fill(login, where, keyring.add(provider, login.file, source), ours)
         for kept in login.keep:
-            for spot, value in find(theirs, tuple(name if key == "*" else key for key in place(kept))):
+            for spot, value in find(theirs, tuple(name if key == "*" else key for key in key_path(kept))):
                 put(ours, spot, value)
 
 
@@ -77,19 +77,19 @@ def unknown_host(provider: str) -> LeftOut:
     return LeftOut(f"the key for {provider}", f"The host of {provider} is not known.", advice=advice)
 
 
-def _fill(login: Login, where: Place, placeholder: str, ours: Document) -> None:
+def _fill(login: Login, where: KeyPath, placeholder: str, ours: Document) -> None:
     put(ours, where, placeholder)
     for dotted, value in login.set.items():
-        put(ours, place(dotted), value)
+        put(ours, key_path(dotted), value)
 
 
 def _never_due(refresh: Refresh, theirs: Document, ours: Document) -> None:
     unsigned = text_at(theirs, refresh.identity).rpartition(".")[0] + ".unsigned"
     for where, value in (
         (refresh.token, f"refresh{PLACEHOLDER_END}"),
-        (refresh.expires, FAR_OFF_MILLISECONDS),
-        (refresh.refreshed, _FAR_OFF),
+        (refresh.expires, FAR_FUTURE_MS),
+        (refresh.refreshed, _FAR_FUTURE),
         (refresh.identity, unsigned),
     ):
         if where:
-            put(ours, place(where), value)
+            put(ours, key_path(where), value)

@@ -8,8 +8,8 @@ from string import Template
 
 from containment.errors import ContainmentError
 from containment.host.agents import documents
-from containment.host.agents.home import Home
-from containment.host.agents.secrets import redact
+from containment.host.agents.home import AgentHome
+from containment.host.agents.redaction import redact
 from containment.host.config_files import shown
 from containment.host.memory_places import Place
 from containment.host.provisions import Provisions
@@ -19,14 +19,14 @@ from containment.policy.left_out import LeftOut
 from containment.policy.profiles import Profile
 from containment.policy.profiles.memory import Memory
 
-_LARGEST_SETTINGS = 1 << 20
+_MAX_SETTINGS_SIZE = 1 << 20
 
 
 def provide_memory(
     provisions: Provisions, profile: Profile, root: Path, directory: Path, secrets: Iterable[str]
 ) -> None:
     """Comes after the agent's settings, variables and instructions, which it adjusts and refers to."""
-    home, known = Home(profile.moved), list(secrets)
+    home, known = AgentHome(profile.moved), list(secrets)
     for memory in profile.memory:
         host = _moved(memory, home, provisions) or _usual(memory, home, profile.instructions)
         setting = next((way for way in memory.moved_by if "#" in way), "")
@@ -45,13 +45,13 @@ def provide_memory(
             provisions.left_out.append(LeftOut(shown(host), reason, advice="Make it a folder of yours."))
 
 
-def _usual(memory: Memory, home: Home, instructions: Sequence[str]) -> Path:
+def _usual(memory: Memory, home: AgentHome, instructions: Sequence[str]) -> Path:
     sources = instructions if memory.path in instructions else [memory.path]
     found = (name for name in sources if memory.path.endswith(reading.SUFFIX) and home.text(name))
     return home.locate(next(found, memory.created_as or memory.path))
 
 
-def _moved(memory: Memory, home: Home, provisions: Provisions) -> Path | None:
+def _moved(memory: Memory, home: AgentHome, provisions: Provisions) -> Path | None:
     """A variable that moves it stays outside: the review must know its place inside."""
     values = []
     for way in memory.moved_by:
@@ -68,7 +68,7 @@ def _moved(memory: Memory, home: Home, provisions: Provisions) -> Path | None:
 
 def _setting(file: Path, dotted: str) -> str:
     with suppress(OSError, ValueError):
-        is_fit = file.is_file() and file.stat().st_size <= _LARGEST_SETTINGS
+        is_fit = file.is_file() and file.stat().st_size <= _MAX_SETTINGS_SIZE
         if is_fit and dotted.rpartition(".")[2].encode() in file.read_bytes():  # it saves the parsing
             return documents.text_at(documents.read(file), dotted)
     return ""

@@ -12,7 +12,7 @@ from pathlib import Path
 from containment.host.agents.catalog import install_folder
 
 _SCRIPT_HEAD = 8192
-_MOST_WRAPPERS = 16
+_MAX_WRAPPERS = 16
 _PATH_IN_SCRIPT = re.compile(r"(?:\$\{?\w+\}?|~)?/[\w.@+/-]+")
 # Where the shims of version managers, and npx, find a package.
 _SHARED_MODULES = (
@@ -52,7 +52,7 @@ def _programs(name: str) -> Iterator[Path]:
     """Each on PATH, since a wrapper may call the next, and what the wrappers name."""
     pending = [os.path.join(folder, name) for folder in os.get_exec_path() if os.path.isabs(folder)]
     seen: set[str] = set()
-    while pending and len(seen) < _MOST_WRAPPERS:
+    while pending and len(seen) < _MAX_WRAPPERS:
         if not os.path.isfile(path := pending.pop(0)) or (real := os.path.realpath(path)) in seen:
             continue
         seen.add(real)

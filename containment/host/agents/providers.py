@@ -16,18 +16,18 @@ class Providers:
         built_in = known_providers()
         self.known = {name: each for name, each in built_in.items() if not each.on_choice}
         self.on_choice = {name: each for name, each in built_in.items() if each.on_choice}
-        self.own = {setting.name: setting for setting in settings}
+        self.configured = {setting.name: setting for setting in settings}
         self.models = [name for name, known in self.known.items() if not known.needs_grant]
-        self.withdrawn: set[str] = set()  # no key of theirs goes anywhere
+        self.excluded: set[str] = set()  # no key of theirs goes anywhere
         self._urls: dict[str, str] = {}  # where the person's settings moved a provider to
         self._more: dict[str, list[Site]] = {}  # where it is besides
         self._paths_of: dict[str, str] = {}  # whose paths a provider without any takes
-        for name in self.own:
-            self.describe(name, self.known.get(name, Provider()))
+        for name in self.configured:
+            self.define(name, self.known.get(name, Provider()))
 
-    def describe(self, name: str, provider: Provider) -> None:
+    def define(self, name: str, provider: Provider) -> None:
         """What the person's `[credentials]` say of it comes first."""
-        if own := self.own.get(name):
+        if own := self.configured.get(name):
             provider = replace(
                 provider,
                 hosts=own.hosts or provider.hosts,
@@ -38,7 +38,7 @@ class Providers:
         self.known[name] = provider
 
     def has_own_hosts(self, name: str) -> bool:
-        return name in self.own and bool(self.own[name].hosts)
+        return name in self.configured and bool(self.configured[name].hosts)
 
     def serves(self, host: HostPattern) -> bool:
         return any(host in provider.hosts for provider in self.known.values())
@@ -46,7 +46,7 @@ class Providers:
     def is_moved(self, name: str) -> bool:
         return name in self._urls
 
-    def point(self, name: str, url: str) -> bool:
+    def set_url(self, name: str, url: str) -> bool:
         """Put `url` in place of a provider's usual host. False if it is not fit for that."""
         if is_fit := site_at(url, ()) is not None:
             known = self.known.get(name, Provider())
@@ -54,34 +54,34 @@ class Providers:
             self._urls[name] = url
         return is_fit
 
-    def point_back(self, name: str) -> None:
+    def reset_url(self, name: str) -> None:
         self._urls.pop(name, None)
 
-    def extend(self, name: str, url: str, paths: Words = (), *, vouched: bool = True) -> bool:
+    def add_url(self, name: str, url: str, paths: Words = (), *, vouched: bool = True) -> bool:
         """Add a place to a provider's. Without `paths`, its key goes with the usual model calls there."""
         if site := site_at(url, paths or self.known["compatible"].paths, vouched=vouched):
             self._more.setdefault(name, []).append(site)
         return site is not None
 
-    def unplace(self, name: str) -> None:
+    def clear_hosts(self, name: str) -> None:
         """It is nowhere, until it is pointed somewhere."""
         self.known[name] = replace(self.known.get(name, Provider()), hosts=())
         self._urls.pop(name, None)
         self._more.pop(name, None)
 
-    def bind(self, name: str, paths_of: str) -> None:
+    def borrow_paths(self, name: str, paths_of: str) -> None:
         """Hold a provider that has no paths of its own to those of another, and to its headers."""
         self._paths_of[name] = paths_of
         if (known := self.known.get(name)) and not known.variables and known.paths == EVERY_PATH:
-            self.describe(name, replace(known, headers=KEY_HEADERS))
+            self.define(name, replace(known, headers=KEY_HEADERS))
 
     def own_paths(self, name: str) -> Words:
-        own = self.own.get(name.lower())  # an agent's settings may name a provider in any case
+        own = self.configured.get(name.lower())  # an agent's settings may name a provider in any case
         return own.paths if own else ()
 
     def sites(self, name: str) -> list[Site]:
         """The person's own paths add to a provider's list. With no such list, they are all there is."""
-        if name in self.withdrawn:
+        if name in self.excluded:
             return []
         known, own = self.known[name], self.own_paths(name)
         paths = known.paths

@@ -8,7 +8,7 @@ from enum import StrEnum, auto
 from typing import NamedTuple
 
 
-class Use(StrEnum):
+class ReferenceKind(StrEnum):
     PATH = auto()  # a setting names a file or a folder
     COMMAND = auto()  # a word of a command line, or a script that another one runs or loads
     IMPORT = auto()  # `@path` in instructions
@@ -17,13 +17,13 @@ class Use(StrEnum):
 
 class Reference(NamedTuple):
     word: str
-    use: Use
+    use: ReferenceKind
 
 
 # Why the references in a file are not followed. Each goes on from "FILE names it, ".
 FROM_PROJECT = "and a project could name any file"
 FROM_AGENT = "and lies where an agent can write"
-FROM_STRANGER = "and may be a stranger's work"
+FROM_THIRD_PARTY = "and may be a stranger's work"
 FROM_ELSEWHERE = "and lies in a repository or is not yours"
 
 SCRIPT = re.compile(r"\.(sh|bash|zsh|fish|py|[cm]?[jt]s|rb|pl|php|lua|jq|awk)$")
@@ -37,7 +37,7 @@ _BESIDE_SCRIPT = re.compile(rf"""(?:\)|\$(?!HOME)\w+|\$\{{(?!HOME)[^}}\s]+\}})"?
 _PYTHON_IMPORT = re.compile(r"(?m)^[ \t]*(?:from|import) +\.?(\w+)")
 _JS_IMPORT = re.compile(r"""(?:from|import|require)[ (]*["'](\.\.?/[^"'\n]+)["']""")
 _JS_ENDINGS = ("", ".js", ".ts", ".mjs", ".json", "/index.js", "/index.ts")
-_LONGEST_LINE = 1 << 17  # of a command that Linux would run; shlex takes minutes over a much longer word
+_MAX_COMMAND_LINE = 1 << 17  # of a command that Linux would run; shlex takes minutes over a much longer word
 _WRITES_TO = re.compile(r"&?>[>|&]?|tee")
 
 
@@ -48,7 +48,7 @@ def is_rooted(word: str) -> bool:
 
 def in_command(line: str) -> list[str]:
     """The words of a command line, also of one that it hands to a shell, less those that it writes to."""
-    if len(line) > _LONGEST_LINE:
+    if len(line) > _MAX_COMMAND_LINE:
         return []
     lexer = shlex.shlex(line, posix=True, punctuation_chars=True)
     lexer.whitespace_split = True
@@ -75,17 +75,17 @@ def in_file(name: str, text: str) -> Iterator[Reference]:
         yield from _in_script(text)
     elif "@" in text:
         for word in _IMPORT.findall(_CODE.sub("", text)):
-            yield Reference(word.replace("\\ ", " ").rstrip(".,;:)!?"), Use.IMPORT)
+            yield Reference(word.replace("\\ ", " ").rstrip(".,;:)!?"), ReferenceKind.IMPORT)
     if "/" in text:
         for home, path in _ROOTED.findall(text):
             is_run = SCRIPT.search(path) or (is_script and "/bin/" in path)
-            yield Reference(home + path, Use.COMMAND if is_run else Use.MENTION)
+            yield Reference(home + path, ReferenceKind.COMMAND if is_run else ReferenceKind.MENTION)
 
 
 def _in_script(text: str) -> Iterator[Reference]:
     for path in _BESIDE_SCRIPT.findall(text):
-        yield Reference(path, Use.COMMAND if SCRIPT.search(path) else Use.MENTION)
+        yield Reference(path, ReferenceKind.COMMAND if SCRIPT.search(path) else ReferenceKind.MENTION)
     for module in _PYTHON_IMPORT.findall(text):
-        yield from (Reference(module + ending, Use.COMMAND) for ending in (".py", "/__init__.py"))
+        yield from (Reference(module + ending, ReferenceKind.COMMAND) for ending in (".py", "/__init__.py"))
     for path in _JS_IMPORT.findall(text):
-        yield from (Reference(path + ending, Use.COMMAND) for ending in _JS_ENDINGS)
+        yield from (Reference(path + ending, ReferenceKind.COMMAND) for ending in _JS_ENDINGS)

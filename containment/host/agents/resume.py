@@ -12,7 +12,7 @@ _WITH_NEWEST = (
 )
 
 
-def _sort(resume: Resume, arguments: Sequence[str]) -> tuple[list[str], list[str]]:
+def _split_arguments(resume: Resume, arguments: Sequence[str]) -> tuple[list[str], list[str]]:
     """The options that are worth repeating, with their values, and all other words."""
     kept: list[str] = []
     others: list[str] = []
@@ -35,11 +35,11 @@ def _sort(resume: Resume, arguments: Sequence[str]) -> tuple[list[str], list[str
     return kept, others
 
 
-def resumed(resume: Resume, start: Sequence[str], arguments: Sequence[str]) -> list[str]:
+def resume_command(resume: Resume, start: Sequence[str], arguments: Sequence[str]) -> list[str]:
     """`start` is the program with the profile's arguments. With no way to resume, it is started as before."""
     if not resume.arguments:
         return [*start, *arguments]
-    kept = _sort(resume, arguments)[0]
+    kept = _split_arguments(resume, arguments)[0]
     if not resume.conversations:
         return [*start, *resume.arguments, *kept]
     return [
@@ -58,5 +58,5 @@ def wants_resume(command: Sequence[str]) -> bool:
     """Whether this is the agent's own way to ask for its last conversation, such as `claude -c`."""
     profile = profile_for(command[0]) if command else None
     return profile is not None and not set(profile.resume.asked_by).isdisjoint(
-        _sort(profile.resume, command[1:])[1]
+        _split_arguments(profile.resume, command[1:])[1]
     )

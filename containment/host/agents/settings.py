@@ -7,13 +7,13 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from containment.host.agents import documents, endpoints, references, restrictions
-from containment.host.agents.documents import Document, Place, find, get, place, put, remove, table_at
+from containment.host.agents import documents, endpoints, permission_rules, references
+from containment.host.agents.documents import Document, KeyPath, find, get, key_path, put, remove, table_at
 from containment.host.agents.keyring import PLACEHOLDER_END, Keyring
-from containment.host.agents.reading import HAND_IN, MAX_FILE, Reader
-from containment.host.agents.references import Reference, Use
-from containment.host.agents.secrets import WITHHELD, is_secret_name, may_hold_secret, redact
-from containment.host.agents.settings_sources import Source
+from containment.host.agents.redaction import WITHHELD, is_secret_name, may_hold_secret, redact
+from containment.host.agents.references import Reference, ReferenceKind
+from containment.host.agents.settings_sources import SettingsSource
+from containment.host.agents.setup_reader import MAX_FILE, USE_VARIABLE, SetupReader
 from containment.host.config_files import shown
 from containment.policy.left_out import LeftOut
 from containment.policy.plan import HOME
@@ -24,11 +24,11 @@ _PASSED_TO_PROGRAMS = frozenset({"env", "environment", "set", "set-env", "args",
 # As in "get_token": "deny", and "server.key": "none".
 _PERMISSIONS = frozenset({"allow", "ask", "deny", "none", "read", "write", "prompt", "forbidden"})
 _BESIDE_COMMANDS = frozenset({"if", "matcher", "prompt", "description", "url", "headers"})
-_DEEPEST = 64
+_MAX_DEPTH = 64
 
 
 class SettingsFile:
-    def __init__(self, source: Source, root: Path) -> None:
+    def __init__(self, source: SettingsSource, root: Path) -> None:
         self.source, self.settings = source, source.settings
         self.notices: list[str] = []
         self.left_out: list[LeftOut] = []
@@ -36,7 +36,7 @@ class SettingsFile:
         self.document: Document = {}
         self._root = root
         self._folder = (source.paths[0] if source.paths else source.inside).parent
-        self._harmless: set[Place] = set()
+        self._harmless: set[KeyPath] = set()
         self._withheld: list[str] = []
         whole = self._read()
         self._as_read = copy.deepcopy(whole) if not source.inside.is_relative_to(HOME) else None
@@ -58,7 +58,7 @@ class SettingsFile:
                     documents.read(path) if path else documents.parse(label, os.environ[self.source.variable])
                 )
                 if not self.source.is_own and _is_too_deep(top):
-                    raise ValueError(f"{label} is nested more than {_DEEPEST} deep")
+                    raise ValueError(f"{label} is nested more than {_MAX_DEPTH} deep")
                 documents.overlay(whole, top)
             except ValueError as error:
                 entry = LeftOut(label, f"{error}.", advice="Correct it, and start or resume the session.")
@@ -71,17 +71,17 @@ class SettingsFile:
     def is_unchanged(self) -> bool:
         return self.document == self._as_read
 
-    def _find(self, document: Document, patterns: Iterable[str]) -> list[tuple[Place, Any]]:
-        return [found for pattern in patterns for found in find(document, place(pattern, self._root))]
+    def _find(self, document: Document, patterns: Iterable[str]) -> list[tuple[KeyPath, Any]]:
+        return [found for pattern in patterns for found in find(document, key_path(pattern, self._root))]
 
-    def _lies_in(self, where: Place, patterns: Iterable[str]) -> bool:
+    def _lies_in(self, where: KeyPath, patterns: Iterable[str]) -> bool:
         return any(
             len(pattern) <= len(where)
             and all(it in ("*", key) for it, key in zip(pattern, where, strict=False))
-            for pattern in (place(dotted, self._root) for dotted in patterns)
+            for pattern in (key_path(dotted, self._root) for dotted in patterns)
         )
 
-    def _servers(self) -> Iterator[tuple[Endpoint, Place, Document]]:
+    def _servers(self) -> Iterator[tuple[Endpoint, KeyPath, Document]]:
         for endpoint in self.settings.endpoints:
             for where, table in self._find(self.document, [endpoint.at]):
                 if isinstance(table, dict):
@@ -103,13 +103,16 @@ class SettingsFile:
             if is_off or self._lies_in(where, (*settings.not_paths, *settings.drop)):
                 continue
             if self._lies_in(where, settings.paths):
-                words, use = [text], Use.PATH
+                words, use = [text], ReferenceKind.PATH
             elif self._lies_in(where, settings.project_paths):
-                words, use = [text] if references.is_rooted(text) else [], Use.PATH
+                words, use = [text] if references.is_rooted(text) else [], ReferenceKind.PATH
             elif not self._lies_in(where, settings.commands):
-                words, use = list(filter(references.is_rooted, text.split()[:2])), Use.MENTION
+                words, use = list(filter(references.is_rooted, text.split()[:2])), ReferenceKind.MENTION
             elif _BESIDE_COMMANDS.isdisjoint(where):
-                words, use = list(filter(references.is_rooted, references.in_command(text))), Use.COMMAND
+                words, use = (
+                    list(filter(references.is_rooted, references.in_command(text))),
+                    ReferenceKind.COMMAND,
+                )
             else:
                 continue
             yield from ((Reference(word, use), not self._lies_in(where, settings.signed)) for word in words)
@@ -135,9 +138,9 @@ class SettingsFile:
             endpoints.locate(endpoint, name, table, keyring, self._folder)
             endpoints.broker(endpoint, name, table, keyring, self._folder)
             for dotted in filter(None, (endpoint.key_variable, endpoint.header_variables)):
-                self._harmless.add(where + place(dotted))
+                self._harmless.add(where + key_path(dotted))
 
-    def finish(self, keyring: Keyring, reader: Reader) -> None:
+    def finish(self, keyring: Keyring, reader: SetupReader) -> None:
         """Take out the secrets that are left and what cannot work inside, and add what the profile sets."""
         self._use_placeholders(keyring)
         self._check_account()
@@ -150,11 +153,11 @@ class SettingsFile:
         self.document = self._clean(self.document, (), reader)
         for name in dict.fromkeys(self._withheld):
             self.left_out.append(
-                LeftOut(name, "What looks like a secret is taken out of it.", advice=HAND_IN)
+                LeftOut(name, "What looks like a secret is taken out of it.", advice=USE_VARIABLE)
             )
         self._adjust(keyring)
 
-    def _name(self, where: Place) -> str:
+    def _name(self, where: KeyPath) -> str:
         return f"{'.'.join(where).replace(str(self._root), '…') or 'a name'} in {self.source.label}"
 
     def _use_placeholders(self, keyring: Keyring) -> None:
@@ -163,7 +166,7 @@ class SettingsFile:
         for name in variables.keys() & keyring.provisions.environment.keys():
             if self.source.is_own or variables[name] == keyring.variables.get(name):
                 variables[name] = keyring.provisions.environment[name]
-                self._harmless.add((*place(self.settings.variables), name))
+                self._harmless.add((*key_path(self.settings.variables), name))
 
     def _check_account(self) -> None:
         for where, value in self._find(self.document, () if self.source.is_own else self.settings.account):
@@ -180,25 +183,25 @@ class SettingsFile:
                 self.notices.append(
                     f"The agent's own sandbox cannot run within this one, and is off ({dotted})."
                 )
-                put(self.document, place(dotted), off)
+                put(self.document, key_path(dotted), off)
         for provider, defaults in settings.with_key.items():
             for dotted, value in defaults.items():
                 if provider in keyring.placeholders and get(self.document, dotted) is None:
-                    put(self.document, place(dotted), value)
+                    put(self.document, key_path(dotted), value)
         unused = [values for dotted, values in settings.set_unless.items() if not get(self.document, dotted)]
         for dotted, value in (item for values in (settings.set, *unused) for item in values.items()):
             if isinstance(value, list):  # adds to theirs
                 theirs = get(self.document, dotted) or []
                 ours = [with_home(item) if isinstance(item, str) else item for item in value]
                 value = [*(theirs if isinstance(theirs, list) else [theirs]), *ours]
-            put(self.document, place(dotted, self._root), value)
+            put(self.document, key_path(dotted, self._root), value)
 
-    def _clean(self, value: Any, where: Place, reader: Reader, flag: str = "") -> Any:
+    def _clean(self, value: Any, where: KeyPath, reader: SetupReader, flag: str = "") -> Any:
         """`flag` is the word before this one in a list, as in ["--api-key", "…"]."""
         if where in self._harmless:
             return value
         if isinstance(value, dict):
-            table = restrictions.with_redacted_keys(value, lambda key: redact(key, reader.secrets))
+            table = permission_rules.with_redacted_keys(value, lambda key: redact(key, reader.secrets))
             if table.keys() != value.keys():
                 self._withheld.append(self._name(where))
             cleaned = {key: self._clean(item, (*where, key), reader) for key, item in table.items()}
@@ -217,7 +220,7 @@ class SettingsFile:
             return value
         return self._clean_text(value, where, reader, flag)
 
-    def _clean_text(self, text: str, where: Place, reader: Reader, flag: str) -> str:
+    def _clean_text(self, text: str, where: KeyPath, reader: SetupReader, flag: str) -> str:
         named = is_secret_name(where[-1]) or is_secret_name(flag)
         passed = not _PASSED_TO_PROGRAMS.isdisjoint(where) or bool(flag and where[-1] == "command")
         if self.source.is_own:
@@ -228,10 +231,10 @@ class SettingsFile:
         text = redact(text, reader.secrets)
         if WITHHELD in text:
             self._withheld.append(self._name(where))
-            text = restrictions.widened_in_list(where[-1], text) if flag else text
+            text = permission_rules.widened_in_list(where[-1], text) if flag else text
         return text if self._lies_in(where, self.settings.signed) else reader.home.relocate(text)
 
-    def _prompt(self, name: str, secret: bool, reader: Reader) -> str:
+    def _prompt(self, name: str, secret: bool, reader: SetupReader) -> str:
         """The text of a file that a setting takes in."""
         path = endpoints.referenced_file(name, self._folder)
         try:
@@ -248,7 +251,7 @@ class SettingsFile:
 
 def _is_too_deep(document: Document) -> bool:
     level: list[Any] = [document]
-    for _ in range(_DEEPEST):
+    for _ in range(_MAX_DEPTH):
         tables = (it.values() if isinstance(it, dict) else it for it in level)
         level = [item for table in tables for item in table if isinstance(item, dict | list)]
     return bool(level)

@@ -7,14 +7,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from containment.host.agents.home import Home
+from containment.host.agents.home import AgentHome
 from containment.host.agents.references import FROM_ELSEWHERE, FROM_PROJECT
 from containment.host.config_files import shown
 from containment.policy.plan import HOME
 from containment.policy.profiles.files import Settings
 
 
-class Start(NamedTuple):
+class Invocation(NamedTuple):
     """Where and how the agent is started."""
 
     root: Path
@@ -22,7 +22,7 @@ class Start(NamedTuple):
     arguments: Sequence[str]
     ignored: Callable[[], list[str]]  # the checkout's ignored paths; a folder's ends in a slash
 
-    def is_projects(self, path: Path) -> bool:
+    def is_in_project(self, path: Path) -> bool:
         return any(Path(it(path)).is_relative_to(self.root) for it in (os.path.normpath, os.path.realpath))
 
     def is_ignored(self, path: Path) -> bool:
@@ -47,23 +47,23 @@ class Start(NamedTuple):
                 yield word.removeprefix(f"{option}=")
 
 
-class Source(NamedTuple):
+class SettingsSource(NamedTuple):
     settings: Settings
     label: str
     paths: tuple[Path, ...]  # on the host, laid on top of each other in this order
     inside: Path
     variable: str = ""  # that names the file or, where there are no `paths`, holds its text
     is_own: bool = True  # any other file chooses no host, gives no key and runs nothing here
-    doubt: str = ""  # why its references are not followed, if they are not
+    distrust: str = ""  # why its references are not followed, if they are not
 
 
-def sources(settings: Settings, home: Home, start: Start) -> Iterator[Source]:
+def sources(settings: Settings, home: AgentHome, start: Invocation) -> Iterator[SettingsSource]:
     """In the order in which they outrank each other."""
     folder = home.locate(settings.file).parent
     siblings = sorted(glob.glob(settings.siblings, root_dir=folder)) if settings.siblings else []
     for each in (settings, *(_renamed(settings, Path(settings.file).with_name(it)) for it in siblings)):
         paths = tuple(map(home.locate, (each.file, *each.also)))
-        yield Source(each, f"~/{each.file}", paths, HOME / each.file)
+        yield SettingsSource(each, f"~/{each.file}", paths, HOME / each.file)
     plain = replace(settings, state=False, set={}, set_unless={}, with_key={}, sandbox_by_default=False)
     for name in settings.alike:
         yield from _alike(plain, name, home, start)
@@ -73,26 +73,26 @@ def _renamed(settings: Settings, name: object) -> Settings:
     return replace(settings, file=str(name), also=())
 
 
-def _alike(settings: Settings, name: str, home: Home, start: Start) -> Iterator[Source]:
-    def at(path: Path, inside: Path) -> Source:
-        return Source(_renamed(settings, inside), shown(path), (path,), inside)
+def _alike(settings: Settings, name: str, home: AgentHome, start: Invocation) -> Iterator[SettingsSource]:
+    def at(path: Path, inside: Path) -> SettingsSource:
+        return SettingsSource(_renamed(settings, inside), shown(path), (path,), inside)
 
     if name.startswith("./"):
         for path in dict.fromkeys(folder / name for folder in (start.root, start.directory)):
             if os.path.isfile(path) and path.resolve().is_relative_to(start.root):
                 label = str(path.relative_to(start.root))
-                yield at(path, path)._replace(label=label, is_own=False, doubt=FROM_PROJECT)
+                yield at(path, path)._replace(label=label, is_own=False, distrust=FROM_PROJECT)
     elif name.startswith("../"):
-        for path, doubt in start.above([name.removeprefix("../")]):
-            if not (doubt and path.is_symlink()):
-                yield at(path, path)._replace(is_own=False, doubt=doubt)
+        for path, distrust in start.above([name.removeprefix("../")]):
+            if not (distrust and path.is_symlink()):
+                yield at(path, path)._replace(is_own=False, distrust=distrust)
     elif name.startswith(("$", "-")):
         variable = name[1:] if name.startswith("$") else ""
         for value in [os.environ.get(variable, "")] if variable else start.values_of(name):
             path = Path(os.path.normpath(start.directory / value))
             if variable and value.lstrip().startswith("{"):
-                yield Source(_renamed(settings, name), variable, (), start.directory / name, variable)
-            elif value and os.path.isfile(path) and not start.is_projects(path):
+                yield SettingsSource(_renamed(settings, name), variable, (), start.directory / name, variable)
+            elif value and os.path.isfile(path) and not start.is_in_project(path):
                 yield at(path, path)._replace(variable=variable)
     else:
         top = name.partition("*")[0].rpartition("/")[0]

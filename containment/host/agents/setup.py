@@ -7,19 +7,19 @@ from dataclasses import replace
 from pathlib import Path
 
 from containment.host.agents import documents
+from containment.host.agents.agent_folders import AgentFolders
 from containment.host.agents.environment import provide_environment
-from containment.host.agents.folders import Folders
-from containment.host.agents.following import Follower, Referrer
+from containment.host.agents.file_classifier import FileClassifier, PrivatePlaces
 from containment.host.agents.gitconfig import provide_git
 from containment.host.agents.instructions import instructions
-from containment.host.agents.keys import Keys
-from containment.host.agents.near_project import bring_ignored, bring_parents, matching
-from containment.host.agents.placing import Placer
-from containment.host.agents.reading import Reader
-from containment.host.agents.references import FROM_PROJECT, Reference, Use
+from containment.host.agents.key_broker import KeyBroker
+from containment.host.agents.project_files import bring_ignored, bring_parents, ignored_matches
+from containment.host.agents.reference_follower import ReferenceFollower, Referrer
+from containment.host.agents.references import FROM_PROJECT, Reference, ReferenceKind
 from containment.host.agents.settings import SettingsFile
-from containment.host.agents.settings_sources import Start, sources
-from containment.host.agents.sorting import PrivatePlaces, Sorter
+from containment.host.agents.settings_sources import Invocation, sources
+from containment.host.agents.setup_placer import SetupPlacer
+from containment.host.agents.setup_reader import SetupReader
 from containment.host.provisions import Provisions
 from containment.policy.left_out import LeftOut
 from containment.policy.plan import HOME
@@ -27,7 +27,7 @@ from containment.policy.policy import Policy
 from containment.policy.profiles import Profile
 
 
-class Setup:
+class AgentSetup:
     """`profile` of None is any other command: it gets the known providers' keys, and no files."""
 
     def __init__(
@@ -41,22 +41,24 @@ class Setup:
         ignored: Callable[[], list[str]] = list,
     ) -> None:
         self._policy = policy
-        self._start = start = Start(root, directory or root, arguments, ignored)
+        self._start = start = Invocation(root, directory or root, arguments, ignored)
         self._profile = _with_named_folders(profile or Profile(), start)
-        self._sorter = Sorter(self._profile)
-        self._home = home = self._sorter.home
+        self._classifier = FileClassifier(self._profile)
+        self._home = home = self._classifier.home
         self._files = [
             SettingsFile(source, root)
             for each in self._profile.settings
             for source in sources(each, home, start)
         ]
         own = [file for file in self._files if file.source.is_own]
-        self._keys = Keys(policy, agent, profile, home, own, arguments, root)
+        self._keys = KeyBroker(policy, agent, profile, home, own, arguments, root)
         self._keyring = self._keys.keyring
         self._provisions = self._keyring.provisions
-        self._reader = Reader(home, PrivatePlaces(self._sorter), root, self._keyring.secrets, policy.mounts)
-        self._placer = Placer(policy, self._reader, self._provisions)
-        self._follower = Follower(self._reader, self._placer, self._provisions)
+        self._reader = SetupReader(
+            home, PrivatePlaces(self._classifier), root, self._keyring.secrets, policy.mounts
+        )
+        self._placer = SetupPlacer(policy, self._reader, self._provisions)
+        self._follower = ReferenceFollower(self._reader, self._placer, self._provisions)
 
     @property
     def programs(self) -> list[str]:
@@ -76,7 +78,7 @@ class Setup:
         logins = self._keys.broker()
         referred = [(file, *each) for file in self._files for each in file.references()]
         self._provide_documents(logins)
-        folders = Folders(self._sorter, self._reader, self._placer, follower, provisions)
+        folders = AgentFolders(self._classifier, self._reader, self._placer, follower, provisions)
         if profile.instructions:
             grantable = [credential.name for credential in provisions.credentials if credential.needs_grant]
             folders.bring_instructions(profile.instructions, instructions(self._policy, grantable))
@@ -86,17 +88,17 @@ class Setup:
         for file, reference, is_rewritten in referred:
             source = file.source
             outside = (*source.paths, source.inside)[0]
-            referrer = Referrer(source.label, outside, source.inside, source.doubt, is_rewritten)
+            referrer = Referrer(source.label, outside, source.inside, source.distrust, is_rewritten)
             follower.follow(reference, referrer)
         self._follow_command_line()
         bring_parents(profile.parents, self._start, self._reader, self._placer, follower)
-        named = matching(
+        named = ignored_matches(
             (it for file in self._files if file.source.is_own for it in file.in_project), self._start
         )
         bring_ignored(
             [*profile.project, *named], self._policy.carry, self._start, self._reader, follower, provisions
         )
-        folders.name_the_rest()
+        folders.report_unknown()
         self._keys.allow_hosts()
         self._provide_environment()
         provisions.add(provide_git(self._start.root, provisions.credentials))
@@ -106,7 +108,7 @@ class Setup:
         provisions = self._provisions
         for file in self._files:
             source, name = file.source, file.settings.file
-            if source.doubt == FROM_PROJECT and not self._start.is_ignored(source.inside):
+            if source.distrust == FROM_PROJECT and not self._start.is_ignored(source.inside):
                 continue  # the worktree has it as it is
             file.finish(self._keyring, self._reader)
             documents.overlay(file.document, logins.pop(name, {}))
@@ -118,7 +120,7 @@ class Setup:
 
     def _put_document(self, file: SettingsFile, content: bytes) -> None:
         provisions, source = self._provisions, file.source
-        if source.doubt == FROM_PROJECT:
+        if source.distrust == FROM_PROJECT:
             provisions.project_files[str(source.inside.relative_to(self._start.root))] = content
         elif file.settings.state:
             provisions.first_home_files[file.settings.file] = content
@@ -135,7 +137,9 @@ class Setup:
             named += ((name, word) for word in os.environ.get(name, "").split(os.pathsep))
         for label, word in named:
             here = start.directory / label
-            self._follower.follow(Reference(word, Use.PATH), Referrer(label, here, here, is_rewritten=False))
+            self._follower.follow(
+                Reference(word, ReferenceKind.PATH), Referrer(label, here, here, is_rewritten=False)
+            )
 
     def _provide_environment(self) -> None:
         profile, environment = self._profile, self._provisions.environment
@@ -143,7 +147,7 @@ class Setup:
             if value := os.environ.get(variable):
                 environment[variable] = str(HOME / name) if name in profile.moved else value
         for name in (name[1:] for each in profile.settings for name in each.alike if name.startswith("$")):
-            if (value := os.environ.get(name)) and self._start.is_projects(self._start.directory / value):
+            if (value := os.environ.get(name)) and self._start.is_in_project(self._start.directory / value):
                 environment.setdefault(name, value)
         own = [file for file in self._files if file.source.is_own]
         in_files = (name for file in own for name in file.variables)
@@ -155,9 +159,9 @@ class Setup:
         provide_environment(profile, self._policy, self._keyring, in_files, texts)
 
 
-def _with_named_folders(profile: Profile, start: Start) -> Profile:
+def _with_named_folders(profile: Profile, start: Invocation) -> Profile:
     """A variable that names a folder of the project's is passed on as it is."""
     named = {name: os.environ.get(variable) for variable, name in profile.folder_variables.items()}
     paths = {name: start.directory / value for name, value in named.items() if value}
-    outside = {name: os.path.normpath(path) for name, path in paths.items() if not start.is_projects(path)}
+    outside = {name: os.path.normpath(path) for name, path in paths.items() if not start.is_in_project(path)}
     return replace(profile, moved=outside | profile.moved)

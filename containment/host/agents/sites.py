@@ -6,7 +6,7 @@ from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from containment.errors import ContainmentError
-from containment.host.agents.secrets import may_hold_secret
+from containment.host.agents.redaction import may_hold_secret
 from containment.policy.hosts import HostPattern, canonical_host
 from containment.policy.profiles.accounts import Hosts, Provider, Words
 

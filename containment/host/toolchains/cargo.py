@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from containment.host.agents.documents import Document, find, get, overlay, put, remove, render
-from containment.host.agents.secrets import redact
+from containment.host.agents.redaction import redact
 from containment.host.provisions import Provisions
 from containment.host.system import is_system
 from containment.host.toolchains import defaults

@@ -4,7 +4,7 @@ import os
 import re
 from pathlib import Path
 
-from containment.host.agents.secrets import WITHHELD
+from containment.host.agents.redaction import WITHHELD
 from containment.host.toolchains import jvm_settings
 from containment.host.toolchains.endpoints import Endpoint
 from containment.host.toolchains.gradle_scripts import Script

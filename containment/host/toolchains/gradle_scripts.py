@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
-from containment.host.agents.secrets import WITHHELD, redact
+from containment.host.agents.redaction import WITHHELD, redact
 from containment.host.toolchains import jvm_settings
 from containment.host.toolchains.endpoints import Endpoint
 from containment.host.toolchains.registries import Registries

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from containment.host import certificates, covers, keystores
-from containment.host.agents.secrets import redact
+from containment.host.agents.redaction import redact
 from containment.host.provisions import Provisions
 from containment.host.system import is_system
 from containment.host.toolchains.memory import Memory

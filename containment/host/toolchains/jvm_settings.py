@@ -8,7 +8,7 @@ import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
-from containment.host.agents.secrets import WITHHELD, is_secret_name, may_hold_secret
+from containment.host.agents.redaction import WITHHELD, is_secret_name, may_hold_secret
 from containment.host.toolchains.endpoints import Endpoint, basic
 from containment.host.toolchains.memory import Memory
 from containment.host.toolchains.preferences import has_login

@@ -6,7 +6,7 @@ from pathlib import Path
 from xml.etree.ElementTree import Element, ParseError, SubElement, fromstring, tostring
 
 from containment.host import certificates, covers
-from containment.host.agents.secrets import WITHHELD
+from containment.host.agents.redaction import WITHHELD
 from containment.host.toolchains import jvm_settings, maven_passwords
 from containment.host.toolchains.endpoints import Endpoint
 from containment.host.toolchains.jdks import PROXY, is_jdk

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from containment.host.agents.secrets import is_secret_name, may_hold_secret
+from containment.host.agents.redaction import is_secret_name, may_hold_secret
 from containment.host.system import is_system
 from containment.host.toolchains.registries import Registries
 from containment.policy.left_out import LeftOut

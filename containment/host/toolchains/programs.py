@@ -10,7 +10,7 @@ import re
 import shutil
 from pathlib import Path
 
-from containment.host.agents.secrets import redact
+from containment.host.agents.redaction import redact
 from containment.host.provisions import Provisions
 from containment.host.system import is_system
 from containment.host.toolchains import managers

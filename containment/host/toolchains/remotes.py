@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from containment.errors import ContainmentError
-from containment.host.agents.sources import COMMAND_TIMEOUT, Cached
+from containment.host.agents.secret_sources import COMMAND_TIMEOUT, CachedSecret
 from containment.host.provisions import Provisions
 from containment.host.toolchains.endpoints import Endpoint, basic
 from containment.host.toolchains.managers import expand
@@ -69,7 +69,7 @@ def _from_helper(url: str, endpoint: Endpoint, checkout: Path) -> Callable[[], s
             raise ContainmentError(f"git has no login for {endpoint.url}.", "Fetch from it once on the host.")
         return basic(fields.get("username", ""), fields["password"])
 
-    return Cached(ask, _LOGIN_LIFETIME)
+    return CachedSecret(ask, _LOGIN_LIFETIME)
 
 
 def _login_source(remote: str, endpoint: Endpoint, checkout: Path) -> Callable[[], str] | None:

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from containment.errors import ContainmentError
 from containment.files import write_atomically
-from containment.host.agents.secrets import WITHHELD
+from containment.host.agents.redaction import WITHHELD
 from containment.host.config_files import shown
 from containment.host.memory_places import Place
 from containment.inside.workspace.memory import SUFFIX, WHOLE

@@ -184,7 +184,7 @@ def _point_to(place: Place, inside: str, always: Files, otherwise: Files) -> Non
         files = always if file in always else otherwise
         with suppress(ValueError, AttributeError):  # it was handed in as it is
             document = json.loads(files.get(file, b"{}"))
-            documents.put(document, documents.place(dotted), f"~/{inside}")
+            documents.put(document, documents.key_path(dotted), f"~/{inside}")
             files[file] = documents.render(file, document)
 
 

@@ -7,13 +7,13 @@ stop     a lost choice: the agent is not started, since it would fail or turn to
 
 from importlib import import_module
 
-from containment.host.agents.choices.base import Choice, Facts
+from containment.host.agents.choices.base import ChoiceInputs, ProviderChoice
 
 _CHOICES = {"claude": "Claude", "codex": "Codex", "gemini": "Gemini", "opencode": "Opencode"}
 
 
-def choice_of(agent: str, facts: Facts) -> Choice:
+def choice_of(agent: str, inputs: ChoiceInputs) -> ProviderChoice:
     if agent not in _CHOICES:
-        return Choice(facts)
-    kind: type[Choice] = getattr(import_module(f"{__name__}.{agent}"), _CHOICES[agent])
-    return kind(facts)
+        return ProviderChoice(inputs)
+    kind: type[ProviderChoice] = getattr(import_module(f"{__name__}.{agent}"), _CHOICES[agent])
+    return kind(inputs)

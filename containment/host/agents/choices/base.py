@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 from containment.host.agents import documents, endpoints
 from containment.host.agents.documents import Document
-from containment.host.agents.home import Home
+from containment.host.agents.home import AgentHome
 from containment.host.agents.keyring import Keyring
 from containment.host.agents.logins import Logins
-from containment.host.agents.secrets import is_secret_name, redact
+from containment.host.agents.redaction import is_secret_name, redact
 from containment.host.agents.settings import SettingsFile
 from containment.policy.left_out import LeftOut
 from containment.policy.policy import Policy
@@ -21,10 +21,10 @@ _ON = ("1", "true", "yes", "on")
 _DEFAULTS = ("/etc/codex/config.toml", "/system-defaults.json")  # of a machine; the person's outrank them
 
 
-class Facts(NamedTuple):
+class ChoiceInputs(NamedTuple):
     policy: Policy
     keyring: Keyring
-    home: Home
+    home: AgentHome
     files: Sequence[SettingsFile]  # in rising precedence
     logins: Logins
     arguments: Sequence[str]
@@ -53,13 +53,13 @@ AZURE = Cloud("Azure", ("AZURE_CLIENT_SECRET", "AZURE_CLIENT_CERTIFICATE_PATH", 
 GOOGLE = Cloud("Google Cloud", ("GOOGLE_APPLICATION_CREDENTIALS", "CLOUDSDK_CONFIG"), ".config/gcloud")
 
 
-class Choice:
+class ProviderChoice:
     """Its four steps are called in this order. As it is, it serves an agent with no switches."""
 
     unread_urls: tuple[str, ...] = ()  # variables that move a provider for other programs alone
 
-    def __init__(self, facts: Facts) -> None:
-        self.policy, self.keyring, self.home, self.files, self.logins, self.arguments, self.root = facts
+    def __init__(self, inputs: ChoiceInputs) -> None:
+        self.policy, self.keyring, self.home, self.files, self.logins, self.arguments, self.root = inputs
         self.providers, self.variables = self.keyring.providers, self.keyring.variables
         self.environment = self.keyring.provisions.environment
 
@@ -72,7 +72,7 @@ class Choice:
     def add_keys(self) -> None:
         """Broker what is neither in a provider's variables, nor in settings or a login file."""
 
-    def conclude(self) -> None:
+    def verify(self) -> None:
         """Stop the start if what was chosen is lost."""
 
     def stop(self, thing: LeftOut) -> None:
@@ -80,8 +80,8 @@ class Choice:
         self.keyring.provisions.stops.append(thing)
 
     def require(self, provider: str) -> None:
-        if lost := self.keyring.lost.get(provider):
-            self.stop(lost)
+        if unusable := self.keyring.unusable.get(provider):
+            self.stop(unusable)
 
     def is_on(self, switch: str) -> bool:
         return self.policy.environment.get(switch, self.variables.get(switch, "")).strip().lower() in _ON
@@ -102,7 +102,7 @@ class Choice:
                 values.append(word[2:])
         return values
 
-    def pass_on(self, *patterns: str) -> None:
+    def pass_variables(self, *patterns: str) -> None:
         """Variables that go with a provider, such as its region."""
         for name, value in self.variables.items():
             is_wanted = any(fnmatchcase(name, pattern) for pattern in patterns)
@@ -145,20 +145,20 @@ class Choice:
                     reason = f"{error}, and it chooses the provider."
                     self.stop(LeftOut("your choice of provider", reason, advice="Correct that file."))
 
-    def name_server_logins(self, *files: str) -> None:
+    def report_mcp_logins(self, *files: str) -> None:
         for file in files:
             if self.home.locate(file).is_file():
-                self.keyring.leave_out(server_logins(f"~/{file}"))
+                self.keyring.leave_out(mcp_logins_left_out(f"~/{file}"))
 
 
-def merged(files: Iterable[SettingsFile]) -> Document:
+def merged_settings(files: Iterable[SettingsFile]) -> Document:
     whole: Document = {}
     for file in sorted(files, key=lambda file: not file.settings.file.endswith(_DEFAULTS)):
         documents.overlay(whole, copy.deepcopy(file.document))
     return whole
 
 
-def signed_inside(what: str, cloud: Cloud, key: str = "") -> LeftOut:
+def cloud_not_brokered(what: str, cloud: Cloud, key: str = "") -> LeftOut:
     """`key` is the variable of a plain key that the cloud takes too."""
     reason = (
         f"{what} takes {cloud.name} credentials that are used within the agent, so they cannot stay outside."
@@ -167,7 +167,7 @@ def signed_inside(what: str, cloud: Cloud, key: str = "") -> LeftOut:
     return LeftOut(what, reason, advice=f"Set {key}, or {hand_in}" if key else f"To go on, {hand_in}")
 
 
-def server_logins(where: str) -> LeftOut:
+def mcp_logins_left_out(where: str) -> LeftOut:
     reason = "Logins to MCP servers are not brokered."
     advice = "Give the server a token in a header of its settings, which is brokered."
     return LeftOut(f"the MCP logins in {where}", reason, advice=advice)

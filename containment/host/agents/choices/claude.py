@@ -6,11 +6,11 @@ from containment.host.agents.choices.base import (
     AWS,
     AZURE,
     GOOGLE,
-    Choice,
     Cloud,
-    merged,
-    server_logins,
-    signed_inside,
+    ProviderChoice,
+    cloud_not_brokered,
+    mcp_logins_left_out,
+    merged_settings,
 )
 from containment.host.agents.documents import get, text_at
 from containment.policy.left_out import LeftOut
@@ -57,21 +57,21 @@ _LOGINS = ".claude/.credentials.json"
 _USE_A_KEY = "Set ANTHROPIC_API_KEY or ANTHROPIC_AUTH_TOKEN, with ANTHROPIC_BASE_URL for a gateway"
 
 
-class Claude(Choice):
+class Claude(ProviderChoice):
     unread_urls = ("ANTHROPIC_API_BASE",)
 
     def select(self) -> None:
         self.require_readable(self.files, r"CLAUDE_CODE_USE_(?!POWER|NATIVE)|ANTHROPIC_\w*BASE_URL")
-        self.pass_on(*(f"CLAUDE_CODE_USE_{name}" for name in (*_SWITCHES, "GATEWAY")))
+        self.pass_variables(*(f"CLAUDE_CODE_USE_{name}" for name in (*_SWITCHES, "GATEWAY")))
         on = [name for name in _SWITCHES if self.is_on(f"CLAUDE_CODE_USE_{name}")]
         self._clouds = ["BEDROCK", "MANTLE"] if {"BEDROCK", "MANTLE"} <= set(on) else on[:1]
         self._chosen = [_SWITCHES[name].provider for name in self._clouds] or list(_AT_ANTHROPIC)
         for name in self._clouds:
             self.keyring.want(_SWITCHES[name].provider)
-            self.providers.withdrawn.update(_AT_ANTHROPIC)
-            self.pass_on(*_WITH_A_CLOUD)
+            self.providers.excluded.update(_AT_ANTHROPIC)
+            self.pass_variables(*_WITH_A_CLOUD)
             if self._is_behind_gateway(name):
-                self.keyring.stand_ins.setdefault("anthropic", _SWITCHES[name].provider)
+                self.keyring.key_recipients.setdefault("anthropic", _SWITCHES[name].provider)
 
     def _is_behind_gateway(self, name: str) -> bool:
         """Then the cloud's own login is skipped, and the gateway takes the usual token, or none."""
@@ -81,31 +81,31 @@ class Claude(Choice):
         region = self.first("AWS_REGION", "AWS_DEFAULT_REGION") or "us-east-1"
         resource = self.first("ANTHROPIC_FOUNDRY_RESOURCE")
         for provider, _, url in map(_SWITCHES.__getitem__, self._clouds):
-            if self.providers.hosts(provider) or provider in self.keyring.lost:
+            if self.providers.hosts(provider) or provider in self.keyring.unusable:
                 continue
             if url and (resource or "{resource}" not in url):
-                self.keyring.point(provider, url.format(region=region, resource=resource))
+                self.keyring.set_url(provider, url.format(region=region, resource=resource))
             if provider == "bedrock":
                 self.environment.setdefault("AWS_REGION", region)
                 listing = ("GET /inference-profiles", "GET /inference-profiles/*")
-                self.providers.extend(provider, f"https://bedrock.{region}.amazonaws.com", listing)
+                self.providers.add_url(provider, f"https://bedrock.{region}.amazonaws.com", listing)
                 if small := self.first("ANTHROPIC_SMALL_FAST_MODEL_AWS_REGION"):
-                    self.providers.extend(provider, url.format(region=small))
+                    self.providers.add_url(provider, url.format(region=small))
 
     def add_keys(self) -> None:
         for name in filter(self._is_behind_gateway, self._clouds):
             self.keyring.add_variable(_SWITCHES[name].provider, "ANTHROPIC_AUTH_TOKEN")
-            self.keyring.open(_SWITCHES[name].provider)
+            self.keyring.allow(_SWITCHES[name].provider)
         known = filter(self.keyring.knows, self._chosen)
         self.broker_header_variable("ANTHROPIC_CUSTOM_HEADERS", known, r"\r?\n", "\n")
 
-    def conclude(self) -> None:
+    def verify(self) -> None:
         for name in self._clouds:
             self._require_cloud(name)
         if not self._clouds:
             self._require_anthropic()
         if get(self.logins.real.get(_LOGINS, {}), "mcpOAuth"):
-            self.keyring.leave_out(server_logins(f"~/{_LOGINS}"))
+            self.keyring.leave_out(mcp_logins_left_out(f"~/{_LOGINS}"))
         if self.first("CLAUDE_CODE_CLIENT_CERT"):
             reason = "The gateway shows no client certificate to a provider."
             self.keyring.leave_out(LeftOut("CLAUDE_CODE_CLIENT_CERT", reason))
@@ -114,13 +114,13 @@ class Claude(Choice):
         provider, cloud, _ = _SWITCHES[name]
         switch, known = f"CLAUDE_CODE_USE_{name}", self.providers.known[provider]
         has_key = any(map(self.variables.get, known.variables)) or self._is_behind_gateway(name)
-        if provider in self.keyring.lost:
+        if provider in self.keyring.unusable:
             self.require(provider)
         elif provider in self.keyring.handed_in or self.is_handed_in(cloud):
             if provider not in self.keyring.placeholders:
-                self.keyring.step_aside(provider)
+                self.keyring.stop_brokering(provider)
         elif not has_key and not self.keyring.has_key(provider):
-            self.stop(signed_inside(switch, cloud, "".join(known.variables[:1])))
+            self.stop(cloud_not_brokered(switch, cloud, "".join(known.variables[:1])))
         elif not self.providers.hosts(provider):
             reason = f"{switch} is set, but its host is not known."
             self.stop(LeftOut(switch, reason, advice=f"Set {known.url_variables[0]} in this shell."))
@@ -128,14 +128,14 @@ class Claude(Choice):
     def _require_anthropic(self) -> None:
         self.require("anthropic")
         has_key = any(map(self.variables.get, ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")))
-        has_key = has_key or ("anthropic" in self.providers.own and self.keyring.has_key("anthropic"))
+        has_key = has_key or ("anthropic" in self.providers.configured and self.keyring.has_key("anthropic"))
         has_key = has_key or "anthropic" in self.keyring.handed_in
         for name in filter(self.variables.get, _OTHER_WAYS if has_key else _OTHER_WAYS + _BELOW_KEYS):
             if name not in self.policy.environment:
                 reason = f"{name} chooses a way of logging in that cannot be brokered."
                 self.stop(LeftOut(name, reason, advice=f"{_USE_A_KEY}, and unset {name}."))
         is_signed_in = get(self.logins.real.get(_LOGINS, {}), "enterpriseGateway")
-        is_required = text_at(merged(self.files), "forceLoginGatewayUrl") or self.is_on(
+        is_required = text_at(merged_settings(self.files), "forceLoginGatewayUrl") or self.is_on(
             "CLAUDE_CODE_USE_GATEWAY"
         )
         if (is_signed_in or is_required) and not (has_key and self.first("ANTHROPIC_BASE_URL")):

@@ -6,11 +6,11 @@ from dataclasses import replace
 from pathlib import PurePath
 
 from containment.host.agents import documents
-from containment.host.agents.choices.base import AWS, Choice, merged, signed_inside
-from containment.host.agents.documents import Document, get, place, put, table_at, text_at
+from containment.host.agents.choices.base import AWS, ProviderChoice, cloud_not_brokered, merged_settings
+from containment.host.agents.documents import Document, get, key_path, put, table_at, text_at
 from containment.host.agents.endpoints import HELPER_LIFETIME
+from containment.host.agents.secret_sources import from_command
 from containment.host.agents.sites import site_at
-from containment.host.agents.sources import from_command
 from containment.policy.left_out import LeftOut
 from containment.policy.profiles.accounts import Login
 
@@ -28,7 +28,7 @@ _OTHER_LOGINS = ("personal_access_token", "agent_identity")
 _USE_A_FILE = "Log in with `codex login`, or give a key's `command` under [credentials.openai]."
 
 
-class Codex(Choice):
+class Codex(ProviderChoice):
     def select(self) -> None:
         self._settings = self._effective_settings()
         self._name = text_at(self._settings, "model_provider") or "openai"
@@ -46,14 +46,14 @@ class Codex(Choice):
         files = [file for file in self.files if not file.settings.file.endswith(_PROFILE_END)]
         files += [file for file in self.files if PurePath(file.settings.file).name in profiles]
         self.require_readable(files, "model_provider|base_url|cli_auth_credentials_store")
-        settings = merged(files)
+        settings = merged_settings(files)
         for override in self.options("-c", "--config"):
             dotted, _, text = (part.strip() for part in override.partition("="))
             try:
                 value = tomllib.loads(f"value = {text}")["value"]
             except ValueError:
                 value = text.strip("\"'")
-            if where := place(dotted):
+            if where := key_path(dotted):
                 top: Document = {}
                 put(top, where, value)
                 documents.overlay(settings, top)
@@ -78,10 +78,10 @@ class Codex(Choice):
         if not self._url or not self._needs_login:
             return
         has_login = login.get("OPENAI_API_KEY") or login.get("tokens") or self.first("CODEX_API_KEY")
-        if has_login and "openai" not in self.providers.own:
-            self.providers.describe(_FOR_OTHER_TOOLS, replace(known, hosts=(), variables=("OPENAI_API_KEY",)))
+        if has_login and "openai" not in self.providers.configured:
+            self.providers.define(_FOR_OTHER_TOOLS, replace(known, hosts=(), variables=("OPENAI_API_KEY",)))
             self.keyring.want(_FOR_OTHER_TOOLS)
-            self.providers.describe("openai", replace(known, variables=("CODEX_API_KEY",), url_variables=()))
+            self.providers.define("openai", replace(known, variables=("CODEX_API_KEY",), url_variables=()))
             self._url = ""
         elif not has_login and not text_at(self._settings, "openai_base_url") and site_at(self._url, ()):
             for file in self.files[:1]:  # that key becomes its login, so its calls go there too
@@ -92,43 +92,43 @@ class Codex(Choice):
             self._locate_bedrock()
         elif self._name in _LOCAL_PORTS and not self._table:
             port = self.first("CODEX_OSS_PORT") or _LOCAL_PORTS[self._name]
-            self.pass_on("CODEX_OSS_*")
+            self.pass_variables("CODEX_OSS_*")
             self._point(self._name, self.first("CODEX_OSS_BASE_URL") or f"http://localhost:{port}/v1")
         self._locate_chosen()
         if not self._needs_login:
             return
         url = text_at(self._table, "base_url") or text_at(self._settings, "openai_base_url")
         for name in ("chatgpt-login",) if self._name == "openai" else ("chatgpt-login", "openai"):
-            self.providers.extend(name, url)
+            self.providers.add_url(name, url)
         if url := text_at(self._settings, "chatgpt_base_url"):
             paths = self.providers.known["chatgpt-login"].paths
             below = [path.replace("/backend-api", "") for path in paths]
             below += [path.replace("/wham", "/api/codex") for path in below]  # where it is not ChatGPT's own
-            if not self.providers.extend("chatgpt-login", url, tuple(below)):
-                self.keyring.forget("chatgpt-login", "chatgpt_base_url")
+            if not self.providers.add_url("chatgpt-login", url, tuple(below)):
+                self.keyring.reject_url("chatgpt-login", "chatgpt_base_url")
 
     def _locate_chosen(self) -> None:
         """The profiles that are not chosen have had their say too, so this comes last."""
         if url := text_at(self._settings, "openai_base_url"):
             self._point("openai", url)
         elif not self._url:
-            self.providers.point_back("openai")
+            self.providers.reset_url("openai")
         if url := text_at(self._table, "base_url"):
             self._point(self._name, url)
 
     def _point(self, name: str, url: str) -> None:
-        self.keyring.bind(name, "compatible")
-        if self.keyring.point(name, url):
-            self.keyring.open(name)
-        elif name not in self.keyring.lost:
-            self.keyring.forget(name, f"The URL of {name}")
+        self.keyring.borrow_paths(name, "compatible")
+        if self.keyring.set_url(name, url):
+            self.keyring.allow(name)
+        elif name not in self.keyring.unusable:
+            self.keyring.reject_url(name, f"The URL of {name}")
 
     def _locate_bedrock(self) -> None:
         stored = text_at(self.logins.real.get(_LOGINS, {}), "bedrock_api_key.region")
         region = (
             stored or text_at(self._table, "aws.region") or self.first("AWS_REGION", "AWS_DEFAULT_REGION")
         )
-        self.pass_on("AWS_REGION", "AWS_DEFAULT_REGION")
+        self.pass_variables("AWS_REGION", "AWS_DEFAULT_REGION")
         self._point(self._name, _BEDROCK[self._name].format(region or "us-east-1"))
         keep = ("bedrock_api_key.region", "auth_mode")
         self.logins.kinds.insert(0, Login(_LOGINS, "bedrock_api_key.api_key", self._name, keep=keep))
@@ -139,7 +139,7 @@ class Codex(Choice):
             variable = _BEDROCK_KEY if self._name in _BEDROCK else text_at(self._table, "env_key")
             self.keyring.add_variable(self._name, variable)
             if variable in self.policy.environment:
-                self.keyring.step_aside(self._name)
+                self.keyring.stop_brokering(self._name)
             for header, variable in table_at(self._table, "env_http_headers").items():
                 self.keyring.add_variable(self._name, str(variable), header=header)
         for file in self.files:
@@ -163,18 +163,18 @@ class Codex(Choice):
         auth.clear()
         auth.update(command="echo", args=[placeholder])
 
-    def conclude(self) -> None:
+    def verify(self) -> None:
         self.require(self._name)
         if self._name in _BEDROCK or get(self._table, "aws"):
             if not self.keyring.has_key(self._name) and not self.is_handed_in(AWS):
-                self.stop(signed_inside(f"The provider {self._name}", AWS, _BEDROCK_KEY))
+                self.stop(cloud_not_brokered(f"The provider {self._name}", AWS, _BEDROCK_KEY))
         elif get(self._table, "gateway_oauth"):
             reason = f"The sign-in at the gateway of {self._name} cannot be brokered."
             advice = "Give that provider an `env_key` or an `auth.command` in place of `gateway_oauth`."
             self.stop(LeftOut(f"the provider {self._name}", reason, advice=advice))
         if self._needs_login:
             self._require_login()
-        self.name_server_logins(".codex/.credentials.json")
+        self.report_mcp_logins(".codex/.credentials.json")
 
     def _require_login(self) -> None:
         if get(self.logins.real.get(_LOGINS, {}), "tokens"):
@@ -185,7 +185,7 @@ class Codex(Choice):
             if name not in self.policy.environment:
                 reason = f"{name} chooses a way of logging in that cannot be brokered."
                 self.stop(LeftOut(name, reason, advice=f"Unset it. {_USE_A_FILE}"))
-        own = self.providers.own.get("openai")
+        own = self.providers.configured.get("openai")
         if (own and (own.command or own.env)) or "openai" in self.keyring.handed_in:
             return
         if self._is_in_keychain:

@@ -5,8 +5,8 @@ import json
 import os
 import pwd
 
-from containment.host.agents.choices.base import GOOGLE, Choice, merged, signed_inside
-from containment.host.agents.documents import place, put, text_at
+from containment.host.agents.choices.base import GOOGLE, ProviderChoice, cloud_not_brokered, merged_settings
+from containment.host.agents.documents import key_path, put, text_at
 from containment.policy.left_out import LeftOut
 
 _SELECTED = "security.auth.selectedType"
@@ -16,19 +16,21 @@ _PROVIDERS = {_KEY: "google", "gateway": "google", _LOGIN: "google-login", _VERT
 _STORE = ".gemini/gemini-credentials.json"
 
 
-class Gemini(Choice):
+class Gemini(ProviderChoice):
     unread_urls = ("GEMINI_API_BASE",)
 
     def select(self) -> None:
         self.require_readable(self.files, r'selectedType"\s*:\s*"(?!gemini-api-key)')
-        self.pass_on("GOOGLE_GENAI_API_VERSION", "GEMINI_API_KEY_AUTH_MECHANISM", "GEMINI_DEFAULT_AUTH_TYPE")
-        self._type = text_at(merged(self.files), _SELECTED) or self._implied()
+        self.pass_variables(
+            "GOOGLE_GENAI_API_VERSION", "GEMINI_API_KEY_AUTH_MECHANISM", "GEMINI_DEFAULT_AUTH_TYPE"
+        )
+        self._type = text_at(merged_settings(self.files), _SELECTED) or self._implied()
         for file in self.files[:1] if self._type else ():  # else the profile would select by the keys found
             if not text_at(file.document, _SELECTED):
-                put(file.document, place(_SELECTED), self._type)
+                put(file.document, key_path(_SELECTED), self._type)
         if self._type == _VERTEX:
             self.keyring.want("vertex")
-            self.providers.withdrawn.update(("google", "google-login"))
+            self.providers.excluded.update(("google", "google-login"))
 
     def _implied(self) -> str:
         if self.is_on("GOOGLE_GENAI_USE_GCA"):
@@ -43,14 +45,16 @@ class Gemini(Choice):
         if self._type == _VERTEX and location and not self.first("GOOGLE_VERTEX_BASE_URL"):
             host = f"aiplatform.{location}.rep" if location in ("us", "eu") else f"{location}-aiplatform"
             if location != "global":
-                self.providers.extend("vertex", f"https://{host}.googleapis.com")
+                self.providers.add_url("vertex", f"https://{host}.googleapis.com")
         if url := self.first("CODE_ASSIST_ENDPOINT"):
             known = self.providers.known["google-login"]
-            if self.keyring.point("google-login", url):
+            if self.keyring.set_url("google-login", url):
                 self.environment["CODE_ASSIST_ENDPOINT"] = url
-                self.providers.extend("google-login", f"https://{known.hosts[-1].host}", ("POST /tokeninfo",))
+                self.providers.add_url(
+                    "google-login", f"https://{known.hosts[-1].host}", ("POST /tokeninfo",)
+                )
             else:
-                self.keyring.forget("google-login", "CODE_ASSIST_ENDPOINT")
+                self.keyring.reject_url("google-login", "CODE_ASSIST_ENDPOINT")
 
     def add_keys(self) -> None:
         if self._type == _KEY and "GEMINI_API_KEY" not in {**self.environment, **self.policy.environment}:
@@ -68,7 +72,7 @@ class Gemini(Choice):
         advice = "A keychain is not read. Set GEMINI_API_KEY, or a `command` under [credentials.google]."
         self.stop(LeftOut("Gemini's stored key", reason, advice=advice))
 
-    def conclude(self) -> None:
+    def verify(self) -> None:
         self.require(_PROVIDERS.get(self._type, "google"))
         if self._type in _FROM_MACHINE:
             reason = f"The login {self._type} asks the machine's metadata service, which is out of reach."
@@ -77,17 +81,17 @@ class Gemini(Choice):
             )
         elif self._type == _VERTEX and not self.keyring.has_key("vertex"):
             if self.is_handed_in(GOOGLE):
-                self.keyring.step_aside("vertex")
+                self.keyring.stop_brokering("vertex")
             else:
-                self.stop(signed_inside("Vertex AI", GOOGLE, "GOOGLE_API_KEY"))
+                self.stop(cloud_not_brokered("Vertex AI", GOOGLE, "GOOGLE_API_KEY"))
         elif self._type == _LOGIN and self.is_on("GEMINI_FORCE_ENCRYPTED_FILE_STORAGE"):
             reason = (
                 "With GEMINI_FORCE_ENCRYPTED_FILE_STORAGE, the login is kept where it cannot be refreshed."
             )
             self.stop(LeftOut("your Google login", reason, advice="Unset that variable, and log in again."))
         elif self._type == _LOGIN and self._takes_cloud_login():
-            self.stop(signed_inside("This Google login", GOOGLE))
-        self.name_server_logins(".gemini/mcp-oauth-tokens.json")
+            self.stop(cloud_not_brokered("This Google login", GOOGLE))
+        self.report_mcp_logins(".gemini/mcp-oauth-tokens.json")
 
     def _takes_cloud_login(self) -> bool:
         has_other = self.keyring.has_key("google-login") or self.is_handed_in(GOOGLE)

@@ -6,10 +6,10 @@ from dataclasses import replace
 
 from containment.host.agents import documents, endpoints
 from containment.host.agents.choices import opencode_packages as packages
-from containment.host.agents.choices.base import AWS, AZURE, GOOGLE, merged, signed_inside
-from containment.host.agents.choices.opencode_providers import Catalogued
-from containment.host.agents.documents import Document, find, get, place, table_at, text_at
-from containment.host.agents.logins import FAR_OFF_MILLISECONDS, unknown_host
+from containment.host.agents.choices.base import AWS, AZURE, GOOGLE, cloud_not_brokered, merged_settings
+from containment.host.agents.choices.opencode_providers import OpencodeProviders
+from containment.host.agents.documents import Document, find, get, key_path, table_at, text_at
+from containment.host.agents.logins import FAR_FUTURE_MS, unknown_host
 from containment.host.agents.sites import LOOPBACK
 from containment.policy.left_out import LeftOut
 from containment.policy.profiles.accounts import Login, Refresh
@@ -24,11 +24,11 @@ _TOKENS = ("access", "refresh", "token", "metadata.oauth_access")
 _CHOOSE = "Or choose another model with -m."
 
 
-class Opencode(Catalogued):
+class Opencode(OpencodeProviders):
     unread_urls = ("ANTHROPIC_API_BASE", "OPENAI_API_BASE", "GEMINI_API_BASE", "GOOGLE_GEMINI_BASE_URL")
 
     def select(self) -> None:
-        self.settings = merged(self.files)
+        self.settings = merged_settings(self.files)
         if given := self._document_in("OPENCODE_AUTH_CONTENT"):  # nothing is stored, so nothing is refreshed
             self.logins.real[_LOGINS] = given
             self.logins.kinds = [_static(kind) for kind in self.logins.kinds]
@@ -40,8 +40,8 @@ class Opencode(Catalogued):
         self._named = self._named_providers()
         candidates = (*self.catalogue, *table_at(self.settings, "provider"), *self.accounts)
         self._used = [name for name in dict.fromkeys(candidates) if self._is_used(name)]
-        self.providers.withdrawn.update(filter(self._is_disabled, (*self._used, *self.providers.models)))
-        self._used = [name for name in self._used if name not in self.providers.withdrawn]
+        self.providers.excluded.update(filter(self._is_disabled, (*self._used, *self.providers.models)))
+        self._used = [name for name in self._used if name not in self.providers.excluded]
         self._used = [name for name in self._used if not self._has_anothers_key(name)]
         self._organizations = self._find_organizations()
         for name in self._used:
@@ -71,7 +71,7 @@ class Opencode(Catalogued):
         return [*given, *self._providers_at("model", *_SIDE_MODELS), *self._recent]
 
     def _providers_at(self, *patterns: str) -> list[str]:
-        found = (model for pattern in patterns for _, model in find(self.settings, place(pattern)))
+        found = (model for pattern in patterns for _, model in find(self.settings, key_path(pattern)))
         return [self._provider_of(str(model)) for model in found]
 
     def _provider_of(self, model: str) -> str:
@@ -81,7 +81,7 @@ class Opencode(Catalogued):
         if self.accounts.get(name, {}).get("type") == "wellknown":
             return False
         variables = (*self.entry_of(name).variables, *(_AWS_SIGNS if name == _BEDROCK else ()))
-        is_given = (name in self.providers.own and not self.providers.own[name].grant) or any(
+        is_given = (name in self.providers.configured and not self.providers.configured[name].grant) or any(
             each in self.variables or each in self.policy.environment for each in variables
         )
         return self._is_meant(name) or (is_given and not self.is_for_a_tool(name))
@@ -92,7 +92,7 @@ class Opencode(Catalogued):
     def _has_anothers_key(self, name: str) -> bool:
         """Whether it only shares a variable with a provider that the person moved. If so, it is named."""
         is_built_in = self.keyring.knows(name) and self.providers.known[name].variables
-        if is_built_in or self._is_meant(name) or name in self.providers.own:
+        if is_built_in or self._is_meant(name) or name in self.providers.configured:
             return False
         for other in filter(self.is_placed_by_person, self._used):
             for variable in set(self.key_variables(name)) & set(self.key_variables(other)):
@@ -109,16 +109,18 @@ class Opencode(Catalogued):
             )
         is_brokered = any(kind.secret.startswith(f"{name}.") for kind in self.logins.kinds)
         if account.get("type") == "oauth" and not is_brokered:
-            self._lose_login(name)
-        elif package.startswith(packages.TRADING):
-            self._lose_trading(name)
+            self._reject_login(name)
+        elif package.startswith(packages.TOKEN_EXCHANGING):
+            self._reject_token_exchange(name)
         if name in self.catalogue or get(self.table_of(name), "env") or get(self.table_of(name), "models"):
-            self.learn(name)
+            self.register(name)
 
-    def _lose_login(self, name: str) -> None:
+    def _reject_login(self, name: str) -> None:
         what = f"the {name} login"
         if name == "azure" and not self.is_handed_in(AZURE):
-            self.keyring.lose(name, signed_inside(f"The {name} login", AZURE, "AZURE_API_KEY and log out"))
+            self.keyring.mark_unusable(
+                name, cloud_not_brokered(f"The {name} login", AZURE, "AZURE_API_KEY and log out")
+            )
             return
         advice = f"Log in to {name} with a key instead. {_CHOOSE}"
         thing = LeftOut(what, f"How the {name} login is used and renewed is not known.", advice=advice)
@@ -131,9 +133,9 @@ class Opencode(Catalogued):
         ):
             self.keyring.leave_out(thing)
         else:
-            self.keyring.lose(name, thing)
+            self.keyring.mark_unusable(name, thing)
 
-    def _lose_trading(self, name: str) -> None:
+    def _reject_token_exchange(self, name: str) -> None:
         variables = self.entry_of(name).variables
         if any(each in self.policy.environment for each in variables):
             self.keyring.handed_in.add(name)
@@ -142,12 +144,12 @@ class Opencode(Catalogued):
                 f"The key of {name} is traded for another secret within the agent, so it cannot stay outside."
             )
             advice = f"Hand it in with --env {''.join(variables[:1])}, and its hosts with --allow. {_CHOOSE}"
-            self.keyring.lose(name, LeftOut(f"the provider {name}", reason, advice=advice))
+            self.keyring.mark_unusable(name, LeftOut(f"the provider {name}", reason, advice=advice))
 
     def _find_organizations(self) -> list[LeftOut]:
         """Logins through which opencode fetches settings, which may name any provider."""
         names = [name for name, account in self.accounts.items() if account.get("type") == "wellknown"]
-        self.providers.withdrawn.update(names)
+        self.providers.excluded.update(names)
         names += ["the opencode console"] if self._has_console_login() else []
         reason = "opencode fetches your organization's providers through this login, which is not brokered."
         advice = "Put the provider and the `model` in your own opencode.json, or choose a model with -m."
@@ -174,33 +176,33 @@ class Opencode(Catalogued):
         for name in filter(self.keyring.knows, self._used):
             domain = text_at(self.accounts.get(name, {}), "enterpriseUrl") if name == _COPILOT else ""
             if not domain or self.providers.has_own_hosts(name):
-                self.place(name)
+                self.set_hosts(name)
                 continue
             url = f"https://copilot-api.{domain.split('://')[-1]}"
             if self.providers.is_moved(name):  # its models are still listed from there
-                self.providers.extend(name, url)
-            elif name not in self.keyring.lost and not self.keyring.point(name, url):
-                self.keyring.forget(name, f"The `enterpriseUrl` of {name}")
+                self.providers.add_url(name, url)
+            elif name not in self.keyring.unusable and not self.keyring.set_url(name, url):
+                self.keyring.reject_url(name, f"The `enterpriseUrl` of {name}")
 
     def add_keys(self) -> None:
         folder = self.home.locate(".config/opencode")
         for file in self.files:
-            for where, headers in find(file.document, place("provider.*.models.*.headers")):
+            for where, headers in find(file.document, key_path("provider.*.models.*.headers")):
                 if isinstance(headers, dict) and self.keyring.knows(where[1]):
                     endpoints.broker_headers(where[1], headers, self.keyring, folder)
 
-    def conclude(self) -> None:
-        used = [name for name in self._used if self.keyring.knows(name) and name not in self.keyring.lost]
+    def verify(self) -> None:
+        used = [name for name in self._used if self.keyring.knows(name) and name not in self.keyring.unusable]
         # A guarded token is taken last, since it matters whether there is another key.
         for name in sorted(used, key=lambda name: any(map(self.is_guarded, self.key_variables(name)))):
             self._add_shared_key(name)
         for name in used:
-            self._settle(name)
+            self._complete(name)
         chosen = self._chosen()
         in_use = self._explicit(self.projects_provider()) or chosen
         self._require_choice(in_use, chosen)
         self._consider_free_models(in_use, chosen)
-        self.name_server_logins(f"{_DATA}/mcp-auth.json")
+        self.report_mcp_logins(f"{_DATA}/mcp-auth.json")
 
     def _require_choice(self, in_use: str, chosen: str) -> None:
         """`chosen` is the person's own choice, and `in_use` the one that holds in this project."""
@@ -210,7 +212,7 @@ class Opencode(Catalogued):
         )
         model = "" if self.options("-m", "--model") else rf'|"model"\s*:\s*"(?!{only}/)[^"]+/'
         self.require_readable(self.files, f'"(baseURL|(en|dis)abled_providers)"{model}')
-        if in_use in self.keyring.lost:
+        if in_use in self.keyring.unusable:
             self.require(in_use)
         elif self._organizations and not (self._explicit() and self._works(chosen)):
             self.stop(self._organizations[0])
@@ -233,7 +235,7 @@ class Opencode(Catalogued):
             if self.keyring.has_key(name) or not self.providers.hosts(name):
                 return
             if variable in self.policy.environment:
-                self.keyring.step_aside(name)
+                self.keyring.stop_brokering(name)
             elif not (secret := self.first(variable)):
                 continue
             elif (
@@ -248,7 +250,7 @@ class Opencode(Catalogued):
                 reason = f"Its key would be {variable}, which works only while it is granted."
                 self.keyring.leave_out(_unless_chosen(name, reason))
 
-    def _settle(self, name: str) -> None:
+    def _complete(self, name: str) -> None:
         """Give a provider the rest of what it needs, or find that it is lost."""
         entry, table = self.entry_of(name), self.table_of(name)
         cloud = (
@@ -258,20 +260,24 @@ class Opencode(Catalogued):
             name in self.accounts or self.first(*self.key_variables(name)) or get(table, "options.apiKey")
         )
         if cloud and name not in self.keyring.placeholders and self.is_handed_in(cloud):
-            self.keyring.step_aside(name)
+            self.keyring.stop_brokering(name)
         if self.keyring.has_key(name):
-            self.pass_on(*self.plain_variables(name), *(("GOOGLE_CLOUD_*",) if cloud is GOOGLE else ()))
+            self.pass_variables(
+                *self.plain_variables(name), *(("GOOGLE_CLOUD_*",) if cloud is GOOGLE else ())
+            )
         elif cloud:
             if table or name in self._named or has_secret or (cloud is AWS and self.first(*_AWS_SIGNS)):
                 key = self.key_variables(name)[0] if cloud is AWS else ""
-                thing = signed_inside(f"The provider {name}", cloud, key)
-                self.keyring.lose(name, thing._replace(advice=f"{thing.advice} {_CHOOSE}"))
+                thing = cloud_not_brokered(f"The provider {name}", cloud, key)
+                self.keyring.mark_unusable(name, thing._replace(advice=f"{thing.advice} {_CHOOSE}"))
         elif has_secret and not self.providers.hosts(name):
             unset = [each for each in self.plain_variables(name) if not self.value_of(name, each)]
             thing = unknown_host(name)
-            self.keyring.lose(name, thing._replace(advice=f"Set {' and '.join(unset)}.") if unset else thing)
+            self.keyring.mark_unusable(
+                name, thing._replace(advice=f"Set {' and '.join(unset)}.") if unset else thing
+            )
         elif table and name != _FREE and (not entry.variables or self._is_local(name)):
-            self.keyring.open(name)
+            self.keyring.allow(name)
 
     def _is_local(self, name: str) -> bool:
         return any(host.host in LOOPBACK for host in self.providers.hosts(name))
@@ -293,18 +299,18 @@ class Opencode(Catalogued):
         return above or of_project or self._provider_of(text_at(self.settings, "model"))
 
     def _chosen(self) -> str:
-        usable = (name for name in self._recent if name in self.keyring.lost or self._works(name))
+        usable = (name for name in self._recent if name in self.keyring.unusable or self._works(name))
         return self._explicit() or next(usable, "")
 
     def _open_free_models(self) -> None:
         """For model calls alone: the same host also publishes conversations."""
         if self.keyring.has_key(_FREE) or not self.keyring.knows(_FREE):
             return
-        if self.providers.is_moved(_FREE) or _FREE in self.providers.withdrawn:
+        if self.providers.is_moved(_FREE) or _FREE in self.providers.excluded:
             return
         if _FREE not in self._used:
-            self.learn(_FREE)
-            self.place(_FREE)
+            self.register(_FREE)
+            self.set_hosts(_FREE)
         for site in self.providers.sites(_FREE):
             actions = (path.rpartition(" ") for path in site.paths)
             routes = tuple(Route(frozenset({method or "POST"}), path) for method, _, path in actions)
@@ -327,7 +333,7 @@ def _static(login: Login) -> Login:
     """As it is, with no expiry, and so never renewed."""
     if not (refresh := login.refresh):
         return login
-    return replace(login, refresh=None, set={refresh.token: "unused", refresh.expires: FAR_OFF_MILLISECONDS})
+    return replace(login, refresh=None, set={refresh.token: "unused", refresh.expires: FAR_FUTURE_MS})
 
 
 def _snowflake_login(account: str, *, is_stored: bool) -> Login:

@@ -17,28 +17,28 @@ from typing import Any, NamedTuple
 from containment import __version__
 from containment.files import write_atomically
 from containment.host.agents.program_files import program_files
-from containment.host.agents.secrets import redact
+from containment.host.agents.redaction import redact
 from containment.places import cache_directory
 
 FORMAT = 1
-COPY = "models.json"
+COPY_NAME = "models.json"
 MAX_FILE = 64 << 20
 
-_SMALLEST_PROGRAM = 1 << 20  # anything less is a wrapper
+_MIN_PROGRAM_SIZE = 1 << 20  # anything less is a wrapper
 _ANCHOR = b'id:"anthropic",env:['
 _TEXT_FIELDS = rb'(?:\w+:"[^"]*",?)*'
 _PROVIDER = rb'\{id:"([^"]+)",env:\[([^\]]*)\],(' + _TEXT_FIELDS + rb")models:\{"
 _MODELS_OWN = rb"provider:\{(" + _TEXT_FIELDS + rb")\}"
 
 
-class Entry(NamedTuple):
+class CatalogueEntry(NamedTuple):
     variables: list[str]  # its key, and what its URLs refer to
     package: str  # the SDK that speaks to it
     url: str  # empty where the SDK knows
     others: list[list[str]]  # the package and URL of models that have their own; either may be empty
 
 
-Catalogue = dict[str, Entry]
+Catalogue = dict[str, CatalogueEntry]
 
 
 def fetched_catalogue(file: Path) -> tuple[Catalogue, Path]:
@@ -47,7 +47,7 @@ def fetched_catalogue(file: Path) -> tuple[Catalogue, Path]:
 
     def is_as_copied() -> bool:
         """opencode fetches it again and again."""
-        return file.stat().st_size <= MAX_FILE and file.read_bytes() == (folder / COPY).read_bytes()
+        return file.stat().st_size <= MAX_FILE and file.read_bytes() == (folder / COPY_NAME).read_bytes()
 
     def read() -> Catalogue:
         if file.stat().st_size > MAX_FILE:
@@ -61,11 +61,11 @@ def fetched_catalogue(file: Path) -> tuple[Catalogue, Path]:
             providers = None
         if not isinstance(providers, dict):
             raise ValueError("it is not a table of providers")
-        write_atomically(folder / COPY, content, 0o644)
+        write_atomically(folder / COPY_NAME, content, 0o644)
         folder.chmod(0o755)
         return {name: _entry(table) for name, table in providers.items() if isinstance(table, dict)}
 
-    if not (folder / COPY).is_file():
+    if not (folder / COPY_NAME).is_file():
         _cache_of(file).unlink(missing_ok=True)
     return _cached(file, read, is_as_copied), folder
 
@@ -74,7 +74,7 @@ def built_in_catalogue(is_untrusted: Callable[[Path], bool] = lambda _: False) -
     """Empty where opencode is not installed, or holds its list in a way that is not understood."""
     for program in program_files("opencode", "opencode-*", ("bin/opencode*", "bin/.opencode")):
         with suppress(OSError):
-            is_program = program.is_file() and program.stat().st_size >= _SMALLEST_PROGRAM
+            is_program = program.is_file() and program.stat().st_size >= _MIN_PROGRAM_SIZE
             if not is_program or is_untrusted(program):
                 continue
             if catalogue := _cached(program, partial(_scan, program)):
@@ -92,7 +92,7 @@ def _cached(source: Path, read: Callable[[], Catalogue], is_same: Callable[[], b
     stamp = [FORMAT, __version__, str(source), status.st_ino, status.st_size, status.st_ctime_ns]
     with suppress(OSError, ValueError, KeyError, TypeError, AttributeError):
         kept = json.loads(_cache_of(source).read_bytes())
-        providers = {name: Entry(*entry) for name, entry in kept["providers"].items()}
+        providers = {name: CatalogueEntry(*entry) for name, entry in kept["providers"].items()}
         if kept["stamp"] == stamp:
             return providers
         catalogue = providers if kept["stamp"][:3] == stamp[:3] and is_same() else None
@@ -102,7 +102,7 @@ def _cached(source: Path, read: Callable[[], Catalogue], is_same: Callable[[], b
     return catalogue
 
 
-def _entry(table: dict[str, Any]) -> Entry:
+def _entry(table: dict[str, Any]) -> CatalogueEntry:
     def fields(table: dict[str, Any]) -> tuple[str, ...]:
         return tuple(value if isinstance(value := table.get(key), str) else "" for key in ("npm", "api"))
 
@@ -114,7 +114,7 @@ def _entry(table: dict[str, Any]) -> Entry:
     )
     others = dict.fromkeys(fields(each) for each in own if isinstance(each, dict))
     package, url = fields(table)
-    return Entry(
+    return CatalogueEntry(
         [*map(str, variables)] if isinstance(variables, list) else [], package, url, [*map(list, others)]
     )
 

@@ -38,7 +38,7 @@ WRAPPING_URLS = {
     "ai-gateway-provider": f"https://gateway.ai.cloudflare.com/v1/{_CLOUDFLARE}/${{CLOUDFLARE_GATEWAY_ID}}"
 }
 # They trade the key for another secret, which the agent would then hold.
-TRADING = ("gitlab-ai-provider", "@jerome-benoit/sap-ai-provider", "watsonx-ai-provider")
+TOKEN_EXCHANGING = ("gitlab-ai-provider", "@jerome-benoit/sap-ai-provider", "watsonx-ai-provider")
 # The names that options and logins have for the variables in URLs.
 FIELDS = {
     "AWS_REGION": "region",

@@ -9,16 +9,16 @@ from urllib.parse import urlsplit
 
 from containment.host.agents import documents, endpoints
 from containment.host.agents.choices import opencode_packages as packages
-from containment.host.agents.choices.base import Choice
+from containment.host.agents.choices.base import ProviderChoice
 from containment.host.agents.choices.opencode_catalogue import (
-    COPY,
+    COPY_NAME,
     Catalogue,
-    Entry,
+    CatalogueEntry,
     built_in_catalogue,
     fetched_catalogue,
 )
 from containment.host.agents.documents import Document, get, table_at, text_at
-from containment.host.agents.secrets import is_secret_name
+from containment.host.agents.redaction import is_secret_name
 from containment.policy.left_out import LeftOut
 from containment.policy.plan import RUNTIME, Access, Mount
 from containment.policy.profiles.accounts import Provider
@@ -38,7 +38,7 @@ _IN_PROJECT = (".opencode/opencode.jsonc", ".opencode/opencode.json", "opencode.
 _ONLY_KEY = {"amazon-bedrock": ["AWS_BEARER_TOKEN_BEDROCK"]}
 
 
-class Catalogued(Choice):
+class OpencodeProviders(ProviderChoice):
     """`settings` is all of opencode's in one, and `accounts` its login file."""
 
     settings: Document
@@ -67,7 +67,11 @@ class Catalogued(Choice):
 
     def _fetched_file(self) -> Path:
         source = self.first("OPENCODE_MODELS_URL") or _USUAL_SOURCE
-        name = COPY if source == _USUAL_SOURCE else f"models-{hashlib.sha1(source.encode()).hexdigest()}.json"
+        name = (
+            COPY_NAME
+            if source == _USUAL_SOURCE
+            else f"models-{hashlib.sha1(source.encode()).hexdigest()}.json"
+        )
         return self.home.locate(f".cache/opencode/{name}")
 
     def _is_untrusted(self, file: Path) -> bool:
@@ -88,7 +92,7 @@ class Catalogued(Choice):
             return
         self._is_own_catalogue = is_own or bool(self.first("OPENCODE_MODELS_URL"))
         self.keyring.provisions.mounts.append(Mount(folder, _INSIDE, origin="opencode's list of models"))
-        self.environment["OPENCODE_MODELS_PATH"] = str(_INSIDE / COPY)
+        self.environment["OPENCODE_MODELS_PATH"] = str(_INSIDE / COPY_NAME)
 
     def projects_provider(self) -> str:
         """That of the project's `model`. It can stop a start, but it moves no key and allows no host."""
@@ -105,14 +109,14 @@ class Catalogued(Choice):
         table = table_at(self.settings, "provider").get(name)
         return table if isinstance(table, dict) else {}
 
-    def entry_of(self, name: str) -> Entry:
-        entry, table = self.catalogue.get(name, Entry([], "", "", [])), self.table_of(name)
+    def entry_of(self, name: str) -> CatalogueEntry:
+        entry, table = self.catalogue.get(name, CatalogueEntry([], "", "", [])), self.table_of(name)
         if not table:
             return entry
         own = [table_at(model, "provider") for model in table_at(table, "models").values()]
         others = [[text_at(each, "npm"), self.expand(text_at(each, "api"))] for each in own if each]
         variables = [*map(str, listed)] if isinstance(listed := table.get("env"), list) else entry.variables
-        return Entry(
+        return CatalogueEntry(
             variables, entry.package, entry.url, [*entry.others, [text_at(table, "npm"), ""], *others]
         )
 
@@ -136,7 +140,7 @@ class Catalogued(Choice):
 
     def is_for_a_tool(self, name: str) -> bool:
         """Whether the person's credential only has this provider's name, as `gitlab` for gitlab.com has."""
-        own, entry = self.providers.own.get(name), self.entry_of(name)
+        own, entry = self.providers.configured.get(name), self.entry_of(name)
         if not own or not own.hosts or not (own.env or own.command) or name in self.providers.models:
             return False
         usual = _host_of(entry.url or packages.URLS.get(entry.package, ""))
@@ -146,13 +150,13 @@ class Catalogued(Choice):
         table = self.table_of(name)
         return self.providers.has_own_hosts(name) or bool(get(table, "options.baseURL") or table.get("api"))
 
-    def learn(self, name: str) -> None:
+    def register(self, name: str) -> None:
         entry, known = self.entry_of(name), self.providers.known.get(name, Provider())
         used = [entry.package or "@ai-sdk/openai-compatible", *(package for package, _ in entry.others)]
         headers = [header for package in used for header in packages.headers_of(package)]
         variables = [each for each in self.key_variables(name) if not self.is_shared(each)]
-        self.keyring.bind(name, "compatible")
-        self.providers.describe(
+        self.keyring.borrow_paths(name, "compatible")
+        self.providers.define(
             name,
             replace(
                 known,
@@ -162,14 +166,14 @@ class Catalogued(Choice):
         )
         self.keyring.want(name)
 
-    def place(self, name: str) -> None:
+    def set_hosts(self, name: str) -> None:
         """Unless the person gave it a place of their own."""
         table, entry = self.table_of(name), self.entry_of(name)
-        if name in self.keyring.lost or self.providers.has_own_hosts(name):
+        if name in self.keyring.unusable or self.providers.has_own_hosts(name):
             return
         if name == "amazon-bedrock" and (url := self.expand(text_at(table, "options.endpoint"))):
-            if not self.keyring.point(name, url):
-                self.keyring.forget(name, f"The `options.endpoint` of {name}")
+            if not self.keyring.set_url(name, url):
+                self.keyring.reject_url(name, f"The `options.endpoint` of {name}")
             return
         if text_at(table, "options.baseURL"):
             return
@@ -177,12 +181,12 @@ class Catalogued(Choice):
         known = self.providers.known[name]
         if entry.url and all(host.host != _host_of(entry.url) for host in known.hosts):
             self.providers.known[name] = replace(known, hosts=())
-        listed = self.catalogue.get(name, Entry([], "", "", []))
+        listed = self.catalogue.get(name, CatalogueEntry([], "", "", []))
         for url in dict.fromkeys((usual, *(url for _, url in entry.others))):
             is_listed = url == usual or any(url == other for _, other in listed.others)
             vouched = self._is_own_catalogue or not is_listed or "${" in url
-            self.providers.extend(name, self._filled(name, url), vouched=vouched)
-        self.providers.extend(
+            self.providers.add_url(name, self._filled(name, url), vouched=vouched)
+        self.providers.add_url(
             name, self._filled(name, packages.WRAPPING_URLS.get(entry.package, "")), ("POST ",)
         )
 

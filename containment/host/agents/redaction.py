@@ -10,7 +10,7 @@ __all__ = ["WITHHELD", "is_secret_name", "may_hold_secret", "redact"]
 
 WITHHELD = "withheld-by-containment"
 
-_SHORTEST = 8  # anything shorter, such as the key "none" of a local model, is also an ordinary word
+_MIN_SECRET_LENGTH = 8  # anything shorter, such as the key "none" of a local model, is also an ordinary word
 
 
 def may_hold_secret(word: str) -> bool:
@@ -26,7 +26,7 @@ def may_hold_secret(word: str) -> bool:
 def redact(text: str, known: Iterable[str] = (), least: Certainty = Certainty.POSSIBLE) -> str:
     """Only the secrets are replaced, so that a script still runs and a settings file still parses."""
     for value in known:
-        if len(value) >= _SHORTEST:
+        if len(value) >= _MIN_SECRET_LENGTH:
             text = text.replace(value, WITHHELD)
     kept, position = [], 0
     for secret in (each for each in scan_text(text) if each.certainty >= least):

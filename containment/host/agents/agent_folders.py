@@ -6,43 +6,49 @@ from fnmatch import fnmatchcase
 from functools import partial
 from pathlib import Path
 
-from containment.host.agents.following import Follower
-from containment.host.agents.placing import Placer
-from containment.host.agents.reading import Reader, Tree, by_mount
-from containment.host.agents.references import FROM_STRANGER
-from containment.host.agents.sorting import Kind, Sorter, children
+from containment.host.agents.file_classifier import FileClassifier, FileKind, children
+from containment.host.agents.reference_follower import ReferenceFollower
+from containment.host.agents.references import FROM_THIRD_PARTY
+from containment.host.agents.setup_placer import SetupPlacer
+from containment.host.agents.setup_reader import SetupReader, SetupTree, needs_mount
 from containment.host.config_files import shown
 from containment.host.provisions import Provisions
 from containment.policy.left_out import LeftOut
 from containment.policy.plan import HOME, Access
 
 
-class Folders:
+class AgentFolders:
     def __init__(
-        self, sorter: Sorter, reader: Reader, placer: Placer, follower: Follower, provisions: Provisions
+        self,
+        classifier: FileClassifier,
+        reader: SetupReader,
+        placer: SetupPlacer,
+        follower: ReferenceFollower,
+        provisions: Provisions,
     ) -> None:
-        self._sorter, self._reader, self._placer = sorter, reader, placer
+        self._classifier, self._reader, self._placer = classifier, reader, placer
         self._follower, self._provisions = follower, provisions
-        self._home = sorter.home
-        self._entries = sorter.entries()
+        self._home = classifier.home
+        self._entries = classifier.entries()
         reader.kinds |= {
-            self._home.locate(name): self._entries[name] for name in self._of_kind(Kind.OWN, Kind.SETTINGS)
+            self._home.locate(name): self._entries[name]
+            for name in self._of_kind(FileKind.OWN, FileKind.SETTINGS)
         }
-        self._brought: list[tuple[Tree, Path, Path, Kind]] = []
+        self._brought: list[tuple[SetupTree, Path, Path, FileKind]] = []
 
-    def _of_kind(self, *kinds: Kind) -> list[str]:
+    def _of_kind(self, *kinds: FileKind) -> list[str]:
         return [name for name, kind in self._entries.items() if kind in kinds]
 
     def bring_settings(self) -> None:
-        self._placer.look_ahead(self._reader.kinds)
-        for name in self._of_kind(Kind.OWN, Kind.SETTINGS):
+        self._placer.prefetch(self._reader.kinds)
+        for name in self._of_kind(FileKind.OWN, FileKind.SETTINGS):
             path, inside = self._home.locate(name), HOME / name
             if not self._placer.covers(inside) and self._may_read(path):
                 tree = self._placer.bring(path, inside, writable=True, skips=partial(self._stays_out, name))
                 self._brought.append((tree, path, inside, self._entries[name]))
 
     def _stays_out(self, name: str, below: str) -> bool:
-        return self._sorter.kind_of(f"{name}/{below}") in (Kind.PRIVATE, Kind.CACHE)
+        return self._classifier.kind_of(f"{name}/{below}") in (FileKind.PRIVATE, FileKind.CACHE)
 
     def _may_read(self, path: Path) -> bool:
         """An entry may itself be a link to anywhere, and so may a folder between it and the agent's."""
@@ -60,20 +66,20 @@ class Folders:
         provisions, inside = self._provisions, HOME / names[0]
         there = (name for name in names if os.path.isfile(self._home.locate(name)))  # empty, or unreadable
         path = self._home.locate(found := next(filter(self._home.text, names), "") or next(there, ""))
-        tree = self._reader.read(path) if found and self._may_read(path) else Tree()
+        tree = self._reader.read(path) if found and self._may_read(path) else SetupTree()
         theirs = tree.files[""].content + b"\n\n" if "" in tree.files and tree.files[""].content else b""
         files = provisions.home_files if tree.handed_in else provisions.first_home_files
         files[names[0]] = theirs + ours.encode()
         provisions.left_out += tree.left_out
         self._placer.placed.add(inside)
-        self._brought.append((tree, path, inside, Kind.OWN))
+        self._brought.append((tree, path, inside, FileKind.OWN))
 
     def bring_downloads(self, stubs: Mapping[str, str], unless: Sequence[str]) -> None:
         """The agent's warm caches, and the stubs that spare it a download where it needs none."""
         if any(fnmatchcase(name, pattern) for name in self._entries for pattern in unless):
             stubs = {}
         self._provisions.first_home_files |= {name: text.encode() for name, text in stubs.items()}
-        for name in self._of_kind(Kind.WARM):
+        for name in self._of_kind(FileKind.WARM):
             path = self._home.locate(name)
             if not children(path) or any(stub.startswith(f"{name}/") for stub in stubs):
                 continue
@@ -85,11 +91,11 @@ class Folders:
 
     def follow_references(self) -> None:
         for tree, path, inside, kind in self._brought:
-            doubt = "" if kind is Kind.OWN else FROM_STRANGER
-            self._follower.follow_tree(tree, path, inside, doubt)
+            distrust = "" if kind is FileKind.OWN else FROM_THIRD_PARTY
+            self._follower.follow_tree(tree, path, inside, distrust)
 
-    def name_the_rest(self) -> None:
-        for name in self._of_kind(Kind.UNKNOWN):
+    def report_unknown(self) -> None:
+        for name in self._of_kind(FileKind.UNKNOWN):
             self._name(name)
 
     def _name(self, name: str) -> None:
@@ -101,6 +107,6 @@ class Folders:
                 self._name(f"{name}/{child}")
         elif not self._reader.is_mounted(path.resolve()):
             reason = "The agent's profile does not know it, and no setting names it."
-            self._follower.leave_out(by_mount(path, reason))
+            self._follower.leave_out(needs_mount(path, reason))
         elif HOME / name != path:
             self._placer.show(path, HOME / name)

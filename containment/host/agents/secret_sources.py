@@ -10,23 +10,23 @@ from pathlib import Path
 
 from containment.errors import ContainmentError
 
-Source = Callable[[], str]
+SecretSource = Callable[[], str]
 
 COMMAND_TIMEOUT = 120  # long enough to unlock a password manager
 RETRY_AFTER = 5
 
 
-def checked(secret: str, origin: str) -> str:
+def checked_key(secret: str, origin: str) -> str:
     secret = secret.strip()
     if not re.fullmatch(r"[ -~]{1,16384}", secret):
         raise ContainmentError(f"{origin} gave no usable key.", "A key is one line of plain ASCII.")
     return secret
 
 
-class Cached:
+class CachedSecret:
     """Calls a source once for all who wait. A failure is kept briefly, so retries cannot flood it."""
 
-    def __init__(self, source: Source, lifetime: float = math.inf) -> None:
+    def __init__(self, source: SecretSource, lifetime: float = math.inf) -> None:
         self._source = source
         self._lifetime = lifetime
         self._lock = threading.Lock()
@@ -46,7 +46,7 @@ class Cached:
             return self._result
 
 
-def from_command(command: Sequence[str], lifetime: float = math.inf) -> Source:
+def from_command(command: Sequence[str], lifetime: float = math.inf) -> SecretSource:
     """The first line that `command` prints. No error quotes its output or its arguments."""
     origin, fix = f"The key command `{command[0]}`", "Run it in a terminal to see why, then try again."
 
@@ -67,6 +67,6 @@ def from_command(command: Sequence[str], lifetime: float = math.inf) -> Source:
             raise ContainmentError(f"{origin} did not start: {error.strerror}.", fix) from None
         if result.returncode:
             raise ContainmentError(f"{origin} failed with status {result.returncode}.", fix)
-        return checked(result.stdout.decode(errors="replace").strip().partition("\n")[0], origin)
+        return checked_key(result.stdout.decode(errors="replace").strip().partition("\n")[0], origin)
 
-    return Cached(run, lifetime)
+    return CachedSecret(run, lifetime)

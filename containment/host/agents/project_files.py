@@ -8,26 +8,26 @@ from itertools import islice
 from pathlib import Path
 
 from containment.host.agents import references
-from containment.host.agents.following import Follower, Referrer
-from containment.host.agents.placing import Placer
-from containment.host.agents.reading import Reader, by_mount
-from containment.host.agents.references import FROM_PROJECT, Use
-from containment.host.agents.settings_sources import Start
-from containment.host.agents.sorting import Kind
+from containment.host.agents.file_classifier import FileKind
+from containment.host.agents.reference_follower import ReferenceFollower, Referrer
+from containment.host.agents.references import FROM_PROJECT, ReferenceKind
+from containment.host.agents.settings_sources import Invocation
+from containment.host.agents.setup_placer import SetupPlacer
+from containment.host.agents.setup_reader import SetupReader, needs_mount
 from containment.host.config_files import shown
 from containment.host.provisions import Provisions
 from containment.host.toolchains.programs import head_of
 from containment.policy.left_out import LeftOut
 
-_MOST_IMPORTS = 100  # of one file, and files to look into. A project decides how many there are.
+_MAX_IMPORTS = 100  # of one file, and files to look into. A project decides how many there are.
 
 
 def bring_ignored(
     names: Sequence[str],
     carried: Sequence[str],
-    start: Start,
-    reader: Reader,
-    follower: Follower,
+    start: Invocation,
+    reader: SetupReader,
+    follower: ReferenceFollower,
     provisions: Provisions,
 ) -> None:
     """`names` are the agent's files in any folder of the project. What they refer to is only named."""
@@ -41,15 +41,15 @@ def bring_ignored(
             continue
         tree = reader.read(path, lambda below: os.path.basename(below) == "node_modules")
         provisions.project_files |= {str(Path(name, below)): it.content for below, it in tree.files.items()}
-        entries = (_by_carry(entry, start.root) for entry in tree.left_out)
+        entries = (_with_carry_setting(entry, start.root) for entry in tree.left_out)
         provisions.left_out += (it for it in entries if not (it.values and it.values[0] in carried))
         follower.follow_tree(tree, path, path, FROM_PROJECT)
     for path in dict.fromkeys(folder / name for name in names for folder in (start.root, start.directory)):
         if path.suffix == ".md" and Path(os.path.realpath(path)).is_relative_to(start.root):
-            _name_imports(path, start.root, follower, set())
+            _report_imports(path, start.root, follower, set())
 
 
-def matching(patterns: Iterable[str], start: Start) -> Iterator[str]:
+def ignored_matches(patterns: Iterable[str], start: Invocation) -> Iterator[str]:
     """What fits in the project, from its root or from where the agent starts. `**` is one folder at most."""
     for pattern in {os.path.normpath(it) for it in patterns} - {"."}:
         for folder in {start.root, start.directory} if ".." not in pattern.split("/") else ():
@@ -69,7 +69,7 @@ def _ignored_among(names: Sequence[str], ignored: list[str]) -> Iterator[str]:
                 yield entry + name.partition("/")[2]
 
 
-def _by_carry(entry: LeftOut, root: Path) -> LeftOut:
+def _with_carry_setting(entry: LeftOut, root: Path) -> LeftOut:
     """No mount can lie in the project."""
     if not (entry.values and Path(entry.values[0]).is_relative_to(root)):
         return entry
@@ -77,36 +77,40 @@ def _by_carry(entry: LeftOut, root: Path) -> LeftOut:
     return entry._replace(what=entry.what.replace(shown(root / name), name), setting="carry", values=(name,))
 
 
-def _name_imports(file: Path, root: Path, follower: Follower, seen: set[str]) -> None:
+def _report_imports(file: Path, root: Path, follower: ReferenceFollower, seen: set[str]) -> None:
     referrer = Referrer(str(file.relative_to(root)), file, file, FROM_PROJECT)
     found = references.in_file(file.name, head_of(file, 1 << 20).decode(errors="replace"))
-    for reference in islice(dict.fromkeys(found), _MOST_IMPORTS):
-        if reference.use is Use.IMPORT and "\0" not in reference.word:
+    for reference in islice(dict.fromkeys(found), _MAX_IMPORTS):
+        if reference.use is ReferenceKind.IMPORT and "\0" not in reference.word:
             follower.follow(reference, referrer)
             inner = os.path.realpath(file.parent / reference.word)
-            if Path(inner).is_relative_to(root) and inner not in seen and len(seen) < _MOST_IMPORTS:
+            if Path(inner).is_relative_to(root) and inner not in seen and len(seen) < _MAX_IMPORTS:
                 seen.add(inner)
-                _name_imports(Path(inner), root, follower, seen)
+                _report_imports(Path(inner), root, follower, seen)
 
 
 def bring_parents(
-    names: Sequence[str], start: Start, reader: Reader, placer: Placer, follower: Follower
+    names: Sequence[str],
+    start: Invocation,
+    reader: SetupReader,
+    placer: SetupPlacer,
+    follower: ReferenceFollower,
 ) -> None:
     """The agent reads these in every folder above the project."""
     folders = [
         *reader.home.folders,
         *(Path(os.path.realpath(it.parent), it.name) for it in reader.home.folders),
     ]
-    for path, doubt in start.above(names):
+    for path, distrust in start.above(names):
         if not any(map(path.is_relative_to, folders)):  # those come in as the person's own
             real = Path(os.path.realpath(path))
-            if doubt and (real != path or path.is_dir()):  # a link in it could lead anywhere
-                follower.leave_out(by_mount(path, "It is no plain file, and may be a stranger's work."))
+            if distrust and (real != path or path.is_dir()):  # a link in it could lead anywhere
+                follower.leave_out(needs_mount(path, "It is no plain file, and may be a stranger's work."))
             elif refusal := reader.refusal(path, real, is_named=True):
                 follower.leave_out(refusal)
             elif not placer.has_mounts:
                 reason = "With the landlock backend, the worktree has other folders above it."
                 follower.leave_out(LeftOut(shown(path), reason, advice="Use another backend."))
             else:
-                reader.kinds |= {} if doubt else {path: Kind.OWN}
-                follower.follow_tree(placer.bring(path, path, writable=False), path, path, doubt)
+                reader.kinds |= {} if distrust else {path: FileKind.OWN}
+                follower.follow_tree(placer.bring(path, path, writable=False), path, path, distrust)

@@ -22,14 +22,14 @@ from containment.errors import ContainmentError
 from containment.files import write_atomically
 from containment.host.agents import documents
 from containment.host.agents.catalog import install_folder
-from containment.host.agents.documents import Document, get, place, put, text_at
+from containment.host.agents.documents import Document, get, key_path, put, text_at
 from containment.host.agents.program_files import program_files
-from containment.host.agents.sources import checked
+from containment.host.agents.secret_sources import checked_key
 from containment.policy.profiles.accounts import Refresh
 from containment.policy.rules import Pin
 
 # The agents refresh five minutes early, so one that is at work on the host goes first.
-MARGIN = 60
+REFRESH_MARGIN = 60
 STALE_LOCK = 60
 MAX_SCRIPT = 64 << 20
 GRACE = 1  # for an agent that takes no lock to write down the token that it just got
@@ -38,7 +38,7 @@ _SCRIPTS = ("bundle/*.js", "*.js")
 
 
 @dataclass(frozen=True)
-class LiveLogin:
+class RefreshingLogin:
     agent: str
     file: Path
     secret: str
@@ -55,7 +55,7 @@ class LiveLogin:
                     document = self._renewed()
             except OSError as error:
                 raise self._failure(str(error), "Check the network, then try again.") from None
-        return checked(text_at(document, self.secret), str(self.file))
+        return checked_key(text_at(document, self.secret), str(self.file))
 
     def _failure(self, why: str, fix: str = "") -> ContainmentError:
         fix = fix or f"Log in again with {self.agent}, outside containment. This session then picks it up."
@@ -74,7 +74,7 @@ class LiveLogin:
             expiry, unit = get(document, self.refresh.expires), 1000
         else:
             expiry, unit = _claims(text_at(document, self.secret)).get("exp"), 1
-        return (expiry / unit if isinstance(expiry, int | float) else math.inf) < time.time() + MARGIN
+        return (expiry / unit if isinstance(expiry, int | float) else math.inf) < time.time() + REFRESH_MARGIN
 
     @contextmanager
     def _locked(self) -> Iterator[None]:
@@ -113,7 +113,7 @@ class LiveLogin:
             (refresh.refreshed, datetime.now(UTC).isoformat()),
         ):
             if where and value:
-                put(document, place(where), value)
+                put(document, key_path(where), value)
         write_atomically(self.file.resolve(), documents.render(self.file.name, document))
         return document
 

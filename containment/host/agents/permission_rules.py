@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from containment.host.agents import documents
-from containment.host.agents.secrets import WITHHELD
+from containment.host.agents.redaction import WITHHELD
 
 Redact = Callable[[str], str]
 

@@ -9,13 +9,13 @@ from functools import cached_property
 from pathlib import Path
 
 from containment.host.agents.catalog import all_profiles
-from containment.host.agents.home import Home
+from containment.host.agents.home import AgentHome
 from containment.host.sensitive_places import secret_places
 from containment.places import own_directories
 from containment.policy.profiles import Profile
 
 
-class Kind(Enum):
+class FileKind(Enum):
     PRIVATE = auto()
     WARM = auto()
     CACHE = auto()
@@ -25,11 +25,11 @@ class Kind(Enum):
 
 
 # What tools leave in any folder.
-LITTER = frozenset({".git", "__pycache__", ".DS_Store", ".in_use", ".mypy_cache", ".ruff_cache"})
+JUNK_NAMES = frozenset({".git", "__pycache__", ".DS_Store", ".in_use", ".mypy_cache", ".ruff_cache"})
 _KERNEL_FOLDERS = ("/proc", "/sys", "/dev", "/run")
 
 
-def fits(name: str, pattern: str) -> bool:
+def matches(name: str, pattern: str) -> bool:
     """As `fnmatchcase`, which would first compile the pattern, however plainly it differs."""
     if "?" in pattern or "[" in pattern:
         return fnmatchcase(name, pattern)
@@ -38,23 +38,23 @@ def fits(name: str, pattern: str) -> bool:
     return all(part in name for part in pattern.split("*")) and fnmatchcase(name, pattern)
 
 
-class Sorter:
-    """Names are as for `Home`. Files that are rebuilt around placeholders are private as they are."""
+class FileClassifier:
+    """Names are as for `AgentHome`. Files that are rebuilt around placeholders are private as they are."""
 
     def __init__(self, profile: Profile) -> None:
         self.folders = {name: it for first, it in profile.folders.items() for name in (first, *it.alike)}
-        self.home = Home(profile.moved, [*self.folders, *_folders_of(profile)])
+        self.home = AgentHome(profile.moved, [*self.folders, *_folders_of(profile)])
         rebuilt = [*profile.variable_files, *(login.file for login in profile.logins)]
         for settings in profile.settings:
             rebuilt += (settings.file, *settings.also) if not settings.when else ()
             rebuilt += settings.alike if not settings.when else ()
             rebuilt += [str(Path(settings.file).with_name(settings.siblings))] if settings.siblings else []
         self._patterns = {
-            Kind.PRIVATE: [*self._all("private"), *rebuilt],
-            Kind.WARM: self._all("warm"),
-            Kind.CACHE: self._all("caches"),
-            Kind.OWN: self._all("own"),
-            Kind.SETTINGS: [*self._all("settings"), *profile.copy, *profile.instructions],
+            FileKind.PRIVATE: [*self._all("private"), *rebuilt],
+            FileKind.WARM: self._all("warm"),
+            FileKind.CACHE: self._all("caches"),
+            FileKind.OWN: self._all("own"),
+            FileKind.SETTINGS: [*self._all("settings"), *profile.copy, *profile.instructions],
         }
         self._parts = [(kind, it.split("/")) for kind, patterns in self._patterns.items() for it in patterns]
         self._copied = profile.copy
@@ -62,14 +62,14 @@ class Sorter:
     def _all(self, field: str) -> list[str]:
         return [f"{name}/{pattern}" for name, it in self.folders.items() for pattern in getattr(it, field)]
 
-    def kind_of(self, name: str) -> Kind:
+    def kind_of(self, name: str) -> FileKind:
         names = name.split("/")
         for kind, parts in self._parts:
-            if len(parts) <= len(names) and all(map(fits, names, parts)):
+            if len(parts) <= len(names) and all(map(matches, names, parts)):
                 return kind
-        return Kind.UNKNOWN
+        return FileKind.UNKNOWN
 
-    def entries(self) -> dict[str, Kind]:
+    def entries(self) -> dict[str, FileKind]:
         """All that the agent's folders hold, each as the largest part that is of one kind."""
         found = {name: kind for folder in self.folders for name, kind in self._entries_in(folder)}
         for pattern in self._copied:
@@ -78,17 +78,17 @@ class Sorter:
             found |= {part: kind for name in names for part, kind in self._parts_of_copy(name)}
         return found
 
-    def _parts_of_copy(self, name: str) -> Iterator[tuple[str, Kind]]:
+    def _parts_of_copy(self, name: str) -> Iterator[tuple[str, FileKind]]:
         """A copy of the whole would hide the settings and instructions that are written into it."""
-        if (kind := self.kind_of(name)) is Kind.SETTINGS and self.has_patterns_below(name):
+        if (kind := self.kind_of(name)) is FileKind.SETTINGS and self.has_patterns_below(name):
             for child in children(self.home.locate(name)):
                 yield from self._parts_of_copy(f"{name}/{child}")
         else:
             yield name, kind
 
-    def _entries_in(self, folder: str) -> Iterator[tuple[str, Kind]]:
+    def _entries_in(self, folder: str) -> Iterator[tuple[str, FileKind]]:
         for name in (f"{folder}/{child}" for child in children(self.home.locate(folder))):
-            if (kind := self.kind_of(name)) is Kind.UNKNOWN and self.has_patterns_below(name):
+            if (kind := self.kind_of(name)) is FileKind.UNKNOWN and self.has_patterns_below(name):
                 yield from self._entries_in(name)
             else:
                 yield name, kind
@@ -99,7 +99,9 @@ class Sorter:
     @cached_property
     def real_places(self) -> list[tuple[Path, str]]:
         """Where its folders and private files really lie, with their names. The innermost comes first."""
-        private = (name for name in self._patterns[Kind.PRIVATE] if not re.match(r"[$-]|\./|.*[*?]", name))
+        private = (
+            name for name in self._patterns[FileKind.PRIVATE] if not re.match(r"[$-]|\./|.*[*?]", name)
+        )
         places = [(self.home.locate(name), name) for name in private]
         places = [(path, name) for path, name in places if os.path.islink(path) or "/" not in name]
         places += ((self.home.locate(name), name) for name in self.folders)
@@ -120,7 +122,7 @@ def _folders_of(profile: Profile) -> list[str]:
 
 def children(folder: Path) -> list[str]:
     try:
-        return sorted(set(os.listdir(folder)) - LITTER)
+        return sorted(set(os.listdir(folder)) - JUNK_NAMES)
     except OSError:
         return []
 
@@ -128,8 +130,8 @@ def children(folder: Path) -> list[str]:
 class PrivatePlaces:
     """What no link and no reference brings in: stores of keys, and every agent's private state."""
 
-    def __init__(self, sorter: Sorter) -> None:
-        self._sorter = sorter
+    def __init__(self, classifier: FileClassifier) -> None:
+        self._classifier = classifier
 
     @cached_property
     def _stores(self) -> list[Path]:
@@ -137,22 +139,22 @@ class PrivatePlaces:
         return [Path(os.path.realpath(place)) for place in places]
 
     @cached_property
-    def _other_agents(self) -> list[Sorter]:
-        return [Sorter(profile) for profile in all_profiles()]
+    def _other_agents(self) -> list[FileClassifier]:
+        return [FileClassifier(profile) for profile in all_profiles()]
 
     @cached_property
     def linked(self) -> set[Path]:
         """Where the agent's private files really lie, which may be within any other folder."""
-        sorter = self._sorter
-        return {path for path, name in sorter.real_places if name not in sorter.folders}
+        classifier = self._classifier
+        return {path for path, name in classifier.real_places if name not in classifier.folders}
 
     def is_cache(self, real: Path) -> bool:
-        return self._sorter.kind_of(self._sorter.name_of(real)) is Kind.CACHE
+        return self._classifier.kind_of(self._classifier.name_of(real)) is FileKind.CACHE
 
-    def hold(self, real: Path) -> bool:
+    def is_private(self, real: Path) -> bool:
         """Whether `real`, which has no link in it, is such a place, lies in one, or has one below it."""
-        if name := self._sorter.name_of(real):
-            return _is_private(self._sorter, name)
+        if name := self._classifier.name_of(real):
+            return _is_private(self._classifier, name)
         if Path.home().resolve().is_relative_to(real) or any(real in store.parents for store in self._stores):
             return True
         may_be_an_agents = ".local" in real.parts or {".config", "opencode"} <= set(real.parts)
@@ -162,7 +164,9 @@ class PrivatePlaces:
         return any(verdicts) if verdicts else any(map(real.is_relative_to, self._stores))
 
 
-def _is_private(sorter: Sorter, name: str) -> bool:
-    kind = sorter.kind_of(name)
-    is_mixed = name in sorter.folders or (kind is Kind.UNKNOWN and sorter.has_patterns_below(name))
-    return is_mixed or kind is Kind.PRIVATE
+def _is_private(classifier: FileClassifier, name: str) -> bool:
+    kind = classifier.kind_of(name)
+    is_mixed = name in classifier.folders or (
+        kind is FileKind.UNKNOWN and classifier.has_patterns_below(name)
+    )
+    return is_mixed or kind is FileKind.PRIVATE

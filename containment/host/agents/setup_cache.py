@@ -17,9 +17,9 @@ from pathlib import Path
 
 from containment import __version__
 from containment.files import lock_folder, remove_tree, write_atomically
-from containment.host.agents.reading import File, Tree
-from containment.host.agents.references import Reference, Use
-from containment.host.agents.sorting import LITTER
+from containment.host.agents.file_classifier import JUNK_NAMES
+from containment.host.agents.references import Reference, ReferenceKind
+from containment.host.agents.setup_reader import SetupFile, SetupTree
 from containment.places import cache_directory
 from containment.policy.left_out import LeftOut
 
@@ -36,7 +36,7 @@ def _digest(key: object) -> str:
     return hashlib.sha256(repr((_FORMAT, key)).encode(errors="replace")).hexdigest()[:24]
 
 
-def _stamp(link: str) -> list[int] | None:
+def _target_stamp(link: str) -> list[int] | None:
     try:
         status = os.stat(link)
     except OSError:
@@ -44,7 +44,7 @@ def _stamp(link: str) -> list[int] | None:
     return [status.st_ino, status.st_ctime_ns]
 
 
-def _held(digest: str) -> Path | None:
+def _lock_newest(digest: str) -> Path | None:
     """The newest copy by that key, which this process then holds."""
     for folder in sorted(_directory().glob(f"{digest}-*"), reverse=True)[:1]:
         if lock_folder(folder, fcntl.LOCK_SH) is not None:
@@ -53,23 +53,25 @@ def _held(digest: str) -> Path | None:
     return None
 
 
-def is_kept(key: object) -> bool:
+def is_stored(key: object) -> bool:
     return any(_directory().glob(f"{_digest(key)}-*"))
 
 
-def recall(key: object, source: Path) -> tuple[Path, Tree] | None:
+def load(key: object, source: Path) -> tuple[Path, SetupTree] | None:
     """The copy of `source` and all of its tree but the files, unless `source` has changed since."""
     with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
-        if folder := _held(_digest(key)):
+        if folder := _lock_newest(_digest(key)):
             record = json.loads((folder / "record.json").read_bytes())
-            if any(_stamp(link) != was for link, was in record["links"].items()):
+            if any(_target_stamp(link) != was for link, was in record["links"].items()):
                 return None
             if _has_changed([str(source), *filter(os.path.isdir, record["links"])], folder / "record.json"):
                 return None
             left_out = [LeftOut(*row) for row in record["left_out"]]
-            tree = Tree(
+            tree = SetupTree(
                 left_out=[entry._replace(values=tuple(entry.values)) for entry in left_out],
-                references=[(name, Reference(word, Use(use))) for name, (word, use) in record["references"]],
+                references=[
+                    (name, Reference(word, ReferenceKind(use))) for name, (word, use) in record["references"]
+                ],
             )
             return folder / "files", tree
     return None
@@ -77,7 +79,7 @@ def recall(key: object, source: Path) -> tuple[Path, Tree] | None:
 
 def _has_changed(folders: list[str], since: Path) -> bool:
     """`find` takes a fraction of Python's time, and lets the start's other thread go on meanwhile."""
-    litter = [word for name in sorted(LITTER) for word in ("-o", "-name", name)][1:]
+    litter = [word for name in sorted(JUNK_NAMES) for word in ("-o", "-name", name)][1:]
     command = ["find", "-H", *folders, "(", *litter, ")", "-prune"]
     command += ["-o", "-cnewer", str(since), "-print", "-quit"]
     found = subprocess.run(
@@ -90,7 +92,7 @@ def _search_path() -> str:
     return os.pathsep.join([os.defpath, *filter(os.path.isabs, os.get_exec_path())])
 
 
-def keep(key: object, tree: Tree, read_at: float) -> Path:
+def store(key: object, tree: SetupTree, read_at: float) -> Path:
     """Store a tree that was read from that time on. Returns the copy."""
     digest = _digest(key)
     _directory().mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -99,7 +101,7 @@ def keep(key: object, tree: Tree, read_at: float) -> Path:
     try:
         _write(draft / "files", tree.files)
         record = {"left_out": tree.left_out, "references": tree.references}
-        links = {link: _stamp(link) for link in tree.links}
+        links = {link: _target_stamp(link) for link in tree.links}
         write_atomically(draft / "record.json", json.dumps(record | {"links": links}).encode())
         os.utime(draft / "record.json", (read_at - _CLOCK_TICK,) * 2)
     except BaseException:
@@ -110,15 +112,15 @@ def keep(key: object, tree: Tree, read_at: float) -> Path:
     return folder / "files"
 
 
-def keep_by_content(files: Mapping[str, File]) -> Path:
+def store_by_content(files: Mapping[str, SetupFile]) -> Path:
     """For what is small enough to be read at each start."""
     key = sorted(files.items())
-    if folder := _held(_digest(key)):
+    if folder := _lock_newest(_digest(key)):
         return folder / "files"
-    return keep(key, Tree(dict(files)), time.time())
+    return store(key, SetupTree(dict(files)), time.time())
 
 
-def _write(top: Path, files: Mapping[str, File]) -> None:
+def _write(top: Path, files: Mapping[str, SetupFile]) -> None:
     if "" not in files:
         for folder in sorted({"", *map(os.path.dirname, files)}):
             (top / folder).mkdir(parents=True, exist_ok=True)

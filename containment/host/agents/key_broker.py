@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from containment.host.agents.choices import choice_of
-from containment.host.agents.choices.base import Facts
+from containment.host.agents.choices.base import ChoiceInputs
 from containment.host.agents.documents import Document
-from containment.host.agents.home import Home
+from containment.host.agents.home import AgentHome
 from containment.host.agents.keyring import PLACEHOLDER_END, Keyring
 from containment.host.agents.logins import Logins
-from containment.host.agents.secrets import is_secret_name
+from containment.host.agents.redaction import is_secret_name
 from containment.host.agents.settings import SettingsFile
 from containment.policy.hatches import Kind
 from containment.policy.left_out import LeftOut
@@ -22,7 +22,7 @@ _OFF = ("", "0", "false")
 _NEED_NO_MODEL = ("--version", "-v", "-V", "--help", "-h")
 
 
-class Keys:
+class KeyBroker:
     """`profile` of None is any other command: it gets the known providers' keys."""
 
     def __init__(
@@ -30,7 +30,7 @@ class Keys:
         policy: Policy,
         agent: str,
         profile: Profile | None,
-        home: Home,
+        home: AgentHome,
         files: Sequence[SettingsFile],
         arguments: Sequence[str],
         root: Path,
@@ -56,8 +56,10 @@ class Keys:
         """Returns what each login file holds inside."""
         keyring = self.keyring
         logins = Logins(self._agent, self._profile, self._home, keyring, self._policy.pins)
-        facts = Facts(self._policy, keyring, self._home, self._files, logins, self._arguments, self._root)
-        choice = choice_of(self._profile.accounts_of or self._agent, facts)
+        inputs = ChoiceInputs(
+            self._policy, keyring, self._home, self._files, logins, self._arguments, self._root
+        )
+        choice = choice_of(self._profile.accounts_of or self._agent, inputs)
         # First which providers are meant, then where each is, then their keys.
         choice.select()
         keyring.follow_url_variables(choice.unread_urls)
@@ -69,7 +71,7 @@ class Keys:
             file.broker_keys(keyring)
         choice.add_keys()
         logins.bring()
-        choice.conclude()
+        choice.verify()
         return {file: document for file, document in logins.inside.items() if document}
 
     def allow_hosts(self) -> None:
@@ -93,9 +95,9 @@ class Keys:
             if has_model or not keyring.providers.serves(host)  # with no key, the person may log in there
         ]
         if not has_model and not provisions.stops:
-            self._remark_on_no_key()
+            self._report_no_key()
 
-    def _remark_on_no_key(self) -> None:
+    def _report_no_key(self) -> None:
         variables = self.keyring.variables
         signed = [name for name in self._profile.signed_variables if variables.get(name, "") not in _OFF]
         if signed and not any(map(is_secret_name, self._policy.environment)):

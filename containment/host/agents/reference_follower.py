@@ -8,10 +8,16 @@ from pathlib import Path
 from typing import NamedTuple
 
 from containment.host.agents import references
-from containment.host.agents.placing import Placer
-from containment.host.agents.reading import PRIVATE, Reader, Tree, by_mount, is_for_reading
-from containment.host.agents.references import FROM_STRANGER, Reference, Use
-from containment.host.agents.sorting import Kind
+from containment.host.agents.file_classifier import FileKind
+from containment.host.agents.references import FROM_THIRD_PARTY, Reference, ReferenceKind
+from containment.host.agents.setup_placer import SetupPlacer
+from containment.host.agents.setup_reader import (
+    PRIVATE,
+    SetupReader,
+    SetupTree,
+    is_prose_or_script,
+    needs_mount,
+)
 from containment.host.config_files import shown
 from containment.host.provisions import Provisions
 from containment.host.system import is_system
@@ -19,7 +25,7 @@ from containment.host.toolchains.programs import head_of, is_executable
 from containment.policy.left_out import LeftOut
 from containment.policy.plan import HOME
 
-MOST_FOLLOWED = 1000
+MAX_FOLLOWED = 1000
 
 
 class Referrer(NamedTuple):
@@ -28,7 +34,7 @@ class Referrer(NamedTuple):
     label: str
     outside: Path  # relative words start beside it
     inside: Path
-    doubt: str = ""  # why its references are not followed, if they are not
+    distrust: str = ""  # why its references are not followed, if they are not
     is_rewritten: bool = True  # whether its mentions of the agent's folders point at their copies
 
 
@@ -37,23 +43,23 @@ def is_program(real: Path) -> bool:
     return is_executable(real) and ("node_modules" in real.parts or b"\0" in head_of(real))
 
 
-class Follower:
-    def __init__(self, reader: Reader, placer: Placer, provisions: Provisions) -> None:
+class ReferenceFollower:
+    def __init__(self, reader: SetupReader, placer: SetupPlacer, provisions: Provisions) -> None:
         self.programs: list[str] = []  # those that the followed commands start
         self._reader, self._placer, self._provisions = reader, placer, provisions
         self._seen: set[object] = set()
 
-    def follow_tree(self, tree: Tree, outside: Path, inside: Path, doubt: str = "") -> None:
+    def follow_tree(self, tree: SetupTree, outside: Path, inside: Path, distrust: str = "") -> None:
         for name, named in groupby(tree.references, key=lambda it: it[0]):
             file = outside / name  # it may be a link into the project
-            referrer = Referrer(shown(file), file, inside / name, self._reader.doubt_about(file) or doubt)
+            referrer = Referrer(shown(file), file, inside / name, self._reader.distrust_of(file) or distrust)
             for _, reference in named:
                 self.follow(reference, referrer)
 
     def follow(self, reference: Reference, referrer: Referrer) -> None:
         try:
             for outside, inside in self._resolve(reference, referrer):
-                key = outside, inside, reference.use, referrer.doubt
+                key = outside, inside, reference.use, referrer.distrust
                 if key not in self._seen:
                     self._seen.add(key)
                     self._follow(outside, inside, reference.use, referrer)
@@ -73,7 +79,9 @@ class Follower:
             beside = Path(os.path.realpath(referrer.outside)).parent, referrer.outside.parent
             starts = [(folder, referrer.inside.parent) for folder in beside]
         for outside, inside in starts if word and "\0" not in word else ():
-            may_search = reference.use is Use.PATH and not referrer.doubt  # /**/x would take minutes
+            may_search = (
+                reference.use is ReferenceKind.PATH and not referrer.distrust
+            )  # /**/x would take minutes
             is_pattern = may_search and not os.path.exists(outside / word)
             names = sorted(glob.glob(word, root_dir=outside, recursive=True)) if is_pattern else [word]
             if names := [name for name in names if os.path.exists(outside / name)]:
@@ -82,70 +90,80 @@ class Follower:
                 return [(Path(theirs), Path(rewrite(ours))) for theirs, ours in pairs]
         return []
 
-    def _follow(self, outside: Path, inside: Path, use: Use, referrer: Referrer) -> None:
+    def _follow(self, outside: Path, inside: Path, use: ReferenceKind, referrer: Referrer) -> None:
         reader, real = self._reader, Path(os.path.realpath(outside))
         if inside.is_relative_to(reader.root) or is_system(inside) or not (real.is_file() or real.is_dir()):
             return
         is_in_home = Path.home() in outside.parents or Path.home().resolve() in outside.parents
-        if use is not Use.PATH and not is_in_home and not _is_to_bring(real, use):
+        if use is not ReferenceKind.PATH and not is_in_home and not _is_text_or_program(real, use):
             return  # such as /etc/hosts, or a log in /tmp
         is_agents = any(folder in outside.parents for folder in reader.home.folders)
         if self._placer.covers(inside):
-            is_loaded = use in (Use.COMMAND, Use.IMPORT) and real.is_file() and not referrer.doubt
+            is_loaded = (
+                use in (ReferenceKind.COMMAND, ReferenceKind.IMPORT)
+                and real.is_file()
+                and not referrer.distrust
+            )
             if is_loaded and not reader.refusal(outside, real):
                 # A skill's script is different: as a hook, it has all of the person's powers outside.
-                is_fetched = use is Use.IMPORT and Kind.SETTINGS in map(reader.kinds.get, outside.parents)
-                self._go_on(reader.read(outside), outside, inside, use, FROM_STRANGER if is_fetched else "")
+                is_fetched = use is ReferenceKind.IMPORT and FileKind.SETTINGS in map(
+                    reader.kinds.get, outside.parents
+                )
+                self._follow_onward(
+                    reader.read(outside), outside, inside, use, FROM_THIRD_PARTY if is_fetched else ""
+                )
             return
-        if reader.private.hold(real):
-            if use is not Use.MENTION and not (real.is_dir() and use is not Use.PATH):
+        if reader.private.is_private(real):
+            if use is not ReferenceKind.MENTION and not (real.is_dir() and use is not ReferenceKind.PATH):
                 self.leave_out(LeftOut(shown(outside), f"{referrer.label} names it. {PRIVATE}"))
         elif reader.is_mounted(real):
             if inside != outside:
                 self._placer.show(outside, inside)
         elif obstacle := self._obstacle(real, use, referrer, is_agents):
-            if not (use is Use.MENTION and referrer.doubt):
-                self.leave_out(by_mount(outside, f"{referrer.label} names it, {obstacle}."))
-        elif refusal := reader.refusal(outside, real, is_named=use is Use.PATH):
+            if not (use is ReferenceKind.MENTION and referrer.distrust):
+                self.leave_out(needs_mount(outside, f"{referrer.label} names it, {obstacle}."))
+        elif refusal := reader.refusal(outside, real, is_named=use is ReferenceKind.PATH):
             self.leave_out(refusal)
-        elif use is Use.COMMAND and is_program(real):
+        elif use is ReferenceKind.COMMAND and is_program(real):
             self.programs.append(str(outside))
             if inside != outside:
-                self._placer.put(_starter(outside), outside, inside)
+                self._placer.put(_wrapper_script(outside), outside, inside)
         else:
             tree = self._placer.bring(outside, inside, writable=is_agents)
-            self._go_on(tree, outside, inside, use, referrer.doubt)
+            self._follow_onward(tree, outside, inside, use, referrer.distrust)
 
-    def _obstacle(self, real: Path, use: Use, referrer: Referrer, is_agents: bool) -> str:
+    def _obstacle(self, real: Path, use: ReferenceKind, referrer: Referrer, is_agents: bool) -> str:
         # Among the caches are backups of private files.
         is_for_skills = is_agents and not self._reader.private.is_cache(real)
-        if referrer.doubt and not (is_for_skills and referrer.doubt == FROM_STRANGER):
-            return referrer.doubt
-        if use is Use.MENTION and not is_agents:
+        if referrer.distrust and not (is_for_skills and referrer.distrust == FROM_THIRD_PARTY):
+            return referrer.distrust
+        if use is ReferenceKind.MENTION and not is_agents:
             return "but not as a script, an import or a setting's file"
-        if use is not Use.PATH and real.is_dir():
+        if use is not ReferenceKind.PATH and real.is_dir():
             return "but a whole folder comes only where a setting takes one"
-        if use is not Use.PATH and b"\0" in head_of(real) and not is_executable(real):
+        if use is not ReferenceKind.PATH and b"\0" in head_of(real) and not is_executable(real):
             return "but it is not text"
         if self._reader.root.is_relative_to(real):
             return "but it holds the project"
-        if len(self._placer.placed) > MOST_FOLLOWED:
-            return f"but at most {MOST_FOLLOWED:,} references are followed"
+        if len(self._placer.placed) > MAX_FOLLOWED:
+            return f"but at most {MAX_FOLLOWED:,} references are followed"
         return ""
 
-    def _go_on(self, tree: Tree, outside: Path, inside: Path, use: Use, doubt: str = "") -> None:
+    def _follow_onward(
+        self, tree: SetupTree, outside: Path, inside: Path, use: ReferenceKind, distrust: str = ""
+    ) -> None:
         """What the file that came in refers to in turn."""
         real = Path(os.path.realpath(outside))
-        doubt = self._reader.doubt_about(real) or doubt
-        if real.is_dir() or use is Use.MENTION:  # a plugin, say
-            doubt = doubt or FROM_STRANGER
-        self.follow_tree(tree, outside, inside, doubt)
-        if use is not Use.COMMAND or doubt or not tree.files:
+        distrust = self._reader.distrust_of(real) or distrust
+        if real.is_dir() or use is ReferenceKind.MENTION:  # a plugin, say
+            distrust = distrust or FROM_THIRD_PARTY
+        self.follow_tree(tree, outside, inside, distrust)
+        if use is not ReferenceKind.COMMAND or distrust or not tree.files:
             return
         if (head := head_of(real)).startswith(b"#!"):
             self.programs += os.fsdecode(head[2:]).partition("\n")[0].replace("\0", "").split()[:2]
         if real.name == "__init__.py":
-            self.follow(Reference("./", Use.PATH), Referrer(shown(outside), outside, inside))
+            self.follow(Reference("./", ReferenceKind.PATH), Referrer(shown(outside), outside, inside))
         elif real.suffix.endswith(("js", "ts")):
             self._bring_node_package(real, inside)
 
@@ -156,7 +174,7 @@ class Follower:
                 return
             if (folder / "package.json").is_file():
                 referrer = Referrer(shown(real), folder / "package.json", there / "package.json")
-                self.follow(Reference("package.json", Use.PATH), referrer)
+                self.follow(Reference("package.json", ReferenceKind.PATH), referrer)
                 modules = folder / "node_modules"
                 if (
                     modules.is_dir()
@@ -171,10 +189,12 @@ class Follower:
             self._provisions.left_out.append(entry)
 
 
-def _is_to_bring(real: Path, use: Use) -> bool:
-    return use is not Use.MENTION and real.is_file() and (is_for_reading(real) or is_program(real))
+def _is_text_or_program(real: Path, use: ReferenceKind) -> bool:
+    return (
+        use is not ReferenceKind.MENTION and real.is_file() and (is_prose_or_script(real) or is_program(real))
+    )
 
 
-def _starter(program: Path) -> bytes:
+def _wrapper_script(program: Path) -> bytes:
     """A program keeps its path on the host, so `~/bin/x` inside hands over to it."""
     return os.fsencode(f'#!/bin/sh\nexec {shlex.quote(str(program))} "$@"\n')

@@ -8,11 +8,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from containment.host.agents import references, restrictions
-from containment.host.agents.home import Home
-from containment.host.agents.references import Reference, Use
-from containment.host.agents.secrets import redact
-from containment.host.agents.sorting import LITTER, Kind, PrivatePlaces
+from containment.host.agents import permission_rules, references
+from containment.host.agents.file_classifier import JUNK_NAMES, FileKind, PrivatePlaces
+from containment.host.agents.home import AgentHome
+from containment.host.agents.redaction import redact
+from containment.host.agents.references import Reference, ReferenceKind
 from containment.host.config_files import shown
 from containment.host.system import is_system
 from containment.policy.left_out import LeftOut
@@ -22,10 +22,10 @@ from containment.policy.plan import Access, Mount
 MAX_FILE = 32 << 20
 MAX_TOTAL = 256 << 20
 MAX_FILES = 50_000
-HAND_IN = "Better: have the file refer to a variable, and pass that with --env NAME."
+USE_VARIABLE = "Better: have the file refer to a variable, and pass that with --env NAME."
 PRIVATE = "It lies among logins, keys or private state."
 
-_MOST_REFERENCES = 500
+_MAX_REFERENCES = 500
 _SECRET_FILES = re.compile(
     r"\.env(\..*)?|\.(envrc|netrc|npmrc|pypirc|pgpass|git-credentials|ssh|aws|gnupg)|id_[a-z0-9]+"
     r"|.*\.(env|pem|key|p12|pfx)|\.?(auth|credentials|oauth_creds|secrets|token)\.(json|toml|ya?ml|txt)"
@@ -36,17 +36,17 @@ _NAMED_AS_SECRET = re.compile(
 )
 
 
-class File(NamedTuple):
+class SetupFile(NamedTuple):
     content: bytes
     is_executable: bool = False
     is_link: bool = False  # `content` is then where it leads
 
 
 @dataclass
-class Tree:
+class SetupTree:
     """Paths start at what was read, so that of a single file is empty."""
 
-    files: dict[str, File] = field(default_factory=dict)
+    files: dict[str, SetupFile] = field(default_factory=dict)
     handed_in: list[str] = field(default_factory=list)  # as they are, by the person's --mount
     left_out: list[LeftOut] = field(default_factory=list)
     references: list[tuple[str, Reference]] = field(default_factory=list)  # those that lead out of it
@@ -54,11 +54,11 @@ class Tree:
     is_exact: bool = True  # whether the host's original would show just the same
 
 
-def by_mount(path: Path, reason: str, advice: str = "") -> LeftOut:
+def needs_mount(path: Path, reason: str, advice: str = "") -> LeftOut:
     return LeftOut(shown(path), reason, "mounts", (str(path),), advice)
 
 
-def is_for_reading(real: Path) -> bool:
+def is_prose_or_script(real: Path) -> bool:
     """Prose or a script. Any other file that only its owner may read is taken for a secret."""
     if real.suffix == ".md" or references.SCRIPT.search(real.name):
         return True
@@ -88,20 +88,22 @@ def _leads_out_of(folder: Path, path: Path) -> bool:
     return True
 
 
-class Reader:
+class SetupReader:
     """Links are followed, as dotfile managers need; but not out of the project or a writable mount."""
 
     def __init__(
-        self, home: Home, private: PrivatePlaces, root: Path, secrets: set[str], mounts: Sequence[Mount]
+        self, home: AgentHome, private: PrivatePlaces, root: Path, secrets: set[str], mounts: Sequence[Mount]
     ) -> None:
         self.home, self.private, self.root, self.secrets = home, private, root, secrets
         self.taken: set[Path] = set()  # what has come in so far, in any form
-        self.kinds: dict[Path, Kind] = {}  # of what the agent reads by itself; the rest is only referred to
+        self.kinds: dict[
+            Path, FileKind
+        ] = {}  # of what the agent reads by itself; the rest is only referred to
         real = [(Path(os.path.realpath(mount.source)), mount.access) for mount in mounts]
         self.mounted = [path for path, _ in real]
         self._writable = [path for path, access in real if access is Access.WRITE]
 
-    def doubt_about(self, path: Path) -> str:
+    def distrust_of(self, path: Path) -> str:
         """Why the references in that file are not followed, by where it really lies."""
         real = Path(os.path.realpath(path))
         if real.is_relative_to(self.root):
@@ -113,37 +115,37 @@ class Reader:
 
     def refusal(self, path: Path, real: Path, *, is_named: bool = False) -> LeftOut | None:
         """Why a link or a reference is not followed. `is_named` says that a setting asks for just this."""
-        if self.private.hold(real):
+        if self.private.is_private(real):
             return LeftOut(shown(path), PRIVATE)
         if self.is_mounted(real):
             return None
         if self.leaves_project(path):
-            return by_mount(real, "A link in the project leads to it, and a project could name any file.")
+            return needs_mount(real, "A link in the project leads to it, and a project could name any file.")
         if any(_leads_out_of(folder, path) for folder in self._writable):
-            return by_mount(real, "A link in a :rw mount leads to it, and an agent may have made that.")
+            return needs_mount(real, "A link in a :rw mount leads to it, and an agent may have made that.")
         if not real.is_file():
             return None
         if any(map(_NAMED_AS_SECRET.fullmatch, (path.name, real.name))):
-            return by_mount(path, "Such a file holds secrets.", HAND_IN)
-        if not (is_named or real.stat().st_mode & (stat.S_IRGRP | stat.S_IROTH) or is_for_reading(real)):
-            return by_mount(path, "Only you may read it, so it is taken for a secret.")
+            return needs_mount(path, "Such a file holds secrets.", USE_VARIABLE)
+        if not (is_named or real.stat().st_mode & (stat.S_IRGRP | stat.S_IROTH) or is_prose_or_script(real)):
+            return needs_mount(path, "Only you may read it, so it is taken for a secret.")
         return None
 
     def leaves_project(self, path: Path) -> bool:
         return _leads_out_of(self.root, path)
 
-    def read(self, top: Path, skips: Callable[[str], bool] = lambda _: False) -> Tree:
+    def read(self, top: Path, skips: Callable[[str], bool] = lambda _: False) -> SetupTree:
         """`skips` is asked about each path from `top`."""
-        return _Reading(self, top, skips).tree
+        return _TreeWalk(self, top, skips).tree
 
 
-class _Reading:
-    def __init__(self, reader: Reader, top: Path, skips: Callable[[str], bool]) -> None:
-        self.tree = Tree()
+class _TreeWalk:
+    def __init__(self, reader: SetupReader, top: Path, skips: Callable[[str], bool]) -> None:
+        self.tree = SetupTree()
         self._reader, self._top, self._skips = reader, top, skips
         self._real_top = Path(os.path.realpath(top))
         self._kind = reader.kinds.get(top)
-        self._room = MAX_TOTAL
+        self._bytes_left = MAX_TOTAL
         self._noted: set[Reference] = set()
         self._visit("", self._real_top, ())
 
@@ -160,9 +162,9 @@ class _Reading:
                 real = followed
             is_mounted = self._reader.is_mounted(real)
             # Rules about secrets may well be kept in a secrets.toml.
-            is_policy = restrictions.is_policy(str(path)) and restrictions.is_policy(str(real))
+            is_policy = permission_rules.is_policy(str(path)) and permission_rules.is_policy(str(real))
             if any(map(_SECRET_FILES.fullmatch, (path.name, real.name))) and not (is_policy or is_mounted):
-                self._leave_out(by_mount(path, "Such a file holds secrets.", HAND_IN))
+                self._leave_out(needs_mount(path, "Such a file holds secrets.", USE_VARIABLE))
             elif name and (self.tree.links or not self._kind) and real in self._reader.private.linked:
                 self._leave_out(LeftOut(shown(path), PRIVATE))
             elif stat.S_ISDIR((status := real.stat()).st_mode):
@@ -177,7 +179,7 @@ class _Reading:
         self.tree.is_exact = False
         is_within = real.is_relative_to(self._real_top)
         if is_within and "node_modules" in link.parts and not os.path.isabs(text):
-            self.tree.files[name] = File(os.fsencode(text), is_link=True)  # Node goes by real paths
+            self.tree.files[name] = SetupFile(os.fsencode(text), is_link=True)  # Node goes by real paths
             return None
         if is_within:
             return None if self._skips(str(real.relative_to(self._real_top))) or not real.exists() else real
@@ -187,15 +189,15 @@ class _Reading:
         self.tree.links.append(str(link))
         if not os.path.exists(real):
             return None
-        if self._may_be_strangers(name, link) and not self._is_harmless(name, link, real):
+        if self._may_be_third_party(name, link) and not self._is_harmless(name, link, real):
             reason = "It is a link out of a skill, a plugin or a clone, which may be a stranger's work."
-            self._leave_out(by_mount(self._top / name, reason))
+            self._leave_out(needs_mount(self._top / name, reason))
             return None
         return real
 
-    def _may_be_strangers(self, name: str, link: Path) -> bool:
+    def _may_be_third_party(self, name: str, link: Path) -> bool:
         """A link right in `skills` is the person's. One within a skill may have come with it."""
-        if self._kind is Kind.OWN:
+        if self._kind is FileKind.OWN:
             clone = _repository_of(link)
             return clone is not None and not self._real_top.is_relative_to(clone)
         return not self._kind or "/" in name
@@ -208,26 +210,28 @@ class _Reading:
         if link.name == real.name and real.is_file() and {"dotfiles", ".dotfiles"} & set(real.parts):
             return True
         places = (_repository_of(link), *(Path(os.path.realpath(it)) for it in reader.kinds), *reader.mounted)
-        is_projects = link.is_relative_to(reader.root)  # `refusal` has kept those within it
+        is_in_project = link.is_relative_to(reader.root)  # `refusal` has kept those within it
         is_public = is_system(real) and real.is_file()
-        return is_projects or is_public or any(it and real.is_relative_to(it) for it in places)
+        return is_in_project or is_public or any(it and real.is_relative_to(it) for it in places)
 
     def _visit_folder(self, name: str, real: Path, above: tuple[Path, ...]) -> None:
         if real in above:
             return
         if (real / "pyvenv.cfg").exists() and not self._reader.is_mounted(real):
-            self._leave_out(by_mount(self._top / name, "A virtual environment works only where it was made."))
+            self._leave_out(
+                needs_mount(self._top / name, "A virtual environment works only where it was made.")
+            )
             return
         for child in sorted(os.listdir(real)):
             below = f"{name}/{child}" if name else child
-            if len(self.tree.files) >= MAX_FILES or self._room <= 0:
+            if len(self.tree.files) >= MAX_FILES or self._bytes_left <= 0:
                 limit = f"{MAX_FILES:,} files and {MAX_TOTAL >> 20} MiB"
                 reason = f"Part of it is past a folder's limit of {limit}."
                 self._leave_out(
                     LeftOut(shown(self._top / name), reason, advice="Remove what you do not use.")
                 )
                 return
-            if child in LITTER or self._skips(below):
+            if child in JUNK_NAMES or self._skips(below):
                 self.tree.is_exact = False
             else:
                 self._visit(below, real / child, (*above, real))
@@ -238,16 +242,16 @@ class _Reading:
             advice = f"To show it at its own path, add --mount {path}"
             self._leave_out(LeftOut(shown(path), f"It is larger than {MAX_FILE >> 20} MiB.", advice=advice))
             if name and not self._kind and real in self._reader.mounted:
-                self.tree.files[name] = File(b"")  # to mount it on: the copy is read-only
+                self.tree.files[name] = SetupFile(b"")  # to mount it on: the copy is read-only
             return
         content = real.read_bytes()
         # Any other file of a stranger's has no secret of the person's, whatever its name.
-        is_persons = self._kind is Kind.OWN or not status.st_mode & (stat.S_IRGRP | stat.S_IROTH)
+        is_persons = self._kind is FileKind.OWN or not status.st_mode & (stat.S_IRGRP | stat.S_IROTH)
         is_plain = not (is_mounted or content.startswith(b"#!") or "node_modules" in real.parts)
         if is_persons and is_plain and _NAMED_AS_SECRET.fullmatch(path.name):
-            self._leave_out(by_mount(path, "Such a file holds secrets.", HAND_IN))
+            self._leave_out(needs_mount(path, "Such a file holds secrets.", USE_VARIABLE))
             return
-        self._room -= len(content)
+        self._bytes_left -= len(content)
         text = cleaned = content.decode(errors="surrogateescape")
         is_binary = "\0" in text
         is_published = is_binary or "node_modules" in real.parts  # with its makers' examples and public keys
@@ -258,22 +262,22 @@ class _Reading:
                 text, self._reader.secrets, Certainty.KNOWN if is_published else Certainty.POSSIBLE
             )
         if cleaned != text and is_binary:
-            self._leave_out(by_mount(path, "It holds what looks like a secret, and is not text."))
+            self._leave_out(needs_mount(path, "It holds what looks like a secret, and is not text."))
             return
         if cleaned != text:
-            cleaned = restrictions.widened_in_file(str(path), cleaned)
-            entry = by_mount(path, "The file comes in without it.", HAND_IN)
+            cleaned = permission_rules.widened_in_file(str(path), cleaned)
+            entry = needs_mount(path, "The file comes in without it.", USE_VARIABLE)
             self._leave_out(entry._replace(what=f"a secret in {entry.what}"))
         if not is_published:
             self._note_references(name, real, cleaned)
             cleaned = self._reader.home.relocate(cleaned)
         self.tree.is_exact &= cleaned == text
         is_executable = bool(status.st_mode & stat.S_IXUSR)
-        self.tree.files[name] = File(cleaned.encode(errors="surrogateescape"), is_executable)
+        self.tree.files[name] = SetupFile(cleaned.encode(errors="surrogateescape"), is_executable)
 
     def _note_references(self, name: str, real: Path, text: str) -> None:
         for reference in references.in_file(real.name, text):
-            is_wanted = len(self.tree.references) < _MOST_REFERENCES and reference not in self._noted
+            is_wanted = len(self.tree.references) < _MAX_REFERENCES and reference not in self._noted
             if is_wanted and self._leads_out(reference, name, real):
                 self.tree.references.append((name, reference))
                 self._noted |= {reference} if references.is_rooted(reference.word) else set()
@@ -283,7 +287,7 @@ class _Reading:
         word, path = reference.word, self._top / name
         if start := references.FROM_HOME.match(word):
             target = Path.home() / word[start.end() :]
-            is_likely = reference.use is not Use.MENTION or not name or "/." in word
+            is_likely = reference.use is not ReferenceKind.MENTION or not name or "/." in word
         elif word.startswith("/"):
             target, is_likely = Path(word), os.path.exists(word)
         elif not real.is_relative_to(self._real_top) or not name:  # its neighbours on the host stay behind

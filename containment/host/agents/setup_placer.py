@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from containment.host.agents import copies
-from containment.host.agents.reading import File, Reader, Tree, by_mount
+from containment.host.agents import setup_cache
+from containment.host.agents.setup_reader import SetupFile, SetupReader, SetupTree, needs_mount
 from containment.host.provisions import Provisions
 from containment.policy.plan import HOME, Access, Mount
 from containment.policy.policy import Policy
@@ -15,54 +15,56 @@ from containment.policy.secrets import scan_text
 
 ORIGIN = "your agent's set-up"
 
-_FEW_FILES = 32  # past these, a mount is quicker than writing each
-_FEW_BYTES = 1 << 20
+_MAX_WRITTEN_FILES = 32  # past these, a mount is quicker than writing each
+_MAX_WRITTEN_BYTES = 1 << 20
 
 
-class Placer:
+class SetupPlacer:
     """Small folders are written into the session's HOME. Large ones are mounted from a kept copy."""
 
-    def __init__(self, policy: Policy, reader: Reader, provisions: Provisions) -> None:
+    def __init__(self, policy: Policy, reader: SetupReader, provisions: Provisions) -> None:
         self._reader, self._provisions = reader, provisions
         self.has_mounts = policy.backend != "landlock"
         self.has_overlays = self.has_mounts and not policy.image  # an engine in a VM has none
         self.placed: set[Path] = set()  # inside
-        self._recalled: dict[Path, tuple[Path, Tree] | None] = {}
+        self._prefetched: dict[Path, tuple[Path, SetupTree] | None] = {}
 
     def covers(self, inside: Path) -> bool:
         return not self.placed.isdisjoint((inside, *inside.parents))
 
-    def look_ahead(self, sources: Iterable[Path]) -> None:
+    def prefetch(self, sources: Iterable[Path]) -> None:
         """Check the kept copies of these folders side by side, ahead of `bring`."""
         keys = {
             source: self._key(source) for source in sources if self.has_overlays and os.path.isdir(source)
         }
-        if len(kept := [source for source, key in keys.items() if copies.is_kept(key)]) > 1:
+        if len(kept := [source for source, key in keys.items() if setup_cache.is_stored(key)]) > 1:
             with ThreadPoolExecutor() as pool:
-                self._recalled |= zip(kept, pool.map(copies.recall, map(keys.get, kept), kept), strict=True)
+                self._prefetched |= zip(
+                    kept, pool.map(setup_cache.load, map(keys.get, kept), kept), strict=True
+                )
 
-    def _recall(self, key: object, source: Path) -> tuple[Path, Tree] | None:
-        return self._recalled.pop(source) if source in self._recalled else copies.recall(key, source)
+    def _load(self, key: object, source: Path) -> tuple[Path, SetupTree] | None:
+        return self._prefetched.pop(source) if source in self._prefetched else setup_cache.load(key, source)
 
     def bring(
         self, source: Path, inside: Path, *, writable: bool, skips: Callable[[str], bool] = lambda _: False
-    ) -> Tree:
+    ) -> SetupTree:
         """The tree that is returned may lack its files."""
         self._note(source, inside)
         writable &= inside.is_relative_to(HOME)
         can_mount = self.has_overlays if writable else self.has_mounts
         access = Access.COPY_ON_WRITE if writable else Access.READ
         key = self._key(source) if can_mount and source.is_dir() else None
-        if key and (kept := self._recall(key, source)):
+        if key and (kept := self._load(key, source)):
             self._mount(kept[0], inside, access)
             self._provisions.left_out += kept[1].left_out
             return kept[1]
         read_at, tree = time.time(), self._reader.read(source, skips)
         self._provisions.left_out += tree.left_out
         if key and not _is_small(tree):
-            self._mount(copies.keep(key, tree, read_at), inside, access)
+            self._mount(setup_cache.store(key, tree, read_at), inside, access)
         elif tree.files and can_mount and not writable:
-            self._mount(copies.keep_by_content(tree.files), inside, access)
+            self._mount(setup_cache.store_by_content(tree.files), inside, access)
         elif inside.is_relative_to(HOME):
             self._write(tree, inside)
         elif tree.files:
@@ -75,8 +77,8 @@ class Placer:
         if inside.is_relative_to(HOME):
             self._provisions.home_files[str(inside.relative_to(HOME))] = content
         elif self.has_mounts:
-            file = File(content, content.startswith(b"#!"))
-            self._mount(copies.keep_by_content({"": file}), inside, Access.READ)
+            file = SetupFile(content, content.startswith(b"#!"))
+            self._mount(setup_cache.store_by_content({"": file}), inside, Access.READ)
         else:
             self._show_original(source, inside, is_exact)
 
@@ -97,15 +99,23 @@ class Placer:
         reader = self._reader
         shapeless = sorted(secret for secret in reader.secrets if secret and not scan_text(secret))
         real = Path(os.path.realpath(source))
-        is_projects = (
+        is_in_project = (
             reader.root if real.is_relative_to(reader.root) or reader.root.is_relative_to(real) else ""
         )
-        return source, real, os.stat(real).st_ino, shapeless, reader.mounted, reader.home.folders, is_projects
+        return (
+            source,
+            real,
+            os.stat(real).st_ino,
+            shapeless,
+            reader.mounted,
+            reader.home.folders,
+            is_in_project,
+        )
 
     def _mount(self, source: Path, inside: Path, access: Access) -> None:
         self._provisions.mounts.append(Mount(source, inside, access, ORIGIN))
 
-    def _write(self, tree: Tree, inside: Path) -> None:
+    def _write(self, tree: SetupTree, inside: Path) -> None:
         for name, file in tree.files.items():
             # What the person has let in since must replace what an earlier start wrote.
             files = (
@@ -119,11 +129,15 @@ class Placer:
             self.show(source, inside)
         else:
             reason = "The landlock backend cannot show a cleaned copy in its place."
-            self._provisions.left_out.append(by_mount(source, reason))
+            self._provisions.left_out.append(needs_mount(source, reason))
 
 
-def _is_small(tree: Tree) -> bool:
+def _is_small(tree: SetupTree) -> bool:
     """Writing into HOME makes no links, and only scripts executable."""
     files = tree.files.values()
     is_plain = not any(it.is_link or (it.is_executable and b"\0" in it.content) for it in files)
-    return is_plain and len(files) <= _FEW_FILES and sum(len(it.content) for it in files) <= _FEW_BYTES
+    return (
+        is_plain
+        and len(files) <= _MAX_WRITTEN_FILES
+        and sum(len(it.content) for it in files) <= _MAX_WRITTEN_BYTES
+    )
