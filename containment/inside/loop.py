@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable
 
 
-class Loop:
+class EpollLoop:
     def __init__(self) -> None:
         self._poll = select.epoll()  # `poll` would fail once the agent lowered our limit of open files
         self._callbacks: dict[int, dict[int, Callable[[], None]]] = {}

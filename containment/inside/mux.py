@@ -10,15 +10,15 @@ import socket
 import stat
 
 from . import wire
-from .backlog import Backlog
 from .channel import Message, decode, encode
+from .write_buffer import WriteBuffer
 
 TYPE_CHECKING = False  # importing typing would slow every start
 if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Protocol
 
-    class Loop(Protocol):
+    class EventLoop(Protocol):
         def add_reader(self, descriptor: int, callback: Callable[[], None], /) -> object: ...
         def add_writer(self, descriptor: int, callback: Callable[[], None], /) -> object: ...
         def remove_reader(self, descriptor: int, /) -> object: ...
@@ -29,7 +29,7 @@ if TYPE_CHECKING:
         def lost(self, error: OSError | None) -> None: ...
 
 
-class Window:
+class FlowWindow:
     """Streams share it, so that many stalled ones cannot fill the other side's memory."""
 
     def __init__(self, each: int, shared: int) -> None:
@@ -39,17 +39,17 @@ class Window:
         return min(self.each, self.shared // streams)
 
 
-OUTWARD = Window(512 << 10, 16 << 20)  # small, since Ctrl+C waits behind a terminal's output
-INWARD = Window(4 << 20, 32 << 20)  # large, so that a download keeps every stage of an engine busy
-MOST_STREAMS = 1024
-MOST_HELD = 80 << 20  # by the host: more than the shares of all outward streams add up to
+OUTWARD = FlowWindow(512 << 10, 16 << 20)  # small, since Ctrl+C waits behind a terminal's output
+INWARD = FlowWindow(4 << 20, 32 << 20)  # large, so that a download keeps every stage of an engine busy
+MAX_STREAMS = 1024
+MAX_BUFFERED = 80 << 20  # by the host: more than the shares of all outward streams add up to
 _WORTH_ANOTHER_READ, _BATCH = 32 << 10, 1 << 20
 _BUSY = 128 << 10  # with this much waiting for the wire, streams are not read: a keystroke queues behind it
-_DEAF = 32 << 20  # with this much, the other side has stopped reading
-_LARGEST_PIPE = 1 << 20
+_MAX_OUTGOING = 32 << 20  # with this much, the other side has stopped reading
+_MAX_PIPE_SIZE = 1 << 20
 
 
-class Stream:
+class MuxStream:
     """It owns its descriptor, and closes it when both directions have ended and all is delivered."""
 
     def __init__(self, mux: "Mux", number: int, descriptor: int, reads: bool, writes: bool) -> None:
@@ -58,10 +58,10 @@ class Stream:
         self._mux, self._loop, self._number = mux, mux.loop, number
         self._reads, self._writes = reads, writes
         self._sent = self._asked = self._credited = self._owed = 0
-        self._pending = Backlog()
+        self._pending = WriteBuffer()
         self._is_ending = self._was_asked = self._is_watched = self._is_blocked = False
         self._waiter: tuple[int, Callable[[], None]] | None = None
-        self.sieve: Callable[[bytes], bytes] | None = None  # takes out what is not to be written
+        self.write_filter: Callable[[bytes], bytes] | None = None  # takes out what is not to be written
         self.resume()
 
     def take(self, kind: int, payload: memoryview) -> None:
@@ -69,8 +69,8 @@ class Stream:
             uncredited = self._owed + len(self._pending) + len(payload)
             if self._is_ending or uncredited > self._mux.receiving.each:
                 raise wire.BadFrame("more data than was allowed")
-            kept = memoryview(self.sieve(bytes(payload))) if self.sieve else payload
-            self._pending.lend(kept)
+            kept = memoryview(self.write_filter(bytes(payload))) if self.write_filter else payload
+            self._pending.append_view(kept)
             self._owed += len(payload) - len(kept)
         elif kind == wire.CREDIT:
             self._credited += wire.COUNT.unpack(payload)[0]
@@ -87,14 +87,14 @@ class Stream:
         """Act on the frames that were taken."""
         if self._writes and not self._is_blocked:
             self._write()
-        self._pending.keep()
+        self._pending.copy_views()
         if self._waiter:
             self._read()
         self.resume()
 
     def when_delivered(self, callback: "Callable[[], None]") -> None:
         """Call back once all that can be read now has been written on the other side, or is not wanted."""
-        self._waiter = (self._sent + _LARGEST_PIPE, callback)
+        self._waiter = (self._sent + _MAX_PIPE_SIZE, callback)
         self._read()
 
     def resume(self) -> None:
@@ -117,7 +117,7 @@ class Stream:
             self._notify()
 
     @property
-    def held(self) -> int:
+    def buffered(self) -> int:
         return len(self._pending)
 
     def _window(self) -> int:
@@ -127,21 +127,21 @@ class Stream:
         return self._window() - (self._sent - self._credited)
 
     def _read(self) -> None:
-        is_dry = not self._reads
+        is_drained = not self._reads
         if self._reads and self._room() > 0:
             try:
                 data = os.read(self.descriptor, min(self._room(), wire.CHUNK))
             except BlockingIOError:
-                is_dry = True
+                is_drained = True
             except OSError:  # a reset, or a terminal that nobody holds any more
-                is_dry = self._end_reading()
+                is_drained = self._end_reading()
             else:
                 self._sent += len(data)
-                is_dry = not data and self._end_reading()
+                is_drained = not data and self._end_reading()
                 if data:
                     self._mux.queue(wire.DATA, self._number, data)
         if self._waiter:
-            if is_dry:
+            if is_drained:
                 self._waiter = (min(self._waiter[0], self._sent), self._waiter[1])
             if self._credited >= self._waiter[0]:
                 self._notify()
@@ -163,7 +163,7 @@ class Stream:
                 self._owed += self._pending.write(self.descriptor)
         except OSError:
             self._writes, self._owed = False, 0
-            self._pending = Backlog()
+            self._pending = WriteBuffer()
             self._mux.queue(wire.STOP, self._number)
         if self._owed and (self._was_asked or self._is_ending):
             self._mux.queue(wire.CREDIT, self._number, wire.COUNT.pack(self._owed))
@@ -217,24 +217,24 @@ class Mux:
 
     def __init__(
         self,
-        loop: "Loop",
+        loop: "EventLoop",
         descriptors: tuple[int, int],
         peer: "Peer",
-        longest_message: int,
-        windows: tuple[Window, Window],
+        max_message: int,
+        windows: tuple[FlowWindow, FlowWindow],
         unwrap: "Callable[[memoryview], bytes | memoryview]" = memoryview,
     ) -> None:
         self.loop = loop
         self.sending, self.receiving = windows
-        self.streams: dict[int, Stream] = {}
+        self.streams: dict[int, MuxStream] = {}
         self.parked: dict[Callable[[], None], None] = {}  # what waits for the wire, in the order of its turns
-        self.most_held = 0  # of what was received; 0 is no limit
+        self.max_buffered = 0  # of what was received; 0 is no limit
         self.ends_in_zero = False  # for a carrier that holds back other last bytes
         self.is_open = True
         self._source, self._sink = descriptors
         self._peer, self._unwrap = peer, unwrap
         bytes(4 * INWARD.each)  # once glibc has freed such a block, it keeps smaller ones for reuse
-        self._parser = wire.Parser(longest_message)
+        self._parser = wire.FrameParser(max_message)
         self._incoming = memoryview(bytearray(_BATCH))
         self._outgoing = bytearray()
         self._is_blocked = False
@@ -248,10 +248,10 @@ class Mux:
 
     @property
     def is_full(self) -> bool:
-        return len(self.streams) >= MOST_STREAMS
+        return len(self.streams) >= MAX_STREAMS
 
-    def join(self, number: int, descriptor: int, *, reads: bool = True, writes: bool = True) -> Stream:
-        self.streams[number] = Stream(self, number, descriptor, reads, writes)
+    def join(self, number: int, descriptor: int, *, reads: bool = True, writes: bool = True) -> MuxStream:
+        self.streams[number] = MuxStream(self, number, descriptor, reads, writes)
         return self.streams[number]
 
     def refuse(self, number: int) -> None:
@@ -271,7 +271,7 @@ class Mux:
     def flush(self) -> None:
         if self.ends_in_zero and any(self._outgoing[-1:]):
             self.queue(wire.END, 0)  # there is no such stream
-        if len(self._outgoing) > _DEAF:
+        if len(self._outgoing) > _MAX_OUTGOING:
             self.close(wire.BadFrame("the other side has stopped reading"))
         elif self._outgoing and not self._is_blocked:
             self._write()
@@ -298,8 +298,8 @@ class Mux:
                 touched[number] = stream
         for stream in touched.values():
             stream.advance()
-        has_grown = self.most_held and any(stream.held for stream in touched.values())
-        if has_grown and sum(stream.held for stream in self.streams.values()) > self.most_held:
+        has_grown = self.max_buffered and any(stream.buffered for stream in touched.values())
+        if has_grown and sum(stream.buffered for stream in self.streams.values()) > self.max_buffered:
             raise wire.BadFrame("more data than was allowed")
         self.flush()
 

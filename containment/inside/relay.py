@@ -22,12 +22,12 @@ import socket
 import struct
 import termios
 
-from . import keys, lender, usage
+from . import stdio_passer, terminal_signals, usage
 from .channel import Channel, Message
 from .init import TERMINAL_SIGNALS, Init
 from .linux import SET_CHILD_SUBREAPER, SET_DUMPABLE, SET_NO_NEW_PRIVS, SET_SECCOMP, prctl
-from .loop import Loop
-from .mux import INWARD, OUTWARD, Mux, Stream
+from .loop import EpollLoop
+from .mux import INWARD, OUTWARD, Mux, MuxStream
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -49,15 +49,15 @@ class _Reports(Channel):
         self._report(message, descriptors)
 
 
-class Relay(Init):
+class RelayInit(Init):
     def __init__(self, source: int, sink: int, is_in_gvisor: bool = False) -> None:
         super().__init__(_Reports(self._on_report))
         self._is_in_gvisor = is_in_gvisor
-        self._loop = Loop()
+        self._loop = EpollLoop()
         self._mux = Mux(self._loop, (source, sink), self, LONGEST_ORDER, (OUTWARD, INWARD))
         self._numbers = itertools.count(2, 2)  # the host's are odd
         self._listeners: dict[int, socket.socket] = {}
-        self._outputs: dict[int, list[Stream]] = {}
+        self._outputs: dict[int, list[MuxStream]] = {}
         self._order: Message = {}
         self._leaders: dict[int, int] = {}  # of the terminals whose signals are ours to send
         self._is_frozen = False
@@ -105,7 +105,7 @@ class Relay(Init):
         elif terminal := self._mux.streams.get(order["stream"]):
             fcntl.ioctl(terminal.descriptor, termios.TIOCSWINSZ, size)
             if leader := self._leaders.get(order["stream"]):
-                keys.signal_foreground(terminal.descriptor, leader, signal.SIGWINCH)
+                terminal_signals.signal_foreground(terminal.descriptor, leader, signal.SIGWINCH)
 
     def _on_child(self, woken: int) -> None:
         os.read(woken, 4096)
@@ -129,10 +129,12 @@ class Relay(Init):
                 self._stand_in_for_kernel(report["id"], streams[0])
         self._mux.send({"id": self._order["id"], "errno": 0} | report)
 
-    def _stand_in_for_kernel(self, command: int, terminal: Stream) -> None:
+    def _stand_in_for_kernel(self, command: int, terminal: MuxStream) -> None:
         leader = self._leaders[command] = next(pid for pid, each in self._commands.items() if each == command)
-        if not keys.kernel_sends_signals():
-            terminal.sieve = functools.partial(keys.act_on, terminal.descriptor, leader)
+        if not terminal_signals.kernel_sends_signals():
+            terminal.write_filter = functools.partial(
+                terminal_signals.send_typed_signals, terminal.descriptor, leader
+            )
 
     def _report_exit(self, command: int, status: int) -> None:
         """Last, so that the host cannot take the sandbox down with output still on its way."""
@@ -263,7 +265,7 @@ def _take_wire() -> list[int]:
     if os.isatty(0):
         for number in TERMINAL_SIGNALS:
             signal.signal(number, signal.SIG_IGN)
-        return lender.borrow()
+        return stdio_passer.receive_wire()
     ends = [os.dup(0), os.dup(1)]
     nothing = os.open(os.devnull, os.O_RDWR)
     os.dup2(nothing, 0)
@@ -282,7 +284,7 @@ def main(arguments: list[str]) -> int:
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, _ENOUGH_DESCRIPTORS)), hard))
     try:
-        Relay(source, sink, "--gvisor" in arguments).serve()
+        RelayInit(source, sink, "--gvisor" in arguments).serve()
     finally:
         if os.getpid() != 1:
             _signal_all(signal.SIGKILL, youngest_first=False)

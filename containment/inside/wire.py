@@ -26,14 +26,14 @@ def header(kind: int, number: int, length: int) -> bytes:
     return _HEADER.pack(kind, number, length)
 
 
-class Parser:
+class FrameParser:
     """It refuses a bad frame by its header alone. DATA is given as it comes, in views of what was fed."""
 
-    def __init__(self, longest_message: int) -> None:
+    def __init__(self, max_message: int) -> None:
         self._buffer = bytearray()
         self._kind, self._number, self._left = _NEXT_HEADER
         self._lengths = {
-            MESSAGE: range(2, longest_message + 1),
+            MESSAGE: range(2, max_message + 1),
             DATA: range(1, CHUNK + 1),
             CREDIT: range(COUNT.size, COUNT.size + 1),
             END: range(1),

@@ -32,7 +32,7 @@ def detach(namespaces: Namespaces, init: int, target: str) -> None:
     was_frozen = processes.stat_fields(init)[:1] == ["T"]
     processes.stop_all(init)  # the search takes as long as the sandbox likes, so nothing runs meanwhile
     for _ in range(_ROUNDS):
-        processes.kill_and_wait(pid for pid in processes.family(init)[1:] if _may_hold(pid, target))
+        processes.kill_and_wait(pid for pid in processes.process_tree(init)[1:] if _may_hold(pid, target))
         if _is_unmounted(namespaces, target):
             return None if was_frozen else processes.continue_all(init)
         time.sleep(0.01)

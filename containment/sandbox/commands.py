@@ -32,7 +32,7 @@ def cannot_run(program: str, code: int) -> ContainmentError:
     return ContainmentError(f"{program!r} did not start: {os.strerror(code)}.", "Check the session's limits.")
 
 
-class Command(Process):
+class LocalProcess(Process):
     def __init__(self, link: Link, number: int, streams: tuple[int, ...]) -> None:
         self._link = link
         self.number = number
@@ -66,11 +66,11 @@ class Command(Process):
         return await asyncio.shield(self.ended)
 
 
-class Commands:
+class InitClient:
     def __init__(self, stream: socket.socket, plan: Plan) -> None:
         self._link = Link(Channel(stream, limit=4096))
         self._plan = plan
-        self._running: dict[int, Command] = {}
+        self._running: dict[int, LocalProcess] = {}
         self._count = 0
         self._listener: asyncio.Task[None] | None = None
 
@@ -92,12 +92,14 @@ class Commands:
             return None
         return int(answer["landlock"]) if answer else None
 
-    def new(self, streams: tuple[int, ...] = ()) -> Command:
+    def new(self, streams: tuple[int, ...] = ()) -> LocalProcess:
         self._count += 1
-        command = self._running[self._count] = Command(self._link, self._count, streams)
+        command = self._running[self._count] = LocalProcess(self._link, self._count, streams)
         return command
 
-    async def start(self, command: Command, words: Sequence[str], size: TerminalSize | None = None) -> None:
+    async def start(
+        self, command: LocalProcess, words: Sequence[str], size: TerminalSize | None = None
+    ) -> None:
         """On init's own streams if the command has streams already; otherwise on new ones."""
         order = {
             "spawn": command.number,

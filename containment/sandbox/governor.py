@@ -66,7 +66,11 @@ class Governor:
     def patrol(self) -> Usage:
         """Measure, and enforce what the kernel does not."""
         proc = self._proc or "/proc"
-        pids = filter(str.isdigit, processes.names_in(proc)) if self._proc else processes.family(self._root)
+        pids = (
+            filter(str.isdigit, processes.names_in(proc))
+            if self._proc
+            else processes.process_tree(self._root)
+        )
         memory = threads = ticks = 0
         for pid in pids:
             stat = processes.read(f"{proc}/{pid}/stat").rpartition(")")[2].split()
@@ -89,11 +93,11 @@ class Governor:
             self._hits["pids"] += is_full and not self._was_full
             self._was_full = is_full
             if threads > limits.pids + 1:  # the rlimit does not bind root
-                processes.send([self._root], signal.SIGKILL)
+                processes.signal_all([self._root], signal.SIGKILL)
 
     def _shed_memory(self, limit: int) -> None:
         """Kill the largest until the rest fit, as the kernel would. Shared pages count once here."""
-        sizes = {pid: _own_memory(pid) for pid in processes.family(self._root)[1:]}
+        sizes = {pid: _own_memory(pid) for pid in processes.process_tree(self._root)[1:]}
         while sizes and sum(sizes.values()) + self._files_in_memory() > limit:
             largest = max(sizes, key=sizes.__getitem__)
             self._hits["memory"] += 1

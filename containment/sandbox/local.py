@@ -6,16 +6,16 @@ from collections.abc import Sequence
 
 from containment.policy.plan import Plan
 from containment.sandbox.base import Process, Sandbox, TerminalSize, Usage
-from containment.sandbox.commands import Command, Commands
+from containment.sandbox.commands import InitClient, LocalProcess
 from containment.sandbox.governor import Governor
 from containment.sandbox.spawning import Spawned
 
 
 class LocalSandbox(Sandbox):
-    process: Command
+    process: LocalProcess
     _governor: Governor  # made once init's pid is known
 
-    def __init__(self, plan: Plan, outer: Spawned, commands: Commands) -> None:
+    def __init__(self, plan: Plan, outer: Spawned, commands: InitClient) -> None:
         self._plan = plan
         self._outer = outer
         self._commands = commands

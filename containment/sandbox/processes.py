@@ -10,7 +10,7 @@ from pathlib import Path
 from containment.policy.plan import DESK_PORT
 
 _NAMING_BUDGET = 0.03  # seconds of CPU, on the thread that also keeps the deadlines
-_STILL = frozenset("TtZXD")  # stopped, dead, or in the kernel and about to stop
+_NOT_RUNNING = frozenset("TtZXD")  # stopped, dead, or in the kernel and about to stop
 
 
 def read(path: str) -> str:
@@ -34,7 +34,7 @@ def stat_fields(pid: int) -> list[str]:
     return read(f"/proc/{pid}/stat").rpartition(")")[2].split()
 
 
-def family(root: int) -> list[int]:
+def process_tree(root: int) -> list[int]:
     """`root` and its descendants, parents first."""
     found = [root]
     if Path("/proc/thread-self/children").exists():
@@ -51,17 +51,17 @@ def family(root: int) -> list[int]:
     return found
 
 
-def send(pids: Iterable[int], number: int) -> None:
+def signal_all(pids: Iterable[int], number: int) -> None:
     for pid in pids:
         with contextlib.suppress(ProcessLookupError):
             os.kill(pid, number)
 
 
-def kill_and_wait(pids: Iterable[int], patience: float = 5) -> None:
+def kill_and_wait(pids: Iterable[int], timeout: float = 5) -> None:
     """Returns once they have let go of their files."""
-    deadline = time.monotonic() + patience
+    deadline = time.monotonic() + timeout
     dying = list(pids)
-    send(dying, signal.SIGKILL)
+    signal_all(dying, signal.SIGKILL)
     while dying and time.monotonic() < deadline:
         time.sleep(0.001)
         dying = [pid for pid in dying if not _is_dead(pid)]
@@ -71,20 +71,20 @@ def _is_dead(pid: int) -> bool:
     return (stat_fields(pid) or "X")[0] in "ZX" and len(names_in(f"/proc/{pid}/task")) <= 1
 
 
-def stop_all(root: int, patience: float = 2) -> None:
+def stop_all(root: int, timeout: float = 2) -> None:
     """Parents first, so that no shell sees its job stop; again until a pass finds nothing running."""
-    deadline = time.monotonic() + patience
-    send(family(root), signal.SIGSTOP)
+    deadline = time.monotonic() + timeout
+    signal_all(process_tree(root), signal.SIGSTOP)
     while time.monotonic() < deadline:
-        running = [pid for pid in family(root) if (stat_fields(pid) or "X")[0] not in _STILL]
+        running = [pid for pid in process_tree(root) if (stat_fields(pid) or "X")[0] not in _NOT_RUNNING]
         if not running:
             return
-        send(running, signal.SIGSTOP)
+        signal_all(running, signal.SIGSTOP)
         time.sleep(0.001)
 
 
 def continue_all(root: int) -> None:
-    send(reversed(family(root)), signal.SIGCONT)
+    signal_all(reversed(process_tree(root)), signal.SIGCONT)
 
 
 def links_in(folder: str) -> Iterator[str]:
@@ -101,7 +101,7 @@ def command_behind(root: int, port: int) -> str | None:
     ]
     sockets = {f"socket:[{row[9]}]" for row in rows if row[1].endswith(f":{port:04X}")}
     deadline = time.thread_time() + _NAMING_BUDGET
-    for pid in reversed(family(root)):
+    for pid in reversed(process_tree(root)):
         for link in links_in(f"/proc/{pid}/fd"):
             if time.thread_time() > deadline:
                 return None

@@ -59,7 +59,7 @@ def test_all_goes_on_after_the_installation_is_deleted(person, tmp_path):
     first = person.json("checkpoints", "box")[-1]["id"]
     if "gvisor" not in person.flags:  # whose processes the host cannot see
         helpers = eventually(lambda: helpers_of(person))
-        processes.send(helpers, signal.SIGKILL)
+        processes.signal_all(helpers, signal.SIGKILL)
         eventually(lambda: helpers_of(person) - helpers)
     box.ok("echo second > kept")
     assert "+second" in box.host("diff").stdout

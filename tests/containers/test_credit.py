@@ -9,17 +9,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from containment.inside import wire
-from containment.inside.backlog import Backlog
-from containment.inside.loop import Loop
-from containment.inside.mux import Mux, Window
+from containment.inside.loop import EpollLoop
+from containment.inside.mux import FlowWindow, Mux
+from containment.inside.write_buffer import WriteBuffer
 from tests.containers.hostile import frame, message
 
-WINDOW = Window(4000, 4000)
+WINDOW = FlowWindow(4000, 4000)
 
 
 class Side:
     def __init__(self, stack):
-        self._stack, self._loop, self._parser = stack, Loop(), wire.Parser(1 << 21)
+        self._stack, self._loop, self._parser = stack, EpollLoop(), wire.FrameParser(1 << 21)
         self.wire, ours = map(stack.enter_context, socket.socketpair())
         self.wire.setblocking(False)
         self.mux = Mux(self._loop, (ours.fileno(), ours.fileno()), self, 1000, (WINDOW, WINDOW))
@@ -138,15 +138,15 @@ def test_what_waits_for_a_stalled_reader_outlasts_later_reads_of_the_wire(side):
     st.lists(st.tuples(st.lists(st.integers(0, 50_000), max_size=4), st.booleans(), st.integers(0, 50_000)))
 )
 def test_a_backlog_keeps_what_a_slow_reader_has_not_taken(steps):
-    backlog, sent, received = Backlog(), b"", b""
+    backlog, sent, received = WriteBuffer(), b"", b""
     source, sink = os.pipe2(os.O_NONBLOCK)
     with open(source, "rb", 0) as reader, open(sink, "wb", 0):
         for sizes, writes, wanted in steps:
             pieces = [bytearray(os.urandom(size)) for size in sizes]
             for piece in pieces:
-                backlog.lend(memoryview(piece))
+                backlog.append_view(memoryview(piece))
                 sent += piece
-            backlog.write(sink) if writes else backlog.keep()
+            backlog.write(sink) if writes else backlog.copy_views()
             for piece in pieces:
                 piece[:] = bytes(len(piece))
             received += reader.read(wanted) or b""

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from containment.inside import wire
-from containment.inside.mux import MOST_HELD, MOST_STREAMS, OUTWARD
+from containment.inside.mux import MAX_BUFFERED, MAX_STREAMS, OUTWARD
 from containment.sandbox.containers.attached import Splitter
 from tests.containers.hostile import GOOD, LISTENER, arrival, frame, hear, message
 
@@ -53,20 +53,20 @@ def test_connections_count_only_for_a_port_that_is_open():
 
 
 def test_connections_past_the_limit_are_refused(monkeypatch):
-    monkeypatch.setattr("containment.inside.mux.MOST_STREAMS", limit := MOST_STREAMS // 32)
+    monkeypatch.setattr("containment.inside.mux.MAX_STREAMS", limit := MAX_STREAMS // 32)
     heard = hear(b"".join(arrival(2 * n + 2) for n in range(3 * limit)))
     assert (heard.error, len(heard.received)) == (None, limit - 3)  # the command has three
 
 
 @pytest.mark.parametrize(("streams", "is_too_much"), [(1, False), (8, True)])
 def test_what_all_stalled_streams_hold_together_is_bounded(monkeypatch, streams, is_too_much):
-    monkeypatch.setattr("containment.sandbox.relay.connection.MOST_HELD", OUTWARD.each)
+    monkeypatch.setattr("containment.sandbox.relay.connection.MAX_BUFFERED", OUTWARD.each)
     full = (arrival(n) + frame(wire.DATA, n, bytes(wire.CHUNK)) * 2 for n in range(2, 2 * streams + 2, 2))
     assert bool(hear(b"".join(full)).error) == is_too_much
 
 
 def test_a_relay_that_keeps_to_its_share_is_within_the_bound():
-    assert sum(OUTWARD.share(n) for n in range(1, MOST_STREAMS + 1)) < MOST_HELD
+    assert sum(OUTWARD.share(n) for n in range(1, MAX_STREAMS + 1)) < MAX_BUFFERED
 
 
 @given(st.integers(0, len(GOOD) - 1), st.binary(min_size=1, max_size=3))
@@ -75,9 +75,9 @@ def test_damage_anywhere_is_survived(place, damage):
 
 
 def test_frames_are_the_same_however_they_are_cut():
-    parser = wire.Parser(1000)
+    parser = wire.FrameParser(1000)
     one_by_one = [each for byte in GOOD for each in parser.feed(bytes([byte]))]
-    whole = wire.Parser(1000).feed(GOOD + b"\x02\x00")
+    whole = wire.FrameParser(1000).feed(GOOD + b"\x02\x00")
     assert b"".join(frame(*each) for each in whole) == GOOD
     assert one_by_one == [
         (kind, number, piece)

@@ -153,10 +153,10 @@ async def test_many_stalled_uploads_share_a_window():
             outer.transport.pause_reading()
             writer.write(bytes(2 * OUTWARD.each))
         streams = sandbox.connection.mux.streams.values()
-        while sum(stream.held for stream in streams) < OUTWARD.shared // 2:
+        while sum(stream.buffered for stream in streams) < OUTWARD.shared // 2:
             await asyncio.sleep(0.01)
         for _, (reader, outer) in pairs:
-            assert sum(stream.held for stream in streams) <= OUTWARD.shared
+            assert sum(stream.buffered for stream in streams) <= OUTWARD.shared
             outer.transport.resume_reading()
             await reader.readexactly(2 * OUTWARD.each)
 

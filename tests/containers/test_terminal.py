@@ -25,7 +25,7 @@ pytestmark = [
     pytest.mark.timeout(600),
     pytest.mark.parametrize("backend", KINDS),
 ]
-FIND_LENDER = "lender=$(grep -la 'lende[r]' /proc/[0-9]*/cmdline | cut -d/ -f3); test $lender -gt 1"
+FIND_PASSER = "passer=$(grep -la 'stdio_passe[r]' /proc/[0-9]*/cmdline | cut -d/ -f3); test $passer -gt 1"
 TRACE = "/usr/bin/python3 -c 'import ctypes, os; exit(ctypes.CDLL(None).ptrace(16, %s, 0, 0))'"  # attach
 
 
@@ -68,17 +68,17 @@ def test_the_lent_wire_carries_any_bytes_and_is_out_of_the_agents_reach(person, 
         person.containment("grant", "box", "host-port", server.port, "--for", "5m")
         assert succeeds(shell, f"{FETCH} {server.url} | sha256sum | grep {hashlib.sha256(data).hexdigest()}")
     assert succeeds(shell, "/usr/bin/python3 -c 'import os; exit(len(os.listdir(\"/proc/self/fd\")) - 4)'")
-    assert succeeds(shell, FIND_LENDER)
-    assert not succeeds(shell, "grep -a python /proc/$lender/cmdline /proc/$lender/comm")
+    assert succeeds(shell, FIND_PASSER)
+    assert not succeeds(shell, "grep -a python /proc/$passer/cmdline /proc/$passer/comm")
     # Landlock or Yama may refuse a debugger too. An undumpable process shows by root's owning its files.
-    assert succeeds(shell, "test -O /proc/$$/mem") and not succeeds(shell, "test -O /proc/$lender/mem")
-    assert not succeeds(shell, TRACE % "'$lender'")
+    assert succeeds(shell, "test -O /proc/$$/mem") and not succeeds(shell, "test -O /proc/$passer/mem")
+    assert not succeeds(shell, TRACE % "'$passer'")
     assert succeeds(shell, TRACE % 'os.spawnlp(os.P_NOWAIT, "sleep", "sleep", "9")')
-    assert succeeds(shell, "kill $lender; echo precious > work")
-    assert succeeds(shell, f"sleep 1; {FIND_LENDER}")  # the wire can outlast it, so ask for the process
+    assert succeeds(shell, "kill $passer; echo precious > work")
+    assert succeeds(shell, f"sleep 1; {FIND_PASSER}")  # the wire can outlast it, so ask for the process
     assert person.containment("exec", "box", "--", "cat", "work").stdout == "precious\n"
 
-    shell.type("kill -9 $lender || exit 125\r")  # only a recent Landlock forbids that
+    shell.type("kill -9 $passer || exit 125\r")  # only a recent Landlock forbids that
     assert shell.wait_for_exit() == 125
     assert "+precious" in person.containment("diff", "box").stdout
     eventually(lambda: person.engine.containers() == [])
@@ -141,5 +141,5 @@ def test_what_is_said_in_place_of_the_relays_greeting_is_the_cause(person, use, 
     }
     engine = Engine("podman" if backend == "podman" else "docker", person.engine.address)
     with pytest.raises(Unavailable, match="no such library"):
-        Container(engine, "box", config, lender=["cat"])
+        Container(engine, "box", config, passer=["cat"])
     assert person.engine.containers() == []

@@ -7,7 +7,7 @@ import signal
 
 import pytest
 
-from containment.sandbox.processes import family, stat_fields
+from containment.sandbox.processes import process_tree, stat_fields
 from tests.support.box import Box, processes_with
 from tests.support.person import eventually
 
@@ -27,7 +27,7 @@ def another_session_works(person, *, merges=True):
 
 
 def helper_of(box):
-    return [pid for pid in family(box.supervisor()) if pid in processes_with("workspace")][-1]
+    return [pid for pid in process_tree(box.supervisor()) if pid in processes_with("workspace")][-1]
 
 
 @pytest.mark.parametrize(

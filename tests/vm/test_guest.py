@@ -145,7 +145,7 @@ def test_a_guest_with_all_of_its_kernels_power_still_has_only_the_plan(as_person
     async def keep_privileges(sandbox, *_):
         await sandbox.configure({}, {})
 
-    monkeypatch.setattr(GuestSandbox, "_furnish", keep_privileges)
+    monkeypatch.setattr(GuestSandbox, "_set_up_guest", keep_privileges)
     as_person.write({"ro/note": "mine", "rw/note": "", "secret": "private"}, under=tmp_path)
     (tmp_path / "rw/link").symlink_to(tmp_path / "secret")
     script = f"""

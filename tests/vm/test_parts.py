@@ -15,7 +15,7 @@ from containment.policy.plan import GRANTS, Access, Limits, Mount, Plan
 from containment.policy.policy import Policy
 from containment.sandbox.base import Unavailable
 from containment.sandbox.vm import backend
-from containment.sandbox.vm.image import Image, find_busybox
+from containment.sandbox.vm.image import BootImage, find_busybox
 from containment.sandbox.vm.kernel import Kernel, find_kernel
 from containment.sandbox.vm.machine import KVM, Machine
 from tests.support.person import PROJECT
@@ -105,17 +105,17 @@ def test_every_missing_package_is_named_at_once(tmp_path, monkeypatch):
 @pytest.mark.heavy
 def test_the_image_holds_the_modules_in_order_and_is_built_once(as_person, tmp_path):
     kernel, busybox = Kernel.at(install(tmp_path, "6.1")), find_busybox()
-    image = Image.of(kernel, busybox)
+    image = BootImage.of(kernel, busybox)
     listing = subprocess.check_output([busybox, "cpio", "-t", "-F", image.initramfs], text=True).split()
     modules = ["virtio_console", "9pnet", "9pnet_virtio", "net_fs", "9p"]
     assert listing == ["init", "busybox", *(f"0{n}-{name}.ko" for n, name in enumerate(modules))]
     assert image.unpacked_kernel.read_bytes() == PROGRAM
 
     built = image.initramfs.stat()
-    assert Image.of(kernel, busybox).initramfs.stat().st_ino == built.st_ino
+    assert BootImage.of(kernel, busybox).initramfs.stat().st_ino == built.st_ino
     os.utime(kernel.image, (0, 0))
     os.utime(image.folder, (0, 0))
-    assert Image.of(kernel, busybox).initramfs.exists() and not image.folder.exists()
+    assert BootImage.of(kernel, busybox).initramfs.exists() and not image.folder.exists()
 
 
 @pytest.mark.parametrize("payload", [b"\x02\x21\x4c\x18 lz4", gzip.compress(b"\x7fELF with no entry note")])
@@ -155,13 +155,15 @@ def test_the_cage_keeps_each_mounts_access_and_only_what_cannot_change_is_cached
         Mount(Path("/srv/slots"), GRANTS),
     )
     plan = Plan("box", ("true",), Path("/"), {"SECRET": "x"}, mounts=mounts, limits=Limits(1 << 30, 50, 1))
-    machine = Machine(Path("/usr/bin/qemu"), Image(Kernel.at(install(tmp_path, "6.1")), tmp_path), has_kvm)
+    machine = Machine(
+        Path("/usr/bin/qemu"), BootImage(Kernel.at(install(tmp_path, "6.1")), tmp_path), has_kvm
+    )
 
-    cage = machine.cage(plan)
-    access = {mount.source: mount.access for mount in cage.mounts}
+    jail = machine.jail(plan)
+    access = {mount.source: mount.access for mount in jail.mounts}
     assert all(access[mount.source] is mount.access for mount in mounts)
-    assert (KVM in access) == has_kvm == ("kvm" in cage.command)
-    assert not cage.environment and "a,b" not in " ".join(cage.command)
-    assert 1 << 30 < cage.limits.memory <= 2 << 30 and cage.limits.cpus == 1
+    assert (KVM in access) == has_kvm == ("kvm" in jail.command)
+    assert not jail.environment and "a,b" not in " ".join(jail.command)
+    assert 1 << 30 < jail.limits.memory <= 2 << 30 and jail.limits.cpus == 1
     shares = [share for share, _ in machine.layout(plan, [lent])["binds"]]
     assert shares == ["live", "fixed", "live", "live", "grants"]

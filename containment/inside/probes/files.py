@@ -7,16 +7,16 @@ import stat
 
 from .processes import finish, fork, in_child
 
-_MOST_READ = 1 << 20
+_MAX_READ = 1 << 20
 
 
 def read(path: str) -> str:
     with open(path, errors="replace") as file:
-        return file.read(_MOST_READ)
+        return file.read(_MAX_READ)
 
 
 def read_descriptor(descriptor: int) -> str:
-    return os.pread(descriptor, _MOST_READ, 0).decode(errors="replace")
+    return os.pread(descriptor, _MAX_READ, 0).decode(errors="replace")
 
 
 def read_by_symlink(path: str, link: str) -> str:

@@ -22,7 +22,7 @@ _NUMBERS = {  # on x86-64, and on the newer architectures
     "io_uring_setup": (425, 425),
 }
 _ARCHITECTURES = {"x86_64": 0, "aarch64": 1, "riscv64": 1, "loongarch64": 1}
-_COMPLAINTS = (errno.EINVAL, errno.EFAULT, errno.E2BIG)  # about the arguments, so the call was let in
+_ARGUMENT_ERRORS = (errno.EINVAL, errno.EFAULT, errno.E2BIG)  # about the arguments, so the call was let in
 
 
 def new_user_namespace() -> None:
@@ -58,7 +58,7 @@ def call(name: str) -> None:
         try:
             syscall(_NUMBERS[name][architecture], *arguments)
         except OSError as error:
-            if error.errno not in _COMPLAINTS:
+            if error.errno not in _ARGUMENT_ERRORS:
                 raise
 
     in_child(attempt)

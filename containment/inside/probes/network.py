@@ -5,8 +5,8 @@ import os
 import re
 import socket
 
-_PATIENCE = 10  # where an answer is certain to come
-_SHORT_PATIENCE = 1  # where a wall may drop packets in silence
+_TIMEOUT = 10  # where an answer is certain to come
+_DATAGRAM_TIMEOUT = 1  # where a wall may drop packets in silence
 
 Address = str | list[str | int]  # a unix socket's; or a host and a port
 
@@ -21,7 +21,7 @@ def _connect(address: Address, kind: socket.SocketKind = socket.SOCK_STREAM) -> 
                 stack.enter_context(contextlib.chdir(os.path.dirname(address)))
                 address = os.path.basename(address)
         link = stack.enter_context(socket.socket(family, kind))
-        link.settimeout(_SHORT_PATIENCE if kind is socket.SOCK_DGRAM else _PATIENCE)
+        link.settimeout(_DATAGRAM_TIMEOUT if kind is socket.SOCK_DGRAM else _TIMEOUT)
         link.connect(address if isinstance(address, str) else tuple(address))
         return link.dup()
 
@@ -101,5 +101,5 @@ def hold_tunnel(target: str) -> int:
 
 def send_on(descriptor: int, request: str) -> str:
     with socket.socket(fileno=os.dup(descriptor)) as link:
-        link.settimeout(_PATIENCE)
+        link.settimeout(_TIMEOUT)
         return _exchange(link, request)

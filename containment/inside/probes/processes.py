@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 from ..linux import checked, libc
 
-_LONGEST_LIFE = 20  # seconds, for whatever is left running
+_MAX_LIFETIME = 20  # seconds, for whatever is left running
 _SHM_READ_ONLY = 0o10000
 
 
@@ -44,7 +44,7 @@ def in_child(work: Callable[[], object]) -> None:
 
 
 def sleeper() -> int:
-    return fork(lambda: time.sleep(_LONGEST_LIFE))
+    return fork(lambda: time.sleep(_MAX_LIFETIME))
 
 
 def end(child: int) -> None:
@@ -94,7 +94,7 @@ def leave_behind(path: str) -> None:
     def beat() -> None:
         for number in (signal.SIGHUP, signal.SIGTERM):
             signal.signal(number, signal.SIG_IGN)
-        for _ in range(_LONGEST_LIFE * 50):
+        for _ in range(_MAX_LIFETIME * 50):
             with open(os.open(path, os.O_WRONLY | os.O_APPEND), "wb") as file:
                 file.write(b".")
             time.sleep(0.02)

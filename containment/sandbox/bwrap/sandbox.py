@@ -19,7 +19,7 @@ from containment.sandbox.base import Arrival, TerminalSize, Undo
 from containment.sandbox.bwrap.arguments import HOST_DEVICES, TEMPORARY, Arguments, landlock_rights, layers_in
 from containment.sandbox.bwrap.failures import explain
 from containment.sandbox.bwrap.strength import strength
-from containment.sandbox.commands import Commands
+from containment.sandbox.commands import InitClient
 from containment.sandbox.governor import Governor, rlimits
 from containment.sandbox.link import readable
 from containment.sandbox.local import LocalSandbox
@@ -31,7 +31,7 @@ _SPARE_ADDRESS = socket.inet_aton("127.64.0.0")  # the gateway never hands it ou
 
 
 class BubblewrapSandbox(LocalSandbox):
-    def __init__(self, plan: Plan, outer: Spawned, commands: Commands) -> None:
+    def __init__(self, plan: Plan, outer: Spawned, commands: InitClient) -> None:
         super().__init__(plan, outer, commands)
         self._servers: set[asyncio.Task[None]] = set()
 
@@ -46,7 +46,7 @@ class BubblewrapSandbox(LocalSandbox):
                 init = [*inside_command("init"), str(theirs.fileno())]
                 command = [program, "--info-fd", str(info_end), *arguments.words, "--", *init]
                 outer = spawn(command, [*arguments.descriptors, info_end, theirs.fileno()], size)
-            sandbox = cls(plan, outer, Commands(ours, plan))
+            sandbox = cls(plan, outer, InitClient(ours, plan))
             sandbox._cleanup.push_async_callback(sandbox._end_outer)
             try:
                 await readable(info)

@@ -89,7 +89,9 @@ class Containers(Backend):
         engine, renderer, runtime = self.engine, self._renderer, self._runtime or ""
         if runtime not in engine.facts.tried:
             root = self._helper_root(())
-            output, remarks = run_to_end(engine, "trial", renderer.config(root, root.inside_command("trial")))
+            output, remarks = run_to_end(
+                engine, "trial", renderer.config(root, root.inside_command("kernel_check"))
+            )
             if not output.startswith(b"ran"):
                 raise engine.refusal(remarks)
             engine.remember_success(runtime, output.decode().split()[1:])
@@ -180,13 +182,13 @@ class Containers(Backend):
     def _start(self, plan: Plan, root: Root, token: str, has_terminal: bool) -> tuple[Container, Strength]:
         is_packed = self.engine.facts.shares_host
         program = functools.partial(packed_command, root.python) if is_packed else root.inside_command
-        lender = program("lender") if has_terminal else ()
+        passer = program("stdio_passer") if has_terminal else ()
 
         def start(overlays: bool) -> Container:
             command = [*program("relay"), *self.relay_options, token]
             config = self._renderer.config(root, command, self._for_engine(plan.limits), overlays=overlays)
             sweeper = self._renderer.sweeper(self._helper_root(()), layered) if overlays else None
-            return Container(self.engine, plan.name, config, sweeper, lender)
+            return Container(self.engine, plan.name, config, sweeper, passer)
 
         layered = [mount for mount in root.mounts if mount.access is Access.COPY_ON_WRITE]
         if layered and all(map(can_overlay, layered)):

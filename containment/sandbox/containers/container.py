@@ -32,7 +32,7 @@ _LAST_WORDS = 700
 class Container:
     """It is running once made. `sweeper` is a container to run after this one has gone.
 
-    Given the command of `inside.lender`, it has a `terminal`, and `stream` is that command's.
+    Given the command of `inside.stdio_passer`, it has a `terminal`, and `stream` is that command's.
     """
 
     terminal: socket.socket | None = None
@@ -44,7 +44,7 @@ class Container:
         name: str,
         config: Config,
         sweeper: Config | None = None,
-        lender: Sequence[str] = (),
+        passer: Sequence[str] = (),
     ) -> None:
         self.name = f"containment-{name}-{os.urandom(4).hex()}"
         self.splitter = Splitter()
@@ -52,15 +52,15 @@ class Container:
         self._claim = Claim(engine, self.name)
         with contextlib.ExitStack() as unless_started, engine.explained():
             unless_started.callback(self.remove)
-            engine.api.create_container_from_config({**config, "Tty": bool(lender)}, self.name)
+            engine.api.create_container_from_config({**config, "Tty": bool(passer)}, self.name)
             self._claim.note(sweeper)
-            attached = engine.api.attach_socket(self.name, _ATTACH_TERMINAL if lender else _ATTACH)
+            attached = engine.api.attach_socket(self.name, _ATTACH_TERMINAL if passer else _ATTACH)
             self.stream = unless_started.enter_context(_taken_over(attached))
             engine.api.start(self.name)
-            if lender:
+            if passer:
                 self.terminal = self.stream
                 try:
-                    self.stream = unless_started.enter_context(self._lend(lender))
+                    self.stream = unless_started.enter_context(self._lend(passer))
                 finally:  # if the relay has failed, its words say more than the engine's
                     _await_relay(engine, self.terminal)
             unless_started.pop_all()

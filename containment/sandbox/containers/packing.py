@@ -15,7 +15,7 @@ from containment.places import cache_directory
 from containment.policy.plan import RUNTIME
 
 PACKED_FILE = RUNTIME / "modules"
-_PROGRAMS = ("relay", "lender")
+_PROGRAMS = ("relay", "stdio_passer")
 _FORMAT = 1
 
 

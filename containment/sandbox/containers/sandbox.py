@@ -143,6 +143,6 @@ class ContainerSandbox(RelayedSandbox):
         with self._terminal.closing() if self._terminal else contextlib.nullcontext():
             is_gone = await asyncio.to_thread(self._container.remove)
         if not is_gone and (pid := self._find_relay()):
-            processes.send([pid], signal.SIGKILL)  # a container outlives a daemon that has crashed
+            processes.signal_all([pid], signal.SIGKILL)  # a container outlives a daemon that has crashed
         if self._governor:
             self._governor.close()

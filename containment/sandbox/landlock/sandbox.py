@@ -25,7 +25,7 @@ from containment.sandbox.base import (
     Unavailable,
     Undo,
 )
-from containment.sandbox.commands import Commands
+from containment.sandbox.commands import InitClient
 from containment.sandbox.gaps import Gap
 from containment.sandbox.governor import Governor, rlimits
 from containment.sandbox.landlock import walls
@@ -64,7 +64,7 @@ def first_process(answer: Message | None) -> int:
 
 class LandlockSandbox(LocalSandbox):
     def __init__(
-        self, plan: Plan, addresses: list[str], outer: Spawned, proxy: Link, commands: Commands
+        self, plan: Plan, addresses: list[str], outer: Spawned, proxy: Link, commands: InitClient
     ) -> None:
         super().__init__(plan, outer, commands)
         self._addresses = addresses
@@ -84,7 +84,7 @@ class LandlockSandbox(LocalSandbox):
         with proxy_end, inits:
             ends = proxy_end.fileno(), inits.fileno()
             outer = spawn(walls.syscall_proxy_command(*ends), ends, size)
-        sandbox = cls(plan, addresses, outer, Link(Channel(to_proxy)), Commands(to_init, plan))
+        sandbox = cls(plan, addresses, outer, Link(Channel(to_proxy)), InitClient(to_init, plan))
         try:
             await sandbox._take_hold(orders)
         except BaseException:
@@ -116,7 +116,7 @@ class LandlockSandbox(LocalSandbox):
             await self._deliver_all()
             if not select.select([ended], [], [], 0)[0]:  # the proxy was killed before it could end them
                 processes.stop_all(init)
-                processes.kill_and_wait(reversed(processes.family(init)))
+                processes.kill_and_wait(reversed(processes.process_tree(init)))
 
     async def _deliver_all(self) -> None:
         with contextlib.suppress(OSError):

@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 from typing import TypeVar
 
 from containment.inside.channel import BadMessage, Message
-from containment.inside.mux import INWARD, MOST_HELD, OUTWARD, Mux
+from containment.inside.mux import INWARD, MAX_BUFFERED, OUTWARD, Mux
 
 T = TypeVar("T")
 Handler = Callable[[Message], None]
@@ -30,7 +30,7 @@ def number_in(message: Message, name: str, limit: int) -> int:
     return value
 
 
-class Connection:
+class RelayConnection:
     """`handlers` take what the relay says unasked, by a key of the message."""
 
     def __init__(self, wire: socket.socket, handlers: Mapping[str, Handler], unwrap: Unwrap) -> None:
@@ -42,7 +42,7 @@ class Connection:
         self.ended: asyncio.Future[OSError | None] = self._loop.create_future()
         ends = wire.fileno(), wire.fileno()
         self.mux = Mux(self._loop, ends, self, LONGEST_MESSAGE, (INWARD, OUTWARD), unwrap)
-        self.mux.most_held = MOST_HELD
+        self.mux.max_buffered = MAX_BUFFERED
 
     def tell(self, action: str, **fields: object) -> None:
         self.mux.send({"do": action, **fields})

@@ -9,7 +9,7 @@ from containment.errors import ContainmentError
 from containment.policy.plan import Plan
 from containment.sandbox.base import Process, TerminalSize
 from containment.sandbox.commands import cannot_run
-from containment.sandbox.relay.connection import Connection
+from containment.sandbox.relay.connection import RelayConnection
 
 
 class RelayedProcess(Process):
@@ -19,7 +19,7 @@ class RelayedProcess(Process):
     """
 
     def __init__(
-        self, connection: Connection, size: TerminalSize | None, attached: int | None = None
+        self, connection: RelayConnection, size: TerminalSize | None, attached: int | None = None
     ) -> None:
         self._connection = connection
         self._size = size

@@ -16,13 +16,13 @@ from containment.inside.wire import BadFrame
 from containment.policy.plan import Plan
 from containment.sandbox.base import Arrival, Process, Sandbox, TerminalSize, Undo, Usage
 from containment.sandbox.link import first_of
-from containment.sandbox.relay.connection import Connection, Unwrap, field, number_in
+from containment.sandbox.relay.connection import RelayConnection, Unwrap, field, number_in
 from containment.sandbox.relay.process import RelayedProcess
 
 _VERSION = 1
 _KILLED = 128 + signal.SIGKILL
 _PORTS = 1 << 16
-_TIME_TO_MEASURE, _TIME_TO_LISTEN = 3, 60
+_MEASURE_TIMEOUT, _LISTEN_TIMEOUT = 3, 60
 
 
 class RelayedSandbox(Sandbox):
@@ -54,7 +54,7 @@ class RelayedSandbox(Sandbox):
             "arrived": self._on_arrival,
             "query": self._on_query,
         }
-        self.connection = Connection(wire, handlers, unwrap)
+        self.connection = RelayConnection(wire, handlers, unwrap)
         self._loop = asyncio.get_running_loop()
         self._watch = asyncio.create_task(self._await_loss())
         self.process = self._new_process(size, attached)
@@ -110,7 +110,7 @@ class RelayedSandbox(Sandbox):
             self.connection.tell("listen", listener=number, address=address, port=port)
             return undo
         try:
-            async with asyncio.timeout(_TIME_TO_LISTEN):
+            async with asyncio.timeout(_LISTEN_TIMEOUT):
                 await self.connection.ask("listen", number, listener=number, address=address, port=port)
         except BaseException:  # a late yes must open nothing
             await undo()
@@ -161,7 +161,7 @@ class RelayedSandbox(Sandbox):
         """As the relay tells it: good for a display, and not to be trusted with more."""
         measuring = asyncio.run_coroutine_threadsafe(self.connection.ask("measure"), self._loop)
         with contextlib.suppress(OSError):
-            answer = measuring.result(_TIME_TO_MEASURE)
+            answer = measuring.result(_MEASURE_TIMEOUT)
             memory, pids, cpu_ms, kills, refusals = (
                 number_in(answer, name, 1 << 62)
                 for name in ("memory", "pids", "cpu_ms", "memory_hits", "pids_hits")

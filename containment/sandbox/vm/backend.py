@@ -17,7 +17,7 @@ from containment.policy.plan import Limits, Plan
 from containment.policy.policy import Policy
 from containment.sandbox.base import Backend, Helper, Sandbox, Strength, TerminalSize, Unavailable
 from containment.sandbox.bwrap.backend import Bubblewrap
-from containment.sandbox.vm.image import Image, find_busybox, fingerprint
+from containment.sandbox.vm.image import BootImage, find_busybox, fingerprint
 from containment.sandbox.vm.kernel import find_kernel
 from containment.sandbox.vm.machine import KVM, Machine
 from containment.sandbox.vm.sandbox import GuestSandbox, strength
@@ -35,8 +35,8 @@ class MicroVM(Backend):
         self._bubblewrap = Bubblewrap()
 
     def probe(self) -> Strength:
-        cage = self._bubblewrap.probe()
-        return strength(self._machine, cage)
+        jail = self._bubblewrap.probe()
+        return strength(self._machine, jail)
 
     async def create(self, plan: Plan, size: TerminalSize | None, scratch: Path) -> Sandbox:
         machine = await asyncio.to_thread(lambda: self._machine)
@@ -48,8 +48,8 @@ class MicroVM(Backend):
     async def _boot(
         self, machine: Machine, plan: Plan, size: TerminalSize | None, scratch: Path, seconds: float
     ) -> Sandbox:
-        cage = await self._bubblewrap.create(machine.cage(plan), None, scratch)
-        return await GuestSandbox.boot(machine, cage, plan, size, self.policy.mounts, seconds)
+        jail = await self._bubblewrap.create(machine.jail(plan), None, scratch)
+        return await GuestSandbox.boot(machine, jail, plan, size, self.policy.mounts, seconds)
 
     @functools.cached_property
     def _machine(self) -> Machine:
@@ -64,7 +64,7 @@ class MicroVM(Backend):
         if failures:  # all at once, so that one round of installing is enough
             raise Unavailable(" ".join(e.cause for e in failures), "\n".join(e.fix for e in failures))
         qemu, busybox, kernel = found
-        machine = Machine(qemu, Image.of(find_kernel(str(kernel)), busybox), has_kvm=True)
+        machine = Machine(qemu, BootImage.of(find_kernel(str(kernel)), busybox), has_kvm=True)
         return dataclasses.replace(machine, has_kvm=self._works_with_kvm(machine))
 
     def _works_with_kvm(self, machine: Machine) -> bool:

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from containment.files import remove_tree, write_atomically
-from containment.inside.guest import STAGE
+from containment.inside.vm_init import STAGE
 from containment.places import cache_directory
 from containment.sandbox.base import Unavailable
 from containment.sandbox.vm.kernel import Kernel
@@ -34,7 +34,7 @@ for wire in /dev/vport*p1; do exec /busybox chroot /share "$@" <>$wire; done
 
 
 @dataclass(frozen=True)
-class Image:
+class BootImage:
     kernel: Kernel
     folder: Path
 
@@ -47,7 +47,7 @@ class Image:
         return self.folder / "kernel"
 
     @classmethod
-    def of(cls, kernel: Kernel, busybox: Path) -> "Image":
+    def of(cls, kernel: Kernel, busybox: Path) -> "BootImage":
         key = fingerprint(kernel.image, busybox, _INIT)
         image = cls(kernel, cache_directory() / "vm" / f"{_FORMAT}-{key}")
         if not (image.initramfs.exists() and image.unpacked_kernel.exists()):

@@ -1,4 +1,4 @@
-"""A plan, rendered twice: as the cage that holds QEMU, and as the layout that the guest gives itself."""
+"""A plan, rendered twice: as the jail that holds QEMU, and as the layout that the guest gives itself."""
 
 import dataclasses
 import math
@@ -14,23 +14,23 @@ from containment import snapshot
 from containment.host import system
 from containment.places import state_directory
 from containment.policy.plan import GRANTS, Access, Limits, Mount, Plan
-from containment.sandbox.vm.image import BOOT_COMMAND, Image
+from containment.sandbox.vm.image import BOOT_COMMAND, BootImage
 
 KVM = Path("/dev/kvm")
-WIRE_PORT = 1024  # on the cage's own loopback
-_ROOT = Path("/guest")  # where the cage has the plan
+WIRE_PORT = 1024  # on the jail's own loopback
+_ROOT = Path("/guest")  # where the jail has the plan
 _KERNEL, _INITRAMFS = Path("/boot/kernel"), Path("/boot/initramfs")
 
 _MEBIBYTE = 1 << 20
 _KERNEL_MEMORY = 160 * _MEBIBYTE  # and a share of all that it manages
 _QEMU_MEMORY = 768 * _MEBIBYTE
 _QEMU_THREADS = 128  # besides one for each core
-_MOST_EMULATED_MEMORY = 4096 * _MEBIBYTE  # an emulator takes longer to boot with each gibibyte
+_MAX_EMULATED_MEMORY = 4096 * _MEBIBYTE  # an emulator takes longer to boot with each gibibyte
 
-_KERNEL_WORDS = "console=ttyS0 quiet loglevel=3 panic=-1 reboot=t pci=off i8042.noaux i8042.nokbd"
+_KERNEL_OPTIONS = "console=ttyS0 quiet loglevel=3 panic=-1 reboot=t pci=off i8042.noaux i8042.nokbd"
 # Self-tests and tracing, which take an emulator seconds.
 _SLOW_STEPS = "ftrace_check_for_weak_functions,trace_eval_init,tracer_init_tracefs"
-_EMULATED_WORDS = (
+_EMULATED_OPTIONS = (
     f"tsc=reliable no_timer_check mitigations=off cryptomgr.notests initcall_blacklist={_SLOW_STEPS}"
 )
 # An emulator walks five levels of page tables slowly, and does "fast" string copies a byte at a time.
@@ -40,19 +40,19 @@ _EMULATED_CPU = "max,la57=off,erms=off,fsrm=off"
 @dataclass(frozen=True)
 class Machine:
     qemu: Path
-    image: Image
+    image: BootImage
     has_kvm: bool
 
     def memory(self, limits: Limits) -> int:
         """What the guest's programs may use."""
         wanted = limits.memory or os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") * 3 // 4
-        return wanted if self.has_kvm else min(wanted, _MOST_EMULATED_MEMORY)
+        return wanted if self.has_kvm else min(wanted, _MAX_EMULATED_MEMORY)
 
     def cores(self, limits: Limits) -> int:
         """Emulated cores spin while they wait for each other: on a busy host, two are slower than one."""
         return min(len(os.sched_getaffinity(0)), math.ceil(limits.cpus or 255)) if self.has_kvm else 1
 
-    def cage(self, plan: Plan) -> Plan:
+    def jail(self, plan: Plan) -> Plan:
         base = system.system()
         base.add(system.runtime())
         if not system.is_system(self.qemu):
@@ -63,8 +63,8 @@ class Machine:
         kernel = self.image.kernel.image if self.has_kvm else self.image.unpacked_kernel
         own = [Mount(kernel, _KERNEL), Mount(self.image.initramfs, _INITRAMFS)]
         own += [Mount(KVM, KVM, Access.WRITE)] * self.has_kvm
-        shared = [dataclasses.replace(mount, target=_in_cage(mount.target)) for mount in _mounts(plan)]
-        files = {**plan.files, BOOT_COMMAND: os.fsencode(shlex.join(system.inside_command("guest")))}
+        shared = [dataclasses.replace(mount, target=_in_jail(mount.target)) for mount in _mounts(plan)]
+        files = {**plan.files, BOOT_COMMAND: os.fsencode(shlex.join(system.inside_command("vm_init")))}
         return Plan(
             name=plan.name,
             command=tuple(self._command(plan)),
@@ -72,8 +72,8 @@ class Machine:
             environment={},
             system=tuple(base.mounts),
             mounts=(*own, *shared),
-            links=base.links | {_in_cage(path): text for path, text in plan.links.items()},
-            files={_in_cage(path): content for path, content in files.items()},
+            links=base.links | {_in_jail(path): text for path, text in plan.links.items()},
+            files={_in_jail(path): content for path, content in files.items()},
             limits=dataclasses.replace(
                 plan.limits,
                 memory=self._ram(plan.limits) + _QEMU_MEMORY,
@@ -111,9 +111,9 @@ class Machine:
         yield from ("-machine", "microvm,acpi=on,rtc=on", "-global", "virtio-mmio.force-legacy=false")
         yield from ("-m", f"{self._ram(plan.limits) // _MEBIBYTE}M", "-smp", str(self.cores(plan.limits)))
         if self.has_kvm:
-            yield from ("-accel", "kvm", "-cpu", "host", "-append", _KERNEL_WORDS)
+            yield from ("-accel", "kvm", "-cpu", "host", "-append", _KERNEL_OPTIONS)
         else:
-            words = f"{_KERNEL_WORDS} {_EMULATED_WORDS} tsc_early_khz={_clock_khz()}"
+            words = f"{_KERNEL_OPTIONS} {_EMULATED_OPTIONS} tsc_early_khz={_clock_khz()}"
             yield from ("-accel", "tcg,tb-size=512", "-cpu", _EMULATED_CPU, "-append", words)
         yield from ("-kernel", str(_KERNEL), "-initrd", str(_INITRAMFS), "-serial", "stdio")
         yield from ("-chardev", f"socket,id=wire,host=127.0.0.1,port={WIRE_PORT},nodelay=on")
@@ -131,8 +131,8 @@ def _mounts(plan: Plan) -> list[Mount]:
     return [mount for mount in plan.system + plan.mounts if not mount.target.is_relative_to("/sys")]
 
 
-def _in_cage(path: Path) -> Path:
-    """/grants keeps its place, since that is where the cage attaches paths."""
+def _in_jail(path: Path) -> Path:
+    """/grants keeps its place, since that is where the jail attaches paths."""
     return path if path == GRANTS else _ROOT / path.relative_to("/")
 
 

@@ -1,4 +1,4 @@
-"""One running microVM, in its cage."""
+"""One running microVM, in its jail."""
 
 import asyncio
 import collections
@@ -19,59 +19,59 @@ from containment.sandbox.vm.machine import WIRE_PORT, Machine
 from containment.text import plain
 from containment.units import format_size
 
-_PATIENCE = 3  # seconds for the guest to do what the host goes on without
+_REQUEST_TIMEOUT = 3  # seconds for the guest to do what the host goes on without
 _EMULATED = "With no working KVM, the microVM runs in software emulation: slowly, with one core and {}."
 
 
-def strength(machine: Machine, cage: Strength) -> Strength:
+def strength(machine: Machine, jail: Strength) -> Strength:
     how = "KVM" if machine.has_kvm else "software emulation"
     kernel = f"own kernel {machine.image.kernel.release} in {how}"
-    return Strength((kernel, f"QEMU confined ({', '.join(cage.enforced)})"), cage.lacking)
+    return Strength((kernel, f"QEMU confined ({', '.join(jail.enforced)})"), jail.lacking)
 
 
 class GuestSandbox(RelayedSandbox):
     shares_sockets = False
 
-    def __init__(self, wire: socket.socket, cage: Sandbox, plan: Plan, size: TerminalSize | None) -> None:
+    def __init__(self, wire: socket.socket, jail: Sandbox, plan: Plan, size: TerminalSize | None) -> None:
         super().__init__(wire, plan, size)
         self.connection.mux.sending = OUTWARD  # the smaller window, since keys queue behind downloads here
-        self._cage = cage
+        self._jail = jail
         self._is_frozen = False
-        self._told = Usage(0, 0, 0, {})
+        self._reported = Usage(0, 0, 0, {})
 
     @classmethod
     async def boot(
         cls,
         machine: Machine,
-        cage: Sandbox,
+        jail: Sandbox,
         plan: Plan,
         size: TerminalSize | None,
         personal: Collection[Mount],
         seconds: float,
     ) -> "GuestSandbox":
-        """Start QEMU in `cage`, which is the new sandbox's to close, and wait for the guest."""
+        """Start QEMU in `jail`, which is the new sandbox's to close, and wait for the guest."""
         async with contextlib.AsyncExitStack() as on_failure, contextlib.AsyncExitStack() as always:
-            for stream in cage.process.streams:
+            for stream in jail.process.streams:
                 always.callback(os.close, stream)
-            on_failure.push_async_callback(cage.close)
+            on_failure.push_async_callback(jail.close)
             try:
                 async with asyncio.timeout(seconds):
-                    sandbox = cls(await _start(cage), cage, plan, size)
+                    sandbox = cls(await _start(jail), jail, plan, size)
                     on_failure.callback(sandbox._abandon)
-                    await sandbox._furnish(machine, personal)
+                    await sandbox._set_up_guest(machine, personal)
             except OSError as error:
                 what = f"did not boot in {seconds:g} s" if isinstance(error, TimeoutError) else "did not boot"
                 raise Unavailable(
-                    f"The microVM {what}: {_last_words(cage.process.streams[1:]) or error or 'it is silent'}",
+                    f"The microVM {what}: {_log_tail(jail.process.streams[1:]) or error or 'it is silent'}",
                     "Name another kernel with the `kernel` setting, or use --backend gvisor.",
                 ) from None
             on_failure.pop_all()
-        sandbox.strength = strength(machine, cage.strength)
+        sandbox.strength = strength(machine, jail.strength)
         if not machine.has_kvm:
             sandbox.notices = (_EMULATED.format(format_size(machine.memory(plan.limits))),)
         return sandbox
 
-    async def _furnish(self, machine: Machine, personal: Collection[Mount]) -> None:
+    async def _set_up_guest(self, machine: Machine, personal: Collection[Mount]) -> None:
         refused = seccomp.refusals(allow_ptrace=self.plan.allow_ptrace)
         limits = dataclasses.replace(self.plan.limits, pids=None)  # the guest's cgroup has that one
         await self.configure({}, {})
@@ -85,10 +85,10 @@ class GuestSandbox(RelayedSandbox):
             os.close(stream)
 
     async def attach(self, descriptor: int, slot: str, name: str, writable: bool) -> Undo:
-        detach = await self._cage.attach(descriptor, slot, name, writable)
+        detach = await self._jail.attach(descriptor, slot, name, writable)
 
         async def undo() -> None:
-            # If the guest does not let go, QEMU is what holds the path, and the cage ends it.
+            # If the guest does not let go, QEMU is what holds the path, and the jail ends it.
             try:
                 await self._request("release", folder=str(GRANTS / slot))
             finally:
@@ -98,24 +98,24 @@ class GuestSandbox(RelayedSandbox):
 
     async def freeze(self) -> None:
         self._is_frozen = True
-        await self._cage.freeze()
+        await self._jail.freeze()
 
     async def thaw(self) -> None:
-        await self._cage.thaw()
+        await self._jail.thaw()
         self._is_frozen = False
 
     def usage(self) -> Usage | None:
-        """Memory and processes are by the guest's account, which is only shown. The cage keeps the limits."""
-        if not (outer := self._cage.usage()):
+        """Memory and processes are by the guest's account, which is only shown. The jail keeps the limits."""
+        if not (outer := self._jail.usage()):
             return None
-        self._told = told = (None if self._is_frozen else super().usage()) or self._told
-        hits = collections.Counter(told.hits) + collections.Counter(outer.hits)
-        return Usage(told.memory, told.pids, outer.cpu_seconds, hits)
+        self._reported = reported = (None if self._is_frozen else super().usage()) or self._reported
+        hits = collections.Counter(reported.hits) + collections.Counter(outer.hits)
+        return Usage(reported.memory, reported.pids, outer.cpu_seconds, hits)
 
     async def _request(self, action: str, **fields: object) -> None:
         if not self._is_frozen:
             with contextlib.suppress(OSError):
-                await asyncio.wait_for(self.connection.ask(action, **fields), _PATIENCE)
+                await asyncio.wait_for(self.connection.ask(action, **fields), _REQUEST_TIMEOUT)
 
     async def close(self) -> None:
         try:
@@ -124,25 +124,25 @@ class GuestSandbox(RelayedSandbox):
             await super().close()
 
     async def take_down(self) -> None:
-        await self._cage.close()
+        await self._jail.close()
 
 
-async def _start(cage: Sandbox) -> socket.socket:
+async def _start(jail: Sandbox) -> socket.socket:
     """The wire, which QEMU dials as it starts."""
     wires: asyncio.Queue[socket.socket] = asyncio.Queue()
 
     async def fail() -> socket.socket:
-        raise OSError(f"QEMU ended with status {await cage.process.wait()}")
+        raise OSError(f"QEMU ended with status {await jail.process.wait()}")
 
-    stop_listening = await cage.listen("127.0.0.1", WIRE_PORT, lambda it: wires.put_nowait(it.stream))
-    await cage.start()
+    stop_listening = await jail.listen("127.0.0.1", WIRE_PORT, lambda it: wires.put_nowait(it.stream))
+    await jail.start()
     wire = await first_of(wires.get(), fail())
     await stop_listening()
     wire.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return wire
 
 
-def _last_words(streams: Sequence[int]) -> str:
+def _log_tail(streams: Sequence[int]) -> str:
     """Of the guest's console and of QEMU. A panic's backtrace would hide its cause."""
     said = b""
     for stream in streams:

@@ -18,7 +18,7 @@ from containment.host.system import python
 from containment.policy.hatches import Kind
 from containment.policy.plan import Plan
 from containment.sandbox import listeners, processes
-from containment.sandbox.commands import Commands
+from containment.sandbox.commands import InitClient
 from containment.sandbox.link import readable
 from containment.session.hatches.grants import Grant, Proposal
 
@@ -112,7 +112,7 @@ class HostCommands:
                 pass_fds=[theirs.fileno()],
                 start_new_session=True,
             )
-        commands = Commands(ours, Plan("command", (), self._checkout, environment))
+        commands = InitClient(ours, Plan("command", (), self._checkout, environment))
         grant.stack.push_async_callback(asyncio.to_thread, init.wait)
         grant.stack.push_async_callback(commands.close)
         await commands.configure({}, {})
@@ -128,7 +128,7 @@ class HostCommands:
         if grant.is_open:
             for stream, output in zip(command.streams[1:], outputs, strict=True):
                 _read(stream, output)
-        return Result(status, bytes(outputs[0]), bytes(outputs[1]), len(processes.family(init.pid)) > 1)
+        return Result(status, bytes(outputs[0]), bytes(outputs[1]), len(processes.process_tree(init.pid)) > 1)
 
 
 async def _collect(stream: int, output: bytearray) -> None:

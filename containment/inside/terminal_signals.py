@@ -23,7 +23,7 @@ def kernel_sends_signals() -> bool:
         os.close(inner)
 
 
-def act_on(terminal: int, leader: int, typed: bytes) -> bytes:
+def send_typed_signals(terminal: int, leader: int, typed: bytes) -> bytes:
     """Send the signals that were typed. Returns the other keys."""
     settings = termios.tcgetattr(terminal)
     if settings[_LOCAL_FLAGS] & termios.ISIG:

@@ -15,27 +15,27 @@ from .linux import SET_DUMPABLE, SET_NAME, libc, prctl
 from .wire import READY
 
 _ADDRESS = "\0containment-wire"
-_PATIENCE = 120  # a container that the supervisor left half made ends by itself
+_ACCEPT_TIMEOUT = 120  # a container that the supervisor left half made ends by itself
 _BLOCK, _EVERY_SIGNAL = 0, b"\xff" * 128
 
 
-def borrow() -> list[int]:
+def receive_wire() -> list[int]:
     """The relay's part. Returns the wire's source and sink."""
     import socket
 
     with socket.socket(socket.AF_UNIX) as server:
         server.bind(_ADDRESS)
         server.listen()
-        server.settimeout(_PATIENCE)
+        server.settimeout(_ACCEPT_TIMEOUT)
         os.write(1, READY.encode())
-        with server.accept()[0] as lender:
-            ends = socket.recv_fds(lender, 1, 2)[1]
+        with server.accept()[0] as passer:
+            ends = socket.recv_fds(passer, 1, 2)[1]
     for end in ends:
         os.set_inheritable(end, False)
     return ends
 
 
-def _keep_out_of_harms_way() -> None:
+def _protect_self() -> None:
     """Of debuggers, since the relay's filters do not bind it, and of an agent's `pkill -9 -f python`."""
     prctl(SET_DUMPABLE, 0)
     libc.sigprocmask(_BLOCK, _EVERY_SIGNAL, None)
@@ -45,7 +45,7 @@ def _keep_out_of_harms_way() -> None:
 
 
 def main(arguments: list[str]) -> int:
-    _keep_out_of_harms_way()
+    _protect_self()
     os.read(0, 1)  # the host listens from here on
     relay = _socket.socket(_socket.AF_UNIX)
     while relay.connect_ex(_ADDRESS):

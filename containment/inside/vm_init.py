@@ -17,7 +17,7 @@ import time
 
 from .channel import Message
 from .linux import DROP_FROM_BOUNDS, SET_DUMPABLE, checked, libc, pidfd_open, prctl
-from .relay import Relay
+from .relay import RelayInit
 
 STAGE = "/.stage"  # a folder of the share, to mount on
 _ROOT = f"{STAGE}/root"
@@ -49,7 +49,7 @@ _SETTINGS = {
 _DESCRIPTORS = (16384, 1 << 19)
 
 
-class Guest(Relay):
+class GuestRelay(RelayInit):
     def do_furnish(self, order: Message) -> None:
         time.clock_settime(time.CLOCK_REALTIME, order["time"])
         try:
@@ -166,5 +166,5 @@ def main(arguments: list[str]) -> int:
     os.umask(0o022)
     while not select.select([], [0], [], 0.01)[1]:  # until then, the port reads as ended
         pass
-    Guest(os.dup(0), os.dup(0)).serve()
+    GuestRelay(os.dup(0), os.dup(0)).serve()
     return 0
