@@ -98,7 +98,7 @@ def _export(arguments: argparse.Namespace) -> None:
     folder, destination = session.folder, arguments.output or Path(f"{session.name}.tar.gz")
     with contextlib.ExitStack() as stack:
         review = stack.enter_context(Store(folder.workspace).review(session.checkpoint()))
-        patch = stack.enter_context(review.git.spare_file())
+        patch = stack.enter_context(review.git.temporary_file())
         patch.writelines(patch_of(review))
         try:
             archive = stack.enter_context(tarfile.open(destination, "x:gz"))

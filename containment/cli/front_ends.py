@@ -181,18 +181,18 @@ def _tell_refusals(journal: JournalReader) -> None:
 
 
 def _other_work(session: Session) -> str | None:
-    from containment.workspace import endings
+    from containment.workspace import reports
     from containment.workspace.store import Store
 
     with Store(session.folder.workspace).review() as review:
-        return endings.other_work(review)
+        return reports.other_work(review)
 
 
 def _tell_what_is_left(session: Session) -> None:
     if unsaved := session.unsaved():
-        from containment.workspace import endings
+        from containment.workspace import reports
 
-        tell(endings.only_in_session(session.name, unsaved))
+        tell(reports.only_in_session(session.name, unsaved))
     if session.state is not State.KEPT:
         return
     if session.folder.collected.exists():

@@ -9,7 +9,7 @@ from containment.cli.common import Parser, add_json, add_name, confirm, is_inter
 from containment.errors import ContainmentError
 from containment.session.handle import Session
 from containment.text import plain
-from containment.workspace import endings
+from containment.workspace import reports
 from containment.workspace.memory.changes import Change, id_of, summary
 
 
@@ -41,7 +41,7 @@ def _memory(arguments: Namespace) -> None:
     elif not changes:
         tell(f"Session {session.name} has no memory that waits for you.")
     elif ids is not None:
-        show(endings.memory_decided(changes, accept=bool(arguments.accept)))
+        show(reports.memory_decided(changes, accept=bool(arguments.accept)))
         tell_waiting(session)
     else:
         show("\n".join(_lines(changes)))
@@ -117,7 +117,7 @@ def offer_after_merge(session: Session, *, may_ask: bool) -> None:
     can_ask = may_ask and is_interactive() and not all(change.problem for change in changes)
     if can_ask and confirm("Keep this memory for later sessions?"):
         session.decide_memory(changes, accept=True)
-        show(endings.memory_decided(changes, accept=True))
+        show(reports.memory_decided(changes, accept=True))
         tell_waiting(session)
     else:
         tell(f"That memory is not accepted, and waits in the session.\n{_how_to_decide(session, changes)}")

@@ -18,10 +18,10 @@ from containment.cli.work import (
 from containment.errors import ContainmentError
 from containment.session.handle import Session
 from containment.text import counted, plain
-from containment.workspace import endings, rejections
 from containment.workspace import merge as merging
-from containment.workspace.concerns import concerns
-from containment.workspace.creation import some
+from containment.workspace import rejections, reports
+from containment.workspace.confirmation import flags_to_confirm
+from containment.workspace.creation import first_few
 from containment.workspace.merge import EVERYTHING, Conflicted, Merged, Mode
 from containment.workspace.review import Review
 from containment.workspace.selection import Selection
@@ -74,7 +74,7 @@ def _merge_files(session: Session, store: Store, arguments: Namespace) -> None:
             return tell_left_behind(session, review)
         if not is_damaged(session):
             session.merged(**result.event())
-        report(endings.merged(review, result, session.unsaved()))
+        report(reports.merged(review, result, session.unsaved()))
         if not selection.is_everything:
             tell(f"What you rejected stays in the session: {rejected_paths(selection)}.")
         return None
@@ -83,7 +83,7 @@ def _merge_files(session: Session, store: Store, arguments: Namespace) -> None:
 def _selection(review: Review, arguments: Namespace) -> Selection:
     """What was rejected stays out. Only where nothing else is left can the merge be meant for it."""
     selection = rejections.remembered(review)
-    with review.landing(selection, arguments.branch) as accepted:
+    with review.accepted_part(selection, arguments.branch) as accepted:
         if selection.is_everything or accepted.files:
             return selection
     tell(f"All that is left is what you rejected in: {rejected_paths(selection)}.")
@@ -97,7 +97,7 @@ def _selection(review: Review, arguments: Namespace) -> Selection:
 def _attempt(review: Review, selection: Selection, arguments: Namespace) -> Merged | Conflicted | None:
     branch, rebuilds = arguments.branch, arguments.commits
     mode = Mode.APPLY if arguments.apply else Mode.COMMITS if rebuilds else Mode.COMMIT
-    with review.landing(selection, branch) as accepted:
+    with review.accepted_part(selection, branch) as accepted:
         if not accepted.files:
             tell(f"Session {review.name} has nothing to merge{f' to {branch}' if review.files else ''}.")
             return None
@@ -124,7 +124,7 @@ def _show_messages(accepted: Review, drafted: str | None, rebuilds: bool) -> Non
         return (f"| {line}".rstrip() for line in message.expandtabs(4).split("\n"))
 
     for step in accepted.steps if rebuilds else ():
-        heading = f"Commit {step.commit.id[:7]} changes {some([file.path for file in step.files], 20)}:"
+        heading = f"Commit {step.commit.id[:7]} changes {first_few([file.path for file in step.files], 20)}:"
         tell("\n".join([heading, *quoted(accepted.message_of(step))]))
     if drafted:
         heading = "What the agent left uncommitted:" if rebuilds else "The commit message (-m gives another):"
@@ -132,7 +132,7 @@ def _show_messages(accepted: Review, drafted: str | None, rebuilds: bool) -> Non
 
 
 def _insist_on_yes(accepted: Review, drafted: str | None, *, rebuilds: bool, said_yes: bool) -> None:
-    flags = concerns(accepted, drafted, with_commits=rebuilds)
+    flags = flags_to_confirm(accepted, drafted, with_commits=rebuilds)
     listed = [f"{plain(flag.path)}: {plain(flag.text)}" for flag in flags]
     for each in accepted.intermediate if rebuilds else ():
         lines = [line for hunk in accepted.hunks(each.file) for line in hunk.lines if line.kind == "+"]

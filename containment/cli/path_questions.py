@@ -18,7 +18,7 @@ from containment.policy.policy import Policy
 from containment.session.hatches.paths import host_path
 from containment.session.planning import Draft
 from containment.session.preview import Place, Preview, permits
-from containment.workspace import hidden
+from containment.workspace import secret_files
 from containment.workspace.checkout import Checkout
 from containment.workspace.workspace import Workspace
 
@@ -133,12 +133,14 @@ class _Judge:
         name = str(path.relative_to(root))
         if ".git" in path.relative_to(root).parts:
             return "The session has a git directory of its own; yours is never shown."
-        if hidden.is_secret(name, lambda _: head_of(path, 1 << 16)):
-            if not hidden.matches(name, self._policy.reveal):
+        if secret_files.is_secret(name, lambda _: head_of(path, 1 << 16)):
+            if not secret_files.matches(name, self._policy.reveal):
                 return "It looks like a secret. The setting `reveal` would show it."
         elif any(f"{name}/".startswith(f"{each.rstrip('/')}/") for each in self._checkout.ignored()):
-            if not hidden.matches(name, self._policy.carry):
+            if not secret_files.matches(name, self._policy.carry):
                 return "Git ignores it. The setting `carry` would bring it."
-        elif hidden.encrypts(self._checkout.attributes([name], "filter").get(name, {}).get("filter", "")):
+        elif secret_files.encrypts(
+            self._checkout.attributes([name], "filter").get(name, {}).get("filter", "")
+        ):
             return "Git keeps it encrypted. The setting `reveal` would show it."
         return "The worktree does not get it. A session's start names what it leaves out." * is_on_host

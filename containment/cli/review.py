@@ -10,7 +10,7 @@ from containment.session.handle import Session
 from containment.session.record import State
 from containment.text import counted
 from containment.tui.review.work import Work
-from containment.workspace.endings import Ending, only_in_session
+from containment.workspace.reports import ActionReport, only_in_session
 
 
 def review(parser: Parser) -> None:
@@ -18,7 +18,7 @@ def review(parser: Parser) -> None:
     parser.set_defaults(run=lambda arguments: review_session(pick_work(arguments.name)[0]))
 
 
-def _run_screen(session: Session) -> Ending | None:
+def _run_screen(session: Session) -> ActionReport | None:
     with ThreadPoolExecutor(1) as pool:  # git works while Textual is imported
         work = pool.submit(Work.load, session)
         with importing():

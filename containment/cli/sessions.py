@@ -148,7 +148,7 @@ def prune(parser: Parser) -> None:
 def _prune(arguments: argparse.Namespace) -> None:
     from containment.session import pruning
     from containment.session.recovery import recover
-    from containment.workspace.creation import some
+    from containment.workspace.creation import first_few
 
     for notice in recover():
         tell(notice)
@@ -156,7 +156,7 @@ def _prune(arguments: argparse.Namespace) -> None:
     show(f"Deleted {counted(len(pruned.deleted), 'finished session')}.")
     if pruned.waiting:
         tell(
-            f"Their work stays within reach for a week: {some(pruned.waiting)}.\n"
+            f"Their work stays within reach for a week: {first_few(pruned.waiting)}.\n"
             "To delete one sooner: containment discard NAME --now"
         )
     for reason in pruned.damaged:

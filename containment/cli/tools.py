@@ -55,7 +55,7 @@ def offer_carry(checkout: "Checkout") -> None:
     from containment.host import config
     from containment.host.toolchains.dependencies import is_dependency_folder
     from containment.host.toolchains.programs import head_of
-    from containment.workspace import hidden
+    from containment.workspace import secret_files
 
     root = checkout.root
     if config.is_managed("carry", root):
@@ -66,12 +66,12 @@ def offer_carry(checkout: "Checkout") -> None:
         for path in checkout.ignored()
         if path.isprintable()
         and not re.fullmatch(_LITTER, Path(path).name)
-        and not hidden.matches(path.rstrip("/"), policy["carry"] + policy["reveal"])
+        and not secret_files.matches(path.rstrip("/"), policy["carry"] + policy["reveal"])
         and not is_dependency_folder(root / path)
     ]
     if not left_out:
         return
-    secrets = [path for path in left_out if hidden.is_secret(path, lambda name: head_of(root / name))]
+    secrets = [path for path in left_out if secret_files.is_secret(path, lambda name: head_of(root / name))]
     offered = sorted(set(left_out) - set(secrets), key=lambda path: (path.count("/"), path))
     if secrets:
         tell(f"Secrets stay out: {', '.join(secrets[:_MOST_LISTED])}. The setting `reveal` shows one.")

@@ -25,11 +25,11 @@ from containment.session.handle import Session
 from containment.session.record import State
 from containment.session.recovery import recover
 from containment.text import plain
-from containment.workspace import endings, rejections
-from containment.workspace.creation import some
-from containment.workspace.endings import Ending
+from containment.workspace import rejections, reports
+from containment.workspace.creation import first_few
 from containment.workspace.memory.ledger import Ledger
 from containment.workspace.patches import patch_of
+from containment.workspace.reports import ActionReport
 from containment.workspace.review import Review
 from containment.workspace.selection import Selection
 from containment.workspace.store import Store
@@ -76,7 +76,7 @@ def open_review(session: Session, store: Store, checkpoint: str | None) -> Revie
     return store.review(session.checkpoint() if checkpoint is None else checkpoint)
 
 
-def report(ending: Ending) -> None:
+def report(ending: ActionReport) -> None:
     if ending.summary:
         show(ending.summary)
     for notice in ending.notices:
@@ -84,11 +84,11 @@ def report(ending: Ending) -> None:
 
 
 def tell_left_behind(session: Session, review: Review) -> None:
-    report(Ending(notices=tuple(endings.left_behind(review, session.unsaved()))))
+    report(ActionReport(notices=tuple(reports.left_behind(review, session.unsaved()))))
 
 
 def rejected_paths(selection: Selection) -> str:
-    return some(sorted({*selection.rejected_files, *(path for path, _ in selection.rejected_hunks)}))
+    return first_few(sorted({*selection.rejected_files, *(path for path, _ in selection.rejected_hunks)}))
 
 
 def diff(parser: Parser) -> None:
@@ -135,7 +135,7 @@ def sync(parser: Parser) -> None:
 
 
 def sync_session(session: Session) -> None:
-    report(endings.synced(session.name, session.sync()))
+    report(reports.synced(session.name, session.sync()))
 
 
 def discard(parser: Parser) -> None:
@@ -158,7 +158,7 @@ def _discard(arguments: Namespace) -> None:
         show(f"Deleted {session.name}.")
     else:
         session.discard()
-        report(endings.discarded(session.name))
+        report(reports.discarded(session.name))
 
 
 def _may_go(session: Session, *, now: bool) -> bool:
@@ -173,7 +173,7 @@ def _may_go(session: Session, *, now: bool) -> bool:
 def _insist_on_yes(session: Session, *, now: bool) -> None:
     name = session.name
     if unsaved := session.unsaved():
-        tell(endings.only_in_session(name, unsaved))
+        tell(reports.only_in_session(name, unsaved))
     tell_waiting(session)
     holds = "is damaged, and may have" if is_damaged(session) else "has"
     if not confirm(f"Session {name} {holds} unmerged work. {'Delete it for good' if now else 'Discard it'}?"):
@@ -220,5 +220,5 @@ def _rollback(arguments: Namespace) -> None:
     session, store = pick_work(arguments.name)
     undo = session.rollback(arguments.checkpoint)
     if (target := store.state.find(arguments.checkpoint)).thinned:
-        tell(endings.later_forms(target.id, target.thinned))
+        tell(reports.thinning_notice(target.id, target.thinned))
     show(f"Rolled back to {arguments.checkpoint}. Undo it with: containment rollback {session.name} {undo}")

@@ -11,7 +11,7 @@ from pathlib import Path
 from containment.host.system import is_system
 from containment.host.toolchains.programs import head_of
 
-# Whole stores. Single files are known by their names, wherever they lie: see `workspace.hidden`.
+# Whole stores. Single files are known by their names, wherever they lie: see `workspace.secret_files`.
 _SECRET_PLACES = """
     .ssh .gnupg .aws .azure .kube .docker .password-store
     .vault-token .terraform.d .m2/settings.xml .gradle/gradle.properties

@@ -226,7 +226,7 @@ class Session:
 
     def memory_notice(self) -> str:
         """Tells of that, and how to review it. Empty where nothing waits."""
-        from containment.workspace.endings import memory_waits
+        from containment.workspace.reports import memory_waits
 
         try:
             return memory_waits(self.name, changes) if (changes := self.memory()) else ""
@@ -235,9 +235,9 @@ class Session:
 
     def decide_memory(self, changes: Sequence["Change"], *, accept: bool) -> None:
         """Accepting writes to the person's own copy. A stopped session with nothing left is finished."""
-        from containment.workspace.endings import memory_decided
         from containment.workspace.memory.changes import decide
         from containment.workspace.memory.ledger import Ledger
+        from containment.workspace.reports import memory_decided
 
         if changes:
             decide(Ledger(self.folder.memory), changes, accept=accept)

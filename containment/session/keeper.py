@@ -19,7 +19,7 @@ from containment.session import overlays, retention
 from containment.session.journal import Journal
 from containment.session.record import Folder, Record, State
 from containment.session.views import ChangedFile
-from containment.workspace.layout import Layout
+from containment.workspace.layout import WorkspaceLayout
 from containment.workspace.memory.ledger import Ledger
 from containment.workspace.store import Store
 from containment.workspace.workspace import Workspace
@@ -80,7 +80,7 @@ class Keeper:
         )
         self._lock = lock
         self._last_checkpoint = ""
-        self._unreported = Layout(folder.workspace).unreported
+        self._unreported = WorkspaceLayout(folder.workspace).unreported
         self._saving = threading.RLock()
 
     @classmethod
@@ -201,7 +201,7 @@ class Keeper:
             checkout = self.store.project()
             policy, _ = load_policy(checkout.root, self.record.options)
             with self._saving:
-                self.workspace.let_in(checkout, policy.reveal, policy.carry)
+                self.workspace.reveal_and_carry(checkout, policy.reveal, policy.carry)
         except ContainmentError as error:
             self.journal.emit(Event.NOTICE, text=f"`reveal` and `carry` were not looked at again: {error}")
 

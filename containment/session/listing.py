@@ -7,7 +7,7 @@ from containment.session.control import NotAnswering
 from containment.session.handle import Session
 from containment.session.record import State
 from containment.session.views import Status
-from containment.workspace.landing import half_merged
+from containment.workspace.pending_merge import half_merged
 from containment.workspace.store import Store
 
 _ANSWER_TIMEOUT = 2

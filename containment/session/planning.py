@@ -36,7 +36,7 @@ from containment.sandbox.landlock.relocation import Relocation
 from containment.session.record import Folder
 from containment.text import plain
 from containment.workspace.checkout import Checkout
-from containment.workspace.layout import HISTORY, PRIVATE_GIT, Layout
+from containment.workspace.layout import HISTORY, PRIVATE_GIT, WorkspaceLayout
 from containment.workspace.omissions import of_new_session
 
 _PROGRAMS = RUNTIME / "bin"
@@ -132,7 +132,9 @@ def home_files(
     """What is written to HOME at every start, and what only where it is absent."""
     if backend.has_mounts:
         return provisions.home_files, provisions.first_home_files
-    moved = Relocation({HOME: folder.home, OUTPUT: folder.output, root: Layout(folder.workspace).tree})
+    moved = Relocation(
+        {HOME: folder.home, OUTPUT: folder.output, root: WorkspaceLayout(folder.workspace).tree}
+    )
     return (
         {name: moved.content(content) for name, content in provisions.home_files.items()},
         {name: moved.content(content) for name, content in provisions.first_home_files.items()},
@@ -176,7 +178,7 @@ def draft(policy: Policy, command: Sequence[str]) -> Draft:
     """What a session started here would get. Nothing is made."""
     checkout = Checkout.find(Path.cwd(), allow_plain=True)
     found, folder = look_around(policy, command, checkout, resuming=False, starting=False), Folder("NAME")
-    layout, access = Layout(folder.workspace), Access.READ if policy.read_only else Access.WRITE
+    layout, access = WorkspaceLayout(folder.workspace), Access.READ if policy.read_only else Access.WRITE
     project = [
         Mount(layout.tree, checkout.root, access, "the session's worktree"),
         Mount(layout.private, PRIVATE_GIT, access, "the session's private git directory"),

@@ -21,9 +21,9 @@ from containment.session.names import free_name
 from containment.session.order import Opening, Order
 from containment.session.record import Folder, Record, State
 from containment.workspace import githooks
-from containment.workspace.copies import as_given
-from containment.workspace.landing import unfinished_merges
+from containment.workspace.copies import with_modes
 from containment.workspace.omissions import of_session
+from containment.workspace.pending_merge import unfinished_merges
 from containment.workspace.recovery import recover
 
 
@@ -124,7 +124,9 @@ def _prepare(order: Order, keeper: Keeper, progress: Callable[[str], None]) -> l
         )
     elif record.state != State.KEPT and not keeper.store.has_unmerged_work() and not keeper.changes():
         # What is no longer revealed must not be brought up to date.
-        workspace.let_in(order.checkout, [it for it in keeper.store.state.reveal if it in policy.reveal], ())
+        workspace.reveal_and_carry(
+            order.checkout, [it for it in keeper.store.state.reveal if it in policy.reveal], ()
+        )
         keeper.sync()  # nothing of the agent's is left, so it goes on from what the person has now
     return notices
 
@@ -148,11 +150,11 @@ def _furnish(order: Order, keeper: Keeper, backend: Backend, provisions: Provisi
         home_points=planning.mount_points(provisions, HOME) if backend.has_mounts else (),
         home_file_points=planning.mount_points(provisions, HOME, files=True) if backend.has_mounts else (),
         in_place=not backend.has_mounts,
-        given={**as_given(personal), **hooks.files},
+        injected={**with_modes(personal), **hooks.files},
         hooks=hooks.folder,
     )
     if order.opening is not Opening.NEW:
-        keeper.workspace.let_in(order.checkout, policy.reveal, policy.carry)
+        keeper.workspace.reveal_and_carry(order.checkout, policy.reveal, policy.carry)
     state = keeper.store.state
     assert state.omitted
     provisions.left_out += of_session(order.checkout, policy, provisions.mounts, state.omitted, state.carried)

@@ -52,7 +52,7 @@ def _prune_one(folder: Folder, keep_recent: bool, result: Pruned) -> None:
             result.deleted.append(folder.name)
             return
         remove_tree(folder.scratch)
-        Store(folder.workspace).clear_drafts()
+        Store(folder.workspace).remove_temporary_files()
     with Keeper.open(folder) as keeper:
         record = keeper.record
         keeper.store.check()

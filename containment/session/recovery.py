@@ -6,7 +6,7 @@ from containment.errors import ContainmentError
 from containment.session.keeper import Keeper
 from containment.session.record import Folder, sessions_directory
 from containment.workspace import recovery
-from containment.workspace.layout import Layout
+from containment.workspace.layout import WorkspaceLayout
 
 
 def recover() -> list[str]:
@@ -14,7 +14,7 @@ def recover() -> list[str]:
     notices = recovery.recover()
     for root in sessions_directory().glob("[!.]*/"):
         with contextlib.suppress(ContainmentError, OSError):
-            if Layout((folder := Folder(root.name)).workspace).unreported.exists():
+            if WorkspaceLayout((folder := Folder(root.name)).workspace).unreported.exists():
                 with Keeper.open(folder) as keeper:
                     keeper.merged()
     return notices

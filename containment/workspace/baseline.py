@@ -13,10 +13,10 @@ from types import MappingProxyType
 from typing import NamedTuple
 
 from containment.inside.workspace.frames import LARGEST_IN_MEMORY, LINK, Entry, parents_of
-from containment.workspace.checkout import Checkout, holds, on_disk
+from containment.workspace.checkout import Checkout, has_content, on_disk
 from containment.workspace.decisions import PastMerge
-from containment.workspace.git import Git, object_of
-from containment.workspace.state import State
+from containment.workspace.git import Git, blob_of
+from containment.workspace.state import WorkspaceState
 from containment.workspace.threeway import Merger, clashes, merge_trees
 
 _MOST_COMMITS_SEARCHED = 1000
@@ -33,19 +33,21 @@ class Baseline(NamedTuple):
     has_lost_merge: bool = False  # one that was undone is on no other branch either
 
 
-def after_syncs(git: Git, state: State, tree: str, syncs: int) -> str:
+def after_syncs(git: Git, state: WorkspaceState, tree: str, syncs: int) -> str:
     """A tree of the agent's with every later sync, or else it would seem to undo the person's newer work."""
     for old, new in state.syncs[syncs:]:
         tree = git.edit(tree, merge_trees(git, old, tree, new, ("agent", "yours")).edits)
     return tree
 
 
-def of_branch(git: Git, state: State, merge: PastMerge) -> Baseline:
+def of_branch(git: Git, state: WorkspaceState, merge: PastMerge) -> Baseline:
     """What that merge left on its branch."""
     return Baseline(after_syncs(git, state, merge.after, merge.syncs), [*state.merged, *merge.settled])
 
 
-def of_checkout(git: Git, state: State, merges: Sequence[PastMerge], checkout: Checkout | None) -> Baseline:
+def of_checkout(
+    git: Git, state: WorkspaceState, merges: Sequence[PastMerge], checkout: Checkout | None
+) -> Baseline:
     if not merges or not checkout:
         return Baseline(state.base, state.merged)
     comparison = _Comparison(git, state, checkout)
@@ -71,7 +73,7 @@ def _later_to_checkout(merges: Sequence[PastMerge], merge: PastMerge) -> list[Pa
 
 
 class _Comparison:
-    def __init__(self, git: Git, state: State, checkout: Checkout) -> None:
+    def __init__(self, git: Git, state: WorkspaceState, checkout: Checkout) -> None:
         self._git, self._state, self._checkout = git, state, checkout
         self._base, self._between = git.listing(state.base), cache(git.changed)
         self._has_commit = cache(checkout.has_commit)
@@ -104,7 +106,7 @@ class _Comparison:
                 if self._has(path, self._undone.get(path, self._base.get(path)), before):
                     undone[path] = before
             committed = self._committed_since(merge.head) if undone else set()
-            if not undone or any((path, object_of(new)) in committed for path, (_, new) in changed.items()):
+            if not undone or any((path, blob_of(new)) in committed for path, (_, new) in changed.items()):
                 continue
             self._undone |= undone
             self._settled -= set(merge.settled)
@@ -126,7 +128,9 @@ class _Comparison:
         if base in merged or not (old or merge.branch):
             return old
         with suppress(PermissionError):
-            for new in () if base == old or holds(self._checkout.root / path, base) else reversed(merged):
+            for new in (
+                () if base == old or has_content(self._checkout.root / path, base) else reversed(merged)
+            ):
                 entry, conflict = self._merger.merge_file(new, base, old)
                 if not conflict and entry != base:
                     return entry
@@ -162,11 +166,11 @@ class _Comparison:
         brought_in = self._committed_since(merges[last].head) if last else set()
         for merge in reversed(merges[:last]):
             for path, (_, form) in self._changes(merge).items():
-                if path in self._arrived or (path, object_of(form)) not in brought_in:
+                if path in self._arrived or (path, blob_of(form)) not in brought_in:
                     continue
                 base = self._undone.get(path, self._base.get(path))
                 older = self._synced_since(merge, path, form)
-                is_reverted = (path, object_of(base)) in self._committed_since(merge.head)
+                is_reverted = (path, blob_of(base)) in self._committed_since(merge.head)
                 if not is_reverted and self._has(path, base, older):
                     self._arrived[path] = older
                     self._doubts[path] = "you took an earlier form of this, and the newer would replace it"

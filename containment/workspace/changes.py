@@ -15,7 +15,7 @@ DIFF_OPTIONS = ("--find-renames", "--no-rename-empty", "--no-ext-diff", "--no-te
 _HUNK = re.compile(rb"\n@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@ ?([^\n]*)")
 
 
-class Status(StrEnum):
+class ChangeStatus(StrEnum):
     ADDED = "added"
     MODIFIED = "modified"
     DELETED = "deleted"
@@ -26,7 +26,7 @@ class Status(StrEnum):
 class FileChange:
     path: str
     old_path: str  # the same, unless it was renamed
-    status: Status
+    status: ChangeStatus
     old: Entry | None  # mode and blob
     new: Entry | None
     added: int | None  # lines; None for a binary
@@ -107,14 +107,16 @@ def compare(git: Git, old: str, new: str) -> tuple[FileChange, ...]:
 
 def _change(words: list[str], old_path: str, path: str, *counts: int | None) -> FileChange:
     old_mode, new_mode, old_blob, new_blob, letter = words
-    status = {"A": Status.ADDED, "D": Status.DELETED, "R": Status.RENAMED}.get(letter[0], Status.MODIFIED)
-    old = None if status is Status.ADDED else (old_mode, old_blob)
-    new = None if status is Status.DELETED else (new_mode, new_blob)
+    status = {"A": ChangeStatus.ADDED, "D": ChangeStatus.DELETED, "R": ChangeStatus.RENAMED}.get(
+        letter[0], ChangeStatus.MODIFIED
+    )
+    old = None if status is ChangeStatus.ADDED else (old_mode, old_blob)
+    new = None if status is ChangeStatus.DELETED else (new_mode, new_blob)
     return FileChange(path, old_path, status, old, new, *counts)
 
 
 def renames(changes: Sequence[FileChange]) -> dict[str, str]:
-    return {change.old_path: change.path for change in changes if change.status is Status.RENAMED}
+    return {change.old_path: change.path for change in changes if change.status is ChangeStatus.RENAMED}
 
 
 def parse_hunks(patch: bytes) -> Iterator[Hunk]:

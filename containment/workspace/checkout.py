@@ -9,7 +9,7 @@ from pathlib import Path
 
 from containment.errors import ContainmentError
 from containment.inside.workspace.frames import LINK, Entry, blob_id, format_of, mode_of, parents_of
-from containment.workspace.git import INERT, Git, joined
+from containment.workspace.git import HARDENED_CONFIG, Git, nul_terminated
 from containment.workspace.layout import write_git_directory
 
 _UNDER_WAY = {
@@ -30,7 +30,7 @@ class ProjectGone(ContainmentError):
     pass
 
 
-def _place_to_ask(cwd: Path) -> Path:
+def _discovery_start(cwd: Path) -> Path:
     """Above any folder that is shaped like a repository: a clone can bring one, config and all."""
     place = cwd
     for folder in (cwd, *cwd.parents) if ".git" not in cwd.parts else ():
@@ -55,7 +55,7 @@ def on_disk(file: Path, object_format: str = "sha1") -> Entry | None:
         return mode, blob_id(content, object_format)
 
 
-def holds(file: Path, entry: Entry | None) -> bool:
+def has_content(file: Path, entry: Entry | None) -> bool:
     """Whether it has this content. Not every filesystem keeps the executable bit, so that does not count."""
     found = on_disk(file, format_of(entry[1] if entry else ""))
     if not found or not entry:
@@ -112,7 +112,7 @@ class Checkout:
 
     @classmethod
     def _discover(cls, cwd: Path) -> "Checkout | None":
-        top = _place_to_ask(cwd)
+        top = _discovery_start(cwd)
         git = Git.personal(top)
         questions = ("--show-toplevel", "--absolute-git-dir", "--git-common-dir")
         try:
@@ -141,11 +141,11 @@ class Checkout:
 
     @cached_property
     def settings(self) -> dict[str, str]:
-        theirs = self.git.names("config", "--list", "-z")[: -len(INERT)]
+        theirs = self.git.names("config", "--list", "-z")[: -len(HARDENED_CONFIG)]
         rows = (row.partition("\n") for row in theirs)
         return {name: value if separator else "true" for name, separator, value in rows}
 
-    def is_on(self, setting: str, default: bool = False) -> bool:
+    def config_bool(self, setting: str, default: bool = False) -> bool:
         value = self.settings.get(setting)
         return default if value is None else value.lower() in ("true", "yes", "on", "1")
 
@@ -186,7 +186,7 @@ class Checkout:
             return
         with tempfile.TemporaryDirectory(prefix="containment-") as spare:
             write_git_directory(Path(spare), {})
-            yield self.git.using(GIT_DIR=spare, GIT_WORK_TREE=self.root)
+            yield self.git.with_env(GIT_DIR=spare, GIT_WORK_TREE=self.root)
 
     def exclusions(self) -> bytes:
         """The ignore rules that are in no .gitignore."""
@@ -221,7 +221,7 @@ class Checkout:
         places = "refs/heads", "refs/remotes", "refs/tags"
         return self.git.text("for-each-ref", *options, *places, ok=(0, 128, 129)) or None
 
-    def is_in_use(self, ref: str) -> bool:
+    def is_checked_out(self, ref: str) -> bool:
         """Whether a worktree has that branch checked out, or will put it back after a rebase."""
         assert self.common_directory
         places = self.common_directory, *self.common_directory.glob("worktrees/*")
@@ -245,8 +245,8 @@ class Checkout:
         """Those of the named attributes that have a value or are set, for each path that has any."""
         if not self.is_repository:
             return {}
-        git = self.git.using(GIT_FLUSH=0)
-        fields = git.names("check-attr", "--stdin", "-z", "--all", input=joined(paths))
+        git = self.git.with_env(GIT_FLUSH=0)
+        fields = git.names("check-attr", "--stdin", "-z", "--all", input=nul_terminated(paths))
         found: dict[str, dict[str, str]] = {}
         for path, name, value in zip(fields[::3], fields[1::3], fields[2::3], strict=True):
             if name in names and value != "unset":

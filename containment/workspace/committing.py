@@ -16,9 +16,9 @@ from containment.text import plain
 from containment.workspace.changes import compare, renames
 from containment.workspace.checkout import Checkout
 from containment.workspace.conversion import Conversion
-from containment.workspace.git import INERT_GIT, Edits, Git, difference, failure
-from containment.workspace.library import open_repository
-from containment.workspace.threeway import Merger, Outcome
+from containment.workspace.git import GIT_COMMAND, Edits, Git, difference, git_error
+from containment.workspace.gitpython import open_repository
+from containment.workspace.threeway import MergeOutcome, Merger
 
 _HOOKS = ("pre-commit", "prepare-commit-msg", "commit-msg", "post-commit")
 _TIME_TO_LET_GO = 2  # a key agent that the signer has started may stay for good
@@ -36,7 +36,7 @@ class Committer:
             checkout.git.text("rev-parse", f"{start}^{{tree}}") if start else store.empty_tree
         )
 
-    def replay(self, base: str, tree: str, *, leaving: Collection[str] = ()) -> Outcome:
+    def replay(self, base: str, tree: str, *, leaving: Collection[str] = ()) -> MergeOutcome:
         """The change from `base` to `tree`, put on the start. What only the base has stays behind."""
         store = self._store
         old, new = store.listing(base), store.listing(tree)
@@ -57,7 +57,7 @@ class Committer:
         if tree == self._tree:
             return kept
         options = ["-p", self.tip] if self.tip else []
-        options += ["--gpg-sign"] if self._checkout.is_on("commit.gpgsign") else []
+        options += ["--gpg-sign"] if self._checkout.config_bool("commit.gpgsign") else []
         with tempfile.TemporaryFile() as text:
             text.write(plain(message.strip(), keep="\n\t\u200d").encode() + b"\n")
             text.seek(0)
@@ -65,13 +65,13 @@ class Committer:
         return kept
 
     def move(self, ref: str, expected: str | None, reason: str) -> None:
-        self._checkout.git.run("update-ref", "-m", reason, ref, self.tip, expected or self._store.no_object)
+        self._checkout.git.run("update-ref", "-m", reason, ref, self.tip, expected or self._store.null_id)
 
     def _commit_tree(self, words: list[str], message: IO[bytes]) -> str:
         checkout = self._checkout
         assert checkout.git_directory
         repository = open_repository(checkout.git, checkout.git_directory)
-        command = [*INERT_GIT, "commit-tree", *words]
+        command = [*GIT_COMMAND, "commit-tree", *words]
         try:
             with closing(repository), _outlasting_the_signer() as handed_down:
                 run: Callable[..., object] = repository.git.execute  # its overloads lack Popen's options
@@ -83,7 +83,7 @@ class Committer:
                     "git does not know your name and email, so it cannot commit.",
                     "Set user.name and user.email with `git config --global`, or merge with --apply.",
                 ) from None
-            raise failure("commit-tree", os.fsencode(complaint)) from None
+            raise git_error("commit-tree", os.fsencode(complaint)) from None
 
 
 @contextmanager

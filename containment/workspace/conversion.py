@@ -9,9 +9,9 @@ from collections.abc import Sequence
 
 from containment.errors import ContainmentError
 from containment.inside.workspace.frames import LINK, SUBMODULE, Entry, Listing, blob_id, format_of, pieces
-from containment.workspace import hidden
+from containment.workspace import secret_files
 from containment.workspace.checkout import Checkout
-from containment.workspace.git import Content, Edits, Git, joined
+from containment.workspace.git import Content, Edits, Git, nul_terminated
 
 _REWRITING = ("filter", "ident", "working-tree-encoding")
 
@@ -32,7 +32,7 @@ class Conversion:
         """Entries of the repository, as a checkout would write them. Their blobs are put in the store."""
         git = self._checkout.git
         wants_crlf = (
-            self._checkout.is_on("core.autocrlf") or self._checkout.settings.get("core.eol") == "crlf"
+            self._checkout.config_bool("core.autocrlf") or self._checkout.settings.get("core.eol") == "crlf"
         )
         converted = [
             path
@@ -69,11 +69,13 @@ class Conversion:
         if not (new_rules := _rule_files(entries)):
             return
         self._checkout.git.write(store.read([blob for _, blob in new_rules.values()]))
-        with self._checkout.git.with_spare_index() as git:
+        with self._checkout.git.with_temporary_index() as git:
             git.stage(_rule_files(before) | new_rules)
-            fields = git.names("check-attr", "--cached", "--stdin", "-z", "filter", input=joined(entries))
+            fields = git.names(
+                "check-attr", "--cached", "--stdin", "-z", "filter", input=nul_terminated(entries)
+            )
         for path, name in zip(fields[::3], fields[2::3], strict=True):
-            if not self.filter_of(path) and (self._is_set_up(name) or hidden.encrypts(name)):
+            if not self.filter_of(path) and (self._is_set_up(name) or secret_files.encrypts(name)):
                 self._attributes.setdefault(path, {})["filter"] = name
                 self._adopted.add(path)
 
@@ -103,9 +105,9 @@ class Conversion:
             if path in self._adopted:
                 print(f"* filter={name}", file=rule, flush=True)
                 settings["core.attributesFile"] = rule.name
-            git = self._checkout.git.configured(settings)
+            git = self._checkout.git.with_config(settings)
             blob = git.text("hash-object", "-w", "--stdin", f"--path={path}", input=content)
-        if content and hidden.encrypts(name) and blob == blob_id(content, format_of(blob)):
+        if content and secret_files.encrypts(name) and blob == blob_id(content, format_of(blob)):
             raise ContainmentError(f"The git filter {name!r} did not encrypt {path}.", fix)
         return blob
 

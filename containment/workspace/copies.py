@@ -10,28 +10,28 @@ from typing import Protocol
 from containment.errors import ContainmentError
 from containment.inside.workspace.copies import IN_GIT
 from containment.inside.workspace.frames import FILE, LINK, PIECE, PROGRAM, is_relative, mode_of, parents_of
-from containment.workspace import hidden
+from containment.workspace import secret_files
 from containment.workspace.checkout import Checkout
 from containment.workspace.git import Git
-from containment.workspace.helper import Helper
-from containment.workspace.layout import Layout
-from containment.workspace.sight import start_of
-from containment.workspace.state import State
+from containment.workspace.helper import HelperClient
+from containment.workspace.layout import WorkspaceLayout
+from containment.workspace.snapshot import first_bytes
+from containment.workspace.state import WorkspaceState
 
-Given = Mapping[str, tuple[str, bytes]]  # by path from the root, a git mode and the content
+InjectedFiles = Mapping[str, tuple[str, bytes]]  # by path from the root, a git mode and the content
 
 
 class Writer(Protocol):
     def ask(self, do: str, content: bytes = b"", **fields: object) -> object: ...
 
 
-def as_given(files: Mapping[str, bytes]) -> Given:
+def with_modes(files: Mapping[str, bytes]) -> InjectedFiles:
     return {
         path: (PROGRAM if content.startswith(b"#!") else FILE, content) for path, content in files.items()
     }
 
 
-def give(helper: Writer, layout: Layout, state: State, files: Given) -> None:
+def inject(helper: Writer, layout: WorkspaceLayout, state: WorkspaceState, files: InjectedFiles) -> None:
     """A path that is tracked, carried, under a mount or not ignored is skipped."""
     files = {path: file for path, file in files.items() if is_relative(path) and "\n" not in path}
     theirs = {*state.carried, *state.mount_points}
@@ -41,9 +41,9 @@ def give(helper: Writer, layout: Layout, state: State, files: Given) -> None:
     helper.ask("give", b"".join(content for _, content in files.values()), files=names, taken=taken)
 
 
-def _saved(layout: Layout, state: State, paths: Sequence[str]) -> list[str]:
+def _saved(layout: WorkspaceLayout, state: WorkspaceState, paths: Sequence[str]) -> list[str]:
     """Those at which the base or the last checkpoint has something."""
-    git = Git.isolated(layout.store).using(GIT_LITERAL_PATHSPECS=1)
+    git = Git.isolated(layout.store).with_env(GIT_LITERAL_PATHSPECS=1)
     trees = {state.base, state.checkpoints[-1].tree} if paths else ()
     return [path for tree in trees for path in git.names("ls-tree", "-z", "--name-only", tree, "--", *paths)]
 
@@ -57,15 +57,15 @@ def ignored_matches(checkout: Checkout, carry: Sequence[str], reveal: Sequence[s
     deep = {
         path for path in named if not ignored.isdisjoint(parents_of(path)) and (checkout.root / path).exists()
     }
-    found = deep | {path for path in ignored if hidden.matches(path, [*carry, *reveal])}
+    found = deep | {path for path in ignored if secret_files.matches(path, [*carry, *reveal])}
     return sorted(path for path in found if found.isdisjoint(parents_of(path)))
 
 
 def _is_secret(name: str, file: Path) -> bool:
-    return hidden.is_secret(name, lambda _: start_of(file))
+    return secret_files.is_secret(name, lambda _: first_bytes(file))
 
 
-def still_carried(state: State) -> list[str]:
+def still_carried(state: WorkspaceState) -> list[str]:
     """Less those behind a link that git does not ignore: a pull may have put the project's own there."""
     root = Path(state.root)
     linked = {path for path in state.carried if os.path.realpath(root / path) != str(root / path)}
@@ -84,7 +84,7 @@ def carry_at_first(source: Path, tree: Path, path: str, reveal: Sequence[str]) -
 
     def copy(file: str, to: str) -> None:
         name = os.path.relpath(to, tree)
-        is_shown = name == path or not _is_secret(name, Path(file)) or hidden.matches(name, reveal)
+        is_shown = name == path or not _is_secret(name, Path(file)) or secret_files.matches(name, reveal)
         if os.path.isfile(file) and is_shown:
             shutil.copy2(file, to)
 
@@ -97,7 +97,9 @@ def carry_at_first(source: Path, tree: Path, path: str, reveal: Sequence[str]) -
         copy(str(source), str(target))
 
 
-def new_matches(checkout: Checkout, state: State, carry: Sequence[str], reveal: Sequence[str]) -> list[str]:
+def new_matches(
+    checkout: Checkout, state: WorkspaceState, carry: Sequence[str], reveal: Sequence[str]
+) -> list[str]:
     """What is asked for now, and has not been carried in whole."""
     had = set(state.carried) - set(state.carrying)
     matches = ignored_matches(checkout, carry, reveal)
@@ -105,27 +107,33 @@ def new_matches(checkout: Checkout, state: State, carry: Sequence[str], reveal: 
 
 
 def carry_later(
-    helper: Helper, layout: Layout, checkout: Checkout, carry: Sequence[str], reveal: Sequence[str]
+    helper: HelperClient,
+    layout: WorkspaceLayout,
+    checkout: Checkout,
+    carry: Sequence[str],
+    reveal: Sequence[str],
 ) -> None:
     """Into a worktree that the agent has had. Nothing that is there is replaced."""
-    state = State.load(layout)
+    state = WorkspaceState.load(layout)
     new = new_matches(checkout, state, carry, reveal)
     new = sorted(set(new) - set(_saved(layout, state, new)))
     if new:
-        with State.changing(layout) as current:
+        with WorkspaceState.changing(layout) as current:
             current.upgrade()
             current.carried, current.carrying = sorted({*state.carried, *new}), new
     for top in new:
         for name, file in _files(checkout.root, top):
-            if name == top or not _is_secret(name, file) or hidden.matches(name, reveal):
+            if name == top or not _is_secret(name, file) or secret_files.matches(name, reveal):
                 _send(helper, name, file)
     for top in still_carried(state) if set(reveal) - set(state.reveal) else ():
         for name, file in _files(checkout.root, top):
-            is_newly_shown = hidden.matches(name, reveal) and not hidden.matches(name, state.reveal)
+            is_newly_shown = secret_files.matches(name, reveal) and not secret_files.matches(
+                name, state.reveal
+            )
             if is_newly_shown and _is_secret(name, file):
                 _send(helper, name, file)
     if new or state.carrying:
-        with State.changing(layout) as current:
+        with WorkspaceState.changing(layout) as current:
             current.carrying = []
 
 
@@ -133,7 +141,7 @@ def withheld(root: Path, carried: Sequence[str], reveal: Sequence[str]) -> Itera
     """The secret files in carried folders."""
     for top in carried:
         for name, file in _files(root, top):
-            if name != top and _is_secret(name, file) and not hidden.matches(name, reveal):
+            if name != top and _is_secret(name, file) and not secret_files.matches(name, reveal):
                 yield name
 
 
@@ -146,7 +154,7 @@ def _files(root: Path, top: str) -> Iterator[tuple[str, Path]]:
             yield f"{folder}/{name}".removeprefix(f"{root}/"), Path(folder, name)
 
 
-def _send(helper: Helper, name: str, file: Path) -> None:
+def _send(helper: HelperClient, name: str, file: Path) -> None:
     with suppress(FileNotFoundError):
         mode = mode_of(file.lstat()) if is_relative(name) else None
         if mode == LINK:

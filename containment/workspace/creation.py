@@ -10,24 +10,24 @@ from pathlib import Path
 from containment.errors import ContainmentError
 from containment.inside.workspace.frames import FILLED, Listing, parents_of
 from containment.text import plain
-from containment.workspace import copies, history, private, project
+from containment.workspace import copies, history, private_git, project
 from containment.workspace.checkout import Checkout
-from containment.workspace.git import Git, difference, joined
+from containment.workspace.git import Git, difference, nul_terminated
 from containment.workspace.layout import (
     ALTERNATES,
     BORROW_HISTORY,
     PRIVATE_GIT,
-    Layout,
+    WorkspaceLayout,
     format_settings,
     write_files,
     write_git_directory,
 )
-from containment.workspace.sight import look, look_at_commit
-from containment.workspace.state import Checkpoint, Refs, State
+from containment.workspace.snapshot import snapshot_commit, take_snapshot
+from containment.workspace.state import AgentRefs, Checkpoint, WorkspaceState
 
 Progress = Callable[[str], None]  # called before each step that may take a while
 _MANY_FILES = 2000
-_MOST_WORKERS = 8
+_MAX_WORKERS = 8
 _INDEX_ENTRY = 90  # bytes, roughly
 _STORE_CONFIG = b"""bare = true
 hooksPath = /dev/null
@@ -48,7 +48,7 @@ _STORE_ATTRIBUTES = b"* -text -filter -ident !eol !working-tree-encoding !diff !
 
 
 def create(
-    layout: Layout,
+    layout: WorkspaceLayout,
     checkout: Checkout,
     name: str,
     *,
@@ -74,7 +74,7 @@ def create(
     lent |= {"HEAD": origin} if origin else {}
     history.lend(checkout, list(lent.values()), layout.history, full=full_history, progress=progress)
     branch = f"refs/heads/containment/{name}"
-    start = Refs(branch, origin, {branch: origin} if origin else {})
+    start = AgentRefs(branch, origin, {branch: origin} if origin else {})
     shallow = history.shallow_commits(checkout) if full_history or not origin else f"{origin}\n".encode()
     store = _write_store(layout, start, shallow, checkout.object_format)
     remote = {ref: tip for ref, tip in refs.items() if full_history and ref.startswith("refs/remotes/")}
@@ -83,34 +83,36 @@ def create(
     # A branch called "containment" would stand in the way of ours, and one of our very name is replaced.
     lent = {ref: tip for ref, tip in lent.items() if ref not in (branch, *parents_of(branch))}
 
-    with _head_start(layout, checkout, origin, progress) as written:
+    with _early_checkout(layout, checkout, origin, progress) as written:
         if from_ref and origin:
             progress(f"Reading {from_ref}")
-            sight = look_at_commit(checkout, store, reveal, origin, fixtures=fixtures)
+            snapshot = snapshot_commit(checkout, store, reveal, origin, fixtures=fixtures)
         else:
-            sight = look(
+            snapshot = take_snapshot(
                 checkout, store, reveal, lambda: progress("Reading your checkout"), fixtures=fixtures
             )
-        base = _write_tree(store.unflushed(), sight.files, written)
+        base = _write_tree(store.without_fsync(), snapshot.files, written)
         carried = [
-            path for path in copies.ignored_matches(checkout, carry, reveal) if path not in sight.files
+            path for path in copies.ignored_matches(checkout, carry, reveal) if path not in snapshot.files
         ]
-    if len(sight.files) > _MANY_FILES:
-        progress(f"Checking out {len(sight.files):,} files")
+    if len(snapshot.files) > _MANY_FILES:
+        progress(f"Checking out {len(snapshot.files):,} files")
     elif carried:
-        progress(f"Copying {some(carried)}")
-    unchanged = sight.filtered - sight.modified  # git inside has no filter to tell that they are
+        progress(f"Copying {first_few(carried)}")
+    unchanged = snapshot.filtered - snapshot.modified  # git inside has no filter to tell that they are
     layout.absent.write_bytes(
-        joined([*sight.hidden, *sight.left_out, *sight.sparse, *sight.repositories, *unchanged])
+        nul_terminated(
+            [*snapshot.hidden, *snapshot.left_out, *snapshot.sparse, *snapshot.repositories, *unchanged]
+        )
     )
-    write_files(layout.template, private.template(checkout, shallow))
+    write_files(layout.template, private_git.template(checkout, shallow))
     first = Checkpoint("c1", "start", time.time(), base, start)
-    state = State(
+    state = WorkspaceState(
         name, str(checkout.root), checkout.is_repository, base, origin, lent, list(reveal), carried, [first]
     )
     state.mark, state.reflog = project.mark_of(checkout), project.first_reflog_entry(checkout)
-    state.omitted, state.shows_fixtures, state.is_from_commit = sight.omissions(), fixtures, bool(from_ref)
-    fill(layout, state, written)
+    state.omitted, state.shows_fixtures, state.is_from_commit = snapshot.omissions(), fixtures, bool(from_ref)
+    populate(layout, state, written)
     if checkout.directory.is_relative_to(checkout.root) and checkout.directory != checkout.root:
         state.directory = str(checkout.directory.relative_to(checkout.root))
     state.save(layout)
@@ -120,18 +122,18 @@ def create(
 
 
 @contextmanager
-def _head_start(
-    layout: Layout, checkout: Checkout, commit: str | None, progress: Progress
+def _early_checkout(
+    layout: WorkspaceLayout, checkout: Checkout, commit: str | None, progress: Progress
 ) -> Iterator[str | None]:
-    """In a large repository, write out the commit meanwhile. Yields its tree; `fill` makes up the rest."""
+    """In a large repository, write out the commit meanwhile. Yields its tree; `populate` does the rest."""
     index = (checkout.git_directory or checkout.root) / "index"
-    is_whole = not checkout.is_on("core.sparsecheckout") and not history.is_partial(checkout)
+    is_whole = not checkout.config_bool("core.sparsecheckout") and not history.is_partial(checkout)
     if commit and is_whole and index.exists() and index.stat().st_size > _MANY_FILES * _INDEX_ENTRY:
         progress("Reading your checkout")
-        spare_cores = max(1, min((os.cpu_count() or 1) - 1, _MOST_WORKERS))  # one reads the checkout
+        spare_cores = max(1, min((os.cpu_count() or 1) - 1, _MAX_WORKERS))  # one reads the checkout
         with (
             _seeded(layout)
-            .configured({"checkout.workers": str(spare_cores)})
+            .with_config({"checkout.workers": str(spare_cores)})
             .piped("read-tree", "--reset", "-u", commit)
         ):
             yield _seeded(layout).text("rev-parse", f"{commit}^{{tree}}")
@@ -142,12 +144,12 @@ def _head_start(
 def _write_tree(store: Git, files: Listing, similar: str | None) -> str:
     if similar:
         return store.edit(similar, difference(store.listing(similar), files))
-    with store.with_spare_index() as git:
+    with store.with_temporary_index() as git:
         git.stage(files)
         return git.text("write-tree")
 
 
-def _write_store(layout: Layout, start: Refs, shallow: bytes, object_format: str) -> Git:
+def _write_store(layout: WorkspaceLayout, start: AgentRefs, shallow: bytes, object_format: str) -> Git:
     """The store, with the worktree registered as `git worktree add` would."""
     files = {
         "config": format_settings(object_format) + _STORE_CONFIG,
@@ -163,17 +165,17 @@ def _write_store(layout: Layout, start: Refs, shallow: bytes, object_format: str
     return Git.isolated(layout.store)
 
 
-def host_gitfile(layout: Layout) -> bytes:
+def host_gitfile(layout: WorkspaceLayout) -> bytes:
     """On the host `.git` names the store, so git run there by accident reads none of the agent's settings."""
     return os.fsencode(f"gitdir: {layout.store}/worktrees/tree\n")
 
 
-def _seeded(layout: Layout) -> Git:
+def _seeded(layout: WorkspaceLayout) -> Git:
     """git on the index from which the helper learns the hash of each file."""
-    return Git.isolated(layout.store).using(GIT_INDEX_FILE=layout.own / "seed", GIT_WORK_TREE=layout.tree)
+    return Git.isolated(layout.store).with_env(GIT_INDEX_FILE=layout.own / "seed", GIT_WORK_TREE=layout.tree)
 
 
-def fill(layout: Layout, state: State, written: str | None = None) -> None:
+def populate(layout: WorkspaceLayout, state: WorkspaceState, written: str | None = None) -> None:
     """Write the last checkpoint into a worktree and a git directory that no agent has had.
 
     `written` is the tree of its commit, where that lies in the worktree already.
@@ -182,20 +184,20 @@ def fill(layout: Layout, state: State, written: str | None = None) -> None:
     seeded, seed, index = _seeded(layout), layout.own / "seed", layout.private / "index"
     if written:
         shutil.copy2(seed, index)
-    fill_tree(layout, state, written)
-    write_git_directory(layout.private, private.files_for(layout, state.lent, refs, whole=True))
+    populate_tree(layout, state, written)
+    write_git_directory(layout.private, private_git.files_for(layout, state.lent, refs, whole=True))
     if written:
-        private.mark_absent(seeded.using(GIT_INDEX_FILE=index), layout)
+        private_git.mark_absent(seeded.with_env(GIT_INDEX_FILE=index), layout)
     else:
         shutil.copyfile(seed, index)  # its times spare git inside a rehash
-        _vouch_for(index)
-        private.write_index(seeded.using(GIT_INDEX_FILE=index), layout, refs.commit)
+        _postdate(index)
+        private_git.write_index(seeded.with_env(GIT_INDEX_FILE=index), layout, refs.commit)
 
 
-def fill_tree(layout: Layout, state: State, written: str | None = None) -> None:
-    """As `fill`, but it leaves the agent's git directory alone."""
+def populate_tree(layout: WorkspaceLayout, state: WorkspaceState, written: str | None = None) -> None:
+    """As `populate`, but it leaves the agent's git directory alone."""
     if written != (tree := state.checkpoints[-1].tree):
-        _vouch_for(layout.own / "seed")
+        _postdate(layout.own / "seed")
         _seeded(layout).run("read-tree", "-m", "-u", tree)
     (layout.tree / ".git").write_bytes(host_gitfile(layout))
     write_helpers_git(layout)
@@ -204,7 +206,7 @@ def fill_tree(layout: Layout, state: State, written: str | None = None) -> None:
     (layout.own / FILLED).touch()
 
 
-def write_helpers_git(layout: Layout) -> None:
+def write_helpers_git(layout: WorkspaceLayout) -> None:
     """Python's bytecode counts as ignored in any project: running the tests is no change."""
     files = {"info/exclude": (layout.template / "info/exclude").read_bytes() + b"__pycache__/\n"}
     files["config"] = format_settings(Git.isolated(layout.store).object_format)
@@ -213,11 +215,11 @@ def write_helpers_git(layout: Layout) -> None:
     write_git_directory(layout.own, files | {ALTERNATES: BORROW_HISTORY})
 
 
-def _vouch_for(index: Path) -> None:
+def _postdate(index: Path) -> None:
     """git rereads each file that is as new as its index. Nobody else has written here, so it need not."""
     with suppress(FileNotFoundError):
         os.utime(index, (0, time.time() + 2))
 
 
-def some(paths: Sequence[str], most: int = 5) -> str:
+def first_few(paths: Sequence[str], most: int = 5) -> str:
     return plain(", ".join(paths[:most])) + (f" and {len(paths) - most:,} more" if len(paths) > most else "")

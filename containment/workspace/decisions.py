@@ -10,9 +10,9 @@ from dataclasses import dataclass, field
 
 from containment.errors import ContainmentError
 from containment.files import write_atomically
-from containment.workspace.layout import Layout
+from containment.workspace.layout import WorkspaceLayout
 from containment.workspace.locks import locked
-from containment.workspace.state import State, damaged
+from containment.workspace.state import WorkspaceState, damaged
 
 FORMAT = 1
 
@@ -30,7 +30,7 @@ class PastMerge:
 
 
 @dataclass
-class Decisions:
+class SessionDecisions:
     merges: list[PastMerge] = field(default_factory=list)  # oldest first
     rejected: dict[str, list[str]] = field(default_factory=dict)  # by path; see `rejections.py`
     used: list[str] = field(default_factory=list)  # trees that were shown, or rolled back to or from
@@ -40,7 +40,7 @@ class Decisions:
     format: int = FORMAT
 
     @classmethod
-    def load(cls, layout: Layout, state: State) -> "Decisions":
+    def load(cls, layout: WorkspaceLayout, state: WorkspaceState) -> "SessionDecisions":
         try:
             stored = json.loads(layout.decisions.read_bytes())
             if stored["format"] > FORMAT:
@@ -55,7 +55,7 @@ class Decisions:
 
     @classmethod
     @contextmanager
-    def changing(cls, layout: Layout, state: State) -> Iterator["Decisions"]:
+    def changing(cls, layout: WorkspaceLayout, state: WorkspaceState) -> Iterator["SessionDecisions"]:
         with locked(layout.decisions_lock, f"Session {state.name}"):
             decisions = cls.load(layout, state)
             before = json.dumps(decisions, default=vars)
@@ -64,20 +64,20 @@ class Decisions:
                 write_atomically(layout.decisions, after.encode())
 
 
-def note_used(layout: Layout, state: State, *trees: str) -> None:
+def note_used(layout: WorkspaceLayout, state: WorkspaceState, *trees: str) -> None:
     """Keep these trees, and the checkpoints that have them, from being thinned."""
-    with Decisions.changing(layout, state) as decisions:
+    with SessionDecisions.changing(layout, state) as decisions:
         decisions.used = sorted({*decisions.used, *trees})
 
 
-def note_merged(layout: Layout, state: State, paths: Collection[str]) -> None:
+def note_merged(layout: WorkspaceLayout, state: WorkspaceState, paths: Collection[str]) -> None:
     """These paths have had their yes."""
-    with Decisions.changing(layout, state) as decisions:
+    with SessionDecisions.changing(layout, state) as decisions:
         decisions.undone = {path: why for path, why in decisions.undone.items() if path not in paths}
         decisions.unresolved = [path for path in decisions.unresolved if path not in paths]
 
 
-def _merges_of_format_1(state: State) -> list[PastMerge]:
+def _merges_of_format_1(state: WorkspaceState) -> list[PastMerge]:
     """It only advanced the base, so all its merges since the last sync count as one."""
     start = state.syncs[-1][1] if state.syncs else state.checkpoints[0].tree
     if start == state.base:

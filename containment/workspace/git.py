@@ -34,7 +34,7 @@ _EMPTY_TREES = {
     "sha256": "6ef19b41225c5369f1c104d45d8d85efa9b057b53b14b4b9b939dd74decc5321",
 }
 OBJECT_NAME = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
-INERT = (
+HARDENED_CONFIG = (
     "core.hooksPath=/dev/null",
     "core.fsmonitor=false",
     "gc.auto=0",
@@ -42,7 +42,7 @@ INERT = (
     "safe.bareRepository=explicit",  # a clone can bring a folder that is shaped like one, config and all
     *FRUGAL_GIT,
 )
-INERT_GIT = ("git", *(word for setting in INERT for word in ("-c", setting)))
+GIT_COMMAND = ("git", *(word for setting in HARDENED_CONFIG for word in ("-c", setting)))
 _PERSONAL = (
     "GIT_CONFIG",
     "GIT_AUTHOR_",
@@ -90,24 +90,24 @@ class Git:
         return _EMPTY_TREES[self.object_format]
 
     @property
-    def no_object(self) -> str:
+    def null_id(self) -> str:
         """What git writes where there is none."""
         return "0" * len(self.empty_tree)
 
-    def using(self, **variables: object) -> "Git":
+    def with_env(self, **variables: object) -> "Git":
         return Git(
             self.directory, {**self.environment, **{k: str(v) for k, v in variables.items()}}, self.locks
         )
 
-    def configured(self, settings: Mapping[str, str]) -> "Git":
+    def with_config(self, settings: Mapping[str, str]) -> "Git":
         count = int(self.environment.get("GIT_CONFIG_COUNT") or 0)
         keys = {f"GIT_CONFIG_KEY_{number}": key for number, key in enumerate(settings, count)}
         values = {f"GIT_CONFIG_VALUE_{number}": text for number, text in enumerate(settings.values(), count)}
-        return self.using(GIT_CONFIG_COUNT=count + len(settings), **keys, **values)
+        return self.with_env(GIT_CONFIG_COUNT=count + len(settings), **keys, **values)
 
-    def unflushed(self) -> "Git":
+    def without_fsync(self) -> "Git":
         """For copies of the person's files: there may be many, and a power cut leaves the originals."""
-        return self.configured({"core.fsync": "none"})
+        return self.with_config({"core.fsync": "none"})
 
     def run(self, *words: object, input: Content = b"", ok: Sequence[int] = (0,)) -> bytes:
         return self._finish(words, input, ok)[1]
@@ -125,7 +125,7 @@ class Git:
             process = self._start(words, input.fileno())
             output, complaint = process.communicate()
         if process.returncode not in ok:
-            raise failure(str(words[0]), complaint)
+            raise git_error(str(words[0]), complaint)
         return process.returncode, output
 
     def text(self, *words: object, input: Content = b"", ok: Sequence[int] = (0,)) -> str:
@@ -143,19 +143,19 @@ class Git:
         try:
             yield process.stdin, process.stdout
         except BrokenPipeError:
-            raise failure(str(words[0]), process.communicate()[1]) from None
+            raise git_error(str(words[0]), process.communicate()[1]) from None
         except BaseException:
             process.kill()
             process.communicate()
             raise
         complaint = process.communicate()[1]
         if process.returncode:
-            raise failure(str(words[0]), complaint)
+            raise git_error(str(words[0]), complaint)
 
     def _start(self, words: Sequence[object], stdin: int = subprocess.PIPE) -> "subprocess.Popen[bytes]":
         try:
             return subprocess.Popen(
-                [*INERT_GIT, *map(str, words)],
+                [*GIT_COMMAND, *map(str, words)],
                 cwd=self.directory,
                 env=self.environment,
                 stdin=stdin,
@@ -212,14 +212,14 @@ class Git:
                 if (left := _ask_for(reader, blob)) <= PIECE:
                     yield reader[1].read(left + 1)[:-1]
                     continue
-                with self.spare_file() as file:
+                with self.temporary_file() as file:
                     while left and (piece := reader[1].read(min(left, PIECE))):
                         left -= file.write(piece)
                     if not reader[1].read(1):
                         raise BrokenPipeError
                     yield file
 
-    def spare_file(self) -> IO[bytes]:
+    def temporary_file(self) -> IO[bytes]:
         """A file with no name. For a store it lies on that disk, since /tmp may be small."""
         return tempfile.TemporaryFile(dir=self.environment.get("GIT_DIR"))
 
@@ -239,7 +239,7 @@ class Git:
 
     def stage(self, edits: Edits) -> None:
         """Change the index. Deletions go first, since a folder may take a file's place."""
-        gone = (f"0 {self.no_object}\t{path}\0" for path, entry in edits.items() if not entry)
+        gone = (f"0 {self.null_id}\t{path}\0" for path, entry in edits.items() if not entry)
         put = (f"{entry[0]} {entry[1]}\t{path}\0" for path, entry in edits.items() if entry)
         self.run("update-index", "-z", "--index-info", input=os.fsencode("".join([*gone, *put])))
 
@@ -254,9 +254,9 @@ class Git:
             return _edit_folder(reader, writer, tree, edits)
 
     @contextmanager
-    def with_spare_index(self) -> Iterator["Git"]:
+    def with_temporary_index(self) -> Iterator["Git"]:
         with tempfile.TemporaryDirectory(prefix="containment-") as folder:
-            yield self.using(GIT_INDEX_FILE=f"{folder}/index")
+            yield self.with_env(GIT_INDEX_FILE=f"{folder}/index")
 
 
 def _ask_for(reader: Pipes, name: str) -> int:
@@ -303,7 +303,7 @@ def _edit_folder(reader: Pipes, writer: Pipes, tree: str, edits: Edits) -> str:
     rows = (
         f"{mode} {_KINDS.get(int(mode), 'blob')} {target}\t{name}" for name, (mode, target) in entries.items()
     )
-    return _converse(writer, joined([*rows, ""])).decode().strip() if entries else empty
+    return _converse(writer, nul_terminated([*rows, ""])).decode().strip() if entries else empty
 
 
 def difference(old: Listing, new: Listing) -> dict[str, Entry | None]:
@@ -311,16 +311,16 @@ def difference(old: Listing, new: Listing) -> dict[str, Entry | None]:
     return {path: new.get(path) for path in sorted([*changed, *old.keys() - new.keys()])}
 
 
-def object_of(entry: Entry | None) -> str:
+def blob_of(entry: Entry | None) -> str:
     """Its id; empty for a file that is not there."""
     return entry[1] if entry else ""
 
 
-def joined(paths: Iterable[str]) -> bytes:
+def nul_terminated(paths: Iterable[str]) -> bytes:
     return os.fsencode("".join(f"{path}\0" for path in paths))
 
 
-def failure(command: str, complaint: bytes) -> ContainmentError:
+def git_error(command: str, complaint: bytes) -> ContainmentError:
     text = complaint.decode(errors="replace").strip()
     if any(sign in text for sign in _FULL_DISK):
         return ContainmentError.of(OSError(errno.ENOSPC, os.strerror(errno.ENOSPC)))
@@ -330,7 +330,7 @@ def failure(command: str, complaint: bytes) -> ContainmentError:
 
 
 @contextmanager
-def explained() -> Iterator[None]:
+def explain_os_errors() -> Iterator[None]:
     """Turns the system's errors into ours. It also serves as a decorator."""
     try:
         yield

@@ -12,7 +12,7 @@ from containment.inside.workspace.frames import FILE, LINK, PROGRAM, parents_of
 from containment.policy.left_out import LeftOut
 from containment.policy.secrets import scan, with_article
 from containment.workspace.checkout import Checkout
-from containment.workspace.hidden import is_secret
+from containment.workspace.secret_files import is_secret
 
 _NAMES = frozenset(
     """

@@ -18,8 +18,8 @@ from containment.sandbox.base import Helper as Process
 from containment.workspace.git import Content
 
 Frame = tuple[Message, bytes]
-_MOST_MISSED_HEARTBEATS = 10
-_MOST_MISSED_AT_START = 120  # a virtual machine may have to boot
+_MAX_MISSED_HEARTBEATS = 10
+_MAX_MISSED_AT_START = 120  # a virtual machine may have to boot
 
 
 class HelperLost(ContainmentError):
@@ -31,14 +31,14 @@ class HelperLost(ContainmentError):
 
 
 def whole_files(
-    answer: Iterable[Frame], spare_file: Callable[[], IO[bytes]]
+    answer: Iterable[Frame], temporary_file: Callable[[], IO[bytes]]
 ) -> Iterator[tuple[Message, Content]]:
     """The frames of an answer, with the pieces of each large file put together in a spare file."""
     with ExitStack() as stack:
         file = None
         for message, content in answer:
             if "piece" in message:
-                file = file or stack.enter_context(spare_file())
+                file = file or stack.enter_context(temporary_file())
                 if file.tell() + file.write(content) > 2 * frames.LARGEST_FILE:
                     raise ContainmentError("A file grew past the limit while it was read.", "Try again.")
             else:
@@ -59,7 +59,7 @@ def _send(process: Process, message: Message, content: bytes = b"") -> None:
         frames.send(process.stdin, message, content)
 
 
-class Helper:
+class HelperClient:
     """One request at a time; the caller sees to that. It starts on its own thread: an engine is slow."""
 
     def __init__(
@@ -70,7 +70,7 @@ class Helper:
         self._answers: queue.SimpleQueue[Frame | None] = queue.SimpleQueue()
         self._room = threading.Semaphore(2)  # so that frames cannot pile up in memory
         self._unanswered = 1  # the greeting
-        self._missed = -_MOST_MISSED_AT_START  # heartbeats since the last frame
+        self._missed = -_MAX_MISSED_AT_START  # heartbeats since the last frame
         self._is_held_up = False  # by the caller, who has not taken the earlier frames
         self._ended = threading.Event()
         self.is_usable = True
@@ -125,7 +125,7 @@ class Helper:
         """Beats are counted, not seconds, so that a machine that was asleep does not end it."""
         while not self._ended.wait(frames.HEARTBEAT):
             self._missed += not self._is_held_up
-            if self._missed >= _MOST_MISSED_HEARTBEATS:
+            if self._missed >= _MAX_MISSED_HEARTBEATS:
                 self._give_up()
                 process.kill()
 

@@ -138,7 +138,7 @@ def _pack(checkout: Checkout, tips: list[str], had: list[str], cache: Path, full
     draft = cache / "draft"
     (draft / "info").mkdir(parents=True, exist_ok=True)
     (draft / "info/alternates").write_bytes(os.fsencode(checkout.common_directory / "objects"))
-    git = checkout.git.using(GIT_OBJECT_DIRECTORY=draft)
+    git = checkout.git.with_env(GIT_OBJECT_DIRECTORY=draft)
     return git.text("pack-objects", *options, cache / "pack", input=cut + revisions(tips, had)).split()
 
 

@@ -13,7 +13,7 @@ BORROW_HISTORY = b"../../history\n"
 GIT_FOLDERS = ("objects/info", "objects/pack", "refs/heads", "refs/tags")
 
 
-class Layout:
+class WorkspaceLayout:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.state = folder / "state.json"
@@ -34,7 +34,7 @@ class Layout:
         self.own = folder / "helper"
 
 
-def remove_drafts(layout: Layout) -> None:
+def remove_temporary_files(layout: WorkspaceLayout) -> None:
     """Those of objects and packs, which git leaves when the disk fills."""
     for objects in (layout.store / "objects", layout.history):
         for draft in (*objects.glob("tmp_*"), *objects.glob("*/tmp_*")):

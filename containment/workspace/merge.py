@@ -12,20 +12,20 @@ from typing import Any
 from containment.errors import ContainmentError
 from containment.inside.workspace.frames import parents_of
 from containment.text import counted
-from containment.workspace import landing, project, recovery, rejections
-from containment.workspace.checkout import Checkout, holds
+from containment.workspace import pending_merge, project, recovery, rejections
+from containment.workspace.checkout import Checkout, has_content
 from containment.workspace.committing import Committer, skipped_hooks
-from containment.workspace.creation import some
+from containment.workspace.creation import first_few
 from containment.workspace.decisions import PastMerge, note_merged
-from containment.workspace.git import Edits, explained
-from containment.workspace.landing import Landing
-from containment.workspace.review import MOST_COMMITS, Review
+from containment.workspace.git import Edits, explain_os_errors
+from containment.workspace.pending_merge import PendingMerge
+from containment.workspace.review import MAX_COMMITS, Review
 from containment.workspace.selection import Selection
-from containment.workspace.sight import Sight, look_again
-from containment.workspace.state import State
-from containment.workspace.store import reading
-from containment.workspace.threeway import Conflict, Reason, merge_trees
-from containment.workspace.transaction import STAGE, CheckoutChanged, land
+from containment.workspace.snapshot import CheckoutSnapshot, snapshot_against_base
+from containment.workspace.state import WorkspaceState
+from containment.workspace.store import read_lock
+from containment.workspace.threeway import Conflict, ConflictReason, merge_trees
+from containment.workspace.transaction import STAGING_FOLDER, CheckoutChanged, apply_merge
 
 _LOCKFILES = ("package-lock.json", "npm-shrinkwrap.json", "pnpm-lock.yaml", "go.sum", "Package.resolved")
 _LOCKFILE_ENDINGS = (".lock", ".lockb", ".lockfile", ".lock.json", ".lock.hcl")
@@ -76,7 +76,7 @@ class Conflicted:
 
     @property
     def can_mark(self) -> bool:
-        return all(conflict.reason is Reason.CONTENT for conflict in self.conflicts)
+        return all(conflict.reason is ConflictReason.CONTENT for conflict in self.conflicts)
 
 
 def merge(
@@ -99,11 +99,11 @@ def merge(
     if message is not None and not message.strip():
         raise ContainmentError("The commit message is empty.", "Write one.")
     branch = (f"containment/{review.name}" if branch is None else branch) if mode is Mode.BRANCH else None
-    with explained(), reading(review.layout):
+    with explain_os_errors(), read_lock(review.layout):
         checkout = project.find(review.layout, review.state, accept_other=True)
-        with landing.exclusively(checkout):
+        with pending_merge.merge_lock(checkout):
             recovered = recovery.recover_checkout(checkout)
-            with review.landing(selection, branch) as accepted:
+            with review.accepted_part(selection, branch) as accepted:
                 if rebuilds := with_commits or mode is Mode.COMMITS:
                     _check_rebuilding(accepted, selection, accept_intermediate)
                 job = _Merge(review, selection, accepted, checkout, message, progress)
@@ -115,14 +115,14 @@ def _check_rebuilding(review: Review, selection: Selection, accept_intermediate:
     fix = "Merge it as one commit instead."
     if not selection.is_everything:
         raise ContainmentError("The agent's commits hold changes that you rejected.", fix)
-    if review.commit_count > MOST_COMMITS:
+    if review.commit_count > MAX_COMMITS:
         raise ContainmentError(
-            f"The agent made {review.commit_count:,} commits; the limit is {MOST_COMMITS}.", fix
+            f"The agent made {review.commit_count:,} commits; the limit is {MAX_COMMITS}.", fix
         )
     if review.intermediate and not accept_intermediate:
         paths = sorted({each.file.path for each in review.intermediate})
         raise ContainmentError(
-            f"The agent's commits hold content that the diff does not show: {some(paths)}.", fix
+            f"The agent's commits hold content that the diff does not show: {first_few(paths)}.", fix
         )
 
 
@@ -152,7 +152,7 @@ class _Merge:
         self._message = message or accepted.message
         self._head = checkout.resolve("HEAD")
         agents = review.checkpoint.git.commit
-        self._landing = Landing(
+        self._pending = PendingMerge(
             review.name,
             str(review.layout.folder),
             str(checkout.root),
@@ -164,31 +164,31 @@ class _Merge:
     def to_checkout(self, mode: Mode, markers: bool) -> Merged | Conflicted:
         review, store, checkout = self._review, self._store, self._checkout
         self._progress("Comparing with your checkout")
-        sight, now = look_again(checkout, store, review.state, review.base)
+        snapshot, now = snapshot_against_base(checkout, store, review.state, review.base)
         outcome = merge_trees(store, review.base, now, self._tree, ("yours", "agent"))
         edits = outcome.edits
-        obstacles = {conflict.path: conflict for conflict in self._obstacles(sight, edits)}
+        obstacles = {conflict.path: conflict for conflict in self._obstacles(snapshot, edits)}
         conflicted = Conflicted(tuple(({each.path: each for each in outcome.conflicts} | obstacles).values()))
         if conflicted.conflicts and not (markers and conflicted.can_mark):
             return conflicted
         marked = tuple(conflict.path for conflict in conflicted.conflicts)
-        notices = [f"Resolve the conflict markers in {some(marked)}."] if marked else []
+        notices = [f"Resolve the conflict markers in {first_few(marked)}."] if marked else []
         if marked or not checkout.is_repository:
             mode = Mode.APPLY
-        elif mode is not Mode.APPLY and (reason := self._why_not_commit(sight, edits)):
+        elif mode is not Mode.APPLY and (reason := self._why_not_commit(snapshot, edits)):
             mode = Mode.APPLY
             notices.append(f"Nothing was committed, because {reason}.")
         plan = replace(
-            self._landing, files={path: [sight.files.get(path), new] for path, new in edits.items()}
+            self._pending, files={path: [snapshot.files.get(path), new] for path, new in edits.items()}
         )
         self._progress(f"Writing {counted(len(edits), 'file')}")
         if mode is Mode.APPLY or not edits:
-            return self._land(plan, self._result(Mode.APPLY, plan, edits, notices, marked))
+            return self._apply(plan, self._result(Mode.APPLY, plan, edits, notices, marked))
 
         committer = Committer(checkout, store, self._head)
         message = self._message
         if mode is Mode.COMMITS:
-            message = self._rebuild(committer, leaving=sight.modified | self._staged())
+            message = self._rebuild(committer, leaving=snapshot.modified | self._staged())
         plan.index = dict(committer.commit(edits, message))
         plan.ref = self._current_ref()
 
@@ -200,7 +200,7 @@ class _Merge:
 
         plan.commit = committer.tip if committer.tip != committer.start else None
         move = partial(committer.move, "HEAD", self._head, f"containment: merge {plan.name}")
-        return self._land(plan, self._result(mode, plan, edits, notices), move, recheck)
+        return self._apply(plan, self._result(mode, plan, edits, notices), move, recheck)
 
     def to_branch(self, branch: str, rebuilds: bool) -> Merged:
         review, checkout = self._review, self._checkout
@@ -219,7 +219,7 @@ class _Merge:
                 f"The branch {branch} exists already, and holds no merge of this session.",
                 "Choose another name.",
             )
-        if checkout.is_in_use(ref):
+        if checkout.is_checked_out(ref):
             raise ContainmentError(
                 f"The branch {branch} is checked out or being rebased, and would lose the merge.",
                 "Switch to another branch first. Or, where it is your current one, merge without --branch.",
@@ -236,7 +236,7 @@ class _Merge:
             if not outcome.conflicts:
                 break
         else:
-            paths = some([conflict.path for conflict in outcome.conflicts])
+            paths = first_few([conflict.path for conflict in outcome.conflicts])
             if tip:
                 raise ContainmentError(
                     f"The change to {paths} does not fit the branch {branch}: the branch has changed there, "
@@ -255,13 +255,13 @@ class _Merge:
                 )
             raise ContainmentError("Your last commit already has these changes.", "Merge with --apply.")
         base = review.state.base
-        plan = replace(self._landing, bases=[base, base], ref=ref, commit=committer.tip)
+        plan = replace(self._pending, bases=[base, base], ref=ref, commit=committer.tip)
         move = partial(committer.move, ref, tip, f"containment: merge {plan.name}")
-        return self._land(plan, self._result(Mode.BRANCH, plan, outcome.edits, []), move)
+        return self._apply(plan, self._result(Mode.BRANCH, plan, outcome.edits, []), move)
 
-    def _land(
+    def _apply(
         self,
-        plan: Landing,
+        plan: PendingMerge,
         result: Merged,
         move: Callable[[], object] = tuple,
         recheck: Callable[[], object] = tuple,
@@ -273,7 +273,7 @@ class _Merge:
         )
         plan.past, plan.event = vars(past), result.event()
         rejections.remember(self._whole, self._selection)  # first, so that no kill can forget them
-        land(plan, self._checkout, move if plan.commit else tuple, recheck)
+        apply_merge(plan, self._checkout, move if plan.commit else tuple, recheck)
         if not branch:
             with suppress(ContainmentError, OSError):  # it has landed; at worst they are asked again
                 note_merged(self._review.layout, state, self._review.paths)
@@ -293,19 +293,19 @@ class _Merge:
             committer.commit(outcome.edits, review.message_of(step))
         return self._own_message or review.last_message or review.message_for(review.files)
 
-    def _obstacles(self, sight: Sight, edits: Edits) -> Iterator[Conflict]:
+    def _obstacles(self, snapshot: CheckoutSnapshot, edits: Edits) -> Iterator[Conflict]:
         """git would overwrite an ignored file without a word."""
         root = self._checkout.root
         for path in edits:
-            is_unlike_base = path in sight.unseen and not holds(root / path, sight.files[path])
-            if path in sight.sparse:
-                yield Conflict(path, Reason.SPARSE)
-            elif is_unlike_base or (path not in sight.files and self._is_taken(path, edits)):
-                yield Conflict(path, Reason.IN_THE_WAY)
+            is_unlike_base = path in snapshot.unseen and not has_content(root / path, snapshot.files[path])
+            if path in snapshot.sparse:
+                yield Conflict(path, ConflictReason.SPARSE)
+            elif is_unlike_base or (path not in snapshot.files and self._is_taken(path, edits)):
+                yield Conflict(path, ConflictReason.IN_THE_WAY)
 
     def _is_taken(self, path: str, edits: Edits) -> bool:
         root = self._checkout.root
-        if path.partition("/")[0].lower() in (STAGE, ".jj"):  # jj runs what its folder names
+        if path.partition("/")[0].lower() in (STAGING_FOLDER, ".jj"):  # jj runs what its folder names
             return True
         for parent in reversed(parents_of(path)):
             if (root / parent).is_symlink() or not (root / parent).is_dir():
@@ -318,21 +318,23 @@ class _Merge:
                 return True
         return False
 
-    def _why_not_commit(self, sight: Sight, edits: Edits) -> str | None:
+    def _why_not_commit(self, snapshot: CheckoutSnapshot, edits: Edits) -> str | None:
         if operation := self._checkout.operation():
             return f"your checkout is in the middle of {operation}"
-        if self._checkout.has_jj and (sight.modified or self._staged() or self._has_described_change()):
+        if self._checkout.has_jj and (snapshot.modified or self._staged() or self._has_described_change()):
             return "jj would leave your current change behind. The work is part of that change now"
-        if inner := [path for path in edits if not sight.repositories.isdisjoint([path, *parents_of(path)])]:
-            return f"part of the change lies in a submodule or nested repository: {some(inner)}"
+        if inner := [
+            path for path in edits if not snapshot.repositories.isdisjoint([path, *parents_of(path)])
+        ]:
+            return f"part of the change lies in a submodule or nested repository: {first_few(inner)}"
         # A file displaces a folder of its name, and the other way round.
         displaced = {parent for path in edits for parent in parents_of(path)}
         if theirs := sorted(
             path
-            for path in sight.modified | sight.unseen | self._staged()
+            for path in snapshot.modified | snapshot.unseen | self._staged()
             if path in displaced or not edits.keys().isdisjoint([path, *parents_of(path)])
         ):
-            return f"the change rests on your uncommitted work in {some(theirs)}"
+            return f"the change rests on your uncommitted work in {first_few(theirs)}"
         return None
 
     def _has_described_change(self) -> bool:
@@ -356,7 +358,7 @@ class _Merge:
         return self._checkout.git.text("symbolic-ref", "--quiet", "HEAD", ok=(0, 1)) or "HEAD"
 
     def _result(
-        self, mode: Mode, plan: Landing, edits: Edits, notices: list[str], marked: tuple[str, ...] = ()
+        self, mode: Mode, plan: PendingMerge, edits: Edits, notices: list[str], marked: tuple[str, ...] = ()
     ) -> Merged:
         if plan.commit and (hooks := skipped_hooks(self._checkout)):
             notices.append(
@@ -369,11 +371,11 @@ class _Merge:
         ]
         if locks:
             notices.append(
-                f"A lockfile changed ({some(locks)}). Install the dependencies again before you run it."
+                f"A lockfile changed ({first_few(locks)}). Install the dependencies again before you run it."
             )
         if again := [path for path in self._review.baseline.undone if path in edits]:
-            notices.append(f"Merged again, since your checkout no longer had it: {some(again)}.")
-        if (root := self._checkout.root) != Path(State.load(self._review.layout).root):
+            notices.append(f"Merged again, since your checkout no longer had it: {first_few(again)}.")
+        if (root := self._checkout.root) != Path(WorkspaceState.load(self._review.layout).root):
             notices.append(f"The project is now at {root}.")
         branch = plan.ref.removeprefix("refs/heads/") if plan.ref and plan.ref != "HEAD" else None
         checkpoint, name = self._review.checkpoint.id, f"m{os.urandom(4).hex()}"

@@ -12,11 +12,11 @@ from containment.inside.workspace.frames import LARGEST_FILE, parents_of
 from containment.policy.left_out import LeftOut
 from containment.policy.plan import Mount
 from containment.policy.policy import Policy
-from containment.workspace import copies, githooks, hidden, history
+from containment.workspace import copies, githooks, history, secret_files
 from containment.workspace.checkout import Checkout
 from containment.workspace.git import Git
 from containment.workspace.layout import ALTERNATES, format_settings, write_git_directory
-from containment.workspace.sight import look, start_of
+from containment.workspace.snapshot import first_bytes, take_snapshot
 from containment.workspace.state import Omissions
 
 
@@ -28,7 +28,7 @@ def of_session(
     secrets = [
         path
         for path in ignored
-        if hidden.is_secret(path, lambda path: start_of(checkout.root / path))
+        if secret_files.is_secret(path, lambda path: first_bytes(checkout.root / path))
         and {path, *parents_of(path)}.isdisjoint(carried)
     ]
     secrets += copies.withheld(checkout.root, carried, policy.reveal)
@@ -47,14 +47,16 @@ def of_new_session(checkout: Checkout, policy: Policy, mounts: Sequence[Mount]) 
         write_git_directory(
             Path(spare), files | ({ALTERNATES: os.fsencode(common / "objects")} if common else {})
         )
-        sight = look(checkout, Git.isolated(Path(spare)), policy.reveal, fixtures=policy.full_history)
+        snapshot = take_snapshot(
+            checkout, Git.isolated(Path(spare)), policy.reveal, fixtures=policy.full_history
+        )
     carried = copies.ignored_matches(checkout, policy.carry, policy.reveal)
     of_hooks = githooks.find(checkout, checkout.root).left_out
-    return of_session(checkout, policy, mounts, sight.omissions(), carried) + of_hooks
+    return of_session(checkout, policy, mounts, snapshot.omissions(), carried) + of_hooks
 
 
 def _hidden(path: str, reveal: Sequence[str]) -> LeftOut:
-    if hidden.matches(path, reveal):
+    if secret_files.matches(path, reveal):
         advice = "Remove the agent's file inside, or start a new session."
         return LeftOut(path, "It is revealed, but the agent has a file of its own there.", advice=advice)
     # A pattern with no slash would match at any depth.
@@ -105,7 +107,9 @@ def _is_sensitive(target: Path, checkout: Checkout) -> bool:
         *map(Path, ("/proc", "/sys", "/dev")),
     ]
     is_guarded = any(overlap(target, place.resolve()) for place in guarded)
-    return is_guarded or hidden.is_secret(target.name, lambda _: b"token=PRIVATE KEY-----")  # by name alone
+    return is_guarded or secret_files.is_secret(
+        target.name, lambda _: b"token=PRIVATE KEY-----"
+    )  # by name alone
 
 
 def _of_repository(checkout: Checkout, policy: Policy) -> Iterator[LeftOut]:

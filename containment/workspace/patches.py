@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 
 from containment.inside.workspace.frames import LARGEST_IN_MEMORY, LINK, pieces, size_of
 from containment.workspace.changes import DIFF_OPTIONS, FileChange
-from containment.workspace.git import Git, object_of
+from containment.workspace.git import Git, blob_of
 from containment.workspace.review import Review
 
 _BYTES_A_LINE = 52
@@ -51,7 +51,7 @@ def _literal(git: Git, file: FileChange) -> Iterator[bytes]:
         lines += [f"{'new' if file.new else 'deleted'} file mode {file.new_mode or file.old_mode}"]
     elif file.old_mode != file.new_mode:
         lines += [f"old mode {file.old_mode}", f"new mode {file.new_mode}"]
-    old, new = object_of(file.old) or git.no_object, object_of(file.new) or git.no_object
+    old, new = blob_of(file.old) or git.null_id, blob_of(file.new) or git.null_id
     lines += [f"index {old}..{new}", "GIT binary patch", "literal "]
     for content in git.contents([new]) if file.new else [b""]:
         yield "\n".join(lines).encode() + b"%d\n" % size_of(content)

@@ -14,10 +14,10 @@ from pathlib import Path
 from containment.errors import ContainmentError
 from containment.inside.linux import libc
 from containment.inside.workspace.frames import blob_id
-from containment.workspace.checkout import Checkout, ProjectGone, holds
+from containment.workspace.checkout import Checkout, ProjectGone, has_content
 from containment.workspace.git import Git
-from containment.workspace.layout import Layout
-from containment.workspace.state import State
+from containment.workspace.layout import WorkspaceLayout
+from containment.workspace.state import WorkspaceState
 
 _HERE, _BIRTH_TIME = -100, 0x800  # of statx(2)
 
@@ -43,12 +43,14 @@ def first_reflog_entry(checkout: Checkout) -> str | None:
     return None
 
 
-def is_other_checkout(checkout: Checkout, state: State) -> bool:
+def is_other_checkout(checkout: Checkout, state: WorkspaceState) -> bool:
     """Of one that holds the session's commit: whether it is a clone or worktree, not the one that moved."""
     return not _has_mark(checkout, state) and state.reflog not in (None, first_reflog_entry(checkout))
 
 
-def find(layout: Layout, state: State, *, accept_copy: bool = True, accept_other: bool = False) -> Checkout:
+def find(
+    layout: WorkspaceLayout, state: WorkspaceState, *, accept_copy: bool = True, accept_other: bool = False
+) -> Checkout:
     """At its last known place, or else where the person stands. With `accept_other`, ask before a merge."""
     there = _checkout_at(Path(state.root), state)
     if there and _has_mark(there, state):
@@ -79,18 +81,18 @@ def find(layout: Layout, state: State, *, accept_copy: bool = True, accept_other
     )
 
 
-def _checkout_at(root: Path, state: State) -> Checkout | None:
+def _checkout_at(root: Path, state: WorkspaceState) -> Checkout | None:
     with suppress(OSError, ContainmentError):
         return Checkout.at(root, is_repository=state.is_repository)
     return None
 
 
-def _has_mark(checkout: Checkout, state: State) -> bool:
+def _has_mark(checkout: Checkout, state: WorkspaceState) -> bool:
     return bool(state.mark) and mark_of(checkout) == state.mark
 
 
-def _is_copy(checkout: Checkout, layout: Layout, state: State) -> bool:
+def _is_copy(checkout: Checkout, layout: WorkspaceLayout, state: WorkspaceState) -> bool:
     if commits := [commit for commit in (state.origin, state.lent.get("HEAD"), state.landed) if commit]:
         return any(map(checkout.resolve, commits))
     files = Git.isolated(layout.store).listing(state.base)  # with no history, only its files can tell
-    return 2 * sum(holds(checkout.root / path, entry) for path, entry in files.items()) > len(files)
+    return 2 * sum(has_content(checkout.root / path, entry) for path, entry in files.items()) > len(files)

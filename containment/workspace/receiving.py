@@ -20,7 +20,7 @@ def receive_files(frames: Iterable[Frame], git: Git) -> tuple[dict[str, Entry | 
     sizes: list[int] = []
 
     def contents() -> Iterator[Content]:
-        for message, content in whole_files(frames, git.spare_file):
+        for message, content in whole_files(frames, git.temporary_file):
             if "item" not in message:
                 answer.update(message)
             elif message.get("mode") is None:

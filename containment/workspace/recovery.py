@@ -7,13 +7,19 @@ from pathlib import Path
 from containment.errors import ContainmentError
 from containment.workspace import project
 from containment.workspace.checkout import Checkout, ProjectGone
-from containment.workspace.git import explained
+from containment.workspace.git import explain_os_errors
 from containment.workspace.history import key_for
-from containment.workspace.landing import DAMAGE, Landing, exclusively, records_directory, unfinished_merges
-from containment.workspace.layout import Layout
+from containment.workspace.layout import WorkspaceLayout
 from containment.workspace.locks import LockTaken
-from containment.workspace.state import State, state_lock
-from containment.workspace.transaction import STAGE, Transaction
+from containment.workspace.pending_merge import (
+    RECORD_ERRORS,
+    PendingMerge,
+    merge_lock,
+    records_directory,
+    unfinished_merges,
+)
+from containment.workspace.state import WorkspaceState, state_lock
+from containment.workspace.transaction import STAGING_FOLDER, MergeTransaction
 
 _RECOVERY_TIMEOUT = 1  # for the git of a merge that was killed to end
 
@@ -23,11 +29,14 @@ def recover() -> list[str]:
     notices = []
     for record in unfinished_merges():
         try:
-            with explained(), suppress(FileNotFoundError, LockTaken):  # it has ended, or is still running
-                checkout = _checkout_of(Landing.load(record))
-                with exclusively(checkout, _RECOVERY_TIMEOUT):
-                    notices += _settle(record, checkout)
-        except DAMAGE:
+            with (
+                explain_os_errors(),
+                suppress(FileNotFoundError, LockTaken),
+            ):  # it has ended, or is still running
+                checkout = _checkout_of(PendingMerge.load(record))
+                with merge_lock(checkout, _RECOVERY_TIMEOUT):
+                    notices += _recover_one(record, checkout)
+        except RECORD_ERRORS:
             notices.append(_put_aside(record))
         except ProjectGone:
             continue  # `ls` shows it with its session
@@ -37,26 +46,26 @@ def recover() -> list[str]:
 
 
 def recover_checkout(checkout: Checkout) -> list[str]:
-    """Call it within `exclusively`."""
+    """Call it within `merge_lock`."""
     notices = []
     for record in records_directory().glob(f"{key_for(checkout.root)}.[bd]*"):
         try:
-            _checkout_of(Landing.load(record))
-            notices += _settle(record, checkout)
-        except DAMAGE:
+            _checkout_of(PendingMerge.load(record))
+            notices += _recover_one(record, checkout)
+        except RECORD_ERRORS:
             notices.append(_put_aside(record))
         except ProjectGone:  # it was that of another project, which lay here before
             record.rename(record.with_stem(os.urandom(12).hex()))
     return notices
 
 
-def _checkout_of(landing: Landing) -> Checkout:
-    layout = Layout(Path(landing.workspace))
+def _checkout_of(pending: PendingMerge) -> Checkout:
+    layout = WorkspaceLayout(Path(pending.workspace))
     try:
-        state = State.load(layout)
+        state = WorkspaceState.load(layout)
     except ContainmentError:  # the checkout must be put right all the same
-        return Checkout.at(Path(landing.root), is_repository=landing.is_repository)
-    state.root = landing.root
+        return Checkout.at(Path(pending.root), is_repository=pending.is_repository)
+    state.root = pending.root
     return project.find(layout, state, accept_copy=False)
 
 
@@ -66,16 +75,17 @@ def _put_aside(record: Path) -> str:
         record.rename(aside)
     return (
         f"The record of an interrupted merge is damaged, and was put aside as {aside}.\n"
-        f"If a checkout has a folder {STAGE}, that holds its earlier files. The session still has the work."
+        f"If a checkout has a folder {STAGING_FOLDER}, that holds its earlier files. "
+        "The session still has the work."
     )
 
 
-def _settle(record: Path, checkout: Checkout) -> list[str]:
-    landing = Landing.load(record)
-    transaction = Transaction(landing, checkout)
+def _recover_one(record: Path, checkout: Checkout) -> list[str]:
+    pending = PendingMerge.load(record)
+    transaction = MergeTransaction(pending, checkout)
     transaction.record = record
     with ExitStack() as stack:
         if transaction.layout.state.exists():
             stack.enter_context(state_lock(transaction.layout))
-        outcome = "finished" if transaction.settle() else "undone; the work is still in the session"
-    return [f"A merge of {landing.name} was interrupted. It has been {outcome}.", *transaction.notices]
+        outcome = "finished" if transaction.finish_or_undo() else "undone; the work is still in the session"
+    return [f"A merge of {pending.name} was interrupted. It has been {outcome}.", *transaction.notices]

@@ -8,8 +8,8 @@ import hashlib
 import itertools
 from collections.abc import Iterator, Sequence
 
-from containment.workspace.changes import FileChange, Hunk, Status
-from containment.workspace.decisions import Decisions
+from containment.workspace.changes import ChangeStatus, FileChange, Hunk
+from containment.workspace.decisions import SessionDecisions
 from containment.workspace.review import Review
 from containment.workspace.selection import Selection
 
@@ -27,7 +27,7 @@ def _runs(hunk: Hunk) -> list[str]:
 
 
 def _hunks(review: Review, file: FileChange) -> list[list[str]]:
-    return list(map(_runs, review.hunks(file))) if review.is_divisible(file) else []
+    return list(map(_runs, review.hunks(file))) if review.can_split(file) else []
 
 
 def _standing(
@@ -38,7 +38,7 @@ def _standing(
     moved = {digest: path for path in gone for digest in rejected[path]}
     for file in review.files if rejected else ():
         whole = _of_file(file)
-        if file.status is Status.ADDED and whole in moved:
+        if file.status is ChangeStatus.ADDED and whole in moved:
             yield file, moved[whole], whole, None
         for path in rejected.keys() & {file.path, file.old_path}:
             hunks = _hunks(review, file)
@@ -65,7 +65,7 @@ def remember(review: Review, selection: Selection) -> None:
     """Note what the selection rejects, and forget the earlier rejection of what it accepts."""
     if selection.is_everything and not review.decisions.rejected:
         return
-    with Decisions.changing(review.layout, review.state) as decisions:
+    with SessionDecisions.changing(review.layout, review.state) as decisions:
         known = {path: set(digests) for path, digests in decisions.rejected.items()}
         for file, path, digest, numbers in _standing(review, decisions.rejected):
             hunks: Sequence[int | None] = numbers or [None]

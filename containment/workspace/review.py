@@ -14,21 +14,21 @@ from containment.text import plain
 from containment.workspace import changes
 from containment.workspace.baseline import Baseline, of_branch
 from containment.workspace.branches import last_round
-from containment.workspace.changes import DIFF_OPTIONS, FileChange, Hunk, Status
+from containment.workspace.changes import DIFF_OPTIONS, ChangeStatus, FileChange, Hunk
 from containment.workspace.checkout import Checkout
-from containment.workspace.decisions import Decisions
+from containment.workspace.decisions import SessionDecisions
 from containment.workspace.git import Git, difference
 from containment.workspace.history import revisions
-from containment.workspace.layout import Layout
+from containment.workspace.layout import WorkspaceLayout
 from containment.workspace.selection import Selection
-from containment.workspace.state import Checkpoint, State
+from containment.workspace.state import Checkpoint, WorkspaceState
 from containment.workspace.threeway import Merger, clashes
 
 if TYPE_CHECKING:
     from git import Repo
 
-LARGEST_DRAWN = LARGEST_IN_MEMORY
-MOST_COMMITS = 500
+MAX_DIFF_SIZE = LARGEST_IN_MEMORY
+MAX_COMMITS = 500
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class Commit:
 
 
 @dataclass(frozen=True)
-class Step:
+class RebuiltCommit:
     """A commit of the agent's as it would be rebuilt: on the base, so without the person's own work."""
 
     commit: Commit
@@ -55,7 +55,7 @@ class Step:
 
 
 @dataclass(frozen=True)
-class Intermediate:
+class IntermediateChange:
     """Content that only a rebuilt commit would carry. `Review.hunks` takes its `file`."""
 
     commit: Commit
@@ -67,9 +67,9 @@ class Review:
 
     def __init__(
         self,
-        layout: Layout,
-        state: State,
-        decisions: Decisions,
+        layout: WorkspaceLayout,
+        state: WorkspaceState,
+        decisions: SessionDecisions,
         checkpoint: Checkpoint,
         baseline: Baseline,
         tree: str,
@@ -132,7 +132,7 @@ class Review:
 
     def is_summarised(self, file: FileChange) -> bool:
         """Binary or too large to draw: it has no hunks, and is accepted or rejected whole."""
-        return max(self.sizes(file)) > LARGEST_DRAWN or (file.is_binary and not self._is_text_after_all(file))
+        return max(self.sizes(file)) > MAX_DIFF_SIZE or (file.is_binary and not self._is_text_after_all(file))
 
     def _is_text_after_all(self, file: FileChange) -> bool:
         """One NUL in a comment makes git call a file binary, and it runs all the same."""
@@ -140,7 +140,7 @@ class Review:
         was_text = len(starts) == 2 and starts[0] and b"\0" not in starts[0]
         return bool(file.new and (was_text or all(map(_reads_as_text, starts))))
 
-    def is_divisible(self, file: FileChange) -> bool:
+    def can_split(self, file: FileChange) -> bool:
         """Whether some of its hunks can land without the others."""
         return bool(file.old and file.new) and LINK not in (file.old_mode, file.new_mode)
 
@@ -163,11 +163,11 @@ class Review:
 
         return b"".join(patch_of(self, binary=binary))
 
-    def landing(self, selection: Selection, branch: str | None = None) -> "Review":
+    def accepted_part(self, selection: Selection, branch: str | None = None) -> "Review":
         """Just what a merge would add: the accepted changes, less what earlier rounds put on `branch`."""
         if branch and (baseline := self.on_branch(branch)):
             with self._with(baseline, self.tree) as added:
-                return added.landing(self._same_lines(selection, added))
+                return added.accepted_part(self._same_lines(selection, added))
         return self if selection.is_everything else self._with(self.baseline, self.selected_tree(selection))
 
     def _with(self, baseline: Baseline, tree: str) -> "Review":
@@ -195,7 +195,7 @@ class Review:
         return Selection(frozenset(paths), frozenset(hunks))
 
     def _changes_only_lines(self, file: FileChange) -> bool:
-        is_same_file = self.is_divisible(file) and (file.path, file.new_mode) == (
+        is_same_file = self.can_split(file) and (file.path, file.new_mode) == (
             file.old_path,
             file.old_mode,
         )
@@ -229,7 +229,7 @@ class Review:
                 continue
             if file.path not in partly:
                 edits |= file.edits()
-            elif file.new and self.is_divisible(file):
+            elif file.new and self.can_split(file):
                 edits |= replace(file, new=self.remainder(file, selection).old).edits()
         for path in clashes(self.git.listing(self.base), edits):
             raise ContainmentError(
@@ -256,8 +256,8 @@ class Review:
 
     @cached_property
     def commits(self) -> tuple[Commit, ...]:
-        """Those that are not merged yet, oldest first; no more than the last MOST_COMMITS."""
-        names = self._commit_ids[-MOST_COMMITS:]
+        """Those that are not merged yet, oldest first; no more than the last MAX_COMMITS."""
+        names = self._commit_ids[-MAX_COMMITS:]
         words = ("log", "--no-walk=unsorted", "--stdin", "-z", "--format=%H %ct %P%n%B")
         commits = []
         for row in self.git.names(*words, input=revisions(names, [])) if names else ():
@@ -288,9 +288,9 @@ class Review:
         return is_new_tag and self.git.text("cat-file", "-t", tip) == "tag"
 
     @cached_property
-    def steps(self) -> tuple[Step, ...]:
+    def steps(self) -> tuple[RebuiltCommit, ...]:
         """The commits that change something, once they are put on the base."""
-        steps: list[Step] = []
+        steps: list[RebuiltCommit] = []
         tree, files, final = self.base, self.git.listing(self.base), self.git.listing(self.tree)
         merger = Merger(self.git, {}, {}, ("base", "agent"))
         for commit in self.commits:
@@ -303,12 +303,12 @@ class Review:
                     entry, conflict = merger.merge_file(change.old, present, change.new)
                     if conflict or not entry or entry == change.new:
                         entry = self._with_line_endings(change.new, final.get(change.path) or present)
-                    if change.status is not Status.MODIFIED or not present:
+                    if change.status is not ChangeStatus.MODIFIED or not present:
                         _make_room(files, change.path)
                     files[change.path] = entry
             before, tree = tree, self.git.edit(tree, difference(earlier, files))
             if tree != before:
-                steps.append(Step(commit, tree, changes.compare(self.git, before, tree)))
+                steps.append(RebuiltCommit(commit, tree, changes.compare(self.git, before, tree)))
         return tuple(steps)
 
     def _with_line_endings(self, committed: Entry, on_disk: Entry | None) -> Entry:
@@ -321,7 +321,7 @@ class Review:
         return committed[0], self.git.write([content.replace(b"\n", b"\r\n")])[0]
 
     @cached_property
-    def intermediate(self) -> tuple[Intermediate, ...]:
+    def intermediate(self) -> tuple[IntermediateChange, ...]:
         """What rebuilding the commits would land, although the diff does not show it."""
         if not self.commits:
             return ()
@@ -331,7 +331,7 @@ class Review:
             for file in step.files:
                 shown = [entry for entry in (base.get(file.old_path), final.get(file.path)) if entry]
                 if file.new and file.new not in shown and not self._is_covered(file, shown):
-                    found.append(Intermediate(step.commit, file))
+                    found.append(IntermediateChange(step.commit, file))
         return tuple(found)
 
     def _is_covered(self, file: FileChange, shown: list[Entry]) -> bool:
@@ -355,7 +355,7 @@ class Review:
         files = changes.compare(self.git, self.steps[-1].tree if self.steps else self.base, self.tree)
         return self.message_for(files) if files else None
 
-    def message_of(self, step: Step) -> str:
+    def message_of(self, step: RebuiltCommit) -> str:
         return step.commit.message or self.message_for(step.files)
 
     def message_for(self, files: tuple[FileChange, ...]) -> str:
@@ -367,7 +367,7 @@ class Review:
 
     def _has_large(self, *entries: Entry) -> bool:
         with self._lock:
-            return any(self._open().odb.info(bytes.fromhex(blob)).size > LARGEST_DRAWN for _, blob in entries)
+            return any(self._open().odb.info(bytes.fromhex(blob)).size > MAX_DIFF_SIZE for _, blob in entries)
 
     def _read(self, entry: Entry | None) -> bytes:
         if not entry:
@@ -377,7 +377,7 @@ class Review:
 
     def _open(self) -> "Repo":
         if self._repository is None:
-            from containment.workspace.library import open_repository
+            from containment.workspace.gitpython import open_repository
 
             self._repository = open_repository(self.git, self.layout.store)
         return self._repository

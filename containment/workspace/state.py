@@ -9,7 +9,7 @@ from typing import Any
 
 from containment.errors import ContainmentError
 from containment.files import write_atomically
-from containment.workspace.layout import Layout
+from containment.workspace.layout import WorkspaceLayout
 from containment.workspace.locks import locked
 
 FORMAT = 2
@@ -17,7 +17,7 @@ _NEW_IN_FORMAT_2: tuple[str, ...] = ("mark", "reflog", "unsaved", "is_surveyed",
 _NEW_IN_FORMAT_2 += ("omitted", "carrying", "shows_fixtures", "is_from_commit", "applied")
 
 
-def damaged(layout: Layout, file: Path, error: Exception) -> ContainmentError:
+def damaged(layout: WorkspaceLayout, file: Path, error: Exception) -> ContainmentError:
     what = "is missing" if isinstance(error, FileNotFoundError) else f"is damaged: {error}"
     return ContainmentError(
         f"{file} {what}.",
@@ -26,12 +26,12 @@ def damaged(layout: Layout, file: Path, error: Exception) -> ContainmentError:
     )
 
 
-def state_lock(layout: Layout) -> AbstractContextManager[int]:
+def state_lock(layout: WorkspaceLayout) -> AbstractContextManager[int]:
     return locked(layout.state_lock, f"Session {layout.folder.parent.name}")
 
 
 @dataclass(frozen=True)
-class Refs:
+class AgentRefs:
     """The agent's git. Only the refs that differ from the lent ones are listed."""
 
     head: str  # a ref's name, or a commit where HEAD is detached
@@ -50,7 +50,7 @@ class Checkpoint:
     label: str
     time: float
     tree: str
-    git: Refs
+    git: AgentRefs
     # Against the base of that moment:
     files: int = 0
     added: int = 0
@@ -75,7 +75,7 @@ class Omissions:
 
 
 @dataclass
-class State:
+class WorkspaceState:
     name: str
     root: str
     is_repository: bool
@@ -106,7 +106,7 @@ class State:
     format: int = FORMAT
 
     @classmethod
-    def load(cls, layout: Layout) -> "State":
+    def load(cls, layout: WorkspaceLayout) -> "WorkspaceState":
         try:
             stored = json.loads(layout.state.read_bytes())
             if stored["format"] > FORMAT:
@@ -114,7 +114,7 @@ class State:
                     "This session was written by a newer containment.", "Upgrade containment."
                 )
             checkpoints = [
-                Checkpoint(**each | {"git": Refs(**each["git"])}) for each in stored["checkpoints"]
+                Checkpoint(**each | {"git": AgentRefs(**each["git"])}) for each in stored["checkpoints"]
             ]
             last = checkpoints[-1].number
             if stored["format"] == 1:  # it did not note which checkpoints the person had used
@@ -129,7 +129,7 @@ class State:
         """For the holder of the session's lock, before it sets a field that format 1 lacks."""
         self.format = FORMAT
 
-    def save(self, layout: Layout) -> None:
+    def save(self, layout: WorkspaceLayout) -> None:
         """Format 1 stays so until the next checkpoint, since a supervisor that needs it may be running."""
 
         def fields_of(part: object) -> dict[str, Any]:
@@ -142,7 +142,7 @@ class State:
 
     @classmethod
     @contextmanager
-    def changing(cls, layout: Layout) -> Iterator["State"]:
+    def changing(cls, layout: WorkspaceLayout) -> Iterator["WorkspaceState"]:
         """A merge and the supervisor both write it, each from its own process."""
         with state_lock(layout):
             state = cls.load(layout)

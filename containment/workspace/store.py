@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypedDict
 
 from containment.errors import ContainmentError
-from containment.workspace.decisions import Decisions, note_used
+from containment.workspace.decisions import SessionDecisions, note_used
 from containment.workspace.git import Git
-from containment.workspace.layout import Layout, remove_drafts
+from containment.workspace.layout import WorkspaceLayout, remove_temporary_files
 from containment.workspace.locks import LockTaken, locked
-from containment.workspace.state import Checkpoint, State, damaged
+from containment.workspace.state import Checkpoint, WorkspaceState, damaged
 
 if TYPE_CHECKING:
     from containment.workspace.baseline import Baseline
@@ -18,21 +18,21 @@ if TYPE_CHECKING:
     from containment.workspace.review import Review
 
 
-class ChangedFile(TypedDict):
+class FileSummary(TypedDict):
     path: str
     status: str  # added, modified, deleted, renamed
     added: int | None  # lines; None for a binary
     removed: int | None
 
 
-def reading(layout: Layout) -> AbstractContextManager[int]:
+def read_lock(layout: WorkspaceLayout) -> AbstractContextManager[int]:
     """Meanwhile no object is deleted from the store."""
     return locked(layout.store_lock, f"Session {layout.folder.parent.name}", shared=True)
 
 
 class Store:
     def __init__(self, folder: Path) -> None:
-        self._layout = Layout(folder)
+        self._layout = WorkspaceLayout(folder)
         self._git = Git.isolated(self._layout.store)
 
     @property
@@ -40,8 +40,8 @@ class Store:
         return self._layout.state.exists()
 
     @property
-    def state(self) -> State:
-        return State.load(self._layout)
+    def state(self) -> WorkspaceState:
+        return WorkspaceState.load(self._layout)
 
     @property
     def is_interrupted(self) -> bool:
@@ -50,17 +50,17 @@ class Store:
 
     def check(self) -> None:
         """Raises if what it remembers is damaged."""
-        Decisions.load(self._layout, self.state)
+        SessionDecisions.load(self._layout, self.state)
         for part in (self._layout.store / "HEAD", self._layout.store / "objects"):
             if not part.exists():
                 raise damaged(self._layout, part, FileNotFoundError())
 
-    def clear_drafts(self) -> None:
+    def remove_temporary_files(self) -> None:
         """Delete what a git that failed had begun to write. For the holder of the session's lock."""
         layout = self._layout
         if layout.store.exists():
             with suppress(LockTaken), locked(layout.store_lock, "The store", timeout=0):
-                remove_drafts(layout)
+                remove_temporary_files(layout)
 
     def project(self, *, accept_other: bool = False) -> "Checkout":
         """The person's checkout, also if they have moved it and stand in it."""
@@ -75,8 +75,8 @@ class Store:
     def latest(self) -> Checkpoint:
         return self.checkpoints()[-1]
 
-    def changes(self) -> list[ChangedFile]:
-        with reading(self._layout):
+    def changes(self) -> list[FileSummary]:
+        with read_lock(self._layout):
             files = self._review(None).files
         return [
             {"path": file.path, "status": file.status.value, "added": file.added, "removed": file.removed}
@@ -91,7 +91,7 @@ class Store:
         if not self.exists:
             return False
         state = self.state
-        latest, decisions = state.checkpoints[-1], Decisions.load(self._layout, state)
+        latest, decisions = state.checkpoints[-1], SessionDecisions.load(self._layout, state)
         if latest.skipped or latest.git.stashes:
             return True
         is_at_base = latest.tree == state.base and set(latest.git.tips()) <= {*state.lent.values()}
@@ -106,7 +106,9 @@ class Store:
                         return False
         return True
 
-    def _merged_states(self, state: State, decisions: Decisions, trust: bool) -> Iterator["Baseline"]:
+    def _merged_states(
+        self, state: WorkspaceState, decisions: SessionDecisions, trust: bool
+    ) -> Iterator["Baseline"]:
         """What the checkout and each branch have had. With the project out of reach, merges are trusted."""
         from containment.workspace import baseline, branches
 
@@ -123,7 +125,7 @@ class Store:
             ):
                 yield baseline.of_branch(self._git, state, merge)
 
-    def _find_project(self, state: State, *, accept_other: bool = False) -> "Checkout | None":
+    def _find_project(self, state: WorkspaceState, *, accept_other: bool = False) -> "Checkout | None":
         from containment.workspace import project
 
         with suppress(ContainmentError):
@@ -139,7 +141,7 @@ class Store:
         found["skipped"] = latest.skipped
         found["nested"] = [f"{folder}/.git".removeprefix("/") for folder in latest.nested]
         if staged := found.get("staged"):
-            merges = Decisions.load(self._layout, state).merges
+            merges = SessionDecisions.load(self._layout, state).merges
             merged = {blob for merge in merges for _, blob in self._git.listing(merge.after).values()}
             rows = (row.partition(" ") for row in staged)
             found["staged"] = [path for blob, _, path in rows if blob not in merged]
@@ -153,7 +155,7 @@ class Store:
 
     def review(self, checkpoint: str | None = None) -> "Review":
         """For the person to see. From now on that checkpoint is never thinned."""
-        with reading(self._layout):
+        with read_lock(self._layout):
             review = self._review(checkpoint)
             with suppress(OSError):  # on a full disk they can still look
                 note_used(self._layout, review.state, review.checkpoint.tree, review.tree, review.base)
@@ -164,7 +166,7 @@ class Store:
         from containment.workspace.review import Review
 
         state = self.state
-        found, decisions = state.find(checkpoint), Decisions.load(self._layout, state)
+        found, decisions = state.find(checkpoint), SessionDecisions.load(self._layout, state)
         try:
             for tree in {state.base, found.tree}:
                 self._git.run("ls-tree", tree)

@@ -12,12 +12,12 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from containment.inside.workspace.frames import Entry
-from containment.workspace.decisions import Decisions
+from containment.workspace.decisions import SessionDecisions
 from containment.workspace.git import Git
 from containment.workspace.history import revisions
-from containment.workspace.layout import Layout
+from containment.workspace.layout import WorkspaceLayout
 from containment.workspace.locks import LockTaken, locked
-from containment.workspace.state import Checkpoint, State
+from containment.workspace.state import Checkpoint, WorkspaceState
 
 _TIMES_ITS_SIZE = 2.5
 _SMALLEST_BUDGET = 1 << 20
@@ -29,11 +29,11 @@ class _Version(NamedTuple):
     held_by: range  # places in the list of checkpoints
 
 
-def thin(layout: Layout, spared: Collection[str]) -> None:
+def thin(layout: WorkspaceLayout, spared: Collection[str]) -> None:
     """`spared` has further trees that count as used. While the store is being read, it is left for later."""
     with suppress(LockTaken), locked(layout.store_lock, "The store", timeout=0):
-        git, state = Git.isolated(layout.store), State.load(layout)
-        decisions, checkpoints = Decisions.load(layout, state), state.checkpoints
+        git, state = Git.isolated(layout.store), WorkspaceState.load(layout)
+        decisions, checkpoints = SessionDecisions.load(layout, state), state.checkpoints
         merged = (tree for merge in decisions.merges for tree in (merge.before, merge.after))
         used = {*spared, *decisions.used, *merged, state.base, *itertools.chain(*state.syncs)}
         fixed = {
@@ -48,7 +48,7 @@ def thin(layout: Layout, spared: Collection[str]) -> None:
         if not edits or state.pending:
             return
         kept = _rewritten(git, checkpoints, edits)
-        with State.changing(layout) as state:
+        with WorkspaceState.changing(layout) as state:
             state.checkpoints = kept
         gone, live = [checkpoints[place].tree for place in edits], {*used, *(each.tree for each in kept)}
         words = ("rev-list", "--objects", "--no-object-names", "--missing=allow-any", "--stdin")
@@ -72,14 +72,14 @@ def _versions(git: Git, checkpoints: list[Checkpoint]) -> dict[str, list[_Versio
 
 
 def _surplus(
-    git: Git, layout: Layout, checkpoints: list[Checkpoint], fixed: set[int]
+    git: Git, layout: WorkspaceLayout, checkpoints: list[Checkpoint], fixed: set[int]
 ) -> Iterator[tuple[str, _Version, Entry | None]]:
     """Each version to drop, with its path and the entry that takes its place."""
     files = _versions(git, checkpoints)
     blobs = {each.entry[1] for versions in files.values() for each in versions if each.entry}
     sizes, stored = git.sizes(blobs), git.sizes(blobs, on_disk=True)
     firsts = (versions[0].entry[1] for versions in files.values() if versions[0].entry)
-    lent = git.using(GIT_OBJECT_DIRECTORY=layout.history).sizes(firsts)
+    lent = git.with_env(GIT_OBJECT_DIRECTORY=layout.history).sizes(firsts)
 
     def cost(version: _Version) -> int:
         blob = version.entry and version.entry[1]
@@ -125,7 +125,7 @@ def _rewritten(
     return kept[::-1]
 
 
-def _delete(git: Git, layout: Layout, objects: set[str]) -> None:
+def _delete(git: Git, layout: WorkspaceLayout, objects: set[str]) -> None:
     """A pack that holds one of them is written anew without it."""
     folder, packed = layout.store / "objects", set()
     for name in objects:

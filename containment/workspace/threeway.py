@@ -11,7 +11,7 @@ from containment.workspace.changes import compare, renames
 from containment.workspace.git import Edits, Git, difference
 
 
-class Reason(StrEnum):
+class ConflictReason(StrEnum):
     CONTENT = "both changed the same lines"  # the only kind that markers can show
     WHOLE = "both changed it, and it cannot be merged by line"
     DELETED = "one side deleted it, and the other changed it"
@@ -24,11 +24,11 @@ class Reason(StrEnum):
 @dataclass(frozen=True)
 class Conflict:
     path: str
-    reason: Reason
+    reason: ConflictReason
 
 
 @dataclass
-class Outcome:
+class MergeOutcome:
     """The edits turn ours into the result. A conflict has markers, or else leaves ours as it is."""
 
     edits: dict[str, Entry | None] = field(default_factory=dict)
@@ -49,7 +49,7 @@ def clashes(files: Listing, edits: Edits) -> Iterator[str]:
         yield from (p for p in new if p in folders or any(parent in result for parent in parents_of(p)))
 
 
-def merge_trees(git: Git, base: str, ours: str, theirs: str, labels: tuple[str, str]) -> Outcome:
+def merge_trees(git: Git, base: str, ours: str, theirs: str, labels: tuple[str, str]) -> MergeOutcome:
     merger = Merger(git, git.listing(base), git.listing(ours), labels)
     return merger.merge(
         git.listing(theirs), renames(compare(git, base, ours)), renames(compare(git, base, theirs))
@@ -65,8 +65,8 @@ class Merger:
 
     def merge(
         self, theirs: Listing, our_renames: Mapping[str, str], their_renames: Mapping[str, str]
-    ) -> Outcome:
-        outcome, ours = Outcome(), self._ours
+    ) -> MergeOutcome:
+        outcome, ours = MergeOutcome(), self._ours
         changes = difference(self._base, theirs)
         their_new_names = set(their_renames.values())
         for path in changes:
@@ -78,13 +78,13 @@ class Merger:
             if their_path != path and our_path == path and not our and ours.get(target) == their:
                 continue  # the same rename, though git did not see it as one
             if target != our_path and (our_path != path or target in ours):
-                outcome.conflicts.append(Conflict(target, Reason.RENAMED))
+                outcome.conflicts.append(Conflict(target, ConflictReason.RENAMED))
                 continue
             if target != our_path and not our:
-                outcome.conflicts.append(Conflict(path, Reason.DELETED))
+                outcome.conflicts.append(Conflict(path, ConflictReason.DELETED))
                 continue
             if our_path != path and not their:
-                outcome.conflicts.append(Conflict(our_path, Reason.DELETED))
+                outcome.conflicts.append(Conflict(our_path, ConflictReason.DELETED))
                 continue
             result, reason = self.merge_file(base, our, their)
             if reason:
@@ -95,31 +95,31 @@ class Merger:
                 outcome.edits[target] = result
         for path in list(clashes(ours, outcome.edits)):
             del outcome.edits[path]
-            outcome.conflicts.append(Conflict(path, Reason.FOLDER))
+            outcome.conflicts.append(Conflict(path, ConflictReason.FOLDER))
         return outcome
 
     def merge_file(
         self, base: Entry | None, ours: Entry | None, theirs: Entry | None
-    ) -> tuple[Entry | None, Reason | None]:
+    ) -> tuple[Entry | None, ConflictReason | None]:
         if ours in (base, theirs):
             return theirs, None
         if theirs == base:
             return ours, None
         if not ours or not theirs:
-            return ours, Reason.DELETED
+            return ours, ConflictReason.DELETED
         if not {entry[0] for entry in (base, ours, theirs) if entry} <= {FILE, PROGRAM}:
-            return ours, Reason.WHOLE
+            return ours, ConflictReason.WHOLE
         mode = theirs[0] if not base or ours[0] == base[0] else ours[0]
         if ours[1] == theirs[1] or (base and base[1] in (ours[1], theirs[1])):
             return (mode, theirs[1] if base and ours[1] == base[1] else ours[1]), None
         blobs = [entry[1] for entry in (ours, theirs, base) if entry]
         if max(self._git.sizes(blobs).values(), default=0) > LARGEST_IN_MEMORY:
-            return ours, Reason.WHOLE
+            return ours, ConflictReason.WHOLE
         contents = [*self._git.read(blobs), b""]
         if any(b"\0" in content[:8000] for content in contents):
-            return ours, Reason.WHOLE
+            return ours, ConflictReason.WHOLE
         merged, is_clean = self._merge_lines(*contents[:3])
-        return (mode, self._git.write([merged])[0]), None if is_clean else Reason.CONTENT
+        return (mode, self._git.write([merged])[0]), None if is_clean else ConflictReason.CONTENT
 
     def _merge_lines(self, ours: bytes, theirs: bytes, base: bytes) -> tuple[bytes, bool]:
         with tempfile.TemporaryDirectory(prefix="containment-") as folder:

@@ -1,8 +1,8 @@
 """Changes the checkout, all or nothing.
 
 The new files are staged beside their places. Then, with git's index locked, each is renamed in while the old
-one is kept, and the ref moves last. `settle` finishes a merge whose ref has moved, and undoes any other.
-Neither needs free space for files.
+one is kept, and the ref moves last. `finish_or_undo` finishes a merge whose ref has moved, and undoes any
+other. Neither needs free space for files.
 """
 
 import json
@@ -16,18 +16,18 @@ from pathlib import Path
 from containment.errors import ContainmentError
 from containment.files import remove_tree, write_atomically
 from containment.inside.workspace.frames import LINK, PROGRAM, Entry, mode_of, parents_of, pieces
-from containment.workspace.checkout import Checkout, holds, on_disk
-from containment.workspace.decisions import Decisions, PastMerge
+from containment.workspace.checkout import Checkout, has_content, on_disk
+from containment.workspace.decisions import PastMerge, SessionDecisions
 from containment.workspace.git import Git
 from containment.workspace.history import key_for
-from containment.workspace.landing import BEGUN, DONE, Landing, records_directory
-from containment.workspace.layout import Layout
+from containment.workspace.layout import WorkspaceLayout
 from containment.workspace.locks import LockTaken
-from containment.workspace.state import State, state_lock
+from containment.workspace.pending_merge import BEGUN, DONE, PendingMerge, records_directory
+from containment.workspace.state import WorkspaceState, state_lock
 
-STAGE = ".containment-merge"
+STAGING_FOLDER = ".containment-merge"
 _LOCK_TEXT = b"Held by a containment merge. If none is running, `containment ls` finishes or undoes it.\n"
-_FLUSHED_SINGLY = 500
+_MAX_FSYNCS = 500
 
 
 class CheckoutChanged(ContainmentError):
@@ -35,25 +35,25 @@ class CheckoutChanged(ContainmentError):
         super().__init__(f"{what} changed during the merge, so nothing was merged.", "Merge again.")
 
 
-def land(
-    landing: Landing, checkout: Checkout, move_ref: Callable[[], object], recheck: Callable[[], object]
+def apply_merge(
+    pending: PendingMerge, checkout: Checkout, move_ref: Callable[[], object], recheck: Callable[[], object]
 ) -> None:
-    """Call it within `exclusively`. `recheck` runs once git's index is locked, and may raise."""
-    transaction = Transaction(landing, checkout)
+    """Call it within `merge_lock`. `recheck` runs once git's index is locked, and may raise."""
+    transaction = MergeTransaction(pending, checkout)
     with state_lock(transaction.layout):
-        state = State.load(transaction.layout)
+        state = WorkspaceState.load(transaction.layout)
         if state.pending:
             raise ContainmentError(
                 "A sync or rollback of this session has not finished.",
                 f"Finish it: containment sync {state.name}",
             )
-        if state.base != landing.bases[0]:
+        if state.base != pending.bases[0]:
             raise ContainmentError("The session was merged or synced since this review.", "Review it again.")
-        if landing.files and os.path.lexists(checkout.root / STAGE):
+        if pending.files and os.path.lexists(checkout.root / STAGING_FOLDER):
             raise ContainmentError(
-                f"{checkout.root / STAGE} is in the way of the merge.", "Move it elsewhere."
+                f"{checkout.root / STAGING_FOLDER} is in the way of the merge.", "Move it elsewhere."
             )
-        write_atomically(transaction.record, json.dumps(vars(landing)).encode())
+        write_atomically(transaction.record, json.dumps(vars(pending)).encode())
         try:
             transaction.stage()
             transaction.lock_index()
@@ -62,25 +62,25 @@ def land(
             move_ref()
             transaction.record = transaction.record.rename(transaction.record.with_suffix(DONE))
         finally:
-            transaction.settle()
+            transaction.finish_or_undo()
 
 
-class Transaction:
-    def __init__(self, landing: Landing, checkout: Checkout) -> None:
-        self.layout = Layout(Path(landing.workspace))
+class MergeTransaction:
+    def __init__(self, pending: PendingMerge, checkout: Checkout) -> None:
+        self.layout = WorkspaceLayout(Path(pending.workspace))
         self.record = records_directory() / f"{key_for(checkout.root)}{BEGUN}"
         self.notices: list[str] = []
-        self._landing = landing
+        self._pending = pending
         self._checkout = checkout
         self._root = checkout.root
-        self._stage = checkout.root / STAGE
+        self._stage = checkout.root / STAGING_FOLDER
         git_directory = checkout.git_directory or self._stage
         self._index = git_directory / "index"
         self._index_lock = git_directory / "index.lock"
         self._next_index = git_directory / "containment-index"
         self._lock_draft = git_directory / "containment-lock"
         # Deletions go first, since a folder may take a file's place.
-        ordered = sorted(landing.files.items(), key=lambda item: item[1][1] is not None)
+        ordered = sorted(pending.files.items(), key=lambda item: item[1][1] is not None)
         self._swaps = [(path, old, new, str(number)) for number, (path, (old, new)) in enumerate(ordered)]
 
     def stage(self) -> None:
@@ -100,15 +100,15 @@ class Transaction:
                 file.writelines(pieces(content))
                 file.flush()
                 _keep_permissions(self._root / path, file.fileno(), mode)
-                if len(writes) <= _FLUSHED_SINGLY:
+                if len(writes) <= _MAX_FSYNCS:
                     os.fsync(file.fileno())
 
     def lock_index(self) -> None:
-        if not self._landing.index:
+        if not self._pending.index:
             return
         self._lock_draft.write_bytes(_LOCK_TEXT)
         try:
-            _place(self._lock_draft, self._index_lock)
+            _link_or_move(self._lock_draft, self._index_lock)
         except FileExistsError:
             raise ContainmentError(
                 f"Another git command is at work in your checkout: {self._index_lock} exists.",
@@ -116,7 +116,7 @@ class Transaction:
             ) from None
         if self._index.exists():
             shutil.copy2(self._index, self._next_index)
-        self._checkout.git.using(GIT_INDEX_FILE=self._next_index).stage(self._landing.index)
+        self._checkout.git.with_env(GIT_INDEX_FILE=self._next_index).stage(self._pending.index)
 
     def swap(self) -> None:
         for path, old, new, number in self._swaps:
@@ -124,34 +124,34 @@ class Transaction:
             self._make_folders(path)
             if old:
                 try:
-                    _place(file, kept) if new else file.rename(kept)
+                    _link_or_move(file, kept) if new else file.rename(kept)
                 except FileNotFoundError:
                     raise CheckoutChanged(path) from None
-                if not holds(kept, old):
+                if not has_content(kept, old):
                     raise CheckoutChanged(path)
             if old and new:
                 (self._stage / f"new-{number}").replace(file)
             elif new:
                 _remove_empty_folders(file)
                 try:
-                    _place(self._stage / f"new-{number}", file)
+                    _link_or_move(self._stage / f"new-{number}", file)
                 except FileExistsError:
                     raise CheckoutChanged(path) from None
             else:
                 self._prune(path)
-        if self._landing.index:
+        if self._pending.index:
             # A filter may be a script of the project, and so by now the agent's.
             filters = dict.fromkeys(
                 (name for name in self._checkout.settings if name.startswith("filter.")), ""
             )
-            git = self._checkout.git.configured(filters).using(GIT_INDEX_FILE=self._next_index)
+            git = self._checkout.git.with_config(filters).with_env(GIT_INDEX_FILE=self._next_index)
             git.run("update-index", "-q", "--ignore-submodules", "--refresh", ok=(0, 1, 128))
 
-    def settle(self) -> bool:
+    def finish_or_undo(self) -> bool:
         """Finish or undo it, by how far it got. True if it is finished."""
-        landing, git = self._landing, self._checkout.git
+        pending, git = self._pending, self._checkout.git
         is_done = self.record.suffix == DONE or self._checkout.has_commit(
-            landing.commit, landing.ref or "HEAD"
+            pending.commit, pending.ref or "HEAD"
         )
         has_lock = self._has_index_lock()
         self._remove_ref_locks()
@@ -160,9 +160,9 @@ class Transaction:
         elif has_lock:
             with suppress(FileNotFoundError):
                 self._next_index.replace(self._index)
-        elif self._next_index.exists() and self._checkout.resolve("HEAD") == landing.commit:
-            git.stage(landing.index)  # the person has taken the lock away, and may have used the index since
-        if landing.index:
+        elif self._next_index.exists() and self._checkout.resolve("HEAD") == pending.commit:
+            git.stage(pending.index)  # the person has taken the lock away, and may have used the index since
+        if pending.index:
             for leftover in (self._next_index, self._next_index.with_suffix(".lock"), self._lock_draft):
                 leftover.unlink(missing_ok=True)
         if has_lock:
@@ -170,30 +170,30 @@ class Transaction:
         if self._swaps:
             remove_tree(self._stage)
         if is_done:
-            self._remember()
+            self._record_in_session()
         self.record.unlink()
         return is_done
 
     def _has_index_lock(self) -> bool:
         with suppress(FileNotFoundError):
-            return bool(self._landing.index) and self._index_lock.read_bytes() == _LOCK_TEXT
+            return bool(self._pending.index) and self._index_lock.read_bytes() == _LOCK_TEXT
         return False
 
     def _remove_ref_locks(self) -> None:
         """Those of a `git update-ref` that was killed with us."""
-        checkout, landing = self._checkout, self._landing
-        if landing.commit and checkout.git_directory and checkout.common_directory:
-            locks = {checkout.git_directory / "HEAD.lock", checkout.common_directory / f"{landing.ref}.lock"}
+        checkout, pending = self._checkout, self._pending
+        if pending.commit and checkout.git_directory and checkout.common_directory:
+            locks = {checkout.git_directory / "HEAD.lock", checkout.common_directory / f"{pending.ref}.lock"}
             texts = {lock: lock.read_text(errors="replace").strip() for lock in locks if lock.is_file()}
-            if landing.commit in texts.values():
-                for lock in (lock for lock, text in texts.items() if text in ("", landing.commit)):
+            if pending.commit in texts.values():
+                for lock in (lock for lock, text in texts.items() if text in ("", pending.commit)):
                     lock.unlink()
 
     def _undo(self) -> None:
         for path, old, new, number in reversed(self._swaps):
             file, kept = self._root / path, self._stage / f"old-{number}"
             if not old:
-                if holds(file, new) and not self._is_behind_link(path):
+                if has_content(file, new) and not self._is_behind_link(path):
                     file.unlink()
                 self._prune(path)
             elif os.path.lexists(kept):
@@ -209,27 +209,31 @@ class Transaction:
         except (CheckoutChanged, FileExistsError, NotADirectoryError):
             return False
         _remove_empty_folders(file)
-        return not os.path.lexists(file) or bool(new and holds(file, new)) or on_disk(file) == on_disk(kept)
+        return (
+            not os.path.lexists(file)
+            or bool(new and has_content(file, new))
+            or on_disk(file) == on_disk(kept)
+        )
 
-    def _remember(self) -> None:
+    def _record_in_session(self) -> None:
         """Note the merge in the session. It may be done twice."""
-        landing = self._landing
+        pending = self._pending
         try:
-            state = State.load(self.layout)
-            with Decisions.changing(self.layout, state) as decisions:
-                if landing.past and (past := PastMerge(**landing.past)) not in decisions.merges:
+            state = WorkspaceState.load(self.layout)
+            with SessionDecisions.changing(self.layout, state) as decisions:
+                if pending.past and (past := PastMerge(**pending.past)) not in decisions.merges:
                     decisions.merges.append(past)
         except LockTaken:
             raise
         except ContainmentError:
             return  # the session is gone or damaged, which is no reason to leave the merge open
-        if state.base == landing.bases[0]:
-            state.root, state.base = str(self._root), landing.bases[1]
-            if not (landing.past and landing.past["branch"]):
-                state.merged = sorted({*state.merged, *landing.merged})
-                state.landed = landing.commit or state.landed
+        if state.base == pending.bases[0]:
+            state.root, state.base = str(self._root), pending.bases[1]
+            if not (pending.past and pending.past["branch"]):
+                state.merged = sorted({*state.merged, *pending.merged})
+                state.landed = pending.commit or state.landed
             state.save(self.layout)
-        event = landing.event or {"commit": landing.commit, "files": len(landing.files)}
+        event = pending.event or {"commit": pending.commit, "files": len(pending.files)}
         write_atomically(self.layout.unreported, json.dumps(event).encode())
 
     def _is_behind_link(self, path: str) -> bool:
@@ -248,7 +252,7 @@ class Transaction:
                 folder.rmdir()
 
 
-def _place(source: Path, target: Path) -> None:
+def _link_or_move(source: Path, target: Path) -> None:
     """Give a file a second name that is free, or on a filesystem without hard links, move it there."""
     try:
         os.link(source, target, follow_symlinks=False)

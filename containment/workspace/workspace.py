@@ -14,15 +14,15 @@ from containment.inside.workspace.areas import Areas
 from containment.inside.workspace.frames import is_relative
 from containment.policy.plan import Access, Mount
 from containment.sandbox.base import Confine
-from containment.workspace import copies, creation, saving
+from containment.workspace import checkpointing, copies, creation
 from containment.workspace.checkout import Checkout
 from containment.workspace.creation import Progress
-from containment.workspace.git import Git, explained
-from containment.workspace.helper import Frame, Helper, HelperLost
-from containment.workspace.hidden import matches
-from containment.workspace.layout import ALTERNATES, HISTORY, PRIVATE_GIT, Layout
-from containment.workspace.private import quoted
-from containment.workspace.state import Checkpoint, State
+from containment.workspace.git import Git, explain_os_errors
+from containment.workspace.helper import Frame, HelperClient, HelperLost
+from containment.workspace.layout import ALTERNATES, HISTORY, PRIVATE_GIT, WorkspaceLayout
+from containment.workspace.private_git import quoted
+from containment.workspace.secret_files import matches
+from containment.workspace.state import Checkpoint, WorkspaceState
 from containment.workspace.store import Store
 
 Result = TypeVar("Result")
@@ -56,13 +56,13 @@ class _Unconfined(Areas):
 
 class Workspace:
     def __init__(self, folder: Path, confine: Confine, *, home: Path, output: Path) -> None:
-        self._layout = layout = Layout(folder)
+        self._layout = layout = WorkspaceLayout(folder)
         self.worktree = layout.tree
         self._confine = confine
         self._folders = {"tree": layout.tree, "git": layout.private, "own": layout.own}
         self._folders |= {"home": home, "output": output}
         self._lock = threading.RLock()
-        self._helper: Helper | None = None
+        self._helper: HelperClient | None = None
         self._changed = threading.Event()
         self._is_closed = self._is_untouched = False
         self._last_asked_for: list[str] = []  # its tree, which the person may be about to use
@@ -87,7 +87,7 @@ class Workspace:
 
         `fixtures` shows committed test files whatever their names; by default it goes with `full_history`.
         """
-        with self._lock, explained():
+        with self._lock, explain_os_errors():
             if self._layout.folder.resolve().is_relative_to(checkout.root):
                 raise ContainmentError(
                     f"containment keeps its sessions inside this project, at {self._layout.folder.parent}.",
@@ -109,12 +109,12 @@ class Workspace:
 
     def move_to(self, root: Path) -> None:
         """The project has moved there."""
-        with State.changing(self._layout) as state:
+        with WorkspaceState.changing(self._layout) as state:
             state.root = str(root)
 
     def start_helper(self) -> None:
         """Ahead of its first use. It does not wait."""
-        with self._lock, explained():
+        with self._lock, explain_os_errors():
             self._running_helper()
 
     def prepare(
@@ -126,20 +126,20 @@ class Workspace:
         home_points: Sequence[Path] = (),
         home_file_points: Sequence[Path] = (),
         in_place: bool = False,
-        given: copies.Given | None = None,
+        injected: copies.InjectedFiles | None = None,
         hooks: str | None = None,
     ) -> None:
         """Before every start. `first_home_files` are written only where there is nothing yet.
 
         `in_place` is for a backend without mounts, which uses the sources of `mounts` where they lie.
-        `given` are written at ignored paths, and never merge. `hooks` is git's core.hooksPath.
+        `injected` are written at ignored paths, and never merge. `hooks` is git's core.hooksPath.
         """
         points = [_relative(point) for point in mount_points]
-        with self._lock, explained():
+        with self._lock, explain_os_errors():
             helper = self._helper_for_start()
-            layout, state = self._layout, State.load(self._layout)
+            layout, state = self._layout, WorkspaceState.load(self._layout)
             if points != state.mount_points:
-                with State.changing(layout) as state:
+                with WorkspaceState.changing(layout) as state:
                     state.mount_points = points
             helper.ask("folders", area="tree", paths=[*points, state.directory])
             helper.ask("folders", area="home", paths=list(map(_relative, home_points)))
@@ -157,14 +157,14 @@ class Workspace:
             for first, files in ((False, home_files), (True, first_home_files)):
                 for name, content in (files or {}).items():
                     helper.ask("write", content, area="home", path=_relative(name), first=first)
-            copies.give(helper, layout, state, given or {})
+            copies.inject(helper, layout, state, injected or {})
             if self._helper:
                 self._helper.expects = None  # it passes over what is given
 
-    def let_in(self, checkout: Checkout, reveal: Sequence[str], carry: Sequence[str]) -> None:
+    def reveal_and_carry(self, checkout: Checkout, reveal: Sequence[str], carry: Sequence[str]) -> None:
         """Bring in what these settings name, and the session lacks. The agent may be running."""
-        with self._lock, explained():
-            layout, state = self._layout, State.load(self._layout)
+        with self._lock, explain_os_errors():
+            layout, state = self._layout, WorkspaceState.load(self._layout)
             if list(reveal) != state.reveal or copies.new_matches(checkout, state, carry, reveal):
                 self._work(lambda helper: copies.carry_later(helper, layout, checkout, carry, reveal))
             omitted = state.omitted
@@ -173,12 +173,12 @@ class Workspace:
                 or list(reveal) != state.reveal
                 or any(matches(it, reveal) for it in omitted.hidden)
             ):
-                from containment.workspace import rewriting
+                from containment.workspace import updates
 
-                self._work(lambda helper: rewriting.reveal(helper, layout, checkout, reveal))
+                self._work(lambda helper: updates.reveal(helper, layout, checkout, reveal))
 
     def mounts(self, read_only: bool) -> list[Mount]:
-        layout, root = self._layout, Path(State.load(self._layout).root)
+        layout, root = self._layout, Path(WorkspaceState.load(self._layout).root)
         access = Access.READ if read_only else Access.WRITE
         return [
             Mount(layout.tree, root, access, "the session's worktree"),
@@ -188,16 +188,16 @@ class Workspace:
         ]
 
     def write_home(self, name: str, content: bytes) -> None:
-        with self._lock, explained():
+        with self._lock, explain_os_errors():
             self._running_helper().ask("write", content, area="home", path=_relative(name))
 
     def remove_home(self, name: str) -> None:
-        with self._lock, explained():
+        with self._lock, explain_os_errors():
             self._running_helper().ask("remove_home", path=_relative(name))
 
     def read_memory(self, path: str) -> list[Frame]:
         """The files of one place in HOME. The helper keeps to the limits of memory."""
-        with self._lock, explained():
+        with self._lock, explain_os_errors():
             return list(self._running_helper().stream("memory", path=_relative(path)))[:-1]
 
     def checkpoint(self, label: str, *, quick: bool = False) -> Checkpoint:
@@ -206,27 +206,31 @@ class Workspace:
         `quick` looks only where inotify saw something. That can miss a write through a memory map.
         """
         with self._lock:
-            state = State.load(self._layout)
+            state = WorkspaceState.load(self._layout)
             if not state.has_worktree:
                 return state.checkpoints[-1]
             layout, spared = self._layout, self._last_asked_for
             try:
                 taken = self._work(
-                    partial(saving.save, layout=layout, label=label, quick=quick, spared=spared)
+                    partial(
+                        checkpointing.take_checkpoint, layout=layout, label=label, quick=quick, spared=spared
+                    )
                 )
             except ContainmentError:
-                Store(layout.folder).clear_drafts()  # or each try would take more of a disk that is full
+                Store(
+                    layout.folder
+                ).remove_temporary_files()  # or each try would take more of a disk that is full
                 raise
             self._last_asked_for = spared if quick else [taken.tree]
             return taken
 
     def wait_for_change(self) -> bool:
         """Block until a checkpoint may be worth taking. False once the workspace is closed or dropped."""
-        with self._lock, explained():
-            if self._is_closed or not (state := State.load(self._layout)).has_worktree:
+        with self._lock, explain_os_errors():
+            if self._is_closed or not (state := WorkspaceState.load(self._layout)).has_worktree:
                 return False
             helper = self._running_helper()
-            saving.brief(helper, Git.isolated(self._layout.store), state)
+            checkpointing.send_expected(helper, Git.isolated(self._layout.store), state)
             self._changed.clear()
             helper.ask("watch")
         self._changed.wait()
@@ -234,28 +238,28 @@ class Workspace:
 
     def rollback(self, checkpoint: str) -> Checkpoint:
         """Returns the checkpoint that undoes it."""
-        from containment.workspace.rewriting import rollback
+        from containment.workspace.updates import rollback
 
         return self._work(lambda helper: rollback(helper, self._layout, checkpoint))
 
     def sync(self) -> list[str]:
         """Bring in the person's newer work. Returns the paths that conflict."""
-        from containment.workspace.rewriting import sync
+        from containment.workspace.updates import sync
 
         return self._work(lambda helper: sync(helper, self._layout))
 
     def apply_worktrees(self) -> list[str]:
         """Take over the work in the agent's further worktrees, just after a checkpoint. Returns which."""
-        state = State.load(self._layout)
+        state = WorkspaceState.load(self._layout)
         if not state.has_worktree or not (state.applied or "worktrees" in state.unsaved):
             return []
-        from containment.workspace.rewriting import apply_worktrees
+        from containment.workspace.updates import apply_worktrees
 
         return self._work(lambda helper: apply_worktrees(helper, self._layout))
 
     def disk_usage(self) -> int:
         """All that the agent can make grow: its own folders, and the checkpoints of what it wrote."""
-        with self._lock, explained():
+        with self._lock, explain_os_errors():
             inside = int(self._running_helper().ask("usage")["bytes"])
             saved = 0
             for folder, _, names in os.walk(self._layout.store / "objects"):
@@ -269,7 +273,7 @@ class Workspace:
         from containment.workspace.export import note_refused, write_export
 
         tops = ["" if path in ("", ".") else _relative(path.rstrip("/")) for path in paths]
-        with self._lock, explained():
+        with self._lock, explain_os_errors():
             answer = self._running_helper().stream("export", area=source, paths=tops)
             copied, refused = write_export(answer, destination)
             if refused and source == "output":
@@ -278,12 +282,12 @@ class Workspace:
 
     def drop_worktree(self) -> None:
         """Free the disk; `prepare` brings it back. A worktree that holds what no checkpoint has stays."""
-        with self._lock, explained():
-            state = State.load(self._layout)
+        with self._lock, explain_os_errors():
+            state = WorkspaceState.load(self._layout)
             if state.pending or Store(self._layout.folder).only_in_worktree():
                 return
             if state.has_worktree:
-                with State.changing(self._layout) as state:
+                with WorkspaceState.changing(self._layout) as state:
                     state.has_worktree = False
             self._remove_worktree()
 
@@ -293,36 +297,36 @@ class Workspace:
             self._stop_helper()
         self._changed.set()
 
-    def _helper_for_start(self) -> Helper | _Unconfined:
+    def _helper_for_start(self) -> HelperClient | _Unconfined:
         """With a git directory that is whole."""
         if self._is_untouched:
             self._is_untouched = False
             return _Unconfined({name: str(path) for name, path in self._folders.items()})
         return self._work(self._mend_git)
 
-    def _mend_git(self, helper: Helper) -> Helper:
+    def _mend_git(self, helper: HelperClient) -> HelperClient:
         helper.ask("clear_locks")
         if not helper.ask("refs").get("git"):
-            from containment.workspace.rewriting import reset_git
+            from containment.workspace.updates import reset_git
 
-            state = State.load(self._layout)
+            state = WorkspaceState.load(self._layout)
             reset_git(helper, self._layout, state, state.checkpoints[-1].git, whole=True)
         return helper
 
-    def _work(self, action: Callable[[Helper], Result]) -> Result:
+    def _work(self, action: Callable[[HelperClient], Result]) -> Result:
         """Call `action` on a whole worktree with nothing half done. A lost helper is replaced once."""
-        with self._lock, explained():
+        with self._lock, explain_os_errors():
             with suppress(HelperLost):
                 return action(self._helper_on_whole_worktree())
             return action(self._helper_on_whole_worktree())
 
-    def _helper_on_whole_worktree(self) -> Helper:
-        layout, state = self._layout, State.load(self._layout)
+    def _helper_on_whole_worktree(self) -> HelperClient:
+        layout, state = self._layout, WorkspaceState.load(self._layout)
         if not state.has_worktree:
             self._remove_worktree()
             self._running_helper()
-            creation.fill(layout, state)
-            with State.changing(layout) as state:
+            creation.populate(layout, state)
+            with WorkspaceState.changing(layout) as state:
                 state.has_worktree = True
         elif layout.refilling.exists() or _was_deleted(layout.tree):
             # Something on the host took it, which is not the agent deleting every file.
@@ -331,25 +335,25 @@ class Workspace:
             for folder in (layout.tree, layout.own):
                 remove_tree(folder)
             self._running_helper()
-            creation.fill_tree(layout, state)
+            creation.populate_tree(layout, state)
             layout.refilling.unlink()
         elif not (layout.own / "HEAD").exists():
             self._stop_helper()
             creation.write_helpers_git(layout)
         helper = self._running_helper()
         if state.pending:
-            from containment.workspace.rewriting import finish
+            from containment.workspace.updates import finish_pending
 
-            finish(helper, layout)
+            finish_pending(helper, layout)
         return helper
 
-    def _running_helper(self) -> Helper:
+    def _running_helper(self) -> HelperClient:
         if self._is_closed:
             raise ContainmentError("The session has stopped.", "Try again.")
         if not self._helper or not self._helper.is_usable:
             self._stop_helper()
             self._make_folders()
-            self._helper = Helper(self._confine, self._folders, self._layout.history, self._changed)
+            self._helper = HelperClient(self._confine, self._folders, self._layout.history, self._changed)
         return self._helper
 
     def _make_folders(self) -> None:

@@ -12,14 +12,14 @@ from containment.errors import ContainmentError
 from containment.inside.channel import Message
 from containment.inside.workspace.frames import LONGEST_PATH
 from containment.workspace.git import OBJECT_NAME, Git
-from containment.workspace.helper import Helper, HelperLost
+from containment.workspace.helper import HelperClient, HelperLost
 from containment.workspace.receiving import names_in, receive_files
-from containment.workspace.state import Refs, State
+from containment.workspace.state import AgentRefs, WorkspaceState
 
 _DEFAULT_BRANCH = re.compile(r"refs/(remotes/[^/]+|heads)/(HEAD|main|master)")
 
 
-class Worktree(NamedTuple):
+class LinkedWorktree(NamedTuple):
     identity: str
     path: str
     head: str
@@ -33,12 +33,14 @@ class Worktree(NamedTuple):
         return not self.start or self.old != self.new
 
 
-def survey(helper: Helper, git: Git, state: State, refs: Refs) -> Iterator[Worktree]:
+def survey(
+    helper: HelperClient, git: Git, state: WorkspaceState, refs: AgentRefs
+) -> Iterator[LinkedWorktree]:
     """The commits of `refs` are in the store."""
     had = [*state.lent.values(), *filter(None, [refs.commit])]
     for row in helper.ask("linked", had=had).get("linked", ()):
         identity, path, head = (str(row.get(key))[:LONGEST_PATH] for key in ("identity", "path", "head"))
-        found = Worktree(identity, path, head, None, "", "", [])
+        found = LinkedWorktree(identity, path, head, None, "", "", [])
         try:
             if OBJECT_NAME.fullmatch(head) and (start := _start_of(git, row)):
                 found = _read(helper, git, state, found._replace(start=start))
@@ -48,7 +50,7 @@ def survey(helper: Helper, git: Git, state: State, refs: Refs) -> Iterator[Workt
         yield found
 
 
-def _read(helper: Helper, git: Git, state: State, worktree: Worktree) -> Worktree:
+def _read(helper: HelperClient, git: Git, state: WorkspaceState, worktree: LinkedWorktree) -> LinkedWorktree:
     old = git.text("rev-parse", f"{worktree.start}^{{tree}}")
     frames = helper.stream("snapshot_linked", git.run("ls-tree", "-r", "-z", old), identity=worktree.identity)
     edits, answer, _ = receive_files(frames, git)
@@ -69,7 +71,7 @@ def _start_of(git: Git, row: Message) -> str | None:
     return git.text("rev-parse", "--verify", "--quiet", revision, ok=(0, 1, 128)) or None
 
 
-def belongs_here(git: Git, state: State, start: str) -> bool:
+def belongs_here(git: Git, state: WorkspaceState, start: str) -> bool:
     """Whether work on that commit is meant for the session's branch, as a backport is not."""
     tips = [tip for name, tip in state.lent.items() if _DEFAULT_BRANCH.fullmatch(name)]
     tips += filter(None, [state.checkpoints[-1].git.commit])

@@ -10,7 +10,7 @@ from containment.cli.options import flags_of
 from containment.host.config import load_policy
 from containment.policy.left_out import LeftOut, start_line, views
 from containment.policy.plan import Access
-from containment.workspace.hidden import matches
+from containment.workspace.secret_files import matches
 
 NAMES = [
     "plain",

@@ -15,7 +15,7 @@ from containment.errors import ContainmentError
 from containment.inside.workspace.frames import LARGEST_FILE
 from containment.places import PACKAGE
 from containment.sandbox.bwrap.backend import Bubblewrap
-from containment.workspace.private import parse_refs
+from containment.workspace.private_git import parse_refs
 from containment.workspace.workspace import Workspace
 from tests.support.bench import files_in
 

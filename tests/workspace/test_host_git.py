@@ -2,7 +2,7 @@
 
 import pytest
 
-from containment.workspace.private import _without_login
+from containment.workspace.private_git import _without_login
 
 
 @pytest.mark.parametrize("start", ["lib", "lib/deeper"])

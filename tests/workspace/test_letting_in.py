@@ -4,7 +4,7 @@ import shlex
 
 import pytest
 
-from containment.workspace.copies import as_given
+from containment.workspace.copies import with_modes
 from tests.support.person import eventually
 
 LOCAL = ".claude/settings.local.json"
@@ -19,7 +19,7 @@ def let_in(person, what):
 
 
 def give(bench, files):
-    bench.workspace.prepare(given=as_given(files))
+    bench.workspace.prepare(injected=with_modes(files))
 
 
 def unsaved(bench):
@@ -115,7 +115,7 @@ def test_what_is_let_in_later_is_no_change_and_survives_a_rollback(as_person, st
     bench.sh("echo agent > mine.env; mkdir more; echo agent > more/own")
     reveal = ["./.env", "new.env", "mine.env", "data/.env"]
     for _ in range(2):
-        bench.workspace.let_in(bench.checkout, reveal, ["data", "more"])
+        bench.workspace.reveal_and_carry(bench.checkout, reveal, ["data", "more"])
         assert bench.sh("cat .env new.env mine.env data/.env more/own").split() == [
             "A=1",
             "B",
@@ -131,7 +131,7 @@ def test_what_is_let_in_later_is_no_change_and_survives_a_rollback(as_person, st
     ]
     assert bench.sh("echo A=2 > .env; git diff --name-only") == ".env"
     bench.workspace.rollback("c1")
-    bench.workspace.let_in(bench.checkout, reveal, ["data", "more"])
+    bench.workspace.reveal_and_carry(bench.checkout, reveal, ["data", "more"])
     assert bench.sh("cat .env mine.env") == "A=1\nC"
     assert bench.changes() == {}
 
@@ -146,7 +146,7 @@ def test_a_link_at_a_carried_path_is_followed_only_while_it_is_the_persons(as_pe
     (as_person.repository / "data").symlink_to(as_person.home / "private")
     if is_tracked:
         as_person.git("add", "-f", "data")
-    bench.workspace.let_in(bench.checkout, [".env"], ["data"])
+    bench.workspace.reveal_and_carry(bench.checkout, [".env"], ["data"])
     assert bench.sh("ls -A data") == ("" if is_tracked else ".env")
     bench.workspace.drop_worktree()
     bench.workspace.prepare()

@@ -7,7 +7,7 @@ import pytest
 from containment.errors import ContainmentError
 from containment.workspace.merge import Conflicted, Mode, merge
 from containment.workspace.selection import Selection
-from containment.workspace.threeway import Reason
+from containment.workspace.threeway import ConflictReason
 from tests.support.bench import files_in
 
 LINES = "".join(f"line {number}\n" for number in range(1, 31))
@@ -112,7 +112,7 @@ def conflicting(person, start):
     bench.sh("sed -i 's/^line 2$/agent/' text; echo new > new")
     person.commit({"text": LINES.replace("line 2\n", "person\n")})
     before = files_in(person.repository), person.git("rev-parse", "HEAD")
-    assert reasons(bench.merge()) == {"text": Reason.CONTENT}
+    assert reasons(bench.merge()) == {"text": ConflictReason.CONTENT}
     assert (files_in(person.repository), person.git("rev-parse", "HEAD")) == before
     return bench
 
@@ -156,7 +156,7 @@ def test_conflicts_that_markers_cannot_show_change_nothing(person, start):
     (person.repository / "text").unlink()
     person.commit({"binary": b"\0c", "both/inner": "x"})
     before = files_in(person.repository)
-    expected = {"text": Reason.DELETED, "binary": Reason.WHOLE, "both": Reason.FOLDER}
+    expected = {"text": ConflictReason.DELETED, "binary": ConflictReason.WHOLE, "both": ConflictReason.FOLDER}
     assert reasons(bench.merge(markers=True)) == expected
     assert files_in(person.repository) == before
 
@@ -180,7 +180,7 @@ def test_an_ignored_or_hidden_file_is_never_overwritten(person, start, script, p
     before = files_in(person.repository)
     bench = start()
     bench.sh(f"rm .gitignore; {script}")
-    assert reasons(bench.merge(markers=True)) == {path: Reason.IN_THE_WAY}
+    assert reasons(bench.merge(markers=True)) == {path: ConflictReason.IN_THE_WAY}
     assert files_in(person.repository) == before
     assert not (person.home / "x").exists()
 
@@ -192,7 +192,7 @@ def test_a_secret_file_that_the_agent_made_and_the_person_filled_in_stays_theirs
     person.write({".env": "KEY=real\n"})
     bench.workspace.sync()
     assert bench.sh("cat .env; echo MORE=1 >> .env") == "KEY=todo"
-    assert reasons(bench.merge()) == {".env": Reason.IN_THE_WAY}
+    assert reasons(bench.merge()) == {".env": ConflictReason.IN_THE_WAY}
 
 
 def test_a_file_and_a_folder_can_swap_places_but_not_by_halves(person, start):

@@ -61,12 +61,12 @@ def choose(chance, review):
         hunks = review.hunks(file)
         if chance.random() < 0.2:
             selection = selection.with_file(file.path, False)
-        elif len(hunks) > 1 and review.is_divisible(file):
+        elif len(hunks) > 1 and review.can_split(file):
             for number in range(len(hunks)):
                 selection = selection.with_hunk(file.path, number, chance.random() < 0.5, of=len(hunks))
         if selection.accepts(file.path):
             whole.append(file)
-            if hunks and review.is_divisible(file):
+            if hunks and review.can_split(file):
                 parts[file.path] = [
                     hunk for number, hunk in enumerate(hunks) if selection.accepts(file.path, number)
                 ]

@@ -7,7 +7,7 @@ import pytest
 
 from containment.errors import ContainmentError
 from containment.workspace.merge import Mode
-from containment.workspace.threeway import Reason
+from containment.workspace.threeway import ConflictReason
 from tests.support.bench import files_in
 
 ROT13 = "tr a-z n-za-m"
@@ -67,7 +67,7 @@ def test_a_sparse_clone_whose_remote_is_out_of_reach(as_person, start, partial):
     commits_and_merges(as_person, bench)
     assert as_person.git("ls-files", "-t", "away") == "S away/file"
     bench.sh("mkdir away; echo blind > away/file")
-    assert [conflict.reason for conflict in bench.merge().conflicts] == [Reason.SPARSE]
+    assert [conflict.reason for conflict in bench.merge().conflicts] == [ConflictReason.SPARSE]
 
 
 def test_a_branch_called_containment_and_a_split_index(as_person, start):

@@ -7,8 +7,8 @@ import pytest
 
 from containment.errors import ContainmentError
 from containment.workspace.checkout import Checkout, NotARepository
-from containment.workspace.hidden import is_secret
 from containment.workspace.history import prune_cache
+from containment.workspace.secret_files import is_secret
 from tests.support.bench import files_in
 
 

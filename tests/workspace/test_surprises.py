@@ -3,7 +3,7 @@
 import pytest
 
 from containment.workspace.merge import Mode
-from containment.workspace.threeway import Reason
+from containment.workspace.threeway import ConflictReason
 from tests.support.bench import files_in
 
 
@@ -13,7 +13,7 @@ def test_an_empty_file_is_never_taken_for_renamed(as_person, start):
     bench.sh("echo 'import os' > old/__init__.py")
     as_person.git("rm", "-q", "old/__init__.py")
     as_person.commit({"conftest.py": ""})
-    assert [each.reason for each in bench.merge().conflicts] == [Reason.DELETED]
+    assert [each.reason for each in bench.merge().conflicts] == [ConflictReason.DELETED]
     assert (as_person.repository / "conftest.py").read_text() == ""
 
 
@@ -22,7 +22,9 @@ def test_a_deletion_does_not_follow_the_persons_rename(as_person, start):
     bench = start()
     bench.sh("rm draft")
     (as_person.repository / "draft").rename(as_person.repository / "keep")
-    assert [(each.path, each.reason) for each in bench.merge().conflicts] == [("keep", Reason.DELETED)]
+    assert [(each.path, each.reason) for each in bench.merge().conflicts] == [
+        ("keep", ConflictReason.DELETED)
+    ]
     assert (as_person.repository / "keep").exists()
 
 

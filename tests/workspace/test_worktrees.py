@@ -2,7 +2,7 @@
 
 import pytest
 
-from containment.workspace.copies import as_given
+from containment.workspace.copies import with_modes
 
 FIX = ".claude/worktrees/fix"
 
@@ -92,7 +92,7 @@ def test_nothing_ignored_in_the_main_worktree_is_displaced(as_person, start):
 def test_what_is_carried_or_given_does_not_merge_by_way_of_one(as_person, start):
     as_person.write({".gitignore": ".env\ndata\nown.md\n", ".env": "S=1\n", "data/x": "1\n"})
     bench = start(reveal=[".env"], carry=["data"])
-    bench.workspace.prepare(given=as_given({"own.md": b"1\n"}))
+    bench.workspace.prepare(injected=with_modes({"own.md": b"1\n"}))
     bench.sh("git worktree add -q a; cp -r .env data own.md a; echo 2 >> a/own.md; touch a/new")
     assert end(bench) == ["a"]
     assert bench.changes() == {"new": "added"}

@@ -8,7 +8,7 @@ from containment.checks.verify.prober import Prober, observed
 from containment.checks.verify.results import Probe, Trial
 from containment.checks.verify.testbed import Testbed, token
 from containment.sandbox.gaps import Gap
-from containment.workspace.hidden import matches
+from containment.workspace.secret_files import matches
 
 
 def probe(testbed: Testbed) -> Iterator[Probe]:

@@ -16,7 +16,7 @@ from containment.host.exposure import overlap
 from containment.host.toolchains.programs import head_of
 from containment.policy.secrets import find_secrets
 from containment.workspace.flags.places import kind_of
-from containment.workspace.hidden import is_secret
+from containment.workspace.secret_files import is_secret
 
 TOO_LARGE = "It is too large to search for secrets, sockets and what the host runs."
 _SEARCH_BUDGET = 0.15  # seconds of CPU, on the thread that also keeps the deadlines

@@ -6,10 +6,10 @@ from containment.session.handle import Session
 from containment.tui.base import BaseApp
 from containment.tui.review.screen import ReviewScreen
 from containment.tui.review.work import Work
-from containment.workspace.endings import Ending
+from containment.workspace.reports import ActionReport
 
 
-class ReviewApp(BaseApp[Ending]):
+class ReviewApp(BaseApp[ActionReport]):
     def __init__(self, session: Session, load: Callable[[], Work]) -> None:
         super().__init__()
         self._session, self._load = session, load

@@ -13,8 +13,8 @@ from containment.tui.parts import clickable, spread, text
 from containment.tui.review.lines import LONGEST_DRAWN, visible
 from containment.tui.review.lists import Row, remark
 from containment.tui.review.page import Page, decoded
-from containment.workspace.endings import Ending, memory_decided
 from containment.workspace.memory.changes import Change, summary
+from containment.workspace.reports import ActionReport, memory_decided
 
 if TYPE_CHECKING:
     from containment.tui.review.screen import ReviewScreen
@@ -56,7 +56,7 @@ def _lines(change: Change) -> Iterator[Content]:
                 yield Content.assemble(text(f"{line.kind} ", f"bold {ink}"), body.stylize_before(ink))
 
 
-def ask(screen: "ReviewScreen", changes: Sequence[Change], ending: Ending | None = None) -> None:
+def ask(screen: "ReviewScreen", changes: Sequence[Change], ending: ActionReport | None = None) -> None:
     """It holds every line, and takes no answer before its end has been shown.
 
     With the `ending` of a merge, the review is over whatever the answer.
@@ -82,7 +82,7 @@ def ask(screen: "ReviewScreen", changes: Sequence[Change], ending: Ending | None
         if ending:
             screen.end(ending._replace(notices=(*ending.notices, said)))
         elif not work.memory and not work.files:
-            screen.end(Ending(said))
+            screen.end(ActionReport(said))
         else:
             screen.notify(said)
             screen.list_files(work)

@@ -22,14 +22,14 @@ from containment.tui.review.lines import visible
 from containment.tui.review.page import decoded
 from containment.tui.review.pages import drawn_hunks
 from containment.tui.review.work import Work
-from containment.workspace import endings
+from containment.workspace import reports
 from containment.workspace.changes import FileChange
-from containment.workspace.concerns import concerns
-from containment.workspace.creation import some
-from containment.workspace.endings import Ending
+from containment.workspace.confirmation import flags_to_confirm
+from containment.workspace.creation import first_few
 from containment.workspace.flags import Flag
 from containment.workspace.merge import Conflicted, Mode, merge
-from containment.workspace.review import MOST_COMMITS, Review
+from containment.workspace.reports import ActionReport
+from containment.workspace.review import MAX_COMMITS, Review
 from containment.workspace.store import Store
 
 Value = TypeVar("Value")
@@ -53,7 +53,7 @@ class Desk(Protocol):
     def base(self) -> BaseApp[Any]: ...
     def busy(self, doing: str, work: Callable[[], Value], then: Callable[[Value], object]) -> None: ...
     def progress(self, doing: str) -> None: ...
-    def finish(self, ending: Ending) -> None: ...
+    def finish(self, ending: ActionReport) -> None: ...
 
 
 class Offer(NamedTuple):
@@ -73,7 +73,7 @@ def _commits(review: Review) -> Iterator[Content]:
         yield _GAP
         yield Content.assemble(text(f"{step.commit.id[:7]} ", "$primary"), text(subject, "bold"))
         yield from map(text, rest)
-        yield text(some([file.path for file in step.files], 20), "dim")
+        yield text(first_few([file.path for file in step.files], 20), "dim")
     if last := review.last_message:
         yield from (_GAP, Content.assemble(text("the rest ", "$primary"), text(last, "bold")))
 
@@ -97,7 +97,10 @@ class Merging:
     def _prepare(self) -> Offer:
         review, selection = self._review, self._work.selection
         checkout = Store(review.layout.folder).project(accept_other=True)
-        with review.landing(selection) as accepted, review.landing(selection, self._earlier_branch) as later:
+        with (
+            review.accepted_part(selection) as accepted,
+            review.accepted_part(selection, self._earlier_branch) as later,
+        ):
             if not accepted.files:
                 fix = "Accept at least one change." if review.files else ""
                 raise ContainmentError("There is nothing to merge.", fix)
@@ -105,12 +108,12 @@ class Merging:
                 Mode.COMMIT: accepted.message,
                 Mode.BRANCH: (later if later.files else accepted).message,
             }
-            flags = concerns(accepted, None, with_commits=False)
+            flags = flags_to_confirm(accepted, None, with_commits=False)
         if not checkout.is_repository:
             return Offer(accepted.files, flags, drafts, "", False, [])
         branch = checkout.git.text("symbolic-ref", "--quiet", "--short", "HEAD", ok=(0, 1))
         commits = [] if self._why_not(Mode.COMMITS) else list(_commits(review))
-        signs = checkout.is_on("commit.gpgsign")
+        signs = checkout.config_bool("commit.gpgsign")
         return Offer(accepted.files, flags, drafts, branch or "a detached HEAD", signs, commits)
 
     def _prepared(self, offer: Offer) -> None:
@@ -129,8 +132,8 @@ class Merging:
             return "it made none"
         if mode is Mode.COMMITS and not self._work.selection.is_everything:
             return "they hold what you rejected"
-        if mode is Mode.COMMITS and review.commit_count > MOST_COMMITS:
-            return f"there are more than {MOST_COMMITS}"
+        if mode is Mode.COMMITS and review.commit_count > MAX_COMMITS:
+            return f"there are more than {MAX_COMMITS}"
         return ""
 
     def _way(self, mode: Mode) -> Content:
@@ -205,9 +208,9 @@ class Merging:
         """Finds the flags of the chosen way. Returns the content that only the agent's commits hold."""
         rebuilds = self._mode is Mode.COMMITS
         branch = self._branch.value.strip() if self._mode is Mode.BRANCH else None
-        with self._review.landing(self._work.selection, branch) as accepted:
+        with self._review.accepted_part(self._work.selection, branch) as accepted:
             drafted = accepted.last_message if rebuilds else self._drafted_lines()
-            self._flags = concerns(
+            self._flags = flags_to_confirm(
                 accepted, None if self._mode is Mode.APPLY else drafted, with_commits=rebuilds
             )
         return list(self._intermediate()) if rebuilds else []
@@ -260,7 +263,7 @@ class Merging:
     # The merge
 
     def _merge(self, *, markers: bool = False) -> None:
-        work: Callable[[], Ending | Conflicted] = partial(self._land, markers)
+        work: Callable[[], ActionReport | Conflicted] = partial(self._land, markers)
         if self._offer.signs and self._mode is not Mode.APPLY and not markers:
             work = self._on_terminal(work)
         self._desk.busy("Merging", work, self._landed)
@@ -278,7 +281,7 @@ class Merging:
                 result.set_exception(error)
         return result.result
 
-    def _land(self, markers: bool) -> Ending | Conflicted:
+    def _land(self, markers: bool) -> ActionReport | Conflicted:
         result = merge(
             self._review,
             self._work.selection,
@@ -297,9 +300,9 @@ class Merging:
             result = replace(
                 result, notices=(*result.notices, f"The session's log lacks this merge: {error}")
             )
-        return endings.merged(self._review, result, self._work.unsaved)
+        return reports.merged(self._review, result, self._work.unsaved)
 
-    def _landed(self, result: Ending | Conflicted) -> None:
+    def _landed(self, result: ActionReport | Conflicted) -> None:
         if not isinstance(result, Conflicted):
             return self._desk.finish(result)
         session, conflicts = self._desk.session, result.conflicts
@@ -311,7 +314,7 @@ class Merging:
         sync = partial(
             self._desk.busy,
             "Syncing",
-            lambda: endings.synced(session.name, session.sync()),
+            lambda: reports.synced(session.name, session.sync()),
             self._desk.finish,
         )
         is_unseen = self._mode is not Mode.COMMIT  # the message is

@@ -11,9 +11,9 @@ from containment.tui.parts import chip, text
 from containment.tui.review.lines import invisibles
 from containment.tui.review.page import Block, Page, Part, decoded
 from containment.units import format_size
-from containment.workspace.changes import FileChange, Hunk, Status
+from containment.workspace.changes import ChangeStatus, FileChange, Hunk
 from containment.workspace.flags import Flag, commit_flags
-from containment.workspace.review import LARGEST_DRAWN, Intermediate, Review, Step
+from containment.workspace.review import MAX_DIFF_SIZE, IntermediateChange, RebuiltCommit, Review
 
 _MODES = {FILE: "a plain file", PROGRAM: "executable", LINK: "a symbolic link"}
 MOST_LINES_DRAWN = 250_000
@@ -29,7 +29,7 @@ def flag_page(flag: Flag) -> Page:
     return Page(text(flag.path), [_flag(flag)])
 
 
-def commit_page(review: Review, step: Step) -> Page:
+def commit_page(review: Review, step: RebuiltCommit) -> Page:
     commit = step.commit
     subject, *rest = commit.message.expandtabs(4).split("\n")
     blocks: list[Block] = [text(subject, "bold"), *map(text, rest)]
@@ -50,7 +50,7 @@ def intermediate_page(review: Review) -> Page:
     return Page(text("Only in the agent's commits"), blocks)
 
 
-def _intermediate(each: Intermediate) -> Content:
+def _intermediate(each: IntermediateChange) -> Content:
     commit = text(f"  in {each.commit.id[:7]} {each.commit.subject}", "dim", 120)
     return Content.assemble(text(each.file.path, "bold underline"), commit)
 
@@ -85,7 +85,7 @@ def _file(review: Review, file: FileChange, flags: Sequence[Flag]) -> Iterator[B
 
 
 def _notes(review: Review, file: FileChange) -> Iterator[str]:
-    if file.status is Status.RENAMED:
+    if file.status is ChangeStatus.RENAMED:
         yield f"Renamed from {file.old_path}"
     if file.old_mode and file.new_mode and file.old_mode != file.new_mode:
         modes = f"{file.old_mode} → {file.new_mode}"
@@ -94,8 +94,8 @@ def _notes(review: Review, file: FileChange) -> Iterator[str]:
         yield "Executable"
     if review.is_summarised(file) or _has_too_many_lines(file):
         sizes = zip(review.sizes(file), (file.old, file.new), strict=True)
-        limits = f"{format_size(LARGEST_DRAWN)} or {MOST_LINES_DRAWN:,} changed lines"
-        is_large = max(review.sizes(file)) > LARGEST_DRAWN
+        limits = f"{format_size(MAX_DIFF_SIZE)} or {MOST_LINES_DRAWN:,} changed lines"
+        is_large = max(review.sizes(file)) > MAX_DIFF_SIZE
         what = "Binary" if file.is_binary and not is_large else f"Past {limits}, so not drawn"
         yield f"{what}: {' → '.join(format_size(size) for size, entry in sizes if entry)}"
         return

@@ -16,13 +16,13 @@ from containment.tui.review.painter import box
 from containment.tui.review.work import Work
 from containment.tui.traffic import FAILED, ROUTINE, Host, Traffic
 from containment.units import format_duration, format_size
-from containment.workspace import endings
-from containment.workspace.changes import FileChange, Status
+from containment.workspace import reports
+from containment.workspace.changes import ChangeStatus, FileChange
 from containment.workspace.review import Review
 
 Filling = tuple[list[Row], Content]  # a list's rows, and its summary
 
-_COLOURS = {Status.ADDED: "$success", Status.DELETED: "$error", Status.RENAMED: "$primary"}
+_COLOURS = {ChangeStatus.ADDED: "$success", ChangeStatus.DELETED: "$error", ChangeStatus.RENAMED: "$primary"}
 _VERDICTS = {
     "allow": ("✓", "allowed", "$success"),
     "hold": ("?", "held", "$warning"),
@@ -64,7 +64,7 @@ def files(work: Work) -> Filling:
         rows.append(remark("No changes."))
     if count := sum(map(len, work.unsaved.values())):
         about = f"No merge takes these. They stay in the session: containment exec {review.name}"
-        lines = map(text, endings.unsaved_lines(work.unsaved, most=100))
+        lines = map(text, reports.unsaved_lines(work.unsaved, most=100))
         page = Page(text("Not saved"), [text(about, "$warning"), _NONE, *lines])
         rows += [remark(""), _row(text("! ", "$warning"), text(f"{count:,} not saved"), _NONE, page)]
     added, removed = sum(it.added or 0 for it in work.files), sum(it.removed or 0 for it in work.files)

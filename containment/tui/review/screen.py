@@ -23,9 +23,9 @@ from containment.tui.review.editor import EditorDialog
 from containment.tui.review.lists import RowList
 from containment.tui.review.work import Work
 from containment.tui.status import StatusBar
-from containment.workspace import endings
-from containment.workspace.endings import Ending
-from containment.workspace.git import explained
+from containment.workspace import reports
+from containment.workspace.git import explain_os_errors
+from containment.workspace.reports import ActionReport
 from containment.workspace.store import Store
 
 if TYPE_CHECKING:
@@ -38,7 +38,7 @@ _MOST_TYPED_AHEAD = 256
 _READING = "Reading the changes"
 
 
-class ReviewScreen(Screen[Ending], inherit_bindings=False):
+class ReviewScreen(Screen[ActionReport], inherit_bindings=False):
     AUTO_FOCUS = ""
     DEFAULT_CSS = """
     ReviewScreen {
@@ -132,7 +132,7 @@ class ReviewScreen(Screen[Ending], inherit_bindings=False):
 
         def attempt() -> Callable[[], object]:
             try:
-                with explained():
+                with explain_os_errors():
                     value = work()
             except ContainmentError as error:
                 refusal = error
@@ -298,13 +298,13 @@ class ReviewScreen(Screen[Ending], inherit_bindings=False):
         if (work := self.browser.work) and (
             work.review.decisions.rejected or not work.selection.is_everything
         ):
-            return self.busy("Noting your choices", work.remember, lambda _: self._leave(Ending()))
-        return self._leave(Ending())
+            return self.busy("Noting your choices", work.remember, lambda _: self._leave(ActionReport()))
+        return self._leave(ActionReport())
 
     def do_discard(self) -> None:
-        def discard() -> Ending:
+        def discard() -> ActionReport:
             self.session.discard()
-            return endings.discarded(self.session.name)
+            return reports.discarded(self.session.name)
 
         body = [
             text("The agent is stopped if it runs, and nothing more is merged."),
@@ -315,13 +315,13 @@ class ReviewScreen(Screen[Ending], inherit_bindings=False):
             Question(f"Discard {self.session.name}?", body, [choice], dismiss="go back", tone="error")
         )
 
-    def finish(self, ending: Ending) -> None:
+    def finish(self, ending: ActionReport) -> None:
         if (work := self.browser.work) and work.memory:
             self._typed.clear()
             return memory.ask(self, work.memory, ending)
         return self.end(ending)
 
-    def end(self, ending: Ending) -> None:
+    def end(self, ending: ActionReport) -> None:
         """Over an agent nothing can be printed, so what there is to say is said here."""
         if not self._send_to_agent:
             return self._leave(ending)
@@ -336,7 +336,7 @@ class ReviewScreen(Screen[Ending], inherit_bindings=False):
         )
         return self.dialog.ask(done)
 
-    def _leave(self, ending: Ending) -> None:
+    def _leave(self, ending: ActionReport) -> None:
         if not self._is_over:
             self._is_over = True
             unsent = (f"Your comment, to give to the agent:\n{prompt.rstrip()}" for prompt in self._unsent)

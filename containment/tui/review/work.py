@@ -54,7 +54,7 @@ class Work:
         self.selection = self.selection.with_file(file.path, not is_whole)
 
     def toggle_hunk(self, file: FileChange, hunk: int) -> None:
-        if not self.review.is_divisible(file):
+        if not self.review.can_split(file):
             return self.toggle_file(file)
         accepted, count = self.selection.accepts(file.path, hunk), len(self.review.hunks(file))
         self.selection = self.selection.with_hunk(file.path, hunk, not accepted, of=count)

@@ -14,7 +14,7 @@ from containment.workspace.flags.key_files import KeyFiles
 from containment.workspace.flags.messages import message_flags
 from containment.workspace.flags.project import Project
 from containment.workspace.flags.widening import Widening
-from containment.workspace.review import Review, Step
+from containment.workspace.review import RebuiltCommit, Review
 
 __all__ = ["Flag", "Kind", "commit_flags", "flags_for", "message_flags"]
 
@@ -25,7 +25,7 @@ def flags_for(review: Review, files: Sequence[FileChange] | None = None) -> list
     return _judge(review, [(review.base, files)])[0] if files else []
 
 
-def commit_flags(review: Review) -> list[tuple[Step, Flag]]:
+def commit_flags(review: Review) -> list[tuple[RebuiltCommit, Flag]]:
     """Of each commit that would be rebuilt: of its message, and of its files against the commit before."""
     if not (steps := review.steps):
         return []

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 
 from containment.inside.workspace.frames import LINK
 from containment.workspace.changes import FileChange
-from containment.workspace.creation import some
+from containment.workspace.creation import first_few
 from containment.workspace.flags import hooks, secrets, sources, texts
 from containment.workspace.flags.change import Change, Flag, Kind
 from containment.workspace.flags.documents import UNREADABLE, is_named
@@ -37,7 +37,7 @@ def _hooks(file: FileChange, old: bytes | None, new: bytes | None) -> Iterator[F
             before = old if is_named(file.old_path, pattern) else None
             names = _news(read, before, new if len(new or b"") <= _LARGEST_SETTINGS else None)
             if names != []:
-                yield Flag(file.path, kind, text.format(some(names)) if names else _UNKNOWN)
+                yield Flag(file.path, kind, text.format(first_few(names)) if names else _UNKNOWN)
 
 
 def _sources(file: FileChange, old: bytes | None, new: bytes | None, project: Project) -> Iterator[Flag]:
@@ -48,7 +48,7 @@ def _sources(file: FileChange, old: bytes | None, new: bytes | None, project: Pr
     if names is None:
         yield Flag(file.path, Kind.SOURCE, _UNKNOWN)
     elif names := [name for name in names if "/" in name or name not in project.registries]:
-        yield Flag(file.path, Kind.SOURCE, f"takes dependencies from {some(names)}")
+        yield Flag(file.path, Kind.SOURCE, f"takes dependencies from {first_few(names)}")
 
 
 def _news(read: Callable[[str], hooks.Parts], old: bytes | None, new: bytes | None) -> list[str] | None:

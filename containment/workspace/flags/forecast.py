@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from containment.host.toolchains.dependencies import BESIDE, dependency_folders, is_dependency_folder
 from containment.inside.workspace.frames import parents_of
-from containment.workspace import hidden
+from containment.workspace import secret_files
 from containment.workspace.flags.git_rules import GitRules, Rules, is_real_folder
 from containment.workspace.flags.withheld import Withheld
 
@@ -71,7 +71,9 @@ class Forecast:
         if not self.now.prefix:  # only the outermost repository's ignored paths are mounted or carried
             found.update(self._mounted(ignored))
             lifted = (path for path in ignored if path not in self.now.ignored and not self._is_carried(path))
-            found.update(Exposure(Way.CARRIED, path) for path in lifted if hidden.matches(path, self._carry))
+            found.update(
+                Exposure(Way.CARRIED, path) for path in lifted if secret_files.matches(path, self._carry)
+            )
         return found
 
     def _sort_ignored(self) -> tuple[list[str], list[str]]:
@@ -164,7 +166,7 @@ class Forecast:
     def _is_carried(self, path: str) -> bool:
         """Whether a session gets this ignored path today."""
         is_named = not {path, *parents_of(path)}.isdisjoint(map(os.path.normpath, self._carry))
-        return is_named or hidden.matches(self.now.ignored_as(path) or path, self._carry)
+        return is_named or secret_files.matches(self.now.ignored_as(path) or path, self._carry)
 
 
 def markers_of(folder: str) -> list[str]:

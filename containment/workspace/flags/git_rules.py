@@ -11,9 +11,9 @@ from enum import StrEnum
 from pathlib import Path
 
 from containment.inside.workspace.frames import parents_of
-from containment.workspace import hidden
+from containment.workspace import secret_files
 from containment.workspace.checkout import Checkout
-from containment.workspace.git import Git, joined
+from containment.workspace.git import Git, nul_terminated
 from containment.workspace.layout import write_git_directory
 
 
@@ -36,7 +36,7 @@ class GitRules:
         self._personal: dict[str, tuple[Rules, Path]] = {}
         write_git_directory(directory, {})
         (directory / "info").mkdir()
-        settings = {"core.ignoreCase": str(checkout.is_on("core.ignorecase"))}
+        settings = {"core.ignoreCase": str(checkout.config_bool("core.ignorecase"))}
         usual = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "git")
         for rules, setting, name, own in (
             (Rules.IGNORE, "core.excludesfile", "ignore", "info/exclude"),
@@ -48,8 +48,8 @@ class GitRules:
             if checkout.common_directory:
                 self._copy_personal(rules, checkout.common_directory / own, directory / own)
         self._copy_folder("")
-        git = Git.personal(self._tree).using(GIT_DIR=directory, GIT_WORK_TREE=self._tree, GIT_FLUSH=0)
-        self._git = git.configured(settings)
+        git = Git.personal(self._tree).with_env(GIT_DIR=directory, GIT_WORK_TREE=self._tree, GIT_FLUSH=0)
+        self._git = git.with_config(settings)
 
     def held_by(self, path: str) -> tuple[Rules, str] | None:
         """The kind of rules in this file, and the folder that they apply to."""
@@ -69,7 +69,9 @@ class GitRules:
         for path in paths:
             if self._copy_way_to(path):
                 self._copy_folder(path)  # some rules match only folders
-        question = joined(f"./{path}" for path in paths)  # or a leading colon would be read as an option
+        question = nul_terminated(
+            f"./{path}" for path in paths
+        )  # or a leading colon would be read as an option
         words = ("check-ignore", "--no-index", "-z", "--stdin")
         return {path[2:] for path in self._git.names(*words, input=question, ok=(0, 1))} if paths else set()
 
@@ -77,9 +79,13 @@ class GitRules:
         for path in paths:
             self._copy_way_to(path)
         fields = (
-            self._git.names("check-attr", "-z", "--stdin", "filter", input=joined(paths)) if paths else []
+            self._git.names("check-attr", "-z", "--stdin", "filter", input=nul_terminated(paths))
+            if paths
+            else []
         )
-        return {path for path, name in zip(fields[::3], fields[2::3], strict=True) if hidden.encrypts(name)}
+        return {
+            path for path, name in zip(fields[::3], fields[2::3], strict=True) if secret_files.encrypts(name)
+        }
 
     def _copy_personal(self, rules: Rules, source: Path, copy: Path) -> None:
         self._personal[os.path.relpath(os.path.realpath(source), self._root)] = rules, copy

@@ -4,7 +4,7 @@ import re
 
 from containment.policy.lookalikes import Certainty
 from containment.policy.secrets import scan_text
-from containment.workspace.creation import some
+from containment.workspace.creation import first_few
 from containment.workspace.flags.change import Flag, Kind
 
 _PATH = "commit message"
@@ -43,10 +43,10 @@ def message_flags(message: str) -> list[Flag]:
     # A subject such as "Fix #12: …" is how people name their work, and no trailer.
     if trailers := _named(_TRAILER, rest) + _named(_CLOSING, rest.partition("\n")[2]):
         flags.append(
-            Flag(_PATH, Kind.TRAILER, f"speaks for someone, or acts on your forge: {some(trailers)}")
+            Flag(_PATH, Kind.TRAILER, f"speaks for someone, or acts on your forge: {first_few(trailers)}")
         )
     if switches := _named(_CI_SWITCH, message):
-        flags.append(Flag(_PATH, Kind.CI, f"tells your CI to skip its checks: {some(switches)}"))
+        flags.append(Flag(_PATH, Kind.CI, f"tells your CI to skip its checks: {first_few(switches)}"))
     return flags
 
 

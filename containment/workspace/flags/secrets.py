@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from containment.policy.lookalikes import Certainty, is_made_up
 from containment.policy.secrets import scan, with_article
 from containment.workspace.changes import FileChange
-from containment.workspace.hidden import is_secret
+from containment.workspace.secret_files import is_secret
 
 _EXAMPLES = re.compile(
     r"(?i)(^|[/._-])(tests?|specs?|fixtures?|examples?|samples?|mocks?|testdata|docs?|md|rst)([/._-]|$)"

@@ -11,7 +11,7 @@ from pathlib import Path
 from containment.errors import ContainmentError
 from containment.inside.workspace.frames import FILE, LINK, Entry, means_git, parents_of
 from containment.workspace.checkout import Checkout
-from containment.workspace.creation import some
+from containment.workspace.creation import first_few
 from containment.workspace.flags.change import Change, Flag, Kind
 from containment.workspace.flags.forecast import Exposure, Forecast, Way, markers_in, markers_of
 from containment.workspace.flags.git_rules import GitRules, is_real_folder
@@ -63,7 +63,9 @@ class Widening:
                     groups[prefix + cause, exposure.way, exposure.folder].append(prefix + exposure.path)
             self._exposed[forecast] = exposed
             for (cause, way, folder), paths in groups.items():
-                texts[shown_as[cause]].append(_TEXTS[way].format(folder=folder, names=some(sorted(paths))))
+                texts[shown_as[cause]].append(
+                    _TEXTS[way].format(folder=folder, names=first_few(sorted(paths)))
+                )
         for path, found in texts.items():
             yield Flag(path, Kind.WIDENING, "; ".join(sorted(set(found))))
 
@@ -130,7 +132,7 @@ class Widening:
                 elif path in now.secrets or now.is_secret(path):
                     found[now.prefix + path] = "is hidden from sessions"
                 elif held := sorted(now.prefix + it for it in now.secrets if it.startswith(folder)):
-                    found[now.prefix + path] = f"holds hidden files: {some(held)}"
+                    found[now.prefix + path] = f"holds hidden files: {first_few(held)}"
         # A tracked file is no secret for matching an ignore rule.
         return {path: words for path, words in found.items() if path not in change.after}
 

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from containment.inside.workspace.frames import SUBMODULE, Listing, parents_of
-from containment.workspace import hidden
+from containment.workspace import secret_files
 from containment.workspace.checkout import Checkout
-from containment.workspace.sight import start_of
+from containment.workspace.snapshot import first_bytes
 
 
 class Withheld:
@@ -37,7 +37,7 @@ class Withheld:
     @cached_property
     def encrypted(self) -> set[str]:
         filters = self.checkout.attributes(self._not_ignored, "filter").items()
-        paths = (path for path, found in filters if hidden.encrypts(found["filter"]))
+        paths = (path for path, found in filters if secret_files.encrypts(found["filter"]))
         return {path for path in paths if self._exists(path) and not self.is_revealed(path)}
 
     @cached_property
@@ -54,11 +54,11 @@ class Withheld:
         return {*self.ignored, *self.secrets, *filter(self._exists, (f"{path}/.git" for path in inner))}
 
     def is_secret(self, path: str) -> bool:
-        is_secret = hidden.is_secret(path, lambda _: start_of(self.checkout.root / path))
+        is_secret = secret_files.is_secret(path, lambda _: first_bytes(self.checkout.root / path))
         return is_secret and not self.is_revealed(path)
 
     def is_revealed(self, path: str) -> bool:
-        return hidden.matches(self.prefix + path, self._reveal)
+        return secret_files.matches(self.prefix + path, self._reveal)
 
     def _exists(self, path: str) -> bool:
         return os.path.lexists(self.checkout.root / path)

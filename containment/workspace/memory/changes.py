@@ -21,7 +21,7 @@ from containment.places import state_directory
 from containment.policy.secrets import find_secrets, with_article
 from containment.text import counted, plain
 from containment.workspace.changes import Hunk, whole_file_hunk
-from containment.workspace.creation import some
+from containment.workspace.creation import first_few
 from containment.workspace.locks import locked
 from containment.workspace.memory import lines
 from containment.workspace.memory.ledger import Account, Ledger
@@ -79,7 +79,7 @@ class Change:
         notes = [f"It adds what looks like {with_article(kind)}." for kind in kinds]
         if imports := list(dict.fromkeys(_IMPORT.findall(added))):
             notes.append(
-                f"It may import {plain(some(imports), limit=500)}: later sessions would read that too."
+                f"It may import {plain(first_few(imports), limit=500)}: later sessions would read that too."
             )
         if self.name == WHOLE or not self.place.comes_in:
             notes.append("The agent reads this in all your projects.")

@@ -23,7 +23,7 @@ def hunks(old: bytes, new: bytes, context: int = 3) -> list[Hunk]:
         folder = Path(name)
         (folder / "old").write_bytes(old)
         (folder / "new").write_bytes(new)
-        git = Git.isolated(folder).using(GIT_DIR=os.devnull)
+        git = Git.isolated(folder).with_env(GIT_DIR=os.devnull)
         patch = git.run("diff", "--no-index", "--text", f"--unified={context}", "old", "new", ok=(0, 1))
     return list(parse_hunks(patch))
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from git import Git as Command
 from git import Repo
 
-from containment.workspace.git import INERT, Git
+from containment.workspace.git import HARDENED_CONFIG, Git
 
 _ELSEWHERE = ("DIR", "COMMON_DIR", "WORK_TREE", "INDEX_FILE", "OBJECT_DIRECTORY", "NAMESPACE")
 
@@ -29,5 +29,5 @@ def open_repository(git: Git, directory: Path) -> Repo:
         os.environ.pop(f"GIT_{name}", None)
     repository = _Repository(directory, expand_vars=False)
     repository.git.update_environment(**{**git.environment, "GIT_DIR": str(directory)})
-    repository.git.set_persistent_git_options(c=list(INERT))
+    repository.git.set_persistent_git_options(c=list(HARDENED_CONFIG))
     return repository

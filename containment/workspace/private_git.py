@@ -8,11 +8,11 @@ from typing import Any
 from containment.inside.workspace.frames import FRUGAL_GIT
 from containment.workspace import history
 from containment.workspace.checkout import Checkout
-from containment.workspace.git import OBJECT_NAME, Git, joined
-from containment.workspace.layout import ALTERNATES, HISTORY, Layout, format_settings
-from containment.workspace.state import Refs
+from containment.workspace.git import OBJECT_NAME, Git, nul_terminated
+from containment.workspace.layout import ALTERNATES, HISTORY, WorkspaceLayout, format_settings
+from containment.workspace.state import AgentRefs
 
-MOST_REFS = 1000
+MAX_REFS = 1000
 _REF = re.compile(r"refs(/[^\x00-\x20\x7f~^:?*\[\\/.][^\x00-\x20\x7f~^:?*\[\\/]*)+")
 _SHARED_SETTINGS = ("autocrlf", "eol")
 
@@ -59,7 +59,9 @@ def template(checkout: Checkout, shallow: bytes) -> dict[str, bytes]:
     return files | ({"shallow": shallow} if shallow else {})
 
 
-def files_for(layout: Layout, lent: Mapping[str, str], refs: Refs, *, whole: bool) -> dict[str, bytes]:
+def files_for(
+    layout: WorkspaceLayout, lent: Mapping[str, str], refs: AgentRefs, *, whole: bool
+) -> dict[str, bytes]:
     """The files that put the agent's git in this state; if `whole`, from nothing."""
     files = {}
     if whole:
@@ -79,7 +81,7 @@ def files_for(layout: Layout, lent: Mapping[str, str], refs: Refs, *, whole: boo
     return files
 
 
-def write_index(git: Git, layout: Layout, commit: str | None) -> None:
+def write_index(git: Git, layout: WorkspaceLayout, commit: str | None) -> None:
     """Make git's index that of the commit."""
     if not commit:
         git.run("read-tree", "--empty")
@@ -88,15 +90,15 @@ def write_index(git: Git, layout: Layout, commit: str | None) -> None:
     mark_absent(git, layout)
 
 
-def mark_absent(git: Git, layout: Layout) -> None:
+def mark_absent(git: Git, layout: WorkspaceLayout) -> None:
     """So that git inside does not miss the hidden files."""
     if absent := set(os.fsdecode(layout.absent.read_bytes()).split("\0")[:-1]):
         tracked = absent.intersection(git.names("ls-files", "-z"))
-        git = git.using(GIT_WORK_TREE=layout.template)
-        git.run("update-index", "--skip-worktree", "-z", "--stdin", input=joined(tracked))
+        git = git.with_env(GIT_WORK_TREE=layout.template)
+        git.run("update-index", "--skip-worktree", "-z", "--stdin", input=nul_terminated(tracked))
 
 
-def parse_refs(answer: Any, lent: Mapping[str, str]) -> Refs | None:
+def parse_refs(answer: Any, lent: Mapping[str, str]) -> AgentRefs | None:
     """The well-formed part of what the helper read."""
     try:
         return _parse_refs(answer, lent)
@@ -104,17 +106,17 @@ def parse_refs(answer: Any, lent: Mapping[str, str]) -> Refs | None:
         return None
 
 
-def _parse_refs(answer: Any, lent: Mapping[str, str]) -> Refs | None:
+def _parse_refs(answer: Any, lent: Mapping[str, str]) -> AgentRefs | None:
     head = str(answer["head"])
     if not OBJECT_NAME.fullmatch(head) and not _is_ref(head):
         return None
     refs = {name: tip for name, tip in answer["refs"].items() if _is_ref(name) and OBJECT_NAME.fullmatch(tip)}
-    own = _first(MOST_REFS, ((name, tip) for name, tip in refs.items() if lent.get(name) != tip))
+    own = _first(MAX_REFS, ((name, tip) for name, tip in refs.items() if lent.get(name) != tip))
     stashes = [
         [tip, text.partition("\n")[0][:200]] for tip, text in answer["stashes"] if OBJECT_NAME.fullmatch(tip)
     ]
     commit = head if OBJECT_NAME.fullmatch(head) else refs.get(head)
-    return Refs(head, commit, own, stashes[-MOST_REFS:])
+    return AgentRefs(head, commit, own, stashes[-MAX_REFS:])
 
 
 def _is_ref(name: str) -> bool:

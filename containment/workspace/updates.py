@@ -12,28 +12,36 @@ from containment.errors import ContainmentError
 from containment.files import write_atomically
 from containment.inside.workspace.frames import LARGEST_FILE, pieces
 from containment.text import plain
-from containment.workspace import baseline, hidden, private, project, recovery, saving, worktrees
+from containment.workspace import (
+    baseline,
+    checkpointing,
+    private_git,
+    project,
+    recovery,
+    secret_files,
+    worktrees,
+)
 from containment.workspace.changes import compare, renames
 from containment.workspace.checkout import Checkout
-from containment.workspace.decisions import Decisions, note_used
-from containment.workspace.git import Git, difference, joined
-from containment.workspace.helper import Helper
-from containment.workspace.layout import GIT_FOLDERS, Layout
-from containment.workspace.sight import look, look_again, look_at_commit, start_of
-from containment.workspace.state import FORMAT, Checkpoint, Refs, State
-from containment.workspace.threeway import Reason, clashes, merge_trees
+from containment.workspace.decisions import SessionDecisions, note_used
+from containment.workspace.git import Git, difference, nul_terminated
+from containment.workspace.helper import HelperClient
+from containment.workspace.layout import GIT_FOLDERS, WorkspaceLayout
+from containment.workspace.snapshot import first_bytes, snapshot_against_base, snapshot_commit, take_snapshot
+from containment.workspace.state import FORMAT, AgentRefs, Checkpoint, WorkspaceState
+from containment.workspace.threeway import ConflictReason, clashes, merge_trees
 
 
-def rollback(helper: Helper, layout: Layout, checkpoint: str) -> Checkpoint:
-    git, state = Git.isolated(layout.store), State.load(layout)
+def rollback(helper: HelperClient, layout: WorkspaceLayout, checkpoint: str) -> Checkpoint:
+    git, state = Git.isolated(layout.store), WorkspaceState.load(layout)
     target = state.find(checkpoint)
     tree = baseline.after_syncs(git, state, target.tree, target.syncs)
     note_used(layout, state, target.tree, tree)
-    undo = saving.save(helper, layout, "before rollback", also=[tree])
+    undo = checkpointing.take_checkpoint(helper, layout, "before rollback", also=[tree])
     note_used(layout, state, undo.tree)
-    with State.changing(layout) as state:
+    with WorkspaceState.changing(layout) as state:
         state.pending = {"label": f"rollback to {target.id}", "old": undo.tree, "new": tree, "git": target.id}
-    if missed := finish(helper, layout):
+    if missed := finish_pending(helper, layout):
         raise ContainmentError(
             f"{missed[0]} was not rolled back: it changed just now, or is too large. The other files were.",
             "Let the agent finish, and roll back again.",
@@ -41,117 +49,127 @@ def rollback(helper: Helper, layout: Layout, checkpoint: str) -> Checkpoint:
     return undo
 
 
-def sync(helper: Helper, layout: Layout) -> list[str]:
+def sync(helper: HelperClient, layout: WorkspaceLayout) -> list[str]:
     """Returns the paths that conflict: with markers, or left as the agent has them."""
     recovery.recover()
-    git, state = Git.isolated(layout.store), State.load(layout)
+    git, state = Git.isolated(layout.store), WorkspaceState.load(layout)
     checkout = project.find(layout, state)
-    start = baseline.of_checkout(git, state, Decisions.load(layout, state).merges, checkout)
-    sight, now = look_again(checkout, git, state, start.tree)
+    start = baseline.of_checkout(git, state, SessionDecisions.load(layout, state).merges, checkout)
+    snapshot, now = snapshot_against_base(checkout, git, state, start.tree)
     note_used(layout, state, start.tree)
-    before = saving.save(helper, layout, "before sync", also=[now])
-    with State.changing(layout) as current:
+    before = checkpointing.take_checkpoint(helper, layout, "before sync", also=[now])
+    with WorkspaceState.changing(layout) as current:
         current.upgrade()
-        absent = sorted(set(sight.hidden) - sight.unseen)
-        current.omitted, current.is_from_commit = replace(sight.omissions(), hidden=absent), False
+        absent = sorted(set(snapshot.hidden) - snapshot.unseen)
+        current.omitted, current.is_from_commit = replace(snapshot.omissions(), hidden=absent), False
     if now == start.tree:
         return []
     note_used(layout, state, before.tree)
     outcome = merge_trees(git, start.tree, before.tree, now, ("agent", "yours"))
     # The base advances, so from here the diff shows the agent's side of these as a change to the person's.
     conflicts = [conflict.path for conflict in outcome.conflicts]
-    unmarked = {conflict.path for conflict in outcome.conflicts if conflict.reason is not Reason.CONTENT}
+    unmarked = {
+        conflict.path for conflict in outcome.conflicts if conflict.reason is not ConflictReason.CONTENT
+    }
     renamed = renames(compare(git, start.tree, now)) if unmarked else {}
-    with Decisions.changing(layout, state) as decisions:
+    with SessionDecisions.changing(layout, state) as decisions:
         decisions.undone |= start.doubts
         decisions.unresolved = sorted({*decisions.unresolved, *(renamed.get(it, it) for it in unmarked)})
     pending = {"label": "sync", "old": before.tree, "new": git.edit(before.tree, outcome.edits), "base": now}
-    with State.changing(layout) as current:
+    with WorkspaceState.changing(layout) as current:
         if current.base != state.base:
             raise ContainmentError("A merge of this session came in between.", "Sync again.")
         current.pending = pending | {"origin": checkout.resolve("HEAD"), "from": start.tree}
         current.merged = list(start.settled)
-    return sorted({*conflicts, *finish(helper, layout)})
+    return sorted({*conflicts, *finish_pending(helper, layout)})
 
 
-def reveal(helper: Helper, layout: Layout, checkout: Checkout, patterns: Sequence[str]) -> None:
+def reveal(
+    helper: HelperClient, layout: WorkspaceLayout, checkout: Checkout, patterns: Sequence[str]
+) -> None:
     """Make these the session's `reveal`. What they show joins the base too, so it is no change."""
-    git, state = Git.isolated(layout.store), State.load(layout)
+    git, state = Git.isolated(layout.store), WorkspaceState.load(layout)
     if state.is_from_commit and state.origin:
-        sight = look_at_commit(checkout, git, patterns, state.origin, fixtures=state.shows_fixtures)
+        snapshot = snapshot_commit(checkout, git, patterns, state.origin, fixtures=state.shows_fixtures)
     else:
-        sight = look(checkout, git, patterns, fixtures=state.shows_fixtures)
-    base, omitted = git.listing(state.base), state.omitted or sight.omissions()
-    was_hidden = omitted.hidden if state.omitted else look(checkout, git, state.reveal, fixtures=False).hidden
+        snapshot = take_snapshot(checkout, git, patterns, fixtures=state.shows_fixtures)
+    base, omitted = git.listing(state.base), state.omitted or snapshot.omissions()
+    was_hidden = (
+        omitted.hidden if state.omitted else take_snapshot(checkout, git, state.reveal, fixtures=False).hidden
+    )
     shown = {
         path: entry
-        for path, entry in sight.files.items()
+        for path, entry in snapshot.files.items()
         if path not in base
-        and hidden.matches(path, patterns)
-        and (path in was_hidden or hidden.is_secret(path, lambda path: start_of(checkout.root / path)))
+        and secret_files.matches(path, patterns)
+        and (
+            path in was_hidden or secret_files.is_secret(path, lambda path: first_bytes(checkout.root / path))
+        )
     }
     in_the_way = []
     if shown:
-        before = saving.save(helper, layout, "before reveal", also=[git.edit(state.base, shown)])
+        before = checkpointing.take_checkpoint(
+            helper, layout, "before reveal", also=[git.edit(state.base, shown)]
+        )
         present = git.listing(before.tree)
         in_the_way = [path for path, entry in shown.items() if present.get(path, entry) != entry]
         in_the_way += [*clashes(present, shown), *clashes(base, shown)]
         shown = {path: entry for path, entry in shown.items() if path not in in_the_way}
     if shown:
-        with State.changing(layout) as current:
+        with WorkspaceState.changing(layout) as current:
             trees = {"old": before.tree, "new": git.edit(before.tree, shown), "from": current.base}
             trees["base"] = git.edit(current.base, shown)
             current.pending = {"label": "reveal", "origin": current.origin, **trees}
-        in_the_way += finish(helper, layout)
+        in_the_way += finish_pending(helper, layout)
         absent = set(os.fsdecode(layout.absent.read_bytes()).split("\0")[:-1]) - shown.keys()
-        write_atomically(layout.absent, joined(sorted(absent)))
-        helper.ask("unskip", joined(shown))
-    with State.changing(layout) as current:
+        write_atomically(layout.absent, nul_terminated(sorted(absent)))
+        helper.ask("unskip", nul_terminated(shown))
+    with WorkspaceState.changing(layout) as current:
         current.upgrade()
-        still_hidden = sorted({*sight.hidden, *in_the_way} - base.keys())
+        still_hidden = sorted({*snapshot.hidden, *in_the_way} - base.keys())
         current.reveal, current.omitted = list(patterns), replace(omitted, hidden=still_hidden)
 
 
-def apply_worktrees(helper: Helper, layout: Layout) -> list[str]:
+def apply_worktrees(helper: HelperClient, layout: WorkspaceLayout) -> list[str]:
     """Right after a checkpoint, with nothing running. Returns those whose work came in, each whole."""
-    git, state, paths = Git.isolated(layout.store), State.load(layout), []
-    saving.brief(helper, git, state)
+    git, state, paths = Git.isolated(layout.store), WorkspaceState.load(layout), []
+    checkpointing.send_expected(helper, git, state)
     for each in list(worktrees.survey(helper, git, state, state.checkpoints[-1].git)):
         if not each.start or not worktrees.belongs_here(git, state, each.start):
             continue
         if not each.has_work and each.identity not in state.applied:
             continue
-        present = State.load(layout).checkpoints[-1].tree
+        present = WorkspaceState.load(layout).checkpoints[-1].tree
         outcome = merge_trees(git, each.old, present, each.new, ("session", "worktree"))
         if outcome.conflicts:
             continue
         note_used(layout, state, each.new)
         if outcome.edits:
-            with State.changing(layout) as current:
+            with WorkspaceState.changing(layout) as current:
                 label = f"worktree {plain(each.path, limit=60)}"
                 current.pending = {"label": label, "old": present, "new": git.edit(present, outcome.edits)}
-            if finish(helper, layout):
+            if finish_pending(helper, layout):
                 continue
             paths.append(each.path)
-        with State.changing(layout) as current:
+        with WorkspaceState.changing(layout) as current:
             current.upgrade()
             current.applied[each.identity] = {"start": each.start, "head": each.head, "tree": each.new}
     return paths
 
 
-def finish(helper: Helper, layout: Layout) -> list[str]:
+def finish_pending(helper: HelperClient, layout: WorkspaceLayout) -> list[str]:
     """Carry out what is pending. Returns the paths that the agent wrote in the meantime, which stay."""
-    git, state = Git.isolated(layout.store), State.load(layout)
+    git, state = Git.isolated(layout.store), WorkspaceState.load(layout)
     pending = state.pending
     assert pending
     missed = _replace_files(helper, git, pending["old"], pending["new"])
     refs = state.find(pending.get("git")).git
     if "git" in pending:
-        is_whole = private.parse_refs(helper.ask("refs").get("git"), state.lent) is not None
+        is_whole = private_git.parse_refs(helper.ask("refs").get("git"), state.lent) is not None
         if not is_whole or refs != state.checkpoints[-1].git:
             helper.ask("clear_refs")
             reset_git(helper, layout, state, refs, whole=not is_whole)
-    with State.changing(layout) as state:
+    with WorkspaceState.changing(layout) as state:
         if "base" in pending:
             # What did not arrive stays out of the base, or the agent would seem to have undone it.
             start = pending.get("from", state.base)
@@ -161,12 +179,14 @@ def finish(helper: Helper, layout: Layout) -> list[str]:
             state.base, state.origin = base, pending["origin"]
         old = git.listing(pending["old"]) if missed else {}
         tree = git.edit(pending["new"], {path: old.get(path) for path in missed})
-        saving.append(git, state, replace(state.checkpoints[-1], tree=tree, git=refs), pending["label"])
+        checkpointing.append_checkpoint(
+            git, state, replace(state.checkpoints[-1], tree=tree, git=refs), pending["label"]
+        )
         state.format, state.pending, state.is_surveyed = FORMAT, None, False
     return missed
 
 
-def _replace_files(helper: Helper, git: Git, old: str, new: str) -> list[str]:
+def _replace_files(helper: HelperClient, git: Git, old: str, new: str) -> list[str]:
     before = git.listing(old)
     edits = difference(before, git.listing(new))
     sizes = git.sizes(entry[1] for entry in edits.values() if entry)
@@ -186,10 +206,15 @@ def _replace_files(helper: Helper, git: Git, old: str, new: str) -> list[str]:
     return [path for path in edits if path not in done]
 
 
-def reset_git(helper: Helper, layout: Layout, state: State, refs: Refs, *, whole: bool) -> None:
-    with Git.isolated(layout.store).with_spare_index() as git:
-        private.write_index(git, layout, refs.commit)
+def reset_git(
+    helper: HelperClient, layout: WorkspaceLayout, state: WorkspaceState, refs: AgentRefs, *, whole: bool
+) -> None:
+    with Git.isolated(layout.store).with_temporary_index() as git:
+        private_git.write_index(git, layout, refs.commit)
         index = Path(git.environment["GIT_INDEX_FILE"]).read_bytes()
     helper.ask("folders", area="git", paths=GIT_FOLDERS)
-    for path, content in {"index": index, **private.files_for(layout, state.lent, refs, whole=whole)}.items():
+    for path, content in {
+        "index": index,
+        **private_git.files_for(layout, state.lent, refs, whole=whole),
+    }.items():
         helper.ask("write", content, area="git", path=path)

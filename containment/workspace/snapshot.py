@@ -18,18 +18,18 @@ from containment.inside.workspace.frames import (
     mode_of,
     parents_of,
 )
-from containment.workspace import hidden
+from containment.workspace import secret_files
 from containment.workspace.checkout import Checkout
 from containment.workspace.conversion import Conversion
 from containment.workspace.git import Git, difference
-from containment.workspace.state import Omissions, State
+from containment.workspace.state import Omissions, WorkspaceState
 
-MOST_UNTRACKED = 200_000
+MAX_UNTRACKED = 200_000
 _QUICK_BYTES, _BYTES_PER_FILE = 8 << 20, 4096
 
 
 @dataclass
-class Sight:
+class CheckoutSnapshot:
     """Its blobs are all in the store."""
 
     files: Listing = field(default_factory=dict)
@@ -50,37 +50,42 @@ class Sight:
             self.links[path] = text
 
 
-def look(
+def take_snapshot(
     checkout: Checkout,
     store: Git,
     reveal: Sequence[str],
     if_large: Callable[[], object] = tuple,
     *,
     fixtures: bool,
-) -> Sight:
+) -> CheckoutSnapshot:
     """`if_large` is called before the files are read, if that or their copying may take a while."""
-    sight = Sight()
-    _Looker(checkout, store, reveal, sight, "", if_large).look(fixtures)
-    return sight
+    snapshot = CheckoutSnapshot()
+    _RepositoryReader(checkout, store, reveal, snapshot, "", if_large).read(fixtures)
+    return snapshot
 
 
-def look_again(checkout: Checkout, store: Git, state: State, base_tree: str) -> tuple[Sight, str]:
-    """As `look`, with its tree. A base file that is now hidden, ignored or sparse counts as unchanged."""
-    sight, base = look(checkout, store, state.reveal, fixtures=state.shows_fixtures), store.listing(base_tree)
-    for path in base.keys() - sight.files.keys():
+def snapshot_against_base(
+    checkout: Checkout, store: Git, state: WorkspaceState, base_tree: str
+) -> tuple[CheckoutSnapshot, str]:
+    """As `take_snapshot`, with its tree. A base file now hidden, ignored or sparse counts as unchanged."""
+    snapshot, base = (
+        take_snapshot(checkout, store, state.reveal, fixtures=state.shows_fixtures),
+        store.listing(base_tree),
+    )
+    for path in base.keys() - snapshot.files.keys():
         file = checkout.root / path
         is_there = os.path.islink(file) or os.path.isfile(file)
-        if (is_there or path in sight.sparse) and sight.files.keys().isdisjoint(parents_of(path)):
-            sight.files[path] = base[path]
-            sight.unseen.add(path)
-    return sight, store.edit(base_tree, difference(base, sight.files))
+        if (is_there or path in snapshot.sparse) and snapshot.files.keys().isdisjoint(parents_of(path)):
+            snapshot.files[path] = base[path]
+            snapshot.unseen.add(path)
+    return snapshot, store.edit(base_tree, difference(base, snapshot.files))
 
 
-def look_at_commit(
+def snapshot_commit(
     checkout: Checkout, store: Git, reveal: Sequence[str], commit: str, *, fixtures: bool
-) -> Sight:
+) -> CheckoutSnapshot:
     """What they would see with this commit checked out."""
-    sight, listing = Sight(), checkout.git.listing(commit)
+    snapshot, listing = CheckoutSnapshot(), checkout.git.listing(commit)
     conversion = Conversion(checkout, list(listing))
 
     def content(path: str) -> bytes:
@@ -88,28 +93,28 @@ def look_at_commit(
 
     for path, (mode, _) in listing.items():
         if mode == SUBMODULE:
-            sight.repositories.add(path)
+            snapshot.repositories.add(path)
         elif _hides(path, conversion.filter_of(path), reveal) or (
-            hidden.is_secret(path, content)
-            and not hidden.matches(path, reveal)
-            and not (fixtures and hidden.is_fixture(path))
+            secret_files.is_secret(path, content)
+            and not secret_files.matches(path, reveal)
+            and not (fixtures and secret_files.is_fixture(path))
         ):
-            sight.hidden.append(path)
+            snapshot.hidden.append(path)
         elif can_save(path, mode):
-            sight.files[path] = listing[path]
-    links = [path for path, (mode, _) in sight.files.items() if mode == LINK]
+            snapshot.files[path] = listing[path]
+    links = [path for path, (mode, _) in snapshot.files.items() if mode == LINK]
     for path, text in zip(links, checkout.git.read([listing[path][1] for path in links]), strict=True):
-        sight.note_link(path, os.fsdecode(text))
-    sight.filtered = set(filter(conversion.filter_of, sight.files))
-    sight.files = conversion.to_disk(sight.files, store)
-    return sight
+        snapshot.note_link(path, os.fsdecode(text))
+    snapshot.filtered = set(filter(conversion.filter_of, snapshot.files))
+    snapshot.files = conversion.to_disk(snapshot.files, store)
+    return snapshot
 
 
 def _hides(path: str, filter_name: str, reveal: Sequence[str]) -> bool:
-    return bool(filter_name) and hidden.encrypts(filter_name) and not hidden.matches(path, reveal)
+    return bool(filter_name) and secret_files.encrypts(filter_name) and not secret_files.matches(path, reveal)
 
 
-def start_of(file: Path) -> bytes:
+def first_bytes(file: Path) -> bytes:
     with suppress(OSError):
         if file.is_file():
             with file.open("rb") as opened:
@@ -117,7 +122,7 @@ def start_of(file: Path) -> bytes:
     return b""
 
 
-class _Looker:
+class _RepositoryReader:
     """Looks at one repository. A submodule's files count as ordinary files under its prefix."""
 
     def __init__(
@@ -125,7 +130,7 @@ class _Looker:
         checkout: Checkout,
         store: Git,
         reveal: Sequence[str],
-        sight: Sight,
+        snapshot: CheckoutSnapshot,
         prefix: str,
         if_large: Callable[[], object],
     ) -> None:
@@ -133,17 +138,17 @@ class _Looker:
         self._root = f"{checkout.root}/"
         self._store = store
         self._reveal = reveal
-        self._sight = sight
+        self._snapshot = snapshot
         self._prefix = prefix
         self._if_large = if_large
 
-    def look(self, fixtures: bool = False) -> None:
+    def read(self, fixtures: bool = False) -> None:
         indexed, doubtful, untracked = self._list()
         committed = cache(lambda: self._committed(indexed))
 
         def is_fixture(path: str) -> bool:
             is_as_indexed = path in indexed and path not in doubtful and path not in rewritten
-            return fixtures and is_as_indexed and hidden.is_fixture(path) and path in committed()
+            return fixtures and is_as_indexed and secret_files.is_fixture(path) and path in committed()
 
         for path in [*(p for p, entry in indexed.items() if entry[0] == SUBMODULE), *untracked]:
             if path.endswith("/") or path in indexed:
@@ -152,8 +157,8 @@ class _Looker:
         rewritten = self._checkout.attributes(paths, "filter", "working-tree-encoding")
         sizes = self._store.sizes(entry[1] for entry in indexed.values())
         linked = self._linked_folders(paths)
-        trusts_modes = self._checkout.is_on("core.filemode", True)
-        sight, unhashed, size = self._sight, {}, 0
+        trusts_modes = self._checkout.config_bool("core.filemode", True)
+        snapshot, unhashed, size = self._snapshot, {}, 0
         for path in paths:
             name, entry = self._prefix + path, indexed.get(path)
             try:
@@ -161,21 +166,21 @@ class _Looker:
             except (FileNotFoundError, NotADirectoryError):
                 continue
             except PermissionError:
-                sight.left_out.append(name)
+                snapshot.left_out.append(name)
                 continue
             mode, size = mode_of(status), size + status.st_size + _BYTES_PER_FILE
             if not mode or (linked and not linked.isdisjoint(parents_of(path))):
                 continue
             if not trusts_modes and mode != LINK:
                 mode = entry[0] if entry and entry[0] != LINK else FILE
-            sight.sparse.discard(name)
+            snapshot.sparse.discard(name)
             if path in rewritten:
-                sight.filtered.add(name)
+                snapshot.filtered.add(name)
             if mode == LINK:
-                sight.note_link(name, os.readlink(self._root + path))
+                snapshot.note_link(name, os.readlink(self._root + path))
             filter_name = rewritten[path].get("filter", "") if path in rewritten else ""
             if self._is_hidden(path, filter_name) and not is_fixture(path):
-                sight.hidden.append(name)
+                snapshot.hidden.append(name)
             # Another size than the blob's shows converted line endings, or a blob that was not lent.
             elif (
                 entry
@@ -183,7 +188,7 @@ class _Looker:
                 and path not in doubtful
                 and path not in rewritten
             ):
-                sight.files[name] = mode, entry[1]
+                snapshot.files[name] = mode, entry[1]
             elif (
                 can_save(name, mode)
                 and (entry or status.st_size <= LARGEST_FILE)
@@ -191,7 +196,7 @@ class _Looker:
             ):
                 unhashed[path] = mode
             else:
-                sight.left_out.append(name)
+                snapshot.left_out.append(name)
         if size > _QUICK_BYTES:
             self._if_large()
         self._hash(unhashed)
@@ -213,13 +218,13 @@ class _Looker:
             if row[0] != "H":
                 doubtful.add(path)
                 if row[0] in "Ss":
-                    self._sight.sparse.add(self._prefix + path)
-        if len(untracked) > MOST_UNTRACKED:
+                    self._snapshot.sparse.add(self._prefix + path)
+        if len(untracked) > MAX_UNTRACKED:
             raise ContainmentError(
-                f"{self._checkout.root} has more than {MOST_UNTRACKED:,} untracked files.",
+                f"{self._checkout.root} has more than {MAX_UNTRACKED:,} untracked files.",
                 "Add what the agent does not need to .gitignore.",
             )
-        self._sight.modified.update(self._prefix + path for path in (*doubtful, *untracked))
+        self._snapshot.modified.update(self._prefix + path for path in (*doubtful, *untracked))
         return indexed, doubtful, untracked
 
     def _committed(self, indexed: Listing) -> set[str]:
@@ -230,18 +235,18 @@ class _Looker:
 
     def _descend(self, path: str, *, is_submodule: bool) -> None:
         folder, name = self._checkout.root / path, self._prefix + path
-        self._sight.repositories.add(name)
+        self._snapshot.repositories.add(name)
         if not (folder / ".git").exists() or folder.resolve() != folder:
             return
         if not is_submodule and (folder / ".git").is_file():
-            self._sight.left_out.append(f"{name}/")
+            self._snapshot.left_out.append(f"{name}/")
             return
         try:
             inner = Checkout.at(folder, is_repository=True)
         except ContainmentError:
-            self._sight.left_out.append(f"{name}/")
+            self._snapshot.left_out.append(f"{name}/")
             return
-        _Looker(inner, self._store, self._reveal, self._sight, f"{name}/", self._if_large).look()
+        _RepositoryReader(inner, self._store, self._reveal, self._snapshot, f"{name}/", self._if_large).read()
 
     def _linked_folders(self, paths: list[str]) -> set[str]:
         """Tracked folders that are now links: what lies behind them is not the project's."""
@@ -253,11 +258,11 @@ class _Looker:
     def _is_hidden(self, path: str, filter_name: str) -> bool:
         name = self._prefix + path
         return _hides(name, filter_name, self._reveal) or (
-            hidden.is_secret(path, self._start_of) and not hidden.matches(name, self._reveal)
+            secret_files.is_secret(path, self._start_of) and not secret_files.matches(name, self._reveal)
         )
 
     def _start_of(self, path: str) -> bytes:
-        return start_of(self._checkout.root / path)
+        return first_bytes(self._checkout.root / path)
 
     def _hash(self, modes: dict[str, str]) -> None:
         links = [path for path, mode in modes.items() if mode == LINK]
@@ -267,9 +272,9 @@ class _Looker:
             escapes = str.maketrans({"\\": "\\\\", '"': '\\"', "\n": "\\n", "\r": "\\r"})
             quoted = os.fsencode("".join(f'"{(self._root + path).translate(escapes)}"\n' for path in files))
             blobs += (
-                self._store.unflushed()
+                self._store.without_fsync()
                 .text("hash-object", "-w", "--no-filters", "--stdin-paths", input=quoted)
                 .split()
             )
         for path, blob in zip(links + files, blobs, strict=True):
-            self._sight.files[self._prefix + path] = modes[path], blob
+            self._snapshot.files[self._prefix + path] = modes[path], blob

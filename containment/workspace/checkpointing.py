@@ -7,13 +7,13 @@ from dataclasses import replace
 
 from containment.errors import ContainmentError
 from containment.policy.plan import HOME
-from containment.workspace import private, worktrees
+from containment.workspace import private_git, worktrees
 from containment.workspace.git import Git
-from containment.workspace.helper import Helper, HelperLost
+from containment.workspace.helper import HelperClient, HelperLost
 from containment.workspace.history import revisions
-from containment.workspace.layout import Layout
+from containment.workspace.layout import WorkspaceLayout
 from containment.workspace.receiving import names_in, receive_files
-from containment.workspace.state import FORMAT, Checkpoint, Refs, State
+from containment.workspace.state import FORMAT, AgentRefs, Checkpoint, WorkspaceState
 
 UNSAVED_COMMITS = ".git (its commits are damaged)"
 _UNSAVED_KINDS = ("ignored", "carried", "staged", "git", "dropped", "worktrees")
@@ -23,7 +23,7 @@ _WORTH_THINNING, _THINNED_EVERY = 64 << 10, 8
 _TOLERATED = "missingEmail=ignore,badTimezone=ignore,zeroPaddedFilemode=ignore,badDate=ignore"
 
 
-def brief(helper: Helper, git: Git, state: State, also: Sequence[str] = ()) -> None:
+def send_expected(helper: HelperClient, git: Git, state: WorkspaceState, also: Sequence[str] = ()) -> None:
     """Tell the helper what to compare with, unless it knows. Files of the trees in `also` always count."""
     latest = state.checkpoints[-1].tree
     passed_over = [*state.mount_points, *state.carried]
@@ -38,23 +38,23 @@ def brief(helper: Helper, git: Git, state: State, also: Sequence[str] = ()) -> N
         helper.expects = wanted
 
 
-def save(
-    helper: Helper,
-    layout: Layout,
+def take_checkpoint(
+    helper: HelperClient,
+    layout: WorkspaceLayout,
     label: str,
     also: Sequence[str] = (),
     quick: bool = False,
     spared: Sequence[str] = (),
 ) -> Checkpoint:
     """Unless `quick`, it also notes what no checkpoint can hold. The trees in `spared` are not thinned."""
-    git, state = Git.isolated(layout.store), State.load(layout)
+    git, state = Git.isolated(layout.store), WorkspaceState.load(layout)
     latest = state.checkpoints[-1]
-    brief(helper, git, state, also)
+    send_expected(helper, git, state, also)
     helper.expects = None  # it runs ahead of the store until this is recorded
     edits, answer, stored = receive_files(helper.stream("snapshot", quick=quick), git)
     tree = git.edit(latest.tree, edits)
     skipped, had = names_in(answer, "skipped"), [*state.lent.values(), *latest.git.tips()]
-    refs = private.parse_refs(answer.get("git"), state.lent) or latest.git
+    refs = private_git.parse_refs(answer.get("git"), state.lent) or latest.git
     if not _receive_commits(helper, layout, refs, had):
         refs, skipped = latest.git, [*skipped, UNSAVED_COMMITS]
     taken = replace(latest, tree=tree, git=refs, nested=names_in(answer, "nested"), skipped=skipped)
@@ -66,10 +66,10 @@ def save(
         found["ignored"] = [*names_in(found, "ignored"), *(path for each in linked for path in each.left)]
         unsaved = {kind: names for kind in _UNSAVED_KINDS if (names := names_in(found, kind))}
     if taken != latest or not (quick or (state.is_surveyed and unsaved == state.unsaved)):
-        with State.changing(layout) as current:
+        with WorkspaceState.changing(layout) as current:
             current.format, current.unsaved, current.is_surveyed = FORMAT, unsaved, not quick
             if taken != latest:
-                taken = append(git, current, taken, label)
+                taken = append_checkpoint(git, current, taken, label)
     helper.expects = tree, [state.base, *also], [*state.mount_points, *state.carried]
     if edits and taken.number > 2 and (stored >= _WORTH_THINNING or not taken.number % _THINNED_EVERY):
         from containment.workspace.thinning import thin
@@ -79,7 +79,7 @@ def save(
     return taken
 
 
-def append(git: Git, state: State, checkpoint: Checkpoint, label: str) -> Checkpoint:
+def append_checkpoint(git: Git, state: WorkspaceState, checkpoint: Checkpoint, label: str) -> Checkpoint:
     from containment.workspace.changes import compare
 
     files = compare(git, state.base, checkpoint.tree)
@@ -97,17 +97,17 @@ def append(git: Git, state: State, checkpoint: Checkpoint, label: str) -> Checkp
     return checkpoint
 
 
-def _receive_commits(helper: Helper, layout: Layout, refs: Refs, had: list[str]) -> bool:
+def _receive_commits(helper: HelperClient, layout: WorkspaceLayout, refs: AgentRefs, had: list[str]) -> bool:
     """They join the lent history, where nothing inside can delete them. False if they are not sound."""
     wanted = sorted(set(refs.tips()) - set(had))
     if not wanted:
         return True
-    git = Git.isolated(layout.store).using(GIT_OBJECT_DIRECTORY=layout.history)
+    git = Git.isolated(layout.store).with_env(GIT_OBJECT_DIRECTORY=layout.history)
     is_partial = b"\npromisor = true" in (layout.template / "config").read_bytes()
     try:
         # In a partial clone, a sound tree may name blobs that nobody here has.
         check = "--fsck-objects" if is_partial else f"--strict={_TOLERATED}"
-        with git.spare_file() as pack:
+        with git.temporary_file() as pack:
             pack.writelines(piece for _, piece in helper.stream("pack", wanted=wanted, had=had))
             if pack.tell():
                 git.run("index-pack", "--stdin", "--keep=from the agent", check, input=pack)

@@ -20,11 +20,11 @@ from containment.workspace.locks import locked
 _FORMAT = 2
 _MERGE_TIMEOUT = 15
 BEGUN, DONE = ".begun", ".done"
-DAMAGE = ValueError, TypeError, LookupError, AttributeError  # what a damaged record raises
+RECORD_ERRORS = ValueError, TypeError, LookupError, AttributeError  # what a damaged record raises
 
 
 @dataclass
-class Landing:
+class PendingMerge:
     """All that a merge changes, worked out beforehand."""
 
     name: str
@@ -42,7 +42,7 @@ class Landing:
     format: int = _FORMAT
 
     @classmethod
-    def load(cls, record: Path) -> "Landing":
+    def load(cls, record: Path) -> "PendingMerge":
         stored = json.loads(record.read_bytes())
         if stored["format"] > _FORMAT:
             raise ContainmentError("A newer containment left a merge unfinished.", "Run that one again.")
@@ -54,7 +54,7 @@ def records_directory() -> Path:
 
 
 @contextmanager
-def exclusively(checkout: Checkout, timeout: float = _MERGE_TIMEOUT) -> Iterator[None]:
+def merge_lock(checkout: Checkout, timeout: float = _MERGE_TIMEOUT) -> Iterator[None]:
     """One merge at a time in a repository."""
     lock = records_directory() / f"{key_for(checkout.common_directory or checkout.root)}.lock"
     with locked(lock, f"The repository {checkout.root}", timeout=timeout) as descriptor:
@@ -73,6 +73,6 @@ def half_merged() -> set[str]:
     """The sessions whose merge has begun and not ended: it is running, suspended, or cannot be put right."""
     names = set()
     for record in unfinished_merges():
-        with suppress(OSError, ContainmentError, *DAMAGE):
-            names.add(Landing.load(record).name)
+        with suppress(OSError, ContainmentError, *RECORD_ERRORS):
+            names.add(PendingMerge.load(record).name)
     return names

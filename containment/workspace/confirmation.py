@@ -7,12 +7,12 @@ from containment.workspace import project
 from containment.workspace.checkout import Checkout
 from containment.workspace.flags import Flag, Kind, commit_flags, flags_for, message_flags
 from containment.workspace.review import Review
-from containment.workspace.state import State
+from containment.workspace.state import WorkspaceState
 
 _UNRESOLVED = "a sync could not bring your change to this into the session, and the merge would replace it"
 
 
-def concerns(accepted: Review, drafted: str | None, *, with_commits: bool) -> list[Flag]:
+def flags_to_confirm(accepted: Review, drafted: str | None, *, with_commits: bool) -> list[Flag]:
     """`drafted` is the message that would land, as far as the person did not write it."""
     flags = flags_for(accepted)
     if with_commits:
@@ -36,7 +36,7 @@ def _against_decisions(accepted: Review) -> Iterator[Flag]:
 
 
 def _on_destination(accepted: Review) -> Iterator[Flag]:
-    state = State.load(accepted.layout)  # the review's own has followed the project
+    state = WorkspaceState.load(accepted.layout)  # the review's own has followed the project
     if state.root != accepted.state.root:
         checkout = Checkout.at(accepted.root, is_repository=state.is_repository)
         if project.is_other_checkout(checkout, state):

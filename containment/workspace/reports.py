@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from containment.text import plain
-from containment.workspace.creation import some
+from containment.workspace.creation import first_few
 from containment.workspace.review import Review
 
 if TYPE_CHECKING:
@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from containment.workspace.merge import Merged
 
 
-class Ending(NamedTuple):
+class ActionReport(NamedTuple):
     summary: str = ""  # empty where nothing was done
     notices: tuple[str, ...] = ()
 
@@ -36,14 +36,14 @@ def unsaved_lines(unsaved: Mapping[str, list[str]], most: int = 5) -> list[str]:
         **unsaved,
         **({"dropped": [blob[:10] for blob in unsaved["dropped"]]} if "dropped" in unsaved else {}),
     }
-    return [f"{some(named[kind], most)} ({why})" for kind, why in _UNSAVED.items() if kind in named]
+    return [f"{first_few(named[kind], most)} ({why})" for kind, why in _UNSAVED.items() if kind in named]
 
 
 def left_behind(review: Review, unsaved: Mapping[str, list[str]]) -> list[str]:
     """What a merge of this review does not take."""
     notices = []
     if thinned := review.checkpoint.thinned:
-        notices.append(later_forms(review.checkpoint.id, thinned))
+        notices.append(thinning_notice(review.checkpoint.id, thinned))
     skipped = {"skipped": review.checkpoint.skipped} if review.checkpoint.skipped else {}
     if unsaved or skipped:
         notices.append(only_in_session(review.name, {**unsaved, **skipped}))
@@ -53,11 +53,11 @@ def left_behind(review: Review, unsaved: Mapping[str, list[str]]) -> list[str]:
 def other_work(review: Review) -> str | None:
     if not (others := review.other_work):
         return None
-    return f"The agent has more work in: {some(others)}.\nReach it with: containment exec {review.name}"
+    return f"The agent has more work in: {first_few(others)}.\nReach it with: containment exec {review.name}"
 
 
-def later_forms(checkpoint: str, paths: list[str]) -> str:
-    return f"To save space, {checkpoint} holds a later form of what kept changing: {some(paths)}."
+def thinning_notice(checkpoint: str, paths: list[str]) -> str:
+    return f"To save space, {checkpoint} holds a later form of what kept changing: {first_few(paths)}."
 
 
 def only_in_session(name: str, unsaved: Mapping[str, list[str]]) -> str:
@@ -65,20 +65,20 @@ def only_in_session(name: str, unsaved: Mapping[str, list[str]]) -> str:
     return "\n".join([*lines, f"Reach it with: containment exec {name}"])
 
 
-def merged(review: Review, result: "Merged", unsaved: Mapping[str, list[str]]) -> Ending:
-    return Ending(result.summary, (*result.notices, *left_behind(review, unsaved)))
+def merged(review: Review, result: "Merged", unsaved: Mapping[str, list[str]]) -> ActionReport:
+    return ActionReport(result.summary, (*result.notices, *left_behind(review, unsaved)))
 
 
-def synced(name: str, conflicts: list[str]) -> Ending:
+def synced(name: str, conflicts: list[str]) -> ActionReport:
     notice = (
-        f"Both sides changed {some(conflicts, 20)}.\n"
+        f"Both sides changed {first_few(conflicts, 20)}.\n"
         "Text files have conflict markers; the others are as the agent left them. Ask it to resolve them."
     )
-    return Ending(f"Session {name} now has your newer work.", (notice,) if conflicts else ())
+    return ActionReport(f"Session {name} now has your newer work.", (notice,) if conflicts else ())
 
 
-def discarded(name: str) -> Ending:
-    return Ending(f"Discarded {name}. For a week, `diff`, `merge` and `resume` still reach its work.")
+def discarded(name: str) -> ActionReport:
+    return ActionReport(f"Discarded {name}. For a week, `diff`, `merge` and `resume` still reach its work.")
 
 
 def memory_waits(name: str, changes: Sequence["Change"]) -> str:
@@ -95,4 +95,4 @@ def memory_decided(changes: Sequence["Change"], *, accept: bool) -> str:
 
 
 def _memory_files(changes: Sequence["Change"]) -> str:
-    return some([plain(change.name or change.path) for change in changes])
+    return first_few([plain(change.name or change.path) for change in changes])
