@@ -15,7 +15,7 @@ _PERIOD = 100_000  # microseconds
 _EVENTS = {"memory": (("memory.oom_control", "memory.events"), "oom_kill"), "pids": (("pids.events",), "max")}
 
 
-class Group:
+class ControlGroup:
     """`folders` has an entry for each limit that the kernel was seen to take: memory, pids, cpus."""
 
     def __init__(self, pid: int, limits: Limits) -> None:
@@ -48,7 +48,7 @@ class Group:
             ("cpus", "cpu"): limits.cpus and {"cpu.cfs_quota_us": max(1000, int(limits.cpus * _PERIOD))},
         }
         for (limit, controller), values in settings.items():
-            parent = _ROOT / controller / _place(os.getpid(), controller)
+            parent = _ROOT / controller / _cgroup_path(os.getpid(), controller)
             if values and self._enter(parent, pid, values):
                 self.folders[limit] = parent / self._name
         if memory := self.folders.get("memory"):
@@ -62,11 +62,11 @@ class Group:
             "cpus": ("cpu.max", limits.cpus and f"{max(1000, int(limits.cpus * _PERIOD))} {_PERIOD}"),
         }
         if not self._ask_systemd(pid, limits):
-            parent = _ROOT / _place(os.getpid(), "")
+            parent = _ROOT / _cgroup_path(os.getpid(), "")
             with contextlib.suppress(OSError):
                 (parent / "cgroup.subtree_control").write_text("+memory +pids +cpu")
             self._enter(parent, pid, {file: value for file, value in values.values() if value})
-        folder = _ROOT / _place(pid, "")
+        folder = _ROOT / _cgroup_path(pid, "")
         if folder.name.startswith(self._name):
             for limit, (file, value) in values.items():
                 if value and read(str(folder / file))[:1].isdigit():
@@ -75,7 +75,7 @@ class Group:
     def _enter(self, parent: Path, pid: int, values: "dict[str, int] | dict[str, int | str]") -> bool:
         if not os.access(parent, os.W_OK):
             return False
-        _sweep(parent)
+        _remove_stale(parent)
         folder = parent / self._name
         try:
             folder.mkdir(exist_ok=True)
@@ -112,13 +112,13 @@ class Group:
             words = [str(len(wanted)), *(word for each in wanted for word in each), "0"]
             if subprocess.run([*call, *words], capture_output=True).returncode == 0:
                 deadline = time.monotonic() + 1
-                while self._name not in _place(pid, "") and time.monotonic() < deadline:
+                while self._name not in _cgroup_path(pid, "") and time.monotonic() < deadline:
                     time.sleep(0.002)
                 return True
         return False
 
 
-def _place(pid: int, controller: str) -> str:
+def _cgroup_path(pid: int, controller: str) -> str:
     for line in read(f"/proc/{pid}/cgroup").splitlines():
         _, controllers, path = line.split(":", 2)
         if controller in controllers.split(","):
@@ -126,7 +126,7 @@ def _place(pid: int, controller: str) -> str:
     return ""
 
 
-def _sweep(parent: Path) -> None:
+def _remove_stale(parent: Path) -> None:
     """Remove the groups of supervisors that were killed. One that is in use cannot be removed."""
     for folder in parent.glob("containment-*-*"):
         with contextlib.suppress(OSError):

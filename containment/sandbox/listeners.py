@@ -8,7 +8,7 @@ from collections.abc import Callable
 from containment.sandbox.base import Arrival
 from containment.sandbox.link import readable
 
-_PAUSE_WITHOUT_DESCRIPTORS = 0.1
+_ACCEPT_RETRY_DELAY = 0.1
 
 
 async def accept_streams(listener: socket.socket, accept: Callable[[socket.socket], None]) -> None:
@@ -22,7 +22,7 @@ async def accept_streams(listener: socket.socket, accept: Callable[[socket.socke
             except (BlockingIOError, ConnectionError):
                 continue
             except OSError:
-                await asyncio.sleep(_PAUSE_WITHOUT_DESCRIPTORS)
+                await asyncio.sleep(_ACCEPT_RETRY_DELAY)
                 continue
             stream.setblocking(False)
             accept(stream)

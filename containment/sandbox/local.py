@@ -7,13 +7,13 @@ from collections.abc import Sequence
 from containment.policy.plan import Plan
 from containment.sandbox.base import Process, Sandbox, TerminalSize, Usage
 from containment.sandbox.commands import InitClient, LocalProcess
-from containment.sandbox.governor import Governor
+from containment.sandbox.limits import LimitEnforcer
 from containment.sandbox.spawning import Spawned
 
 
 class LocalSandbox(Sandbox):
     process: LocalProcess
-    _governor: Governor  # made once init's pid is known
+    _enforcer: LimitEnforcer  # made once init's pid is known
 
     def __init__(self, plan: Plan, outer: Spawned, commands: InitClient) -> None:
         self._plan = plan
@@ -31,13 +31,13 @@ class LocalSandbox(Sandbox):
         return process
 
     async def freeze(self) -> None:
-        await asyncio.to_thread(self._governor.freeze)
+        await asyncio.to_thread(self._enforcer.freeze)
 
     async def thaw(self) -> None:
-        self._governor.thaw()
+        self._enforcer.thaw()
 
     def usage(self) -> Usage:
-        return self._governor.patrol()
+        return self._enforcer.poll()
 
     async def close(self) -> None:
         await self._cleanup.aclose()

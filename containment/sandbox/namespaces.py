@@ -18,7 +18,7 @@ from containment.inside.linux import checked, libc, syscall
 
 _CLONE_NEWNS = 0x20000
 _NS_GET_USERNS = 0xB701
-_SOCKETS_A_FORK = 8
+_SOCKETS_PER_FORK = 8
 _RECEIVE_BUFFERS = "4096 65536 131072"  # least, first and most: what is not read inside is the host's memory
 _OPEN_TREE, _MOVE_MOUNT, _MOUNT_SETATTR = 428, 429, 442
 _OPEN_TREE_CLONE, _AT_EMPTY_PATH, _AT_FDCWD, _MOVE_MOUNT_FROM_DESCRIPTOR = 1, 0x1000, -100, 4
@@ -50,7 +50,7 @@ class Namespaces:
             # Here, to save a fork. The setting is that network's alone; many containers forbid it.
             with contextlib.suppress(OSError):
                 Path("/proc/sys/net/ipv4/tcp_rmem").write_text(_RECEIVE_BUFFERS)
-            return [socket.socket(family, kind).detach() for _ in range(_SOCKETS_A_FORK)]
+            return [socket.socket(family, kind).detach() for _ in range(_SOCKETS_PER_FORK)]
 
         spare = self._spare_sockets.setdefault((family, kind), [])
         spare += [] if spare else self._run(errand)
@@ -79,7 +79,7 @@ class Namespaces:
             again = os.open(path, os.O_PATH | os.O_NOFOLLOW)
             if not os.path.samestat(os.fstat(again), os.fstat(descriptor)):
                 raise OSError(errno.ESTALE, "")
-            return self._carry_in(again, target, writable)
+            return self._move_mount(again, target, writable)
 
         self._run(errand)
 
@@ -92,11 +92,11 @@ class Namespaces:
             layers = tuple(os.open(folder, os.O_PATH) for folder in (lower, upper, work))
             options = b"lowerdir=/proc/self/fd/%d,upperdir=/proc/self/fd/%d,workdir=/proc/self/fd/%d" % layers
             checked(libc.mount(b"overlay", bytes(work), b"overlay", 0, options + b",userxattr"))
-            return self._carry_in(os.open(work, os.O_PATH), target, True)
+            return self._move_mount(os.open(work, os.O_PATH), target, True)
 
         self._run(errand)
 
-    def _carry_in(self, source: int, target: str, writable: bool) -> list[int]:
+    def _move_mount(self, source: int, target: str, writable: bool) -> list[int]:
         tree = syscall(_OPEN_TREE, source, b"", _OPEN_TREE_CLONE | _AT_EMPTY_PATH)
         flags = _NO_SUID | _NO_DEVICES | (0 if writable else _READ_ONLY)
         syscall(_MOUNT_SETATTR, tree, b"", _AT_EMPTY_PATH, struct.pack("QQQQ", flags, 0, _MS_PRIVATE, 0), 32)

@@ -12,7 +12,7 @@ from containment.places import cache_directory
 from containment.sandbox.base import Unavailable
 
 
-class Refusal(NamedTuple):
+class DenyRule(NamedTuple):
     """`calls` fail with `error`; with `argument`, only when its bits under `mask` equal `value`."""
 
     calls: str
@@ -31,33 +31,33 @@ _LAST_FAMILY = 63
 
 _ALWAYS = (
     # The person's keyrings are not namespaced.
-    Refusal("add_key keyctl request_key"),
+    DenyRule("add_key keyctl request_key"),
     # New namespaces and mounts open up much of the kernel.
-    Refusal("unshare setns mount umount umount2 pivot_root chroot"),
-    Refusal("clone", argument=0, mask=_CLONE_NEWUSER, value=_CLONE_NEWUSER),
+    DenyRule("unshare setns mount umount umount2 pivot_root chroot"),
+    DenyRule("clone", argument=0, mask=_CLONE_NEWUSER, value=_CLONE_NEWUSER),
     # A filter cannot read these calls' arguments. ENOSYS makes the C library use the older ones.
-    Refusal("clone3 open_tree move_mount fsopen fsconfig fsmount fspick mount_setattr", errno.ENOSYS),
+    DenyRule("clone3 open_tree move_mount fsopen fsconfig fsmount fspick mount_setattr", errno.ENOSYS),
     # io_uring makes system calls that no filter sees.
-    Refusal("io_uring_setup io_uring_enter io_uring_register", errno.ENOSYS),
+    DenyRule("io_uring_setup io_uring_enter io_uring_register", errno.ENOSYS),
     # The usual first steps of a kernel exploit, and the host's log.
-    Refusal("bpf perf_event_open userfaultfd syslog open_by_handle_at uselib acct quotactl"),
-    Refusal("kexec_load kexec_file_load init_module finit_module delete_module reboot swapon swapoff"),
+    DenyRule("bpf perf_event_open userfaultfd syslog open_by_handle_at uselib acct quotactl"),
+    DenyRule("kexec_load kexec_file_load init_module finit_module delete_module reboot swapon swapoff"),
     # Typing into the terminal.
-    Refusal("ioctl", argument=1, mask=_LOW_BITS, value=_TIOCSTI),
-    Refusal("ioctl", argument=1, mask=_LOW_BITS, value=_TIOCLINUX),
+    DenyRule("ioctl", argument=1, mask=_LOW_BITS, value=_TIOCSTI),
+    DenyRule("ioctl", argument=1, mask=_LOW_BITS, value=_TIOCLINUX),
     *(
-        Refusal("socket", errno.EAFNOSUPPORT, 0, _LOW_BITS, family)
+        DenyRule("socket", errno.EAFNOSUPPORT, 0, _LOW_BITS, family)
         for family in range(_LAST_FAMILY + 1)
         if family not in _FAMILIES
     ),
 )
-_DEBUGGING = (Refusal("ptrace process_vm_readv process_vm_writev pidfd_getfd"),)
-_MORE_CORES = (Refusal("sched_setaffinity"),)  # where affinity is what keeps a limit on cores
+_DEBUGGING = (DenyRule("ptrace process_vm_readv process_vm_writev pidfd_getfd"),)
+_MORE_CORES = (DenyRule("sched_setaffinity"),)  # where affinity is what keeps a limit on cores
 # What root's sandbox writes belongs to root: a set-id file in a shared folder would be a way to become root.
 _SET_ID_FILES = (
-    Refusal("openat2", errno.ENOSYS),
+    DenyRule("openat2", errno.ENOSYS),
     *(
-        Refusal(calls, argument=argument, mask=bit, value=bit)
+        DenyRule(calls, argument=argument, mask=bit, value=bit)
         for calls, argument in (
             ("chmod fchmod creat mknod", 1),
             ("fchmodat fchmodat2 open mknodat", 2),
@@ -69,12 +69,12 @@ _SET_ID_FILES = (
 _NEWER_THAN_LIBSECCOMP = {"fchmodat2": 452, "mount_setattr": 442}  # one number on every architecture
 
 
-def refusals(*, allow_ptrace: bool, keep_cores: bool = False) -> tuple[Refusal, ...]:
+def deny_rules(*, allow_ptrace: bool, keep_cores: bool = False) -> tuple[DenyRule, ...]:
     groups = ((_DEBUGGING, not allow_ptrace), (_MORE_CORES, keep_cores), (_SET_ID_FILES, os.getuid() == 0))
     return _ALWAYS + tuple(rule for rules, applies in groups if applies for rule in rules)
 
 
-def compiled(rules: tuple[Refusal, ...]) -> bytes:
+def compiled(rules: tuple[DenyRule, ...]) -> bytes:
     """The filter. It is cached, since loading libseccomp takes longer than building the sandbox."""
     digest = hashlib.sha256(repr((rules, os.uname().machine)).encode()).hexdigest()
     cached = cache_directory() / "seccomp" / f"1-{digest[:24]}.bpf"
@@ -87,7 +87,7 @@ def compiled(rules: tuple[Refusal, ...]) -> bytes:
     return program
 
 
-def _compile(rules: tuple[Refusal, ...]) -> bytes:
+def _compile(rules: tuple[DenyRule, ...]) -> bytes:
     try:
         import pyseccomp
     except (ImportError, RuntimeError, OSError):

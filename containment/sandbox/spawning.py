@@ -66,7 +66,7 @@ def _on_terminal(command: Sequence[str], descriptors: Sequence[int], size: Termi
     return Spawned(child.pid, (os.dup(child.child_fd),), child)
 
 
-class _Group(subprocess.Popen[bytes]):
+class _ProcessGroup(subprocess.Popen[bytes]):
     def kill(self) -> None:
         """All of it: in its first moments, bubblewrap's child would wait for a dead parent for ever."""
         if self.returncode is None:
@@ -80,7 +80,7 @@ def spawn_helper(command: Sequence[str], **options: Any) -> "subprocess.Popen[by
 
     def parent() -> None:
         try:
-            process = _Group(
+            process = _ProcessGroup(
                 command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True, **options
             )
         except Exception as error:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from containment.policy.plan import HOME, Access, Mount, Plan
 from containment.sandbox.bwrap.arguments import HOST_DEVICES, TEMPORARY
-from containment.sandbox.landlock.walls import READABLE
+from containment.sandbox.landlock.rules import READABLE
 from containment.session.planning import Draft
 
 _MOST_LINKS = 40

@@ -272,7 +272,7 @@ def foreign_keys_pass():
     "--level=hardened",
 )
 def there_is_no_filter():
-    put("sandbox.seccomp.refusals", lambda **_: ())
+    put("sandbox.seccomp.deny_rules", lambda **_: ())
     drop("--disable-userns")
 
 

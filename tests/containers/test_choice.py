@@ -129,7 +129,7 @@ print(*candidates(Policy()))
 
 def test_a_copy_past_its_limit_is_refused(tmp_path):
     with open(tmp_path / "large", "wb+") as file:
-        file.truncate(copies.MOST_BYTES + 1)
+        file.truncate(copies.MAX_BYTES + 1)
         with pytest.raises(ContainmentError, match="at most"):
             copies.copy_in(file.fileno(), tmp_path / "copy")
     assert not (tmp_path / "copy").exists()

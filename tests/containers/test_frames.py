@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from containment.inside import wire
 from containment.inside.mux import MAX_BUFFERED, MAX_STREAMS, OUTWARD
-from containment.sandbox.containers.attached import Splitter
+from containment.sandbox.containers.attached import OutputSplitter
 from tests.containers.hostile import GOOD, LISTENER, arrival, frame, hear, message
 
 BAD = {
@@ -89,7 +89,7 @@ def test_frames_are_the_same_however_they_are_cut():
 @given(st.lists(st.tuples(st.sampled_from([1, 2]), st.binary(max_size=20)), max_size=6), st.integers(1, 30))
 def test_an_engines_stdout_and_stderr_are_told_apart(pieces, step):
     sent = b"".join(bytes([kind, 0, 0, 0]) + len(data).to_bytes(4) + data for kind, data in pieces)
-    splitter = Splitter()
+    splitter = OutputSplitter()
     output = b"".join(splitter(sent[at : at + step]) for at in range(0, len(sent), step))
     stdout, stderr = (b"".join(data for kind, data in pieces if kind == wanted) for wanted in (1, 2))
-    assert (output, splitter.last_words) == (stdout, stderr.decode(errors="replace"))
+    assert (output, splitter.stderr) == (stdout, stderr.decode(errors="replace"))

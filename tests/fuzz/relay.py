@@ -10,13 +10,13 @@ from pathlib import Path
 import atheris
 
 with atheris.instrument_imports(include=["containment"]):
-    from containment.sandbox.containers.attached import Splitter
+    from containment.sandbox.containers.attached import OutputSplitter
     from tests.containers.hostile import GOOD, arrival, frame, hear, message
 
 
 def check(data):
     hear(data)
-    assert len(Splitter()(data)) <= len(data)
+    assert len(OutputSplitter()(data)) <= len(data)
 
 
 if __name__ == "__main__":

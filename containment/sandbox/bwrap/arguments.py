@@ -25,7 +25,7 @@ class Arguments:
         self.words: list[str] = []
         self.descriptors: list[int] = []
         self._options = options
-        self._add_walls(plan)
+        self._add_isolation(plan)
         self._add_files(plan)
 
     def __enter__(self) -> "Arguments":
@@ -44,12 +44,12 @@ class Arguments:
         os.pwrite(descriptor, content, 0)
         return descriptor
 
-    def _add_walls(self, plan: Plan) -> None:
+    def _add_isolation(self, plan: Plan) -> None:
         self._add(*_NAMESPACES, "--unshare-cgroup-try", "--hostname", HOSTNAME)
         self._add("--die-with-parent", "--as-pid-1", "--cap-drop", "ALL")
         if "--disable-userns" in self._options:  # otherwise seccomp alone refuses them
             self._add("--disable-userns")
-        refused = seccomp.refusals(allow_ptrace=plan.allow_ptrace, keep_cores=bool(plan.limits.cpus))
+        refused = seccomp.deny_rules(allow_ptrace=plan.allow_ptrace, keep_cores=bool(plan.limits.cpus))
         self._add("--seccomp", self._data(seccomp.compiled(refused)))
 
     def _add_files(self, plan: Plan) -> None:

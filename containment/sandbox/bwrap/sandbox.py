@@ -14,13 +14,13 @@ from collections.abc import Callable, Collection, Coroutine
 from containment.host.system import inside_command
 from containment.inside.linux import pidfd_open, pidfd_send_signal
 from containment.policy.plan import GRANTS, Access, Plan
-from containment.sandbox import attachments, listeners, processes
+from containment.sandbox import listeners, path_mounts, processes
 from containment.sandbox.base import Arrival, TerminalSize, Undo
 from containment.sandbox.bwrap.arguments import HOST_DEVICES, TEMPORARY, Arguments, landlock_rights, layers_in
 from containment.sandbox.bwrap.failures import explain
 from containment.sandbox.bwrap.strength import strength
 from containment.sandbox.commands import InitClient
-from containment.sandbox.governor import Governor, rlimits
+from containment.sandbox.limits import LimitEnforcer, rlimits
 from containment.sandbox.link import readable
 from containment.sandbox.local import LocalSandbox
 from containment.sandbox.namespaces import Namespaces
@@ -52,32 +52,32 @@ class BubblewrapSandbox(LocalSandbox):
                 await readable(info)
                 if child := re.search(rb'"child-pid": (\d+)', report.read(4096)):
                     with contextlib.suppress(ProcessLookupError):  # bubblewrap says why
-                        sandbox._govern(int(child[1]))
+                        sandbox._start_enforcing(int(child[1]))
                 if not await sandbox._commands.is_up():
-                    raise explain(await _last_words(outer.streams[-1]))
-                sandbox._take_hold()
+                    raise explain(await _error_output(outer.streams[-1]))
+                sandbox._open_namespaces()
                 overlays = "--overlay" in options or sandbox._add_overlays()
                 version = await sandbox._commands.configure(landlock_rights(plan), rlimits(plan.limits))
                 if version is None:
-                    raise explain(await _last_words(outer.streams[-1]))
+                    raise explain(await _error_output(outer.streams[-1]))
             except BaseException:
                 await sandbox.close()
                 for stream in outer.streams:
                     os.close(stream)
                 raise
-        sandbox.strength = strength(version, copy_on_write=overlays) + sandbox._governor.strength
+        sandbox.strength = strength(version, copy_on_write=overlays) + sandbox._enforcer.strength
         return sandbox
 
-    def _govern(self, init: int) -> None:
+    def _start_enforcing(self, init: int) -> None:
         """While init starts, since joining a cgroup is slow."""
         self._init = init
         inside = f"/proc/{init}/root"
         in_memory = [inside + folder for folder in TEMPORARY]
-        self._governor = Governor(init, self._plan.limits, proc=f"{inside}/proc", in_memory=in_memory)
-        self._cleanup.callback(self._governor.close)
-        self._cleanup.push_async_callback(_end, pidfd_open(init))
+        self._enforcer = LimitEnforcer(init, self._plan.limits, proc=f"{inside}/proc", in_memory=in_memory)
+        self._cleanup.callback(self._enforcer.close)
+        self._cleanup.push_async_callback(_kill, pidfd_open(init))
 
-    def _take_hold(self) -> None:
+    def _open_namespaces(self) -> None:
         self._namespaces = Namespaces(self._init)
         self._cleanup.callback(self._namespaces.close)
         if os.getuid() == 0:  # these are the host's own nodes, and root owns them
@@ -118,8 +118,8 @@ class BubblewrapSandbox(LocalSandbox):
 
     async def attach(self, descriptor: int, slot: str, name: str, writable: bool) -> Undo:
         target = str(GRANTS / slot / name)
-        attachments.attach(self._namespaces, descriptor, target, writable)
-        return functools.partial(asyncio.to_thread, attachments.detach, self._namespaces, self._init, target)
+        path_mounts.attach(self._namespaces, descriptor, target, writable)
+        return functools.partial(asyncio.to_thread, path_mounts.detach, self._namespaces, self._init, target)
 
     def process_behind(self, arrival: Arrival) -> str | None:
         return processes.command_behind(self._init, arrival.peer_port)
@@ -130,12 +130,12 @@ class BubblewrapSandbox(LocalSandbox):
         await super().close()
 
     async def _end_outer(self) -> None:
-        await _end(pidfd_open(self._outer.pid))
+        await _kill(pidfd_open(self._outer.pid))
         self._outer.handle.wait()
         await self._commands.close()
 
 
-async def _end(process: int) -> None:
+async def _kill(process: int) -> None:
     """Kill the process behind a pidfd. When a namespace's first process has gone, so have all the others."""
     with contextlib.suppress(ProcessLookupError):
         pidfd_send_signal(process, signal.SIGKILL)
@@ -143,7 +143,7 @@ async def _end(process: int) -> None:
     os.close(process)
 
 
-async def _last_words(stream: int) -> str:
+async def _error_output(stream: int) -> str:
     with contextlib.suppress(OSError, TimeoutError):
         await asyncio.wait_for(readable(stream), 2)
         await asyncio.sleep(0.05)  # bubblewrap prints a message in pieces

@@ -7,19 +7,19 @@ from typing import Any
 
 _HEADER = struct.Struct(">B3xI")
 _STDOUT = 1
-_LAST_WORDS = 2000
+_MAX_STDERR = 2000
 
 
-class Splitter:
+class OutputSplitter:
     """Gives stdout, however it is cut up, and keeps the end of all else."""
 
     def __init__(self) -> None:
-        self._header = self._remarks = b""
+        self._header = self._stderr = b""
         self._kind = self._left = 0
 
     @property
-    def last_words(self) -> str:
-        return self._remarks.decode(errors="replace")
+    def stderr(self) -> str:
+        return self._stderr.decode(errors="replace")
 
     def __call__(self, data: bytes | memoryview) -> bytes:
         rest, output = memoryview(data), []
@@ -31,7 +31,7 @@ class Splitter:
                 if self._kind == _STDOUT:
                     output.append(piece)
                 else:
-                    self._remarks = (self._remarks + piece)[-_LAST_WORDS:]
+                    self._stderr = (self._stderr + piece)[-_MAX_STDERR:]
             elif len(header := self._header + piece) == _HEADER.size:
                 self._header, (self._kind, self._left) = b"", _HEADER.unpack(header)
             else:
@@ -39,8 +39,8 @@ class Splitter:
         return b"".join(output)
 
 
-class Stdout(io.RawIOBase):
-    def __init__(self, stream: socket.socket, splitter: Splitter) -> None:
+class StdoutReader(io.RawIOBase):
+    def __init__(self, stream: socket.socket, splitter: OutputSplitter) -> None:
         self._stream = stream
         self._splitter = splitter
 

@@ -21,17 +21,17 @@ from containment.sandbox import seccomp
 from containment.sandbox.base import Backend, Creating, Helper, Sandbox, Strength, TerminalSize, Unavailable
 from containment.sandbox.choice import candidates
 from containment.sandbox.containers import address
-from containment.sandbox.containers.config import TEMPORARY, Renderer, can_overlay
-from containment.sandbox.containers.container import ContainedHelper, Container, clear_leftovers, run_to_end
-from containment.sandbox.containers.engine import Down, Engine
+from containment.sandbox.containers.config import TEMPORARY, ConfigRenderer, can_overlay
+from containment.sandbox.containers.container import Container, ContainerHelper, clear_leftovers, run_to_end
+from containment.sandbox.containers.engine import Engine, EngineDown
 from containment.sandbox.containers.packing import PACKED_FILE, packed_command, packed_modules
-from containment.sandbox.containers.roots import Root, root_for
+from containment.sandbox.containers.roots import RootFilesystem, root_for
 from containment.sandbox.gaps import UNLIMITED, Gap
 
 if TYPE_CHECKING:
     from containment.sandbox.containers.sandbox import ContainerSandbox
 
-_PATIENCE = 120
+_CONFIGURE_TIMEOUT = 120
 _COPIES = "a path is granted as a read-only copy"
 _GVISOR_THREADS = 512
 _GVISOR_FLAWS = {
@@ -41,7 +41,7 @@ _GVISOR_FLAWS = {
 _NO_OVERLAYS = "dependency folders are read-only: the engine cannot lay an overlay on them"
 
 
-class Containers(Backend):
+class ContainerBackend(Backend):
     relay_options: tuple[str, ...] = ()
 
     def __init__(self, policy: Policy | None = None) -> None:
@@ -57,11 +57,11 @@ class Containers(Backend):
         return engine
 
     @functools.cached_property
-    def _renderer(self) -> Renderer:
+    def _renderer(self) -> ConfigRenderer:
         if self._runtime and self._runtime not in self.engine.facts.runtimes:
             self.engine.forget()  # it may have been added since
         self._check_runtime()
-        return Renderer(self.engine, self._runtime)
+        return ConfigRenderer(self.engine, self._runtime)
 
     @property
     def _shares_kernel(self) -> bool:
@@ -82,22 +82,22 @@ class Containers(Backend):
     def probe(self) -> Strength:
         self._trial()
         unlimited = [] if self.engine.facts.shares_host else self._ignored_limits(self.policy.limits)
-        return self._walls() + Strength((), tuple(UNLIMITED[name] for name in unlimited))
+        return self._isolation() + Strength((), tuple(UNLIMITED[name] for name in unlimited))
 
     def _trial(self) -> list[str]:
         """Run a container, once in an engine's life. Returns the flaws that `inside.trial` met in it."""
         engine, renderer, runtime = self.engine, self._renderer, self._runtime or ""
         if runtime not in engine.facts.tried:
             root = self._helper_root(())
-            output, remarks = run_to_end(
+            output, stderr = run_to_end(
                 engine, "trial", renderer.config(root, root.inside_command("kernel_check"))
             )
             if not output.startswith(b"ran"):
-                raise engine.refusal(remarks)
+                raise engine.failure(stderr)
             engine.remember_success(runtime, output.decode().split()[1:])
         return engine.facts.tried[runtime]
 
-    def _walls(self) -> Strength:
+    def _isolation(self) -> Strength:
         kind = "rootless container" if self.engine.facts.is_rootless else "container"
         return Strength(
             (kind, *([f"runtime {self._runtime}"] if self._runtime else []), "seccomp"), (_COPIES,)
@@ -134,7 +134,7 @@ class Containers(Backend):
         from containment.inside import landlock
         from containment.sandbox.bwrap.arguments import landlock_rights
         from containment.sandbox.containers.sandbox import ContainerSandbox
-        from containment.sandbox.governor import rlimits
+        from containment.sandbox.limits import rlimits
 
         container, strength = await asyncio.wrap_future(starting)
         sandbox = ContainerSandbox(container, plan, size, token)
@@ -149,16 +149,16 @@ class Containers(Backend):
         if not self._counts_own_processes():
             wanted.pop("RLIMIT_NPROC", None)
         try:
-            version = await asyncio.wait_for(sandbox.configure(rights, wanted, rules), _PATIENCE)
+            version = await asyncio.wait_for(sandbox.configure(rights, wanted, rules), _CONFIGURE_TIMEOUT)
         except BaseException as error:
             await sandbox.close()
             for stream in sandbox.process.streams:
                 os.close(stream)
             if isinstance(error, OSError):
-                raise self.engine.refusal(container.splitter.last_words or str(error)) from None
+                raise self.engine.failure(container.splitter.stderr or str(error)) from None
             raise
         strength += Strength((f"Landlock {version}",)) if version else Strength((), ("no Landlock here",))
-        sandbox.strength = self._walls() + strength + self._keep_limits(sandbox, plan.limits)
+        sandbox.strength = self._isolation() + strength + self._keep_limits(sandbox, plan.limits)
         return sandbox
 
     def _for_engine(self, limits: Limits) -> Limits:
@@ -166,20 +166,24 @@ class Containers(Backend):
 
     def _keep_limits(self, sandbox: "ContainerSandbox", limits: Limits) -> Strength:
         kept = " and ".join(name for name in self.engine.facts.limits if getattr(limits, name))
-        return Strength((f"{kept} by cgroup",) if kept else ()) + sandbox.govern(self._ignored_limits(limits))
+        return Strength((f"{kept} by cgroup",) if kept else ()) + sandbox.enforce_limits(
+            self._ignored_limits(limits)
+        )
 
     def _counts_own_processes(self) -> bool:
         """Without a user namespace, RLIMIT_NPROC would count all that the person runs on the host."""
         return self.engine.facts.is_rootless
 
-    def _laid_out(self, plan: Plan, scratch: Path) -> tuple[Plan, Root]:
+    def _laid_out(self, plan: Plan, scratch: Path) -> tuple[Plan, RootFilesystem]:
         root = root_for(self.engine, plan)
         plan = self._adapted(plan, root)
         packed = {PACKED_FILE: packed_modules()} if self.engine.facts.shares_host else {}
         files = _written({**plan.files, **packed}, scratch / "files")
         return plan, dataclasses.replace(root, mounts=[*root.mounts, *files])
 
-    def _start(self, plan: Plan, root: Root, token: str, has_terminal: bool) -> tuple[Container, Strength]:
+    def _start(
+        self, plan: Plan, root: RootFilesystem, token: str, has_terminal: bool
+    ) -> tuple[Container, Strength]:
         is_packed = self.engine.facts.shares_host
         program = functools.partial(packed_command, root.python) if is_packed else root.inside_command
         passer = program("stdio_passer") if has_terminal else ()
@@ -187,8 +191,8 @@ class Containers(Backend):
         def start(overlays: bool) -> Container:
             command = [*program("relay"), *self.relay_options, token]
             config = self._renderer.config(root, command, self._for_engine(plan.limits), overlays=overlays)
-            sweeper = self._renderer.sweeper(self._helper_root(()), layered) if overlays else None
-            return Container(self.engine, plan.name, config, sweeper, passer)
+            cleanup = self._renderer.cleanup(self._helper_root(()), layered) if overlays else None
+            return Container(self.engine, plan.name, config, cleanup, passer)
 
         layered = [mount for mount in root.mounts if mount.access is Access.COPY_ON_WRITE]
         if layered and all(map(can_overlay, layered)):
@@ -198,7 +202,7 @@ class Containers(Backend):
                 pass
         return start(overlays=False), Strength((), (_NO_OVERLAYS,) if layered else ())
 
-    def _adapted(self, plan: Plan, root: Root) -> Plan:
+    def _adapted(self, plan: Plan, root: RootFilesystem) -> Plan:
         """With the root's own Python and variables, and the repository's `setup` before the command."""
         hosts, roots = system.inside_command("")[:-1], root.inside_command("")[:-1]
         command = list(plan.command)
@@ -221,7 +225,7 @@ class Containers(Backend):
     def confine(self, program: str, *, readable: Sequence[Path], writable: Sequence[Path]) -> Helper:
         try:
             return self._confine(program, readable, writable)
-        except Down as error:
+        except EngineDown as error:
             raise Unavailable(error.cause, f"{error.fix}\nThe session's work is kept until then.") from None
 
     def _confine(self, program: str, readable: Sequence[Path], writable: Sequence[Path]) -> Helper:
@@ -230,9 +234,9 @@ class Containers(Backend):
         config = self._renderer.config(root, root.inside_command(program))
         if not self._shares_kernel:  # inotify does not cross kernels
             config["Env"].append("CONTAINMENT_POLL=1")
-        return ContainedHelper(Container(self.engine, "helper", config))
+        return ContainerHelper(Container(self.engine, "helper", config))
 
-    def _helper_root(self, mounts: Sequence[Mount]) -> Root:
+    def _helper_root(self, mounts: Sequence[Mount]) -> RootFilesystem:
         """Never the session's image, which a repository may have chosen."""
         tools = system.runtime()
         plan = Plan("helper", (), Path("/"), {}, mounts=(*tools.mounts, *mounts))
@@ -256,14 +260,14 @@ class Containers(Backend):
         return dataclasses.replace(root, environment=search)
 
 
-class Docker(Containers):
+class Docker(ContainerBackend):
     name = "docker"
 
     def _connect(self) -> Engine:
         return Engine("docker", address.docker_address())
 
 
-class Podman(Containers):
+class Podman(ContainerBackend):
     name = "podman"
 
     def _connect(self) -> Engine:
@@ -286,7 +290,7 @@ class Gvisor(Docker):
                 "Use --backend docker for any other runtime.",
             )
 
-    def _walls(self) -> Strength:
+    def _isolation(self) -> Strength:
         flaws = tuple(_GVISOR_FLAWS[flaw] for flaw in self._trial() if flaw in _GVISOR_FLAWS)
         return Strength(("gVisor's own kernel", "container", "seccomp"), (_COPIES, *flaws))
 
@@ -308,7 +312,7 @@ class Gvisor(Docker):
 def _filter(plan: Plan) -> bytes:
     """Ours, which the relay loads on top of the engine's own."""
     if sys.platform == "linux":
-        return seccomp.compiled(seccomp.refusals(allow_ptrace=plan.allow_ptrace))
+        return seccomp.compiled(seccomp.deny_rules(allow_ptrace=plan.allow_ptrace))
     if not plan.allow_ptrace:
         raise ContainmentError(
             "This level forbids debugging inside, and the filter for that can only be built on Linux.",

@@ -19,12 +19,12 @@ from typing import IO
 from containment import snapshot
 from containment.sandbox.containers.engine import Engine
 
-_UNLESS_TOLD = ("/bin/sh", "-c", 'read -r line || exec "$@"', "sh")
-_UNDERTAKER = (
+_RUN_UNLESS_CANCELLED = ("/bin/sh", "-c", 'read -r line || exec "$@"', "sh")
+_CLEAR_LEFTOVERS = (
     "import sys; sys.path.insert(0, sys.argv[1]); from containment.sandbox.containers import container; "
     "container.clear_leftovers(container.Engine(*sys.argv[2:]))"
 )
-_LONGEST_CREATION = 300
+_MAX_CREATION_SECONDS = 300
 
 
 class Claim:
@@ -34,13 +34,13 @@ class Claim:
         _folder(engine).mkdir(mode=0o700, parents=True, exist_ok=True)
         self._file = open(_folder(engine) / name, "w")  # noqa: SIM115
         fcntl.flock(self._file, fcntl.LOCK_EX)
-        self._undertaker = subprocess.Popen(
+        self._watcher = subprocess.Popen(
             [
-                *_UNLESS_TOLD,
+                *_RUN_UNLESS_CANCELLED,
                 sys.executable,
                 "-P",
                 "-c",
-                _UNDERTAKER,
+                _CLEAR_LEFTOVERS,
                 snapshot.package().parent,
                 engine.name,
                 engine.address,
@@ -61,7 +61,7 @@ class Claim:
         if is_gone:
             Path(self._file.name).unlink(missing_ok=True)
         self._file.close()
-        self._undertaker.communicate(b"\n")
+        self._watcher.communicate(b"\n")
 
 
 def abandoned(engine: Engine) -> Iterator[tuple[str, dict[str, object] | None]]:
@@ -73,7 +73,7 @@ def abandoned(engine: Engine) -> Iterator[tuple[str, dict[str, object] | None]]:
                 continue
             yield path.name, _note_in(file)
             # An engine may still be creating what a killed owner asked for.
-            if facts.st_size or time.time() - facts.st_mtime > _LONGEST_CREATION:
+            if facts.st_size or time.time() - facts.st_mtime > _MAX_CREATION_SECONDS:
                 path.unlink()
 
 
@@ -85,4 +85,4 @@ def _note_in(file: IO[str]) -> dict[str, object] | None:
 
 
 def _folder(engine: Engine) -> Path:
-    return engine.memory.with_suffix(".claims")
+    return engine.cache_file.with_suffix(".claims")

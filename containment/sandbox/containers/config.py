@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from containment.host.system import HOSTNAME, SYSTEM_PATH
 from containment.policy.plan import Access, Limits, Mount
 from containment.sandbox.containers.engine import Engine
-from containment.sandbox.containers.roots import Root
+from containment.sandbox.containers.roots import RootFilesystem
 from containment.sandbox.containers.submounts import submounts
 
 LABEL = "containment.version"
@@ -17,7 +17,7 @@ _DEFAULT_TEMPORARY_SIZE = 4 << 30
 _NO_LIMITS = Limits()
 
 
-class Renderer(NamedTuple):
+class ConfigRenderer(NamedTuple):
     engine: Engine
     runtime: str | None
 
@@ -27,7 +27,12 @@ class Renderer(NamedTuple):
         return self.engine.facts.is_rootless and not self.engine.is_podman
 
     def config(
-        self, root: Root, command: Sequence[str], limits: Limits = _NO_LIMITS, *, overlays: bool = False
+        self,
+        root: RootFilesystem,
+        command: Sequence[str],
+        limits: Limits = _NO_LIMITS,
+        *,
+        overlays: bool = False,
     ) -> dict[str, Any]:
         temporary = limits.memory // 2 if limits.memory else _DEFAULT_TEMPORARY_SIZE
         host: dict[str, Any] = {
@@ -77,13 +82,13 @@ class Renderer(NamedTuple):
             "HostConfig": host | self._limits(limits),
         }
 
-    def sweeper(self, root: Root, mounts: Sequence[Mount]) -> dict[str, Any] | None:
+    def cleanup(self, root: RootFilesystem, mounts: Sequence[Mount]) -> dict[str, Any] | None:
         """An overlay leaves a folder behind that only the engine's root can delete."""
         folders = [mount.scratch / "work" for mount in mounts if mount.scratch]
         if not folders or self.is_mapped_to_root or not os.getuid():
             return None
         works = [Mount(folder, Path(f"/work-{n}"), Access.WRITE) for n, folder in enumerate(folders)]
-        root = Root(root.image, [*root.mounts, *works], root.python)
+        root = RootFilesystem(root.image, [*root.mounts, *works], root.python)
         config = self.config(root, ["rm", "-rf", *(f"{work.target}/work" for work in works)])
         config["HostConfig"] |= {"CapAdd": ["DAC_OVERRIDE"], "Runtime": ""}
         return config | {"User": "0:0"}

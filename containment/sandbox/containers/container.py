@@ -14,9 +14,9 @@ import docker.errors
 
 from containment.inside.wire import READY
 from containment.sandbox.base import Unavailable
-from containment.sandbox.containers.attached import Splitter, Stdout
+from containment.sandbox.containers.attached import OutputSplitter, StdoutReader
 from containment.sandbox.containers.claims import Claim, abandoned
-from containment.sandbox.containers.engine import Down, Engine
+from containment.sandbox.containers.engine import Engine, EngineDown
 
 Config = Mapping[str, Any]
 
@@ -24,13 +24,13 @@ Config = Mapping[str, Any]
 _ATTACH = {"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1, "detachKeys": ""}
 # On a terminal Docker always has such keys. These bytes are in no UTF-8, so no typed key is held back.
 _ATTACH_TERMINAL = _ATTACH | {"detachKeys": b",".join([b"\xff", b"\xfe"] * 8)}
-_PATIENCE = 30
-_LATELY = 15  # seconds
+_REMOVAL_TIMEOUT = 30
+_RECENT_SECONDS = 15  # seconds
 _LAST_WORDS = 700
 
 
 class Container:
-    """It is running once made. `sweeper` is a container to run after this one has gone.
+    """It is running once made. `cleanup` is a container to run after this one has gone.
 
     Given the command of `inside.stdio_passer`, it has a `terminal`, and `stream` is that command's.
     """
@@ -43,17 +43,17 @@ class Container:
         engine: Engine,
         name: str,
         config: Config,
-        sweeper: Config | None = None,
+        cleanup: Config | None = None,
         passer: Sequence[str] = (),
     ) -> None:
         self.name = f"containment-{name}-{os.urandom(4).hex()}"
-        self.splitter = Splitter()
-        self._engine, self._sweeper = engine, sweeper
+        self.splitter = OutputSplitter()
+        self._engine, self._cleanup = engine, cleanup
         self._claim = Claim(engine, self.name)
-        with contextlib.ExitStack() as unless_started, engine.explained():
+        with contextlib.ExitStack() as unless_started, engine.translating_errors():
             unless_started.callback(self.remove)
             engine.api.create_container_from_config({**config, "Tty": bool(passer)}, self.name)
-            self._claim.note(sweeper)
+            self._claim.note(cleanup)
             attached = engine.api.attach_socket(self.name, _ATTACH_TERMINAL if passer else _ATTACH)
             self.stream = unless_started.enter_context(_taken_over(attached))
             engine.api.start(self.name)
@@ -75,18 +75,18 @@ class Container:
         return stream
 
     def pause(self) -> None:
-        with self._engine.explained():
+        with self._engine.translating_errors():
             self._engine.api.pause(self.name)
 
     def unpause(self) -> None:
-        with self._engine.explained():
+        with self._engine.translating_errors():
             self._engine.api.unpause(self.name)
 
     def ran_out_of_memory(self) -> bool:
         """Asked of the engine's events, since the container itself may be gone. Raises if the engine is."""
         wanted, now = {"container": self.name, "event": "oom"}, int(time.time())
-        with self._engine.explained():
-            events = self._engine.api.events(now - _LATELY, now + 1, wanted)
+        with self._engine.translating_errors():
+            events = self._engine.api.events(now - _RECENT_SECONDS, now + 1, wanted)
             with contextlib.closing(events):
                 return any(events)
 
@@ -94,33 +94,33 @@ class Container:
         """In `memory_kills`, until the container ends."""
 
         def count() -> None:
-            with contextlib.suppress(Unavailable), self._engine.explained():
+            with contextlib.suppress(Unavailable), self._engine.translating_errors():
                 events = self._engine.api.events(since, None, wanted, decode=True)
                 with contextlib.closing(events):
                     for _ in itertools.takewhile(lambda event: event["Action"] == "oom", events):
                         self.memory_kills += 1
 
-        wanted, since = {"container": self.name, "event": ["oom", "die"]}, int(time.time()) - _LATELY
+        wanted, since = {"container": self.name, "event": ["oom", "die"]}, int(time.time()) - _RECENT_SECONDS
         threading.Thread(target=count, daemon=True).start()
 
     def remove(self) -> bool:
         """False if the engine is down. Its next use then sees to it."""
         is_gone = False
         with contextlib.suppress(Unavailable):
-            _remove(self._engine, self.name, self._sweeper)
+            _remove(self._engine, self.name, self._cleanup)
             is_gone = True
         self._claim.release(is_gone=is_gone)
         return is_gone
 
 
-class ContainedHelper:
+class ContainerHelper:
     """See `base.Helper`."""
 
     def __init__(self, container: Container) -> None:
         self._container = container
         self.stdin: IO[bytes] = container.stream.makefile("wb")
         self.stdout: IO[bytes] = io.BufferedReader(
-            Stdout(container.stream.dup(), container.splitter), 1 << 18
+            StdoutReader(container.stream.dup(), container.splitter), 1 << 18
         )
 
     def kill(self) -> None:
@@ -137,10 +137,14 @@ def _await_relay(engine: Engine, terminal: socket.socket) -> None:
     from pexpect import EOF, TIMEOUT, fdpexpect
 
     session = fdpexpect.fdspawn(
-        terminal.fileno(), timeout=_PATIENCE * 4, encoding="utf-8", codec_errors="replace", use_poll=True
+        terminal.fileno(),
+        timeout=_REMOVAL_TIMEOUT * 4,
+        encoding="utf-8",
+        codec_errors="replace",
+        use_poll=True,
     )
     if session.expect_exact([READY, EOF, TIMEOUT]):
-        raise engine.refusal(str(session.before)[-_LAST_WORDS:])
+        raise engine.failure(str(session.before)[-_LAST_WORDS:])
 
 
 def _taken_over(attached: Any) -> socket.socket:
@@ -150,35 +154,35 @@ def _taken_over(attached: Any) -> socket.socket:
     return stream
 
 
-def _remove(engine: Engine, name: str, sweeper: Config | None) -> None:
-    with engine.explained():
+def _remove(engine: Engine, name: str, cleanup: Config | None) -> None:
+    with engine.translating_errors():
         try:
             engine.api.remove_container(name, v=True, force=True)
         except docker.errors.NotFound:
             pass
         except docker.errors.APIError:  # the engine is removing it already
             with contextlib.suppress(docker.errors.NotFound):
-                engine.api.wait(name, _PATIENCE, "removed")
-    if sweeper:
-        run_to_end(engine, "sweeper", sweeper)
+                engine.api.wait(name, _REMOVAL_TIMEOUT, "removed")
+    if cleanup:
+        run_to_end(engine, "sweeper", cleanup)
 
 
 def run_to_end(engine: Engine, name: str, config: Config) -> tuple[bytes, str]:
     """The stdout and the last of the stderr of a container that is given no input."""
     container = Container(engine, name, config)
     try:
-        with engine.explained(), Stdout(container.stream, container.splitter) as output:
-            container.stream.settimeout(_PATIENCE * 4)
-            return output.read(), container.splitter.last_words
+        with engine.translating_errors(), StdoutReader(container.stream, container.splitter) as output:
+            container.stream.settimeout(_REMOVAL_TIMEOUT * 4)
+            return output.read(), container.splitter.stderr
     finally:
         container.remove()
 
 
 def clear_leftovers(engine: Engine) -> None:
-    for name, sweeper in abandoned(engine):
+    for name, cleanup in abandoned(engine):
         try:
-            _remove(engine, name, sweeper)
-        except Down:
+            _remove(engine, name, cleanup)
+        except EngineDown:
             return
         except Unavailable:  # as when the sweeper's folder has gone
             continue

@@ -8,9 +8,9 @@ from pathlib import Path
 from containment.errors import ContainmentError
 from containment.units import format_size
 
-MOST_BYTES, MOST_FILES, MOST_LEVELS = 1 << 30, 50_000, 100
+MAX_BYTES, MAX_FILES, MAX_DEPTH = 1 << 30, 50_000, 100
 _CHUNK = 1 << 20
-_AS_IT_IS = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
+_OPEN_FLAGS = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
 
 
 class _Copier:
@@ -40,14 +40,14 @@ class _Copier:
             target.symlink_to(os.readlink(entry.name, dir_fd=folder))
         elif entry.is_dir() or entry.is_file():
             with contextlib.suppress(PermissionError, FileNotFoundError), contextlib.ExitStack() as opened:
-                opened.callback(os.close, source := os.open(entry.name, _AS_IT_IS, dir_fd=folder))
+                opened.callback(os.close, source := os.open(entry.name, _OPEN_FLAGS, dir_fd=folder))
                 self.copy(source, target, level)
 
     def _check(self, more: int, level: int) -> None:
-        if self._bytes + more > MOST_BYTES or self._files > MOST_FILES or level > MOST_LEVELS:
+        if self._bytes + more > MAX_BYTES or self._files > MAX_FILES or level > MAX_DEPTH:
             raise ContainmentError(
-                f"This backend grants a path as a copy, of at most {format_size(MOST_BYTES)}, "
-                f"{MOST_FILES:,} files and {MOST_LEVELS} levels. That one is larger.",
+                f"This backend grants a path as a copy, of at most {format_size(MAX_BYTES)}, "
+                f"{MAX_FILES:,} files and {MAX_DEPTH} levels. That one is larger.",
                 "Grant a part of it, or stop the session and resume it with --mount PATH.",
             )
 

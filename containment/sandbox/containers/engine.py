@@ -19,7 +19,7 @@ from containment.sandbox.base import Unavailable
 from containment.text import plain
 
 _OLDEST_API = (1, 40)
-_PATIENCE, _PATIENCE_FOR_A_PING = 120, 20
+_API_TIMEOUT, _PING_TIMEOUT = 120, 20
 _ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
 _LIMITS = {"memory": "MemoryLimit", "pids": "PidsLimit", "cpus": "CpuCfsQuota"}
 _CONTROLLERS = {"memory": "memory", "pids": "pids", "cpus": "cpu"}
@@ -35,11 +35,11 @@ _GET_ACCESS = {
 }
 
 
-class Down(Unavailable):
+class EngineDown(Unavailable):
     """Nothing answers at the engine's address."""
 
 
-class Facts(NamedTuple):
+class EngineFacts(NamedTuple):
     architecture: str
     is_rootless: bool
     shares_host: bool  # it runs on this kernel and sees these files; otherwise it is in a virtual machine
@@ -53,8 +53,8 @@ class Engine:
 
     def __init__(self, name: str, address: str) -> None:
         self.name, self.address = name, address
-        with self.explained(), self._client("1.40") as first:
-            answer = first.get(f"{first.base_url}/_ping", timeout=_PATIENCE_FOR_A_PING)
+        with self.translating_errors(), self._client("1.40") as first:
+            answer = first.get(f"{first.base_url}/_ping", timeout=_PING_TIMEOUT)
         version = answer.headers.get("Api-Version", "")
         if tuple(int(part) for part in version.split(".") if part.isdecimal()) < _OLDEST_API:
             raise Unavailable(
@@ -65,32 +65,32 @@ class Engine:
         self.api: Any = self._client(version)  # half of its methods have no types
 
     def _client(self, version: str) -> docker.APIClient:
-        client = docker.APIClient(self.address, version=version, timeout=_PATIENCE)
+        client = docker.APIClient(self.address, version=version, timeout=_API_TIMEOUT)
         client.trust_env = False  # no proxy stands between us and a local engine
         return client
 
     @functools.cached_property
-    def facts(self) -> Facts:
+    def facts(self) -> EngineFacts:
         """Remembered for as long as the engine's socket is the same: Podman takes long to tell."""
         with contextlib.suppress(OSError, ValueError, TypeError):
-            known = json.loads(self.memory.read_bytes())
+            known = json.loads(self.cache_file.read_bytes())
             if known["socket"] and known["socket"] == self._socket_identity():
-                return Facts(**known["facts"])
-        with self.explained():
+                return EngineFacts(**known["facts"])
+        with self.translating_errors():
             return self._ask_podman() if self.is_podman else self._ask_docker()
 
     def remember_success(self, runtime: str, flaws: list[str]) -> None:
         self.facts.tried[runtime] = flaws
         known = {"socket": self._socket_identity(), "facts": self.facts._asdict()}
         with contextlib.suppress(OSError):
-            write_atomically(self.memory, json.dumps(known).encode())
+            write_atomically(self.cache_file, json.dumps(known).encode())
 
     def forget(self) -> None:
-        self.memory.unlink(missing_ok=True)
+        self.cache_file.unlink(missing_ok=True)
         self.__dict__.pop("facts", None)
 
     @property
-    def memory(self) -> Path:
+    def cache_file(self) -> Path:
         return cache_directory() / "engines" / f"1-{hashlib.sha256(self.address.encode()).hexdigest()[:16]}"
 
     @property
@@ -104,12 +104,12 @@ class Engine:
             return [found.st_ino, found.st_ctime_ns]
         return []
 
-    def _ask_docker(self) -> Facts:
+    def _ask_docker(self) -> EngineFacts:
         info = self.api.info()
         if info.get("OSType") != "linux":
             raise Unavailable("This engine does not run Linux containers.", "Switch it to Linux containers.")
         has_cgroups = info.get("CgroupDriver") != "none"
-        return Facts(
+        return EngineFacts(
             architecture=_ARCHITECTURES.get(info["Architecture"], info["Architecture"]),
             is_rootless="name=rootless" in (info.get("SecurityOptions") or ()),
             shares_host=_is_this_kernel(info["KernelVersion"]) and "Desktop" not in info["OperatingSystem"],
@@ -121,15 +121,15 @@ class Engine:
             tried={},
         )
 
-    def _ask_podman(self) -> Facts:
+    def _ask_podman(self) -> EngineFacts:
         """By its own API: in Docker's words, it claims limits that it ignores."""
-        answer = self.api.get(f"{self.api.base_url}/v4.0.0/libpod/info", timeout=_PATIENCE)
+        answer = self.api.get(f"{self.api.base_url}/v4.0.0/libpod/info", timeout=_API_TIMEOUT)
         answer.raise_for_status()
         host = answer.json()["host"]
         is_rootless = host["security"]["rootless"]
         has_cgroups = not is_rootless or (host["cgroupVersion"], host["cgroupManager"]) == ("v2", "systemd")
         controllers = (host.get("cgroupControllers") or ()) if has_cgroups else ()
-        return Facts(
+        return EngineFacts(
             architecture=host["arch"],
             is_rootless=is_rootless,
             shares_host=_is_this_kernel(host["kernel"]),
@@ -139,21 +139,21 @@ class Engine:
         )
 
     def image(self, reference: str) -> dict[str, Any] | None:
-        with self.explained(), contextlib.suppress(docker.errors.NotFound):
+        with self.translating_errors(), contextlib.suppress(docker.errors.NotFound):
             found: dict[str, Any] = self.api.inspect_image(reference)
             return found
         return None
 
     @contextlib.contextmanager
-    def explained(self) -> Iterator[None]:
+    def translating_errors(self) -> Iterator[None]:
         try:
             yield
         except docker.errors.APIError as error:
-            raise self.refusal(str(error.explanation or error)) from None
+            raise self.failure(str(error.explanation or error)) from None
         except (OSError, docker.errors.DockerException) as error:
             raise self._unreachable(repr(error)) from None
 
-    def refusal(self, words: str) -> Unavailable:
+    def failure(self, words: str) -> Unavailable:
         said = plain(" ".join(words.split()), limit=700) or "it ended without a word"
         if any(sign in said for sign in ("source path does not exist", "statfs ", "ounts denied")):
             return Unavailable(
@@ -168,7 +168,7 @@ class Engine:
         where = plain(self.address)
         if "PermissionError" in why:
             return Unavailable(f"You may not use {self.name}'s socket, {where}.", _GET_ACCESS[self.name])
-        return Down(f"{self.name} is not running: nothing answers at {where}.", _START[self.name])
+        return EngineDown(f"{self.name} is not running: nothing answers at {where}.", _START[self.name])
 
 
 def _is_this_kernel(release: str) -> bool:

@@ -19,7 +19,7 @@ _FOLDER = "/opt/containment"
 _PROCESSORS = {"amd64": "x64"}
 _MIRRORS = ("npm_config_registry", "PIP_INDEX_URL")
 # What the relay and the confined helper need, by whichever package manager the base has.
-_NEEDS = """
+_PREREQUISITES = """
 has() { command -v "$1" >/dev/null; }
 if ! has python3 || ! has git; then
     if has apt-get; then
@@ -47,7 +47,7 @@ exec python3 -I "${0%/*}/installer.py" "$@"
 
 
 @dataclass(frozen=True)
-class Image:
+class ContainerImage:
     name: str
     agents: list[str]
     size: int
@@ -57,13 +57,13 @@ def build(engine: Engine, base: str, agents: Sequence[str], name: str) -> Iterat
     """Yields the engine's progress, a line at a time. Nothing of the person's goes into the image."""
     files = {
         "Dockerfile": _dockerfile(engine, check_reference(base), agents),
-        "needs.sh": _NEEDS,
+        "needs.sh": _PREREQUISITES,
         "install.sh": _INSTALL,
         "installer.py": (PACKAGE / "host/agents/installer.py").read_text(),
     }
     # An image's history keeps its arguments, so a mirror with a login in its URL is left out.
     mirrors = {key: url for key in _MIRRORS if (url := os.environ.get(key)) and "@" not in url}
-    with engine.explained():
+    with engine.translating_errors():
         for event in engine.api.build(
             fileobj=_archive(files),
             custom_context=True,
@@ -118,7 +118,7 @@ def _archive(files: dict[str, str]) -> io.BytesIO:
     return archive
 
 
-def listed(engine: Engine) -> list[Image]:
+def listed(engine: Engine) -> list[ContainerImage]:
     """All that a session could start from, built here or not."""
     return [image for image in _all(engine) if not _is_empty(image)]
 
@@ -128,7 +128,7 @@ def remove_empty(engine: Engine) -> int:
     count = 0
     for image in filter(_is_empty, _all(engine)):
         try:
-            with engine.explained():
+            with engine.translating_errors():
                 engine.api.remove_image(image.name)
         except ContainmentError:  # a session is using it
             continue
@@ -136,15 +136,15 @@ def remove_empty(engine: Engine) -> int:
     return count
 
 
-def _is_empty(image: Image) -> bool:
+def _is_empty(image: ContainerImage) -> bool:
     return image.name.startswith(f"{EMPTY_IMAGES}:")
 
 
-def _all(engine: Engine) -> list[Image]:
-    with engine.explained():
+def _all(engine: Engine) -> list[ContainerImage]:
+    with engine.translating_errors():
         found = engine.api.images()
     return [
-        Image(name, (image.get("Labels") or {}).get(_AGENTS_LABEL, "").split(), image["Size"])
+        ContainerImage(name, (image.get("Labels") or {}).get(_AGENTS_LABEL, "").split(), image["Size"])
         for image in found
         for name in image.get("RepoTags") or ()
         if not name.startswith("<none>")

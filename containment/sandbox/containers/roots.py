@@ -25,7 +25,7 @@ _REFERENCE = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.:/@-]{0,400}")
 
 
 @dataclass(frozen=True)
-class Root:
+class RootFilesystem:
     image: str
     mounts: Sequence[Mount]  # all of the container's
     python: Sequence[str]
@@ -36,7 +36,7 @@ class Root:
         return [*self.python, *system.inside_command(program)[1:]]
 
 
-def root_for(engine: Engine, plan: Plan) -> Root:
+def root_for(engine: Engine, plan: Plan) -> RootFilesystem:
     if plan.image:
         return _named(engine, plan, plan.image)
     if not engine.facts.shares_host:
@@ -51,7 +51,7 @@ def root_for(engine: Engine, plan: Plan) -> Root:
         for path, text in plan.links.items()
         if not any(path.is_relative_to(mount.target) for mount in mounts)
     }
-    return Root(_empty_image(engine, links), mounts, [str(system.python())])
+    return RootFilesystem(_empty_image(engine, links), mounts, [str(system.python())])
 
 
 def _empty_image(engine: Engine, links: Mapping[Path, str]) -> str:
@@ -68,10 +68,10 @@ def _empty_image(engine: Engine, links: Mapping[Path, str]) -> str:
             tar.addfile(entry)
     tag = f"1-{hashlib.sha256(archive.getvalue()).hexdigest()[:16]}"
     if not engine.image(reference := f"{EMPTY_IMAGES}:{tag}"):
-        with engine.explained():
+        with engine.translating_errors():
             said = engine.api.import_image_from_data(archive.getvalue(), reference)
         if not engine.image(reference):
-            raise engine.refusal(said)
+            raise engine.failure(said)
     return reference
 
 
@@ -83,7 +83,7 @@ def check_reference(reference: str) -> str:
     return reference
 
 
-def _named(engine: Engine, plan: Plan, reference: str) -> Root:
+def _named(engine: Engine, plan: Plan, reference: str) -> RootFilesystem:
     if not (image := engine.image(check_reference(reference))):
         raise ContainmentError(
             f"{engine.name} has no image called {reference}.",
@@ -102,7 +102,7 @@ def _named(engine: Engine, plan: Plan, reference: str) -> Root:
     environment = {name: value for name, _, value in (each.partition("=") for each in variables)}
     taken = {str(mount.target) for mount in plan.mounts}
     volumes = {os.path.normpath(f"/{name.lstrip('/')}") for name in settings.get("Volumes") or ()} - taken
-    root = Root(image["Id"], plan.mounts, ["python3"], environment, sorted(volumes))
+    root = RootFilesystem(image["Id"], plan.mounts, ["python3"], environment, sorted(volumes))
     if engine.facts.shares_host:
         return _with_host_python(root)
     unusable = system.runtime().mounts[1:]
@@ -110,7 +110,7 @@ def _named(engine: Engine, plan: Plan, reference: str) -> Root:
     return dataclasses.replace(root, mounts=kept)
 
 
-def _with_host_python(root: Root) -> Root:
+def _with_host_python(root: RootFilesystem) -> RootFilesystem:
     """So that an image needs no Python: the host's runs by the host's loader, with the host's libraries."""
 
     def moved(path: Path) -> Path:

@@ -14,9 +14,9 @@ from containment.sandbox.base import Arrival, Strength, TerminalSize, Unavailabl
 from containment.sandbox.containers import copies
 from containment.sandbox.containers.config import TEMPORARY
 from containment.sandbox.containers.container import Container
-from containment.sandbox.containers.terminal import Terminal
+from containment.sandbox.containers.terminal import AttachedTerminal
 from containment.sandbox.gaps import UNLIMITED
-from containment.sandbox.governor import Governor
+from containment.sandbox.limits import LimitEnforcer
 from containment.sandbox.relay.process import RelayedProcess
 from containment.sandbox.relay.sandbox import RelayedSandbox
 
@@ -25,15 +25,15 @@ _WIRE_BUFFER = 512 << 10  # keeps the engine fed while the supervisor waits for 
 
 class ContainerSandbox(RelayedSandbox):
     def __init__(self, container: Container, plan: Plan, size: TerminalSize | None, token: str) -> None:
-        terminal = self._terminal = Terminal(container.terminal) if container.terminal else None
+        terminal = self._terminal = AttachedTerminal(container.terminal) if container.terminal else None
         attached = os.dup(terminal.stream.fileno()) if terminal else None
         super().__init__(container.stream, plan, size, container.splitter, attached)
         with contextlib.suppress(OSError):
             container.stream.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _WIRE_BUFFER)
         self._container = container
         self._token = token
-        self._governor: Governor | None = None
-        self._is_memory_governed = self._was_killed_for_memory = False
+        self._enforcer: LimitEnforcer | None = None
+        self._enforces_memory = self._was_killed_for_memory = False
         if terminal:
             self.connection.mux.ends_in_zero = True  # see `Container._lend`
             # Docker can leave a lent wire open when its container has gone.
@@ -60,7 +60,7 @@ class ContainerSandbox(RelayedSandbox):
                 return int(name)
         return None
 
-    def govern(self, names: list[str]) -> Strength:
+    def enforce_limits(self, names: list[str]) -> Strength:
         """Take over the limits that the engine ignores, as far as its processes are the person's own."""
         if not names:
             return Strength(())
@@ -68,17 +68,17 @@ class ContainerSandbox(RelayedSandbox):
             limits = Limits(**{name: getattr(self.plan.limits, name) for name in names})
             in_memory = [f"/proc/{pid}/root{folder}" for folder in (*TEMPORARY, "/dev/shm")]
             with contextlib.suppress(OSError):
-                self._governor = Governor(pid, limits, in_memory=in_memory)
-                self._is_memory_governed = "memory" in names
-                return self._governor.strength
+                self._enforcer = LimitEnforcer(pid, limits, in_memory=in_memory)
+                self._enforces_memory = "memory" in names
+                return self._enforcer.strength
         return Strength((), tuple(UNLIMITED[name] for name in names))
 
     def usage(self) -> Usage | None:
         if self._was_killed_for_memory:
             return Usage(0, 0, 0, {"memory": 1 << 30})  # more often than was known before
-        if self._governor and self.connection.mux.is_open:
-            seen = self._governor.patrol()  # first: it must not wait for the relay
-            if self._is_memory_governed:
+        if self._enforcer and self.connection.mux.is_open:
+            seen = self._enforcer.poll()  # first: it must not wait for the relay
+            if self._enforces_memory:
                 return seen
         told = None if self._is_frozen else super().usage()
         if kills := self._container.memory_kills:
@@ -92,8 +92,8 @@ class ContainerSandbox(RelayedSandbox):
 
     async def freeze(self) -> None:
         """From outside, wherever that can be done: the agent can hinder the relay."""
-        if self._is_memory_governed and self._governor:  # an engine without cgroups cannot pause
-            await asyncio.to_thread(self._governor.freeze)
+        if self._enforces_memory and self._enforcer:  # an engine without cgroups cannot pause
+            await asyncio.to_thread(self._enforcer.freeze)
         else:
             try:
                 await asyncio.to_thread(self._container.pause)
@@ -105,8 +105,8 @@ class ContainerSandbox(RelayedSandbox):
     async def thaw(self) -> None:
         if not self._is_frozen:
             await super().thaw()
-        elif self._governor and self._governor.is_frozen:
-            self._governor.thaw()
+        elif self._enforcer and self._enforcer.is_frozen:
+            self._enforcer.thaw()
         else:
             await asyncio.to_thread(self._container.unpause)
         self._is_frozen = False
@@ -144,5 +144,5 @@ class ContainerSandbox(RelayedSandbox):
             is_gone = await asyncio.to_thread(self._container.remove)
         if not is_gone and (pid := self._find_relay()):
             processes.signal_all([pid], signal.SIGKILL)  # a container outlives a daemon that has crashed
-        if self._governor:
-            self._governor.close()
+        if self._enforcer:
+            self._enforcer.close()

@@ -5,10 +5,10 @@ import contextlib
 import socket
 from collections.abc import Iterator
 
-_TIME_TO_FLUSH = 2
+_FLUSH_TIMEOUT = 2
 
 
-class Terminal:
+class AttachedTerminal:
     def __init__(self, stream: socket.socket) -> None:
         self.stream = stream
 
@@ -24,7 +24,7 @@ class Terminal:
     @contextlib.contextmanager
     def closing(self) -> Iterator[None]:
         """Around the container's removal, which an engine holds up for as long as nobody reads."""
-        timer = asyncio.get_running_loop().call_later(_TIME_TO_FLUSH, self._hang_up)
+        timer = asyncio.get_running_loop().call_later(_FLUSH_TIMEOUT, self._hang_up)
         with self.stream:
             try:
                 yield

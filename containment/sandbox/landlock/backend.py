@@ -16,7 +16,7 @@ from containment.inside.syscall_proxy.filters import ARCHITECTURES
 from containment.inside.syscall_proxy.loopback import choose_addresses
 from containment.policy.plan import Access, Mount, Plan
 from containment.sandbox.base import Backend, Helper, Sandbox, Strength, TerminalSize, Unavailable
-from containment.sandbox.landlock import walls
+from containment.sandbox.landlock import rules
 from containment.sandbox.landlock.sandbox import LandlockSandbox, first_process, not_started, strength
 
 _SPECIAL_IN_SETTINGS = frozenset(':"\\\n')
@@ -49,7 +49,7 @@ class Landlock(Backend):
                 "Set XDG_STATE_HOME to a path with no colon, quote or backslash.",
             )
         try:
-            helper = _Confined("probes", (), (), self.version)
+            helper = _LandlockHelper("probes", (), (), self.version)
         except OSError as error:
             raise not_started(str(error)) from None
         try:
@@ -63,16 +63,16 @@ class Landlock(Backend):
         return strength(self.version)
 
     async def create(self, plan: Plan, size: TerminalSize | None, scratch: Path) -> Sandbox:
-        walls.check_mounts(plan.mounts)
+        rules.check_mounts(plan.mounts)
         if plan.image:
             raise ContainmentError("The landlock backend takes no image.", "Use a container backend.")
         return await LandlockSandbox.create(plan, self.version, size, scratch)
 
     def confine(self, program: str, *, readable: Sequence[Path], writable: Sequence[Path]) -> Helper:
-        return _Confined(program, readable, writable, self.version)
+        return _LandlockHelper(program, readable, writable, self.version)
 
 
-class _Confined:
+class _LandlockHelper:
     """The proxy ends all that it has started when its channel closes, however this process dies."""
 
     def __init__(
@@ -89,11 +89,11 @@ class _Confined:
         plan = Plan(
             "helper", (), Path("/"), {}, tuple(system.system().mounts), tuple(mounts), allow_ptrace=False
         )
-        orders = walls.orders(plan, version, choose_addresses(), program)
+        orders = rules.proxy_settings(plan, version, choose_addresses(), program)
         ours, theirs = socket.socketpair()
         with theirs:
             self._process = subprocess.Popen(
-                walls.syscall_proxy_command(theirs.fileno()),
+                rules.syscall_proxy_command(theirs.fileno()),
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.DEVNULL,

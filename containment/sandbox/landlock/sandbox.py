@@ -27,8 +27,8 @@ from containment.sandbox.base import (
 )
 from containment.sandbox.commands import InitClient
 from containment.sandbox.gaps import Gap
-from containment.sandbox.governor import Governor, rlimits
-from containment.sandbox.landlock import walls
+from containment.sandbox.landlock import rules
+from containment.sandbox.limits import LimitEnforcer, rlimits
 from containment.sandbox.link import Link, readable
 from containment.sandbox.local import LocalSandbox
 from containment.sandbox.spawning import Spawned, spawn
@@ -78,40 +78,40 @@ class LandlockSandbox(LocalSandbox):
         cls, plan: Plan, version: int, size: TerminalSize | None, scratch: Path
     ) -> "LandlockSandbox":
         addresses = choose_addresses()
-        plan = walls.in_place(plan, scratch, addresses)
-        orders = walls.orders(plan, version, addresses)
+        plan = rules.in_place(plan, scratch, addresses)
+        orders = rules.proxy_settings(plan, version, addresses)
         (to_proxy, proxy_end), (to_init, inits) = socket.socketpair(), socket.socketpair()
         with proxy_end, inits:
             ends = proxy_end.fileno(), inits.fileno()
-            outer = spawn(walls.syscall_proxy_command(*ends), ends, size)
+            outer = spawn(rules.syscall_proxy_command(*ends), ends, size)
         sandbox = cls(plan, addresses, outer, Link(Channel(to_proxy)), InitClient(to_init, plan))
         try:
-            await sandbox._take_hold(orders)
+            await sandbox._configure(orders)
         except BaseException:
             await sandbox.close()
             for stream in outer.streams:
                 os.close(stream)
             raise
         # The rlimit counts the person's other processes too, so it is only a backstop.
-        limits = tuple(way.replace("rlimit", "watchdog") for way in sandbox._governor.strength.enforced)
+        limits = tuple(way.replace("rlimit", "watchdog") for way in sandbox._enforcer.strength.enforced)
         has_shared = any(mount.access is Access.COPY_ON_WRITE for mount in plan.mounts)
         sandbox.strength = strength(version) + Strength(
             limits, ("dependency folders are read-only",) * has_shared
         )
         return sandbox
 
-    async def _take_hold(self, orders: Message) -> None:
-        governing = self._cleanup.enter_context(contextlib.ExitStack())
+    async def _configure(self, orders: Message) -> None:
+        enforcing = self._cleanup.enter_context(contextlib.ExitStack())
         self._cleanup.push_async_callback(self._end)
         await self._proxy.send(orders)
         init = first_process(await self._proxy.receive())
-        self._governor = Governor(init, self._plan.limits)
-        governing.callback(self._governor.close)
-        self._cleanup.push_async_callback(listeners.cancel, asyncio.create_task(self._take_arrivals(init)))
-        if await self._commands.configure({}, rlimits(_beside_the_host(self._plan.limits))) is None:
+        self._enforcer = LimitEnforcer(init, self._plan.limits)
+        enforcing.callback(self._enforcer.close)
+        self._cleanup.push_async_callback(listeners.cancel, asyncio.create_task(self._watch_proxy(init)))
+        if await self._commands.configure({}, rlimits(_counting_host_processes(self._plan.limits))) is None:
             raise not_started("its first process died")
 
-    async def _take_arrivals(self, init: int) -> None:
+    async def _watch_proxy(self, init: int) -> None:
         with open(pidfd_open(init), "rb", buffering=0) as ended:
             await self._deliver_all()
             if not select.select([ended], [], [], 0)[0]:  # the proxy was killed before it could end them
@@ -170,7 +170,7 @@ class LandlockSandbox(LocalSandbox):
     def process_behind(self, arrival: Arrival) -> str | None:
         process = self._callers.get(arrival, 0)
         words = processes.read(f"/proc/{process}/cmdline").split("\0")
-        if words[:5] == [*walls.syscall_proxy_command()[:4], "request"]:  # only the messenger
+        if words[:5] == [*rules.syscall_proxy_command()[:4], "request"]:  # only the messenger
             words = processes.read(f"/proc/{(processes.stat_fields(process) or '00')[1]}/cmdline").split("\0")
         return " ".join(words)[:300].strip() or None
 
@@ -194,7 +194,7 @@ def _is_served(addresses: list[str], port: int) -> bool:
     return any(row[1].endswith(places) and row[3] == _LISTENING for row in map(str.split, rows))
 
 
-def _beside_the_host(limits: Limits) -> Limits:
+def _counting_host_processes(limits: Limits) -> Limits:
     """With no user namespace, the kernel counts all of the person's processes against the rlimit."""
     if not limits.pids:
         return limits

@@ -12,7 +12,7 @@ from containment.inside.mux import OUTWARD
 from containment.policy.plan import GRANTS, Mount, Plan
 from containment.sandbox import seccomp
 from containment.sandbox.base import Sandbox, Strength, TerminalSize, Unavailable, Undo, Usage
-from containment.sandbox.governor import rlimits
+from containment.sandbox.limits import rlimits
 from containment.sandbox.link import first_of
 from containment.sandbox.relay.sandbox import RelayedSandbox
 from containment.sandbox.vm.machine import WIRE_PORT, Machine
@@ -72,7 +72,7 @@ class GuestSandbox(RelayedSandbox):
         return sandbox
 
     async def _set_up_guest(self, machine: Machine, personal: Collection[Mount]) -> None:
-        refused = seccomp.refusals(allow_ptrace=self.plan.allow_ptrace)
+        refused = seccomp.deny_rules(allow_ptrace=self.plan.allow_ptrace)
         limits = dataclasses.replace(self.plan.limits, pids=None)  # the guest's cgroup has that one
         await self.configure({}, {})
         await self.connection.ask("furnish", **machine.layout(self.plan, personal))

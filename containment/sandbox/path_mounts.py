@@ -9,7 +9,7 @@ from containment.errors import ContainmentError
 from containment.sandbox import processes
 from containment.sandbox.namespaces import Namespaces
 
-_ROUNDS = 8
+_MAX_ROUNDS = 8
 
 
 def attach(namespaces: Namespaces, descriptor: int, target: str, writable: bool) -> None:
@@ -31,7 +31,7 @@ def detach(namespaces: Namespaces, init: int, target: str) -> None:
         return None
     was_frozen = processes.stat_fields(init)[:1] == ["T"]
     processes.stop_all(init)  # the search takes as long as the sandbox likes, so nothing runs meanwhile
-    for _ in range(_ROUNDS):
+    for _ in range(_MAX_ROUNDS):
         processes.kill_and_wait(pid for pid in processes.process_tree(init)[1:] if _may_hold(pid, target))
         if _is_unmounted(namespaces, target):
             return None if was_frozen else processes.continue_all(init)

@@ -15,23 +15,23 @@ from containment.inside.channel import Message
 from containment.policy.plan import GRANTED_SOCKETS, GRANTS, HOME, OUTPUT, RUNTIME, Access, Mount, Plan
 from containment.sandbox import seccomp
 from containment.sandbox.landlock.relocation import Relocation
-from containment.sandbox.seccomp import Refusal
+from containment.sandbox.seccomp import DenyRule
 
 _DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty", "/dev/ptmx")
 # The plan has stand-ins for those in /etc, and they cannot be put in place.
 READABLE = ("/proc", "/etc/passwd", "/etc/group", "/etc/hosts", "/etc/nsswitch.conf")
 _ONLY_FOR_IOCTL = os.O_WRONLY | os.O_RDWR
-_REFUSALS = (
+_DENY_RULES = (
     # They are found by number, and the host's have numbers too.
-    Refusal("shmget shmat shmctl semget semop semtimedop semctl msgget msgsnd msgrcv msgctl", errno.ENOSYS),
-    Refusal("mq_open mq_unlink", errno.ENOSYS),
+    DenyRule("shmget shmat shmctl semget semop semtimedop semctl msgget msgsnd msgrcv msgctl", errno.ENOSYS),
+    DenyRule("mq_open mq_unlink", errno.ENOSYS),
     # Landlock does not guard them, and they hold access lists. Programs know file systems that have none.
-    Refusal("setxattr lsetxattr fsetxattr removexattr lremovexattr fremovexattr", errno.EOPNOTSUPP),
-    Refusal("getxattr lgetxattr listxattr llistxattr", errno.EOPNOTSUPP),
+    DenyRule("setxattr lsetxattr fsetxattr removexattr lremovexattr fremovexattr", errno.EOPNOTSUPP),
+    DenyRule("getxattr lgetxattr listxattr llistxattr", errno.EOPNOTSUPP),
     # Landlock lets any file be opened neither to read nor to write. A filter cannot see openat2's flags.
-    Refusal("open", errno.EACCES, 1, _ONLY_FOR_IOCTL, _ONLY_FOR_IOCTL),
-    Refusal("openat", errno.EACCES, 2, _ONLY_FOR_IOCTL, _ONLY_FOR_IOCTL),
-    Refusal("openat2", errno.ENOSYS),
+    DenyRule("open", errno.EACCES, 1, _ONLY_FOR_IOCTL, _ONLY_FOR_IOCTL),
+    DenyRule("openat", errno.EACCES, 2, _ONLY_FOR_IOCTL, _ONLY_FOR_IOCTL),
+    DenyRule("openat2", errno.ENOSYS),
 )
 _TEMPORARY_VARIABLES = ("TMPDIR", "TMP", "TEMP", "TMUX_TMPDIR", "CLAUDE_CODE_TMPDIR")
 # Git stops at settings that it can see and not read, and a first-level bash complains of them.
@@ -42,9 +42,9 @@ _CACHE_VARIABLES = ("UV_CACHE_DIR", "GOMODCACHE", "npm_config_store_dir", "pnpm_
 _BUILD_FOLDERS = ("target", "_build")
 
 
-def orders(plan: Plan, version: int, addresses: Sequence[str], program: str = "") -> Message:
+def proxy_settings(plan: Plan, version: int, addresses: Sequence[str], program: str = "") -> Message:
     """See `inside.syscall_proxy`."""
-    mounts = [mount for mount in plan.system + plan.mounts if not _is_lost(mount)]
+    mounts = [mount for mount in plan.system + plan.mounts if not _is_home_cache(mount)]
     writable = [mount.source.resolve() for mount in mounts if mount.access is Access.WRITE]
     # What a mount would cover, such as a checkout in /usr/src, has to be left out of the rule around it.
     covered = [mount.target for mount in mounts if mount.source != mount.target and mount.source.is_dir()]
@@ -54,19 +54,19 @@ def orders(plan: Plan, version: int, addresses: Sequence[str], program: str = ""
     rights[str(snapshot.package())] = landlock.READ_DIRECTORY  # Python lists it to find `inside`
     for mount in mounts:
         allowed = landlock.EVERYTHING if mount.access is Access.WRITE else landlock.READ
-        for path in map(str, _around(mount.source.resolve(), holes)):
+        for path in map(str, _paths_around(mount.source.resolve(), holes)):
             rights[path] = rights.get(path, 0) | allowed
     granted = [
         str(mount.source.resolve() / GRANTED_SOCKETS.name) for mount in mounts if mount.target == GRANTS
     ]
-    refused = seccomp.refusals(allow_ptrace=plan.allow_ptrace, keep_cores=bool(plan.limits.cpus))
+    refused = seccomp.deny_rules(allow_ptrace=plan.allow_ptrace, keep_cores=bool(plan.limits.cpus))
     return {
         "version": version,
         "rights": rights,
         "writable": list(map(str, writable)),
         "granted": {str(GRANTED_SOCKETS): folder for folder in granted},
         "links": dict(_dependency_folders(mounts)),
-        "filter": seccomp.compiled(refused + _REFUSALS).hex(),
+        "filter": seccomp.compiled(refused + _DENY_RULES).hex(),
         "addresses": list(addresses),
         "program": program,
     }
@@ -76,19 +76,19 @@ def _source_of(target: Path, mounts: Sequence[Mount]) -> Path:
     return next(mount.source.resolve() for mount in mounts if mount.target == target)
 
 
-def _is_lost(mount: Mount) -> bool:
+def _is_home_cache(mount: Mount) -> bool:
     """A cache that would have shown in HOME. The tool fills a new one."""
     return mount.access is Access.COPY_ON_WRITE and mount.target.is_relative_to(HOME)
 
 
-def _around(path: Path, holes: Collection[Path]) -> Iterator[Path]:
+def _paths_around(path: Path, holes: Collection[Path]) -> Iterator[Path]:
     """The fewest paths that hold all of `path` but the holes beneath it."""
     if not any(path in hole.parents for hole in holes):
         yield path
     elif os.access(path, os.R_OK):
         for child in path.iterdir():
             if child not in holes and not child.is_symlink():
-                yield from _around(child, holes)
+                yield from _paths_around(child, holes)
 
 
 def _dependency_folders(mounts: Sequence[Mount]) -> Iterator[tuple[str, str]]:
@@ -117,7 +117,9 @@ def in_place(plan: Plan, scratch: Path, addresses: Sequence[str]) -> Plan:
     own, temporary = scratch / "run", scratch / "tmp"
     for folder in (own, temporary):
         folder.mkdir(parents=True)
-    moves = {RUNTIME: own} | {mount.target: mount.source for mount in plan.mounts if not _is_lost(mount)}
+    moves = {RUNTIME: own} | {
+        mount.target: mount.source for mount in plan.mounts if not _is_home_cache(mount)
+    }
     everywhere = Relocation(moves)
     fixed = Relocation({path: moves[path] for path in moves if path == HOME or path.is_relative_to(RUNTIME)})
     for path, content in plan.files.items():

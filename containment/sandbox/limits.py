@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from containment.policy.plan import Limits
 from containment.sandbox import processes
 from containment.sandbox.base import Strength, Usage
-from containment.sandbox.cgroups import Group
+from containment.sandbox.cgroups import ControlGroup
 
 _TICKS = os.sysconf("SC_CLK_TCK")
 
@@ -22,7 +22,7 @@ def rlimits(limits: Limits) -> dict[str, int]:
     return {"RLIMIT_CORE": 0} | {name: value for name, value in wanted.items() if value}
 
 
-class Governor:
+class LimitEnforcer:
     """Make it before `root` has children. `proc` is a /proc that shows just this tree, if there is one."""
 
     def __init__(
@@ -32,7 +32,7 @@ class Governor:
         self._limits = limits
         self._proc = proc
         self._in_memory = in_memory  # tmpfs mounts
-        self._group = Group(root, limits)
+        self._group = ControlGroup(root, limits)
         self._hits: collections.Counter[str] = collections.Counter()
         self._was_full = False
         self.is_frozen = False
@@ -63,7 +63,7 @@ class Governor:
         self.is_frozen = False
         processes.continue_all(self._root)
 
-    def patrol(self) -> Usage:
+    def poll(self) -> Usage:
         """Measure, and enforce what the kernel does not."""
         proc = self._proc or "/proc"
         pids = (
@@ -87,7 +87,7 @@ class Governor:
     def _enforce(self, memory: int, threads: int) -> None:
         limits, by_kernel = self._limits, self._group.folders
         if limits.memory and "memory" not in by_kernel and memory > limits.memory:
-            self._shed_memory(limits.memory)
+            self._kill_largest(limits.memory)
         if limits.pids and "pids" not in by_kernel:
             is_full = threads >= limits.pids * 0.95
             self._hits["pids"] += is_full and not self._was_full
@@ -95,7 +95,7 @@ class Governor:
             if threads > limits.pids + 1:  # the rlimit does not bind root
                 processes.signal_all([self._root], signal.SIGKILL)
 
-    def _shed_memory(self, limit: int) -> None:
+    def _kill_largest(self, limit: int) -> None:
         """Kill the largest until the rest fit, as the kernel would. Shared pages count once here."""
         sizes = {pid: _own_memory(pid) for pid in processes.process_tree(self._root)[1:]}
         while sizes and sum(sizes.values()) + self._files_in_memory() > limit:
