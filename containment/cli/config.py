@@ -25,7 +25,7 @@ from containment.host.config_files import parse_toml, record_trust, shown
 from containment.policy import values
 from containment.policy.describe import describe
 from containment.policy.settings import SETTINGS
-from containment.policy.stack import Stack, withheld
+from containment.policy.stack import SettingsStack, changes_if_trusted
 
 _FIRST_FILE = """# Your settings for containment. It reads this file and never changes it.
 # `containment config` lists every setting with its present value.
@@ -76,7 +76,7 @@ def checkout_root() -> Path:
     return next((folder for folder in tops if (folder / ".git").exists()), here)
 
 
-def setting_rows(stack: Stack, keys: list[str]) -> list[tuple[str, str, str]]:
+def setting_rows(stack: SettingsStack, keys: list[str]) -> list[tuple[str, str, str]]:
     """A row for each setting, or for each part of one: the key, the value, and where it comes from."""
     rows = []
     for key in keys:
@@ -91,7 +91,9 @@ def setting_rows(stack: Stack, keys: list[str]) -> list[tuple[str, str, str]]:
 def _show(arguments: argparse.Namespace) -> None:
     stack, notices = files.load_stack(checkout_root(), {})
     section = [
-        key for key in SETTINGS if not arguments.key or key.startswith(f"{values.fold(arguments.key)}.")
+        key
+        for key in SETTINGS
+        if not arguments.key or key.startswith(f"{values.normalise_key(arguments.key)}.")
     ]
     rows = setting_rows(stack, section or [files.split_key(arguments.key)[0]])
     if arguments.json:
@@ -125,7 +127,7 @@ def _value_of(word: str) -> Any:
 
 def _values_of(arguments: argparse.Namespace) -> list[Any]:
     """A path is meant from where it was typed, not from the file that it goes into."""
-    is_path = values.fold(arguments.key) in ("mounts", "kernel")
+    is_path = values.normalise_key(arguments.key) in ("mounts", "kernel")
     found = [_value_of(word) for word in arguments.words]
     return [
         str(Path.cwd() / it) if is_path and isinstance(it, str) and not it.startswith("~") else it
@@ -147,7 +149,7 @@ def _set(arguments: argparse.Namespace) -> None:
 def _add(arguments: argparse.Namespace) -> None:
     from containment.cli import letting_in
 
-    key, repository = values.fold(arguments.key), _repository(arguments)
+    key, repository = values.normalise_key(arguments.key), _repository(arguments)
     remarks = []
     if key == "env":
         names = letting_in.variable_names(arguments.words)
@@ -173,7 +175,7 @@ def _trust(arguments: argparse.Namespace) -> int:
     file = files.RepositoryFile(root)
     if not file.content:
         raise ContainmentError(f"{shown(root)} has no {files.REPOSITORY_FILE}.", "There is nothing to trust.")
-    if not (changes := withheld([*files.personal_layers(root), file.layer])):
+    if not (changes := changes_if_trusted([*files.personal_layers(root), file.layer])):
         tell("This version is trusted already." if file.answer else "It only tightens, which needs no trust.")
         return 0
     show_widening(changes, file.layer.values)

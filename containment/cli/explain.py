@@ -13,7 +13,7 @@ from containment.policy.describe import describe_item
 from containment.policy.left_out import LeftOutView, views
 from containment.policy.rules import Rule
 from containment.policy.settings import SETTINGS
-from containment.policy.stack import Stack
+from containment.policy.stack import SettingsStack
 
 if TYPE_CHECKING:
     from containment.session.planning import Draft
@@ -65,7 +65,7 @@ def _rule_row(rule: Rule) -> tuple[str, str, str]:
     )
 
 
-def _sections(stack: Stack, drafted: "Draft") -> dict[str, Rows]:
+def _sections(stack: SettingsStack, drafted: "Draft") -> dict[str, Rows]:
     plan = drafted.plan
     settings = [key for key in SETTINGS if not key.startswith(_SHOWN_ELSEWHERE)]
     keys = {name: f"the key {key.name}" for key in drafted.credentials for name in key.variables}

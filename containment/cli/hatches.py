@@ -17,7 +17,7 @@ from containment.cli.common import (
     tell,
 )
 from containment.errors import ContainmentError
-from containment.policy.hatches import FORMS, Kind, parse_kind
+from containment.policy.hatches import TARGET_FORMS, Kind, parse_kind
 from containment.session.handle import Session
 from containment.session.views import GrantView, Preview, RequestView
 from containment.text import plain
@@ -150,7 +150,7 @@ def _deny(arguments: argparse.Namespace) -> None:
 
 
 def grant(parser: Parser) -> None:
-    parser.epilog = "kinds:\n" + "\n".join(f"  {kind} {form}" for kind, form in FORMS.items())
+    parser.epilog = "kinds:\n" + "\n".join(f"  {kind} {form}" for kind, form in TARGET_FORMS.items())
     parser.epilog += "\n\nPut -- before a command that has a --for or --yes of its own."
     parser.usage = "containment grant NAME KIND TARGET [--for TIME] [--yes]"
     parser.add_argument("words", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)

@@ -25,7 +25,7 @@ def variable_names(words: Sequence[str]) -> list[str]:
             "`config add env` takes only names, so that no secret is written to a file.",
             "Export the variable and name it. To store a value: containment config set env.NAME VALUE",
         )
-    return [values.variable_name(word, values.Source("")) for word in words]
+    return [values.variable_name(word, values.ValueSource("")) for word in words]
 
 
 def about_variables(names: Sequence[str]) -> list[str]:
@@ -38,7 +38,7 @@ def about_mounts(items: Sequence[object], repository: Path | None) -> list[str]:
     """Refuses what every start would. A project may have suggested the path, so its warnings come now."""
     remarks = []
     for item in items:
-        mount = values.mount(item, values.Source("", environment=os.environ))
+        mount = values.mount(item, values.ValueSource("", environment=os.environ))
         real, writable = Path(os.path.realpath(mount.source)), mount.access is Access.WRITE
         check_exposure(real, writable, checkout=[repository], private=places.own_directories())
         if repository and mount.target.is_relative_to(repository):

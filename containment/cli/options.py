@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from containment.cli.common import confirm, is_interactive, tell
-from containment.policy.flags import FLAGS, FORGOTTEN
+from containment.policy.flags import FLAGS, FORGOTTEN_ENV
 from containment.policy.levels import LEVELS
 from containment.policy.settings import BACKENDS
 
@@ -59,10 +59,10 @@ def flags_of(arguments: argparse.Namespace) -> dict[str, Any]:
 def storable(flags: Mapping[str, Any]) -> dict[str, Any]:
     """The flags without variables' values. NAME=VALUE never becomes NAME, which would pass the host's."""
     entries = {entry.partition("=")[0]: "=" in entry for entry in flags.get("env", ())}
-    entries = dict.fromkeys(flags.get(FORGOTTEN, ()), True) | entries
+    entries = dict.fromkeys(flags.get(FORGOTTEN_ENV, ()), True) | entries
     variables = {
         "env": [name for name, had_value in entries.items() if not had_value],
-        FORGOTTEN: [name for name, had_value in entries.items() if had_value],
+        FORGOTTEN_ENV: [name for name, had_value in entries.items() if had_value],
     }
     return {name: value for name, value in (dict(flags) | variables).items() if value != []}
 
@@ -86,11 +86,15 @@ def offer_trust(root: Path) -> None:
     """On a terminal, ask once about each version of a repository's file that would widen something."""
     from containment.host.config import RepositoryFile, personal_layers
     from containment.host.config_files import record_trust
-    from containment.policy.stack import withheld
+    from containment.policy.stack import changes_if_trusted
 
     if not is_interactive():
         return
     file = RepositoryFile(root)
-    if file.content and file.answer is None and (changes := withheld([*personal_layers(root), file.layer])):
+    if (
+        file.content
+        and file.answer is None
+        and (changes := changes_if_trusted([*personal_layers(root), file.layer]))
+    ):
         show_widening(changes, file.layer.values)
         record_trust(root, file.content, confirm("Trust this version of the file?"))

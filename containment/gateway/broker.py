@@ -129,7 +129,7 @@ class Broker:
     def _choose(self, owners: list[Credential]) -> Credential:
         request, name = self._request, owners[0].name
         method = None if overrides_method(request) else request.method
-        credential = next((each for each in owners if each.goes_on(request.path, method)), None)
+        credential = next((each for each in owners if each.allows_path(request.path, method)), None)
         if not credential or request.method.upper() in ECHOING_METHODS:
             action = request.action if method else f"{request.action} with a method override"
             text = f"The credential {name} is not for {action}."

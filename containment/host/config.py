@@ -14,15 +14,15 @@ from containment.files import write_atomically
 from containment.host.config_files import parse_toml, read_content, shown, trust_in
 from containment.places import config_directory
 from containment.policy import values
-from containment.policy.flags import FORGOTTEN, flag_layers
+from containment.policy.flags import FORGOTTEN_ENV, flag_layers
 from containment.policy.hatches import Kind, parse_grant, split_access
 from containment.policy.levels import default_limits
 from containment.policy.network_values import allow_rule
 from containment.policy.policy import Policy
 from containment.policy.rules import Rule
 from containment.policy.settings import SETTINGS, read_settings, unknown_key
-from containment.policy.stack import BUILT_IN, Layer, Stack, withheld
-from containment.policy.values import Source, fold
+from containment.policy.stack import BUILT_IN, Layer, SettingsStack, changes_if_trusted
+from containment.policy.values import ValueSource, normalise_key
 
 REPOSITORY_FILE = ".containment.toml"
 FORMAT = 1
@@ -58,8 +58,8 @@ def _without_format(document: dict[str, Any], name: str) -> dict[str, Any]:
 
 def _own_layers(path: Path, document: Mapping[str, Any], root: Path | None) -> list[Layer]:
     """The file's top level, then each section for a folder that holds `root`, the nearest last."""
-    source = Source(shown(path), path.parent, True, os.environ)
-    general = {key: value for key, value in document.items() if fold(key) != "repository"}
+    source = ValueSource(shown(path), path.parent, True, os.environ)
+    general = {key: value for key, value in document.items() if normalise_key(key) != "repository"}
     fitting = []
     for sections in (document[key] for key in document if key not in general):
         if not isinstance(sections, dict) or not all(isinstance(it, dict) for it in sections.values()):
@@ -98,7 +98,7 @@ class RepositoryFile:
         self.content = read_content(root / REPOSITORY_FILE)
         self.answer = trust_in(root, self.content) if self.content else None
         document = _without_format(parse_toml(self.content, REPOSITORY_FILE), REPOSITORY_FILE)
-        settings = read_settings(document, Source(REPOSITORY_FILE, root, False, os.environ))
+        settings = read_settings(document, ValueSource(REPOSITORY_FILE, root, False, os.environ))
         self.refused = [key for key in settings if SETTINGS[key].personal]
         usable = {key: value for key, value in settings.items() if key not in self.refused}
         if objections := {grant: _objection(grant, root) for grant in usable.get("hatches.grants", ())}:
@@ -117,16 +117,16 @@ def _objection(grant: str, root: Path) -> str | None:
     return None
 
 
-def load_stack(root: Path, flags: Mapping[str, Any]) -> tuple[Stack, list[str]]:
+def load_stack(root: Path, flags: Mapping[str, Any]) -> tuple[SettingsStack, list[str]]:
     file = RepositoryFile(root)
     layers = [*personal_layers(root), file.layer, *flag_layers(flags, os.environ)]
-    stack = Stack(layers)
+    stack = SettingsStack(layers)
     notices = []
     if file.refused:
         notices.append(
             f"{REPOSITORY_FILE} cannot set {', '.join(file.refused)}: only {shown(own_file())} can."
         )
-    if file.content and (keys := withheld(layers)):
+    if file.content and (keys := changes_if_trusted(layers)):
         notices.append(
             f"{REPOSITORY_FILE} is not trusted, so it does not widen {', '.join(keys)}. "
             "To look at it: containment config trust"
@@ -139,7 +139,7 @@ def load_stack(root: Path, flags: Mapping[str, Any]) -> tuple[Stack, list[str]]:
     ]
     notices += [
         f"The value of {name} was not kept. To set it again: --env {name}=VALUE"
-        for name in flags.get(FORGOTTEN, ())
+        for name in flags.get(FORGOTTEN_ENV, ())
         if name not in given
     ]
     return stack, notices
@@ -157,17 +157,20 @@ def load_policy(root: Path, flags: Mapping[str, Any]) -> tuple[Policy, list[str]
 
 
 def load_interface() -> Interface:
-    found = Stack(personal_layers(Path.cwd())).values
+    found = SettingsStack(personal_layers(Path.cwd())).values
     return Interface(found["tui.theme"], found["tui.prefix"], found["tui.keys"])
 
 
 def split_key(key: str) -> tuple[str, list[str]]:
     """The setting that a dotted key belongs to, and the key's parts as they are stored."""
     for name in _TABLES:
-        if fold(key).startswith(f"{name}."):
+        if normalise_key(key).startswith(f"{name}."):
             rest = key[len(name) + 1 :]
-            return name, [*name.split("."), *(fold(rest) if name == "credentials" else rest).split(".")]
-    if (name := fold(key)) not in SETTINGS:
+            return name, [
+                *name.split("."),
+                *(normalise_key(rest) if name == "credentials" else rest).split("."),
+            ]
+    if (name := normalise_key(key)) not in SETTINGS:
         raise unknown_key(name)
     return name, name.split(".")
 
@@ -231,7 +234,7 @@ def pass_variables(names: list[str], repository: Path | None = None) -> None:
     with _managed_table([], repository) as table:
         present = table.get("env", {})
         if not isinstance(present, dict):  # `config set env` writes NAME[=VALUE], or a list of them
-            read = values.variables(present, Source(shown(managed_file())))
+            read = values.variables(present, ValueSource(shown(managed_file())))
             present = {name: True if value is None else value for name, value in read.items()}
         table["env"] = present | dict.fromkeys(names, True)
 
@@ -242,7 +245,7 @@ def is_managed(key: str, repository: Path) -> bool:
 
 def always_allow(target: str, *, downloads_only: bool) -> Rule:
     """Allow a host in every later session. The agent chose the name, so it must be a public one."""
-    source = Source(shown(managed_file()))
+    source = ValueSource(shown(managed_file()))
     entry: dict[str, Any] = {"host": str(allow_rule(target, source).pattern), "private": False}
     if downloads_only:
         entry["downloads_only"] = True

@@ -49,7 +49,7 @@ class Credential:
     def is_for(self, target: Target) -> bool:
         return any(pattern.matches(target) for pattern in self.hosts)
 
-    def goes_on(self, path: str, method: str | None = "GET") -> bool:
+    def allows_path(self, path: str, method: str | None = "GET") -> bool:
         """A `method` of None could be any."""
         entries = (("", "", it) if it.startswith("/") else it.partition(" ") for it in self.paths)
         return any(bound in ("", method) and path_matches(pattern, path) for bound, _, pattern in entries)

@@ -6,7 +6,7 @@ from typing import Any
 from containment.errors import ContainmentError
 from containment.policy.settings import SETTINGS
 from containment.policy.stack import Layer
-from containment.policy.values import Source
+from containment.policy.values import ValueSource
 
 # The level is first, so that every other flag lies above it.
 FLAGS = {
@@ -28,7 +28,7 @@ FLAGS = {
     "disk": "limits.disk",
     "timeout": "limits.timeout",
 }
-FORGOTTEN = "forgotten_env"  # in stored flags: the variables whose values were not kept
+FORGOTTEN_ENV = "forgotten_env"  # in stored flags: the variables whose values were not kept
 
 
 def flag_layers(flags: Mapping[str, Any], environment: Mapping[str, str]) -> list[Layer]:
@@ -39,7 +39,7 @@ def flag_layers(flags: Mapping[str, Any], environment: Mapping[str, str]) -> lis
         origin = f"--{'no-' if value is False else ''}{name.replace('_', '-')}"
         try:
             layers.append(
-                Layer(origin, {key: SETTINGS[key].read(value, Source(origin, environment=environment))})
+                Layer(origin, {key: SETTINGS[key].read(value, ValueSource(origin, environment=environment))})
             )
         except ContainmentError as error:
             raise ContainmentError(f"{origin}: {error.cause}", error.fix) from None

@@ -9,8 +9,8 @@ from containment.errors import ContainmentError
 from containment.policy.hosts import HostPattern, parse_port
 from containment.units import parse_duration
 
-LONGEST_TARGET = 4096
-_NO_FILE_NAME_HAS = re.compile("[\0\ud800-\udc7f\udd00-\udfff]")
+MAX_TARGET_LENGTH = 4096
+_INVALID_IN_PATH = re.compile("[\0\ud800-\udc7f\udd00-\udfff]")
 
 
 class Kind(StrEnum):
@@ -23,7 +23,7 @@ class Kind(StrEnum):
     COMMAND = "command"
 
 
-FORMS = {
+TARGET_FORMS = {
     Kind.NET: "HOST[:PORT]",
     Kind.OPEN_NET: "",
     Kind.HOST_PORT: "PORT",
@@ -55,10 +55,10 @@ def canonical_target(kind: Kind, text: str) -> str:
         if text not in ("", "*"):
             raise ContainmentError("open-net takes no target.", "For one host, use: net HOST[:PORT]")
         return "*"
-    if not text.strip() or _NO_FILE_NAME_HAS.search(text) or len(text) > LONGEST_TARGET:
+    if not text.strip() or _INVALID_IN_PATH.search(text) or len(text) > MAX_TARGET_LENGTH:
         raise ContainmentError(
-            f"A {kind} grant needs a target of 1 to {LONGEST_TARGET} characters.",
-            f"Write: {kind} {FORMS[kind]}",
+            f"A {kind} grant needs a target of 1 to {MAX_TARGET_LENGTH} characters.",
+            f"Write: {kind} {TARGET_FORMS[kind]}",
         )
     if kind is Kind.NET:
         return str(net_pattern(text))

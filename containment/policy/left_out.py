@@ -13,9 +13,9 @@ from typing import Literal, NamedTuple, TypedDict
 from containment.text import counted, is_hidden, plain
 
 _FLAGS = {"mounts": "--mount", "env": "--env"}
-_NAMED_IN_LINE = 3
-_LONGEST_NAME = 60
-_LONGEST_FLAG = 160
+_MAX_NAMED = 3
+_MAX_NAME_LENGTH = 60
+_MAX_FLAG_LENGTH = 160
 _CANNOT_BE_TYPED = "No command can name it safely. Give it a plain name."
 
 
@@ -104,7 +104,7 @@ def _relative(path: Path, directory: Path) -> str:
 
 def start_line(total: int, new: Sequence[LeftOutView]) -> str:
     """How many things are left out, and the first few of the `new` ones."""
-    named = _likeliest_missed(new)[:_NAMED_IN_LINE]
+    named = _likeliest_missed(new)[:_MAX_NAMED]
     names = ", ".join(map(_named, named))
     if more := len(new) - len(named):
         names += f" and {more:,} more"
@@ -127,8 +127,8 @@ def _likeliest_missed(things: Sequence[LeftOutView]) -> list[LeftOutView]:
 
 
 def _named(thing: LeftOutView) -> str:
-    name, flag = plain(thing["what"], limit=_LONGEST_NAME), thing["flag"]
-    return f"{name} ({flag})" if 0 < len(flag) <= _LONGEST_FLAG else name  # half a flag would mislead
+    name, flag = plain(thing["what"], limit=_MAX_NAME_LENGTH), thing["flag"]
+    return f"{name} ({flag})" if 0 < len(flag) <= _MAX_FLAG_LENGTH else name  # half a flag would mislead
 
 
 def grouped(things: Iterable[LeftOutView]) -> dict[tuple[str, str], list[LeftOutView]]:

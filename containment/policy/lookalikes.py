@@ -17,8 +17,8 @@ class _Naming(Enum):
     VAGUE = auto()  # key, auth
 
 
-_FEWEST_DISTINCT = 8  # fewer different characters make a stand-in, such as xxxx or 0000
-_MOST_JUDGED = 400  # of a value, so that a long one costs no more
+_MIN_DISTINCT = 8  # fewer different characters make a stand-in, such as xxxx or 0000
+_MAX_JUDGED = 400  # of a value, so that a long one costs no more
 _STAND_IN = rb"(?i)your|example|placeholder|change.?me|redacted|withheld|xxxx|\*\*\*|\.\.\."
 _REFERENCE = rb"\$[{(]|\$[A-Z_]{3}|\A[$<{(\[%@]|\{\w*\}|%s|%\(|\{\{"
 _MADE_UP = rb"(?i)example|sample|dummy|fake|placeholder|your|change|redacted|test|x{6}"
@@ -83,7 +83,7 @@ def _is_stand_in(value: bytes) -> bool:
 
 def judge_format(_: bytes, match: re.Match[bytes]) -> Certainty | None:
     part = match[match.lastindex or 0]
-    return Certainty.KNOWN if b"EXAMPLE" not in part and len(set(part)) >= _FEWEST_DISTINCT else None
+    return Certainty.KNOWN if b"EXAMPLE" not in part and len(set(part)) >= _MIN_DISTINCT else None
 
 
 def judge_token(_: bytes, match: re.Match[bytes]) -> Certainty | None:
@@ -108,7 +108,7 @@ def judge_named(content: bytes, match: re.Match[bytes]) -> Certainty | None:
     """Tell a secret that is given to a name from code and from ordinary settings."""
     before = content[max(0, match.start() - 80) : match.start("link")]
     name = before[len(before.rstrip(_NAME_CHARACTERS)) :]
-    value = content[match.start("secret") : match.end("secret")][:_MOST_JUDGED]
+    value = content[match.start("secret") : match.end("secret")][:_MAX_JUDGED]
     naming = _naming(name)
     if not naming or (naming is _Naming.VAGUE and not (match["quote"] and len(value) >= 24)):
         return None

@@ -15,7 +15,7 @@ RUNTIME = Path("/run/containment")
 CA_BUNDLE = RUNTIME / "trust/ca-bundle.pem"
 
 PROXY_PORT = 3128
-DESK_PORT = 3129  # where `containment request` asks
+REQUEST_PORT = 3129  # where `containment request` asks
 DIRECT_PORTS = (22, 80, 443)  # listened on for programs that ignore the proxy variables
 
 

@@ -23,12 +23,12 @@ class Secret(NamedTuple):
     shape_start: int  # of what gives it away, such as its name or a key's first line
 
 
-class Finding(NamedTuple):
+class SecretFinding(NamedTuple):
     line: int  # from 1
     kind: str
 
 
-_LONGEST_WITHIN = 300  # how far back a match that was turned down is searched again
+_MAX_RESCAN = 300  # how far back a match that was turned down is searched again
 _Judge = Callable[[bytes, re.Match[bytes]], Certainty | None]
 
 
@@ -43,7 +43,7 @@ class Shape(NamedTuple):
     in_long_word: bool = False  # the mark is always part of a word of 20 characters or more
 
 
-def _apart(start: str) -> str:
+def _at_word_start(start: str) -> str:
     """`start`, but not within a word. An escape such as \\n or %20 may come before it."""
     return rf"{start}(?:(?<![A-Za-z0-9]{start})|(?<=\\[nrt]{start})|(?<=%[0-9A-F]{{2}}{start}))"
 
@@ -65,7 +65,7 @@ _PEM_BODY = (
 )
 _AWS_SECRET = rf"(?P<secret>{_BASE64}{{40}})(?!{_BASE64})"
 # What follows a name: how shells, code, settings, headers and flags give it a value, then the value.
-_GIVEN = (
+_ASSIGNMENT = (
     r"""(?P<link>\\?["']?\]?(?:[ \t]{0,40}+(?:: ?str(?:ing)? ?=|:-|[:=][=>]?)[ \t]{0,40}+"""
     r"""|, ?(?=["'])|[ \t]++))"""
     r"""(?P<quote>\\?["'])?(?=[^\s"'`]{0,200}?\d|(?<=["'])[^\s"'`]{12})"""
@@ -97,11 +97,11 @@ SHAPES = (
     _format(
         "OpenAI key",
         "sk-",
-        rf"{_apart('sk-')}(?:(?:proj|svcacct|admin)-({_WORD}{{40,}})|({_PLAIN}{{48}})(?!{_WORD}))",
+        rf"{_at_word_start('sk-')}(?:(?:proj|svcacct|admin)-({_WORD}{{40,}})|({_PLAIN}{{48}})(?!{_WORD}))",
     ),
-    _format("API key", "sk-", rf"{_apart('sk-')}(?={_WORD}{{0,200}}?{_PLAIN}{{20}})({_WORD}{{32,}})"),
-    _format("AWS access key", "KIA", rf"{_apart('AKIA')}([A-Z0-9]{{16}})(?![A-Za-z0-9+/])"),
-    _format("AWS access key", "SIA", rf"{_apart('ASIA')}([A-Z0-9]{{16}})(?![A-Za-z0-9+/])"),
+    _format("API key", "sk-", rf"{_at_word_start('sk-')}(?={_WORD}{{0,200}}?{_PLAIN}{{20}})({_WORD}{{32,}})"),
+    _format("AWS access key", "KIA", rf"{_at_word_start('AKIA')}([A-Z0-9]{{16}})(?![A-Za-z0-9+/])"),
+    _format("AWS access key", "SIA", rf"{_at_word_start('ASIA')}([A-Z0-9]{{16}})(?![A-Za-z0-9+/])"),
     _format("AWS secret key", "KIA", rf"AKIA[A-Z0-9]{{16}}[\s\"',:]{{1,40}}{_AWS_SECRET}"),
     Shape(
         "AWS secret key",
@@ -111,7 +111,7 @@ SHAPES = (
         any_case=True,
     ),
     _format("Azure storage key", "AccountKey=", rf"AccountKey=(?P<secret>{_BASE64}{{86}}==)"),
-    _format("Google API key", "AIza", rf"{_apart('AIza')}({_WORD}{{35,}})"),
+    _format("Google API key", "AIza", rf"{_at_word_start('AIza')}({_WORD}{{35,}})"),
     _format("Google OAuth token", "ya29.", rf"ya29\.({_WORD}{{50}}[\w.-]*)"),
     _format("Google OAuth secret", "GOCSPX-", rf"GOCSPX-({_WORD}{{28,}})"),
     _format("GitHub token", "gh", rf"gh[pousr]_({_PLAIN}{{36,}})"),
@@ -128,7 +128,7 @@ SHAPES = (
     _format("PyPI token", "pypi-AgE", rf"pypi-AgE({_WORD}{{50,}})"),
     _format("Hugging Face token", "hf_", rf"hf_({_PLAIN}{{34}})\b"),
     _format("Groq key", "gsk_", rf"gsk_({_PLAIN}{{52,}})"),
-    _format("xAI key", "xai-", rf"{_apart('xai-')}({_PLAIN}{{60,}})"),
+    _format("xAI key", "xai-", rf"{_at_word_start('xai-')}({_PLAIN}{{60,}})"),
     _format("SendGrid key", "SG.", rf"SG\.({_WORD}{{22}}\.{_WORD}{{43,}})"),
     _format("DigitalOcean token", "_v1_", r"do[opr]_v1_([0-9a-f]{64})"),
     Shape(
@@ -161,7 +161,7 @@ SHAPES = (
         judge_login,
     ),
     *(
-        Shape("key or password", mark.encode(), ending + _GIVEN, judge_named, any_case=True)
+        Shape("key or password", mark.encode(), ending + _ASSIGNMENT, judge_named, any_case=True)
         for mark, ending in NAME_ENDINGS.items()
     ),
 )
@@ -197,7 +197,7 @@ def _matches(content: bytes) -> Iterator[tuple[int, int, int, Certainty, int]]:
                 start, position = match.span("secret" if "secret" in match.re.groupindex else 0)
                 yield start, position, rank, certainty, match.start()
             else:  # a real one may lie within it, as in key="${API_KEY:-…}"
-                position = max(match.start() + 1, match.end() - _LONGEST_WITHIN)
+                position = max(match.start() + 1, match.end() - _MAX_RESCAN)
 
 
 def scan(content: bytes) -> list[Secret]:
@@ -221,13 +221,13 @@ def scan_text(text: str) -> list[Secret]:
     return scan(text.encode("ascii", "replace"))  # one byte for each character, so the places hold
 
 
-def find_secrets(text: str) -> list[Finding]:
+def find_secrets(text: str) -> list[SecretFinding]:
     """Each kind once for each line, in order. A finding never holds the secret."""
     findings, line, counted_to = set(), 1, 0
     for start, kind in sorted((secret.shape_start, secret.kind) for secret in scan_text(text)):
         line += text.count("\n", counted_to, start)
         counted_to = start
-        findings.add(Finding(line, kind))
+        findings.add(SecretFinding(line, kind))
     return sorted(findings)
 
 

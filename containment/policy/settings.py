@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from containment.errors import ContainmentError
 from containment.policy import hatches, network_values, values
 from containment.policy.levels import LEVELS
-from containment.policy.values import Source, fold, many, or_unlimited, switch, text
+from containment.policy.values import ValueSource, boolean, list_of, normalise_key, or_unlimited, text
 
 BACKENDS = ("bwrap", "docker", "podman", "gvisor", "vm", "landlock")
 
@@ -38,9 +38,9 @@ def _smaller(earlier: float | None, later: float | None) -> float | None:
     return min((limit for limit in (earlier, later) if limit is not None), default=None)
 
 
-def _grant(value: object, source: Source) -> str:
+def _grant(value: object, source: ValueSource) -> str:
     kind, equals, target = text(value, source).partition("=")
-    if fold(kind) == hatches.Kind.PATH and target:
+    if normalise_key(kind) == hatches.Kind.PATH and target:
         target = str(values.path(target, source))
     hatches.parse_grant(kind + equals + target)
     return kind + equals + target
@@ -66,29 +66,29 @@ SETTINGS = {
     "image": Setting(text, None),
     "setup": Setting(values.command, ()),
     "kernel": Setting(lambda value, source: str(values.path(value, source)), None),
-    "own_kernel": Setting(switch, False, operator.or_),
-    "ptrace": Setting(switch, True, operator.and_),
-    "read_only": Setting(switch, False, operator.or_),
-    "full_history": Setting(switch, True, operator.and_),
-    "reveal": Setting(many(values.project_pattern), (), merge=_both),
-    "carry": Setting(many(values.project_pattern), (), merge=_both),
-    "mounts": Setting(many(values.mount), (), merge=_both),
-    "install_scripts": Setting(switch, True, operator.and_),
-    "hold_output": Setting(switch, False, operator.or_),
+    "own_kernel": Setting(boolean, False, operator.or_),
+    "ptrace": Setting(boolean, True, operator.and_),
+    "read_only": Setting(boolean, False, operator.or_),
+    "full_history": Setting(boolean, True, operator.and_),
+    "reveal": Setting(list_of(values.project_pattern), (), merge=_both),
+    "carry": Setting(list_of(values.project_pattern), (), merge=_both),
+    "mounts": Setting(list_of(values.mount), (), merge=_both),
+    "install_scripts": Setting(boolean, True, operator.and_),
+    "hold_output": Setting(boolean, False, operator.or_),
     "env": Setting(values.variables, {}, merge=operator.or_),
     "credentials": Setting(network_values.credentials, {}, merge=operator.or_, personal=True),
     "network.allow": Setting(
-        many(network_values.allow_rule, commas=True), (), _earlier_unless_empty, _both_unless_empty
+        list_of(network_values.allow_rule, commas=True), (), _earlier_unless_empty, _both_unless_empty
     ),
-    "network.deny": Setting(many(network_values.deny_rule, commas=True), (), _both, _both),
-    "network.resolve": Setting(many(network_values.pin), (), merge=_both),
-    "network.offline": Setting(switch, False, operator.or_),
-    "network.downloads": Setting(switch, True, operator.and_),
-    "network.ask": Setting(switch, None, lambda earlier, later: later and earlier),
-    "network.judge_indirect": Setting(switch, False, operator.or_),
-    "network.provider_tools": Setting(many(network_values.provider_tool, commas=True), (), merge=_both),
+    "network.deny": Setting(list_of(network_values.deny_rule, commas=True), (), _both, _both),
+    "network.resolve": Setting(list_of(network_values.pin), (), merge=_both),
+    "network.offline": Setting(boolean, False, operator.or_),
+    "network.downloads": Setting(boolean, True, operator.and_),
+    "network.ask": Setting(boolean, None, lambda earlier, later: later and earlier),
+    "network.judge_indirect": Setting(boolean, False, operator.or_),
+    "network.provider_tools": Setting(list_of(network_values.provider_tool, commas=True), (), merge=_both),
     "hatches.kinds": Setting(values.kinds, frozenset(hatches.Kind), operator.and_),
-    "hatches.grants": Setting(many(_grant), (), merge=_both),
+    "hatches.grants": Setting(list_of(_grant), (), merge=_both),
     "hatches.notify": Setting(values.command, (), personal=True),
     "limits.memory": Setting(or_unlimited(values.size), None, _smaller),
     "limits.pids": Setting(or_unlimited(values.processes), None, _smaller),
@@ -108,13 +108,13 @@ def unknown_key(key: str) -> ContainmentError:
 
 def _flattened(document: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
     for name, value in document.items():
-        if fold(name) in SECTIONS and isinstance(value, dict):
-            yield from ((f"{fold(name)}.{fold(key)}", item) for key, item in value.items())
+        if normalise_key(name) in SECTIONS and isinstance(value, dict):
+            yield from ((f"{normalise_key(name)}.{normalise_key(key)}", item) for key, item in value.items())
         else:
-            yield fold(name), value
+            yield normalise_key(name), value
 
 
-def read_settings(document: Mapping[str, Any], source: Source) -> dict[str, Any]:
+def read_settings(document: Mapping[str, Any], source: ValueSource) -> dict[str, Any]:
     """The settings of a TOML document by their keys. An error names the source and the key."""
     found = {}
     for key, value in _flattened(document):

@@ -27,7 +27,7 @@ class Layer:
     trusted: bool = True
 
 
-class Stack:
+class SettingsStack:
     """The value of every setting once all layers are applied, and where each came from."""
 
     def __init__(self, layers: Sequence[Layer]) -> None:
@@ -113,11 +113,11 @@ def _kind_of(grant: str) -> str:
     return re.split("[=@]", grant, maxsplit=1)[0].strip().lower()
 
 
-def withheld(layers: Sequence[Layer]) -> dict[str, Any]:
+def changes_if_trusted(layers: Sequence[Layer]) -> dict[str, Any]:
     """What trusting every layer would change: the new value of each setting, or what a list would gain."""
-    now = Stack(layers).values
+    now = SettingsStack(layers).values
     changes = {}
-    for key, value in Stack([replace(layer, trusted=True) for layer in layers]).values.items():
+    for key, value in SettingsStack([replace(layer, trusted=True) for layer in layers]).values.items():
         if value == now[key]:
             continue
         if isinstance(value, dict):

@@ -4,9 +4,9 @@ import re
 from urllib.parse import unquote
 
 _ESCAPED_UNRESERVED = re.compile(r"%(2[de]|3[0-9]|[46][1-9a-f]|[57][0-9a]|5f|7e)", re.IGNORECASE)
-_SECOND_READING = re.compile(r"[/\\]\.+ *(?:[/\\;?#]|$)|[\x00-\x1f\x7f\ufffd]")
-_DEEPEST_ESCAPING = 4
-_LONGEST_SHAPED = 1000
+_AMBIGUOUS = re.compile(r"[/\\]\.+ *(?:[/\\;?#]|$)|[\x00-\x1f\x7f\ufffd]")
+_MAX_ESCAPE_DEPTH = 4
+_MAX_TEMPLATED_PATH = 1000
 _NAME = r"(?:[\w.@:~-]|%3[Aa]|%40)+"
 _NAME_IN_PARTS = rf"(?!\.){_NAME}(?:(?:/|%2[Ff])(?!\.){_NAME})*"
 # A name may have slashes only before a fixed ending, which says what the request does.
@@ -28,7 +28,7 @@ def normalise_path(path: str) -> str:
 
 
 def _unescaped(path: str) -> str:
-    for _ in range(_DEEPEST_ESCAPING):
+    for _ in range(_MAX_ESCAPE_DEPTH):
         path = unquote(path)
     return path
 
@@ -44,14 +44,14 @@ def path_matches(pattern: str, path: str) -> bool:
         return True
     pattern = normalise_path(pattern)
     if "{" in pattern:
-        if len(path) > _LONGEST_SHAPED or not re.fullmatch(_shape(pattern), path):
+        if len(path) > _MAX_TEMPLATED_PATH or not re.fullmatch(_template_regex(pattern), path):
             return False
     elif not (path.startswith(pattern[:-1]) if pattern.endswith("*") else path == pattern):
         return False
-    return not _SECOND_READING.search(_unescaped(path))
+    return not _AMBIGUOUS.search(_unescaped(path))
 
 
-def _shape(pattern: str) -> str:
+def _template_regex(pattern: str) -> str:
     if parts := _NAME_BEFORE_ENDING.fullmatch(pattern):
         start, end = parts[1], _NAME_IN_PARTS + re.escape(parts[2])
     else:

@@ -15,14 +15,14 @@ from containment.units import format_size, parse_duration, parse_size
 
 T = TypeVar("T")
 
-_TRUTH = {"true": True, "yes": True, "on": True, "1": True}
-_TRUTH |= {"false": False, "no": False, "off": False, "0": False}
+_BOOLEANS = {"true": True, "yes": True, "on": True, "1": True}
+_BOOLEANS |= {"false": False, "no": False, "off": False, "0": False}
 _UNLIMITED = ("none", "unlimited")
-_SMALLEST_SIZE = 1 << 20
+_MIN_SIZE = 1 << 20
 
 
 @dataclass(frozen=True)
-class Source:
+class ValueSource:
     """Where a value was written, and what is needed to understand it."""
 
     origin: str
@@ -31,10 +31,10 @@ class Source:
     environment: Mapping[str, str] = field(default_factory=dict, repr=False)
 
 
-Reader = Callable[[Any, Source], T]
+Reader = Callable[[Any, ValueSource], T]
 
 
-def fold(name: str) -> str:
+def normalise_key(name: str) -> str:
     """A key or a choice, whatever its letter case and whether it has `-` or `_`."""
     return name.strip().lower().replace("-", "_").replace(" ", "_")
 
@@ -54,37 +54,37 @@ def suggest(word: str, known: Iterable[str]) -> str:
     return f"Use one of: {', '.join(names)}."
 
 
-def wrong(value: object, expected: str, fix: str) -> ContainmentError:
+def invalid(value: object, expected: str, fix: str) -> ContainmentError:
     shown = "A table" if isinstance(value, dict) else repr(value)[:120]
     return ContainmentError(f"{shown} is not {expected}.", fix)
 
 
-def text(value: object, source: Source) -> str:
+def text(value: object, source: ValueSource) -> str:
     if not isinstance(value, str) or not value.strip() or "\0" in value:
-        raise wrong(value, "a piece of text", "Write some, between quotes.")
+        raise invalid(value, "a piece of text", "Write some, between quotes.")
     return value.strip()
 
 
-def switch(value: object, source: Source) -> bool:
-    if (truth := _TRUTH.get(fold(str(value)))) is None:
-        raise wrong(value, "true or false", "Write true or false.")
+def boolean(value: object, source: ValueSource) -> bool:
+    if (truth := _BOOLEANS.get(normalise_key(str(value)))) is None:
+        raise invalid(value, "true or false", "Write true or false.")
     return truth
 
 
 def one_of(*choices: str) -> Reader[str]:
-    def read(value: object, source: Source) -> str:
+    def read(value: object, source: ValueSource) -> str:
         for choice in choices:
-            if fold(choice) == fold(str(value)):
+            if normalise_key(choice) == normalise_key(str(value)):
                 return choice
-        raise wrong(value, "a known choice", suggest(str(value).lower(), choices))
+        raise invalid(value, "a known choice", suggest(str(value).lower(), choices))
 
     return read
 
 
-def many(read_one: Reader[T], *, commas: bool = False) -> Reader[tuple[T, ...]]:
+def list_of(read_one: Reader[T], *, commas: bool = False) -> Reader[tuple[T, ...]]:
     """A list, or one item without its brackets. With `commas`, a piece of text may hold several."""
 
-    def read(value: object, source: Source) -> tuple[T, ...]:
+    def read(value: object, source: ValueSource) -> tuple[T, ...]:
         items: list[object] = []
         for item in value if isinstance(value, list) else [value]:
             items += item.strip(", ").split(",") if commas and isinstance(item, str) else [item]
@@ -93,12 +93,12 @@ def many(read_one: Reader[T], *, commas: bool = False) -> Reader[tuple[T, ...]]:
     return read
 
 
-def table(value: object, readers: Mapping[str, Reader[Any]], source: Source) -> dict[str, Any]:
+def table(value: object, readers: Mapping[str, Reader[Any]], source: ValueSource) -> dict[str, Any]:
     if not isinstance(value, dict):
         raise ContainmentError("This must be a table.", f"Its keys are: {', '.join(readers)}.")
     found = {}
     for written, item in value.items():
-        if (key := fold(written)) not in readers:
+        if (key := normalise_key(written)) not in readers:
             raise ContainmentError(f"{written[:80]!r} is not one of its keys.", suggest(key, readers))
         if key in found:
             raise ContainmentError(f"{key} is given twice.", "Remove one.")
@@ -106,55 +106,55 @@ def table(value: object, readers: Mapping[str, Reader[Any]], source: Source) -> 
     return found
 
 
-def command(value: object, source: Source) -> tuple[str, ...]:
+def command(value: object, source: ValueSource) -> tuple[str, ...]:
     """A list of words, or one piece of text that is split as a shell would. No shell runs it."""
     try:
         words = shlex.split(value) if isinstance(value, str) else value
     except ValueError:
         words = None
     if not isinstance(words, list) or not all(isinstance(word, str) and "\0" not in word for word in words):
-        raise wrong(value, "a command", 'Write its words as a list: ["program", "argument"].')
-    return tuple(_at_home(word, source) for word in words)
+        raise invalid(value, "a command", 'Write its words as a list: ["program", "argument"].')
+    return tuple(_expand_home(word, source) for word in words)
 
 
-def _at_home(written: str, source: Source) -> str:
+def _expand_home(written: str, source: ValueSource) -> str:
     return re.sub(r"^(?:~|\$HOME|\$\{HOME\})(?=/|$)", lambda _: source.environment.get("HOME", "~"), written)
 
 
-def path(value: object, source: Source) -> Path:
-    found = Path(os.path.normpath(source.folder / _at_home(text(value, source), source)))
+def path(value: object, source: ValueSource) -> Path:
+    found = Path(os.path.normpath(source.folder / _expand_home(text(value, source), source)))
     try:
         os.fsencode(found)
     except UnicodeEncodeError:
-        raise wrong(value, "a path in this locale", "Use a UTF-8 locale, as with LC_ALL=C.UTF-8.") from None
+        raise invalid(value, "a path in this locale", "Use a UTF-8 locale, as with LC_ALL=C.UTF-8.") from None
     return found
 
 
-def project_pattern(value: object, source: Source) -> str:
+def project_pattern(value: object, source: ValueSource) -> str:
     pattern = text(value, source).removeprefix("./").rstrip("/")
     if not pattern or pattern.startswith(("/", "~/")) or ".." in pattern.split("/"):
-        raise wrong(value, "a path within the repository", "Write it from the root, as config/local.json.")
+        raise invalid(value, "a path within the repository", "Write it from the root, as config/local.json.")
     # With no slash it would match at any depth.
     return f"./{pattern}" if "/" not in pattern and str(value).startswith("./") else pattern
 
 
-def mount(value: object, source: Source) -> Mount:
+def mount(value: object, source: ValueSource) -> Mount:
     place, colon, mode = text(value, source).rpartition(":")
     if not colon or mode.lower() not in ("ro", "rw"):
         place, mode = text(value, source), "ro"
     if re.search(r":[/~]", place):
-        raise wrong(value, "a mount", "A folder keeps its own path inside. Write PATH or PATH:rw.")
+        raise invalid(value, "a mount", "A folder keeps its own path inside. Write PATH or PATH:rw.")
     return Mount(path(place, source), path(place, source), Access(mode.lower()), source.origin)
 
 
-def variable_name(value: object, source: Source) -> str:
+def variable_name(value: object, source: ValueSource) -> str:
     if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name := text(value, source)):
         # It is not quoted, since this is where a secret gets pasted by mistake.
         raise ContainmentError("A variable's name is not valid.", "Use letters, digits and '_', as MY_TOKEN.")
     return name
 
 
-def variables(value: object, source: Source) -> dict[str, str | None]:
+def variables(value: object, source: ValueSource) -> dict[str, str | None]:
     """A table, or a list of NAME[=VALUE]. None stands for the host's own value."""
     found: dict[str, str | None] = {}
     if not isinstance(value, dict):
@@ -169,41 +169,41 @@ def variables(value: object, source: Source) -> dict[str, str | None]:
     return found
 
 
-def kinds(value: object, source: Source) -> frozenset[Kind]:
-    return frozenset(map(Kind, many(one_of(*Kind), commas=True)(value, source)))
+def kinds(value: object, source: ValueSource) -> frozenset[Kind]:
+    return frozenset(map(Kind, list_of(one_of(*Kind), commas=True)(value, source)))
 
 
 def or_unlimited(read: Reader[T]) -> Reader[T | None]:
-    return lambda value, source: None if fold(str(value)) in _UNLIMITED else read(value, source)
+    return lambda value, source: None if normalise_key(str(value)) in _UNLIMITED else read(value, source)
 
 
-def size(value: object, source: Source) -> int:
-    if (found := parse_size(str(value))) < _SMALLEST_SIZE:
+def size(value: object, source: ValueSource) -> int:
+    if (found := parse_size(str(value))) < _MIN_SIZE:
         raise ContainmentError(f"{value!r} is only {format_size(found)}.", "Give a unit, as in 512M or 4G.")
     if found >= 1 << 60:
-        raise wrong(value, "a size that a machine has", 'Write "unlimited" for no limit.')
+        raise invalid(value, "a size that a machine has", 'Write "unlimited" for no limit.')
     return found
 
 
-def duration(value: object, source: Source) -> float:
+def duration(value: object, source: ValueSource) -> float:
     return parse_duration(str(value))
 
 
-def processes(value: object, source: Source) -> int:
+def processes(value: object, source: ValueSource) -> int:
     written = str(value).strip()
     if not re.fullmatch(r"[0-9]{1,7}", written) or not 0 < int(written) <= 1 << 22:
-        raise wrong(value, "a number of processes", "Write a whole number above zero, as 4096.")
+        raise invalid(value, "a number of processes", "Write a whole number above zero, as 4096.")
     return int(written)
 
 
-def cores(value: object, source: Source) -> float:
+def cores(value: object, source: ValueSource) -> float:
     written = str(value).strip()
     if not re.fullmatch(r"[0-9]{1,4}|[0-9]{0,4}\.[0-9]+", written) or float(written) < 0.01:
-        raise wrong(value, "a number of cores", "Write one from 0.01 up, as 2 or 0.5.")
+        raise invalid(value, "a number of cores", "Write one from 0.01 up, as 2 or 0.5.")
     return float(written)
 
 
-def key_bindings(value: object, source: Source) -> dict[str, str]:
+def key_bindings(value: object, source: ValueSource) -> dict[str, str]:
     if not isinstance(value, dict):
-        raise wrong(value, "a table", 'Write ACTION = "KEY" lines under [tui.keys].')
+        raise invalid(value, "a table", 'Write ACTION = "KEY" lines under [tui.keys].')
     return {action.lower(): text(key, source) for action, key in value.items()}

@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from containment.policy.plan import DESK_PORT
+from containment.policy.plan import REQUEST_PORT
 
 _NAMING_BUDGET = 0.03  # seconds of CPU, on the thread that also keeps the deadlines
 _NOT_RUNNING = frozenset("TtZXD")  # stopped, dead, or in the kernel and about to stop
@@ -107,7 +107,7 @@ def command_behind(root: int, port: int) -> str | None:
                 return None
             if link in sockets:
                 command = _command_line(pid)
-                if f" request {DESK_PORT}" in command:  # only the messenger
+                if f" request {REQUEST_PORT}" in command:  # only the messenger
                     return _command_line(int((stat_fields(pid) or "00")[1])) or None
                 return command
     return None

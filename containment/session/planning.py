@@ -19,11 +19,11 @@ from containment.policy.hatches import Kind
 from containment.policy.left_out import LeftOut
 from containment.policy.plan import (
     CA_BUNDLE,
-    DESK_PORT,
     GRANTS,
     HOME,
     OUTPUT,
     PROXY_PORT,
+    REQUEST_PORT,
     RUNTIME,
     Access,
     Mount,
@@ -157,7 +157,7 @@ def make_plan(
         mount.target: mount for mount in (*runtime.mounts, *provided, *policy.mounts, *project, *own)
     }
     covered = {mount.target for mount in found.provisions.covers}
-    client = shlex.join([*system.inside_command("request"), str(DESK_PORT)])
+    client = shlex.join([*system.inside_command("request"), str(REQUEST_PORT)])
     return Plan(
         name=folder.name,
         command=tuple(found.command),

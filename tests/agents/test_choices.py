@@ -76,7 +76,7 @@ def test_claudes_clouds_with_a_plain_key(surveyed, home, env, host, path, in_set
     home({".claude/settings.json": {"env": env if in_settings else {}}})
     found = surveyed("claude", env={"ANTHROPIC_API_KEY": f"{MARK}-personal"} | ({} if in_settings else env))
     (credential,) = (each for each in found.provisions.credentials if each.hosts[0].host == host)
-    assert credential.goes_on(path, "POST") and not credential.goes_on("/v1/files")
+    assert credential.allows_path(path, "POST") and not credential.allows_path("/v1/files")
     assert {each.secret() for each in found.provisions.credentials} == {KEY}
     assert all(found.environment[name] == value for name, value in env.items() if value != KEY)
     assert "api.anthropic.com:443" not in found.allowed and ".claude/.credentials.json" not in found.files

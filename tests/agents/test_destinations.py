@@ -91,7 +91,7 @@ def test_a_tools_credential_may_have_a_providers_name(surveyed, home, name, vari
     env = {variable: MARK, "ANTHROPIC_API_KEY": f"{MARK}-model"}
     found = surveyed("opencode", env=env, credentials=own)
     credential = found.brokered(found.environment[variable])
-    assert credential.goes_on("/api/projects") and hosts_of(found) == {"api.anthropic.com"}
+    assert credential.allows_path("/api/projects") and hosts_of(found) == {"api.anthropic.com"}
     assert f"{host}:443" not in surveyed("opencode", credentials=own, downloads=False).allowed
 
 

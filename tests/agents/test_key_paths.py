@@ -27,7 +27,7 @@ NEVER = [
 
 def goes(credential, action):
     method, path = action.split()
-    return credential.goes_on(path, method)
+    return credential.allows_path(path, method)
 
 
 def assert_bound(credential, base):

@@ -67,8 +67,8 @@ def test_a_base_url_takes_the_key_away_from_the_usual_host(surveyed):
     found = surveyed("claude", env={"ANTHROPIC_AUTH_TOKEN": KEY, "ANTHROPIC_BASE_URL": url})
     credential = found.brokered(found.environment["ANTHROPIC_AUTH_TOKEN"])
     assert hosts(credential) == {"models.example.test:8443"}
-    assert credential.goes_on("/team/v1/messages", "POST")
-    assert not credential.goes_on("/v1/messages", "POST")
+    assert credential.allows_path("/team/v1/messages", "POST")
+    assert not credential.allows_path("/v1/messages", "POST")
     assert not credential.plain_http
     assert "api.anthropic.com:443" not in found.allowed
     assert found.environment["ANTHROPIC_BASE_URL"] == url

@@ -79,7 +79,9 @@ def test_hosts_of_ones_own_keep_the_providers_header(surveyed, home, name):
     found = surveyed("opencode", credentials=(CredentialSetting(name, hosts=(HostPattern("a.test"),)),))
     (credential,) = found.provisions.credentials
     assert hosts_of(found) == {"a.test"} and "x-api-key" in credential.headers
-    assert credential.goes_on("/anthropic/v1/messages", "POST") and not credential.goes_on("/v1/files")
+    assert credential.allows_path("/anthropic/v1/messages", "POST") and not credential.allows_path(
+        "/v1/files"
+    )
 
 
 def test_a_key_command_for_a_catalogued_provider_does_not_trouble_other_agents(surveyed):
@@ -116,8 +118,8 @@ def test_variables_in_a_url_are_filled_in_and_come_along(surveyed, home, env, ac
     found = surveyed("opencode", env=env)
     host, _, path = url.partition("/")
     (credential,) = (each for each in found.provisions.credentials if each.hosts[0].host == host)
-    assert credential.goes_on(f"/{path}", "POST")
-    assert not credential.goes_on("/client/v4/zones") and not credential.goes_on("/openai/files")
+    assert credential.allows_path(f"/{path}", "POST")
+    assert not credential.allows_path("/client/v4/zones") and not credential.allows_path("/openai/files")
     assert all(found.environment[name] == value for name, value in env.items() if value != MARK)
     assert MARK not in found.visible
 
@@ -133,7 +135,9 @@ def test_a_token_with_other_uses_goes_only_to_model_calls_and_is_in_no_variable(
     found = surveyed("opencode", env={"HF_TOKEN": MARK})
     credential = found.brokered(found.json(LOGINS)["huggingface"]["key"])
     assert hosts_of(found) == {"router.huggingface.co"} and "HF_TOKEN" not in found.environment
-    assert credential.goes_on("/v1/chat/completions", "POST") and not credential.goes_on("/api/whoami-v2")
+    assert credential.allows_path("/v1/chat/completions", "POST") and not credential.allows_path(
+        "/api/whoami-v2"
+    )
 
 
 def test_the_github_token_serves_copilot_only_where_opencode_would_use_it(surveyed):

@@ -10,8 +10,8 @@ from containment.policy.hosts import Target
 from containment.policy.levels import LEVELS
 from containment.policy.rules import Outcome, judge
 from containment.policy.settings import SETTINGS, read_settings
-from containment.policy.stack import Layer, Stack, withheld
-from containment.policy.values import Source
+from containment.policy.stack import Layer, SettingsStack, changes_if_trusted
+from containment.policy.values import ValueSource
 
 HOSTS = ["a.test", "b.test", "x.a.test"]
 PATTERNS = [*HOSTS, "*.a.test", "b.test:22"]
@@ -48,12 +48,12 @@ documents = st.lists(st.sampled_from(PAIRS), max_size=10).map(dict)
 
 
 def layer(document, trusted=True):
-    return Layer("file", read_settings(document, Source("file")), trusted)
+    return Layer("file", read_settings(document, ValueSource("file")), trusted)
 
 
 def powers(layers):
     """All that a policy lets the agent do, worked out without the stack's own idea of tighter."""
-    policy = Stack(layers).policy({"A": "host"})
+    policy = SettingsStack(layers).policy({"A": "host"})
     switches = {
         "ptrace": policy.allow_ptrace,
         "shared kernel": not policy.needs_own_kernel,
@@ -101,7 +101,7 @@ def test_whatever_trust_would_take_away_is_taken_away_without_it(own, repository
 def test_the_person_is_shown_something_whenever_trust_would_add_a_power(own, repository):
     layers = [layer(own), layer(repository, trusted=False)]
     if powers([layer(own), layer(repository)]) - powers(layers):
-        assert any(describe(key, value, reveal=True) for key, value in withheld(layers).items())
+        assert any(describe(key, value, reveal=True) for key, value in changes_if_trusted(layers).items())
 
 
 @given(documents, st.sampled_from(list(LEVELS)))
@@ -125,4 +125,4 @@ anything = st.recursive(
 def test_any_value_is_understood_or_refused_with_a_message(value):
     for key in SETTINGS:
         with contextlib.suppress(ContainmentError):
-            assert describe(key, Stack([layer({key: value})]).values[key])
+            assert describe(key, SettingsStack([layer({key: value})]).values[key])

@@ -10,7 +10,7 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ed25519
 
 from containment.host.agents.redaction import WITHHELD, redact
-from containment.policy.secrets import SHAPES, Finding, find_secrets
+from containment.policy.secrets import SHAPES, SecretFinding, find_secrets
 from tests.support.secrets import SAMPLES, noise
 
 
@@ -36,7 +36,10 @@ from tests.support.secrets import SAMPLES, noise
     ids=lambda value: value[:10],
 )
 def test_a_key_is_found_on_its_line(kind, key):
-    assert find_secrets(f'one\nKEY="{key}" # {key}\n"a\\n{key}"') == [Finding(2, kind), Finding(3, kind)]
+    assert find_secrets(f'one\nKEY="{key}" # {key}\n"a\\n{key}"') == [
+        SecretFinding(2, kind),
+        SecretFinding(3, kind),
+    ]
 
 
 @pytest.mark.parametrize("form", [serialization.PrivateFormat.PKCS8, serialization.PrivateFormat.OpenSSH])
@@ -44,7 +47,7 @@ def test_a_key_is_found_on_its_line(kind, key):
 def test_a_private_key_is_found_however_it_is_quoted(form, newline):
     key = ed25519.Ed25519PrivateKey.from_private_bytes(bytes(range(32)))
     text = key.private_bytes(serialization.Encoding.PEM, form, serialization.NoEncryption()).decode()
-    assert find_secrets("\n" + text.replace("\n", newline)) == [Finding(2, "private key")]
+    assert find_secrets("\n" + text.replace("\n", newline)) == [SecretFinding(2, "private key")]
     redacted = redact(text.replace("\n", newline) + "after")
     assert not any(line in redacted for line in text.splitlines()[1:-1])
     assert redacted.endswith(f"PRIVATE KEY-----{newline}after")
@@ -69,7 +72,7 @@ def test_every_shape_has_a_sample():
 @pytest.mark.parametrize("sample", SAMPLES, ids=lambda sample: sample.kind)
 def test_every_shape_is_found_and_taken_out(sample):
     text = f"é\n{sample.text}\n# İ\n"
-    assert Finding(2, sample.kind) in find_secrets(text)
+    assert SecretFinding(2, sample.kind) in find_secrets(text)
     assert sample.secret not in redact(text)
     assert redact(text).startswith("é\n") and redact(text).endswith("\n# İ\n")
     assert find_secrets(redact(text)) == []

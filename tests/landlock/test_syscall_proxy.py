@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from containment.policy.plan import DESK_PORT
+from containment.policy.plan import REQUEST_PORT
 from containment.sandbox.processes import stat_fields
 from tests.landlock.machine import LANDLOCK, lock_down
 from tests.support.box import FETCH, Box, odd_number, processes_with
@@ -76,7 +76,7 @@ def test_the_gateway_has_no_port_that_the_host_or_another_session_could_use(pers
         # The tests' network is their own, so these addresses lead to nothing of the machine's.
         proxy = urlsplit(box.ok("echo $http_proxy"))
         for address in (proxy.hostname, *box.ok("echo $no_proxy").split(",")[-2:]):
-            for port in (proxy.port, DESK_PORT):
+            for port in (proxy.port, REQUEST_PORT):
                 with pytest.raises(ConnectionRefusedError):
                     socket.create_connection((address, port))
         assert len(server.requests) == 1

@@ -222,7 +222,7 @@ def test_each_way_to_log_in_is_brokered_for_the_registrys_paths_only(
     found = provided(person)
     credential = found.credentials[0]
     assert credential.secret() == (secret or basic("me", SECRET)[6:])
-    assert credential.goes_on("/a/b/package") and not credential.goes_on("/api/user")
+    assert credential.allows_path("/a/b/package") and not credential.allows_path("/api/user")
     kept = b"".join(path.read_bytes() for path in (person.home / ".cache").rglob("*.json"))
     assert SECRET not in f"{found}{kept}" and credential.secret() not in f"{found}{kept}"
     assert provided(person, offline=True).credentials == []

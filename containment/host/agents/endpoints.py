@@ -9,7 +9,7 @@ from containment.host.agents.keyring import Keyring
 from containment.host.agents.redaction import is_secret_name, may_hold_secret
 from containment.host.agents.secret_sources import from_command
 from containment.policy.credentials import is_credential_header
-from containment.policy.profiles.accounts import Endpoint
+from containment.policy.profiles.accounts import EndpointSpec
 
 HELPER_LIFETIME = 300  # such a helper may hand out keys that expire
 
@@ -42,12 +42,12 @@ def _refers_to_secret(text: str) -> bool:
     return not REFERENCE.fullmatch(text) and any(map(is_secret_name, names))
 
 
-def provider_name(endpoint: Endpoint, where: KeyPath) -> str:
+def provider_name(endpoint: EndpointSpec, where: KeyPath) -> str:
     """Two MCP servers may have one name in different scopes, so theirs is the whole place."""
     return endpoint.provider or ".".join(where[-1:] if endpoint.model else where)
 
 
-def locate(endpoint: Endpoint, name: str, table: Document, keyring: Keyring, folder: Path) -> bool:
+def locate(endpoint: EndpointSpec, name: str, table: Document, keyring: Keyring, folder: Path) -> bool:
     """Learn where one table's server is. False if its URL is no good, or holds a secret."""
     keyring.borrow_paths(name, endpoint.paths_of)
     dotted = next((dotted for dotted in endpoint.url if text_at(table, dotted)), None)
@@ -70,7 +70,7 @@ def is_enabled(table: Document) -> bool:
     return table.get("enabled") is not False
 
 
-def broker(endpoint: Endpoint, name: str, table: Document, keyring: Keyring, folder: Path) -> None:
+def broker(endpoint: EndpointSpec, name: str, table: Document, keyring: Keyring, folder: Path) -> None:
     """Put placeholders where one table has keys."""
     if not keyring.knows(name) or not is_enabled(table):
         return
@@ -120,7 +120,7 @@ def brokered_header(
     return placeholder and scheme + placeholder
 
 
-def program_of(endpoint: Endpoint, table: Document) -> str:
+def program_of(endpoint: EndpointSpec, table: Document) -> str:
     command = get(table, endpoint.program) if is_enabled(table) else None
     first = command[0] if isinstance(command, list) and command else command
     return first if isinstance(first, str) else ""

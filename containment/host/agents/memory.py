@@ -17,7 +17,7 @@ from containment.inside.workspace import memory as reading
 from containment.inside.workspace.beneath import Beneath
 from containment.policy.left_out import LeftOut
 from containment.policy.profiles import Profile
-from containment.policy.profiles.memory import Memory
+from containment.policy.profiles.memory import MemorySpec
 
 _MAX_SETTINGS_SIZE = 1 << 20
 
@@ -45,13 +45,13 @@ def provide_memory(
             provisions.left_out.append(LeftOut(shown(host), reason, advice="Make it a folder of yours."))
 
 
-def _usual(memory: Memory, home: AgentHome, instructions: Sequence[str]) -> Path:
+def _usual(memory: MemorySpec, home: AgentHome, instructions: Sequence[str]) -> Path:
     sources = instructions if memory.path in instructions else [memory.path]
     found = (name for name in sources if memory.path.endswith(reading.SUFFIX) and home.text(name))
     return home.locate(next(found, memory.created_as or memory.path))
 
 
-def _moved(memory: Memory, home: AgentHome, provisions: Provisions) -> Path | None:
+def _moved(memory: MemorySpec, home: AgentHome, provisions: Provisions) -> Path | None:
     """A variable that moves it stays outside: the review must know its place inside."""
     values = []
     for way in memory.moved_by:
@@ -74,7 +74,7 @@ def _setting(file: Path, dotted: str) -> str:
     return ""
 
 
-def _moved_by_project(memory: Memory, root: Path) -> list[LeftOut]:
+def _moved_by_project(memory: MemorySpec, root: Path) -> list[LeftOut]:
     return [
         LeftOut(
             f"{dotted} in {file}",

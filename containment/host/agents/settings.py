@@ -17,7 +17,7 @@ from containment.host.agents.setup_reader import MAX_FILE, USE_VARIABLE, SetupRe
 from containment.host.config_files import shown
 from containment.policy.left_out import LeftOut
 from containment.policy.plan import HOME
-from containment.policy.profiles.accounts import Endpoint
+from containment.policy.profiles.accounts import EndpointSpec
 from containment.text import plain
 
 _PASSED_TO_PROGRAMS = frozenset({"env", "environment", "set", "set-env", "args", "headers", "http_headers"})
@@ -81,7 +81,7 @@ class SettingsFile:
             for pattern in (key_path(dotted, self._root) for dotted in patterns)
         )
 
-    def _servers(self) -> Iterator[tuple[Endpoint, KeyPath, Document]]:
+    def _servers(self) -> Iterator[tuple[EndpointSpec, KeyPath, Document]]:
         for endpoint in self.settings.endpoints:
             for where, table in self._find(self.document, [endpoint.at]):
                 if isinstance(table, dict):

@@ -11,7 +11,7 @@ from containment.host.agents.home import AgentHome
 from containment.host.agents.references import FROM_ELSEWHERE, FROM_PROJECT
 from containment.host.config_files import shown
 from containment.policy.plan import HOME
-from containment.policy.profiles.files import Settings
+from containment.policy.profiles.files import SettingsSpec
 
 
 class Invocation(NamedTuple):
@@ -48,7 +48,7 @@ class Invocation(NamedTuple):
 
 
 class SettingsSource(NamedTuple):
-    settings: Settings
+    settings: SettingsSpec
     label: str
     paths: tuple[Path, ...]  # on the host, laid on top of each other in this order
     inside: Path
@@ -57,7 +57,7 @@ class SettingsSource(NamedTuple):
     distrust: str = ""  # why its references are not followed, if they are not
 
 
-def sources(settings: Settings, home: AgentHome, start: Invocation) -> Iterator[SettingsSource]:
+def sources(settings: SettingsSpec, home: AgentHome, start: Invocation) -> Iterator[SettingsSource]:
     """In the order in which they outrank each other."""
     folder = home.locate(settings.file).parent
     siblings = sorted(glob.glob(settings.siblings, root_dir=folder)) if settings.siblings else []
@@ -69,11 +69,11 @@ def sources(settings: Settings, home: AgentHome, start: Invocation) -> Iterator[
         yield from _alike(plain, name, home, start)
 
 
-def _renamed(settings: Settings, name: object) -> Settings:
+def _renamed(settings: SettingsSpec, name: object) -> SettingsSpec:
     return replace(settings, file=str(name), also=())
 
 
-def _alike(settings: Settings, name: str, home: AgentHome, start: Invocation) -> Iterator[SettingsSource]:
+def _alike(settings: SettingsSpec, name: str, home: AgentHome, start: Invocation) -> Iterator[SettingsSource]:
     def at(path: Path, inside: Path) -> SettingsSource:
         return SettingsSource(_renamed(settings, inside), shown(path), (path,), inside)
 

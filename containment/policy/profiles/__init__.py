@@ -13,8 +13,8 @@ from typing import Any, TypeVar, get_args, get_origin
 from containment.errors import ContainmentError
 from containment.policy.hosts import HostPattern
 from containment.policy.profiles.accounts import Accounts, Hosts, Words
-from containment.policy.profiles.files import Folder, Settings, check_plain
-from containment.policy.profiles.memory import Memory
+from containment.policy.profiles.files import FolderSpec, SettingsSpec, check_plain_path
+from containment.policy.profiles.memory import MemorySpec
 
 FORMAT = 1
 
@@ -58,24 +58,24 @@ class Profile(Accounts):
     variable_files: Words = ()  # NAME=VALUE lines that the agent loads
     moved: dict[str, str] = field(default_factory=dict)  # where a file is on the host, if $NAME is set
     folder_variables: dict[str, str] = field(default_factory=dict)  # each adds a folder: its name inside
-    folders: dict[str, Folder] = field(default_factory=dict)
+    folders: dict[str, FolderSpec] = field(default_factory=dict)
     copy: Words = ()  # patterns for settings outside those
     project: Words = ()  # its files in a project, which come along where git ignores them
     parents: Words = ()  # those that it reads in the folders above a project
     stubs: dict[str, str] = field(default_factory=dict)  # files that spare the agent a download
     stubs_unless: Words = ()  # patterns for files that need that download after all
     instructions: Words = ()  # the first that exists is extended, and written under the first name
-    settings: tuple[Settings, ...] = ()
-    memory: tuple[Memory, ...] = ()
+    settings: tuple[SettingsSpec, ...] = ()
+    memory: tuple[MemorySpec, ...] = ()
     resume: Resume = field(default_factory=Resume)
     install: Install | None = None
 
     def __post_init__(self) -> None:
         files = [settings.file for settings in self.settings] + [login.file for login in self.logins]
         for name in (*files, *self.copy, *self.instructions, *self.stubs, *self.stubs_unless):
-            check_plain(name)
+            check_plain_path(name)
         for name in (*self.folders, *self.project, *self.parents, *self.folder_variables.values()):
-            check_plain(name.removeprefix("/") if name in self.folders else name)
+            check_plain_path(name.removeprefix("/") if name in self.folders else name)
 
 
 def parse(kind: type[Record], table: Mapping[str, Any], origin: str) -> Record:

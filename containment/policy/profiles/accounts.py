@@ -25,7 +25,7 @@ class Provider:
 
 
 @dataclass(frozen=True)
-class Endpoint:
+class EndpointSpec:
     """Tables in a settings file that describe a model provider or an MCP server. Places are within one."""
 
     at: str = ""

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass, field
 
-from containment.policy.profiles.accounts import Endpoint, Values, Words
+from containment.policy.profiles.accounts import EndpointSpec, Values, Words
 
 
 @dataclass(frozen=True)
-class Folder:
+class FolderSpec:
     """Sorts what lies in one of the agent's folders. Patterns start there, and `*` stays within a name.
 
     A path belongs to the first of these lists that it fits. What fits none stays out, and is named.
@@ -21,7 +21,7 @@ class Folder:
 
 
 @dataclass(frozen=True)
-class Settings:
+class SettingsSpec:
     """A file that is read, cleared of secrets, adjusted and written inside."""
 
     file: str
@@ -43,7 +43,7 @@ class Settings:
     variables: str = ""  # a table that the agent adds to its environment
     declined_keys: str = ""  # lists the endings of keys that the person told the agent not to use
     account: Words = ()  # keys without which the agent would turn to another account
-    endpoints: tuple[Endpoint, ...] = ()
+    endpoints: tuple[EndpointSpec, ...] = ()
     # A path in any other place is named and stays out.
     paths: Words = ()  # name files or folders, from this file's folder
     project_paths: Words = ()  # the same, from the project
@@ -52,6 +52,6 @@ class Settings:
     signed: Words = ()  # the agent trusts these by their hash, so no path in them is rewritten
 
 
-def check_plain(name: str) -> None:
+def check_plain_path(name: str) -> None:
     if not {"", ".", ".."}.isdisjoint(name.split("/")):
         raise ValueError(f"{name!r} must be a plain path from HOME, such as .config/agent")

@@ -9,7 +9,7 @@ PROJECT = "{project}"
 
 
 @dataclass(frozen=True)
-class Memory:
+class MemorySpec:
     path: str  # from HOME: a folder of Markdown files, or one such file. It may have {project} in it
     naming: str = ""  # how the agent makes {project}
     # The first that gives an absolute path moves the host's copy: text with $VARIABLES, or FILE#place.

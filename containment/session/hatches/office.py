@@ -14,7 +14,7 @@ from containment.gateway.gateway import Gateway
 from containment.host.provisions import Provisions
 from containment.policy.hatches import Kind, canonical_target, parse_grant, split_access
 from containment.policy.hosts import Target
-from containment.policy.plan import DESK_PORT, DIRECT_PORTS, PROXY_PORT, Access
+from containment.policy.plan import DIRECT_PORTS, PROXY_PORT, REQUEST_PORT, Access
 from containment.policy.policy import Policy
 from containment.policy.rules import Rule
 from containment.sandbox import listeners
@@ -80,7 +80,7 @@ class Office:
             lines.push_async_callback(self.gateway.close)
             await sandbox.serve_dns(self.gateway.answer_dns)
             await sandbox.listen("127.0.0.1", PROXY_PORT, self._accept_proxied)
-            await sandbox.listen("127.0.0.1", DESK_PORT, counter.accept)
+            await sandbox.listen("127.0.0.1", REQUEST_PORT, counter.accept)
             for port in DIRECT_PORTS:
                 await lines.enter_async_context(self._switchboard.line(port))
             self._lines = lines

@@ -12,7 +12,7 @@ from containment.errors import ContainmentError
 from containment.events import Emit, Event
 from containment.gateway.gateway import Gateway
 from containment.policy.hatches import Kind
-from containment.policy.plan import DESK_PORT, PROXY_PORT
+from containment.policy.plan import PROXY_PORT, REQUEST_PORT
 from containment.policy.rules import Outcome, Reason
 from containment.sandbox import listeners
 from containment.sandbox.base import Arrival, Sandbox
@@ -89,7 +89,7 @@ def propose_host_port(port: int, switchboard: Switchboard, gateway: Gateway, emi
 
 
 def propose_publish(port: int, sandbox: Sandbox, emit: Emit) -> Proposal:
-    if port in (PROXY_PORT, DESK_PORT):
+    if port in (PROXY_PORT, REQUEST_PORT):
         raise ContainmentError(f"Port {port} is the gateway's own.", "Start the server on another port.")
 
     async def open_(grant: Grant) -> str:
