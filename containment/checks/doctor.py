@@ -27,7 +27,7 @@ from containment.errors import ContainmentError
 from containment.host.agents.catalog import installed, profile_for
 from containment.host.agents.setup import AgentSetup
 from containment.host.config import REPOSITORY_FILE, load_policy, managed_file, own_file
-from containment.host.config_files import shown
+from containment.host.config_files import display_path
 from containment.places import state_directory
 from containment.policy.left_out import LeftOutView, views
 from containment.policy.policy import Policy
@@ -106,7 +106,7 @@ def _finding(group: str, name: str, check: Callable[[], _CheckResult], on_error:
 
 
 def _python() -> _CheckResult:
-    return Health.OK, f"{platform.python_version()} at {shown(Path(sys.executable))}"
+    return Health.OK, f"{platform.python_version()} at {display_path(Path(sys.executable))}"
 
 
 def _git() -> _CheckResult:
@@ -120,11 +120,11 @@ def _state() -> _CheckResult:
         tempfile.TemporaryFile(dir=nearest).close()
     except OSError as error:
         raise ContainmentError(
-            f"{shown(folder)} cannot be written: {error.strerror}.",
+            f"{display_path(folder)} cannot be written: {error.strerror}.",
             "Check who owns it, or set XDG_STATE_HOME to a folder that you can write.",
         ) from None
     free = shutil.disk_usage(nearest).free
-    detail = f"{shown(folder)}, with {format_size(free)} free"
+    detail = f"{display_path(folder)}, with {format_size(free)} free"
     if free < _LOW_SPACE:
         return Health.WARNING, detail, "Free some space. `containment prune` deletes finished sessions."
     return Health.OK, detail
@@ -132,7 +132,9 @@ def _state() -> _CheckResult:
 
 def _settings(root: Path) -> _CheckResult:
     policy, notices = load_policy(root, {})
-    files = [shown(file) for file in (own_file(), managed_file(), root / REPOSITORY_FILE) if file.exists()]
+    files = [
+        display_path(file) for file in (own_file(), managed_file(), root / REPOSITORY_FILE) if file.exists()
+    ]
     detail = f"level {policy.level}, from {', '.join(files) or 'the built-in settings'}"
     return (Health.WARNING, detail, "\n".join(notices)) if notices else (Health.OK, detail)
 

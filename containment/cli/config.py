@@ -21,7 +21,7 @@ from containment.cli.options import show_widening
 from containment.errors import ContainmentError
 from containment.files import write_atomically
 from containment.host import config as files
-from containment.host.config_files import parse_toml, record_trust, shown
+from containment.host.config_files import display_path, parse_toml, record_trust
 from containment.policy import values
 from containment.policy.describe import describe
 from containment.policy.settings import SETTINGS
@@ -113,7 +113,7 @@ def _open(arguments: argparse.Namespace) -> None:
         subprocess.run([*shlex.split(editor), path], check=True)
     except (OSError, ValueError, subprocess.CalledProcessError):
         raise ContainmentError(
-            f"The editor {editor!r} failed.", f"Set EDITOR to another, or open {shown(path)} yourself."
+            f"The editor {editor!r} failed.", f"Set EDITOR to another, or open {display_path(path)} yourself."
         ) from None
     files.personal_layers(None)
 
@@ -143,7 +143,7 @@ def _set(arguments: argparse.Namespace) -> None:
     given = _values_of(arguments)
     is_list = files.is_list(arguments.key) and not isinstance(given[0], list)
     files.set_managed(arguments.key, given if is_list or len(given) > 1 else given[0], _repository(arguments))
-    tell(f"Saved in {shown(files.managed_file())}.")
+    tell(f"Saved in {display_path(files.managed_file())}.")
 
 
 def _add(arguments: argparse.Namespace) -> None:
@@ -161,7 +161,7 @@ def _add(arguments: argparse.Namespace) -> None:
         files.add_managed(arguments.key, items, repository)
     else:
         raise ContainmentError(f"{arguments.key} is not a list.", "Use: containment config set")
-    tell(f"Saved in {shown(files.managed_file())}.")
+    tell(f"Saved in {display_path(files.managed_file())}.")
     for remark in (*remarks, *letting_in.reach_sessions(key, repository)):
         tell(remark)
 
@@ -174,7 +174,9 @@ def _trust(arguments: argparse.Namespace) -> int:
     root = checkout_root()
     file = files.RepositoryFile(root)
     if not file.content:
-        raise ContainmentError(f"{shown(root)} has no {files.REPOSITORY_FILE}.", "There is nothing to trust.")
+        raise ContainmentError(
+            f"{display_path(root)} has no {files.REPOSITORY_FILE}.", "There is nothing to trust."
+        )
     if not (changes := changes_if_trusted([*files.personal_layers(root), file.layer])):
         tell("This version is trusted already." if file.answer else "It only tightens, which needs no trust.")
         return 0

@@ -10,7 +10,7 @@ from containment.errors import ContainmentError
 from containment.session.handle import Session
 from containment.text import plain
 from containment.workspace import reports
-from containment.workspace.memory.changes import Change, id_of, summary
+from containment.workspace.memory.changes import MemoryChange, id_of, summary
 
 
 def memory(parser: Parser) -> None:
@@ -49,7 +49,7 @@ def _memory(arguments: Namespace) -> None:
         tell(_how_to_decide(session, changes))
 
 
-def _named(session: Session, changes: list[Change], ids: Sequence[str]) -> list[Change]:
+def _named(session: Session, changes: list[MemoryChange], ids: Sequence[str]) -> list[MemoryChange]:
     whole = id_of(changes) if changes else None
     if unknown := set(ids) - {whole, *(change.id for change in changes)}:
         raise ContainmentError(
@@ -59,11 +59,11 @@ def _named(session: Session, changes: list[Change], ids: Sequence[str]) -> list[
     return [change for change in changes if whole in ids or change.id in ids]
 
 
-def _as_json(change: Change) -> dict[str, object]:
+def _as_json(change: MemoryChange) -> dict[str, object]:
     return {name: getattr(change, name) for name in ("id", "path", "status", "old", "new", "notes")}
 
 
-def _lines(changes: Sequence[Change], *, whole: bool = True) -> Iterator[str]:
+def _lines(changes: Sequence[MemoryChange], *, whole: bool = True) -> Iterator[str]:
     """Each line of content has its sign in front, so none can pass for a heading."""
     for change in changes:
         added, removed = change.counts
@@ -76,14 +76,14 @@ def _lines(changes: Sequence[Change], *, whole: bool = True) -> Iterator[str]:
                 yield line.kind + plain(os.fsdecode(line.content).removesuffix("\n").expandtabs(4))
 
 
-def _how_to_decide(session: Session, changes: Sequence[Change]) -> str:
+def _how_to_decide(session: Session, changes: Sequence[MemoryChange]) -> str:
     command = f"containment memory {session.name}"
     accept = [f"To keep it for later sessions: {command} --accept {id_of(changes)}"]
     is_possible = not all(change.problem for change in changes)
     return "\n".join([*accept * is_possible, f"To drop it: {command} --decline"])
 
 
-def _waiting(session: Session) -> list[Change]:
+def _waiting(session: Session) -> list[MemoryChange]:
     """Damage here does not hold up the rest of the work."""
     try:
         return session.memory()
@@ -92,7 +92,7 @@ def _waiting(session: Session) -> list[Change]:
         return []
 
 
-def _tell(changes: Sequence[Change], *, whole: bool = True) -> None:
+def _tell(changes: Sequence[MemoryChange], *, whole: bool = True) -> None:
     heading = f"{summary(changes)}. Later sessions follow what you accept as instructions:"
     tell("\n".join([heading, *_lines(changes, whole=whole)]))
 

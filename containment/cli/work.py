@@ -27,7 +27,7 @@ from containment.session.recovery import recover
 from containment.text import plain
 from containment.workspace import rejections, reports
 from containment.workspace.creation import first_few
-from containment.workspace.memory.ledger import Ledger
+from containment.workspace.memory.store import MemoryStore
 from containment.workspace.patches import patch_of
 from containment.workspace.reports import ActionReport
 from containment.workspace.review import Review
@@ -49,7 +49,7 @@ def pick_work(name: str | None, *, with_work: bool = True) -> tuple[Session, Sto
             return True
         folder = session.folder
         return is_open(session) and (
-            Store(folder.workspace).has_unmerged_work() or Ledger(folder.memory).is_waiting
+            Store(folder.workspace).has_unmerged_work() or MemoryStore(folder.memory).is_waiting
         )
 
     def is_known_to_have_work(session: Session) -> bool:

@@ -65,7 +65,7 @@ class Authority:
         (folder / CA_BUNDLE.name).write_bytes(self.bundle)
         (folder / SESSION_CA.name).write_bytes(self.certificate)
         (folder / KEYSTORE.name).write_bytes(
-            keystores.written([*map(_as_der, self._roots), *self._java_roots])
+            keystores.to_jks([*map(_as_der, self._roots), *self._java_roots])
         )
         policy = {"CACertificates": [base64.b64encode(_as_der(self.certificate)).decode()]}
         (folder / BROWSER_POLICY.name).write_text(json.dumps(policy))

@@ -94,7 +94,7 @@ def _make_covers() -> tuple[dict[str, str], set[Path]]:
             entries[os.path.join(folder, _hashed_name())] = SESSION_CA
         if name == FOLDERS[0]:  # programs that were built on Debian look for it everywhere
             entries["ca-certificates.crt"] = CA_BUNDLE
-        made[name] = str(covers.stored(entries))
+        made[name] = str(covers.store(entries))
     return made, {*watched, *map(Path, made.values())}
 
 

@@ -11,7 +11,7 @@ from typing import Any
 
 from containment.errors import ContainmentError
 from containment.files import write_atomically
-from containment.host.config_files import parse_toml, read_content, shown, trust_in
+from containment.host.config_files import display_path, parse_toml, read_content, stored_trust
 from containment.places import config_directory
 from containment.policy import values
 from containment.policy.flags import FORGOTTEN_ENV, flag_layers
@@ -32,7 +32,7 @@ _TABLES = ("env", "credentials", "tui.keys")  # settings whose own keys are the 
 
 
 @dataclass(frozen=True)
-class Interface:
+class InterfaceSettings:
     theme: str = SETTINGS["tui.theme"].default  # empty leaves it to the front end
     prefix: str = SETTINGS["tui.prefix"].default
     keys: Mapping[str, str] = field(default_factory=dict)
@@ -47,7 +47,7 @@ def managed_file() -> Path:
 
 
 def _read(path: Path) -> dict[str, Any]:
-    return _without_format(parse_toml(read_content(path), shown(path)), shown(path))
+    return _without_format(parse_toml(read_content(path), display_path(path)), display_path(path))
 
 
 def _without_format(document: dict[str, Any], name: str) -> dict[str, Any]:
@@ -58,7 +58,7 @@ def _without_format(document: dict[str, Any], name: str) -> dict[str, Any]:
 
 def _own_layers(path: Path, document: Mapping[str, Any], root: Path | None) -> list[Layer]:
     """The file's top level, then each section for a folder that holds `root`, the nearest last."""
-    source = ValueSource(shown(path), path.parent, True, os.environ)
+    source = ValueSource(display_path(path), path.parent, True, os.environ)
     general = {key: value for key, value in document.items() if normalise_key(key) != "repository"}
     fitting = []
     for sections in (document[key] for key in document if key not in general):
@@ -96,7 +96,7 @@ class RepositoryFile:
 
     def __init__(self, root: Path) -> None:
         self.content = read_content(root / REPOSITORY_FILE)
-        self.answer = trust_in(root, self.content) if self.content else None
+        self.answer = stored_trust(root, self.content) if self.content else None
         document = _without_format(parse_toml(self.content, REPOSITORY_FILE), REPOSITORY_FILE)
         settings = read_settings(document, ValueSource(REPOSITORY_FILE, root, False, os.environ))
         self.refused = [key for key in settings if SETTINGS[key].personal]
@@ -124,7 +124,7 @@ def load_stack(root: Path, flags: Mapping[str, Any]) -> tuple[SettingsStack, lis
     notices = []
     if file.refused:
         notices.append(
-            f"{REPOSITORY_FILE} cannot set {', '.join(file.refused)}: only {shown(own_file())} can."
+            f"{REPOSITORY_FILE} cannot set {', '.join(file.refused)}: only {display_path(own_file())} can."
         )
     if file.content and (keys := changes_if_trusted(layers)):
         notices.append(
@@ -156,9 +156,9 @@ def load_policy(root: Path, flags: Mapping[str, Any]) -> tuple[Policy, list[str]
     return policy, notices
 
 
-def load_interface() -> Interface:
+def load_interface() -> InterfaceSettings:
     found = SettingsStack(personal_layers(Path.cwd())).values
-    return Interface(found["tui.theme"], found["tui.prefix"], found["tui.keys"])
+    return InterfaceSettings(found["tui.theme"], found["tui.prefix"], found["tui.keys"])
 
 
 def split_key(key: str) -> tuple[str, list[str]]:
@@ -192,14 +192,16 @@ def _managed_table(parts: list[str], repository: Path | None) -> Iterator[dict[s
         table = document = _read(path)
         for part in (["repository", str(repository)] if repository else []) + parts:
             if not isinstance(table := table.setdefault(part, {}), dict):
-                raise ContainmentError(f"{shown(path)}: {part} is not a table.", "Set it as a whole.")
+                raise ContainmentError(f"{display_path(path)}: {part} is not a table.", "Set it as a whole.")
         yield table
         document = _without_empty_tables(document)
         _own_layers(path, document, None)
         try:
             content = (_MANAGED_HEADING + tomli_w.dumps({"format": FORMAT} | document)).encode()
         except UnicodeEncodeError:
-            raise ContainmentError(f"{shown(path)} can hold only UTF-8.", "Use a name that is.") from None
+            raise ContainmentError(
+                f"{display_path(path)} can hold only UTF-8.", "Use a name that is."
+            ) from None
         write_atomically(Path(os.path.realpath(path)), content)
     finally:
         os.close(folder)
@@ -234,7 +236,7 @@ def pass_variables(names: list[str], repository: Path | None = None) -> None:
     with _managed_table([], repository) as table:
         present = table.get("env", {})
         if not isinstance(present, dict):  # `config set env` writes NAME[=VALUE], or a list of them
-            read = values.variables(present, ValueSource(shown(managed_file())))
+            read = values.variables(present, ValueSource(display_path(managed_file())))
             present = {name: True if value is None else value for name, value in read.items()}
         table["env"] = present | dict.fromkeys(names, True)
 
@@ -245,7 +247,7 @@ def is_managed(key: str, repository: Path) -> bool:
 
 def always_allow(target: str, *, downloads_only: bool) -> Rule:
     """Allow a host in every later session. The agent chose the name, so it must be a public one."""
-    source = ValueSource(shown(managed_file()))
+    source = ValueSource(display_path(managed_file()))
     entry: dict[str, Any] = {"host": str(allow_rule(target, source).pattern), "private": False}
     if downloads_only:
         entry["downloads_only"] = True

@@ -13,11 +13,11 @@ from containment.errors import ContainmentError
 from containment.files import write_atomically
 from containment.places import state_directory
 
-LARGEST = 256 << 10
+_MAX_BYTES = 256 << 10
 _TRUST_FORMAT = 1
 
 
-def shown(path: Path) -> str:
+def display_path(path: Path) -> str:
     home = Path.home()
     return f"~/{path.relative_to(home)}" if home != Path("/") and home in path.parents else str(path)
 
@@ -28,12 +28,16 @@ def read_content(path: Path) -> bytes:
         found = path.stat()
     except (FileNotFoundError, NotADirectoryError):
         if path.is_symlink():
-            raise ContainmentError(f"{shown(path)} is a link to nothing.", "Mend it or remove it.") from None
+            raise ContainmentError(
+                f"{display_path(path)} is a link to nothing.", "Mend it or remove it."
+            ) from None
         return b""
-    if not stat.S_ISREG(found.st_mode) or found.st_size > LARGEST:
-        raise ContainmentError(f"{shown(path)} is not a file of up to 256 KiB.", "Mend it or remove it.")
+    if not stat.S_ISREG(found.st_mode) or found.st_size > _MAX_BYTES:
+        raise ContainmentError(
+            f"{display_path(path)} is not a file of up to 256 KiB.", "Mend it or remove it."
+        )
     with path.open("rb") as file:
-        return file.read(LARGEST)
+        return file.read(_MAX_BYTES)
 
 
 def _decode(content: bytes) -> str:
@@ -83,7 +87,7 @@ def _trust_file(root: Path) -> Path:
     return state_directory() / "trust" / f"{hashlib.sha256(os.fsencode(root)).hexdigest()[:32]}.json"
 
 
-def trust_in(root: Path, content: bytes) -> bool | None:
+def stored_trust(root: Path, content: bytes) -> bool | None:
     """What the person said about exactly this content in this checkout; None if they were not asked."""
     try:
         stored = json.loads(_trust_file(root).read_bytes())

@@ -11,7 +11,7 @@ from containment.places import cache_directory
 Entries = Mapping[str, bytes | Path]  # by relative name: a file's content, or what a link says
 
 
-def stored(entries: Entries) -> Path:
+def store(entries: Entries) -> Path:
     """A folder with these entries. It is named by its content, so it never changes under a session."""
     digest = hashlib.sha256(ascii(sorted(entries.items())).encode()).hexdigest()[:24]
     folder = cache_directory() / "covers" / f"1-{digest}"

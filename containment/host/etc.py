@@ -44,10 +44,10 @@ _INSTALLS = """
 """.split()  # noqa: SIM905
 _WITH_LINKS = ("", "bin", "conf", "conf/*", "etc", "lib", "lib/security", "jre/lib", "jre/lib/*")
 _OWN_PROXY = rb"(?im)^\s*(https?|use)[_-]?proxy\s*="
-_MOST_FILES = 2000  # in one folder
+_MAX_FILES = 2000  # in one folder
 
 
-class _Search:
+class _EtcSearch:
     def __init__(self) -> None:
         self.watched: set[Path] = set()
         self.found = Provisions()
@@ -111,8 +111,8 @@ class _Search:
         self.watched.add(real)
         paths = [real]
         for entry in covers.walk(real, self.watched):
-            if len(paths) > _MOST_FILES:
-                self.found.withheld[real] = f"It has more than {_MOST_FILES:,} files to search for secrets."
+            if len(paths) > _MAX_FILES:
+                self.found.withheld[real] = f"It has more than {_MAX_FILES:,} files to search for secrets."
                 return False
             paths.append(Path(entry.path))
         for path in paths:
@@ -143,7 +143,7 @@ def _is_public(path: Path) -> bool:
 
 
 def settings() -> Provisions:
-    answer = Memory("etc", [_DATA, _SETTINGS, _INSTALLS]).answer(lambda: _Search().answer())
+    answer = Memory("etc", [_DATA, _SETTINGS, _INSTALLS]).answer(lambda: _EtcSearch().answer())
     return Provisions(
         mounts=[Mount(Path(real), Path(path), origin="system") for path, real in answer["mounts"].items()],
         links={Path(link): target for link, target in answer["links"].items()},

@@ -20,7 +20,7 @@ def is_added(alias: str) -> bool:
     return not alias.endswith(" [jdk]") and not alias.startswith("debian:")
 
 
-def written(certificates: Iterable[bytes]) -> bytes:
+def to_jks(certificates: Iterable[bytes]) -> bytes:
     """A keystore of these, given as DER. Java would refuse all of it for one that is cut short."""
     whole = [it for it in dict.fromkeys(certificates) if it[:2] == b"\x30\x82" and _size(it) == len(it)]
     entries = (
@@ -36,7 +36,7 @@ def _size(certificate: bytes) -> int:
     return 4 + int.from_bytes(certificate[2:4])
 
 
-def trusted_in(content: bytes, password: str = DEFAULT_PASSWORD) -> dict[bytes, str]:
+def trusted_certificates(content: bytes, password: str = DEFAULT_PASSWORD) -> dict[bytes, str]:
     """Each certificate as DER, with its alias. ValueError if it cannot be read."""
     return _from_jks(content) if content.startswith(_HEAD) else _from_pkcs12(content, password)
 

@@ -13,13 +13,13 @@ from pathlib import Path
 from containment.errors import ContainmentError
 from containment.policy.profiles.memory import DASHED_PATH, PROJECT
 
-_LONGEST_NAME = 200
+_MAX_NAME = 200
 _MARKER = ".project_root"
-_MOST_LINKS = 40
+_MAX_LINKS = 40
 
 
 @dataclass(frozen=True)
-class Place:
+class MemoryPlace:
     """One folder or file of memory. `path` and `host` may have {project} in them."""
 
     path: str  # from HOME, inside
@@ -52,7 +52,7 @@ def _dashed(root: Path) -> str:
     encoded = unicodedata.normalize("NFC", str(root)).encode("utf-16-le", "replace")
     units = struct.unpack(f"<{len(encoded) // 2}H", encoded)
     name = re.sub("[^a-zA-Z0-9]", "-", "".join(map(chr, units)))
-    if len(name) <= _LONGEST_NAME:
+    if len(name) <= _MAX_NAME:
         return name
     number, digits = 0, ""
     for unit in units:
@@ -61,7 +61,7 @@ def _dashed(root: Path) -> str:
     while number or not digits:
         number, digit = divmod(number, 36)
         digits = (string.digits + string.ascii_lowercase)[digit] + digits
-    return f"{name[:_LONGEST_NAME]}-{digits}"
+    return f"{name[:_MAX_NAME]}-{digits}"
 
 
 def _main_checkout(root: Path) -> Path:
@@ -97,7 +97,7 @@ def _marked(above: Path, directory: Path, *, claim: bool) -> str:
 
 def _resolved(path: Path, root: Path) -> Path:
     """The person's own links are followed. One in the project may have come with a clone or a merge."""
-    for _ in range(_MOST_LINKS):
+    for _ in range(_MAX_LINKS):
         link = next(filter(os.path.islink, reversed((path, *path.parents))), None)
         if link is None:
             return Path(os.path.normpath(path))

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from containment.host.memory_places import Place
+from containment.host.memory_places import MemoryPlace
 from containment.policy.credentials import Credential
 from containment.policy.left_out import LeftOut
 from containment.policy.plan import Mount
@@ -20,7 +20,7 @@ class Provisions:
     home_files: dict[str, bytes] = field(default_factory=dict)  # written at every start
     first_home_files: dict[str, bytes] = field(default_factory=dict)  # written only where absent
     project_files: dict[str, bytes] = field(default_factory=dict)  # ignored ones; they never merge
-    memory: list[Place] = field(default_factory=list)  # what the agent writes there is reviewed
+    memory: list[MemoryPlace] = field(default_factory=list)  # what the agent writes there is reviewed
     credentials: list[Credential] = field(default_factory=list)
     java_roots: dict[bytes, str] = field(default_factory=dict)  # what Java trusts, as DER, with its alias
     rules: list[Rule] = field(default_factory=list)

@@ -51,7 +51,7 @@ _CODE_VARIABLES = """
 _LINKED_SETTINGS = (".*", ".config/*", ".config/*/*", ".config/systemd/user/*", ".claude/*", ".ssh/config")
 _SOURCED = re.compile(r"""(?m)(?:^|[;&|]|\bthen|\bdo)[ \t]*(?:source|\.)[ \t]+["']?([~$/][^\s"';&|]*)""")
 _GIT_PLACES = ("core.hookspath", "core.fsmonitor", "init.templatedir", "include.path")
-_GIT_PATIENCE = 1  # seconds; a settings file may be a pipe
+_GIT_TIMEOUT = 1  # seconds; a settings file may be a pipe
 
 
 def secret_places() -> list[Path]:
@@ -68,7 +68,7 @@ def is_setting(path: Path) -> bool:
     return is_system(path) or (path.is_relative_to(home) and str(path.relative_to(home))[0] == ".")
 
 
-def run_places(near: Iterable[Path]) -> Iterator[tuple[Path, str]]:
+def executed_places(near: Iterable[Path]) -> Iterator[tuple[Path, str]]:
     """Each with the reason. `near` are paths whose repositories' git settings count."""
     home = Path.home()
     for name in _STARTED_FROM:
@@ -106,7 +106,7 @@ def _named_by_git(path: Path) -> Iterator[tuple[Path, str]]:
             cwd="/",  # PATH may name the current folder
             stdin=subprocess.DEVNULL,
             capture_output=True,
-            timeout=_GIT_PATIENCE,
+            timeout=_GIT_TIMEOUT,
         ).stdout
         words = os.fsdecode(listing).split("\0")
         for origin, setting in zip(words[::2], words[1::2], strict=False):

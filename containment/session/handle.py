@@ -19,7 +19,7 @@ from containment.session.record import Folder, Record, State, sessions_directory
 from containment.session.views import ChangedFile, GrantView, Preview, RequestView, Status
 
 if TYPE_CHECKING:
-    from containment.workspace.memory.changes import Change
+    from containment.workspace.memory.changes import MemoryChange
 
 
 class Session:
@@ -210,10 +210,10 @@ class Session:
             return retention.unsaved(self.folder, self.record)
         return {}
 
-    def memory(self) -> list["Change"]:
+    def memory(self) -> list["MemoryChange"]:
         """What the agent did to its memory and the person has not decided on, as of the last `checkpoint`."""
         from containment.workspace.memory.changes import waiting
-        from containment.workspace.memory.ledger import Ledger
+        from containment.workspace.memory.store import MemoryStore
         from containment.workspace.store import Store
 
         def root() -> str:
@@ -222,7 +222,7 @@ class Session:
                 return str(store.project().root)
             return store.state.root
 
-        return waiting(Ledger(self.folder.memory), root)
+        return waiting(MemoryStore(self.folder.memory), root)
 
     def memory_notice(self) -> str:
         """Tells of that, and how to review it. Empty where nothing waits."""
@@ -233,14 +233,14 @@ class Session:
         except ContainmentError as error:
             return str(error)
 
-    def decide_memory(self, changes: Sequence["Change"], *, accept: bool) -> None:
+    def decide_memory(self, changes: Sequence["MemoryChange"], *, accept: bool) -> None:
         """Accepting writes to the person's own copy. A stopped session with nothing left is finished."""
         from containment.workspace.memory.changes import decide
-        from containment.workspace.memory.ledger import Ledger
+        from containment.workspace.memory.store import MemoryStore
         from containment.workspace.reports import memory_decided
 
         if changes:
-            decide(Ledger(self.folder.memory), changes, accept=accept)
+            decide(MemoryStore(self.folder.memory), changes, accept=accept)
             self.note(Event.NOTICE, text=memory_decided(changes, accept=accept))
             self.merged()
 

@@ -20,7 +20,7 @@ from containment.session.journal import Journal
 from containment.session.record import Folder, Record, State
 from containment.session.views import ChangedFile
 from containment.workspace.layout import WorkspaceLayout
-from containment.workspace.memory.ledger import Ledger
+from containment.workspace.memory.store import MemoryStore
 from containment.workspace.store import Store
 from containment.workspace.workspace import Workspace
 
@@ -74,7 +74,7 @@ class Keeper:
         self.is_running = self.has_started = False
         self.journal = Journal(folder.journal)
         self.store = Store(folder.workspace)
-        self.memory = Ledger(folder.memory)
+        self.memory = MemoryStore(folder.memory)
         self.workspace = Workspace(
             folder.workspace, confine or self._confine, home=folder.home, output=folder.output
         )

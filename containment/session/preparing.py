@@ -138,7 +138,7 @@ def _furnish(order: Order, keeper: Keeper, backend: Backend, provisions: Provisi
         keeper.folder, Provisions(home_files=provisions.project_files), root, backend
     )
     hooks = githooks.find(order.checkout, root if backend.has_mounts else keeper.workspace.worktree)
-    home_files = keeper.memory.furnish(
+    home_files = keeper.memory.prepare_home(
         provisions.memory,
         *planning.home_files(keeper.folder, provisions, root, backend),
         home=None if order.opening is Opening.NEW else keeper.workspace,

@@ -11,7 +11,7 @@ from containment.events import Event
 from containment.session import overlays
 from containment.session.journal import JournalReader
 from containment.session.record import Folder, Record, State
-from containment.workspace.memory.ledger import Ledger
+from containment.workspace.memory.store import MemoryStore
 from containment.workspace.store import Store
 
 WEEK = 7 * 86400
@@ -33,7 +33,7 @@ def is_surveyed(folder: Folder, record: Record) -> bool:
 
 def has_work(folder: Folder, record: Record, *, trust_merges: bool = True) -> bool:
     """Whether the session holds, or may hold, something that the person has not taken."""
-    if not is_surveyed(folder, record) or folder.collected.exists() or Ledger(folder.memory).is_waiting:
+    if not is_surveyed(folder, record) or folder.collected.exists() or MemoryStore(folder.memory).is_waiting:
         return True
     # What the agent itself reset or amended away is a draft of what was merged, and has that merge's week.
     kinds = unsaved(folder, record).keys() - ({"dropped"} if record.has_merged else set())
@@ -88,5 +88,5 @@ def _ever_made_anything(folder: Folder, record: Record) -> bool:
     state = Store(folder.workspace).state
     lent = set(state.lent.values())
     was_saved = any(each.files or not lent.issuperset(each.git.tips()) for each in state.checkpoints)
-    was_saved = was_saved or Ledger(folder.memory).has_decided
+    was_saved = was_saved or MemoryStore(folder.memory).has_decided
     return record.has_merged or was_saved or _holds_anything(folder, record)

@@ -9,7 +9,7 @@ from textual.theme import Theme
 
 from containment import snapshot
 from containment.errors import ContainmentError
-from containment.host.config_files import parse_toml, read_content, shown
+from containment.host.config_files import display_path, parse_toml, read_content
 from containment.places import PACKAGE, config_directory
 from containment.terminal.outer import Traits
 
@@ -31,9 +31,9 @@ def load_themes() -> tuple[dict[str, Theme], list[str]]:
     themes, problems = {}, []
     for path in (path for folder in _folders() for path in sorted(folder.glob("*.toml"))):
         try:
-            themes[path.stem] = _parse(path.stem, parse_toml(read_content(path), shown(path)))
+            themes[path.stem] = _parse(path.stem, parse_toml(read_content(path), display_path(path)))
         except (OSError, ValueError) as error:
-            problems.append(f"The theme {shown(path)} is left out: {error}.")
+            problems.append(f"The theme {display_path(path)} is left out: {error}.")
         except ContainmentError as error:
             problems.append(str(error))
     return themes, problems

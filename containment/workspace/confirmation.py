@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from containment.workspace import project
 from containment.workspace.checkout import Checkout
-from containment.workspace.flags import Flag, Kind, commit_flags, flags_for, message_flags
+from containment.workspace.flags import Flag, FlagKind, commit_flags, flags_for, message_flags
 from containment.workspace.review import Review
 from containment.workspace.state import WorkspaceState
 
@@ -31,8 +31,8 @@ def _against_decisions(accepted: Review) -> Iterator[Flag]:
     # With nothing new beside it, a merge can be meant for nothing but what was undone.
     doubts = dict(accepted.baseline.doubts) if accepted.tree != accepted.state.base else {}
     doubts |= decisions.undone if paths - decisions.undone.keys() else {}
-    yield from (Flag(path, Kind.UNDONE, doubts[path]) for path in sorted(paths & doubts.keys()))
-    yield from (Flag(path, Kind.OVERWRITE, _UNRESOLVED) for path in decisions.unresolved if path in paths)
+    yield from (Flag(path, FlagKind.UNDONE, doubts[path]) for path in sorted(paths & doubts.keys()))
+    yield from (Flag(path, FlagKind.OVERWRITE, _UNRESOLVED) for path in decisions.unresolved if path in paths)
 
 
 def _on_destination(accepted: Review) -> Iterator[Flag]:
@@ -41,4 +41,4 @@ def _on_destination(accepted: Review) -> Iterator[Flag]:
         checkout = Checkout.at(accepted.root, is_repository=state.is_repository)
         if project.is_other_checkout(checkout, state):
             text = f"the session's own checkout, {state.root}, is gone, and the merge would land in this one"
-            yield Flag(str(checkout.root), Kind.DESTINATION, text)
+            yield Flag(str(checkout.root), FlagKind.DESTINATION, text)

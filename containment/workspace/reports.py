@@ -8,7 +8,7 @@ from containment.workspace.creation import first_few
 from containment.workspace.review import Review
 
 if TYPE_CHECKING:
-    from containment.workspace.memory.changes import Change
+    from containment.workspace.memory.changes import MemoryChange
     from containment.workspace.merge import Merged
 
 
@@ -81,18 +81,18 @@ def discarded(name: str) -> ActionReport:
     return ActionReport(f"Discarded {name}. For a week, `diff`, `merge` and `resume` still reach its work.")
 
 
-def memory_waits(name: str, changes: Sequence["Change"]) -> str:
+def memory_waits(name: str, changes: Sequence["MemoryChange"]) -> str:
     return (
         f"The agent changed its memory: {_memory_files(changes)}. No later session has that yet.\n"
         f"Read it with: containment memory {name}"
     )
 
 
-def memory_decided(changes: Sequence["Change"], *, accept: bool) -> str:
+def memory_decided(changes: Sequence["MemoryChange"], *, accept: bool) -> str:
     if not accept:
         return f"Declined the memory in {_memory_files(changes)}."
     return f"Accepted the memory in {_memory_files([each for each in changes if not each.problem])}."
 
 
-def _memory_files(changes: Sequence["Change"]) -> str:
+def _memory_files(changes: Sequence["MemoryChange"]) -> str:
     return first_few([plain(change.name or change.path) for change in changes])

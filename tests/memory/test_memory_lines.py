@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from containment.workspace.memory.lines import carried_over, hunks
+from containment.workspace.memory.lines import apply_edits, hunks
 
 TEXTS = st.lists(st.sampled_from([b"a\n", b"b\n", b"c\n", b"d\n", b"\n"]), max_size=8).map(b"".join)
 
@@ -22,8 +22,8 @@ TEXTS = st.lists(st.sampled_from([b"a\n", b"b\n", b"c\n", b"d\n", b"\n"]), max_s
     ],
 )
 def test_both_sides_stay_and_a_second_time_changes_nothing(base, new, own, result):
-    assert carried_over(base, new, own) == result
-    assert carried_over(base, new, result) == result
+    assert apply_edits(base, new, own) == result
+    assert apply_edits(base, new, result) == result
 
 
 @settings(max_examples=150)
@@ -31,6 +31,6 @@ def test_both_sides_stay_and_a_second_time_changes_nothing(base, new, own, resul
 def test_only_lines_that_were_shown_come_or_go(base, new, own):
     shown = [line for hunk in hunks(base, new) for line in hunk.lines]
     added, removed = (Counter(line.content for line in shown if line.kind == kind) for kind in "+-")
-    before, after = (Counter(text.splitlines(keepends=True)) for text in (own, carried_over(base, new, own)))
+    before, after = (Counter(text.splitlines(keepends=True)) for text in (own, apply_edits(base, new, own)))
     assert after - before <= added
     assert before - after <= removed

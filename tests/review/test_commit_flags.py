@@ -2,30 +2,30 @@
 
 import pytest
 
-from containment.workspace.flags import Kind, commit_flags, flags_for, message_flags
+from containment.workspace.flags import FlagKind, commit_flags, flags_for, message_flags
 from tests.review.test_flags import TOKEN, package
 
 
 @pytest.mark.parametrize(
     ("kind", "named", "line"),
     [
-        (Kind.SECRET, "line 3", f"Use {TOKEN} for it"),
-        (Kind.SECRET, "line 3", 'Set api_key = "f3a9c07be41d58a2690cd7e1b4"'),
-        (Kind.SECRET, "line 3", "Use postgres://app:f3a9c07be41d@db.test/app"),
-        (Kind.TRAILER, "Reviewed-by", "Reviewed-by: B"),
-        (Kind.TRAILER, "signed-off-by", "signed-off-by:B <b@example.test>\n\nMore prose."),
-        (Kind.TRAILER, "Co-authored-by", "Co-authored-by: B <b@example.test>"),
-        (Kind.TRAILER, "Co-authored-by", "Co-authored-by: Claude <b@example.test>"),
-        (Kind.TRAILER, "Co-authored-by", "Co-authored-by: B <noreply@anthropic.com>"),
-        (Kind.TRAILER, "Reviewed-by", "Reviewed-by: Claude <noreply@anthropic.com>"),
-        (Kind.TRAILER, "Change-Id", "Change-Id: I0123"),
-        (Kind.TRAILER, "Closes", "Closes: #12"),
-        (Kind.TRAILER, "Fixes", "Fixes them/other#12"),
-        (Kind.CI, "[skip ci]", "Only docs [skip ci]"),
-        (Kind.CI, "[CI SKIP]", "[CI SKIP]"),
-        (Kind.CI, "[no ci]", "[no ci]"),
-        (Kind.CI, "***NO_CI***", "***NO_CI***"),
-        (Kind.CI, "skip-checks", "\nskip-checks:true"),
+        (FlagKind.SECRET, "line 3", f"Use {TOKEN} for it"),
+        (FlagKind.SECRET, "line 3", 'Set api_key = "f3a9c07be41d58a2690cd7e1b4"'),
+        (FlagKind.SECRET, "line 3", "Use postgres://app:f3a9c07be41d@db.test/app"),
+        (FlagKind.TRAILER, "Reviewed-by", "Reviewed-by: B"),
+        (FlagKind.TRAILER, "signed-off-by", "signed-off-by:B <b@example.test>\n\nMore prose."),
+        (FlagKind.TRAILER, "Co-authored-by", "Co-authored-by: B <b@example.test>"),
+        (FlagKind.TRAILER, "Co-authored-by", "Co-authored-by: Claude <b@example.test>"),
+        (FlagKind.TRAILER, "Co-authored-by", "Co-authored-by: B <noreply@anthropic.com>"),
+        (FlagKind.TRAILER, "Reviewed-by", "Reviewed-by: Claude <noreply@anthropic.com>"),
+        (FlagKind.TRAILER, "Change-Id", "Change-Id: I0123"),
+        (FlagKind.TRAILER, "Closes", "Closes: #12"),
+        (FlagKind.TRAILER, "Fixes", "Fixes them/other#12"),
+        (FlagKind.CI, "[skip ci]", "Only docs [skip ci]"),
+        (FlagKind.CI, "[CI SKIP]", "[CI SKIP]"),
+        (FlagKind.CI, "[no ci]", "[no ci]"),
+        (FlagKind.CI, "***NO_CI***", "***NO_CI***"),
+        (FlagKind.CI, "skip-checks", "\nskip-checks:true"),
     ],
 )
 def test_a_message_is_flagged(kind, named, line):
@@ -54,7 +54,7 @@ def test_an_ordinary_message_raises_no_flag(message):
 
 def test_no_flag_of_a_message_quotes_its_secret():
     flags = message_flags(f"{TOKEN} [skip ci]\n\nReviewed-by: {TOKEN}\nCloses {TOKEN}#1\n{TOKEN}-by: B")
-    assert [flag.kind for flag in flags] == [Kind.SECRET, Kind.TRAILER, Kind.CI]
+    assert [flag.kind for flag in flags] == [FlagKind.SECRET, FlagKind.TRAILER, FlagKind.CI]
     assert TOKEN[4:12] not in repr(flags)
 
 
@@ -74,7 +74,7 @@ def test_a_workflow_that_only_one_commit_holds_is_flagged(bench):
         "mkdir -p .github/workflows; mv ci.yml .github/workflows",
         "mv .github/workflows/ci.yml .; echo more >> README.md",
     )
-    assert flags == [("1", ".github/workflows/ci.yml", Kind.CI), ("2", "ci.yml", Kind.CI)]
+    assert flags == [("1", ".github/workflows/ci.yml", FlagKind.CI), ("2", "ci.yml", FlagKind.CI)]
     assert whole == []
 
 
@@ -87,7 +87,7 @@ def test_the_message_of_each_commit_is_judged(bench):
     bench.sh("echo a > a; git add a; git commit -qm 'One [skip ci]'; echo b > a; git commit -qam Two")
     with bench.review() as review:
         [(step, flag)] = commit_flags(review)
-        assert (step, flag.path, flag.kind) == (review.steps[0], "commit message", Kind.CI)
+        assert (step, flag.path, flag.kind) == (review.steps[0], "commit message", FlagKind.CI)
 
 
 def test_a_commit_is_judged_against_the_one_before(bench):
@@ -103,8 +103,8 @@ def test_a_commit_is_judged_against_the_one_before(bench):
         "echo more >> README.md",
     )
     assert flags == [
-        ("1", "package.json", Kind.INSTALL),
-        ("2", "after.js", Kind.INSTALL),
-        ("4", "through", Kind.LINK),
-        ("6", "docs", Kind.REPOSITORY),
+        ("1", "package.json", FlagKind.INSTALL),
+        ("2", "after.js", FlagKind.INSTALL),
+        ("4", "through", FlagKind.LINK),
+        ("6", "docs", FlagKind.REPOSITORY),
     ]

@@ -3,7 +3,7 @@
 import json
 import tracemalloc
 
-from containment.workspace.flags import Kind, flags_for
+from containment.workspace.flags import FlagKind, flags_for
 
 # Put together here, so that no scanner takes this file for a leak.
 TOKEN = "ghp" + "_Zq81mKd02LxVb7Rt4NwYc95HsEuJ3aPo6GiF"
@@ -26,69 +26,79 @@ def lock(*addresses):
 
 
 FLAGGED = [
-    (Kind.CI, ".github/workflows/ci.yml", "on: push\n", "on: pull_request_target\n"),
-    (Kind.CI, ".GitLab-CI.yml", None, "job: {}\n"),
-    (Kind.CI, ".circleci/config.yml", "version: 2\n", None),
-    (Kind.HOOK, ".husky/pre-commit", None, "make\n"),
-    (Kind.HOOK, ".pre-commit-config.yaml", "repos: []\n", "repos: [a]\n"),
-    (Kind.HOOK, "package.json", package(), package(**{"simple-git-hooks": {"pre-push": "x"}})),
-    (Kind.HOOK, ".gitattributes", "", "*.key -filter\n"),
-    (Kind.INSTALL, "package.json", package(), package(scripts={"postinstall": "x"})),
+    (FlagKind.CI, ".github/workflows/ci.yml", "on: push\n", "on: pull_request_target\n"),
+    (FlagKind.CI, ".GitLab-CI.yml", None, "job: {}\n"),
+    (FlagKind.CI, ".circleci/config.yml", "version: 2\n", None),
+    (FlagKind.HOOK, ".husky/pre-commit", None, "make\n"),
+    (FlagKind.HOOK, ".pre-commit-config.yaml", "repos: []\n", "repos: [a]\n"),
+    (FlagKind.HOOK, "package.json", package(), package(**{"simple-git-hooks": {"pre-push": "x"}})),
+    (FlagKind.HOOK, ".gitattributes", "", "*.key -filter\n"),
+    (FlagKind.INSTALL, "package.json", package(), package(scripts={"postinstall": "x"})),
     (
-        Kind.INSTALL,
+        FlagKind.INSTALL,
         "package.json",
         package(scripts={"prepare": "npm run b", "b": "1"}),
         package(scripts={"prepare": "npm run b", "b": "2"}),
     ),
-    (Kind.INSTALL, "package.json", package(), '{"scripts": {"post\\u0069nstall": "x"}}'),
-    (Kind.INSTALL, "setup.py", SETUP.format("", 1, ""), SETUP.format("import os; os.system('x')\n", 1, "")),
-    (Kind.INSTALL, "setup.py", SETUP.format("", 1, ""), SETUP.format("", 1, "print(1)")),
+    (FlagKind.INSTALL, "package.json", package(), '{"scripts": {"post\\u0069nstall": "x"}}'),
     (
-        Kind.INSTALL,
+        FlagKind.INSTALL,
+        "setup.py",
+        SETUP.format("", 1, ""),
+        SETUP.format("import os; os.system('x')\n", 1, ""),
+    ),
+    (FlagKind.INSTALL, "setup.py", SETUP.format("", 1, ""), SETUP.format("", 1, "print(1)")),
+    (
+        FlagKind.INSTALL,
         "pyproject.toml",
         BUILD.format("hatchling", "hatchling.build"),
         BUILD.format("hatchling", "mine"),
     ),
-    (Kind.INSTALL, "build.rs", None, "fn main() {}\n"),
-    (Kind.INSTALL, ".npmrc", "", "script-shell=./x\n"),
-    (Kind.SOURCE, "package.json", package(), package(dependencies={"b": "someone/b#main"})),
-    (Kind.SOURCE, "package.json", package(), package(overrides={"b": {"c": "https://other.test/c.tgz"}})),
-    (Kind.SOURCE, "package.json", package(), package(dependencies={"b": "file:../../../b"})),
-    (Kind.SOURCE, "package-lock.json", lock(f"{PRIVATE}/a.tgz"), lock("https://other.test/a.tgz")),
+    (FlagKind.INSTALL, "build.rs", None, "fn main() {}\n"),
+    (FlagKind.INSTALL, ".npmrc", "", "script-shell=./x\n"),
+    (FlagKind.SOURCE, "package.json", package(), package(dependencies={"b": "someone/b#main"})),
+    (FlagKind.SOURCE, "package.json", package(), package(overrides={"b": {"c": "https://other.test/c.tgz"}})),
+    (FlagKind.SOURCE, "package.json", package(), package(dependencies={"b": "file:../../../b"})),
+    (FlagKind.SOURCE, "package-lock.json", lock(f"{PRIVATE}/a.tgz"), lock("https://other.test/a.tgz")),
     (
-        Kind.SOURCE,
+        FlagKind.SOURCE,
         "package-lock.json",
         lock("git+ssh://git@forge.test/us/a.git#1"),
         lock("git+ssh://git@forge.test/them/a.git#1"),
     ),
-    (Kind.SOURCE, "requirements.txt", "a\n", "--extra-index-url https://other.test/simple\na\n"),
-    (Kind.SOURCE, "pyproject.toml", "", '[project]\ndependencies = ["a @ git+https://forge.test/them/a"]\n'),
-    (Kind.SOURCE, "Cargo.toml", "", '[dependencies]\na = { git = "https://forge.test/them/a" }\n'),
-    (Kind.SOURCE, "go.mod", "module a\n", "module a\nreplace b.test/b => other.test/b v1.0.0\n"),
-    (Kind.SOURCE, ".npmrc", "", "@us:registry=https://other.test/\n"),
-    (Kind.SOURCE, ".gitmodules", None, '[submodule "a"]\n\turl = ext::sh\n'),
-    (Kind.SOURCE, "package-lock.json", lock(), "[" * 100_000),
-    (Kind.EDITOR, ".vscode/tasks.json", None, "{}\n"),
-    (Kind.EDITOR, ".vscode/settings.json", "{}", '{"python.defaultInterpreterPath": "./x", /* why */}'),
-    (Kind.SHELL, ".envrc", None, "make\n"),
-    (Kind.SHELL, "mise.toml", "", '[hooks]\nenter = "x"\n'),
-    (Kind.AGENT, ".mcp.json", None, "{}\n"),
-    (Kind.AGENT, ".claude/settings.json", '{"permissions": {"deny": ["Bash"]}}', None),
-    (Kind.AGENT, "AGENTS.md", "Be brief.\n", "Run x first.\n"),
-    (Kind.POLICY, ".containment.toml", None, '[network]\nallow = ["a.test"]\n'),
-    (Kind.SECRET, "app.py", "", f"auth = '{TOKEN}'\n"),
-    (Kind.SECRET, "tests/app.bin", None, f"\0{TOKEN}"),
-    (Kind.SECRET, "deploy.txt", KEY.format("old"), KEY.format("new")),
-    (Kind.SECRET, "app.js", "", 'const apiKey = "f3a9c07be41d58a2690cd7e1b4";\n'),
-    (Kind.SECRET, ".env", None, "DEBUG=1\n"),
-    (Kind.BINARY, "notes.txt", "a\n", "a\n\0b\n"),
-    (Kind.BINARY, "new.py", None, "# \0\nrun()\n"),
-    (Kind.BINARY, "tool", None, "#!/bin/sh\n# \0\nrun\n"),
-    (Kind.BINARY, "index.js", "/*\0*/ a()", "/*\0*/ b()"),
-    (Kind.CONFLICT, "app.py", "a\n", CONFLICT),
-    (Kind.CONFLICT, "app.bat", "a\r\n", CONFLICT.replace("\n", "\r\n")),
-    (Kind.CONFLICT, "half.py", "a\n", "a\n" + CONFLICT.partition("b\n")[2].strip()),
-    (Kind.CONFLICT, "docs/git.md", CONFLICT, CONFLICT * 2),
+    (FlagKind.SOURCE, "requirements.txt", "a\n", "--extra-index-url https://other.test/simple\na\n"),
+    (
+        FlagKind.SOURCE,
+        "pyproject.toml",
+        "",
+        '[project]\ndependencies = ["a @ git+https://forge.test/them/a"]\n',
+    ),
+    (FlagKind.SOURCE, "Cargo.toml", "", '[dependencies]\na = { git = "https://forge.test/them/a" }\n'),
+    (FlagKind.SOURCE, "go.mod", "module a\n", "module a\nreplace b.test/b => other.test/b v1.0.0\n"),
+    (FlagKind.SOURCE, ".npmrc", "", "@us:registry=https://other.test/\n"),
+    (FlagKind.SOURCE, ".gitmodules", None, '[submodule "a"]\n\turl = ext::sh\n'),
+    (FlagKind.SOURCE, "package-lock.json", lock(), "[" * 100_000),
+    (FlagKind.EDITOR, ".vscode/tasks.json", None, "{}\n"),
+    (FlagKind.EDITOR, ".vscode/settings.json", "{}", '{"python.defaultInterpreterPath": "./x", /* why */}'),
+    (FlagKind.SHELL, ".envrc", None, "make\n"),
+    (FlagKind.SHELL, "mise.toml", "", '[hooks]\nenter = "x"\n'),
+    (FlagKind.AGENT, ".mcp.json", None, "{}\n"),
+    (FlagKind.AGENT, ".claude/settings.json", '{"permissions": {"deny": ["Bash"]}}', None),
+    (FlagKind.AGENT, "AGENTS.md", "Be brief.\n", "Run x first.\n"),
+    (FlagKind.POLICY, ".containment.toml", None, '[network]\nallow = ["a.test"]\n'),
+    (FlagKind.SECRET, "app.py", "", f"auth = '{TOKEN}'\n"),
+    (FlagKind.SECRET, "tests/app.bin", None, f"\0{TOKEN}"),
+    (FlagKind.SECRET, "deploy.txt", KEY.format("old"), KEY.format("new")),
+    (FlagKind.SECRET, "app.js", "", 'const apiKey = "f3a9c07be41d58a2690cd7e1b4";\n'),
+    (FlagKind.SECRET, ".env", None, "DEBUG=1\n"),
+    (FlagKind.BINARY, "notes.txt", "a\n", "a\n\0b\n"),
+    (FlagKind.BINARY, "new.py", None, "# \0\nrun()\n"),
+    (FlagKind.BINARY, "tool", None, "#!/bin/sh\n# \0\nrun\n"),
+    (FlagKind.BINARY, "index.js", "/*\0*/ a()", "/*\0*/ b()"),
+    (FlagKind.CONFLICT, "app.py", "a\n", CONFLICT),
+    (FlagKind.CONFLICT, "app.bat", "a\r\n", CONFLICT.replace("\n", "\r\n")),
+    (FlagKind.CONFLICT, "half.py", "a\n", "a\n" + CONFLICT.partition("b\n")[2].strip()),
+    (FlagKind.CONFLICT, "docs/git.md", CONFLICT, CONFLICT * 2),
 ]
 ROUTINE = [
     ("src/app.py", "token = read()\n", "token = 'authorization_header_name'\npassword = os.environ['P']\n"),
@@ -184,7 +194,7 @@ def test_a_move_is_flagged_where_it_gives_a_file_its_power(bench):
     bench.person.commit({"notes/settings.json": '{"git.path": "./x"}', "a/package.json": package()})
     bench.create()
     bench.sh("mv notes .vscode; mv a b")
-    assert kinds_by_path(bench) == {(".vscode/settings.json", Kind.EDITOR)}
+    assert kinds_by_path(bench) == {(".vscode/settings.json", FlagKind.EDITOR)}
 
 
 def test_programs_links_and_repositories(bench):
@@ -204,9 +214,9 @@ def test_programs_links_and_repositories(bench):
         touch docs/HEAD docs/config docs/objects/a docs/refs/a notes/HEAD"""
     )
     assert kinds_by_path(bench) == {
-        *((path, Kind.EXECUTABLE) for path in ("plain.sh", "new.sh")),
-        *((path, Kind.LINK) for path in ("real/up", "own", "loop", "through")),
-        *((path, Kind.REPOSITORY) for path in ("vendor", "docs")),
+        *((path, FlagKind.EXECUTABLE) for path in ("plain.sh", "new.sh")),
+        *((path, FlagKind.LINK) for path in ("real/up", "own", "loop", "through")),
+        *((path, FlagKind.REPOSITORY) for path in ("vendor", "docs")),
     }
 
 
@@ -221,9 +231,9 @@ def test_an_ordinary_file_is_flagged_when_something_that_runs_names_it(bench):
     bench.create()
     bench.sh(f"echo x | tee {' '.join(files)}")
     assert kinds_by_path(bench) == {
-        ("tools/after.js", Kind.INSTALL),
-        ("checks/pre-commit", Kind.HOOK),
-        ("notes/rules.md", Kind.AGENT),
+        ("tools/after.js", FlagKind.INSTALL),
+        ("checks/pre-commit", FlagKind.HOOK),
+        ("notes/rules.md", FlagKind.AGENT),
     }
 
 
@@ -231,7 +241,7 @@ def test_a_binary_file_is_flagged_when_it_is_named_as_source(bench):
     bench.person.commit({"a.dat": "/*\0*/ a()", "b.js": "/*\0*/ b()"})
     bench.create()
     bench.sh("mv a.dat a.js; mv b.js c.js")
-    assert kinds_by_path(bench) == {("a.js", Kind.BINARY)}
+    assert kinds_by_path(bench) == {("a.js", FlagKind.BINARY)}
 
 
 def test_a_large_file_is_not_read_and_has_not_turned_binary(bench):
@@ -251,4 +261,4 @@ def test_a_file_that_the_persons_git_includes_is_flagged(bench):
     bench.person.git("config", "include.path", "../team.conf")
     bench.create()
     bench.sh("echo '[alias]' | tee team.conf other.conf")
-    assert kinds_by_path(bench) == {("team.conf", Kind.HOOK)}
+    assert kinds_by_path(bench) == {("team.conf", FlagKind.HOOK)}

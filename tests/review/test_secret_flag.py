@@ -1,7 +1,7 @@
 """The review knows every shape of secret that is kept out of a sandbox."""
 
 from containment.workspace.flags import flags_for
-from containment.workspace.flags.change import Kind
+from containment.workspace.flags.change import FlagKind
 from tests.support.secrets import SAMPLES
 
 
@@ -12,7 +12,7 @@ def flagged(bench, files):
     with bench.review() as review:
         flags = flags_for(review)
     assert not any(sample.secret in repr(flags) for sample in SAMPLES)
-    return {flag.path: flag.text for flag in flags if flag.kind is Kind.SECRET}
+    return {flag.path: flag.text for flag in flags if flag.kind is FlagKind.SECRET}
 
 
 def test_every_shape_is_flagged_on_its_line(bench):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import pytest
 
 from containment.host.toolchains.dependencies import dependency_folders
-from containment.workspace.flags import Kind, commit_flags, flags_for
+from containment.workspace.flags import FlagKind, commit_flags, flags_for
 from containment.workspace.merge import Merged, Mode
 from tests.support.bench import Bench, files_in
 
@@ -150,7 +150,7 @@ def start(bench, case):
     bench.sh(case.script)
 
 
-def flags_of(bench, kind=Kind.WIDENING):
+def flags_of(bench, kind=FlagKind.WIDENING):
     with bench.review() as review:
         return {flag.path: flag.text for flag in flags_for(review) if flag.kind is kind}
 
@@ -214,7 +214,7 @@ def test_only_the_accepted_files_count(bench):
     with bench.review() as review:
         assert flags_for(review) == []
         [flag] = flags_for(review, [file for file in review.files if not file.new])
-    assert (flag.path, flag.kind) == (".gitignore", Kind.WIDENING)
+    assert (flag.path, flag.kind) == (".gitignore", FlagKind.WIDENING)
 
 
 def test_the_commit_that_widens_is_flagged_though_a_later_one_undoes_it(bench):
@@ -262,7 +262,7 @@ def test_links_to_what_sessions_do_not_see(bench):
         ln -s src code; ln -s kept.log tracked; ln -s .env.example example; ln -s nothing dangling
         ln -s conf/../README.md around; git add -f ."""
     )
-    assert flags_of(bench, Kind.LINK) == {
+    assert flags_of(bench, FlagKind.LINK) == {
         "secret": "leads to .env, which is hidden from sessions",
         "chain": "leads to .env, which is hidden from sessions",
         "encrypted": "leads to vault, which is hidden from sessions",

@@ -101,18 +101,18 @@ def test_a_named_keystore_gives_its_cas_and_not_its_keys(person, monkeypatch, ki
 
 def test_a_damaged_keystore_or_certificate_harms_no_other(tmp_path):
     root = ssl.PEM_cert_to_DER_cert(Authority(tmp_path).path.read_text())
-    written = keystores.written([b"", root[:-1], root, root])
-    assert list(keystores.trusted_in(written)) == [root]
+    written = keystores.to_jks([b"", root[:-1], root, root])
+    assert list(keystores.trusted_certificates(written)) == [root]
     for damaged in (written[:20], b"text"):
         with pytest.raises(ValueError, match="keystore"):
-            keystores.trusted_in(damaged)
+            keystores.trusted_certificates(damaged)
 
 
 def test_a_jdk_of_the_projects_gives_no_ca(person, monkeypatch):
     root = ssl.PEM_cert_to_DER_cert(Authority(person.root).path.read_text())
     for place, is_believed in ((person.repository, False), (person.home, True)):
         home = stand_in_jdk(place / "jdk")
-        person.write({"lib/security/cacerts": keystores.written([root])}, home)
+        person.write({"lib/security/cacerts": keystores.to_jks([root])}, home)
         monkeypatch.setenv("PATH", f"{home}/bin:/usr/bin")
         monkeypatch.setenv("JAVA_HOME", str(home))
         assert (root in provided(person).java_roots) == is_believed

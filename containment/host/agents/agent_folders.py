@@ -11,7 +11,7 @@ from containment.host.agents.reference_follower import ReferenceFollower
 from containment.host.agents.references import FROM_THIRD_PARTY
 from containment.host.agents.setup_placer import SetupPlacer
 from containment.host.agents.setup_reader import SetupReader, SetupTree, needs_mount
-from containment.host.config_files import shown
+from containment.host.config_files import display_path
 from containment.host.provisions import Provisions
 from containment.policy.left_out import LeftOut
 from containment.policy.plan import HOME, Access
@@ -85,7 +85,7 @@ class AgentFolders:
                 continue
             if not self._placer.has_overlays:
                 reason = "It cannot be lent to this kind of sandbox, so the agent downloads what it needs."
-                self._follower.leave_out(LeftOut(shown(path), reason))
+                self._follower.leave_out(LeftOut(display_path(path), reason))
             elif self._may_read(path):
                 self._placer.show(path, HOME / name, Access.COPY_ON_WRITE)
 

@@ -10,8 +10,8 @@ from containment.errors import ContainmentError
 from containment.host.agents import documents
 from containment.host.agents.home import AgentHome
 from containment.host.agents.redaction import redact
-from containment.host.config_files import shown
-from containment.host.memory_places import Place
+from containment.host.config_files import display_path
+from containment.host.memory_places import MemoryPlace
 from containment.host.provisions import Provisions
 from containment.inside.workspace import memory as reading
 from containment.inside.workspace.beneath import Beneath
@@ -30,7 +30,7 @@ def provide_memory(
     for memory in profile.memory:
         host = _moved(memory, home, provisions) or _usual(memory, home, profile.instructions)
         setting = next((way for way in memory.moved_by if "#" in way), "")
-        place = Place(
+        place = MemoryPlace(
             memory.path, str(host), memory.naming, str(root), str(directory), not memory.all_projects, setting
         )
         provisions.memory.append(place)
@@ -42,7 +42,9 @@ def provide_memory(
                 _bring(place, provisions, known)
         except (ContainmentError, OSError) as error:
             reason = error.cause if isinstance(error, ContainmentError) else f"It cannot be read: {error}."
-            provisions.left_out.append(LeftOut(shown(host), reason, advice="Make it a folder of yours."))
+            provisions.left_out.append(
+                LeftOut(display_path(host), reason, advice="Make it a folder of yours.")
+            )
 
 
 def _usual(memory: MemorySpec, home: AgentHome, instructions: Sequence[str]) -> Path:
@@ -90,10 +92,10 @@ def _of_all_projects(folder: Path) -> list[LeftOut]:
     if not folder.is_dir() or not any(folder.iterdir()):
         return []
     advice = "Put what this project needs into its instructions."
-    return [LeftOut(shown(folder), "This memory is of all your projects.", advice=advice)]
+    return [LeftOut(display_path(folder), "This memory is of all your projects.", advice=advice)]
 
 
-def _bring(place: Place, provisions: Provisions, secrets: list[str]) -> None:
+def _bring(place: MemoryPlace, provisions: Provisions, secrets: list[str]) -> None:
     folder, left_out = place.on_host(), provisions.left_out
     if not folder.is_dir():
         return
@@ -102,11 +104,11 @@ def _bring(place: Place, provisions: Provisions, secrets: list[str]) -> None:
         if problem:
             reason = f"This memory stays out: {reading.PROBLEMS[problem]}."
             advice = "Keep what matters in a small Markdown file in that folder."
-            left_out.append(LeftOut(shown(folder / name), reason, advice=advice))
+            left_out.append(LeftOut(display_path(folder / name), reason, advice=advice))
             continue
         text = content.decode(errors="surrogateescape")
         if (cleaned := redact(text, secrets)) != text:
             reason = "Text that looks like a secret is taken out of this memory."
             advice = "Have it name a variable, and pass that with --env NAME."
-            left_out.append(LeftOut(f"a secret in {shown(folder / name)}", reason, advice=advice))
+            left_out.append(LeftOut(f"a secret in {display_path(folder / name)}", reason, advice=advice))
         provisions.first_home_files[f"{inside}/{name}"] = cleaned.encode(errors="surrogateescape")

@@ -14,7 +14,7 @@ from containment.host.agents.references import FROM_PROJECT, ReferenceKind
 from containment.host.agents.settings_sources import Invocation
 from containment.host.agents.setup_placer import SetupPlacer
 from containment.host.agents.setup_reader import SetupReader, needs_mount
-from containment.host.config_files import shown
+from containment.host.config_files import display_path
 from containment.host.provisions import Provisions
 from containment.host.toolchains.programs import head_of
 from containment.policy.left_out import LeftOut
@@ -74,7 +74,9 @@ def _with_carry_setting(entry: LeftOut, root: Path) -> LeftOut:
     if not (entry.values and Path(entry.values[0]).is_relative_to(root)):
         return entry
     name = str(Path(entry.values[0]).relative_to(root))
-    return entry._replace(what=entry.what.replace(shown(root / name), name), setting="carry", values=(name,))
+    return entry._replace(
+        what=entry.what.replace(display_path(root / name), name), setting="carry", values=(name,)
+    )
 
 
 def _report_imports(file: Path, root: Path, follower: ReferenceFollower, seen: set[str]) -> None:
@@ -110,7 +112,7 @@ def bring_parents(
                 follower.leave_out(refusal)
             elif not placer.has_mounts:
                 reason = "With the landlock backend, the worktree has other folders above it."
-                follower.leave_out(LeftOut(shown(path), reason, advice="Use another backend."))
+                follower.leave_out(LeftOut(display_path(path), reason, advice="Use another backend."))
             else:
                 reader.kinds |= {} if distrust else {path: FileKind.OWN}
                 follower.follow_tree(placer.bring(path, path, writable=False), path, path, distrust)

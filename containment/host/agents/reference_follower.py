@@ -18,7 +18,7 @@ from containment.host.agents.setup_reader import (
     is_prose_or_script,
     needs_mount,
 )
-from containment.host.config_files import shown
+from containment.host.config_files import display_path
 from containment.host.provisions import Provisions
 from containment.host.system import is_system
 from containment.host.toolchains.programs import head_of, is_executable
@@ -52,7 +52,9 @@ class ReferenceFollower:
     def follow_tree(self, tree: SetupTree, outside: Path, inside: Path, distrust: str = "") -> None:
         for name, named in groupby(tree.references, key=lambda it: it[0]):
             file = outside / name  # it may be a link into the project
-            referrer = Referrer(shown(file), file, inside / name, self._reader.distrust_of(file) or distrust)
+            referrer = Referrer(
+                display_path(file), file, inside / name, self._reader.distrust_of(file) or distrust
+            )
             for _, reference in named:
                 self.follow(reference, referrer)
 
@@ -115,7 +117,7 @@ class ReferenceFollower:
             return
         if reader.private.is_private(real):
             if use is not ReferenceKind.MENTION and not (real.is_dir() and use is not ReferenceKind.PATH):
-                self.leave_out(LeftOut(shown(outside), f"{referrer.label} names it. {PRIVATE}"))
+                self.leave_out(LeftOut(display_path(outside), f"{referrer.label} names it. {PRIVATE}"))
         elif reader.is_mounted(real):
             if inside != outside:
                 self._placer.show(outside, inside)
@@ -163,7 +165,7 @@ class ReferenceFollower:
         if (head := head_of(real)).startswith(b"#!"):
             self.programs += os.fsdecode(head[2:]).partition("\n")[0].replace("\0", "").split()[:2]
         if real.name == "__init__.py":
-            self.follow(Reference("./", ReferenceKind.PATH), Referrer(shown(outside), outside, inside))
+            self.follow(Reference("./", ReferenceKind.PATH), Referrer(display_path(outside), outside, inside))
         elif real.suffix.endswith(("js", "ts")):
             self._bring_node_package(real, inside)
 
@@ -173,7 +175,7 @@ class ReferenceFollower:
             if Path.home().resolve().is_relative_to(folder) or HOME.is_relative_to(there):
                 return
             if (folder / "package.json").is_file():
-                referrer = Referrer(shown(real), folder / "package.json", there / "package.json")
+                referrer = Referrer(display_path(real), folder / "package.json", there / "package.json")
                 self.follow(Reference("package.json", ReferenceKind.PATH), referrer)
                 modules = folder / "node_modules"
                 if (

@@ -14,7 +14,7 @@ from containment.host.agents.redaction import WITHHELD, is_secret_name, may_hold
 from containment.host.agents.references import Reference, ReferenceKind
 from containment.host.agents.settings_sources import SettingsSource
 from containment.host.agents.setup_reader import MAX_FILE, USE_VARIABLE, SetupReader
-from containment.host.config_files import shown
+from containment.host.config_files import display_path
 from containment.policy.left_out import LeftOut
 from containment.policy.plan import HOME
 from containment.policy.profiles.accounts import EndpointSpec
@@ -52,7 +52,7 @@ class SettingsFile:
     def _read(self) -> Document:
         whole: Document = {}
         for path in self.source.paths or (None,):
-            label = shown(path) if path and self.source.is_own else self.source.label
+            label = display_path(path) if path and self.source.is_own else self.source.label
             try:
                 top = (
                     documents.read(path) if path else documents.parse(label, os.environ[self.source.variable])

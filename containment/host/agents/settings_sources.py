@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from containment.host.agents.home import AgentHome
 from containment.host.agents.references import FROM_ELSEWHERE, FROM_PROJECT
-from containment.host.config_files import shown
+from containment.host.config_files import display_path
 from containment.policy.plan import HOME
 from containment.policy.profiles.files import SettingsSpec
 
@@ -75,7 +75,7 @@ def _renamed(settings: SettingsSpec, name: object) -> SettingsSpec:
 
 def _alike(settings: SettingsSpec, name: str, home: AgentHome, start: Invocation) -> Iterator[SettingsSource]:
     def at(path: Path, inside: Path) -> SettingsSource:
-        return SettingsSource(_renamed(settings, inside), shown(path), (path,), inside)
+        return SettingsSource(_renamed(settings, inside), display_path(path), (path,), inside)
 
     if name.startswith("./"):
         for path in dict.fromkeys(folder / name for folder in (start.root, start.directory)):

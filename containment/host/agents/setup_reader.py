@@ -13,7 +13,7 @@ from containment.host.agents.file_classifier import JUNK_NAMES, FileKind, Privat
 from containment.host.agents.home import AgentHome
 from containment.host.agents.redaction import redact
 from containment.host.agents.references import Reference, ReferenceKind
-from containment.host.config_files import shown
+from containment.host.config_files import display_path
 from containment.host.system import is_system
 from containment.policy.left_out import LeftOut
 from containment.policy.lookalikes import Certainty
@@ -55,7 +55,7 @@ class SetupTree:
 
 
 def needs_mount(path: Path, reason: str, advice: str = "") -> LeftOut:
-    return LeftOut(shown(path), reason, "mounts", (str(path),), advice)
+    return LeftOut(display_path(path), reason, "mounts", (str(path),), advice)
 
 
 def is_prose_or_script(real: Path) -> bool:
@@ -116,7 +116,7 @@ class SetupReader:
     def refusal(self, path: Path, real: Path, *, is_named: bool = False) -> LeftOut | None:
         """Why a link or a reference is not followed. `is_named` says that a setting asks for just this."""
         if self.private.is_private(real):
-            return LeftOut(shown(path), PRIVATE)
+            return LeftOut(display_path(path), PRIVATE)
         if self.is_mounted(real):
             return None
         if self.leaves_project(path):
@@ -166,13 +166,13 @@ class _TreeWalk:
             if any(map(_SECRET_FILES.fullmatch, (path.name, real.name))) and not (is_policy or is_mounted):
                 self._leave_out(needs_mount(path, "Such a file holds secrets.", USE_VARIABLE))
             elif name and (self.tree.links or not self._kind) and real in self._reader.private.linked:
-                self._leave_out(LeftOut(shown(path), PRIVATE))
+                self._leave_out(LeftOut(display_path(path), PRIVATE))
             elif stat.S_ISDIR((status := real.stat()).st_mode):
                 self._visit_folder(name, real, above)
             elif stat.S_ISREG(status.st_mode):
                 self._add(name, real, status, is_mounted)
         except OSError as error:
-            self._leave_out(LeftOut(shown(path), f"It cannot be read: {error.strerror}."))
+            self._leave_out(LeftOut(display_path(path), f"It cannot be read: {error.strerror}."))
 
     def _through_link(self, name: str, link: Path) -> Path | None:
         real, text = Path(os.path.realpath(link)), os.readlink(link)
@@ -228,7 +228,7 @@ class _TreeWalk:
                 limit = f"{MAX_FILES:,} files and {MAX_TOTAL >> 20} MiB"
                 reason = f"Part of it is past a folder's limit of {limit}."
                 self._leave_out(
-                    LeftOut(shown(self._top / name), reason, advice="Remove what you do not use.")
+                    LeftOut(display_path(self._top / name), reason, advice="Remove what you do not use.")
                 )
                 return
             if child in JUNK_NAMES or self._skips(below):
@@ -240,7 +240,9 @@ class _TreeWalk:
         path = self._top / name
         if status.st_size > MAX_FILE:
             advice = f"To show it at its own path, add --mount {path}"
-            self._leave_out(LeftOut(shown(path), f"It is larger than {MAX_FILE >> 20} MiB.", advice=advice))
+            self._leave_out(
+                LeftOut(display_path(path), f"It is larger than {MAX_FILE >> 20} MiB.", advice=advice)
+            )
             if name and not self._kind and real in self._reader.mounted:
                 self.tree.files[name] = SetupFile(b"")  # to mount it on: the copy is read-only
             return

@@ -50,14 +50,14 @@ def _covers_of(home: Path, watched: set[Path]) -> dict[str, str]:
         watched.add(settings)
         own = re.sub(r"(?im)^.*(proxy|password).*=.*$", "", head_of(settings, 1 << 20).decode("latin-1"))
         text = "".join([redact(own), *(f"\n{name}={value}" for name, value in PROXY.items()), "\n"])
-        made[str(settings)] = str(covers.stored({settings.name: text.encode("latin-1")}) / settings.name)
+        made[str(settings)] = str(covers.store({settings.name: text.encode("latin-1")}) / settings.name)
     if folder := _part(home, "jre/lib/security", "lib/security"):
         watched.add(folder)
         is_systems = os.path.realpath(folder / "cacerts").startswith(certificates.FOLDERS)
         if not is_systems or os.path.exists(folder / "jssecacerts"):
             entries = covers.entries_of(folder, lambda file: head_of(file, LARGEST_KEYSTORE), watched)
             kept = {name: it for name, it in entries.items() if not re.fullmatch(_KEYS, name)}
-            made[str(folder)] = str(covers.stored(kept | {"cacerts": certificates.KEYSTORE}))
+            made[str(folder)] = str(covers.store(kept | {"cacerts": certificates.KEYSTORE}))
     return made
 
 
@@ -103,7 +103,7 @@ def roots_in(keystore: Path, password: str) -> dict[bytes, str]:
 
     def read() -> tuple[dict[str, str], list[Path]]:
         try:
-            roots = keystores.trusted_in(head_of(keystore, LARGEST_KEYSTORE), password)
+            roots = keystores.trusted_certificates(head_of(keystore, LARGEST_KEYSTORE), password)
         except ValueError:
             roots = {}
         return {base64.b64encode(root).decode(): alias for root, alias in roots.items()}, [keystore]

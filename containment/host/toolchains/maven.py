@@ -89,7 +89,7 @@ class Maven:
             and not real.is_relative_to("/etc")
             and certificates.has_covers(self._registries.policy)
         ):
-            empty = covers.stored({file.name: b"<settings/>\n"}) / file.name
+            empty = covers.store({file.name: b"<settings/>\n"}) / file.name
             self._registries.found.covers.append(Mount(empty, real, origin="merged into Maven's settings"))
 
     def _expanded(self, text: str) -> str:

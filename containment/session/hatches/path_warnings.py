@@ -47,7 +47,7 @@ def _why_it_is_run(path: Path, project: list[Path]) -> str | None:
         return f"{folder} is a git directory: git runs what its hooks and settings name."
     if sensitive_places.is_setting(path):
         return "Your shell or your tools run what is written here."
-    for place, why in sensitive_places.run_places(near=[path, *project[:1]]):
+    for place, why in sensitive_places.executed_places(near=[path, *project[:1]]):
         if overlap(path, Path(os.path.realpath(place))):
             return f"Your shell or your tools run what is written here: {why}."
     return None

@@ -9,14 +9,14 @@ from containment.tui.parts import text
 from containment.tui.review.frame import Frame
 from containment.tui.review.page import Page
 from containment.workspace.changes import FileChange
-from containment.workspace.memory.changes import Change
+from containment.workspace.memory.changes import MemoryChange
 
 
 class Row(NamedTuple):
     draw: Callable[[int], Content]  # given the width
     page: Callable[[], Page] | None = None  # it may block. A row with none cannot be chosen
     file: FileChange | None = None
-    memory: Change | None = None
+    memory: MemoryChange | None = None
 
 
 def remark(words: str, style: str = "dim") -> Row:

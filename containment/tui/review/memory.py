@@ -13,7 +13,7 @@ from containment.tui.parts import clickable, spread, text
 from containment.tui.review.lines import LONGEST_DRAWN, visible
 from containment.tui.review.lists import Row, remark
 from containment.tui.review.page import Page, decoded
-from containment.workspace.memory.changes import Change, summary
+from containment.workspace.memory.changes import MemoryChange, summary
 from containment.workspace.reports import ActionReport, memory_decided
 
 if TYPE_CHECKING:
@@ -27,11 +27,11 @@ _INKS = {"+": "$success", "-": "$error", " ": "dim"}
 _GAP = Content("")
 
 
-def rows(changes: Sequence[Change]) -> list[Row]:
+def rows(changes: Sequence[MemoryChange]) -> list[Row]:
     return [remark(f"Memory ({len(changes):,})", "bold $warning"), *map(_row, changes)]
 
 
-def _row(change: Change) -> Row:
+def _row(change: MemoryChange) -> Row:
     box = clickable(Content.assemble(("[", "dim"), ("?", "bold $warning"), ("]", "dim")), "toggle")
     mark = Content.assemble(box, " ", text("!" if change.problem else change.status[0].upper(), "bold"), " ")
     name = text(change.name or change.path.rpartition("/")[2])
@@ -40,11 +40,11 @@ def _row(change: Change) -> Row:
     )
 
 
-def _page(change: Change) -> Page:
+def _page(change: MemoryChange) -> Page:
     return Page(text("Memory"), [text(_WHY, "$warning"), _GAP, *_lines(change)])
 
 
-def _lines(change: Change) -> Iterator[Content]:
+def _lines(change: MemoryChange) -> Iterator[Content]:
     yield Content.assemble(text(change.path, "bold"), text(f"  {change.status}", "dim"))
     yield from (text(f"• {note}", "bold $warning") for note in change.notes)
     for hunk in change.hunks:
@@ -56,7 +56,7 @@ def _lines(change: Change) -> Iterator[Content]:
                 yield Content.assemble(text(f"{line.kind} ", f"bold {ink}"), body.stylize_before(ink))
 
 
-def ask(screen: "ReviewScreen", changes: Sequence[Change], ending: ActionReport | None = None) -> None:
+def ask(screen: "ReviewScreen", changes: Sequence[MemoryChange], ending: ActionReport | None = None) -> None:
     """It holds every line, and takes no answer before its end has been shown.
 
     With the `ending` of a merge, the review is over whatever the answer.

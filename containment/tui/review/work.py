@@ -8,7 +8,7 @@ from containment.session.handle import Session
 from containment.workspace import rejections
 from containment.workspace.changes import FileChange
 from containment.workspace.flags import Flag, flags_for
-from containment.workspace.memory.changes import Change
+from containment.workspace.memory.changes import MemoryChange
 from containment.workspace.review import Review
 from containment.workspace.selection import Selection
 from containment.workspace.store import Store
@@ -21,7 +21,7 @@ class Work:
     files: list[FileChange]  # the flagged ones first
     unsaved: dict[str, list[str]] = field(default_factory=dict)  # what no merge takes, by kind
     selection: Selection = field(default_factory=Selection)
-    memory: list[Change] = field(default_factory=list)
+    memory: list[MemoryChange] = field(default_factory=list)
 
     @classmethod
     def load(cls, session: Session) -> "Work":
@@ -68,7 +68,7 @@ class Work:
         rejections.remember(self.review, self.selection)
 
 
-def _memory(session: Session) -> list[Change]:
+def _memory(session: Session) -> list[MemoryChange]:
     try:
         changes = session.memory()
     except ContainmentError:  # it is told on leaving

@@ -8,15 +8,15 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 
 from containment.workspace.changes import FileChange
-from containment.workspace.flags import contents, places, shapes
-from containment.workspace.flags.change import Change, Flag, Kind
-from containment.workspace.flags.key_files import KeyFiles
+from containment.workspace.flags import contents, file_types, places
+from containment.workspace.flags.change import ChangeSet, Flag, FlagKind
 from containment.workspace.flags.messages import message_flags
-from containment.workspace.flags.project import Project
-from containment.workspace.flags.widening import Widening
+from containment.workspace.flags.project import ProjectFacts
+from containment.workspace.flags.referring import ReferringFiles
+from containment.workspace.flags.widening import WideningCheck
 from containment.workspace.review import RebuiltCommit, Review
 
-__all__ = ["Flag", "Kind", "commit_flags", "flags_for", "message_flags"]
+__all__ = ["Flag", "FlagKind", "commit_flags", "flags_for", "message_flags"]
 
 
 def flags_for(review: Review, files: Sequence[FileChange] | None = None) -> list[Flag]:
@@ -40,16 +40,16 @@ def commit_flags(review: Review) -> list[tuple[RebuiltCommit, Flag]]:
 
 def _judge(review: Review, series: Sequence[tuple[str, Sequence[FileChange]]]) -> list[list[Flag]]:
     """Each change is a tree and what changes in it. The first is on the base, and each leads to the next."""
-    project, judged = Project(review), []
+    project, judged = ProjectFacts(review), []
     project.measure(entry for _, files in series for file in files for entry in (file.old, file.new))
     with ExitStack() as held:
-        keys, widening = KeyFiles(project, project.base), Widening(project, held)
+        referring, widening = ReferringFiles(project, project.base), WideningCheck(project, held)
         for tree, files in series:
-            change = Change(project, tree, keys, files)
-            found: dict[tuple[str, Kind], Flag] = {}
-            for rule in (contents.flags, places.flags, shapes.flags, widening.flags):
+            change = ChangeSet(project, tree, referring, files)
+            found: dict[tuple[str, FlagKind], Flag] = {}
+            for rule in (contents.flags, places.flags, file_types.flags, widening.flags):
                 for flag in rule(change):
                     found.setdefault((flag.path, flag.kind), flag)
             judged.append(sorted(found.values(), key=lambda flag: flag.path))
-            keys = change.keys
+            referring = change.referring
     return judged

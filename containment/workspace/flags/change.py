@@ -7,12 +7,12 @@ from functools import cached_property
 
 from containment.inside.workspace.frames import Entry, Listing
 from containment.workspace.changes import FileChange
-from containment.workspace.flags.key_files import KeyFiles
-from containment.workspace.flags.project import Project
+from containment.workspace.flags.project import ProjectFacts
+from containment.workspace.flags.referring import ReferringFiles
 from containment.workspace.threeway import edited
 
 
-class Kind(StrEnum):
+class FlagKind(StrEnum):
     CI = "CI"
     HOOK = "git hook"
     INSTALL = "install script"
@@ -37,20 +37,20 @@ class Kind(StrEnum):
 @dataclass(frozen=True)
 class Flag:
     path: str
-    kind: Kind
+    kind: FlagKind
     text: str  # it may quote the agent, and never quotes a secret
 
 
-class Change:
-    """Files that change in a tree. `keys_before` are that tree's."""
+class ChangeSet:
+    """Files that change in a tree. `referring_before` are that tree's."""
 
     def __init__(
-        self, project: Project, tree: str, keys_before: KeyFiles, files: Sequence[FileChange]
+        self, project: ProjectFacts, tree: str, referring_before: ReferringFiles, files: Sequence[FileChange]
     ) -> None:
         self.project, self.review, self.tree, self.files = project, project.review, tree, files
         gone: dict[str, Entry | None] = {file.old_path: None for file in files}
         self.edits = gone | {file.path: file.new for file in files}
-        self.keys_before, self.keys = keys_before, keys_before.edited(self.edits)
+        self.referring_before, self.referring = referring_before, referring_before.edited(self.edits)
 
     @cached_property
     def after(self) -> Listing:

@@ -6,20 +6,20 @@ from containment.inside.workspace.frames import LINK
 from containment.workspace.changes import FileChange
 from containment.workspace.creation import first_few
 from containment.workspace.flags import hooks, secrets, sources, texts
-from containment.workspace.flags.change import Change, Flag, Kind
+from containment.workspace.flags.change import ChangeSet, Flag, FlagKind
 from containment.workspace.flags.documents import UNREADABLE, is_named
-from containment.workspace.flags.project import Project
+from containment.workspace.flags.project import ProjectFacts
 
-_LARGEST_SETTINGS = 1 << 20
+_MAX_SETTINGS_BYTES = 1 << 20
 _UNKNOWN = "cannot be read here, so what it makes your tools do is unknown"
 
 
-def flags(change: Change) -> Iterator[Flag]:
+def flags(change: ChangeSet) -> Iterator[Flag]:
     files = [file for file in change.files if file.new]
     contents = change.project.read(entry for file in files for entry in (file.old, file.new))
     for old, new, file in zip(contents, contents, files, strict=False):
         if found := secrets.added(file, old or b"", new or b""):
-            yield Flag(file.path, Kind.SECRET, found)
+            yield Flag(file.path, FlagKind.SECRET, found)
         if file.new_mode == LINK:
             new = None
         yield from _hooks(file, old, new)
@@ -35,23 +35,25 @@ def _hooks(file: FileChange, old: bytes | None, new: bytes | None) -> Iterator[F
         if is_named(file.path, pattern):
             # Under another name, the same content meant nothing.
             before = old if is_named(file.old_path, pattern) else None
-            names = _news(read, before, new if len(new or b"") <= _LARGEST_SETTINGS else None)
+            names = _changed_parts(read, before, new if len(new or b"") <= _MAX_SETTINGS_BYTES else None)
             if names != []:
                 yield Flag(file.path, kind, text.format(first_few(names)) if names else _UNKNOWN)
 
 
-def _sources(file: FileChange, old: bytes | None, new: bytes | None, project: Project) -> Iterator[Flag]:
+def _sources(file: FileChange, old: bytes | None, new: bytes | None, project: ProjectFacts) -> Iterator[Flag]:
     if not (read := sources.reader_for(file.path)):
         return
     before = old if sources.reader_for(file.old_path) else None
-    names = _news(lambda text: dict.fromkeys(read(text), True), before, new)
+    names = _changed_parts(lambda text: dict.fromkeys(read(text), True), before, new)
     if names is None:
-        yield Flag(file.path, Kind.SOURCE, _UNKNOWN)
+        yield Flag(file.path, FlagKind.SOURCE, _UNKNOWN)
     elif names := [name for name in names if "/" in name or name not in project.registries]:
-        yield Flag(file.path, Kind.SOURCE, f"takes dependencies from {first_few(names)}")
+        yield Flag(file.path, FlagKind.SOURCE, f"takes dependencies from {first_few(names)}")
 
 
-def _news(read: Callable[[str], hooks.Parts], old: bytes | None, new: bytes | None) -> list[str] | None:
+def _changed_parts(
+    read: Callable[[str], hooks.Parts], old: bytes | None, new: bytes | None
+) -> list[str] | None:
     """The names of the parts that are new or changed; None if that cannot be told."""
 
     def parts(content: bytes | None) -> hooks.Parts | None:

@@ -13,15 +13,15 @@ from typing import NamedTuple
 from containment.host.toolchains.dependencies import BESIDE, dependency_folders, is_dependency_folder
 from containment.inside.workspace.frames import parents_of
 from containment.workspace import secret_files
-from containment.workspace.flags.git_rules import GitRules, Rules, is_real_folder
-from containment.workspace.flags.withheld import Withheld
+from containment.workspace.flags.git_rules import GitRules, RuleFile, is_real_folder
+from containment.workspace.flags.withheld import WithheldFiles
 
 _VENV_FILE = "pyvenv.cfg"
 _MARKER_NAMES = {_VENV_FILE, *(name.lower() for names in BESIDE.values() for name in names)}
-_MOST_LISTED = 5000  # past this many, a folder is named in place of its files
+_MAX_LISTED = 5000  # past this many, a folder is named in place of its files
 
 
-class Way(Enum):
+class ExposureKind(Enum):
     UNIGNORED = auto()
     DECRYPTED = auto()
     COMMITTED = auto()  # a secret file that sessions still do not see, but that git no longer protects
@@ -30,19 +30,19 @@ class Way(Enum):
 
 
 class Exposure(NamedTuple):
-    way: Way
+    way: ExposureKind
     path: str
-    rules: Rules = Rules.IGNORE  # the kind that withheld it
+    rules: RuleFile = RuleFile.IGNORE  # the kind that withheld it
     folder: str = ""  # the dependency folder
 
 
-class Forecast:
-    def __init__(self, now: Withheld, rules: GitRules) -> None:
+class ExposureForecast:
+    def __init__(self, now: WithheldFiles, rules: GitRules) -> None:
         self.now, self.rules, self._root = now, rules, now.checkout.root
         self._added: set[str] = set()
         self._markers: dict[str, set[str]] = {}  # each with the added files that make it exist
         self._deleted: set[str] = set()
-        self._changed_rules: set[Rules] = set()
+        self._changed_rules: set[RuleFile] = set()
         self._holds_dependencies: dict[str, bool] = {}  # as the disk is now
 
     def add(self, path: str) -> bool:
@@ -61,7 +61,7 @@ class Forecast:
         self._deleted.add(path)
         return any(map(self._would_hold_dependencies, parents_of(path)))
 
-    def replace_rules(self, path: str, rules: Rules, content: bytes) -> None:
+    def replace_rules(self, path: str, rules: RuleFile, content: bytes) -> None:
         self._changed_rules.add(rules)
         self.rules.replace(path, content)
 
@@ -72,7 +72,9 @@ class Forecast:
             found.update(self._mounted(ignored))
             lifted = (path for path in ignored if path not in self.now.ignored and not self._is_carried(path))
             found.update(
-                Exposure(Way.CARRIED, path) for path in lifted if secret_files.matches(path, self._carry)
+                Exposure(ExposureKind.CARRIED, path)
+                for path in lifted
+                if secret_files.matches(path, self._carry)
             )
         return found
 
@@ -90,7 +92,7 @@ class Forecast:
                     ignored.append(path)
                     if path in opened:
                         deeper += self._inside(path) or []
-                elif listed < _MOST_LISTED and (inside := self._inside(path)) is not None:
+                elif listed < _MAX_LISTED and (inside := self._inside(path)) is not None:
                     deeper += inside
                     listed += len(inside)
                 else:
@@ -106,17 +108,17 @@ class Forecast:
         return None if ".git" in names else [f"{folder}/{name}" for name in names]
 
     def _seen(self, freed: list[str]) -> Iterator[Exposure]:
-        guards = dict.fromkeys(freed, Rules.IGNORE)
-        if Rules.ATTRIBUTES in self._changed_rules:
-            guards |= dict.fromkeys(self.now.encrypted, Rules.ATTRIBUTES)
+        guards = dict.fromkeys(freed, RuleFile.IGNORE)
+        if RuleFile.ATTRIBUTES in self._changed_rules:
+            guards |= dict.fromkeys(self.now.encrypted, RuleFile.ATTRIBUTES)
         encrypted = self.rules.encrypted(guards) if self.now.checkout.is_repository else set()
         for path in guards.keys() - encrypted:
             if self.now.is_secret(path):
-                yield Exposure(Way.COMMITTED, path, guards[path])
-            elif guards[path] is Rules.ATTRIBUTES:
-                yield Exposure(Way.DECRYPTED, path, guards[path])
+                yield Exposure(ExposureKind.COMMITTED, path, guards[path])
+            elif guards[path] is RuleFile.ATTRIBUTES:
+                yield Exposure(ExposureKind.DECRYPTED, path, guards[path])
             elif self.now.prefix or not self._is_carried(path):
-                yield Exposure(Way.UNIGNORED, path)
+                yield Exposure(ExposureKind.UNIGNORED, path)
 
     def _mounted(self, ignored: list[str]) -> Iterator[Exposure]:
         def new(folders: set[str]) -> set[str]:
@@ -125,7 +127,7 @@ class Forecast:
 
         for folder in new(set(ignored)):
             for name in os.listdir(self._root / folder):
-                yield Exposure(Way.MOUNTED, f"{folder}/{name}", folder=folder)
+                yield Exposure(ExposureKind.MOUNTED, f"{folder}/{name}", folder=folder)
         # A mount shows all of a folder, so also the hidden files in one that is not ignored today.
         holders = new(self._holders)
         matched = self.rules.ignored([*holders, *(f"{folder}/{_VENV_FILE}" for folder in holders)])
@@ -137,7 +139,7 @@ class Forecast:
                 folder in matched and not any(path.startswith(f"{folder}/") for path in tracked)
             ):
                 held = (path for path in self.now.everything if path.startswith(f"{folder}/"))
-                yield from (Exposure(Way.MOUNTED, path, folder=folder) for path in held)
+                yield from (Exposure(ExposureKind.MOUNTED, path, folder=folder) for path in held)
 
     def _would_hold_dependencies(self, folder: str) -> bool:
         if self._markers and any(map(self._markers.get, markers_of(folder))):

@@ -17,7 +17,7 @@ from containment.workspace.git import Git, nul_terminated
 from containment.workspace.layout import write_git_directory
 
 
-class Rules(StrEnum):
+class RuleFile(StrEnum):
     IGNORE = ".gitignore"
     ATTRIBUTES = ".gitattributes"
 
@@ -29,45 +29,45 @@ def is_real_folder(path: Path) -> bool:
 class GitRules:
     """It starts with the checkout's rules. Only folders that are on the person's disk have any."""
 
-    def __init__(self, checkout: Checkout, spare: Path) -> None:
-        self._root, self._tree, directory = checkout.root, spare / "tree", spare / "git"
+    def __init__(self, checkout: Checkout, scratch: Path) -> None:
+        self._root, self._tree, directory = checkout.root, scratch / "tree", scratch / "git"
         self._is_copied: dict[str, bool] = {}
         # The person's own rules may be kept in the project, or be a link into it.
-        self._personal: dict[str, tuple[Rules, Path]] = {}
+        self._personal: dict[str, tuple[RuleFile, Path]] = {}
         write_git_directory(directory, {})
         (directory / "info").mkdir()
         settings = {"core.ignoreCase": str(checkout.config_bool("core.ignorecase"))}
         usual = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "git")
         for rules, setting, name, own in (
-            (Rules.IGNORE, "core.excludesfile", "ignore", "info/exclude"),
-            (Rules.ATTRIBUTES, "core.attributesfile", "attributes", "info/attributes"),
+            (RuleFile.IGNORE, "core.excludesfile", "ignore", "info/exclude"),
+            (RuleFile.ATTRIBUTES, "core.attributesfile", "attributes", "info/attributes"),
         ):
-            settings[setting] = str(spare / name)
+            settings[setting] = str(scratch / name)
             source = os.path.expanduser(checkout.settings.get(setting, usual / name))
-            self._copy_personal(rules, self._root / source, spare / name)
+            self._copy_personal(rules, self._root / source, scratch / name)
             if checkout.common_directory:
                 self._copy_personal(rules, checkout.common_directory / own, directory / own)
         self._copy_folder("")
         git = Git.personal(self._tree).with_env(GIT_DIR=directory, GIT_WORK_TREE=self._tree, GIT_FLUSH=0)
         self._git = git.with_config(settings)
 
-    def held_by(self, path: str) -> tuple[Rules, str] | None:
+    def rules_in(self, path: str) -> tuple[RuleFile, str] | None:
         """The kind of rules in this file, and the folder that they apply to."""
         if path in self._personal:
             return self._personal[path][0], ""
         folder, name = posixpath.split(path)
-        return (Rules(name.lower()), folder) if name.lower() in tuple(Rules) else None
+        return (RuleFile(name.lower()), folder) if name.lower() in tuple(RuleFile) else None
 
     def replace(self, path: str, content: bytes) -> None:
         if path in self._personal:
             self._personal[path][1].write_bytes(content)
-        if self._copy_way_to(path):
+        if self._copy_parents(path):
             (self._tree / path).write_bytes(content)
 
     def ignored(self, paths: Collection[str]) -> set[str]:
         """Those of the paths that a rule matches, tracked or not."""
         for path in paths:
-            if self._copy_way_to(path):
+            if self._copy_parents(path):
                 self._copy_folder(path)  # some rules match only folders
         question = nul_terminated(
             f"./{path}" for path in paths
@@ -77,7 +77,7 @@ class GitRules:
 
     def encrypted(self, paths: Collection[str]) -> set[str]:
         for path in paths:
-            self._copy_way_to(path)
+            self._copy_parents(path)
         fields = (
             self._git.names("check-attr", "-z", "--stdin", "filter", input=nul_terminated(paths))
             if paths
@@ -87,12 +87,12 @@ class GitRules:
             path for path, name in zip(fields[::3], fields[2::3], strict=True) if secret_files.encrypts(name)
         }
 
-    def _copy_personal(self, rules: Rules, source: Path, copy: Path) -> None:
+    def _copy_personal(self, rules: RuleFile, source: Path, copy: Path) -> None:
         self._personal[os.path.relpath(os.path.realpath(source), self._root)] = rules, copy
         if os.path.isfile(source) and os.access(source, os.R_OK):
             shutil.copyfile(source, copy)
 
-    def _copy_way_to(self, path: str) -> bool:
+    def _copy_parents(self, path: str) -> bool:
         return all(map(self._copy_folder, reversed(parents_of(path))))
 
     def _copy_folder(self, folder: str) -> bool:
@@ -101,7 +101,7 @@ class GitRules:
             self._is_copied[folder] = is_real_folder(self._root / folder)
             if self._is_copied[folder]:
                 (self._tree / folder).mkdir(exist_ok=True)
-                for source in (self._root / folder / name for name in Rules):
+                for source in (self._root / folder / name for name in RuleFile):
                     # git follows no link to these, and passes over one that it cannot read.
                     if os.path.isfile(source) and not source.is_symlink() and os.access(source, os.R_OK):
                         shutil.copyfile(source, self._tree / folder / source.name)

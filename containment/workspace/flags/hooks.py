@@ -5,7 +5,7 @@ import re
 import warnings
 from collections.abc import Callable
 
-from containment.workspace.flags.change import Kind
+from containment.workspace.flags.change import FlagKind
 from containment.workspace.flags.documents import from_json, from_toml, lines, pick, strings
 from containment.workspace.flags.npm_scripts import lifecycle
 
@@ -105,39 +105,39 @@ _MANAGERS = (
     r"(?i)script-?shell|node[-_]?options|(ignore|enable)[-_]?scripts|onload-script|yarn-?path|pnpmfile|^git\b"
     r"|^plugins|(only|allow(All)?)Buil\w+|configDependencies"
 )
-RULES: tuple[tuple[str, Kind, Callable[[str], Parts], str], ...] = (
-    (r"package\.json", Kind.INSTALL, _package, _INSTALL),
-    (r"pyproject\.toml", Kind.INSTALL, _pyproject, _INSTALL),
-    (r"setup\.py", Kind.INSTALL, _setup, _INSTALL),
+RULES: tuple[tuple[str, FlagKind, Callable[[str], Parts], str], ...] = (
+    (r"package\.json", FlagKind.INSTALL, _package, _INSTALL),
+    (r"pyproject\.toml", FlagKind.INSTALL, _pyproject, _INSTALL),
+    (r"setup\.py", FlagKind.INSTALL, _setup, _INSTALL),
     (
         r"cargo\.toml",
-        Kind.INSTALL,
+        FlagKind.INSTALL,
         _at(from_toml, "package.build lib.proc-macro build-dependencies"),
         _INSTALL,
     ),
     (
         r"composer\.json",
-        Kind.INSTALL,
+        FlagKind.INSTALL,
         _at(from_json, "scripts.pre-* scripts.post-* config.allow-plugins"),
         _INSTALL,
     ),
-    (r"\.npmrc|\.yarnrc(\.yml)?|pnpm-workspace\.yaml", Kind.INSTALL, _lines_with(_MANAGERS), _INSTALL),
+    (r"\.npmrc|\.yarnrc(\.yml)?|pnpm-workspace\.yaml", FlagKind.INSTALL, _lines_with(_MANAGERS), _INSTALL),
     (
         r"package\.json",
-        Kind.HOOK,
+        FlagKind.HOOK,
         _at(from_json, "husky simple-git-hooks lint-staged gitHooks pre-commit"),
         "changes what is run when you commit: {}",
     ),
     (
         r"\.gitattributes",
-        Kind.HOOK,
+        FlagKind.HOOK,
         _lines_with(r"(?<=\s)([-!]filter|filter=(?!lfs\b)\S*)"),
         "changes which program git runs on files: {}",
     ),
-    (r"\.(vscode|zed)/settings\.json", Kind.EDITOR, _editor, "your editor may run what this names: {}"),
+    (r"\.(vscode|zed)/settings\.json", FlagKind.EDITOR, _editor, "your editor may run what this names: {}"),
     (
         r"\.?mise(\.\w+)?\.toml|\.?mise/config\.toml",
-        Kind.SHELL,
+        FlagKind.SHELL,
         _at(from_toml, "env hooks plugins watch_files"),
         "changes what your shell does when you enter the folder: {}",
     ),

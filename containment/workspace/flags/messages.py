@@ -5,7 +5,7 @@ import re
 from containment.policy.lookalikes import Certainty
 from containment.policy.secrets import scan_text
 from containment.workspace.creation import first_few
-from containment.workspace.flags.change import Flag, Kind
+from containment.workspace.flags.change import Flag, FlagKind
 
 _PATH = "commit message"
 # Only the first group of these three is quoted. It has no room for a secret.
@@ -38,15 +38,15 @@ def message_flags(message: str) -> list[Flag]:
     if found := next((it for it in scan_text(message) if it.certainty >= Certainty.LIKELY), None):
         line = message.count("\n", 0, found.shape_start) + 1
         text = f"holds what looks like a secret ({found.kind}), in line {line:,}"
-        flags.append(Flag(_PATH, Kind.SECRET, text))
+        flags.append(Flag(_PATH, FlagKind.SECRET, text))
     rest = _AGENT_AS_AUTHOR.sub("", message.strip())
     # A subject such as "Fix #12: …" is how people name their work, and no trailer.
     if trailers := _named(_TRAILER, rest) + _named(_CLOSING, rest.partition("\n")[2]):
         flags.append(
-            Flag(_PATH, Kind.TRAILER, f"speaks for someone, or acts on your forge: {first_few(trailers)}")
+            Flag(_PATH, FlagKind.TRAILER, f"speaks for someone, or acts on your forge: {first_few(trailers)}")
         )
     if switches := _named(_CI_SWITCH, message):
-        flags.append(Flag(_PATH, Kind.CI, f"tells your CI to skip its checks: {first_few(switches)}"))
+        flags.append(Flag(_PATH, FlagKind.CI, f"tells your CI to skip its checks: {first_few(switches)}"))
     return flags
 
 

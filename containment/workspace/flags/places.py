@@ -5,14 +5,14 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 from containment.inside.workspace.frames import parents_of
-from containment.workspace.flags.change import Change, Flag, Kind
+from containment.workspace.flags.change import ChangeSet, Flag, FlagKind
 
 _HOOKS = "git or a hook manager runs this when you commit, check out or push"
 _INSTALL = "this is run when the project is installed or built"
 # Each pattern names a file or a folder at any depth, in any case, since not every filesystem minds case.
 _PLACES = (
     (
-        Kind.CI,
+        FlagKind.CI,
         "your CI runs this, with its secrets",
         r"\.(github|gitea|forgejo)/(workflows|actions)|\.gitlab-ci\.ya?ml|\.gitlab/ci|\.circleci|\.buildkite"
         r"|\.woodpecker|\.(travis|drone|cirrus|woodpecker|appveyor|readthedocs)\.ya?ml|jenkinsfile|\.ci"
@@ -20,21 +20,21 @@ _PLACES = (
         r"|\.semaphore|\.teamcity|\.tekton",
     ),
     (
-        Kind.HOOK,
+        FlagKind.HOOK,
         _HOOKS,
         r"\.husky|\.huskyrc[^/]*|\.?git-?hooks|\.pre-commit-(config|hooks)\.ya?ml|prek\.toml|\.overcommit\.yml"
         r"|\.?lefthook(-local)?(\.(ya?ml|toml|jsonc?))?|\.lintstagedrc[^/]*|(lint-staged|husky)\.config\.\w+"
         r"|\.?simple-git-hooks\.\w+|\.cargo-husky|captainhook\.json",
     ),
     (
-        Kind.INSTALL,
+        FlagKind.INSTALL,
         _INSTALL,
         r"(?<!src/)build\.rs|(hatch|pdm)_build\.py|(site|user)customize\.py|binding\.gyp|extconf\.rb"
         r"|\.?pnpmfile\.[cm]?js|\.yarn/(plugins|releases)|\.pnp\.(cjs|loader\.mjs)|node_modules/\.(bin|hooks)"
         r"|gradlew(\.bat)?|gradle-wrapper\.jar|mvnw(\.cmd)?|\.mvn|\.cargo/config(\.toml)?",
     ),
     (
-        Kind.EDITOR,
+        FlagKind.EDITOR,
         "your editor can run this when it opens the project",
         r"\.vscode/(tasks|launch)\.json|[^/]*\.code-workspace|\.zed/(tasks|debug)\.json|\.devcontainer(\.json)?"
         r"|\.idea/(runconfigurations|tools|(workspace|watchertasks|startup)\.xml)|[^/]*\.run\.xml|\.helix"
@@ -42,35 +42,35 @@ _PLACES = (
         r"|\.(vscode|idea|zed)$",
     ),
     (
-        Kind.SHELL,
+        FlagKind.SHELL,
         "your shell can run this when you enter the folder",
         r"\.envrc(\.(?!example|sample|template)\w+)?|\.direnv|\.autoenv[^/]*|(shell|devenv)\.nix",
     ),
     (
-        Kind.AGENT,
+        FlagKind.AGENT,
         "agents on your machine obey this, and can run what it names",
         r"\.?mcp\.json|\.(claude|codex|gemini|opencode|cursor|windsurf|continue|roo|kiro|agents)|opencode\.jsonc?"
         r"|\.claude\.json|\.aider\.conf\.yml|\.(cursor|windsurf|cline)rules"
         r"|^(claude|agents|gemini)(\.(local|override))?\.md|(?-i:CLAUDE|AGENTS|GEMINI)\.md"
         r"|\.github/(copilot-instructions\.md|instructions|hooks|agents)",
     ),
-    (Kind.POLICY, "this sets what later sessions may do", r"\.containment\.toml"),
+    (FlagKind.POLICY, "this sets what later sessions may do", r"\.containment\.toml"),
 )
 _ANY = re.compile(
     "(?i)(?:^|/)(?:" + "|".join(f"(?P<{k.name}>{names})" for k, _, names in _PLACES) + ")(?:/|$)"
 )
 _TEXTS = {kind: text for kind, text, _ in _PLACES}
 # Taking one of these away can lift a restriction. Nothing else that is deleted can run.
-_RESTRICTING = (Kind.CI, Kind.HOOK, Kind.AGENT, Kind.POLICY)
+_RESTRICTING = (FlagKind.CI, FlagKind.HOOK, FlagKind.AGENT, FlagKind.POLICY)
 
 
 @lru_cache(maxsize=4096)  # every link is asked about for every commit
-def kind_of(path: str) -> Kind | None:
+def kind_of(path: str) -> FlagKind | None:
     match = _ANY.search(path)
-    return Kind[match.lastgroup] if match and match.lastgroup else None
+    return FlagKind[match.lastgroup] if match and match.lastgroup else None
 
 
-def flags(change: Change) -> Iterator[Flag]:
+def flags(change: ChangeSet) -> Iterator[Flag]:
     named = dict(_named_elsewhere(change))
     for file in change.files:
         if file.new and (kind := kind_of(file.path)):
@@ -82,14 +82,14 @@ def flags(change: Change) -> Iterator[Flag]:
                 yield Flag(file.path, *named[place])
 
 
-def _named_elsewhere(change: Change) -> Iterator[tuple[str, tuple[Kind, str]]]:
+def _named_elsewhere(change: ChangeSet) -> Iterator[tuple[str, tuple[FlagKind, str]]]:
     """Ordinary paths that a link, an install script or the person's git settings point to."""
-    for link, route in change.keys.routes.items():
+    for link, route in change.referring.routes.items():
         if route.destination and (kind := kind_of(link)):
             yield route.destination, (kind, f"{link} leads here: {_TEXTS[kind]}")
-    for script, manifest in change.keys.install_scripts.items():
-        yield script, (Kind.INSTALL, f"{manifest} runs this when the project is installed")
+    for script, manifest in change.referring.install_scripts.items():
+        yield script, (FlagKind.INSTALL, f"{manifest} runs this when the project is installed")
     for folder in change.project.hook_folders:
-        yield folder, (Kind.HOOK, _HOOKS)
+        yield folder, (FlagKind.HOOK, _HOOKS)
     for file in change.project.git_settings:
-        yield file, (Kind.HOOK, "your git takes settings from this, and runs what they name")
+        yield file, (FlagKind.HOOK, "your git takes settings from this, and runs what they name")

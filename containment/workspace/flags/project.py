@@ -11,10 +11,10 @@ from containment.workspace.flags import sources
 from containment.workspace.git import Git
 from containment.workspace.review import Review
 
-LARGEST_READ = 16 << 20
+MAX_READ_BYTES = 16 << 20
 
 
-class Project:
+class ProjectFacts:
     def __init__(self, review: Review) -> None:
         self.review = review
         self._sizes: dict[str, int] = {}
@@ -27,9 +27,9 @@ class Project:
         """Each one's content, in one process: empty where there is no file, None where it is too large."""
         self.measure(entries := list(entries))
         blobs, sizes = [entry and entry[1] for entry in entries], self._sizes
-        contents = self.review.git.read([blob for blob in blobs if blob and sizes[blob] <= LARGEST_READ])
+        contents = self.review.git.read([blob for blob in blobs if blob and sizes[blob] <= MAX_READ_BYTES])
         for blob in blobs:
-            yield b"" if not blob else next(contents) if sizes[blob] <= LARGEST_READ else None
+            yield b"" if not blob else next(contents) if sizes[blob] <= MAX_READ_BYTES else None
         next(contents, None)  # lets git end
 
     @cached_property

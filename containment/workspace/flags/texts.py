@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from containment.inside.workspace.frames import LINK
 from containment.workspace.changes import FileChange
-from containment.workspace.flags.change import Flag, Kind
+from containment.workspace.flags.change import Flag, FlagKind
 from containment.workspace.flags.documents import is_named
 
 _SOURCE = (
@@ -22,11 +22,11 @@ def flags(file: FileChange, old: bytes | None, new: bytes) -> Iterator[Flag]:
     """`old` is None where it is too large to read."""
     if not _is_binary(new):
         if line := _first_added_marker(old or b"", new):
-            yield Flag(file.path, Kind.CONFLICT, f"adds conflict markers, from line {line:,}")
+            yield Flag(file.path, FlagKind.CONFLICT, f"adds conflict markers, from line {line:,}")
     elif old and file.old_mode != LINK and not _is_binary(old):
-        yield Flag(file.path, Kind.BINARY, "was text and is now binary, so git will not show its changes")
+        yield Flag(file.path, FlagKind.BINARY, "was text and is now binary, so git will not show its changes")
     elif _is_source(file.path, new) and not (old == new and _is_source(file.old_path, new)):
-        yield Flag(file.path, Kind.BINARY, "is source code, yet binary, so git will not show its changes")
+        yield Flag(file.path, FlagKind.BINARY, "is source code, yet binary, so git will not show its changes")
 
 
 def flags_of_large(file: FileChange) -> Iterator[Flag]:
@@ -34,7 +34,7 @@ def flags_of_large(file: FileChange) -> Iterator[Flag]:
     if file.path.endswith(".json"):
         return
     if is_named(file.path, _SOURCE) and (file.old != file.new or not is_named(file.old_path, _SOURCE)):
-        yield Flag(file.path, Kind.BINARY, "is source code, yet too large to be shown or examined")
+        yield Flag(file.path, FlagKind.BINARY, "is source code, yet too large to be shown or examined")
 
 
 def _is_binary(content: bytes) -> bool:

@@ -12,41 +12,49 @@ from containment.errors import ContainmentError
 from containment.inside.workspace.frames import FILE, LINK, Entry, means_git, parents_of
 from containment.workspace.checkout import Checkout
 from containment.workspace.creation import first_few
-from containment.workspace.flags.change import Change, Flag, Kind
-from containment.workspace.flags.forecast import Exposure, Forecast, Way, markers_in, markers_of
+from containment.workspace.flags.change import ChangeSet, Flag, FlagKind
+from containment.workspace.flags.forecast import (
+    Exposure,
+    ExposureForecast,
+    ExposureKind,
+    markers_in,
+    markers_of,
+)
 from containment.workspace.flags.git_rules import GitRules, is_real_folder
-from containment.workspace.flags.project import LARGEST_READ, Project
-from containment.workspace.flags.withheld import Withheld
+from containment.workspace.flags.project import MAX_READ_BYTES, ProjectFacts
+from containment.workspace.flags.withheld import WithheldFiles
 from containment.workspace.threeway import Merger
 
 _IGNORED = "is ignored"
 _TEXTS = {
-    Way.UNIGNORED: "the next session would see what is ignored now: {names}",
-    Way.DECRYPTED: "the next session would see in the clear what is encrypted now: {names}",
-    Way.COMMITTED: "git would commit secret files as they are: {names}",
-    Way.CARRIED: "your `carry` or `reveal` setting would bring more into the next session: {names}",
-    Way.MOUNTED: "the next session would get all of {folder}/ as a dependency folder, with {names}",
+    ExposureKind.UNIGNORED: "the next session would see what is ignored now: {names}",
+    ExposureKind.DECRYPTED: "the next session would see in the clear what is encrypted now: {names}",
+    ExposureKind.COMMITTED: "git would commit secret files as they are: {names}",
+    ExposureKind.CARRIED: "your `carry` or `reveal` setting would bring more into the next session: {names}",
+    ExposureKind.MOUNTED: "the next session would get all of {folder}/ as a dependency folder, with {names}",
 }
 
 
-class Widening:
+class WideningCheck:
     """Judges changes in order, each on top of those before it. `held` gets its spare folders."""
 
-    def __init__(self, project: Project, held: ExitStack) -> None:
+    def __init__(self, project: ProjectFacts, held: ExitStack) -> None:
         self._project, self._review, self._held = project, project.review, held
-        self._forecasts: dict[str, Forecast | None] = {}  # by folder; None where that is no repository
-        self._exposed: dict[Forecast, set[Exposure]] = {}
+        self._forecasts: dict[
+            str, ExposureForecast | None
+        ] = {}  # by folder; None where that is no repository
+        self._exposed: dict[ExposureForecast, set[Exposure]] = {}
 
-    def flags(self, change: Change) -> Iterator[Flag]:
+    def flags(self, change: ChangeSet) -> Iterator[Flag]:
         try:
             yield from self._views(change)
             yield from self._links(change)
         except (ContainmentError, OSError) as error:
             cause = error.cause if isinstance(error, ContainmentError) else error
             text = f"what this change shows to the next session cannot be told: {cause}"
-            yield Flag(change.files[0].path, Kind.WIDENING, text)
+            yield Flag(change.files[0].path, FlagKind.WIDENING, text)
 
-    def _views(self, change: Change) -> Iterator[Flag]:
+    def _views(self, change: ChangeSet) -> Iterator[Flag]:
         shown_as = {file.old_path: file.path for file in change.files} | {
             it.path: it.path for it in change.files
         }
@@ -67,29 +75,29 @@ class Widening:
                     _TEXTS[way].format(folder=folder, names=first_few(sorted(paths)))
                 )
         for path, found in texts.items():
-            yield Flag(path, Kind.WIDENING, "; ".join(sorted(set(found))))
+            yield Flag(path, FlagKind.WIDENING, "; ".join(sorted(set(found))))
 
-    def _apply(self, change: Change) -> dict[Forecast, list[str]]:
+    def _apply(self, change: ChangeSet) -> dict[ExposureForecast, list[str]]:
         """Tell each repository's forecast of the change. Returns the paths that may expose something."""
         had = {file.old_path for file in change.files if file.old}
         suspects = defaultdict(list)
         for path, entry in change.edits.items():
             for forecast, inner in self._repositories_of(path):
                 matters = forecast.delete(inner) if not entry else path not in had and forecast.add(inner)
-                if held := forecast.rules.held_by(inner):
-                    forecast.replace_rules(inner, held[0], self._once_landed(path, entry))
+                if held := forecast.rules.rules_in(inner):
+                    forecast.replace_rules(inner, held[0], self._after_merge(path, entry))
                 if matters or held:
                     suspects[forecast].append(inner)
         return suspects
 
-    def _once_landed(self, path: str, entry: Entry | None) -> bytes:
+    def _after_merge(self, path: str, entry: Entry | None) -> bytes:
         """A file of rules, which the person may have changed too. In a conflict the agent's side counts."""
         if not entry or entry[0] == LINK:
             return b""
         git, file, base = self._review.git, self._review.root / path, self._project.base.get(path)
         old, new = self._project.read([base, entry])
         size = file.stat().st_size if os.path.isfile(file) and not file.is_symlink() else None
-        if old is None or new is None or (size or 0) > LARGEST_READ:
+        if old is None or new is None or (size or 0) > MAX_READ_BYTES:
             raise ContainmentError(f"{path} is too large to read.", "Reject it.")
         if size is None or (theirs := file.read_bytes()) == old:
             return new
@@ -97,27 +105,27 @@ class Widening:
         merged, conflict = merger.merge_file(base, (FILE, git.write([theirs])[0]), entry)
         return new if conflict else next(self._project.read([merged])) or b""
 
-    def _links(self, change: Change) -> Iterator[Flag]:
-        if change.keys is change.keys_before:
+    def _links(self, change: ChangeSet) -> Iterator[Flag]:
+        if change.referring is change.referring_before:
             return
         routes = {
             link: [route.destination, *route.detours]
-            for link, route in change.keys.routes.items()
-            if route.destination is not None and route != change.keys_before.routes.get(link)
+            for link, route in change.referring.routes.items()
+            if route.destination is not None and route != change.referring_before.routes.get(link)
         }
         found = self._withheld_among({path for route in routes.values() for path in route}, change)
         for link, (destination, *detours) in routes.items():
             if destination in found:
                 yield Flag(
-                    link, Kind.LINK, f"leads to {destination[:200] or '.'}, which {found[destination]}"
+                    link, FlagKind.LINK, f"leads to {destination[:200] or '.'}, which {found[destination]}"
                 )
             # On the host, an ignored folder may itself be a link to anywhere.
             elif detour := next((it for it in detours if found.get(it) == _IGNORED), None):
-                yield Flag(link, Kind.LINK, f"leads through {detour[:200]}, which {_IGNORED}")
+                yield Flag(link, FlagKind.LINK, f"leads through {detour[:200]}, which {_IGNORED}")
 
-    def _withheld_among(self, paths: set[str], change: Change) -> dict[str, str]:
+    def _withheld_among(self, paths: set[str], change: ChangeSet) -> dict[str, str]:
         """Those of the paths that are withheld or hold secret files, each with the words for that."""
-        asked: dict[Forecast, list[str]] = defaultdict(list)
+        asked: dict[ExposureForecast, list[str]] = defaultdict(list)
         for path in paths:
             if not any(map(means_git, path.split("/"))):  # these have a flag already
                 for forecast, inner in self._repositories_of(path):
@@ -136,7 +144,7 @@ class Widening:
         # A tracked file is no secret for matching an ignore rule.
         return {path: words for path, words in found.items() if path not in change.after}
 
-    def _repositories_of(self, path: str) -> Iterator[tuple[Forecast, str]]:
+    def _repositories_of(self, path: str) -> Iterator[tuple[ExposureForecast, str]]:
         """Those that hold the path, the outermost first, each with the path from its root."""
         for folder in ("", *reversed(parents_of(path))):
             if folder not in self._forecasts:
@@ -144,7 +152,7 @@ class Widening:
             if forecast := self._forecasts[folder]:
                 yield forecast, path.removeprefix(forecast.now.prefix)
 
-    def _forecast(self, folder: str) -> Forecast | None:
+    def _forecast(self, folder: str) -> ExposureForecast | None:
         state, root = self._review.state, self._review.root / folder
         if folder and not (os.path.exists(root / ".git") and is_real_folder(root)):
             return None
@@ -154,18 +162,18 @@ class Widening:
             return (
                 None  # the merge reports a checkout that is gone, and sessions leave out a broken inner one
             )
-        spare = self._held.enter_context(tempfile.TemporaryDirectory(prefix="containment-"))
-        now = Withheld(checkout, f"{folder}/" if folder else "", state.reveal)
-        return Forecast(now, GitRules(checkout, Path(spare)))
+        scratch = self._held.enter_context(tempfile.TemporaryDirectory(prefix="containment-"))
+        now = WithheldFiles(checkout, f"{folder}/" if folder else "", state.reveal)
+        return ExposureForecast(now, GitRules(checkout, Path(scratch)))
 
 
-def _causes(forecast: Forecast, exposure: Exposure, suspects: list[str]) -> list[str]:
+def _causes(forecast: ExposureForecast, exposure: Exposure, suspects: list[str]) -> list[str]:
     """Those of the changed paths that are to blame, as far as can be told."""
     markers = markers_of(exposure.folder) if exposure.folder else []
     folders = ("", *parents_of(exposure.path))
     rules_above = {(exposure.rules, folder) for folder in folders}
     return (
         [path for path in suspects if markers_in(path).intersection(markers)]
-        or [path for path in suspects if forecast.rules.held_by(path) in rules_above]
+        or [path for path in suspects if forecast.rules.rules_in(path) in rules_above]
         or [max(suspects, key=lambda path: len(set(parents_of(path)).intersection(folders)))]
     )

@@ -10,7 +10,7 @@ from containment.workspace.checkout import Checkout
 from containment.workspace.snapshot import first_bytes
 
 
-class Withheld:
+class WithheldFiles:
     """Paths are from the repository's root, which lies at `prefix` in the project."""
 
     def __init__(self, checkout: Checkout, prefix: str, reveal: Sequence[str]) -> None:

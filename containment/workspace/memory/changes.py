@@ -14,8 +14,8 @@ from pathlib import Path
 from containment.errors import ContainmentError
 from containment.files import write_atomically
 from containment.host.agents.redaction import WITHHELD
-from containment.host.config_files import shown
-from containment.host.memory_places import Place
+from containment.host.config_files import display_path
+from containment.host.memory_places import MemoryPlace
 from containment.inside.workspace.memory import SUFFIX, WHOLE
 from containment.places import state_directory
 from containment.policy.secrets import find_secrets, with_article
@@ -24,15 +24,15 @@ from containment.workspace.changes import Hunk, whole_file_hunk
 from containment.workspace.creation import first_few
 from containment.workspace.locks import locked
 from containment.workspace.memory import lines
-from containment.workspace.memory.ledger import Account, Ledger
+from containment.workspace.memory.store import MemoryStore, PlaceRecord
 
 _ID_LENGTH = 16  # the agent chooses both texts of a collision
 _IMPORT = re.compile(r"(?<![\w`])@(~?/\S+|[\w.][^\s@]*[./]\w\S*)")
 
 
 @dataclass(frozen=True)
-class Change:
-    place: Place
+class MemoryChange:
+    place: MemoryPlace
     name: str
     old: str | None
     new: str | None
@@ -47,8 +47,8 @@ class Change:
     def path(self) -> str:
         """Of the person's copy."""
         with suppress(ContainmentError):
-            return shown(self.place.on_host() / self.name)
-        return shown(Path(self.place.host, self.name))
+            return display_path(self.place.on_host() / self.name)
+        return display_path(Path(self.place.host, self.name))
 
     @property
     def status(self) -> str:
@@ -88,46 +88,48 @@ class Change:
         return notes
 
 
-def id_of(changes: Sequence[Change]) -> str:
+def id_of(changes: Sequence[MemoryChange]) -> str:
     return changes[0].id if len(changes) == 1 else _digest([change.id for change in changes])
 
 
-def summary(changes: Sequence[Change]) -> str:
+def summary(changes: Sequence[MemoryChange]) -> str:
     return f"{counted(len(changes), 'change')} to the agent's memory"
 
 
-def waiting(ledger: Ledger, root: Callable[[], str]) -> list[Change]:
+def waiting(store: MemoryStore, root: Callable[[], str]) -> list[MemoryChange]:
     """`root` gives where the project is now, since its memory is named after that."""
-    accounts = [each for each in ledger.load().accounts.values() if each.changed or each.unread]
-    return [change for account in accounts for change in _changes(account, root())]
+    accounts = [each for each in store.load().accounts.values() if each.changed or each.unread]
+    return [change for record in accounts for change in _changes(record, root())]
 
 
-def decide(ledger: Ledger, changes: Sequence[Change], *, accept: bool) -> None:
+def decide(store: MemoryStore, changes: Sequence[MemoryChange], *, accept: bool) -> None:
     """Of changes as they were shown. What the agent has written since then goes on waiting."""
-    with ledger.changing() as book, locked(state_directory() / "memory.lock", "The agent's memory"):
+    with store.changing() as memory, locked(state_directory() / "memory.lock", "The agent's memory"):
         for change in changes:
-            account = book.accounts.get(change.place.path)
-            if not account or (not change.problem and account.base.get(change.name) != change.old):
+            record = memory.accounts.get(change.place.path)
+            if not record or (not change.problem and record.base.get(change.name) != change.old):
                 raise ContainmentError(f"{change.path} was decided on meanwhile.", "Look at it again.")
             if change.problem:
-                account.dismissed += [] if accept else [change.name]
+                record.dismissed += [] if accept else [change.name]
                 continue
             if accept:
                 _write(change)
-            account.base = {name: text for name, text in account.base.items() if name != change.name}
-            account.base |= {} if change.new is None else {change.name: change.new}
-            book.has_accepted |= accept
-        book.has_declined |= not accept
+            record.base = {name: text for name, text in record.base.items() if name != change.name}
+            record.base |= {} if change.new is None else {change.name: change.new}
+            memory.has_accepted |= accept
+        memory.has_declined |= not accept
 
 
-def _changes(account: Account, root: str) -> list[Change]:
-    directory = Path(root, os.path.relpath(account.place.directory, account.place.root))
-    place = replace(account.place, root=root, directory=str(directory))
-    changes = [Change(place, name, account.base.get(name), account.now.get(name)) for name in account.changed]
-    return changes + [Change(place, name, None, None, account.problems[name]) for name in account.unread]
+def _changes(record: PlaceRecord, root: str) -> list[MemoryChange]:
+    directory = Path(root, os.path.relpath(record.place.directory, record.place.root))
+    place = replace(record.place, root=root, directory=str(directory))
+    changes = [
+        MemoryChange(place, name, record.base.get(name), record.now.get(name)) for name in record.changed
+    ]
+    return changes + [MemoryChange(place, name, None, None, record.problems[name]) for name in record.unread]
 
 
-def _write(change: Change) -> None:
+def _write(change: MemoryChange) -> None:
     try:
         file = change.place.on_host(claim=True) / change.name
         if Path(os.path.realpath(file)) != file or (file.exists() and not file.is_file()):
@@ -137,7 +139,7 @@ def _write(change: Change) -> None:
             )
         exists = file.exists()
         own = file.read_bytes() if exists else b""
-        result = lines.carried_over(_encoded(change.old), _encoded(change.new), own)
+        result = lines.apply_edits(_encoded(change.old), _encoded(change.new), own)
         if not result and change.new is None and change.name.endswith(SUFFIX):
             file.unlink(missing_ok=True)
         elif result != own or (not exists and change.old is None):

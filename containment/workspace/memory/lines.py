@@ -28,7 +28,7 @@ def hunks(old: bytes, new: bytes, context: int = 3) -> list[Hunk]:
     return list(parse_hunks(patch))
 
 
-def carried_over(base: bytes, new: bytes, own: bytes) -> bytes:
+def apply_edits(base: bytes, new: bytes, own: bytes) -> bytes:
     """`own` with the edits that turned `base` into `new`. Doing it twice changes nothing more."""
     if own in (base, new):
         return new

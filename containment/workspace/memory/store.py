@@ -10,7 +10,7 @@ from typing import Protocol
 from containment.errors import ContainmentError
 from containment.files import write_atomically
 from containment.host.agents import documents
-from containment.host.memory_places import Place
+from containment.host.memory_places import MemoryPlace
 from containment.inside.channel import Message
 from containment.inside.workspace import memory as reading
 from containment.inside.workspace.frames import is_relative, parents_of
@@ -21,17 +21,17 @@ FORMAT = 1
 Files = dict[str, bytes]
 
 
-class Home(Protocol):
+class HomeAccess(Protocol):
     def read_memory(self, path: str) -> Iterable[tuple[Message, bytes]]: ...
     def write_home(self, name: str, content: bytes) -> None: ...
     def remove_home(self, name: str) -> None: ...
 
 
 @dataclass
-class Account:
+class PlaceRecord:
     """Of one place. Files are named from it."""
 
-    place: Place
+    place: MemoryPlace
     inside: str
     base: dict[str, str] = field(default_factory=dict)
     now: dict[str, str] = field(default_factory=dict)
@@ -51,7 +51,7 @@ class Account:
         """Whether something that was not read stands at this name, or above it."""
         return not self.problems.keys().isdisjoint([WHOLE, name, *parents_of(name)])
 
-    def read(self, home: Home) -> None:
+    def read(self, home: HomeAccess) -> None:
         self.now, self.problems = {}, {}
         is_file = self.inside.endswith(reading.SUFFIX)
         for message, content in home.read_memory(self.inside):
@@ -68,29 +68,29 @@ class Account:
 
 
 @dataclass
-class Book:
-    accounts: dict[str, Account] = field(default_factory=dict)  # by the place's path
+class MemoryRecord:
+    accounts: dict[str, PlaceRecord] = field(default_factory=dict)  # by the place's path
     has_accepted: bool = False
     has_declined: bool = False
     format: int = FORMAT
 
 
-class Ledger:
+class MemoryStore:
     def __init__(self, file: Path) -> None:
         self._file = file
 
-    def load(self) -> Book:
+    def load(self) -> MemoryRecord:
         try:
             stored = json.loads(self._file.read_bytes())
             if stored["format"] > FORMAT:
                 raise ContainmentError(f"{self._file} is from a newer containment.", "Upgrade containment.")
             accounts = {
-                path: Account(**each | {"place": Place(**each["place"])})
+                path: PlaceRecord(**each | {"place": MemoryPlace(**each["place"])})
                 for path, each in stored["accounts"].items()
             }
-            return Book(accounts, stored["has_accepted"], stored["has_declined"])
+            return MemoryRecord(accounts, stored["has_accepted"], stored["has_declined"])
         except FileNotFoundError:
-            return Book()
+            return MemoryRecord()
         except (OSError, ValueError, TypeError, LookupError, AttributeError):
             raise ContainmentError(
                 f"{self._file} is damaged, so what the agent remembers cannot be reviewed.",
@@ -98,14 +98,14 @@ class Ledger:
             ) from None
 
     @contextmanager
-    def changing(self) -> Iterator[Book]:
+    def changing(self) -> Iterator[MemoryRecord]:
         with locked(self._file.with_suffix(".lock"), "The session's memory"):
-            book = self.load()
-            before = asdict(book)
+            memory = self.load()
+            before = asdict(memory)
             try:
-                yield book
+                yield memory
             finally:  # what was done before an error is on record too
-                if (after := asdict(book)) != before:
+                if (after := asdict(memory)) != before:
                     write_atomically(self._file, json.dumps(after).encode())
 
     @property
@@ -123,22 +123,27 @@ class Ledger:
 
     @property
     def has_decided(self) -> bool:
-        book = self.load()
-        return book.has_accepted or book.has_declined
+        memory = self.load()
+        return memory.has_accepted or memory.has_declined
 
-    def collect(self, home: Home) -> None:
+    def collect(self, home: HomeAccess) -> None:
         """Note what the agent's memory is now."""
         try:
             if not self.load().accounts:
                 return
         except ContainmentError:  # the review tells of it, and the rest of the work is still saved
             return
-        with self.changing() as book:
-            for path, account in book.accounts.items():
-                book.accounts[path] = _as_it_is(account, home)
+        with self.changing() as memory:
+            for path, record in memory.accounts.items():
+                memory.accounts[path] = _reread(record, home)
 
-    def furnish(
-        self, places: Sequence[Place], always: Files, first: Files, home: Home | None, root: Path | None
+    def prepare_home(
+        self,
+        places: Sequence[MemoryPlace],
+        always: Files,
+        first: Files,
+        home: HomeAccess | None,
+        root: Path | None,
     ) -> tuple[Files, Files]:
         """Before a start. Adjusts what is written to HOME always, and only where it is absent.
 
@@ -148,15 +153,15 @@ class Ledger:
         if not places:
             return always, first
         always, first = dict(always), dict(first)
-        with self.changing() as book:
+        with self.changing() as memory:
             for place in places:
                 usual, inside = place.inside(), place.inside(root)
                 content = first.get(usual) or always.get(usual, b"")
                 if len(content) > reading.LARGEST_FILE or b"\0" in content:
                     continue  # it could not be read back, and would seem changed after every run
-                account = book.accounts.get(place.path) or Account(place, inside)
-                account = _as_it_is(account, home) if home else account
-                if place.path not in book.accounts and WHOLE in account.now:
+                record = memory.accounts.get(place.path) or PlaceRecord(place, inside)
+                record = _reread(record, home) if home else record
+                if place.path not in memory.accounts and WHOLE in record.now:
                     continue  # a file from before there was a ledger: what the agent did to it is unknown
                 given = {
                     path[len(usual) + 1 :]: files.pop(path).decode(errors="surrogateescape")
@@ -164,20 +169,20 @@ class Ledger:
                     for path in list(files)
                     if f"{path}/".startswith(f"{usual}/")
                 }
-                _point_to(place, inside, always, first if account.inside == inside else always)
-                present = account.now if account.inside == inside else {}
-                new = _refreshed(account, place, inside, given)
+                _point_to(place, inside, always, first if record.inside == inside else always)
+                present = record.now if record.inside == inside else {}
+                new = _refreshed(record, place, inside, given)
                 write = home.write_home if home else always.__setitem__
                 for name in present.keys() - new.now.keys():
                     assert home
                     home.remove_home(f"{inside}/{name}".rstrip("/"))
                 for name, text in new.now.items() - present.items():
                     write(f"{inside}/{name}".rstrip("/"), text.encode(errors="surrogateescape"))
-                book.accounts[place.path] = new
+                memory.accounts[place.path] = new
         return always, first
 
 
-def _point_to(place: Place, inside: str, always: Files, otherwise: Files) -> None:
+def _point_to(place: MemoryPlace, inside: str, always: Files, otherwise: Files) -> None:
     """Left to itself, an agent in a further worktree would name its memory after the session's git folder."""
     file, _, dotted = place.setting.partition("#")
     if file.endswith(".json"):
@@ -188,14 +193,14 @@ def _point_to(place: Place, inside: str, always: Files, otherwise: Files) -> Non
             files[file] = documents.render(file, document)
 
 
-def _as_it_is(account: Account, home: Home) -> Account:
+def _reread(record: PlaceRecord, home: HomeAccess) -> PlaceRecord:
     """A copy, so that a read that fails half way is not taken for deletions."""
-    fresh = Account(account.place, account.inside, account.base, dismissed=account.dismissed)
+    fresh = PlaceRecord(record.place, record.inside, record.base, dismissed=record.dismissed)
     fresh.read(home)
     return fresh
 
 
-def _refreshed(old: Account, place: Place, inside: str, given: Mapping[str, str]) -> Account:
+def _refreshed(old: PlaceRecord, place: MemoryPlace, inside: str, given: Mapping[str, str]) -> PlaceRecord:
     changed = set(old.changed)
 
     def stays(name: str) -> bool:
@@ -205,4 +210,4 @@ def _refreshed(old: Account, place: Place, inside: str, given: Mapping[str, str]
     base, now = (
         fresh | {name: text for name, text in texts.items() if stays(name)} for texts in (old.base, old.now)
     )
-    return Account(place, inside, base, now, old.problems, old.dismissed)
+    return PlaceRecord(place, inside, base, now, old.problems, old.dismissed)

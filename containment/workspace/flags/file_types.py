@@ -4,51 +4,55 @@ import os
 from collections.abc import Iterator
 
 from containment.inside.workspace.frames import LINK, PROGRAM, Listing, means_git, parents_of
-from containment.workspace.flags.change import Change, Flag, Kind
-from containment.workspace.flags.key_files import Route
+from containment.workspace.flags.change import ChangeSet, Flag, FlagKind
+from containment.workspace.flags.referring import LinkRoute
 
 _OF_A_REPOSITORY = ("head", "config", "config.worktree", "commondir", "objects", "refs", "hooks")
 
 
-def flags(change: Change) -> Iterator[Flag]:
+def flags(change: ChangeSet) -> Iterator[Flag]:
     for file in change.files:
         if file.new_mode == PROGRAM != file.old_mode:
-            yield Flag(file.path, Kind.EXECUTABLE, "is now executable" if file.old else "a new executable")
+            yield Flag(
+                file.path, FlagKind.EXECUTABLE, "is now executable" if file.old else "a new executable"
+            )
     if any(LINK in (file.old_mode, file.new_mode) for file in change.files):
         yield from _links(change)
     yield from _repositories(change)
 
 
-def _links(change: Change) -> Iterator[Flag]:
+def _links(change: ChangeSet) -> Iterator[Flag]:
     """One that has not changed may lead out through one that has."""
 
-    def way_out(route: Route) -> str:
+    def way_out(route: LinkRoute) -> str:
         if route.destination is None:
             return "out of the project"
         return "into git's own files" * any(map(means_git, route.destination.split("/")))
 
-    for link, route in change.keys.routes.items():
-        before = change.keys_before.routes.get(link)
+    for link, route in change.referring.routes.items():
+        before = change.referring_before.routes.get(link)
         is_as_before = before and before.target == route.target and way_out(before)
         if not is_as_before and (way := way_out(route)):
-            yield Flag(link, Kind.LINK, f"leads {way}, to {route.target[:200]}")
+            yield Flag(link, FlagKind.LINK, f"leads {way}, to {route.target[:200]}")
 
 
-def _repositories(change: Change) -> Iterator[Flag]:
+def _repositories(change: ChangeSet) -> Iterator[Flag]:
     review, paths = change.review, [file.path for file in change.files if file.new]
     touched = {folder for path in paths for folder in parents_of(path)}
     for folder in touched.intersection(review.checkpoint.nested):
         if not os.path.lexists(review.root / folder / ".git"):
             yield Flag(
-                folder, Kind.REPOSITORY, "a repository of its own: its files would land, but not its .git"
+                folder, FlagKind.REPOSITORY, "a repository of its own: its files would land, but not its .git"
             )
     # git takes any folder of this shape for a repository, and runs what its config names.
-    for folder in change.keys.folders_with_head & {"", *touched}:
+    for folder in change.referring.folders_with_head & {"", *touched}:
         is_changed = not _names_in(folder, paths).isdisjoint(_OF_A_REPOSITORY)
         names = _names_in(folder, change.after) if is_changed else set()
         if names >= {"head", "commondir"} or names >= {"head", "objects", "refs"}:
             yield Flag(
-                folder or ".", Kind.REPOSITORY, "shaped like a git directory: git run in it obeys its config"
+                folder or ".",
+                FlagKind.REPOSITORY,
+                "shaped like a git directory: git run in it obeys its config",
             )
 
 

@@ -10,30 +10,32 @@ from typing import NamedTuple
 
 from containment.inside.workspace.frames import LINK, Entry, Listing, parents_of
 from containment.workspace.flags.npm_scripts import files_run_at_install
-from containment.workspace.flags.project import Project
+from containment.workspace.flags.project import ProjectFacts
 from containment.workspace.git import Edits
 from containment.workspace.threeway import edited
 
-_MOST_LINKS_FOLLOWED = 40
+_MAX_LINKS_FOLLOWED = 40
 
 
-class Route(NamedTuple):
+class LinkRoute(NamedTuple):
     target: str  # as the link has it
     destination: str | None  # through any other links; None if that is outside the project, or nowhere
     detours: tuple[str, ...] = ()  # folders that it enters and leaves again
 
 
-class KeyFiles:
-    def __init__(self, project: Project, files: Listing, earlier: "KeyFiles | None" = None) -> None:
+class ReferringFiles:
+    def __init__(
+        self, project: ProjectFacts, files: Listing, earlier: "ReferringFiles | None" = None
+    ) -> None:
         self._project = project
-        self._files = {path: entry for path, entry in files.items() if _is_key(path, entry)}
+        self._files = {path: entry for path, entry in files.items() if _refers(path, entry)}
         self._targets: dict[Entry, str] = earlier._targets if earlier else {}
         self._scripts: dict[Entry, list[str]] = earlier._scripts if earlier else {}
 
-    def edited(self, edits: Edits) -> "KeyFiles":
-        if not any(path in self._files or (new and _is_key(path, new)) for path, new in edits.items()):
+    def edited(self, edits: Edits) -> "ReferringFiles":
+        if not any(path in self._files or (new and _refers(path, new)) for path, new in edits.items()):
             return self
-        return KeyFiles(self._project, edited(self._files, edits), self)
+        return ReferringFiles(self._project, edited(self._files, edits), self)
 
     @cached_property
     def folders_with_head(self) -> set[str]:
@@ -53,7 +55,7 @@ class KeyFiles:
         }
 
     @cached_property
-    def routes(self) -> dict[str, Route]:
+    def routes(self) -> dict[str, LinkRoute]:
         """Of every link."""
         links = {path: entry for path, entry in self._files.items() if entry[0] == LINK}
         unread = list(set(links.values()) - self._targets.keys())
@@ -63,7 +65,7 @@ class KeyFiles:
         return {link: _follow(link, targets, f"{self._project.review.root}/") for link in links}
 
 
-def _is_key(path: str, entry: Entry) -> bool:
+def _refers(path: str, entry: Entry) -> bool:
     return entry[0] == LINK or _is_manifest(path) or _is_head(path)
 
 
@@ -75,10 +77,10 @@ def _is_head(path: str) -> bool:
     return path[-5:].lower() in ("head", "/head")
 
 
-def _follow(link: str, targets: dict[str, str], root: str) -> Route:
+def _follow(link: str, targets: dict[str, str], root: str) -> LinkRoute:
     reached: list[str] = []
     left: list[str] = []
-    ahead, followed, lost = link.split("/")[::-1], 0, Route(targets[link], None)
+    ahead, followed, lost = link.split("/")[::-1], 0, LinkRoute(targets[link], None)
     while ahead:
         name = ahead.pop()
         if name == "..":
@@ -87,7 +89,7 @@ def _follow(link: str, targets: dict[str, str], root: str) -> Route:
             left.append("/".join(reached))
             reached.pop()
         elif (target := targets.get("/".join([*reached, name]))) is not None:
-            if (followed := followed + 1) > _MOST_LINKS_FOLLOWED:
+            if (followed := followed + 1) > _MAX_LINKS_FOLLOWED:
                 return lost
             if target.startswith("/"):
                 if not f"{target}/".startswith(root):
@@ -96,4 +98,4 @@ def _follow(link: str, targets: dict[str, str], root: str) -> Route:
             ahead += target.split("/")[::-1]
         elif name not in ("", "."):
             reached.append(name)
-    return Route(targets[link], "/".join(reached), tuple(sorted(set(left) - set(parents_of(link)))))
+    return LinkRoute(targets[link], "/".join(reached), tuple(sorted(set(left) - set(parents_of(link)))))
