@@ -11,7 +11,7 @@ from typing import NoReturn
 from containment.cli.questions import Answer
 from containment.files import remove_tree
 from containment.host.system import is_system
-from containment.host.toolchains.programs import head_of
+from containment.host.toolchains.programs import read_head
 from containment.policy.hatches import Kind, parse_grant, split_access
 from containment.policy.plan import GRANTS, HOME, Access
 from containment.policy.policy import Policy
@@ -107,7 +107,7 @@ class _Judge:
                 return "writable" if writable else "read-only", f"Inside, it is at {there}\n  By a grant."
         for name, content in self._drafted.home_files.items():
             if Path(os.path.realpath(Path.home() / name)) == real:
-                if head_of(real, len(content) + 1) == content:
+                if read_head(real, len(content) + 1) == content:
                     return "writable", f"Inside, it is at {HOME / name}\n  It is a copy; yours never changes."
                 return (
                     "absent",
@@ -133,7 +133,7 @@ class _Judge:
         name = str(path.relative_to(root))
         if ".git" in path.relative_to(root).parts:
             return "The session has a git directory of its own; yours is never shown."
-        if secret_files.is_secret(name, lambda _: head_of(path, 1 << 16)):
+        if secret_files.is_secret(name, lambda _: read_head(path, 1 << 16)):
             if not secret_files.matches(name, self._policy.reveal):
                 return "It looks like a secret. The setting `reveal` would show it."
         elif any(f"{name}/".startswith(f"{each.rstrip('/')}/") for each in self._checkout.ignored()):

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, NamedTuple
 
 from containment.errors import ContainmentError
-from containment.host.toolchains.endpoints import Endpoint
+from containment.host.toolchains.endpoints import HttpEndpoint
 from containment.policy.addresses import is_public
 from containment.policy.describe import describe_route
 from containment.policy.hatches import Kind
@@ -27,7 +27,7 @@ def _target_of(text: str) -> tuple[Target, str | None]:
     if "/" not in text:
         host, port = split_port(text)
         return Target(canonical_host(host), port or 443), None
-    if not (endpoint := Endpoint.parse(text if "://" in text else f"https://{text}")):
+    if not (endpoint := HttpEndpoint.parse(text if "://" in text else f"https://{text}")):
         raise ContainmentError(
             f"{text[:200]!r} is not a web address.", "Give HOST[:PORT], or an https:// URL."
         )

@@ -28,17 +28,17 @@ def save_tools(parser: Parser) -> None:
 
 def _save_tools(arguments: argparse.Namespace) -> None:
     from containment.cli.config import checkout_root
-    from containment.host.toolchains import saved
+    from containment.host.toolchains import saved_tools
 
     if arguments.forget:
         repository = (
             Path(pick_session(arguments.name).record.repository) if arguments.name else checkout_root()
         )
-        show(f"Forgot the tools of {counted(len(saved.forget_tools(repository)), 'session')}.")
+        show(f"Forgot the tools of {counted(len(saved_tools.forget_tools(repository)), 'session')}.")
         return
     session = pick_session(arguments.name)
     repository = Path(session.record.repository)
-    programs = saved.save_tools(repository, session.name, lambda *where: session.export("home", *where))
+    programs = saved_tools.save_tools(repository, session.name, lambda *where: session.export("home", *where))
     if programs is None:
         raise ContainmentError(
             f"Session {session.name} has installed no tool.",
@@ -54,7 +54,7 @@ def offer_carry(checkout: "Checkout") -> None:
     """List the ignored files that stay out, ask which to bring, and remember the answer. Needs a terminal."""
     from containment.host import config
     from containment.host.toolchains.dependencies import is_dependency_folder
-    from containment.host.toolchains.programs import head_of
+    from containment.host.toolchains.programs import read_head
     from containment.workspace import secret_files
 
     root = checkout.root
@@ -71,7 +71,7 @@ def offer_carry(checkout: "Checkout") -> None:
     ]
     if not left_out:
         return
-    secrets = [path for path in left_out if secret_files.is_secret(path, lambda name: head_of(root / name))]
+    secrets = [path for path in left_out if secret_files.is_secret(path, lambda name: read_head(root / name))]
     offered = sorted(set(left_out) - set(secrets), key=lambda path: (path.count("/"), path))
     if secrets:
         tell(f"Secrets stay out: {', '.join(secrets[:_MOST_LISTED])}. The setting `reveal` shows one.")

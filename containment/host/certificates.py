@@ -7,7 +7,7 @@ from pathlib import Path
 
 from containment.host import covers
 from containment.host.provisions import Provisions
-from containment.host.toolchains.memory import Memory
+from containment.host.toolchains.result_cache import CachedResult
 from containment.policy.left_out import LeftOut
 from containment.policy.plan import CA_BUNDLE, Mount
 from containment.policy.policy import Policy
@@ -116,7 +116,7 @@ def provide_certificates(policy: Policy) -> Provisions:
     if not has_covers(policy):
         return found
     try:
-        made = Memory("certificates", None).answer(_make_covers)
+        made = CachedResult("certificates", None).get(_make_covers)
     except OSError as error:
         return Provisions(left_out=[cannot_cover(error)])
     origin = "the system's certificates, and the session's"

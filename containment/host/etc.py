@@ -11,8 +11,8 @@ from typing import Any
 from containment.host import certificates, covers
 from containment.host.provisions import Provisions
 from containment.host.system import identity_files, is_system
-from containment.host.toolchains.memory import Memory
-from containment.host.toolchains.scripts import Scanner, mount_around_withheld
+from containment.host.toolchains.result_cache import CachedResult
+from containment.host.toolchains.script_scanner import ScriptScanner, mount_around_withheld
 from containment.policy.left_out import LeftOut
 from containment.policy.plan import Mount
 
@@ -51,7 +51,7 @@ class _EtcSearch:
     def __init__(self) -> None:
         self.watched: set[Path] = set()
         self.found = Provisions()
-        self._scanner = Scanner()
+        self._scanner = ScriptScanner()
         self._seen = {Path("/etc/alternatives"), *identity_files()}
 
     def answer(self) -> tuple[dict[str, Any], set[Path]]:
@@ -66,7 +66,7 @@ class _EtcSearch:
                     with contextlib.suppress(OSError):
                         for link in filter(os.DirEntry.is_symlink, list(os.scandir(folder))):
                             self._follow(Path(link.path))
-        self._scanner.remember()
+        self._scanner.save()
         found, targets = self.found, {mount.target for mount in self.found.mounts}
         found.mounts = [mount for mount in found.mounts if targets.isdisjoint(mount.target.parents)]
         taken = {*targets, *found.links}
@@ -143,7 +143,7 @@ def _is_public(path: Path) -> bool:
 
 
 def settings() -> Provisions:
-    answer = Memory("etc", [_DATA, _SETTINGS, _INSTALLS]).answer(lambda: _EtcSearch().answer())
+    answer = CachedResult("etc", [_DATA, _SETTINGS, _INSTALLS]).get(lambda: _EtcSearch().answer())
     return Provisions(
         mounts=[Mount(Path(real), Path(path), origin="system") for path, real in answer["mounts"].items()],
         links={Path(link): target for link, target in answer["links"].items()},

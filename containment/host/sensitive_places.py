@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from containment.host.system import is_system
-from containment.host.toolchains.programs import head_of
+from containment.host.toolchains.programs import read_head
 
 # Whole stores. Single files are known by their names, wherever they lie: see `workspace.secret_files`.
 _SECRET_PLACES = """
@@ -79,7 +79,7 @@ def executed_places(near: Iterable[Path]) -> Iterator[tuple[Path, str]]:
         for link in filter(os.path.islink, glob.iglob(f"{glob.escape(str(home))}/{pattern}")):
             yield Path(link), f"{link} leads here"
     for file in (home / name for name in (*sorted(SHELL_FILES), ".config/fish/config.fish")):
-        for word in _SOURCED.findall(os.fsdecode(head_of(file, 1 << 16))):
+        for word in _SOURCED.findall(os.fsdecode(read_head(file, 1 << 16))):
             if os.path.isabs(sourced := os.path.expanduser(os.path.expandvars(word))) and "\0" not in sourced:
                 yield Path(sourced), f"{file} reads {sourced}"
     for path in near:

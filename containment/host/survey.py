@@ -15,8 +15,8 @@ from containment.host.agents.setup import AgentSetup
 from containment.host.agents.setup_reader import needs_mount
 from containment.host.provisions import Provisions
 from containment.host.toolchains.programs import provide_program
-from containment.host.toolchains.provide import provide_toolchains, untangle
-from containment.host.toolchains.scripts import absent_scripts
+from containment.host.toolchains.provide import provide_toolchains, prune_mounts
+from containment.host.toolchains.script_scanner import absent_scripts
 from containment.policy.plan import Mount
 from containment.policy.policy import Policy
 from containment.policy.profiles import Profile
@@ -66,7 +66,7 @@ def survey(
         provisions.add(
             _files_of(AgentSetup(policy, name, theirs, root, arguments_then, directory, ignored).provide())
         )
-    untangle(provisions, root)
+    prune_mounts(provisions, root)
     for file, secret in sorted(absent_scripts(provisions, policy.mounts, root).items()):
         reason, advice = f"It holds what looks like {secret}.", "Better: move the secret out of the file."
         provisions.left_out.append(needs_mount(file, reason, advice))

@@ -8,7 +8,7 @@ from urllib.parse import quote, quote_plus
 import pytest
 
 from containment.gateway.scrubber import Scrubber
-from containment.host.toolchains.endpoints import basic
+from containment.host.toolchains.endpoints import basic_login
 from tests.support.servers import Reply
 
 PASSWORD = "Zq9x p@ss/w<ö>&\"rd'+\\😀Kj7v"
@@ -39,20 +39,20 @@ def scrubbed(secret, data, is_error=True):
 
 @pytest.mark.parametrize("spelling", SPELLINGS)
 def test_a_logins_password_is_scrubbed_however_it_is_spelt(spelling):
-    left = scrubbed(basic("me", PASSWORD), b"<" + SPELLINGS[spelling](PASSWORD) + b">")
+    left = scrubbed(basic_login("me", PASSWORD), b"<" + SPELLINGS[spelling](PASSWORD) + b">")
     assert b"HIDDEN" in left and len(left) <= len("<HIDDEN>") + 8
     other = SPELLINGS[spelling]("another p@ssword")
-    assert scrubbed(basic("me", PASSWORD), other) == other
+    assert scrubbed(basic_login("me", PASSWORD), other) == other
 
 
 @pytest.mark.parametrize(
     ("secret", "echo", "left"),
     [
-        (basic("me", "hunter22"), "me:hunter22 is not me", "HIDDEN is not me"),
-        (f"Basic {basic('me', 'hunter22')}", "no hunter22", "no HIDDEN"),
-        (basic("a-token", ""), "who is a-token?", "who is HIDDEN?"),
-        (basic("t" * 20, "x"), f"who is {'t' * 20}?", "who is HIDDEN?"),
-        (basic("me", "pass"), "bad password 'pass'", "bad password 'HIDDEN'"),
+        (basic_login("me", "hunter22"), "me:hunter22 is not me", "HIDDEN is not me"),
+        (f"Basic {basic_login('me', 'hunter22')}", "no hunter22", "no HIDDEN"),
+        (basic_login("a-token", ""), "who is a-token?", "who is HIDDEN?"),
+        (basic_login("t" * 20, "x"), f"who is {'t' * 20}?", "who is HIDDEN?"),
+        (basic_login("me", "pass"), "bad password 'pass'", "bad password 'HIDDEN'"),
         ("sk-0123456789abcdefghijklmnopqrstuvwxyz", "bad: sk-0123456789abcdefghijklm…", "bad: HIDDEN…"),
     ],
 )
@@ -61,7 +61,9 @@ def test_the_parts_of_a_secret_are_scrubbed_from_an_error(secret, echo, left):
 
 
 def test_a_short_password_garbles_no_ordinary_response():
-    assert scrubbed(basic("me", "json"), b"application/json me:json", False) == b"application/json HIDDEN"
+    assert (
+        scrubbed(basic_login("me", "json"), b"application/json me:json", False) == b"application/json HIDDEN"
+    )
 
 
 @pytest.mark.parametrize("dummy", ["x", "1", "no"])
@@ -82,4 +84,4 @@ def test_an_index_that_echoes_its_decoded_login_shows_no_password_inside(person,
     script = 'curl -si "$(python3 -m pip config get global.index-url)/a/"'
     output = person.sh(script, "--resolve", web.pin("index.test")).stdout
     assert "bad login" in output and "X-Login" in output and "hunter" not in output
-    assert web.requests[-1].headers["authorization"] == f"Basic {basic('me', 'hunter@22')}"
+    assert web.requests[-1].headers["authorization"] == f"Basic {basic_login('me', 'hunter@22')}"

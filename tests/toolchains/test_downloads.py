@@ -7,7 +7,7 @@ import threading
 import pytest
 
 from containment.host.config import load_policy
-from containment.host.toolchains import defaults, file_hosts
+from containment.host.toolchains import default_urls, file_hosts
 from containment.host.toolchains.provide import provide_toolchains
 from containment.host.toolchains.remotes import web_address
 from containment.policy.hosts import Target
@@ -160,11 +160,11 @@ def test_with_nothing_set_the_tools_own_defaults_are_allowed_and_may_be_mirrored
     assert provided(person, level="hardened").rules == []
 
 
-@pytest.mark.parametrize("questions", [defaults.NPM, defaults.PYTHON], ids=["npm", "pip"])
+@pytest.mark.parametrize("questions", [default_urls.NPM, default_urls.PYTHON], ids=["npm", "pip"])
 def test_a_tool_whose_files_are_not_understood_is_asked_itself(person, questions):
     folders = person.environment["PATH"].split(":")
-    read = defaults.default_registry(questions, folders)
-    asked = defaults.default_registry([questions[0]._replace(source="")], folders[::-1])
+    read = default_urls.default_registry(questions, folders)
+    asked = default_urls.default_registry([questions[0]._replace(source="")], folders[::-1])
     assert asked == read[:1] != []
 
 

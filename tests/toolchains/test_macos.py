@@ -6,7 +6,7 @@ import urllib.request
 import pytest
 
 from containment.host.toolchains import file_hosts
-from containment.host.toolchains.endpoints import Endpoint
+from containment.host.toolchains.endpoints import HttpEndpoint
 from tests.support.servers import HttpServer
 from tests.toolchains.registries import python_index
 
@@ -46,6 +46,6 @@ def test_a_registry_look_up_never_asks_the_system_for_proxies(as_person, monkeyp
         if by_proxy:
             monkeypatch.setenv("http_proxy", server.url)
         hosts = file_hosts.FileHosts([], may_ask=True)
-        hosts.ask("pip", Endpoint.parse("http://index.test" if by_proxy else server.url), "pip/")
+        hosts.ask("pip", HttpEndpoint.parse("http://index.test" if by_proxy else server.url), "pip/")
         assert [answer[-1] for answer in hosts.answers()] == ["https://files.test"]
     assert asked == []

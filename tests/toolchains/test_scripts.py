@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from containment.host.toolchains.programs import provide_program
-from containment.host.toolchains.scripts import Scanner
+from containment.host.toolchains.script_scanner import ScriptScanner
 from tests.support.person import AGENTS
 from tests.support.secrets import SAMPLES, noise
 from tests.toolchains.asking import left_out
@@ -151,5 +151,5 @@ def test_real_scripts_raise_no_alarm(as_person):
     folders = (Path(sys.executable).parent, AGENTS, Path("/usr/bin"))
     files = [Path(os.path.realpath(file)) for folder in folders for file in folder.iterdir()]
     assert len(files) > 100
-    scanner = Scanner()
+    scanner = ScriptScanner()
     assert [file for file in files if scanner.secret_in(file)] == []

@@ -16,7 +16,7 @@ from containment.host.agents.setup_placer import SetupPlacer
 from containment.host.agents.setup_reader import SetupReader, needs_mount
 from containment.host.config_files import display_path
 from containment.host.provisions import Provisions
-from containment.host.toolchains.programs import head_of
+from containment.host.toolchains.programs import read_head
 from containment.policy.left_out import LeftOut
 
 _MAX_IMPORTS = 100  # of one file, and files to look into. A project decides how many there are.
@@ -81,7 +81,7 @@ def _with_carry_setting(entry: LeftOut, root: Path) -> LeftOut:
 
 def _report_imports(file: Path, root: Path, follower: ReferenceFollower, seen: set[str]) -> None:
     referrer = Referrer(str(file.relative_to(root)), file, file, FROM_PROJECT)
-    found = references.in_file(file.name, head_of(file, 1 << 20).decode(errors="replace"))
+    found = references.in_file(file.name, read_head(file, 1 << 20).decode(errors="replace"))
     for reference in islice(dict.fromkeys(found), _MAX_IMPORTS):
         if reference.use is ReferenceKind.IMPORT and "\0" not in reference.word:
             follower.follow(reference, referrer)

@@ -21,7 +21,7 @@ from containment.host.agents.setup_reader import (
 from containment.host.config_files import display_path
 from containment.host.provisions import Provisions
 from containment.host.system import is_system
-from containment.host.toolchains.programs import head_of, is_executable
+from containment.host.toolchains.programs import is_executable, read_head
 from containment.policy.left_out import LeftOut
 from containment.policy.plan import HOME
 
@@ -40,7 +40,7 @@ class Referrer(NamedTuple):
 
 def is_program(real: Path) -> bool:
     """Whether it needs its install around it, as the tools on PATH do."""
-    return is_executable(real) and ("node_modules" in real.parts or b"\0" in head_of(real))
+    return is_executable(real) and ("node_modules" in real.parts or b"\0" in read_head(real))
 
 
 class ReferenceFollower:
@@ -143,7 +143,7 @@ class ReferenceFollower:
             return "but not as a script, an import or a setting's file"
         if use is not ReferenceKind.PATH and real.is_dir():
             return "but a whole folder comes only where a setting takes one"
-        if use is not ReferenceKind.PATH and b"\0" in head_of(real) and not is_executable(real):
+        if use is not ReferenceKind.PATH and b"\0" in read_head(real) and not is_executable(real):
             return "but it is not text"
         if self._reader.root.is_relative_to(real):
             return "but it holds the project"
@@ -162,7 +162,7 @@ class ReferenceFollower:
         self.follow_tree(tree, outside, inside, distrust)
         if use is not ReferenceKind.COMMAND or distrust or not tree.files:
             return
-        if (head := head_of(real)).startswith(b"#!"):
+        if (head := read_head(real)).startswith(b"#!"):
             self.programs += os.fsdecode(head[2:]).partition("\n")[0].replace("\0", "").split()[:2]
         if real.name == "__init__.py":
             self.follow(Reference("./", ReferenceKind.PATH), Referrer(display_path(outside), outside, inside))

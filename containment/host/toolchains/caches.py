@@ -7,17 +7,17 @@ from typing import NamedTuple
 
 from containment.host.exposure import overlap
 from containment.host.provisions import Provisions
-from containment.host.toolchains.managers import expand
-from containment.host.toolchains.programs import Installs
-from containment.host.toolchains.projects import has_link_in
-from containment.host.toolchains.scripts import Scanner
+from containment.host.toolchains.layouts import expand
+from containment.host.toolchains.manifests import has_link_in
+from containment.host.toolchains.programs import InstallCollector
+from containment.host.toolchains.script_scanner import ScriptScanner
 from containment.places import own_directories
 from containment.policy.left_out import LeftOut
 from containment.policy.plan import HOME, Access, Mount
 from containment.policy.policy import Policy
 
 
-class Cache(NamedTuple):
+class SharedCache(NamedTuple):
     origin: str
     folder: Path
     variables: Mapping[str, str] = {}  # they lead the tools to it
@@ -26,17 +26,17 @@ class Cache(NamedTuple):
     records: str = ""  # patterns for files in it where the tool notes URLs, with any login that they have
 
 
-def at_own_path(origin: str, variable: str, folder: str, *, must_write: bool = True) -> Cache:
+def at_own_path(origin: str, variable: str, folder: str, *, must_write: bool = True) -> SharedCache:
     """For what holds its own path, or is named by it in the project's dependencies."""
-    return Cache(origin, Path(folder), {variable: os.path.realpath(folder)}, must_write=must_write)
+    return SharedCache(origin, Path(folder), {variable: os.path.realpath(folder)}, must_write=must_write)
 
 
-def at_home(origin: str, folder: str | Path, place: str, records: str = "") -> Cache:
+def at_home(origin: str, folder: str | Path, place: str, records: str = "") -> SharedCache:
     """`place` is where, within HOME, the tool looks when nothing is set."""
-    return Cache(origin, Path(expand(str(folder))), target=HOME / place, records=records)
+    return SharedCache(origin, Path(expand(str(folder))), target=HOME / place, records=records)
 
 
-def may_be_shown(folder: Path) -> bool:
+def is_safe_to_mount(folder: Path) -> bool:
     """A setting can name too much by mistake, as GOCACHE=~/.cache does."""
     if not folder.is_absolute() or not os.path.isdir(folder):
         return False
@@ -58,7 +58,9 @@ def shared_left_out(origins: dict[Path, str], policy: Policy) -> list[LeftOut]:
     ]
 
 
-def _held_back(cache: Cache, checkout: Path, policy: Policy, scanner: Scanner) -> LeftOut | None:
+def _why_left_out(
+    cache: SharedCache, checkout: Path, policy: Policy, scanner: ScriptScanner
+) -> LeftOut | None:
     what = f"{cache.origin} ({cache.folder})"
     if has_link_in(checkout, cache.folder):
         reason = "A link in the project leads to it, and a project cannot bring anything in."
@@ -72,18 +74,20 @@ def _held_back(cache: Cache, checkout: Path, policy: Policy, scanner: Scanner) -
     return None
 
 
-def provide_caches(caches: Iterable[Cache], checkout: Path, policy: Policy, installs: Installs) -> Provisions:
-    present = [it for it in {cache.folder: cache for cache in caches}.values() if may_be_shown(it.folder)]
+def provide_caches(
+    caches: Iterable[SharedCache], checkout: Path, policy: Policy, installs: InstallCollector
+) -> Provisions:
+    present = [it for it in {cache.folder: cache for cache in caches}.values() if is_safe_to_mount(it.folder)]
     if policy.level != "standard":
         origins = {it.folder: it.origin for it in present if not has_link_in(checkout, it.folder)}
         return Provisions(left_out=shared_left_out(origins, policy))
-    found, scanner = Provisions(), Scanner()
+    found, scanner = Provisions(), ScriptScanner()
     for cache in present:
-        if held := _held_back(cache, checkout, policy, scanner):
+        if held := _why_left_out(cache, checkout, policy, scanner):
             found.left_out.append(held)
             continue
         real = cache.folder.resolve() if cache.target else installs.follow(cache.folder)
         found.mounts.append(Mount(real, cache.target or real, Access.COPY_ON_WRITE, cache.origin))
         found.environment |= cache.variables
-    scanner.remember()
+    scanner.save()
     return found

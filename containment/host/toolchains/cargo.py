@@ -11,22 +11,22 @@ from containment.host.agents.documents import Document, find, get, overlay, put,
 from containment.host.agents.redaction import redact
 from containment.host.provisions import Provisions
 from containment.host.system import is_system
-from containment.host.toolchains import defaults
+from containment.host.toolchains import default_urls
 from containment.host.toolchains.caches import at_home
-from containment.host.toolchains.endpoints import Endpoint
-from containment.host.toolchains.managers import RUSTUP, expand
-from containment.host.toolchains.preferences import pass_variables, sifted, table
-from containment.host.toolchains.programs import head_of, provide_program
-from containment.host.toolchains.registries import Registries
+from containment.host.toolchains.context import ToolContext
+from containment.host.toolchains.endpoints import HttpEndpoint
+from containment.host.toolchains.layouts import RUSTUP, expand
+from containment.host.toolchains.programs import provide_program, read_head
 from containment.host.toolchains.remotes import web_address
+from containment.host.toolchains.settings_filter import filter_settings, pass_variables, table
 from containment.policy.left_out import LeftOut
 from containment.policy.plan import HOME
 
 _ORIGIN = "Cargo's settings"
 _VARIABLES = r"CARGO_(HOME|INCREMENTAL|ENCODED_\w+|(BUILD|PROFILE|NET|HTTP|TERM|TARGET|ALIAS|REGISTR\w+)_\w+)"
 _BUILD_VARIABLES = r"RUST(FLAGS|DOCFLAGS|C_WRAPPER|C_WORKSPACE_WRAPPER|_BACKTRACE|UP_TOOLCHAIN)"
-_VARIABLES_APART = r"CARGO_(HOME|REGISTRIES_\w+_(INDEX|TOKEN)|\w+_CREDENTIAL_PROVIDERS?)"
-_APART = r"source|registries|registry\.(token|.*credential-providers?)|credential-alias|install|paths|patch"
+_HANDLED_VARIABLES = r"CARGO_(HOME|REGISTRIES_\w+_(INDEX|TOKEN)|\w+_CREDENTIAL_PROVIDERS?)"
+_HANDLED = r"source|registries|registry\.(token|.*credential-providers?)|credential-alias|install|paths|patch"
 _PROGRAMS = ("build.rustc-wrapper", "build.rustc-workspace-wrapper", "build.rustc", "target.*.linker")
 _INDEX_FILE = "config.json"
 # What Cargo writes right in its home, or reads there.
@@ -47,10 +47,10 @@ def _is_persons(file: Path) -> bool:
     return file.stat().st_uid in (0, os.getuid()) and not any(os.path.exists(it / ".git") for it in holders)
 
 
-def _settings_files(registries: Registries) -> list[Path]:
+def _settings_files(context: ToolContext) -> list[Path]:
     """The weightiest last. Cargo also reads those of every folder above the project."""
     files = [_file_in(cargo_home(), "config")]
-    for folder in reversed(registries.checkout.parents):
+    for folder in reversed(context.checkout.parents):
         file = _file_in(folder / ".cargo", "config")
         if not os.path.isfile(file) or os.path.realpath(file) == os.path.realpath(files[0]):
             continue
@@ -58,14 +58,14 @@ def _settings_files(registries: Registries) -> list[Path]:
             files.append(file)
         else:
             reason = "It belongs to another repository or user."
-            registries.leave_out(str(file), reason, f"Copy what you need to {files[0]}.")
+            context.leave_out(str(file), reason, f"Copy what you need to {files[0]}.")
     return files
 
 
-def _settings(registries: Registries) -> Document:
+def _settings(context: ToolContext) -> Document:
     merged: Document = {}
-    for file in _settings_files(registries):
-        document = registries.document(file, ".toml")
+    for file in _settings_files(context):
+        document = context.document(file, ".toml")
         # A relative path starts beside the folder that holds the file.
         for pattern in ("source.*.directory", "source.*.local-registry", "patch.*.*.path", *_PROGRAMS):
             for place, value in list(find(document, tuple(pattern.split(".")))):
@@ -79,17 +79,17 @@ def _settings(registries: Registries) -> Document:
                 if isinstance(value, list) and isinstance(earlier, list):
                     put(document, place, earlier + value)
         if document.pop("include", None):
-            registries.leave_out(f"include in {file}", "Its files are not read.", "Move their settings here.")
+            context.leave_out(f"include in {file}", "Its files are not read.", "Move their settings here.")
         overlay(merged, document)
     return merged
 
 
-def _named_registries(registries: Registries, settings: Document) -> dict[str, Document]:
+def _named_registries(context: ToolContext, settings: Document) -> dict[str, Document]:
     named = {name: dict(table(entry)) for name, entry in table(settings.get("registries")).items()}
-    logins = registries.document(_file_in(cargo_home(), "credentials"), ".toml")
+    logins = context.document(_file_in(cargo_home(), "credentials"), ".toml")
     if get(logins, "registry.token") or get(settings, "registry.token"):
         reason = "It is for publishing, and downloads do not need it."
-        registries.leave_out("the token of Cargo's default registry", reason, "Publish from the host.")
+        context.leave_out("the token of Cargo's default registry", reason, "Publish from the host.")
     overlay(named, {name: table(entry) for name, entry in table(logins.get("registries")).items()})
     spelling = {name.upper().replace("-", "_"): name for name in named}
     for variable in os.environ:
@@ -99,32 +99,32 @@ def _named_registries(registries: Registries, settings: Document) -> dict[str, D
     return named
 
 
-def _with_token(endpoint: Endpoint, token: str) -> Endpoint:
+def _with_token(endpoint: HttpEndpoint, token: str) -> HttpEndpoint:
     """Cargo sends the token as the whole header, so a scheme is part of it where the server wants one."""
     scheme, _, login = token.strip().rpartition(" ")
     return replace(endpoint, login=login, bearer=scheme.lower() != "basic", bare=not scheme, label="cargo")
 
 
-def _admit(registries: Registries, url: str, token: str = "") -> tuple[str, str]:
+def _allow_registry(context: ToolContext, url: str, token: str = "") -> tuple[str, str]:
     """Allow one index. Returns its URL and its token for use inside."""
     place = url.removeprefix("sparse+").removeprefix("registry+")
     if place.startswith("file://"):
-        registries.show_folder("Cargo's index", Path(place.removeprefix("file://")))
+        context.show_folder("Cargo's index", Path(place.removeprefix("file://")))
         return url, ""
-    is_sparse, address = url.startswith("sparse+"), web_address(place) or Endpoint.parse(place)
+    is_sparse, address = url.startswith("sparse+"), web_address(place) or HttpEndpoint.parse(place)
     if not address:
-        registries.leave_out("an index of Cargo's", "It has no HTTP address.", "Name it by its full URL.")
-    if not address or not (endpoint := registries.endpoint("Cargo", address.url)):
+        context.leave_out("an index of Cargo's", "It has no HTTP address.", "Name it by its full URL.")
+    if not address or not (endpoint := context.endpoint("Cargo", address.url)):
         return "", ""
     endpoint = _with_token(endpoint, token) if token else replace(endpoint, login=address.login * is_sparse)
-    is_brokered = registries.allow("Cargo", endpoint, client=_INDEX_FILE if is_sparse else None)
+    is_brokered = context.allow("Cargo", endpoint, client=_INDEX_FILE if is_sparse else None)
     stand_in = endpoint.header(endpoint.placeholder) if is_brokered and token else ""
     if is_sparse:  # the URL names its folder in the cache, so it changes only for a login in it
         return (
             f"sparse+{endpoint.url_with_placeholder if is_brokered and not token else endpoint.url}",
             stand_in,
         )
-    registries.git_remotes[place] = "Cargo's index"
+    context.git_remotes[place] = "Cargo's index"
     return _without_login(place), stand_in
 
 
@@ -132,81 +132,81 @@ def _without_login(url: str) -> str:
     return re.sub(r"^(https?://)[^/]*@|^(ssh://[^/:@]*):[^/]*(@)", r"\1\2\3", url.partition("?")[0])
 
 
-def _add_registries(registries: Registries, settings: Document, inside: Document) -> dict[str, str]:
+def _add_registries(context: ToolContext, settings: Document, inside: Document) -> dict[str, str]:
     """Returns the URL that each index has inside."""
     urls: dict[str, str] = {}
     tokens: Document = {}
-    for name, entry in _named_registries(registries, settings).items():
+    for name, entry in _named_registries(context, settings).items():
         index, token = str(entry.get("index", "")), str(entry.get("token", ""))
         providers = entry.get("credential-provider") or get(settings, "registry.global-credential-providers")
         if token and not index:
-            registries.leave_out(
+            context.leave_out(
                 f"Cargo's token for {name}",
                 "Your own settings do not say where that registry is.",
                 f"Add its index under [registries.{name}] in {cargo_home() / 'config.toml'}.",
             )
         elif index and not token and providers not in (None, "cargo:token", ["cargo:token"]):
-            registries.leave_out(
+            context.leave_out(
                 f"Cargo's credential provider for {name}",
                 "It runs on the host, or reads a keyring.",
                 f"Export the token as CARGO_REGISTRIES_{name.upper().replace('-', '_')}_TOKEN.",
             )
         kept = {key: entry[key] for key in ("protocol",) if key in entry}
         if index:
-            urls[index], stand_in = _admit(registries, index, token)
+            urls[index], stand_in = _allow_registry(context, index, token)
             kept |= {"index": urls[index]} if urls[index] else {}
             tokens |= {name: {"token": stand_in}} if stand_in else {}
         if kept:
             put(inside, ("registries", name), kept)
     if tokens:
         put(inside, ("registry", "global-credential-providers"), ["cargo:token"])
-        registries.found.home_files[".cargo/credentials.toml"] = render(".toml", {"registries": tokens})
+        context.provisions.home_files[".cargo/credentials.toml"] = render(".toml", {"registries": tokens})
     return urls
 
 
-def _add_sources(registries: Registries, settings: Document, inside: Document, urls: dict[str, str]) -> None:
+def _add_sources(context: ToolContext, settings: Document, inside: Document, urls: dict[str, str]) -> None:
     """One that cannot be served stays named, so that Cargo stops and does not use what it replaces."""
     for name, entry in table(settings.get("source")).items():
         kept: dict[str, Any] = {}
         for key, value in table(entry).items():
             if key == "registry":
-                value = urls[value] if str(value) in urls else _admit(registries, str(value))[0]
+                value = urls[value] if str(value) in urls else _allow_registry(context, str(value))[0]
             elif key == "git":
                 if "replace-with" not in entry:
-                    registries.git_remotes[str(value)] = "Cargo's source"
+                    context.git_remotes[str(value)] = "Cargo's source"
                 value = _without_login(str(value))
             elif key in ("directory", "local-registry"):
-                registries.show_folder("Cargo's source", Path(str(value)))
+                context.show_folder("Cargo's source", Path(str(value)))
             elif key not in ("replace-with", "branch", "tag", "rev"):
                 continue
             kept |= {key: value} if value else {}
         put(inside, ("source", redact(re.sub(r"://[^/]*@", "://", name))), kept)
 
 
-def _add_overrides(registries: Registries, settings: Document, inside: Document) -> None:
+def _add_overrides(context: ToolContext, settings: Document, inside: Document) -> None:
     """These are other projects, whole, so they come only when the person mounts them."""
     paths = settings.get("paths")
     folders = list(paths) if isinstance(paths, list) else []
     inside |= {"paths": list(folders)} if folders else {}
-    inside |= sifted(registries, _ORIGIN, {"patch": table(settings.get("patch"))}, r"patch\..*\.path")
+    inside |= filter_settings(context, _ORIGIN, {"patch": table(settings.get("patch"))}, r"patch\..*\.path")
     for place, folder in find(settings, ("patch", "*", "*", "path")):
         if _without_login(place[1]) == place[1]:
             put(inside, place, folder)
             folders.append(str(folder))
-    mounted = [registries.checkout, *(mount.target for mount in registries.policy.mounts)]
-    registries.found.left_out += (
+    mounted = [context.checkout, *(mount.target for mount in context.policy.mounts)]
+    context.provisions.left_out += (
         LeftOut(folder, "Cargo's settings build with it in place of a crate.", "mounts", (folder,))
         for folder in folders
         if not any(map(Path(folder).is_relative_to, mounted))
     )
 
 
-def _preferences(registries: Registries, settings: Document) -> Document:
-    if registries.policy.image:
+def _preferences(context: ToolContext, settings: Document) -> Document:
+    if context.policy.image:
         for key in filter(settings.__contains__, ("build", "target")):
             reason = "It is meant for the host's compiler, and the image has its own."
-            registries.leave_out(f"{key} in {_ORIGIN}", reason, "Set it in the project or the image.")
-        return sifted(registries, _ORIGIN, settings, f"{_APART}|build|target")
+            context.leave_out(f"{key} in {_ORIGIN}", reason, "Set it in the project or the image.")
+        return filter_settings(context, _ORIGIN, settings, f"{_HANDLED}|build|target")
     programs = {
         place: program
         for pattern in _PROGRAMS
@@ -215,56 +215,56 @@ def _preferences(registries: Registries, settings: Document) -> Document:
     }
     for place in programs:
         remove(settings, place)
-    inside = sifted(registries, _ORIGIN, settings, _APART)
+    inside = filter_settings(context, _ORIGIN, settings, _HANDLED)
     for place, program in programs.items():
-        if not registries.is_projects(Path(program)):
-            registries.found.add(replace(provide_program(Path(program)), path=[]))
+        if not context.is_in_project(Path(program)):
+            context.provisions.add(replace(provide_program(Path(program)), path=[]))
         put(inside, place, program)
     return inside
 
 
-def _name_missing_toolchain(registries: Registries, folders: Sequence[str]) -> None:
+def _report_missing_toolchain(context: ToolContext, folders: Sequence[str]) -> None:
     """Outside, rustup would install it when it is first needed."""
     root = os.environ.get(RUSTUP.variable) or expand(RUSTUP.roots)
-    if registries.policy.image or not any(defaults.programs_called("rustup", folders)):
+    if context.policy.image or not any(default_urls.programs_named("rustup", folders)):
         return
     installed = os.listdir(f"{root}/toolchains") if os.path.isdir(f"{root}/toolchains") else []
-    for file in registries.projects.files("rust-toolchain.toml", "rust-toolchain"):
-        text = head_of(file).decode("utf-8-sig", "replace").strip()
+    for file in context.projects.files("rust-toolchain.toml", "rust-toolchain"):
+        text = read_head(file).decode("utf-8-sig", "replace").strip()
         wanted = re.search(
             r"""channel\s*=\s*["'](\w[\w.-]{0,60})["']|\A(\d[\d.]+|stable|nightly\S*)\Z""", text
         )
         channel = wanted and (wanted[1] or wanted[2])
         if channel and not any(f"{name}-".startswith(f"{channel}-") for name in installed):
             reason = "It is not installed, and rustup's folder is read-only inside."
-            registries.leave_out(f"Rust {channel}", reason, "Install it on the host with rustup.")
+            context.leave_out(f"Rust {channel}", reason, "Install it on the host with rustup.")
 
 
-def add_cargo(registries: Registries, folders: Sequence[str]) -> None:
-    is_used, earlier = registries.projects.uses("Cargo.toml"), len(registries.found.left_out)
-    pass_variables(registries, _VARIABLES, _VARIABLES_APART)
-    if not registries.policy.image:
-        pass_variables(registries, _BUILD_VARIABLES)
-    settings = _settings(registries)
-    inside = _preferences(registries, settings)
-    _add_sources(registries, settings, inside, _add_registries(registries, settings, inside))
-    _add_overrides(registries, settings, inside)
-    if registries.git_remotes:  # Cargo's own git cannot answer a demand for a login once it is given a CA
+def add_cargo(context: ToolContext, folders: Sequence[str]) -> None:
+    is_used, earlier = context.projects.uses("Cargo.toml"), len(context.provisions.left_out)
+    pass_variables(context, _VARIABLES, _HANDLED_VARIABLES)
+    if not context.policy.image:
+        pass_variables(context, _BUILD_VARIABLES)
+    settings = _settings(context)
+    inside = _preferences(context, settings)
+    _add_sources(context, settings, inside, _add_registries(context, settings, inside))
+    _add_overrides(context, settings, inside)
+    if context.git_remotes:  # Cargo's own git cannot answer a demand for a login once it is given a CA
         put(inside, ("net", "git-fetch-with-cli"), True)
     if inside:
-        registries.found.home_files[".cargo/config.toml"] = render(".toml", inside)
+        context.provisions.home_files[".cargo/config.toml"] = render(".toml", inside)
     if not is_used:
-        del registries.found.left_out[earlier:]  # nothing here would miss them
+        del context.provisions.left_out[earlier:]  # nothing here would miss them
         return
-    if registries.policy.downloads and not get(settings, "source.crates-io.replace-with"):
-        for endpoint in filter(None, map(Endpoint.parse, defaults.cargo_index(folders))):
-            registries.allow("Cargo", endpoint, own=False, client=_INDEX_FILE)
-    _name_missing_toolchain(registries, folders)
-    registries.caches += [
+    if context.policy.downloads and not get(settings, "source.crates-io.replace-with"):
+        for endpoint in filter(None, map(HttpEndpoint.parse, default_urls.cargo_index(folders))):
+            context.allow("Cargo", endpoint, own=False, client=_INDEX_FILE)
+    _report_missing_toolchain(context, folders)
+    context.caches += [
         at_home("Cargo's crates", cargo_home() / "registry", ".cargo/registry", "index/*/.git/FETCH_HEAD"),
         at_home("Cargo's git dependencies", cargo_home() / "git", ".cargo/git", "db/*/FETCH_HEAD"),
     ]
-    registries.found.path.append(str(HOME / ".cargo/bin"))
+    context.provisions.path.append(str(HOME / ".cargo/bin"))
 
 
 def keep_builds_fresh(found: Provisions, checkout: Path) -> None:

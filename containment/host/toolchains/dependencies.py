@@ -7,16 +7,16 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from containment.host.provisions import Provisions
-from containment.host.toolchains.caches import Cache, at_home, at_own_path, provide_caches
-from containment.host.toolchains.managers import expand
-from containment.host.toolchains.programs import Installs, head_of
-from containment.host.toolchains.scripts import Scanner, settings_within
+from containment.host.toolchains.caches import SharedCache, at_home, at_own_path, provide_caches
+from containment.host.toolchains.layouts import expand
+from containment.host.toolchains.programs import InstallCollector, read_head
+from containment.host.toolchains.script_scanner import ScriptScanner, settings_within
 from containment.policy.left_out import LeftOut
 from containment.policy.plan import Access, Mount
 from containment.policy.policy import Policy
 
 # A folder's name, and the file beside it that makes it one of dependencies.
-BESIDE = {
+MANIFESTS_BESIDE = {
     "node_modules": ["."],
     "target": ["Cargo.toml", "pom.xml", "build.sbt"],
     "vendor": ["composer.json", "go.mod", "Gemfile", "Cargo.toml"],
@@ -30,7 +30,7 @@ _MOVE_IT = "Better, move the secret elsewhere."
 
 
 def is_dependency_folder(path: Path) -> bool:
-    beside = any(os.path.exists(path.parent / name) for name in BESIDE.get(path.name, ()))
+    beside = any(os.path.exists(path.parent / name) for name in MANIFESTS_BESIDE.get(path.name, ()))
     return (beside or os.path.isfile(path / "pyvenv.cfg")) and path.is_dir() and path.resolve() == path
 
 
@@ -40,14 +40,14 @@ def dependency_folders(checkout: Path, ignored: Iterable[str]) -> list[Path]:
         # A virtual environment ignores itself from within, and git may then list what it holds.
         folder, _, last = name.rstrip("/").rpartition("/")
         path = checkout / (folder if last == "pyvenv.cfg" and folder else name)
-        if (name.endswith("/") or last in BESIDE or "env" in last) and is_dependency_folder(path):
+        if (name.endswith("/") or last in MANIFESTS_BESIDE or "env" in last) and is_dependency_folder(path):
             found[path] = None
     return [path for path in found if not any(parent in found for parent in path.parents)]
 
 
-def _pnpm_caches(modules: Path) -> list[Cache]:
+def _pnpm_caches(modules: Path) -> list[SharedCache]:
     """pnpm works only with the store that it noted in the folder. That is believed only of a real one."""
-    notes = os.fsdecode(head_of(modules / ".modules.yaml", 1 << 22))
+    notes = os.fsdecode(read_head(modules / ".modules.yaml", 1 << 22))
     noted = re.search(r"""^ *"?storeDir"?: *["']?(/[^"'\n\0]*/v[0-9]+)["']?,?$""", notes, re.MULTILINE)
     store = Path(os.path.normpath(noted[1])) if noted else None
     if not store or not os.path.isdir(store / "files/00"):
@@ -55,12 +55,12 @@ def _pnpm_caches(modules: Path) -> list[Cache]:
     # pnpm 11 reads only its own variables.
     variables = {f"{prefix}_config_store_dir": str(store.parent) for prefix in ("npm", "pnpm")}
     return [
-        Cache("pnpm's store", store, variables),
+        SharedCache("pnpm's store", store, variables),
         at_home("pnpm's metadata", "$CACHE/pnpm", ".cache/pnpm"),
     ]
 
 
-def _add_python(installs: Installs, environment: Path, checkout: Path) -> None:
+def _add_python(installs: InstallCollector, environment: Path, checkout: Path) -> None:
     """The project says where its Python is, so that is believed only of a real one that it did not make."""
     python = Path(os.path.realpath(environment / "bin/python"))
     if python.is_relative_to(checkout):
@@ -82,7 +82,7 @@ def _scripts_and_settings(folder: Path) -> list[Path]:
     return files
 
 
-def _held_back(folder: Path, checkout: Path, policy: Policy, scanner: Scanner) -> LeftOut | None:
+def _why_left_out(folder: Path, checkout: Path, policy: Policy, scanner: ScriptScanner) -> LeftOut | None:
     """A copy-on-write folder comes whole or not at all."""
     for file in _scripts_and_settings(folder):
         if (secret := scanner.secret_in(file)) and (
@@ -95,7 +95,7 @@ def _held_back(folder: Path, checkout: Path, policy: Policy, scanner: Scanner) -
     return None
 
 
-def _caches(folders: list[Path]) -> list[Cache]:
+def _caches(folders: list[Path]) -> list[SharedCache]:
     """Those that the dependency folders tell of."""
     caches = [cache for folder in folders if folder.name == "node_modules" for cache in _pnpm_caches(folder)]
     if any(map(_has_playwright, folders)):
@@ -109,19 +109,19 @@ def provide_dependencies(
     checkout: Path,
     ignored: Iterable[str],
     policy: Policy | None = None,
-    caches: Iterable[Cache] = (),
+    caches: Iterable[SharedCache] = (),
     environments: Iterable[Path] = (),
 ) -> Provisions:
     """`caches` and `environments` are those that the tools' settings name."""
     policy = policy or Policy()
-    found, installs, scanner, folders = Provisions(), Installs(), Scanner(), []
+    found, installs, scanner, folders = Provisions(), InstallCollector(), ScriptScanner(), []
     for folder in (*dependency_folders(checkout, ignored), *filter(is_dependency_folder, environments)):
-        if held := _held_back(folder, checkout, policy, scanner):
+        if held := _why_left_out(folder, checkout, policy, scanner):
             found.left_out.append(held)
         elif not Path.home().resolve().is_relative_to(folder):
             folders.append(folder)
             found.mounts.append(Mount(folder, folder, Access.COPY_ON_WRITE, ORIGIN))
-    scanner.remember()
+    scanner.save()
     for folder in folders:
         if os.path.islink(folder / "bin/python"):
             _add_python(installs, folder, checkout)

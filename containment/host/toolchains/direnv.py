@@ -7,11 +7,11 @@ import re
 import zlib
 
 from containment.host.provisions import Provisions
-from containment.host.toolchains.preferences import looks_secret, table
+from containment.host.toolchains.settings_filter import looks_secret, table
 from containment.policy.left_out import LeftOut
 from containment.policy.policy import Policy
 
-_LARGEST_RECORD = 8 << 20
+_MAX_RECORD_SIZE = 8 << 20
 # A sandbox sets or passes these itself, and the host's values would break it.
 _OWN = (
     r"DIRENV_\w+|PATH|HOME|PWD|OLDPWD|USER|LOGNAME|SHELL|SHLVL|TERM|TMPDIR|XDG_\w+_(HOME|DIR)|_"
@@ -23,11 +23,11 @@ _OWN = (
 def _record() -> tuple[dict[str, object], dict[str, object]]:
     """The values before direnv changed them, and after."""
     packed = base64.urlsafe_b64decode(os.environ["DIRENV_DIFF"] + "==")
-    record = table(json.loads(zlib.decompressobj().decompress(packed, _LARGEST_RECORD)))
+    record = table(json.loads(zlib.decompressobj().decompress(packed, _MAX_RECORD_SIZE)))
     return table(record.get("p")), table(record.get("n"))
 
 
-def name_direnv_variables(found: list[Provisions], policy: Policy, handled: set[str]) -> list[LeftOut]:
+def report_direnv_variables(found: list[Provisions], policy: Policy, handled: set[str]) -> list[LeftOut]:
     """Less those that `policy` or `found` sets, and the `handled` ones, which belong to a tool's settings."""
     if not os.environ.get("DIRENV_DIFF"):
         return []

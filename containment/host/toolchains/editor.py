@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from containment.host.provisions import Provisions
-from containment.host.toolchains.defaults import programs_called
-from containment.host.toolchains.preferences import looks_secret
+from containment.host.toolchains.default_urls import programs_named
 from containment.host.toolchains.programs import is_executable, provide_program
+from containment.host.toolchains.settings_filter import looks_secret
 from containment.policy.left_out import LeftOut
 from containment.policy.plan import HOME
 from containment.policy.policy import Policy
@@ -33,14 +33,14 @@ def _words(command: str) -> list[str]:
     return words if is_usable and os.path.basename(words[0]) not in _OUTSIDE_ONLY.split() else []
 
 
-def _brought(command: str, folders: Sequence[str], found: Provisions, checkout: Path) -> str:
+def _provide_command(command: str, folders: Sequence[str], found: Provisions, checkout: Path) -> str:
     """The command for use inside; empty if it would not work there."""
     if command == ":":  # git's word for no editor at all
         return command
     if not (words := _words(command)):
         return ""
     if "/" not in words[0]:
-        program = next(programs_called(words[0], folders), None)
+        program = next(programs_named(words[0], folders), None)
         return command if program and program.resolve() not in found.withheld else ""
     program = Path(os.path.expanduser(words[0]))
     if not program.is_absolute() or not is_executable(program) or program.is_relative_to("/snap"):
@@ -77,8 +77,8 @@ def add_editor(found: Provisions, policy: Policy, checkout: Path) -> None:
         found.environment |= _in_image(wanted, found)
         return
     folders = [it for it in found.path if not Path(it).is_relative_to(HOME)]
-    usable = {name: _brought(command, folders, found, checkout) for name, command in wanted.items()}
-    usual = (name for name in _USUAL if any(programs_called(name, folders)))
+    usable = {name: _provide_command(command, folders, found, checkout) for name, command in wanted.items()}
+    usual = (name for name in _USUAL if any(programs_named(name, folders)))
     other = usable.get("VISUAL") or usable.get("EDITOR") or next(usual, "")
     for name, command in usable.items():
         if command or other:

@@ -15,12 +15,12 @@ from containment.policy.rules import Route, Rule
 DOWNLOAD = Route(READ_METHODS, body=False)
 
 
-def basic(user: str, password: str) -> str:
+def basic_login(user: str, password: str) -> str:
     return base64.b64encode(f"{user}:{password}".encode(errors="surrogateescape")).decode()
 
 
 @dataclass(frozen=True)
-class Endpoint:
+class HttpEndpoint:
     scheme: str
     netloc: str  # with no login in it
     path: str
@@ -31,7 +31,7 @@ class Endpoint:
     label: str = ""  # tells it from another login at the same URL
 
     @classmethod
-    def parse(cls, url: str) -> "Endpoint | None":
+    def parse(cls, url: str) -> "HttpEndpoint | None":
         """None for what is not an http or https URL."""
         try:
             parts = urlsplit(url.strip())
@@ -40,7 +40,7 @@ class Endpoint:
         except (ValueError, KeyError, ContainmentError):
             return None
         user, password = unquote(parts.username or ""), unquote(parts.password or "")
-        login = basic(user, password) if user or password else ""
+        login = basic_login(user, password) if user or password else ""
         return cls(parts.scheme, parts.netloc.rpartition("@")[2], parts.path, target, login)
 
     @property
@@ -54,7 +54,7 @@ class Endpoint:
     @property
     def placeholder(self) -> str:
         """It stands for the whole login, since some servers take a token in place of the user's name."""
-        return "-".join(self.stand_in) if self.bearer else basic(*self.stand_in)
+        return "-".join(self.stand_in) if self.bearer else basic_login(*self.stand_in)
 
     def header(self, login: str) -> str:
         return login if self.bare else f"{'Bearer' if self.bearer else 'Basic'} {login}"

@@ -9,16 +9,16 @@ import time
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from containment.host.toolchains.endpoints import Endpoint
-from containment.host.toolchains.memory import Memory
+from containment.host.toolchains.endpoints import HttpEndpoint
+from containment.host.toolchains.result_cache import CachedResult
 from containment.policy.rules import Pin
 
 FIRST_WAIT = 1.5  # for all registries together, and only the first time that one is seen
 _RENEW_AFTER = 7 * 86400
 _RETRY_AFTER = 120
 _TIMEOUT = 20
-_LARGEST_PAGE = 1 << 20
-_MOST_HOSTS = 3
+_MAX_PAGE_SIZE = 1 << 20
+_MAX_HOSTS = 3
 _LINK = r"""(?:href=|"(?:tarball|url)":\s*)["'](https?:[^"'#?\s]+\.(?:whl|tgz|tar\.gz))["'#?]"""
 # A Cargo index says it itself, in its config.json. What follows a brace depends on the crate.
 _CRATES = r"""\s*\{[^{}]*"dl":\s*"(https?://[^"{?#*]+)"""
@@ -28,17 +28,17 @@ class FileHosts:
     def __init__(self, pins: Sequence[Pin], *, may_ask: bool) -> None:
         self._pins, self._may_ask = pins, may_ask
         self._known: dict[str, list[str]] = {}
-        self._askers: list[tuple[str, Endpoint, str]] = []
+        self._requests: list[tuple[str, HttpEndpoint, str]] = []
         self._awaited: list[threading.Thread] = []
 
-    def ask(self, tool: str, registry: Endpoint, client: str) -> None:
+    def ask(self, tool: str, registry: HttpEndpoint, client: str) -> None:
         page = f"{registry.url.rstrip('/')}/{client}"
-        self._askers.append((tool, registry, page))
+        self._requests.append((tool, registry, page))
         if page in self._known:
             return
         pin = next((pin for pin in self._pins if pin.host == registry.target.host), None)
-        memory = Memory("files", [page, str(pin)])
-        kept = memory.recall()
+        cached = CachedResult("files", [page, str(pin)])
+        kept = cached.load()
         origins = kept["origins"] if kept else []
         self._known[page] = origins
         if not self._may_ask or (kept and time.time() < kept["until"]):
@@ -47,32 +47,34 @@ class FileHosts:
         def learn() -> None:
             if (content := _fetch(page, registry, pin)) is not None:
                 linked = linked_origins(content, registry)
-                memory.keep({"origins": linked, "until": time.time() + _RENEW_AFTER})
+                cached.store({"origins": linked, "until": time.time() + _RENEW_AFTER})
                 self._known[page] = linked
 
-        memory.keep({"origins": origins, "until": time.time() + _RETRY_AFTER})
+        cached.store({"origins": origins, "until": time.time() + _RETRY_AFTER})
         thread = threading.Thread(target=learn, daemon=True)
         thread.start()
         if not kept:
             self._awaited.append(thread)
 
-    def answers(self) -> Iterator[tuple[str, Endpoint, str]]:
+    def answers(self) -> Iterator[tuple[str, HttpEndpoint, str]]:
         """Each tool and registry with a URL that its files come from."""
         deadline = time.monotonic() + FIRST_WAIT
         for thread in self._awaited:
             thread.join(max(0, deadline - time.monotonic()))
-        return ((tool, registry, url) for tool, registry, page in self._askers for url in self._known[page])
+        return ((tool, registry, url) for tool, registry, page in self._requests for url in self._known[page])
 
 
-def linked_origins(content: str, registry: Endpoint) -> list[str]:
+def linked_origins(content: str, registry: HttpEndpoint) -> list[str]:
     if crates := re.match(_CRATES, content.replace("\\/", "/")):
-        return [endpoint.url] if (endpoint := Endpoint.parse(crates[1])) else []
+        return [endpoint.url] if (endpoint := HttpEndpoint.parse(crates[1])) else []
     origins = {"/".join(url.split("/")[:3]) for url in re.findall(_LINK, content.replace("\\/", "/"))}
-    others = {link.url for link in map(Endpoint.parse, origins) if link and link.target != registry.target}
-    return sorted(others)[:_MOST_HOSTS]
+    others = {
+        link.url for link in map(HttpEndpoint.parse, origins) if link and link.target != registry.target
+    }
+    return sorted(others)[:_MAX_HOSTS]
 
 
-def _fetch(page: str, registry: Endpoint, pin: Pin | None) -> str | None:
+def _fetch(page: str, registry: HttpEndpoint, pin: Pin | None) -> str | None:
     """Through the proxy or `--resolve`. No redirect is followed: it would take the login along."""
     import http.client
     import socket
@@ -98,7 +100,7 @@ def _fetch(page: str, registry: Endpoint, pin: Pin | None) -> str | None:
             opener.add_handler(handler)
         with plain.do_open(pinned, request) if pin else opener.open(request, timeout=_TIMEOUT) as response:
             if response.status == 200:
-                return str(response.read(_LARGEST_PAGE).decode(errors="replace"))
+                return str(response.read(_MAX_PAGE_SIZE).decode(errors="replace"))
             return "" if response.status == 404 else None
     except (OSError, ValueError, AttributeError, http.client.HTTPException):
         return None

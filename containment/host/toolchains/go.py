@@ -8,76 +8,76 @@ from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from containment.host.toolchains import defaults
-from containment.host.toolchains.caches import Cache, at_own_path
-from containment.host.toolchains.endpoints import Endpoint
-from containment.host.toolchains.managers import expand
-from containment.host.toolchains.preferences import pass_variables, sifted
-from containment.host.toolchains.programs import head_of
-from containment.host.toolchains.registries import Registries
+from containment.host.toolchains import default_urls
+from containment.host.toolchains.caches import SharedCache, at_own_path
+from containment.host.toolchains.context import ToolContext
+from containment.host.toolchains.endpoints import HttpEndpoint
+from containment.host.toolchains.layouts import expand
+from containment.host.toolchains.programs import read_head
+from containment.host.toolchains.settings_filter import filter_settings, pass_variables
 from containment.policy.plan import HOME
 
 _VARIABLES = (
     r"GO(PROXY|SUMDB|PRIVATE|NOPROXY|NOSUMDB|INSECURE|VCS|AUTH|FLAGS|TOOLCHAIN|EXPERIMENT|DEBUG|WORK|OS|ARCH"
     r"|AMD64|ARM|ARM64|386|111MODULE|FIPS140|PATH|BIN|ROOT|ENV|TMPDIR|MODCACHE|CACHE|CACHEPROG)|CGO_\w+"
 )
-_APART = r"GO(PROXY|SUMDB|AUTH|PATH|BIN|ROOT|ENV|TMPDIR|MODCACHE|CACHE|CACHEPROG)"
+_HANDLED = r"GO(PROXY|SUMDB|AUTH|PATH|BIN|ROOT|ENV|TMPDIR|MODCACHE|CACHE|CACHEPROG)"
 _COMPILERS = r"CC|CXX|CGO_\w*FLAGS\w*"  # an image has its own
 _IS_MACOS = sys.platform == "darwin"
 
 
-def _written(registries: Registries) -> dict[str, str]:
+def _written(context: ToolContext) -> dict[str, str]:
     usual = "~/Library/Application Support/go/env" if _IS_MACOS else "$CONFIG/go/env"
     path = Path(os.environ.get("GOENV") or expand(usual))
-    lines = registries.read(path).splitlines() if path.is_absolute() else []
+    lines = context.read(path).splitlines() if path.is_absolute() else []
     return {found[1]: found[2] for line in lines if (found := re.fullmatch(r"([A-Z]\w*)=(.*)", line))}
 
 
-def _admit(registries: Registries, place: str) -> str:
+def _allow_registry(context: ToolContext, place: str) -> str:
     """Allow one proxy. Returns what stands for it inside."""
     if place in ("", "direct", "off", "noproxy"):
         return place
     if place.startswith("file://"):
-        registries.show_folder("Go's proxy folder", Path(place.removeprefix("file://")))
+        context.show_folder("Go's proxy folder", Path(place.removeprefix("file://")))
         return place
     url = place if "://" in place else f"https://{place}"
-    if not (endpoint := registries.endpoint("Go", url)):
-        if not Endpoint.parse(url):
-            registries.leave_out("an entry of GOPROXY", "It is not a URL.", "Correct it.")
+    if not (endpoint := context.endpoint("Go", url)):
+        if not HttpEndpoint.parse(url):
+            context.leave_out("an entry of GOPROXY", "It is not a URL.", "Correct it.")
         return "off"  # going on to the next entry would fetch from somewhere else than outside
     is_tls = endpoint.scheme == "https"  # go sends no login otherwise
-    login = endpoint.login or registries.netrc_login(endpoint.target.host)
+    login = endpoint.login or context.netrc_login(endpoint.target.host)
     endpoint = replace(endpoint, login=login if is_tls else "")
-    return endpoint.url_with_placeholder if registries.allow("Go", endpoint) else endpoint.url
+    return endpoint.url_with_placeholder if context.allow("Go", endpoint) else endpoint.url
 
 
-def _checksum_database(registries: Registries, setting: str) -> str:
+def _checksum_database(context: ToolContext, setting: str) -> str:
     """It is NAME, NAME+KEY or NAME+KEY URL, and the key is a public one."""
     name, *urls = setting.split() or ["off"]
     if urls:
-        return f"{name} {_admit(registries, urls[0])}"
-    _admit(registries, name.partition("+")[0])
+        return f"{name} {_allow_registry(context, urls[0])}"
+    _allow_registry(context, name.partition("+")[0])
     return name
 
 
-def _allow_defaults(registries: Registries, settings: dict[str, str], folders: Sequence[str]) -> None:
-    for name, questions in (("GOPROXY", defaults.GO_PROXY), ("GOSUMDB", defaults.GO_CHECKSUMS)):
-        for place in () if settings.get(name) else defaults.default_registry(questions, folders):
-            if endpoint := Endpoint.parse(place if "://" in place else f"https://{place}"):
-                registries.allow("Go", endpoint, own=False)
+def _allow_defaults(context: ToolContext, settings: dict[str, str], folders: Sequence[str]) -> None:
+    for name, probes in (("GOPROXY", default_urls.GO_PROXY), ("GOSUMDB", default_urls.GO_CHECKSUMS)):
+        for place in () if settings.get(name) else default_urls.default_registry(probes, folders):
+            if endpoint := HttpEndpoint.parse(place if "://" in place else f"https://{place}"):
+                context.allow("Go", endpoint, own=False)
 
 
-def _name_private_modules(registries: Registries, settings: dict[str, str]) -> None:
+def _report_private_modules(context: ToolContext, settings: dict[str, str]) -> None:
     """go fetches these with git, and a login for that would open every repository of the person's."""
     patterns = (settings.get("GONOPROXY") or settings.get("GOPRIVATE", "")).split(",")
     patterns = [pattern.strip().rstrip("/") for pattern in patterns if pattern.strip()]
-    for file in registries.projects.files("go.mod") if patterns else ():
-        text = head_of(file, 1 << 20).decode(errors="replace")
+    for file in context.projects.files("go.mod") if patterns else ():
+        text = read_head(file, 1 << 20).decode(errors="replace")
         for module, version in re.findall(r"(?m)^(?:require)?[ \t]+(\S+)[ \t]+(v\S+)", text):
             is_private = any(fnmatchcase(module, it) or fnmatchcase(module, f"{it}/*") for it in patterns)
             cached = re.sub("[A-Z]", lambda big: f"!{big[0].lower()}", f"{module}/@v/{version}.mod")
             if is_private and not os.path.exists(f"{_module_cache(settings)}/cache/download/{cached}"):
-                registries.leave_out(
+                context.leave_out(
                     "your git login, for Go's private modules",
                     "It would open more than this repository, and not all of them are in Go's cache.",
                     "Run `go mod download` on the host first.",
@@ -90,41 +90,43 @@ def _module_cache(settings: dict[str, str]) -> str:
     return settings.get("GOMODCACHE") or f"{first}/pkg/mod"
 
 
-def _caches(registries: Registries, settings: dict[str, str]) -> list[Cache]:
+def _caches(context: ToolContext, settings: dict[str, str]) -> list[SharedCache]:
     modules = at_own_path("Go's modules", "GOMODCACHE", _module_cache(settings))
     modules = modules._replace(records="cache/vcs/*/FETCH_HEAD")
-    if registries.policy.image:  # it has another compiler, and its engine may be unable to show a cache
+    if context.policy.image:  # it has another compiler, and its engine may be unable to show a cache
         place = HOME / "go/pkg/mod"
         return [modules._replace(variables={"GOMODCACHE": str(place)}, target=place)]
     built = settings.get("GOCACHE") or expand("~/Library/Caches/go-build" if _IS_MACOS else "$CACHE/go-build")
     return [modules, at_own_path("Go's build cache", "GOCACHE", built)]
 
 
-def add_go(registries: Registries, folders: Sequence[str]) -> None:
-    written = _written(registries)
+def add_go(context: ToolContext, folders: Sequence[str]) -> None:
+    written = _written(context)
     exported = {name: os.environ[name] for name in filter(re.compile(_VARIABLES).fullmatch, os.environ)}
     settings = written | {name: value for name, value in exported.items() if value}
-    apart = f"{_APART}|{_COMPILERS}" if registries.policy.image else _APART
-    pass_variables(registries, _VARIABLES, apart)
-    lines = sifted(registries, "`go env`", written, apart)
+    handled = f"{_HANDLED}|{_COMPILERS}" if context.policy.image else _HANDLED
+    pass_variables(context, _VARIABLES, handled)
+    lines = filter_settings(context, "`go env`", written, handled)
     inside = {}
     if proxies := settings.get("GOPROXY"):
-        inside["GOPROXY"] = re.sub(r"[^,|]+", lambda entry: _admit(registries, entry[0].strip()), proxies)
+        inside["GOPROXY"] = re.sub(
+            r"[^,|]+", lambda entry: _allow_registry(context, entry[0].strip()), proxies
+        )
     if checksums := settings.get("GOSUMDB"):
-        inside["GOSUMDB"] = _checksum_database(registries, checksums)
+        inside["GOSUMDB"] = _checksum_database(context, checksums)
     for name, value in inside.items():
-        (registries.found.environment if exported.get(name) else lines)[name] = value
+        (context.provisions.environment if exported.get(name) else lines)[name] = value
     if lines:
         text = "".join(f"{name}={value}\n" for name, value in lines.items())
-        registries.found.home_files[".config/go/env"] = text.encode(errors="replace")
-    if not registries.projects.uses("go.mod", "go.work"):
+        context.provisions.home_files[".config/go/env"] = text.encode(errors="replace")
+    if not context.projects.uses("go.mod", "go.work"):
         return
     for name in ("GOAUTH", "GOCACHEPROG"):
         if settings.get(name, "") not in ("", "off", "netrc"):
             advice = "Put the proxy's login in ~/.netrc." if name == "GOAUTH" else "GOCACHE is used instead."
-            registries.leave_out(name, "It runs a program of the host's.", advice)
-    if registries.policy.downloads:
-        _allow_defaults(registries, settings, folders)
-    _name_private_modules(registries, settings)
-    registries.caches += _caches(registries, settings)
-    registries.found.path.append(str(HOME / "go/bin"))
+            context.leave_out(name, "It runs a program of the host's.", advice)
+    if context.policy.downloads:
+        _allow_defaults(context, settings, folders)
+    _report_private_modules(context, settings)
+    context.caches += _caches(context, settings)
+    context.provisions.path.append(str(HOME / "go/bin"))

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from containment.host.agents.redaction import WITHHELD
 from containment.host.toolchains import jvm_settings
-from containment.host.toolchains.endpoints import Endpoint
-from containment.host.toolchains.gradle_scripts import Script
+from containment.host.toolchains.context import NOT_TEXT, ToolContext
+from containment.host.toolchains.endpoints import HttpEndpoint
+from containment.host.toolchains.gradle_scripts import InitScript
 from containment.host.toolchains.jdks import PROXY
-from containment.host.toolchains.registries import NOT_TEXT, Registries
 
 _FROM_ENVIRONMENT = "ORG_GRADLE_PROJECT_"
 _JDKS, _JDK = "org.gradle.java.installations.paths", "org.gradle.java.home"
@@ -23,8 +23,8 @@ _DEFAULTS = {
 class Gradle:
     """`folder` is the person's GRADLE_USER_HOME, and `install` the folder of the Gradle that they run."""
 
-    def __init__(self, registries: Registries, folder: Path, install: Path | None) -> None:
-        self._registries, self._folder, self._install = registries, folder, install
+    def __init__(self, context: ToolContext, folder: Path, install: Path | None) -> None:
+        self._context, self._folder, self._install = context, folder, install
         self._own = {
             name.removeprefix(_FROM_ENVIRONMENT): value
             for name, value in os.environ.items()
@@ -35,7 +35,7 @@ class Gradle:
     def _read(self, file: Path) -> dict[str, str]:
         import javaproperties
 
-        content = self._registries.content(file)
+        content = self._context.content(file)
         found = {}
         line = 1
         try:
@@ -47,7 +47,7 @@ class Gradle:
                 line += entry.source.count("\n")
         except ValueError:
             reason = f"Line {line} has a \\u that is no escape, or is not text."
-            self._registries.leave_out(f"the rest of {file}", reason, "Correct that line.")
+            self._context.leave_out(f"the rest of {file}", reason, "Correct that line.")
         return found
 
     def system_properties(self) -> dict[str, str]:
@@ -65,22 +65,22 @@ class Gradle:
             for folder in ("lib", "lib/plugins")
             for jar in (self._install.glob(f"{folder}/{pattern}") if self._install else ())
         }
-        jvm_settings.allow_defaults(self._registries, "Gradle", jars)
+        jvm_settings.allow_defaults(self._context, "Gradle", jars)
 
     def provide(self, jdks: list[Path]) -> None:
         """`jdks` are those that show inside, where Gradle would not look for them."""
         import javaproperties
 
-        files = self._registries.found.home_files
+        files = self._context.provisions.home_files
         scripts = [*self._folder.glob("init.gradle*"), *self._folder.glob("init.d/*")]
         for file in sorted(file for file in scripts if file.name.endswith((".gradle", ".gradle.kts"))):
-            if text := self._registries.read(file):
-                script = Script(self._registries, file, text, self._own)
+            if text := self._context.read(file):
+                script = InitScript(self._context, file, text, self._own)
                 files[f".gradle/{file.relative_to(self._folder)}"] = script.rewritten().encode()
                 self._stand_ins = script.withheld | self._stand_ins | script.stand_ins
         self._allow_repositories()
         properties = self._usable() | {f"systemProp.{name}": value for name, value in PROXY.items()}
-        if self._registries.policy.image:
+        if self._context.policy.image:
             properties = {name: value for name, value in properties.items() if name not in (_JDK, _JDKS)}
         elif jdks:
             properties[_JDKS] = ",".join(map(str, jdks))
@@ -93,22 +93,22 @@ class Gradle:
         """
         users = (re.fullmatch(r"(?i)(.+?)[._]?user(name)?", name) for name in self._own)
         logins = {user[1]: (user[0], word) for user in users if user and (word := self._password(user[1]))}
-        places: dict[str, list[Endpoint]] = {}
+        places: dict[str, list[HttpEndpoint]] = {}
         for name, url in self._own.items():
             prefix = max(filter(name.startswith, logins), key=len, default="")
             is_repository = re.search(_REPOSITORY, name + url if prefix else name)
             if is_repository and not name.startswith("systemProp.") and "://" in url:
-                self._stand_ins[name], endpoint = jvm_settings.allow(self._registries, "Gradle", url.strip())
+                self._stand_ins[name], endpoint = jvm_settings.allow(self._context, "Gradle", url.strip())
                 if endpoint and endpoint.login:
                     login = jvm_settings.login_of(endpoint)
-                    jvm_settings.broker_login(self._registries, "Gradle", [endpoint], *login)
+                    jvm_settings.broker_login(self._context, "Gradle", [endpoint], *login)
                     self._stand_ins[name] = endpoint.url_with_placeholder
                 elif endpoint and prefix:
                     places.setdefault(prefix, []).append(endpoint)
         for prefix, endpoints in places.items():
             names = logins[prefix]
             stand_ins = jvm_settings.broker_login(
-                self._registries, "Gradle", endpoints, self._own[names[0]], self._own[names[1]]
+                self._context, "Gradle", endpoints, self._own[names[0]], self._own[names[1]]
             )
             self._stand_ins |= zip(names, stand_ins, strict=True)
 
@@ -125,19 +125,17 @@ class Gradle:
             if name in self._stand_ins:
                 value = self._stand_ins[name]
             elif name.lower().endswith(("jvmargs", "jvm.options")):
-                value = jvm_settings.usable_options(self._registries, name, value)
+                value = jvm_settings.usable_options(self._context, name, value)
             elif name not in (_JDK, _JDKS) and jvm_settings.is_secret(name, value):
                 value = WITHHELD
                 withheld.append(name)
             properties[name] = value
         if withheld:
             advice = "A repository's NAMEUsername and NAMEPassword work once you set NAMERepoUrl beside them."
-            self._registries.leave_out(
+            self._context.leave_out(
                 f"{', '.join(withheld)} in Gradle's properties", "It looks like a secret.", advice
             )
         if "systemProp.https.proxyHost" in self._own and not {"https_proxy", "HTTPS_PROXY"} & set(os.environ):
             reason = "The gateway makes the connections, and takes its proxy from the environment."
-            self._registries.leave_out(
-                "the proxy in Gradle's properties", reason, "Export it as HTTPS_PROXY."
-            )
+            self._context.leave_out("the proxy in Gradle's properties", reason, "Export it as HTTPS_PROXY.")
         return properties

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from containment.host.agents.redaction import WITHHELD, redact
 from containment.host.toolchains import jvm_settings
-from containment.host.toolchains.endpoints import Endpoint
-from containment.host.toolchains.registries import Registries
+from containment.host.toolchains.context import ToolContext
+from containment.host.toolchains.endpoints import HttpEndpoint
 
 _STRING = r""""(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'"""
 _LONG_STRING = r"(\"{3}|'{3})[\s\S]*?\1"
@@ -27,9 +27,9 @@ def _setting(name: str, block: str) -> re.Match[str] | None:
     return re.search(start + _EXPRESSION, block)
 
 
-class Script:
-    def __init__(self, registries: Registries, file: Path, text: str, properties: Mapping[str, str]) -> None:
-        self._registries, self._file, self._properties = registries, file, properties
+class InitScript:
+    def __init__(self, context: ToolContext, file: Path, text: str, properties: Mapping[str, str]) -> None:
+        self._context, self._file, self._properties = context, file, properties
         self._text = _TOKENS.sub(_without_comment, text)  # old passwords end up in comments
         assigned = re.findall(
             rf"\b(?:def|va[lr]|String|ext\.) ?(\w+)(?:: ?String)? *= *{_EXPRESSION}", self._text
@@ -58,7 +58,7 @@ class Script:
         if text != brokered or self.withheld:
             reason = "It looks like a secret, and is no login of a repository with a known address."
             advice = "Have the script read it from a variable, and pass that in with --env NAME."
-            self._registries.leave_out(f"a value in {self._file}", reason, advice)
+            self._context.leave_out(f"a value in {self._file}", reason, advice)
         return text
 
     def _repositories(self) -> Iterator[tuple[int, int, str]]:
@@ -104,10 +104,10 @@ class Script:
         expression = url[1] if url else argument
         if "://" not in (named := self._value(expression)) or "$" in named:
             return block
-        inside, endpoint = jvm_settings.allow(self._registries, "Gradle", named)
+        inside, endpoint = jvm_settings.allow(self._context, "Gradle", named)
         if endpoint and endpoint.login:
             user, password = jvm_settings.login_of(endpoint)
-            jvm_settings.broker_login(self._registries, "Gradle", [endpoint], user, password)
+            jvm_settings.broker_login(self._context, "Gradle", [endpoint], user, password)
             inside = endpoint.url_with_placeholder
         if inside != named:
             self._secrets.append(named)
@@ -115,7 +115,7 @@ class Script:
             block = block.replace(expression, f'(uri("{inside}"))' if url else f'"{inside}"', 1)
         return self._with_stand_ins(block, endpoint) if endpoint else block
 
-    def _with_stand_ins(self, block: str, endpoint: Endpoint) -> str:
+    def _with_stand_ins(self, block: str, endpoint: HttpEndpoint) -> str:
         head, word, rest = block.partition("credentials")
         is_header = "HttpHeaderCredentials" in rest
         first, second = (
@@ -126,10 +126,10 @@ class Script:
             if is_header:
                 stand_ins = (
                     name,
-                    jvm_settings.broker_header(self._registries, "Gradle", [endpoint], name, secret),
+                    jvm_settings.broker_header(self._context, "Gradle", [endpoint], name, secret),
                 )
             else:
-                stand_ins = jvm_settings.broker_login(self._registries, "Gradle", [endpoint], name, secret)
+                stand_ins = jvm_settings.broker_login(self._context, "Gradle", [endpoint], name, secret)
             self._secrets.append(secret)
             self.stand_ins |= {
                 key: stand_ins[1] for key, value in self._properties.items() if value == secret
@@ -142,7 +142,7 @@ class Script:
             keys = [f"{self._value(named[1])}{part}" for part in ("Username", "Password")]
             if all(key in self._properties for key in keys):
                 user, password = (self._properties[key] for key in keys)
-                stand_ins = jvm_settings.broker_login(self._registries, "Gradle", [endpoint], user, password)
+                stand_ins = jvm_settings.broker_login(self._context, "Gradle", [endpoint], user, password)
                 self.stand_ins |= zip(keys, stand_ins, strict=True)
         return head + word + rest
 

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from containment.host import certificates, keystores
 from containment.host.provisions import Provisions
-from containment.host.toolchains import jdks, jvm_settings, managers
-from containment.host.toolchains.defaults import programs_called
-from containment.host.toolchains.registries import Registries
+from containment.host.toolchains import jdks, jvm_settings, layouts
+from containment.host.toolchains.context import ToolContext
+from containment.host.toolchains.default_urls import programs_named
 from containment.places import own_directories
 from containment.policy.plan import HOME, Access, Mount
 
@@ -21,7 +21,7 @@ _BUILD_FILES = {
     "sbt": ("build.sbt",),
     "clojure": ("deps.edn", "project.clj"),
 }
-_MOST_FOLDERS = 100  # that are searched for them
+_MAX_FOLDERS = 100  # that are searched for them
 _OPTIONS = ("JAVA_TOOL_OPTIONS", "JDK_JAVA_OPTIONS", "JAVA_OPTS", "MAVEN_OPTS", "MAVEN_ARGS", "GRADLE_OPTS")
 _HOME_VARIABLES = r"(JAVA|JDK|GRAALVM)\w*_HOME\w*"
 
@@ -33,7 +33,7 @@ def _builds(checkout: Path, ignored: list[str]) -> set[str]:
     with contextlib.suppress(OSError):
         folders += (Path(it.path) for it in list(os.scandir(checkout)) if it.is_dir(follow_symlinks=False))
     names: set[str] = set()
-    for folder in list(dict.fromkeys(folders))[:_MOST_FOLDERS]:
+    for folder in list(dict.fromkeys(folders))[:_MAX_FOLDERS]:
         with contextlib.suppress(OSError):
             names.update(os.listdir(folder))
     return {tool for tool, files in _BUILD_FILES.items() if not names.isdisjoint(files)}
@@ -41,10 +41,8 @@ def _builds(checkout: Path, ignored: list[str]) -> set[str]:
 
 def _install_of(program: str, folders: Sequence[str], library: str, wrappers: Path) -> Path | None:
     """The one on PATH, or else the newest that a wrapper has fetched."""
-    on_path = (found.resolve().parent.parent for found in programs_called(program, folders))
-    roots = (
-        os.environ.get(it.variable) or managers.expand(it.roots) for it in (managers.ASDF, managers.MISE)
-    )
+    on_path = (found.resolve().parent.parent for found in programs_named(program, folders))
+    roots = (os.environ.get(it.variable) or layouts.expand(it.roots) for it in (layouts.ASDF, layouts.MISE))
     name = "maven" if program == "mvn" else program
     places = [(wrappers, "*/*"), (wrappers, "*/*/*")]
     places += ((Path(root, "installs", name), depth) for root in roots for depth in ("*", "*/*"))
@@ -54,16 +52,16 @@ def _install_of(program: str, folders: Sequence[str], library: str, wrappers: Pa
 
 def _shows_mavens_settings(folders: Sequence[str]) -> bool:
     """Those in an install come with it, logins and all, unless they are covered."""
-    files = (it.resolve().parent.parent / "conf/settings.xml" for it in programs_called("mvn", folders))
+    files = (it.resolve().parent.parent / "conf/settings.xml" for it in programs_named("mvn", folders))
     return any(os.path.isfile(file) and not file.resolve().is_relative_to("/etc") for file in files)
 
 
 def _installed_jdks(gradle: Path, *, is_wanted: bool) -> list[Path]:
     """The system's. For a project that may choose another, those of version managers and IDEs too."""
     patterns = ["/usr/lib/jvm/*", "/usr/lib64/jvm/*", "/usr/java/*"]
-    for manager in managers.MANAGERS:  # these show whenever their manager is on PATH
+    for manager in layouts.MANAGERS:  # these show whenever their manager is on PATH
         if manager.variable in ("SDKMAN_DIR", "ASDF_DATA_DIR", "MISE_DATA_DIR"):
-            root = os.environ.get(manager.variable) or managers.expand(manager.roots)
+            root = os.environ.get(manager.variable) or layouts.expand(manager.roots)
             if is_wanted or root in os.environ.get("PATH", ""):
                 patterns += (f"{root}/{folder}/java/*" for folder in ("candidates", "installs"))
     if is_wanted:
@@ -71,23 +69,23 @@ def _installed_jdks(gradle: Path, *, is_wanted: bool) -> list[Path]:
     return jdks.jdks_in(patterns)
 
 
-def _add_roots(registries: Registries, homes: list[Path], properties: dict[str, str]) -> None:
+def _add_roots(context: ToolContext, homes: list[Path], properties: dict[str, str]) -> None:
     """What the Java that the person runs trusts."""
     stores = dict.fromkeys(filter(None, map(jdks.keystore_of, homes)), keystores.DEFAULT_PASSWORD)
     if os.path.isabs(named := properties.get("javax.net.ssl.trustStore", "")):
         password = properties.get("javax.net.ssl.trustStorePassword", keystores.DEFAULT_PASSWORD)
         stores[Path(os.path.realpath(named))] = password
     for store, password in stores.items():
-        roots = {} if registries.is_projects(store) else jdks.roots_in(store, password)
-        registries.found.java_roots |= roots
+        roots = {} if context.is_in_project(store) else jdks.roots_in(store, password)
+        context.provisions.java_roots |= roots
         if not roots:
             reason = "It lies in the project, or is no JKS or PKCS12 keystore that its password opens."
             advice = "Put your own CAs in a PEM file, and name that in SSL_CERT_FILE."
-            registries.leave_out(f"the CAs in {store}", reason, advice)
+            context.leave_out(f"the CAs in {store}", reason, advice)
 
 
-def _add_jdks(registries: Registries, homes: list[Path]) -> None:
-    found, with_covers = registries.found, certificates.has_covers(registries.policy)
+def _add_jdks(context: ToolContext, homes: list[Path]) -> None:
+    found, with_covers = context.provisions, certificates.has_covers(context.policy)
     try:
         found.add(jdks.provide_jdks(homes, with_covers=with_covers))
     except OSError as error:
@@ -95,11 +93,11 @@ def _add_jdks(registries: Registries, homes: list[Path]) -> None:
         found.add(Provisions(left_out=[certificates.cannot_cover(error)]))
 
 
-def _add_options(registries: Registries) -> None:
-    environment, policy = registries.found.environment, registries.policy
+def _add_options(context: ToolContext) -> None:
+    environment, policy = context.provisions.environment, context.policy
     for name in _OPTIONS:
         if name not in policy.environment and (
-            options := jvm_settings.usable_options(registries, name, os.environ.get(name, ""))
+            options := jvm_settings.usable_options(context, name, os.environ.get(name, ""))
         ):
             environment[name] = options
     if not certificates.has_covers(policy):
@@ -108,15 +106,15 @@ def _add_options(registries: Registries) -> None:
         environment[_OPTIONS[0]] = " ".join(filter(None, [environment.get(_OPTIONS[0]), *words]))
 
 
-def _add_cache(registries: Registries, origin: str, folder: Path, place: str) -> None:
+def _add_cache(context: ToolContext, origin: str, folder: Path, place: str) -> None:
     """`place` is where its tool looks inside, from HOME."""
-    real, policy = Path(os.path.realpath(folder)), registries.policy
-    if not folder.is_absolute() or not os.path.isdir(real) or registries.is_projects(folder):
+    real, policy = Path(os.path.realpath(folder)), context.policy
+    if not folder.is_absolute() or not os.path.isdir(real) or context.is_in_project(folder):
         return
     private = (
         Path.home() / ".m2/settings.xml",
         Path.home() / ".ssh",
-        registries.checkout,
+        context.checkout,
         *own_directories(),
     )
     if any(Path(os.path.realpath(path)).is_relative_to(real) for path in private):
@@ -127,47 +125,47 @@ def _add_cache(registries: Registries, origin: str, folder: Path, place: str) ->
     elif policy.backend == "landlock":
         reason, advice = "The landlock backend has no copy-on-write.", "Use another backend."
     else:
-        registries.found.mounts.append(Mount(real, HOME / place, Access.COPY_ON_WRITE, origin))
+        context.provisions.mounts.append(Mount(real, HOME / place, Access.COPY_ON_WRITE, origin))
         return
-    registries.leave_out(f"{origin} ({folder})", reason, advice)
+    context.leave_out(f"{origin} ({folder})", reason, advice)
 
 
-def _add_caches(registries: Registries, builds: set[str], repository: Path, gradle: Path) -> None:
+def _add_caches(context: ToolContext, builds: set[str], repository: Path, gradle: Path) -> None:
     """Only Gradle's downloads come: its other caches hold init scripts, compiled with their logins."""
     home = Path.home()
     if builds:
-        _add_cache(registries, "Maven's repository", repository, ".m2/repository")
+        _add_cache(context, "Maven's repository", repository, ".m2/repository")
     if "maven" in builds:
-        _add_cache(registries, "Maven's distributions", home / ".m2/wrapper/dists", ".m2/wrapper/dists")
+        _add_cache(context, "Maven's distributions", home / ".m2/wrapper/dists", ".m2/wrapper/dists")
     if "gradle" in builds:
-        _add_cache(registries, "Gradle's modules", gradle / "caches/modules-2", ".gradle/caches/modules-2")
-        _add_cache(registries, "Gradle's distributions", gradle / "wrapper/dists", ".gradle/wrapper/dists")
+        _add_cache(context, "Gradle's modules", gradle / "caches/modules-2", ".gradle/caches/modules-2")
+        _add_cache(context, "Gradle's distributions", gradle / "wrapper/dists", ".gradle/wrapper/dists")
     if "sbt" in builds:
-        coursier = os.environ.get("COURSIER_CACHE") or managers.expand("$CACHE/coursier/v1")
-        _add_cache(registries, "Coursier's cache", Path(coursier), ".cache/coursier/v1")
-        _add_cache(registries, "sbt's own libraries", home / ".sbt/boot", ".sbt/boot")
+        coursier = os.environ.get("COURSIER_CACHE") or layouts.expand("$CACHE/coursier/v1")
+        _add_cache(context, "Coursier's cache", Path(coursier), ".cache/coursier/v1")
+        _add_cache(context, "sbt's own libraries", home / ".sbt/boot", ".sbt/boot")
 
 
-def add_java(registries: Registries, folders: Sequence[str], ignored: Callable[[], list[str]]) -> None:
+def add_java(context: ToolContext, folders: Sequence[str], ignored: Callable[[], list[str]]) -> None:
     """`folders` are those of PATH, and `ignored` gives the checkout's ignored paths."""
 
     def are_own(homes: list[Path]) -> list[Path]:
-        return [it for it in homes if it.is_absolute() and jdks.is_jdk(it) and not registries.is_projects(it)]
+        return [it for it in homes if it.is_absolute() and jdks.is_jdk(it) and not context.is_in_project(it)]
 
-    m2, policy = Path.home() / ".m2", registries.policy
+    m2, policy = Path.home() / ".m2", context.policy
     gradle_home = Path(os.environ.get("GRADLE_USER_HOME") or Path.home() / ".gradle").absolute()
     named = {name: Path(path) for name, path in os.environ.items() if re.fullmatch(_HOME_VARIABLES, name)}
     named = {name: home for name, home in named.items() if are_own([home])}
-    java = next(programs_called("java", folders), None)
+    java = next(programs_named("java", folders), None)
     chosen = are_own([*named.values(), *([java.resolve().parent.parent] if java else [])])
-    builds = _builds(registries.checkout, ignored())
+    builds = _builds(context.checkout, ignored())
     properties = jvm_settings.system_properties(" ".join(os.environ.get(name, "") for name in _OPTIONS))
     repository = m2 / "repository"
     if builds or os.path.lexists(m2 / "settings.xml") or _shows_mavens_settings(folders):
         from containment.host.toolchains.maven import Maven
 
         install = _install_of("mvn", folders, "maven-model-builder*", m2 / "wrapper/dists")
-        maven = Maven(registries, None if install and registries.is_projects(install) else install)
+        maven = Maven(context, None if install and context.is_in_project(install) else install)
         chosen += are_own(maven.jdks())
         repository = maven.repository
         if builds - {"gradle"}:
@@ -178,22 +176,22 @@ def add_java(registries: Registries, folders: Sequence[str], ignored: Callable[[
         from containment.host.toolchains.gradle import Gradle
 
         install = _install_of("gradle", folders, "gradle-core-*", gradle_home / "wrapper/dists")
-        install = None if install and registries.is_projects(install) else install
-        gradle = Gradle(registries, gradle_home, install)
+        install = None if install and context.is_in_project(install) else install
+        gradle = Gradle(context, gradle_home, install)
         chosen += are_own(gradle.jdks())
         properties = gradle.system_properties() | properties
     homes = [] if policy.image else [*chosen, *are_own(_installed_jdks(gradle_home, is_wanted=bool(builds)))]
     if homes:
-        _add_jdks(registries, list(dict.fromkeys(homes)))
-        registries.found.environment |= {name: str(home) for name, home in named.items()}
+        _add_jdks(context, list(dict.fromkeys(homes)))
+        context.provisions.environment |= {name: str(home) for name, home in named.items()}
     if gradle:
         gradle.provide(list(dict.fromkeys(home.resolve() for home in homes)))
         if "gradle" in builds:
             gradle.allow_defaults()
-    _add_roots(registries, chosen, properties)
-    _add_options(registries)
-    _add_caches(registries, builds, Path(properties.get("maven.repo.local", repository)), gradle_home)
+    _add_roots(context, chosen, properties)
+    _add_options(context)
+    _add_caches(context, builds, Path(properties.get("maven.repo.local", repository)), gradle_home)
     for script in (Path.home() / ".mavenrc", Path("/etc/mavenrc")):
         if "maven" in builds and os.path.exists(script):
             advice = "Export JAVA_HOME and MAVEN_OPTS instead; they are passed on."
-            registries.leave_out(str(script), "It is a script for this machine.", advice)
+            context.leave_out(str(script), "It is a script for this machine.", advice)

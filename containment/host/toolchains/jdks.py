@@ -16,8 +16,8 @@ from containment.host import certificates, covers, keystores
 from containment.host.agents.redaction import redact
 from containment.host.provisions import Provisions
 from containment.host.system import is_system
-from containment.host.toolchains.memory import Memory
-from containment.host.toolchains.programs import Installs, head_of
+from containment.host.toolchains.programs import InstallCollector, read_head
+from containment.host.toolchains.result_cache import CachedResult
 from containment.policy.plan import PROXY_PORT, Mount
 
 PROXY = {
@@ -25,7 +25,7 @@ PROXY = {
     **{f"{scheme}.proxyPort": str(PROXY_PORT) for scheme in ("http", "https")},
     "http.nonProxyHosts": "localhost|127.*|[::1]",
 }
-LARGEST_KEYSTORE = 1 << 22
+_MAX_KEYSTORE_SIZE = 1 << 22
 _KEYS = r"(?i)jssecacerts|cacerts.+|.*\.(jks|p12|pfx|keystore|key|pem)"
 _OLD_PARTS = ("bin", "lib", "jre", "include", "release")  # of Java 8
 
@@ -48,21 +48,21 @@ def _covers_of(home: Path, watched: set[Path]) -> dict[str, str]:
     made = {}
     if settings := _part(home, "conf/net.properties", "jre/lib/net.properties", "lib/net.properties"):
         watched.add(settings)
-        own = re.sub(r"(?im)^.*(proxy|password).*=.*$", "", head_of(settings, 1 << 20).decode("latin-1"))
+        own = re.sub(r"(?im)^.*(proxy|password).*=.*$", "", read_head(settings, 1 << 20).decode("latin-1"))
         text = "".join([redact(own), *(f"\n{name}={value}" for name, value in PROXY.items()), "\n"])
         made[str(settings)] = str(covers.store({settings.name: text.encode("latin-1")}) / settings.name)
     if folder := _part(home, "jre/lib/security", "lib/security"):
         watched.add(folder)
         is_systems = os.path.realpath(folder / "cacerts").startswith(certificates.FOLDERS)
         if not is_systems or os.path.exists(folder / "jssecacerts"):
-            entries = covers.entries_of(folder, lambda file: head_of(file, LARGEST_KEYSTORE), watched)
+            entries = covers.entries_of(folder, lambda file: read_head(file, _MAX_KEYSTORE_SIZE), watched)
             kept = {name: it for name, it in entries.items() if not re.fullmatch(_KEYS, name)}
             made[str(folder)] = str(covers.store(kept | {"cacerts": certificates.KEYSTORE}))
     return made
 
 
 def _search(homes: list[Path], with_covers: bool) -> tuple[dict[str, Any], set[Path]]:
-    installs = Installs()
+    installs = InstallCollector()
     old: list[Path] = []
     made: dict[str, str] = {}
     for home in homes:
@@ -82,7 +82,7 @@ def _search(homes: list[Path], with_covers: bool) -> tuple[dict[str, Any], set[P
 
 
 def provide_jdks(homes: list[Path], *, with_covers: bool) -> Provisions:
-    answer = Memory("jdks", [*map(str, homes), with_covers]).answer(lambda: _search(homes, with_covers))
+    answer = CachedResult("jdks", [*map(str, homes), with_covers]).get(lambda: _search(homes, with_covers))
     origin = "Java's way to the gateway"
     return Provisions(
         mounts=[Mount(Path(path), Path(path), origin=why) for path, why in answer["mounts"].items()],
@@ -103,13 +103,13 @@ def roots_in(keystore: Path, password: str) -> dict[bytes, str]:
 
     def read() -> tuple[dict[str, str], list[Path]]:
         try:
-            roots = keystores.trusted_certificates(head_of(keystore, LARGEST_KEYSTORE), password)
+            roots = keystores.trusted_certificates(read_head(keystore, _MAX_KEYSTORE_SIZE), password)
         except ValueError:
             roots = {}
         return {base64.b64encode(root).decode(): alias for root, alias in roots.items()}, [keystore]
 
-    memory = Memory("keystore", str(keystore))
-    if not (answer := memory.recall()):  # a failure is not kept, since the password may be put right
+    cached = CachedResult("keystore", str(keystore))
+    if not (answer := cached.load()):  # a failure is not kept, since the password may be put right
         answer, watched = read()
-        memory.keep(answer, watched)
+        cached.store(answer, watched)
     return {base64.b64decode(root): alias for root, alias in answer.items()}

@@ -9,10 +9,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from containment.host.agents.redaction import WITHHELD, is_secret_name, may_hold_secret
-from containment.host.toolchains.endpoints import Endpoint, basic
-from containment.host.toolchains.memory import Memory
-from containment.host.toolchains.preferences import has_login
-from containment.host.toolchains.registries import Registries
+from containment.host.toolchains.context import ToolContext
+from containment.host.toolchains.endpoints import HttpEndpoint, basic_login
+from containment.host.toolchains.result_cache import CachedResult
+from containment.host.toolchains.settings_filter import has_login
 from containment.policy.left_out import LeftOut
 
 # The sandbox has its own way out, its own keystore and its own HOME.
@@ -38,7 +38,7 @@ def system_properties(options: str) -> dict[str, str]:
     return {name: value for name, _, value in pairs}
 
 
-def usable_options(registries: Registries, where: str, options: str) -> str:
+def usable_options(context: ToolContext, where: str, options: str) -> str:
     """Less those that hold a secret or name a file, for want of which a JVM would not start."""
     kept: list[str] = []
     dropped = []
@@ -58,53 +58,53 @@ def usable_options(registries: Registries, where: str, options: str) -> str:
         what = f"{', '.join(dropped)} in {where}"
         reason = "It names a file outside, or seems to hold a secret."
         advice = "Give the option inside, and show the file that it names with --mount PATH."
-        registries.leave_out(what, reason, advice)
+        context.leave_out(what, reason, advice)
     return " ".join(kept)
 
 
-def allow(registries: Registries, tool: str, url: str) -> tuple[str, Endpoint | None]:
+def allow(context: ToolContext, tool: str, url: str) -> tuple[str, HttpEndpoint | None]:
     """Allow downloads from a repository. Returns its URL for use inside, and its endpoint with any login."""
-    if endpoint := registries.endpoint(tool, url):
-        registries.allow(tool, dataclasses.replace(endpoint, login=""))
+    if endpoint := context.endpoint(tool, url):
+        context.allow(tool, dataclasses.replace(endpoint, login=""))
         return endpoint.url, endpoint
-    if refused := Endpoint.parse(url):  # it must fail, and not give way to another repository
+    if refused := HttpEndpoint.parse(url):  # it must fail, and not give way to another repository
         return f"{refused.scheme}://{refused.netloc}/{WITHHELD}", None
     if url.startswith("file:"):
         path = re.sub("^file:/*", "/", url)
         if os.path.isdir(path) and not any(
-            Path(path).is_relative_to(it.target) for it in registries.policy.mounts
+            Path(path).is_relative_to(it.target) for it in context.policy.mounts
         ):
             reason = f"{tool}'s settings name it as a repository, and it is not searched for secrets."
-            registries.found.left_out.append(LeftOut(path, reason, "mounts", (path,)))
+            context.provisions.left_out.append(LeftOut(path, reason, "mounts", (path,)))
     return WITHHELD if may_hold_secret(url) and not url.startswith("file:") else url, None
 
 
 def _broker(
-    registries: Registries, tool: str, places: Sequence[Endpoint], login: Endpoint, header: str
+    context: ToolContext, tool: str, places: Sequence[HttpEndpoint], login: HttpEndpoint, header: str
 ) -> str:
     """One placeholder serves all of a login's repositories on the first one's host."""
     paths = tuple(f"{it.path.rstrip('/')}/*" for it in places if it.target == login.target)
-    if registries.policy.downloads:
+    if context.policy.downloads:
         credential = dataclasses.replace(
             login.credential(tool, paths, lambda: login.login), headers=(header,)
         )
-        if credential not in registries.found.credentials:
-            registries.found.credentials.append(credential)
+        if credential not in context.provisions.credentials:
+            context.provisions.credentials.append(credential)
     return login.placeholder
 
 
 def broker_login(
-    registries: Registries, tool: str, places: Sequence[Endpoint], user: str, password: str
+    context: ToolContext, tool: str, places: Sequence[HttpEndpoint], user: str, password: str
 ) -> tuple[str, str]:
     """The name and the password that stand for these inside."""
-    login = dataclasses.replace(places[0], login=basic(user, password))
-    placeholder = _broker(registries, tool, places, login, "authorization")
+    login = dataclasses.replace(places[0], login=basic_login(user, password))
+    placeholder = _broker(context, tool, places, login, "authorization")
     name, _, word = base64.b64decode(placeholder).decode().partition(":")
     return name, word
 
 
 def broker_header(
-    registries: Registries, tool: str, places: Sequence[Endpoint], name: str, value: str
+    context: ToolContext, tool: str, places: Sequence[HttpEndpoint], name: str, value: str
 ) -> str:
     """The value that stands for this one inside."""
     scheme, secret = value.rpartition(" ")[::2] if name.lower() == "authorization" else ("", value)
@@ -112,16 +112,16 @@ def broker_header(
     login = dataclasses.replace(
         places[0], path=f"{places[0].path}#{name}", login=secret, bearer=scheme != "Basic"
     )
-    return f"{scheme} {_broker(registries, tool, places, login, name.lower())}".lstrip()
+    return f"{scheme} {_broker(context, tool, places, login, name.lower())}".lstrip()
 
 
-def login_of(endpoint: Endpoint) -> tuple[str, str]:
+def login_of(endpoint: HttpEndpoint) -> tuple[str, str]:
     """The name and the password that its URL held."""
     user, _, password = os.fsdecode(base64.b64decode(endpoint.login)).partition(":")
     return user, password
 
 
-def allow_defaults(registries: Registries, tool: str, jars: dict[Path, str]) -> None:
+def allow_defaults(context: ToolContext, tool: str, jars: dict[Path, str]) -> None:
     """The repositories that the tool knows by itself. `jars` has the member of each that spells them out."""
 
     def read() -> tuple[list[str], list[Path]]:
@@ -140,7 +140,7 @@ def allow_defaults(registries: Registries, tool: str, jars: dict[Path, str]) -> 
             urls += re.findall(before + rb"(https://[\w./-]+)", content)
         return [url.decode() for url in dict.fromkeys(urls)], [jar.resolve() for jar in jars]
 
-    if jars and registries.policy.downloads:
-        for url in Memory("repositories", list(map(str, jars))).answer(read):
-            if endpoint := Endpoint.parse(url):
-                registries.allow(tool, endpoint, own=False)
+    if jars and context.policy.downloads:
+        for url in CachedResult("repositories", list(map(str, jars))).get(read):
+            if endpoint := HttpEndpoint.parse(url):
+                context.allow(tool, endpoint, own=False)

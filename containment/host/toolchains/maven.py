@@ -8,9 +8,9 @@ from xml.etree.ElementTree import Element, ParseError, SubElement, fromstring, t
 from containment.host import certificates, covers
 from containment.host.agents.redaction import WITHHELD
 from containment.host.toolchains import jvm_settings, maven_passwords
-from containment.host.toolchains.endpoints import Endpoint
+from containment.host.toolchains.context import ToolContext
+from containment.host.toolchains.endpoints import HttpEndpoint
 from containment.host.toolchains.jdks import PROXY, is_jdk
-from containment.host.toolchains.registries import Registries
 from containment.policy.plan import Mount
 
 _SUPER_POM = "org/apache/maven/model/pom-4.0.0.xml"
@@ -45,8 +45,8 @@ def _remove(parent: Element, *tags: str) -> None:
 class Maven:
     """`install` is the folder of the Maven that the person runs."""
 
-    def __init__(self, registries: Registries, install: Path | None) -> None:
-        self._registries, self._install = registries, install
+    def __init__(self, context: ToolContext, install: Path | None) -> None:
+        self._context, self._install = context, install
         self._folder = Path.home() / ".m2"
         self._is_whole = True
         self._settings = self._read(self._folder / "settings.xml")
@@ -59,12 +59,12 @@ class Maven:
 
     def _read(self, file: Path) -> Element:
         """With no comments, attributes or namespaces. Empty if there is no such file."""
-        content = self._registries.content(file)
+        content = self._context.content(file)
         try:
             root = fromstring(content) if content.strip() else Element(file.stem)
         except (ParseError, ValueError, LookupError) as error:
             line = error.position[0] if isinstance(error, ParseError) else 1
-            self._registries.leave_out(
+            self._context.leave_out(
                 str(file), f"It is not well-formed XML, in line {line}.", "Correct that line."
             )
             self._is_whole = self._is_whole and file.stem != "settings"
@@ -84,13 +84,9 @@ class Maven:
                 own.extend([entry for entry in section if _identity(entry) not in taken])
         real = Path(os.path.realpath(file))
         has_logins = any(machines.find(path) is not None for path in (".//server", ".//proxy"))
-        if (
-            has_logins
-            and not real.is_relative_to("/etc")
-            and certificates.has_covers(self._registries.policy)
-        ):
+        if has_logins and not real.is_relative_to("/etc") and certificates.has_covers(self._context.policy):
             empty = covers.store({file.name: b"<settings/>\n"}) / file.name
-            self._registries.found.covers.append(Mount(empty, real, origin="merged into Maven's settings"))
+            self._context.provisions.covers.append(Mount(empty, real, origin="merged into Maven's settings"))
 
     def _expanded(self, text: str) -> str:
         def value(reference: re.Match[str]) -> str:
@@ -112,10 +108,10 @@ class Maven:
         is_mirrored = "!central" not in mirrored and not mirrored.isdisjoint({"*", "external:*", "central"})
         if self._install and self._is_whole and not is_mirrored:
             jars = self._install.glob("lib/maven-model-builder*.jar")
-            jvm_settings.allow_defaults(self._registries, "Maven", dict.fromkeys(jars, _SUPER_POM))
+            jvm_settings.allow_defaults(self._context, "Maven", dict.fromkeys(jars, _SUPER_POM))
 
     def provide(self) -> None:
-        settings, found = self._settings, self._registries.found
+        settings, found = self._settings, self._context.provisions
         named_by_logins = self._properties_of_logins()
         places = self._allow_repositories()
         servers = _section(settings, "servers")
@@ -128,7 +124,7 @@ class Maven:
             os.environ
         ):
             reason = "The gateway makes the connections, and takes its proxy from the environment."
-            self._registries.leave_out("the proxy in Maven's settings", reason, "Export it as HTTPS_PROXY.")
+            self._context.leave_out("the proxy in Maven's settings", reason, "Export it as HTTPS_PROXY.")
         _remove(settings, "localRepository", "proxies")
         for home in self._toolchains.iter("jdkHome"):
             home.text = self._expanded(home.text or "")
@@ -139,26 +135,26 @@ class Maven:
             proxy = _add(proxies, "proxy", id=f"containment-{scheme}", protocol=scheme, host=host, port=port)
             SubElement(proxy, "nonProxyHosts").text = "localhost|127.*"
         found.home_files[".m2/settings.xml"] = _written(settings)
-        if len(self._toolchains) and not self._registries.policy.image:
+        if len(self._toolchains) and not self._context.policy.image:
             found.home_files[".m2/toolchains.xml"] = _written(self._toolchains)
 
-    def _allow_repositories(self) -> dict[str, list[Endpoint]]:
+    def _allow_repositories(self) -> dict[str, list[HttpEndpoint]]:
         """By their ids."""
-        places: dict[str, list[Endpoint]] = {}
+        places: dict[str, list[HttpEndpoint]] = {}
         for entry in self._settings.iter():
             url = entry.find("url") if entry.tag in ("mirror", "repository", "pluginRepository") else None
             if url is not None and _text(entry, "blocked") != "true":
                 named = self._expanded((url.text or "").strip())
-                url.text, endpoint = jvm_settings.allow(self._registries, "Maven", named)
+                url.text, endpoint = jvm_settings.allow(self._context, "Maven", named)
                 places.setdefault(_identity(entry), []).extend(filter(None, [endpoint]))
         return {name: endpoints for name, endpoints in places.items() if endpoints}
 
-    def _broker(self, server: Element, places: list[Endpoint]) -> bool:
+    def _broker(self, server: Element, places: list[HttpEndpoint]) -> bool:
         """Put placeholders for its login. False if it has to stay outside."""
         what = f"Maven's login for {_identity(server)}"
         if not places:
             advice = "To download with it, add a repository with that id to a profile in settings.xml."
-            self._registries.leave_out(
+            self._context.leave_out(
                 what, "Your settings do not say where that is, and a project may not.", advice
             )
             return False
@@ -167,16 +163,16 @@ class Maven:
             password = self._decrypted(password)
         except ValueError:
             reason = "Its password cannot be decrypted with the master password in settings-security.xml."
-            self._registries.leave_out(what, reason, "Give the password as ${env.NAME} instead.")
+            self._context.leave_out(what, reason, "Give the password as ${env.NAME} instead.")
             return False
         _remove(server, "username", "password", "privateKey", "passphrase")
         if user or password:
-            login = jvm_settings.broker_login(self._registries, "Maven", places, user, password)
+            login = jvm_settings.broker_login(self._context, "Maven", places, user, password)
             SubElement(server, "username").text, SubElement(server, "password").text = login
         for header in (*server.iterfind(".//httpHeaders/*"), *server.iterfind(".//headers/*")):
             name, value = _text(header, "name"), self._expanded(_text(header, "value"))
             if name and value and not re.fullmatch(_ORDINARY_HEADERS, name):
-                stand_in = jvm_settings.broker_header(self._registries, "Maven", places, name, value)
+                stand_in = jvm_settings.broker_header(self._context, "Maven", places, name, value)
                 _section(header, "value").text = stand_in
         return True
 
@@ -210,7 +206,7 @@ class Maven:
         if names:
             what = f"{', '.join(dict.fromkeys(names))} in Maven's settings"
             advice = "Give it as ${env.NAME}, and pass that in with --env NAME."
-            self._registries.leave_out(what, "It looks like a secret.", advice)
+            self._context.leave_out(what, "It looks like a secret.", advice)
 
 
 def _written(root: Element) -> bytes:

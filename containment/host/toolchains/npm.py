@@ -10,19 +10,19 @@ from dataclasses import replace
 from pathlib import Path
 
 from containment.host.agents.documents import render
-from containment.host.toolchains import defaults
+from containment.host.toolchains import default_urls
 from containment.host.toolchains.caches import at_home
-from containment.host.toolchains.endpoints import Endpoint, basic
-from containment.host.toolchains.managers import expand
-from containment.host.toolchains.preferences import FROM_VARIABLE, pass_variables, sifted, table
-from containment.host.toolchains.registries import Registries
+from containment.host.toolchains.context import ToolContext
+from containment.host.toolchains.endpoints import HttpEndpoint, basic_login
+from containment.host.toolchains.layouts import expand
+from containment.host.toolchains.settings_filter import FROM_VARIABLE, filter_settings, pass_variables, table
 from containment.policy.rules import Route
 
 _AUDITS = ("advisories/bulk", "audits/quick", "audits")
 _LOGIN_KEY = re.compile(r"(//.*?)/?:(?:_authToken|_auth|_password)")
 _REGISTRY_KEY = r"(@[^\s:]+:)?registry"
 # Logins, and the places that are the session's own inside.
-_APART = (
+_HANDLED = (
     rf"(?i){_REGISTRY_KEY}|//.*|_.*|username|email|otp|prefix|cache|tmp|(user|global)config|init[-_]module"
     r"|(store|cache|state|logs|global|global[-_]?bin)[-_]?dir"
 )
@@ -58,14 +58,14 @@ def _variables(prefix: str) -> dict[str, str]:
     }
 
 
-def _settings(registries: Registries, folders: Sequence[str]) -> tuple[dict[str, str], str]:
+def _settings(context: ToolContext, folders: Sequence[str]) -> tuple[dict[str, str], str]:
     """npm's own file, the machine's, the person's, then the variables. Also the text of the middle two."""
 
     def read(path: str | Path) -> str:
-        return registries.read(Path(os.path.expanduser(path)))
+        return context.read(Path(os.path.expanduser(path)))
 
     variables = _variables("npm_config_")
-    npm, node = (next(defaults.programs_called(name, folders), None) for name in ("npm", "node"))
+    npm, node = (next(default_urls.programs_named(name, folders), None) for name in ("npm", "node"))
     built_in = parse_npmrc(read(npm.resolve().parent.parent / "npmrc")) if npm else {}
     persons = read(variables.get("userconfig", "~/.npmrc"))
     own = parse_npmrc(persons) | variables
@@ -75,7 +75,7 @@ def _settings(registries: Registries, folders: Sequence[str]) -> tuple[dict[str,
     return built_in | parse_npmrc(machines) | own, f"{machines}\n{persons}"
 
 
-def _with_login(endpoint: Endpoint, settings: dict[str, str]) -> Endpoint:
+def _with_login(endpoint: HttpEndpoint, settings: dict[str, str]) -> HttpEndpoint:
     """npm takes the login that is set for the longest start of the URL."""
     place = f"//{endpoint.netloc}{endpoint.path}".rstrip("/")
     while place.startswith("//"):
@@ -87,7 +87,9 @@ def _with_login(endpoint: Endpoint, settings: dict[str, str]) -> Endpoint:
             return replace(endpoint, login=token or auth, bearer=bool(token))
         if user and password:
             try:
-                return replace(endpoint, login=basic(user, os.fsdecode(base64.b64decode(f"{password}=="))))
+                return replace(
+                    endpoint, login=basic_login(user, os.fsdecode(base64.b64decode(f"{password}==")))
+                )
             except (binascii.Error, ValueError):
                 break
         place = place.rpartition("/")[0]
@@ -95,27 +97,27 @@ def _with_login(endpoint: Endpoint, settings: dict[str, str]) -> Endpoint:
 
 
 def allow_npm(
-    registries: Registries, tool: str, endpoint: Endpoint, *, own: bool = True, is_main: bool = False
+    context: ToolContext, tool: str, endpoint: HttpEndpoint, *, own: bool = True, is_main: bool = False
 ) -> bool:
     """Allow downloads and audits; True if a login is brokered for them."""
     base = endpoint.path.rstrip("/")
     audits = tuple(Route(frozenset({"POST"}), f"{base}/-/npm/v1/security/{name}") for name in _AUDITS)
-    return registries.allow(tool, endpoint, own=own, client="npm" if is_main else None, extra=audits)
+    return context.allow(tool, endpoint, own=own, client="npm" if is_main else None, extra=audits)
 
 
 def _registry_lines(
-    registries: Registries, settings: dict[str, str], logins: dict[str, str], usual: Sequence[str] = ()
+    context: ToolContext, settings: dict[str, str], logins: dict[str, str], usual: Sequence[str] = ()
 ) -> dict[str, str]:
     """Allow what `settings` name, and the `usual` registries. Returns the settings for use inside."""
     named = {key: url for key, url in settings.items() if re.fullmatch(_REGISTRY_KEY, key) and url}
     lines: dict[str, str] = {}
 
     def add(url: str, key: str = "", own: bool = True) -> None:
-        if not (endpoint := registries.endpoint("npm", url)):
+        if not (endpoint := context.endpoint("npm", url)):
             return
         endpoint = _with_login(endpoint, logins)
         endpoint = endpoint if logins is settings else replace(endpoint, label="pnpm")
-        if allow_npm(registries, "npm", endpoint, own=own, is_main=key == "registry"):
+        if allow_npm(context, "npm", endpoint, own=own, is_main=key == "registry"):
             kind = "_authToken" if endpoint.bearer else "_auth"
             lines[f"//{endpoint.netloc}{endpoint.path.rstrip('/')}/:{kind}"] = endpoint.placeholder
         if key:
@@ -126,59 +128,59 @@ def _registry_lines(
     for url in usual:
         add(url, own=False)
     # A login with no registry beside it is for one that a project names.
-    hosts = {endpoint.netloc: endpoint.scheme for endpoint in map(Endpoint.parse, named.values()) if endpoint}
+    hosts = {
+        endpoint.netloc: endpoint.scheme for endpoint in map(HttpEndpoint.parse, named.values()) if endpoint
+    }
     for place in dict.fromkeys(match[1] for match in map(_LOGIN_KEY.fullmatch, settings) if match):
         if not any(key.startswith(f"{place}/:") for key in lines):
             add(f"{hosts.get(place.split('/')[2], 'https')}:{place}/")
     return lines
 
 
-def _write(registries: Registries, name: str, text: str, lines: dict[str, str]) -> None:
+def _write(context: ToolContext, name: str, text: str, lines: dict[str, str]) -> None:
     """The file `name` in HOME: the plain settings of `text`, then `lines`."""
     pairs = []
     for key, value in _pairs(text):  # one by one, since a list repeats its key
         if "${" not in key + value:
-            if sifted(registries, f"~/{name}", {key.removesuffix("[]"): value}, _APART):
+            if filter_settings(context, f"~/{name}", {key.removesuffix("[]"): value}, _HANDLED):
                 pairs.append((key, value))
-        elif not re.fullmatch(_APART, key):
-            registries.leave_out(f"{key} in ~/{name}", *FROM_VARIABLE)
+        elif not re.fullmatch(_HANDLED, key):
+            context.leave_out(f"{key} in ~/{name}", *FROM_VARIABLE)
     quoted = [(key, f"'{value}'" if re.search("[;#]", value) else value) for key, value in pairs]
     if content := "".join(f"{key}={value}\n" for key, value in (*quoted, *lines.items())):
-        registries.found.home_files[name] = content.encode(errors="replace")
+        context.provisions.home_files[name] = content.encode(errors="replace")
 
 
-def _add_pnpm(registries: Registries, npms: dict[str, str]) -> None:
+def _add_pnpm(context: ToolContext, npms: dict[str, str]) -> None:
     """pnpm 10 has `rc`. pnpm 11 has `auth.ini` and `config.yaml`, and variables of its own."""
     is_library = sys.platform == "darwin" and not os.environ.get("XDG_CONFIG_HOME")
     folder = Path(expand("~/Library/Preferences/pnpm" if is_library else "$CONFIG/pnpm"))
     for name in ("rc", "auth.ini"):
-        text = registries.read(folder / name)
+        text = context.read(folder / name)
         settings = parse_npmrc(text) | (_variables("pnpm_config_") if name == "auth.ini" else {})
-        _write(
-            registries, f".config/pnpm/{name}", text, _registry_lines(registries, settings, npms | settings)
-        )
-    apart = _APART.replace(f"{_REGISTRY_KEY}|", "")
-    if inside := sifted(registries, "pnpm's settings", registries.document(folder / "config.yaml"), apart):
+        _write(context, f".config/pnpm/{name}", text, _registry_lines(context, settings, npms | settings))
+    handled = _HANDLED.replace(f"{_REGISTRY_KEY}|", "")
+    if inside := filter_settings(
+        context, "pnpm's settings", context.document(folder / "config.yaml"), handled
+    ):
         urls = [inside.get("registry"), *table(inside.get("registries")).values()]
-        for endpoint in filter(None, map(Endpoint.parse, map(str, urls))):
-            allow_npm(registries, "pnpm", endpoint)
-        registries.found.home_files[".config/pnpm/config.yaml"] = render(".yaml", inside)
+        for endpoint in filter(None, map(HttpEndpoint.parse, map(str, urls))):
+            allow_npm(context, "pnpm", endpoint)
+        context.provisions.home_files[".config/pnpm/config.yaml"] = render(".yaml", inside)
 
 
-def add_npm(registries: Registries, folders: Sequence[str]) -> None:
-    settings, text = _settings(registries, folders)
-    uses_default = not settings.get("registry") and registries.policy.downloads
-    usual = defaults.default_registry(defaults.NPM, folders) if uses_default else []
-    _write(registries, ".npmrc", text, _registry_lines(registries, settings, settings, usual))
-    _add_pnpm(registries, settings)
+def add_npm(context: ToolContext, folders: Sequence[str]) -> None:
+    settings, text = _settings(context, folders)
+    uses_default = not settings.get("registry") and context.policy.downloads
+    usual = default_urls.default_registry(default_urls.NPM, folders) if uses_default else []
+    _write(context, ".npmrc", text, _registry_lines(context, settings, settings, usual))
+    _add_pnpm(context, settings)
     if "npm_execpath" not in os.environ:  # or else they are what `npm run` tells its script
-        pass_variables(
-            registries, r"(?i)p?npm_config_.*", f"(?i)p?npm_config_({_APART.removeprefix('(?i)')})"
-        )
-    if registries.projects.uses("package-lock.json", "npm-shrinkwrap.json"):
+        pass_variables(context, r"(?i)p?npm_config_.*", f"(?i)p?npm_config_({_HANDLED.removeprefix('(?i)')})")
+    if context.projects.uses("package-lock.json", "npm-shrinkwrap.json"):
         # Not its index, which keeps URLs with any login in them. A lockfile finds a package by its hash.
         packages = f"{settings.get('cache') or '~/.npm'}/_cacache/content-v2"
-        registries.caches.append(at_home("npm's packages", packages, ".npm/_cacache/content-v2"))
-    if registries.projects.uses("package.json"):
+        context.caches.append(at_home("npm's packages", packages, ".npm/_cacache/content-v2"))
+    if context.projects.uses("package.json"):
         managers = os.environ.get("COREPACK_HOME") or "$CACHE/node/corepack"
-        registries.caches.append(at_home("Corepack's package managers", managers, ".cache/node/corepack"))
+        context.caches.append(at_home("Corepack's package managers", managers, ".cache/node/corepack"))

@@ -12,13 +12,13 @@ from urllib.parse import unquote
 
 from containment.host.agents.documents import find, parse
 from containment.host.system import is_system
-from containment.host.toolchains.programs import head_of
-from containment.host.toolchains.projects import Projects
+from containment.host.toolchains.manifests import ManifestIndex
+from containment.host.toolchains.programs import read_head
 from containment.policy.left_out import LeftOut
 from containment.policy.plan import Mount
 
-_MOST = 50
-_LARGEST = 1 << 20
+_MAX_REPORTED = 50
+_MAX_MANIFEST_SIZE = 1 << 20
 _ARCHIVES = (".tgz", ".tar.gz", ".whl")
 _LEADS_OUT = rb"""\.\.[/"'\s]|["':=\s]~?/\w|file:"""  # spares most manifests the parsing
 _DEEP_KEY = rb"(?:\.[^.\n]*+){64}"  # tomllib would take minutes over a long one
@@ -64,36 +64,36 @@ def _requirements(text: str) -> list[str]:
     return re.findall(r"(?m)^(?:-e[ \t]*|--editable[ =])?((?:\.\.)?/[^\s\[;#]*)", text) + _file_urls(text)
 
 
-class _Kind(NamedTuple):
+class _Ecosystem(NamedTuple):
     manifests: tuple[str, ...]
     read: Callable[[str], Iterable[str]]
     marks: tuple[str, ...]  # a package of this kind has one of these files
 
 
-_KINDS = (
-    _Kind(("package.json",), _node, ("package.json",)),
-    _Kind(("Cargo.toml",), _cargo, ("Cargo.toml",)),
-    _Kind(("go.mod", "go.work"), _go, ("go.mod",)),
-    _Kind(("pyproject.toml",), _python, _PYTHON),
-    _Kind(("requirements.txt", "requirements-dev.txt", "dev-requirements.txt"), _requirements, _PYTHON),
+_ECOSYSTEMS = (
+    _Ecosystem(("package.json",), _node, ("package.json",)),
+    _Ecosystem(("Cargo.toml",), _cargo, ("Cargo.toml",)),
+    _Ecosystem(("go.mod", "go.work"), _go, ("go.mod",)),
+    _Ecosystem(("pyproject.toml",), _python, _PYTHON),
+    _Ecosystem(("requirements.txt", "requirements-dev.txt", "dev-requirements.txt"), _requirements, _PYTHON),
 )
 
 
-class _Wanted(NamedTuple):
+class _PathDependency(NamedTuple):
     path: str
     by: Path  # a relative path starts beside it
     marks: tuple[str, ...]
 
 
-def _declared(manifest: Path, kind: _Kind) -> list[_Wanted]:
-    content = b"" if os.path.islink(manifest) else head_of(manifest, _LARGEST)
+def _declared(manifest: Path, kind: _Ecosystem) -> list[_PathDependency]:
+    content = b"" if os.path.islink(manifest) else read_head(manifest, _MAX_MANIFEST_SIZE)
     if manifest.suffix == ".toml" and re.search(_DEEP_KEY, content):
         return []
     try:
         paths = list(kind.read(content.decode("utf-8-sig"))) if re.search(_LEADS_OUT, content) else []
     except (ValueError, RecursionError):  # the tool says what is wrong with it
         return []
-    return [_Wanted(path, manifest, kind.marks) for path in paths]
+    return [_PathDependency(path, manifest, kind.marks) for path in paths]
 
 
 def _entries(folder: Path | str) -> list[os.DirEntry[str]]:
@@ -103,22 +103,24 @@ def _entries(folder: Path | str) -> list[os.DirEntry[str]]:
         return []
 
 
-def _installed(folder: Path) -> Iterator[_Wanted]:
+def _installed(folder: Path) -> Iterator[_PathDependency]:
     """What `npm link` and `pip install -e` leave, with no word in a manifest."""
     if folder.name == "node_modules":
         entries = _entries(folder)
         entries += [inner for it in entries if it.name[0] == "@" for inner in _entries(it.path)]
         for entry in entries:
             if entry.is_symlink() and ".pnpm/" not in (target := os.readlink(entry.path)):
-                yield _Wanted(target, Path(entry.path), ("package.json",))
+                yield _PathDependency(target, Path(entry.path), ("package.json",))
     elif os.path.isfile(folder / "pyvenv.cfg"):
         for entry in (it for packages in folder.glob("lib/*/site-packages") for it in _entries(packages)):
             if entry.name.endswith(".egg-link"):
-                yield _Wanted(os.fsdecode(head_of(Path(entry.path))).partition("\n")[0], folder, _PYTHON)
+                yield _PathDependency(
+                    os.fsdecode(read_head(Path(entry.path))).partition("\n")[0], folder, _PYTHON
+                )
             elif entry.name.endswith(".dist-info") and os.path.exists(f"{entry.path}/direct_url.json"):
-                text = head_of(Path(entry.path, "direct_url.json")).decode(errors="replace")
+                text = read_head(Path(entry.path, "direct_url.json")).decode(errors="replace")
                 if re.search(r'"editable":\s*true', text):
-                    yield from (_Wanted(path, folder, _PYTHON) for path in _file_urls(text))
+                    yield from (_PathDependency(path, folder, _PYTHON) for path in _file_urls(text))
 
 
 def _package_at(path: Path, marks: tuple[str, ...], checkout: Path) -> Path | None:
@@ -136,19 +138,19 @@ def _package_at(path: Path, marks: tuple[str, ...], checkout: Path) -> Path | No
     return path
 
 
-def name_path_dependencies(
-    projects: Projects, folders: Iterable[Path], shown: Iterable[Mount]
+def report_path_dependencies(
+    projects: ManifestIndex, folders: Iterable[Path], shown: Iterable[Mount]
 ) -> list[LeftOut]:
     """`folders` are the dependency folders that come in. A package that is mounted has its own looked for."""
     checkout, mounted = projects.checkout, [mount.target for mount in shown]
     pending = [
-        it for kind in _KINDS for file in projects.files(*kind.manifests) for it in _declared(file, kind)
+        it for kind in _ECOSYSTEMS for file in projects.files(*kind.manifests) for it in _declared(file, kind)
     ]
     pending += (wanted for folder in folders for wanted in _installed(folder))
     named: dict[Path, LeftOut] = {}
     seen = set()
     for wanted in pending:
-        if not wanted.path.isprintable() or len(named) == _MOST:
+        if not wanted.path.isprintable() or len(named) == _MAX_REPORTED:
             continue
         written = os.path.expanduser(wanted.path) if wanted.path.startswith("~/") else wanted.path
         path = Path(os.path.normpath(wanted.by.parent / written))
@@ -156,7 +158,7 @@ def name_path_dependencies(
             continue
         seen.add((path, wanted.marks))
         if any(map(path.is_relative_to, mounted)):
-            for kind in (kind for kind in _KINDS if kind.marks == wanted.marks):
+            for kind in (kind for kind in _ECOSYSTEMS if kind.marks == wanted.marks):
                 pending += _declared(path / kind.manifests[0], kind)
         elif package := _package_at(path, wanted.marks, checkout):
             name = os.path.relpath(package, checkout)

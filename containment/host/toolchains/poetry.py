@@ -10,14 +10,14 @@ from pathlib import Path
 
 from containment.host.agents.documents import Document, put, render, table_at, text_at
 from containment.host.toolchains.caches import at_home
-from containment.host.toolchains.endpoints import basic
-from containment.host.toolchains.managers import expand
-from containment.host.toolchains.preferences import pass_variables, sifted, table
-from containment.host.toolchains.projects import has_link_in
-from containment.host.toolchains.registries import Registries
+from containment.host.toolchains.context import ToolContext
+from containment.host.toolchains.endpoints import basic_login
+from containment.host.toolchains.layouts import expand
+from containment.host.toolchains.manifests import has_link_in
+from containment.host.toolchains.settings_filter import filter_settings, pass_variables, table
 
-_APART = r"repositories|http-basic|certificates|(cache|data)-dir|virtualenvs\.path|python\.installation-dir"
-_VARIABLES_APART = r"POETRY_(HOME|ACTIVE|\w+_DIR|VIRTUALENVS_PATH|HTTP_BASIC_\w+|REPOSITORIES_\w+)"
+_HANDLED = r"repositories|http-basic|certificates|(cache|data)-dir|virtualenvs\.path|python\.installation-dir"
+_HANDLED_VARIABLES = r"POETRY_(HOME|ACTIVE|\w+_DIR|VIRTUALENVS_PATH|HTTP_BASIC_\w+|REPOSITORIES_\w+)"
 _LIBRARY = {"$CONFIG": "~/Library/Application Support", "$CACHE": "~/Library/Caches"}
 
 
@@ -40,58 +40,56 @@ def _sources(settings: Document) -> dict[str, Document]:
     return sources
 
 
-def _admit(registries: Registries, name: str, source: Document) -> None:
+def _allow_registry(context: ToolContext, name: str, source: Document) -> None:
     """The project says where a source is. Its login goes only where the person's settings say so too."""
     url, user, password = (str(source.get(key, "")) for key in ("url", "username", "password"))
     variable = f"POETRY_HTTP_BASIC_{re.sub('[^A-Z0-9]', '_', name.upper())}"
     if (user or password) and not url:
-        registries.leave_out(
+        context.leave_out(
             f"Poetry's login for {name}",
             "Your own settings do not say where that source is.",
             f"Say so with: poetry config repositories.{name} URL",
         )
-    if not (endpoint := registries.endpoint("Poetry", re.sub(r"/legacy/?$", "/", url))):
+    if not (endpoint := context.endpoint("Poetry", re.sub(r"/legacy/?$", "/", url))):
         return
     if user and "password" not in source:
         advice = f"Export it as {variable}_PASSWORD."
-        registries.leave_out(f"Poetry's password for {name}", "It is in a keyring.", advice)
-    login = basic(user, password) if "password" in source else registries.netrc_login(endpoint.target.host)
+        context.leave_out(f"Poetry's password for {name}", "It is in a keyring.", advice)
+    login = basic_login(user, password) if "password" in source else context.netrc_login(endpoint.target.host)
     endpoint = replace(endpoint, login=login or endpoint.login, label=f"poetry {name}")
-    if registries.allow("Poetry", endpoint):
+    if context.allow("Poetry", endpoint):
         names = (f"{variable}_USERNAME", f"{variable}_PASSWORD")
-        registries.found.environment |= zip(names, endpoint.stand_in, strict=True)
+        context.provisions.environment |= zip(names, endpoint.stand_in, strict=True)
 
 
-def _environments(registries: Registries, shelf: Path) -> list[Path]:
+def _environments(context: ToolContext, store_folder: Path) -> list[Path]:
     """Poetry names each after the path of its project."""
     found: list[Path] = []
-    for lock in registries.projects.files("poetry.lock"):
+    for lock in context.projects.files("poetry.lock"):
         mark = base64.urlsafe_b64encode(hashlib.sha256(os.fsencode(lock.parent)).digest()).decode()[:8]
-        found += (file.parent for file in sorted(shelf.glob(f"*-{mark}-py*/pyvenv.cfg")))
+        found += (file.parent for file in sorted(store_folder.glob(f"*-{mark}-py*/pyvenv.cfg")))
     return found
 
 
-def add_poetry(registries: Registries) -> None:
-    if not registries.projects.uses("pyproject.toml"):
+def add_poetry(context: ToolContext) -> None:
+    if not context.projects.uses("pyproject.toml"):
         return
-    pass_variables(registries, r"POETRY_\w+", _VARIABLES_APART)
+    pass_variables(context, r"POETRY_\w+", _HANDLED_VARIABLES)
     folder = Path(os.environ.get("POETRY_CONFIG_DIR") or _usual("$CONFIG"))
-    settings = registries.document(folder / "config.toml") | registries.document(folder / "auth.toml")
-    inside = sifted(registries, "Poetry's settings", settings, _APART)
+    settings = context.document(folder / "config.toml") | context.document(folder / "auth.toml")
+    inside = filter_settings(context, "Poetry's settings", settings, _HANDLED)
     for name, source in _sources(settings).items():
-        _admit(registries, name, source)
-    if registries.projects.uses("poetry.lock"):
+        _allow_registry(context, name, source)
+    if context.projects.uses("poetry.lock"):
         cache = expand(
             os.environ.get("POETRY_CACHE_DIR") or text_at(settings, "cache-dir") or _usual("$CACHE")
         )
-        registries.caches.append(
-            at_home("Poetry's packages", f"{cache}/artifacts", ".cache/pypoetry/artifacts")
-        )
+        context.caches.append(at_home("Poetry's packages", f"{cache}/artifacts", ".cache/pypoetry/artifacts"))
         named = os.environ.get("POETRY_VIRTUALENVS_PATH") or text_at(settings, "virtualenvs.path")
-        shelf = Path(expand((named or "{cache-dir}/virtualenvs").replace("{cache-dir}", cache)))
-        is_persons = shelf.is_absolute() and not has_link_in(registries.checkout, shelf)
-        if is_persons and (environments := _environments(registries, shelf.resolve())):
-            registries.environments += environments
-            put(inside, ("virtualenvs", "path"), str(shelf.resolve()))
+        store_folder = Path(expand((named or "{cache-dir}/virtualenvs").replace("{cache-dir}", cache)))
+        is_persons = store_folder.is_absolute() and not has_link_in(context.checkout, store_folder)
+        if is_persons and (environments := _environments(context, store_folder.resolve())):
+            context.environments += environments
+            put(inside, ("virtualenvs", "path"), str(store_folder.resolve()))
     if inside:
-        registries.found.home_files[".config/pypoetry/config.toml"] = render(".toml", inside)
+        context.provisions.home_files[".config/pypoetry/config.toml"] = render(".toml", inside)

@@ -13,13 +13,13 @@ from pathlib import Path
 from containment.host.agents.redaction import redact
 from containment.host.provisions import Provisions
 from containment.host.system import is_system
-from containment.host.toolchains import managers
-from containment.host.toolchains.managers import Manager
-from containment.host.toolchains.scripts import Scanner, mount_around_withheld, settings_within
+from containment.host.toolchains import layouts
+from containment.host.toolchains.layouts import VersionManager
+from containment.host.toolchains.script_scanner import ScriptScanner, mount_around_withheld, settings_within
 from containment.policy.left_out import LeftOut
 from containment.policy.plan import Mount
 
-_MOST_LINKS = 40
+_MAX_LINKS = 40
 _SCRIPT_HEAD = 8192
 _SHELLS = ("sh", "bash", "dash", "zsh")
 
@@ -28,7 +28,7 @@ def is_executable(path: Path) -> bool:
     return os.path.isfile(path) and os.access(path, os.X_OK)
 
 
-def head_of(path: Path, size: int = _SCRIPT_HEAD) -> bytes:
+def read_head(path: Path, size: int = _SCRIPT_HEAD) -> bytes:
     """The start of a regular file; nothing for anything else."""
     try:
         if path.is_file():
@@ -44,7 +44,7 @@ def _is_shared(folder: Path) -> bool:
     return Path.home().resolve().joinpath(".local").is_relative_to(folder) or folder == Path("/opt")
 
 
-class Installs:
+class InstallCollector:
     """Gathers the files of programs. `watched` is every path whose change could change the result."""
 
     def __init__(self) -> None:
@@ -53,7 +53,7 @@ class Installs:
         self._found = Provisions()
         self._shown: dict[Path, str] = {}
         self._seen: set[object] = set()
-        self._scanner = Scanner()
+        self._scanner = ScriptScanner()
 
     def provisions(self) -> Provisions:
         def is_covered(path: Path) -> bool:
@@ -63,13 +63,13 @@ class Installs:
         self._found.mounts = [Mount(path, path, origin=origin) for path, origin in shown]
         self._found.links = {link: to for link, to in self._found.links.items() if not is_covered(link)}
         mount_around_withheld(self._found)
-        self._scanner.remember()
+        self._scanner.save()
         return self._found
 
     def follow(self, path: Path) -> Path:
         """The real path. Each link on the way to it is made inside too."""
         real, left, hops = Path("/"), list(reversed(path.absolute().parts[1:])), 0
-        while left and hops < _MOST_LINKS:
+        while left and hops < _MAX_LINKS:
             part = left.pop()
             step = real.parent if part == ".." else real / part
             if not os.path.islink(step):
@@ -93,17 +93,17 @@ class Installs:
             return
         if not is_system(real):
             self._show(real, f"the program {real.name}")
-            self._add_surroundings(real)
-        if (head := head_of(real)).startswith(b"#!"):
+            self._add_install_around(real)
+        if (head := read_head(real)).startswith(b"#!"):
             self._add_interpreter(real, os.fsdecode(head).replace("\0", ""))
 
     def add_prefix(self, prefix: Path) -> bool:
         """Add an install that stands alone. False if this folder is none."""
-        kinds = [parts for mark, parts in managers.PREFIXES.items() if glob.glob(mark, root_dir=prefix)]
+        kinds = [parts for mark, parts in layouts.PREFIXES.items() if glob.glob(mark, root_dir=prefix)]
         if not kinds and not (prefix.is_relative_to("/opt") and (prefix / "bin").is_dir()):
             return False
         if self._is_new(("prefix", prefix)) and not is_system(prefix):
-            names = " ".join(kinds or [managers.OPT_PARTS]).split()
+            names = " ".join(kinds or [layouts.OPT_PARTS]).split()
             if _is_shared(prefix):  # there, `share` is every program's private data, and `bin` anybody's
                 names = [name for name in names if name.startswith("lib")]
             self._add_install(prefix, f"the install {prefix.name}", names)
@@ -111,7 +111,7 @@ class Installs:
                 self.add_program(prefix / "bin/python")
         return True
 
-    def add_manager(self, manager: Manager, root: Path) -> None:
+    def add_manager(self, manager: VersionManager, root: Path) -> None:
         if not self._is_new(("manager", root)):
             return
         origin = f"the tools in {root.name}"
@@ -147,11 +147,11 @@ class Installs:
         ):
             self._found.withheld[file] = secret
 
-    def _add_surroundings(self, program: Path) -> None:
+    def _add_install_around(self, program: Path) -> None:
         if program.name == "rustup":
-            root = os.environ.get("RUSTUP_HOME") or managers.expand(managers.RUSTUP.roots)
-            self.add_manager(managers.RUSTUP, self.follow(Path(root)))
-        for manager in managers.MANAGERS:
+            root = os.environ.get("RUSTUP_HOME") or layouts.expand(layouts.RUSTUP.roots)
+            self.add_manager(layouts.RUSTUP, self.follow(Path(root)))
+        for manager in layouts.MANAGERS:
             if found := manager.root_of(program):
                 self.add_manager(manager, found)
                 return
@@ -184,11 +184,11 @@ class Installs:
         parts, whole = [], not _is_shared(folder)
         for entry in entries:
             path = Path(entry.path)
-            if re.fullmatch(managers.HARMLESS_FILES, entry.name):
+            if re.fullmatch(layouts.HARMLESS_FILES, entry.name):
                 wanted = not _is_shared(folder)
             elif only is not None:
                 wanted = entry.name in only
-            elif entry.name.startswith(".") or entry.name in managers.PRIVATE_FOLDERS:
+            elif entry.name.startswith(".") or entry.name in layouts.PRIVATE_FOLDERS:
                 wanted = False
             else:
                 wanted = is_executable(path) or (folder.name != "bin" and entry.is_dir())
@@ -206,7 +206,7 @@ class Installs:
         if os.path.basename(first) == "env":
             names += [word for word in arguments if not word.startswith("-") and "=" not in word][:1]
         if os.path.basename(names[-1]) in _SHELLS:
-            names += self._handed_on(script, text)
+            names += self._exec_targets(script, text)
         for name in names:
             if os.path.isabs(name):
                 self.add_program(Path(name))
@@ -217,7 +217,7 @@ class Installs:
         if "python" in os.path.basename(names[-1]) and script.parent == Path.home().resolve() / ".local/bin":
             self._add_user_packages()
 
-    def _handed_on(self, script: Path, text: str) -> list[str]:
+    def _exec_targets(self, script: Path, text: str) -> list[str]:
         """The programs that a wrapper script ends in, as pnpm and some installers write them."""
         programs = []
         for line in re.findall(r"^\s*exec\s+(.*)", text, re.MULTILINE):
@@ -237,16 +237,16 @@ class Installs:
                 f"import site; site.addsitedir({str(real)!a})\n".encode()
             )
 
-    def _add_chosen_versions(self, manager: Manager) -> None:
+    def _add_chosen_versions(self, manager: VersionManager) -> None:
         """Which version is the default. mise keeps that beside its variables, which stay behind."""
-        if manager not in (managers.ASDF, managers.MISE):
+        if manager not in (layouts.ASDF, layouts.MISE):
             return
         versions = Path.home() / ".tool-versions"
-        config = Path(managers.expand("$CONFIG/mise/config.toml"))
+        config = Path(layouts.expand("$CONFIG/mise/config.toml"))
         self.watched.update(path.resolve() for path in (versions, config))
-        if content := head_of(versions):
+        if content := read_head(versions):
             self._copy(versions, versions.name, content)
-        if manager is managers.MISE and (content := head_of(config, 1 << 20)):
+        if manager is layouts.MISE and (content := read_head(config, 1 << 20)):
             import tomllib
 
             import tomli_w
@@ -266,7 +266,7 @@ class Installs:
 
 def provide_program(path: Path) -> Provisions:
     """What one executable needs to start, and never what merely lies beside it."""
-    installs = Installs()
+    installs = InstallCollector()
     installs.add_program(path)
     if os.path.isfile(path.parent.parent / "pyvenv.cfg"):  # its python is only a link out of it
         installs.add_prefix(installs.follow(path.parent.parent))

@@ -7,18 +7,18 @@ from pathlib import Path
 from containment.host.provisions import Provisions
 from containment.host.system import SYSTEM_PATH
 from containment.host.toolchains.caches import shared_left_out
+from containment.host.toolchains.context import ToolContext
 from containment.host.toolchains.dependencies import ORIGIN, dependency_folders, provide_dependencies
+from containment.host.toolchains.detection import tools_in_use
 from containment.host.toolchains.editor import add_editor
-from containment.host.toolchains.managers import MISE
+from containment.host.toolchains.layouts import MISE
 from containment.host.toolchains.npm import add_npm
-from containment.host.toolchains.path_dependencies import name_path_dependencies
+from containment.host.toolchains.path_dependencies import report_path_dependencies
 from containment.host.toolchains.python import add_python, uv_caches
-from containment.host.toolchains.registries import Registries
 from containment.host.toolchains.remotes import provide_remotes
-from containment.host.toolchains.saved import provide_saved_tools
-from containment.host.toolchains.scripts import mount_around_withheld
+from containment.host.toolchains.saved_tools import provide_saved_tools
+from containment.host.toolchains.script_scanner import mount_around_withheld
 from containment.host.toolchains.search_path import path_folders, provide_path
-from containment.host.toolchains.signs import tools_in_use
 from containment.policy.plan import HOME, Access
 from containment.policy.policy import Policy
 
@@ -38,7 +38,7 @@ def _holds(folder: Path, path: Path) -> bool:
     return f"{path}/".startswith(f"{folder}/")
 
 
-def untangle(found: Provisions, checkout: Path) -> None:
+def prune_mounts(found: Provisions, checkout: Path) -> None:
     """Drop what another mount already shows, and whatever would lay the real checkout over the worktree."""
     mount_around_withheld(found)  # one tool may show the folder in which another's script lies
     mounts = [
@@ -69,46 +69,46 @@ def _tools_on_path(policy: Policy, checkout: Path) -> Provisions:
     return found
 
 
-def _dependencies(registries: Registries, ignored: list[str]) -> Provisions:
-    checkout, policy = registries.checkout, registries.policy
-    caches = [*registries.caches, *uv_caches(registries, dependency_folders(checkout, ignored))]
-    found = provide_dependencies(checkout, ignored, policy, caches, registries.environments)
-    if not policy.image and registries.projects.uses("Cargo.toml"):
+def _dependencies(context: ToolContext, ignored: list[str]) -> Provisions:
+    checkout, policy = context.checkout, context.policy
+    caches = [*context.caches, *uv_caches(context, dependency_folders(checkout, ignored))]
+    found = provide_dependencies(checkout, ignored, policy, caches, context.environments)
+    if not policy.image and context.projects.uses("Cargo.toml"):
         from containment.host.toolchains.cargo import keep_builds_fresh
 
         keep_builds_fresh(found, checkout)
     return found
 
 
-def _add_tools(registries: Registries, ignored: Callable[[], list[str]]) -> None:
-    folders = [folder for folder in path_folders() if not registries.is_projects(Path(folder))]
-    used = tools_in_use(registries, folders)
-    add_npm(registries, folders)
+def _add_tools(context: ToolContext, ignored: Callable[[], list[str]]) -> None:
+    folders = [folder for folder in path_folders() if not context.is_in_project(Path(folder))]
+    used = tools_in_use(context, folders)
+    add_npm(context, folders)
     if "yarn" in used:
         from containment.host.toolchains.yarn import add_yarn
 
-        add_yarn(registries, folders)
-    add_python(registries, folders)
+        add_yarn(context, folders)
+    add_python(context, folders)
     if "go" in used:
         from containment.host.toolchains.go import add_go
 
-        add_go(registries, folders)
+        add_go(context, folders)
     if "cargo" in used:
         from containment.host.toolchains.cargo import add_cargo
 
-        add_cargo(registries, folders)
+        add_cargo(context, folders)
     if "bun" in used:
         from containment.host.toolchains.bun import add_bun
 
-        add_bun(registries)
+        add_bun(context)
     if "poetry" in used:
         from containment.host.toolchains.poetry import add_poetry
 
-        add_poetry(registries)
+        add_poetry(context)
     if "java" in used:
         from containment.host.toolchains.java import add_java
 
-        add_java(registries, folders, ignored)
+        add_java(context, folders, ignored)
 
 
 def provide_toolchains(
@@ -123,28 +123,28 @@ def provide_toolchains(
     `agents` is what the agent's own set-up brings. Its variables are not named as left out.
     """
     found = Provisions(path=[str(HOME / ".local/bin")], environment=dict(_OWN_INSTALLS))
-    registries = Registries(policy, checkout_root)
-    _add_tools(registries, ignored)
-    found.add(Provisions(path=registries.found.path))  # what is installed inside comes before the host's
+    context = ToolContext(policy, checkout_root)
+    _add_tools(context, ignored)
+    found.add(Provisions(path=context.provisions.path))  # what is installed inside comes before the host's
     if policy.downloads:
-        found.add(provide_remotes(remotes, checkout_root, registries.git_remotes))
+        found.add(provide_remotes(remotes, checkout_root, context.git_remotes))
     found.add(provide_saved_tools(checkout_root))
     if not policy.image:  # an image has its own tools, and may not run the host's
         found.add(_tools_on_path(policy, checkout_root))
         if MISE.variable in found.environment:  # its record of trusted projects stays on the host
             found.environment["MISE_TRUSTED_CONFIG_PATHS"] = str(checkout_root)
     if not (policy.image and policy.setup):
-        found.add(_dependencies(registries, ignored()))
+        found.add(_dependencies(context, ignored()))
     found.add(Provisions(path=list(SYSTEM_PATH)))
     add_editor(found, policy, checkout_root)
     installed = [mount.source for mount in found.mounts if mount.origin == ORIGIN]
-    found.left_out += name_path_dependencies(registries.projects, installed, [*policy.mounts, *found.mounts])
-    found.add(registries.provisions())  # last, since a registry that is new may still be answering
+    found.left_out += report_path_dependencies(context.projects, installed, [*policy.mounts, *found.mounts])
+    found.add(context.finish())  # last, since a registry that is new may still be answering
     if not policy.install_scripts:
         found.environment |= _NO_INSTALL_SCRIPTS
     if "DIRENV_DIFF" in os.environ:
-        from containment.host.toolchains.direnv import name_direnv_variables
+        from containment.host.toolchains.direnv import report_direnv_variables
 
-        found.left_out += name_direnv_variables([found, agents or Provisions()], policy, registries.variables)
-    untangle(found, checkout_root)
+        found.left_out += report_direnv_variables([found, agents or Provisions()], policy, context.variables)
+    prune_mounts(found, checkout_root)
     return found

@@ -8,9 +8,9 @@ from pathlib import Path
 from containment.errors import ContainmentError
 from containment.host.agents.secret_sources import COMMAND_TIMEOUT, CachedSecret
 from containment.host.provisions import Provisions
-from containment.host.toolchains.endpoints import Endpoint, basic
-from containment.host.toolchains.managers import expand
-from containment.host.toolchains.programs import head_of
+from containment.host.toolchains.endpoints import HttpEndpoint, basic_login
+from containment.host.toolchains.layouts import expand
+from containment.host.toolchains.programs import read_head
 from containment.policy.network_values import READ_METHODS
 from containment.policy.rules import Route
 
@@ -22,15 +22,15 @@ _LOGIN_LIFETIME = 600
 _NO_PROMPT = {"GIT_TERMINAL_PROMPT": "0", "GIT_ASKPASS": "false", "GCM_INTERACTIVE": "never"}
 
 
-def web_address(remote: str) -> Endpoint | None:
+def web_address(remote: str) -> HttpEndpoint | None:
     if ssh := _SSH.fullmatch(remote):
         host = ssh[1] or ssh[3]
         remote = f"https://{host}/{ssh[2] or ssh[4]}" if "." in host else ""  # else it is an alias of ssh's
-    endpoint = Endpoint.parse(remote)
+    endpoint = HttpEndpoint.parse(remote)
     return endpoint if endpoint and endpoint.path.strip("/") and "*" not in endpoint.path else None
 
 
-def fetch_routes(endpoint: Endpoint) -> tuple[Route, ...]:
+def fetch_routes(endpoint: HttpEndpoint) -> tuple[Route, ...]:
     name = endpoint.path.rstrip("/").removesuffix(".git")
     return tuple(
         route
@@ -44,10 +44,10 @@ def fetch_routes(endpoint: Endpoint) -> tuple[Route, ...]:
 
 def _has_credential_helper(checkout: Path) -> bool:
     files = ("~/.gitconfig", "$CONFIG/git/config", "/etc/gitconfig", f"{checkout}/.git/config")
-    return any(b"[credential" in head_of(Path(expand(name)), 1 << 20).lower() for name in files)
+    return any(b"[credential" in read_head(Path(expand(name)), 1 << 20).lower() for name in files)
 
 
-def _from_helper(url: str, endpoint: Endpoint, checkout: Path) -> Callable[[], str]:
+def _from_helper(url: str, endpoint: HttpEndpoint, checkout: Path) -> Callable[[], str]:
     """The login that the person's git would use. It is asked only once the remote has demanded one."""
 
     def ask() -> str:
@@ -67,12 +67,12 @@ def _from_helper(url: str, endpoint: Endpoint, checkout: Path) -> Callable[[], s
         fields = dict(line.partition("=")[::2] for line in os.fsdecode(printed).split("\n"))
         if "password" not in fields:
             raise ContainmentError(f"git has no login for {endpoint.url}.", "Fetch from it once on the host.")
-        return basic(fields.get("username", ""), fields["password"])
+        return basic_login(fields.get("username", ""), fields["password"])
 
     return CachedSecret(ask, _LOGIN_LIFETIME)
 
 
-def _login_source(remote: str, endpoint: Endpoint, checkout: Path) -> Callable[[], str] | None:
+def _login_source(remote: str, endpoint: HttpEndpoint, checkout: Path) -> Callable[[], str] | None:
     if _has_credential_helper(checkout) and not re.match(r"https?://[^/@]*:[^/]*@", remote):
         return _from_helper(remote if endpoint.login else endpoint.url, endpoint, checkout)
     return (lambda: endpoint.login) if endpoint.login else None

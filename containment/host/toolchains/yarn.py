@@ -8,19 +8,19 @@ from dataclasses import replace
 from pathlib import Path
 
 from containment.host.agents.documents import Document, put, render
-from containment.host.toolchains import defaults
+from containment.host.toolchains import default_urls
 from containment.host.toolchains.caches import at_home
-from containment.host.toolchains.endpoints import Endpoint, basic
+from containment.host.toolchains.context import ToolContext
+from containment.host.toolchains.endpoints import HttpEndpoint, basic_login
 from containment.host.toolchains.npm import allow_npm
-from containment.host.toolchains.preferences import FROM_VARIABLE, pass_variables, sifted, table
-from containment.host.toolchains.registries import Registries
+from containment.host.toolchains.settings_filter import FROM_VARIABLE, filter_settings, pass_variables, table
 
 _FROM_VARIABLES = {
     "YARN_NPM_REGISTRY_SERVER": "npmRegistryServer",
     "YARN_NPM_AUTH_TOKEN": "npmAuthToken",
     "YARN_NPM_AUTH_IDENT": "npmAuthIdent",
 }
-_VARIABLES_APART = "|".join([*_FROM_VARIABLES, r"YARN_(REGISTRY|\w+_FOLDER|WRAP_OUTPUT|IGNORE_\w+)"])
+_HANDLED_VARIABLES = "|".join([*_FROM_VARIABLES, r"YARN_(REGISTRY|\w+_FOLDER|WRAP_OUTPUT|IGNORE_\w+)"])
 _LOGIN = r"npm(RegistryServer|AuthToken|AuthIdent)"
 
 
@@ -29,10 +29,10 @@ def _expanded(value: object) -> str:
     return re.sub(variable, lambda found: os.environ.get(found[1]) or found[2] or "", str(value or ""))
 
 
-def _add_classic(registries: Registries) -> Document:
+def _add_classic(context: ToolContext) -> Document:
     """Its logins are in `.npmrc`. Returns its settings."""
     settings = {}
-    for line in registries.read(Path.home() / ".yarnrc").splitlines():
+    for line in context.read(Path.home() / ".yarnrc").splitlines():
         try:
             key, value = shlex.split(line, comments=True)
         except ValueError:
@@ -40,78 +40,80 @@ def _add_classic(registries: Registries) -> Document:
         settings[key] = value
     if os.environ.get("YARN_REGISTRY"):
         settings["registry"] = os.environ["YARN_REGISTRY"]
-    apart = r"(@.*:)?registry|lastUpdateCheck|prefix|(cache|global)-folder|email|username"
-    inside = sifted(registries, "~/.yarnrc", settings, apart)
+    handled = r"(@.*:)?registry|lastUpdateCheck|prefix|(cache|global)-folder|email|username"
+    inside = filter_settings(context, "~/.yarnrc", settings, handled)
     for key, url in settings.items():
-        if re.fullmatch(r"(@.*:)?registry", key) and (endpoint := registries.endpoint("Yarn", url)):
-            is_brokered = allow_npm(registries, "Yarn", endpoint, is_main=key == "registry")
+        if re.fullmatch(r"(@.*:)?registry", key) and (endpoint := context.endpoint("Yarn", url)):
+            is_brokered = allow_npm(context, "Yarn", endpoint, is_main=key == "registry")
             inside[key] = endpoint.url_with_placeholder if is_brokered else endpoint.url
     if inside:
         quoted = {key: it if it in ("true", "false") else f'"{it}"' for key, it in inside.items()}
         text = "".join(f'"{key}" {value}\n' for key, value in quoted.items())
-        registries.found.home_files[".yarnrc"] = text.encode(errors="replace")
+        context.provisions.home_files[".yarnrc"] = text.encode(errors="replace")
     return settings
 
 
-def _admit(registries: Registries, entry: Document, url: str, label: str) -> Document:
+def _allow_registry(context: ToolContext, entry: Document, url: str, label: str) -> Document:
     """Allow the registry of one table of settings. Returns its login for use inside."""
     token, ident = (_expanded(entry.get(key)) for key in ("npmAuthToken", "npmAuthIdent"))
     if (token or ident) and not url:
-        registries.leave_out(
+        context.leave_out(
             f"Yarn's login for {label}",
             "Your own settings do not say which registry it is for.",
             "Put npmRegistryServer beside it in ~/.yarnrc.yml.",
         )
-    if not (endpoint := registries.endpoint("Yarn", url)):
+    if not (endpoint := context.endpoint("Yarn", url)):
         return {}
-    login = token or (basic(*ident.split(":", 1)) if ":" in ident else ident) or endpoint.login
+    login = token or (basic_login(*ident.split(":", 1)) if ":" in ident else ident) or endpoint.login
     endpoint = replace(endpoint, login=login, bearer=bool(token), label=label)
     inside = {"npmRegistryServer": endpoint.url} if "npmRegistryServer" in entry else {}
-    if allow_npm(registries, "Yarn", endpoint, is_main=label == "all packages"):
+    if allow_npm(context, "Yarn", endpoint, is_main=label == "all packages"):
         inside["npmAuthToken" if token else "npmAuthIdent"] = endpoint.placeholder
     return inside
 
 
-def _add_modern(registries: Registries) -> Document:
+def _add_modern(context: ToolContext) -> Document:
     """Returns its settings."""
-    settings = registries.document(Path.home() / ".yarnrc.yml")
+    settings = context.document(Path.home() / ".yarnrc.yml")
     settings |= {key: os.environ[name] for name, key in _FROM_VARIABLES.items() if os.environ.get(name)}
-    apart = rf"(.*\.)?{_LOGIN}|npmRegistries|(cache|global)Folder|yarnPath|plugins"
-    inside = sifted(registries, "~/.yarnrc.yml", settings, apart)
+    handled = rf"(.*\.)?{_LOGIN}|npmRegistries|(cache|global)Folder|yarnPath|plugins"
+    inside = filter_settings(context, "~/.yarnrc.yml", settings, handled)
     for key in [key for key, value in inside.items() if re.search(r"\$\{\w+\}", str(value))]:
         del inside[key]  # Yarn stops at a variable that is not set
-        registries.leave_out(f"{key} in ~/.yarnrc.yml", *FROM_VARIABLE)
+        context.leave_out(f"{key} in ~/.yarnrc.yml", *FROM_VARIABLE)
     for key in filter(settings.__contains__, ("yarnPath", "plugins")):
-        registries.leave_out(f"{key} in ~/.yarnrc.yml", "Its files are not inside.", "Set it in the project.")
-    inside |= _admit(registries, settings, _expanded(settings.get("npmRegistryServer")), "all packages")
+        context.leave_out(f"{key} in ~/.yarnrc.yml", "Its files are not inside.", "Set it in the project.")
+    inside |= _allow_registry(context, settings, _expanded(settings.get("npmRegistryServer")), "all packages")
     for scope, entry in table(settings.get("npmScopes")).items():
         url = _expanded(table(entry).get("npmRegistryServer"))
-        for key, value in _admit(registries, table(entry), url, f"@{scope}").items():
+        for key, value in _allow_registry(context, table(entry), url, f"@{scope}").items():
             put(inside, ("npmScopes", scope, key), value)
     for place, entry in table(settings.get("npmRegistries")).items():
         url = f"https:{place}" if place.startswith("//") else place
-        if (login := _admit(registries, table(entry), url, "its URL")) and "@" not in place:
+        if (login := _allow_registry(context, table(entry), url, "its URL")) and "@" not in place:
             always = {"npmAlwaysAuth": table(entry).get("npmAlwaysAuth") in (True, "true")}
             put(inside, ("npmRegistries", place), login | always)
     if inside:
-        registries.found.home_files[".yarnrc.yml"] = render(".yml", inside)
+        context.provisions.home_files[".yarnrc.yml"] = render(".yml", inside)
     return settings
 
 
-def add_yarn(registries: Registries, folders: Sequence[str]) -> None:
-    pass_variables(registries, r"YARN_\w+", _VARIABLES_APART)
-    classic, modern = _add_classic(registries), _add_modern(registries)
-    if not registries.projects.uses("yarn.lock"):
+def add_yarn(context: ToolContext, folders: Sequence[str]) -> None:
+    pass_variables(context, r"YARN_\w+", _HANDLED_VARIABLES)
+    classic, modern = _add_classic(context), _add_modern(context)
+    if not context.projects.uses("yarn.lock"):
         return
-    if registries.policy.downloads and "registry" not in classic and "npmRegistryServer" not in modern:
-        for endpoint in filter(None, map(Endpoint.parse, defaults.default_registry(defaults.YARN, folders))):
-            allow_npm(registries, "Yarn", endpoint, own=False)
-    if registries.projects.uses(".yarnrc.yml"):
+    if context.policy.downloads and "registry" not in classic and "npmRegistryServer" not in modern:
+        for endpoint in filter(
+            None, map(HttpEndpoint.parse, default_urls.default_registry(default_urls.YARN, folders))
+        ):
+            allow_npm(context, "Yarn", endpoint, own=False)
+    if context.projects.uses(".yarnrc.yml"):
         folder = os.environ.get("YARN_GLOBAL_FOLDER") or _expanded(modern.get("globalFolder"))
         folder = folder or ("$DATA/yarn/berry" if os.environ.get("XDG_DATA_HOME") else "~/.yarn/berry")
-        registries.caches.append(at_home("Yarn's cache", folder, ".yarn/berry"))
+        context.caches.append(at_home("Yarn's cache", folder, ".yarn/berry"))
     else:
         usual = "$CACHE/yarn" if os.getuid() else "/usr/local/share/.cache/yarn"
         folder = os.environ.get("YARN_CACHE_FOLDER") or classic.get("cache-folder") or usual
         cache = at_home("Yarn's cache", folder, ".cache/yarn")
-        registries.caches.append(cache._replace(variables={"YARN_CACHE_FOLDER": str(cache.target)}))
+        context.caches.append(cache._replace(variables={"YARN_CACHE_FOLDER": str(cache.target)}))

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from containment.host import sensitive_places
 from containment.host.exposure import overlap
-from containment.host.toolchains.programs import head_of
+from containment.host.toolchains.programs import read_head
 from containment.policy.secrets import find_secrets
 from containment.workspace.flags.places import kind_of
 from containment.workspace.secret_files import is_secret
@@ -93,7 +93,7 @@ def _entries(top: Path) -> Iterator[tuple[str, int]]:
 
 
 def _head(place: str) -> bytes:
-    return head_of(Path(place), _HEAD)
+    return read_head(Path(place), _HEAD)
 
 
 def _holds_secret(place: str, mode: int, is_top: bool) -> bool:
@@ -102,7 +102,7 @@ def _holds_secret(place: str, mode: int, is_top: bool) -> bool:
         return True
     folder, _, name = place.rpartition("/")
     is_git_config = name == "config" and _is_git_directory(Path(folder))
-    is_script = name.endswith(".sh") or (bool(mode & 0o111) and head_of(Path(place), 2) == b"#!")
+    is_script = name.endswith(".sh") or (bool(mode & 0o111) and read_head(Path(place), 2) == b"#!")
     if is_top or is_script or is_git_config or name in sensitive_places.SHELL_FILES:
         head = _head(place)
         return bool(find_secrets(os.fsdecode(head)) or (is_git_config and _LOGIN.search(head)))

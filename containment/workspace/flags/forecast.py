@@ -10,14 +10,18 @@ from enum import Enum, auto
 from functools import cached_property
 from typing import NamedTuple
 
-from containment.host.toolchains.dependencies import BESIDE, dependency_folders, is_dependency_folder
+from containment.host.toolchains.dependencies import (
+    MANIFESTS_BESIDE,
+    dependency_folders,
+    is_dependency_folder,
+)
 from containment.inside.workspace.frames import parents_of
 from containment.workspace import secret_files
 from containment.workspace.flags.git_rules import GitRules, RuleFile, is_real_folder
 from containment.workspace.flags.withheld import WithheldFiles
 
 _VENV_FILE = "pyvenv.cfg"
-_MARKER_NAMES = {_VENV_FILE, *(name.lower() for names in BESIDE.values() for name in names)}
+_MARKER_NAMES = {_VENV_FILE, *(name.lower() for names in MANIFESTS_BESIDE.values() for name in names)}
 _MAX_LISTED = 5000  # past this many, a folder is named in place of its files
 
 
@@ -174,7 +178,7 @@ class ExposureForecast:
 def markers_of(folder: str) -> list[str]:
     """The paths that make this a dependency folder. In lower case, since not every filesystem minds case."""
     parent, name = posixpath.split(folder)
-    beside = (posixpath.join(parent, manifest) for manifest in BESIDE.get(name, ()))
+    beside = (posixpath.join(parent, manifest) for manifest in MANIFESTS_BESIDE.get(name, ()))
     return [path.lower() for path in (f"{folder}/{_VENV_FILE}", *beside)]
 
 

@@ -129,14 +129,14 @@ def reader_for(path: str) -> Reader | None:
 
 def registries(root: Path) -> set[str]:
     """The hosts that the person's own package managers use. A first lockfile names them, and is routine."""
+    from containment.host.toolchains.context import ToolContext
     from containment.host.toolchains.npm import add_npm
     from containment.host.toolchains.python import add_python
-    from containment.host.toolchains.registries import Registries
     from containment.host.toolchains.search_path import path_folders
     from containment.policy.policy import Policy
 
-    theirs = Registries(Policy(), root, may_ask=False)
-    folders = [folder for folder in path_folders() if not theirs.is_projects(Path(folder))]
+    theirs = ToolContext(Policy(), root, may_ask=False)
+    folders = [folder for folder in path_folders() if not theirs.is_in_project(Path(folder))]
     add_npm(theirs, folders)
     add_python(theirs, folders)
-    return {rule.pattern.host for rule in theirs.provisions().rules}
+    return {rule.pattern.host for rule in theirs.finish().rules}

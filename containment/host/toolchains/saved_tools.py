@@ -12,7 +12,7 @@ from pathlib import Path
 from containment.errors import ContainmentError
 from containment.files import remove_tree
 from containment.host.provisions import Provisions
-from containment.host.toolchains.scripts import Scanner
+from containment.host.toolchains.script_scanner import ScriptScanner
 from containment.places import data_directory
 from containment.policy.left_out import LeftOut
 from containment.policy.plan import Mount
@@ -23,7 +23,7 @@ _SITE_PACKAGES = ".local/lib/python3*/site-packages"
 _PATHS = (".local/bin", ".local/lib")
 
 
-def _shelf(repository: Path) -> Path:
+def _saves_folder(repository: Path) -> Path:
     return data_directory() / "tools-1" / hashlib.sha256(os.fsencode(repository)).hexdigest()[:24]
 
 
@@ -37,7 +37,7 @@ def _real_folders(save: Path, pattern: str) -> list[str]:
 
 
 def _saves(repository: Path) -> list[Path]:
-    return sorted(_shelf(repository).glob("[!.]*"), key=lambda save: -save.stat().st_mtime_ns)
+    return sorted(_saves_folder(repository).glob("[!.]*"), key=lambda save: -save.stat().st_mtime_ns)
 
 
 def _programs(save: Path) -> list[str]:
@@ -48,9 +48,9 @@ def _programs(save: Path) -> list[str]:
 
 def _secret_in(save: Path) -> str:
     """A key that one session was handed must not reach the later ones through a script."""
-    scanner = Scanner()
+    scanner = ScriptScanner()
     secrets = [(name, scanner.secret_in(save / ".local/bin" / name)) for name in _programs(save)]
-    scanner.remember()
+    scanner.save()
     return next((f"{plain(name, limit=40)} holds what looks like {it}" for name, it in secrets if it), "")
 
 
@@ -58,8 +58,8 @@ def save_tools(
     repository: Path, session: str, export: Callable[[list[str], Path], object]
 ) -> list[str] | None:
     """`export` copies paths of the session's HOME to a folder. Returns the programs, or None for nothing."""
-    shelf = _shelf(repository)
-    draft, old = (shelf / f".{os.urandom(6).hex()}" for _ in range(2))
+    store_folder = _saves_folder(repository)
+    draft, old = (store_folder / f".{os.urandom(6).hex()}" for _ in range(2))
     draft.mkdir(mode=0o700, parents=True)
     try:
         export(list(_PATHS), draft)
@@ -75,9 +75,9 @@ def save_tools(
                 f"Correct or remove that script with `containment exec {session}`, then save again.",
             )
         os.utime(draft)
-        if (shelf / session).exists():
-            (shelf / session).rename(old)
-        return _programs(draft.rename(shelf / session))
+        if (store_folder / session).exists():
+            (store_folder / session).rename(old)
+        return _programs(draft.rename(store_folder / session))
     finally:
         remove_tree(draft)
         remove_tree(old)
@@ -86,7 +86,7 @@ def save_tools(
 def forget_tools(repository: Path) -> list[str]:
     """Returns the names of the sessions that they came from."""
     names = [save.name for save in _saves(repository)]
-    remove_tree(_shelf(repository))
+    remove_tree(_saves_folder(repository))
     return names
 
 

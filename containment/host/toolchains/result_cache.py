@@ -15,7 +15,7 @@ from containment.places import cache_directory
 _FORMAT = [3, __version__]
 
 
-def _stamp(path: str) -> list[int] | None:
+def _link_stamp(path: str) -> list[int] | None:
     try:
         found = os.lstat(path)
     except OSError:
@@ -23,30 +23,30 @@ def _stamp(path: str) -> list[int] | None:
     return [found.st_ino, found.st_ctime_ns]
 
 
-class Memory:
+class CachedResult:
     """One answer, to the question that `key` puts. Neither may hold a secret."""
 
     def __init__(self, topic: str, key: object) -> None:
         digest = hashlib.sha256(json.dumps(key).encode()).hexdigest()[:24]
         self._file = cache_directory() / "toolchains" / f"{topic}-{digest}.json"
 
-    def recall(self) -> Any:
+    def load(self) -> Any:
         with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
             kept = json.loads(self._file.read_bytes())
-            if kept["format"] == _FORMAT and all(_stamp(path) == was for path, was in kept["stamps"]):
+            if kept["format"] == _FORMAT and all(_link_stamp(path) == was for path, was in kept["stamps"]):
                 return kept["answer"]
         return None
 
-    def keep(self, answer: Any, watched: Iterable[Path] = ()) -> None:
-        stamps = [(path, _stamp(path)) for path in map(str, watched)]
+    def store(self, answer: Any, watched: Iterable[Path] = ()) -> None:
+        stamps = [(path, _link_stamp(path)) for path in map(str, watched)]
         with contextlib.suppress(OSError):  # it is found again next time
             write_atomically(
                 self._file, json.dumps({"format": _FORMAT, "stamps": stamps, "answer": answer}).encode()
             )
 
-    def answer(self, find: Callable[[], tuple[Any, Iterable[Path]]]) -> Any:
+    def get(self, find: Callable[[], tuple[Any, Iterable[Path]]]) -> Any:
         """`find` returns the answer, and the paths whose change would make it stale."""
-        if (answer := self.recall()) is None:
+        if (answer := self.load()) is None:
             answer, watched = find()
-            self.keep(answer, watched)
+            self.store(answer, watched)
         return answer

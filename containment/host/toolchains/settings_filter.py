@@ -8,7 +8,7 @@ from typing import Any
 
 from containment.host.agents.redaction import is_secret_name, may_hold_secret
 from containment.host.system import is_system
-from containment.host.toolchains.registries import Registries
+from containment.host.toolchains.context import ToolContext
 from containment.policy.left_out import LeftOut
 
 FROM_VARIABLE = "It is made of a variable, which may hold a secret.", "Write the value itself."
@@ -42,59 +42,59 @@ def looks_secret(name: str, value: object) -> bool:
     return is_named or has_login(text) or may_hold_secret(text) or may_hold_secret(name)
 
 
-def _objection(registries: Registries, name: str, value: object) -> tuple[str, str] | None:
+def _why_left_out(context: ToolContext, name: str, value: object) -> tuple[str, str] | None:
     if re.fullmatch(_AUTHORITY_KEYS, name):
         return _AUTHORITY
     if looks_secret(name, value):
         return _SECRET
     if isinstance(value, str) and value.startswith(("/", "~/")):
         path = Path(os.path.expanduser(value))
-        if not is_system(path) and not registries.is_projects(path):
+        if not is_system(path) and not context.is_in_project(path):
             return _PATH
     return None
 
 
-def _goes_without_saying(name: str, value: object) -> bool:
+def _is_handled_by_gateway(name: str, value: object) -> bool:
     """A proxy, or certificates that the gateway trusts too."""
     trusted = ("/etc/ssl/", "/etc/pki/", os.environ.get("SSL_CERT_FILE") or "/etc/ssl/")
     is_trusted = re.fullmatch(_AUTHORITY_KEYS, name) and (not value or str(value).startswith(trusted))
     return bool(is_trusted or re.fullmatch(_PROXY_KEYS, name))
 
 
-def sifted(
-    registries: Registries, origin: str, settings: Mapping[str, Any], apart: str = "", above: str = ""
+def filter_settings(
+    context: ToolContext, origin: str, settings: Mapping[str, Any], handled: str = "", above: str = ""
 ) -> dict[str, Any]:
-    """What may come of `settings`. `apart` is a pattern for the dotted keys that the caller deals with."""
+    """What may come of `settings`. `handled` is a pattern for the dotted keys that the caller deals with."""
     kept: dict[str, Any] = {}
     for key, value in settings.items():
-        if re.fullmatch(apart, f"{above}{key}") or _goes_without_saying(key, value):
+        if re.fullmatch(handled, f"{above}{key}") or _is_handled_by_gateway(key, value):
             continue
         if may_hold_secret(key):
-            registries.leave_out(f"a key in {origin}", *_SECRET)
+            context.leave_out(f"a key in {origin}", *_SECRET)
         elif isinstance(value, dict) and not is_secret_name(key):
-            if inner := sifted(registries, origin, value, apart, f"{above}{key}."):
+            if inner := filter_settings(context, origin, value, handled, f"{above}{key}."):
                 kept[key] = inner
-        elif objection := _SECRET if isinstance(value, dict) else _objection(registries, key, value):
-            registries.leave_out(f"{above}{key} in {origin}", *objection)
+        elif objection := _SECRET if isinstance(value, dict) else _why_left_out(context, key, value):
+            context.leave_out(f"{above}{key} in {origin}", *objection)
         else:
             kept[key] = value
     return kept
 
 
-def pass_variables(registries: Registries, names: str, apart: str = "") -> None:
-    """`names` is a pattern for a tool's variables, and `apart` one for those that the caller deals with."""
+def pass_variables(context: ToolContext, names: str, handled: str = "") -> None:
+    """`names` is a pattern for a tool's variables, and `handled` one for those that the caller deals with."""
     for name in filter(re.compile(names).fullmatch, os.environ):
-        registries.variables.add(name)
+        context.variables.add(name)
         value = os.environ[name]
-        if name in registries.policy.environment or re.fullmatch(apart, name):
+        if name in context.policy.environment or re.fullmatch(handled, name):
             continue
-        if _goes_without_saying(name, value):
+        if _is_handled_by_gateway(name, value):
             continue
-        if not (objection := _objection(registries, name, value)):
-            registries.found.environment[name] = value
+        if not (objection := _why_left_out(context, name, value)):
+            context.provisions.environment[name] = value
         elif objection is _PATH:
-            registries.found.left_out.append(
+            context.provisions.left_out.append(
                 LeftOut(name, _PATH[0], "env", (name,), "Bring the path too, with --mount.")
             )
         else:
-            registries.leave_out(name, *objection)
+            context.leave_out(name, *objection)

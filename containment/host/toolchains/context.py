@@ -9,11 +9,11 @@ from pathlib import Path
 from containment.host.agents.documents import Document, parse, strings
 from containment.host.provisions import Provisions
 from containment.host.system import is_system
-from containment.host.toolchains.caches import Cache, may_be_shown, shared_left_out
-from containment.host.toolchains.endpoints import DOWNLOAD, Endpoint, basic
+from containment.host.toolchains.caches import SharedCache, is_safe_to_mount, shared_left_out
+from containment.host.toolchains.endpoints import DOWNLOAD, HttpEndpoint, basic_login
 from containment.host.toolchains.file_hosts import FileHosts
-from containment.host.toolchains.projects import Projects, has_link_in
-from containment.host.toolchains.scripts import Scanner
+from containment.host.toolchains.manifests import ManifestIndex, has_link_in
+from containment.host.toolchains.script_scanner import ScriptScanner
 from containment.policy.left_out import LeftOut
 from containment.policy.plan import Mount
 from containment.policy.policy import Policy
@@ -21,28 +21,28 @@ from containment.policy.rules import Reason, Route, judge
 
 # Where a URL holds a token, as some hosted registries have it.
 _TOKEN_IN_PATH = re.compile(r"/(?=[^/]*[a-z])(?=[^/]*[A-Z])(?=[^/]*[0-9][^/]*[0-9])[A-Za-z0-9_=]{16,}(?:/|$)")
-_LARGEST_FILE = 1 << 20
+_MAX_FILE_SIZE = 1 << 20
 NOT_TEXT = "[\0\ud800-\udfff]"  # no path, variable or file can hold these
 
 
 @dataclass
-class Registries:
+class ToolContext:
     """What the package managers' settings add up to."""
 
     policy: Policy
     checkout: Path
-    found: Provisions = field(default_factory=Provisions)
+    provisions: Provisions = field(default_factory=Provisions)
     may_ask: bool = True  # or else no registry is contacted, and what was learnt before has to do
-    caches: list[Cache] = field(default_factory=list)
+    caches: list[SharedCache] = field(default_factory=list)
     environments: list[Path] = field(default_factory=list)  # this project's, kept outside it
     git_remotes: dict[str, str] = field(default_factory=dict)  # what a tool fetches with git, and why
     variables: set[str] = field(default_factory=set)  # the host's that are dealt with
 
     def __post_init__(self) -> None:
         self._file_hosts = FileHosts(self.policy.pins, may_ask=self.may_ask)
-        self.projects = Projects(self.checkout)
+        self.projects = ManifestIndex(self.checkout)
 
-    def is_projects(self, path: Path) -> bool:
+    def is_in_project(self, path: Path) -> bool:
         """Whether it lies in the project, or a link there leads to it from outside the system."""
         real = os.path.realpath(path)
         return f"{real}/".startswith(f"{self.checkout}/") or (
@@ -55,11 +55,11 @@ class Registries:
             status = os.stat(path)
             if stat.S_ISCHR(status.st_mode):  # /dev/null, to have none
                 return b""
-            if self.is_projects(path):
+            if self.is_in_project(path):
                 reason = "It is the project's, and a project may not choose hosts or settings for you."
             elif not stat.S_ISREG(status.st_mode):
                 reason = "It is not a regular file."
-            elif status.st_size > _LARGEST_FILE:
+            elif status.st_size > _MAX_FILE_SIZE:
                 reason = "It is larger than 1 MiB."
             else:
                 return path.read_bytes()
@@ -92,7 +92,7 @@ class Registries:
             reason = f"It has a syntax error near line {getattr(error, 'lineno', 1)}."
             self.leave_out(str(path), reason, "Correct it.")
             return ""
-        return basic(entry[0], entry[2] or "") if entry else ""
+        return basic_login(entry[0], entry[2] or "") if entry else ""
 
     def document(self, path: Path, ending: str = "") -> Document:
         """A settings file in the format that its name, or else `ending`, stands for."""
@@ -110,22 +110,22 @@ class Registries:
     def show_folder(self, origin: str, folder: Path, *, holds_more: bool = False) -> None:
         """A registry that lies on this machine, read-only."""
         mounted = any(folder.is_relative_to(mount.target) for mount in self.policy.mounts)
-        if mounted or self.is_projects(folder) or not may_be_shown(folder):
+        if mounted or self.is_in_project(folder) or not is_safe_to_mount(folder):
             return
-        if holds_more or Scanner().secret_in(folder / ".git/config"):
+        if holds_more or ScriptScanner().secret_in(folder / ".git/config"):
             reason = "The folder holds more than packages."
             found = Provisions(left_out=[LeftOut(f"{origin} ({folder})", reason, "mounts", (str(folder),))])
         elif self.policy.level != "standard":
             found = Provisions(left_out=shared_left_out({folder: origin}, self.policy))
         else:
             found = Provisions(mounts=[Mount(folder.resolve(), folder, origin=origin)])
-        self.found.add(found)
+        self.provisions.add(found)
 
     def leave_out(self, what: str, reason: str, advice: str) -> None:
-        self.found.add(Provisions(left_out=[LeftOut(what, reason, advice=advice)]))
+        self.provisions.add(Provisions(left_out=[LeftOut(what, reason, advice=advice)]))
 
-    def endpoint(self, tool: str, url: str) -> Endpoint | None:
-        endpoint = Endpoint.parse(url)
+    def endpoint(self, tool: str, url: str) -> HttpEndpoint | None:
+        endpoint = HttpEndpoint.parse(url)
         if endpoint and _TOKEN_IN_PATH.search(endpoint.path):
             self.leave_out(
                 f"{tool}'s registry at {endpoint.netloc}",
@@ -138,7 +138,7 @@ class Registries:
     def allow(
         self,
         tool: str,
-        endpoint: Endpoint,
+        endpoint: HttpEndpoint,
         *,
         own: bool = True,
         client: str | None = None,
@@ -153,32 +153,36 @@ class Registries:
             return False
         added = Provisions(rules=[endpoint.rule(f"{tool}'s registry", (DOWNLOAD, *extra), vouched=own)])
         if endpoint.login:
-            added.credentials.append(endpoint.credential(tool, _reach(endpoint), lambda: endpoint.login))
-        self.found.add(added)
+            added.credentials.append(
+                endpoint.credential(tool, _login_paths(endpoint), lambda: endpoint.login)
+            )
+        self.provisions.add(added)
         if client and judge(self.policy.rules, endpoint.target).reason is not Reason.DENY_RULE:
             self._file_hosts.ask(tool, endpoint, client)
         return bool(endpoint.login)
 
     def allow_files(self, tool: str, url: str) -> None:
-        if self.policy.downloads and (endpoint := Endpoint.parse(url)):
-            self.found.add(Provisions(rules=[endpoint.rule(f"{tool}'s files", (DOWNLOAD,), vouched=False)]))
+        if self.policy.downloads and (endpoint := HttpEndpoint.parse(url)):
+            self.provisions.add(
+                Provisions(rules=[endpoint.rule(f"{tool}'s files", (DOWNLOAD,), vouched=False)])
+            )
 
-    def provisions(self) -> Provisions:
+    def finish(self) -> Provisions:
         for tool, registry, url in self._file_hosts.answers():
             self.allow_files(tool, url)
             if tool == "Cargo" and registry.login:
                 self._allow_login_for_crates(registry, url)
-        return self.found
+        return self.provisions
 
-    def _allow_login_for_crates(self, index: Endpoint, url: str) -> None:
+    def _allow_login_for_crates(self, index: HttpEndpoint, url: str) -> None:
         """Cargo sends an index's token to wherever that says its crates are."""
-        if (crates := Endpoint.parse(url)) and crates.scheme in ("https", index.scheme):
+        if (crates := HttpEndpoint.parse(url)) and crates.scheme in ("https", index.scheme):
             paths = (f"GET {crates.path.rstrip('/')}/*",)
             credential = crates.credential("Cargo", paths, lambda: index.login)
-            self.found.add(Provisions(credentials=[replace(credential, placeholder=index.placeholder)]))
+            self.provisions.add(Provisions(credentials=[replace(credential, placeholder=index.placeholder)]))
 
 
-def _reach(endpoint: Endpoint) -> tuple[str, ...]:
+def _login_paths(endpoint: HttpEndpoint) -> tuple[str, ...]:
     """The registry's part of its host. The same login may open much else there, such as a forge's API."""
     base = re.sub(r"/\+?simple$|(?<=/_packaging)/.*", "", endpoint.path.rstrip("/"))
     # GitLab lists the packages of an instance or a group, and serves each from the project that has it.

@@ -6,15 +6,15 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from containment.host.toolchains.managers import RUSTUP, expand
-from containment.host.toolchains.memory import Memory
-from containment.host.toolchains.programs import head_of, is_executable
+from containment.host.toolchains.layouts import RUSTUP, expand
+from containment.host.toolchains.programs import is_executable, read_head
+from containment.host.toolchains.result_cache import CachedResult
 
 _TIMEOUT = 10
 _URL = r"(https://[\w.-]+[\w/-]*)"
 
 
-class Question(NamedTuple):
+class DefaultProbe(NamedTuple):
     program: str
     arguments: str
     answer: str  # a pattern for what it prints
@@ -27,54 +27,57 @@ class Question(NamedTuple):
 _PIP_SOURCE = "../lib/python3*/*-packages/pip/_internal/models/index.py"
 _PIP_DEFINITION = r'\nPyPI = PackageIndex\(\s*"(https://[^"]+)",\s*file_storage_domain="([^"]+)"'
 PYTHON = (
-    Question(
+    DefaultProbe(
         "pip3", "install --isolated --help", rf"(?s)--index-url <url>.*?{_URL}", _PIP_SOURCE, _PIP_DEFINITION
     ),
-    Question("uv", "pip install --help", rf"(?s)--default-index <.*?{_URL}"),
+    DefaultProbe("uv", "pip install --help", rf"(?s)--default-index <.*?{_URL}"),
 )
 NPM = (
-    Question(
+    DefaultProbe(
         "npm",
         "config get registry --no-update-notifier --logs-max=0",
         _URL,
         "../node_modules/@npmcli/config/lib/definitions/definitions.js",
         rf"Definition\('registry', \{{\s*default: '{_URL}'",
     ),
-    Question("pnpm", "config get registry", _URL),
+    DefaultProbe("pnpm", "config get registry", _URL),
 )
-YARN = (Question("yarn", "config get registry", _URL), Question("yarn", "config get npmRegistryServer", _URL))
-GO_PROXY = (Question("go", "env GOPROXY", _URL, "../go.env", rf"(?m)^GOPROXY={_URL}"),)
+YARN = (
+    DefaultProbe("yarn", "config get registry", _URL),
+    DefaultProbe("yarn", "config get npmRegistryServer", _URL),
+)
+GO_PROXY = (DefaultProbe("go", "env GOPROXY", _URL, "../go.env", rf"(?m)^GOPROXY={_URL}"),)
 GO_CHECKSUMS = (
-    Question("go", "env GOSUMDB", r"^(\w+\.[\w.-]+)", "../go.env", r"(?m)^GOSUMDB=(\w+\.[\w.-]+)"),
+    DefaultProbe("go", "env GOSUMDB", r"^(\w+\.[\w.-]+)", "../go.env", r"(?m)^GOSUMDB=(\w+\.[\w.-]+)"),
 )
 # Asking must not make a tool download another version of itself, nor read a file that may be the project's.
-_ASKING = {"GOTOOLCHAIN": "local", "GOENV": "off", "COREPACK_ENABLE_NETWORK": "0"}
-_ASKING |= {"COLUMNS": "500", "NO_COLOR": "1"}
+_PROBE_ENVIRONMENT = {"GOTOOLCHAIN": "local", "GOENV": "off", "COREPACK_ENABLE_NETWORK": "0"}
+_PROBE_ENVIRONMENT |= {"COLUMNS": "500", "NO_COLOR": "1"}
 _CARGO_INDEX = rb"sparse\+(https://index\.[a-z.]+/)"
 
 
-def programs_called(name: str, folders: Sequence[str]) -> Iterator[Path]:
+def programs_named(name: str, folders: Sequence[str]) -> Iterator[Path]:
     return filter(is_executable, (Path(folder, name) for folder in folders))
 
 
-def _look(question: Question, program: Path) -> list[str]:
+def _read_source(probe: DefaultProbe, program: Path) -> list[str]:
     import glob
 
     folder = program.resolve().parent
-    for name in glob.glob(question.source, root_dir=folder) if question.source else ():
-        if found := re.search(question.definition, head_of(folder / name, 1 << 20).decode(errors="replace")):
+    for name in glob.glob(probe.source, root_dir=folder) if probe.source else ():
+        if found := re.search(probe.definition, read_head(folder / name, 1 << 20).decode(errors="replace")):
             return [f"{found[1]}simple", f"https://{found[2]}"] if found.lastindex == 2 else [found[1]]
     return []
 
 
-def _run(question: Question, program: Path, folders: Sequence[str]) -> list[str]:
+def _run(probe: DefaultProbe, program: Path, folders: Sequence[str]) -> list[str]:
     import subprocess
 
     try:
         printed = subprocess.run(
-            [program, *question.arguments.split()],
+            [program, *probe.arguments.split()],
             cwd="/",
-            env=os.environ | _ASKING | {"PATH": os.pathsep.join(folders)},
+            env=os.environ | _PROBE_ENVIRONMENT | {"PATH": os.pathsep.join(folders)},
             stdin=subprocess.DEVNULL,
             capture_output=True,
             start_new_session=True,
@@ -82,32 +85,32 @@ def _run(question: Question, program: Path, folders: Sequence[str]) -> list[str]
         ).stdout.decode(errors="replace")
     except (OSError, subprocess.TimeoutExpired):
         return []
-    return [found[1]] if (found := re.search(question.answer, printed)) else []
+    return [found[1]] if (found := re.search(probe.answer, printed)) else []
 
 
-def default_registry(questions: Sequence[Question], folders: Sequence[str]) -> list[str]:
+def default_registry(probes: Sequence[DefaultProbe], folders: Sequence[str]) -> list[str]:
     """Its URL, then that of its files if the tool knows one; nothing if no such tool is in `folders`."""
-    askable = [(question, it) for question in questions for it in programs_called(question.program, folders)]
+    available = [(probe, it) for probe in probes for it in programs_named(probe.program, folders)]
 
     def find() -> tuple[list[str], list[Path]]:
-        answer = next(filter(None, (_look(*pair) for pair in askable)), None)
-        answer = answer or next(filter(None, (_run(*pair, folders) for pair in askable)), [])
-        return answer, [program.resolve() for _, program in askable]
+        answer = next(filter(None, (_read_source(*pair) for pair in available)), None)
+        answer = answer or next(filter(None, (_run(*pair, folders) for pair in available)), [])
+        return answer, [program.resolve() for _, program in available]
 
-    key = [(question.arguments, str(program)) for question, program in askable]
-    return Memory("default", key).answer(find) if askable else []
+    key = [(probe.arguments, str(program)) for probe, program in available]
+    return CachedResult("default", key).get(find) if available else []
 
 
 def cargo_index(folders: Sequence[str]) -> list[str]:
     """No command of Cargo's prints it, so it is read from the program."""
-    programs = [program.resolve() for program in programs_called("cargo", folders)]
+    programs = [program.resolve() for program in programs_named("cargo", folders)]
     if programs:  # it may be rustup, or a version manager's shim
         programs += sorted(
             Path(os.environ.get(RUSTUP.variable) or expand(RUSTUP.roots)).glob("toolchains/*/bin/cargo")
         )
 
     def find() -> tuple[list[str], list[Path]]:
-        found = (re.search(_CARGO_INDEX, head_of(program, 128 << 20)) for program in programs)
+        found = (re.search(_CARGO_INDEX, read_head(program, 128 << 20)) for program in programs)
         return next(([match[1].decode()] for match in found if match), []), programs
 
-    return Memory("default", list(map(str, programs))).answer(find) if programs else []
+    return CachedResult("default", list(map(str, programs))).get(find) if programs else []

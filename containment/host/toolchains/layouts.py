@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 
-class Manager(NamedTuple):
+class VersionManager(NamedTuple):
     variable: str  # names the root, here and inside
     roots: str  # where it is when the variable is not set
     parts: str  # what of the root is program; a part that ends in /* holds one install in each entry
@@ -19,22 +19,22 @@ class Manager(NamedTuple):
 
 
 # rustup stops if it cannot make one of its folders, even those that it then leaves alone.
-RUSTUP = Manager("RUSTUP_HOME", "~/.rustup", "toolchains settings.toml update-hashes downloads tmp")
-MISE = Manager("MISE_DATA_DIR", "$DATA/mise", "shims plugins installs/*/*")
-ASDF = Manager("ASDF_DATA_DIR", "~/.asdf", "bin lib libexec shims plugins version.txt installs/*/*")
+RUSTUP = VersionManager("RUSTUP_HOME", "~/.rustup", "toolchains settings.toml update-hashes downloads tmp")
+MISE = VersionManager("MISE_DATA_DIR", "$DATA/mise", "shims plugins installs/*/*")
+ASDF = VersionManager("ASDF_DATA_DIR", "~/.asdf", "bin lib libexec shims plugins version.txt installs/*/*")
 MANAGERS = (
     RUSTUP,
     MISE,
     ASDF,
-    Manager("PYENV_ROOT", "~/.pyenv", "bin libexec shims plugins pyenv.d version versions/*"),
-    Manager("RBENV_ROOT", "~/.rbenv", "bin libexec shims plugins rbenv.d version versions/*"),
-    Manager("NODENV_ROOT", "~/.nodenv", "bin libexec shims plugins nodenv.d version versions/*"),
-    Manager(
+    VersionManager("PYENV_ROOT", "~/.pyenv", "bin libexec shims plugins pyenv.d version versions/*"),
+    VersionManager("RBENV_ROOT", "~/.rbenv", "bin libexec shims plugins rbenv.d version versions/*"),
+    VersionManager("NODENV_ROOT", "~/.nodenv", "bin libexec shims plugins nodenv.d version versions/*"),
+    VersionManager(
         "VOLTA_HOME", "~/.volta", "bin layout.v? tmp tools/user tools/shared tools/inventory tools/image/*/*"
     ),
-    Manager("PNPM_HOME", "$DATA/pnpm ~/Library/pnpm", "global .tools store/v*/links nodejs/*"),
-    Manager("SDKMAN_DIR", "~/.sdkman", "candidates/*/*"),
-    Manager(
+    VersionManager("PNPM_HOME", "$DATA/pnpm ~/Library/pnpm", "global .tools store/v*/links nodejs/*"),
+    VersionManager("SDKMAN_DIR", "~/.sdkman", "candidates/*/*"),
+    VersionManager(
         "HOMEBREW_PREFIX",
         "/home/linuxbrew/.linuxbrew ~/.linuxbrew /opt/homebrew",
         "bin sbin lib libexec include share opt Cellar",

@@ -10,14 +10,14 @@ from pathlib import Path
 from typing import Any
 
 from containment.host.provisions import Provisions
-from containment.host.toolchains.memory import Memory
+from containment.host.toolchains.result_cache import CachedResult
 from containment.policy.lookalikes import Certainty
 from containment.policy.plan import Access, Mount
 from containment.policy.secrets import scan, with_article
 
 _HEAD = 8192
-_LARGEST_WRITTEN = 256 << 10  # past it lies a bundle of libraries, where only known formats count
-_MOST_READ = 16 << 20
+_MAX_HANDWRITTEN = 256 << 10  # past it lies a bundle of libraries, where only known formats count
+_MAX_READ = 16 << 20
 _MANUALS = r"(?i)(readme|licen[cs]e|copying|changelog|notice)([.-].*)?"
 # Where people put settings deep within an install: patterns for folders, and the names in them.
 _SETTINGS_WITHIN = {
@@ -34,13 +34,13 @@ def settings_within(install: Path) -> Iterator[Path]:
             yield from (install / folder / name for name in names)
 
 
-class Scanner:
+class ScriptScanner:
     """Reads a file again only when it has changed, so that a start stays quick."""
 
     def __init__(self) -> None:
-        self._memory = Memory("scripts", None)
+        self._cache = CachedResult("scripts", None)
         self._verdicts: dict[str, Any] | None = None
-        self._has_news = False
+        self._is_dirty = False
 
     def secret_in(self, file: Path) -> str:
         """Such as "a GitHub token in line 2"; empty if there is none. A link is not followed."""
@@ -51,17 +51,17 @@ class Scanner:
         if not stat.S_ISREG(status.st_mode) or re.fullmatch(_MANUALS, file.name):
             return ""
         if self._verdicts is None:
-            self._verdicts = self._memory.recall() or {}
+            self._verdicts = self._cache.load() or {}
         stamp = [status.st_ino, status.st_size, status.st_ctime_ns]
         if (known := self._verdicts.get(str(file))) is None or known[0] != stamp:
             known = self._verdicts[str(file)] = [stamp, _first_secret(file)]
-            self._has_news = True
+            self._is_dirty = True
         return str(known[1])
 
-    def remember(self) -> None:
-        if self._has_news and self._verdicts:
-            self._memory.keep({name: it for name, it in self._verdicts.items() if os.path.lexists(name)})
-            self._has_news = False
+    def save(self) -> None:
+        if self._is_dirty and self._verdicts:
+            self._cache.store({name: it for name, it in self._verdicts.items() if os.path.lexists(name)})
+            self._is_dirty = False
 
 
 def _first_secret(file: Path) -> str:
@@ -70,11 +70,11 @@ def _first_secret(file: Path) -> str:
             content = stream.read(_HEAD)
             if b"\0" in content and not content.startswith(b"#!"):
                 return ""  # a compiled program
-            content += stream.read(_MOST_READ)
+            content += stream.read(_MAX_READ)
     except OSError:
         return ""
     for secret in scan(content):
-        if secret.certainty is Certainty.KNOWN or secret.start < _LARGEST_WRITTEN:
+        if secret.certainty is Certainty.KNOWN or secret.start < _MAX_HANDWRITTEN:
             line = content.count(b"\n", 0, secret.shape_start) + 1
             return f"{with_article(secret.kind)} in line {line:,}"
     return ""

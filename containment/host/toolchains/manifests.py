@@ -5,13 +5,13 @@ from functools import cached_property
 from itertools import islice
 from pathlib import Path
 
-_DEEPEST = 2
-_MOST_FOLDERS = 200
-_MOST_ENTRIES = 500  # of a folder below the root
+_MAX_DEPTH = 2
+_MAX_FOLDERS = 200
+_MAX_ENTRIES = 500  # of a folder below the root
 _NOT_PROJECTS = frozenset({"node_modules", "target", "vendor", "deps", "_build", "venv", "__pycache__"})
 
 
-class Projects:
+class ManifestIndex:
     """It looks at the root and two levels below it, and follows no link."""
 
     def __init__(self, checkout: Path) -> None:
@@ -26,14 +26,14 @@ class Projects:
     @cached_property
     def _listings(self) -> list[tuple[str, set[str]]]:
         listings, pending = [], [(str(self.checkout), 0)]
-        for folder, depth in islice(pending, _MOST_FOLDERS):
+        for folder, depth in islice(pending, _MAX_FOLDERS):
             try:
                 with os.scandir(folder) as listing:
-                    entries = list(islice(listing, _MOST_ENTRIES if depth else None))
+                    entries = list(islice(listing, _MAX_ENTRIES if depth else None))
             except OSError:
                 continue
             listings.append((folder, {entry.name for entry in entries}))
-            if depth < _DEEPEST:
+            if depth < _MAX_DEPTH:
                 pending += sorted((entry.path, depth + 1) for entry in entries if _may_be_project(entry))
         return listings
 

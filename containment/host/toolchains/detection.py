@@ -1,0 +1,46 @@
+"""Quick signs that the person or the project uses a tool. Without one, its module is not even imported."""
+
+import os
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from containment.host.toolchains.context import ToolContext
+from containment.host.toolchains.default_urls import programs_named
+from containment.host.toolchains.layouts import expand
+
+
+class _ToolMarkers(NamedTuple):
+    variables: str  # how their names start
+    places: str  # where its settings are when no variable moves them
+    manifests: str
+
+
+_MARKERS = {
+    "yarn": _ToolMarkers("YARN_", "~/.yarnrc ~/.yarnrc.yml", "yarn.lock"),
+    "go": _ToolMarkers("GO CGO_", "$CONFIG/go ~/Library", "go.mod go.work"),
+    "cargo": _ToolMarkers("CARGO_ RUST", "~/.cargo", "Cargo.toml"),
+    "bun": _ToolMarkers("BUN_", "~/.bunfig.toml $CONFIG/.bunfig.toml", "bun.lock bun.lockb"),
+    "poetry": _ToolMarkers("", "", "pyproject.toml"),
+    "java": _ToolMarkers("JAVA JDK GRAALVM GRADLE_", "~/.m2 ~/.gradle", ""),
+}
+
+
+def _any_exists(paths: Iterable[str]) -> bool:
+    return any(map(os.path.lexists, paths))
+
+
+def tools_in_use(context: ToolContext, folders: Sequence[str]) -> set[str]:
+    """`folders` are those of PATH."""
+    names = "\n" + "\n".join(os.environ)
+    used = {
+        tool
+        for tool, markers in _MARKERS.items()
+        if any(f"\n{start}" in names for start in markers.variables.split())
+        or _any_exists(map(expand, markers.places.split()))
+        or context.projects.uses(*markers.manifests.split())
+    }
+    if _any_exists(f"{folder}/.cargo" for folder in context.checkout.parents):
+        used.add("cargo")
+    if context.policy.image or any(programs_named("java", folders)):
+        used.add("java")
+    return used
