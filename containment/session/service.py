@@ -15,7 +15,7 @@ from containment.events import Event
 from containment.gateway.doors import Refusal
 from containment.host import system
 from containment.host.agents.redaction import redact
-from containment.inside.workspace.frames import parents_of
+from containment.inside.workspace.entries import parents_of
 from containment.policy.hatches import Kind, net_pattern, parse_kind
 from containment.policy.left_out import LeftOut
 from containment.policy.policy import Policy

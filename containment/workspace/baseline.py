@@ -12,7 +12,7 @@ from functools import cache, partial
 from types import MappingProxyType
 from typing import NamedTuple
 
-from containment.inside.workspace.frames import LARGEST_IN_MEMORY, LINK, Entry, parents_of
+from containment.inside.workspace.entries import LINK, MAX_IN_MEMORY, Entry, parents_of
 from containment.workspace.checkout import Checkout, has_content, on_disk
 from containment.workspace.decisions import PastMerge
 from containment.workspace.git import Git, blob_of
@@ -212,7 +212,7 @@ class _Comparison:
             found = on_disk(file := root / path, self._git.object_format)
             if found in (old, new) or not found or found[0] == LINK:
                 return found == new
-            if file.stat().st_size > LARGEST_IN_MEMORY:
+            if file.stat().st_size > MAX_IN_MEMORY:
                 return False
             found = found[0], self._git.write([file.read_bytes()])[0]
         except PermissionError:

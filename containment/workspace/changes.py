@@ -7,7 +7,7 @@ from enum import StrEnum
 from functools import cached_property
 from typing import NamedTuple
 
-from containment.inside.workspace.frames import Entry
+from containment.inside.workspace.entries import Entry
 from containment.workspace.git import Git
 
 # All empty files look alike, and a merge would carry an edit from one to another.

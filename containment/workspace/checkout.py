@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 
 from containment.errors import ContainmentError
-from containment.inside.workspace.frames import LINK, Entry, blob_id, format_of, mode_of, parents_of
+from containment.inside.workspace.entries import LINK, Entry, blob_id, mode_of, object_format_of, parents_of
 from containment.workspace.git import HARDENED_CONFIG, Git, nul_terminated
 from containment.workspace.layout import write_git_directory
 
@@ -57,7 +57,7 @@ def on_disk(file: Path, object_format: str = "sha1") -> Entry | None:
 
 def has_content(file: Path, entry: Entry | None) -> bool:
     """Whether it has this content. Not every filesystem keeps the executable bit, so that does not count."""
-    found = on_disk(file, format_of(entry[1] if entry else ""))
+    found = on_disk(file, object_format_of(entry[1] if entry else ""))
     if not found or not entry:
         return found == entry
     return (found[0] == LINK, found[1]) == (entry[0] == LINK, entry[1])

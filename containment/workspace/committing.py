@@ -11,7 +11,7 @@ from typing import IO
 from git import GitCommandError
 
 from containment.errors import ContainmentError
-from containment.inside.workspace.frames import Listing
+from containment.inside.workspace.entries import Listing
 from containment.text import plain
 from containment.workspace.changes import compare, renames
 from containment.workspace.checkout import Checkout

@@ -8,7 +8,15 @@ import tempfile
 from collections.abc import Sequence
 
 from containment.errors import ContainmentError
-from containment.inside.workspace.frames import LINK, SUBMODULE, Entry, Listing, blob_id, format_of, pieces
+from containment.inside.workspace.entries import (
+    LINK,
+    SUBMODULE,
+    Entry,
+    Listing,
+    blob_id,
+    chunks,
+    object_format_of,
+)
 from containment.workspace import secret_files
 from containment.workspace.checkout import Checkout
 from containment.workspace.git import Content, Edits, Git, nul_terminated
@@ -85,7 +93,7 @@ class Conversion:
     def _converts(self, path: str, content: Content, before: Entry | None) -> bool:
         if self._is_rewritten(path):
             return True
-        if not isinstance(content, bytes) and b"\0" in next(pieces(content))[:8000]:
+        if not isinstance(content, bytes) and b"\0" in next(chunks(content))[:8000]:
             return False  # git would read all of it, only to find it binary
         # As in git, a file that is committed with CRLF keeps it.
         return _has_crlf(content) and not (
@@ -107,13 +115,13 @@ class Conversion:
                 settings["core.attributesFile"] = rule.name
             git = self._checkout.git.with_config(settings)
             blob = git.text("hash-object", "-w", "--stdin", f"--path={path}", input=content)
-        if content and secret_files.encrypts(name) and blob == blob_id(content, format_of(blob)):
+        if content and secret_files.encrypts(name) and blob == blob_id(content, object_format_of(blob)):
             raise ContainmentError(f"The git filter {name!r} did not encrypt {path}.", fix)
         return blob
 
 
 def _has_crlf(content: Content) -> bool:
-    return any(b"\r\n" in piece for piece in pieces(content))
+    return any(b"\r\n" in piece for piece in chunks(content))
 
 
 def _rule_files(files: Listing) -> Listing:

@@ -9,7 +9,15 @@ from typing import Protocol
 
 from containment.errors import ContainmentError
 from containment.inside.workspace.copies import IN_GIT
-from containment.inside.workspace.frames import FILE, LINK, PIECE, PROGRAM, is_relative, mode_of, parents_of
+from containment.inside.workspace.entries import (
+    CHUNK_SIZE,
+    EXECUTABLE,
+    FILE,
+    LINK,
+    is_relative,
+    mode_of,
+    parents_of,
+)
 from containment.workspace import secret_files
 from containment.workspace.checkout import Checkout
 from containment.workspace.git import Git
@@ -27,7 +35,7 @@ class Writer(Protocol):
 
 def with_modes(files: Mapping[str, bytes]) -> InjectedFiles:
     return {
-        path: (PROGRAM if content.startswith(b"#!") else FILE, content) for path, content in files.items()
+        path: (EXECUTABLE if content.startswith(b"#!") else FILE, content) for path, content in files.items()
     }
 
 
@@ -161,8 +169,8 @@ def _send(helper: HelperClient, name: str, file: Path) -> None:
             helper.ask("carry", os.fsencode(os.readlink(file)), path=name, mode=mode, in_pieces=False)
         elif mode:
             with file.open("rb") as opened:
-                piece, count = opened.read(PIECE), 0
-                while piece and (count or len(piece) == PIECE):
+                piece, count = opened.read(CHUNK_SIZE), 0
+                while piece and (count or len(piece) == CHUNK_SIZE):
                     helper.ask("piece", piece, piece=count)
-                    piece, count = opened.read(PIECE), count + 1
+                    piece, count = opened.read(CHUNK_SIZE), count + 1
             helper.ask("carry", piece, path=name, mode=mode, in_pieces=count > 0)

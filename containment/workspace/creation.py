@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from containment.errors import ContainmentError
-from containment.inside.workspace.frames import FILLED, Listing, parents_of
+from containment.inside.workspace.entries import POPULATED_MARKER, Listing, parents_of
 from containment.text import plain
 from containment.workspace import copies, history, private_git, project
 from containment.workspace.checkout import Checkout
@@ -203,7 +203,7 @@ def populate_tree(layout: WorkspaceLayout, state: WorkspaceState, written: str |
     write_helpers_git(layout)
     for path in copies.still_carried(state):
         copies.carry_at_first(Path(state.root, path), layout.tree, path, state.reveal)
-    (layout.own / FILLED).touch()
+    (layout.own / POPULATED_MARKER).touch()
 
 
 def write_helpers_git(layout: WorkspaceLayout) -> None:

@@ -5,8 +5,8 @@ import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 
-from containment.inside.workspace.beneath import Beneath
-from containment.inside.workspace.frames import FILE, LINK, can_save, parents_of, pieces
+from containment.inside.workspace.entries import FILE, LINK, can_save, chunks, parents_of
+from containment.inside.workspace.nofollow import NoFollowFolder
 from containment.text import plain
 from containment.workspace.helper import Frame, whole_files
 
@@ -17,7 +17,7 @@ def write_export(answer: Iterable[Frame], destination: Path) -> tuple[list[str],
     """The paths that were copied, and those that were not."""
     destination.mkdir(parents=True, exist_ok=True)
     root = destination.resolve()
-    area, links = Beneath(str(root)), {}
+    area, links = NoFollowFolder(str(root)), {}
     copied, refused = [], []
     for message, content in whole_files(answer, lambda: tempfile.TemporaryFile(dir=root)):  # noqa: SIM115
         if "item" not in message:
@@ -26,7 +26,7 @@ def write_export(answer: Iterable[Frame], destination: Path) -> tuple[list[str],
         if not can_save(path, mode):  # which keeps out .git, whose settings git on the host would run
             refused += [path] if can_save(path, FILE) else []
         elif mode == LINK:
-            links[path] = os.fsdecode(next(pieces(content)))
+            links[path] = os.fsdecode(next(chunks(content)))
         else:
             area.write(path, content, mode)
             copied.append(path)

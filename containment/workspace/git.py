@@ -14,15 +14,15 @@ from pathlib import Path
 from typing import IO
 
 from containment.errors import ContainmentError
-from containment.inside.workspace.frames import (
-    FRUGAL_GIT,
-    PIECE,
+from containment.inside.workspace.entries import (
+    CHUNK_SIZE,
+    LOW_MEMORY_CONFIG,
     Entry,
     Listing,
     blob_id,
-    format_at,
-    format_of,
+    object_format_of,
     parse_listing,
+    read_object_format,
 )
 
 Content = bytes | IO[bytes]  # a blob's bytes, or where they are too many for memory, an open file
@@ -40,7 +40,7 @@ HARDENED_CONFIG = (
     "gc.auto=0",
     "maintenance.auto=false",
     "safe.bareRepository=explicit",  # a clone can bring a folder that is shaped like one, config and all
-    *FRUGAL_GIT,
+    *LOW_MEMORY_CONFIG,
 )
 GIT_COMMAND = ("git", *(word for setting in HARDENED_CONFIG for word in ("-c", setting)))
 _PERSONAL = (
@@ -83,7 +83,7 @@ class Git:
     def object_format(self) -> str:
         """sha1 or sha256. A store has that of its project."""
         store = self.environment.get("GIT_DIR")
-        return format_at(store) if store else self.text("rev-parse", "--show-object-format")
+        return read_object_format(store) if store else self.text("rev-parse", "--show-object-format")
 
     @property
     def empty_tree(self) -> str:
@@ -209,11 +209,11 @@ class Git:
             return
         with self.piped("cat-file", "--batch") as reader:
             for blob in blobs:
-                if (left := _ask_for(reader, blob)) <= PIECE:
+                if (left := _ask_for(reader, blob)) <= CHUNK_SIZE:
                     yield reader[1].read(left + 1)[:-1]
                     continue
                 with self.temporary_file() as file:
-                    while left and (piece := reader[1].read(min(left, PIECE))):
+                    while left and (piece := reader[1].read(min(left, CHUNK_SIZE))):
                         left -= file.write(piece)
                     if not reader[1].read(1):
                         raise BrokenPipeError
@@ -281,7 +281,7 @@ def _converse(pipes: Pipes, question: bytes) -> bytes:
 
 def _edit_folder(reader: Pipes, writer: Pipes, tree: str, edits: Edits) -> str:
     found = re.findall(_TREE_ENTRY % (len(tree) // 2), _read_object(reader, tree))
-    empty = _EMPTY_TREES[format_of(tree)]
+    empty = _EMPTY_TREES[object_format_of(tree)]
     entries = {os.fsdecode(name): (mode.decode(), target.hex()) for mode, name, target in found}
     folders = {name: target for name, (mode, target) in entries.items() if int(mode) == int(_FOLDER)}
     below: dict[str, dict[str, Entry | None]] = {}

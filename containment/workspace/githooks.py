@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from containment.inside.workspace.copies import IN_GIT
-from containment.inside.workspace.frames import FILE, LINK, PROGRAM, parents_of
+from containment.inside.workspace.entries import EXECUTABLE, FILE, LINK, parents_of
 from containment.policy.left_out import LeftOut
 from containment.policy.secrets import scan, with_article
 from containment.workspace.checkout import Checkout
@@ -128,7 +128,7 @@ def _copy(hooks: Hooks, checkout: Checkout, file: Path, name: str) -> None:
     if why := _why_not(content, file.name, checkout.root):
         hooks.left_out.append(LeftOut(_shown(file, checkout.root), why[0], advice=why[1]))
     else:
-        hooks.files[name] = PROGRAM if os.access(file, os.X_OK) else FILE, content
+        hooks.files[name] = EXECUTABLE if os.access(file, os.X_OK) else FILE, content
 
 
 def _why_not(content: bytes, name: str, root: Path) -> tuple[str, str] | None:

@@ -12,7 +12,7 @@ from typing import IO, Any, cast
 
 from containment.errors import ContainmentError
 from containment.inside.channel import Message
-from containment.inside.workspace import frames
+from containment.inside.workspace import entries
 from containment.sandbox.base import Confine
 from containment.sandbox.base import Helper as Process
 from containment.workspace.git import Content
@@ -39,7 +39,7 @@ def whole_files(
         for message, content in answer:
             if "piece" in message:
                 file = file or stack.enter_context(temporary_file())
-                if file.tell() + file.write(content) > 2 * frames.LARGEST_FILE:
+                if file.tell() + file.write(content) > 2 * entries.MAX_FILE_SIZE:
                     raise ContainmentError("A file grew past the limit while it was read.", "Try again.")
             else:
                 yield message, file or content
@@ -56,7 +56,7 @@ def _umask() -> int:
 def _send(process: Process, message: Message, content: bytes = b"") -> None:
     assert process.stdin
     with suppress(ConnectionError):  # the missing answer says it
-        frames.send(process.stdin, message, content)
+        entries.send(process.stdin, message, content)
 
 
 class HelperClient:
@@ -123,7 +123,7 @@ class HelperClient:
 
     def _end_if_silent(self, process: Process) -> None:
         """Beats are counted, not seconds, so that a machine that was asleep does not end it."""
-        while not self._ended.wait(frames.HEARTBEAT):
+        while not self._ended.wait(entries.HEARTBEAT):
             self._missed += not self._is_held_up
             if self._missed >= _MAX_MISSED_HEARTBEATS:
                 self._give_up()
@@ -140,7 +140,7 @@ class HelperClient:
         if isinstance(stream, io.RawIOBase):
             stream = cast(IO[bytes], io.BufferedReader(stream))
         with suppress(OSError, ValueError), stream:
-            while self.is_usable and (frame := frames.receive(stream)):
+            while self.is_usable and (frame := entries.receive(stream)):
                 self._missed = 0
                 if "changed" in frame[0]:
                     self._changed.set()

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from containment.errors import ContainmentError
-from containment.inside.workspace.frames import parents_of
+from containment.inside.workspace.entries import parents_of
 from containment.text import counted
 from containment.workspace import pending_merge, project, recovery, rejections
 from containment.workspace.checkout import Checkout, has_content

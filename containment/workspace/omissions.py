@@ -8,7 +8,7 @@ from pathlib import Path
 from containment import places
 from containment.host.exposure import overlap
 from containment.host.system import is_system
-from containment.inside.workspace.frames import LARGEST_FILE, parents_of
+from containment.inside.workspace.entries import MAX_FILE_SIZE, parents_of
 from containment.policy.left_out import LeftOut
 from containment.policy.plan import Mount
 from containment.policy.policy import Policy
@@ -68,7 +68,7 @@ def _unread(path: str) -> LeftOut:
     if path.endswith("/"):
         reason = "It is another worktree, or a repository that git cannot read."
         return LeftOut(path, reason, advice="Start a session in that folder.")
-    reason = f"It is unreadable, named like .git, or untracked and over {LARGEST_FILE >> 20} MiB."
+    reason = f"It is unreadable, named like .git, or untracked and over {MAX_FILE_SIZE >> 20} MiB."
     return LeftOut(path, reason, advice="A large file comes in if git ignores it and `carry` names it.")
 
 

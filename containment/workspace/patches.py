@@ -5,7 +5,7 @@ import os
 import zlib
 from collections.abc import Iterable, Iterator
 
-from containment.inside.workspace.frames import LARGEST_IN_MEMORY, LINK, pieces, size_of
+from containment.inside.workspace.entries import LINK, MAX_IN_MEMORY, chunks, size_of
 from containment.workspace.changes import DIFF_OPTIONS, FileChange
 from containment.workspace.git import Git, blob_of
 from containment.workspace.review import Review
@@ -35,7 +35,7 @@ def _is_large(review: Review, file: FileChange) -> bool:
     """git would hold it in memory several times over."""
     is_plain = file.path == file.old_path and LINK not in (file.old_mode, file.new_mode)
     is_rewritten = not (file.old and file.new and file.old[1] == file.new[1])
-    return is_plain and is_rewritten and max(review.sizes(file)) > LARGEST_IN_MEMORY
+    return is_plain and is_rewritten and max(review.sizes(file)) > MAX_IN_MEMORY
 
 
 def _undoing(files: Iterable[FileChange]) -> dict[str, tuple[str, str] | None]:
@@ -56,7 +56,7 @@ def _literal(git: Git, file: FileChange) -> Iterator[bytes]:
     for content in git.contents([new]) if file.new else [b""]:
         yield "\n".join(lines).encode() + b"%d\n" % size_of(content)
         packer, packed = zlib.compressobj(1), b""
-        for piece in pieces(content):
+        for piece in chunks(content):
             packed += packer.compress(piece)
             whole = len(packed) - len(packed) % _BYTES_A_LINE
             yield _encoded(packed[:whole])

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from containment.errors import ContainmentError
-from containment.inside.workspace.frames import Entry
+from containment.inside.workspace.entries import Entry
 from containment.places import state_directory
 from containment.workspace.checkout import Checkout
 from containment.workspace.history import key_for

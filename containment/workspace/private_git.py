@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from containment.inside.workspace.frames import FRUGAL_GIT
+from containment.inside.workspace.entries import LOW_MEMORY_CONFIG
 from containment.workspace import history
 from containment.workspace.checkout import Checkout
 from containment.workspace.git import OBJECT_NAME, Git, nul_terminated
@@ -46,7 +46,7 @@ def template(checkout: Checkout, shallow: bytes) -> dict[str, bytes]:
         for name in _SHARED_SETTINGS
         if f"core.{name}" in settings
     ]
-    lines += [setting.removeprefix("core.") for setting in FRUGAL_GIT]
+    lines += [setting.removeprefix("core.") for setting in LOW_MEMORY_CONFIG]
     lines += ["[gc]", "auto = 0"]
     for name, url in checkout.named_remotes().items():
         lines += [f"[remote {quoted(name)}]", f"url = {quoted(_without_login(url))}"]

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from containment.errors import ContainmentError
 from containment.inside.linux import libc
-from containment.inside.workspace.frames import blob_id
+from containment.inside.workspace.entries import blob_id
 from containment.workspace.checkout import Checkout, ProjectGone, has_content
 from containment.workspace.git import Git
 from containment.workspace.layout import WorkspaceLayout

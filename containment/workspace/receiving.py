@@ -3,13 +3,13 @@
 from collections.abc import Iterable, Iterator
 
 from containment.inside.channel import Message
-from containment.inside.workspace.frames import LONGEST_PATH, Entry, can_save, size_of
+from containment.inside.workspace.entries import MAX_PATH_LENGTH, Entry, can_save, size_of
 from containment.workspace.git import Content, Git
 from containment.workspace.helper import Frame, whole_files
 
 
 def names_in(answer: Message, key: str) -> list[str]:
-    return sorted(str(name)[:LONGEST_PATH] for name in answer.get(key, ()))
+    return sorted(str(name)[:MAX_PATH_LENGTH] for name in answer.get(key, ()))
 
 
 def receive_files(frames: Iterable[Frame], git: Git) -> tuple[dict[str, Entry | None], Message, int]:

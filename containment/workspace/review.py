@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from containment.errors import ContainmentError
-from containment.inside.workspace.frames import LARGEST_IN_MEMORY, LINK, Entry, Listing, can_save, parents_of
+from containment.inside.workspace.entries import LINK, MAX_IN_MEMORY, Entry, Listing, can_save, parents_of
 from containment.text import plain
 from containment.workspace import changes
 from containment.workspace.baseline import Baseline, of_branch
@@ -27,7 +27,7 @@ from containment.workspace.threeway import Merger, clashes
 if TYPE_CHECKING:
     from git import Repo
 
-MAX_DIFF_SIZE = LARGEST_IN_MEMORY
+MAX_DIFF_SIZE = MAX_IN_MEMORY
 MAX_COMMITS = 500
 
 

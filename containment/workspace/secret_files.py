@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 from fnmatch import fnmatchcase
 
-from containment.inside.workspace.frames import parents_of
+from containment.inside.workspace.entries import parents_of
 
 _EXAMPLE = re.compile(r"(^|[._-])(examples?|samples?|templates?|tmpl|tpl|dist|defaults|schema)($|[._-])")
 _AMONG_TESTS = re.compile(

@@ -8,10 +8,10 @@ from functools import cache
 from pathlib import Path
 
 from containment.errors import ContainmentError
-from containment.inside.workspace.frames import (
+from containment.inside.workspace.entries import (
     FILE,
-    LARGEST_FILE,
     LINK,
+    MAX_FILE_SIZE,
     SUBMODULE,
     Listing,
     can_save,
@@ -191,7 +191,7 @@ class _RepositoryReader:
                 snapshot.files[name] = mode, entry[1]
             elif (
                 can_save(name, mode)
-                and (entry or status.st_size <= LARGEST_FILE)
+                and (entry or status.st_size <= MAX_FILE_SIZE)
                 and (mode == LINK or os.access(self._root + path, os.R_OK))
             ):
                 unhashed[path] = mode

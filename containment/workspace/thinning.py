@@ -11,7 +11,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
-from containment.inside.workspace.frames import Entry
+from containment.inside.workspace.entries import Entry
 from containment.workspace.decisions import SessionDecisions
 from containment.workspace.git import Git
 from containment.workspace.history import revisions

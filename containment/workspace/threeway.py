@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
 
-from containment.inside.workspace.frames import FILE, LARGEST_IN_MEMORY, PROGRAM, Entry, Listing, parents_of
+from containment.inside.workspace.entries import EXECUTABLE, FILE, MAX_IN_MEMORY, Entry, Listing, parents_of
 from containment.workspace.changes import compare, renames
 from containment.workspace.git import Edits, Git, difference
 
@@ -107,13 +107,13 @@ class Merger:
             return ours, None
         if not ours or not theirs:
             return ours, ConflictReason.DELETED
-        if not {entry[0] for entry in (base, ours, theirs) if entry} <= {FILE, PROGRAM}:
+        if not {entry[0] for entry in (base, ours, theirs) if entry} <= {FILE, EXECUTABLE}:
             return ours, ConflictReason.WHOLE
         mode = theirs[0] if not base or ours[0] == base[0] else ours[0]
         if ours[1] == theirs[1] or (base and base[1] in (ours[1], theirs[1])):
             return (mode, theirs[1] if base and ours[1] == base[1] else ours[1]), None
         blobs = [entry[1] for entry in (ours, theirs, base) if entry]
-        if max(self._git.sizes(blobs).values(), default=0) > LARGEST_IN_MEMORY:
+        if max(self._git.sizes(blobs).values(), default=0) > MAX_IN_MEMORY:
             return ours, ConflictReason.WHOLE
         contents = [*self._git.read(blobs), b""]
         if any(b"\0" in content[:8000] for content in contents):

@@ -15,7 +15,7 @@ from pathlib import Path
 
 from containment.errors import ContainmentError
 from containment.files import remove_tree, write_atomically
-from containment.inside.workspace.frames import LINK, PROGRAM, Entry, mode_of, parents_of, pieces
+from containment.inside.workspace.entries import EXECUTABLE, LINK, Entry, chunks, mode_of, parents_of
 from containment.workspace.checkout import Checkout, has_content, on_disk
 from containment.workspace.decisions import PastMerge, SessionDecisions
 from containment.workspace.git import Git
@@ -93,11 +93,11 @@ class MergeTransaction:
         for (path, (mode, _), number), content in zip(writes, contents, strict=True):
             staged = self._stage / f"new-{number}"
             if mode == LINK:
-                staged.symlink_to(os.fsdecode(next(pieces(content))))
+                staged.symlink_to(os.fsdecode(next(chunks(content))))
                 continue
-            bits = 0o777 if mode == PROGRAM else 0o666
+            bits = 0o777 if mode == EXECUTABLE else 0o666
             with open(os.open(staged, os.O_WRONLY | os.O_CREAT | os.O_EXCL, bits), "wb") as file:
-                file.writelines(pieces(content))
+                file.writelines(chunks(content))
                 file.flush()
                 _keep_permissions(self._root / path, file.fileno(), mode)
                 if len(writes) <= _MAX_FSYNCS:
@@ -277,5 +277,5 @@ def _keep_permissions(old: Path, descriptor: int, mode: str) -> None:
         if stat.S_ISREG(status.st_mode):
             bits = status.st_mode & 0o777
             if mode != mode_of(status):
-                bits = bits | (bits & 0o444) >> 2 if mode == PROGRAM else bits & 0o666
+                bits = bits | (bits & 0o444) >> 2 if mode == EXECUTABLE else bits & 0o666
             os.fchmod(descriptor, bits)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from containment.errors import ContainmentError
 from containment.files import write_atomically
-from containment.inside.workspace.frames import LARGEST_FILE, pieces
+from containment.inside.workspace.entries import MAX_FILE_SIZE, chunks
 from containment.text import plain
 from containment.workspace import (
     baseline,
@@ -190,7 +190,7 @@ def _replace_files(helper: HelperClient, git: Git, old: str, new: str) -> list[s
     before = git.listing(old)
     edits = difference(before, git.listing(new))
     sizes = git.sizes(entry[1] for entry in edits.values() if entry)
-    writes = {path: entry for path, entry in edits.items() if entry and sizes[entry[1]] <= LARGEST_FILE}
+    writes = {path: entry for path, entry in edits.items() if entry and sizes[entry[1]] <= MAX_FILE_SIZE}
     done = set()
     for path in (path for path, entry in edits.items() if not entry):
         if helper.ask("replace", path=path, old=before[path], new=None).get("done"):
@@ -198,7 +198,7 @@ def _replace_files(helper: HelperClient, git: Git, old: str, new: str) -> list[s
     contents = git.contents([blob for _, blob in writes.values()])
     for (path, entry), content in zip(writes.items(), contents, strict=True):
         whole = content if isinstance(content, bytes) else None
-        for number, piece in enumerate(pieces(content) if whole is None else ()):
+        for number, piece in enumerate(chunks(content) if whole is None else ()):
             helper.ask("piece", piece, piece=number)
         request = {"path": path, "old": before.get(path), "new": entry, "in_pieces": whole is None}
         if helper.ask("replace", whole or b"", **request).get("done"):

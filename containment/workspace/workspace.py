@@ -10,8 +10,8 @@ from typing import Literal, TypeVar
 
 from containment.errors import ContainmentError
 from containment.files import remove_tree
-from containment.inside.workspace.areas import Areas
-from containment.inside.workspace.frames import is_relative
+from containment.inside.workspace.areas import AreaWriter
+from containment.inside.workspace.entries import is_relative
 from containment.policy.plan import Access, Mount
 from containment.sandbox.base import Confine
 from containment.workspace import checkpointing, copies, creation
@@ -47,7 +47,7 @@ def _was_deleted(tree: Path) -> bool:
     return False
 
 
-class _Unconfined(Areas):
+class _Unconfined(AreaWriter):
     """Stands in for the helper while no agent has had the folders, so that a start need not wait for it."""
 
     def ask(self, do: str, content: bytes = b"", **fields: object) -> None:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from containment.errors import ContainmentError
 from containment.inside.channel import Message
-from containment.inside.workspace.frames import LONGEST_PATH
+from containment.inside.workspace.entries import MAX_PATH_LENGTH
 from containment.workspace.git import OBJECT_NAME, Git
 from containment.workspace.helper import HelperClient, HelperLost
 from containment.workspace.receiving import names_in, receive_files
@@ -39,7 +39,7 @@ def survey(
     """The commits of `refs` are in the store."""
     had = [*state.lent.values(), *filter(None, [refs.commit])]
     for row in helper.ask("linked", had=had).get("linked", ()):
-        identity, path, head = (str(row.get(key))[:LONGEST_PATH] for key in ("identity", "path", "head"))
+        identity, path, head = (str(row.get(key))[:MAX_PATH_LENGTH] for key in ("identity", "path", "head"))
         found = LinkedWorktree(identity, path, head, None, "", "", [])
         try:
             if OBJECT_NAME.fullmatch(head) and (start := _start_of(git, row)):

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from containment.errors import ContainmentError
-from containment.inside.workspace.frames import LARGEST_FILE
+from containment.inside.workspace.entries import MAX_FILE_SIZE
 from containment.places import PACKAGE
 from containment.sandbox.bwrap.backend import Bubblewrap
 from containment.workspace.private_git import parse_refs
@@ -142,7 +142,7 @@ def test_files_that_the_agent_made_unreadable_are_saved_and_stay_so(start):
 
 def test_a_file_too_large_to_save_is_named_and_keeps_the_worktree(start):
     bench = start()
-    bench.sh(f"truncate -s {LARGEST_FILE + 1} huge")
+    bench.sh(f"truncate -s {MAX_FILE_SIZE + 1} huge")
     assert bench.workspace.checkpoint("end").skipped == ["huge"]
     assert bench.store.has_unmerged_work()
     bench.workspace.drop_worktree()

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from containment.inside.workspace.frames import LARGEST_IN_MEMORY
+from containment.inside.workspace.entries import MAX_IN_MEMORY
 from containment.workspace.git import Git
 from tests.support.bench import files_in
 
@@ -65,10 +65,10 @@ def test_an_amend_stores_only_its_new_objects(start):
 
 
 def test_a_file_too_large_for_memory_takes_every_way_whole(as_person, start):
-    as_person.commit({"gone": bytes(LARGEST_IN_MEMORY + 1), "grows": "small\n"})
+    as_person.commit({"gone": bytes(MAX_IN_MEMORY + 1), "grows": "small\n"})
     bench = start()
-    bench.sh(f"""rm gone; truncate -s {LARGEST_IN_MEMORY + 1} grows; chmod +x grows
-        head -c {MIB + 7} /dev/urandom | tee 'né "w' > /output/file; truncate -s +{LARGEST_IN_MEMORY} n*""")
+    bench.sh(f"""rm gone; truncate -s {MAX_IN_MEMORY + 1} grows; chmod +x grows
+        head -c {MIB + 7} /dev/urandom | tee 'né "w' > /output/file; truncate -s +{MAX_IN_MEMORY} n*""")
     work = files_in(bench.workspace.worktree)
     bench.workspace.rollback(bench.workspace.rollback("c1").id)
     assert files_in(bench.workspace.worktree) == work

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from containment.inside.workspace.frames import LARGEST_FILE
+from containment.inside.workspace.entries import MAX_FILE_SIZE
 from tests.support.box import Box
 from tests.support.person import eventually
 
@@ -283,7 +283,7 @@ def test_a_file_that_outgrew_the_limit_never_lands_in_an_older_form(person):
     box = Box(person, name="s")
     box.ok("head -c 1000000 /dev/urandom > big.bin; echo more >> text")
     eventually(lambda: changed(person) == ["big.bin", "text"])
-    box.ok(f"truncate -s {LARGEST_FILE + 1} big.bin text; echo x > x")
+    box.ok(f"truncate -s {MAX_FILE_SIZE + 1} big.bin text; echo x > x")
     box.finish()
     assert "big.bin, text (not saved" in person.containment("merge", "s", "--yes").stderr
     assert person.git("show", "--format=", "--name-only") == "x"

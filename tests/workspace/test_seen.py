@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from containment.inside.workspace.frames import LARGEST_IN_MEMORY
+from containment.inside.workspace.entries import MAX_IN_MEMORY
 
 TOKEN = "ghp_" + "a1B2c3D4e5F6" * 3
 
@@ -41,7 +41,7 @@ def test_every_commit_that_lands_is_flagged(person):
 
 
 def test_code_that_is_padded_past_what_can_be_shown_is_flagged(person):
-    person.sh(f"yes | head -c {LARGEST_IN_MEMORY + 1} | tee data.csv > index.js")
+    person.sh(f"yes | head -c {MAX_IN_MEMORY + 1} | tee data.csv > index.js")
     said = person.containment("merge", status=125).stderr
     assert "1 flag" in said and "index.js: is source code, yet too large" in said
 

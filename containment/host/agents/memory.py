@@ -14,7 +14,7 @@ from containment.host.config_files import display_path
 from containment.host.memory_places import MemoryPlace
 from containment.host.provisions import Provisions
 from containment.inside.workspace import memory as reading
-from containment.inside.workspace.beneath import Beneath
+from containment.inside.workspace.nofollow import NoFollowFolder
 from containment.policy.left_out import LeftOut
 from containment.policy.profiles import Profile
 from containment.policy.profiles.memory import MemorySpec
@@ -100,7 +100,7 @@ def _bring(place: MemoryPlace, provisions: Provisions, secrets: list[str]) -> No
     if not folder.is_dir():
         return
     inside = place.inside()
-    for name, content, problem in reading.read(Beneath(str(folder.parent)), folder.name):
+    for name, content, problem in reading.read(NoFollowFolder(str(folder.parent)), folder.name):
         if problem:
             reason = f"This memory stays out: {reading.PROBLEMS[problem]}."
             advice = "Keep what matters in a small Markdown file in that folder."

@@ -5,19 +5,19 @@ import re
 import stat
 
 from ..channel import Message
-from . import frames
-from .beneath import Beneath
-from .copies import Copies
+from . import entries
+from .copies import CopiedFiles
+from .nofollow import NoFollowFolder
 
 
-class Areas:
+class AreaWriter:
     def __init__(self, folders: dict[str, str]) -> None:
-        self._areas = {name: Beneath(path) for name, path in folders.items()}
-        self._copies = Copies(self._areas["tree"], self._areas["git"], self._areas["own"])
+        self._areas = {name: NoFollowFolder(path) for name, path in folders.items()}
+        self._copies = CopiedFiles(self._areas["tree"], self._areas["git"], self._areas["own"])
 
     def do_write(self, request: Message, content: bytes) -> None:
         area, path = self._areas[request["area"]], request["path"]
-        mode = frames.PROGRAM if content.startswith(b"#!") else frames.FILE
+        mode = entries.EXECUTABLE if content.startswith(b"#!") else entries.FILE
         is_there = request.get("first") and area.status(path)
         if not is_there and area.read(path, len(content)) != (mode, content):
             area.write(path, content, mode)
@@ -32,7 +32,7 @@ class Areas:
 
     def _set_core(self, file: str, core: dict[str, str]) -> None:
         found = self._areas["git"].read(file, 1 << 20)
-        if not found or found[0] == frames.LINK:
+        if not found or found[0] == entries.LINK:
             return
         lines = os.fsdecode(found[1]).split("\n")
         for name, value in core.items():

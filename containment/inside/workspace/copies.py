@@ -8,20 +8,20 @@ import json
 import os
 import stat
 
-from .beneath import Beneath
-from .frames import LARGEST_FILE, blob_id, parents_of
-from .owngit import OwnGit
+from .entries import MAX_FILE_SIZE, blob_id, parents_of
+from .helper_git import HelperGit
+from .nofollow import NoFollowFolder
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from .frames import Content
+    from .entries import Content
 
 IN_GIT = ".git/"
 _GIVEN, _CARRIED = "given", "carried"  # files in the helper's own folder
 
 
-class Copies:
-    def __init__(self, tree: Beneath, private: Beneath, own: Beneath) -> None:
+class CopiedFiles:
+    def __init__(self, tree: NoFollowFolder, private: NoFollowFolder, own: NoFollowFolder) -> None:
         self._tree, self._private, self._own = tree, private, own
 
     def given(self) -> dict[str, str]:
@@ -30,7 +30,7 @@ class Copies:
         return dict(json.loads(found[1])) if found else {}
 
     def carried(self) -> dict[str, str]:
-        found = self._own.read(_CARRIED, 4 * LARGEST_FILE)
+        found = self._own.read(_CARRIED, 4 * MAX_FILE_SIZE)
         rows = (row.partition(" ") for row in os.fsdecode(found[1] if found else b"").split("\0")[:-1])
         return {path: digest for digest, _, path in rows}
 
@@ -78,7 +78,7 @@ class Copies:
                 record.write(os.fsencode(f"{blob_id(content)} {path}\0"))
             self._tree.write(path, content, mode)
 
-    def _place(self, path: str) -> tuple[Beneath, str]:
+    def _place(self, path: str) -> tuple[NoFollowFolder, str]:
         return (self._private, path.removeprefix(IN_GIT)) if path.startswith(IN_GIT) else (self._tree, path)
 
     def _has_room(self, path: str) -> bool:
@@ -95,7 +95,7 @@ class Copies:
             for path in paths
             if not path.startswith(IN_GIT) and f"{path.rpartition('/')[0]}/.gitignore" not in files
         ]
-        return set(asked) - OwnGit(self._own.root, self._tree.root, self._private.root).ignored(asked)
+        return set(asked) - HelperGit(self._own.root, self._tree.root, self._private.root).ignored(asked)
 
     def _keep_agents(self, path: str) -> None:
         """In its git directory the agent's form counts as unsaved work, and is part of no diff."""

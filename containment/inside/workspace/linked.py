@@ -7,38 +7,38 @@ import stat
 from collections.abc import Callable, Iterator
 
 from ..channel import Message
-from .beneath import Beneath
-from .copies import Copies
-from .frames import Listing, can_save, is_relative, parents_of
-from .owngit import OwnGit
+from .copies import CopiedFiles
+from .entries import Listing, can_save, is_relative, parents_of
+from .helper_git import HelperGit
+from .nofollow import NoFollowFolder
 from .refs import all_refs, text_of
-from .scan import Scanner
+from .scan import WorktreeScanner
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from .frames import Content
+    from .entries import Content
 
-_MOST = 50
+_MAX_WORKTREES = 50
 
 
-class _Worktree:
+class _FoundWorktree:
     def __init__(self, name: str, area: str, path: str, gitfile: os.stat_result) -> None:
         self.name, self.area, self.path = name, area, path
         self.identity = f"{name}@{gitfile.st_mtime_ns}"  # one that is removed and made again is another
 
 
 class LinkedWorktrees:
-    def __init__(self, areas: dict[str, Beneath]) -> None:
+    def __init__(self, areas: dict[str, NoFollowFolder]) -> None:
         self._areas, self._private = areas, areas["git"]
-        self._scanners: dict[tuple[str, str], Scanner] = {}  # they remember hashes
+        self._scanners: dict[tuple[str, str], WorktreeScanner] = {}  # they remember hashes
         self.places: dict[str, str] = {}  # the area for each path at which the agent sees one
-        self.found: list[_Worktree] = []
+        self.found: list[_FoundWorktree] = []
 
-    def find(self, main: Scanner) -> None:
+    def find(self, main: WorktreeScanner) -> None:
         """`main` leaves them out. A folder with files of the base is none, whatever the agent's git says."""
         places = {self._areas[area].root: area for area in ("tree", "home")} | self.places
         self.found = []
-        for name in sorted(self._private.list("worktrees"))[:_MOST]:
+        for name in sorted(self._private.list("worktrees"))[:_MAX_WORKTREES]:
             folder = text_of(self._private, f"worktrees/{name}/gitdir").removesuffix("/.git")
             for place, area in places.items():
                 path = folder.removeprefix(f"{place}/")
@@ -49,15 +49,17 @@ class LinkedWorktrees:
                 ):
                     continue
                 if (gitfile := self._areas[area].status(f"{path}/.git")) and stat.S_ISREG(gitfile.st_mode):
-                    self.found.append(_Worktree(name, area, path, gitfile))
+                    self.found.append(_FoundWorktree(name, area, path, gitfile))
                     break
         main.leave_out(self.below(self._areas["tree"]))
 
-    def below(self, folder: Beneath) -> set[str]:
+    def below(self, folder: NoFollowFolder) -> set[str]:
         paths = (f"{self._areas[each.area].root}/{each.path}" for each in self.found)
         return {path.removeprefix(f"{folder.root}/") for path in paths if path.startswith(f"{folder.root}/")}
 
-    def describe(self, git: OwnGit, had: list[str], check_objects: Callable[[], None]) -> Iterator[Message]:
+    def describe(
+        self, git: HelperGit, had: list[str], check_objects: Callable[[], None]
+    ) -> Iterator[Message]:
         """Each with its commit, and the first one there that was neither fetched nor is in `had`."""
         refs = all_refs(self._private)
         had = [*had, *(tip for name, tip in refs.items() if name.startswith("refs/remotes/"))]
@@ -78,18 +80,18 @@ class LinkedWorktrees:
         self,
         identity: str,
         listing: Listing,
-        main: Scanner,
+        main: WorktreeScanner,
         send: "Callable[[str, str | None, Content], None]",
     ) -> Iterator[str]:
         """Send how one differs from the listing. Returns the work that is ignored or cannot be applied."""
-        from .unsaved import Worktree
+        from .unsaved import UnsavedFiles
 
         each = next(each for each in self.found if each.identity == identity)
-        tree, own = Beneath(self._areas[each.area].root, each.path), self._areas["own"]
-        git = OwnGit(own.root, tree.root, self._private.root, f"worktrees/{each.name}/index")
-        scanner = self._scanners.setdefault((identity, tree.root), Scanner(tree, git, None))
+        tree, own = NoFollowFolder(self._areas[each.area].root, each.path), self._areas["own"]
+        git = HelperGit(own.root, tree.root, self._private.root, f"worktrees/{each.name}/index")
+        scanner = self._scanners.setdefault((identity, tree.root), WorktreeScanner(tree, git, None))
         listing = {path: entry for path, entry in listing.items() if can_save(path, entry[0])}
-        here, in_main = (Copies(area, self._private, own) for area in (tree, self._areas["tree"]))
+        here, in_main = (CopiedFiles(area, self._private, own) for area in (tree, self._areas["tree"]))
         # What never merges from the main worktree does not from here. An agent copies or links such files.
         unmerged, given = main.passed_over - listing.keys(), here.given()
         present = {path: status for path in unmerged if (status := tree.status(path))}
@@ -111,12 +113,12 @@ class LinkedWorktrees:
                 send(path, mode, content)
         for path in git.once_checked_out(gone):
             send(path, None, b"")
-        left = Worktree(tree, scanner.tracked_folders, copied | inner)
+        left = UnsavedFiles(tree, scanner.tracked_folders, copied | inner)
         ignored = left.ignored(scanner.ignored | (present.keys() - copied))
         nested = (f"{path}/.git" for path in scanner.nested)
         return itertools.chain(scanner.skipped, in_the_way, nested, ignored)
 
-    def _is_taken(self, path: str, main: Scanner) -> bool:
+    def _is_taken(self, path: str, main: WorktreeScanner) -> bool:
         """Whether writing it would displace something ignored in the main worktree."""
         tree = self._areas["tree"]
         if main.ignored.isdisjoint([path, *parents_of(path)]):

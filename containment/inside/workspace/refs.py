@@ -4,7 +4,7 @@ import os
 import re
 
 from ..channel import Message
-from .beneath import Beneath
+from .nofollow import NoFollowFolder
 
 _LARGEST = 16 << 20
 _NOT_ITS_OWN = ("refs/remotes/", "refs/stash", "refs/bisect/", "refs/original/", "refs/rewritten/")
@@ -14,12 +14,12 @@ _MOST_DETACHED = 100
 _INDEX_TABLE = 1032  # where a pack's index lists its objects, right after their number
 
 
-def text_of(private: Beneath, path: str) -> str:
+def text_of(private: NoFollowFolder, path: str) -> str:
     found = private.read(path, _LARGEST)
     return os.fsdecode(found[1]).strip() if found else ""
 
 
-def all_refs(private: Beneath) -> dict[str, str]:
+def all_refs(private: NoFollowFolder) -> dict[str, str]:
     rows = (line.partition(" ") for line in text_of(private, "packed-refs").split("\n"))
     refs = {name: tip for tip, _, name in rows if name.startswith("refs/")}
     for name, _ in private.walk("refs"):
@@ -28,7 +28,7 @@ def all_refs(private: Beneath) -> dict[str, str]:
     return refs
 
 
-def read_refs(private: Beneath, object_format: str) -> Message | None:
+def read_refs(private: NoFollowFolder, object_format: str) -> Message | None:
     """None where the git directory has been destroyed.
 
     A commit that only a detached HEAD holds or held, here or in another worktree, gets a name of its own.
@@ -48,7 +48,7 @@ def read_refs(private: Beneath, object_format: str) -> Message | None:
     return {"head": head.removeprefix("ref: "), "refs": refs, "stashes": stashes}
 
 
-def own_objects(private: Beneath, object_format: str) -> set[str]:
+def own_objects(private: NoFollowFolder, object_format: str) -> set[str]:
     """The names of the objects that lie in the agent's git directory, loose or packed."""
     names: set[str] = set()
     length = 64 if object_format == "sha256" else 40

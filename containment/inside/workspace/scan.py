@@ -11,24 +11,24 @@ import struct
 import time
 from collections.abc import Callable, Iterable, Iterator
 
-from .beneath import DRAFT, Beneath
-from .frames import (
-    DEEPEST,
-    LARGEST_FILE,
+from .entries import (
+    MAX_DEPTH,
+    MAX_FILE_SIZE,
     Entry,
     Listing,
     blob_id,
     can_save,
-    means_git,
+    is_dot_git,
     mode_of,
     parents_of,
     size_of,
 )
-from .owngit import OwnGit
+from .helper_git import HelperGit
+from .nofollow import TEMPORARY_NAME, NoFollowFolder
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from .frames import Content
+    from .entries import Content
 
 Signature = tuple[int, int, int, int]
 Watch = Callable[[str], None]
@@ -50,8 +50,8 @@ def _folders_of(paths: Iterable[str]) -> set[str]:
     return nearest.union(*map(parents_of, nearest))
 
 
-class Scanner:
-    def __init__(self, tree: Beneath, git: OwnGit, own: str | None) -> None:
+class WorktreeScanner:
+    def __init__(self, tree: NoFollowFolder, git: HelperGit, own: str | None) -> None:
         """`own` is the folder where hashes are kept."""
         self._tree = tree
         self._git = git
@@ -118,11 +118,11 @@ class Scanner:
             signature, before = _signature(status), previous.get(path)
             if hashes.get(path) == (signature, before):
                 continue
-            if status.st_size > LARGEST_FILE and hashes.get(path, (None,))[0] == signature:
+            if status.st_size > MAX_FILE_SIZE and hashes.get(path, (None,))[0] == signature:
                 self.skipped.append(path)  # known to differ, and slow to hash again
                 continue
             # Only a file of the base can be larger, and still be in the store.
-            largest = 64 * LARGEST_FILE if path in self._tracked else LARGEST_FILE
+            largest = 64 * MAX_FILE_SIZE if path in self._tracked else MAX_FILE_SIZE
             with self._tree.opened(path) as found:
                 if not found:
                     continue  # it went just now; the next checkpoint will say so
@@ -134,7 +134,7 @@ class Scanner:
                 hashed += 1
                 if _is_settled(status.st_ctime_ns, now):
                     hashes[path] = signature, entry
-                if entry != before and size_of(content) > LARGEST_FILE:
+                if entry != before and size_of(content) > MAX_FILE_SIZE:
                     self.skipped.append(path)
                 elif entry != before:
                     yield path, entry, content
@@ -143,7 +143,7 @@ class Scanner:
         self._is_current = True
         if self._own and hashed >= _WORTH_KEEPING:
             with contextlib.suppress(OSError):
-                Beneath(self._own).write("hashes", marshal.dumps(hashes))
+                NoFollowFolder(self._own).write("hashes", marshal.dumps(hashes))
 
     def _walk(self, watch: Watch, pending: list[str]) -> dict[str, os.stat_result]:
         """Go down every folder that is known, then ask git which of the new names are ignored."""
@@ -162,7 +162,7 @@ class Scanner:
                     self.ignored.add(path)
                 elif not stat.S_ISDIR(status.st_mode):
                     files[path] = status
-                elif path.count("/") >= DEEPEST - 1 or means_git(path.rpartition("/")[2]):
+                elif path.count("/") >= MAX_DEPTH - 1 or is_dot_git(path.rpartition("/")[2]):
                     self.skipped.append(path)
                 else:
                     pending.append(path)
@@ -183,7 +183,7 @@ class Scanner:
             path = prefix + name
             if name == ".git":
                 self.nested += [folder] if folder or stat.S_ISDIR(status.st_mode) else []
-            elif path in self.passed_over or name == DRAFT:
+            elif path in self.passed_over or name == TEMPORARY_NAME:
                 continue
             elif stat.S_ISDIR(status.st_mode):
                 if f"{self._tree.root}/{path}" in self._visited:

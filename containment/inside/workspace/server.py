@@ -11,20 +11,20 @@ import time
 from collections.abc import Iterable
 
 from ..channel import Message
-from . import frames
-from .areas import Areas
+from . import entries
+from .areas import AreaWriter
 from .copies import IN_GIT
+from .helper_git import HelperGit
 from .linked import LinkedWorktrees
-from .owngit import OwnGit
 from .refs import read_refs
-from .scan import Scanner
+from .scan import WorktreeScanner
 from .watch import Watcher
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from .frames import Content
+    from .entries import Content
 
-_MOST_NAMED = 100
+_MAX_NAMES = 100
 _INCOMING = "incoming"  # in the helper's own folder: the pieces of a file that the host is sending
 _sending = _thread.allocate_lock()
 _FIRST_LOOK = 0.15  # a command that ends sooner never pays for watching
@@ -33,12 +33,12 @@ _LONGEST_REST = 0.4  # after a walk that took long
 _POLL = 0.7
 
 
-class Server(Areas):
+class HelperServer(AreaWriter):
     def __init__(self, folders: dict[str, str]) -> None:
         super().__init__(folders)
-        self._git = OwnGit(folders["own"], folders["tree"], folders["git"])
-        self._scanner = Scanner(self._areas["tree"], self._git, folders["own"])
-        self._base: frames.Listing = {}
+        self._git = HelperGit(folders["own"], folders["tree"], folders["git"])
+        self._scanner = WorktreeScanner(self._areas["tree"], self._git, folders["own"])
+        self._base: entries.Listing = {}
         self._passed_over: set[str] = set()
         self._linked = LinkedWorktrees(self._areas)
         self._refs: Message | None = None
@@ -50,8 +50,8 @@ class Server(Areas):
     def do_expect(self, request: Message, content: bytes) -> None:
         """The content is the listing of the last checkpoint, then those of trees whose files always count."""
         cut = request["cut"]
-        previous = frames.parse_listing(content[:cut])
-        self._base = frames.parse_listing(content[cut:]) if request["has_base"] else dict(previous)
+        previous = entries.parse_listing(content[:cut])
+        self._base = entries.parse_listing(content[cut:]) if request["has_base"] else dict(previous)
         self._copies.make_way(self._base.keys() - previous.keys())
         self._passed_over = {*request["passed_over"], *self._copies.given().keys() - self._base.keys()}
         self._linked.places = request["places"]
@@ -71,8 +71,8 @@ class Server(Areas):
         return {
             "git": self._refs,
             "has_linked": bool(self._linked.found),
-            "nested": scanner.nested[:_MOST_NAMED],
-            "skipped": sorted({*outdated, *scanner.skipped[:_MOST_NAMED]}),
+            "nested": scanner.nested[:_MAX_NAMES],
+            "skipped": sorted({*outdated, *scanner.skipped[:_MAX_NAMES]}),
         }
 
     def do_linked(self, request: Message, content: bytes) -> Message:
@@ -81,9 +81,9 @@ class Server(Areas):
 
     def do_snapshot_linked(self, request: Message, content: bytes) -> Message:
         """The content is the listing to compare with."""
-        listing = frames.parse_listing(content)
+        listing = entries.parse_listing(content)
         left = self._linked.compare(request["identity"], listing, self._scanner, _send_file)
-        return {"left": list(itertools.islice(left, _MOST_NAMED))}
+        return {"left": list(itertools.islice(left, _MAX_NAMES))}
 
     def do_unsaved(self, request: Message, content: bytes) -> Message:
         """What the snapshot just before has left behind. Its commits are in the history by now."""
@@ -91,7 +91,7 @@ class Server(Areas):
 
         scanner, private = self._scanner, self._areas["git"]
         passed_over = self._passed_over | self._linked.below(self._areas["tree"])
-        worktree = unsaved.Worktree(self._areas["tree"], scanner.tracked_folders, passed_over)
+        worktree = unsaved.UnsavedFiles(self._areas["tree"], scanner.tracked_folders, passed_over)
         given, digest = self._copies.given(), self._copies.digest
         untouched = {path for path in given if digest(path) in (None, given[path])}
         carried = self._copies.carried()
@@ -106,14 +106,14 @@ class Server(Areas):
         }
         try:
             self._check_objects()
-            blobs = unsaved.lone_blobs(private, self._git, (scanner.previous, self._base), request["had"])
+            blobs = unsaved.dangling_blobs(private, self._git, (scanner.previous, self._base), request["had"])
             staged = [(path, blob) for path, blob in (self._git.index() if blobs else ()) if blob in blobs]
         except OSError:
             found["git"] = ["objects", *found["git"]]  # what they hold is unknown
         else:
             found["staged"] = (f"{blob} {path}" for path, blob in staged)
             found["dropped"] = sorted(blobs - {blob for _, blob in staged})
-        return {kind: list(itertools.islice(names, _MOST_NAMED)) for kind, names in found.items()}
+        return {kind: list(itertools.islice(names, _MAX_NAMES)) for kind, names in found.items()}
 
     def do_refs(self, request: Message, content: bytes) -> Message:
         return {"git": read_refs(self._areas["git"], self._git.object_format)}
@@ -139,7 +139,7 @@ class Server(Areas):
         """Change one file of the worktree, unless the agent has written it since it was saved."""
         tree, own, path, new = self._areas["tree"], self._areas["own"], request["path"], request["new"]
         with tree.opened(path) as found:
-            present = found and [found[0], frames.blob_id(found[1], self._git.object_format)]
+            present = found and [found[0], entries.blob_id(found[1], self._git.object_format)]
         if present and present not in (new, request["old"]):
             return {"done": False}
         if present != new and not new:
@@ -192,7 +192,7 @@ class Server(Areas):
             for path, found in area.walk(top) if stat.S_ISDIR(status.st_mode) else [(top, status)]:
                 if not stat.S_ISDIR(found.st_mode):
                     with area.opened(path) as file:
-                        fits = file and frames.size_of(file[1]) <= frames.LARGEST_FILE
+                        fits = file and entries.size_of(file[1]) <= entries.MAX_FILE_SIZE
                         _send_file(path, *(file if file and fits else (None, b"")))
 
     def do_memory(self, request: Message, content: bytes) -> None:
@@ -254,12 +254,12 @@ class Server(Areas):
 
 def _send(message: Message, content: bytes = b"") -> None:
     with _sending:
-        frames.send(sys.stdout.buffer, message, content)
+        entries.send(sys.stdout.buffer, message, content)
 
 
 def _send_file(path: str, mode: str | None, content: "Content") -> None:
     if not isinstance(content, bytes):
-        for piece in frames.pieces(content):
+        for piece in entries.chunks(content):
             _send({"item": path, "piece": True}, piece)
     _send({"item": path, "mode": mode}, content if isinstance(content, bytes) else b"")
 
@@ -268,19 +268,19 @@ def _send_heartbeats() -> None:
     """By these the host tells a helper that is busy from one that is stuck."""
     with contextlib.suppress(OSError):
         while True:
-            time.sleep(frames.HEARTBEAT)
+            time.sleep(entries.HEARTBEAT)
             _send({"alive": True})
 
 
 def serve() -> int:
     """The host sends one request at a time, so nothing waits unseen in the buffer of stdin."""
-    if not (first := frames.receive(sys.stdin.buffer)):
+    if not (first := entries.receive(sys.stdin.buffer)):
         return 0
     os.umask(first[0]["umask"])
-    server = Server(first[0]["folders"])
+    server = HelperServer(first[0]["folders"])
     _send({})
     _thread.start_new_thread(_send_heartbeats, ())
-    while frame := frames.receive(sys.stdin.buffer):
+    while frame := entries.receive(sys.stdin.buffer):
         try:
             _send(getattr(server, f"do_{frame[0]['do']}")(*frame) or {})
         except BrokenPipeError:

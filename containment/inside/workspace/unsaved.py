@@ -5,10 +5,10 @@ import re
 import stat
 from collections.abc import Iterable, Iterator
 
-from .beneath import Beneath
 from .caches import is_cache_file, is_cache_folder
-from .frames import DEEPEST, FILLED, Listing, blob_id, mode_of, parents_of
-from .owngit import OwnGit
+from .entries import MAX_DEPTH, POPULATED_MARKER, Listing, blob_id, mode_of, parents_of
+from .helper_git import HelperGit
+from .nofollow import NoFollowFolder
 from .refs import all_refs, own_objects
 
 # What git and the agents write in a git directory to run their own affairs.
@@ -18,15 +18,15 @@ _BOOKKEEPING = re.compile(
     r"|hooks/.*\.sample|.*\.lock|next-index-.*|index\.stash\..*",
     re.DOTALL,
 )
-_MOST_CONVERTED = 200
+_MAX_CONVERTED = 200
 
 
 def _name(path: str) -> str:
     return path.rpartition("/")[2]
 
 
-class Worktree:
-    def __init__(self, tree: Beneath, tracked_folders: set[str], passed_over: set[str]) -> None:
+class UnsavedFiles:
+    def __init__(self, tree: NoFollowFolder, tracked_folders: set[str], passed_over: set[str]) -> None:
         self._tree = tree
         self._tracked_folders = tracked_folders
         self._passed_over = passed_over
@@ -41,9 +41,9 @@ class Worktree:
             if not any(map(caches.get, parents)) and (first := next(self._files(path), None)):
                 yield path if first[0] == path else f"{path}/"
 
-    def changed_in(self, carried: Iterable[str], own: Beneath) -> Iterator[str]:
+    def changed_in(self, carried: Iterable[str], own: NoFollowFolder) -> Iterator[str]:
         """The carried files that were written since the host copied them in, and the new ones among them."""
-        filled = own.status(FILLED)
+        filled = own.status(POPULATED_MARKER)
         start = filled or own.status("HEAD")  # older versions wrote that just before they copied
         since = start.st_mtime_ns if start else 0
         for top in carried:
@@ -66,13 +66,13 @@ class Worktree:
             if not stat.S_ISDIR(status.st_mode):
                 if mode_of(status) and (is_spared or not is_cache_file(_name(path))):
                     yield path, status
-            elif path.count("/") >= DEEPEST:
+            elif path.count("/") >= MAX_DEPTH:
                 yield path, status
             elif is_spared or not self._is_cache(path):
                 pending += ((f"{path}/{name}", each) for name, each in self._tree.list(path).items())
 
 
-def in_git_directory(private: Beneath) -> Iterator[str]:
+def in_git_directory(private: NoFollowFolder) -> Iterator[str]:
     """Hooks, submodules' repositories and whatever else git did not put there for itself."""
     seen = set()
     for path, status in private.walk(""):
@@ -82,7 +82,9 @@ def in_git_directory(private: Beneath) -> Iterator[str]:
             yield top
 
 
-def lone_blobs(private: Beneath, git: OwnGit, saved: Iterable[Listing], had: list[str]) -> set[str]:
+def dangling_blobs(
+    private: NoFollowFolder, git: HelperGit, saved: Iterable[Listing], had: list[str]
+) -> set[str]:
     """The contents of files that the agent gave to git, and that are in no saved commit or listing."""
     kind = git.object_format
     blobs = git.blobs_among(git.not_in_history(own_objects(private, kind))) - {blob_id(b"", kind)}
@@ -92,7 +94,7 @@ def lone_blobs(private: Beneath, git: OwnGit, saved: Iterable[Listing], had: lis
     if blobs and fetched:
         blobs.difference_update(git.reached(fetched, had, "--objects", "--ignore-missing"))
     # git may have turned the CRLF of a saved file into LF.
-    texts = git.small_blobs(sorted(blobs)[:_MOST_CONVERTED])
+    texts = git.small_blobs(sorted(blobs)[:_MAX_CONVERTED])
     return blobs - {
         blob for blob, content in texts if blob_id(content.replace(b"\n", b"\r\n"), kind) in known
     }

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from textual.content import Content
 
-from containment.inside.workspace.frames import FILE, LINK, PROGRAM
+from containment.inside.workspace.entries import EXECUTABLE, FILE, LINK
 from containment.text import counted
 from containment.tui.parts import chip, text
 from containment.tui.review.lines import invisibles
@@ -15,7 +15,7 @@ from containment.workspace.changes import ChangeStatus, FileChange, Hunk
 from containment.workspace.flags import Flag, commit_flags
 from containment.workspace.review import MAX_DIFF_SIZE, IntermediateChange, RebuiltCommit, Review
 
-_MODES = {FILE: "a plain file", PROGRAM: "executable", LINK: "a symbolic link"}
+_MODES = {FILE: "a plain file", EXECUTABLE: "executable", LINK: "a symbolic link"}
 MOST_LINES_DRAWN = 250_000
 _MOST_FILES_OF_A_COMMIT = 100
 _GAP = Content("")
@@ -90,7 +90,7 @@ def _notes(review: Review, file: FileChange) -> Iterator[str]:
     if file.old_mode and file.new_mode and file.old_mode != file.new_mode:
         modes = f"{file.old_mode} → {file.new_mode}"
         yield f"Was {_MODES[file.old_mode]}, is now {_MODES[file.new_mode]} ({modes})"
-    elif file.new_mode == PROGRAM and not file.old:
+    elif file.new_mode == EXECUTABLE and not file.old:
         yield "Executable"
     if review.is_summarised(file) or _has_too_many_lines(file):
         sizes = zip(review.sizes(file), (file.old, file.new), strict=True)

@@ -7,7 +7,7 @@ from typing import Any
 from textual.color import Color
 from textual.content import Content, Span
 
-from containment.inside.workspace.frames import LINK
+from containment.inside.workspace.entries import LINK
 from containment.tui.base import BaseApp
 from containment.tui.parts import clickable, shorten, text, wrap
 from containment.tui.review.lines import LONGEST_DRAWN, folded, visible

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
 
-from containment.inside.workspace.frames import Entry, Listing
+from containment.inside.workspace.entries import Entry, Listing
 from containment.workspace.changes import FileChange
 from containment.workspace.flags.project import ProjectFacts
 from containment.workspace.flags.referring import ReferringFiles

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
-from containment.inside.workspace.frames import LINK
+from containment.inside.workspace.entries import LINK
 from containment.workspace.changes import FileChange
 from containment.workspace.creation import first_few
 from containment.workspace.flags import hooks, secrets, sources, texts

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator
 
-from containment.inside.workspace.frames import LINK, PROGRAM, Listing, means_git, parents_of
+from containment.inside.workspace.entries import EXECUTABLE, LINK, Listing, is_dot_git, parents_of
 from containment.workspace.flags.change import ChangeSet, Flag, FlagKind
 from containment.workspace.flags.referring import LinkRoute
 
@@ -12,7 +12,7 @@ _OF_A_REPOSITORY = ("head", "config", "config.worktree", "commondir", "objects",
 
 def flags(change: ChangeSet) -> Iterator[Flag]:
     for file in change.files:
-        if file.new_mode == PROGRAM != file.old_mode:
+        if file.new_mode == EXECUTABLE != file.old_mode:
             yield Flag(
                 file.path, FlagKind.EXECUTABLE, "is now executable" if file.old else "a new executable"
             )
@@ -27,7 +27,7 @@ def _links(change: ChangeSet) -> Iterator[Flag]:
     def way_out(route: LinkRoute) -> str:
         if route.destination is None:
             return "out of the project"
-        return "into git's own files" * any(map(means_git, route.destination.split("/")))
+        return "into git's own files" * any(map(is_dot_git, route.destination.split("/")))
 
     for link, route in change.referring.routes.items():
         before = change.referring_before.routes.get(link)

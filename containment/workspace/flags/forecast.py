@@ -15,7 +15,7 @@ from containment.host.toolchains.dependencies import (
     dependency_folders,
     is_dependency_folder,
 )
-from containment.inside.workspace.frames import parents_of
+from containment.inside.workspace.entries import parents_of
 from containment.workspace import secret_files
 from containment.workspace.flags.git_rules import GitRules, RuleFile, is_real_folder
 from containment.workspace.flags.withheld import WithheldFiles

@@ -10,7 +10,7 @@ from collections.abc import Collection
 from enum import StrEnum
 from pathlib import Path
 
-from containment.inside.workspace.frames import parents_of
+from containment.inside.workspace.entries import parents_of
 from containment.workspace import secret_files
 from containment.workspace.checkout import Checkout
 from containment.workspace.git import Git, nul_terminated

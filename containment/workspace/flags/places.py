@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from functools import lru_cache
 
-from containment.inside.workspace.frames import parents_of
+from containment.inside.workspace.entries import parents_of
 from containment.workspace.flags.change import ChangeSet, Flag, FlagKind
 
 _HOOKS = "git or a hook manager runs this when you commit, check out or push"

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 
 from containment.errors import ContainmentError
-from containment.inside.workspace.frames import Entry, Listing
+from containment.inside.workspace.entries import Entry, Listing
 from containment.workspace.flags import sources
 from containment.workspace.git import Git
 from containment.workspace.review import Review

@@ -8,7 +8,7 @@ import posixpath
 from functools import cached_property
 from typing import NamedTuple
 
-from containment.inside.workspace.frames import LINK, Entry, Listing, parents_of
+from containment.inside.workspace.entries import LINK, Entry, Listing, parents_of
 from containment.workspace.flags.npm_scripts import files_run_at_install
 from containment.workspace.flags.project import ProjectFacts
 from containment.workspace.git import Edits

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
-from containment.inside.workspace.frames import LINK
+from containment.inside.workspace.entries import LINK
 from containment.workspace.changes import FileChange
 from containment.workspace.flags.change import Flag, FlagKind
 from containment.workspace.flags.documents import is_named

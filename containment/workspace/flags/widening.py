@@ -9,7 +9,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from containment.errors import ContainmentError
-from containment.inside.workspace.frames import FILE, LINK, Entry, means_git, parents_of
+from containment.inside.workspace.entries import FILE, LINK, Entry, is_dot_git, parents_of
 from containment.workspace.checkout import Checkout
 from containment.workspace.creation import first_few
 from containment.workspace.flags.change import ChangeSet, Flag, FlagKind
@@ -127,7 +127,7 @@ class WideningCheck:
         """Those of the paths that are withheld or hold secret files, each with the words for that."""
         asked: dict[ExposureForecast, list[str]] = defaultdict(list)
         for path in paths:
-            if not any(map(means_git, path.split("/"))):  # these have a flag already
+            if not any(map(is_dot_git, path.split("/"))):  # these have a flag already
                 for forecast, inner in self._repositories_of(path):
                     asked[forecast].append(inner)
         found = {}

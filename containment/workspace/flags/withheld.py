@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from functools import cached_property
 
-from containment.inside.workspace.frames import SUBMODULE, Listing, parents_of
+from containment.inside.workspace.entries import SUBMODULE, Listing, parents_of
 from containment.workspace import secret_files
 from containment.workspace.checkout import Checkout
 from containment.workspace.snapshot import first_bytes

@@ -13,7 +13,7 @@ from containment.host.agents import documents
 from containment.host.memory_places import MemoryPlace
 from containment.inside.channel import Message
 from containment.inside.workspace import memory as reading
-from containment.inside.workspace.frames import is_relative, parents_of
+from containment.inside.workspace.entries import is_relative, parents_of
 from containment.inside.workspace.memory import WHOLE
 from containment.workspace.locks import locked
 
@@ -157,7 +157,7 @@ class MemoryStore:
             for place in places:
                 usual, inside = place.inside(), place.inside(root)
                 content = first.get(usual) or always.get(usual, b"")
-                if len(content) > reading.LARGEST_FILE or b"\0" in content:
+                if len(content) > reading.MAX_FILE_SIZE or b"\0" in content:
                     continue  # it could not be read back, and would seem changed after every run
                 record = memory.accounts.get(place.path) or PlaceRecord(place, inside)
                 record = _reread(record, home) if home else record

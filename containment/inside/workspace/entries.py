@@ -19,21 +19,21 @@ if TYPE_CHECKING:
 Entry = tuple[str, str]  # a git mode and a blob id
 Listing = dict[str, Entry]
 
-FILE, PROGRAM, LINK, SUBMODULE = "100644", "100755", "120000", "160000"
-LARGEST_FILE = 256 << 20
-PIECE = 1 << 20
-FILLED = "filled"  # a file in the helper's own folder, written once the host has made the worktree
+FILE, EXECUTABLE, LINK, SUBMODULE = "100644", "100755", "120000", "160000"
+MAX_FILE_SIZE = 256 << 20
+CHUNK_SIZE = 1 << 20
+POPULATED_MARKER = "filled"  # a file in the helper's own folder, written once the host has made the worktree
 HEARTBEAT = 1.0  # seconds
-LARGEST_IN_MEMORY = 16 << 20
+MAX_IN_MEMORY = 16 << 20
 # With these, git streams a larger file and keeps it in a pack, of which it maps only a little at a time.
-FRUGAL_GIT = (
-    f"core.bigFileThreshold={LARGEST_IN_MEMORY}",
+LOW_MEMORY_CONFIG = (
+    f"core.bigFileThreshold={MAX_IN_MEMORY}",
     "core.packedGitWindowSize=16m",
     "core.packedGitLimit=64m",
 )
-LONGEST_PATH = 3000
-DEEPEST = 200
-_LONGEST_LINE = 16 << 20
+MAX_PATH_LENGTH = 3000
+MAX_DEPTH = 200
+_MAX_LINE = 16 << 20
 # macOS ignores these in a name.
 _IGNORABLE = dict.fromkeys([*range(0x200C, 0x2010), *range(0x202A, 0x202F), *range(0x206A, 0x2070), 0xFEFF])
 
@@ -47,12 +47,12 @@ def send(stream: "IO[bytes]", message: Message, content: bytes = b"") -> None:
 
 
 def receive(stream: "IO[bytes]") -> tuple[Message, bytes] | None:
-    line = stream.readline(_LONGEST_LINE)
+    line = stream.readline(_MAX_LINE)
     if not line:
         return None
     message = decode(line)
     size = message.get("size")
-    if not isinstance(size, int) or not 0 <= size <= LARGEST_FILE:
+    if not isinstance(size, int) or not 0 <= size <= MAX_FILE_SIZE:
         raise BadMessage("a frame has a bad size")
     parts = []
     while size:
@@ -69,7 +69,7 @@ def parse_listing(output: bytes) -> Listing:
     return {path: (head[:6], head.rpartition(" ")[2]) for head, path in rows}
 
 
-def means_git(name: str) -> bool:
+def is_dot_git(name: str) -> bool:
     """Whether some filesystem would take this name for `.git`."""
     folded = name.translate(_IGNORABLE).lower()
     return any(part.split(":")[0].rstrip(". ") in (".git", "git~1") for part in folded.split("\\"))
@@ -77,16 +77,16 @@ def means_git(name: str) -> bool:
 
 def is_relative(path: str) -> bool:
     parts = path.split("/")
-    return len(parts) <= DEEPEST and "\0" not in path and not {"", ".", ".."} & set(parts)
+    return len(parts) <= MAX_DEPTH and "\0" not in path and not {"", ".", ".."} & set(parts)
 
 
 def can_save(path: str, mode: str) -> bool:
     parts = path.split("/")
     return (
         is_relative(path)
-        and mode in (FILE, PROGRAM, LINK)
-        and len(os.fsencode(path)) <= LONGEST_PATH
-        and not any(map(means_git, parts))
+        and mode in (FILE, EXECUTABLE, LINK)
+        and len(os.fsencode(path)) <= MAX_PATH_LENGTH
+        and not any(map(is_dot_git, parts))
         and not (mode == LINK and parts[-1].lower() == ".gitmodules")
     )
 
@@ -95,18 +95,18 @@ def mode_of(status: os.stat_result) -> str | None:
     """None for what git cannot hold: a folder, a pipe, a socket."""
     kind = status.st_mode & 0o170000
     if kind == 0o100000:
-        return PROGRAM if status.st_mode & 0o100 else FILE
+        return EXECUTABLE if status.st_mode & 0o100 else FILE
     return LINK if kind == 0o120000 else None
 
 
-def pieces(content: "Content") -> "Iterator[bytes]":
+def chunks(content: "Content") -> "Iterator[bytes]":
     """From its start. Of a file that grows meanwhile, no more than there was."""
     if isinstance(content, bytes):
         yield content
         return
     left = size_of(content)
     content.seek(0)
-    while left and (piece := content.read(min(left, PIECE))):
+    while left and (piece := content.read(min(left, CHUNK_SIZE))):
         left -= len(piece)
         yield piece
 
@@ -115,12 +115,12 @@ def size_of(content: "Content") -> int:
     return len(content) if isinstance(content, bytes) else content.seek(0, os.SEEK_END)
 
 
-def format_of(name: str) -> str:
+def object_format_of(name: str) -> str:
     """The object format of a repository that has an object of this name."""
     return "sha256" if len(name) == 64 else "sha1"
 
 
-def format_at(directory: str) -> str:
+def read_object_format(directory: str) -> str:
     """The object format of a git directory that only the host or the helper has written."""
     try:
         with open(f"{directory}/config", "rb") as config:
@@ -133,7 +133,7 @@ def blob_id(content: "Content", object_format: str = "sha1") -> str:
     import hashlib
 
     digest = hashlib.new(object_format, b"blob %d\0" % size_of(content))
-    for piece in pieces(content):
+    for piece in chunks(content):
         digest.update(piece)
     return digest.hexdigest()
 

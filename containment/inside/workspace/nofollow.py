@@ -6,16 +6,27 @@ import os
 import stat
 from collections.abc import Iterator
 
-from .frames import DEEPEST, FILE, LARGEST_FILE, LINK, PIECE, PROGRAM, mode_of, parents_of, pieces, size_of
+from .entries import (
+    CHUNK_SIZE,
+    EXECUTABLE,
+    FILE,
+    LINK,
+    MAX_DEPTH,
+    MAX_FILE_SIZE,
+    chunks,
+    mode_of,
+    parents_of,
+    size_of,
+)
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from .frames import Content
+    from .entries import Content
 
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 _FILE = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
 GONE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.ENXIO)
-DRAFT = ".containment-draft"
+TEMPORARY_NAME = ".containment-draft"
 
 
 @contextlib.contextmanager
@@ -33,7 +44,7 @@ def _permitted(name: str, parent: int | None, bits: int) -> Iterator[None]:
             os.chmod(name, stat.S_IMODE(mode), dir_fd=parent)
 
 
-class Beneath:
+class NoFollowFolder:
     def __init__(self, root: str, below: str = "") -> None:
         self.root = f"{root}/{below}" if below else root
         self._way = root, *filter(None, below.split("/"))
@@ -74,7 +85,7 @@ class Beneath:
             folder = pending.pop()
             for name, status in self.list(folder).items():
                 child = f"{folder}/{name}" if folder else name
-                if stat.S_ISDIR(status.st_mode) and child.count("/") < DEEPEST:
+                if stat.S_ISDIR(status.st_mode) and child.count("/") < MAX_DEPTH:
                     pending.append(child)
                 yield child, status
 
@@ -93,13 +104,13 @@ class Beneath:
                         opened = os.open(name, _FILE, dir_fd=descriptor)
                     file = stack.enter_context(open(opened, "rb"))
                     if stat.S_ISREG((status := os.fstat(opened)).st_mode):
-                        found = mode, file if status.st_size > PIECE else file.read(status.st_size)
+                        found = mode, file if status.st_size > CHUNK_SIZE else file.read(status.st_size)
             yield found
 
-    def read(self, path: str, limit: int = LARGEST_FILE) -> tuple[str, bytes] | None:
+    def read(self, path: str, limit: int = MAX_FILE_SIZE) -> tuple[str, bytes] | None:
         """As `opened`, in memory. None past the limit."""
         with self.opened(path) as found:
-            return (found[0], b"".join(pieces(found[1]))) if found and size_of(found[1]) <= limit else None
+            return (found[0], b"".join(chunks(found[1]))) if found and size_of(found[1]) <= limit else None
 
     def write(self, path: str, content: "Content", mode: str = FILE) -> None:
         parent, _, name = path.rpartition("/")
@@ -108,14 +119,14 @@ class Beneath:
                 if stat.S_ISDIR(os.lstat(name, dir_fd=descriptor).st_mode):
                     _put_aside(name, descriptor)
             with _unless_gone():
-                os.unlink(DRAFT, dir_fd=descriptor)
+                os.unlink(TEMPORARY_NAME, dir_fd=descriptor)
             if mode == LINK:
-                os.symlink(os.fsdecode(next(pieces(content))), DRAFT, dir_fd=descriptor)
+                os.symlink(os.fsdecode(next(chunks(content))), TEMPORARY_NAME, dir_fd=descriptor)
             else:
-                flags, bits = os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o777 if mode == PROGRAM else 0o666
-                with open(os.open(DRAFT, flags, bits, dir_fd=descriptor), "wb") as file:
-                    file.writelines(pieces(content))
-            os.rename(DRAFT, name, src_dir_fd=descriptor, dst_dir_fd=descriptor)
+                flags, bits = os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o777 if mode == EXECUTABLE else 0o666
+                with open(os.open(TEMPORARY_NAME, flags, bits, dir_fd=descriptor), "wb") as file:
+                    file.writelines(chunks(content))
+            os.rename(TEMPORARY_NAME, name, src_dir_fd=descriptor, dst_dir_fd=descriptor)
 
     def remove(self, path: str, *, prune: bool = True) -> None:
         """Delete a file, and the folders that this leaves empty."""

@@ -5,13 +5,13 @@ import os
 import select
 from collections.abc import Iterable, Iterator
 
-from .frames import FRUGAL_GIT, PIECE, format_at
+from .entries import CHUNK_SIZE, LOW_MEMORY_CONFIG, read_object_format
 
-_GIT = ("git", *(word for setting in FRUGAL_GIT for word in ("-c", setting)))
-_PATIENCE = 120  # a pipe in the place of one of git's files would block it for ever
+_GIT = ("git", *(word for setting in LOW_MEMORY_CONFIG for word in ("-c", setting)))
+_GIT_TIMEOUT = 120  # a pipe in the place of one of git's files would block it for ever
 
 
-class OwnGit:
+class HelperGit:
     def __init__(self, directory: str, tree: str, private: str, index: str = "index") -> None:
         self._directory = directory
         self._tree = tree
@@ -28,7 +28,7 @@ class OwnGit:
 
     @property
     def object_format(self) -> str:
-        return format_at(self._directory)  # the helper may start before that is written
+        return read_object_format(self._directory)  # the helper may start before that is written
 
     def run(self, *words: str, input: bytes = b"", ok: tuple[int, ...] = (0,), **variables: str) -> bytes:
         import subprocess
@@ -40,7 +40,7 @@ class OwnGit:
                 capture_output=True,
                 cwd=self._tree,
                 env=self._environment | variables,
-                timeout=_PATIENCE,
+                timeout=_GIT_TIMEOUT,
             )
         except subprocess.TimeoutExpired:
             raise OSError(f"git {words[0]} did not finish") from None
@@ -128,8 +128,8 @@ class OwnGit:
             assert process.stdin and process.stdout
             with contextlib.suppress(BrokenPipeError), process.stdin:
                 process.stdin.write(_lines(objects))
-            while select.select([process.stdout], [], [], _PATIENCE)[0]:
-                if not (piece := os.read(process.stdout.fileno(), PIECE)):
+            while select.select([process.stdout], [], [], _GIT_TIMEOUT)[0]:
+                if not (piece := os.read(process.stdout.fileno(), CHUNK_SIZE)):
                     break
                 yield piece
             else:
