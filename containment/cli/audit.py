@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from datetime import datetime
 from pathlib import Path
 
-from containment.cli.common import Parser, add_json, add_name, pick_session, show
+from containment.cli.common import CliParser, add_json, add_name, pick_session, show
 from containment.errors import ContainmentError
 from containment.events import Entry, Event
 from containment.policy.hosts import join_port
@@ -23,7 +23,7 @@ _BOOKKEEPING = ("v", "seq", "time", "event", "hash")
 _LEADING = ("id", "kind", "target", "verdict", "method", "path", "what", "name", "summary", "text")
 
 
-def log(parser: Parser) -> None:
+def log(parser: CliParser) -> None:
     add_name(parser)
     add_json(parser)
     add = parser.add_argument
@@ -82,7 +82,7 @@ def _word(value: object) -> str:
     return value if isinstance(value, str) and " " not in value else json.dumps(value, ensure_ascii=False)
 
 
-def export(parser: Parser) -> None:
+def export(parser: CliParser) -> None:
     add_name(parser)
     parser.add_argument("-o", "--output", type=Path, metavar="FILE", help="default: NAME.tar.gz")
     parser.set_defaults(run=_export)

@@ -11,7 +11,7 @@ import sys
 import time
 from typing import TYPE_CHECKING
 
-from containment.cli.common import Parser, add_json, show, show_json, tell
+from containment.cli.common import CliParser, add_json, show, show_json, tell
 from containment.cli.options import add_options, flags_of
 from containment.errors import FAILED, ContainmentError
 from containment.text import counted, plain
@@ -25,7 +25,7 @@ _NEXT_STEPS = """The demo's project and session are deleted. Next, in a reposito
   containment verify       try to break out of a sandbox on this machine"""
 
 
-def demo(parser: Parser) -> None:
+def demo(parser: CliParser) -> None:
     parser.epilog = "It uses none of your settings or keys, and deletes all that it made."
     parser.add_argument("--backend", metavar="B", help="what builds the walls")
     parser.set_defaults(run=_demo)
@@ -35,7 +35,7 @@ def _demo(arguments: argparse.Namespace) -> int:
     from containment.checks.demo import prepare_demo
 
     options = ["--backend", arguments.backend] if arguments.backend else []
-    play = _play_in_tui if sys.stdin.isatty() and sys.stdout.isatty() else _play_alone
+    play = _play_in_tui if sys.stdin.isatty() and sys.stdout.isatty() else _play_unattended
     with prepare_demo() as staged:
         status, merged = play(staged, options), staged.merged()
     if status == 0:
@@ -51,7 +51,7 @@ def _play_in_tui(prepare_demo: "Demo", options: list[str]) -> int:
     return 0 if status == 128 + signal.SIGHUP else status  # the person quit before the script's end
 
 
-def _play_alone(prepare_demo: "Demo", options: list[str]) -> int:
+def _play_unattended(prepare_demo: "Demo", options: list[str]) -> int:
     """With nobody to ask, the demo takes the person's part, by the commands that they would type."""
     from containment.checks.demo import NAME
     from containment.session.handle import Session
@@ -73,7 +73,7 @@ def _play_alone(prepare_demo: "Demo", options: list[str]) -> int:
     return run.returncode or type_("diff", NAME) or type_("merge", NAME, "--yes")
 
 
-def doctor(parser: Parser) -> None:
+def doctor(parser: CliParser) -> None:
     parser.epilog = f"The exit status is {FAILED} if no session could start."
     add_json(parser)
     parser.set_defaults(run=_doctor)
@@ -93,7 +93,7 @@ def _doctor(arguments: argparse.Namespace) -> int:
     return FAILED if failed else 0
 
 
-def verify(parser: Parser) -> None:
+def verify(parser: CliParser) -> None:
     from containment.checks.verify import GROUPS
 
     parser.epilog = (

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from containment.session.handle import Session
 
 
-class Parser(argparse.ArgumentParser):
+class CliParser(argparse.ArgumentParser):
     def __init__(self, **options: Any) -> None:
         defaults: dict[str, Any] = {
             "allow_abbrev": False,
@@ -25,13 +25,13 @@ class Parser(argparse.ArgumentParser):
         raise ContainmentError(f"{message[:1].upper()}{message[1:]}.", f"See: {self.prog} --help")
 
 
-def add_name(parser: Parser, *, optional: bool = True) -> None:
+def add_name(parser: CliParser, *, optional: bool = True) -> None:
     parser.add_argument(
         "name", metavar="NAME", nargs="?" if optional else None, help="a session's name, or the start of it"
     )
 
 
-def add_json(parser: Parser) -> None:
+def add_json(parser: CliParser) -> None:
     parser.add_argument("--json", action="store_true", help="print JSON")
 
 

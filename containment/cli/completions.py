@@ -5,7 +5,7 @@ import contextlib
 from collections.abc import Iterable, Sequence
 
 from containment.cli.commands import COMMANDS
-from containment.cli.common import Parser
+from containment.cli.common import CliParser
 from containment.errors import ContainmentError
 
 _SCRIPTS = {
@@ -26,7 +26,7 @@ complete -c containment -a '(__containment)'""",
 }
 
 
-def completions(parser: Parser) -> None:
+def completions(parser: CliParser) -> None:
     parser.epilog = 'Add to ~/.bashrc or ~/.zshrc:  eval "$(containment completions bash)"   (or zsh)\n'
     parser.epilog += "For fish:  containment completions fish > ~/.config/fish/completions/containment.fish"
     parser.add_argument("shell", choices=list(_SCRIPTS))

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from containment.cli.common import (
-    Parser,
+    CliParser,
     add_json,
     confirm,
     is_interactive,
@@ -40,13 +40,13 @@ _FIRST_FILE = """# Your settings for containment. It reads this file and never c
 """
 
 
-def config(parser: Parser) -> None:
+def config(parser: CliParser) -> None:
     add_json(parser)
     parser.set_defaults(run=_show, key=None)
-    actions = parser.add_subparsers(metavar="ACTION", parser_class=Parser)
+    actions = parser.add_subparsers(metavar="ACTION", parser_class=CliParser)
 
-    def action(name: str, run: Any, summary: str, *aliases: str) -> Parser:
-        added: Parser = actions.add_parser(name, aliases=aliases, help=summary, description=summary)
+    def action(name: str, run: Any, summary: str, *aliases: str) -> CliParser:
+        added: CliParser = actions.add_parser(name, aliases=aliases, help=summary, description=summary)
         added.set_defaults(run=run)
         return added
 
@@ -147,22 +147,22 @@ def _set(arguments: argparse.Namespace) -> None:
 
 
 def _add(arguments: argparse.Namespace) -> None:
-    from containment.cli import letting_in
+    from containment.cli import config_add
 
     key, repository = values.normalise_key(arguments.key), _repository(arguments)
     remarks = []
     if key == "env":
-        names = letting_in.variable_names(arguments.words)
+        names = config_add.variable_names(arguments.words)
         files.pass_variables(names, repository)
-        remarks = letting_in.about_variables(names)
+        remarks = config_add.variable_notices(names)
     elif files.is_list(arguments.key):
         items = [item for it in _values_of(arguments) for item in (it if isinstance(it, list) else [it])]
-        remarks = letting_in.about_mounts(items, repository) if key == "mounts" else []
+        remarks = config_add.check_mounts(items, repository) if key == "mounts" else []
         files.add_managed(arguments.key, items, repository)
     else:
         raise ContainmentError(f"{arguments.key} is not a list.", "Use: containment config set")
     tell(f"Saved in {display_path(files.managed_file())}.")
-    for remark in (*remarks, *letting_in.reach_sessions(key, repository)):
+    for remark in (*remarks, *config_add.apply_to_sessions(key, repository)):
         tell(remark)
 
 

@@ -4,7 +4,7 @@ import argparse
 import shlex
 from typing import TYPE_CHECKING
 
-from containment.cli.common import Parser, add_json, show, show_json, show_table, tell
+from containment.cli.common import CliParser, add_json, show, show_json, show_table, tell
 from containment.cli.config import checkout_root, setting_rows
 from containment.cli.left_out import show_left_out
 from containment.cli.options import add_options, flags_of
@@ -24,7 +24,7 @@ _SHOWN_ELSEWHERE = ("mounts", "env", "credentials", "network.allow", "network.de
 Rows = list[tuple[str, str, str]]
 
 
-def explain(parser: Parser) -> None:
+def explain(parser: CliParser) -> None:
     add = parser.add_argument_group("questions").add_argument
     add("--host", action="append", default=[], metavar="HOST|URL", help="would this be allowed, and why")
     add("--method", type=str.upper, help="the method to ask about; with a URL, GET by default")
@@ -36,15 +36,15 @@ def explain(parser: Parser) -> None:
 
 
 def _explain(arguments: argparse.Namespace) -> None:
-    from containment.cli.path_questions import about_paths
-    from containment.cli.questions import about_host
+    from containment.cli.explain_host import explain_host
+    from containment.cli.explain_path import explain_paths
     from containment.session.planning import draft
 
     root, flags = checkout_root(), flags_of(arguments)
     policy, notices = load_policy(root, flags)
     drafted = draft(policy, arguments.command or ["sh"])
-    answers = [about_host(policy, drafted, host, arguments.method) for host in arguments.host]
-    answers += about_paths(policy, drafted, arguments.path, arguments.from_ref)
+    answers = [explain_host(policy, drafted, host, arguments.method) for host in arguments.host]
+    answers += explain_paths(policy, drafted, arguments.path, arguments.from_ref)
     if answers and arguments.json:
         show_json([answer._asdict() for answer in answers])
     elif answers:

@@ -22,10 +22,10 @@ from containment.session.order import Order
 from containment.session.record import Folder, State
 from containment.text import counted, plain
 
-_MOST_LISTED = 10
+_MAX_LISTED = 10
 
 
-def in_tui(order: Order) -> int:
+def run_in_tui(order: Order) -> int:
     from containment.tui.layout import pane_size
 
     columns, rows = os.get_terminal_size()
@@ -39,7 +39,7 @@ def in_tui(order: Order) -> int:
     attachment = _started(attachment, order)
     ending = run_session(attachment)
     session = Session(attachment.name)
-    _tell_why(ending)
+    _tell_exit_reason(ending)
     if session.state is State.KEPT and not order.policy.read_only:
         from containment.cli.review import review_session
 
@@ -49,7 +49,7 @@ def in_tui(order: Order) -> int:
     return ending.status
 
 
-def on_streams(order: Order) -> int:
+def run_on_streams(order: Order) -> int:
     is_held = order.policy.hold_output
     earlier = Folder(order.name).journal if order.name else None
     offset = earlier.stat().st_size if earlier and earlier.exists() else 0
@@ -64,13 +64,13 @@ def on_streams(order: Order) -> int:
         ending = hold_output(attachment, session)
     else:
         ending = pass_through(attachment, size=order.size)
-    _tell_why(ending)
+    _tell_exit_reason(ending)
     _tell_refusals(JournalReader(session.folder.journal, offset))
     _tell_what_is_left(session)
     return ending.status
 
 
-def visit(attachment: Attachment) -> int:
+def run_exec(attachment: Attachment) -> int:
     """On a terminal, the command's bytes go through the emulator and never reach the real one."""
     _wait_for_start(attachment)
     if len(attachment.streams) > 1:
@@ -144,7 +144,7 @@ def _announce_requests(session: Session, offset: int) -> None:
                 )
 
 
-def _tell_why(ending: Ending) -> None:
+def _tell_exit_reason(ending: Ending) -> None:
     if ending.reason == "timeout":
         tell("The time of --timeout ran out.")
     elif ending.reason not in ("exited", "stopped"):
@@ -165,16 +165,16 @@ def _tell_refusals(journal: JournalReader) -> None:
             refused[join_port(entry["host"], entry["port"]), entry["reason"]] += 1
         if remark := entry.get("error") or (entry["event"] == Event.LIMIT and entry["text"]):
             remarks[plain(remark)] = None
-    for remark in list(remarks)[:_MOST_LISTED]:
+    for remark in list(remarks)[:_MAX_LISTED]:
         tell(remark)
     if not refused:
         return
     lines = [
         f"{plain(target)} ({reason}, {counted(times, 'time')})"
-        for (target, reason), times in refused.most_common(_MOST_LISTED)
+        for (target, reason), times in refused.most_common(_MAX_LISTED)
     ]
-    if len(refused) > _MOST_LISTED:
-        lines.append(f"and {len(refused) - _MOST_LISTED} more; see `containment log`")
+    if len(refused) > _MAX_LISTED:
+        lines.append(f"and {len(refused) - _MAX_LISTED} more; see `containment log`")
     if any(reason == Reason.UNLISTED for _, reason in refused):
         lines.append("Allow a host with --allow HOST, or be asked with --ask.")
     tell("\n".join(["Refused:", *lines]))

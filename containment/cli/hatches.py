@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Sequence
 
 from containment.cli.common import (
-    Parser,
+    CliParser,
     add_json,
     add_name,
     confirm,
@@ -38,7 +38,7 @@ def _sessions(name: str | None) -> list[Session]:
     return [Session(status["name"]) for status in listed if "waiting" in status]
 
 
-def _add_decision(parser: Parser) -> None:
+def _add_decision(parser: CliParser) -> None:
     parser.add_argument(
         "--for",
         dest="time",
@@ -49,7 +49,7 @@ def _add_decision(parser: Parser) -> None:
     parser.add_argument("--yes", action="store_true", help="confirm, where there is a warning")
 
 
-def _lasting(time: str) -> tuple[float | None, bool]:
+def _parse_time(time: str) -> tuple[float | None, bool]:
     """Seconds, and whether it is for one connection."""
     word = time.strip().lower()
     return (None, word == "once") if word in ("once", "session") else (parse_duration(time), False)
@@ -79,7 +79,7 @@ def _id(text: str, letter: str) -> str:
     return letter + text if text.isdigit() else text
 
 
-def requests(parser: Parser) -> None:
+def requests(parser: CliParser) -> None:
     add_name(parser)
     add_json(parser)
     parser.set_defaults(run=_requests)
@@ -108,7 +108,7 @@ def _describe(request: RequestView) -> Sequence[str]:
     return [line for line in lines if line]
 
 
-def approve(parser: Parser) -> None:
+def approve(parser: CliParser) -> None:
     add_name(parser, optional=False)
     parser.add_argument("id", metavar="ID", help="as `containment requests` shows it")
     _add_decision(parser)
@@ -120,7 +120,7 @@ def approve(parser: Parser) -> None:
 
 def _approve(arguments: argparse.Namespace) -> None:
     session, id = Session.find(arguments.name), _id(arguments.id, "r")
-    seconds, once = _lasting(arguments.time)
+    seconds, once = _parse_time(arguments.time)
     request = next((request for request in session.requests() if request["id"] == id), None)
     confirmed = _confirmed(request, arguments.yes) if request else False
     if not (arguments.always and request):
@@ -133,7 +133,7 @@ def _approve(arguments: argparse.Namespace) -> None:
     return show(f"{request['target']} is allowed from now on.")
 
 
-def deny(parser: Parser) -> None:
+def deny(parser: CliParser) -> None:
     add_name(parser, optional=False)
     parser.add_argument("id", metavar="ID")
     parser.add_argument("--note", default="", metavar="TEXT", help="the agent reads it")
@@ -149,7 +149,7 @@ def _deny(arguments: argparse.Namespace) -> None:
     show(f"Denied {id}.")
 
 
-def grant(parser: Parser) -> None:
+def grant(parser: CliParser) -> None:
     parser.epilog = "kinds:\n" + "\n".join(f"  {kind} {form}" for kind, form in TARGET_FORMS.items())
     parser.epilog += "\n\nPut -- before a command that has a --for or --yes of its own."
     parser.usage = "containment grant NAME KIND TARGET [--for TIME] [--yes]"
@@ -158,7 +158,7 @@ def grant(parser: Parser) -> None:
     parser.set_defaults(run=lambda arguments: _grant(parser, arguments))
 
 
-def _grant(parser: Parser, arguments: argparse.Namespace) -> None:
+def _grant(parser: CliParser, arguments: argparse.Namespace) -> None:
     from containment.inside.request import split_options
 
     options, words = split_options(arguments.words, ("--for",), ("--yes",))
@@ -169,13 +169,13 @@ def _grant(parser: Parser, arguments: argparse.Namespace) -> None:
     target = shlex.join(words[2:]) if kind is Kind.COMMAND else " ".join(words[2:])
     if kind is Kind.PATH and target:
         target = os.path.join(os.getcwd(), os.path.expanduser(target))
-    seconds, once = _lasting(arguments.time)
+    seconds, once = _parse_time(arguments.time)
     preview = session.preview(kind, target)
     confirmed = _confirmed(preview, arguments.yes)
     _show_granted(session.grant(kind, preview["target"], seconds, by=_BY, once=once, confirmed=confirmed))
 
 
-def grants(parser: Parser) -> None:
+def grants(parser: CliParser) -> None:
     add_name(parser)
     add_json(parser)
     parser.set_defaults(run=_grants)
@@ -192,7 +192,7 @@ def _grants(arguments: argparse.Namespace) -> None:
         show_table(("SESSION", "ID", "KIND", "TARGET", "LEFT", "USE"), rows)
 
 
-def revoke(parser: Parser) -> None:
+def revoke(parser: CliParser) -> None:
     add_name(parser, optional=False)
     parser.add_argument("id", metavar="ID", help="as `containment grants` shows it")
     parser.set_defaults(run=_revoke)

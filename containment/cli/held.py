@@ -6,7 +6,7 @@ import shutil
 import sys
 from pathlib import Path
 
-from containment.cli.common import Parser, add_name, confirm, pick_session, tell
+from containment.cli.common import CliParser, add_name, confirm, pick_session, tell
 from containment.cli.streams import pass_through
 from containment.errors import ContainmentError
 from containment.events import Event
@@ -16,16 +16,16 @@ from containment.session.attachment import Attachment, Ending
 from containment.session.handle import Session
 from containment.units import format_size
 
-MOST_HELD = 256 << 20  # of each stream; past it, the command's writes fail
+_MAX_HELD = 256 << 20  # of each stream; past it, the command's writes fail
 _STREAMS = ("stdout", "stderr")
-_MOST_LISTED = 10
+_MAX_LISTED = 10
 
 
 def hold_output(attachment: Attachment, session: Session) -> Ending:
     held = session.folder.held
     held.mkdir(exist_ok=True)
     with (held / "stdout").open("ab") as stdout, (held / "stderr").open("ab") as stderr:
-        ending = pass_through(attachment, outputs=(stdout.fileno(), stderr.fileno()), most=MOST_HELD)
+        ending = pass_through(attachment, outputs=(stdout.fileno(), stderr.fileno()), limit=_MAX_HELD)
     if not any(path.stat().st_size for path in held.iterdir()):
         remove_tree(held)
     elif not _offer(session, said_yes=False):
@@ -33,7 +33,7 @@ def hold_output(attachment: Attachment, session: Session) -> Ending:
     return ending
 
 
-def release(parser: Parser) -> None:
+def release(parser: CliParser) -> None:
     add_name(parser)
     parser.add_argument(
         "--yes", action="store_true", help="release it without asking, whatever the scan finds"
@@ -55,7 +55,7 @@ def _offer(session: Session, *, said_yes: bool) -> bool:
     paths = [session.folder.held / name for name in _STREAMS]
     findings = [finding for path in paths for finding in _scan(path)]
     sizes = ", ".join(f"{format_size(path.stat().st_size)} of {path.name}" for path in paths)
-    verdict = findings[:_MOST_LISTED] or ["No known shape of secret was found."]
+    verdict = findings[:_MAX_LISTED] or ["No known shape of secret was found."]
     tell("\n".join([f"Held: {sizes}.", *verdict]))
     if not (said_yes or confirm("Release it?")):
         return False
@@ -73,6 +73,6 @@ def _scan(path: Path) -> list[str]:
     findings = [f"{path.name}, line {finding.line}: {finding.kind}" for finding in find_secrets(text)]
     if "\x1b" in text:
         findings.append(f"{path.name} has escape sequences, which a terminal would obey")
-    if path.stat().st_size >= MOST_HELD:
-        findings.append(f"{path.name} was cut at {format_size(MOST_HELD)}")
+    if path.stat().st_size >= _MAX_HELD:
+        findings.append(f"{path.name} was cut at {format_size(_MAX_HELD)}")
     return findings

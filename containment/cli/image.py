@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from containment.cli.common import Parser, add_json, confirm, show, show_json, show_table, tell
+from containment.cli.common import CliParser, add_json, confirm, show, show_json, show_table, tell
 from containment.errors import ContainmentError
 from containment.text import counted, plain
 
@@ -19,15 +19,15 @@ if TYPE_CHECKING:
 _DEFAULT_BASE = "node:22-bookworm-slim"
 _ENGINES = ("docker", "podman")
 _DEVCONTAINERS = (".devcontainer/devcontainer.json", ".devcontainer.json")
-_LARGEST_DEVCONTAINER = 1 << 16
+_MAX_DEVCONTAINER_SIZE = 1 << 16
 
 
-def image(parser: Parser) -> None:
+def image(parser: CliParser) -> None:
     parser.set_defaults(run=_ls, backend=None, json=False)
-    actions = parser.add_subparsers(metavar="ACTION", parser_class=Parser)
+    actions = parser.add_subparsers(metavar="ACTION", parser_class=CliParser)
 
-    def action(name: str, run: Any, summary: str) -> Parser:
-        added: Parser = actions.add_parser(name, help=summary, description=summary)
+    def action(name: str, run: Any, summary: str) -> CliParser:
+        added: CliParser = actions.add_parser(name, help=summary, description=summary)
         added.add_argument("--backend", choices=(*_ENGINES, "gvisor"), help="whose engine to use")
         added.set_defaults(run=run)
         return added
@@ -106,7 +106,7 @@ def devcontainer_image(root: Path) -> str | None:
     from containment.host.agents import documents
 
     for path in (root / name for name in _DEVCONTAINERS):
-        if path.is_file() and path.stat().st_size <= _LARGEST_DEVCONTAINER:
+        if path.is_file() and path.stat().st_size <= _MAX_DEVCONTAINER_SIZE:
             try:
                 found = documents.read(path).get("image")
             except ValueError:

@@ -9,8 +9,8 @@ import sys
 from typing import NoReturn
 
 from containment import __version__
-from containment.cli.commands import COMMANDS, GROUPS, Command
-from containment.cli.common import Parser, tell
+from containment.cli.commands import COMMANDS, GROUPS, Subcommand
+from containment.cli.common import CliParser, tell
 from containment.errors import FAILED, ContainmentError
 from containment.loading import importing
 
@@ -24,16 +24,16 @@ examples:
   containment --allow docs.rs claude -c      one more host; go on with the last conversation
   containment run --offline -- make test     no TUI: the streams pass through
   containment review                         go through a session's changes"""
-_TUI = Command("start", "tui", "")
+_TUI = Subcommand("start", "tui", "")
 
 
-def parser_for(name: str | None) -> Parser:
+def parser_for(name: str | None) -> CliParser:
     """The parser of a subcommand, or with None the main one."""
     command = COMMANDS[name] if name else _TUI
     if name:
-        parser = Parser(prog=f"containment {name}", description=command.summary)
+        parser = CliParser(prog=f"containment {name}", description=command.summary)
     else:
-        parser = Parser(prog="containment", usage=_USAGE, description=_ABOUT, epilog=_list_commands())
+        parser = CliParser(prog="containment", usage=_USAGE, description=_ABOUT, epilog=_list_commands())
         parser.add_argument("--version", action="version", version=f"containment {__version__}")
     getattr(importlib.import_module(f"containment.cli.{command.module}"), command.function)(parser)
     return parser

@@ -5,7 +5,16 @@ import sys
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
 
-from containment.cli.common import Parser, add_json, add_name, confirm, is_interactive, show, show_json, tell
+from containment.cli.common import (
+    CliParser,
+    add_json,
+    add_name,
+    confirm,
+    is_interactive,
+    show,
+    show_json,
+    tell,
+)
 from containment.errors import ContainmentError
 from containment.session.handle import Session
 from containment.text import plain
@@ -13,7 +22,7 @@ from containment.workspace import reports
 from containment.workspace.memory.changes import MemoryChange, id_of, summary
 
 
-def memory(parser: Parser) -> None:
+def memory(parser: CliParser) -> None:
     add_name(parser)
     ways = parser.add_mutually_exclusive_group()
     ways.add_argument("--accept", metavar="ID", nargs="+", help="keep what was shown with this ID")

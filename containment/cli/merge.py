@@ -4,7 +4,7 @@ import os
 from argparse import Namespace
 from collections.abc import Iterator
 
-from containment.cli.common import Parser, add_name, choose, confirm, is_interactive, tell
+from containment.cli.common import CliParser, add_name, choose, confirm, is_interactive, tell
 from containment.cli.memory import offer_after_merge
 from containment.cli.work import (
     is_damaged,
@@ -27,10 +27,10 @@ from containment.workspace.review import Review
 from containment.workspace.selection import Selection
 from containment.workspace.store import Store
 
-_MOST_LINES = 200
+_MAX_LINES = 200
 
 
-def merge(parser: Parser) -> None:
+def merge(parser: CliParser) -> None:
     add_name(parser)
     places = parser.add_mutually_exclusive_group()
     places.add_argument("--apply", action="store_true", help="leave the changes uncommitted")
@@ -65,7 +65,7 @@ def _merge_files(session: Session, store: Store, arguments: Namespace) -> None:
     with open_review(session, store, arguments.checkpoint) as review:
         selection = _selection(review, arguments)
         while isinstance(result := _attempt(review, selection, arguments), Conflicted):
-            if (way := _way_out(session.name, result)) == "sync":
+            if (way := _choose_resolution(session.name, result)) == "sync":
                 return sync_session(session)
             arguments.apply = arguments.commits = False
             arguments.markers = way == "markers"
@@ -105,7 +105,7 @@ def _attempt(review: Review, selection: Selection, arguments: Namespace) -> Merg
         if arguments.message is None and mode is not Mode.APPLY and review.state.is_repository:
             drafted = accepted.last_message if rebuilds else accepted.message
         _show_messages(accepted, drafted, rebuilds)
-        _insist_on_yes(accepted, drafted, rebuilds=rebuilds, said_yes=arguments.yes)
+        _confirm_flags(accepted, drafted, rebuilds=rebuilds, said_yes=arguments.yes)
     return merging.merge(
         review,
         selection,
@@ -131,13 +131,13 @@ def _show_messages(accepted: Review, drafted: str | None, rebuilds: bool) -> Non
         tell("\n".join([heading, *quoted(drafted)]))
 
 
-def _insist_on_yes(accepted: Review, drafted: str | None, *, rebuilds: bool, said_yes: bool) -> None:
+def _confirm_flags(accepted: Review, drafted: str | None, *, rebuilds: bool, said_yes: bool) -> None:
     flags = flags_to_confirm(accepted, drafted, with_commits=rebuilds)
     listed = [f"{plain(flag.path)}: {plain(flag.text)}" for flag in flags]
     for each in accepted.intermediate if rebuilds else ():
         lines = [line for hunk in accepted.hunks(each.file) for line in hunk.lines if line.kind == "+"]
-        shown = [f"    +{plain(os.fsdecode(it.content).rstrip(), limit=200)}" for it in lines[:_MOST_LINES]]
-        shown += [f"    and {len(lines) - _MOST_LINES:,} more lines"] if len(lines) > _MOST_LINES else []
+        shown = [f"    +{plain(os.fsdecode(it.content).rstrip(), limit=200)}" for it in lines[:_MAX_LINES]]
+        shown += [f"    and {len(lines) - _MAX_LINES:,} more lines"] if len(lines) > _MAX_LINES else []
         heading = f"{plain(each.file.path)}: in commit {each.commit.subject[:80]!r}, but not in the diff"
         listed.append("\n".join([heading, *shown]))
     if not listed:
@@ -150,7 +150,7 @@ def _insist_on_yes(accepted: Review, drafted: str | None, *, rebuilds: bool, sai
         )
 
 
-def _way_out(name: str, result: Conflicted) -> str:
+def _choose_resolution(name: str, result: Conflicted) -> str:
     listing = (f"{plain(conflict.path)}: {conflict.reason}" for conflict in result.conflicts[:50])
     cause = "\n".join(
         [f"{counted(len(result.conflicts), 'conflict')}; your checkout is untouched.", *listing]

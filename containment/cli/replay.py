@@ -3,11 +3,11 @@
 import sys
 from argparse import Namespace
 
-from containment.cli.common import Parser, add_name, pick_session, show
+from containment.cli.common import CliParser, add_name, pick_session, show
 from containment.errors import ContainmentError
 
 
-def replay(parser: Parser) -> None:
+def replay(parser: CliParser) -> None:
     add_name(parser)
     parser.add_argument("--speed", type=float, default=1, metavar="N", help="play N times as fast")
     parser.epilog = "Into a pipe, it prints the text that the terminal held at the end."

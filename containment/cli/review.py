@@ -2,7 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
-from containment.cli.common import Parser, add_name, show, tell
+from containment.cli.common import CliParser, add_name, show, tell
 from containment.cli.memory import tell_waiting
 from containment.cli.work import pick_work
 from containment.loading import importing
@@ -13,7 +13,7 @@ from containment.tui.review.work import Work
 from containment.workspace.reports import ActionReport, only_in_session
 
 
-def review(parser: Parser) -> None:
+def review(parser: CliParser) -> None:
     add_name(parser)
     parser.set_defaults(run=lambda arguments: review_session(pick_work(arguments.name)[0]))
 

@@ -5,7 +5,16 @@ import shlex
 import time
 from pathlib import Path
 
-from containment.cli.common import Parser, add_json, add_name, pick_session, show, show_json, show_table, tell
+from containment.cli.common import (
+    CliParser,
+    add_json,
+    add_name,
+    pick_session,
+    show,
+    show_json,
+    show_table,
+    tell,
+)
 from containment.cli.left_out import last_left_out, show_left_out
 from containment.session.handle import Session
 from containment.session.record import State
@@ -13,17 +22,17 @@ from containment.session.views import Status
 from containment.text import counted
 from containment.units import format_duration, format_size
 
-_MOST_FINISHED = 5
+_MAX_FINISHED = 5
 
 
 def is_running(session: Session) -> bool:
     return session.state is State.RUNNING
 
 
-def ls(parser: Parser) -> None:
+def ls(parser: CliParser) -> None:
     add_json(parser)
     parser.add_argument(
-        "--all", action="store_true", help=f"list every finished session, not the last {_MOST_FINISHED}"
+        "--all", action="store_true", help=f"list every finished session, not the last {_MAX_FINISHED}"
     )
     parser.set_defaults(run=_ls)
 
@@ -41,9 +50,7 @@ def _ls(arguments: argparse.Namespace) -> None:
         return show_json(found)
     if not found:
         return tell("There are no sessions. Start one with: containment opencode")
-    shown = (
-        len(found) if arguments.all else sum(status["state"] in order for status in found) + _MOST_FINISHED
-    )
+    shown = len(found) if arguments.all else sum(status["state"] in order for status in found) + _MAX_FINISHED
     show_table(("NAME", "STATE", "AGENT", "LAST", "REPOSITORY"), map(_row, found[:shown]))
     if len(found) > shown:
         tell(f"{counted(len(found) - shown, 'more finished session')}: see them with --all.")
@@ -76,7 +83,7 @@ def _short(path: str) -> str:
     return f"~/{Path(path).relative_to(Path.home())}" if Path(path).is_relative_to(Path.home()) else path
 
 
-def status(parser: Parser) -> None:
+def status(parser: CliParser) -> None:
     add_name(parser)
     add_json(parser)
     parser.add_argument("--left-out", action="store_true", help="list what its last start left out, and why")
@@ -125,7 +132,7 @@ def _use(found: Status) -> str:
     return f"{memory} of memory, {usage['pids']} threads, {usage['cpus']:.1f} cores, {disk} of disk"
 
 
-def stop(parser: Parser) -> None:
+def stop(parser: CliParser) -> None:
     add_name(parser)
     parser.set_defaults(run=_stop)
 
@@ -137,7 +144,7 @@ def _stop(arguments: argparse.Namespace) -> None:
     show(f"Session {session.name} is {session.state}.")
 
 
-def prune(parser: Parser) -> None:
+def prune(parser: CliParser) -> None:
     parser.epilog = (
         "Merged or discarded work stays for a week all the same, and then goes by itself.\n"
         "To delete a session sooner: containment discard NAME --now"

@@ -10,7 +10,7 @@ from typing import Any
 
 from containment.cli import front_ends
 from containment.cli.commands import COMMANDS
-from containment.cli.common import Parser, confirm, is_interactive, pick_session
+from containment.cli.common import CliParser, confirm, is_interactive, pick_session
 from containment.cli.options import add_options, flags_of, offer_trust, storable
 from containment.cli.signals import terminal_size
 from containment.errors import ContainmentError
@@ -24,7 +24,7 @@ from containment.workspace.checkout import Checkout, NotARepository
 from containment.workspace.store import Store
 
 
-def _add_command(parser: Parser, metavar: str) -> None:
+def _add_command(parser: CliParser, metavar: str) -> None:
     parser.add_argument("command", metavar=metavar, nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
 
 
@@ -33,7 +33,7 @@ def _command_of(arguments: argparse.Namespace) -> list[str]:
     return words[1:] if words[:1] == ["--"] else words
 
 
-def tui(parser: Parser) -> None:
+def tui(parser: CliParser) -> None:
     add_options(parser)
     _add_command(parser, "AGENT")
     parser.set_defaults(run=_tui)
@@ -47,19 +47,19 @@ def _tui(arguments: argparse.Namespace) -> int:
         return _launcher()
     _offer_agent(command[0], arguments)
     order = _new_order(arguments, command)
-    return front_ends.in_tui(order)
+    return front_ends.run_in_tui(order)
 
 
 def _check_is_agent(command: Sequence[str]) -> None:
     """A mistyped subcommand is the likelier mistake, so it is named first."""
     if command:
-        from containment.cli.unknown import check_command
+        from containment.cli.unknown_command import check_command
 
         check_command(command[0])
 
 
 def _offer_agent(name: str, arguments: argparse.Namespace) -> None:
-    from containment.cli.unknown import is_missing, suggest_subcommand
+    from containment.cli.unknown_command import is_missing, suggest_subcommand
 
     def needs_landlock() -> bool:
         """One answer counts for the install and for the session."""
@@ -88,7 +88,7 @@ def _launcher() -> int:
     return 0
 
 
-def run(parser: Parser) -> None:
+def run(parser: CliParser) -> None:
     parser.usage = "containment run [OPTIONS] -- COMMAND…"
     parser.epilog = "example:\n  containment run --allow example.com -- curl -I https://example.com"
     add_options(parser)
@@ -99,7 +99,7 @@ def run(parser: Parser) -> None:
 def _run(arguments: argparse.Namespace) -> int:
     if not (command := _command_of(arguments)):
         raise ContainmentError("There is no command to run.", "Write: containment run [OPTIONS] -- COMMAND…")
-    return front_ends.on_streams(_new_order(arguments, command))
+    return front_ends.run_on_streams(_new_order(arguments, command))
 
 
 def _new_order(arguments: argparse.Namespace, command: Sequence[str]) -> Order:
@@ -131,7 +131,7 @@ def _order(
         name,
         command,
         policy,
-        _kept(flags),
+        _inherited_flags(flags),
         checkout,
         notices=[notice for notice in notices if notice not in of_files],
         standing_notices=[notice for notice in notices if notice in of_files],
@@ -139,7 +139,7 @@ def _order(
     )
 
 
-def _kept(flags: Mapping[str, Any]) -> dict[str, Any]:
+def _inherited_flags(flags: Mapping[str, Any]) -> dict[str, Any]:
     """What a resume inherits. No grant outlives a stop."""
     return {name: value for name, value in storable(flags).items() if name != "grant"}
 
@@ -190,7 +190,7 @@ def _order_for(
     return order
 
 
-def resume(parser: Parser) -> None:
+def resume(parser: CliParser) -> None:
     parser.add_argument("session", metavar="NAME", nargs="?", help="a session's name, or the start of it")
     add_options(parser)
     parser.set_defaults(run=_resume)
@@ -202,10 +202,10 @@ def _resume(arguments: argparse.Namespace) -> int:
     session = pick_session(arguments.session, lambda each: each.state is State.KEPT, "kept session")
     order = _order_for(session, Opening.RESUME, session.record.command, flags_of(arguments))
     use_tui = session.record.had_tui and sys.stdin.isatty() and sys.stdout.isatty()
-    return front_ends.in_tui(order) if use_tui else front_ends.on_streams(order)
+    return front_ends.run_in_tui(order) if use_tui else front_ends.run_on_streams(order)
 
 
-def exec_(parser: Parser) -> None:
+def exec_(parser: CliParser) -> None:
     parser.usage = "containment exec [NAME] [-- COMMAND…]"
     _add_command(parser, "COMMAND")
     parser.set_defaults(run=_exec)
@@ -226,4 +226,4 @@ def _exec(arguments: argparse.Namespace) -> int:
     else:
         order = _order_for(session, Opening.VISIT, command, {})
         attachment = launch(dataclasses.replace(order, size=size))
-    return front_ends.visit(attachment)
+    return front_ends.run_exec(attachment)

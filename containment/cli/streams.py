@@ -29,7 +29,7 @@ def pass_through(
     size: tuple[int, int] | None = None,
     outputs: tuple[int, int] = (1, 2),
     as_text: bool = False,
-    most: float = math.inf,
+    limit: float = math.inf,
 ) -> Ending:
     """`size` is that of the command's terminal, if it has one.
 
@@ -46,7 +46,7 @@ def pass_through(
                 sink,
                 _text_only() if as_text and os.isatty(sink) else bytes,
                 closing=source,
-                most=most,
+                limit=limit,
             )
             for source, sink in zip(sources or [os.dup(feed)], outputs, strict=False)
         ]
@@ -62,14 +62,14 @@ def pass_through(
 
 
 def _pump(
-    source: int, sink: int, change: Filter, *, closing: int, most: float = math.inf, until: int | None = None
+    source: int, sink: int, change: Filter, *, closing: int, limit: float = math.inf, until: int | None = None
 ) -> threading.Thread:
     def copy() -> None:
         # A background job then gets an error from its terminal, and is not stopped.
         signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTTIN})
         copied = 0
         with contextlib.suppress(OSError):
-            while copied < most and (data := _read(source, until)):
+            while copied < limit and (data := _read(source, until)):
                 copied += len(data)
                 _write_all(sink, memoryview(change(data)))
         os.close(closing)

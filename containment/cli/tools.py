@@ -5,22 +5,22 @@ import re
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from containment.cli.common import Parser, add_name, ask, pick_session, show, tell
+from containment.cli.common import CliParser, add_name, ask, pick_session, show, tell
 from containment.errors import ContainmentError
 from containment.text import counted, plain
 
 if TYPE_CHECKING:
     from containment.workspace.checkout import Checkout
 
-_MOST_LISTED = 20
+_MAX_LISTED = 20
 # What tools leave behind and make again. Nobody misses it.
-_LITTER = (
+_BUILD_DEBRIS = (
     r"__pycache__|.*\.(py[cod]|log|sw[op]|tmp|o|class|egg-info|tsbuildinfo)|\..*cache|.*~|\.DS_Store|\.idea"
     r"|\.vscode|\.coverage.*|coverage|htmlcov|\.hypothesis|\.[tn]ox|\.turbo|\.next|\.gradle|\.direnv|tmp"
 )
 
 
-def save_tools(parser: Parser) -> None:
+def save_tools(parser: CliParser) -> None:
     add_name(parser)
     parser.add_argument("--forget", action="store_true", help="drop all that is saved for this repository")
     parser.set_defaults(run=_save_tools)
@@ -45,9 +45,9 @@ def _save_tools(arguments: argparse.Namespace) -> None:
             "What `npm install -g` and `pip install --user` put there can be saved.",
         )
     names = (
-        ", ".join(plain(name, limit=40) for name in programs[:_MOST_LISTED]) or "libraries, with no command"
+        ", ".join(plain(name, limit=40) for name in programs[:_MAX_LISTED]) or "libraries, with no command"
     )
-    show(f"Saved for later sessions in {repository}: {names}{', …' if programs[_MOST_LISTED:] else ''}")
+    show(f"Saved for later sessions in {repository}: {names}{', …' if programs[_MAX_LISTED:] else ''}")
 
 
 def offer_carry(checkout: "Checkout") -> None:
@@ -65,7 +65,7 @@ def offer_carry(checkout: "Checkout") -> None:
         path
         for path in checkout.ignored()
         if path.isprintable()
-        and not re.fullmatch(_LITTER, Path(path).name)
+        and not re.fullmatch(_BUILD_DEBRIS, Path(path).name)
         and not secret_files.matches(path.rstrip("/"), policy["carry"] + policy["reveal"])
         and not is_dependency_folder(root / path)
     ]
@@ -74,13 +74,13 @@ def offer_carry(checkout: "Checkout") -> None:
     secrets = [path for path in left_out if secret_files.is_secret(path, lambda name: read_head(root / name))]
     offered = sorted(set(left_out) - set(secrets), key=lambda path: (path.count("/"), path))
     if secrets:
-        tell(f"Secrets stay out: {', '.join(secrets[:_MOST_LISTED])}. The setting `reveal` shows one.")
+        tell(f"Secrets stay out: {', '.join(secrets[:_MAX_LISTED])}. The setting `reveal` shows one.")
     chosen = _choose(offered) if offered else []
     config.set_managed("carry", [path.rstrip("/") for path in chosen], root)
 
 
 def _choose(paths: list[str]) -> list[str]:
-    listed = {str(number): path for number, path in enumerate(paths[:_MOST_LISTED], 1)}
+    listed = {str(number): path for number, path in enumerate(paths[:_MAX_LISTED], 1)}
     lines = [f"{number:>2}  {path}" for number, path in listed.items()]
     if more := len(paths) - len(listed):
         lines.append(f"and {more:,} more")

@@ -8,7 +8,7 @@ from argparse import Namespace
 from dataclasses import replace
 
 from containment.cli.common import (
-    Parser,
+    CliParser,
     add_json,
     add_name,
     confirm,
@@ -91,7 +91,7 @@ def rejected_paths(selection: Selection) -> str:
     return first_few(sorted({*selection.rejected_files, *(path for path, _ in selection.rejected_hunks)}))
 
 
-def diff(parser: Parser) -> None:
+def diff(parser: CliParser) -> None:
     add_name(parser)
     parser.add_argument("--checkpoint", metavar="ID", help="an earlier state, instead of the present one")
     parser.add_argument("--stat", action="store_true", help="list the files, with counts of lines")
@@ -129,7 +129,7 @@ def _draw(patch: bytes) -> None:
         print(f"\x1b[{colour}m{text}\x1b[m" if colour and not os.environ.get("NO_COLOR") else text)
 
 
-def sync(parser: Parser) -> None:
+def sync(parser: CliParser) -> None:
     add_name(parser)
     parser.set_defaults(run=lambda arguments: sync_session(pick_work(arguments.name, with_work=False)[0]))
 
@@ -138,7 +138,7 @@ def sync_session(session: Session) -> None:
     report(reports.synced(session.name, session.sync()))
 
 
-def discard(parser: Parser) -> None:
+def discard(parser: CliParser) -> None:
     add_name(parser)
     parser.add_argument("-y", "--yes", action="store_true", help="discard although there is unmerged work")
     parser.add_argument("--now", action="store_true", help="delete the session for good, and free its space")
@@ -151,8 +151,8 @@ def _discard(arguments: Namespace) -> None:
             "--now deletes for good, so it needs a name.", "List them with: containment ls"
         )
     session, _ = pick_work(arguments.name, with_work=False)
-    if not arguments.yes and not _may_go(session, now=arguments.now):
-        _insist_on_yes(session, now=arguments.now)
+    if not arguments.yes and not _is_safe_to_discard(session, now=arguments.now):
+        _confirm_discard(session, now=arguments.now)
     if arguments.now:
         session.delete()
         show(f"Deleted {session.name}.")
@@ -161,7 +161,7 @@ def _discard(arguments: Namespace) -> None:
         report(reports.discarded(session.name))
 
 
-def _may_go(session: Session, *, now: bool) -> bool:
+def _is_safe_to_discard(session: Session, *, now: bool) -> bool:
     if now:
         return retention.may_delete_now(session.folder)
     if session.state is State.DISCARDED:
@@ -170,7 +170,7 @@ def _may_go(session: Session, *, now: bool) -> bool:
     return not retention.has_work(session.folder, replace(session.record, settled=True))
 
 
-def _insist_on_yes(session: Session, *, now: bool) -> None:
+def _confirm_discard(session: Session, *, now: bool) -> None:
     name = session.name
     if unsaved := session.unsaved():
         tell(reports.only_in_session(name, unsaved))
@@ -183,7 +183,7 @@ def _insist_on_yes(session: Session, *, now: bool) -> None:
         )
 
 
-def checkpoints(parser: Parser) -> None:
+def checkpoints(parser: CliParser) -> None:
     add_name(parser)
     add_json(parser)
     parser.set_defaults(run=_checkpoints)
@@ -210,7 +210,7 @@ def _checkpoints(arguments: Namespace) -> None:
     show_table(("ID", "TIME", "FILES", "LINES", "WHEN"), rows)
 
 
-def rollback(parser: Parser) -> None:
+def rollback(parser: CliParser) -> None:
     add_name(parser, optional=False)
     parser.add_argument("checkpoint", metavar="ID", help="from `containment checkpoints`")
     parser.set_defaults(run=_rollback)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from containment.cli.common import Parser
+from containment.cli.common import CliParser
 from containment.cli.options import add_options, flags_of, storable
 from containment.errors import ContainmentError
 from containment.host.config import load_interface, load_policy
@@ -19,7 +19,7 @@ from containment.sandbox.containers.roots import BUILT_IMAGE
 
 
 def flags(*words):
-    parser = Parser()
+    parser = CliParser()
     add_options(parser)
     return json.loads(json.dumps(flags_of(parser.parse_args(words))))
 

@@ -16,7 +16,7 @@ from containment.session.hatches.path_warnings import TOO_LARGE, path_warnings
 from containment.session.record import State
 from containment.text import plain
 
-_MOST_NAMED = 5
+_MAX_NAMED = 5
 
 
 def variable_names(words: Sequence[str]) -> list[str]:
@@ -28,13 +28,13 @@ def variable_names(words: Sequence[str]) -> list[str]:
     return [values.variable_name(word, values.ValueSource("")) for word in words]
 
 
-def about_variables(names: Sequence[str]) -> list[str]:
+def variable_notices(names: Sequence[str]) -> list[str]:
     unset = ", ".join(name for name in names if name not in os.environ)
     remark = "Each start passes in the value that your shell has then, and the agent can read it."
     return [f"{remark} Not set now: {unset}." if unset else remark]
 
 
-def about_mounts(items: Sequence[object], repository: Path | None) -> list[str]:
+def check_mounts(items: Sequence[object], repository: Path | None) -> list[str]:
     """Refuses what every start would. A project may have suggested the path, so its warnings come now."""
     remarks = []
     for item in items:
@@ -53,7 +53,7 @@ def about_mounts(items: Sequence[object], repository: Path | None) -> list[str]:
     return list(map(plain, remarks))
 
 
-def reach_sessions(key: str, repository: Path | None) -> list[str]:
+def apply_to_sessions(key: str, repository: Path | None) -> list[str]:
     """Get the change to the running sessions that can take it, and say in one line when the others get it."""
     sessions = [
         session
@@ -63,7 +63,7 @@ def reach_sessions(key: str, repository: Path | None) -> list[str]:
     states = {session.name: session.state for session in sessions}
     running, kept = ([name for name in states if states[name] is it] for it in (State.RUNNING, State.KEPT))
     said = []
-    if reached := [name for name in running if key in ("reveal", "carry") and _lets_in(Session(name))]:
+    if reached := [name for name in running if key in ("reveal", "carry") and _applies_now(Session(name))]:
         said.append(f"A running session ({_some(reached)}) has it now.")
     if running := [name for name in running if name not in reached]:
         name = running[0] if len(running) == 1 else "NAME"
@@ -74,12 +74,12 @@ def reach_sessions(key: str, repository: Path | None) -> list[str]:
     return [" ".join(said)] if said else []
 
 
-def _lets_in(session: Session) -> bool:
+def _applies_now(session: Session) -> bool:
     with contextlib.suppress(ContainmentError):  # it has just ended, is suspended, or runs an older version
         return bool(control.call(session.folder.control, "let_in", {}))
     return False
 
 
 def _some(names: Sequence[str]) -> str:
-    more = len(names) - _MOST_NAMED
-    return ", ".join(names[:_MOST_NAMED]) + (f" and {more} more" if more > 0 else "")
+    more = len(names) - _MAX_NAMED
+    return ", ".join(names[:_MAX_NAMED]) + (f" and {more} more" if more > 0 else "")

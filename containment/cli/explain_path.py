@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NoReturn
 
-from containment.cli.questions import Answer
+from containment.cli.explain_host import Explanation
 from containment.files import remove_tree
 from containment.host.system import is_system
 from containment.host.toolchains.programs import read_head
@@ -24,17 +24,19 @@ from containment.workspace.workspace import Workspace
 
 _ACCESS = {Access.READ: "read-only", Access.WRITE: "writable", Access.COPY_ON_WRITE: "copy-on-write"}
 
-Verdict = tuple[str, str]  # and its reason
+_Answer = tuple[str, str]  # and its reason
 
 
-def about_paths(policy: Policy, drafted: Draft, texts: Sequence[str], from_ref: str | None) -> list[Answer]:
+def explain_paths(
+    policy: Policy, drafted: Draft, texts: Sequence[str], from_ref: str | None
+) -> list[Explanation]:
     checkout = Checkout.find(Path.cwd(), allow_plain=True)
     with contextlib.ExitStack() as stack:
         worktree = functools.cache(lambda: stack.enter_context(_trial_worktree(policy, checkout, from_ref)))
         preview = Preview(drafted, checkout.root, worktree, has_mounts=policy.backend != "landlock")
-        judge = _Judge(policy, drafted, checkout, preview)
+        judge = _PathExplainer(policy, drafted, checkout, preview)
         paths = (Path.cwd() / os.path.expanduser(text) for text in texts)
-        return [Answer(os.path.normpath(path), *judge.verdict(path)) for path in paths]
+        return [Explanation(os.path.normpath(path), *judge.verdict(path)) for path in paths]
 
 
 @contextlib.contextmanager
@@ -60,14 +62,14 @@ def _trial_worktree(policy: Policy, checkout: Checkout, from_ref: str | None) ->
         remove_tree(folder)
 
 
-class _Judge:
+class _PathExplainer:
     def __init__(self, policy: Policy, drafted: Draft, checkout: Checkout, preview: Preview) -> None:
         self._policy = policy
         self._drafted = drafted
         self._checkout = checkout
         self._preview = preview
 
-    def verdict(self, path: Path) -> Verdict:
+    def verdict(self, path: Path) -> _Answer:
         """Never "absent" for a file of the host's that can be read inside, by whatever name."""
         place, real = self._preview.find(path), Path(os.path.realpath(path))
         if place.exists:
@@ -78,7 +80,7 @@ class _Judge:
             return verdict
         return self._of_missing(place, is_on_host=os.path.lexists(path))
 
-    def _of_present(self, place: Place) -> Verdict:
+    def _of_present(self, place: Place) -> _Answer:
         assert place.mount
         mount, access = place.mount, _ACCESS[place.mount.access]
         if place.source and not permits(place.source, os.R_OK):
@@ -95,7 +97,7 @@ class _Judge:
             return access, f"The project is read-only ({self._policy.origins['read_only']}).{moved}"
         return access, f"It is a copy in the session's worktree. Yours changes only by a merge.{moved}"
 
-    def _by_another_name(self, real: Path) -> Verdict | None:
+    def _by_another_name(self, real: Path) -> _Answer | None:
         for place in self._preview.elsewhere(real):
             if place.source and place.exists:
                 verdict, reason = self._of_present(place)
@@ -115,7 +117,7 @@ class _Judge:
                 )
         return None
 
-    def _of_missing(self, place: Place, *, is_on_host: bool) -> Verdict:
+    def _of_missing(self, place: Place, *, is_on_host: bool) -> _Answer:
         root = self._checkout.root
         if parts := self._preview.parts_below(place.path):
             return "absent", f"Only these parts of it are there: {', '.join(map(str, parts))}."

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from containment.session.planning import Draft
 
 
-class Answer(NamedTuple):
+class Explanation(NamedTuple):
     question: str
     verdict: str
     reason: str
@@ -74,6 +74,6 @@ def _judge_host(
     return "allowed", " ".join([f"By {rule}.", *remarks])
 
 
-def about_host(policy: Policy, drafted: "Draft", text: str, method: str | None) -> Answer:
+def explain_host(policy: Policy, drafted: "Draft", text: str, method: str | None) -> Explanation:
     target, path = _target_of(text)
-    return Answer(f"{target}{path or ''}", *_judge_host(policy, drafted, target, method, path))
+    return Explanation(f"{target}{path or ''}", *_judge_host(policy, drafted, target, method, path))
