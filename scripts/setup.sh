@@ -85,7 +85,7 @@ test_tools() {
     fi
     npm_packages tests/package.json .tools
     .venv/bin/python -m compileall -q containment
-    .venv/bin/python -c 'import containment.terminal.library'  # it keeps its tables beside the bytecode
+    .venv/bin/python -c 'import containment.terminal.ghostty'  # it keeps its tables beside the bytecode
 }
 
 # newer_runsc FOLDER  unpacks Debian 13's there, from the mirror that this system uses. It installs nothing.

@@ -28,9 +28,9 @@ def _replay(arguments: Namespace) -> None:
             f"See what happened with: containment log {session.name}",
         )
     from containment.terminal.player import Player
-    from containment.terminal.recording import read_frames
+    from containment.terminal.recording import read_events
 
-    player = Player(read_frames(session.folder.recording))
+    player = Player(read_events(session.folder.recording))
     if sys.stdin.isatty() and sys.stdout.isatty():
         from containment.tui.replay import ReplayApp
 

@@ -9,7 +9,7 @@ from containment.loading import importing
 from containment.session.handle import Session
 from containment.session.record import State
 from containment.text import counted
-from containment.tui.review.work import Work
+from containment.tui.review.work import ReviewedWork
 from containment.workspace.reports import ActionReport, only_in_session
 
 
@@ -20,7 +20,7 @@ def review(parser: CliParser) -> None:
 
 def _run_screen(session: Session) -> ActionReport | None:
     with ThreadPoolExecutor(1) as pool:  # git works while Textual is imported
-        work = pool.submit(Work.load, session)
+        work = pool.submit(ReviewedWork.load, session)
         with importing():
             from containment.tui.review.app import ReviewApp
         return ReviewApp(session, work.result).run()

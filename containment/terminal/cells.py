@@ -48,7 +48,7 @@ def text_of(row: Row) -> str:
     return "".join(run.text for run in row)
 
 
-def confined(cluster: str, room: int) -> str:
+def fit_cluster(cluster: str, room: int) -> str:
     """Many terminals draw the parts of a joined emoji side by side. Past `room`, only its first is left."""
     if 2 * len(cluster) <= room:
         return cluster

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from containment import __version__
-from containment.terminal.library import Terminal, ffi, init_sized, lib, read_buf
+from containment.terminal.ghostty import Terminal, ffi, init_sized, lib, read_buf
 from containment.terminal.outer import KeyModes, Traits
 from containment.terminal.viewport import Viewport
 

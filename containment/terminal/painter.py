@@ -6,7 +6,7 @@ The pane lies in the top left corner, and the outer terminal does not wrap.
 import functools
 from collections.abc import Container, Iterable, Sequence
 
-from containment.terminal.cells import Colour, Cursor, Row, Style, confined, crop
+from containment.terminal.cells import Colour, Cursor, Row, Style, crop, fit_cluster
 
 _FLAGS = {
     1: "bold",
@@ -41,7 +41,7 @@ def _pen(style: Style) -> str:
     return f"\x1b[0{flags}{underline}{colours}{_colour(style.underline_colour, 50)}m{link}"
 
 
-class Painter:
+class PanePainter:
     def __init__(self) -> None:
         self._shown: dict[int, Row] = {}
         self._cursor = Cursor(0, 0, False)
@@ -69,7 +69,7 @@ class Painter:
                     at = column + width
                 else:  # terminals differ on how wide this is, so clear its cells and trust nothing after
                     parts += (" " * width, move)
-                    at, text = -1, confined(text, columns - column)
+                    at, text = -1, fit_cluster(text, columns - column)
                 parts += (text, _END_LINK) if style.link else (text,)
         return "".join(("\x1b[?25l", *parts, "\x1b[0m")) if parts else ""
 

@@ -4,7 +4,7 @@ import bisect
 from collections.abc import Iterable
 
 from containment.terminal.emulator import Emulator
-from containment.terminal.recording import Frame
+from containment.terminal.recording import CastEvent
 
 _LONGEST_PAUSE = 2.0
 _RESET = b"\x18\x1bc\x1b[3J"
@@ -13,8 +13,8 @@ _RESET = b"\x18\x1bc\x1b[3J"
 class Player:
     """Its clock runs without the long pauses."""
 
-    def __init__(self, frames: Iterable[Frame]) -> None:
-        self._frames: list[Frame] = []
+    def __init__(self, frames: Iterable[CastEvent]) -> None:
+        self._frames: list[CastEvent] = []
         self.length = before = 0.0
         for frame in frames:
             self.length += max(0, min(frame.time - before, _LONGEST_PAUSE))

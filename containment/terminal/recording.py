@@ -23,7 +23,7 @@ _AS_THEY_ARE = bytes(code for code in range(256) if code not in _ESCAPES)
 _SIZE = re.compile(r"([1-9]\d{0,3})x([1-9]\d{0,3})")
 
 
-class Frame(NamedTuple):
+class CastEvent(NamedTuple):
     time: float
     output: bytes = b""
     size: tuple[int, int] | None = None
@@ -118,18 +118,18 @@ def _parse_size(text: str) -> tuple[int, int] | None:
     return (int(match[1]), int(match[2])) if (match := _SIZE.fullmatch(text)) else None
 
 
-def _parse(line: bytes) -> Frame | None:
+def _parse(line: bytes) -> CastEvent | None:
     with contextlib.suppress(ValueError, RecursionError, OverflowError):
         match json.loads(line):
             case [int() | float() as at, str(kind), str(text)] if math.isfinite(at):
                 output = text.encode(errors="replace") if kind == "o" else b""
-                return Frame(at, output, _parse_size(text) if kind == "r" else None, text * (kind == "m"))
+                return CastEvent(at, output, _parse_size(text) if kind == "r" else None, text * (kind == "m"))
             case {"version": version, "width": width, "height": height} if version == FORMAT:
-                return Frame(0, size=_parse_size(f"{width}x{height}"))
+                return CastEvent(0, size=_parse_size(f"{width}x{height}"))
     return None
 
 
-def read_frames(path: Path) -> Iterator[Frame]:
+def read_events(path: Path) -> Iterator[CastEvent]:
     """The first frame gives the size. A line that is torn or damaged is passed over."""
     with path.open("rb") as file:
         first = _parse(file.readline())

@@ -13,7 +13,7 @@ _FULL_READ = 1024  # a shorter read has most likely taken all there was
 _LONGEST_BACKLOG = LONGEST_PASTE + (1 << 20)
 
 
-class Stream:
+class PtyStream:
     def __init__(
         self, descriptor: int, received: Callable[[bytes], None], paused: Callable[[int], None]
     ) -> None:

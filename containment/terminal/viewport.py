@@ -6,7 +6,7 @@ import weakref
 from typing import Any
 
 from containment.terminal.cells import Colour, Cursor, Row, Run, Style
-from containment.terminal.library import ffi, init_sized, lib
+from containment.terminal.ghostty import ffi, init_sized, lib
 
 # A cell is 64 bits, laid out as `ghostty_type_json` describes. A test holds these to that.
 CONTENT_SHIFT, STYLE_SHIFT, WIDTH_SHIFT, LINK_SHIFT = 2, 26, 42, 45

@@ -23,15 +23,15 @@ from containment.tui import status
 from containment.tui.attached import AttachedApp
 from containment.tui.base import NOTICE_SECONDS
 from containment.tui.driver import window_size
-from containment.tui.feed import Feed, Snapshot
+from containment.tui.feed import SessionFeed, SessionSnapshot
+from containment.tui.formatting import KeyTarget
 from containment.tui.keymap import ACTIONS, BY_ID, PREFIX, label
-from containment.tui.layout import Layout, pane_size
+from containment.tui.layout import WindowLayout, pane_size
 from containment.tui.panels.approvals import ApprovalsPanel
 from containment.tui.panels.base import Panel
 from containment.tui.panels.changes import ChangesPanel
 from containment.tui.panels.left_out import LeftOutPanel
 from containment.tui.panels.network import NetworkPanel
-from containment.tui.parts import Holder
 
 _FLOATING_COLUMNS = 56
 _WIDTH_STEP = 6
@@ -50,8 +50,8 @@ class SessionApp(AttachedApp):
     def __init__(self, attachment: Attachment) -> None:
         super().__init__(attachment, pane_size(*window_size()))
         self.recorder = Recorder(self.session.folder.recording, *self.emulator.size)
-        self.snapshot = Snapshot({"name": attachment.name})
-        self.arrangement = Layout.load()
+        self.snapshot = SessionSnapshot({"name": attachment.name})
+        self.arrangement = WindowLayout.load()
         self.approvals, self.network, self.changes = (
             ApprovalsPanel(self),
             NetworkPanel(self),
@@ -61,7 +61,9 @@ class SessionApp(AttachedApp):
         self.panels: list[Panel[Any]] = [self.approvals, self.network, self.changes, self.left_out]
         self.sidebar = Vertical(*self.panels, id="sidebar")
         self.bar = status.StatusBar(self._act_on_click)
-        self.feed = Feed(self, self.session, self._take_events, self._take_snapshot, self._take_changes)
+        self.feed = SessionFeed(
+            self, self.session, self._take_events, self._take_snapshot, self._take_changes
+        )
         self._panel: Panel[Any] | None = None
         self._start_notices = [*attachment.telling.notices, *attachment.telling.unchanged]
         self._notices: deque[str] = deque(maxlen=20)
@@ -155,7 +157,7 @@ class SessionApp(AttachedApp):
         self._redraw_due = False
         self.network.update()
 
-    def _take_snapshot(self, snapshot: Snapshot) -> None:
+    def _take_snapshot(self, snapshot: SessionSnapshot) -> None:
         before, self.snapshot = self.snapshot, snapshot
         known = {request["id"] for request in before.requests}
         if new := [request for request in snapshot.requests if request["id"] not in known]:
@@ -187,12 +189,12 @@ class SessionApp(AttachedApp):
             mode = ""
         changes = Content("") if self.sidebar.display else self.changes.summary
         unread = min(self._unread, len(self._all_notices))
-        news = status.News(mode, changes, self._limit, unread, self.left_out.count)
-        self.bar.show(status.pieces(self.snapshot, self.keymap, news))
+        news = status.ViewState(mode, changes, self._limit, unread, self.left_out.count)
+        self.bar.show(status.bar_items(self.snapshot, self.keymap, news))
 
     # The keyboard
 
-    def holder(self, key: Key | None = None) -> Holder | None:
+    def holder(self, key: Key | None = None) -> KeyTarget | None:
         return super().holder(key) or self._panel
 
     def keyboard_moved(self) -> None:

@@ -20,7 +20,7 @@ from containment.terminal import mouse
 from containment.terminal.emulator import Emulator
 from containment.terminal.keys import Key
 from containment.terminal.outer import KeyModes
-from containment.terminal.stream import Stream
+from containment.terminal.stream import PtyStream
 from containment.terminal.tokenizer import (
     LONGEST_PASTE,
     PASTE_END,
@@ -33,17 +33,17 @@ from containment.terminal.tokenizer import (
     Token,
 )
 from containment.text import counted, plain
-from containment.tui import guide, tmux
+from containment.tui import action_lists, tmux
 from containment.tui.base import BaseApp
 from containment.tui.dialog import Choice, Dialog, Question
-from containment.tui.imports import Importer
-from containment.tui.keyboard import Keyboard, Sentence
+from containment.tui.effects import EffectForwarder
+from containment.tui.file_drop import FileDrop
+from containment.tui.formatting import KeyTarget, text
+from containment.tui.keyboard import Keyboard, TypingBurst
 from containment.tui.keymap import ACTIONS, BY_ID, LEFT_OUT, Action, label
 from containment.tui.notices import StartNotices
 from containment.tui.pane import Pane
-from containment.tui.parts import Holder, text
 from containment.tui.pointer import Pointer
-from containment.tui.relay import Relay
 from containment.units import format_size
 
 _FOCUS_EVENTS, _BRACKETED_PASTE, _SCHEME_EVENTS = 1004, 2004, 2031
@@ -68,11 +68,11 @@ class AttachedApp(BaseApp[Ending | ContainmentError]):
         self.dialog = Dialog(self.keyboard_moved, self._act_on_click)
         self.keyboard = Keyboard(self, self._send)
         self.pointer = Pointer(self.pane, self.keyboard.send, self._copy, self.keyboard_moved)
-        self.relay = Relay(self, self.emulator, attachment.name, lambda: self.agent_has_keyboard)
-        self.importer = Importer(self, self.session, self._offer, self.paste_text)
+        self.relay = EffectForwarder(self, self.emulator, attachment.name, lambda: self.agent_has_keyboard)
+        self.importer = FileDrop(self, self.session, self._offer, self.paste_text)
         self.notices = StartNotices(self, self.emulator, attachment.telling)
         self.stopping = False
-        self._sentence = Sentence()
+        self._sentence = TypingBurst()
         self._started = False
         self._ending: Ending | ContainmentError | None = None
         self._menu: Question | None = None
@@ -83,7 +83,7 @@ class AttachedApp(BaseApp[Ending | ContainmentError]):
         yield self.dialog
 
     def on_load(self) -> None:
-        self.stream = Stream(self.attachment.streams[0], self.received, self.pane.changed)
+        self.stream = PtyStream(self.attachment.streams[0], self.received, self.pane.changed)
 
     def on_mount(self) -> None:
         self.notices.show(self.keymap.chord(LEFT_OUT) if BY_ID[LEFT_OUT] in self.OFFERED else "")
@@ -159,7 +159,7 @@ class AttachedApp(BaseApp[Ending | ContainmentError]):
     def on_main_screen(self) -> bool:
         return len(self.screen_stack) <= 1
 
-    def holder(self, key: Key | None = None) -> Holder | None:
+    def holder(self, key: Key | None = None) -> KeyTarget | None:
         """What has the keyboard, if the agent has not. Given a key, an offer that does not take it ends."""
         if self.dialog.question:
             if self.dialog.takes(key or Key("")) or (key and key.name == "escape"):
@@ -188,7 +188,7 @@ class AttachedApp(BaseApp[Ending | ContainmentError]):
 
     def _show_menu(self) -> None:
         if self.keyboard.prefix and not self.dialog.question:
-            self._menu = guide.menu(self.keymap, self.OFFERED)
+            self._menu = action_lists.menu(self.keymap, self.OFFERED)
             self._menu.dismissed = self.keyboard.cancel_prefix
             self.dialog.ask(self._menu)
 
@@ -290,15 +290,15 @@ class AttachedApp(BaseApp[Ending | ContainmentError]):
         self.importer.offer_image(asked=True)
 
     def do_help(self) -> None:
-        self.dialog.ask(guide.help_page(self.keymap, self.OFFERED))
+        self.dialog.ask(action_lists.help_page(self.keymap, self.OFFERED))
 
     def _search(self, commands: Sequence[CommandListItem], placeholder: str) -> None:
         self.return_to_agent()
         provider = SimpleProvider(self.screen, list(commands))
-        self.push_screen(guide.Palette([provider], placeholder=placeholder))  # type: ignore[list-item]
+        self.push_screen(action_lists.Palette([provider], placeholder=placeholder))  # type: ignore[list-item]
 
     def do_palette(self) -> None:
-        self._search(guide.commands(self.keymap, self.OFFERED, self.act), "Search the actions…")
+        self._search(action_lists.commands(self.keymap, self.OFFERED, self.act), "Search the actions…")
 
     def do_theme(self) -> None:
         def choose(name: str) -> None:

@@ -21,8 +21,8 @@ from containment.terminal.tokenizer import Keystroke, Paste, Token
 from containment.text import plain
 from containment.tui import themes
 from containment.tui.driver import RawDriver
+from containment.tui.formatting import KeyTarget
 from containment.tui.keymap import Keymap
-from containment.tui.parts import Holder
 
 NOTICE_SECONDS = 12
 
@@ -135,7 +135,7 @@ class BaseApp(App[Result], inherit_bindings=False):
 
     def route(self, token: Token) -> None:
         screen = self.screen_stack[-1] if self.screen_stack else None
-        if not (isinstance(token, Keystroke | Paste) and isinstance(screen, Holder)):
+        if not (isinstance(token, Keystroke | Paste) and isinstance(screen, KeyTarget)):
             self.terminal.give_to_textual(token)
         elif isinstance(token, Paste):
             screen.paste(token.data.decode(errors="replace"))

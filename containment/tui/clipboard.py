@@ -24,7 +24,7 @@ def _usable(variable: str, command: Sequence[str]) -> bool:
     return bool(command and os.environ.get(variable) and shutil.which(command[0]))
 
 
-def ask_tool(command: Sequence[str], given: bytes | None = None) -> bytes:
+def run_tool(command: Sequence[str], given: bytes | None = None) -> bytes:
     """What a host tool prints, or nothing if it fails. With `given`, it may stay behind to serve that."""
     output = subprocess.PIPE if given is None else subprocess.DEVNULL
     try:
@@ -40,13 +40,13 @@ def write_text(text: str) -> None:
     """For the terminals that ignore OSC 52."""
     for variable, command, _ in _TOOLS:
         if _usable(variable, command):
-            ask_tool(command, text.encode(errors="replace"))
+            run_tool(command, text.encode(errors="replace"))
 
 
 def read_image() -> bytes | None:
     """Empty if the clipboard holds no picture, and None if there is no way to tell."""
     for variable, _, command in _TOOLS:
         if _usable(variable, command):
-            image = ask_tool(command)
+            image = run_tool(command)
             return image if image.startswith(_PNG) else b""
     return None

@@ -10,7 +10,7 @@ from textual.widget import Widget
 
 from containment.errors import ContainmentError
 from containment.terminal.keys import Key
-from containment.tui.parts import Entry, clicked, flow, hint, text, wrap
+from containment.tui.formatting import Entry, clicked, flow, hint, text, wrap
 
 _FRAME_COLUMNS, _FRAME_ROWS = 6, 2
 _SCROLL_KEYS = {"up": -1, "down": 1, "pageup": -10, "pagedown": 10}

@@ -17,7 +17,7 @@ from textual.driver import Driver
 from textual.geometry import Size
 from textual.keys import _character_to_key
 
-from containment.terminal import guard, keys, outer
+from containment.terminal import keys, outer, restorer
 from containment.terminal.outer import KeyModes
 from containment.terminal.tokenizer import Focus, Keystroke, Mouse, Paste, Reply, Token, Tokenizer
 
@@ -59,7 +59,7 @@ class RawDriver(Driver):
         self._ours: list[Any] = []
         self._theirs: list[Any] = []
         self._guard = subprocess.Popen(
-            [sys.executable, "-I", "-S", guard.__file__],
+            [sys.executable, "-I", "-S", restorer.__file__],
             stdin=subprocess.PIPE,
             stdout=_OUTPUT,
             bufsize=0,
@@ -118,7 +118,7 @@ class RawDriver(Driver):
         return KeyModes().switch_from(self._key_modes) + outer.LEAVE
 
     def _brief_guard(self) -> None:
-        orders = guard.orders(self._farewell(), self._ours, self._theirs) if self._active else b"\n"
+        orders = restorer.encode_state(self._farewell(), self._ours, self._theirs) if self._active else b"\n"
         with contextlib.suppress(OSError):
             if self._guard.stdin:
                 self._guard.stdin.write(orders)

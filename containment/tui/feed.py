@@ -21,19 +21,19 @@ _COUNTING, _IDLE = 1, 5  # seconds between looks
 
 
 @dataclass
-class Snapshot:
+class SessionSnapshot:
     status: Status = field(default_factory=lambda: Status())
     requests: list[RequestView] = field(default_factory=list)
     grants: list[GrantView] = field(default_factory=list)
 
 
-class Feed:
+class SessionFeed:
     def __init__(
         self,
         app: BaseApp[Any],
         session: Session,
         events: Callable[[list[Entry]], None],
-        snapshot: Callable[[Snapshot], None],
+        snapshot: Callable[[SessionSnapshot], None],
         changes: Callable[[list[ChangedFile]], None],
     ) -> None:
         self._app, self._session = app, session
@@ -72,9 +72,9 @@ class Feed:
         session = self._session
         while not self._closed:
             self._doors_moved.clear()
-            began, now = time.monotonic(), Snapshot()
+            began, now = time.monotonic(), SessionSnapshot()
             with contextlib.suppress(ContainmentError, OSError):  # it is ending, and the attachment says how
-                now = Snapshot(session.status(), session.requests(), session.grants())
+                now = SessionSnapshot(session.status(), session.requests(), session.grants())
                 self._app.soon(self._snapshot, now)
             counting = now.requests or any(grant["remaining"] is not None for grant in now.grants)
             time.sleep(_REST / 2)

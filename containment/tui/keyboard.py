@@ -8,24 +8,24 @@ from collections.abc import Callable
 from typing import Protocol
 
 from containment.terminal.keys import Key, decode
+from containment.tui.formatting import KeyTarget
 from containment.tui.keymap import PREFIX, Keymap
-from containment.tui.parts import Holder
 
 _REPEAT_GAP = 0.6  # longer than a keyboard waits before it repeats
 _PAUSE = 1.0
 _ESCAPE = b"\x1b"
 
 
-class Desk(Protocol):
+class KeyboardOwner(Protocol):
     keymap: Keymap
 
-    def holder(self, key: Key | None = None) -> Holder | None: ...
+    def holder(self, key: Key | None = None) -> KeyTarget | None: ...
     def act(self, action: str) -> None: ...
     def keyboard_moved(self) -> None: ...
     def typed(self, key: Key) -> None: ...
 
 
-class Sentence:
+class TypingBurst:
     """Whether the person is in the middle of typing one."""
 
     def __init__(self) -> None:
@@ -42,7 +42,7 @@ class Sentence:
 
 
 class Keyboard:
-    def __init__(self, desk: Desk, send: Callable[[bytes], None]) -> None:
+    def __init__(self, desk: KeyboardOwner, send: Callable[[bytes], None]) -> None:
         self._desk, self._send = desk, send
         self.prefix: bytes | None = None  # the prefix key as it came, while the next key is awaited
         self._taken: set[str] = set()  # keys whose last press the agent did not get

@@ -14,30 +14,30 @@ from textual.widgets.option_list import Option
 from containment.session.record import State
 from containment.session.views import Status
 from containment.tui.base import BaseApp
-from containment.tui.parts import clicked, flow, hint, spread, text
+from containment.tui.formatting import clicked, flow, hint, justify, text
 from containment.units import format_duration
 
 _WIDTH = 66
 
 
-class Choice(NamedTuple):
+class LauncherEntry(NamedTuple):
     line: Content
     words: dict[str, tuple[str, list[str]]]  # by key: its hint, and the command line that it runs
 
 
-def _agent(name: str) -> Choice:
-    return Choice(Content.assemble(text("+ ", "$success"), text(name)), {"enter": ("start", [name])})
+def _agent(name: str) -> LauncherEntry:
+    return LauncherEntry(Content.assemble(text("+ ", "$success"), text(name)), {"enter": ("start", [name])})
 
 
-def _session(status: Status) -> Choice:
+def _session(status: Status) -> LauncherEntry:
     name, running = status["name"], status["state"] == State.RUNNING
     age = format_duration(max(60, (time.time() - status["updated"]) // 60 * 60))
     state = text(f"{'running' if running else status['state']:<10}", "$success" if running else "")
     facts = Content.assemble(text(f"{status['agent'][:12]:<13}", "dim"), state, text(f"{age:>7} ago", "dim"))
     mark = text("● ", "$success") if running else text("○ ", "$primary")
     first = ("open a shell in it", ["exec", name]) if running else ("resume", ["resume", name])
-    return Choice(
-        spread(mark, text(name), facts, _WIDTH), {"enter": first, "d": ("review", ["review", name])}
+    return LauncherEntry(
+        justify(mark, text(name), facts, _WIDTH), {"enter": first, "d": ("review", ["review", name])}
     )
 
 
@@ -67,7 +67,7 @@ class Launcher(BaseApp[list[str]]):
 
     def __init__(self, agents: list[str], sessions: list[Status]) -> None:
         super().__init__()
-        self._choices: dict[int, Choice] = {}
+        self._choices: dict[int, LauncherEntry] = {}
         self._options: list[Option] = []
         self._add_text(text("Start an agent", "bold"))
         if not agents:
@@ -81,7 +81,7 @@ class Launcher(BaseApp[list[str]]):
     def _add_text(self, *lines: Content) -> None:
         self._options += [Option(line, disabled=True) for line in lines]
 
-    def _add(self, *choices: Choice) -> None:
+    def _add(self, *choices: LauncherEntry) -> None:
         for choice in choices:
             self._choices[len(self._options)] = choice
             self._options.append(Option(choice.line))

@@ -19,12 +19,12 @@ def _file() -> Path:
 
 
 @dataclass
-class Layout:
+class WindowLayout:
     zoomed: bool = False
     width: int = 0  # of the panels; 0 follows the window
 
     @classmethod
-    def load(cls) -> "Layout":
+    def load(cls) -> "WindowLayout":
         with contextlib.suppress(OSError, ValueError):
             match json.loads(_file().read_bytes()):
                 case {"format": version, "zoomed": bool(zoomed), "width": int(width)} if version == FORMAT:
@@ -43,4 +43,4 @@ class Layout:
 
 
 def pane_size(columns: int, rows: int) -> tuple[int, int]:
-    return max(1, columns - Layout.load().panel_columns(columns)), max(1, rows - _STATUS_ROWS)
+    return max(1, columns - WindowLayout.load().panel_columns(columns)), max(1, rows - _STATUS_ROWS)

@@ -19,9 +19,9 @@ from textual.geometry import Region
 from textual.strip import Strip
 from textual.widget import Widget
 
-from containment.terminal.cells import Colour, Row, Style, confined
+from containment.terminal.cells import Colour, Row, Style, fit_cluster
 from containment.terminal.emulator import Emulator
-from containment.terminal.painter import Painter
+from containment.terminal.painter import PanePainter
 from containment.tui.base import BaseApp
 
 # Above the rate that agents draw at, or a frame would always be waiting, and each echo would carry it.
@@ -60,7 +60,7 @@ def _rich_style(style: Style) -> RichStyle:
 def _strip(row: Row, width: int) -> Strip:
     segments = [
         Segment(
-            set_cell_size(text if len(text) == cells else confined(text, cells), cells), _rich_style(style)
+            set_cell_size(text if len(text) == cells else fit_cluster(text, cells), cells), _rich_style(style)
         )
         for _, cells, text, style in row
     ]
@@ -77,7 +77,7 @@ class Pane(Widget):
         self.shows_cursor = True
         self.painted: Callable[[], None] = lambda: None
         self.resized: Callable[[int, int], None] = lambda columns, rows: None
-        self._painter = Painter()
+        self._painter = PanePainter()
         self._timer: asyncio.TimerHandle | None = None
         self._last_paint = 0.0
         self._held_since: float | None = None

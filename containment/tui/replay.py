@@ -10,9 +10,9 @@ from containment.terminal.keys import decode
 from containment.terminal.player import Player
 from containment.terminal.tokenizer import Keystroke, Token
 from containment.tui.base import BaseApp
+from containment.tui.formatting import chip, hint, text
 from containment.tui.pane import Pane
-from containment.tui.parts import chip, hint, text
-from containment.tui.status import Piece, StatusBar
+from containment.tui.status import BarItem, StatusBar
 
 _SKIP = 10
 _SLOWEST, _FASTEST = 0.25, 64
@@ -65,12 +65,14 @@ class ReplayApp(BaseApp[None]):
         columns, rows = player.emulator.size
         cropped = columns > self.size.width or rows >= self.size.height
         pieces = [
-            Piece(chip(f"replay {self._session_name}", "$primary"), 2),
-            Piece(Content.assemble(f"{_clock(player.time)} / {_clock(player.length)}  ", (state, "bold")), 0),
-            Piece(text(f"! cropped: needs {columns}×{rows + 1}" if cropped else "", "$warning"), 1),
-            Piece(text(player.marker, "$warning", 60), 2),
-            *(Piece(hint(key, words), 3, right=True) for key, words in _HINTS),
-            Piece(hint("q", "quit "), 1, right=True),
+            BarItem(chip(f"replay {self._session_name}", "$primary"), 2),
+            BarItem(
+                Content.assemble(f"{_clock(player.time)} / {_clock(player.length)}  ", (state, "bold")), 0
+            ),
+            BarItem(text(f"! cropped: needs {columns}×{rows + 1}" if cropped else "", "$warning"), 1),
+            BarItem(text(player.marker, "$warning", 60), 2),
+            *(BarItem(hint(key, words), 3, right=True) for key, words in _HINTS),
+            BarItem(hint("q", "quit "), 1, right=True),
         ]
         self._bar.show([piece for piece in pieces if piece.content])
 

@@ -10,10 +10,10 @@ from textual.widget import Widget
 from containment.session.views import Status
 from containment.text import counted
 from containment.tui.dialog import Question
-from containment.tui.feed import Snapshot
+from containment.tui.feed import SessionSnapshot
+from containment.tui.formatting import chip, clickable, clicked, shorten, text
 from containment.tui.keymap import LEFT_OUT, Keymap
 from containment.tui.panels.approvals import time_left
-from containment.tui.parts import chip, clickable, clicked, shorten, text
 from containment.units import format_duration, format_size
 
 _NEAR_LIMIT = 0.85
@@ -25,7 +25,7 @@ _MEASURES: dict[str, tuple[str, Callable[[float], str]]] = {
 }
 
 
-class Piece(NamedTuple):
+class BarItem(NamedTuple):
     content: Content
     rank: int  # where there is no room for all, the highest are left out
     action: str = ""
@@ -33,7 +33,7 @@ class Piece(NamedTuple):
     short: Content | None = None  # what it shrinks to before it goes
 
 
-class News(NamedTuple):
+class ViewState(NamedTuple):
     """What the front end itself has to show."""
 
     mode: str = ""
@@ -55,44 +55,44 @@ def _measures(status: Status) -> list[tuple[str, str, str, bool]]:
     return found
 
 
-def pieces(snapshot: Snapshot, keymap: Keymap, news: News) -> list[Piece]:
+def bar_items(snapshot: SessionSnapshot, keymap: Keymap, news: ViewState) -> list[BarItem]:
     status, (mode, changes, limit, notices, left_out) = snapshot.status, news
-    found = [Piece(chip(status.get("name", ""), "$primary"), 2, "status")]
+    found = [BarItem(chip(status.get("name", ""), "$primary"), 2, "status")]
     found.append(
-        Piece(text(" · ".join(filter(None, (status.get("backend"), status.get("level"))))), 3, "status")
+        BarItem(text(" · ".join(filter(None, (status.get("backend"), status.get("level"))))), 3, "status")
     )
     if lacking := status.get("lacking"):
-        found.append(Piece(text(f"! {counted(len(lacking), 'gap')}", "$warning"), 4, "status"))
+        found.append(BarItem(text(f"! {counted(len(lacking), 'gap')}", "$warning"), 4, "status"))
     if notices:
-        found.append(Piece(text(counted(notices, "notice"), "dim"), 5, "status"))
+        found.append(BarItem(text(counted(notices, "notice"), "dim"), 5, "status"))
     if left_out:
-        found.append(Piece(text(f"{left_out:,} left out", "dim"), 7, LEFT_OUT))
+        found.append(BarItem(text(f"{left_out:,} left out", "dim"), 7, LEFT_OUT))
     if status.get("frozen"):
-        found.append(Piece(chip(f"FROZEN · {keymap.chord('thaw')} goes on", "$error"), 0, "thaw"))
+        found.append(BarItem(chip(f"FROZEN · {keymap.chord('thaw')} goes on", "$error"), 0, "thaw"))
     if limit:
-        found.append(Piece(chip(f"{limit} limit hit", "$error"), 1, "status"))
+        found.append(BarItem(chip(f"{limit} limit hit", "$error"), 1, "status"))
     if snapshot.requests:
         waiting = f"? {len(snapshot.requests)} waiting · {keymap.chord('approvals')}"
-        found.append(Piece(chip(waiting, "$warning"), 0, "approvals"))
+        found.append(BarItem(chip(waiting, "$warning"), 0, "approvals"))
     for index, grant in enumerate(snapshot.grants):
         target = shorten(text(grant["target"] or grant["kind"], limit=5000), 22, keep_end=True)
         mark, left = text("✓ ", "$success"), text(time_left(grant), "bold $success")
         door = Content.assemble(mark, target, " ", left)
-        found.append(Piece(door, 5 if index else 3, "approvals", short=mark + left))
+        found.append(BarItem(door, 5 if index else 3, "approvals", short=mark + left))
     if mode:
-        found.append(Piece(chip(mode, "$primary"), 0, right=True))
-    found.append(Piece(changes, 7, "changes", True))
+        found.append(BarItem(chip(mode, "$primary"), 0, right=True))
+    found.append(BarItem(changes, 7, "changes", True))
     for name, used, most, near in _measures(status):
         use = text(
             f"{_MEASURES[name][0]} {used}{most and '/'}{most}{' !' * near}",
             "bold $warning" if near else "dim",
         )
-        found.append(Piece(use, 4 if near else 6 if name == "memory" else 8, "status", True))
+        found.append(BarItem(use, 4 if near else 6 if name == "memory" else 8, "status", True))
     keys = Content.assemble(text(keymap.chord("help"), "bold"), text(" help ", "dim"))
-    return [piece for piece in (*found, Piece(keys, 4, "help", True)) if piece.content]
+    return [piece for piece in (*found, BarItem(keys, 4, "help", True)) if piece.content]
 
 
-def _within(found: list[Piece], width: int) -> list[Piece]:
+def _within(found: list[BarItem], width: int) -> list[BarItem]:
     """As many as fit, by rank. What room is left then lets the short ones grow."""
     kept: dict[int, Content] = {}
     room = width + 1
@@ -106,11 +106,11 @@ def _within(found: list[Piece], width: int) -> list[Piece]:
     return [found[at]._replace(content=kept[at]) for at in sorted(kept)]
 
 
-def fit(found: list[Piece], width: int) -> Content:
-    def doors(kept: list[Piece]) -> int:
+def fit(found: list[BarItem], width: int) -> Content:
+    def doors(kept: list[BarItem]) -> int:
         return sum(it.action == "approvals" and bool(it.short) for it in kept)
 
-    def joined(kept: list[Piece]) -> Content:
+    def joined(kept: list[BarItem]) -> Content:
         return Content("  ").join(
             clickable(it.content, it.action) if it.action else it.content for it in kept
         )
@@ -118,7 +118,7 @@ def fit(found: list[Piece], width: int) -> Content:
     kept = _within(found, width)
     if doors(kept) < doors(found):
         kept = _within(found, width - len("  +99✓"))
-        kept.append(Piece(text(f"+{doors(found) - doors(kept)}✓", "bold $success"), 0, "approvals"))
+        kept.append(BarItem(text(f"+{doors(found) - doors(kept)}✓", "bold $success"), 0, "approvals"))
     left, right = (joined([it for it in kept if it.right == side]) for side in (False, True))
     return Content.assemble(left, " " * (width - left.cell_length - right.cell_length), right)
 
@@ -130,9 +130,9 @@ class StatusBar(Widget):
     def __init__(self, act: Callable[[str], None]) -> None:
         super().__init__()
         self._act = act
-        self._pieces: list[Piece] = []
+        self._pieces: list[BarItem] = []
 
-    def show(self, found: list[Piece]) -> None:
+    def show(self, found: list[BarItem]) -> None:
         before, self._pieces = self.render(), found
         if not self.render().is_same(before):
             self.refresh()

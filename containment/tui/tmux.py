@@ -3,7 +3,7 @@
 import os
 import re
 
-from containment.tui.clipboard import ask_tool
+from containment.tui.clipboard import run_tool
 from containment.tui.keymap import parse_key
 
 _SPARE_PREFIXES = ("ctrl+]", "ctrl+^", "ctrl+g", "f12")
@@ -14,8 +14,8 @@ def spare_prefix(prefix: str) -> str | None:
     """Another key, if tmux has taken this one. It blocks."""
     if not os.environ.get("TMUX"):
         return None
-    names = _BINDING.findall(ask_tool(("tmux", "list-keys", "-T", "root")).decode(errors="replace"))
+    names = _BINDING.findall(run_tool(("tmux", "list-keys", "-T", "root")).decode(errors="replace"))
     for option in ("prefix", "prefix2"):
-        names += ask_tool(("tmux", "show-options", "-Av", option)).decode(errors="replace").split()
+        names += run_tool(("tmux", "show-options", "-Av", option)).decode(errors="replace").split()
     taken = {parse_key(name.strip("'\"").replace("\\\\", "\\")) for name in names}
     return next((key for key in _SPARE_PREFIXES if key not in taken), None) if prefix in taken else None

@@ -22,9 +22,9 @@ def _field(entry: Entry, name: str, longest: int = _LONGEST) -> str:
 
 
 @dataclass(slots=True)
-class Connection:
+class ConnectionTraffic:
     number: int
-    host: "Host"
+    host: "HostTraffic"
     port: str
     time: str
     verdict: str = ""
@@ -35,7 +35,7 @@ class Connection:
 
 
 @dataclass(slots=True)
-class Host:
+class HostTraffic:
     name: str
     number: int  # in the order of first sight
     verdict: str = ""
@@ -46,11 +46,11 @@ class Host:
     received: int = 0
     is_indirect: bool = False  # a provider was asked to contact it
     is_host: bool = True  # else a provider's tool, which no rule or grant can name
-    connections: deque[Connection] = field(default_factory=lambda: deque(maxlen=CONNECTIONS_KEPT))
+    connections: deque[ConnectionTraffic] = field(default_factory=lambda: deque(maxlen=CONNECTIONS_KEPT))
 
 
 @dataclass(slots=True)
-class Command:
+class ToolCall:
     number: int
     time: str
     name: str
@@ -67,10 +67,12 @@ def _why(entry: Entry) -> str:
 
 class Traffic:
     def __init__(self) -> None:
-        self.hosts: OrderedDict[str, Host] = OrderedDict()  # the longest unused comes first, and goes first
-        self.commands: deque[Command] = deque(maxlen=COMMANDS_KEPT)
+        self.hosts: OrderedDict[str, HostTraffic] = (
+            OrderedDict()
+        )  # the longest unused comes first, and goes first
+        self.commands: deque[ToolCall] = deque(maxlen=COMMANDS_KEPT)
         self.forgotten = 0
-        self._open: OrderedDict[object, Connection] = OrderedDict()
+        self._open: OrderedDict[object, ConnectionTraffic] = OrderedDict()
         self._count = 0
 
     def take(self, entry: Entry) -> None:
@@ -89,24 +91,24 @@ class Traffic:
             case Event.TOOL:
                 summary = _field(entry, "summary", 1000)
                 self.commands.append(
-                    Command(self._count, _field(entry, "time"), _field(entry, "name"), summary)
+                    ToolCall(self._count, _field(entry, "time"), _field(entry, "name"), summary)
                 )
 
-    def _host(self, entry: Entry) -> Host:
+    def _host(self, entry: Entry) -> HostTraffic:
         name = _field(entry, "host")
         if name not in self.hosts:
-            self.hosts[name] = Host(name, self._count)
+            self.hosts[name] = HostTraffic(name, self._count)
             if len(self.hosts) > HOSTS_KEPT:
                 self.hosts.popitem(last=False)[1].connections.clear()
                 self.forgotten += 1
         self.hosts.move_to_end(name)
         return self.hosts[name]
 
-    def _connection(self, entry: Entry) -> Connection:
+    def _connection(self, entry: Entry) -> ConnectionTraffic:
         host, known = self._host(entry), self._open.get(entry.get("id"))
         if known and known.host is host:
             return known
-        connection = Connection(self._count, host, _field(entry, "port"), _field(entry, "time"))
+        connection = ConnectionTraffic(self._count, host, _field(entry, "port"), _field(entry, "time"))
         host.count, host.port = host.count + 1, connection.port
         host.connections.append(connection)
         if "id" in entry:
@@ -115,7 +117,7 @@ class Traffic:
                 self._open.popitem(last=False)
         return connection
 
-    def _judge(self, connection: Connection, entry: Entry) -> None:
+    def _judge(self, connection: ConnectionTraffic, entry: Entry) -> None:
         host, verdict, error = connection.host, _field(entry, "verdict"), _field(entry, "error")
         if error and verdict == Outcome.ALLOW:
             verdict = FAILED
@@ -125,7 +127,7 @@ class Traffic:
         if verdict != ROUTINE or host.verdict in ("", ROUTINE):
             host.verdict, host.why = verdict, connection.why
 
-    def _see_request(self, connection: Connection, entry: Entry) -> None:
+    def _see_request(self, connection: ConnectionTraffic, entry: Entry) -> None:
         connection.request = " ".join(
             filter(None, (_field(entry, it) for it in ("method", "path", "status")))
         )

@@ -8,10 +8,10 @@ from containment.text import is_hidden
 from containment.tui.review import pages
 from containment.tui.review.actions import Keys
 from containment.tui.review.editor import Editor
-from containment.tui.review.lines import LONGEST_DRAWN, folded, visible
-from containment.tui.review.page import Part
-from containment.tui.review.syntax import Lexer
-from containment.tui.review.words import Counterparts
+from containment.tui.review.lines import LONGEST_DRAWN, hard_wrap, visible
+from containment.tui.review.page import HunkBlock
+from containment.tui.review.syntax import LexerClient
+from containment.tui.review.word_diff import WordDiff
 from containment.workspace.changes import Line
 
 
@@ -37,14 +37,14 @@ def test_a_folded_line_loses_nothing_and_its_marks_stay_on_their_words(before, w
     content = visible(f"{before}word\n", [Span(len(before), len(before) + 4, "red")], is_changed=True)
     assert [content.plain[it.start : it.end] for it in content.spans if it.style == "red"] == ["word"]
     assert not any(map(is_hidden, content.plain))
-    pieces = folded(content, width)
+    pieces = hard_wrap(content, width)
     assert "".join(piece.plain for piece in pieces) == content.plain
     assert all(piece.cell_length <= width for piece in pieces)
 
 
 def test_changed_words_are_found_against_the_line_that_is_replaced():
     rows = ["-total = price * 2", "+# a new remark", "+total = price * count", " rest", "+total = price"]
-    counterparts = Counterparts([Line(row[0], row[1:].encode(), None, None) for row in rows])
+    counterparts = WordDiff([Line(row[0], row[1:].encode(), None, None) for row in rows])
     marked = [[rows[at][1:][a:b] for a, b in counterparts.changed_words(at)] for at in (0, 1, 2, 4)]
     assert marked == [["2"], [], ["count"], []]
 
@@ -61,7 +61,7 @@ def test_a_page_says_what_lines_cannot_show_whatever_the_agents_attributes(bench
     with bench.review() as review:
         found = {file.path: pages.file_page(review, file, ()) for file in review.files}
         notes = {
-            path: " ".join(it.plain for it in page.blocks if not isinstance(it, Part))
+            path: " ".join(it.plain for it in page.blocks if not isinstance(it, HunkBlock))
             for path, page in found.items()
         }
         expected = {
@@ -79,7 +79,7 @@ def test_a_page_says_what_lines_cannot_show_whatever_the_agents_attributes(bench
         [part] = found["a.py"].parts.values()
         assert part.hunk.lines[-1].content == b"import re\n"
 
-        lexer = Lexer()
+        lexer = LexerClient()
         tokens = dict(lexer.read(review, found["a.py"]))[part.file, False]
         lexer.close()
         assert tokens[9] == [[0, 5, "string"]] and tokens[11][0] == [0, 6, "keyword"]

@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 from containment.terminal import viewport
 from containment.terminal.cells import Style, text_of
 from containment.terminal.emulator import Emulator
-from containment.terminal.library import ffi, lib
+from containment.terminal.ghostty import ffi, lib
 from containment.terminal.outer import ENTER, KeyModes, Traits
-from containment.terminal.painter import Painter
+from containment.terminal.painter import PanePainter
 
 
 def shown(output, size=(20, 3)):
@@ -113,7 +113,7 @@ OURS = re.compile(r"\x1b\[[0-9;:]*[mH]|\x1b\[\?25l|\x1b\]8;;(http://a\.test)?\x1
 
 @given(st.lists(st.lists(st.sampled_from(PIECES), max_size=12), max_size=8))
 def test_painting_keeps_the_outer_screen_equal_with_sequences_of_our_own(frames):
-    inner, outer, painter = Emulator(9, 3), shown(ENTER, size=(9, 3)), Painter()
+    inner, outer, painter = Emulator(9, 3), shown(ENTER, size=(9, 3)), PanePainter()
     for frame in frames:
         inner.feed("".join(frame).encode())
         expected = cells(inner)

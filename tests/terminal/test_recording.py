@@ -4,7 +4,7 @@ import pytest
 
 from containment.errors import ContainmentError
 from containment.terminal.player import Player
-from containment.terminal.recording import Frame, Recorder, read_frames
+from containment.terminal.recording import CastEvent, Recorder, read_events
 
 
 def record(path, *outputs, **options):
@@ -16,7 +16,7 @@ def record(path, *outputs, **options):
 
 
 def output_of(path):
-    return b"".join(frame.output for frame in read_frames(path))
+    return b"".join(frame.output for frame in read_events(path))
 
 
 def test_a_character_cut_between_reads_is_recorded_whole(tmp_path):
@@ -32,7 +32,7 @@ def test_it_goes_on_after_a_kill_at_any_byte(tmp_path):
     for length in range(len(whole) + 1):
         path.write_bytes(whole[:length])
         record(path, b"second")
-        times = [frame.time for frame in read_frames(path)]
+        times = [frame.time for frame in read_events(path)]
         assert output_of(path).endswith(b"second") and times == sorted(times)
     assert output_of(path).startswith(b"first")
 
@@ -42,7 +42,7 @@ def test_it_stops_at_its_limit_and_says_so(tmp_path):
     size = path.stat().st_size
     record(path, b"more", largest=1000)
     assert 1000 < size == path.stat().st_size < 1300
-    assert "limit" in list(read_frames(path))[-1].marker
+    assert "limit" in list(read_events(path))[-1].marker
 
 
 def test_a_recording_that_cannot_be_written_does_not_stop_the_run(tmp_path):
@@ -60,7 +60,7 @@ def test_damaged_lines_are_passed_over_and_another_format_is_refused(tmp_path):
 
 
 def test_the_player_shortens_pauses_and_seeks_both_ways():
-    player = Player([Frame(0, size=(20, 3)), Frame(1, b"one"), Frame(600, b" two")])
+    player = Player([CastEvent(0, size=(20, 3)), CastEvent(1, b"one"), CastEvent(600, b" two")])
     assert player.length == 3
     for time, text in ((3, "one two"), (1.5, "one"), (0, ""), (99, "one two")):
         player.seek(time)
@@ -74,4 +74,4 @@ def test_every_character_comes_back_and_output_stays_before_a_resize(tmp_path):
         recorder.output(data)
     recorder.resize(50, 6)
     recorder.close()
-    assert output_of(path) == every * 2 + b"last" and list(read_frames(path))[-1].size == (50, 6)
+    assert output_of(path) == every * 2 + b"last" and list(read_events(path))[-1].size == (50, 6)

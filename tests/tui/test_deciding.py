@@ -4,8 +4,8 @@ from types import SimpleNamespace
 
 from containment.events import Event
 from containment.terminal.keys import Key
-from containment.tui.feed import Snapshot
-from containment.tui.keyboard import Sentence
+from containment.tui.feed import SessionSnapshot
+from containment.tui.keyboard import TypingBurst
 from containment.tui.panels import approvals
 from tests.support.person import eventually
 from tests.support.terminal import DOWN, ESCAPE, HOME, UP
@@ -175,11 +175,11 @@ def test_a_request_that_has_just_pushed_a_grant_aside_is_not_chosen(monkeypatch)
     clock, door = [100.0], {"id": "g1"}
     monkeypatch.setattr(approvals, "time", SimpleNamespace(monotonic=lambda: clock[0]))
     monkeypatch.setattr(approvals.ApprovalsPanel, "show", lambda self, rows, _: setattr(self, "rows", rows))
-    desk = SimpleNamespace(session=None, snapshot=Snapshot(grants=[door]))
+    desk = SimpleNamespace(session=None, snapshot=SessionSnapshot(grants=[door]))
     panel = approvals.ApprovalsPanel(desk)
     panel.update()
     assert panel.first_choice() == "g1"
-    desk.snapshot = Snapshot(requests=[{"id": "r1"}], grants=[door])
+    desk.snapshot = SessionSnapshot(requests=[{"id": "r1"}], grants=[door])
     panel.update()
     assert panel.first_choice() is None
     clock[0] += 2
@@ -188,7 +188,7 @@ def test_a_request_that_has_just_pushed_a_grant_aside_is_not_chosen(monkeypatch)
 
 def test_the_agents_exit_waits_for_a_sentence_but_not_for_a_command():
     def rest(*names, gap=0.25):
-        sentence = Sentence()
+        sentence = TypingBurst()
         for number, name in enumerate(names):
             sentence.add(Key(name), number * gap)
         return sentence.rest(len(names) * gap)

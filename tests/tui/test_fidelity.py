@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from containment.terminal.recording import read_frames
+from containment.terminal.recording import read_events
 from containment.tui.layout import pane_size
 from tests.support.person import TOOLS
 
@@ -48,7 +48,7 @@ def differences(terminal, size, screen):
 
 @pytest.mark.parametrize("program", ["opencode", "claude", "codex", "gemini", "vim", "less"])
 def test_a_recording_matches_xterm_cell_for_cell(stage, program):
-    frames = list(read_frames(HERE / "recordings" / f"{program}.cast"))
+    frames = list(read_events(HERE / "recordings" / f"{program}.cast"))
     size, outputs = pane_size(*WINDOW), [frame.output for frame in frames if frame.output]
     assert {frame.size for frame in frames} == {size, None}
     cuts = sorted({len(outputs) * stop // STOPS for stop in range(STOPS + 1)})

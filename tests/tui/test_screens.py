@@ -6,7 +6,7 @@ import pytest
 from containment.events import Event
 from containment.terminal.outer import Traits
 from containment.tui import status, themes, traffic
-from containment.tui.feed import Snapshot
+from containment.tui.feed import SessionSnapshot
 from containment.tui.keymap import ACTIONS, Keymap, parse_key
 from containment.tui.layout import pane_size
 from tests.support.person import eventually
@@ -81,9 +81,9 @@ def test_use_limits_gaps_and_a_freeze_show_in_the_status_bar(stage):
 
 def test_a_narrow_status_bar_keeps_what_is_urgent_and_counts_the_doors_it_hides():
     grants = [{"kind": "net", "target": f"host{n}.test", "remaining": 60, "once": False} for n in range(9)]
-    snapshot = Snapshot({"name": "n" * 48, "backend": "bwrap", "level": "standard"}, [{}], grants)
+    snapshot = SessionSnapshot({"name": "n" * 48, "backend": "bwrap", "level": "standard"}, [{}], grants)
     for width in (40, 80, 200):
-        bar = status.fit(status.pieces(snapshot, Keymap(), status.News()), width)
+        bar = status.fit(status.bar_items(snapshot, Keymap(), status.ViewState()), width)
         hidden = re.search(r"\+(\d)✓", bar.plain)
         assert bar.cell_length == width and "1 waiting" in bar.plain
         assert bar.plain.count("1m") + int(hidden[1] if hidden else 0) == 9

@@ -7,10 +7,10 @@ from textual.content import Content
 from containment.policy.hatches import Kind
 from containment.session.views import GrantView, RequestView
 from containment.terminal.keys import Key
-from containment.tui.decisions import Decisions, subject, warnings
+from containment.tui.formatting import justify, text, wrap
+from containment.tui.grant_dialogs import GrantDialogs, subject, warnings
 from containment.tui.keymap import APPROVALS
-from containment.tui.panels.base import Desk, Panel
-from containment.tui.parts import spread, text, wrap
+from containment.tui.panels.base import Panel, PanelOwner
 from containment.units import format_duration
 
 _TIMES = ["approve-5m", "approve-15m", "approve-60m"]
@@ -28,11 +28,11 @@ class ApprovalsPanel(Panel[str]):
     SCOPE = APPROVALS
     EMPTY = "No requests, and no open doors."
 
-    def __init__(self, desk: Desk) -> None:
+    def __init__(self, desk: PanelOwner) -> None:
         super().__init__(desk)
         self._requests: dict[str, RequestView] = {}
         self._grants: dict[str, GrantView] = {}
-        self._decisions = Decisions(desk, self._answered)
+        self._decisions = GrantDialogs(desk, self._answered)
         self._answering = ""
         self._displaced = 0.0
 
@@ -59,7 +59,7 @@ class ApprovalsPanel(Panel[str]):
             door = grant = self._grants[row]
             mark, right = text("✓ ", "$success"), text(time_left(grant), "$success")
         lead = Content.assemble(mark, text(f"{door['kind']} ", "dim"))
-        return spread(
+        return justify(
             lead, text(door["target"], limit=5000), right, width, keep_end=door["kind"] != Kind.COMMAND
         )
 

@@ -16,9 +16,9 @@ from textual.widget import Widget
 from containment.session.handle import Session
 from containment.terminal.keys import Key
 from containment.tui.dialog import Dialog
-from containment.tui.feed import Snapshot
+from containment.tui.feed import SessionSnapshot
+from containment.tui.formatting import clicked, flow, hint, text, wrap
 from containment.tui.keymap import BY_ID, Keymap, scope_title
-from containment.tui.parts import clicked, flow, hint, text, wrap
 
 RowKey = TypeVar("RowKey", bound=Hashable)
 Value = TypeVar("Value")
@@ -36,13 +36,13 @@ _FEWEST_ROWS = 3
 _ATTENTION = 60
 
 
-class Desk(Protocol):
+class PanelOwner(Protocol):
     """The app, as a panel needs it."""
 
     session: Session
     keymap: Keymap
     dialog: Dialog
-    snapshot: Snapshot
+    snapshot: SessionSnapshot
 
     def act(self, action: str) -> None: ...
     def open_panel(self, scope: str | None) -> None: ...
@@ -55,7 +55,7 @@ class Panel(Widget, Generic[RowKey]):
     SCOPE: ClassVar[str]
     EMPTY: ClassVar[str]
 
-    def __init__(self, desk: Desk) -> None:
+    def __init__(self, desk: PanelOwner) -> None:
         super().__init__(id=self.SCOPE)
         self.desk = desk
         self.active = False

@@ -4,9 +4,9 @@ from textual.content import Content
 
 from containment.session.views import ChangedFile
 from containment.text import counted
+from containment.tui.formatting import justify, text, wrap
 from containment.tui.keymap import CHANGES
-from containment.tui.panels.base import Desk, Panel
-from containment.tui.parts import spread, text, wrap
+from containment.tui.panels.base import Panel, PanelOwner
 
 _MARKS = {"added": ("A", "$success"), "deleted": ("D", "$error"), "renamed": ("R", "$primary")}
 
@@ -20,7 +20,7 @@ class ChangesPanel(Panel[str]):
     SCOPE = CHANGES
     EMPTY = "No files changed yet."
 
-    def __init__(self, desk: Desk) -> None:
+    def __init__(self, desk: PanelOwner) -> None:
         super().__init__(desk)
         self._files: dict[str, ChangedFile] = {}
         self.summary = Content("")
@@ -45,7 +45,7 @@ class ChangesPanel(Panel[str]):
             if file["added"] is None
             else line_counts(file["added"], file["removed"] or 0)
         )
-        return spread(text(f"{letter} ", f"bold {colour}"), path, counts, width, keep_end=True)
+        return justify(text(f"{letter} ", f"bold {colour}"), path, counts, width, keep_end=True)
 
     def details(self, width: int) -> list[Content]:
         return wrap(text(self.chosen, "bold"), width) if self.chosen else []

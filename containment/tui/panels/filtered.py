@@ -3,12 +3,12 @@
 from textual.content import Content
 
 from containment.terminal.keys import Key
-from containment.tui.panels.base import Desk, Panel, RowKey
-from containment.tui.parts import Entry, text
+from containment.tui.formatting import Entry, text
+from containment.tui.panels.base import Panel, PanelOwner, RowKey
 
 
 class FilteredPanel(Panel[RowKey]):
-    def __init__(self, desk: Desk) -> None:
+    def __init__(self, desk: PanelOwner) -> None:
         super().__init__(desk)
         self._filter, self._filtering = Entry(self.update), False
 

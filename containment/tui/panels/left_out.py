@@ -5,10 +5,10 @@ from collections.abc import Callable
 from textual.content import Content
 
 from containment.policy.left_out import LeftOutView
+from containment.tui.formatting import shorten, text, wrap
 from containment.tui.keymap import LEFT_OUT
-from containment.tui.panels.base import Desk
+from containment.tui.panels.base import PanelOwner
 from containment.tui.panels.filtered import FilteredPanel
-from containment.tui.parts import shorten, text, wrap
 
 
 class LeftOutPanel(FilteredPanel[int]):
@@ -17,7 +17,7 @@ class LeftOutPanel(FilteredPanel[int]):
     SCOPE = LEFT_OUT
     EMPTY = "Nothing is listed."
 
-    def __init__(self, desk: Desk, copy: Callable[[str], None]) -> None:
+    def __init__(self, desk: PanelOwner, copy: Callable[[str], None]) -> None:
         super().__init__(desk)
         self.count = 0
         self._copy = copy

@@ -11,12 +11,12 @@ from containment.policy.hosts import HostPattern, join_port
 from containment.policy.rules import Outcome
 from containment.session.views import GrantView, Preview
 from containment.text import counted
-from containment.tui.decisions import Decisions
+from containment.tui.formatting import justify, text, wrap
+from containment.tui.grant_dialogs import GrantDialogs
 from containment.tui.keymap import NETWORK
-from containment.tui.panels.base import Desk
+from containment.tui.panels.base import PanelOwner
 from containment.tui.panels.filtered import FilteredPanel
-from containment.tui.parts import spread, text, wrap
-from containment.tui.traffic import FAILED, ROUTINE, Command, Connection, Host, Traffic
+from containment.tui.traffic import FAILED, ROUTINE, ConnectionTraffic, HostTraffic, ToolCall, Traffic
 from containment.units import format_size
 
 _VERDICTS: dict[str, tuple[str, str, str]] = {
@@ -44,7 +44,7 @@ def _mark(verdict: str, indent: str = "") -> Content:
     return text(f"{indent}{sign} ", f"bold {colour}")
 
 
-def _judgement(of: Host | Connection) -> Content:
+def _judgement(of: HostTraffic | ConnectionTraffic) -> Content:
     _, word, colour = _VERDICTS.get(of.verdict, _UNKNOWN)
     return Content.assemble(text(word, colour), text(f" · {of.why}" if of.why else ""))
 
@@ -53,12 +53,12 @@ class NetworkPanel(FilteredPanel[Row]):
     SCOPE = NETWORK
     EMPTY = "No connections yet."
 
-    def __init__(self, desk: Desk) -> None:
+    def __init__(self, desk: PanelOwner) -> None:
         super().__init__(desk)
         self.traffic = Traffic()
-        self._things: dict[Row, Host | Connection | Command] = {}
+        self._things: dict[Row, HostTraffic | ConnectionTraffic | ToolCall] = {}
         self._opened: set[str] = set()
-        self._decisions = Decisions(desk)
+        self._decisions = GrantDialogs(desk)
 
     def update(self) -> None:
         traffic, wanted = self.traffic, self._filter.value.lower()
@@ -68,14 +68,14 @@ class NetworkPanel(FilteredPanel[Row]):
             if not wanted or wanted in f"{host.name} {_VERDICTS.get(host.verdict, _UNKNOWN)[1]}"
         ]
         commands = [it for it in traffic.commands if wanted in f"{it.name} {it.summary}".lower()]
-        listed: list[Host | Command] = [
+        listed: list[HostTraffic | ToolCall] = [
             *hosts,
             *(commands if self.active else commands[-_COMMANDS_IN_PASSING:]),
         ]
         self._things = {}
         for thing in sorted(listed, key=lambda thing: -thing.number):
             self._things["top", thing.number] = thing
-            if isinstance(thing, Host) and thing.name in self._opened:
+            if isinstance(thing, HostTraffic) and thing.name in self._opened:
                 self._things |= {("connection", it.number): it for it in reversed(thing.connections)}
         denied = sum(host.verdict == Outcome.DENY for host in traffic.hosts.values())
         total = counted(len(traffic.hosts), "host")
@@ -85,41 +85,47 @@ class NetworkPanel(FilteredPanel[Row]):
 
     def line(self, row: Row, width: int) -> Content:
         match self._things[row]:
-            case Host() as host:
+            case HostTraffic() as host:
                 size = format_size(host.sent + host.received) if host.sent or host.received else ""
                 size = size or ("indirect" if host.is_indirect else "")
                 right = text(f"{host.count:,}× {size:>9}", "dim")
                 name = text(host.name, "dim" if host.verdict == ROUTINE else "")
-                return spread(_mark(host.verdict), name, right, width, keep_end=True)
-            case Connection() as it:
+                return justify(_mark(host.verdict), name, right, width, keep_end=True)
+            case ConnectionTraffic() as it:
                 middle = Content.assemble(
                     text(f"{_clock(it.time)} :{it.port} ", "dim"), text(it.request or it.why)
                 )
                 right = text("cut" if it.cut else format_size(it.size) if it.size else "", "dim")
-                return spread(_mark(it.verdict, "  "), middle, right, width)
-            case Command() as command:
+                return justify(_mark(it.verdict, "  "), middle, right, width)
+            case ToolCall() as command:
                 lead = Content.assemble(text("$ ", "bold $primary"), text(f"{command.name} ", "dim", 20))
-                return spread(lead, text(command.summary, limit=width), Content(""), width)
+                return justify(lead, text(command.summary, limit=width), Content(""), width)
 
     def details(self, width: int) -> list[Content]:
         parts = self.filter_lines()
         match self._things.get(self.chosen) if self.chosen else None:
-            case Host() as host:
+            case HostTraffic() as host:
                 sizes = f"{format_size(host.sent)} sent · {format_size(host.received)} received"
                 parts += [text(host.name, "bold"), _judgement(host), text(sizes, "dim")]
-            case Connection() as it:
+            case ConnectionTraffic() as it:
                 parts += [text(f"{it.host.name}:{it.port}", "bold"), _judgement(it)]
                 parts += [text(it.request, "dim")] if it.request else []
-            case Command() as command:
+            case ToolCall() as command:
                 parts += [text(f"{command.name} at {_clock(command.time)}", "bold"), text(command.summary)]
         return [line for part in parts for line in wrap(part, width)]
 
     @property
-    def _host(self) -> Host | None:
+    def _host(self) -> HostTraffic | None:
         thing = self._things.get(self.chosen) if self.chosen else None
-        return thing.host if isinstance(thing, Connection) else thing if isinstance(thing, Host) else None
+        return (
+            thing.host
+            if isinstance(thing, ConnectionTraffic)
+            else thing
+            if isinstance(thing, HostTraffic)
+            else None
+        )
 
-    def _grants_for(self, host: Host) -> list[GrantView]:
+    def _grants_for(self, host: HostTraffic) -> list[GrantView]:
         grants = []
         for grant in self.desk.snapshot.grants:
             with contextlib.suppress(ContainmentError):
@@ -158,7 +164,7 @@ class NetworkPanel(FilteredPanel[Row]):
                 self._decisions.change(grant, "revoke")
         self.update()
 
-    def _allow(self, host: Host) -> None:
+    def _allow(self, host: HostTraffic) -> None:
         port = int(host.port) if host.port.isdigit() else 443
         target = join_port(host.name, port)  # without one, a grant opens every port
         self.desk.in_thread(lambda: self.desk.session.preview(Kind.NET, target), self._previewed)

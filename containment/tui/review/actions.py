@@ -7,8 +7,8 @@ from textual.content import Content
 
 from containment.policy.values import suggest
 from containment.tui.dialog import Question
+from containment.tui.formatting import clickable, text
 from containment.tui.keymap import label
-from containment.tui.parts import clickable, text
 
 _PREFIX = "review-"
 

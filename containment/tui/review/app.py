@@ -5,12 +5,12 @@ from collections.abc import Callable
 from containment.session.handle import Session
 from containment.tui.base import BaseApp
 from containment.tui.review.screen import ReviewScreen
-from containment.tui.review.work import Work
+from containment.tui.review.work import ReviewedWork
 from containment.workspace.reports import ActionReport
 
 
 class ReviewApp(BaseApp[ActionReport]):
-    def __init__(self, session: Session, load: Callable[[], Work]) -> None:
+    def __init__(self, session: Session, load: Callable[[], ReviewedWork]) -> None:
         super().__init__()
         self._session, self._load = session, load
 

@@ -3,35 +3,37 @@
 from textual.content import Content
 
 from containment.text import counted
+from containment.tui.formatting import chip, hint, text
 from containment.tui.keymap import label
-from containment.tui.parts import chip, hint, text
 from containment.tui.review.actions import Keys
 from containment.tui.review.browser import Browser
-from containment.tui.review.work import Work
-from containment.tui.status import Piece
+from containment.tui.review.work import ReviewedWork
+from containment.tui.status import BarItem
 
 
-def heading(name: str, work: Work | None, keys: Keys, doing: str, *, is_behind: bool) -> list[Piece]:
-    pieces = [Piece(chip(f"Review {name}", "$primary"), 1)]
+def heading(
+    name: str, work: ReviewedWork | None, keys: Keys, doing: str, *, is_behind: bool
+) -> list[BarItem]:
+    pieces = [BarItem(chip(f"Review {name}", "$primary"), 1)]
     if work:
         pieces += [
-            Piece(text(f"checkpoint {work.review.checkpoint.id}"), 3),
-            Piece(text(_accepted(work), "bold"), 2),
+            BarItem(text(f"checkpoint {work.review.checkpoint.id}"), 3),
+            BarItem(text(_accepted(work), "bold"), 2),
         ]
         if flags := sum(map(len, work.flags.values())):
-            pieces.append(Piece(text(f"! {counted(flags, 'flag')}", "bold $warning"), 0))
+            pieces.append(BarItem(text(f"! {counted(flags, 'flag')}", "bold $warning"), 0))
         if work.memory:
-            pieces.append(Piece(text(f"? {len(work.memory):,} in memory", "bold $warning"), 1))
-        pieces.append(Piece(text(f"into {work.review.root} ", "dim"), 5, right=True))
+            pieces.append(BarItem(text(f"? {len(work.memory):,} in memory", "bold $warning"), 1))
+        pieces.append(BarItem(text(f"into {work.review.root} ", "dim"), 5, right=True))
     if doing:
-        pieces.append(Piece(chip(f"{doing}…", "$primary"), 0, right=True))
+        pieces.append(BarItem(chip(f"{doing}…", "$primary"), 0, right=True))
     elif is_behind:
         newer = chip(f"newer work · {label(keys.key('refresh'))} loads it", "$warning")
-        pieces.append(Piece(newer, 0, "refresh", right=True))
+        pieces.append(BarItem(newer, 0, "refresh", right=True))
     return pieces
 
 
-def _accepted(work: Work) -> str:
+def _accepted(work: ReviewedWork) -> str:
     files, selection = counted(len(work.files), "file"), work.selection
     if selection.is_everything:
         return files
@@ -40,9 +42,9 @@ def _accepted(work: Work) -> str:
     return f"{whole:,} of {files} accepted" + f", {partly:,} in part" * bool(partly)
 
 
-def hints(browser: Browser, keys: Keys, *, has_agent: bool) -> list[Piece]:
-    def piece(action: str, words: str, rank: int, right: bool = False) -> Piece:
-        return Piece(hint(keys.key(action), words, action), rank, right=right)
+def hints(browser: Browser, keys: Keys, *, has_agent: bool) -> list[BarItem]:
+    def piece(action: str, words: str, rank: int, right: bool = False) -> BarItem:
+        return BarItem(hint(keys.key(action), words, action), rank, right=right)
 
     pieces = []
     if (row := browser.current.chosen) and row.memory:

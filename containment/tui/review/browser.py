@@ -11,13 +11,13 @@ from textual.content import Content
 
 from containment.tui.base import BaseApp
 from containment.tui.review.diff import DiffView
-from containment.tui.review.frame import Frame
-from containment.tui.review.lists import Row, RowList
+from containment.tui.review.lists import ListRow, RowList
 from containment.tui.review.page import Page
-from containment.tui.review.painter import Painter, tints
-from containment.tui.review.rows import Filling
-from containment.tui.review.syntax import Lexer, Side, Tokens
-from containment.tui.review.work import Work
+from containment.tui.review.painter import PagePainter, tints
+from containment.tui.review.rows import ListContents
+from containment.tui.review.scroll_box import ScrollBox
+from containment.tui.review.syntax import LexerClient, Side, Tokens
+from containment.tui.review.work import ReviewedWork
 
 _NARROW = 110
 
@@ -44,11 +44,11 @@ class Browser(Horizontal):
         self.diff = DiffView(self._pointed)
         self.current = self.files
         self.in_diff = self._zoomed = False
-        self.work: Work | None = None
+        self.work: ReviewedWork | None = None
         self.pattern: re.Pattern[str] | None = None
         self._side = Vertical(*self.lists, id="lists")
-        self._wanted: Row | None = None
-        self._lexer, self._lexing = Lexer(), threading.Lock()
+        self._wanted: ListRow | None = None
+        self._lexer, self._lexing = LexerClient(), threading.Lock()
 
     @property
     def _base(self) -> BaseApp[Any]:
@@ -84,7 +84,7 @@ class Browser(Horizontal):
         self.diff.refresh()
         self._moved()
 
-    def fill(self, target: RowList, filling: Filling) -> None:
+    def fill(self, target: RowList, filling: ListContents) -> None:
         before = target.chosen
         target.fill(*filling)
         if before and before.file:
@@ -112,7 +112,7 @@ class Browser(Horizontal):
 
         def show(page: Page | None) -> None:
             if row is self._wanted:
-                self.diff.show(Painter(page or Page(Content(""), [])))
+                self.diff.show(PagePainter(page or Page(Content(""), [])))
                 self.repaint()
                 self.diff.go_to(start(self.diff.page))
                 self._colour(self.diff.painter)
@@ -128,7 +128,7 @@ class Browser(Horizontal):
         self._hold(True)
         self._base.in_thread(load, show)
 
-    def _colour(self, painter: Painter) -> None:
+    def _colour(self, painter: PagePainter) -> None:
         app, row, work = self._base, self._wanted, self.work
 
         def take(side: Side, tokens: Tokens) -> None:
@@ -149,7 +149,7 @@ class Browser(Horizontal):
 
     # Moving
 
-    def _pointed(self, frame: Frame, action: str | None) -> None:
+    def _pointed(self, frame: ScrollBox, action: str | None) -> None:
         self.in_diff = frame is self.diff
         if isinstance(frame, RowList):
             self.current = frame

@@ -5,16 +5,16 @@ from collections.abc import Callable
 from containment.errors import ContainmentError
 from containment.text import plain
 from containment.tui.dialog import Question
-from containment.tui.parts import text
+from containment.tui.formatting import text
 from containment.tui.review.diff import DiffView
 from containment.tui.review.editor import Editor
-from containment.tui.review.page import Part, decoded
+from containment.tui.review.page import HunkBlock, decoded
 from containment.workspace.changes import FileChange
 
 _MOST_QUOTED = 12
 
 
-def _subject(file: FileChange, part: Part | None, line: int) -> tuple[str, list[str]]:
+def _subject(file: FileChange, part: HunkBlock | None, line: int) -> tuple[str, list[str]]:
     """Its place, and what to quote: the hunk's changed lines, or of a long one those around `line`."""
     if not part:
         return plain(file.path), []

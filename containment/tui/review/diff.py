@@ -5,29 +5,29 @@ from functools import lru_cache
 
 from textual.content import Content
 
-from containment.tui.parts import shorten, text
-from containment.tui.review.frame import Frame
-from containment.tui.review.page import Page, Part
-from containment.tui.review.painter import Painter
+from containment.tui.formatting import shorten, text
+from containment.tui.review.page import HunkBlock, Page
+from containment.tui.review.painter import PagePainter
+from containment.tui.review.scroll_box import ScrollBox
 
 Place = tuple[int, int]
 _MARGIN = 3
 
 
-class DiffView(Frame):
-    def __init__(self, pointed: Callable[[Frame, str | None], None]) -> None:
+class DiffView(ScrollBox):
+    def __init__(self, pointed: Callable[[ScrollBox, str | None], None]) -> None:
         super().__init__(pointed, "diff")
-        self.painter = Painter(Page(Content(""), []))
+        self.painter = PagePainter(Page(Content(""), []))
         self.top = self.cursor = (0, 0)
         self._painted = lru_cache(maxsize=512)(lambda row: self.painter.paint(row, self.room))
         self._places: list[Place] = []
-        self.part: Part | None = None  # the hunk that the cursor is in
+        self.part: HunkBlock | None = None  # the hunk that the cursor is in
 
     @property
     def page(self) -> Page:
         return self.painter.page
 
-    def show(self, painter: Painter) -> None:
+    def show(self, painter: PagePainter) -> None:
         self.painter, self.top, self.cursor = painter, (0, 0), (0, 0)
         self.repaint()
 

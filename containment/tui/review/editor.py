@@ -8,8 +8,8 @@ from textual.content import Content
 from containment.terminal.keys import Key
 from containment.text import plain
 from containment.tui.dialog import Dialog
-from containment.tui.parts import Entry, text
-from containment.tui.review.lines import folded
+from containment.tui.formatting import Entry, text
+from containment.tui.review.lines import hard_wrap
 
 _LONGEST = 100_000
 _NEW_LINE = "enter", "ctrl+j", "alt+enter", "shift+enter"  # Enter, unless the question takes it
@@ -69,7 +69,7 @@ class Editor(Entry):
             if 0 <= column <= len(line):
                 content = content.stylize("reverse", column, column + 1)
                 current = len(lines) + cell_len(line[:column]) // width
-            lines += folded(content, width)
+            lines += hard_wrap(content, width)
         top = max(0, min(current - height // 2, len(lines) - height))
         marks = ["│ "] * min(height, len(lines))
         marks[0] = "↑ " if top else marks[0]

@@ -29,7 +29,7 @@ def _is_invisible(line: str, at: int) -> bool:
     return is_hidden(character) or unicodedata.category(character) == "Zs"
 
 
-def invisibles(source: str) -> int:
+def count_invisible(source: str) -> int:
     """Beyond ASCII, and not counting bytes that are no text."""
     present = (it for it in set(source) if not it.isascii() and not "\udc80" <= it <= "\udcff")
     suspects = "".join(it for it in present if _is_invisible(it, 0))
@@ -79,7 +79,7 @@ def visible(line: str, spans: Sequence[Span], *, is_changed: bool) -> Content:
     return content if is_ended else content.append_text("  (no newline at the end)", "dim italic")
 
 
-def folded(content: Content, width: int) -> list[Content]:
+def hard_wrap(content: Content, width: int) -> list[Content]:
     """Cut at the very edge, so that no space is lost. Nothing can hide to the right of the window."""
     if content.cell_length <= width:
         return [content]

@@ -5,36 +5,36 @@ from typing import NamedTuple
 
 from textual.content import Content
 
-from containment.tui.parts import text
-from containment.tui.review.frame import Frame
+from containment.tui.formatting import text
 from containment.tui.review.page import Page
+from containment.tui.review.scroll_box import ScrollBox
 from containment.workspace.changes import FileChange
 from containment.workspace.memory.changes import MemoryChange
 
 
-class Row(NamedTuple):
+class ListRow(NamedTuple):
     draw: Callable[[int], Content]  # given the width
     page: Callable[[], Page] | None = None  # it may block. A row with none cannot be chosen
     file: FileChange | None = None
     memory: MemoryChange | None = None
 
 
-def remark(words: str, style: str = "dim") -> Row:
-    return Row(lambda width: text(words, style).truncate(width, ellipsis=True))
+def label_row(words: str, style: str = "dim") -> ListRow:
+    return ListRow(lambda width: text(words, style).truncate(width, ellipsis=True))
 
 
-class RowList(Frame):
-    def __init__(self, pointed: Callable[[Frame, str | None], None], title: str) -> None:
+class RowList(ScrollBox):
+    def __init__(self, pointed: Callable[[ScrollBox, str | None], None], title: str) -> None:
         super().__init__(pointed, title.lower())
         self.border_title = title
-        self.rows: Sequence[Row] = ()
+        self.rows: Sequence[ListRow] = ()
         self.index = self._top = 0
 
     @property
-    def chosen(self) -> Row | None:
+    def chosen(self) -> ListRow | None:
         return self.rows[self.index] if self.rows and self.rows[self.index].page else None
 
-    def fill(self, rows: Sequence[Row], summary: Content) -> None:
+    def fill(self, rows: Sequence[ListRow], summary: Content) -> None:
         self.rows, self.border_subtitle = rows, summary or None
         self.index = self._top = 0
         self.choose(0)

@@ -8,10 +8,10 @@ from textual.content import Content
 
 from containment.errors import ContainmentError
 from containment.tui.dialog import Choice, Question
+from containment.tui.formatting import clickable, justify, text
 from containment.tui.panels.changes import line_counts
-from containment.tui.parts import clickable, spread, text
 from containment.tui.review.lines import LONGEST_DRAWN, visible
-from containment.tui.review.lists import Row, remark
+from containment.tui.review.lists import ListRow, label_row
 from containment.tui.review.page import Page, decoded
 from containment.workspace.memory.changes import MemoryChange, summary
 from containment.workspace.reports import ActionReport, memory_decided
@@ -27,16 +27,16 @@ _INKS = {"+": "$success", "-": "$error", " ": "dim"}
 _GAP = Content("")
 
 
-def rows(changes: Sequence[MemoryChange]) -> list[Row]:
-    return [remark(f"Memory ({len(changes):,})", "bold $warning"), *map(_row, changes)]
+def rows(changes: Sequence[MemoryChange]) -> list[ListRow]:
+    return [label_row(f"Memory ({len(changes):,})", "bold $warning"), *map(_row, changes)]
 
 
-def _row(change: MemoryChange) -> Row:
+def _row(change: MemoryChange) -> ListRow:
     box = clickable(Content.assemble(("[", "dim"), ("?", "bold $warning"), ("]", "dim")), "toggle")
     mark = Content.assemble(box, " ", text("!" if change.problem else change.status[0].upper(), "bold"), " ")
     name = text(change.name or change.path.rpartition("/")[2])
-    return Row(
-        partial(spread, mark, name, line_counts(*change.counts)), partial(_page, change), memory=change
+    return ListRow(
+        partial(justify, mark, name, line_counts(*change.counts)), partial(_page, change), memory=change
     )
 
 

@@ -12,7 +12,7 @@ from containment.workspace.changes import FileChange, Hunk
 
 
 @dataclass(frozen=True, eq=False)
-class Part:
+class HunkBlock:
     """Its first row is the hunk's heading, and the others are the hunk's lines."""
 
     file: FileChange
@@ -24,17 +24,17 @@ class Part:
         return 1 + self.hunk.body.count(b"\n") - self.hunk.body.count(b"\n\\")
 
 
-Block = Content | Part
+Block = Content | HunkBlock
 
 
 class Page:
     def __init__(self, title: Content, blocks: Sequence[Block], file: FileChange | None = None) -> None:
         """`file` is given where the page's hunks can be accepted and rejected."""
         self.title, self.blocks, self.file = title, blocks or [Content("")], file
-        sizes = (len(block) if isinstance(block, Part) else 1 for block in self.blocks)
+        sizes = (len(block) if isinstance(block, HunkBlock) else 1 for block in self.blocks)
         *self._starts, self.length = accumulate(sizes, initial=0)
         self.parts = {
-            at: it for at, it in zip(self._starts, self.blocks, strict=True) if isinstance(it, Part)
+            at: it for at, it in zip(self._starts, self.blocks, strict=True) if isinstance(it, HunkBlock)
         }
         ends = (
             max(part.hunk.old_start + part.hunk.old_count, part.hunk.new_start + part.hunk.new_count)
@@ -47,14 +47,14 @@ class Page:
         index = bisect_right(self._starts, row) - 1
         return self.blocks[index], row - self._starts[index]
 
-    def part_near(self, row: int) -> Part | None:
+    def part_near(self, row: int) -> HunkBlock | None:
         """The hunk that this row lies in or after; from above the first, that one."""
         starts = list(self.parts)
         return self.parts[starts[max(0, bisect_right(starts, row) - 1)]] if starts else None
 
     def matches(self, pattern: re.Pattern[str]) -> Iterator[int]:
         for start, block in zip(self._starts, self.blocks, strict=True):
-            if not isinstance(block, Part):
+            if not isinstance(block, HunkBlock):
                 if pattern.search(block.plain):
                     yield start
             elif pattern.search(decoded(block.hunk.body)):

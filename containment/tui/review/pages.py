@@ -7,9 +7,9 @@ from textual.content import Content
 
 from containment.inside.workspace.entries import EXECUTABLE, FILE, LINK
 from containment.text import counted
-from containment.tui.parts import chip, text
-from containment.tui.review.lines import invisibles
-from containment.tui.review.page import Block, Page, Part, decoded
+from containment.tui.formatting import chip, text
+from containment.tui.review.lines import count_invisible
+from containment.tui.review.page import Block, HunkBlock, Page, decoded
 from containment.units import format_size
 from containment.workspace.changes import ChangeStatus, FileChange, Hunk
 from containment.workspace.flags import Flag, commit_flags
@@ -81,7 +81,7 @@ def _file(review: Review, file: FileChange, flags: Sequence[Flag]) -> Iterator[B
     for number, hunk in enumerate(hunks):
         if notes or number:
             yield _GAP
-        yield Part(file, number, len(hunks), hunk)
+        yield HunkBlock(file, number, len(hunks), hunk)
 
 
 def _notes(review: Review, file: FileChange) -> Iterator[str]:
@@ -115,7 +115,7 @@ def _notes(review: Review, file: FileChange) -> Iterator[str]:
         yield f"Line endings: {after}"
     bodies = (hunk.body for hunk in review.hunks(file) if not hunk.body.isascii())
     added = b"\n".join(row for body in bodies for row in body.split(b"\n") if row[:1] == b"+")
-    if count := invisibles(decoded(added)):
+    if count := count_invisible(decoded(added)):
         yield f"Adds {counted(count, 'invisible or direction-changing character')}, spelled out below"
 
 

@@ -9,11 +9,11 @@ from textual.content import Content, Span
 
 from containment.inside.workspace.entries import LINK
 from containment.tui.base import BaseApp
-from containment.tui.parts import clickable, shorten, text, wrap
-from containment.tui.review.lines import LONGEST_DRAWN, folded, visible
-from containment.tui.review.page import Page, Part, decoded
+from containment.tui.formatting import clickable, shorten, text, wrap
+from containment.tui.review.lines import LONGEST_DRAWN, hard_wrap, visible
+from containment.tui.review.page import HunkBlock, Page, decoded
 from containment.tui.review.syntax import Side, Tokens
-from containment.tui.review.words import Counterparts
+from containment.tui.review.word_diff import WordDiff
 from containment.workspace.selection import Selection
 
 _SYNTAX = {
@@ -48,24 +48,24 @@ def tints(app: BaseApp[Any]) -> dict[str, tuple[str, str]]:
 
 
 @dataclass
-class Painter:
+class PagePainter:
     page: Page
     selection: Selection = field(default_factory=Selection)
     pattern: re.Pattern[str] | None = None
     tints: dict[str, tuple[str, str]] = field(default_factory=dict)
     syntax: dict[Side, Tokens] = field(default_factory=dict)
-    _counterparts: dict[Part, Counterparts] = field(default_factory=dict)
+    _counterparts: dict[HunkBlock, WordDiff] = field(default_factory=dict)
 
     def paint(self, row: int, width: int) -> list[Content]:
         block, offset = self.page.at(row)
-        if not isinstance(block, Part):
+        if not isinstance(block, HunkBlock):
             return wrap(block.add_spans(self._found(block.plain)), width)
         return self._line(block, offset - 1, width) if offset else [self._heading(block, width)]
 
-    def _accepts(self, part: Part) -> bool:
+    def _accepts(self, part: HunkBlock) -> bool:
         return not self.page.file or self.selection.accepts(part.file.path, part.number)
 
-    def _heading(self, part: Part, width: int) -> Content:
+    def _heading(self, part: HunkBlock, width: int) -> Content:
         hunk, is_accepted = part.hunk, self._accepts(part)
         pieces = [box(is_accepted)] if self.page.file else []
         pieces.append(text(f"{part.number + 1}/{part.of}" + " rejected" * (not is_accepted), "bold"))
@@ -76,7 +76,7 @@ class Painter:
         heading = shorten(Content(" ").join(filter(None, pieces)), width)
         return heading.append_text(" " + "─" * width, "$line").truncate(width)
 
-    def _line(self, part: Part, index: int, width: int) -> list[Content]:
+    def _line(self, part: HunkBlock, index: int, width: int) -> list[Content]:
         line, is_accepted = part.hunk.lines[index], self._accepts(part)
         source, is_changed = decoded(line.content), line.kind != " "
         ink = _SIGNS[line.kind] if is_accepted else "dim"
@@ -89,7 +89,7 @@ class Painter:
                 spans.append(Span(start, end, _SYNTAX[kind]))
         if is_changed:
             if part not in self._counterparts:
-                self._counterparts[part] = Counterparts(part.hunk.lines)
+                self._counterparts[part] = WordDiff(part.hunk.lines)
             spans += [Span(*words, marked) for words in self._counterparts[part].changed_words(index)]
         spans += self._found(source)
         is_link = (part.file.old_mode if line.kind == "-" else part.file.new_mode) == LINK
@@ -101,7 +101,7 @@ class Painter:
         margin = "".join(f"{number or '':>{self.page.digits}} " for number in numbers)
         sign, room = text(f"{line.kind} ", f"bold {ink}"), width - len(margin) - 2
         painted = []
-        for piece in folded(body, room):
+        for piece in hard_wrap(body, room):
             piece = Content.assemble(sign, piece, " " * (room - piece.cell_length))
             painted.append(Content.assemble((margin, "dim"), piece.stylize_before(paper) if paper else piece))
             margin = "↪ ".rjust(len(margin))

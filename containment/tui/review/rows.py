@@ -7,20 +7,20 @@ from textual.content import Content
 
 from containment.events import Entry, Event
 from containment.text import counted
+from containment.tui.formatting import justify, text
 from containment.tui.panels.changes import line_counts
-from containment.tui.parts import spread, text
 from containment.tui.review import memory, pages
-from containment.tui.review.lists import Row, remark
+from containment.tui.review.lists import ListRow, label_row
 from containment.tui.review.page import Page
 from containment.tui.review.painter import box
-from containment.tui.review.work import Work
-from containment.tui.traffic import FAILED, ROUTINE, Host, Traffic
+from containment.tui.review.work import ReviewedWork
+from containment.tui.traffic import FAILED, ROUTINE, HostTraffic, Traffic
 from containment.units import format_duration, format_size
 from containment.workspace import reports
 from containment.workspace.changes import ChangeStatus, FileChange
 from containment.workspace.review import Review
 
-Filling = tuple[list[Row], Content]  # a list's rows, and its summary
+ListContents = tuple[list[ListRow], Content]  # a list's rows, and its summary
 
 _COLOURS = {ChangeStatus.ADDED: "$success", ChangeStatus.DELETED: "$error", ChangeStatus.RENAMED: "$primary"}
 _VERDICTS = {
@@ -34,44 +34,46 @@ _ROOM_FOR_COUNTS = 32
 _NONE = Content("")
 
 
-def _row(mark: Content, middle: Content, right: Content, page: Page, *, keep_end: bool = False) -> Row:
-    return Row(lambda width: spread(mark, middle, right, width, keep_end=keep_end), lambda: page)
+def _row(mark: Content, middle: Content, right: Content, page: Page, *, keep_end: bool = False) -> ListRow:
+    return ListRow(lambda width: justify(mark, middle, right, width, keep_end=keep_end), lambda: page)
 
 
-def files(work: Work) -> Filling:
+def files(work: ReviewedWork) -> ListContents:
     review, rows = work.review, []
     flagged = [file for file in work.files if file.path in work.flags]
     if work.flags:
-        rows.append(remark(f"! Flagged ({len(work.flags):,})", "bold $warning"))
+        rows.append(label_row(f"! Flagged ({len(work.flags):,})", "bold $warning"))
     for file in flagged:
         rows += [
             _file(work, file),
-            remark(f"      {', '.join(dict.fromkeys(it.kind for it in work.flags[file.path]))}", "$warning"),
+            label_row(
+                f"      {', '.join(dict.fromkeys(it.kind for it in work.flags[file.path]))}", "$warning"
+            ),
         ]
     for path in sorted(work.flags.keys() - {file.path for file in flagged}):
         flag = work.flags[path][0]
         rows.append(
             _row(text("    ! ", "bold $warning"), text(path), _NONE, pages.flag_page(flag), keep_end=True)
         )
-        rows.append(remark(f"      {flag.kind}", "$warning"))
+        rows.append(label_row(f"      {flag.kind}", "$warning"))
     others = work.files[len(flagged) :]
     if rows and others:
-        rows += [remark(""), remark(f"Other changes ({len(others):,})", "bold")]
+        rows += [label_row(""), label_row(f"Other changes ({len(others):,})", "bold")]
     rows += [_file(work, file) for file in others]
     if work.memory:
-        rows += [remark("")] * bool(rows) + memory.rows(work.memory)
+        rows += [label_row("")] * bool(rows) + memory.rows(work.memory)
     elif not work.files:
-        rows.append(remark("No changes."))
+        rows.append(label_row("No changes."))
     if count := sum(map(len, work.unsaved.values())):
         about = f"No merge takes these. They stay in the session: containment exec {review.name}"
         lines = map(text, reports.unsaved_lines(work.unsaved, most=100))
         page = Page(text("Not saved"), [text(about, "$warning"), _NONE, *lines])
-        rows += [remark(""), _row(text("! ", "$warning"), text(f"{count:,} not saved"), _NONE, page)]
+        rows += [label_row(""), _row(text("! ", "$warning"), text(f"{count:,} not saved"), _NONE, page)]
     added, removed = sum(it.added or 0 for it in work.files), sum(it.removed or 0 for it in work.files)
     return rows, line_counts(added, removed)
 
 
-def _file(work: Work, file: FileChange) -> Row:
+def _file(work: ReviewedWork, file: FileChange) -> ListRow:
     def draw(width: int) -> Content:
         is_accepted = work.selection.accepts(file.path)
         letter = text(file.status[0].upper(), f"bold {_COLOURS.get(file.status, '$warning')}")
@@ -81,31 +83,31 @@ def _file(work: Work, file: FileChange) -> Row:
         counts = text("binary", "dim") if file.is_binary else line_counts(file.added or 0, file.removed or 0)
         if not counts and file.old and file.new and file.old_mode != file.new_mode:
             counts = text("mode", "dim")
-        return spread(mark, path, counts if width >= _ROOM_FOR_COUNTS else _NONE, width, keep_end=True)
+        return justify(mark, path, counts if width >= _ROOM_FOR_COUNTS else _NONE, width, keep_end=True)
 
-    return Row(draw, lambda: pages.file_page(work.review, file, work.flags.get(file.path, ())), file)
+    return ListRow(draw, lambda: pages.file_page(work.review, file, work.flags.get(file.path, ())), file)
 
 
-def commits(review: Review) -> Filling:
+def commits(review: Review) -> ListContents:
     rows = []
     if review.intermediate:
         words = f"! {counted(len({it.file.path for it in review.intermediate}), 'file')} not in the diff"
-        rows.append(Row(remark(words, "bold $warning").draw, partial(pages.intermediate_page, review)))
+        rows.append(ListRow(label_row(words, "bold $warning").draw, partial(pages.intermediate_page, review)))
     for step in reversed(review.steps):
         draw = partial(
-            spread, text(f"{step.commit.id[:7]} ", "$primary"), text(step.commit.subject, limit=300), _NONE
+            justify, text(f"{step.commit.id[:7]} ", "$primary"), text(step.commit.subject, limit=300), _NONE
         )
-        rows.append(Row(draw, partial(pages.commit_page, review, step)))
+        rows.append(ListRow(draw, partial(pages.commit_page, review, step)))
     if earlier := review.commit_count - len(review.commits):
-        rows.append(remark(f"and {earlier:,} before these"))
+        rows.append(label_row(f"and {earlier:,} before these"))
     if others := review.other_work:
         about = f"A merge leaves these in the session. Reach them with: containment exec {review.name}"
         page = Page(text("Other branches and stashes"), [text(about, "$warning"), _NONE, *map(text, others)])
         rows += [_row(text("+ ", "$warning"), text(name, limit=300), _NONE, page) for name in others]
-    return rows or [remark("The agent made none.")], text(len(review.steps) or "")
+    return rows or [label_row("The agent made none.")], text(len(review.steps) or "")
 
 
-def doors(journal: Iterable[Entry]) -> Filling:
+def network(journal: Iterable[Entry]) -> ListContents:
     traffic, grants, details = Traffic(), [], []
     for entry in journal:
         traffic.take(entry)
@@ -128,7 +130,7 @@ def doors(journal: Iterable[Entry]) -> Filling:
         amount = text(f"↑{format_size(host.sent)}" if host.sent else f"×{host.count:,}", "dim")
         rows.append(_row(text(f"{mark} ", f"bold {colour}"), text(host.name), amount, page, keep_end=True))
     counts = [counted(len(each), noun) for each, noun in ((grants, "grant"), (hosts, "host")) if each]
-    return rows or [remark("No connection, no grant.")], text(", ".join(counts))
+    return rows or [label_row("No connection, no grant.")], text(", ".join(counts))
 
 
 def _door(grant: Entry) -> Content:
@@ -145,7 +147,7 @@ def _grant(grant: Entry) -> Content:
     return Content.assemble(text("+ ", "bold $warning"), _door(grant), facts)
 
 
-def _host(host: Host) -> list[Content]:
+def _host(host: HostTraffic) -> list[Content]:
     mark, word, colour = _VERDICTS.get(host.verdict, _REFUSED)
     facts = [counted(host.count, "connection")]
     if host.sent or host.received:

@@ -14,14 +14,14 @@ from containment.session.handle import Session
 from containment.terminal.keys import Key
 from containment.tui.base import BaseApp
 from containment.tui.dialog import Choice, Dialog, Question
+from containment.tui.formatting import text
 from containment.tui.keymap import YES, label
-from containment.tui.parts import text
 from containment.tui.review import bars, comments, memory, rows, search
 from containment.tui.review.actions import Keys
 from containment.tui.review.browser import Browser
 from containment.tui.review.editor import EditorDialog
 from containment.tui.review.lists import RowList
-from containment.tui.review.work import Work
+from containment.tui.review.work import ReviewedWork
 from containment.tui.status import StatusBar
 from containment.workspace import reports
 from containment.workspace.git import explain_os_errors
@@ -29,7 +29,7 @@ from containment.workspace.reports import ActionReport
 from containment.workspace.store import Store
 
 if TYPE_CHECKING:
-    from containment.tui.review.merging import Merging
+    from containment.tui.review.merge_flow import MergeFlow
 
 Value = TypeVar("Value")
 
@@ -51,7 +51,7 @@ class ReviewScreen(Screen[ActionReport], inherit_bindings=False):
         self,
         session: Session,
         send_to_agent: Callable[[str], None] | None = None,
-        load: Callable[[], Work] | None = None,
+        load: Callable[[], ReviewedWork] | None = None,
     ) -> None:
         """`load` gives the work to begin with, where the caller has set about reading it."""
         super().__init__()
@@ -62,7 +62,7 @@ class ReviewScreen(Screen[ActionReport], inherit_bindings=False):
         self._heading, self._hints = StatusBar(self._act), StatusBar(self._act)
         self._heading.id = "heading"
         self._keys = Keys(self.base.keymap.others)
-        self._merging: Merging | None = None
+        self._merging: MergeFlow | None = None
         self._doing = _READING
         self._is_held = self._is_behind = self._is_over = self._after_prefix = False
         self._typed: deque[Key | str] = deque()  # keys and pastes
@@ -92,10 +92,10 @@ class ReviewScreen(Screen[ActionReport], inherit_bindings=False):
     # Loading
 
     def do_refresh(self) -> None:
-        load, self._load = self._load or partial(Work.load, self.session), None
+        load, self._load = self._load or partial(ReviewedWork.load, self.session), None
         self.busy(_READING, load, self._loaded)
 
-    def _loaded(self, work: Work) -> None:
+    def _loaded(self, work: ReviewedWork) -> None:
         browser = self.browser
         if browser.work:
             work.inherit(browser.work)
@@ -103,18 +103,18 @@ class ReviewScreen(Screen[ActionReport], inherit_bindings=False):
         browser.work, self._merging, self._is_behind = work, None, False
         self.list_files(work)
 
-        def fill(target: RowList, filling: rows.Filling) -> None:
+        def fill(target: RowList, filling: rows.ListContents) -> None:
             if browser.work is work and not self._is_over:
                 browser.fill(target, filling)
 
         self.base.in_thread(lambda: rows.commits(work.review), partial(fill, browser.commits))
-        self.base.in_thread(lambda: rows.doors(self.session.events()), partial(fill, browser.network))
+        self.base.in_thread(lambda: rows.network(self.session.events()), partial(fill, browser.network))
 
-    def list_files(self, work: Work) -> None:
+    def list_files(self, work: ReviewedWork) -> None:
         self.browser.fill(self.browser.files, rows.files(work))
 
     def _look_for_newer(self) -> None:
-        def look(work: Work) -> bool:
+        def look(work: ReviewedWork) -> bool:
             with contextlib.suppress(ContainmentError):
                 return Store(self.session.folder.workspace).latest().tree != work.review.checkpoint.tree
             return False
@@ -263,7 +263,7 @@ class ReviewScreen(Screen[ActionReport], inherit_bindings=False):
 
     def do_next_match(self, direction: int = 1, *, from_cursor: bool = False) -> None:
         if self.browser.pattern:
-            job = search.Search(self.browser, self.browser.pattern, direction, from_cursor)
+            job = search.DiffSearch(self.browser, self.browser.pattern, direction, from_cursor)
             self.busy("Searching", job.find, job.show)
         else:
             self.do_search()
@@ -286,12 +286,12 @@ class ReviewScreen(Screen[ActionReport], inherit_bindings=False):
     # Endings
 
     def do_merge(self) -> None:
-        from containment.tui.review.merging import Merging
+        from containment.tui.review.merge_flow import MergeFlow
 
         if (work := self.browser.work) and work.memory and not work.files:
             memory.ask(self, work.memory)
         elif work:
-            self._merging = self._merging or Merging(self, work)
+            self._merging = self._merging or MergeFlow(self, work)
             self._merging.begin()
 
     def do_keep(self) -> None:

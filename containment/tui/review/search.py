@@ -12,7 +12,7 @@ def pattern_for(words: str) -> re.Pattern[str] | None:
     return re.compile(re.escape(words), 0 if words != words.lower() else re.IGNORECASE) if words else None
 
 
-class Search:
+class DiffSearch:
     """One step from where the browser stands. `find` blocks, and gives a list's row and its page's."""
 
     def __init__(self, browser: Browser, pattern: re.Pattern[str], direction: int, from_cursor: bool) -> None:

@@ -17,7 +17,7 @@ Tokens = list[list[tuple[int, int, str]]]  # of each line
 Side = tuple[FileChange, bool]  # and whether it is the old one
 
 
-class Lexer:
+class LexerClient:
     """For one thread at a time. Where it fails, a file simply has no colours."""
 
     def __init__(self) -> None:
@@ -36,7 +36,7 @@ class Lexer:
     def _ask(self, name: str, source: bytes, last: int) -> Tokens:
         try:
             process = self._process = self._process or subprocess.Popen(
-                [sys.executable, "-P", snapshot.package() / "tui/review/lexing.py"],
+                [sys.executable, "-P", snapshot.package() / "tui/review/lexer_process.py"],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.DEVNULL,

@@ -15,7 +15,7 @@ from containment.workspace.store import Store
 
 
 @dataclass
-class Work:
+class ReviewedWork:
     review: Review
     flags: dict[str, list[Flag]]  # by path
     files: list[FileChange]  # the flagged ones first
@@ -24,7 +24,7 @@ class Work:
     memory: list[MemoryChange] = field(default_factory=list)
 
     @classmethod
-    def load(cls, session: Session) -> "Work":
+    def load(cls, session: Session) -> "ReviewedWork":
         review = Store(session.folder.workspace).review(session.checkpoint())
         flags = defaultdict(list)
         for flag in flags_for(review):
@@ -36,7 +36,7 @@ class Work:
             review, dict(flags), files, session.unsaved(), rejections.remembered(review), _memory(session)
         )
 
-    def inherit(self, earlier: "Work") -> None:
+    def inherit(self, earlier: "ReviewedWork") -> None:
         """What was rejected stays so. A partly rejected file that has changed again is rejected whole."""
         before, now = earlier.selection, {file.path: file for file in self.files}
         same = {file.path for file in earlier.files if now.get(file.path) == file}

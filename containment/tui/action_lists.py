@@ -8,6 +8,7 @@ from textual.command import CommandPalette, SimpleCommand
 from textual.content import Content
 
 from containment.tui.dialog import Question
+from containment.tui.formatting import clickable, hint, text
 from containment.tui.keymap import (
     APPROVALS,
     CHANGES,
@@ -19,7 +20,6 @@ from containment.tui.keymap import (
     label,
     scope_title,
 )
-from containment.tui.parts import clickable, hint, text
 
 _MENU_COLUMNS, _MENU_COLUMN_WIDTH = 4, 13
 _IN_PANELS = (

@@ -14,14 +14,14 @@ from containment.session.handle import Session
 from containment.text import counted
 from containment.tui.base import BaseApp
 from containment.tui.dialog import Choice, Dialog, Question
+from containment.tui.formatting import clickable, text, wrap
 from containment.tui.keymap import YES
 from containment.tui.panels.changes import line_counts
-from containment.tui.parts import clickable, text, wrap
 from containment.tui.review.editor import Editor
 from containment.tui.review.lines import visible
 from containment.tui.review.page import decoded
 from containment.tui.review.pages import drawn_hunks
-from containment.tui.review.work import Work
+from containment.tui.review.work import ReviewedWork
 from containment.workspace import reports
 from containment.workspace.changes import FileChange
 from containment.workspace.confirmation import flags_to_confirm
@@ -45,7 +45,7 @@ _MOST_LISTED, _MOST_LINES = 200, 40
 _GAP = Content("")
 
 
-class Desk(Protocol):
+class MergeOwner(Protocol):
     session: Session
     dialog: Dialog
 
@@ -56,7 +56,7 @@ class Desk(Protocol):
     def finish(self, ending: ActionReport) -> None: ...
 
 
-class Offer(NamedTuple):
+class MergeOffer(NamedTuple):
     """What a merge would land, and where."""
 
     files: tuple[FileChange, ...]
@@ -78,13 +78,13 @@ def _commits(review: Review) -> Iterator[Content]:
         yield from (_GAP, Content.assemble(text("the rest ", "$primary"), text(last, "bold")))
 
 
-class Merging:
+class MergeFlow:
     """What was chosen and typed outlasts a refusal, or another look at the diff."""
 
-    def __init__(self, desk: Desk, work: Work) -> None:
+    def __init__(self, desk: MergeOwner, work: ReviewedWork) -> None:
         self._desk, self._work, self._review = desk, work, work.review
         self._mode = Mode.COMMIT
-        self._offer = Offer((), [], {}, "", False, [])
+        self._offer = MergeOffer((), [], {}, "", False, [])
         self._message = Editor()
         self._flags: list[Flag] = []
         earlier = [each.branch for each in work.review.decisions.merges if each.branch]
@@ -94,7 +94,7 @@ class Merging:
     def begin(self) -> None:
         self._desk.busy("Preparing", self._prepare, self._prepared)
 
-    def _prepare(self) -> Offer:
+    def _prepare(self) -> MergeOffer:
         review, selection = self._review, self._work.selection
         checkout = Store(review.layout.folder).project(accept_other=True)
         with (
@@ -110,13 +110,13 @@ class Merging:
             }
             flags = flags_to_confirm(accepted, None, with_commits=False)
         if not checkout.is_repository:
-            return Offer(accepted.files, flags, drafts, "", False, [])
+            return MergeOffer(accepted.files, flags, drafts, "", False, [])
         branch = checkout.git.text("symbolic-ref", "--quiet", "--short", "HEAD", ok=(0, 1))
         commits = [] if self._why_not(Mode.COMMITS) else list(_commits(review))
         signs = checkout.config_bool("commit.gpgsign")
-        return Offer(accepted.files, flags, drafts, branch or "a detached HEAD", signs, commits)
+        return MergeOffer(accepted.files, flags, drafts, branch or "a detached HEAD", signs, commits)
 
-    def _prepared(self, offer: Offer) -> None:
+    def _prepared(self, offer: MergeOffer) -> None:
         if self._message.value in self._offer.drafts.values():
             self._message = Editor()
         self._offer = offer

@@ -17,7 +17,7 @@ _LOUD_GAP = 1.5
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
-class Relay:
+class EffectForwarder:
     def __init__(
         self, app: BaseApp[Any], emulator: Emulator, name: str, is_watched: Callable[[], bool]
     ) -> None:

@@ -8,9 +8,9 @@ from textual.content import Content
 from containment.session.views import GrantView, Preview, RequestView
 from containment.text import plain
 from containment.tui.dialog import Choice, Question
+from containment.tui.formatting import text
 from containment.tui.keymap import BY_ID, YES
-from containment.tui.panels.base import Desk
-from containment.tui.parts import text
+from containment.tui.panels.base import PanelOwner
 from containment.units import format_duration, parse_duration
 
 BY = "tui"
@@ -36,8 +36,8 @@ def _described(door: RequestView | Preview) -> list[Content]:
     return [subject(door), *([text(door["detail"], "dim")] if door["detail"] else [])]
 
 
-class Decisions:
-    def __init__(self, desk: Desk, done: Callable[[], None] = lambda: None) -> None:
+class GrantDialogs:
+    def __init__(self, desk: PanelOwner, done: Callable[[], None] = lambda: None) -> None:
         """`done` is called as soon as a request has its answer."""
         self._desk, self._session, self._done = desk, desk.session, done
 

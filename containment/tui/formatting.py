@@ -15,7 +15,7 @@ _LONGEST_ENTRY = 500
 
 
 @runtime_checkable
-class Holder(Protocol):
+class KeyTarget(Protocol):
     """Something of ours that has the keyboard."""
 
     def press(self, key: Key) -> None: ...
@@ -74,7 +74,7 @@ def shorten(content: Content, width: int, *, keep_end: bool = False) -> Content:
     return Content.assemble("…", content)
 
 
-def spread(mark: Content, middle: Content, right: Content, width: int, *, keep_end: bool = False) -> Content:
+def justify(mark: Content, middle: Content, right: Content, width: int, *, keep_end: bool = False) -> Content:
     """A row of exactly `width`: a mark, a middle that gives way, and a right end."""
     room = width - mark.cell_length - right.cell_length
     middle = shorten(middle, room - bool(right), keep_end=keep_end)

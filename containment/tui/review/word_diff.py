@@ -19,7 +19,7 @@ _MOST_WORDS = 100  # of longer lines, all is marked between what both begin and 
 Range = tuple[int, int]
 
 
-class Counterparts:
+class WordDiff:
     """A run of removed lines, and the run of added lines after it, stand for each other."""
 
     def __init__(self, lines: Sequence[Line]) -> None:

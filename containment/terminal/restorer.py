@@ -12,7 +12,7 @@ import termios
 from typing import Any
 
 
-def orders(farewell: str, ours: list[Any], theirs: list[Any]) -> bytes:
+def encode_state(farewell: str, ours: list[Any], theirs: list[Any]) -> bytes:
     return marshal.dumps((farewell.encode(), ours, theirs)).hex().encode() + b"\n"
 
 

@@ -7,21 +7,21 @@ from textual.content import Content
 from textual.strip import Strip
 from textual.widget import Widget
 
-from containment.tui.parts import clicked
+from containment.tui.formatting import clicked
 
 _WHEEL = 3
 
 
-class Frame(Widget):
+class ScrollBox(Widget):
     ALLOW_SELECT = False
     DEFAULT_CSS = """
-    Frame {
+    ScrollBox {
         border: round $line; border-title-color: $foreground; border-subtitle-color: $foreground;
         &.active { border: heavy $primary; border-title-style: bold; }
     }
     """
 
-    def __init__(self, pointed: Callable[["Frame", str | None], None], id: str) -> None:
+    def __init__(self, pointed: Callable[["ScrollBox", str | None], None], id: str) -> None:
         """`pointed` hears of each click, once the cursor is there, with the action that was clicked on."""
         super().__init__(id=id)
         self._pointed = pointed

@@ -13,8 +13,8 @@ from containment.session.handle import Session
 from containment.tui import clipboard
 from containment.tui.base import BaseApp
 from containment.tui.dialog import Choice, Question
+from containment.tui.formatting import text
 from containment.tui.keymap import YES
-from containment.tui.parts import text
 from containment.units import format_size
 
 LARGEST = 10 << 20
@@ -42,7 +42,7 @@ def _read(path: Path) -> bytes:
         return file.read(LARGEST + 1) if stat.S_ISREG(os.fstat(file.fileno()).st_mode) else b""
 
 
-class Importer:
+class FileDrop:
     def __init__(
         self,
         app: BaseApp[Any],
