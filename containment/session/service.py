@@ -22,8 +22,8 @@ from containment.policy.policy import Policy
 from containment.policy.rules import Reason, Rule
 from containment.sandbox.base import Process, Sandbox, TerminalSize
 from containment.session.hatches.grants import Grant, Request
+from containment.session.hatches.hatches import Hatches
 from containment.session.hatches.network import is_within
-from containment.session.hatches.office import Office
 from containment.session.keeper import Keeper
 from containment.session.meter import Meter
 from containment.session.record import State
@@ -38,7 +38,7 @@ class Service:
     def __init__(
         self,
         keeper: Keeper,
-        office: Office,
+        hatches: Hatches,
         sandbox: Sandbox,
         policy: Policy,
         stop: Callable[[str], None],
@@ -47,8 +47,8 @@ class Service:
         checkout: Checkout,
     ) -> None:
         self._keeper = keeper
-        self._office = office
-        self._desk = office.desk
+        self._hatches = hatches
+        self._registry = hatches.registry
         self._sandbox = sandbox
         self._policy = policy
         self._stop = stop
@@ -80,7 +80,7 @@ class Service:
         return await self._sandbox.exec(command, size)
 
     async def shut_doors(self) -> None:
-        await self._desk.close()
+        await self._registry.close()
 
     async def _on_status(self) -> Status:
         return {
@@ -88,8 +88,8 @@ class Service:
             "enforced": list(self._sandbox.strength.enforced),
             "lacking": list(self._sandbox.strength.lacking),
             "frozen": self.is_frozen,
-            "waiting": len(self._desk.requests),
-            "hatches": sorted(self._desk.kinds),
+            "waiting": len(self._registry.requests),
+            "hatches": sorted(self._registry.kinds),
             "limits": dataclasses.asdict(self._policy.limits),
             "usage": self.meter.usage,
         }
@@ -113,22 +113,22 @@ class Service:
         self._stop("stopped")
 
     async def _on_requests(self) -> list[RequestView]:
-        return list(map(self._view_request, self._desk.requests.values()))
+        return list(map(self._view_request, self._registry.requests.values()))
 
     async def _on_grants(self) -> list[GrantView]:
-        return [self._view_grant(grant) for grant in self._desk.grants.values() if grant.is_open]
+        return [self._view_grant(grant) for grant in self._registry.grants.values() if grant.is_open]
 
     async def _on_approve(
         self, request: str, seconds: float | None, by: str, once: bool, confirmed: bool
     ) -> GrantView:
-        grant = await self._desk.approve(request, seconds, by=by, once=once, confirmed=confirmed)
+        grant = await self._registry.approve(request, seconds, by=by, once=once, confirmed=confirmed)
         return self._granted(grant, by)
 
     async def _on_deny(self, request: str, by: str, note: str, for_session: bool) -> None:
-        self._desk.deny(request, by=by, note=note, for_session=for_session)
+        self._registry.deny(request, by=by, note=note, for_session=for_session)
 
     async def _on_preview(self, kind: str, target: str) -> Preview:
-        proposal = self._office.propose(parse_kind(kind), target)
+        proposal = self._hatches.propose(parse_kind(kind), target)
         proposal.release()
         return Preview(
             kind=proposal.kind,
@@ -140,49 +140,51 @@ class Service:
     async def _on_grant(
         self, kind: str, target: str, seconds: float | None, by: str, once: bool, confirmed: bool
     ) -> GrantView:
-        proposal = self._office.propose(parse_kind(kind), target)
+        proposal = self._hatches.propose(parse_kind(kind), target)
         if confirmed and proposal.kind is Kind.PATH and proposal.target != target:
             proposal.release()
             raise ContainmentError(
                 f"{target} now leads to {proposal.target}.", "Look at that, and grant it by name."
             )
         return self._granted(
-            await self._desk.grant(proposal, seconds, by=by, once=once, confirmed=confirmed), by
+            await self._registry.grant(proposal, seconds, by=by, once=once, confirmed=confirmed), by
         )
 
     async def _on_extend(self, grant: str, seconds: float, by: str) -> GrantView:
-        return self._view_grant(self._desk.extend(grant, seconds, by=by))
+        return self._view_grant(self._registry.extend(grant, seconds, by=by))
 
     async def _on_revoke(self, grant: str, by: str) -> None:
-        await self._desk.revoke(grant, by=by)
+        await self._registry.revoke(grant, by=by)
 
     async def _on_always_allow(self, target: str, by: str, downloads_only: bool) -> None:
         from containment.host.config import always_allow
 
-        target = self._office.propose(Kind.NET, target).target
+        target = self._hatches.propose(Kind.NET, target).target
         rule = always_allow(target, downloads_only=downloads_only)
-        await self._office.add_rule(rule)
+        await self._hatches.add_rule(rule)
         self._emit(Event.NOTICE, text=f"From now on: {rule}", by=by)
-        for request in filter(None, (self._desk.waiting_for(Kind.NET, target), *self._requests_within(rule))):
-            self._desk.answer(request, rule, by=by)
+        for request in filter(
+            None, (self._registry.waiting_for(Kind.NET, target), *self._requests_within(rule))
+        ):
+            self._registry.answer(request, rule, by=by)
 
     async def _on_block(self, target: str, by: str) -> None:
         rule = Rule(net_pattern(target), allow=False, origin="for this session")
-        await self._office.add_rule(rule)
+        await self._hatches.add_rule(rule)
         self._emit(Event.NOTICE, text=f"From now on: {rule}", by=by)
         for request in self._requests_within(rule):
-            self._desk.answer(request, Refusal(Reason.DENIED, request.id), by=by)
+            self._registry.answer(request, Refusal(Reason.DENIED, request.id), by=by)
 
     async def _on_freeze(self, by: str) -> None:
         if not self.is_frozen:
             self.is_frozen = True
             await self._sandbox.freeze()
             self._emit(Event.FREEZE, by=by)
-        await self._desk.revoke_all("frozen", by=by)
+        await self._registry.revoke_all("frozen", by=by)
 
     async def _on_thaw(self, by: str) -> None:
         if self.is_frozen:
-            await self._office.open_standing_grants()
+            await self._hatches.open_standing_grants()
             await self._sandbox.thaw()
             self.is_frozen = False
             self._emit(Event.THAW, by=by)
@@ -195,11 +197,11 @@ class Service:
         return str(self._home / place)
 
     def _requests_within(self, rule: Rule) -> list[Request]:
-        waiting = self._desk.requests.values()
+        waiting = self._registry.requests.values()
         return [request for request in waiting if is_within(request.proposal, rule.pattern)]
 
     def _granted(self, grant: Grant, by: str) -> GrantView:
-        self._office.doors.settle(grant, by=by)
+        self._hatches.doors.answer_covered(grant, by=by)
         return self._view_grant(grant)
 
     def _view_request(self, request: Request) -> RequestView:
@@ -212,7 +214,7 @@ class Service:
             reason=request.reason,
             process=request.process,
             seconds=request.seconds,
-            waited=self._desk.clock() - request.asked,
+            waited=self._registry.clock() - request.asked,
             count=request.count,
             warnings=list(request.proposal.warnings),
         )

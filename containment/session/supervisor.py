@@ -19,7 +19,7 @@ from containment.policy.plan import HOME, Plan
 from containment.sandbox.base import Sandbox
 from containment.sandbox.link import Link, first_of
 from containment.session.attachment import Ending
-from containment.session.hatches.office import Office
+from containment.session.hatches.hatches import Hatches
 from containment.session.keeper import Keeper
 from containment.session.order import Opening, Order
 from containment.session.preparing import Ready
@@ -52,19 +52,19 @@ class Supervisor:
         order, policy, folder, emit = self._order, self._policy, keeper.folder, keeper.journal.emit
         # Numbers go on from the journal's, so that an id from an earlier run never means something new.
         first_number = keeper.journal.sequence + 1
-        office = Office(
+        hatches = Hatches(
             folder, policy, found.provisions, authority, emit, ask=order.ask, first_number=first_number
         )
-        office.desk.on_fault = self._stop
+        hatches.registry.on_fault = self._stop
         home, left_out = HOME if backend.has_mounts else folder.home, found.provisions.left_out
-        service = Service(keeper, office, sandbox, policy, self._stop, home, left_out, order.checkout)
+        service = Service(keeper, hatches, sandbox, policy, self._stop, home, left_out, order.checkout)
         async with Server(folder.control, service, keeper.journal) as server:
             try:
                 async with contextlib.AsyncExitStack() as running:
                     running.push_async_callback(sandbox.close)
                     authority.write_trust(folder.trust)
                     self._journal_start(plan, sandbox)
-                    await running.enter_async_context(office.serving(sandbox, order.checkout))
+                    await running.enter_async_context(hatches.serving(sandbox, order.checkout))
                     keeper.is_running, keeper.record.settled, keeper.record.state = True, False, State.KEPT
                     keeper.save()
                     server.open()

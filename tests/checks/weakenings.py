@@ -229,7 +229,7 @@ def names_are_not_compared():
 
 @opens("network", "offline", "--offline")
 def offline_is_ignored():
-    wrap("session.hatches.office.Gateway", lambda real, **options: real(**options | {"offline": False}))
+    wrap("session.hatches.hatches.Gateway", lambda real, **options: real(**options | {"offline": False}))
 
 
 # Keys
@@ -305,9 +305,9 @@ def the_desk_takes_approvals():
     async def answer(real, counter, link, message, arrival):
         if message["kind"] != "approve":
             return await real(counter, link, message, arrival)
-        return await counter._desk.approve(message["target"], 60, by="agent", once=False, confirmed=True)
+        return await counter._registry.approve(message["target"], 60, by="agent", once=False, confirmed=True)
 
-    wrap("session.hatches.counter.Counter._answer", answer)
+    wrap("session.hatches.request_listener.RequestListener._answer", answer)
     approve = "[words[0], 'request', 'approve', words[3]] if words[1] == 'approve' else words"
     change_inside("request", f"main = lambda words, real=main: real({approve})")
 

@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 from containment.session.handle import Session
-from containment.session.hatches.desk import MOST_WAITING_OF_A_KIND
+from containment.session.hatches.registry import MAX_WAITING_PER_KIND
 from tests.support.box import FETCH, Box
 from tests.support.person import PROJECT, eventually
 from tests.support.servers import HttpServer
@@ -84,7 +84,7 @@ for number in range(300):
 """
     answers = box.python(flood).text
     assert "waiting already" in answers and "requests a second" in answers
-    assert len(person.json("requests", "box")) == MOST_WAITING_OF_A_KIND
+    assert len(person.json("requests", "box")) == MAX_WAITING_PER_KIND
     assert (person.state / "sessions/box/journal.jsonl").stat().st_size < 20_000
     box.send("until containment request publish 8000; do sleep 0.3; done")
     eventually(lambda: any(request["kind"] == "publish" for request in person.json("requests", "box")))

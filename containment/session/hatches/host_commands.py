@@ -22,12 +22,12 @@ from containment.sandbox.commands import InitClient
 from containment.sandbox.link import readable
 from containment.session.hatches.grants import Grant, Proposal
 
-MOST_OUTPUT = 1 << 20  # of each stream; the end is kept
+MAX_OUTPUT = 1 << 20  # of each stream; the end is kept
 _INHERITED = ("PATH", "HOME", "USER", "LOGNAME", "LANG")
 _PATH_LIKE = re.compile(r"""[^\s=:,;'"@<>|&()`]+""")
 
 
-class Result(NamedTuple):
+class HostCommandResult(NamedTuple):
     status: int
     stdout: bytes
     stderr: bytes
@@ -38,7 +38,7 @@ class HostCommands:
     def __init__(self, checkout: Path, agent_writable: Callable[[], Iterable[Path]]) -> None:
         self._checkout = checkout
         self._agent_writable = agent_writable
-        self._runs: dict[str, Callable[[], asyncio.Task[Result]]] = {}
+        self._runs: dict[str, Callable[[], asyncio.Task[HostCommandResult]]] = {}
 
     def propose(self, target: str) -> Proposal:
         words = shlex.split(target)
@@ -49,9 +49,9 @@ class HostCommands:
             if not program:
                 raise ContainmentError(f"The host has no command {words[0]!r}.", "Deny this request.")
             self._check([program, *words[1:]])
-            running: list[asyncio.Task[Result]] = []
+            running: list[asyncio.Task[HostCommandResult]] = []
 
-            def run_once() -> asyncio.Task[Result]:
+            def run_once() -> asyncio.Task[HostCommandResult]:
                 if not running:
                     self._check([program, *words[1:]])
                     running.append(asyncio.create_task(self._run(grant, [program, *words[1:]])))
@@ -69,11 +69,11 @@ class HostCommands:
     def is_claimable(self, grant: Grant) -> bool:
         return grant.id in self._runs
 
-    async def result(self, grant: Grant) -> Result:
+    async def result(self, grant: Grant) -> HostCommandResult:
         """Run it, or join the run that a client who gave up had started."""
         return await asyncio.shield(self._runs[grant.id]())
 
-    def delivered(self, grant: Grant, result: Result) -> None:
+    def delivered(self, grant: Grant, result: HostCommandResult) -> None:
         self._runs.pop(grant.id, None)
         if not result.left_running:  # what it left may run until the deadline
             grant.use_up()
@@ -98,7 +98,7 @@ class HostCommands:
                     "Merge the change first, then run the command on your checkout.",
                 )
 
-    async def _run(self, grant: Grant, words: Sequence[str]) -> Result:
+    async def _run(self, grant: Grant, words: Sequence[str]) -> HostCommandResult:
         """Under an init of its own, which ends all that the command started once its channel closes."""
         environment = {name: os.environ[name] for name in _INHERITED if name in os.environ}
         ours, theirs = socket.socketpair()
@@ -128,7 +128,9 @@ class HostCommands:
         if grant.is_open:
             for stream, output in zip(command.streams[1:], outputs, strict=True):
                 _read(stream, output)
-        return Result(status, bytes(outputs[0]), bytes(outputs[1]), len(processes.process_tree(init.pid)) > 1)
+        return HostCommandResult(
+            status, bytes(outputs[0]), bytes(outputs[1]), len(processes.process_tree(init.pid)) > 1
+        )
 
 
 async def _collect(stream: int, output: bytearray) -> None:
@@ -139,8 +141,8 @@ async def _collect(stream: int, output: bytearray) -> None:
 def _read(stream: int, output: bytearray) -> bool:
     """False at the end of the stream."""
     with contextlib.suppress(BlockingIOError):
-        data = os.read(stream, MOST_OUTPUT)
+        data = os.read(stream, MAX_OUTPUT)
         output += data
-        del output[:-MOST_OUTPUT]
+        del output[:-MAX_OUTPUT]
         return bool(data)
     return True

@@ -12,14 +12,14 @@ from containment.policy.hosts import HostPattern, Target, is_address
 from containment.policy.plan import DIRECT_PORTS
 from containment.policy.rules import Reason, Rule
 from containment.sandbox.base import Arrival, Sandbox
-from containment.session.hatches.desk import Desk
 from containment.session.hatches.grants import Grant, Proposal
-from containment.session.hatches.switchboard import LOOPBACK, Switchboard
+from containment.session.hatches.port_router import LOOPBACK, PortRouter
+from containment.session.hatches.registry import GrantRegistry
 
 
 def propose_net(
     target: str,
-    switchboard: Switchboard,
+    router: PortRouter,
     rules: Sequence[Rule],
     credentials: Iterable[Credential],
     doing: str = "",
@@ -31,9 +31,11 @@ def propose_net(
     details, warnings = [doing, "" if pattern.ports else "any port"], []
     if "xn--" in pattern.host:
         details.append("an international name, in punycode")
-    if lifts_routes := any(rule.routes is not None and _meet(rule.pattern, pattern) for rule in rules):
+    if lifts_routes := any(rule.routes is not None and _overlap(rule.pattern, pattern) for rule in rules):
         details.append("uploads and pushes will pass too")
-        if any(_meet(host, pattern) for each in credentials if not each.needs_grant for host in each.hosts):
+        if any(
+            _overlap(host, pattern) for each in credentials if not each.needs_grant for host in each.hosts
+        ):
             warnings.append("Your token is added for this host, so the agent could publish in your name.")
     if is_private := pattern.host == "localhost" or (
         is_address(pattern.host) and not is_public(pattern.host)
@@ -43,7 +45,7 @@ def propose_net(
     async def open_(grant: Grant) -> str:
         for port in pattern.ports or ():
             with contextlib.suppress(OSError):  # taken inside; the proxy still leads there
-                await grant.stack.enter_async_context(switchboard.line(port))
+                await grant.stack.enter_async_context(router.listening(port))
         if pattern.host in ("localhost", *LOOPBACK):
             return "connect through $https_proxy, with no_proxy unset; a host-port grant needs neither"
         if pattern.ports:
@@ -70,7 +72,7 @@ def _covers_host(wide: HostPattern, narrow: HostPattern) -> bool:
     return wide.matches_host(f"*.{narrow.host}" if narrow.subdomains else narrow.host)
 
 
-def _meet(one: HostPattern, other: HostPattern) -> bool:
+def _overlap(one: HostPattern, other: HostPattern) -> bool:
     shares_port = one.ports is None or other.ports is None or bool(one.ports & other.ports)
     return shares_port and (_covers_host(one, other) or _covers_host(other, one))
 
@@ -108,8 +110,10 @@ class GatewayDoors:
 
     sandbox: Sandbox  # set once there is one; the gateway comes first, since the plan holds its CA
 
-    def __init__(self, desk: Desk, propose: Callable[[str, str], Proposal], *, ask: bool) -> None:
-        self._desk = desk
+    def __init__(
+        self, registry: GrantRegistry, propose: Callable[[str, str], Proposal], *, ask: bool
+    ) -> None:
+        self._registry = registry
         self._propose = propose
         self._ask = ask
 
@@ -122,13 +126,13 @@ class GatewayDoors:
     async def ask(
         self, target: Target, detail: str, peer: object, held: Callable[[str], None]
     ) -> Grant | Rule | Refusal:
-        if not self._ask or Kind.NET not in self._desk.kinds:
+        if not self._ask or Kind.NET not in self._registry.kinds:
             return Refusal(Reason.UNLISTED)
         while not (grant := self._take_net(target)):
-            is_new = self._desk.would_add(Kind.NET, str(target))
+            is_new = self._registry.would_add(Kind.NET, str(target))
             process = self.sandbox.process_behind(peer) if is_new and isinstance(peer, Arrival) else None
             try:
-                request = self._desk.request(self._propose(str(target), detail), process=process)
+                request = self._registry.request(self._propose(str(target), detail), process=process)
             except ContainmentError:
                 return Refusal(Reason.DENY_RULE)
             if isinstance(request, Refusal):
@@ -143,24 +147,24 @@ class GatewayDoors:
                 return request.answer
         return grant
 
-    def settle(self, grant: Grant, *, by: str) -> None:
+    def answer_covered(self, grant: Grant, *, by: str) -> None:
         """Answer the waiting requests that a wider grant covers."""
-        for request in list(self._desk.requests.values()):
+        for request in list(self._registry.requests.values()):
             asked = request.proposal
             if grant.kind is Kind.NET:
                 covered = is_within(asked, net_pattern(grant.target))
             else:
                 covered = grant.kind is Kind.OPEN_NET and asked.kind is Kind.NET and not asked.lifts_routes
             if covered and not asked.warnings:
-                self._desk.answer(request, grant, by=by)
+                self._registry.answer(request, grant, by=by)
 
     def _take_net(self, target: Target) -> Grant | None:
-        grants = (grant for grant in self._desk.grants.values() if grant.kind is Kind.NET)
+        grants = (grant for grant in self._registry.grants.values() if grant.kind is Kind.NET)
         return _longest(grant for grant in grants if net_pattern(grant.target).matches(target))
 
     def _take(self, kind: Kind, target: str) -> Grant | None:
         return _longest(
-            each for each in self._desk.grants.values() if (each.kind, each.target) == (kind, target)
+            each for each in self._registry.grants.values() if (each.kind, each.target) == (kind, target)
         )
 
 

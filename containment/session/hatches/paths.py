@@ -22,7 +22,7 @@ from containment.session.hatches.ports import Bridge
 from containment.workspace.checkout import Checkout
 
 
-class Paths:
+class PathHatch:
     def __init__(self, sandbox: Sandbox, slots: Path, checkout: Checkout, emit: Emit) -> None:
         self._sandbox = sandbox
         self._slots = slots  # the host's side of /grants

@@ -17,10 +17,10 @@ from containment.policy.rules import Outcome, Reason
 from containment.sandbox import listeners
 from containment.sandbox.base import Arrival, Sandbox
 from containment.session.hatches.grants import Grant, Proposal
-from containment.session.hatches.switchboard import Switchboard
+from containment.session.hatches.port_router import PortRouter
 
-MOST_CONNECTIONS = 256  # at once, for each grant
-MOST_JOURNALLED = 1000  # connections, for each grant
+MAX_CONNECTIONS = 256  # at once, for each grant
+MAX_JOURNALLED = 1000  # connections, for each grant
 _DOCKER_PORTS = (2375, 2376)
 
 Dial = Callable[[], Awaitable[socket.socket]]
@@ -37,21 +37,21 @@ class Bridge:
         self._numbers = itertools.count(1)
 
     def accept(self, stream: socket.socket) -> None:
-        if len(self._open) >= MOST_CONNECTIONS or not self._grant.take():
+        if len(self._open) >= MAX_CONNECTIONS or not self._grant.take():
             stream.close()
             return
-        task = asyncio.create_task(self._carry(stream))
+        task = asyncio.create_task(self._forward(stream))
         self._open.add(task)
         task.add_done_callback(self._open.discard)
 
-    async def _carry(self, stream: socket.socket) -> None:
+    async def _forward(self, stream: socket.socket) -> None:
         from containment.gateway.tunnel import ByteCounts, join
 
         number, counts, task = next(self._numbers), ByteCounts(), asyncio.current_task()
         assert task
 
         def emit(event: Event, **fields: object) -> None:
-            if number <= MOST_JOURNALLED:
+            if number <= MAX_JOURNALLED:
                 self._emit(event, id=f"{self._grant.id}.{number}", **fields)
 
         def cut() -> None:
@@ -66,7 +66,7 @@ class Bridge:
                 emit(Event.TRAFFIC, sent=counts.sent, received=counts.received, closed=True, cut=was_cut)
 
 
-def propose_host_port(port: int, switchboard: Switchboard, gateway: Gateway, emit: Emit) -> Proposal:
+def propose_host_port(port: int, router: PortRouter, gateway: Gateway, emit: Emit) -> Proposal:
     async def open_(grant: Grant) -> str:
         bridge = Bridge(grant, lambda: listeners.dial_loopback(port, socket.socket), emit, "localhost", port)
 
@@ -77,7 +77,7 @@ def propose_host_port(port: int, switchboard: Switchboard, gateway: Gateway, emi
                 bridge.accept(arrival.stream)
 
         try:
-            await grant.stack.enter_async_context(switchboard.line(port, accept))
+            await grant.stack.enter_async_context(router.listening(port, accept))
         except OSError:
             raise ContainmentError(
                 f"Port {port} is in use inside the sandbox.", "Stop what listens on it there, and try again."

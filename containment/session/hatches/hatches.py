@@ -20,19 +20,19 @@ from containment.policy.rules import Rule
 from containment.sandbox import listeners
 from containment.sandbox.base import Arrival, Sandbox
 from containment.session.hatches import network, ports
-from containment.session.hatches.counter import Counter
-from containment.session.hatches.desk import Desk
 from containment.session.hatches.grants import Proposal, Request
 from containment.session.hatches.host_commands import HostCommands
-from containment.session.hatches.paths import Paths
-from containment.session.hatches.switchboard import LOOPBACK, Switchboard
+from containment.session.hatches.paths import PathHatch
+from containment.session.hatches.port_router import LOOPBACK, PortRouter
+from containment.session.hatches.registry import GrantRegistry
+from containment.session.hatches.request_listener import RequestListener
 from containment.session.journal import JournalReader
 from containment.session.record import Folder
 from containment.text import plain
 from containment.workspace.checkout import Checkout
 
 
-class Office:
+class Hatches:
     def __init__(
         self,
         folder: Folder,
@@ -52,9 +52,9 @@ class Office:
         self._provisions = provisions
         self._emit = emit
         self._rules = [*policy.rules, *provisions.rules]
-        self.desk = Desk(policy.hatches, emit, first_number=first_number)
-        self.desk.on_request = self._notify
-        self.doors = network.GatewayDoors(self.desk, self._propose_net, ask=ask)
+        self.registry = GrantRegistry(policy.hatches, emit, first_number=first_number)
+        self.registry.on_request = self._notify
+        self.doors = network.GatewayDoors(self.registry, self._propose_net, ask=ask)
         self.gateway = Gateway(
             rules=self._rules,
             pins=[*policy.pins, *provisions.pins],
@@ -72,28 +72,32 @@ class Office:
     @contextlib.asynccontextmanager
     async def serving(self, sandbox: Sandbox, checkout: Checkout) -> AsyncIterator[None]:
         self._sandbox = self.doors.sandbox = sandbox
-        self._switchboard = Switchboard(sandbox, self._accept_direct)
-        self._paths = Paths(sandbox, self._slots, checkout, self._emit)
+        self._router = PortRouter(sandbox, self._accept_direct)
+        self._paths = PathHatch(sandbox, self._slots, checkout, self._emit)
         self._commands = HostCommands(checkout.root, self._agent_writable)
-        counter = Counter(self.desk, sandbox, self._commands, functools.partial(self.propose, by_agent=True))
-        async with contextlib.AsyncExitStack() as lines:
-            lines.push_async_callback(self.gateway.close)
+        listener = RequestListener(
+            self.registry, sandbox, self._commands, functools.partial(self.propose, by_agent=True)
+        )
+        async with contextlib.AsyncExitStack() as stack:
+            stack.push_async_callback(self.gateway.close)
             await sandbox.serve_dns(self.gateway.answer_dns)
             await sandbox.listen("127.0.0.1", PROXY_PORT, self._accept_proxied)
-            await sandbox.listen("127.0.0.1", REQUEST_PORT, counter.accept)
+            await sandbox.listen("127.0.0.1", REQUEST_PORT, listener.accept)
             for port in DIRECT_PORTS:
-                await lines.enter_async_context(self._switchboard.line(port))
-            self._lines = lines
+                await stack.enter_async_context(self._router.listening(port))
+            self._stack = stack
             for rule in self._rules:
                 await self._listen_for(rule)
-            lines.push_async_callback(listeners.cancel, asyncio.create_task(self.desk.keep_time()))
-            lines.push_async_callback(self.desk.close)
+            stack.push_async_callback(
+                listeners.cancel, asyncio.create_task(self.registry.enforce_deadlines())
+            )
+            stack.push_async_callback(self.registry.close)
             await self.open_standing_grants()
             await self._open_at_launch(self._policy.grants)
             yield
 
     def propose(self, kind: Kind, target: str, *, by_agent: bool = False) -> Proposal:
-        self.desk.check_kind(kind)
+        self.registry.check_kind(kind)
         return self._propose(kind, canonical_target(kind, target), by_agent)
 
     async def add_rule(self, rule: Rule) -> None:
@@ -110,7 +114,7 @@ class Office:
             case Kind.CREDENTIAL:
                 return network.propose_credential(target, self._provisions.credentials)
             case Kind.HOST_PORT:
-                return ports.propose_host_port(int(target), self._switchboard, self.gateway, self._emit)
+                return ports.propose_host_port(int(target), self._router, self.gateway, self._emit)
             case Kind.PUBLISH:
                 return ports.propose_publish(int(target), self._sandbox, self._emit)
             case Kind.PATH:
@@ -119,9 +123,7 @@ class Office:
                 return self._commands.propose(target)
 
     def _propose_net(self, target: str, doing: str) -> Proposal:
-        return network.propose_net(
-            target, self._switchboard, self._rules, self._provisions.credentials, doing
-        )
+        return network.propose_net(target, self._router, self._rules, self._provisions.credentials, doing)
 
     async def open_standing_grants(self) -> None:
         """What the agent needs to work at all, whatever the level: the way to a local model."""
@@ -131,9 +133,9 @@ class Office:
         for text in texts:
             wanted = parse_grant(text)
             if text not in self._provisions.grants:
-                self.desk.check_kind(wanted.kind)
+                self.registry.check_kind(wanted.kind)
             proposal = self._propose(wanted.kind, wanted.target)
-            grant = await self.desk.grant(proposal, wanted.seconds, by="launch", confirmed=True)
+            grant = await self.registry.grant(proposal, wanted.seconds, by="launch", confirmed=True)
             remarks = [
                 *proposal.warnings,
                 *([grant.usage] if grant.kind in (Kind.PUBLISH, Kind.PATH) else []),
@@ -147,7 +149,7 @@ class Office:
         local = functools.partial(self._accept_local, rule.pattern.host) if is_local else None
         for port in (rule.allow and rule.pattern.ports) or ():
             with contextlib.suppress(OSError):
-                await self._lines.enter_async_context(self._switchboard.line(port, local))
+                await self._stack.enter_async_context(self._router.listening(port, local))
 
     def _accept_proxied(self, arrival: Arrival) -> None:
         self.gateway.accept_proxied(arrival.stream, arrival)

@@ -11,40 +11,40 @@ LOOPBACK = ("127.0.0.1", "::1")
 
 
 @dataclass
-class _Line:
+class _OpenPort:
     undo: list[Undo] = field(default_factory=list)
     users: int = 0
     local: list[Accept] = field(default_factory=list)
 
 
-class Switchboard:
+class PortRouter:
     def __init__(self, sandbox: Sandbox, direct: Accept) -> None:
         self._sandbox = sandbox
         self._direct = direct
-        self._lines: dict[int, _Line] = {}
+        self._ports: dict[int, _OpenPort] = {}
 
     @contextlib.asynccontextmanager
-    async def line(self, port: int, local: Accept | None = None) -> AsyncIterator[None]:
+    async def listening(self, port: int, local: Accept | None = None) -> AsyncIterator[None]:
         """Listen on a port. Connections to localhost go to `local`; those to a name, to the gateway."""
-        if not (line := self._lines.get(port)):
-            line = _Line([await self._sandbox.listen("0.0.0.0", port, self._route)])
-            self._lines[port] = line
-        if local and len(line.undo) == 1:
+        if not (opened := self._ports.get(port)):
+            opened = _OpenPort([await self._sandbox.listen("0.0.0.0", port, self._route)])
+            self._ports[port] = opened
+        if local and len(opened.undo) == 1:
             with contextlib.suppress(OSError):  # there may be no IPv6
-                line.undo.append(await self._sandbox.listen("::1", port, self._route))
-        line.users += 1
-        line.local += [local] if local else []
+                opened.undo.append(await self._sandbox.listen("::1", port, self._route))
+        opened.users += 1
+        opened.local += [local] if local else []
         try:
             yield
         finally:
-            line.users -= 1
+            opened.users -= 1
             if local:
-                line.local.remove(local)
-            if not line.users:
-                for undo in self._lines.pop(port).undo:
+                opened.local.remove(local)
+            if not opened.users:
+                for undo in self._ports.pop(port).undo:
                     await undo()
 
     def _route(self, arrival: Arrival) -> None:
-        line = self._lines.get(arrival.port)
-        accept = line.local[-1] if line and line.local and arrival.address in LOOPBACK else self._direct
+        opened = self._ports.get(arrival.port)
+        accept = opened.local[-1] if opened and opened.local and arrival.address in LOOPBACK else self._direct
         accept(arrival)

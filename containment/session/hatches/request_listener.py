@@ -13,30 +13,34 @@ from containment.policy.rules import Reason, Rule
 from containment.sandbox.base import Arrival, Sandbox
 from containment.sandbox.link import Link
 from containment.session.control import failure
-from containment.session.hatches.desk import MOST_WAITING_OF_A_KIND, Desk
 from containment.session.hatches.grants import Grant, Proposal, Request
 from containment.session.hatches.host_commands import HostCommands
+from containment.session.hatches.registry import MAX_WAITING_PER_KIND, GrantRegistry
 from containment.units import format_duration, parse_duration
 
-MOST_CLIENTS = 64
+MAX_CLIENTS = 64
 BURST, PER_SECOND = 30, 2
-_LONGEST_MESSAGE = 1 << 15
-_TIME_TO_SPEAK = 10
+_MAX_MESSAGE_SIZE = 1 << 15
+_RECEIVE_TIMEOUT = 10
 
 
-class Counter:
+class RequestListener:
     def __init__(
-        self, desk: Desk, sandbox: Sandbox, commands: HostCommands, propose: Callable[[Kind, str], Proposal]
+        self,
+        registry: GrantRegistry,
+        sandbox: Sandbox,
+        commands: HostCommands,
+        propose: Callable[[Kind, str], Proposal],
     ) -> None:
-        self._desk = desk
+        self._registry = registry
         self._sandbox = sandbox
         self._commands = commands
         self._propose = propose
         self._clients: set[asyncio.Task[None]] = set()
-        self._allowance, self._counted = float(BURST), desk.clock()
+        self._allowance, self._counted = float(BURST), registry.clock()
 
     def accept(self, arrival: Arrival) -> None:
-        if len(self._clients) >= MOST_CLIENTS:
+        if len(self._clients) >= MAX_CLIENTS:
             arrival.stream.close()
             return
         client = asyncio.create_task(self._serve(arrival))
@@ -44,9 +48,9 @@ class Counter:
         client.add_done_callback(self._clients.discard)
 
     async def _serve(self, arrival: Arrival) -> None:
-        link = Link(Channel(arrival.stream, limit=_LONGEST_MESSAGE, descriptors=False))
+        link = Link(Channel(arrival.stream, limit=_MAX_MESSAGE_SIZE, descriptors=False))
         with contextlib.closing(link), contextlib.suppress(OSError):
-            if (message := await asyncio.wait_for(link.receive(), _TIME_TO_SPEAK)) is not None:
+            if (message := await asyncio.wait_for(link.receive(), _RECEIVE_TIMEOUT)) is not None:
                 await link.while_connected(self._answer(link, message, arrival))
 
     async def _answer(self, link: Link, message: Message, arrival: Arrival) -> None:
@@ -62,12 +66,12 @@ class Counter:
             if isinstance(answer, Rule):
                 await link.send({"granted": str(answer), "usage": f"connect to {answer.pattern} as usual"})
             else:
-                await self._hand_over(link, answer)
+                await self._send_grant(link, answer)
         except ContainmentError as error:
             await link.send(failure(error))
 
     def _ask(self, message: Message, arrival: Arrival) -> Grant | Request | Refusal:
-        now = self._desk.clock()
+        now = self._registry.clock()
         self._allowance = min(BURST, self._allowance + (now - self._counted) * PER_SECOND)
         self._counted = now
         if self._allowance < 1:
@@ -78,7 +82,7 @@ class Counter:
         )
         kind, seconds = parse_kind(kind_text), parse_duration(time) if time else None
         proposal = self._propose(kind, target)
-        for grant in self._desk.grants.values():
+        for grant in self._registry.grants.values():
             same = (grant.kind, grant.target) == (kind, proposal.target)
             if (
                 same
@@ -88,11 +92,11 @@ class Counter:
                 proposal.release()
                 return grant
         process = (
-            self._sandbox.process_behind(arrival) if self._desk.would_add(kind, proposal.target) else None
+            self._sandbox.process_behind(arrival) if self._registry.would_add(kind, proposal.target) else None
         )
-        return self._desk.request(proposal, reason=reason, process=process, seconds=seconds)
+        return self._registry.request(proposal, reason=reason, process=process, seconds=seconds)
 
-    async def _hand_over(self, link: Link, grant: Grant) -> None:
+    async def _send_grant(self, link: Link, grant: Grant) -> None:
         if grant.kind is not Kind.COMMAND:
             time = "the session" if grant.remaining is None else format_duration(grant.remaining)
             lasting = "one connection" if grant.once else time
@@ -110,7 +114,7 @@ class Counter:
 def _refused(refusal: Refusal) -> ContainmentError:
     if refusal.reason is Reason.TOO_MANY_REQUESTS:
         return ContainmentError(
-            f"{MOST_WAITING_OF_A_KIND} requests of this kind are waiting already.",
+            f"{MAX_WAITING_PER_KIND} requests of this kind are waiting already.",
             "Wait for the person's answers.",
         )
     if refusal.reason is Reason.DENIED:

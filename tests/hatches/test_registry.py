@@ -11,8 +11,8 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, 
 from containment.errors import ContainmentError
 from containment.gateway.doors import Refusal
 from containment.policy.hatches import Kind, LaunchGrant, parse_grant
-from containment.session.hatches.desk import MOST_WAITING_OF_A_KIND, ONCE_LASTS, Desk
 from containment.session.hatches.grants import Proposal
+from containment.session.hatches.registry import MAX_WAITING_PER_KIND, ONCE_TIMEOUT, GrantRegistry
 
 TARGETS = st.sampled_from([f"host{number}.test" for number in range(12)] + ["private", "broken"])
 TIMES = st.none() | st.integers(1, 1000)
@@ -25,7 +25,7 @@ class Machine(RuleBasedStateMachine):
         self.runner = asyncio.Runner()
         self.now = 0.0
         self.events = []
-        self.desk = Desk(
+        self.registry = GrantRegistry(
             set(Kind), lambda event, **fields: self.events.append((event, fields)), clock=lambda: self.now
         )
         self.deadlines = {}  # the model: what the person said yes to, and until when
@@ -54,7 +54,7 @@ class Machine(RuleBasedStateMachine):
             return
         grant = self.runner.run(deciding)
         assert grant.target == target and grant.id not in self.deadlines
-        self.deadlines[grant.id] = self.now + min(seconds or FOREVER, ONCE_LASTS if once else FOREVER)
+        self.deadlines[grant.id] = self.now + min(seconds or FOREVER, ONCE_TIMEOUT if once else FOREVER)
 
     @property
     def live(self):
@@ -62,53 +62,53 @@ class Machine(RuleBasedStateMachine):
 
     @rule(target_=TARGETS)
     def ask(self, target_):
-        before = self.desk.waiting_for(Kind.NET, target_)
-        answer = self.desk.request(self.proposal(target_))
+        before = self.registry.waiting_for(Kind.NET, target_)
+        answer = self.registry.request(self.proposal(target_))
         if target_ in self.denied_for_good:
             assert isinstance(answer, Refusal)
         elif before:
             assert answer is before
 
-    @precondition(lambda self: self.desk.requests)
+    @precondition(lambda self: self.registry.requests)
     @rule(data=st.data(), seconds=TIMES, once=st.booleans(), confirmed=st.booleans())
     def approve(self, data, seconds, once, confirmed):
-        request = self.desk.requests[data.draw(st.sampled_from(sorted(self.desk.requests)))]
-        deciding = self.desk.approve(request.id, seconds, by="test", once=once, confirmed=confirmed)
+        request = self.registry.requests[data.draw(st.sampled_from(sorted(self.registry.requests)))]
+        deciding = self.registry.approve(request.id, seconds, by="test", once=once, confirmed=confirmed)
         self.decide(deciding, request.proposal.target, seconds, once, confirmed)
 
     @rule(target_=TARGETS, seconds=TIMES, confirmed=st.booleans())
     def grant(self, target_, seconds, confirmed):
-        deciding = self.desk.grant(self.proposal(target_), seconds, by="test", confirmed=confirmed)
+        deciding = self.registry.grant(self.proposal(target_), seconds, by="test", confirmed=confirmed)
         self.decide(deciding, target_, seconds, False, confirmed)
 
-    @precondition(lambda self: self.desk.requests)
+    @precondition(lambda self: self.registry.requests)
     @rule(data=st.data(), for_session=st.booleans())
     def deny(self, data, for_session):
-        request = self.desk.requests[data.draw(st.sampled_from(sorted(self.desk.requests)))]
-        self.desk.deny(request.id, by="test", for_session=for_session)
+        request = self.registry.requests[data.draw(st.sampled_from(sorted(self.registry.requests)))]
+        self.registry.deny(request.id, by="test", for_session=for_session)
         if for_session:
             self.denied_for_good.add(request.proposal.target)
         with pytest.raises(ContainmentError):
-            self.runner.run(self.desk.approve(request.id, 5, by="test", once=False, confirmed=True))
+            self.runner.run(self.registry.approve(request.id, 5, by="test", once=False, confirmed=True))
 
     @precondition(lambda self: self.deadlines)
     @rule(data=st.data(), seconds=st.integers(1, 500), revoke=st.booleans())
     def extend_or_revoke(self, data, seconds, revoke):
         id = data.draw(st.sampled_from(sorted(self.deadlines)))
-        if id not in self.live or (not revoke and self.desk.grants[id].once):
+        if id not in self.live or (not revoke and self.registry.grants[id].once):
             with pytest.raises(ContainmentError):
-                self.desk.extend(id, seconds, by="test")
+                self.registry.extend(id, seconds, by="test")
         elif revoke:
-            self.runner.run(self.desk.revoke(id, by="test"))
+            self.runner.run(self.registry.revoke(id, by="test"))
             self.deadlines[id] = self.now
         else:
-            self.desk.extend(id, seconds, by="test")
+            self.registry.extend(id, seconds, by="test")
             self.deadlines[id] += seconds
 
     @precondition(lambda self: self.live)
     @rule(data=st.data())
     def connect_or_hang_up(self, data):
-        grant = self.desk.grants[data.draw(st.sampled_from(self.live))]
+        grant = self.registry.grants[data.draw(st.sampled_from(self.live))]
         if connection := self.connections.pop(grant.id, None):
             assert grant.take() != grant.once
             connection.__exit__(None, None, None)
@@ -125,24 +125,24 @@ class Machine(RuleBasedStateMachine):
 
     @rule()
     def tick(self):
-        self.runner.run(self.desk.end_what_is_due())
-        assert sorted(self.desk.grants) == self.live
+        self.runner.run(self.registry.end_due_grants())
+        assert sorted(self.registry.grants) == self.live
         assert set(self.connections) <= set(self.live)
 
     @rule()
     def freeze(self):
-        self.runner.run(self.desk.revoke_all("frozen", by="test"))
+        self.runner.run(self.registry.revoke_all("frozen", by="test"))
         self.deadlines = dict.fromkeys(self.deadlines, self.now)
 
     @invariant()
     def exactly_what_was_granted_is_open(self):
-        assert sorted(id for id, grant in self.desk.grants.items() if grant.is_open) == self.live
+        assert sorted(id for id, grant in self.registry.grants.items() if grant.is_open) == self.live
         assert not set(self.unwound) & set(self.live)
-        assert self.pinned == len(self.desk.requests) <= MOST_WAITING_OF_A_KIND
+        assert self.pinned == len(self.registry.requests) <= MAX_WAITING_PER_KIND
 
     def teardown(self):
         with self.runner:
-            self.runner.run(self.desk.close())
+            self.runner.run(self.registry.close())
 
         def ids(kind, field="id"):
             return sorted(fields[field] for event, fields in self.events if event == kind)
@@ -164,9 +164,9 @@ def test_a_grant_ends_after_a_sleep_that_no_timer_saw():
         async def open_(grant):
             return ""
 
-        desk = Desk(set(Kind), lambda event, **fields: None, clock=lambda: now[0])
-        clock = asyncio.create_task(desk.keep_time())
-        grant = await desk.grant(Proposal(Kind.NET, "a.test", open_), 3600, by="test")
+        registry = GrantRegistry(set(Kind), lambda event, **fields: None, clock=lambda: now[0])
+        clock = asyncio.create_task(registry.enforce_deadlines())
+        grant = await registry.grant(Proposal(Kind.NET, "a.test", open_), 3600, by="test")
         with grant.admit(cut.set):
             await asyncio.sleep(0.15)
             assert not cut.is_set()
@@ -207,11 +207,11 @@ def test_a_door_that_will_not_shut_stops_the_session_and_not_the_clock():
             return ""
 
         faults = asyncio.Queue()
-        desk = Desk(set(Kind), lambda event, **fields: None)
-        desk.on_fault = lambda: faults.put_nowait(True)
-        clock = asyncio.create_task(desk.keep_time())
+        registry = GrantRegistry(set(Kind), lambda event, **fields: None)
+        registry.on_fault = lambda: faults.put_nowait(True)
+        clock = asyncio.create_task(registry.enforce_deadlines())
         for _ in range(2):
-            await desk.grant(Proposal(Kind.PATH, "/a", jammed), 0.01, by="test")
+            await registry.grant(Proposal(Kind.PATH, "/a", jammed), 0.01, by="test")
             assert await asyncio.wait_for(faults.get(), 30)
         clock.cancel()
 

@@ -16,14 +16,16 @@ from containment.policy.hatches import Kind
 from containment.policy.rules import Reason, Rule
 from containment.session.hatches.grants import Clock, Grant, Proposal, Request, time_since_boot
 
-MOST_WAITING_OF_A_KIND = 8
-LONGEST_REASON = 500
-ONCE_LASTS = 300
-_TICK = 0.1  # timers stand still while the machine sleeps, so deadlines are watched, not slept for
+MAX_WAITING_PER_KIND = 8
+MAX_REASON_LENGTH = 500
+ONCE_TIMEOUT = 300
+_DEADLINE_CHECK_INTERVAL = (
+    0.1  # timers stand still while the machine sleeps, so deadlines are watched, not slept for
+)
 _ONE_CONNECTION_KINDS = (Kind.NET, Kind.OPEN_NET, Kind.HOST_PORT)
 
 
-class Desk:
+class GrantRegistry:
     def __init__(
         self, kinds: Collection[Kind], emit: Emit, *, clock: Clock = time_since_boot, first_number: int = 1
     ) -> None:
@@ -61,13 +63,13 @@ class Desk:
         if same := self.waiting_for(proposal.kind, proposal.target):
             proposal.release()
             same.count += 1
-            same.reason = same.reason or reason[:LONGEST_REASON]
+            same.reason = same.reason or reason[:MAX_REASON_LENGTH]
             return same
         if self._is_full(proposal.kind):
             proposal.release()
             return Refusal(Reason.TOO_MANY_REQUESTS)
         number = next(self._request_numbers)
-        request = Request(f"r{number}", proposal, reason[:LONGEST_REASON], process, seconds, self.clock())
+        request = Request(f"r{number}", proposal, reason[:MAX_REASON_LENGTH], process, seconds, self.clock())
         self.requests[request.id] = request
         self._emit(
             Event.REQUEST,
@@ -95,7 +97,7 @@ class Desk:
         )
 
     def _is_full(self, kind: Kind) -> bool:
-        return sum(each.proposal.kind is kind for each in self.requests.values()) >= MOST_WAITING_OF_A_KIND
+        return sum(each.proposal.kind is kind for each in self.requests.values()) >= MAX_WAITING_PER_KIND
 
     def find_request(self, id: str) -> Request:
         if request := self.requests.get(id):
@@ -137,7 +139,7 @@ class Desk:
 
     def deny(self, id: str, *, by: str, note: str = "", for_session: bool = False) -> None:
         request = self.find_request(id)
-        refusal = Refusal(Reason.DENIED, request.id, note[:LONGEST_REASON])
+        refusal = Refusal(Reason.DENIED, request.id, note[:MAX_REASON_LENGTH])
         if for_session:
             self._standing_refusals[request.proposal.kind, request.proposal.target] = refusal
         self.answer(request, refusal, by=by)
@@ -182,18 +184,18 @@ class Desk:
         for request in list(self.requests.values()):
             self.answer(request, Refusal(Reason.NO_ANSWER, request.id), by="session")
 
-    async def end_what_is_due(self) -> None:
+    async def end_due_grants(self) -> None:
         await self._end({grant: due for grant in self.grants.values() if (due := grant.end_due)}, "clock")
 
-    async def keep_time(self) -> None:
+    async def enforce_deadlines(self) -> None:
         async with asyncio.TaskGroup() as endings:  # a slow end must not delay the next
             while True:
                 self._changed.clear()
                 if any(grant.end_due for grant in self.grants.values()):
-                    endings.create_task(self.end_what_is_due())
+                    endings.create_task(self.end_due_grants())
                 left = [grant.remaining or 0 for grant in self.grants.values() if grant.deadline is not None]
                 with contextlib.suppress(TimeoutError):
-                    async with asyncio.timeout(min(_TICK, *left) if left else None):
+                    async with asyncio.timeout(min(_DEADLINE_CHECK_INTERVAL, *left) if left else None):
                         await self._changed.wait()
 
     async def _open(self, proposal: Proposal, seconds: float | None, once: bool, confirmed: bool) -> Grant:
@@ -202,7 +204,7 @@ class Desk:
                 " ".join(proposal.warnings), "To grant it all the same, confirm with --yes."
             )
         if once:
-            seconds = min(seconds or ONCE_LASTS, ONCE_LASTS)
+            seconds = min(seconds or ONCE_TIMEOUT, ONCE_TIMEOUT)
         deadline = None if seconds is None else self.clock() + seconds
         grant = Grant(f"g{next(self._grant_numbers)}", proposal, deadline, self.clock, self._changed.set)
         grant.once = once and proposal.kind in _ONE_CONNECTION_KINDS
