@@ -13,7 +13,7 @@ from containment.errors import ContainmentError
 from containment.gateway.buffers import cap, prepare
 from containment.gateway.dns import is_localhost
 from containment.gateway.limits import DIAL_SECONDS
-from containment.gateway.messages import read_response, write_head
+from containment.gateway.messages import encode_head, read_response
 from containment.gateway.proxies import Proxy, proxy_for
 from containment.gateway.refusals import Refused, not_allowed
 from containment.gateway.streams import (
@@ -81,7 +81,7 @@ class Dialer:
             if plain_http:  # proxies seldom allow a CONNECT to port 80
                 return Upstream(stream, proxy)
             name = str(target).encode()
-            await stream.write(write_head(b"CONNECT %b HTTP/1.1" % name, [(b"Host", name), *proxy.headers]))
+            await stream.write(encode_head(b"CONNECT %b HTTP/1.1" % name, [(b"Host", name), *proxy.headers]))
             response = await read_response(stream, "CONNECT")
             if not response or response.status // 100 != 2:
                 raise ConnectionError(

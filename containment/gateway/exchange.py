@@ -20,10 +20,10 @@ from containment.gateway.messages import (
     HttpRequest,
     HttpResponse,
     TooLarge,
-    chunk,
+    encode_chunk,
+    encode_head,
     parse_authority,
     read_response,
-    write_head,
 )
 from containment.gateway.refusals import Refused, host_mismatch
 from containment.gateway.scrubber import Scrubber
@@ -179,7 +179,7 @@ class Exchange:
                 self._scrub.add(login.decode().removeprefix("Basic "), "withheld")
             target = b"http://" + headers[0][1] + target
             headers += upstream.forwarder.headers
-        head = write_head(b"%b %b HTTP/1.1" % (request.method.encode(), target), headers)
+        head = encode_head(b"%b %b HTTP/1.1" % (request.method.encode(), target), headers)
         sending = asyncio.create_task(self._send(head, upstream.stream, asyncio.current_task()))
         try:
             response = await self._await_response(upstream)
@@ -198,7 +198,7 @@ class Exchange:
         try:
             await _try_write(server, head)
             async for piece in body.pieces():
-                if not await _try_write(server, chunk(piece) if body.length is None else piece):
+                if not await _try_write(server, encode_chunk(piece) if body.length is None else piece):
                     return
             await _try_write(server, LAST_CHUNK if body.length is None else b"")
             self._sent = True
@@ -249,7 +249,7 @@ class Exchange:
             framing = [*(each for each in headers if each[0].lower() == b"content-length"), *framing]
             lines = [text, *map(b": ".join, response.end_to_end(b"content-length", *dropped))]
             text, headers = self._scrub(b"\r\n".join(lines), is_error=response.status >= 400), []
-        return write_head(b"HTTP/1.1 %d %b" % (response.status, text), [*headers, *framing])
+        return encode_head(b"HTTP/1.1 %d %b" % (response.status, text), [*headers, *framing])
 
     async def _relay(self, response: HttpResponse) -> None:
         self._keep_alive &= self._request.body.is_read
@@ -277,7 +277,7 @@ class Exchange:
                 return
         try:
             async for piece in body.pieces():
-                await write(head + (chunk(piece) if chunked else piece))
+                await write(head + (encode_chunk(piece) if chunked else piece))
                 head = b""
                 if reader:
                     reader.feed(piece)

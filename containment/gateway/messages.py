@@ -260,9 +260,9 @@ _DUMMY_REQUEST = h11.Request(method="GET", target="/", headers=[("upgrade", "web
 _NO_BODY = ("HEAD", "CONNECT")
 
 
-def write_head(line: bytes, headers: Iterable[tuple[bytes, bytes]]) -> bytes:
+def encode_head(line: bytes, headers: Iterable[tuple[bytes, bytes]]) -> bytes:
     return b"\r\n".join([line, *map(b": ".join, headers), b"\r\n"])
 
 
-def chunk(data: bytes) -> bytes:
+def encode_chunk(data: bytes) -> bytes:
     return b"%x\r\n%b\r\n" % (len(data), data) if data else b""

@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from containment.host import covers
+from containment.host import overrides
 from containment.host.provisions import Provisions
 from containment.host.toolchains.result_cache import CachedResult
 from containment.policy.left_out import LeftOut
@@ -76,13 +76,13 @@ def _copy(file: Path) -> bytes | None:
     return b"" if file.name in _REPLACED else b"".join(certificates_in(file)) or None
 
 
-def _make_covers() -> tuple[dict[str, str], set[Path]]:
+def _make_overrides() -> tuple[dict[str, str], set[Path]]:
     made, watched = {}, set(map(Path, FOLDERS))
     for name in FOLDERS:
         real = Path(os.path.realpath(name))
         if not real.is_dir() or (str(real) != name and real.is_relative_to("/etc")):
             continue  # absent, or a link to one of the others
-        entries = dict(covers.entries_of(real, _copy, watched))
+        entries = dict(overrides.entries_of(real, _copy, watched))
         for entry, content in entries.items():
             path = real / entry
             if path.name in _REPLACED:
@@ -94,16 +94,16 @@ def _make_covers() -> tuple[dict[str, str], set[Path]]:
             entries[os.path.join(folder, _hashed_name())] = SESSION_CA
         if name == FOLDERS[0]:  # programs that were built on Debian look for it everywhere
             entries["ca-certificates.crt"] = CA_BUNDLE
-        made[name] = str(covers.store(entries))
+        made[name] = str(overrides.store(entries))
     return made, {*watched, *map(Path, made.values())}
 
 
-def has_covers(policy: Policy) -> bool:
+def can_override(policy: Policy) -> bool:
     """An image has a system of its own, and Landlock can lay nothing over a file."""
     return not policy.image and policy.backend != "landlock"
 
 
-def cannot_cover(error: OSError) -> LeftOut:
+def cannot_override(error: OSError) -> LeftOut:
     return LeftOut(
         "the session's CA in the system's certificate stores",
         f"containment's cache cannot be written: {error.strerror}.",
@@ -113,14 +113,14 @@ def cannot_cover(error: OSError) -> LeftOut:
 
 def provide_certificates(policy: Policy) -> Provisions:
     found = Provisions()
-    if not has_covers(policy):
+    if not can_override(policy):
         return found
     try:
-        made = CachedResult("certificates", None).get(_make_covers)
+        made = CachedResult("certificates", None).get(_make_overrides)
     except OSError as error:
-        return Provisions(left_out=[cannot_cover(error)])
+        return Provisions(left_out=[cannot_override(error)])
     origin = "the system's certificates, and the session's"
-    found.covers = [Mount(Path(source), Path(target), origin=origin) for target, source in made.items()]
+    found.overrides = [Mount(Path(source), Path(target), origin=origin) for target, source in made.items()]
     found.links = {Path(link): str(to) for folder, (link, to) in _LINKS.items() if os.path.isdir(folder)}
     found.links |= {Path(name): str(CA_BUNDLE) for name in _LOOSE_BUNDLES if os.path.exists(name)}
     for folder in _BROWSERS:

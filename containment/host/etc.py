@@ -8,7 +8,7 @@ import stat
 from pathlib import Path
 from typing import Any
 
-from containment.host import certificates, covers
+from containment.host import certificates, overrides
 from containment.host.provisions import Provisions
 from containment.host.system import identity_files, is_system
 from containment.host.toolchains.result_cache import CachedResult
@@ -110,7 +110,7 @@ class _EtcSearch:
             return False
         self.watched.add(real)
         paths = [real]
-        for entry in covers.walk(real, self.watched):
+        for entry in overrides.walk(real, self.watched):
             if len(paths) > _MAX_FILES:
                 self.found.withheld[real] = f"It has more than {_MAX_FILES:,} files to search for secrets."
                 return False
@@ -142,7 +142,7 @@ def _is_public(path: Path) -> bool:
     return bool(mode & stat.S_IXOTH if stat.S_ISDIR(mode) else stat.S_ISREG(mode) and mode & stat.S_IROTH)
 
 
-def settings() -> Provisions:
+def etc_settings() -> Provisions:
     answer = CachedResult("etc", [_DATA, _SETTINGS, _INSTALLS]).get(lambda: _EtcSearch().answer())
     return Provisions(
         mounts=[Mount(Path(real), Path(path), origin="system") for path, real in answer["mounts"].items()],

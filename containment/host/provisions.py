@@ -13,7 +13,7 @@ from containment.policy.rules import Pin, Rule
 @dataclass
 class Provisions:
     mounts: list[Mount] = field(default_factory=list)
-    covers: list[Mount] = field(default_factory=list)  # laid over a part of what other mounts show
+    overrides: list[Mount] = field(default_factory=list)  # laid over parts of other mounts
     links: dict[Path, str] = field(default_factory=dict)
     path: list[str] = field(default_factory=list)  # the folders of PATH inside, in order
     environment: dict[str, str] = field(default_factory=dict)

@@ -107,9 +107,9 @@ def system(without: Iterable[Path | None] = (), *, bare: bool = False) -> Provis
         elif path.exists():
             found.mounts.append(Mount(path.resolve(), path, origin="system"))
     if not bare:
-        from containment.host.etc import settings
+        from containment.host.etc import etc_settings
 
-        shown = settings()
+        shown = etc_settings()
         found.mounts += shown.mounts
         found.links |= shown.links
     return found
@@ -117,9 +117,9 @@ def system(without: Iterable[Path | None] = (), *, bare: bool = False) -> Provis
 
 def settings_left_out() -> list[LeftOut]:
     """The files of the system's settings that stay outside."""
-    from containment.host.etc import settings
+    from containment.host.etc import etc_settings
 
-    return settings().left_out
+    return etc_settings().left_out
 
 
 def python() -> Path:

@@ -152,11 +152,11 @@ def make_plan(
         *([Mount(folder.output, OUTPUT, Access.WRITE, "results")] if policy.read_only else []),
     ]
     provided = [_placed(mount, folder, policy, checkout.root) for mount in found.provisions.mounts]
-    provided += found.provisions.covers
+    provided += found.provisions.overrides
     by_target = {
         mount.target: mount for mount in (*runtime.mounts, *provided, *policy.mounts, *project, *own)
     }
-    covered = {mount.target for mount in found.provisions.covers}
+    covered = {mount.target for mount in found.provisions.overrides}
     client = shlex.join([*system.inside_command("request"), str(REQUEST_PORT)])
     return Plan(
         name=folder.name,

@@ -6,7 +6,7 @@ import dnslib
 
 from containment.gateway import routes
 from containment.gateway.dns import FakeDns
-from containment.gateway.messages import BadHttpMessage, read_request, read_response, write_head
+from containment.gateway.messages import BadHttpMessage, encode_head, read_request, read_response
 from containment.gateway.model_requests import Unreadable, contacts_in
 from containment.gateway.refusals import Refused
 from containment.gateway.sniffing import WireProtocol, sniff
@@ -59,7 +59,7 @@ def request(data):
     except BadHttpMessage:
         pass
     else:
-        head = write_head(b"GET / HTTP/1.0", first.end_to_end())
+        head = encode_head(b"GET / HTTP/1.0", first.end_to_end())
         assert head.count(b"\n") == head.count(b"\r") == len(first.end_to_end()) + 2
         assert finish(read_request(Recorded(head))).headers == first.end_to_end()
         assert "?" not in first.action

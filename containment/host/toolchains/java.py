@@ -85,12 +85,12 @@ def _add_roots(context: ToolContext, homes: list[Path], properties: dict[str, st
 
 
 def _add_jdks(context: ToolContext, homes: list[Path]) -> None:
-    found, with_covers = context.provisions, certificates.has_covers(context.policy)
+    found, with_covers = context.provisions, certificates.can_override(context.policy)
     try:
         found.add(jdks.provide_jdks(homes, with_covers=with_covers))
     except OSError as error:
         found.add(jdks.provide_jdks(homes, with_covers=False))
-        found.add(Provisions(left_out=[certificates.cannot_cover(error)]))
+        found.add(Provisions(left_out=[certificates.cannot_override(error)]))
 
 
 def _add_options(context: ToolContext) -> None:
@@ -100,7 +100,7 @@ def _add_options(context: ToolContext) -> None:
             options := jvm_settings.usable_options(context, name, os.environ.get(name, ""))
         ):
             environment[name] = options
-    if not certificates.has_covers(policy):
+    if not certificates.can_override(policy):
         properties = jdks.PROXY | {"javax.net.ssl.trustStore": certificates.KEYSTORE, "user.home": HOME}
         words = [f'"-D{name}={value}"' for name, value in properties.items()]
         environment[_OPTIONS[0]] = " ".join(filter(None, [environment.get(_OPTIONS[0]), *words]))

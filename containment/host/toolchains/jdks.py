@@ -12,7 +12,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from containment.host import certificates, covers, keystores
+from containment.host import certificates, keystores, overrides
 from containment.host.agents.redaction import redact
 from containment.host.provisions import Provisions
 from containment.host.system import is_system
@@ -50,14 +50,14 @@ def _covers_of(home: Path, watched: set[Path]) -> dict[str, str]:
         watched.add(settings)
         own = re.sub(r"(?im)^.*(proxy|password).*=.*$", "", read_head(settings, 1 << 20).decode("latin-1"))
         text = "".join([redact(own), *(f"\n{name}={value}" for name, value in PROXY.items()), "\n"])
-        made[str(settings)] = str(covers.store({settings.name: text.encode("latin-1")}) / settings.name)
+        made[str(settings)] = str(overrides.store({settings.name: text.encode("latin-1")}) / settings.name)
     if folder := _part(home, "jre/lib/security", "lib/security"):
         watched.add(folder)
         is_systems = os.path.realpath(folder / "cacerts").startswith(certificates.FOLDERS)
         if not is_systems or os.path.exists(folder / "jssecacerts"):
-            entries = covers.entries_of(folder, lambda file: read_head(file, _MAX_KEYSTORE_SIZE), watched)
+            entries = overrides.entries_of(folder, lambda file: read_head(file, _MAX_KEYSTORE_SIZE), watched)
             kept = {name: it for name, it in entries.items() if not re.fullmatch(_KEYS, name)}
-            made[str(folder)] = str(covers.store(kept | {"cacerts": certificates.KEYSTORE}))
+            made[str(folder)] = str(overrides.store(kept | {"cacerts": certificates.KEYSTORE}))
     return made
 
 
@@ -86,7 +86,7 @@ def provide_jdks(homes: list[Path], *, with_covers: bool) -> Provisions:
     origin = "Java's way to the gateway"
     return Provisions(
         mounts=[Mount(Path(path), Path(path), origin=why) for path, why in answer["mounts"].items()],
-        covers=[Mount(Path(source), Path(at), origin=origin) for at, source in answer["covers"].items()],
+        overrides=[Mount(Path(source), Path(at), origin=origin) for at, source in answer["covers"].items()],
         links={Path(link): target for link, target in answer["links"].items()},
         withheld={Path(file): secret for file, secret in answer["withheld"].items()},
     )

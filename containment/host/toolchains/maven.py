@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 from xml.etree.ElementTree import Element, ParseError, SubElement, fromstring, tostring
 
-from containment.host import certificates, covers
+from containment.host import certificates, overrides
 from containment.host.agents.redaction import WITHHELD
 from containment.host.toolchains import jvm_settings, maven_passwords
 from containment.host.toolchains.context import ToolContext
@@ -84,9 +84,11 @@ class Maven:
                 own.extend([entry for entry in section if _identity(entry) not in taken])
         real = Path(os.path.realpath(file))
         has_logins = any(machines.find(path) is not None for path in (".//server", ".//proxy"))
-        if has_logins and not real.is_relative_to("/etc") and certificates.has_covers(self._context.policy):
-            empty = covers.store({file.name: b"<settings/>\n"}) / file.name
-            self._context.provisions.covers.append(Mount(empty, real, origin="merged into Maven's settings"))
+        if has_logins and not real.is_relative_to("/etc") and certificates.can_override(self._context.policy):
+            empty = overrides.store({file.name: b"<settings/>\n"}) / file.name
+            self._context.provisions.overrides.append(
+                Mount(empty, real, origin="merged into Maven's settings")
+            )
 
     def _expanded(self, text: str) -> str:
         def value(reference: re.Match[str]) -> str:
