@@ -12,7 +12,7 @@ from containment.terminal.viewport import Viewport
 
 # With a limit in lines as well, parsing is seven times slower. This is about 7,000 rows of 200 columns.
 _SCROLLBACK_BYTES = 12_000_000
-_LONGEST_COPY = 1 << 20
+_MAX_COPY_BYTES = 1 << 20
 _OTHER_KEYS = re.compile(rb"\x1b\[>4(?:;([0-2]?))?m")  # the library does not report this mode
 _KITTY_KEYS_ANSWER = re.compile(rb"\x1b\[\?\d+u")
 _MODE_ANSWER = re.compile(rb"\x1b\[\?(\d+);\d\$y")
@@ -52,7 +52,7 @@ class Emulator:
             ("SCROLLBACK_MAX_BYTES", "size_t", _SCROLLBACK_BYTES),
             ("KITTY_IMAGE_STORAGE_LIMIT", "uint64_t", 0),
             ("APC_MAX_BYTES", "size_t", 4096),
-            ("CLIPBOARD_WRITE_MAX_BYTES", "size_t", _LONGEST_COPY),
+            ("CLIPBOARD_WRITE_MAX_BYTES", "size_t", _MAX_COPY_BYTES),
             ("GLYPH_PROTOCOL", "bool", False),
             # No program can ask for this shape, so it stands for the person's own.
             ("DEFAULT_CURSOR_STYLE", "int", lib.GHOSTTY_TERMINAL_CURSOR_STYLE_BLOCK_HOLLOW),
@@ -207,7 +207,7 @@ class Emulator:
         contents = (write.contents[index] for index in range(write.contents_len))
         text = next((_text(part.data) for part in contents if _text(part.mime).startswith("text/")), "")
         if text:
-            self._effect().clipboard = text[:_LONGEST_COPY]
+            self._effect().clipboard = text[:_MAX_COPY_BYTES]
         write.reply(write, init_sized("GhosttyClipboardWriteReply"))
 
     def _on_size_query(self, size: Any) -> bool:

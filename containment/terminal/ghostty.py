@@ -17,10 +17,10 @@ import _cffi_backend
 
 from containment.files import write_atomically
 
-_KEPT = Path(importlib.util.cache_from_source(__file__)).with_suffix(".tables")
+_TABLES_FILE = Path(importlib.util.cache_from_source(__file__)).with_suffix(".tables")
 
 
-class _Declared(_cffi_backend.FFI):  # type: ignore[misc]
+class _PreparsedFFI(_cffi_backend.FFI):  # type: ignore[misc]
     def cdef(self, declarations: str) -> None:
         """Its tables hold them already."""
 
@@ -31,15 +31,15 @@ def _stamp() -> tuple[str, int, int]:
     return _cffi_backend.__version__, declarations.st_size, declarations.st_mtime_ns
 
 
-def _recall() -> Any:
+def _load_tables() -> Any:
     with contextlib.suppress(OSError, ValueError, EOFError, TypeError):
-        stamp, tables = marshal.loads(_KEPT.read_bytes())
+        stamp, tables = marshal.loads(_TABLES_FILE.read_bytes())
         if stamp == _stamp():
-            return _Declared("ghostty", **tables)
+            return _PreparsedFFI("ghostty", **tables)
     return None
 
 
-def _keep(parsed: Any) -> None:
+def _save_tables(parsed: Any) -> None:
     import ast
     import io
 
@@ -52,11 +52,11 @@ def _keep(parsed: Any) -> None:
     call = next(node for node in ast.walk(ast.parse(source.getvalue())) if isinstance(node, ast.Call))
     tables = {keyword.arg: ast.literal_eval(keyword.value) for keyword in call.keywords}
     with contextlib.suppress(OSError):
-        write_atomically(_KEPT, marshal.dumps((_stamp(), tables)), 0o644)
+        write_atomically(_TABLES_FILE, marshal.dumps((_stamp(), tables)), 0o644)
 
 
 def _load() -> Any:
-    if "cffi" not in sys.modules and (declared := _recall()):
+    if "cffi" not in sys.modules and (declared := _load_tables()):
         stand_in = sys.modules["cffi"] = types.ModuleType("cffi")
         vars(stand_in)["FFI"] = lambda: declared
         try:
@@ -64,8 +64,8 @@ def _load() -> Any:
         finally:
             del sys.modules["cffi"]
     core = importlib.import_module("pyghostty.core")
-    if not sys.dont_write_bytecode and os.access(_KEPT.parent, os.W_OK) and not _recall():
-        _keep(core.ffi)
+    if not sys.dont_write_bytecode and os.access(_TABLES_FILE.parent, os.W_OK) and not _load_tables():
+        _save_tables(core.ffi)
     return core
 
 

@@ -33,7 +33,7 @@ def _colour(colour: Colour, base: int) -> str:
 
 
 @functools.lru_cache(maxsize=4096)
-def _pen(style: Style) -> str:
+def _style_sequence(style: Style) -> str:
     flags = "".join(f";{code}" for code, name in _FLAGS.items() if getattr(style, name))
     underline = ("", ";4")[style.underline] if style.underline < 2 else f";4:{style.underline}"
     colours = _colour(style.foreground, 30) + _colour(style.background, 40)
@@ -64,7 +64,7 @@ class PanePainter:
                     continue
                 column, width, text, style = run
                 move = f"\x1b[{y + 1};{column + 1}H"
-                parts += ("" if column == at else move, _pen(style))
+                parts += ("" if column == at else move, _style_sequence(style))
                 if len(text) == width and (width > 2 or text.isascii()):
                     at = column + width
                 else:  # terminals differ on how wide this is, so clear its cells and trust nothing after

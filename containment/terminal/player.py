@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from containment.terminal.emulator import Emulator
 from containment.terminal.recording import CastEvent
 
-_LONGEST_PAUSE = 2.0
+_MAX_PAUSE = 2.0
 _RESET = b"\x18\x1bc\x1b[3J"
 
 
@@ -17,7 +17,7 @@ class Player:
         self._frames: list[CastEvent] = []
         self.length = before = 0.0
         for frame in frames:
-            self.length += max(0, min(frame.time - before, _LONGEST_PAUSE))
+            self.length += max(0, min(frame.time - before, _MAX_PAUSE))
             before = frame.time
             self._frames.append(frame._replace(time=self.length))
         self.emulator = Emulator(*self._frames[0].size or (80, 24))

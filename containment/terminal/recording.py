@@ -15,11 +15,11 @@ from containment.errors import ContainmentError
 from containment.units import format_size
 
 FORMAT = 2
-LARGEST = 32 << 20
-_LONGEST_LINE = 1 << 20
-_LONGEST_EVENT = 1 << 16
+MAX_BYTES = 32 << 20
+_MAX_LINE_BYTES = 1 << 20
+_MAX_EVENT_BYTES = 1 << 16
 _ESCAPES = {code: json.dumps(chr(code))[1:-1].encode() for code in (*b'\\"', *range(32))}  # \ comes first
-_AS_THEY_ARE = bytes(code for code in range(256) if code not in _ESCAPES)
+_UNESCAPED = bytes(code for code in range(256) if code not in _ESCAPES)
 _SIZE = re.compile(r"([1-9]\d{0,3})x([1-9]\d{0,3})")
 
 
@@ -33,7 +33,7 @@ class CastEvent(NamedTuple):
 def _escaped(text: str) -> bytes:
     """For a JSON string. In a flood of output, `json` would take longer than the emulator."""
     data = text.encode()
-    present = data.translate(None, _AS_THEY_ARE)
+    present = data.translate(None, _UNESCAPED)
     for code, escape in _ESCAPES.items():
         if code in present:
             data = data.replace(bytes([code]), escape)
@@ -43,7 +43,7 @@ def _escaped(text: str) -> bytes:
 class Recorder:
     """Adds to what earlier runs left. At its size limit, or on a full disk, it stops and the run goes on."""
 
-    def __init__(self, path: Path, columns: int, rows: int, largest: int = LARGEST) -> None:
+    def __init__(self, path: Path, columns: int, rows: int, largest: int = MAX_BYTES) -> None:
         self._file: int | None = None
         self._largest = largest
         self._lines: list[bytes] = []
@@ -57,7 +57,7 @@ class Recorder:
 
     def _go_on(self, file: int, columns: int, rows: int) -> None:
         size = os.fstat(file).st_size
-        *lines, torn = os.pread(file, _LONGEST_LINE, max(0, size - _LONGEST_LINE)).split(b"\n")
+        *lines, torn = os.pread(file, _MAX_LINE_BYTES, max(0, size - _MAX_LINE_BYTES)).split(b"\n")
         self._size = size - len(torn)
         os.ftruncate(file, self._size)
         if self._size >= self._largest:
@@ -75,7 +75,7 @@ class Recorder:
     def output(self, data: bytes) -> None:
         if self._file is not None:
             self._output += data
-            if len(self._output) >= _LONGEST_EVENT:
+            if len(self._output) >= _MAX_EVENT_BYTES:
                 self.flush()
 
     def _add_output(self) -> None:

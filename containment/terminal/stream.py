@@ -5,12 +5,12 @@ import os
 import time
 from collections.abc import Callable
 
-from containment.terminal.tokenizer import LONGEST_PASTE
+from containment.terminal.tokenizer import MAX_PASTE_BYTES
 
-_TURN = 0.004  # seconds of reading before the keyboard gets its turn
+_READ_SECONDS = 0.004  # seconds of reading before the keyboard gets its turn
 _READ_SIZE = 16384
 _FULL_READ = 1024  # a shorter read has most likely taken all there was
-_LONGEST_BACKLOG = LONGEST_PASTE + (1 << 20)
+_MAX_BACKLOG = MAX_PASTE_BYTES + (1 << 20)
 
 
 class PtyStream:
@@ -29,7 +29,7 @@ class PtyStream:
 
     def send(self, data: bytes) -> None:
         """Past the backlog's limit it is dropped: the program asks questions and reads no answers."""
-        if self.ended or len(self._backlog) + len(data) > _LONGEST_BACKLOG:
+        if self.ended or len(self._backlog) + len(data) > _MAX_BACKLOG:
             return
         waiting = bool(self._backlog)
         self._backlog += data
@@ -75,7 +75,7 @@ class PtyStream:
         return len(data)
 
     def _read(self) -> None:
-        deadline, total = time.monotonic() + _TURN, 0
+        deadline, total = time.monotonic() + _READ_SECONDS, 0
         while size := self._read_once():
             total += size
             if size < _FULL_READ or time.monotonic() > deadline:

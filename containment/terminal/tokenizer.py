@@ -5,14 +5,14 @@
   at once. If a `[` follows it closely after all, `Rejoined` says so, and the whole sequence comes next.
 - Nothing within a paste is a key. Pasted text may hold the sequence that ends a paste, so of several in one
   read, the last counts.
-- It holds at most LONGEST_PASTE bytes, and never for longer than `patience`.
+- It holds at most MAX_PASTE_BYTES bytes, and never for longer than `patience`.
 """
 
 import re
 from dataclasses import dataclass
 
 PASTE_START, PASTE_END = b"\x1b[200~", b"\x1b[201~"
-LONGEST_PASTE = 16 << 20
+MAX_PASTE_BYTES = 16 << 20
 
 _CHARACTER = rb"(?:[\xc2-\xdf][\x80-\xbf]|[\xe0-\xef][\x80-\xbf]{2}|[\xf0-\xf4][\x80-\xbf]{3}|[^\x1b])"
 _TOKEN = re.compile(
@@ -142,7 +142,7 @@ class Tokenizer:
             end = len(data) - kept
             self._held = data[end:]
         paste += data[at:end]
-        if len(paste) > LONGEST_PASTE:
+        if len(paste) > MAX_PASTE_BYTES:
             self._too_long = True
             paste.clear()
         if not data.startswith(PASTE_END, end):

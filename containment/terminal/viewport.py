@@ -20,9 +20,9 @@ _WIDE, _WIDE_TAIL = 1, 2
 _UNSAFE = re.compile("[\x01-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069]")
 # A click on any other kind of link would open a host file or start a host program.
 _SAFE_LINK = re.compile(rb"(?:https?://|mailto:)[!-~]+")
-_LONGEST_LINK = 2048
-_LONGEST_CLUSTER = 32
-_STYLES_KEPT = 4096
+_MAX_LINK_BYTES = 2048
+_MAX_CLUSTER_LENGTH = 32
+_MAX_CACHED_STYLES = 4096
 _SHAPES = {
     lib.GHOSTTY_RENDER_STATE_CURSOR_VISUAL_STYLE_BLOCK: 2,
     lib.GHOSTTY_RENDER_STATE_CURSOR_VISUAL_STYLE_UNDERLINE: 4,
@@ -149,7 +149,7 @@ class Viewport:
         lib.ghostty_render_state_row_cells_get(cells, lib.GHOSTTY_RENDER_STATE_ROW_CELLS_DATA_STYLE, found)
         key = ffi.buffer(found)[:]
         if (style := self._styles.get(key)) is None:
-            if len(self._styles) > _STYLES_KEPT:
+            if len(self._styles) > _MAX_CACHED_STYLES:
                 self._styles.clear()
             colours = _colour(found.fg_color), _colour(found.bg_color), _colour(found.underline_color)
             style = self._styles[key] = Style(*colours, *(getattr(found, n) for n in Style._fields[3:-1]))
@@ -161,13 +161,13 @@ class Viewport:
         get(cells, lib.GHOSTTY_RENDER_STATE_ROW_CELLS_DATA_GRAPHEMES_LEN, count)
         codepoints = ffi.new("uint32_t[]", count[0])
         get(cells, lib.GHOSTTY_RENDER_STATE_ROW_CELLS_DATA_GRAPHEMES_BUF, codepoints)
-        cluster = ffi.buffer(codepoints)[: 4 * _LONGEST_CLUSTER].decode("utf-32-le", "replace")
+        cluster = ffi.buffer(codepoints)[: 4 * _MAX_CLUSTER_LENGTH].decode("utf-32-le", "replace")
         return _UNSAFE.sub("", cluster.replace("\0", " ")) or " "
 
     def _link_at(self, x: int, y: int) -> str:
-        address, length = ffi.new("uint8_t[]", _LONGEST_LINK), ffi.new("size_t*")
+        address, length = ffi.new("uint8_t[]", _MAX_LINK_BYTES), ffi.new("size_t*")
         place = self._terminal.ref(x, y, "viewport")
-        if lib.ghostty_grid_ref_hyperlink_uri(place, address, _LONGEST_LINK, length):
+        if lib.ghostty_grid_ref_hyperlink_uri(place, address, _MAX_LINK_BYTES, length):
             return ""
         link: bytes = ffi.buffer(address, length[0])[:]
         return link.decode() if _SAFE_LINK.fullmatch(link) else ""

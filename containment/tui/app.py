@@ -35,9 +35,9 @@ from containment.tui.panels.network import NetworkPanel
 
 _FLOATING_COLUMNS = 56
 _WIDTH_STEP = 6
-_REDRAW_GAP = 0.25
-_RING_GAP = 2
-_NOTICE_GAP = 3
+_REDRAW_INTERVAL = 0.25
+_BELL_INTERVAL = 2
+_NOTICE_INTERVAL = 3
 _JOURNAL_LIMIT = "journal"  # the log is thinned, and the agent loses nothing: no cause for alarm
 _LAST_LINES = 1000
 _JOINERS = "\u200c\u200d"
@@ -130,7 +130,7 @@ class SessionApp(AttachedApp):
             self._show_status()
         if not self._redraw_due:
             self._redraw_due = True
-            self.set_timer(_REDRAW_GAP, self._redraw_network)
+            self.set_timer(_REDRAW_INTERVAL, self._redraw_network)
 
     def _take_notice(self, entry: Entry) -> None:
         words, limit = str(entry.get("text", "")), str(entry.get("limit", ""))
@@ -144,7 +144,7 @@ class SessionApp(AttachedApp):
         self._notices.append(words)
         self._unread += 1
         self._show_status()
-        if time.monotonic() - self._last_notices.get(limit, -_NOTICE_GAP) >= _NOTICE_GAP:
+        if time.monotonic() - self._last_notices.get(limit, -_NOTICE_INTERVAL) >= _NOTICE_INTERVAL:
             self._last_notices[limit] = time.monotonic()
             title = f"The {limit} limit was hit" if limit else ""
             self.notify(words, title=title, severity="error" if limit else "warning", timeout=NOTICE_SECONDS)
@@ -167,7 +167,7 @@ class SessionApp(AttachedApp):
         self._show_status()
 
     def _ring(self, asked: str) -> None:
-        if time.monotonic() - self._last_ring > _RING_GAP:
+        if time.monotonic() - self._last_ring > _BELL_INTERVAL:
             self._last_ring = time.monotonic()
             self.terminal.send("\a" + outer.notification(self.session.name, f"The agent asks for {asked}"))
             if not self.on_main_screen:

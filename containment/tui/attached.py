@@ -22,7 +22,7 @@ from containment.terminal.keys import Key
 from containment.terminal.outer import KeyModes
 from containment.terminal.stream import PtyStream
 from containment.terminal.tokenizer import (
-    LONGEST_PASTE,
+    MAX_PASTE_BYTES,
     PASTE_END,
     PASTE_START,
     Focus,
@@ -48,7 +48,7 @@ from containment.units import format_size
 
 _FOCUS_EVENTS, _BRACKETED_PASTE, _SCHEME_EVENTS = 1004, 2004, 2031
 _MENU_DELAY = 0.35
-_WAKE_DELAY = 0.3
+_SIGCONT_DELAY = 0.3
 
 
 class AttachedApp(BaseApp[Ending | ContainmentError]):
@@ -236,7 +236,7 @@ class AttachedApp(BaseApp[Ending | ContainmentError]):
         if key.name == "ctrl+v":
             self.importer.offer_image()
         elif key.name == "ctrl+z":
-            self.set_timer(_WAKE_DELAY, self.wake)
+            self.set_timer(_SIGCONT_DELAY, self.wake)
 
     def wake(self) -> None:
         """An agent that has suspended itself waits for a shell's `fg`, and there is no shell."""
@@ -245,7 +245,7 @@ class AttachedApp(BaseApp[Ending | ContainmentError]):
     def _paste(self, paste: Paste) -> None:
         self.keyboard.cancel_prefix()
         if paste.too_long:
-            self.notify(f"Nothing was pasted: the limit is {format_size(LONGEST_PASTE)}.", severity="error")
+            self.notify(f"Nothing was pasted: the limit is {format_size(MAX_PASTE_BYTES)}.", severity="error")
         elif holder := self.holder(Key("")):
             holder.paste(paste.data.decode(errors="replace"))
         elif not self.importer.offer_file(paste.data, lambda: self._send_paste(paste.data)):

@@ -5,7 +5,7 @@ import shutil
 import subprocess
 from collections.abc import Sequence
 
-_PATIENCE = 3
+_TOOL_TIMEOUT = 3
 # For each desktop: the variable that says it is there, how to copy text, and how to read a PNG.
 _TOOLS = (
     ("WAYLAND_DISPLAY", ("wl-copy",), ("wl-paste", "--type", "image/png")),
@@ -29,7 +29,7 @@ def run_tool(command: Sequence[str], given: bytes | None = None) -> bytes:
     output = subprocess.PIPE if given is None else subprocess.DEVNULL
     try:
         done = subprocess.run(
-            command, input=given or b"", stdout=output, stderr=subprocess.DEVNULL, timeout=_PATIENCE
+            command, input=given or b"", stdout=output, stderr=subprocess.DEVNULL, timeout=_TOOL_TIMEOUT
         )
     except (OSError, subprocess.TimeoutExpired):
         return b""

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 _INPUT, _OUTPUT = 0, 1
 _ENDING_SIGNALS = (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM)
-_ANSWER_TIME = 1.0
+_QUERY_TIMEOUT = 1.0
 _SYNCHRONIZED = 2026
 _NEW_SCHEME = b"\x1b[?997;"
 
@@ -198,7 +198,7 @@ class RawDriver(Driver):
 
     def _ask(self, questions: str) -> None:
         if not self._asking:
-            self._asking = self._loop.call_later(_ANSWER_TIME, self._answered)
+            self._asking = self._loop.call_later(_QUERY_TIMEOUT, self._answered)
             self.send(questions + outer.ASK_LAST)
 
     def _learn(self, reply: bytes) -> None:

@@ -11,8 +11,8 @@ from containment.text import counted, plain
 from containment.tui import clipboard
 from containment.tui.base import BaseApp
 
-_GAP = 0.1
-_LOUD_GAP = 1.5
+_INTERVAL = 0.1
+_POPUP_INTERVAL = 1.5
 # Once pasted into a shell, an escape could end the paste and run what follows.
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
@@ -32,7 +32,7 @@ class EffectForwarder:
             self._pass_on(effects)
             self._resting = True
             loud = effects.notification or effects.clipboard
-            asyncio.get_running_loop().call_later(_LOUD_GAP if loud else _GAP, self._wake)
+            asyncio.get_running_loop().call_later(_POPUP_INTERVAL if loud else _INTERVAL, self._wake)
         if self._copied and self._is_watched():
             copied, self._copied = self.copy(self._copied), ""
             title = f"The agent copied {counted(len(copied), 'character')} to your clipboard"

@@ -13,11 +13,19 @@ from containment.session.handle import Session
 from containment.session.views import ChangedFile, GrantView, RequestView, Status
 from containment.tui.base import BaseApp
 
-_DOORS = {Event.REQUEST, Event.DECISION, Event.GRANT, Event.EXTEND, Event.GRANT_END, Event.FREEZE, Event.THAW}
-_WORK = {Event.CHECKPOINT, Event.MERGE, Event.SYNC, Event.ROLLBACK}
-_SLICE = 200  # events that the loop takes at one go
-_REST = 0.1
-_COUNTING, _IDLE = 1, 5  # seconds between looks
+_GRANT_EVENTS = {
+    Event.REQUEST,
+    Event.DECISION,
+    Event.GRANT,
+    Event.EXTEND,
+    Event.GRANT_END,
+    Event.FREEZE,
+    Event.THAW,
+}
+_FILE_EVENTS = {Event.CHECKPOINT, Event.MERGE, Event.SYNC, Event.ROLLBACK}
+_BATCH_SIZE = 200  # events that the loop takes at one go
+_PAUSE = 0.1
+_COUNTDOWN_POLL, _IDLE_POLL = 1, 5  # seconds between looks
 
 
 @dataclass
@@ -55,18 +63,18 @@ class SessionFeed:
         taken = threading.Semaphore(0)
         for batch in self._session.follow():
             kinds = {entry["event"] for entry in batch}
-            if kinds & _DOORS:
+            if kinds & _GRANT_EVENTS:
                 self._doors_moved.set()
-            if kinds & _WORK:
+            if kinds & _FILE_EVENTS:
                 self._work_moved.set()
-            for start in range(0, len(batch), _SLICE):
-                self._app.soon(self._events, batch[start : start + _SLICE])
+            for start in range(0, len(batch), _BATCH_SIZE):
+                self._app.soon(self._events, batch[start : start + _BATCH_SIZE])
                 self._app.soon(taken.release)
                 while not taken.acquire(timeout=1):
                     if self._closed:
                         return
-            if len(batch) < _SLICE:
-                time.sleep(_REST)
+            if len(batch) < _BATCH_SIZE:
+                time.sleep(_PAUSE)
 
     def _watch_doors(self) -> None:
         session = self._session
@@ -77,8 +85,8 @@ class SessionFeed:
                 now = SessionSnapshot(session.status(), session.requests(), session.grants())
                 self._app.soon(self._snapshot, now)
             counting = now.requests or any(grant["remaining"] is not None for grant in now.grants)
-            time.sleep(_REST / 2)
-            self._doors_moved.wait(began + (_COUNTING if counting else _IDLE) - time.monotonic())
+            time.sleep(_PAUSE / 2)
+            self._doors_moved.wait(began + (_COUNTDOWN_POLL if counting else _IDLE_POLL) - time.monotonic())
 
     def _watch_work(self) -> None:
         while self._work_moved.wait() and not self._closed:
@@ -87,4 +95,4 @@ class SessionFeed:
             with contextlib.suppress(ContainmentError, OSError):
                 if self._session.state == "running":
                     self._app.soon(self._changes, self._session.changes())
-            time.sleep(_REST)
+            time.sleep(_PAUSE)

@@ -17,7 +17,7 @@ from containment.tui.formatting import text
 from containment.tui.keymap import YES
 from containment.units import format_size
 
-LARGEST = 10 << 20
+MAX_BYTES = 10 << 20
 _NO_CLIPBOARD = (
     "If that was a picture: no clipboard can be read from here. Drop the file on this window, "
     "or on a desktop install wl-clipboard or xclip."
@@ -39,7 +39,7 @@ def dropped_file(pasted: str) -> Path | None:
 
 def _read(path: Path) -> bytes:
     with open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
-        return file.read(LARGEST + 1) if stat.S_ISREG(os.fstat(file.fileno()).st_mode) else b""
+        return file.read(MAX_BYTES + 1) if stat.S_ISREG(os.fstat(file.fileno()).st_mode) else b""
 
 
 class FileDrop:
@@ -90,9 +90,9 @@ class FileDrop:
 
     def _copy(self, name: str, read: Callable[[], bytes]) -> None:
         def work() -> str:
-            if len(content := read()) > LARGEST:
+            if len(content := read()) > MAX_BYTES:
                 raise ContainmentError(
-                    f"{name} is larger than {format_size(LARGEST)}.",
+                    f"{name} is larger than {format_size(MAX_BYTES)}.",
                     f"Show it with: containment grant {self._session.name} path PATH --for 15m",
                 )
             return self._session.copy_in(name, content)

@@ -21,7 +21,7 @@ SECONDS = {
     "approve-60m": 3600,
     "approve-session": None,
 }
-LONGEST_AT_A_GLANCE = 100  # a longer target may not fit in the panel, so it is shown whole before a yes
+_MAX_UNCONFIRMED_LENGTH = 100  # a longer target may not fit in the panel, so it is shown whole before a yes
 
 
 def subject(door: RequestView | Preview | GrantView) -> Content:
@@ -55,7 +55,7 @@ class GrantDialogs:
         def confirm(seconds: float | None) -> None:
             once = action == "approve-once"
             yes = partial(grant, seconds, by=BY, once=once, confirmed=bool(door["warnings"]))
-            if not door["warnings"] and len(plain(door["target"])) <= LONGEST_AT_A_GLANCE:
+            if not door["warnings"] and len(plain(door["target"])) <= _MAX_UNCONFIRMED_LENGTH:
                 return self._carry_out(yes)
             span = "once" if once else f"for {format_duration(seconds) if seconds else 'the session'}"
             body = _described(door) + ([Content(""), *warnings(door)] if door["warnings"] else [])

@@ -9,8 +9,8 @@ from containment.files import write_atomically
 from containment.places import state_directory
 
 FORMAT = 1
-_NARROWEST_PANE = 80
-_NARROWEST_PANELS, _WIDEST_PANELS = 40, 100
+_MIN_PANE_WIDTH = 80
+_MIN_PANELS_WIDTH, _MAX_PANELS_WIDTH = 40, 100
 _STATUS_ROWS = 1
 
 
@@ -36,10 +36,10 @@ class WindowLayout:
 
     def panel_columns(self, columns: int) -> int:
         """0 where the panels are folded away."""
-        room = columns - _NARROWEST_PANE
-        if self.zoomed or room < _NARROWEST_PANELS:
+        room = columns - _MIN_PANE_WIDTH
+        if self.zoomed or room < _MIN_PANELS_WIDTH:
             return 0
-        return max(_NARROWEST_PANELS, min(self.width or min(columns * 3 // 10, 60), room, _WIDEST_PANELS))
+        return max(_MIN_PANELS_WIDTH, min(self.width or min(columns * 3 // 10, 60), room, _MAX_PANELS_WIDTH))
 
 
 def pane_size(columns: int, rows: int) -> tuple[int, int]:

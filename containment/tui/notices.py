@@ -10,7 +10,7 @@ from containment.text import plain
 from containment.tui.base import BaseApp
 
 _FOR_EVER = 86400
-_LAST_LOOK = 4
+_LINGER_SECONDS = 4
 
 
 class StartNotices:
@@ -29,7 +29,7 @@ class StartNotices:
         """A key that comes before the agent has drawn anything is only typed ahead."""
         if self._waiting and any(text_of(row).strip() for row in self._emulator.viewport.rows):
             self._waiting = False
-            self._app.set_timer(_LAST_LOOK, self._withdraw)
+            self._app.set_timer(_LINGER_SECONDS, self._withdraw)
 
     def _withdraw(self) -> None:
         self._are_unread = False

@@ -27,7 +27,7 @@ from containment.tui.base import BaseApp
 # Above the rate that agents draw at, or a frame would always be waiting, and each echo would carry it.
 _FRAME = 1 / 120
 _FLOOD_FRAME, _FLOOD = 1 / 30, 1 << 16  # with this many bytes in one frame, nobody is reading along
-_LONGEST_HOLD = 0.15
+_SYNC_TIMEOUT = 0.15
 _PAINTS_AFTER_KEY = 3  # an echo may come in a few writes, or just behind other output
 _SYNCHRONIZED = 2026
 _MOVE = re.compile(r"\x1b\[(\d+);(\d+)H(?!\Z)")  # each piece that Textual draws starts with one
@@ -104,7 +104,7 @@ class Pane(Widget):
         self._unpainted += size
         if self.emulator.mode(_SYNCHRONIZED):
             self._held_since = self._held_since or now
-            due = self._held_since + _LONGEST_HOLD
+            due = self._held_since + _SYNC_TIMEOUT
         else:
             due = (
                 now

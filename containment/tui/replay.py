@@ -15,8 +15,8 @@ from containment.tui.pane import Pane
 from containment.tui.status import BarItem, StatusBar
 
 _SKIP = 10
-_SLOWEST, _FASTEST = 0.25, 64
-_SHORTEST_STEP, _LONGEST_STEP = 1 / 60, 0.5
+_MIN_SPEED, _MAX_SPEED = 0.25, 64
+_MIN_STEP, _MAX_STEP = 1 / 60, 0.5
 _HINTS = (("space", "pause"), ("left", "back"), ("right", "on"), ("+", "faster"), ("-", "slower"))
 
 
@@ -54,7 +54,7 @@ class ReplayApp(BaseApp[None]):
         if self._next_step:
             self._next_step.cancel()
         if not self._paused and player.next_time is not None:
-            wait = min(max((player.next_time - player.time) / self._speed, _SHORTEST_STEP), _LONGEST_STEP)
+            wait = min(max((player.next_time - player.time) / self._speed, _MIN_STEP), _MAX_STEP)
             self._next_step = asyncio.get_running_loop().call_later(wait, self._step)
         self._pane.changed()
         self._show_status()
@@ -91,6 +91,6 @@ class ReplayApp(BaseApp[None]):
         self._step({"left": -_SKIP, "right": _SKIP, "home": -2 * length, "end": length}.get(key, 0))
         self._paused ^= key == "space"
         factor = {"+": 2, "=": 2, "-": 0.5}.get(key)
-        self._speed = max(_SLOWEST, min(self._speed * factor, _FASTEST)) if factor else self._speed
+        self._speed = max(_MIN_SPEED, min(self._speed * factor, _MAX_SPEED)) if factor else self._speed
         self._player.emulator.scroll({"up": -1, "down": 1, "pageup": -20, "pagedown": 20}.get(key, 0))
         return self._step()

@@ -15,9 +15,9 @@ from containment.terminal.outer import Traits
 
 FORMAT = 1
 DEFAULT = "terminal"
-_LEAST_CONTRAST = 0.38  # in brightness, from 0 to 1
-_INKS = ("primary", "success", "warning", "error")
-_REQUIRED = (*_INKS, "foreground", "background")
+_MIN_CONTRAST = 0.38  # in brightness, from 0 to 1
+_ACCENTS = ("primary", "success", "warning", "error")
+_REQUIRED = (*_ACCENTS, "foreground", "background")
 _OPTIONAL = ("secondary", "accent", "surface", "panel", "line")
 
 
@@ -65,7 +65,7 @@ def fit(theme: Theme, traits: Traits) -> Theme:
     """A theme that follows the terminal takes its shades from the terminal's own two colours."""
     if not theme.ansi:
         return theme
-    inks: dict[str, Any] = {name: _legible(getattr(theme, name), traits) for name in _INKS}
+    inks: dict[str, Any] = {name: _legible(getattr(theme, name), traits) for name in _ACCENTS}
     theme = dataclasses.replace(theme, **inks)
     shades = {"bar": "ansi_default", "line": theme.variables["line"]}
     cursor = {"block-cursor-background": "ansi_default", "block-cursor-text-style": "bold reverse"}
@@ -93,6 +93,6 @@ def _legible(colour: str, traits: Traits) -> str:
     paper, ink = Color(*traits.background), Color(*traits.foreground)
     for step in range(8):
         mixed = Color(*rgb).blend(ink, step / 10)
-        if abs(mixed.brightness - paper.brightness) >= _LEAST_CONTRAST:
+        if abs(mixed.brightness - paper.brightness) >= _MIN_CONTRAST:
             break
     return mixed.hex if step else colour

@@ -6,18 +6,18 @@ from dataclasses import dataclass, field
 from containment.events import Entry, Event
 from containment.policy.rules import QUIET_REASONS, Outcome
 
-HOSTS_KEPT = 1000
-CONNECTIONS_KEPT = 25  # of each host
-COMMANDS_KEPT = 200
-_OPEN_KEPT = 5000
-_LONGEST = 300
+MAX_HOSTS = 1000
+_MAX_CONNECTIONS = 25  # of each host
+_MAX_COMMANDS = 200
+_MAX_OPEN = 5000
+_MAX_FIELD_LENGTH = 300
 ROUTINE, FAILED = (
     "routine",
     "failed",
 )  # beside the verdicts: a refusal that is expected; allowed but not reached
 
 
-def _field(entry: Entry, name: str, longest: int = _LONGEST) -> str:
+def _field(entry: Entry, name: str, longest: int = _MAX_FIELD_LENGTH) -> str:
     return str(entry.get(name) or "")[:longest]
 
 
@@ -46,7 +46,7 @@ class HostTraffic:
     received: int = 0
     is_indirect: bool = False  # a provider was asked to contact it
     is_host: bool = True  # else a provider's tool, which no rule or grant can name
-    connections: deque[ConnectionTraffic] = field(default_factory=lambda: deque(maxlen=CONNECTIONS_KEPT))
+    connections: deque[ConnectionTraffic] = field(default_factory=lambda: deque(maxlen=_MAX_CONNECTIONS))
 
 
 @dataclass(slots=True)
@@ -70,7 +70,7 @@ class Traffic:
         self.hosts: OrderedDict[str, HostTraffic] = (
             OrderedDict()
         )  # the longest unused comes first, and goes first
-        self.commands: deque[ToolCall] = deque(maxlen=COMMANDS_KEPT)
+        self.commands: deque[ToolCall] = deque(maxlen=_MAX_COMMANDS)
         self.forgotten = 0
         self._open: OrderedDict[object, ConnectionTraffic] = OrderedDict()
         self._count = 0
@@ -98,7 +98,7 @@ class Traffic:
         name = _field(entry, "host")
         if name not in self.hosts:
             self.hosts[name] = HostTraffic(name, self._count)
-            if len(self.hosts) > HOSTS_KEPT:
+            if len(self.hosts) > MAX_HOSTS:
                 self.hosts.popitem(last=False)[1].connections.clear()
                 self.forgotten += 1
         self.hosts.move_to_end(name)
@@ -113,7 +113,7 @@ class Traffic:
         host.connections.append(connection)
         if "id" in entry:
             self._open[entry["id"]] = connection
-            if len(self._open) > _OPEN_KEPT:
+            if len(self._open) > _MAX_OPEN:
                 self._open.popitem(last=False)
         return connection
 

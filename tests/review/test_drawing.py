@@ -8,7 +8,7 @@ from containment.text import is_hidden
 from containment.tui.review import pages
 from containment.tui.review.actions import Keys
 from containment.tui.review.editor import Editor
-from containment.tui.review.lines import LONGEST_DRAWN, hard_wrap, visible
+from containment.tui.review.lines import MAX_LINE_LENGTH, hard_wrap, visible
 from containment.tui.review.page import HunkBlock
 from containment.tui.review.syntax import LexerClient
 from containment.tui.review.word_diff import WordDiff
@@ -23,7 +23,7 @@ from containment.workspace.changes import Line
         ("a\u00a0b\ufe0f\ufe01 ❤\ufe0f\n", "a<U+00A0>b<U+FE0F><U+FE01> ❤\ufe0f"),
         ("a\tb  \r\n", "a→  b··\\r"),
         ("last", "last  (no newline at the end)"),
-        ("x" * (LONGEST_DRAWN + 5) + "\n", "x" * LONGEST_DRAWN + " 5 more characters not drawn "),
+        ("x" * (MAX_LINE_LENGTH + 5) + "\n", "x" * MAX_LINE_LENGTH + " 5 more characters not drawn "),
     ],
     ids=lambda value: ascii(value[:12]),
 )

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from containment.terminal import keys, mouse
 from containment.terminal.outer import Traits
 from containment.terminal.tokenizer import (
-    LONGEST_PASTE,
+    MAX_PASTE_BYTES,
     PASTE_END,
     PASTE_START,
     Focus,
@@ -53,8 +53,8 @@ def test_a_paste_cannot_end_itself_early():
 
 def test_a_paste_past_the_limit_is_refused_whole_and_keys_go_on():
     megabyte = b"x" * (1 << 20)
-    fitting = [megabyte] * (LONGEST_PASTE >> 20)
-    assert len(tokenize(PASTE_START, *fitting, PASTE_END)[0].data) == LONGEST_PASTE
+    fitting = [megabyte] * (MAX_PASTE_BYTES >> 20)
+    assert len(tokenize(PASTE_START, *fitting, PASTE_END)[0].data) == MAX_PASTE_BYTES
     assert tokenize(PASTE_START, *fitting, megabyte, b"y" + PASTE_END, b"k") == [
         Paste(b"", too_long=True),
         Keystroke(b"k"),

@@ -112,7 +112,7 @@ def test_a_flood_of_hosts_takes_bounded_memory():
         if number % 12_000 == 0:
             sizes.append(tracemalloc.get_traced_memory()[0])
     tracemalloc.stop()
-    assert len(summed.hosts) == traffic.HOSTS_KEPT and sizes[2] < 1.2 * sizes[1] < 15e6
+    assert len(summed.hosts) == traffic.MAX_HOSTS and sizes[2] < 1.2 * sizes[1] < 15e6
 
 
 def test_routine_refusals_and_failures_are_told_from_denials():

@@ -15,7 +15,7 @@ from containment.units import format_duration
 
 _TIMES = ["approve-5m", "approve-15m", "approve-60m"]
 _ONCE = (Kind.NET, Kind.OPEN_NET, Kind.HOST_PORT, Kind.COMMAND)
-_GLANCE = 1.0  # what has pushed another row aside since then may not have been seen
+_SETTLE_SECONDS = 1.0  # what has pushed another row aside since then may not have been seen
 
 
 def time_left(grant: GrantView) -> str:
@@ -48,7 +48,7 @@ class ApprovalsPanel(Panel[str]):
         self.show(rows, Content("  ").join(summary))
 
     def first_choice(self) -> str | None:
-        return super().first_choice() if time.monotonic() - self._displaced > _GLANCE else None
+        return super().first_choice() if time.monotonic() - self._displaced > _SETTLE_SECONDS else None
 
     def line(self, row: str, width: int) -> Content:
         if request := self._requests.get(row):

@@ -32,8 +32,8 @@ _STEPS = {
     "home": -(1 << 30),
     "end": 1 << 30,
 }
-_FEWEST_ROWS = 3
-_ATTENTION = 60
+_MIN_ROWS = 3
+_CHOICE_TIMEOUT = 60
 
 
 class PanelOwner(Protocol):
@@ -109,7 +109,7 @@ class Panel(Widget, Generic[RowKey]):
         self.chosen = row
         if self._attention:
             self._attention.stop()
-        self._attention = None if row is None else self.set_timer(_ATTENTION, self.stray)
+        self._attention = None if row is None else self.set_timer(_CHOICE_TIMEOUT, self.stray)
         self.refresh()
 
     def stray(self) -> None:
@@ -155,7 +155,7 @@ class Panel(Widget, Generic[RowKey]):
         hints = self.hints(width - 2) if self.active else []
         details = self.details(width - 2)
         if self.rows:
-            spare = max(0, height - min(len(self.rows), _FEWEST_ROWS) - len(hints) - 1)
+            spare = max(0, height - min(len(self.rows), _MIN_ROWS) - len(hints) - 1)
             details = details[:spare] + [Content("")] * (bool(hints) and 0 < len(details) < spare)
         foot = [Content.assemble(" ", line) for line in details + hints]
         foot = [text("─" * width, "$line"), *foot] if foot else []

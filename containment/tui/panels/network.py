@@ -27,7 +27,7 @@ _VERDICTS: dict[str, tuple[str, str, str]] = {
     FAILED: ("!", "allowed, but failed", "$warning"),
 }
 _UNKNOWN = "·", "seen", "dim"
-_COMMANDS_IN_PASSING = 6  # more would push the hosts out of a panel that is only glanced at
+_MAX_INACTIVE_COMMANDS = 6  # more would push the hosts out of a panel that is only glanced at
 
 Row = tuple[str, int]  # what it is, and its number
 
@@ -44,7 +44,7 @@ def _mark(verdict: str, indent: str = "") -> Content:
     return text(f"{indent}{sign} ", f"bold {colour}")
 
 
-def _judgement(of: HostTraffic | ConnectionTraffic) -> Content:
+def _verdict(of: HostTraffic | ConnectionTraffic) -> Content:
     _, word, colour = _VERDICTS.get(of.verdict, _UNKNOWN)
     return Content.assemble(text(word, colour), text(f" · {of.why}" if of.why else ""))
 
@@ -70,7 +70,7 @@ class NetworkPanel(FilteredPanel[Row]):
         commands = [it for it in traffic.commands if wanted in f"{it.name} {it.summary}".lower()]
         listed: list[HostTraffic | ToolCall] = [
             *hosts,
-            *(commands if self.active else commands[-_COMMANDS_IN_PASSING:]),
+            *(commands if self.active else commands[-_MAX_INACTIVE_COMMANDS:]),
         ]
         self._things = {}
         for thing in sorted(listed, key=lambda thing: -thing.number):
@@ -106,9 +106,9 @@ class NetworkPanel(FilteredPanel[Row]):
         match self._things.get(self.chosen) if self.chosen else None:
             case HostTraffic() as host:
                 sizes = f"{format_size(host.sent)} sent · {format_size(host.received)} received"
-                parts += [text(host.name, "bold"), _judgement(host), text(sizes, "dim")]
+                parts += [text(host.name, "bold"), _verdict(host), text(sizes, "dim")]
             case ConnectionTraffic() as it:
-                parts += [text(f"{it.host.name}:{it.port}", "bold"), _judgement(it)]
+                parts += [text(f"{it.host.name}:{it.port}", "bold"), _verdict(it)]
                 parts += [text(it.request, "dim")] if it.request else []
             case ToolCall() as command:
                 parts += [text(f"{command.name} at {_clock(command.time)}", "bold"), text(command.summary)]

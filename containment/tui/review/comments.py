@@ -11,7 +11,7 @@ from containment.tui.review.editor import Editor
 from containment.tui.review.page import HunkBlock, decoded
 from containment.workspace.changes import FileChange
 
-_MOST_QUOTED = 12
+_MAX_QUOTED = 12
 
 
 def _subject(file: FileChange, part: HunkBlock | None, line: int) -> tuple[str, list[str]]:
@@ -20,8 +20,8 @@ def _subject(file: FileChange, part: HunkBlock | None, line: int) -> tuple[str, 
         return plain(file.path), []
     lines = part.hunk.lines
     changed = [index for index, each in enumerate(lines) if each.kind != " "]
-    first = max(changed[0], min(line - _MOST_QUOTED // 2, changed[-1] + 1 - _MOST_QUOTED))
-    quoted = lines[first : min(first + _MOST_QUOTED, changed[-1] + 1)]
+    first = max(changed[0], min(line - _MAX_QUOTED // 2, changed[-1] + 1 - _MAX_QUOTED))
+    quoted = lines[first : min(first + _MAX_QUOTED, changed[-1] + 1)]
     numbers = [each.new_number for each in quoted if each.new_number] or [max(1, part.hunk.new_start)]
     span = f"{numbers[0]}-{numbers[-1]}" if len(numbers) > 1 else numbers[0]
     rows = [plain(it.kind + decoded(it.content).rstrip("\r\n").expandtabs(4), limit=200) for it in quoted]

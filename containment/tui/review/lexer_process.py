@@ -11,7 +11,7 @@ from fnmatch import fnmatchcase
 from pygments.lexers import find_lexer_class, get_all_lexers
 from pygments.token import Comment, Generic, Keyword, Name, Number, Operator, String
 
-_SECONDS = 4
+_TIMEOUT = 4
 _KINDS = (
     (Comment.Preproc, "keyword"),
     (Comment, "comment"),
@@ -54,7 +54,7 @@ def syntax(name: str, source: str, last: int) -> list[list[tuple[int, int, str]]
 
 if __name__ == "__main__":
     for request in sys.stdin:
-        signal.alarm(_SECONDS)
+        signal.alarm(_TIMEOUT)
         answer = json.dumps(syntax(*json.loads(request)))
         signal.alarm(0)
         print(answer, flush=True)

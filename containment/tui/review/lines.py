@@ -11,7 +11,7 @@ from textual.content import Content, Span
 
 from containment.text import counted, is_hidden, spell_out
 
-LONGEST_DRAWN = 20_000
+MAX_LINE_LENGTH = 20_000
 _TAB = 4
 _UNUSUAL = re.compile(r"[^ -~]")
 _ALARM = "bold reverse $warning"
@@ -37,7 +37,7 @@ def count_invisible(source: str) -> int:
     return sum(_is_invisible(source, match.start()) for match in found)
 
 
-def _stand_ins(line: str, is_changed: bool) -> Iterator[tuple[int, str, str]]:
+def _replacements(line: str, is_changed: bool) -> Iterator[tuple[int, str, str]]:
     """Each place where something else is drawn, what that is, and its style."""
     end = len(line.removesuffix("\r"))
     blank_end = len(line[:end].rstrip(" \t")) if is_changed else end
@@ -60,8 +60,8 @@ def _stand_ins(line: str, is_changed: bool) -> Iterator[tuple[int, str, str]]:
 def visible(line: str, spans: Sequence[Span], *, is_changed: bool) -> Content:
     """`line` still has its ending, if it has one. The spans are places in it."""
     is_ended, line = line.endswith("\n"), line.removesuffix("\n")
-    line, beyond = line[:LONGEST_DRAWN], len(line) - LONGEST_DRAWN
-    stand_ins = sorted(_stand_ins(line, is_changed))
+    line, beyond = line[:MAX_LINE_LENGTH], len(line) - MAX_LINE_LENGTH
+    stand_ins = sorted(_replacements(line, is_changed))
     places = [at for at, _, _ in stand_ins]
     growth = list(accumulate((len(shown) - 1 for _, shown, _ in stand_ins), initial=0))
 

@@ -10,7 +10,7 @@ from containment.errors import ContainmentError
 from containment.tui.dialog import Choice, Question
 from containment.tui.formatting import clickable, justify, text
 from containment.tui.panels.changes import line_counts
-from containment.tui.review.lines import LONGEST_DRAWN, visible
+from containment.tui.review.lines import MAX_LINE_LENGTH, visible
 from containment.tui.review.lists import ListRow, label_row
 from containment.tui.review.page import Page, decoded
 from containment.workspace.memory.changes import MemoryChange, summary
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 ACCEPT, DECLINE = "ctrl+r", "ctrl+n"
 
 _WHY = "Later sessions, outside the sandbox too, follow what you accept as instructions."
-_INKS = {"+": "$success", "-": "$error", " ": "dim"}
+_COLOURS = {"+": "$success", "-": "$error", " ": "dim"}
 _GAP = Content("")
 
 
@@ -50,9 +50,11 @@ def _lines(change: MemoryChange) -> Iterator[Content]:
     for hunk in change.hunks:
         yield text(f"@@ -{hunk.old_start},{hunk.old_count} +{hunk.new_start},{hunk.new_count}", "$primary")
         for line in hunk.lines:
-            source, ink = decoded(line.content).removesuffix("\n"), _INKS[line.kind]
-            for start in range(0, len(source) or 1, LONGEST_DRAWN):  # all of it, however long
-                body = visible(f"{source[start : start + LONGEST_DRAWN]}\n", [], is_changed=line.kind != " ")
+            source, ink = decoded(line.content).removesuffix("\n"), _COLOURS[line.kind]
+            for start in range(0, len(source) or 1, MAX_LINE_LENGTH):  # all of it, however long
+                body = visible(
+                    f"{source[start : start + MAX_LINE_LENGTH]}\n", [], is_changed=line.kind != " "
+                )
                 yield Content.assemble(text(f"{line.kind} ", f"bold {ink}"), body.stylize_before(ink))
 
 

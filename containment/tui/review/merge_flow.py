@@ -34,14 +34,14 @@ from containment.workspace.store import Store
 
 Value = TypeVar("Value")
 
-_WAYS = {
+_MODES = {
     Mode.COMMIT: ("One commit", "on {branch}"),
     Mode.APPLY: ("Uncommitted changes", "in your checkout"),
     Mode.COMMITS: ("The agent's commits", "{commits}, rebuilt on {branch}"),
     Mode.BRANCH: ("{which} branch", "your checkout is not touched"),
 }
 _WIDTH = 82
-_MOST_LISTED, _MOST_LINES = 200, 40
+_MAX_LISTED, _MAX_LINES = 200, 40
 _GAP = Content("")
 
 
@@ -120,7 +120,7 @@ class MergeFlow:
         if self._message.value in self._offer.drafts.values():
             self._message = Editor()
         self._offer = offer
-        self.ask(next(mode for mode in (self._mode, *_WAYS) if not self._why_not(mode)))
+        self.ask(next(mode for mode in (self._mode, *_MODES) if not self._why_not(mode)))
 
     # The way and the message
 
@@ -137,7 +137,7 @@ class MergeFlow:
         return ""
 
     def _way(self, mode: Mode) -> Content:
-        name, about = _WAYS[mode]
+        name, about = _MODES[mode]
         name = name.format(which="A" if self._earlier_branch else "A new")
         if why_not := self._why_not(mode):
             return text(f" -  {name:<21}not possible: {why_not}", "dim")
@@ -160,8 +160,8 @@ class MergeFlow:
         summary.append(
             text("What you rejected stays in the session." * (not self._work.selection.is_everything), "dim")
         )
-        body = [Content("  ").join(filter(None, summary)), _GAP, *map(self._way, _WAYS)]
-        ways = [each for each in _WAYS if not self._why_not(each)]
+        body = [Content("  ").join(filter(None, summary)), _GAP, *map(self._way, _MODES)]
+        ways = [each for each in _MODES if not self._why_not(each)]
         following = ways[(ways.index(mode) + 1) % len(ways)]
         choices = [Choice("tab", "another way", partial(self.ask, following))] if len(ways) > 1 else []
         title = f"Merge checkpoint {self._review.checkpoint.id}"
@@ -225,11 +225,11 @@ class MergeFlow:
             if not (hunks := drawn_hunks(review, each.file)):
                 yield text("Empty, binary, or too large to draw.", "dim")
             added = [line for hunk in hunks for line in hunk.lines if line.kind == "+"]
-            for line in added[:_MOST_LINES]:
+            for line in added[:_MAX_LINES]:
                 yield Content.assemble(
                     ("+ ", "$success"), visible(decoded(line.content), [], is_changed=True)
                 )
-            if rest := added[_MOST_LINES:]:
+            if rest := added[_MAX_LINES:]:
                 yield text(f"And {counted(len(rest), 'more line')}: the list of commits has all.", "$warning")
 
     def _ask_intermediate(self, shown: list[Content]) -> None:
@@ -246,10 +246,10 @@ class MergeFlow:
         if not (flags := self._flags):
             return self._merge()
         body = [text("Your machine may run this later, or should not receive it."), _GAP]
-        for flag in flags[:_MOST_LISTED]:
+        for flag in flags[:_MAX_LISTED]:
             indented = (line.pad_left(2) for line in wrap(text(flag.text), 70))
             body += [text(f"! {flag.path}", "bold $warning"), *indented]
-        if rest := flags[_MOST_LISTED:]:
+        if rest := flags[_MAX_LISTED:]:
             body.append(text(f"And {len(rest):,} more, in the lists of files and commits.", "bold $warning"))
         return self._warn(
             f"This merge has {counted(len(flags), 'flag')}",
@@ -309,7 +309,7 @@ class MergeFlow:
         body = [text("Your checkout is untouched.", "bold"), _GAP]
         body += [
             Content.assemble(text(it.path, "$warning"), text(f": {it.reason}"))
-            for it in conflicts[:_MOST_LISTED]
+            for it in conflicts[:_MAX_LISTED]
         ]
         sync = partial(
             self._desk.busy,

@@ -16,8 +16,8 @@ from containment.workspace.flags import Flag, commit_flags
 from containment.workspace.review import MAX_DIFF_SIZE, IntermediateChange, RebuiltCommit, Review
 
 _MODES = {FILE: "a plain file", EXECUTABLE: "executable", LINK: "a symbolic link"}
-MOST_LINES_DRAWN = 250_000
-_MOST_FILES_OF_A_COMMIT = 100
+_MAX_LINES = 250_000
+_MAX_COMMIT_FILES = 100
 _GAP = Content("")
 
 
@@ -33,9 +33,9 @@ def commit_page(review: Review, step: RebuiltCommit) -> Page:
     commit = step.commit
     subject, *rest = commit.message.expandtabs(4).split("\n")
     blocks: list[Block] = [text(subject, "bold"), *map(text, rest)]
-    for file in step.files[:_MOST_FILES_OF_A_COMMIT]:
+    for file in step.files[:_MAX_COMMIT_FILES]:
         blocks += [_GAP, text(f"{file.path} ({file.status})", "bold underline"), *_file(review, file, ())]
-    if rest_of_files := step.files[_MOST_FILES_OF_A_COMMIT:]:
+    if rest_of_files := step.files[_MAX_COMMIT_FILES:]:
         blocks += [_GAP, text("Not drawn here:", "bold"), *(text(file.path) for file in rest_of_files)]
     return Page(text(f"{commit.id[:7]} · {_when(commit.time)}"), blocks)
 
@@ -71,7 +71,7 @@ def drawn_hunks(review: Review, file: FileChange) -> Sequence[Hunk]:
 
 
 def _has_too_many_lines(file: FileChange) -> bool:
-    return (file.added or 0) + (file.removed or 0) > MOST_LINES_DRAWN
+    return (file.added or 0) + (file.removed or 0) > _MAX_LINES
 
 
 def _file(review: Review, file: FileChange, flags: Sequence[Flag]) -> Iterator[Block]:
@@ -94,7 +94,7 @@ def _notes(review: Review, file: FileChange) -> Iterator[str]:
         yield "Executable"
     if review.is_summarised(file) or _has_too_many_lines(file):
         sizes = zip(review.sizes(file), (file.old, file.new), strict=True)
-        limits = f"{format_size(MAX_DIFF_SIZE)} or {MOST_LINES_DRAWN:,} changed lines"
+        limits = f"{format_size(MAX_DIFF_SIZE)} or {_MAX_LINES:,} changed lines"
         is_large = max(review.sizes(file)) > MAX_DIFF_SIZE
         what = "Binary" if file.is_binary and not is_large else f"Past {limits}, so not drawn"
         yield f"{what}: {' → '.join(format_size(size) for size, entry in sizes if entry)}"

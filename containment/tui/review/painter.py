@@ -10,7 +10,7 @@ from textual.content import Content, Span
 from containment.inside.workspace.entries import LINK
 from containment.tui.base import BaseApp
 from containment.tui.formatting import clickable, shorten, text, wrap
-from containment.tui.review.lines import LONGEST_DRAWN, hard_wrap, visible
+from containment.tui.review.lines import MAX_LINE_LENGTH, hard_wrap, visible
 from containment.tui.review.page import HunkBlock, Page, decoded
 from containment.tui.review.syntax import Side, Tokens
 from containment.tui.review.word_diff import WordDiff
@@ -108,5 +108,5 @@ class PagePainter:
         return painted
 
     def _found(self, source: str) -> list[Span]:
-        matches = self.pattern.finditer(source, 0, LONGEST_DRAWN) if self.pattern else ()
+        matches = self.pattern.finditer(source, 0, MAX_LINE_LENGTH) if self.pattern else ()
         return [Span(*match.span(), _FOUND) for match in matches]

@@ -33,8 +33,8 @@ if TYPE_CHECKING:
 
 Value = TypeVar("Value")
 
-_LOOK_AGAIN = 1.5
-_MOST_TYPED_AHEAD = 256
+_POLL_INTERVAL = 1.5
+_MAX_TYPED_AHEAD = 256
 _READING = "Reading the changes"
 
 
@@ -79,7 +79,7 @@ class ReviewScreen(Screen[ActionReport], inherit_bindings=False):
         for problem in self._keys.problems:
             self.notify(problem, severity="warning")
         self.do_refresh()
-        self.set_interval(_LOOK_AGAIN, self._look_for_newer)
+        self.set_interval(_POLL_INTERVAL, self._look_for_newer)
 
     def on_resize(self) -> None:
         self.call_next(self.dialog.arrange_text)
@@ -180,7 +180,7 @@ class ReviewScreen(Screen[ActionReport], inherit_bindings=False):
         if self._doing and not self.browser.work:  # there is nothing to see yet, so it was not meant for this
             if self.is_running and typed in (Key(self._keys.key("keep")), Key("ctrl+c")):
                 self.do_keep()
-        elif len(self._typed) < _MOST_TYPED_AHEAD:
+        elif len(self._typed) < _MAX_TYPED_AHEAD:
             self._typed.append(typed)
             self._take_typed()
 

@@ -11,7 +11,7 @@ from containment.tui.review.page import Page, decoded
 from containment.workspace.changes import FileChange
 from containment.workspace.review import Review
 
-LARGEST_COLOURED = 512 << 10
+_MAX_FILE_BYTES = 512 << 10
 
 Tokens = list[list[tuple[int, int, str]]]  # of each line
 Side = tuple[FileChange, bool]  # and whether it is the old one
@@ -25,7 +25,7 @@ class LexerClient:
 
     def read(self, review: Review, page: Page) -> Iterator[tuple[Side, Tokens]]:
         for file, hunk in {part.file: part.hunk for part in page.parts.values()}.items():
-            if max(review.sizes(file)) > LARGEST_COLOURED:
+            if max(review.sizes(file)) > _MAX_FILE_BYTES:
                 continue
             name = file.path.rpartition("/")[2]
             if file.new:

@@ -7,14 +7,14 @@ from collections.abc import Sequence
 from difflib import SequenceMatcher
 from itertools import accumulate, groupby, takewhile
 
-from containment.tui.review.lines import LONGEST_DRAWN
+from containment.tui.review.lines import MAX_LINE_LENGTH
 from containment.tui.review.page import decoded
 from containment.workspace.changes import Line
 
 _WORD = re.compile(r"\w+| +|.", re.DOTALL)
-_REACH = 3  # how far from the same place in the other run a counterpart may lie
-_LEAST_LIKENESS, _CLOSE_LIKENESS = 0.5, 0.75
-_MOST_WORDS = 100  # of longer lines, all is marked between what both begin and end with
+_MAX_DISTANCE = 3  # how far from the same place in the other run a counterpart may lie
+_MIN_SIMILARITY, _GOOD_SIMILARITY = 0.5, 0.75
+_MAX_WORDS = 100  # of longer lines, all is marked between what both begin and end with
 
 Range = tuple[int, int]
 
@@ -35,21 +35,23 @@ class WordDiff:
         if not 0 <= other < len(starts) - 1 or lines[starts[other]].kind != kind:
             return []
         opposite = starts[other] + index - starts[own]
-        near = range(max(starts[other], opposite - _REACH), min(starts[other + 1], opposite + _REACH + 1))
+        near = range(
+            max(starts[other], opposite - _MAX_DISTANCE), min(starts[other + 1], opposite + _MAX_DISTANCE + 1)
+        )
         line = decoded(lines[index].content)
         best: tuple[float, list[Range]] = 0, []
         for each in sorted(near, key=lambda it: abs(it - opposite)):
             best = max(best, differences(line, decoded(lines[each].content)), key=lambda it: it[0])
-            if best[0] >= _CLOSE_LIKENESS:
+            if best[0] >= _GOOD_SIMILARITY:
                 break
-        return best[1] if best[0] >= _LEAST_LIKENESS else []
+        return best[1] if best[0] >= _MIN_SIMILARITY else []
 
 
 def differences(line: str, other: str) -> tuple[float, list[Range]]:
     """How alike the two are, from 0 to 1, and the parts of `line` that `other` lacks."""
-    line, other = line[:LONGEST_DRAWN], other[:LONGEST_DRAWN]
+    line, other = line[:MAX_LINE_LENGTH], other[:MAX_LINE_LENGTH]
     words, others = _WORD.findall(line), _WORD.findall(other)
-    if max(len(words), len(others)) > _MOST_WORDS:
+    if max(len(words), len(others)) > _MAX_WORDS:
         head = _shared_start(line, other)
         tail = _shared_start(line[head:][::-1], other[head:][::-1])
         return (head + tail) / max(len(line), len(other)), [(head, len(line) - tail)]
