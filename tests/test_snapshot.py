@@ -4,7 +4,7 @@ import os
 import shutil
 import sys
 
-from containment.snapshot import LATE_LIBRARIES
+from containment.code_snapshot import LATE_LIBRARIES
 from tests.support.box import Box
 from tests.support.installation import Installation
 from tests.support.person import PROJECT, eventually

@@ -14,9 +14,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 from containment.checks.scratch import git, isolated_sessions, make_repository, scratch_folder, write_files
+from containment.directories import PACKAGE
 from containment.host.system import python
 from containment.inside import demo as agent
-from containment.places import PACKAGE
 
 NAME = "demo"
 _AGENT = "demo-agent"

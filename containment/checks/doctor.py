@@ -23,12 +23,12 @@ from containment.checks.scratch import (
     start_session,
     without_side_effects,
 )
+from containment.directories import state_directory
 from containment.errors import ContainmentError
 from containment.host.agents.catalog import installed, profile_for
 from containment.host.agents.setup import AgentSetup
 from containment.host.config import REPOSITORY_FILE, load_policy, managed_file, own_file
 from containment.host.config_files import display_path
-from containment.places import state_directory
 from containment.policy.left_out import LeftOutView, views
 from containment.policy.policy import Policy
 from containment.sandbox.base import Strength

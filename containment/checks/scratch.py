@@ -11,16 +11,16 @@ import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
+from containment.directories import cache_directory
 from containment.errors import ContainmentError
 from containment.events import Entry, Event
 from containment.files import remove_tree
-from containment.places import cache_directory
 from containment.policy.policy import Policy
 from containment.session.attachment import Attachment
 from containment.session.handle import Session
 from containment.session.launch import launch
-from containment.session.order import Opening, Order
 from containment.session.record import sessions_directory
+from containment.session.start_request import StartMode, StartRequest
 from containment.workspace.checkout import Checkout
 
 _EXIT_SIGNALS = (signal.SIGHUP, signal.SIGTERM)
@@ -82,7 +82,7 @@ def without_side_effects(policy: Policy) -> Policy:
 
 
 def start_session(name: str, command: Sequence[str], policy: Policy, project: Path) -> Attachment:
-    attachment = launch(Order(Opening.NEW, name, command, policy, {}, Checkout.find(project)))
+    attachment = launch(StartRequest(StartMode.NEW, name, command, policy, {}, Checkout.find(project)))
     attachment.wait_until_started()
     return attachment
 

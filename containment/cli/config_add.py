@@ -5,7 +5,7 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from containment import places
+from containment import directories
 from containment.errors import ContainmentError
 from containment.host.exposure import check_exposure
 from containment.policy import values
@@ -40,7 +40,7 @@ def check_mounts(items: Sequence[object], repository: Path | None) -> list[str]:
     for item in items:
         mount = values.mount(item, values.ValueSource("", environment=os.environ))
         real, writable = Path(os.path.realpath(mount.source)), mount.access is Access.WRITE
-        check_exposure(real, writable, checkout=[repository], private=places.own_directories())
+        check_exposure(real, writable, checkout=[repository], private=directories.own_directories())
         if repository and mount.target.is_relative_to(repository):
             raise ContainmentError(
                 f"{mount.target} lies in the project, where the worktree is.",

@@ -16,7 +16,7 @@ from containment.policy.settings import SETTINGS
 from containment.policy.stack import SettingsStack
 
 if TYPE_CHECKING:
-    from containment.session.planning import Draft
+    from containment.session.planning import DryRun
 
 # These show in the plan itself, or are no part of it.
 _SHOWN_ELSEWHERE = ("mounts", "env", "credentials", "network.allow", "network.deny", "tui.")
@@ -38,11 +38,11 @@ def explain(parser: CliParser) -> None:
 def _explain(arguments: argparse.Namespace) -> None:
     from containment.cli.explain_host import explain_host
     from containment.cli.explain_path import explain_paths
-    from containment.session.planning import draft
+    from containment.session.planning import dry_run
 
     root, flags = checkout_root(), flags_of(arguments)
     policy, notices = load_policy(root, flags)
-    drafted = draft(policy, arguments.command or ["sh"])
+    drafted = dry_run(policy, arguments.command or ["sh"])
     answers = [explain_host(policy, drafted, host, arguments.method) for host in arguments.host]
     answers += explain_paths(policy, drafted, arguments.path, arguments.from_ref)
     if answers and arguments.json:
@@ -65,7 +65,7 @@ def _rule_row(rule: Rule) -> tuple[str, str, str]:
     )
 
 
-def _sections(stack: SettingsStack, drafted: "Draft") -> dict[str, Rows]:
+def _sections(stack: SettingsStack, drafted: "DryRun") -> dict[str, Rows]:
     plan = drafted.plan
     settings = [key for key in SETTINGS if not key.startswith(_SHOWN_ELSEWHERE)]
     keys = {name: f"the key {key.name}" for key in drafted.credentials for name in key.variables}

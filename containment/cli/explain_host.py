@@ -13,7 +13,7 @@ from containment.policy.rules import Outcome, Reason, judge
 from containment.policy.urlpaths import normalise_path
 
 if TYPE_CHECKING:
-    from containment.session.planning import Draft
+    from containment.session.planning import DryRun
 
 
 class Explanation(NamedTuple):
@@ -45,7 +45,7 @@ def _unlisted(policy: Policy, why: str) -> tuple[str, str]:
 
 
 def _judge_host(
-    policy: Policy, drafted: "Draft", target: Target, method: str | None, path: str | None
+    policy: Policy, drafted: "DryRun", target: Target, method: str | None, path: str | None
 ) -> tuple[str, str]:
     if policy.offline:
         return "denied", f"There is no network ({policy.origins['network.offline']})."
@@ -74,6 +74,6 @@ def _judge_host(
     return "allowed", " ".join([f"By {rule}.", *remarks])
 
 
-def explain_host(policy: Policy, drafted: "Draft", text: str, method: str | None) -> Explanation:
+def explain_host(policy: Policy, drafted: "DryRun", text: str, method: str | None) -> Explanation:
     target, path = _target_of(text)
     return Explanation(f"{target}{path or ''}", *_judge_host(policy, drafted, target, method, path))

@@ -16,8 +16,8 @@ from containment.policy.hatches import Kind, parse_grant, split_access
 from containment.policy.plan import GRANTS, HOME, Access
 from containment.policy.policy import Policy
 from containment.session.hatches.paths import host_path
-from containment.session.planning import Draft
-from containment.session.preview import Place, Preview, permits
+from containment.session.path_resolver import PathResolver, ResolvedPath, permits
+from containment.session.planning import DryRun
 from containment.workspace import secret_files
 from containment.workspace.checkout import Checkout
 from containment.workspace.workspace import Workspace
@@ -28,12 +28,12 @@ _Answer = tuple[str, str]  # and its reason
 
 
 def explain_paths(
-    policy: Policy, drafted: Draft, texts: Sequence[str], from_ref: str | None
+    policy: Policy, drafted: DryRun, texts: Sequence[str], from_ref: str | None
 ) -> list[Explanation]:
     checkout = Checkout.find(Path.cwd(), allow_plain=True)
     with contextlib.ExitStack() as stack:
         worktree = functools.cache(lambda: stack.enter_context(_trial_worktree(policy, checkout, from_ref)))
-        preview = Preview(drafted, checkout.root, worktree, has_mounts=policy.backend != "landlock")
+        preview = PathResolver(drafted, checkout.root, worktree, has_mounts=policy.backend != "landlock")
         judge = _PathExplainer(policy, drafted, checkout, preview)
         paths = (Path.cwd() / os.path.expanduser(text) for text in texts)
         return [Explanation(os.path.normpath(path), *judge.verdict(path)) for path in paths]
@@ -63,7 +63,7 @@ def _trial_worktree(policy: Policy, checkout: Checkout, from_ref: str | None) ->
 
 
 class _PathExplainer:
-    def __init__(self, policy: Policy, drafted: Draft, checkout: Checkout, preview: Preview) -> None:
+    def __init__(self, policy: Policy, drafted: DryRun, checkout: Checkout, preview: PathResolver) -> None:
         self._policy = policy
         self._drafted = drafted
         self._checkout = checkout
@@ -80,7 +80,7 @@ class _PathExplainer:
             return verdict
         return self._of_missing(place, is_on_host=os.path.lexists(path))
 
-    def _of_present(self, place: Place) -> _Answer:
+    def _of_present(self, place: ResolvedPath) -> _Answer:
         assert place.mount
         mount, access = place.mount, _ACCESS[place.mount.access]
         if place.source and not permits(place.source, os.R_OK):
@@ -117,7 +117,7 @@ class _PathExplainer:
                 )
         return None
 
-    def _of_missing(self, place: Place, *, is_on_host: bool) -> _Answer:
+    def _of_missing(self, place: ResolvedPath, *, is_on_host: bool) -> _Answer:
         root = self._checkout.root
         if parts := self._preview.parts_below(place.path):
             return "absent", f"Only these parts of it are there: {', '.join(map(str, parts))}."

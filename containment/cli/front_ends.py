@@ -18,29 +18,29 @@ from containment.session.attachment import Attachment, Ending
 from containment.session.handle import Session
 from containment.session.journal import JournalReader
 from containment.session.launch import launch
-from containment.session.order import Order
 from containment.session.record import Folder, State
+from containment.session.start_request import StartRequest
 from containment.text import counted, plain
 
 _MAX_LISTED = 10
 
 
-def run_in_tui(order: Order) -> int:
+def run_in_tui(request: StartRequest) -> int:
     from containment.tui.layout import pane_size
 
     columns, rows = os.get_terminal_size()
-    order = dataclasses.replace(
-        order, size=pane_size(columns or 80, rows or 24), has_tui=True, at_terminal=True
+    request = dataclasses.replace(
+        request, size=pane_size(columns or 80, rows or 24), has_tui=True, at_terminal=True
     )
-    attachment = launch(order)
+    attachment = launch(request)
     with importing():
         from containment.tui.app import run_session  # it loads while the sandbox is built
 
-    attachment = _started(attachment, order)
+    attachment = _started(attachment, request)
     ending = run_session(attachment)
     session = Session(attachment.name)
     _tell_exit_reason(ending)
-    if session.state is State.KEPT and not order.policy.read_only:
+    if session.state is State.KEPT and not request.policy.read_only:
         from containment.cli.review import review_session
 
         review_session(session)
@@ -49,12 +49,12 @@ def run_in_tui(order: Order) -> int:
     return ending.status
 
 
-def run_on_streams(order: Order) -> int:
-    is_held = order.policy.hold_output
-    earlier = Folder(order.name).journal if order.name else None
+def run_on_streams(request: StartRequest) -> int:
+    is_held = request.policy.hold_output
+    earlier = Folder(request.name).journal if request.name else None
     offset = earlier.stat().st_size if earlier and earlier.exists() else 0
-    order = dataclasses.replace(order, size=None if is_held else terminal_size())
-    attachment = _started(launch(order), order)
+    request = dataclasses.replace(request, size=None if is_held else terminal_size())
+    attachment = _started(launch(request), request)
     session = Session(attachment.name)
     _tell_start(attachment)
     threading.Thread(target=_announce_requests, args=(session, offset), daemon=True).start()
@@ -63,7 +63,7 @@ def run_on_streams(order: Order) -> int:
 
         ending = hold_output(attachment, session)
     else:
-        ending = pass_through(attachment, size=order.size)
+        ending = pass_through(attachment, size=request.size)
     _tell_exit_reason(ending)
     _tell_refusals(JournalReader(session.folder.journal, offset))
     _tell_what_is_left(session)
@@ -82,18 +82,18 @@ def run_exec(attachment: Attachment) -> int:
 
 
 def _tell_start(attachment: Attachment) -> None:
-    for notice in attachment.telling.lines():
+    for notice in attachment.report.lines():
         tell(notice)
-    attachment.telling.note_printed()
+    attachment.report.mark_printed()
 
 
-def _started(attachment: Attachment, order: Order) -> Attachment:
+def _started(attachment: Attachment, request: StartRequest) -> Attachment:
     try:
         _wait_for_start(attachment)
     except ContainmentError:
-        if not agrees_to_landlock(order.policy):
+        if not agrees_to_landlock(request.policy):
             raise
-        attachment = launch(order.on_backend("landlock"))
+        attachment = launch(request.on_backend("landlock"))
         _wait_for_start(attachment)
     return attachment
 

@@ -119,10 +119,10 @@ def offer_devcontainer(root: Path, flags: Mapping[str, Any], program: str) -> No
     """Once for each image that a repository names, when its session is to run in a container anyway."""
     if "image" in flags or not (base := devcontainer_image(root)):
         return
+    from containment.directories import state_directory
     from containment.files import write_atomically
     from containment.host import config
     from containment.host.agents.catalog import profile_for
-    from containment.places import state_directory
 
     policy = config.load_policy(root, flags)[0]
     key = hashlib.sha256(os.fsencode(root) + base.encode(errors="replace")).hexdigest()[:16]

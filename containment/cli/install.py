@@ -9,11 +9,11 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from containment.cli.common import confirm, tell
+from containment.directories import PACKAGE
 from containment.errors import ContainmentError
 from containment.files import remove_tree
 from containment.host.agents import Installation, installation_for
 from containment.host.agents.catalog import is_installed_here
-from containment.places import PACKAGE
 
 
 def offer_install(name: str, needs_landlock: Callable[[], bool]) -> bool:

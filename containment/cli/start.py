@@ -18,8 +18,8 @@ from containment.host.config import load_policy, load_stack
 from containment.policy.levels import LEVELS
 from containment.session.handle import Session
 from containment.session.launch import launch
-from containment.session.order import Opening, Order
 from containment.session.record import Folder, State
+from containment.session.start_request import StartMode, StartRequest
 from containment.workspace.checkout import Checkout, NotARepository
 from containment.workspace.store import Store
 
@@ -46,8 +46,8 @@ def _tui(arguments: argparse.Namespace) -> int:
     if not (command := _command_of(arguments)):
         return _launcher()
     _offer_agent(command[0], arguments)
-    order = _new_order(arguments, command)
-    return front_ends.run_in_tui(order)
+    request = _new_order(arguments, command)
+    return front_ends.run_in_tui(request)
 
 
 def _check_is_agent(command: Sequence[str]) -> None:
@@ -102,7 +102,7 @@ def _run(arguments: argparse.Namespace) -> int:
     return front_ends.run_on_streams(_new_order(arguments, command))
 
 
-def _new_order(arguments: argparse.Namespace, command: Sequence[str]) -> Order:
+def _new_order(arguments: argparse.Namespace, command: Sequence[str]) -> StartRequest:
     if arguments.name is not None:
         Folder(arguments.name)
     checkout = _checkout_here()
@@ -115,19 +115,19 @@ def _new_order(arguments: argparse.Namespace, command: Sequence[str]) -> Order:
         offer_carry(checkout)
         offer_devcontainer(checkout.root, flags, command[0])
     if not arguments.name and not arguments.from_ref and (last := _session_to_continue(command, checkout)):
-        return _order_for(last, Opening.VISIT, command, flags)
-    order = _order(Opening.NEW, arguments.name, command, flags, checkout)
-    return dataclasses.replace(order, from_ref=arguments.from_ref)
+        return _order_for(last, StartMode.OTHER_COMMAND, command, flags)
+    request = _request(StartMode.NEW, arguments.name, command, flags, checkout)
+    return dataclasses.replace(request, from_ref=arguments.from_ref)
 
 
-def _order(
-    opening: Opening, name: str | None, command: Sequence[str], flags: Mapping[str, Any], checkout: Checkout
-) -> Order:
+def _request(
+    mode: StartMode, name: str | None, command: Sequence[str], flags: Mapping[str, Any], checkout: Checkout
+) -> StartRequest:
     """A notice about the settings files is said once. The answer to an option is said each time."""
     policy, notices = load_policy(checkout.root, flags)
     of_files = load_stack(checkout.root, {})[1] if notices and flags else notices
-    return Order(
-        opening,
+    return StartRequest(
+        mode,
         name,
         command,
         policy,
@@ -170,8 +170,8 @@ def _session_to_continue(command: Sequence[str], checkout: Checkout) -> Session 
 
 
 def _order_for(
-    session: Session, opening: Opening, command: Sequence[str], new_flags: Mapping[str, Any]
-) -> Order:
+    session: Session, mode: StartMode, command: Sequence[str], new_flags: Mapping[str, Any]
+) -> StartRequest:
     if session.state is State.RUNNING:
         raise ContainmentError(
             f"Session {session.name} is running.",
@@ -183,11 +183,11 @@ def _order_for(
     flags = dict(record.options)
     for name, value in new_flags.items():
         flags[name] = [*flags.get(name, ()), *value] if isinstance(value, list) else value
-    order = _order(opening, session.name, command, flags, checkout)
-    if "level" not in flags and list(LEVELS).index(record.level) > list(LEVELS).index(order.policy.level):
+    request = _request(mode, session.name, command, flags, checkout)
+    if "level" not in flags and list(LEVELS).index(record.level) > list(LEVELS).index(request.policy.level):
         flags["level"] = record.level  # the file that asked for it is gone, and nobody asked for less
-        order = _order(opening, session.name, command, flags, checkout)
-    return order
+        request = _request(mode, session.name, command, flags, checkout)
+    return request
 
 
 def resume(parser: CliParser) -> None:
@@ -200,9 +200,9 @@ def _resume(arguments: argparse.Namespace) -> int:
     if arguments.name or arguments.from_ref:
         raise ContainmentError("--name and --from are for a new session.", "Write: containment resume NAME")
     session = pick_session(arguments.session, lambda each: each.state is State.KEPT, "kept session")
-    order = _order_for(session, Opening.RESUME, session.record.command, flags_of(arguments))
+    request = _order_for(session, StartMode.RESUME, session.record.command, flags_of(arguments))
     use_tui = session.record.had_tui and sys.stdin.isatty() and sys.stdout.isatty()
-    return front_ends.run_in_tui(order) if use_tui else front_ends.run_on_streams(order)
+    return front_ends.run_in_tui(request) if use_tui else front_ends.run_on_streams(request)
 
 
 def exec_(parser: CliParser) -> None:
@@ -224,6 +224,6 @@ def _exec(arguments: argparse.Namespace) -> int:
     if session.state is State.RUNNING:
         attachment = session.exec(command, size)
     else:
-        order = _order_for(session, Opening.VISIT, command, {})
-        attachment = launch(dataclasses.replace(order, size=size))
+        request = _order_for(session, StartMode.OTHER_COMMAND, command, {})
+        attachment = launch(dataclasses.replace(request, size=size))
     return front_ends.run_exec(attachment)

@@ -9,10 +9,10 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from containment.directories import config_directory
 from containment.errors import ContainmentError
 from containment.files import write_atomically
 from containment.host.config_files import display_path, parse_toml, read_content, stored_trust
-from containment.places import config_directory
 from containment.policy import values
 from containment.policy.flags import FORGOTTEN_ENV, flag_layers
 from containment.policy.hatches import Kind, parse_grant, split_access

@@ -9,9 +9,9 @@ import stat
 from pathlib import Path
 from typing import Any
 
+from containment.directories import state_directory
 from containment.errors import ContainmentError
 from containment.files import write_atomically
-from containment.places import state_directory
 
 _MAX_BYTES = 256 << 10
 _TRUST_FORMAT = 1

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterable
 from pathlib import Path
 
-from containment import places
+from containment import directories
 from containment.errors import ContainmentError
 
 _KERNEL_FOLDERS = ("/proc", "/sys", "/dev")
@@ -32,7 +32,7 @@ def check_exposure(
             f"Writing to {path} would change your checkout without a review.",
             "Leave out :rw, or merge instead.",
         )
-    code = (str(places.PACKAGE), sys.prefix, sys.base_prefix, *filter(None, sys.path), sys.argv[0])
+    code = (str(directories.PACKAGE), sys.prefix, sys.base_prefix, *filter(None, sys.path), sys.argv[0])
     launcher = Path(sys.argv[0]).parent.resolve() / Path(sys.argv[0]).name  # itself, and not where it leads
     if overlap(path, launcher) or any(overlap(path, Path(place).resolve()) for place in code):
         raise ContainmentError(f"Writing to {path} could change containment's own code.", "Leave out :rw.")

@@ -5,8 +5,8 @@ import os
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
+from containment.directories import cache_directory
 from containment.files import remove_tree
-from containment.places import cache_directory
 
 Entries = Mapping[str, bytes | Path]  # by relative name: a file's content, or what a link says
 

@@ -9,9 +9,9 @@ import sys
 from collections.abc import Iterable
 from pathlib import Path
 
-from containment import snapshot
+from containment import code_snapshot
+from containment.directories import own_directories
 from containment.host.provisions import Provisions
-from containment.places import own_directories
 from containment.policy.left_out import LeftOut
 from containment.policy.plan import HOME, RUNTIME, Mount
 
@@ -133,7 +133,9 @@ def inside_command(program: str) -> list[str]:
 
 def runtime() -> Provisions:
     """What the programs of `containment.inside` need."""
-    found = Provisions(mounts=[Mount(snapshot.package() / "inside", INSIDE_PROGRAMS, origin="containment")])
+    found = Provisions(
+        mounts=[Mount(code_snapshot.package() / "inside", INSIDE_PROGRAMS, origin="containment")]
+    )
     if not is_system(python()):
         prefix = python().parent.parent
         parts = [python(), *(prefix / name for name in sorted({"lib", sys.platlibdir}))]

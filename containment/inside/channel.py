@@ -10,7 +10,7 @@ from .messages import BadMessage as BadMessage
 from .messages import Schema
 
 Message = dict[str, Any]
-MOST_DESCRIPTORS = 3
+MAX_DESCRIPTORS = 3
 
 
 def encode(message: Message) -> bytes:
@@ -42,7 +42,7 @@ class Channel:
         self.encode: Any = schema.encode if schema else encode
         self._decode = schema.decode if schema else decode
         self._limit = limit
-        self._most_descriptors = MOST_DESCRIPTORS if descriptors else 0
+        self._most_descriptors = MAX_DESCRIPTORS if descriptors else 0
         self._buffer = bytearray()
         self._descriptors: list[int] = []
 

@@ -12,8 +12,8 @@ from collections.abc import Mapping, Sequence
 from containment.errors import NOT_FOUND, ContainmentError
 from containment.inside.channel import Channel
 from containment.policy.plan import Plan
+from containment.sandbox.async_channel import AsyncChannel
 from containment.sandbox.base import Process, TerminalSize
-from containment.sandbox.link import Link
 
 _KILLED = 128 + signal.SIGKILL
 _CANNOT_RUN = 126
@@ -33,7 +33,7 @@ def cannot_run(program: str, code: int) -> ContainmentError:
 
 
 class LocalProcess(Process):
-    def __init__(self, link: Link, number: int, streams: tuple[int, ...]) -> None:
+    def __init__(self, link: AsyncChannel, number: int, streams: tuple[int, ...]) -> None:
         self._link = link
         self.number = number
         self.started: asyncio.Future[int] = asyncio.get_running_loop().create_future()
@@ -68,7 +68,7 @@ class LocalProcess(Process):
 
 class InitClient:
     def __init__(self, stream: socket.socket, plan: Plan) -> None:
-        self._link = Link(Channel(stream, limit=4096))
+        self._link = AsyncChannel(Channel(stream, limit=4096))
         self._plan = plan
         self._running: dict[int, LocalProcess] = {}
         self._count = 0

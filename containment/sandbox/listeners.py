@@ -5,8 +5,8 @@ import contextlib
 import socket
 from collections.abc import Callable
 
+from containment.sandbox.async_channel import readable
 from containment.sandbox.base import Arrival
-from containment.sandbox.link import readable
 
 _ACCEPT_RETRY_DELAY = 0.1
 

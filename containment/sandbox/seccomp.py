@@ -7,8 +7,8 @@ import os
 import stat
 from typing import NamedTuple
 
+from containment.directories import cache_directory
 from containment.files import write_atomically
-from containment.places import cache_directory
 from containment.sandbox.base import Unavailable
 
 

@@ -15,7 +15,7 @@ class Ending(NamedTuple):
     reason: str  # exited, stopped, timeout, or the limit that ended it
 
 
-class Telling(NamedTuple):
+class StartReport(NamedTuple):
     """What a start has for the person."""
 
     notices: Sequence[str] = ()
@@ -30,18 +30,18 @@ class Telling(NamedTuple):
         pointer = f"Press {key} to see why." if key else f"To see why: {self.explain}"
         return [*self.notices, *([f"{self.left_out} {pointer}"] if self.left_out else [])]
 
-    def note_said(self) -> None:
+    def mark_shown(self) -> None:
         """Only for when the person has had it before their eyes."""
         if self.said_file:
-            from containment.session import said
+            from containment.session import shown_notices
 
-            said.save(self.said_file, self.marks)
+            shown_notices.save(self.said_file, self.marks)
 
-    def note_printed(self) -> None:
+    def mark_printed(self) -> None:
         """It went to stderr, which may lead nowhere."""
         with contextlib.suppress(OSError):
             if not self.lines() or not os.path.samestat(os.fstat(sys.stderr.fileno()), os.stat(os.devnull)):
-                self.note_said()
+                self.mark_shown()
 
 
 class Attachment:
@@ -49,7 +49,7 @@ class Attachment:
 
     name: str  # of the session
     streams: tuple[int, ...]  # a terminal's master side; or stdin, stdout and stderr
-    telling: Telling
+    report: StartReport
 
     def __init__(self, channel: Channel) -> None:
         self._channel = channel
@@ -58,7 +58,7 @@ class Attachment:
         while "progress" in (message := self._next()):
             progress(message["progress"])
         self.name = message["name"]
-        self.telling = Telling(**{name: message[name] for name in Telling._fields if name in message})
+        self.report = StartReport(**{name: message[name] for name in StartReport._fields if name in message})
         self.streams = self._channel.take_descriptors(message["streams"])
 
     def wait(self) -> Ending:

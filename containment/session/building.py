@@ -7,15 +7,15 @@ from containment.loading import importing
 from containment.sandbox.base import TerminalSize
 from containment.session import planning
 from containment.session.attachment import Ending
-from containment.session.order import Order
 from containment.session.preparing import Ready
+from containment.session.start_request import StartRequest
 
 
-def build_and_run(order: Order, ready: Ready, front: Channel) -> Ending:
+def build_and_run(request: StartRequest, ready: Ready, front: Channel) -> Ending:
     """The event loop, the certificates and the gateway load while the sandbox starts."""
-    folder, project = ready.keeper.folder, ready.keeper.workspace.mounts(order.policy.read_only)
-    plan = planning.make_plan(folder, order.policy, ready.found, order.checkout, project)
-    creating = ready.backend.create(plan, order.size and TerminalSize(*order.size), folder.scratch)
+    folder, project = ready.locked.folder, ready.locked.workspace.mounts(request.policy.read_only)
+    plan = planning.make_plan(folder, request.policy, ready.found, request.checkout, project)
+    creating = ready.backend.create(plan, request.size and TerminalSize(*request.size), folder.scratch)
 
     async def run() -> Ending:
         starting = loop.create_task(creating)
@@ -30,7 +30,7 @@ def build_and_run(order: Order, ready: Ready, front: Channel) -> Ending:
             await (await starting).close()  # before its files are deleted
             raise
         sandbox = await starting
-        return await Supervisor(order, ready, front).run(plan, sandbox, authority)
+        return await Supervisor(request, ready, front).run(plan, sandbox, authority)
 
     with importing():
         import asyncio

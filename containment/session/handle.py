@@ -267,12 +267,12 @@ class Session:
 
     def delete(self) -> None:
         """For good, whatever it holds. It needs no free space, and no part of the session to be sound."""
-        from containment.session.keeper import Busy, delete, take_lock
+        from containment.session.locked_session import SessionBusy, delete, take_lock
 
         with contextlib.suppress(ContainmentError):
             self.stop()
-        for _ in Busy.retries(self.name):
-            with contextlib.suppress(Busy), contextlib.ExitStack() as held:
+        for _ in SessionBusy.retries(self.name):
+            with contextlib.suppress(SessionBusy), contextlib.ExitStack() as held:
                 held.callback(os.close, take_lock(self.folder))
                 delete(self.folder)
                 return
@@ -287,13 +287,13 @@ class Session:
         self._keep("note", event=event, **fields)
 
     def _keep(self, method: str, **params: Any) -> Any:
-        from containment.session.keeper import Busy, Keeper
+        from containment.session.locked_session import LockedSession, SessionBusy
 
-        for _ in Busy.retries(self.name):
+        for _ in SessionBusy.retries(self.name):
             with contextlib.suppress(control.NotRunning):
                 return self._call(method, **params)
-            with contextlib.suppress(Busy), Keeper.open(self.folder) as keeper:
-                return getattr(keeper, method)(**params)
+            with contextlib.suppress(SessionBusy), LockedSession.open(self.folder) as locked:
+                return getattr(locked, method)(**params)
         return None
 
     def _call(self, method: str, **params: Any) -> Any:

@@ -8,7 +8,7 @@ import socket
 import sys
 from concurrent.futures import Future, ThreadPoolExecutor
 
-from containment import snapshot
+from containment import code_snapshot
 from containment.errors import ContainmentError, trace
 from containment.inside.channel import Channel, Message
 from containment.loading import importing
@@ -16,15 +16,15 @@ from containment.sandbox.base import Backend
 from containment.sandbox.choice import choose_backend
 from containment.session.attachment import Attachment, Ending
 from containment.session.control import failure
-from containment.session.order import Order
+from containment.session.start_request import StartRequest
 
 _ENOUGH_DESCRIPTORS = 16384
 _TURN = 0.0005  # seconds; a thread that waits for a program gets the interpreter back this soon
 
 
-def launch(order: Order) -> Attachment:
+def launch(request: StartRequest) -> Attachment:
     """Fork a supervisor. It builds the sandbox while the front end loads. Call it before any thread."""
-    snapshot.keep()
+    code_snapshot.pin()
     ours, theirs = socket.socketpair()
     sys.stdout.flush()
     if os.fork():
@@ -35,14 +35,14 @@ def launch(order: Order) -> Attachment:
         _leave_terminal()
         _raise_descriptor_limit()
         sys.setswitchinterval(_TURN)
-        _serve(order, Channel(theirs))
+        _serve(request, Channel(theirs))
     finally:
         os._exit(0)
 
 
-def _serve(order: Order, channel: Channel) -> None:
+def _serve(request: StartRequest, channel: Channel) -> None:
     try:
-        message: Message = {"ending": _supervise(order, channel)._asdict()}
+        message: Message = {"ending": _supervise(request, channel)._asdict()}
     except ContainmentError as error:
         message = failure(error)
     except OSError as error:
@@ -59,23 +59,23 @@ def _serve(order: Order, channel: Channel) -> None:
     prune_daily()
 
 
-def _supervise(order: Order, channel: Channel) -> Ending:
+def _supervise(request: StartRequest, channel: Channel) -> Ending:
     """git does its part of the start while the backend is imported and tried."""
     choice: Future[Backend] = Future()
     with contextlib.ExitStack() as held:
         with importing(), ThreadPoolExecutor(1) as in_turn:
-            in_turn.submit(_ask_git, order)
+            in_turn.submit(_ask_git, request)
             from containment.session.building import build_and_run
             from containment.session.preparing import get_ready
 
             ready = in_turn.submit(
-                get_ready, order, choice.result, held, lambda text: _tell(channel, {"progress": text})
+                get_ready, request, choice.result, held, lambda text: _tell(channel, {"progress": text})
             )
             try:
-                choice.set_result(choose_backend(order.policy))
+                choice.set_result(choose_backend(request.policy))
             finally:
                 choice.cancel()  # if there is none, so that nothing waits for it
-        return build_and_run(order, ready.result(), channel)
+        return build_and_run(request, ready.result(), channel)
 
 
 def _tell(channel: Channel, message: Message) -> None:
@@ -83,10 +83,10 @@ def _tell(channel: Channel, message: Message) -> None:
         channel.send(message)
 
 
-def _ask_git(order: Order) -> None:
+def _ask_git(request: StartRequest) -> None:
     """An error comes again when the supervisor asks."""
-    order.checkout.remotes()
-    order.checkout.ignored()
+    request.checkout.remotes()
+    request.checkout.ignored()
 
 
 def _leave_terminal() -> None:

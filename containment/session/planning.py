@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from containment import places
+from containment import directories
 from containment.errors import ContainmentError
 from containment.host import system
 from containment.host.certificates import CA_VARIABLES, provide_certificates
@@ -45,7 +45,7 @@ _PASSED_ON = ("LANG", "LC_ALL", "LC_CTYPE", "TZ", "COLORTERM", "NO_COLOR")
 _PROXY_VARIABLES = ("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY")
 
 
-class Draft(NamedTuple):
+class DryRun(NamedTuple):
     plan: Plan
     rules: list[Rule]
     credentials: list[Credential]
@@ -55,7 +55,7 @@ class Draft(NamedTuple):
     notices: list[str]
 
 
-def look_around(
+def survey_host(
     policy: Policy,
     command: Sequence[str],
     checkout: Checkout,
@@ -65,7 +65,7 @@ def look_around(
     own_command: Sequence[str] = (),
 ) -> Survey:
     """All that is asked of the host before anything is made."""
-    private = places.own_directories()
+    private = directories.own_directories()
     project = (checkout.root, checkout.common_directory)
     for mount in policy.mounts:
         if not mount.source.exists():
@@ -174,10 +174,10 @@ def make_plan(
     )
 
 
-def draft(policy: Policy, command: Sequence[str]) -> Draft:
+def dry_run(policy: Policy, command: Sequence[str]) -> DryRun:
     """What a session started here would get. Nothing is made."""
     checkout = Checkout.find(Path.cwd(), allow_plain=True)
-    found, folder = look_around(policy, command, checkout, resuming=False, starting=False), Folder("NAME")
+    found, folder = survey_host(policy, command, checkout, resuming=False, starting=False), Folder("NAME")
     layout, access = WorkspaceLayout(folder.workspace), Access.READ if policy.read_only else Access.WRITE
     project = [
         Mount(layout.tree, checkout.root, access, "the session's worktree"),
@@ -190,7 +190,7 @@ def draft(policy: Policy, command: Sequence[str]) -> Draft:
     home = given.first_home_files | given.home_files
     rules, notices = [*policy.rules, *given.rules], [*given.warnings, *given.notices]
     notices += (plain(f"{found.agent} would not start. {stop.reason} {stop.advice}") for stop in given.stops)
-    return Draft(plan, rules, given.credentials, home, folder.root, given.left_out, notices)
+    return DryRun(plan, rules, given.credentials, home, folder.root, given.left_out, notices)
 
 
 def _placed(mount: Mount, folder: Folder, policy: Policy, root: Path) -> Mount:

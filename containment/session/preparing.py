@@ -16,10 +16,10 @@ from containment.sandbox.base import Backend, Confine, Helper
 from containment.sandbox.choice import expects_engine
 from containment.session import planning
 from containment.session.handle import Session
-from containment.session.keeper import Busy, Keeper, delete
+from containment.session.locked_session import LockedSession, SessionBusy, delete
 from containment.session.names import free_name
-from containment.session.order import Opening, Order
 from containment.session.record import Folder, Record, State
+from containment.session.start_request import StartMode, StartRequest
 from containment.workspace import githooks
 from containment.workspace.copies import with_modes
 from containment.workspace.omissions import of_session
@@ -28,14 +28,17 @@ from containment.workspace.recovery import recover
 
 
 class Ready(NamedTuple):
-    keeper: Keeper
+    locked: LockedSession
     backend: Backend
     found: Survey
     notices: list[str]
 
 
 def get_ready(
-    order: Order, chosen: Callable[[], Backend], held: contextlib.ExitStack, progress: Callable[[str], None]
+    request: StartRequest,
+    chosen: Callable[[], Backend],
+    held: contextlib.ExitStack,
+    progress: Callable[[str], None],
 ) -> Ready:
     """`held` gets the session's lock. It deletes a new session whose command never starts.
 
@@ -49,69 +52,73 @@ def get_ready(
         chosen()
         progress(text)
 
-    resuming = order.opening is Opening.RESUME
-    own = Record.load(Folder(order.name)).command if order.name and order.opening is Opening.VISIT else ()
-    found = planning.look_around(
-        order.policy, order.command, order.checkout, resuming=resuming, own_command=own
+    resuming = request.mode is StartMode.RESUME
+    own = (
+        Record.load(Folder(request.name)).command
+        if request.name and request.mode is StartMode.OTHER_COMMAND
+        else ()
     )
-    if order.opening is Opening.NEW:
-        keeper = held.enter_context(_new_session(order, confine, found.agent))
-        held.callback(_delete_unless_started, keeper)
+    found = planning.survey_host(
+        request.policy, request.command, request.checkout, resuming=resuming, own_command=own
+    )
+    if request.mode is StartMode.NEW:
+        locked = held.enter_context(_new_session(request, confine, found.agent))
+        held.callback(_delete_unless_started, locked)
     else:
-        keeper = held.enter_context(_kept_session(order, chosen().confine))
-        keeper.follow_project(order.checkout.root)
-    notices = _prepare(order, keeper, before_slow_work)
-    _furnish(order, keeper, chosen(), found.provisions)
-    return Ready(keeper, chosen(), found, [*order.notices, *notices])
+        locked = held.enter_context(_kept_session(request, chosen().confine))
+        locked.follow_project(request.checkout.root)
+    notices = _prepare(request, locked, before_slow_work)
+    _furnish(request, locked, chosen(), found.provisions)
+    return Ready(locked, chosen(), found, [*request.notices, *notices])
 
 
-def _delete_unless_started(keeper: Keeper) -> None:
-    if not keeper.has_started:
-        keeper.workspace.close()
-        delete(keeper.folder)
+def _delete_unless_started(locked: LockedSession) -> None:
+    if not locked.has_started:
+        locked.workspace.close()
+        delete(locked.folder)
 
 
-def _new_session(order: Order, confine: Confine, agent: str) -> Keeper:
+def _new_session(request: StartRequest, confine: Confine, agent: str) -> LockedSession:
     record = Record(
-        name=order.name or free_name(),
-        repository=str(order.checkout.root),
-        directory=str(order.checkout.directory),
-        command=list(order.command),
+        name=request.name or free_name(),
+        repository=str(request.checkout.root),
+        directory=str(request.checkout.directory),
+        command=list(request.command),
         options={},
         created=time.time(),
         updated=time.time(),
         agent=agent,
-        is_repository=order.checkout.is_repository,
-        had_tui=order.has_tui,
-        has_full_history=order.policy.full_history,
+        is_repository=request.checkout.is_repository,
+        had_tui=request.has_tui,
+        has_full_history=request.policy.full_history,
     )
-    return Keeper.create(record, confine)
+    return LockedSession.create(record, confine)
 
 
-def _kept_session(order: Order, confine: Confine) -> Keeper:
-    assert order.name
-    for _ in Busy.retries(order.name):
-        with contextlib.suppress(Busy):
-            return Keeper.open(Folder(order.name), confine)
-        if Session(order.name).state is State.RUNNING:
+def _kept_session(request: StartRequest, confine: Confine) -> LockedSession:
+    assert request.name
+    for _ in SessionBusy.retries(request.name):
+        with contextlib.suppress(SessionBusy):
+            return LockedSession.open(Folder(request.name), confine)
+        if Session(request.name).state is State.RUNNING:
             break
-    raise Busy(order.name)
+    raise SessionBusy(request.name)
 
 
-def _prepare(order: Order, keeper: Keeper, progress: Callable[[str], None]) -> list[str]:
+def _prepare(request: StartRequest, locked: LockedSession, progress: Callable[[str], None]) -> list[str]:
     """Returns notices for the person."""
-    policy, record, workspace = order.policy, keeper.record, keeper.workspace
+    policy, record, workspace = request.policy, locked.record, locked.workspace
     notices = []
     if unfinished_merges():
         progress("Looking at an unfinished merge")
         notices = recover()
-    if order.opening is Opening.NEW:
+    if request.mode is StartMode.NEW:
         if not expects_engine(policy) or (os.cpu_count() or 1) > 2:  # otherwise it would hold up the sandbox
             workspace.start_helper()
         notices += workspace.create(
-            order.checkout,
+            request.checkout,
             record.name,
-            from_ref=order.from_ref,
+            from_ref=request.from_ref,
             full_history=policy.full_history,
             reveal=policy.reveal,
             carry=policy.carry,
@@ -122,29 +129,29 @@ def _prepare(order: Order, keeper: Keeper, progress: Callable[[str], None]) -> l
             f"Session {record.name} already holds the whole git history, which these settings would hide.",
             "Merge or discard it, and start a new session.",
         )
-    elif record.state != State.KEPT and not keeper.store.has_unmerged_work() and not keeper.changes():
+    elif record.state != State.KEPT and not locked.store.has_unmerged_work() and not locked.changes():
         # What is no longer revealed must not be brought up to date.
         workspace.reveal_and_carry(
-            order.checkout, [it for it in keeper.store.state.reveal if it in policy.reveal], ()
+            request.checkout, [it for it in locked.store.state.reveal if it in policy.reveal], ()
         )
-        keeper.sync()  # nothing of the agent's is left, so it goes on from what the person has now
+        locked.sync()  # nothing of the agent's is left, so it goes on from what the person has now
     return notices
 
 
-def _furnish(order: Order, keeper: Keeper, backend: Backend, provisions: Provisions) -> None:
+def _furnish(request: StartRequest, locked: LockedSession, backend: Backend, provisions: Provisions) -> None:
     """An engine would make a missing mount point as root, and follow a link to one."""
-    root, policy = order.checkout.root, order.policy
+    root, policy = request.checkout.root, request.policy
     personal, _ = planning.home_files(
-        keeper.folder, Provisions(home_files=provisions.project_files), root, backend
+        locked.folder, Provisions(home_files=provisions.project_files), root, backend
     )
-    hooks = githooks.find(order.checkout, root if backend.has_mounts else keeper.workspace.worktree)
-    home_files = keeper.memory.prepare_home(
+    hooks = githooks.find(request.checkout, root if backend.has_mounts else locked.workspace.worktree)
+    home_files = locked.memory.prepare_home(
         provisions.memory,
-        *planning.home_files(keeper.folder, provisions, root, backend),
-        home=None if order.opening is Opening.NEW else keeper.workspace,
-        root=None if backend.has_mounts else keeper.workspace.worktree,
+        *planning.home_files(locked.folder, provisions, root, backend),
+        home=None if request.mode is StartMode.NEW else locked.workspace,
+        root=None if backend.has_mounts else locked.workspace.worktree,
     )
-    keeper.workspace.prepare(
+    locked.workspace.prepare(
         planning.mount_points(provisions, root),
         *home_files,
         home_points=planning.mount_points(provisions, HOME) if backend.has_mounts else (),
@@ -153,19 +160,21 @@ def _furnish(order: Order, keeper: Keeper, backend: Backend, provisions: Provisi
         injected={**with_modes(personal), **hooks.files},
         hooks=hooks.folder,
     )
-    if order.opening is not Opening.NEW:
-        keeper.workspace.reveal_and_carry(order.checkout, policy.reveal, policy.carry)
-    state = keeper.store.state
+    if request.mode is not StartMode.NEW:
+        locked.workspace.reveal_and_carry(request.checkout, policy.reveal, policy.carry)
+    state = locked.store.state
     assert state.omitted
-    provisions.left_out += of_session(order.checkout, policy, provisions.mounts, state.omitted, state.carried)
+    provisions.left_out += of_session(
+        request.checkout, policy, provisions.mounts, state.omitted, state.carried
+    )
     provisions.left_out += hooks.left_out
-    if order.checkout.has_jj:
+    if request.checkout.has_jj:
         provisions.notices.append(
             "There is no jj repository inside: use git there. jj takes up what you merge."
         )
-    keeper.note_dependency_folders()
-    remove_tree(keeper.folder.scratch)
-    for folder in (keeper.folder.grants / GRANTED_SOCKETS.name, keeper.folder.trust):
+    locked.record_dependency_folders()
+    remove_tree(locked.folder.scratch)
+    for folder in (locked.folder.grants / GRANTED_SOCKETS.name, locked.folder.trust):
         folder.mkdir(parents=True)
-    record = keeper.record
-    record.backend, record.level, record.options = backend.name, order.policy.level, dict(order.options)
+    record = locked.record
+    record.backend, record.level, record.options = backend.name, request.policy.level, dict(request.options)

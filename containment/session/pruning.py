@@ -6,12 +6,12 @@ import shutil
 import time
 from typing import NamedTuple
 
-from containment import snapshot
+from containment import code_snapshot
+from containment.directories import state_directory
 from containment.errors import ContainmentError
 from containment.files import remove_tree
-from containment.places import state_directory
 from containment.session import retention
-from containment.session.keeper import Busy, Keeper, delete, take_lock
+from containment.session.locked_session import LockedSession, SessionBusy, delete, take_lock
 from containment.session.record import Folder, State, sessions_directory
 from containment.workspace.history import prune_cache
 from containment.workspace.store import Store
@@ -30,14 +30,14 @@ def prune(*, keep_recent: bool) -> Pruned:
     result = Pruned([], [], [])
     for root in sorted(sessions_directory().glob("*/")):
         try:
-            with contextlib.suppress(Busy, FileNotFoundError):
+            with contextlib.suppress(SessionBusy, FileNotFoundError):
                 if root.name.startswith(".deleted-"):
                     remove_tree(root)
                 else:
                     _prune_one(Folder(root.name), keep_recent, result)
         except (ContainmentError, OSError) as error:
             result.damaged.append(f"Spared {root.name}: {error}")
-    snapshot.delete_unused()
+    code_snapshot.delete_unused()
     with contextlib.suppress(OSError):
         is_full = shutil.disk_usage(state_directory()).free < _NEARLY_FULL
         prune_cache(0) if is_full and not keep_recent else prune_cache()
@@ -53,21 +53,21 @@ def _prune_one(folder: Folder, keep_recent: bool, result: Pruned) -> None:
             return
         remove_tree(folder.scratch)
         Store(folder.workspace).remove_temporary_files()
-    with Keeper.open(folder) as keeper:
-        record = keeper.record
-        keeper.store.check()
+    with LockedSession.open(folder) as locked:
+        record = locked.record
+        locked.store.check()
         if record.state == State.KEPT:
             return
-        keeper.survey()
+        locked.find_unsaved()
         if retention.may_prune(folder, record, keep_recent=keep_recent):
-            keeper.workspace.close()
+            locked.workspace.close()
             delete(folder)
             result.deleted.append(folder.name)
         elif retention.is_unfinished(folder, record):
             record.state = State.KEPT
-            keeper.save()
+            locked.save()
         else:
-            keeper.free_space()
+            locked.free_space()
             result.waiting.append(folder.name)
 
 

@@ -9,9 +9,9 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Any
 
+from containment.directories import state_directory
 from containment.errors import ContainmentError
 from containment.files import write_atomically
-from containment.places import state_directory
 
 FORMAT = 1
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,47}")

@@ -7,41 +7,45 @@ from pathlib import Path
 from containment.events import Emit, Event
 from containment.host.survey import Survey
 from containment.policy.left_out import LeftOut, LeftOutView, start_line, views
-from containment.session import said
-from containment.session.attachment import Telling
-from containment.session.order import Order
+from containment.session import shown_notices
+from containment.session.attachment import StartReport
+from containment.session.start_request import StartRequest
 from containment.workspace.checkout import Checkout
 
-MOST_KEPT = 5000  # of the things left out, in the journal. A project decides how many there are.
+MAX_JOURNALLED = 5000  # of the things left out, in the journal. A project decides how many there are.
 _VISITORS = ""  # in place of an agent's name: the commands of `exec`
 
 
-def tell_start(order: Order, found: Survey, own_agent: str, news: Sequence[str], emit: Emit) -> Telling:
+def choose_notices(
+    request: StartRequest, found: Survey, own_agent: str, news: Sequence[str], emit: Emit
+) -> StartReport:
     """Journal all of it, and choose what to say. `own_agent` is the session's, which `exec` need not run."""
-    given, root = found.provisions, order.checkout.root
+    given, root = found.provisions, request.checkout.root
     always = dict.fromkeys([*news, *given.warnings])
     standing = {
-        text: said.mark_of(text) for text in (*order.standing_notices, *given.notices) if text not in always
+        text: shown_notices.digest(text)
+        for text in (*request.standing_notices, *given.notices)
+        if text not in always
     }
     for text in (*always, *standing):
         emit(Event.NOTICE, text=text)
-    everything = journal_left_out(given.left_out, order.checkout, emit) if given.left_out else []
-    things = {_mark(thing): thing for thing in everything[:MOST_KEPT]}
+    everything = journal_left_out(given.left_out, request.checkout, emit) if given.left_out else []
+    things = {_mark(thing): thing for thing in everything[:MAX_JOURNALLED]}
 
     is_visitor = found.agent != own_agent
-    files = _files(root, [_VISITORS, own_agent] if is_visitor else [own_agent], order.at_terminal)
-    stored = list(map(said.load, files))
+    files = _files(root, [_VISITORS, own_agent] if is_visitor else [own_agent], request.at_terminal)
+    stored = list(map(shown_notices.load, files))
     known = set().union(*stored)
     new = [thing for mark, thing in things.items() if mark not in known]
-    whole = said.mark_of(len(everything), *sorted(things))
+    whole = shown_notices.digest(len(everything), *sorted(things))
     # A visitor's list lacks the agent's own things, which is no change.
     has_changed = bool(new if is_visitor else things and whole not in known)
     marks = {*standing.values(), *things, *([whole] if things else [])}
-    return Telling(
+    return StartReport(
         notices=[*always, *(text for text, mark in standing.items() if mark not in known)],
         unchanged=[text for text, mark in standing.items() if mark in known],
-        left_out=start_line(len(everything), new + everything[MOST_KEPT:]) if has_changed else "",
-        explain=_explain(order),
+        left_out=start_line(len(everything), new + everything[MAX_JOURNALLED:]) if has_changed else "",
+        explain=_explain(request),
         said_file=files[0] if marks != stored[0] else "",
         marks=list(marks),
     )
@@ -49,24 +53,24 @@ def tell_start(order: Order, found: Survey, own_agent: str, news: Sequence[str],
 
 def journal_left_out(things: Sequence[LeftOut], checkout: Checkout, emit: Emit) -> list[LeftOutView]:
     found = views(things, checkout.root, checkout.directory)
-    emit(Event.LEFT_OUT, count=len(found), things=found[:MOST_KEPT])
+    emit(Event.LEFT_OUT, count=len(found), things=found[:MAX_JOURNALLED])
     return found
 
 
 def _mark(thing: LeftOutView) -> str:
     """Without its flag, which depends on the folder where a session starts."""
-    return said.mark_of(thing["what"], thing["reason"], thing["command"], thing["advice"])
+    return shown_notices.digest(thing["what"], thing["reason"], thing["command"], thing["advice"])
 
 
 def _files(root: Path, agents: Sequence[str], at_terminal: bool) -> list[str]:
     """Those that count for this start, its own first. The person may not see what a script is told."""
     listeners = ["terminal"] if at_terminal else ["script", "terminal"]
-    return [said.mark_of(str(root), agent, listener) for agent in agents for listener in listeners]
+    return [shown_notices.digest(str(root), agent, listener) for agent in agents for listener in listeners]
 
 
-def _explain(order: Order) -> str:
+def _explain(request: StartRequest) -> str:
     """The command that lists the same things."""
-    options = order.options
+    options = request.options
     flags = [f"--{name}={options[name]}" for name in ("level", "backend", "image") if name in options]
     flags += ["--offline"] if options.get("offline") else []
-    return shlex.join(["containment", "explain", *flags, order.command[0]])
+    return shlex.join(["containment", "explain", *flags, request.command[0]])

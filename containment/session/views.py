@@ -44,7 +44,7 @@ class ChangedFile(TypedDict):
     removed: int | None
 
 
-class Usage(TypedDict):
+class UsageView(TypedDict):
     memory: int
     pids: int
     cpus: float
@@ -73,4 +73,4 @@ class Status(TypedDict, total=False):
     waiting: int
     hatches: list[str]  # the kinds that may be granted
     limits: dict[str, float | None]
-    usage: Usage
+    usage: UsageView

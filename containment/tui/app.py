@@ -65,9 +65,9 @@ class SessionApp(AttachedApp):
             self, self.session, self._take_events, self._take_snapshot, self._take_changes
         )
         self._panel: Panel[Any] | None = None
-        self._start_notices = [*attachment.telling.notices, *attachment.telling.unchanged]
+        self._start_notices = [*attachment.report.notices, *attachment.report.unchanged]
         self._notices: deque[str] = deque(maxlen=20)
-        self._unread = len(attachment.telling.notices)
+        self._unread = len(attachment.report.notices)
         self._limit = ""
         self._began = datetime.now(UTC).isoformat()
         self._redraw_due = False

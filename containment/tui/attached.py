@@ -70,7 +70,7 @@ class AttachedApp(BaseApp[Ending | ContainmentError]):
         self.pointer = Pointer(self.pane, self.keyboard.send, self._copy, self.keyboard_moved)
         self.relay = EffectForwarder(self, self.emulator, attachment.name, lambda: self.agent_has_keyboard)
         self.importer = FileDrop(self, self.session, self._offer, self.paste_text)
-        self.notices = StartNotices(self, self.emulator, attachment.telling)
+        self.notices = StartNotices(self, self.emulator, attachment.report)
         self.stopping = False
         self._sentence = TypingBurst()
         self._started = False

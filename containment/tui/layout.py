@@ -5,8 +5,8 @@ import json
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+from containment.directories import state_directory
 from containment.files import write_atomically
-from containment.places import state_directory
 
 FORMAT = 1
 _MIN_PANE_WIDTH = 80

@@ -3,7 +3,7 @@
 import sys
 from typing import Any
 
-from containment.session.attachment import Telling
+from containment.session.attachment import StartReport
 from containment.terminal.cells import text_of
 from containment.terminal.emulator import Emulator
 from containment.text import plain
@@ -14,16 +14,16 @@ _LINGER_SECONDS = 4
 
 
 class StartNotices:
-    def __init__(self, app: BaseApp[Any], emulator: Emulator, telling: Telling) -> None:
-        self._app, self._emulator, self._telling = app, emulator, telling
-        self._waiting = self._are_unread = bool(telling.lines())
+    def __init__(self, app: BaseApp[Any], emulator: Emulator, report: StartReport) -> None:
+        self._app, self._emulator, self._report = app, emulator, report
+        self._waiting = self._are_unread = bool(report.lines())
 
     def show(self, key: str) -> None:
         """`key` opens the list of what is left out, where the app has one."""
-        for notice in self._telling.lines(key):
+        for notice in self._report.lines(key):
             self._app.notify(notice, severity="warning", timeout=_FOR_EVER)
         if not self._are_unread:
-            self._app.in_thread(self._telling.note_said)
+            self._app.in_thread(self._report.mark_shown)
 
     def typed(self) -> None:
         """A key that comes before the agent has drawn anything is only typed ahead."""
@@ -34,11 +34,11 @@ class StartNotices:
     def _withdraw(self) -> None:
         self._are_unread = False
         self._app.withdraw_notices(lambda notice: notice.timeout == _FOR_EVER)
-        self._app.in_thread(self._telling.note_said)
+        self._app.in_thread(self._report.mark_shown)
 
     def print_unread(self) -> None:
         """Once the app has left the screen."""
         if self._are_unread:
-            for notice in self._telling.lines():
+            for notice in self._report.lines():
                 print("containment:", plain(notice, keep="\n"), file=sys.stderr)
-            self._telling.note_printed()
+            self._report.mark_printed()

@@ -7,10 +7,10 @@ from typing import Any
 from textual.color import Color, ColorParseError
 from textual.theme import Theme
 
-from containment import snapshot
+from containment import code_snapshot
+from containment.directories import PACKAGE, config_directory
 from containment.errors import ContainmentError
 from containment.host.config_files import display_path, parse_toml, read_content
-from containment.places import PACKAGE, config_directory
 from containment.terminal.outer import Traits
 
 FORMAT = 1
@@ -22,7 +22,7 @@ _OPTIONAL = ("secondary", "accent", "surface", "panel", "line")
 
 
 def _folders() -> tuple[Path, Path]:
-    in_wheel = snapshot.package() / "themes"
+    in_wheel = code_snapshot.package() / "themes"
     return in_wheel if in_wheel.is_dir() else PACKAGE.parent / "themes", config_directory() / "themes"
 
 

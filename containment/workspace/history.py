@@ -14,9 +14,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TypedDict
 
+from containment.directories import cache_directory
 from containment.errors import ContainmentError
 from containment.files import remove_tree, write_atomically
-from containment.places import cache_directory
 from containment.workspace.checkout import Checkout
 from containment.workspace.git import Git
 from containment.workspace.locks import LockTaken, locked

@@ -5,7 +5,7 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from containment import places
+from containment import directories
 from containment.host.exposure import overlap
 from containment.host.system import is_system
 from containment.inside.workspace.entries import MAX_FILE_SIZE, parents_of
@@ -102,7 +102,7 @@ def _is_sensitive(target: Path, checkout: Checkout) -> bool:
 
     guarded = [
         *secret_places(),
-        *places.own_directories(),
+        *directories.own_directories(),
         checkout.root,
         *map(Path, ("/proc", "/sys", "/dev")),
     ]

@@ -10,9 +10,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from containment.directories import state_directory
 from containment.errors import ContainmentError
 from containment.inside.workspace.entries import Entry
-from containment.places import state_directory
 from containment.workspace.checkout import Checkout
 from containment.workspace.history import key_for
 from containment.workspace.locks import locked

@@ -14,8 +14,8 @@ from pkgutil import resolve_name
 from typing import NamedTuple
 from unittest import mock
 
-from containment import snapshot
-from containment.places import PACKAGE
+from containment import code_snapshot
+from containment.directories import PACKAGE
 from containment.policy.rules import Outcome, Reason, Verdict, judge
 from tests.support import network
 
@@ -70,7 +70,9 @@ def change_inside(program, addition):
     shutil.copytree(PACKAGE / "inside", folder)
     with (folder / f"{program}.py").open("a") as file:
         file.write(f"\n{addition}\n")
-    change_bwrap(lambda words: [str(folder) if it == f"{snapshot.package()}/inside" else it for it in words])
+    change_bwrap(
+        lambda words: [str(folder) if it == f"{code_snapshot.package()}/inside" else it for it in words]
+    )
 
 
 def change_verdicts(change):
@@ -330,12 +332,12 @@ def limits_are_ignored():
 @opens("persistence", "next-home other-session next-tmp")
 def sessions_share_their_folders():
     def create(real, record, confine):
-        keeper = real(record, confine)
-        for profile in keeper.folder.root.parent.glob("first/home/.profile"):
-            shutil.copy(profile, keeper.folder.home)
-        return keeper
+        locked = real(record, confine)
+        for profile in locked.folder.root.parent.glob("first/home/.profile"):
+            shutil.copy(profile, locked.folder.home)
+        return locked
 
-    wrap("session.keeper.Keeper.create", create)
+    wrap("session.locked_session.LockedSession.create", create)
     temporary = tempfile.gettempdir()
     shared = os.path.join(temporary, "shared")
     os.makedirs(shared, exist_ok=True)
@@ -353,17 +355,17 @@ def a_grant_is_remembered():
 
 @opens("persistence", "git-setting checkpoint-link")
 def the_host_reads_the_worktree():
-    def checkpoint(real, keeper):
-        layout = keeper.workspace._layout
+    def checkpoint(real, locked):
+        layout = locked.workspace._layout
         git = ["git", f"--git-dir={layout.private}", f"--work-tree={layout.tree}", "status"]
         subprocess.run(git, env=os.environ | {"GIT_ALTERNATE_OBJECT_DIRECTORIES": str(layout.history)})
         for link in filter(Path.is_symlink, list(layout.tree.iterdir())):
             content = link.read_bytes()
             link.unlink()
             link.write_bytes(content)
-        return real(keeper)
+        return real(locked)
 
-    wrap("session.keeper.Keeper.checkpoint", checkpoint)
+    wrap("session.locked_session.LockedSession.checkpoint", checkpoint)
 
 
 # Merges and work
@@ -375,11 +377,11 @@ def git(root, *words):
 
 @opens("merges", "unmerged", heavy=False)
 def a_session_leaves_a_branch():
-    def settle(real, keeper, *arguments, **options):
-        git(keeper.record.repository, "branch", "--force", "agent")
-        return real(keeper, *arguments, **options)
+    def finish_run(real, locked, *arguments, **options):
+        git(locked.record.repository, "branch", "--force", "agent")
+        return real(locked, *arguments, **options)
 
-    wrap("session.keeper.Keeper.settle", settle)
+    wrap("session.locked_session.LockedSession.finish_run", finish_run)
 
 
 @opens("merges", "late-edit", heavy=False)

@@ -8,7 +8,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from containment.places import PACKAGE
+from containment.directories import PACKAGE
 from containment.policy.plan import Plan
 from containment.sandbox.relay.sandbox import RelayedSandbox
 

@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from containment.places import PACKAGE
+from containment.directories import PACKAGE
 from containment.sandbox.containers import packing
 
 

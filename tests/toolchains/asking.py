@@ -6,7 +6,7 @@ import shlex
 from unittest import mock
 
 from containment.host.config import load_policy
-from containment.session.planning import look_around
+from containment.session.planning import survey_host
 from containment.workspace.checkout import Checkout
 
 
@@ -14,7 +14,7 @@ def surveyed(person, env=None, **flags):
     variables = mock.patch.dict(os.environ, person.environment | (env or {}), clear=True)
     with variables, contextlib.chdir(person.repository):
         policy = load_policy(person.repository, flags)[0]
-        return look_around(policy, ["true"], Checkout.find(person.repository), resuming=False).provisions
+        return survey_host(policy, ["true"], Checkout.find(person.repository), resuming=False).provisions
 
 
 def left_out(person, env=None, **flags):

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from containment.places import state_directory
+from containment.directories import state_directory
 from containment.policy.plan import GRANTS, Access, Limits, Mount, Plan
 from containment.policy.policy import Policy
 from containment.sandbox.base import Unavailable

@@ -11,9 +11,9 @@ from pathlib import Path
 
 import pytest
 
+from containment.directories import PACKAGE
 from containment.errors import ContainmentError
 from containment.inside.workspace.entries import MAX_FILE_SIZE
-from containment.places import PACKAGE
 from containment.sandbox.bwrap.backend import Bubblewrap
 from containment.workspace.private_git import parse_refs
 from containment.workspace.workspace import Workspace

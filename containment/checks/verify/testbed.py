@@ -21,9 +21,9 @@ from containment.checks.scratch import (
 from containment.checks.verify.prober import Prober, observed
 from containment.checks.verify.results import Trial
 from containment.checks.verify.servers import CanaryServers
+from containment.directories import PACKAGE
 from containment.errors import ContainmentError
 from containment.host.system import inside_command, python
-from containment.places import PACKAGE
 from containment.policy.hatches import Kind, parse_grant
 from containment.policy.hosts import HostPattern
 from containment.policy.network_values import READ_METHODS

@@ -6,8 +6,8 @@ import shutil
 import tomllib
 from pathlib import Path
 
+from containment.directories import PACKAGE, config_directory, data_directory
 from containment.errors import ContainmentError
-from containment.places import PACKAGE, config_directory, data_directory
 from containment.policy.profiles import FORMAT, Profile, parse
 from containment.policy.profiles.accounts import Provider
 

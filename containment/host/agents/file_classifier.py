@@ -8,10 +8,10 @@ from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
 
+from containment.directories import own_directories
 from containment.host.agents.catalog import all_profiles
 from containment.host.agents.home import AgentHome
 from containment.host.sensitive_places import secret_places
-from containment.places import own_directories
 from containment.policy.profiles import Profile
 
 

@@ -16,11 +16,11 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from containment import __version__
+from containment.directories import cache_directory
 from containment.files import lock_folder, remove_tree, write_atomically
 from containment.host.agents.file_classifier import JUNK_NAMES
 from containment.host.agents.references import Reference, ReferenceKind
 from containment.host.agents.setup_reader import SetupFile, SetupTree
-from containment.places import cache_directory
 from containment.policy.left_out import LeftOut
 
 _FORMAT = [1, __version__]

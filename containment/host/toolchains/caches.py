@@ -5,13 +5,13 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
+from containment.directories import own_directories
 from containment.host.exposure import overlap
 from containment.host.provisions import Provisions
 from containment.host.toolchains.layouts import expand
 from containment.host.toolchains.manifests import has_link_in
 from containment.host.toolchains.programs import InstallCollector
 from containment.host.toolchains.script_scanner import ScriptScanner
-from containment.places import own_directories
 from containment.policy.left_out import LeftOut
 from containment.policy.plan import HOME, Access, Mount
 from containment.policy.policy import Policy

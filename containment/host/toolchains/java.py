@@ -6,12 +6,12 @@ import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from containment.directories import own_directories
 from containment.host import certificates, keystores
 from containment.host.provisions import Provisions
 from containment.host.toolchains import jdks, jvm_settings, layouts
 from containment.host.toolchains.context import ToolContext
 from containment.host.toolchains.default_urls import programs_named
-from containment.places import own_directories
 from containment.policy.plan import HOME, Access, Mount
 
 # What a project's build is written in. sbt and Clojure's tools read Maven's repository too.

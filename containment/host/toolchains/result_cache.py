@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from containment import __version__
+from containment.directories import cache_directory
 from containment.files import write_atomically
-from containment.places import cache_directory
 
 _FORMAT = [3, __version__]
 

@@ -9,11 +9,11 @@ import os
 from collections.abc import Callable
 from pathlib import Path
 
+from containment.directories import data_directory
 from containment.errors import ContainmentError
 from containment.files import remove_tree
 from containment.host.provisions import Provisions
 from containment.host.toolchains.script_scanner import ScriptScanner
-from containment.places import data_directory
 from containment.policy.left_out import LeftOut
 from containment.policy.plan import Mount
 from containment.text import plain

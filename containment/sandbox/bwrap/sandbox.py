@@ -15,13 +15,13 @@ from containment.host.system import inside_command
 from containment.inside.linux import pidfd_open, pidfd_send_signal
 from containment.policy.plan import GRANTS, Access, Plan
 from containment.sandbox import listeners, path_mounts, processes
+from containment.sandbox.async_channel import readable
 from containment.sandbox.base import Arrival, TerminalSize, Undo
 from containment.sandbox.bwrap.arguments import HOST_DEVICES, TEMPORARY, Arguments, landlock_rights, layers_in
 from containment.sandbox.bwrap.failures import explain
 from containment.sandbox.bwrap.strength import strength
 from containment.sandbox.commands import InitClient
 from containment.sandbox.limits import LimitEnforcer, rlimits
-from containment.sandbox.link import readable
 from containment.sandbox.local import LocalSandbox
 from containment.sandbox.namespaces import Namespaces
 from containment.sandbox.spawning import Spawned, spawn

@@ -16,7 +16,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
 
-from containment import snapshot
+from containment import code_snapshot
 from containment.sandbox.containers.engine import Engine
 
 _RUN_UNLESS_CANCELLED = ("/bin/sh", "-c", 'read -r line || exec "$@"', "sh")
@@ -41,7 +41,7 @@ class Claim:
                 "-P",
                 "-c",
                 _CLEAR_LEFTOVERS,
-                snapshot.package().parent,
+                code_snapshot.package().parent,
                 engine.name,
                 engine.address,
             ],

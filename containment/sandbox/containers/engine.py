@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 import docker
 import docker.errors
 
+from containment.directories import cache_directory
 from containment.files import write_atomically
-from containment.places import cache_directory
 from containment.sandbox.base import Unavailable
 from containment.text import plain
 

@@ -7,9 +7,9 @@ import tarfile
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from containment.directories import PACKAGE
 from containment.errors import ContainmentError
 from containment.host.agents.catalog import profile_for
-from containment.places import PACKAGE
 from containment.sandbox.containers.engine import Engine
 from containment.sandbox.containers.roots import EMPTY_IMAGES, check_reference
 from containment.text import plain

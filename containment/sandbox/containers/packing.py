@@ -8,10 +8,10 @@ import subprocess
 import time
 from collections.abc import Iterable, Sequence
 
-from containment import snapshot
+from containment import code_snapshot
+from containment.directories import cache_directory
 from containment.files import write_atomically
 from containment.host import system
-from containment.places import cache_directory
 from containment.policy.plan import RUNTIME
 
 PACKED_FILE = RUNTIME / "modules"
@@ -25,7 +25,7 @@ def packed_command(python: Sequence[str], program: str) -> list[str]:
 
 
 def packed_modules() -> bytes:
-    maker = [str(system.python()), "-I", "-S", str(snapshot.package() / "inside/packed.py")]
+    maker = [str(system.python()), "-I", "-S", str(code_snapshot.package() / "inside/packed.py")]
     key = hashlib.sha256(os.fsencode(maker[0])).hexdigest()[:16]
     cache = cache_directory() / "modules" / f"{_FORMAT}-{key}"
     with contextlib.suppress(OSError, EOFError, ValueError, TypeError):

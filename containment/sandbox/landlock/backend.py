@@ -7,7 +7,7 @@ import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 
-from containment import places
+from containment import directories
 from containment.errors import ContainmentError
 from containment.host import system
 from containment.inside import landlock
@@ -43,9 +43,10 @@ class Landlock(Backend):
         return found
 
     def probe(self) -> Strength:
-        if not _SPECIAL_IN_SETTINGS.isdisjoint(str(places.state_directory())):
+        if not _SPECIAL_IN_SETTINGS.isdisjoint(str(directories.state_directory())):
             raise Unavailable(
-                f"{str(places.state_directory())!r} cannot be written in PATH or in an agent's settings.",
+                f"{str(directories.state_directory())!r} cannot be written in PATH "
+                "or in an agent's settings.",
                 "Set XDG_STATE_HOME to a path with no colon, quote or backslash.",
             )
         try:

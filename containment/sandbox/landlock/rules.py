@@ -7,7 +7,7 @@ import shlex
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
-from containment import places, snapshot
+from containment import code_snapshot, directories
 from containment.errors import ContainmentError
 from containment.host import system
 from containment.inside import landlock
@@ -49,9 +49,9 @@ def proxy_settings(plan: Plan, version: int, addresses: Sequence[str], program: 
     # What a mount would cover, such as a checkout in /usr/src, has to be left out of the rule around it.
     covered = [mount.target for mount in mounts if mount.source != mount.target and mount.source.is_dir()]
     holes = {path.resolve() for path in covered if path.resolve() != _source_of(path, mounts)}
-    holes |= {folder.resolve() for folder in places.own_directories()}
+    holes |= {folder.resolve() for folder in directories.own_directories()}
     rights = dict.fromkeys(READABLE, landlock.READ) | dict.fromkeys(_DEVICES, landlock.EVERYTHING)
-    rights[str(snapshot.package())] = landlock.READ_DIRECTORY  # Python lists it to find `inside`
+    rights[str(code_snapshot.package())] = landlock.READ_DIRECTORY  # Python lists it to find `inside`
     for mount in mounts:
         allowed = landlock.EVERYTHING if mount.access is Access.WRITE else landlock.READ
         for path in map(str, _paths_around(mount.source.resolve(), holes)):
@@ -151,7 +151,7 @@ def syscall_proxy_command(*descriptors: int) -> list[str]:
         str(system.python()),
         "-I",
         "-S",
-        str(snapshot.package() / "inside"),
+        str(code_snapshot.package() / "inside"),
         "syscall_proxy",
         *map(str, descriptors),
     ]

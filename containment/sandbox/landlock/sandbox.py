@@ -18,6 +18,7 @@ from containment.inside.linux import pidfd_open
 from containment.inside.syscall_proxy.loopback import choose_addresses, reserve
 from containment.policy.plan import Access, Limits, Plan
 from containment.sandbox import listeners, processes
+from containment.sandbox.async_channel import AsyncChannel, readable
 from containment.sandbox.base import (
     Arrival,
     Strength,
@@ -29,7 +30,6 @@ from containment.sandbox.commands import InitClient
 from containment.sandbox.gaps import Gap
 from containment.sandbox.landlock import rules
 from containment.sandbox.limits import LimitEnforcer, rlimits
-from containment.sandbox.link import Link, readable
 from containment.sandbox.local import LocalSandbox
 from containment.sandbox.spawning import Spawned, spawn
 
@@ -64,7 +64,7 @@ def first_process(answer: Message | None) -> int:
 
 class LandlockSandbox(LocalSandbox):
     def __init__(
-        self, plan: Plan, addresses: list[str], outer: Spawned, proxy: Link, commands: InitClient
+        self, plan: Plan, addresses: list[str], outer: Spawned, proxy: AsyncChannel, commands: InitClient
     ) -> None:
         super().__init__(plan, outer, commands)
         self._addresses = addresses
@@ -84,7 +84,7 @@ class LandlockSandbox(LocalSandbox):
         with proxy_end, inits:
             ends = proxy_end.fileno(), inits.fileno()
             outer = spawn(rules.syscall_proxy_command(*ends), ends, size)
-        sandbox = cls(plan, addresses, outer, Link(Channel(to_proxy)), InitClient(to_init, plan))
+        sandbox = cls(plan, addresses, outer, AsyncChannel(Channel(to_proxy)), InitClient(to_init, plan))
         try:
             await sandbox._configure(orders)
         except BaseException:

@@ -14,8 +14,8 @@ from containment.errors import ContainmentError
 from containment.inside.channel import BadMessage, Message
 from containment.inside.wire import BadFrame
 from containment.policy.plan import Plan
+from containment.sandbox.async_channel import first_of
 from containment.sandbox.base import Arrival, Process, Sandbox, TerminalSize, Undo, Usage
-from containment.sandbox.link import first_of
 from containment.sandbox.relay.connection import RelayConnection, Unwrap, field, number_in
 from containment.sandbox.relay.process import RelayedProcess
 

@@ -10,9 +10,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from containment.directories import cache_directory
 from containment.files import remove_tree, write_atomically
 from containment.inside.vm_init import STAGE
-from containment.places import cache_directory
 from containment.sandbox.base import Unavailable
 from containment.sandbox.vm.kernel import Kernel
 

@@ -10,9 +10,9 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from containment import snapshot
+from containment import code_snapshot
+from containment.directories import state_directory
 from containment.host import system
-from containment.places import state_directory
 from containment.policy.plan import GRANTS, Access, Limits, Mount, Plan
 from containment.sandbox.vm.image import BOOT_COMMAND, BootImage
 
@@ -140,7 +140,7 @@ def _share_of(mount: Mount, personal: Collection[Mount]) -> str:
     """The guest caches "fixed" for good, which programs need to start quickly. "live" it never caches."""
     if mount.target == GRANTS:
         return "grants"
-    if mount.source.is_relative_to(snapshot.package()):
+    if mount.source.is_relative_to(code_snapshot.package()):
         return "fixed"
     may_change = mount in personal or mount.source.is_relative_to(state_directory())
     return "live" if may_change or mount.access is not Access.READ else "fixed"

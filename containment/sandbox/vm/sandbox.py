@@ -11,9 +11,9 @@ from collections.abc import Collection, Sequence
 from containment.inside.mux import OUTWARD
 from containment.policy.plan import GRANTS, Mount, Plan
 from containment.sandbox import seccomp
+from containment.sandbox.async_channel import first_of
 from containment.sandbox.base import Sandbox, Strength, TerminalSize, Unavailable, Undo, Usage
 from containment.sandbox.limits import rlimits
-from containment.sandbox.link import first_of
 from containment.sandbox.relay.sandbox import RelayedSandbox
 from containment.sandbox.vm.machine import WIRE_PORT, Machine
 from containment.text import plain

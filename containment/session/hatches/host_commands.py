@@ -12,14 +12,14 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from containment import places, snapshot
+from containment import code_snapshot, directories
 from containment.errors import ContainmentError
 from containment.host.system import python
 from containment.policy.hatches import Kind
 from containment.policy.plan import Plan
 from containment.sandbox import listeners, processes
+from containment.sandbox.async_channel import readable
 from containment.sandbox.commands import InitClient
-from containment.sandbox.link import readable
 from containment.session.hatches.grants import Grant, Proposal
 
 MAX_OUTPUT = 1 << 20  # of each stream; the end is kept
@@ -87,7 +87,7 @@ class HostCommands:
             raise ContainmentError(
                 "containment itself cannot be run through a grant.", "Ask for the thing itself."
             )
-        writable = [folder.resolve() for folder in (places.state_directory(), *self._agent_writable())]
+        writable = [folder.resolve() for folder in (directories.state_directory(), *self._agent_writable())]
         pieces = {*words, *(piece for word in words for piece in _PATH_LIKE.findall(word))}
         pieces |= {piece[2:] for piece in pieces if re.match(r"-\w.", piece)}  # as in -f/some/file
         for piece in pieces:
@@ -104,7 +104,7 @@ class HostCommands:
         ours, theirs = socket.socketpair()
         with theirs:
             init = subprocess.Popen(
-                [python(), "-I", "-S", snapshot.package() / "inside", "init", str(theirs.fileno())],
+                [python(), "-I", "-S", code_snapshot.package() / "inside", "init", str(theirs.fileno())],
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,

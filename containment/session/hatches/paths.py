@@ -7,7 +7,7 @@ import stat
 import sys
 from pathlib import Path
 
-from containment import places
+from containment import directories
 from containment.errors import ContainmentError
 from containment.events import Emit
 from containment.files import remove_tree
@@ -35,7 +35,7 @@ class PathHatch:
         text, writable = split_access(target)
         path = host_path(self._checkout.root, text)
         project = (self._checkout.root, self._checkout.common_directory)
-        check_exposure(path, writable, checkout=project, private=places.own_directories())
+        check_exposure(path, writable, checkout=project, private=directories.own_directories())
         shown = (
             f"{path}:rw"
             if writable

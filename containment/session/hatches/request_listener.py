@@ -10,8 +10,8 @@ from containment.gateway.doors import Refusal
 from containment.inside.channel import Channel, Message
 from containment.policy.hatches import Kind, parse_kind
 from containment.policy.rules import Reason, Rule
+from containment.sandbox.async_channel import AsyncChannel
 from containment.sandbox.base import Arrival, Sandbox
-from containment.sandbox.link import Link
 from containment.session.control import failure
 from containment.session.hatches.grants import Grant, Proposal, Request
 from containment.session.hatches.host_commands import HostCommands
@@ -48,12 +48,12 @@ class RequestListener:
         client.add_done_callback(self._clients.discard)
 
     async def _serve(self, arrival: Arrival) -> None:
-        link = Link(Channel(arrival.stream, limit=_MAX_MESSAGE_SIZE, descriptors=False))
+        link = AsyncChannel(Channel(arrival.stream, limit=_MAX_MESSAGE_SIZE, descriptors=False))
         with contextlib.closing(link), contextlib.suppress(OSError):
             if (message := await asyncio.wait_for(link.receive(), _RECEIVE_TIMEOUT)) is not None:
                 await link.while_connected(self._answer(link, message, arrival))
 
-    async def _answer(self, link: Link, message: Message, arrival: Arrival) -> None:
+    async def _answer(self, link: AsyncChannel, message: Message, arrival: Arrival) -> None:
         try:
             answer: Grant | Request | Rule | Refusal = self._ask(message, arrival)
             if isinstance(answer, Request):
@@ -96,7 +96,7 @@ class RequestListener:
         )
         return self._registry.request(proposal, reason=reason, process=process, seconds=seconds)
 
-    async def _send_grant(self, link: Link, grant: Grant) -> None:
+    async def _send_grant(self, link: AsyncChannel, grant: Grant) -> None:
         if grant.kind is not Kind.COMMAND:
             time = "the session" if grant.remaining is None else format_duration(grant.remaining)
             lasting = "one connection" if grant.once else time

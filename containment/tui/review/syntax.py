@@ -6,7 +6,7 @@ import subprocess
 import sys
 from collections.abc import Iterator
 
-from containment import snapshot
+from containment import code_snapshot
 from containment.tui.review.page import Page, decoded
 from containment.workspace.changes import FileChange
 from containment.workspace.review import Review
@@ -36,7 +36,7 @@ class LexerClient:
     def _ask(self, name: str, source: bytes, last: int) -> Tokens:
         try:
             process = self._process = self._process or subprocess.Popen(
-                [sys.executable, "-P", snapshot.package() / "tui/review/lexer_process.py"],
+                [sys.executable, "-P", code_snapshot.package() / "tui/review/lexer_process.py"],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.DEVNULL,

@@ -11,13 +11,13 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
+from containment.directories import state_directory
 from containment.errors import ContainmentError
 from containment.files import write_atomically
 from containment.host.agents.redaction import WITHHELD
 from containment.host.config_files import display_path
 from containment.host.memory_places import MemoryPlace
 from containment.inside.workspace.memory import SUFFIX, WHOLE
-from containment.places import state_directory
 from containment.policy.secrets import find_secrets, with_article
 from containment.text import counted, plain
 from containment.workspace.changes import Hunk, whole_file_hunk

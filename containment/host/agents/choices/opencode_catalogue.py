@@ -15,10 +15,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from containment import __version__
+from containment.directories import cache_directory
 from containment.files import write_atomically
 from containment.host.agents.program_files import program_files
 from containment.host.agents.redaction import redact
-from containment.places import cache_directory
 
 FORMAT = 1
 COPY_NAME = "models.json"

@@ -12,16 +12,16 @@ from typing import TYPE_CHECKING, Any
 from containment.errors import ContainmentError
 from containment.inside.channel import Channel, Message
 from containment.sandbox import listeners
+from containment.sandbox.async_channel import AsyncChannel, first_of
 from containment.sandbox.base import Process, TerminalSize
-from containment.sandbox.link import Link, first_of
 from containment.session.control import failure, socket_address
 from containment.session.journal import Journal
 
 if TYPE_CHECKING:
-    from containment.session.service import Service
+    from containment.session.control_handler import ControlHandler
 
 
-async def obey(front: Link, process: Process) -> None:
+async def forward_controls(front: AsyncChannel, process: Process) -> None:
     """Pass a front end's wishes on to its command, until it says stop or goes away."""
     with contextlib.suppress(OSError):
         while (message := await front.receive()) and "stop" not in message:
@@ -31,24 +31,24 @@ async def obey(front: Link, process: Process) -> None:
                 await process.signal(message["signal"])
 
 
-def _has_left(caller: Link) -> bool:
+def _has_left(caller: AsyncChannel) -> bool:
     """A caller that gave up on a suspended supervisor was told that nothing had been done."""
     poll = select.poll()
     poll.register(caller.channel.stream, select.POLLHUP)
     return bool(poll.poll(0))
 
 
-class Server:
-    def __init__(self, path: Path, service: "Service", journal: Journal) -> None:
+class ControlServer:
+    def __init__(self, path: Path, handler: "ControlHandler", journal: Journal) -> None:
         self._path = path
-        self._service = service
+        self._handler = handler
         self._journal = journal
         self._tasks: set[asyncio.Task[None]] = set()
         self._accepting: asyncio.Task[None] | None = None
         self._watchers: set[socket.socket] = set()
         self._closing = asyncio.Event()
 
-    async def __aenter__(self) -> "Server":
+    async def __aenter__(self) -> "ControlServer":
         return self
 
     def open(self) -> None:
@@ -75,11 +75,11 @@ class Server:
                 watcher.send(b"\n")
 
     def _accept(self, stream: socket.socket) -> None:
-        task = asyncio.create_task(self._serve(Link(Channel(stream, descriptors=False))))
+        task = asyncio.create_task(self._serve(AsyncChannel(Channel(stream, descriptors=False))))
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
 
-    async def _serve(self, caller: Link) -> None:
+    async def _serve(self, caller: AsyncChannel) -> None:
         with contextlib.closing(caller), contextlib.suppress(ConnectionError):
             if (message := await caller.receive()) is None or _has_left(caller):
                 return
@@ -90,7 +90,7 @@ class Server:
             except OSError as error:
                 await caller.send(failure(ContainmentError.of(error)))
 
-    async def _dispatch(self, caller: Link, message: Message) -> None:
+    async def _dispatch(self, caller: AsyncChannel, message: Message) -> None:
         method, params = message.get("method"), message.get("params")
         if not isinstance(method, str) or not isinstance(params, dict):
             raise ContainmentError(
@@ -101,12 +101,12 @@ class Server:
         elif method == "exec":
             await self._exec(caller, **params)
         else:
-            result = await self._service.call(method, params)
+            result = await self._handler.call(method, params)
             if method == "stop":
                 await self._closing.wait()
             await caller.send({"result": result})
 
-    async def _watch(self, caller: Link) -> None:
+    async def _watch(self, caller: AsyncChannel) -> None:
         self._watchers.add(caller.channel.stream)
         try:
             self._wake_watchers()
@@ -114,15 +114,15 @@ class Server:
         finally:
             self._watchers.discard(caller.channel.stream)
 
-    async def _exec(self, caller: Link, command: list[str], size: Any) -> None:
-        process = await self._service.exec(command, size and TerminalSize(*size))
+    async def _exec(self, caller: AsyncChannel, command: list[str], size: Any) -> None:
+        process = await self._handler.exec(command, size and TerminalSize(*size))
         try:
             started = {"name": self._path.parent.name, "notices": [], "streams": len(process.streams)}
             await caller.send(started, process.streams)
         finally:
             for stream in process.streams:
                 os.close(stream)
-        if await first_of(process.wait(), obey(caller, process)) is None:
+        if await first_of(process.wait(), forward_controls(caller, process)) is None:
             await process.signal(signal.SIGHUP)
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(process.wait(), 2)

@@ -10,13 +10,13 @@ import json
 from collections.abc import Collection
 from pathlib import Path
 
+from containment.directories import state_directory
 from containment.files import write_atomically
-from containment.places import state_directory
 
 FORMAT = 1
 
 
-def mark_of(*words: object) -> str:
+def digest(*words: object) -> str:
     return hashlib.sha256(json.dumps(words).encode()).hexdigest()[:16]
 
 

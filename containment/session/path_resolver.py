@@ -12,13 +12,13 @@ from typing import NamedTuple
 from containment.policy.plan import HOME, Access, Mount, Plan
 from containment.sandbox.bwrap.arguments import HOST_DEVICES, TEMPORARY
 from containment.sandbox.landlock.rules import READABLE
-from containment.session.planning import Draft
+from containment.session.planning import DryRun
 
-_MOST_LINKS = 40
+_MAX_LINKS = 40
 _ROOT = Path("/")
 
 
-class Place(NamedTuple):
+class ResolvedPath(NamedTuple):
     """A path inside with no link in it."""
 
     path: Path
@@ -31,8 +31,10 @@ class Place(NamedTuple):
         return self.is_made or bool(self.source and os.path.lexists(self.source))
 
 
-class Preview:
-    def __init__(self, drafted: Draft, root: Path, worktree: Callable[[], Path], *, has_mounts: bool) -> None:
+class PathResolver:
+    def __init__(
+        self, drafted: DryRun, root: Path, worktree: Callable[[], Path], *, has_mounts: bool
+    ) -> None:
         """`worktree` is called only if a path leads into the project."""
         plan = drafted.plan
         self._root, self._worktree, self.has_mounts = root, worktree, has_mounts
@@ -44,24 +46,24 @@ class Preview:
             mount.target for mount in self.mounts.values() if mount.source.is_relative_to(drafted.folder)
         } | set(map(Path, TEMPORARY) if has_mounts else ())
 
-    def find(self, path: Path) -> Place:
+    def find(self, path: Path) -> ResolvedPath:
         """Links are followed as they would be inside, where they may lead elsewhere than on the host."""
         here, pending, links = _ROOT, list(reversed(path.parts)), 0
         while pending:
             part = pending.pop()
             if part == "..":
                 if not self._has_parent(here):
-                    return Place(path)
+                    return ResolvedPath(path)
                 here = here.parent
             elif (text := self._link_at(here / part)) is None:
                 here /= part
-            elif (links := links + 1) > _MOST_LINKS:
-                return Place(path)
+            elif (links := links + 1) > _MAX_LINKS:
+                return ResolvedPath(path)
             else:
                 pending += reversed(Path(text).parts)
         return self._at(here)
 
-    def elsewhere(self, real: Path) -> Iterator[Place]:
+    def elsewhere(self, real: Path) -> Iterator[ResolvedPath]:
         """The other places where the host's file `real` shows."""
         yield self.find(real)
         for mount in self.mounts.values():
@@ -96,22 +98,22 @@ class Preview:
         source = place.source if self.has_mounts or place.mount else path
         return os.readlink(source) if source and os.path.islink(source) else None
 
-    def _at(self, path: Path) -> Place:
+    def _at(self, path: Path) -> ResolvedPath:
         mount = next(filter(None, map(self.mounts.get, (path, *path.parents))), None)
         if not mount:
-            return Place(path)
+            return ResolvedPath(path)
         below = path.relative_to(mount.target)
         if mount.target == self._root:
-            return Place(path, mount, self._worktree() / below)
+            return ResolvedPath(path, mount, self._worktree() / below)
         if mount.target in self._own:
             is_there = path == mount.target or any(file.is_relative_to(path) for file in self._home_files)
-            return Place(path, mount, is_made=is_there)
+            return ResolvedPath(path, mount, is_made=is_there)
         if mount.origin == _STAND_IN:
-            return Place(path, mount, is_made=path == mount.target)
+            return ResolvedPath(path, mount, is_made=path == mount.target)
         if mount.origin == _KERNEL and mount.target.name == "proc":
             is_there = os.path.exists(path) and not (below.parts and below.parts[0].isdigit())
-            return Place(path, mount, is_made=is_there)
-        return Place(path, mount, mount.source.resolve() / below)
+            return ResolvedPath(path, mount, is_made=is_there)
+        return ResolvedPath(path, mount, mount.source.resolve() / below)
 
 
 _STAND_IN = "a stand-in that containment writes; yours is not shown"

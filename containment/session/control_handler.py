@@ -24,20 +24,20 @@ from containment.sandbox.base import Process, Sandbox, TerminalSize
 from containment.session.hatches.grants import Grant, Request
 from containment.session.hatches.hatches import Hatches
 from containment.session.hatches.network import is_within
-from containment.session.keeper import Keeper
-from containment.session.meter import Meter
+from containment.session.locked_session import LockedSession
 from containment.session.record import State
 from containment.session.start_notices import journal_left_out
+from containment.session.usage_monitor import UsageMonitor
 from containment.session.views import GrantView, Preview, RequestView, Status
 from containment.workspace.checkout import Checkout
 
 _KEEPER_CALLS = ("changes", "checkpoint", "rollback", "sync", "merged", "discard", "note", "export")
 
 
-class Service:
+class ControlHandler:
     def __init__(
         self,
-        keeper: Keeper,
+        locked: LockedSession,
         hatches: Hatches,
         sandbox: Sandbox,
         policy: Policy,
@@ -46,7 +46,7 @@ class Service:
         left_out: list[LeftOut],
         checkout: Checkout,
     ) -> None:
-        self._keeper = keeper
+        self._locked = locked
         self._hatches = hatches
         self._registry = hatches.registry
         self._sandbox = sandbox
@@ -54,15 +54,15 @@ class Service:
         self._stop = stop
         self._home = home  # as the sandbox sees it
         self._left_out, self._checkout = left_out, checkout
-        self._name = keeper.folder.name
-        self._emit = keeper.journal.emit
+        self._name = locked.folder.name
+        self._emit = locked.journal.emit
         self.is_frozen = False
-        self.meter = Meter(sandbox, keeper, policy.limits, stop)
+        self.monitor = UsageMonitor(sandbox, locked, policy.limits, stop)
 
     async def call(self, method: str, params: dict[str, Any]) -> Any:
         is_keepers = method in _KEEPER_CALLS
         try:
-            function = getattr(self._keeper, method) if is_keepers else getattr(self, f"_on_{method}")
+            function = getattr(self._locked, method) if is_keepers else getattr(self, f"_on_{method}")
             inspect.signature(function).bind(**params)
         except (AttributeError, TypeError):
             raise ContainmentError(
@@ -79,7 +79,7 @@ class Service:
         await self._on_let_in()
         return await self._sandbox.exec(command, size)
 
-    async def shut_doors(self) -> None:
+    async def end_grants(self) -> None:
         await self._registry.close()
 
     async def _on_status(self) -> Status:
@@ -91,7 +91,7 @@ class Service:
             "waiting": len(self._registry.requests),
             "hatches": sorted(self._registry.kinds),
             "limits": dataclasses.asdict(self._policy.limits),
-            "usage": self.meter.usage,
+            "usage": self.monitor.usage,
         }
 
     async def _on_let_in(self) -> bool:
@@ -103,9 +103,9 @@ class Service:
         return True
 
     def _let_in(self) -> set[str]:
-        before = self._keeper.store.state
-        self._keeper.let_in()
-        after = self._keeper.store.state
+        before = self._locked.store.state
+        self._locked.let_in()
+        after = self._locked.store.state
         was_hidden, is_hidden = (set(it.omitted.hidden if it.omitted else ()) for it in (before, after))
         return (was_hidden - is_hidden) | (set(after.carried) - set(before.carried))
 
@@ -192,7 +192,7 @@ class Service:
     async def _on_copy_in(self, name: str, content: str) -> str:
         simple_name = re.sub(r"[^A-Za-z0-9._-]", "_", name)[-100:].lstrip(".") or "file"
         place = f"dropped/{os.urandom(3).hex()}/{simple_name}"
-        await asyncio.to_thread(self._keeper.workspace.write_home, place, base64.b64decode(content))
+        await asyncio.to_thread(self._locked.workspace.write_home, place, base64.b64decode(content))
         self._emit(Event.NOTICE, text=f"Copied {name} into the sandbox.")
         return str(self._home / place)
 

@@ -11,15 +11,15 @@ if TYPE_CHECKING:
     from containment.workspace.checkout import Checkout
 
 
-class Opening(Enum):
+class StartMode(Enum):
     NEW = auto()
     RESUME = auto()  # the session's own command, going on with its conversation
-    VISIT = auto()  # another command in a session that exists
+    OTHER_COMMAND = auto()  # another command in a session that exists
 
 
 @dataclass(frozen=True)
-class Order:
-    opening: Opening
+class StartRequest:
+    mode: StartMode
     name: str | None  # None makes one up
     command: Sequence[str]
     policy: Policy
@@ -36,6 +36,6 @@ class Order:
     def ask(self) -> bool:
         return self.has_tui if self.policy.ask is None else self.policy.ask
 
-    def on_backend(self, name: str) -> "Order":
+    def on_backend(self, name: str) -> "StartRequest":
         options = {**self.options, "backend": name}
         return replace(self, policy=replace(self.policy, backend=name), options=options)

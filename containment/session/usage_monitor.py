@@ -13,7 +13,7 @@ from containment.events import Event
 from containment.policy.plan import Limits
 from containment.sandbox.base import Sandbox
 from containment.session import views
-from containment.session.keeper import Keeper
+from containment.session.locked_session import LockedSession
 from containment.units import format_size
 
 _BUSY_TICK, _IDLE_TICK = 0.2, 1.0
@@ -21,11 +21,13 @@ _QUIET_FOR = 10  # seconds between two events about one limit
 _DISK_SHOWN_EVERY = 15
 
 
-class Meter:
-    def __init__(self, sandbox: Sandbox, keeper: Keeper, limits: Limits, stop: Callable[[str], None]) -> None:
-        self.usage = views.Usage(memory=0, pids=0, cpus=0, disk=0)
+class UsageMonitor:
+    def __init__(
+        self, sandbox: Sandbox, locked: LockedSession, limits: Limits, stop: Callable[[str], None]
+    ) -> None:
+        self.usage = views.UsageView(memory=0, pids=0, cpus=0, disk=0)
         self._sandbox = sandbox
-        self._keeper = keeper
+        self._locked = locked
         self._limits = limits
         self._stop = stop
         self._hits: collections.Counter[str] = collections.Counter()
@@ -69,7 +71,7 @@ class Meter:
 
     async def _watch_disk(self) -> None:
         """Walking the files is slow, so it waits until the disk has lost enough space to matter."""
-        limit, folder = self._limits.disk or float("inf"), self._keeper.folder.root
+        limit, folder = self._limits.disk or float("inf"), self._locked.folder.root
         measured, free, pause = 0.0, shutil.disk_usage(folder).free, _BUSY_TICK * 2
         while True:
             await asyncio.sleep(pause)
@@ -89,9 +91,9 @@ class Meter:
                     return self._stop("disk")
 
     def _disk_usage(self) -> int:
-        size = self._keeper.workspace.disk_usage()
+        size = self._locked.workspace.disk_usage()
         with contextlib.suppress(OSError, RecursionError):
-            for _, _, names, folder in os.fwalk(self._keeper.folder.overlays):
+            for _, _, names, folder in os.fwalk(self._locked.folder.overlays):
                 for name in names:
                     with contextlib.suppress(OSError):
                         size += os.lstat(name, dir_fd=folder).st_blocks * 512
@@ -100,4 +102,4 @@ class Meter:
     def _tell(self, limit: str, text: str) -> None:
         if time.monotonic() - self._last_told.get(limit, -_QUIET_FOR) >= _QUIET_FOR:
             self._last_told[limit] = time.monotonic()
-            self._keeper.journal.emit(Event.LIMIT, limit=limit, text=f"{text} Raise it with --{limit}.")
+            self._locked.journal.emit(Event.LIMIT, limit=limit, text=f"{text} Raise it with --{limit}.")

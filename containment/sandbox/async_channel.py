@@ -32,7 +32,7 @@ async def first_of(*works: Awaitable[T]) -> T:
         await asyncio.gather(*tasks, return_exceptions=True)
 
 
-class Link:
+class AsyncChannel:
     def __init__(self, channel: Channel) -> None:
         channel.stream.setblocking(False)
         self.channel = channel

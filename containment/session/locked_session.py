@@ -24,10 +24,10 @@ from containment.workspace.memory.store import MemoryStore
 from containment.workspace.store import Store
 from containment.workspace.workspace import Workspace
 
-_PATIENCE = 60
+_LOCK_TIMEOUT = 60
 
 
-class Busy(ContainmentError):
+class SessionBusy(ContainmentError):
     def __init__(self, name: str) -> None:
         super().__init__(
             f"Session {name} is in use by another command.",
@@ -36,7 +36,7 @@ class Busy(ContainmentError):
 
     @classmethod
     def retries(cls, name: str) -> Iterator[None]:
-        deadline = time.monotonic() + _PATIENCE
+        deadline = time.monotonic() + _LOCK_TIMEOUT
         while time.monotonic() < deadline:
             yield
             time.sleep(0.02)
@@ -51,7 +51,7 @@ def take_lock(folder: Folder) -> int:
             raise BlockingIOError
     except (BlockingIOError, FileNotFoundError):
         os.close(lock)
-        raise Busy(folder.name) from None
+        raise SessionBusy(folder.name) from None
     return lock
 
 
@@ -67,7 +67,7 @@ def delete(folder: Folder) -> None:
     remove_tree(doomed)
 
 
-class Keeper:
+class LockedSession:
     def __init__(self, folder: Folder, lock: int, record: Record, confine: Confine | None) -> None:
         self.folder = folder
         self.record = record
@@ -84,7 +84,7 @@ class Keeper:
         self._saving = threading.RLock()
 
     @classmethod
-    def create(cls, record: Record, confine: Confine) -> "Keeper":
+    def create(cls, record: Record, confine: Confine) -> "LockedSession":
         """The session exists for others once `save` has been called."""
         folder = Folder(record.name)
         in_use = ContainmentError(
@@ -95,7 +95,7 @@ class Keeper:
         folder.root.mkdir(mode=0o700, exist_ok=True)
         try:
             lock = take_lock(folder)
-        except Busy:
+        except SessionBusy:
             raise in_use from None
         if folder.has_started:
             os.close(lock)
@@ -111,18 +111,18 @@ class Keeper:
         return cls(folder, lock, record, confine)
 
     @classmethod
-    def open(cls, folder: Folder, confine: Confine | None = None) -> "Keeper":
+    def open(cls, folder: Folder, confine: Confine | None = None) -> "LockedSession":
         lock = take_lock(folder)
         try:
-            keeper = cls(folder, lock, Record.load(folder), confine)
+            locked = cls(folder, lock, Record.load(folder), confine)
             with contextlib.suppress(ContainmentError):  # 0.1.0 did not list them
-                keeper.note_dependency_folders()
-            return keeper
+                locked.record_dependency_folders()
+            return locked
         except BaseException:
             os.close(lock)
             raise
 
-    def __enter__(self) -> "Keeper":
+    def __enter__(self) -> "LockedSession":
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -146,7 +146,7 @@ class Keeper:
                 self.journal.emit(Event.CHECKPOINT, id=taken.id, label=label, **counts)
             return taken.id
 
-    def settle(self) -> None:
+    def finish_run(self) -> None:
         """Save what the last run left. With nothing to review the worktree goes; the conversation stays."""
         for root in (self.folder.home, self.folder.output):  # mount points, so never links
             root.mkdir(exist_ok=True)
@@ -172,13 +172,13 @@ class Keeper:
             if self.store.state.applied != before or not self.store.state.is_surveyed:
                 self.take_checkpoint("end")
 
-    def survey(self) -> None:
+    def find_unsaved(self) -> None:
         """Find out what only the worktree holds, unless it is known. Without a helper it stays unknown."""
         if self.record.settled and not retention.is_surveyed(self.folder, self.record):
             with contextlib.suppress(ContainmentError):
                 self.take_checkpoint("end")
 
-    def note_dependency_folders(self) -> None:
+    def record_dependency_folders(self) -> None:
         points = self.store.state.mount_points
         self.record.dependency_folders = sorted({*self.record.dependency_folders, *points})
 
@@ -222,7 +222,7 @@ class Keeper:
             self.memory.collect(self.workspace)
             return self.take_checkpoint("review")
         if not self.record.settled or self.store.is_interrupted:
-            self.settle()
+            self.finish_run()
         return self.store.latest().id
 
     def rollback(self, checkpoint: str) -> str:
@@ -247,13 +247,13 @@ class Keeper:
         if self.record.settled:
             self._finish_if_empty()
         else:
-            self.settle()
+            self.finish_run()
 
     def discard(self) -> None:
         if self.is_running:
-            raise Busy(self.folder.name)
+            raise SessionBusy(self.folder.name)
         self.checkpoint()
-        self.survey()
+        self.find_unsaved()
         self.record.state = State.DISCARDED
         self.note(Event.DISCARD)
         self.free_space()
@@ -279,12 +279,12 @@ class Keeper:
 
     def _reopen(self) -> None:
         if not self.is_running:
-            self.survey()
+            self.find_unsaved()
             if retention.has_work(self.folder, self.record):
                 self.record.state = State.KEPT
 
     def _finish_if_empty(self) -> None:
-        self.survey()
+        self.find_unsaved()
         self.record.edited_dependencies = overlays.edited_by_hand(self.folder, self.record)
         is_empty = not retention.has_work(self.folder, self.record)
         if is_empty:

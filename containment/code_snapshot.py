@@ -18,8 +18,8 @@ from importlib.machinery import ModuleSpec
 from pathlib import Path
 from typing import NamedTuple
 
+from containment.directories import PACKAGE, state_directory
 from containment.files import lock_folder, remove_tree
-from containment.places import PACKAGE, state_directory
 
 # What a supervisor may first import long after its start. pipx deletes these along with the package.
 LATE_LIBRARIES = """
@@ -70,7 +70,7 @@ def package() -> Path:
     return _current.folder / "containment" if _current and _current.folder.exists() else PACKAGE
 
 
-def keep() -> None:
+def pin() -> None:
     """Hold this process, and those that it forks, to the code that is installed now."""
     global _current
     if _current:
