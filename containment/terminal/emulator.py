@@ -78,7 +78,7 @@ class Emulator:
         self._set(option, callback)
         return callback
 
-    def imitate(self, traits: Traits) -> None:
+    def set_traits(self, traits: Traits) -> None:
         """Answer the program's questions as the outer terminal would."""
         self._traits = traits
         for option, rgb in (("COLOR_FOREGROUND", traits.foreground), ("COLOR_BACKGROUND", traits.background)):

@@ -43,24 +43,24 @@ def _escaped(text: str) -> bytes:
 class Recorder:
     """Adds to what earlier runs left. At its size limit, or on a full disk, it stops and the run goes on."""
 
-    def __init__(self, path: Path, columns: int, rows: int, largest: int = MAX_BYTES) -> None:
+    def __init__(self, path: Path, columns: int, rows: int, max_bytes: int = MAX_BYTES) -> None:
         self._file: int | None = None
-        self._largest = largest
+        self._max_bytes = max_bytes
         self._lines: list[bytes] = []
         self._output = bytearray()  # it becomes one event
         self._decode = codecs.getincrementaldecoder("utf-8")("replace").decode
         self._size, self._origin = 0, time.monotonic()
         with contextlib.suppress(OSError):
             self._file = os.open(path, os.O_RDWR | os.O_CREAT | os.O_APPEND, 0o600)
-            self._go_on(self._file, columns, rows)
+            self._open_cast(self._file, columns, rows)
         self.flush()
 
-    def _go_on(self, file: int, columns: int, rows: int) -> None:
+    def _open_cast(self, file: int, columns: int, rows: int) -> None:
         size = os.fstat(file).st_size
         *lines, torn = os.pread(file, _MAX_LINE_BYTES, max(0, size - _MAX_LINE_BYTES)).split(b"\n")
         self._size = size - len(torn)
         os.ftruncate(file, self._size)
-        if self._size >= self._largest:
+        if self._size >= self._max_bytes:
             self.close()
         elif not self._size:
             header = {"version": FORMAT, "width": columns, "height": rows, "timestamp": int(time.time())}
@@ -97,8 +97,8 @@ class Recorder:
         if self._file is None or not self._lines:
             return
         self._size += sum(map(len, self._lines))
-        if full := self._size >= self._largest:
-            self._add("m", f"the recording ends here, at its limit of {format_size(self._largest)}")
+        if full := self._size >= self._max_bytes:
+            self._add("m", f"the recording ends here, at its limit of {format_size(self._max_bytes)}")
         data, self._lines = b"".join(self._lines), []
         try:
             full |= os.write(self._file, data) < len(data)

@@ -12,8 +12,8 @@ import termios
 from typing import Any
 
 
-def encode_state(farewell: str, ours: list[Any], theirs: list[Any]) -> bytes:
-    return marshal.dumps((farewell.encode(), ours, theirs)).hex().encode() + b"\n"
+def encode_state(reset: str, raw: list[Any], original: list[Any]) -> bytes:
+    return marshal.dumps((reset.encode(), raw, original)).hex().encode() + b"\n"
 
 
 def main() -> None:
@@ -21,11 +21,11 @@ def main() -> None:
     for line in sys.stdin:
         last = line.strip()
     if last:
-        farewell, ours, theirs = marshal.loads(bytes.fromhex(last))
+        reset, raw, original = marshal.loads(bytes.fromhex(last))
         with contextlib.suppress(OSError, termios.error):
-            os.write(1, farewell)
-            if termios.tcgetattr(1) == ours:  # or else the shell has set its own already
-                termios.tcsetattr(1, termios.TCSAFLUSH, theirs)
+            os.write(1, reset)
+            if termios.tcgetattr(1) == raw:  # or else the shell has set its own already
+                termios.tcsetattr(1, termios.TCSAFLUSH, original)
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@
   at once. If a `[` follows it closely after all, `Rejoined` says so, and the whole sequence comes next.
 - Nothing within a paste is a key. Pasted text may hold the sequence that ends a paste, so of several in one
   read, the last counts.
-- It holds at most MAX_PASTE_BYTES bytes, and never for longer than `patience`.
+- It holds at most MAX_PASTE_BYTES bytes, and never for longer than `timeout`.
 """
 
 import re
@@ -86,46 +86,46 @@ def _classify(data: bytes) -> Token:
 
 class Tokenizer:
     def __init__(self) -> None:
-        self._held = b""
+        self._pending = b""
         self._after_escape = False
         self._paste: bytearray | None = None
         self._too_long = False
 
     @property
-    def patience(self) -> float | None:
+    def timeout(self) -> float | None:
         """After how many seconds without input to call `expire`."""
         if self._paste is not None:
             return 5
-        if len(self._held) > 2 or not self._held.isascii():
+        if len(self._pending) > 2 or not self._pending.isascii():
             return 0.5
-        return 0.05 if self._held or self._after_escape else None
+        return 0.05 if self._pending or self._after_escape else None
 
     def feed(self, data: bytes) -> list[Token]:
         tokens: list[Token] = []
         if self._after_escape and data.startswith(b"["):
             tokens, data = [Rejoined()], b"\x1b" + data
-        self._after_escape = data == b"\x1b" and not self._held and self._paste is None
+        self._after_escape = data == b"\x1b" and not self._pending and self._paste is None
         if self._after_escape:
             return [Keystroke(data)]
-        data, self._held = self._held + data, b""
-        return tokens + self._cut(data, final=False)
+        data, self._pending = self._pending + data, b""
+        return tokens + self._tokenize(data, final=False)
 
     def expire(self) -> list[Token]:
         """Nothing more came, so what is held is all there is."""
-        data, self._held, self._after_escape = self._held, b"", False
+        data, self._pending, self._after_escape = self._pending, b"", False
         if self._paste is None:
-            return self._cut(data, final=True)
+            return self._tokenize(data, final=True)
         self._paste += data
         return [self._end_paste()]
 
-    def _cut(self, data: bytes, *, final: bool) -> list[Token]:
+    def _tokenize(self, data: bytes, *, final: bool) -> list[Token]:
         tokens: list[Token] = []
         at = 0
         while at < len(data):
             if self._paste is not None:
                 at = self._add_to_paste(self._paste, data, at, tokens)
             elif not final and _UNFINISHED.match(data, at):
-                self._held = data[at:]
+                self._pending = data[at:]
                 break
             elif match := _TOKEN.match(data, at):
                 at = match.end()
@@ -140,7 +140,7 @@ class Tokenizer:
         if end < 0:
             kept = next((n for n in range(5, 0, -1) if data.endswith(PASTE_END[:n], at)), 0)
             end = len(data) - kept
-            self._held = data[end:]
+            self._pending = data[end:]
         paste += data[at:end]
         if len(paste) > MAX_PASTE_BYTES:
             self._too_long = True

@@ -51,7 +51,7 @@ class SessionApp(AttachedApp):
         super().__init__(attachment, pane_size(*window_size()))
         self.recorder = Recorder(self.session.folder.recording, *self.emulator.size)
         self.snapshot = SessionSnapshot({"name": attachment.name})
-        self.arrangement = WindowLayout.load()
+        self.window_layout = WindowLayout.load()
         self.approvals, self.network, self.changes = (
             ApprovalsPanel(self),
             NetworkPanel(self),
@@ -71,7 +71,7 @@ class SessionApp(AttachedApp):
         self._limit = ""
         self._began = datetime.now(UTC).isoformat()
         self._redraw_due = False
-        self._last_ring = 0.0
+        self._last_alert = 0.0
         self._last_notices: dict[str, float] = {}
 
     def compose(self) -> ComposeResult:
@@ -92,7 +92,7 @@ class SessionApp(AttachedApp):
     def _arrange(self) -> None:
         """Where the panels have no room of their own, the open one floats over the agent."""
         columns = window_size()[0]
-        beside = self.arrangement.panel_columns(columns)
+        beside = self.window_layout.panel_columns(columns)
         self.pane.styles.width = columns - beside
         self.sidebar.styles.width = beside or min(_FLOATING_COLUMNS, columns)
         self.sidebar.display = bool(beside or self._panel)
@@ -161,14 +161,14 @@ class SessionApp(AttachedApp):
         before, self.snapshot = self.snapshot, snapshot
         known = {request["id"] for request in before.requests}
         if new := [request for request in snapshot.requests if request["id"] not in known]:
-            self._ring(f"{new[0]['kind']} {new[0]['target']}")
+            self._alert(f"{new[0]['kind']} {new[0]['target']}")
         if (before.requests, before.grants) != (snapshot.requests, snapshot.grants):
             self.approvals.update()
         self._show_status()
 
-    def _ring(self, asked: str) -> None:
-        if time.monotonic() - self._last_ring > _BELL_INTERVAL:
-            self._last_ring = time.monotonic()
+    def _alert(self, asked: str) -> None:
+        if time.monotonic() - self._last_alert > _BELL_INTERVAL:
+            self._last_alert = time.monotonic()
             self.terminal.send("\a" + outer.notification(self.session.name, f"The agent asks for {asked}"))
             if not self.on_main_screen:
                 self.notify(plain(asked, limit=200), title="A request is waiting", severity="warning")
@@ -189,28 +189,28 @@ class SessionApp(AttachedApp):
             mode = ""
         changes = Content("") if self.sidebar.display else self.changes.summary
         unread = min(self._unread, len(self._all_notices))
-        news = status.ViewState(mode, changes, self._limit, unread, self.left_out.count)
-        self.bar.show(status.bar_items(self.snapshot, self.keymap, news))
+        view = status.ViewState(mode, changes, self._limit, unread, self.left_out.count)
+        self.bar.show(status.bar_items(self.snapshot, self.keymap, view))
 
     # The keyboard
 
-    def holder(self, key: Key | None = None) -> KeyTarget | None:
-        return super().holder(key) or self._panel
+    def key_target(self, key: Key | None = None) -> KeyTarget | None:
+        return super().key_target(key) or self._panel
 
-    def keyboard_moved(self) -> None:
-        super().keyboard_moved()
+    def key_target_changed(self) -> None:
+        super().key_target_changed()
         if self.dialog.question:  # or else a key that dismisses it would leave the next one to decide
-            self._stray()
+            self._drop_choice()
         self._show_status()
 
     def route(self, token: Token) -> None:
         if token == Focus(gained=False):
-            self._stray()
+            self._drop_choice()
         super().route(token)
 
-    def _stray(self) -> None:
+    def _drop_choice(self) -> None:
         if self._panel:
-            self._panel.stray()
+            self._panel.drop_choice()
 
     def return_to_agent(self) -> None:
         super().return_to_agent()
@@ -225,17 +225,17 @@ class SessionApp(AttachedApp):
             for panel in filter(None, (before, self._panel)):
                 panel.set_active(panel is self._panel)
             self._arrange()
-            self.keyboard_moved()
+            self.key_target_changed()
 
     def next_panel(self, step: int) -> None:
         shown = [panel for panel in self.panels if panel is not self.left_out or panel.active]
         at = shown.index(self._panel) if self._panel else 0
         self.open_panel(shown[(at + step) % len(shown)].SCOPE)
-        self._stray()
+        self._drop_choice()
 
-    def wake(self) -> None:
+    def continue_suspended(self) -> None:
         if not self.snapshot.status.get("frozen"):
-            super().wake()
+            super().continue_suspended()
 
     # Actions
 
@@ -256,17 +256,17 @@ class SessionApp(AttachedApp):
 
     def do_zoom(self) -> None:
         self.return_to_agent()
-        if not self.arrangement.zoomed and not self.arrangement.panel_columns(window_size()[0]):
+        if not self.window_layout.zoomed and not self.window_layout.panel_columns(window_size()[0]):
             self.notify(
                 f"The agent has the whole window already. {self.keymap.chord('network')} opens a panel."
             )
         else:
-            self.arrangement.zoomed = not self.arrangement.zoomed
+            self.window_layout.zoomed = not self.window_layout.zoomed
             self._rearrange()
 
     def do_wider(self, step: int = _WIDTH_STEP) -> None:
-        if now := self.arrangement.panel_columns(window_size()[0]):
-            self.arrangement.width = now + step
+        if now := self.window_layout.panel_columns(window_size()[0]):
+            self.window_layout.width = now + step
             self._rearrange()
 
     def do_narrower(self) -> None:
@@ -275,7 +275,7 @@ class SessionApp(AttachedApp):
     def _rearrange(self) -> None:
         self._arrange()
         self._show_status()
-        self.in_thread(self.arrangement.save)
+        self.in_thread(self.window_layout.save)
 
     def do_freeze(self) -> None:
         self.in_thread(lambda: self.session.freeze(by="tui"))

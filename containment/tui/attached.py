@@ -65,14 +65,14 @@ class AttachedApp(BaseApp[Ending | ContainmentError]):
         self.emulator = Emulator(*size, reply=lambda data: self.stream.send(data))
         self.pane = Pane(self.emulator)
         self.pane.painted, self.pane.resized = self.painted, self.pane_resized
-        self.dialog = Dialog(self.keyboard_moved, self._act_on_click)
+        self.dialog = Dialog(self.key_target_changed, self._act_on_click)
         self.keyboard = Keyboard(self, self._send)
-        self.pointer = Pointer(self.pane, self.keyboard.send, self._copy, self.keyboard_moved)
-        self.relay = EffectForwarder(self, self.emulator, attachment.name, lambda: self.agent_has_keyboard)
-        self.importer = FileDrop(self, self.session, self._offer, self.paste_text)
+        self.pointer = Pointer(self.pane, self.keyboard.send, self._copy, self.key_target_changed)
+        self.effects = EffectForwarder(self, self.emulator, attachment.name, lambda: self.agent_has_keyboard)
+        self.file_drop = FileDrop(self, self.session, self._offer, self.paste_text)
         self.notices = StartNotices(self, self.emulator, attachment.report)
         self.stopping = False
-        self._sentence = TypingBurst()
+        self._burst = TypingBurst()
         self._started = False
         self._ending: Ending | ContainmentError | None = None
         self._menu: Question | None = None
@@ -88,7 +88,7 @@ class AttachedApp(BaseApp[Ending | ContainmentError]):
     def on_mount(self) -> None:
         self.notices.show(self.keymap.chord(LEFT_OUT) if BY_ID[LEFT_OUT] in self.OFFERED else "")
         self.in_thread(lambda: tmux.spare_prefix(self.keymap.prefix), self._avoid_tmux)
-        self.screen_change_signal.subscribe(self, lambda _: self.keyboard_moved())
+        self.screen_change_signal.subscribe(self, lambda _: self.key_target_changed())
 
     def on_ready(self) -> None:
         # Neither a collection over all of Textual nor a thread that reads the journal may hold up a key.
@@ -103,14 +103,14 @@ class AttachedApp(BaseApp[Ending | ContainmentError]):
             taken, self.keymap.prefix = label(self.keymap.prefix), spare
             advice = f"Use {label(spare)} instead. To choose for good: containment config set tui.prefix KEY"
             self.notify(advice, title=f"tmux has taken {taken}", severity="warning", timeout=20)
-            self.keyboard_moved()
+            self.key_target_changed()
 
     # The command
 
     def traits_learnt(self) -> None:
         """Nothing is read before this, so that the command's first questions get the terminal's answers."""
         super().traits_learnt()
-        self.emulator.imitate(self.traits)
+        self.emulator.set_traits(self.traits)
         if not self._started:
             self._started = True
             self.stream.start()
@@ -126,24 +126,24 @@ class AttachedApp(BaseApp[Ending | ContainmentError]):
 
     def _ended(self, ending: Ending | ContainmentError) -> None:
         self.stream.finish()
-        if self._sentence.rest(time.monotonic()):
+        if self._burst.remaining(time.monotonic()):
             self.notify("The agent has ended. What you type goes nowhere.", severity="warning")
-        self._end_after_sentence(ending)
+        self._end_after_burst(ending)
 
-    def _end_after_sentence(self, ending: Ending | ContainmentError) -> None:
+    def _end_after_burst(self, ending: Ending | ContainmentError) -> None:
         """The rest of it would go to the review, or to the person's own shell."""
-        if rest := self._sentence.rest(time.monotonic()):
-            self.set_timer(rest, partial(self._end_after_sentence, ending))
+        if remaining := self._burst.remaining(time.monotonic()):
+            self.set_timer(remaining, partial(self._end_after_burst, ending))
         else:
             self._ending = ending
-            self.keyboard_moved()
+            self.key_target_changed()
 
     def received(self, data: bytes) -> None:
         self.emulator.feed(data)
 
     def painted(self) -> None:
         self._mirror_key_modes()
-        self.relay.check()
+        self.effects.check()
 
     def pane_resized(self, columns: int, rows: int) -> None:
         if columns and rows:
@@ -151,7 +151,7 @@ class AttachedApp(BaseApp[Ending | ContainmentError]):
             self.attachment.resize(columns, rows)
 
     def finish_frame(self, drawn: str) -> str:
-        return self.pane.over(drawn)
+        return self.pane.finish_frame(drawn)
 
     # Input
 
@@ -159,7 +159,7 @@ class AttachedApp(BaseApp[Ending | ContainmentError]):
     def on_main_screen(self) -> bool:
         return len(self.screen_stack) <= 1
 
-    def holder(self, key: Key | None = None) -> KeyTarget | None:
+    def key_target(self, key: Key | None = None) -> KeyTarget | None:
         """What has the keyboard, if the agent has not. Given a key, an offer that does not take it ends."""
         if self.dialog.question:
             if self.dialog.takes(key or Key("")) or (key and key.name == "escape"):
@@ -170,9 +170,9 @@ class AttachedApp(BaseApp[Ending | ContainmentError]):
 
     @property
     def agent_has_keyboard(self) -> bool:
-        return self.on_main_screen and not self.keyboard.prefix and not self.holder()
+        return self.on_main_screen and not self.keyboard.prefix and not self.key_target()
 
-    def keyboard_moved(self) -> None:
+    def key_target_changed(self) -> None:
         if self._ending and self.on_main_screen:  # a review that is open is not cut short
             self.exit(self._ending)
         if self.keyboard.prefix and not self._menu_timer:
@@ -208,13 +208,13 @@ class AttachedApp(BaseApp[Ending | ContainmentError]):
             case Paste():
                 self._paste(token)
             case Mouse():
-                self._point(token)
+                self._route_mouse(token)
         return None
 
-    def _point(self, event: Mouse) -> None:
+    def _route_mouse(self, event: Mouse) -> None:
         if not (self.pointer.dragging or self.pane.is_open_at(event.column, event.row)):
             return super().route(event)
-        if self.holder() in (None, self.pointer) and not self.keyboard.prefix:
+        if self.key_target() in (None, self.pointer) and not self.keyboard.prefix:
             self.pointer.handle(event)
         elif not event.code & (mouse.MOTION | mouse.WHEEL) and event.released:
             self.return_to_agent()
@@ -232,13 +232,13 @@ class AttachedApp(BaseApp[Ending | ContainmentError]):
         if key.name:
             self.pointer.return_to_prompt()
             self.notices.typed()
-            self._sentence.add(key, time.monotonic())
+            self._burst.add(key, time.monotonic())
         if key.name == "ctrl+v":
-            self.importer.offer_image()
+            self.file_drop.offer_image()
         elif key.name == "ctrl+z":
-            self.set_timer(_SIGCONT_DELAY, self.wake)
+            self.set_timer(_SIGCONT_DELAY, self.continue_suspended)
 
-    def wake(self) -> None:
+    def continue_suspended(self) -> None:
         """An agent that has suspended itself waits for a shell's `fg`, and there is no shell."""
         self.attachment.signal(signal.SIGCONT)
 
@@ -246,12 +246,12 @@ class AttachedApp(BaseApp[Ending | ContainmentError]):
         self.keyboard.cancel_prefix()
         if paste.too_long:
             self.notify(f"Nothing was pasted: the limit is {format_size(MAX_PASTE_BYTES)}.", severity="error")
-        elif holder := self.holder(Key("")):
-            holder.paste(paste.data.decode(errors="replace"))
-        elif not self.importer.offer_file(paste.data, lambda: self._send_paste(paste.data)):
+        elif key_target := self.key_target(Key("")):
+            key_target.paste(paste.data.decode(errors="replace"))
+        elif not self.file_drop.offer_file(paste.data, lambda: self._send_paste(paste.data)):
             self._send_paste(paste.data)
             if not paste.data:  # what some terminals send for a picture
-                self.importer.offer_image()
+                self.file_drop.offer_image()
 
     def _send_paste(self, data: bytes) -> None:
         self.pointer.return_to_prompt()
@@ -268,7 +268,7 @@ class AttachedApp(BaseApp[Ending | ContainmentError]):
             self.dialog.ask(question)
 
     def _copy(self, selected: str) -> None:
-        self.notify(f"Copied {counted(len(self.relay.copy(selected)), 'character')}.", timeout=1.5)
+        self.notify(f"Copied {counted(len(self.effects.copy(selected)), 'character')}.", timeout=1.5)
 
     # Actions
 
@@ -287,7 +287,7 @@ class AttachedApp(BaseApp[Ending | ContainmentError]):
 
     def do_image(self) -> None:
         self.return_to_agent()
-        self.importer.offer_image(asked=True)
+        self.file_drop.offer_image(asked=True)
 
     def do_help(self) -> None:
         self.dialog.ask(action_lists.help_page(self.keymap, self.OFFERED))
@@ -318,4 +318,4 @@ class AttachedApp(BaseApp[Ending | ContainmentError]):
     def _stop(self) -> None:
         self.stopping = True
         self.attachment.stop()
-        self.keyboard_moved()
+        self.key_target_changed()

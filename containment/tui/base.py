@@ -101,7 +101,7 @@ class BaseApp(App[Result], inherit_bindings=False):
 
     # Work that blocks
 
-    def soon(self, callback: Callable[..., object], *arguments: object) -> None:
+    def call_on_loop(self, callback: Callable[..., object], *arguments: object) -> None:
         """From any thread: call this on the event loop, if the app still runs."""
         with contextlib.suppress(RuntimeError):
             self._events.call_soon_threadsafe(
@@ -117,12 +117,12 @@ class BaseApp(App[Result], inherit_bindings=False):
 
         def run() -> None:
             try:
-                self.soon(then, work())
+                self.call_on_loop(then, work())
             except (ContainmentError, OSError) as error:
                 shown = ContainmentError.of(error) if isinstance(error, OSError) else error
-                self.soon(lambda: self.notify(str(shown), severity="error", timeout=10))
+                self.call_on_loop(lambda: self.notify(str(shown), severity="error", timeout=10))
             except Exception as error:
-                self.soon(self._handle_exception, error)
+                self.call_on_loop(self._handle_exception, error)
 
         threading.Thread(target=run, daemon=True).start()
 

@@ -54,11 +54,11 @@ class RawDriver(Driver):
         self._pending: list[str] = []
         self._key_modes = KeyModes()
         self._expiry: asyncio.TimerHandle | None = None
-        self._asking: asyncio.TimerHandle | None = None
+        self._query_timer: asyncio.TimerHandle | None = None
         self._active = False
-        self._ours: list[Any] = []
-        self._theirs: list[Any] = []
-        self._guard = subprocess.Popen(
+        self._raw: list[Any] = []
+        self._original: list[Any] = []
+        self._restorer = subprocess.Popen(
             [sys.executable, "-I", "-S", restorer.__file__],
             stdin=subprocess.PIPE,
             stdout=_OUTPUT,
@@ -74,19 +74,19 @@ class RawDriver(Driver):
     # Taking the terminal, and giving it back
 
     def start_application_mode(self) -> None:
-        self._theirs = termios.tcgetattr(_INPUT)
+        self._original = termios.tcgetattr(_INPUT)
         tty.setraw(_INPUT, termios.TCSANOW)
-        self._ours, self._active = termios.tcgetattr(_INPUT), True
-        self._brief_guard()
+        self._raw, self._active = termios.tcgetattr(_INPUT), True
+        self._update_restorer()
         for number in _ENDING_SIGNALS:
             self._loop.add_signal_handler(number, self._base.end_by_signal, number)
         self._loop.add_signal_handler(signal.SIGWINCH, self._send_size)
-        self._loop.add_signal_handler(signal.SIGTSTP, self._sleep)
+        self._loop.add_signal_handler(signal.SIGTSTP, self._suspend)
         self._loop.add_reader(_INPUT, self._read)
         # Apple's Terminal prints the end of a question that it does not know.
         features = "" if os.environ.get("TERM_PROGRAM") == "Apple_Terminal" else outer.ASK_FEATURES
         self.send(outer.ENTER)
-        self._ask(features + outer.ASK_COLOURS)
+        self._query(features + outer.ASK_COLOURS)
         self._send_size()
 
     def disable_input(self) -> None:
@@ -97,11 +97,11 @@ class RawDriver(Driver):
             return
         self.disable_input()
         self._pending.clear()
-        self.send(self._farewell())
+        self.send(self._reset_sequence())
         self._active, self._key_modes = False, KeyModes()
         with contextlib.suppress(termios.error):  # the terminal may be gone
-            termios.tcsetattr(_INPUT, termios.TCSAFLUSH, self._theirs)
-        self._brief_guard()
+            termios.tcsetattr(_INPUT, termios.TCSAFLUSH, self._original)
+        self._update_restorer()
         for number in (*_ENDING_SIGNALS, signal.SIGWINCH, signal.SIGTSTP):
             self._loop.remove_signal_handler(number)
 
@@ -110,20 +110,24 @@ class RawDriver(Driver):
 
     def close(self) -> None:
         self.stop_application_mode()
-        if self._guard.stdin:
-            self._guard.stdin.close()
-        self._guard.wait()
+        if self._restorer.stdin:
+            self._restorer.stdin.close()
+        self._restorer.wait()
 
-    def _farewell(self) -> str:
+    def _reset_sequence(self) -> str:
         return KeyModes().switch_from(self._key_modes) + outer.LEAVE
 
-    def _brief_guard(self) -> None:
-        orders = restorer.encode_state(self._farewell(), self._ours, self._theirs) if self._active else b"\n"
+    def _update_restorer(self) -> None:
+        state = (
+            restorer.encode_state(self._reset_sequence(), self._raw, self._original)
+            if self._active
+            else b"\n"
+        )
         with contextlib.suppress(OSError):
-            if self._guard.stdin:
-                self._guard.stdin.write(orders)
+            if self._restorer.stdin:
+                self._restorer.stdin.write(state)
 
-    def _sleep(self) -> None:
+    def _suspend(self) -> None:
         self.stop_application_mode()
         os.kill(os.getpid(), signal.SIGSTOP)
         self.start_application_mode()
@@ -136,7 +140,7 @@ class RawDriver(Driver):
     def set_key_modes(self, modes: KeyModes) -> None:
         if modes != self._key_modes and self._active:
             switch, self._key_modes = modes.switch_from(self._key_modes), modes
-            self._brief_guard()
+            self._update_restorer()
             self.send(switch)
 
     # Output
@@ -188,30 +192,30 @@ class RawDriver(Driver):
                 self._base.route(token)
         if self._expiry:
             self._expiry.cancel()
-        patience = self._tokenizer.patience
-        self._expiry = None if patience is None else self._loop.call_later(patience, self._expire)
+        timeout = self._tokenizer.timeout
+        self._expiry = None if timeout is None else self._loop.call_later(timeout, self._expire)
 
     def _expire(self) -> None:
         # After a busy moment the rest may be waiting, unread.
         if not select.select([_INPUT], [], [], 0)[0]:
             self._deliver(self._tokenizer.expire())
 
-    def _ask(self, questions: str) -> None:
-        if not self._asking:
-            self._asking = self._loop.call_later(_QUERY_TIMEOUT, self._answered)
+    def _query(self, questions: str) -> None:
+        if not self._query_timer:
+            self._query_timer = self._loop.call_later(_QUERY_TIMEOUT, self._answered)
             self.send(questions + outer.ASK_LAST)
 
     def _learn(self, reply: bytes) -> None:
         self._base.traits.learn(reply)
         if reply.startswith(_NEW_SCHEME):
-            self._ask(outer.ASK_COLOURS)
+            self._query(outer.ASK_COLOURS)
         elif reply.startswith(b"\x1b[?") and reply.endswith(b"c"):
             self._answered()
 
     def _answered(self) -> None:
-        if self._asking:
-            self._asking.cancel()
-        self._asking = None
+        if self._query_timer:
+            self._query_timer.cancel()
+        self._query_timer = None
         self._base.traits_learnt()
 
     def give_to_textual(self, token: Token) -> None:

@@ -24,25 +24,25 @@ class EffectForwarder:
         """A copy waits until the program `is_watched`. Its notice could hide a request, or part of a diff."""
         self._app, self._emulator, self._name, self._is_watched = app, emulator, name, is_watched
         self._copied = ""
-        self._resting = False
+        self._throttled = False
 
     def check(self) -> None:
         """While it rests, the emulator keeps the latest of each."""
-        if not self._resting and (effects := self._emulator.take_effects()):
-            self._pass_on(effects)
-            self._resting = True
+        if not self._throttled and (effects := self._emulator.take_effects()):
+            self._forward(effects)
+            self._throttled = True
             loud = effects.notification or effects.clipboard
-            asyncio.get_running_loop().call_later(_POPUP_INTERVAL if loud else _INTERVAL, self._wake)
+            asyncio.get_running_loop().call_later(_POPUP_INTERVAL if loud else _INTERVAL, self._end_throttle)
         if self._copied and self._is_watched():
             copied, self._copied = self.copy(self._copied), ""
             title = f"The agent copied {counted(len(copied), 'character')} to your clipboard"
             self._app.notify(plain(copied, limit=120), title=title, timeout=4)
 
-    def _wake(self) -> None:
-        self._resting = False
+    def _end_throttle(self) -> None:
+        self._throttled = False
         self.check()
 
-    def _pass_on(self, effects: Effects) -> None:
+    def _forward(self, effects: Effects) -> None:
         send = self._app.terminal.send
         if effects.bell:
             send("\a")

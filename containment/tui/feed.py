@@ -46,53 +46,55 @@ class SessionFeed:
     ) -> None:
         self._app, self._session = app, session
         self._events, self._snapshot, self._changes = events, snapshot, changes
-        self._doors_moved, self._work_moved = threading.Event(), threading.Event()
+        self._grants_changed, self._files_changed = threading.Event(), threading.Event()
         self._closed = False
 
     def start(self) -> None:
-        self._work_moved.set()
-        for loop in (self._follow, self._watch_doors, self._watch_work):
+        self._files_changed.set()
+        for loop in (self._follow, self._watch_grants, self._watch_files):
             self._app.in_thread(loop)
 
     def close(self) -> None:
         self._closed = True
-        self._doors_moved.set()
-        self._work_moved.set()
+        self._grants_changed.set()
+        self._files_changed.set()
 
     def _follow(self) -> None:
         taken = threading.Semaphore(0)
         for batch in self._session.follow():
             kinds = {entry["event"] for entry in batch}
             if kinds & _GRANT_EVENTS:
-                self._doors_moved.set()
+                self._grants_changed.set()
             if kinds & _FILE_EVENTS:
-                self._work_moved.set()
+                self._files_changed.set()
             for start in range(0, len(batch), _BATCH_SIZE):
-                self._app.soon(self._events, batch[start : start + _BATCH_SIZE])
-                self._app.soon(taken.release)
+                self._app.call_on_loop(self._events, batch[start : start + _BATCH_SIZE])
+                self._app.call_on_loop(taken.release)
                 while not taken.acquire(timeout=1):
                     if self._closed:
                         return
             if len(batch) < _BATCH_SIZE:
                 time.sleep(_PAUSE)
 
-    def _watch_doors(self) -> None:
+    def _watch_grants(self) -> None:
         session = self._session
         while not self._closed:
-            self._doors_moved.clear()
+            self._grants_changed.clear()
             began, now = time.monotonic(), SessionSnapshot()
             with contextlib.suppress(ContainmentError, OSError):  # it is ending, and the attachment says how
                 now = SessionSnapshot(session.status(), session.requests(), session.grants())
-                self._app.soon(self._snapshot, now)
+                self._app.call_on_loop(self._snapshot, now)
             counting = now.requests or any(grant["remaining"] is not None for grant in now.grants)
             time.sleep(_PAUSE / 2)
-            self._doors_moved.wait(began + (_COUNTDOWN_POLL if counting else _IDLE_POLL) - time.monotonic())
+            self._grants_changed.wait(
+                began + (_COUNTDOWN_POLL if counting else _IDLE_POLL) - time.monotonic()
+            )
 
-    def _watch_work(self) -> None:
-        while self._work_moved.wait() and not self._closed:
-            self._work_moved.clear()
+    def _watch_files(self) -> None:
+        while self._files_changed.wait() and not self._closed:
+            self._files_changed.clear()
             # Of a stopped session this would take the lock, which the review is about to need.
             with contextlib.suppress(ContainmentError, OSError):
                 if self._session.state == "running":
-                    self._app.soon(self._changes, self._session.changes())
+                    self._app.call_on_loop(self._changes, self._session.changes())
             time.sleep(_PAUSE)

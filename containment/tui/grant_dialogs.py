@@ -37,30 +37,30 @@ def _described(door: RequestView | Preview) -> list[Content]:
 
 
 class GrantDialogs:
-    def __init__(self, desk: PanelOwner, done: Callable[[], None] = lambda: None) -> None:
+    def __init__(self, owner: PanelOwner, done: Callable[[], None] = lambda: None) -> None:
         """`done` is called as soon as a request has its answer."""
-        self._desk, self._session, self._done = desk, desk.session, done
+        self._owner, self._session, self._done = owner, owner.session, done
 
-    def _carry_out(self, work: Callable[[], object]) -> None:
-        self._desk.in_thread(work)
+    def _submit(self, work: Callable[[], object]) -> None:
+        self._owner.in_thread(work)
         self._done()
 
     def _ask_time(self, title: str, body: Sequence[Content], then: Callable[[float], object]) -> None:
         body = [*body, Content(""), text("Such as 90s, 20m or 1h30m.", "dim")]
-        self._desk.dialog.ask(Question(title, body, answer=lambda typed: then(parse_duration(typed))))
+        self._owner.dialog.ask(Question(title, body, answer=lambda typed: then(parse_duration(typed))))
 
-    def _say_yes(self, door: RequestView | Preview, action: str, grant: Callable[..., object]) -> None:
+    def _approve(self, door: RequestView | Preview, action: str, grant: Callable[..., object]) -> None:
         """`grant` takes the seconds, and the keywords that `approve` and `grant` share."""
 
         def confirm(seconds: float | None) -> None:
             once = action == "approve-once"
             yes = partial(grant, seconds, by=BY, once=once, confirmed=bool(door["warnings"]))
             if not door["warnings"] and len(plain(door["target"])) <= _MAX_UNCONFIRMED_LENGTH:
-                return self._carry_out(yes)
+                return self._submit(yes)
             span = "once" if once else f"for {format_duration(seconds) if seconds else 'the session'}"
             body = _described(door) + ([Content(""), *warnings(door)] if door["warnings"] else [])
-            choice = Choice("y", f"yes, grant it {span}", lambda: self._carry_out(yes))
-            return self._desk.dialog.ask(Question("Are you sure?", body, [choice], tone="warning"))
+            choice = Choice("y", f"yes, grant it {span}", lambda: self._submit(yes))
+            return self._owner.dialog.ask(Question("Are you sure?", body, [choice], tone="warning"))
 
         if action in SECONDS:
             confirm(SECONDS[action])
@@ -73,17 +73,17 @@ class GrantDialogs:
             self._always_allow(request)
         elif action == "deny-note":
             body = [subject(request), Content(""), text("The agent will read this.", "dim")]
-            send = lambda note: self._carry_out(partial(deny, note=note))  # noqa: E731
-            self._desk.dialog.ask(Question("Deny, with a note", body, answer=send))
+            send = lambda note: self._submit(partial(deny, note=note))  # noqa: E731
+            self._owner.dialog.ask(Question("Deny, with a note", body, answer=send))
         elif action.startswith("deny"):
-            self._carry_out(partial(deny, for_session=action == "deny-session"))
+            self._submit(partial(deny, for_session=action == "deny-session"))
         else:
-            self._say_yes(request, action, partial(self._session.approve, request["id"]))
+            self._approve(request, action, partial(self._session.approve, request["id"]))
 
     def _always_allow(self, door: RequestView | Preview) -> None:
         def allow(downloads_only: bool) -> None:
             always = self._session.always_allow
-            self._carry_out(lambda: always(door["target"], by=BY, downloads_only=downloads_only))
+            self._submit(lambda: always(door["target"], by=BY, downloads_only=downloads_only))
 
         said = "This adds a rule to your config, for all sessions. An allowed host can carry data out."
         body = [subject(door), Content(""), text(said), *warnings(door)]
@@ -91,14 +91,14 @@ class GrantDialogs:
             Choice("ctrl+d", "always allow downloads", partial(allow, True)),
             Choice(YES, "always allow everything", partial(allow, False)),
         ]
-        self._desk.dialog.ask(Question("Always allow?", body, choices, tone="warning", width=74))
+        self._owner.dialog.ask(Question("Always allow?", body, choices, tone="warning", width=74))
 
     def change(self, grant: GrantView, action: str) -> None:
         def extend(seconds: float) -> None:
-            self._desk.in_thread(lambda: self._session.extend(grant["id"], seconds, by=BY))
+            self._owner.in_thread(lambda: self._session.extend(grant["id"], seconds, by=BY))
 
         if action == "revoke":
-            self._desk.in_thread(lambda: self._session.revoke(grant["id"], by=BY))
+            self._owner.in_thread(lambda: self._session.revoke(grant["id"], by=BY))
         elif seconds := SECONDS.get(action):
             extend(seconds)
         else:
@@ -106,20 +106,20 @@ class GrantDialogs:
 
     def allow_host(self, preview: Preview) -> None:
         grant = partial(self._session.grant, preview["kind"], preview["target"])
-        key = self._desk.keymap.key
+        key = self._owner.keymap.key
         choices = [
-            Choice(key(action), BY_ID[action].hint, partial(self._say_yes, preview, action, grant))
+            Choice(key(action), BY_ID[action].hint, partial(self._approve, preview, action, grant))
             for action in (*SECONDS, "approve-typed")
         ]
         choices.append(
             Choice(key("always-allow"), BY_ID["always-allow"].hint, partial(self._always_allow, preview))
         )
-        self._desk.dialog.ask(Question("Allow this host?", _described(preview) + warnings(preview), choices))
+        self._owner.dialog.ask(Question("Allow this host?", _described(preview) + warnings(preview), choices))
 
     def block_host(self, host: str) -> None:
         body = [
             text(host, "bold"),
             text("What is open to it is cut, and it stays shut until the session stops."),
         ]
-        choice = Choice("y", "deny it", lambda: self._carry_out(lambda: self._session.block(host, by=BY)))
-        self._desk.dialog.ask(Question("Deny this host?", body, [choice], tone="error"))
+        choice = Choice("y", "deny it", lambda: self._submit(lambda: self._session.block(host, by=BY)))
+        self._owner.dialog.ask(Question("Deny this host?", body, [choice], tone="error"))

@@ -19,9 +19,9 @@ _ESCAPE = b"\x1b"
 class KeyboardOwner(Protocol):
     keymap: Keymap
 
-    def holder(self, key: Key | None = None) -> KeyTarget | None: ...
+    def key_target(self, key: Key | None = None) -> KeyTarget | None: ...
     def act(self, action: str) -> None: ...
-    def keyboard_moved(self) -> None: ...
+    def key_target_changed(self) -> None: ...
     def typed(self, key: Key) -> None: ...
 
 
@@ -36,14 +36,14 @@ class TypingBurst:
         self._length = length + 1 if key.text or key.name == "backspace" else 0
         self._pause_at = now + _PAUSE
 
-    def rest(self, now: float) -> float:
+    def remaining(self, now: float) -> float:
         """The seconds until it counts as over. One letter alone is a command, such as `q`."""
         return max(0, self._pause_at - now) if self._length > 1 else 0
 
 
 class Keyboard:
-    def __init__(self, desk: KeyboardOwner, send: Callable[[bytes], None]) -> None:
-        self._desk, self._send = desk, send
+    def __init__(self, owner: KeyboardOwner, send: Callable[[bytes], None]) -> None:
+        self._owner, self._send = owner, send
         self.prefix: bytes | None = None  # the prefix key as it came, while the next key is awaited
         self._taken: set[str] = set()  # keys whose last press the agent did not get
         self._last_taken = "", 0.0
@@ -60,13 +60,13 @@ class Keyboard:
     def cancel_prefix(self) -> None:
         if self.prefix:
             self.prefix = None
-            self._desk.keyboard_moved()
+            self._owner.key_target_changed()
 
     def stroke(self, data: bytes) -> None:
         key = decode(data)
         base = key.name.rpartition("+")[2].lower()
         if key.released:
-            if base not in self._taken and not self.prefix and not self._desk.holder():
+            if base not in self._taken and not self.prefix and not self._owner.key_target():
                 self.send(data)
         elif self._take(key, data):
             self._taken.add(base)
@@ -74,24 +74,24 @@ class Keyboard:
         else:
             self._taken.discard(base)
             self.send(data)
-            self._desk.typed(key)
+            self._owner.typed(key)
 
     def _take(self, key: Key, data: bytes) -> bool:
-        desk, now = self._desk, time.monotonic()
+        owner, now = self._owner, time.monotonic()
         if not key.name:  # such as Shift by itself
-            return bool(self.prefix or desk.holder())
+            return bool(self.prefix or owner.key_target())
         (last, then), self._last_taken = self._last_taken, ("", 0.0)
         if prefix := self.prefix:
             self.cancel_prefix()
-            if key.name == desk.keymap.prefix:
+            if key.name == owner.keymap.prefix:
                 self._send(prefix)
-            elif action := desk.keymap.action(PREFIX, key.name):
-                desk.act(action)
-        elif key.name == desk.keymap.prefix:
+            elif action := owner.keymap.action(PREFIX, key.name):
+                owner.act(action)
+        elif key.name == owner.keymap.prefix:
             self.prefix = data
-            desk.keyboard_moved()
-        elif holder := desk.holder(key):
-            holder.press(key)
+            owner.key_target_changed()
+        elif key_target := owner.key_target(key):
+            key_target.press(key)
             self._last_taken = "" if key.name == "escape" else key.name, now
         elif key.name == last and now - then < _REPEAT_GAP:
             self._last_taken = last, now

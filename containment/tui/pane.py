@@ -85,7 +85,7 @@ class Pane(Widget):
         self._columns = self._rows = 0
         self._covers: list[Region] = []
         self._covered: set[int] = set()
-        self._lent: dict[int, Row] = {}  # the covered rows, as Textual last had them
+        self._rendered: dict[int, Row] = {}  # the covered rows, as Textual last had them
 
     def on_resize(self) -> None:
         self.resized(*self.size)
@@ -133,11 +133,11 @@ class Pane(Widget):
         if frame := self._frame(disturbed=False):
             cast(BaseApp[Any], self.app).terminal.send_frame(frame)
         for y in self._covered:
-            if y < len(rows) and rows[y] != self._lent.get(y):
+            if y < len(rows) and rows[y] != self._rendered.get(y):
                 self.refresh(Region(0, y, self._columns, 1))
         self.painted()
 
-    def over(self, drawn: str) -> str:
+    def finish_frame(self, drawn: str) -> str:
         """A frame of Textual's, then the rows that it has touched, and the cursor."""
         if not self.is_attached:
             return drawn
@@ -164,6 +164,6 @@ class Pane(Widget):
         """This passes by Textual's cache, which knows nothing of what was painted straight."""
         rows, strips = self.emulator.viewport.rows, []
         for y in crop.line_range:
-            row = self._lent[y] = rows[y] if y < len(rows) else ()
+            row = self._rendered[y] = rows[y] if y < len(rows) else ()
             strips.append(_strip(row, self.size.width).crop(crop.x, crop.right))
         return strips

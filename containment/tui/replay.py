@@ -45,7 +45,7 @@ class ReplayApp(BaseApp[None]):
         self.call_next(self._show_status)
 
     def finish_frame(self, drawn: str) -> str:
-        return self._pane.over(drawn)
+        return self._pane.finish_frame(drawn)
 
     def _step(self, skip: float = 0) -> None:
         player, now = self._player, time.monotonic()
@@ -64,7 +64,7 @@ class ReplayApp(BaseApp[None]):
         state = "ended" if player.next_time is None else "paused" if self._paused else f"{self._speed:g}×"
         columns, rows = player.emulator.size
         cropped = columns > self.size.width or rows >= self.size.height
-        pieces = [
+        items = [
             BarItem(chip(f"replay {self._session_name}", "$primary"), 2),
             BarItem(
                 Content.assemble(f"{_clock(player.time)} / {_clock(player.length)}  ", (state, "bold")), 0
@@ -74,7 +74,7 @@ class ReplayApp(BaseApp[None]):
             *(BarItem(hint(key, words), 3, right=True) for key, words in _HINTS),
             BarItem(hint("q", "quit "), 1, right=True),
         ]
-        self._bar.show([piece for piece in pieces if piece.content])
+        self._bar.show([item for item in items if item.content])
 
     def route(self, token: Token) -> None:
         if isinstance(token, Keystroke):

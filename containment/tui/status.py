@@ -55,8 +55,8 @@ def _measures(status: Status) -> list[tuple[str, str, str, bool]]:
     return found
 
 
-def bar_items(snapshot: SessionSnapshot, keymap: Keymap, news: ViewState) -> list[BarItem]:
-    status, (mode, changes, limit, notices, left_out) = snapshot.status, news
+def bar_items(snapshot: SessionSnapshot, keymap: Keymap, view: ViewState) -> list[BarItem]:
+    status, (mode, changes, limit, notices, left_out) = snapshot.status, view
     found = [BarItem(chip(status.get("name", ""), "$primary"), 2, "status")]
     found.append(
         BarItem(text(" · ".join(filter(None, (status.get("backend"), status.get("level"))))), 3, "status")
@@ -82,14 +82,14 @@ def bar_items(snapshot: SessionSnapshot, keymap: Keymap, news: ViewState) -> lis
     if mode:
         found.append(BarItem(chip(mode, "$primary"), 0, right=True))
     found.append(BarItem(changes, 7, "changes", True))
-    for name, used, most, near in _measures(status):
+    for name, used, maximum, near in _measures(status):
         use = text(
-            f"{_MEASURES[name][0]} {used}{most and '/'}{most}{' !' * near}",
+            f"{_MEASURES[name][0]} {used}{maximum and '/'}{maximum}{' !' * near}",
             "bold $warning" if near else "dim",
         )
         found.append(BarItem(use, 4 if near else 6 if name == "memory" else 8, "status", True))
     keys = Content.assemble(text(keymap.chord("help"), "bold"), text(" help ", "dim"))
-    return [piece for piece in (*found, BarItem(keys, 4, "help", True)) if piece.content]
+    return [item for item in (*found, BarItem(keys, 4, "help", True)) if item.content]
 
 
 def _within(found: list[BarItem], width: int) -> list[BarItem]:
@@ -130,15 +130,15 @@ class StatusBar(Widget):
     def __init__(self, act: Callable[[str], None]) -> None:
         super().__init__()
         self._act = act
-        self._pieces: list[BarItem] = []
+        self._items: list[BarItem] = []
 
     def show(self, found: list[BarItem]) -> None:
-        before, self._pieces = self.render(), found
+        before, self._items = self.render(), found
         if not self.render().is_same(before):
             self.refresh()
 
     def render(self) -> Content:
-        return fit(self._pieces, self.size.width)
+        return fit(self._items, self.size.width)
 
     def on_click(self, event: events.Click) -> None:
         if action := clicked(event):
@@ -161,9 +161,9 @@ def status_page(status: Status, notices: list[str]) -> Question:
     ]
     body += [text(f"! {gap}", "$warning") for gap in status.get("lacking", ())]
     body.append(Content(""))
-    for name, used, most, near in _measures(status):
+    for name, used, maximum, near in _measures(status):
         body.append(
-            fact(name, f"{used} of {most}" if most else f"{used}, no limit", "$warning" if near else "")
+            fact(name, f"{used} of {maximum}" if maximum else f"{used}, no limit", "$warning" if near else "")
         )
     if timeout := (status.get("limits") or {}).get("timeout"):
         body.append(fact("time", f"at most {format_duration(timeout)}"))

@@ -65,13 +65,13 @@ def fit(theme: Theme, traits: Traits) -> Theme:
     """A theme that follows the terminal takes its shades from the terminal's own two colours."""
     if not theme.ansi:
         return theme
-    inks: dict[str, Any] = {name: _legible(getattr(theme, name), traits) for name in _ACCENTS}
-    theme = dataclasses.replace(theme, **inks)
+    colours: dict[str, Any] = {name: _legible(getattr(theme, name), traits) for name in _ACCENTS}
+    theme = dataclasses.replace(theme, **colours)
     shades = {"bar": "ansi_default", "line": theme.variables["line"]}
     cursor = {"block-cursor-background": "ansi_default", "block-cursor-text-style": "bold reverse"}
     if traits.background and traits.foreground:
-        paper, ink = Color(*traits.background), Color(*traits.foreground)
-        shades = {"bar": paper.blend(ink, 0.09).hex, "line": paper.blend(ink, 0.27).hex}
+        bg, fg = Color(*traits.background), Color(*traits.foreground)
+        shades = {"bar": bg.blend(fg, 0.09).hex, "line": bg.blend(fg, 0.27).hex}
         cursor = {"block-cursor-background": shades["bar"], "block-cursor-foreground": theme.primary}
     others = {
         "ansi-background": "ansi_default",
@@ -90,9 +90,9 @@ def _legible(colour: str, traits: Traits) -> str:
     rgb = traits.palette.get(Color.parse(colour).ansi or 0)
     if not (rgb and traits.foreground and traits.background and colour.startswith("ansi_")):
         return colour
-    paper, ink = Color(*traits.background), Color(*traits.foreground)
+    bg, fg = Color(*traits.background), Color(*traits.foreground)
     for step in range(8):
-        mixed = Color(*rgb).blend(ink, step / 10)
-        if abs(mixed.brightness - paper.brightness) >= _MIN_CONTRAST:
+        mixed = Color(*rgb).blend(fg, step / 10)
+        if abs(mixed.brightness - bg.brightness) >= _MIN_CONTRAST:
             break
     return mixed.hex if step else colour

@@ -17,8 +17,8 @@ ROUTINE, FAILED = (
 )  # beside the verdicts: a refusal that is expected; allowed but not reached
 
 
-def _field(entry: Entry, name: str, longest: int = _MAX_FIELD_LENGTH) -> str:
-    return str(entry.get(name) or "")[:longest]
+def _field(entry: Entry, name: str, limit: int = _MAX_FIELD_LENGTH) -> str:
+    return str(entry.get(name) or "")[:limit]
 
 
 @dataclass(slots=True)
@@ -81,11 +81,11 @@ class Traffic:
             case Event.START:
                 self._open.clear()  # ids start afresh
             case Event.CONNECTION:
-                self._judge(self._connection(entry), entry)
+                self._set_verdict(self._connection(entry), entry)
             case Event.HTTP:
-                self._see_request(self._connection(entry), entry)
+                self._add_request(self._connection(entry), entry)
             case Event.INDIRECT:
-                self._see_indirect(entry)
+                self._add_indirect(entry)
             case Event.TRAFFIC:
                 self._add_bytes(entry)
             case Event.TOOL:
@@ -117,7 +117,7 @@ class Traffic:
                 self._open.popitem(last=False)
         return connection
 
-    def _judge(self, connection: ConnectionTraffic, entry: Entry) -> None:
+    def _set_verdict(self, connection: ConnectionTraffic, entry: Entry) -> None:
         host, verdict, error = connection.host, _field(entry, "verdict"), _field(entry, "error")
         if error and verdict == Outcome.ALLOW:
             verdict = FAILED
@@ -127,14 +127,14 @@ class Traffic:
         if verdict != ROUTINE or host.verdict in ("", ROUTINE):
             host.verdict, host.why = verdict, connection.why
 
-    def _see_request(self, connection: ConnectionTraffic, entry: Entry) -> None:
+    def _add_request(self, connection: ConnectionTraffic, entry: Entry) -> None:
         connection.request = " ".join(
             filter(None, (_field(entry, it) for it in ("method", "path", "status")))
         )
         if entry.get("verdict") not in (None, connection.verdict) or entry.get("error"):
-            self._judge(connection, entry)
+            self._set_verdict(connection, entry)
 
-    def _see_indirect(self, entry: Entry) -> None:
+    def _add_indirect(self, entry: Entry) -> None:
         """It is listed under the host that the provider is to contact, or under the provider's tool."""
         what, via = _field(entry, "what"), _field(entry, "via")
         name = f"provider's {what}" if entry.get("any_host") else _field(entry, "host")

@@ -44,8 +44,8 @@ def test_a_folded_line_loses_nothing_and_its_marks_stay_on_their_words(before, w
 
 def test_changed_words_are_found_against_the_line_that_is_replaced():
     rows = ["-total = price * 2", "+# a new remark", "+total = price * count", " rest", "+total = price"]
-    counterparts = WordDiff([Line(row[0], row[1:].encode(), None, None) for row in rows])
-    marked = [[rows[at][1:][a:b] for a, b in counterparts.changed_words(at)] for at in (0, 1, 2, 4)]
+    word_diff = WordDiff([Line(row[0], row[1:].encode(), None, None) for row in rows])
+    marked = [[rows[at][1:][a:b] for a, b in word_diff.changed_words(at)] for at in (0, 1, 2, 4)]
     assert marked == [["2"], [], ["count"], []]
 
 

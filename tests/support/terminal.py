@@ -46,7 +46,7 @@ class Terminal:
         self._lock = threading.RLock()
         self._closing = False
         self._emulator = Emulator(*size, reply=self._answer)
-        self._emulator.imitate(traits)
+        self._emulator.set_traits(traits)
         self._reader = threading.Thread(target=self._read, daemon=True)
         self._reader.start()
 

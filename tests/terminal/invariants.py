@@ -13,7 +13,7 @@ def tokenize(*reads):
             assert tokens.pop() == Keystroke(b"\x1b")
         else:
             tokens.append(token)
-    assert tokenizer.patience is None
+    assert tokenizer.timeout is None
     return tokens
 
 

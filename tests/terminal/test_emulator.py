@@ -22,7 +22,7 @@ def shown(output, size=(20, 3)):
 def answers(questions, traits):
     replies = []
     emulator = Emulator(20, 3, replies.append)
-    emulator.imitate(traits)
+    emulator.set_traits(traits)
     emulator.feed(questions)
     return b"".join(replies)
 
@@ -83,7 +83,7 @@ def test_the_clipboard_the_title_and_host_files_are_never_read_back():
 
 def test_key_modes_are_seen_however_the_output_is_cut():
     emulator = Emulator(20, 3)
-    emulator.imitate(Traits(kitty_keys=True))
+    emulator.set_traits(Traits(kitty_keys=True))
     for byte in b"\x1b[?1h\x1b=\x1b[>5u\x1b[>4;2m":
         emulator.feed(bytes([byte]))
     assert emulator.key_modes == KeyModes(True, True, 5, 2)

@@ -175,11 +175,11 @@ def test_a_request_that_has_just_pushed_a_grant_aside_is_not_chosen(monkeypatch)
     clock, door = [100.0], {"id": "g1"}
     monkeypatch.setattr(approvals, "time", SimpleNamespace(monotonic=lambda: clock[0]))
     monkeypatch.setattr(approvals.ApprovalsPanel, "show", lambda self, rows, _: setattr(self, "rows", rows))
-    desk = SimpleNamespace(session=None, snapshot=SessionSnapshot(grants=[door]))
-    panel = approvals.ApprovalsPanel(desk)
+    owner = SimpleNamespace(session=None, snapshot=SessionSnapshot(grants=[door]))
+    panel = approvals.ApprovalsPanel(owner)
     panel.update()
     assert panel.first_choice() == "g1"
-    desk.snapshot = SessionSnapshot(requests=[{"id": "r1"}], grants=[door])
+    owner.snapshot = SessionSnapshot(requests=[{"id": "r1"}], grants=[door])
     panel.update()
     assert panel.first_choice() is None
     clock[0] += 2
@@ -187,14 +187,20 @@ def test_a_request_that_has_just_pushed_a_grant_aside_is_not_chosen(monkeypatch)
 
 
 def test_the_agents_exit_waits_for_a_sentence_but_not_for_a_command():
-    def rest(*names, gap=0.25):
-        sentence = TypingBurst()
+    def remaining(*names, gap=0.25):
+        burst = TypingBurst()
         for number, name in enumerate(names):
-            sentence.add(Key(name), number * gap)
-        return sentence.rest(len(names) * gap)
+            burst.add(Key(name), number * gap)
+        return burst.remaining(len(names) * gap)
 
-    assert rest("f", "i", "x", "space") == rest("f", "backspace") == 0.75
-    assert rest("q") == rest(*"exit", "enter") == rest("a", "b", "ctrl+d") == rest("j", "q", gap=2) == 0
+    assert remaining("f", "i", "x", "space") == remaining("f", "backspace") == 0.75
+    assert (
+        remaining("q")
+        == remaining(*"exit", "enter")
+        == remaining("a", "b", "ctrl+d")
+        == remaining("j", "q", gap=2)
+        == 0
+    )
 
 
 def test_the_agent_can_draw_nothing_over_what_is_asked(stage):

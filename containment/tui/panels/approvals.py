@@ -28,17 +28,17 @@ class ApprovalsPanel(Panel[str]):
     SCOPE = APPROVALS
     EMPTY = "No requests, and no open doors."
 
-    def __init__(self, desk: PanelOwner) -> None:
-        super().__init__(desk)
+    def __init__(self, owner: PanelOwner) -> None:
+        super().__init__(owner)
         self._requests: dict[str, RequestView] = {}
         self._grants: dict[str, GrantView] = {}
-        self._decisions = GrantDialogs(desk, self._answered)
+        self._dialogs = GrantDialogs(owner, self._answered)
         self._answering = ""
         self._displaced = 0.0
 
     def update(self) -> None:
-        self._requests = {request["id"]: request for request in self.desk.snapshot.requests}
-        self._grants = {grant["id"]: grant for grant in self.desk.snapshot.grants}
+        self._requests = {request["id"]: request for request in self.owner.snapshot.requests}
+        self._grants = {grant["id"]: grant for grant in self.owner.snapshot.grants}
         self.set_class(bool(self._requests), "asking")
         summary = [text(f"{len(self._requests)} waiting", "bold $warning")] if self._requests else []
         summary += [text(f"{len(self._grants)} open", "$success")] if self._grants else []
@@ -73,7 +73,7 @@ class ApprovalsPanel(Panel[str]):
             return []
         lines = [line for part in parts for line in wrap(part, width)]
         if not self.active:
-            lines.insert(0, text(f"{self.desk.keymap.chord(APPROVALS)} to answer", "bold $warning"))
+            lines.insert(0, text(f"{self.owner.keymap.chord(APPROVALS)} to answer", "bold $warning"))
         return lines
 
     def _describe(self, request: RequestView) -> list[Content]:
@@ -110,19 +110,19 @@ class ApprovalsPanel(Panel[str]):
     def do(self, action: str) -> None:
         if request := self._requests.get(self.chosen or ""):
             self._answering = request["id"]
-            self._decisions.answer(request, action)
+            self._dialogs.answer(request, action)
         elif grant := self._grants.get(self.chosen or ""):
-            self._decisions.change(grant, action)
+            self._dialogs.change(grant, action)
 
     def _answered(self) -> None:
         others = self._requests.keys() - {self._answering}
         self.choose(None)
         if not others:
-            self.desk.open_panel(None)
+            self.owner.open_panel(None)
 
     def press(self, key: Key) -> None:
         # Here j and k would let words move the choice.
-        if key.name in ("j", "k") and not self.desk.keymap.action(self.SCOPE, key.name):
-            self.stray()
+        if key.name in ("j", "k") and not self.owner.keymap.action(self.SCOPE, key.name):
+            self.drop_choice()
         else:
             super().press(key)

@@ -55,14 +55,14 @@ class Panel(Widget, Generic[RowKey]):
     SCOPE: ClassVar[str]
     EMPTY: ClassVar[str]
 
-    def __init__(self, desk: PanelOwner) -> None:
+    def __init__(self, owner: PanelOwner) -> None:
         super().__init__(id=self.SCOPE)
-        self.desk = desk
+        self.owner = owner
         self.active = False
         self.chosen: RowKey | None = None
         self.rows: Sequence[RowKey] = ()
         self._dropped: RowKey | None = None  # where the arrows take up again
-        self._attention: Timer | None = None
+        self._choice_timer: Timer | None = None
         self._top = 0
         self._shown: Sequence[RowKey] = ()
 
@@ -92,7 +92,7 @@ class Panel(Widget, Generic[RowKey]):
             self.chosen = None
         title = text(scope_title(self.SCOPE), "bold")
         self.border_title = Content.assemble(title, "  ", summary) if summary else title
-        self.border_subtitle = text("Esc back" if self.active else self.desk.keymap.chord(self.SCOPE), "dim")
+        self.border_subtitle = text("Esc back" if self.active else self.owner.keymap.chord(self.SCOPE), "dim")
         self.refresh()
 
     def update(self) -> None:
@@ -107,33 +107,33 @@ class Panel(Widget, Generic[RowKey]):
 
     def choose(self, row: RowKey | None) -> None:
         self.chosen = row
-        if self._attention:
-            self._attention.stop()
-        self._attention = None if row is None else self.set_timer(_CHOICE_TIMEOUT, self.stray)
+        if self._choice_timer:
+            self._choice_timer.stop()
+        self._choice_timer = None if row is None else self.set_timer(_CHOICE_TIMEOUT, self.drop_choice)
         self.refresh()
 
-    def stray(self) -> None:
+    def drop_choice(self) -> None:
         """The person may not be looking here."""
         self._dropped = self.chosen or self._dropped
         self.choose(None)
 
     def press(self, key: Key) -> None:
-        action = self.desk.keymap.action(self.SCOPE, key.name)
+        action = self.owner.keymap.action(self.SCOPE, key.name)
         if action and any(action in group for group in self.actions()):
             self.do(action)
         elif key.name in _STEPS and (self.chosen or not key.text):  # or else words could choose a row
             self._step(_STEPS[key.name])
         elif key.name in ("tab", "shift+tab"):
-            self.desk.next_panel(1 if key.name == "tab" else -1)
+            self.owner.next_panel(1 if key.name == "tab" else -1)
         elif key.name in ("escape", "ctrl+c"):
-            self.desk.open_panel(None)
-        elif key.name == self.desk.keymap.key("help"):
-            self.desk.act("help")
+            self.owner.open_panel(None)
+        elif key.name == self.owner.keymap.key("help"):
+            self.owner.act("help")
         else:
-            self.stray()
+            self.drop_choice()
 
     def paste(self, pasted: str) -> None:
-        self.stray()
+        self.drop_choice()
 
     def _step(self, step: int) -> None:
         if self.chosen is None and self._dropped in self.rows and abs(step) == 1:
@@ -143,7 +143,7 @@ class Panel(Widget, Generic[RowKey]):
             self.choose(self.rows[max(0, min(at, len(self.rows) - 1))])
 
     def hints(self, width: int) -> list[Content]:
-        key = self.desk.keymap.key
+        key = self.owner.keymap.key
         groups = (
             [hint(key(action), BY_ID[action].hint, action) for action in group] for group in self.actions()
         )
@@ -180,14 +180,14 @@ class Panel(Widget, Generic[RowKey]):
         return Content.assemble(text("▌", "$primary"), line, " ").stylize_before("bold on $bar")
 
     def on_click(self, event: events.Click) -> None:
-        if self.desk.dialog.question:
-            return self.desk.dialog.dismiss()
+        if self.owner.dialog.question:
+            return self.owner.dialog.dismiss()
         if (action := clicked(event)) and self.active:
-            return self.press(Key(self.desk.keymap.key(action) if action in BY_ID else action))
+            return self.press(Key(self.owner.keymap.key(action) if action in BY_ID else action))
         offset = event.get_content_offset(self)
         row = self._shown[offset.y] if offset and offset.y < len(self._shown) else None
         again = row is not None and row == self.chosen
-        self.desk.open_panel(self.SCOPE)
+        self.owner.open_panel(self.SCOPE)
         self.choose(row if row in self.rows else None)
         return self.clicked_again() if again else None
 
@@ -202,4 +202,4 @@ class Panel(Widget, Generic[RowKey]):
 
     def _wheel(self, step: int) -> None:
         self._top += 3 * step
-        self.stray()
+        self.drop_choice()

@@ -20,8 +20,8 @@ class ChangesPanel(Panel[str]):
     SCOPE = CHANGES
     EMPTY = "No files changed yet."
 
-    def __init__(self, desk: PanelOwner) -> None:
-        super().__init__(desk)
+    def __init__(self, owner: PanelOwner) -> None:
+        super().__init__(owner)
         self._files: dict[str, ChangedFile] = {}
         self.summary = Content("")
 
@@ -54,7 +54,7 @@ class ChangesPanel(Panel[str]):
         return [["changes-review"]] if self._files else []
 
     def do(self, action: str) -> None:
-        self.desk.act("diff")
+        self.owner.act("diff")
 
     def clicked_again(self) -> None:
-        self.desk.act("diff")
+        self.owner.act("diff")

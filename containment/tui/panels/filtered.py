@@ -8,8 +8,8 @@ from containment.tui.panels.base import Panel, PanelOwner, RowKey
 
 
 class FilteredPanel(Panel[RowKey]):
-    def __init__(self, desk: PanelOwner) -> None:
-        super().__init__(desk)
+    def __init__(self, owner: PanelOwner) -> None:
+        super().__init__(owner)
         self._filter, self._filtering = Entry(self.update), False
 
     def begin_filter(self) -> None:
@@ -42,4 +42,4 @@ class FilteredPanel(Panel[RowKey]):
     def paste(self, pasted: str) -> None:
         if self._filtering:
             self._filter.paste(pasted)
-        self.stray()
+        self.drop_choice()

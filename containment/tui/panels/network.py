@@ -53,12 +53,12 @@ class NetworkPanel(FilteredPanel[Row]):
     SCOPE = NETWORK
     EMPTY = "No connections yet."
 
-    def __init__(self, desk: PanelOwner) -> None:
-        super().__init__(desk)
+    def __init__(self, owner: PanelOwner) -> None:
+        super().__init__(owner)
         self.traffic = Traffic()
-        self._things: dict[Row, HostTraffic | ConnectionTraffic | ToolCall] = {}
+        self._items: dict[Row, HostTraffic | ConnectionTraffic | ToolCall] = {}
         self._opened: set[str] = set()
-        self._decisions = GrantDialogs(desk)
+        self._dialogs = GrantDialogs(owner)
 
     def update(self) -> None:
         traffic, wanted = self.traffic, self._filter.value.lower()
@@ -72,19 +72,19 @@ class NetworkPanel(FilteredPanel[Row]):
             *hosts,
             *(commands if self.active else commands[-_MAX_INACTIVE_COMMANDS:]),
         ]
-        self._things = {}
-        for thing in sorted(listed, key=lambda thing: -thing.number):
-            self._things["top", thing.number] = thing
-            if isinstance(thing, HostTraffic) and thing.name in self._opened:
-                self._things |= {("connection", it.number): it for it in reversed(thing.connections)}
+        self._items = {}
+        for item in sorted(listed, key=lambda item: -item.number):
+            self._items["top", item.number] = item
+            if isinstance(item, HostTraffic) and item.name in self._opened:
+                self._items |= {("connection", it.number): it for it in reversed(item.connections)}
         denied = sum(host.verdict == Outcome.DENY for host in traffic.hosts.values())
         total = counted(len(traffic.hosts), "host")
         summary = [text(f"latest {total}" if traffic.forgotten else total, "dim")] if traffic.hosts else []
         summary += [text(f"{denied:,} denied", "$error")] if denied else []
-        self.show(list(self._things), Content("  ").join(summary))
+        self.show(list(self._items), Content("  ").join(summary))
 
     def line(self, row: Row, width: int) -> Content:
-        match self._things[row]:
+        match self._items[row]:
             case HostTraffic() as host:
                 size = format_size(host.sent + host.received) if host.sent or host.received else ""
                 size = size or ("indirect" if host.is_indirect else "")
@@ -103,7 +103,7 @@ class NetworkPanel(FilteredPanel[Row]):
 
     def details(self, width: int) -> list[Content]:
         parts = self.filter_lines()
-        match self._things.get(self.chosen) if self.chosen else None:
+        match self._items.get(self.chosen) if self.chosen else None:
             case HostTraffic() as host:
                 sizes = f"{format_size(host.sent)} sent · {format_size(host.received)} received"
                 parts += [text(host.name, "bold"), _verdict(host), text(sizes, "dim")]
@@ -116,18 +116,18 @@ class NetworkPanel(FilteredPanel[Row]):
 
     @property
     def _host(self) -> HostTraffic | None:
-        thing = self._things.get(self.chosen) if self.chosen else None
+        item = self._items.get(self.chosen) if self.chosen else None
         return (
-            thing.host
-            if isinstance(thing, ConnectionTraffic)
-            else thing
-            if isinstance(thing, HostTraffic)
+            item.host
+            if isinstance(item, ConnectionTraffic)
+            else item
+            if isinstance(item, HostTraffic)
             else None
         )
 
     def _grants_for(self, host: HostTraffic) -> list[GrantView]:
         grants = []
-        for grant in self.desk.snapshot.grants:
+        for grant in self.owner.snapshot.grants:
             with contextlib.suppress(ContainmentError):
                 if grant["kind"] == Kind.NET and HostPattern.parse(grant["target"]).matches_host(host.name):
                     grants.append(grant)
@@ -158,20 +158,20 @@ class NetworkPanel(FilteredPanel[Row]):
         elif action == "host-allow":
             self._allow(host)
         elif action == "host-deny":
-            self._decisions.block_host(host.name)
+            self._dialogs.block_host(host.name)
         else:
             for grant in self._grants_for(host):
-                self._decisions.change(grant, "revoke")
+                self._dialogs.change(grant, "revoke")
         self.update()
 
     def _allow(self, host: HostTraffic) -> None:
         port = int(host.port) if host.port.isdigit() else 443
         target = join_port(host.name, port)  # without one, a grant opens every port
-        self.desk.in_thread(lambda: self.desk.session.preview(Kind.NET, target), self._previewed)
+        self.owner.in_thread(lambda: self.owner.session.preview(Kind.NET, target), self._previewed)
 
     def _previewed(self, preview: Preview) -> None:
-        if self.chosen and not self.desk.dialog.question:  # by now the keys may be meant for the agent
-            self._decisions.allow_host(preview)
+        if self.chosen and not self.owner.dialog.question:  # by now the keys may be meant for the agent
+            self._dialogs.allow_host(preview)
 
     def clicked_again(self) -> None:
         self.do("host-open")

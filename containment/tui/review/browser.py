@@ -39,9 +39,9 @@ class Browser(Horizontal):
         super().__init__()
         self._act, self._moved, self._hold = act, moved, hold
         self.files, self.commits, self.network = self.lists = [
-            RowList(self._pointed, title) for title in ("Files", "Commits", "Network")
+            RowList(self._clicked, title) for title in ("Files", "Commits", "Network")
         ]
-        self.diff = DiffView(self._pointed)
+        self.diff = DiffView(self._clicked)
         self.current = self.files
         self.in_diff = self._zoomed = False
         self.work: ReviewedWork | None = None
@@ -84,9 +84,9 @@ class Browser(Horizontal):
         self.diff.refresh()
         self._moved()
 
-    def fill(self, target: RowList, filling: ListContents) -> None:
+    def fill(self, target: RowList, contents: ListContents) -> None:
         before = target.chosen
-        target.fill(*filling)
+        target.fill(*contents)
         if before and before.file:
             paths = [row.file and row.file.path for row in target.rows]
             target.choose(paths.index(before.file.path) if before.file.path in paths else 0)
@@ -122,7 +122,7 @@ class Browser(Horizontal):
             try:
                 return row.page() if row and row.page and row is self._wanted else None
             except BaseException:
-                self._base.soon(show, None)
+                self._base.call_on_loop(show, None)
                 raise
 
         self._hold(True)
@@ -143,13 +143,13 @@ class Browser(Horizontal):
                 ):
                     if row is not self._wanted:
                         return
-                    app.soon(take, *found)
+                    app.call_on_loop(take, *found)
 
         app.in_thread(read)
 
     # Moving
 
-    def _pointed(self, frame: ScrollBox, action: str | None) -> None:
+    def _clicked(self, frame: ScrollBox, action: str | None) -> None:
         self.in_diff = frame is self.diff
         if isinstance(frame, RowList):
             self.current = frame
@@ -193,10 +193,10 @@ class Browser(Horizontal):
             self.do_next_file(-1, lambda page: max(page.parts, default=0))
 
     def do_page_down(self) -> None:
-        self.diff.turn(1)
+        self.diff.turn_page(1)
 
     def do_page_up(self) -> None:
-        self.diff.turn(-1)
+        self.diff.turn_page(-1)
 
     def do_top(self) -> None:
         if self.in_diff:
@@ -225,4 +225,4 @@ class Browser(Horizontal):
         self.do_next_list(-1)
 
     def go_to_list(self, target: RowList) -> None:
-        self._pointed(target, None)
+        self._clicked(target, None)

@@ -15,8 +15,8 @@ _MARGIN = 3
 
 
 class DiffView(ScrollBox):
-    def __init__(self, pointed: Callable[[ScrollBox, str | None], None]) -> None:
-        super().__init__(pointed, "diff")
+    def __init__(self, on_clicked: Callable[[ScrollBox, str | None], None]) -> None:
+        super().__init__(on_clicked, "diff")
         self.painter = PagePainter(Page(Content(""), []))
         self.top = self.cursor = (0, 0)
         self._painted = lru_cache(maxsize=512)(lambda row: self.painter.paint(row, self.room))
@@ -85,20 +85,20 @@ class DiffView(ScrollBox):
             self.top = self._step(self.cursor, -min(_MARGIN, self.size.height // 3))
         self._settle()
 
-    def roll(self, lines: int) -> None:
+    def scroll_lines(self, lines: int) -> None:
         self.top = self._step(self.top, lines)
         self._settle()
 
-    def turn(self, direction: int) -> None:
+    def turn_page(self, direction: int) -> None:
         lines = direction * max(1, self.size.height - 2)
         self.cursor = self._step(self.cursor, lines)
-        self.roll(lines)
+        self.scroll_lines(lines)
 
-    def roll_to(self, row: int) -> None:
+    def scroll_to_row(self, row: int) -> None:
         self.top = row, 0
         self._settle()
 
-    def point(self, y: int) -> None:
+    def click_line(self, y: int) -> None:
         self.cursor = self._places[min(y, len(self._places) - 1)]
         self._settle()
 

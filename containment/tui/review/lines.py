@@ -61,17 +61,17 @@ def visible(line: str, spans: Sequence[Span], *, is_changed: bool) -> Content:
     """`line` still has its ending, if it has one. The spans are places in it."""
     is_ended, line = line.endswith("\n"), line.removesuffix("\n")
     line, beyond = line[:MAX_LINE_LENGTH], len(line) - MAX_LINE_LENGTH
-    stand_ins = sorted(_replacements(line, is_changed))
-    places = [at for at, _, _ in stand_ins]
-    growth = list(accumulate((len(shown) - 1 for _, shown, _ in stand_ins), initial=0))
+    replacements = sorted(_replacements(line, is_changed))
+    places = [at for at, _, _ in replacements]
+    growth = list(accumulate((len(shown) - 1 for _, shown, _ in replacements), initial=0))
 
     def moved(at: int) -> int:
         return min(at, len(line)) + growth[bisect_left(places, at)]
 
     characters = list(line)
-    for at, shown, _ in stand_ins:
+    for at, shown, _ in replacements:
         characters[at] = shown
-    spans = [*spans, *(Span(at, at + 1, style) for at, _, style in stand_ins)]
+    spans = [*spans, *(Span(at, at + 1, style) for at, _, style in replacements)]
     spans = [Span(moved(start), moved(end), style) for start, end, style in spans]
     content = Content("".join(characters), [span for span in spans if span.start < span.end])
     if beyond > 0:

@@ -24,8 +24,8 @@ def label_row(words: str, style: str = "dim") -> ListRow:
 
 
 class RowList(ScrollBox):
-    def __init__(self, pointed: Callable[[ScrollBox, str | None], None], title: str) -> None:
-        super().__init__(pointed, title.lower())
+    def __init__(self, on_clicked: Callable[[ScrollBox, str | None], None], title: str) -> None:
+        super().__init__(on_clicked, title.lower())
         self.border_title = title
         self.rows: Sequence[ListRow] = ()
         self.index = self._top = 0
@@ -53,16 +53,16 @@ class RowList(ScrollBox):
     def on_resize(self) -> None:
         height = max(1, self.size.height)
         margin = min(2, (height - 1) // 2)
-        self.roll_to(max(self.index + margin + 1 - height, min(self._top, self.index - margin)))
+        self.scroll_to_row(max(self.index + margin + 1 - height, min(self._top, self.index - margin)))
 
-    def roll(self, lines: int) -> None:
-        self.roll_to(self._top + lines)
+    def scroll_lines(self, lines: int) -> None:
+        self.scroll_to_row(self._top + lines)
 
-    def roll_to(self, row: int) -> None:
+    def scroll_to_row(self, row: int) -> None:
         self._top = max(0, min(row, len(self.rows) - self.size.height))
         self.refresh()
 
-    def point(self, y: int) -> None:
+    def click_line(self, y: int) -> None:
         if self._top + y < len(self.rows) and self.rows[self._top + y].page:
             self.index = self._top + y
             self.refresh()

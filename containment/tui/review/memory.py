@@ -50,12 +50,12 @@ def _lines(change: MemoryChange) -> Iterator[Content]:
     for hunk in change.hunks:
         yield text(f"@@ -{hunk.old_start},{hunk.old_count} +{hunk.new_start},{hunk.new_count}", "$primary")
         for line in hunk.lines:
-            source, ink = decoded(line.content).removesuffix("\n"), _COLOURS[line.kind]
+            source, fg = decoded(line.content).removesuffix("\n"), _COLOURS[line.kind]
             for start in range(0, len(source) or 1, MAX_LINE_LENGTH):  # all of it, however long
                 body = visible(
                     f"{source[start : start + MAX_LINE_LENGTH]}\n", [], is_changed=line.kind != " "
                 )
-                yield Content.assemble(text(f"{line.kind} ", f"bold {ink}"), body.stylize_before(ink))
+                yield Content.assemble(text(f"{line.kind} ", f"bold {fg}"), body.stylize_before(fg))
 
 
 def ask(screen: "ReviewScreen", changes: Sequence[MemoryChange], ending: ActionReport | None = None) -> None:
@@ -71,13 +71,13 @@ def ask(screen: "ReviewScreen", changes: Sequence[MemoryChange], ending: ActionR
             screen.session.decide_memory(changes, accept=accept)
             return memory_decided(changes, accept=accept)
 
-        def write_or_tell() -> str:
+        def write_or_explain() -> str:
             try:
                 return write()
             except ContainmentError as error:  # the merge has landed all the same
                 return str(error)
 
-        screen.busy("Noting it", write_or_tell if ending else write, partial(decided, accept))
+        screen.run_blocking("Noting it", write_or_explain if ending else write, partial(decided, accept))
 
     def decided(accept: bool, said: str) -> None:
         work.memory = [it for it in work.memory if it not in changes or (accept and it.problem)]

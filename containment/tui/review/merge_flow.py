@@ -51,7 +51,9 @@ class MergeOwner(Protocol):
 
     @property
     def base(self) -> BaseApp[Any]: ...
-    def busy(self, doing: str, work: Callable[[], Value], then: Callable[[Value], object]) -> None: ...
+    def run_blocking(
+        self, doing: str, work: Callable[[], Value], then: Callable[[Value], object]
+    ) -> None: ...
     def progress(self, doing: str) -> None: ...
     def finish(self, ending: ActionReport) -> None: ...
 
@@ -81,8 +83,8 @@ def _commits(review: Review) -> Iterator[Content]:
 class MergeFlow:
     """What was chosen and typed outlasts a refusal, or another look at the diff."""
 
-    def __init__(self, desk: MergeOwner, work: ReviewedWork) -> None:
-        self._desk, self._work, self._review = desk, work, work.review
+    def __init__(self, owner: MergeOwner, work: ReviewedWork) -> None:
+        self._owner, self._work, self._review = owner, work, work.review
         self._mode = Mode.COMMIT
         self._offer = MergeOffer((), [], {}, "", False, [])
         self._message = Editor()
@@ -92,7 +94,7 @@ class MergeFlow:
         self._branch = Editor(self._earlier_branch or f"containment/{work.review.name}")
 
     def begin(self) -> None:
-        self._desk.busy("Preparing", self._prepare, self._prepared)
+        self._owner.run_blocking("Preparing", self._prepare, self._prepared)
 
     def _prepare(self) -> MergeOffer:
         review, selection = self._review, self._work.selection
@@ -136,7 +138,7 @@ class MergeFlow:
             return f"there are more than {MAX_COMMITS}"
         return ""
 
-    def _way(self, mode: Mode) -> Content:
+    def _mode_line(self, mode: Mode) -> Content:
         name, about = _MODES[mode]
         name = name.format(which="A" if self._earlier_branch else "A new")
         if why_not := self._why_not(mode):
@@ -147,8 +149,8 @@ class MergeFlow:
             Content.assemble(text(f"{mark} {name:<21}", style), text(about, "dim", 48)), f"way:{mode}"
         )
 
-    def choose(self, way: str) -> None:
-        self.ask(Mode(way))
+    def choose(self, option: str) -> None:
+        self.ask(Mode(option))
 
     def ask(self, mode: Mode) -> None:
         self._mode, files = mode, self._offer.files
@@ -160,10 +162,10 @@ class MergeFlow:
         summary.append(
             text("What you rejected stays in the session." * (not self._work.selection.is_everything), "dim")
         )
-        body = [Content("  ").join(filter(None, summary)), _GAP, *map(self._way, _MODES)]
-        ways = [each for each in _MODES if not self._why_not(each)]
-        following = ways[(ways.index(mode) + 1) % len(ways)]
-        choices = [Choice("tab", "another way", partial(self.ask, following))] if len(ways) > 1 else []
+        body = [Content("  ").join(filter(None, summary)), _GAP, *map(self._mode_line, _MODES)]
+        options = [each for each in _MODES if not self._why_not(each)]
+        following = options[(options.index(mode) + 1) % len(options)]
+        choices = [Choice("tab", "another way", partial(self.ask, following))] if len(options) > 1 else []
         title = f"Merge checkpoint {self._review.checkpoint.id}"
         # The agent chooses when it exits and the review opens, so no words and no Enter may merge.
         question = Question(title, body, choices, submit=(YES, "merge"), width=_WIDTH)
@@ -175,7 +177,7 @@ class MergeFlow:
         else:
             body += self._offer.commits if mode is Mode.COMMITS else ()
             question.entry, question.answer = None, lambda _: self._confirm()
-        self._desk.dialog.ask(question)
+        self._owner.dialog.ask(question)
 
     def _take_message(self, message: str) -> None:
         if not message.strip():
@@ -195,14 +197,14 @@ class MergeFlow:
         self._mode = Mode.BRANCH
         earlier = f", or {self._earlier_branch} to add what is new" if self._earlier_branch else ""
         body = [text(f"The name of a new branch{earlier}:")]
-        self._desk.dialog.ask(
+        self._owner.dialog.ask(
             Question("Merge to a branch", body, answer=lambda _: then(), entry=self._branch)
         )
 
     # Each yes
 
     def _confirm(self) -> None:
-        self._desk.busy("Checking", self._check, self._ask_intermediate)
+        self._owner.run_blocking("Checking", self._check, self._ask_intermediate)
 
     def _check(self) -> list[Content]:
         """Finds the flags of the chosen way. Returns the content that only the agent's commits hold."""
@@ -258,20 +260,22 @@ class MergeFlow:
         )
 
     def _warn(self, title: str, body: list[Content], choices: list[Choice]) -> None:
-        self._desk.dialog.ask(Question(title, body, choices, dismiss="go back", tone="warning", width=_WIDTH))
+        self._owner.dialog.ask(
+            Question(title, body, choices, dismiss="go back", tone="warning", width=_WIDTH)
+        )
 
     # The merge
 
     def _merge(self, *, markers: bool = False) -> None:
-        work: Callable[[], ActionReport | Conflicted] = partial(self._land, markers)
+        work: Callable[[], ActionReport | Conflicted] = partial(self._run_merge, markers)
         if self._offer.signs and self._mode is not Mode.APPLY and not markers:
             work = self._on_terminal(work)
-        self._desk.busy("Merging", work, self._landed)
+        self._owner.run_blocking("Merging", work, self._merged)
 
     def _on_terminal(self, work: Callable[[], Value]) -> Callable[[], Value]:
         """Signing may ask for a passphrase. What is returned gives the work's result, or its error."""
         result: Future[Value] = Future()
-        with self._desk.base.suspend():
+        with self._owner.base.suspend():
             print("containment: Merging. Your key may ask for its passphrase.", flush=True)
             # Ctrl+C is for the signer alone, which must be gone before the terminal is ours again.
             signal.signal(signal.SIGINT, lambda *_: None)
@@ -281,7 +285,7 @@ class MergeFlow:
                 result.set_exception(error)
         return result.result
 
-    def _land(self, markers: bool) -> ActionReport | Conflicted:
+    def _run_merge(self, markers: bool) -> ActionReport | Conflicted:
         result = merge(
             self._review,
             self._work.selection,
@@ -290,35 +294,35 @@ class MergeFlow:
             branch=self._branch.value.strip(),
             markers=markers,
             accept_intermediate=True,
-            progress=self._desk.progress,
+            progress=self._owner.progress,
         )
         if isinstance(result, Conflicted):
             return result
         try:
-            self._desk.session.merged(**result.event())
+            self._owner.session.merged(**result.event())
         except (ContainmentError, OSError) as error:  # it has landed all the same
             result = replace(
                 result, notices=(*result.notices, f"The session's log lacks this merge: {error}")
             )
         return reports.merged(self._review, result, self._work.unsaved)
 
-    def _landed(self, result: ActionReport | Conflicted) -> None:
+    def _merged(self, result: ActionReport | Conflicted) -> None:
         if not isinstance(result, Conflicted):
-            return self._desk.finish(result)
-        session, conflicts = self._desk.session, result.conflicts
+            return self._owner.finish(result)
+        session, conflicts = self._owner.session, result.conflicts
         body = [text("Your checkout is untouched.", "bold"), _GAP]
         body += [
             Content.assemble(text(it.path, "$warning"), text(f": {it.reason}"))
             for it in conflicts[:_MAX_LISTED]
         ]
         sync = partial(
-            self._desk.busy,
+            self._owner.run_blocking,
             "Syncing",
             lambda: reports.synced(session.name, session.sync()),
-            self._desk.finish,
+            self._owner.finish,
         )
         is_unseen = self._mode is not Mode.COMMIT  # the message is
-        ways = [
+        options = [
             (
                 Choice("k", "markers", partial(self._merge, markers=True)),
                 "Apply it with conflict markers, uncommitted.",
@@ -336,7 +340,9 @@ class MergeFlow:
             (Choice("s", "sync", sync), "Bring your newer work into the session, for the agent.", ""),
         ]
         body.append(_GAP)
-        for choice, about, why_not in ways:
+        for choice, about, why_not in options:
             words = text(f"Not possible: {why_not}.", "dim") if why_not else text(about)
             body.append(Content.assemble(text(f"{choice.words:<9}", "dim" if why_not else "bold"), words))
-        return self._warn(counted(len(conflicts), "conflict"), body, [way[0] for way in ways if not way[2]])
+        return self._warn(
+            counted(len(conflicts), "conflict"), body, [option[0] for option in options if not option[2]]
+        )

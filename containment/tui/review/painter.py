@@ -35,15 +35,15 @@ def box(is_accepted: bool, is_partly: bool = False) -> Content:
 
 def tints(app: BaseApp[Any]) -> dict[str, tuple[str, str]]:
     """The backgrounds of a changed line and of its changed words. There are none without exact colours."""
-    paper = Color.parse(app.current_theme.background or "ansi_default")
-    if paper.ansi is not None and app.traits.background:
-        paper = Color(*app.traits.background)
-    if paper.ansi is not None or app.no_color or app.console.color_system != "truecolor":
+    bg = Color.parse(app.current_theme.background or "ansi_default")
+    if bg.ansi is not None and app.traits.background:
+        bg = Color(*app.traits.background)
+    if bg.ansi is not None or app.no_color or app.console.color_system != "truecolor":
         return {}
-    inks = {"+": Color(46, 170, 80), "-": Color(240, 70, 70)}
+    colours = {"+": Color(46, 170, 80), "-": Color(240, 70, 70)}
     return {
-        kind: (f"on {paper.blend(ink, 0.14).hex}", f"bold $foreground on {paper.blend(ink, 0.38).hex}")
-        for kind, ink in inks.items()
+        kind: (f"on {bg.blend(fg, 0.14).hex}", f"bold $foreground on {bg.blend(fg, 0.38).hex}")
+        for kind, fg in colours.items()
     }
 
 
@@ -54,7 +54,7 @@ class PagePainter:
     pattern: re.Pattern[str] | None = None
     tints: dict[str, tuple[str, str]] = field(default_factory=dict)
     syntax: dict[Side, Tokens] = field(default_factory=dict)
-    _counterparts: dict[HunkBlock, WordDiff] = field(default_factory=dict)
+    _word_diffs: dict[HunkBlock, WordDiff] = field(default_factory=dict)
 
     def paint(self, row: int, width: int) -> list[Content]:
         block, offset = self.page.at(row)
@@ -79,8 +79,8 @@ class PagePainter:
     def _line(self, part: HunkBlock, index: int, width: int) -> list[Content]:
         line, is_accepted = part.hunk.lines[index], self._accepts(part)
         source, is_changed = decoded(line.content), line.kind != " "
-        ink = _SIGNS[line.kind] if is_accepted else "dim"
-        paper, marked = self.tints.get(line.kind, (ink, "reverse")) if is_accepted else (ink, "underline")
+        fg = _SIGNS[line.kind] if is_accepted else "dim"
+        bg, marked = self.tints.get(line.kind, (fg, "reverse")) if is_accepted else (fg, "underline")
         spans = []
         if is_accepted and (self.tints or not is_changed):
             tokens = self.syntax.get((part.file, line.kind == "-"), [])
@@ -88,9 +88,9 @@ class PagePainter:
             for start, end, kind in tokens[number - 1] if 0 < number <= len(tokens) else ():
                 spans.append(Span(start, end, _SYNTAX[kind]))
         if is_changed:
-            if part not in self._counterparts:
-                self._counterparts[part] = WordDiff(part.hunk.lines)
-            spans += [Span(*words, marked) for words in self._counterparts[part].changed_words(index)]
+            if part not in self._word_diffs:
+                self._word_diffs[part] = WordDiff(part.hunk.lines)
+            spans += [Span(*words, marked) for words in self._word_diffs[part].changed_words(index)]
         spans += self._found(source)
         is_link = (part.file.old_mode if line.kind == "-" else part.file.new_mode) == LINK
         body = visible(source.removesuffix("\n") + "\n" if is_link else source, spans, is_changed=is_changed)
@@ -99,11 +99,11 @@ class PagePainter:
         if width < _ROOM_FOR_BOTH_NUMBERS or not (part.file.old and part.file.new):
             numbers = [line.new_number or line.old_number]
         margin = "".join(f"{number or '':>{self.page.digits}} " for number in numbers)
-        sign, room = text(f"{line.kind} ", f"bold {ink}"), width - len(margin) - 2
+        sign, room = text(f"{line.kind} ", f"bold {fg}"), width - len(margin) - 2
         painted = []
         for piece in hard_wrap(body, room):
             piece = Content.assemble(sign, piece, " " * (room - piece.cell_length))
-            painted.append(Content.assemble((margin, "dim"), piece.stylize_before(paper) if paper else piece))
+            painted.append(Content.assemble((margin, "dim"), piece.stylize_before(bg) if bg else piece))
             margin = "↪ ".rjust(len(margin))
         return painted
 

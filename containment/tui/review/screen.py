@@ -79,7 +79,7 @@ class ReviewScreen(Screen[ActionReport], inherit_bindings=False):
         for problem in self._keys.problems:
             self.notify(problem, severity="warning")
         self.do_refresh()
-        self.set_interval(_POLL_INTERVAL, self._look_for_newer)
+        self.set_interval(_POLL_INTERVAL, self._check_for_newer)
 
     def on_resize(self) -> None:
         self.call_next(self.dialog.arrange_text)
@@ -93,7 +93,7 @@ class ReviewScreen(Screen[ActionReport], inherit_bindings=False):
 
     def do_refresh(self) -> None:
         load, self._load = self._load or partial(ReviewedWork.load, self.session), None
-        self.busy(_READING, load, self._loaded)
+        self.run_blocking(_READING, load, self._loaded)
 
     def _loaded(self, work: ReviewedWork) -> None:
         browser = self.browser
@@ -103,9 +103,9 @@ class ReviewScreen(Screen[ActionReport], inherit_bindings=False):
         browser.work, self._merging, self._is_behind = work, None, False
         self.list_files(work)
 
-        def fill(target: RowList, filling: rows.ListContents) -> None:
+        def fill(target: RowList, contents: rows.ListContents) -> None:
             if browser.work is work and not self._is_over:
-                browser.fill(target, filling)
+                browser.fill(target, contents)
 
         self.base.in_thread(lambda: rows.commits(work.review), partial(fill, browser.commits))
         self.base.in_thread(lambda: rows.network(self.session.events()), partial(fill, browser.network))
@@ -113,7 +113,7 @@ class ReviewScreen(Screen[ActionReport], inherit_bindings=False):
     def list_files(self, work: ReviewedWork) -> None:
         self.browser.fill(self.browser.files, rows.files(work))
 
-    def _look_for_newer(self) -> None:
+    def _check_for_newer(self) -> None:
         def look(work: ReviewedWork) -> bool:
             with contextlib.suppress(ContainmentError):
                 return Store(self.session.folder.workspace).latest().tree != work.review.checkpoint.tree
@@ -127,7 +127,7 @@ class ReviewScreen(Screen[ActionReport], inherit_bindings=False):
         if (work := self.browser.work) and not self._doing:
             self.base.in_thread(partial(look, work), tell)
 
-    def busy(self, doing: str, work: Callable[[], Value], then: Callable[[Value], object]) -> None:
+    def run_blocking(self, doing: str, work: Callable[[], Value], then: Callable[[Value], object]) -> None:
         """Do `work` in a thread. Keys wait for its end, and a refusal stays up until it is read."""
 
         def attempt() -> Callable[[], object]:
@@ -136,7 +136,7 @@ class ReviewScreen(Screen[ActionReport], inherit_bindings=False):
                     value = work()
             except ContainmentError as error:
                 refusal = error
-                return lambda: self._refuse(refusal)
+                return lambda: self._show_error(refusal)
             return lambda: then(value)
 
         def done(go_on: Callable[[], object]) -> None:
@@ -154,9 +154,9 @@ class ReviewScreen(Screen[ActionReport], inherit_bindings=False):
             self._doing = self._doing and doing
             self._show_bars()
 
-        self.base.soon(show)
+        self.base.call_on_loop(show)
 
-    def _refuse(self, error: ContainmentError) -> None:
+    def _show_error(self, error: ContainmentError) -> None:
         self._typed.clear()
         body = [text(line) for line in str(error).split("\n")]
         self.dialog.ask(Question("That did not work", body, dismiss="close", tone="error", width=80))
@@ -264,7 +264,7 @@ class ReviewScreen(Screen[ActionReport], inherit_bindings=False):
     def do_next_match(self, direction: int = 1, *, from_cursor: bool = False) -> None:
         if self.browser.pattern:
             job = search.DiffSearch(self.browser, self.browser.pattern, direction, from_cursor)
-            self.busy("Searching", job.find, job.show)
+            self.run_blocking("Searching", job.find, job.show)
         else:
             self.do_search()
 
@@ -298,7 +298,9 @@ class ReviewScreen(Screen[ActionReport], inherit_bindings=False):
         if (work := self.browser.work) and (
             work.review.decisions.rejected or not work.selection.is_everything
         ):
-            return self.busy("Noting your choices", work.remember, lambda _: self._leave(ActionReport()))
+            return self.run_blocking(
+                "Noting your choices", work.remember, lambda _: self._leave(ActionReport())
+            )
         return self._leave(ActionReport())
 
     def do_discard(self) -> None:
@@ -310,7 +312,7 @@ class ReviewScreen(Screen[ActionReport], inherit_bindings=False):
             text("The agent is stopped if it runs, and nothing more is merged."),
             text("For a week, you can still get its work back."),
         ]
-        choice = Choice(YES, "discard", lambda: self.busy("Discarding", discard, self._leave))
+        choice = Choice(YES, "discard", lambda: self.run_blocking("Discarding", discard, self._leave))
         self.dialog.ask(
             Question(f"Discard {self.session.name}?", body, [choice], dismiss="go back", tone="error")
         )

@@ -21,10 +21,10 @@ class ScrollBox(Widget):
     }
     """
 
-    def __init__(self, pointed: Callable[["ScrollBox", str | None], None], id: str) -> None:
-        """`pointed` hears of each click, once the cursor is there, with the action that was clicked on."""
+    def __init__(self, on_clicked: Callable[["ScrollBox", str | None], None], id: str) -> None:
+        """`on_clicked` hears of each click, once the cursor is there, with the action that was clicked on."""
         super().__init__(id=id)
-        self._pointed = pointed
+        self._clicked = on_clicked
         self._dragging = False
 
     @property
@@ -40,13 +40,13 @@ class ScrollBox(Widget):
         """The first row in view, how many are, and how many there are."""
         raise NotImplementedError
 
-    def roll(self, lines: int) -> None:
+    def scroll_lines(self, lines: int) -> None:
         raise NotImplementedError
 
-    def roll_to(self, row: int) -> None:
+    def scroll_to_row(self, row: int) -> None:
         raise NotImplementedError
 
-    def point(self, y: int) -> None:
+    def click_line(self, y: int) -> None:
         raise NotImplementedError
 
     def render_line(self, y: int) -> Strip:
@@ -63,8 +63,8 @@ class ScrollBox(Widget):
         offset = event.get_content_offset(self)
         if offset is None or offset.x < self.size.width - 1:
             if offset is not None:
-                self.point(offset.y)
-            self._pointed(self, clicked(event) or ("open" if event.chain == 2 else None))
+                self.click_line(offset.y)
+            self._clicked(self, clicked(event) or ("open" if event.chain == 2 else None))
 
     def on_mouse_down(self, event: events.MouseDown) -> None:
         offset = event.get_content_offset(self)
@@ -76,14 +76,14 @@ class ScrollBox(Widget):
     def on_mouse_move(self, event: events.MouseEvent) -> None:
         if self._dragging:
             share = event.get_content_offset_capture(self).y / max(1, self.size.height - 1)
-            self.roll_to(round(max(0, min(share, 1)) * (self.extent()[2] - 1)))
+            self.scroll_to_row(round(max(0, min(share, 1)) * (self.extent()[2] - 1)))
 
     def on_mouse_up(self) -> None:
         self._dragging = False
         self.release_mouse()
 
     def on_mouse_scroll_down(self) -> None:
-        self.roll(_WHEEL)
+        self.scroll_lines(_WHEEL)
 
     def on_mouse_scroll_up(self) -> None:
-        self.roll(-_WHEEL)
+        self.scroll_lines(-_WHEEL)
