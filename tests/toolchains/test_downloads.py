@@ -163,8 +163,8 @@ def test_with_nothing_set_the_tools_own_defaults_are_allowed_and_may_be_mirrored
 @pytest.mark.parametrize("questions", [default_urls.NPM, default_urls.PYTHON], ids=["npm", "pip"])
 def test_a_tool_whose_files_are_not_understood_is_asked_itself(person, questions):
     folders = person.environment["PATH"].split(":")
-    read = default_urls.default_registry(questions, folders)
-    asked = default_urls.default_registry([questions[0]._replace(source="")], folders[::-1])
+    read = default_urls.lookup(questions, folders)
+    asked = default_urls.lookup([questions[0]._replace(source="")], folders[::-1])
     assert asked == read[:1] != []
 
 

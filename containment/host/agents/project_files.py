@@ -10,7 +10,7 @@ from pathlib import Path
 from containment.host.agents import references
 from containment.host.agents.file_classifier import FileKind
 from containment.host.agents.reference_follower import ReferenceFollower, Referrer
-from containment.host.agents.references import FROM_PROJECT, ReferenceKind
+from containment.host.agents.references import FROM_PROJECT, FileUse
 from containment.host.agents.settings_sources import Invocation
 from containment.host.agents.setup_placer import SetupPlacer
 from containment.host.agents.setup_reader import SetupReader, needs_mount
@@ -83,7 +83,7 @@ def _report_imports(file: Path, root: Path, follower: ReferenceFollower, seen: s
     referrer = Referrer(str(file.relative_to(root)), file, file, FROM_PROJECT)
     found = references.in_file(file.name, read_head(file, 1 << 20).decode(errors="replace"))
     for reference in islice(dict.fromkeys(found), _MAX_IMPORTS):
-        if reference.use is ReferenceKind.IMPORT and "\0" not in reference.word:
+        if reference.use is FileUse.IMPORT and "\0" not in reference.word:
             follower.follow(reference, referrer)
             inner = os.path.realpath(file.parent / reference.word)
             if Path(inner).is_relative_to(root) and inner not in seen and len(seen) < _MAX_IMPORTS:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from containment.host.agents import references
 from containment.host.agents.file_classifier import FileKind
-from containment.host.agents.references import FROM_THIRD_PARTY, Reference, ReferenceKind
+from containment.host.agents.references import FROM_THIRD_PARTY, FileUse, Reference
 from containment.host.agents.setup_placer import SetupPlacer
 from containment.host.agents.setup_reader import (
     PRIVATE,
@@ -81,9 +81,7 @@ class ReferenceFollower:
             beside = Path(os.path.realpath(referrer.outside)).parent, referrer.outside.parent
             starts = [(folder, referrer.inside.parent) for folder in beside]
         for outside, inside in starts if word and "\0" not in word else ():
-            may_search = (
-                reference.use is ReferenceKind.PATH and not referrer.distrust
-            )  # /**/x would take minutes
+            may_search = reference.use is FileUse.PATH and not referrer.distrust  # /**/x would take minutes
             is_pattern = may_search and not os.path.exists(outside / word)
             names = sorted(glob.glob(word, root_dir=outside, recursive=True)) if is_pattern else [word]
             if names := [name for name in names if os.path.exists(outside / name)]:
@@ -92,23 +90,19 @@ class ReferenceFollower:
                 return [(Path(theirs), Path(rewrite(ours))) for theirs, ours in pairs]
         return []
 
-    def _follow(self, outside: Path, inside: Path, use: ReferenceKind, referrer: Referrer) -> None:
+    def _follow(self, outside: Path, inside: Path, use: FileUse, referrer: Referrer) -> None:
         reader, real = self._reader, Path(os.path.realpath(outside))
         if inside.is_relative_to(reader.root) or is_system(inside) or not (real.is_file() or real.is_dir()):
             return
         is_in_home = Path.home() in outside.parents or Path.home().resolve() in outside.parents
-        if use is not ReferenceKind.PATH and not is_in_home and not _is_text_or_program(real, use):
+        if use is not FileUse.PATH and not is_in_home and not _is_text_or_program(real, use):
             return  # such as /etc/hosts, or a log in /tmp
         is_agents = any(folder in outside.parents for folder in reader.home.folders)
         if self._placer.covers(inside):
-            is_loaded = (
-                use in (ReferenceKind.COMMAND, ReferenceKind.IMPORT)
-                and real.is_file()
-                and not referrer.distrust
-            )
+            is_loaded = use in (FileUse.COMMAND, FileUse.IMPORT) and real.is_file() and not referrer.distrust
             if is_loaded and not reader.refusal(outside, real):
                 # A skill's script is different: as a hook, it has all of the person's powers outside.
-                is_fetched = use is ReferenceKind.IMPORT and FileKind.SETTINGS in map(
+                is_fetched = use is FileUse.IMPORT and FileKind.SETTINGS in map(
                     reader.kinds.get, outside.parents
                 )
                 self._follow_onward(
@@ -116,17 +110,17 @@ class ReferenceFollower:
                 )
             return
         if reader.private.is_private(real):
-            if use is not ReferenceKind.MENTION and not (real.is_dir() and use is not ReferenceKind.PATH):
+            if use is not FileUse.MENTION and not (real.is_dir() and use is not FileUse.PATH):
                 self.leave_out(LeftOut(display_path(outside), f"{referrer.label} names it. {PRIVATE}"))
         elif reader.is_mounted(real):
             if inside != outside:
                 self._placer.show(outside, inside)
         elif obstacle := self._obstacle(real, use, referrer, is_agents):
-            if not (use is ReferenceKind.MENTION and referrer.distrust):
+            if not (use is FileUse.MENTION and referrer.distrust):
                 self.leave_out(needs_mount(outside, f"{referrer.label} names it, {obstacle}."))
-        elif refusal := reader.refusal(outside, real, is_named=use is ReferenceKind.PATH):
+        elif refusal := reader.refusal(outside, real, is_named=use is FileUse.PATH):
             self.leave_out(refusal)
-        elif use is ReferenceKind.COMMAND and is_program(real):
+        elif use is FileUse.COMMAND and is_program(real):
             self.programs.append(str(outside))
             if inside != outside:
                 self._placer.put(_wrapper_script(outside), outside, inside)
@@ -134,16 +128,16 @@ class ReferenceFollower:
             tree = self._placer.bring(outside, inside, writable=is_agents)
             self._follow_onward(tree, outside, inside, use, referrer.distrust)
 
-    def _obstacle(self, real: Path, use: ReferenceKind, referrer: Referrer, is_agents: bool) -> str:
+    def _obstacle(self, real: Path, use: FileUse, referrer: Referrer, is_agents: bool) -> str:
         # Among the caches are backups of private files.
         is_for_skills = is_agents and not self._reader.private.is_cache(real)
         if referrer.distrust and not (is_for_skills and referrer.distrust == FROM_THIRD_PARTY):
             return referrer.distrust
-        if use is ReferenceKind.MENTION and not is_agents:
+        if use is FileUse.MENTION and not is_agents:
             return "but not as a script, an import or a setting's file"
-        if use is not ReferenceKind.PATH and real.is_dir():
+        if use is not FileUse.PATH and real.is_dir():
             return "but a whole folder comes only where a setting takes one"
-        if use is not ReferenceKind.PATH and b"\0" in read_head(real) and not is_executable(real):
+        if use is not FileUse.PATH and b"\0" in read_head(real) and not is_executable(real):
             return "but it is not text"
         if self._reader.root.is_relative_to(real):
             return "but it holds the project"
@@ -152,20 +146,20 @@ class ReferenceFollower:
         return ""
 
     def _follow_onward(
-        self, tree: SetupTree, outside: Path, inside: Path, use: ReferenceKind, distrust: str = ""
+        self, tree: SetupTree, outside: Path, inside: Path, use: FileUse, distrust: str = ""
     ) -> None:
         """What the file that came in refers to in turn."""
         real = Path(os.path.realpath(outside))
         distrust = self._reader.distrust_of(real) or distrust
-        if real.is_dir() or use is ReferenceKind.MENTION:  # a plugin, say
+        if real.is_dir() or use is FileUse.MENTION:  # a plugin, say
             distrust = distrust or FROM_THIRD_PARTY
         self.follow_tree(tree, outside, inside, distrust)
-        if use is not ReferenceKind.COMMAND or distrust or not tree.files:
+        if use is not FileUse.COMMAND or distrust or not tree.files:
             return
         if (head := read_head(real)).startswith(b"#!"):
             self.programs += os.fsdecode(head[2:]).partition("\n")[0].replace("\0", "").split()[:2]
         if real.name == "__init__.py":
-            self.follow(Reference("./", ReferenceKind.PATH), Referrer(display_path(outside), outside, inside))
+            self.follow(Reference("./", FileUse.PATH), Referrer(display_path(outside), outside, inside))
         elif real.suffix.endswith(("js", "ts")):
             self._bring_node_package(real, inside)
 
@@ -176,7 +170,7 @@ class ReferenceFollower:
                 return
             if (folder / "package.json").is_file():
                 referrer = Referrer(display_path(real), folder / "package.json", there / "package.json")
-                self.follow(Reference("package.json", ReferenceKind.PATH), referrer)
+                self.follow(Reference("package.json", FileUse.PATH), referrer)
                 modules = folder / "node_modules"
                 if (
                     modules.is_dir()
@@ -191,10 +185,8 @@ class ReferenceFollower:
             self._provisions.left_out.append(entry)
 
 
-def _is_text_or_program(real: Path, use: ReferenceKind) -> bool:
-    return (
-        use is not ReferenceKind.MENTION and real.is_file() and (is_prose_or_script(real) or is_program(real))
-    )
+def _is_text_or_program(real: Path, use: FileUse) -> bool:
+    return use is not FileUse.MENTION and real.is_file() and (is_prose_or_script(real) or is_program(real))
 
 
 def _wrapper_script(program: Path) -> bytes:

@@ -8,7 +8,7 @@ from enum import StrEnum, auto
 from typing import NamedTuple
 
 
-class ReferenceKind(StrEnum):
+class FileUse(StrEnum):
     PATH = auto()  # a setting names a file or a folder
     COMMAND = auto()  # a word of a command line, or a script that another one runs or loads
     IMPORT = auto()  # `@path` in instructions
@@ -17,7 +17,7 @@ class ReferenceKind(StrEnum):
 
 class Reference(NamedTuple):
     word: str
-    use: ReferenceKind
+    use: FileUse
 
 
 # Why the references in a file are not followed. Each goes on from "FILE names it, ".
@@ -75,17 +75,17 @@ def in_file(name: str, text: str) -> Iterator[Reference]:
         yield from _in_script(text)
     elif "@" in text:
         for word in _IMPORT.findall(_CODE.sub("", text)):
-            yield Reference(word.replace("\\ ", " ").rstrip(".,;:)!?"), ReferenceKind.IMPORT)
+            yield Reference(word.replace("\\ ", " ").rstrip(".,;:)!?"), FileUse.IMPORT)
     if "/" in text:
         for home, path in _ROOTED.findall(text):
             is_run = SCRIPT.search(path) or (is_script and "/bin/" in path)
-            yield Reference(home + path, ReferenceKind.COMMAND if is_run else ReferenceKind.MENTION)
+            yield Reference(home + path, FileUse.COMMAND if is_run else FileUse.MENTION)
 
 
 def _in_script(text: str) -> Iterator[Reference]:
     for path in _BESIDE_SCRIPT.findall(text):
-        yield Reference(path, ReferenceKind.COMMAND if SCRIPT.search(path) else ReferenceKind.MENTION)
+        yield Reference(path, FileUse.COMMAND if SCRIPT.search(path) else FileUse.MENTION)
     for module in _PYTHON_IMPORT.findall(text):
-        yield from (Reference(module + ending, ReferenceKind.COMMAND) for ending in (".py", "/__init__.py"))
+        yield from (Reference(module + ending, FileUse.COMMAND) for ending in (".py", "/__init__.py"))
     for path in _JS_IMPORT.findall(text):
-        yield from (Reference(path + ending, ReferenceKind.COMMAND) for ending in _JS_ENDINGS)
+        yield from (Reference(path + ending, FileUse.COMMAND) for ending in _JS_ENDINGS)

@@ -11,7 +11,7 @@ from containment.host.agents import documents, endpoints, permission_rules, refe
 from containment.host.agents.documents import Document, KeyPath, find, get, key_path, put, remove, table_at
 from containment.host.agents.keyring import PLACEHOLDER_END, Keyring
 from containment.host.agents.redaction import WITHHELD, is_secret_name, may_hold_secret, redact
-from containment.host.agents.references import Reference, ReferenceKind
+from containment.host.agents.references import FileUse, Reference
 from containment.host.agents.settings_sources import SettingsSource
 from containment.host.agents.setup_reader import MAX_FILE, USE_VARIABLE, SetupReader
 from containment.host.config_files import display_path
@@ -103,15 +103,15 @@ class SettingsFile:
             if is_off or self._lies_in(where, (*settings.not_paths, *settings.drop)):
                 continue
             if self._lies_in(where, settings.paths):
-                words, use = [text], ReferenceKind.PATH
+                words, use = [text], FileUse.PATH
             elif self._lies_in(where, settings.project_paths):
-                words, use = [text] if references.is_rooted(text) else [], ReferenceKind.PATH
+                words, use = [text] if references.is_rooted(text) else [], FileUse.PATH
             elif not self._lies_in(where, settings.commands):
-                words, use = list(filter(references.is_rooted, text.split()[:2])), ReferenceKind.MENTION
+                words, use = list(filter(references.is_rooted, text.split()[:2])), FileUse.MENTION
             elif _BESIDE_COMMANDS.isdisjoint(where):
                 words, use = (
                     list(filter(references.is_rooted, references.in_command(text))),
-                    ReferenceKind.COMMAND,
+                    FileUse.COMMAND,
                 )
             else:
                 continue

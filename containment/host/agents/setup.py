@@ -15,7 +15,7 @@ from containment.host.agents.instructions import instructions
 from containment.host.agents.key_broker import KeyBroker
 from containment.host.agents.project_files import bring_ignored, bring_parents, ignored_matches
 from containment.host.agents.reference_follower import ReferenceFollower, Referrer
-from containment.host.agents.references import FROM_PROJECT, Reference, ReferenceKind
+from containment.host.agents.references import FROM_PROJECT, FileUse, Reference
 from containment.host.agents.settings import SettingsFile
 from containment.host.agents.settings_sources import Invocation, sources
 from containment.host.agents.setup_placer import SetupPlacer
@@ -138,7 +138,7 @@ class AgentSetup:
         for label, word in named:
             here = start.directory / label
             self._follower.follow(
-                Reference(word, ReferenceKind.PATH), Referrer(label, here, here, is_rewritten=False)
+                Reference(word, FileUse.PATH), Referrer(label, here, here, is_rewritten=False)
             )
 
     def _provide_environment(self) -> None:

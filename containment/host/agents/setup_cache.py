@@ -19,7 +19,7 @@ from containment import __version__
 from containment.directories import cache_directory
 from containment.files import lock_folder, remove_tree, write_atomically
 from containment.host.agents.file_classifier import JUNK_NAMES
-from containment.host.agents.references import Reference, ReferenceKind
+from containment.host.agents.references import FileUse, Reference
 from containment.host.agents.setup_reader import SetupFile, SetupTree
 from containment.policy.left_out import LeftOut
 
@@ -70,7 +70,7 @@ def load(key: object, source: Path) -> tuple[Path, SetupTree] | None:
             tree = SetupTree(
                 left_out=[entry._replace(values=tuple(entry.values)) for entry in left_out],
                 references=[
-                    (name, Reference(word, ReferenceKind(use))) for name, (word, use) in record["references"]
+                    (name, Reference(word, FileUse(use))) for name, (word, use) in record["references"]
                 ],
             )
             return folder / "files", tree

@@ -12,7 +12,7 @@ from containment.host.agents import permission_rules, references
 from containment.host.agents.file_classifier import JUNK_NAMES, FileKind, PrivatePlaces
 from containment.host.agents.home import AgentHome
 from containment.host.agents.redaction import redact
-from containment.host.agents.references import Reference, ReferenceKind
+from containment.host.agents.references import FileUse, Reference
 from containment.host.config_files import display_path
 from containment.host.system import is_system
 from containment.policy.left_out import LeftOut
@@ -289,7 +289,7 @@ class _TreeWalk:
         word, path = reference.word, self._top / name
         if start := references.FROM_HOME.match(word):
             target = Path.home() / word[start.end() :]
-            is_likely = reference.use is not ReferenceKind.MENTION or not name or "/." in word
+            is_likely = reference.use is not FileUse.MENTION or not name or "/." in word
         elif word.startswith("/"):
             target, is_likely = Path(word), os.path.exists(word)
         elif not real.is_relative_to(self._real_top) or not name:  # its neighbours on the host stay behind

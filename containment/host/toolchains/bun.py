@@ -10,7 +10,7 @@ from containment.host.toolchains.caches import at_home
 from containment.host.toolchains.context import ToolContext
 from containment.host.toolchains.endpoints import basic_login
 from containment.host.toolchains.npm import allow_npm
-from containment.host.toolchains.settings_filter import filter_settings, pass_variables, table
+from containment.host.toolchains.settings_filter import as_table, filter_settings, pass_variables
 
 _NAME = ".bunfig.toml"
 _HANDLED = r"install\.(registry|scopes|cache\.dir|global(Bin)?Dir)"
@@ -18,7 +18,7 @@ _HANDLED = r"install\.(registry|scopes|cache\.dir|global(Bin)?Dir)"
 
 def _allow_registry(context: ToolContext, entry: object, label: str) -> Document:
     """Allow one registry, given as a URL or a table. Returns its table for use inside."""
-    given = {"url": entry} if isinstance(entry, str) else table(entry)
+    given = {"url": entry} if isinstance(entry, str) else as_table(entry)
     url, token, user, password = (
         re.sub(r"^\$\{?(\w+)\}?$", lambda found: os.environ.get(found[1], ""), str(given.get(key, "")))
         for key in ("url", "token", "username", "password")
@@ -45,7 +45,7 @@ def add_bun(context: ToolContext) -> None:
     inside = filter_settings(context, _NAME, settings, _HANDLED)
     main = table_at(settings, "install").get("registry")
     exported = {"url": os.environ.get("BUN_CONFIG_REGISTRY"), "token": os.environ.get("BUN_CONFIG_TOKEN")}
-    main = {"url": main} if isinstance(main, str) else table(main)
+    main = {"url": main} if isinstance(main, str) else as_table(main)
     if exported["url"] and exported["url"] != main.get("url"):
         main = {}  # its login is for another registry
     if kept := _allow_registry(

@@ -18,7 +18,7 @@ from containment.host.toolchains.endpoints import HttpEndpoint
 from containment.host.toolchains.layouts import RUSTUP, expand
 from containment.host.toolchains.programs import provide_program, read_head
 from containment.host.toolchains.remotes import web_address
-from containment.host.toolchains.settings_filter import filter_settings, pass_variables, table
+from containment.host.toolchains.settings_filter import as_table, filter_settings, pass_variables
 from containment.policy.left_out import LeftOut
 from containment.policy.plan import HOME
 
@@ -85,12 +85,12 @@ def _settings(context: ToolContext) -> Document:
 
 
 def _named_registries(context: ToolContext, settings: Document) -> dict[str, Document]:
-    named = {name: dict(table(entry)) for name, entry in table(settings.get("registries")).items()}
+    named = {name: dict(as_table(entry)) for name, entry in as_table(settings.get("registries")).items()}
     logins = context.document(_file_in(cargo_home(), "credentials"), ".toml")
     if get(logins, "registry.token") or get(settings, "registry.token"):
         reason = "It is for publishing, and downloads do not need it."
         context.leave_out("the token of Cargo's default registry", reason, "Publish from the host.")
-    overlay(named, {name: table(entry) for name, entry in table(logins.get("registries")).items()})
+    overlay(named, {name: as_table(entry) for name, entry in as_table(logins.get("registries")).items()})
     spelling = {name.upper().replace("-", "_"): name for name in named}
     for variable in os.environ:
         if found := re.fullmatch(r"CARGO_REGISTRIES_(\w+)_(INDEX|TOKEN)", variable):
@@ -166,9 +166,9 @@ def _add_registries(context: ToolContext, settings: Document, inside: Document) 
 
 def _add_sources(context: ToolContext, settings: Document, inside: Document, urls: dict[str, str]) -> None:
     """One that cannot be served stays named, so that Cargo stops and does not use what it replaces."""
-    for name, entry in table(settings.get("source")).items():
+    for name, entry in as_table(settings.get("source")).items():
         kept: dict[str, Any] = {}
-        for key, value in table(entry).items():
+        for key, value in as_table(entry).items():
             if key == "registry":
                 value = urls[value] if str(value) in urls else _allow_registry(context, str(value))[0]
             elif key == "git":
@@ -188,7 +188,9 @@ def _add_overrides(context: ToolContext, settings: Document, inside: Document) -
     paths = settings.get("paths")
     folders = list(paths) if isinstance(paths, list) else []
     inside |= {"paths": list(folders)} if folders else {}
-    inside |= filter_settings(context, _ORIGIN, {"patch": table(settings.get("patch"))}, r"patch\..*\.path")
+    inside |= filter_settings(
+        context, _ORIGIN, {"patch": as_table(settings.get("patch"))}, r"patch\..*\.path"
+    )
     for place, folder in find(settings, ("patch", "*", "*", "path")):
         if _without_login(place[1]) == place[1]:
             put(inside, place, folder)

@@ -88,7 +88,7 @@ def _run(probe: DefaultProbe, program: Path, folders: Sequence[str]) -> list[str
     return [found[1]] if (found := re.search(probe.answer, printed)) else []
 
 
-def default_registry(probes: Sequence[DefaultProbe], folders: Sequence[str]) -> list[str]:
+def lookup(probes: Sequence[DefaultProbe], folders: Sequence[str]) -> list[str]:
     """Its URL, then that of its files if the tool knows one; nothing if no such tool is in `folders`."""
     available = [(probe, it) for probe in probes for it in programs_named(probe.program, folders)]
 

@@ -7,7 +7,7 @@ import re
 import zlib
 
 from containment.host.provisions import Provisions
-from containment.host.toolchains.settings_filter import looks_secret, table
+from containment.host.toolchains.settings_filter import as_table, looks_secret
 from containment.policy.left_out import LeftOut
 from containment.policy.policy import Policy
 
@@ -23,8 +23,8 @@ _OWN = (
 def _record() -> tuple[dict[str, object], dict[str, object]]:
     """The values before direnv changed them, and after."""
     packed = base64.urlsafe_b64decode(os.environ["DIRENV_DIFF"] + "==")
-    record = table(json.loads(zlib.decompressobj().decompress(packed, _MAX_RECORD_SIZE)))
-    return table(record.get("p")), table(record.get("n"))
+    record = as_table(json.loads(zlib.decompressobj().decompress(packed, _MAX_RECORD_SIZE)))
+    return as_table(record.get("p")), as_table(record.get("n"))
 
 
 def report_direnv_variables(found: list[Provisions], policy: Policy, handled: set[str]) -> list[LeftOut]:

@@ -62,7 +62,7 @@ def _checksum_database(context: ToolContext, setting: str) -> str:
 
 def _allow_defaults(context: ToolContext, settings: dict[str, str], folders: Sequence[str]) -> None:
     for name, probes in (("GOPROXY", default_urls.GO_PROXY), ("GOSUMDB", default_urls.GO_CHECKSUMS)):
-        for place in () if settings.get(name) else default_urls.default_registry(probes, folders):
+        for place in () if settings.get(name) else default_urls.lookup(probes, folders):
             if endpoint := HttpEndpoint.parse(place if "://" in place else f"https://{place}"):
                 context.allow("Go", endpoint, own=False)
 

@@ -26,7 +26,7 @@ def is_secret(name: str, value: str) -> bool:
     return is_named or has_login(value) or may_hold_secret(value)
 
 
-def words_of(options: str) -> list[str]:
+def split_options(options: str) -> list[str]:
     try:
         return shlex.split(options)
     except ValueError:
@@ -34,7 +34,7 @@ def words_of(options: str) -> list[str]:
 
 
 def system_properties(options: str) -> dict[str, str]:
-    pairs = (word[2:].partition("=") for word in words_of(options) if word.startswith("-D"))
+    pairs = (word[2:].partition("=") for word in split_options(options) if word.startswith("-D"))
     return {name: value for name, _, value in pairs}
 
 
@@ -42,7 +42,7 @@ def usable_options(context: ToolContext, where: str, options: str) -> str:
     """Less those that hold a secret or name a file, for want of which a JVM would not start."""
     kept: list[str] = []
     dropped = []
-    for word in words_of(options):
+    for word in split_options(options):
         name, _, value = word.partition("=")
         if re.fullmatch(f"-D({REPLACED})", name):
             continue

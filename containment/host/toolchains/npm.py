@@ -15,7 +15,12 @@ from containment.host.toolchains.caches import at_home
 from containment.host.toolchains.context import ToolContext
 from containment.host.toolchains.endpoints import HttpEndpoint, basic_login
 from containment.host.toolchains.layouts import expand
-from containment.host.toolchains.settings_filter import FROM_VARIABLE, filter_settings, pass_variables, table
+from containment.host.toolchains.settings_filter import (
+    FROM_VARIABLE,
+    as_table,
+    filter_settings,
+    pass_variables,
+)
 from containment.policy.rules import Route
 
 _AUDITS = ("advisories/bulk", "audits/quick", "audits")
@@ -163,7 +168,7 @@ def _add_pnpm(context: ToolContext, npms: dict[str, str]) -> None:
     if inside := filter_settings(
         context, "pnpm's settings", context.document(folder / "config.yaml"), handled
     ):
-        urls = [inside.get("registry"), *table(inside.get("registries")).values()]
+        urls = [inside.get("registry"), *as_table(inside.get("registries")).values()]
         for endpoint in filter(None, map(HttpEndpoint.parse, map(str, urls))):
             allow_npm(context, "pnpm", endpoint)
         context.provisions.home_files[".config/pnpm/config.yaml"] = render(".yaml", inside)
@@ -172,7 +177,7 @@ def _add_pnpm(context: ToolContext, npms: dict[str, str]) -> None:
 def add_npm(context: ToolContext, folders: Sequence[str]) -> None:
     settings, text = _settings(context, folders)
     uses_default = not settings.get("registry") and context.policy.downloads
-    usual = default_urls.default_registry(default_urls.NPM, folders) if uses_default else []
+    usual = default_urls.lookup(default_urls.NPM, folders) if uses_default else []
     _write(context, ".npmrc", text, _registry_lines(context, settings, settings, usual))
     _add_pnpm(context, settings)
     if "npm_execpath" not in os.environ:  # or else they are what `npm run` tells its script

@@ -14,7 +14,7 @@ from containment.host.toolchains.context import ToolContext
 from containment.host.toolchains.endpoints import basic_login
 from containment.host.toolchains.layouts import expand
 from containment.host.toolchains.manifests import has_link_in
-from containment.host.toolchains.settings_filter import filter_settings, pass_variables, table
+from containment.host.toolchains.settings_filter import as_table, filter_settings, pass_variables
 
 _HANDLED = r"repositories|http-basic|certificates|(cache|data)-dir|virtualenvs\.path|python\.installation-dir"
 _HANDLED_VARIABLES = r"POETRY_(HOME|ACTIVE|\w+_DIR|VIRTUALENVS_PATH|HTTP_BASIC_\w+|REPOSITORIES_\w+)"
@@ -30,7 +30,7 @@ def _sources(settings: Document) -> dict[str, Document]:
     sources: dict[str, Document] = {}
     for section in ("repositories", "http-basic"):
         for name, entry in table_at(settings, section).items():
-            sources.setdefault(name, {}).update(table(entry))
+            sources.setdefault(name, {}).update(as_table(entry))
     spelling = {re.sub(r"\W", "_", name).upper(): name for name in sources}
     for variable in os.environ:
         pattern = r"POETRY_(?:REPOSITORIES|HTTP_BASIC)_(\w+)_(URL|USERNAME|PASSWORD)"

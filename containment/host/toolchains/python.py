@@ -209,7 +209,7 @@ def add_python(context: ToolContext, folders: Sequence[str]) -> None:
     if not users or not context.policy.downloads:
         return
     tool = users[0].removesuffix("3")
-    index, *files = default_urls.default_registry(default_urls.PYTHON, folders) or [""]
+    index, *files = default_urls.lookup(default_urls.PYTHON, folders) or [""]
     if endpoint := HttpEndpoint.parse(index):
         context.allow(tool, endpoint, own=False, client=None if files else _CLIENT)
     for url in files:

@@ -20,7 +20,7 @@ _AUTHORITY_KEYS = r"(?i)(.*_)?(ca|cafile|cainfo|cert|(https_?)?ca_?file_?path)"
 _PROXY_KEYS = r"(?i)(.*_)?((https?|no)[-_]?)?proxy(-cainfo)?"
 
 
-def table(value: object) -> dict[str, Any]:
+def as_table(value: object) -> dict[str, Any]:
     return value if isinstance(value, dict) else {}
 
 

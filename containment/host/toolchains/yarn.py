@@ -13,7 +13,12 @@ from containment.host.toolchains.caches import at_home
 from containment.host.toolchains.context import ToolContext
 from containment.host.toolchains.endpoints import HttpEndpoint, basic_login
 from containment.host.toolchains.npm import allow_npm
-from containment.host.toolchains.settings_filter import FROM_VARIABLE, filter_settings, pass_variables, table
+from containment.host.toolchains.settings_filter import (
+    FROM_VARIABLE,
+    as_table,
+    filter_settings,
+    pass_variables,
+)
 
 _FROM_VARIABLES = {
     "YARN_NPM_REGISTRY_SERVER": "npmRegistryServer",
@@ -84,14 +89,14 @@ def _add_modern(context: ToolContext) -> Document:
     for key in filter(settings.__contains__, ("yarnPath", "plugins")):
         context.leave_out(f"{key} in ~/.yarnrc.yml", "Its files are not inside.", "Set it in the project.")
     inside |= _allow_registry(context, settings, _expanded(settings.get("npmRegistryServer")), "all packages")
-    for scope, entry in table(settings.get("npmScopes")).items():
-        url = _expanded(table(entry).get("npmRegistryServer"))
-        for key, value in _allow_registry(context, table(entry), url, f"@{scope}").items():
+    for scope, entry in as_table(settings.get("npmScopes")).items():
+        url = _expanded(as_table(entry).get("npmRegistryServer"))
+        for key, value in _allow_registry(context, as_table(entry), url, f"@{scope}").items():
             put(inside, ("npmScopes", scope, key), value)
-    for place, entry in table(settings.get("npmRegistries")).items():
+    for place, entry in as_table(settings.get("npmRegistries")).items():
         url = f"https:{place}" if place.startswith("//") else place
-        if (login := _allow_registry(context, table(entry), url, "its URL")) and "@" not in place:
-            always = {"npmAlwaysAuth": table(entry).get("npmAlwaysAuth") in (True, "true")}
+        if (login := _allow_registry(context, as_table(entry), url, "its URL")) and "@" not in place:
+            always = {"npmAlwaysAuth": as_table(entry).get("npmAlwaysAuth") in (True, "true")}
             put(inside, ("npmRegistries", place), login | always)
     if inside:
         context.provisions.home_files[".yarnrc.yml"] = render(".yml", inside)
@@ -105,7 +110,7 @@ def add_yarn(context: ToolContext, folders: Sequence[str]) -> None:
         return
     if context.policy.downloads and "registry" not in classic and "npmRegistryServer" not in modern:
         for endpoint in filter(
-            None, map(HttpEndpoint.parse, default_urls.default_registry(default_urls.YARN, folders))
+            None, map(HttpEndpoint.parse, default_urls.lookup(default_urls.YARN, folders))
         ):
             allow_npm(context, "Yarn", endpoint, own=False)
     if context.projects.uses(".yarnrc.yml"):
