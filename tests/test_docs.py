@@ -1,0 +1,51 @@
+"""The manual's links lead somewhere, and the README lists every page."""
+
+import re
+
+import pytest
+from markdown_it import MarkdownIt
+
+from tests.support.person import PROJECT
+
+README = PROJECT / "README.md"
+PAGES = sorted(PROJECT.glob("docs/*.md"))
+
+
+def parsed(page):
+    return MarkdownIt().enable("table").parse(page.read_text())
+
+
+def links(page):
+    """Each relative link and image, as the path that it leads to and its anchor."""
+    for token in (child for block in parsed(page) for child in block.children or ()):
+        target = token.attrs.get("href") or token.attrs.get("src")
+        if target and ":" not in target:
+            path, _, anchor = target.partition("#")
+            yield (page.parent / path).resolve() if path else page, anchor
+
+
+def anchors(page):
+    """Those that GitHub makes of the headings."""
+    tokens = parsed(page)
+    headings = (tokens[at + 1].content for at, token in enumerate(tokens) if token.type == "heading_open")
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", [README, PROJECT / "CHANGELOG.md", *PAGES], ids=lambda page: page.name)
+def test_every_link_and_anchor_resolves(page):
+    broken = [
+        f"{path}#{anchor}"
+        for path, anchor in links(page)
+        if not path.exists() or (anchor and anchor not in anchors(path))
+    ]
+    assert not broken
+
+
+def test_the_readme_links_to_every_page():
+    assert PAGES and set(PAGES) <= {path for path, _ in links(README)}
+
+
+def test_every_page_that_the_code_names_exists():
+    sources = [*PROJECT.glob("containment/**/*.py"), *PROJECT.glob("scripts/*.py")]
+    named = {name for source in sources for name in re.findall(r"\bdocs/[\w-]+\.md", source.read_text())}
+    assert named and not [name for name in named if not (PROJECT / name).exists()]
