@@ -196,6 +196,10 @@ class Session:
 
         return str(self._call("copy_in", name=name, content=base64.b64encode(content).decode()))
 
+    def reveal_and_carry(self) -> bool:
+        """Apply the current `reveal` and `carry` settings. Returns whether that added any file."""
+        return bool(self._call("let_in"))
+
     # The work. These go through the supervisor, or take the session's lock where there is none.
 
     def changes(self) -> list[ChangedFile]:
