@@ -95,9 +95,12 @@ def text_at(document: Document, dotted: str) -> str:
     return value if isinstance(value, str) else ""
 
 
-def table_at(document: Document, dotted: str) -> Document:
-    value = get(document, dotted)
+def as_table(value: object) -> Document:
     return value if isinstance(value, dict) else {}
+
+
+def table_at(document: Document, dotted: str) -> Document:
+    return as_table(get(document, dotted))
 
 
 def strings(value: Any, above: KeyPath = ()) -> Iterator[tuple[KeyPath, str]]:

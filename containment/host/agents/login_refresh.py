@@ -16,15 +16,16 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from urllib.parse import urlencode, urlsplit
 
 from containment.errors import ContainmentError
 from containment.files import write_atomically
 from containment.host.agents import documents
 from containment.host.agents.catalog import install_folder
-from containment.host.agents.documents import Document, get, key_path, put, text_at
+from containment.host.agents.documents import Document, as_table, get, key_path, put, text_at
 from containment.host.agents.program_files import program_files
 from containment.host.agents.secret_sources import checked_key
+from containment.host.toolchains.endpoints import basic_login
 from containment.policy.profiles.accounts import Refresh
 from containment.policy.rules import Pin
 
@@ -87,8 +88,6 @@ class RefreshingLogin:
             yield
 
     def _renewed(self) -> Document:
-        from containment.host.agents.token_endpoint import post
-
         document, refresh = self._read(), self.refresh
         if not self._is_due(document):
             return document
@@ -96,7 +95,7 @@ class RefreshingLogin:
             raise self._failure("its folder is read-only, so the new token would be lost")
         spent = text_at(document, refresh.token)
         parameters = {"grant_type": "refresh_token", "refresh_token": spent} | refresh.parameters
-        status, answer = post(refresh, parameters | self._from_program(), self.pins)
+        status, answer = self._post(parameters | self._from_program())
         if status != 200 or not text_at(answer, "access_token"):
             time.sleep(GRACE)
             if not self._is_due(document := self._read()):
@@ -116,6 +115,23 @@ class RefreshingLogin:
                 put(document, key_path(where), value)
         write_atomically(self.file.resolve(), documents.render(self.file.name, document))
         return document
+
+    def _post(self, fields: dict[str, str]) -> tuple[int, Document]:
+        """Send `fields` to the OAuth token endpoint. Returns the status and the JSON answer."""
+        from containment.host import http
+
+        refresh, url = self.refresh, urlsplit(self.refresh.url)
+        if url.scheme != "https":
+            raise ConnectionError("its token endpoint is not an https URL")
+        headers = {"Content-Type": f"application/{'x-www-form-urlencoded' if refresh.form else 'json'}"}
+        if refresh.basic:
+            headers["Authorization"] = f"Basic {basic_login(fields.get('client_id', ''), refresh.basic)}"
+        pin = next((pin for pin in self.pins if pin.host == url.hostname), None)
+        body = urlencode(fields) if refresh.form else json.dumps(fields)
+        status, content = http.request(refresh.url, headers, pin, body)
+        with suppress(ValueError):
+            return status, as_table(json.loads(content))
+        return status, {}
 
     def _from_program(self) -> dict[str, str]:
         """The agent's own OAuth client, read from its scripts."""
@@ -161,9 +177,7 @@ def _folder_lock(lock: Path) -> Iterator[None]:
             lock.rmdir()
 
 
-def _claims(token: str) -> dict[str, Any]:
-    try:
-        claims = json.loads(base64.urlsafe_b64decode(token.split(".")[1] + "=="))
-    except (IndexError, ValueError):
-        return {}
-    return claims if isinstance(claims, dict) else {}
+def _claims(token: str) -> Document:
+    with suppress(IndexError, ValueError):
+        return as_table(json.loads(base64.urlsafe_b64decode(token.split(".")[1] + "==")))
+    return {}

@@ -5,12 +5,12 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
-from containment.host.agents.documents import Document, put, render, table_at, text_at
+from containment.host.agents.documents import Document, as_table, put, render, table_at, text_at
 from containment.host.toolchains.caches import at_home
 from containment.host.toolchains.context import ToolContext
 from containment.host.toolchains.endpoints import basic_login
 from containment.host.toolchains.npm import allow_npm
-from containment.host.toolchains.settings_filter import as_table, filter_settings, pass_variables
+from containment.host.toolchains.settings_filter import filter_settings, pass_variables
 
 _NAME = ".bunfig.toml"
 _HANDLED = r"install\.(registry|scopes|cache\.dir|global(Bin)?Dir)"

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from containment.host.agents.documents import Document, find, get, overlay, put, remove, render
+from containment.host.agents.documents import Document, as_table, find, get, overlay, put, remove, render
 from containment.host.agents.redaction import redact
 from containment.host.provisions import Provisions
 from containment.host.system import is_system
@@ -18,7 +18,7 @@ from containment.host.toolchains.endpoints import HttpEndpoint
 from containment.host.toolchains.layouts import RUSTUP, expand
 from containment.host.toolchains.programs import provide_program, read_head
 from containment.host.toolchains.remotes import web_address
-from containment.host.toolchains.settings_filter import as_table, filter_settings, pass_variables
+from containment.host.toolchains.settings_filter import filter_settings, pass_variables
 from containment.policy.left_out import LeftOut
 from containment.policy.plan import HOME
 

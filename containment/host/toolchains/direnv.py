@@ -6,8 +6,9 @@ import os
 import re
 import zlib
 
+from containment.host.agents.documents import as_table
 from containment.host.provisions import Provisions
-from containment.host.toolchains.settings_filter import as_table, looks_secret
+from containment.host.toolchains.settings_filter import looks_secret
 from containment.policy.left_out import LeftOut
 from containment.policy.policy import Policy
 

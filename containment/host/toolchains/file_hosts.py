@@ -7,7 +7,6 @@ import re
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 from containment.host.toolchains.endpoints import HttpEndpoint
 from containment.host.toolchains.result_cache import CachedResult
@@ -16,8 +15,6 @@ from containment.policy.rules import Pin
 FIRST_WAIT = 1.5  # for all registries together, and only the first time that one is seen
 _RENEW_AFTER = 7 * 86400
 _RETRY_AFTER = 120
-_TIMEOUT = 20
-_MAX_PAGE_SIZE = 1 << 20
 _MAX_HOSTS = 3
 _LINK = r"""(?:href=|"(?:tarball|url)":\s*)["'](https?:[^"'#?\s]+\.(?:whl|tgz|tar\.gz))["'#?]"""
 # A Cargo index says it itself, in its config.json. What follows a brace depends on the crate.
@@ -75,32 +72,14 @@ def linked_origins(content: str, registry: HttpEndpoint) -> list[str]:
 
 
 def _fetch(page: str, registry: HttpEndpoint, pin: Pin | None) -> str | None:
-    """Through the proxy or `--resolve`. No redirect is followed: it would take the login along."""
-    import http.client
-    import socket
-    import urllib.request
-
-    def pinned(host: str, **options: Any) -> Any:
-        assert pin
-        kind = http.client.HTTPSConnection if registry.scheme == "https" else http.client.HTTPConnection
-        connection: Any = kind(host, **options)
-        connection._create_connection = lambda *_: socket.create_connection((pin.address, pin.port), _TIMEOUT)
-        return connection
+    """The page's text; empty if the registry has no such page, and None if it could not be asked."""
+    from containment.host import http
 
     headers = {"Accept": "application/vnd.npm.install-v1+json, text/html, */*"}
     if registry.login:
         headers["Authorization"] = registry.header(registry.login)
     try:
-        request = urllib.request.Request(page, headers=headers)
-        request.timeout = _TIMEOUT
-        opener, plain = urllib.request.OpenerDirector(), urllib.request.HTTPHandler()
-        # Left to itself, it asks macOS for the system's proxies, which can crash a forked process.
-        proxies = urllib.request.ProxyHandler(urllib.request.getproxies_environment())
-        for handler in (proxies, plain, urllib.request.HTTPSHandler()):
-            opener.add_handler(handler)
-        with plain.do_open(pinned, request) if pin else opener.open(request, timeout=_TIMEOUT) as response:
-            if response.status == 200:
-                return str(response.read(_MAX_PAGE_SIZE).decode(errors="replace"))
-            return "" if response.status == 404 else None
-    except (OSError, ValueError, AttributeError, http.client.HTTPException):
+        status, content = http.request(page, headers, pin)
+    except (OSError, ValueError):
         return None
+    return {200: content.decode(errors="replace"), 404: ""}.get(status)

@@ -9,18 +9,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from containment.host.agents.documents import render
+from containment.host.agents.documents import as_table, render
 from containment.host.toolchains import default_urls
 from containment.host.toolchains.caches import at_home
 from containment.host.toolchains.context import ToolContext
 from containment.host.toolchains.endpoints import HttpEndpoint, basic_login
 from containment.host.toolchains.layouts import expand
-from containment.host.toolchains.settings_filter import (
-    FROM_VARIABLE,
-    as_table,
-    filter_settings,
-    pass_variables,
-)
+from containment.host.toolchains.settings_filter import FROM_VARIABLE, filter_settings, pass_variables
 from containment.policy.rules import Route
 
 _AUDITS = ("advisories/bulk", "audits/quick", "audits")

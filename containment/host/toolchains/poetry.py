@@ -8,13 +8,13 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
-from containment.host.agents.documents import Document, put, render, table_at, text_at
+from containment.host.agents.documents import Document, as_table, put, render, table_at, text_at
 from containment.host.toolchains.caches import at_home
 from containment.host.toolchains.context import ToolContext
 from containment.host.toolchains.endpoints import basic_login
 from containment.host.toolchains.layouts import expand
 from containment.host.toolchains.manifests import has_link_in
-from containment.host.toolchains.settings_filter import as_table, filter_settings, pass_variables
+from containment.host.toolchains.settings_filter import filter_settings, pass_variables
 
 _HANDLED = r"repositories|http-basic|certificates|(cache|data)-dir|virtualenvs\.path|python\.installation-dir"
 _HANDLED_VARIABLES = r"POETRY_(HOME|ACTIVE|\w+_DIR|VIRTUALENVS_PATH|HTTP_BASIC_\w+|REPOSITORIES_\w+)"

@@ -20,10 +20,6 @@ _AUTHORITY_KEYS = r"(?i)(.*_)?(ca|cafile|cainfo|cert|(https_?)?ca_?file_?path)"
 _PROXY_KEYS = r"(?i)(.*_)?((https?|no)[-_]?)?proxy(-cainfo)?"
 
 
-def as_table(value: object) -> dict[str, Any]:
-    return value if isinstance(value, dict) else {}
-
-
 def has_login(text: str) -> bool:
     """In a URL. A name alone counts, since it may be a token."""
     return re.search(r"://(?!git@)[^\s/]*@", text) is not None

@@ -7,18 +7,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from containment.host.agents.documents import Document, put, render
+from containment.host.agents.documents import Document, as_table, put, render
 from containment.host.toolchains import default_urls
 from containment.host.toolchains.caches import at_home
 from containment.host.toolchains.context import ToolContext
 from containment.host.toolchains.endpoints import HttpEndpoint, basic_login
 from containment.host.toolchains.npm import allow_npm
-from containment.host.toolchains.settings_filter import (
-    FROM_VARIABLE,
-    as_table,
-    filter_settings,
-    pass_variables,
-)
+from containment.host.toolchains.settings_filter import FROM_VARIABLE, filter_settings, pass_variables
 
 _FROM_VARIABLES = {
     "YARN_NPM_REGISTRY_SERVER": "npmRegistryServer",
