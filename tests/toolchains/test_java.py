@@ -239,6 +239,12 @@ def test_malformed_settings_are_named_with_their_line_and_the_rest_comes(person)
     assert not [rule for rule in found.rules if "Maven" in rule.origin]
 
 
+def test_settings_that_are_nested_too_deep_are_named_as_broken(person):
+    settings(person, "<a>" * 3000 + "</a>" * 3000)
+    person.write({"pom.xml": ""})
+    assert "settings.xml: It is not well-formed XML" in left_out(provided(person))
+
+
 @pytest.mark.parametrize(
     ("place", "comes"), [("jars", True), (".m2", False), ("", False), ("project", False)]
 )

@@ -62,7 +62,8 @@ class Maven:
         content = self._context.content(file)
         try:
             root = fromstring(content) if content.strip() else Element(file.stem)
-        except (ParseError, ValueError, LookupError) as error:
+            tostring(root)  # what is nested too deep to be written back counts as broken
+        except (ParseError, ValueError, LookupError, RecursionError) as error:
             line = error.position[0] if isinstance(error, ParseError) else 1
             self._context.leave_out(
                 str(file), f"It is not well-formed XML, in line {line}.", "Correct that line."
