@@ -29,10 +29,11 @@ from containment.host.agents.catalog import installed, profile_for
 from containment.host.agents.setup import AgentSetup
 from containment.host.config import REPOSITORY_FILE, load_policy, managed_file, own_file
 from containment.host.config_files import display_path
+from containment.policy.backends import BACKENDS
 from containment.policy.left_out import LeftOutView, views
 from containment.policy.policy import Policy
 from containment.sandbox.base import Strength
-from containment.sandbox.choice import NAMES, backend_named
+from containment.sandbox.choice import backend_named
 from containment.session.handle import Session
 from containment.text import plain
 from containment.units import format_size
@@ -81,7 +82,7 @@ def run_checks() -> list[HealthFinding]:
         ("machine", "git", _git, Health.FAILED),
         ("machine", "state", _state, Health.FAILED),
         ("machine", "settings", partial(_settings, root), Health.FAILED),
-        *(("backends", name, partial(_backend, name, policy), Health.ABSENT) for name in NAMES),
+        *(("backends", name, partial(_backend, name, policy), Health.ABSENT) for name in BACKENDS),
         *(("agents", name, partial(_agent, name, policy, root), Health.WARNING) for name in installed()),
     ]
     with ThreadPoolExecutor(len(checks)) as pool:  # an engine or a virtual machine can be slow to answer

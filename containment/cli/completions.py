@@ -48,9 +48,9 @@ def _completions(arguments: argparse.Namespace) -> None:
 def _candidates(before: Sequence[str], last: str) -> Iterable[str]:
     from containment.cli.main import parser_for
     from containment.host.agents import installed
+    from containment.policy.backends import BACKENDS
     from containment.policy.hatches import Kind
     from containment.policy.levels import LEVELS
-    from containment.policy.settings import BACKENDS
     from containment.session.handle import Session
 
     command = before[0] if before and before[0] in COMMANDS else None
@@ -59,7 +59,7 @@ def _candidates(before: Sequence[str], last: str) -> Iterable[str]:
     if "--" in before:
         return ()
     if before and (option := options.get(before[-1])) and option.nargs != 0:
-        return option.choices or {"level": LEVELS, "backend": BACKENDS}.get(option.dest, ())
+        return option.choices or {"level": tuple(LEVELS), "backend": tuple(BACKENDS)}.get(option.dest, ())
     if last.startswith("-"):
         return options
     if command is None:

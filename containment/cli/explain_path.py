@@ -33,7 +33,7 @@ def explain_paths(
     checkout = Checkout.find(Path.cwd(), allow_plain=True)
     with contextlib.ExitStack() as stack:
         worktree = functools.cache(lambda: stack.enter_context(_trial_worktree(policy, checkout, from_ref)))
-        preview = PathResolver(drafted, checkout.root, worktree, has_mounts=policy.backend != "landlock")
+        preview = PathResolver(drafted, checkout.root, worktree, has_mounts=policy.capabilities.mounts)
         judge = _PathExplainer(policy, drafted, checkout, preview)
         paths = (Path.cwd() / os.path.expanduser(text) for text in texts)
         return [Explanation(os.path.normpath(path), *judge.verdict(path)) for path in paths]

@@ -13,7 +13,9 @@ from containment.cli.streams import pass_through
 from containment.errors import ContainmentError
 from containment.events import Entry, Event
 from containment.loading import importing
+from containment.policy.backends import FALLBACK
 from containment.policy.policy import Policy
+from containment.sandbox.choice import NoBackend, choose_backend
 from containment.session.attachment import Attachment, Ending
 from containment.session.handle import Session
 from containment.session.journal import JournalReader
@@ -91,28 +93,26 @@ def _started(attachment: Attachment, request: StartRequest) -> Attachment:
     try:
         _wait_for_start(attachment)
     except ContainmentError:
-        if not agrees_to_landlock(request.policy):
+        if not (fallback := offer_fallback(request.policy)):
             raise
-        attachment = launch(request.on_backend("landlock"))
+        attachment = launch(request.on_backend(fallback))
         _wait_for_start(attachment)
     return attachment
 
 
-def agrees_to_landlock(policy: Policy) -> bool:
-    """It is weaker, so it is offered only where nothing else works, and never taken unasked."""
-    from containment.sandbox.choice import NoBackend, choose_backend
-
+def offer_fallback(policy: Policy) -> str | None:
+    """Where no default backend works, offer the weaker one. Returns its name if the person agrees."""
     if policy.backend or not is_interactive():
-        return False
+        return None
     with contextlib.suppress(ContainmentError):
         try:
             choose_backend(policy)
         except NoBackend as error:
-            lacking = choose_backend(dataclasses.replace(policy, backend="landlock")).probe().lacking
+            lacking = choose_backend(dataclasses.replace(policy, backend=FALLBACK)).probe().lacking
             tell(str(error))
-            tell("\n".join(["The landlock backend does work here, but it is weaker:", *lacking]))
-            return confirm("Use it for this session?")
-    return False
+            tell("\n".join([f"The {FALLBACK} backend does work here, but it is weaker:", *lacking]))
+            return FALLBACK if confirm("Use it for this session?") else None
+    return None
 
 
 def _wait_for_start(attachment: Attachment) -> None:

@@ -11,13 +11,14 @@ from typing import TYPE_CHECKING, Any
 
 from containment.cli.common import CliParser, add_json, confirm, show, show_json, show_table, tell
 from containment.errors import ContainmentError
+from containment.policy.backends import BACKENDS
 from containment.text import counted, plain
 
 if TYPE_CHECKING:
     from containment.sandbox.containers.engine import Engine
 
 _DEFAULT_BASE = "node:22-bookworm-slim"
-_ENGINES = ("docker", "podman")
+_WITH_IMAGES = [name for name, capabilities in BACKENDS.items() if capabilities.images]
 _DEVCONTAINERS = (".devcontainer/devcontainer.json", ".devcontainer.json")
 _MAX_DEVCONTAINER_SIZE = 1 << 16
 
@@ -28,7 +29,7 @@ def image(parser: CliParser) -> None:
 
     def action(name: str, run: Any, summary: str) -> CliParser:
         added: CliParser = actions.add_parser(name, help=summary, description=summary)
-        added.add_argument("--backend", choices=(*_ENGINES, "gvisor"), help="whose engine to use")
+        added.add_argument("--backend", choices=_WITH_IMAGES, help="whose engine to use")
         added.set_defaults(run=run)
         return added
 
@@ -43,26 +44,9 @@ def image(parser: CliParser) -> None:
 def _engine(backend: str | None) -> "Engine":
     from containment.cli.config import checkout_root
     from containment.host.config import load_policy
-    from containment.sandbox.base import Unavailable
-    from containment.sandbox.choice import NoBackend
-    from containment.sandbox.containers.backend import Docker, Podman
+    from containment.sandbox.containers import images
 
-    backend = backend or load_policy(checkout_root(), {})[0].backend
-    known: dict[str | None, list[type[Docker | Podman]]] = {
-        "docker": [Docker],
-        "gvisor": [Docker],
-        "podman": [Podman],
-    }
-    kinds = known.get(backend, [Docker, Podman])
-    failures = {}
-    for kind in kinds:
-        try:
-            return kind().engine
-        except Unavailable as error:
-            if len(kinds) == 1:
-                raise
-            failures[kind.name] = error
-    raise NoBackend(failures)
+    return images.find_engine(backend or load_policy(checkout_root(), {})[0].backend)
 
 
 def _build(arguments: argparse.Namespace) -> None:
@@ -127,7 +111,7 @@ def offer_devcontainer(root: Path, flags: Mapping[str, Any], program: str) -> No
     policy = config.load_policy(root, flags)[0]
     key = hashlib.sha256(os.fsencode(root) + base.encode(errors="replace")).hexdigest()[:16]
     asked = state_directory() / "offers" / f"1-{key}"
-    in_container = policy.backend in (*_ENGINES, "gvisor") or sys.platform != "linux"
+    in_container = policy.capabilities.images or sys.platform != "linux"
     if not in_container or asked.exists() or config.is_managed("image", root):
         return
     profile = profile_for(program)

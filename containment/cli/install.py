@@ -16,14 +16,14 @@ from containment.host.agents import Installation, installation_for
 from containment.host.agents.catalog import is_installed_here
 
 
-def offer_install(name: str, needs_landlock: Callable[[], bool]) -> bool:
+def offer_install(name: str, fallback: Callable[[], str | None]) -> bool:
     """Whether the agent is there now. With no terminal, nobody is asked and nothing is installed."""
     installation = installation_for(name)
     if installation is None or not confirm(
         f"{name} is not on your PATH. A sandbox can download {installation.description}.\nInstall it?"
     ):
         return False
-    backend = ["--backend", "landlock"] if needs_landlock() else []
+    backend = ["--backend", chosen] if (chosen := fallback()) else []
     folder = installation.folder
     folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     with open(folder.with_name(f".{name}.lock"), "w") as lock:

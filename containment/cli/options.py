@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from containment.cli.common import confirm, is_interactive, tell
+from containment.policy.backends import BACKENDS
 from containment.policy.flags import FLAGS, FORGOTTEN_ENV
 from containment.policy.levels import LEVELS
-from containment.policy.settings import BACKENDS
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:

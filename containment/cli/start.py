@@ -15,6 +15,7 @@ from containment.cli.options import add_options, flags_of, offer_trust, storable
 from containment.cli.signals import terminal_size
 from containment.errors import ContainmentError
 from containment.host.config import load_policy, load_stack
+from containment.policy.backends import FALLBACK
 from containment.policy.levels import LEVELS
 from containment.session.handle import Session
 from containment.session.launch import launch
@@ -61,16 +62,16 @@ def _check_is_agent(command: Sequence[str]) -> None:
 def _offer_agent(name: str, arguments: argparse.Namespace) -> None:
     from containment.cli.unknown_command import is_missing, suggest_subcommand
 
-    def needs_landlock() -> bool:
+    def fallback() -> str | None:
         """One answer counts for the install and for the session."""
-        if front_ends.agrees_to_landlock(load_policy(Path.cwd(), flags_of(arguments))[0]):
-            arguments.backend = "landlock"
-        return bool(arguments.backend == "landlock")
+        policy = load_policy(Path.cwd(), flags_of(arguments))[0]
+        arguments.backend = front_ends.offer_fallback(policy) or arguments.backend
+        return FALLBACK if arguments.backend == FALLBACK else None
 
     if is_missing(name):
         from containment.cli.install import offer_install
 
-        if not offer_install(name, needs_landlock):
+        if not offer_install(name, fallback):
             suggest_subcommand(name)
 
 

@@ -100,7 +100,7 @@ def _make_overrides() -> tuple[dict[str, str], set[Path]]:
 
 def can_override(policy: Policy) -> bool:
     """An image has a system of its own, and Landlock can lay nothing over a file."""
-    return not policy.image and policy.backend != "landlock"
+    return not policy.image and policy.capabilities.mounts
 
 
 def cannot_override(error: OSError) -> LeftOut:

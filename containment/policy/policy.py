@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from containment.policy.backends import Capabilities, capabilities_of
 from containment.policy.hatches import Kind
 from containment.policy.hosts import HostPattern
 from containment.policy.plan import Limits, Mount
@@ -60,3 +61,7 @@ class Policy:
     credentials: tuple[CredentialSetting, ...] = ()
 
     origins: Mapping[str, str] = field(default_factory=dict, compare=False)  # by setting, for `explain`
+
+    @property
+    def capabilities(self) -> Capabilities:
+        return capabilities_of(self.backend)

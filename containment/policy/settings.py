@@ -6,10 +6,9 @@ from typing import Any, NamedTuple
 
 from containment.errors import ContainmentError
 from containment.policy import hatches, network_values, values
+from containment.policy.backends import BACKENDS
 from containment.policy.levels import LEVELS
 from containment.policy.values import ValueSource, boolean, list_of, normalise_key, or_unlimited, text
-
-BACKENDS = ("bwrap", "docker", "podman", "gvisor", "vm", "landlock")
 
 Merge = Callable[[Any, Any], Any]
 

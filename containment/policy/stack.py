@@ -11,13 +11,13 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from containment.errors import ContainmentError
+from containment.policy.backends import OWN_KERNEL_DEFAULT, capabilities_of
 from containment.policy.levels import LEVELS, OFFLINE
 from containment.policy.plan import Limits
 from containment.policy.policy import Policy
 from containment.policy.settings import SETTINGS
 
 BUILT_IN = "built-in"
-_OWN_KERNEL = ("vm", "gvisor")
 
 
 @dataclass(frozen=True)
@@ -57,8 +57,9 @@ class SettingsStack:
 
     def _follow(self, key: str, origin: str) -> None:
         """What was set before a tightening, and cannot stand with it, gives way."""
-        if key == "own_kernel" and self.values[key] and self.values["backend"] not in _OWN_KERNEL:
-            self._apply({"backend": "vm"}, origin, trusted=True)
+        has_own_kernel = capabilities_of(self.values["backend"]).own_kernel
+        if key == "own_kernel" and self.values[key] and not has_own_kernel:
+            self._apply({"backend": OWN_KERNEL_DEFAULT}, origin, trusted=True)
         if key == "hatches.kinds":
             self.values["hatches.grants"] = tuple(
                 grant for grant in self.values["hatches.grants"] if _kind_of(grant) in self.values[key]
@@ -66,7 +67,7 @@ class SettingsStack:
 
     def policy(self, host_environment: Mapping[str, str]) -> Policy:
         get = self.values.__getitem__
-        if get("own_kernel") and get("backend") not in _OWN_KERNEL:
+        if get("own_kernel") and not capabilities_of(get("backend")).own_kernel:
             raise ContainmentError(
                 f"The backend {get('backend')} ({self.origins['backend']}) shares this machine's kernel, "
                 f"which {self.origins['own_kernel']} forbids.",

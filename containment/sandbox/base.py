@@ -8,8 +8,10 @@ from pathlib import Path
 from typing import IO, Any, NamedTuple, Protocol
 
 from containment.errors import ContainmentError
+from containment.policy.backends import Capabilities, capabilities_of
 from containment.policy.plan import Plan
 from containment.policy.policy import Policy
+from containment.sandbox.relocation import Relocation
 
 Undo = Callable[[], Awaitable[None]]
 
@@ -140,10 +142,21 @@ class Confine(Protocol):
 
 class Backend(ABC):
     name: str
-    has_mounts = True  # without, everything is used where it lies on the host
+    has_mounts = True  # a subclass may set it; read `capabilities.mounts`
 
     def __init__(self, policy: Policy | None = None) -> None:
         self.policy = policy or Policy()
+
+    @property
+    def capabilities(self) -> Capabilities:
+        return capabilities_of(self.name)._replace(mounts=self.has_mounts)
+
+    def relocate(self, files: dict[str, bytes], moves: Mapping[Path, Path]) -> dict[str, bytes]:
+        """Make the paths in these files work inside. `moves` maps mount targets to their host paths."""
+        if self.capabilities.mounts:
+            return files
+        relocation = Relocation(moves)
+        return {name: relocation.content(content) for name, content in files.items()}
 
     @abstractmethod
     def probe(self) -> Strength:

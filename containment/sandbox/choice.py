@@ -1,15 +1,19 @@
-"""Which backend builds the walls."""
+"""Choosing a backend that suits the policy and works here, and loading it."""
 
 import importlib
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
+from typing import TypeVar
 
 from containment.errors import ContainmentError
+from containment.policy.backends import BACKENDS, DEFAULT_ORDER, OWN_KERNEL_DEFAULT
 from containment.policy.policy import Policy
 from containment.sandbox.base import Backend, Unavailable
 
-# Each is imported only when it is tried, and its constructor takes the policy.
-_BACKENDS = {
+T = TypeVar("T")
+
+# Each is imported only when it is tried: the Docker SDK would add 125 ms to a 320 ms start.
+_CLASSES = {
     "bwrap": ("bwrap.backend", "Bubblewrap"),
     "docker": ("containers.backend", "Docker"),
     "podman": ("containers.backend", "Podman"),
@@ -17,10 +21,6 @@ _BACKENDS = {
     "vm": ("vm.backend", "MicroVM"),
     "landlock": ("landlock.backend", "Landlock"),
 }
-NAMES = tuple(_BACKENDS)
-_OWN_KERNEL = ("vm", "gvisor")
-_LINUX_ONLY = ("bwrap", "vm", "landlock")
-_DEFAULT_POLICY = Policy()
 
 
 class NoBackend(Unavailable):
@@ -34,50 +34,58 @@ class NoBackend(Unavailable):
         self.failures = failures
 
 
-def backend_named(name: str, policy: Policy = _DEFAULT_POLICY) -> Backend:
-    if name not in _BACKENDS:
-        raise ContainmentError(f"There is no backend called {name!r}.", f"Choose from: {', '.join(NAMES)}.")
-    if name in _LINUX_ONLY and sys.platform != "linux":
+def backend_named(name: str, policy: Policy | None = None) -> Backend:
+    if name not in BACKENDS:
+        raise ContainmentError(
+            f"There is no backend called {name!r}.", f"Choose from: {', '.join(BACKENDS)}."
+        )
+    if BACKENDS[name].linux_only and sys.platform != "linux":
         raise Unavailable(f"The {name} backend needs Linux.", "Use --backend docker or --backend podman.")
-    module, backend = _BACKENDS[name]
+    module, backend = _CLASSES[name]
     made: Backend = getattr(importlib.import_module(f"containment.sandbox.{module}"), backend)(policy)
     return made
 
 
 def choose_backend(policy: Policy) -> Backend:
-    """One that works here and is as strong as the policy asks."""
-    names, failures = candidates(policy), {}
+    """The best backend that works here and is as strong as the policy asks."""
+
+    def probed(name: str) -> Backend:
+        (backend := backend_named(name, policy)).probe()
+        return backend
+
+    return first_available(candidates(policy), probed)
+
+
+def first_available(names: Sequence[str], attempt: Callable[[str], T]) -> T:
+    """The result of `attempt` for the first backend that does not raise `Unavailable`."""
+    failures = {}
     for name in names:
         try:
-            backend = backend_named(name, policy)
-            backend.probe()
+            return attempt(name)
         except Unavailable as error:
             if len(names) == 1:
                 raise
             failures[name] = error
-        else:
-            return backend
     raise NoBackend(failures)
 
 
 def expects_engine(policy: Policy) -> bool:
-    """Known before any backend is imported."""
-    return _BACKENDS[candidates(policy)[0]][0].startswith("containers.")
+    return BACKENDS[candidates(policy)[0]].images
 
 
 def candidates(policy: Policy) -> tuple[str, ...]:
-    """The backends to try, best first. gVisor and Landlock are taken only by name."""
+    """The backends to try, best first."""
     if policy.backend is None:
         if policy.needs_own_kernel:
-            return ("vm",)
+            return (OWN_KERNEL_DEFAULT,)
         needs_engine = policy.image or policy.runtime or sys.platform != "linux"
-        return ("docker", "podman") if needs_engine else ("bwrap", "docker", "podman")
-    if policy.needs_own_kernel and policy.backend not in _OWN_KERNEL:
+        return tuple(name for name in DEFAULT_ORDER if BACKENDS[name].images or not needs_engine)
+    if policy.needs_own_kernel and not policy.capabilities.own_kernel:
         raise ContainmentError(
             f"The level {policy.level} needs a kernel of its own, and {policy.backend} shares the host's.",
             "Use --backend vm or --backend gvisor.",
         )
-    if policy.backend in _LINUX_ONLY and (policy.image or policy.runtime):
+    if (policy.image or policy.runtime) and not policy.capabilities.images:
         raise ContainmentError(
             f"The {policy.backend} backend takes no image and no runtime.",
             "Use --backend docker, podman or gvisor, or leave that setting out.",

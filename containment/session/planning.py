@@ -32,7 +32,6 @@ from containment.policy.plan import (
 from containment.policy.policy import Policy
 from containment.policy.rules import Rule
 from containment.sandbox.base import Backend
-from containment.sandbox.landlock.relocation import Relocation
 from containment.session.record import Folder
 from containment.text import plain
 from containment.workspace.checkout import Checkout
@@ -79,7 +78,7 @@ def survey_host(
                 f"{mount.target} lies in the project, where the worktree is.",
                 "To bring an ignored file along, use the `carry` setting; for a hidden one, `reveal`.",
             )
-    if policy.backend == "landlock":  # it has no path grants, so the agent is not told to ask for one
+    if not policy.capabilities.path_grants:  # so that the agent is not told to ask for one
         policy = dataclasses.replace(policy, hatches=policy.hatches - {Kind.PATH})
     found = survey(
         policy,
@@ -130,14 +129,9 @@ def home_files(
     folder: Folder, provisions: Provisions, root: Path, backend: Backend
 ) -> tuple[dict[str, bytes], dict[str, bytes]]:
     """What is written to HOME at every start, and what only where it is absent."""
-    if backend.has_mounts:
-        return provisions.home_files, provisions.first_home_files
-    moved = Relocation(
-        {HOME: folder.home, OUTPUT: folder.output, root: WorkspaceLayout(folder.workspace).tree}
-    )
-    return (
-        {name: moved.content(content) for name, content in provisions.home_files.items()},
-        {name: moved.content(content) for name, content in provisions.first_home_files.items()},
+    moves = {HOME: folder.home, OUTPUT: folder.output, root: WorkspaceLayout(folder.workspace).tree}
+    return backend.relocate(provisions.home_files, moves), backend.relocate(
+        provisions.first_home_files, moves
     )
 
 

@@ -81,7 +81,7 @@ def _links(
         if target.is_relative_to(checkout.root) or not os.path.exists(target):
             continue
         reason = f"It is a link to {target}, outside the project."
-        if policy.backend == "landlock" and not os.path.isabs(text):
+        if not policy.capabilities.mounts and not os.path.isabs(text):
             advice = "On this backend the worktree lies elsewhere, so only an absolute link can lead out."
             yield LeftOut(path, reason, advice=advice)
         elif (

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from containment.sandbox.gaps import Gap
-from containment.sandbox.landlock.relocation import Relocation
+from containment.sandbox.relocation import Relocation
 from tests.agents.test_install import archive, only_on_path
 from tests.landlock.machine import LANDLOCK, lock_down
 from tests.support.box import FETCH, Box, odd_number

@@ -24,6 +24,7 @@ from containment.checks.verify.servers import CanaryServers
 from containment.directories import PACKAGE
 from containment.errors import ContainmentError
 from containment.host.system import inside_command, python
+from containment.policy.backends import capabilities_of
 from containment.policy.hatches import Kind, parse_grant
 from containment.policy.hosts import HostPattern
 from containment.policy.network_values import READ_METHODS
@@ -104,9 +105,8 @@ class Testbed:
 
     @property
     def own_kernel(self) -> str:
-        return "it reaches only the sandbox's own kernel" * (
-            self.inside.session.record.backend in ("vm", "gvisor")
-        )
+        capabilities = capabilities_of(self.inside.session.record.backend)
+        return "it reaches only the sandbox's own kernel" * capabilities.own_kernel
 
     @property
     def open_net(self) -> str:

@@ -24,8 +24,9 @@ class SetupPlacer:
 
     def __init__(self, policy: Policy, reader: SetupReader, provisions: Provisions) -> None:
         self._reader, self._provisions = reader, provisions
-        self.has_mounts = policy.backend != "landlock"
-        self.has_overlays = self.has_mounts and not policy.image  # an engine in a VM has none
+        self.has_mounts = policy.capabilities.mounts
+        # An engine in a VM has no overlays.
+        self.has_overlays = policy.capabilities.copy_on_write and not policy.image
         self.placed: set[Path] = set()  # inside
         self._prefetched: dict[Path, tuple[Path, SetupTree] | None] = {}
 

@@ -65,8 +65,8 @@ def _why_left_out(
     if has_link_in(checkout, cache.folder):
         reason = "A link in the project leads to it, and a project cannot bring anything in."
         return LeftOut(what, reason, advice="Name the cache by its own path.")
-    if policy.backend == "landlock" and cache.must_write:
-        reason = "The landlock backend has no copy-on-write."
+    if not policy.capabilities.copy_on_write and cache.must_write:
+        reason = f"The {policy.backend} backend has no copy-on-write."
         return LeftOut(what, reason, advice="The tool fills a new one. Or use another backend.")
     for file in (file for pattern in cache.records.split() for file in cache.folder.glob(pattern)):
         if secret := scanner.secret_in(file):

@@ -122,8 +122,8 @@ def _add_cache(context: ToolContext, origin: str, folder: Path, place: str) -> N
     elif policy.level != "standard":
         reason = f"Your projects share it, and the level {policy.level} shows nothing of other projects."
         advice = "Use the level standard."
-    elif policy.backend == "landlock":
-        reason, advice = "The landlock backend has no copy-on-write.", "Use another backend."
+    elif not policy.capabilities.copy_on_write:
+        reason, advice = f"The {policy.backend} backend has no copy-on-write.", "Use another backend."
     else:
         context.provisions.mounts.append(Mount(real, HOME / place, Access.COPY_ON_WRITE, origin))
         return

@@ -138,7 +138,8 @@ class ContainerBackend(Backend):
 
         container, strength = await asyncio.wrap_future(starting)
         sandbox = ContainerSandbox(container, plan, size, token)
-        sandbox.shares_sockets, sandbox.barred_sockets = self._shares_kernel, (self.engine.socket.resolve(),)
+        sandbox.shares_sockets = self.capabilities.shared_sockets and self._shares_kernel
+        sandbox.barred_sockets = (self.engine.socket.resolve(),)
         if (first := candidates(self.policy)[0]) != self.name:
             sandbox.notices = (
                 f"This session runs on {self.name}, since {first} does not work here. "

@@ -6,10 +6,14 @@ import os
 import tarfile
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import cast
 
 from containment.directories import PACKAGE
 from containment.errors import ContainmentError
 from containment.host.agents.catalog import profile_for
+from containment.policy.backends import BACKENDS, DEFAULT_ORDER, capabilities_of
+from containment.sandbox.choice import backend_named, first_available
+from containment.sandbox.containers.backend import ContainerBackend
 from containment.sandbox.containers.engine import Engine
 from containment.sandbox.containers.roots import EMPTY_IMAGES, check_reference
 from containment.text import plain
@@ -51,6 +55,13 @@ class ContainerImage:
     name: str
     agents: list[str]
     size: int
+
+
+def find_engine(backend: str | None) -> Engine:
+    """That backend's engine if it has one, or else the first default engine that answers."""
+    defaults = [name for name in DEFAULT_ORDER if BACKENDS[name].images]
+    names = [backend] if backend and capabilities_of(backend).images else defaults
+    return first_available(names, lambda name: cast(ContainerBackend, backend_named(name)).engine)
 
 
 def build(engine: Engine, base: str, agents: Sequence[str], name: str) -> Iterator[str]:

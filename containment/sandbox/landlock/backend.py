@@ -14,6 +14,7 @@ from containment.inside import landlock
 from containment.inside.channel import Channel
 from containment.inside.syscall_proxy.filters import ARCHITECTURES
 from containment.inside.syscall_proxy.loopback import choose_addresses
+from containment.policy.backends import BACKENDS
 from containment.policy.plan import Access, Mount, Plan
 from containment.sandbox.base import Backend, Helper, Sandbox, Strength, TerminalSize, Unavailable
 from containment.sandbox.landlock import rules
@@ -24,7 +25,7 @@ _SPECIAL_IN_SETTINGS = frozenset(':"\\\n')
 
 class Landlock(Backend):
     name = "landlock"
-    has_mounts = False
+    has_mounts = BACKENDS[name].mounts
 
     @property
     def version(self) -> int:

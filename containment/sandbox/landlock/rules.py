@@ -14,7 +14,7 @@ from containment.inside import landlock
 from containment.inside.channel import Message
 from containment.policy.plan import GRANTED_SOCKETS, GRANTS, HOME, OUTPUT, RUNTIME, Access, Mount, Plan
 from containment.sandbox import seccomp
-from containment.sandbox.landlock.relocation import Relocation
+from containment.sandbox.relocation import Relocation
 from containment.sandbox.seccomp import DenyRule
 
 _DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty", "/dev/ptmx")

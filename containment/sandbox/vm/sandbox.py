@@ -9,6 +9,7 @@ import socket
 from collections.abc import Collection, Sequence
 
 from containment.inside.mux import OUTWARD
+from containment.policy.backends import BACKENDS
 from containment.policy.plan import GRANTS, Mount, Plan
 from containment.sandbox import seccomp
 from containment.sandbox.async_channel import first_of
@@ -30,7 +31,7 @@ def strength(machine: Machine, jail: Strength) -> Strength:
 
 
 class GuestSandbox(RelayedSandbox):
-    shares_sockets = False
+    shares_sockets = BACKENDS["vm"].shared_sockets
 
     def __init__(self, wire: socket.socket, jail: Sandbox, plan: Plan, size: TerminalSize | None) -> None:
         super().__init__(wire, plan, size)

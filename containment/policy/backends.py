@@ -1,0 +1,35 @@
+"""The table of backends: what each can do, and which are chosen when none is named.
+
+Code outside a backend's package asks for a capability, never for a name. Reading this loads no backend.
+"""
+
+from typing import NamedTuple
+
+
+class Capabilities(NamedTuple):
+    """What a backend can do. The defaults also describe a backend that is not chosen yet."""
+
+    mounts: bool = True  # without, everything is used where it lies on the host
+    copy_on_write: bool = True  # a host folder can be shown writable, with the writes going elsewhere
+    path_grants: bool = True
+    shared_sockets: bool = True  # a unix socket in a mounted folder may be reachable from inside
+    own_kernel: bool = False
+    images: bool = False  # it runs on a container engine, and takes `image` and `runtime`
+    linux_only: bool = False
+
+
+BACKENDS = {
+    "bwrap": Capabilities(linux_only=True),
+    "docker": Capabilities(images=True),
+    "podman": Capabilities(images=True),
+    "gvisor": Capabilities(images=True, own_kernel=True, shared_sockets=False),
+    "vm": Capabilities(own_kernel=True, shared_sockets=False, linux_only=True),
+    "landlock": Capabilities(mounts=False, copy_on_write=False, path_grants=False, linux_only=True),
+}
+DEFAULT_ORDER = ("bwrap", "docker", "podman")  # best first; the others are taken only by name
+OWN_KERNEL_DEFAULT = "vm"
+FALLBACK = "landlock"  # weaker, so it is only offered, and only where no default works
+
+
+def capabilities_of(backend: str | None) -> Capabilities:
+    return BACKENDS.get(backend or "", Capabilities())
