@@ -67,12 +67,12 @@ def _how_to_allow(credential: Credential, method: str, path: str) -> str:
 class Broker:
     """For one request to a host that has credentials, or takes a fixed word in their place."""
 
-    def __init__(self, connection: TargetConnection, request: HttpRequest, *, tls: bool) -> None:
+    def __init__(self, conn: TargetConnection, request: HttpRequest, *, tls: bool) -> None:
         self.scrubber = Scrubber()
-        self._connection = connection
+        self._conn = conn
         self._request = request
         self._tls = tls
-        self._credentials = connection.credentials
+        self._credentials = conn.credentials
         self._placeholders = {credential.placeholder for credential in self._credentials}
         self._swaps: dict[tuple[bytes, bytes], tuple[_AuthValue, Credential]] = {}
 
@@ -89,7 +89,7 @@ class Broker:
             raise self._foreign("its WebSocket protocol")
         listed = {name for credential in self._credentials for name in credential.headers}
         public = {key for credential in self._credentials for key in credential.public_keys}
-        public.update(self._connection.verdict.public_keys)
+        public.update(self._conn.verdict.public_keys)
         for header in request.end_to_end():
             name = header[0].decode().lower()
             if name not in listed and not is_credential_header(name):
@@ -110,7 +110,7 @@ class Broker:
     async def add_keys(self, headers: Headers) -> Headers:
         swapped = {}
         for header, (auth, credential) in self._swaps.items():
-            secret = await self._connection.context.secrets.of(credential)
+            secret = await self._conn.context.secrets.of(credential)
             self.scrubber.add(secret, credential.placeholder)
             if auth.basic:
                 self.scrubber.add(auth.wrap(secret), auth.wrap(credential.placeholder), whole=True)
@@ -138,7 +138,7 @@ class Broker:
             raise Refused(Reason.SIDE_PATH, text)
         if not self._tls and not credential.plain_http:
             raise Refused(Reason.NEEDS_HTTPS, f"The credential {name} goes only over HTTPS.")
-        if credential.needs_grant and not self._connection.is_granted(credential):
+        if credential.needs_grant and not self._conn.is_granted(credential):
             text = (
                 f"The credential {name} works only while it is granted. {how_to_ask(Kind.CREDENTIAL, name)}"
             )
@@ -149,5 +149,5 @@ class Broker:
         return Refused(
             Reason.FOREIGN_CREDENTIAL,
             f"This request carries a credential of its own in {place}. "
-            f"{self._connection.target.host} takes only the placeholder that this session was given.",
+            f"{self._conn.target.host} takes only the placeholder that this session was given.",
         )

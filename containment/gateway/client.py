@@ -39,11 +39,11 @@ class ClientConnection:
         self._context = context
         self._peer = peer
         self._stream = SocketStream(sock)
-        self._connection: TargetConnection | None = None
+        self._conn: TargetConnection | None = None
 
     def reapply_rules(self) -> None:
-        if self._connection:
-            self._connection.reapply_rules()
+        if self._conn:
+            self._conn.reapply_rules()
 
     async def serve_proxied(self) -> None:
         try:
@@ -52,99 +52,95 @@ class ClientConnection:
             while request:
                 if not request.url_target:
                     raise Refused(Reason.MALFORMED, "This is a proxy: send it a CONNECT or a whole URL.")
-                with self._begin(request.url_target) as connection:
+                with self._begin(request.url_target) as conn:
                     if request.method == "CONNECT":
-                        await self._connect(connection)
+                        await self._connect(conn)
                         return
-                    await connection.open(self._stream, plain_http=not request.url_is_https)
-                    request = await self._exchange(
-                        connection, request, tls=request.url_is_https, proxied=True
-                    )
+                    await conn.open(self._stream, plain_http=not request.url_is_https)
+                    request = await self._exchange(conn, request, tls=request.url_is_https, proxied=True)
                 self._stream.counts = ByteCounts()
         except Refused as refused:
             await self._stream.write(refused.as_response())
         await self._close_gracefully()
 
     async def serve_direct(self, target: Target, door: Door | None = None) -> None:
-        with self._begin(target) as connection:
+        with self._begin(target) as conn:
             if door:
-                connection.use_grant(door)
+                conn.use_grant(door)
             try:
-                await connection.open(self._stream, plain_http=target.port == 80)
+                await conn.open(self._stream, plain_http=target.port == 80)
             except Refused as refused:
                 await self._send_refusal(refused, target)
             else:
-                await self._serve(connection)
+                await self._serve(conn)
 
     def _begin(self, target: Target) -> TargetConnection:
-        self._connection = TargetConnection(self._context, target, self._peer)
-        self._connection.record.counts = self._stream.counts
-        return self._connection
+        self._conn = TargetConnection(self._context, target, self._peer)
+        self._conn.record.counts = self._stream.counts
+        return self._conn
 
-    async def _connect(self, connection: TargetConnection) -> None:
+    async def _connect(self, conn: TargetConnection) -> None:
         try:
-            await connection.open(self._stream, plain_http=False)
+            await conn.open(self._stream, plain_http=False)
         except Refused as refused:
             if refused.reason is not Reason.SIDE_HOST:
                 raise
             # Agents retry a failed CONNECT for a long time, and give up at once on a 403 from the host.
             await self._stream.write(_ESTABLISHED)
-            await self._send_refusal(refused, connection.target)
+            await self._send_refusal(refused, conn.target)
         else:
             await self._stream.write(_ESTABLISHED)
-            await self._serve(connection)
+            await self._serve(conn)
 
-    async def _serve(self, connection: TargetConnection) -> None:
+    async def _serve(self, conn: TargetConnection) -> None:
         """Serve a passage that is open, whatever is spoken on it."""
         try:
-            if not await self._inspect(connection) and await self._tunnel(connection):
+            if not await self._inspect(conn) and await self._tunnel(conn):
                 return
-            await self._exchange(connection, None, tls=isinstance(self._stream, TlsStream), proxied=False)
+            await self._exchange(conn, None, tls=isinstance(self._stream, TlsStream), proxied=False)
         except Refused as refused:
-            connection.log_refusal(refused)
+            conn.log_refusal(refused)
             await self._stream.write(refused.as_response())
         await self._close_gracefully()
 
-    async def _inspect(self, connection: TargetConnection) -> bool:
+    async def _inspect(self, conn: TargetConnection) -> bool:
         """Get ready to read each request, where routes or keys call for that. False if they do not."""
-        if not connection.is_inspected:
+        if not conn.is_inspected:
             return False
-        protocol = (await self._sniff(connection.target)).protocol
+        protocol = (await self._sniff(conn.target)).protocol
         if protocol is WireProtocol.TLS:
-            await self._terminate_tls(connection.target)
+            await self._terminate_tls(conn.target)
         elif protocol is WireProtocol.OTHER:
-            if (
-                connection.checks_keys or connection.is_to_model
-            ):  # a foreign key or a URL could ride in it unseen
-                raise Refused(Reason.MALFORMED, f"{connection.target} takes only HTTP and HTTPS.")
-            await connection.seek_route_grant(self._stream, _NOT_HTTP, lambda _: None)
-            if connection.routes is not None:
-                raise not_allowed(Reason.UNLISTED, connection.target, action=_NOT_HTTP)
+            if conn.checks_keys or conn.is_to_model:  # a foreign key or a URL could ride in it unseen
+                raise Refused(Reason.MALFORMED, f"{conn.target} takes only HTTP and HTTPS.")
+            await conn.seek_route_grant(self._stream, _NOT_HTTP, lambda _: None)
+            if conn.routes is not None:
+                raise not_allowed(Reason.UNLISTED, conn.target, action=_NOT_HTTP)
         return protocol is not WireProtocol.OTHER
 
     async def _exchange(
-        self, connection: TargetConnection, request: HttpRequest | None, *, tls: bool, proxied: bool
+        self, conn: TargetConnection, request: HttpRequest | None, *, tls: bool, proxied: bool
     ) -> HttpRequest | None:
         """Serve requests until the client is done, or, as a proxy, until one is for somewhere else."""
         while request := request or await read_request(self._stream):
             if proxied and (
                 request.method == "CONNECT"
-                or (request.url_target, request.url_is_https) != (connection.target, tls)
+                or (request.url_target, request.url_is_https) != (conn.target, tls)
             ):
                 return request
-            if not await Exchange(connection, self._stream, request, tls=tls).run():
+            if not await Exchange(conn, self._stream, request, tls=tls).run():
                 break
             request = None
         return None
 
-    async def _tunnel(self, connection: TargetConnection) -> bool:
+    async def _tunnel(self, conn: TargetConnection) -> bool:
         """Pass bytes both ways to the end. False, with nothing passed, if the client speaks HTTP."""
-        upstream = await connection.ensure_upstream()
+        upstream = await conn.ensure_upstream()
         near, far = self._stream, upstream.stream
         sent_before = far.counts.sent
         downward = asyncio.create_task(copy(far, near))  # the server may be the first to speak
         try:
-            sniffed = await self._sniff(connection.target, None if upstream.forwarder else far)
+            sniffed = await self._sniff(conn.target, None if upstream.forwarder else far)
             if sniffed.protocol is WireProtocol.HTTP:
                 return False
             if upstream.forwarder:
@@ -156,7 +152,7 @@ class ClientConnection:
         finally:
             await cancel_and_wait(downward)
         await far.write(near.take_unread())
-        await pump(near.socket, far.socket, connection.record.counts)
+        await pump(near.socket, far.socket, conn.record.counts)
         return True
 
     async def _sniff(

@@ -42,18 +42,18 @@ _WITHHELD = b"containment: this body could not be checked for keys, so it is wit
 
 class Exchange:
     def __init__(
-        self, connection: TargetConnection, client: SocketStream, request: HttpRequest, *, tls: bool
+        self, conn: TargetConnection, client: SocketStream, request: HttpRequest, *, tls: bool
     ) -> None:
-        self._connection = connection
+        self._conn = conn
         self._client = client
         self._request = request
         self._tls = tls  # towards the server
-        self._broker = Broker(connection, request, tls=tls) if connection.checks_keys else None
+        self._broker = Broker(conn, request, tls=tls) if conn.checks_keys else None
         self._scrub = self._broker.scrubber if self._broker else Scrubber()
-        self._indirect = IndirectCheck(connection, client, request) if connection.is_to_model else None
+        self._indirect = IndirectCheck(conn, client, request) if conn.is_to_model else None
         self._keep_alive = request.keeps_alive
         self._continued = self._sent = False
-        if connection.is_inspected:
+        if conn.is_inspected:
             request.path = normalise_path(request.path)
 
     async def run(self) -> bool:
@@ -64,29 +64,27 @@ class Exchange:
         except Refused as refused:
             allowed = refused.reason is Reason.UNREACHABLE
             fields = {"reason": refused.reason, **refused.details}
-            fields = self._connection.allowed_by() | {"error": refused.text} if allowed else fields
+            fields = self._conn.allowed_by() | {"error": refused.text} if allowed else fields
             self._log(Outcome.ALLOW if allowed else Outcome.DENY, refused.status, **fields)
             await self._client.write(refused.as_response(with_body=self._request.method != "HEAD"))
             return False
         finally:
-            self._connection.context.large_bodies.discard(self)
+            self._conn.context.large_bodies.discard(self)
             if self._indirect:
                 self._indirect.close()
         return self._keep_alive
 
     def _log(self, verdict: Outcome, status: int | None, **fields: Any) -> None:
         method, _, path = self._request.action.partition(" ")
-        connection = self._connection
-        connection.context.log.http(
-            connection.record, verdict, method=method, path=path, status=status, **fields
-        )
+        conn = self._conn
+        conn.context.log.http(conn.record, verdict, method=method, path=path, status=status, **fields)
 
     async def _check(self) -> None:
-        connection, request = self._connection, self._request
-        connection.context.count_request()
+        conn, request = self._conn, self._request
+        conn.context.count_request()
         if request.method == "CONNECT" or not self._names_its_target():
-            raise host_mismatch("request", connection.target)
-        if request.is_websocket and not connection.verdict.websockets:
+            raise host_mismatch("request", conn.target)
+        if request.is_websocket and not conn.verdict.websockets:
             raise Refused(Reason.NO_WEBSOCKET, "Use plain requests for this host, not a WebSocket.")
         if self._broker:
             self._broker.check()
@@ -95,30 +93,30 @@ class Exchange:
                     (await self._read_body()).decode("latin-1").split("&"), "its form"
                 )
         if action := await self._outside_routes():
-            await connection.seek_route_grant(
+            await conn.seek_route_grant(
                 self._client,
                 action,
                 lambda id: self._log(Outcome.HOLD, None, reason=Reason.UNLISTED, request=id),
             )
             if await self._outside_routes():
-                raise connection.refusal(Reason.UNLISTED, action=action)
+                raise conn.refusal(Reason.UNLISTED, action=action)
         if self._indirect:
             await self._send_continue()
             await self._indirect.run()
 
     def _names_its_target(self) -> bool:
-        target, request = self._connection.target, self._request
+        target, request = self._conn.target, self._request
         try:
             named = parse_authority(request.header(b"host") or str(target), target.port)
         except ContainmentError:
             return False
-        return self._connection.is_named(named) and request.url_target in (None, target)
+        return self._conn.is_named(named) and request.url_target in (None, target)
 
     async def _outside_routes(self) -> str | None:
         """What the request does, if the routes do not allow it."""
-        if self._connection.routes is None:
+        if self._conn.routes is None:
             return None
-        if not (matching := routes.matching(self._connection.routes, self._request)):
+        if not (matching := routes.matching(self._conn.routes, self._request)):
             return self._request.action
         if self._request.body.length == 0 or any(route.tools is None for route in matching):
             return None
@@ -127,7 +125,7 @@ class Exchange:
     async def _read_body(self) -> bytes:
         if self._request.header(b"content-encoding"):
             raise Refused(Reason.MALFORMED, "This body has to be checked, so it cannot be compressed.")
-        length, large = self._request.body.length, self._connection.context.large_bodies
+        length, large = self._request.body.length, self._conn.context.large_bodies
         if (length is None or length > HEAD_BYTES) and self not in large:
             if len(large) >= LARGE_BODIES:
                 text = f"At most {LARGE_BODIES} large bodies can be checked at once. Try again."
@@ -146,13 +144,13 @@ class Exchange:
             await self._client.write(b"HTTP/1.1 100 Continue\r\n\r\n")
 
     def _headers(self) -> Headers:
-        request, target = self._request, self._connection.target
+        request, target = self._request, self._conn.target
         host = join_port(target.host, target.port).removesuffix(":443" if self._tls else ":80")
         dropped = [b"host", *_REROUTING]
         added = [_CHUNKED] if request.body.length is None else []
         if self._continued:
             dropped.append(b"expect")
-        if self._indirect and self._connection.context.judge_indirect and request.body.length != 0:
+        if self._indirect and self._conn.context.judge_indirect and request.body.length != 0:
             dropped.append(b"content-type")  # the provider must read the body as the gateway did
             added.append((b"Content-Type", b"application/json"))
         if self._broker or is_model_call(request.method, request.path):  # the response has to be readable
@@ -164,13 +162,13 @@ class Exchange:
         return [(b"Host", host.encode()), *request.end_to_end(*dropped), *added]
 
     async def _forward(self) -> None:
-        connection, request = self._connection, self._request
+        conn, request = self._conn, self._request
         headers = self._headers()
         if self._broker:
             headers = await self._broker.add_keys(headers)
-        if connection.upstream and not connection.upstream.stream.is_idle():
-            connection.close_upstream()
-        upstream = await connection.ensure_upstream(tls=self._tls)
+        if conn.upstream and not conn.upstream.stream.is_idle():
+            conn.close_upstream()
+        upstream = await conn.ensure_upstream(tls=self._tls)
         target = (request.path + request.query).encode("latin-1")
         if upstream.forwarder:
             if request.method.upper() in ECHOING_METHODS or request.path == "*":
@@ -217,13 +215,13 @@ class Exchange:
             owner.cancel()
 
     async def _await_response(self, upstream: Upstream) -> HttpResponse:
-        request, target = self._request, self._connection.target
+        request, target = self._request, self._conn.target
         try:
             while response := await read_response(upstream.stream, request.method):
                 if response.status == 407 and upstream.forwarder:
                     raise BadHttpMessage("the host's proxy answered 407")
                 if response.status >= 200 or (response.status == 101 and request.is_websocket):
-                    self._log(Outcome.ALLOW, response.status, **self._connection.allowed_by())
+                    self._log(Outcome.ALLOW, response.status, **self._conn.allowed_by())
                     upstream.has_answered = True
                     return response
                 if response.status == 100 and request.version >= b"1.1":
@@ -232,10 +230,10 @@ class Exchange:
         except OSError as error:
             cause = error.strerror or str(error)
         except asyncio.CancelledError:  # it has gone out all the same
-            self._log(Outcome.ALLOW, None, **self._connection.allowed_by())
+            self._log(Outcome.ALLOW, None, **self._conn.allowed_by())
             raise
         if upstream.has_answered:  # it closed as an idle one may; clients know to try again on a new one
-            self._log(Outcome.ALLOW, None, **self._connection.allowed_by())
+            self._log(Outcome.ALLOW, None, **self._conn.allowed_by())
             raise ConnectionResetError(cause)
         raise Refused(Reason.UNREACHABLE, f"{target} gave no response: {cause}.")
 
@@ -258,7 +256,7 @@ class Exchange:
         else:
             await self._relay_streaming(response)
         if not (response.keeps_alive and response.body.is_read and self._sent):
-            self._connection.close_upstream()
+            self._conn.close_upstream()
 
     async def _relay_streaming(self, response: HttpResponse) -> None:
         request, body, write = self._request, response.body, self._client.write
@@ -268,7 +266,7 @@ class Exchange:
         reader = None
         if response.status == 200 and is_model_call(request.method, request.path):
             reader = ToolCallReader(
-                self._connection.context.log.tool, self._scrub, response.header(b"content-encoding")
+                self._conn.context.log.tool, self._scrub, response.header(b"content-encoding")
             )
         if body.is_read or not body.has_arrived:  # otherwise head and body go in one write
             await write(head)

@@ -16,14 +16,14 @@ from containment.policy.rules import Outcome, Reason
 class IndirectCheck(ExitStack):
     """For one request to a model's host. While it is open, the end of a grant that it used cuts that."""
 
-    def __init__(self, connection: TargetConnection, client: SocketStream, request: HttpRequest) -> None:
+    def __init__(self, conn: TargetConnection, client: SocketStream, request: HttpRequest) -> None:
         super().__init__()
-        self._connection = connection
-        self._context = connection.context
+        self._conn = conn
+        self._context = conn.context
         self._client = client
         self._request = request
-        self._is_judged = connection.context.judge_indirect
-        self._indirect_targets: dict[Target, TargetConnection] = {}
+        self._is_judged = conn.context.judge_indirect
+        self._targets: dict[Target, TargetConnection] = {}
         self._journalled: set[tuple[str, Target | None, Outcome]] = set()
         self.callback(self.release_body)
 
@@ -87,25 +87,21 @@ class IndirectCheck(ExitStack):
                 f"The person can allow it with: containment config add network.provider_tools {contact.what}"
             )
             raise Refused(Reason.PROVIDER_TOOL, text, error=text)
-        if contact.target not in self._indirect_targets:
-            self._indirect_targets[contact.target] = self.enter_context(
-                self._connection.for_indirect(contact.target)
-            )
-        indirect = self._indirect_targets[contact.target]
+        if contact.target not in self._targets:
+            self._targets[contact.target] = self.enter_context(self._conn.for_indirect(contact.target))
+        indirect = self._targets[contact.target]
 
         def held(request: str) -> None:
             self._journal(contact, Outcome.HOLD, reason=Reason.UNLISTED, request=request)
 
-        action = f"{contact.what} for {self._connection.target.host}"
+        action = f"{contact.what} for {self._conn.target.host}"
         await indirect.admit_indirect(self._client, contact.path, action, held if may_ask else None)
         return indirect.allowed_by()
 
     def _journal(self, contact: Contact, verdict: Outcome, **fields: str) -> None:
         if (key := (contact.what, contact.target, verdict)) not in self._journalled:
             self._journalled.add(key)
-            self._context.log.indirect(
-                self._connection.record, contact.what, contact.target, verdict, **fields
-            )
+            self._context.log.indirect(self._conn.record, contact.what, contact.target, verdict, **fields)
 
 
 def _unchecked(cause: str, status: int = 400) -> Refused:
