@@ -6,17 +6,18 @@ from contextlib import suppress
 from dataclasses import replace
 
 from containment.errors import ContainmentError
+from containment.inside.workspace import protocol
 from containment.policy.plan import HOME
 from containment.workspace import private_git, worktrees
+from containment.workspace.changes import compare
 from containment.workspace.git import Git
-from containment.workspace.helper import HelperClient, HelperLost
+from containment.workspace.helper import HelperClient, HelperLost, clipped
 from containment.workspace.history import revisions
 from containment.workspace.layout import WorkspaceLayout
-from containment.workspace.receiving import names_in, receive_files
 from containment.workspace.state import FORMAT, AgentRefs, Checkpoint, WorkspaceState
+from containment.workspace.thinning import thin
 
 UNSAVED_COMMITS = ".git (its commits are damaged)"
-_UNSAVED_KINDS = ("ignored", "carried", "staged", "git", "dropped", "worktrees")
 # Thinning is tried after a checkpoint that stores this much, and after every so many.
 _WORTH_THINNING, _THINNED_EVERY = 64 << 10, 8
 # Old or odd commits are no danger; a tree that names .git or .. still fails.
@@ -31,10 +32,10 @@ def send_expected(helper: HelperClient, git: Git, state: WorkspaceState, also: S
     if helper.expects != wanted:
         trees = [latest] if wanted[1] == [latest] else [latest, *wanted[1]]
         listings = [git.run("ls-tree", "-r", "-z", tree) for tree in trees]
-        content = b"".join(listings)
-        places = {state.root: "tree", str(HOME): "home"}
-        request = {"cut": len(listings[0]), "has_base": len(trees) > 1, "passed_over": passed_over}
-        helper.ask("expect", content, places=places, **request)
+        places: dict[str, protocol.Area] = {state.root: "tree", str(HOME): "home"}
+        helper.ask(
+            protocol.ExpectTrees(len(listings[0]), len(trees) > 1, passed_over, places), b"".join(listings)
+        )
         helper.expects = wanted
 
 
@@ -51,20 +52,22 @@ def take_checkpoint(
     latest = state.checkpoints[-1]
     send_expected(helper, git, state, also)
     helper.expects = None  # it runs ahead of the store until this is recorded
-    edits, answer, stored = receive_files(helper.stream("snapshot", quick=quick), git)
+    edits, answer, stored = helper.receive_files(git, protocol.ScanWorktree(quick))
     tree = git.edit(latest.tree, edits)
-    skipped, had = names_in(answer, "skipped"), [*state.lent.values(), *latest.git.tips()]
-    refs = private_git.parse_refs(answer.get("git"), state.lent) or latest.git
+    skipped, had = clipped(answer.skipped), [*state.lent.values(), *latest.git.tips()]
+    refs = private_git.parse_refs(answer.git, state.lent) or latest.git
     if not _receive_commits(helper, layout, refs, had):
         refs, skipped = latest.git, [*skipped, UNSAVED_COMMITS]
-    taken = replace(latest, tree=tree, git=refs, nested=names_in(answer, "nested"), skipped=skipped)
+    taken = replace(latest, tree=tree, git=refs, nested=clipped(answer.nested), skipped=skipped)
     unsaved = state.unsaved
     if not quick:
-        linked = list(worktrees.survey(helper, git, state, refs)) if answer.get("has_linked") else []
-        found = helper.ask("unsaved", carried=state.carried, had=had)
-        found["worktrees"] = [each.path for each in linked if each.has_work]
-        found["ignored"] = [*names_in(found, "ignored"), *(path for each in linked for path in each.left)]
-        unsaved = {kind: names for kind in _UNSAVED_KINDS if (names := names_in(found, kind))}
+        linked = list(worktrees.survey(helper, git, state, refs)) if answer.has_linked else []
+        found = helper.ask(protocol.FindUnsaved(state.carried, had)).names
+        found["ignored"] = [*found.get("ignored", ()), *(path for each in linked for path in each.left)]
+        with_work = [each.path for each in linked if each.has_work]
+        unsaved = {
+            kind: clipped(names) for kind, names in [*found.items(), ("worktrees", with_work)] if names
+        }
     if taken != latest or not (quick or (state.is_surveyed and unsaved == state.unsaved)):
         with WorkspaceState.changing(layout) as current:
             current.format, current.unsaved, current.is_surveyed = FORMAT, unsaved, not quick
@@ -72,16 +75,12 @@ def take_checkpoint(
                 taken = append_checkpoint(git, current, taken, label)
     helper.expects = tree, [state.base, *also], [*state.mount_points, *state.carried]
     if edits and taken.number > 2 and (stored >= _WORTH_THINNING or not taken.number % _THINNED_EVERY):
-        from containment.workspace.thinning import thin
-
         with suppress(ContainmentError, OSError):  # the work is saved, and the next checkpoint tries again
             thin(layout, [*spared, *also])
     return taken
 
 
 def append_checkpoint(git: Git, state: WorkspaceState, checkpoint: Checkpoint, label: str) -> Checkpoint:
-    from containment.workspace.changes import compare
-
     files = compare(git, state.base, checkpoint.tree)
     checkpoint = replace(
         checkpoint,
@@ -108,7 +107,7 @@ def _receive_commits(helper: HelperClient, layout: WorkspaceLayout, refs: AgentR
         # In a partial clone, a sound tree may name blobs that nobody here has.
         check = "--fsck-objects" if is_partial else f"--strict={_TOLERATED}"
         with git.temporary_file() as pack:
-            pack.writelines(piece for _, piece in helper.stream("pack", wanted=wanted, had=had))
+            pack.writelines(chunk for _, chunk in helper.stream(protocol.PackObjects(wanted, had)))
             if pack.tell():
                 git.run("index-pack", "--stdin", "--keep=from the agent", check, input=pack)
         git.run("rev-list", "--quiet", "--stdin", input=revisions(wanted, had))

@@ -11,6 +11,7 @@ from containment.errors import ContainmentError
 from containment.inside.workspace.entries import (
     LINK,
     SUBMODULE,
+    Content,
     Entry,
     Listing,
     blob_id,
@@ -19,7 +20,7 @@ from containment.inside.workspace.entries import (
 )
 from containment.workspace import secret_files
 from containment.workspace.checkout import Checkout
-from containment.workspace.git import Content, Edits, Git, nul_terminated
+from containment.workspace.git import Edits, Git, nul_terminated
 
 _REWRITING = ("filter", "ident", "working-tree-encoding")
 

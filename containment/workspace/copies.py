@@ -5,9 +5,10 @@ import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Protocol
 
 from containment.errors import ContainmentError
+from containment.inside.workspace import protocol
+from containment.inside.workspace.areas import AreaWriter
 from containment.inside.workspace.copies import IN_GIT
 from containment.inside.workspace.entries import (
     CHUNK_SIZE,
@@ -29,24 +30,22 @@ from containment.workspace.state import WorkspaceState
 InjectedFiles = Mapping[str, tuple[str, bytes]]  # by path from the root, a git mode and the content
 
 
-class Writer(Protocol):
-    def ask(self, do: str, content: bytes = b"", **fields: object) -> object: ...
-
-
 def with_modes(files: Mapping[str, bytes]) -> InjectedFiles:
     return {
         path: (EXECUTABLE if content.startswith(b"#!") else FILE, content) for path, content in files.items()
     }
 
 
-def inject(helper: Writer, layout: WorkspaceLayout, state: WorkspaceState, files: InjectedFiles) -> None:
+def inject(
+    helper: HelperClient | AreaWriter, layout: WorkspaceLayout, state: WorkspaceState, files: InjectedFiles
+) -> None:
     """A path that is tracked, carried, under a mount or not ignored is skipped."""
     files = {path: file for path, file in files.items() if is_relative(path) and "\n" not in path}
     theirs = {*state.carried, *state.mount_points}
     files = {path: file for path, file in files.items() if theirs.isdisjoint([path, *parents_of(path)])}
     taken = _saved(layout, state, [path for path in files if not path.startswith(IN_GIT)])
-    names = [[path, mode, len(content)] for path, (mode, content) in files.items()]
-    helper.ask("give", b"".join(content for _, content in files.values()), files=names, taken=taken)
+    names = [(path, mode, len(content)) for path, (mode, content) in files.items()]
+    helper.ask(protocol.InjectFiles(names, taken), b"".join(content for _, content in files.values()))
 
 
 def _saved(layout: WorkspaceLayout, state: WorkspaceState, paths: Sequence[str]) -> list[str]:
@@ -164,13 +163,11 @@ def _files(root: Path, top: str) -> Iterator[tuple[str, Path]]:
 
 def _send(helper: HelperClient, name: str, file: Path) -> None:
     with suppress(FileNotFoundError):
-        mode = mode_of(file.lstat()) if is_relative(name) else None
+        mode = mode_of(status := file.lstat()) if is_relative(name) else None
         if mode == LINK:
-            helper.ask("carry", os.fsencode(os.readlink(file)), path=name, mode=mode, in_pieces=False)
+            helper.ask(protocol.CarryFile(name, mode, False), os.fsencode(os.readlink(file)))
         elif mode:
             with file.open("rb") as opened:
-                piece, count = opened.read(CHUNK_SIZE), 0
-                while piece and (count or len(piece) == CHUNK_SIZE):
-                    helper.ask("piece", piece, piece=count)
-                    piece, count = opened.read(CHUNK_SIZE), count + 1
-            helper.ask("carry", piece, path=name, mode=mode, in_pieces=count > 0)
+                is_large = status.st_size > CHUNK_SIZE
+                payload = helper.upload(opened) if is_large else opened.read(CHUNK_SIZE)
+            helper.ask(protocol.CarryFile(name, mode, is_large), payload)

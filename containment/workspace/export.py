@@ -7,8 +7,9 @@ from pathlib import Path
 
 from containment.inside.workspace.entries import FILE, LINK, can_save, chunks, parents_of
 from containment.inside.workspace.nofollow import NoFollowFolder
+from containment.inside.workspace.protocol import Frame, SentFile
 from containment.text import plain
-from containment.workspace.helper import Frame, whole_files
+from containment.workspace.helper import whole_files
 
 NOTE = "NOT-COPIED.txt"
 
@@ -20,9 +21,9 @@ def write_export(answer: Iterable[Frame], destination: Path) -> tuple[list[str],
     area, links = NoFollowFolder(str(root)), {}
     copied, refused = [], []
     for message, content in whole_files(answer, lambda: tempfile.TemporaryFile(dir=root)):  # noqa: SIM115
-        if "item" not in message:
+        if not isinstance(message, SentFile):
             continue
-        path, mode = str(message["item"]), str(message.get("mode"))
+        path, mode = message.path, message.mode or ""
         if not can_save(path, mode):  # which keeps out .git, whose settings git on the host would run
             refused += [path] if can_save(path, FILE) else []
         elif mode == LINK:

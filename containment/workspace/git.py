@@ -17,6 +17,7 @@ from containment.errors import ContainmentError
 from containment.inside.workspace.entries import (
     CHUNK_SIZE,
     LOW_MEMORY_CONFIG,
+    Content,
     Entry,
     Listing,
     blob_id,
@@ -25,7 +26,6 @@ from containment.inside.workspace.entries import (
     read_object_format,
 )
 
-Content = bytes | IO[bytes]  # a blob's bytes, or where they are too many for memory, an open file
 Edits = Mapping[str, Entry | None]  # None deletes
 Pipes = tuple[IO[bytes], IO[bytes]]
 
@@ -33,7 +33,6 @@ _EMPTY_TREES = {
     "sha1": "4b825dc642cb6eb9a060e54bf8d69288fbee4904",
     "sha256": "6ef19b41225c5369f1c104d45d8d85efa9b057b53b14b4b9b939dd74decc5321",
 }
-OBJECT_NAME = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 HARDENED_CONFIG = (
     "core.hooksPath=/dev/null",
     "core.fsmonitor=false",

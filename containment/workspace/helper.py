@@ -8,16 +8,17 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import IO, Any, cast
+from typing import IO, cast, get_args
 
 from containment.errors import ContainmentError
-from containment.inside.channel import Message
-from containment.inside.workspace import entries
+from containment.inside.messages import Message
+from containment.inside.workspace import entries, protocol
+from containment.inside.workspace.entries import Content, Entry
+from containment.inside.workspace.protocol import A, Frame, HelperRequest
 from containment.sandbox.base import Confine
 from containment.sandbox.base import Helper as Process
-from containment.workspace.git import Content
+from containment.workspace.git import Git
 
-Frame = tuple[Message, bytes]
 _MAX_MISSED_HEARTBEATS = 10
 _MAX_MISSED_AT_START = 120  # a virtual machine may have to boot
 
@@ -37,7 +38,7 @@ def whole_files(
     with ExitStack() as stack:
         file = None
         for message, content in answer:
-            if "piece" in message:
+            if isinstance(message, protocol.FileChunk):
                 file = file or stack.enter_context(temporary_file())
                 if file.tell() + file.write(content) > 2 * entries.MAX_FILE_SIZE:
                     raise ContainmentError("A file grew past the limit while it was read.", "Try again.")
@@ -45,6 +46,11 @@ def whole_files(
                 yield message, file or content
                 file = None
                 stack.close()
+
+
+def clipped(names: Iterable[str]) -> list[str]:
+    """Sort names from the helper, and cut each to a length that can be stored."""
+    return sorted(name[: entries.MAX_PATH_LENGTH] for name in names)
 
 
 def _umask() -> int:
@@ -56,20 +62,20 @@ def _umask() -> int:
 def _send(process: Process, message: Message, content: bytes = b"") -> None:
     assert process.stdin
     with suppress(ConnectionError):  # the missing answer says it
-        entries.send(process.stdin, message, content)
+        protocol.send(process.stdin, protocol.TO_HELPER, message, content)
 
 
 class HelperClient:
     """One request at a time; the caller sees to that. It starts on its own thread: an engine is slow."""
 
     def __init__(
-        self, confine: Confine, folders: Mapping[str, Path], history: Path, changed: threading.Event
+        self, confine: Confine, folders: Mapping[protocol.Area, Path], history: Path, changed: threading.Event
     ):
         self._process: Future[Process] = Future()
         self._changed = changed
         self._answers: queue.SimpleQueue[Frame | None] = queue.SimpleQueue()
         self._room = threading.Semaphore(2)  # so that frames cannot pile up in memory
-        self._unanswered = 1  # the greeting
+        self._unanswered = 1  # to `OpenAreas`
         self._missed = -_MAX_MISSED_AT_START  # heartbeats since the last frame
         self._is_held_up = False  # by the caller, who has not taken the earlier frames
         self._ended = threading.Event()
@@ -80,23 +86,57 @@ class HelperClient:
         )
         self._reader.start()
 
-    def ask(self, do: str, content: bytes = b"", **fields: Any) -> Message:
-        return list(self.stream(do, content, **fields))[-1][0]
+    def ask(self, request: HelperRequest[A], payload: bytes = b"") -> A:
+        """Send a request, and return its answer."""
+        return cast(A, list(self.stream(request, payload))[-1][0])
 
-    def stream(self, do: str, content: bytes = b"", **fields: Any) -> Iterator[Frame]:
-        """The items of the answer, then its last frame."""
+    def upload(self, content: Content) -> bytes:
+        """Send a large file ahead of its request, in chunks. Returns what is left for the payload."""
+        if isinstance(content, bytes):
+            return content
+        for number, chunk in enumerate(entries.chunks(content)):
+            self.ask(protocol.UploadChunk(is_first=not number), chunk)
+        return b""
+
+    def receive_files(
+        self, git: Git, request: HelperRequest[A], payload: bytes = b""
+    ) -> tuple[dict[str, Entry | None], A, int]:
+        """Store the files that a request yields. Returns the edits, the answer, and the bytes stored."""
+        edits: dict[str, Entry | None] = {}
+        written: list[tuple[str, str, int]] = []
+        answers: list[Message] = []
+
+        def contents() -> Iterator[Content]:
+            for message, content in whole_files(self.stream(request, payload), git.temporary_file):
+                if not isinstance(message, protocol.SentFile):
+                    answers[:] = [message]
+                elif not message.mode:
+                    edits[message.path] = None
+                elif entries.can_save(message.path, message.mode):
+                    written.append((message.path, message.mode, entries.size_of(content)))
+                    yield content
+
+        blobs = git.write(contents())
+        edits |= {path: (mode, blob) for (path, mode, _), blob in zip(written, blobs, strict=True)}
+        return edits, cast(A, answers[0]), sum(size for _, _, size in written)
+
+    def stream(self, request: HelperRequest[A], payload: bytes = b"") -> Iterator[Frame]:
+        """Send a request, and yield the items of the reply, then its answer."""
         process = self._process.result()
         while self._unanswered:
             self._next()
         self._unanswered += 1
-        _send(process, {"do": do, **fields}, content)
+        _send(process, request, payload)
+        expected = protocol.ReplyItem, *get_args(vars(type(request))["__orig_bases__"][0])
         while self._unanswered:
-            message, content = self._next()
-            if "error" in message:
-                cause = f"The session's files could not be read or written: {message['error']}"
-                number = message.get("errno") if isinstance(message.get("errno"), int) else None
-                raise ContainmentError.of(OSError(number, cause[:600], str(message.get("path") or "")[:300]))
-            yield message, content
+            message, payload = self._next()
+            if isinstance(message, protocol.RequestFailed):
+                cause = f"The session's files could not be read or written: {message.error}"
+                raise ContainmentError.of(OSError(message.errno, cause[:600], message.path[:300]))
+            if not isinstance(message, expected):
+                self._give_up()
+                raise HelperLost
+            yield message, payload
 
     def _next(self) -> Frame:
         frame = self._answers.get()
@@ -104,15 +144,13 @@ class HelperClient:
             self._answers.put(None)
             raise HelperLost
         self._room.release()
-        self._unanswered -= "item" not in frame[0]
+        self._unanswered -= isinstance(frame[0], protocol.HelperAnswer)
         return frame
 
-    def _run(self, confine: Confine, folders: Mapping[str, Path], history: Path) -> None:
+    def _run(self, confine: Confine, folders: Mapping[protocol.Area, Path], history: Path) -> None:
         try:
             process = confine("workspace", readable=[history], writable=list(folders.values()))
-            _send(
-                process, {"folders": {name: str(path) for name, path in folders.items()}, "umask": _umask()}
-            )
+            _send(process, protocol.OpenAreas({name: str(path) for name, path in folders.items()}, _umask()))
         except Exception as error:
             self.is_usable = False
             self._process.set_exception(error)
@@ -123,7 +161,7 @@ class HelperClient:
 
     def _end_if_silent(self, process: Process) -> None:
         """Beats are counted, not seconds, so that a machine that was asleep does not end it."""
-        while not self._ended.wait(entries.HEARTBEAT):
+        while not self._ended.wait(protocol.HEARTBEAT_INTERVAL):
             self._missed += not self._is_held_up
             if self._missed >= _MAX_MISSED_HEARTBEATS:
                 self._give_up()
@@ -140,15 +178,15 @@ class HelperClient:
         if isinstance(stream, io.RawIOBase):
             stream = cast(IO[bytes], io.BufferedReader(stream))
         with suppress(OSError, ValueError), stream:
-            while self.is_usable and (frame := entries.receive(stream)):
+            while self.is_usable and (frame := protocol.receive(stream, protocol.FROM_HELPER)):
                 self._missed = 0
-                if "changed" in frame[0]:
-                    self._changed.set()
-                elif "alive" not in frame[0]:
+                if not isinstance(frame[0], protocol.HelperNotice):
                     self._is_held_up = True
                     self._room.acquire()
                     self._is_held_up = False
                     self._answers.put(frame)
+                elif frame[0].has_changed:
+                    self._changed.set()
         self._give_up()
 
     def close(self) -> None:

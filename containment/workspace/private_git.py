@@ -2,13 +2,13 @@
 
 import os
 import re
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Mapping
 
-from containment.inside.workspace.entries import LOW_MEMORY_CONFIG
+from containment.inside.workspace.entries import LOW_MEMORY_CONFIG, OBJECT_NAME
+from containment.inside.workspace.protocol import RawRefs
 from containment.workspace import history
 from containment.workspace.checkout import Checkout
-from containment.workspace.git import OBJECT_NAME, Git, nul_terminated
+from containment.workspace.git import Git, nul_terminated
 from containment.workspace.layout import ALTERNATES, HISTORY, WorkspaceLayout, format_settings
 from containment.workspace.state import AgentRefs
 
@@ -98,30 +98,18 @@ def mark_absent(git: Git, layout: WorkspaceLayout) -> None:
         git.run("update-index", "--skip-worktree", "-z", "--stdin", input=nul_terminated(tracked))
 
 
-def parse_refs(answer: Any, lent: Mapping[str, str]) -> AgentRefs | None:
-    """The well-formed part of what the helper read."""
-    try:
-        return _parse_refs(answer, lent)
-    except (LookupError, TypeError, ValueError, AttributeError):
+def parse_refs(raw: RawRefs | None, lent: Mapping[str, str]) -> AgentRefs | None:
+    """Keep the well-formed ones of the refs that the helper read. None if HEAD is not among them."""
+    if not raw or not (OBJECT_NAME.fullmatch(raw.head) or _is_ref(raw.head)):
         return None
-
-
-def _parse_refs(answer: Any, lent: Mapping[str, str]) -> AgentRefs | None:
-    head = str(answer["head"])
-    if not OBJECT_NAME.fullmatch(head) and not _is_ref(head):
-        return None
-    refs = {name: tip for name, tip in answer["refs"].items() if _is_ref(name) and OBJECT_NAME.fullmatch(tip)}
-    own = _first(MAX_REFS, ((name, tip) for name, tip in refs.items() if lent.get(name) != tip))
+    refs = {name: tip for name, tip in raw.refs.items() if _is_ref(name) and OBJECT_NAME.fullmatch(tip)}
+    own = sorted((name, tip) for name, tip in refs.items() if lent.get(name) != tip)
     stashes = [
-        [tip, text.partition("\n")[0][:200]] for tip, text in answer["stashes"] if OBJECT_NAME.fullmatch(tip)
+        [tip, text.partition("\n")[0][:200]] for tip, text in raw.stashes if OBJECT_NAME.fullmatch(tip)
     ]
-    commit = head if OBJECT_NAME.fullmatch(head) else refs.get(head)
-    return AgentRefs(head, commit, own, stashes[-MAX_REFS:])
+    commit = raw.head if OBJECT_NAME.fullmatch(raw.head) else refs.get(raw.head)
+    return AgentRefs(raw.head, commit, dict(own[:MAX_REFS]), stashes[-MAX_REFS:])
 
 
 def _is_ref(name: str) -> bool:
     return len(name) < 1000 and bool(_REF.fullmatch(name)) and ".." not in name
-
-
-def _first(count: int, pairs: Iterable[tuple[str, str]]) -> dict[str, str]:
-    return dict(sorted(pairs)[:count])

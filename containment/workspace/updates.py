@@ -10,7 +10,8 @@ from pathlib import Path
 
 from containment.errors import ContainmentError
 from containment.files import write_atomically
-from containment.inside.workspace.entries import MAX_FILE_SIZE, chunks
+from containment.inside.workspace import protocol
+from containment.inside.workspace.entries import MAX_FILE_SIZE
 from containment.text import plain
 from containment.workspace import (
     baseline,
@@ -123,7 +124,7 @@ def reveal(
         in_the_way += finish_pending(helper, layout)
         absent = set(os.fsdecode(layout.absent.read_bytes()).split("\0")[:-1]) - shown.keys()
         write_atomically(layout.absent, nul_terminated(sorted(absent)))
-        helper.ask("unskip", nul_terminated(shown))
+        helper.ask(protocol.UnskipFiles(), nul_terminated(shown))
     with WorkspaceState.changing(layout) as current:
         current.upgrade()
         still_hidden = sorted({*snapshot.hidden, *in_the_way} - base.keys())
@@ -165,9 +166,9 @@ def finish_pending(helper: HelperClient, layout: WorkspaceLayout) -> list[str]:
     missed = _replace_files(helper, git, pending["old"], pending["new"])
     refs = state.find(pending.get("git")).git
     if "git" in pending:
-        is_whole = private_git.parse_refs(helper.ask("refs").get("git"), state.lent) is not None
+        is_whole = private_git.parse_refs(helper.ask(protocol.ReadRefs()).git, state.lent) is not None
         if not is_whole or refs != state.checkpoints[-1].git:
-            helper.ask("clear_refs")
+            helper.ask(protocol.ClearRefs())
             reset_git(helper, layout, state, refs, whole=not is_whole)
     with WorkspaceState.changing(layout) as state:
         if "base" in pending:
@@ -193,15 +194,12 @@ def _replace_files(helper: HelperClient, git: Git, old: str, new: str) -> list[s
     writes = {path: entry for path, entry in edits.items() if entry and sizes[entry[1]] <= MAX_FILE_SIZE}
     done = set()
     for path in (path for path, entry in edits.items() if not entry):
-        if helper.ask("replace", path=path, old=before[path], new=None).get("done"):
+        if helper.ask(protocol.ReplaceFile(path, before[path], None)).is_done:
             done.add(path)
     contents = git.contents([blob for _, blob in writes.values()])
     for (path, entry), content in zip(writes.items(), contents, strict=True):
-        whole = content if isinstance(content, bytes) else None
-        for number, piece in enumerate(chunks(content) if whole is None else ()):
-            helper.ask("piece", piece, piece=number)
-        request = {"path": path, "old": before.get(path), "new": entry, "in_pieces": whole is None}
-        if helper.ask("replace", whole or b"", **request).get("done"):
+        request = protocol.ReplaceFile(path, before.get(path), entry, not isinstance(content, bytes))
+        if helper.ask(request, helper.upload(content)).is_done:
             done.add(path)
     return [path for path in edits if path not in done]
 
@@ -212,9 +210,7 @@ def reset_git(
     with Git.isolated(layout.store).with_temporary_index() as git:
         private_git.write_index(git, layout, refs.commit)
         index = Path(git.environment["GIT_INDEX_FILE"]).read_bytes()
-    helper.ask("folders", area="git", paths=GIT_FOLDERS)
-    for path, content in {
-        "index": index,
-        **private_git.files_for(layout, state.lent, refs, whole=whole),
-    }.items():
-        helper.ask("write", content, area="git", path=path)
+    helper.ask(protocol.MakePaths("git", GIT_FOLDERS))
+    files = {"index": index} | private_git.files_for(layout, state.lent, refs, whole=whole)
+    for path, content in files.items():
+        helper.ask(protocol.WriteFile("git", path), content)

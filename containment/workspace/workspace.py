@@ -10,15 +10,18 @@ from typing import Literal, TypeVar
 
 from containment.errors import ContainmentError
 from containment.files import remove_tree
+from containment.inside.workspace import protocol
 from containment.inside.workspace.areas import AreaWriter
 from containment.inside.workspace.entries import is_relative
+from containment.inside.workspace.protocol import WriteFile
 from containment.policy.plan import Access, Mount
 from containment.sandbox.base import Confine
 from containment.workspace import checkpointing, copies, creation
 from containment.workspace.checkout import Checkout
 from containment.workspace.creation import Progress
+from containment.workspace.export import note_refused, write_export
 from containment.workspace.git import Git, explain_os_errors
-from containment.workspace.helper import Frame, HelperClient, HelperLost
+from containment.workspace.helper import HelperClient, HelperLost
 from containment.workspace.layout import ALTERNATES, HISTORY, PRIVATE_GIT, WorkspaceLayout
 from containment.workspace.private_git import quoted
 from containment.workspace.secret_files import matches
@@ -47,20 +50,13 @@ def _was_deleted(tree: Path) -> bool:
     return False
 
 
-class _Unconfined(AreaWriter):
-    """Stands in for the helper while no agent has had the folders, so that a start need not wait for it."""
-
-    def ask(self, do: str, content: bytes = b"", **fields: object) -> None:
-        getattr(self, f"do_{do}")(fields, content)
-
-
 class Workspace:
     def __init__(self, folder: Path, confine: Confine, *, home: Path, output: Path) -> None:
         self._layout = layout = WorkspaceLayout(folder)
         self.worktree = layout.tree
         self._confine = confine
-        self._folders = {"tree": layout.tree, "git": layout.private, "own": layout.own}
-        self._folders |= {"home": home, "output": output}
+        self._folders: dict[protocol.Area, Path] = {"tree": layout.tree, "git": layout.private}
+        self._folders |= {"own": layout.own, "home": home, "output": output}
         self._lock = threading.RLock()
         self._helper: HelperClient | None = None
         self._changed = threading.Event()
@@ -141,22 +137,21 @@ class Workspace:
             if points != state.mount_points:
                 with WorkspaceState.changing(layout) as state:
                     state.mount_points = points
-            helper.ask("folders", area="tree", paths=[*points, state.directory])
-            helper.ask("folders", area="home", paths=list(map(_relative, home_points)))
-            if home_file_points:
-                helper.ask("files", area="home", paths=list(map(_relative, home_file_points)))
+            helper.ask(protocol.MakePaths("tree", [*points, state.directory]))
+            in_home = (list(map(_relative, each)) for each in (home_points, home_file_points))
+            helper.ask(protocol.MakePaths("home", *in_home))
             gitfile = (
                 os.fsencode(f"gitdir: {layout.private}\n") if in_place else creation.host_gitfile(layout)
             )
-            helper.ask("write", gitfile, area="tree", path=".git")
+            helper.ask(WriteFile("tree", ".git"), gitfile)
             history = layout.history if in_place else HISTORY
-            helper.ask("write", os.fsencode(f"{history}\n"), area="git", path=ALTERNATES)
+            helper.ask(WriteFile("git", ALTERNATES), os.fsencode(f"{history}\n"))
             # Claude Code trusts a gitfile only if the git directory names its worktree in turn.
             core = {"worktree": str(layout.tree) if in_place else state.root, "hooksPath": hooks}
-            helper.ask("configure", core={name: quoted(value) for name, value in core.items() if value})
+            helper.ask(protocol.ConfigureGit({name: quoted(value) for name, value in core.items() if value}))
             for first, files in ((False, home_files), (True, first_home_files)):
                 for name, content in (files or {}).items():
-                    helper.ask("write", content, area="home", path=_relative(name), first=first)
+                    helper.ask(WriteFile("home", _relative(name), only_if_new=first), content)
             copies.inject(helper, layout, state, injected or {})
             if self._helper:
                 self._helper.expects = None  # it passes over what is given
@@ -189,16 +184,22 @@ class Workspace:
 
     def write_home(self, name: str, content: bytes) -> None:
         with self._lock, explain_os_errors():
-            self._running_helper().ask("write", content, area="home", path=_relative(name))
+            self._running_helper().ask(WriteFile("home", _relative(name)), content)
 
     def remove_home(self, name: str) -> None:
         with self._lock, explain_os_errors():
-            self._running_helper().ask("remove_home", path=_relative(name))
+            self._running_helper().ask(protocol.RemoveHomeFile(_relative(name)))
 
-    def read_memory(self, path: str) -> list[Frame]:
-        """The files of one place in HOME. The helper keeps to the limits of memory."""
+    def memory_files(self, path: str) -> list[tuple[str, bytes, str]]:
+        """Read one place of memory in HOME: each file's name, content and problem, as `memory.read` does."""
         with self._lock, explain_os_errors():
-            return list(self._running_helper().stream("memory", path=_relative(path)))[:-1]
+            reply = self._running_helper().stream(protocol.ReadMemory(_relative(path)))
+            return [
+                (it.name, data, it.problem) for it, data in reply if isinstance(it, protocol.SentMemoryFile)
+            ]
+
+    def read_memory(self, path: str) -> list[tuple[dict[str, str], bytes]]:
+        return [({"item": name, "problem": why}, data) for name, data, why in self.memory_files(path)]
 
     def checkpoint(self, label: str, *, quick: bool = False) -> Checkpoint:
         """The agent's files as they are now: the last checkpoint again, if nothing has changed.
@@ -232,7 +233,7 @@ class Workspace:
             helper = self._running_helper()
             checkpointing.send_expected(helper, Git.isolated(self._layout.store), state)
             self._changed.clear()
-            helper.ask("watch")
+            helper.ask(protocol.WatchFiles())
         self._changed.wait()
         return not self._is_closed
 
@@ -260,7 +261,7 @@ class Workspace:
     def disk_usage(self) -> int:
         """All that the agent can make grow: its own folders, and the checkpoints of what it wrote."""
         with self._lock, explain_os_errors():
-            inside = int(self._running_helper().ask("usage")["bytes"])
+            inside = self._running_helper().ask(protocol.MeasureDisk()).size
             saved = 0
             for folder, _, names in os.walk(self._layout.store / "objects"):
                 with suppress(FileNotFoundError):
@@ -270,11 +271,9 @@ class Workspace:
 
     def export(self, source: Literal["home", "output"], paths: Sequence[str], destination: Path) -> list[str]:
         """Copy out regular files, and links that stay within; "." is everything. Returns their paths."""
-        from containment.workspace.export import note_refused, write_export
-
         tops = ["" if path in ("", ".") else _relative(path.rstrip("/")) for path in paths]
         with self._lock, explain_os_errors():
-            answer = self._running_helper().stream("export", area=source, paths=tops)
+            answer = self._running_helper().stream(protocol.ExportFiles(source, tops))
             copied, refused = write_export(answer, destination)
             if refused and source == "output":
                 note_refused(refused, destination)
@@ -297,16 +296,16 @@ class Workspace:
             self._stop_helper()
         self._changed.set()
 
-    def _helper_for_start(self) -> HelperClient | _Unconfined:
+    def _helper_for_start(self) -> HelperClient | AreaWriter:
         """With a git directory that is whole."""
-        if self._is_untouched:
+        if self._is_untouched:  # no agent has had the folders, so the start need not wait for the helper
             self._is_untouched = False
-            return _Unconfined({name: str(path) for name, path in self._folders.items()})
+            return AreaWriter({name: str(path) for name, path in self._folders.items()})
         return self._work(self._mend_git)
 
     def _mend_git(self, helper: HelperClient) -> HelperClient:
-        helper.ask("clear_locks")
-        if not helper.ask("refs").get("git"):
+        helper.ask(protocol.ClearLocks())
+        if not helper.ask(protocol.ReadRefs()).git:
             from containment.workspace.updates import reset_git
 
             state = WorkspaceState.load(self._layout)

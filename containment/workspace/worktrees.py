@@ -5,15 +5,14 @@ worktree, three-way, and from then on it is reviewed and merged like any other c
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from containment.errors import ContainmentError
-from containment.inside.channel import Message
+from containment.inside.workspace import protocol
 from containment.inside.workspace.entries import MAX_PATH_LENGTH
-from containment.workspace.git import OBJECT_NAME, Git
-from containment.workspace.helper import HelperClient, HelperLost
-from containment.workspace.receiving import names_in, receive_files
+from containment.workspace.git import Git
+from containment.workspace.helper import HelperClient, HelperLost, clipped
 from containment.workspace.state import AgentRefs, WorkspaceState
 
 _DEFAULT_BRANCH = re.compile(r"refs/(remotes/[^/]+|heads)/(HEAD|main|master)")
@@ -23,10 +22,10 @@ class LinkedWorktree(NamedTuple):
     identity: str
     path: str
     head: str
-    start: str | None  # the commit that the agent's work there rests on; None if there is no such one
-    old: str  # the tree that was applied last, or else that of `start`
-    new: str  # its files now
-    left: list[str]  # what no tree can hold, and what git ignores
+    start: str | None = None  # the commit that the agent's work there rests on, if there is one
+    old: str = ""  # the tree that was applied last, or else that of `start`
+    new: str = ""  # its files now
+    left: Sequence[str] = ()  # what no tree can hold, and what git ignores
 
     @property
     def has_work(self) -> bool:
@@ -38,11 +37,11 @@ def survey(
 ) -> Iterator[LinkedWorktree]:
     """The commits of `refs` are in the store."""
     had = [*state.lent.values(), *filter(None, [refs.commit])]
-    for row in helper.ask("linked", had=had).get("linked", ()):
-        identity, path, head = (str(row.get(key))[:MAX_PATH_LENGTH] for key in ("identity", "path", "head"))
-        found = LinkedWorktree(identity, path, head, None, "", "", [])
+    for row in helper.ask(protocol.ListLinked(had)).worktrees:
+        found = LinkedWorktree(row.identity[:MAX_PATH_LENGTH], row.path[:MAX_PATH_LENGTH], row.head or "")
+        revision = f"{row.first}~1^{{commit}}" if row.first else f"{row.head}^{{commit}}"
         try:
-            if OBJECT_NAME.fullmatch(head) and (start := _start_of(git, row)):
+            if row.head and (start := git.text("rev-parse", "--verify", "--quiet", revision, ok=(0, 1, 128))):
                 found = _read(helper, git, state, found._replace(start=start))
         except ContainmentError as error:  # what cannot be read is kept, and must not stop a checkpoint
             if isinstance(error, HelperLost) or error.is_full_disk:
@@ -52,23 +51,14 @@ def survey(
 
 def _read(helper: HelperClient, git: Git, state: WorkspaceState, worktree: LinkedWorktree) -> LinkedWorktree:
     old = git.text("rev-parse", f"{worktree.start}^{{tree}}")
-    frames = helper.stream("snapshot_linked", git.run("ls-tree", "-r", "-z", old), identity=worktree.identity)
-    edits, answer, _ = receive_files(frames, git)
+    listing = git.run("ls-tree", "-r", "-z", old)
+    edits, answer, _ = helper.receive_files(git, protocol.ScanLinked(worktree.identity), listing)
     last = state.applied.get(worktree.identity)
     return worktree._replace(
         old=last["tree"] if last and last["start"] == worktree.start else old,
         new=git.edit(old, edits),
-        left=[f"{worktree.path}/{path}" for path in names_in(answer, "left")],
+        left=[f"{worktree.path}/{path}" for path in clipped(answer.names.get("ignored", ()))],
     )
-
-
-def _start_of(git: Git, row: Message) -> str | None:
-    """The helper names the first of the agent's own commits there, if it made any."""
-    commit = str(row.get("first") or row.get("head"))
-    if not OBJECT_NAME.fullmatch(commit):
-        return None
-    revision = f"{commit}~{1 if row.get('first') else 0}^{{commit}}"
-    return git.text("rev-parse", "--verify", "--quiet", revision, ok=(0, 1, 128)) or None
 
 
 def belongs_here(git: Git, state: WorkspaceState, start: str) -> bool:

@@ -15,7 +15,6 @@ from containment.directories import PACKAGE
 from containment.errors import ContainmentError
 from containment.inside.workspace.entries import MAX_FILE_SIZE
 from containment.sandbox.bwrap.backend import Bubblewrap
-from containment.workspace.private_git import parse_refs
 from containment.workspace.workspace import Workspace
 from tests.support.bench import files_in
 
@@ -220,14 +219,6 @@ def test_without_inotify_changes_are_found_by_polling(start):
             assert workspace.wait_for_change()
             workspace.checkpoint(name)
     assert bench.store.latest().files == 2
-
-
-def test_refs_of_any_other_shape_are_passed_over():
-    sound = {"head": "refs/heads/a", "refs": {"refs/heads/a": "1" * 40}, "stashes": []}
-    assert parse_refs(sound, {}).commit == "1" * 40
-    damage = [{"refs": []}, {"refs": {"refs/heads/a": 1}}, {"stashes": [["1"]]}, {"stashes": None}]
-    for answer in (None, [], {}, *(sound | each for each in damage)):
-        assert parse_refs(answer, {}) is None
 
 
 def test_a_helper_that_died_is_replaced(start):

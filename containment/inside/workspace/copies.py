@@ -8,13 +8,9 @@ import json
 import os
 import stat
 
-from .entries import MAX_FILE_SIZE, blob_id, parents_of
+from .entries import MAX_FILE_SIZE, Content, blob_id, parents_of
 from .helper_git import HelperGit
 from .nofollow import NoFollowFolder
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from .entries import Content
 
 IN_GIT = ".git/"
 _GIVEN, _CARRIED = "given", "carried"  # files in the helper's own folder
@@ -70,7 +66,7 @@ class CopiedFiles:
                 self._tree.remove(path, prune=False)
                 self._own.write(_GIVEN, json.dumps(given).encode())
 
-    def carry(self, path: str, mode: str, content: "Content") -> None:
+    def carry(self, path: str, mode: str, content: Content) -> None:
         """What the agent has put there stays. A given file, which may lack its secrets, gives way."""
         self.make_way({path})
         if self._has_room(path) and not self._tree.status(path):

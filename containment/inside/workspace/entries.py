@@ -1,21 +1,12 @@
-"""What the host and the helper agree on: frames, listings and the names that can be saved.
+"""Git tree entries and file contents, as the host and the helper both handle them, and their limits."""
 
-A frame is a JSON line and then `size` bytes. A request is answered by frames with `item`, then one without.
-A file larger than PIECE travels in pieces, each in a frame with `piece`, ahead of the frame that names it.
-Between any two frames the helper may say that it is `alive`, or that something has `changed`.
-"""
-
+import hashlib
 import os
+import re
+from collections.abc import Iterator
+from typing import IO
 
-from ..channel import BadMessage, Message, decode, encode
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Iterator
-    from typing import IO
-
-    Content = bytes | IO[bytes]  # a file's bytes, or where they are too many for memory, the open file
-
+Content = bytes | IO[bytes]  # a file's bytes, or where they are too many for memory, the open file
 Entry = tuple[str, str]  # a git mode and a blob id
 Listing = dict[str, Entry]
 
@@ -23,7 +14,6 @@ FILE, EXECUTABLE, LINK, SUBMODULE = "100644", "100755", "120000", "160000"
 MAX_FILE_SIZE = 256 << 20
 CHUNK_SIZE = 1 << 20
 POPULATED_MARKER = "filled"  # a file in the helper's own folder, written once the host has made the worktree
-HEARTBEAT = 1.0  # seconds
 MAX_IN_MEMORY = 16 << 20
 # With these, git streams a larger file and keeps it in a pack, of which it maps only a little at a time.
 LOW_MEMORY_CONFIG = (
@@ -33,34 +23,9 @@ LOW_MEMORY_CONFIG = (
 )
 MAX_PATH_LENGTH = 3000
 MAX_DEPTH = 200
-_MAX_LINE = 16 << 20
+OBJECT_NAME = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 # macOS ignores these in a name.
 _IGNORABLE = dict.fromkeys([*range(0x200C, 0x2010), *range(0x202A, 0x202F), *range(0x206A, 0x2070), 0xFEFF])
-
-
-def send(stream: "IO[bytes]", message: Message, content: bytes = b"") -> None:
-    for part in (encode(message | {"size": len(content)}), content):
-        view = memoryview(part)
-        while view:
-            view = view[stream.write(view) :]
-    stream.flush()
-
-
-def receive(stream: "IO[bytes]") -> tuple[Message, bytes] | None:
-    line = stream.readline(_MAX_LINE)
-    if not line:
-        return None
-    message = decode(line)
-    size = message.get("size")
-    if not isinstance(size, int) or not 0 <= size <= MAX_FILE_SIZE:
-        raise BadMessage("a frame has a bad size")
-    parts = []
-    while size:
-        if not (part := stream.read(size)):
-            return None
-        parts.append(part)
-        size -= len(part)
-    return message, b"".join(parts)
 
 
 def parse_listing(output: bytes) -> Listing:
@@ -99,7 +64,7 @@ def mode_of(status: os.stat_result) -> str | None:
     return LINK if kind == 0o120000 else None
 
 
-def chunks(content: "Content") -> "Iterator[bytes]":
+def chunks(content: Content) -> Iterator[bytes]:
     """From its start. Of a file that grows meanwhile, no more than there was."""
     if isinstance(content, bytes):
         yield content
@@ -111,7 +76,7 @@ def chunks(content: "Content") -> "Iterator[bytes]":
         yield piece
 
 
-def size_of(content: "Content") -> int:
+def size_of(content: Content) -> int:
     return len(content) if isinstance(content, bytes) else content.seek(0, os.SEEK_END)
 
 
@@ -129,9 +94,7 @@ def read_object_format(directory: str) -> str:
         return "sha1"
 
 
-def blob_id(content: "Content", object_format: str = "sha1") -> str:
-    import hashlib
-
+def blob_id(content: Content, object_format: str = "sha1") -> str:
     digest = hashlib.new(object_format, b"blob %d\0" % size_of(content))
     for piece in chunks(content):
         digest.update(piece)

@@ -1,46 +1,43 @@
 """The worktrees that the agent has added with `git worktree add`, in the project or in its HOME."""
 
+import contextlib
 import itertools
 import os
-import re
 import stat
 from collections.abc import Callable, Iterator
 
-from ..channel import Message
 from .copies import CopiedFiles
-from .entries import Listing, can_save, is_relative, parents_of
+from .entries import OBJECT_NAME, Content, Listing, can_save, is_relative, parents_of
 from .helper_git import HelperGit
 from .nofollow import NoFollowFolder
-from .refs import all_refs, text_of
+from .protocol import Area, LinkedHead
+from .refs import all_refs, check_objects, text_of
 from .scan import WorktreeScanner
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from .entries import Content
+from .unsaved import UnsavedFiles
 
 _MAX_WORKTREES = 50
 
 
 class _FoundWorktree:
-    def __init__(self, name: str, area: str, path: str, gitfile: os.stat_result) -> None:
+    def __init__(self, name: str, area: Area, path: str, gitfile: os.stat_result) -> None:
         self.name, self.area, self.path = name, area, path
         self.identity = f"{name}@{gitfile.st_mtime_ns}"  # one that is removed and made again is another
 
 
 class LinkedWorktrees:
-    def __init__(self, areas: dict[str, NoFollowFolder]) -> None:
+    def __init__(self, areas: dict[Area, NoFollowFolder]) -> None:
         self._areas, self._private = areas, areas["git"]
         self._scanners: dict[tuple[str, str], WorktreeScanner] = {}  # they remember hashes
-        self.places: dict[str, str] = {}  # the area for each path at which the agent sees one
+        self.places: dict[str, Area] = {}  # the area for each path at which the agent sees one
         self.found: list[_FoundWorktree] = []
 
     def find(self, main: WorktreeScanner) -> None:
         """`main` leaves them out. A folder with files of the base is none, whatever the agent's git says."""
-        places = {self._areas[area].root: area for area in ("tree", "home")} | self.places
+        places: dict[str, Area] = {self._areas["tree"].root: "tree", self._areas["home"].root: "home"}
         self.found = []
         for name in sorted(self._private.list("worktrees"))[:_MAX_WORKTREES]:
             folder = text_of(self._private, f"worktrees/{name}/gitdir").removesuffix("/.git")
-            for place, area in places.items():
+            for place, area in (places | self.places).items():
                 path = folder.removeprefix(f"{place}/")
                 if (
                     path == folder
@@ -57,23 +54,19 @@ class LinkedWorktrees:
         paths = (f"{self._areas[each.area].root}/{each.path}" for each in self.found)
         return {path.removeprefix(f"{folder.root}/") for path in paths if path.startswith(f"{folder.root}/")}
 
-    def describe(
-        self, git: HelperGit, had: list[str], check_objects: Callable[[], None]
-    ) -> Iterator[Message]:
-        """Each with its commit, and the first one there that was neither fetched nor is in `had`."""
+    def describe(self, git: HelperGit, had: list[str]) -> Iterator[LinkedHead]:
+        """Yield each with its commit, and the first one there that was neither fetched nor is in `had`."""
         refs = all_refs(self._private)
         had = [*had, *(tip for name, tip in refs.items() if name.startswith("refs/remotes/"))]
         for each in self.found:
-            row: Message = {"identity": each.identity, "path": "~/" * (each.area == "home") + each.path}
+            row = LinkedHead(each.identity, "~/" * (each.area == "home") + each.path)
             head = text_of(self._private, f"worktrees/{each.name}/HEAD")
             head = refs.get(head.removeprefix("ref: "), head)
-            try:
-                check_objects()
-                if re.fullmatch("[0-9a-f]{40,64}", head):
+            with contextlib.suppress(OSError):  # with no commit, all of it counts as unsaved
+                check_objects(self._private)
+                if OBJECT_NAME.fullmatch(head):
                     own = git.reached([head], had, "--first-parent", "--ignore-missing")
-                    row |= {"head": head, "first": own[-1] if own else None}
-            except OSError:
-                pass  # with no commit, all of it counts as unsaved
+                    row.head, row.first = head, own[-1] if own else None
             yield row
 
     def compare(
@@ -81,11 +74,9 @@ class LinkedWorktrees:
         identity: str,
         listing: Listing,
         main: WorktreeScanner,
-        send: "Callable[[str, str | None, Content], None]",
+        send: Callable[[str, str | None, Content], None],
     ) -> Iterator[str]:
         """Send how one differs from the listing. Returns the work that is ignored or cannot be applied."""
-        from .unsaved import UnsavedFiles
-
         each = next(each for each in self.found if each.identity == identity)
         tree, own = NoFollowFolder(self._areas[each.area].root, each.path), self._areas["own"]
         git = HelperGit(own.root, tree.root, self._private.root, f"worktrees/{each.name}/index")

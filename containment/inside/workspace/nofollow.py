@@ -13,15 +13,12 @@ from .entries import (
     LINK,
     MAX_DEPTH,
     MAX_FILE_SIZE,
+    Content,
     chunks,
     mode_of,
     parents_of,
     size_of,
 )
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from .entries import Content
 
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 _FILE = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
@@ -90,7 +87,7 @@ class NoFollowFolder:
                 yield child, status
 
     @contextlib.contextmanager
-    def opened(self, path: str) -> "Iterator[tuple[str, Content] | None]":
+    def opened(self, path: str) -> Iterator[tuple[str, Content] | None]:
         """A file's mode and content, or a link's and its text. None for anything else."""
         parent, _, name = path.rpartition("/")
         found: tuple[str, Content] | None = None
@@ -112,7 +109,7 @@ class NoFollowFolder:
         with self.opened(path) as found:
             return (found[0], b"".join(chunks(found[1]))) if found and size_of(found[1]) <= limit else None
 
-    def write(self, path: str, content: "Content", mode: str = FILE) -> None:
+    def write(self, path: str, content: Content, mode: str = FILE) -> None:
         parent, _, name = path.rpartition("/")
         with self.folder(parent, make=True) as descriptor:
             with _unless_gone():

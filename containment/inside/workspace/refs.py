@@ -2,9 +2,10 @@
 
 import os
 import re
+import stat
 
-from ..channel import Message
 from .nofollow import NoFollowFolder
+from .protocol import RawRefs
 
 _LARGEST = 16 << 20
 _NOT_ITS_OWN = ("refs/remotes/", "refs/stash", "refs/bisect/", "refs/original/", "refs/rewritten/")
@@ -28,7 +29,7 @@ def all_refs(private: NoFollowFolder) -> dict[str, str]:
     return refs
 
 
-def read_refs(private: NoFollowFolder, object_format: str) -> Message | None:
+def read_refs(private: NoFollowFolder, object_format: str) -> RawRefs | None:
     """None where the git directory has been destroyed.
 
     A commit that only a detached HEAD holds or held, here or in another worktree, gets a name of its own.
@@ -44,8 +45,8 @@ def read_refs(private: NoFollowFolder, object_format: str) -> Message | None:
     )
     refs |= {f"refs/detached/{tip[:12]}": tip for tip in detached if tip in made}
     log = text_of(private, "logs/refs/stash").split("\n")
-    stashes = [[line.split(" ")[1], line.partition("\t")[2]] for line in log if " " in line]
-    return {"head": head.removeprefix("ref: "), "refs": refs, "stashes": stashes}
+    stashes = [(line.split(" ")[1], line.partition("\t")[2]) for line in log if " " in line]
+    return RawRefs(head.removeprefix("ref: "), refs, stashes)
 
 
 def own_objects(private: NoFollowFolder, object_format: str) -> set[str]:
@@ -60,3 +61,10 @@ def own_objects(private: NoFollowFolder, object_format: str) -> set[str]:
             table = found[1][_INDEX_TABLE : _INDEX_TABLE + length // 2 * count].hex()
             names.update(table[at : at + length] for at in range(0, len(table), length))
     return names
+
+
+def check_objects(private: NoFollowFolder) -> None:
+    """Raise OSError unless git can safely read the agent's objects: it follows links, and waits on pipes."""
+    for path, status in private.walk("objects"):
+        if not stat.S_ISDIR(status.st_mode) and not stat.S_ISREG(status.st_mode):
+            raise OSError(f"{path} is not a file")

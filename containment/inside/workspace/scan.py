@@ -14,6 +14,7 @@ from collections.abc import Callable, Iterable, Iterator
 from .entries import (
     MAX_DEPTH,
     MAX_FILE_SIZE,
+    Content,
     Entry,
     Listing,
     blob_id,
@@ -25,10 +26,6 @@ from .entries import (
 )
 from .helper_git import HelperGit
 from .nofollow import TEMPORARY_NAME, NoFollowFolder
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from .entries import Content
 
 Signature = tuple[int, int, int, int]
 Watch = Callable[[str], None]
@@ -84,7 +81,7 @@ class WorktreeScanner:
     def differs(self, watch: Watch) -> bool:
         return next(self._compare(watch, None), None) is not None
 
-    def changes(self, watch: Watch, touched: set[str] | None) -> "Iterator[tuple[str, str | None, Content]]":
+    def changes(self, watch: Watch, touched: set[str] | None) -> Iterator[tuple[str, str | None, Content]]:
         """Each path with its mode and content; the mode is None if it is gone.
 
         `touched` has the only watched folders in which anything has happened since the last look.
@@ -96,9 +93,7 @@ class WorktreeScanner:
                 del self.previous[path]
             yield path, entry[0] if entry else None, content
 
-    def _compare(
-        self, watch: Watch, touched: set[str] | None
-    ) -> "Iterator[tuple[str, Entry | None, Content]]":
+    def _compare(self, watch: Watch, touched: set[str] | None) -> Iterator[tuple[str, Entry | None, Content]]:
         hashes, previous, now, hashed = self.load_hashes(), self.previous, time.time_ns(), 0
         is_partial, self._is_current = self._is_current and touched is not None, False
         if is_partial:

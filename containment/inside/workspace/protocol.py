@@ -1,0 +1,248 @@
+"""The messages between the host and the confined helper, and how they are framed. Both ends import this.
+
+A frame is a message's line, the length of its payload in four bytes, and the payload. The host sends one
+request at a time. The helper replies with any number of items, then the request's answer or `RequestFailed`.
+A file over CHUNK_SIZE travels in chunks, ahead of the frame that names it.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import IO, Annotated, Generic, Literal, TypeVar
+
+from ..messages import BadMessage, Message, Schema
+from .entries import EXECUTABLE, FILE, LINK, MAX_FILE_SIZE, OBJECT_NAME, Entry
+
+VERSION = 1
+HEARTBEAT_INTERVAL = 1.0  # seconds
+_MAX_LINE = 16 << 20
+
+Frame = tuple[Message, bytes]
+Area = Literal["tree", "git", "own", "home", "output"]  # a folder that the helper may write
+UnsavedKind = Literal["ignored", "carried", "staged", "git", "dropped"]  # `reports.py` explains each
+ObjectName = Annotated[str, OBJECT_NAME.fullmatch]
+
+
+class HelperNotice(Message, method="notice"):
+    """Sent between any two frames: a heartbeat, or with `has_changed` the news that `WatchFiles` awaits."""
+
+    has_changed: bool = False
+
+
+class ReplyItem(Message):
+    """A frame that comes ahead of a request's answer."""
+
+
+class FileChunk(ReplyItem, method="chunk"):
+    """The payload is the next part of a large file, or of a pack."""
+
+
+class SentFile(ReplyItem, method="file"):
+    """Its content is the payload, or else the chunks before it."""
+
+    path: Annotated[str, lambda path: "\0" not in path]
+    mode: Annotated[str, (FILE, EXECUTABLE, LINK)] | None  # None if it is gone, or cannot be exported
+
+
+class SentMemoryFile(ReplyItem, method="memory"):
+    name: str
+    problem: str  # a key of `memory.PROBLEMS`; empty if the payload is its content
+
+
+class HelperAnswer(Message):
+    """The frame that ends a reply."""
+
+
+class RequestDone(HelperAnswer, method="done"):
+    pass
+
+
+class RequestFailed(HelperAnswer, method="failed"):
+    error: str
+    errno: int | None
+    path: str
+
+
+class RawRefs(Message):
+    """The agent's refs as its files spell them, well-formed or not."""
+
+    head: str
+    refs: dict[str, str]
+    stashes: list[tuple[str, str]]  # commit and message
+
+
+class RefsRead(HelperAnswer, method="refs"):
+    git: RawRefs | None  # None if the git directory is destroyed
+
+
+class WorktreeScanned(HelperAnswer, method="scanned"):
+    git: RawRefs | None
+    has_linked: bool  # the agent has added worktrees
+    nested: list[str]  # these two as in `Checkpoint`
+    skipped: list[str]
+
+
+class LinkedHead(Message):
+    """A worktree that the agent has added."""
+
+    identity: str
+    path: str
+    head: ObjectName | None = None  # None if its commit cannot be read
+    first: ObjectName | None = None  # the oldest of the agent's own commits there
+
+
+class LinkedListed(HelperAnswer, method="linked"):
+    worktrees: list[LinkedHead]
+
+
+class UnsavedFound(HelperAnswer, method="unsaved"):
+    names: dict[UnsavedKind, list[str]]
+
+
+class FileReplaced(HelperAnswer, method="replaced"):
+    is_done: bool  # False if the agent has written it meanwhile
+
+
+class DiskMeasured(HelperAnswer, method="usage"):
+    size: Annotated[int, range(1 << 80)]
+
+
+A = TypeVar("A", bound=HelperAnswer)
+
+
+class HelperRequest(Message, Generic[A]):
+    """A request whose answer is an `A`. The helper's `do_METHOD` carries it out, and says what it does."""
+
+
+class OpenAreas(HelperRequest[RequestDone], method="open"):
+    """The first request, and only that."""
+
+    folders: dict[Area, str]
+    umask: int
+
+
+class MakePaths(HelperRequest[RequestDone], method="make_paths"):
+    area: Area
+    folders: Sequence[str]
+    files: Sequence[str] = ()
+
+
+class WriteFile(HelperRequest[RequestDone], method="write"):
+    area: Area
+    path: str
+    only_if_new: bool = False
+
+
+class RemoveHomeFile(HelperRequest[RequestDone], method="remove_home"):
+    path: str
+
+
+class ConfigureGit(HelperRequest[RequestDone], method="configure"):
+    core: Mapping[str, str]
+
+
+class InjectFiles(HelperRequest[RequestDone], method="inject"):
+    files: list[tuple[str, str, int]]  # path, mode and size; the payload is each one's content in turn
+    tracked: list[str]
+
+
+class ExpectTrees(HelperRequest[RequestDone], method="expect"):
+    """The payload is the listing of the last checkpoint, then those of trees whose files always count."""
+
+    cut: int  # where the first listing ends
+    has_base: bool  # False if the first is the only one
+    passed_over: list[str]
+    places: dict[str, Area]  # by the path at which the agent sees each
+
+
+class ScanWorktree(HelperRequest[WorktreeScanned], method="scan"):
+    quick: bool
+
+
+class ListLinked(HelperRequest[LinkedListed], method="linked"):
+    had: list[str]  # here and below: commits that the host has, with their history
+
+
+class ScanLinked(HelperRequest[UnsavedFound], method="scan_linked"):
+    identity: str  # the payload is the listing to compare with
+
+
+class FindUnsaved(HelperRequest[UnsavedFound], method="unsaved"):
+    carried: list[str]
+    had: list[str]
+
+
+class PackObjects(HelperRequest[RequestDone], method="pack"):
+    wanted: list[str]
+    had: list[str]
+
+
+class UploadChunk(HelperRequest[RequestDone], method="chunk"):
+    is_first: bool
+
+
+class ReplaceFile(HelperRequest[FileReplaced], method="replace"):
+    path: str
+    old: Entry | None
+    new: Entry | None
+    in_chunks: bool = False  # the content came by `UploadChunk`, not as the payload
+
+
+class CarryFile(HelperRequest[RequestDone], method="carry"):
+    path: str
+    mode: str
+    in_chunks: bool
+
+
+class ExportFiles(HelperRequest[RequestDone], method="export"):
+    area: Area
+    paths: list[str]
+
+
+class ReadMemory(HelperRequest[RequestDone], method="memory"):
+    path: str
+
+
+class UnskipFiles(HelperRequest[RequestDone], method="unskip"):
+    """The payload is their paths, each ended by a NUL."""
+
+
+class ReadRefs(HelperRequest[RefsRead], method="refs"):
+    pass
+
+
+class ClearLocks(HelperRequest[RequestDone], method="clear_locks"):
+    pass
+
+
+class ClearRefs(HelperRequest[RequestDone], method="clear_refs"):
+    pass
+
+
+class MeasureDisk(HelperRequest[DiskMeasured], method="usage"):
+    pass
+
+
+class WatchFiles(HelperRequest[RequestDone], method="watch"):
+    pass
+
+
+TO_HELPER = Schema(VERSION, *HelperRequest.__subclasses__())
+FROM_HELPER = Schema(VERSION, HelperNotice, *ReplyItem.__subclasses__(), *HelperAnswer.__subclasses__())
+
+
+def send(stream: IO[bytes], schema: Schema, message: Message, payload: bytes = b"") -> None:
+    for part in (schema.encode(message) + len(payload).to_bytes(4), payload):
+        view = memoryview(part)
+        while view:
+            view = view[stream.write(view) :]
+    stream.flush()
+
+
+def receive(stream: IO[bytes], schema: Schema) -> Frame | None:
+    """Read a frame from a buffered stream. Returns None at its end, and raises BadMessage for bad input."""
+    if not (line := stream.readline(_MAX_LINE)):
+        return None
+    message, length = schema.decode(line), stream.read(4)
+    if (size := int.from_bytes(length)) > MAX_FILE_SIZE:
+        raise BadMessage("a frame's payload is too large")
+    payload = stream.read(size)
+    return (message, payload) if (len(length), len(payload)) == (4, size) else None
