@@ -1,9 +1,11 @@
-"""What is allowed, as pure data and pure functions. Nothing here touches the network or the person's files.
+"""What a session is allowed, as pure data and functions. No network or user file is touched.
 
-policy      level + agent profile + config files + flags
+setting     one key of the config files, such as `network.allow`
+layer       the settings from one source: a level, a file or a flag
+policy      all layers folded into the values that a session runs with
 rule        allows or denies the hosts that its pattern matches
-verdict     the answer for one connection, with a typed reason and what is behind it
-credential  a secret, its placeholder, and the only places where one becomes the other
-request     the agent asks for a door; a grant is the person's yes, with a deadline
+verdict     the rules' answer for one connection, with a typed reason
+credential  a secret, its placeholder, and the only requests in which one becomes the other
+hatch       a way out that the agent can request and the person can grant, for a time
 plan        policy and host facts made concrete; every backend renders the same one
 """

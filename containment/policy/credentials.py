@@ -1,4 +1,4 @@
-"""A secret that stays on the host, and the placeholder that stands for it inside."""
+"""Credentials: secrets that stay on the host, while the sandbox holds placeholders for them."""
 
 import re
 from collections.abc import Callable
@@ -13,12 +13,12 @@ _SECRET_WORDS = (
 )
 _CREDENTIAL_HEADER = rf"(?:{_SECRET_WORDS}|cookie2?|^x-key|^key|x-jfrog-art-api)$"
 _CREDENTIAL_PARAMETER = rf"(?:{_SECRET_WORDS}|^\$?key|^client_assertion|^x-\w+-signature)(?:\[\w*\])?$"
-# These end in "token" and only say where a listing goes on.
+# These end in "token" and are only pagination cursors.
 _CURSOR = r"(?:page|next|pagination|continuation|sync|idempotency)[-_]?token$"
 
 
 def is_credential_header(name: str) -> bool:
-    """`name` is in lower case, here and for a parameter."""
+    """Whether such a header carries a secret. `name` is in lower case, here and for a parameter."""
     return bool(re.search(_CREDENTIAL_HEADER, name)) and not re.search(_CURSOR, name)
 
 
@@ -28,6 +28,8 @@ def is_credential_parameter(name: str) -> bool:
 
 @dataclass(frozen=True)
 class Credential:
+    """A secret, its placeholder, and the requests in which the gateway swaps one for the other."""
+
     name: str
     placeholder: str
     # Called in a worker thread for each burst of requests. It may run a command or refresh a login, caches
@@ -50,6 +52,6 @@ class Credential:
         return any(pattern.matches(target) for pattern in self.hosts)
 
     def allows_path(self, path: str, method: str | None = "GET") -> bool:
-        """A `method` of None could be any."""
+        """Whether the secret may be sent with such a request. A `method` of None could be any."""
         entries = (("", "", it) if it.startswith("/") else it.partition(" ") for it in self.paths)
         return any(bound in ("", method) and path_matches(pattern, path) for bound, _, pattern in entries)

@@ -1,4 +1,4 @@
-"""The values of settings, in words."""
+"""Formats the values of settings for `config`, `explain` and the trust prompt."""
 
 import shlex
 from typing import Any
@@ -35,7 +35,7 @@ def describe_item(item: object) -> str:
 
 
 def describe(key: str, value: Any, *, reveal: bool = False) -> list[str]:
-    """One line for each part of a value. What a variable holds is left out, unless `reveal`."""
+    """One line for each part of a setting's value. Variables' values are hidden, unless `reveal`."""
     if key.startswith("limits."):
         form = {"limits.memory": format_size, "limits.disk": format_size, "limits.timeout": format_duration}
         return ["unlimited" if value is None else form[key](value) if key in form else f"{value:.10g}"]

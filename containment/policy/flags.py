@@ -1,14 +1,13 @@
-"""The command line's options, as layers of settings."""
+"""Turns the command line's options into layers of settings."""
 
 from collections.abc import Mapping
 from typing import Any
 
-from containment.errors import ContainmentError
 from containment.policy.settings import SETTINGS
 from containment.policy.stack import Layer
-from containment.policy.values import ValueSource
+from containment.policy.values import ValueSource, errors_prefixed
 
-# The level is first, so that every other flag lies above it.
+# The setting that each option sets. The level is first, so that every other option overrides it.
 FLAGS = {
     "level": "level",
     "backend": "backend",
@@ -37,10 +36,7 @@ def flag_layers(flags: Mapping[str, Any], environment: Mapping[str, str]) -> lis
         if (value := flags.get(name)) is None or value == []:
             continue
         origin = f"--{'no-' if value is False else ''}{name.replace('_', '-')}"
-        try:
-            layers.append(
-                Layer(origin, {key: SETTINGS[key].read(value, ValueSource(origin, environment=environment))})
-            )
-        except ContainmentError as error:
-            raise ContainmentError(f"{origin}: {error.cause}", error.fix) from None
+        source = ValueSource(origin, environment=environment)
+        with errors_prefixed(origin):
+            layers.append(Layer(origin, {key: SETTINGS[key].read(value, source)}))
     return layers

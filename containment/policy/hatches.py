@@ -1,4 +1,4 @@
-"""Escape hatches: what can be asked for."""
+"""The kinds of escape hatch, and the syntax of their targets and of `--grant`."""
 
 import re
 import shlex
@@ -14,6 +14,8 @@ _INVALID_IN_PATH = re.compile("[\0\ud800-\udc7f\udd00-\udfff]")
 
 
 class Kind(StrEnum):
+    """What a request or a grant opens."""
+
     NET = "net"
     OPEN_NET = "open-net"
     HOST_PORT = "host-port"
@@ -73,23 +75,22 @@ def canonical_target(kind: Kind, text: str) -> str:
 
 
 def net_pattern(target: str) -> HostPattern:
-    """Unlike a rule, a grant with no port covers every port."""
+    """The hosts that a net grant covers. Unlike a rule, one with no port covers every port."""
     return HostPattern.parse(target, default_ports=None)
 
 
 def split_access(target: str) -> tuple[str, bool]:
-    """`PATH[:rw]` as the path, and whether it is writable."""
+    """Split `PATH[:rw]` into the path and whether it is writable."""
     path, _, access = target.rpartition(":")
     return (path, access == "rw") if path and access in ("ro", "rw") else (target, False)
 
 
 def parse_grant(text: str) -> LaunchGrant:
-    """`KIND[=TARGET][@TIME]`. After a last @, only "session" or what starts with a digit is a time."""
+    """Parse `KIND[=TARGET][@TIME]`. After the last @, a time is "session" or starts with a digit."""
     rest, at, time = text.rpartition("@")
     if not at or not (time == "session" or re.fullmatch(r"[0-9][0-9a-zA-Z. ]*", time)):
         rest, time = text, "session"
     kind_text, _, target = rest.partition("=")
     kind = parse_kind(kind_text)
-    return LaunchGrant(
-        kind, canonical_target(kind, target), None if time == "session" else parse_duration(time)
-    )
+    target = canonical_target(kind, target)
+    return LaunchGrant(kind, target, None if time == "session" else parse_duration(time))

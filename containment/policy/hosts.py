@@ -25,7 +25,7 @@ def is_address(host: str) -> bool:
 
 
 def canonical_host(text: str) -> str:
-    """Lower case, punycode, no trailing dot; an address in its one standard spelling."""
+    """The one spelling of a host: lower case, punycode and no trailing dot, or a standard IP address."""
     if ":" in text:
         try:
             address = ipaddress.IPv6Address(text[1:-1] if text[0] + text[-1] == "[]" else text)
@@ -61,7 +61,7 @@ def parse_port(text: str) -> int:
 
 
 def split_port(text: str) -> tuple[str, int | None]:
-    """`host:port` or `[v6]:port` in two; the host is not checked."""
+    """Split `host:port` or `[v6]:port`. The host is not checked."""
     host, colon, port = text.rpartition(":")
     if not colon or (":" in host and not host.endswith("]")):
         return text, None
@@ -83,7 +83,7 @@ class Target(NamedTuple):
 
 
 class HostPattern(NamedTuple):
-    """One host, or with `subdomains` every name below it. `ports` of None means any."""
+    """Matches one host, or with `subdomains` every name below it. `ports` of None means any."""
 
     host: str
     subdomains: bool = False

@@ -1,4 +1,4 @@
-"""What the person has outside that does not come into a sandbox, and what they can type to let it in."""
+"""Describes what was left out of a sandbox, with the command or option that would let it in."""
 
 import glob
 import itertools
@@ -20,7 +20,7 @@ _CANNOT_BE_TYPED = "No command can name it safely. Give it a plain name."
 
 
 class LeftOut(NamedTuple):
-    """One thing that stays outside. It never holds a secret, but its words may come from a project."""
+    """One thing that stays outside. It never holds a secret, but its text may come from a project."""
 
     what: str  # a short name, such as a path or a variable
     reason: str  # one sentence
@@ -32,13 +32,13 @@ class LeftOut(NamedTuple):
 
     @property
     def command(self) -> str:
-        """Lets it into this repository's sessions. Empty where no setting does."""
+        """The command that lets it into this repository's sessions. Empty where no setting does."""
         words = self._words()
         return shlex.join(["containment", "config", "add", "--here", self.setting, *words]) if words else ""
 
     @property
     def flag(self) -> str:
-        """Lets it into one session. Empty where no option does."""
+        """The option that lets it into one session. Empty where no option does."""
         flag = _FLAGS.get(self.setting)
         return shlex.join(part for word in self._words() for part in (flag, word)) if flag else ""
 
@@ -48,23 +48,20 @@ class LeftOut(NamedTuple):
 
 
 def _word(setting: str, value: str) -> str:
-    """What the setting reads as exactly this value, and as nothing wider. Empty if there is no such word."""
+    """Escape `value` so that the setting reads it as exactly that, and nothing wider. Empty if it cannot."""
     if not value or any(map(is_hidden, value)):
         return ""
     if setting in ("env", "network.provider_tools"):
-        return (
-            value if re.fullmatch(r"[A-Za-z_]\w*" if setting == "env" else r"\w[\w-]*", value, re.A) else ""
-        )
+        pattern = r"[A-Za-z_]\w*" if setting == "env" else r"\w[\w-]*"
+        return value if re.fullmatch(pattern, value, re.A) else ""
     if setting != "mounts":
         value = re.sub(r"\s$", r"[\g<0>]", glob.escape(value))
     elif re.search(r":[/~]|\s$", value):
         return ""
     elif ":" in value:
         value += ":ro"
-    is_misread = re.match(r"[-\[{$\s]|(true|false)$", value, re.I) or (
-        setting != "mounts" and value[0] == "~"
-    )
-    return f"./{value}" if is_misread else value
+    looks_like_syntax = re.match(r"[-\[{$\s]|(true|false)$", value, re.I)
+    return f"./{value}" if looks_like_syntax or (setting != "mounts" and value[0] == "~") else value
 
 
 class LeftOutView(TypedDict):
@@ -78,7 +75,7 @@ class LeftOutView(TypedDict):
 
 
 def views(things: Iterable[LeftOut], root: Path, directory: Path) -> list[LeftOutView]:
-    """Each thing once, for a session that starts in `directory` of the repository at `root`."""
+    """The view of each distinct thing, for a session that starts in `directory` of the checkout `root`."""
     return [_view(thing, root, directory) for thing in dict.fromkeys(things)]
 
 
@@ -103,7 +100,7 @@ def _relative(path: Path, directory: Path) -> str:
 
 
 def start_line(total: int, new: Sequence[LeftOutView]) -> str:
-    """How many things are left out, and the first few of the `new` ones."""
+    """The start's one-line notice: how many things are left out, and the first few `new` ones."""
     named = _likeliest_missed(new)[:_MAX_NAMED]
     names = ", ".join(map(_named, named))
     if more := len(new) - len(named):
@@ -115,7 +112,7 @@ def start_line(total: int, new: Sequence[LeftOutView]) -> str:
 
 
 def _likeliest_missed(things: Sequence[LeftOutView]) -> list[LeftOutView]:
-    """First what an option lets in, the short before the long.
+    """Sort by how likely a thing is to be missed: first what an option lets in, short before long.
 
     The options take turns, so that many links do not hide a variable.
     """
@@ -132,7 +129,7 @@ def _named(thing: LeftOutView) -> str:
 
 
 def grouped(things: Iterable[LeftOutView]) -> dict[tuple[str, str], list[LeftOutView]]:
-    """By reason and advice, so that a list says each of those once."""
+    """Group things by reason and advice, so that a list says each of those once."""
     groups: dict[tuple[str, str], list[LeftOutView]] = {}
     for thing in things:
         groups.setdefault((thing["reason"], thing["advice"]), []).append(thing)

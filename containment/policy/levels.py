@@ -1,4 +1,4 @@
-"""The levels, loosest first. Each is a preset: the settings that it tightens."""
+"""The security levels, loosest first. Each is a preset: the settings that it tightens."""
 
 from typing import Any
 
@@ -28,7 +28,7 @@ OFFLINE: dict[str, Any] = {
 
 
 def default_limits(memory: int, cores: int) -> dict[str, Any]:
-    """Room for a big build on this machine, and enough left over for its owner. Threads count as pids."""
+    """Limits that fit a big build on this machine and leave its owner some room. Threads count as pids."""
     mebibyte = 1 << 20
     return {
         "limits.memory": memory * 3 // 4 // mebibyte * mebibyte,

@@ -67,12 +67,12 @@ def has_random_word(text: str) -> bool:
 
 
 def is_made_up(value: bytes) -> bool:
-    """Whether it has a word in it that tests and manuals use in their keys."""
+    """Whether a value holds a word that tests and manuals use in their keys."""
     return re.search(_MADE_UP, value) is not None
 
 
 def _is_random(value: bytes, shortest: int) -> bool:
-    """Words and names have few runs of digits."""
+    """Whether a value looks generated. Words and names have few runs of digits."""
     runs = len(re.findall(rb"\d+", value))
     return len(value) >= shortest and runs >= max(2, min(len(value), 200) // 16) and not is_made_up(value)
 
@@ -153,7 +153,7 @@ def _naming(name: bytes) -> _Naming | None:
 
 
 def _gives_value(before: bytes, name: bytes, link: bytes) -> bool:
-    """A space or a comma does so only after a flag, or in a few commands and calls."""
+    """Whether `link` assigns to the name. A space or comma does only after a flag, or in a few calls."""
     if link.isspace():
         return name.startswith(b"--") or bool(re.search(rb"\b(setenv|set( +-\w+)+|login \S+)\s+\Z", before))
     if link.startswith(b","):
@@ -162,7 +162,7 @@ def _gives_value(before: bytes, name: bytes, link: bytes) -> bool:
 
 
 def _is_code(name: bytes, value: bytes) -> bool:
-    """Whether a value with no quotes is rather an expression. That of a header or a flag is none."""
+    """Whether an unquoted value is more likely an expression. A header's or a flag's never is."""
     if not re.fullmatch(rb"[\w+/][\w+/=.:@#%~!-]*", value):
         return True
     if b"-" in name or not re.fullmatch(rb"[A-Za-z_]\w*(\.[A-Za-z_]\w*)*", value):
@@ -183,6 +183,6 @@ def _digits(value: bytes) -> int:
 
 
 def _is_phrase(name: bytes, value: bytes) -> bool:
-    """With no digit, a value counts only under the plainest names, and if it is not such a name itself."""
+    """Whether a value with no digit is a secret: only under the plainest names, and if it is not one."""
     word = re.search(rb"(?i)(api)[_-]?key\Z|(pass)(word|phrase)\Z|(secret)(_?key)?\Z", name)
     return bool(word and word[0][:3].lower() not in value.lower() and value.isascii() and not value.isupper())

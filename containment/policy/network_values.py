@@ -16,7 +16,7 @@ _URL = re.compile(r"(?:([A-Za-z][A-Za-z0-9+]*)://(?:[^/?#@\\]*@)?)?([^/?#]*)([/?
 
 
 def host(value: object, source: ValueSource, ports: frozenset[int] | None = WEB_PORTS) -> HostPattern:
-    """A host pattern, or the host of a URL."""
+    """Read a host pattern, or the host of a URL."""
     written = values.text(value, source)
     if written == "*":
         raise values.invalid(
@@ -42,7 +42,7 @@ def _route_path(value: object, source: ValueSource) -> str:
 
 
 def allow_rule(value: object, source: ValueSource) -> Rule:
-    """A host, or a table that limits what may be sent to it."""
+    """Read a host, or a table that limits what may be sent to it."""
     readers: dict[str, values.Reader[Any]] = {
         "host": host,
         "methods": values.list_of(values.one_of(*_METHODS), commas=True),
@@ -113,7 +113,7 @@ def credentials(value: object, source: ValueSource) -> dict[str, CredentialSetti
         raise ContainmentError("This must be a table.", "Give each one a section: [credentials.NAME].")
     found = {}
     for written, section in value.items():
-        try:
+        with values.errors_prefixed(written[:80]):
             if not re.fullmatch(r"[a-z0-9][a-z0-9_.-]{0,63}", name := written.lower()):
                 raise ContainmentError("That cannot name a credential.", "Use letters, digits, '-' and '_'.")
             entry = values.table(section, readers, source)
@@ -121,7 +121,5 @@ def credentials(value: object, source: ValueSource) -> dict[str, CredentialSetti
                 raise ContainmentError("It has two sources.", "Give either env or command.")
             if not any(map(entry.get, ("env", "command", "hosts", "paths"))):
                 raise ContainmentError("It says nothing about a secret.", "Give env or command, or hosts.")
-        except ContainmentError as error:
-            raise ContainmentError(f"{written[:80]}: {error.cause}", error.fix) from None
         found[name] = CredentialSetting(name, origin=source.origin, **entry)
     return found

@@ -1,4 +1,4 @@
-"""The plan: all that exists inside a sandbox. What is not listed here is not there."""
+"""The plan: the backend-neutral description of a sandbox. What it does not list does not exist inside."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -36,7 +36,7 @@ class Mount:
 
 @dataclass(frozen=True)
 class Limits:
-    """None leaves that resource unlimited."""
+    """The resources that a session may use. None is unlimited."""
 
     memory: int | None = None
     pids: int | None = None
@@ -55,10 +55,9 @@ class Plan:
     system: tuple[Mount, ...] = ()
     # All else. A mount inside another comes after it.
     mounts: tuple[Mount, ...] = ()
-    links: Mapping[Path, str] = field(default_factory=dict)  # symlinks to make, and what they say
-    files: Mapping[Path, bytes] = field(
-        default_factory=dict, repr=False
-    )  # read-only; "#!" makes one executable
+    links: Mapping[Path, str] = field(default_factory=dict)  # symlinks to make, and their targets
+    # Read-only files to make. One that starts with "#!" is executable.
+    files: Mapping[Path, bytes] = field(default_factory=dict, repr=False)
     limits: Limits = Limits()
     allow_ptrace: bool = True
     image: str | None = None

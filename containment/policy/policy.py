@@ -1,4 +1,4 @@
-"""The effective policy of one session."""
+"""The policy: what one session is allowed, once the level, config files and flags are combined."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -44,9 +44,9 @@ class Policy:
     offline: bool = False
     downloads: bool = True  # registries and the repository's remotes
     rules: tuple[Rule, ...] = ()
-    limited: tuple[HostPattern, ...] = ()  # what a rule gave routes to, even one that was set aside later
+    limited: tuple[HostPattern, ...] = ()  # hosts that a rule limits to routes, even a rule dropped later
     pins: tuple[Pin, ...] = ()
-    judge_indirect: bool = False  # hold what a provider is asked to contact to the rules
+    judge_indirect: bool = False  # apply the rules to hosts that a model provider is asked to contact
     provider_tools: tuple[str, ...] = ()  # its open-ended tools that pass even then
     ask: bool | None = None  # None leaves it to the front end
     hatches: frozenset[Kind] = frozenset(Kind)

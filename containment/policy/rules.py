@@ -1,4 +1,4 @@
-"""Network rules, and the verdict they give."""
+"""Network rules, and the pure function that decides a connection by them."""
 
 from collections.abc import Iterable
 from enum import StrEnum
@@ -15,6 +15,8 @@ class Outcome(StrEnum):
 
 
 class Reason(StrEnum):
+    """Why a connection or request was allowed, held or denied. The journal stores these values."""
+
     RULE = "rule"
     GRANT = "grant"
     DENY_RULE = "deny-rule"
@@ -47,7 +49,7 @@ QUIET_REASONS = frozenset({Reason.SIDE_HOST, Reason.SIDE_PATH, Reason.NO_WEBSOCK
 
 
 class Route(NamedTuple):
-    """HTTP requests by method and normalised path. A path that ends in `*` is a prefix."""
+    """Matches HTTP requests by method and normalised path. A path that ends in `*` is a prefix."""
 
     methods: frozenset[str]
     path: str = "/*"
@@ -63,7 +65,7 @@ class Rule(NamedTuple):
     pattern: HostPattern
     allow: bool
     origin: str  # where it came from: "--allow", "profile opencode", a config file
-    # With routes, TLS is ended and any other request becomes a question. None passes everything.
+    # With routes, TLS is terminated and any other request needs a grant. None passes everything.
     routes: tuple[Route, ...] | None = None
     # The person's own settings name this very host, so it may lie at a private address.
     vouched: bool = False
@@ -72,7 +74,7 @@ class Rule(NamedTuple):
     mirrored: bool = False
     # A deny rule for telemetry and the like: refused quickly, not reported, beaten by an allow or a grant.
     quiet: bool = False
-    # Where TLS is ended, False answers a WebSocket with 426, on which clients fall back to plain requests.
+    # Where TLS is terminated, False answers a WebSocket with 426, so clients fall back to plain requests.
     websockets: bool = True
     # A model's host. Where indirect hosts are judged, its requests are read even if no key is brokered.
     is_for_model: bool = False
@@ -84,7 +86,7 @@ class Rule(NamedTuple):
 
 
 class Pin(NamedTuple):
-    """`--resolve`: where a name is dialled. It vouches for the address and allows nothing."""
+    """A `--resolve` entry: where a name is dialled. The address may be private; a pin allows nothing."""
 
     host: str
     address: str
@@ -105,7 +107,7 @@ class Verdict(NamedTuple):
 
 
 def judge(rules: Iterable[Rule], target: Target) -> Verdict:
-    """What the rules alone say. HOLD means that none speaks: a grant or the person decides."""
+    """Decide a connection by the rules alone. HOLD means that none matches: a grant or the person decides."""
     matching = [rule for rule in rules if rule.pattern.matches(target)]
     if denial := next((rule for rule in matching if not rule.allow and not rule.quiet), None):
         return Verdict(Outcome.DENY, Reason.DENY_RULE, denial)

@@ -1,4 +1,4 @@
-"""The one table of secret shapes, for what comes into a sandbox and for what leaves it."""
+"""Finds secrets in text. One table of patterns serves what enters a sandbox and what leaves it."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -20,7 +20,7 @@ class Secret(NamedTuple):
     certainty: Certainty
     start: int
     end: int
-    shape_start: int  # of what gives it away, such as its name or a key's first line
+    shape_start: int  # where the whole match starts: at the secret's name, say, or a key's first line
 
 
 class SecretFinding(NamedTuple):
@@ -28,12 +28,15 @@ class SecretFinding(NamedTuple):
     kind: str
 
 
-_MAX_RESCAN = 300  # how far back a match that was turned down is searched again
+_MAX_RESCAN = 300  # bytes at the end of a rejected match that are searched again
 _Judge = Callable[[bytes, re.Match[bytes]], Certainty | None]
 
 
 class Shape(NamedTuple):
-    """The secret is the group `secret`, or else the whole match. The last group is its random part."""
+    """How to recognise one kind of secret.
+
+    The secret is the group `secret`, or else the whole match. The last group is its random part.
+    """
 
     kind: str
     mark: bytes  # fixed text in every match. Where it is absent, the pattern is not even compiled
@@ -44,7 +47,7 @@ class Shape(NamedTuple):
 
 
 def _at_word_start(start: str) -> str:
-    """`start`, but not within a word. An escape such as \\n or %20 may come before it."""
+    """A pattern for `start` where a word begins. An escape such as \\n or %20 may come before it."""
     return rf"{start}(?:(?<![A-Za-z0-9]{start})|(?<=\\[nrt]{start})|(?<=%[0-9A-F]{{2}}{start}))"
 
 
@@ -72,44 +75,41 @@ _ASSIGNMENT = (
     r"""(?P<secret>(?(quote)[^\s"'`\\\0]{6,}|[^\s"'`\\\0,;&|<>(){}\[\]]{6,}))"""
 )
 
+_PEM_KEY = rf"{_PEM_START}(?>(?:{_PEM_GAP}|{_PEM_HEADER}){{0,200}})(?={_BASE64}{{40}}){_PEM_BODY}"
+_SHORT_PEM_KEY = (
+    rf"{_PEM_START}(?>(?:\s|\\[rn]|{_PEM_HEADER}){{1,200}})"
+    rf"(?=[\w+/]{{16}}|[\w+/=]{{1,15}}(?:\s|\\[rn]){{1,9}}-----END){_PEM_BODY}"
+)
+_PUTTY_KEY = (
+    r"PuTTY-User-Key-File-[23]: [a-z][a-z0-9-]{5,30}\s{1,2}"
+    r"(Encryption: [a-z]{3}(?:(?:(?!PuTTY-)[\s\S]){0,9000}?Private-MAC: [0-9a-f]+)?)"
+)
+_OPENAI_KEY = rf"(?:(?:proj|svcacct|admin)-({_WORD}{{40,}})|({_PLAIN}{{48}})(?!{_WORD}))"
+_NAMED_AWS_SECRET = rf"secret_access_key[\"' ]{{0,3}}[=:][\"' ]{{0,3}}{_AWS_SECRET}"
+_SLACK_HOOK = rf"hooks\.slack\.com/services/T[A-Z0-9]{{8,12}}/B[A-Z0-9]{{8,12}}/(?P<secret>{_PLAIN}{{24,}})"
+_JWT = rf"(?P<secret>eyJ{_WORD}{{8,2000}}+\.eyJ{_WORD}{{8,}}+\.{_WORD}{{16,}})"
+_BEARER = r"Bearer (?=[\w.~+/-]{0,200}\d)(?P<secret>[\w.~+/-]{16,}=*)"
+_AUTHORIZATION = (
+    r"""uthorization\\?["']?[:=] ?\\?["']?(?i:basic|bearer|token|bot|key|apikey) """
+    r"(?=[\w.~+/-]{0,200}\d|[A-Za-z+/]{4,200}=)(?P<secret>[\w.~+/-]{6,}=*)"
+)
+_CURL = r"""curl [^\n]{0,300}?(?<= )(?:-u|--user)[ =]\\?["']?[^\s:"']{1,100}:(?P<secret>[^\s"'\\)]{4,})"""
+_XML_PASSWORD = r"<password>(?=[^<]{0,200}\d)(?P<secret>[^\s<]{6,})</"
+
 # Patterns begin with fixed text, which the matcher skips to quickly. Of two that overlap, the first counts.
 SHAPES = (
-    _format(
-        "private key",
-        "PRIVATE KEY",
-        rf"{_PEM_START}(?>(?:{_PEM_GAP}|{_PEM_HEADER}){{0,200}})(?={_BASE64}{{40}}){_PEM_BODY}",
-    ),
-    _format(
-        "private key",
-        "PRIVATE KEY",
-        rf"{_PEM_START}(?>(?:\s|\\[rn]|{_PEM_HEADER}){{1,200}})"
-        rf"(?=[\w+/]{{16}}|[\w+/=]{{1,15}}(?:\s|\\[rn]){{1,9}}-----END){_PEM_BODY}",
-    ),
-    _format(
-        "private key",
-        "PuTTY-User-Key-File-",
-        r"PuTTY-User-Key-File-[23]: [a-z][a-z0-9-]{5,30}\s{1,2}"
-        r"(Encryption: [a-z]{3}(?:(?:(?!PuTTY-)[\s\S]){0,9000}?Private-MAC: [0-9a-f]+)?)",
-    ),
+    _format("private key", "PRIVATE KEY", _PEM_KEY),
+    _format("private key", "PRIVATE KEY", _SHORT_PEM_KEY),
+    _format("private key", "PuTTY-User-Key-File-", _PUTTY_KEY),
     _format("age key", "AGE-SECRET-KEY-1", r"AGE-SECRET-KEY-1([0-9A-Z]{58})"),
     _format("Anthropic key", "sk-", rf"sk-ant-[a-z]{{3,5}}[0-9]{{2}}-({_WORD}{{32,}})"),
     _format("OpenRouter key", "sk-", r"sk-or-v1-([0-9a-f]{64})"),
-    _format(
-        "OpenAI key",
-        "sk-",
-        rf"{_at_word_start('sk-')}(?:(?:proj|svcacct|admin)-({_WORD}{{40,}})|({_PLAIN}{{48}})(?!{_WORD}))",
-    ),
+    _format("OpenAI key", "sk-", _at_word_start("sk-") + _OPENAI_KEY),
     _format("API key", "sk-", rf"{_at_word_start('sk-')}(?={_WORD}{{0,200}}?{_PLAIN}{{20}})({_WORD}{{32,}})"),
     _format("AWS access key", "KIA", rf"{_at_word_start('AKIA')}([A-Z0-9]{{16}})(?![A-Za-z0-9+/])"),
     _format("AWS access key", "SIA", rf"{_at_word_start('ASIA')}([A-Z0-9]{{16}})(?![A-Za-z0-9+/])"),
     _format("AWS secret key", "KIA", rf"AKIA[A-Z0-9]{{16}}[\s\"',:]{{1,40}}{_AWS_SECRET}"),
-    Shape(
-        "AWS secret key",
-        b"secret_access_key",
-        rf"secret_access_key[\"' ]{{0,3}}[=:][\"' ]{{0,3}}{_AWS_SECRET}",
-        judge_format,
-        any_case=True,
-    ),
+    Shape("AWS secret key", b"secret_access_key", _NAMED_AWS_SECRET, judge_format, any_case=True),
     _format("Azure storage key", "AccountKey=", rf"AccountKey=(?P<secret>{_BASE64}{{86}}==)"),
     _format("Google API key", "AIza", rf"{_at_word_start('AIza')}({_WORD}{{35,}})"),
     _format("Google OAuth token", "ya29.", rf"ya29\.({_WORD}{{50}}[\w.-]*)"),
@@ -118,11 +118,7 @@ SHAPES = (
     _format("GitHub token", "github_pat_", r"github_pat_(\w{40,})"),
     _format("GitLab token", "glpat-", rf"glpat-({_WORD}{{20,}}(?:\.{_WORD}+)*)"),
     _format("Slack token", "xox", rf"xox[abeprs]-([0-9]{_WORD}{{20,}})"),
-    _format(
-        "Slack webhook",
-        "hooks.slack.com/",
-        rf"hooks\.slack\.com/services/T[A-Z0-9]{{8,12}}/B[A-Z0-9]{{8,12}}/(?P<secret>{_PLAIN}{{24,}})",
-    ),
+    _format("Slack webhook", "hooks.slack.com/", _SLACK_HOOK),
     _format("Stripe key", "k_live_", rf"[a-z]?k_live_({_PLAIN}{{20,}})"),
     _format("npm token", "npm_", rf"npm_({_PLAIN}{{36}})\b"),
     _format("PyPI token", "pypi-AgE", rf"pypi-AgE({_WORD}{{50,}})"),
@@ -131,35 +127,12 @@ SHAPES = (
     _format("xAI key", "xai-", rf"{_at_word_start('xai-')}({_PLAIN}{{60,}})"),
     _format("SendGrid key", "SG.", rf"SG\.({_WORD}{{22}}\.{_WORD}{{43,}})"),
     _format("DigitalOcean token", "_v1_", r"do[opr]_v1_([0-9a-f]{64})"),
-    Shape(
-        "signed token",
-        b".eyJ",
-        rf"(?P<secret>eyJ{_WORD}{{8,2000}}+\.eyJ{_WORD}{{8,}}+\.{_WORD}{{16,}})",
-        judge_token,
-    ),
-    Shape(
-        "bearer token", b"Bearer ", r"Bearer (?=[\w.~+/-]{0,200}\d)(?P<secret>[\w.~+/-]{16,}=*)", judge_token
-    ),
-    Shape(
-        "key in a header",
-        b"uthorization",
-        r"""uthorization\\?["']?[:=] ?\\?["']?(?i:basic|bearer|token|bot|key|apikey) """
-        r"(?=[\w.~+/-]{0,200}\d|[A-Za-z+/]{4,200}=)(?P<secret>[\w.~+/-]{6,}=*)",
-        judge_token,
-    ),
+    Shape("signed token", b".eyJ", _JWT, judge_token),
+    Shape("bearer token", b"Bearer ", _BEARER, judge_token),
+    Shape("key in a header", b"uthorization", _AUTHORIZATION, judge_token),
     Shape("password in a URL", b"://", r"""://[^\s/:@"]{0,200}+:(?P<secret>[^\s/@"]++)@""", judge_login),
-    Shape(
-        "password in a command",
-        b"curl ",
-        r"""curl [^\n]{0,300}?(?<= )(?:-u|--user)[ =]\\?["']?[^\s:"']{1,100}:(?P<secret>[^\s"'\\)]{4,})""",
-        judge_login,
-    ),
-    Shape(
-        "password in XML",
-        b"</password>",
-        r"<password>(?=[^<]{0,200}\d)(?P<secret>[^\s<]{6,})</",
-        judge_login,
-    ),
+    Shape("password in a command", b"curl ", _CURL, judge_login),
+    Shape("password in XML", b"</password>", _XML_PASSWORD, judge_login),
     *(
         Shape("key or password", mark.encode(), ending + _ASSIGNMENT, judge_named, any_case=True)
         for mark, ending in NAME_ENDINGS.items()
@@ -201,7 +174,7 @@ def _matches(content: bytes) -> Iterator[tuple[int, int, int, Certainty, int]]:
 
 
 def scan(content: bytes) -> list[Secret]:
-    """Where the secrets are, in order. Those that overlap count as one."""
+    """The secrets in `content`, in order. Those that overlap count as one."""
     found: list[Secret] = []
     best = (0, 0)
     for start, end, rank, certainty, shape_start in sorted(_matches(content)):
@@ -218,11 +191,11 @@ def scan(content: bytes) -> list[Secret]:
 
 
 def scan_text(text: str) -> list[Secret]:
-    return scan(text.encode("ascii", "replace"))  # one byte for each character, so the places hold
+    return scan(text.encode("ascii", "replace"))  # one byte for each character, so the offsets hold
 
 
 def find_secrets(text: str) -> list[SecretFinding]:
-    """Each kind once for each line, in order. A finding never holds the secret."""
+    """Which kinds of secret are on which lines, in order. A finding never holds the secret."""
     findings, line, counted_to = set(), 1, 0
     for start, kind in sorted((secret.shape_start, secret.kind) for secret in scan_text(text)):
         line += text.count("\n", counted_to, start)

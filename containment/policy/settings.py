@@ -1,4 +1,4 @@
-"""Every setting: how it is read, how a later value meets an earlier one, and which way is tighter."""
+"""The table of all settings: how each is read, merged with an earlier value, and tightened."""
 
 import operator
 from collections.abc import Callable, Iterator, Mapping
@@ -48,9 +48,9 @@ def _grant(value: object, source: ValueSource) -> str:
 class Setting(NamedTuple):
     read: values.Reader[Any]
     default: Any
-    tighten: Merge = _earlier  # what a level, or a file that is not trusted, can make of it
+    tighten: Merge = _earlier  # used in place of `merge` for a level, or a file that is not trusted
     merge: Merge = _later
-    personal: bool = False  # it reaches the host itself, so no repository may set it
+    personal: bool = False  # it affects the host itself, so no repository may set it
 
     @property
     def is_list(self) -> bool:
@@ -117,13 +117,10 @@ def read_settings(document: Mapping[str, Any], source: ValueSource) -> dict[str,
     """The settings of a TOML document by their keys. An error names the source and the key."""
     found = {}
     for key, value in _flattened(document):
-        place = f"{source.origin}: {key}" if key in SETTINGS else source.origin
-        try:
+        with values.errors_prefixed(f"{source.origin}: {key}" if key in SETTINGS else source.origin):
             if key not in SETTINGS:
                 raise unknown_key(key)
             if key in found:
                 raise ContainmentError("It is set twice.", "Remove one.")
             found[key] = SETTINGS[key].read(value, source)
-        except ContainmentError as error:
-            raise ContainmentError(f"{place}: {error.cause}", error.fix) from None
     return found

@@ -1,4 +1,4 @@
-"""The path of a request. Servers disagree on how to read one, so allowing is strict and refusing is loose."""
+"""Normalises and matches URL paths. Servers read paths differently: allow strictly, refuse loosely."""
 
 import re
 from urllib.parse import unquote

@@ -1,9 +1,11 @@
-"""Readers for the values of settings, as people write them. Each raises ContainmentError for a bad one."""
+"""Readers that parse and check the values of settings. Each raises ContainmentError for a bad one."""
 
+import contextlib
+import difflib
 import os
 import re
 import shlex
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
@@ -35,13 +37,12 @@ Reader = Callable[[Any, ValueSource], T]
 
 
 def normalise_key(name: str) -> str:
-    """A key or a choice, whatever its letter case and whether it has `-` or `_`."""
+    """The one spelling of a key or a choice: lower case, with `_` for `-` and spaces."""
     return name.strip().lower().replace("-", "_").replace(" ", "_")
 
 
 def suggest(word: str, known: Iterable[str]) -> str:
-    """The nearest valid spelling; a key in the wrong section is found by its last part."""
-    import difflib
+    """A hint that names the nearest known word. A key in the wrong section is found by its last part."""
 
     def likeness(name: str) -> float:
         whole = difflib.SequenceMatcher(None, word[:80], name).ratio()
@@ -57,6 +58,15 @@ def suggest(word: str, known: Iterable[str]) -> str:
 def invalid(value: object, expected: str, fix: str) -> ContainmentError:
     shown = "A table" if isinstance(value, dict) else repr(value)[:120]
     return ContainmentError(f"{shown} is not {expected}.", fix)
+
+
+@contextlib.contextmanager
+def errors_prefixed(place: str) -> Iterator[None]:
+    """Start the message of each error with the place where the value was written."""
+    try:
+        yield
+    except ContainmentError as error:
+        raise ContainmentError(f"{place}: {error.cause}", error.fix) from None
 
 
 def text(value: object, source: ValueSource) -> str:
@@ -82,7 +92,7 @@ def one_of(*choices: str) -> Reader[str]:
 
 
 def list_of(read_one: Reader[T], *, commas: bool = False) -> Reader[tuple[T, ...]]:
-    """A list, or one item without its brackets. With `commas`, a piece of text may hold several."""
+    """A reader for a list, or a single item. With `commas`, one string may hold several items."""
 
     def read(value: object, source: ValueSource) -> tuple[T, ...]:
         items: list[object] = []
@@ -107,7 +117,7 @@ def table(value: object, readers: Mapping[str, Reader[Any]], source: ValueSource
 
 
 def command(value: object, source: ValueSource) -> tuple[str, ...]:
-    """A list of words, or one piece of text that is split as a shell would. No shell runs it."""
+    """Read a list of words, or one string that is split as a shell would. No shell runs it."""
     try:
         words = shlex.split(value) if isinstance(value, str) else value
     except ValueError:
@@ -155,7 +165,7 @@ def variable_name(value: object, source: ValueSource) -> str:
 
 
 def variables(value: object, source: ValueSource) -> dict[str, str | None]:
-    """A table, or a list of NAME[=VALUE]. None stands for the host's own value."""
+    """Read a table of variables, or a list of NAME[=VALUE]. None stands for the host's own value."""
     found: dict[str, str | None] = {}
     if not isinstance(value, dict):
         pairs = (str(item).partition("=") for item in (value if isinstance(value, list) else [value]))

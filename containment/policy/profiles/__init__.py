@@ -1,4 +1,4 @@
-"""What is known about agents and model providers. The TOML files beside this one are the data.
+"""The schema and parser of agent profiles and model providers. The TOML files here are the data.
 
 profile   one agent: its hosts, its files, how to resume and install it
 provider  a service that takes a key: where, and in which header
@@ -23,9 +23,11 @@ Record = TypeVar("Record")
 
 @dataclass(frozen=True)
 class Resume:
+    """How to make an agent continue its last conversation."""
+
     arguments: Words = ()
     conversations: str = ""  # a pattern for files named by their ids; the newest follows `arguments`
-    asked_by: Words = ()  # the agent's own words for it
+    asked_by: Words = ()  # the agent's own options that ask to resume
     # Of the first command line only these options are repeated, so a prompt never is.
     switches: Words = ()
     options: Words = ()  # with one value
@@ -34,7 +36,7 @@ class Resume:
 
 @dataclass(frozen=True)
 class Install:
-    """The first of these ways that the machine can take is used. `{processor}` is x64 or arm64."""
+    """How to install an agent. The first way that works here is used; `{processor}` is x64 or arm64."""
 
     npm: str = ""
     program: str = ""  # its path in that package, if the package does not name it
@@ -45,7 +47,7 @@ class Install:
 
 @dataclass(frozen=True)
 class Profile(Accounts):
-    """Files are named from HOME."""
+    """All that is known about one agent. File names are relative to HOME."""
 
     arguments: Words = ()  # put before the person's
     environment: dict[str, str] = field(default_factory=dict)
@@ -79,12 +81,12 @@ class Profile(Accounts):
 
 
 def parse(kind: type[Record], table: Mapping[str, Any], origin: str) -> Record:
-    """A TOML table as a `kind`, with every key and type checked."""
+    """Build a `kind` from a TOML table, with every key and type checked."""
     try:
         record: Record = _build(kind, table, "")
     except (ValueError, ContainmentError) as error:
         problem = error.cause if isinstance(error, ContainmentError) else f"{error}."
-        raise ContainmentError(f"{origin}: {problem}", "docs/agents.md lists a profile's keys.") from None
+        raise ContainmentError(f"{origin}: {problem}", "docs/profiles.md lists a profile's keys.") from None
     return record
 
 

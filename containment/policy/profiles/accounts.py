@@ -1,4 +1,4 @@
-"""The part of a profile that says whom an agent talks to, and with which keys and logins."""
+"""The part of a profile that says which services an agent talks to, and with which keys and logins."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -26,7 +26,7 @@ class Provider:
 
 @dataclass(frozen=True)
 class EndpointSpec:
-    """Tables in a settings file that describe a model provider or an MCP server. Places are within one."""
+    """Where a settings file describes model providers or MCP servers. Places start at one's table."""
 
     at: str = ""
     model: bool = False
@@ -66,7 +66,7 @@ class Login:
     file: str
     secret: str
     provider: str = ""  # if not the name that `*` stands for in `secret`
-    paths_of: str = ""  # as in an Endpoint
+    paths_of: str = ""  # as in an EndpointSpec
     keep: Words = ()
     set: Values = field(default_factory=dict)
     or_key: bool = False  # where the file has no login, the provider's key from elsewhere is put here

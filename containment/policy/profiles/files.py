@@ -7,7 +7,7 @@ from containment.policy.profiles.accounts import EndpointSpec, Values, Words
 
 @dataclass(frozen=True)
 class FolderSpec:
-    """Sorts what lies in one of the agent's folders. Patterns start there, and `*` stays within a name.
+    """Classifies the files in one of the agent's folders. Patterns start there; `*` stays within a name.
 
     A path belongs to the first of these lists that it fits. What fits none stays out, and is named.
     """
@@ -22,7 +22,7 @@ class FolderSpec:
 
 @dataclass(frozen=True)
 class SettingsSpec:
-    """A file that is read, cleared of secrets, adjusted and written inside."""
+    """A settings file of the agent's, which is read, cleared of secrets, adjusted and written inside."""
 
     file: str
     also: Words = ()  # other names for it, laid on top in this order
@@ -52,6 +52,6 @@ class SettingsSpec:
     signed: Words = ()  # the agent trusts these by their hash, so no path in them is rewritten
 
 
-def check_plain_path(name: str) -> None:
+def check_plain_path(name: str, example: str = ".config/agent") -> None:
     if not {"", ".", ".."}.isdisjoint(name.split("/")):
-        raise ValueError(f"{name!r} must be a plain path from HOME, such as .config/agent")
+        raise ValueError(f"{name!r} must be a plain path from HOME, such as {example}")

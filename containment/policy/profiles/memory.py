@@ -1,8 +1,9 @@
-"""Where an agent keeps what it remembers from one conversation to the next."""
+"""The part of a profile that says where an agent keeps its memory between conversations."""
 
 from dataclasses import dataclass
 
 from containment.policy.profiles.accounts import Words
+from containment.policy.profiles.files import check_plain_path
 
 DASHED_PATH, MARKED_FOLDER = "dashed-path", "marked-folder"
 PROJECT = "{project}"
@@ -21,7 +22,6 @@ class MemorySpec:
 
     def __post_init__(self) -> None:
         for name in filter(None, (self.path or "/", self.part_of, self.created_as)):
-            if not {"", ".", ".."}.isdisjoint(name.split("/")):
-                raise ValueError(f"{name!r} must be a plain path from HOME, such as .agent/memory")
+            check_plain_path(name, ".agent/memory")
         if self.naming not in ((DASHED_PATH, MARKED_FOLDER) if PROJECT in self.path else ("",)):
             raise ValueError(f"`memory.naming` goes with {PROJECT}, and is {DASHED_PATH} or {MARKED_FOLDER}")
