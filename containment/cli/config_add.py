@@ -10,7 +10,6 @@ from containment.errors import ContainmentError
 from containment.host.exposure import check_exposure
 from containment.policy import values
 from containment.policy.plan import Access
-from containment.session import control
 from containment.session.handle import Session
 from containment.session.hatches.path_warnings import TOO_LARGE, path_warnings
 from containment.session.record import State
@@ -76,7 +75,7 @@ def apply_to_sessions(key: str, repository: Path | None) -> list[str]:
 
 def _applies_now(session: Session) -> bool:
     with contextlib.suppress(ContainmentError):  # it has just ended, is suspended, or runs an older version
-        return bool(control.call(session.folder.control, "let_in", {}))
+        return session.reveal_and_carry()
     return False
 
 
