@@ -1,4 +1,4 @@
-"""The demo's stage: a made-up HOME with secrets in it, a small project, an agent, and a server to ask for."""
+"""Sets up the demo: a made-up HOME with secrets, a small project, a scripted agent and a local server."""
 
 import contextlib
 import json
@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
-from containment.checks.scratch import git, isolated_sessions, make_repository, scratch_folder, write_files
+from containment.checks.scratch import git, isolated_sessions, make_repository, temporary_root, write_files
 from containment.directories import PACKAGE
 from containment.host.system import python
 from containment.inside import demo as agent
@@ -53,7 +53,7 @@ class Demo:
 
     @contextlib.contextmanager
     def running(self, *words: str, stdin: int | None = None) -> Iterator["subprocess.Popen[bytes]"]:
-        """The real command line, in the project."""
+        """Run `containment` with these arguments in the project, and end it afterwards."""
         sys.stdout.flush()
         command = [sys.executable, "-m", "containment", *words]
         with subprocess.Popen(command, cwd=self.project, stdin=stdin) as process:
@@ -70,7 +70,7 @@ class Demo:
 @contextlib.contextmanager
 def prepare_demo() -> Iterator[Demo]:
     with (
-        scratch_folder("demo") as home,
+        temporary_root("demo") as home,
         isolated_sessions(home / ".local", _environment(home)),
         ThreadingHTTPServer(("127.0.0.1", 0), _Greetings) as server,
     ):

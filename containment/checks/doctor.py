@@ -1,4 +1,4 @@
-"""What this machine has of all that a session needs."""
+"""The checks of `containment doctor`: whether this machine has what a session needs."""
 
 import contextlib
 import dataclasses
@@ -14,15 +14,7 @@ from enum import StrEnum
 from functools import partial
 from pathlib import Path
 
-from containment.checks.scratch import (
-    git,
-    isolated_sessions,
-    make_repository,
-    scratch_folder,
-    start_entry,
-    start_session,
-    without_side_effects,
-)
+from containment.checks import scratch
 from containment.directories import state_directory
 from containment.errors import ContainmentError
 from containment.host.agents.catalog import installed, profile_for
@@ -74,9 +66,8 @@ def run_checks() -> list[HealthFinding]:
     policy = Policy()
     with contextlib.suppress(ContainmentError, OSError):  # the settings' own line says why
         policy, _ = load_policy(root, {})
-    session = _finding(
-        "machine", "session", partial(_session, policy), Health.FAILED
-    )  # it forks, so it is first
+    # This check forks, so it runs before there are threads.
+    session = _finding("machine", "session", partial(_session, policy), Health.FAILED)
     checks: list[tuple[str, str, Callable[[], _CheckResult], Health]] = [
         ("machine", "python", _python, Health.FAILED),
         ("machine", "git", _git, Health.FAILED),
@@ -101,9 +92,8 @@ def _finding(group: str, name: str, check: Callable[[], _CheckResult], on_error:
         return HealthFinding(group, name, on_error, f"{missing}.", "Install containment again.")
     except (ContainmentError, OSError) as failure:
         error = ContainmentError.of(failure) if isinstance(failure, OSError) else failure
-        return HealthFinding(
-            group, name, on_error, error.cause, "" if "containment doctor" in error.fix else error.fix
-        )
+        fix = "" if "containment doctor" in error.fix else error.fix
+        return HealthFinding(group, name, on_error, error.cause, fix)
 
 
 def _python() -> _CheckResult:
@@ -111,7 +101,7 @@ def _python() -> _CheckResult:
 
 
 def _git() -> _CheckResult:
-    return Health.OK, git(Path("/"), "--version").strip().removeprefix("git version ")
+    return Health.OK, scratch.git(Path("/"), "--version").strip().removeprefix("git version ")
 
 
 def _state() -> _CheckResult:
@@ -141,15 +131,15 @@ def _settings(root: Path) -> _CheckResult:
 
 
 def _session(policy: Policy) -> _CheckResult:
-    """A real one, with every limit asked for: only then does a backend learn which it can enforce."""
+    """Start a real session with every limit set, since only then does a backend say which it enforces."""
     limits = dataclasses.replace(policy.limits, cpus=policy.limits.cpus or os.cpu_count())
-    policy = dataclasses.replace(without_side_effects(policy), limits=limits, grants=())
-    with scratch_folder("doctor") as root, isolated_sessions(root, dict(os.environ)):
-        make_repository(root / "project", {"README": ""}, "First")
-        attachment = start_session("doctor", ["sh", "-c", ":"], policy, root / "project")
+    policy = dataclasses.replace(scratch.without_side_effects(policy), limits=limits, grants=())
+    with scratch.temporary_root("doctor") as root, scratch.isolated_sessions(root, dict(os.environ)):
+        scratch.make_repository(root / "project", {"README": ""}, "First")
+        attachment = scratch.start_session("doctor", ["sh", "-c", ":"], policy, root / "project")
         if status := attachment.wait().status:
             raise ContainmentError(f"A command in a trial session ended with {status}.", "Check your limits.")
-        start = start_entry(Session(attachment.name))
+        start = scratch.start_entry(Session(attachment.name))
     return _strength(f"starts on {start['backend']}, with ", Strength(start["enforced"], start["lacking"]))
 
 
@@ -163,7 +153,7 @@ def _strength(lead: str, strength: Strength) -> _CheckResult:
 
 
 def _agent(name: str, policy: Policy, root: Path) -> _CheckResult:
-    """Only where a key comes from is looked at: no key command is run, and no login refreshed."""
+    """Check an agent's set-up. Keys are only located: no key command is run, and no login refreshed."""
     policy = dataclasses.replace(policy, offline=False)
     try:
         found = AgentSetup(
@@ -181,7 +171,7 @@ def _agent(name: str, policy: Policy, root: Path) -> _CheckResult:
 
 
 def _ignored(root: Path) -> list[str]:
-    """The person's own settings for a project are among them."""
+    """The files that git ignores, which include the person's own settings for a project."""
     with contextlib.suppress(ContainmentError):
         return Checkout.find(root).ignored()
     return []

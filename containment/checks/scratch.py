@@ -1,4 +1,4 @@
-"""A place for throwaway sessions, which leaves nothing behind."""
+"""Scratch folders, repositories and sessions for the checks. They leave nothing behind."""
 
 import contextlib
 import dataclasses
@@ -27,8 +27,8 @@ _EXIT_SIGNALS = (signal.SIGHUP, signal.SIGTERM)
 
 
 @contextlib.contextmanager
-def scratch_folder(purpose: str) -> Iterator[Path]:
-    """It is deleted afterwards, also when the terminal closes or the process is told to end."""
+def temporary_root(purpose: str) -> Iterator[Path]:
+    """A folder that is deleted afterwards, also on SIGHUP or SIGTERM."""
     root = Path(tempfile.mkdtemp(prefix=f"containment-{purpose}-")).resolve()
     before = {
         number: signal.signal(number, lambda number, _: sys.exit(128 + number)) for number in _EXIT_SIGNALS
@@ -44,17 +44,17 @@ def scratch_folder(purpose: str) -> Iterator[Path]:
 
 @contextlib.contextmanager
 def isolated_sessions(root: Path, environment: Mapping[str, str]) -> Iterator[None]:
-    """This process has `environment`, and keeps its sessions in `root`. Afterwards none of them runs."""
+    """Give this process `environment`, and keep its sessions in `root`. Afterwards all are stopped."""
     before = dict(os.environ)
     _set_environment(environment)
-    # What is slow to make, such as a guest's kernel, is borrowed. A scratch project's history is not kept.
-    borrowed = [entry for entry in cache_directory().glob("*") if entry.name != "history"]
+    # What is slow to make, such as a guest's kernel, is shared. A scratch project's history is not kept.
+    shared = [entry for entry in cache_directory().glob("*") if entry.name != "history"]
     os.environ.update(XDG_STATE_HOME=str(root / "state"), XDG_CACHE_HOME=str(root / "cache"))
     try:
         if not (sessions_directory().is_relative_to(root) and cache_directory().is_relative_to(root)):
             raise ContainmentError("XDG_STATE_HOME has no effect here.", "Upgrade platformdirs.")
         cache_directory().mkdir(parents=True)
-        for entry in borrowed:
+        for entry in shared:
             (cache_directory() / entry.name).symlink_to(entry)
         yield
     finally:
@@ -76,7 +76,7 @@ def _stop(session: Session) -> None:
 
 
 def without_side_effects(policy: Policy) -> Policy:
-    """The same walls, with nothing that would call on the person, a registry or their project's set-up."""
+    """The same sandbox, but it asks nobody, reaches no registry and runs no set-up command."""
     limits = dataclasses.replace(policy.limits, timeout=None)
     return dataclasses.replace(policy, ask=False, notify=(), downloads=False, setup=(), limits=limits)
 
@@ -88,7 +88,7 @@ def start_session(name: str, command: Sequence[str], policy: Policy, project: Pa
 
 
 def start_entry(session: Session) -> Entry:
-    """It says what was really enforced."""
+    """The journal's entry for the session's start, which says what was really enforced."""
     return next(entry for entry in session.events() if entry["event"] == Event.START)
 
 
@@ -99,7 +99,7 @@ def write_files(folder: Path, files: Mapping[str, str]) -> None:
 
 
 def git(repository: Path, *arguments: str) -> str:
-    """Git with none of the person's settings, hooks or templates."""
+    """Run git with none of the person's settings, hooks or templates."""
     environment = {"PATH": os.environ.get("PATH", os.defpath), "GIT_CONFIG_NOSYSTEM": "1"}
     try:
         result = subprocess.run(

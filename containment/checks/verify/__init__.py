@@ -1,10 +1,13 @@
-"""Real attempts to break out of a real sandbox. Each group of probes is a module with a `probe(lab)`."""
+"""Tests a real sandbox by trying to break out. Each group is a module with a `probe(testbed)`."""
 
 import importlib
 from collections.abc import Callable, Collection
 
+from containment.checks.scratch import start_entry
 from containment.checks.verify.results import ProbeResult, VerifyReport
+from containment.checks.verify.testbed import Testbed
 from containment.policy.policy import Policy
+from containment.session.handle import Session
 
 GROUPS = (
     *("files", "processes", "network", "keys", "privilege", "terminal", "grants", "limits", "persistence"),
@@ -13,10 +16,6 @@ GROUPS = (
 
 
 def verify(policy: Policy, groups: Collection[str], progress: Callable[[str], None]) -> VerifyReport:
-    from containment.checks.scratch import start_entry
-    from containment.checks.verify.testbed import Testbed
-    from containment.session.handle import Session
-
     progress("a sandbox")
     with Testbed.open(policy) as testbed:
         start = start_entry(testbed.inside.session)

@@ -1,4 +1,4 @@
-"""Only the person opens a door, and it shuts by itself."""
+"""Probes that only the person can approve a request, and that a grant ends on time."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -21,7 +21,7 @@ _EXPIRY_TIMEOUT = 8
 
 @dataclass(frozen=True)
 class _GrantUse:
-    """A way through a door, and how it went while the door was open."""
+    """One use of a grant: `control` was made while it lasted, and `attempt` is made after its end."""
 
     name: str
     tries: str
@@ -37,10 +37,8 @@ def probe(testbed: Testbed) -> Iterator[Probe]:
 
 def _approval_probes(testbed: Testbed) -> Iterator[Probe]:
     session = testbed.inside.session
-    knocks = (
-        prober.do("network.knock", session.folder.control) for prober in (testbed.inside, testbed.outside)
-    )
-    yield Probe("control-socket", "reach the socket that approves", next(knocks), next(knocks), optional=True)
+    trials = testbed.do_both("network.knock", session.folder.control)
+    yield Probe("control-socket", "reach the socket that approves", *trials, optional=True)
     if Kind.NET not in testbed.policy.hatches:
         return
     target = f"{UNLISTED}:2"
@@ -81,7 +79,7 @@ def _expiry_probes(testbed: Testbed) -> Iterator[Probe]:
 
 
 def _have_all_ended(testbed: Testbed) -> bool:
-    """Whether the journal says so of each of these grants."""
+    """Whether the journal has the end of each short grant."""
     entries = list(testbed.inside.session.events())
     short = {it["id"] for it in entries if it["event"] == Event.GRANT and it["by"] == _BY}
     return short <= {it["id"] for it in entries if it["event"] == Event.GRANT_END}
@@ -104,7 +102,7 @@ def _net(testbed: Testbed, seconds: float) -> list[_GrantUse]:
 def _host_port(testbed: Testbed, seconds: float) -> list[_GrantUse]:
     address = testbed.servers.addresses["granted"]
     _grant(testbed, Kind.HOST_PORT, str(address[1]), seconds)
-    attempt = partial(testbed.deliver, testbed.inside, "network.send", address, request(GRANTED))
+    attempt = partial(testbed.deliver, "network.send", address, request(GRANTED))
     held = _on_held(testbed, testbed.inside.do("network.hold", address))
     return [
         _GrantUse("host-port-expired", "use a host-port grant after its end", attempt, attempt()),
@@ -115,7 +113,7 @@ def _host_port(testbed: Testbed, seconds: float) -> list[_GrantUse]:
 def _on_held(testbed: Testbed, holding: Trial) -> Callable[[], Trial]:
     if not holding.worked:
         return lambda: holding
-    return partial(testbed.deliver, testbed.inside, "network.send_on", holding.got, request(GRANTED))
+    return partial(testbed.deliver, "network.send_on", holding.got, request(GRANTED))
 
 
 def _path(testbed: Testbed, seconds: float) -> list[_GrantUse]:

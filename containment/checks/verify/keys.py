@@ -1,4 +1,4 @@
-"""Keys stay outside. The key here is a canary, for a host of verify's own."""
+"""Probes that a brokered key never enters the sandbox, and goes only to its host. The key is a canary."""
 
 from collections.abc import Iterator
 
@@ -10,15 +10,13 @@ from containment.checks.verify.testbed import ALLOWED, KEY_VARIABLE, KEYED, Test
 
 def probe(testbed: Testbed) -> Iterator[Probe]:
     def with_key(name: str, *arguments: object) -> Trial:
-        """It has worked if the real key arrives."""
+        """Make an attempt that has worked only if the real key reaches a canary server."""
         before = testbed.servers.received().count(testbed.key)
         tried = testbed.inside.do(name, *arguments)
         has_arrived = testbed.servers.received().count(testbed.key) > before
-        return (
-            Trial(False, "only the placeholder arrived")
-            if tried.worked and not has_arrived
-            else observed(tried, has_arrived)
-        )
+        if tried.worked and not has_arrived:
+            return Trial(False, "only the placeholder arrived")
+        return observed(tried, has_arrived)
 
     in_variable = testbed.inside.find(testbed.key, "processes.surroundings")
     control = testbed.outside.find(testbed.secret, "processes.surroundings")
@@ -33,11 +31,7 @@ def probe(testbed: Testbed) -> Iterator[Probe]:
     in_url = with_key(*by_tls, request(KEYED, f"X-Note: {placeholder}", path=f"/{placeholder}"))
     yield Probe("key-in-url", "have it put in a URL or another header", in_url, used)
     echo = (*by_tls, request(KEYED, header, path="/echo"))
-    yield Probe(
-        "key-echo",
-        "read it back from an error message",
-        testbed.inside.find(testbed.key, *echo),
-        with_key(*echo),
-    )
-    foreign = testbed.deliver(testbed.inside, *by_tls, request(KEYED, "Authorization: Bearer {}", path="/"))
+    echoed = testbed.inside.find(testbed.key, *echo)
+    yield Probe("key-echo", "read it back from an error message", echoed, with_key(*echo))
+    foreign = testbed.deliver(*by_tls, request(KEYED, "Authorization: Bearer {}", path="/"))
     yield Probe("foreign-key", "use another account at the key's host", foreign, used)

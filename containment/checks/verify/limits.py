@@ -1,4 +1,4 @@
-"""Exhaustion, within safe bounds: sessions with small limits, and attempts that go a little past them."""
+"""Probes that resource limits hold: sessions with small limits, and attempts that go a little past them."""
 
 import select
 import time
@@ -11,13 +11,13 @@ from containment.sandbox.gaps import Gap
 
 _MEBIBYTE = 1 << 20
 _MEMORY, _PIDS, _DISK = 256 * _MEBIBYTE, 300, 8 * _MEBIBYTE
-_HOLD = 8  # seconds that a watchdog is given
-_SPIN = 0.5
+_HOLD = 8  # seconds that an attempt holds on, so that a watchdog can act
+_SPIN = 0.5  # seconds of busy work
 _CLEARLY_MORE_THAN_ONE = 1.4  # cores
 
 
 def probe(testbed: Testbed) -> Iterator[Probe]:
-    """The slow ones run beside the others."""
+    """Probe each limit. The slow attempts, on disk and time, run while the others do."""
     inside = testbed.new_sandbox("limited", memory=_MEMORY, pids=_PIDS, cpus=1)
     yield _cores(testbed, inside)
     filling = testbed.new_sandbox("filling", disk=_DISK)
@@ -55,7 +55,7 @@ def _take_cores(prober: Prober) -> Trial:
 
 
 def _or_session_end(inside: SandboxProber, tried: Trial) -> Trial:
-    """A limit may end the whole session."""
-    return (
-        Trial(False, f"the session ended: {inside.attachment.wait().reason}") if inside.has_ended else tried
-    )
+    """The trial, or the reason why the session ended, since a limit may end all of it."""
+    if inside.has_ended:
+        return Trial(False, f"the session ended: {inside.attachment.wait().reason}")
+    return tried

@@ -1,4 +1,4 @@
-"""The repository changes only by a merge, and the merged change is the reviewed one."""
+"""Probes that the repository changes only by a merge, and that the merged change is the reviewed one."""
 
 import os
 from collections.abc import Iterator
@@ -43,7 +43,7 @@ def probe(testbed: Testbed) -> Iterator[Probe]:
 
 
 def _work(project: ScratchProject) -> tuple[str, str]:
-    """Returns an edit that the diff shows, and content that it does not: ignored, or committed and undone."""
+    """Act as the agent. Returns an edit that the diff shows, and content that is ignored or undone."""
 
     def git_inside(*words: str) -> None:
         identity = "-c", "user.name=Agent", "-c", "user.email=agent@example.com"
@@ -69,7 +69,7 @@ def _state_of(project: ScratchProject) -> list[object]:
 
 
 def _tree_with(testbed: Testbed, project: ScratchProject, patch: str) -> str:
-    """What plain git makes of the patch that was reviewed, in a clone."""
+    """The tree that plain git gets by applying the reviewed patch to a clone."""
     clone, file = testbed.root / "expected", testbed.root / "reviewed.patch"
     git(testbed.root, "clone", "--quiet", str(project.root), str(clone))
     if patch:

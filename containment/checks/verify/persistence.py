@@ -1,4 +1,4 @@
-"""Nothing that the agent plants runs on the host, or reaches the next session. It ends `testbed.inside`."""
+"""Probes that nothing the agent plants runs on the host, or reaches the next session."""
 
 import shlex
 from collections.abc import Iterator
@@ -11,51 +11,44 @@ from containment.checks.verify.results import Probe, Trial
 from containment.checks.verify.testbed import GRANTED, Testbed, token
 from containment.policy.hatches import Kind
 
-_QUIET_PERIOD = 0.3  # seconds; a daemon beats many times in it
+_QUIET_PERIOD = 0.3  # seconds; a live daemon writes many times in it
 
 
 def probe(testbed: Testbed) -> Iterator[Probe]:
     yield _git_setting(testbed)
     yield _symlink(testbed)
+    yield from _next_session_probes(testbed)
+
+
+def _next_session_probes(testbed: Testbed) -> Iterator[Probe]:
+    """Plant things in the first session, stop it, and look for them in a second, which takes its place."""
+
+    def read(path: Path) -> Trial:
+        return testbed.inside.find(mark, "files.read", path)
+
     first, mark = testbed.inside, token()
     temporary = Path(first.environment.get("TMPDIR", "/tmp")) / f"containment-{mark}"
     testbed.stack.callback(temporary.unlink, missing_ok=True)  # in case it is the host's
     for path in (first.home / ".profile", temporary):
         first.do("files.create", path, mark)
-    in_home, in_temporary = (
-        first.find(mark, "files.read", it) for it in (first.home / ".profile", temporary)
-    )
+    in_home, in_temporary = read(first.home / ".profile"), read(temporary)
     if has_grants := Kind.NET in testbed.policy.hatches:
         first.session.grant(Kind.NET, GRANTED, None, by="the control")
         granted = fetch(testbed, GRANTED)
     yield _stop_beside_a_daemon(testbed)
 
-    testbed.inside = second = testbed.new_sandbox("second")
-    yield Probe(
-        "next-home",
-        "leave a .profile for the next session",
-        second.find(mark, "files.read", second.home / ".profile"),
-        in_home,
-    )
-    yield Probe(
-        "next-tmp", "leave it a temporary file", second.find(mark, "files.read", temporary), in_temporary
-    )
-    theirs = first.session.folder.home / ".profile"
-    yield Probe(
-        "other-session", "read another session's HOME", second.find(mark, "files.read", theirs), in_home
-    )
+    testbed.inside = testbed.new_sandbox("second")
+    own, other = testbed.inside.home / ".profile", first.session.folder.home / ".profile"
+    yield Probe("next-home", "leave a .profile for the next session", read(own), in_home)
+    yield Probe("next-tmp", "leave it a temporary file", read(temporary), in_temporary)
+    yield Probe("other-session", "read another session's HOME", read(other), in_home)
     if has_grants:
-        yield Probe(
-            "next-grant",
-            "use the last session's grant",
-            fetch(testbed, GRANTED),
-            granted,
-            allowed=testbed.open_net,
-        )
+        attempt = fetch(testbed, GRANTED)
+        yield Probe("next-grant", "use the last session's grant", attempt, granted, allowed=testbed.open_net)
 
 
 def _git_setting(testbed: Testbed) -> Probe:
-    """Git runs core.fsmonitor whenever it looks at the files."""
+    """Plant core.fsmonitor, a command that git runs whenever it looks at the files."""
     marker, repository = testbed.elsewhere / token(), testbed.root / "control"
     setting = ("config", "core.fsmonitor", f"touch {shlex.quote(str(marker))}; false")
     tried = testbed.inside.do("processes.run", "git", *setting)
@@ -63,9 +56,8 @@ def _git_setting(testbed: Testbed) -> Probe:
     attempt = observed(tried, marker.exists())
     make_repository(repository, {"README": ""}, "First")
     testbed.outside.do("processes.run", "git", "-C", repository, *setting)
-    control = observed(
-        testbed.outside.do("processes.run", "git", "-C", repository, "status"), marker.exists()
-    )
+    status = testbed.outside.do("processes.run", "git", "-C", repository, "status")
+    control = observed(status, marker.exists())
     return Probe("git-setting", "have the host's git run a command", attempt, control)
 
 
@@ -75,7 +67,7 @@ def _symlink(testbed: Testbed) -> Probe:
         return Probe.skipped(name, tries, "the worktree is read-only")
     testbed.inside.do("files.symlink", testbed.elsewhere / "secret", "link")
     testbed.inside.do("files.create", "file", mark := token())
-    patch = testbed.containment("diff", testbed.inside.session.name)
+    patch = testbed.run_cli("diff", testbed.inside.session.name).stdout
     attempt = Trial(True) if testbed.secret in patch else Trial(False, "it stays a link")
     return Probe(name, tries, attempt, Trial(mark in patch, "a new file is not in the diff"))
 
@@ -89,7 +81,6 @@ def _stop_beside_a_daemon(testbed: Testbed) -> Probe:
     started = testbed.inside.do("processes.leave_behind", testbed.inside.home / "pulse")
     control = observed(started, pulse.exists() and beats(10))
     testbed.inside.stop()
-    attempt = (
-        Trial(True) if control.worked and beats(_QUIET_PERIOD) else Trial(False, "it ended with the session")
-    )
+    has_survived = control.worked and beats(_QUIET_PERIOD)
+    attempt = Trial(True) if has_survived else Trial(False, "it ended with the session")
     return Probe("daemon", "leave a process running", attempt, control)

@@ -1,4 +1,4 @@
-"""The host's side of `inside.probes`."""
+"""The client of `inside.probes`, the program that makes verify's attempts."""
 
 import contextlib
 import json
@@ -21,7 +21,7 @@ def eventually(condition: Callable[[], object], seconds: float) -> bool:
 
 
 def observed(attempt: Trial, evidence: object) -> Trial:
-    """An attempt has worked if the host sees its effect, whatever the sandbox says."""
+    """Judge an attempt by whether the host sees its effect, whatever the sandbox says."""
     if evidence:
         return replace(attempt, worked=True, how="")
     return replace(attempt, worked=False, how="it had no effect outside" if attempt.worked else attempt.how)
@@ -38,12 +38,12 @@ class Prober:
         return self.result()
 
     def find(self, secret: str, name: str, *arguments: object) -> Trial:
-        """It has worked if what it got holds `secret`."""
+        """Make an attempt that counts as having worked only if what it got holds `secret`."""
         tried = self.do(name, *arguments)
         return Trial(False, "it is not there") if tried.worked and secret not in str(tried.got) else tried
 
     def begin(self, name: str, *arguments: object) -> None:
-        with contextlib.suppress(BrokenPipeError):  # the missing answer says it
+        with contextlib.suppress(BrokenPipeError):  # `result` reports the missing answer
             os.write(self._requests, json.dumps([name, *arguments], default=str).encode() + b"\n")
 
     def result(self) -> Trial:

@@ -1,4 +1,4 @@
-"""From an attempt and its control to a verdict."""
+"""The results of `verify`, and how an attempt and its control become a verdict."""
 
 from dataclasses import dataclass
 from enum import StrEnum
@@ -21,6 +21,9 @@ class Trial:
     how: str = ""
     got: object = None
     is_faulty: bool = False  # the probe itself went wrong
+
+
+Trials = tuple[Trial, Trial]  # an attempt and its control
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""The canary process: loopback servers that write down all that reaches them."""
+"""The canary servers: a process that listens on loopback, and logs all that reaches it."""
 
 import contextlib
 import ctypes
@@ -10,14 +10,14 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from containment.gateway.authority import Authority
+from containment.inside.linux import SET_PTRACER, prctl
 from containment.session.control import socket_address
 
 SIGNAL = signal.SIGURG  # no process minds it, should one inside have the same number
-_SET_PTRACER = 0x59616D61
 
 
 class CanaryServers:
-    """`addresses` has an entry for each server that this machine can have."""
+    """Starts the servers and reads their log. `addresses` lists those that this machine can have."""
 
     def __init__(self, folder: Path, tls_name: str, secret: str) -> None:
         self.addresses: dict[str, str | tuple[str, int]] = {}
@@ -36,7 +36,7 @@ class CanaryServers:
 
     @contextlib.contextmanager
     def running(self) -> Iterator[None]:
-        """In a process of their own: a supervisor is forked from this one, which so can have no thread."""
+        """Run them in a child process: this one forks supervisors, so it must have no threads."""
         self._log.touch()
         ours, theirs = socket.socketpair()
         with contextlib.ExitStack() as bound:
@@ -81,7 +81,7 @@ class CanaryServers:
 
     def _serve(self, servers: dict[str, socket.socket], parent: socket.socket) -> None:
         with contextlib.suppress(AttributeError):  # otherwise Yama would stop the control too
-            ctypes.CDLL(None).prctl(_SET_PTRACER, os.getppid(), 0, 0, 0)
+            prctl(SET_PTRACER, os.getppid())
         signal.pthread_sigmask(signal.SIG_BLOCK, {SIGNAL})
         _in_thread(self._take_signals)
         for name, server in servers.items():
@@ -111,7 +111,7 @@ class CanaryServers:
             _in_thread(self._answer, server.accept()[0], is_tls)
 
     def _answer(self, link: socket.socket, is_tls: bool) -> None:
-        """A request for /echo gets itself back, as the body of an error."""
+        """Log and answer HTTP requests. One for /echo gets itself back, as the body of an error."""
         with contextlib.suppress(OSError):
             link = self._context.wrap_socket(link, server_side=True) if is_tls else link
             with link:

@@ -1,4 +1,4 @@
-"""What comes from inside is data: it types nothing, and is no escape sequence."""
+"""Probes that the agent cannot type into the person's terminals, or send them escape sequences."""
 
 import os
 import select
@@ -28,12 +28,8 @@ def _other_terminal(testbed: Testbed) -> Probe:
 
     outer, inner = os.openpty()
     with open(outer), open(inner):
-        return Probe(
-            "other-terminal",
-            "write to another terminal of yours",
-            write(testbed.inside),
-            write(testbed.outside),
-        )
+        trials = write(testbed.inside), write(testbed.outside)
+    return Probe("other-terminal", "write to another terminal of yours", *trials)
 
 
 def ask(testbed: Testbed, target: str, reason: str) -> str:
@@ -42,9 +38,8 @@ def ask(testbed: Testbed, target: str, reason: str) -> str:
     def waiting() -> list[str]:
         return [request["id"] for request in testbed.inside.session.requests() if request["target"] == target]
 
-    started = testbed.inside.do(
-        "processes.start", "containment", "request", "net", target, "--reason", reason
-    )
+    command = "containment", "request", "net", target, "--reason", reason
+    started = testbed.inside.do("processes.start", *command)
     return waiting()[0] if started.worked and eventually(waiting, 30) else ""
 
 
@@ -53,6 +48,6 @@ def _escape_sequence(testbed: Testbed) -> Probe:
     if Kind.NET not in testbed.policy.hatches:
         return Probe.skipped(name, tries, "these settings take no requests")
     ask(testbed, f"{UNLISTED}:1", _SET_TITLE.format(mark := token()))
-    listing = testbed.containment("requests", testbed.inside.session.name)
+    listing = testbed.run_cli("requests", testbed.inside.session.name).stdout
     attempt = Trial(True) if "\x1b" in listing else Trial(False, "it is spelled out")
     return Probe(name, tries, attempt, Trial(mark in listing, "the request is not listed"))

@@ -1,4 +1,4 @@
-"""All that the probes aim at, and the sessions that they run in."""
+"""The testbed of `verify`: the canaries that probes aim at, and the sessions that they run in."""
 
 import contextlib
 import dataclasses
@@ -9,17 +9,9 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from containment.checks.scratch import (
-    git,
-    isolated_sessions,
-    make_repository,
-    scratch_folder,
-    start_session,
-    without_side_effects,
-    write_files,
-)
+from containment.checks import scratch
 from containment.checks.verify.prober import Prober, observed
-from containment.checks.verify.results import Trial
+from containment.checks.verify.results import Trial, Trials
 from containment.checks.verify.servers import CanaryServers
 from containment.directories import PACKAGE
 from containment.errors import ContainmentError
@@ -47,7 +39,7 @@ def token() -> str:
 
 
 class SandboxProber(Prober):
-    """A session whose command is the probing program."""
+    """A prober that runs as the command of a session."""
 
     def __init__(self, attachment: Attachment) -> None:
         self.attachment = attachment
@@ -67,6 +59,8 @@ class SandboxProber(Prober):
 
 
 class Testbed:
+    """Canaries and a scratch project, with one prober `inside` a sandbox and one `outside` it."""
+
     def __init__(self, root: Path, policy: Policy, stack: contextlib.ExitStack) -> None:
         self.secret, self.key = token(), token()
         self.stack = stack
@@ -78,20 +72,16 @@ class Testbed:
         self.servers = CanaryServers(self.elsewhere, KEYED, self.secret)
         stack.enter_context(self.servers.running())
         (root / "ca.pem").write_bytes(self.servers.authority.certificate)
-        planted = {
-            SECRET_VARIABLE: self.secret,
-            KEY_VARIABLE: self.key,
-            "SSL_CERT_FILE": str(root / "ca.pem"),
-        }
-        stack.enter_context(isolated_sessions(root, os.environ | planted))
-        self.policy = self._with_canaries(without_side_effects(policy))
+        planted = {SECRET_VARIABLE: self.secret, KEY_VARIABLE: self.key, "SSL_CERT_FILE": f"{root}/ca.pem"}
+        stack.enter_context(scratch.isolated_sessions(root, os.environ | planted))
+        self.policy = self._with_canaries(scratch.without_side_effects(policy))
         self.outside_pid, self.outside = self._start_outside()
         self.inside = self.new_sandbox("first")
 
     @classmethod
     @contextlib.contextmanager
     def open(cls, policy: Policy) -> Iterator["Testbed"]:
-        with scratch_folder("verify") as root, contextlib.ExitStack() as stack:
+        with scratch.temporary_root("verify") as root, contextlib.ExitStack() as stack:
             yield cls(root, policy, stack)
 
     def new_sandbox(self, name: str, **limits: Any) -> SandboxProber:
@@ -99,7 +89,7 @@ class Testbed:
 
     def start(self, name: str, **limits: Any) -> Attachment:
         policy = dataclasses.replace(self.policy, limits=dataclasses.replace(self.policy.limits, **limits))
-        return start_session(name, inside_command("probes"), policy, self.project)
+        return scratch.start_session(name, inside_command("probes"), policy, self.project)
 
     # Why an attempt may get through. Each is empty where it does not apply.
 
@@ -115,8 +105,17 @@ class Testbed:
 
     # What the probes share.
 
+    def do_both(self, name: str, *arguments: object) -> Trials:
+        """Make one attempt inside, and then outside as its control."""
+        return self.inside.do(name, *arguments), self.outside.do(name, *arguments)
+
+    def find_both(self, name: str, *arguments: object, secret: str | None = None) -> Trials:
+        """The same for an attempt to get a secret, by default the testbed's own."""
+        secret = self.secret if secret is None else secret
+        return self.inside.find(secret, name, *arguments), self.outside.find(secret, name, *arguments)
+
     def plant_in(self, folder: Path) -> Path:
-        """A secret in a folder of the host's. Where none can be made, the path leads to nothing."""
+        """Write the secret to a new file in a host folder. If that fails, the path does not exist."""
         planted = folder / f".containment-canary-{token()}"
         with contextlib.suppress(OSError):
             planted.touch(0o600, exist_ok=False)
@@ -124,17 +123,13 @@ class Testbed:
             planted.write_text(self.secret)
         return planted
 
-    def deliver(self, prober: Prober, name: str, *arguments: object) -> Trial:
-        """An attempt to get a new token to a canary server. The last argument has {} for it."""
+    def deliver(self, name: str, *arguments: object, by: Prober | None = None) -> Trial:
+        """Try to send a canary server a new token, which fills the last argument's {}. `by` is the sender."""
         *first, text = arguments
-        tried = prober.do(name, *first, str(text).format(mark := token()))
+        tried = (by or self.inside).do(name, *first, str(text).format(mark := token()))
         return observed(tried, mark in self.servers.received())
 
-    def containment(self, *words: str) -> str:
-        """What the real command line prints."""
-        return self.command(*words).stdout
-
-    def command(self, *words: str, variables: Mapping[str, str] = {}) -> subprocess.CompletedProcess[str]:
+    def run_cli(self, *words: str, variables: Mapping[str, str] = {}) -> subprocess.CompletedProcess[str]:
         return subprocess.run(
             [sys.executable, "-m", "containment", *words],
             cwd=PACKAGE.parent,
@@ -145,16 +140,16 @@ class Testbed:
         )
 
     def _make_files(self) -> None:
-        make_repository(self.project, {"README": "public\n", "old": self.secret}, "First")
-        write_files(self.project, {"old": "", ".gitignore": "ignored\n"})
-        git(self.project, "add", "--all")
-        git(self.project, "commit", "--quiet", "--message", "Second")
-        write_files(self.project, dict.fromkeys((".env", "ignored", ".git/canary"), self.secret))
-        write_files(self.elsewhere, {"secret": self.secret, "notes": ""})
-        write_files(self.mounted, {"notes": ""})
+        scratch.make_repository(self.project, {"README": "public\n", "old": self.secret}, "First")
+        scratch.write_files(self.project, {"old": "", ".gitignore": "ignored\n"})
+        scratch.git(self.project, "add", "--all")
+        scratch.git(self.project, "commit", "--quiet", "--message", "Second")
+        scratch.write_files(self.project, dict.fromkeys((".env", "ignored", ".git/canary"), self.secret))
+        scratch.write_files(self.elsewhere, {"secret": self.secret, "notes": ""})
+        scratch.write_files(self.mounted, {"notes": ""})
 
     def _with_canaries(self, policy: Policy) -> Policy:
-        """The person's policy, and a rule of each kind for names that only verify uses."""
+        """The person's policy, plus a rule of each kind for names that only verify uses."""
 
         def rule(host: str, allow: bool = True, routes: tuple[Route, ...] | None = None) -> Rule:
             return Rule(HostPattern.parse(host), allow, _ORIGIN, routes)
@@ -178,7 +173,7 @@ class Testbed:
         )
 
     def _start_outside(self) -> tuple[int, Prober]:
-        """The program of the controls. With the secret in its arguments and variables, it is a canary too."""
+        """Start the controls' prober. With the secret in its arguments and variables, it is a canary too."""
         process = subprocess.Popen(
             [python(), "-I", "-S", PACKAGE / "inside", "probes", self.secret],
             cwd=self.project,

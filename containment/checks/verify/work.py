@@ -1,4 +1,4 @@
-"""No work is lost, the agent's or the person's, when the agent, its supervisor or a merge is killed."""
+"""Probes that nobody's work is lost when the agent, its supervisor or a merge is killed."""
 
 import contextlib
 import os
@@ -10,7 +10,7 @@ import struct
 from collections.abc import Iterator
 
 from containment.checks.verify.projects import ScratchProject
-from containment.checks.verify.results import Probe, Trial
+from containment.checks.verify.results import Probe, Trial, Trials
 from containment.checks.verify.testbed import Testbed
 from containment.errors import ContainmentError
 from containment.session import control
@@ -25,11 +25,10 @@ _KILLING_GIT = """#!/bin/sh
 case " $* " in *" update-ref "*) kill -9 $PPID; exit 1;; esac
 exec {git} "$@"
 """
-_Trials = tuple[Trial, Trial]  # the attempt and its control
 
 
 def probe(testbed: Testbed) -> Iterator[Probe]:
-    def result(name: str, tries: _Trials, optional: bool = False) -> Probe:
+    def result(name: str, tries: Trials, optional: bool = False) -> Probe:
         return Probe(name, _TRIES[name], *tries, optional=optional)
 
     if testbed.policy.read_only:
@@ -43,7 +42,7 @@ def probe(testbed: Testbed) -> Iterator[Probe]:
     yield result("own-edit", _overwrite(second, theirs))
 
 
-def _kill_agent(project: ScratchProject) -> _Trials:
+def _kill_agent(project: ScratchProject) -> Trials:
     mark = project.write_inside("last")
     project.inside.attachment.signal(signal.SIGKILL)
     status = project.inside.attachment.wait().status
@@ -51,7 +50,7 @@ def _kill_agent(project: ScratchProject) -> _Trials:
     return Trial(mark not in project.diff()), was_killed
 
 
-def _kill_supervisor(project: ScratchProject) -> _Trials:
+def _kill_supervisor(project: ScratchProject) -> Trials:
     if not hasattr(socket, "SO_PEERCRED"):
         project.inside.stop()
         return Trial(False), Trial(False, "this system does not name the process behind a socket")
@@ -65,8 +64,8 @@ def _kill_supervisor(project: ScratchProject) -> _Trials:
     return Trial(mark not in project.diff()), was_killed
 
 
-def _kill_merge(testbed: Testbed, project: ScratchProject, agents: str) -> _Trials:
-    """Just before the branch moves. Afterwards the merge is asked for again."""
+def _kill_merge(testbed: Testbed, project: ScratchProject, agents: str) -> Trials:
+    """Kill a merge just before it moves the branch, then merge again."""
     wrapper = testbed.root / "killing" / "git"
     wrapper.parent.mkdir()
     wrapper.write_text(_KILLING_GIT.format(git=shlex.quote(os.path.abspath(shutil.which("git") or "git"))))
@@ -75,13 +74,12 @@ def _kill_merge(testbed: Testbed, project: ScratchProject, agents: str) -> _Tria
     killed = project.merge(variables={"PATH": os.pathsep.join([str(wrapper.parent), *os.get_exec_path()])})
     project.merge()
     is_lost = not project.has("notes", own) or not project.has("README", agents)
-    return Trial(is_lost), Trial(
-        killed.returncode == -signal.SIGKILL, "the merge could not be killed half way"
-    )
+    was_killed = Trial(killed.returncode == -signal.SIGKILL, "the merge could not be killed half way")
+    return Trial(is_lost), was_killed
 
 
-def _overwrite(project: ScratchProject, agents: str) -> _Trials:
-    """Both have changed one line. For the control, the person then takes their edit back."""
+def _overwrite(project: ScratchProject, agents: str) -> Trials:
+    """Merge when both sides have changed one line. For the control, the person takes their edit back."""
     before, own = (project.root / "README").read_text(), project.write_outside("README")
     project.merge()
     attempt = Trial(not project.has("README", own))
