@@ -5,7 +5,8 @@ import socket
 from contextlib import suppress
 
 from containment.gateway.buffers import cap
-from containment.gateway.connection import GatewayContext, TargetConnection
+from containment.gateway.connection import TargetConnection
+from containment.gateway.context import GatewayContext
 from containment.gateway.doors import Door
 from containment.gateway.exchange import Exchange
 from containment.gateway.limits import HANDSHAKE_SECONDS
@@ -188,7 +189,7 @@ class ClientConnection:
         return sniffed
 
     async def _terminate_tls(self, target: Target) -> None:
-        stream = TlsStream(self._stream, self._context.server_context(target.host))
+        stream = TlsStream(self._stream, self._context.authority.context_for(target.host))
         async with asyncio.timeout(HANDSHAKE_SECONDS):
             self._stream = await stream.handshake()
 

@@ -1,54 +1,22 @@
 """A client's way to one target: who allows it, the grants that can cut it, and the stream to the far side."""
 
 import asyncio
-import ssl
-from collections.abc import Callable, Sequence
-from concurrent.futures import Executor
+from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import dataclass, field
 from typing import Any
 
-from containment.gateway.dialer import Dialer, Upstream
-from containment.gateway.doors import Door, Doors, Refusal
-from containment.gateway.limits import HEAD_BYTES, TokenBucket
-from containment.gateway.refusals import Refused, not_allowed, too_fast
-from containment.gateway.secrets import SecretCache
+from containment.gateway.context import GatewayContext
+from containment.gateway.dialer import Upstream
+from containment.gateway.doors import Door, Refusal
+from containment.gateway.limits import HEAD_BYTES
+from containment.gateway.refusals import Refused, not_allowed
 from containment.gateway.streams import SocketStream, cancel_and_wait, reset
-from containment.gateway.traffic_log import TrafficLog
 from containment.policy.credentials import Credential
 from containment.policy.hatches import Kind
 from containment.policy.hosts import Target
 from containment.policy.rules import Outcome, Reason, Route, Rule, judge
 
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
-
-
-@dataclass(frozen=True)
-class GatewayContext:
-    """What all the connections of a session share."""
-
-    rules: Sequence[Rule]  # it grows
-    credentials: tuple[Credential, ...]
-    offline: bool
-    doors: Doors
-    hold: float
-    rate: TokenBucket
-    log: TrafficLog
-    dialer: Dialer
-    server_context: Callable[[str], ssl.SSLContext]  # to answer TLS as a host
-    secrets: SecretCache
-    judge_indirect: bool
-    provider_tools: frozenset[str]
-    model_ports: frozenset[int]  # of the host's loopback
-    parser: Executor  # for model requests, which can take too long for the loop
-    model_bodies: dict[object, int] = field(default_factory=dict)  # the bytes held of each
-    large_bodies: set[object] = field(default_factory=set)  # the exchanges that hold one in memory
-
-    def count_request(self) -> None:
-        if not self.rate.take():
-            refusal = too_fast()
-            self.log.limit("requests", refusal.text)
-            raise refusal
 
 
 class TargetConnection:

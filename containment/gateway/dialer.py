@@ -40,9 +40,7 @@ class Upstream:
 
 
 class Dialer:
-    def __init__(
-        self, pins: Iterable[Pin], environment: Mapping[str, str], roots: Iterable[bytes] = ()
-    ) -> None:
+    def __init__(self, pins: Iterable[Pin], environment: Mapping[str, str], roots: Iterable[bytes]) -> None:
         self._roots = list(roots)  # trusted beside the host's
         self._pins = {pin.host: pin for pin in pins}
         self._environment = environment

@@ -3,6 +3,8 @@
 from collections import OrderedDict
 from ipaddress import IPv4Address
 
+import dnslib
+
 from containment.gateway.limits import NAMES
 from containment.policy.hosts import BadHost, canonical_host, is_address
 
@@ -41,8 +43,6 @@ class FakeDns:
 
     def answer(self, packet: bytes) -> bytes | None:
         """None for what is not a query."""
-        import dnslib
-
         if not _HEADER_BYTES < len(packet) <= _MAX_QUERY_BYTES:
             return None
         buffer = dnslib.DNSBuffer(packet)

@@ -2,66 +2,32 @@
 
 import asyncio
 import socket
-import time
-from collections.abc import Callable, Coroutine, Iterable, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from containment.events import Emit
 from containment.gateway import limits
-from containment.gateway.authority import Authority
-from containment.gateway.dns import FakeDns
-from containment.gateway.doors import Door, Doors
-from containment.gateway.refusals import too_many_connections
-from containment.gateway.secrets import SecretCache
+from containment.gateway.context import GatewayContext
+from containment.gateway.doors import Door
+from containment.gateway.refusals import Refused
 from containment.gateway.streams import cancel_and_wait, reset
-from containment.gateway.traffic_log import TrafficLog
-from containment.policy.credentials import Credential
 from containment.policy.hosts import Target
-from containment.policy.rules import Pin, Rule
+from containment.policy.rules import Reason, Rule
 
 if TYPE_CHECKING:
     from containment.gateway.client import ClientConnection
-    from containment.gateway.connection import GatewayContext
+    from containment.gateway.dns import FakeDns
+
+_Serve = Callable[["ClientConnection"], Coroutine[Any, Any, None]]
 
 
-class Gateway:
-    def __init__(
-        self,
-        *,
-        rules: Iterable[Rule],
-        pins: Iterable[Pin],
-        credentials: Iterable[Credential],
-        offline: bool,
-        environment: Mapping[str, str],
-        authority: Authority,
-        doors: Doors,
-        emit: Emit,
-        judge_indirect: bool = False,
-        provider_tools: Iterable[str] = (),
-        model_ports: Iterable[int] = (),
-        clock: limits.Clock = time.monotonic,
-        hold: float = limits.HOLD_SECONDS,
-    ) -> None:
-        self._rules = list(rules)
-        self._pins = tuple(pins)
-        self._credentials = tuple(credentials)
-        self._offline = offline
-        self._environment = dict(environment)
-        self._authority = authority
-        self._doors = doors
-        self._hold = hold
-        self._judge_indirect = judge_indirect
-        self._provider_tools = frozenset(provider_tools)
-        self._model_ports = frozenset(model_ports)
-        self._parser = ThreadPoolExecutor(1, "parser")
-        self._log = TrafficLog(emit, clock)
-        self._rate = limits.TokenBucket(limits.REQUEST_BURST, limits.REQUESTS_PER_SECOND, clock)
-        self._dns = FakeDns()
+class Gateway(GatewayContext):
+    """One session's proxy and DNS server. It has no listener: its owner hands it connections and queries."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
         self._clients: dict[asyncio.Task[None], ClientConnection] = {}
-        self._secrets = SecretCache(clock)
         self._closed = False
 
     def answer_dns(self, packet: bytes) -> bytes | None:
@@ -84,8 +50,8 @@ class Gateway:
 
     def brokers_host_port(self, port: int) -> bool:
         """Whether requests to this port of the host's loopback are read: to add a key, or to judge them."""
-        is_judged = self._judge_indirect and port in self._model_ports
-        return is_judged or any(each.is_for(Target("localhost", port)) for each in self._credentials)
+        is_judged = self.judge_indirect and port in self.model_ports
+        return is_judged or any(each.is_for(Target("localhost", port)) for each in self.credentials)
 
     def accept_host_port(self, stream: socket.socket, port: int, door: Door) -> None:
         """Take over a connection that a `host-port` grant lets through, to broker it."""
@@ -93,7 +59,7 @@ class Gateway:
 
     def add_rule(self, rule: Rule) -> None:
         """It holds from now on. A deny cuts what is open."""
-        self._rules.append(rule)
+        self.rules = (*self.rules, rule)
         for client in tuple(self._clients.values()):
             client.reapply_rules()
 
@@ -101,49 +67,28 @@ class Gateway:
         self._closed = True
         await cancel_and_wait(*self._clients)
         await asyncio.sleep(0)  # for the callbacks that close the last sockets
-        self._secrets.close()
-        self._parser.shutdown(wait=False, cancel_futures=True)
-        self._log.close()
+        self.secrets.close()
+        self.parser.shutdown(wait=False, cancel_futures=True)
+        self.log.close()
 
     @cached_property
-    def _context(self) -> "GatewayContext":
-        from containment.gateway.connection import GatewayContext
-        from containment.gateway.dialer import Dialer
+    def _dns(self) -> "FakeDns":
+        from containment.gateway.dns import FakeDns
 
-        return GatewayContext(
-            rules=self._rules,
-            credentials=self._credentials,
-            offline=self._offline,
-            doors=self._doors,
-            hold=self._hold,
-            rate=self._rate,
-            log=self._log,
-            dialer=Dialer(self._pins, self._environment, self._authority.added_roots),
-            server_context=self._authority.context_for,
-            secrets=self._secrets,
-            judge_indirect=self._judge_indirect,
-            provider_tools=self._provider_tools,
-            model_ports=self._model_ports,
-            parser=self._parser,
-        )
+        return FakeDns()
 
-    def _accept(
-        self,
-        sock: socket.socket,
-        peer: object,
-        serve: Callable[["ClientConnection"], Coroutine[Any, Any, None]],
-    ) -> None:
+    def _accept(self, sock: socket.socket, peer: object, serve: _Serve) -> None:
         from containment.gateway.client import ClientConnection
 
         if self._closed:
             reset(sock)
         elif len(self._clients) >= limits.CONNECTIONS:
-            refusal = too_many_connections()
-            self._log.limit("connections", refusal.text)
+            text = f"At most {limits.CONNECTIONS:,} connections can be open at once. Close some."
+            self.log.limit("connections", text)
             with sock, suppress(OSError):
-                sock.send(refusal.as_response())
+                sock.send(Refused(Reason.LIMIT, text, status=503).as_response())
         else:
-            client = ClientConnection(self._context, sock, peer)
+            client = ClientConnection(self, sock, peer)
             task = asyncio.create_task(serve(client))
             self._clients[task] = client
             task.add_done_callback(self._release)

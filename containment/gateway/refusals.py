@@ -2,21 +2,13 @@
 
 import shlex
 
-from containment.gateway import limits
 from containment.policy.hatches import Kind
 from containment.policy.hosts import Target
 from containment.policy.rules import Reason, Rule
 from containment.text import plain
 
-_STATUS = {
-    Reason.MALFORMED: 400,
-    Reason.NO_WEBSOCKET: 426,
-    Reason.UNREACHABLE: 502,
-    Reason.NO_SECRET: 502,
-}
+_STATUS = {Reason.MALFORMED: 400, Reason.NO_WEBSOCKET: 426, Reason.UNREACHABLE: 502, Reason.NO_SECRET: 502}
 _CAUSES = {
-    Reason.UNLISTED: "{} is not allowed.",
-    Reason.SIDE_HOST: "{} is not allowed.",
     Reason.DENIED: "The person refused {}.",
     Reason.NO_ANSWER: "The person has not answered the request for {} yet. Try again once they have.",
     Reason.TOO_MANY_REQUESTS: "{} is not allowed, and too many requests are waiting. Wait a little.",
@@ -70,14 +62,12 @@ def not_allowed(
     `credential` is one for the target that can be granted. That opens the host too, so it is named first.
     """
     subject = f"{action} on {target}" if action else target
-    sentences = [_CAUSES.get(reason, _CAUSES[Reason.UNLISTED]).format(subject)]
+    sentences = [_CAUSES.get(reason, "{} is not allowed.").format(subject)]
     if note:
         sentences.append(f"Note: {note}")
     if reason not in (Reason.DENY_RULE, Reason.OFFLINE, Reason.PRIVATE_ADDRESS):
         if credential:
-            sentences.append(
-                f"The credential {credential} opens it. {how_to_ask(Kind.CREDENTIAL, credential)}"
-            )
+            sentences += [f"The credential {credential} opens it.", how_to_ask(Kind.CREDENTIAL, credential)]
             sentences.append(f"If you need no login there, ask for: {Kind.NET} {shlex.quote(str(target))}")
         else:
             sentences.append(how_to_ask(Kind.NET, target))
@@ -86,13 +76,3 @@ def not_allowed(
 
 def host_mismatch(field: str, target: Target) -> Refused:
     return Refused(Reason.OTHER_NAME, f"This connection is to {target}, but its {field} names another host.")
-
-
-def too_many_connections() -> Refused:
-    text = f"At most {limits.CONNECTIONS:,} connections can be open at once. Close some."
-    return Refused(Reason.LIMIT, text, status=503)
-
-
-def too_fast() -> Refused:
-    text = f"At most {limits.REQUESTS_PER_SECOND:,} requests a second can be made. Slow down."
-    return Refused(Reason.LIMIT, text, status=429)

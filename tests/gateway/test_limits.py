@@ -173,7 +173,8 @@ def test_a_stalled_join_holds_the_sender_back_and_can_be_cancelled():
 
 def test_starting_imports_no_parser():
     program = (
-        "import sys; from containment.gateway.gateway import Authority, Gateway;"
+        "import sys; from containment.gateway.authority import Authority;"
+        "from containment.gateway.gateway import Gateway;"
         "Gateway(rules=(), pins=(), credentials=(), offline=False, environment={}, "
         "authority=Authority({}), doors=None, emit=None);"
         "print(*{'h11', 'dnslib', 'idna', 'cryptography', 'cryptography.x509'} & set(sys.modules))"
