@@ -262,21 +262,16 @@ class Exchange:
         request, body, write = self._request, response.body, self._client.write
         chunked = body.length is None and request.version >= b"1.1"
         dropped = [b"content-length"] if body.length is None else []
-        head = self._response_head(response, [_CHUNKED] if chunked else [], *dropped)
+        await write(self._response_head(response, [_CHUNKED] if chunked else [], *dropped))
         reader = None
         if response.status == 200 and is_model_call(request.method, request.path):
-            reader = ToolCallReader(
-                self._conn.context.log.tool, self._scrub, response.header(b"content-encoding")
-            )
-        if body.is_read or not body.has_arrived:  # otherwise head and body go in one write
-            await write(head)
-            head = b""
-            if not reader and await body.pump_into(self._client):
-                return
+            encoding = response.header(b"content-encoding")
+            reader = ToolCallReader(self._conn.context.log.tool, self._scrub, encoding)
+        elif await body.pump_into(self._client):
+            return
         try:
             async for piece in body.pieces():
-                await write(head + (encode_chunk(piece) if chunked else piece))
-                head = b""
+                await write(encode_chunk(piece) if chunked else piece)
                 if reader:
                     reader.feed(piece)
             if chunked:

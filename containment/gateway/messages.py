@@ -46,11 +46,6 @@ class Body:
         self._left = length
         self._ahead = bytearray()
 
-    @property
-    def has_arrived(self) -> bool:
-        """All of it can be had without waiting."""
-        return self.length is not None and self.length <= self._stream.unread_size
-
     async def pieces(self) -> AsyncIterator[bytes]:
         while self._ahead:
             piece = bytes(self._ahead[:CHUNK])
@@ -118,14 +113,9 @@ class HttpMessage:
     body: Body
     version: bytes
 
-    def __post_init__(self) -> None:
-        self._by_name: dict[bytes, list[bytes]] = {}
-        for name, value in self.headers:
-            self._by_name.setdefault(name.lower(), []).append(value)
-
     def header(self, name: bytes) -> str:
         """All that arrived under a lower-case name."""
-        return b", ".join(self._by_name.get(name, ())).decode("latin-1")
+        return b", ".join([value for key, value in self.headers if key.lower() == name]).decode("latin-1")
 
     @property
     def keeps_alive(self) -> bool:

@@ -44,10 +44,6 @@ class SocketStream:
     def unread(self, data: bytes) -> None:
         self._ahead = data + self._ahead
 
-    @property
-    def unread_size(self) -> int:
-        return len(self._ahead)
-
     def take_unread(self) -> bytes:
         data, self._ahead = self._ahead, b""
         return data

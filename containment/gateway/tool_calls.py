@@ -9,8 +9,6 @@ from contextlib import suppress
 from typing import Any
 
 _MODEL_CALL = re.compile(r"(?:/messages|/completions|/responses|enerateContent)$")
-# Most events are text. These words pick out the few that are worth parsing.
-_WORTH_READING = re.compile(rb'tool_use|input_json|block_stop|tool_calls|_call"|functionCall')
 _NOT_UNDERSTOOD = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
 _MAX_EVENT_BYTES = 2 * 1024 * 1024
 _MAX_ARGUMENTS = 16 * 1024
@@ -93,7 +91,7 @@ class ToolCallReader:
     def _read_pending(self) -> None:
         text = bytes(self._pending)
         self._pending.clear()
-        if (self._is_document or text.startswith(b"data:")) and _WORTH_READING.search(text):
+        if self._is_document or text.startswith(b"data:"):
             with suppress(*_NOT_UNDERSTOOD):
                 content = json.loads(text.removeprefix(b"data:"))
                 for message in content if isinstance(content, list) else [content]:
