@@ -64,9 +64,8 @@ class Authority:
         """Write what a sandbox trusts, in each form that its programs read."""
         (folder / CA_BUNDLE.name).write_bytes(self.bundle)
         (folder / SESSION_CA.name).write_bytes(self.certificate)
-        (folder / KEYSTORE.name).write_bytes(
-            keystores.to_jks([*map(_as_der, self._roots), *self._java_roots])
-        )
+        java_roots = [*map(_as_der, self._roots), *self._java_roots]
+        (folder / KEYSTORE.name).write_bytes(keystores.to_jks(java_roots))
         policy = {"CACertificates": [base64.b64encode(_as_der(self.certificate)).decode()]}
         (folder / BROWSER_POLICY.name).write_text(json.dumps(policy))
 

@@ -4,6 +4,7 @@ import asyncio
 import socket
 from contextlib import suppress
 
+from containment.gateway import streams
 from containment.gateway.buffers import cap
 from containment.gateway.connection import TargetConnection
 from containment.gateway.context import GatewayContext
@@ -13,15 +14,7 @@ from containment.gateway.limits import HANDSHAKE_SECONDS
 from containment.gateway.messages import HttpRequest, read_request
 from containment.gateway.refusals import Refused, host_mismatch, not_allowed
 from containment.gateway.sniffing import SniffResult, WireProtocol, sniff
-from containment.gateway.streams import (
-    ByteCounts,
-    SocketStream,
-    TlsStream,
-    cancel_and_wait,
-    copy,
-    run_together,
-    set_nonblocking_nodelay,
-)
+from containment.gateway.streams import ByteCounts, SocketStream, TlsStream
 from containment.gateway.tunnel import pump
 from containment.policy.hosts import WEB_PORTS, BadHost, Target, canonical_host
 from containment.policy.rules import Reason
@@ -34,7 +27,7 @@ _LINGER = 5.0  # for a client to finish sending, so that it gets to read the las
 
 class ClientConnection:
     def __init__(self, context: GatewayContext, sock: socket.socket, peer: object) -> None:
-        set_nonblocking_nodelay(sock)
+        streams.set_nonblocking_nodelay(sock)
         cap(sock)
         self.socket = sock
         self._context = context
@@ -114,7 +107,7 @@ class ClientConnection:
         elif protocol is WireProtocol.OTHER:
             if conn.checks_keys or conn.is_to_model:  # a foreign key or a URL could ride in it unseen
                 raise Refused(Reason.MALFORMED, f"{conn.target} takes only HTTP and HTTPS.")
-            await conn.seek_route_grant(self._stream, _NOT_HTTP, lambda _: None)
+            await conn.seek_route_grant(self._stream, _NOT_HTTP, lambda **_: None)
             if conn.routes is not None:
                 raise not_allowed(Reason.UNLISTED, conn.target, action=_NOT_HTTP)
         return protocol is not WireProtocol.OTHER
@@ -139,7 +132,7 @@ class ClientConnection:
         upstream = await conn.ensure_upstream()
         near, far = self._stream, upstream.stream
         sent_before = far.counts.sent
-        downward = asyncio.create_task(copy(far, near))  # the server may be the first to speak
+        downward = asyncio.create_task(streams.copy(far, near))  # the server may be the first to speak
         try:
             sniffed = await self._sniff(conn.target, None if upstream.forwarder else far)
             if sniffed.protocol is WireProtocol.HTTP:
@@ -148,10 +141,10 @@ class ClientConnection:
                 raise Refused(Reason.MALFORMED, "The host's proxy takes only HTTP on this port.")
             spoken = far.counts.sent > sent_before or downward.done()
             if spoken or isinstance(far, TlsStream) or not far.is_idle():
-                await run_together(copy(near, far), downward)
+                await streams.run_together(streams.copy(near, far), downward)
                 return True
         finally:
-            await cancel_and_wait(downward)
+            await streams.cancel_and_wait(downward)
         await far.write(near.take_unread())
         await pump(near.socket, far.socket, conn.record.counts)
         return True
@@ -180,9 +173,8 @@ class ClientConnection:
                 break
             data += more
         self._stream.unread(data[passed:])
-        if sniffed.protocol is WireProtocol.MALFORMED or (
-            passed and sniffed.protocol is not WireProtocol.OTHER and more
-        ):
+        passed_too_soon = passed and sniffed.protocol is not WireProtocol.OTHER and more
+        if sniffed.protocol is WireProtocol.MALFORMED or passed_too_soon:
             raise Refused(Reason.MALFORMED, "The first bytes of this connection do not name one plain host.")
         if sniffed.server_name is not None and not _is_name_of(target, sniffed.server_name):
             raise host_mismatch("TLS hello", target)

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from contextlib import ExitStack
+from functools import partial
 from typing import Any
 
 from containment.gateway.context import GatewayContext
@@ -16,6 +17,7 @@ from containment.policy.hatches import Kind
 from containment.policy.hosts import Target
 from containment.policy.rules import Outcome, Reason, Route, Rule, judge
 
+LogHold = Callable[..., None]  # given journal fields when a question starts to wait for the person
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 
@@ -65,11 +67,9 @@ class TargetConnection:
     @property
     def is_to_model(self) -> bool:
         """Whether requests are read for what they ask a model's provider to contact."""
-        has_model_key = any(each.is_for_model for each in self.credentials)
         is_local_model = self.target.host in _LOOPBACK and self.target.port in self.context.model_ports
-        return has_model_key or (
-            self.context.judge_indirect and (self.verdict.is_for_model or is_local_model)
-        )
+        is_judged = self.context.judge_indirect and (self.verdict.is_for_model or is_local_model)
+        return is_judged or any(each.is_for_model for each in self.credentials)
 
     @property
     def _is_host_port(self) -> bool:
@@ -92,11 +92,13 @@ class TargetConnection:
         grantable = next((each.name for each in self.credentials if each.needs_grant), None)
         return not_allowed(reason, self.target, credential=grantable, **about)
 
-    def log_refusal(self, refused: Refused) -> None:
+    def journal_fields(self, refused: Refused) -> dict[str, Any]:
         if refused.reason is Reason.UNREACHABLE:  # it was allowed, and did not work
-            self.context.log.connection(self.record, Outcome.ALLOW, **self.allowed_by(), error=refused.text)
-        else:
-            self.context.log.connection(self.record, Outcome.DENY, reason=refused.reason, **refused.details)
+            return {"verdict": Outcome.ALLOW, **self.allowed_by(), "error": refused.text}
+        return {"verdict": Outcome.DENY, "reason": refused.reason, **refused.details}
+
+    def log_refusal(self, refused: Refused) -> None:
+        self.context.log.connection(self.record, **self.journal_fields(refused))
 
     async def open(self, client: SocketStream, *, plain_http: bool) -> None:
         """Decide, which may mean waiting for the person, and dial."""
@@ -125,9 +127,8 @@ class TargetConnection:
 
     async def _dial(self, *, tls: bool) -> Upstream:
         vouched = self.verdict.vouched or self._is_host_port or bool(self._door and self._door.vouched)
-        return await self.context.dialer.dial(
-            self.target, vouched=vouched or self._is_mirrored, plain_http=self._plain_http and not tls
-        )
+        vouched, plain_http = vouched or self._is_mirrored, self._plain_http and not tls
+        return await self.context.dialer.dial(self.target, vouched=vouched, plain_http=plain_http)
 
     def close_upstream(self, *, abruptly: bool = False) -> None:
         if self.upstream:
@@ -136,7 +137,7 @@ class TargetConnection:
                 reset(sock)
             sock.close()
 
-    async def seek_route_grant(self, client: SocketStream, action: str, held: Callable[[str], None]) -> None:
+    async def seek_route_grant(self, client: SocketStream, action: str, log_hold: LogHold) -> None:
         """Find or ask for a grant that allows what the routes do not. `open-net` is for new hosts only.
 
         The person may add a rule instead, so the caller looks at `routes` again.
@@ -145,7 +146,7 @@ class TargetConnection:
         if door and door.kind is not Kind.OPEN_NET:
             self.use_grant(door)
         elif not any(map(self.is_granted, self.credentials)):
-            await self._ask(client, held, action)
+            await self._ask(client, log_hold, action)
 
     def for_indirect(self, target: Target) -> "TargetConnection":
         """For a target that this one's far side is asked to contact. It is judged, and never dialled."""
@@ -154,7 +155,7 @@ class TargetConnection:
         return other
 
     async def admit_indirect(
-        self, client: SocketStream, download: str | None, action: str, held: Callable[[str], None] | None
+        self, client: SocketStream, download: str | None, action: str, log_hold: LogHold | None
     ) -> None:
         """Decide on a target from `for_indirect`. `download` is a path, if that is all. `held` may ask."""
 
@@ -173,20 +174,19 @@ class TargetConnection:
         door = self.context.doors.covering(self.target)
         if door and (door.kind is not Kind.OPEN_NET or self.routes is None):
             self.use_grant(door)
-        elif held:
-            await self._ask(client, held, action)
+        elif log_hold:
+            await self._ask(client, log_hold, action)
             self.reapply_rules()
         if not is_allowed():
             raise self.refusal(Reason.UNLISTED)
 
     def is_granted(self, credential: Credential) -> bool:
         """Whether a `credential` grant is live. If so, the passage lasts no longer than the grant."""
-        if credential.name not in self._granted and (
-            door := self.context.doors.for_credential(credential.name)
-        ):
-            self._granted.add(credential.name)
+        name = credential.name
+        if name not in self._granted and (door := self.context.doors.for_credential(name)):
+            self._granted.add(name)
             self.use_grant(door)
-        return credential.name in self._granted
+        return name in self._granted
 
     def reapply_rules(self) -> None:
         self.verdict = judge(self.context.rules, self.target)
@@ -209,9 +209,6 @@ class TargetConnection:
             raise not_allowed(Reason.DENY_RULE, self.target, rule=self.verdict.rule)
 
     async def _decide(self, client: SocketStream) -> None:
-        def held(request: str) -> None:
-            self.context.log.connection(self.record, Outcome.HOLD, reason=Reason.UNLISTED, request=request)
-
         self.context.count_request()
         if self.context.offline:
             raise not_allowed(Reason.OFFLINE, self.target)
@@ -225,11 +222,11 @@ class TargetConnection:
         elif self.verdict.reason is Reason.SIDE_HOST:
             raise self.refusal(Reason.SIDE_HOST, rule=self.verdict.rule)
         else:
-            await self._ask(client, held)
+            await self._ask(client, partial(self.context.log.connection, self.record, Outcome.HOLD))
             if not self._door and self.verdict.reason is not Reason.RULE:
                 raise self.refusal(Reason.UNLISTED)
 
-    async def _ask(self, client: SocketStream, held: Callable[[str], None], action: str = "") -> None:
+    async def _ask(self, client: SocketStream, log_hold: LogHold, action: str = "") -> None:
         watchers: list[asyncio.Task[None]] = []
 
         async def end_hold_when_client_leaves() -> None:
@@ -239,7 +236,7 @@ class TargetConnection:
         def on_hold(request: str) -> None:
             self._request = request
             if not watchers:
-                held(request)
+                log_hold(reason=Reason.UNLISTED, request=request)
                 watchers.append(asyncio.create_task(end_hold_when_client_leaves()))
 
         answer: Door | Rule | Refusal

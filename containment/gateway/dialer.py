@@ -10,19 +10,14 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from containment.errors import ContainmentError
+from containment.gateway import streams
 from containment.gateway.buffers import cap, prepare
 from containment.gateway.dns import is_localhost
 from containment.gateway.limits import DIAL_SECONDS
 from containment.gateway.messages import encode_head, read_response
 from containment.gateway.proxies import Proxy, proxy_for
 from containment.gateway.refusals import Refused, not_allowed
-from containment.gateway.streams import (
-    SocketStream,
-    TlsStream,
-    cancel_and_wait,
-    set_nonblocking_nodelay,
-    wait_ready,
-)
+from containment.gateway.streams import SocketStream, TlsStream, cancel_and_wait
 from containment.gateway.trust import host_roots, verifying_context
 from containment.policy.addresses import is_public
 from containment.policy.hosts import Target, is_address
@@ -82,9 +77,8 @@ class Dialer:
             await stream.write(encode_head(b"CONNECT %b HTTP/1.1" % name, [(b"Host", name), *proxy.headers]))
             response = await read_response(stream, "CONNECT")
             if not response or response.status // 100 != 2:
-                raise ConnectionError(
-                    f"the host's proxy answered {response.status if response else 'nothing'}"
-                )
+                status = response.status if response else "nothing"
+                raise ConnectionError(f"the host's proxy answered {status}")
         except BaseException:
             stream.socket.close()
             raise
@@ -140,12 +134,12 @@ async def resolve(host: str) -> list[str]:
 async def _connect_one(address: str, port: int) -> socket.socket:
     sock = socket.socket(_family(address))
     try:
-        set_nonblocking_nodelay(sock)
+        streams.set_nonblocking_nodelay(sock)
         prepare(sock)
         try:
             sock.connect((address, port))
         except BlockingIOError:
-            await wait_ready(sock, writing=True)
+            await streams.wait_ready(sock, writing=True)
         if code := sock.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR):
             raise OSError(code, os.strerror(code))
         sock.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
@@ -164,11 +158,8 @@ async def _connect(addresses: list[str], port: int) -> SocketStream:
     attempts: list[asyncio.Task[socket.socket]] = []
 
     def connected() -> list[socket.socket]:
-        return [
-            each.result()
-            for each in attempts
-            if each.done() and not each.cancelled() and not each.exception()
-        ]
+        finished = (each for each in attempts if each.done() and not each.cancelled())
+        return [each.result() for each in finished if not each.exception()]
 
     try:
         while not connected():

@@ -3,28 +3,17 @@
 import asyncio
 import zlib
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from containment.errors import ContainmentError
-from containment.gateway import routes
+from containment.gateway import messages, routes
 from containment.gateway.broker import Broker
 from containment.gateway.connection import TargetConnection
 from containment.gateway.dialer import Upstream
 from containment.gateway.indirect import IndirectCheck
 from containment.gateway.limits import HEAD_BYTES, LARGE_BODIES, READ_BODY_BYTES
-from containment.gateway.messages import (
-    ECHOING_METHODS,
-    LAST_CHUNK,
-    BadHttpMessage,
-    Headers,
-    HttpRequest,
-    HttpResponse,
-    TooLarge,
-    encode_chunk,
-    encode_head,
-    parse_authority,
-    read_response,
-)
+from containment.gateway.messages import BadHttpMessage, Headers, HttpRequest, HttpResponse, TooLarge
 from containment.gateway.refusals import Refused, host_mismatch
 from containment.gateway.scrubber import Scrubber
 from containment.gateway.streams import SocketStream, cancel_and_wait, copy, run_together
@@ -62,10 +51,7 @@ class Exchange:
             await self._check()
             await self._forward()
         except Refused as refused:
-            allowed = refused.reason is Reason.UNREACHABLE
-            fields = {"reason": refused.reason, **refused.details}
-            fields = self._conn.allowed_by() | {"error": refused.text} if allowed else fields
-            self._log(Outcome.ALLOW if allowed else Outcome.DENY, refused.status, **fields)
+            self._log(refused.status, **self._conn.journal_fields(refused))
             await self._client.write(refused.as_response(with_body=self._request.method != "HEAD"))
             return False
         finally:
@@ -74,10 +60,10 @@ class Exchange:
                 self._indirect.close()
         return self._keep_alive
 
-    def _log(self, verdict: Outcome, status: int | None, **fields: Any) -> None:
+    def _log(self, status: int | None, verdict: Outcome = Outcome.ALLOW, **fields: Any) -> None:
         method, _, path = self._request.action.partition(" ")
-        conn = self._conn
-        conn.context.log.http(conn.record, verdict, method=method, path=path, status=status, **fields)
+        fields = {"method": method, "path": path, "status": status, **(fields or self._conn.allowed_by())}
+        self._conn.context.log.http(self._conn.record, verdict, **fields)
 
     async def _check(self) -> None:
         conn, request = self._conn, self._request
@@ -89,15 +75,10 @@ class Exchange:
         if self._broker:
             self._broker.check()
             if "x-www-form-urlencoded" in request.header(b"content-type").lower():
-                self._broker.check_parameters(
-                    (await self._read_body()).decode("latin-1").split("&"), "its form"
-                )
+                form = (await self._read_body()).decode("latin-1")
+                self._broker.check_parameters(form.split("&"), "its form")
         if action := await self._outside_routes():
-            await conn.seek_route_grant(
-                self._client,
-                action,
-                lambda id: self._log(Outcome.HOLD, None, reason=Reason.UNLISTED, request=id),
-            )
+            await conn.seek_route_grant(self._client, action, partial(self._log, None, Outcome.HOLD))
             if await self._outside_routes():
                 raise conn.refusal(Reason.UNLISTED, action=action)
         if self._indirect:
@@ -107,7 +88,7 @@ class Exchange:
     def _names_its_target(self) -> bool:
         target, request = self._conn.target, self._request
         try:
-            named = parse_authority(request.header(b"host") or str(target), target.port)
+            named = messages.parse_authority(request.header(b"host") or str(target), target.port)
         except ContainmentError:
             return False
         return self._conn.is_named(named) and request.url_target in (None, target)
@@ -171,13 +152,13 @@ class Exchange:
         upstream = await conn.ensure_upstream(tls=self._tls)
         target = (request.path + request.query).encode("latin-1")
         if upstream.forwarder:
-            if request.method.upper() in ECHOING_METHODS or request.path == "*":
+            if request.method.upper() in messages.ECHOING_METHODS or request.path == "*":
                 raise Refused(Reason.MALFORMED, f"{request.action} is not sent to the host's proxy.")
             for _, login in upstream.forwarder.headers:  # a proxy's error page may quote the request
                 self._scrub.add(login.decode().removeprefix("Basic "), "withheld")
             target = b"http://" + headers[0][1] + target
             headers += upstream.forwarder.headers
-        head = encode_head(b"%b %b HTTP/1.1" % (request.method.encode(), target), headers)
+        head = messages.encode_head(b"%b %b HTTP/1.1" % (request.method.encode(), target), headers)
         sending = asyncio.create_task(self._send(head, upstream.stream, asyncio.current_task()))
         try:
             response = await self._await_response(upstream)
@@ -196,9 +177,11 @@ class Exchange:
         try:
             await _try_write(server, head)
             async for piece in body.pieces():
-                if not await _try_write(server, encode_chunk(piece) if body.length is None else piece):
+                if not await _try_write(
+                    server, messages.encode_chunk(piece) if body.length is None else piece
+                ):
                     return
-            await _try_write(server, LAST_CHUNK if body.length is None else b"")
+            await _try_write(server, messages.LAST_CHUNK if body.length is None else b"")
             self._sent = True
             if self._indirect:
                 self._indirect.release_body()
@@ -217,11 +200,11 @@ class Exchange:
     async def _await_response(self, upstream: Upstream) -> HttpResponse:
         request, target = self._request, self._conn.target
         try:
-            while response := await read_response(upstream.stream, request.method):
+            while response := await messages.read_response(upstream.stream, request.method):
                 if response.status == 407 and upstream.forwarder:
                     raise BadHttpMessage("the host's proxy answered 407")
                 if response.status >= 200 or (response.status == 101 and request.is_websocket):
-                    self._log(Outcome.ALLOW, response.status, **self._conn.allowed_by())
+                    self._log(response.status)
                     upstream.has_answered = True
                     return response
                 if response.status == 100 and request.version >= b"1.1":
@@ -230,10 +213,10 @@ class Exchange:
         except OSError as error:
             cause = error.strerror or str(error)
         except asyncio.CancelledError:  # it has gone out all the same
-            self._log(Outcome.ALLOW, None, **self._conn.allowed_by())
+            self._log(None)
             raise
         if upstream.has_answered:  # it closed as an idle one may; clients know to try again on a new one
-            self._log(Outcome.ALLOW, None, **self._conn.allowed_by())
+            self._log(None)
             raise ConnectionResetError(cause)
         raise Refused(Reason.UNREACHABLE, f"{target} gave no response: {cause}.")
 
@@ -247,7 +230,7 @@ class Exchange:
             framing = [*(each for each in headers if each[0].lower() == b"content-length"), *framing]
             lines = [text, *map(b": ".join, response.end_to_end(b"content-length", *dropped))]
             text, headers = self._scrub(b"\r\n".join(lines), is_error=response.status >= 400), []
-        return encode_head(b"HTTP/1.1 %d %b" % (response.status, text), [*headers, *framing])
+        return messages.encode_head(b"HTTP/1.1 %d %b" % (response.status, text), [*headers, *framing])
 
     async def _relay(self, response: HttpResponse) -> None:
         self._keep_alive &= self._request.body.is_read
@@ -271,11 +254,11 @@ class Exchange:
             return
         try:
             async for piece in body.pieces():
-                await write(encode_chunk(piece) if chunked else piece)
+                await write(messages.encode_chunk(piece) if chunked else piece)
                 if reader:
                     reader.feed(piece)
             if chunked:
-                await write(LAST_CHUNK)
+                await write(messages.LAST_CHUNK)
         finally:  # clients hang up as soon as they have the last event
             if reader:
                 reader.finish()

@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import ExitStack
+from functools import partial
 
 from containment.gateway.connection import TargetConnection
 from containment.gateway.limits import MODEL_BODIES_BYTES, MODEL_BODY_BYTES
@@ -11,6 +12,8 @@ from containment.gateway.refusals import Refused
 from containment.gateway.streams import SocketStream
 from containment.policy.hosts import Target
 from containment.policy.rules import Outcome, Reason
+
+_UNREAD = Contact("unread request")
 
 
 class IndirectCheck(ExitStack):
@@ -22,7 +25,6 @@ class IndirectCheck(ExitStack):
         self._context = conn.context
         self._client = client
         self._request = request
-        self._is_judged = conn.context.judge_indirect
         self._targets: dict[Target, TargetConnection] = {}
         self._journalled: set[tuple[str, Target | None, Outcome]] = set()
         self.callback(self.release_body)
@@ -32,11 +34,9 @@ class IndirectCheck(ExitStack):
         try:
             contacts += await self._read()
         except Refused as refused:
-            if self._is_judged:
+            if self._context.judge_indirect:
                 raise
-            self._journal(
-                Contact("unread request"), Outcome.ALLOW, reason=Reason.NOT_JUDGED, note=refused.text
-            )
+            self._journal(_UNREAD, Outcome.ALLOW, reason=Reason.NOT_JUDGED, note=refused.text)
         first = None
         for contact in contacts:  # all of them, so that the journal names each
             try:
@@ -53,9 +53,8 @@ class IndirectCheck(ExitStack):
     async def _read(self) -> list[Contact]:
         request = self._request
         if request.is_websocket:
-            raise Refused(
-                Reason.NO_WEBSOCKET, "A WebSocket cannot be checked. Use plain requests for this host."
-            )
+            text = "A WebSocket cannot be checked. Use plain requests for this host."
+            raise Refused(Reason.NO_WEBSOCKET, text)
         if request.body.length == 0:
             return []
         self._reserve(request.body.length or 0)
@@ -77,7 +76,7 @@ class IndirectCheck(ExitStack):
 
     async def _judge(self, contact: Contact, *, may_ask: bool) -> dict[str, str]:
         """Why it may go, for the journal."""
-        if not self._is_judged:
+        if not self._context.judge_indirect:
             return {"reason": Reason.NOT_JUDGED}
         if contact.what in self._context.provider_tools:
             return {"reason": Reason.RULE, "rule": "network.provider_tools"}
@@ -90,12 +89,9 @@ class IndirectCheck(ExitStack):
         if contact.target not in self._targets:
             self._targets[contact.target] = self.enter_context(self._conn.for_indirect(contact.target))
         indirect = self._targets[contact.target]
-
-        def held(request: str) -> None:
-            self._journal(contact, Outcome.HOLD, reason=Reason.UNLISTED, request=request)
-
+        log_hold = partial(self._journal, contact, Outcome.HOLD) if may_ask else None
         action = f"{contact.what} for {self._conn.target.host}"
-        await indirect.admit_indirect(self._client, contact.path, action, held if may_ask else None)
+        await indirect.admit_indirect(self._client, contact.path, action, log_hold)
         return indirect.allowed_by()
 
     def _journal(self, contact: Contact, verdict: Outcome, **fields: str) -> None:

@@ -225,9 +225,8 @@ async def read_request(stream: SocketStream) -> HttpRequest | None:
         raise Refused(Reason.MALFORMED, "This request does not name one plain host, port and path.") from None
     path, mark, query = rest.partition("?")
     body = Body(stream, parser, None if chunked else length or 0)
-    return HttpRequest(
-        head.headers.raw_items(), body, head.http_version, method, path, mark + query, target, https
-    )
+    headers = head.headers.raw_items()
+    return HttpRequest(headers, body, head.http_version, method, path, mark + query, target, https)
 
 
 async def read_response(stream: SocketStream, method: str) -> HttpResponse | None:

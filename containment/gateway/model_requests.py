@@ -71,9 +71,8 @@ def contacts_at(path: str) -> list[Contact]:
     """What a request asks for by its path alone: Codex's search, or a searching model in Gemini's format."""
     path = loosest_reading(path)
     model = re.search(r":\w+\Z", path) and path.partition("/models/")[2]
-    return (
-        [_tool(WEB_SEARCH)] if path.endswith("/alpha/search") or _SEARCHING_MODEL.search(model or "") else []
-    )
+    searches = path.endswith("/alpha/search") or _SEARCHING_MODEL.search(model or "")
+    return [_tool(WEB_SEARCH)] if searches else []
 
 
 def contacts_in(body: bytes, encoding: str = "") -> list[Contact]:
@@ -179,9 +178,8 @@ def _at(url: str, *, is_server: bool) -> Contact:
     if not (parts := _PLAIN_URL.fullmatch(url)):
         raise Unreadable("it has a URL that is not http or https, or does not name one plain host")
     target = _target(parts[2], 443 if parts[1].lower() == "https" else 80)
-    return (
-        Contact(MCP_SERVER, target) if is_server else Contact(FILE, target, normalise_path(parts[3] or "/"))
-    )
+    path = None if is_server else normalise_path(parts[3] or "/")
+    return Contact(MCP_SERVER if is_server else FILE, target, path)
 
 
 def _target(authority: str, port: int) -> Target:

@@ -47,9 +47,8 @@ def _parse(text: str) -> Proxy:
         raise ValueError("a password with a separator in it")
     login = base64.b64encode(unquote_to_bytes(f"{url.username}:{url.password or ''}"))
     headers = ((b"Proxy-Authorization", b"Basic " + login),) if url.username else ()
-    return Proxy(
-        Target(canonical_host(url.hostname or ""), url.port or usual_port), url.scheme == "https", headers
-    )
+    target = Target(canonical_host(url.hostname or ""), url.port or usual_port)
+    return Proxy(target, url.scheme == "https", headers)
 
 
 def _exempts(entry: str, target: Target) -> bool:

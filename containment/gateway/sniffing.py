@@ -1,8 +1,8 @@
 """What a client's first bytes say: which protocol it speaks and, for TLS, to which name. No I/O."""
 
 import re
-from dataclasses import dataclass
 from enum import Enum, auto
+from typing import NamedTuple
 
 from containment.gateway.limits import HEAD_BYTES
 
@@ -26,8 +26,7 @@ class WireProtocol(Enum):
     INCOMPLETE = auto()  # more bytes are needed
 
 
-@dataclass(frozen=True)
-class SniffResult:
+class SniffResult(NamedTuple):
     protocol: WireProtocol
     server_name: str | None = None  # as it was sent
 
@@ -35,14 +34,12 @@ class SniffResult:
 def sniff(data: bytes) -> SniffResult:
     if _TLS.match(data):
         sniffed = _read_records(data)
-    elif _PERHAPS_TLS.fullmatch(data):
-        sniffed = SniffResult(WireProtocol.INCOMPLETE)
     elif _REQUEST_LINE.match(data):
-        sniffed = SniffResult(WireProtocol.HTTP)
+        return SniffResult(WireProtocol.HTTP)
+    elif _PERHAPS_TLS.fullmatch(data) or _UNFINISHED_LINE.fullmatch(data):
+        sniffed = SniffResult(WireProtocol.INCOMPLETE)
     else:
-        sniffed = SniffResult(
-            WireProtocol.INCOMPLETE if _UNFINISHED_LINE.fullmatch(data) else WireProtocol.OTHER
-        )
+        return SniffResult(WireProtocol.OTHER)
     if sniffed.protocol is WireProtocol.INCOMPLETE and len(data) > HEAD_BYTES:
         return SniffResult(WireProtocol.OTHER if _ONE_WORD.fullmatch(data) else WireProtocol.MALFORMED)
     return sniffed

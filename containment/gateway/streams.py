@@ -153,13 +153,12 @@ async def wait_ready(sock: socket.socket, *, writing: bool = False) -> None:
     loop = asyncio.get_running_loop()
     future = loop.create_future()
     descriptor = sock.fileno()
-    (loop.add_writer if writing else loop.add_reader)(
-        descriptor, lambda: None if future.done() else future.set_result(None)
-    )
+    add, remove = (loop.add_writer, loop.remove_writer) if writing else (loop.add_reader, loop.remove_reader)
+    add(descriptor, lambda: None if future.done() else future.set_result(None))
     try:
         await future
     finally:
-        (loop.remove_writer if writing else loop.remove_reader)(descriptor)
+        remove(descriptor)
 
 
 async def copy(source: SocketStream, sink: SocketStream) -> None:

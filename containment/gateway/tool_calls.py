@@ -14,17 +14,7 @@ _MAX_EVENT_BYTES = 2 * 1024 * 1024
 _MAX_ARGUMENTS = 16 * 1024
 _MAX_OPEN_CALLS = 64
 _MAX_SUMMARY = 1000
-_MAIN_ARGUMENTS = (
-    "command",
-    "cmd",
-    "file_path",
-    "filePath",
-    "path",
-    "url",
-    "pattern",
-    "query",
-    "description",
-)
+_MAIN_ARGUMENTS = "command cmd file_path filePath path url pattern query description".split()  # noqa: SIM905
 _FIRST_MAIN_ARGUMENT = re.compile(rf'"(?:{"|".join(_MAIN_ARGUMENTS)})"\s*:\s*"((?:[^"\\]|\\.)*)')
 _QUERY = re.compile(r"(?<=[\w/])\?(?=[\w%.\[\]-]+=)[^\s\"']*|(?<=://)([^\s\"'?]*+)\?[^\s\"']*")
 _KEY = re.compile(
@@ -115,9 +105,8 @@ class ToolCallReader:
 
     def _read_chat(self, message: Any) -> None:
         for choice in message.get("choices") or ():
-            for place, call in enumerate(
-                (choice.get("delta") or choice.get("message", {})).get("tool_calls") or ()
-            ):
+            calls = (choice.get("delta") or choice.get("message", {})).get("tool_calls")
+            for place, call in enumerate(calls or ()):
                 index, function = (choice.get("index"), call.get("index", place)), call["function"]
                 if function.get("name") and call.get("id") and self._is_complete(index):
                     self._close(index)  # some servers number every call 0

@@ -64,9 +64,8 @@ class TrafficLog:
         return ConnectionRecord(next(self._ids), target)
 
     def connection(self, record: ConnectionRecord, verdict: Outcome, **fields: Any) -> None:
-        if record.last_verdict is Outcome.HOLD or self._within_budget(
-            _kind(verdict, fields["reason"]), record.target.host
-        ):
+        kind = _kind(verdict, fields["reason"])
+        if record.last_verdict is Outcome.HOLD or self._within_budget(kind, record.target.host):
             record.last_verdict = verdict
             self._emit(Event.CONNECTION, **record.fields(), verdict=verdict, **fields)
         if verdict is Outcome.ALLOW:

@@ -8,13 +8,7 @@ from contextlib import suppress
 
 from containment.host.certificates import certificates_in
 
-_FILE_VARIABLES = (
-    "SSL_CERT_FILE",
-    "NODE_EXTRA_CA_CERTS",
-    "REQUESTS_CA_BUNDLE",
-    "CURL_CA_BUNDLE",
-    "GIT_SSL_CAINFO",
-)
+_FILE_VARIABLES = "SSL_CERT_FILE NODE_EXTRA_CA_CERTS REQUESTS_CA_BUNDLE CURL_CA_BUNDLE GIT_SSL_CAINFO"
 _SYSTEM_BUNDLES = (
     "/etc/ssl/certs/ca-certificates.crt",
     "/etc/pki/tls/certs/ca-bundle.crt",
@@ -22,15 +16,14 @@ _SYSTEM_BUNDLES = (
     "/etc/ssl/ca-bundle.pem",
     "/etc/ssl/cert.pem",
 )
-_SYSTEM_FOLDERS = (ssl.get_default_verify_paths().openssl_capath, "/etc/ssl/certs", "/etc/pki/tls/certs")
+_OPENSSL = ssl.get_default_verify_paths()
+_SYSTEM_FOLDERS = (_OPENSSL.openssl_capath, "/etc/ssl/certs", "/etc/pki/tls/certs")
 
 
 def _files(environment: Mapping[str, str], thorough: bool) -> Iterator[str]:
-    bundle = next(
-        filter(os.path.isfile, (*_SYSTEM_BUNDLES, ssl.get_default_verify_paths().openssl_cafile)), ""
-    )
+    bundle = next(filter(os.path.isfile, (*_SYSTEM_BUNDLES, _OPENSSL.openssl_cafile)), "")
     yield bundle
-    yield from (environment[name] for name in _FILE_VARIABLES if environment.get(name))
+    yield from (environment[name] for name in _FILE_VARIABLES.split() if environment.get(name))
     folders = environment.get("SSL_CERT_DIR", "").split(os.pathsep)
     if thorough or not bundle:
         folders += _SYSTEM_FOLDERS

@@ -13,6 +13,7 @@ from containment.gateway.streams import CHUNK, ByteCounts, reset, set_nonblockin
 
 __all__ = ["ByteCounts", "join", "pump", "pump_exactly"]
 
+_Moved = Callable[[int], None]
 _BULK = 16 * 1024  # after a read of this size, the next one is spliced
 _PIPE_BYTES = 512 * 1024
 
@@ -40,6 +41,15 @@ async def join(a: socket.socket, b: socket.socket, counts: ByteCounts | None = N
 
 async def pump(a: socket.socket, b: socket.socket, counts: ByteCounts) -> None:
     """As `join`, but it leaves the sockets open and raises their errors."""
+    await _run(_Flow(a, b, counts.add_sent), _Flow(b, a, counts.add_received))
+
+
+async def pump_exactly(source: socket.socket, sink: socket.socket, size: int, counts: ByteCounts) -> None:
+    """Pass exactly `size` bytes, which count as received."""
+    await _run(_Flow(source, sink, counts.add_received, size))
+
+
+async def _run(*flows: "_Flow") -> None:
     outcome = asyncio.get_running_loop().create_future()
 
     def ended(error: OSError | None) -> None:
@@ -48,52 +58,34 @@ async def pump(a: socket.socket, b: socket.socket, counts: ByteCounts) -> None:
         elif all(flow.ended for flow in flows) and not outcome.done():
             outcome.set_result(None)
 
-    flows = _Flow(a, b, counts.add_sent, ended), _Flow(b, a, counts.add_received, ended)
     try:
+        for flow in flows:
+            flow.start(ended)
         await outcome
     finally:
         for flow in flows:
             flow.stop()
 
 
-async def pump_exactly(source: socket.socket, sink: socket.socket, size: int, counts: ByteCounts) -> None:
-    """Pass exactly `size` bytes, which count as received."""
-    outcome = asyncio.get_running_loop().create_future()
-
-    def ended(error: OSError | None) -> None:
-        if not outcome.done():
-            outcome.set_result(error)
-
-    flow = _Flow(source, sink, counts.add_received, ended, size)
-    try:
-        if error := await outcome:
-            raise error
-    finally:
-        flow.stop()
-
-
 class _Flow:
     """One direction. It waits for the source or, while it holds bytes, for the sink; never for both."""
 
     def __init__(
-        self,
-        source: socket.socket,
-        sink: socket.socket,
-        moved: Callable[[int], None],
-        ended: Callable[[OSError | None], None],
-        size: int | None = None,  # without one, it goes on to the source's end and passes that on
+        self, source: socket.socket, sink: socket.socket, moved: _Moved, size: int | None = None
     ) -> None:
         self.ended = False
         self._is_sized = size is not None
-        self._left = sys.maxsize if size is None else size
-        self._source, self._sink = source, sink
-        self._moved, self._on_end = moved, ended
+        self._left = sys.maxsize if size is None else size  # with no size, up to and including the EOF
+        self._source, self._sink, self._moved = source, sink, moved
         self._loop = asyncio.get_running_loop()
         self._bulk = self._is_fast = False
         self._held = 0  # bytes in `_data`, or in the pipe while there is one
         self._data = b""
         self._pipe: tuple[int, ...] = ()
-        self._loop.add_reader(source.fileno(), self._step)
+
+    def start(self, on_end: Callable[[OSError | None], None]) -> None:
+        self._on_end = on_end
+        self._loop.add_reader(self._source.fileno(), self._step)
 
     def stop(self) -> None:
         self._loop.remove_reader(self._source.fileno())
