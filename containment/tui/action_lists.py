@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import groupby
 
 from textual.await_complete import AwaitComplete
 from textual.command import CommandPalette, SimpleCommand
@@ -9,17 +10,7 @@ from textual.content import Content
 
 from containment.tui.dialog import Question
 from containment.tui.formatting import clickable, hint, text
-from containment.tui.keymap import (
-    APPROVALS,
-    CHANGES,
-    LEFT_OUT,
-    NETWORK,
-    PREFIX,
-    Action,
-    Keymap,
-    label,
-    scope_title,
-)
+from containment.tui.keymap import PREFIX, REVIEW_ACTIONS, Action, Keymap, label, scope_title
 
 _MENU_COLUMNS, _MENU_COLUMN_WIDTH = 4, 13
 _IN_PANELS = (
@@ -52,21 +43,29 @@ def _row(key: str, title: str, action: str = "") -> Content:
 def help_page(keymap: Keymap, actions: Sequence[Action]) -> Question:
     prefix = label(keymap.prefix)
     body = [text(f"Every key goes to the agent, except {prefix}. Twice sends it through.")]
-    headings = {
-        PREFIX: f"After {prefix}",
-        APPROVALS: "In Approvals",
-        NETWORK: "In Network",
-        CHANGES: "In Changes",
-        LEFT_OUT: "In Left out",
-    }
-    for scope, heading in headings.items():
-        if listed := [it for it in actions if it.scope == scope]:
-            body += [Content(""), text(heading, "bold")]
-            body += [clickable(_row(label(keymap.key(it.id)), it.title, it.id), it.id) for it in listed]
+    for scope, listed in groupby(actions, key=lambda it: it.scope):
+        body += [
+            Content(""),
+            text(f"After {prefix}" if scope == PREFIX else f"In {scope_title(scope)}", "bold"),
+        ]
+        body += [clickable(_row(label(keymap.key(it.id)), it.title, it.id), it.id) for it in listed]
     if any(it.scope != PREFIX for it in actions):
         body += [Content(""), text("In every panel", "bold"), *(_row(*row) for row in _IN_PANELS)]
     body += [Content(""), text("The last column has the names for [tui.keys] in your config.", "dim")]
     return Question("Help", body, dismiss="close", width=80)
+
+
+def review_help_page(keymap: Keymap) -> Question:
+    body = []
+    for heading, actions in REVIEW_ACTIONS.items():
+        body.append(text(heading, "bold"))
+        for action in actions:
+            keys = text(f"{' '.join(map(label, keymap.all_keys(action.id)[:2])):>15}  ", "bold $primary")
+            name = text(action.id.removeprefix("review-"), "dim")
+            body.append(clickable(Content.assemble(keys, f"{action.title:<41}", name), action.id))
+        body.append(Content(""))
+    body.append(text("In [tui.keys], write review- before a name of the last column.", "dim"))
+    return Question("Review", body, dismiss="close", width=80)
 
 
 def commands(keymap: Keymap, actions: Sequence[Action], act: Callable[[str], None]) -> list[SimpleCommand]:

@@ -25,7 +25,7 @@ from containment.tui.base import NOTICE_SECONDS
 from containment.tui.driver import window_size
 from containment.tui.feed import SessionFeed, SessionSnapshot
 from containment.tui.formatting import KeyTarget
-from containment.tui.keymap import ACTIONS, BY_ID, PREFIX, label
+from containment.tui.keymap import BY_ID, PREFIX, SESSION_ACTIONS, label
 from containment.tui.layout import WindowLayout, pane_size
 from containment.tui.panels.approvals import ApprovalsPanel
 from containment.tui.panels.base import Panel
@@ -44,7 +44,7 @@ _JOINERS = "\u200c\u200d"
 
 
 class SessionApp(AttachedApp):
-    OFFERED = ACTIONS
+    OFFERED = SESSION_ACTIONS
     QUIT = "Stop the agent?", "Its work and its conversation are kept. Next you can merge, keep or discard."
 
     def __init__(self, attachment: Attachment) -> None:

@@ -40,7 +40,7 @@ from containment.tui.effects import EffectForwarder
 from containment.tui.file_drop import FileDrop
 from containment.tui.formatting import KeyTarget, text
 from containment.tui.keyboard import Keyboard, TypingBurst
-from containment.tui.keymap import ACTIONS, BY_ID, LEFT_OUT, Action, label
+from containment.tui.keymap import BY_ID, LEFT_OUT, Action, label
 from containment.tui.notices import StartNotices
 from containment.tui.pane import Pane
 from containment.tui.pointer import Pointer
@@ -54,9 +54,7 @@ _SIGCONT_DELAY = 0.3
 class AttachedApp(BaseApp[Ending | ContainmentError]):
     CSS_PATH = "app.tcss"
     AUTO_FOCUS = None
-    OFFERED: ClassVar[tuple[Action, ...]] = tuple(
-        action for action in ACTIONS if action.id in ("scroll", "image", "palette", "help", "quit")
-    )
+    OFFERED: ClassVar[Sequence[Action]] = [BY_ID[it] for it in ("scroll", "image", "palette", "help", "quit")]
     QUIT = "Stop this command?", "The session itself is not touched."
 
     def __init__(self, attachment: Attachment, size: tuple[int, int]) -> None:

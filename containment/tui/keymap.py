@@ -1,7 +1,7 @@
 """Every action, with its key. Help, hints and the palette are built from this, and `[tui.keys]` remaps it."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from containment.policy.values import suggest
@@ -11,19 +11,24 @@ DEFAULT_PREFIX = "ctrl+\\"
 # The yes to what comes up unasked, since the person may be in the middle of a sentence.
 YES = "ctrl+y"
 PREFIX, APPROVALS, NETWORK, CHANGES = "prefix", "approvals", "network", "changes"
-LEFT_OUT = "left-out"
-_OTHERS_IDS = "review"  # the review screen has actions of its own
+LEFT_OUT, REVIEW = "left-out", "review"
 
 
 class Action(NamedTuple):
     id: str
-    scope: str  # PREFIX, or the panel in which the key works alone
+    scope: str  # where the key works: after the prefix key, in one panel, or in the review
     key: str
     hint: str
     title: str
+    spare_keys: tuple[str, ...] = ()  # these work too, until a setting moves this action or takes them
 
 
-ACTIONS = (
+def _review_action(name: str, keys: str, title: str) -> Action:
+    key, *spare_keys = keys.split()
+    return Action(f"{REVIEW}-{name}", REVIEW, key, "", title, tuple(spare_keys))
+
+
+SESSION_ACTIONS = (
     Action("approvals", PREFIX, "a", "approvals", "Approvals: requests and grants"),
     Action("network", PREFIX, "n", "network", "Network: hosts, connections and commands"),
     Action("changes", PREFIX, "c", "changes", "Changes: the files that the agent has touched"),
@@ -62,7 +67,42 @@ ACTIONS = (
     Action("left-out-copy", LEFT_OUT, "enter", "copy the command", "Copy the command that lets it in"),
     Action("left-out-filter", LEFT_OUT, "/", "filter", "Filter"),
 )
-BY_ID = {action.id: action for action in ACTIONS}
+# Under the headings of the review's help.
+REVIEW_ACTIONS = {
+    "Decide": (
+        _review_action("toggle", "space", "Accept or reject the file, hunk or memory"),
+        _review_action("toggle-all", "a", "Accept or reject everything"),
+        _review_action("comment", "c", "Comment on the hunk, for the agent"),
+        _review_action("merge", "m", "Merge what is accepted"),
+        _review_action("keep", "q ctrl+c", "Leave, and keep the work for later"),
+        _review_action("discard", "D", "Discard the session"),
+    ),
+    "Move": (
+        _review_action("down", "down j", "Down"),
+        _review_action("up", "up k", "Up"),
+        _review_action("open", "enter right l", "Go into the diff"),
+        _review_action("back", "escape left h", "Go back to the list"),
+        _review_action("next-hunk", "]", "Next hunk"),
+        _review_action("previous-hunk", "[", "Previous hunk"),
+        _review_action("next-file", ".", "Next file"),
+        _review_action("previous-file", ",", "Previous file"),
+        _review_action("page-down", "pagedown ctrl+d J", "Scroll the diff down"),
+        _review_action("page-up", "pageup ctrl+u K", "Scroll the diff up"),
+        _review_action("top", "home g", "To the top"),
+        _review_action("bottom", "end G", "To the end"),
+        _review_action("next-list", "tab", "Next list: files, commits, network"),
+        _review_action("previous-list", "shift+tab", "Previous list"),
+    ),
+    "Look": (
+        _review_action("search", "/", "Search all changes and file names"),
+        _review_action("next-match", "n", "Next match"),
+        _review_action("previous-match", "N", "Previous match"),
+        _review_action("zoom", "z", "Give the diff the whole window"),
+        _review_action("refresh", "r", "Load the agent's newest work"),
+        _review_action("help", "?", "Help"),
+    ),
+}
+BY_ID = {action.id: action for group in (SESSION_ACTIONS, *REVIEW_ACTIONS.values()) for action in group}
 _LABELS = {"escape": "Esc", "up": "↑", "down": "↓", "left": "←", "right": "→"}
 _LABELS |= {"pageup": "PgUp", "pagedown": "PgDn"}
 _SPELLINGS = {
@@ -97,27 +137,33 @@ def scope_title(scope: str) -> str:
     return scope.replace("-", " ").capitalize()
 
 
+def _in_scope(scope: str) -> list[Action]:
+    return [action for action in BY_ID.values() if action.scope == scope]
+
+
 class Keymap:
+    """The keys in force. A setting that cannot work is listed as a problem, and the default key stays."""
+
     def __init__(self, prefix: str = "", keys: Mapping[str, str] | None = None) -> None:
-        """A setting that cannot work is named in `problems`, and the usual key stays."""
         self.problems: list[str] = []
-        self.others: dict[str, str] = {}
+        self.review_problems: list[str] = []  # shown only when the review opens
         self.prefix = parse_key(prefix or DEFAULT_PREFIX) or ""
         if not re.search(r"ctrl\+|alt\+|super\+|^f\d", self.prefix):
             self.problems.append(f"tui.prefix: {prefix!r} is not a chord such as ctrl+g, or a function key.")
             self.prefix = DEFAULT_PREFIX
-        self._keys = {action.id: action.key for action in ACTIONS}
+        self._moved: dict[str, str] = {}
         for action, text in (keys or {}).items():
             self._remap(action, text)
         if LEFT_OUT not in (keys or {}):  # settings older than this action may have given its key away
-            taken = {self._keys[it.id] for it in ACTIONS if it.scope == PREFIX and it.id != LEFT_OUT}
-            self._keys[LEFT_OUT] = next((key for key in "lLoO" if key not in taken), "l")
-        while clash := self._clash():
+            taken = {self.key(it.id) for it in _in_scope(PREFIX) if it.id != LEFT_OUT}
+            self._moved[LEFT_OUT] = next((key for key in "lLoO" if key not in taken), "l")
+        while clash := next(self._clashes(), None):
             moved, other = clash
-            self.problems.append(
-                f"tui.keys.{moved.id}: {label(self._keys[moved.id])} is taken by {other.id}."
-            )
-            self._keys[moved.id] = moved.key
+            self._report(moved, f"{label(self._moved.pop(moved))} is taken by {other}.")
+
+    def _report(self, action: str, problem: str) -> None:
+        problems = self.review_problems if action.startswith(REVIEW) else self.problems
+        problems.append(f"tui.keys.{action}: {problem}")
 
     def _remap(self, action: str, text: str) -> None:
         if (key := parse_key(text)) is None:
@@ -125,29 +171,31 @@ class Keymap:
                 f"tui.keys.{action}: {text!r} is not a key. Write one as x, X, f5 or ctrl+x."
             )
         elif action in BY_ID:
-            self._keys[action] = key
-        elif action.startswith(_OTHERS_IDS):
-            self.others[action] = key
+            self._moved[action] = key
         else:
-            self.problems.append(f"tui.keys.{action}: there is no such action. {suggest(action, BY_ID)}")
+            known = [it for it in BY_ID if it.startswith(REVIEW) == action.startswith(REVIEW)]
+            self._report(action, f"there is no such action. {suggest(action, known)}")
 
-    def _clash(self) -> tuple[Action, Action] | None:
-        for moved in (action for action in ACTIONS if self._keys[action.id] != action.key):
-            for other in ACTIONS:
-                if other is not moved and (other.scope, self.key(other.id)) == (
-                    moved.scope,
-                    self.key(moved.id),
-                ):
-                    return moved, other
-        return None
+    def _clashes(self) -> Iterator[tuple[str, str]]:
+        """Yield each action that was moved onto the first key of another, with that other."""
+        for moved in (action for action in BY_ID.values() if self.key(action.id) != action.key):
+            for other in _in_scope(moved.scope):
+                if other is not moved and self.key(other.id) == self.key(moved.id):
+                    yield moved.id, other.id
 
     def key(self, action: str) -> str:
-        return self._keys[action]
+        return self._moved.get(action, BY_ID[action].key)
+
+    def all_keys(self, action: str) -> list[str]:
+        keys = dict.fromkeys((self.key(action), *BY_ID[action].spare_keys))
+        return [key for key in keys if self.action(BY_ID[action].scope, key) == action]
 
     def action(self, scope: str, key: str) -> str | None:
-        return next((it.id for it in ACTIONS if it.scope == scope and self._keys[it.id] == key), None)
+        found = [it.id for it in _in_scope(scope) if self.key(it.id) == key]
+        found += [it.id for it in _in_scope(scope) if key in it.spare_keys and it.id not in self._moved]
+        return found[0] if found else None
 
     def chord(self, action: str) -> str:
-        """All that is pressed for it, as printed."""
-        key = label(self._keys[action])
+        """The keys to press for an action, as they are printed, with the prefix if it needs one."""
+        key = label(self.key(action))
         return f"{label(self.prefix)} {key}" if BY_ID[action].scope == PREFIX else key

@@ -5,8 +5,8 @@ from textual.content import Span
 
 from containment.terminal.keys import Key
 from containment.text import is_hidden
+from containment.tui.keymap import REVIEW, Keymap
 from containment.tui.review import pages
-from containment.tui.review.actions import Keys
 from containment.tui.review.editor import Editor
 from containment.tui.review.lines import MAX_LINE_LENGTH, hard_wrap, visible
 from containment.tui.review.page import HunkBlock
@@ -94,12 +94,14 @@ def test_the_editor_edits_any_line():
 
 
 def test_a_key_can_be_moved_but_not_onto_another_actions():
-    keys = Keys({"review-merge": "j", "review-keep": "a", "review-marge": "x"})
-    assert [keys.action(key) for key in ("j", "m", "down", "a", "q")] == [
-        "merge",
+    keys = Keymap(keys={"review-merge": "j", "review-keep": "a", "review-marge": "x"})
+    assert [keys.action(REVIEW, key) for key in ("j", "m", "down", "a", "q")] == [
+        "review-merge",
         None,
-        "down",
-        "toggle-all",
-        "keep",
+        "review-down",
+        "review-toggle-all",
+        "review-keep",
     ]
-    assert "review-merge" in keys.problems[0] and "taken by review-toggle-all" in keys.problems[1]
+    assert (
+        "review-merge" in keys.review_problems[0] and "taken by review-toggle-all" in keys.review_problems[1]
+    )

@@ -7,7 +7,7 @@ from containment.events import Event
 from containment.terminal.outer import Traits
 from containment.tui import status, themes, traffic
 from containment.tui.feed import SessionSnapshot
-from containment.tui.keymap import ACTIONS, Keymap, parse_key
+from containment.tui.keymap import SESSION_ACTIONS, Keymap, parse_key
 from containment.tui.layout import pane_size
 from tests.support.person import eventually
 from tests.support.terminal import DOWN, ESCAPE, HOME
@@ -137,7 +137,7 @@ def test_keys_are_remapped_and_help_and_the_palette_list_every_action(stage):
     terminal.type("\x1c\x07")
     terminal.wait_for("F5 freeze")
     terminal.type("h")
-    terminal.wait_for(*(action.title for action in ACTIONS))
+    terminal.wait_for(*(action.title for action in SESSION_ACTIONS))
     terminal.type("\x07p")
     terminal.wait_for("Search the actions")
     terminal.type("\x1b[<0;1;50M\x1b[<0;1;50m" * 2)

@@ -4,15 +4,14 @@ from textual.content import Content
 
 from containment.text import counted
 from containment.tui.formatting import chip, hint, text
-from containment.tui.keymap import label
-from containment.tui.review.actions import Keys
+from containment.tui.keymap import Keymap
 from containment.tui.review.browser import Browser
 from containment.tui.review.work import ReviewedWork
 from containment.tui.status import BarItem
 
 
 def heading(
-    name: str, work: ReviewedWork | None, keys: Keys, doing: str, *, is_behind: bool
+    name: str, work: ReviewedWork | None, keys: Keymap, doing: str, *, is_behind: bool
 ) -> list[BarItem]:
     items = [BarItem(chip(f"Review {name}", "$primary"), 1)]
     if work:
@@ -28,8 +27,8 @@ def heading(
     if doing:
         items.append(BarItem(chip(f"{doing}…", "$primary"), 0, right=True))
     elif is_behind:
-        newer = chip(f"newer work · {label(keys.key('refresh'))} loads it", "$warning")
-        items.append(BarItem(newer, 0, "refresh", right=True))
+        newer = chip(f"newer work · {keys.chord('review-refresh')} loads it", "$warning")
+        items.append(BarItem(newer, 0, "review-refresh", right=True))
     return items
 
 
@@ -42,8 +41,9 @@ def _accepted(work: ReviewedWork) -> str:
     return f"{whole:,} of {files} accepted" + f", {partly:,} in part" * bool(partly)
 
 
-def hints(browser: Browser, keys: Keys, *, has_agent: bool) -> list[BarItem]:
-    def item(action: str, words: str, rank: int, right: bool = False) -> BarItem:
+def hints(browser: Browser, keys: Keymap, *, has_agent: bool) -> list[BarItem]:
+    def item(name: str, words: str, rank: int, right: bool = False) -> BarItem:
+        action = f"review-{name}"
         return BarItem(hint(keys.key(action), words, action), rank, right=right)
 
     items = []

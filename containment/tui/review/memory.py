@@ -8,11 +8,12 @@ from textual.content import Content
 
 from containment.errors import ContainmentError
 from containment.tui.dialog import Choice, Question
-from containment.tui.formatting import clickable, justify, text
+from containment.tui.formatting import justify, text
 from containment.tui.panels.changes import line_counts
 from containment.tui.review.lines import MAX_LINE_LENGTH, visible
 from containment.tui.review.lists import ListRow, label_row
 from containment.tui.review.page import Page, decoded
+from containment.tui.review.painter import checkbox
 from containment.workspace.memory.changes import MemoryChange, summary
 from containment.workspace.reports import ActionReport, memory_decided
 
@@ -32,8 +33,8 @@ def rows(changes: Sequence[MemoryChange]) -> list[ListRow]:
 
 
 def _row(change: MemoryChange) -> ListRow:
-    box = clickable(Content.assemble(("[", "dim"), ("?", "bold $warning"), ("]", "dim")), "toggle")
-    mark = Content.assemble(box, " ", text("!" if change.problem else change.status[0].upper(), "bold"), " ")
+    letter = text("!" if change.problem else change.status[0].upper(), "bold")
+    mark = Content.assemble(checkbox("?"), " ", letter, " ")
     name = text(change.name or change.path.rpartition("/")[2])
     return ListRow(
         partial(justify, mark, name, line_counts(*change.counts)), partial(_page, change), memory=change

@@ -24,13 +24,14 @@ _SYNTAX = {
     "comment": "italic",
 }
 _SIGNS = {"+": "$success", "-": "$error", " ": ""}
+_MARKS = {"✓": "$success", " ": "", "~": "$warning", "?": "$warning"}
 _FOUND = "bold reverse $primary"
 _ROOM_FOR_BOTH_NUMBERS = 90
 
 
-def box(is_accepted: bool, is_partly: bool = False) -> Content:
-    mark, style = ("~", "$warning") if is_partly else ("✓", "$success") if is_accepted else (" ", "")
-    return clickable(Content.assemble(("[", "dim"), text(mark, f"bold {style}"), ("]", "dim")), "toggle")
+def checkbox(mark: str) -> Content:
+    content = Content.assemble(("[", "dim"), text(mark, f"bold {_MARKS[mark]}"), ("]", "dim"))
+    return clickable(content, "review-toggle")
 
 
 def tints(app: BaseApp[Any]) -> dict[str, tuple[str, str]]:
@@ -67,7 +68,7 @@ class PagePainter:
 
     def _heading(self, part: HunkBlock, width: int) -> Content:
         hunk, is_accepted = part.hunk, self._accepts(part)
-        pieces = [box(is_accepted)] if self.page.file else []
+        pieces = [checkbox("✓" if is_accepted else " ")] if self.page.file else []
         pieces.append(text(f"{part.number + 1}/{part.of}" + " rejected" * (not is_accepted), "bold"))
         pieces.append(
             text(f"@@ -{hunk.old_start},{hunk.old_count} +{hunk.new_start},{hunk.new_count}", "$primary")

@@ -12,7 +12,7 @@ from containment.tui.panels.changes import line_counts
 from containment.tui.review import memory, pages
 from containment.tui.review.lists import ListRow, label_row
 from containment.tui.review.page import Page
-from containment.tui.review.painter import box
+from containment.tui.review.painter import checkbox
 from containment.tui.review.work import ReviewedWork
 from containment.tui.traffic import FAILED, ROUTINE, HostTraffic, Traffic
 from containment.units import format_duration, format_size
@@ -77,7 +77,8 @@ def _file(work: ReviewedWork, file: FileChange) -> ListRow:
     def draw(width: int) -> Content:
         is_accepted = work.selection.accepts(file.path)
         letter = text(file.status[0].upper(), f"bold {_COLOURS.get(file.status, '$warning')}")
-        mark = Content.assemble(box(is_accepted, work.is_partly_accepted(file)), " ", letter, " ")
+        box = checkbox("~" if work.is_partly_accepted(file) else "✓" if is_accepted else " ")
+        mark = Content.assemble(box, " ", letter, " ")
         folder, slash, name = file.path.rpartition("/")
         path = Content.assemble(text(folder + slash, "dim"), text(name, "" if is_accepted else "dim strike"))
         counts = text("binary", "dim") if file.is_binary else line_counts(file.added or 0, file.removed or 0)

@@ -12,12 +12,12 @@ from textual.screen import Screen
 from containment.errors import ContainmentError
 from containment.session.handle import Session
 from containment.terminal.keys import Key
+from containment.tui.action_lists import review_help_page
 from containment.tui.base import BaseApp
 from containment.tui.dialog import Choice, Dialog, Question
 from containment.tui.formatting import text
-from containment.tui.keymap import YES, label
+from containment.tui.keymap import REVIEW, YES
 from containment.tui.review import bars, comments, memory, rows, search
-from containment.tui.review.actions import Keys
 from containment.tui.review.browser import Browser
 from containment.tui.review.editor import EditorDialog
 from containment.tui.review.lists import RowList
@@ -61,7 +61,7 @@ class ReviewScreen(Screen[ActionReport], inherit_bindings=False):
         self.browser = Browser(self._act, self._show_bars, self._hold)
         self._heading, self._hints = StatusBar(self._act), StatusBar(self._act)
         self._heading.id = "heading"
-        self._keys = Keys(self.base.keymap.others)
+        self._keys = self.base.keymap
         self._merging: MergeFlow | None = None
         self._doing = _READING
         self._is_held = self._is_behind = self._is_over = self._after_prefix = False
@@ -76,7 +76,7 @@ class ReviewScreen(Screen[ActionReport], inherit_bindings=False):
         yield from (self._heading, self.browser, self._hints, self.dialog)
 
     def on_mount(self) -> None:
-        for problem in self._keys.problems:
+        for problem in self._keys.review_problems:
             self.notify(problem, severity="warning")
         self.do_refresh()
         self.set_interval(_POLL_INTERVAL, self._check_for_newer)
@@ -178,7 +178,7 @@ class ReviewScreen(Screen[ActionReport], inherit_bindings=False):
 
     def _type(self, typed: Key | str) -> None:
         if self._doing and not self.browser.work:  # there is nothing to see yet, so it was not meant for this
-            if self.is_running and typed in (Key(self._keys.key("keep")), Key("ctrl+c")):
+            if self.is_running and typed in (Key(self._keys.key("review-keep")), Key("ctrl+c")):
                 self.do_keep()
         elif len(self._typed) < _MAX_TYPED_AHEAD:
             self._typed.append(typed)
@@ -199,11 +199,11 @@ class ReviewScreen(Screen[ActionReport], inherit_bindings=False):
                 self._press(typed.name)
 
     def _press(self, key: str) -> None:
-        after_prefix, self._after_prefix = self._after_prefix, key == self.base.keymap.prefix
-        action = self._keys.action(key)
-        if after_prefix and action != "keep":
-            self.notify(f"This is the review. {label(self._keys.key('keep'))} leaves it.")
-        elif action == "back" and key == "escape":
+        after_prefix, self._after_prefix = self._after_prefix, key == self._keys.prefix
+        action = self._keys.action(REVIEW, key)
+        if after_prefix and action != "review-keep":
+            self.notify(f"This is the review. {self._keys.chord('review-keep')} leaves it.")
+        elif action == "review-back" and key == "escape":
             self._escape()
         elif action:
             self._act(action)
@@ -212,10 +212,10 @@ class ReviewScreen(Screen[ActionReport], inherit_bindings=False):
         if self._doing or self._is_over:
             return
         self.dialog.dismiss()
+        name = action.replace("review-", "do_").replace("-", "_")
         if action.startswith("way:") and self._merging:
             self._merging.choose(action.removeprefix("way:"))
-        elif self.browser.work or action in ("keep", "refresh", "help", "discard"):
-            name = f"do_{action.replace('-', '_')}"
+        elif self.browser.work or name in ("do_keep", "do_refresh", "do_help", "do_discard"):
             getattr(self if hasattr(self, name) else self.browser, name)()
 
     def _escape(self) -> None:
@@ -231,7 +231,7 @@ class ReviewScreen(Screen[ActionReport], inherit_bindings=False):
         self.browser.go_to_list(self.browser.current)
 
     def do_help(self) -> None:
-        self.dialog.ask(self._keys.help())
+        self.dialog.ask(review_help_page(self._keys))
 
     # Choosing, searching and commenting
 

@@ -64,7 +64,7 @@ class ScrollBox(Widget):
         if offset is None or offset.x < self.size.width - 1:
             if offset is not None:
                 self.click_line(offset.y)
-            self._clicked(self, clicked(event) or ("open" if event.chain == 2 else None))
+            self._clicked(self, clicked(event) or ("review-open" if event.chain == 2 else None))
 
     def on_mouse_down(self, event: events.MouseDown) -> None:
         offset = event.get_content_offset(self)
