@@ -10,7 +10,8 @@ from textual.widget import Widget
 
 from containment.errors import ContainmentError
 from containment.terminal.keys import Key
-from containment.tui.formatting import Entry, clicked, flow, hint, text, wrap
+from containment.tui.editor import Editor
+from containment.tui.formatting import clicked, flow, hint, text, wrap
 
 _FRAME_COLUMNS, _FRAME_ROWS = 6, 2
 _SCROLL_KEYS = {"up": -1, "down": 1, "pageup": -10, "pagedown": 10}
@@ -36,7 +37,7 @@ class Question:
     # It came up by itself, so it must not cost a key: any but its choices dismisses it, and goes on its way.
     passing: bool = False
     in_corner: bool = False
-    entry: Entry | None = field(default_factory=Entry)  # with None, `answer` is given nothing
+    entry: Editor | None = field(default_factory=lambda: Editor(one_line=True))  # None: `answer` gets no text
 
 
 class Dialog(Widget):
@@ -95,7 +96,9 @@ class Dialog(Widget):
     def press(self, key: Key) -> None:
         if not (question := self.question):
             return
-        if key.name in _SCROLL_KEYS:
+        if key.name in ("up", "down") and question.entry and not question.entry.one_line:
+            question.entry.press(key)
+        elif key.name in _SCROLL_KEYS:
             self._top += _SCROLL_KEYS[key.name]
         elif choice := next((choice for choice in question.choices if choice.key == key.name), None):
             if not self._unseen:
@@ -129,6 +132,9 @@ class Dialog(Widget):
         columns, rows = self.app.size.width, self.app.size.height - 1
         width = max(10, min(question.width, columns) - _FRAME_COLUMNS)
         body = [line for part in question.body for line in wrap(part, width)]
+        if question.entry:
+            height = max(1, min(rows - len(question.body) - 8, 14))
+            question.entry.size = max(4, min(question.width, columns) - 9), height
         foot = self._foot(question, width)
         room = max(1, rows - _FRAME_ROWS - len(foot) - 1)
         self._top = max(0, min(self._top, len(body) - room))

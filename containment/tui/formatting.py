@@ -1,8 +1,10 @@
 """The small pieces that panels, questions and the status bar are made of. None of them parses markup."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
+from itertools import accumulate
 from typing import Protocol, runtime_checkable
 
+from rich.cells import chop_cells
 from textual import events
 from textual.content import Content
 from textual.style import Style
@@ -10,8 +12,6 @@ from textual.style import Style
 from containment.terminal.keys import Key
 from containment.text import plain
 from containment.tui.keymap import label
-
-_LONGEST_ENTRY = 500
 
 
 @runtime_checkable
@@ -62,6 +62,13 @@ def wrap(content: Content, width: int) -> list[Content]:
     return content.wrap(max(width, 2)) or [content]
 
 
+def hard_wrap(content: Content, width: int) -> list[Content]:
+    """Cut at the very edge, so that no space is lost. Nothing can hide to the right of the window."""
+    if content.cell_length <= width:
+        return [content]
+    return content.divide(list(accumulate(map(len, chop_cells(content.plain, max(2, width)))))[:-1])
+
+
 def shorten(content: Content, width: int, *, keep_end: bool = False) -> Content:
     """With `keep_end` it is cut from the left, since the end of a host or a path is what tells it apart."""
     if content.cell_length <= width or width < 2:
@@ -79,27 +86,3 @@ def justify(mark: Content, middle: Content, right: Content, width: int, *, keep_
     room = width - mark.cell_length - right.cell_length
     middle = shorten(middle, room - bool(right), keep_end=keep_end)
     return Content.assemble(mark, middle, " " * (room - middle.cell_length), right)
-
-
-class Entry:
-    """One line of typing."""
-
-    def __init__(self, changed: Callable[[], object] = lambda: None) -> None:
-        self.value = ""
-        self._changed = changed
-
-    def press(self, key: Key) -> None:
-        if key.name == "backspace":
-            self.value = self.value[:-1]
-        elif key.name == "ctrl+u":
-            self.value = ""
-        elif key.name == "ctrl+w":
-            self.value = self.value.rstrip()[: self.value.rstrip().rfind(" ") + 1]
-        self.paste(key.text)
-
-    def paste(self, pasted: str) -> None:
-        self.value = (self.value + " ".join(pasted[:_LONGEST_ENTRY].splitlines()))[:_LONGEST_ENTRY]
-        self._changed()
-
-    def show(self, prompt: str) -> Content:
-        return Content.assemble(text(prompt, "bold $primary"), text(self.value), text(" ", "reverse"))

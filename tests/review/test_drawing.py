@@ -5,10 +5,11 @@ from textual.content import Span
 
 from containment.terminal.keys import Key
 from containment.text import is_hidden
+from containment.tui.editor import Editor
+from containment.tui.formatting import hard_wrap
 from containment.tui.keymap import REVIEW, Keymap
 from containment.tui.review import pages
-from containment.tui.review.editor import Editor
-from containment.tui.review.lines import MAX_LINE_LENGTH, hard_wrap, visible
+from containment.tui.review.lines import MAX_LINE_LENGTH, visible
 from containment.tui.review.page import HunkBlock
 from containment.tui.review.syntax import LexerClient
 from containment.tui.review.word_diff import WordDiff
@@ -91,6 +92,16 @@ def test_the_editor_edits_any_line():
         editor.press(Key(key))
     editor.paste("\x1b\r\n")
     assert editor.value == "Fix a\n\\x1b\n one\nb"
+
+
+def test_a_one_line_editor_types_and_deletes_at_its_end_only():
+    editor = Editor(one_line=True)
+    editor.paste("one\r\ntwo three")
+    for key in ("home", "ctrl+w", "left", "backspace", "enter", "ctrl+l", "s"):
+        editor.press(Key(key))
+    assert editor.value == "one twos"
+    editor.paste("x" * 600)
+    assert len(editor.value) == 500
 
 
 def test_a_key_can_be_moved_but_not_onto_another_actions():

@@ -3,14 +3,15 @@
 from textual.content import Content
 
 from containment.terminal.keys import Key
-from containment.tui.formatting import Entry, text
+from containment.tui.editor import Editor
+from containment.tui.formatting import text
 from containment.tui.panels.base import Panel, PanelOwner, RowKey
 
 
 class FilteredPanel(Panel[RowKey]):
     def __init__(self, owner: PanelOwner) -> None:
         super().__init__(owner)
-        self._filter, self._filtering = Entry(self.update), False
+        self._filter, self._filtering = Editor(one_line=True), False
 
     def begin_filter(self) -> None:
         self._filtering, self.chosen = True, None
@@ -24,7 +25,7 @@ class FilteredPanel(Panel[RowKey]):
         return [] if self._filtering else super().hints(width)
 
     def set_active(self, active: bool) -> None:
-        self._filtering, self._filter.value = False, ""
+        self._filter, self._filtering = Editor(one_line=True), False
         self.update()
         super().set_active(active)
 
@@ -38,8 +39,10 @@ class FilteredPanel(Panel[RowKey]):
             self.choose(self.rows[0] if self.rows else None)
         else:
             self._filter.press(key)
+            self.update()
 
     def paste(self, pasted: str) -> None:
         if self._filtering:
             self._filter.paste(pasted)
+            self.update()
         self.drop_choice()

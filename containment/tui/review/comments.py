@@ -5,9 +5,9 @@ from collections.abc import Callable
 from containment.errors import ContainmentError
 from containment.text import plain
 from containment.tui.dialog import Question
+from containment.tui.editor import Editor
 from containment.tui.formatting import text
 from containment.tui.review.diff import DiffView
-from containment.tui.review.editor import Editor
 from containment.tui.review.page import HunkBlock, decoded
 from containment.workspace.changes import FileChange
 

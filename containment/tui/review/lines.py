@@ -6,7 +6,6 @@ from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from itertools import accumulate
 
-from rich.cells import chop_cells
 from textual.content import Content, Span
 
 from containment.text import counted, is_hidden, spell_out
@@ -77,10 +76,3 @@ def visible(line: str, spans: Sequence[Span], *, is_changed: bool) -> Content:
     if beyond > 0:
         return content.append_text(f" {counted(beyond, 'more character')} not drawn ", _ALARM)
     return content if is_ended else content.append_text("  (no newline at the end)", "dim italic")
-
-
-def hard_wrap(content: Content, width: int) -> list[Content]:
-    """Cut at the very edge, so that no space is lost. Nothing can hide to the right of the window."""
-    if content.cell_length <= width:
-        return [content]
-    return content.divide(list(accumulate(map(len, chop_cells(content.plain, max(2, width)))))[:-1])

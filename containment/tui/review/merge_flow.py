@@ -14,10 +14,10 @@ from containment.session.handle import Session
 from containment.text import counted
 from containment.tui.base import BaseApp
 from containment.tui.dialog import Choice, Dialog, Question
+from containment.tui.editor import Editor
 from containment.tui.formatting import clickable, text, wrap
 from containment.tui.keymap import YES
 from containment.tui.panels.changes import line_counts
-from containment.tui.review.editor import Editor
 from containment.tui.review.lines import visible
 from containment.tui.review.page import decoded
 from containment.tui.review.pages import drawn_hunks

@@ -9,8 +9,8 @@ from textual.content import Content, Span
 
 from containment.inside.workspace.entries import LINK
 from containment.tui.base import BaseApp
-from containment.tui.formatting import clickable, shorten, text, wrap
-from containment.tui.review.lines import MAX_LINE_LENGTH, hard_wrap, visible
+from containment.tui.formatting import clickable, hard_wrap, shorten, text, wrap
+from containment.tui.review.lines import MAX_LINE_LENGTH, visible
 from containment.tui.review.page import HunkBlock, Page, decoded
 from containment.tui.review.syntax import Side, Tokens
 from containment.tui.review.word_diff import WordDiff

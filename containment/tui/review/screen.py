@@ -19,7 +19,6 @@ from containment.tui.formatting import text
 from containment.tui.keymap import REVIEW, YES
 from containment.tui.review import bars, comments, memory, rows, search
 from containment.tui.review.browser import Browser
-from containment.tui.review.editor import EditorDialog
 from containment.tui.review.lists import RowList
 from containment.tui.review.work import ReviewedWork
 from containment.tui.status import StatusBar
@@ -57,7 +56,7 @@ class ReviewScreen(Screen[ActionReport], inherit_bindings=False):
         super().__init__()
         self._load = load
         self.session, self._send_to_agent = session, send_to_agent
-        self.dialog: Dialog = EditorDialog(lambda: None, self._act)
+        self.dialog = Dialog(lambda: None, self._act)
         self.browser = Browser(self._act, self._show_bars, self._hold)
         self._heading, self._hints = StatusBar(self._act), StatusBar(self._act)
         self._heading.id = "heading"

@@ -7,18 +7,17 @@ from textual.content import Content
 
 from containment.terminal.keys import Key
 from containment.text import plain
-from containment.tui.dialog import Dialog
-from containment.tui.formatting import Entry, text
-from containment.tui.review.lines import hard_wrap
+from containment.tui.formatting import hard_wrap, text
 
-_LONGEST = 100_000
+_MAX_LENGTH, _MAX_ONE_LINE_LENGTH = 100_000, 500
 _NEW_LINE = "enter", "ctrl+j", "alt+enter", "shift+enter"  # Enter, unless the question takes it
 
 
-class Editor(Entry):
-    def __init__(self, value: str = "") -> None:
-        super().__init__()
-        self.value = value
+class Editor:
+    """Lines of text with a cursor. With `one_line`, the cursor stays at the end of a single line."""
+
+    def __init__(self, value: str = "", *, one_line: bool = False) -> None:
+        self.value, self.one_line = value, one_line
         self.size = 60, 5
         self._at = len(value.partition("\n")[0])
 
@@ -30,7 +29,9 @@ class Editor(Entry):
         moves = {"left": at - 1, "right": at + 1, "home": start, "ctrl+a": start, "end": end, "ctrl+e": end}
         moves |= {"ctrl+left": word_start, "alt+b": word_start, "ctrl+right": word_end, "alt+f": word_end}
         cuts = {"backspace": at - 1, "delete": at + 1, "ctrl+u": start, "ctrl+k": end, "ctrl+w": word_start}
-        if key.name in moves:
+        if self.one_line and key.name not in ("backspace", "ctrl+u", "ctrl+w"):
+            self.paste(key.text)
+        elif key.name in moves:
             self._at = max(0, min(moves[key.name], len(value)))
         elif key.name in ("up", "down"):
             first, last = self._bounds(max(0, start - 1) if key.name == "up" else min(end + 1, len(value)))
@@ -47,7 +48,12 @@ class Editor(Entry):
         return self.value.rfind("\n", 0, at) + 1, (self.value + "\n").index("\n", at)
 
     def paste(self, pasted: str) -> None:
-        pasted = plain(re.sub("\r\n?", "\n", pasted[: max(0, _LONGEST - len(self.value))]), keep="\n\t")
+        if self.one_line:
+            pasted = " ".join(pasted[:_MAX_ONE_LINE_LENGTH].splitlines())[: _MAX_ONE_LINE_LENGTH - self._at]
+        else:
+            pasted = plain(
+                re.sub("\r\n?", "\n", pasted[: max(0, _MAX_LENGTH - len(self.value))]), keep="\n\t"
+            )
         self.value = self.value[: self._at] + pasted + self.value[self._at :]
         self._at += len(pasted)
 
@@ -59,7 +65,9 @@ class Editor(Entry):
         )
 
     def show(self, prompt: str) -> Content:
-        """The lines around the cursor."""
+        """Draw the one line after `prompt`, or else the lines around the cursor."""
+        if self.one_line:
+            return Content.assemble(text(prompt, "bold $primary"), text(self.value), text(" ", "reverse"))
         width, height = self.size
         lines: list[Content] = []
         current = start = 0
@@ -76,21 +84,3 @@ class Editor(Entry):
         marks[-1] = "↓ " if top + height < len(lines) else marks[-1]
         shown = zip(marks, lines[top:], strict=False)
         return Content("\n").join(Content.assemble(text(mark, "$primary"), line) for mark, line in shown)
-
-
-class EditorDialog(Dialog):
-    """Where its entry is an editor, that gets the arrows and the room that is left."""
-
-    def press(self, key: Key) -> None:
-        if self.question and isinstance(self.question.entry, Editor) and key.name in ("up", "down"):
-            self.question.entry.press(key)
-            self.arrange_text()
-        else:
-            super().press(key)
-
-    def arrange_text(self) -> None:
-        if self.question and isinstance(self.question.entry, Editor):
-            columns, rows = self.app.size
-            width, height = min(self.question.width, columns) - 9, rows - len(self.question.body) - 9
-            self.question.entry.size = max(4, width), max(1, min(height, 14))
-        super().arrange_text()
