@@ -5,13 +5,12 @@ with a click. When that row goes, nothing takes its place. Typing, pasting, leav
 keyboard alone all drop the choice.
 """
 
-from collections.abc import Callable, Hashable, Sequence
-from typing import ClassVar, Generic, Protocol, TypeVar
+from collections.abc import Callable, Sequence
+from typing import ClassVar, Protocol, TypeVar
 
 from textual import events
 from textual.content import Content
 from textual.timer import Timer
-from textual.widget import Widget
 
 from containment.session.handle import Session
 from containment.terminal.keys import Key
@@ -19,8 +18,8 @@ from containment.tui.dialog import Dialog
 from containment.tui.feed import SessionSnapshot
 from containment.tui.formatting import clicked, flow, hint, text, wrap
 from containment.tui.keymap import BY_ID, Keymap, scope_title
+from containment.tui.scrolling import RowKey, ScrollingList
 
-RowKey = TypeVar("RowKey", bound=Hashable)
 Value = TypeVar("Value")
 _STEPS = {
     "up": -1,
@@ -50,7 +49,7 @@ class PanelOwner(Protocol):
     def in_thread(self, work: Callable[[], Value], then: Callable[[Value], object] = ...) -> None: ...
 
 
-class Panel(Widget, Generic[RowKey]):
+class Panel(ScrollingList[RowKey]):
     ALLOW_SELECT = False
     SCOPE: ClassVar[str]
     EMPTY: ClassVar[str]
@@ -59,11 +58,8 @@ class Panel(Widget, Generic[RowKey]):
         super().__init__(id=self.SCOPE)
         self.owner = owner
         self.active = False
-        self.chosen: RowKey | None = None
-        self.rows: Sequence[RowKey] = ()
         self._dropped: RowKey | None = None  # where the arrows take up again
         self._choice_timer: Timer | None = None
-        self._top = 0
         self._shown: Sequence[RowKey] = ()
 
     # For each panel to fill in
@@ -99,7 +95,7 @@ class Panel(Widget, Generic[RowKey]):
         raise NotImplementedError
 
     def set_active(self, active: bool) -> None:
-        self.active, self._top = active, 0
+        self.active, self.top = active, 0
         self._dropped = None
         self.choose(self.first_choice() if active else None)
         self.set_class(active, "active")
@@ -139,7 +135,7 @@ class Panel(Widget, Generic[RowKey]):
         if self.chosen is None and self._dropped in self.rows and abs(step) == 1:
             self.choose(self._dropped)
         elif self.rows:
-            at = 0 if self.chosen is None else self.rows.index(self.chosen) + step
+            at = 0 if self.chosen is None else self.index + step
             self.choose(self.rows[max(0, min(at, len(self.rows) - 1))])
 
     def hints(self, width: int) -> list[Content]:
@@ -164,11 +160,8 @@ class Panel(Widget, Generic[RowKey]):
         return Content("\n").join([*lines, *[Content("")] * (room - len(lines)), *foot])
 
     def _list(self, width: int, room: int) -> list[Content]:
-        if self.chosen is not None:
-            at = self.rows.index(self.chosen)
-            self._top = max(min(self._top, at), at - room + 1)
-        self._top = max(0, min(self._top, len(self.rows) - room))
-        self._shown = self.rows[self._top : self._top + room]
+        self.reveal_choice(room)
+        self._shown = self.rows[self.top : self.top + room]
         if not self.rows:
             return [Content.assemble(" ", line) for line in wrap(text(self.EMPTY, "dim"), width - 2)][:room]
         return [self._framed(row, width) for row in self._shown]
@@ -194,12 +187,6 @@ class Panel(Widget, Generic[RowKey]):
     def clicked_again(self) -> None:
         """The chosen row was clicked."""
 
-    def on_mouse_scroll_up(self) -> None:
-        self._wheel(-1)
-
-    def on_mouse_scroll_down(self) -> None:
-        self._wheel(1)
-
-    def _wheel(self, step: int) -> None:
-        self._top += 3 * step
+    def scroll_lines(self, lines: int) -> None:
+        self.top += lines
         self.drop_choice()

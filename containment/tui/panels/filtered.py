@@ -5,7 +5,8 @@ from textual.content import Content
 from containment.terminal.keys import Key
 from containment.tui.editor import Editor
 from containment.tui.formatting import text
-from containment.tui.panels.base import Panel, PanelOwner, RowKey
+from containment.tui.panels.base import Panel, PanelOwner
+from containment.tui.scrolling import RowKey
 
 
 class FilteredPanel(Panel[RowKey]):

@@ -5,14 +5,12 @@ from collections.abc import Callable
 from textual import events
 from textual.content import Content
 from textual.strip import Strip
-from textual.widget import Widget
 
 from containment.tui.formatting import clicked
+from containment.tui.scrolling import WheelScrolled
 
-_WHEEL = 3
 
-
-class ScrollBox(Widget):
+class ScrollBox(WheelScrolled):
     ALLOW_SELECT = False
     DEFAULT_CSS = """
     ScrollBox {
@@ -38,9 +36,6 @@ class ScrollBox(Widget):
 
     def extent(self) -> tuple[int, int, int]:
         """The first row in view, how many are, and how many there are."""
-        raise NotImplementedError
-
-    def scroll_lines(self, lines: int) -> None:
         raise NotImplementedError
 
     def scroll_to_row(self, row: int) -> None:
@@ -81,9 +76,3 @@ class ScrollBox(Widget):
     def on_mouse_up(self) -> None:
         self._dragging = False
         self.release_mouse()
-
-    def on_mouse_scroll_down(self) -> None:
-        self.scroll_lines(_WHEEL)
-
-    def on_mouse_scroll_up(self) -> None:
-        self.scroll_lines(-_WHEEL)

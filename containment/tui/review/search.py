@@ -18,14 +18,15 @@ class DiffSearch:
     def __init__(self, browser: Browser, pattern: re.Pattern[str], direction: int, from_cursor: bool) -> None:
         self._browser, self._pattern, self._direction = browser, pattern, direction
         self._list, self._page = browser.current, browser.diff.page
+        self._rows, self._start = self._list.rows, self._list.index
         self._beyond = browser.diff.cursor[0] - from_cursor
 
     def find(self) -> tuple[int, int] | None:
-        listed, pattern, direction = self._list, self._pattern, self._direction
+        rows, pattern, direction = self._rows, self._pattern, self._direction
         if later := [row for row in self._page.matches(pattern) if (row - self._beyond) * direction > 0]:
-            return listed.index, later[::direction][0]
-        for index in (*listed.following(direction), *reversed(listed.following(-direction)), listed.index):
-            row = listed.rows[index]
+            return self._start, later[::direction][0]
+        for step in range(1, len(rows) + 1):  # once round, ending with the open page
+            row = rows[index := (self._start + step * direction) % len(rows)]
             is_named = bool(row.file and pattern.search(row.file.path))
             if not row.page or not (is_named or self._may_match(row.file)):
                 continue

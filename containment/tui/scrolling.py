@@ -1,0 +1,42 @@
+"""Scrolling, for the panels and the review's lists and diff."""
+
+from collections.abc import Sequence
+from typing import Generic, TypeVar
+
+from textual.widget import Widget
+
+RowKey = TypeVar("RowKey")
+_WHEEL_LINES = 3
+
+
+class WheelScrolled(Widget):
+    def scroll_lines(self, lines: int) -> None:
+        raise NotImplementedError
+
+    def on_mouse_scroll_down(self) -> None:
+        self.scroll_lines(_WHEEL_LINES)
+
+    def on_mouse_scroll_up(self) -> None:
+        self.scroll_lines(-_WHEEL_LINES)
+
+
+class ScrollingList(WheelScrolled, Generic[RowKey]):
+    """A list with at most one chosen row. The choice is the row itself, not its position, so rows may shift."""
+
+    rows: Sequence[RowKey] = ()
+    chosen: RowKey | None = None
+    top = 0  # the position of the first row in view
+
+    @property
+    def index(self) -> int:
+        return 0 if self.chosen is None else self.rows.index(self.chosen)
+
+    def set_top(self, top: int, height: int) -> None:
+        self.top = max(0, min(top, len(self.rows) - height))
+
+    def reveal_choice(self, height: int, margin: int = 0) -> None:
+        """Scroll just enough to show the chosen row, with `margin` rows on each side of it."""
+        top, at = self.top, self.index
+        self.set_top(
+            top if self.chosen is None else max(at + margin + 1 - height, min(top, at - margin)), height
+        )
