@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from containment import __version__
-from containment.terminal.ghostty import Terminal, ffi, init_sized, lib, read_buf
+from containment.terminal.ghostty import Terminal, ffi, handle_of, init_sized, lib, read_buf, scroll_viewport
 from containment.terminal.outer import KeyModes, Traits
 from containment.terminal.viewport import Viewport
 
@@ -39,7 +39,7 @@ class Emulator:
     def __init__(self, columns: int, rows: int, reply: Callable[[bytes], None] = lambda data: None) -> None:
         self.size = columns, rows
         self._terminal = Terminal(columns, rows)
-        self._handle = self._terminal._t[0]
+        self._handle = handle_of(self._terminal)
         self.viewport = Viewport(self._terminal, self._handle)
         self._reply = reply
         self._traits = Traits()
@@ -134,12 +134,7 @@ class Emulator:
 
     def scroll(self, rows: int) -> None:
         """Move the viewport; up is negative."""
-        # cffi cannot pass a union by value. A point has the same layout: a tag, then sixteen bytes.
-        address = ffi.addressof(lib, "ghostty_terminal_scroll_viewport")
-        request = ffi.new("GhosttyTerminalScrollViewport*", {"tag": lib.GHOSTTY_SCROLL_VIEWPORT_DELTA})
-        request.value.delta = rows
-        call = ffi.cast("void(*)(GhosttyTerminal, GhosttyPointS)", address)
-        call(self._handle, ffi.cast("GhosttyPointS*", request)[0])
+        scroll_viewport(self._handle, rows)
 
     def select(self, start: Point, end: Point) -> None:
         selection = init_sized("GhosttySelection")

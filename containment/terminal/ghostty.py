@@ -1,11 +1,14 @@
-"""Imports pyghostty in a few milliseconds.
+"""Loads pyghostty, the binding of libghostty-vt, and holds every use of its and cffi's private names.
 
-Left alone, it takes a quarter of a second to parse its C declarations. cffi can give what it parsed as
-tables, and those are kept beside our bytecode, where there is leave to write it.
+A plain import parses the C declarations each time. So what cffi parsed is cached as tables beside our
+bytecode, if that is writable, and pyghostty gets them from a fake `cffi` module. That saves 300 ms of the
+910 ms of CPU before the agent's screen shows.
 """
 
+import ast
 import contextlib
 import importlib.util
+import io
 import marshal
 import os
 import sys
@@ -40,10 +43,7 @@ def _load_tables() -> Any:
 
 
 def _save_tables(parsed: Any) -> None:
-    import ast
-    import io
-
-    from cffi.recompiler import Recompiler
+    from cffi.recompiler import Recompiler  # the tables exist so that most runs need not import cffi
 
     source, compiler = io.StringIO(), Recompiler(parsed, "ghostty", target_is_python=True)
     compiler.collect_type_table()
@@ -70,10 +70,18 @@ def _load() -> Any:
 
 
 _core = _load()
-ffi, lib, Terminal, init_sized, read_buf = (
-    _core.ffi,
-    _core.lib,
-    _core.Terminal,
-    _core.init_sized,
-    _core.read_buf,
-)
+ffi, lib, Terminal = _core.ffi, _core.lib, _core.Terminal
+init_sized, read_buf = _core.init_sized, _core.read_buf
+
+
+def handle_of(terminal: Any) -> Any:
+    """The C handle of a `Terminal`, for the calls that pyghostty does not wrap."""
+    return terminal._t[0]
+
+
+def scroll_viewport(handle: Any, rows: int) -> None:
+    request = ffi.new("GhosttyTerminalScrollViewport*", {"tag": lib.GHOSTTY_SCROLL_VIEWPORT_DELTA})
+    request.value.delta = rows
+    # cffi cannot pass a union by value. pyghostty's point has the same layout: a tag, then sixteen bytes.
+    call = _core.union_fn("ghostty_terminal_scroll_viewport", "void(*)(GhosttyTerminal, GhosttyPointS)")
+    call(handle, ffi.cast("GhosttyPointS*", request)[0])

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 from textual.app import App
 from textual.filter import LineFilter, NoColor
-from textual.notifications import Notification, SeverityLevel
+from textual.notifications import SeverityLevel
 
 from containment.errors import ContainmentError
 from containment.host.config import load_interface
@@ -23,15 +23,17 @@ from containment.tui import themes
 from containment.tui.driver import RawDriver
 from containment.tui.formatting import KeyTarget
 from containment.tui.keymap import Keymap
+from containment.tui.textual_private import AdaptedApp, Result
 
 NOTICE_SECONDS = 12
 
-Result = TypeVar("Result")
 Value = TypeVar("Value")
 
 
-class BaseApp(App[Result], inherit_bindings=False):
+class BaseApp(AdaptedApp[Result], inherit_bindings=False):
     """A subclass that needs CSS of the app's own adds to `BaseApp.CSS`."""
+
+    terminal: RawDriver  # the driver sets it
 
     ALLOW_SELECT = False  # Textual crashes on a click that starts a selection in a notice as it goes
     ENABLE_COMMAND_PALETTE = False
@@ -74,9 +76,8 @@ class BaseApp(App[Result], inherit_bindings=False):
 
     def on_load(self) -> None:
         self._loop_context = contextvars.copy_context()
-        self._events = asyncio.get_running_loop()
-        if not self.is_headless:
-            self._events.set_exception_handler(self._on_stray_error)
+        self._event_loop = asyncio.get_running_loop()
+        self._event_loop.set_exception_handler(self._on_stray_error)
 
     def on_mount(self) -> None:
         for problem in self._problems + self.keymap.problems:
@@ -95,21 +96,17 @@ class BaseApp(App[Result], inherit_bindings=False):
         message = plain(message, keep="\n", limit=800)
         super().notify(message, title=plain(title), severity=severity, timeout=timeout, markup=False)
 
-    def withdraw_notices(self, chosen: Callable[[Notification], bool]) -> None:
-        for notice in list(filter(chosen, self._notifications)):
-            self._unnotify(notice)
-
     # Work that blocks
 
     def call_on_loop(self, callback: Callable[..., object], *arguments: object) -> None:
         """From any thread: call this on the event loop, if the app still runs."""
         with contextlib.suppress(RuntimeError):
-            self._events.call_soon_threadsafe(
+            self._event_loop.call_soon_threadsafe(
                 self._if_running, callback, arguments, context=self._loop_context
             )
 
     def _if_running(self, callback: Callable[..., object], arguments: tuple[object, ...]) -> None:
-        if self.is_running and not self._exit:
+        if self.is_running and self.return_code is None:
             callback(*arguments)
 
     def in_thread(self, work: Callable[[], Value], then: Callable[[Value], object] = lambda _: None) -> None:
@@ -122,16 +119,11 @@ class BaseApp(App[Result], inherit_bindings=False):
                 shown = ContainmentError.of(error) if isinstance(error, OSError) else error
                 self.call_on_loop(lambda: self.notify(str(shown), severity="error", timeout=10))
             except Exception as error:
-                self.call_on_loop(self._handle_exception, error)
+                self.call_on_loop(self.crash, error)
 
         threading.Thread(target=run, daemon=True).start()
 
     # Calls from the driver
-
-    @property
-    def terminal(self) -> RawDriver:
-        assert isinstance(self._driver, RawDriver)
-        return self._driver
 
     def route(self, token: Token) -> None:
         screen = self.screen_stack[-1] if self.screen_stack else None
@@ -162,15 +154,15 @@ class BaseApp(App[Result], inherit_bindings=False):
     # Endings
 
     def run(self, **options: Any) -> Result | None:
-        if not options.get("headless") and not (os.isatty(0) and os.isatty(1)):
+        if not (os.isatty(0) and os.isatty(1)):
             raise ContainmentError(
                 "This needs a terminal.", "In a script or a pipe, use `containment run`, `diff` or `merge`."
             )
         result = super().run(**options)
         if self._signal:
             raise SystemExit(128 + self._signal)
-        if self._exception:
-            trace = "".join(traceback.format_exception(self._exception))
+        if self.crash_cause:
+            trace = "".join(traceback.format_exception(self.crash_cause))
             raise ContainmentError(
                 f"The screen has crashed, which is a bug in containment.\n{trace}",
                 "No work is lost: `containment ls` lists it.",
@@ -179,8 +171,4 @@ class BaseApp(App[Result], inherit_bindings=False):
 
     def _on_stray_error(self, _: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
         if isinstance(error := context.get("exception"), Exception):
-            self._handle_exception(error)
-
-    def _fatal_error(self) -> None:
-        """Textual's own would print every local variable, keys among them. `run` reports it instead."""
-        self._close_messages_no_wait()
+            self.crash(error)

@@ -9,17 +9,16 @@ import subprocess
 import sys
 import termios
 import tty
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 from textual import events
-from textual._xterm_parser import XTermParser
 from textual.driver import Driver
 from textual.geometry import Size
-from textual.keys import _character_to_key
 
 from containment.terminal import keys, outer, restorer
 from containment.terminal.outer import KeyModes
 from containment.terminal.tokenizer import Focus, Keystroke, Mouse, Paste, Reply, Token, Tokenizer
+from containment.tui.textual_private import MouseParser, textual_key
 
 if TYPE_CHECKING:
     from containment.tui.base import BaseApp
@@ -39,18 +38,15 @@ def window_size() -> tuple[int, int]:
     return 80, 24
 
 
-def _textual_key(name: str) -> str:
-    """Textual's name for one of ours."""
-    base = "+" if name.endswith("+") else name.rpartition("+")[2]
-    return name.removesuffix(base) + (_character_to_key(base) if len(base) == 1 else base)
-
-
 class RawDriver(Driver):
-    def __init__(self, *arguments: Any, **options: Any) -> None:
-        super().__init__(*arguments, **options)
-        self._base = cast("BaseApp[Any]", self._app)
+    can_suspend = True
+
+    def __init__(self, app: "BaseApp[Any]", **options: Any) -> None:
+        super().__init__(app, **options)
+        app.terminal = self
+        self._base, self._event_loop = app, asyncio.get_running_loop()
         self._tokenizer = Tokenizer()
-        self._mouse_parser = XTermParser()
+        self._mouse_parser = MouseParser()
         self._pending: list[str] = []
         self._key_modes = KeyModes()
         self._expiry: asyncio.TimerHandle | None = None
@@ -67,10 +63,6 @@ class RawDriver(Driver):
             start_new_session=True,
         )
 
-    @property
-    def can_suspend(self) -> bool:
-        return True
-
     # Taking the terminal, and giving it back
 
     def start_application_mode(self) -> None:
@@ -79,10 +71,10 @@ class RawDriver(Driver):
         self._raw, self._active = termios.tcgetattr(_INPUT), True
         self._update_restorer()
         for number in _ENDING_SIGNALS:
-            self._loop.add_signal_handler(number, self._base.end_by_signal, number)
-        self._loop.add_signal_handler(signal.SIGWINCH, self._send_size)
-        self._loop.add_signal_handler(signal.SIGTSTP, self._suspend)
-        self._loop.add_reader(_INPUT, self._read)
+            self._event_loop.add_signal_handler(number, self._base.end_by_signal, number)
+        self._event_loop.add_signal_handler(signal.SIGWINCH, self._send_size)
+        self._event_loop.add_signal_handler(signal.SIGTSTP, self._suspend)
+        self._event_loop.add_reader(_INPUT, self._read)
         # Apple's Terminal prints the end of a question that it does not know.
         features = "" if os.environ.get("TERM_PROGRAM") == "Apple_Terminal" else outer.ASK_FEATURES
         self.send(outer.ENTER)
@@ -90,7 +82,7 @@ class RawDriver(Driver):
         self._send_size()
 
     def disable_input(self) -> None:
-        self._loop.remove_reader(_INPUT)
+        self._event_loop.remove_reader(_INPUT)
 
     def stop_application_mode(self) -> None:
         if not self._active:
@@ -103,7 +95,7 @@ class RawDriver(Driver):
             termios.tcsetattr(_INPUT, termios.TCSAFLUSH, self._original)
         self._update_restorer()
         for number in (*_ENDING_SIGNALS, signal.SIGWINCH, signal.SIGTSTP):
-            self._loop.remove_signal_handler(number)
+            self._event_loop.remove_signal_handler(number)
 
     def suspend_application_mode(self) -> None:
         self.stop_application_mode()
@@ -147,7 +139,7 @@ class RawDriver(Driver):
 
     def write(self, data: str) -> None:
         if not self._pending:
-            self._loop.call_soon(self.flush)
+            self._event_loop.call_soon(self.flush)
         self._pending.append(data)
 
     def flush(self) -> None:
@@ -193,7 +185,7 @@ class RawDriver(Driver):
         if self._expiry:
             self._expiry.cancel()
         timeout = self._tokenizer.timeout
-        self._expiry = None if timeout is None else self._loop.call_later(timeout, self._expire)
+        self._expiry = None if timeout is None else self._event_loop.call_later(timeout, self._expire)
 
     def _expire(self) -> None:
         # After a busy moment the rest may be waiting, unread.
@@ -202,7 +194,7 @@ class RawDriver(Driver):
 
     def _query(self, questions: str) -> None:
         if not self._query_timer:
-            self._query_timer = self._loop.call_later(_QUERY_TIMEOUT, self._answered)
+            self._query_timer = self._event_loop.call_later(_QUERY_TIMEOUT, self._answered)
             self.send(questions + outer.ASK_LAST)
 
     def _learn(self, reply: bytes) -> None:
@@ -221,7 +213,7 @@ class RawDriver(Driver):
     def give_to_textual(self, token: Token) -> None:
         match token:
             case Keystroke(data) if (key := keys.decode(data)).name and not key.released:
-                self.process_message(events.Key(_textual_key(key.name), key.text or None))
+                self.process_message(events.Key(textual_key(key.name), key.text or None))
             case Mouse(code, column, row, released):
                 report = f"\x1b[<{code};{column + 1};{row + 1}{'m' if released else 'M'}"
                 if event := self._mouse_parser.parse_mouse_code(report):

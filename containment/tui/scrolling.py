@@ -21,7 +21,7 @@ class WheelScrolled(Widget):
 
 
 class ScrollingList(WheelScrolled, Generic[RowKey]):
-    """A list with at most one chosen row. The choice is the row itself, not its position, so rows may shift."""
+    """A list with at most one chosen row. The choice is the row itself, never a position: rows shift."""
 
     rows: Sequence[RowKey] = ()
     chosen: RowKey | None = None

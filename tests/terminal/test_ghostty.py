@@ -1,5 +1,7 @@
 import sys
 
+from containment.terminal import ghostty
+
 USE = """
 import sys
 from containment.terminal.emulator import Emulator
@@ -18,3 +20,12 @@ def test_declarations_are_parsed_once_and_again_if_what_was_kept_is_damaged(pers
     whole = tables.read_bytes()
     tables.write_bytes(whole[:1000])
     assert use() == "works True\n" and len(tables.read_bytes()) > 1000
+
+
+def test_the_private_handle_is_the_terminals_and_scrolls_it():
+    terminal = ghostty.Terminal(9, 2)
+    terminal.feed("line\r\n" * 9)
+    handle, bar = ghostty.handle_of(terminal), ghostty.ffi.new("GhosttyTerminalScrollbar*")
+    ghostty.scroll_viewport(handle, -3)
+    ghostty.lib.ghostty_terminal_get(handle, ghostty.lib.GHOSTTY_TERMINAL_DATA_SCROLLBAR, bar)
+    assert (bar.offset, bar.total) == (5, 10)
