@@ -9,7 +9,7 @@ from textual.command import CommandPalette, SimpleCommand
 from textual.content import Content
 
 from containment.tui.dialog import Question
-from containment.tui.formatting import clickable, hint, text
+from containment.tui.formatting import BLANK, clickable, hint, text
 from containment.tui.keymap import PREFIX, REVIEW_ACTIONS, Action, Keymap, label, scope_title
 
 _MENU_COLUMNS, _MENU_COLUMN_WIDTH = 4, 13
@@ -29,7 +29,7 @@ class Palette(CommandPalette):
 def menu(keymap: Keymap, actions: Sequence[Action]) -> Question:
     hints = [hint(keymap.key(it.id), it.hint, it.id) for it in actions if it.scope == PREFIX]
     cells = [it.pad_right(max(1, _MENU_COLUMN_WIDTH - it.cell_length)) for it in hints]
-    body = [Content("").join(cells[at : at + _MENU_COLUMNS]) for at in range(0, len(cells), _MENU_COLUMNS)]
+    body = [BLANK.join(cells[at : at + _MENU_COLUMNS]) for at in range(0, len(cells), _MENU_COLUMNS)]
     return Question(label(keymap.prefix), body, width=_MENU_COLUMNS * _MENU_COLUMN_WIDTH + 6, in_corner=True)
 
 
@@ -45,13 +45,13 @@ def help_page(keymap: Keymap, actions: Sequence[Action]) -> Question:
     body = [text(f"Every key goes to the agent, except {prefix}. Twice sends it through.")]
     for scope, listed in groupby(actions, key=lambda it: it.scope):
         body += [
-            Content(""),
+            BLANK,
             text(f"After {prefix}" if scope == PREFIX else f"In {scope_title(scope)}", "bold"),
         ]
         body += [clickable(_row(label(keymap.key(it.id)), it.title, it.id), it.id) for it in listed]
     if any(it.scope != PREFIX for it in actions):
-        body += [Content(""), text("In every panel", "bold"), *(_row(*row) for row in _IN_PANELS)]
-    body += [Content(""), text("The last column has the names for [tui.keys] in your config.", "dim")]
+        body += [BLANK, text("In every panel", "bold"), *(_row(*row) for row in _IN_PANELS)]
+    body += [BLANK, text("The last column has the names for [tui.keys] in your config.", "dim")]
     return Question("Help", body, dismiss="close", width=80)
 
 
@@ -63,7 +63,7 @@ def review_help_page(keymap: Keymap) -> Question:
             keys = text(f"{' '.join(map(label, keymap.all_keys(action.id)[:2])):>15}  ", "bold $primary")
             name = text(action.id.removeprefix("review-"), "dim")
             body.append(clickable(Content.assemble(keys, f"{action.title:<41}", name), action.id))
-        body.append(Content(""))
+        body.append(BLANK)
     body.append(text("In [tui.keys], write review- before a name of the last column.", "dim"))
     return Question("Review", body, dismiss="close", width=80)
 

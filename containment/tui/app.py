@@ -8,7 +8,6 @@ from typing import Any
 
 from textual.app import ComposeResult
 from textual.containers import Vertical
-from textual.content import Content
 
 from containment.errors import ContainmentError
 from containment.events import Entry, Event
@@ -24,7 +23,7 @@ from containment.tui.attached import AttachedApp
 from containment.tui.base import NOTICE_SECONDS
 from containment.tui.driver import window_size
 from containment.tui.feed import SessionFeed, SessionSnapshot
-from containment.tui.formatting import KeyTarget
+from containment.tui.formatting import BLANK, KeyTarget
 from containment.tui.keymap import BY_ID, PREFIX, SESSION_ACTIONS, label
 from containment.tui.layout import WindowLayout, pane_size
 from containment.tui.panels.approvals import ApprovalsPanel
@@ -52,12 +51,8 @@ class SessionApp(AttachedApp):
         self.recorder = Recorder(self.session.folder.recording, *self.emulator.size)
         self.snapshot = SessionSnapshot({"name": attachment.name})
         self.window_layout = WindowLayout.load()
-        self.approvals, self.network, self.changes = (
-            ApprovalsPanel(self),
-            NetworkPanel(self),
-            ChangesPanel(self),
-        )
-        self.left_out = LeftOutPanel(self, self._copy)
+        self.approvals, self.network = ApprovalsPanel(self), NetworkPanel(self)
+        self.changes, self.left_out = ChangesPanel(self), LeftOutPanel(self, self._copy)
         self.panels: list[Panel[Any]] = [self.approvals, self.network, self.changes, self.left_out]
         self.sidebar = Vertical(*self.panels, id="sidebar")
         self.bar = status.StatusBar(self._act_on_click)
@@ -187,7 +182,7 @@ class SessionApp(AttachedApp):
             mode = f"↑ {counted(below, 'line')} back" + " · Esc leaves" * self.pointer.browsing
         else:
             mode = ""
-        changes = Content("") if self.sidebar.display else self.changes.summary
+        changes = BLANK if self.sidebar.display else self.changes.summary
         unread = min(self._unread, len(self._all_notices))
         view = status.ViewState(mode, changes, self._limit, unread, self.left_out.count)
         self.bar.show(status.bar_items(self.snapshot, self.keymap, view))
@@ -248,6 +243,7 @@ class SessionApp(AttachedApp):
         return self.open_panel(action if scope == PREFIX else scope)
 
     def do_diff(self) -> None:
+        # Importing it only now saves 45 ms of the 660 ms of CPU before the agent's screen shows.
         from containment.tui.review.screen import ReviewScreen
 
         self.return_to_agent()

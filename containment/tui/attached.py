@@ -16,22 +16,12 @@ from containment.errors import ContainmentError
 from containment.host.config import set_managed
 from containment.session.attachment import Attachment, Ending
 from containment.session.handle import Session
-from containment.terminal import mouse
+from containment.terminal import mouse, tokenizer
 from containment.terminal.emulator import Emulator
 from containment.terminal.keys import Key
 from containment.terminal.outer import KeyModes
 from containment.terminal.stream import PtyStream
-from containment.terminal.tokenizer import (
-    MAX_PASTE_BYTES,
-    PASTE_END,
-    PASTE_START,
-    Focus,
-    Keystroke,
-    Mouse,
-    Paste,
-    Rejoined,
-    Token,
-)
+from containment.terminal.tokenizer import MAX_PASTE_BYTES, Focus, Keystroke, Mouse, Paste, Rejoined, Token
 from containment.text import counted, plain
 from containment.tui import action_lists, tmux
 from containment.tui.base import BaseApp
@@ -89,7 +79,6 @@ class AttachedApp(BaseApp[Ending | ContainmentError]):
         self.screen_change_signal.subscribe(self, lambda _: self.key_target_changed())
 
     def on_ready(self) -> None:
-        # Neither a collection over all of Textual nor a thread that reads the journal may hold up a key.
         gc.freeze()
         sys.setswitchinterval(0.0005)
 
@@ -196,9 +185,9 @@ class AttachedApp(BaseApp[Ending | ContainmentError]):
     def route(self, token: Token) -> None:
         if isinstance(token, Focus) and self.emulator.mode(_FOCUS_EVENTS):
             self.keyboard.send(b"\x1b[I" if token.gained else b"\x1b[O")
-        if not self.on_main_screen:
-            return super().route(token)
         match token:
+            case _ if not self.on_main_screen:
+                super().route(token)
             case Keystroke(data):
                 self.keyboard.stroke(data)
             case Rejoined():
@@ -207,16 +196,14 @@ class AttachedApp(BaseApp[Ending | ContainmentError]):
                 self._paste(token)
             case Mouse():
                 self._route_mouse(token)
-        return None
 
     def _route_mouse(self, event: Mouse) -> None:
         if not (self.pointer.dragging or self.pane.is_open_at(event.column, event.row)):
-            return super().route(event)
-        if self.key_target() in (None, self.pointer) and not self.keyboard.prefix:
+            super().route(event)
+        elif self.key_target() in (None, self.pointer) and not self.keyboard.prefix:
             self.pointer.handle(event)
         elif not event.code & (mouse.MOTION | mouse.WHEEL) and event.released:
             self.return_to_agent()
-        return None
 
     def return_to_agent(self) -> None:
         self.keyboard.cancel_prefix()
@@ -253,7 +240,8 @@ class AttachedApp(BaseApp[Ending | ContainmentError]):
 
     def _send_paste(self, data: bytes) -> None:
         self.pointer.return_to_prompt()
-        self.keyboard.send(PASTE_START + data + PASTE_END if self.emulator.mode(_BRACKETED_PASTE) else data)
+        bracketed = tokenizer.PASTE_START + data + tokenizer.PASTE_END
+        self.keyboard.send(bracketed if self.emulator.mode(_BRACKETED_PASTE) else data)
 
     def paste_text(self, words: str) -> None:
         """Put text of ours into the agent's prompt, without sending it off."""

@@ -100,14 +100,13 @@ class BaseApp(AdaptedApp[Result], inherit_bindings=False):
 
     def call_on_loop(self, callback: Callable[..., object], *arguments: object) -> None:
         """From any thread: call this on the event loop, if the app still runs."""
-        with contextlib.suppress(RuntimeError):
-            self._event_loop.call_soon_threadsafe(
-                self._if_running, callback, arguments, context=self._loop_context
-            )
 
-    def _if_running(self, callback: Callable[..., object], arguments: tuple[object, ...]) -> None:
-        if self.is_running and self.return_code is None:
-            callback(*arguments)
+        def run() -> None:
+            if self.is_running and self.return_code is None:
+                callback(*arguments)
+
+        with contextlib.suppress(RuntimeError):
+            self._event_loop.call_soon_threadsafe(run, context=self._loop_context)
 
     def in_thread(self, work: Callable[[], Value], then: Callable[[Value], object] = lambda _: None) -> None:
         """Do `work` off the event loop, and give its result to `then`. A refusal is shown to the person."""

@@ -11,7 +11,7 @@ from textual.widget import Widget
 from containment.errors import ContainmentError
 from containment.terminal.keys import Key
 from containment.tui.editor import Editor
-from containment.tui.formatting import clicked, flow, hint, text, wrap
+from containment.tui.formatting import BLANK, clicked, flow, hint, joined, text, wrap
 
 _FRAME_COLUMNS, _FRAME_ROWS = 6, 2
 _SCROLL_KEYS = {"up": -1, "down": 1, "pageup": -10, "pagedown": 10}
@@ -43,7 +43,6 @@ class Question:
 class Dialog(Widget):
     """Any key that is not one of the choices is a no. Where the text is long, a yes waits for its end."""
 
-    ALLOW_SELECT = False
     DEFAULT_CSS = """
     Dialog {
         layer: dialog; position: absolute; display: none; padding: 0 2; text-wrap: nowrap;
@@ -140,9 +139,8 @@ class Dialog(Widget):
         self._top = max(0, min(self._top, len(body) - room))
         self._unseen = self._top + room < len(body)
         if self._unseen:
-            more = [hint("down", "more"), hint("escape", question.dismiss)]
-            foot[-1] = flow(more, 1000)[0]
-        self._lines = [Content(""), *body[self._top : self._top + room], *foot]
+            foot[-1] = joined("  ", hint("down", "more"), hint("escape", question.dismiss))
+        self._lines = [BLANK, *body[self._top : self._top + room], *foot]
         if question.in_corner:
             del self._lines[0]
         width, height = width + _FRAME_COLUMNS, len(self._lines) + _FRAME_ROWS
@@ -152,7 +150,7 @@ class Dialog(Widget):
         self.refresh()
 
     def _foot(self, question: Question, width: int) -> list[Content]:
-        lines = [Content("")]
+        lines = [BLANK]
         hints = [hint(choice.key, choice.words, colour=f"${question.tone}") for choice in question.choices]
         if question.answer and question.entry:
             lines += wrap(question.entry.show("› "), width)
@@ -166,13 +164,8 @@ class Dialog(Widget):
 
     def on_click(self, event: events.Click) -> None:
         if (action := clicked(event)) and self.question:
-            keys = (
-                "escape",
-                "down",
-                self.question.submit[0],
-                *(choice.key for choice in self.question.choices),
-            )
-            if action in keys:
+            choices = [choice.key for choice in self.question.choices]
+            if action in ("escape", "down", self.question.submit[0], *choices):
                 self.press(Key(action))
             else:
                 self.dismiss()

@@ -110,14 +110,10 @@ class RawDriver(Driver):
         return KeyModes().switch_from(self._key_modes) + outer.LEAVE
 
     def _update_restorer(self) -> None:
-        state = (
-            restorer.encode_state(self._reset_sequence(), self._raw, self._original)
-            if self._active
-            else b"\n"
-        )
+        state = restorer.encode_state(self._reset_sequence(), self._raw, self._original)
         with contextlib.suppress(OSError):
             if self._restorer.stdin:
-                self._restorer.stdin.write(state)
+                self._restorer.stdin.write(state if self._active else b"\n")
 
     def _suspend(self) -> None:
         self.stop_application_mode()

@@ -1,5 +1,6 @@
 """Offers to copy one host file into the sandbox: a dropped one, or the clipboard's picture."""
 
+import contextlib
 import os
 import shlex
 import stat
@@ -30,10 +31,8 @@ def dropped_file(pasted: str) -> Path | None:
     if len(line) > 4096 or not line.isprintable():
         return None
     spellings = [line, unquote(line.removeprefix("file://").removeprefix("localhost"))]
-    try:
+    with contextlib.suppress(ValueError):
         spellings += words if len(words := shlex.split(line)) == 1 else []
-    except ValueError:
-        spellings = spellings[:2]
     return next((Path(it).resolve() for it in spellings if it.startswith("/") and os.path.isfile(it)), None)
 
 
@@ -61,7 +60,9 @@ class FileDrop:
             return False
         body = [text(path, "bold"), text("This file is on your machine, outside the project.")]
         choice = Choice(YES, "copy it in", lambda: self._copy(path.name, lambda: _read(path)))
-        self._ask("Copy this file in?", body, choice, "paste the path only", otherwise)
+        question = Question("Copy this file in?", body, [choice], dismiss="paste the path only", passing=True)
+        question.dismissed = otherwise
+        self._offer(question)
         return True
 
     def offer_image(self, *, asked: bool = False) -> None:
@@ -76,17 +77,12 @@ class FileDrop:
                 text(f"Your clipboard holds a picture ({format_size(len(image))}). The agent cannot read it.")
             ]
             choice = Choice(YES, "copy it in", lambda: self._copy("clipboard.png", lambda: image))
-            self._ask("Copy the picture in?", body, choice, "leave it", lambda: None)
+            self._offer(Question("Copy the picture in?", body, [choice], dismiss="leave it", passing=True))
         elif image is None and (asked or not self._explained):
             self._explained = True
             self._app.notify(_NO_CLIPBOARD, timeout=8)
         elif asked:
             self._app.notify("The clipboard holds no picture.")
-
-    def _ask(
-        self, title: str, body: list[Any], choice: Choice, no: str, otherwise: Callable[[], None]
-    ) -> None:
-        self._offer(Question(title, body, [choice], dismiss=no, dismissed=otherwise, passing=True))
 
     def _copy(self, name: str, read: Callable[[], bytes]) -> None:
         def work() -> str:

@@ -13,6 +13,8 @@ from containment.terminal.keys import Key
 from containment.text import plain
 from containment.tui.keymap import label
 
+BLANK = Content("")
+
 
 @runtime_checkable
 class KeyTarget(Protocol):
@@ -26,6 +28,22 @@ def text(words: object, style: str = "", limit: int | None = None) -> Content:
     """The way for any value to reach the screen."""
     shown = plain(str(words), limit=limit)
     return Content.styled(shown, style) if style else Content(shown)
+
+
+def text_lines(words: str) -> list[Content]:
+    return [text(line) for line in words.split("\n")]
+
+
+def joined(separator: str, *parts: Content) -> Content:
+    """Join those parts that are not empty."""
+    return Content(separator).join(filter(None, parts))
+
+
+def line_counts(*counts: tuple[int | None, int | None]) -> Content:
+    """Sum up pairs of added and removed lines, and draw them. A binary file has None for both."""
+    added, removed = (sum(pair[side] or 0 for pair in counts) for side in (0, 1))
+    plus, minus = text(f"+{added:,}", "$success"), text(f"−{removed:,}", "$error")
+    return joined(" ", plus if added else BLANK, minus if removed else BLANK)
 
 
 def clickable(content: Content, action: str) -> Content:

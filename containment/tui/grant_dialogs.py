@@ -8,7 +8,7 @@ from textual.content import Content
 from containment.session.views import GrantView, Preview, RequestView
 from containment.text import plain
 from containment.tui.dialog import Choice, Question
-from containment.tui.formatting import text
+from containment.tui.formatting import BLANK, text
 from containment.tui.keymap import BY_ID, YES
 from containment.tui.panels.base import PanelOwner
 from containment.units import format_duration, parse_duration
@@ -46,7 +46,7 @@ class GrantDialogs:
         self._done()
 
     def _ask_time(self, title: str, body: Sequence[Content], then: Callable[[float], object]) -> None:
-        body = [*body, Content(""), text("Such as 90s, 20m or 1h30m.", "dim")]
+        body = [*body, BLANK, text("Such as 90s, 20m or 1h30m.", "dim")]
         self._owner.dialog.ask(Question(title, body, answer=lambda typed: then(parse_duration(typed))))
 
     def _approve(self, door: RequestView | Preview, action: str, grant: Callable[..., object]) -> None:
@@ -58,7 +58,7 @@ class GrantDialogs:
             if not door["warnings"] and len(plain(door["target"])) <= _MAX_UNCONFIRMED_LENGTH:
                 return self._submit(yes)
             span = "once" if once else f"for {format_duration(seconds) if seconds else 'the session'}"
-            body = _described(door) + ([Content(""), *warnings(door)] if door["warnings"] else [])
+            body = _described(door) + ([BLANK, *warnings(door)] if door["warnings"] else [])
             choice = Choice("y", f"yes, grant it {span}", lambda: self._submit(yes))
             return self._owner.dialog.ask(Question("Are you sure?", body, [choice], tone="warning"))
 
@@ -72,7 +72,7 @@ class GrantDialogs:
         if action == "always-allow":
             self._always_allow(request)
         elif action == "deny-note":
-            body = [subject(request), Content(""), text("The agent will read this.", "dim")]
+            body = [subject(request), BLANK, text("The agent will read this.", "dim")]
             send = lambda note: self._submit(partial(deny, note=note))  # noqa: E731
             self._owner.dialog.ask(Question("Deny, with a note", body, answer=send))
         elif action.startswith("deny"):
@@ -86,7 +86,7 @@ class GrantDialogs:
             self._submit(lambda: always(door["target"], by=BY, downloads_only=downloads_only))
 
         said = "This adds a rule to your config, for all sessions. An allowed host can carry data out."
-        body = [subject(door), Content(""), text(said), *warnings(door)]
+        body = [subject(door), BLANK, text(said), *warnings(door)]
         choices = [
             Choice("ctrl+d", "always allow downloads", partial(allow, True)),
             Choice(YES, "always allow everything", partial(allow, False)),

@@ -1,7 +1,6 @@
 """Plain `containment`: start an agent, or go back to one of this repository's sessions."""
 
 import time
-from typing import NamedTuple
 
 from textual import events
 from textual.app import ComposeResult
@@ -14,19 +13,21 @@ from textual.widgets.option_list import Option
 from containment.session.record import State
 from containment.session.views import Status
 from containment.tui.base import BaseApp
-from containment.tui.formatting import clicked, flow, hint, justify, text
+from containment.tui.formatting import BLANK, clicked, flow, hint, justify, text
 from containment.units import format_duration
 
 _WIDTH = 66
 
 
-class LauncherEntry(NamedTuple):
-    line: Content
-    words: dict[str, tuple[str, list[str]]]  # by key: its hint, and the command line that it runs
+class LauncherEntry(Option):
+    def __init__(self, line: Content, **commands: tuple[str, list[str]]) -> None:
+        """`commands` has, for each key, its hint and the command line that it runs."""
+        super().__init__(line)
+        self.commands = commands
 
 
 def _agent(name: str) -> LauncherEntry:
-    return LauncherEntry(Content.assemble(text("+ ", "$success"), text(name)), {"enter": ("start", [name])})
+    return LauncherEntry(Content.assemble(text("+ ", "$success"), text(name)), enter=("start", [name]))
 
 
 def _session(status: Status) -> LauncherEntry:
@@ -37,7 +38,7 @@ def _session(status: Status) -> LauncherEntry:
     mark = text("● ", "$success") if running else text("○ ", "$primary")
     first = ("open a shell in it", ["exec", name]) if running else ("resume", ["resume", name])
     return LauncherEntry(
-        justify(mark, text(name), facts, _WIDTH), {"enter": first, "d": ("review", ["review", name])}
+        justify(mark, text(name), facts, _WIDTH), enter=first, d=("review", ["review", name])
     )
 
 
@@ -59,7 +60,7 @@ class Launcher(BaseApp[list[str]]):
     """
     )
     BINDINGS = [  # noqa: RUF012
-        Binding("escape,q,ctrl+c", "leave"),
+        Binding("escape,q,ctrl+c", "quit"),
         Binding("d", "take('d')"),
         Binding("j", "move(1)"),
         Binding("k", "move(-1)"),
@@ -67,24 +68,14 @@ class Launcher(BaseApp[list[str]]):
 
     def __init__(self, agents: list[str], sessions: list[Status]) -> None:
         super().__init__()
-        self._choices: dict[int, LauncherEntry] = {}
-        self._options: list[Option] = []
-        self._add_text(text("Start an agent", "bold"))
+        rows: list[Content | Option] = [text("Start an agent", "bold"), *map(_agent, agents or ["demo"])]
         if not agents:
-            self._add_text(text("None is on your PATH. Try the demo: it needs no agent or key.", "dim"))
-        self._add(*map(_agent, agents or ["demo"]))
+            rows.insert(1, text("None is on your PATH. Try the demo: it needs no agent or key.", "dim"))
         if sessions:
-            self._add_text(Content(""), text("Sessions of this repository", "bold"))
-            self._add(*map(_session, sorted(sessions, key=lambda status: -status["updated"])))
-        self._list, self._hints = OptionList(*self._options), Static()
-
-    def _add_text(self, *lines: Content) -> None:
-        self._options += [Option(line, disabled=True) for line in lines]
-
-    def _add(self, *choices: LauncherEntry) -> None:
-        for choice in choices:
-            self._choices[len(self._options)] = choice
-            self._options.append(Option(choice.line))
+            rows += [BLANK, text("Sessions of this repository", "bold")]
+            rows += map(_session, sorted(sessions, key=lambda status: -status["updated"]))
+        self._list = OptionList(*(it if isinstance(it, Option) else Option(it, disabled=True) for it in rows))
+        self._hints = Static()
 
     def compose(self) -> ComposeResult:
         with Vertical() as box:
@@ -94,10 +85,11 @@ class Launcher(BaseApp[list[str]]):
             yield self._hints
 
     def on_mount(self) -> None:
-        self._list.highlighted = min(self._choices)
+        self._list.action_first()
 
     def on_option_list_option_highlighted(self, event: OptionList.OptionHighlighted) -> None:
-        hints = [hint(key, words) for key, (words, _) in self._choices[event.option_index].words.items()]
+        assert isinstance(event.option, LauncherEntry)
+        hints = [hint(key, words) for key, (words, _) in event.option.commands.items()]
         self._hints.update(Content.assemble(" ", *flow([*hints, hint("q", "quit")], _WIDTH)))
 
     def on_option_list_option_selected(self) -> None:
@@ -105,17 +97,14 @@ class Launcher(BaseApp[list[str]]):
 
     def on_click(self, event: events.Click) -> None:
         if key := clicked(event):
-            self.action_leave() if key == "q" else self.action_take(key)
+            self.exit() if key == "q" else self.action_take(key)
 
     def action_take(self, key: str) -> None:
-        if (choice := self._choices.get(self._list.highlighted or 0)) and key in choice.words:
-            self.exit(choice.words[key][1])
+        if isinstance(entry := self._list.highlighted_option, LauncherEntry) and key in entry.commands:
+            self.exit(entry.commands[key][1])
 
     def action_move(self, step: int) -> None:
         self._list.action_cursor_down() if step > 0 else self._list.action_cursor_up()
-
-    def action_leave(self) -> None:
-        self.exit()
 
 
 def run_launcher(agents: list[str], sessions: list[Status]) -> list[str] | None:

@@ -9,12 +9,12 @@ import functools
 import re
 import time
 from collections.abc import Callable
-from typing import Any, cast
 
 from rich.cells import set_cell_size
 from rich.color import Color
 from rich.segment import Segment
 from rich.style import Style as RichStyle
+from textual import getters
 from textual.geometry import Region
 from textual.strip import Strip
 from textual.widget import Widget
@@ -68,8 +68,8 @@ def _strip(row: Row, width: int) -> Strip:
 
 
 class Pane(Widget):
-    ALLOW_SELECT = False
     DEFAULT_CSS = "Pane { width: 1fr; height: 1fr; }"
+    app = getters.app(BaseApp)
 
     def __init__(self, emulator: Emulator) -> None:
         super().__init__()
@@ -131,7 +131,7 @@ class Pane(Widget):
         if not self.screen.is_active:
             self._covered = set(range(self._rows))
         if frame := self._frame(disturbed=False):
-            cast(BaseApp[Any], self.app).terminal.send_frame(frame)
+            self.app.terminal.send_frame(frame)
         for y in self._covered:
             if y < len(rows) and rows[y] != self._rendered.get(y):
                 self.refresh(Region(0, y, self._columns, 1))

@@ -1,6 +1,6 @@
 """The status bar, and the page behind it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple, cast
 
 from textual import events
@@ -11,7 +11,7 @@ from containment.session.views import Status
 from containment.text import counted
 from containment.tui.dialog import Question
 from containment.tui.feed import SessionSnapshot
-from containment.tui.formatting import chip, clickable, clicked, shorten, text
+from containment.tui.formatting import BLANK, chip, clickable, clicked, joined, shorten, text
 from containment.tui.keymap import LEFT_OUT, Keymap
 from containment.tui.panels.approvals import time_left
 from containment.units import format_duration, format_size
@@ -37,30 +37,25 @@ class ViewState(NamedTuple):
     """What the front end itself has to show."""
 
     mode: str = ""
-    changes: Content = Content("")
+    changes: Content = BLANK
     limit: str = ""
     notices: int = 0
     left_out: int = 0
 
 
-def _measures(status: Status) -> list[tuple[str, str, str, bool]]:
-    """For each thing measured: its name, the use, the limit, and whether that is near."""
-    usage, limits, found = cast(dict[str, float], status.get("usage") or {}), status.get("limits") or {}, []
+def _measures(status: Status) -> Iterator[tuple[str, str, str, bool]]:
+    """Yield each measure's name, its use and limit as text, and whether the use is near the limit."""
+    usage, limits = cast(dict[str, float], status.get("usage") or {}), status.get("limits") or {}
     for name, (_, show) in _MEASURES.items():
         if (used := usage.get(name)) is not None:
             limit = limits.get(name)
-            found.append(
-                (name, show(used), show(limit) if limit else "", bool(limit and used >= _NEAR_LIMIT * limit))
-            )
-    return found
+            yield name, show(used), show(limit) if limit else "", bool(limit and used >= _NEAR_LIMIT * limit)
 
 
 def bar_items(snapshot: SessionSnapshot, keymap: Keymap, view: ViewState) -> list[BarItem]:
     status, (mode, changes, limit, notices, left_out) = snapshot.status, view
-    found = [BarItem(chip(status.get("name", ""), "$primary"), 2, "status")]
-    found.append(
-        BarItem(text(" · ".join(filter(None, (status.get("backend"), status.get("level"))))), 3, "status")
-    )
+    backend = joined(" · ", text(status.get("backend") or ""), text(status.get("level") or ""))
+    found = [BarItem(chip(status.get("name", ""), "$primary"), 2, "status"), BarItem(backend, 3, "status")]
     if lacking := status.get("lacking"):
         found.append(BarItem(text(f"! {counted(len(lacking), 'gap')}", "$warning"), 4, "status"))
     if notices:
@@ -77,16 +72,14 @@ def bar_items(snapshot: SessionSnapshot, keymap: Keymap, view: ViewState) -> lis
     for index, grant in enumerate(snapshot.grants):
         target = shorten(text(grant["target"] or grant["kind"], limit=5000), 22, keep_end=True)
         mark, left = text("✓ ", "$success"), text(time_left(grant), "bold $success")
-        door = Content.assemble(mark, target, " ", left)
-        found.append(BarItem(door, 5 if index else 3, "approvals", short=mark + left))
+        whole = Content.assemble(mark, target, " ", left)
+        found.append(BarItem(whole, 5 if index else 3, "approvals", short=mark + left))
     if mode:
         found.append(BarItem(chip(mode, "$primary"), 0, right=True))
     found.append(BarItem(changes, 7, "changes", True))
     for name, used, maximum, near in _measures(status):
-        use = text(
-            f"{_MEASURES[name][0]} {used}{maximum and '/'}{maximum}{' !' * near}",
-            "bold $warning" if near else "dim",
-        )
+        words = f"{_MEASURES[name][0]} {used}{maximum and '/'}{maximum}"
+        use = text(f"{words} !", "bold $warning") if near else text(words, "dim")
         found.append(BarItem(use, 4 if near else 6 if name == "memory" else 8, "status", True))
     keys = Content.assemble(text(keymap.chord("help"), "bold"), text(" help ", "dim"))
     return [item for item in (*found, BarItem(keys, 4, "help", True)) if item.content]
@@ -107,24 +100,22 @@ def _within(found: list[BarItem], width: int) -> list[BarItem]:
 
 
 def fit(found: list[BarItem], width: int) -> Content:
-    def doors(kept: list[BarItem]) -> int:
+    def grants(kept: list[BarItem]) -> int:
         return sum(it.action == "approvals" and bool(it.short) for it in kept)
 
-    def joined(kept: list[BarItem]) -> Content:
-        return Content("  ").join(
-            clickable(it.content, it.action) if it.action else it.content for it in kept
-        )
+    def side(right: bool) -> Content:
+        items = (it for it in kept if it.right == right)
+        return joined("  ", *(clickable(it.content, it.action) if it.action else it.content for it in items))
 
     kept = _within(found, width)
-    if doors(kept) < doors(found):
+    if grants(kept) < grants(found):
         kept = _within(found, width - len("  +99✓"))
-        kept.append(BarItem(text(f"+{doors(found) - doors(kept)}✓", "bold $success"), 0, "approvals"))
-    left, right = (joined([it for it in kept if it.right == side]) for side in (False, True))
+        kept.append(BarItem(text(f"+{grants(found) - grants(kept)}✓", "bold $success"), 0, "approvals"))
+    left, right = side(right=False), side(right=True)
     return Content.assemble(left, " " * (width - left.cell_length - right.cell_length), right)
 
 
 class StatusBar(Widget):
-    ALLOW_SELECT = False
     DEFAULT_CSS = "StatusBar { dock: bottom; height: 1; background: $bar; text-wrap: nowrap; }"
 
     def __init__(self, act: Callable[[str], None]) -> None:
@@ -155,16 +146,13 @@ def status_page(status: Status, notices: list[str]) -> Question:
         fact(name, status.get(name, "")) for name in ("agent", "repository", "branch", "backend", "level")
     ]
     body.append(fact("may ask for", ", ".join(status.get("hatches", ())) or "nothing"))
-    body += [
-        Content(""),
-        *(Content.assemble(text("✓ ", "$success"), text(it)) for it in status.get("enforced", ())),
-    ]
+    body.append(BLANK)
+    body += [Content.assemble(text("✓ ", "$success"), text(it)) for it in status.get("enforced", ())]
     body += [text(f"! {gap}", "$warning") for gap in status.get("lacking", ())]
-    body.append(Content(""))
+    body.append(BLANK)
     for name, used, maximum, near in _measures(status):
-        body.append(
-            fact(name, f"{used} of {maximum}" if maximum else f"{used}, no limit", "$warning" if near else "")
-        )
+        value = f"{used} of {maximum}" if maximum else f"{used}, no limit"
+        body.append(fact(name, value, "$warning" if near else ""))
     if timeout := (status.get("limits") or {}).get("timeout"):
         body.append(fact("time", f"at most {format_duration(timeout)}"))
     return Question(f"Session {status.get('name', '')}", body, dismiss="close", width=80)

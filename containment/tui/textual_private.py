@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import TypeVar
 
+from rich.console import Group, RichCast
 from textual._xterm_parser import XTermParser as MouseParser
 from textual.app import App
 from textual.keys import _character_to_key
@@ -29,7 +30,7 @@ class AdaptedApp(App[Result], inherit_bindings=False):
     def crash(self, error: Exception) -> None:
         """End the app and print nothing. Textual would print every local variable, secrets among them."""
         self.crash_cause = self.crash_cause or error
-        self.panic()
+        self.panic(error if isinstance(error, RichCast) else Group())  # an error in CSS reports itself
 
     def _handle_exception(self, error: Exception) -> None:
         self.crash(error)

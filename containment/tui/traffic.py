@@ -11,10 +11,8 @@ _MAX_CONNECTIONS = 25  # of each host
 _MAX_COMMANDS = 200
 _MAX_OPEN = 5000
 _MAX_FIELD_LENGTH = 300
-ROUTINE, FAILED = (
-    "routine",
-    "failed",
-)  # beside the verdicts: a refusal that is expected; allowed but not reached
+# Two verdicts beside the gateway's: a refusal that is expected, and a host that was allowed but not reached.
+ROUTINE, FAILED = "routine", "failed"
 
 
 def _field(entry: Entry, name: str, limit: int = _MAX_FIELD_LENGTH) -> str:

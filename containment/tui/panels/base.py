@@ -6,7 +6,7 @@ keyboard alone all drop the choice.
 """
 
 from collections.abc import Callable, Sequence
-from typing import ClassVar, Protocol, TypeVar
+from typing import ClassVar, Protocol
 
 from textual import events
 from textual.content import Content
@@ -14,13 +14,13 @@ from textual.timer import Timer
 
 from containment.session.handle import Session
 from containment.terminal.keys import Key
+from containment.tui.base import Value
 from containment.tui.dialog import Dialog
 from containment.tui.feed import SessionSnapshot
-from containment.tui.formatting import clicked, flow, hint, text, wrap
+from containment.tui.formatting import BLANK, clicked, flow, hint, text, wrap
 from containment.tui.keymap import BY_ID, Keymap, scope_title
 from containment.tui.scrolling import RowKey, ScrollingList
 
-Value = TypeVar("Value")
 _STEPS = {
     "up": -1,
     "k": -1,
@@ -50,7 +50,6 @@ class PanelOwner(Protocol):
 
 
 class Panel(ScrollingList[RowKey]):
-    ALLOW_SELECT = False
     SCOPE: ClassVar[str]
     EMPTY: ClassVar[str]
 
@@ -152,12 +151,12 @@ class Panel(ScrollingList[RowKey]):
         details = self.details(width - 2)
         if self.rows:
             spare = max(0, height - min(len(self.rows), _MIN_ROWS) - len(hints) - 1)
-            details = details[:spare] + [Content("")] * (bool(hints) and 0 < len(details) < spare)
+            details = details[:spare] + [BLANK] * (bool(hints) and 0 < len(details) < spare)
         foot = [Content.assemble(" ", line) for line in details + hints]
         foot = [text("─" * width, "$line"), *foot] if foot else []
         room = max(1, height - len(foot))
         lines = self._list(width, room)
-        return Content("\n").join([*lines, *[Content("")] * (room - len(lines)), *foot])
+        return Content("\n").join([*lines, *[BLANK] * (room - len(lines)), *foot])
 
     def _list(self, width: int, room: int) -> list[Content]:
         self.reveal_choice(room)

@@ -4,16 +4,11 @@ from textual.content import Content
 
 from containment.session.views import ChangedFile
 from containment.text import counted
-from containment.tui.formatting import justify, text, wrap
+from containment.tui.formatting import BLANK, joined, justify, line_counts, text, wrap
 from containment.tui.keymap import CHANGES
 from containment.tui.panels.base import Panel, PanelOwner
 
 _MARKS = {"added": ("A", "$success"), "deleted": ("D", "$error"), "renamed": ("R", "$primary")}
-
-
-def line_counts(added: int, removed: int) -> Content:
-    parts = [text(f"+{added:,}", "$success")] if added else []
-    return Content(" ").join(parts + ([text(f"−{removed:,}", "$error")] if removed else []))
 
 
 class ChangesPanel(Panel[str]):
@@ -23,13 +18,12 @@ class ChangesPanel(Panel[str]):
     def __init__(self, owner: PanelOwner) -> None:
         super().__init__(owner)
         self._files: dict[str, ChangedFile] = {}
-        self.summary = Content("")
+        self.summary = BLANK
 
     def take(self, files: list[ChangedFile]) -> None:
         self._files = {file["path"]: file for file in files}
-        counts = line_counts(sum(it["added"] or 0 for it in files), sum(it["removed"] or 0 for it in files))
-        parts = [text(counted(len(files), "file"), "dim"), counts] if files else []
-        self.summary = Content(" ").join(filter(None, parts))
+        counts = line_counts(*((it["added"], it["removed"]) for it in files))
+        self.summary = joined(" ", text(counted(len(files), "file"), "dim"), counts) if files else BLANK
         self.update()
 
     def update(self) -> None:
@@ -37,14 +31,11 @@ class ChangesPanel(Panel[str]):
 
     def line(self, row: str, width: int) -> Content:
         file = self._files[row]
+        added = file["added"]
         letter, colour = _MARKS.get(file["status"], ("M", "$warning"))
         folder, slash, name = row.rpartition("/")
         path = Content.assemble(text(folder + slash, "dim"), text(name))
-        counts = (
-            text("binary", "dim")
-            if file["added"] is None
-            else line_counts(file["added"], file["removed"] or 0)
-        )
+        counts = text("binary", "dim") if added is None else line_counts((added, file["removed"]))
         return justify(text(f"{letter} ", f"bold {colour}"), path, counts, width, keep_end=True)
 
     def details(self, width: int) -> list[Content]:

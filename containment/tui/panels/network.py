@@ -11,7 +11,7 @@ from containment.policy.hosts import HostPattern, join_port
 from containment.policy.rules import Outcome
 from containment.session.views import GrantView, Preview
 from containment.text import counted
-from containment.tui.formatting import justify, text, wrap
+from containment.tui.formatting import BLANK, justify, text, wrap
 from containment.tui.grant_dialogs import GrantDialogs
 from containment.tui.keymap import NETWORK
 from containment.tui.panels.base import PanelOwner
@@ -44,6 +44,10 @@ def _mark(verdict: str, indent: str = "") -> Content:
     return text(f"{indent}{sign} ", f"bold {colour}")
 
 
+def _word(of: HostTraffic) -> str:
+    return _VERDICTS.get(of.verdict, _UNKNOWN)[1]
+
+
 def _verdict(of: HostTraffic | ConnectionTraffic) -> Content:
     _, word, colour = _VERDICTS.get(of.verdict, _UNKNOWN)
     return Content.assemble(text(word, colour), text(f" · {of.why}" if of.why else ""))
@@ -62,16 +66,10 @@ class NetworkPanel(FilteredPanel[Row]):
 
     def update(self) -> None:
         traffic, wanted = self.traffic, self._filter.value.lower()
-        hosts = [
-            host
-            for host in traffic.hosts.values()
-            if not wanted or wanted in f"{host.name} {_VERDICTS.get(host.verdict, _UNKNOWN)[1]}"
-        ]
+        hosts = [it for it in traffic.hosts.values() if not wanted or wanted in f"{it.name} {_word(it)}"]
         commands = [it for it in traffic.commands if wanted in f"{it.name} {it.summary}".lower()]
-        listed: list[HostTraffic | ToolCall] = [
-            *hosts,
-            *(commands if self.active else commands[-_MAX_INACTIVE_COMMANDS:]),
-        ]
+        commands = commands if self.active else commands[-_MAX_INACTIVE_COMMANDS:]
+        listed: list[HostTraffic | ToolCall] = [*hosts, *commands]
         self._items = {}
         for item in sorted(listed, key=lambda item: -item.number):
             self._items["top", item.number] = item
@@ -99,7 +97,7 @@ class NetworkPanel(FilteredPanel[Row]):
                 return justify(_mark(it.verdict, "  "), middle, right, width)
             case ToolCall() as command:
                 lead = Content.assemble(text("$ ", "bold $primary"), text(f"{command.name} ", "dim", 20))
-                return justify(lead, text(command.summary, limit=width), Content(""), width)
+                return justify(lead, text(command.summary, limit=width), BLANK, width)
 
     def details(self, width: int) -> list[Content]:
         parts = self.filter_lines()
@@ -117,13 +115,8 @@ class NetworkPanel(FilteredPanel[Row]):
     @property
     def _host(self) -> HostTraffic | None:
         item = self._items.get(self.chosen) if self.chosen else None
-        return (
-            item.host
-            if isinstance(item, ConnectionTraffic)
-            else item
-            if isinstance(item, HostTraffic)
-            else None
-        )
+        host = item.host if isinstance(item, ConnectionTraffic) else item
+        return host if isinstance(host, HostTraffic) else None
 
     def _grants_for(self, host: HostTraffic) -> list[GrantView]:
         grants = []
@@ -136,8 +129,6 @@ class NetworkPanel(FilteredPanel[Row]):
         return grants
 
     def actions(self) -> list[list[str]]:
-        if self._filtering:
-            return []
         if not (host := self._host):
             return [["host-filter"]]
         if not host.is_host:

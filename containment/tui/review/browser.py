@@ -3,13 +3,13 @@
 import re
 import threading
 from collections.abc import Callable
-from typing import Any, cast
 
+from textual import getters
 from textual.app import ComposeResult
 from textual.containers import Horizontal, Vertical
-from textual.content import Content
 
 from containment.tui.base import BaseApp
+from containment.tui.formatting import BLANK
 from containment.tui.review.diff import DiffView
 from containment.tui.review.lists import ListRow, RowList
 from containment.tui.review.page import Page
@@ -31,6 +31,7 @@ class Browser(Horizontal):
         #diff { width: 1fr; height: 100%; }
     }
     """
+    app = getters.app(BaseApp)
 
     def __init__(
         self, act: Callable[[str], None], moved: Callable[[], None], hold: Callable[[bool], None]
@@ -50,12 +51,8 @@ class Browser(Horizontal):
         self._wanted: ListRow | None = None
         self._lexer, self._lexing = LexerClient(), threading.Lock()
 
-    @property
-    def _base(self) -> BaseApp[Any]:
-        return cast(BaseApp[Any], self.app)
-
     def compose(self) -> ComposeResult:
-        self.arrange_frames()
+        self.arrange_boxes()
         yield self._side
         yield self.diff
 
@@ -63,13 +60,13 @@ class Browser(Horizontal):
         self.app.theme_changed_signal.subscribe(self, lambda _: self.repaint())
 
     def on_resize(self) -> None:
-        self.arrange_frames()
+        self.arrange_boxes()
 
     def on_unmount(self) -> None:
         self._wanted = None
         self._lexer.close()
 
-    def arrange_frames(self) -> None:
+    def arrange_boxes(self) -> None:
         """In a narrow window the diff takes all of it while it has the keyboard."""
         columns, rows = self.app.size
         self._side.display = not (self.in_diff and self._zoomed != (columns < _NARROW))
@@ -77,8 +74,8 @@ class Browser(Horizontal):
             each.set_class(each is self.current, "current")
             each.set_class(each is self.current and not self.in_diff, "active")
             if each is not self.files:
-                most = max(1, rows // 2 - 3 if each is self.current else rows // 5 - 2)
-                each.styles.height = 2 + max(1, min(len(each.rows), most))
+                room = rows // 2 - 3 if each is self.current else rows // 5 - 2
+                each.styles.height = 2 + max(1, min(len(each.rows), room))
             each.refresh()
         self.diff.set_class(self.in_diff, "active")
         self.diff.refresh()
@@ -90,12 +87,12 @@ class Browser(Horizontal):
         if before and before.file:
             paths = [row.file and row.file.path for row in target.rows]
             target.choose(paths.index(before.file.path) if before.file.path in paths else 0)
-        self.arrange_frames()
+        self.arrange_boxes()
         self.follow()
 
     def repaint(self) -> None:
         painter = self.diff.painter
-        painter.pattern, painter.tints = self.pattern, tints(self._base)
+        painter.pattern, painter.tints = self.pattern, tints(self.app)
         if self.work:
             painter.selection = self.work.selection
         self.diff.repaint()
@@ -112,7 +109,7 @@ class Browser(Horizontal):
 
         def show(page: Page | None) -> None:
             if row is self._wanted:
-                self.diff.show(PagePainter(page or Page(Content(""), [])))
+                self.diff.show(PagePainter(page or Page(BLANK, [])))
                 self.repaint()
                 self.diff.go_to(start(self.diff.page))
                 self._colour(self.diff.painter)
@@ -122,14 +119,14 @@ class Browser(Horizontal):
             try:
                 return row.page() if row and row.page and row is self._wanted else None
             except BaseException:
-                self._base.call_on_loop(show, None)
+                self.app.call_on_loop(show, None)
                 raise
 
         self._hold(True)
-        self._base.in_thread(load, show)
+        self.app.in_thread(load, show)
 
     def _colour(self, painter: PagePainter) -> None:
-        app, row, work = self._base, self._wanted, self.work
+        app, row, work = self.app, self._wanted, self.work
 
         def take(side: Side, tokens: Tokens) -> None:
             painter.syntax[side] = tokens
@@ -138,9 +135,9 @@ class Browser(Horizontal):
 
         def read() -> None:
             with self._lexing:
-                for found in (
-                    self._lexer.read(work.review, painter.page) if work and row is self._wanted else ()
-                ):
+                if not work or row is not self._wanted:
+                    return
+                for found in self._lexer.read(work.review, painter.page):
                     if row is not self._wanted:
                         return
                     app.call_on_loop(take, *found)
@@ -149,80 +146,65 @@ class Browser(Horizontal):
 
     # Moving
 
-    def _clicked(self, frame: ScrollBox, action: str | None) -> None:
-        self.in_diff = frame is self.diff
-        if isinstance(frame, RowList):
-            self.current = frame
-        self.arrange_frames()
+    def _clicked(self, box: ScrollBox, action: str | None) -> None:
+        self.in_diff = box is self.diff
+        if isinstance(box, RowList):
+            self.current = box
+        self.arrange_boxes()
         self.follow()
         if action:
             self._act(action)
 
-    def do_down(self, direction: int = 1) -> None:
-        if self.in_diff:
-            self.diff.move(direction)
-        else:
-            self.do_next_file(direction)
+    def navigate(self, name: str) -> None:
+        """Carry out one of the review's actions that only move about."""
+        step = -1 if name in ("up", "page-up", "previous-file", "previous-list") else 1
+        match name:
+            case "down" | "up" if self.in_diff:
+                self.diff.move(step)
+            case "down" | "up" | "next-file" | "previous-file":
+                self._choose(self.current.index + step, step)
+            case "page-down" | "page-up":
+                self.diff.turn_page(step)
+            case "top" | "bottom" if self.in_diff:
+                self.diff.go_to(0 if name == "top" else self.diff.page.length)
+            case "top":
+                self._choose(0, 1)
+            case "bottom":
+                self._choose(len(self.current.rows) - 1, -1)
+            case "next-hunk":
+                self._next_hunk()
+            case "previous-hunk":
+                self._previous_hunk()
+            case "next-list" | "previous-list":
+                self._clicked(self.lists[(self.lists.index(self.current) + step) % len(self.lists)], None)
+            case "back":
+                self._clicked(self.current, None)
+            case "open":
+                self.open_diff()
+            case "zoom":
+                self._zoomed = not self._zoomed if self.in_diff else self.app.size.width >= _NARROW
+                self.open_diff()
 
-    def do_up(self) -> None:
-        self.do_down(-1)
-
-    def do_next_file(self, direction: int = 1, start: Callable[[Page], int] = lambda page: 0) -> None:
-        self.current.choose(self.current.index + direction, direction)
+    def _choose(self, index: int, direction: int, start: Callable[[Page], int] = lambda page: 0) -> None:
+        self.current.choose(index, direction)
         self.follow(start)
 
-    def do_previous_file(self) -> None:
-        self.do_next_file(-1)
-
-    def do_next_hunk(self) -> None:
+    def _next_hunk(self) -> None:
         was_in_diff, diff = self.in_diff, self.diff
-        self.do_open()
-        later = [
-            row for row, part in diff.page.parts.items() if row > diff.cursor[0] and part is not diff.part
-        ]
+        self.open_diff()
+        later = [row for row, it in diff.page.parts.items() if row > diff.cursor[0] and it is not diff.part]
         if later and was_in_diff:
             diff.go_to(later[0])
         elif was_in_diff:
-            self.do_next_file()
+            self._choose(self.current.index + 1, 1)
 
-    def do_previous_hunk(self) -> None:
-        self.do_open()
+    def _previous_hunk(self) -> None:
+        self.open_diff()
         if earlier := [row for row in self.diff.page.parts if row < self.diff.cursor[0]]:
             self.diff.go_to(earlier[-1])
         else:
-            self.do_next_file(-1, lambda page: max(page.parts, default=0))
+            self._choose(self.current.index - 1, -1, lambda page: max(page.parts, default=0))
 
-    def do_page_down(self) -> None:
-        self.diff.turn_page(1)
-
-    def do_page_up(self) -> None:
-        self.diff.turn_page(-1)
-
-    def do_top(self) -> None:
-        if self.in_diff:
-            return self.diff.go_to(0)
-        self.current.choose(0)
-        return self.follow()
-
-    def do_bottom(self) -> None:
-        if self.in_diff:
-            return self.diff.go_to(self.diff.page.length)
-        self.current.choose(len(self.current.rows) - 1, -1)
-        return self.follow()
-
-    def do_open(self) -> None:
+    def open_diff(self) -> None:
         self.in_diff = bool(self.current.chosen)
-        self.arrange_frames()
-
-    def do_zoom(self) -> None:
-        self._zoomed = not self._zoomed if self.in_diff else self.app.size.width >= _NARROW
-        self.do_open()
-
-    def do_next_list(self, direction: int = 1) -> None:
-        self.go_to_list(self.lists[(self.lists.index(self.current) + direction) % len(self.lists)])
-
-    def do_previous_list(self) -> None:
-        self.do_next_list(-1)
-
-    def go_to_list(self, target: RowList) -> None:
-        self._clicked(target, None)
+        self.arrange_boxes()

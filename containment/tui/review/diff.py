@@ -5,7 +5,7 @@ from functools import lru_cache
 
 from textual.content import Content
 
-from containment.tui.formatting import shorten, text
+from containment.tui.formatting import BLANK, shorten, text
 from containment.tui.review.page import HunkBlock, Page
 from containment.tui.review.painter import PagePainter
 from containment.tui.review.scroll_box import ScrollBox
@@ -17,7 +17,7 @@ _MARGIN = 3
 class DiffView(ScrollBox):
     def __init__(self, on_clicked: Callable[[ScrollBox, str | None], None]) -> None:
         super().__init__(on_clicked, "diff")
-        self.painter = PagePainter(Page(Content(""), []))
+        self.painter = PagePainter(Page(BLANK, []))
         self.top = self.cursor = (0, 0)
         self._painted = lru_cache(maxsize=512)(lambda row: self.painter.paint(row, self.room))
         self._places: list[Place] = []
@@ -107,7 +107,7 @@ class DiffView(ScrollBox):
 
     def line(self, y: int) -> Content:
         if y >= len(self._places):
-            return Content("")
+            return BLANK
         row, line = place = self._places[y]
         mark = " "
         if self.has_class("active"):

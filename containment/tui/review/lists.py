@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from textual.content import Content
 
-from containment.tui.formatting import text
+from containment.tui.formatting import BLANK, text
 from containment.tui.review.page import Page
 from containment.tui.review.scroll_box import ScrollBox
 from containment.tui.scrolling import ScrollingList
@@ -62,7 +62,7 @@ class RowList(ScrollBox, ScrollingList[ListRow]):
 
     def line(self, y: int) -> Content:
         if self.top + y >= len(self.rows):
-            return Content("")
+            return BLANK
         row = self.rows[self.top + y]
         if row is not self.chosen or not self.has_class("current"):
             return Content.assemble(" ", row.draw(self.room))

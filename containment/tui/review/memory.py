@@ -8,12 +8,11 @@ from textual.content import Content
 
 from containment.errors import ContainmentError
 from containment.tui.dialog import Choice, Question
-from containment.tui.formatting import justify, text
-from containment.tui.panels.changes import line_counts
+from containment.tui.formatting import BLANK, justify, line_counts, text
 from containment.tui.review.lines import MAX_LINE_LENGTH, visible
 from containment.tui.review.lists import ListRow, label_row
 from containment.tui.review.page import Page, decoded
-from containment.tui.review.painter import checkbox
+from containment.tui.review.painter import checkbox, hunk_range
 from containment.workspace.memory.changes import MemoryChange, summary
 from containment.workspace.reports import ActionReport, memory_decided
 
@@ -25,7 +24,6 @@ ACCEPT, DECLINE = "ctrl+r", "ctrl+n"
 
 _WHY = "Later sessions, outside the sandbox too, follow what you accept as instructions."
 _COLOURS = {"+": "$success", "-": "$error", " ": "dim"}
-_GAP = Content("")
 
 
 def rows(changes: Sequence[MemoryChange]) -> list[ListRow]:
@@ -37,19 +35,19 @@ def _row(change: MemoryChange) -> ListRow:
     mark = Content.assemble(checkbox("?"), " ", letter, " ")
     name = text(change.name or change.path.rpartition("/")[2])
     return ListRow(
-        partial(justify, mark, name, line_counts(*change.counts)), partial(_page, change), memory=change
+        partial(justify, mark, name, line_counts(change.counts)), partial(_page, change), memory=change
     )
 
 
 def _page(change: MemoryChange) -> Page:
-    return Page(text("Memory"), [text(_WHY, "$warning"), _GAP, *_lines(change)])
+    return Page(text("Memory"), [text(_WHY, "$warning"), BLANK, *_lines(change)])
 
 
 def _lines(change: MemoryChange) -> Iterator[Content]:
     yield Content.assemble(text(change.path, "bold"), text(f"  {change.status}", "dim"))
     yield from (text(f"• {note}", "bold $warning") for note in change.notes)
     for hunk in change.hunks:
-        yield text(f"@@ -{hunk.old_start},{hunk.old_count} +{hunk.new_start},{hunk.new_count}", "$primary")
+        yield hunk_range(hunk)
         for line in hunk.lines:
             source, fg = decoded(line.content).removesuffix("\n"), _COLOURS[line.kind]
             for start in range(0, len(source) or 1, MAX_LINE_LENGTH):  # all of it, however long
@@ -90,8 +88,8 @@ def ask(screen: "ReviewScreen", changes: Sequence[MemoryChange], ending: ActionR
             screen.notify(said)
             screen.list_files(work)
 
-    body = [text(ending.summary, "bold"), _GAP] if ending else []
-    body += [text(_WHY, "$warning"), *(line for change in changes for line in (_GAP, *_lines(change)))]
+    body = [text(ending.summary, "bold"), BLANK] if ending else []
+    body += [text(_WHY, "$warning"), *(line for change in changes for line in (BLANK, *_lines(change)))]
     choices = [Choice(DECLINE, "decline", partial(decide, False))]
     if not all(change.problem for change in changes):
         choices.insert(0, Choice(ACCEPT, "accept", partial(decide, True)))

@@ -5,19 +5,18 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol
 
 from textual.content import Content
 
 from containment.errors import ContainmentError
 from containment.session.handle import Session
 from containment.text import counted
-from containment.tui.base import BaseApp
+from containment.tui.base import BaseApp, Value
 from containment.tui.dialog import Choice, Dialog, Question
 from containment.tui.editor import Editor
-from containment.tui.formatting import clickable, text, wrap
+from containment.tui.formatting import BLANK, clickable, joined, line_counts, text, text_lines, wrap
 from containment.tui.keymap import YES
-from containment.tui.panels.changes import line_counts
 from containment.tui.review.lines import visible
 from containment.tui.review.page import decoded
 from containment.tui.review.pages import drawn_hunks
@@ -32,8 +31,6 @@ from containment.workspace.reports import ActionReport
 from containment.workspace.review import MAX_COMMITS, Review
 from containment.workspace.store import Store
 
-Value = TypeVar("Value")
-
 _MODES = {
     Mode.COMMIT: ("One commit", "on {branch}"),
     Mode.APPLY: ("Uncommitted changes", "in your checkout"),
@@ -42,7 +39,6 @@ _MODES = {
 }
 _WIDTH = 82
 _MAX_LISTED, _MAX_LINES = 200, 40
-_GAP = Content("")
 
 
 class MergeOwner(Protocol):
@@ -50,7 +46,7 @@ class MergeOwner(Protocol):
     dialog: Dialog
 
     @property
-    def base(self) -> BaseApp[Any]: ...
+    def app(self) -> BaseApp[Any]: ...
     def run_blocking(
         self, doing: str, work: Callable[[], Value], then: Callable[[Value], object]
     ) -> None: ...
@@ -72,12 +68,12 @@ class MergeOffer(NamedTuple):
 def _commits(review: Review) -> Iterator[Content]:
     for step in review.steps:
         subject, *rest = review.message_of(step).expandtabs(4).split("\n")
-        yield _GAP
+        yield BLANK
         yield Content.assemble(text(f"{step.commit.id[:7]} ", "$primary"), text(subject, "bold"))
         yield from map(text, rest)
         yield text(first_few([file.path for file in step.files], 20), "dim")
     if last := review.last_message:
-        yield from (_GAP, Content.assemble(text("the rest ", "$primary"), text(last, "bold")))
+        yield from (BLANK, Content.assemble(text("the rest ", "$primary"), text(last, "bold")))
 
 
 class MergeFlow:
@@ -146,23 +142,20 @@ class MergeFlow:
         about = about.format(branch=self._offer.branch, commits=counted(self._review.commit_count, "commit"))
         mark, style = ("(•)", "bold $primary") if mode is self._mode else ("( )", "")
         return clickable(
-            Content.assemble(text(f"{mark} {name:<21}", style), text(about, "dim", 48)), f"way:{mode}"
+            Content.assemble(text(f"{mark} {name:<21}", style), text(about, "dim", 48)), f"mode:{mode}"
         )
 
-    def choose(self, option: str) -> None:
-        self.ask(Mode(option))
-
-    def ask(self, mode: Mode) -> None:
-        self._mode, files = mode, self._offer.files
-        counts = line_counts(sum(it.added or 0 for it in files), sum(it.removed or 0 for it in files))
-        summary = [text(counted(len(files), "file"), "bold"), counts]
-        summary.append(
-            text(f"! {counted(len(self._offer.flags), 'flag')}" * bool(self._offer.flags), "$warning")
+    def ask(self, mode: Mode | str) -> None:
+        mode = Mode(mode)
+        self._mode, files, flags = mode, self._offer.files, len(self._offer.flags)
+        summary = joined(
+            "  ",
+            text(counted(len(files), "file"), "bold"),
+            line_counts(*((it.added, it.removed) for it in files)),
+            text(f"! {counted(flags, 'flag')}" * bool(flags), "$warning"),
+            text("What you rejected stays in the session." * (not self._work.selection.is_everything), "dim"),
         )
-        summary.append(
-            text("What you rejected stays in the session." * (not self._work.selection.is_everything), "dim")
-        )
-        body = [Content("  ").join(filter(None, summary)), _GAP, *map(self._mode_line, _MODES)]
+        body = [summary, BLANK, *map(self._mode_line, _MODES)]
         options = [each for each in _MODES if not self._why_not(each)]
         following = options[(options.index(mode) + 1) % len(options)]
         choices = [Choice("tab", "another way", partial(self.ask, following))] if len(options) > 1 else []
@@ -172,7 +165,7 @@ class MergeFlow:
         if mode in (Mode.COMMIT, Mode.BRANCH):
             if self._message.value in ("", *self._offer.drafts.values()):
                 self._message = Editor(self._offer.drafts[mode])
-            body += [_GAP, text("Message", "bold")]
+            body += [BLANK, text("Message", "bold")]
             question.entry, question.answer = self._message, self._take_message
         else:
             body += self._offer.commits if mode is Mode.COMMITS else ()
@@ -182,10 +175,10 @@ class MergeFlow:
     def _take_message(self, message: str) -> None:
         if not message.strip():
             raise ContainmentError("The message is empty.", "Write one.")
-        go_on = partial(self._ask_branch, self._confirm) if self._mode is Mode.BRANCH else self._confirm
+        go_on = self._ask_branch if self._mode is Mode.BRANCH else self._confirm
         if self._message.is_all_shown or not self._drafted_lines():
             return go_on()
-        body = [text(line) for line in message.expandtabs(4).split("\n")]
+        body = text_lines(message.expandtabs(4))
         return self._warn("The whole message", body, [Choice("y", "commit with it", go_on)])
 
     def _drafted_lines(self) -> str:
@@ -193,12 +186,12 @@ class MergeFlow:
         drafted = {line for draft in self._offer.drafts.values() for line in draft.split("\n")}
         return "\n".join(line if line in drafted else "" for line in self._message.value.split("\n")).strip()
 
-    def _ask_branch(self, then: Callable[[], None]) -> None:
+    def _ask_branch(self) -> None:
         self._mode = Mode.BRANCH
         earlier = f", or {self._earlier_branch} to add what is new" if self._earlier_branch else ""
         body = [text(f"The name of a new branch{earlier}:")]
         self._owner.dialog.ask(
-            Question("Merge to a branch", body, answer=lambda _: then(), entry=self._branch)
+            Question("Merge to a branch", body, answer=lambda _: self._confirm(), entry=self._branch)
         )
 
     # Each yes
@@ -220,7 +213,7 @@ class MergeFlow:
     def _intermediate(self) -> Iterator[Content]:
         review = self._review
         for each in review.intermediate:
-            yield _GAP
+            yield BLANK
             yield Content.assemble(
                 text(each.file.path, "bold"), text(f"  in {each.commit.subject}", "dim", 80)
             )
@@ -247,17 +240,14 @@ class MergeFlow:
     def _ask_flags(self) -> None:
         if not (flags := self._flags):
             return self._merge()
-        body = [text("Your machine may run this later, or should not receive it."), _GAP]
+        body = [text("Your machine may run this later, or should not receive it."), BLANK]
         for flag in flags[:_MAX_LISTED]:
             indented = (line.pad_left(2) for line in wrap(text(flag.text), 70))
             body += [text(f"! {flag.path}", "bold $warning"), *indented]
         if rest := flags[_MAX_LISTED:]:
             body.append(text(f"And {len(rest):,} more, in the lists of files and commits.", "bold $warning"))
-        return self._warn(
-            f"This merge has {counted(len(flags), 'flag')}",
-            body,
-            [Choice("y", "merge all the same", self._merge)],
-        )
+        choice = Choice("y", "merge all the same", self._merge)
+        return self._warn(f"This merge has {counted(len(flags), 'flag')}", body, [choice])
 
     def _warn(self, title: str, body: list[Content], choices: list[Choice]) -> None:
         self._owner.dialog.ask(
@@ -275,7 +265,7 @@ class MergeFlow:
     def _on_terminal(self, work: Callable[[], Value]) -> Callable[[], Value]:
         """Signing may ask for a passphrase. What is returned gives the work's result, or its error."""
         result: Future[Value] = Future()
-        with self._owner.base.suspend():
+        with self._owner.app.suspend():
             print("containment: Merging. Your key may ask for its passphrase.", flush=True)
             # Ctrl+C is for the signer alone, which must be gone before the terminal is ours again.
             signal.signal(signal.SIGINT, lambda *_: None)
@@ -309,40 +299,26 @@ class MergeFlow:
     def _merged(self, result: ActionReport | Conflicted) -> None:
         if not isinstance(result, Conflicted):
             return self._owner.finish(result)
-        session, conflicts = self._owner.session, result.conflicts
-        body = [text("Your checkout is untouched.", "bold"), _GAP]
-        body += [
-            Content.assemble(text(it.path, "$warning"), text(f": {it.reason}"))
-            for it in conflicts[:_MAX_LISTED]
-        ]
-        sync = partial(
-            self._owner.run_blocking,
-            "Syncing",
-            lambda: reports.synced(session.name, session.sync()),
-            self._owner.finish,
-        )
-        is_unseen = self._mode is not Mode.COMMIT  # the message is
-        options = [
-            (
-                Choice("k", "markers", partial(self._merge, markers=True)),
-                "Apply it with conflict markers, uncommitted.",
-                "" if result.can_mark else "they cannot show this kind",
-            ),
-            (
-                Choice(
-                    "b",
-                    "branch",
-                    partial(self.ask, Mode.BRANCH) if is_unseen else partial(self._ask_branch, self._confirm),
-                ),
-                "Commit it to a new branch.",
-                self._why_not(Mode.BRANCH),
-            ),
-            (Choice("s", "sync", sync), "Bring your newer work into the session, for the agent.", ""),
-        ]
-        body.append(_GAP)
-        for choice, about, why_not in options:
+        body, choices = [text("Your checkout is untouched.", "bold"), BLANK], []
+        for conflict in result.conflicts[:_MAX_LISTED]:
+            body.append(Content.assemble(text(conflict.path, "$warning"), text(f": {conflict.reason}")))
+        body.append(BLANK)
+
+        def offer(key: str, name: str, then: Callable[[], object], about: str, why_not: str = "") -> None:
             words = text(f"Not possible: {why_not}.", "dim") if why_not else text(about)
-            body.append(Content.assemble(text(f"{choice.words:<9}", "dim" if why_not else "bold"), words))
-        return self._warn(
-            counted(len(conflicts), "conflict"), body, [option[0] for option in options if not option[2]]
-        )
+            body.append(Content.assemble(text(f"{name:<9}", "dim" if why_not else "bold"), words))
+            if not why_not:
+                choices.append(Choice(key, name, then))
+
+        mark = partial(self._merge, markers=True)
+        why_not = "" if result.can_mark else "they cannot show this kind"
+        offer("k", "markers", mark, "Apply it with conflict markers, uncommitted.", why_not)
+        # In any other mode, the person has not seen the message yet.
+        branch = self._ask_branch if self._mode is Mode.COMMIT else partial(self.ask, Mode.BRANCH)
+        offer("b", "branch", branch, "Commit it to a new branch.", self._why_not(Mode.BRANCH))
+        offer("s", "sync", self._sync, "Bring your newer work into the session, for the agent.")
+        return self._warn(counted(len(result.conflicts), "conflict"), body, choices)
+
+    def _sync(self) -> None:
+        owner, session = self._owner, self._owner.session
+        owner.run_blocking("Syncing", lambda: reports.synced(session.name, session.sync()), owner.finish)

@@ -8,6 +8,7 @@ from itertools import accumulate
 
 from textual.content import Content
 
+from containment.tui.formatting import BLANK
 from containment.workspace.changes import FileChange, Hunk
 
 
@@ -30,7 +31,7 @@ Block = Content | HunkBlock
 class Page:
     def __init__(self, title: Content, blocks: Sequence[Block], file: FileChange | None = None) -> None:
         """`file` is given where the page's hunks can be accepted and rejected."""
-        self.title, self.blocks, self.file = title, blocks or [Content("")], file
+        self.title, self.blocks, self.file = title, blocks or [BLANK], file
         sizes = (len(block) if isinstance(block, HunkBlock) else 1 for block in self.blocks)
         *self._starts, self.length = accumulate(sizes, initial=0)
         self.parts = {

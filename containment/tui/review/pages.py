@@ -7,7 +7,7 @@ from textual.content import Content
 
 from containment.inside.workspace.entries import EXECUTABLE, FILE, LINK
 from containment.text import counted
-from containment.tui.formatting import chip, text
+from containment.tui.formatting import BLANK, chip, text
 from containment.tui.review.lines import count_invisible
 from containment.tui.review.page import Block, HunkBlock, Page, decoded
 from containment.units import format_size
@@ -18,7 +18,6 @@ from containment.workspace.review import MAX_DIFF_SIZE, IntermediateChange, Rebu
 _MODES = {FILE: "a plain file", EXECUTABLE: "executable", LINK: "a symbolic link"}
 _MAX_LINES = 250_000
 _MAX_COMMIT_FILES = 100
-_GAP = Content("")
 
 
 def file_page(review: Review, file: FileChange, flags: Sequence[Flag]) -> Page:
@@ -34,9 +33,9 @@ def commit_page(review: Review, step: RebuiltCommit) -> Page:
     subject, *rest = commit.message.expandtabs(4).split("\n")
     blocks: list[Block] = [text(subject, "bold"), *map(text, rest)]
     for file in step.files[:_MAX_COMMIT_FILES]:
-        blocks += [_GAP, text(f"{file.path} ({file.status})", "bold underline"), *_file(review, file, ())]
+        blocks += [BLANK, text(f"{file.path} ({file.status})", "bold underline"), *_file(review, file, ())]
     if rest_of_files := step.files[_MAX_COMMIT_FILES:]:
-        blocks += [_GAP, text("Not drawn here:", "bold"), *(text(file.path) for file in rest_of_files)]
+        blocks += [BLANK, text("Not drawn here:", "bold"), *(text(file.path) for file in rest_of_files)]
     return Page(text(f"{commit.id[:7]} · {_when(commit.time)}"), blocks)
 
 
@@ -46,7 +45,7 @@ def intermediate_page(review: Review) -> Page:
     flagged = commit_flags(review)
     for each in review.intermediate:
         flags = [flag for step, flag in flagged if (step.commit, flag.path) == (each.commit, each.file.path)]
-        blocks += [_GAP, _intermediate(each), *_file(review, each.file, flags)]
+        blocks += [BLANK, _intermediate(each), *_file(review, each.file, flags)]
     return Page(text("Only in the agent's commits"), blocks)
 
 
@@ -80,7 +79,7 @@ def _file(review: Review, file: FileChange, flags: Sequence[Flag]) -> Iterator[B
     yield from notes
     for number, hunk in enumerate(hunks):
         if notes or number:
-            yield _GAP
+            yield BLANK
         yield HunkBlock(file, number, len(hunks), hunk)
 
 

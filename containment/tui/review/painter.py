@@ -9,11 +9,12 @@ from textual.content import Content, Span
 
 from containment.inside.workspace.entries import LINK
 from containment.tui.base import BaseApp
-from containment.tui.formatting import clickable, hard_wrap, shorten, text, wrap
+from containment.tui.formatting import BLANK, clickable, hard_wrap, joined, shorten, text, wrap
 from containment.tui.review.lines import MAX_LINE_LENGTH, visible
 from containment.tui.review.page import HunkBlock, Page, decoded
 from containment.tui.review.syntax import Side, Tokens
 from containment.tui.review.word_diff import WordDiff
+from containment.workspace.changes import Hunk
 from containment.workspace.selection import Selection
 
 _SYNTAX = {
@@ -32,6 +33,10 @@ _ROOM_FOR_BOTH_NUMBERS = 90
 def checkbox(mark: str) -> Content:
     content = Content.assemble(("[", "dim"), text(mark, f"bold {_MARKS[mark]}"), ("]", "dim"))
     return clickable(content, "review-toggle")
+
+
+def hunk_range(hunk: Hunk) -> Content:
+    return text(f"@@ -{hunk.old_start},{hunk.old_count} +{hunk.new_start},{hunk.new_count}", "$primary")
 
 
 def tints(app: BaseApp[Any]) -> dict[str, tuple[str, str]]:
@@ -68,14 +73,10 @@ class PagePainter:
 
     def _heading(self, part: HunkBlock, width: int) -> Content:
         hunk, is_accepted = part.hunk, self._accepts(part)
-        pieces = [checkbox("✓" if is_accepted else " ")] if self.page.file else []
-        pieces.append(text(f"{part.number + 1}/{part.of}" + " rejected" * (not is_accepted), "bold"))
-        pieces.append(
-            text(f"@@ -{hunk.old_start},{hunk.old_count} +{hunk.new_start},{hunk.new_count}", "$primary")
-        )
-        pieces.append(text(hunk.heading.expandtabs(1), "dim"))
-        heading = shorten(Content(" ").join(filter(None, pieces)), width)
-        return heading.append_text(" " + "─" * width, "$line").truncate(width)
+        box = checkbox("✓" if is_accepted else " ") if self.page.file else BLANK
+        number = text(f"{part.number + 1}/{part.of}" + " rejected" * (not is_accepted), "bold")
+        heading = joined(" ", box, number, hunk_range(hunk), text(hunk.heading.expandtabs(1), "dim"))
+        return shorten(heading, width).append_text(" " + "─" * width, "$line").truncate(width)
 
     def _line(self, part: HunkBlock, index: int, width: int) -> list[Content]:
         line, is_accepted = part.hunk.lines[index], self._accepts(part)

@@ -7,8 +7,7 @@ from textual.content import Content
 
 from containment.events import Entry, Event
 from containment.text import counted
-from containment.tui.formatting import justify, text
-from containment.tui.panels.changes import line_counts
+from containment.tui.formatting import BLANK, justify, line_counts, text
 from containment.tui.review import memory, pages
 from containment.tui.review.lists import ListRow, label_row
 from containment.tui.review.page import Page
@@ -31,7 +30,6 @@ _VERDICTS = {
 }
 _REFUSED = "✗", "refused", "$error"
 _ROOM_FOR_COUNTS = 32
-_NONE = Content("")
 
 
 def _row(mark: Content, middle: Content, right: Content, page: Page, *, keep_end: bool = False) -> ListRow:
@@ -44,17 +42,11 @@ def files(work: ReviewedWork) -> ListContents:
     if work.flags:
         rows.append(label_row(f"! Flagged ({len(work.flags):,})", "bold $warning"))
     for file in flagged:
-        rows += [
-            _file(work, file),
-            label_row(
-                f"      {', '.join(dict.fromkeys(it.kind for it in work.flags[file.path]))}", "$warning"
-            ),
-        ]
+        kinds = ", ".join(dict.fromkeys(it.kind for it in work.flags[file.path]))
+        rows += [_file(work, file), label_row(f"      {kinds}", "$warning")]
     for path in sorted(work.flags.keys() - {file.path for file in flagged}):
-        flag = work.flags[path][0]
-        rows.append(
-            _row(text("    ! ", "bold $warning"), text(path), _NONE, pages.flag_page(flag), keep_end=True)
-        )
+        flag, mark = work.flags[path][0], text("    ! ", "bold $warning")
+        rows.append(_row(mark, text(path), BLANK, pages.flag_page(flag), keep_end=True))
         rows.append(label_row(f"      {flag.kind}", "$warning"))
     others = work.files[len(flagged) :]
     if rows and others:
@@ -67,10 +59,9 @@ def files(work: ReviewedWork) -> ListContents:
     if count := sum(map(len, work.unsaved.values())):
         about = f"No merge takes these. They stay in the session: containment exec {review.name}"
         lines = map(text, reports.unsaved_lines(work.unsaved, most=100))
-        page = Page(text("Not saved"), [text(about, "$warning"), _NONE, *lines])
-        rows += [label_row(""), _row(text("! ", "$warning"), text(f"{count:,} not saved"), _NONE, page)]
-    added, removed = sum(it.added or 0 for it in work.files), sum(it.removed or 0 for it in work.files)
-    return rows, line_counts(added, removed)
+        page = Page(text("Not saved"), [text(about, "$warning"), BLANK, *lines])
+        rows += [label_row(""), _row(text("! ", "$warning"), text(f"{count:,} not saved"), BLANK, page)]
+    return rows, line_counts(*((it.added, it.removed) for it in work.files))
 
 
 def _file(work: ReviewedWork, file: FileChange) -> ListRow:
@@ -81,10 +72,10 @@ def _file(work: ReviewedWork, file: FileChange) -> ListRow:
         mark = Content.assemble(box, " ", letter, " ")
         folder, slash, name = file.path.rpartition("/")
         path = Content.assemble(text(folder + slash, "dim"), text(name, "" if is_accepted else "dim strike"))
-        counts = text("binary", "dim") if file.is_binary else line_counts(file.added or 0, file.removed or 0)
+        counts = text("binary", "dim") if file.is_binary else line_counts((file.added, file.removed))
         if not counts and file.old and file.new and file.old_mode != file.new_mode:
             counts = text("mode", "dim")
-        return justify(mark, path, counts if width >= _ROOM_FOR_COUNTS else _NONE, width, keep_end=True)
+        return justify(mark, path, counts if width >= _ROOM_FOR_COUNTS else BLANK, width, keep_end=True)
 
     return ListRow(draw, lambda: pages.file_page(work.review, file, work.flags.get(file.path, ())), file)
 
@@ -95,16 +86,14 @@ def commits(review: Review) -> ListContents:
         words = f"! {counted(len({it.file.path for it in review.intermediate}), 'file')} not in the diff"
         rows.append(ListRow(label_row(words, "bold $warning").draw, partial(pages.intermediate_page, review)))
     for step in reversed(review.steps):
-        draw = partial(
-            justify, text(f"{step.commit.id[:7]} ", "$primary"), text(step.commit.subject, limit=300), _NONE
-        )
-        rows.append(ListRow(draw, partial(pages.commit_page, review, step)))
+        mark, subject = text(f"{step.commit.id[:7]} ", "$primary"), text(step.commit.subject, limit=300)
+        rows.append(ListRow(partial(justify, mark, subject, BLANK), partial(pages.commit_page, review, step)))
     if earlier := review.commit_count - len(review.commits):
         rows.append(label_row(f"and {earlier:,} before these"))
     if others := review.other_work:
         about = f"A merge leaves these in the session. Reach them with: containment exec {review.name}"
-        page = Page(text("Other branches and stashes"), [text(about, "$warning"), _NONE, *map(text, others)])
-        rows += [_row(text("+ ", "$warning"), text(name, limit=300), _NONE, page) for name in others]
+        page = Page(text("Other branches and stashes"), [text(about, "$warning"), BLANK, *map(text, others)])
+        rows += [_row(text("+ ", "$warning"), text(name, limit=300), BLANK, page) for name in others]
     return rows or [label_row("The agent made none.")], text(len(review.steps) or "")
 
 
@@ -115,15 +104,14 @@ def network(journal: Iterable[Entry]) -> ListContents:
         if entry["event"] == Event.GRANT:
             grants.append(entry)
     hosts = sorted(traffic.hosts.values(), key=lambda host: (-host.sent, host.number))
-    details += [text("Granted", "bold"), *map(_grant, grants), _NONE] if grants else []
-    details += (
-        [text("Connections", "bold"), *(line for host in hosts for line in _host(host))] if hosts else []
-    )
+    details += [text("Granted", "bold"), *map(_grant, grants), BLANK] if grants else []
+    if hosts:
+        details += [text("Connections", "bold"), *(line for host in hosts for line in _host(host))]
     if traffic.forgotten:
         details.append(text(f"And {traffic.forgotten:,} more. `containment log` has all.", "dim"))
     page = Page(text("Grants and connections"), details)
     rows = [
-        _row(text("+ ", "bold $warning"), _door(it), text(_time(it), "dim"), page, keep_end=True)
+        _row(text("+ ", "bold $warning"), _target(it), text(_time(it), "dim"), page, keep_end=True)
         for it in grants
     ]
     for host in hosts:
@@ -134,7 +122,7 @@ def network(journal: Iterable[Entry]) -> ListContents:
     return rows or [label_row("No connection, no grant.")], text(", ".join(counts))
 
 
-def _door(grant: Entry) -> Content:
+def _target(grant: Entry) -> Content:
     return text(f"{grant.get('kind')} {grant.get('target') or ''}".strip(), limit=2000)
 
 
@@ -145,7 +133,7 @@ def _time(grant: Entry) -> str:
 
 def _grant(grant: Entry) -> Content:
     facts = text(f"  {_time(grant)}, by {grant.get('by') or 'a setting'}", "dim")
-    return Content.assemble(text("+ ", "bold $warning"), _door(grant), facts)
+    return Content.assemble(text("+ ", "bold $warning"), _target(grant), facts)
 
 
 def _host(host: HostTraffic) -> list[Content]:

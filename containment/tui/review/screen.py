@@ -4,8 +4,9 @@ import contextlib
 from collections import deque
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import TYPE_CHECKING
 
+from textual import getters
 from textual.app import ComposeResult
 from textual.screen import Screen
 
@@ -13,9 +14,9 @@ from containment.errors import ContainmentError
 from containment.session.handle import Session
 from containment.terminal.keys import Key
 from containment.tui.action_lists import review_help_page
-from containment.tui.base import BaseApp
+from containment.tui.base import BaseApp, Value
 from containment.tui.dialog import Choice, Dialog, Question
-from containment.tui.formatting import text
+from containment.tui.formatting import text, text_lines
 from containment.tui.keymap import REVIEW, YES
 from containment.tui.review import bars, comments, memory, rows, search
 from containment.tui.review.browser import Browser
@@ -30,7 +31,6 @@ from containment.workspace.store import Store
 if TYPE_CHECKING:
     from containment.tui.review.merge_flow import MergeFlow
 
-Value = TypeVar("Value")
 
 _POLL_INTERVAL = 1.5
 _MAX_TYPED_AHEAD = 256
@@ -45,6 +45,7 @@ class ReviewScreen(Screen[ActionReport], inherit_bindings=False):
         #heading { dock: top; }
     }
     """
+    app = getters.app(BaseApp)
 
     def __init__(
         self,
@@ -60,16 +61,12 @@ class ReviewScreen(Screen[ActionReport], inherit_bindings=False):
         self.browser = Browser(self._act, self._show_bars, self._hold)
         self._heading, self._hints = StatusBar(self._act), StatusBar(self._act)
         self._heading.id = "heading"
-        self._keys = self.base.keymap
+        self._keys = self.app.keymap
         self._merging: MergeFlow | None = None
         self._doing = _READING
         self._is_held = self._is_behind = self._is_over = self._after_prefix = False
         self._typed: deque[Key | str] = deque()  # keys and pastes
         self._unsent: list[str] = []
-
-    @property
-    def base(self) -> BaseApp[Any]:
-        return cast(BaseApp[Any], self.app)
 
     def compose(self) -> ComposeResult:
         yield from (self._heading, self.browser, self._hints, self.dialog)
@@ -106,25 +103,25 @@ class ReviewScreen(Screen[ActionReport], inherit_bindings=False):
             if browser.work is work and not self._is_over:
                 browser.fill(target, contents)
 
-        self.base.in_thread(lambda: rows.commits(work.review), partial(fill, browser.commits))
-        self.base.in_thread(lambda: rows.network(self.session.events()), partial(fill, browser.network))
+        self.app.in_thread(lambda: rows.commits(work.review), partial(fill, browser.commits))
+        self.app.in_thread(lambda: rows.network(self.session.events()), partial(fill, browser.network))
 
     def list_files(self, work: ReviewedWork) -> None:
         self.browser.fill(self.browser.files, rows.files(work))
 
     def _check_for_newer(self) -> None:
-        def look(work: ReviewedWork) -> bool:
+        def is_behind(work: ReviewedWork) -> bool:
             with contextlib.suppress(ContainmentError):
                 return Store(self.session.folder.workspace).latest().tree != work.review.checkpoint.tree
             return False
 
-        def tell(is_behind: bool) -> None:
+        def show(behind: bool) -> None:
             if work is self.browser.work and not self._is_over:
-                self._is_behind = is_behind
+                self._is_behind = behind
                 self._show_bars()
 
         if (work := self.browser.work) and not self._doing:
-            self.base.in_thread(partial(look, work), tell)
+            self.app.in_thread(partial(is_behind, work), show)
 
     def run_blocking(self, doing: str, work: Callable[[], Value], then: Callable[[Value], object]) -> None:
         """Do `work` in a thread. Keys wait for its end, and a refusal stays up until it is read."""
@@ -134,9 +131,8 @@ class ReviewScreen(Screen[ActionReport], inherit_bindings=False):
                 with explain_os_errors():
                     value = work()
             except ContainmentError as error:
-                refusal = error
-                return lambda: self._show_error(refusal)
-            return lambda: then(value)
+                return partial(self._show_error, error)
+            return partial(then, value)
 
         def done(go_on: Callable[[], object]) -> None:
             self._doing = ""
@@ -146,18 +142,18 @@ class ReviewScreen(Screen[ActionReport], inherit_bindings=False):
 
         self._doing = doing
         self._show_bars()
-        self.base.in_thread(attempt, done)
+        self.app.in_thread(attempt, done)
 
     def progress(self, doing: str) -> None:
         def show() -> None:
             self._doing = self._doing and doing
             self._show_bars()
 
-        self.base.call_on_loop(show)
+        self.app.call_on_loop(show)
 
     def _show_error(self, error: ContainmentError) -> None:
         self._typed.clear()
-        body = [text(line) for line in str(error).split("\n")]
+        body = text_lines(str(error))
         self.dialog.ask(Question("That did not work", body, dismiss="close", tone="error", width=80))
 
     def _show_bars(self) -> None:
@@ -200,10 +196,14 @@ class ReviewScreen(Screen[ActionReport], inherit_bindings=False):
     def _press(self, key: str) -> None:
         after_prefix, self._after_prefix = self._after_prefix, key == self._keys.prefix
         action = self._keys.action(REVIEW, key)
+        is_escape = action == "review-back" and key == "escape"
         if after_prefix and action != "review-keep":
             self.notify(f"This is the review. {self._keys.chord('review-keep')} leaves it.")
-        elif action == "review-back" and key == "escape":
-            self._escape()
+        elif is_escape and self.browser.pattern:
+            self.browser.pattern = None
+            self.browser.repaint()
+        elif is_escape and self._send_to_agent and not self.browser.in_diff:
+            self.do_keep()
         elif action:
             self._act(action)
 
@@ -211,23 +211,11 @@ class ReviewScreen(Screen[ActionReport], inherit_bindings=False):
         if self._doing or self._is_over:
             return
         self.dialog.dismiss()
-        name = action.replace("review-", "do_").replace("-", "_")
-        if action.startswith("way:") and self._merging:
-            self._merging.choose(action.removeprefix("way:"))
-        elif self.browser.work or name in ("do_keep", "do_refresh", "do_help", "do_discard"):
-            getattr(self if hasattr(self, name) else self.browser, name)()
-
-    def _escape(self) -> None:
-        if self.browser.pattern:
-            self.browser.pattern = None
-            self.browser.repaint()
-        elif self._send_to_agent and not self.browser.in_diff:
-            self.do_keep()
-        else:
-            self.do_back()
-
-    def do_back(self) -> None:
-        self.browser.go_to_list(self.browser.current)
+        name = action.removeprefix("review-")
+        if action.startswith("mode:") and self._merging:
+            self._merging.ask(action.removeprefix("mode:"))
+        elif self.browser.work or name in ("keep", "refresh", "help", "discard"):
+            getattr(self, f"do_{name.replace('-', '_')}", partial(self.browser.navigate, name))()
 
     def do_help(self) -> None:
         self.dialog.ask(review_help_page(self._keys))
@@ -285,6 +273,7 @@ class ReviewScreen(Screen[ActionReport], inherit_bindings=False):
     # Endings
 
     def do_merge(self) -> None:
+        # Importing it only now saves 40 ms of the 390 ms that the review's imports would take.
         from containment.tui.review.merge_flow import MergeFlow
 
         if (work := self.browser.work) and work.memory and not work.files:
@@ -294,13 +283,11 @@ class ReviewScreen(Screen[ActionReport], inherit_bindings=False):
             self._merging.begin()
 
     def do_keep(self) -> None:
-        if (work := self.browser.work) and (
-            work.review.decisions.rejected or not work.selection.is_everything
-        ):
-            return self.run_blocking(
-                "Noting your choices", work.remember, lambda _: self._leave(ActionReport())
-            )
-        return self._leave(ActionReport())
+        work = self.browser.work
+        if work and (work.review.decisions.rejected or not work.selection.is_everything):
+            self.run_blocking("Noting your choices", work.remember, lambda _: self._leave(ActionReport()))
+        else:
+            self._leave(ActionReport())
 
     def do_discard(self) -> None:
         def discard() -> ActionReport:
@@ -331,7 +318,7 @@ class ReviewScreen(Screen[ActionReport], inherit_bindings=False):
             return self._leave(ending)
         self._typed.clear()
         body = [text(ending.summary, "bold")]
-        body += [text(line) for notice in ending.notices for line in ("", *notice.split("\n"))]
+        body += [line for notice in ending.notices for line in text_lines(f"\n{notice}")]
         done = Question(
             "Done", body, dismiss="back to the agent", dismissed=lambda: self._leave(ending), width=80
         )

@@ -11,7 +11,6 @@ from containment.tui.scrolling import WheelScrolled
 
 
 class ScrollBox(WheelScrolled):
-    ALLOW_SELECT = False
     DEFAULT_CSS = """
     ScrollBox {
         border: round $line; border-title-color: $foreground; border-subtitle-color: $foreground;
@@ -23,7 +22,6 @@ class ScrollBox(WheelScrolled):
         """`on_clicked` hears of each click, once the cursor is there, with the action that was clicked on."""
         super().__init__(id=id)
         self._clicked = on_clicked
-        self._dragging = False
 
     @property
     def room(self) -> int:
@@ -64,15 +62,13 @@ class ScrollBox(WheelScrolled):
     def on_mouse_down(self, event: events.MouseDown) -> None:
         offset = event.get_content_offset(self)
         if offset is not None and offset.x == self.size.width - 1:
-            self._dragging = True
             self.capture_mouse()
             self.on_mouse_move(event)
 
     def on_mouse_move(self, event: events.MouseEvent) -> None:
-        if self._dragging:
+        if self.app.mouse_captured is self:
             share = event.get_content_offset_capture(self).y / max(1, self.size.height - 1)
             self.scroll_to_row(round(max(0, min(share, 1)) * (self.extent()[2] - 1)))
 
     def on_mouse_up(self) -> None:
-        self._dragging = False
         self.release_mouse()

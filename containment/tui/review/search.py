@@ -52,4 +52,4 @@ class DiffSearch:
                 browser.diff.go_to(row)
             self._list.choose(index)
             browser.follow(lambda _: row)
-            browser.do_open()
+            browser.open_diff()
