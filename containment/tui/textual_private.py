@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import TypeVar
 
-from rich.console import Group, RichCast
+from rich.console import RichCast
 from textual._xterm_parser import XTermParser as MouseParser
 from textual.app import App
 from textual.keys import _character_to_key
@@ -30,7 +30,8 @@ class AdaptedApp(App[Result], inherit_bindings=False):
     def crash(self, error: Exception) -> None:
         """End the app and print nothing. Textual would print every local variable, secrets among them."""
         self.crash_cause = self.crash_cause or error
-        self.panic(error if isinstance(error, RichCast) else Group())  # an error in CSS reports itself
+        reports = [error] if isinstance(error, RichCast) else []  # an error in CSS has a report of its own
+        self.panic(*reports)
 
     def _handle_exception(self, error: Exception) -> None:
         self.crash(error)
