@@ -38,9 +38,9 @@ def test_it_goes_on_after_a_kill_at_any_byte(tmp_path):
 
 
 def test_it_stops_at_its_limit_and_says_so(tmp_path):
-    record(path := tmp_path / "cast", *[b"x" * 100] * 100, largest=1000)
+    record(path := tmp_path / "cast", *[b"x" * 100] * 100, max_bytes=1000)
     size = path.stat().st_size
-    record(path, b"more", largest=1000)
+    record(path, b"more", max_bytes=1000)
     assert 1000 < size == path.stat().st_size < 1300
     assert "limit" in list(read_events(path))[-1].marker
 
