@@ -1,7 +1,7 @@
 import json
 import re
 
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from containment.terminal import viewport
@@ -117,6 +117,8 @@ def test_painting_keeps_the_outer_screen_equal_with_sequences_of_our_own(frames)
     for frame in frames:
         inner.feed("".join(frame).encode())
         expected = cells(inner)
+        # A known fault: with wrapping off, Ghostty puts a mark in its last column on the cell before.
+        assume(not any(text_of(row).endswith("\u0301") for row in inner.viewport.rows))
         painted = painter.paint(inner.viewport.rows, 9)
         assert OURS.sub("", painted).isprintable()
         outer.feed(painted.encode())
