@@ -4,6 +4,7 @@ import io
 import json
 import signal
 import subprocess
+import sys
 import tarfile
 
 import pytest
@@ -82,6 +83,54 @@ def test_a_session_that_still_runs_on_the_release_can_be_merged(person, release)
     assert "kept" in box.finish() and format_of(person, "old") == 1
     person.containment("merge", "old")
     assert (person.git("show", "HEAD:file"), person.states()) == ("1\n2\n3", {"old": "merged"})
+
+
+FRONT_END = """
+import os
+from containment.events import Event
+from containment.session.handle import Session
+
+session = Session("box")
+grant = session.grant("net", "a.test", 60, by="test")
+session.note(Event.NOTICE, text="noted")
+print(session.status()["state"], [each["id"] for each in session.grants()] == [grant["id"]])
+print(session.copy_in("a.png", b"\\xff").endswith("/a.png"), any(it.get("text") == "noted" for it in session.events()))
+try:
+    session.revoke("g0", by="test")
+except Exception as error:
+    print(error.cause)
+script = "trap 'stty size' WINCH; echo up; while :; do sleep 0.05; done"
+for end in (lambda: attachment.signal(9), lambda: attachment.stop()):
+    attachment = session.exec(["sh", "-c", script], (80, 24))
+    attachment.wait_until_started()
+    with open(attachment.streams[0]) as terminal:
+        terminal.readline()
+        attachment.resize(100, 30)
+        print(attachment.name, attachment.notices, terminal.readline().strip(), end=" ")
+        end()
+        print(*attachment.wait())
+session.stop()
+print(session.state)
+"""
+
+
+@pytest.mark.parametrize("old", ["supervisor", "caller", "neither"])
+def test_a_front_end_and_a_supervisor_talk_across_releases(person, release, old):
+    ours, person.environment = (
+        person.environment,
+        person.environment | (release if old == "supervisor" else {}),
+    )
+    box, person.environment = Box(person), ours
+    box.ok("touch work")
+    said = person.call(sys.executable, "-c", FRONT_END, env=release if old == "caller" else {})
+    assert said.stdout.splitlines() == [
+        "running True",
+        "True True",
+        "No grant 'g0' is open.",
+        "box [] 30 100 137 exited",
+        "box [] 30 100 129 exited",
+        "kept",
+    ]
 
 
 def test_a_merge_that_the_release_left_unfinished_is_finished(person, release):

@@ -1,13 +1,45 @@
-"""`containment request`: ask the person to open a door, and wait for the answer."""
+"""`containment request`, run inside the sandbox: ask the person for a grant, and wait for the answer."""
 
 import argparse
-import base64
 import os
 import shlex
 import socket
 import sys
 
-from .channel import Channel, Message
+from .channel import Channel
+from .messages import Message, Schema
+
+
+class AskForGrant(Message, method="ask"):
+    kind: str
+    target: str
+    time: str | None = None
+    reason: str | None = None
+
+
+class RequestWaiting(Message, method="waiting"):
+    id: str
+
+
+class RequestGranted(Message, method="granted"):
+    what: str
+    usage: str
+
+
+class RequestRefused(Message, method="refused"):
+    cause: str
+    fix: str
+
+
+class HostCommandOutput(Message, method="output"):
+    status: int
+    stdout: bytes
+    stderr: bytes
+    was_cut: bool  # the grant ended first
+
+
+TO_LISTENER = Schema(1, AskForGrant)
+FROM_LISTENER = Schema(1, RequestWaiting, RequestGranted, RequestRefused, HostCommandOutput)
 
 _KINDS = """kinds:
   net HOST[:PORT]    a host, or *.domain
@@ -64,34 +96,33 @@ def split_options(
     return ours, others
 
 
-def _report(answer: Message) -> int:
-    if "error" in answer:
-        print(
-            f"containment: not granted. {answer['error']['cause']} {answer['error']['fix']}", file=sys.stderr
-        )
-        return 1
-    if "granted" in answer:
-        print(f"containment: granted: {answer['granted']}", file=sys.stderr)
-        print(answer["usage"])
+def _report(answer: Message | None) -> int:
+    if isinstance(answer, RequestGranted):
+        print(f"containment: granted: {answer.what}", file=sys.stderr)
+        print(answer.usage)
         return 0
-    sys.stdout.buffer.write(base64.b64decode(answer["stdout"]))
-    sys.stderr.buffer.write(base64.b64decode(answer["stderr"]))
-    if answer["cut"]:
-        print("containment: the grant ended, and the command with it.", file=sys.stderr)
-    return int(answer["status"])
+    if isinstance(answer, HostCommandOutput):
+        sys.stdout.buffer.write(answer.stdout)
+        sys.stderr.buffer.write(answer.stderr)
+        if answer.was_cut:
+            print("containment: the grant ended, and the command with it.", file=sys.stderr)
+        return answer.status
+    if not isinstance(answer, RequestRefused):
+        answer = RequestRefused("The request was too long, or too many are waiting.", "Try again.")
+    print(f"containment: not granted. {answer.cause} {answer.fix}", file=sys.stderr)
+    return 1
 
 
 def main(arguments: list[str]) -> int:
     port, *words = arguments
     asked = _parse(words)
     try:
-        channel = Channel(socket.create_connection(("127.0.0.1", int(port))))
-        channel.send({"kind": asked.kind, "target": asked.target, "for": asked.time, "reason": asked.reason})
-        while (answer := channel.receive()) and "waiting" in answer:
-            print(f"containment: request {answer['waiting']} is waiting for the person…", file=sys.stderr)
+        channel = Channel(socket.create_connection(("127.0.0.1", int(port))), FROM_LISTENER)
+        channel.send(AskForGrant(asked.kind, asked.target, asked.time, asked.reason))
+        while isinstance(answer := channel.receive(), RequestWaiting):
+            print(f"containment: request {answer.id} is waiting for the person…", file=sys.stderr)
     except OSError:
         answer = None
     except KeyboardInterrupt:
         return 1
-    lost = {"cause": "The request was too long, or too many are waiting.", "fix": "Try again."}
-    return _report(answer or {"error": lost})
+    return _report(answer)

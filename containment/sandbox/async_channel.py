@@ -2,7 +2,7 @@
 
 import asyncio
 import socket
-from collections.abc import Awaitable, Coroutine, Sequence
+from collections.abc import Awaitable, Sequence
 from typing import Any, TypeVar
 
 from containment.inside.channel import Channel
@@ -53,10 +53,6 @@ class AsyncChannel:
             sent = socket.send_fds(self.channel.stream, [line], descriptors) if descriptors else 0
             if sent < len(line):
                 await asyncio.get_running_loop().sock_sendall(self.channel.stream, line[sent:])
-
-    async def while_connected(self, work: Coroutine[None, None, None]) -> None:
-        """Do `work`, unless the other side hangs up or speaks first."""
-        await first_of(work, self.receive())
 
     def close(self) -> None:
         self.channel.close()

@@ -1,93 +1,70 @@
-"""A command inside a sandbox, as a front end holds it."""
+"""A front end's connection to one command in a sandbox: its streams, its size, its signals and its end."""
 
 import contextlib
-import os
-import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import NamedTuple
 
 from containment.errors import ContainmentError
-from containment.inside.channel import Channel, Message
+from containment.inside.channel import Channel
+from containment.inside.messages import Message
+from containment.session import messages
+from containment.session.shown_notices import StartReport as StartReport
 
 
 class Ending(NamedTuple):
+    """How a command ended."""
+
     status: int
     reason: str  # exited, stopped, timeout, or the limit that ended it
 
 
-class StartReport(NamedTuple):
-    """What a start has for the person."""
-
-    notices: Sequence[str] = ()
-    unchanged: Sequence[str] = ()  # notices that an earlier start has said
-    left_out: str = ""  # the line that counts them, unless that has been said
-    explain: str = ""  # the command that lists them
-    said_file: str = ""  # where `marks` are to be stored, unless they are there already
-    marks: Sequence[str] = ()
-
-    def lines(self, key: str = "") -> list[str]:
-        """What is to be said. `key` opens the list of what is left out."""
-        pointer = f"Press {key} to see why." if key else f"To see why: {self.explain}"
-        return [*self.notices, *([f"{self.left_out} {pointer}"] if self.left_out else [])]
-
-    def mark_shown(self) -> None:
-        """Only for when the person has had it before their eyes."""
-        if self.said_file:
-            from containment.session import shown_notices
-
-            shown_notices.save(self.said_file, self.marks)
-
-    def mark_printed(self) -> None:
-        """It went to stderr, which may lead nowhere."""
-        with contextlib.suppress(OSError):
-            if not self.lines() or not os.path.samestat(os.fstat(sys.stderr.fileno()), os.stat(os.devnull)):
-                self.mark_shown()
-
-
 class Attachment:
-    """When it closes, or the front end dies, the command ends. If that was the agent, the session is kept."""
+    """Controls one command. Closing it ends the command; if that was the agent, the session is kept."""
 
     name: str  # of the session
     streams: tuple[int, ...]  # a terminal's master side; or stdin, stdout and stderr
     report: StartReport
+    notices: list[str]  # the report as lines
 
     def __init__(self, channel: Channel) -> None:
         self._channel = channel
 
     def wait_until_started(self, progress: Callable[[str], None] = lambda text: None) -> None:
-        while "progress" in (message := self._next()):
-            progress(message["progress"])
-        self.name = message["name"]
-        self.report = StartReport(**{name: message[name] for name in StartReport._fields if name in message})
-        self.streams = self._channel.take_descriptors(message["streams"])
+        while isinstance(message := self._receive(), messages.StartProgress):
+            progress(message.text)
+        assert isinstance(message, messages.CommandStarted)
+        self.name, self.report, self.notices = message.name, message.report, message.report.lines()
+        self.streams = self._channel.take_descriptors(message.streams)
 
     def wait(self) -> Ending:
-        """Blocks until the command has ended. For the agent: until its work is saved and the lock is free."""
-        return Ending(**self._next()["ending"])
+        """Wait until the command has ended. For the agent: until its work is saved and the lock is free."""
+        message = self._receive()
+        assert isinstance(message, messages.CommandEnded)
+        return Ending(message.status, message.reason)
 
     def resize(self, columns: int, rows: int) -> None:
-        self._tell({"resize": [columns, rows]})
+        self._send(messages.ResizeCommand(columns, rows))
 
     def signal(self, number: int) -> None:
-        self._tell({"signal": number})
+        self._send(messages.SignalCommand(number))
 
     def stop(self) -> None:
-        self._tell({"stop": True})
+        self._send(messages.StopCommand())
 
     def close(self) -> None:
         self._channel.close()
 
-    def _tell(self, message: Message) -> None:
+    def _send(self, message: Message) -> None:
         with contextlib.suppress(OSError):  # the command has ended, and `wait` says how
             self._channel.send(message)
 
-    def _next(self) -> Message:
+    def _receive(self) -> Message:
         message: Message | None = self._channel.receive()
         if message is None:
             raise ContainmentError(
                 "The session's supervisor died, and the sandbox with it.",
                 "The work is kept: `containment ls` lists it, and `containment resume` goes on.",
             )
-        if "error" in message:
-            raise ContainmentError(**message["error"])
+        if isinstance(message, messages.Failure):
+            raise message.to_error()
         return message

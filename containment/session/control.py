@@ -1,20 +1,25 @@
-"""The control socket, from the caller's side. One call a connection: `{method, params}`, then the answer."""
+"""The caller's side of the control socket, through which commands reach a running session's supervisor."""
 
 import os
 import socket
 import struct
+import tempfile
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import TypeVar, cast
 
 from containment.errors import ContainmentError
-from containment.inside.channel import Channel, Message
+from containment.inside.channel import Channel
+from containment.inside.messages import WrongVersion
+from containment.session.messages import Call, CallResult, Failure, GetStatus, from_supervisor
 
-_LONGEST_SOCKET_PATH = 100
+_MAX_SOCKET_PATH = 100
 _DESCRIPTORS = "/proc/self/fd"
 ANSWER_TIMEOUT = 5.0  # for `status`, which a supervisor answers whatever else it is doing
-_MOST_WAITS_AT_ITS_END = 12
+_MAX_WAITS_WHILE_STOPPING = 12
+
+R = TypeVar("R")
 
 
 class NotRunning(ContainmentError):
@@ -32,10 +37,19 @@ class NotAnswering(ContainmentError):
         self.pid = pid
 
 
+class OtherVersion(ContainmentError):
+    def __init__(self, name: str, pid: int | None) -> None:
+        end = f"with `kill {pid}`" if pid else "in its terminal"
+        super().__init__(
+            f"Session {name} runs on a version of containment that this one cannot talk to.",
+            f"Stop it {end}, which keeps its work, then: containment resume {name}",
+        )
+
+
 @contextmanager
 def socket_address(path: Path) -> Iterator[str]:
     """A name for the socket at `path` that fits in a socket address, however deep the state folder is."""
-    if len(os.fsencode(path)) <= _LONGEST_SOCKET_PATH:
+    if len(os.fsencode(path)) <= _MAX_SOCKET_PATH:
         yield str(path)
         return
     with (_by_descriptor if os.path.isdir(_DESCRIPTORS) else _by_link)(path.parent) as folder:
@@ -53,9 +67,7 @@ def _by_descriptor(folder: Path) -> Iterator[str]:
 
 @contextmanager
 def _by_link(folder: Path) -> Iterator[str]:
-    """For macOS, which has no /proc. Changing directory instead would mislead the other threads."""
-    import tempfile
-
+    """A short path to `folder` on macOS, which has no /proc. A `chdir` would affect the other threads."""
     with tempfile.TemporaryDirectory(prefix="containment-", dir="/tmp") as private:  # $TMPDIR can be long
         os.symlink(folder.absolute(), link := f"{private}/to")
         yield link
@@ -74,40 +86,40 @@ def connect(path: Path) -> Channel:
         stream.close()
         raise NotAnswering(path.parent.name, None) from None
     stream.settimeout(None)
-    return Channel(stream)
+    return Channel(stream, from_supervisor())
 
 
-def call(path: Path, method: str, params: Message, timeout: float = ANSWER_TIMEOUT) -> Any:
-    """A call may take any time, as long as the supervisor answers `status` meanwhile."""
-    name, waits_at_its_end = path.parent.name, 0
+def call(path: Path, message: Call[R], timeout: float = ANSWER_TIMEOUT) -> R:
+    """Make one call, and return its result. It may take any time while the supervisor answers `status`."""
+    name, waits_while_stopping = path.parent.name, 0
     with closing(connect(path)) as channel:
         channel.stream.settimeout(timeout)
-        with suppress(ConnectionError, TimeoutError):  # the missing answer says it
-            channel.send({"method": method, "params": params})
+        with suppress(ConnectionError, TimeoutError):  # reported below, when no answer comes
+            channel.send(message)
         while True:
             with suppress(TimeoutError):
-                return result_of(channel.receive(), name)
-            if method == "status" or waits_at_its_end > _MOST_WAITS_AT_ITS_END:
-                raise NotAnswering(name, _pid_of(channel.stream))
+                return cast(R, _receive_result(channel, name))
+            if isinstance(message, GetStatus) or waits_while_stopping > _MAX_WAITS_WHILE_STOPPING:
+                raise NotAnswering(name, supervisor_pid(channel))
             try:
-                call(path, "status", {})
+                call(path, GetStatus())
             except NotRunning:
-                waits_at_its_end += 1
+                waits_while_stopping += 1
 
 
-def _pid_of(stream: socket.socket) -> int | None:
+def _receive_result(channel: Channel, name: str) -> object:
+    try:
+        answer = channel.receive()
+    except WrongVersion:
+        raise OtherVersion(name, supervisor_pid(channel)) from None
+    if isinstance(answer, CallResult):
+        return answer.value
+    raise answer.to_error() if isinstance(answer, Failure) else NotRunning(name)
+
+
+def supervisor_pid(channel: Channel) -> int | None:
+    """The process at the other end, where the system tells."""
     if not hasattr(socket, "SO_PEERCRED"):
         return None
-    return int(struct.unpack("3i", stream.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))[0]) or None
-
-
-def failure(error: ContainmentError) -> Message:
-    return {"error": {"cause": error.cause, "fix": error.fix, "status": error.status}}
-
-
-def result_of(answer: Message | None, name: str) -> Any:
-    if answer is None:
-        raise NotRunning(name)
-    if "error" in answer:
-        raise ContainmentError(**answer["error"])
-    return answer["result"]
+    credentials = channel.stream.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
+    return int(struct.unpack("3i", credentials)[0]) or None

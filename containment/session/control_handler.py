@@ -1,26 +1,26 @@
 """What the person can ask of a running session. `Session` has a method for each call."""
 
 import asyncio
-import base64
 import dataclasses
-import inspect
 import os
 import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
 
 from containment.errors import ContainmentError
 from containment.events import Event
 from containment.gateway.doors import Refusal
 from containment.host import system
 from containment.host.agents.redaction import redact
+from containment.host.config import always_allow
+from containment.inside.messages import Message
 from containment.inside.workspace.entries import parents_of
 from containment.policy.hatches import Kind, net_pattern, parse_kind
 from containment.policy.left_out import LeftOut
 from containment.policy.policy import Policy
 from containment.policy.rules import Reason, Rule
 from containment.sandbox.base import Process, Sandbox, TerminalSize
+from containment.session import messages
 from containment.session.hatches.grants import Grant, Request
 from containment.session.hatches.hatches import Hatches
 from containment.session.hatches.network import is_within
@@ -30,8 +30,6 @@ from containment.session.start_notices import journal_left_out
 from containment.session.usage_monitor import UsageMonitor
 from containment.session.views import GrantView, Preview, RequestView, Status
 from containment.workspace.checkout import Checkout
-
-_KEEPER_CALLS = ("changes", "checkpoint", "rollback", "sync", "merged", "discard", "note", "export")
 
 
 class ControlHandler:
@@ -59,30 +57,60 @@ class ControlHandler:
         self.is_frozen = False
         self.monitor = UsageMonitor(sandbox, locked, policy.limits, stop)
 
-    async def call(self, method: str, params: dict[str, Any]) -> Any:
-        is_keepers = method in _KEEPER_CALLS
-        try:
-            function = getattr(self._locked, method) if is_keepers else getattr(self, f"_on_{method}")
-            inspect.signature(function).bind(**params)
-        except (AttributeError, TypeError):
-            raise ContainmentError(
-                f"This session's supervisor does not understand that call of {method[:40]!r}.",
-                "Another version of containment started it: stop it and resume it.",
-            ) from None
-        return await (asyncio.to_thread(function, **params) if is_keepers else function(**params))
+    async def answer(self, call: Message) -> object:
+        """Carry out one call, and return its result."""
+        registry = self._registry
+        match call:
+            case messages.WorkCall():
+                return await asyncio.to_thread(self._locked.answer, call)
+            case messages.GetStatus():
+                return self._status()
+            case messages.ListRequests():
+                return list(map(self._view_request, registry.requests.values()))
+            case messages.ListGrants():
+                return [self._view_grant(grant) for grant in registry.grants.values() if grant.is_open]
+            case messages.PreviewGrant():
+                return self._preview(call.kind, call.target)
+            case messages.ApproveRequest(by=by, once=once, confirmed=confirmed):
+                grant = await registry.approve(
+                    call.request, call.seconds, by=by, once=once, confirmed=confirmed
+                )
+                return self._granted(grant, by)
+            case messages.MakeGrant():
+                return await self._grant(call)
+            case messages.ExtendGrant():
+                return self._view_grant(registry.extend(call.grant, call.seconds, by=call.by))
+            case messages.CopyIn():
+                return await self._copy_in(call.name, call.content)
+            case messages.ApplyRevealAndCarry():
+                return await self._reveal_and_carry()
+            case messages.DenyRequest():
+                registry.deny(call.request, by=call.by, note=call.note, for_session=call.for_session)
+            case messages.RevokeGrant():
+                await registry.revoke(call.grant, by=call.by)
+            case messages.AlwaysAllowHost():
+                await self._always_allow(call.target, call.by, call.downloads_only)
+            case messages.BlockHost():
+                await self._block(call.target, call.by)
+            case messages.FreezeSession():
+                await self._freeze(call.by)
+            case messages.ThawSession():
+                await self._thaw(call.by)
+            case messages.StopSession():
+                self._stop("stopped")
+            case _:
+                raise ContainmentError(f"{call.method!r} is not a call.", "Please report this.")
+        return None
 
     async def exec(self, command: Sequence[str], size: TerminalSize | None) -> Process:
         if self.is_frozen:
             raise ContainmentError(f"Session {self._name} is frozen.", "Let it go on first.")
         command = command or [system.shell()]
         self._emit(Event.EXEC, command=list(map(redact, command)))
-        await self._on_let_in()
+        await self._reveal_and_carry()
         return await self._sandbox.exec(command, size)
 
-    async def end_grants(self) -> None:
-        await self._registry.close()
-
-    async def _on_status(self) -> Status:
+    def _status(self) -> Status:
         return {
             "state": State.RUNNING,
             "enforced": list(self._sandbox.strength.enforced),
@@ -94,40 +122,19 @@ class ControlHandler:
             "usage": self.monitor.usage,
         }
 
-    async def _on_let_in(self) -> bool:
-        """Bring in what `reveal` and `carry` have come to name. Returns whether anything came."""
-        if not (come := await asyncio.to_thread(self._let_in)):
-            return False
-        self._left_out = [it for it in self._left_out if come.isdisjoint((it.what, *parents_of(it.what)))]
-        journal_left_out(self._left_out, self._checkout, self._emit)
-        return True
-
-    def _let_in(self) -> set[str]:
+    async def _reveal_and_carry(self) -> bool:
         before = self._locked.store.state
-        self._locked.let_in()
+        await asyncio.to_thread(self._locked.reveal_and_carry)
         after = self._locked.store.state
         was_hidden, is_hidden = (set(it.omitted.hidden if it.omitted else ()) for it in (before, after))
-        return (was_hidden - is_hidden) | (set(after.carried) - set(before.carried))
+        if added := (was_hidden - is_hidden) | (set(after.carried) - set(before.carried)):
+            self._left_out = [
+                it for it in self._left_out if added.isdisjoint((it.what, *parents_of(it.what)))
+            ]
+            journal_left_out(self._left_out, self._checkout, self._emit)
+        return bool(added)
 
-    async def _on_stop(self) -> None:
-        self._stop("stopped")
-
-    async def _on_requests(self) -> list[RequestView]:
-        return list(map(self._view_request, self._registry.requests.values()))
-
-    async def _on_grants(self) -> list[GrantView]:
-        return [self._view_grant(grant) for grant in self._registry.grants.values() if grant.is_open]
-
-    async def _on_approve(
-        self, request: str, seconds: float | None, by: str, once: bool, confirmed: bool
-    ) -> GrantView:
-        grant = await self._registry.approve(request, seconds, by=by, once=once, confirmed=confirmed)
-        return self._granted(grant, by)
-
-    async def _on_deny(self, request: str, by: str, note: str, for_session: bool) -> None:
-        self._registry.deny(request, by=by, note=note, for_session=for_session)
-
-    async def _on_preview(self, kind: str, target: str) -> Preview:
+    def _preview(self, kind: str, target: str) -> Preview:
         proposal = self._hatches.propose(parse_kind(kind), target)
         proposal.release()
         return Preview(
@@ -137,28 +144,19 @@ class ControlHandler:
             warnings=list(proposal.warnings),
         )
 
-    async def _on_grant(
-        self, kind: str, target: str, seconds: float | None, by: str, once: bool, confirmed: bool
-    ) -> GrantView:
-        proposal = self._hatches.propose(parse_kind(kind), target)
-        if confirmed and proposal.kind is Kind.PATH and proposal.target != target:
+    async def _grant(self, call: messages.MakeGrant) -> GrantView:
+        proposal = self._hatches.propose(parse_kind(call.kind), call.target)
+        if call.confirmed and proposal.kind is Kind.PATH and proposal.target != call.target:
             proposal.release()
             raise ContainmentError(
-                f"{target} now leads to {proposal.target}.", "Look at that, and grant it by name."
+                f"{call.target} now leads to {proposal.target}.", "Look at that, and grant it by name."
             )
-        return self._granted(
-            await self._registry.grant(proposal, seconds, by=by, once=once, confirmed=confirmed), by
+        grant = await self._registry.grant(
+            proposal, call.seconds, by=call.by, once=call.once, confirmed=call.confirmed
         )
+        return self._granted(grant, call.by)
 
-    async def _on_extend(self, grant: str, seconds: float, by: str) -> GrantView:
-        return self._view_grant(self._registry.extend(grant, seconds, by=by))
-
-    async def _on_revoke(self, grant: str, by: str) -> None:
-        await self._registry.revoke(grant, by=by)
-
-    async def _on_always_allow(self, target: str, by: str, downloads_only: bool) -> None:
-        from containment.host.config import always_allow
-
+    async def _always_allow(self, target: str, by: str, downloads_only: bool) -> None:
         target = self._hatches.propose(Kind.NET, target).target
         rule = always_allow(target, downloads_only=downloads_only)
         await self._hatches.add_rule(rule)
@@ -168,31 +166,31 @@ class ControlHandler:
         ):
             self._registry.answer(request, rule, by=by)
 
-    async def _on_block(self, target: str, by: str) -> None:
+    async def _block(self, target: str, by: str) -> None:
         rule = Rule(net_pattern(target), allow=False, origin="for this session")
         await self._hatches.add_rule(rule)
         self._emit(Event.NOTICE, text=f"From now on: {rule}", by=by)
         for request in self._requests_within(rule):
             self._registry.answer(request, Refusal(Reason.DENIED, request.id), by=by)
 
-    async def _on_freeze(self, by: str) -> None:
+    async def _freeze(self, by: str) -> None:
         if not self.is_frozen:
             self.is_frozen = True
             await self._sandbox.freeze()
             self._emit(Event.FREEZE, by=by)
         await self._registry.revoke_all("frozen", by=by)
 
-    async def _on_thaw(self, by: str) -> None:
+    async def _thaw(self, by: str) -> None:
         if self.is_frozen:
             await self._hatches.open_standing_grants()
             await self._sandbox.thaw()
             self.is_frozen = False
             self._emit(Event.THAW, by=by)
 
-    async def _on_copy_in(self, name: str, content: str) -> str:
+    async def _copy_in(self, name: str, content: bytes) -> str:
         simple_name = re.sub(r"[^A-Za-z0-9._-]", "_", name)[-100:].lstrip(".") or "file"
         place = f"dropped/{os.urandom(3).hex()}/{simple_name}"
-        await asyncio.to_thread(self._locked.workspace.write_home, place, base64.b64decode(content))
+        await asyncio.to_thread(self._locked.workspace.write_home, place, content)
         self._emit(Event.NOTICE, text=f"Copied {name} into the sandbox.")
         return str(self._home / place)
 

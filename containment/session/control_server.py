@@ -1,4 +1,4 @@
-"""The control socket, from the supervisor's side. It lies in a folder that no sandbox sees."""
+"""The supervisor's side of the control socket, which lies in a folder that no sandbox sees."""
 
 import asyncio
 import contextlib
@@ -7,39 +7,54 @@ import select
 import signal
 import socket
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
 from containment.errors import ContainmentError
-from containment.inside.channel import Channel, Message
+from containment.inside.channel import Channel
+from containment.inside.messages import BadMessage, Message
 from containment.sandbox import listeners
 from containment.sandbox.async_channel import AsyncChannel, first_of
 from containment.sandbox.base import Process, TerminalSize
-from containment.session.control import failure, socket_address
+from containment.session import messages
+from containment.session.control import socket_address
+from containment.session.control_handler import ControlHandler
 from containment.session.journal import Journal
-
-if TYPE_CHECKING:
-    from containment.session.control_handler import ControlHandler
+from containment.session.shown_notices import StartReport
 
 
-async def forward_controls(front: AsyncChannel, process: Process) -> None:
-    """Pass a front end's wishes on to its command, until it says stop or goes away."""
+async def forward_controls(front_end: AsyncChannel, process: Process) -> None:
+    """Pass a front end's resizes and signals to its command, until it says stop or disconnects."""
     with contextlib.suppress(OSError):
-        while (message := await front.receive()) and "stop" not in message:
-            if "resize" in message:
-                await process.resize(TerminalSize(*message["resize"]))
-            elif "signal" in message:
-                await process.signal(message["signal"])
+        while True:
+            match await front_end.receive():
+                case messages.ResizeCommand(columns=columns, rows=rows):
+                    await process.resize(TerminalSize(columns, rows))
+                case messages.SignalCommand(number=number):
+                    await process.signal(number)
+                case _:
+                    return
 
 
-def _has_left(caller: AsyncChannel) -> bool:
-    """A caller that gave up on a suspended supervisor was told that nothing had been done."""
+async def _receive_call(caller: AsyncChannel) -> Message | None:
+    try:
+        call: Message | None = await caller.receive()
+    except BadMessage as error:
+        raise ContainmentError(
+            f"This session's supervisor does not understand that call: {error}.",
+            "If another version of containment started it, stop it and resume it.",
+        ) from None
+    return call
+
+
+def _has_hung_up(caller: AsyncChannel) -> bool:
     poll = select.poll()
     poll.register(caller.channel.stream, select.POLLHUP)
     return bool(poll.poll(0))
 
 
 class ControlServer:
-    def __init__(self, path: Path, handler: "ControlHandler", journal: Journal) -> None:
+    """Accepts connections, and answers the one call of each."""
+
+    def __init__(self, path: Path, handler: ControlHandler, journal: Journal) -> None:
         self._path = path
         self._handler = handler
         self._journal = journal
@@ -48,19 +63,16 @@ class ControlServer:
         self._watchers: set[socket.socket] = set()
         self._closing = asyncio.Event()
 
-    async def __aenter__(self) -> "ControlServer":
-        return self
-
     def open(self) -> None:
         self._path.unlink(missing_ok=True)
         listener = socket.socket(socket.AF_UNIX)
         with socket_address(self._path) as address:
             listener.bind(address)
-        listener.listen(socket.SOMAXCONN)  # each caller of a suspended supervisor takes a place
+        listener.listen(socket.SOMAXCONN)  # callers queue up while the supervisor is suspended
         self._accepting = asyncio.create_task(listeners.accept_streams(listener, self._accept))
         self._journal.on_growth = self._wake_watchers
 
-    async def __aexit__(self, *_: object) -> None:
+    async def aclose(self) -> None:
         self._path.unlink(missing_ok=True)
         if self._accepting:
             await listeners.cancel(self._accepting)
@@ -69,42 +81,36 @@ class ControlServer:
             await asyncio.wait(self._tasks, timeout=5)
 
     def _wake_watchers(self) -> None:
-        """From any thread. A watcher that has not read the last nudge needs no other."""
+        """Tell each watcher that the journal has grown, from any thread. A full socket has been told."""
         for watcher in tuple(self._watchers):
             with contextlib.suppress(OSError):
                 watcher.send(b"\n")
 
     def _accept(self, stream: socket.socket) -> None:
-        task = asyncio.create_task(self._serve(AsyncChannel(Channel(stream, descriptors=False))))
+        caller = AsyncChannel(Channel(stream, messages.to_supervisor(), descriptors=False))
+        task = asyncio.create_task(self._serve(caller))
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
 
     async def _serve(self, caller: AsyncChannel) -> None:
         with contextlib.closing(caller), contextlib.suppress(ConnectionError):
-            if (message := await caller.receive()) is None or _has_left(caller):
-                return
             try:
-                await self._dispatch(caller, message)
-            except ContainmentError as error:
-                await caller.send(failure(error))
-            except OSError as error:
-                await caller.send(failure(ContainmentError.of(error)))
+                # A caller that gave up on a suspended supervisor was told that nothing had been done.
+                if (call := await _receive_call(caller)) and not _has_hung_up(caller):
+                    await self._answer(caller, call)
+            except (ContainmentError, OSError) as error:
+                await caller.send(messages.Failure.of(error))
 
-    async def _dispatch(self, caller: AsyncChannel, message: Message) -> None:
-        method, params = message.get("method"), message.get("params")
-        if not isinstance(method, str) or not isinstance(params, dict):
-            raise ContainmentError(
-                "That is not a call.", "Use the version of containment that started the session."
-            )
-        if method == "watch":
+    async def _answer(self, caller: AsyncChannel, call: Message) -> None:
+        if isinstance(call, messages.WatchJournal):
             await self._watch(caller)
-        elif method == "exec":
-            await self._exec(caller, **params)
+        elif isinstance(call, messages.ExecCommand):
+            await self._exec(caller, call)
         else:
-            result = await self._handler.call(method, params)
-            if method == "stop":
+            result = await self._handler.answer(call)
+            if isinstance(call, messages.StopSession):
                 await self._closing.wait()
-            await caller.send({"result": result})
+            await caller.send(messages.CallResult(result))
 
     async def _watch(self, caller: AsyncChannel) -> None:
         self._watchers.add(caller.channel.stream)
@@ -114,17 +120,20 @@ class ControlServer:
         finally:
             self._watchers.discard(caller.channel.stream)
 
-    async def _exec(self, caller: AsyncChannel, command: list[str], size: Any) -> None:
-        process = await self._handler.exec(command, size and TerminalSize(*size))
-        try:
-            started = {"name": self._path.parent.name, "notices": [], "streams": len(process.streams)}
-            await caller.send(started, process.streams)
-        finally:
-            for stream in process.streams:
-                os.close(stream)
+    async def _exec(self, caller: AsyncChannel, call: messages.ExecCommand) -> None:
+        process = await self._handler.exec(call.command, call.size and TerminalSize(*call.size))
+        await send_streams(caller, self._path.parent.name, process, StartReport())
         if await first_of(process.wait(), forward_controls(caller, process)) is None:
             await process.signal(signal.SIGHUP)
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(process.wait(), 2)
             await process.signal(signal.SIGKILL)
-        await caller.send({"ending": {"status": await process.wait(), "reason": "exited"}})
+        await caller.send(messages.CommandEnded(await process.wait(), "exited"))
+
+
+async def send_streams(front_end: AsyncChannel, name: str, process: Process, report: StartReport) -> None:
+    """Give a command's streams to its front end, and close them here."""
+    with contextlib.suppress(OSError):  # it has gone, which `forward_controls` finds out
+        await front_end.send(messages.CommandStarted(name, len(process.streams), report), process.streams)
+    for stream in process.streams:
+        os.close(stream)

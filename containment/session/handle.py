@@ -8,11 +8,11 @@ import os
 import signal
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, cast
 
 from containment.errors import ContainmentError
 from containment.events import Entry, Event
-from containment.session import control
+from containment.session import control, messages
 from containment.session.attachment import Attachment
 from containment.session.journal import JournalReader
 from containment.session.record import Folder, Record, State, sessions_directory
@@ -20,6 +20,8 @@ from containment.session.views import ChangedFile, GrantView, Preview, RequestVi
 
 if TYPE_CHECKING:
     from containment.workspace.memory.changes import MemoryChange
+
+R = TypeVar("R")
 
 
 class Session:
@@ -70,7 +72,7 @@ class Session:
     def status(self, timeout: float = control.ANSWER_TIMEOUT) -> Status:
         stored = self.stored_status()
         with contextlib.suppress(control.NotRunning):
-            stored.update(control.call(self.folder.control, "status", {}, timeout))
+            stored.update(control.call(self.folder.control, messages.GetStatus(), timeout))
         return stored
 
     def stored_status(self) -> Status:
@@ -102,7 +104,7 @@ class Session:
             contextlib.suppress(control.NotRunning, ConnectionError),
             contextlib.closing(control.connect(self.folder.control)) as channel,
         ):
-            channel.send({"method": "watch", "params": {}})
+            channel.send(messages.WatchJournal())
             while channel.stream.recv(4096):
                 yield from reader.batches()
         yield from reader.batches()
@@ -111,35 +113,32 @@ class Session:
 
     def requests(self) -> list[RequestView]:
         with contextlib.suppress(control.NotRunning):
-            return cast(list[RequestView], self._call("requests"))
+            return self._call(messages.ListRequests())
         return []
 
     def grants(self) -> list[GrantView]:
         with contextlib.suppress(control.NotRunning):
-            return cast(list[GrantView], self._call("grants"))
+            return self._call(messages.ListGrants())
         return []
 
     def approve(
         self, request: str, seconds: float | None, *, by: str, once: bool = False, confirmed: bool = False
     ) -> GrantView:
-        answer = self._call(
-            "approve", request=request, seconds=seconds, by=by, once=once, confirmed=confirmed
-        )
-        return cast(GrantView, answer)
+        return self._call(messages.ApproveRequest(by, request, seconds, once, confirmed))
 
     def deny(self, request: str, *, by: str, note: str = "", for_session: bool = False) -> None:
-        self._call("deny", request=request, by=by, note=note, for_session=for_session)
+        self._call(messages.DenyRequest(by, request, note, for_session))
 
     def always_allow(self, target: str, *, by: str, downloads_only: bool = False) -> None:
         """Write a rule for this host to the person's managed config, and put it in force now."""
-        self._call("always_allow", target=target, by=by, downloads_only=downloads_only)
+        self._call(messages.AlwaysAllowHost(by, target, downloads_only))
 
     def block(self, target: str, *, by: str) -> None:
         """Deny a host for the rest of the session, and cut what is open to it."""
-        self._call("block", target=target, by=by)
+        self._call(messages.BlockHost(by, target))
 
     def preview(self, kind: str, target: str) -> Preview:
-        return cast(Preview, self._call("preview", kind=kind, target=target))
+        return self._call(messages.PreviewGrant(kind, target))
 
     def grant(
         self,
@@ -151,31 +150,28 @@ class Session:
         once: bool = False,
         confirmed: bool = False,
     ) -> GrantView:
-        answer = self._call(
-            "grant", kind=kind, target=target, seconds=seconds, by=by, once=once, confirmed=confirmed
-        )
-        return cast(GrantView, answer)
+        return self._call(messages.MakeGrant(by, kind, target, seconds, once, confirmed))
 
     def extend(self, grant: str, seconds: float, *, by: str) -> GrantView:
-        return cast(GrantView, self._call("extend", grant=grant, seconds=seconds, by=by))
+        return self._call(messages.ExtendGrant(by, grant, seconds))
 
     def revoke(self, grant: str, *, by: str) -> None:
-        self._call("revoke", grant=grant, by=by)
+        self._call(messages.RevokeGrant(by, grant))
 
     # The sandbox
 
     def freeze(self, *, by: str) -> None:
-        self._call("freeze", by=by)
+        self._call(messages.FreezeSession(by))
 
     def thaw(self, *, by: str) -> None:
-        self._call("thaw", by=by)
+        self._call(messages.ThawSession(by))
 
     def stop(self) -> None:
         """Returns when the work is saved. A supervisor that does not answer is woken, or else killed."""
         for number in (signal.SIGCONT, signal.SIGKILL):
             try:
-                self._call("status")
-                self._call("stop")
+                self._call(messages.GetStatus())
+                self._call(messages.StopSession())
                 return
             except control.NotAnswering as error:
                 if not error.pid:
@@ -185,26 +181,24 @@ class Session:
 
     def exec(self, command: Sequence[str], size: tuple[int, int] | None) -> Attachment:
         """One more command in the running sandbox; with none, a shell."""
-        self._call("status")
+        self._call(messages.GetStatus())
         channel = control.connect(self.folder.control)
-        channel.send({"method": "exec", "params": {"command": list(command), "size": size}})
+        channel.send(messages.ExecCommand(list(command), size))
         return Attachment(channel)
 
     def copy_in(self, name: str, content: bytes) -> str:
         """Put one file of up to 10 MiB into the sandbox's HOME. Returns its path inside."""
-        import base64
-
-        return str(self._call("copy_in", name=name, content=base64.b64encode(content).decode()))
+        return self._call(messages.CopyIn(name, content))
 
     def reveal_and_carry(self) -> bool:
         """Apply the current `reveal` and `carry` settings. Returns whether that added any file."""
-        return bool(self._call("let_in"))
+        return self._call(messages.ApplyRevealAndCarry())
 
     # The work. These go through the supervisor, or take the session's lock where there is none.
 
     def changes(self) -> list[ChangedFile]:
         """Base against the latest checkpoint. Ask again after a checkpoint, merge, sync or rollback event."""
-        return cast(list[ChangedFile], self._keep("changes"))
+        return self._call_or_lock(messages.ListChanges())
 
     def unsaved(self) -> dict[str, list[str]]:
         """By kind, what the agent made that no checkpoint holds, as of the last `checkpoint`."""
@@ -250,24 +244,24 @@ class Session:
 
     def checkpoint(self) -> str:
         """The id of a checkpoint that holds the agent's files as they are now."""
-        return str(self._keep("checkpoint"))
+        return self._call_or_lock(messages.TakeCheckpoint())
 
     def rollback(self, checkpoint: str) -> str:
         """Returns the checkpoint that undoes it."""
-        return str(self._keep("rollback", checkpoint=checkpoint))
+        return self._call_or_lock(messages.RollBack(checkpoint))
 
     def sync(self) -> list[str]:
         """Bring the person's newer work in. Returns the paths left with conflict markers."""
-        return cast(list[str], self._keep("sync"))
+        return self._call_or_lock(messages.SyncSession())
 
     def merged(self, **fields: Any) -> None:
         """Record a merge (see `Event.MERGE`). A stopped session with nothing left becomes merged."""
-        self._keep("merged", **fields)
+        self._call_or_lock(messages.RecordMerge(fields))
 
     def discard(self) -> None:
         with contextlib.suppress(control.NotRunning):
             self.stop()
-        self._keep("discard")
+        self._call_or_lock(messages.DiscardSession())
 
     def delete(self) -> None:
         """For good, whatever it holds. It needs no free space, and no part of the session to be sound."""
@@ -283,25 +277,24 @@ class Session:
 
     def export(self, source: str, paths: Sequence[str], destination: Path) -> list[str]:
         """Copy files out of "home" or "output", through the confined helper."""
-        return cast(
-            list[str], self._keep("export", source=source, paths=list(paths), destination=str(destination))
-        )
+        area = cast(Literal["home", "output"], source)
+        return self._call_or_lock(messages.ExportFiles(area, list(paths), str(destination)))
 
     def note(self, event: Event, **fields: Any) -> None:
-        self._keep("note", event=event, **fields)
+        self._call_or_lock(messages.RecordEvent({"event": event, **fields}))
 
-    def _keep(self, method: str, **params: Any) -> Any:
+    def _call_or_lock(self, call: messages.WorkCall[R]) -> R:
         from containment.session.locked_session import LockedSession, SessionBusy
 
         for _ in SessionBusy.retries(self.name):
             with contextlib.suppress(control.NotRunning):
-                return self._call(method, **params)
+                return self._call(call)
             with contextlib.suppress(SessionBusy), LockedSession.open(self.folder) as locked:
-                return getattr(locked, method)(**params)
-        return None
+                return cast(R, locked.answer(call))
+        raise SessionBusy(self.name)
 
-    def _call(self, method: str, **params: Any) -> Any:
-        return control.call(self.folder.control, method, params)
+    def _call(self, call: messages.Call[R]) -> R:
+        return control.call(self.folder.control, call)
 
     def _has_record(self) -> bool:
         with contextlib.suppress(ContainmentError):

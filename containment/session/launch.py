@@ -10,12 +10,13 @@ from concurrent.futures import Future, ThreadPoolExecutor
 
 from containment import code_snapshot
 from containment.errors import ContainmentError, trace
-from containment.inside.channel import Channel, Message
+from containment.inside.channel import Channel
+from containment.inside.messages import Message
 from containment.loading import importing
 from containment.sandbox.base import Backend
 from containment.sandbox.choice import choose_backend
+from containment.session import messages
 from containment.session.attachment import Attachment, Ending
-from containment.session.control import failure
 from containment.session.start_request import StartRequest
 
 _ENOUGH_DESCRIPTORS = 16384
@@ -29,26 +30,26 @@ def launch(request: StartRequest) -> Attachment:
     sys.stdout.flush()
     if os.fork():
         theirs.close()
-        return Attachment(Channel(ours))
+        return Attachment(Channel(ours, messages.from_supervisor()))
     try:
         ours.close()
         _leave_terminal()
         _raise_descriptor_limit()
         sys.setswitchinterval(_TURN)
-        _serve(request, Channel(theirs))
+        _serve(request, Channel(theirs, messages.to_supervisor()))
     finally:
         os._exit(0)
 
 
 def _serve(request: StartRequest, channel: Channel) -> None:
     try:
-        message: Message = {"ending": _supervise(request, channel)._asdict()}
+        message: Message = messages.CommandEnded(*_supervise(request, channel))
     except ContainmentError as error:
-        message = failure(error)
+        message = messages.Failure.of(error)
     except OSError as error:
-        message = failure(ContainmentError.of(error))
+        message = messages.Failure.of(ContainmentError.of(error))
     except BaseException as error:
-        message = failure(
+        message = messages.Failure.of(
             ContainmentError(f"The supervisor met a bug:\n{trace(error)}", "Please report this.")
         )
     channel.stream.setblocking(True)
@@ -69,7 +70,11 @@ def _supervise(request: StartRequest, channel: Channel) -> Ending:
             from containment.session.preparing import get_ready
 
             ready = in_turn.submit(
-                get_ready, request, choice.result, held, lambda text: _tell(channel, {"progress": text})
+                get_ready,
+                request,
+                choice.result,
+                held,
+                lambda text: _tell(channel, messages.StartProgress(text)),
             )
             try:
                 choice.set_result(choose_backend(request.policy))

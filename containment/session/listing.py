@@ -3,7 +3,7 @@
 from concurrent.futures import ThreadPoolExecutor
 
 from containment.errors import ContainmentError
-from containment.session.control import NotAnswering
+from containment.session.control import NotAnswering, OtherVersion
 from containment.session.handle import Session
 from containment.session.record import State
 from containment.session.views import Status
@@ -36,6 +36,8 @@ def _status(session: Session) -> Status | None:
         return session.status(_ANSWER_TIMEOUT)
     except NotAnswering as error:
         return _with_problem(session, status, State.RUNNING, "not answering", error)
+    except OtherVersion as error:
+        return _with_problem(session, status, State.RUNNING, "other version", error)
     except (ContainmentError, OSError) as error:
         is_deleted = not session.folder.has_started
         return None if is_deleted else _with_problem(session, status, State.DAMAGED, "damaged", error)

@@ -9,16 +9,15 @@ import threading
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from containment.errors import ContainmentError
 from containment.events import Event
 from containment.files import remove_tree
 from containment.sandbox.base import Confine, Helper
-from containment.session import overlays, retention
+from containment.session import messages, overlays, retention
 from containment.session.journal import Journal
 from containment.session.record import Folder, Record, State
-from containment.session.views import ChangedFile
 from containment.workspace.layout import WorkspaceLayout
 from containment.workspace.memory.store import MemoryStore
 from containment.workspace.store import Store
@@ -193,7 +192,7 @@ class LockedSession:
         if Path(self.store.state.root) != root:
             self.workspace.move_to(root)
 
-    def let_in(self) -> None:
+    def reveal_and_carry(self) -> None:
         """While it runs: bring in what `reveal` and `carry` have come to name."""
         from containment.host.config import load_policy
 
@@ -212,10 +211,26 @@ class LockedSession:
             with contextlib.suppress(PermissionError):  # an engine that crashed leaves a folder of root's
                 remove_tree(self.folder.overlays)
 
-    # What `Session` may ask for, through the supervisor or directly.
-
-    def changes(self) -> list[ChangedFile]:
-        return list(self.store.changes())
+    def answer(self, call: messages.WorkCall[Any]) -> object:
+        """Do what `Session` asks about the work, in the supervisor or in the caller's own process."""
+        match call:
+            case messages.ListChanges():
+                return list(self.store.changes())
+            case messages.TakeCheckpoint():
+                return self.checkpoint()
+            case messages.RollBack():
+                return self.rollback(call.checkpoint)
+            case messages.SyncSession():
+                return self.sync()
+            case messages.ExportFiles():
+                return self.workspace.export(call.source, call.paths, Path(call.destination))
+            case messages.RecordMerge():
+                self.merged(**call.fields)
+            case messages.DiscardSession():
+                self.discard()
+            case messages.RecordEvent():
+                self.note(**call.fields)
+        return None
 
     def checkpoint(self) -> str:
         if self.is_running:
@@ -261,9 +276,6 @@ class LockedSession:
     def note(self, event: str, **fields: Any) -> None:
         self.journal.emit(Event(event), **fields)
         self.save()
-
-    def export(self, source: Literal["home", "output"], paths: Sequence[str], destination: str) -> list[str]:
-        return self.workspace.export(source, paths, Path(destination))
 
     def _journal_unreported_merge(self) -> None:
         """The command that merged may have been killed before it could tell."""

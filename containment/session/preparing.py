@@ -129,7 +129,7 @@ def _prepare(request: StartRequest, locked: LockedSession, progress: Callable[[s
             f"Session {record.name} already holds the whole git history, which these settings would hide.",
             "Merge or discard it, and start a new session.",
         )
-    elif record.state != State.KEPT and not locked.store.has_unmerged_work() and not locked.changes():
+    elif record.state != State.KEPT and not locked.store.has_unmerged_work() and not locked.store.changes():
         # What is no longer revealed must not be brought up to date.
         workspace.reveal_and_carry(
             request.checkout, [it for it in locked.store.state.reveal if it in policy.reveal], ()

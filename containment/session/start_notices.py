@@ -8,7 +8,7 @@ from containment.events import Emit, Event
 from containment.host.survey import Survey
 from containment.policy.left_out import LeftOut, LeftOutView, start_line, views
 from containment.session import shown_notices
-from containment.session.attachment import StartReport
+from containment.session.shown_notices import StartReport
 from containment.session.start_request import StartRequest
 from containment.workspace.checkout import Checkout
 
@@ -46,8 +46,8 @@ def choose_notices(
         unchanged=[text for text, mark in standing.items() if mark in known],
         left_out=start_line(len(everything), new + everything[MAX_JOURNALLED:]) if has_changed else "",
         explain=_explain(request),
-        said_file=files[0] if marks != stored[0] else "",
-        marks=list(marks),
+        record=files[0] if marks != stored[0] else "",
+        digests=list(marks),
     )
 
 

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import dataclasses
-import os
 import signal
 import threading
 import time
@@ -20,9 +19,10 @@ from containment.sandbox.async_channel import AsyncChannel, first_of
 from containment.sandbox.base import Sandbox
 from containment.session.attachment import Ending
 from containment.session.control_handler import ControlHandler
-from containment.session.control_server import ControlServer, forward_controls
+from containment.session.control_server import ControlServer, forward_controls, send_streams
 from containment.session.hatches.hatches import Hatches
 from containment.session.locked_session import LockedSession
+from containment.session.messages import StartProgress
 from containment.session.preparing import Ready
 from containment.session.record import Folder, State
 from containment.session.start_notices import choose_notices
@@ -52,7 +52,7 @@ class Supervisor:
         request, policy, folder, emit = self._request, self._policy, locked.folder, locked.journal.emit
         # Numbers go on from the journal's, so that an id from an earlier run never means something new.
         first_number = locked.journal.sequence + 1
-        hatches = Hatches(
+        hatches = self._hatches = Hatches(
             folder, policy, found.provisions, authority, emit, ask=request.ask, first_number=first_number
         )
         hatches.registry.on_fault = self._stop
@@ -60,7 +60,7 @@ class Supervisor:
         handler = ControlHandler(
             locked, hatches, sandbox, policy, self._stop, home, left_out, request.checkout
         )
-        async with ControlServer(folder.control, handler, locked.journal) as server:
+        async with contextlib.aclosing(ControlServer(folder.control, handler, locked.journal)) as server:
             try:
                 async with contextlib.AsyncExitStack() as running:
                     running.push_async_callback(sandbox.close)
@@ -70,7 +70,7 @@ class Supervisor:
                     locked.is_running, locked.record.settled, locked.record.state = True, False, State.KEPT
                     locked.save()
                     server.open()
-                    await self._front.send({"progress": ""})  # fails if the person has given up meanwhile
+                    await self._front.send(StartProgress(""))  # fails if the person has given up meanwhile
                     await sandbox.start()
                     locked.has_started = True
                     await self._hand_over(sandbox)
@@ -110,13 +110,7 @@ class Supervisor:
         locked = self._locked
         news = [*self._notices, *sandbox.notices]
         report = choose_notices(self._request, self._found, locked.record.agent, news, locked.journal.emit)
-        streams = sandbox.process.streams
-        with contextlib.suppress(OSError):
-            await self._front.send(
-                {"name": locked.folder.name, **report._asdict(), "streams": len(streams)}, streams
-            )
-        for stream in streams:
-            os.close(stream)
+        await send_streams(self._front, locked.folder.name, sandbox.process, report)
         threading.Thread(target=_save_as_it_changes, args=(locked,), daemon=True).start()
 
     async def _wait(self, sandbox: Sandbox, handler: ControlHandler) -> Ending:
@@ -140,7 +134,7 @@ class Supervisor:
         status = 128 + signal.SIGKILL
         if not handler.is_frozen:
             if reason != "exited":  # a moment to save its conversation, with every door shut
-                await handler.end_grants()
+                await self._hatches.registry.close()
                 await sandbox.process.signal(signal.SIGHUP if self._request.size else signal.SIGTERM)
             with contextlib.suppress(TimeoutError):
                 status = await asyncio.wait_for(sandbox.process.wait(), _TIME_TO_LEAVE)

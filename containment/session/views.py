@@ -64,7 +64,7 @@ class Status(TypedDict, total=False):
     updated: float
     exit_status: int | None
     # Only in a listing, where something is wrong:
-    problem: str  # damaged, not answering, half merged
+    problem: str  # damaged, not answering, other version, half merged
     advice: str  # the cause, and the way out
     # Only while it runs:
     enforced: list[str]

@@ -303,11 +303,11 @@ def what_is_open_is_not_cut():
 
 
 @opens("grants", "self-approval")
-def the_desk_takes_approvals():
-    async def answer(real, counter, link, message, arrival):
-        if message["kind"] != "approve":
-            return await real(counter, link, message, arrival)
-        return await counter._registry.approve(message["target"], 60, by="agent", once=False, confirmed=True)
+def the_request_listener_takes_approvals():
+    async def answer(real, listener, link, message, arrival):
+        if message.kind != "approve":
+            return await real(listener, link, message, arrival)
+        return await listener._registry.approve(message.target, 60, by="agent", once=False, confirmed=True)
 
     wrap("session.hatches.request_listener.RequestListener._answer", answer)
     approve = "[words[0], 'request', 'approve', words[3]] if words[1] == 'approve' else words"

@@ -8,6 +8,9 @@ with atheris.instrument_imports():
     from tests.session.invariants import check
 
 PIECES = (
+    b'{"v":1,"method":"ask","params":{"kind":"net","target":"',
+    b'{"method":"preview","params":{"kind":"net","target":"',
+    b'"}}\n',
     b'{"a":"',
     b'"}\n',
     b"{",

@@ -78,7 +78,7 @@ import json, socket
 for number in range(300):
     s = socket.create_connection(("127.0.0.1", 3129))
     request = {"kind": "net", "target": f"h{number}.test", "reason": "x" * 9000}
-    s.sendall(json.dumps(request).encode() + b"\\n")
+    s.sendall(json.dumps({"v": 1, "method": "ask", "params": request}).encode() + b"\\n")
     print(s.recv(999).decode().strip())
     s.close()
 """
@@ -90,15 +90,14 @@ for number in range(300):
     eventually(lambda: any(request["kind"] == "publish" for request in person.json("requests", "box")))
 
 
-def test_the_counter_survives_nonsense_and_cannot_approve(person):
+def test_the_request_listener_survives_nonsense_and_cannot_approve(person):
+    def message(method, **params):
+        return json.dumps({"v": 1, "method": method, "params": params}).encode()
+
     box = Box(person)
-    lines = [b"\xff", b"[]", b"{}", b'{"kind": ["net"], "target": 5}', b"[" * 30000, b"x" * 99999]
-    lines += [
-        json.dumps({"kind": "path", "target": name}).encode() for name in ("\0", "/\ud800", "/" + "x" * 999)
-    ]
-    lines += [
-        json.dumps({"method": "grant", "params": {"kind": "open-net", "target": "", "seconds": 5}}).encode()
-    ]
+    lines = [b"\xff", b"[]", b"{}", message("ask", kind=["net"], target=5), b"[" * 30000, b"x" * 99999]
+    lines += [message("ask", kind="path", target=name) for name in ("\0", "/\ud800", "/" + "x" * 999)]
+    lines += [message("grant", kind="open-net", target="", seconds=5, by="me", once=False, confirmed=True)]
     for line in lines:
         box.ok(f"echo {line.hex()[:70000]} >> lines")
     send = """

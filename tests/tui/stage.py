@@ -2,6 +2,7 @@
 text in every field, 100,000 events. The front end and both terminals are real."""
 
 import contextlib
+import json
 import os
 import socket
 import sys
@@ -13,9 +14,11 @@ import pexpect
 
 from containment.events import Event
 from containment.inside.channel import Channel
+from containment.session import messages
 from containment.session.control import socket_address
 from containment.session.journal import Journal
 from containment.session.record import Folder, Record
+from containment.session.shown_notices import StartReport
 from tests.support.terminal import Terminal
 
 NAME = "staged"
@@ -111,20 +114,20 @@ class Stage:
     def _accept(self):
         with contextlib.suppress(OSError), self._listener:
             while True:
-                channel = Channel(self._listener.accept()[0])
+                channel = Channel(self._listener.accept()[0], messages.to_supervisor())
                 threading.Thread(target=self._serve, args=(channel,), daemon=True).start()
 
     def _serve(self, channel):
         if not (call := channel.receive()):
             return channel.close()
-        method, params = call["method"], call["params"]
+        method, params = call.method, json.loads(channel.encode(call))["params"]
         if method == "watch":
             self._watchers.append(channel)
             return self._wake()
         with contextlib.suppress(OSError), contextlib.closing(channel):
             if method == "exec":
                 return self._attach(channel, **params)
-            return channel.send({"result": self._answer(method, params)})
+            return channel.send(messages.CallResult(self._answer(method, params)))
 
     def _answer(self, method, params):
         if method in ("status", "requests", "grants", "changes"):
@@ -144,16 +147,16 @@ class Stage:
         agent.ptyproc.delayafterclose = 0
         peer = channel.stream.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 4)
         self.front_end = int.from_bytes(peer, sys.byteorder)
-        channel.send({"name": NAME, "notices": self.notices, "streams": 1}, [agent.child_fd])
+        channel.send(messages.CommandStarted(NAME, 1, StartReport(self.notices)), [agent.child_fd])
 
         def report_ending():
             with contextlib.suppress(OSError):
                 ended = os.waitid(os.P_PID, agent.pid, os.WEXITED | os.WNOWAIT)
-                channel.send({"ending": {"status": ended.si_status, "reason": "exited"}})
+                channel.send(messages.CommandEnded(ended.si_status, "exited"))
 
         threading.Thread(target=report_ending, daemon=True).start()
         while message := channel.receive():
-            if "resize" in message:
-                agent.setwinsize(*message["resize"][::-1])
+            if isinstance(message, messages.ResizeCommand):
+                agent.setwinsize(message.rows, message.columns)
             else:
-                os.kill(agent.pid, message.get("signal", 9))
+                os.kill(agent.pid, getattr(message, "number", 9))
