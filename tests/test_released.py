@@ -94,7 +94,8 @@ session = Session("box")
 grant = session.grant("net", "a.test", 60, by="test")
 session.note(Event.NOTICE, text="noted")
 print(session.status()["state"], [each["id"] for each in session.grants()] == [grant["id"]])
-print(session.copy_in("a.png", b"\\xff").endswith("/a.png"), any(it.get("text") == "noted" for it in session.events()))
+print(session.copy_in("a.png", b"\\xff").endswith("/a.png"), end=" ")
+print(any(entry.get("text") == "noted" for entry in session.events()))
 try:
     session.revoke("g0", by="test")
 except Exception as error:

@@ -13,50 +13,60 @@ from containment.events import Event
 from containment.files import remove_tree
 from containment.gateway.authority import Authority
 from containment.host.agents.redaction import redact
+from containment.host.survey import Survey
 from containment.inside.channel import Channel
 from containment.policy.plan import HOME, Plan
 from containment.sandbox.async_channel import AsyncChannel, first_of
-from containment.sandbox.base import Sandbox
+from containment.sandbox.base import Backend, Sandbox
 from containment.session.attachment import Ending
 from containment.session.control_handler import ControlHandler
 from containment.session.control_server import ControlServer, forward_controls, send_streams
 from containment.session.hatches.hatches import Hatches
 from containment.session.locked_session import LockedSession
 from containment.session.messages import StartProgress
-from containment.session.preparing import Ready
 from containment.session.record import Folder, State
 from containment.session.start_notices import choose_notices
 from containment.session.start_request import StartMode, StartRequest
 
-_TIME_TO_LEAVE = 2  # between the hang-up and the kill
+_EXIT_TIMEOUT = 2  # seconds between the hang-up and the kill
 
 
 class Supervisor:
-    def __init__(self, request: StartRequest, ready: Ready, front: Channel) -> None:
+    """Starts the command, serves the session while it runs, and saves the work when it has ended."""
+
+    def __init__(
+        self,
+        request: StartRequest,
+        locked: LockedSession,
+        backend: Backend,
+        survey: Survey,
+        front_end: Channel,
+    ) -> None:
         self._request = request
         self._policy = request.policy
-        self._front = AsyncChannel(front)
-        self._locked, self._backend, self._found, self._notices = ready
-        loop = asyncio.get_running_loop()
-        loop.set_exception_handler(lambda _, context: _log_fault(self._locked.folder, context))
-        self._stopping: asyncio.Future[str] = loop.create_future()
-        for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
-            loop.add_signal_handler(number, self._stop)
+        self._locked = locked
+        self._backend = backend
+        self._survey = survey
+        self._front_end = AsyncChannel(front_end)
+        self._stop_reason: asyncio.Queue[str] = asyncio.Queue()
 
     def _stop(self, reason: str = "stopped") -> None:
-        if not self._stopping.done():
-            self._stopping.set_result(reason)
+        self._stop_reason.put_nowait(reason)
 
-    async def run(self, plan: Plan, sandbox: Sandbox, authority: Authority) -> Ending:
-        locked, backend, found = self._locked, self._backend, self._found
+    async def run(self, plan: Plan, sandbox: Sandbox, authority: Authority, notices: list[str]) -> Ending:
+        locked, backend, survey = self._locked, self._backend, self._survey
+        loop = asyncio.get_running_loop()
+        loop.set_exception_handler(lambda _, context: _log_fault(locked.folder, context))
+        for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
+            loop.add_signal_handler(number, self._stop)
         request, policy, folder, emit = self._request, self._policy, locked.folder, locked.journal.emit
         # Numbers go on from the journal's, so that an id from an earlier run never means something new.
         first_number = locked.journal.sequence + 1
         hatches = self._hatches = Hatches(
-            folder, policy, found.provisions, authority, emit, ask=request.ask, first_number=first_number
+            folder, policy, survey.provisions, authority, emit, ask=request.ask, first_number=first_number
         )
         hatches.registry.on_fault = self._stop
-        home, left_out = HOME if backend.has_mounts else folder.home, found.provisions.left_out
+        home, left_out = HOME if backend.capabilities.mounts else folder.home, survey.provisions.left_out
         handler = ControlHandler(
             locked, hatches, sandbox, policy, self._stop, home, left_out, request.checkout
         )
@@ -70,10 +80,12 @@ class Supervisor:
                     locked.is_running, locked.record.settled, locked.record.state = True, False, State.KEPT
                     locked.save()
                     server.open()
-                    await self._front.send(StartProgress(""))  # fails if the person has given up meanwhile
+                    await self._front_end.send(
+                        StartProgress("")
+                    )  # fails if the person has given up meanwhile
                     await sandbox.start()
                     locked.has_started = True
-                    await self._hand_over(sandbox)
+                    await self._report_start(sandbox, notices)
                     ending = await self._wait(sandbox, handler)
                 locked.record.exit_status = ending.status
                 emit(Event.EXIT, status=ending.status, reason=ending.reason)
@@ -85,10 +97,10 @@ class Supervisor:
         return ending
 
     def _journal_start(self, plan: Plan, sandbox: Sandbox) -> None:
-        locked, found = self._locked, self._found
+        locked, survey = self._locked, self._survey
         locked.journal.emit(
             Event.START,
-            agent=found.agent,
+            agent=survey.agent,
             command=list(map(redact, plan.command)),
             backend=locked.record.backend,
             level=self._policy.level,
@@ -103,15 +115,15 @@ class Supervisor:
             ],
             environment=sorted(plan.environment),
             limits=dataclasses.asdict(plan.limits),
-            rules=[str(rule) for rule in (*self._policy.rules, *found.provisions.rules)],
+            rules=[str(rule) for rule in (*self._policy.rules, *survey.provisions.rules)],
         )
 
-    async def _hand_over(self, sandbox: Sandbox) -> None:
+    async def _report_start(self, sandbox: Sandbox, notices: list[str]) -> None:
         locked = self._locked
-        news = [*self._notices, *sandbox.notices]
-        report = choose_notices(self._request, self._found, locked.record.agent, news, locked.journal.emit)
-        await send_streams(self._front, locked.folder.name, sandbox.process, report)
-        threading.Thread(target=_save_as_it_changes, args=(locked,), daemon=True).start()
+        news = [*notices, *sandbox.notices]
+        report = choose_notices(self._request, self._survey, locked.record.agent, news, locked.journal.emit)
+        await send_streams(self._front_end, locked.folder.name, sandbox.process, report)
+        threading.Thread(target=_checkpoint_on_changes, args=(locked,), daemon=True).start()
 
     async def _wait(self, sandbox: Sandbox, handler: ControlHandler) -> Ending:
         async def exited() -> str:
@@ -119,32 +131,32 @@ class Supervisor:
             return "exited"
 
         async def abandoned() -> str:
-            await forward_controls(self._front, sandbox.process)
+            await forward_controls(self._front_end, sandbox.process)
             return "stopped"
 
-        async def metered() -> str:
+        async def monitored() -> str:
             await handler.monitor.run()
             return "stopped"
 
         timeout = self._policy.limits.timeout
         timer = timeout and asyncio.get_running_loop().call_later(timeout, self._stop, "timeout")
-        reason = await first_of(exited(), abandoned(), metered(), asyncio.shield(self._stopping))
+        reason = await first_of(exited(), abandoned(), monitored(), self._stop_reason.get())
         if timer:
             timer.cancel()
         status = 128 + signal.SIGKILL
         if not handler.is_frozen:
-            if reason != "exited":  # a moment to save its conversation, with every door shut
+            if reason != "exited":  # it gets a moment to save its conversation, with every grant ended
                 await self._hatches.registry.close()
                 await sandbox.process.signal(signal.SIGHUP if self._request.size else signal.SIGTERM)
             with contextlib.suppress(TimeoutError):
-                status = await asyncio.wait_for(sandbox.process.wait(), _TIME_TO_LEAVE)
+                status = await asyncio.wait_for(sandbox.process.wait(), _EXIT_TIMEOUT)
         limit = await handler.monitor.limit_just_hit()
         if reason == "exited" and status == 128 + signal.SIGKILL and limit:
             reason = limit
         return Ending(TIMED_OUT if reason == "timeout" else status, reason)
 
 
-def _save_as_it_changes(locked: LockedSession) -> None:
+def _checkpoint_on_changes(locked: LockedSession) -> None:
     reported = None
     while locked.is_running:
         try:

@@ -68,7 +68,7 @@ def test_a_module_that_cannot_be_imported_fails_where_it_is_run(inside):
 
 
 def test_an_engine_is_asked_before_the_event_loop_and_the_gateway_are_imported():
-    modules = "containment.session.building, containment.sandbox.containers.backend"
+    modules = "containment.session.startup, containment.sandbox.containers.backend"
     code = f"import sys, {modules}; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout.split()
     assert {"docker", "asyncio", "uvloop", "cryptography"}.intersection(loaded) == {"docker"}

@@ -1,0 +1,208 @@
+"""The start of a session, in the supervisor's process. `_run` has the steps, in order."""
+
+import contextlib
+import os
+import time
+from collections.abc import Callable, Iterator
+
+import uvloop
+
+from containment.errors import ContainmentError, trace
+from containment.files import remove_tree
+from containment.gateway.authority import Authority
+from containment.host.provisions import Provisions
+from containment.host.survey import Survey
+from containment.inside.channel import Channel
+from containment.inside.messages import Message
+from containment.policy.plan import GRANTED_SOCKETS, HOME
+from containment.sandbox.base import Backend, Confine, TerminalSize
+from containment.sandbox.choice import choose_backend
+from containment.session import planning
+from containment.session.attachment import Ending
+from containment.session.handle import Session
+from containment.session.locked_session import LockedSession, SessionBusy, delete
+from containment.session.messages import CommandEnded, Failure, StartProgress
+from containment.session.names import free_name
+from containment.session.pruning import prune_daily
+from containment.session.record import Folder, Record, State
+from containment.session.start_request import StartMode, StartRequest
+from containment.session.supervisor import Supervisor
+from containment.workspace import githooks
+from containment.workspace.copies import with_modes
+from containment.workspace.omissions import of_session
+from containment.workspace.pending_merge import unfinished_merges
+from containment.workspace.recovery import recover
+
+
+def main(request: StartRequest, front_end: Channel) -> None:
+    """Run a session in this process, and tell the front end how it ended or why it did not start."""
+    try:
+        outcome: Message = CommandEnded(*_run(request, front_end))
+    except (ContainmentError, OSError) as error:
+        outcome = Failure.of(error)
+    except BaseException as error:
+        bug = ContainmentError(f"The supervisor met a bug:\n{trace(error)}", "Please report this.")
+        outcome = Failure.of(bug)
+    front_end.stream.setblocking(True)
+    _send(front_end, outcome)
+    front_end.close()
+    prune_daily()
+
+
+def _run(request: StartRequest, front_end: Channel) -> Ending:
+    policy, checkout = request.policy, request.checkout
+    backend = choose_backend(policy)
+    survey = _survey_host(request)
+    with _lock(request, backend, survey.agent) as locked:
+        notices = _make_worktree(request, locked, backend, lambda text: _send(front_end, StartProgress(text)))
+        _write_files(request, locked, backend, survey.provisions)
+        plan = planning.make_plan(
+            locked.folder, policy, survey, checkout, locked.workspace.mounts(policy.read_only)
+        )
+        authority = Authority(os.environ, survey.provisions.java_roots)
+        loop = uvloop.new_event_loop()  # `uvloop.run` would wait for a thread that is still looking up a name
+        size = request.size and TerminalSize(*request.size)
+        sandbox = loop.run_until_complete(backend.create(plan, size, locked.folder.scratch))
+        supervisor = Supervisor(request, locked, backend, survey, front_end)
+        return loop.run_until_complete(supervisor.run(plan, sandbox, authority, [*request.notices, *notices]))
+
+
+def _send(front_end: Channel, message: Message) -> None:
+    with contextlib.suppress(OSError):  # the front end has gone
+        front_end.send(message)
+
+
+def _survey_host(request: StartRequest) -> Survey:
+    is_other = request.mode is StartMode.OTHER_COMMAND
+    own = Record.load(Folder(request.name)).command if request.name and is_other else ()
+    resuming = request.mode is StartMode.RESUME
+    return planning.survey_host(
+        request.policy, request.command, request.checkout, resuming=resuming, own_command=own
+    )
+
+
+@contextlib.contextmanager
+def _lock(request: StartRequest, backend: Backend, agent: str) -> Iterator[LockedSession]:
+    """Create or open the session under its lock. A new one whose command never starts is deleted."""
+    if request.mode is not StartMode.NEW:
+        with _open_session(request, backend.confine) as locked:
+            locked.follow_project(request.checkout.root)
+            yield locked
+        return
+    with _create_session(request, backend.confine, agent) as locked:
+        try:
+            yield locked
+        finally:
+            if not locked.has_started:
+                locked.workspace.close()
+                delete(locked.folder)
+
+
+def _create_session(request: StartRequest, confine: Confine, agent: str) -> LockedSession:
+    record = Record(
+        name=request.name or free_name(),
+        repository=str(request.checkout.root),
+        directory=str(request.checkout.directory),
+        command=list(request.command),
+        options={},
+        created=time.time(),
+        updated=time.time(),
+        agent=agent,
+        is_repository=request.checkout.is_repository,
+        had_tui=request.has_tui,
+        has_full_history=request.policy.full_history,
+    )
+    return LockedSession.create(record, confine)
+
+
+def _open_session(request: StartRequest, confine: Confine) -> LockedSession:
+    assert request.name
+    for _ in SessionBusy.retries(request.name):
+        with contextlib.suppress(SessionBusy):
+            return LockedSession.open(Folder(request.name), confine)
+        if Session(request.name).state is State.RUNNING:
+            break
+    raise SessionBusy(request.name)
+
+
+def _make_worktree(
+    request: StartRequest, locked: LockedSession, backend: Backend, progress: Callable[[str], None]
+) -> list[str]:
+    """Make a new session's worktree, or bring a finished one's up to date. Returns notices to show."""
+    policy, record, workspace = request.policy, locked.record, locked.workspace
+    notices = []
+    if unfinished_merges():
+        progress("Looking at an unfinished merge")
+        notices = recover()
+    if request.mode is StartMode.NEW:
+        # With few cores, a second container would delay the sandbox.
+        if not backend.capabilities.images or (os.cpu_count() or 1) > 2:
+            workspace.start_helper()
+        notices += workspace.create(
+            request.checkout,
+            record.name,
+            from_ref=request.from_ref,
+            full_history=policy.full_history,
+            reveal=policy.reveal,
+            carry=policy.carry,
+            progress=progress,
+        )
+    elif record.has_full_history and not policy.full_history:
+        raise ContainmentError(
+            f"Session {record.name} already holds the whole git history, which these settings would hide.",
+            "Merge or discard it, and start a new session.",
+        )
+    elif record.state != State.KEPT and not locked.store.has_unmerged_work() and not locked.store.changes():
+        # What is no longer revealed must not be brought up to date.
+        workspace.reveal_and_carry(
+            request.checkout, [it for it in locked.store.state.reveal if it in policy.reveal], ()
+        )
+        locked.sync()  # nothing of the agent's is left, so it goes on from what the person has now
+    return notices
+
+
+def _write_files(
+    request: StartRequest, locked: LockedSession, backend: Backend, provisions: Provisions
+) -> None:
+    """Write the person's set-up into HOME and the worktree, and make the mount points.
+
+    A container engine would make a missing mount point as root, and follow a link to one.
+    """
+    root, policy, has_mounts = request.checkout.root, request.policy, backend.capabilities.mounts
+    personal, _ = planning.home_files(
+        locked.folder, Provisions(home_files=provisions.project_files), root, backend
+    )
+    hooks = githooks.find(request.checkout, root if has_mounts else locked.workspace.worktree)
+    home_files = locked.memory.prepare_home(
+        provisions.memory,
+        *planning.home_files(locked.folder, provisions, root, backend),
+        home=None if request.mode is StartMode.NEW else locked.workspace,
+        root=None if has_mounts else locked.workspace.worktree,
+    )
+    locked.workspace.prepare(
+        planning.mount_points(provisions, root),
+        *home_files,
+        home_points=planning.mount_points(provisions, HOME) if has_mounts else (),
+        home_file_points=planning.mount_points(provisions, HOME, files=True) if has_mounts else (),
+        in_place=not has_mounts,
+        injected={**with_modes(personal), **hooks.files},
+        hooks=hooks.folder,
+    )
+    if request.mode is not StartMode.NEW:
+        locked.workspace.reveal_and_carry(request.checkout, policy.reveal, policy.carry)
+    state = locked.store.state
+    assert state.omitted
+    provisions.left_out += of_session(
+        request.checkout, policy, provisions.mounts, state.omitted, state.carried
+    )
+    provisions.left_out += hooks.left_out
+    if request.checkout.has_jj:
+        provisions.notices.append(
+            "There is no jj repository inside: use git there. jj takes up what you merge."
+        )
+    locked.record_dependency_folders()
+    remove_tree(locked.folder.scratch)
+    for folder in (locked.folder.grants / GRANTED_SOCKETS.name, locked.folder.trust):
+        folder.mkdir(parents=True)
+    record = locked.record
+    record.backend, record.level, record.options = backend.name, request.policy.level, dict(request.options)
