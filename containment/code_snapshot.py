@@ -5,6 +5,7 @@ long as a file is unchanged there, since its bytecode is there too, and from the
 Sessions of one installation share a copy. Each holds a lock on it, and a start deletes those with none.
 """
 
+import compileall
 import contextlib
 import fcntl
 import hashlib
@@ -118,8 +119,6 @@ def _is_whole(folder: Path, files: dict[str, _File]) -> bool:
 
 
 def _copy(files: dict[str, _File], key: str) -> Path:
-    import compileall
-
     while True:  # another start may take a draft for unused before it is locked
         draft = copies_directory() / f"draft-{os.urandom(4).hex()}"
         draft.mkdir(mode=0o700)

@@ -1,6 +1,7 @@
 """The one error type that reaches a person."""
 
 import errno
+import traceback
 
 TIMED_OUT = 124
 FAILED = 125
@@ -43,6 +44,4 @@ class ContainmentError(Exception):
 
 def trace(error: BaseException) -> str:
     """Where a bug struck, and its type. An exception's own text could hold a key, so it is left out."""
-    import traceback
-
     return "".join(traceback.format_tb(error.__traceback__)) + type(error).__name__

@@ -1,16 +1,17 @@
 """JSON as editors and agents take it: with comments and last commas."""
 
+import contextlib
 import json
 import re
 from typing import Any
 
+import rapidjson
+
 
 def loads(text: str) -> Any:
     """Text that holds no value is an empty table. JSONDecodeError has the line, and quotes nothing."""
-    try:
+    with contextlib.suppress(json.JSONDecodeError):
         return json.loads(text)  # it also takes half a surrogate pair, which JavaScript writes
-    except json.JSONDecodeError:
-        import rapidjson
     try:
         return rapidjson.loads(text, parse_mode=rapidjson.PM_COMMENTS | rapidjson.PM_TRAILING_COMMAS)
     except rapidjson.JSONDecodeError as error:

@@ -14,7 +14,9 @@ from typing import Any
 from containment.errors import ContainmentError
 from containment.events import Event
 from containment.files import remove_tree
-from containment.sandbox.base import Confine, Helper
+from containment.host.config import load_policy
+from containment.sandbox.base import Backend, Confine, Helper
+from containment.sandbox.choice import backend_named
 from containment.session import messages, overlays, retention
 from containment.session.journal import Journal
 from containment.session.record import Folder, Record, State
@@ -194,8 +196,6 @@ class LockedSession:
 
     def reveal_and_carry(self) -> None:
         """While it runs: bring in what `reveal` and `carry` have come to name."""
-        from containment.host.config import load_policy
-
         try:
             checkout = self.store.project()
             policy, _ = load_policy(checkout.root, self.record.options)
@@ -307,10 +307,8 @@ class LockedSession:
             self.free_space()
 
     def _confine(self, program: str, *, readable: Sequence[Path], writable: Sequence[Path]) -> Helper:
-        return self._backend_confine(program, readable=readable, writable=writable)
+        return self._backend.confine(program, readable=readable, writable=writable)
 
     @functools.cached_property
-    def _backend_confine(self) -> Confine:
-        from containment.sandbox.choice import backend_named
-
-        return backend_named(self.record.backend).confine
+    def _backend(self) -> Backend:
+        return backend_named(self.record.backend)

@@ -3,12 +3,10 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from containment.policy.policy import Policy
-
-if TYPE_CHECKING:
-    from containment.workspace.checkout import Checkout
+from containment.workspace.checkout import Checkout
 
 
 class StartMode(Enum):
@@ -24,7 +22,7 @@ class StartRequest:
     command: Sequence[str]
     policy: Policy
     options: Mapping[str, Any]  # for the record
-    checkout: "Checkout"
+    checkout: Checkout
     from_ref: str | None = None
     notices: Sequence[str] = field(default_factory=list)
     size: tuple[int, int] | None = None  # columns and rows of a terminal; None means pipes

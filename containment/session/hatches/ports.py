@@ -11,6 +11,7 @@ from collections.abc import Awaitable, Callable
 from containment.errors import ContainmentError
 from containment.events import Emit, Event
 from containment.gateway.gateway import Gateway
+from containment.gateway.tunnel import ByteCounts, join
 from containment.policy.hatches import Kind
 from containment.policy.plan import PROXY_PORT, REQUEST_PORT
 from containment.policy.rules import Outcome, Reason
@@ -45,8 +46,6 @@ class Bridge:
         task.add_done_callback(self._open.discard)
 
     async def _forward(self, stream: socket.socket) -> None:
-        from containment.gateway.tunnel import ByteCounts, join
-
         number, counts, task = next(self._numbers), ByteCounts(), asyncio.current_task()
         assert task
 
