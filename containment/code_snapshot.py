@@ -28,21 +28,21 @@ LATE_LIBRARIES = """
 """.split()  # noqa: SIM905
 
 
-class _File(NamedTuple):
+class _InstalledFile(NamedTuple):
     installed: str
     size: int
     changed: int  # its ctime, which no installer can set back
 
     @classmethod
-    def at(cls, path: str) -> "_File":
+    def at(cls, path: str) -> "_InstalledFile":
         status = os.stat(path)
         return cls(path, status.st_size, status.st_ctime_ns)
 
 
-class _Snapshot:
+class _SnapshotFinder:
     """An import finder. `files` are by their path in the copy."""
 
-    def __init__(self, folder: Path, files: dict[str, _File]) -> None:
+    def __init__(self, folder: Path, files: dict[str, _InstalledFile]) -> None:
         self.folder = folder
         self._files = files
 
@@ -51,13 +51,13 @@ class _Snapshot:
         for path in (f"{stem}/__init__.py", f"{stem}.py"):
             if file := self._files.get(path):
                 with contextlib.suppress(OSError):
-                    if _File.at(file.installed) == file:
+                    if _InstalledFile.at(file.installed) == file:
                         return importlib.util.spec_from_file_location(name, file.installed)
                 return importlib.util.spec_from_file_location(name, self.folder / path)
         return None
 
 
-_current: _Snapshot | None = None
+_current: _SnapshotFinder | None = None
 
 
 def copies_directory() -> Path:
@@ -82,34 +82,34 @@ def pin() -> None:
     files = dict(_installed_files())
     key = hashlib.sha256(marshal.dumps(sorted(map(tuple, files.values())), 0)).hexdigest()[:16]
     copies_directory().mkdir(mode=0o700, parents=True, exist_ok=True)
-    fitting = (each for each in copies_directory().glob(f"{key}-*") if _is_whole(each, files))
-    folder = next((each for each in fitting if lock_folder(each, fcntl.LOCK_SH) is not None), None)
-    _current = _Snapshot(folder or _copy(files, key), files)
+    matching = (each for each in copies_directory().glob(f"{key}-*") if _is_complete(each, files))
+    folder = next((each for each in matching if lock_folder(each, fcntl.LOCK_SH) is not None), None)
+    _current = _SnapshotFinder(folder or _copy(files, key), files)
     sys.meta_path.insert(0, _current)
     delete_unused()
 
 
-def _installed_files() -> Iterator[tuple[str, _File]]:
+def _installed_files() -> Iterator[tuple[str, _InstalledFile]]:
     yield from _files_in(str(PACKAGE), "containment", "")
     for name in LATE_LIBRARIES:
         if (spec := importlib.util.find_spec(name)) and spec.origin and os.path.isfile(spec.origin):
             if spec.submodule_search_locations:
                 yield from _files_in(os.path.dirname(spec.origin), name, ".py")
             else:
-                yield f"{name}.py", _File.at(spec.origin)
+                yield f"{name}.py", _InstalledFile.at(spec.origin)
 
 
-def _files_in(folder: str, name: str, ending: str) -> Iterator[tuple[str, _File]]:
+def _files_in(folder: str, name: str, ending: str) -> Iterator[tuple[str, _InstalledFile]]:
     for entry in list(os.scandir(folder)):
         if entry.name.startswith((".", "__pycache__")):
             continue
         if entry.is_dir():
             yield from _files_in(entry.path, f"{name}/{entry.name}", ending)
         elif entry.name.endswith(ending):
-            yield f"{name}/{entry.name}", _File.at(entry.path)
+            yield f"{name}/{entry.name}", _InstalledFile.at(entry.path)
 
 
-def _is_whole(folder: Path, files: dict[str, _File]) -> bool:
+def _is_complete(folder: Path, files: dict[str, _InstalledFile]) -> bool:
     """A power cut can leave files empty, since a copy is not flushed."""
     top = str(folder)
     try:
@@ -118,7 +118,7 @@ def _is_whole(folder: Path, files: dict[str, _File]) -> bool:
         return False
 
 
-def _copy(files: dict[str, _File], key: str) -> Path:
+def _copy(files: dict[str, _InstalledFile], key: str) -> Path:
     while True:  # another start may take a draft for unused before it is locked
         draft = copies_directory() / f"draft-{os.urandom(4).hex()}"
         draft.mkdir(mode=0o700)

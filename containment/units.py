@@ -17,7 +17,7 @@ _SECONDS = {
     )
     for name in names.split()
 }
-_LONGEST = 365 * 86400
+_MAX_DURATION = 365 * 86400
 
 
 def parse_duration(text: str) -> float:
@@ -30,7 +30,7 @@ def parse_duration(text: str) -> float:
         parts = re.findall(rf"{_NUMBER} *([a-z]+)", compact)
         if all(unit in _SECONDS for _, unit in parts):
             seconds = sum(float(number) * _SECONDS[unit] for number, unit in parts)
-    if not 0 < seconds <= _LONGEST:
+    if not 0 < seconds <= _MAX_DURATION:
         raise ContainmentError(
             f"{text!r} is not a length of time.", "Write one above zero and up to 365d, as 30s, 5m or 1h30m."
         )

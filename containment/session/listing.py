@@ -11,11 +11,11 @@ from containment.workspace.pending_merge import half_merged
 from containment.workspace.store import Store
 
 _ANSWER_TIMEOUT = 2
-_AT_ONCE = 32
+_MAX_THREADS = 32
 
 
 def statuses() -> list[Status]:
-    with ThreadPoolExecutor(_AT_ONCE) as pool:  # so that those that do not answer cost one wait in all
+    with ThreadPoolExecutor(_MAX_THREADS) as pool:  # so that those that do not answer cost one wait in all
         found = [status for status in pool.map(_status, Session.all_with_damaged()) if status]
     unfinished = half_merged()
     for status in (each for each in found if each["name"] in unfinished and "problem" not in each):

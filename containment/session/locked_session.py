@@ -58,14 +58,14 @@ def take_lock(folder: Folder) -> int:
 
 def delete(folder: Folder) -> None:
     """By the lock's holder. The name is free at once; `prune` finishes a deletion that was killed."""
-    doomed = folder.root.with_name(f".deleted-{os.urandom(6).hex()}")
+    renamed = folder.root.with_name(f".deleted-{os.urandom(6).hex()}")
     try:
-        folder.root.rename(doomed)
+        folder.root.rename(renamed)
     except OSError as error:
         if not ContainmentError.of(error).is_full_disk:
             raise
-        doomed = folder.root  # even a new name needs room
-    remove_tree(doomed)
+        renamed = folder.root  # even a new name needs room
+    remove_tree(renamed)
 
 
 class LockedSession:
@@ -82,7 +82,7 @@ class LockedSession:
         self._lock = lock
         self._last_checkpoint = ""
         self._unreported = WorkspaceLayout(folder.workspace).unreported
-        self._saving = threading.RLock()
+        self._save_lock = threading.RLock()
 
     @classmethod
     def create(cls, record: Record, confine: Confine) -> "LockedSession":
@@ -132,13 +132,13 @@ class LockedSession:
         os.close(self._lock)
 
     def save(self) -> None:
-        with self._saving:
+        with self._save_lock:
             self.record.updated, self.record.journal_hash = time.time(), self.journal.last_hash
             self.folder.starting.unlink(missing_ok=True)
             self.record.save(self.folder)
 
     def take_checkpoint(self, label: str) -> str:
-        with self._saving:
+        with self._save_lock:
             last = self._last_checkpoint or self.store.latest().id
             taken = self.workspace.checkpoint(label, quick=label == "auto")
             self._last_checkpoint = taken.id
@@ -164,7 +164,7 @@ class LockedSession:
         self._finish_if_empty()
 
     def _apply_worktrees(self) -> None:
-        with self._saving:
+        with self._save_lock:
             before = self.store.state.applied
             for path in self.workspace.apply_worktrees():
                 self.journal.emit(
@@ -199,7 +199,7 @@ class LockedSession:
         try:
             checkout = self.store.project()
             policy, _ = load_policy(checkout.root, self.record.options)
-            with self._saving:
+            with self._save_lock:
                 self.workspace.reveal_and_carry(checkout, policy.reveal, policy.carry)
         except ContainmentError as error:
             self.journal.emit(Event.NOTICE, text=f"`reveal` and `carry` were not looked at again: {error}")
@@ -279,7 +279,7 @@ class LockedSession:
 
     def _journal_unreported_merge(self) -> None:
         """The command that merged may have been killed before it could tell."""
-        with self._saving, contextlib.suppress(FileNotFoundError):
+        with self._save_lock, contextlib.suppress(FileNotFoundError):
             with contextlib.suppress(ValueError):
                 self._journal_merge(json.loads(self._unreported.read_bytes()))
             self._unreported.unlink()

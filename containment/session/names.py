@@ -5,11 +5,11 @@ import random
 
 from containment.session.record import Folder
 
-_FIRST = """
+_ADJECTIVES = """
     amber bold brisk calm coral dusky eager early fair fond glad hazel icy jade keen lucky mild misty neat
     noble olive pale plain quick quiet rapid rosy sandy shy sunny tidy true urban vivid warm wise young
 """.split()  # noqa: SIM905
-_SECOND = """
+_ANIMALS = """
     ant bee carp crane deer dove eel elk finch fox gecko goat hare heron ibis jay koi lark lynx mole moth newt
     otter owl panda quail raven seal swan tern toad vole wasp wolf wren yak zebra
 """.split()  # noqa: SIM905
@@ -17,7 +17,7 @@ _SECOND = """
 
 def free_name() -> str:
     names = (
-        f"{random.choice(_FIRST)}-{random.choice(_SECOND)}" + (f"-{attempt}" if attempt > 10 else "")
+        f"{random.choice(_ADJECTIVES)}-{random.choice(_ANIMALS)}" + (f"-{attempt}" if attempt > 10 else "")
         for attempt in itertools.count()
     )
     return next(name for name in names if not Folder(name).root.exists())

@@ -12,7 +12,7 @@ from containment.inside.workspace.caches import is_cache_file, is_cache_folder
 from containment.session.record import Folder, Record
 
 # An installer writes one of these when it has finished.
-_RECEIPTS = (
+_INSTALL_RECORDS = (
     ".package-lock.json",
     ".modules.yaml",
     ".yarn-integrity",
@@ -21,9 +21,9 @@ _RECEIPTS = (
     "installed.json",
     "modules.txt",
 )
-_AFTER_RECEIPT = 2  # seconds in which an installer may still link its commands
+_INSTALL_GRACE = 2  # seconds in which an installer may still link its commands
 _BUILD_FOLDERS = ("target", "_build")
-_MOST_NAMED = 100
+_MAX_LISTED = 100
 _NODE_PACKAGE = re.compile(r"(?:.*/node_modules/)?(?:@[^/]+/)?[^.@/][^/]*/(?!node_modules/)")
 _SITE_PACKAGES = re.compile(r"lib(?:64)?/[^/]+/site-packages/")
 
@@ -37,40 +37,40 @@ def edited_by_hand(folder: Folder, record: Record) -> dict[str, float]:
     for name in record.dependency_folders:
         if os.path.basename(name) in _BUILD_FOLDERS:
             continue
-        lent = Path(record.repository, name)
-        upper = folder.overlay_of(lent) / "upper"
+        lower = Path(record.repository, name)
+        upper = folder.overlay_of(lower) / "upper"
         files = dict(_written(upper))
         installed = max(
-            (when for path, when in files.items() if os.path.basename(path) in _RECEIPTS), default=0
+            (when for path, when in files.items() if os.path.basename(path) in _INSTALL_RECORDS), default=0
         )
-        patched = set(_in_lent_packages(lent, upper, files))
+        patched = set(_in_original_packages(lower, upper, files))
         for path, when in files.items():
-            was_named = record.edited_dependencies.get(f"{name}/{path}") == when
-            if when > installed + _AFTER_RECEIPT or path in patched or was_named:
+            was_listed = record.edited_dependencies.get(f"{name}/{path}") == when
+            if when > installed + _INSTALL_GRACE or path in patched or was_listed:
                 found[f"{name}/{path}"] = when
-    return dict(sorted(found.items())[:_MOST_NAMED])
+    return dict(sorted(found.items())[:_MAX_LISTED])
 
 
-def _in_lent_packages(lent: Path, upper: Path, files: dict[str, float]) -> Iterator[str]:
+def _in_original_packages(lower: Path, upper: Path, files: dict[str, float]) -> Iterator[str]:
     """Those written in a package of the person's that no installer has replaced, whatever it did since."""
     listed: dict[str, set[str]] = {}
     for path, when in files.items():
-        if lent.name == "node_modules" and (package := _NODE_PACKAGE.match(path)):
-            is_lent = os.path.isdir(lent / package[0]) and f"{package[0]}package.json" not in files
+        if lower.name == "node_modules" and (package := _NODE_PACKAGE.match(path)):
+            is_original = os.path.isdir(lower / package[0]) and f"{package[0]}package.json" not in files
         elif site := _SITE_PACKAGES.match(path):
             if site[0] not in listed:
-                listed[site[0]] = set(_recorded(lent / site[0], upper / site[0]))
-            is_lent = path[site.end() :] in listed[site[0]]
+                listed[site[0]] = set(_recorded(lower / site[0], upper / site[0]))
+            is_original = path[site.end() :] in listed[site[0]]
         else:
             continue
         # A chmod copies a file too, and leaves its time.
-        if is_lent and not (os.path.isfile(lent / path) and os.path.getmtime(lent / path) == when):
+        if is_original and not (os.path.isfile(lower / path) and os.path.getmtime(lower / path) == when):
             yield path
 
 
-def _recorded(lent: Path, upper: Path) -> Iterator[str]:
+def _recorded(lower: Path, upper: Path) -> Iterator[str]:
     """The files of the Python packages that are still as the person installed them."""
-    for record in lent.glob("*.dist-info/RECORD"):
+    for record in lower.glob("*.dist-info/RECORD"):
         if not os.path.lexists(upper / record.parent.name):
             with suppress(OSError):
                 yield from (row.rsplit(",", 2)[0] for row in record.read_text(errors="replace").splitlines())
@@ -84,7 +84,7 @@ def _written(upper: Path) -> Iterator[tuple[str, float]]:
         try:
             entries = [(each.name, each.stat(follow_symlinks=False)) for each in os.scandir(upper / prefix)]
         except OSError:
-            yield prefix, time.time() + _AFTER_RECEIPT + 1
+            yield prefix, time.time() + _INSTALL_GRACE + 1
             continue
         for name, status in entries:
             if stat.S_ISDIR(status.st_mode):

@@ -33,17 +33,17 @@ class ResolvedPath(NamedTuple):
 
 class PathResolver:
     def __init__(
-        self, drafted: DryRun, root: Path, worktree: Callable[[], Path], *, has_mounts: bool
+        self, dry_run: DryRun, root: Path, worktree: Callable[[], Path], *, has_mounts: bool
     ) -> None:
         """`worktree` is called only if a path leads into the project."""
-        plan = drafted.plan
+        plan = dry_run.plan
         self._root, self._worktree, self.has_mounts = root, worktree, has_mounts
         self._links = {**plan.links, Path("/var/tmp"): "../tmp"} if has_mounts else {}
-        self._home_files = {HOME / name for name in drafted.home_files} if has_mounts else set()
+        self._home_files = {HOME / name for name in dry_run.home_files} if has_mounts else set()
         mounts = _with_mounts(plan) if has_mounts else _without_mounts(plan, root)
         self.mounts = {mount.target: mount for mount in mounts}
         self._own = {
-            mount.target for mount in self.mounts.values() if mount.source.is_relative_to(drafted.folder)
+            mount.target for mount in self.mounts.values() if mount.source.is_relative_to(dry_run.folder)
         } | set(map(Path, TEMPORARY) if has_mounts else ())
 
     def find(self, path: Path) -> ResolvedPath:
@@ -108,7 +108,7 @@ class PathResolver:
         if mount.target in self._own:
             is_there = path == mount.target or any(file.is_relative_to(path) for file in self._home_files)
             return ResolvedPath(path, mount, is_made=is_there)
-        if mount.origin == _STAND_IN:
+        if mount.origin == _GENERATED:
             return ResolvedPath(path, mount, is_made=path == mount.target)
         if mount.origin == _KERNEL and mount.target.name == "proc":
             is_there = os.path.exists(path) and not (below.parts and below.parts[0].isdigit())
@@ -116,7 +116,7 @@ class PathResolver:
         return ResolvedPath(path, mount, mount.source.resolve() / below)
 
 
-_STAND_IN = "a stand-in that containment writes; yours is not shown"
+_GENERATED = "a stand-in that containment writes; yours is not shown"
 _KERNEL = "the sandbox's own"
 
 
@@ -131,7 +131,7 @@ def _with_mounts(plan: Plan) -> list[Mount]:
         *_devices(),
         *(() if plan.image else plan.system),
         *plan.mounts,
-        *(Mount(path, path, origin=_STAND_IN) for path in plan.files),
+        *(Mount(path, path, origin=_GENERATED) for path in plan.files),
     ]
 
 

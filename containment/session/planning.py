@@ -38,9 +38,9 @@ from containment.workspace.checkout import Checkout
 from containment.workspace.layout import HISTORY, PRIVATE_GIT, WorkspaceLayout
 from containment.workspace.omissions import of_new_session
 
-_PROGRAMS = RUNTIME / "bin"
+_BIN = RUNTIME / "bin"
 # How to draw and which language to speak: nothing else of the person's environment goes in unasked.
-_PASSED_ON = ("LANG", "LC_ALL", "LC_CTYPE", "TZ", "COLORTERM", "NO_COLOR")
+_INHERITED_VARIABLES = ("LANG", "LC_ALL", "LC_CTYPE", "TZ", "COLORTERM", "NO_COLOR")
 _PROXY_VARIABLES = ("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY")
 
 
@@ -145,7 +145,7 @@ def make_plan(
         Mount(folder.trust, CA_BUNDLE.parent, Access.READ, "the certificates to trust"),
         *([Mount(folder.output, OUTPUT, Access.WRITE, "results")] if policy.read_only else []),
     ]
-    provided = [_placed(mount, folder, policy, checkout.root) for mount in found.provisions.mounts]
+    provided = [_with_overlay(mount, folder, policy, checkout.root) for mount in found.provisions.mounts]
     provided += found.provisions.overrides
     by_target = {
         mount.target: mount for mount in (*runtime.mounts, *provided, *policy.mounts, *project, *own)
@@ -160,8 +160,7 @@ def make_plan(
         system=tuple(mount for mount in base.mounts if mount.target not in covered),
         mounts=tuple(sorted(by_target.values(), key=lambda mount: len(mount.target.parts))),
         links=base.links | found.provisions.links,
-        files=system.identity_files()
-        | {_PROGRAMS / "containment": f'#!/bin/sh\nexec {client} "$@"\n'.encode()},
+        files=system.identity_files() | {_BIN / "containment": f'#!/bin/sh\nexec {client} "$@"\n'.encode()},
         limits=policy.limits,
         allow_ptrace=policy.allow_ptrace,
         image=policy.image,
@@ -187,7 +186,7 @@ def dry_run(policy: Policy, command: Sequence[str]) -> DryRun:
     return DryRun(plan, rules, given.credentials, home, folder.root, given.left_out, notices)
 
 
-def _placed(mount: Mount, folder: Folder, policy: Policy, root: Path) -> Mount:
+def _with_overlay(mount: Mount, folder: Folder, policy: Policy, root: Path) -> Mount:
     if mount.access is not Access.COPY_ON_WRITE:
         return mount
     if policy.read_only and mount.target.is_relative_to(root):
@@ -196,10 +195,10 @@ def _placed(mount: Mount, folder: Folder, policy: Policy, root: Path) -> Mount:
 
 
 def _environment(name: str, policy: Policy, provisions: Provisions, directory: Path) -> dict[str, str]:
-    path = dict.fromkeys([str(_PROGRAMS), *provisions.path, *system.SYSTEM_PATH])
+    path = dict.fromkeys([str(_BIN), *provisions.path, *system.SYSTEM_PATH])
     return {
         "LANG": "C.UTF-8",
-        **{variable: os.environ[variable] for variable in _PASSED_ON if variable in os.environ},
+        **{variable: os.environ[variable] for variable in _INHERITED_VARIABLES if variable in os.environ},
         "TERM": "xterm-256color",
         "HOME": str(HOME),
         "USER": system.user_name(),

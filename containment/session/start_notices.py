@@ -13,7 +13,7 @@ from containment.session.start_request import StartRequest
 from containment.workspace.checkout import Checkout
 
 MAX_JOURNALLED = 5000  # of the things left out, in the journal. A project decides how many there are.
-_VISITORS = ""  # in place of an agent's name: the commands of `exec`
+_OTHER_COMMANDS = ""  # in place of an agent's name: the commands of `exec`
 
 
 def choose_notices(
@@ -30,22 +30,24 @@ def choose_notices(
     for text in (*always, *standing):
         emit(Event.NOTICE, text=text)
     everything = journal_left_out(given.left_out, request.checkout, emit) if given.left_out else []
-    things = {_mark(thing): thing for thing in everything[:MAX_JOURNALLED]}
+    things = {_digest(thing): thing for thing in everything[:MAX_JOURNALLED]}
 
-    is_visitor = found.agent != own_agent
-    files = _files(root, [_VISITORS, own_agent] if is_visitor else [own_agent], request.at_terminal)
+    is_other_command = found.agent != own_agent
+    files = _files(
+        root, [_OTHER_COMMANDS, own_agent] if is_other_command else [own_agent], request.at_terminal
+    )
     stored = list(map(shown_notices.load, files))
     known = set().union(*stored)
     new = [thing for mark, thing in things.items() if mark not in known]
     whole = shown_notices.digest(len(everything), *sorted(things))
     # A visitor's list lacks the agent's own things, which is no change.
-    has_changed = bool(new if is_visitor else things and whole not in known)
+    has_changed = bool(new if is_other_command else things and whole not in known)
     marks = {*standing.values(), *things, *([whole] if things else [])}
     return StartReport(
         notices=[*always, *(text for text, mark in standing.items() if mark not in known)],
         unchanged=[text for text, mark in standing.items() if mark in known],
         left_out=start_line(len(everything), new + everything[MAX_JOURNALLED:]) if has_changed else "",
-        explain=_explain(request),
+        explain=_explain_command(request),
         record=files[0] if marks != stored[0] else "",
         digests=list(marks),
     )
@@ -57,18 +59,18 @@ def journal_left_out(things: Sequence[LeftOut], checkout: Checkout, emit: Emit) 
     return found
 
 
-def _mark(thing: LeftOutView) -> str:
+def _digest(thing: LeftOutView) -> str:
     """Without its flag, which depends on the folder where a session starts."""
     return shown_notices.digest(thing["what"], thing["reason"], thing["command"], thing["advice"])
 
 
 def _files(root: Path, agents: Sequence[str], at_terminal: bool) -> list[str]:
     """Those that count for this start, its own first. The person may not see what a script is told."""
-    listeners = ["terminal"] if at_terminal else ["script", "terminal"]
-    return [shown_notices.digest(str(root), agent, listener) for agent in agents for listener in listeners]
+    audiences = ["terminal"] if at_terminal else ["script", "terminal"]
+    return [shown_notices.digest(str(root), agent, audience) for agent in agents for audience in audiences]
 
 
-def _explain(request: StartRequest) -> str:
+def _explain_command(request: StartRequest) -> str:
     """The command that lists the same things."""
     options = request.options
     flags = [f"--{name}={options[name]}" for name in ("level", "backend", "image") if name in options]

@@ -16,9 +16,9 @@ from containment.session import views
 from containment.session.locked_session import LockedSession
 from containment.units import format_size
 
-_BUSY_TICK, _IDLE_TICK = 0.2, 1.0
-_QUIET_FOR = 10  # seconds between two events about one limit
-_DISK_SHOWN_EVERY = 15
+_BUSY_INTERVAL, _IDLE_INTERVAL = 0.2, 1.0
+_EVENT_INTERVAL = 10  # seconds between two events about one limit
+_DISK_INTERVAL = 15
 
 
 class UsageMonitor:
@@ -32,7 +32,7 @@ class UsageMonitor:
         self._stop = stop
         self._hits: collections.Counter[str] = collections.Counter()
         self._last_hit: dict[str, float] = {}
-        self._last_told: dict[str, float] = {}
+        self._last_reported: dict[str, float] = {}
         self._last_reading = (time.monotonic(), 0.0)
 
     async def run(self) -> None:
@@ -43,11 +43,11 @@ class UsageMonitor:
         return next((limit for limit, when in self._last_hit.items() if time.monotonic() - when < 3), None)
 
     async def _watch_processes(self) -> None:
-        pause = _BUSY_TICK
+        pause = _BUSY_INTERVAL
         while True:
             await asyncio.sleep(pause)
             await self._read()
-            pause = _BUSY_TICK if self.usage["cpus"] > 0.1 else _IDLE_TICK
+            pause = _BUSY_INTERVAL if self.usage["cpus"] > 0.1 else _IDLE_INTERVAL
 
     async def _read(self) -> None:
         if not (reading := await asyncio.to_thread(self._sandbox.usage)):
@@ -61,31 +61,31 @@ class UsageMonitor:
             self._last_hit[limit] = now
             if limit == "memory":
                 size = format_size(self._limits.memory or 0)
-                self._tell(
+                self._report(
                     limit,
                     f"A process was killed at the memory limit of {size}.",
                 )
             else:
-                self._tell(limit, f"The limit of {self._limits.pids} processes and threads was reached.")
+                self._report(limit, f"The limit of {self._limits.pids} processes and threads was reached.")
         self._hits |= hits
 
     async def _watch_disk(self) -> None:
         """Walking the files is slow, so it waits until the disk has lost enough space to matter."""
         limit, folder = self._limits.disk or float("inf"), self._locked.folder.root
-        measured, free, pause = 0.0, shutil.disk_usage(folder).free, _BUSY_TICK * 2
+        measured, free, pause = 0.0, shutil.disk_usage(folder).free, _BUSY_INTERVAL * 2
         while True:
             await asyncio.sleep(pause)
             lost = free - shutil.disk_usage(folder).free
-            is_stale = time.monotonic() - measured > _DISK_SHOWN_EVERY and (
+            is_stale = time.monotonic() - measured > _DISK_INTERVAL and (
                 self.usage["cpus"] > 0.02 or not measured
             )
-            pause = _BUSY_TICK if self.usage["cpus"] > 0.1 else _IDLE_TICK
+            pause = _BUSY_INTERVAL if self.usage["cpus"] > 0.1 else _IDLE_INTERVAL
             if is_stale or self.usage["disk"] + lost > limit:
                 free, measured = shutil.disk_usage(folder).free, time.monotonic()
                 with contextlib.suppress(ContainmentError):
                     self.usage["disk"] = await asyncio.to_thread(self._disk_usage)
                 if self.usage["disk"] > limit:
-                    self._tell(
+                    self._report(
                         "disk", f"The session's files have outgrown the disk limit of {format_size(limit)}."
                     )
                     return self._stop("disk")
@@ -99,7 +99,7 @@ class UsageMonitor:
                         size += os.lstat(name, dir_fd=folder).st_blocks * 512
         return size
 
-    def _tell(self, limit: str, text: str) -> None:
-        if time.monotonic() - self._last_told.get(limit, -_QUIET_FOR) >= _QUIET_FOR:
-            self._last_told[limit] = time.monotonic()
+    def _report(self, limit: str, text: str) -> None:
+        if time.monotonic() - self._last_reported.get(limit, -_EVENT_INTERVAL) >= _EVENT_INTERVAL:
+            self._last_reported[limit] = time.monotonic()
             self._locked.journal.emit(Event.LIMIT, limit=limit, text=f"{text} Raise it with --{limit}.")

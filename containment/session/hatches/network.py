@@ -160,14 +160,14 @@ class GatewayDoors:
 
     def _take_net(self, target: Target) -> Grant | None:
         grants = (grant for grant in self._registry.grants.values() if grant.kind is Kind.NET)
-        return _longest(grant for grant in grants if net_pattern(grant.target).matches(target))
+        return _take_longest(grant for grant in grants if net_pattern(grant.target).matches(target))
 
     def _take(self, kind: Kind, target: str) -> Grant | None:
-        return _longest(
+        return _take_longest(
             each for each in self._registry.grants.values() if (each.kind, each.target) == (kind, target)
         )
 
 
-def _longest(grants: Iterable[Grant]) -> Grant | None:
+def _take_longest(grants: Iterable[Grant]) -> Grant | None:
     by_end = sorted(grants, key=lambda grant: (grant.once, -(grant.deadline or float("inf"))))
     return next((grant for grant in by_end if grant.take()), None)

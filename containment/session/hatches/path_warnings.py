@@ -20,10 +20,10 @@ from containment.workspace.secret_files import is_secret
 
 TOO_LARGE = "It is too large to search for secrets, sockets and what the host runs."
 _SEARCH_BUDGET = 0.15  # seconds of CPU, on the thread that also keeps the deadlines
-_HEAD = 1 << 16
+_HEAD_SIZE = 1 << 16
 _LOGIN = re.compile(rb"://[^/\s:@]*:[^/\s@$]+@|(?i:authorization: *\w+ +\w)")
 # A review flags these by what changes in them. Nobody reviews what is written through a grant.
-_BUILT_FROM = re.compile(
+_BUILD_FILES = re.compile(
     r"(?i)(?:^|/)(?:package\.json|setup\.py|pyproject\.toml|pyvenv\.cfg|(?:gnu)?makefile|justfile|rakefile"
     r"|gemfile|cargo\.toml|composer\.json|cmakelists\.txt|pom\.xml|(?:build|settings)\.gradle(?:\.kts)?"
     r"|\.?mise\.toml|\.vscode|node_modules|(?:site|dist)-packages)(?:/|$)"
@@ -93,7 +93,7 @@ def _entries(top: Path) -> Iterator[tuple[str, int]]:
 
 
 def _head(place: str) -> bytes:
-    return read_head(Path(place), _HEAD)
+    return read_head(Path(place), _HEAD_SIZE)
 
 
 def _holds_secret(place: str, mode: int, is_top: bool) -> bool:
@@ -113,7 +113,7 @@ def _is_run(place: str, mode: int, is_top: bool) -> bool:
     name = place.rpartition("/")[2]
     # Below the top, all that lies further up has been looked at already.
     end = place if is_top else "/".join(place.rsplit("/", 2)[-2:])
-    if kind_of(end) or kind_of(name) or _BUILT_FROM.search(end) or name in sensitive_places.SHELL_FILES:
+    if kind_of(end) or kind_of(name) or _BUILD_FILES.search(end) or name in sensitive_places.SHELL_FILES:
         return True
     if name == ".git" or (name == "HEAD" and _is_git_directory(Path(place).parent)):
         return True

@@ -49,7 +49,7 @@ class PathHatch:
             if not by_agent:
                 raise
             # An answer at once would tell the agent which of the host's files exist.
-            return _impossible(shown, error)
+            return _failing_proposal(shown, error)
         mode = os.fstat(descriptor).st_mode
 
         async def open_(grant: Grant) -> str:
@@ -134,7 +134,7 @@ def _pin(path: Path) -> int:
     return descriptor
 
 
-def _impossible(target: str, error: ContainmentError) -> Proposal:
+def _failing_proposal(target: str, error: ContainmentError) -> Proposal:
     async def open_(grant: Grant) -> str:
         raise ContainmentError(error.cause, "Deny this request; a note can tell the agent the right path.")
 

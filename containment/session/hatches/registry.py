@@ -40,7 +40,7 @@ class GrantRegistry:
         self._grant_numbers = itertools.count(first_number)
         self._standing_refusals: dict[tuple[Kind, str], Refusal] = {}
         self._changed = asyncio.Event()
-        self._deciding = asyncio.Lock()
+        self._decision_lock = asyncio.Lock()
 
     def check_kind(self, kind: Kind) -> None:
         if kind not in self.kinds:
@@ -110,12 +110,12 @@ class GrantRegistry:
         raise ContainmentError(f"No grant {id!r} is open.", "List them with: containment grants")
 
     async def approve(self, id: str, seconds: float | None, *, by: str, once: bool, confirmed: bool) -> Grant:
-        async with self._deciding:
+        async with self._decision_lock:
             request = self.find_request(id)
             grant = await self._open(request.proposal, seconds, once, confirmed)
             grant.request = request.id
             self.answer(request, grant, by=by)
-            self._announce(grant, by)
+            self._journal_grant(grant, by)
             return grant
 
     async def grant(
@@ -127,12 +127,12 @@ class GrantRegistry:
         once: bool = False,
         confirmed: bool = False,
     ) -> Grant:
-        async with self._deciding:
+        async with self._decision_lock:
             try:
                 grant = await self._open(proposal, seconds, once, confirmed)
             finally:
                 proposal.release()
-            self._announce(grant, by)
+            self._journal_grant(grant, by)
             if same := self.waiting_for(grant.kind, grant.target):
                 self.answer(same, grant, by=by)
             return grant
@@ -175,7 +175,7 @@ class GrantRegistry:
         await self._end({self.find_grant(id): "revoked"}, by)
 
     async def revoke_all(self, reason: str, *, by: str) -> None:
-        async with self._deciding:
+        async with self._decision_lock:
             await self._end(dict.fromkeys(self.grants.values(), reason), by)
 
     async def close(self) -> None:
@@ -217,7 +217,7 @@ class GrantRegistry:
         self._changed.set()
         return grant
 
-    def _announce(self, grant: Grant, by: str) -> None:
+    def _journal_grant(self, grant: Grant, by: str) -> None:
         self._emit(
             Event.GRANT,
             id=grant.id,

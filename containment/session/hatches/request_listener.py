@@ -43,7 +43,7 @@ class RequestListener:
         self._commands = commands
         self._propose = propose
         self._clients: set[asyncio.Task[None]] = set()
-        self._allowance, self._counted = float(BURST), registry.clock()
+        self._tokens, self._refilled = float(BURST), registry.clock()
 
     def accept(self, arrival: Arrival) -> None:
         if len(self._clients) >= MAX_CLIENTS:
@@ -80,11 +80,11 @@ class RequestListener:
 
     def _ask(self, message: AskForGrant, arrival: Arrival) -> Grant | Request | Refusal:
         now = self._registry.clock()
-        self._allowance = min(BURST, self._allowance + (now - self._counted) * PER_SECOND)
-        self._counted = now
-        if self._allowance < 1:
+        self._tokens = min(BURST, self._tokens + (now - self._refilled) * PER_SECOND)
+        self._refilled = now
+        if self._tokens < 1:
             raise ContainmentError(f"More than {PER_SECOND} requests a second.", "Wait, and ask again.")
-        self._allowance -= 1
+        self._tokens -= 1
         kind, seconds = parse_kind(message.kind), parse_duration(message.time) if message.time else None
         proposal = self._propose(kind, message.target)
         for grant in self._registry.grants.values():
