@@ -1,8 +1,8 @@
-"""A copy of the code that a session started with, so that an upgrade or an uninstall does not reach it.
+"""Keeps a copy of the code that a session started with, so that it survives an upgrade or an uninstall.
 
-Sandboxes and helpers run `inside` from the copy. The host's processes import from the installation for as
-long as a file is unchanged there, since its bytecode is there too, and from the copy afterwards.
-Sessions of one installation share a copy. Each holds a lock on it, and a start deletes those with none.
+Sandboxes and helpers run `inside` from the copy. Host processes import a file from the installation, which
+has its bytecode, while it is unchanged there, and otherwise from the copy. Sessions of one installation
+share a copy. Each holds a lock on it, and a start deletes the copies that nobody has locked.
 """
 
 import compileall
@@ -22,7 +22,7 @@ from typing import NamedTuple
 from containment.directories import PACKAGE, state_directory
 from containment.files import lock_folder, remove_tree
 
-# What a supervisor may first import long after its start. pipx deletes these along with the package.
+# Libraries that may first be imported after the start. pipx deletes them along with the package.
 LATE_LIBRARIES = """
     cryptography dnslib git gitdb h11 idna pexpect ptyprocess pyseccomp smmap tomli_w yaml
 """.split()  # noqa: SIM905
@@ -40,7 +40,7 @@ class _InstalledFile(NamedTuple):
 
 
 class _SnapshotFinder:
-    """An import finder. `files` are by their path in the copy."""
+    """Imports each module from the installation, or from the copy if it has changed since."""
 
     def __init__(self, folder: Path, files: dict[str, _InstalledFile]) -> None:
         self.folder = folder
@@ -61,18 +61,18 @@ _current: _SnapshotFinder | None = None
 
 
 def copies_directory() -> Path:
-    """Not among the caches, which a person may empty at any time."""
+    """Where the copies are. Not in the cache folder, which a person may empty at any time."""
     return state_directory() / "code"
 
 
 def package() -> Path:
-    """The package's folder for starting its programs: the copy's, in a process that keeps one."""
+    """The package's folder to start programs from: the copy's, once `pin` has been called."""
     # `doctor` goes on after it has deleted the state folder of its trial session.
     return _current.folder / "containment" if _current and _current.folder.exists() else PACKAGE
 
 
 def pin() -> None:
-    """Hold this process, and those that it forks, to the code that is installed now."""
+    """Make this process, and those that it forks, keep using the code that is installed now."""
     global _current
     if _current:
         if _current.folder.parent == copies_directory() and _current.folder.exists():
@@ -110,7 +110,7 @@ def _files_in(folder: str, name: str, ending: str) -> Iterator[tuple[str, _Insta
 
 
 def _is_complete(folder: Path, files: dict[str, _InstalledFile]) -> bool:
-    """A power cut can leave files empty, since a copy is not flushed."""
+    """Whether every file has its size. A copy is not flushed, so a power cut can leave some empty."""
     top = str(folder)
     try:
         return all(os.stat(f"{top}/{path}").st_size == file.size for path, file in files.items())
@@ -129,7 +129,9 @@ def _copy(files: dict[str, _InstalledFile], key: str) -> Path:
             (draft / parent).mkdir(parents=True, exist_ok=True)
         for path, file in files.items():
             shutil.copyfile(file.installed, draft / path)
-        compileall.compile_dir(draft / "containment/inside", quiet=2, optimize=0)  # no sandbox can save it
+        compileall.compile_dir(
+            draft / "containment/inside", quiet=2, optimize=0
+        )  # a sandbox cannot write bytecode
     except BaseException:
         remove_tree(draft)
         raise

@@ -1,4 +1,4 @@
-"""Where containment keeps things on the host. The XDG variables move them."""
+"""The folders where containment keeps its files on the host. The XDG variables move them."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""The one error type that reaches a person."""
+"""The error type that is shown to a person, and the exit statuses."""
 
 import errno
 import traceback
@@ -43,5 +43,5 @@ class ContainmentError(Exception):
 
 
 def trace(error: BaseException) -> str:
-    """Where a bug struck, and its type. An exception's own text could hold a key, so it is left out."""
+    """A traceback for a bug report. It leaves out the exception's text, which could hold a key."""
     return "".join(traceback.format_tb(error.__traceback__)) + type(error).__name__

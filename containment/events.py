@@ -1,4 +1,4 @@
-"""What can happen in a session. Each event is one line of its journal, with `time`, `event` and these fields.
+"""The events of a session's journal. Each is one line, with `time`, `event` and the fields listed here.
 
 Any string in an event may come from inside the sandbox: pass it through `text.plain` before showing it.
 """

@@ -8,7 +8,7 @@ from pathlib import Path
 
 
 def write_atomically(path: Path, content: bytes, mode: int = 0o600) -> None:
-    """Afterwards `path` holds its old content or the new, whole, even after a power cut."""
+    """Replace a file, so that even a power cut leaves either its old content or all of the new."""
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}")
     try:
@@ -44,7 +44,7 @@ def remove_tree(path: Path) -> None:
 
 
 def lock_folder(folder: Path, kind: int) -> int | None:
-    """The lock's descriptor; None if another lock is in the way, or the folder has gone."""
+    """Lock a folder without waiting. Returns the descriptor, or None if it is locked or has gone."""
     with contextlib.suppress(BlockingIOError, FileNotFoundError), contextlib.ExitStack() as undo:
         descriptor = os.open(folder / "lock", os.O_RDWR | os.O_CREAT, 0o600)
         undo.callback(os.close, descriptor)

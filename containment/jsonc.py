@@ -1,4 +1,4 @@
-"""JSON as editors and agents take it: with comments and last commas."""
+"""Parses JSONC, as editors and agents write it: JSON with comments and trailing commas."""
 
 import contextlib
 import json
@@ -9,7 +9,7 @@ import rapidjson
 
 
 def loads(text: str) -> Any:
-    """Text that holds no value is an empty table. JSONDecodeError has the line, and quotes nothing."""
+    """Parse `text`; with no value in it, an empty dict. An error gives the line and quotes no text."""
     with contextlib.suppress(json.JSONDecodeError):
         return json.loads(text)  # it also takes half a surrogate pair, which JavaScript writes
     try:

@@ -1,6 +1,6 @@
-"""The sanitiser that all untrusted text passes before a person sees it.
+"""Makes untrusted text safe to show on a terminal, by spelling out control and invisible characters.
 
-It deals with the terminal. Markup is kept out by never parsing it: wrap the result in `Text` or `Content`.
+It does not escape markup. Wrap the result in `Text` or `Content`, so that it is never parsed.
 """
 
 import unicodedata

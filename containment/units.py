@@ -1,4 +1,4 @@
-"""Times and sizes, as people write and read them."""
+"""Parses and formats durations and sizes, such as `1h30m` and `4GiB`."""
 
 import math
 import re
@@ -38,7 +38,7 @@ def parse_duration(text: str) -> float:
 
 
 def format_duration(seconds: float) -> str:
-    """The two largest units, rounded up so that a countdown shows 0s only at its end."""
+    """Write a duration in its two largest units, rounded up so that a countdown shows 0s only at its end."""
     left = max(0, math.ceil(seconds))
     for large, large_name, small, small_name in (
         (86400, "d", 3600, "h"),

@@ -1,4 +1,4 @@
-"""A channel for asyncio."""
+"""A message channel for asyncio, and two helpers for waiting."""
 
 import asyncio
 import socket
@@ -21,7 +21,7 @@ async def readable(descriptor: int) -> None:
 
 
 async def first_of(*works: Awaitable[T]) -> T:
-    """The result of whichever ends first. The others are cancelled."""
+    """Run all of them, return the result of the first to end, and cancel the others."""
     tasks = [asyncio.ensure_future(work) for work in works]
     try:
         await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
@@ -33,6 +33,8 @@ async def first_of(*works: Awaitable[T]) -> T:
 
 
 class AsyncChannel:
+    """Sends and receives on a `Channel` without blocking the event loop."""
+
     def __init__(self, channel: Channel) -> None:
         channel.stream.setblocking(False)
         self.channel = channel

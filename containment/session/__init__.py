@@ -1,9 +1,10 @@
-"""A session's life, and all that is alive while it runs.
+"""A session's lifecycle: starting it, supervising it while it runs, and keeping it between runs.
 
 record      what is known of a session between runs: session.json
 journal     its append-only events; whoever holds the session's lock writes them
 supervisor  the process that holds the lock while the session runs: sandbox, gateway, grants
+front end   the process that started a command and has its streams: the TUI, or `run`
 handle      a session as any other process sees it, running or not
-attachment  a command inside, as a front end sees it: its streams, its size, its end
-desk        where requests wait, and grants live until their deadlines
+attachment  a front end's connection to one command: its streams, its size, its end
+settled     a checkpoint was taken after the last run ended, so the store holds all of the work
 """

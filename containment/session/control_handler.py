@@ -1,4 +1,4 @@
-"""What the person can ask of a running session. `Session` has a method for each call."""
+"""Carries out the calls that reach a running session's control socket."""
 
 import asyncio
 import dataclasses
@@ -33,6 +33,8 @@ from containment.workspace.checkout import Checkout
 
 
 class ControlHandler:
+    """Applies each call to the session's grants, sandbox or work."""
+
     def __init__(
         self,
         locked: LockedSession,

@@ -1,6 +1,7 @@
-"""A session as front ends and commands see it, running or not.
+"""The API through which commands and front ends act on a session, running or not.
 
 Every method blocks, so the TUI calls them in threads, and raises ContainmentError with cause and fix.
+Methods about the work import the workspace when called, which saves 50 ms of a 100 ms `status` or `approve`.
 """
 
 import contextlib
@@ -25,13 +26,15 @@ R = TypeVar("R")
 
 
 class Session:
+    """A handle on the session of this name. It holds no state of its own."""
+
     def __init__(self, name: str) -> None:
         self.name = name
         self.folder = Folder(name)
 
     @classmethod
     def all(cls) -> list["Session"]:
-        """Those whose record can be read."""
+        """Every session whose record can be read."""
         return [session for session in cls.all_with_damaged() if session._has_record()]
 
     @classmethod
@@ -76,7 +79,7 @@ class Session:
         return stored
 
     def stored_status(self) -> Status:
-        """The part that needs no supervisor."""
+        """The part of `status` that is on disk, and needs no supervisor."""
         record = self.record
         return {
             "name": self.name,
@@ -98,7 +101,7 @@ class Session:
         return JournalReader(self.folder.journal).read()
 
     def follow(self, offset: int = 0) -> Iterator[list[Entry]]:
-        """The journal in batches: what there is, then each addition at once, until the session stops."""
+        """Yield the journal in batches: what it has now, then each addition, until the session stops."""
         reader = JournalReader(self.folder.journal, offset)
         with (
             contextlib.suppress(control.NotRunning, ConnectionError),
@@ -167,7 +170,7 @@ class Session:
         self._call(messages.ThawSession(by))
 
     def stop(self) -> None:
-        """Returns when the work is saved. A supervisor that does not answer is woken, or else killed."""
+        """Stop it, and wait until its work is saved. A stuck supervisor is continued, or else killed."""
         for number in (signal.SIGCONT, signal.SIGKILL):
             try:
                 self._call(messages.GetStatus())
@@ -180,7 +183,7 @@ class Session:
         self.checkpoint()
 
     def exec(self, command: Sequence[str], size: tuple[int, int] | None) -> Attachment:
-        """One more command in the running sandbox; with none, a shell."""
+        """Start another command in the running sandbox; with no command, a shell."""
         self._call(messages.GetStatus())
         channel = control.connect(self.folder.control)
         channel.send(messages.ExecCommand(list(command), size))
@@ -197,19 +200,19 @@ class Session:
     # The work. These go through the supervisor, or take the session's lock where there is none.
 
     def changes(self) -> list[ChangedFile]:
-        """Base against the latest checkpoint. Ask again after a checkpoint, merge, sync or rollback event."""
+        """The changed files as of the last checkpoint. Ask again after a merge, a sync or a rollback."""
         return self._call_or_lock(messages.ListChanges())
 
     def unsaved(self) -> dict[str, list[str]]:
-        """By kind, what the agent made that no checkpoint holds, as of the last `checkpoint`."""
+        """What the agent made that no checkpoint holds, by kind, as of the last `checkpoint`."""
         from containment.session import retention
 
-        with contextlib.suppress(ContainmentError):  # damage is told where it stops something
+        with contextlib.suppress(ContainmentError):  # damage is reported by the command that it stops
             return retention.unsaved(self.folder, self.record)
         return {}
 
     def memory(self) -> list["MemoryChange"]:
-        """What the agent did to its memory and the person has not decided on, as of the last `checkpoint`."""
+        """The agent's changes to its memory that await a decision, as of the last `checkpoint`."""
         from containment.workspace.memory.changes import waiting
         from containment.workspace.memory.store import MemoryStore
         from containment.workspace.store import Store
@@ -223,7 +226,7 @@ class Session:
         return waiting(MemoryStore(self.folder.memory), root)
 
     def memory_notice(self) -> str:
-        """Tells of that, and how to review it. Empty where nothing waits."""
+        """A notice that memory changes await review, or an empty string."""
         from containment.workspace.reports import memory_waits
 
         try:
@@ -232,7 +235,7 @@ class Session:
             return str(error)
 
     def decide_memory(self, changes: Sequence["MemoryChange"], *, accept: bool) -> None:
-        """Accepting writes to the person's own copy. A stopped session with nothing left is finished."""
+        """Accept memory changes into the person's own files, or decline them. That may finish a session."""
         from containment.workspace.memory.changes import decide
         from containment.workspace.memory.store import MemoryStore
         from containment.workspace.reports import memory_decided
@@ -243,11 +246,11 @@ class Session:
             self.merged()
 
     def checkpoint(self) -> str:
-        """The id of a checkpoint that holds the agent's files as they are now."""
+        """Save the agent's files as they are now. Returns the checkpoint's id."""
         return self._call_or_lock(messages.TakeCheckpoint())
 
     def rollback(self, checkpoint: str) -> str:
-        """Returns the checkpoint that undoes it."""
+        """Put the agent's files back as of a checkpoint. Returns the checkpoint that undoes this."""
         return self._call_or_lock(messages.RollBack(checkpoint))
 
     def sync(self) -> list[str]:
@@ -264,7 +267,7 @@ class Session:
         self._call_or_lock(messages.DiscardSession())
 
     def delete(self) -> None:
-        """For good, whatever it holds. It needs no free space, and no part of the session to be sound."""
+        """Delete the session for good, whatever it holds. This works on a full disk, and if it is damaged."""
         from containment.session.locked_session import SessionBusy, delete, take_lock
 
         with contextlib.suppress(ContainmentError):
@@ -281,6 +284,7 @@ class Session:
         return self._call_or_lock(messages.ExportFiles(area, list(paths), str(destination)))
 
     def note(self, event: Event, **fields: Any) -> None:
+        """Add an event to the journal."""
         self._call_or_lock(messages.RecordEvent({"event": event, **fields}))
 
     def _call_or_lock(self, call: messages.WorkCall[R]) -> R:

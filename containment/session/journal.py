@@ -36,7 +36,7 @@ def _parse(line: bytes) -> Entry | None:
 
 
 class Journal:
-    """The writing side. Only the holder of the session's lock makes one."""
+    """Appends events to a journal. Only the holder of the session's lock makes one."""
 
     def __init__(self, path: Path) -> None:
         self._file = os.open(path, os.O_RDWR | os.O_CREAT | os.O_APPEND, 0o600)
@@ -75,7 +75,7 @@ class Journal:
         os.close(self._file)
 
     def _tail(self) -> tuple[int, bytes]:
-        """Where the last whole line ends, and that line."""
+        """The offset at which the last complete line ends, and that line."""
         size, span = os.fstat(self._file).st_size, 4096
         while True:
             start = max(0, size - span)
@@ -86,7 +86,7 @@ class Journal:
 
 
 class JournalReader:
-    """Each read goes on from where the last one ended."""
+    """Reads a journal. Each read continues where the last one ended."""
 
     def __init__(self, path: Path, offset: int = 0) -> None:
         self._path = path
@@ -113,7 +113,7 @@ class JournalReader:
 
 
 def verify(path: Path, recorded_hash: str) -> int:
-    """The number of events, if the chain is whole and reaches the hash in the session's record."""
+    """Check that the hash chain is unbroken and reaches `recorded_hash`. Returns the number of events."""
     previous, reached, count = "", not recorded_hash, 0
     fix = "Something other than containment changed the journal. Do not rely on it from there on."
     for count, line in enumerate(JournalReader(path).lines(), 1):

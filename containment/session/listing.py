@@ -1,4 +1,4 @@
-"""The status of every session. One that is damaged, suspended or half merged is listed as that."""
+"""Collects the status of every session for `ls`, marking those that are damaged, stuck or half merged."""
 
 from concurrent.futures import ThreadPoolExecutor
 
@@ -15,7 +15,7 @@ _MAX_THREADS = 32
 
 
 def statuses() -> list[Status]:
-    with ThreadPoolExecutor(_MAX_THREADS) as pool:  # so that those that do not answer cost one wait in all
+    with ThreadPoolExecutor(_MAX_THREADS) as pool:  # so that stuck sessions time out together
         found = [status for status in pool.map(_status, Session.all_with_damaged()) if status]
     unfinished = half_merged()
     for status in (each for each in found if each["name"] in unfinished and "problem" not in each):

@@ -1,4 +1,4 @@
-"""The holder of a session's lock: the one writer of its record, journal and workspace."""
+"""A session under its lock. Only the lock's holder writes the record, the journal and the workspace."""
 
 import contextlib
 import fcntl
@@ -57,18 +57,20 @@ def take_lock(folder: Folder) -> int:
 
 
 def delete(folder: Folder) -> None:
-    """By the lock's holder. The name is free at once; `prune` finishes a deletion that was killed."""
+    """Delete a session whose lock is held. Its name is free at once; `prune` finishes if this is killed."""
     renamed = folder.root.with_name(f".deleted-{os.urandom(6).hex()}")
     try:
         folder.root.rename(renamed)
     except OSError as error:
         if not ContainmentError.of(error).is_full_disk:
             raise
-        renamed = folder.root  # even a new name needs room
+        renamed = folder.root  # on a full disk, even a rename can fail
     remove_tree(renamed)
 
 
 class LockedSession:
+    """Changes a session's stored state: in the supervisor while it runs, otherwise in any command."""
+
     def __init__(self, folder: Folder, lock: int, record: Record, confine: Confine | None) -> None:
         self.folder = folder
         self.record = record
@@ -86,7 +88,7 @@ class LockedSession:
 
     @classmethod
     def create(cls, record: Record, confine: Confine) -> "LockedSession":
-        """The session exists for others once `save` has been called."""
+        """Make and lock a new session's folder. Other commands see the session after `save`."""
         folder = Folder(record.name)
         in_use = ContainmentError(
             f"There is a session called {record.name} already.",
@@ -102,11 +104,8 @@ class LockedSession:
             os.close(lock)
             raise in_use
         folder.starting.touch()
-        for leftover in set(folder.root.iterdir()) - {
-            folder.lock,
-            folder.starting,
-        }:  # of a start that was killed
-            remove_tree(leftover)
+        for leftover in set(folder.root.iterdir()) - {folder.lock, folder.starting}:
+            remove_tree(leftover)  # from a start that was killed
         folder.home.mkdir()
         folder.output.mkdir()
         return cls(folder, lock, record, confine)
@@ -148,7 +147,7 @@ class LockedSession:
             return taken.id
 
     def finish_run(self) -> None:
-        """Save what the last run left. With nothing to review the worktree goes; the conversation stays."""
+        """Save what the last run left. If nothing is left to review, drop the worktree and keep HOME."""
         for root in (self.folder.home, self.folder.output):  # mount points, so never links
             root.mkdir(exist_ok=True)
             root.chmod(0o700)
@@ -174,7 +173,7 @@ class LockedSession:
                 self.take_checkpoint("end")
 
     def find_unsaved(self) -> None:
-        """Find out what only the worktree holds, unless it is known. Without a helper it stays unknown."""
+        """Have the helper list what only the worktree holds, unless that is known. It may fail silently."""
         if self.record.settled and not retention.is_surveyed(self.folder, self.record):
             with contextlib.suppress(ContainmentError):
                 self.take_checkpoint("end")
@@ -184,7 +183,7 @@ class LockedSession:
         self.record.dependency_folders = sorted({*self.record.dependency_folders, *points})
 
     def follow_project(self, root: Path) -> None:
-        """The project is at `root` now. It may have moved since the session last ran."""
+        """Record that the project is at `root`. It may have moved since the session last ran."""
         record = self.record
         if Path(record.repository) != root:
             overlays.follow_project(self.folder, record, root)
@@ -195,7 +194,7 @@ class LockedSession:
             self.workspace.move_to(root)
 
     def reveal_and_carry(self) -> None:
-        """While it runs: bring in what `reveal` and `carry` have come to name."""
+        """Add to a running session the files that the `reveal` and `carry` settings now name."""
         try:
             checkout = self.store.project()
             policy, _ = load_policy(checkout.root, self.record.options)
@@ -205,7 +204,7 @@ class LockedSession:
             self.journal.emit(Event.NOTICE, text=f"`reveal` and `carry` were not looked at again: {error}")
 
     def free_space(self) -> None:
-        """Of a finished session: drop the worktree and the overlays, where that loses nothing."""
+        """Delete a finished session's worktree and overlays, if that loses nothing."""
         if retention.may_drop_worktree(self.folder, self.record):
             self.workspace.drop_worktree()
             with contextlib.suppress(PermissionError):  # an engine that crashed leaves a folder of root's
@@ -278,7 +277,7 @@ class LockedSession:
         self.save()
 
     def _journal_unreported_merge(self) -> None:
-        """The command that merged may have been killed before it could tell."""
+        """Journal a merge whose command was killed before it could report it."""
         with self._save_lock, contextlib.suppress(FileNotFoundError):
             with contextlib.suppress(ValueError):
                 self._journal_merge(json.loads(self._unreported.read_bytes()))

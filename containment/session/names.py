@@ -1,4 +1,4 @@
-"""Short names that are easy to say and to type."""
+"""Makes up a session name that is free and easy to type, such as `calm-otter`."""
 
 import itertools
 import random

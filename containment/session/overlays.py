@@ -1,4 +1,7 @@
-"""What the agent wrote in the project's dependency folders, which it has copy-on-write."""
+"""Finds files that the agent edited by hand in dependency folders, such as `node_modules`.
+
+Those are overlay mounts, which no checkpoint holds. `lower` is the person's folder, `upper` what was written.
+"""
 
 import os
 import re
@@ -29,9 +32,9 @@ _SITE_PACKAGES = re.compile(r"lib(?:64)?/[^/]+/site-packages/")
 
 
 def edited_by_hand(folder: Folder, record: Record) -> dict[str, float]:
-    """The files that are neither a cache nor an installer's doing, with their times.
+    """The written files that are neither caches nor an installer's work, with their modification times.
 
-    Of what the agent wrote, only names and times are read.
+    Only the names and times of the agent's files are read.
     """
     found: dict[str, float] = {}
     for name in record.dependency_folders:
@@ -52,7 +55,7 @@ def edited_by_hand(folder: Folder, record: Record) -> dict[str, float]:
 
 
 def _in_original_packages(lower: Path, upper: Path, files: dict[str, float]) -> Iterator[str]:
-    """Those written in a package of the person's that no installer has replaced, whatever it did since."""
+    """The written files that belong to a package of the person's which no installer has replaced."""
     listed: dict[str, set[str]] = {}
     for path, when in files.items():
         if lower.name == "node_modules" and (package := _NODE_PACKAGE.match(path)):
@@ -77,7 +80,7 @@ def _recorded(lower: Path, upper: Path) -> Iterator[str]:
 
 
 def _written(upper: Path) -> Iterator[tuple[str, float]]:
-    """Each file with its time. A folder that cannot be read counts as a file of just now."""
+    """Each written file with its time. An unreadable folder counts as a file written just now."""
     pending = [""] if os.path.lexists(upper) else []
     while pending:
         prefix = pending.pop()
@@ -97,7 +100,7 @@ def _written(upper: Path) -> Iterator[tuple[str, float]]:
 
 
 def follow_project(folder: Folder, record: Record, root: Path) -> None:
-    """An overlay is named after its place, so it is renamed when the project has moved to `root`."""
+    """Rename the overlays when the project has moved to `root`, since each is named after its path."""
     for name in record.dependency_folders:
         with suppress(FileNotFoundError):
             folder.overlay_of(Path(record.repository, name)).rename(folder.overlay_of(root / name))

@@ -1,6 +1,6 @@
-"""What a session that is not started would find at a path, worked out as its kernel would.
+"""Works out what a sandbox would find at a path, without starting one, for `explain`.
 
-The plan gives the mounts, and the project's files come from a worktree made by the code that a session uses.
+The plan gives the mounts, and the project's files come from a worktree made as a session's is.
 """
 
 import dataclasses
@@ -19,7 +19,7 @@ _ROOT = Path("/")
 
 
 class ResolvedPath(NamedTuple):
-    """A path inside with no link in it."""
+    """A path inside the sandbox, with its links resolved."""
 
     path: Path
     mount: Mount | None = None  # the innermost that holds it
@@ -32,10 +32,11 @@ class ResolvedPath(NamedTuple):
 
 
 class PathResolver:
+    """Resolves paths as the sandbox's kernel would. It calls `worktree` only for a path in the project."""
+
     def __init__(
         self, dry_run: DryRun, root: Path, worktree: Callable[[], Path], *, has_mounts: bool
     ) -> None:
-        """`worktree` is called only if a path leads into the project."""
         plan = dry_run.plan
         self._root, self._worktree, self.has_mounts = root, worktree, has_mounts
         self._links = {**plan.links, Path("/var/tmp"): "../tmp"} if has_mounts else {}
@@ -47,7 +48,7 @@ class PathResolver:
         } | set(map(Path, TEMPORARY) if has_mounts else ())
 
     def find(self, path: Path) -> ResolvedPath:
-        """Links are followed as they would be inside, where they may lead elsewhere than on the host."""
+        """Resolve a path. Links are followed as inside, where they may lead elsewhere than on the host."""
         here, pending, links = _ROOT, list(reversed(path.parts)), 0
         while pending:
             part = pending.pop()
@@ -64,7 +65,7 @@ class PathResolver:
         return self._at(here)
 
     def elsewhere(self, real: Path) -> Iterator[ResolvedPath]:
-        """The other places where the host's file `real` shows."""
+        """The paths inside at which the host's file `real` may appear."""
         yield self.find(real)
         for mount in self.mounts.values():
             if mount.target not in self._own and real.is_relative_to(source := mount.source.resolve()):
@@ -74,7 +75,7 @@ class PathResolver:
         return [target for target in self.mounts if folder in target.parents]
 
     def access_to_new(self, path: Path) -> Access | None:
-        """What a file made there would have; None if none can be made."""
+        """The access that a new file at `path` would have; None if none can be made."""
         nearest = next((each for each in map(self._at, path.parents) if each.exists), None)
         if not (nearest and (mount := nearest.mount)):
             return None
@@ -84,7 +85,7 @@ class PathResolver:
         return mount.access if is_open and mount.access is not Access.READ else None
 
     def _has_parent(self, folder: Path) -> bool:
-        """Whether `..` works there. With no mounts, the worktree lies far from the project's neighbours."""
+        """Whether `..` works in `folder`. With no mounts, the worktree is not at the project's path."""
         if folder == self._root:
             return self.has_mounts
         if not self.has_mounts and not folder.is_relative_to(self._root):
@@ -136,7 +137,7 @@ def _with_mounts(plan: Plan) -> list[Mount]:
 
 
 def _without_mounts(plan: Plan, root: Path) -> list[Mount]:
-    """Landlock allows each source where it lies, and has no overlays. The project stands for its worktree."""
+    """What a backend without mounts allows: each source at its own path, and no overlays."""
     mounts = [*(Mount(path, path, origin="system") for path in map(Path, READABLE)), *_devices()]
     for mount in (*plan.system, *plan.mounts):
         is_layered = mount.access is Access.COPY_ON_WRITE
@@ -149,7 +150,7 @@ def _without_mounts(plan: Plan, root: Path) -> list[Mount]:
 
 
 def permits(path: Path, wanted: int) -> bool:
-    """As `os.access`, for a process with no capabilities: inside, root has to obey a file's mode too."""
+    """As `os.access`, for a process with no capabilities: inside, a file's mode binds root too."""
     if os.getuid():
         return os.access(path, wanted)
 

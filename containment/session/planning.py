@@ -1,4 +1,4 @@
-"""From a policy and the host's facts to the plan."""
+"""Builds a session's plan (mounts, environment, command) from its policy and a survey of the host."""
 
 import dataclasses
 import os
@@ -39,12 +39,14 @@ from containment.workspace.layout import HISTORY, PRIVATE_GIT, WorkspaceLayout
 from containment.workspace.omissions import of_new_session
 
 _BIN = RUNTIME / "bin"
-# How to draw and which language to speak: nothing else of the person's environment goes in unasked.
+# Locale and colour settings. No other variable of the person's is passed in by default.
 _INHERITED_VARIABLES = ("LANG", "LC_ALL", "LC_CTYPE", "TZ", "COLORTERM", "NO_COLOR")
 _PROXY_VARIABLES = ("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY")
 
 
 class DryRun(NamedTuple):
+    """What a session would be given, for `explain`."""
+
     plan: Plan
     rules: list[Rule]
     credentials: list[Credential]
@@ -63,7 +65,7 @@ def survey_host(
     starting: bool = True,
     own_command: Sequence[str] = (),
 ) -> Survey:
-    """All that is asked of the host before anything is made."""
+    """Check the policy's mounts, and find out what the host provides for this command. It makes nothing."""
     private = directories.own_directories()
     project = (checkout.root, checkout.common_directory)
     for mount in policy.mounts:
@@ -99,7 +101,7 @@ def survey_host(
 
 
 def _mount_notice(mount: Mount, project: Sequence[Path | None]) -> str:
-    """What a grant of it would be warned of, less its size: that would be said at every start."""
+    """The warnings that a grant of this path would get, except the one about its size, which would recur."""
     from containment.session.hatches.path_warnings import TOO_LARGE, path_warnings
 
     warnings = path_warnings(mount.source.resolve(), mount.access is Access.WRITE, checkout=project)
@@ -108,7 +110,7 @@ def _mount_notice(mount: Mount, project: Sequence[Path | None]) -> str:
 
 
 def _check_links(path: Path, mounts: Sequence[Mount]) -> None:
-    """A link in a folder that agents write could lead the next start's mount anywhere."""
+    """Refuse a path through a link in a writable mount: an agent could point it anywhere."""
     writable = [mount.source.resolve() for mount in mounts if mount.access is Access.WRITE]
     for link in filter(Path.is_symlink, (path, *path.parents)):
         if any(map((parent := link.parent.resolve()).is_relative_to, writable)):
@@ -120,7 +122,7 @@ def _check_links(path: Path, mounts: Sequence[Mount]) -> None:
 
 
 def mount_points(provisions: Provisions, root: Path, *, files: bool = False) -> list[Path]:
-    """Where the worktree, or HOME, has a folder mounted on it; with `files`, a file."""
+    """The paths below `root` at which folders are mounted; with `files`, at which files are."""
     within = (mount for mount in provisions.mounts if mount.target.is_relative_to(root))
     return [mount.target.relative_to(root) for mount in within if mount.source.is_file() == files]
 
@@ -128,11 +130,10 @@ def mount_points(provisions: Provisions, root: Path, *, files: bool = False) -> 
 def home_files(
     folder: Folder, provisions: Provisions, root: Path, backend: Backend
 ) -> tuple[dict[str, bytes], dict[str, bytes]]:
-    """What is written to HOME at every start, and what only where it is absent."""
+    """The files to write to HOME at every start, and those to write only if absent."""
     moves = {HOME: folder.home, OUTPUT: folder.output, root: WorkspaceLayout(folder.workspace).tree}
-    return backend.relocate(provisions.home_files, moves), backend.relocate(
-        provisions.first_home_files, moves
-    )
+    always, if_absent = provisions.home_files, provisions.first_home_files
+    return backend.relocate(always, moves), backend.relocate(if_absent, moves)
 
 
 def make_plan(
@@ -168,7 +169,7 @@ def make_plan(
 
 
 def dry_run(policy: Policy, command: Sequence[str]) -> DryRun:
-    """What a session started here would get. Nothing is made."""
+    """Work out what a session started here would get, without making anything."""
     checkout = Checkout.find(Path.cwd(), allow_plain=True)
     found, folder = survey_host(policy, command, checkout, resuming=False, starting=False), Folder("NAME")
     layout, access = WorkspaceLayout(folder.workspace), Access.READ if policy.read_only else Access.WRITE

@@ -1,4 +1,4 @@
-"""Frees disk space: finished sessions, and what interrupted commands left. `retention` says what may go."""
+"""Deletes finished sessions and what interrupted commands left behind, as `retention` allows."""
 
 import contextlib
 import os

@@ -1,4 +1,4 @@
-"""A session's folder, and the record in it."""
+"""The layout of a session's folder, and its record, `session.json`."""
 
 import hashlib
 import json
@@ -18,6 +18,8 @@ _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,47}")
 
 
 class State(StrEnum):
+    """Where a session is in its life."""
+
     RUNNING = "running"  # never stored: it means that a supervisor holds the lock
     KEPT = "kept"
     MERGED = "merged"
@@ -30,10 +32,7 @@ def sessions_directory() -> Path:
 
 
 class Folder:
-    """Where each part of a session lies.
-
-    Inside show `home`, `output`, `grants`, `trust` and parts of `workspace`.
-    """
+    """The paths of a session's files. A sandbox sees `home`, `output`, `grants`, `trust` and a worktree."""
 
     def __init__(self, name: str) -> None:
         if not _NAME.fullmatch(name):
@@ -55,7 +54,7 @@ class Folder:
         self.collected = self.root / "collected"  # the helper's copy of `output`, safe for the person to open
         self.held = self.root / "held"  # the streams of `run`, where they wait for release
         self.overlays = self.root / "overlays"  # what was written to copy-on-write folders
-        self.memory = self.root / "memory.json"  # what the agent remembers, and what was decided of it
+        self.memory = self.root / "memory.json"  # the agent's memory, and the decisions on its changes
         self.faults = self.root / "faults.log"
         self.scratch = self.root / "scratch"  # lasts for one run
         self.grants = self.scratch / "grants"
@@ -75,6 +74,8 @@ class Folder:
 
 @dataclass
 class Record:
+    """What is stored about a session between runs."""
+
     name: str
     repository: str  # the checkout's root
     directory: str  # where the command starts
@@ -95,9 +96,9 @@ class Record:
     exit_status: int | None = None
     journal_hash: str = ""
     last_merge: str = ""  # its id, so that it is journalled once
-    # All that have had an overlay, below the root.
+    # The project's folders that have had an overlay, relative to its root.
     dependency_folders: list[str] = field(default_factory=list)
-    # What was edited by hand there, with its time, so that a later install does not pass for its author.
+    # The files edited by hand in those, with their times, so that a later install does not hide the edits.
     edited_dependencies: dict[str, float] = field(default_factory=dict)
     format: int = field(default=FORMAT)
 
@@ -125,7 +126,7 @@ class Record:
             ) from None
 
     def _check(self) -> None:
-        """Of what commands about other sessions read too."""
+        """Check the fields that commands such as `ls` read from every session."""
         texts = self.name, self.repository, self.directory, self.agent, *self.command
         is_timed = all(isinstance(moment, int | float) for moment in (self.created, self.updated))
         if not (self.command and is_timed and all(isinstance(text, str) for text in texts)):

@@ -1,4 +1,4 @@
-"""Completes what a killed merge left undone, in the checkout and in its session."""
+"""Finishes or undoes merges that were killed, in the checkout and in their sessions."""
 
 import contextlib
 
@@ -10,7 +10,7 @@ from containment.workspace.layout import WorkspaceLayout
 
 
 def recover() -> list[str]:
-    """Returns what to tell the person. It waits for no session: the holder of its lock sees to it later."""
+    """Recover every killed merge, and return notices. A locked session is left to its lock's holder."""
     notices = recovery.recover()
     for root in sessions_directory().glob("[!.]*/"):
         with contextlib.suppress(ContainmentError, OSError):

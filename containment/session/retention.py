@@ -1,7 +1,7 @@
-"""Decides whether anything of a session's may be deleted. Its end, a merge, `prune` and `discard` ask here.
+"""Decides what of a session may be deleted, for its end, a merge, `prune` and `discard`.
 
-A thing may go once it is shown to be saved, lent or a cache, or a week after the person has merged or
-discarded it. What is unknown or damaged stays.
+A thing may go once it is shown to be saved, a copy of the person's or a cache, or a week after the person
+has merged or discarded it. What is unknown or damaged stays.
 """
 
 import time
@@ -18,7 +18,7 @@ WEEK = 7 * 86400
 
 
 def unsaved(folder: Folder, record: Record) -> dict[str, list[str]]:
-    """By kind, what the agent made that no checkpoint holds, and so no merge takes."""
+    """What the agent made that no checkpoint holds, and so no merge takes, by kind."""
     store = Store(folder.workspace)
     found = store.unsaved() if store.exists else {}
     edited = list(overlays.edited_by_hand(folder, record))
@@ -35,18 +35,18 @@ def has_work(folder: Folder, record: Record, *, trust_merges: bool = True) -> bo
     """Whether the session holds, or may hold, something that the person has not taken."""
     if not is_surveyed(folder, record) or folder.collected.exists() or MemoryStore(folder.memory).is_waiting:
         return True
-    # What the agent itself reset or amended away is a draft of what was merged, and has that merge's week.
+    # Commits that the agent reset or amended away are drafts of the merged work, and are kept as long as it.
     kinds = unsaved(folder, record).keys() - ({"dropped"} if record.has_merged else set())
     return bool(kinds) or Store(folder.workspace).has_unmerged_work(trust_merges=trust_merges)
 
 
 def may_drop_worktree(folder: Folder, record: Record) -> bool:
-    """Whether the last checkpoint can bring all of it back."""
+    """Whether the last checkpoint can restore the whole worktree."""
     return is_surveyed(folder, record) and not unsaved(folder, record)
 
 
 def may_delete_now(folder: Folder) -> bool:
-    """Whether `discard --now` can do without a yes."""
+    """Whether `discard --now` needs no confirmation."""
     try:
         record = Record.load(folder)
         return not _holds_anything(folder, record) or was_discarded_by_person(folder, record)
@@ -55,7 +55,7 @@ def may_delete_now(folder: Folder) -> bool:
 
 
 def may_prune(folder: Folder, record: Record, *, keep_recent: bool) -> bool:
-    """Within its week, only a session that never made anything may go; with `keep_recent`, none."""
+    """Whether it may be pruned. In its first week: only if it made nothing, and not with `keep_recent`."""
     if record.state == State.KEPT or not record.settled:
         return False
     if time.time() - record.updated < WEEK and (keep_recent or _ever_made_anything(folder, record)):
@@ -64,16 +64,16 @@ def may_prune(folder: Folder, record: Record, *, keep_recent: bool) -> bool:
 
 
 def is_unfinished(folder: Folder, record: Record) -> bool:
-    """Of a session that counts as finished: whether it has work after all.
+    """Whether a session that counts as finished has work after all.
 
-    Within its week an undone merge does not count, since the person may only have stashed it.
+    In its first week an undone merge does not count, since the person may only have stashed it.
     """
     is_recent = time.time() - record.updated < WEEK
     return has_work(folder, record, trust_merges=is_recent) and not was_discarded_by_person(folder, record)
 
 
 def was_discarded_by_person(folder: Folder, record: Record) -> bool:
-    """A session that seemed to have made nothing is called discarded too."""
+    """Whether the person ran `discard`. A session that made nothing has that state too."""
     last = None
     for entry in JournalReader(folder.journal).read() if record.state == State.DISCARDED else ():
         last = entry["event"] if entry["event"] in (Event.START, Event.DISCARD) else last

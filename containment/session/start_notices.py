@@ -1,4 +1,4 @@
-"""What a start tells the person: all that is news or a warning, and of the rest only what has changed."""
+"""Chooses the notices that a start shows: all news and warnings, and the rest only if they have changed."""
 
 import shlex
 from collections.abc import Sequence
@@ -19,7 +19,7 @@ _OTHER_COMMANDS = ""  # in place of an agent's name: the commands of `exec`
 def choose_notices(
     request: StartRequest, found: Survey, own_agent: str, news: Sequence[str], emit: Emit
 ) -> StartReport:
-    """Journal all of it, and choose what to say. `own_agent` is the session's, which `exec` need not run."""
+    """Journal every notice, and pick those to show. `own_agent` is the session's; `exec` runs others."""
     given, root = found.provisions, request.checkout.root
     always = dict.fromkeys([*news, *given.warnings])
     standing = {
@@ -40,7 +40,7 @@ def choose_notices(
     known = set().union(*stored)
     new = [thing for mark, thing in things.items() if mark not in known]
     whole = shown_notices.digest(len(everything), *sorted(things))
-    # A visitor's list lacks the agent's own things, which is no change.
+    # Another command's list lacks the agent's own things, which is no change.
     has_changed = bool(new if is_other_command else things and whole not in known)
     marks = {*standing.values(), *things, *([whole] if things else [])}
     return StartReport(
@@ -60,18 +60,18 @@ def journal_left_out(things: Sequence[LeftOut], checkout: Checkout, emit: Emit) 
 
 
 def _digest(thing: LeftOutView) -> str:
-    """Without its flag, which depends on the folder where a session starts."""
+    """Identify a thing that is left out. Its flag is no part of that, as it depends on the start folder."""
     return shown_notices.digest(thing["what"], thing["reason"], thing["command"], thing["advice"])
 
 
 def _files(root: Path, agents: Sequence[str], at_terminal: bool) -> list[str]:
-    """Those that count for this start, its own first. The person may not see what a script is told."""
+    """The records that count for this start, its own first. A script's record counts only for scripts."""
     audiences = ["terminal"] if at_terminal else ["script", "terminal"]
     return [shown_notices.digest(str(root), agent, audience) for agent in agents for audience in audiences]
 
 
 def _explain_command(request: StartRequest) -> str:
-    """The command that lists the same things."""
+    """The `explain` command that lists what this start leaves out."""
     options = request.options
     flags = [f"--{name}={options[name]}" for name in ("level", "backend", "image") if name in options]
     flags += ["--offline"] if options.get("offline") else []

@@ -1,4 +1,4 @@
-"""What a front end asks a supervisor to run."""
+"""What a front end asks a new supervisor to run, and in which session."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -10,6 +10,8 @@ from containment.workspace.checkout import Checkout
 
 
 class StartMode(Enum):
+    """Whether the session is new, or which command to run in one that exists."""
+
     NEW = auto()
     RESUME = auto()  # the session's own command, going on with its conversation
     OTHER_COMMAND = auto()  # another command in a session that exists
@@ -27,8 +29,8 @@ class StartRequest:
     notices: Sequence[str] = field(default_factory=list)
     size: tuple[int, int] | None = None  # columns and rows of a terminal; None means pipes
     has_tui: bool = False
-    standing_notices: Sequence[str] = ()  # unlike `notices`, said only when they change
-    at_terminal: bool = False  # notices go to one
+    standing_notices: Sequence[str] = ()  # unlike `notices`, shown only when they change
+    at_terminal: bool = False  # whether the notices go to a terminal
 
     @property
     def ask(self) -> bool:

@@ -1,4 +1,4 @@
-"""One run of a session, from its sandbox's first process to the last checkpoint."""
+"""Supervises one run of a session, from the start of its command to the last checkpoint."""
 
 import asyncio
 import contextlib

@@ -1,4 +1,4 @@
-"""Watching what a session uses, and saying when it meets a limit."""
+"""Measures a running session's memory, processes, CPU and disk, and journals each limit that it hits."""
 
 import asyncio
 import collections
@@ -22,6 +22,8 @@ _DISK_INTERVAL = 15
 
 
 class UsageMonitor:
+    """Polls the sandbox for `status`. The backend enforces the limits, except that of the disk."""
+
     def __init__(
         self, sandbox: Sandbox, locked: LockedSession, limits: Limits, stop: Callable[[str], None]
     ) -> None:
@@ -61,16 +63,13 @@ class UsageMonitor:
             self._last_hit[limit] = now
             if limit == "memory":
                 size = format_size(self._limits.memory or 0)
-                self._report(
-                    limit,
-                    f"A process was killed at the memory limit of {size}.",
-                )
+                self._report(limit, f"A process was killed at the memory limit of {size}.")
             else:
                 self._report(limit, f"The limit of {self._limits.pids} processes and threads was reached.")
         self._hits |= hits
 
     async def _watch_disk(self) -> None:
-        """Walking the files is slow, so it waits until the disk has lost enough space to matter."""
+        """Stop the session at its disk limit. Walking files is slow, so free space decides when to do it."""
         limit, folder = self._limits.disk or float("inf"), self._locked.folder.root
         measured, free, pause = 0.0, shutil.disk_usage(folder).free, _BUSY_INTERVAL * 2
         while True:

@@ -1,4 +1,4 @@
-"""What a supervisor answers, as JSON. The command line prints these same objects for `--json`."""
+"""The JSON objects that describe a session, its requests and its grants. `--json` prints them as they are."""
 
 from typing import TypedDict
 

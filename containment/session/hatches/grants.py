@@ -1,4 +1,4 @@
-"""Proposals, requests and grants."""
+"""The three stages of an escape hatch: a proposal, a request for it, and a grant."""
 
 import asyncio
 import time
@@ -14,25 +14,29 @@ Clock = Callable[[], float]
 
 
 def time_since_boot() -> float:
-    """It runs on while the machine sleeps, and nobody can set it. On macOS, CLOCK_MONOTONIC is that clock."""
+    """The clock of deadlines: it runs during sleep and cannot be set. On macOS that is CLOCK_MONOTONIC."""
     return time.clock_gettime(getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC))
 
 
 @dataclass(frozen=True)
 class Proposal:
+    """Exactly what an approval would open, and how to open it."""
+
     kind: Kind
     target: str
-    # Opens the door, puts what shuts it on the grant's stack, and returns how to use it.
+    # Opens the access, puts what closes it on the grant's stack, and returns how to use it.
     open: Callable[["Grant"], Awaitable[str]]
     detail: str = ""
     warnings: tuple[str, ...] = ()
-    release: Callable[[], None] = lambda: None  # lets go of what was held to pin the target
-    is_private: bool = False  # a yes vouches for a private address
+    release: Callable[[], None] = lambda: None  # closes what was held open to pin the target
+    is_private: bool = False  # approving it allows a private address
     lifts_routes: bool = False  # a rule lets only some requests through to this host
 
 
 @dataclass(eq=False)
 class Request:
+    """A proposal that waits for the person's decision."""
+
     id: str
     proposal: Proposal
     reason: str
@@ -45,6 +49,8 @@ class Request:
 
 
 class Grant:
+    """Access that is open until a deadline. `stack` undoes all that was opened for it."""
+
     def __init__(
         self, id: str, proposal: Proposal, deadline: float | None, clock: Clock, wake: Callable[[], None]
     ) -> None:
@@ -92,6 +98,7 @@ class Grant:
 
     @contextmanager
     def admit(self, cut: Callable[[], None]) -> Iterator[None]:
+        """Register a connection for the length of the block. `cut` is called if the grant ends first."""
         if not self.is_open:
             cut()
         ticket = object()
@@ -104,7 +111,7 @@ class Grant:
                 self.use_up()
 
     def shut(self) -> None:
-        """Nothing passes from this moment on. The desk then unwinds the stack."""
+        """Refuse new connections and cut the open ones. The registry then unwinds the stack."""
         self._shut = True
         while self._cuts:
             self._cuts.popitem()[1]()

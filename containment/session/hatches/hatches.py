@@ -1,4 +1,4 @@
-"""Puts the desk, the gateway and every kind of hatch together for one session."""
+"""Connects the grant registry, the gateway and every kind of hatch for one session."""
 
 import asyncio
 import contextlib
@@ -33,6 +33,8 @@ from containment.workspace.checkout import Checkout
 
 
 class Hatches:
+    """Owns a session's registry and gateway, and makes the proposal for each kind of request."""
+
     def __init__(
         self,
         folder: Folder,
@@ -71,6 +73,7 @@ class Hatches:
 
     @contextlib.asynccontextmanager
     async def serving(self, sandbox: Sandbox, checkout: Checkout) -> AsyncIterator[None]:
+        """Listen on the sandbox's ports for the length of the block. At its end, every grant ends."""
         self._sandbox = self.doors.sandbox = sandbox
         self._router = PortRouter(sandbox, self._accept_direct)
         self._paths = PathHatch(sandbox, self._slots, checkout, self._emit)
@@ -126,7 +129,7 @@ class Hatches:
         return network.propose_net(target, self._router, self._rules, self._provisions.credentials, doing)
 
     async def open_standing_grants(self) -> None:
-        """What the agent needs to work at all, whatever the level: the way to a local model."""
+        """Open the grants that the agent needs at any level, such as the port of a local model."""
         await self._open_at_launch(self._provisions.grants)
 
     async def _open_at_launch(self, texts: Iterable[str]) -> None:
@@ -144,7 +147,7 @@ class Hatches:
                 self._provisions.warnings.append(f"Granted {grant.kind} {grant.target}: {' '.join(remarks)}")
 
     async def _listen_for(self, rule: Rule) -> None:
-        """So that a program that ignores the proxy reaches the rule's ports too."""
+        """Listen on a rule's ports, so that a program that ignores the proxy reaches them too."""
         is_local = rule.pattern.host in ("localhost", *LOOPBACK)
         local = functools.partial(self._accept_local, rule.pattern.host) if is_local else None
         for port in (rule.allow and rule.pattern.ports) or ():
@@ -161,7 +164,7 @@ class Hatches:
         self.gateway.accept_for(arrival.stream, Target(host, arrival.port), arrival)
 
     def _agent_writable(self) -> list[Path]:
-        """All that the agent could ever write in this session: what it left there stays."""
+        """Every host path that the agent could ever write in this session: what it left there stays."""
         for entry in self._journal.read():
             if entry["event"] == Event.GRANT and entry["kind"] == Kind.PATH:
                 path, writable = split_access(entry["target"])
@@ -173,7 +176,7 @@ class Hatches:
         return self._ever_writable
 
     def _notify(self, request: Request) -> None:
-        """What the agent chose goes in variables, never in the command's words."""
+        """Run the `notify` command. Text from the agent goes in variables, never in its arguments."""
         if not self._policy.notify:
             return
         about = {"SESSION": self._name, "REQUEST": request.id}

@@ -1,4 +1,4 @@
-"""The `command` hatch: one exact argv, run once on the host."""
+"""The `command` hatch: runs one exact command line once on the host."""
 
 import asyncio
 import contextlib
@@ -35,6 +35,8 @@ class HostCommandResult(NamedTuple):
 
 
 class HostCommands:
+    """Proposes and runs host commands. It refuses any that names a path which the agent can write."""
+
     def __init__(self, checkout: Path, agent_writable: Callable[[], Iterable[Path]]) -> None:
         self._checkout = checkout
         self._agent_writable = agent_writable
@@ -70,7 +72,7 @@ class HostCommands:
         return grant.id in self._runs
 
     async def result(self, grant: Grant) -> HostCommandResult:
-        """Run it, or join the run that a client who gave up had started."""
+        """Run the grant's command, or wait for the run that an earlier client started."""
         return await asyncio.shield(self._runs[grant.id]())
 
     def delivered(self, grant: Grant, result: HostCommandResult) -> None:
@@ -99,7 +101,7 @@ class HostCommands:
                 )
 
     async def _run(self, grant: Grant, words: Sequence[str]) -> HostCommandResult:
-        """Under an init of its own, which ends all that the command started once its channel closes."""
+        """Run a command under its own init, which ends all of its processes when the grant ends."""
         environment = {name: os.environ[name] for name in _INHERITED if name in os.environ}
         ours, theirs = socket.socketpair()
         with theirs:
@@ -139,7 +141,7 @@ async def _collect(stream: int, output: bytearray) -> None:
 
 
 def _read(stream: int, output: bytearray) -> bool:
-    """False at the end of the stream."""
+    """Add what can be read now to `output`. Returns False at the end of the stream."""
     with contextlib.suppress(BlockingIOError):
         data = os.read(stream, MAX_OUTPUT)
         output += data

@@ -106,9 +106,9 @@ def propose_credential(name: str, credentials: Iterable[Credential]) -> Proposal
 
 
 class GatewayDoors:
-    """The desk, as the gateway sees it."""
+    """Implements `Doors` on the registry: how the gateway finds grants and makes requests."""
 
-    sandbox: Sandbox  # set once there is one; the gateway comes first, since the plan holds its CA
+    sandbox: Sandbox  # set by `Hatches.serving`
 
     def __init__(
         self, registry: GrantRegistry, propose: Callable[[str, str], Proposal], *, ask: bool

@@ -1,6 +1,6 @@
-"""What a person is told before a host path is shown: which secret can be read, and what the host would run.
+"""Warns before a host path is shared: of secrets that could be read, and of files that the host would run.
 
-The same words serve a grant, a request, `--grant` and `--mount`.
+The same warnings serve a grant, a request, `--grant` and `--mount`.
 """
 
 import contextlib
@@ -31,7 +31,7 @@ _BUILD_FILES = re.compile(
 
 
 def path_warnings(path: Path, writable: bool, *, checkout: Iterable[Path | None]) -> list[str]:
-    """`path` has no symlink in it. With any warning, a grant needs the second yes."""
+    """The warnings for a path with no symlink in it. With any, a grant needs a confirmation."""
     project = list(filter(None, checkout))
     places = [place for place in sensitive_places.secret_places() if overlap(path, place.resolve())]
     warnings = [f"{place} holds secrets." for place in places[:3]]
@@ -42,7 +42,7 @@ def path_warnings(path: Path, writable: bool, *, checkout: Iterable[Path | None]
 
 
 def _why_it_is_run(path: Path, project: list[Path]) -> str | None:
-    """By where it lies, or by what leads to it."""
+    """A warning if the host runs what is written at `path`, judged by its location and by links to it."""
     if folder := next(filter(_is_git_directory, (path, *path.parents)), None):
         return f"{folder} is a git directory: git runs what its hooks and settings name."
     if sensitive_places.is_setting(path):
@@ -97,7 +97,7 @@ def _head(place: str) -> bytes:
 
 
 def _holds_secret(place: str, mode: int, is_top: bool) -> bool:
-    """A file is read if it is granted by itself, or if people often put keys in its like."""
+    """Whether a file looks secret. It is read if it is granted by itself, or is of a kind that holds keys."""
     if is_secret(place, _head):
         return True
     folder, _, name = place.rpartition("/")

@@ -1,4 +1,4 @@
-"""The `path` hatch: a host file, folder or socket under /grants."""
+"""The `path` hatch: shows a host file, folder or socket under /grants."""
 
 import asyncio
 import os
@@ -83,7 +83,7 @@ class PathHatch:
         return str(GRANTS / grant.id / path.name)
 
     def _forward(self, grant: Grant, descriptor: int, path: Path) -> str:
-        """A connection would outlive a mount, so the socket is relayed instead."""
+        """Relay a unix socket. It is not mounted, since a connection would outlive the mount."""
         if path in self._sandbox.barred_sockets:
             raise ContainmentError(
                 f"With the engine's socket, {path}, the agent could leave the sandbox.",
@@ -113,14 +113,14 @@ class PathHatch:
 
 
 def host_path(root: Path, text: str) -> Path:
-    """What a target names. `~` is the person's HOME, also after the agent's shell has expanded it."""
+    """The host path that a target names. `~` is the person's HOME, even if the agent's shell expanded it."""
     path = Path(text)
     home = next((home for home in (Path("~"), HOME) if path.is_relative_to(home)), None)
     return Path(os.path.realpath(Path.home() / path.relative_to(home) if home else root / path))
 
 
 def _pin(path: Path) -> int:
-    """Open what is there now. That, and nothing put in its place later, is what a yes mounts."""
+    """Open what is at `path` now, so that an approval mounts that and nothing put in its place later."""
     try:
         descriptor = os.open(path, getattr(os, "O_PATH", os.O_RDONLY) | os.O_NOFOLLOW)
     except OSError as error:

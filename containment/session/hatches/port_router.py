@@ -1,4 +1,4 @@
-"""The ports that are listened on inside, and where each one's connections go."""
+"""Listens on ports inside the sandbox, and routes each connection to the gateway or to a grant."""
 
 import contextlib
 from collections.abc import AsyncIterator, Callable
@@ -18,6 +18,8 @@ class _OpenPort:
 
 
 class PortRouter:
+    """Shares each port among the rules and grants that need it, and closes it after the last."""
+
     def __init__(self, sandbox: Sandbox, direct: Accept) -> None:
         self._sandbox = sandbox
         self._direct = direct
@@ -25,7 +27,7 @@ class PortRouter:
 
     @contextlib.asynccontextmanager
     async def listening(self, port: int, local: Accept | None = None) -> AsyncIterator[None]:
-        """Listen on a port. Connections to localhost go to `local`; those to a name, to the gateway."""
+        """Listen on a port. Connections to localhost go to `local`, and all others to the gateway."""
         if not (opened := self._ports.get(port)):
             opened = _OpenPort([await self._sandbox.listen("0.0.0.0", port, self._route)])
             self._ports[port] = opened

@@ -1,4 +1,4 @@
-"""The hatches that join the two loopbacks: `host-port` and `publish`."""
+"""The `host-port` and `publish` hatches: forward a loopback port into the sandbox, or out of it."""
 
 import asyncio
 import contextlib
@@ -28,7 +28,7 @@ Dial = Callable[[], Awaitable[socket.socket]]
 
 
 class Bridge:
-    """Joins each connection that it is given to a new one, for as long as a grant lasts."""
+    """Forwards each accepted connection to a newly dialled one, for as long as a grant lasts."""
 
     def __init__(self, grant: Grant, dial: Dial, emit: Emit, host: str, port: int) -> None:
         self._grant = grant
@@ -106,7 +106,7 @@ def propose_publish(port: int, sandbox: Sandbox, emit: Emit) -> Proposal:
 
 
 def _listen_on_host(port: int) -> list[socket.socket]:
-    """On both loopback addresses, so that "localhost" can never mean someone else's server."""
+    """Listen on both loopback addresses, so that "localhost" can never mean someone else's server."""
     try:
         servers = [socket.create_server(("127.0.0.1", port))]
     except OSError:

@@ -1,7 +1,7 @@
-"""Where requests wait and grants live.
+"""Holds a session's waiting requests and open grants, and ends each grant at its deadline.
 
-Invariants: an id is used once, and its target never changes. A grant is open only between a person's yes and
-its deadline. Each request gets one answer, and each grant one end, in the journal.
+Invariants: an id is used once, and its target never changes. A grant is open only between a person's approval
+and its deadline. Each request gets one answer, and each grant one end, in the journal.
 """
 
 import asyncio
@@ -19,9 +19,7 @@ from containment.session.hatches.grants import Clock, Grant, Proposal, Request, 
 MAX_WAITING_PER_KIND = 8
 MAX_REASON_LENGTH = 500
 ONCE_TIMEOUT = 300
-_DEADLINE_CHECK_INTERVAL = (
-    0.1  # timers stand still while the machine sleeps, so deadlines are watched, not slept for
-)
+_DEADLINE_CHECK_INTERVAL = 0.1  # deadlines are polled, since timers stop while the machine sleeps
 _ONE_CONNECTION_KINDS = (Kind.NET, Kind.OPEN_NET, Kind.HOST_PORT)
 
 

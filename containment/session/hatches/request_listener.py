@@ -1,4 +1,4 @@
-"""Where `containment request` asks from inside. It can ask and wait, and do nothing else."""
+"""Serves `containment request` from inside the sandbox. A client can ask and wait, and nothing else."""
 
 import asyncio
 import contextlib
@@ -31,6 +31,8 @@ _RECEIVE_TIMEOUT = 10
 
 
 class RequestListener:
+    """Turns each connection into a request, within a rate limit, and sends back the decision."""
+
     def __init__(
         self,
         registry: GrantRegistry,
