@@ -24,7 +24,7 @@ from containment.files import lock_folder, remove_tree
 
 # Libraries that may first be imported after the start. pipx deletes them along with the package.
 LATE_LIBRARIES = """
-    cryptography dnslib git gitdb h11 idna pexpect ptyprocess pyseccomp smmap tomli_w yaml
+    cryptography dnslib git gitdb h11 idna pexpect ptyprocess pyseccomp smmap tomli_w urllib3 yaml
 """.split()  # noqa: SIM905
 
 
