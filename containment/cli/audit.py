@@ -1,16 +1,17 @@
-"""`log` and `export`: what happened in a session."""
+"""`log` and `export`: print or archive what happened in a session."""
 
-import argparse
 import contextlib
 import io
 import json
 import sys
 import time
+from argparse import Namespace
 from collections.abc import Iterable
 from datetime import datetime
 from pathlib import Path
 
-from containment.cli.common import CliParser, add_json, add_name, pick_session, show
+from containment.cli.common import CliParser, show
+from containment.cli.picking import pick_session
 from containment.errors import ContainmentError
 from containment.events import Entry, Event
 from containment.policy.hosts import join_port
@@ -23,19 +24,19 @@ _BOOKKEEPING = ("v", "seq", "time", "event", "hash")
 _LEADING = ("id", "kind", "target", "verdict", "method", "path", "what", "name", "summary", "text")
 
 
-def log(parser: CliParser) -> None:
-    add_name(parser)
-    add_json(parser)
+def log_arguments(parser: CliParser) -> None:
+    parser.add_name()
+    parser.add_json()
     add = parser.add_argument
-    add("-f", "--follow", action="store_true", help="go on until the session stops")
-    add("--event", action="append", choices=list(map(str, Event)), metavar="EVENT", help=", ".join(Event))
-    add("--host", help="only what concerns this host and the names below it")
-    add("--verdict", choices=("allow", "deny", "hold"))
-    add("--verify", action="store_true", help="check that no line was edited or removed; exit 1 if one was")
-    parser.set_defaults(run=_log)
+    parser.add_flag("-f", "--follow", help="print new events until the session stops")
+    events = list(map(str, Event))
+    add("--event", action="append", choices=events, metavar="EVENT", help=f"only these: {', '.join(events)}")
+    add("--host", help="only events about this host or its subdomains")
+    add("--verdict", choices=("allow", "deny", "hold"), help="only events with this verdict")
+    parser.add_flag("--verify", help="check that no line was edited or removed; exit 1 if one was")
 
 
-def _log(arguments: argparse.Namespace) -> None:
+def log_command(arguments: Namespace) -> None:
     session = pick_session(arguments.name)
     if arguments.verify:
         count = journal.verify(session.folder.journal, session.record.journal_hash)
@@ -49,7 +50,7 @@ def _log(arguments: argparse.Namespace) -> None:
     return None
 
 
-def _is_wanted(entry: Entry, arguments: argparse.Namespace) -> bool:
+def _is_wanted(entry: Entry, arguments: Namespace) -> bool:
     return (
         (not arguments.event or entry["event"] in arguments.event)
         and (not arguments.verdict or entry.get("verdict") == arguments.verdict)
@@ -82,13 +83,14 @@ def _word(value: object) -> str:
     return value if isinstance(value, str) and " " not in value else json.dumps(value, ensure_ascii=False)
 
 
-def export(parser: CliParser) -> None:
-    add_name(parser)
-    parser.add_argument("-o", "--output", type=Path, metavar="FILE", help="default: NAME.tar.gz")
-    parser.set_defaults(run=_export)
+def export_arguments(parser: CliParser) -> None:
+    parser.add_name()
+    parser.add_argument(
+        "-o", "--output", type=Path, metavar="FILE", help="the archive (default: NAME.tar.gz)"
+    )
 
 
-def _export(arguments: argparse.Namespace) -> None:
+def export_command(arguments: Namespace) -> None:
     import tarfile
 
     from containment.workspace.patches import patch_of

@@ -1,7 +1,7 @@
-"""The subcommands. Each names a function that fills in its parser and sets `run` on it.
+"""The table of subcommands, as `--help` lists them.
 
-`run` takes the parsed arguments and returns an exit status, or None for success. A module is imported only
-when one of its commands is used.
+For a subcommand NAME, its module has `NAME_arguments(parser)`, which declares the options, and
+`NAME_command(arguments)`, which does the work and returns an exit status, or None for success.
 """
 
 from typing import NamedTuple
@@ -9,57 +9,52 @@ from typing import NamedTuple
 
 class Subcommand(NamedTuple):
     module: str
-    function: str
     summary: str
 
 
 GROUPS = {
     "sessions": {
-        "run": Subcommand("start", "run", "run a command in a sandbox, with no TUI"),
-        "resume": Subcommand("start", "resume", "go on with a session: its files and its conversation"),
-        "exec": Subcommand("start", "exec_", "open a shell or run a command inside a session"),
-        "ls": Subcommand("sessions", "ls", "list sessions"),
-        "status": Subcommand("sessions", "status", "show one session, and what is enforced in it"),
-        "stop": Subcommand("sessions", "stop", "stop a session and keep its work"),
-        "save-tools": Subcommand("tools", "save_tools", "keep a session's installed tools for later ones"),
-        "prune": Subcommand("sessions", "prune", "delete finished sessions; never unmerged work"),
+        "run": Subcommand("start", "run a command in a sandbox, with no TUI"),
+        "resume": Subcommand("start", "continue a stopped session, with its files and conversation"),
+        "exec": Subcommand("start", "open a shell or run a command inside a session"),
+        "ls": Subcommand("sessions", "list sessions"),
+        "status": Subcommand("sessions", "show one session's state, grants and protections"),
+        "stop": Subcommand("sessions", "stop a session and keep its work"),
+        "save-tools": Subcommand("tools", "keep the tools that a session installed, for later sessions"),
+        "prune": Subcommand("sessions", "delete finished sessions; unmerged work is kept"),
     },
     "the agent's work": {
-        "diff": Subcommand("work", "diff", "print the changes as a patch"),
-        "review": Subcommand("review", "review", "go through the changes, then merge, keep or discard"),
-        "merge": Subcommand("merge", "merge", "bring the changes into your checkout"),
-        "memory": Subcommand(
-            "memory", "memory", "read what the agent wants to remember; accept or decline it"
-        ),
-        "sync": Subcommand("work", "sync", "bring your newer work into the session"),
-        "discard": Subcommand(
-            "work", "discard", "drop a session's work; recoverable for a week, unless --now"
-        ),
-        "checkpoints": Subcommand("work", "checkpoints", "list the saved states of a session's files"),
-        "rollback": Subcommand("work", "rollback", "put a session's files back to a checkpoint"),
+        "diff": Subcommand("work", "print the changes as a patch"),
+        "review": Subcommand("review", "review the changes in the TUI, then merge, keep or discard them"),
+        "merge": Subcommand("merge", "commit the changes to your checkout, or to a branch"),
+        "memory": Subcommand("memory", "read what the agent wants to remember; accept or decline it"),
+        "sync": Subcommand("work", "bring your newer work into the session"),
+        "discard": Subcommand("work", "drop a session's work; it can be recovered for a week"),
+        "checkpoints": Subcommand("work", "list the saved states of a session's files"),
+        "rollback": Subcommand("work", "put a session's files back to a checkpoint"),
     },
     "escape hatches": {
-        "requests": Subcommand("hatches", "requests", "list what agents are waiting for"),
-        "approve": Subcommand("hatches", "approve", "say yes to a request, for a time"),
-        "deny": Subcommand("hatches", "deny", "say no to a request"),
-        "grant": Subcommand("hatches", "grant", "open a door that was not asked for, for a time"),
-        "grants": Subcommand("hatches", "grants", "list the open doors"),
-        "revoke": Subcommand("hatches", "revoke", "shut a door now"),
+        "requests": Subcommand("hatches", "list the requests for access that wait for your answer"),
+        "approve": Subcommand("hatches", "approve a request, for a limited time"),
+        "deny": Subcommand("hatches", "refuse a request"),
+        "grant": Subcommand("hatches", "give a session access that it has not asked for, for a limited time"),
+        "grants": Subcommand("hatches", "list the grants that are active"),
+        "revoke": Subcommand("hatches", "end a grant now"),
     },
     "audit": {
-        "log": Subcommand("audit", "log", "print a session's journal"),
-        "replay": Subcommand("replay", "replay", "play back a session's terminal"),
-        "release": Subcommand("held", "release", "print the output that a paranoid run held back"),
-        "export": Subcommand("audit", "export", "write journal, recording and patch as one archive"),
+        "log": Subcommand("audit", "print a session's journal: connections, requests, merges and more"),
+        "replay": Subcommand("replay", "play back a session's terminal"),
+        "release": Subcommand("held", "print the output that `run --level paranoid` held back"),
+        "export": Subcommand("audit", "save a session's journal, recording and patch in one archive"),
     },
     "set-up": {
-        "demo": Subcommand("checks", "demo", "try it all with a scripted agent: no key or network needed"),
-        "doctor": Subcommand("checks", "doctor", "check this machine, and say what to fix"),
-        "verify": Subcommand("checks", "verify", "try to break out of a real sandbox, and report"),
-        "explain": Subcommand("explain", "explain", "show the plan, and where each line of it comes from"),
-        "config": Subcommand("config", "config", "show, open or change the settings"),
-        "completions": Subcommand("completions", "completions", "print a shell's completion script"),
-        "image": Subcommand("image", "image", "build and list images for the container backends"),
+        "demo": Subcommand("demo", "try a session with a scripted agent; needs no key or network"),
+        "doctor": Subcommand("doctor", "check this machine, and say what to fix"),
+        "verify": Subcommand("verify", "test the sandbox by trying to break out of it"),
+        "explain": Subcommand("explain", "show what a session would be able to see and reach, and why"),
+        "config": Subcommand("config", "show, open or change the settings"),
+        "completions": Subcommand("completions", "print a shell's completion script"),
+        "image": Subcommand("image", "build and list images for the container backends"),
     },
 }
 COMMANDS = {name: command for group in GROUPS.values() for name, command in group.items()}

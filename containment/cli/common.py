@@ -1,68 +1,48 @@
-"""What the commands share: parsing, picking a session, asking, and printing text as text."""
+"""What the commands share: the argument parser, prompts, and printing that is safe for untrusted text."""
 
 import argparse
+import contextlib
 import json
 import sys
-from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING, Any, NoReturn
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, NoReturn
 
 from containment.errors import ContainmentError
 from containment.text import plain
 
-if TYPE_CHECKING:
-    from containment.session.handle import Session
+NAME_HELP = "a session's name, or the start of it"
 
 
 class CliParser(argparse.ArgumentParser):
+    """An argument parser whose errors are ContainmentErrors."""
+
     def __init__(self, **options: Any) -> None:
-        defaults: dict[str, Any] = {
-            "allow_abbrev": False,
-            "formatter_class": argparse.RawDescriptionHelpFormatter,
-        }
-        super().__init__(**defaults | options)
+        super().__init__(allow_abbrev=False, formatter_class=argparse.RawDescriptionHelpFormatter, **options)
 
     def error(self, message: str) -> NoReturn:
         raise ContainmentError(f"{message[:1].upper()}{message[1:]}.", f"See: {self.prog} --help")
 
+    def add_name(self, *, optional: bool = True) -> None:
+        self.add_argument("name", metavar="NAME", nargs="?" if optional else None, help=NAME_HELP)
 
-def add_name(parser: CliParser, *, optional: bool = True) -> None:
-    parser.add_argument(
-        "name", metavar="NAME", nargs="?" if optional else None, help="a session's name, or the start of it"
-    )
+    def add_json(self) -> None:
+        self.add_argument("--json", action="store_true", help="print JSON")
+
+    def add_flag(self, *names: str, help: str) -> None:
+        self.add_argument(*names, action="store_true", help=help)
 
 
-def add_json(parser: CliParser) -> None:
-    parser.add_argument("--json", action="store_true", help="print JSON")
-
-
-def pick_session(
-    name: str | None, fits: Callable[["Session"], bool] = lambda session: True, kind: str = "session"
-) -> "Session":
-    """The named session, or else the one that fits; those of the current repository come first."""
-    from pathlib import Path
-
-    from containment.session.handle import Session
-
-    if name is not None:
-        return Session.find(name)
-    fitting = []
-    for session in Session.all():
-        try:
-            fitting += [session] if fits(session) else []
-        except ContainmentError:
-            tell(f"Passing over session {session.name}, which is damaged. `containment ls` says more.")
+def checkout_root() -> Path:
+    """The nearest folder that has a `.git`, short of HOME and its parents; or else the current one."""
     here = Path.cwd()
-    fitting = [session for session in fitting if here.is_relative_to(session.record.repository)] or fitting
-    if not fitting:
-        raise ContainmentError(f"There is no {kind}.", "List all sessions with: containment ls")
-    if len(fitting) == 1:
-        return fitting[0]
-    fitting.sort(key=lambda session: -session.record.updated)
-    if not is_interactive():
-        names = ", ".join(session.name for session in fitting[:20])
-        raise ContainmentError(f"Several sessions fit: {names}.", "Name one.")
-    labels = [f"{session.name}  {session.state}  {session.record.agent}" for session in fitting[:20]]
-    return fitting[choose("Which session?", labels)]
+    tops = (folder for folder in (here, *here.parents) if not Path.home().resolve().is_relative_to(folder))
+    return next((folder for folder in tops if (folder / ".git").exists()), here)
+
+
+def has_screen() -> bool:
+    """Whether a TUI can run: stdin and stdout are a terminal."""
+    return sys.stdin.isatty() and sys.stdout.isatty()
 
 
 def is_interactive() -> bool:
@@ -75,7 +55,7 @@ def ask(question: str) -> str:
 
 
 def confirm(question: str) -> bool:
-    """No is the default, and the only answer where there is no terminal."""
+    """Ask a yes-or-no question. No is the default, and the only answer where there is no terminal."""
     return is_interactive() and ask(f"{question} [y/N]").lower() in ("y", "yes")
 
 
@@ -89,14 +69,32 @@ def choose(question: str, labels: Sequence[str]) -> int:
 
 
 def show(text: str) -> None:
-    """A result, on stdout."""
+    """Print a result on stdout, with hidden characters spelled out."""
     print(plain(text, keep="\n"))
 
 
-def tell(text: str) -> None:
-    """A remark, on stderr."""
-    first, *rest = plain(text, keep="\n").split("\n")
-    print(f"containment: {first}", *(f"  {line}" for line in rest), sep="\n", file=sys.stderr)
+def tell(*notices: str) -> None:
+    """Print each notice on stderr, with hidden characters spelled out."""
+    for notice in notices:
+        print("containment:", plain(notice, keep="\n").replace("\n", "\n  "), file=sys.stderr)
+
+
+@contextlib.contextmanager
+def progress_line() -> Iterator[Callable[[str], None]]:
+    """Yields a function that overwrites one line of a terminal's stderr. The line is erased at the end."""
+    shown = False
+
+    def update(text: str) -> None:
+        nonlocal shown
+        if text and sys.stderr.isatty():
+            shown = True
+            print(f"\r\x1b[K{plain(text, limit=76)}", end="", file=sys.stderr, flush=True)
+
+    try:
+        yield update
+    finally:
+        if shown:
+            print("\r\x1b[K", end="", file=sys.stderr, flush=True)
 
 
 def show_json(value: object) -> None:
@@ -104,7 +102,7 @@ def show_json(value: object) -> None:
 
 
 def show_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Aligned columns. Nothing is cut or wrapped, since a cell may be the very thing that gets approved."""
+    """Print aligned columns. Nothing is cut or wrapped, since a cell may be what gets approved."""
     from rich.cells import cell_len
 
     cells = [[plain(str(cell)) for cell in row] for row in ([headings] if headings else []) + list(rows)]

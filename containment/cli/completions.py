@@ -1,7 +1,7 @@
-"""Shell completion. The shell's script only calls back, so the candidates come from the real parsers."""
+"""`completions`: shell completion. The script only calls back, so candidates come from the real parsers."""
 
-import argparse
 import contextlib
+from argparse import REMAINDER, SUPPRESS, Namespace
 from collections.abc import Iterable, Sequence
 
 from containment.cli.commands import COMMANDS
@@ -26,15 +26,14 @@ complete -c containment -a '(__containment)'""",
 }
 
 
-def completions(parser: CliParser) -> None:
+def completions_arguments(parser: CliParser) -> None:
     parser.epilog = 'Add to ~/.bashrc or ~/.zshrc:  eval "$(containment completions bash)"   (or zsh)\n'
     parser.epilog += "For fish:  containment completions fish > ~/.config/fish/completions/containment.fish"
     parser.add_argument("shell", choices=list(_SCRIPTS))
-    parser.add_argument("words", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
-    parser.set_defaults(run=_completions)
+    parser.add_argument("words", nargs=REMAINDER, help=SUPPRESS)
 
 
-def _completions(arguments: argparse.Namespace) -> None:
+def completions_command(arguments: Namespace) -> None:
     if not arguments.words:
         print(_SCRIPTS[arguments.shell])
         return

@@ -1,15 +1,15 @@
-"""`containment config`: show, open and change the settings."""
+"""`config`: show, open and change the settings."""
 
-import argparse
 import os
 import shlex
 import subprocess
+from argparse import SUPPRESS, Namespace
 from pathlib import Path
 from typing import Any
 
 from containment.cli.common import (
     CliParser,
-    add_json,
+    checkout_root,
     confirm,
     is_interactive,
     show,
@@ -40,40 +40,36 @@ _FIRST_FILE = """# Your settings for containment. It reads this file and never c
 """
 
 
-def config(parser: CliParser) -> None:
-    add_json(parser)
-    parser.set_defaults(run=_show, key=None)
-    actions = parser.add_subparsers(metavar="ACTION", parser_class=CliParser)
+def config_arguments(parser: CliParser) -> None:
+    parser.add_json()
+    parser.set_defaults(key=None)
+    actions = parser.add_subparsers(metavar="ACTION")
 
     def action(name: str, run: Any, summary: str, *aliases: str) -> CliParser:
         added: CliParser = actions.add_parser(name, aliases=aliases, help=summary, description=summary)
         added.set_defaults(run=run)
         return added
 
-    showing = action("show", _show, "list the settings in force here, and where each comes from", "get")
+    showing = action(
+        "show", config_command, "list the settings in force here, and where each comes from", "get"
+    )
     showing.add_argument("key", metavar="KEY", nargs="?", help="only this setting or section")
-    showing.add_argument("--json", action="store_true", default=argparse.SUPPRESS, help="print JSON")
+    showing.add_argument("--json", action="store_true", default=SUPPRESS, help="print JSON")
     action("open", _open, "open your config.toml in your editor, then check it", "edit")
     action("path", lambda _: show(str(files.own_file())), "print where your config.toml is")
     for name, run, summary in (
-        ("set", _set, "write a setting to managed.toml"),
-        ("add", _add, "add to a list in managed.toml; with env, pass variables in by name"),
+        ("set", _set, "save a setting in managed.toml, which lies beside config.toml"),
+        ("add", _add, "add to a list in managed.toml; `add env NAME` passes a variable in"),
         ("unset", _unset, "remove a setting from managed.toml"),
     ):
         changing = action(name, run, summary)
-        changing.add_argument("key", metavar="KEY", help="as level, or network.allow")
+        changing.add_argument("key", metavar="KEY", help="such as level or network.allow")
         if name != "unset":
-            changing.add_argument("words", metavar="VALUE", nargs="+", help="for a list, one or several")
-        changing.add_argument("--here", action="store_true", help="for this repository only")
-    trusting = action("trust", _trust, "let this version of the repository's file widen the policy")
-    trusting.add_argument("--yes", action="store_true", help="do not ask")
-    action("untrust", _untrust, "take that trust back")
-
-
-def checkout_root() -> Path:
-    here = Path.cwd()
-    tops = (folder for folder in (here, *here.parents) if not Path.home().resolve().is_relative_to(folder))
-    return next((folder for folder in tops if (folder / ".git").exists()), here)
+            changing.add_argument("words", metavar="VALUE", nargs="+", help="the value; a list takes several")
+        changing.add_flag("--here", help="for this repository only")
+    trusting = action("trust", _trust, "let this version of .containment.toml loosen your settings")
+    trusting.add_flag("--yes", help="do not ask")
+    action("untrust", _untrust, "stop trusting this repository's .containment.toml")
 
 
 def setting_rows(stack: SettingsStack, keys: list[str]) -> list[tuple[str, str, str]]:
@@ -88,23 +84,19 @@ def setting_rows(stack: SettingsStack, keys: list[str]) -> list[tuple[str, str, 
     return rows
 
 
-def _show(arguments: argparse.Namespace) -> None:
+def config_command(arguments: Namespace) -> None:
     stack, notices = files.load_stack(checkout_root(), {})
-    section = [
-        key
-        for key in SETTINGS
-        if not arguments.key or key.startswith(f"{values.normalise_key(arguments.key)}.")
-    ]
+    prefix = f"{values.normalise_key(arguments.key)}." if arguments.key else ""
+    section = [key for key in SETTINGS if key.startswith(prefix)]
     rows = setting_rows(stack, section or [files.split_key(arguments.key)[0]])
     if arguments.json:
         show_json([dict(zip(("key", "value", "origin"), row, strict=True)) for row in rows])
     else:
         show_table(("SETTING", "VALUE", "FROM"), rows)
-    for notice in notices:
-        tell(notice)
+    tell(*notices)
 
 
-def _open(arguments: argparse.Namespace) -> None:
+def _open(arguments: Namespace) -> None:
     path = files.own_file()
     if not os.path.lexists(path):
         write_atomically(path, _FIRST_FILE.encode())
@@ -119,14 +111,14 @@ def _open(arguments: argparse.Namespace) -> None:
 
 
 def _value_of(word: str) -> Any:
-    """A list or a table is read as TOML. All else is text, which every setting understands."""
+    """Parse a value as typed. A list or table is TOML; all else is text, which every setting reads."""
     if word.lstrip().startswith(("[", "{")) and word.rstrip().endswith(("]", "}")):
         return parse_toml(os.fsencode(f"value = {word}"), "That value")["value"]
     return {"true": True, "false": False}.get(word.lower(), word)
 
 
-def _values_of(arguments: argparse.Namespace) -> list[Any]:
-    """A path is meant from where it was typed, not from the file that it goes into."""
+def _values_of(arguments: Namespace) -> list[Any]:
+    """Parse the typed values. A path is relative to the current folder, not to the settings file."""
     is_path = values.normalise_key(arguments.key) in ("mounts", "kernel")
     found = [_value_of(word) for word in arguments.words]
     return [
@@ -135,18 +127,18 @@ def _values_of(arguments: argparse.Namespace) -> list[Any]:
     ]
 
 
-def _repository(arguments: argparse.Namespace) -> Path | None:
+def _repository(arguments: Namespace) -> Path | None:
     return checkout_root() if arguments.here else None
 
 
-def _set(arguments: argparse.Namespace) -> None:
+def _set(arguments: Namespace) -> None:
     given = _values_of(arguments)
     is_list = files.is_list(arguments.key) and not isinstance(given[0], list)
     files.set_managed(arguments.key, given if is_list or len(given) > 1 else given[0], _repository(arguments))
     tell(f"Saved in {display_path(files.managed_file())}.")
 
 
-def _add(arguments: argparse.Namespace) -> None:
+def _add(arguments: Namespace) -> None:
     from containment.cli import config_add
 
     key, repository = values.normalise_key(arguments.key), _repository(arguments)
@@ -162,15 +154,14 @@ def _add(arguments: argparse.Namespace) -> None:
     else:
         raise ContainmentError(f"{arguments.key} is not a list.", "Use: containment config set")
     tell(f"Saved in {display_path(files.managed_file())}.")
-    for remark in (*remarks, *config_add.apply_to_sessions(key, repository)):
-        tell(remark)
+    tell(*remarks, *config_add.apply_to_sessions(key, repository))
 
 
-def _unset(arguments: argparse.Namespace) -> None:
+def _unset(arguments: Namespace) -> None:
     files.set_managed(arguments.key, None, _repository(arguments))
 
 
-def _trust(arguments: argparse.Namespace) -> int:
+def _trust(arguments: Namespace) -> int:
     root = checkout_root()
     file = files.RepositoryFile(root)
     if not file.content:
@@ -189,5 +180,5 @@ def _trust(arguments: argparse.Namespace) -> int:
     return 0 if answer else 1
 
 
-def _untrust(arguments: argparse.Namespace) -> None:
+def _untrust(arguments: Namespace) -> None:
     record_trust(checkout_root(), b"", False)

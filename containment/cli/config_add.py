@@ -1,4 +1,4 @@
-"""What `config add` checks and says, since it is how a thing that is left out gets in."""
+"""The checks and notices of `config add`, the command that lets a left-out thing into the sandbox."""
 
 import contextlib
 import os
@@ -14,8 +14,7 @@ from containment.session.handle import Session
 from containment.session.hatches.path_warnings import TOO_LARGE, path_warnings
 from containment.session.record import State
 from containment.text import plain
-
-_MAX_NAMED = 5
+from containment.workspace.creation import first_few
 
 
 def variable_names(words: Sequence[str]) -> list[str]:
@@ -34,7 +33,7 @@ def variable_notices(names: Sequence[str]) -> list[str]:
 
 
 def check_mounts(items: Sequence[object], repository: Path | None) -> list[str]:
-    """Refuses what every start would. A project may have suggested the path, so its warnings come now."""
+    """Refuse mounts that every start would. Returns warnings, since a project may have suggested one."""
     remarks = []
     for item in items:
         mount = values.mount(item, values.ValueSource("", environment=os.environ))
@@ -53,7 +52,7 @@ def check_mounts(items: Sequence[object], repository: Path | None) -> list[str]:
 
 
 def apply_to_sessions(key: str, repository: Path | None) -> list[str]:
-    """Get the change to the running sessions that can take it, and say in one line when the others get it."""
+    """Apply a change to the running sessions that can take it. Returns a notice of who gets it when."""
     sessions = [
         session
         for session in Session.all()
@@ -63,13 +62,13 @@ def apply_to_sessions(key: str, repository: Path | None) -> list[str]:
     running, kept = ([name for name in states if states[name] is it] for it in (State.RUNNING, State.KEPT))
     said = []
     if reached := [name for name in running if key in ("reveal", "carry") and _applies_now(Session(name))]:
-        said.append(f"A running session ({_some(reached)}) has it now.")
+        said.append(f"A running session ({first_few(reached)}) has it now.")
     if running := [name for name in running if name not in reached]:
         name = running[0] if len(running) == 1 else "NAME"
         how = f"containment stop {name}; containment resume {name}"
-        said.append(f"A running session ({_some(running)}) gets it after `{how}`.")
+        said.append(f"A running session ({first_few(running)}) gets it after `{how}`.")
     if kept:
-        said.append(f"A kept session ({_some(kept)}) gets it at its next resume or exec.")
+        said.append(f"A kept session ({first_few(kept)}) gets it at its next resume or exec.")
     return [" ".join(said)] if said else []
 
 
@@ -77,8 +76,3 @@ def _applies_now(session: Session) -> bool:
     with contextlib.suppress(ContainmentError):  # it has just ended, is suspended, or runs an older version
         return session.reveal_and_carry()
     return False
-
-
-def _some(names: Sequence[str]) -> str:
-    more = len(names) - _MAX_NAMED
-    return ", ".join(names[:_MAX_NAMED]) + (f" and {more} more" if more > 0 else "")

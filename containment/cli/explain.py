@@ -1,11 +1,12 @@
-"""`containment explain`: the plan of a session that is not started, and the origin of each line."""
+"""`explain`: shows the plan that a session would get, and where each line of it comes from."""
 
-import argparse
 import shlex
-from typing import TYPE_CHECKING
+from argparse import Namespace
 
-from containment.cli.common import CliParser, add_json, show, show_json, show_table, tell
-from containment.cli.config import checkout_root, setting_rows
+from containment.cli.common import CliParser, checkout_root, show, show_json, show_table, tell
+from containment.cli.config import setting_rows
+from containment.cli.explain_host import explain_host
+from containment.cli.explain_path import explain_paths
 from containment.cli.left_out import show_left_out
 from containment.cli.options import add_options, flags_of
 from containment.host.config import load_policy, load_stack
@@ -14,9 +15,7 @@ from containment.policy.left_out import LeftOutView, views
 from containment.policy.rules import Rule
 from containment.policy.settings import SETTINGS
 from containment.policy.stack import SettingsStack
-
-if TYPE_CHECKING:
-    from containment.session.planning import DryRun
+from containment.session.planning import DryRun, dry_run
 
 # These show in the plan itself, or are no part of it.
 _SHOWN_ELSEWHERE = ("mounts", "env", "credentials", "network.allow", "network.deny", "tui.")
@@ -24,61 +23,53 @@ _SHOWN_ELSEWHERE = ("mounts", "env", "credentials", "network.allow", "network.de
 Rows = list[tuple[str, str, str]]
 
 
-def explain(parser: CliParser) -> None:
+def explain_arguments(parser: CliParser) -> None:
+    parser.usage = "containment explain [--host HOST|URL] [--path PATH] [--json] [OPTIONS] [AGENT]"
     add = parser.add_argument_group("questions").add_argument
-    add("--host", action="append", default=[], metavar="HOST|URL", help="would this be allowed, and why")
-    add("--method", type=str.upper, help="the method to ask about; with a URL, GET by default")
-    add("--path", action="append", default=[], help="would this file or folder be there, and why")
-    add_json(parser)
+    add("--host", action="append", default=[], metavar="HOST|URL", help="say whether this would be allowed")
+    add("--method", type=str.upper, help="the HTTP method for --host (default for a URL: GET)")
+    add("--path", action="append", default=[], help="say whether this file or folder would be visible")
+    parser.add_json()
     add_options(parser)
-    parser.add_argument("command", metavar="AGENT", nargs="*", help="a profile or any command")
-    parser.set_defaults(run=_explain)
+    parser.add_argument("command", metavar="AGENT", nargs="*", help="the agent or command (default: sh)")
 
 
-def _explain(arguments: argparse.Namespace) -> None:
-    from containment.cli.explain_host import explain_host
-    from containment.cli.explain_path import explain_paths
-    from containment.session.planning import dry_run
-
+def explain_command(arguments: Namespace) -> None:
     root, flags = checkout_root(), flags_of(arguments)
     policy, notices = load_policy(root, flags)
-    drafted = dry_run(policy, arguments.command or ["sh"])
-    answers = [explain_host(policy, drafted, host, arguments.method) for host in arguments.host]
-    answers += explain_paths(policy, drafted, arguments.path, arguments.from_ref)
+    planned = dry_run(policy, arguments.command or ["sh"])
+    answers = [explain_host(policy, planned, host, arguments.method) for host in arguments.host]
+    answers += explain_paths(policy, planned, arguments.path, arguments.from_ref)
     if answers and arguments.json:
         show_json([answer._asdict() for answer in answers])
     elif answers:
         show("\n".join(f"{it.question}: {it.verdict}\n  {it.reason}" for it in answers))
     else:
-        left_out = views(drafted.left_out, root, drafted.plan.directory)
-        sections = _sections(load_stack(root, flags)[0], drafted)
-        _show_plan(sections, left_out, drafted.notices, as_json=arguments.json)
-    for notice in notices:
-        tell(notice)
+        left_out = views(planned.left_out, root, planned.plan.directory)
+        sections = _sections(load_stack(root, flags)[0], planned)
+        _show_plan(sections, left_out, planned.notices, as_json=arguments.json)
+    tell(*notices)
 
 
 def _rule_row(rule: Rule) -> tuple[str, str, str]:
-    return (
-        "allow" if rule.allow else "deny quietly" if rule.quiet else "deny",
-        describe_item(rule),
-        rule.origin,
-    )
+    effect = "allow" if rule.allow else "deny quietly" if rule.quiet else "deny"
+    return effect, describe_item(rule), rule.origin
 
 
-def _sections(stack: SettingsStack, drafted: "DryRun") -> dict[str, Rows]:
-    plan = drafted.plan
+def _sections(stack: SettingsStack, planned: DryRun) -> dict[str, Rows]:
+    plan = planned.plan
     settings = [key for key in SETTINGS if not key.startswith(_SHOWN_ELSEWHERE)]
-    keys = {name: f"the key {key.name}" for key in drafted.credentials for name in key.variables}
+    keys = {name: f"the key {key.name}" for key in planned.credentials for name in key.variables}
     keys |= dict.fromkeys(stack.values["env"], stack.origins["env"])
     return {
         "command": [("run", shlex.join(plan.command), ""), ("in", str(plan.directory), "")],
         "settings": [row for row in setting_rows(stack, settings) if row[1:] != ("none", "built-in")],
         "files": [(mount.access, str(mount.target), mount.origin) for mount in (*plan.system, *plan.mounts)],
         "variables": [("set", name, keys.get(name, "containment")) for name in sorted(plan.environment)],
-        "network": [*map(_rule_row, drafted.rules)],
+        "network": [*map(_rule_row, planned.rules)],
         "keys": [
             (key.name, f"for {', '.join(map(str, key.hosts))}", "once granted" if key.needs_grant else "")
-            for key in drafted.credentials
+            for key in planned.credentials
         ],
     }
 

@@ -1,6 +1,6 @@
-"""Would this host be allowed, and why. The deciding is done by the code that a session uses."""
+"""`explain --host`: whether a host would be allowed, and why. It decides by the code that a session uses."""
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from containment.errors import ContainmentError
 from containment.host.toolchains.endpoints import HttpEndpoint
@@ -11,9 +11,7 @@ from containment.policy.hosts import Target, canonical_host, is_address, split_p
 from containment.policy.policy import Policy
 from containment.policy.rules import Outcome, Reason, judge
 from containment.policy.urlpaths import normalise_path
-
-if TYPE_CHECKING:
-    from containment.session.planning import DryRun
+from containment.session.planning import DryRun
 
 
 class Explanation(NamedTuple):
@@ -23,7 +21,7 @@ class Explanation(NamedTuple):
 
 
 def _target_of(text: str) -> tuple[Target, str | None]:
-    """With the path of a URL."""
+    """Parse HOST[:PORT] or a URL into its target and, for a URL, its path."""
     if "/" not in text:
         host, port = split_port(text)
         return Target(canonical_host(host), port or 443), None
@@ -45,24 +43,22 @@ def _unlisted(policy: Policy, why: str) -> tuple[str, str]:
 
 
 def _judge_host(
-    policy: Policy, drafted: "DryRun", target: Target, method: str | None, path: str | None
+    policy: Policy, planned: DryRun, target: Target, method: str | None, path: str | None
 ) -> tuple[str, str]:
     if policy.offline:
         return "denied", f"There is no network ({policy.origins['network.offline']})."
-    verdict = judge(drafted.rules, target)
+    verdict = judge(planned.rules, target)
     rule = f"the rule: {verdict.rule}"
     if verdict.outcome is Outcome.DENY:
-        return (
-            "denied",
-            f"{'It is a side host' if verdict.reason is Reason.SIDE_HOST else 'A deny wins'}, by {rule}.",
-        )
+        why = "It is a side host" if verdict.reason is Reason.SIDE_HOST else "A deny wins"
+        return "denied", f"{why}, by {rule}."
     if verdict.outcome is Outcome.HOLD:
         return _unlisted(policy, "No rule names it")
     is_vouched = verdict.vouched or any(pin.host == target.host for pin in policy.pins)
     if is_address(target.host) and not is_public(target.host) and not is_vouched:
         return "denied", f"It is a private address, which your own settings do not name; in spite of {rule}."
     remarks = [
-        f"The key {key.name} is added to its requests." for key in drafted.credentials if key.is_for(target)
+        f"The key {key.name} is added to its requests." for key in planned.credentials if key.is_for(target)
     ]
     if verdict.routes is not None and not (method or path):
         routes = "; ".join(dict.fromkeys(map(describe_route, verdict.routes))) or "nothing"
@@ -74,6 +70,6 @@ def _judge_host(
     return "allowed", " ".join([f"By {rule}.", *remarks])
 
 
-def explain_host(policy: Policy, drafted: "DryRun", text: str, method: str | None) -> Explanation:
+def explain_host(policy: Policy, planned: DryRun, text: str, method: str | None) -> Explanation:
     target, path = _target_of(text)
-    return Explanation(f"{target}{path or ''}", *_judge_host(policy, drafted, target, method, path))
+    return Explanation(f"{target}{path or ''}", *_judge_host(policy, planned, target, method, path))

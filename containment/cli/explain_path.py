@@ -1,4 +1,4 @@
-"""Would this file or folder be there in a session, and why."""
+"""`explain --path`: whether a file or folder would be visible in a session, and why."""
 
 import contextlib
 import functools
@@ -28,13 +28,13 @@ _Answer = tuple[str, str]  # and its reason
 
 
 def explain_paths(
-    policy: Policy, drafted: DryRun, texts: Sequence[str], from_ref: str | None
+    policy: Policy, planned: DryRun, texts: Sequence[str], from_ref: str | None
 ) -> list[Explanation]:
     checkout = Checkout.find(Path.cwd(), allow_plain=True)
     with contextlib.ExitStack() as stack:
         worktree = functools.cache(lambda: stack.enter_context(_trial_worktree(policy, checkout, from_ref)))
-        preview = PathResolver(drafted, checkout.root, worktree, has_mounts=policy.capabilities.mounts)
-        judge = _PathExplainer(policy, drafted, checkout, preview)
+        preview = PathResolver(planned, checkout.root, worktree, has_mounts=policy.capabilities.mounts)
+        judge = _PathExplainer(policy, planned, checkout, preview)
         paths = (Path.cwd() / os.path.expanduser(text) for text in texts)
         return [Explanation(os.path.normpath(path), *judge.verdict(path)) for path in paths]
 
@@ -63,14 +63,14 @@ def _trial_worktree(policy: Policy, checkout: Checkout, from_ref: str | None) ->
 
 
 class _PathExplainer:
-    def __init__(self, policy: Policy, drafted: DryRun, checkout: Checkout, preview: PathResolver) -> None:
+    def __init__(self, policy: Policy, planned: DryRun, checkout: Checkout, preview: PathResolver) -> None:
         self._policy = policy
-        self._drafted = drafted
+        self._planned = planned
         self._checkout = checkout
         self._preview = preview
 
     def verdict(self, path: Path) -> _Answer:
-        """Never "absent" for a file of the host's that can be read inside, by whatever name."""
+        """How `path` appears inside. Never "absent" for a host file that can be read under another name."""
         place, real = self._preview.find(path), Path(os.path.realpath(path))
         if place.exists:
             return self._of_present(place)
@@ -107,14 +107,11 @@ class _PathExplainer:
             if grant.kind is Kind.PATH and real.is_relative_to(top := host_path(self._checkout.root, text)):
                 there = GRANTS / "*" / real.relative_to(top.parent)
                 return "writable" if writable else "read-only", f"Inside, it is at {there}\n  By a grant."
-        for name, content in self._drafted.home_files.items():
+        for name, content in self._planned.home_files.items():
             if Path(os.path.realpath(Path.home() / name)) == real:
                 if read_head(real, len(content) + 1) == content:
                     return "writable", f"Inside, it is at {HOME / name}\n  It is a copy; yours never changes."
-                return (
-                    "absent",
-                    f"The session has a {name} of its own, made in part from yours.",
-                )
+                return "absent", f"The session has a {name} of its own, made in part from yours."
         return None
 
     def _of_missing(self, place: ResolvedPath, *, is_on_host: bool) -> _Answer:

@@ -1,20 +1,22 @@
-"""Seeing a session through from its start to what the person is told at its end."""
+"""Runs a session in the TUI or on plain streams, and tells the person how it ended."""
 
 import collections
 import contextlib
 import dataclasses
 import os
-import sys
 import threading
 
-from containment.cli.common import confirm, is_interactive, tell
+from containment.cli.common import confirm, is_interactive, progress_line, tell
+from containment.cli.held import hold_output
 from containment.cli.signals import terminal_size
 from containment.cli.streams import pass_through
 from containment.errors import ContainmentError
-from containment.events import Entry, Event
+from containment.events import Event
 from containment.loading import importing
 from containment.policy.backends import FALLBACK
+from containment.policy.hosts import join_port
 from containment.policy.policy import Policy
+from containment.policy.rules import QUIET_REASONS, Reason
 from containment.sandbox.choice import NoBackend, choose_backend
 from containment.session.attachment import Attachment, Ending
 from containment.session.handle import Session
@@ -23,13 +25,13 @@ from containment.session.launch import launch
 from containment.session.record import Folder, State
 from containment.session.start_request import StartRequest
 from containment.text import counted, plain
+from containment.tui.layout import pane_size
+from containment.workspace.store import Store
 
 _MAX_LISTED = 10
 
 
 def run_in_tui(request: StartRequest) -> int:
-    from containment.tui.layout import pane_size
-
     columns, rows = os.get_terminal_size()
     request = dataclasses.replace(
         request, size=pane_size(columns or 80, rows or 24), has_tui=True, at_terminal=True
@@ -60,12 +62,7 @@ def run_on_streams(request: StartRequest) -> int:
     session = Session(attachment.name)
     _tell_start(attachment)
     threading.Thread(target=_announce_requests, args=(session, offset), daemon=True).start()
-    if is_held:
-        from containment.cli.held import hold_output
-
-        ending = hold_output(attachment, session)
-    else:
-        ending = pass_through(attachment, size=request.size)
+    ending = hold_output(attachment, session) if is_held else pass_through(attachment, size=request.size)
     _tell_exit_reason(ending)
     _tell_refusals(JournalReader(session.folder.journal, offset))
     _tell_what_is_left(session)
@@ -73,7 +70,7 @@ def run_on_streams(request: StartRequest) -> int:
 
 
 def run_exec(attachment: Attachment) -> int:
-    """On a terminal, the command's bytes go through the emulator and never reach the real one."""
+    """Run the command of an `exec`. On a terminal, its bytes reach only the emulator, never the real one."""
     _wait_for_start(attachment)
     if len(attachment.streams) > 1:
         _tell_start(attachment)
@@ -84,12 +81,12 @@ def run_exec(attachment: Attachment) -> int:
 
 
 def _tell_start(attachment: Attachment) -> None:
-    for notice in attachment.report.lines():
-        tell(notice)
+    tell(*attachment.report.lines())
     attachment.report.mark_printed()
 
 
 def _started(attachment: Attachment, request: StartRequest) -> Attachment:
+    """Wait for the start. If it fails and the person takes the fallback backend, start again on that."""
     try:
         _wait_for_start(attachment)
     except ContainmentError:
@@ -116,23 +113,12 @@ def offer_fallback(policy: Policy) -> str | None:
 
 
 def _wait_for_start(attachment: Attachment) -> None:
-    shown = False
-
-    def progress(text: str) -> None:
-        nonlocal shown
-        if text and sys.stderr.isatty():
-            shown = True
-            print(f"\r\x1b[K{plain(text, limit=76)}", end="", file=sys.stderr, flush=True)
-
-    try:
+    with progress_line() as progress:
         attachment.wait_until_started(progress)
-    finally:
-        if shown:
-            print("\r\x1b[K", end="", file=sys.stderr, flush=True)
 
 
 def _announce_requests(session: Session, offset: int) -> None:
-    """With no TUI, someone has to be told that the agent is waiting. A full-screen agent is left alone."""
+    """Print each new request, since no TUI shows it. A full-screen agent is not disturbed."""
     if terminal_size():
         return
     with contextlib.suppress(OSError, ContainmentError):
@@ -152,21 +138,14 @@ def _tell_exit_reason(ending: Ending) -> None:
 
 
 def _tell_refusals(journal: JournalReader) -> None:
-    from containment.policy.hosts import join_port
-    from containment.policy.rules import QUIET_REASONS, Reason
-
-    def is_refusal(entry: Entry) -> bool:
-        return entry.get("verdict") == "deny" and entry["reason"] not in QUIET_REASONS
-
     refused: collections.Counter[tuple[str, str]] = collections.Counter()
     remarks: dict[str, None] = {}
     for entry in journal.read():
-        if is_refusal(entry):
+        if entry.get("verdict") == "deny" and entry["reason"] not in QUIET_REASONS:
             refused[join_port(entry["host"], entry["port"]), entry["reason"]] += 1
         if remark := entry.get("error") or (entry["event"] == Event.LIMIT and entry["text"]):
             remarks[plain(remark)] = None
-    for remark in list(remarks)[:_MAX_LISTED]:
-        tell(remark)
+    tell(*list(remarks)[:_MAX_LISTED])
     if not refused:
         return
     lines = [
@@ -182,7 +161,6 @@ def _tell_refusals(journal: JournalReader) -> None:
 
 def _other_work(session: Session) -> str | None:
     from containment.workspace import reports
-    from containment.workspace.store import Store
 
     with Store(session.folder.workspace).review() as review:
         return reports.other_work(review)

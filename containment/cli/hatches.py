@@ -1,22 +1,13 @@
-"""Deciding from another terminal: `requests`, `approve`, `deny`, `grant`, `grants` and `revoke`."""
+"""The commands on escape hatches: `requests`, `approve`, `deny`, `grant`, `grants` and `revoke`."""
 
-import argparse
 import os
 import shlex
+from argparse import REMAINDER, SUPPRESS, Namespace
 from collections.abc import Sequence
 
-from containment.cli.common import (
-    CliParser,
-    add_json,
-    add_name,
-    confirm,
-    is_interactive,
-    show,
-    show_json,
-    show_table,
-    tell,
-)
+from containment.cli.common import CliParser, confirm, is_interactive, show, show_json, show_table, tell
 from containment.errors import ContainmentError
+from containment.inside.request import split_options
 from containment.policy.hatches import TARGET_FORMS, Kind, parse_kind
 from containment.session.handle import Session
 from containment.session.views import GrantView, Preview, RequestView
@@ -24,7 +15,15 @@ from containment.text import plain
 from containment.units import format_duration, parse_duration
 
 _BY = "cli"
-_DEFAULT_TIME = "5m"
+_KIND_HELP = {
+    Kind.NET: "reach one host",
+    Kind.OPEN_NET: "reach any public host",
+    Kind.HOST_PORT: "reach a port of this machine",
+    Kind.PUBLISH: "make a port of the sandbox reachable from this machine",
+    Kind.PATH: "see a file or folder of yours; read-only without :rw",
+    Kind.CREDENTIAL: "use a credential that needs a grant",
+    Kind.COMMAND: "run this command once on this machine, outside the sandbox",
+}
 
 
 def _sessions(name: str | None) -> list[Session]:
@@ -33,24 +32,20 @@ def _sessions(name: str | None) -> list[Session]:
     from containment.session.listing import statuses
 
     listed = statuses()
-    for status in (each for each in listed if each.get("problem") == "not answering"):
-        tell(status["advice"])
+    tell(*(status["advice"] for status in listed if status.get("problem") == "not answering"))
     return [Session(status["name"]) for status in listed if "waiting" in status]
 
 
 def _add_decision(parser: CliParser) -> None:
-    parser.add_argument(
-        "--for",
-        dest="time",
-        metavar="TIME",
-        default=_DEFAULT_TIME,
-        help=f"as 90s or 1h; `once` for one connection; `session` (default: {_DEFAULT_TIME})",
+    summary = (
+        "how long: a time such as 90s or 1h, `once` (one connection) or `session` (default: %(default)s)"
     )
-    parser.add_argument("--yes", action="store_true", help="confirm, where there is a warning")
+    parser.add_argument("--for", dest="time", metavar="TIME", default="5m", help=summary)
+    parser.add_flag("--yes", help="do not ask, even if there is a warning")
 
 
 def _parse_time(time: str) -> tuple[float | None, bool]:
-    """Seconds, and whether it is for one connection."""
+    """Parse `--for` into seconds, and whether the grant is for one connection."""
     word = time.strip().lower()
     return (None, word == "once") if word in ("once", "session") else (parse_duration(time), False)
 
@@ -79,13 +74,12 @@ def _id(text: str, letter: str) -> str:
     return letter + text if text.isdigit() else text
 
 
-def requests(parser: CliParser) -> None:
-    add_name(parser)
-    add_json(parser)
-    parser.set_defaults(run=_requests)
+def requests_arguments(parser: CliParser) -> None:
+    parser.add_name()
+    parser.add_json()
 
 
-def _requests(arguments: argparse.Namespace) -> None:
+def requests_command(arguments: Namespace) -> None:
     waiting = [request for session in _sessions(arguments.name) for request in session.requests()]
     if arguments.json:
         show_json(waiting)
@@ -108,17 +102,14 @@ def _describe(request: RequestView) -> Sequence[str]:
     return [line for line in lines if line]
 
 
-def approve(parser: CliParser) -> None:
-    add_name(parser, optional=False)
+def approve_arguments(parser: CliParser) -> None:
+    parser.add_name(optional=False)
     parser.add_argument("id", metavar="ID", help="as `containment requests` shows it")
     _add_decision(parser)
-    parser.add_argument(
-        "--always", action="store_true", help="for a host: write an allow rule to your settings"
-    )
-    parser.set_defaults(run=_approve)
+    parser.add_flag("--always", help="allow this host permanently, by a rule in your settings")
 
 
-def _approve(arguments: argparse.Namespace) -> None:
+def approve_command(arguments: Namespace) -> None:
     session, id = Session.find(arguments.name), _id(arguments.id, "r")
     seconds, once = _parse_time(arguments.time)
     request = next((request for request in session.requests() if request["id"] == id), None)
@@ -133,38 +124,34 @@ def _approve(arguments: argparse.Namespace) -> None:
     return show(f"{request['target']} is allowed from now on.")
 
 
-def deny(parser: CliParser) -> None:
-    add_name(parser, optional=False)
-    parser.add_argument("id", metavar="ID")
-    parser.add_argument("--note", default="", metavar="TEXT", help="the agent reads it")
-    parser.add_argument(
-        "--session", action="store_true", help="and do not ask about this again in this session"
-    )
-    parser.set_defaults(run=_deny)
+def deny_arguments(parser: CliParser) -> None:
+    parser.add_name(optional=False)
+    parser.add_argument("id", metavar="ID", help="as `containment requests` shows it")
+    parser.add_argument("--note", default="", metavar="TEXT", help="a reason, which the agent is shown")
+    parser.add_flag("--session", help="also refuse the same request for the rest of the session")
 
 
-def _deny(arguments: argparse.Namespace) -> None:
+def deny_command(arguments: Namespace) -> None:
     id = _id(arguments.id, "r")
     Session.find(arguments.name).deny(id, by=_BY, note=arguments.note, for_session=arguments.session)
     show(f"Denied {id}.")
 
 
-def grant(parser: CliParser) -> None:
-    parser.epilog = "kinds:\n" + "\n".join(f"  {kind} {form}" for kind, form in TARGET_FORMS.items())
+def grant_arguments(parser: CliParser) -> None:
+    kinds = (f"  {f'{kind} {TARGET_FORMS[kind]}':<19}{_KIND_HELP[kind]}" for kind in Kind)
+    parser.epilog = "kinds:\n" + "\n".join(kinds)
     parser.epilog += "\n\nPut -- before a command that has a --for or --yes of its own."
     parser.usage = "containment grant NAME KIND TARGET [--for TIME] [--yes]"
-    parser.add_argument("words", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
+    parser.add_argument("words", nargs=REMAINDER, help=SUPPRESS)
     _add_decision(parser)
-    parser.set_defaults(run=lambda arguments: _grant(parser, arguments))
+    parser.set_defaults(parser=parser)
 
 
-def _grant(parser: CliParser, arguments: argparse.Namespace) -> None:
-    from containment.inside.request import split_options
-
+def grant_command(arguments: Namespace) -> None:
     options, words = split_options(arguments.words, ("--for",), ("--yes",))
-    arguments = parser.parse_args(options, arguments)
+    arguments = arguments.parser.parse_args(options, arguments)
     if len(words) < 2:
-        parser.error("a session's name and a kind are needed")
+        arguments.parser.error("a session's name and a kind are needed")
     session, kind = Session.find(words[0]), parse_kind(words[1])
     target = shlex.join(words[2:]) if kind is Kind.COMMAND else " ".join(words[2:])
     if kind is Kind.PATH and target:
@@ -175,13 +162,12 @@ def _grant(parser: CliParser, arguments: argparse.Namespace) -> None:
     _show_granted(session.grant(kind, preview["target"], seconds, by=_BY, once=once, confirmed=confirmed))
 
 
-def grants(parser: CliParser) -> None:
-    add_name(parser)
-    add_json(parser)
-    parser.set_defaults(run=_grants)
+def grants_arguments(parser: CliParser) -> None:
+    parser.add_name()
+    parser.add_json()
 
 
-def _grants(arguments: argparse.Namespace) -> None:
+def grants_command(arguments: Namespace) -> None:
     live = [grant for session in _sessions(arguments.name) for grant in session.grants()]
     if arguments.json:
         show_json(live)
@@ -192,13 +178,12 @@ def _grants(arguments: argparse.Namespace) -> None:
         show_table(("SESSION", "ID", "KIND", "TARGET", "LEFT", "USE"), rows)
 
 
-def revoke(parser: CliParser) -> None:
-    add_name(parser, optional=False)
+def revoke_arguments(parser: CliParser) -> None:
+    parser.add_name(optional=False)
     parser.add_argument("id", metavar="ID", help="as `containment grants` shows it")
-    parser.set_defaults(run=_revoke)
 
 
-def _revoke(arguments: argparse.Namespace) -> None:
+def revoke_command(arguments: Namespace) -> None:
     id = _id(arguments.id, "g")
     Session.find(arguments.name).revoke(id, by=_BY)
     show(f"Revoked {id}.")

@@ -1,12 +1,13 @@
-"""Output that waits for the person's word: `run` at the paranoid level, and `release`."""
+"""Holds back the output of a paranoid `run` until the person has seen its scan, and `release` prints it."""
 
-import argparse
 import os
 import shutil
 import sys
+from argparse import Namespace
 from pathlib import Path
 
-from containment.cli.common import CliParser, add_name, confirm, pick_session, tell
+from containment.cli.common import CliParser, confirm, tell
+from containment.cli.picking import pick_session
 from containment.cli.streams import pass_through
 from containment.errors import ContainmentError
 from containment.events import Event
@@ -33,15 +34,12 @@ def hold_output(attachment: Attachment, session: Session) -> Ending:
     return ending
 
 
-def release(parser: CliParser) -> None:
-    add_name(parser)
-    parser.add_argument(
-        "--yes", action="store_true", help="release it without asking, whatever the scan finds"
-    )
-    parser.set_defaults(run=_release)
+def release_arguments(parser: CliParser) -> None:
+    parser.add_name()
+    parser.add_flag("--yes", help="do not ask, even if the scan finds a secret")
 
 
-def _release(arguments: argparse.Namespace) -> None:
+def release_command(arguments: Namespace) -> None:
     session = pick_session(arguments.name, lambda each: each.folder.held.exists(), "session with held output")
     if not session.folder.held.exists():
         raise ContainmentError(

@@ -17,7 +17,7 @@ from containment.host.agents.catalog import is_installed_here
 
 
 def offer_install(name: str, fallback: Callable[[], str | None]) -> bool:
-    """Whether the agent is there now. With no terminal, nobody is asked and nothing is installed."""
+    """Ask, install, and return whether the agent is there now. With no terminal, nothing happens."""
     installation = installation_for(name)
     if installation is None or not confirm(
         f"{name} is not on your PATH. A sandbox can download {installation.description}.\nInstall it?"
@@ -43,7 +43,7 @@ def offer_install(name: str, fallback: Callable[[], str | None]) -> bool:
 
 
 def _run(installation: Installation, backend: Sequence[str]) -> int:
-    """As a session of its own, with a throwaway repository and state, so that nothing of it stays."""
+    """Run the installer in a session with a throwaway repository and state, so nothing else stays."""
     options = [*backend, "--level", "standard", "--no-ask", "--mount", f"{installation.folder}:rw"]
     options += [word for host in installation.hosts for word in ("--allow", str(host))]
     scratch = Path(tempfile.mkdtemp(prefix="containment-install-"))

@@ -1,4 +1,4 @@
-"""The list of what is left out, as `explain` and `status` print it."""
+"""Prints what a session leaves out, for `explain` and `status`."""
 
 import contextlib
 import json
@@ -13,7 +13,7 @@ from containment.text import plain
 
 
 def last_left_out(journal: Path) -> tuple[int, list[LeftOutView]]:
-    """How many things a session's last start left out, and those that the journal has."""
+    """How many things a session's last start left out, and those of them that the journal lists."""
     start, left_out = (f'"event":"{event}"'.encode() for event in (Event.START, Event.LEFT_OUT))
     last = b""
     for line in JournalReader(journal).lines():  # parsing each line of a long journal would take seconds
@@ -25,7 +25,7 @@ def last_left_out(journal: Path) -> tuple[int, list[LeftOutView]]:
 
 
 def show_left_out(things: Sequence[LeftOutView], heading: str = "LEFT OUT") -> None:
-    """What has one reason stands together. Each command has a line to itself, so that it can be copied."""
+    """Print the things, grouped by reason. Each command has its own line, so that it can be copied."""
     show(heading)
     for (reason, advice), alike in grouped(things).items():
         show(f"  {plain(f'{reason} {advice}'.strip())}")

@@ -9,7 +9,7 @@ import sys
 from typing import NoReturn
 
 from containment import __version__
-from containment.cli.commands import COMMANDS, GROUPS, Subcommand
+from containment.cli.commands import COMMANDS, GROUPS
 from containment.cli.common import CliParser, tell
 from containment.errors import FAILED, ContainmentError
 from containment.loading import importing
@@ -20,22 +20,23 @@ _USAGE = """containment [OPTIONS] AGENT [ARGS…]
 _ABOUT = """Run a coding agent in a disposable sandbox, and review its work before it lands.
 
 examples:
-  containment opencode                       the agent, in a sandbox, in the TUI
-  containment --allow docs.rs claude -c      one more host; go on with the last conversation
-  containment run --offline -- make test     no TUI: the streams pass through
-  containment review                         go through a session's changes"""
-_TUI = Subcommand("start", "tui", "")
+  containment opencode                       run opencode in a sandbox, in the terminal UI (TUI)
+  containment --allow docs.rs claude -c      allow one more host; -c goes to claude
+  containment run --offline -- make test     run a command with no TUI and no network
+  containment review                         review a session's changes, and merge them"""
 
 
 def parser_for(name: str | None) -> CliParser:
     """The parser of a subcommand, or with None the main one."""
-    command = COMMANDS[name] if name else _TUI
     if name:
-        parser = CliParser(prog=f"containment {name}", description=command.summary)
+        parser = CliParser(prog=f"containment {name}", description=COMMANDS[name].summary)
     else:
         parser = CliParser(prog="containment", usage=_USAGE, description=_ABOUT, epilog=_list_commands())
         parser.add_argument("--version", action="version", version=f"containment {__version__}")
-    getattr(importlib.import_module(f"containment.cli.{command.module}"), command.function)(parser)
+    module = importlib.import_module(f"containment.cli.{COMMANDS[name].module if name else 'start'}")
+    stem = (name or "tui").replace("-", "_")
+    parser.set_defaults(run=getattr(module, f"{stem}_command"))
+    getattr(module, f"{stem}_arguments")(parser)
     return parser
 
 
@@ -73,4 +74,4 @@ def main() -> NoReturn:
         status = FAILED
     with contextlib.suppress(OSError):
         sys.stdout.flush()
-    os._exit(status)  # tearing the interpreter down takes a twentieth of a short run
+    os._exit(status)  # skipping the interpreter's teardown saves about 20 ms of a 320 ms run

@@ -5,16 +5,8 @@ import sys
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
 
-from containment.cli.common import (
-    CliParser,
-    add_json,
-    add_name,
-    confirm,
-    is_interactive,
-    show,
-    show_json,
-    tell,
-)
+from containment.cli.common import CliParser, confirm, is_interactive, show, show_json, tell
+from containment.cli.picking import pick_work
 from containment.errors import ContainmentError
 from containment.session.handle import Session
 from containment.text import plain
@@ -22,19 +14,16 @@ from containment.workspace import reports
 from containment.workspace.memory.changes import MemoryChange, id_of, summary
 
 
-def memory(parser: CliParser) -> None:
-    add_name(parser)
+def memory_arguments(parser: CliParser) -> None:
+    parser.add_name()
     ways = parser.add_mutually_exclusive_group()
-    ways.add_argument("--accept", metavar="ID", nargs="+", help="keep what was shown with this ID")
-    ways.add_argument("--decline", metavar="ID", nargs="*", help="drop what was shown with this ID, or all")
-    add_json(parser)
-    parser.set_defaults(run=_memory)
+    ways.add_argument("--accept", metavar="ID", nargs="+", help="keep these changes for later sessions")
+    ways.add_argument("--decline", metavar="ID", nargs="*", help="drop these changes; with no ID, all")
+    parser.add_json()
 
 
-def _memory(arguments: Namespace) -> None:
-    from containment.cli.work import pick_work
-
-    session, _ = pick_work(arguments.name)
+def memory_command(arguments: Namespace) -> None:
+    session = pick_work(arguments.name)
     session.checkpoint()
     changes = session.memory()
     if (ids := arguments.accept or arguments.decline) is not None:
@@ -73,7 +62,7 @@ def _as_json(change: MemoryChange) -> dict[str, object]:
 
 
 def _lines(changes: Sequence[MemoryChange], *, whole: bool = True) -> Iterator[str]:
-    """Each line of content has its sign in front, so none can pass for a heading."""
+    """Format memory changes as a diff. Each line of content has a sign, so none can pass for a heading."""
     for change in changes:
         added, removed = change.counts
         facts = f"{change.status}, +{added} -{removed}" + f", ID {change.id}" * whole
@@ -93,7 +82,7 @@ def _how_to_decide(session: Session, changes: Sequence[MemoryChange]) -> str:
 
 
 def _waiting(session: Session) -> list[MemoryChange]:
-    """Damage here does not hold up the rest of the work."""
+    """The memory changes that await a decision. Damage is reported, and does not stop the command."""
     try:
         return session.memory()
     except ContainmentError as error:
@@ -112,14 +101,14 @@ def tell_waiting(session: Session) -> None:
 
 
 def show_beside_diff(session: Session, *, whole: bool) -> None:
-    """On stderr, so that the patch still applies."""
+    """Print the waiting memory on stderr, so that the patch on stdout still applies."""
     if changes := _waiting(session):
         _tell(changes, whole=whole)
         tell(_how_to_decide(session, changes) if whole else f"Read it: containment memory {session.name}")
 
 
 def offer_after_merge(session: Session, *, may_ask: bool) -> None:
-    """Only an answer to what has just been shown accepts it. No flag of `merge` does."""
+    """Show the waiting memory and ask whether to keep it. No flag of `merge` accepts it."""
     if not (changes := _waiting(session)):
         return
     _tell(changes)

@@ -1,15 +1,15 @@
-"""The `merge` command: it shows what would land, gets each yes that is needed, and merges."""
+"""`merge`: shows what would land, asks for each confirmation that is needed, and merges."""
 
 import os
 from argparse import Namespace
 from collections.abc import Iterator
 
-from containment.cli.common import CliParser, add_name, choose, confirm, is_interactive, tell
+from containment.cli.common import CliParser, choose, confirm, is_interactive, tell
 from containment.cli.memory import offer_after_merge
+from containment.cli.picking import pick_work
 from containment.cli.work import (
     is_damaged,
     open_review,
-    pick_work,
     rejected_paths,
     report,
     sync_session,
@@ -30,39 +30,30 @@ from containment.workspace.store import Store
 _MAX_LINES = 200
 
 
-def merge(parser: CliParser) -> None:
-    add_name(parser)
-    places = parser.add_mutually_exclusive_group()
-    places.add_argument("--apply", action="store_true", help="leave the changes uncommitted")
-    places.add_argument(
-        "--branch",
-        metavar="B",
-        help="commit to a branch and leave the checkout alone; again, to add what is new",
-    )
-    places.add_argument(
-        "--markers", action="store_true", help="on a conflict, apply it with conflict markers"
-    )
-    parser.add_argument("--commits", action="store_true", help="rebuild the agent's commits, one by one")
-    parser.add_argument("--checkpoint", metavar="ID", help="an earlier state, instead of the present one")
+def merge_arguments(parser: CliParser) -> None:
+    parser.add_name()
+    modes = parser.add_mutually_exclusive_group()
+    modes.add_argument("--apply", action="store_true", help="change the files, but do not commit")
+    modes.add_argument("--branch", metavar="B", help="commit to branch B instead; repeat to add newer work")
+    modes.add_argument("--markers", action="store_true", help="on a conflict, write conflict markers")
+    parser.add_flag("--commits", help="recreate each of the agent's commits, not one for all")
+    parser.add_argument("--checkpoint", metavar="ID", help="merge this checkpoint, not the latest work")
     parser.add_argument("-m", "--message", metavar="TEXT", help="the commit message")
-    parser.add_argument(
-        "-y", "--yes", action="store_true", help="merge although the review has flags; memory is not accepted"
-    )
-    parser.set_defaults(run=_merge)
+    parser.add_flag("-y", "--yes", help="merge flagged changes without asking; never accepts memory")
 
 
-def _merge(arguments: Namespace) -> None:
+def merge_command(arguments: Namespace) -> None:
     if arguments.commits and (arguments.apply or arguments.markers):
         other = "--apply" if arguments.apply else "--markers"
         raise ContainmentError(f"--commits cannot go with {other}.", "See: containment merge --help")
-    session, store = pick_work(arguments.name)
-    store.project(accept_other=True)
-    _merge_files(session, store, arguments)
+    session = pick_work(arguments.name)
+    Store(session.folder.workspace).project(accept_other=True)
+    _merge_files(session, arguments)
     offer_after_merge(session, may_ask=not arguments.yes)
 
 
-def _merge_files(session: Session, store: Store, arguments: Namespace) -> None:
-    with open_review(session, store, arguments.checkpoint) as review:
+def _merge_files(session: Session, arguments: Namespace) -> None:
+    with open_review(session, arguments.checkpoint) as review:
         selection = _selection(review, arguments)
         while isinstance(result := _attempt(review, selection, arguments), Conflicted):
             if (way := _choose_resolution(session.name, result)) == "sync":
@@ -81,7 +72,7 @@ def _merge_files(session: Session, store: Store, arguments: Namespace) -> None:
 
 
 def _selection(review: Review, arguments: Namespace) -> Selection:
-    """What was rejected stays out. Only where nothing else is left can the merge be meant for it."""
+    """What to merge: all but what was rejected. If only that is left, ask whether to merge it."""
     selection = rejections.remembered(review)
     with review.accepted_part(selection, arguments.branch) as accepted:
         if selection.is_everything or accepted.files:

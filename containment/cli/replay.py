@@ -1,20 +1,21 @@
-"""`replay`: a session's terminal, played back through the emulator."""
+"""`replay`: plays a session's recorded terminal back through the emulator."""
 
-import sys
 from argparse import Namespace
 
-from containment.cli.common import CliParser, add_name, pick_session, show
+from containment.cli.common import CliParser, has_screen, show
+from containment.cli.picking import pick_session
 from containment.errors import ContainmentError
+from containment.terminal.player import Player
+from containment.terminal.recording import read_events
 
 
-def replay(parser: CliParser) -> None:
-    add_name(parser)
+def replay_arguments(parser: CliParser) -> None:
+    parser.add_name()
     parser.add_argument("--speed", type=float, default=1, metavar="N", help="play N times as fast")
-    parser.epilog = "Into a pipe, it prints the text that the terminal held at the end."
-    parser.set_defaults(run=_replay)
+    parser.epilog = "If stdout is not a terminal, it prints the session's final text instead."
 
 
-def _replay(arguments: Namespace) -> None:
+def replay_command(arguments: Namespace) -> None:
     if not 0.1 <= arguments.speed <= 1000:
         raise ContainmentError(
             f"--speed {arguments.speed:g} is out of range.", "Give a number from 0.1 to 1000."
@@ -27,11 +28,8 @@ def _replay(arguments: Namespace) -> None:
             f"Session {session.name} has no recording: only the TUI makes one.",
             f"See what happened with: containment log {session.name}",
         )
-    from containment.terminal.player import Player
-    from containment.terminal.recording import read_events
-
     player = Player(read_events(session.folder.recording))
-    if sys.stdin.isatty() and sys.stdout.isatty():
+    if has_screen():
         from containment.tui.replay import ReplayApp
 
         ReplayApp(session.name, player, arguments.speed).run()

@@ -1,10 +1,12 @@
-"""The review: by its command, and when an agent has exited."""
+"""Opens the review screen, for `review` and when an agent has exited."""
 
+from argparse import Namespace
 from concurrent.futures import ThreadPoolExecutor
 
-from containment.cli.common import CliParser, add_name, show, tell
+from containment.cli.common import CliParser, show, tell
 from containment.cli.memory import tell_waiting
-from containment.cli.work import pick_work
+from containment.cli.picking import pick_work
+from containment.cli.work import report
 from containment.loading import importing
 from containment.session.handle import Session
 from containment.session.record import State
@@ -13,9 +15,12 @@ from containment.tui.review.work import ReviewedWork
 from containment.workspace.reports import ActionReport, only_in_session
 
 
-def review(parser: CliParser) -> None:
-    add_name(parser)
-    parser.set_defaults(run=lambda arguments: review_session(pick_work(arguments.name)[0]))
+def review_arguments(parser: CliParser) -> None:
+    parser.add_name()
+
+
+def review_command(arguments: Namespace) -> None:
+    review_session(pick_work(arguments.name))
 
 
 def _run_screen(session: Session) -> ActionReport | None:
@@ -27,12 +32,9 @@ def _run_screen(session: Session) -> ActionReport | None:
 
 
 def review_session(session: Session) -> None:
-    """The person merges, keeps or discards. Afterwards they are told what happened, and how to go on."""
+    """Let the person merge, keep or discard, then tell them what happened and how to continue."""
     if ending := _run_screen(session):
-        if ending.summary:
-            show(ending.summary)
-        for notice in ending.notices:
-            tell(notice)
+        report(ending)
     name, state = session.name, session.state
     if state is State.KEPT:
         tell_waiting(session)

@@ -1,21 +1,13 @@
-"""`ls`, `status`, `stop` and `prune`."""
+"""The commands that list and manage sessions: `ls`, `status`, `stop` and `prune`."""
 
-import argparse
 import shlex
 import time
+from argparse import Namespace
 from pathlib import Path
 
-from containment.cli.common import (
-    CliParser,
-    add_json,
-    add_name,
-    pick_session,
-    show,
-    show_json,
-    show_table,
-    tell,
-)
+from containment.cli.common import CliParser, show, show_json, show_table, tell
 from containment.cli.left_out import last_left_out, show_left_out
+from containment.cli.picking import is_live, pick_session
 from containment.session.handle import Session
 from containment.session.record import State
 from containment.session.views import Status
@@ -25,24 +17,20 @@ from containment.units import format_duration, format_size
 _MAX_FINISHED = 5
 
 
-def is_running(session: Session) -> bool:
+def _is_running(session: Session) -> bool:
     return session.state is State.RUNNING
 
 
-def ls(parser: CliParser) -> None:
-    add_json(parser)
-    parser.add_argument(
-        "--all", action="store_true", help=f"list every finished session, not the last {_MAX_FINISHED}"
-    )
-    parser.set_defaults(run=_ls)
+def ls_arguments(parser: CliParser) -> None:
+    parser.add_json()
+    parser.add_flag("--all", help=f"list all finished sessions, not only the last {_MAX_FINISHED}")
 
 
-def _ls(arguments: argparse.Namespace) -> None:
+def ls_command(arguments: Namespace) -> None:
     from containment.session.listing import statuses
     from containment.session.recovery import recover
 
-    for notice in recover():
-        tell(notice)
+    tell(*recover())
     found = statuses()
     order = {State.RUNNING.value: 0, State.KEPT.value: 1, State.DAMAGED.value: 1}
     found.sort(key=lambda status: (order.get(status["state"], 2), -status["updated"]))
@@ -54,19 +42,12 @@ def _ls(arguments: argparse.Namespace) -> None:
     show_table(("NAME", "STATE", "AGENT", "LAST", "REPOSITORY"), map(_row, found[:shown]))
     if len(found) > shown:
         tell(f"{counted(len(found) - shown, 'more finished session')}: see them with --all.")
-    for status in (each for each in found if "advice" in each):
-        tell(status["advice"])
-    return None
+    return tell(*(status["advice"] for status in found if "advice" in status))
 
 
 def _row(status: Status) -> tuple[str, ...]:
-    return (
-        status["name"],
-        _state(status),
-        status["agent"],
-        _ago(status["updated"]),
-        _short(status["repository"]),
-    )
+    last, repository = _ago(status["updated"]), _short(status["repository"])
+    return status["name"], _state(status), status["agent"], last, repository
 
 
 def _state(status: Status) -> str:
@@ -83,17 +64,14 @@ def _short(path: str) -> str:
     return f"~/{Path(path).relative_to(Path.home())}" if Path(path).is_relative_to(Path.home()) else path
 
 
-def status(parser: CliParser) -> None:
-    add_name(parser)
-    add_json(parser)
-    parser.add_argument("--left-out", action="store_true", help="list what its last start left out, and why")
-    parser.set_defaults(run=_status)
+def status_arguments(parser: CliParser) -> None:
+    parser.add_name()
+    parser.add_json()
+    parser.add_flag("--left-out", help="list what was kept out of the sandbox, and why")
 
 
-def _status(arguments: argparse.Namespace) -> None:
-    session = pick_session(
-        arguments.name, lambda each: each.state in (State.RUNNING, State.KEPT), "live session"
-    )
+def status_command(arguments: Namespace) -> None:
+    session = pick_session(arguments.name, is_live, "live session")
     found, changes = session.status(), session.changes()
     count, left_out = last_left_out(session.folder.journal)
     if arguments.json:
@@ -103,6 +81,7 @@ def _status(arguments: argparse.Namespace) -> None:
         if count > len(left_out):
             show(f"  And {count - len(left_out):,} more, which `containment explain` lists.")
         return None
+    exit_status = found["exit_status"]
     rows = {
         "session": found["name"],
         "state": _state(found),
@@ -118,9 +97,7 @@ def _status(arguments: argparse.Namespace) -> None:
         "changes": counted(len(changes), "file"),
         "left out": count and f"{counted(count, 'thing')}: containment status {session.name} --left-out",
         "started": _ago(found["created"]),
-        "exit status": ""
-        if found["exit_status"] is None or is_running(session)
-        else str(found["exit_status"]),
+        "exit status": "" if exit_status is None or _is_running(session) else str(exit_status),
     }
     return show_table((), [row for row in rows.items() if row[1]])
 
@@ -132,33 +109,30 @@ def _use(found: Status) -> str:
     return f"{memory} of memory, {usage['pids']} threads, {usage['cpus']:.1f} cores, {disk} of disk"
 
 
-def stop(parser: CliParser) -> None:
-    add_name(parser)
-    parser.set_defaults(run=_stop)
+def stop_arguments(parser: CliParser) -> None:
+    parser.add_name()
 
 
-def _stop(arguments: argparse.Namespace) -> None:
-    session = pick_session(arguments.name, is_running, "running session")
-    if is_running(session):
+def stop_command(arguments: Namespace) -> None:
+    session = pick_session(arguments.name, _is_running, "running session")
+    if _is_running(session):
         session.stop()
     show(f"Session {session.name} is {session.state}.")
 
 
-def prune(parser: CliParser) -> None:
+def prune_arguments(parser: CliParser) -> None:
     parser.epilog = (
-        "Merged or discarded work stays for a week all the same, and then goes by itself.\n"
+        "Merged or discarded work is still kept for a week, and then deleted automatically.\n"
         "To delete a session sooner: containment discard NAME --now"
     )
-    parser.set_defaults(run=_prune)
 
 
-def _prune(arguments: argparse.Namespace) -> None:
+def prune_command(arguments: Namespace) -> None:
     from containment.session import pruning
     from containment.session.recovery import recover
     from containment.workspace.creation import first_few
 
-    for notice in recover():
-        tell(notice)
+    tell(*recover())
     pruned = pruning.prune(keep_recent=False)
     show(f"Deleted {counted(len(pruned.deleted), 'finished session')}.")
     if pruned.waiting:
@@ -166,5 +140,4 @@ def _prune(arguments: argparse.Namespace) -> None:
             f"Their work stays within reach for a week: {first_few(pruned.waiting)}.\n"
             "To delete one sooner: containment discard NAME --now"
         )
-    for reason in pruned.damaged:
-        tell(reason)
+    tell(*pruned.damaged)

@@ -1,4 +1,4 @@
-"""The signals that the plain front end gets, passed on to its command."""
+"""Forwards this process's signals to the sandboxed command, for the plain front end."""
 
 import contextlib
 import os
@@ -12,7 +12,7 @@ _FORWARDED = (signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGHUP, sign
 
 
 def terminal_size() -> tuple[int, int] | None:
-    """Where all three streams are a terminal. Otherwise they have to stay apart, on pipes."""
+    """The terminal's size, if all three streams are a terminal. Otherwise the command needs pipes."""
     with contextlib.suppress(OSError):  # it has just hung up
         if all(map(os.isatty, (0, 1, 2))):
             columns, rows = os.get_terminal_size()
@@ -22,7 +22,7 @@ def terminal_size() -> tuple[int, int] | None:
 
 @contextlib.contextmanager
 def forwarding(attachment: Attachment, size: tuple[int, int] | None) -> Iterator[None]:
-    """Ctrl+C is the command's to handle. A second SIGTERM, or a hang-up, stops the session.
+    """Forward signals, Ctrl+C included. A second SIGTERM, or a hang-up, stops the session.
 
     `size` is what the command's terminal started with, if it has one.
     """
@@ -46,7 +46,7 @@ def forwarding(attachment: Attachment, size: tuple[int, int] | None) -> Iterator
 
 @contextlib.contextmanager
 def _in_a_thread(handle: Callable[[int], None]) -> Iterator[None]:
-    """A handler runs only when the main thread wakes, and a signal just before it blocks does not wake it."""
+    """Handle signals on a thread, since one that comes just before the main thread blocks is missed."""
     arrived, waker = os.pipe()
 
     def listen() -> None:

@@ -1,24 +1,32 @@
 """The commands that start something in a sandbox: the TUI, `run`, `resume` and `exec`."""
 
-import argparse
 import dataclasses
+import difflib
 import os
+import shutil
 import sys
+from argparse import REMAINDER, SUPPRESS, Namespace
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from containment.cli import front_ends
+from containment.cli import front_ends, offers
 from containment.cli.commands import COMMANDS
-from containment.cli.common import CliParser, confirm, is_interactive, pick_session
+from containment.cli.common import NAME_HELP, CliParser, confirm, has_screen, is_interactive
+from containment.cli.install import offer_install
 from containment.cli.options import add_options, flags_of, offer_trust, storable
+from containment.cli.picking import is_live, pick_session
 from containment.cli.signals import terminal_size
-from containment.errors import ContainmentError
+from containment.errors import NOT_FOUND, ContainmentError
+from containment.host.agents import installed, wants_resume
+from containment.host.agents.catalog import is_installed_here
 from containment.host.config import load_policy, load_stack
+from containment.host.system import shell
 from containment.policy.backends import FALLBACK
 from containment.policy.levels import LEVELS
 from containment.session.handle import Session
 from containment.session.launch import launch
+from containment.session.listing import statuses
 from containment.session.record import Folder, State
 from containment.session.start_request import StartMode, StartRequest
 from containment.workspace.checkout import Checkout, NotARepository
@@ -26,97 +34,88 @@ from containment.workspace.store import Store
 
 
 def _add_command(parser: CliParser, metavar: str) -> None:
-    parser.add_argument("command", metavar=metavar, nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
+    parser.add_argument("command", metavar=metavar, nargs=REMAINDER, help=SUPPRESS)
 
 
-def _command_of(arguments: argparse.Namespace) -> list[str]:
+def _command_of(arguments: Namespace) -> list[str]:
     words: list[str] = arguments.command
     return words[1:] if words[:1] == ["--"] else words
 
 
-def tui(parser: CliParser) -> None:
+def tui_arguments(parser: CliParser) -> None:
     add_options(parser)
     _add_command(parser, "AGENT")
-    parser.set_defaults(run=_tui)
 
 
-def _tui(arguments: argparse.Namespace) -> int:
-    if not (sys.stdin.isatty() and sys.stdout.isatty()):
-        _check_is_agent(_command_of(arguments))
+def tui_command(arguments: Namespace) -> int:
+    command = _command_of(arguments)
+    if not has_screen():
+        if command and _is_missing(name := command[0]):  # the likelier mistake, so it is named first
+            _suggest_subcommand(name)
+            cause = f"There is no {name!r} on your PATH."
+            raise ContainmentError(cause, "Install it, or check the name.", NOT_FOUND)
         raise ContainmentError("The TUI needs a terminal.", "Without one, use: containment run -- COMMAND…")
-    if not (command := _command_of(arguments)):
+    if not command:
         return _launcher()
-    _offer_agent(command[0], arguments)
-    request = _new_order(arguments, command)
-    return front_ends.run_in_tui(request)
+    if _is_missing(command[0]) and not offer_install(command[0], lambda: _fallback_for_install(arguments)):
+        _suggest_subcommand(command[0])
+    return front_ends.run_in_tui(_new_request(arguments, command))
 
 
-def _check_is_agent(command: Sequence[str]) -> None:
-    """A mistyped subcommand is the likelier mistake, so it is named first."""
-    if command:
-        from containment.cli.unknown_command import check_command
-
-        check_command(command[0])
+def _is_missing(name: str) -> bool:
+    return "/" not in name and not shutil.which(name) and not is_installed_here(name)
 
 
-def _offer_agent(name: str, arguments: argparse.Namespace) -> None:
-    from containment.cli.unknown_command import is_missing, suggest_subcommand
+def _suggest_subcommand(name: str) -> None:
+    """Raise if `name` looks like a mistyped subcommand."""
+    if near := difflib.get_close_matches(name, COMMANDS, 1, 0.75):
+        fix = f"Did you mean: containment {near[0]}"
+        raise ContainmentError(f"There is no command {name!r}.", fix, NOT_FOUND)
 
-    def fallback() -> str | None:
-        """One answer counts for the install and for the session."""
-        policy = load_policy(Path.cwd(), flags_of(arguments))[0]
-        arguments.backend = front_ends.offer_fallback(policy) or arguments.backend
-        return FALLBACK if arguments.backend == FALLBACK else None
 
-    if is_missing(name):
-        from containment.cli.install import offer_install
-
-        if not offer_install(name, fallback):
-            suggest_subcommand(name)
+def _fallback_for_install(arguments: Namespace) -> str | None:
+    """Offer the fallback backend. The answer is kept in `arguments`, so it counts for the session too."""
+    policy = load_policy(Path.cwd(), flags_of(arguments))[0]
+    arguments.backend = front_ends.offer_fallback(policy) or arguments.backend
+    return FALLBACK if arguments.backend == FALLBACK else None
 
 
 def _launcher() -> int:
-    from containment.host.agents import installed
-    from containment.session.listing import statuses
     from containment.tui.launcher import run_launcher
 
     root = str(Checkout.find(Path.cwd(), allow_plain=True).root)
     sessions = [each for each in statuses() if each["repository"] == root and each["state"] != State.DAMAGED]
     words = run_launcher(installed(), sorted(sessions, key=lambda status: -status["updated"]))
-    if words:  # anew, since a supervisor must be forked before there are threads
+    if words:  # start afresh, since a supervisor must be forked before there are threads
         options = [] if words[0] in COMMANDS else sys.argv[1:]
         os.execv(sys.executable, [*sys.orig_argv[: len(sys.orig_argv) - len(sys.argv) + 1], *options, *words])
     return 0
 
 
-def run(parser: CliParser) -> None:
+def run_arguments(parser: CliParser) -> None:
     parser.usage = "containment run [OPTIONS] -- COMMAND…"
     parser.epilog = "example:\n  containment run --allow example.com -- curl -I https://example.com"
     add_options(parser)
     _add_command(parser, "COMMAND")
-    parser.set_defaults(run=_run)
 
 
-def _run(arguments: argparse.Namespace) -> int:
+def run_command(arguments: Namespace) -> int:
     if not (command := _command_of(arguments)):
         raise ContainmentError("There is no command to run.", "Write: containment run [OPTIONS] -- COMMAND…")
-    return front_ends.run_on_streams(_new_order(arguments, command))
+    return front_ends.run_on_streams(_new_request(arguments, command))
 
 
-def _new_order(arguments: argparse.Namespace, command: Sequence[str]) -> StartRequest:
+def _new_request(arguments: Namespace, command: Sequence[str]) -> StartRequest:
     if arguments.name is not None:
-        Folder(arguments.name)
+        Folder(arguments.name)  # refuses a bad name before anything is asked
     checkout = _checkout_here()
     flags = flags_of(arguments)
     if is_interactive():
-        from containment.cli.image import offer_devcontainer
-        from containment.cli.tools import offer_carry
-
         offer_trust(checkout.root)
-        offer_carry(checkout)
-        offer_devcontainer(checkout.root, flags, command[0])
+        offers.offer_carry(checkout)
+        offers.offer_devcontainer(checkout.root, flags, command[0])
     if not arguments.name and not arguments.from_ref and (last := _session_to_continue(command, checkout)):
-        return _order_for(last, StartMode.OTHER_COMMAND, command, flags)
+        return _restart_request(last, StartMode.OTHER_COMMAND, command, flags)
     request = _request(StartMode.NEW, arguments.name, command, flags, checkout)
     return dataclasses.replace(request, from_ref=arguments.from_ref)
 
@@ -124,7 +123,7 @@ def _new_order(arguments: argparse.Namespace, command: Sequence[str]) -> StartRe
 def _request(
     mode: StartMode, name: str | None, command: Sequence[str], flags: Mapping[str, Any], checkout: Checkout
 ) -> StartRequest:
-    """A notice about the settings files is said once. The answer to an option is said each time."""
+    """Load the policy and build the request. A settings file's notice is shown once, an option's always."""
     policy, notices = load_policy(checkout.root, flags)
     of_files = load_stack(checkout.root, {})[1] if notices and flags else notices
     return StartRequest(
@@ -141,7 +140,7 @@ def _request(
 
 
 def _inherited_flags(flags: Mapping[str, Any]) -> dict[str, Any]:
-    """What a resume inherits. No grant outlives a stop."""
+    """The flags that a resume inherits. No grant outlives a stop."""
     return {name: value for name, value in storable(flags).items() if name != "grant"}
 
 
@@ -155,22 +154,16 @@ def _checkout_here() -> Checkout:
 
 
 def _session_to_continue(command: Sequence[str], checkout: Checkout) -> Session | None:
-    """`claude -c` and its like go on with that agent's last session in this repository."""
-    from containment.host.agents import wants_resume
-
+    """For `claude -c` and the like, that agent's last session in this repository."""
     if not wants_resume(command):
         return None
-    records = [session.record for session in Session.all()]
-    agent = Path(command[0]).name
-    fitting = [
-        each
-        for each in records
-        if each.repository == str(checkout.root) and Path(each.command[0]).name == agent
-    ]
+    records = (session.record for session in Session.all())
+    here = (record for record in records if record.repository == str(checkout.root))
+    fitting = [record for record in here if Path(record.command[0]).name == Path(command[0]).name]
     return Session(max(fitting, key=lambda record: record.updated).name) if fitting else None
 
 
-def _order_for(
+def _restart_request(
     session: Session, mode: StartMode, command: Sequence[str], new_flags: Mapping[str, Any]
 ) -> StartRequest:
     if session.state is State.RUNNING:
@@ -191,40 +184,35 @@ def _order_for(
     return request
 
 
-def resume(parser: CliParser) -> None:
-    parser.add_argument("session", metavar="NAME", nargs="?", help="a session's name, or the start of it")
+def resume_arguments(parser: CliParser) -> None:
+    parser.usage = "containment resume [NAME] [OPTIONS]"
+    parser.add_argument("session", metavar="NAME", nargs="?", help=NAME_HELP)
     add_options(parser)
-    parser.set_defaults(run=_resume)
 
 
-def _resume(arguments: argparse.Namespace) -> int:
+def resume_command(arguments: Namespace) -> int:
     if arguments.name or arguments.from_ref:
         raise ContainmentError("--name and --from are for a new session.", "Write: containment resume NAME")
     session = pick_session(arguments.session, lambda each: each.state is State.KEPT, "kept session")
-    request = _order_for(session, StartMode.RESUME, session.record.command, flags_of(arguments))
-    use_tui = session.record.had_tui and sys.stdin.isatty() and sys.stdout.isatty()
+    request = _restart_request(session, StartMode.RESUME, session.record.command, flags_of(arguments))
+    use_tui = session.record.had_tui and has_screen()
     return front_ends.run_in_tui(request) if use_tui else front_ends.run_on_streams(request)
 
 
-def exec_(parser: CliParser) -> None:
+def exec_arguments(parser: CliParser) -> None:
     parser.usage = "containment exec [NAME] [-- COMMAND…]"
     _add_command(parser, "COMMAND")
-    parser.set_defaults(run=_exec)
 
 
-def _exec(arguments: argparse.Namespace) -> int:
-    from containment.host.system import shell
-
+def exec_command(arguments: Namespace) -> int:
     words: list[str] = arguments.command
     name = words.pop(0) if words and words[0] != "--" else None
-    session = pick_session(
-        name, lambda each: each.state in (State.RUNNING, State.KEPT), "running or kept session"
-    )
+    session = pick_session(name, is_live, "running or kept session")
     command = _command_of(arguments) or [shell()]
     size = terminal_size()
     if session.state is State.RUNNING:
         attachment = session.exec(command, size)
     else:
-        request = _order_for(session, StartMode.OTHER_COMMAND, command, {})
+        request = _restart_request(session, StartMode.OTHER_COMMAND, command, {})
         attachment = launch(dataclasses.replace(request, size=size))
     return front_ends.run_exec(attachment)

@@ -1,4 +1,4 @@
-"""The plain front end: a command's streams joined to this process's own.
+"""The plain front end: copies between a command's streams and this process's own.
 
 The sandbox never gets the person's descriptors: it could reopen a file behind one, or keep a terminal.
 """
@@ -31,7 +31,7 @@ def pass_through(
     as_text: bool = False,
     limit: float = math.inf,
 ) -> Ending:
-    """`size` is that of the command's terminal, if it has one.
+    """Copy the streams until the command ends. `size` is that of its terminal, if it has one.
 
     With `as_text`, what goes to a terminal has its escape sequences spelled out.
     """
@@ -40,22 +40,16 @@ def pass_through(
         held.enter_context(signals.forwarding(attachment, size))
         if size:
             held.enter_context(_raw_terminal())
-        pumps = [
-            _pump(
-                source,
-                sink,
-                _text_only() if as_text and os.isatty(sink) else bytes,
-                closing=source,
-                limit=limit,
-            )
-            for source, sink in zip(sources or [os.dup(feed)], outputs, strict=False)
-        ]
+        pumps = []
+        for source, sink in zip(sources or [os.dup(feed)], outputs, strict=False):
+            change = _text_only() if as_text and os.isatty(sink) else bytes
+            pumps.append(_pump(source, sink, change, closing=source, limit=limit))
         ended, ending_now = os.pipe()
         _pump(0, feed, bytes, closing=feed, until=ended)
         ending = attachment.wait()
-        os.close(ending_now)  # what is typed from here on is the person's again
+        os.close(ending_now)  # stop reading stdin: what is typed from here on is for the shell
         if not size:
-            held.close()  # and so are signals: the last of the output may wait for its reader for ever
+            held.close()  # stop forwarding signals too: the last output may wait for its reader for ever
         for pump in pumps:
             pump.join()
     return ending

@@ -56,7 +56,7 @@ class SettingsStack:
                 self._follow(key, origin)
 
     def _follow(self, key: str, origin: str) -> None:
-        """What was set before a tightening, and cannot stand with it, gives way."""
+        """Change the earlier settings that conflict with a new value of `key`."""
         has_own_kernel = capabilities_of(self.values["backend"]).own_kernel
         if key == "own_kernel" and self.values[key] and not has_own_kernel:
             self._apply({"backend": OWN_KERNEL_DEFAULT}, origin, trusted=True)

@@ -177,8 +177,8 @@ def test_playwrights_browsers_come_only_with_a_project_that_uses_it(as_person):
 def test_the_first_run_lists_what_is_left_out_and_remembers_the_answer(as_person):
     def start():
         code = """if True:
-            import pathlib, containment.cli.tools as tools, containment.workspace.checkout as it
-            tools.offer_carry(it.Checkout.find(pathlib.Path.cwd()))"""
+            import pathlib, containment.cli.offers as offers, containment.workspace.checkout as it
+            offers.offer_carry(it.Checkout.find(pathlib.Path.cwd()))"""
         return pexpect.spawn(sys.executable, ["-c", code], timeout=60, encoding="utf-8")
 
     ignored = ["big.bin", "data/a", ".env", "node_modules/a", "__pycache__/a"]

@@ -1,0 +1,65 @@
+"""Picks the session that a command acts on, by its name or by what fits."""
+
+import contextlib
+from collections.abc import Callable
+from pathlib import Path
+
+from containment.cli.common import choose, is_interactive, tell
+from containment.errors import ContainmentError
+from containment.session.handle import Session
+from containment.session.record import State
+
+
+def is_live(session: Session) -> bool:
+    return session.state in (State.RUNNING, State.KEPT)
+
+
+def pick_session(
+    name: str | None, fits: Callable[[Session], bool] = lambda session: True, kind: str = "session"
+) -> Session:
+    """The named session, or else the one that `fits`. Those of the current repository come first."""
+    if name is not None:
+        return Session.find(name)
+    fitting = []
+    for session in Session.all():
+        try:
+            fitting += [session] if fits(session) else []
+        except ContainmentError:
+            tell(f"Passing over session {session.name}, which is damaged. `containment ls` says more.")
+    here = Path.cwd()
+    fitting = [session for session in fitting if here.is_relative_to(session.record.repository)] or fitting
+    if not fitting:
+        raise ContainmentError(f"There is no {kind}.", "List all sessions with: containment ls")
+    if len(fitting) == 1:
+        return fitting[0]
+    fitting.sort(key=lambda session: -session.record.updated)
+    if not is_interactive():
+        names = ", ".join(session.name for session in fitting[:20])
+        raise ContainmentError(f"Several sessions fit: {names}.", "Name one.")
+    labels = [f"{session.name}  {session.state}  {session.record.agent}" for session in fitting[:20]]
+    return fitting[choose("Which session?", labels)]
+
+
+def pick_work(name: str | None, *, with_work: bool = True) -> Session:
+    """Pick a session for a command on its work. With `with_work`, those that have some come first."""
+    from containment.session.recovery import recover
+    from containment.workspace.memory.store import MemoryStore
+    from containment.workspace.store import Store
+
+    tell(*recover())
+
+    def has_work(session: Session) -> bool:
+        if session.state is State.RUNNING or not session.record.settled:
+            return True
+        folder = session.folder
+        return is_live(session) and (
+            Store(folder.workspace).has_unmerged_work() or MemoryStore(folder.memory).is_waiting
+        )
+
+    def is_known_to_have_work(session: Session) -> bool:
+        with contextlib.suppress(ContainmentError):
+            return has_work(session)
+        return False
+
+    prefers_work = name is None and with_work and any(map(is_known_to_have_work, Session.all()))
+    return pick_session(name, has_work if prefers_work else is_live, "running or kept session")
