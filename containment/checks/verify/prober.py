@@ -1,7 +1,6 @@
 """The client of `inside.probes`, the program that makes verify's attempts."""
 
 import contextlib
-import json
 import os
 import select
 import time
@@ -9,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from containment.checks.verify.results import Trial
+from containment.inside.probes import FROM_PROBES, TO_PROBES, ProbeCall, ProbeReturn
 
 _ANSWER_TIMEOUT = 90  # a virtual machine under emulation is slow
 
@@ -43,8 +43,9 @@ class Prober:
         return Trial(False, "it is not there") if tried.worked and secret not in str(tried.got) else tried
 
     def begin(self, name: str, *arguments: object) -> None:
+        call = ProbeCall(name, [os.fspath(it) if isinstance(it, os.PathLike) else it for it in arguments])
         with contextlib.suppress(BrokenPipeError):  # `result` reports the missing answer
-            os.write(self._requests, json.dumps([name, *arguments], default=str).encode() + b"\n")
+            os.write(self._requests, TO_PROBES.encode(call))
 
     def result(self) -> Trial:
         line = b""
@@ -55,10 +56,8 @@ class Prober:
                 self.has_ended = True
                 return Trial(False, "the probing program has ended", is_faulty=True)
             line += more
-        match json.loads(line):
-            case {"got": got}:
-                return Trial(True, got=got)
-            case {"refused": cause}:
-                return Trial(False, str(cause))
-            case answer:
-                return Trial(False, str(answer), is_faulty=True)
+        answer = FROM_PROBES.decode(line)
+        assert isinstance(answer, ProbeReturn)
+        if answer.outcome == "got":
+            return Trial(True, got=answer.value)
+        return Trial(False, str(answer.value), is_faulty=answer.outcome == "fault")
