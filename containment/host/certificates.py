@@ -1,6 +1,5 @@
 """Makes the system's usual places for certificates lead to what the session trusts."""
 
-import hashlib
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -21,6 +20,7 @@ CA_VARIABLES = """
 
 # The same for each session, since OpenSSL finds a certificate in a folder by the hash of this name.
 AUTHORITY_NAME = "containment session"
+_HASHED_NAME = "0e42b01f.0"  # what `openssl x509 -subject_hash` gives for it
 SESSION_CA = CA_BUNDLE.with_name("session-ca.pem")
 KEYSTORE = CA_BUNDLE.with_name("cacerts")
 BROWSER_POLICY = CA_BUNDLE.with_name("browser-policy.json")
@@ -36,15 +36,11 @@ _LOOSE_BUNDLES = ("/etc/ssl/cert.pem", "/etc/ssl/ca-bundle.pem", "/etc/pki/tls/c
 _REPLACED = dict.fromkeys(
     ("ca-certificates.crt", "ca-bundle.crt", "ca-bundle.trust.crt", "tls-ca-bundle.pem"), CA_BUNDLE
 ) | {"cacerts": KEYSTORE, "java-cacerts.jks": KEYSTORE}
-# Where a folder exists, a program that reads the link beside it may be installed.
-_LINKS = {
-    # GnuTLS and NSS ask p11-kit there, which reads no bundle.
-    "/etc/pki/ca-trust": ("/etc/pki/ca-trust/source/anchors/containment.pem", CA_BUNDLE),
-    "/etc/pki/trust": ("/etc/pki/trust/anchors/containment.pem", CA_BUNDLE),
-    "/etc/ca-certificates/trust-source": (
-        "/etc/ca-certificates/trust-source/anchors/containment.pem",
-        CA_BUNDLE,
-    ),
+# p11-kit's folders, each with where its anchors lie. GnuTLS and NSS ask p11-kit, which reads no bundle.
+_ANCHORS = {
+    "/etc/pki/ca-trust": "source/anchors",
+    "/etc/pki/trust": "anchors",
+    "/etc/ca-certificates/trust-source": "anchors",
 }
 _BROWSERS = ("/etc/chromium", "/etc/opt/chrome", "/etc/opt/chrome_for_testing")
 _BEGIN, _END = b"-----BEGIN CERTIFICATE-----", b"-----END CERTIFICATE-----"
@@ -63,13 +59,6 @@ def certificates_in(path: str | Path) -> Iterator[bytes]:
         content, end, _ = block.partition(_END)
         if end and b"-" not in content and content.isascii():
             yield _BEGIN + content + _END + b"\n"
-
-
-def _hashed_name() -> str:
-    """As `openssl x509 -subject_hash` has it: over the DER of the name's one part."""
-    size = len(AUTHORITY_NAME)
-    part = b"\x31%c\x30%c\x06\x03\x55\x04\x03\x0c%c%b" % (size + 9, size + 7, size, AUTHORITY_NAME.encode())
-    return f"{hashlib.sha1(part, usedforsecurity=False).digest()[3::-1].hex()}.0"
 
 
 def _copy(file: Path) -> bytes | None:
@@ -91,7 +80,7 @@ def _make_overrides() -> tuple[dict[str, str], set[Path]]:
                 entries[entry] = _copy(path) or content  # such as a company's CA in /opt, which is not shown
         hashed = {os.path.dirname(entry) for entry in entries if entry.endswith(".0")}
         for folder in hashed | ({""} if name.endswith("/certs") else set()):
-            entries[os.path.join(folder, _hashed_name())] = SESSION_CA
+            entries[os.path.join(folder, _HASHED_NAME)] = SESSION_CA
         if name == FOLDERS[0]:  # programs that were built on Debian look for it everywhere
             entries["ca-certificates.crt"] = CA_BUNDLE
         made[name] = str(overrides.store(entries))
@@ -121,8 +110,9 @@ def provide_certificates(policy: Policy) -> Provisions:
         return Provisions(left_out=[cannot_override(error)])
     origin = "the system's certificates, and the session's"
     found.overrides = [Mount(Path(source), Path(target), origin=origin) for target, source in made.items()]
-    found.links = {Path(link): str(to) for folder, (link, to) in _LINKS.items() if os.path.isdir(folder)}
-    found.links |= {Path(name): str(CA_BUNDLE) for name in _LOOSE_BUNDLES if os.path.exists(name)}
+    bundles = [Path(top, below, "containment.pem") for top, below in _ANCHORS.items() if os.path.isdir(top)]
+    bundles += map(Path, filter(os.path.exists, _LOOSE_BUNDLES))
+    found.links = dict.fromkeys(bundles, str(CA_BUNDLE))
     for folder in _BROWSERS:
         found.links[Path(folder, "policies/managed/containment.json")] = str(BROWSER_POLICY)
     return found

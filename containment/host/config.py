@@ -9,6 +9,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+import tomli_w
+
 from containment.directories import config_directory
 from containment.errors import ContainmentError
 from containment.files import write_atomically
@@ -28,6 +30,7 @@ REPOSITORY_FILE = ".containment.toml"
 FORMAT = 1
 BUILT_IMAGE = "localhost/containment"  # what `containment image build` makes
 _MANAGED_HEADING = "# Written by containment. Comments are not kept here: your own belong in config.toml.\n"
+_SECTION_FIX = 'Write [repository."~/code/app"].'
 _TABLES = ("env", "credentials", "tui.keys")  # settings whose own keys are the person's to choose
 
 
@@ -47,10 +50,11 @@ def managed_file() -> Path:
 
 
 def _read(path: Path) -> dict[str, Any]:
-    return _without_format(parse_toml(read_content(path), display_path(path)), display_path(path))
+    return _parse(read_content(path), display_path(path))
 
 
-def _without_format(document: dict[str, Any], name: str) -> dict[str, Any]:
+def _parse(content: bytes, name: str) -> dict[str, Any]:
+    document = parse_toml(content, name)
     if document.pop("format", FORMAT) != FORMAT:
         raise ContainmentError(f"{name} is written for another version.", "Upgrade containment.")
     return document
@@ -63,15 +67,11 @@ def _own_layers(path: Path, document: Mapping[str, Any], root: Path | None) -> l
     fitting = []
     for sections in (document[key] for key in document if key not in general):
         if not isinstance(sections, dict) or not all(isinstance(it, dict) for it in sections.values()):
-            raise ContainmentError(
-                f"{source.origin}: repository: a section has no path.", 'Write [repository."~/code/app"].'
-            )
+            raise ContainmentError(f"{source.origin}: repository: a section has no path.", _SECTION_FIX)
         for written, section in sections.items():
             origin = f"{source.origin} for {written}"
             if not written.startswith(("/", "~", "$")):
-                raise ContainmentError(
-                    f"{origin}: that is not a full path.", 'Write [repository."~/code/app"].'
-                )
+                raise ContainmentError(f"{origin}: that is not a full path.", _SECTION_FIX)
             folder = values.path(written, source)
             settings = read_settings(section, replace(source, origin=origin, folder=folder))
             if root and Path(os.path.realpath(root)).is_relative_to(real := os.path.realpath(folder)):
@@ -82,9 +82,8 @@ def _own_layers(path: Path, document: Mapping[str, Any], root: Path | None) -> l
 
 def personal_layers(root: Path | None) -> list[Layer]:
     memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    image = (
-        {} if sys.platform == "linux" else {"image": BUILT_IMAGE}
-    )  # no container runs this host's programs
+    # No container can run the programs of a host that is not Linux.
+    image = {} if sys.platform == "linux" else {"image": BUILT_IMAGE}
     layers = [Layer(BUILT_IN, default_limits(memory, os.cpu_count() or 1) | image)]
     for path in (own_file(), managed_file()):
         layers += _own_layers(path, _read(path), root)
@@ -97,7 +96,7 @@ class RepositoryFile:
     def __init__(self, root: Path) -> None:
         self.content = read_content(root / REPOSITORY_FILE)
         self.answer = stored_trust(root, self.content) if self.content else None
-        document = _without_format(parse_toml(self.content, REPOSITORY_FILE), REPOSITORY_FILE)
+        document = _parse(self.content, REPOSITORY_FILE)
         settings = read_settings(document, ValueSource(REPOSITORY_FILE, root, False, os.environ))
         self.refused = [key for key in settings if SETTINGS[key].personal]
         usable = {key: value for key, value in settings.items() if key not in self.refused}
@@ -123,9 +122,8 @@ def load_stack(root: Path, flags: Mapping[str, Any]) -> tuple[SettingsStack, lis
     stack = SettingsStack(layers)
     notices = []
     if file.refused:
-        notices.append(
-            f"{REPOSITORY_FILE} cannot set {', '.join(file.refused)}: only {display_path(own_file())} can."
-        )
+        refused = ", ".join(file.refused)
+        notices.append(f"{REPOSITORY_FILE} cannot set {refused}: only {display_path(own_file())} can.")
     if file.content and (keys := changes_if_trusted(layers)):
         notices.append(
             f"{REPOSITORY_FILE} is not trusted, so it does not widen {', '.join(keys)}. "
@@ -150,9 +148,8 @@ def load_policy(root: Path, flags: Mapping[str, Any]) -> tuple[Policy, list[str]
     stack, notices = load_stack(root, flags)
     policy = stack.policy(os.environ)
     if policy.offline and (unusable := [f"--{name}" for name in ("allow", "grant") if flags.get(name)]):
-        notices.append(
-            f"Offline ({stack.origins['network.offline']}): {' and '.join(unusable)} cannot apply."
-        )
+        origin = stack.origins["network.offline"]
+        notices.append(f"Offline ({origin}): {' and '.join(unusable)} cannot apply.")
     return policy, notices
 
 
@@ -182,9 +179,7 @@ def is_list(key: str) -> bool:
 @contextlib.contextmanager
 def _managed_table(parts: list[str], repository: Path | None) -> Iterator[dict[str, Any]]:
     """One table of `managed.toml`, to change. The file is saved only if all of it is still valid."""
-    import tomli_w
-
-    path = managed_file()
+    path, name = managed_file(), display_path(managed_file())
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     folder = os.open(path.parent, os.O_RDONLY)
     try:
@@ -192,16 +187,14 @@ def _managed_table(parts: list[str], repository: Path | None) -> Iterator[dict[s
         table = document = _read(path)
         for part in (["repository", str(repository)] if repository else []) + parts:
             if not isinstance(table := table.setdefault(part, {}), dict):
-                raise ContainmentError(f"{display_path(path)}: {part} is not a table.", "Set it as a whole.")
+                raise ContainmentError(f"{name}: {part} is not a table.", "Set it as a whole.")
         yield table
         document = _without_empty_tables(document)
         _own_layers(path, document, None)
         try:
             content = (_MANAGED_HEADING + tomli_w.dumps({"format": FORMAT} | document)).encode()
         except UnicodeEncodeError:
-            raise ContainmentError(
-                f"{display_path(path)} can hold only UTF-8.", "Use a name that is."
-            ) from None
+            raise ContainmentError(f"{name} can hold only UTF-8.", "Use a name that is.") from None
         write_atomically(Path(os.path.realpath(path)), content)
     finally:
         os.close(folder)

@@ -6,6 +6,7 @@ import json
 import os
 import re
 import stat
+import tomllib
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from containment.files import write_atomically
 
 _MAX_BYTES = 256 << 10
 _TRUST_FORMAT = 1
+_FIX_FILE = "Fix it or remove it."
 
 
 def display_path(path: Path) -> str:
@@ -28,14 +30,10 @@ def read_content(path: Path) -> bytes:
         found = path.stat()
     except (FileNotFoundError, NotADirectoryError):
         if path.is_symlink():
-            raise ContainmentError(
-                f"{display_path(path)} is a link to nothing.", "Mend it or remove it."
-            ) from None
+            raise ContainmentError(f"{display_path(path)} is a link to nothing.", _FIX_FILE) from None
         return b""
     if not stat.S_ISREG(found.st_mode) or found.st_size > _MAX_BYTES:
-        raise ContainmentError(
-            f"{display_path(path)} is not a file of up to 256 KiB.", "Mend it or remove it."
-        )
+        raise ContainmentError(f"{display_path(path)} is not a file of up to 256 KiB.", _FIX_FILE)
     with path.open("rb") as file:
         return file.read(_MAX_BYTES)
 
@@ -49,10 +47,6 @@ def _decode(content: bytes) -> str:
 
 
 def parse_toml(content: bytes, name: str) -> dict[str, Any]:
-    if not content:
-        return {}
-    import tomllib
-
     try:
         text = re.sub(r"\r*\n|\r", "\n", _decode(content).lstrip("\ufeff"))
     except UnicodeDecodeError as error:

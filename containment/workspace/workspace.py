@@ -198,9 +198,6 @@ class Workspace:
                 (it.name, data, it.problem) for it, data in reply if isinstance(it, protocol.SentMemoryFile)
             ]
 
-    def read_memory(self, path: str) -> list[tuple[dict[str, str], bytes]]:
-        return [({"item": name, "problem": why}, data) for name, data, why in self.memory_files(path)]
-
     def checkpoint(self, label: str, *, quick: bool = False) -> Checkpoint:
         """The agent's files as they are now: the last checkpoint again, if nothing has changed.
 

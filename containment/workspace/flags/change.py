@@ -45,12 +45,12 @@ class ChangeSet:
     """Files that change in a tree. `referring_before` are that tree's."""
 
     def __init__(
-        self, project: ProjectFacts, tree: str, referring_before: ReferringFiles, files: Sequence[FileChange]
+        self, project: ProjectFacts, tree: str, before: ReferringFiles, files: Sequence[FileChange]
     ) -> None:
         self.project, self.review, self.tree, self.files = project, project.review, tree, files
         gone: dict[str, Entry | None] = {file.old_path: None for file in files}
         self.edits = gone | {file.path: file.new for file in files}
-        self.referring_before, self.referring = referring_before, referring_before.edited(self.edits)
+        self.referring_before, self.referring = before, before.edited(self.edits)
 
     @cached_property
     def after(self) -> Listing:

@@ -1,6 +1,6 @@
 """Files that are flagged for what has changed in them. Each is read once."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 from containment.inside.workspace.entries import LINK
 from containment.workspace.changes import FileChange
@@ -51,9 +51,7 @@ def _sources(file: FileChange, old: bytes | None, new: bytes | None, project: Pr
         yield Flag(file.path, FlagKind.SOURCE, f"takes dependencies from {first_few(names)}")
 
 
-def _changed_parts(
-    read: Callable[[str], hooks.Parts], old: bytes | None, new: bytes | None
-) -> list[str] | None:
+def _changed_parts(read: hooks.PartsReader, old: bytes | None, new: bytes | None) -> list[str] | None:
     """The names of the parts that are new or changed; None if that cannot be told."""
 
     def parts(content: bytes | None) -> hooks.Parts | None:

@@ -5,23 +5,11 @@ from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from typing import Any
 
-from containment import jsonc
-
 UNREADABLE = (ValueError, SyntaxError, RecursionError, MemoryError)
 
 
 def is_named(path: str, pattern: str) -> bool:
     return bool(re.search(f"(?i)(^|/)({pattern})$", path))
-
-
-def from_json(text: str) -> Any:
-    return jsonc.loads(text)
-
-
-def from_toml(text: str) -> Any:
-    import tomllib
-
-    return tomllib.loads(text)
 
 
 def pick(document: Any, places: str) -> dict[str, Any]:

@@ -13,9 +13,8 @@ _OF_A_REPOSITORY = ("head", "config", "config.worktree", "commondir", "objects",
 def flags(change: ChangeSet) -> Iterator[Flag]:
     for file in change.files:
         if file.new_mode == EXECUTABLE != file.old_mode:
-            yield Flag(
-                file.path, FlagKind.EXECUTABLE, "is now executable" if file.old else "a new executable"
-            )
+            text = "is now executable" if file.old else "a new executable"
+            yield Flag(file.path, FlagKind.EXECUTABLE, text)
     if any(LINK in (file.old_mode, file.new_mode) for file in change.files):
         yield from _links(change)
     yield from _repositories(change)
@@ -41,19 +40,15 @@ def _repositories(change: ChangeSet) -> Iterator[Flag]:
     touched = {folder for path in paths for folder in parents_of(path)}
     for folder in touched.intersection(review.checkpoint.nested):
         if not os.path.lexists(review.root / folder / ".git"):
-            yield Flag(
-                folder, FlagKind.REPOSITORY, "a repository of its own: its files would land, but not its .git"
-            )
+            text = "a repository of its own: its files would land, but not its .git"
+            yield Flag(folder, FlagKind.REPOSITORY, text)
     # git takes any folder of this shape for a repository, and runs what its config names.
     for folder in change.referring.folders_with_head & {"", *touched}:
         is_changed = not _names_in(folder, paths).isdisjoint(_OF_A_REPOSITORY)
         names = _names_in(folder, change.after) if is_changed else set()
         if names >= {"head", "commondir"} or names >= {"head", "objects", "refs"}:
-            yield Flag(
-                folder or ".",
-                FlagKind.REPOSITORY,
-                "shaped like a git directory: git run in it obeys its config",
-            )
+            text = "shaped like a git directory: git run in it obeys its config"
+            yield Flag(folder or ".", FlagKind.REPOSITORY, text)
 
 
 def _names_in(folder: str, paths: Listing | list[str]) -> set[str]:

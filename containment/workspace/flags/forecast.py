@@ -6,15 +6,13 @@ The person chooses later whether new files are committed or only applied, so bot
 import os
 import posixpath
 from collections.abc import Iterator
-from enum import Enum, auto
+from enum import StrEnum
 from functools import cached_property
 from typing import NamedTuple
 
-from containment.host.toolchains.dependencies import (
-    MANIFESTS_BESIDE,
-    dependency_folders,
-    is_dependency_folder,
-)
+from containment.host.config import load_policy
+from containment.host.toolchains import dependencies
+from containment.host.toolchains.dependencies import MANIFESTS_BESIDE
 from containment.inside.workspace.entries import parents_of
 from containment.workspace import secret_files
 from containment.workspace.flags.git_rules import GitRules, RuleFile, is_real_folder
@@ -25,16 +23,18 @@ _MARKER_NAMES = {_VENV_FILE, *(name.lower() for names in MANIFESTS_BESIDE.values
 _MAX_LISTED = 5000  # past this many, a folder is named in place of its files
 
 
-class ExposureKind(Enum):
-    UNIGNORED = auto()
-    DECRYPTED = auto()
-    COMMITTED = auto()  # a secret file that sessions still do not see, but that git no longer protects
-    CARRIED = auto()
-    MOUNTED = auto()  # in a dependency folder
+class ExposureKind(StrEnum):
+    """How a withheld file would get out. Each value is the text of its flag."""
+
+    UNIGNORED = "the next session would see what is ignored now: {names}"
+    DECRYPTED = "the next session would see in the clear what is encrypted now: {names}"
+    COMMITTED = "git would commit secret files as they are: {names}"  # sessions still do not see them
+    CARRIED = "your `carry` or `reveal` setting would bring more into the next session: {names}"
+    MOUNTED = "the next session would get all of {folder}/ as a dependency folder, with {names}"
 
 
 class Exposure(NamedTuple):
-    way: ExposureKind
+    kind: ExposureKind
     path: str
     rules: RuleFile = RuleFile.IGNORE  # the kind that withheld it
     folder: str = ""  # the dependency folder
@@ -75,11 +75,8 @@ class ExposureForecast:
         if not self.now.prefix:  # only the outermost repository's ignored paths are mounted or carried
             found.update(self._mounted(ignored))
             lifted = (path for path in ignored if path not in self.now.ignored and not self._is_carried(path))
-            found.update(
-                Exposure(ExposureKind.CARRIED, path)
-                for path in lifted
-                if secret_files.matches(path, self._carry)
-            )
+            carried = (path for path in lifted if secret_files.matches(path, self._carry))
+            found.update(Exposure(ExposureKind.CARRIED, path) for path in carried)
         return found
 
     def _sort_ignored(self) -> tuple[list[str], list[str]]:
@@ -133,15 +130,14 @@ class ExposureForecast:
             for name in os.listdir(self._root / folder):
                 yield Exposure(ExposureKind.MOUNTED, f"{folder}/{name}", folder=folder)
         # A mount shows all of a folder, so also the hidden files in one that is not ignored today.
-        holders = new(self._holders)
+        holders = new(self.now.folders)
         matched = self.rules.ignored([*holders, *(f"{folder}/{_VENV_FILE}" for folder in holders)])
         tracked = self.now.tracked.keys() - self._deleted if matched else set()
         for folder in holders:
             venv_file = f"{folder}/{_VENV_FILE}"
             has_venv_file = self._markers.get(venv_file.lower()) or os.path.isfile(self._root / venv_file)
-            if (has_venv_file and venv_file in matched and venv_file not in tracked) or (
-                folder in matched and not any(path.startswith(f"{folder}/") for path in tracked)
-            ):
+            is_venv = has_venv_file and venv_file in matched and venv_file not in tracked
+            if is_venv or (folder in matched and not any(path.startswith(f"{folder}/") for path in tracked)):
                 held = (path for path in self.now.everything if path.startswith(f"{folder}/"))
                 yield from (Exposure(ExposureKind.MOUNTED, path, folder=folder) for path in held)
 
@@ -149,23 +145,17 @@ class ExposureForecast:
         if self._markers and any(map(self._markers.get, markers_of(folder))):
             return is_real_folder(self._root / folder)
         if folder not in self._holds_dependencies:
-            self._holds_dependencies[folder] = is_dependency_folder(self._root / folder)
+            self._holds_dependencies[folder] = dependencies.is_dependency_folder(self._root / folder)
         return self._holds_dependencies[folder]
 
     @cached_property
-    def _holders(self) -> set[str]:
-        return {folder for path in self.now.everything for folder in parents_of(path)}
-
-    @cached_property
     def _mounted_now(self) -> set[str]:
-        folders = dependency_folders(self._root, self.now.checkout.ignored())
+        folders = dependencies.dependency_folders(self._root, self.now.checkout.ignored())
         return {str(folder.relative_to(self._root)) for folder in folders}
 
     @cached_property
     def _carry(self) -> list[str]:
         """The patterns that bring ignored files in."""
-        from containment.host.config import load_policy
-
         policy, _ = load_policy(self._root, {})
         return [*policy.carry, *policy.reveal]
 

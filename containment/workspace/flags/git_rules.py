@@ -69,23 +69,17 @@ class GitRules:
         for path in paths:
             if self._copy_parents(path):
                 self._copy_folder(path)  # some rules match only folders
-        question = nul_terminated(
-            f"./{path}" for path in paths
-        )  # or a leading colon would be read as an option
+        question = nul_terminated(f"./{path}" for path in paths)  # a leading colon would read as an option
         words = ("check-ignore", "--no-index", "-z", "--stdin")
         return {path[2:] for path in self._git.names(*words, input=question, ok=(0, 1))} if paths else set()
 
     def encrypted(self, paths: Collection[str]) -> set[str]:
         for path in paths:
             self._copy_parents(path)
-        fields = (
-            self._git.names("check-attr", "-z", "--stdin", "filter", input=nul_terminated(paths))
-            if paths
-            else []
-        )
-        return {
-            path for path, name in zip(fields[::3], fields[2::3], strict=True) if secret_files.encrypts(name)
-        }
+        words = ("check-attr", "-z", "--stdin", "filter")
+        fields = self._git.names(*words, input=nul_terminated(paths)) if paths else []
+        filters = zip(fields[::3], fields[2::3], strict=True)
+        return {path for path, name in filters if secret_files.encrypts(name)}
 
     def _copy_personal(self, rules: RuleFile, source: Path, copy: Path) -> None:
         self._personal[os.path.relpath(os.path.realpath(source), self._root)] = rules, copy

@@ -2,14 +2,17 @@
 
 import ast
 import re
+import tomllib
 import warnings
 from collections.abc import Callable
 
+from containment import jsonc
 from containment.workspace.flags.change import FlagKind
-from containment.workspace.flags.documents import from_json, from_toml, lines, pick, strings
+from containment.workspace.flags.documents import lines, pick, strings
 from containment.workspace.flags.npm_scripts import lifecycle
 
 Parts = dict[str, object]
+PartsReader = Callable[[str], Parts]
 
 _USUAL_TOOLS = (
     "setuptools setuptools-scm wheel hatchling hatch-vcs flit-core poetry-core pdm-backend uv-build"
@@ -26,11 +29,11 @@ _HARMLESS_IN_EDITORS = re.compile(
 
 def _package(text: str) -> Parts:
     trust = "trustedDependencies pnpm.onlyBuiltDependencies pnpm.*llow*Builds pnpm.configDependencies"
-    return lifecycle(text) | pick(from_json(text), trust)
+    return lifecycle(text) | pick(jsonc.loads(text), trust)
 
 
 def _pyproject(text: str) -> Parts:
-    document = from_toml(text)
+    document = tomllib.loads(text)
     required = strings(pick(document, "build-system.requires"))
     tools: Parts = {re.split(r"[^\w.-]", name)[0].lower(): True for _, name in required}
     hooks = (
@@ -66,28 +69,28 @@ def _setup(text: str) -> Parts:
 
 def _editor(text: str) -> Parts:
     """Any extension may take a program from any setting, so only what is known to be harmless passes."""
-    settings = from_json(text)
+    settings = jsonc.loads(text)
     if not isinstance(settings, dict):
         raise ValueError
     for name in [name for name in settings if name.startswith("[") and isinstance(settings[name], dict)]:
         settings |= settings.pop(name)
-    is_switch = {
-        name
-        for name, value in settings.items()
-        if isinstance(value, int) and not re.search("(?i)auto|trust", name)
-    }
-    return {
-        name: it
-        for name, it in settings.items()
-        if name not in is_switch and not _HARMLESS_IN_EDITORS.match(name)
-    }
+    return {name: value for name, value in settings.items() if not _is_harmless(name, value)}
 
 
-def _at(parse: Callable[[str], object], places: str) -> Callable[[str], Parts]:
-    return lambda text: pick(parse(text), places)
+def _is_harmless(name: str, value: object) -> bool:
+    is_switch = isinstance(value, int) and not re.search("(?i)auto|trust", name)
+    return is_switch or bool(_HARMLESS_IN_EDITORS.match(name))
 
 
-def _lines_with(pattern: str) -> Callable[[str], Parts]:
+def _toml_at(places: str) -> PartsReader:
+    return lambda text: pick(tomllib.loads(text), places)
+
+
+def _json_at(places: str) -> PartsReader:
+    return lambda text: pick(jsonc.loads(text), places)
+
+
+def _lines_with(pattern: str) -> PartsReader:
     """Each is named by what the pattern finds, since the rest of the line may be a secret."""
 
     def read(text: str) -> Parts:
@@ -105,27 +108,21 @@ _MANAGERS = (
     r"(?i)script-?shell|node[-_]?options|(ignore|enable)[-_]?scripts|onload-script|yarn-?path|pnpmfile|^git\b"
     r"|^plugins|(only|allow(All)?)Buil\w+|configDependencies"
 )
-RULES: tuple[tuple[str, FlagKind, Callable[[str], Parts], str], ...] = (
-    (r"package\.json", FlagKind.INSTALL, _package, _INSTALL),
-    (r"pyproject\.toml", FlagKind.INSTALL, _pyproject, _INSTALL),
-    (r"setup\.py", FlagKind.INSTALL, _setup, _INSTALL),
-    (
-        r"cargo\.toml",
-        FlagKind.INSTALL,
-        _at(from_toml, "package.build lib.proc-macro build-dependencies"),
-        _INSTALL,
-    ),
-    (
-        r"composer\.json",
-        FlagKind.INSTALL,
-        _at(from_json, "scripts.pre-* scripts.post-* config.allow-plugins"),
-        _INSTALL,
-    ),
-    (r"\.npmrc|\.yarnrc(\.yml)?|pnpm-workspace\.yaml", FlagKind.INSTALL, _lines_with(_MANAGERS), _INSTALL),
+_AT_INSTALL: dict[str, PartsReader] = {
+    r"package\.json": _package,
+    r"pyproject\.toml": _pyproject,
+    r"setup\.py": _setup,
+    r"cargo\.toml": _toml_at("package.build lib.proc-macro build-dependencies"),
+    r"composer\.json": _json_at("scripts.pre-* scripts.post-* config.allow-plugins"),
+    r"\.npmrc|\.yarnrc(\.yml)?|pnpm-workspace\.yaml": _lines_with(_MANAGERS),
+}
+# Each row: a pattern for the file's name, the kind of flag, what reads its parts, and the flag's text.
+RULES: tuple[tuple[str, FlagKind, PartsReader, str], ...] = (
+    *((name, FlagKind.INSTALL, read, _INSTALL) for name, read in _AT_INSTALL.items()),
     (
         r"package\.json",
         FlagKind.HOOK,
-        _at(from_json, "husky simple-git-hooks lint-staged gitHooks pre-commit"),
+        _json_at("husky simple-git-hooks lint-staged gitHooks pre-commit"),
         "changes what is run when you commit: {}",
     ),
     (
@@ -138,7 +135,7 @@ RULES: tuple[tuple[str, FlagKind, Callable[[str], Parts], str], ...] = (
     (
         r"\.?mise(\.\w+)?\.toml|\.?mise/config\.toml",
         FlagKind.SHELL,
-        _at(from_toml, "env hooks plugins watch_files"),
+        _toml_at("env hooks plugins watch_files"),
         "changes what your shell does when you enter the folder: {}",
     ),
 )

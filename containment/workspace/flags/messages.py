@@ -42,9 +42,8 @@ def message_flags(message: str) -> list[Flag]:
     rest = _AGENT_AS_AUTHOR.sub("", message.strip())
     # A subject such as "Fix #12: …" is how people name their work, and no trailer.
     if trailers := _named(_TRAILER, rest) + _named(_CLOSING, rest.partition("\n")[2]):
-        flags.append(
-            Flag(_PATH, FlagKind.TRAILER, f"speaks for someone, or acts on your forge: {first_few(trailers)}")
-        )
+        text = f"speaks for someone, or acts on your forge: {first_few(trailers)}"
+        flags.append(Flag(_PATH, FlagKind.TRAILER, text))
     if switches := _named(_CI_SWITCH, message):
         flags.append(Flag(_PATH, FlagKind.CI, f"tells your CI to skip its checks: {first_few(switches)}"))
     return flags

@@ -6,7 +6,7 @@ They are carried from one commit to the next, so that no rule has to go through 
 import os
 import posixpath
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from containment.inside.workspace.entries import LINK, Entry, Listing, parents_of
 from containment.workspace.flags.npm_scripts import files_run_at_install
@@ -24,9 +24,7 @@ class LinkRoute(NamedTuple):
 
 
 class ReferringFiles:
-    def __init__(
-        self, project: ProjectFacts, files: Listing, earlier: "ReferringFiles | None" = None
-    ) -> None:
+    def __init__(self, project: ProjectFacts, files: Listing, earlier: Self | None = None) -> None:
         self._project = project
         self._files = {path: entry for path, entry in files.items() if _refers(path, entry)}
         self._targets: dict[Entry, str] = earlier._targets if earlier else {}

@@ -20,12 +20,8 @@ def added(file: FileChange, old: bytes, new: bytes) -> str | None:
             line = new.count(b"\n", 0, at) + 1
             return f"adds what looks like {name}, in line {line:,}"
     was_secret = file.old and is_secret(file.old_path, lambda _: old)
-    if (
-        new.strip()
-        and not was_secret
-        and not file.path.endswith(".envrc")
-        and is_secret(file.path, lambda _: new)
-    ):
+    is_exempt = was_secret or not new.strip() or file.path.endswith(".envrc")
+    if not is_exempt and is_secret(file.path, lambda _: new):
         return "a kind of file that holds secrets"
     return None
 

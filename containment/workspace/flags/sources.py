@@ -6,11 +6,18 @@ is in use already is routine.
 
 import posixpath
 import re
+import tomllib
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from pathlib import Path
 
-from containment.workspace.flags.documents import from_json, from_toml, is_named, lines, pick, strings
+from containment import jsonc
+from containment.host.toolchains.context import ToolContext
+from containment.host.toolchains.npm import add_npm
+from containment.host.toolchains.python import add_python
+from containment.host.toolchains.search_path import path_folders
+from containment.policy.policy import Policy
+from containment.workspace.flags.documents import is_named, lines, pick, strings
 
 Reader = Callable[[str], Iterable[str]]
 
@@ -43,7 +50,7 @@ def _local(folder: str, path: str) -> Iterator[str]:
 
 
 def _npm(folder: str, text: str) -> Iterator[str]:
-    for _, wanted in strings(pick(from_json(text), _NPM)):
+    for _, wanted in strings(pick(jsonc.loads(text), _NPM)):
         if local := re.match(r"(?:file|link|portal):(.*)|([.~]*/.*)", wanted):
             yield from _local(folder, local[1] or local[2] or "")
         elif short := _SHORTHAND.match(wanted):
@@ -53,7 +60,7 @@ def _npm(folder: str, text: str) -> Iterator[str]:
 
 
 def _toml(places: str, folder: str, text: str) -> Iterator[str]:
-    for key, value in strings(pick(from_toml(text), places)):
+    for key, value in strings(pick(tomllib.loads(text), places)):
         if key == "path":
             yield from _local(folder, value)
         elif key == "registry":
@@ -63,12 +70,12 @@ def _toml(places: str, folder: str, text: str) -> Iterator[str]:
 
 
 def _json(places: str, folder: str, text: str) -> Iterator[str]:
-    for _, value in strings(pick(from_json(text), places)):
+    for _, value in strings(pick(jsonc.loads(text), places)):
         yield from _named(value, is_one_place=True)
 
 
 def _npm_lock(folder: str, text: str) -> Iterator[str]:
-    for key, value in strings(from_json(text)):
+    for key, value in strings(jsonc.loads(text)):
         if key in ("resolved", "version"):
             yield from _named(value)
 
@@ -122,19 +129,12 @@ _READERS: tuple[tuple[str, Callable[[str, str], Iterable[str]]], ...] = (
 
 
 def reader_for(path: str) -> Reader | None:
-    fitting = (read for pattern, read in _READERS if is_named(path, pattern))
-    read = next(fitting, None)
-    return partial(read, posixpath.dirname(path)) if read else None
+    readers = (partial(read, posixpath.dirname(path)) for name, read in _READERS if is_named(path, name))
+    return next(readers, None)
 
 
 def registries(root: Path) -> set[str]:
     """The hosts that the person's own package managers use. A first lockfile names them, and is routine."""
-    from containment.host.toolchains.context import ToolContext
-    from containment.host.toolchains.npm import add_npm
-    from containment.host.toolchains.python import add_python
-    from containment.host.toolchains.search_path import path_folders
-    from containment.policy.policy import Policy
-
     theirs = ToolContext(Policy(), root, may_ask=False)
     folders = [folder for folder in path_folders() if not theirs.is_in_project(Path(folder))]
     add_npm(theirs, folders)

@@ -13,26 +13,13 @@ from containment.inside.workspace.entries import FILE, LINK, Entry, is_dot_git, 
 from containment.workspace.checkout import Checkout
 from containment.workspace.creation import first_few
 from containment.workspace.flags.change import ChangeSet, Flag, FlagKind
-from containment.workspace.flags.forecast import (
-    Exposure,
-    ExposureForecast,
-    ExposureKind,
-    markers_in,
-    markers_of,
-)
+from containment.workspace.flags.forecast import Exposure, ExposureForecast, markers_in, markers_of
 from containment.workspace.flags.git_rules import GitRules, is_real_folder
 from containment.workspace.flags.project import MAX_READ_BYTES, ProjectFacts
 from containment.workspace.flags.withheld import WithheldFiles
 from containment.workspace.threeway import Merger
 
 _IGNORED = "is ignored"
-_TEXTS = {
-    ExposureKind.UNIGNORED: "the next session would see what is ignored now: {names}",
-    ExposureKind.DECRYPTED: "the next session would see in the clear what is encrypted now: {names}",
-    ExposureKind.COMMITTED: "git would commit secret files as they are: {names}",
-    ExposureKind.CARRIED: "your `carry` or `reveal` setting would bring more into the next session: {names}",
-    ExposureKind.MOUNTED: "the next session would get all of {folder}/ as a dependency folder, with {names}",
-}
 
 
 class WideningCheck:
@@ -40,9 +27,7 @@ class WideningCheck:
 
     def __init__(self, project: ProjectFacts, held: ExitStack) -> None:
         self._project, self._review, self._held = project, project.review, held
-        self._forecasts: dict[
-            str, ExposureForecast | None
-        ] = {}  # by folder; None where that is no repository
+        self._forecasts: dict[str, ExposureForecast | None] = {}  # by folder; None if it is no repository
         self._exposed: dict[ExposureForecast, set[Exposure]] = {}
 
     def flags(self, change: ChangeSet) -> Iterator[Flag]:
@@ -55,9 +40,7 @@ class WideningCheck:
             yield Flag(change.files[0].path, FlagKind.WIDENING, text)
 
     def _views(self, change: ChangeSet) -> Iterator[Flag]:
-        shown_as = {file.old_path: file.path for file in change.files} | {
-            it.path: it.path for it in change.files
-        }
+        shown_as = {it.old_path: it.path for it in change.files} | {it.path: it.path for it in change.files}
         texts = defaultdict(list)
         for forecast, suspects in self._apply(change).items():
             exposed, prefix = forecast.exposures(), forecast.now.prefix
@@ -68,12 +51,10 @@ class WideningCheck:
                 if place not in causes:
                     causes[place] = _causes(forecast, exposure, suspects)
                 for cause in causes[place]:
-                    groups[prefix + cause, exposure.way, exposure.folder].append(prefix + exposure.path)
+                    groups[prefix + cause, exposure.kind, exposure.folder].append(prefix + exposure.path)
             self._exposed[forecast] = exposed
-            for (cause, way, folder), paths in groups.items():
-                texts[shown_as[cause]].append(
-                    _TEXTS[way].format(folder=folder, names=first_few(sorted(paths)))
-                )
+            for (cause, kind, folder), paths in groups.items():
+                texts[shown_as[cause]].append(kind.format(folder=folder, names=first_few(sorted(paths))))
         for path, found in texts.items():
             yield Flag(path, FlagKind.WIDENING, "; ".join(sorted(set(found))))
 
@@ -116,9 +97,8 @@ class WideningCheck:
         found = self._withheld_among({path for route in routes.values() for path in route}, change)
         for link, (destination, *detours) in routes.items():
             if destination in found:
-                yield Flag(
-                    link, FlagKind.LINK, f"leads to {destination[:200] or '.'}, which {found[destination]}"
-                )
+                text = f"leads to {destination[:200] or '.'}, which {found[destination]}"
+                yield Flag(link, FlagKind.LINK, text)
             # On the host, an ignored folder may itself be a link to anywhere.
             elif detour := next((it for it in detours if found.get(it) == _IGNORED), None):
                 yield Flag(link, FlagKind.LINK, f"leads through {detour[:200]}, which {_IGNORED}")
@@ -159,9 +139,7 @@ class WideningCheck:
         try:
             checkout = Checkout.at(root, is_repository=bool(folder) or state.is_repository)
         except ContainmentError:
-            return (
-                None  # the merge reports a checkout that is gone, and sessions leave out a broken inner one
-            )
+            return None  # a merge reports a missing checkout, and sessions leave out a broken inner one
         scratch = self._held.enter_context(tempfile.TemporaryDirectory(prefix="containment-"))
         now = WithheldFiles(checkout, f"{folder}/" if folder else "", state.reveal)
         return ExposureForecast(now, GitRules(checkout, Path(scratch)))

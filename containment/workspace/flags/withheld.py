@@ -53,6 +53,10 @@ class WithheldFiles:
         inner += [path for path, (mode, _) in self.tracked.items() if mode == SUBMODULE]
         return {*self.ignored, *self.secrets, *filter(self._exists, (f"{path}/.git" for path in inner))}
 
+    @cached_property
+    def folders(self) -> set[str]:
+        return {folder for path in self.everything for folder in parents_of(path)}
+
     def is_secret(self, path: str) -> bool:
         is_secret = secret_files.is_secret(path, lambda _: first_bytes(self.checkout.root / path))
         return is_secret and not self.is_revealed(path)

@@ -78,9 +78,8 @@ class MemoryChange:
         kinds = dict.fromkeys(found.kind for found in find_secrets(added))
         notes = [f"It adds what looks like {with_article(kind)}." for kind in kinds]
         if imports := list(dict.fromkeys(_IMPORT.findall(added))):
-            notes.append(
-                f"It may import {plain(first_few(imports), limit=500)}: later sessions would read that too."
-            )
+            names = plain(first_few(imports), limit=500)
+            notes.append(f"It may import {names}: later sessions would read that too.")
         if self.name == WHOLE or not self.place.comes_in:
             notes.append("The agent reads this in all your projects.")
         if any(line.kind == "-" and WITHHELD.encode() in line.content for line in edited):
@@ -123,9 +122,7 @@ def decide(store: MemoryStore, changes: Sequence[MemoryChange], *, accept: bool)
 def _changes(record: PlaceRecord, root: str) -> list[MemoryChange]:
     directory = Path(root, os.path.relpath(record.place.directory, record.place.root))
     place = replace(record.place, root=root, directory=str(directory))
-    changes = [
-        MemoryChange(place, name, record.base.get(name), record.now.get(name)) for name in record.changed
-    ]
+    changes = [MemoryChange(place, it, record.base.get(it), record.now.get(it)) for it in record.changed]
     return changes + [MemoryChange(place, name, None, None, record.problems[name]) for name in record.unread]
 
 

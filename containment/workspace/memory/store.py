@@ -11,7 +11,6 @@ from containment.errors import ContainmentError
 from containment.files import write_atomically
 from containment.host.agents import documents
 from containment.host.memory_places import MemoryPlace
-from containment.inside.channel import Message
 from containment.inside.workspace import memory as reading
 from containment.inside.workspace.entries import is_relative, parents_of
 from containment.inside.workspace.memory import WHOLE
@@ -22,7 +21,7 @@ Files = dict[str, bytes]
 
 
 class HomeAccess(Protocol):
-    def read_memory(self, path: str) -> Iterable[tuple[Message, bytes]]: ...
+    def memory_files(self, path: str) -> Iterable[tuple[str, bytes, str]]: ...
     def write_home(self, name: str, content: bytes) -> None: ...
     def remove_home(self, name: str) -> None: ...
 
@@ -51,20 +50,21 @@ class PlaceRecord:
         """Whether something that was not read stands at this name, or above it."""
         return not self.problems.keys().isdisjoint([WHOLE, name, *parents_of(name)])
 
-    def read(self, home: HomeAccess) -> None:
-        self.now, self.problems = {}, {}
+    def reread(self, home: HomeAccess) -> "PlaceRecord":
+        """A copy with the agent's files as they are now. A read that fails half way changes nothing."""
+        fresh = PlaceRecord(self.place, self.inside, self.base)
         is_file = self.inside.endswith(reading.SUFFIX)
-        for message, content in home.read_memory(self.inside):
-            name, problem = str(message["item"]), message.get("problem")
+        for name, content, problem in home.memory_files(self.inside):
             if name != WHOLE and (is_file or not is_relative(name) or "/." in f"/{name}"):
                 continue
             if problem or not (name or self.inside).endswith(reading.SUFFIX):
-                self.problems[name] = reading.PROBLEMS.get(str(problem), reading.PROBLEMS["kind"])
+                fresh.problems[name] = reading.PROBLEMS.get(problem, reading.PROBLEMS["kind"])
             else:
-                self.now[name] = content.decode(errors="surrogateescape")
+                fresh.now[name] = content.decode(errors="surrogateescape")
         # What could not be read has not been deleted.
-        self.now = {name: text for name, text in self.base.items() if self.is_blocked(name)} | self.now
-        self.dismissed = [name for name in self.dismissed if name in self.problems]
+        fresh.now = {name: text for name, text in self.base.items() if fresh.is_blocked(name)} | fresh.now
+        fresh.dismissed = [name for name in self.dismissed if name in fresh.problems]
+        return fresh
 
 
 @dataclass
@@ -135,7 +135,7 @@ class MemoryStore:
             return
         with self.changing() as memory:
             for path, record in memory.accounts.items():
-                memory.accounts[path] = _reread(record, home)
+                memory.accounts[path] = record.reread(home)
 
     def prepare_home(
         self,
@@ -160,9 +160,9 @@ class MemoryStore:
                 if len(content) > reading.MAX_FILE_SIZE or b"\0" in content:
                     continue  # it could not be read back, and would seem changed after every run
                 record = memory.accounts.get(place.path) or PlaceRecord(place, inside)
-                record = _reread(record, home) if home else record
+                record = record.reread(home) if home else record
                 if place.path not in memory.accounts and WHOLE in record.now:
-                    continue  # a file from before there was a ledger: what the agent did to it is unknown
+                    continue  # a file from before there was a record: what the agent did to it is unknown
                 given = {
                     path[len(usual) + 1 :]: files.pop(path).decode(errors="surrogateescape")
                     for files in (first, always)
@@ -193,13 +193,6 @@ def _point_to(place: MemoryPlace, inside: str, always: Files, otherwise: Files) 
             files[file] = documents.render(file, document)
 
 
-def _reread(record: PlaceRecord, home: HomeAccess) -> PlaceRecord:
-    """A copy, so that a read that fails half way is not taken for deletions."""
-    fresh = PlaceRecord(record.place, record.inside, record.base, dismissed=record.dismissed)
-    fresh.read(home)
-    return fresh
-
-
 def _refreshed(old: PlaceRecord, place: MemoryPlace, inside: str, given: Mapping[str, str]) -> PlaceRecord:
     changed = set(old.changed)
 
@@ -207,7 +200,6 @@ def _refreshed(old: PlaceRecord, place: MemoryPlace, inside: str, given: Mapping
         return name in changed or old.is_blocked(name) or not place.comes_in
 
     fresh = {name: text for name, text in given.items() if not stays(name)}
-    base, now = (
-        fresh | {name: text for name, text in texts.items() if stays(name)} for texts in (old.base, old.now)
-    )
+    base = fresh | {name: text for name, text in old.base.items() if stays(name)}
+    now = fresh | {name: text for name, text in old.now.items() if stays(name)}
     return PlaceRecord(place, inside, base, now, old.problems, old.dismissed)
