@@ -4,7 +4,7 @@ import base64
 import json
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from typing import NamedTuple
 from urllib.parse import unquote_plus
 
 from containment.gateway.connection import TargetConnection
@@ -26,8 +26,7 @@ _PLAIN_ACTION = re.compile(r"(?:GET|HEAD|POST|PUT|PATCH|DELETE|OPTIONS) /[\w.@:~
 _MAX_USER_NAME = 31  # a longer one may be a token, which some servers take in that place
 
 
-@dataclass(frozen=True)
-class _AuthValue:
+class _AuthValue(NamedTuple):
     """A header's value taken apart: `token` is the credential, and the rest is how it is wrapped."""
 
     scheme: str
@@ -139,10 +138,8 @@ class Broker:
         if not self._tls and not credential.plain_http:
             raise Refused(Reason.NEEDS_HTTPS, f"The credential {name} goes only over HTTPS.")
         if credential.needs_grant and not self._conn.is_granted(credential):
-            text = (
-                f"The credential {name} works only while it is granted. {how_to_ask(Kind.CREDENTIAL, name)}"
-            )
-            raise Refused(Reason.CREDENTIAL_NOT_GRANTED, text)
+            text = f"The credential {name} works only while it is granted."
+            raise Refused(Reason.CREDENTIAL_NOT_GRANTED, f"{text} {how_to_ask(Kind.CREDENTIAL, name)}")
         return credential
 
     def _foreign(self, place: str) -> Refused:

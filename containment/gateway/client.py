@@ -33,11 +33,7 @@ class ClientConnection:
         self._context = context
         self._peer = peer
         self._stream = SocketStream(sock)
-        self._conn: TargetConnection | None = None
-
-    def reapply_rules(self) -> None:
-        if self._conn:
-            self._conn.reapply_rules()
+        self.conn: TargetConnection | None = None
 
     async def serve_proxied(self) -> None:
         try:
@@ -69,9 +65,9 @@ class ClientConnection:
                 await self._serve(conn)
 
     def _begin(self, target: Target) -> TargetConnection:
-        self._conn = TargetConnection(self._context, target, self._peer)
-        self._conn.record.counts = self._stream.counts
-        return self._conn
+        self.conn = TargetConnection(self._context, target, self._peer)
+        self.conn.record.counts = self._stream.counts
+        return self.conn
 
     async def _connect(self, conn: TargetConnection) -> None:
         try:

@@ -17,7 +17,7 @@ from containment.gateway.limits import DIAL_SECONDS
 from containment.gateway.messages import encode_head, read_response
 from containment.gateway.proxies import Proxy, proxy_for
 from containment.gateway.refusals import Refused, not_allowed
-from containment.gateway.streams import SocketStream, TlsStream, cancel_and_wait
+from containment.gateway.streams import SocketStream, TlsStream, cancel_and_wait, wait_ready
 from containment.gateway.trust import host_roots, verifying_context
 from containment.policy.addresses import is_public
 from containment.policy.hosts import Target, is_address
@@ -47,7 +47,8 @@ class Dialer:
             async with asyncio.timeout(DIAL_SECONDS):
                 if pin := self._pins.get(target.host):
                     return Upstream(await _connect(await resolve(pin.address), pin.port))
-                if not vouched and _is_private_host(target.host):
+                is_private = is_address(target.host) and not is_public(target.host)
+                if not vouched and (is_private or is_localhost(target.host)):
                     raise not_allowed(Reason.PRIVATE_ADDRESS, target)
                 if proxy := proxy_for(target, self._environment, plain_http=plain_http):
                     return await self._dial_through(proxy, target, plain_http)
@@ -100,10 +101,6 @@ def _refusing_on_error(place: object) -> Iterator[None]:
         raise Refused(Reason.UNREACHABLE, f"{error.cause} {error.fix}") from None
 
 
-def _is_private_host(host: str) -> bool:
-    return is_localhost(host) or (is_address(host) and not is_public(host))
-
-
 def _family(address: str) -> socket.AddressFamily:
     return socket.AF_INET6 if ":" in address else socket.AF_INET
 
@@ -139,7 +136,7 @@ async def _connect_one(address: str, port: int) -> socket.socket:
         try:
             sock.connect((address, port))
         except BlockingIOError:
-            await streams.wait_ready(sock, writing=True)
+            await wait_ready(sock, writing=True)
         if code := sock.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR):
             raise OSError(code, os.strerror(code))
         sock.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)

@@ -177,9 +177,8 @@ class Exchange:
         try:
             await _try_write(server, head)
             async for piece in body.pieces():
-                if not await _try_write(
-                    server, messages.encode_chunk(piece) if body.length is None else piece
-                ):
+                framed = messages.encode_chunk(piece) if body.length is None else piece
+                if not await _try_write(server, framed):
                     return
             await _try_write(server, messages.LAST_CHUNK if body.length is None else b"")
             self._sent = True

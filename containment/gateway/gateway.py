@@ -61,7 +61,8 @@ class Gateway(GatewayContext):
         """It holds from now on. A deny cuts what is open."""
         self.rules = (*self.rules, rule)
         for client in tuple(self._clients.values()):
-            client.reapply_rules()
+            if client.conn:
+                client.conn.reapply_rules()
 
     async def close(self) -> None:
         self._closed = True

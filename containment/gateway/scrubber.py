@@ -34,9 +34,7 @@ class Scrubber:
 @functools.lru_cache(64)
 def _pattern(secret: str, whole: bool, is_error: bool) -> re.Pattern[bytes]:
     parts = [secret] if whole else sorted(set(_parts(secret)), key=len, reverse=True)
-    patterns = [
-        pattern for part in parts if len(part) >= _MIN_LENGTH for pattern in _spellings(part, is_error)
-    ]
+    patterns = [each for part in parts if len(part) >= _MIN_LENGTH for each in _spellings(part, is_error)]
     for part in parts if is_error else ():
         if _MIN_LENGTH_IN_ERROR <= len(part) < _MIN_LENGTH:
             patterns.append(rb"(?<![A-Za-z0-9])%b(?![A-Za-z0-9])" % _any_escaping(part))

@@ -108,7 +108,8 @@ class ToolCallReader:
             calls = (choice.get("delta") or choice.get("message", {})).get("tool_calls")
             for place, call in enumerate(calls or ()):
                 index, function = (choice.get("index"), call.get("index", place)), call["function"]
-                if function.get("name") and call.get("id") and self._is_complete(index):
+                is_complete = index in self._open and self._open[index][1].endswith("}")
+                if function.get("name") and call.get("id") and is_complete:
                     self._close(index)  # some servers number every call 0
                 self._extend(index, function.get("name") or "", function.get("arguments") or "")
 
@@ -124,9 +125,6 @@ class ToolCallReader:
             for part in candidate["content"]["parts"]:
                 if call := part.get("functionCall"):
                     self._report(call["name"], call.get("args"))
-
-    def _is_complete(self, index: object) -> bool:
-        return index in self._open and self._open[index][1].endswith("}")
 
     def _extend(self, index: object, name: str, more: str) -> None:
         if index in self._open or len(self._open) < _MAX_OPEN_CALLS:

@@ -22,7 +22,8 @@ def is_added(alias: str) -> bool:
 
 def to_jks(certificates: Iterable[bytes]) -> bytes:
     """A keystore of these, given as DER. Java would refuse all of it for one that is cut short."""
-    whole = [it for it in dict.fromkeys(certificates) if it[:2] == b"\x30\x82" and _size(it) == len(it)]
+    sequences = (it for it in dict.fromkeys(certificates) if it[:2] == b"\x30\x82")
+    whole = [it for it in sequences if 4 + int.from_bytes(it[2:4]) == len(it)]
     entries = (
         struct.pack(">IH9sQH5sI", _TRUSTED, 9, b"root-%04d" % number, 0, 5, b"X.509", len(it)) + it
         for number, it in enumerate(whole)
@@ -30,10 +31,6 @@ def to_jks(certificates: Iterable[bytes]) -> bytes:
     content = _HEAD + len(whole).to_bytes(4) + b"".join(entries)
     signed = DEFAULT_PASSWORD.encode("utf-16-be") + _DIGEST_SALT + content
     return content + hashlib.sha1(signed, usedforsecurity=False).digest()
-
-
-def _size(certificate: bytes) -> int:
-    return 4 + int.from_bytes(certificate[2:4])
 
 
 def trusted_certificates(content: bytes, password: str = DEFAULT_PASSWORD) -> dict[bytes, str]:

@@ -63,9 +63,8 @@ def survey(
         provide_memory(provisions, profile, root, directory, setup.secrets)
     elif own_command and (theirs := profile_for(own_command[0])):
         name, arguments_then = Path(own_command[0]).name, own_command[1:]
-        provisions.add(
-            _files_of(AgentSetup(policy, name, theirs, root, arguments_then, directory, ignored).provide())
-        )
+        visited = AgentSetup(policy, name, theirs, root, arguments_then, directory, ignored)
+        provisions.add(_files_of(visited.provide()))
     prune_mounts(provisions, root)
     for file, secret in sorted(absent_scripts(provisions, policy.mounts, root).items()):
         reason, advice = f"It holds what looks like {secret}.", "Better: move the secret out of the file."

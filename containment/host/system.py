@@ -53,15 +53,10 @@ def _is_in_folders(path: Path) -> bool:
 @functools.cache
 def _private_places(home: str) -> tuple[Path, ...]:
     """What is the person's and yet lies in a system folder, as with /usr/home or HOME=/usr/src/app."""
-    candidates = [Path(home), *own_directories()]
-    candidates += (
-        Path(name) for name in _SITE_SETTINGS if re.search(r"_auth|_password|://\S*@", _read(name))
-    )
-    candidates += _places_of_tools()
-    resolved = (Path(os.path.realpath(path)) for path in candidates)
-    return tuple(
-        path for path in resolved if _is_in_folders(path.parent) and path.name not in ("bin", "sbin")
-    )
+    with_logins = (name for name in _SITE_SETTINGS if re.search(r"_auth|_password|://\S*@", _read(name)))
+    candidates = [Path(home), *own_directories(), *map(Path, with_logins), *_places_of_tools()]
+    places = (Path(os.path.realpath(path)) for path in candidates)
+    return tuple(it for it in places if _is_in_folders(it.parent) and it.name not in ("bin", "sbin"))
 
 
 def _places_of_tools() -> list[Path]:
@@ -133,14 +128,12 @@ def inside_command(program: str) -> list[str]:
 
 def runtime() -> Provisions:
     """What the programs of `containment.inside` need."""
-    found = Provisions(
-        mounts=[Mount(code_snapshot.package() / "inside", INSIDE_PROGRAMS, origin="containment")]
-    )
+    mounts = [Mount(code_snapshot.package() / "inside", INSIDE_PROGRAMS, origin="containment")]
     if not is_system(python()):
         prefix = python().parent.parent
         parts = [python(), *(prefix / name for name in sorted({"lib", sys.platlibdir}))]
-        found.mounts += [Mount(part, part, origin="containment's Python") for part in parts if part.exists()]
-    return found
+        mounts += [Mount(part, part, origin="containment's Python") for part in parts if part.exists()]
+    return Provisions(mounts=mounts)
 
 
 def identity_files() -> dict[Path, bytes]:

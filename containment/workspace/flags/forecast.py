@@ -7,7 +7,7 @@ import os
 import posixpath
 from collections.abc import Iterator
 from enum import StrEnum
-from functools import cached_property
+from functools import cache, cached_property
 from typing import NamedTuple
 
 from containment.host.config import load_policy
@@ -47,7 +47,7 @@ class ExposureForecast:
         self._markers: dict[str, set[str]] = {}  # each with the added files that make it exist
         self._deleted: set[str] = set()
         self._changed_rules: set[RuleFile] = set()
-        self._holds_dependencies: dict[str, bool] = {}  # as the disk is now
+        self._holds_dependencies = cache(lambda it: dependencies.is_dependency_folder(self._root / it))
 
     def add(self, path: str) -> bool:
         """Take note of a new file. Returns whether that may expose anything."""
@@ -144,9 +144,7 @@ class ExposureForecast:
     def _would_hold_dependencies(self, folder: str) -> bool:
         if self._markers and any(map(self._markers.get, markers_of(folder))):
             return is_real_folder(self._root / folder)
-        if folder not in self._holds_dependencies:
-            self._holds_dependencies[folder] = dependencies.is_dependency_folder(self._root / folder)
-        return self._holds_dependencies[folder]
+        return self._holds_dependencies(folder)  # as the disk is now
 
     @cached_property
     def _mounted_now(self) -> set[str]:

@@ -8,6 +8,7 @@ import posixpath
 import shutil
 from collections.abc import Collection
 from enum import StrEnum
+from functools import cache
 from pathlib import Path
 
 from containment.inside.workspace.entries import parents_of
@@ -31,7 +32,7 @@ class GitRules:
 
     def __init__(self, checkout: Checkout, scratch: Path) -> None:
         self._root, self._tree, directory = checkout.root, scratch / "tree", scratch / "git"
-        self._is_copied: dict[str, bool] = {}
+        self._copy_folder = cache(self._copy_rules)  # only once, or it would undo a `replace`
         # The person's own rules may be kept in the project, or be a link into it.
         self._personal: dict[str, tuple[RuleFile, Path]] = {}
         write_git_directory(directory, {})
@@ -89,14 +90,13 @@ class GitRules:
     def _copy_parents(self, path: str) -> bool:
         return all(map(self._copy_folder, reversed(parents_of(path))))
 
-    def _copy_folder(self, folder: str) -> bool:
-        """Copies its rules, once. False where the checkout has no such folder."""
-        if folder not in self._is_copied:
-            self._is_copied[folder] = is_real_folder(self._root / folder)
-            if self._is_copied[folder]:
-                (self._tree / folder).mkdir(exist_ok=True)
-                for source in (self._root / folder / name for name in RuleFile):
-                    # git follows no link to these, and passes over one that it cannot read.
-                    if os.path.isfile(source) and not source.is_symlink() and os.access(source, os.R_OK):
-                        shutil.copyfile(source, self._tree / folder / source.name)
-        return self._is_copied[folder]
+    def _copy_rules(self, folder: str) -> bool:
+        """Copy a folder's rule files. False where the checkout has no such folder."""
+        if not is_real_folder(self._root / folder):
+            return False
+        (self._tree / folder).mkdir(exist_ok=True)
+        for source in (self._root / folder / name for name in RuleFile):
+            # git follows no link to these, and passes over one that it cannot read.
+            if os.path.isfile(source) and not source.is_symlink() and os.access(source, os.R_OK):
+                shutil.copyfile(source, self._tree / folder / source.name)
+        return True

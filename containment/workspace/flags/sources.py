@@ -69,8 +69,8 @@ def _toml(places: str, folder: str, text: str) -> Iterator[str]:
             yield from _named(value, is_one_place=key == "git" or bool(re.match(r"[\w.\[\], -]+@", value)))
 
 
-def _json(places: str, folder: str, text: str) -> Iterator[str]:
-    for _, value in strings(pick(jsonc.loads(text), places)):
+def _composer(folder: str, text: str) -> Iterator[str]:
+    for _, value in strings(pick(jsonc.loads(text), "repositories")):
         yield from _named(value, is_one_place=True)
 
 
@@ -109,7 +109,7 @@ _READERS: tuple[tuple[str, Callable[[str, str], Iterable[str]]], ...] = (
     (r"pyproject\.toml", partial(_toml, _PYTHON)),
     (r"pipfile|uv\.toml|bunfig\.toml", partial(_toml, "*")),
     (r"cargo\.toml", partial(_toml, _CARGO)),
-    (r"composer\.json", partial(_json, "repositories")),
+    (r"composer\.json", _composer),
     (r"go\.(mod|work)", _go),
     (r"\.gitmodules|\.lfsconfig", _submodules),
     (r"pom\.xml", _maven),

@@ -6,6 +6,7 @@ import tempfile
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import ExitStack
+from functools import cache
 from pathlib import Path
 
 from containment.errors import ContainmentError
@@ -27,7 +28,7 @@ class WideningCheck:
 
     def __init__(self, project: ProjectFacts, held: ExitStack) -> None:
         self._project, self._review, self._held = project, project.review, held
-        self._forecasts: dict[str, ExposureForecast | None] = {}  # by folder; None if it is no repository
+        self._forecast = cache(self._make_forecast)
         self._exposed: dict[ExposureForecast, set[Exposure]] = {}
 
     def flags(self, change: ChangeSet) -> Iterator[Flag]:
@@ -127,12 +128,11 @@ class WideningCheck:
     def _repositories_of(self, path: str) -> Iterator[tuple[ExposureForecast, str]]:
         """Those that hold the path, the outermost first, each with the path from its root."""
         for folder in ("", *reversed(parents_of(path))):
-            if folder not in self._forecasts:
-                self._forecasts[folder] = self._forecast(folder)
-            if forecast := self._forecasts[folder]:
+            if forecast := self._forecast(folder):
                 yield forecast, path.removeprefix(forecast.now.prefix)
 
-    def _forecast(self, folder: str) -> ExposureForecast | None:
+    def _make_forecast(self, folder: str) -> ExposureForecast | None:
+        """None where the folder is no repository."""
         state, root = self._review.state, self._review.root / folder
         if folder and not (os.path.exists(root / ".git") and is_real_folder(root)):
             return None
