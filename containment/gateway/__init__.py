@@ -1,13 +1,15 @@
-"""The only way out: proxy, DNS and credential broker.
+"""The sandbox's only way to the network: an HTTP proxy, a fake DNS server and a credential broker.
 
-client      one stream from inside, which names its target to the proxy or dials a made-up address
-passage     a client's way to one target: the verdict, the grants it rests on, the stream to the far side
-opening     a client's first bytes, which say whether it speaks TLS, HTTP or something else, and to which name
-tunnel      bytes passed on unread
-exchange    one HTTP request and its response, read and written anew
-broker      swaps a placeholder for its secret, and keeps the secret out of what comes back
-scrubber    the spellings in which a secret could come back
-indirect    the other hosts that a model request asks its provider to contact, as model_requests finds them
-buffers     caps the memory that connections hold in the kernel
-ledger      what the journal is told, within a budget
+client       a socket from the sandbox. It names its target to the proxy, or dials a fake address from DNS
+target       a host and port; the upstream is the stream that leads to it
+door         a live grant, as the gateway sees it
+hold         a connection or request that waits for the person's answer
+route        a method and path that a rule allows on its host
+tunnel       bytes relayed unread. Where routes or credentials apply, TLS is terminated instead
+exchange     one HTTP request and its response, parsed, checked and encoded again
+placeholder  what the sandbox has in place of a secret. The broker swaps it, and the scrubber swaps it back
+indirect     a host that a model request asks its provider to contact
+
+`gateway`, `context` and `authority` load before the command starts. They import `client`, `dialer`, `dns` and
+the key serialiser inside functions, which saves 35 ms of a 320 ms start.
 """

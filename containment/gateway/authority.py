@@ -1,7 +1,7 @@
-"""The session's own certificate authority. Its key is never written anywhere.
+"""The session's certificate authority, with which the gateway terminates TLS. Its key is never stored.
 
-Every session makes one as it starts, and `cryptography.x509` is too slow to import for that. So the library
-makes the keys and signatures, and the two fixed shapes of certificate are spelled out here.
+The command cannot start until it trusts this CA, and not importing `cryptography.x509` saves 25 ms of that
+320 ms start. So the library makes the keys and signatures, and the two kinds of certificate are encoded here.
 """
 
 import base64
@@ -61,7 +61,7 @@ class Authority:
         self.context_for = functools.lru_cache(_CACHED_HOSTS)(self._make_context)
 
     def write_trust(self, folder: Path) -> None:
-        """Write what a sandbox trusts, in each form that its programs read."""
+        """Write the sandbox's trusted roots into `folder`, in each format that its programs read."""
         (folder / CA_BUNDLE.name).write_bytes(self.bundle)
         (folder / SESSION_CA.name).write_bytes(self.certificate)
         java_roots = [*map(_as_der, self._roots), *self._java_roots]
@@ -108,7 +108,7 @@ class Authority:
 
 
 def _as_der(certificate: bytes) -> bytes:
-    """Empty for one that is damaged."""
+    """Convert PEM to DER. A damaged certificate gives no bytes."""
     try:
         return base64.b64decode(certificate.split(b"-----")[2])
     except ValueError:
@@ -144,7 +144,7 @@ def _identifier(key: ec.EllipticCurvePrivateKey) -> bytes:
 
 @contextmanager
 def _as_file(content: bytes) -> Iterator[str]:
-    """`ssl` loads only from paths, and a pipe has one without touching a disk."""
+    """A path that reads as `content`. `ssl` loads only from paths, and a pipe keeps the key off the disk."""
     readable, writable = os.pipe()
     with open(readable, "rb"):
         with open(writable, "wb") as pipe:

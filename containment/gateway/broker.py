@@ -1,4 +1,4 @@
-"""Keys go out in place of their placeholders and never come back in. Nobody else's key goes out at all."""
+"""Swaps placeholders for real keys in a request, and refuses requests that carry any other key."""
 
 import base64
 import json
@@ -27,7 +27,7 @@ _MAX_USER_NAME = 31  # a longer one may be a token, which some servers take in t
 
 
 class _AuthValue(NamedTuple):
-    """A header's value taken apart: `token` is the credential, and the rest is how it is wrapped."""
+    """A parsed credential header: `token` is the credential, and the rest is how it is wrapped."""
 
     scheme: str
     token: str
@@ -53,7 +53,7 @@ def _parse_auth(value: str, placeholders: set[str]) -> _AuthValue:
 
 
 def _how_to_allow(credential: Credential, method: str, path: str) -> str:
-    """The whole line, since TOML takes a key only once."""
+    """Advice with the setting that allows this call. It gives the whole list: TOML takes a key only once."""
     if not _PLAIN_ACTION.fullmatch(action := f"{method} {path}") or not path_matches(path, path):
         return ""
     section = f'"{credential.name}"' if "." in credential.name else credential.name
@@ -64,7 +64,7 @@ def _how_to_allow(credential: Credential, method: str, path: str) -> str:
 
 
 class Broker:
-    """For one request to a host that has credentials, or takes a fixed word in their place."""
+    """Handles the credentials of one request to a host that has some, or that takes a public key."""
 
     def __init__(self, conn: TargetConnection, request: HttpRequest, *, tls: bool) -> None:
         self.scrubber = Scrubber()
@@ -76,7 +76,7 @@ class Broker:
         self._swaps: dict[tuple[bytes, bytes], tuple[_AuthValue, Credential]] = {}
 
     def check(self) -> None:
-        """Refuse what must not go, and note where keys will be added."""
+        """Refuse foreign credentials and token endpoints, and note which headers will get a key."""
         request = self._request
         if self._is_token_endpoint():
             text = (

@@ -1,4 +1,4 @@
-"""One stream from inside: find out where it wants to go and what it speaks, then tunnel it or read it."""
+"""Serves one socket from the sandbox: finds its target and protocol, then tunnels it or parses its HTTP."""
 
 import asyncio
 import socket
@@ -83,7 +83,7 @@ class ClientConnection:
             await self._serve(conn)
 
     async def _serve(self, conn: TargetConnection) -> None:
-        """Serve a passage that is open, whatever is spoken on it."""
+        """Serve an open connection, whatever its protocol."""
         try:
             if not await self._inspect(conn) and await self._tunnel(conn):
                 return
@@ -94,14 +94,14 @@ class ClientConnection:
         await self._close_gracefully()
 
     async def _inspect(self, conn: TargetConnection) -> bool:
-        """Get ready to read each request, where routes or keys call for that. False if they do not."""
+        """Prepare to parse each request, if routes or keys require it. False means tunnel instead."""
         if not conn.is_inspected:
             return False
         protocol = (await self._sniff(conn.target)).protocol
         if protocol is WireProtocol.TLS:
             await self._terminate_tls(conn.target)
         elif protocol is WireProtocol.OTHER:
-            if conn.checks_keys or conn.is_to_model:  # a foreign key or a URL could ride in it unseen
+            if conn.checks_keys or conn.is_to_model:  # a foreign key or a URL could pass unseen
                 raise Refused(Reason.MALFORMED, f"{conn.target} takes only HTTP and HTTPS.")
             await conn.seek_route_grant(self._stream, _NOT_HTTP, lambda **_: None)
             if conn.routes is not None:
@@ -111,7 +111,7 @@ class ClientConnection:
     async def _exchange(
         self, conn: TargetConnection, request: HttpRequest | None, *, tls: bool, proxied: bool
     ) -> HttpRequest | None:
-        """Serve requests until the client is done, or, as a proxy, until one is for somewhere else."""
+        """Serve requests until the client is done. As a proxy, return the first one for another target."""
         while request := request or await read_request(self._stream):
             if proxied and (
                 request.method == "CONNECT"
@@ -124,7 +124,7 @@ class ClientConnection:
         return None
 
     async def _tunnel(self, conn: TargetConnection) -> bool:
-        """Pass bytes both ways to the end. False, with nothing passed, if the client speaks HTTP."""
+        """Relay bytes both ways until the end. False, with nothing relayed, if the client speaks HTTP."""
         upstream = await conn.ensure_upstream()
         near, far = self._stream, upstream.stream
         sent_before = far.counts.sent
@@ -148,10 +148,10 @@ class ClientConnection:
     async def _sniff(
         self, target: Target, far: SocketStream | None = None, *, wait_forever: bool = True
     ) -> SniffResult:
-        """Read until the protocol is clear, and check the name in it. The bytes are left to be read again.
+        """Read until the protocol is known, and check its server name. The bytes are left to be read again.
 
-        A protocol of its own may stop at what could yet become a request line. On a pause such bytes go to
-        `far`, and the connection is refused if they turn into one after all.
+        Another protocol may pause after bytes that could still become an HTTP request line. Those are then
+        passed to `far`, and the connection is refused if they turn into one after all.
         """
         data, passed = b"", 0
         while (sniffed := sniff(data)).protocol is WireProtocol.INCOMPLETE:
@@ -195,7 +195,7 @@ class ClientConnection:
         await self._close_gracefully()
 
     async def _close_gracefully(self) -> None:
-        """Closing with bytes unread would reset the connection under the last response."""
+        """Send EOF and drain the socket. Closing with unread bytes would reset it and lose the response."""
         with suppress(OSError):
             async with asyncio.timeout(_LINGER):
                 await self._stream.write_eof()

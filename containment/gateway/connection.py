@@ -1,4 +1,4 @@
-"""A client's way to one target: who allows it, the grants that can cut it, and the stream to the far side."""
+"""Decides whether a client may reach a target, and holds the upstream and the grants that this depends on."""
 
 import asyncio
 from collections.abc import Callable
@@ -22,7 +22,7 @@ _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 
 class TargetConnection:
-    """It belongs to the task that makes it, and cutting it cancels that task."""
+    """One client's connection to one target. Ending its grant cancels the task that made it."""
 
     def __init__(self, context: GatewayContext, target: Target, peer: object) -> None:
         self.context = context
@@ -76,19 +76,19 @@ class TargetConnection:
         return bool(self._door and self._door.kind is Kind.HOST_PORT)
 
     def is_named(self, named: Target) -> bool:
-        """Whether a Host header means this target. The host's loopback goes by several names."""
+        """Whether a Host header means this target. The host's loopback has several names."""
         hosts = _LOOPBACK if self._is_host_port else (self.target.host,)
         return named.host in hosts and named.port == self.target.port
 
     def allowed_by(self) -> dict[str, Any]:
-        """Why it is open, for the journal."""
+        """The journal fields that name the rule or grant which allows it."""
         if not self._door:
             return {"reason": Reason.RULE, "rule": str(self.verdict.rule)}
         request = {"request": self._request} if self._request else {}
         return {"reason": Reason.GRANT, "grant": self._door.id, **request}
 
     def refusal(self, reason: Reason, **about: Any) -> Refused:
-        """That the target, or an action on it, is not allowed, and what to ask for."""
+        """The error for a target, or an action on it, that is not allowed. It says what to request."""
         grantable = next((each.name for each in self.credentials if each.needs_grant), None)
         return not_allowed(reason, self.target, credential=grantable, **about)
 
@@ -101,7 +101,7 @@ class TargetConnection:
         self.context.log.connection(self.record, **self.journal_fields(refused))
 
     async def open(self, client: SocketStream, *, plain_http: bool) -> None:
-        """Decide, which may mean waiting for the person, and dial."""
+        """Check the rules and grants, which may mean waiting for the person, then dial the target."""
         self._plain_http = plain_http
         try:
             await self._decide(client)
@@ -114,7 +114,7 @@ class TargetConnection:
         self.context.log.connection(self.record, Outcome.ALLOW, **self.allowed_by())
 
     async def ensure_upstream(self, *, tls: bool = False) -> Upstream:
-        """The stream to the far side, dialled again if it was hung up."""
+        """The stream to the target, dialled again if it was closed."""
         tls = tls or self._is_mirrored
         self.upstream = self.upstream or await self._dial(tls=tls)
         if tls and not self.upstream.verified:
@@ -149,7 +149,7 @@ class TargetConnection:
             await self._ask(client, log_hold, action)
 
     def for_indirect(self, target: Target) -> "TargetConnection":
-        """For a target that this one's far side is asked to contact. It is judged, and never dialled."""
+        """A connection to a host that this target is asked to contact. It is only checked, never dialled."""
         other = TargetConnection(self.context, target, self._peer)
         other.credentials = []  # no key is added to what a provider sends
         return other
@@ -157,7 +157,7 @@ class TargetConnection:
     async def admit_indirect(
         self, client: SocketStream, download: str | None, action: str, log_hold: LogHold | None
     ) -> None:
-        """Decide on a target from `for_indirect`. `download` is a path, if that is all. `held` may ask."""
+        """Check a `for_indirect` target. `download` is a path only fetched. It asks only with `log_hold`."""
 
         def is_allowed() -> bool:
             if self.routes is not None:
@@ -181,7 +181,7 @@ class TargetConnection:
             raise self.refusal(Reason.UNLISTED)
 
     def is_granted(self, credential: Credential) -> bool:
-        """Whether a `credential` grant is live. If so, the passage lasts no longer than the grant."""
+        """Whether a `credential` grant is live. If so, the connection now ends when that grant does."""
         name = credential.name
         if name not in self._granted and (door := self.context.doors.for_credential(name)):
             self._granted.add(name)
@@ -201,7 +201,7 @@ class TargetConnection:
     def use_grant(self, door: Door) -> None:
         self._door = self._door or door
         self._admissions.enter_context(door.admit(self._cut))
-        if self._was_cut:  # it had shut already: not a byte may pass before the cancel takes effect
+        if self._was_cut:  # the grant has ended: not a byte may pass before the cancel takes effect
             raise asyncio.CancelledError
 
     def _refuse_if_denied(self) -> None:
@@ -256,7 +256,7 @@ class TargetConnection:
 
 
 async def _leaves(client: SocketStream) -> bool:
-    """Wait for the end of a stream, keeping what it sends. False if it sends more than is worth keeping."""
+    """Wait for the client to disconnect, keeping what it sends. False if it sends too much to keep."""
     kept = b""
     try:
         while len(kept) <= HEAD_BYTES:

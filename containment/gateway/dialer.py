@@ -1,4 +1,4 @@
-"""From an allowed name to a stream: resolve, vet, and dial the very address that was vetted."""
+"""Connects to an allowed target: resolves its name, checks each address, and dials only those that passed."""
 
 import asyncio
 import itertools
@@ -23,11 +23,13 @@ from containment.policy.addresses import is_public
 from containment.policy.hosts import Target, is_address
 from containment.policy.rules import Pin, Reason
 
-_HEAD_START = 0.25  # of each address over the next, as in RFC 8305
+_HEAD_START = 0.25  # seconds before the next address is tried too, as in RFC 8305
 
 
 @dataclass
 class Upstream:
+    """An open stream to a target, or to the host's proxy on the way there."""
+
     stream: SocketStream
     forwarder: Proxy | None = None  # the stream leads to this proxy, which takes whole URLs
     verified: bool = False  # TLS with the target itself
@@ -106,7 +108,7 @@ def _family(address: str) -> socket.AddressFamily:
 
 
 def is_remote(address: str) -> bool:
-    """Public, and not this machine's own: its services listen on a public address too."""
+    """Whether an address is public and not this machine's own, where its local services listen too."""
     if not is_public(address):
         return False
     try:
@@ -118,7 +120,7 @@ def is_remote(address: str) -> bool:
 
 
 async def resolve(host: str) -> list[str]:
-    """Its addresses, with the two families taking turns."""
+    """The host's addresses, with IPv4 and IPv6 alternating."""
     if is_address(host):
         return [host]
     found = await asyncio.get_running_loop().getaddrinfo(host, None, type=socket.SOCK_STREAM)
@@ -148,7 +150,7 @@ async def _connect_one(address: str, port: int) -> socket.socket:
 
 
 async def _connect(addresses: list[str], port: int) -> SocketStream:
-    """The first that answers. One that stays silent, as on a network with broken IPv6, holds up no other."""
+    """Connect to the first address that answers (happy eyeballs), so that broken IPv6 causes no long wait."""
     if len(addresses) == 1:
         return SocketStream(await _connect_one(addresses[0], port))
     untried, winner = list(addresses), None

@@ -1,4 +1,4 @@
-"""DNS that resolves nothing: each name gets a made-up address, which gives the name back when dialled."""
+"""A DNS server that resolves nothing. Each name gets a fake address, which maps back to it when dialled."""
 
 from collections import OrderedDict
 from ipaddress import IPv4Address
@@ -42,7 +42,7 @@ class FakeDns:
         return self._addresses[host]
 
     def answer(self, packet: bytes) -> bytes | None:
-        """None for what is not a query."""
+        """The reply to a DNS packet, or None if it is not a valid query."""
         if not _HEADER_BYTES < len(packet) <= _MAX_QUERY_BYTES:
             return None
         buffer = dnslib.DNSBuffer(packet)

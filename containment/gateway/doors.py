@@ -1,4 +1,4 @@
-"""What the gateway needs from whoever keeps the grants."""
+"""The interface through which the gateway finds grants and asks for new ones. A door is a live grant."""
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
@@ -10,7 +10,7 @@ from containment.policy.rules import Reason, Rule
 
 
 class Door(Protocol):
-    """A live grant."""
+    """A live grant, as the gateway uses it."""
 
     @property
     def id(self) -> str: ...
@@ -20,19 +20,23 @@ class Door(Protocol):
 
     @property
     def vouched(self) -> bool:
-        """The person confirmed this very private address."""
+        """Whether the person confirmed this exact private address."""
 
     def admit(self, cut: Callable[[], None]) -> AbstractContextManager[None]:
-        """Keep one connection open through the door. If the door shuts first, or is shut, `cut` is called."""
+        """Tie one connection to the grant. `cut` is called when the grant ends, or at once if it has."""
 
 
 class Refusal(NamedTuple):
+    """Why a request was not granted."""
+
     reason: Reason
     request: str | None = None
     note: str = ""  # the person's, for the agent
 
 
 class Doors(Protocol):
+    """The session's grants, as the gateway uses them."""
+
     def covering(self, target: Target) -> Door | None:
         """Take a live `net` grant, or else `open-net`, for one connection. A one-time grant comes once."""
 

@@ -1,4 +1,4 @@
-"""One HTTP request and its response. Bodies pass as they come."""
+"""Checks and forwards one HTTP request, and relays its response. Bodies are streamed where possible."""
 
 import asyncio
 import zlib
@@ -30,6 +30,8 @@ _WITHHELD = b"containment: this body could not be checked for keys, so it is wit
 
 
 class Exchange:
+    """One request and its response. `tls` says whether the request goes to the server over TLS."""
+
     def __init__(
         self, conn: TargetConnection, client: SocketStream, request: HttpRequest, *, tls: bool
     ) -> None:
@@ -46,7 +48,7 @@ class Exchange:
             request.path = normalise_path(request.path)
 
     async def run(self) -> bool:
-        """Whether the client's connection can take another request."""
+        """Serve the request. Returns whether the client's connection can take another."""
         try:
             await self._check()
             await self._forward()
@@ -94,7 +96,7 @@ class Exchange:
         return self._conn.is_named(named) and request.url_target in (None, target)
 
     async def _outside_routes(self) -> str | None:
-        """What the request does, if the routes do not allow it."""
+        """A description of the request if the routes do not allow it, or else None."""
         if self._conn.routes is None:
             return None
         if not (matching := routes.matching(self._conn.routes, self._request)):
@@ -172,7 +174,7 @@ class Exchange:
         await run_together(copy(self._client, upstream.stream), copy(upstream.stream, self._client))
 
     async def _send(self, head: bytes, server: SocketStream, owner: asyncio.Task[Any] | None) -> None:
-        """Send the request beside reading the response, which may come early. Then watch the client."""
+        """Send the request while the response, which may come early, is read. Then watch for a disconnect."""
         body = self._request.body
         try:
             await _try_write(server, head)
@@ -211,7 +213,7 @@ class Exchange:
             cause = "it closed the connection"
         except OSError as error:
             cause = error.strerror or str(error)
-        except asyncio.CancelledError:  # it has gone out all the same
+        except asyncio.CancelledError:  # the request was sent, so it is journalled
             self._log(None)
             raise
         if upstream.has_answered:  # it closed as an idle one may; clients know to try again on a new one
@@ -225,7 +227,7 @@ class Exchange:
         if not self._keep_alive and response.status >= 200:
             framing = [*framing, (b"Connection", b"close")]
         text, headers = response.phrase, response.end_to_end(*dropped)
-        if self._scrub:  # but for the framing, which a password such as 1024 would garble
+        if self._scrub:  # all except the framing, which a password such as 1024 would garble
             framing = [*(each for each in headers if each[0].lower() == b"content-length"), *framing]
             lines = [text, *map(b": ".join, response.end_to_end(b"content-length", *dropped))]
             text, headers = self._scrub(b"\r\n".join(lines), is_error=response.status >= 400), []
@@ -275,7 +277,7 @@ class Exchange:
 
 
 async def _try_write(server: SocketStream, data: bytes) -> bool:
-    """A server that has stopped listening may still have answered."""
+    """Write, and return False on failure: a server that has stopped reading may still have answered."""
     try:
         await server.write(data)
     except OSError:

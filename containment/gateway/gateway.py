@@ -1,4 +1,4 @@
-"""The gateway of one session. It owns no listener: it is given connections and DNS queries."""
+"""The gateway's entry point: takes connections and DNS queries, and runs a task for each connection."""
 
 import asyncio
 import socket
@@ -23,7 +23,7 @@ _Serve = Callable[["ClientConnection"], Coroutine[Any, Any, None]]
 
 
 class Gateway(GatewayContext):
-    """One session's proxy and DNS server. It has no listener: its owner hands it connections and queries."""
+    """One session's proxy and DNS server. It has no listener: its owner passes it sockets and queries."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -38,7 +38,7 @@ class Gateway(GatewayContext):
         self._accept(stream, peer, lambda client: client.serve_proxied())
 
     def accept_direct(self, stream: socket.socket, address: str, port: int, peer: object) -> None:
-        """Take over a connection to a made-up address. One to any other address is reset."""
+        """Take over a connection to an address from the fake DNS. One to any other address is reset."""
         if host := self._dns.host_at(address):
             self.accept_for(stream, Target(host, port), peer)
         else:
@@ -58,7 +58,7 @@ class Gateway(GatewayContext):
         self._accept(stream, None, lambda client: client.serve_direct(Target("localhost", port), door))
 
     def add_rule(self, rule: Rule) -> None:
-        """It holds from now on. A deny cuts what is open."""
+        """Apply a rule from now on. A deny also cuts the open connections that it matches."""
         self.rules = (*self.rules, rule)
         for client in tuple(self._clients.values()):
             if client.conn:

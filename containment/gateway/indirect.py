@@ -1,4 +1,4 @@
-"""Journals what a model request asks its provider to contact and, where the level says so, judges it."""
+"""Journals the hosts that a model request asks its provider to contact, and at some levels checks them."""
 
 import asyncio
 from contextlib import ExitStack
@@ -17,7 +17,7 @@ _UNREAD = Contact("unread request")
 
 
 class IndirectCheck(ExitStack):
-    """For one request to a model's host. While it is open, the end of a grant that it used cuts that."""
+    """Checks one model request. Until it is closed, the end of a grant that it used cuts the connection."""
 
     def __init__(self, conn: TargetConnection, client: SocketStream, request: HttpRequest) -> None:
         super().__init__()
@@ -75,7 +75,7 @@ class IndirectCheck(ExitStack):
             held[self] = size
 
     async def _judge(self, contact: Contact, *, may_ask: bool) -> dict[str, str]:
-        """Why it may go, for the journal."""
+        """Refuse the contact, or return the journal fields that say why it is allowed."""
         if not self._context.judge_indirect:
             return {"reason": Reason.NOT_JUDGED}
         if contact.what in self._context.provider_tools:

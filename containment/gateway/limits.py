@@ -1,4 +1,4 @@
-"""The gateway's stated limits."""
+"""The gateway's limits on sizes, rates and time."""
 
 from collections.abc import Callable
 
@@ -8,13 +8,13 @@ HEADERS = 256
 REQUESTS_PER_SECOND = 2000
 REQUEST_BURST = 10_000
 READ_BODY_BYTES = 1024 * 1024  # a body that has to be read whole: a form, an MCP call, an error
-LARGE_BODIES = 64  # of a request that is read whole, and may be longer than a head, at once
+LARGE_BODIES = 64  # request bodies, possibly over HEAD_BYTES, that are held in memory at once
 MODEL_BODY_BYTES = 64 * 1024 * 1024  # of a model request that is checked, before and after inflating
 MODEL_BODIES_BYTES = 128 * 1024 * 1024  # of all those that are held at once
 MODEL_BODY_VALUES = 1_000_000  # parsed, each can take a hundred times its size
 MODEL_BODY_CONTACTS = 1000
 BUFFER_BYTES = 48 * 1024 * 1024  # shared by the connections that run fast; the others have small buffers
-NAMES = 16_384  # made-up addresses that are remembered
+NAMES = 16_384  # fake DNS addresses that are remembered
 HOLD_SECONDS = 60.0
 HANDSHAKE_SECONDS = 60.0  # to finish a first request or a handshake
 DIAL_SECONDS = 30.0
@@ -23,7 +23,7 @@ Clock = Callable[[], float]
 
 
 class TokenBucket:
-    """So many at once, and so many a second after that."""
+    """A rate limiter: it allows `burst` at once, and `rate` a second after that."""
 
     def __init__(self, burst: int, rate: float, clock: Clock) -> None:
         self._burst = burst

@@ -1,7 +1,7 @@
-"""What a model request asks its provider to contact: the hosts that it names, and tools that can reach any.
+"""Finds what a model request asks its provider to contact: named hosts, and tools that can reach any host.
 
 One walk serves the formats of Anthropic, OpenAI, Gemini, Bedrock and OpenRouter, and the wrappers and batches
-around them. It goes by the names of fields, so text is never searched. An unknown tool counts as open-ended.
+around them. It goes by field names, so prose is never searched. An unknown tool counts as reaching any host.
 """
 
 import json
@@ -58,17 +58,19 @@ _STARTS_AS_URL = re.compile(r"[\0- ]*+(?:[a-z][a-z0-9+.\t\r\n-]{0,30}:)", re.I)
 
 
 class Unreadable(Exception):
-    """Its text completes "this request cannot be checked: …", and never quotes the request."""
+    """The request cannot be checked. The text says why, as a clause, and never quotes the request."""
 
 
 class Contact(NamedTuple):
+    """A host, or a tool with network access, that the provider is asked to use."""
+
     what: str
     target: Target | None = None  # None: `what` is a tool that can reach any host
     path: str | None = None  # where the provider only downloads this
 
 
 def contacts_at(path: str) -> list[Contact]:
-    """What a request asks for by its path alone: Codex's search, or a searching model in Gemini's format."""
+    """The contacts that a path implies: Codex's search, or a searching model in Gemini's format."""
     path = loosest_reading(path)
     model = re.search(r":\w+\Z", path) and path.partition("/models/")[2]
     searches = path.endswith("/alpha/search") or _SEARCHING_MODEL.search(model or "")
@@ -116,7 +118,7 @@ def _table(value: Any) -> Table:
 
 
 def _walk(value: Any, field: str, outer: str) -> Iterator[Contact]:
-    """`field` is the name that `value` stands under, and `outer` the one above that."""
+    """The contacts in a JSON value. `field` is the key that it stands under, and `outer` the key above."""
     if isinstance(value, list):
         for item in value:
             yield from _walk(item, field, outer)
@@ -205,7 +207,7 @@ def _in_tool(tool: Table) -> Iterator[Contact]:
 
 
 def _domains(table: Table, tool: str) -> Iterator[Contact]:
-    """A tool that keeps to `allowed_domains` reaches those, and the names below them."""
+    """The contacts of a tool with `allowed_domains`: each domain and its subdomains, or else any host."""
     domains = table.get("alloweddomains")
     if not isinstance(domains, list) or not domains:
         yield _tool(tool)

@@ -1,4 +1,4 @@
-"""The host's own proxy, as its variables give it."""
+"""Finds the host's own upstream proxy for a target, from HTTPS_PROXY, NO_PROXY and the like."""
 
 import base64
 from collections.abc import Mapping
@@ -19,7 +19,7 @@ class Proxy:
 
 
 def proxy_for(target: Target, environment: Mapping[str, str], *, plain_http: bool) -> Proxy | None:
-    """None means that the target is dialled directly."""
+    """The proxy to go through, or None if the target is dialled directly."""
 
     def setting(name: str) -> str:
         return (environment.get(name) or environment.get(name.upper(), "")).strip()
@@ -52,7 +52,7 @@ def _parse(text: str) -> Proxy:
 
 
 def _exempts(entry: str, target: Target) -> bool:
-    """An entry is `*`, a domain with all below it, an address or a network. A domain may have a port."""
+    """Whether a NO_PROXY entry matches: `*`, a network, or an address or domain with an optional port."""
     if entry == "*":
         return True
     try:

@@ -1,4 +1,4 @@
-"""What the agent is told when something does not go through."""
+"""The errors that the agent gets when the gateway refuses a connection or a request."""
 
 import shlex
 
@@ -19,7 +19,7 @@ _CAUSES = {
 
 
 class Refused(Exception):
-    """Ends a request or a connection. `details` is the rule, grant or request, as the journal has them."""
+    """Raised to end a request or connection. `details` are journal fields: the rule, request or error."""
 
     def __init__(
         self, reason: Reason, text: str, *, status: int | None = None, **details: str | None
@@ -34,7 +34,7 @@ class Refused(Exception):
         return f"containment: {plain(self.text)}\r\n".encode()
 
     def as_response(self, *, with_body: bool = True) -> bytes:
-        # Of a failed CONNECT most clients show only the status line, so that says it all as well.
+        # Most clients show only the status line of a failed CONNECT, so it carries the text too.
         phrase = plain(self.text, limit=600).replace("…", "...").encode("ascii", "backslashreplace")
         body = self.as_text()
         return (
@@ -57,7 +57,7 @@ def not_allowed(
     request: str | None = None,
     credential: str | None = None,
 ) -> Refused:
-    """`action` is what was tried on a host that is open for other things.
+    """The refusal of a target, or of one `action` on a host that is otherwise open, with how to ask for it.
 
     `credential` is one for the target that can be granted. That opens the host too, so it is named first.
     """

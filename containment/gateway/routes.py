@@ -1,4 +1,4 @@
-"""Whether a request stays within a rule's routes."""
+"""Checks a request against a rule's routes: its allowed methods, paths and MCP tools."""
 
 import json
 import re
@@ -14,7 +14,7 @@ _OVERRIDE_PARAMETER = re.compile(r"[?&;](?:_method|\$?httpmethod)=", re.IGNORECA
 
 
 def overrides_method(request: HttpRequest) -> bool:
-    """Whether it tells the server to take it for another method."""
+    """Whether the request tells the server to treat it as another method."""
     return any(map(request.header, _OVERRIDES)) or bool(_OVERRIDE_PARAMETER.search(unquote(request.query)))
 
 
@@ -47,7 +47,7 @@ def unlisted_call(routes: list[Route], body: bytes) -> str | None:
 
 
 def _unambiguous(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    """Parsers differ on repeated keys, and some ignore letter case."""
+    """A JSON object with its keys case-folded. A repeated key is refused, since parsers differ on those."""
     folded = {key.casefold(): value for key, value in pairs}
     if len(folded) < len(pairs):
         raise ValueError("a repeated key")

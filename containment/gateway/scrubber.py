@@ -1,4 +1,4 @@
-"""Turns secrets back into their placeholders, in the spellings that a server would echo."""
+"""Replaces secrets in a response with their placeholders, in every encoding that a server might echo."""
 
 import base64
 import functools
@@ -21,11 +21,11 @@ class Scrubber:
         return bool(self._placeholders)
 
     def add(self, secret: str, placeholder: str, *, whole: bool = False) -> None:
-        """`whole` is for a wrapping of a secret that is added too, and so need not be taken apart."""
+        """Register a secret. `whole` skips looking for its parts: for a wrapping of an added secret."""
         self._placeholders[secret, whole] = placeholder.encode().replace(b"\\", b"\\\\")
 
     def __call__(self, data: bytes, *, is_error: bool = False) -> bytes:
-        """An error also loses what only may be a secret: a short one, or the start of a long one."""
+        """Scrub `data`. In an error, also scrub what only may be a secret: a short one, or a key's prefix."""
         for secret, whole in sorted(self._placeholders, key=lambda it: -len(it[0])):  # one may hold another
             data = _pattern(secret, whole, is_error).sub(self._placeholders[secret, whole], data)
         return data
@@ -44,7 +44,7 @@ def _pattern(secret: str, whole: bool, is_error: bool) -> re.Pattern[bytes]:
 
 
 def _parts(secret: str) -> Iterator[str]:
-    """The secret, and what a server takes it apart into."""
+    """The secret, and the parts that a server may split it into."""
     yield secret
     yield (token := secret[match.end() :] if (match := _SCHEME.match(secret)) else secret)
     try:

@@ -1,4 +1,4 @@
-"""What a client's first bytes say: which protocol it speaks and, for TLS, to which name. No I/O."""
+"""Tells from a client's first bytes which protocol it speaks and, for TLS, the server name. No I/O."""
 
 import re
 from enum import Enum, auto
@@ -69,7 +69,7 @@ class _TlsFields:
 
 
 def _read_records(data: bytes) -> SniffResult:
-    """A hello may be spread over several records."""
+    """Parse a TLS ClientHello, which may be spread over several records."""
     records, message = _TlsFields(data), bytearray()
     try:
         for _ in range(_MAX_RECORDS):

@@ -1,4 +1,4 @@
-"""Byte streams on non-blocking sockets. They read only when asked, so a slow side holds back a fast one."""
+"""Async byte streams on raw sockets, plain or TLS. They read only on demand, which gives backpressure."""
 
 import asyncio
 import socket
@@ -32,7 +32,7 @@ class ByteCounts:
 
 
 class SocketStream:
-    """A cancelled read loses nothing. `counts` is of the bytes on the wire, as the peer sent and received."""
+    """A socket with `unread`. A cancelled read loses nothing. `counts` are from the peer's side."""
 
     def __init__(self, sock: socket.socket) -> None:
         self._fast_writes = 0
@@ -49,14 +49,14 @@ class SocketStream:
         return data
 
     async def read(self) -> bytes:
-        """Some bytes, or none at the end."""
+        """The next bytes, or none at EOF."""
         self._reads += 1
         if not self._reads % _READS_PER_YIELD:  # a peer that is never idle must not starve the loop
             await asyncio.sleep(0)
         return self.take_unread() or await self._receive()
 
     def is_idle(self) -> bool:
-        """Still open, and with nothing to read."""
+        """Whether it is still open, with nothing to read."""
         try:
             self.socket.recv(1, socket.MSG_PEEK)
         except OSError as error:
@@ -79,7 +79,6 @@ class SocketStream:
                 left = left[size:]
 
     async def write_eof(self) -> None:
-        """Say that nothing more will be written."""
         self.socket.shutdown(socket.SHUT_WR)
 
     async def _receive(self) -> bytes:
@@ -168,7 +167,7 @@ async def copy(source: SocketStream, sink: SocketStream) -> None:
 
 
 async def cancel_and_wait(*tasks: asyncio.Task[Any]) -> None:
-    """Cancel tasks and see them out, even if cancelled meanwhile: only then may their sockets be closed."""
+    """Cancel tasks and wait for them, even if cancelled meanwhile. Only then may their sockets be closed."""
     for task in tasks:
         task.cancel()
     interruption = None
@@ -185,7 +184,7 @@ async def cancel_and_wait(*tasks: asyncio.Task[Any]) -> None:
 
 
 async def run_together(*jobs: asyncio.Task[None] | Coroutine[Any, Any, None]) -> None:
-    """Run until all have ended or one fails."""
+    """Run jobs concurrently, until all have ended or one fails."""
     tasks = [asyncio.ensure_future(job) for job in jobs]
     try:
         await asyncio.gather(*tasks)
@@ -200,7 +199,7 @@ def set_nonblocking_nodelay(sock: socket.socket) -> None:
 
 
 def reset(sock: socket.socket) -> None:
-    """Close so that queued bytes are dropped, and the peer cannot take the cut for a proper end."""
+    """Close with a TCP reset, so that queued bytes are dropped and the peer cannot mistake it for EOF."""
     with suppress(OSError):
         sock.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
     sock.close()

@@ -1,4 +1,4 @@
-"""The tool calls in a model's reply, read beside the stream. What is not understood is skipped."""
+"""Picks the tool calls out of a model's streamed reply, for the journal. It skips what it cannot parse."""
 
 import json
 import re
@@ -28,7 +28,7 @@ def is_model_call(method: str, path: str) -> bool:
 
 
 def summarise(arguments: Any) -> str:
-    """The command, or else what says most, without query strings and what looks like a key."""
+    """A short form of a call's arguments: the command or main argument, less query strings and keys."""
     if isinstance(arguments, str):
         try:
             arguments = json.loads(arguments)

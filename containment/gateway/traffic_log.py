@@ -1,4 +1,4 @@
-"""What the journal is told. Past a budget, events are summed up, so a flood cannot fill the disk."""
+"""Writes network events to the journal. Past a budget it summarises them, so a flood cannot fill the disk."""
 
 import asyncio
 import itertools
@@ -16,7 +16,7 @@ from containment.text import counted
 _TRAFFIC_SECONDS = 1.0
 _SUMMARY_SECONDS = 30.0
 _HOSTS_IN_A_SUMMARY = 10
-# Each kind has a budget of its own (at once, then a second), so that a flood of one hides no other.
+# Each kind has a budget of its own (burst, rate a second), so that a flood of one hides no other.
 _BUDGETS = {
     "allowed": (10_000, 1),
     "refused": (1000, 0.2),
@@ -29,13 +29,13 @@ _BUDGETS = {
 
 @dataclass(eq=False)
 class ConnectionRecord:
-    """One connection, as the journal knows it."""
+    """What the journal has been told about one connection."""
 
     id: int
     target: Target
     counts: ByteCounts = field(default_factory=ByteCounts)
     reported: ByteCounts = field(default_factory=ByteCounts)
-    last_verdict: Outcome | None = None  # its last verdict in the journal
+    last_verdict: Outcome | None = None  # None if it was over the budget
 
     def fields(self) -> dict[str, Any]:
         return {"id": self.id, "host": self.target.host, "port": self.target.port}
@@ -79,7 +79,7 @@ class TrafficLog:
     def indirect(
         self, record: ConnectionRecord, what: str, target: Target | None, verdict: Outcome, **fields: Any
     ) -> None:
-        """`record` is the connection to the provider. With no `target`, the event is under that host."""
+        """Journal a contact by the provider at `record`. With no `target`, it is under that host."""
         place = target or record.target
         if self._within_budget("indirect" if verdict is Outcome.ALLOW else "refused", place.host):
             about = {"host": place.host, "port": place.port, "via": record.target.host, "what": what}

@@ -1,4 +1,4 @@
-"""The certificate authorities that the host trusts."""
+"""Finds the root certificates that the host trusts, for verifying servers and for the sandbox's bundle."""
 
 import glob
 import os
@@ -32,7 +32,7 @@ def _files(environment: Mapping[str, str], thorough: bool) -> Iterator[str]:
 
 
 def host_roots(environment: Mapping[str, str], *, thorough: bool = True) -> list[bytes]:
-    """Certificates as PEM, each once. `thorough` adds OpenSSL's folder, which mostly repeats the bundle."""
+    """The roots as PEM, each once. `thorough` adds OpenSSL's folder, which mostly repeats the bundle."""
     files = dict.fromkeys(_files(environment, thorough))
     return list(dict.fromkeys(root for file in files for root in certificates_in(file)))
 

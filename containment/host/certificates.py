@@ -1,4 +1,4 @@
-"""Makes the system's usual places for certificates lead to what the session trusts."""
+"""Makes the system's certificate stores trust the session's CA, inside the sandbox."""
 
 import os
 from collections.abc import Iterator
@@ -47,7 +47,7 @@ _BEGIN, _END = b"-----BEGIN CERTIFICATE-----", b"-----END CERTIFICATE-----"
 
 
 def certificates_in(path: str | Path) -> Iterator[bytes]:
-    """Each as PEM. Nothing else is taken from the file, which may hold a key too."""
+    """The PEM certificates in a file. Nothing else is taken from it, since it may hold a key too."""
     try:
         if not os.path.isfile(path):
             return
@@ -88,7 +88,7 @@ def _make_overrides() -> tuple[dict[str, str], set[Path]]:
 
 
 def can_override(policy: Policy) -> bool:
-    """An image has a system of its own, and Landlock can lay nothing over a file."""
+    """Whether system files can be overridden. That needs mounts, and an image has a system of its own."""
     return not policy.image and policy.capabilities.mounts
 
 

@@ -1,4 +1,4 @@
-"""The settings files: the person's `config.toml`, `managed.toml`, and a repository's `.containment.toml`."""
+"""Reads and writes the settings: `config.toml`, `managed.toml` and a repository's `.containment.toml`."""
 
 import contextlib
 import fcntl
@@ -61,7 +61,7 @@ def _parse(content: bytes, name: str) -> dict[str, Any]:
 
 
 def _own_layers(path: Path, document: Mapping[str, Any], root: Path | None) -> list[Layer]:
-    """The file's top level, then each section for a folder that holds `root`, the nearest last."""
+    """The layers of a personal file: its top level, then each section that holds `root`, nearest last."""
     source = ValueSource(display_path(path), path.parent, True, os.environ)
     general = {key: value for key, value in document.items() if normalise_key(key) != "repository"}
     fitting = []
@@ -107,7 +107,7 @@ class RepositoryFile:
 
 
 def _objection(grant: str, root: Path) -> str | None:
-    """Trust is for the file alone. The repository's scripts and links can change while it stays the same."""
+    """Why a repository may not ask for this grant: its scripts and links can change once it is trusted."""
     wanted = parse_grant(grant)
     if wanted.kind is Kind.COMMAND:
         return "a command grant"
@@ -178,7 +178,7 @@ def is_list(key: str) -> bool:
 
 @contextlib.contextmanager
 def _managed_table(parts: list[str], repository: Path | None) -> Iterator[dict[str, Any]]:
-    """One table of `managed.toml`, to change. The file is saved only if all of it is still valid."""
+    """Yield one table of `managed.toml` to change. The file is saved only if all of it is still valid."""
     path, name = managed_file(), display_path(managed_file())
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     folder = os.open(path.parent, os.O_RDONLY)
@@ -216,7 +216,7 @@ def set_managed(key: str, value: Any, repository: Path | None = None) -> None:
 
 
 def add_managed(key: str, items: list[Any], repository: Path | None = None) -> None:
-    """Add to a list, keeping what it has."""
+    """Add items to a list setting, keeping those that it has."""
     *tables, last = split_key(key)[1]
     with _managed_table(tables, repository) as table:
         present = table.get(last, [])
@@ -225,7 +225,7 @@ def add_managed(key: str, items: list[Any], repository: Path | None = None) -> N
 
 
 def pass_variables(names: list[str], repository: Path | None = None) -> None:
-    """Have each start pass in the value that these have then. Only the names are stored."""
+    """Make every later start pass these variables in. Only their names are stored, never their values."""
     with _managed_table([], repository) as table:
         present = table.get("env", {})
         if not isinstance(present, dict):  # `config set env` writes NAME[=VALUE], or a list of them

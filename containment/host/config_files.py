@@ -1,4 +1,4 @@
-"""Reading a settings file as editors really save it, and remembering which ones are trusted."""
+"""Parses settings files, whatever encoding an editor saved them in, and records which ones are trusted."""
 
 import codecs
 import hashlib
@@ -25,7 +25,7 @@ def display_path(path: Path) -> str:
 
 
 def read_content(path: Path) -> bytes:
-    """A small file's bytes; none if it is absent. A pipe or a device is refused without being read."""
+    """A small file's bytes, or none if it is absent. A pipe or a device is refused without being read."""
     try:
         found = path.stat()
     except (FileNotFoundError, NotADirectoryError):
@@ -82,7 +82,7 @@ def _trust_file(root: Path) -> Path:
 
 
 def stored_trust(root: Path, content: bytes) -> bool | None:
-    """What the person said about exactly this content in this checkout; None if they were not asked."""
+    """Whether the person trusted exactly this content in this checkout. None if they were not asked."""
     try:
         stored = json.loads(_trust_file(root).read_bytes())
         if stored["format"] == _TRUST_FORMAT and stored["sha256"] == hashlib.sha256(content).hexdigest():

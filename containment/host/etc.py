@@ -1,4 +1,4 @@
-"""The settings in /etc that programs need. Never all of it: started by root, a sandbox could read it all."""
+"""Chooses the parts of /etc to mount. Never all of it: a sandbox started by root could read every secret."""
 
 import contextlib
 import glob
@@ -81,7 +81,7 @@ class _EtcSearch:
         return answer, self.watched
 
     def _matches(self, pattern: str) -> list[Path]:
-        """A new match changes the nearest folder that exists."""
+        """The paths that match. It watches the nearest existing folder, which a new match would change."""
         parents = (folder for folder in Path(pattern).parents if os.path.isdir(folder))
         self.watched.update([] if pattern.startswith("/sys") else [next(parents)])
         return [Path(name) for name in sorted(glob.glob(pattern))]

@@ -1,4 +1,4 @@
-"""Which of the host's paths may be shown to an agent at all."""
+"""Checks that a host path is safe to mount into a sandbox."""
 
 import sys
 from collections.abc import Iterable
@@ -17,7 +17,7 @@ def overlap(one: Path, other: Path) -> bool:
 def check_exposure(
     path: Path, writable: bool, *, checkout: Iterable[Path | None], private: Iterable[Path]
 ) -> None:
-    """Refuse what would hand over the controls. `path` has no symlink in it."""
+    """Refuse a path that would let the agent control containment or skip review. It must be resolved."""
     for folder in private:
         if overlap(path, folder.resolve()):
             raise ContainmentError(

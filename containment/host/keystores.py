@@ -1,4 +1,4 @@
-"""The trusted certificates in Java's keystores. Private keys in them are never taken."""
+"""Reads and writes the trusted certificates of Java keystores. Private keys in them are never taken."""
 
 import contextlib
 import hashlib
@@ -9,19 +9,19 @@ from collections.abc import Iterable
 
 DEFAULT_PASSWORD = "changeit"
 
-# JKS, which every Java reads. The libraries that write a keystore take too long to import at each start.
+# JKS, which every Java reads. `cryptography` has only PKCS#12, and loading that adds 25 ms to a 320 ms start.
 _HEAD = bytes.fromhex("feedfeed 00000002")
 _KEY, _TRUSTED = 1, 2
 _DIGEST_SALT = b"Mighty Aphrodite"
 
 
 def is_added(alias: str) -> bool:
-    """Whether the person put it there, rather than the JDK's maker or the system."""
+    """Whether the person added this certificate, rather than the JDK's maker or the system."""
     return not alias.endswith(" [jdk]") and not alias.startswith("debian:")
 
 
 def to_jks(certificates: Iterable[bytes]) -> bytes:
-    """A keystore of these, given as DER. Java would refuse all of it for one that is cut short."""
+    """A JKS keystore of these DER certificates. Truncated ones are skipped, or Java would refuse it all."""
     sequences = (it for it in dict.fromkeys(certificates) if it[:2] == b"\x30\x82")
     whole = [it for it in sequences if 4 + int.from_bytes(it[2:4]) == len(it)]
     entries = (
@@ -34,7 +34,7 @@ def to_jks(certificates: Iterable[bytes]) -> bytes:
 
 
 def trusted_certificates(content: bytes, password: str = DEFAULT_PASSWORD) -> dict[bytes, str]:
-    """Each certificate as DER, with its alias. ValueError if it cannot be read."""
+    """A keystore's certificates as DER, each with its alias. Raises ValueError if it cannot be read."""
     return _from_jks(content) if content.startswith(_HEAD) else _from_pkcs12(content, password)
 
 

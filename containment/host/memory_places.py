@@ -1,4 +1,4 @@
-"""Finds an agent's memory of one project, on the host and inside, as the agent itself does."""
+"""Finds where an agent keeps its memory of one project, on the host and inside, as the agent itself does."""
 
 import itertools
 import os
@@ -31,13 +31,13 @@ class MemoryPlace:
     setting: str = ""  # FILE#place, by which the agent can be told its folder
 
     def inside(self, root: Path | None = None) -> str:
-        """`root` is where the sandbox has the project, if not at its own path."""
+        """Its path from HOME in the sandbox. `root` is where the sandbox has the project, if it is moved."""
         root = root or Path(self.root)
         directory = root / os.path.relpath(self.directory, self.root)
         return self.path.replace(PROJECT, _dashed(root) if self.naming == DASHED_PATH else _short(directory))
 
     def on_host(self, *, claim: bool = False) -> Path:
-        """With its links resolved. `claim` makes the folder this project's, where the agent needs that."""
+        """Its resolved path on the host. `claim` marks the folder as this project's, where needed."""
         above, found, below = self.host.rpartition(PROJECT)
         name = ""
         if found and self.naming == DASHED_PATH:
@@ -48,7 +48,7 @@ class MemoryPlace:
 
 
 def _dashed(root: Path) -> str:
-    """Claude Code's name. It counts in UTF-16, and ends a long name with a 32-bit hash in base 36."""
+    """Claude Code's name for a project. It counts in UTF-16, and ends a long one with a base-36 hash."""
     encoded = unicodedata.normalize("NFC", str(root)).encode("utf-16-le", "replace")
     units = struct.unpack(f"<{len(encoded) // 2}H", encoded)
     name = re.sub("[^a-zA-Z0-9]", "-", "".join(map(chr, units)))
@@ -65,7 +65,7 @@ def _dashed(root: Path) -> str:
 
 
 def _main_checkout(root: Path) -> Path:
-    """Linked worktrees share one memory. The repository must name this one, or any folder could claim it."""
+    """The checkout whose memory a worktree shares. It must link back, or any folder could claim it."""
     with suppress(OSError, ValueError):
         own = root / (root / ".git").read_text().removeprefix("gitdir:").strip()
         common, back = (
@@ -81,7 +81,7 @@ def _short(directory: Path) -> str:
 
 
 def _marked(above: Path, directory: Path, *, claim: bool) -> str:
-    """Gemini CLI's name: that of the folder whose marker names the project, or else the first free one."""
+    """Gemini CLI's name for a project: the folder whose marker names it, or else the first free one."""
     short = _short(directory)
     for marker in sorted(above.glob(f"{short}*/{_MARKER}")):
         with suppress(OSError):
@@ -96,7 +96,7 @@ def _marked(above: Path, directory: Path, *, claim: bool) -> str:
 
 
 def _resolved(path: Path, root: Path) -> Path:
-    """The person's own links are followed. One in the project may have come with a clone or a merge."""
+    """Follow the person's links, and refuse one in the project: it may have come with a clone or a merge."""
     for _ in range(_MAX_LINKS):
         link = next(filter(os.path.islink, reversed((path, *path.parents))), None)
         if link is None:

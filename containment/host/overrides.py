@@ -1,4 +1,4 @@
-"""Files and folders that are laid over the host's own inside, made once and kept in the cache."""
+"""Builds and caches the files and folders that are mounted over the host's own, inside the sandbox."""
 
 import hashlib
 import os
@@ -12,7 +12,7 @@ Entries = Mapping[str, bytes | Path]  # by relative name: a file's content, or w
 
 
 def store(entries: Entries) -> Path:
-    """A folder with these entries. It is named by its content, so it never changes under a session."""
+    """A cached folder with these entries. It is named by its content, so it never changes under a session."""
     digest = hashlib.sha256(ascii(sorted(entries.items())).encode()).hexdigest()[:24]
     folder = cache_directory() / "covers" / f"1-{digest}"
     if folder.is_dir():
@@ -36,7 +36,7 @@ def store(entries: Entries) -> Path:
 
 
 def entries_of(folder: Path, copy: Callable[[Path], bytes | None], watched: set[Path]) -> Entries:
-    """Its links as they are, and what `copy` makes of each file. `watched` gains what was read."""
+    """A folder's links, and what `copy` makes of each of its files. `watched` gains what was read."""
     found: dict[str, bytes | Path] = {}
     for entry in walk(folder, watched):
         name = os.path.relpath(entry.path, folder)
@@ -48,7 +48,7 @@ def entries_of(folder: Path, copy: Callable[[Path], bytes | None], watched: set[
 
 
 def walk(folder: Path, watched: set[Path]) -> Iterator[os.DirEntry[str]]:
-    """All that lies below it, following no link. `watched` gains the folders and the files."""
+    """Every entry below a folder, following no link. `watched` gains the folders and the files."""
     watched.add(folder)
     try:
         entries = sorted(os.scandir(folder), key=lambda entry: entry.name)

@@ -1,4 +1,4 @@
-"""What the host contributes to a session beyond the project itself."""
+"""Collects what the host hands to a session besides the project: mounts, files, keys and rules."""
 
 from dataclasses import dataclass, field
 from pathlib import Path

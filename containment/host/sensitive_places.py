@@ -1,4 +1,4 @@
-"""The places on this machine that hold the person's secrets, and those whose content the host runs."""
+"""Lists the paths on this machine that hold the person's secrets, and those whose content the host runs."""
 
 import contextlib
 import glob
@@ -55,7 +55,7 @@ _GIT_TIMEOUT = 1  # seconds; a settings file may be a pipe
 
 
 def secret_places() -> list[Path]:
-    """Those that exist."""
+    """The known stores of secrets that exist on this machine."""
     places = [place for name in _SECRET_PLACES for place in _spellings(name)]
     places += (Path.home() / name for name in _SECRET_LINKS if os.path.islink(Path.home() / name))
     places += (place for name in _SECRET_VARIABLES for place in _named_by(name))
@@ -63,13 +63,13 @@ def secret_places() -> list[Path]:
 
 
 def is_setting(path: Path) -> bool:
-    """Whether it is the system's, or lies under a name in HOME that starts with a dot."""
+    """Whether a path is the system's, or lies under a name in HOME that starts with a dot."""
     home = Path.home().resolve()
     return is_system(path) or (path.is_relative_to(home) and str(path.relative_to(home))[0] == ".")
 
 
 def executed_places(near: Iterable[Path]) -> Iterator[tuple[Path, str]]:
-    """Each with the reason. `near` are paths whose repositories' git settings count."""
+    """The paths whose content the host runs, each with the reason. git's settings are read at `near`."""
     home = Path.home()
     for name in _STARTED_FROM:
         yield home / name, f"programs are started from {home / name}"

@@ -1,4 +1,4 @@
-"""Looks over the host for all that one command needs inside a sandbox. It only reads."""
+"""Searches the host for everything that one command needs inside a sandbox. It only reads."""
 
 import os
 import shlex
@@ -24,6 +24,8 @@ from containment.text import plain
 
 
 class Survey(NamedTuple):
+    """The result: the agent's name, the full command to run, and what it needs from the host."""
+
     agent: str
     command: tuple[str, ...]
     provisions: Provisions
@@ -40,7 +42,7 @@ def survey(
     resuming: bool,
     own_command: Sequence[str] = (),
 ) -> Survey:
-    """`own_command` is that of the session which `command` visits: its agent's files are there as usual."""
+    """Find what `command` needs. If it visits a session, `own_command`'s agent keeps its files there."""
     program, *arguments = command
     agent, profile = Path(program).name, profile_for(program)
     setup = AgentSetup(policy, agent, profile, root, arguments, directory, ignored)
@@ -75,7 +77,7 @@ def survey(
 
 
 def _files_of(setup: Provisions) -> Provisions:
-    """Less its keys, hosts and variables, and the git settings that go with those."""
+    """Only the files of an agent's set-up: no keys, hosts or variables, nor the git settings for those."""
     return Provisions(
         mounts=setup.mounts,
         home_files=setup.home_files,
@@ -85,7 +87,7 @@ def _files_of(setup: Provisions) -> Provisions:
 
 
 def _check_command(program: str, directory: Path, absent: dict[Path, str]) -> None:
-    """Without this, a program of the same name further along PATH would run in its place."""
+    """Refuse a program that was withheld, or one of the same name further along PATH would run instead."""
     found = find_program(str(directory / program) if "/" in program else program) if absent else None
     if found and (secret := absent.get(file := found.resolve())):
         raise ContainmentError(

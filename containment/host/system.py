@@ -1,4 +1,4 @@
-"""The parts of the operating system that show inside, and the files that stand in for the rest of /etc."""
+"""The parts of the operating system that are mounted inside, and the files that stand in for /etc's own."""
 
 import contextlib
 import functools
@@ -52,7 +52,7 @@ def _is_in_folders(path: Path) -> bool:
 
 @functools.cache
 def _private_places(home: str) -> tuple[Path, ...]:
-    """What is the person's and yet lies in a system folder, as with /usr/home or HOME=/usr/src/app."""
+    """The person's private paths that lie in a system folder, as with /usr/home or HOME=/usr/src/app."""
     with_logins = (name for name in _SITE_SETTINGS if re.search(r"_auth|_password|://\S*@", _read(name)))
     candidates = [Path(home), *own_directories(), *map(Path, with_logins), *_places_of_tools()]
     places = (Path(os.path.realpath(path)) for path in candidates)
@@ -60,7 +60,7 @@ def _private_places(home: str) -> tuple[Path, ...]:
 
 
 def _places_of_tools() -> list[Path]:
-    """What is needed of these comes in another way. Nix's store is too large to mount entry by entry."""
+    """Tools' logins and caches, which come in another way. Nix's store is too large to split for them."""
     places = [
         os.path.realpath(f"{folder}/{entry}")
         for name in os.environ
@@ -79,9 +79,9 @@ def _read(name: str) -> str:
 
 
 def system(without: Iterable[Path | None] = (), *, bare: bool = False) -> Provisions:
-    """A folder that holds something private, or something of `without`, is mounted entry by entry.
+    """The system's mounts. A folder with a private path, or one of `without`, is mounted entry by entry.
 
-    `bare` is enough for containment's own programs, and quicker to mount.
+    `bare` leaves out /etc's settings. That is enough for containment's own programs, and quicker to mount.
     """
     private = [*_private_places(os.path.expanduser("~")), *filter(None, without)]
     holders = {folder for place in private for folder in place.parents}
@@ -102,7 +102,7 @@ def system(without: Iterable[Path | None] = (), *, bare: bool = False) -> Provis
         elif path.exists():
             found.mounts.append(Mount(path.resolve(), path, origin="system"))
     if not bare:
-        from containment.host.etc import etc_settings
+        from containment.host.etc import etc_settings  # it imports this module
 
         shown = etc_settings()
         found.mounts += shown.mounts
@@ -112,7 +112,7 @@ def system(without: Iterable[Path | None] = (), *, bare: bool = False) -> Provis
 
 def settings_left_out() -> list[LeftOut]:
     """The files of the system's settings that stay outside."""
-    from containment.host.etc import etc_settings
+    from containment.host.etc import etc_settings  # it imports this module
 
     return etc_settings().left_out
 
@@ -137,7 +137,7 @@ def runtime() -> Provisions:
 
 
 def identity_files() -> dict[Path, bytes]:
-    """One user, one host, and a resolver that is the gateway."""
+    """Stand-ins for /etc/passwd, hosts and the like: one user, one host, and the gateway as resolver."""
     uid, gid = os.getuid(), os.getgid()
     user = user_name()
     files = {

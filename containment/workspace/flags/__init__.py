@@ -1,7 +1,8 @@
-"""What in a review the host will run later, should not receive, or would show to the next session.
+"""Flags the risky parts of a change: what the host would run, should not get, or would show a later session.
 
-A flagged merge needs an explicit yes, so a rule asks what has changed, and not only in which file. Where a
-file that matters cannot be understood, it is flagged.
+A flag is a warning that needs an explicit yes before a merge. So a rule asks what has changed, and not only
+in which file. A file that matters and cannot be understood is flagged. A withheld file is one that sessions
+do not get, and a change widens if it would let one in.
 """
 
 from collections.abc import Sequence
@@ -20,13 +21,13 @@ __all__ = ["Flag", "FlagKind", "commit_flags", "flags_for", "message_flags"]
 
 
 def flags_for(review: Review, files: Sequence[FileChange] | None = None) -> list[Flag]:
-    """Of all the review's files, or of these. A path has at most one flag of a kind."""
+    """The flags of a review's files, or only of `files`. A path has at most one flag of each kind."""
     files = review.files if files is None else files
     return _judge(review, [(review.base, files)])[0] if files else []
 
 
 def commit_flags(review: Review) -> list[tuple[RebuiltCommit, Flag]]:
-    """Of each commit that would be rebuilt: of its message, and of its files against the commit before."""
+    """The flags of each commit to be rebuilt: of its message, and of its files against its parent."""
     if not (steps := review.steps):
         return []
     trees = [review.base, *(step.tree for step in steps)]
@@ -39,7 +40,7 @@ def commit_flags(review: Review) -> list[tuple[RebuiltCommit, Flag]]:
 
 
 def _judge(review: Review, series: Sequence[tuple[str, Sequence[FileChange]]]) -> list[list[Flag]]:
-    """Each change is a tree and what changes in it. The first is on the base, and each leads to the next."""
+    """The flags of each change in a series of (tree, changed files). The first tree is the review's base."""
     project, judged = ProjectFacts(review), []
     project.measure(entry for _, files in series for file in files for entry in (file.old, file.new))
     with ExitStack() as held:

@@ -1,4 +1,4 @@
-"""A flag, and what the rules may ask about the change that they judge."""
+"""The types that the flag rules share: the change that they examine, and the flags that they return."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -42,7 +42,7 @@ class Flag:
 
 
 class ChangeSet:
-    """Files that change in a tree. `referring_before` are that tree's."""
+    """The files that change in one tree. `before` holds that tree's referring files."""
 
     def __init__(
         self, project: ProjectFacts, tree: str, before: ReferringFiles, files: Sequence[FileChange]
@@ -54,5 +54,5 @@ class ChangeSet:
 
     @cached_property
     def after(self) -> Listing:
-        """Slow in a large project, so not for every commit."""
+        """Every file after the change. It is slow in a large project, so avoid it for each commit."""
         return edited(self.review.git.listing(self.tree), self.edits)

@@ -1,4 +1,4 @@
-"""Files that are flagged for what has changed in them. Each is read once."""
+"""Runs the flag rules that look at a file's content, reading each file once."""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,4 @@
-"""Reads the agent's settings files. Anything may be in them."""
+"""Helpers for picking values out of settings files that the agent wrote, and which may hold anything."""
 
 import re
 from collections.abc import Iterator
@@ -13,7 +13,7 @@ def is_named(path: str, pattern: str) -> bool:
 
 
 def pick(document: Any, places: str) -> dict[str, Any]:
-    """What lies at these dotted places, which spaces part and which may hold wildcards."""
+    """The values at these dotted paths, which are separated by spaces and may hold wildcards."""
     found: dict[str, Any] = {}
     for place in places.split():
         level = {"": document}
@@ -30,7 +30,7 @@ def pick(document: Any, places: str) -> dict[str, Any]:
 
 
 def strings(value: Any, key: str = "") -> Iterator[tuple[str, str]]:
-    """Every string within, with the nearest key."""
+    """Every string in a nested value, with its nearest key."""
     if isinstance(value, str):
         yield key, value
     elif isinstance(value, dict):
@@ -42,6 +42,6 @@ def strings(value: Any, key: str = "") -> Iterator[tuple[str, str]]:
 
 
 def lines(text: str) -> list[str]:
-    """Without comments, and without the empty ones."""
+    """The lines of a text, without comments or empty lines."""
     bare = (re.sub(r"(^|\s)#.*", "", line).strip() for line in text.splitlines())
     return [line for line in bare if line]

@@ -1,4 +1,4 @@
-"""Flags for what a path is: a program, a link that leads out, or a repository."""
+"""Flags new executables, links that lead out of the project, and nested repositories."""
 
 import os
 from collections.abc import Iterator
@@ -21,7 +21,7 @@ def flags(change: ChangeSet) -> Iterator[Flag]:
 
 
 def _links(change: ChangeSet) -> Iterator[Flag]:
-    """One that has not changed may lead out through one that has."""
+    """Flag links that newly lead out. An unchanged link may do so through one that changed."""
 
     def way_out(route: LinkRoute) -> str:
         if route.destination is None:

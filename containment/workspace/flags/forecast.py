@@ -1,4 +1,4 @@
-"""What the next session would get of the things that one repository withholds now, once a change has landed.
+"""Predicts which of a repository's withheld files the next session would get, once a change is merged.
 
 The person chooses later whether new files are committed or only applied, so both outcomes count.
 """
@@ -34,6 +34,8 @@ class ExposureKind(StrEnum):
 
 
 class Exposure(NamedTuple):
+    """One withheld path that the change would let out."""
+
     kind: ExposureKind
     path: str
     rules: RuleFile = RuleFile.IGNORE  # the kind that withheld it
@@ -58,7 +60,7 @@ class ExposureForecast:
         return bool(markers or self.now.ignored_as(path))
 
     def delete(self, path: str) -> bool:
-        """As `add`. Without its last tracked file, an ignored folder may count as one of dependencies."""
+        """As `add`, for a deletion. An ignored folder with no tracked file may become a dependency folder."""
         self._added.discard(path)
         for marker in markers_in(path):
             self._markers.get(marker, set()).discard(path)
@@ -80,7 +82,7 @@ class ExposureForecast:
         return found
 
     def _sort_ignored(self) -> tuple[list[str], list[str]]:
-        """Of what is ignored now: the paths that git may then list as ignored, and those set free."""
+        """Split what is ignored now into the paths that git may still list as ignored, and the rest."""
         # Where an ignored folder has a tracked file, git lists the rest of it one by one.
         opened = {folder for path in self._added for folder in parents_of(path)}
         ignored: list[str] = []
@@ -102,7 +104,7 @@ class ExposureForecast:
         return ignored, freed
 
     def _inside(self, folder: str) -> list[str] | None:
-        """None for a file, an unreadable folder, or a repository, which has its own rules."""
+        """A folder's entries. None for a file, an unreadable folder, or a repository with its own rules."""
         if not is_real_folder(self._root / folder) or not os.access(self._root / folder, os.R_OK | os.X_OK):
             return None
         names = sorted(os.listdir(self._root / folder))
@@ -164,7 +166,7 @@ class ExposureForecast:
 
 
 def markers_of(folder: str) -> list[str]:
-    """The paths that make this a dependency folder. In lower case, since not every filesystem minds case."""
+    """The paths that make this a dependency folder. In lower case, since some filesystems ignore case."""
     parent, name = posixpath.split(folder)
     beside = (posixpath.join(parent, manifest) for manifest in MANIFESTS_BESIDE.get(name, ()))
     return [path.lower() for path in (f"{folder}/{_VENV_FILE}", *beside)]

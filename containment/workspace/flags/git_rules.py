@@ -1,6 +1,6 @@
 """Asks git what it would ignore or encrypt under other rules, without touching the checkout.
 
-git reads those rules from the disk only. So they are copied to a spare folder, where they can be replaced.
+git reads those rules from the disk only. So they are copied to a scratch folder, where they can be replaced.
 """
 
 import os
@@ -28,7 +28,7 @@ def is_real_folder(path: Path) -> bool:
 
 
 class GitRules:
-    """It starts with the checkout's rules. Only folders that are on the person's disk have any."""
+    """An editable copy of a checkout's ignore and attribute rules, for the folders on the person's disk."""
 
     def __init__(self, checkout: Checkout, scratch: Path) -> None:
         self._root, self._tree, directory = checkout.root, scratch / "tree", scratch / "git"

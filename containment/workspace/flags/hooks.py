@@ -1,4 +1,4 @@
-"""The parts of ordinary settings files that make a tool run something. The rest of such a file is routine."""
+"""Extracts the parts of settings files that make a tool run something, so that only those are flagged."""
 
 import ast
 import re
@@ -49,7 +49,7 @@ def _pyproject(text: str) -> Parts:
 
 
 def _setup(text: str) -> Parts:
-    """Its code, less the plain values that it gives to setup(): a version or a dependency is routine."""
+    """A setup.py's code, less the plain values passed to setup(): a version or a dependency is routine."""
 
     def is_plain(node: ast.AST) -> bool:
         kinds = (ast.Constant, ast.List, ast.Tuple, ast.Dict, ast.Load)
@@ -68,7 +68,7 @@ def _setup(text: str) -> Parts:
 
 
 def _editor(text: str) -> Parts:
-    """Any extension may take a program from any setting, so only what is known to be harmless passes."""
+    """An editor's settings, less the known harmless ones: an extension may run a program from any other."""
     settings = jsonc.loads(text)
     if not isinstance(settings, dict):
         raise ValueError
@@ -91,7 +91,7 @@ def _json_at(places: str) -> PartsReader:
 
 
 def _lines_with(pattern: str) -> PartsReader:
-    """Each is named by what the pattern finds, since the rest of the line may be a secret."""
+    """A reader of the lines that match. Each is named by the match alone, as the rest may be a secret."""
 
     def read(text: str) -> Parts:
         found: dict[str, list[str]] = {}

@@ -1,4 +1,4 @@
-"""Flags for a commit message, which lands in the person's name."""
+"""Flags risky text in a commit message, which would be committed in the person's name."""
 
 import re
 
@@ -32,7 +32,7 @@ _AGENT_AS_AUTHOR = re.compile(
 
 
 def message_flags(message: str) -> list[Flag]:
-    """For secrets, for trailers that speak for others or act on the forge, and for switches that skip CI."""
+    """Flag secrets, trailers that speak for others or act on the forge, and switches that skip CI."""
     flags = []
     # Prose often has a word where a password would stand.
     if found := next((it for it in scan_text(message) if it.certainty >= Certainty.LIKELY), None):

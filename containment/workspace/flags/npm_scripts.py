@@ -1,4 +1,4 @@
-"""What a package.json has npm run at an install."""
+"""Finds the scripts and files that a package.json makes npm run at an install."""
 
 import re
 
@@ -28,7 +28,7 @@ def lifecycle(text: str) -> dict[str, object]:
 
 
 def files_run_at_install(manifest: bytes) -> list[str]:
-    """From the manifest's folder."""
+    """The files that the install scripts run, relative to the manifest's folder."""
     try:
         commands = lifecycle(manifest.decode("utf-8-sig")).values()
     except UNREADABLE:

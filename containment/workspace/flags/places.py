@@ -1,4 +1,4 @@
-"""Files that are flagged for where they are, whatever has changed in them."""
+"""Flags files by their path alone, such as CI workflows, git hooks and agent settings."""
 
 import re
 from collections.abc import Iterator
@@ -9,7 +9,7 @@ from containment.workspace.flags.change import ChangeSet, Flag, FlagKind
 
 _HOOKS = "git or a hook manager runs this when you commit, check out or push"
 _INSTALL = "this is run when the project is installed or built"
-# Each pattern names a file or a folder at any depth, in any case, since not every filesystem minds case.
+# Each pattern names a file or a folder at any depth, in any case, since some filesystems ignore case.
 _PLACES = (
     (
         FlagKind.CI,

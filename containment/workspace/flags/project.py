@@ -1,4 +1,4 @@
-"""What the rules need that is the same for every commit of a review. Each part is looked up once."""
+"""Caches the facts that the flag rules need and that are the same for every commit of a review."""
 
 import contextlib
 import os
@@ -20,11 +20,11 @@ class ProjectFacts:
         self._sizes: dict[str, int] = {}
 
     def measure(self, entries: Iterable[Entry | None]) -> None:
-        """Learn their sizes in one process, ahead of many reads."""
+        """Fetch these blobs' sizes with one git process, ahead of many reads."""
         self._sizes |= self.review.git.sizes({it[1] for it in entries if it and it[1] not in self._sizes})
 
     def read(self, entries: Iterable[Entry | None]) -> Iterator[bytes | None]:
-        """Each one's content, in one process: empty where there is no file, None where it is too large."""
+        """Each entry's content, by one git process: empty if there is no file, None if it is too large."""
         self.measure(entries := list(entries))
         blobs, sizes = [entry and entry[1] for entry in entries], self._sizes
         contents = self.review.git.read([blob for blob in blobs if blob and sizes[blob] <= MAX_READ_BYTES])

@@ -1,4 +1,4 @@
-"""The few files of a tree that bear on others: links, npm manifests and files called HEAD.
+"""Tracks the few files of a tree that affect other paths: links, npm manifests and files called HEAD.
 
 They are carried from one commit to the next, so that no rule has to go through every file of every commit.
 """
@@ -18,6 +18,8 @@ _MAX_LINKS_FOLLOWED = 40
 
 
 class LinkRoute(NamedTuple):
+    """Where a symlink in the project leads."""
+
     target: str  # as the link has it
     destination: str | None  # through any other links; None if that is outside the project, or nowhere
     detours: tuple[str, ...] = ()  # folders that it enters and leaves again
@@ -54,7 +56,7 @@ class ReferringFiles:
 
     @cached_property
     def routes(self) -> dict[str, LinkRoute]:
-        """Of every link."""
+        """Where each link leads."""
         links = {path: entry for path, entry in self._files.items() if entry[0] == LINK}
         unread = list(set(links.values()) - self._targets.keys())
         for content, entry in zip(self._project.read(unread), unread, strict=True):

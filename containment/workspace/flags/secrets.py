@@ -1,4 +1,4 @@
-"""Secrets that a change adds."""
+"""Finds the secrets that a change adds to a file."""
 
 import re
 from collections.abc import Iterator

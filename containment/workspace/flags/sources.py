@@ -1,4 +1,4 @@
-"""Where a manifest or a lockfile takes dependencies from.
+"""Finds where a manifest or a lockfile takes dependencies from, so that a new source can be flagged.
 
 A source is a registry's host, or one repository or archive. Another package or version from a source that
 is in use already is routine.
@@ -35,7 +35,7 @@ _CARGO = "*dependencies target workspace.dependencies patch replace"
 
 
 def _named(text: str, *, is_one_place: bool = False) -> Iterator[str]:
-    """Without logins, versions and revisions."""
+    """The sources that the URLs in a text name, without logins, versions and revisions."""
     for match in _URL.finditer(text):
         host, path = match[2].lower(), match[4]
         if is_one_place or _REPOSITORY.search(match[0]):

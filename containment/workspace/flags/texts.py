@@ -1,4 +1,4 @@
-"""Flags for text that is not fit to land: code that git would not show, and conflicts left unresolved."""
+"""Flags source code that git would not show in a diff, and unresolved conflict markers."""
 
 import re
 from collections import Counter
@@ -19,7 +19,7 @@ _MARKER = re.compile(rb"\n((?:<{7}|>{7}|\|{7})(?: [^\r\n]*)?)(?=[\r\n]|\Z)")
 
 
 def flags(file: FileChange, old: bytes | None, new: bytes) -> Iterator[Flag]:
-    """`old` is None where it is too large to read."""
+    """Flag one file's new content. `old` is None where it is too large to read."""
     if not _is_binary(new):
         if line := _first_added_marker(old or b"", new):
             yield Flag(file.path, FlagKind.CONFLICT, f"adds conflict markers, from line {line:,}")
@@ -30,7 +30,7 @@ def flags(file: FileChange, old: bytes | None, new: bytes) -> Iterator[Flag]:
 
 
 def flags_of_large(file: FileChange) -> Iterator[Flag]:
-    """Padding must not take code out of sight. JSON of this size is data."""
+    """Flag source code too large to read, since padding could hide code. JSON of this size is data."""
     if file.path.endswith(".json"):
         return
     if is_named(file.path, _SOURCE) and (file.old != file.new or not is_named(file.old_path, _SOURCE)):
@@ -38,7 +38,7 @@ def flags_of_large(file: FileChange) -> Iterator[Flag]:
 
 
 def _is_binary(content: bytes) -> bool:
-    """As git decides it."""
+    """Whether git takes this content for binary."""
     return b"\0" in content[:8000]
 
 
@@ -47,7 +47,7 @@ def _is_source(path: str, content: bytes) -> bool:
 
 
 def _first_added_marker(old: bytes, new: bytes) -> int | None:
-    """The number of its line."""
+    """The line number of the first conflict marker that is new."""
     if markers := list(_MARKER.finditer(b"\n" + new)):
         had = Counter(_MARKER.findall(b"\n" + old))
         for marker in markers:

@@ -1,4 +1,4 @@
-"""Flags for a change that opens a way to files which sessions do not see: for the next one, or by a link."""
+"""Flags a change that would expose withheld files, to the next session or through a link."""
 
 import os
 import posixpath
@@ -24,7 +24,7 @@ _IGNORED = "is ignored"
 
 
 class WideningCheck:
-    """Judges changes in order, each on top of those before it. `held` gets its spare folders."""
+    """Checks changes in order, each on top of those before it. `held` cleans up its scratch folders."""
 
     def __init__(self, project: ProjectFacts, held: ExitStack) -> None:
         self._project, self._review, self._held = project, project.review, held
@@ -73,7 +73,7 @@ class WideningCheck:
         return suspects
 
     def _after_merge(self, path: str, entry: Entry | None) -> bytes:
-        """A file of rules, which the person may have changed too. In a conflict the agent's side counts."""
+        """A rule file's content, merged with the person's edits. In a conflict the agent's side counts."""
         if not entry or entry[0] == LINK:
             return b""
         git, file, base = self._review.git, self._review.root / path, self._project.base.get(path)
@@ -105,7 +105,7 @@ class WideningCheck:
                 yield Flag(link, FlagKind.LINK, f"leads through {detour[:200]}, which {_IGNORED}")
 
     def _withheld_among(self, paths: set[str], change: ChangeSet) -> dict[str, str]:
-        """Those of the paths that are withheld or hold secret files, each with the words for that."""
+        """Those of the paths that are withheld or hold secret files, each with a phrase that says why."""
         asked: dict[ExposureForecast, list[str]] = defaultdict(list)
         for path in paths:
             if not any(map(is_dot_git, path.split("/"))):  # these have a flag already
@@ -126,7 +126,7 @@ class WideningCheck:
         return {path: words for path, words in found.items() if path not in change.after}
 
     def _repositories_of(self, path: str) -> Iterator[tuple[ExposureForecast, str]]:
-        """Those that hold the path, the outermost first, each with the path from its root."""
+        """The repositories that hold the path, outermost first, each with the path from its root."""
         for folder in ("", *reversed(parents_of(path))):
             if forecast := self._forecast(folder):
                 yield forecast, path.removeprefix(forecast.now.prefix)
@@ -146,7 +146,7 @@ class WideningCheck:
 
 
 def _causes(forecast: ExposureForecast, exposure: Exposure, suspects: list[str]) -> list[str]:
-    """Those of the changed paths that are to blame, as far as can be told."""
+    """The changed paths that most likely cause an exposure."""
     markers = markers_of(exposure.folder) if exposure.folder else []
     folders = ("", *parents_of(exposure.path))
     rules_above = {(exposure.rules, folder) for folder in folders}

@@ -1,4 +1,4 @@
-"""What a session started now would not get of one repository in the person's checkout."""
+"""Lists the files that a session started now would not get: ignored, secret and encrypted ones."""
 
 import os
 from collections.abc import Sequence
@@ -11,14 +11,14 @@ from containment.workspace.snapshot import first_bytes
 
 
 class WithheldFiles:
-    """Paths are from the repository's root, which lies at `prefix` in the project."""
+    """Those of one repository, which lies at `prefix` in the project. Paths are from its root."""
 
     def __init__(self, checkout: Checkout, prefix: str, reveal: Sequence[str]) -> None:
         self.checkout, self.prefix, self._reveal = checkout, prefix, reveal
 
     @cached_property
     def ignored(self) -> set[str]:
-        """The top-most files and folders."""
+        """The top-most ignored files and folders."""
         return {path.rstrip("/") for path in self.checkout.ignored()}
 
     def ignored_as(self, path: str) -> str | None:
@@ -48,7 +48,7 @@ class WithheldFiles:
 
     @cached_property
     def everything(self) -> set[str]:
-        """With the git directories of inner repositories, which stand for all that those withhold."""
+        """All withheld paths. An inner repository's git directory stands for all that it withholds."""
         inner = [path.rstrip("/") for path in self._not_ignored if path.endswith("/")]
         inner += [path for path, (mode, _) in self.tracked.items() if mode == SUBMODULE]
         return {*self.ignored, *self.secrets, *filter(self._exists, (f"{path}/.git" for path in inner))}

@@ -1,4 +1,4 @@
-"""What an agent remembers, on its way back to the person. It lies in HOME, so no checkpoint holds it.
+"""Review of the changes that an agent makes to its memory files. They lie in HOME, so no checkpoint has them.
 
 place    a folder or a file of memory, with its copy on the host
 base     a file as it was given to the agent, or as the person last decided on it

@@ -1,4 +1,4 @@
-"""The changes to an agent's memory that wait for the person, and accepting or declining them."""
+"""Lists the changes to an agent's memory that wait for the person, and accepts or declines them."""
 
 import hashlib
 import json
@@ -32,6 +32,8 @@ _IMPORT = re.compile(r"(?<![\w`])@(~?/\S+|[\w.][^\s@]*[./]\w\S*)")
 
 @dataclass(frozen=True)
 class MemoryChange:
+    """One memory file that the agent added, edited or deleted, or that could not be read."""
+
     place: MemoryPlace
     name: str
     old: str | None
@@ -40,12 +42,12 @@ class MemoryChange:
 
     @cached_property
     def id(self) -> str:
-        """Names exactly this content, for this destination."""
+        """A hash of exactly this content and destination."""
         return _digest([self.place.host, self.place.root, self.name, self.old, self.new, self.problem])
 
     @cached_property
     def path(self) -> str:
-        """Of the person's copy."""
+        """The path of the person's copy, for display."""
         with suppress(ContainmentError):
             return display_path(self.place.on_host() / self.name)
         return display_path(Path(self.place.host, self.name))
@@ -70,7 +72,7 @@ class MemoryChange:
 
     @cached_property
     def notes(self) -> list[str]:
-        """What its lines do not show."""
+        """Warnings about effects that the diff does not show."""
         if self.problem:
             return [f"It cannot be accepted: {self.problem}."]
         edited = [line for hunk in self.hunks for line in hunk.lines if line.kind != " "]
@@ -96,13 +98,13 @@ def summary(changes: Sequence[MemoryChange]) -> str:
 
 
 def waiting(store: MemoryStore, root: Callable[[], str]) -> list[MemoryChange]:
-    """`root` gives where the project is now, since its memory is named after that."""
+    """The undecided changes. `root` gives the project's current path, which its memory is named after."""
     accounts = [each for each in store.load().accounts.values() if each.changed or each.unread]
     return [change for record in accounts for change in _changes(record, root())]
 
 
 def decide(store: MemoryStore, changes: Sequence[MemoryChange], *, accept: bool) -> None:
-    """Of changes as they were shown. What the agent has written since then goes on waiting."""
+    """Accept or decline changes as they were shown. What the agent has written since keeps waiting."""
     with store.changing() as memory, locked(state_directory() / "memory.lock", "The agent's memory"):
         for change in changes:
             record = memory.accounts.get(change.place.path)
@@ -144,7 +146,7 @@ def _write(change: MemoryChange) -> None:
     except OSError as error:
         raise ContainmentError(
             f"{change.path} cannot be written: {error.strerror}.",
-            "Mend that and accept again: the change still waits in the session.",
+            "Fix that and accept again: the change still waits in the session.",
         ) from None
 
 

@@ -1,7 +1,7 @@
 """Compares two texts by line, and repeats the agent's edits on the person's copy.
 
 That copy may differ from what the agent was given: it has its secrets, lacks our section on the sandbox, and
-may have been edited since. So only lines that the agent saw as they are can go, and only its own can come.
+may have been edited since. So only lines that the agent saw unchanged are removed, and only its own added.
 """
 
 import os
@@ -18,7 +18,7 @@ _BOM = b"\xef\xbb\xbf"
 
 
 def hunks(old: bytes, new: bytes, context: int = 3) -> list[Hunk]:
-    """By git, since difflib can take minutes on lines that were chosen for it."""
+    """Diff two texts with git, since difflib can take minutes on crafted input."""
     with tempfile.TemporaryDirectory(prefix="containment-") as name:
         folder = Path(name)
         (folder / "old").write_bytes(old)
@@ -79,6 +79,6 @@ def _matches(old: list[bytes], new: list[bytes]) -> dict[int, int]:
 
 
 def _not_yet_in(present: list[bytes], added: list[bytes]) -> list[bytes]:
-    """Two sessions may add the same lines, or begin a new file with the same heading."""
+    """The added lines that are not there yet. Two sessions may add the same lines, or the same heading."""
     shared = sum(takewhile(bool, map(bytes.__eq__, present, added)))
     return [] if b"\n" + _joined(added[shared:]) in b"\n" + _joined(present) else added[shared:]

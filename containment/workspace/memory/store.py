@@ -1,4 +1,4 @@
-"""One session's record of its memory. Only the helper reads the files themselves."""
+"""Keeps a session's `memory.json`: what the agent was given, what it has now, and what was decided."""
 
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -21,6 +21,8 @@ Files = dict[str, bytes]
 
 
 class HomeAccess(Protocol):
+    """The sandbox's HOME, through the confined helper, which alone may read those files."""
+
     def memory_files(self, path: str) -> Iterable[tuple[str, bytes, str]]: ...
     def write_home(self, name: str, content: bytes) -> None: ...
     def remove_home(self, name: str) -> None: ...
@@ -28,7 +30,7 @@ class HomeAccess(Protocol):
 
 @dataclass
 class PlaceRecord:
-    """Of one place. Files are named from it."""
+    """The state of one place of memory. Its files are named relative to that place."""
 
     place: MemoryPlace
     inside: str
@@ -69,6 +71,8 @@ class PlaceRecord:
 
 @dataclass
 class MemoryRecord:
+    """The content of `memory.json`."""
+
     accounts: dict[str, PlaceRecord] = field(default_factory=dict)  # by the place's path
     has_accepted: bool = False
     has_declined: bool = False
@@ -145,7 +149,7 @@ class MemoryStore:
         home: HomeAccess | None,
         root: Path | None,
     ) -> tuple[Files, Files]:
-        """Before a start. Adjusts what is written to HOME always, and only where it is absent.
+        """Before a start, bring memory up to date, and return the HOME files to write always and if absent.
 
         A file that waits for a decision stays as the agent left it. The others follow the host's copy.
         `home` is None for a new session. `root` is where the sandbox has the project, if it moves it.
@@ -183,7 +187,7 @@ class MemoryStore:
 
 
 def _point_to(place: MemoryPlace, inside: str, always: Files, otherwise: Files) -> None:
-    """Left to itself, an agent in a further worktree would name its memory after the session's git folder."""
+    """Set the agent's memory folder. In a linked worktree it would name it after the session's git folder."""
     file, _, dotted = place.setting.partition("#")
     if file.endswith(".json"):
         files = always if file in always else otherwise
