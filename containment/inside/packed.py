@@ -1,4 +1,4 @@
-"""Runs a program from one file that holds all its modules. Under gVisor each file imported costs 2 ms.
+"""Runs a program from one file that holds all its modules. Under gVisor that saves 100 ms of a 650 ms start.
 
 python -I -S packed.py make PROGRAM…              writes such a file, for this very Python, to stdout
 python -I -S packed.py FILE PROGRAM [ARGUMENTS…]  what the file lacks is imported as usual
@@ -8,7 +8,7 @@ import marshal
 import os
 import sys
 
-TYPE_CHECKING = False
+TYPE_CHECKING = False  # this module must import no file, since it cannot take any from the pack
 if TYPE_CHECKING:
     from importlib.abc import Loader
     from importlib.machinery import ModuleSpec
@@ -46,7 +46,7 @@ def _make(programs: list[str]) -> int:
     os.get_exec_path()  # it imports `warnings`, as every start of a command does
     modules: Modules = {}
     for name, module in list(sys.modules.items()):
-        loader = module.__spec__ and module.__spec__.loader
+        loader = getattr(module, "__loader__", None)  # typing lists classes among the modules
         if (path := getattr(loader, "path", "")).endswith(".py") and module.__name__ == name:
             modules[name] = path, marshal.dumps(loader.get_code(name))  # type: ignore[union-attr]
     marshal.dump(modules, sys.stdout.buffer)

@@ -1,4 +1,4 @@
-"""The relay's modules in one file, for `inside.packed`. It is kept until one of its sources changes."""
+"""Packs the relay's modules into one file for `inside.packed`, and caches it until a source changes."""
 
 import contextlib
 import hashlib
@@ -20,7 +20,7 @@ _FORMAT = 1
 
 
 def packed_command(python: Sequence[str], program: str) -> list[str]:
-    """`python` must be the host's."""
+    """The command that runs a program from the pack. `python` must be the host's."""
     return [*python, "-I", "-S", str(system.INSIDE_PROGRAMS / "packed.py"), str(PACKED_FILE), program]
 
 
@@ -45,6 +45,6 @@ def packed_modules() -> bytes:
 
 
 def _stamps(paths: Iterable[str]) -> dict[str, tuple[int, int]]:
-    """By ctime, which no installer can set back."""
+    """Identify each file by inode and ctime, which no installer can set back."""
     found = {path: os.stat(path) for path in paths}
     return {path: (each.st_ino, each.st_ctime_ns) for path, each in found.items()}
