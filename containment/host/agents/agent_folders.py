@@ -9,38 +9,25 @@ from pathlib import Path
 from containment.host.agents.file_classifier import FileClassifier, FileKind, children
 from containment.host.agents.reference_follower import ReferenceFollower
 from containment.host.agents.references import FROM_THIRD_PARTY
-from containment.host.agents.setup_placer import SetupPlacer
-from containment.host.agents.setup_reader import SetupReader, SetupTree, needs_mount
+from containment.host.agents.setup_reader import SetupTree, needs_mount
 from containment.host.config_files import display_path
-from containment.host.provisions import Provisions
 from containment.policy.left_out import LeftOut
 from containment.policy.plan import HOME, Access
 
 
 class AgentFolders:
-    def __init__(
-        self,
-        classifier: FileClassifier,
-        reader: SetupReader,
-        placer: SetupPlacer,
-        follower: ReferenceFollower,
-        provisions: Provisions,
-    ) -> None:
-        self._classifier, self._reader, self._placer = classifier, reader, placer
-        self._follower, self._provisions = follower, provisions
-        self._home = classifier.home
+    def __init__(self, classifier: FileClassifier, follower: ReferenceFollower) -> None:
+        self._classifier, self._home, self._follower = classifier, classifier.home, follower
+        self._reader, self._placer, self._provisions = follower.reader, follower.placer, follower.provisions
         self._entries = classifier.entries()
-        reader.kinds |= {
-            self._home.locate(name): self._entries[name]
-            for name in self._of_kind(FileKind.OWN, FileKind.SETTINGS)
-        }
         self._brought: list[tuple[SetupTree, Path, Path, FileKind]] = []
+        for name in self._of_kind(FileKind.OWN, FileKind.SETTINGS):
+            self._reader.kinds[self._home.locate(name)] = self._entries[name]
 
     def _of_kind(self, *kinds: FileKind) -> list[str]:
         return [name for name, kind in self._entries.items() if kind in kinds]
 
     def bring_settings(self) -> None:
-        self._placer.prefetch(self._reader.kinds)
         for name in self._of_kind(FileKind.OWN, FileKind.SETTINGS):
             path, inside = self._home.locate(name), HOME / name
             if not self._placer.covers(inside) and self._may_read(path):

@@ -43,9 +43,8 @@ def all_profiles() -> list[Profile]:
 
 def known_providers() -> dict[str, Provider]:
     file = _BUILT_IN / "providers.toml"
-    return {
-        name: parse(Provider, table, str(file)) for name, table in tomllib.loads(file.read_text()).items()
-    }
+    tables = tomllib.loads(file.read_text())
+    return {name: parse(Provider, table, str(file)) for name, table in tables.items()}
 
 
 def install_folder(name: str) -> Path:

@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import tomli_w
+
 from containment import jsonc
 
 Document = dict[str, Any]
@@ -65,8 +67,6 @@ def read_variables(text: str) -> tuple[dict[str, str], list[int]]:
 
 def render(name: str, document: Document) -> bytes:
     if name.endswith(".toml"):
-        import tomli_w
-
         return tomli_w.dumps(document).encode()
     return json.dumps(document, indent=2).encode() + b"\n"  # which is YAML too
 
@@ -101,6 +101,11 @@ def as_table(value: object) -> Document:
 
 def table_at(document: Document, dotted: str) -> Document:
     return as_table(get(document, dotted))
+
+
+def list_at(document: Document, dotted: str) -> list[Any]:
+    value = get(document, dotted)
+    return value if isinstance(value, list) else []
 
 
 def strings(value: Any, above: KeyPath = ()) -> Iterator[tuple[KeyPath, str]]:

@@ -4,10 +4,10 @@ import json
 import os
 import re
 from collections.abc import Iterable
+from fnmatch import fnmatchcase
 from functools import partial
 
 from containment.host.agents import permission_rules
-from containment.host.agents.file_classifier import matches
 from containment.host.agents.keyring import Keyring
 from containment.host.agents.redaction import is_secret_name, may_hold_secret, redact
 from containment.host.agents.settings import with_home
@@ -28,10 +28,10 @@ def provide_environment(
     referred_to = {braced or bare for text in settings for braced, bare in _REFERENCE.findall(text)}
     provisions.environment |= {name: with_home(value) for name, value in profile.environment.items()}
     for name, value in keyring.variables.items():
-        if name in provisions.environment or _fits(name, profile.private_variables):
+        if name in provisions.environment or _matches(name, profile.private_variables):
             continue
         is_secret = partial(_is_secret, name, value, keyring)
-        is_wanted = _fits(name, (*profile.pass_variables, *profile.path_variables))
+        is_wanted = _matches(name, (*profile.pass_variables, *profile.path_variables))
         if is_wanted and not is_secret():
             provisions.environment[name] = value
             continue
@@ -43,7 +43,7 @@ def provide_environment(
             reason = "It holds what looks like a secret."
         elif name in referred_to and not _ALWAYS_SET.fullmatch(name):
             reason = "The agent's settings refer to it" + (", and it looks secret." if is_secret() else ".")
-        elif _fits(name, profile.own_variables) or name not in os.environ:
+        elif _matches(name, profile.own_variables) or name not in os.environ:
             reason = "It is meant for the agent, whose profile does not know it."
         else:
             continue
@@ -53,8 +53,8 @@ def provide_environment(
             provisions.left_out.append(LeftOut(name, reason, advice=f"Export it, and add --env {name}."))
 
 
-def _fits(name: str, patterns: Iterable[str]) -> bool:
-    return any(matches(name, pattern) for pattern in patterns)
+def _matches(name: str, patterns: Iterable[str]) -> bool:
+    return any(fnmatchcase(name, pattern) for pattern in patterns)
 
 
 def _is_secret(name: str, value: str, keyring: Keyring) -> bool:

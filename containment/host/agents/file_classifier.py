@@ -29,15 +29,6 @@ JUNK_NAMES = frozenset({".git", "__pycache__", ".DS_Store", ".in_use", ".mypy_ca
 _KERNEL_FOLDERS = ("/proc", "/sys", "/dev", "/run")
 
 
-def matches(name: str, pattern: str) -> bool:
-    """As `fnmatchcase`, which would first compile the pattern, however plainly it differs."""
-    if "?" in pattern or "[" in pattern:
-        return fnmatchcase(name, pattern)
-    if "*" not in pattern:
-        return name == pattern
-    return all(part in name for part in pattern.split("*")) and fnmatchcase(name, pattern)
-
-
 class FileClassifier:
     """Names are as for `AgentHome`. Files that are rebuilt around placeholders are private as they are."""
 
@@ -65,7 +56,7 @@ class FileClassifier:
     def kind_of(self, name: str) -> FileKind:
         names = name.split("/")
         for kind, parts in self._parts:
-            if len(parts) <= len(names) and all(map(matches, names, parts)):
+            if len(parts) <= len(names) and all(map(fnmatchcase, names, parts)):
                 return kind
         return FileKind.UNKNOWN
 
@@ -99,10 +90,8 @@ class FileClassifier:
     @cached_property
     def real_places(self) -> list[tuple[Path, str]]:
         """Where its folders and private files really lie, with their names. The innermost comes first."""
-        private = (
-            name for name in self._patterns[FileKind.PRIVATE] if not re.match(r"[$-]|\./|.*[*?]", name)
-        )
-        places = [(self.home.locate(name), name) for name in private]
+        patterns = self._patterns[FileKind.PRIVATE]
+        places = [(self.home.locate(it), it) for it in patterns if not re.match(r"[$-]|\./|.*[*?]", it)]
         places = [(path, name) for path, name in places if os.path.islink(path) or "/" not in name]
         places += ((self.home.locate(name), name) for name in self.folders)
         real = ((Path(os.path.realpath(path)), name) for path, name in places if os.path.exists(path))
@@ -166,7 +155,5 @@ class PrivatePlaces:
 
 def _is_private(classifier: FileClassifier, name: str) -> bool:
     kind = classifier.kind_of(name)
-    is_mixed = name in classifier.folders or (
-        kind is FileKind.UNKNOWN and classifier.has_patterns_below(name)
-    )
-    return is_mixed or kind is FileKind.PRIVATE
+    is_mixed = kind is FileKind.UNKNOWN and classifier.has_patterns_below(name)
+    return is_mixed or name in classifier.folders or kind is FileKind.PRIVATE

@@ -6,7 +6,9 @@ import subprocess
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from containment.host.agents.redaction import may_hold_secret
 from containment.host.provisions import Provisions
+from containment.host.toolchains.programs import read_head
 from containment.policy.credentials import Credential
 from containment.policy.left_out import LeftOut
 from containment.policy.secrets import scan, scan_text
@@ -42,7 +44,7 @@ def provide_git(root: Path, credentials: Sequence[Credential]) -> Provisions:
         if name == "core.attributesfile" and scope in ("system", "global"):
             attributes = Path(os.path.expanduser(value))
         elif _HARMLESS.fullmatch(name) and not (key.endswith("file") and value.startswith(("/", "~"))):
-            if _holds_secret(name, value):
+            if may_hold_secret(value) if name.startswith("alias.") else scan_text(value):
                 advice = "Have it take the secret from a variable."
                 provisions.left_out.append(LeftOut(f"git's {shown}", "It may hold a secret.", advice=advice))
             else:
@@ -51,13 +53,10 @@ def provide_git(root: Path, credentials: Sequence[Credential]) -> Provisions:
         elif not _ALREADY_HANDLED.fullmatch(name) and scope != "system":
             dropped += [shown] if scope == "global" or not _OF_REPOSITORY.fullmatch(name) else []
     if dropped:
-        provisions.left_out.append(
-            LeftOut(
-                f"git's {', '.join(dict.fromkeys(dropped))}",
-                "These settings may need a program, a key or a login of this machine.",
-                advice="Set one inside with `git config`. A merge commits with all of your settings.",
-            )
-        )
+        what = f"git's {', '.join(dict.fromkeys(dropped))}"
+        reason = "These settings may need a program, a key or a login of this machine."
+        advice = "Set one inside with `git config`. A merge commits with all of your settings."
+        provisions.left_out.append(LeftOut(what, reason, advice=advice))
     _provide_attributes(provisions, attributes)
     lines += _logins(credentials)
     provisions.first_home_files[".gitconfig"] = os.fsencode("".join(f"{line}\n" for line in lines))
@@ -75,19 +74,10 @@ def _settings(root: Path) -> Iterator[tuple[str, str, str]]:
             yield scope, name, value if has_value else "true"
 
 
-def _holds_secret(name: str, value: str) -> bool:
-    if not name.startswith("alias."):
-        return bool(scan_text(value))
-    from containment.host.agents.redaction import may_hold_secret
-
-    return may_hold_secret(value)
-
-
 def _provide_attributes(provisions: Provisions, file: Path) -> None:
     """A relative path would be the project's, and is not followed."""
     if file.is_absolute() and os.path.isfile(file) and os.access(file, os.R_OK):
-        with file.open("rb") as opened:
-            content = opened.read(_MAX_ATTRIBUTES_SIZE + 1)
+        content = read_head(file, _MAX_ATTRIBUTES_SIZE + 1)
         if len(content) > _MAX_ATTRIBUTES_SIZE or scan(content):
             reason = f"It is larger than {_MAX_ATTRIBUTES_SIZE >> 20} MiB, or holds what looks like a secret."
             provisions.left_out.append(LeftOut(str(file), reason, advice="Keep only git attributes in it."))

@@ -36,19 +36,7 @@ def installation_for(name: str) -> Installation | None:
     source = source.replace("{processor}", _PROCESSORS.get(machine, machine))
     folder = install_folder(name)
     script = Path(__file__).with_name("installer.py").read_text()
-    return Installation(
-        (
-            os.path.realpath(sys.executable),
-            "-I",
-            "-c",
-            script,
-            way,
-            source,
-            install.program,
-            str(folder),
-            name,
-        ),
-        folder,
-        hosts,
-        f"{source if way == 'archive' else f'the {way} package {source}'} into {folder}",
-    )
+    python = os.path.realpath(sys.executable)
+    command = (python, "-I", "-c", script, way, source, install.program, str(folder), name)
+    what = source if way == "archive" else f"the {way} package {source}"
+    return Installation(command, folder, hosts, f"{what} into {folder}")

@@ -39,9 +39,8 @@ def from_archive(url: str, program: str, folder: Path, name: str) -> Path:
 def main(way: str, source: str, program: str, place: str, name: str) -> None:
     folder = Path(place)
     try:
-        found = {"npm": with_npm, "pip": with_pip, "archive": from_archive}[way](
-            source, program, folder, name
-        )
+        install = {"npm": with_npm, "pip": with_pip, "archive": from_archive}[way]
+        found = install(source, program, folder, name)
         found.chmod(0o755)
         subprocess.run([found, "--version"], check=True)
     except subprocess.CalledProcessError:

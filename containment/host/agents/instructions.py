@@ -15,6 +15,14 @@ _KINDS = {
     Kind.CREDENTIAL: "`credential NAME`: makes a placeholder work",
     Kind.COMMAND: "`command ARGV…`: runs once on the user's machine, with no shell",
 }
+_CANNOT_ASK = "Nothing more can be granted. If you lack something, say so.\n"
+_HOW_TO_ASK = """If you lack something, do not work around the sandbox. Ask for the least that will do:
+
+    containment request KIND TARGET [--for 5m] [--reason TEXT]
+
+It waits for the user's answer, and exits 0 if they grant it. Grants expire. The kinds:
+
+"""
 
 
 def instructions(policy: Policy, credentials: Sequence[str]) -> str:
@@ -25,30 +33,13 @@ def instructions(policy: Policy, credentials: Sequence[str]) -> str:
         else "You work on a copy of the project, and the user reviews your changes before they are merged."
     )
     network = "There is no network." if policy.offline else "Only some hosts can be reached."
-    lines = [
-        "# You are in a sandbox",
-        "",
-        f"This session runs in containment. {work} The user's other files are not here, and keys in the "
-        f"environment are placeholders. {network}",
-        "",
-    ]
     kinds = [
-        f"- {text} ({', '.join(credentials)})" if kind is Kind.CREDENTIAL else f"- {text}"
+        f"- {text} ({', '.join(credentials)})\n" if kind is Kind.CREDENTIAL else f"- {text}\n"
         for kind, text in _KINDS.items()
         if kind in policy.hatches and not policy.offline and (credentials or kind is not Kind.CREDENTIAL)
     ]
-    if not kinds:
-        return "\n".join([*lines, "Nothing more can be granted. If you lack something, say so.", ""])
-    return "\n".join(
-        [
-            *lines,
-            "If you lack something, do not work around the sandbox. Ask for the least that will do:",
-            "",
-            "    containment request KIND TARGET [--for 5m] [--reason TEXT]",
-            "",
-            "It waits for the user's answer, and exits 0 if they grant it. Grants expire. The kinds:",
-            "",
-            *kinds,
-            "",
-        ]
+    more = _HOW_TO_ASK + "".join(kinds) if kinds else _CANNOT_ASK
+    return (
+        f"# You are in a sandbox\n\nThis session runs in containment. {work} The user's other files are not "
+        f"here, and keys in the environment are placeholders. {network}\n\n{more}"
     )

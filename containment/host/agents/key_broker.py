@@ -2,22 +2,23 @@
 
 import os
 from collections.abc import Sequence
-from pathlib import Path
+from importlib import import_module
 
-from containment.host.agents.choices import choice_of
-from containment.host.agents.choices.base import ChoiceInputs
+from containment.host.agents import choices
+from containment.host.agents.choices.base import ProviderChoice
 from containment.host.agents.documents import Document
 from containment.host.agents.home import AgentHome
 from containment.host.agents.keyring import PLACEHOLDER_END, Keyring
 from containment.host.agents.logins import Logins
 from containment.host.agents.redaction import is_secret_name
 from containment.host.agents.settings import SettingsFile
+from containment.host.agents.settings_sources import Invocation
 from containment.policy.hatches import Kind
 from containment.policy.left_out import LeftOut
-from containment.policy.policy import Policy
 from containment.policy.profiles import Profile
 from containment.policy.rules import Rule
 
+_CHOICES = {"claude": "Claude", "codex": "Codex", "gemini": "Gemini", "opencode": "Opencode"}
 _OFF = ("", "0", "false")
 _NEED_NO_MODEL = ("--version", "-v", "-V", "--help", "-h")
 
@@ -26,21 +27,13 @@ class KeyBroker:
     """`profile` of None is any other command: it gets the known providers' keys."""
 
     def __init__(
-        self,
-        policy: Policy,
-        agent: str,
-        profile: Profile | None,
-        home: AgentHome,
-        files: Sequence[SettingsFile],
-        arguments: Sequence[str],
-        root: Path,
+        self, start: Invocation, profile: Profile | None, home: AgentHome, files: list[SettingsFile]
     ) -> None:
-        self._policy, self._agent, self._home, self._files = policy, agent, home, files
-        self._arguments, self._root = arguments, root
+        self._start, self._policy, self._home, self._files = start, start.policy, home, files
         self._generic = profile is None
         self._profile = profile or Profile(providers=("*",))
-        self._origin = f"profile {'generic' if self._generic else agent}"
-        self.keyring = Keyring(policy, self._variables(), self._origin, self._profile.providers)
+        self._origin = f"profile {'generic' if self._generic else start.agent}"
+        self.keyring = Keyring(start.policy, self._variables(), self._origin, self._profile.providers)
 
     def _variables(self) -> dict[str, str]:
         variables: dict[str, str] = {}
@@ -55,11 +48,9 @@ class KeyBroker:
     def broker(self) -> dict[str, Document]:
         """Returns what each login file holds inside."""
         keyring = self.keyring
-        logins = Logins(self._agent, self._profile, self._home, keyring, self._policy.pins)
-        inputs = ChoiceInputs(
-            self._policy, keyring, self._home, self._files, logins, self._arguments, self._root
-        )
-        choice = choice_of(self._profile.accounts_of or self._agent, inputs)
+        logins = Logins(self._start, self._profile, self._home, keyring)
+        kind = _choice_class(self._profile.accounts_of or self._start.agent)
+        choice = kind(self._start, keyring, self._home, self._files, logins)
         # First which providers are meant, then where each is, then their keys.
         choice.select()
         keyring.follow_url_variables(choice.unread_urls)
@@ -76,15 +67,12 @@ class KeyBroker:
 
     def allow_hosts(self) -> None:
         profile, keyring, provisions = self._profile, self.keyring, self.keyring.provisions
-        if self._policy.offline or _needs_no_model(self._arguments):
+        if self._policy.offline or _needs_no_model(self._start.arguments):
             provisions.stops = []
         if self._policy.offline:
             provisions.rules, provisions.credentials, provisions.grants = [], [], []
-            provisions.environment = {
-                name: value
-                for name, value in provisions.environment.items()
-                if not value.endswith(PLACEHOLDER_END)
-            }
+            variables = provisions.environment.items()
+            provisions.environment = {name: it for name, it in variables if not it.endswith(PLACEHOLDER_END)}
             return
         provisions.rules = [rule._replace(websockets=profile.websockets) for rule in provisions.rules]
         has_model = keyring.has_model or bool(profile.hosts)
@@ -107,7 +95,7 @@ class KeyBroker:
         elif not signed and not self._generic:
             asks = ": whichever it tries becomes a request" if Kind.NET in self._policy.hatches else ""
             self.keyring.provisions.notices.append(
-                f"No key or login was found for {self._agent}, so no model host is allowed{asks}. "
+                f"No key or login was found for {self._start.agent}, so no model host is allowed{asks}. "
                 "Set your provider's key in this shell, or log in outside first."
             )
 
@@ -116,3 +104,11 @@ def _needs_no_model(arguments: Sequence[str]) -> bool:
     """After any other option, such a word could be that option's value."""
     options = [word for word in arguments if word.startswith("-")]
     return bool(options) and options[0] in _NEED_NO_MODEL
+
+
+def _choice_class(agent: str) -> type[ProviderChoice]:
+    if agent not in _CHOICES:
+        return ProviderChoice
+    # Loading only this agent's module, with its libraries, saves up to 8 ms of a 320 ms start.
+    kind: type[ProviderChoice] = getattr(import_module(f"{choices.__name__}.{agent}"), _CHOICES[agent])
+    return kind

@@ -6,9 +6,10 @@ from dataclasses import replace
 
 from containment.errors import ContainmentError
 from containment.host.agents.catalog import find_program
+from containment.host.agents.choices.opencode_catalogue import built_in_catalogue
 from containment.host.agents.providers import Providers
 from containment.host.agents.secret_sources import SecretSource, checked_key, from_command
-from containment.host.agents.sites import LOOPBACK
+from containment.host.agents.sites import LOOPBACK, unique
 from containment.host.provisions import Provisions
 from containment.policy.credentials import Credential
 from containment.policy.hatches import Kind
@@ -16,6 +17,8 @@ from containment.policy.hosts import WEB_PORTS
 from containment.policy.left_out import LeftOut
 from containment.policy.policy import Policy
 from containment.policy.rules import Rule
+
+Secret = str | SecretSource
 
 PLACEHOLDER_END = "-containment-placeholder"
 
@@ -37,16 +40,12 @@ class Keyring:
         self.providers = Providers(policy.credentials)
         self.secrets: set[str] = set()  # those seen so far, to keep out of copied files
         self.placeholders: dict[str, str] = {}  # one for each provider that has a key
-        self.unusable: dict[
-            str, LeftOut
-        ] = {}  # the providers that the person has, and that cannot be brokered
+        self.unusable: dict[str, LeftOut] = {}  # providers that the person has, but that cannot be brokered
         self.handed_in: set[str] = set()  # those whose real key the person put inside
-        self.key_recipients: dict[
-            str, str
-        ] = {}  # the provider that gets the keys which settings give to another
+        self.key_recipients: dict[str, str] = {}  # the settings' keys for one provider go to another
         self.has_model = False
         self._policy = policy
-        self._issued: dict[str, str | SecretSource] = {}  # by placeholder
+        self._issued: dict[str, Secret] = {}  # by placeholder
         self._wanted: list[str] = []
         usual = list(self.providers.models)
         for name in (name for each in wanted for name in (usual if each == "*" else [each])):
@@ -145,7 +144,7 @@ class Keyring:
         self,
         name: str,
         label: str,
-        secret: str | SecretSource,
+        secret: Secret,
         *,
         header: str = "",
         model: bool = True,
@@ -157,9 +156,8 @@ class Keyring:
         that several providers read has one.
         """
         provider = self.providers.known[name]
-        placeholder = (
-            placeholder or self.provisions.environment.get(label) or self._issue(name, label, secret)
-        )
+        placeholder = placeholder or self.provisions.environment.get(label, "")
+        placeholder = placeholder or self._issue(name, label, secret)
         if isinstance(secret, str):
             self.secrets.add(secret)
         if not (sites := self.providers.sites(name)):
@@ -185,7 +183,7 @@ class Keyring:
             self._keep(credential)
         return placeholder
 
-    def _issue(self, name: str, label: str, secret: str | SecretSource) -> str:
+    def _issue(self, name: str, label: str, secret: Secret) -> str:
         """Two files may give one provider a key each, under the same label."""
         while True:
             number = zlib.crc32(f"{name} {label}".encode(errors="replace"))
@@ -199,23 +197,17 @@ class Keyring:
         credentials = self.provisions.credentials
         for index, old in enumerate(credentials):
             if replace(new, name=old.name, headers=old.headers, paths=old.paths) == old:
-                headers, paths = (
-                    dict.fromkeys(old.headers + new.headers),
-                    dict.fromkeys(old.paths + new.paths),
-                )
-                credentials[index] = replace(old, headers=tuple(headers), paths=tuple(paths))
+                headers, paths = unique(old.headers + new.headers), unique(old.paths + new.paths)
+                credentials[index] = replace(old, headers=headers, paths=paths)
                 return
         credentials.append(new)
 
     def add_variable(self, name: str, variable: str, *, header: str = "", model: bool = True) -> None:
         if variable not in self._policy.environment and (secret := self.variables.get(variable)):
-            self.provisions.environment[variable] = self.add(
-                name, variable, secret, header=header, model=model
-            )
+            placeholder = self.add(name, variable, secret, header=header, model=model)
+            self.provisions.environment[variable] = placeholder
 
-    def add_source(
-        self, name: str, label: str, source: str | SecretSource, variables: Iterable[str] = ()
-    ) -> None:
+    def add_source(self, name: str, label: str, source: Secret, variables: Iterable[str] = ()) -> None:
         placeholder = self.add(name, label, source, model=name in self.providers.models)
         for variable in variables or self.providers.known[name].variables[:1]:
             self.provisions.environment[variable] = placeholder
@@ -255,7 +247,7 @@ class Keyring:
     def _add_own(self, name: str) -> None:
         own = self.providers.configured[name]
         if not self.providers.hosts(name) and name not in self.unusable:
-            if name in self.providers.on_choice or name in _catalogued():
+            if name in self.providers.on_choice or name in built_in_catalogue():
                 return  # another agent's
             raise ContainmentError(
                 f"[credentials.{name}] names no hosts.", 'Add them, as in: hosts = ["api.example.com"]'
@@ -271,18 +263,8 @@ class Keyring:
         hosts = set(self.providers.hosts(name))
         if name in self.providers.models:
             self.allow(name)
-        self.provisions.credentials = [
-            each for each in self.provisions.credentials if hosts.isdisjoint(each.hosts)
-        ]
-        sharing = [
-            other for other in self.providers.known if not hosts.isdisjoint(self.providers.hosts(other))
-        ]
+        self.provisions.credentials = [it for it in self.provisions.credentials if hosts.isdisjoint(it.hosts)]
+        sharing = [it for it in self.providers.known if not hosts.isdisjoint(self.providers.hosts(it))]
         self.handed_in.update((name, *sharing))
         for other in sharing:
             self.providers.clear_hosts(other)
-
-
-def _catalogued() -> Iterable[str]:
-    from containment.host.agents.choices.opencode_catalogue import built_in_catalogue
-
-    return built_in_catalogue()

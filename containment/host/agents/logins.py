@@ -1,17 +1,15 @@
 """The agent's login files, rebuilt around placeholders."""
 
-from collections.abc import Sequence
-
 from containment.host.agents import documents
 from containment.host.agents.documents import Document, KeyPath, find, key_path, put, text_at
 from containment.host.agents.home import AgentHome
 from containment.host.agents.keyring import PLACEHOLDER_END, Keyring
 from containment.host.agents.login_refresh import RefreshingLogin
 from containment.host.agents.secret_sources import CachedSecret, SecretSource
+from containment.host.agents.settings_sources import Invocation
 from containment.policy.left_out import LeftOut
 from containment.policy.profiles import Profile
 from containment.policy.profiles.accounts import Login, Refresh
-from containment.policy.rules import Pin
 
 # Inside, a login never looks due, so the agent never tries to refresh it.
 _FAR_FUTURE = "2100-01-01T00:00:00Z"
@@ -21,10 +19,8 @@ FAR_FUTURE_MS = 4_102_444_800_000
 class Logins:
     """`real` is what each file holds on the host, and `inside` what it will hold in the sandbox."""
 
-    def __init__(
-        self, agent: str, profile: Profile, home: AgentHome, keyring: Keyring, pins: Sequence[Pin]
-    ) -> None:
-        self._agent, self._home, self._keyring, self._pins = agent, home, keyring, pins
+    def __init__(self, start: Invocation, profile: Profile, home: AgentHome, keyring: Keyring) -> None:
+        self._agent, self._home, self._keyring, self._pins = start.agent, home, keyring, start.policy.pins
         self._package = profile.install.npm if profile.install else ""
         self.kinds = list(profile.logins)
         self.real: dict[str, Document] = {}

@@ -42,9 +42,8 @@ def provide_memory(
                 _bring(place, provisions, known)
         except (ContainmentError, OSError) as error:
             reason = error.cause if isinstance(error, ContainmentError) else f"It cannot be read: {error}."
-            provisions.left_out.append(
-                LeftOut(display_path(host), reason, advice="Make it a folder of yours.")
-            )
+            advice = "Make it a folder of yours."
+            provisions.left_out.append(LeftOut(display_path(host), reason, advice=advice))
 
 
 def _usual(memory: MemorySpec, home: AgentHome, instructions: Sequence[str]) -> Path:
@@ -70,22 +69,17 @@ def _moved(memory: MemorySpec, home: AgentHome, provisions: Provisions) -> Path 
 
 def _setting(file: Path, dotted: str) -> str:
     with suppress(OSError, ValueError):
-        is_fit = file.is_file() and file.stat().st_size <= _MAX_SETTINGS_SIZE
-        if is_fit and dotted.rpartition(".")[2].encode() in file.read_bytes():  # it saves the parsing
+        if file.is_file() and file.stat().st_size <= _MAX_SETTINGS_SIZE:
             return documents.text_at(documents.read(file), dotted)
     return ""
 
 
 def _moved_by_project(memory: MemorySpec, root: Path) -> list[LeftOut]:
-    return [
-        LeftOut(
-            f"{dotted} in {file}",
-            "A project's settings are not followed, so the memory there neither comes in nor is reviewed.",
-            advice="Move that setting to your own settings.",
-        )
-        for file, _, dotted in (way.partition("#") for way in memory.project_settings)
-        if _setting(root / file, dotted)
-    ]
+    reason = "A project's settings are not followed, so the memory there neither comes in nor is reviewed."
+    advice = "Move that setting to your own settings."
+    settings = (way.partition("#")[::2] for way in memory.project_settings)
+    found = (f"{dotted} in {file}" for file, dotted in settings if _setting(root / file, dotted))
+    return [LeftOut(what, reason, advice=advice) for what in found]
 
 
 def _of_all_projects(folder: Path) -> list[LeftOut]:

@@ -73,11 +73,8 @@ def is_policy(name: str) -> bool:
 
 
 def _widened_front_matter(head: str) -> str:
-    head = re.sub(
-        rf"""(?m)^(.*{WITHHELD}.*: *)["']?(deny|ask)["']?(?=\s*$)""",
-        lambda rule: rule[1].replace(WITHHELD, "*") + "deny",
-        head,
-    )
+    rule = rf"""(?m)^(.*{WITHHELD}.*: *)["']?(deny|ask)["']?(?=\s*$)"""
+    head = re.sub(rule, lambda found: found[1].replace(WITHHELD, "*") + "deny", head)
     return re.sub(r"(?m)^disallowedTools:.*(\n[ -].*)*", lambda rules: _with_wildcards(rules[0]), head)
 
 
@@ -94,9 +91,7 @@ def _widened_prefix_rules(text: str) -> str:
             first = next(at for at, word in enumerate(pattern.elts) if WITHHELD in ast.unparse(word))
             del pattern.elts[max(1, first) :]
             # Its examples are checked when it is loaded, and those that must not fit may fit now.
-            call.keywords = [
-                keyword for keyword in call.keywords if keyword.arg not in ("match", "not_match")
-            ]
+            call.keywords = [it for it in call.keywords if it.arg not in ("match", "not_match")]
             is_changed = True
     return ast.unparse(tree) + "\n" if is_changed else text
 

@@ -10,8 +10,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from containment.host.agents.catalog import install_folder
+from containment.host.toolchains.programs import read_head
 
-_SCRIPT_HEAD = 8192
 _MAX_WRAPPERS = 16
 _PATH_IN_SCRIPT = re.compile(r"(?:\$\{?\w+\}?|~)?/[\w.@+/-]+")
 # Where the shims of version managers, and npx, find a package.
@@ -61,11 +61,7 @@ def _programs(name: str) -> Iterator[Path]:
 
 
 def _named_in(script: str, name: str) -> list[str]:
-    try:
-        with open(script, "rb") as file:
-            text = os.fsdecode(file.read(_SCRIPT_HEAD))
-    except OSError:
-        return []
+    text = os.fsdecode(read_head(Path(script)))
     words = _PATH_IN_SCRIPT.findall(text.partition("\n")[2]) if text.startswith("#!") else []
     # A variable that the environment lacks stands for the script's own folder, as a rule.
     paths = (os.path.expanduser(os.path.expandvars(word)) for word in words if name in word)

@@ -12,25 +12,17 @@ from containment.host.agents.file_classifier import FileKind
 from containment.host.agents.reference_follower import ReferenceFollower, Referrer
 from containment.host.agents.references import FROM_PROJECT, FileUse
 from containment.host.agents.settings_sources import Invocation
-from containment.host.agents.setup_placer import SetupPlacer
-from containment.host.agents.setup_reader import SetupReader, needs_mount
+from containment.host.agents.setup_reader import needs_mount
 from containment.host.config_files import display_path
-from containment.host.provisions import Provisions
 from containment.host.toolchains.programs import read_head
 from containment.policy.left_out import LeftOut
 
 _MAX_IMPORTS = 100  # of one file, and files to look into. A project decides how many there are.
 
 
-def bring_ignored(
-    names: Sequence[str],
-    carried: Sequence[str],
-    start: Invocation,
-    reader: SetupReader,
-    follower: ReferenceFollower,
-    provisions: Provisions,
-) -> None:
+def bring_ignored(names: Sequence[str], start: Invocation, follower: ReferenceFollower) -> None:
     """`names` are the agent's files in any folder of the project. What they refer to is only named."""
+    reader, provisions, carried = follower.reader, follower.provisions, start.policy.carry
     for name in _ignored_among(names, start.ignored()) if names else ():
         path = start.root / name
         if name in provisions.project_files or not os.path.lexists(path):
@@ -74,9 +66,8 @@ def _with_carry_setting(entry: LeftOut, root: Path) -> LeftOut:
     if not (entry.values and Path(entry.values[0]).is_relative_to(root)):
         return entry
     name = str(Path(entry.values[0]).relative_to(root))
-    return entry._replace(
-        what=entry.what.replace(display_path(root / name), name), setting="carry", values=(name,)
-    )
+    what = entry.what.replace(display_path(root / name), name)
+    return entry._replace(what=what, setting="carry", values=(name,))
 
 
 def _report_imports(file: Path, root: Path, follower: ReferenceFollower, seen: set[str]) -> None:
@@ -91,18 +82,10 @@ def _report_imports(file: Path, root: Path, follower: ReferenceFollower, seen: s
                 _report_imports(Path(inner), root, follower, seen)
 
 
-def bring_parents(
-    names: Sequence[str],
-    start: Invocation,
-    reader: SetupReader,
-    placer: SetupPlacer,
-    follower: ReferenceFollower,
-) -> None:
+def bring_parents(names: Sequence[str], start: Invocation, follower: ReferenceFollower) -> None:
     """The agent reads these in every folder above the project."""
-    folders = [
-        *reader.home.folders,
-        *(Path(os.path.realpath(it.parent), it.name) for it in reader.home.folders),
-    ]
+    reader, placer, own = follower.reader, follower.placer, follower.reader.home.folders
+    folders = [*own, *(Path(os.path.realpath(it.parent), it.name) for it in own)]
     for path, distrust in start.above(names):
         if not any(map(path.is_relative_to, folders)):  # those come in as the person's own
             real = Path(os.path.realpath(path))

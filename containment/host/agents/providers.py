@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from containment.host.agents.catalog import known_providers
-from containment.host.agents.sites import EVERY_PATH, Site, joined, moved_below, site_at
+from containment.host.agents.sites import EVERY_PATH, Site, joined, moved_below, site_at, unique
 from containment.policy.hosts import HostPattern
 from containment.policy.policy import CredentialSetting
 from containment.policy.profiles.accounts import Provider, Words
@@ -50,7 +50,7 @@ class Providers:
         """Put `url` in place of a provider's usual host. False if it is not fit for that."""
         if is_fit := site_at(url, ()) is not None:
             known = self.known.get(name, Provider())
-            self.known[name] = replace(known, headers=tuple(dict.fromkeys(KEY_HEADERS + known.headers)))
+            self.known[name] = replace(known, headers=unique(KEY_HEADERS + known.headers))
             self._urls[name] = url
         return is_fit
 

@@ -46,15 +46,14 @@ def is_program(real: Path) -> bool:
 class ReferenceFollower:
     def __init__(self, reader: SetupReader, placer: SetupPlacer, provisions: Provisions) -> None:
         self.programs: list[str] = []  # those that the followed commands start
-        self._reader, self._placer, self._provisions = reader, placer, provisions
+        self.reader, self.placer, self.provisions = reader, placer, provisions
         self._seen: set[object] = set()
 
     def follow_tree(self, tree: SetupTree, outside: Path, inside: Path, distrust: str = "") -> None:
         for name, named in groupby(tree.references, key=lambda it: it[0]):
             file = outside / name  # it may be a link into the project
-            referrer = Referrer(
-                display_path(file), file, inside / name, self._reader.distrust_of(file) or distrust
-            )
+            why = self.reader.distrust_of(file) or distrust
+            referrer = Referrer(display_path(file), file, inside / name, why)
             for _, reference in named:
                 self.follow(reference, referrer)
 
@@ -86,35 +85,32 @@ class ReferenceFollower:
             names = sorted(glob.glob(word, root_dir=outside, recursive=True)) if is_pattern else [word]
             if names := [name for name in names if os.path.exists(outside / name)]:
                 pairs = [(os.path.normpath(outside / it), os.path.normpath(inside / it)) for it in names]
-                rewrite = self._reader.home.relocate if referrer.is_rewritten and inside == outside else str
+                rewrite = self.reader.home.relocate if referrer.is_rewritten and inside == outside else str
                 return [(Path(theirs), Path(rewrite(ours))) for theirs, ours in pairs]
         return []
 
     def _follow(self, outside: Path, inside: Path, use: FileUse, referrer: Referrer) -> None:
-        reader, real = self._reader, Path(os.path.realpath(outside))
+        reader, real = self.reader, Path(os.path.realpath(outside))
         if inside.is_relative_to(reader.root) or is_system(inside) or not (real.is_file() or real.is_dir()):
             return
         is_in_home = Path.home() in outside.parents or Path.home().resolve() in outside.parents
         if use is not FileUse.PATH and not is_in_home and not _is_text_or_program(real, use):
             return  # such as /etc/hosts, or a log in /tmp
         is_agents = any(folder in outside.parents for folder in reader.home.folders)
-        if self._placer.covers(inside):
+        if self.placer.covers(inside):
             is_loaded = use in (FileUse.COMMAND, FileUse.IMPORT) and real.is_file() and not referrer.distrust
             if is_loaded and not reader.refusal(outside, real):
                 # A skill's script is different: as a hook, it has all of the person's powers outside.
-                is_fetched = use is FileUse.IMPORT and FileKind.SETTINGS in map(
-                    reader.kinds.get, outside.parents
-                )
-                self._follow_onward(
-                    reader.read(outside), outside, inside, use, FROM_THIRD_PARTY if is_fetched else ""
-                )
+                is_fetched = FileKind.SETTINGS in map(reader.kinds.get, outside.parents)
+                distrust = FROM_THIRD_PARTY if is_fetched and use is FileUse.IMPORT else ""
+                self._follow_next(reader.read(outside), outside, inside, use, distrust)
             return
         if reader.private.is_private(real):
             if use is not FileUse.MENTION and not (real.is_dir() and use is not FileUse.PATH):
                 self.leave_out(LeftOut(display_path(outside), f"{referrer.label} names it. {PRIVATE}"))
         elif reader.is_mounted(real):
             if inside != outside:
-                self._placer.show(outside, inside)
+                self.placer.show(outside, inside)
         elif obstacle := self._obstacle(real, use, referrer, is_agents):
             if not (use is FileUse.MENTION and referrer.distrust):
                 self.leave_out(needs_mount(outside, f"{referrer.label} names it, {obstacle}."))
@@ -123,14 +119,14 @@ class ReferenceFollower:
         elif use is FileUse.COMMAND and is_program(real):
             self.programs.append(str(outside))
             if inside != outside:
-                self._placer.put(_wrapper_script(outside), outside, inside)
+                self.placer.put(_wrapper_script(outside), outside, inside)
         else:
-            tree = self._placer.bring(outside, inside, writable=is_agents)
-            self._follow_onward(tree, outside, inside, use, referrer.distrust)
+            tree = self.placer.bring(outside, inside, writable=is_agents)
+            self._follow_next(tree, outside, inside, use, referrer.distrust)
 
     def _obstacle(self, real: Path, use: FileUse, referrer: Referrer, is_agents: bool) -> str:
         # Among the caches are backups of private files.
-        is_for_skills = is_agents and not self._reader.private.is_cache(real)
+        is_for_skills = is_agents and not self.reader.private.is_cache(real)
         if referrer.distrust and not (is_for_skills and referrer.distrust == FROM_THIRD_PARTY):
             return referrer.distrust
         if use is FileUse.MENTION and not is_agents:
@@ -139,18 +135,16 @@ class ReferenceFollower:
             return "but a whole folder comes only where a setting takes one"
         if use is not FileUse.PATH and b"\0" in read_head(real) and not is_executable(real):
             return "but it is not text"
-        if self._reader.root.is_relative_to(real):
+        if self.reader.root.is_relative_to(real):
             return "but it holds the project"
-        if len(self._placer.placed) > MAX_FOLLOWED:
+        if len(self.placer.placed) > MAX_FOLLOWED:
             return f"but at most {MAX_FOLLOWED:,} references are followed"
         return ""
 
-    def _follow_onward(
-        self, tree: SetupTree, outside: Path, inside: Path, use: FileUse, distrust: str = ""
-    ) -> None:
+    def _follow_next(self, tree: SetupTree, outside: Path, inside: Path, use: FileUse, distrust: str) -> None:
         """What the file that came in refers to in turn."""
         real = Path(os.path.realpath(outside))
-        distrust = self._reader.distrust_of(real) or distrust
+        distrust = self.reader.distrust_of(real) or distrust
         if real.is_dir() or use is FileUse.MENTION:  # a plugin, say
             distrust = distrust or FROM_THIRD_PARTY
         self.follow_tree(tree, outside, inside, distrust)
@@ -171,18 +165,14 @@ class ReferenceFollower:
             if (folder / "package.json").is_file():
                 referrer = Referrer(display_path(real), folder / "package.json", there / "package.json")
                 self.follow(Reference("package.json", FileUse.PATH), referrer)
-                modules = folder / "node_modules"
-                if (
-                    modules.is_dir()
-                    and not modules.is_symlink()
-                    and not self._placer.covers(there / modules.name)
-                ):
-                    self._placer.bring(modules, there / modules.name, writable=False)
+                modules, target = folder / "node_modules", there / "node_modules"
+                if modules.is_dir() and not modules.is_symlink() and not self.placer.covers(target):
+                    self.placer.bring(modules, target, writable=False)
                 return
 
     def leave_out(self, entry: LeftOut) -> None:
-        if all(entry.what != other.what for other in self._provisions.left_out):
-            self._provisions.left_out.append(entry)
+        if all(entry.what != other.what for other in self.provisions.left_out):
+            self.provisions.left_out.append(entry)
 
 
 def _is_text_or_program(real: Path, use: FileUse) -> bool:

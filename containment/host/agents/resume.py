@@ -23,9 +23,8 @@ def _split_arguments(resume: Resume, arguments: Sequence[str]) -> tuple[list[str
         name, equals, _ = word.partition("=")
         if name in resume.options or name in resume.lists or name in resume.switches:
             kept.append(word)
-            values = (
-                0 if equals or name in resume.switches else 1 if name in resume.options else len(arguments)
-            )
+            most = 1 if name in resume.options else len(arguments)
+            values = 0 if equals or name in resume.switches else most
         elif values and not word.startswith("-"):
             kept.append(word)
             values -= 1
@@ -42,21 +41,12 @@ def resume_command(resume: Resume, start: Sequence[str], arguments: Sequence[str
     kept = _split_arguments(resume, arguments)[0]
     if not resume.conversations:
         return [*start, *resume.arguments, *kept]
-    return [
-        "/bin/sh",
-        "-c",
-        _WITH_NEWEST,
-        "resume",
-        resume.conversations,
-        " ".join(resume.arguments),
-        *start,
-        *kept,
-    ]
+    lookup = ["/bin/sh", "-c", _WITH_NEWEST, "resume", resume.conversations, " ".join(resume.arguments)]
+    return [*lookup, *start, *kept]
 
 
 def wants_resume(command: Sequence[str]) -> bool:
     """Whether this is the agent's own way to ask for its last conversation, such as `claude -c`."""
-    profile = profile_for(command[0]) if command else None
-    return profile is not None and not set(profile.resume.asked_by).isdisjoint(
-        _split_arguments(profile.resume, command[1:])[1]
-    )
+    if not (profile := profile_for(command[0]) if command else None):
+        return False
+    return not set(profile.resume.asked_by).isdisjoint(_split_arguments(profile.resume, command[1:])[1])

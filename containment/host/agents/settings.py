@@ -43,10 +43,7 @@ class SettingsFile:
         if all(get(whole, dotted) == value for dotted, value in self.settings.when.items()):
             for where, value in self._find(whole, self.settings.keep):
                 put(self.document, where, value)
-        declined = get(whole, self.settings.declined_keys)
-        self.declined_keys = (
-            [str(ending) for ending in declined if ending] if isinstance(declined, list) else []
-        )
+        self.declined_keys = [str(it) for it in documents.list_at(whole, self.settings.declined_keys) if it]
         self.variables = {key: str(value) for key, value in table_at(whole, self.settings.variables).items()}
 
     def _read(self) -> Document:
@@ -54,9 +51,8 @@ class SettingsFile:
         for path in self.source.paths or (None,):
             label = display_path(path) if path and self.source.is_own else self.source.label
             try:
-                top = (
-                    documents.read(path) if path else documents.parse(label, os.environ[self.source.variable])
-                )
+                variable = self.source.variable
+                top = documents.read(path) if path else documents.parse(label, os.environ[variable])
                 if not self.source.is_own and _is_too_deep(top):
                     raise ValueError(f"{label} is nested more than {_MAX_DEPTH} deep")
                 documents.overlay(whole, top)
@@ -90,9 +86,8 @@ class SettingsFile:
     @property
     def programs(self) -> list[str]:
         """Those that start its local MCP servers."""
-        return [
-            name for endpoint, _, table in self._servers() if (name := endpoints.program_of(endpoint, table))
-        ]
+        names = (endpoints.program_of(endpoint, table) for endpoint, _, table in self._servers())
+        return list(filter(None, names))
 
     def references(self) -> Iterator[tuple[Reference, bool]]:
         """The words that may name files, each with whether a path in it is rewritten."""
@@ -120,10 +115,9 @@ class SettingsFile:
     @property
     def in_project(self) -> list[str]:
         """Patterns for the files that it names in whichever project the agent is in."""
-        texts = (
-            it for it in documents.strings(self.document) if self._lies_in(it[0], self.settings.project_paths)
-        )
-        return [text for _, text in texts if not references.is_rooted(text)]
+        texts = documents.strings(self.document)
+        named = (text for where, text in texts if self._lies_in(where, self.settings.project_paths))
+        return [text for text in named if not references.is_rooted(text)]
 
     def locate_servers(self, keyring: Keyring) -> None:
         for endpoint, where, table in self._servers():
@@ -151,10 +145,8 @@ class SettingsFile:
         for where, _ in self._find(self.document, self.settings.unset):
             remove(self.document, where)
         self.document = self._clean(self.document, (), reader)
-        for name in dict.fromkeys(self._withheld):
-            self.left_out.append(
-                LeftOut(name, "What looks like a secret is taken out of it.", advice=USE_VARIABLE)
-            )
+        reason = "What looks like a secret is taken out of it."
+        self.left_out += (LeftOut(it, reason, advice=USE_VARIABLE) for it in dict.fromkeys(self._withheld))
         self._adjust(keyring)
 
     def _name(self, where: KeyPath) -> str:
@@ -180,9 +172,8 @@ class SettingsFile:
         for dotted, off in settings.no_sandbox.items():
             theirs = get(self.document, dotted)
             if theirs != off and (theirs is not None or settings.sandbox_by_default):
-                self.notices.append(
-                    f"The agent's own sandbox cannot run within this one, and is off ({dotted})."
-                )
+                notice = f"The agent's own sandbox cannot run within this one, and is off ({dotted})."
+                self.notices.append(notice)
                 put(self.document, key_path(dotted), off)
         for provider, defaults in settings.with_key.items():
             for dotted, value in defaults.items():
@@ -209,11 +200,8 @@ class SettingsFile:
             kept = ((key, item) for key, item in cleaned.items() if item != WITHHELD)
             return {key if key == root else reader.home.relocate(key): item for key, item in kept}
         if isinstance(value, list):
-            flags = ["", *(item if str(item).startswith("-") else "" for item in value)]
-            return [
-                self._clean(item, where, reader, flag or " ")
-                for item, flag in zip(value, flags, strict=False)
-            ]
+            flags = [" ", *(item if str(item).startswith("-") else " " for item in value)]
+            return [self._clean(item, where, reader, flag) for item, flag in zip(value, flags, strict=False)]
         if not isinstance(value, str) or not value or value in _PERMISSIONS:
             return value
         if re.fullmatch(rf"(\w+ )?[\w-]+{PLACEHOLDER_END}", value):

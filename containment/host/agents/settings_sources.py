@@ -11,12 +11,15 @@ from containment.host.agents.home import AgentHome
 from containment.host.agents.references import FROM_ELSEWHERE, FROM_PROJECT
 from containment.host.config_files import display_path
 from containment.policy.plan import HOME
+from containment.policy.policy import Policy
 from containment.policy.profiles.files import SettingsSpec
 
 
 class Invocation(NamedTuple):
     """Where and how the agent is started."""
 
+    policy: Policy
+    agent: str
     root: Path
     directory: Path
     arguments: Sequence[str]
@@ -27,9 +30,8 @@ class Invocation(NamedTuple):
 
     def is_ignored(self, path: Path) -> bool:
         name = str(path.relative_to(self.root))
-        return any(
-            it in (name, f"{name}/") or (it.endswith("/") and name.startswith(it)) for it in self.ignored()
-        )
+        holders = (it for it in self.ignored() if it.endswith("/"))
+        return name in self.ignored() or any(map(f"{name}/".startswith, holders))
 
     def above(self, names: Sequence[str]) -> Iterator[tuple[Path, str]]:
         """What has these names in the folders above the project, each with any doubt about its author."""

@@ -40,30 +40,25 @@ class AgentSetup:
         directory: Path | None = None,
         ignored: Callable[[], list[str]] = list,
     ) -> None:
-        self._policy = policy
-        self._start = start = Invocation(root, directory or root, arguments, ignored)
+        self._start = start = Invocation(policy, agent, root, directory or root, arguments, ignored)
         self._profile = _with_named_folders(profile or Profile(), start)
         self._classifier = FileClassifier(self._profile)
         self._home = home = self._classifier.home
-        self._files = [
-            SettingsFile(source, root)
-            for each in self._profile.settings
-            for source in sources(each, home, start)
-        ]
-        own = [file for file in self._files if file.source.is_own]
-        self._keys = KeyBroker(policy, agent, profile, home, own, arguments, root)
+        found = (source for each in self._profile.settings for source in sources(each, home, start))
+        self._files = [SettingsFile(source, root) for source in found]
+        self._own_files = [file for file in self._files if file.source.is_own]
+        self._keys = KeyBroker(start, profile, home, self._own_files)
         self._keyring = self._keys.keyring
         self._provisions = self._keyring.provisions
-        self._reader = SetupReader(
-            home, PrivatePlaces(self._classifier), root, self._keyring.secrets, policy.mounts
-        )
+        private = PrivatePlaces(self._classifier)
+        self._reader = SetupReader(home, private, root, self._keyring.secrets, policy.mounts)
         self._placer = SetupPlacer(policy, self._reader, self._provisions)
         self._follower = ReferenceFollower(self._reader, self._placer, self._provisions)
 
     @property
     def programs(self) -> list[str]:
         """Those that the agent's set-up starts. Ask after `provide`."""
-        servers = (name for file in self._files if file.source.is_own for name in file.programs)
+        servers = (name for file in self._own_files for name in file.programs)
         unplaced = (name for name in servers if Path(name) not in self._reader.taken)
         return list(dict.fromkeys([*unplaced, *self._follower.programs]))
 
@@ -78,10 +73,10 @@ class AgentSetup:
         logins = self._keys.broker()
         referred = [(file, *each) for file in self._files for each in file.references()]
         self._provide_documents(logins)
-        folders = AgentFolders(self._classifier, self._reader, self._placer, follower, provisions)
+        folders = AgentFolders(self._classifier, follower)
         if profile.instructions:
             grantable = [credential.name for credential in provisions.credentials if credential.needs_grant]
-            folders.bring_instructions(profile.instructions, instructions(self._policy, grantable))
+            folders.bring_instructions(profile.instructions, instructions(self._start.policy, grantable))
         folders.bring_settings()
         folders.bring_downloads(profile.stubs, profile.stubs_unless)
         folders.follow_references()
@@ -91,13 +86,9 @@ class AgentSetup:
             referrer = Referrer(source.label, outside, source.inside, source.distrust, is_rewritten)
             follower.follow(reference, referrer)
         self._follow_command_line()
-        bring_parents(profile.parents, self._start, self._reader, self._placer, follower)
-        named = ignored_matches(
-            (it for file in self._files if file.source.is_own for it in file.in_project), self._start
-        )
-        bring_ignored(
-            [*profile.project, *named], self._policy.carry, self._start, self._reader, follower, provisions
-        )
+        bring_parents(profile.parents, self._start, follower)
+        named = ignored_matches((it for file in self._own_files for it in file.in_project), self._start)
+        bring_ignored([*profile.project, *named], self._start, follower)
         folders.report_unknown()
         self._keys.allow_hosts()
         self._provide_environment()
@@ -137,9 +128,8 @@ class AgentSetup:
             named += ((name, word) for word in os.environ.get(name, "").split(os.pathsep))
         for label, word in named:
             here = start.directory / label
-            self._follower.follow(
-                Reference(word, FileUse.PATH), Referrer(label, here, here, is_rewritten=False)
-            )
+            referrer = Referrer(label, here, here, is_rewritten=False)
+            self._follower.follow(Reference(word, FileUse.PATH), referrer)
 
     def _provide_environment(self) -> None:
         profile, environment = self._profile, self._provisions.environment
@@ -149,14 +139,13 @@ class AgentSetup:
         for name in (name[1:] for each in profile.settings for name in each.alike if name.startswith("$")):
             if (value := os.environ.get(name)) and self._start.is_in_project(self._start.directory / value):
                 environment.setdefault(name, value)
-        own = [file for file in self._files if file.source.is_own]
-        in_files = (name for file in own for name in file.variables)
-        texts = (text for file in own for _, text in documents.strings(file.document))
+        in_files = (name for file in self._own_files for name in file.variables)
+        texts = (text for file in self._own_files for _, text in documents.strings(file.document))
         for name in profile.variable_files:
             for line in documents.read_variables(text)[1] if (text := self._home.text(name)) else ():
                 reason = f"{self._home.locate(name)} has a syntax error in line {line}."
                 self._follower.leave_out(LeftOut(f"line {line} of ~/{name}", reason, advice="Correct it."))
-        provide_environment(profile, self._policy, self._keyring, in_files, texts)
+        provide_environment(profile, self._start.policy, self._keyring, in_files, texts)
 
 
 def _with_named_folders(profile: Profile, start: Invocation) -> Profile:

@@ -9,7 +9,6 @@ import fcntl
 import hashlib
 import json
 import os
-import subprocess
 import tempfile
 import time
 from collections.abc import Mapping
@@ -21,6 +20,7 @@ from containment.files import lock_folder, remove_tree, write_atomically
 from containment.host.agents.file_classifier import JUNK_NAMES
 from containment.host.agents.references import FileUse, Reference
 from containment.host.agents.setup_reader import SetupFile, SetupTree
+from containment.host.toolchains.result_cache import file_stamp
 from containment.policy.left_out import LeftOut
 
 _FORMAT = [1, __version__]
@@ -36,14 +36,6 @@ def _digest(key: object) -> str:
     return hashlib.sha256(repr((_FORMAT, key)).encode(errors="replace")).hexdigest()[:24]
 
 
-def _target_stamp(link: str) -> list[int] | None:
-    try:
-        status = os.stat(link)
-    except OSError:
-        return None
-    return [status.st_ino, status.st_ctime_ns]
-
-
 def _lock_newest(digest: str) -> Path | None:
     """The newest copy by that key, which this process then holds."""
     for folder in sorted(_directory().glob(f"{digest}-*"), reverse=True)[:1]:
@@ -53,43 +45,34 @@ def _lock_newest(digest: str) -> Path | None:
     return None
 
 
-def is_stored(key: object) -> bool:
-    return any(_directory().glob(f"{_digest(key)}-*"))
-
-
 def load(key: object, source: Path) -> tuple[Path, SetupTree] | None:
     """The copy of `source` and all of its tree but the files, unless `source` has changed since."""
     with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
         if folder := _lock_newest(_digest(key)):
             record = json.loads((folder / "record.json").read_bytes())
-            if any(_target_stamp(link) != was for link, was in record["links"].items()):
+            if any(file_stamp(link, follow_symlinks=True) != was for link, was in record["links"].items()):
                 return None
             if _has_changed([str(source), *filter(os.path.isdir, record["links"])], folder / "record.json"):
                 return None
             left_out = [LeftOut(*row) for row in record["left_out"]]
-            tree = SetupTree(
-                left_out=[entry._replace(values=tuple(entry.values)) for entry in left_out],
-                references=[
-                    (name, Reference(word, FileUse(use))) for name, (word, use) in record["references"]
-                ],
-            )
+            tree = SetupTree(left_out=[entry._replace(values=tuple(entry.values)) for entry in left_out])
+            for name, (word, use) in record["references"]:
+                tree.references.append((name, Reference(word, FileUse(use))))
             return folder / "files", tree
     return None
 
 
 def _has_changed(folders: list[str], since: Path) -> bool:
-    """`find` takes a fraction of Python's time, and lets the start's other thread go on meanwhile."""
-    litter = [word for name in sorted(JUNK_NAMES) for word in ("-o", "-name", name)][1:]
-    command = ["find", "-H", *folders, "(", *litter, ")", "-prune"]
-    command += ["-o", "-cnewer", str(since), "-print", "-quit"]
-    found = subprocess.run(
-        command, stdin=subprocess.DEVNULL, capture_output=True, cwd="/", env={"PATH": _search_path()}
-    )
-    return bool(found.stdout or (found.returncode and b"Permission denied" not in found.stderr))
-
-
-def _search_path() -> str:
-    return os.pathsep.join([os.defpath, *filter(os.path.isabs, os.get_exec_path())])
+    """Whether anything in `folders` has changed after `since` was modified. No link within is followed."""
+    moment, pending = since.stat().st_mtime_ns, list(folders)
+    while pending:
+        with contextlib.suppress(PermissionError), os.scandir(pending.pop()) as entries:
+            for entry in (entry for entry in entries if entry.name not in JUNK_NAMES):
+                if entry.stat(follow_symlinks=False).st_ctime_ns > moment:
+                    return True
+                if entry.is_dir(follow_symlinks=False):
+                    pending.append(entry.path)
+    return any(os.stat(folder).st_ctime_ns > moment for folder in folders)
 
 
 def store(key: object, tree: SetupTree, read_at: float) -> Path:
@@ -101,7 +84,7 @@ def store(key: object, tree: SetupTree, read_at: float) -> Path:
     try:
         _write(draft / "files", tree.files)
         record = {"left_out": tree.left_out, "references": tree.references}
-        links = {link: _target_stamp(link) for link in tree.links}
+        links = {link: file_stamp(link, follow_symlinks=True) for link in tree.links}
         write_atomically(draft / "record.json", json.dumps(record | {"links": links}).encode())
         os.utime(draft / "record.json", (read_at - _CLOCK_TICK,) * 2)
     except BaseException:

@@ -2,8 +2,7 @@
 
 import os
 import time
-from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable
 from pathlib import Path
 
 from containment.host.agents import setup_cache
@@ -28,24 +27,9 @@ class SetupPlacer:
         # An engine in a VM has no overlays.
         self.has_overlays = policy.capabilities.copy_on_write and not policy.image
         self.placed: set[Path] = set()  # inside
-        self._prefetched: dict[Path, tuple[Path, SetupTree] | None] = {}
 
     def covers(self, inside: Path) -> bool:
         return not self.placed.isdisjoint((inside, *inside.parents))
-
-    def prefetch(self, sources: Iterable[Path]) -> None:
-        """Check the kept copies of these folders side by side, ahead of `bring`."""
-        keys = {
-            source: self._key(source) for source in sources if self.has_overlays and os.path.isdir(source)
-        }
-        if len(kept := [source for source, key in keys.items() if setup_cache.is_stored(key)]) > 1:
-            with ThreadPoolExecutor() as pool:
-                self._prefetched |= zip(
-                    kept, pool.map(setup_cache.load, map(keys.get, kept), kept), strict=True
-                )
-
-    def _load(self, key: object, source: Path) -> tuple[Path, SetupTree] | None:
-        return self._prefetched.pop(source) if source in self._prefetched else setup_cache.load(key, source)
 
     def bring(
         self, source: Path, inside: Path, *, writable: bool, skips: Callable[[str], bool] = lambda _: False
@@ -56,7 +40,7 @@ class SetupPlacer:
         can_mount = self.has_overlays if writable else self.has_mounts
         access = Access.COPY_ON_WRITE if writable else Access.READ
         key = self._key(source) if can_mount and source.is_dir() else None
-        if key and (kept := self._load(key, source)):
+        if key and (kept := setup_cache.load(key, source)):
             self._mount(kept[0], inside, access)
             self._provisions.left_out += kept[1].left_out
             return kept[1]
@@ -100,29 +84,18 @@ class SetupPlacer:
         reader = self._reader
         shapeless = sorted(secret for secret in reader.secrets if secret and not scan_text(secret))
         real = Path(os.path.realpath(source))
-        is_in_project = (
-            reader.root if real.is_relative_to(reader.root) or reader.root.is_relative_to(real) else ""
-        )
-        return (
-            source,
-            real,
-            os.stat(real).st_ino,
-            shapeless,
-            reader.mounted,
-            reader.home.folders,
-            is_in_project,
-        )
+        project = reader.root if real.is_relative_to(reader.root) or reader.root.is_relative_to(real) else ""
+        return source, real, os.stat(real).st_ino, shapeless, reader.mounted, reader.home.folders, project
 
     def _mount(self, source: Path, inside: Path, access: Access) -> None:
         self._provisions.mounts.append(Mount(source, inside, access, ORIGIN))
 
     def _write(self, tree: SetupTree, inside: Path) -> None:
+        always, once = self._provisions.home_files, self._provisions.first_home_files
         for name, file in tree.files.items():
-            # What the person has let in since must replace what an earlier start wrote.
-            files = (
-                self._provisions.home_files if name in tree.handed_in else self._provisions.first_home_files
-            )
             if not file.is_link:
+                # What the person has let in since must replace what an earlier start wrote.
+                files = always if name in tree.handed_in else once
                 files[str((inside / name).relative_to(HOME))] = file.content
 
     def _show_original(self, source: Path, inside: Path, is_exact: bool) -> None:
@@ -137,8 +110,5 @@ def _is_small(tree: SetupTree) -> bool:
     """Writing into HOME makes no links, and only scripts executable."""
     files = tree.files.values()
     is_plain = not any(it.is_link or (it.is_executable and b"\0" in it.content) for it in files)
-    return (
-        is_plain
-        and len(files) <= _MAX_WRITTEN_FILES
-        and sum(len(it.content) for it in files) <= _MAX_WRITTEN_BYTES
-    )
+    size = sum(len(it.content) for it in files)
+    return is_plain and len(files) <= _MAX_WRITTEN_FILES and size <= _MAX_WRITTEN_BYTES

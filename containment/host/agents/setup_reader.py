@@ -96,9 +96,7 @@ class SetupReader:
     ) -> None:
         self.home, self.private, self.root, self.secrets = home, private, root, secrets
         self.taken: set[Path] = set()  # what has come in so far, in any form
-        self.kinds: dict[
-            Path, FileKind
-        ] = {}  # of what the agent reads by itself; the rest is only referred to
+        self.kinds: dict[Path, FileKind] = {}  # of what the agent loads unasked; the rest is referred to
         real = [(Path(os.path.realpath(mount.source)), mount.access) for mount in mounts]
         self.mounted = [path for path, _ in real]
         self._writable = [path for path, access in real if access is Access.WRITE]
@@ -218,18 +216,16 @@ class _TreeWalk:
         if real in above:
             return
         if (real / "pyvenv.cfg").exists() and not self._reader.is_mounted(real):
-            self._leave_out(
-                needs_mount(self._top / name, "A virtual environment works only where it was made.")
-            )
+            reason = "A virtual environment works only where it was made."
+            self._leave_out(needs_mount(self._top / name, reason))
             return
         for child in sorted(os.listdir(real)):
             below = f"{name}/{child}" if name else child
             if len(self.tree.files) >= MAX_FILES or self._bytes_left <= 0:
                 limit = f"{MAX_FILES:,} files and {MAX_TOTAL >> 20} MiB"
                 reason = f"Part of it is past a folder's limit of {limit}."
-                self._leave_out(
-                    LeftOut(display_path(self._top / name), reason, advice="Remove what you do not use.")
-                )
+                advice = "Remove what you do not use."
+                self._leave_out(LeftOut(display_path(self._top / name), reason, advice=advice))
                 return
             if child in JUNK_NAMES or self._skips(below):
                 self.tree.is_exact = False
@@ -240,9 +236,8 @@ class _TreeWalk:
         path = self._top / name
         if status.st_size > MAX_FILE:
             advice = f"To show it at its own path, add --mount {path}"
-            self._leave_out(
-                LeftOut(display_path(path), f"It is larger than {MAX_FILE >> 20} MiB.", advice=advice)
-            )
+            reason = f"It is larger than {MAX_FILE >> 20} MiB."
+            self._leave_out(LeftOut(display_path(path), reason, advice=advice))
             if name and not self._kind and real in self._reader.mounted:
                 self.tree.files[name] = SetupFile(b"")  # to mount it on: the copy is read-only
             return
@@ -260,9 +255,8 @@ class _TreeWalk:
         if is_mounted:
             self.tree.handed_in.append(name)
         else:
-            cleaned = redact(
-                text, self._reader.secrets, Certainty.KNOWN if is_published else Certainty.POSSIBLE
-            )
+            least = Certainty.KNOWN if is_published else Certainty.POSSIBLE
+            cleaned = redact(text, self._reader.secrets, least)
         if cleaned != text and is_binary:
             self._leave_out(needs_mount(path, "It holds what looks like a secret, and is not text."))
             return

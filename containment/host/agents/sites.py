@@ -23,6 +23,10 @@ class Site(NamedTuple):
     vouched: bool = False  # the person's own settings name it, so it may lie at a private address
 
 
+def unique(words: Iterable[str]) -> Words:
+    return tuple(dict.fromkeys(words))
+
+
 def site_at(url: str, paths: Words, *, vouched: bool = True) -> Site | None:
     """None unless it is a plain http or https URL, with no secret in it."""
     try:
@@ -33,10 +37,9 @@ def site_at(url: str, paths: Words, *, vouched: bool = True) -> Site | None:
         return None
     if "@" in parts.netloc or may_hold_secret(parts.query) or parts.scheme not in ("http", "https"):
         return None
-    hosts = (
-        HostPattern(each, ports=frozenset({port})) for each in (LOOPBACK if host in LOOPBACK else [host])
-    )
-    return Site(tuple(hosts), moved_below(parts.path.rstrip("/"), paths), parts.scheme == "http", vouched)
+    names = LOOPBACK if host in LOOPBACK else [host]
+    hosts = tuple(HostPattern(name, ports=frozenset({port})) for name in names)
+    return Site(hosts, moved_below(parts.path.rstrip("/"), paths), parts.scheme == "http", vouched)
 
 
 def joined(sites: Iterable[Site]) -> list[Site]:
@@ -44,7 +47,7 @@ def joined(sites: Iterable[Site]) -> list[Site]:
     places: dict[tuple[Hosts, bool], Site] = {}
     for site in sites:
         first = places.setdefault(key := (site.hosts, site.plain_http), site)
-        paths = tuple(dict.fromkeys(first.paths + site.paths))
+        paths = unique(first.paths + site.paths)
         places[key] = site._replace(paths=paths, vouched=first.vouched or site.vouched)
     return list(places.values())
 
@@ -63,4 +66,4 @@ def moved_below(base: str, paths: Words) -> Words:
         method, version = entry.removesuffix(path), _VERSION.search(path)
         cuts = [it.start() for it in re.finditer("/|$", path) if base.endswith(path[: it.start()])]
         moved += (method + base + path[cut:] for cut in (*cuts, *(version.span() if version else ())))
-    return tuple(dict.fromkeys(moved))
+    return unique(moved)

@@ -13,6 +13,7 @@ from containment.host.toolchains.npm import allow_npm
 from containment.host.toolchains.settings_filter import filter_settings, pass_variables
 
 _NAME = ".bunfig.toml"
+_FROM_VARIABLES = {"url": "BUN_CONFIG_REGISTRY", "token": "BUN_CONFIG_TOKEN"}
 _HANDLED = r"install\.(registry|scopes|cache\.dir|global(Bin)?Dir)"
 
 
@@ -44,13 +45,11 @@ def add_bun(context: ToolContext) -> None:
     settings = context.document(Path(os.environ.get("XDG_CONFIG_HOME") or Path.home(), _NAME))
     inside = filter_settings(context, _NAME, settings, _HANDLED)
     main = table_at(settings, "install").get("registry")
-    exported = {"url": os.environ.get("BUN_CONFIG_REGISTRY"), "token": os.environ.get("BUN_CONFIG_TOKEN")}
     main = {"url": main} if isinstance(main, str) else as_table(main)
-    if exported["url"] and exported["url"] != main.get("url"):
+    exported = {key: it for key, name in _FROM_VARIABLES.items() if (it := os.environ.get(name))}
+    if "url" in exported and exported["url"] != main.get("url"):
         main = {}  # its login is for another registry
-    if kept := _allow_registry(
-        context, main | {key: it for key, it in exported.items() if it}, "all packages"
-    ):
+    if kept := _allow_registry(context, main | exported, "all packages"):
         put(inside, ("install", "registry"), kept)
     for scope, entry in table_at(settings, "install.scopes").items():
         if kept := _allow_registry(context, entry, f"@{scope.lstrip('@')}"):

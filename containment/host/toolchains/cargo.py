@@ -7,16 +7,26 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from containment.host.agents.documents import Document, as_table, find, get, overlay, put, remove, render
+from containment.host.agents.documents import (
+    Document,
+    as_table,
+    find,
+    get,
+    key_path,
+    overlay,
+    put,
+    remove,
+    render,
+)
 from containment.host.agents.redaction import redact
 from containment.host.provisions import Provisions
 from containment.host.system import is_system
 from containment.host.toolchains import default_urls
 from containment.host.toolchains.caches import at_home
 from containment.host.toolchains.context import ToolContext
-from containment.host.toolchains.endpoints import HttpEndpoint
+from containment.host.toolchains.endpoints import HttpEndpoint, parse_endpoints
 from containment.host.toolchains.layouts import RUSTUP, expand
-from containment.host.toolchains.programs import provide_program, read_head
+from containment.host.toolchains.programs import programs_named, provide_program, read_head
 from containment.host.toolchains.remotes import web_address
 from containment.host.toolchains.settings_filter import filter_settings, pass_variables
 from containment.policy.left_out import LeftOut
@@ -28,6 +38,7 @@ _BUILD_VARIABLES = r"RUST(FLAGS|DOCFLAGS|C_WRAPPER|C_WORKSPACE_WRAPPER|_BACKTRAC
 _HANDLED_VARIABLES = r"CARGO_(HOME|REGISTRIES_\w+_(INDEX|TOKEN)|\w+_CREDENTIAL_PROVIDERS?)"
 _HANDLED = r"source|registries|registry\.(token|.*credential-providers?)|credential-alias|install|paths|patch"
 _PROGRAMS = ("build.rustc-wrapper", "build.rustc-workspace-wrapper", "build.rustc", "target.*.linker")
+_CHANNEL = r"""channel\s*=\s*["'](\w[\w.-]{0,60})["']|\A(\d[\d.]+|stable|nightly\S*)\Z"""
 _INDEX_FILE = "config.json"
 # What Cargo writes right in its home, or reads there.
 _HOME_ENTRIES = "config.toml credentials.toml registry git .package-cache .package-cache-mutate .global-cache"
@@ -68,13 +79,13 @@ def _settings(context: ToolContext) -> Document:
         document = context.document(file, ".toml")
         # A relative path starts beside the folder that holds the file.
         for pattern in ("source.*.directory", "source.*.local-registry", "patch.*.*.path", *_PROGRAMS):
-            for place, value in list(find(document, tuple(pattern.split(".")))):
+            for place, value in list(find(document, key_path(pattern))):
                 if isinstance(value, str) and ("/" in value or pattern not in _PROGRAMS):
                     put(document, place, os.path.normpath(file.parent.parent / value))
         if isinstance(paths := document.get("paths"), list):
             document["paths"] = [os.path.normpath(file.parent.parent / str(path)) for path in paths]
         for pattern in ("build.rustflags", "build.rustdocflags", "target.*.rustflags", "paths"):
-            for place, value in list(find(document, tuple(pattern.split(".")))):
+            for place, value in list(find(document, key_path(pattern))):
                 earlier = next((it for _, it in find(merged, place)), None)
                 if isinstance(value, list) and isinstance(earlier, list):
                     put(document, place, earlier + value)
@@ -120,10 +131,8 @@ def _allow_registry(context: ToolContext, url: str, token: str = "") -> tuple[st
     is_brokered = context.allow("Cargo", endpoint, client=_INDEX_FILE if is_sparse else None)
     stand_in = endpoint.header(endpoint.placeholder) if is_brokered and token else ""
     if is_sparse:  # the URL names its folder in the cache, so it changes only for a login in it
-        return (
-            f"sparse+{endpoint.url_with_placeholder if is_brokered and not token else endpoint.url}",
-            stand_in,
-        )
+        inside = endpoint.url_with_placeholder if is_brokered and not token else endpoint.url
+        return f"sparse+{inside}", stand_in
     context.git_remotes[place] = "Cargo's index"
     return _without_login(place), stand_in
 
@@ -140,17 +149,13 @@ def _add_registries(context: ToolContext, settings: Document, inside: Document) 
         index, token = str(entry.get("index", "")), str(entry.get("token", ""))
         providers = entry.get("credential-provider") or get(settings, "registry.global-credential-providers")
         if token and not index:
-            context.leave_out(
-                f"Cargo's token for {name}",
-                "Your own settings do not say where that registry is.",
-                f"Add its index under [registries.{name}] in {cargo_home() / 'config.toml'}.",
-            )
+            reason = "Your own settings do not say where that registry is."
+            advice = f"Add its index under [registries.{name}] in {cargo_home() / 'config.toml'}."
+            context.leave_out(f"Cargo's token for {name}", reason, advice)
         elif index and not token and providers not in (None, "cargo:token", ["cargo:token"]):
-            context.leave_out(
-                f"Cargo's credential provider for {name}",
-                "It runs on the host, or reads a keyring.",
-                f"Export the token as CARGO_REGISTRIES_{name.upper().replace('-', '_')}_TOKEN.",
-            )
+            what = f"Cargo's credential provider for {name}"
+            advice = f"Export the token as CARGO_REGISTRIES_{name.upper().replace('-', '_')}_TOKEN."
+            context.leave_out(what, "It runs on the host, or reads a keyring.", advice)
         kept = {key: entry[key] for key in ("protocol",) if key in entry}
         if index:
             urls[index], stand_in = _allow_registry(context, index, token)
@@ -195,12 +200,10 @@ def _add_overrides(context: ToolContext, settings: Document, inside: Document) -
         if _without_login(place[1]) == place[1]:
             put(inside, place, folder)
             folders.append(str(folder))
-    mounted = [context.checkout, *(mount.target for mount in context.policy.mounts)]
-    context.provisions.left_out += (
-        LeftOut(folder, "Cargo's settings build with it in place of a crate.", "mounts", (folder,))
-        for folder in folders
-        if not any(map(Path(folder).is_relative_to, mounted))
-    )
+    reason = "Cargo's settings build with it in place of a crate."
+    for folder in folders:
+        if not Path(folder).is_relative_to(context.checkout) and not context.is_mounted(Path(folder)):
+            context.provisions.left_out.append(LeftOut(folder, reason, "mounts", (folder,)))
 
 
 def _preferences(context: ToolContext, settings: Document) -> Document:
@@ -209,12 +212,8 @@ def _preferences(context: ToolContext, settings: Document) -> Document:
             reason = "It is meant for the host's compiler, and the image has its own."
             context.leave_out(f"{key} in {_ORIGIN}", reason, "Set it in the project or the image.")
         return filter_settings(context, _ORIGIN, settings, f"{_HANDLED}|build|target")
-    programs = {
-        place: program
-        for pattern in _PROGRAMS
-        for place, program in find(settings, tuple(pattern.split(".")))
-        if os.path.isabs(str(program)) and os.path.isfile(str(program))
-    }
+    named = (found for pattern in _PROGRAMS for found in find(settings, key_path(pattern)))
+    programs = {place: it for place, it in named if os.path.isabs(str(it)) and os.path.isfile(str(it))}
     for place in programs:
         remove(settings, place)
     inside = filter_settings(context, _ORIGIN, settings, _HANDLED)
@@ -227,15 +226,13 @@ def _preferences(context: ToolContext, settings: Document) -> Document:
 
 def _report_missing_toolchain(context: ToolContext, folders: Sequence[str]) -> None:
     """Outside, rustup would install it when it is first needed."""
-    root = os.environ.get(RUSTUP.variable) or expand(RUSTUP.roots)
-    if context.policy.image or not any(default_urls.programs_named("rustup", folders)):
+    root = RUSTUP.root()
+    if context.policy.image or not any(programs_named("rustup", folders)):
         return
     installed = os.listdir(f"{root}/toolchains") if os.path.isdir(f"{root}/toolchains") else []
     for file in context.projects.files("rust-toolchain.toml", "rust-toolchain"):
         text = read_head(file).decode("utf-8-sig", "replace").strip()
-        wanted = re.search(
-            r"""channel\s*=\s*["'](\w[\w.-]{0,60})["']|\A(\d[\d.]+|stable|nightly\S*)\Z""", text
-        )
+        wanted = re.search(_CHANNEL, text)
         channel = wanted and (wanted[1] or wanted[2])
         if channel and not any(f"{name}-".startswith(f"{channel}-") for name in installed):
             reason = "It is not installed, and rustup's folder is read-only inside."
@@ -259,7 +256,7 @@ def add_cargo(context: ToolContext, folders: Sequence[str]) -> None:
         del context.provisions.left_out[earlier:]  # nothing here would miss them
         return
     if context.policy.downloads and not get(settings, "source.crates-io.replace-with"):
-        for endpoint in filter(None, map(HttpEndpoint.parse, default_urls.cargo_index(folders))):
+        for endpoint in parse_endpoints(default_urls.cargo_index(folders)):
             context.allow("Cargo", endpoint, own=False, client=_INDEX_FILE)
     _report_missing_toolchain(context, folders)
     context.caches += [
@@ -275,12 +272,7 @@ def keep_builds_fresh(found: Provisions, checkout: Path) -> None:
     has_builds = any(path.name == "target" and path.is_relative_to(checkout) for path in shown)
     if not has_builds or HOME / ".cargo/registry" not in shown:
         return
-    if (
-        home != home.resolve()
-        or is_system(home)
-        or home.is_relative_to(checkout)
-        or home.is_relative_to(HOME)
-    ):
+    if home != home.resolve() or is_system(home) or any(map(home.is_relative_to, (checkout, HOME))):
         return
     found.links |= {home / name: str(HOME / ".cargo" / name) for name in _HOME_ENTRIES.split()}
     found.environment |= {"CARGO_HOME": str(home), "CARGO_INSTALL_ROOT": str(HOME / ".cargo")}

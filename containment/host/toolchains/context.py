@@ -1,5 +1,6 @@
 """Registries as rules and credentials: download, but not publish."""
 
+import netrc
 import os
 import re
 import stat
@@ -44,10 +45,13 @@ class ToolContext:
 
     def is_in_project(self, path: Path) -> bool:
         """Whether it lies in the project, or a link there leads to it from outside the system."""
-        real = os.path.realpath(path)
-        return f"{real}/".startswith(f"{self.checkout}/") or (
-            has_link_in(self.checkout, path) and not is_system(Path(real))
+        real = Path(os.path.realpath(path))
+        return real.is_relative_to(self.checkout) or (
+            has_link_in(self.checkout, path) and not is_system(real)
         )
+
+    def is_mounted(self, path: Path) -> bool:
+        return any(path.is_relative_to(mount.target) for mount in self.policy.mounts)
 
     def content(self, path: Path) -> bytes:
         """Of a settings file; never one of the project's, which could name any host."""
@@ -84,8 +88,6 @@ class ToolContext:
         path = Path(os.environ.get("NETRC") or os.path.expanduser("~/.netrc"))
         if not self.read(path):
             return ""
-        import netrc
-
         try:
             entry = netrc.netrc(path).hosts.get(host)
         except (OSError, ValueError, netrc.NetrcParseError) as error:  # its message may quote a password
@@ -109,8 +111,7 @@ class ToolContext:
 
     def show_folder(self, origin: str, folder: Path, *, holds_more: bool = False) -> None:
         """A registry that lies on this machine, read-only."""
-        mounted = any(folder.is_relative_to(mount.target) for mount in self.policy.mounts)
-        if mounted or self.is_in_project(folder) or not is_safe_to_mount(folder):
+        if self.is_mounted(folder) or self.is_in_project(folder) or not is_safe_to_mount(folder):
             return
         if holds_more or ScriptScanner().secret_in(folder / ".git/config"):
             reason = "The folder holds more than packages."
@@ -127,11 +128,9 @@ class ToolContext:
     def endpoint(self, tool: str, url: str) -> HttpEndpoint | None:
         endpoint = HttpEndpoint.parse(url)
         if endpoint and _TOKEN_IN_PATH.search(endpoint.path):
-            self.leave_out(
-                f"{tool}'s registry at {endpoint.netloc}",
-                "Its URL seems to hold a token, and only a login can be kept outside.",
-                "Give the token as the registry's login instead.",
-            )
+            reason = "Its URL seems to hold a token, and only a login can be kept outside."
+            advice = "Give the token as the registry's login instead."
+            self.leave_out(f"{tool}'s registry at {endpoint.netloc}", reason, advice)
             return None
         return endpoint
 
@@ -151,21 +150,17 @@ class ToolContext:
         """
         if not self.policy.downloads:
             return False
-        added = Provisions(rules=[endpoint.rule(f"{tool}'s registry", (DOWNLOAD, *extra), vouched=own)])
-        if endpoint.login:
-            added.credentials.append(
-                endpoint.credential(tool, _login_paths(endpoint), lambda: endpoint.login)
-            )
-        self.provisions.add(added)
+        rule = endpoint.rule(f"{tool}'s registry", (DOWNLOAD, *extra), vouched=own)
+        logins = [endpoint.credential(tool, _login_paths(endpoint))] if endpoint.login else []
+        self.provisions.add(Provisions(rules=[rule], credentials=logins))
         if client and judge(self.policy.rules, endpoint.target).reason is not Reason.DENY_RULE:
             self._file_hosts.ask(tool, endpoint, client)
         return bool(endpoint.login)
 
     def allow_files(self, tool: str, url: str) -> None:
         if self.policy.downloads and (endpoint := HttpEndpoint.parse(url)):
-            self.provisions.add(
-                Provisions(rules=[endpoint.rule(f"{tool}'s files", (DOWNLOAD,), vouched=False)])
-            )
+            rule = endpoint.rule(f"{tool}'s files", (DOWNLOAD,), vouched=False)
+            self.provisions.add(Provisions(rules=[rule]))
 
     def finish(self) -> Provisions:
         for tool, registry, url in self._file_hosts.answers():

@@ -1,13 +1,15 @@
 """The registry that a package manager uses when nothing is set. The installed tool is the one that knows."""
 
+import glob
 import os
 import re
-from collections.abc import Iterator, Sequence
+import subprocess
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from containment.host.toolchains.layouts import RUSTUP, expand
-from containment.host.toolchains.programs import is_executable, read_head
+from containment.host.toolchains.layouts import RUSTUP
+from containment.host.toolchains.programs import programs_named, read_head
 from containment.host.toolchains.result_cache import CachedResult
 
 _TIMEOUT = 10
@@ -56,13 +58,7 @@ _PROBE_ENVIRONMENT |= {"COLUMNS": "500", "NO_COLOR": "1"}
 _CARGO_INDEX = rb"sparse\+(https://index\.[a-z.]+/)"
 
 
-def programs_named(name: str, folders: Sequence[str]) -> Iterator[Path]:
-    return filter(is_executable, (Path(folder, name) for folder in folders))
-
-
 def _read_source(probe: DefaultProbe, program: Path) -> list[str]:
-    import glob
-
     folder = program.resolve().parent
     for name in glob.glob(probe.source, root_dir=folder) if probe.source else ():
         if found := re.search(probe.definition, read_head(folder / name, 1 << 20).decode(errors="replace")):
@@ -71,8 +67,6 @@ def _read_source(probe: DefaultProbe, program: Path) -> list[str]:
 
 
 def _run(probe: DefaultProbe, program: Path, folders: Sequence[str]) -> list[str]:
-    import subprocess
-
     try:
         printed = subprocess.run(
             [program, *probe.arguments.split()],
@@ -105,9 +99,7 @@ def cargo_index(folders: Sequence[str]) -> list[str]:
     """No command of Cargo's prints it, so it is read from the program."""
     programs = [program.resolve() for program in programs_named("cargo", folders)]
     if programs:  # it may be rustup, or a version manager's shim
-        programs += sorted(
-            Path(os.environ.get(RUSTUP.variable) or expand(RUSTUP.roots)).glob("toolchains/*/bin/cargo")
-        )
+        programs += sorted(Path(RUSTUP.root()).glob("toolchains/*/bin/cargo"))
 
     def find() -> tuple[list[str], list[Path]]:
         found = (re.search(_CARGO_INDEX, read_head(program, 128 << 20)) for program in programs)

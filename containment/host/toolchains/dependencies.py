@@ -54,10 +54,8 @@ def _pnpm_caches(modules: Path) -> list[SharedCache]:
         return []
     # pnpm 11 reads only its own variables.
     variables = {f"{prefix}_config_store_dir": str(store.parent) for prefix in ("npm", "pnpm")}
-    return [
-        SharedCache("pnpm's store", store, variables),
-        at_home("pnpm's metadata", "$CACHE/pnpm", ".cache/pnpm"),
-    ]
+    metadata = at_home("pnpm's metadata", "$CACHE/pnpm", ".cache/pnpm")
+    return [SharedCache("pnpm's store", store, variables), metadata]
 
 
 def _add_python(installs: InstallCollector, environment: Path, checkout: Path) -> None:
@@ -85,9 +83,8 @@ def _scripts_and_settings(folder: Path) -> list[Path]:
 def _why_left_out(folder: Path, checkout: Path, policy: Policy, scanner: ScriptScanner) -> LeftOut | None:
     """A copy-on-write folder comes whole or not at all."""
     for file in _scripts_and_settings(folder):
-        if (secret := scanner.secret_in(file)) and (
-            name := os.path.relpath(file, checkout)
-        ) not in policy.reveal:
+        secret, name = scanner.secret_in(file), os.path.relpath(file, checkout)
+        if secret and name not in policy.reveal:
             reason = f"{name} holds what looks like {secret}."
             if not folder.is_relative_to(checkout):
                 return LeftOut(str(folder), reason, advice="Move the secret elsewhere.")

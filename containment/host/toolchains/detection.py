@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from containment.host.toolchains.context import ToolContext
-from containment.host.toolchains.default_urls import programs_named
 from containment.host.toolchains.layouts import expand
+from containment.host.toolchains.programs import programs_named
 
 
 class _ToolMarkers(NamedTuple):
@@ -31,11 +31,10 @@ def _any_exists(paths: Iterable[str]) -> bool:
 
 def tools_in_use(context: ToolContext, folders: Sequence[str]) -> set[str]:
     """`folders` are those of PATH."""
-    names = "\n" + "\n".join(os.environ)
     used = {
         tool
         for tool, markers in _MARKERS.items()
-        if any(f"\n{start}" in names for start in markers.variables.split())
+        if any(name.startswith(tuple(markers.variables.split())) for name in os.environ)
         or _any_exists(map(expand, markers.places.split()))
         or context.projects.uses(*markers.manifests.split())
     }

@@ -39,11 +39,8 @@ def report_direnv_variables(found: list[Provisions], policy: Policy, handled: se
         return [LeftOut("direnv's variables", "Its record in DIRENV_DIFF cannot be read.", advice=advice)]
     known = {*policy.environment, *handled, *(name for each in found for name in each.environment)}
     known |= {name for each in found for credential in each.credentials for name in credential.variables}
-    names = [
-        name
-        for name in sorted(after.keys() & os.environ.keys() - known)
-        if re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII) and not re.fullmatch(_OWN, name)
-    ]
+    absent = sorted(after.keys() & os.environ.keys() - known)
+    names = [it for it in absent if re.fullmatch(r"[A-Za-z_]\w*", it, re.A) and not re.fullmatch(_OWN, it)]
     secrets = [name for name in names if _is_secret(name, os.environ[name])]
     left_out = []
     if plain := tuple(name for name in names if name not in secrets):
@@ -52,13 +49,9 @@ def report_direnv_variables(found: list[Provisions], policy: Policy, handled: se
     if secrets:
         advice = "Broker one under [credentials.NAME], or hand in its real value with --env NAME."
         left_out.append(LeftOut(f"direnv's {', '.join(secrets)}", "They look like secrets.", advice=advice))
-    usual = {
-        *str(before.get("PATH", "")).split(os.pathsep),
-        *(folder for each in found for folder in each.path),
-    }
-    added = [
-        it for it in str(after.get("PATH", "")).split(os.pathsep) if it not in usual and os.path.isdir(it)
-    ]
+    old_path, new_path = (str(it.get("PATH", "")).split(os.pathsep) for it in (before, after))
+    usual = {*old_path, *(folder for each in found for folder in each.path)}
+    added = [folder for folder in new_path if folder not in usual and os.path.isdir(folder)]
     if added and not policy.image:
         reason = "Only folders of the system, the project, your home and /opt stay on PATH."
         advice = "Link their programs into ~/.local/bin."

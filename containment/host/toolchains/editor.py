@@ -3,11 +3,11 @@
 import os
 import shlex
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from containment.host.provisions import Provisions
-from containment.host.toolchains.default_urls import programs_named
-from containment.host.toolchains.programs import is_executable, provide_program
+from containment.host.toolchains.programs import is_executable, programs_named, provide_program
 from containment.host.toolchains.settings_filter import looks_secret
 from containment.policy.left_out import LeftOut
 from containment.policy.plan import HOME
@@ -45,13 +45,11 @@ def _provide_command(command: str, folders: Sequence[str], found: Provisions, ch
     program = Path(os.path.expanduser(words[0]))
     if not program.is_absolute() or not is_executable(program) or program.is_relative_to("/snap"):
         return ""
-    if program.is_relative_to(checkout):  # as a link, it could lead to any program of the host's
-        return shlex.join([str(program), *words[1:]])
-    files = provide_program(program)
-    if program.resolve() in files.withheld:
-        return ""
-    files.path = []
-    found.add(files)
+    if not program.is_relative_to(checkout):  # as a link, one there could lead to any program of the host's
+        files = provide_program(program)
+        if program.resolve() in files.withheld:
+            return ""
+        found.add(replace(files, path=[]))
     return shlex.join([str(program), *words[1:]])
 
 

@@ -2,11 +2,12 @@
 
 import base64
 import zlib
-from collections.abc import Callable
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from urllib.parse import unquote, urlsplit
 
 from containment.errors import ContainmentError
+from containment.host.agents.secret_sources import SecretSource
 from containment.policy.credentials import Credential
 from containment.policy.hosts import HostPattern, Target, canonical_host, is_address
 from containment.policy.network_values import READ_METHODS
@@ -71,11 +72,12 @@ class HttpEndpoint:
         mirrored = not vouched and self.scheme == "https" and not is_address(self.target.host)
         return Rule(self.pattern, True, origin, routes, vouched, mirrored)
 
-    def credential(self, name: str, paths: tuple[str, ...], secret: Callable[[], str]) -> Credential:
+    def credential(self, name: str, paths: tuple[str, ...], secret: SecretSource | None = None) -> Credential:
+        """`secret` gives the real login, where that is not this endpoint's own."""
         return Credential(
             f"{name}:{self.netloc}",
             self.placeholder,
-            secret,
+            secret or (lambda: self.login),
             (self.pattern,),
             paths=paths,
             plain_http=self.scheme == "http",
@@ -89,3 +91,8 @@ class HttpEndpoint:
             pages = ("security/*", "npm/auth", "npm/{name}/auth/*", "gems/{name}/api/v1/api_key*")
             return tuple(f"/artifactory/api/{page}" for page in pages)
         return (f"{base}/auth/*",) if "/api/npm/" in self.path else ()
+
+
+def parse_endpoints(urls: Iterable[str]) -> list[HttpEndpoint]:
+    """Skips what is not an http or https URL."""
+    return list(filter(None, map(HttpEndpoint.parse, urls)))

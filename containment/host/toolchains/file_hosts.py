@@ -8,7 +8,7 @@ import threading
 import time
 from collections.abc import Iterator, Sequence
 
-from containment.host.toolchains.endpoints import HttpEndpoint
+from containment.host.toolchains.endpoints import HttpEndpoint, parse_endpoints
 from containment.host.toolchains.result_cache import CachedResult
 from containment.policy.rules import Pin
 
@@ -65,9 +65,7 @@ def linked_origins(content: str, registry: HttpEndpoint) -> list[str]:
     if crates := re.match(_CRATES, content.replace("\\/", "/")):
         return [endpoint.url] if (endpoint := HttpEndpoint.parse(crates[1])) else []
     origins = {"/".join(url.split("/")[:3]) for url in re.findall(_LINK, content.replace("\\/", "/"))}
-    others = {
-        link.url for link in map(HttpEndpoint.parse, origins) if link and link.target != registry.target
-    }
+    others = {link.url for link in parse_endpoints(origins) if link.target != registry.target}
     return sorted(others)[:_MAX_HOSTS]
 
 

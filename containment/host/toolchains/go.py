@@ -77,11 +77,9 @@ def _report_private_modules(context: ToolContext, settings: dict[str, str]) -> N
             is_private = any(fnmatchcase(module, it) or fnmatchcase(module, f"{it}/*") for it in patterns)
             cached = re.sub("[A-Z]", lambda big: f"!{big[0].lower()}", f"{module}/@v/{version}.mod")
             if is_private and not os.path.exists(f"{_module_cache(settings)}/cache/download/{cached}"):
-                context.leave_out(
-                    "your git login, for Go's private modules",
-                    "It would open more than this repository, and not all of them are in Go's cache.",
-                    "Run `go mod download` on the host first.",
-                )
+                advice = "Run `go mod download` on the host first."
+                reason = "It would open more than this repository, and not all of them are in Go's cache."
+                context.leave_out("your git login, for Go's private modules", reason, advice)
                 return
 
 
@@ -109,9 +107,7 @@ def add_go(context: ToolContext, folders: Sequence[str]) -> None:
     lines = filter_settings(context, "`go env`", written, handled)
     inside = {}
     if proxies := settings.get("GOPROXY"):
-        inside["GOPROXY"] = re.sub(
-            r"[^,|]+", lambda entry: _allow_registry(context, entry[0].strip()), proxies
-        )
+        inside["GOPROXY"] = re.sub(r"[^,|]+", lambda it: _allow_registry(context, it[0].strip()), proxies)
     if checksums := settings.get("GOSUMDB"):
         inside["GOSUMDB"] = _checksum_database(context, checksums)
     for name, value in inside.items():

@@ -4,6 +4,8 @@ import os
 import re
 from pathlib import Path
 
+import javaproperties
+
 from containment.host.agents.redaction import WITHHELD
 from containment.host.toolchains import jvm_settings
 from containment.host.toolchains.context import NOT_TEXT, ToolContext
@@ -25,16 +27,12 @@ class Gradle:
 
     def __init__(self, context: ToolContext, folder: Path, install: Path | None) -> None:
         self._context, self._folder, self._install = context, folder, install
-        self._own = {
-            name.removeprefix(_FROM_ENVIRONMENT): value
-            for name, value in os.environ.items()
-            if name.startswith(_FROM_ENVIRONMENT)
-        } | self._read(folder / "gradle.properties")
+        exported = {name: it for name, it in os.environ.items() if name.startswith(_FROM_ENVIRONMENT)}
+        self._own = {name.removeprefix(_FROM_ENVIRONMENT): value for name, value in exported.items()}
+        self._own |= self._read(folder / "gradle.properties")
         self._stand_ins: dict[str, str] = {}
 
     def _read(self, file: Path) -> dict[str, str]:
-        import javaproperties
-
         content = self._context.content(file)
         found = {}
         line = 1
@@ -69,8 +67,6 @@ class Gradle:
 
     def provide(self, jdks: list[Path]) -> None:
         """`jdks` are those that show inside, where Gradle would not look for them."""
-        import javaproperties
-
         files = self._context.provisions.home_files
         scripts = [*self._folder.glob("init.gradle*"), *self._folder.glob("init.d/*")]
         for file in sorted(file for file in scripts if file.name.endswith((".gradle", ".gradle.kts"))):
@@ -106,11 +102,9 @@ class Gradle:
                 elif endpoint and prefix:
                     places.setdefault(prefix, []).append(endpoint)
         for prefix, endpoints in places.items():
-            names = logins[prefix]
-            stand_ins = jvm_settings.broker_login(
-                self._context, "Gradle", endpoints, self._own[names[0]], self._own[names[1]]
-            )
-            self._stand_ins |= zip(names, stand_ins, strict=True)
+            user, password = (self._own[name] for name in logins[prefix])
+            stand_ins = jvm_settings.broker_login(self._context, "Gradle", endpoints, user, password)
+            self._stand_ins |= zip(logins[prefix], stand_ins, strict=True)
 
     def _password(self, prefix: str) -> str:
         pattern = rf"{re.escape(prefix)}[._]?(?i:pass(word)?|token|key)"
@@ -132,10 +126,8 @@ class Gradle:
             properties[name] = value
         if withheld:
             advice = "A repository's NAMEUsername and NAMEPassword work once you set NAMERepoUrl beside them."
-            self._context.leave_out(
-                f"{', '.join(withheld)} in Gradle's properties", "It looks like a secret.", advice
-            )
-        if "systemProp.https.proxyHost" in self._own and not {"https_proxy", "HTTPS_PROXY"} & set(os.environ):
-            reason = "The gateway makes the connections, and takes its proxy from the environment."
-            self._context.leave_out("the proxy in Gradle's properties", reason, "Export it as HTTPS_PROXY.")
+            what = f"{', '.join(withheld)} in Gradle's properties"
+            self._context.leave_out(what, "It looks like a secret.", advice)
+        if "systemProp.https.proxyHost" in self._own:
+            jvm_settings.report_proxy(self._context, "Gradle's properties")
         return properties

@@ -14,6 +14,8 @@ _STRING = r""""(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'"""
 _LONG_STRING = r"(\"{3}|'{3})[\s\S]*?\1"
 _TOKENS = re.compile(rf"{_LONG_STRING}|{_STRING}|//.*|/\*[\s\S]*?\*/|[{{}}]")
 _EXPRESSION = rf"""((?:{_STRING}|[^\n;{{}}"'])+)"""
+_ASSIGNMENT = rf"\b(?:def|va[lr]|String|ext\.) ?(\w+)(?:: ?String)? *= *{_EXPRESSION}"
+_URL_LOGIN = r"(://(?!git@)(?:[^\s/:@]*:)?)[^\s/:@$][^\s/@$]*(?<!-placeholder)@"
 _REPOSITORY = re.compile(rf"""\b(?:maven|ivy)\s*(?:\(((?:{_STRING}|\([^()]*\)|[^()\n"'])*)\))?[ \t]*(\{{)?""")
 # What stands before a string and gives it a name, as in `token = ` and `setProperty("a.token", `.
 _NAMING = re.compile(r"""(\w+)(?:[ \t]*:[ \t]*String)?["'\]]*[ \t]*[=:(, \t][ \t(]*$""")
@@ -31,10 +33,7 @@ class InitScript:
     def __init__(self, context: ToolContext, file: Path, text: str, properties: Mapping[str, str]) -> None:
         self._context, self._file, self._properties = context, file, properties
         self._text = _TOKENS.sub(_without_comment, text)  # old passwords end up in comments
-        assigned = re.findall(
-            rf"\b(?:def|va[lr]|String|ext\.) ?(\w+)(?:: ?String)? *= *{_EXPRESSION}", self._text
-        )
-        self._variables = dict(assigned)
+        self._variables = dict(re.findall(_ASSIGNMENT, self._text))
         self._secrets: list[str] = []
         self.stand_ins: dict[str, str] = {}  # for the properties that hold a login
         self.withheld: dict[str, str] = {}  # the same, where it is not brokered
@@ -106,8 +105,7 @@ class InitScript:
             return block
         inside, endpoint = jvm_settings.allow(self._context, "Gradle", named)
         if endpoint and endpoint.login:
-            user, password = jvm_settings.login_of(endpoint)
-            jvm_settings.broker_login(self._context, "Gradle", [endpoint], user, password)
+            jvm_settings.broker_login(self._context, "Gradle", [endpoint], *jvm_settings.login_of(endpoint))
             inside = endpoint.url_with_placeholder
         if inside != named:
             self._secrets.append(named)
@@ -118,25 +116,19 @@ class InitScript:
     def _with_stand_ins(self, block: str, endpoint: HttpEndpoint) -> str:
         head, word, rest = block.partition("credentials")
         is_header = "HttpHeaderCredentials" in rest
-        first, second = (
-            _setting(it, rest) for it in (("name", "value") if is_header else ("username", "password"))
-        )
+        fields = ("name", "value") if is_header else ("username", "password")
+        first, second = (_setting(field, rest) for field in fields)
         if first and second and (secret := self._value(second[1])):
             name = self._value(first[1])
             if is_header:
-                stand_ins = (
-                    name,
-                    jvm_settings.broker_header(self._context, "Gradle", [endpoint], name, secret),
-                )
+                value = jvm_settings.broker_header(self._context, "Gradle", [endpoint], name, secret)
+                stand_ins = name, value
             else:
                 stand_ins = jvm_settings.broker_login(self._context, "Gradle", [endpoint], name, secret)
             self._secrets.append(secret)
-            self.stand_ins |= {
-                key: stand_ins[1] for key, value in self._properties.items() if value == secret
-            }
-            for given, stand_in in sorted(
-                zip((first, second), stand_ins, strict=True), key=lambda it: -it[0].start()
-            ):
+            self.stand_ins |= {key: stand_ins[1] for key, it in self._properties.items() if it == secret}
+            pairs = zip((first, second), stand_ins, strict=True)
+            for given, stand_in in sorted(pairs, key=lambda pair: -pair[0].start()):
                 rest = f'{rest[: given.start(1)]}("{stand_in}") {rest[given.end(1) :]}'
         elif "PasswordCredentials" in rest and (named := _setting("name", block)):
             keys = [f"{self._value(named[1])}{part}" for part in ("Username", "Password")]
@@ -160,9 +152,7 @@ def _without_strings(text: str, values: Iterable[str]) -> str:
 def _without_secret(string: re.Match[str]) -> str:
     value = string[0].strip("\"'")
     if "://" in value:
-        text = re.sub(
-            r"(://(?!git@)(?:[^\s/:@]*:)?)[^\s/:@$][^\s/@$]*(?<!-placeholder)@", rf"\1{WITHHELD}@", string[0]
-        )
+        text = re.sub(_URL_LOGIN, rf"\1{WITHHELD}@", string[0])
         return re.sub(
             r"""(?<=[?&])([\w.-]+)=([^\s&$"']+)""",
             lambda it: f"{it[1]}={WITHHELD}" if jvm_settings.is_secret(it[1], it[2]) else it[0],

@@ -1,9 +1,11 @@
 """The person's JDKs, and the settings and caches of their build tools."""
 
 import contextlib
+import glob
 import os
 import re
 from collections.abc import Callable, Sequence
+from itertools import chain
 from pathlib import Path
 
 from containment.directories import own_directories
@@ -11,7 +13,7 @@ from containment.host import certificates, keystores
 from containment.host.provisions import Provisions
 from containment.host.toolchains import jdks, jvm_settings, layouts
 from containment.host.toolchains.context import ToolContext
-from containment.host.toolchains.default_urls import programs_named
+from containment.host.toolchains.programs import programs_named
 from containment.policy.plan import HOME, Access, Mount
 
 # What a project's build is written in. sbt and Clojure's tools read Maven's repository too.
@@ -39,15 +41,18 @@ def _builds(checkout: Path, ignored: list[str]) -> set[str]:
     return {tool for tool, files in _BUILD_FILES.items() if not names.isdisjoint(files)}
 
 
-def _install_of(program: str, folders: Sequence[str], library: str, wrappers: Path) -> Path | None:
+def _install_of(
+    context: ToolContext, program: str, folders: Sequence[str], library: str, wrappers: Path
+) -> Path | None:
     """The one on PATH, or else the newest that a wrapper has fetched."""
     on_path = (found.resolve().parent.parent for found in programs_named(program, folders))
-    roots = (os.environ.get(it.variable) or layouts.expand(it.roots) for it in (layouts.ASDF, layouts.MISE))
+    roots = layouts.ASDF.root(), layouts.MISE.root()
     name = "maven" if program == "mvn" else program
     places = [(wrappers, "*/*"), (wrappers, "*/*/*")]
     places += ((Path(root, "installs", name), depth) for root in roots for depth in ("*", "*/*"))
     others = (it for folder, depth in places for it in sorted(folder.glob(depth), reverse=True))
-    return next((it for group in (on_path, others) for it in group if any(it.glob(f"lib/{library}"))), None)
+    found = next((it for it in chain(on_path, others) if any(it.glob(f"lib/{library}"))), None)
+    return None if found and context.is_in_project(found) else found
 
 
 def _shows_mavens_settings(folders: Sequence[str]) -> bool:
@@ -59,14 +64,12 @@ def _shows_mavens_settings(folders: Sequence[str]) -> bool:
 def _installed_jdks(gradle: Path, *, is_wanted: bool) -> list[Path]:
     """The system's. For a project that may choose another, those of version managers and IDEs too."""
     patterns = ["/usr/lib/jvm/*", "/usr/lib64/jvm/*", "/usr/java/*"]
-    for manager in layouts.MANAGERS:  # these show whenever their manager is on PATH
-        if manager.variable in ("SDKMAN_DIR", "ASDF_DATA_DIR", "MISE_DATA_DIR"):
-            root = os.environ.get(manager.variable) or layouts.expand(manager.roots)
-            if is_wanted or root in os.environ.get("PATH", ""):
-                patterns += (f"{root}/{folder}/java/*" for folder in ("candidates", "installs"))
+    for root in (manager.root() for manager in (layouts.MISE, layouts.ASDF, layouts.SDKMAN)):
+        if is_wanted or root in os.environ.get("PATH", ""):  # these show whenever their manager is on PATH
+            patterns += (f"{root}/{folder}/java/*" for folder in ("candidates", "installs"))
     if is_wanted:
         patterns += (f"{Path.home()}/.jdks/*", f"{gradle}/jdks/*", f"{gradle}/jdks/*/*")
-    return jdks.jdks_in(patterns)
+    return [Path(home) for pattern in patterns for home in sorted(glob.glob(pattern))]
 
 
 def _add_roots(context: ToolContext, homes: list[Path], properties: dict[str, str]) -> None:
@@ -96,9 +99,8 @@ def _add_jdks(context: ToolContext, homes: list[Path]) -> None:
 def _add_options(context: ToolContext) -> None:
     environment, policy = context.provisions.environment, context.policy
     for name in _OPTIONS:
-        if name not in policy.environment and (
-            options := jvm_settings.usable_options(context, name, os.environ.get(name, ""))
-        ):
+        given = "" if name in policy.environment else os.environ.get(name, "")
+        if options := jvm_settings.usable_options(context, name, given):
             environment[name] = options
     if not certificates.can_override(policy):
         properties = jdks.PROXY | {"javax.net.ssl.trustStore": certificates.KEYSTORE, "user.home": HOME}
@@ -111,12 +113,7 @@ def _add_cache(context: ToolContext, origin: str, folder: Path, place: str) -> N
     real, policy = Path(os.path.realpath(folder)), context.policy
     if not folder.is_absolute() or not os.path.isdir(real) or context.is_in_project(folder):
         return
-    private = (
-        Path.home() / ".m2/settings.xml",
-        Path.home() / ".ssh",
-        context.checkout,
-        *own_directories(),
-    )
+    private = Path.home() / ".m2/settings.xml", Path.home() / ".ssh", context.checkout, *own_directories()
     if any(Path(os.path.realpath(path)).is_relative_to(real) for path in private):
         reason, advice = "That folder holds more than a cache.", "Give the cache a folder of its own."
     elif policy.level != "standard":
@@ -164,8 +161,8 @@ def add_java(context: ToolContext, folders: Sequence[str], ignored: Callable[[],
     if builds or os.path.lexists(m2 / "settings.xml") or _shows_mavens_settings(folders):
         from containment.host.toolchains.maven import Maven
 
-        install = _install_of("mvn", folders, "maven-model-builder*", m2 / "wrapper/dists")
-        maven = Maven(context, None if install and context.is_in_project(install) else install)
+        install = _install_of(context, "mvn", folders, "maven-model-builder*", m2 / "wrapper/dists")
+        maven = Maven(context, install)
         chosen += are_own(maven.jdks())
         repository = maven.repository
         if builds - {"gradle"}:
@@ -175,8 +172,7 @@ def add_java(context: ToolContext, folders: Sequence[str], ignored: Callable[[],
     if "gradle" in builds or any(gradle_home.glob("gradle.properties")) or any(gradle_home.glob("init.*")):
         from containment.host.toolchains.gradle import Gradle
 
-        install = _install_of("gradle", folders, "gradle-core-*", gradle_home / "wrapper/dists")
-        install = None if install and context.is_in_project(install) else install
+        install = _install_of(context, "gradle", folders, "gradle-core-*", gradle_home / "wrapper/dists")
         gradle = Gradle(context, gradle_home, install)
         chosen += are_own(gradle.jdks())
         properties = gradle.system_properties() | properties

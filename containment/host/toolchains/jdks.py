@@ -5,19 +5,16 @@ its `net.properties` and its keystore.
 """
 
 import base64
-import glob
 import os
 import re
-from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
 from containment.host import certificates, keystores, overrides
 from containment.host.agents.redaction import redact
 from containment.host.provisions import Provisions
 from containment.host.system import is_system
 from containment.host.toolchains.programs import InstallCollector, read_head
-from containment.host.toolchains.result_cache import CachedResult
+from containment.host.toolchains.result_cache import CachedResult, cached_installs
 from containment.policy.plan import PROXY_PORT, Mount
 
 PROXY = {
@@ -36,60 +33,46 @@ def is_jdk(home: Path) -> bool:
     return os.path.isfile(home / "bin/java") and any(os.path.isfile(home / mark) for mark in marks)
 
 
-def jdks_in(patterns: Iterable[str]) -> list[Path]:
-    return [home for pattern in patterns for home in map(Path, sorted(glob.glob(pattern))) if is_jdk(home)]
-
-
 def _part(home: Path, *names: str) -> Path | None:
     return next((Path(os.path.realpath(home / name)) for name in names if os.path.exists(home / name)), None)
 
 
-def _covers_of(home: Path, watched: set[Path]) -> dict[str, str]:
+def _covers_of(home: Path, watched: set[Path]) -> dict[Path, Path]:
     made = {}
     if settings := _part(home, "conf/net.properties", "jre/lib/net.properties", "lib/net.properties"):
         watched.add(settings)
         own = re.sub(r"(?im)^.*(proxy|password).*=.*$", "", read_head(settings, 1 << 20).decode("latin-1"))
         text = "".join([redact(own), *(f"\n{name}={value}" for name, value in PROXY.items()), "\n"])
-        made[str(settings)] = str(overrides.store({settings.name: text.encode("latin-1")}) / settings.name)
+        made[settings] = overrides.store({settings.name: text.encode("latin-1")}) / settings.name
     if folder := _part(home, "jre/lib/security", "lib/security"):
         watched.add(folder)
         is_systems = os.path.realpath(folder / "cacerts").startswith(certificates.FOLDERS)
         if not is_systems or os.path.exists(folder / "jssecacerts"):
             entries = overrides.entries_of(folder, lambda file: read_head(file, _MAX_KEYSTORE_SIZE), watched)
             kept = {name: it for name, it in entries.items() if not re.fullmatch(_KEYS, name)}
-            made[str(folder)] = str(overrides.store(kept | {"cacerts": certificates.KEYSTORE}))
+            made[folder] = overrides.store(kept | {"cacerts": certificates.KEYSTORE})
     return made
 
 
-def _search(homes: list[Path], with_covers: bool) -> tuple[dict[str, Any], set[Path]]:
+def _search(homes: list[Path], with_covers: bool) -> tuple[Provisions, set[Path]]:
     installs = InstallCollector()
     old: list[Path] = []
-    made: dict[str, str] = {}
+    made: dict[Path, Path] = {}
     for home in homes:
         real = installs.follow(home)
         if not is_system(real) and not (os.path.isfile(real / "lib/modules") and installs.add_prefix(real)):
             old += (real / name for name in _OLD_PARTS if os.path.exists(real / name))
         made |= _covers_of(home, installs.watched) if with_covers else {}
-    found = installs.provisions()
-    answer = {
-        "mounts": {str(mount.source): mount.origin for mount in found.mounts}
-        | dict.fromkeys(map(str, old), "Java 8"),
-        "links": {str(link): target for link, target in found.links.items()},
-        "withheld": {str(file): secret for file, secret in found.withheld.items() if str(file) not in made},
-        "covers": made,
-    }
-    return answer, {*installs.watched, *map(Path, made.values())}
+    tools = installs.provisions()
+    mounts = {it.source: it.origin for it in tools.mounts} | dict.fromkeys(old, "Java 8")
+    found = Provisions([Mount(path, path, origin=why) for path, why in mounts.items()], links=tools.links)
+    found.overrides = [Mount(source, at, origin="Java's way to the gateway") for at, source in made.items()]
+    found.withheld = {file: secret for file, secret in tools.withheld.items() if file not in made}
+    return found, {*installs.watched, *made.values()}
 
 
 def provide_jdks(homes: list[Path], *, with_covers: bool) -> Provisions:
-    answer = CachedResult("jdks", [*map(str, homes), with_covers]).get(lambda: _search(homes, with_covers))
-    origin = "Java's way to the gateway"
-    return Provisions(
-        mounts=[Mount(Path(path), Path(path), origin=why) for path, why in answer["mounts"].items()],
-        overrides=[Mount(Path(source), Path(at), origin=origin) for at, source in answer["covers"].items()],
-        links={Path(link): target for link, target in answer["links"].items()},
-        withheld={Path(file): secret for file, secret in answer["withheld"].items()},
-    )
+    return cached_installs("jdks", [*map(str, homes), with_covers], lambda: _search(homes, with_covers))
 
 
 def keystore_of(home: Path) -> Path | None:
@@ -101,15 +84,12 @@ def keystore_of(home: Path) -> Path | None:
 def roots_in(keystore: Path, password: str) -> dict[bytes, str]:
     """Empty if it cannot be read."""
 
-    def read() -> tuple[dict[str, str], list[Path]]:
-        try:
-            roots = keystores.trusted_certificates(read_head(keystore, _MAX_KEYSTORE_SIZE), password)
-        except ValueError:
-            roots = {}
-        return {base64.b64encode(root).decode(): alias for root, alias in roots.items()}, [keystore]
-
     cached = CachedResult("keystore", str(keystore))
-    if not (answer := cached.load()):  # a failure is not kept, since the password may be put right
-        answer, watched = read()
-        cached.store(answer, watched)
-    return {base64.b64decode(root): alias for root, alias in answer.items()}
+    if answer := cached.load():
+        return {base64.b64decode(root): alias for root, alias in answer.items()}
+    try:
+        roots = keystores.trusted_certificates(read_head(keystore, _MAX_KEYSTORE_SIZE), password)
+    except ValueError:  # not cached, since the password may be put right
+        return {}
+    cached.store({base64.b64encode(root).decode(): alias for root, alias in roots.items()}, [keystore])
+    return roots

@@ -1,16 +1,18 @@
 """What Maven's and Gradle's settings have in common: repositories, logins, secrets and JVM options."""
 
 import base64
-import dataclasses
 import os
 import re
 import shlex
+import zipfile
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from containment.host.agents.redaction import WITHHELD, is_secret_name, may_hold_secret
+from containment.host.provisions import Provisions
 from containment.host.toolchains.context import ToolContext
-from containment.host.toolchains.endpoints import HttpEndpoint, basic_login
+from containment.host.toolchains.endpoints import HttpEndpoint, basic_login, parse_endpoints
 from containment.host.toolchains.result_cache import CachedResult
 from containment.host.toolchains.settings_filter import has_login
 from containment.policy.left_out import LeftOut
@@ -46,9 +48,8 @@ def usable_options(context: ToolContext, where: str, options: str) -> str:
         name, _, value = word.partition("=")
         if re.fullmatch(f"-D({REPLACED})", name):
             continue
-        if not re.search(r"(^|[:=,])(~?/(?!/|dev/|tmp\b)|@)", word) and not is_secret(
-            name[2:], value or word
-        ):
+        names_file = re.search(r"(^|[:=,])(~?/(?!/|dev/|tmp\b)|@)", word)
+        if not names_file and not is_secret(name[2:], value or word):
             kept.append(f'"{word}"' if " " in word else word)
         elif word.startswith("-"):
             dropped.append(re.split("[=:/]", word)[0])
@@ -65,18 +66,22 @@ def usable_options(context: ToolContext, where: str, options: str) -> str:
 def allow(context: ToolContext, tool: str, url: str) -> tuple[str, HttpEndpoint | None]:
     """Allow downloads from a repository. Returns its URL for use inside, and its endpoint with any login."""
     if endpoint := context.endpoint(tool, url):
-        context.allow(tool, dataclasses.replace(endpoint, login=""))
+        context.allow(tool, replace(endpoint, login=""))
         return endpoint.url, endpoint
     if refused := HttpEndpoint.parse(url):  # it must fail, and not give way to another repository
         return f"{refused.scheme}://{refused.netloc}/{WITHHELD}", None
     if url.startswith("file:"):
         path = re.sub("^file:/*", "/", url)
-        if os.path.isdir(path) and not any(
-            Path(path).is_relative_to(it.target) for it in context.policy.mounts
-        ):
+        if os.path.isdir(path) and not context.is_mounted(Path(path)):
             reason = f"{tool}'s settings name it as a repository, and it is not searched for secrets."
             context.provisions.left_out.append(LeftOut(path, reason, "mounts", (path,)))
     return WITHHELD if may_hold_secret(url) and not url.startswith("file:") else url, None
+
+
+def report_proxy(context: ToolContext, where: str) -> None:
+    if not {"https_proxy", "HTTPS_PROXY"} & set(os.environ):
+        reason = "The gateway makes the connections, and takes its proxy from the environment."
+        context.leave_out(f"the proxy in {where}", reason, "Export it as HTTPS_PROXY.")
 
 
 def _broker(
@@ -85,11 +90,8 @@ def _broker(
     """One placeholder serves all of a login's repositories on the first one's host."""
     paths = tuple(f"{it.path.rstrip('/')}/*" for it in places if it.target == login.target)
     if context.policy.downloads:
-        credential = dataclasses.replace(
-            login.credential(tool, paths, lambda: login.login), headers=(header,)
-        )
-        if credential not in context.provisions.credentials:
-            context.provisions.credentials.append(credential)
+        credential = replace(login.credential(tool, paths), headers=(header,))
+        context.provisions.add(Provisions(credentials=[credential]))
     return login.placeholder
 
 
@@ -97,7 +99,7 @@ def broker_login(
     context: ToolContext, tool: str, places: Sequence[HttpEndpoint], user: str, password: str
 ) -> tuple[str, str]:
     """The name and the password that stand for these inside."""
-    login = dataclasses.replace(places[0], login=basic_login(user, password))
+    login = replace(places[0], login=basic_login(user, password))
     placeholder = _broker(context, tool, places, login, "authorization")
     name, _, word = base64.b64decode(placeholder).decode().partition(":")
     return name, word
@@ -109,9 +111,7 @@ def broker_header(
     """The value that stands for this one inside."""
     scheme, secret = value.rpartition(" ")[::2] if name.lower() == "authorization" else ("", value)
     # The header's name makes its placeholder differ from the others of this repository.
-    login = dataclasses.replace(
-        places[0], path=f"{places[0].path}#{name}", login=secret, bearer=scheme != "Basic"
-    )
+    login = replace(places[0], path=f"{places[0].path}#{name}", login=secret, bearer=scheme != "Basic")
     return f"{scheme} {_broker(context, tool, places, login, name.lower())}".lstrip()
 
 
@@ -125,8 +125,6 @@ def allow_defaults(context: ToolContext, tool: str, jars: dict[Path, str]) -> No
     """The repositories that the tool knows by itself. `jars` has the member of each that spells them out."""
 
     def read() -> tuple[list[str], list[Path]]:
-        import zipfile
-
         urls = []
         for jar, member in jars.items():
             try:
@@ -134,13 +132,11 @@ def allow_defaults(context: ToolContext, tool: str, jars: dict[Path, str]) -> No
                     content = archive.read(member)
             except (OSError, KeyError, zipfile.BadZipFile):
                 continue
-            before = (
-                rb"\x01\0[\s\S]" if member.endswith(".class") else b"<url>"
-            )  # a constant's type and length
+            # In a class file, a constant starts with its type and length.
+            before = rb"\x01\0[\s\S]" if member.endswith(".class") else b"<url>"
             urls += re.findall(before + rb"(https://[\w./-]+)", content)
         return [url.decode() for url in dict.fromkeys(urls)], [jar.resolve() for jar in jars]
 
     if jars and context.policy.downloads:
-        for url in CachedResult("repositories", list(map(str, jars))).get(read):
-            if endpoint := HttpEndpoint.parse(url):
-                context.allow(tool, endpoint, own=False)
+        for endpoint in parse_endpoints(CachedResult("repositories", list(map(str, jars))).get(read)):
+            context.allow(tool, endpoint, own=False)

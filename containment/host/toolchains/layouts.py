@@ -10,6 +10,10 @@ class VersionManager(NamedTuple):
     roots: str  # where it is when the variable is not set
     parts: str  # what of the root is program; a part that ends in /* holds one install in each entry
 
+    def root(self) -> str:
+        """For a manager with one usual root: that, or what its variable names."""
+        return os.environ.get(self.variable) or expand(self.roots)
+
     def root_of(self, path: Path) -> Path | None:
         roots = [os.environ.get(self.variable, ""), *map(expand, self.roots.split())]
         for root in (Path(os.path.realpath(root)) for root in roots if os.path.isabs(root)):
@@ -22,6 +26,7 @@ class VersionManager(NamedTuple):
 RUSTUP = VersionManager("RUSTUP_HOME", "~/.rustup", "toolchains settings.toml update-hashes downloads tmp")
 MISE = VersionManager("MISE_DATA_DIR", "$DATA/mise", "shims plugins installs/*/*")
 ASDF = VersionManager("ASDF_DATA_DIR", "~/.asdf", "bin lib libexec shims plugins version.txt installs/*/*")
+SDKMAN = VersionManager("SDKMAN_DIR", "~/.sdkman", "candidates/*/*")
 MANAGERS = (
     RUSTUP,
     MISE,
@@ -33,7 +38,7 @@ MANAGERS = (
         "VOLTA_HOME", "~/.volta", "bin layout.v? tmp tools/user tools/shared tools/inventory tools/image/*/*"
     ),
     VersionManager("PNPM_HOME", "$DATA/pnpm ~/Library/pnpm", "global .tools store/v*/links nodejs/*"),
-    VersionManager("SDKMAN_DIR", "~/.sdkman", "candidates/*/*"),
+    SDKMAN,
     VersionManager(
         "HOMEBREW_PREFIX",
         "/home/linuxbrew/.linuxbrew ~/.linuxbrew /opt/homebrew",

@@ -65,9 +65,8 @@ class Maven:
             tostring(root)  # what is nested too deep to be written back counts as broken
         except (ParseError, ValueError, LookupError, RecursionError) as error:
             line = error.position[0] if isinstance(error, ParseError) else 1
-            self._context.leave_out(
-                str(file), f"It is not well-formed XML, in line {line}.", "Correct that line."
-            )
+            reason = f"It is not well-formed XML, in line {line}."
+            self._context.leave_out(str(file), reason, "Correct that line.")
             self._is_whole = self._is_whole and file.stem != "settings"
             return Element(file.stem)
         for element in root.iter():
@@ -123,11 +122,8 @@ class Maven:
                 user, password = jvm_settings.login_of(endpoints[0])
                 _add(servers, "server", id=name, username=user, password=password)
         servers[:] = [server for server in servers if self._broker(server, places.get(_identity(server), []))]
-        if settings.find("proxies/proxy") is not None and not {"https_proxy", "HTTPS_PROXY"} & set(
-            os.environ
-        ):
-            reason = "The gateway makes the connections, and takes its proxy from the environment."
-            self._context.leave_out("the proxy in Maven's settings", reason, "Export it as HTTPS_PROXY.")
+        if settings.find("proxies/proxy") is not None:
+            jvm_settings.report_proxy(self._context, "Maven's settings")
         _remove(settings, "localRepository", "proxies")
         for home in self._toolchains.iter("jdkHome"):
             home.text = self._expanded(home.text or "")
@@ -157,9 +153,8 @@ class Maven:
         what = f"Maven's login for {_identity(server)}"
         if not places:
             advice = "To download with it, add a repository with that id to a profile in settings.xml."
-            self._context.leave_out(
-                what, "Your settings do not say where that is, and a project may not.", advice
-            )
+            reason = "Your settings do not say where that is, and a project may not."
+            self._context.leave_out(what, reason, advice)
             return False
         user, password = (self._expanded(_text(server, tag)) for tag in ("username", "password"))
         try:
@@ -199,11 +194,8 @@ class Maven:
         for element in (*self._settings.iter(), *self._toolchains.iter()):
             value = (element.text or "").strip()
             is_place = element.tag in ("id", "jdkHome", "url") and not re.search("[@?]", value)
-            if element.tag in properties or (
-                not is_place
-                and not value.endswith("-placeholder")
-                and jvm_settings.is_secret(element.tag, value)
-            ):
+            is_harmless = is_place or value.endswith("-placeholder")
+            if element.tag in properties or (not is_harmless and jvm_settings.is_secret(element.tag, value)):
                 element.text = WITHHELD
                 names.append(element.tag)
         if names:

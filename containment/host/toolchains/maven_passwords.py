@@ -4,6 +4,8 @@ import base64
 import hashlib
 import re
 
+from cryptography.hazmat.primitives import ciphers, padding
+
 MASTER_KEY = "settings.security"  # what Maven encrypts the master password with
 
 
@@ -13,13 +15,9 @@ def is_encrypted(password: str) -> bool:
 
 def decrypted(password: str, key: str) -> str:
     """ValueError if it is in another form, or for another key."""
-    from cryptography.hazmat.primitives import ciphers, padding
-
-    if not (found := re.search(r"(?<!\\)\{([\w+/=\s]{16,})\}", password)):
-        raise ValueError("not an encrypted password")
+    found = re.search(r"(?<!\\)\{([\w+/=\s]{16,})\}", password)
     # A salt, the length of the filler at the end, the encrypted text, and that filler.
-    whole = base64.b64decode(found[1])
-    if len(whole) < 9:
+    if not found or len(whole := base64.b64decode(found[1])) < 9:
         raise ValueError("not an encrypted password")
     digest = hashlib.sha256(key.encode() + whole[:8]).digest()
     cipher = ciphers.Cipher(ciphers.algorithms.AES(digest[:16]), ciphers.modes.CBC(digest[16:])).decryptor()

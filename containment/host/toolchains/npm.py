@@ -1,7 +1,6 @@
 """The person's npm settings, which pnpm, Yarn 1 and Bun read too, and those that pnpm keeps apart."""
 
 import base64
-import binascii
 import os
 import re
 import sys
@@ -13,8 +12,9 @@ from containment.host.agents.documents import as_table, render
 from containment.host.toolchains import default_urls
 from containment.host.toolchains.caches import at_home
 from containment.host.toolchains.context import ToolContext
-from containment.host.toolchains.endpoints import HttpEndpoint, basic_login
+from containment.host.toolchains.endpoints import HttpEndpoint, basic_login, parse_endpoints
 from containment.host.toolchains.layouts import expand
+from containment.host.toolchains.programs import programs_named
 from containment.host.toolchains.settings_filter import FROM_VARIABLE, filter_settings, pass_variables
 from containment.policy.rules import Route
 
@@ -35,10 +35,8 @@ def _pairs(text: str) -> Iterator[tuple[str, str]]:
             break
         if equals and not key.startswith((";", "#")):
             quoted = re.fullmatch(r"""(["'])(.*)\1""", value)
-            yield (
-                key.strip("\"'"),
-                quoted[2] if quoted else re.sub(r"\\([;#\\])|[;#].*", r"\1", value).strip(),
-            )
+            value = quoted[2] if quoted else re.sub(r"\\([;#\\])|[;#].*", r"\1", value).strip()
+            yield key.strip("\"'"), value
 
 
 def parse_npmrc(text: str) -> dict[str, str]:
@@ -50,12 +48,8 @@ def _expanded(text: str) -> str:
 
 
 def _variables(prefix: str) -> dict[str, str]:
-    names = {name: name[len(prefix) :] for name in os.environ if name.lower().startswith(prefix)}
-    return {
-        key if key.startswith("//") else key.lower(): os.environ[name]
-        for name, key in names.items()
-        if os.environ[name]
-    }
+    found = ((name[len(prefix) :], it) for name, it in os.environ.items() if name.lower().startswith(prefix))
+    return {key if key.startswith("//") else key.lower(): value for key, value in found if value}
 
 
 def _settings(context: ToolContext, folders: Sequence[str]) -> tuple[dict[str, str], str]:
@@ -65,7 +59,7 @@ def _settings(context: ToolContext, folders: Sequence[str]) -> tuple[dict[str, s
         return context.read(Path(os.path.expanduser(path)))
 
     variables = _variables("npm_config_")
-    npm, node = (next(default_urls.programs_named(name, folders), None) for name in ("npm", "node"))
+    npm, node = (next(programs_named(name, folders), None) for name in ("npm", "node"))
     built_in = parse_npmrc(read(npm.resolve().parent.parent / "npmrc")) if npm else {}
     persons = read(variables.get("userconfig", "~/.npmrc"))
     own = parse_npmrc(persons) | variables
@@ -87,11 +81,10 @@ def _with_login(endpoint: HttpEndpoint, settings: dict[str, str]) -> HttpEndpoin
             return replace(endpoint, login=token or auth, bearer=bool(token))
         if user and password:
             try:
-                return replace(
-                    endpoint, login=basic_login(user, os.fsdecode(base64.b64decode(f"{password}==")))
-                )
-            except (binascii.Error, ValueError):
+                password = os.fsdecode(base64.b64decode(f"{password}=="))
+            except ValueError:
                 break
+            return replace(endpoint, login=basic_login(user, password))
         place = place.rpartition("/")[0]
     return endpoint
 
@@ -128,9 +121,7 @@ def _registry_lines(
     for url in usual:
         add(url, own=False)
     # A login with no registry beside it is for one that a project names.
-    hosts = {
-        endpoint.netloc: endpoint.scheme for endpoint in map(HttpEndpoint.parse, named.values()) if endpoint
-    }
+    hosts = {endpoint.netloc: endpoint.scheme for endpoint in parse_endpoints(named.values())}
     for place in dict.fromkeys(match[1] for match in map(_LOGIN_KEY.fullmatch, settings) if match):
         if not any(key.startswith(f"{place}/:") for key in lines):
             add(f"{hosts.get(place.split('/')[2], 'https')}:{place}/")
@@ -160,11 +151,10 @@ def _add_pnpm(context: ToolContext, npms: dict[str, str]) -> None:
         settings = parse_npmrc(text) | (_variables("pnpm_config_") if name == "auth.ini" else {})
         _write(context, f".config/pnpm/{name}", text, _registry_lines(context, settings, npms | settings))
     handled = _HANDLED.replace(f"{_REGISTRY_KEY}|", "")
-    if inside := filter_settings(
-        context, "pnpm's settings", context.document(folder / "config.yaml"), handled
-    ):
+    document = context.document(folder / "config.yaml")
+    if inside := filter_settings(context, "pnpm's settings", document, handled):
         urls = [inside.get("registry"), *as_table(inside.get("registries")).values()]
-        for endpoint in filter(None, map(HttpEndpoint.parse, map(str, urls))):
+        for endpoint in parse_endpoints(map(str, urls)):
             allow_npm(context, "pnpm", endpoint)
         context.provisions.home_files[".config/pnpm/config.yaml"] = render(".yaml", inside)
 

@@ -114,9 +114,8 @@ def _installed(folder: Path) -> Iterator[_PathDependency]:
     elif os.path.isfile(folder / "pyvenv.cfg"):
         for entry in (it for packages in folder.glob("lib/*/site-packages") for it in _entries(packages)):
             if entry.name.endswith(".egg-link"):
-                yield _PathDependency(
-                    os.fsdecode(read_head(Path(entry.path))).partition("\n")[0], folder, _PYTHON
-                )
+                path = os.fsdecode(read_head(Path(entry.path))).partition("\n")[0]
+                yield _PathDependency(path, folder, _PYTHON)
             elif entry.name.endswith(".dist-info") and os.path.exists(f"{entry.path}/direct_url.json"):
                 text = read_head(Path(entry.path, "direct_url.json")).decode(errors="replace")
                 if re.search(r'"editable":\s*true', text):
@@ -143,9 +142,8 @@ def report_path_dependencies(
 ) -> list[LeftOut]:
     """`folders` are the dependency folders that come in. A package that is mounted has its own looked for."""
     checkout, mounted = projects.checkout, [mount.target for mount in shown]
-    pending = [
-        it for kind in _ECOSYSTEMS for file in projects.files(*kind.manifests) for it in _declared(file, kind)
-    ]
+    manifests = ((file, kind) for kind in _ECOSYSTEMS for file in projects.files(*kind.manifests))
+    pending = [wanted for file, kind in manifests for wanted in _declared(file, kind)]
     pending += (wanted for folder in folders for wanted in _installed(folder))
     named: dict[Path, LeftOut] = {}
     seen = set()
@@ -163,8 +161,7 @@ def report_path_dependencies(
         elif package := _package_at(path, wanted.marks, checkout):
             name = os.path.relpath(package, checkout)
             name = str(package) if name.startswith("../../../") else name
-            reason = (
-                f"{os.path.relpath(wanted.by, checkout)} depends on it, but a project cannot bring it in."
-            )
+            source = os.path.relpath(wanted.by, checkout)
+            reason = f"{source} depends on it, but a project cannot bring it in."
             named.setdefault(package, LeftOut(name, reason, "mounts", (name,)))
     return list(named.values())

@@ -45,11 +45,9 @@ def _allow_registry(context: ToolContext, name: str, source: Document) -> None:
     url, user, password = (str(source.get(key, "")) for key in ("url", "username", "password"))
     variable = f"POETRY_HTTP_BASIC_{re.sub('[^A-Z0-9]', '_', name.upper())}"
     if (user or password) and not url:
-        context.leave_out(
-            f"Poetry's login for {name}",
-            "Your own settings do not say where that source is.",
-            f"Say so with: poetry config repositories.{name} URL",
-        )
+        reason = "Your own settings do not say where that source is."
+        advice = f"Say so with: poetry config repositories.{name} URL"
+        context.leave_out(f"Poetry's login for {name}", reason, advice)
     if not (endpoint := context.endpoint("Poetry", re.sub(r"/legacy/?$", "/", url))):
         return
     if user and "password" not in source:
@@ -81,9 +79,8 @@ def add_poetry(context: ToolContext) -> None:
     for name, source in _sources(settings).items():
         _allow_registry(context, name, source)
     if context.projects.uses("poetry.lock"):
-        cache = expand(
-            os.environ.get("POETRY_CACHE_DIR") or text_at(settings, "cache-dir") or _usual("$CACHE")
-        )
+        named = os.environ.get("POETRY_CACHE_DIR") or text_at(settings, "cache-dir")
+        cache = expand(named or _usual("$CACHE"))
         context.caches.append(at_home("Poetry's packages", f"{cache}/artifacts", ".cache/pypoetry/artifacts"))
         named = os.environ.get("POETRY_VIRTUALENVS_PATH") or text_at(settings, "virtualenvs.path")
         store_folder = Path(expand((named or "{cache-dir}/virtualenvs").replace("{cache-dir}", cache)))

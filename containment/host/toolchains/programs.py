@@ -8,7 +8,12 @@ import glob
 import os
 import re
 import shutil
+import tomllib
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
+
+import tomli_w
 
 from containment.host.agents.redaction import redact
 from containment.host.provisions import Provisions
@@ -28,15 +33,22 @@ def is_executable(path: Path) -> bool:
     return os.path.isfile(path) and os.access(path, os.X_OK)
 
 
+def programs_named(name: str, folders: Sequence[str]) -> Iterator[Path]:
+    return filter(is_executable, (Path(folder, name) for folder in folders))
+
+
 def read_head(path: Path, size: int = _SCRIPT_HEAD) -> bytes:
-    """The start of a regular file; nothing for anything else."""
-    try:
+    """The first bytes of a regular file; empty for anything else, or if it cannot be read."""
+    with suppress(OSError):
         if path.is_file():
             with path.open("rb") as file:
                 return file.read(size)
-    except OSError:
-        pass
     return b""
+
+
+def site_dir_line(folder: Path) -> bytes:
+    """The line of a `.pth` file that has Python find the packages in `folder`."""
+    return f"import site; site.addsitedir({str(folder)!a})\n".encode()
 
 
 def _is_shared(folder: Path) -> bool:
@@ -140,17 +152,13 @@ class InstallCollector:
 
     def _check(self, file: Path) -> None:
         self.watched.add(file)
-        if (
-            self._is_new(("check", file))
-            and (secret := self._scanner.secret_in(file))
-            and not is_system(file)
-        ):
+        secret = self._is_new(("check", file)) and self._scanner.secret_in(file)
+        if secret and not is_system(file):
             self._found.withheld[file] = secret
 
     def _add_install_around(self, program: Path) -> None:
         if program.name == "rustup":
-            root = os.environ.get("RUSTUP_HOME") or layouts.expand(layouts.RUSTUP.roots)
-            self.add_manager(layouts.RUSTUP, self.follow(Path(root)))
+            self.add_manager(layouts.RUSTUP, self.follow(Path(layouts.RUSTUP.root())))
         for manager in layouts.MANAGERS:
             if found := manager.root_of(program):
                 self.add_manager(manager, found)
@@ -233,9 +241,7 @@ class InstallCollector:
         self.watched.add(home / ".local/lib")
         for name in glob.glob(".local/lib/python3*/site-packages", root_dir=home):
             self._show(real := self.follow(home / name), "pip's user packages")
-            self._found.home_files[f"{name}/host.pth"] = (
-                f"import site; site.addsitedir({str(real)!a})\n".encode()
-            )
+            self._found.home_files[f"{name}/host.pth"] = site_dir_line(real)
 
     def _add_chosen_versions(self, manager: VersionManager) -> None:
         """Which version is the default. mise keeps that beside its variables, which stay behind."""
@@ -247,15 +253,9 @@ class InstallCollector:
         if content := read_head(versions):
             self._copy(versions, versions.name, content)
         if manager is layouts.MISE and (content := read_head(config, 1 << 20)):
-            import tomllib
-
-            import tomli_w
-
-            try:
+            with suppress(ValueError):
                 tools = {"tools": tomllib.loads(content.decode()).get("tools", {})}
-            except ValueError:
-                return
-            self._copy(config, ".config/mise/config.toml", tomli_w.dumps(tools).encode())
+                self._copy(config, ".config/mise/config.toml", tomli_w.dumps(tools).encode())
 
     def _copy(self, file: Path, name: str, content: bytes) -> None:
         self._found.home_files[name] = redact(content.decode("latin-1")).encode("latin-1")

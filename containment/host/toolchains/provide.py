@@ -61,9 +61,8 @@ def prune_mounts(found: Provisions, checkout: Path) -> None:
 def _tools_on_path(policy: Policy, checkout: Path) -> Provisions:
     found = provide_path(checkout)
     if policy.level != "standard":  # pnpm unpacks its global tools there, and some projects' packages too
-        stores = {
-            it.source: "pnpm's global store" for it in found.mounts if it.source.match("store/v*/links")
-        }
+        origin = "pnpm's global store"
+        stores = {it.source: origin for it in found.mounts if it.source.match("store/v*/links")}
         found.mounts = [mount for mount in found.mounts if mount.source not in stores]
         found.left_out += shared_left_out(stores, policy)
     return found

@@ -1,5 +1,6 @@
 """The person's pip and uv settings: their indexes, their other choices and their caches."""
 
+import configparser
 import os
 import re
 from collections.abc import Sequence
@@ -7,13 +8,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from containment.host.agents.documents import overlay, render, text_at
+from containment.host.agents.documents import as_table, list_at, overlay, render, text_at
 from containment.host.toolchains import default_urls
 from containment.host.toolchains.caches import SharedCache, at_home, at_own_path
 from containment.host.toolchains.context import ToolContext
 from containment.host.toolchains.endpoints import HttpEndpoint, basic_login
 from containment.host.toolchains.layouts import expand
-from containment.host.toolchains.programs import read_head
+from containment.host.toolchains.programs import programs_named, read_head
 from containment.host.toolchains.settings_filter import filter_settings, has_login, pass_variables
 from containment.policy.plan import HOME
 from containment.policy.secrets import scan_text
@@ -63,8 +64,6 @@ def _pip_sections(context: ToolContext) -> dict[str, dict[str, str]]:
     for file in files:
         if not (text := context.read(file)):
             continue
-        import configparser
-
         parser = configparser.RawConfigParser(strict=False)
         try:
             parser.read_string(text)
@@ -100,29 +99,23 @@ def _add_pip(context: ToolContext) -> bool:
     """True if the default index is replaced."""
     pass_variables(context, r"PIP_\w+", _PIP_HANDLED_VARIABLES)
     sections = _pip_sections(context)
-    variables = {
-        name[4:].lower().replace("_", "-"): value
-        for name, value in os.environ.items()
-        if name.startswith("PIP_") and value
-    }
+    exported = {name[4:]: value for name, value in os.environ.items() if name.startswith("PIP_") and value}
+    variables = {name.lower().replace("_", "-"): value for name, value in exported.items()}
     settings = sections["global"] | sections["install"] | variables
     inside = filter_settings(context, "pip's settings", sections, _PIP_HANDLED)
     for key in ("index-url", "extra-index-url", "find-links"):
         places = settings.get(key, "").split()
         admitted = (_allow_registry(context, "pip", place, is_index=key != "find-links") for place in places)
         if urls := " ".join(filter(None, admitted)):
-            inside.setdefault("global", {}).update(
-                {key: urls, "trusted-host": settings.get("trusted-host", "")}
-            )
+            trusted = settings.get("trusted-host", "")
+            inside.setdefault("global", {}).update({key: urls, "trusted-host": trusted})
     if constraints := _constraints(context, settings.get("constraint", "")):
         inside.setdefault("global", {})["constraint"] = constraints
     if inside:
         lines = []
         for name, items in inside.items():
-            lines += [
-                f"[{name}]\n",
-                *(f"{key} = {' '.join(value.split())}\n" for key, value in items.items()),
-            ]
+            lines.append(f"[{name}]\n")
+            lines += (f"{key} = {' '.join(value.split())}\n" for key, value in items.items())
         context.provisions.home_files[".config/pip/pip.conf"] = "".join(lines).encode(errors="replace")
     if context.projects.uses("requirements.txt", "pyproject.toml", "setup.py"):
         # Not its `http` folder, which keeps the headers of requests.
@@ -163,13 +156,9 @@ def _uv_indexes(documents: list[dict[str, Any]]) -> list[dict[str, Any]]:
     for name in ("UV_INDEX", "UV_EXTRA_INDEX_URL", "UV_DEFAULT_INDEX", "UV_INDEX_URL"):
         indexes += entries(os.environ.get(name), name in ("UV_DEFAULT_INDEX", "UV_INDEX_URL"))
     for document in documents:
-        listed = document.get("index")
-        indexes += [it for it in listed if isinstance(it, dict)] if isinstance(listed, list) else []
-        for table in (document, document.get("pip")):
-            if isinstance(table, dict):
-                indexes += entries(table.get("extra-index-url"), False) + entries(
-                    table.get("index-url"), True
-                )
+        indexes += (index for index in list_at(document, "index") if isinstance(index, dict))
+        for table in (document, as_table(document.get("pip"))):
+            indexes += entries(table.get("extra-index-url"), False) + entries(table.get("index-url"), True)
     return indexes
 
 
@@ -182,19 +171,14 @@ def _add_uv(context: ToolContext) -> bool:
     for document in reversed(documents):
         overlay(inside, filter_settings(context, "uv's settings", document, _UV_HANDLED))
     for index in _uv_indexes(documents):
-        if any(
-            index.get(key) and index[key] == other.get(key) for key in ("default", "name") for other in kept
-        ):
+        if any(index.get(key) and index[key] == it.get(key) for key in ("default", "name") for it in kept):
             continue  # uv takes the first default, and the first of each name
         prefix = f"UV_INDEX_{re.sub('[^A-Z0-9]', '_', str(index.get('name')).upper())}"
         user, password = (os.environ.get(f"{prefix}_{part}", "") for part in ("USERNAME", "PASSWORD"))
-        if url := _allow_registry(
-            context, "uv", str(index.get("url")), (user or password) and basic_login(user, password)
-        ):
-            kept.append(
-                {key: index[key] for key in ("name", "default", "explicit", "format") if index.get(key)}
-            )
-            kept[-1]["url"] = url
+        login = (user or password) and basic_login(user, password)
+        if url := _allow_registry(context, "uv", str(index.get("url")), login):
+            options = {key: index[key] for key in ("name", "default", "explicit", "format") if index.get(key)}
+            kept.append(options | {"url": url})
     if inside := inside | ({"index": kept} if kept else {}):
         context.provisions.home_files[".config/uv/uv.toml"] = render(".toml", inside)
     return any(index.get("default") for index in kept)
@@ -203,9 +187,7 @@ def _add_uv(context: ToolContext) -> bool:
 def add_python(context: ToolContext, folders: Sequence[str]) -> None:
     replaced = {"pip3": _add_pip(context), "uv": _add_uv(context)}
     replaced["poetry"] = not context.projects.uses("poetry.lock")  # it has no setting for a mirror
-    users = [
-        name for name in replaced if not replaced[name] and any(default_urls.programs_named(name, folders))
-    ]
+    users = [name for name in replaced if not replaced[name] and any(programs_named(name, folders))]
     if not users or not context.policy.downloads:
         return
     tool = users[0].removesuffix("3")

@@ -2,11 +2,11 @@
 
 import os
 import re
-from collections.abc import Callable
+import subprocess
 from pathlib import Path
 
 from containment.errors import ContainmentError
-from containment.host.agents.secret_sources import COMMAND_TIMEOUT, CachedSecret
+from containment.host.agents.secret_sources import COMMAND_TIMEOUT, CachedSecret, SecretSource
 from containment.host.provisions import Provisions
 from containment.host.toolchains.endpoints import HttpEndpoint, basic_login
 from containment.host.toolchains.layouts import expand
@@ -30,16 +30,13 @@ def web_address(remote: str) -> HttpEndpoint | None:
     return endpoint if endpoint and endpoint.path.strip("/") and "*" not in endpoint.path else None
 
 
-def fetch_routes(endpoint: HttpEndpoint) -> tuple[Route, ...]:
+def _fetch_routes(endpoint: HttpEndpoint) -> tuple[Route, ...]:
     name = endpoint.path.rstrip("/").removesuffix(".git")
-    return tuple(
-        route
-        for base in (name, f"{name}.git")
-        for route in (
-            *(Route(READ_METHODS, f"{base}/{page}", False) for page in ("info/refs", "HEAD", "objects/*")),
-            Route(frozenset({"POST"}), f"{base}/git-upload-pack"),
-        )
-    )
+    routes: list[Route] = []
+    for base in (name, f"{name}.git"):
+        routes += (Route(READ_METHODS, f"{base}/{it}", False) for it in ("info/refs", "HEAD", "objects/*"))
+        routes.append(Route(frozenset({"POST"}), f"{base}/git-upload-pack"))
+    return tuple(routes)
 
 
 def _has_credential_helper(checkout: Path) -> bool:
@@ -47,12 +44,10 @@ def _has_credential_helper(checkout: Path) -> bool:
     return any(b"[credential" in read_head(Path(expand(name)), 1 << 20).lower() for name in files)
 
 
-def _from_helper(url: str, endpoint: HttpEndpoint, checkout: Path) -> Callable[[], str]:
+def _from_helper(url: str, endpoint: HttpEndpoint, checkout: Path) -> SecretSource:
     """The login that the person's git would use. It is asked only once the remote has demanded one."""
 
     def ask() -> str:
-        import subprocess
-
         try:
             printed = subprocess.run(
                 ["git", "-C", checkout, "credential", "fill"],
@@ -72,7 +67,7 @@ def _from_helper(url: str, endpoint: HttpEndpoint, checkout: Path) -> Callable[[
     return CachedSecret(ask, _LOGIN_LIFETIME)
 
 
-def _login_source(remote: str, endpoint: HttpEndpoint, checkout: Path) -> Callable[[], str] | None:
+def _login_source(remote: str, endpoint: HttpEndpoint, checkout: Path) -> SecretSource | None:
     if _has_credential_helper(checkout) and not re.match(r"https?://[^/@]*:[^/]*@", remote):
         return _from_helper(remote if endpoint.login else endpoint.url, endpoint, checkout)
     return (lambda: endpoint.login) if endpoint.login else None
@@ -85,7 +80,7 @@ def provide_remotes(remotes: list[str], checkout: Path, others: dict[str, str] |
         if not _QUOTABLE.fullmatch(remote) or not (endpoint := web_address(remote)):
             continue
         remote = re.sub(r"(ssh://[^/:@]*):[^/]*@", r"\1@", remote)  # inside, it has no password
-        routes = fetch_routes(endpoint)
+        routes = _fetch_routes(endpoint)
         found.rules.append(endpoint.rule(origin, routes, vouched=True))
         inside, fetched = remote if _SSH.fullmatch(remote) else endpoint.url, endpoint.url
         if source := _login_source(remote, endpoint, checkout):

@@ -13,6 +13,7 @@ from containment.directories import data_directory
 from containment.errors import ContainmentError
 from containment.files import remove_tree
 from containment.host.provisions import Provisions
+from containment.host.toolchains.programs import site_dir_line
 from containment.host.toolchains.script_scanner import ScriptScanner
 from containment.policy.left_out import LeftOut
 from containment.policy.plan import Mount
@@ -29,11 +30,8 @@ def _saves_folder(repository: Path) -> Path:
 
 def _real_folders(save: Path, pattern: str) -> list[str]:
     """Those that no link leads to."""
-    real = save.resolve()
-    names = sorted(glob.glob(pattern, root_dir=save))
-    return [
-        name for name in names if os.path.realpath(real / name) == f"{real}/{name}" and (real / name).is_dir()
-    ]
+    real, names = save.resolve(), sorted(glob.glob(pattern, root_dir=save))
+    return [it for it in names if os.path.realpath(real / it) == f"{real}/{it}" and (real / it).is_dir()]
 
 
 def _saves(repository: Path) -> list[Path]:
@@ -41,9 +39,7 @@ def _saves(repository: Path) -> list[Path]:
 
 
 def _programs(save: Path) -> list[str]:
-    return [
-        name for folder in _real_folders(save, ".local/bin") for name in sorted(os.listdir(save / folder))
-    ]
+    return sorted(os.listdir(save / ".local/bin")) if _real_folders(save, ".local/bin") else []
 
 
 def _secret_in(save: Path) -> str:
@@ -94,15 +90,16 @@ def provide_saved_tools(repository: Path) -> Provisions:
     found = Provisions()
     for save in _saves(repository):
         if secret := _secret_in(save):
-            advice = f"Correct or remove it in {save / '.local/bin'}."
-            found.left_out.append(
-                LeftOut(f"the tools saved from {save.name}", f"The script {secret}.", advice=advice)
+            what, advice = (
+                f"the tools saved from {save.name}",
+                f"Correct or remove it in {save / '.local/bin'}.",
             )
+            found.left_out.append(LeftOut(what, f"The script {secret}.", advice=advice))
             continue
         inside = INSIDE / save.name
         found.mounts.append(Mount(save, inside, origin=f"save-tools {save.name}"))
         found.path.append(str(inside / ".local/bin"))
         for folder in _real_folders(save, _SITE_PACKAGES):
-            line = f"import site; site.addsitedir({str(inside / folder)!a})\n".encode()
+            line = site_dir_line(inside / folder)
             found.home_files[f"{folder}/saved.pth"] = found.home_files.get(f"{folder}/saved.pth", b"") + line
     return found

@@ -89,8 +89,7 @@ def pass_variables(context: ToolContext, names: str, handled: str = "") -> None:
         if not (objection := _why_left_out(context, name, value)):
             context.provisions.environment[name] = value
         elif objection is _PATH:
-            context.provisions.left_out.append(
-                LeftOut(name, _PATH[0], "env", (name,), "Bring the path too, with --mount.")
-            )
+            advice = "Bring the path too, with --mount."
+            context.provisions.left_out.append(LeftOut(name, _PATH[0], "env", (name,), advice))
         else:
             context.leave_out(name, *objection)

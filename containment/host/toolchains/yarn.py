@@ -11,7 +11,7 @@ from containment.host.agents.documents import Document, as_table, put, render
 from containment.host.toolchains import default_urls
 from containment.host.toolchains.caches import at_home
 from containment.host.toolchains.context import ToolContext
-from containment.host.toolchains.endpoints import HttpEndpoint, basic_login
+from containment.host.toolchains.endpoints import basic_login, parse_endpoints
 from containment.host.toolchains.npm import allow_npm
 from containment.host.toolchains.settings_filter import FROM_VARIABLE, filter_settings, pass_variables
 
@@ -57,11 +57,9 @@ def _allow_registry(context: ToolContext, entry: Document, url: str, label: str)
     """Allow the registry of one table of settings. Returns its login for use inside."""
     token, ident = (_expanded(entry.get(key)) for key in ("npmAuthToken", "npmAuthIdent"))
     if (token or ident) and not url:
-        context.leave_out(
-            f"Yarn's login for {label}",
-            "Your own settings do not say which registry it is for.",
-            "Put npmRegistryServer beside it in ~/.yarnrc.yml.",
-        )
+        reason = "Your own settings do not say which registry it is for."
+        advice = "Put npmRegistryServer beside it in ~/.yarnrc.yml."
+        context.leave_out(f"Yarn's login for {label}", reason, advice)
     if not (endpoint := context.endpoint("Yarn", url)):
         return {}
     login = token or (basic_login(*ident.split(":", 1)) if ":" in ident else ident) or endpoint.login
@@ -104,9 +102,7 @@ def add_yarn(context: ToolContext, folders: Sequence[str]) -> None:
     if not context.projects.uses("yarn.lock"):
         return
     if context.policy.downloads and "registry" not in classic and "npmRegistryServer" not in modern:
-        for endpoint in filter(
-            None, map(HttpEndpoint.parse, default_urls.lookup(default_urls.YARN, folders))
-        ):
+        for endpoint in parse_endpoints(default_urls.lookup(default_urls.YARN, folders)):
             allow_npm(context, "Yarn", endpoint, own=False)
     if context.projects.uses(".yarnrc.yml"):
         folder = os.environ.get("YARN_GLOBAL_FOLDER") or _expanded(modern.get("globalFolder"))

@@ -2,7 +2,7 @@
 
 import copy
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import NamedTuple
@@ -14,21 +14,11 @@ from containment.host.agents.keyring import Keyring
 from containment.host.agents.logins import Logins
 from containment.host.agents.redaction import is_secret_name, redact
 from containment.host.agents.settings import SettingsFile
+from containment.host.agents.settings_sources import Invocation
 from containment.policy.left_out import LeftOut
-from containment.policy.policy import Policy
 
 _ON = ("1", "true", "yes", "on")
 _DEFAULTS = ("/etc/codex/config.toml", "/system-defaults.json")  # of a machine; the person's outrank them
-
-
-class ChoiceInputs(NamedTuple):
-    policy: Policy
-    keyring: Keyring
-    home: AgentHome
-    files: Sequence[SettingsFile]  # in rising precedence
-    logins: Logins
-    arguments: Sequence[str]
-    root: Path
 
 
 class Cloud(NamedTuple):
@@ -58,10 +48,14 @@ class ProviderChoice:
 
     unread_urls: tuple[str, ...] = ()  # variables that move a provider for other programs alone
 
-    def __init__(self, inputs: ChoiceInputs) -> None:
-        self.policy, self.keyring, self.home, self.files, self.logins, self.arguments, self.root = inputs
-        self.providers, self.variables = self.keyring.providers, self.keyring.variables
-        self.environment = self.keyring.provisions.environment
+    def __init__(
+        self, start: Invocation, keyring: Keyring, home: AgentHome, files: list[SettingsFile], logins: Logins
+    ) -> None:
+        self.policy, self.arguments, self.root = start.policy, start.arguments, start.root
+        self.keyring, self.home, self.logins = keyring, home, logins
+        self.files = files  # in rising precedence
+        self.providers, self.variables = keyring.providers, keyring.variables
+        self.environment = keyring.provisions.environment
 
     def select(self) -> None:
         """Say which providers are meant, and which are not."""
@@ -82,6 +76,13 @@ class ProviderChoice:
     def require(self, provider: str) -> None:
         if unusable := self.keyring.unusable.get(provider):
             self.stop(unusable)
+
+    def refuse_login_variables(self, names: Iterable[str], advice: str) -> None:
+        """Stop for each of these that is set and not handed in. `{}` in `advice` stands for its name."""
+        for name in filter(self.variables.get, names):
+            if name not in self.policy.environment:
+                reason = f"{name} chooses a way of logging in that cannot be brokered."
+                self.stop(LeftOut(name, reason, advice=advice.format(name)))
 
     def is_on(self, switch: str) -> bool:
         return self.policy.environment.get(switch, self.variables.get(switch, "")).strip().lower() in _ON

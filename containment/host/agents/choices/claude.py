@@ -127,17 +127,14 @@ class Claude(ProviderChoice):
 
     def _require_anthropic(self) -> None:
         self.require("anthropic")
-        has_key = any(map(self.variables.get, ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")))
-        has_key = has_key or ("anthropic" in self.providers.configured and self.keyring.has_key("anthropic"))
-        has_key = has_key or "anthropic" in self.keyring.handed_in
-        for name in filter(self.variables.get, _OTHER_WAYS if has_key else _OTHER_WAYS + _BELOW_KEYS):
-            if name not in self.policy.environment:
-                reason = f"{name} chooses a way of logging in that cannot be brokered."
-                self.stop(LeftOut(name, reason, advice=f"{_USE_A_KEY}, and unset {name}."))
+        is_configured = "anthropic" in self.providers.configured and self.keyring.has_key("anthropic")
+        has_variable = self.first("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
+        has_key = has_variable or is_configured or "anthropic" in self.keyring.handed_in
+        others = _OTHER_WAYS if has_key else _OTHER_WAYS + _BELOW_KEYS
+        self.refuse_login_variables(others, _USE_A_KEY + ", and unset {}.")
         is_signed_in = get(self.logins.real.get(_LOGINS, {}), "enterpriseGateway")
-        is_required = text_at(merged_settings(self.files), "forceLoginGatewayUrl") or self.is_on(
-            "CLAUDE_CODE_USE_GATEWAY"
-        )
+        forced_url = text_at(merged_settings(self.files), "forceLoginGatewayUrl")
+        is_required = forced_url or self.is_on("CLAUDE_CODE_USE_GATEWAY")
         if (is_signed_in or is_required) and not (has_key and self.first("ANTHROPIC_BASE_URL")):
             reason = "A sign-in at your organization's gateway cannot be brokered."
             self.stop(LeftOut("the gateway sign-in", reason, advice=f"{_USE_A_KEY}."))

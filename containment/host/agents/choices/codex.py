@@ -22,9 +22,11 @@ _BEDROCK = {
     "amazon-bedrock": "https://bedrock-mantle.{}.api.aws/openai/v1",
     "amazon-bedrock-runtime": "https://bedrock-runtime.{}.amazonaws.com/openai/v1",
 }
+_REGION_VARIABLES = ("AWS_REGION", "AWS_DEFAULT_REGION")
 _BEDROCK_KEY = "AWS_BEARER_TOKEN_BEDROCK"
 _BROKERED_MODES = ("", "apikey", "chatgpt", "chatgptAuthTokens", "bedrockApiKey")
 _OTHER_LOGINS = ("personal_access_token", "agent_identity")
+_LOGIN_VARIABLES = ("CODEX_ACCESS_TOKEN", "OPENAI_FEDERATION_RULE_ID")
 _USE_A_FILE = "Log in with `codex login`, or give a key's `command` under [credentials.openai]."
 
 
@@ -35,8 +37,7 @@ class Codex(ProviderChoice):
         if "--oss" in self.arguments:
             local = [text_at(self._settings, "oss_provider"), *self.options("--local-provider")]
             self._name = local[-1] or "ollama"
-        table = table_at(self._settings, "model_providers").get(self._name)
-        self._table: Document = table if isinstance(table, dict) else {}
+        self._table = documents.as_table(table_at(self._settings, "model_providers").get(self._name))
         self._needs_login = self._name == "openai" or self._table.get("requires_openai_auth") is True
         self._select_login()
         self._select_url()
@@ -125,10 +126,8 @@ class Codex(ProviderChoice):
 
     def _locate_bedrock(self) -> None:
         stored = text_at(self.logins.real.get(_LOGINS, {}), "bedrock_api_key.region")
-        region = (
-            stored or text_at(self._table, "aws.region") or self.first("AWS_REGION", "AWS_DEFAULT_REGION")
-        )
-        self.pass_variables("AWS_REGION", "AWS_DEFAULT_REGION")
+        region = stored or text_at(self._table, "aws.region") or self.first(*_REGION_VARIABLES)
+        self.pass_variables(*_REGION_VARIABLES)
         self._point(self._name, _BEDROCK[self._name].format(region or "us-east-1"))
         keep = ("bedrock_api_key.region", "auth_mode")
         self.logins.kinds.insert(0, Login(_LOGINS, "bedrock_api_key.api_key", self._name, keep=keep))
@@ -149,14 +148,10 @@ class Codex(ProviderChoice):
 
     def _broker_command(self, name: str, auth: Document) -> None:
         """It prints a token. It runs on the host, and the one inside prints the placeholder."""
-        arguments = auth.get("args")
-        words = [auth["command"], *map(str, arguments if isinstance(arguments, list) else ())]
+        words = [auth["command"], *map(str, documents.list_at(auth, "args"))]
         if folder := text_at(auth, "cwd"):
-            words = [
-                "/bin/sh",
-                "-c",
-                f"cd {shlex.quote(str(self.home.locate('.codex') / folder))} && exec {shlex.join(words)}",
-            ]
+            directory = shlex.quote(str(self.home.locate(".codex") / folder))
+            words = ["/bin/sh", "-c", f"cd {directory} && exec {shlex.join(words)}"]
         interval = auth.get("refresh_interval_ms")
         lifetime = interval / 1000 if isinstance(interval, int) and interval > 0 else HELPER_LIFETIME
         placeholder = self.keyring.add(name, "auth.command", from_command(words, lifetime))
@@ -181,10 +176,7 @@ class Codex(ProviderChoice):
             self.require("chatgpt-login")
         if self.first("CODEX_API_KEY") and {"exec", "e"} & set(self.arguments):  # it outranks every login
             return
-        for name in filter(self.variables.get, ("CODEX_ACCESS_TOKEN", "OPENAI_FEDERATION_RULE_ID")):
-            if name not in self.policy.environment:
-                reason = f"{name} chooses a way of logging in that cannot be brokered."
-                self.stop(LeftOut(name, reason, advice=f"Unset it. {_USE_A_FILE}"))
+        self.refuse_login_variables(_LOGIN_VARIABLES, f"Unset it. {_USE_A_FILE}")
         own = self.providers.configured.get("openai")
         if (own and (own.command or own.env)) or "openai" in self.keyring.handed_in:
             return

@@ -5,6 +5,9 @@ import json
 import os
 import pwd
 
+from cryptography.exceptions import InvalidTag
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+
 from containment.host.agents.choices.base import GOOGLE, ProviderChoice, cloud_not_brokered, merged_settings
 from containment.host.agents.documents import key_path, put, text_at
 from containment.policy.left_out import LeftOut
@@ -13,6 +16,8 @@ _SELECTED = "security.auth.selectedType"
 _KEY, _LOGIN, _VERTEX = "gemini-api-key", "oauth-personal", "vertex-ai"
 _FROM_MACHINE = ("compute-default-credentials", "cloud-shell")
 _PROVIDERS = {_KEY: "google", "gateway": "google", _LOGIN: "google-login", _VERTEX: "vertex"}
+_PASSED = ("GOOGLE_GENAI_API_VERSION", "GEMINI_API_KEY_AUTH_MECHANISM", "GEMINI_DEFAULT_AUTH_TYPE")
+_ENCRYPTED = "GEMINI_FORCE_ENCRYPTED_FILE_STORAGE"
 _STORE = ".gemini/gemini-credentials.json"
 
 
@@ -21,9 +26,7 @@ class Gemini(ProviderChoice):
 
     def select(self) -> None:
         self.require_readable(self.files, r'selectedType"\s*:\s*"(?!gemini-api-key)')
-        self.pass_variables(
-            "GOOGLE_GENAI_API_VERSION", "GEMINI_API_KEY_AUTH_MECHANISM", "GEMINI_DEFAULT_AUTH_TYPE"
-        )
+        self.pass_variables(*_PASSED)
         self._type = text_at(merged_settings(self.files), _SELECTED) or self._implied()
         for file in self.files[:1] if self._type else ():  # else the profile would select by the keys found
             if not text_at(file.document, _SELECTED):
@@ -47,12 +50,10 @@ class Gemini(ProviderChoice):
             if location != "global":
                 self.providers.add_url("vertex", f"https://{host}.googleapis.com")
         if url := self.first("CODE_ASSIST_ENDPOINT"):
-            known = self.providers.known["google-login"]
+            hosts = self.providers.known["google-login"].hosts
             if self.keyring.set_url("google-login", url):
                 self.environment["CODE_ASSIST_ENDPOINT"] = url
-                self.providers.add_url(
-                    "google-login", f"https://{known.hosts[-1].host}", ("POST /tokeninfo",)
-                )
+                self.providers.add_url("google-login", f"https://{hosts[-1].host}", ("POST /tokeninfo",))
             else:
                 self.keyring.reject_url("google-login", "CODE_ASSIST_ENDPOINT")
 
@@ -76,18 +77,15 @@ class Gemini(ProviderChoice):
         self.require(_PROVIDERS.get(self._type, "google"))
         if self._type in _FROM_MACHINE:
             reason = f"The login {self._type} asks the machine's metadata service, which is out of reach."
-            self.stop(
-                LeftOut(self._type, reason, advice="Choose a key or a Google login with /auth, outside.")
-            )
+            advice = "Choose a key or a Google login with /auth, outside."
+            self.stop(LeftOut(self._type, reason, advice=advice))
         elif self._type == _VERTEX and not self.keyring.has_key("vertex"):
             if self.is_handed_in(GOOGLE):
                 self.keyring.stop_brokering("vertex")
             else:
                 self.stop(cloud_not_brokered("Vertex AI", GOOGLE, "GOOGLE_API_KEY"))
-        elif self._type == _LOGIN and self.is_on("GEMINI_FORCE_ENCRYPTED_FILE_STORAGE"):
-            reason = (
-                "With GEMINI_FORCE_ENCRYPTED_FILE_STORAGE, the login is kept where it cannot be refreshed."
-            )
+        elif self._type == _LOGIN and self.is_on(_ENCRYPTED):
+            reason = f"With {_ENCRYPTED}, the login is kept where it cannot be refreshed."
             self.stop(LeftOut("your Google login", reason, advice="Unset that variable, and log in again."))
         elif self._type == _LOGIN and self._takes_cloud_login():
             self.stop(cloud_not_brokered("This Google login", GOOGLE))
@@ -100,11 +98,6 @@ class Gemini(ProviderChoice):
 
 def _stored_key(text: str) -> str:
     """With no keychain, Gemini CLI encrypts its store with the names of the machine and the user."""
-    if not text:
-        return ""
-    from cryptography.exceptions import InvalidTag
-    from cryptography.hazmat.primitives.ciphers.aead import AESGCM
-
     try:
         nonce, tag, body = map(bytes.fromhex, text.strip().split(":"))
         salt = f"{os.uname().nodename}-{pwd.getpwuid(os.geteuid()).pw_name}-gemini-cli"

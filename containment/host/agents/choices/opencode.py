@@ -1,6 +1,7 @@
 """opencode's choice: the provider of the model that `-m`, its settings or its last use name."""
 
 import re
+import sqlite3
 from contextlib import closing, suppress
 from dataclasses import replace
 
@@ -8,7 +9,7 @@ from containment.host.agents import documents, endpoints
 from containment.host.agents.choices import opencode_packages as packages
 from containment.host.agents.choices.base import AWS, AZURE, GOOGLE, cloud_not_brokered, merged_settings
 from containment.host.agents.choices.opencode_providers import OpencodeProviders
-from containment.host.agents.documents import Document, find, get, key_path, table_at, text_at
+from containment.host.agents.documents import find, get, key_path, table_at, text_at
 from containment.host.agents.logins import FAR_FUTURE_MS, unknown_host
 from containment.host.agents.sites import LOOPBACK
 from containment.policy.left_out import LeftOut
@@ -21,6 +22,7 @@ _FREE, _COPILOT, _BEDROCK, _SNOWFLAKE = "opencode", "github-copilot", "amazon-be
 _SIDE_MODELS = ("small_model", "agent.*.model", "mode.*.model", "command.*.model")
 _AWS_SIGNS = ("AWS_ACCESS_KEY_ID", "AWS_PROFILE", "AWS_WEB_IDENTITY_TOKEN_FILE")
 _TOKENS = ("access", "refresh", "token", "metadata.oauth_access")
+_INLINE_LOGINS = "OPENCODE_AUTH_CONTENT"
 _CHOOSE = "Or choose another model with -m."
 
 
@@ -29,9 +31,10 @@ class Opencode(OpencodeProviders):
 
     def select(self) -> None:
         self.settings = merged_settings(self.files)
-        if given := self._document_in("OPENCODE_AUTH_CONTENT"):  # nothing is stored, so nothing is refreshed
-            self.logins.real[_LOGINS] = given
-            self.logins.kinds = [_static(kind) for kind in self.logins.kinds]
+        with suppress(ValueError):
+            if given := documents.parse(_INLINE_LOGINS, self.first(_INLINE_LOGINS) or "{}"):
+                self.logins.real[_LOGINS] = given  # nothing is stored, so nothing is refreshed
+                self.logins.kinds = [_static(kind) for kind in self.logins.kinds]
         stored = self.logins.real.get(_LOGINS, {})
         self.accounts = {name: each for name, each in stored.items() if isinstance(each, dict)}
         tokens = (text_at(each, field) for each in self.accounts.values() for field in _TOKENS)
@@ -49,24 +52,16 @@ class Opencode(OpencodeProviders):
 
     def _is_disabled(self, provider: str) -> bool:
         name = "openai" if provider == "chatgpt-login" else provider
-        disabled, enabled = self.settings.get("disabled_providers"), self.settings.get("enabled_providers")
-        return (isinstance(disabled, list) and name in disabled) or (
-            isinstance(enabled, list) and name not in enabled
-        )
-
-    def _document_in(self, variable: str) -> Document:
-        with suppress(ValueError):
-            return documents.parse(variable, self.first(variable) or "{}")
-        return {}
+        enabled = self.settings.get("enabled_providers")
+        is_unlisted = isinstance(enabled, list) and name not in enabled
+        return is_unlisted or name in documents.list_at(self.settings, "disabled_providers")
 
     def _named_providers(self) -> list[str]:
         """Those of every model that the person names anywhere."""
         self._recent: list[str] = []
         with suppress(ValueError):
-            recent = documents.read(self.home.locate(".local/state/opencode/model.json")).get("recent")
-            self._recent = (
-                [text_at(each, "providerID") for each in recent] if isinstance(recent, list) else []
-            )
+            state = documents.read(self.home.locate(".local/state/opencode/model.json"))
+            self._recent = [text_at(each, "providerID") for each in documents.list_at(state, "recent")]
         given = map(self._provider_of, self.options("-m", "--model"))
         return [*given, *self._providers_at("model", *_SIDE_MODELS), *self._recent]
 
@@ -81,9 +76,9 @@ class Opencode(OpencodeProviders):
         if self.accounts.get(name, {}).get("type") == "wellknown":
             return False
         variables = (*self.entry_of(name).variables, *(_AWS_SIGNS if name == _BEDROCK else ()))
-        is_given = (name in self.providers.configured and not self.providers.configured[name].grant) or any(
-            each in self.variables or each in self.policy.environment for each in variables
-        )
+        configured = self.providers.configured.get(name)
+        is_set = any(each in self.variables or each in self.policy.environment for each in variables)
+        is_given = is_set or (configured is not None and not configured.grant)
         return self._is_meant(name) or (is_given and not self.is_for_a_tool(name))
 
     def _is_meant(self, name: str) -> bool:
@@ -104,9 +99,7 @@ class Opencode(OpencodeProviders):
     def _select(self, name: str) -> None:
         account, package = self.accounts.get(name, {}), self.entry_of(name).package
         if name == _SNOWFLAKE and (host := text_at(account, "accountId")):
-            self.logins.kinds.append(
-                _snowflake_login(host, is_stored=not self.first("OPENCODE_AUTH_CONTENT"))
-            )
+            self.logins.kinds.append(_snowflake_login(host, is_stored=not self.first(_INLINE_LOGINS)))
         is_brokered = any(kind.secret.startswith(f"{name}.") for kind in self.logins.kinds)
         if account.get("type") == "oauth" and not is_brokered:
             self._reject_login(name)
@@ -116,24 +109,22 @@ class Opencode(OpencodeProviders):
             self.register(name)
 
     def _reject_login(self, name: str) -> None:
-        what = f"the {name} login"
         if name == "azure" and not self.is_handed_in(AZURE):
-            self.keyring.mark_unusable(
-                name, cloud_not_brokered(f"The {name} login", AZURE, "AZURE_API_KEY and log out")
-            )
+            thing = cloud_not_brokered(f"The {name} login", AZURE, "AZURE_API_KEY and log out")
+            self.keyring.mark_unusable(name, thing)
             return
         advice = f"Log in to {name} with a key instead. {_CHOOSE}"
-        thing = LeftOut(what, f"How the {name} login is used and renewed is not known.", advice=advice)
+        reason = f"How the {name} login is used and renewed is not known."
+        thing = LeftOut(f"the {name} login", reason, advice=advice)
         # Only a plugin can use such a login. Without one, opencode takes a key if it has one.
-        has_plugin = self.settings.get("plugin") or any(
-            self.home.locate(".config/opencode").glob("plugin*/*")
-        )
-        if not has_plugin and (
-            self.first(*self.key_variables(name)) or get(self.table_of(name), "options.apiKey")
-        ):
+        has_plugin = self.settings.get("plugin") or any(self.config_folder.glob("plugin*/*"))
+        if not has_plugin and self._has_plain_key(name):
             self.keyring.leave_out(thing)
         else:
             self.keyring.mark_unusable(name, thing)
+
+    def _has_plain_key(self, name: str) -> bool:
+        return bool(self.first(*self.key_variables(name)) or get(self.table_of(name), "options.apiKey"))
 
     def _reject_token_exchange(self, name: str) -> None:
         variables = self.entry_of(name).variables
@@ -161,14 +152,10 @@ class Opencode(OpencodeProviders):
     def _has_console_login(self) -> bool:
         if not (file := self.home.locate(f"{_DATA}/opencode.db")).is_file():
             return False
-        import sqlite3
-
         # With no log beside it, a plain reader would make one.
         mode = "mode=ro" if file.with_name(f"{file.name}-wal").exists() else "immutable=1"
-        with (
-            suppress(sqlite3.Error),
-            closing(sqlite3.connect(f"{file.as_uri()}?{mode}", 0.1, uri=True)) as db,
-        ):
+        uri = f"{file.as_uri()}?{mode}"
+        with suppress(sqlite3.Error), closing(sqlite3.connect(uri, 0.1, uri=True)) as db:
             return bool(db.execute("SELECT 1 FROM account_state WHERE active_org_id != ''").fetchone())
         return False
 
@@ -185,11 +172,10 @@ class Opencode(OpencodeProviders):
                 self.keyring.reject_url(name, f"The `enterpriseUrl` of {name}")
 
     def add_keys(self) -> None:
-        folder = self.home.locate(".config/opencode")
         for file in self.files:
             for where, headers in find(file.document, key_path("provider.*.models.*.headers")):
                 if isinstance(headers, dict) and self.keyring.knows(where[1]):
-                    endpoints.broker_headers(where[1], headers, self.keyring, folder)
+                    endpoints.broker_headers(where[1], headers, self.keyring, self.config_folder)
 
     def verify(self) -> None:
         used = [name for name in self._used if self.keyring.knows(name) and name not in self.keyring.unusable]
@@ -207,9 +193,8 @@ class Opencode(OpencodeProviders):
     def _require_choice(self, in_use: str, chosen: str) -> None:
         """`chosen` is the person's own choice, and `in_use` the one that holds in this project."""
         # With one provider, a model of that provider's is no choice of host.
-        only = (
-            re.escape(next(iter(self.keyring.placeholders))) if len(self.keyring.placeholders) == 1 else _FREE
-        )
+        with_keys = list(self.keyring.placeholders)
+        only = re.escape(with_keys[0]) if len(with_keys) == 1 else _FREE
         model = "" if self.options("-m", "--model") else rf'|"model"\s*:\s*"(?!{only}/)[^"]+/'
         self.require_readable(self.files, f'"(baseURL|(en|dis)abled_providers)"{model}')
         if in_use in self.keyring.unusable:
@@ -231,6 +216,7 @@ class Opencode(OpencodeProviders):
             self.keyring.leave_out(_unless_chosen(_FREE, reason))
 
     def _add_shared_key(self, name: str) -> None:
+        is_wanted = name in self._named or self.table_of(name) or not (self._named or self.keyring.has_model)
         for variable in filter(self.is_shared, self.key_variables(name)):
             if self.keyring.has_key(name) or not self.providers.hosts(name):
                 return
@@ -238,12 +224,7 @@ class Opencode(OpencodeProviders):
                 self.keyring.stop_brokering(name)
             elif not (secret := self.first(variable)):
                 continue
-            elif (
-                not self.is_guarded(variable)
-                or name in self._named
-                or self.table_of(name)
-                or not (self._named or self.keyring.has_model)
-            ):
+            elif is_wanted or not self.is_guarded(variable):
                 key = self.keyring.add(name, f"{variable} as a login", secret)
                 self.logins.inside.setdefault(_LOGINS, {})[name] = {"type": "api", "key": key}
             else:
@@ -253,18 +234,13 @@ class Opencode(OpencodeProviders):
     def _complete(self, name: str) -> None:
         """Give a provider the rest of what it needs, or find that it is lost."""
         entry, table = self.entry_of(name), self.table_of(name)
-        cloud = (
-            AWS if name == _BEDROCK else GOOGLE if entry.package.startswith("@ai-sdk/google-vertex") else None
-        )
-        has_secret = (
-            name in self.accounts or self.first(*self.key_variables(name)) or get(table, "options.apiKey")
-        )
+        is_vertex = entry.package.startswith("@ai-sdk/google-vertex")
+        cloud = AWS if name == _BEDROCK else GOOGLE if is_vertex else None
+        has_secret = name in self.accounts or self._has_plain_key(name)
         if cloud and name not in self.keyring.placeholders and self.is_handed_in(cloud):
             self.keyring.stop_brokering(name)
         if self.keyring.has_key(name):
-            self.pass_variables(
-                *self.plain_variables(name), *(("GOOGLE_CLOUD_*",) if cloud is GOOGLE else ())
-            )
+            self.pass_variables(*self.plain_variables(name), *(["GOOGLE_CLOUD_*"] if cloud is GOOGLE else []))
         elif cloud:
             if table or name in self._named or has_secret or (cloud is AWS and self.first(*_AWS_SIGNS)):
                 key = self.key_variables(name)[0] if cloud is AWS else ""
@@ -273,9 +249,8 @@ class Opencode(OpencodeProviders):
         elif has_secret and not self.providers.hosts(name):
             unset = [each for each in self.plain_variables(name) if not self.value_of(name, each)]
             thing = unknown_host(name)
-            self.keyring.mark_unusable(
-                name, thing._replace(advice=f"Set {' and '.join(unset)}.") if unset else thing
-            )
+            advice = f"Set {' and '.join(unset)}." if unset else thing.advice
+            self.keyring.mark_unusable(name, thing._replace(advice=advice))
         elif table and name != _FREE and (not entry.variables or self._is_local(name)):
             self.keyring.allow(name)
 
@@ -288,9 +263,8 @@ class Opencode(OpencodeProviders):
 
     def _is_default_outside(self, name: str) -> bool:
         """With no model chosen, opencode takes a provider that has a login or a key before its free one."""
-        return name in self.accounts or bool(
-            self.table_of(name) or self.first(*self.entry_of(name).variables)
-        )
+        has_variable = self.first(*self.entry_of(name).variables)
+        return bool(name in self.accounts or self.table_of(name) or has_variable)
 
     def _explicit(self, of_project: str = "") -> str:
         agent = [text_at(self.settings, "default_agent") or "build", *self.options("--agent")][-1]

@@ -12,11 +12,12 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from containment import __version__
 from containment.directories import cache_directory
 from containment.files import write_atomically
+from containment.host.agents.documents import Document, as_table, list_at, table_at, text_at
 from containment.host.agents.program_files import program_files
 from containment.host.agents.redaction import redact
 
@@ -102,21 +103,14 @@ def _cached(source: Path, read: Callable[[], Catalogue], is_same: Callable[[], b
     return catalogue
 
 
-def _entry(table: dict[str, Any]) -> CatalogueEntry:
-    def fields(table: dict[str, Any]) -> tuple[str, ...]:
-        return tuple(value if isinstance(value := table.get(key), str) else "" for key in ("npm", "api"))
+def _entry(table: Document) -> CatalogueEntry:
+    def fields(table: Document) -> tuple[str, str]:
+        return text_at(table, "npm"), text_at(table, "api")
 
-    variables, models = table.get("env"), table.get("models")
-    own = (
-        each.get("provider")
-        for each in (models.values() if isinstance(models, dict) else ())
-        if isinstance(each, dict)
-    )
+    own = (as_table(model).get("provider") for model in table_at(table, "models").values())
     others = dict.fromkeys(fields(each) for each in own if isinstance(each, dict))
     package, url = fields(table)
-    return CatalogueEntry(
-        [*map(str, variables)] if isinstance(variables, list) else [], package, url, [*map(list, others)]
-    )
+    return CatalogueEntry([*map(str, list_at(table, "env"))], package, url, [*map(list, others)])
 
 
 def _scan(program: Path) -> Catalogue:

@@ -17,14 +17,16 @@ from containment.host.agents.choices.opencode_catalogue import (
     built_in_catalogue,
     fetched_catalogue,
 )
-from containment.host.agents.documents import Document, get, table_at, text_at
+from containment.host.agents.documents import Document, as_table, get, table_at, text_at
 from containment.host.agents.redaction import is_secret_name
+from containment.host.agents.sites import unique
 from containment.policy.left_out import LeftOut
 from containment.policy.plan import RUNTIME, Access, Mount
 from containment.policy.profiles.accounts import Provider
 
 _INSIDE = RUNTIME / "catalogue"
 _USUAL_SOURCE = "https://models.opencode.ai"
+_REFERENCE = re.compile(r"\{(env|file):[^}]+\}")
 _VARIABLE = re.compile(r"\$\{([^}]*)\}")
 # Other tools read these too, and a placeholder would only get in their way. opencode has it as a login.
 _SHARED = (
@@ -46,15 +48,18 @@ class OpencodeProviders(ProviderChoice):
     catalogue: Catalogue
     _is_own_catalogue = False
 
+    @property
+    def config_folder(self) -> Path:
+        return self.home.locate(".config/opencode")
+
     def load_catalogue(self) -> None:
         named = self.first("OPENCODE_MODELS_PATH")
         file = Path(named) if named else self._fetched_file()
         self.catalogue = {}
         if named and self._is_untrusted(file):
             reason = "It lies where a project or an agent writes, and would choose the hosts of your keys."
-            self.keyring.leave_out(
-                LeftOut("OPENCODE_MODELS_PATH", reason, advice="Keep that file elsewhere.")
-            )
+            advice = "Keep that file elsewhere."
+            self.keyring.leave_out(LeftOut("OPENCODE_MODELS_PATH", reason, advice=advice))
         elif file.is_file() and not self._is_untrusted(file):
             self._load_file(file, bool(named))
         self.catalogue = self.catalogue or built_in_catalogue(self._is_untrusted)
@@ -67,12 +72,8 @@ class OpencodeProviders(ProviderChoice):
 
     def _fetched_file(self) -> Path:
         source = self.first("OPENCODE_MODELS_URL") or _USUAL_SOURCE
-        name = (
-            COPY_NAME
-            if source == _USUAL_SOURCE
-            else f"models-{hashlib.sha1(source.encode()).hexdigest()}.json"
-        )
-        return self.home.locate(f".cache/opencode/{name}")
+        suffix = "" if source == _USUAL_SOURCE else f"-{hashlib.sha1(source.encode()).hexdigest()}"
+        return self.home.locate(f".cache/opencode/models{suffix}.json")
 
     def _is_untrusted(self, file: Path) -> bool:
         written = [mount.source for mount in self.policy.mounts if mount.access is Access.WRITE]
@@ -106,26 +107,21 @@ class OpencodeProviders(ProviderChoice):
 
     def table_of(self, name: str) -> Document:
         """The provider's part of the settings."""
-        table = table_at(self.settings, "provider").get(name)
-        return table if isinstance(table, dict) else {}
+        return as_table(table_at(self.settings, "provider").get(name))
 
     def entry_of(self, name: str) -> CatalogueEntry:
         entry, table = self.catalogue.get(name, CatalogueEntry([], "", "", [])), self.table_of(name)
         if not table:
             return entry
         own = [table_at(model, "provider") for model in table_at(table, "models").values()]
-        others = [[text_at(each, "npm"), self.expand(text_at(each, "api"))] for each in own if each]
+        others = [*entry.others, [text_at(table, "npm"), ""]]
+        others += ([text_at(each, "npm"), self.expand(text_at(each, "api"))] for each in own if each)
         variables = [*map(str, listed)] if isinstance(listed := table.get("env"), list) else entry.variables
-        return CatalogueEntry(
-            variables, entry.package, entry.url, [*entry.others, [text_at(table, "npm"), ""], *others]
-        )
+        return entry._replace(variables=variables, others=others)
 
     def expand(self, text: str) -> str:
         """opencode's own references. `${NAME}` is filled in later."""
-        folder = self.home.locate(".config/opencode")
-        return re.sub(
-            r"\{(env|file):[^}]+\}", lambda found: endpoints.expand(found[0], self.keyring, folder), text
-        )
+        return _REFERENCE.sub(lambda it: endpoints.expand(it[0], self.keyring, self.config_folder), text)
 
     def key_variables(self, name: str) -> list[str]:
         variables = _ONLY_KEY.get(name) or self.entry_of(name).variables
@@ -154,16 +150,10 @@ class OpencodeProviders(ProviderChoice):
         entry, known = self.entry_of(name), self.providers.known.get(name, Provider())
         used = [entry.package or "@ai-sdk/openai-compatible", *(package for package, _ in entry.others)]
         headers = [header for package in used for header in packages.headers_of(package)]
-        variables = [each for each in self.key_variables(name) if not self.is_shared(each)]
+        headers += known.headers if known.hosts else ()
+        variables = [*known.variables, *(it for it in self.key_variables(name) if not self.is_shared(it))]
         self.keyring.borrow_paths(name, "compatible")
-        self.providers.define(
-            name,
-            replace(
-                known,
-                variables=tuple(dict.fromkeys((*known.variables, *variables))),
-                headers=tuple(dict.fromkeys((*headers, *(known.headers if known.hosts else ())))),
-            ),
-        )
+        self.providers.define(name, replace(known, variables=unique(variables), headers=unique(headers)))
         self.keyring.want(name)
 
     def set_hosts(self, name: str) -> None:
@@ -186,9 +176,8 @@ class OpencodeProviders(ProviderChoice):
             is_listed = url == usual or any(url == other for _, other in listed.others)
             vouched = self._is_own_catalogue or not is_listed or "${" in url
             self.providers.add_url(name, self._filled(name, url), vouched=vouched)
-        self.providers.add_url(
-            name, self._filled(name, packages.WRAPPING_URLS.get(entry.package, "")), ("POST ",)
-        )
+        wrapping = self._filled(name, packages.WRAPPING_URLS.get(entry.package, ""))
+        self.providers.add_url(name, wrapping, ("POST ",))
 
     def _url_of_package(self, name: str) -> str:
         entry = self.entry_of(name)
@@ -213,12 +202,9 @@ class OpencodeProviders(ProviderChoice):
             return self.first(variable)
         option = self.expand(text_at(self.table_of(name), f"options.{field}"))
         stored = get(account, f"metadata.{field}") or text_at(account, "accountId")
-        is_variable_last = variable in ("AWS_REGION", "AZURE_RESOURCE_NAME")
-        found = (
-            (option, stored, self.first(variable))
-            if is_variable_last
-            else (self.first(variable), stored, option)
-        )
+        found = [self.first(variable), stored, option]
+        if variable in ("AWS_REGION", "AZURE_RESOURCE_NAME"):
+            found.reverse()
         return str(next(filter(None, found), "us-east-1" if variable == "AWS_REGION" else ""))
 
     def plain_variables(self, name: str) -> list[str]:
