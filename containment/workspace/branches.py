@@ -1,10 +1,32 @@
 """Finds the session's earlier merges on a branch, which the person may since have rebased or amended."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
+from containment.workspace.changes import compare, renames
 from containment.workspace.checkout import Checkout
+from containment.workspace.conversion import Conversion
 from containment.workspace.decisions import PastMerge
-from containment.workspace.git import Git
+from containment.workspace.git import Git, difference
+from containment.workspace.threeway import MergeOutcome, Merger
+
+
+class Rebaser:
+    """Works out how a change in the store applies to one commit of the person's, or to none."""
+
+    def __init__(self, checkout: Checkout, store: Git, start: str | None) -> None:
+        self._checkout, self._store = checkout, store
+        self._files = checkout.git.listing(start) if start else {}
+
+    def replay(self, base: str, tree: str, *, leaving: Collection[str] = ()) -> MergeOutcome:
+        """The change from `base` to `tree`, put on the start. What only the base has stays behind."""
+        store = self._store
+        old, new = store.listing(base), store.listing(tree)
+        for path in leaving:
+            old.pop(path, None), new.pop(path, None)
+        touched = {path: self._files[path] for path in difference(old, new) if path in self._files}
+        ours = self._files | Conversion(self._checkout, list(touched)).to_disk(touched, store)
+        moves = {a: b for a, b in renames(compare(store, base, tree)).items() if a in old and b in new}
+        return Merger(store, old, ours, ("yours", "agent")).merge(new, {}, moves)
 
 
 def last_round(git: Git, checkout: Checkout, merges: Sequence[PastMerge], branch: str) -> PastMerge | None:
@@ -21,12 +43,10 @@ def last_round(git: Git, checkout: Checkout, merges: Sequence[PastMerge], branch
 
 def _has_content(git: Git, checkout: Checkout, ref: str, merge: PastMerge, earlier: list[PastMerge]) -> bool:
     """A conflict counts as the person's own edit of that round, if this very branch once had its commit."""
-    from containment.workspace.committing import Committer
-
-    committer = Committer(checkout, git, checkout.resolve(ref))
+    rebaser = Rebaser(checkout, git, checkout.resolve(ref))
     # Only against the round before does it show what this one took out again.
     starts = [merge.before, *(each.after for each in earlier[-1:] if each.before == merge.before)]
-    outcomes = [committer.replay(start, merge.after) for start in starts]
+    outcomes = [rebaser.replay(start, merge.after) for start in starts]
     edited = {conflict.path for outcome in outcomes for conflict in outcome.conflicts}
     if any(outcome.edits.keys() - edited for outcome in outcomes):
         return False

@@ -3,49 +3,33 @@
 import os
 import select
 import tempfile
-from collections.abc import Callable, Collection, Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
 from git import GitCommandError
 
 from containment.errors import ContainmentError
-from containment.inside.workspace.entries import Listing
 from containment.text import plain
-from containment.workspace.changes import compare, renames
+from containment.workspace.branches import Rebaser
 from containment.workspace.checkout import Checkout
 from containment.workspace.conversion import Conversion
-from containment.workspace.git import GIT_COMMAND, Edits, Git, difference, git_error
-from containment.workspace.gitpython import open_repository
-from containment.workspace.threeway import MergeOutcome, Merger
+from containment.workspace.git import Edits, Git, git_error
+from containment.workspace.gitpython import HardenedGit
 
 _HOOKS = ("pre-commit", "prepare-commit-msg", "commit-msg", "post-commit")
-_TIME_TO_LET_GO = 2  # a key agent that the signer has started may stay for good
+_SIGNER_TIMEOUT = 2  # a key agent that the signer has started may stay for good
 
 
-class Committer:
+class Committer(Rebaser):
     """Builds commits on one commit of the person's, or on none. No ref moves until `move`."""
 
     def __init__(self, checkout: Checkout, store: Git, start: str | None) -> None:
+        super().__init__(checkout, store, start)
         self.start = self.tip = start
-        self._checkout = checkout
-        self._store = store
-        self._files: Listing = checkout.git.listing(start) if start else {}
-        self._start_tree = self._tree = (
-            checkout.git.text("rev-parse", f"{start}^{{tree}}") if start else store.empty_tree
-        )
-
-    def replay(self, base: str, tree: str, *, leaving: Collection[str] = ()) -> MergeOutcome:
-        """The change from `base` to `tree`, put on the start. What only the base has stays behind."""
-        store = self._store
-        old, new = store.listing(base), store.listing(tree)
-        for path in leaving:
-            old.pop(path, None), new.pop(path, None)
-        touched = {path: self._files[path] for path in difference(old, new) if path in self._files}
-        ours = self._files | Conversion(self._checkout, list(touched)).to_disk(touched, store)
-        moves = {a: b for a, b in renames(compare(store, base, tree)).items() if a in old and b in new}
-        return Merger(store, old, ours, ("yours", "agent")).merge(new, {}, moves)
+        tree = checkout.git.text("rev-parse", f"{start}^{{tree}}") if start else store.empty_tree
+        self._start_tree = self._tree = tree
 
     def commit(self, edits: Edits, message: str) -> Edits:
         """Add a commit whose tree is the start's with these edits, unless it would be empty.
@@ -68,14 +52,10 @@ class Committer:
         self._checkout.git.run("update-ref", "-m", reason, ref, self.tip, expected or self._store.null_id)
 
     def _commit_tree(self, words: list[str], message: IO[bytes]) -> str:
-        checkout = self._checkout
-        assert checkout.git_directory
-        repository = open_repository(checkout.git, checkout.git_directory)
-        command = [*GIT_COMMAND, "commit-tree", *words]
+        git = HardenedGit(self._checkout.git)
         try:
-            with closing(repository), _outlasting_the_signer() as handed_down:
-                run: Callable[..., object] = repository.git.execute  # its overloads lack Popen's options
-                return str(run(command, istream=message, pass_fds=[handed_down]))
+            with _awaiting_signer() as inherited:
+                return str(git.execute(["git", "commit-tree", *words], istream=message, pass_fds=[inherited]))
         except GitCommandError as error:
             complaint = str(error.stderr).strip().removeprefix("stderr: '").removesuffix("'")
             if "tell me who you are" in complaint or "empty ident" in complaint:
@@ -87,7 +67,7 @@ class Committer:
 
 
 @contextmanager
-def _outlasting_the_signer() -> Iterator[int]:
+def _awaiting_signer() -> Iterator[int]:
     """A descriptor for git to pass on. After Ctrl+C git ends first, while its signer still reads keys."""
     ended, alive = os.pipe()
     with open(ended, "rb"), open(alive, "wb") as ours:
@@ -95,7 +75,7 @@ def _outlasting_the_signer() -> Iterator[int]:
             yield alive
         except GitCommandError:
             ours.close()
-            select.select([ended], [], [], _TIME_TO_LET_GO)
+            select.select([ended], [], [], _SIGNER_TIMEOUT)
             raise
 
 

@@ -273,7 +273,7 @@ class _Merge:
         )
         plan.past, plan.event = vars(past), result.event()
         rejections.remember(self._whole, self._selection)  # first, so that no kill can forget them
-        apply_merge(plan, self._checkout, move if plan.commit else tuple, recheck)
+        apply_merge(plan, self._checkout, self._review.blobs, move if plan.commit else tuple, recheck)
         if not branch:
             with suppress(ContainmentError, OSError):  # it has landed; at worst they are asked again
                 note_merged(self._review.layout, state, self._review.paths)

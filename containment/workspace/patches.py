@@ -4,10 +4,11 @@ import base64
 import os
 import zlib
 from collections.abc import Iterable, Iterator
+from contextlib import closing, nullcontext
 
-from containment.inside.workspace.entries import LINK, MAX_IN_MEMORY, chunks, size_of
+from containment.inside.workspace.entries import LINK, MAX_IN_MEMORY
 from containment.workspace.changes import DIFF_OPTIONS, FileChange
-from containment.workspace.git import Git, blob_of
+from containment.workspace.git import blob_of
 from containment.workspace.review import Review
 
 _BYTES_A_LINE = 52
@@ -28,7 +29,7 @@ def patch_of(review: Review, *, binary: bool = True) -> Iterator[bytes]:
     if texts:
         yield git.run("diff-tree", "-r", "--patch", "--text", *DIFF_OPTIONS, ordinary, with_texts)
     for file in large:
-        yield from _literal(git, file)
+        yield from _literal(review, file)
 
 
 def _is_large(review: Review, file: FileChange) -> bool:
@@ -42,7 +43,7 @@ def _undoing(files: Iterable[FileChange]) -> dict[str, tuple[str, str] | None]:
     return {path: old for file in files for path, old in ((file.path, None), (file.old_path, file.old))}
 
 
-def _literal(git: Git, file: FileChange) -> Iterator[bytes]:
+def _literal(review: Review, file: FileChange) -> Iterator[bytes]:
     name = "".join(
         chr(c) if 32 <= c < 127 and c not in b'"\\' else f"\\{c:03o}" for c in os.fsencode(file.path)
     )
@@ -51,17 +52,18 @@ def _literal(git: Git, file: FileChange) -> Iterator[bytes]:
         lines += [f"{'new' if file.new else 'deleted'} file mode {file.new_mode or file.old_mode}"]
     elif file.old_mode != file.new_mode:
         lines += [f"old mode {file.old_mode}", f"new mode {file.new_mode}"]
-    old, new = blob_of(file.old) or git.null_id, blob_of(file.new) or git.null_id
+    old, new = blob_of(file.old) or review.git.null_id, blob_of(file.new) or review.git.null_id
     lines += [f"index {old}..{new}", "GIT binary patch", "literal "]
-    for content in git.contents([new]) if file.new else [b""]:
-        yield "\n".join(lines).encode() + b"%d\n" % size_of(content)
-        packer, packed = zlib.compressobj(1), b""
-        for piece in chunks(content):
-            packed += packer.compress(piece)
+    yield "\n".join(lines).encode() + b"%d\n" % review.sizes(file)[1]
+    packer, packed = zlib.compressobj(1), b""
+    # A reader of its own, since the caller may close the review while this waits in the middle of a blob.
+    with closing(review.open_blobs()) as blobs, blobs.chunks(new) if file.new else nullcontext(()) as chunks:
+        for chunk in chunks:
+            packed += packer.compress(chunk)
             whole = len(packed) - len(packed) % _BYTES_A_LINE
             yield _encoded(packed[:whole])
             packed = packed[whole:]
-        yield _encoded(packed + packer.flush()) + b"\n"
+    yield _encoded(packed + packer.flush()) + b"\n"
 
 
 def _encoded(packed: bytes) -> bytes:

@@ -1,7 +1,6 @@
 """A checkpoint against the base, fixed at one moment, and the part of it that the person accepts."""
 
 import re
-import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -25,7 +24,7 @@ from containment.workspace.state import Checkpoint, WorkspaceState
 from containment.workspace.threeway import Merger, clashes
 
 if TYPE_CHECKING:
-    from git import Repo
+    from containment.workspace.gitpython import BlobReader
 
 MAX_DIFF_SIZE = MAX_IN_MEMORY
 MAX_COMMITS = 500
@@ -91,8 +90,6 @@ class Review:
             unchanged = {path: base.get(path) for path in checkpoint.skipped if path in files or path in base}
             self.tree = self.git.edit(tree, {p: e for p, e in unchanged.items() if e != files.get(p)})
         self._hunks: dict[FileChange, tuple[Hunk, ...]] = {}
-        self._repository: Repo | None = None
-        self._lock = threading.RLock()
 
     def __enter__(self) -> "Review":
         return self
@@ -102,10 +99,17 @@ class Review:
 
     def close(self) -> None:
         """End the git process that reads blobs. Reading again starts another."""
-        with self._lock:
-            if self._repository is not None:
-                self._repository.git.clear_cache()
-                self._repository = None
+        if "blobs" in vars(self):
+            self.blobs.close()
+
+    def open_blobs(self) -> "BlobReader":
+        from containment.workspace.gitpython import BlobReader  # 35 ms, which a plain diff never needs
+
+        return BlobReader(self.git)
+
+    @cached_property
+    def blobs(self) -> "BlobReader":
+        return self.open_blobs()
 
     @cached_property
     def files(self) -> tuple[FileChange, ...]:
@@ -123,12 +127,8 @@ class Review:
         return self._read(file.new)
 
     def sizes(self, file: FileChange) -> tuple[int, int]:
-        """Old and new, in bytes."""
-        with self._lock:
-            old, new = (
-                self._open().odb.info(bytes.fromhex(e[1])).size if e else 0 for e in (file.old, file.new)
-            )
-        return old, new
+        """Return the old and the new size, in bytes."""
+        return self._size(file.old), self._size(file.new)
 
     def is_summarised(self, file: FileChange) -> bool:
         """Binary or too large to draw: it has no hunks, and is accepted or rejected whole."""
@@ -365,22 +365,24 @@ class Review:
         names = plain(", ".join(file.path for file in files[:4]))
         return f"{verb} {names if len(files) < 4 and len(names) < 60 else f'{len(files):,} files'}"
 
-    def _has_large(self, *entries: Entry) -> bool:
-        with self._lock:
-            return any(self._open().odb.info(bytes.fromhex(blob)).size > MAX_DIFF_SIZE for _, blob in entries)
+    def _has_large(self, *entries: Entry | None) -> bool:
+        return any(self._size(entry) > MAX_DIFF_SIZE for entry in entries)
+
+    def _size(self, entry: Entry | None) -> int:
+        return self.blobs.size(entry[1]) if entry else 0
 
     def _read(self, entry: Entry | None) -> bytes:
-        if not entry:
-            return b""
-        with self._lock:
-            return bytes(self._open().odb.stream(bytes.fromhex(entry[1])).read())
+        return self.blobs.read(entry[1]) if entry else b""
 
-    def _open(self) -> "Repo":
-        if self._repository is None:
-            from containment.workspace.gitpython import open_repository
 
-            self._repository = open_repository(self.git, self.layout.store)
-        return self._repository
+class PlainGitReview(Review):
+    """A review that starts git for each blob it reads, so that a supervisor needs no GitPython."""
+
+    def _size(self, entry: Entry | None) -> int:
+        return int(self.git.run("cat-file", "-s", entry[1])) if entry else 0
+
+    def _read(self, entry: Entry | None) -> bytes:
+        return self.git.run("cat-file", "blob", entry[1]) if entry else b""
 
 
 def _reads_as_text(start: bytes) -> bool:

@@ -97,13 +97,13 @@ class Store:
         is_at_base = latest.tree == state.base and set(latest.git.tips()) <= {*state.lent.values()}
         if is_at_base and not decisions.merges:
             return False
-        from containment.workspace.review import Review
+        from containment.workspace.review import PlainGitReview
 
         for baseline in self._merged_states(state, decisions, trust_merges):
             if baseline.tree == latest.tree:
-                with Review(self._layout, state, decisions, latest, baseline, latest.tree) as review:
-                    if not review.other_work and not review.steps:
-                        return False
+                review = PlainGitReview(self._layout, state, decisions, latest, baseline, latest.tree)
+                if not review.other_work and not review.steps:
+                    return False
         return True
 
     def _merged_states(

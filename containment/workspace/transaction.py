@@ -12,18 +12,21 @@ import stat
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from containment.errors import ContainmentError
 from containment.files import remove_tree, write_atomically
-from containment.inside.workspace.entries import EXECUTABLE, LINK, Entry, chunks, mode_of, parents_of
+from containment.inside.workspace.entries import EXECUTABLE, LINK, Entry, mode_of, parents_of
 from containment.workspace.checkout import Checkout, has_content, on_disk
 from containment.workspace.decisions import PastMerge, SessionDecisions
-from containment.workspace.git import Git
 from containment.workspace.history import key_for
 from containment.workspace.layout import WorkspaceLayout
 from containment.workspace.locks import LockTaken
 from containment.workspace.pending_merge import BEGUN, DONE, PendingMerge, records_directory
 from containment.workspace.state import WorkspaceState, state_lock
+
+if TYPE_CHECKING:  # recovery needs no GitPython
+    from containment.workspace.gitpython import BlobReader
 
 STAGING_FOLDER = ".containment-merge"
 _LOCK_TEXT = b"Held by a containment merge. If none is running, `containment ls` finishes or undoes it.\n"
@@ -36,7 +39,11 @@ class CheckoutChanged(ContainmentError):
 
 
 def apply_merge(
-    pending: PendingMerge, checkout: Checkout, move_ref: Callable[[], object], recheck: Callable[[], object]
+    pending: PendingMerge,
+    checkout: Checkout,
+    blobs: "BlobReader",
+    move_ref: Callable[[], object],
+    recheck: Callable[[], object],
 ) -> None:
     """Call it within `merge_lock`. `recheck` runs once git's index is locked, and may raise."""
     transaction = MergeTransaction(pending, checkout)
@@ -55,7 +62,7 @@ def apply_merge(
             )
         write_atomically(transaction.record, json.dumps(vars(pending)).encode())
         try:
-            transaction.stage()
+            transaction.stage(blobs)
             transaction.lock_index()
             recheck()
             transaction.swap()
@@ -83,25 +90,24 @@ class MergeTransaction:
         ordered = sorted(pending.files.items(), key=lambda item: item[1][1] is not None)
         self._swaps = [(path, old, new, str(number)) for number, (path, (old, new)) in enumerate(ordered)]
 
-    def stage(self) -> None:
+    def stage(self, blobs: "BlobReader") -> None:
         if not self._swaps:
             return
         self._stage.mkdir()
         (self._stage / ".gitignore").write_bytes(b"*\n")
-        writes = [(path, new, number) for path, _, new, number in self._swaps if new]
-        contents = Git.isolated(self.layout.store).contents([new[1] for _, new, _ in writes])
-        for (path, (mode, _), number), content in zip(writes, contents, strict=True):
-            staged = self._stage / f"new-{number}"
-            if mode == LINK:
-                staged.symlink_to(os.fsdecode(next(chunks(content))))
-                continue
-            bits = 0o777 if mode == EXECUTABLE else 0o666
-            with open(os.open(staged, os.O_WRONLY | os.O_CREAT | os.O_EXCL, bits), "wb") as file:
-                file.writelines(chunks(content))
-                file.flush()
-                _keep_permissions(self._root / path, file.fileno(), mode)
-                if len(writes) <= _MAX_FSYNCS:
-                    os.fsync(file.fileno())
+        writes = [(path, *new, self._stage / f"new-{number}") for path, _, new, number in self._swaps if new]
+        for path, mode, blob, staged in writes:
+            with blobs.chunks(blob) as chunks:
+                if mode == LINK:
+                    staged.symlink_to(os.fsdecode(next(chunks, b"")))
+                    continue
+                bits = 0o777 if mode == EXECUTABLE else 0o666
+                with open(os.open(staged, os.O_WRONLY | os.O_CREAT | os.O_EXCL, bits), "wb") as file:
+                    file.writelines(chunks)
+                    file.flush()
+                    _keep_permissions(self._root / path, file.fileno(), mode)
+                    if len(writes) <= _MAX_FSYNCS:
+                        os.fsync(file.fileno())
 
     def lock_index(self) -> None:
         if not self._pending.index:
