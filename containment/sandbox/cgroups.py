@@ -13,6 +13,10 @@ from containment.sandbox.processes import read
 _ROOT = Path("/sys/fs/cgroup")
 _PERIOD = 100_000  # microseconds
 _EVENTS = {"memory": (("memory.oom_control", "memory.events"), "oom_kill"), "pids": (("pids.events",), "max")}
+_START_UNIT = (
+    "org.freedesktop.systemd1 /org/freedesktop/systemd1 org.freedesktop.systemd1.Manager "
+    "StartTransientUnit ssa(sv)a(sa(sv))"
+)
 
 
 class ControlGroup:
@@ -98,15 +102,8 @@ class ControlGroup:
         }
         properties = [("PIDs", "au", "1", str(pid)), ("CollectMode", "s", "inactive-or-failed")]
         properties += [(name, "t", str(number)) for name, number in numbers.items() if number]
-        call = [
-            busctl,
-            "--user" if os.getuid() else "--system",
-            "--timeout=2",
-            "call",
-            "org.freedesktop.systemd1",
-        ]
-        call += ["/org/freedesktop/systemd1", "org.freedesktop.systemd1.Manager", "StartTransientUnit"]
-        call += ["ssa(sv)a(sa(sv))", f"{self._name}.scope", "fail"]
+        bus = "--user" if os.getuid() else "--system"
+        call = [busctl, bus, "--timeout=2", "call", *_START_UNIT.split(), f"{self._name}.scope", "fail"]
         # Without OOMPolicy, known from version 253, systemd ends the whole scope when one process is killed.
         for wanted in ([*properties, ("OOMPolicy", "s", "continue")], properties):
             words = [str(len(wanted)), *(word for each in wanted for word in each), "0"]

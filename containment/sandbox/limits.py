@@ -5,6 +5,7 @@ import contextlib
 import math
 import os
 import re
+import shutil
 import signal
 from collections.abc import Sequence
 
@@ -108,8 +109,7 @@ class LimitEnforcer:
         size = 0
         for folder in self._in_memory:
             with contextlib.suppress(OSError):
-                facts = os.statvfs(folder)
-                size += (facts.f_blocks - facts.f_bfree) * facts.f_frsize
+                size += shutil.disk_usage(folder).used
         return size
 
 

@@ -2,9 +2,12 @@
 
 import asyncio
 import contextlib
+import os
 from collections.abc import Sequence
 
+from containment.inside.linux import pidfd_open
 from containment.policy.plan import Plan
+from containment.sandbox.async_channel import readable
 from containment.sandbox.base import Process, Sandbox, TerminalSize, Usage
 from containment.sandbox.commands import InitClient, LocalProcess
 from containment.sandbox.limits import LimitEnforcer
@@ -41,3 +44,15 @@ class LocalSandbox(Sandbox):
 
     async def close(self) -> None:
         await self._cleanup.aclose()
+
+    async def _abort(self) -> None:
+        """Close a sandbox that failed to come up, and the streams that nobody has taken over."""
+        await self.close()
+        for stream in self._outer.streams:
+            os.close(stream)
+
+    async def _reap_outer(self) -> None:
+        with open(pidfd_open(self._outer.pid), "rb", buffering=0) as ended:
+            await readable(ended.fileno())
+        self._outer.handle.wait()
+        await self._commands.close()

@@ -1,6 +1,6 @@
 """Reaching into a sandbox's namespaces from the host, with no privilege: its maker owns them.
 
-A process with threads cannot join a user namespace, so each errand runs in a fork.
+A process with threads cannot join a user namespace, so each action runs in a fork.
 """
 
 import contextlib
@@ -18,7 +18,7 @@ from containment.inside.linux import checked, libc, syscall
 
 _CLONE_NEWNS = 0x20000
 _NS_GET_USERNS = 0xB701
-_SOCKETS_PER_FORK = 8
+_SOCKETS_PER_FORK = 8  # a fork costs 4 ms, which each listener and each dialled connection would pay
 _RECEIVE_BUFFERS = "4096 65536 131072"  # least, first and most: what is not read inside is the host's memory
 _OPEN_TREE, _MOVE_MOUNT, _MOUNT_SETATTR = 428, 429, 442
 _OPEN_TREE_CLONE, _AT_EMPTY_PATH, _AT_FDCWD, _MOVE_MOUNT_FROM_DESCRIPTOR = 1, 0x1000, -100, 4
@@ -35,9 +35,8 @@ class Namespaces:
         self._spare_sockets: dict[tuple[int, int], list[int]] = {}
 
     def close(self) -> None:
-        for descriptor in itertools.chain(
-            (self._network, self._mounts, self._owner), *self._spare_sockets.values()
-        ):
+        spare = itertools.chain(*self._spare_sockets.values())
+        for descriptor in (self._network, self._mounts, self._owner, *spare):
             os.close(descriptor)
 
     def new_socket(
@@ -45,7 +44,7 @@ class Namespaces:
     ) -> socket.socket:
         """A socket of the sandbox's network. One fork makes several."""
 
-        def errand() -> list[int]:
+        def action() -> list[int]:
             checked(libc.setns(self._network, 0))
             # Here, to save a fork. The setting is that network's alone; many containers forbid it.
             with contextlib.suppress(OSError):
@@ -53,7 +52,7 @@ class Namespaces:
             return [socket.socket(family, kind).detach() for _ in range(_SOCKETS_PER_FORK)]
 
         spare = self._spare_sockets.setdefault((family, kind), [])
-        spare += [] if spare else self._run(errand)
+        spare += [] if spare else self._run(action)
         return socket.socket(fileno=spare.pop())
 
     def bind(self, kind: socket.SocketKind, address: str, port: int) -> socket.socket:
@@ -72,63 +71,60 @@ class Namespaces:
     def mount(self, descriptor: int, target: str, writable: bool) -> None:
         """Show the file or folder behind `descriptor` at `target`, which exists."""
 
-        def errand() -> list[int]:
+        def action() -> None:
             # Only a mount of one's own namespace can be cloned, so it is found again in a copy of the host's.
             path = os.readlink(f"/proc/self/fd/{descriptor}")
             checked(libc.unshare(_CLONE_NEWNS))
             again = os.open(path, os.O_PATH | os.O_NOFOLLOW)
             if not os.path.samestat(os.fstat(again), os.fstat(descriptor)):
                 raise OSError(errno.ESTALE, "")
-            return self._move_mount(again, target, writable)
+            self._move_mount(again, target, writable)
 
-        self._run(errand)
+        self._run(action)
 
     def overlay(self, lower: Path, upper: Path, work: Path, target: str) -> None:
         """Show `lower` at `target`, with what is written going to `upper`."""
 
-        def errand() -> list[int]:
+        def action() -> None:
             checked(libc.unshare(_CLONE_NEWNS))
             # By descriptor, since a comma or a colon in a path would be read as syntax.
             layers = tuple(os.open(folder, os.O_PATH) for folder in (lower, upper, work))
             options = b"lowerdir=/proc/self/fd/%d,upperdir=/proc/self/fd/%d,workdir=/proc/self/fd/%d" % layers
             checked(libc.mount(b"overlay", bytes(work), b"overlay", 0, options + b",userxattr"))
-            return self._move_mount(os.open(work, os.O_PATH), target, True)
+            self._move_mount(os.open(work, os.O_PATH), target, True)
 
-        self._run(errand)
+        self._run(action)
 
-    def _move_mount(self, source: int, target: str, writable: bool) -> list[int]:
+    def _move_mount(self, source: int, target: str, writable: bool) -> None:
         tree = syscall(_OPEN_TREE, source, b"", _OPEN_TREE_CLONE | _AT_EMPTY_PATH)
         flags = _NO_SUID | _NO_DEVICES | (0 if writable else _READ_ONLY)
         syscall(_MOUNT_SETATTR, tree, b"", _AT_EMPTY_PATH, struct.pack("QQQQ", flags, 0, _MS_PRIVATE, 0), 32)
         checked(libc.setns(self._mounts, 0))
         syscall(_MOVE_MOUNT, tree, b"", _AT_FDCWD, os.fsencode(target), _MOVE_MOUNT_FROM_DESCRIPTOR)
-        return []
 
     def unmount(self, target: str) -> None:
         """For real, not lazily: it fails with EBUSY while anything holds the mount."""
 
-        def errand() -> list[int]:
+        def action() -> None:
             checked(libc.setns(self._mounts, 0))
             checked(libc.umount2(os.fsencode(target), _UMOUNT_NOFOLLOW))
-            return []
 
-        self._run(errand)
+        self._run(action)
 
     def make_read_only(self, targets: Sequence[str]) -> None:
         """Devices stay usable; their mode and owner cannot be changed."""
 
-        def errand() -> list[int]:
+        def action() -> None:
             checked(libc.setns(self._mounts, 0))
             for target in targets:
                 kept = os.statvfs(target).f_flag & (os.ST_NOSUID | os.ST_NODEV | os.ST_NOEXEC)
-                checked(
-                    libc.mount(None, target.encode(), None, _MS_REMOUNT | _MS_BIND | _READ_ONLY | kept, None)
-                )
-            return []
+                flags = _MS_REMOUNT | _MS_BIND | _READ_ONLY | kept
+                checked(libc.mount(None, target.encode(), None, flags, None))
 
-        self._run(errand)
+        self._run(action)
 
-    def _run(self, errand: Callable[[], list[int]]) -> list[int]:
+    def _run(self, action: Callable[[], list[int] | None]) -> list[int]:
+        """Call `action` in a fork that has joined the user namespace. Returns the descriptors it made."""
         ours, theirs = socket.socketpair()
         with ours:
             with theirs, warnings.catch_warnings(action="ignore"):  # the child only makes system calls
@@ -136,7 +132,7 @@ class Namespaces:
                     code = errno.EIO
                     try:
                         checked(libc.setns(self._owner, 0))
-                        socket.send_fds(theirs, [b"."], errand())
+                        socket.send_fds(theirs, [b"."], action() or [])
                         code = 0
                     except OSError as error:
                         code = error.errno or code

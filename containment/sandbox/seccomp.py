@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from containment.directories import cache_directory
 from containment.files import write_atomically
+from containment.inside.linux import memfd_create
 from containment.sandbox.base import Unavailable
 
 
@@ -95,7 +96,6 @@ def _compile(rules: tuple[DenyRule, ...]) -> bytes:
             "libseccomp is not installed.",
             "Install it: libseccomp2 on Debian and Ubuntu, libseccomp elsewhere.",
         ) from None
-    from containment.inside.linux import memfd_create
 
     # Calls of any other architecture, 32-bit ones included, end the process.
     program = pyseccomp.SyscallFilter(pyseccomp.ALLOW)

@@ -21,8 +21,12 @@ class Spawned(NamedTuple):
 def spawn(command: Sequence[str], descriptors: Sequence[int], size: TerminalSize | None) -> Spawned:
     """The environment is empty: /proc shows a process's first one to all that it starts."""
     if size:
-        return _on_terminal(command, descriptors, size)
-    (stdin, feed), (results, stdout), (remarks, stderr) = os.pipe(), os.pipe(), os.pipe()
+        from containment.sandbox.pexpect_adapter import TerminalProcess  # saves 3 ms of a start on pipes
+
+        child = TerminalProcess(command, descriptors, size)
+        assert child.pid
+        return Spawned(child.pid, (os.dup(child.child_fd),), child)
+    (stdin, to_stdin), (from_stdout, stdout), (from_stderr, stderr) = os.pipe(), os.pipe(), os.pipe()
     try:
         process = subprocess.Popen(
             command,
@@ -37,33 +41,7 @@ def spawn(command: Sequence[str], descriptors: Sequence[int], size: TerminalSize
     finally:
         for descriptor in (stdin, stdout, stderr):
             os.close(descriptor)
-    return Spawned(process.pid, (feed, results, remarks), process)
-
-
-def _on_terminal(command: Sequence[str], descriptors: Sequence[int], size: TerminalSize) -> Spawned:
-    import pexpect
-
-    class Spawn(pexpect.spawn):  # type: ignore[type-arg]
-        def _spawnpty(self, args: list[str], **options: Any) -> Any:
-            return super()._spawnpty(args, **options, pass_fds=descriptors)  # type: ignore[misc]
-
-    def prepare() -> None:
-        for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGTSTP):  # these are meant for the command
-            signal.signal(number, signal.SIG_IGN)
-        for descriptor in descriptors:
-            os.set_inheritable(descriptor, True)
-
-    child = Spawn(
-        command[0],
-        list(command[1:]),
-        env={},
-        cwd="/",
-        dimensions=(size.rows, size.columns),
-        preexec_fn=prepare,
-    )
-    os.set_inheritable(child.child_fd, False)
-    assert child.pid
-    return Spawned(child.pid, (os.dup(child.child_fd),), child)
+    return Spawned(process.pid, (to_stdin, from_stdout, from_stderr), process)
 
 
 class _ProcessGroup(subprocess.Popen[bytes]):

@@ -2,6 +2,7 @@
 
 import ast
 import re
+import socket
 import sys
 from pathlib import Path
 
@@ -96,3 +97,19 @@ def test_has_mounts_can_still_be_set(tmp_path):
     assert backend.relocate(files, moves) == {"rc": f"source {tmp_path}/file".encode()}
     backend.has_mounts = True
     assert backend.capabilities.mounts and backend.relocate(files, moves) == files
+
+
+@pytest.mark.parametrize("shares", [True, False])
+def test_shares_sockets_can_still_be_set(person, shares):
+    hook = f"""
+from containment.sandbox.bwrap import sandbox
+class Custom(sandbox.BubblewrapSandbox):
+    shares_sockets = {shares}
+sandbox.BubblewrapSandbox = Custom
+"""
+    person.write({"sitecustomize.py": hook}, person.root)
+    person.environment["PYTHONPATH"] += f":{person.root}"
+    with socket.socket(socket.AF_UNIX) as server:
+        server.bind(path := str(person.root / "s"))
+        result = person.sh("true", f"--grant=path={path}", status=0 if shares else 125)
+    assert ("A unix socket cannot cross" in result.stderr) is not shares

@@ -1,45 +1,47 @@
 """A plan, rendered as bubblewrap's arguments and as Landlock's rules."""
 
+import contextlib
 import os
 from collections.abc import Collection
 from pathlib import Path
 
 from containment.host.system import HOSTNAME
-from containment.inside import landlock
 from containment.inside.linux import memfd_create
-from containment.policy.plan import GRANTED_SOCKETS, GRANTS, Access, Mount, Plan
+from containment.policy.plan import Access, Mount, Plan
 from containment.sandbox import seccomp
+from containment.sandbox.filesystem import (
+    HOST_DEVICES,
+    TEMPORARY,
+    file_mode,
+    overlay_layers,
+    tmpfs_size,
+    uncovered,
+)
+
+__all__ = ["HOST_DEVICES", "TEMPORARY", "Arguments"]
 
 _NAMESPACES = ("--unshare-user", "--unshare-pid", "--unshare-net", "--unshare-ipc", "--unshare-uts")
-TEMPORARY = ("/tmp", "/dev/shm")
-_DEFAULT_TEMPORARY_SIZE = 4 << 30
 # They tell of the host's kernel and its users' keys; root may read most with no capability.
 _HIDDEN_IN_PROC = ("keys", "key-users", "timer_list", "slabinfo", "vmallocinfo", "kpageflags", "kpagecgroup")
-HOST_DEVICES = tuple(f"/dev/{name}" for name in ("null", "zero", "full", "random", "urandom", "tty"))
 
 
-class Arguments:
+class Arguments(contextlib.ExitStack):
     """The words, and the descriptors that they name. Close it once bubblewrap has been started."""
 
     def __init__(self, plan: Plan, options: Collection[str]) -> None:
+        super().__init__()
         self.words: list[str] = []
         self.descriptors: list[int] = []
         self._options = options
         self._add_isolation(plan)
         self._add_files(plan)
 
-    def __enter__(self) -> "Arguments":
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        for descriptor in self.descriptors:
-            os.close(descriptor)
-
     def _add(self, *words: object) -> None:
         self.words += map(str, words)
 
     def _data(self, content: bytes) -> int:
         descriptor = memfd_create("plan")
+        self.callback(os.close, descriptor)
         self.descriptors.append(descriptor)
         os.pwrite(descriptor, content, 0)
         return descriptor
@@ -59,46 +61,25 @@ class Arguments:
                 self._add("--dev-bind", "/dev/null", f"/proc/{name}")
         for folder in TEMPORARY:
             if "--size" in self._options:
-                self._add(
-                    "--size", plan.limits.memory // 2 if plan.limits.memory else _DEFAULT_TEMPORARY_SIZE
-                )
+                self._add("--size", tmpfs_size(plan.limits))
             self._add("--perms", "1777", "--tmpfs", folder)
         self._add("--symlink", "../tmp", "/var/tmp")
         mounts = plan.system + plan.mounts
-        targets = {mount.target for mount in mounts}
-        for path, text in plan.links.items():
-            if targets.isdisjoint([path, *path.parents]):
-                self._add("--symlink", text, path)
+        for path, text in uncovered(plan.links, mounts).items():
+            self._add("--symlink", text, path)
         for mount in mounts:
             self._add_mount(mount)
         for path, content in plan.files.items():
-            self._add("--perms", "0555" if content.startswith(b"#!") else "0444")
+            self._add("--perms", f"{file_mode(content):04o}")
             self._add("--file", self._data(content), path)
         self._add("--remount-ro", "/proc", "--remount-ro", "/dev", "--remount-ro", "/", "--chdir", "/")
 
     def _add_mount(self, mount: Mount) -> None:
         if mount.access is Access.COPY_ON_WRITE and mount.scratch and "--overlay" in self._options:
-            self._add("--overlay-src", mount.source, "--overlay", *layers_in(mount.scratch), mount.target)
+            self._add(
+                "--overlay-src", mount.source, "--overlay", *overlay_layers(mount.scratch), mount.target
+            )
         elif mount.source == Path("/dev/kvm"):  # for QEMU; no --mount can name a device
             self._add("--dev-bind", mount.source, mount.target)
         else:
             self._add("--bind" if mount.access is Access.WRITE else "--ro-bind", mount.source, mount.target)
-
-
-def layers_in(scratch: Path) -> tuple[Path, Path]:
-    """An overlay's upper and work folders."""
-    layers = scratch / "upper", scratch / "work"
-    for folder in layers:
-        folder.mkdir(parents=True, exist_ok=True)
-    return layers
-
-
-def landlock_rights(plan: Plan) -> dict[str, int]:
-    """A second wall behind the mounts: it also keeps sockets in read-only folders out of reach."""
-    writable: list[Path | str] = [*TEMPORARY, "/dev", GRANTED_SOCKETS]
-    writable += (mount.target for mount in plan.mounts if mount.access is not Access.READ)
-    return {
-        "/": landlock.READ,
-        # Rules cannot be added later, so whether a grant is writable is left to its mount.
-        str(GRANTS): landlock.EVERYTHING & ~landlock.CONNECT_SOCKET,
-    } | dict.fromkeys(map(str, writable), landlock.EVERYTHING)

@@ -10,11 +10,12 @@ from pathlib import Path
 
 from containment.host import system
 from containment.inside import landlock
-from containment.policy.plan import Access, Mount, Plan
+from containment.policy.plan import Mount, Plan
 from containment.sandbox.base import Backend, Helper, Sandbox, Strength, TerminalSize, Unavailable
 from containment.sandbox.bwrap.arguments import Arguments
 from containment.sandbox.bwrap.failures import INSTALL, explain
 from containment.sandbox.bwrap.strength import strength
+from containment.sandbox.filesystem import helper_needs
 from containment.sandbox.spawning import spawn_helper
 
 
@@ -51,7 +52,8 @@ class Bubblewrap(Backend):
         return strength(landlock.version())
 
     async def create(self, plan: Plan, size: TerminalSize | None, scratch: Path) -> Sandbox:
-        from containment.sandbox.bwrap.sandbox import BubblewrapSandbox  # the probe need not wait for asyncio
+        # It loads asyncio: that saves the probe, and a command that only confines a helper, 17 to 35 ms.
+        from containment.sandbox.bwrap.sandbox import BubblewrapSandbox
 
         try:
             return await BubblewrapSandbox.create(self._program, self._options, plan, size)
@@ -62,20 +64,12 @@ class Bubblewrap(Backend):
         return await BubblewrapSandbox.create(self._program, self._options - {"--overlay"}, plan, size)
 
     def confine(self, program: str, *, readable: Sequence[Path], writable: Sequence[Path]) -> Helper:
-        mounts = [Mount(path, path) for path in readable] + [
-            Mount(path, path, Access.WRITE) for path in writable
-        ]
-        search = list(system.SYSTEM_PATH)
-        if (git := shutil.which("git")) and not shutil.which("git", path=os.pathsep.join(search)):
-            from containment.host.toolchains.programs import provide_program
-
-            mounts += provide_program(Path(git).resolve()).mounts
-            search.append(str(Path(git).resolve().parent))
+        mounts, environment = helper_needs(readable, writable)
         with Arguments(_bare_plan(mounts), self._options) as arguments:
             return spawn_helper(
                 [self._program, *arguments.words, "--", *system.inside_command(program)],
                 stderr=subprocess.DEVNULL,
-                env={"PATH": os.pathsep.join(search), "LANG": "C.UTF-8"},
+                env=environment,
                 pass_fds=arguments.descriptors,
             )
 

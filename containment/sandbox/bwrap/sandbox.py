@@ -16,16 +16,18 @@ from containment.inside.linux import pidfd_open, pidfd_send_signal
 from containment.policy.plan import GRANTS, Access, Plan
 from containment.sandbox import listeners, path_mounts, processes
 from containment.sandbox.async_channel import readable
-from containment.sandbox.base import Arrival, TerminalSize, Undo
-from containment.sandbox.bwrap.arguments import HOST_DEVICES, TEMPORARY, Arguments, landlock_rights, layers_in
+from containment.sandbox.base import Arrival, TerminalSize, Unavailable, Undo
+from containment.sandbox.bwrap.arguments import Arguments
 from containment.sandbox.bwrap.failures import explain
 from containment.sandbox.bwrap.strength import strength
 from containment.sandbox.commands import InitClient
+from containment.sandbox.filesystem import HOST_DEVICES, TEMPORARY, landlock_rights, overlay_layers
 from containment.sandbox.limits import LimitEnforcer, rlimits
 from containment.sandbox.local import LocalSandbox
 from containment.sandbox.namespaces import Namespaces
 from containment.sandbox.spawning import Spawned, spawn
 
+_ERROR_TIMEOUT = 2
 _SET_ADDRESS = 0x8916
 _SPARE_ADDRESS = socket.inet_aton("127.64.0.0")  # the gateway never hands it out
 
@@ -54,16 +56,14 @@ class BubblewrapSandbox(LocalSandbox):
                     with contextlib.suppress(ProcessLookupError):  # bubblewrap says why
                         sandbox._start_enforcing(int(child[1]))
                 if not await sandbox._commands.is_up():
-                    raise explain(await _error_output(outer.streams[-1]))
+                    raise await sandbox._failure()
                 sandbox._open_namespaces()
                 overlays = "--overlay" in options or sandbox._add_overlays()
                 version = await sandbox._commands.configure(landlock_rights(plan), rlimits(plan.limits))
                 if version is None:
-                    raise explain(await _error_output(outer.streams[-1]))
+                    raise await sandbox._failure()
             except BaseException:
-                await sandbox.close()
-                for stream in outer.streams:
-                    os.close(stream)
+                await sandbox._abort()
                 raise
         sandbox.strength = strength(version, copy_on_write=overlays) + sandbox._enforcer.strength
         return sandbox
@@ -91,7 +91,7 @@ class BubblewrapSandbox(LocalSandbox):
                 is_whole = False  # it would cover the other mount
                 continue
             try:
-                self._namespaces.overlay(mount.source, *layers_in(mount.scratch), str(mount.target))
+                self._namespaces.overlay(mount.source, *overlay_layers(mount.scratch), str(mount.target))
             except OSError:
                 is_whole = False
         return is_whole
@@ -130,9 +130,15 @@ class BubblewrapSandbox(LocalSandbox):
         await super().close()
 
     async def _end_outer(self) -> None:
-        await _kill(pidfd_open(self._outer.pid))
-        self._outer.handle.wait()
-        await self._commands.close()
+        os.kill(self._outer.pid, signal.SIGKILL)
+        await self._reap_outer()
+
+    async def _failure(self) -> Unavailable:
+        """What bubblewrap printed in place of starting init."""
+        from containment.sandbox.pexpect_adapter import read_until  # saves 3 ms of a start on pipes
+
+        _, output = await asyncio.to_thread(read_until, self._outer.streams[-1], _ERROR_TIMEOUT)
+        return explain(output)
 
 
 async def _kill(process: int) -> None:
@@ -141,11 +147,3 @@ async def _kill(process: int) -> None:
         pidfd_send_signal(process, signal.SIGKILL)
     await readable(process)
     os.close(process)
-
-
-async def _error_output(stream: int) -> str:
-    with contextlib.suppress(OSError, TimeoutError):
-        await asyncio.wait_for(readable(stream), 2)
-        await asyncio.sleep(0.05)  # bubblewrap prints a message in pieces
-        return os.read(stream, 4096).decode(errors="replace")
-    return ""

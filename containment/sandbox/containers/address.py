@@ -7,6 +7,9 @@ import sys
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from docker.context.api import ContextAPI
+from docker.context.config import get_current_context_name
+
 from containment.sandbox.base import Unavailable
 from containment.text import plain
 
@@ -31,9 +34,6 @@ def podman_address() -> str:
 
 
 def _context_address() -> str | None:
-    from docker.context.api import ContextAPI
-    from docker.context.config import get_current_context_name
-
     fix = "`docker context ls` lists them; choose one with `docker context use`, or set DOCKER_HOST."
     try:
         name = os.environ.get("DOCKER_CONTEXT") or get_current_context_name()

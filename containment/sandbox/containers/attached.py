@@ -1,6 +1,8 @@
 """A container's output as the engine sends it: stdout and stderr in turns, each piece behind a header."""
 
+import contextlib
 import io
+import os
 import socket
 import struct
 from typing import Any
@@ -57,3 +59,11 @@ class StdoutReader(io.RawIOBase):
     def close(self) -> None:
         self._stream.close()
         super().close()
+
+
+def take_socket(attached: Any) -> socket.socket:
+    """Make what the Docker SDK returns for an attachment a plain, blocking socket with no other holder."""
+    with contextlib.closing(attached._response):  # private, and the only way to close the SDK's own copy
+        stream = socket.socket(fileno=os.dup(attached.fileno()))
+    stream.setblocking(True)
+    return stream

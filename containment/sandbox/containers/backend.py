@@ -4,7 +4,6 @@ import dataclasses
 import functools
 import os
 import shlex
-import shutil
 import sys
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
@@ -15,8 +14,8 @@ from typing import TYPE_CHECKING
 from containment.errors import ContainmentError
 from containment.host import system
 from containment.host.config import BUILT_IMAGE
+from containment.inside import landlock
 from containment.policy.plan import Access, Limits, Mount, Plan
-from containment.policy.policy import Policy
 from containment.sandbox import seccomp
 from containment.sandbox.base import Backend, Creating, Helper, Sandbox, Strength, TerminalSize, Unavailable
 from containment.sandbox.choice import candidates
@@ -26,7 +25,9 @@ from containment.sandbox.containers.container import Container, ContainerHelper,
 from containment.sandbox.containers.engine import Engine, EngineDown
 from containment.sandbox.containers.packing import PACKED_FILE, packed_command, packed_modules
 from containment.sandbox.containers.roots import RootFilesystem, root_for
+from containment.sandbox.filesystem import file_mode, helper_needs, landlock_rights
 from containment.sandbox.gaps import UNLIMITED, Gap
+from containment.sandbox.limits import rlimits
 
 if TYPE_CHECKING:
     from containment.sandbox.containers.sandbox import ContainerSandbox
@@ -43,10 +44,11 @@ _NO_OVERLAYS = "dependency folders are read-only: the engine cannot lay an overl
 
 class ContainerBackend(Backend):
     relay_options: tuple[str, ...] = ()
+    default_runtime: str | None = None
 
-    def __init__(self, policy: Policy | None = None) -> None:
-        super().__init__(policy)
-        self._runtime = self.policy.runtime
+    @property
+    def _runtime(self) -> str | None:
+        return self.policy.runtime or self.default_runtime
 
     @abstractmethod
     def _connect(self) -> Engine: ...
@@ -88,7 +90,7 @@ class ContainerBackend(Backend):
         """Run a container, once in an engine's life. Returns the flaws that `inside.trial` met in it."""
         engine, renderer, runtime = self.engine, self._renderer, self._runtime or ""
         if runtime not in engine.facts.tried:
-            root = self._helper_root(())
+            root = self._helper_root()
             output, stderr = run_to_end(
                 engine, "trial", renderer.config(root, root.inside_command("kernel_check"))
             )
@@ -128,13 +130,10 @@ class ContainerBackend(Backend):
         token: str,
         rules: bytes,
     ) -> Sandbox:
-        """What is imported here loads while the engine works."""
+        # These load while the engine works, which saves 37 ms.
         import asyncio
 
-        from containment.inside import landlock
-        from containment.sandbox.bwrap.arguments import landlock_rights
         from containment.sandbox.containers.sandbox import ContainerSandbox
-        from containment.sandbox.limits import rlimits
 
         container, strength = await asyncio.wrap_future(starting)
         sandbox = ContainerSandbox(container, plan, size, token)
@@ -192,7 +191,7 @@ class ContainerBackend(Backend):
         def start(overlays: bool) -> Container:
             command = [*program("relay"), *self.relay_options, token]
             config = self._renderer.config(root, command, self._for_engine(plan.limits), overlays=overlays)
-            cleanup = self._renderer.cleanup(self._helper_root(()), layered) if overlays else None
+            cleanup = self._renderer.cleanup(self._helper_root(), layered) if overlays else None
             return Container(self.engine, plan.name, config, cleanup, passer)
 
         layered = [mount for mount in root.mounts if mount.access is Access.COPY_ON_WRITE]
@@ -225,40 +224,32 @@ class ContainerBackend(Backend):
 
     def confine(self, program: str, *, readable: Sequence[Path], writable: Sequence[Path]) -> Helper:
         try:
-            return self._confine(program, readable, writable)
+            root = self._helper_root(readable, writable)
+            config = self._renderer.config(root, root.inside_command(program))
+            if not self._shares_kernel:  # inotify does not cross kernels
+                config["Env"].append("CONTAINMENT_POLL=1")
+            return ContainerHelper(Container(self.engine, "helper", config))
         except EngineDown as error:
             raise Unavailable(error.cause, f"{error.fix}\nThe session's work is kept until then.") from None
 
-    def _confine(self, program: str, readable: Sequence[Path], writable: Sequence[Path]) -> Helper:
-        mounts = [Mount(path, path) for path in readable]
-        root = self._helper_root(mounts + [Mount(path, path, Access.WRITE) for path in writable])
-        config = self._renderer.config(root, root.inside_command(program))
-        if not self._shares_kernel:  # inotify does not cross kernels
-            config["Env"].append("CONTAINMENT_POLL=1")
-        return ContainerHelper(Container(self.engine, "helper", config))
-
-    def _helper_root(self, mounts: Sequence[Mount]) -> RootFilesystem:
-        """Never the session's image, which a repository may have chosen."""
-        tools = system.runtime()
-        plan = Plan("helper", (), Path("/"), {}, mounts=(*tools.mounts, *mounts))
-        if not self.engine.facts.shares_host:
+    def _helper_root(self, readable: Sequence[Path] = (), writable: Sequence[Path] = ()) -> RootFilesystem:
+        """A confined helper's files. Never the session's image, which a repository may have chosen."""
+        shares_host = self.engine.facts.shares_host
+        mounts, environment = helper_needs(readable, writable, host_git=shares_host)
+        mounts = list(dict.fromkeys([*system.runtime().mounts, *mounts]))
+        plan = Plan("helper", (), Path("/"), {}, mounts=tuple(mounts))
+        if not shares_host:
             if not self.engine.image(BUILT_IMAGE):
                 raise Unavailable(
                     f"{self.engine.name} runs in a virtual machine, and needs an image with Python and git.",
                     "Make it: containment image build AGENT",
                 )
             return root_for(self.engine, dataclasses.replace(plan, image=BUILT_IMAGE))
-        base, search = system.system(), {}
+        base = system.system()
         # Each mount slows the start, and of the settings it needs only the loader's.
-        base.mounts = [m for m in base.mounts if system.is_system(m.target) or m.target.name.startswith("ld")]
-        if (git := shutil.which("git")) and not shutil.which("git", path=os.pathsep.join(system.SYSTEM_PATH)):
-            from containment.host.toolchains.programs import provide_program
-
-            found = provide_program(real := Path(git).resolve()).mounts
-            base.mounts += (mount for mount in found if mount not in tools.mounts)
-            search = {"PATH": str(real.parent)}
-        root = root_for(self.engine, dataclasses.replace(plan, system=tuple(base.mounts), links=base.links))
-        return dataclasses.replace(root, environment=search)
+        needed = (m for m in base.mounts if system.is_system(m.target) or m.target.name.startswith("ld"))
+        root = root_for(self.engine, dataclasses.replace(plan, system=tuple(needed), links=base.links))
+        return dataclasses.replace(root, environment=environment)
 
 
 class Docker(ContainerBackend):
@@ -278,10 +269,7 @@ class Podman(ContainerBackend):
 class Gvisor(Docker):
     name = "gvisor"
     relay_options = ("--gvisor",)
-
-    def __init__(self, policy: Policy | None = None) -> None:
-        super().__init__(policy)
-        self._runtime = self._runtime or "runsc"
+    default_runtime = "runsc"
 
     def _check_runtime(self) -> None:
         super()._check_runtime()
@@ -303,8 +291,8 @@ class Gvisor(Docker):
         return dataclasses.replace(limits, pids=limits.pids and 2 * limits.pids + _GVISOR_THREADS)
 
     def _keep_limits(self, sandbox: "ContainerSandbox", limits: Limits) -> Strength:
-        if limits.memory:
-            sandbox.ask_engine_about_memory()
+        if limits.memory:  # gVisor cannot see its cgroup, and reports a process killed there as exit status 1
+            sandbox.container.count_memory_kills()
         is_loose = limits.pids and "nproc" in self._trial()
         exact = dataclasses.replace(limits, pids=None) if is_loose else limits
         return super()._keep_limits(sandbox, exact) + Strength((), (Gap.PIDS,) if is_loose else ())
@@ -328,6 +316,6 @@ def _written(files: Mapping[Path, bytes], folder: Path) -> list[Mount]:
     for number, (path, content) in enumerate(files.items()):
         source = folder / str(number)
         source.write_bytes(content)
-        source.chmod(0o555 if content.startswith(b"#!") else 0o444)
+        source.chmod(file_mode(content))
         mounts.append(Mount(source, path))
     return mounts

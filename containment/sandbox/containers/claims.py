@@ -34,17 +34,9 @@ class Claim:
         _folder(engine).mkdir(mode=0o700, parents=True, exist_ok=True)
         self._file = open(_folder(engine) / name, "w")  # noqa: SIM115
         fcntl.flock(self._file, fcntl.LOCK_EX)
+        clear = [sys.executable, "-P", "-c", _CLEAR_LEFTOVERS, str(code_snapshot.package().parent)]
         self._watcher = subprocess.Popen(
-            [
-                *_RUN_UNLESS_CANCELLED,
-                sys.executable,
-                "-P",
-                "-c",
-                _CLEAR_LEFTOVERS,
-                code_snapshot.package().parent,
-                engine.name,
-                engine.address,
-            ],
+            [*_RUN_UNLESS_CANCELLED, *clear, engine.name, engine.address],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,

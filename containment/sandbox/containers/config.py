@@ -10,10 +10,10 @@ from containment.policy.plan import Access, Limits, Mount
 from containment.sandbox.containers.engine import Engine
 from containment.sandbox.containers.roots import RootFilesystem
 from containment.sandbox.containers.submounts import submounts
+from containment.sandbox.filesystem import overlay_layers, tmpfs_size
 
 LABEL = "containment.version"
 TEMPORARY = ("/tmp", "/var/tmp")
-_DEFAULT_TEMPORARY_SIZE = 4 << 30
 _NO_LIMITS = Limits()
 
 
@@ -34,7 +34,7 @@ class ConfigRenderer(NamedTuple):
         *,
         overlays: bool = False,
     ) -> dict[str, Any]:
-        temporary = limits.memory // 2 if limits.memory else _DEFAULT_TEMPORARY_SIZE
+        temporary = tmpfs_size(limits)
         host: dict[str, Any] = {
             "NetworkMode": "none",
             "IpcMode": "private",
@@ -123,9 +123,7 @@ class ConfigRenderer(NamedTuple):
 
     def _add_overlay(self, host: dict[str, Any], mount: Mount) -> None:
         assert mount.scratch
-        upper, work = mount.scratch / "upper", mount.scratch / "work"
-        for folder in (upper, work):
-            folder.mkdir(parents=True, exist_ok=True)
+        upper, work = overlay_layers(mount.scratch)
         layers = f"upperdir={upper},workdir={work}"
         if self.engine.is_podman:
             host["Binds"].append(f"{mount.source}:{mount.target}:O,{layers}")

@@ -14,9 +14,10 @@ import docker.errors
 
 from containment.inside.wire import READY
 from containment.sandbox.base import Unavailable
-from containment.sandbox.containers.attached import OutputSplitter, StdoutReader
+from containment.sandbox.containers.attached import OutputSplitter, StdoutReader, take_socket
 from containment.sandbox.containers.claims import Claim, abandoned
 from containment.sandbox.containers.engine import Engine, EngineDown
+from containment.sandbox.pexpect_adapter import read_until
 
 Config = Mapping[str, Any]
 
@@ -24,9 +25,9 @@ Config = Mapping[str, Any]
 _ATTACH = {"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1, "detachKeys": ""}
 # On a terminal Docker always has such keys. These bytes are in no UTF-8, so no typed key is held back.
 _ATTACH_TERMINAL = _ATTACH | {"detachKeys": b",".join([b"\xff", b"\xfe"] * 8)}
-_REMOVAL_TIMEOUT = 30
-_RECENT_SECONDS = 15  # seconds
-_LAST_WORDS = 700
+_START_TIMEOUT, _REMOVAL_TIMEOUT = 120, 30
+_RECENT_SECONDS = 15
+_MAX_OUTPUT = 700
 
 
 class Container:
@@ -55,21 +56,23 @@ class Container:
             engine.api.create_container_from_config({**config, "Tty": bool(passer)}, self.name)
             self._claim.note(cleanup)
             attached = engine.api.attach_socket(self.name, _ATTACH_TERMINAL if passer else _ATTACH)
-            self.stream = unless_started.enter_context(_taken_over(attached))
+            self.stream = unless_started.enter_context(take_socket(attached))
             engine.api.start(self.name)
             if passer:
                 self.terminal = self.stream
                 try:
-                    self.stream = unless_started.enter_context(self._lend(passer))
-                finally:  # if the relay has failed, its words say more than the engine's
-                    _await_relay(engine, self.terminal)
+                    self.stream = unless_started.enter_context(self._start_passer(passer))
+                finally:  # if the relay has failed, its output says more than the engine's
+                    is_ready, output = read_until(self.terminal.fileno(), _START_TIMEOUT, READY)
+                    if not is_ready:
+                        raise engine.failure(output[-_MAX_OUTPUT:])
             unless_started.pop_all()
 
-    def _lend(self, command: Sequence[str]) -> socket.socket:
+    def _start_passer(self, command: Sequence[str]) -> socket.socket:
         """Podman always has detach keys here. No data holds these, and none of them is a zero byte."""
         api, keys = self._engine.api, ",".join(os.urandom(16).hex())
         made = api.exec_create(self.name, list(command), stdin=True, detach_keys=keys)
-        stream = _taken_over(api.exec_start(made, socket=True))
+        stream = take_socket(api.exec_start(made, socket=True))
         with contextlib.suppress(OSError):
             stream.send(b"\0")
         return stream
@@ -119,9 +122,8 @@ class ContainerHelper:
     def __init__(self, container: Container) -> None:
         self._container = container
         self.stdin: IO[bytes] = container.stream.makefile("wb")
-        self.stdout: IO[bytes] = io.BufferedReader(
-            StdoutReader(container.stream.dup(), container.splitter), 1 << 18
-        )
+        output = StdoutReader(container.stream.dup(), container.splitter)
+        self.stdout: IO[bytes] = io.BufferedReader(output, 1 << 18)
 
     def kill(self) -> None:
         with contextlib.suppress(OSError), self._container.stream as stream:
@@ -130,28 +132,6 @@ class ContainerHelper:
     def wait(self, timeout: float | None = None) -> int:
         self._container.remove()
         return 0
-
-
-def _await_relay(engine: Engine, terminal: socket.socket) -> None:
-    """Read up to where the command's output will begin. Raises what was said in place of that."""
-    from pexpect import EOF, TIMEOUT, fdpexpect
-
-    session = fdpexpect.fdspawn(
-        terminal.fileno(),
-        timeout=_REMOVAL_TIMEOUT * 4,
-        encoding="utf-8",
-        codec_errors="replace",
-        use_poll=True,
-    )
-    if session.expect_exact([READY, EOF, TIMEOUT]):
-        raise engine.failure(str(session.before)[-_LAST_WORDS:])
-
-
-def _taken_over(attached: Any) -> socket.socket:
-    with contextlib.closing(attached._response):
-        stream = socket.socket(fileno=os.dup(attached.fileno()))
-    stream.setblocking(True)
-    return stream
 
 
 def _remove(engine: Engine, name: str, cleanup: Config | None) -> None:
@@ -172,7 +152,7 @@ def run_to_end(engine: Engine, name: str, config: Config) -> tuple[bytes, str]:
     container = Container(engine, name, config)
     try:
         with engine.translating_errors(), StdoutReader(container.stream, container.splitter) as output:
-            container.stream.settimeout(_REMOVAL_TIMEOUT * 4)
+            container.stream.settimeout(_START_TIMEOUT)
             return output.read(), container.splitter.stderr
     finally:
         container.remove()
@@ -184,5 +164,5 @@ def clear_leftovers(engine: Engine) -> None:
             _remove(engine, name, cleanup)
         except EngineDown:
             return
-        except Unavailable:  # as when the sweeper's folder has gone
+        except Unavailable:  # as when the folder to clean up has gone
             continue

@@ -53,15 +53,12 @@ class _Copier:
 
 
 def copy_in(descriptor: int, target: Path) -> None:
-    source = -1
     try:
-        source = os.open(f"/dev/fd/{descriptor}", os.O_RDONLY)
-        _Copier().copy(source, target)
+        with contextlib.ExitStack() as opened:
+            opened.callback(os.close, source := os.open(f"/dev/fd/{descriptor}", os.O_RDONLY))
+            _Copier().copy(source, target)
     except OSError as error:
         raise ContainmentError.of(error) from None
-    finally:
-        if source >= 0:
-            os.close(source)
 
 
 def wipe(slot: Path) -> None:

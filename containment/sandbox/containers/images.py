@@ -1,5 +1,6 @@
 """Building, listing and removing containment's own images."""
 
+import contextlib
 import io
 import json
 import os
@@ -138,12 +139,9 @@ def remove_empty(engine: Engine) -> int:
     """The empty images, which are made again when needed. Returns how many went."""
     count = 0
     for image in filter(_is_empty, _all(engine)):
-        try:
-            with engine.translating_errors():
-                engine.api.remove_image(image.name)
-        except ContainmentError:  # a session is using it
-            continue
-        count += 1
+        with contextlib.suppress(ContainmentError), engine.translating_errors():  # a session may be using it
+            engine.api.remove_image(image.name)
+            count += 1
     return count
 
 

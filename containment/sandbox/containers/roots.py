@@ -17,6 +17,7 @@ from containment.host import system
 from containment.host.config import BUILT_IMAGE
 from containment.policy.plan import RUNTIME, Access, Mount, Plan
 from containment.sandbox.containers.engine import Engine
+from containment.sandbox.filesystem import uncovered
 from containment.text import plain
 
 EMPTY_IMAGES = "localhost/containment-empty"
@@ -46,12 +47,7 @@ def root_for(engine: Engine, plan: Plan) -> RootFilesystem:
         )
     # The engine makes a /sys of its own.
     mounts = [mount for mount in plan.system if not mount.target.is_relative_to("/sys")] + list(plan.mounts)
-    links = {
-        path: text
-        for path, text in plan.links.items()
-        if not any(path.is_relative_to(mount.target) for mount in mounts)
-    }
-    return RootFilesystem(_empty_image(engine, links), mounts, [str(system.python())])
+    return RootFilesystem(_empty_image(engine, uncovered(plan.links, mounts)), mounts, [str(system.python())])
 
 
 def _empty_image(engine: Engine, links: Mapping[Path, str]) -> str:

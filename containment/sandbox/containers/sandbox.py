@@ -30,12 +30,12 @@ class ContainerSandbox(RelayedSandbox):
         super().__init__(container.stream, plan, size, container.splitter, attached)
         with contextlib.suppress(OSError):
             container.stream.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _WIRE_BUFFER)
-        self._container = container
+        self.container = container
         self._token = token
         self._enforcer: LimitEnforcer | None = None
         self._enforces_memory = self._was_killed_for_memory = False
         if terminal:
-            self.connection.mux.ends_in_zero = True  # see `Container._lend`
+            self.connection.mux.ends_in_zero = True  # see `Container._start_passer`
             # Docker can leave a lent wire open when its container has gone.
             self._ending = asyncio.create_task(terminal.ended())
             self._ending.add_done_callback(lambda _: self.connection.mux.close())
@@ -81,14 +81,10 @@ class ContainerSandbox(RelayedSandbox):
             if self._enforces_memory:
                 return seen
         told = None if self._is_frozen else super().usage()
-        if kills := self._container.memory_kills:
+        if kills := self.container.memory_kills:
             told = told or Usage(0, 0, 0, {})
             return told._replace(hits={**told.hits, "memory": kills})
         return told
-
-    def ask_engine_about_memory(self) -> None:
-        """For gVisor, which cannot see its cgroup, and reports a process killed there as exit status 1."""
-        self._container.count_memory_kills()
 
     async def freeze(self) -> None:
         """From outside, wherever that can be done: the agent can hinder the relay."""
@@ -96,7 +92,7 @@ class ContainerSandbox(RelayedSandbox):
             await asyncio.to_thread(self._enforcer.freeze)
         else:
             try:
-                await asyncio.to_thread(self._container.pause)
+                await asyncio.to_thread(self.container.pause)
             except Unavailable:
                 await super().freeze()
                 return
@@ -108,7 +104,7 @@ class ContainerSandbox(RelayedSandbox):
         elif self._enforcer and self._enforcer.is_frozen:
             self._enforcer.thaw()
         else:
-            await asyncio.to_thread(self._container.unpause)
+            await asyncio.to_thread(self.container.unpause)
         self._is_frozen = False
 
     def process_behind(self, arrival: Arrival) -> str | None:
@@ -131,7 +127,7 @@ class ContainerSandbox(RelayedSandbox):
 
     async def explain_loss(self) -> ContainmentError | None:
         with contextlib.suppress(Unavailable):
-            self._was_killed_for_memory = await asyncio.to_thread(self._container.ran_out_of_memory)
+            self._was_killed_for_memory = await asyncio.to_thread(self.container.ran_out_of_memory)
         if self._was_killed_for_memory:
             return None
         return ContainmentError(
@@ -141,7 +137,7 @@ class ContainerSandbox(RelayedSandbox):
 
     async def take_down(self) -> None:
         with self._terminal.closing() if self._terminal else contextlib.nullcontext():
-            is_gone = await asyncio.to_thread(self._container.remove)
+            is_gone = await asyncio.to_thread(self.container.remove)
         if not is_gone and (pid := self._find_relay()):
             processes.signal_all([pid], signal.SIGKILL)  # a container outlives a daemon that has crashed
         if self._enforcer:

@@ -1,7 +1,6 @@
 """Whether this kernel will do, what then holds, and the confined helper."""
 
 import os
-import shutil
 import socket
 import subprocess
 from collections.abc import Sequence
@@ -15,8 +14,9 @@ from containment.inside.channel import Channel
 from containment.inside.syscall_proxy.filters import ARCHITECTURES
 from containment.inside.syscall_proxy.loopback import choose_addresses
 from containment.policy.backends import BACKENDS
-from containment.policy.plan import Access, Mount, Plan
+from containment.policy.plan import Plan
 from containment.sandbox.base import Backend, Helper, Sandbox, Strength, TerminalSize, Unavailable
+from containment.sandbox.filesystem import helper_needs
 from containment.sandbox.landlock import rules
 from containment.sandbox.landlock.sandbox import LandlockSandbox, first_process, not_started, strength
 
@@ -44,10 +44,9 @@ class Landlock(Backend):
         return found
 
     def probe(self) -> Strength:
-        if not _SPECIAL_IN_SETTINGS.isdisjoint(str(directories.state_directory())):
+        if not _SPECIAL_IN_SETTINGS.isdisjoint(state := str(directories.state_directory())):
             raise Unavailable(
-                f"{str(directories.state_directory())!r} cannot be written in PATH "
-                "or in an agent's settings.",
+                f"{state!r} cannot be written in PATH or in an agent's settings.",
                 "Set XDG_STATE_HOME to a path with no colon, quote or backslash.",
             )
         try:
@@ -80,18 +79,10 @@ class _LandlockHelper:
     def __init__(
         self, program: str, readable: Sequence[Path], writable: Sequence[Path], version: int
     ) -> None:
-        mounts = [*system.runtime().mounts, *(Mount(path, path) for path in readable)]
-        mounts += [Mount(path, path, Access.WRITE) for path in writable]
-        search = list(system.SYSTEM_PATH)
-        if (git := shutil.which("git")) and not shutil.which("git", path=os.pathsep.join(search)):
-            from containment.host.toolchains.programs import provide_program
-
-            mounts += provide_program(Path(git).resolve()).mounts
-            search.append(str(Path(git).resolve().parent))
-        plan = Plan(
-            "helper", (), Path("/"), {}, tuple(system.system().mounts), tuple(mounts), allow_ptrace=False
-        )
-        orders = rules.proxy_settings(plan, version, choose_addresses(), program)
+        mounts, environment = helper_needs(readable, writable)
+        base, runtime = system.system().mounts, system.runtime().mounts
+        plan = Plan("helper", (), Path("/"), {}, tuple(base), (*runtime, *mounts), allow_ptrace=False)
+        settings = rules.proxy_settings(plan, version, choose_addresses(), program)
         ours, theirs = socket.socketpair()
         with theirs:
             self._process = subprocess.Popen(
@@ -99,14 +90,14 @@ class _LandlockHelper:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.DEVNULL,
-                env={"PATH": os.pathsep.join(search), "LANG": "C.UTF-8"},
+                env=environment,
                 cwd="/",
                 pass_fds=[theirs.fileno()],
                 start_new_session=True,
             )
         self.stdin, self.stdout = self._process.stdin, self._process.stdout
         self.proxy = Channel(ours)
-        self.proxy.send(orders)
+        self.proxy.send(settings)
 
     def kill(self) -> None:
         self.proxy.close()

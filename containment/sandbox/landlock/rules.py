@@ -14,12 +14,12 @@ from containment.inside import landlock
 from containment.inside.channel import Message
 from containment.policy.plan import GRANTED_SOCKETS, GRANTS, HOME, OUTPUT, RUNTIME, Access, Mount, Plan
 from containment.sandbox import seccomp
+from containment.sandbox.filesystem import HOST_DEVICES, READABLE_WITHOUT_MOUNTS, file_mode
 from containment.sandbox.relocation import Relocation
 from containment.sandbox.seccomp import DenyRule
 
-_DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty", "/dev/ptmx")
-# The plan has stand-ins for those in /etc, and they cannot be put in place.
-READABLE = ("/proc", "/etc/passwd", "/etc/group", "/etc/hosts", "/etc/nsswitch.conf")
+READABLE = READABLE_WITHOUT_MOUNTS
+_DEVICES = (*HOST_DEVICES, "/dev/ptmx")
 _ONLY_FOR_IOCTL = os.O_WRONLY | os.O_RDWR
 _DENY_RULES = (
     # They are found by number, and the host's have numbers too.
@@ -50,7 +50,8 @@ def proxy_settings(plan: Plan, version: int, addresses: Sequence[str], program: 
     covered = [mount.target for mount in mounts if mount.source != mount.target and mount.source.is_dir()]
     holes = {path.resolve() for path in covered if path.resolve() != _source_of(path, mounts)}
     holes |= {folder.resolve() for folder in directories.own_directories()}
-    rights = dict.fromkeys(READABLE, landlock.READ) | dict.fromkeys(_DEVICES, landlock.EVERYTHING)
+    rights = dict.fromkeys(READABLE_WITHOUT_MOUNTS, landlock.READ)
+    rights |= dict.fromkeys(_DEVICES, landlock.EVERYTHING)
     rights[str(code_snapshot.package())] = landlock.READ_DIRECTORY  # Python lists it to find `inside`
     for mount in mounts:
         allowed = landlock.EVERYTHING if mount.access is Access.WRITE else landlock.READ
@@ -127,7 +128,7 @@ def in_place(plan: Plan, scratch: Path, addresses: Sequence[str]) -> Plan:
             file = own / path.relative_to(RUNTIME)
             file.parent.mkdir(parents=True, exist_ok=True)
             file.write_bytes(fixed.content(content, shlex.quote) if content.startswith(b"#!") else content)
-            file.chmod(0o555 if content.startswith(b"#!") else 0o444)
+            file.chmod(file_mode(content))
     shared = {str(mount.source) for mount in plan.mounts if mount.access is Access.COPY_ON_WRITE}
     environment = dict.fromkeys(_TEMPORARY_VARIABLES, str(temporary)) | _VARIABLES
     if OUTPUT in moves:
@@ -147,11 +148,5 @@ def in_place(plan: Plan, scratch: Path, addresses: Sequence[str]) -> Plan:
 
 
 def syscall_proxy_command(*descriptors: int) -> list[str]:
-    return [
-        str(system.python()),
-        "-I",
-        "-S",
-        str(code_snapshot.package() / "inside"),
-        "syscall_proxy",
-        *map(str, descriptors),
-    ]
+    inside = code_snapshot.package() / "inside"
+    return [str(system.python()), "-I", "-S", str(inside), "syscall_proxy", *map(str, descriptors)]

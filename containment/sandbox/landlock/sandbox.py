@@ -18,14 +18,8 @@ from containment.inside.linux import pidfd_open
 from containment.inside.syscall_proxy.loopback import choose_addresses, reserve
 from containment.policy.plan import Access, Limits, Plan
 from containment.sandbox import listeners, processes
-from containment.sandbox.async_channel import AsyncChannel, readable
-from containment.sandbox.base import (
-    Arrival,
-    Strength,
-    TerminalSize,
-    Unavailable,
-    Undo,
-)
+from containment.sandbox.async_channel import AsyncChannel
+from containment.sandbox.base import Arrival, Strength, TerminalSize, Unavailable, Undo
 from containment.sandbox.commands import InitClient
 from containment.sandbox.gaps import Gap
 from containment.sandbox.landlock import rules
@@ -79,18 +73,16 @@ class LandlockSandbox(LocalSandbox):
     ) -> "LandlockSandbox":
         addresses = choose_addresses()
         plan = rules.in_place(plan, scratch, addresses)
-        orders = rules.proxy_settings(plan, version, addresses)
-        (to_proxy, proxy_end), (to_init, inits) = socket.socketpair(), socket.socketpair()
-        with proxy_end, inits:
-            ends = proxy_end.fileno(), inits.fileno()
+        settings = rules.proxy_settings(plan, version, addresses)
+        (to_proxy, proxy_end), (to_init, init_end) = socket.socketpair(), socket.socketpair()
+        with proxy_end, init_end:
+            ends = proxy_end.fileno(), init_end.fileno()
             outer = spawn(rules.syscall_proxy_command(*ends), ends, size)
         sandbox = cls(plan, addresses, outer, AsyncChannel(Channel(to_proxy)), InitClient(to_init, plan))
         try:
-            await sandbox._configure(orders)
+            await sandbox._configure(settings)
         except BaseException:
-            await sandbox.close()
-            for stream in outer.streams:
-                os.close(stream)
+            await sandbox._abort()
             raise
         # The rlimit counts the person's other processes too, so it is only a backstop.
         limits = tuple(way.replace("rlimit", "watchdog") for way in sandbox._enforcer.strength.enforced)
@@ -100,10 +92,11 @@ class LandlockSandbox(LocalSandbox):
         )
         return sandbox
 
-    async def _configure(self, orders: Message) -> None:
+    async def _configure(self, settings: Message) -> None:
         enforcing = self._cleanup.enter_context(contextlib.ExitStack())
-        self._cleanup.push_async_callback(self._end)
-        await self._proxy.send(orders)
+        self._cleanup.push_async_callback(self._reap_outer)
+        self._cleanup.callback(self._proxy.close)  # it then ends every process inside, and exits last
+        await self._proxy.send(settings)
         init = first_process(await self._proxy.receive())
         self._enforcer = LimitEnforcer(init, self._plan.limits)
         enforcing.callback(self._enforcer.close)
@@ -173,17 +166,6 @@ class LandlockSandbox(LocalSandbox):
         if words[:5] == [*rules.syscall_proxy_command()[:4], "request"]:  # only the messenger
             words = processes.read(f"/proc/{(processes.stat_fields(process) or '00')[1]}/cmdline").split("\0")
         return " ".join(words)[:300].strip() or None
-
-    async def _end(self) -> None:
-        """The proxy leaves last of all."""
-        self._proxy.close()
-        proxy = pidfd_open(self._outer.pid)
-        try:
-            await readable(proxy)
-        finally:
-            os.close(proxy)
-        self._outer.handle.wait()
-        await self._commands.close()
 
 
 def _is_served(addresses: list[str], port: int) -> bool:
