@@ -7,8 +7,8 @@ import subprocess
 import time
 from pathlib import Path
 
+from containment.inside.procfs import read
 from containment.policy.plan import Limits
-from containment.sandbox.processes import read
 
 _ROOT = Path("/sys/fs/cgroup")
 _PERIOD = 100_000  # microseconds

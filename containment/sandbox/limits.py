@@ -9,6 +9,7 @@ import shutil
 import signal
 from collections.abc import Sequence
 
+from containment.inside import procfs
 from containment.policy.plan import Limits
 from containment.sandbox import processes
 from containment.sandbox.base import Strength, Usage
@@ -67,19 +68,13 @@ class LimitEnforcer:
     def poll(self) -> Usage:
         """Measure, and enforce what the kernel does not."""
         proc = self._proc or "/proc"
-        pids = (
-            filter(str.isdigit, processes.names_in(proc))
-            if self._proc
-            else processes.process_tree(self._root)
-        )
         memory = threads = ticks = 0
-        for pid in pids:
-            stat = processes.read(f"{proc}/{pid}/stat").rpartition(")")[2].split()
-            if stat:
+        for pid in procfs.pids(proc) if self._proc else processes.process_tree(self._root):
+            if stat := procfs.stat(pid, proc):
                 memory += _sum_of(f"{proc}/{pid}/status", "RssAnon", "RssShmem")
-                threads += int(stat[17])
-                ticks += sum(map(int, stat[11:15]))
-                if self.is_frozen and stat[0] in "RS":  # a timer of its own can send SIGCONT
+                threads += stat.threads
+                ticks += stat.cpu_ticks
+                if self.is_frozen and stat.state in "RS":  # a timer of its own can send SIGCONT
                     processes.stop_all(self._root)
         memory += self._files_in_memory()
         self._enforce(memory, threads)
@@ -119,5 +114,5 @@ def _own_memory(pid: int) -> int:
 
 
 def _sum_of(file: str, *fields: str) -> int:
-    sizes = re.findall(rf"^(?:{'|'.join(fields)}):\s+(\d+) kB", processes.read(file), re.MULTILINE)
+    sizes = re.findall(rf"^(?:{'|'.join(fields)}):\s+(\d+) kB", procfs.read(file), re.MULTILINE)
     return 1024 * sum(map(int, sizes))

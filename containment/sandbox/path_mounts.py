@@ -1,11 +1,11 @@
 """Host paths that come and go under /grants while a sandbox runs."""
 
-import contextlib
 import errno
 import os
 import time
 
 from containment.errors import ContainmentError
+from containment.inside import procfs
 from containment.sandbox import processes
 from containment.sandbox.namespaces import Namespaces
 
@@ -29,7 +29,7 @@ def detach(namespaces: Namespaces, init: int, target: str) -> None:
     """Unmount `target`, ending every process that holds it. If a holder stays hidden, all are ended."""
     if _is_unmounted(namespaces, target):
         return None
-    was_frozen = processes.stat_fields(init)[:1] == ["T"]
+    was_frozen = (stat := procfs.stat(init)) and stat.state == "T"
     processes.stop_all(init)  # the search takes as long as the sandbox likes, so nothing runs meanwhile
     for _ in range(_MAX_ROUNDS):
         processes.kill_and_wait(pid for pid in processes.process_tree(init)[1:] if _may_hold(pid, target))
@@ -49,10 +49,8 @@ def _is_unmounted(namespaces: Namespaces, target: str) -> bool:
 
 def _may_hold(pid: int, target: str) -> bool:
     paths: list[str] = []
-    for thread in processes.names_in(f"/proc/{pid}/task"):
+    for thread in procfs.names_in(f"/proc/{pid}/task"):
         folder = f"/proc/{pid}/task/{thread}"
-        paths += processes.links_in(f"{folder}/fd")
-        with contextlib.suppress(OSError):
-            paths.append(os.readlink(f"{folder}/cwd"))
+        paths += [*procfs.links_in(f"{folder}/fd"), procfs.read_link(f"{folder}/cwd")]
     slot = os.path.dirname(target) + "/"
-    return any(path.startswith(slot) for path in paths) or f" {slot}" in processes.read(f"/proc/{pid}/maps")
+    return any(path.startswith(slot) for path in paths) or f" {slot}" in procfs.read(f"/proc/{pid}/maps")

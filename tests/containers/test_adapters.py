@@ -1,5 +1,6 @@
 """The adapters that use a library's private names. These fail when the library moves them."""
 
+import asyncio
 import os
 import socket
 import threading
@@ -7,7 +8,9 @@ import threading
 import docker
 import pytest
 
-from containment.sandbox.base import TerminalSize
+from containment.policy.plan import Plan
+from containment.sandbox.base import TerminalSize, Unavailable
+from containment.sandbox.bwrap.sandbox import BubblewrapSandbox
 from containment.sandbox.containers.attached import take_socket
 from containment.sandbox.pexpect_adapter import TerminalProcess, read_until
 
@@ -60,3 +63,14 @@ def test_the_socket_taken_from_the_docker_sdk_is_the_only_one_left(tmp_path):
             with peers[0] as peer:
                 peer.settimeout(10)
                 assert (peer.recv(16), peer.recv(16)) == (b"input", b"")
+
+
+@pytest.mark.parametrize("size", [None, TerminalSize(80, 24)], ids=["pipes", "terminal"])
+def test_all_that_bubblewrap_prints_in_place_of_starting_is_the_cause(as_person, tmp_path, size):
+    (program := tmp_path / "bwrap").write_text(
+        "#!/bin/sh\nprintf 'bwrap: cannot ' >&2; echo 'mount proc' >&2\n"
+    )
+    program.chmod(0o755)
+    plan = Plan("box", ("true",), tmp_path, {})
+    with pytest.raises(Unavailable, match="bwrap: cannot mount proc"):
+        asyncio.run(BubblewrapSandbox.create(str(program), (), plan, size))

@@ -8,6 +8,7 @@ import signal
 import socket
 
 from containment.errors import ContainmentError
+from containment.inside import procfs
 from containment.policy.plan import GRANTS, Limits, Plan
 from containment.sandbox import processes
 from containment.sandbox.base import Arrival, Strength, TerminalSize, Unavailable, Undo, Usage
@@ -54,10 +55,10 @@ class ContainerSandbox(RelayedSandbox):
 
     def _find_relay(self) -> int | None:
         """Where it is a process of this kernel. The engine's own number may be another namespace's."""
-        for name in filter(str.isdigit, processes.names_in("/proc")):
-            is_relay = processes.read(f"/proc/{name}/cmdline").endswith(f"\0relay\0{self._token}\0")
-            if is_relay and "\t1\nNSpgid" in processes.read(f"/proc/{name}/status"):
-                return int(name)
+        for pid in procfs.pids():
+            is_relay = procfs.read(f"/proc/{pid}/cmdline").endswith(f"\0relay\0{self._token}\0")
+            if is_relay and "\t1\nNSpgid" in procfs.read(f"/proc/{pid}/status"):
+                return pid
         return None
 
     def enforce_limits(self, names: list[str]) -> Strength:

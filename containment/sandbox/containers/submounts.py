@@ -5,8 +5,8 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from containment.inside import procfs
 from containment.policy.plan import Mount
-from containment.sandbox import processes
 
 
 def submounts(read_only: Sequence[Mount], every: Sequence[Mount]) -> list[Mount]:
@@ -23,6 +23,6 @@ def submounts(read_only: Sequence[Mount], every: Sequence[Mount]) -> list[Mount]
 
 
 def _mount_points() -> list[str]:
-    lines = processes.read("/proc/self/mountinfo").split("\n")[:-1]
+    lines = procfs.read("/proc/self/mountinfo").split("\n")[:-1]
     escaped = sorted({line.split(" ")[4] for line in lines})
     return [re.sub(r"\\([0-7]{3})", lambda code: chr(int(code[1], 8)), point) for point in escaped]

@@ -13,6 +13,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from containment.errors import ContainmentError
+from containment.inside import procfs
 from containment.inside.channel import Channel, Message
 from containment.inside.linux import pidfd_open
 from containment.inside.syscall_proxy.loopback import choose_addresses, reserve
@@ -162,9 +163,9 @@ class LandlockSandbox(LocalSandbox):
 
     def process_behind(self, arrival: Arrival) -> str | None:
         process = self._callers.get(arrival, 0)
-        words = processes.read(f"/proc/{process}/cmdline").split("\0")
+        words = procfs.read(f"/proc/{process}/cmdline").split("\0")
         if words[:5] == [*rules.syscall_proxy_command()[:4], "request"]:  # only the messenger
-            words = processes.read(f"/proc/{(processes.stat_fields(process) or '00')[1]}/cmdline").split("\0")
+            words = procfs.read(f"/proc/{procfs.parent_of(process)}/cmdline").split("\0")
         return " ".join(words)[:300].strip() or None
 
 
@@ -172,7 +173,7 @@ def _is_served(addresses: list[str], port: int) -> bool:
     """By the kernel's tables, since dialling would use up a server that takes one connection."""
     numbers = (int.from_bytes(socket.inet_aton(address), sys.byteorder) for address in addresses)
     places = tuple(f"{number:08X}:{port:04X}" for number in numbers)
-    rows = "".join(processes.read(f"/proc/net/{table}") for table in ("tcp", "tcp6")).splitlines()
+    rows = "".join(procfs.read(f"/proc/net/{table}") for table in ("tcp", "tcp6")).splitlines()
     return any(row[1].endswith(places) and row[3] == _LISTENING for row in map(str.split, rows))
 
 
@@ -180,5 +181,5 @@ def _counting_host_processes(limits: Limits) -> Limits:
     """With no user namespace, the kernel counts all of the person's processes against the rlimit."""
     if not limits.pids:
         return limits
-    on_host = int(processes.read("/proc/loadavg").partition("/")[2].split()[0])
+    on_host = int(procfs.read("/proc/loadavg").partition("/")[2].split()[0])
     return dataclasses.replace(limits, pids=limits.pids + on_host + _SPARE_PROCESSES)
