@@ -1,6 +1,6 @@
-"""A plan in, a running sandbox out.
+"""Runs a plan in isolation. `base.py` has the interfaces, and each backend has a package.
 
-backend   what builds the walls; it probes what it can enforce, and starts plans
+backend   one way to isolate; it probes what it can enforce here, and starts plans
 sandbox   one running plan; closing it ends every process inside
 process   a command inside, on a terminal or on pipes
 helper    one of containment's own programs, confined to a few folders, with no network

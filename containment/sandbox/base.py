@@ -1,4 +1,4 @@
-"""The seam between a session and the backends."""
+"""The interfaces that a backend implements and a session uses."""
 
 import socket
 from abc import ABC, abstractmethod
@@ -18,7 +18,7 @@ Undo = Callable[[], Awaitable[None]]
 
 @dataclass(frozen=True)
 class Strength:
-    """What really holds, in short phrases: "seccomp", "Landlock"; "file names outside are visible"."""
+    """The protections that are really in force, and those that are missing, as short phrases."""
 
     enforced: tuple[str, ...]
     lacking: tuple[str, ...] = ()
@@ -41,7 +41,7 @@ class TerminalSize(NamedTuple):
 
 @dataclass(frozen=True)
 class Arrival:
-    """A connection made inside. `stream` is a non-blocking stream socket, now the receiver's to close."""
+    """A TCP connection made from inside. The receiver must close `stream`, which is non-blocking."""
 
     stream: socket.socket
     address: str  # the address and port that were dialled
@@ -50,6 +50,8 @@ class Arrival:
 
 
 class Process(ABC):
+    """A command that runs in a sandbox."""
+
     # The host's ends, which the caller owns: one for a terminal, or stdin, stdout and stderr.
     streams: tuple[int, ...]
 
@@ -66,12 +68,12 @@ class Process(ABC):
 
 
 class Sandbox(ABC):
-    """It is made with its walls up and its command not yet started, so that listeners can come first."""
+    """One running plan. It is created isolated but idle, so that listeners can be added before `start`."""
 
     strength: Strength
     notices: tuple[str, ...] = ()
     shares_sockets = True  # whether a unix socket in a mounted folder can be reached from inside
-    barred_sockets: tuple[Path, ...] = ()  # those that control the walls, and are never granted
+    barred_sockets: tuple[Path, ...] = ()  # those that control the sandbox, and are never granted
     process: Process  # the plan's command; its streams exist before `start`
 
     @abstractmethod
@@ -80,7 +82,7 @@ class Sandbox(ABC):
 
     @abstractmethod
     async def exec(self, command: Sequence[str], size: TerminalSize | None) -> Process:
-        """Run one more command behind the same walls, on a terminal if given a size."""
+        """Run one more command in this sandbox, on a terminal if given a size."""
 
     @abstractmethod
     async def listen(self, address: str, port: int, accept: Callable[[Arrival], None]) -> Undo:
@@ -112,7 +114,7 @@ class Sandbox(ABC):
         """End every process inside, and return when all are gone."""
 
     def usage(self) -> Usage | None:
-        """Called in a worker thread, one to five times a second and once after the command's end."""
+        """Measure resource use. Called in a worker thread, 1 to 5 times a second and once at the end."""
         return None
 
     def process_behind(self, arrival: Arrival) -> str | None:
@@ -124,7 +126,7 @@ Creating = Coroutine[Any, Any, Sandbox]
 
 
 class Helper(Protocol):
-    """The part of `subprocess.Popen` that a confined helper offers. It must exit when its stdin ends."""
+    """A confined helper process, as a subset of `subprocess.Popen`. It must exit when its stdin ends."""
 
     @property
     def stdin(self) -> IO[bytes] | None: ...
@@ -141,6 +143,8 @@ class Confine(Protocol):
 
 
 class Backend(ABC):
+    """One way to isolate commands, such as bubblewrap or Docker."""
+
     name: str
     has_mounts = True  # a subclass may set it; read `capabilities.mounts`
 
@@ -160,18 +164,18 @@ class Backend(ABC):
 
     @abstractmethod
     def probe(self) -> Strength:
-        """Try the walls for real. Raises with the cause and the fix where they cannot be built."""
+        """Check by a real trial that the backend works here. Raises with the cause and the fix if not."""
 
     @abstractmethod
     def create(self, plan: Plan, size: TerminalSize | None, scratch: Path) -> Creating:
-        """Build the walls, with a terminal if given a size. `scratch` is an empty folder for this run.
+        """Create a sandbox, with a terminal if given a size. `scratch` is an empty folder for this run.
 
-        A slow backend sets to work in the call itself, which needs no event loop.
+        A slow backend starts work in the call itself, which needs no event loop.
         """
 
     @abstractmethod
     def confine(self, program: str, *, readable: Sequence[Path], writable: Sequence[Path]) -> Helper:
-        """See `Confine`. It may be called from any thread."""
+        """Start a confined helper, as `Confine` describes. It may be called from any thread."""
 
 
 class Unavailable(ContainmentError):

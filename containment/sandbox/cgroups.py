@@ -1,4 +1,4 @@
-"""A control group for one sandbox, where this user can have one."""
+"""Puts a sandbox in a cgroup, v1 or v2, where this user is allowed to make one."""
 
 import contextlib
 import os
@@ -20,7 +20,7 @@ _START_UNIT = (
 
 
 class ControlGroup:
-    """`folders` has an entry for each limit that the kernel was seen to take: memory, pids, cpus."""
+    """One sandbox's cgroup. `folders` has an entry for each limit that the kernel accepted."""
 
     def __init__(self, pid: int, limits: Limits) -> None:
         self.folders: dict[str, Path] = {}
@@ -91,7 +91,7 @@ class ControlGroup:
         return True
 
     def _ask_systemd(self, pid: int, limits: Limits) -> bool:
-        """A transient scope around the process, as `systemd-run --scope` makes."""
+        """Have systemd put the process in a transient scope, as `systemd-run --scope` does."""
         if not Path("/run/systemd/system").exists() or not (busctl := shutil.which("busctl")):
             return False
         numbers = {

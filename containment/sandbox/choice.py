@@ -24,7 +24,7 @@ _CLASSES = {
 
 
 class NoBackend(Unavailable):
-    """None of the backends that are taken unasked works. `failures` says why, by name."""
+    """None of the default backends works. `failures` says why, by name."""
 
     def __init__(self, failures: Mapping[str, Unavailable]) -> None:
         super().__init__(

@@ -1,6 +1,6 @@
-"""The weaknesses that `containment verify` can see. A backend that has one puts it in `Strength.lacking`.
+"""The weaknesses that a backend can declare in `Strength.lacking`, and `containment verify` can test.
 
-A probe that gets through is a breach, unless the backend has stated the gap that the probe belongs to.
+A probe that gets through is a breach, unless the backend has declared the gap that the probe belongs to.
 """
 
 from enum import StrEnum

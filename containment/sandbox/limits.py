@@ -19,20 +19,20 @@ _TICKS = os.sysconf("SC_CLK_TCK")
 
 
 def rlimits(limits: Limits) -> dict[str, int]:
-    """To be set inside, where the count of processes is the sandbox's own."""
+    """The rlimits to set inside, where only the sandbox's own processes are counted."""
     wanted = {"RLIMIT_NPROC": limits.pids, "RLIMIT_FSIZE": limits.disk}
     return {"RLIMIT_CORE": 0} | {name: value for name, value in wanted.items() if value}
 
 
 class LimitEnforcer:
-    """Make it before `root` has children. `proc` is a /proc that shows just this tree, if there is one."""
+    """Enforces memory, process and CPU limits on a process tree. Create it before `root` forks."""
 
     def __init__(
         self, root: int, limits: Limits, *, proc: str | None = None, in_memory: Sequence[str] = ()
     ) -> None:
         self._root = root
         self._limits = limits
-        self._proc = proc
+        self._proc = proc  # a /proc that shows just this tree, if there is one
         self._in_memory = in_memory  # tmpfs mounts
         self._group = ControlGroup(root, limits)
         self._hits: collections.Counter[str] = collections.Counter()
@@ -43,13 +43,13 @@ class LimitEnforcer:
 
     @property
     def strength(self) -> Strength:
-        otherwise = {
+        without_cgroup = {
             "memory": "watchdog",
             "pids": "rlimit" if os.getuid() else "watchdog",
             "cpus": "affinity, in whole cores",
         }
         ways = collections.defaultdict(list)
-        for limit, way in otherwise.items():
+        for limit, way in without_cgroup.items():
             if getattr(self._limits, limit):
                 ways["cgroup" if limit in self._group.folders else way].append(limit)
         return Strength(tuple(f"{' and '.join(limits)} by {way}" for way, limits in ways.items()))
@@ -66,7 +66,7 @@ class LimitEnforcer:
         processes.continue_all(self._root)
 
     def poll(self) -> Usage:
-        """Measure, and enforce what the kernel does not."""
+        """Measure the tree, and enforce the limits that the kernel does not."""
         proc = self._proc or "/proc"
         memory = threads = ticks = 0
         for pid in procfs.pids(proc) if self._proc else processes.process_tree(self._root):
@@ -92,7 +92,7 @@ class LimitEnforcer:
                 processes.signal_all([self._root], signal.SIGKILL)
 
     def _kill_largest(self, limit: int) -> None:
-        """Kill the largest until the rest fit, as the kernel would. Shared pages count once here."""
+        """Kill the largest processes until the rest fit, as the kernel would. Shared pages count once."""
         sizes = {pid: _own_memory(pid) for pid in processes.process_tree(self._root)[1:]}
         while sizes and sum(sizes.values()) + self._files_in_memory() > limit:
             largest = max(sizes, key=sizes.__getitem__)

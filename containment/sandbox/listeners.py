@@ -1,4 +1,4 @@
-"""Serving and dialling with sockets that were made elsewhere."""
+"""asyncio helpers to accept, answer and connect on existing sockets, which may belong to a sandbox."""
 
 import asyncio
 import contextlib
@@ -12,7 +12,7 @@ _ACCEPT_RETRY_DELAY = 0.1
 
 
 async def accept_streams(listener: socket.socket, accept: Callable[[socket.socket], None]) -> None:
-    """Until cancelled. Closes the listener."""
+    """Pass each new connection to `accept` until cancelled, then close the listener."""
     listener.setblocking(False)
     with listener:
         while True:

@@ -1,4 +1,4 @@
-"""What the sandboxes share whose processes are this user's own children."""
+"""The common base of the bubblewrap and Landlock sandboxes."""
 
 import asyncio
 import contextlib
@@ -15,6 +15,8 @@ from containment.sandbox.spawning import Spawned
 
 
 class LocalSandbox(Sandbox):
+    """A sandbox whose processes descend from this one, with `inside.init` starting its commands."""
+
     process: LocalProcess
     _enforcer: LimitEnforcer  # made once init's pid is known
 

@@ -1,6 +1,7 @@
-"""Reaching into a sandbox's namespaces from the host, with no privilege: its maker owns them.
+"""Makes sockets and mounts in a running sandbox's namespaces, from the host.
 
-A process with threads cannot join a user namespace, so each action runs in a fork.
+That needs no privilege, since this user owns them. A process with threads cannot join a user namespace, so
+each action runs in a fork.
 """
 
 import contextlib
@@ -19,7 +20,7 @@ from containment.inside.linux import checked, libc, syscall
 _CLONE_NEWNS = 0x20000
 _NS_GET_USERNS = 0xB701
 _SOCKETS_PER_FORK = 8  # a fork costs 4 ms, which each listener and each dialled connection would pay
-_RECEIVE_BUFFERS = "4096 65536 131072"  # least, first and most: what is not read inside is the host's memory
+_RECEIVE_BUFFERS = "4096 65536 131072"  # min, default, max: data that is unread inside uses the host's memory
 _OPEN_TREE, _MOVE_MOUNT, _MOUNT_SETATTR = 428, 429, 442
 _OPEN_TREE_CLONE, _AT_EMPTY_PATH, _AT_FDCWD, _MOVE_MOUNT_FROM_DESCRIPTOR = 1, 0x1000, -100, 4
 _READ_ONLY, _NO_SUID, _NO_DEVICES = 1, 2, 4
@@ -42,7 +43,7 @@ class Namespaces:
     def new_socket(
         self, family: socket.AddressFamily, kind: socket.SocketKind = socket.SOCK_STREAM
     ) -> socket.socket:
-        """A socket of the sandbox's network. One fork makes several."""
+        """Make a socket in the sandbox's network namespace."""
 
         def action() -> list[int]:
             checked(libc.setns(self._network, 0))
@@ -56,7 +57,7 @@ class Namespaces:
         return socket.socket(fileno=spare.pop())
 
     def bind(self, kind: socket.SocketKind, address: str, port: int) -> socket.socket:
-        """Bound inside, and listening if it is a stream. The namespace's owner may take any port."""
+        """Bind a socket inside, and listen if it is a stream. The namespace's owner may take any port."""
         server = self.new_socket(socket.AF_INET6 if ":" in address else socket.AF_INET, kind)
         try:
             server.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, kind == socket.SOCK_STREAM)
@@ -103,7 +104,7 @@ class Namespaces:
         syscall(_MOVE_MOUNT, tree, b"", _AT_FDCWD, os.fsencode(target), _MOVE_MOUNT_FROM_DESCRIPTOR)
 
     def unmount(self, target: str) -> None:
-        """For real, not lazily: it fails with EBUSY while anything holds the mount."""
+        """Unmount at once, not lazily: it fails with EBUSY while anything holds the mount."""
 
         def action() -> None:
             checked(libc.setns(self._mounts, 0))
@@ -112,7 +113,7 @@ class Namespaces:
         self._run(action)
 
     def make_read_only(self, targets: Sequence[str]) -> None:
-        """Devices stay usable; their mode and owner cannot be changed."""
+        """Remount read-only. Devices stay usable, but their mode and owner cannot be changed."""
 
         def action() -> None:
             checked(libc.setns(self._mounts, 0))

@@ -1,4 +1,4 @@
-"""Host paths that come and go under /grants while a sandbox runs."""
+"""Mounts a granted host path into a running sandbox, and unmounts it when the grant ends."""
 
 import errno
 import os

@@ -1,4 +1,4 @@
-"""With no mounts, what the plan shows at one path is used at another: where it lies on the host."""
+"""For a backend without mounts: rewrites the plan's paths to where those files lie on the host."""
 
 import os
 import re
@@ -7,7 +7,7 @@ from pathlib import Path
 
 
 class Relocation:
-    """Rewrites whole paths in text. The longest that fits wins, and nothing is rewritten twice."""
+    """Rewrites whole paths in text. The longest match wins, and nothing is rewritten twice."""
 
     def __init__(self, moves: Mapping[Path, Path]) -> None:
         self._moves = {str(shown): str(real) for shown, real in moves.items()}

@@ -1,4 +1,4 @@
-"""Starting a sandbox's outermost process: on a terminal of its own, or on pipes."""
+"""Starts the outermost process of a sandbox or a confined helper."""
 
 import contextlib
 import os
@@ -19,7 +19,7 @@ class Spawned(NamedTuple):
 
 
 def spawn(command: Sequence[str], descriptors: Sequence[int], size: TerminalSize | None) -> Spawned:
-    """The environment is empty: /proc shows a process's first one to all that it starts."""
+    """Start it on a new terminal or on pipes, with no environment: /proc would show that to all inside."""
     if size:
         from containment.sandbox.pexpect_adapter import TerminalProcess  # saves 3 ms of a start on pipes
 
@@ -46,14 +46,14 @@ def spawn(command: Sequence[str], descriptors: Sequence[int], size: TerminalSize
 
 class _ProcessGroup(subprocess.Popen[bytes]):
     def kill(self) -> None:
-        """All of it: in its first moments, bubblewrap's child would wait for a dead parent for ever."""
+        """Kill the whole group: just after its start, bubblewrap's child would wait for ever otherwise."""
         if self.returncode is None:
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(self.pid, signal.SIGKILL)
 
 
 def spawn_helper(command: Sequence[str], **options: Any) -> "subprocess.Popen[bytes]":
-    """Start a process that dies with its parent. To the kernel that is a thread, so one stays for it."""
+    """Start a process that dies with its parent. To the kernel that is a thread, so one waits for it."""
     started: Future[subprocess.Popen[bytes]] = Future()
 
     def parent() -> None:

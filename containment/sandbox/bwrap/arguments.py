@@ -1,4 +1,4 @@
-"""A plan, rendered as bubblewrap's arguments and as Landlock's rules."""
+"""Turns a plan into bubblewrap's command line."""
 
 import contextlib
 import os
@@ -21,12 +21,12 @@ from containment.sandbox.filesystem import (
 __all__ = ["HOST_DEVICES", "TEMPORARY", "Arguments"]
 
 _NAMESPACES = ("--unshare-user", "--unshare-pid", "--unshare-net", "--unshare-ipc", "--unshare-uts")
-# They tell of the host's kernel and its users' keys; root may read most with no capability.
+# These reveal the host's kernel and its users' keys; root may read most with no capability.
 _HIDDEN_IN_PROC = ("keys", "key-users", "timer_list", "slabinfo", "vmallocinfo", "kpageflags", "kpagecgroup")
 
 
 class Arguments(contextlib.ExitStack):
-    """The words, and the descriptors that they name. Close it once bubblewrap has been started."""
+    """bubblewrap's arguments, and the descriptors that they name. Close it once bubblewrap has started."""
 
     def __init__(self, plan: Plan, options: Collection[str]) -> None:
         super().__init__()

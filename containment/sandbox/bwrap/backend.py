@@ -1,4 +1,4 @@
-"""Finding bubblewrap, learning what this version can do, and saying why it fails."""
+"""Finds bubblewrap, checks which options it has, and starts sandboxes and helpers with it."""
 
 import functools
 import os

@@ -1,4 +1,4 @@
-"""From what bubblewrap printed to a cause and a fix."""
+"""Turns bubblewrap's error output into a cause and a fix."""
 
 from containment.sandbox.base import Unavailable
 from containment.text import plain

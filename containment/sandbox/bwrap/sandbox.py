@@ -1,4 +1,4 @@
-"""One running bubblewrap sandbox."""
+"""A running bubblewrap sandbox: its start, its listeners and its path grants."""
 
 import asyncio
 import contextlib
@@ -69,7 +69,7 @@ class BubblewrapSandbox(LocalSandbox):
         return sandbox
 
     def _start_enforcing(self, init: int) -> None:
-        """While init starts, since joining a cgroup is slow."""
+        """Apply the limits. Called while init is still starting, since joining a cgroup is slow."""
         self._init = init
         inside = f"/proc/{init}/root"
         in_memory = [inside + folder for folder in TEMPORARY]
@@ -84,7 +84,7 @@ class BubblewrapSandbox(LocalSandbox):
             self._namespaces.make_read_only(HOST_DEVICES)
 
     def _add_overlays(self) -> bool:
-        """bubblewrap before 0.11 leaves these folders read-only. False if one has to stay so."""
+        """Mount the overlays that bubblewrap before 0.11 cannot. False if a folder stays read-only."""
         mounts, is_whole = self._plan.mounts, True
         for mount in (each for each in mounts if each.access is Access.COPY_ON_WRITE):
             if not mount.scratch or any(mount.target in other.target.parents for other in mounts):

@@ -1,4 +1,4 @@
-"""Where an engine's API is, found the way its own client finds it."""
+"""Finds an engine's API address the way its own client does, and refuses remote engines."""
 
 import os
 import shutil

@@ -1,4 +1,4 @@
-"""A container's output as the engine sends it: stdout and stderr in turns, each piece behind a header."""
+"""Reads a container's attach stream, where stdout and stderr alternate, each piece behind a header."""
 
 import contextlib
 import io
@@ -13,7 +13,7 @@ _MAX_STDERR = 2000
 
 
 class OutputSplitter:
-    """Gives stdout, however it is cut up, and keeps the end of all else."""
+    """Extracts stdout from the stream, in chunks of any size, and keeps the tail of stderr."""
 
     def __init__(self) -> None:
         self._header = self._stderr = b""

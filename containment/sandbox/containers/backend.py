@@ -1,4 +1,4 @@
-"""Docker, Podman and gVisor: one backend, with three ways to find its engine and runtime."""
+"""The Docker, Podman and gVisor backends, which differ mainly in their engine and runtime."""
 
 import dataclasses
 import functools
@@ -67,7 +67,7 @@ class ContainerBackend(Backend):
 
     @property
     def _shares_kernel(self) -> bool:
-        """Only where that is sure: any runtime that is named may have a kernel of its own."""
+        """Whether containers surely run on this kernel. Any named runtime may have its own."""
         return self.engine.facts.shares_host and not self._runtime
 
     def _check_runtime(self) -> None:
@@ -87,7 +87,7 @@ class ContainerBackend(Backend):
         return self._isolation() + Strength((), tuple(UNLIMITED[name] for name in unlimited))
 
     def _trial(self) -> list[str]:
-        """Run a container, once in an engine's life. Returns the flaws that `inside.trial` met in it."""
+        """Run a trial container, once per engine start. Returns the flaws found by `kernel_check`."""
         engine, renderer, runtime = self.engine, self._renderer, self._runtime or ""
         if runtime not in engine.facts.tried:
             root = self._helper_root()
@@ -171,7 +171,7 @@ class ContainerBackend(Backend):
         )
 
     def _counts_own_processes(self) -> bool:
-        """Without a user namespace, RLIMIT_NPROC would count all that the person runs on the host."""
+        """Whether RLIMIT_NPROC is usable. Without a user namespace it counts the person's processes too."""
         return self.engine.facts.is_rootless
 
     def _laid_out(self, plan: Plan, scratch: Path) -> tuple[Plan, RootFilesystem]:
@@ -203,7 +203,7 @@ class ContainerBackend(Backend):
         return start(overlays=False), Strength((), (_NO_OVERLAYS,) if layered else ())
 
     def _adapted(self, plan: Plan, root: RootFilesystem) -> Plan:
-        """With the root's own Python and variables, and the repository's `setup` before the command."""
+        """Give the plan the root's Python and variables, and put the `setup` command first."""
         hosts, roots = system.inside_command("")[:-1], root.inside_command("")[:-1]
         command = list(plan.command)
         if command[: len(hosts)] == hosts:
@@ -287,7 +287,7 @@ class Gvisor(Docker):
         return True
 
     def _for_engine(self, limits: Limits) -> Limits:
-        """The cgroup counts gVisor's own threads, and gVisor dies at its limit. So it is only a backstop."""
+        """Loosen the process limit: the cgroup counts gVisor's threads too, and gVisor dies at it."""
         return dataclasses.replace(limits, pids=limits.pids and 2 * limits.pids + _GVISOR_THREADS)
 
     def _keep_limits(self, sandbox: "ContainerSandbox", limits: Limits) -> Strength:
@@ -299,7 +299,7 @@ class Gvisor(Docker):
 
 
 def _filter(plan: Plan) -> bytes:
-    """Ours, which the relay loads on top of the engine's own."""
+    """containment's seccomp filter, which the relay loads on top of the engine's own."""
     if sys.platform == "linux":
         return seccomp.compiled(seccomp.deny_rules(allow_ptrace=plan.allow_ptrace))
     if not plan.allow_ptrace:

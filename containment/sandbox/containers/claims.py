@@ -1,4 +1,4 @@
-"""Making sure that a container goes, whatever is killed.
+"""Makes sure that a container is removed, even if its owner is killed.
 
 A container ends with its stdin, and the engine then removes it. Where that fails, its claim is left: a file
 that its owner had locked. A shell that waits beside the owner clears unlocked claims when the owner dies, and
@@ -28,7 +28,7 @@ _MAX_CREATION_SECONDS = 300
 
 
 class Claim:
-    """Made before its container. It is empty until the engine has answered."""
+    """Marks a container as in use. It is made first, and is empty until the engine has answered."""
 
     def __init__(self, engine: Engine, name: str) -> None:
         _folder(engine).mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -57,11 +57,11 @@ class Claim:
 
 
 def abandoned(engine: Engine) -> Iterator[tuple[str, dict[str, object] | None]]:
-    """Each one's name and note. Its claim ends when the next is asked for."""
+    """The name and note of each container whose owner has gone. Advancing deletes the last one's claim."""
     for path in _folder(engine).glob("*"):
         with contextlib.suppress(OSError), path.open() as file:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            if not (facts := os.fstat(file.fileno())).st_nlink:  # its owner has just seen to it
+            if not (facts := os.fstat(file.fileno())).st_nlink:  # its owner has just released it
                 continue
             yield path.name, _note_in(file)
             # An engine may still be creating what a killed owner asked for.

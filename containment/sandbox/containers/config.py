@@ -1,4 +1,4 @@
-"""A plan, rendered as what the engine's API takes to create a container."""
+"""Turns a plan into the engine API's request to create a container."""
 
 import os
 from collections.abc import Sequence
@@ -23,7 +23,7 @@ class ConfigRenderer(NamedTuple):
 
     @property
     def is_mapped_to_root(self) -> bool:
-        """In rootless Docker the person's own uid is called 0, and no other writes files that they own."""
+        """Whether to run as uid 0: in rootless Docker, only that uid writes files that the person owns."""
         return self.engine.facts.is_rootless and not self.engine.is_podman
 
     def config(
@@ -83,7 +83,7 @@ class ConfigRenderer(NamedTuple):
         }
 
     def cleanup(self, root: RootFilesystem, mounts: Sequence[Mount]) -> dict[str, Any] | None:
-        """An overlay leaves a folder behind that only the engine's root can delete."""
+        """A container that deletes the overlays' work folders, where only the engine's root can."""
         folders = [mount.scratch / "work" for mount in mounts if mount.scratch]
         if not folders or self.is_mapped_to_root or not os.getuid():
             return None
@@ -117,7 +117,7 @@ class ConfigRenderer(NamedTuple):
             "ReadOnly": read_only,
         }
         # What is mounted beneath it is added one by one. Without root, the kernel does not let that be left
-        # out, and Podman takes any BindOptions for the wish to.
+        # out, and Podman reads any BindOptions as asking for that.
         is_alone = read_only and not self.engine.facts.is_rootless
         return bind | ({"BindOptions": {"NonRecursive": True}} if is_alone else {})
 
@@ -134,5 +134,5 @@ class ConfigRenderer(NamedTuple):
 
 
 def can_overlay(mount: Mount) -> bool:
-    """An overlay's paths travel in one string, where these characters mean something."""
+    """Whether it can be an overlay. The paths go in one option string, where these characters are syntax."""
     return bool(mount.scratch) and set(',:\\"').isdisjoint(f"{mount.source}{mount.target}{mount.scratch}")

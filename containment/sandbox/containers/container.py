@@ -1,4 +1,4 @@
-"""One container, from its creation to its removal."""
+"""Creates, attaches to and removes containers."""
 
 import contextlib
 import io
@@ -21,7 +21,7 @@ from containment.sandbox.pexpect_adapter import read_until
 
 Config = Mapping[str, Any]
 
-# Podman would take Ctrl+P, Ctrl+Q anywhere in the stream as the wish to detach.
+# Podman would take Ctrl+P, Ctrl+Q anywhere in the stream as a request to detach.
 _ATTACH = {"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1, "detachKeys": ""}
 # On a terminal Docker always has such keys. These bytes are in no UTF-8, so no typed key is held back.
 _ATTACH_TERMINAL = _ATTACH | {"detachKeys": b",".join([b"\xff", b"\xfe"] * 8)}
@@ -31,7 +31,7 @@ _MAX_OUTPUT = 700
 
 
 class Container:
-    """It is running once made. `cleanup` is a container to run after this one has gone.
+    """A started container with its streams attached. `cleanup` is one to run after it has been removed.
 
     Given the command of `inside.stdio_passer`, it has a `terminal`, and `stream` is that command's.
     """
@@ -69,7 +69,7 @@ class Container:
             unless_started.pop_all()
 
     def _start_passer(self, command: Sequence[str]) -> socket.socket:
-        """Podman always has detach keys here. No data holds these, and none of them is a zero byte."""
+        """Run it, and return its stream. Podman insists on detach keys, so they are random and never 0."""
         api, keys = self._engine.api, ",".join(os.urandom(16).hex())
         made = api.exec_create(self.name, list(command), stdin=True, detach_keys=keys)
         stream = take_socket(api.exec_start(made, socket=True))
@@ -86,7 +86,7 @@ class Container:
             self._engine.api.unpause(self.name)
 
     def ran_out_of_memory(self) -> bool:
-        """Asked of the engine's events, since the container itself may be gone. Raises if the engine is."""
+        """Ask the engine's events, since the container may be gone. Raises if the engine is down."""
         wanted, now = {"container": self.name, "event": "oom"}, int(time.time())
         with self._engine.translating_errors():
             events = self._engine.api.events(now - _RECENT_SECONDS, now + 1, wanted)
@@ -94,7 +94,7 @@ class Container:
                 return any(events)
 
     def count_memory_kills(self) -> None:
-        """In `memory_kills`, until the container ends."""
+        """Count OOM events in `memory_kills`, on a thread, until the container ends."""
 
         def count() -> None:
             with contextlib.suppress(Unavailable), self._engine.translating_errors():
@@ -107,7 +107,7 @@ class Container:
         threading.Thread(target=count, daemon=True).start()
 
     def remove(self) -> bool:
-        """False if the engine is down. Its next use then sees to it."""
+        """Remove it. False if the engine is down; its next use then clears the leftover."""
         is_gone = False
         with contextlib.suppress(Unavailable):
             _remove(self._engine, self.name, self._cleanup)
@@ -117,7 +117,7 @@ class Container:
 
 
 class ContainerHelper:
-    """See `base.Helper`."""
+    """A confined helper that runs in a container; see `base.Helper`."""
 
     def __init__(self, container: Container) -> None:
         self._container = container
@@ -148,7 +148,7 @@ def _remove(engine: Engine, name: str, cleanup: Config | None) -> None:
 
 
 def run_to_end(engine: Engine, name: str, config: Config) -> tuple[bytes, str]:
-    """The stdout and the last of the stderr of a container that is given no input."""
+    """Run a container with no input. Returns its stdout and the tail of its stderr."""
     container = Container(engine, name, config)
     try:
         with engine.translating_errors(), StdoutReader(container.stream, container.splitter) as output:

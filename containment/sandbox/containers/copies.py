@@ -1,4 +1,4 @@
-"""A `path` grant where nothing can be mounted into a running sandbox: a read-only copy, wiped at its end."""
+"""Serves a `path` grant as a read-only copy, since nothing can be mounted into a running container."""
 
 import contextlib
 import os
@@ -14,7 +14,7 @@ _OPEN_FLAGS = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
 
 
 class _Copier:
-    """It follows no link, and leaves out sockets, pipes and devices."""
+    """Copies a tree within the limits. It follows no link, and leaves out sockets, pipes and devices."""
 
     def __init__(self) -> None:
         self._bytes = self._files = 0
@@ -62,7 +62,7 @@ def copy_in(descriptor: int, target: Path) -> None:
 
 
 def wipe(slot: Path) -> None:
-    """Emptied, not just deleted, so that a file that is open inside has nothing left to give."""
+    """Truncate every file of a copy, so that one that is still open inside has nothing left to read."""
     slot.chmod(stat.S_IRWXU)
     for folder, _, names in os.walk(slot):
         for path in (Path(folder, name) for name in names):

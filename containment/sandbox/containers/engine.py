@@ -1,4 +1,4 @@
-"""One engine: reaching it, what it is and can do, and its failures in plain words."""
+"""Connects to Docker or Podman, learns what it can do, and explains its failures."""
 
 import contextlib
 import functools
@@ -49,7 +49,7 @@ class EngineFacts(NamedTuple):
 
 
 class Engine:
-    """`name` is the program that the person knows it by."""
+    """A client of one engine's API. `name` is "docker" or "podman", for messages."""
 
     def __init__(self, name: str, address: str) -> None:
         self.name, self.address = name, address
@@ -71,7 +71,7 @@ class Engine:
 
     @functools.cached_property
     def facts(self) -> EngineFacts:
-        """Remembered for as long as the engine's socket is the same: Podman takes long to tell."""
+        """What the engine can do. Cached for as long as its socket is the same: Podman is slow to answer."""
         with contextlib.suppress(OSError, ValueError, TypeError):
             known = json.loads(self.cache_file.read_bytes())
             if known["socket"] and known["socket"] == self._socket_identity():
@@ -95,7 +95,7 @@ class Engine:
 
     @property
     def socket(self) -> Path:
-        """For an address that is a port, a path at which there is nothing."""
+        """The engine's unix socket. For a TCP address, a path at which there is nothing."""
         return Path("/", self.address.removeprefix("unix://"))
 
     def _socket_identity(self) -> list[int]:
@@ -122,7 +122,7 @@ class Engine:
         )
 
     def _ask_podman(self) -> EngineFacts:
-        """By its own API: in Docker's words, it claims limits that it ignores."""
+        """Use Podman's own API: through Docker's, it claims limits that it ignores."""
         answer = self.api.get(f"{self.api.base_url}/v4.0.0/libpod/info", timeout=_API_TIMEOUT)
         answer.raise_for_status()
         host = answer.json()["host"]

@@ -66,7 +66,7 @@ def find_engine(backend: str | None) -> Engine:
 
 
 def build(engine: Engine, base: str, agents: Sequence[str], name: str) -> Iterator[str]:
-    """Yields the engine's progress, a line at a time. Nothing of the person's goes into the image."""
+    """Build an image with these agents, yielding progress lines. None of the person's files go into it."""
     files = {
         "Dockerfile": _dockerfile(engine, check_reference(base), agents),
         "needs.sh": _PREREQUISITES,
@@ -131,12 +131,12 @@ def _archive(files: dict[str, str]) -> io.BytesIO:
 
 
 def listed(engine: Engine) -> list[ContainerImage]:
-    """All that a session could start from, built here or not."""
+    """The images that a session could start from, built here or not."""
     return [image for image in _all(engine) if not _is_empty(image)]
 
 
 def remove_empty(engine: Engine) -> int:
-    """The empty images, which are made again when needed. Returns how many went."""
+    """Remove the empty images, which are made again when needed. Returns how many were removed."""
     count = 0
     for image in filter(_is_empty, _all(engine)):
         with contextlib.suppress(ContainmentError), engine.translating_errors():  # a session may be using it

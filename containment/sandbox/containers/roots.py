@@ -1,4 +1,4 @@
-"""What a container's files start from, and the Python that runs containment's programs in it."""
+"""Chooses a container's image and mounts, and the Python that runs containment's programs in it."""
 
 import dataclasses
 import hashlib
@@ -51,7 +51,7 @@ def root_for(engine: Engine, plan: Plan) -> RootFilesystem:
 
 
 def _empty_image(engine: Engine, links: Mapping[Path, str]) -> str:
-    """Nothing but symlinks, which cannot be mounted. Each set of them is imported once."""
+    """An image with only the plan's symlinks, which cannot be mounted. Each set is imported once."""
     archive = io.BytesIO()
     with tarfile.open(fileobj=archive, mode="w") as tar:
         for folder in sorted({parent for path in links for parent in path.parents[:-1]} - set(links)):
@@ -107,7 +107,7 @@ def _named(engine: Engine, plan: Plan, reference: str) -> RootFilesystem:
 
 
 def _with_host_python(root: RootFilesystem) -> RootFilesystem:
-    """So that an image needs no Python: the host's runs by the host's loader, with the host's libraries."""
+    """Mount the host's Python, with its loader and libraries, so that the image needs none."""
 
     def moved(path: Path) -> Path:
         return _HOST / path.relative_to("/")

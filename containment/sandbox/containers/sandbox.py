@@ -37,7 +37,7 @@ class ContainerSandbox(RelayedSandbox):
         self._enforces_memory = self._was_killed_for_memory = False
         if terminal:
             self.connection.mux.ends_in_zero = True  # see `Container._start_passer`
-            # Docker can leave a lent wire open when its container has gone.
+            # Docker can leave the passer's stream open when its container has gone.
             self._ending = asyncio.create_task(terminal.ended())
             self._ending.add_done_callback(lambda _: self.connection.mux.close())
 
@@ -54,7 +54,7 @@ class ContainerSandbox(RelayedSandbox):
         return self._find_relay()
 
     def _find_relay(self) -> int | None:
-        """Where it is a process of this kernel. The engine's own number may be another namespace's."""
+        """The relay's host pid, if it runs on this kernel. The engine's may be another namespace's."""
         for pid in procfs.pids():
             is_relay = procfs.read(f"/proc/{pid}/cmdline").endswith(f"\0relay\0{self._token}\0")
             if is_relay and "\t1\nNSpgid" in procfs.read(f"/proc/{pid}/status"):
@@ -88,7 +88,7 @@ class ContainerSandbox(RelayedSandbox):
         return told
 
     async def freeze(self) -> None:
-        """From outside, wherever that can be done: the agent can hinder the relay."""
+        """Freeze from outside where that is possible, since the agent can hinder the relay."""
         if self._enforces_memory and self._enforcer:  # an engine without cgroups cannot pause
             await asyncio.to_thread(self._enforcer.freeze)
         else:

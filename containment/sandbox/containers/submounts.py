@@ -1,4 +1,4 @@
-"""File systems within a read-only mount. An engine leaves them out, or leaves them writable."""
+"""Finds the file systems mounted within a read-only mount, which an engine omits or leaves writable."""
 
 import os
 import re

@@ -1,4 +1,4 @@
-"""A container's attached TTY. The front end reads it; the supervisor only looks at what waits there."""
+"""Watches a container's terminal for unread output and for its end. Only the front end reads it."""
 
 import asyncio
 import contextlib
@@ -13,7 +13,7 @@ class AttachedTerminal:
         self.stream = stream
 
     async def drained(self) -> None:
-        """The front end has caught up. Docker drops what it holds two seconds after a container's end."""
+        """Wait until the front end has read all: Docker drops the rest 2 s after a container's end."""
         while self._next_byte():
             await asyncio.sleep(0.01)
 
@@ -23,7 +23,7 @@ class AttachedTerminal:
 
     @contextlib.contextmanager
     def closing(self) -> Iterator[None]:
-        """Around the container's removal, which an engine holds up for as long as nobody reads."""
+        """Wrap the container's removal, and hang up if it stalls: an engine waits while nobody reads."""
         timer = asyncio.get_running_loop().call_later(_FLUSH_TIMEOUT, self._hang_up)
         with self.stream:
             try:

@@ -1,1 +1,1 @@
-"""Walls without namespaces: Landlock, seccomp, and `inside.syscall_proxy` for what neither can judge."""
+"""The backend that needs no namespaces: Landlock, seccomp, and `inside.syscall_proxy` for the rest."""

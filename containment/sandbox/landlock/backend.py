@@ -1,4 +1,4 @@
-"""Whether this kernel will do, what then holds, and the confined helper."""
+"""Checks that this kernel's Landlock is new enough, and starts sandboxes and helpers under it."""
 
 import os
 import socket
@@ -74,7 +74,7 @@ class Landlock(Backend):
 
 
 class _LandlockHelper:
-    """The proxy ends all that it has started when its channel closes, however this process dies."""
+    """A confined helper. Its syscall proxy ends it when the channel closes, even if this process dies."""
 
     def __init__(
         self, program: str, readable: Sequence[Path], writable: Sequence[Path], version: int

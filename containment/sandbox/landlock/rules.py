@@ -1,4 +1,4 @@
-"""A plan, rendered as Landlock's rules and as the proxy's orders."""
+"""Turns a plan into Landlock rules and the syscall proxy's settings, using the host's own paths."""
 
 import dataclasses
 import errno
@@ -43,7 +43,7 @@ _BUILD_FOLDERS = ("target", "_build")
 
 
 def proxy_settings(plan: Plan, version: int, addresses: Sequence[str], program: str = "") -> Message:
-    """See `inside.syscall_proxy`."""
+    """The first message to `inside.syscall_proxy`: all that it is to enforce."""
     mounts = [mount for mount in plan.system + plan.mounts if not _is_home_cache(mount)]
     writable = [mount.source.resolve() for mount in mounts if mount.access is Access.WRITE]
     # What a mount would cover, such as a checkout in /usr/src, has to be left out of the rule around it.
@@ -78,7 +78,7 @@ def _source_of(target: Path, mounts: Sequence[Mount]) -> Path:
 
 
 def _is_home_cache(mount: Mount) -> bool:
-    """A cache that would have shown in HOME. The tool fills a new one."""
+    """Whether it is a cache that would be mounted in HOME. It is left out, and the tool fills a new one."""
     return mount.access is Access.COPY_ON_WRITE and mount.target.is_relative_to(HOME)
 
 
@@ -103,7 +103,7 @@ def _dependency_folders(mounts: Sequence[Mount]) -> Iterator[tuple[str, str]]:
 
 
 def check_mounts(mounts: Sequence[Mount]) -> None:
-    """Rights only add up on the way down."""
+    """Refuse a read-only mount within a writable one: a Landlock rule can only add rights."""
     for outer in (mount.source.resolve() for mount in mounts if mount.access is Access.WRITE):
         for inner in mounts:
             if inner.access is not Access.WRITE and inner.source.resolve().is_relative_to(outer):
@@ -114,7 +114,7 @@ def check_mounts(mounts: Sequence[Mount]) -> None:
 
 
 def in_place(plan: Plan, scratch: Path, addresses: Sequence[str]) -> Plan:
-    """The plan with real paths in its command, directory and environment. Its files are written."""
+    """Rewrite the plan's command, directory and environment to host paths, and write its files."""
     own, temporary = scratch / "run", scratch / "tmp"
     for folder in (own, temporary):
         folder.mkdir(parents=True)

@@ -108,7 +108,7 @@ class LandlockSandbox(LocalSandbox):
     async def _watch_proxy(self, init: int) -> None:
         with open(pidfd_open(init), "rb", buffering=0) as ended:
             await self._deliver_all()
-            if not select.select([ended], [], [], 0)[0]:  # the proxy was killed before it could end them
+            if not select.select([ended], [], [], 0)[0]:  # the syscall proxy died and left them running
                 processes.stop_all(init)
                 processes.kill_and_wait(reversed(processes.process_tree(init)))
 
@@ -146,7 +146,7 @@ class LandlockSandbox(LocalSandbox):
         return undo
 
     async def serve_dns(self, answer: Callable[[bytes], bytes | None]) -> None:
-        """There is no UDP inside, so no question ever comes."""
+        """Does nothing: there is no UDP inside, so no query ever comes."""
 
     async def dial(self, port: int) -> socket.socket:
         with reserve(port):
@@ -164,13 +164,13 @@ class LandlockSandbox(LocalSandbox):
     def process_behind(self, arrival: Arrival) -> str | None:
         process = self._callers.get(arrival, 0)
         words = procfs.read(f"/proc/{process}/cmdline").split("\0")
-        if words[:5] == [*rules.syscall_proxy_command()[:4], "request"]:  # only the messenger
+        if words[:5] == [*rules.syscall_proxy_command()[:4], "request"]:  # name its caller instead
             words = procfs.read(f"/proc/{procfs.parent_of(process)}/cmdline").split("\0")
         return " ".join(words)[:300].strip() or None
 
 
 def _is_served(addresses: list[str], port: int) -> bool:
-    """By the kernel's tables, since dialling would use up a server that takes one connection."""
+    """Whether a server listens there. It reads /proc: dialling would use up a one-connection server."""
     numbers = (int.from_bytes(socket.inet_aton(address), sys.byteorder) for address in addresses)
     places = tuple(f"{number:08X}:{port:04X}" for number in numbers)
     rows = "".join(procfs.read(f"/proc/net/{table}") for table in ("tcp", "tcp6")).splitlines()
@@ -178,7 +178,7 @@ def _is_served(addresses: list[str], port: int) -> bool:
 
 
 def _counting_host_processes(limits: Limits) -> Limits:
-    """With no user namespace, the kernel counts all of the person's processes against the rlimit."""
+    """Raise the process limit: with no user namespace, the rlimit counts all of the person's processes."""
     if not limits.pids:
         return limits
     on_host = int(procfs.read("/proc/loadavg").partition("/")[2].split()[0])
