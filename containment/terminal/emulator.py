@@ -43,7 +43,7 @@ class Emulator:
         self.viewport = Viewport(self._terminal, self._handle)
         self._reply = reply
         self._traits = Traits()
-        self._effects: Effects | None = None
+        self._effects = Effects()
         self._other_keys, self._tail = 0, b""
         self._mode = ffi.new("GhosttyTerminalModeConfig*")
         self._name = ffi.new("uint8_t[]", f"containment {__version__}".encode())
@@ -104,8 +104,8 @@ class Emulator:
         self._terminal.resize(columns, rows, *self._traits.cell_size)
 
     def take_effects(self) -> Effects | None:
-        effects, self._effects = self._effects, None
-        return effects
+        effects, self._effects = self._effects, Effects()
+        return effects if effects != self._effects else None
 
     # What the program has set
 
@@ -171,10 +171,6 @@ class Emulator:
 
     # Calls from the library
 
-    def _effect(self) -> Effects:
-        self._effects = self._effects or Effects()
-        return self._effects
-
     def _on_reply(self, data: Any, length: int) -> None:
         answer: bytes = ffi.buffer(data, length)[:]
         if not self._traits.kitty_keys and _KITTY_KEYS_ANSWER.fullmatch(answer):
@@ -187,22 +183,22 @@ class Emulator:
         return mode in (_PIXEL_MOUSE, _PASTE_EVENTS) or (mode == _CLUSTERS and mode not in self._traits.modes)
 
     def _on_bell(self) -> None:
-        self._effect().bell = True
+        self._effects.bell = True
 
     def _on_title(self) -> None:
         title = ffi.new("GhosttyString*")
         lib.ghostty_terminal_get(self._handle, lib.GHOSTTY_TERMINAL_DATA_TITLE, title)
-        self._effect().title = _text(title)
+        self._effects.title = _text(title)
 
     def _on_notification(self, notification: Any) -> None:
         parts = _text(notification.title), _text(notification.body)
-        self._effect().notification = ": ".join(filter(None, parts))
+        self._effects.notification = ": ".join(filter(None, parts))
 
     def _on_copy(self, write: Any) -> None:
         contents = (write.contents[index] for index in range(write.contents_len))
         text = next((_text(part.data) for part in contents if _text(part.mime).startswith("text/")), "")
         if text:
-            self._effect().clipboard = text[:_MAX_COPY_BYTES]
+            self._effects.clipboard = text[:_MAX_COPY_BYTES]
         write.reply(write, init_sized("GhosttyClipboardWriteReply"))
 
     def _on_size_query(self, size: Any) -> bool:

@@ -9,23 +9,11 @@ from typing import NamedTuple
 MODIFIERS = {"alt": 2, "ctrl": 4, "shift": 1, "super": 8}
 _SHIFT, _ALT, _CTRL, _SUPER = 1, 2, 4, 8
 _BY_CODE = {9: "tab", 13: "enter", 27: "escape", 32: "space", 127: "backspace", 57414: "enter"}
-_BY_LETTER = dict(
-    zip(
-        "ABCDHFPQRSM",
-        ("up", "down", "right", "left", "home", "end", "f1", "f2", "f3", "f4", "enter"),
-        strict=True,
-    )
-)
-_BY_NUMBER = {
-    1: "home",
-    2: "insert",
-    3: "delete",
-    4: "end",
-    5: "pageup",
-    6: "pagedown",
-    7: "home",
-    8: "end",
-} | {number: f"f{index}" for index, number in enumerate((11, 12, 13, 14, 15, 17, 18, 19, 20, 21, 23, 24), 1)}
+_BY_LETTER = {"A": "up", "B": "down", "C": "right", "D": "left", "H": "home", "F": "end", "M": "enter"}
+_BY_LETTER |= {letter: f"f{index}" for index, letter in enumerate("PQRS", 1)}
+_F_KEYS = 11, 12, 13, 14, 15, 17, 18, 19, 20, 21, 23, 24
+_BY_NUMBER = dict(enumerate(("home", "insert", "delete", "end", "pageup", "pagedown", "home", "end"), 1))
+_BY_NUMBER |= {number: f"f{index}" for index, number in enumerate(_F_KEYS, 1)}
 WORDS = frozenset({*_BY_CODE.values(), *_BY_LETTER.values(), *_BY_NUMBER.values()})
 _SEQUENCE = re.compile(rb"\x1b[\[O]([0-9:;]{0,64})([A-Za-z~])")
 _FUNCTIONAL = range(57344, 63744)  # kitty's codes for keys that type nothing, such as Shift itself

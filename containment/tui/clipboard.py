@@ -6,14 +6,11 @@ import subprocess
 from collections.abc import Sequence
 
 _TOOL_TIMEOUT = 3
+_XCLIP = "xclip", "-selection", "clipboard"
 # For each desktop: the variable that says it is there, how to copy text, and how to read a PNG.
 _TOOLS = (
     ("WAYLAND_DISPLAY", ("wl-copy",), ("wl-paste", "--type", "image/png")),
-    (
-        "DISPLAY",
-        ("xclip", "-selection", "clipboard"),
-        ("xclip", "-selection", "clipboard", "-t", "image/png", "-o"),
-    ),
+    ("DISPLAY", _XCLIP, (*_XCLIP, "-t", "image/png", "-o")),
     ("__CF_USER_TEXT_ENCODING", ("pbcopy",), ("pngpaste", "-")),
     ("TMUX", ("tmux", "load-buffer", "-w", "-"), ()),  # by default tmux does not pass a program's OSC 52 on
 )

@@ -12,9 +12,9 @@ from containment.errors import ContainmentError
 from containment.terminal.keys import Key
 from containment.tui.editor import Editor
 from containment.tui.formatting import BLANK, clicked, flow, hint, joined, text, wrap
+from containment.tui.scrolling import SCROLL_STEPS
 
 _FRAME_COLUMNS, _FRAME_ROWS = 6, 2
-_SCROLL_KEYS = {"up": -1, "down": 1, "pageup": -10, "pagedown": 10}
 
 
 class Choice(NamedTuple):
@@ -97,8 +97,8 @@ class Dialog(Widget):
             return
         if key.name in ("up", "down") and question.entry and not question.entry.one_line:
             question.entry.press(key)
-        elif key.name in _SCROLL_KEYS:
-            self._top += _SCROLL_KEYS[key.name]
+        elif key.name in SCROLL_STEPS:
+            self._top += SCROLL_STEPS[key.name]
         elif choice := next((choice for choice in question.choices if choice.key == key.name), None):
             if not self._unseen:
                 self.close()

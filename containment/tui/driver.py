@@ -16,7 +16,7 @@ from textual.driver import Driver
 from textual.geometry import Size
 
 from containment.terminal import keys, outer, restorer
-from containment.terminal.outer import KeyModes
+from containment.terminal.outer import SYNCHRONIZED, KeyModes
 from containment.terminal.tokenizer import Focus, Keystroke, Mouse, Paste, Reply, Token, Tokenizer
 from containment.tui.textual_private import MouseParser, textual_key
 
@@ -26,7 +26,6 @@ if TYPE_CHECKING:
 _INPUT, _OUTPUT = 0, 1
 _ENDING_SIGNALS = (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM)
 _QUERY_TIMEOUT = 1.0
-_SYNCHRONIZED = 2026
 _NEW_SCHEME = b"\x1b[?997;"
 
 
@@ -97,8 +96,7 @@ class RawDriver(Driver):
         for number in (*_ENDING_SIGNALS, signal.SIGWINCH, signal.SIGTSTP):
             self._event_loop.remove_signal_handler(number)
 
-    def suspend_application_mode(self) -> None:
-        self.stop_application_mode()
+    suspend_application_mode = stop_application_mode
 
     def close(self) -> None:
         self.stop_application_mode()
@@ -144,8 +142,8 @@ class RawDriver(Driver):
             self.send_frame(self._base.finish_frame(drawn))
 
     def send_frame(self, text: str) -> None:
-        whole = _SYNCHRONIZED in self._base.traits.modes
-        self.send(f"\x1b[?{_SYNCHRONIZED}h{text}\x1b[?{_SYNCHRONIZED}l" if whole else text)
+        whole = SYNCHRONIZED in self._base.traits.modes
+        self.send(f"\x1b[?{SYNCHRONIZED}h{text}\x1b[?{SYNCHRONIZED}l" if whole else text)
 
     def send(self, text: str) -> None:
         data = memoryview(text.encode(errors="replace"))

@@ -13,15 +13,8 @@ from containment.session.handle import Session
 from containment.session.views import ChangedFile, GrantView, RequestView, Status
 from containment.tui.base import BaseApp
 
-_GRANT_EVENTS = {
-    Event.REQUEST,
-    Event.DECISION,
-    Event.GRANT,
-    Event.EXTEND,
-    Event.GRANT_END,
-    Event.FREEZE,
-    Event.THAW,
-}
+_GRANT_EVENTS = {Event.REQUEST, Event.DECISION, Event.GRANT, Event.EXTEND, Event.GRANT_END}
+_SNAPSHOT_EVENTS = _GRANT_EVENTS | {Event.FREEZE, Event.THAW}
 _FILE_EVENTS = {Event.CHECKPOINT, Event.MERGE, Event.SYNC, Event.ROLLBACK}
 _BATCH_SIZE = 200  # events that the loop takes at one go
 _PAUSE = 0.1
@@ -63,7 +56,7 @@ class SessionFeed:
         taken = threading.Semaphore(0)
         for batch in self._session.follow():
             kinds = {entry["event"] for entry in batch}
-            if kinds & _GRANT_EVENTS:
+            if kinds & _SNAPSHOT_EVENTS:
                 self._grants_changed.set()
             if kinds & _FILE_EVENTS:
                 self._files_changed.set()
@@ -85,10 +78,9 @@ class SessionFeed:
                 now = SessionSnapshot(session.status(), session.requests(), session.grants())
                 self._app.call_on_loop(self._snapshot, now)
             counting = now.requests or any(grant["remaining"] is not None for grant in now.grants)
+            due = began + (_COUNTDOWN_POLL if counting else _IDLE_POLL)
             time.sleep(_PAUSE / 2)
-            self._grants_changed.wait(
-                began + (_COUNTDOWN_POLL if counting else _IDLE_POLL) - time.monotonic()
-            )
+            self._grants_changed.wait(due - time.monotonic())
 
     def _watch_files(self) -> None:
         while self._files_changed.wait() and not self._closed:

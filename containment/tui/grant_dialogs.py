@@ -106,14 +106,9 @@ class GrantDialogs:
 
     def allow_host(self, preview: Preview) -> None:
         grant = partial(self._session.grant, preview["kind"], preview["target"])
-        key = self._owner.keymap.key
-        choices = [
-            Choice(key(action), BY_ID[action].hint, partial(self._approve, preview, action, grant))
-            for action in (*SECONDS, "approve-typed")
-        ]
-        choices.append(
-            Choice(key("always-allow"), BY_ID["always-allow"].hint, partial(self._always_allow, preview))
-        )
+        steps = {it: partial(self._approve, preview, it, grant) for it in (*SECONDS, "approve-typed")}
+        steps["always-allow"] = partial(self._always_allow, preview)
+        choices = [Choice(self._owner.keymap.key(it), BY_ID[it].hint, then) for it, then in steps.items()]
         self._owner.dialog.ask(Question("Allow this host?", _described(preview) + warnings(preview), choices))
 
     def block_host(self, host: str) -> None:

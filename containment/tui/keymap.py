@@ -105,15 +105,8 @@ REVIEW_ACTIONS = {
 BY_ID = {action.id: action for group in (SESSION_ACTIONS, *REVIEW_ACTIONS.values()) for action in group}
 _LABELS = {"escape": "Esc", "up": "↑", "down": "↓", "left": "←", "right": "→"}
 _LABELS |= {"pageup": "PgUp", "pagedown": "PgDn"}
-_SPELLINGS = {
-    "backslash": "\\",
-    "esc": "escape",
-    "return": "enter",
-    "c": "ctrl",
-    "control": "ctrl",
-    "m": "alt",
-    "meta": "alt",
-}
+_KEY_ALIASES = {"backslash": "\\", "esc": "escape", "return": "enter"}
+_MODIFIER_ALIASES = {"c": "ctrl", "control": "ctrl", "m": "alt", "meta": "alt"}
 
 
 def parse_key(text: str) -> str | None:
@@ -121,8 +114,8 @@ def parse_key(text: str) -> str | None:
     spelt = re.sub(r"^\^(?=.)", "ctrl+", text.strip())
     if not (match := re.fullmatch(r"((?:[A-Za-z]+[+-])*)(.+)", spelt)):
         return None
-    names = [_SPELLINGS.get(name, name) for name in re.findall("[a-z]+", match[1].lower())]
-    base = match[2] if len(match[2]) == 1 else _SPELLINGS.get(match[2].lower(), match[2].lower())
+    names = [_MODIFIER_ALIASES.get(name, name) for name in re.findall("[a-z]+", match[1].lower())]
+    base = match[2] if len(match[2]) == 1 else _KEY_ALIASES.get(match[2].lower(), match[2].lower())
     if not set(names) <= MODIFIERS.keys() or (len(base) > 1 and base not in WORDS):
         return None
     return join(base.lower() if "ctrl" in names else base, sum(MODIFIERS[name] for name in set(names)))

@@ -21,6 +21,7 @@ from textual.widget import Widget
 
 from containment.terminal.cells import Colour, Row, Style, fit_cluster
 from containment.terminal.emulator import Emulator
+from containment.terminal.outer import SYNCHRONIZED
 from containment.terminal.painter import PanePainter
 from containment.tui.base import BaseApp
 
@@ -29,7 +30,6 @@ _FRAME = 1 / 120
 _FLOOD_FRAME, _FLOOD = 1 / 30, 1 << 16  # with this many bytes in one frame, nobody is reading along
 _SYNC_TIMEOUT = 0.15
 _PAINTS_AFTER_KEY = 3  # an echo may come in a few writes, or just behind other output
-_SYNCHRONIZED = 2026
 _MOVE = re.compile(r"\x1b\[(\d+);(\d+)H(?!\Z)")  # each piece that Textual draws starts with one
 
 
@@ -102,15 +102,13 @@ class Pane(Widget):
         """Paint at once after a key or a pause, and otherwise when a frame is due and is whole."""
         now = time.monotonic()
         self._unpainted += size
-        if self.emulator.mode(_SYNCHRONIZED):
+        if self.emulator.mode(SYNCHRONIZED):
             self._held_since = self._held_since or now
             due = self._held_since + _SYNC_TIMEOUT
+        elif self._eager_paints:
+            due = now
         else:
-            due = (
-                now
-                if self._eager_paints
-                else self._last_paint + (_FLOOD_FRAME if self._unpainted > _FLOOD else _FRAME)
-            )
+            due = self._last_paint + (_FLOOD_FRAME if self._unpainted > _FLOOD else _FRAME)
         if due <= now:
             self.paint()
         elif not self._timer or abs(self._timer.when() - due) > 0.001:

@@ -6,6 +6,7 @@ from typing import Generic, TypeVar
 from textual.widget import Widget
 
 RowKey = TypeVar("RowKey")
+SCROLL_STEPS = {"up": -1, "down": 1, "pageup": -10, "pagedown": 10}
 _WHEEL_LINES = 3
 
 

@@ -33,5 +33,4 @@ class AdaptedApp(App[Result], inherit_bindings=False):
         reports = [error] if isinstance(error, RichCast) else []  # an error in CSS has a report of its own
         self.panic(*reports)
 
-    def _handle_exception(self, error: Exception) -> None:
-        self.crash(error)
+    _handle_exception = crash

@@ -19,18 +19,9 @@ from containment.tui.dialog import Dialog
 from containment.tui.feed import SessionSnapshot
 from containment.tui.formatting import BLANK, clicked, flow, hint, text, wrap
 from containment.tui.keymap import BY_ID, Keymap, scope_title
-from containment.tui.scrolling import RowKey, ScrollingList
+from containment.tui.scrolling import SCROLL_STEPS, RowKey, ScrollingList
 
-_STEPS = {
-    "up": -1,
-    "k": -1,
-    "down": 1,
-    "j": 1,
-    "pageup": -10,
-    "pagedown": 10,
-    "home": -(1 << 30),
-    "end": 1 << 30,
-}
+_STEPS = SCROLL_STEPS | {"k": -1, "j": 1, "home": -(1 << 30), "end": 1 << 30}
 _MIN_ROWS = 3
 _CHOICE_TIMEOUT = 60
 

@@ -44,10 +44,6 @@ def _mark(verdict: str, indent: str = "") -> Content:
     return text(f"{indent}{sign} ", f"bold {colour}")
 
 
-def _word(of: HostTraffic) -> str:
-    return _VERDICTS.get(of.verdict, _UNKNOWN)[1]
-
-
 def _verdict(of: HostTraffic | ConnectionTraffic) -> Content:
     _, word, colour = _VERDICTS.get(of.verdict, _UNKNOWN)
     return Content.assemble(text(word, colour), text(f" · {of.why}" if of.why else ""))
@@ -66,7 +62,9 @@ class NetworkPanel(FilteredPanel[Row]):
 
     def update(self) -> None:
         traffic, wanted = self.traffic, self._filter.value.lower()
-        hosts = [it for it in traffic.hosts.values() if not wanted or wanted in f"{it.name} {_word(it)}"]
+        hosts = list(traffic.hosts.values())
+        if wanted:
+            hosts = [it for it in hosts if wanted in f"{it.name} {_VERDICTS.get(it.verdict, _UNKNOWN)[1]}"]
         commands = [it for it in traffic.commands if wanted in f"{it.name} {it.summary}".lower()]
         commands = commands if self.active else commands[-_MAX_INACTIVE_COMMANDS:]
         listed: list[HostTraffic | ToolCall] = [*hosts, *commands]

@@ -19,12 +19,8 @@ _ALARM = "bold reverse $warning"
 def _is_invisible(line: str, at: int) -> bool:
     character = line[at]
     if "\ufe00" <= character <= "\ufe0f":  # a selector belongs after a symbol, and only one
-        return (
-            character < "\ufe0e"
-            or not at
-            or unicodedata.category(line[at - 1])[0] not in "SP"
-            or (line[at - 1].isascii())
-        )
+        after_symbol = at and unicodedata.category(line[at - 1])[0] in "SP" and not line[at - 1].isascii()
+        return character < "\ufe0e" or not after_symbol
     return is_hidden(character) or unicodedata.category(character) == "Zs"
 
 

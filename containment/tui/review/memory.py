@@ -67,16 +67,15 @@ def ask(screen: "ReviewScreen", changes: Sequence[MemoryChange], ending: ActionR
 
     def decide(accept: bool) -> None:
         def write() -> str:
-            screen.session.decide_memory(changes, accept=accept)
+            try:
+                screen.session.decide_memory(changes, accept=accept)
+            except ContainmentError as error:
+                if not ending:
+                    raise
+                return str(error)  # the merge has landed all the same
             return memory_decided(changes, accept=accept)
 
-        def write_or_explain() -> str:
-            try:
-                return write()
-            except ContainmentError as error:  # the merge has landed all the same
-                return str(error)
-
-        screen.run_blocking("Noting it", write_or_explain if ending else write, partial(decided, accept))
+        screen.run_blocking("Noting it", write, partial(decided, accept))
 
     def decided(accept: bool, said: str) -> None:
         work.memory = [it for it in work.memory if it not in changes or (accept and it.problem)]

@@ -81,7 +81,7 @@ class MergeFlow:
 
     def __init__(self, owner: MergeOwner, work: ReviewedWork) -> None:
         self._owner, self._work, self._review = owner, work, work.review
-        self._mode = Mode.COMMIT
+        self._dialog, self._mode = owner.dialog, Mode.COMMIT
         self._offer = MergeOffer((), [], {}, "", False, [])
         self._message = Editor()
         self._flags: list[Flag] = []
@@ -102,10 +102,8 @@ class MergeFlow:
             if not accepted.files:
                 fix = "Accept at least one change." if review.files else ""
                 raise ContainmentError("There is nothing to merge.", fix)
-            drafts = {
-                Mode.COMMIT: accepted.message,
-                Mode.BRANCH: (later if later.files else accepted).message,
-            }
+            new = later if later.files else accepted
+            drafts = {Mode.COMMIT: accepted.message, Mode.BRANCH: new.message}
             flags = flags_to_confirm(accepted, None, with_commits=False)
         if not checkout.is_repository:
             return MergeOffer(accepted.files, flags, drafts, "", False, [])
@@ -170,7 +168,7 @@ class MergeFlow:
         else:
             body += self._offer.commits if mode is Mode.COMMITS else ()
             question.entry, question.answer = None, lambda _: self._confirm()
-        self._owner.dialog.ask(question)
+        self._dialog.ask(question)
 
     def _take_message(self, message: str) -> None:
         if not message.strip():
@@ -190,7 +188,7 @@ class MergeFlow:
         self._mode = Mode.BRANCH
         earlier = f", or {self._earlier_branch} to add what is new" if self._earlier_branch else ""
         body = [text(f"The name of a new branch{earlier}:")]
-        self._owner.dialog.ask(
+        self._dialog.ask(
             Question("Merge to a branch", body, answer=lambda _: self._confirm(), entry=self._branch)
         )
 
@@ -250,9 +248,7 @@ class MergeFlow:
         return self._warn(f"This merge has {counted(len(flags), 'flag')}", body, [choice])
 
     def _warn(self, title: str, body: list[Content], choices: list[Choice]) -> None:
-        self._owner.dialog.ask(
-            Question(title, body, choices, dismiss="go back", tone="warning", width=_WIDTH)
-        )
+        self._dialog.ask(Question(title, body, choices, dismiss="go back", tone="warning", width=_WIDTH))
 
     # The merge
 

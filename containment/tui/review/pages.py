@@ -13,7 +13,7 @@ from containment.tui.review.page import Block, HunkBlock, Page, decoded
 from containment.units import format_size
 from containment.workspace.changes import ChangeStatus, FileChange, Hunk
 from containment.workspace.flags import Flag, commit_flags
-from containment.workspace.review import MAX_DIFF_SIZE, IntermediateChange, RebuiltCommit, Review
+from containment.workspace.review import MAX_DIFF_SIZE, RebuiltCommit, Review
 
 _MODES = {FILE: "a plain file", EXECUTABLE: "executable", LINK: "a symbolic link"}
 _MAX_LINES = 250_000
@@ -45,13 +45,9 @@ def intermediate_page(review: Review) -> Page:
     flagged = commit_flags(review)
     for each in review.intermediate:
         flags = [flag for step, flag in flagged if (step.commit, flag.path) == (each.commit, each.file.path)]
-        blocks += [BLANK, _intermediate(each), *_file(review, each.file, flags)]
+        commit = text(f"  in {each.commit.id[:7]} {each.commit.subject}", "dim", 120)
+        blocks += [BLANK, text(each.file.path, "bold underline") + commit, *_file(review, each.file, flags)]
     return Page(text("Only in the agent's commits"), blocks)
-
-
-def _intermediate(each: IntermediateChange) -> Content:
-    commit = text(f"  in {each.commit.id[:7]} {each.commit.subject}", "dim", 120)
-    return Content.assemble(text(each.file.path, "bold underline"), commit)
 
 
 def _when(seconds: int) -> str:

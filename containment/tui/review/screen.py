@@ -157,10 +157,8 @@ class ReviewScreen(Screen[ActionReport], inherit_bindings=False):
         self.dialog.ask(Question("That did not work", body, dismiss="close", tone="error", width=80))
 
     def _show_bars(self) -> None:
-        work, keys = self.browser.work, self._keys
-        self._heading.show(
-            bars.heading(self.session.name, work, keys, self._doing, is_behind=self._is_behind)
-        )
+        name, work, keys = self.session.name, self.browser.work, self._keys
+        self._heading.show(bars.heading(name, work, keys, self._doing, is_behind=self._is_behind))
         self._hints.show(bars.hints(self.browser, keys, has_agent=bool(self._send_to_agent)))
 
     # Input
