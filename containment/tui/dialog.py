@@ -35,7 +35,7 @@ class Question:
     tone: str = "primary"
     width: int = 68
     # It came up by itself, so it must not cost a key: any but its choices dismisses it, and goes on its way.
-    passing: bool = False
+    transient: bool = False
     in_corner: bool = False
     entry: Editor | None = field(default_factory=lambda: Editor(one_line=True))  # None: `answer` gets no text
 
@@ -90,7 +90,7 @@ class Dialog(Widget):
 
     def takes(self, key: Key) -> bool:
         question = self.question
-        return bool(question and (not question.passing or any(it.key == key.name for it in question.choices)))
+        return bool(question and (not question.transient or any(it.key == key.name for it in question.choices)))
 
     def press(self, key: Key) -> None:
         if not (question := self.question):

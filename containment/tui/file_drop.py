@@ -60,7 +60,7 @@ class FileDrop:
             return False
         body = [text(path, "bold"), text("This file is on your machine, outside the project.")]
         choice = Choice(YES, "copy it in", lambda: self._copy(path.name, lambda: _read(path)))
-        question = Question("Copy this file in?", body, [choice], dismiss="paste the path only", passing=True)
+        question = Question("Copy this file in?", body, [choice], dismiss="paste the path only", transient=True)
         question.dismissed = otherwise
         self._offer(question)
         return True
@@ -77,7 +77,7 @@ class FileDrop:
                 text(f"Your clipboard holds a picture ({format_size(len(image))}). The agent cannot read it.")
             ]
             choice = Choice(YES, "copy it in", lambda: self._copy("clipboard.png", lambda: image))
-            self._offer(Question("Copy the picture in?", body, [choice], dismiss="leave it", passing=True))
+            self._offer(Question("Copy the picture in?", body, [choice], dismiss="leave it", transient=True))
         elif image is None and (asked or not self._explained):
             self._explained = True
             self._app.notify(_NO_CLIPBOARD, timeout=8)
