@@ -1,4 +1,4 @@
-"""What a screen holds."""
+"""The values that describe a terminal's screen: styles, rows of text and the cursor."""
 
 import unicodedata
 from typing import NamedTuple
@@ -25,7 +25,7 @@ class Style(NamedTuple):
 
 
 class Run(NamedTuple):
-    """Cells of one style: either one character to each, or a single wide or combined character."""
+    """Adjacent cells of one style: one character in each, or a single wide or combined character."""
 
     column: int
     width: int
@@ -49,7 +49,7 @@ def text_of(row: Row) -> str:
 
 
 def fit_cluster(cluster: str, room: int) -> str:
-    """Many terminals draw the parts of a joined emoji side by side. Past `room`, only its first is left."""
+    """Cut a joined emoji to its first part if it could overflow `room`: many terminals draw every part."""
     if 2 * len(cluster) <= room:
         return cluster
     drawn = (it for it in cluster if unicodedata.category(it) not in ("Mn", "Me", "Cf"))
@@ -58,7 +58,7 @@ def fit_cluster(cluster: str, room: int) -> str:
 
 
 def crop(row: Row, columns: int) -> Row:
-    """The part of a row that fits in `columns`."""
+    """Return the part of a row that fits in `columns`."""
     kept = [run for run in row if run.column < columns]
     if kept and (room := columns - kept[-1].column) < kept[-1].width:
         last = kept[-1]

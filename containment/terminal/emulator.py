@@ -1,4 +1,4 @@
-"""libghostty-vt behind a typed face. Only this file, `viewport` and `library` know it."""
+"""A typed terminal emulator on libghostty-vt. Only this module, `viewport` and `ghostty` use that library."""
 
 import re
 from collections.abc import Callable
@@ -23,7 +23,7 @@ Point = tuple[int, int]  # a column, and a row counted from the top of the scrol
 
 @dataclass
 class Effects:
-    """What the program has asked for beyond its screen. Only the latest of each is kept. All is untrusted."""
+    """The latest bell, title, notification and copy that the program has asked for. All are untrusted."""
 
     bell: bool = False
     title: str | None = None
@@ -79,7 +79,7 @@ class Emulator:
         return callback
 
     def set_traits(self, traits: Traits) -> None:
-        """Answer the program's questions as the outer terminal would."""
+        """Answer the program's queries as the outer terminal would."""
         self._traits = traits
         for option, rgb in (("COLOR_FOREGROUND", traits.foreground), ("COLOR_BACKGROUND", traits.background)):
             if rgb:
@@ -161,7 +161,7 @@ class Emulator:
         return str(read_buf(lambda *buffer: write(self._handle, options[0], *buffer)))
 
     def contents(self) -> str:
-        """The scrollback and the screen, with wrapped lines joined."""
+        """Return the scrollback and the screen as text, with wrapped lines joined."""
         return str(self._terminal.contents())
 
     def _place(self, point: Point) -> Any:
@@ -211,7 +211,7 @@ class Emulator:
         return self._traits.background is not None
 
     def _on_attributes_query(self, attributes: Any) -> bool:
-        """A VT220 with colour and clipboard writes."""
+        """Identify as a VT220 with colour and clipboard writes."""
         attributes.primary.conformance_level, attributes.primary.num_features = 62, 2
         attributes.primary.features[0:2] = 22, 52
         attributes.secondary, attributes.tertiary = (1, 10, 0), (0,)

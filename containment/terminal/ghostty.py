@@ -25,7 +25,7 @@ _TABLES_FILE = Path(importlib.util.cache_from_source(__file__)).with_suffix(".ta
 
 class _PreparsedFFI(_cffi_backend.FFI):  # type: ignore[misc]
     def cdef(self, declarations: str) -> None:
-        """Its tables hold them already."""
+        """Skip parsing: the cached tables hold the declarations already."""
 
 
 def _stamp() -> tuple[str, int, int]:

@@ -1,4 +1,4 @@
-"""Names a keystroke, whichever way the terminal encodes it: the old way, modifyOtherKeys, or kitty's.
+"""Decodes a keystroke into its name, from the legacy, modifyOtherKeys or kitty encoding.
 
 A name is its modifiers in the order of MODIFIERS, then a character or a word: `D`, `ctrl+\\`, `shift+up`.
 """
@@ -25,7 +25,7 @@ class Key(NamedTuple):
 
     @property
     def text(self) -> str:
-        """What it types."""
+        """The character that the key types, if any."""
         return " " if self.name == "space" else self.name if len(self.name) == 1 else ""
 
 

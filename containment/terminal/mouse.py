@@ -1,4 +1,4 @@
-"""Writes a mouse event the way that the program has asked for it."""
+"""Encodes mouse events in the protocol that the program has turned on."""
 
 from collections.abc import Callable
 
@@ -14,7 +14,7 @@ def is_tracked(mode: Callable[[int], bool]) -> bool:
 
 
 def encode(event: Mouse, mode: Callable[[int], bool]) -> bytes:
-    """Nothing, for a kind of event that the program has not asked for."""
+    """Return the event's bytes, or none if the program has not asked for this kind of event."""
     if event.code & MOTION:
         wanted = mode(_MOVES) or (mode(_DRAGS) and event.code & BUTTON != BUTTON)
     else:

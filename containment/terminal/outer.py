@@ -1,4 +1,4 @@
-"""The person's terminal: what we ask it, what it answers, and the modes that we put it in."""
+"""The escape sequences that set up and query the person's terminal, and the parsing of its replies."""
 
 import base64
 import re
@@ -9,7 +9,7 @@ from containment.terminal.cells import Rgb
 from containment.text import plain
 
 # Keep the title; alternate screen; no wrapping; every mouse event, in SGR form; focus; bracketed paste;
-# word of a new colour scheme.
+# reports of a new colour scheme.
 ENTER = "\x1b[22;0t\x1b[?1049h\x1b[?25l\x1b[?7l" + "".join(
     f"\x1b[?{mode}h" for mode in (1000, 1002, 1003, 1006, 1004, 2004, 2031)
 )
@@ -30,7 +30,7 @@ _CELL_SIZE = re.compile(rb"\x1b\[6;([1-9]\d{0,2});([1-9]\d{0,2})t")
 
 @dataclass
 class Traits:
-    """What the outer terminal has said of itself."""
+    """The colours and features that the outer terminal has reported."""
 
     foreground: Rgb | None = None
     background: Rgb | None = None
@@ -62,7 +62,7 @@ class Traits:
 
 
 class KeyModes(NamedTuple):
-    """All that changes which bytes a key sends."""
+    """The terminal modes that change which bytes a key sends."""
 
     application_cursor: bool = False
     application_keypad: bool = False

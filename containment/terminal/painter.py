@@ -1,6 +1,6 @@
-"""The fast path: the sequences that bring the outer terminal from the rows it shows to the rows it should.
+"""Draws the emulator's rows on the outer terminal, with escape sequences for only what has changed.
 
-The pane lies in the top left corner, and the outer terminal does not wrap.
+It assumes that the pane lies in the top left corner, and that the outer terminal does not wrap.
 """
 
 import functools
@@ -47,7 +47,7 @@ class PanePainter:
         self._cursor = Cursor(0, 0, False)
 
     def forget(self, rows: Iterable[int]) -> None:
-        """Something else has drawn on these rows."""
+        """Repaint these rows in full next time, since something else has drawn on them."""
         for y in rows:
             self._shown.pop(y, None)
 
@@ -74,7 +74,7 @@ class PanePainter:
         return "".join(("\x1b[?25l", *parts, "\x1b[0m")) if parts else ""
 
     def place(self, cursor: Cursor, *, disturbed: bool) -> str:
-        """`disturbed` says that there was drawing since the last call, which moves and hides the cursor."""
+        """Set the cursor. `disturbed` means that drawing has moved and hidden it since the last call."""
         old, self._cursor = self._cursor, cursor
         if cursor == old and not disturbed:
             return ""

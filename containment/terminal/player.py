@@ -1,4 +1,4 @@
-"""Plays a recording into an emulator, to any moment of it."""
+"""Replays a recording into an emulator."""
 
 import bisect
 from collections.abc import Iterable
@@ -11,7 +11,7 @@ _RESET = b"\x18\x1bc\x1b[3J"
 
 
 class Player:
-    """Its clock runs without the long pauses."""
+    """Seeks to any time in a recording. Long pauses are shortened on its clock."""
 
     def __init__(self, events: Iterable[CastEvent]) -> None:
         self._events: list[CastEvent] = []

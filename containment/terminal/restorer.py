@@ -1,7 +1,7 @@
-"""Puts the outer terminal back if the front end dies with no chance to, as by SIGKILL or a fault in C.
+"""A program that restores the outer terminal if the TUI dies without cleaning up, as on SIGKILL.
 
-It is run as a program of its own, with the terminal as its stdout. Each line on stdin replaces its orders,
-and when stdin ends it carries out the last. An empty line leaves it none.
+Its stdout is the terminal. Each line on stdin is a state to restore, and when stdin ends it restores the
+last one. An empty line means that there is nothing to restore.
 """
 
 import contextlib

@@ -1,4 +1,4 @@
-"""The program's terminal, read and written from the event loop without ever blocking it."""
+"""Non-blocking reads and writes of the program's PTY, on the event loop."""
 
 import asyncio
 import os
@@ -17,7 +17,7 @@ class PtyStream:
     def __init__(
         self, descriptor: int, received: Callable[[bytes], None], paused: Callable[[int], None]
     ) -> None:
-        """`paused` is called after each turn of reading, with the number of bytes."""
+        """`received` gets the bytes. After each burst of reads, `paused` gets their number."""
         os.set_blocking(descriptor, False)
         self._descriptor, self._received, self._paused = descriptor, received, paused
         self._loop = asyncio.get_running_loop()
@@ -28,7 +28,7 @@ class PtyStream:
         self._loop.add_reader(self._descriptor, self._read)
 
     def send(self, data: bytes) -> None:
-        """Past the backlog's limit it is dropped: the program asks questions and reads no answers."""
+        """Queue input. It is dropped if the backlog is full, as when a program never reads its replies."""
         if self.ended or len(self._backlog) + len(data) > _MAX_BACKLOG:
             return
         waiting = bool(self._backlog)
@@ -37,7 +37,7 @@ class PtyStream:
             self._loop.add_writer(self._descriptor, self._write_more)
 
     def finish(self) -> None:
-        """Take in what the program wrote last, and stop."""
+        """Read the program's last output, and stop."""
         deadline = time.monotonic() + 1  # something that it left behind may write for ever
         while not self.ended and self._read_once() and time.monotonic() < deadline:
             pass

@@ -1,7 +1,7 @@
-"""Cuts what the outer terminal sends into keys, mouse events, pastes and replies.
+"""Splits the outer terminal's input into keys, mouse events, pastes and replies.
 
 - No byte is lost, changed or moved: keys keep the bytes they came as.
-- Where the reads were cut makes no difference to a key, except that an ESC that is a whole read is Esc,
+- Read boundaries make no difference to a key, except that an ESC that is a whole read is Esc,
   at once. If a `[` follows it closely after all, `Rejoined` says so, and the whole sequence comes next.
 - Nothing within a paste is a key. Pasted text may hold the sequence that ends a paste, so of several in one
   read, the last counts.
@@ -58,12 +58,14 @@ class Focus:
 
 @dataclass(frozen=True, slots=True)
 class Reply:
+    """The outer terminal's answer to one of our queries."""
+
     data: bytes
 
 
 @dataclass(frozen=True, slots=True)
 class Rejoined:
-    """The Esc before this was no key: it was the first byte of the next token."""
+    """Says that the Esc just before was not a key, but the first byte of the next token."""
 
 
 Token = Keystroke | Mouse | Paste | Focus | Reply | Rejoined
@@ -93,7 +95,7 @@ class Tokenizer:
 
     @property
     def timeout(self) -> float | None:
-        """After how many seconds without input to call `expire`."""
+        """The seconds without input after which to call `expire`."""
         if self._paste is not None:
             return 5
         if len(self._pending) > 2 or not self._pending.isascii():
@@ -111,7 +113,7 @@ class Tokenizer:
         return tokens + self._tokenize(data, final=False)
 
     def expire(self) -> list[Token]:
-        """Nothing more came, so what is held is all there is."""
+        """Return the tokens of the pending bytes, since no more input came to complete them."""
         data, self._pending, self._after_escape = self._pending, b"", False
         if self._paste is None:
             return self._tokenize(data, final=True)

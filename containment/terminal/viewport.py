@@ -1,4 +1,4 @@
-"""Reads the visible rows out of libghostty-vt, a row at a time and not a cell at a time."""
+"""Reads the visible rows and the cursor out of libghostty-vt, a whole row at a time."""
 
 import itertools
 import re
@@ -105,7 +105,7 @@ class Viewport:
         return tuple(runs)
 
     def _split(self, columns: int) -> tuple[str, list[int]]:
-        """Each cell's character, and its other bits. The row is masked as one large number, for speed."""
+        """Return each cell's character and its other bits. The row is masked as one integer, for speed."""
         if columns != self._columns:
             each_cell = sum(1 << 64 * x for x in range(columns))
             self._columns, self._codepoints, self._kinds = columns, _CODEPOINT * each_cell, _KIND * each_cell
@@ -117,7 +117,7 @@ class Viewport:
         return text if text.isprintable() else _UNSAFE.sub("\ufffd", text), kinds
 
     def _fills(self, start: int, end: int, kind: int) -> list[Run]:
-        """Erased cells keep their background where others keep a character."""
+        """Read erased cells, which store their background colour in place of a character."""
         runs = []
         for cell, same in itertools.groupby(ffi.unpack(self._raw.ptr + start, end - start)):
             width, value = len(list(same)), cell >> CONTENT_SHIFT

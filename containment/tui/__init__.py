@@ -1,6 +1,7 @@
-"""The screens and panels. This is the only package that imports Textual, and importing it alone does not.
+"""The terminal interface: the agent's screen, the panels beside it, the review and the launcher.
 
-Textual lays out and draws all but the agent's *pane*, which paints itself. Input does not pass through
-Textual's parser or its queue: `driver` cuts it into tokens, and `keyboard` gives each key, there and then, to
-the one *holder* of the keyboard: a question, a panel, or else the agent. No key can land on the wrong side.
+Only this package imports Textual, which draws everything but the *pane*: the agent's screen paints itself.
+Input bypasses Textual's parser and queue. `driver` tokenizes it, and `keyboard` gives each key at once to the
+*key target* (a dialog, a panel or the scrollback) or else to the agent, so none can land on the wrong side.
+The *prefix* is the one key that the agent does not get, and an *action* is what a key does in its *scope*.
 """

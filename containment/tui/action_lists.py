@@ -1,4 +1,4 @@
-"""The three lists of actions: the prefix's menu, the help and the palette. All come from the keymap."""
+"""The screens that list the keymap's actions: the prefix menu, the help pages and the palette."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -22,7 +22,7 @@ _IN_PANELS = (
 
 class Palette(CommandPalette):
     def dismiss(self, result: None = None) -> AwaitComplete:
-        """After a double click outside it, Textual's own would close the screen below as well."""
+        """Close only the palette. On a double click outside, Textual would close the screen below too."""
         return super().dismiss(result) if self.is_active else AwaitComplete()
 
 

@@ -1,4 +1,4 @@
-"""The session's screen: the agent, the panels and the status bar."""
+"""The TUI of a session: the agent's pane, the panels and the status bar."""
 
 import contextlib
 import time
@@ -85,7 +85,7 @@ class SessionApp(AttachedApp):
         self._arrange()
 
     def _arrange(self) -> None:
-        """Where the panels have no room of their own, the open one floats over the agent."""
+        """Size the pane and the panels. If the panels do not fit, the open one floats over the pane."""
         columns = window_size()[0]
         beside = self.window_layout.panel_columns(columns)
         self.pane.styles.width = columns - beside
@@ -108,7 +108,7 @@ class SessionApp(AttachedApp):
         super().pane_resized(columns, rows)
         self.recorder.resize(*self.emulator.size)
 
-    # News from the session
+    # Updates from the session
 
     def _take_events(self, entries: list[Entry]) -> None:
         counted_before = self.left_out.count
@@ -235,7 +235,7 @@ class SessionApp(AttachedApp):
     # Actions
 
     def act(self, action: str) -> None:
-        """From the palette or the help, a panel's action only leads to that panel: it decides nothing."""
+        """Run an action. A panel's action, from the palette or the help, only opens that panel."""
         scope = BY_ID[action].scope
         if scope == PREFIX and all(action != panel.SCOPE for panel in self.panels):
             return super().act(action)
@@ -301,12 +301,12 @@ def _run(app: AttachedApp) -> Ending:
 
 
 def run_session(attachment: Attachment) -> Ending:
-    """Returns when the agent has ended and its work is saved. Its last output stays on the terminal."""
+    """Run the TUI until the agent has ended and its work is saved. Its last output stays on the terminal."""
     app = SessionApp(attachment)
     with contextlib.closing(app.recorder), contextlib.closing(app.feed):
         return _run(app)
 
 
 def run_plain(attachment: Attachment) -> Ending:
-    """One command in the whole window, with no panels and no recording."""
+    """Show one command in the whole window, with no panels and no recording."""
     return _run(AttachedApp(attachment, window_size()))

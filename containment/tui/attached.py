@@ -1,4 +1,4 @@
-"""An app around one command in a sandbox: its pane, the keyboard and the mouse. `exec` runs it as it is."""
+"""Connects one sandboxed command to a pane, the keyboard and the mouse."""
 
 import signal
 import sys
@@ -41,6 +41,8 @@ _SIGCONT_DELAY = 0.3
 
 
 class AttachedApp(BaseApp[Ending | ContainmentError]):
+    """The whole TUI of `containment exec`, and the base of a session's."""
+
     CSS_PATH = "app.tcss"
     AUTO_FOCUS = None
     OFFERED: ClassVar[Sequence[Action]] = [BY_ID[it] for it in ("scroll", "image", "palette", "help", "quit")]
@@ -94,7 +96,7 @@ class AttachedApp(BaseApp[Ending | ContainmentError]):
     # The command
 
     def traits_learnt(self) -> None:
-        """Nothing is read before this, so that the command's first questions get the terminal's answers."""
+        """Start reading the command's output only now, so that its first queries get true answers."""
         super().traits_learnt()
         self.emulator.set_traits(self.traits)
         if not self._started:
@@ -117,7 +119,7 @@ class AttachedApp(BaseApp[Ending | ContainmentError]):
         self._end_after_burst(ending)
 
     def _end_after_burst(self, ending: Ending | ContainmentError) -> None:
-        """The rest of it would go to the review, or to the person's own shell."""
+        """Exit once the person stops typing, or the rest would go to the review or their own shell."""
         if remaining := self._burst.remaining(time.monotonic()):
             self.set_timer(remaining, partial(self._end_after_burst, ending))
         else:
@@ -146,7 +148,7 @@ class AttachedApp(BaseApp[Ending | ContainmentError]):
         return len(self.screen_stack) <= 1
 
     def key_target(self, key: Key | None = None) -> KeyTarget | None:
-        """What has the keyboard, if the agent has not. Given a key, an offer that does not take it ends."""
+        """Return what takes keys in place of the agent. A transient dialog that ignores `key` closes."""
         if self.dialog.question:
             if self.dialog.takes(key or Key("")) or (key and key.name == "escape"):
                 return self.dialog
@@ -223,7 +225,7 @@ class AttachedApp(BaseApp[Ending | ContainmentError]):
             self.set_timer(_SIGCONT_DELAY, self.continue_suspended)
 
     def continue_suspended(self) -> None:
-        """An agent that has suspended itself waits for a shell's `fg`, and there is no shell."""
+        """Resume an agent that has suspended itself, since there is no shell to do `fg`."""
         self.attachment.signal(signal.SIGCONT)
 
     def _paste(self, paste: Paste) -> None:
@@ -243,7 +245,7 @@ class AttachedApp(BaseApp[Ending | ContainmentError]):
         self.keyboard.send(bracketed if self.emulator.mode(_BRACKETED_PASTE) else data)
 
     def paste_text(self, words: str) -> None:
-        """Put text of ours into the agent's prompt, without sending it off."""
+        """Paste text into the agent's prompt, without submitting it."""
         words = plain(words, keep="\n\t")
         bracketed = self.emulator.mode(_BRACKETED_PASTE)
         self._send_paste((words.replace("\n", "\r") if bracketed else " ".join(words.split())).encode())

@@ -1,4 +1,4 @@
-"""What every app of ours shares: the driver, themes, keys, and safe notices and tracebacks."""
+"""The base of every Textual app here: its driver, themes, keymap, threads, notices and crash report."""
 
 import asyncio
 import contextlib
@@ -31,7 +31,7 @@ Value = TypeVar("Value")
 
 
 class BaseApp(AdaptedApp[Result], inherit_bindings=False):
-    """A subclass that needs CSS of the app's own adds to `BaseApp.CSS`."""
+    """An app on our own driver. A subclass with CSS of its own must append it to `BaseApp.CSS`."""
 
     terminal: RawDriver  # the driver sets it
 
@@ -71,7 +71,7 @@ class BaseApp(AdaptedApp[Result], inherit_bindings=False):
         return {"line": "ansi_bright_black", "bar": "ansi_default"}
 
     def get_line_filters(self) -> list[LineFilter]:
-        """Textual's usual filter would swap the person's palette for a theme's, in the agent's pane too."""
+        """Leave out Textual's ANSI filter, which would replace the person's palette, in the pane too."""
         return [NoColor()] if self.no_color else []
 
     def on_load(self) -> None:
@@ -92,14 +92,14 @@ class BaseApp(AdaptedApp[Result], inherit_bindings=False):
         timeout: float | None = None,
         markup: bool = False,
     ) -> None:
-        """Always as plain text."""
+        """Show a notice, always as plain text."""
         message = plain(message, keep="\n", limit=800)
         super().notify(message, title=plain(title), severity=severity, timeout=timeout, markup=False)
 
     # Work that blocks
 
     def call_on_loop(self, callback: Callable[..., object], *arguments: object) -> None:
-        """From any thread: call this on the event loop, if the app still runs."""
+        """Schedule a call on the event loop from any thread. It is dropped if the app has ended."""
 
         def run() -> None:
             if self.is_running and self.return_code is None:
@@ -109,7 +109,7 @@ class BaseApp(AdaptedApp[Result], inherit_bindings=False):
             self._event_loop.call_soon_threadsafe(run, context=self._loop_context)
 
     def in_thread(self, work: Callable[[], Value], then: Callable[[Value], object] = lambda _: None) -> None:
-        """Do `work` off the event loop, and give its result to `then`. A refusal is shown to the person."""
+        """Run `work` in a thread, and `then` on the loop with its result. Errors show as notices."""
 
         def run() -> None:
             try:
@@ -134,7 +134,7 @@ class BaseApp(AdaptedApp[Result], inherit_bindings=False):
             screen.press(key)
 
     def finish_frame(self, drawn: str) -> str:
-        """What Textual has drawn, with whatever must go out along with it."""
+        """Return what Textual has drawn, plus whatever must be sent in the same frame."""
         return drawn
 
     def traits_learnt(self) -> None:

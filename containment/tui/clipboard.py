@@ -1,4 +1,4 @@
-"""The host's clipboard, through whichever tool the desktop has. These calls block."""
+"""Reads and writes the host's clipboard with whichever tool the desktop has. These calls block."""
 
 import os
 import shutil
@@ -22,7 +22,7 @@ def _usable(variable: str, command: Sequence[str]) -> bool:
 
 
 def run_tool(command: Sequence[str], given: bytes | None = None) -> bytes:
-    """What a host tool prints, or nothing if it fails. With `given`, it may stay behind to serve that."""
+    """Return a host tool's output, or nothing if it fails. Given input, the tool may stay to serve it."""
     output = subprocess.PIPE if given is None else subprocess.DEVNULL
     try:
         done = subprocess.run(
@@ -34,14 +34,14 @@ def run_tool(command: Sequence[str], given: bytes | None = None) -> bytes:
 
 
 def write_text(text: str) -> None:
-    """For the terminals that ignore OSC 52."""
+    """Copy text with the desktop's tools, for terminals that ignore OSC 52."""
     for variable, command, _ in _TOOLS:
         if _usable(variable, command):
             run_tool(command, text.encode(errors="replace"))
 
 
 def read_image() -> bytes | None:
-    """Empty if the clipboard holds no picture, and None if there is no way to tell."""
+    """Return the clipboard's PNG: empty if it holds none, and None if no tool can read it."""
     for variable, _, command in _TOOLS:
         if _usable(variable, command):
             image = run_tool(command)

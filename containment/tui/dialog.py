@@ -1,4 +1,4 @@
-"""One box over the screen, for whatever is being asked or explained."""
+"""The box over the screen that asks a question or shows a page of text."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -18,6 +18,8 @@ _FRAME_COLUMNS, _FRAME_ROWS = 6, 2
 
 
 class Choice(NamedTuple):
+    """One answer to a question: its key, its hint, and what it does."""
+
     key: str
     words: str
     then: Callable[[], object]
@@ -25,6 +27,8 @@ class Choice(NamedTuple):
 
 @dataclass
 class Question:
+    """What a dialog shows, and what each answer does. With no choices or `answer`, it is a page to read."""
+
     title: str
     body: Sequence[Content]
     choices: Sequence[Choice] = ()
@@ -34,14 +38,14 @@ class Question:
     dismissed: Callable[[], object] = lambda: None
     tone: str = "primary"
     width: int = 68
-    # It came up by itself, so it must not cost a key: any but its choices dismisses it, and goes on its way.
+    # It opened by itself, so it must not swallow a key: any but its choices closes it and is passed on.
     transient: bool = False
     in_corner: bool = False
     entry: Editor | None = field(default_factory=lambda: Editor(one_line=True))  # None: `answer` gets no text
 
 
 class Dialog(Widget):
-    """Any key that is not one of the choices is a no. Where the text is long, a yes waits for its end."""
+    """Shows one question. Any key but a choice means no, and a yes counts only after all was shown."""
 
     DEFAULT_CSS = """
     Dialog {
@@ -83,14 +87,16 @@ class Dialog(Widget):
         return question
 
     def _show(self, shown: bool) -> None:
-        """Notices step aside meanwhile: the agent can cause them, and they would hide what is asked."""
+        """Show or hide the box. Notices hide meanwhile: the agent can cause them, to cover the question."""
         self.display = shown
         if self.is_attached:
             self.screen.set_class(shown, "asking")
 
     def takes(self, key: Key) -> bool:
         question = self.question
-        return bool(question and (not question.transient or any(it.key == key.name for it in question.choices)))
+        return bool(
+            question and (not question.transient or any(it.key == key.name for it in question.choices))
+        )
 
     def press(self, key: Key) -> None:
         if not (question := self.question):

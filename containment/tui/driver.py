@@ -1,4 +1,4 @@
-"""Textual's link to the outer terminal, replaced: raw bytes in, whole frames out, and no threads."""
+"""Replaces Textual's terminal driver: it reads raw bytes and writes whole frames, with no threads."""
 
 import asyncio
 import contextlib
@@ -74,7 +74,7 @@ class RawDriver(Driver):
         self._event_loop.add_signal_handler(signal.SIGWINCH, self._send_size)
         self._event_loop.add_signal_handler(signal.SIGTSTP, self._suspend)
         self._event_loop.add_reader(_INPUT, self._read)
-        # Apple's Terminal prints the end of a question that it does not know.
+        # Apple's Terminal prints the end of a query that it does not know.
         features = "" if os.environ.get("TERM_PROGRAM") == "Apple_Terminal" else outer.ASK_FEATURES
         self.send(outer.ENTER)
         self._query(features + outer.ASK_COLOURS)

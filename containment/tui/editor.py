@@ -1,4 +1,4 @@
-"""Several lines of typing, with a cursor, for a dialog."""
+"""The text editor for all that the person types into the TUI: filters, notes and commit messages."""
 
 import re
 
@@ -14,7 +14,7 @@ _NEW_LINE = "enter", "ctrl+j", "alt+enter", "shift+enter"  # Enter, unless the q
 
 
 class Editor:
-    """Lines of text with a cursor. With `one_line`, the cursor stays at the end of a single line."""
+    """Holds text and a cursor. With `one_line`, the cursor stays at the end of a single line."""
 
     def __init__(self, value: str = "", *, one_line: bool = False) -> None:
         self.value, self.one_line = value, one_line

@@ -1,4 +1,4 @@
-"""Passes the program's bell, title, notifications and copies on to the person: as text, and not too often."""
+"""Forwards the program's bell, title, notifications and copies to the person, as text and rate-limited."""
 
 import asyncio
 import re
@@ -21,13 +21,13 @@ class EffectForwarder:
     def __init__(
         self, app: BaseApp[Any], emulator: Emulator, name: str, is_watched: Callable[[], bool]
     ) -> None:
-        """A copy waits until the program `is_watched`. Its notice could hide a request, or part of a diff."""
+        """A copy waits until the pane `is_watched`, since its notice could hide a request or a diff."""
         self._app, self._emulator, self._name, self._is_watched = app, emulator, name, is_watched
         self._copied = ""
         self._throttled = False
 
     def check(self) -> None:
-        """While it rests, the emulator keeps the latest of each."""
+        """Forward new effects. While this is throttled, the emulator keeps the latest of each."""
         if not self._throttled and (effects := self._emulator.take_effects()):
             self._forward(effects)
             self._throttled = True

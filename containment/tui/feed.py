@@ -1,4 +1,4 @@
-"""Keeps what the panels show up to date, from threads, so that the event loop never waits for a session."""
+"""Fetches a session's events, grants and changes in threads, so that the event loop never waits for them."""
 
 import contextlib
 import threading
@@ -18,11 +18,13 @@ _SNAPSHOT_EVENTS = _GRANT_EVENTS | {Event.FREEZE, Event.THAW}
 _FILE_EVENTS = {Event.CHECKPOINT, Event.MERGE, Event.SYNC, Event.ROLLBACK}
 _BATCH_SIZE = 200  # events that the loop takes at one go
 _PAUSE = 0.1
-_COUNTDOWN_POLL, _IDLE_POLL = 1, 5  # seconds between looks
+_COUNTDOWN_POLL, _IDLE_POLL = 1, 5  # seconds, with and without a countdown on screen
 
 
 @dataclass
 class SessionSnapshot:
+    """A session's status, pending requests and grants at one moment."""
+
     status: Status = field(default_factory=lambda: Status())
     requests: list[RequestView] = field(default_factory=list)
     grants: list[GrantView] = field(default_factory=list)
@@ -85,7 +87,7 @@ class SessionFeed:
     def _watch_files(self) -> None:
         while self._files_changed.wait() and not self._closed:
             self._files_changed.clear()
-            # Of a stopped session this would take the lock, which the review is about to need.
+            # On a stopped session this would take the lock, which the review is about to need.
             with contextlib.suppress(ContainmentError, OSError):
                 if self._session.state == "running":
                     self._app.call_on_loop(self._changes, self._session.changes())

@@ -26,7 +26,7 @@ _NO_CLIPBOARD = (
 
 
 def dropped_file(pasted: str) -> Path | None:
-    """The file that a paste names, in any of the ways that terminals write a dropped one."""
+    """Return the file that a paste names, in any of the ways that terminals quote a dropped one."""
     line = pasted.strip()
     if len(line) > 4096 or not line.isprintable():
         return None
@@ -54,13 +54,15 @@ class FileDrop:
         self._explained = self._looking = False
 
     def offer_file(self, pasted: bytes, otherwise: Callable[[], None]) -> bool:
-        """Whether the paste was a host file. The project's files are inside already, at the same paths."""
+        """Offer to copy a pasted host file in, and say if it was one. Project files are inside already."""
         path = dropped_file(pasted[:5000].decode(errors="replace"))
         if path is None or path.is_relative_to(self._repository):
             return False
         body = [text(path, "bold"), text("This file is on your machine, outside the project.")]
         choice = Choice(YES, "copy it in", lambda: self._copy(path.name, lambda: _read(path)))
-        question = Question("Copy this file in?", body, [choice], dismiss="paste the path only", transient=True)
+        question = Question(
+            "Copy this file in?", body, [choice], dismiss="paste the path only", transient=True
+        )
         question.dismissed = otherwise
         self._offer(question)
         return True

@@ -1,4 +1,4 @@
-"""The small pieces that panels, questions and the status bar are made of. None of them parses markup."""
+"""Builds the styled text of panels, dialogs and bars. Nothing here parses markup."""
 
 from collections.abc import Iterable
 from itertools import accumulate
@@ -18,14 +18,14 @@ BLANK = Content("")
 
 @runtime_checkable
 class KeyTarget(Protocol):
-    """Something of ours that has the keyboard."""
+    """A part of the TUI that can take keys and pastes in place of the agent."""
 
     def press(self, key: Key) -> None: ...
     def paste(self, text: str) -> None: ...
 
 
 def text(words: object, style: str = "", limit: int | None = None) -> Content:
-    """The way for any value to reach the screen."""
+    """Turn any value into safe, styled text. Every untrusted value must reach the screen through this."""
     shown = plain(str(words), limit=limit)
     return Content.styled(shown, style) if style else Content(shown)
 
@@ -56,17 +56,17 @@ def clicked(event: events.Click) -> str | None:
 
 
 def chip(words: str, colour: str) -> Content:
-    """It stands out with no colour at all."""
+    """Draw a label in reverse video, which stands out even without colour."""
     return text(f" {words} ", f"bold reverse {colour}")
 
 
 def hint(key: str, words: str, action: str | None = None, colour: str = "$primary") -> Content:
-    """A key and what it does. A click on it gives `action`, or else the key."""
+    """Draw a key and what it does. A click on it gives `action`, or else the key."""
     return clickable(Content.assemble(text(label(key), f"bold {colour}"), " ", text(words)), action or key)
 
 
 def flow(pieces: Iterable[Content], width: int) -> list[Content]:
-    """Pieces side by side, on as many lines as they need."""
+    """Lay pieces side by side, on as many lines as they need."""
     lines: list[Content] = []
     for piece in pieces:
         if lines and lines[-1].cell_length + 2 + piece.cell_length <= width:
@@ -81,14 +81,14 @@ def wrap(content: Content, width: int) -> list[Content]:
 
 
 def hard_wrap(content: Content, width: int) -> list[Content]:
-    """Cut at the very edge, so that no space is lost. Nothing can hide to the right of the window."""
+    """Wrap at exactly `width`, so that no space is lost and nothing hides past the window's edge."""
     if content.cell_length <= width:
         return [content]
     return content.divide(list(accumulate(map(len, chop_cells(content.plain, max(2, width)))))[:-1])
 
 
 def shorten(content: Content, width: int, *, keep_end: bool = False) -> Content:
-    """With `keep_end` it is cut from the left, since the end of a host or a path is what tells it apart."""
+    """Cut to `width`. `keep_end` cuts from the left, since hosts and paths differ at their ends."""
     if content.cell_length <= width or width < 2:
         return content.truncate(max(width, 0))
     if not keep_end:
@@ -100,7 +100,7 @@ def shorten(content: Content, width: int, *, keep_end: bool = False) -> Content:
 
 
 def justify(mark: Content, middle: Content, right: Content, width: int, *, keep_end: bool = False) -> Content:
-    """A row of exactly `width`: a mark, a middle that gives way, and a right end."""
+    """Build a row of exactly `width` from a mark, a middle that is cut to fit, and a right end."""
     room = width - mark.cell_length - right.cell_length
     middle = shorten(middle, room - bool(right), keep_end=keep_end)
     return Content.assemble(mark, middle, " " * (room - middle.cell_length), right)

@@ -1,4 +1,7 @@
-"""What the person can decide, and the questions on the way. Each is bound to an id before it is asked."""
+"""Approves, denies, extends and revokes from the panels, with the dialogs that each step needs.
+
+A dialog is bound to its request's or grant's id before it opens, so a list that shifts cannot redirect it.
+"""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -38,7 +41,7 @@ def _described(door: RequestView | Preview) -> list[Content]:
 
 class GrantDialogs:
     def __init__(self, owner: PanelOwner, done: Callable[[], None] = lambda: None) -> None:
-        """`done` is called as soon as a request has its answer."""
+        """`done` is called as soon as a request has been answered."""
         self._owner, self._session, self._done = owner, owner.session, done
 
     def _submit(self, work: Callable[[], object]) -> None:
@@ -50,7 +53,7 @@ class GrantDialogs:
         self._owner.dialog.ask(Question(title, body, answer=lambda typed: then(parse_duration(typed))))
 
     def _approve(self, door: RequestView | Preview, action: str, grant: Callable[..., object]) -> None:
-        """`grant` takes the seconds, and the keywords that `approve` and `grant` share."""
+        """Ask what is still needed, then call `grant` with the seconds and `approve`'s keywords."""
 
         def confirm(seconds: float | None) -> None:
             once = action == "approve-once"

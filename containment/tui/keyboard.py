@@ -1,6 +1,6 @@
-"""Decides where each key goes: to the holder, to the prefix's actions, or as it came to the agent.
+"""Routes each key: to the key target, to an action after the prefix, or unchanged to the agent.
 
-A key that we took leaves nothing for the agent: not its release, and not its repeats if it was held down.
+The agent gets no part of a key that the TUI took: neither its release, nor its repeats if it was held down.
 """
 
 import time
@@ -17,6 +17,8 @@ _ESCAPE = b"\x1b"
 
 
 class KeyboardOwner(Protocol):
+    """What the keyboard needs from the app."""
+
     keymap: Keymap
 
     def key_target(self, key: Key | None = None) -> KeyTarget | None: ...
@@ -26,7 +28,7 @@ class KeyboardOwner(Protocol):
 
 
 class TypingBurst:
-    """Whether the person is in the middle of typing one."""
+    """Tracks whether the person is in the middle of typing some text."""
 
     def __init__(self) -> None:
         self._length, self._pause_at = 0, 0.0
@@ -37,7 +39,7 @@ class TypingBurst:
         self._pause_at = now + _PAUSE
 
     def remaining(self, now: float) -> float:
-        """The seconds until it counts as over. One letter alone is a command, such as `q`."""
+        """The seconds until the burst counts as over. One letter alone is a command, such as `q`."""
         return max(0, self._pause_at - now) if self._length > 1 else 0
 
 
@@ -53,7 +55,7 @@ class Keyboard:
         self._rejoining = self._sent_escape
 
     def send(self, data: bytes) -> None:
-        """Pass input on to the agent, less an ESC of it that has gone ahead."""
+        """Send input to the agent, without its leading ESC if that was already sent as a key."""
         self._send(data.removeprefix(_ESCAPE) if self._rejoining else data)
         self._sent_escape, self._rejoining = data == _ESCAPE, False
 

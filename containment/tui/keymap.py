@@ -1,4 +1,4 @@
-"""Every action, with its key. Help, hints and the palette are built from this, and `[tui.keys]` remaps it."""
+"""The table of every action and its key. Help, hints and the palette come from it; `[tui.keys]` remaps it."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -8,7 +8,7 @@ from containment.policy.values import suggest
 from containment.terminal.keys import MODIFIERS, WORDS, join
 
 DEFAULT_PREFIX = "ctrl+\\"
-# The yes to what comes up unasked, since the person may be in the middle of a sentence.
+# Confirms a dialog that opened by itself. It is no letter, since the person may be in mid-sentence.
 YES = "ctrl+y"
 PREFIX, APPROVALS, NETWORK, CHANGES = "prefix", "approvals", "network", "changes"
 LEFT_OUT, REVIEW = "left-out", "review"
@@ -110,7 +110,7 @@ _MODIFIER_ALIASES = {"c": "ctrl", "control": "ctrl", "m": "alt", "meta": "alt"}
 
 
 def parse_key(text: str) -> str | None:
-    """A key's name, from `Ctrl+G`, `ctrl-g`, `C-g` or `^G`."""
+    """Return the key name for a spelling such as `Ctrl+G`, `ctrl-g`, `C-g` or `^G`."""
     spelt = re.sub(r"^\^(?=.)", "ctrl+", text.strip())
     if not (match := re.fullmatch(r"((?:[A-Za-z]+[+-])*)(.+)", spelt)):
         return None
@@ -122,7 +122,7 @@ def parse_key(text: str) -> str | None:
 
 
 def label(key: str) -> str:
-    """A key as it is printed: `Ctrl+G`, `Enter`, `a`."""
+    """Return a key name as it is displayed: `Ctrl+G`, `Enter`, `a`."""
     return key if len(key) == 1 else _LABELS.get(key) or key.title()
 
 

@@ -1,4 +1,4 @@
-"""Plain `containment`: start an agent, or go back to one of this repository's sessions."""
+"""The menu that plain `containment` shows: start an agent, or return to one of this repository's sessions."""
 
 import time
 
@@ -108,5 +108,5 @@ class Launcher(BaseApp[list[str]]):
 
 
 def run_launcher(agents: list[str], sessions: list[Status]) -> list[str] | None:
-    """The words of the command that the person chose, if any."""
+    """Show the menu, and return the arguments of the command that the person chose, if any."""
     return Launcher(agents, sessions).run()

@@ -1,4 +1,4 @@
-"""How the window is shared between the agent and the panels. It is remembered between sessions."""
+"""How the window is divided between the pane and the panels. It is saved between sessions."""
 
 import contextlib
 import json
@@ -35,7 +35,7 @@ class WindowLayout:
         write_atomically(_file(), json.dumps({"format": FORMAT, **asdict(self)}).encode())
 
     def panel_columns(self, columns: int) -> int:
-        """0 where the panels are folded away."""
+        """Return the panels' width in a window of `columns`, or 0 if they are hidden."""
         room = columns - _MIN_PANE_WIDTH
         if self.zoomed or room < _MIN_PANELS_WIDTH:
             return 0

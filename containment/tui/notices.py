@@ -1,4 +1,4 @@
-"""The notices of a start. They stay until the person is there, however long the agent takes to come up."""
+"""Shows the notices of a session's start until the person types, however long the agent takes to load."""
 
 import sys
 from typing import Any
@@ -19,14 +19,14 @@ class StartNotices:
         self._waiting = self._are_unread = bool(report.lines())
 
     def show(self, key: str) -> None:
-        """`key` opens the list of what is left out, where the app has one."""
+        """Show the notices. `key` opens the list of what was left out, if the app has one."""
         for notice in self._report.lines(key):
             self._app.notify(notice, severity="warning", timeout=_FOR_EVER)
         if not self._are_unread:
             self._app.in_thread(self._report.mark_shown)
 
     def typed(self) -> None:
-        """A key that comes before the agent has drawn anything is only typed ahead."""
+        """Start the countdown that hides them, unless the key came before the agent drew anything."""
         if self._waiting and any(text_of(row).strip() for row in self._emulator.viewport.rows):
             self._waiting = False
             self._app.set_timer(_LINGER_SECONDS, self._withdraw)
@@ -37,7 +37,7 @@ class StartNotices:
         self._app.in_thread(self._report.mark_shown)
 
     def print_unread(self) -> None:
-        """Once the app has left the screen."""
+        """Print the notices if nobody has seen them. Call it after the app has left the screen."""
         if self._are_unread:
             for notice in self._report.lines():
                 print("containment:", plain(notice, keep="\n"), file=sys.stderr)

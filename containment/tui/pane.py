@@ -1,7 +1,7 @@
-"""The emulator's screen, on ours.
+"""The widget that shows the emulator's screen.
 
-Rows that nothing covers are painted straight to the terminal, which is what keeps typing quick. Rows under a
-notice or a question go the slow way, through Textual.
+Uncovered rows are painted straight to the terminal, which keeps typing quick. Rows under a notice or a
+dialog take the slower way, through Textual.
 """
 
 import asyncio
@@ -27,7 +27,7 @@ from containment.tui.base import BaseApp
 
 # Above the rate that agents draw at, or a frame would always be waiting, and each echo would carry it.
 _FRAME = 1 / 120
-_FLOOD_FRAME, _FLOOD = 1 / 30, 1 << 16  # with this many bytes in one frame, nobody is reading along
+_FLOOD_FRAME, _FLOOD = 1 / 30, 1 << 16  # past this many bytes in a frame, nobody can read along
 _SYNC_TIMEOUT = 0.15
 _PAINTS_AFTER_KEY = 3  # an echo may come in a few writes, or just behind other output
 _MOVE = re.compile(r"\x1b\[(\d+);(\d+)H(?!\Z)")  # each piece that Textual draws starts with one
@@ -99,7 +99,7 @@ class Pane(Widget):
         self._eager_paints = _PAINTS_AFTER_KEY
 
     def changed(self, size: int = 0) -> None:
-        """Paint at once after a key or a pause, and otherwise when a frame is due and is whole."""
+        """Schedule a paint: at once after a key or a pause, otherwise when a frame is due and complete."""
         now = time.monotonic()
         self._unpainted += size
         if self.emulator.mode(SYNCHRONIZED):
@@ -136,7 +136,7 @@ class Pane(Widget):
         self.painted()
 
     def finish_frame(self, drawn: str) -> str:
-        """A frame of Textual's, then the rows that it has touched, and the cursor."""
+        """Append to a frame of Textual's a repaint of the rows that it touched, and the cursor."""
         if not self.is_attached:
             return drawn
         self._columns, self._rows = self.size
@@ -159,7 +159,7 @@ class Pane(Widget):
         return text + self._painter.place(cursor, disturbed=disturbed or bool(text))
 
     def render_lines(self, crop: Region) -> list[Strip]:
-        """This passes by Textual's cache, which knows nothing of what was painted straight."""
+        """Render without Textual's cache, which knows nothing of the rows painted directly."""
         rows, strips = self.emulator.viewport.rows, []
         for y in crop.line_range:
             row = self._rendered[y] = rows[y] if y < len(rows) else ()

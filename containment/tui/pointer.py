@@ -1,4 +1,4 @@
-"""The mouse and the scrolling keys in the pane: the program's if it wants them, or else the person's."""
+"""Handles the mouse and the scrollback keys in the pane. A program that tracks the mouse gets its events."""
 
 import asyncio
 import time
@@ -18,6 +18,8 @@ _ALL = 1 << 30
 
 
 class Pointer:
+    """Selects and scrolls in the pane. While it is `browsing` the scrollback, it is the key target."""
+
     def __init__(
         self,
         pane: Pane,
@@ -113,4 +115,4 @@ class Pointer:
             self.return_to_prompt()
 
     def paste(self, text: str) -> None:
-        """There is nothing to paste into."""
+        """Ignore a paste while the person is in the scrollback."""

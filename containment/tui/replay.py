@@ -1,4 +1,4 @@
-"""A recording, played in the pane. Its bell, title and copies stay in the emulator."""
+"""The TUI of `containment replay`. The recording's bell, title and copies are not forwarded."""
 
 import asyncio
 import time

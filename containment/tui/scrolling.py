@@ -1,4 +1,4 @@
-"""Scrolling, for the panels and the review's lists and diff."""
+"""The scrolling that the panels and the review share."""
 
 from collections.abc import Sequence
 from typing import Generic, TypeVar
@@ -11,6 +11,8 @@ _WHEEL_LINES = 3
 
 
 class WheelScrolled(Widget):
+    """A widget that draws its own lines, and so must handle the mouse wheel itself."""
+
     def scroll_lines(self, lines: int) -> None:
         raise NotImplementedError
 

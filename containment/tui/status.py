@@ -1,4 +1,4 @@
-"""The status bar, and the page behind it."""
+"""The status bar, and the status page that a click on it opens."""
 
 from collections.abc import Callable, Iterator
 from typing import NamedTuple, cast
@@ -34,7 +34,7 @@ class BarItem(NamedTuple):
 
 
 class ViewState(NamedTuple):
-    """What the front end itself has to show."""
+    """What the status bar shows from the TUI's own state, beside the session's."""
 
     mode: str = ""
     changes: Content = BLANK
@@ -86,7 +86,7 @@ def bar_items(snapshot: SessionSnapshot, keymap: Keymap, view: ViewState) -> lis
 
 
 def _within(found: list[BarItem], width: int) -> list[BarItem]:
-    """As many as fit, by rank. What room is left then lets the short ones grow."""
+    """Keep as many items as fit, by rank. Then spend the remaining room on their long forms."""
     kept: dict[int, Content] = {}
     room = width + 1
     for at in sorted(range(len(found)), key=lambda at: found[at].rank):

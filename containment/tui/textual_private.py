@@ -21,6 +21,8 @@ def textual_key(name: str) -> str:
 
 
 class AdaptedApp(App[Result], inherit_bindings=False):
+    """Adds what Textual's `App` has no public call for."""
+
     crash_cause: Exception | None = None
 
     def withdraw_notices(self, chosen: Callable[[Notification], bool]) -> None:

@@ -1,4 +1,4 @@
-"""Themes are TOML files: the shipped ones, and the person's own, which win by name."""
+"""Loads themes from TOML files: the shipped ones, and the person's, which override them by name."""
 
 import dataclasses
 from pathlib import Path
@@ -27,7 +27,7 @@ def _folders() -> tuple[Path, Path]:
 
 
 def load_themes() -> tuple[dict[str, Theme], list[str]]:
-    """The themes by name, and what is wrong with each file that was left out."""
+    """Return the themes by name, and a problem for each file that could not be loaded."""
     themes, problems = {}, []
     for path in (path for folder in _folders() for path in sorted(folder.glob("*.toml"))):
         try:
@@ -62,7 +62,7 @@ def _parse(name: str, document: dict[str, Any]) -> Theme:
 
 
 def fit(theme: Theme, traits: Traits) -> Theme:
-    """A theme that follows the terminal takes its shades from the terminal's own two colours."""
+    """Derive an ANSI theme's shades from the terminal's foreground and background."""
     if not theme.ansi:
         return theme
     colours: dict[str, Any] = {name: _legible(getattr(theme, name), traits) for name in _ACCENTS}
@@ -86,7 +86,7 @@ def fit(theme: Theme, traits: Traits) -> Theme:
 
 
 def _legible(colour: str, traits: Traits) -> str:
-    """A palette's yellow is often lost on white, and its blue on black. Such a one is mixed with ink."""
+    """Mix a palette colour with the foreground until it is readable, as yellow on white often is not."""
     rgb = traits.palette.get(Color.parse(colour).ansi or 0)
     if not (rgb and traits.foreground and traits.background and colour.startswith("ansi_")):
         return colour

@@ -1,4 +1,4 @@
-"""Finds out whether tmux would keep the prefix key from us."""
+"""Detects whether tmux binds our prefix key, in which case it would never reach us."""
 
 import os
 import re
@@ -11,7 +11,7 @@ _BINDING = re.compile(r"^bind-key +(?:-r +)?-T +root +(\S+)", re.MULTILINE)
 
 
 def spare_prefix(prefix: str) -> str | None:
-    """Another key, if tmux has taken this one. It blocks."""
+    """Return a free key if tmux has taken `prefix`. It blocks."""
     if not os.environ.get("TMUX"):
         return None
     names = _BINDING.findall(run_tool(("tmux", "list-keys", "-T", "root")).decode(errors="replace"))

@@ -1,4 +1,4 @@
-"""The journal's connections and commands, summed up by host in bounded memory."""
+"""Sums up the journal's connections by host, and lists the agent's tool calls, in bounded memory."""
 
 from collections import OrderedDict, deque
 from dataclasses import dataclass, field
@@ -27,7 +27,7 @@ class ConnectionTraffic:
     time: str
     verdict: str = ""
     why: str = ""
-    request: str = ""  # the latest over it, where the gateway can see any
+    request: str = ""  # its latest HTTP request, if the gateway can see any
     size: int = 0
     cut: bool = False
 
@@ -35,7 +35,7 @@ class ConnectionTraffic:
 @dataclass(slots=True)
 class HostTraffic:
     name: str
-    number: int  # in the order of first sight
+    number: int  # in order of first appearance
     verdict: str = ""
     why: str = ""
     port: str = ""
@@ -133,7 +133,7 @@ class Traffic:
             self._set_verdict(connection, entry)
 
     def _add_indirect(self, entry: Entry) -> None:
-        """It is listed under the host that the provider is to contact, or under the provider's tool."""
+        """List a provider's request under the host that it would contact, or under the provider's tool."""
         what, via = _field(entry, "what"), _field(entry, "via")
         name = f"provider's {what}" if entry.get("any_host") else _field(entry, "host")
         connection = self._connection({"host": name, "port": entry.get("port"), "time": entry.get("time")})

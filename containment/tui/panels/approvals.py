@@ -1,4 +1,4 @@
-"""Requests that wait, and grants that last."""
+"""The Approvals panel: pending requests and active grants."""
 
 import time
 
@@ -15,7 +15,7 @@ from containment.units import format_duration
 
 _TIMES = ["approve-5m", "approve-15m", "approve-60m"]
 _ONCE = (Kind.NET, Kind.OPEN_NET, Kind.HOST_PORT, Kind.COMMAND)
-_SETTLE_SECONDS = 1.0  # what has pushed another row aside since then may not have been seen
+_SETTLE_SECONDS = 1.0  # a row that has just displaced another may not have been seen
 
 
 def time_left(grant: GrantView) -> str:
@@ -121,7 +121,7 @@ class ApprovalsPanel(Panel[str]):
             self.owner.open_panel(None)
 
     def press(self, key: Key) -> None:
-        # Here j and k would let words move the choice.
+        # j and k do not move the choice here, or stray typing could.
         if key.name in ("j", "k") and not self.owner.keymap.action(self.SCOPE, key.name):
             self.drop_choice()
         else:

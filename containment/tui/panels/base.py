@@ -1,8 +1,8 @@
-"""A framed list with details under it. The choice is a row's key, never its place, so rows may shift.
+"""The base of every panel: a framed list, with details and key hints under it.
 
 A key acts only on the chosen row, and only the person chooses: by opening the panel, with an arrow key or
-with a click. When that row goes, nothing takes its place. Typing, pasting, leaving the window or leaving the
-keyboard alone all drop the choice.
+with a click. The choice is a row's key, never its position, and when that row goes nothing takes its place.
+Typing, pasting, leaving the window or being idle all drop the choice.
 """
 
 from collections.abc import Callable, Sequence
@@ -27,7 +27,7 @@ _CHOICE_TIMEOUT = 60
 
 
 class PanelOwner(Protocol):
-    """The app, as a panel needs it."""
+    """What a panel needs from the app."""
 
     session: Session
     keymap: Keymap
@@ -48,7 +48,7 @@ class Panel(ScrollingList[RowKey]):
         super().__init__(id=self.SCOPE)
         self.owner = owner
         self.active = False
-        self._dropped: RowKey | None = None  # where the arrows take up again
+        self._dropped: RowKey | None = None  # where the arrow keys resume
         self._choice_timer: Timer | None = None
         self._shown: Sequence[RowKey] = ()
 
@@ -61,7 +61,7 @@ class Panel(ScrollingList[RowKey]):
         return []
 
     def actions(self) -> list[list[str]]:
-        """What can be done now, in groups that each start a line."""
+        """Return the actions that are available now, in groups that each start a line of hints."""
         return []
 
     def do(self, action: str) -> None:
@@ -70,7 +70,7 @@ class Panel(ScrollingList[RowKey]):
     def first_choice(self) -> RowKey | None:
         return self.rows[0] if self.rows else None
 
-    # The rest
+    # Shared by all panels
 
     def show(self, rows: Sequence[RowKey], summary: Content | str = "") -> None:
         self.rows = rows
@@ -99,7 +99,7 @@ class Panel(ScrollingList[RowKey]):
         self.refresh()
 
     def drop_choice(self) -> None:
-        """The person may not be looking here."""
+        """Choose no row, because the person may not be looking at this panel."""
         self._dropped = self.chosen or self._dropped
         self.choose(None)
 
@@ -175,7 +175,7 @@ class Panel(ScrollingList[RowKey]):
         return self.clicked_again() if again else None
 
     def clicked_again(self) -> None:
-        """The chosen row was clicked."""
+        """Handle a click on the row that is already chosen."""
 
     def scroll_lines(self, lines: int) -> None:
         self.top += lines

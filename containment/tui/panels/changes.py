@@ -1,4 +1,4 @@
-"""The files that differ from the base, as of the latest checkpoint."""
+"""The Changes panel: the files that differ from the base at the latest checkpoint."""
 
 from textual.content import Content
 

@@ -1,4 +1,4 @@
-"""A panel whose rows can be narrowed by typing."""
+"""The base of the panels whose rows can be filtered by typing."""
 
 from textual.content import Content
 

@@ -1,4 +1,4 @@
-"""What stayed outside at this start: each thing with its reason, and the command that lets it in."""
+"""The Left out panel: what this start kept out of the sandbox, why, and the command that lets it in."""
 
 from collections.abc import Callable
 
@@ -12,7 +12,7 @@ from containment.tui.panels.filtered import FilteredPanel
 
 
 class LeftOutPanel(FilteredPanel[int]):
-    """It shows only while it is open."""
+    """Unlike the other panels, it is visible only while it is open."""
 
     SCOPE = LEFT_OUT
     EMPTY = "Nothing is listed."

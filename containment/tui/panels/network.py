@@ -1,4 +1,4 @@
-"""One row for each host, which opens to its connections; and between them, the agent's commands."""
+"""The Network panel: a row for each host, which expands to its connections, and the agent's commands."""
 
 import contextlib
 from datetime import datetime

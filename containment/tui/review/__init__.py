@@ -1,7 +1,7 @@
-"""The review screen: one checkpoint's changes, and the way from there to a merge.
+"""The review screen: it shows one checkpoint's changes, and leads from there to a merge.
 
-work    what is under review: a checkpoint, its flags, and the part of it that is accepted
+work    what is under review: a checkpoint, its flags, and which of its changes are accepted
 page    what the right side shows: a file's diff, a commit, or the session's connections
-part    one hunk on a page
+part    one hunk on a page (a `HunkBlock`)
 place   a row of a page, and one of the lines that the row wraps into
 """

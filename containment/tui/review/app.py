@@ -1,4 +1,4 @@
-"""The review by itself, with no agent beneath it."""
+"""The app of `containment review`: the review screen with no agent's pane beneath it."""
 
 from collections.abc import Callable
 

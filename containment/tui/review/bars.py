@@ -1,4 +1,4 @@
-"""The line above the review, and the line of keys below it."""
+"""The items of the review's heading, and of its line of key hints."""
 
 from textual.content import Content
 

@@ -1,4 +1,4 @@
-"""The lists and the diff together: which has the keyboard, which page shows, and moving between them."""
+"""The body of the review: three lists beside the page of the chosen row, and navigation between them."""
 
 import re
 import threading
@@ -36,7 +36,7 @@ class Browser(Horizontal):
     def __init__(
         self, act: Callable[[str], None], moved: Callable[[], None], hold: Callable[[bool], None]
     ) -> None:
-        """`hold` is told while a page is on its way, so that no key acts on the one before."""
+        """`hold` is called while a page loads, so that no key acts on the previous one."""
         super().__init__()
         self._act, self._moved, self._hold = act, moved, hold
         self.files, self.commits, self.network = self.lists = [
@@ -67,7 +67,7 @@ class Browser(Horizontal):
         self._lexer.close()
 
     def arrange_boxes(self) -> None:
-        """In a narrow window the diff takes all of it while it has the keyboard."""
+        """Size and highlight the boxes. In a narrow window, the diff fills it while it has the keyboard."""
         columns, rows = self.app.size
         self._side.display = not (self.in_diff and self._zoomed != (columns < _NARROW))
         for each in self.lists:
@@ -156,7 +156,7 @@ class Browser(Horizontal):
             self._act(action)
 
     def navigate(self, name: str) -> None:
-        """Carry out one of the review's actions that only move about."""
+        """Run a review action that only moves the cursor or changes the view."""
         step = -1 if name in ("up", "page-up", "previous-file", "previous-list") else 1
         match name:
             case "down" | "up" if self.in_diff:

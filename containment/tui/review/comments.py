@@ -1,4 +1,4 @@
-"""A comment on a hunk, in words that an agent can act on."""
+"""The dialog that takes a comment on a file or hunk, and turns it into a prompt for the agent."""
 
 from collections.abc import Callable
 
@@ -15,7 +15,7 @@ _MAX_QUOTED = 12
 
 
 def _subject(file: FileChange, part: HunkBlock | None, line: int) -> tuple[str, list[str]]:
-    """Its place, and what to quote: the hunk's changed lines, or of a long one those around `line`."""
+    """Return the comment's location and the changed lines to quote: of a long hunk, those around `line`."""
     if not part:
         return plain(file.path), []
     lines = part.hunk.lines

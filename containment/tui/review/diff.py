@@ -1,4 +1,4 @@
-"""The right side. It paints only the rows in view, so a page of any length costs the same."""
+"""The widget that shows a page. It paints only the rows in view, so a page's length costs nothing."""
 
 from collections.abc import Callable
 from functools import lru_cache
@@ -78,7 +78,7 @@ class DiffView(ScrollBox):
         self._settle()
 
     def go_to(self, row: int) -> None:
-        """Past the last row is the page's very end."""
+        """Move the cursor to a row. One past the last means the very end of the page."""
         last = self.page.length - 1
         self.cursor = (row, 0) if row <= last else (last, len(self._painted(last)) - 1)
         if self.cursor not in self._places[: len(self._places) // 2]:

@@ -1,6 +1,6 @@
-"""A program that finds the syntax of files: a request a line, an answer a line, both JSON.
+"""A program that finds syntax tokens with Pygments. Requests and answers are one line of JSON each.
 
-It has a process of its own, since text that is made for it can keep a lexer busy for ever.
+It is a separate process because crafted text can keep a lexer busy for ever.
 """
 
 import json
@@ -29,7 +29,7 @@ _KINDS = (
 
 
 def syntax(name: str, source: str, last: int) -> list[list[tuple[int, int, str]]]:
-    """For each line up to `last`: where a token starts and ends, and its kind."""
+    """Return the start, end and kind of the tokens on each line, up to line `last`."""
     fitting = (
         find_lexer_class(title)
         for title, _, patterns, _ in get_all_lexers(plugins=False)

@@ -1,4 +1,4 @@
-"""One line of a file as it is drawn: nothing in it stays invisible, and nothing in it acts."""
+"""Draws one line of a file safely: invisible characters are spelled out, and none can act on the terminal."""
 
 import re
 import unicodedata
@@ -25,7 +25,7 @@ def _is_invisible(line: str, at: int) -> bool:
 
 
 def count_invisible(source: str) -> int:
-    """Beyond ASCII, and not counting bytes that are no text."""
+    """Count the invisible characters beyond ASCII. Bytes that are not valid UTF-8 do not count."""
     present = (it for it in set(source) if not it.isascii() and not "\udc80" <= it <= "\udcff")
     suspects = "".join(it for it in present if _is_invisible(it, 0))
     found = re.finditer(f"[{suspects}]", source) if suspects else ()
@@ -33,7 +33,7 @@ def count_invisible(source: str) -> int:
 
 
 def _replacements(line: str, is_changed: bool) -> Iterator[tuple[int, str, str]]:
-    """Each place where something else is drawn, what that is, and its style."""
+    """Yield the position, the text and the style of each character that is drawn as something else."""
     end = len(line.removesuffix("\r"))
     blank_end = len(line[:end].rstrip(" \t")) if is_changed else end
     growth = 0
@@ -53,7 +53,7 @@ def _replacements(line: str, is_changed: bool) -> Iterator[tuple[int, str, str]]
 
 
 def visible(line: str, spans: Sequence[Span], *, is_changed: bool) -> Content:
-    """`line` still has its ending, if it has one. The spans are places in it."""
+    """Draw `line`, which still has its line ending if it had one. `spans` are positions in the original."""
     is_ended, line = line.endswith("\n"), line.removesuffix("\n")
     line, beyond = line[:MAX_LINE_LENGTH], len(line) - MAX_LINE_LENGTH
     replacements = sorted(_replacements(line, is_changed))

@@ -1,4 +1,4 @@
-"""The left side: lists whose chosen row decides the page."""
+"""The lists on the review's left side. The chosen row decides which page is shown."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple

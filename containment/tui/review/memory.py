@@ -1,4 +1,4 @@
-"""The agent's memory in the review: its rows, its pages, and the question that accepts or declines it."""
+"""The review's rows and pages for the agent's memory, and the dialog that accepts or declines it."""
 
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -58,9 +58,9 @@ def _lines(change: MemoryChange) -> Iterator[Content]:
 
 
 def ask(screen: "ReviewScreen", changes: Sequence[MemoryChange], ending: ActionReport | None = None) -> None:
-    """It holds every line, and takes no answer before its end has been shown.
+    """Ask whether to accept these changes. The dialog takes no answer until its last line has been shown.
 
-    With the `ending` of a merge, the review is over whatever the answer.
+    Given the `ending` of a merge, the review closes whatever the answer.
     """
     work = screen.browser.work
     assert work

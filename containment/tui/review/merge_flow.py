@@ -1,4 +1,4 @@
-"""From the key that merges to the merge: the way, the message, each yes that is needed, and conflicts."""
+"""The dialogs of a merge: its mode, its message, each confirmation that it needs, and its conflicts."""
 
 import signal
 from collections.abc import Callable, Iterator
@@ -42,6 +42,8 @@ _MAX_LISTED, _MAX_LINES = 200, 40
 
 
 class MergeOwner(Protocol):
+    """What a merge needs from the review screen."""
+
     session: Session
     dialog: Dialog
 
@@ -55,11 +57,11 @@ class MergeOwner(Protocol):
 
 
 class MergeOffer(NamedTuple):
-    """What a merge would land, and where."""
+    """What a merge would change, and on which branch."""
 
     files: tuple[FileChange, ...]
     flags: list[Flag]
-    drafts: dict[Mode, str]  # a later round on a branch has less to say
+    drafts: dict[Mode, str]  # of the message; on an earlier branch it covers only what is new
     branch: str
     signs: bool
     commits: list[Content]  # each one that would be rebuilt
@@ -77,7 +79,7 @@ def _commits(review: Review) -> Iterator[Content]:
 
 
 class MergeFlow:
-    """What was chosen and typed outlasts a refusal, or another look at the diff."""
+    """Leads through one merge. What was chosen and typed survives an error, or a return to the diff."""
 
     def __init__(self, owner: MergeOwner, work: ReviewedWork) -> None:
         self._owner, self._work, self._review = owner, work, work.review
@@ -118,7 +120,7 @@ class MergeFlow:
         self._offer = offer
         self.ask(next(mode for mode in (self._mode, *_MODES) if not self._why_not(mode)))
 
-    # The way and the message
+    # The mode and the message
 
     def _why_not(self, mode: Mode) -> str:
         review = self._review
@@ -180,7 +182,7 @@ class MergeFlow:
         return self._warn("The whole message", body, [Choice("y", "commit with it", go_on)])
 
     def _drafted_lines(self) -> str:
-        """The part of the message that the person did not write."""
+        """Return the lines of the message that the person did not write."""
         drafted = {line for draft in self._offer.drafts.values() for line in draft.split("\n")}
         return "\n".join(line if line in drafted else "" for line in self._message.value.split("\n")).strip()
 
@@ -192,13 +194,13 @@ class MergeFlow:
             Question("Merge to a branch", body, answer=lambda _: self._confirm(), entry=self._branch)
         )
 
-    # Each yes
+    # Confirmations
 
     def _confirm(self) -> None:
         self._owner.run_blocking("Checking", self._check, self._ask_intermediate)
 
     def _check(self) -> list[Content]:
-        """Finds the flags of the chosen way. Returns the content that only the agent's commits hold."""
+        """Find the chosen mode's flags, and return the content that only the agent's commits hold."""
         rebuilds = self._mode is Mode.COMMITS
         branch = self._branch.value.strip() if self._mode is Mode.BRANCH else None
         with self._review.accepted_part(self._work.selection, branch) as accepted:
@@ -259,7 +261,7 @@ class MergeFlow:
         self._owner.run_blocking("Merging", work, self._merged)
 
     def _on_terminal(self, work: Callable[[], Value]) -> Callable[[], Value]:
-        """Signing may ask for a passphrase. What is returned gives the work's result, or its error."""
+        """Run `work` with the TUI suspended, for a signer's passphrase. Return a getter of its outcome."""
         result: Future[Value] = Future()
         with self._owner.app.suspend():
             print("containment: Merging. Your key may ask for its passphrase.", flush=True)

@@ -1,4 +1,4 @@
-"""What the right side shows, as numbered rows. A hunk is taken apart only when one of its rows is needed."""
+"""The model of a page: text and hunks as numbered rows. A hunk is parsed only when a row of it is needed."""
 
 import re
 from bisect import bisect_right
@@ -14,7 +14,7 @@ from containment.workspace.changes import FileChange, Hunk
 
 @dataclass(frozen=True, eq=False)
 class HunkBlock:
-    """Its first row is the hunk's heading, and the others are the hunk's lines."""
+    """One hunk on a page. Its first row is the hunk's heading, and the others are the hunk's lines."""
 
     file: FileChange
     number: int
@@ -30,7 +30,7 @@ Block = Content | HunkBlock
 
 class Page:
     def __init__(self, title: Content, blocks: Sequence[Block], file: FileChange | None = None) -> None:
-        """`file` is given where the page's hunks can be accepted and rejected."""
+        """`file` is given if the page's hunks can be accepted and rejected."""
         self.title, self.blocks, self.file = title, blocks or [BLANK], file
         sizes = (len(block) if isinstance(block, HunkBlock) else 1 for block in self.blocks)
         *self._starts, self.length = accumulate(sizes, initial=0)
@@ -44,12 +44,12 @@ class Page:
         self.digits = max(3, len(str(max(ends, default=0))))
 
     def at(self, row: int) -> tuple[Block, int]:
-        """The block that holds this row, and the row's place in it."""
+        """Return the block that holds this row, and the row's offset in it."""
         index = bisect_right(self._starts, row) - 1
         return self.blocks[index], row - self._starts[index]
 
     def part_near(self, row: int) -> HunkBlock | None:
-        """The hunk that this row lies in or after; from above the first, that one."""
+        """Return the last hunk that starts at or before this row, or else the first."""
         starts = list(self.parts)
         return self.parts[starts[max(0, bisect_right(starts, row) - 1)]] if starts else None
 

@@ -1,4 +1,4 @@
-"""Makes the pages of files and commits. All that a patch's lines cannot show is said above them."""
+"""Builds the pages of files and commits. Notes above each diff say what its lines cannot show."""
 
 import time
 from collections.abc import Iterator, Sequence

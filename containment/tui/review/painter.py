@@ -1,4 +1,4 @@
-"""Turns a page's rows into lines of a given width."""
+"""Draws a page's rows at a given width, with line numbers, syntax colours and search matches."""
 
 import re
 from dataclasses import dataclass, field
@@ -40,7 +40,7 @@ def hunk_range(hunk: Hunk) -> Content:
 
 
 def tints(app: BaseApp[Any]) -> dict[str, tuple[str, str]]:
-    """The backgrounds of a changed line and of its changed words. There are none without exact colours."""
+    """Return the backgrounds of added and removed lines and of their changed words. They need true colour."""
     bg = Color.parse(app.current_theme.background or "ansi_default")
     if bg.ansi is not None and app.traits.background:
         bg = Color(*app.traits.background)

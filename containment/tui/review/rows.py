@@ -1,4 +1,4 @@
-"""What the three lists hold: files, commits, and the session's doors."""
+"""Builds the rows of the review's three lists: files, commits and network."""
 
 from collections.abc import Iterable
 from functools import partial

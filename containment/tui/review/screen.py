@@ -1,4 +1,4 @@
-"""The review screen: it loads the work, hands out the keys, and carries out what is decided."""
+"""The review screen: it loads the work, dispatches keys, and merges, keeps or discards."""
 
 import contextlib
 from collections import deque
@@ -53,7 +53,7 @@ class ReviewScreen(Screen[ActionReport], inherit_bindings=False):
         send_to_agent: Callable[[str], None] | None = None,
         load: Callable[[], ReviewedWork] | None = None,
     ) -> None:
-        """`load` gives the work to begin with, where the caller has set about reading it."""
+        """`load` returns the first work to show, if the caller has already begun to read it."""
         super().__init__()
         self._load = load
         self.session, self._send_to_agent = session, send_to_agent
@@ -124,7 +124,7 @@ class ReviewScreen(Screen[ActionReport], inherit_bindings=False):
             self.app.in_thread(partial(is_behind, work), show)
 
     def run_blocking(self, doing: str, work: Callable[[], Value], then: Callable[[Value], object]) -> None:
-        """Do `work` in a thread. Keys wait for its end, and a refusal stays up until it is read."""
+        """Run `work` in a thread. Keys are queued until it ends, and an error opens a dialog."""
 
         def attempt() -> Callable[[], object]:
             try:
@@ -308,7 +308,7 @@ class ReviewScreen(Screen[ActionReport], inherit_bindings=False):
         return self.end(ending)
 
     def end(self, ending: ActionReport) -> None:
-        """Over an agent nothing can be printed, so what there is to say is said here."""
+        """Close the review. Over a running agent nothing can be printed, so show the report here first."""
         if not self._send_to_agent:
             return self._leave(ending)
         if not ending.notices:

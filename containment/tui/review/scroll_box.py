@@ -1,4 +1,4 @@
-"""What the lists and the diff share: a border, lines drawn on demand, and a scroll bar."""
+"""The base of the review's lists and diff: a border, lines drawn on demand, and a scroll bar."""
 
 from collections.abc import Callable
 
@@ -19,21 +19,21 @@ class ScrollBox(WheelScrolled):
     """
 
     def __init__(self, on_clicked: Callable[["ScrollBox", str | None], None], id: str) -> None:
-        """`on_clicked` hears of each click, once the cursor is there, with the action that was clicked on."""
+        """`on_clicked` is called after a click has moved the cursor, with the clicked action if any."""
         super().__init__(id=id)
         self._clicked = on_clicked
 
     @property
     def room(self) -> int:
-        """The columns between the cursor's and the scroll bar's."""
+        """The width that is left between the cursor's column and the scroll bar."""
         return max(20, self.size.width - 2)
 
     def line(self, y: int) -> Content:
-        """With the cursor's column."""
+        """Draw line `y` of the view, including the cursor's column."""
         raise NotImplementedError
 
     def extent(self) -> tuple[int, int, int]:
-        """The first row in view, how many are, and how many there are."""
+        """Return the first row in view, the number in view, and the total."""
         raise NotImplementedError
 
     def scroll_to_row(self, row: int) -> None:

@@ -1,4 +1,4 @@
-"""Finds the next match in the page that is open, and then in the list's other pages."""
+"""Searches the open page, and then the other pages of the current list."""
 
 import re
 
@@ -8,12 +8,12 @@ from containment.workspace.changes import FileChange
 
 
 def pattern_for(words: str) -> re.Pattern[str] | None:
-    """The words as they are. Case counts only where they hold a capital."""
+    """Compile a literal search, which is case-sensitive only if it has a capital letter."""
     return re.compile(re.escape(words), 0 if words != words.lower() else re.IGNORECASE) if words else None
 
 
 class DiffSearch:
-    """One step from where the browser stands. `find` blocks, and gives a list's row and its page's."""
+    """A search for one next match. `find` blocks, and returns a row of the list and a row of its page."""
 
     def __init__(self, browser: Browser, pattern: re.Pattern[str], direction: int, from_cursor: bool) -> None:
         self._browser, self._pattern, self._direction = browser, pattern, direction
@@ -35,7 +35,7 @@ class DiffSearch:
         return None
 
     def _may_match(self, file: FileChange | None) -> bool:
-        """Reading a file costs much less than comparing it."""
+        """Check the file's contents first, since reading it costs much less than a diff."""
         if not (file and self._browser.work):
             return True
         review = self._browser.work.review

@@ -1,4 +1,4 @@
-"""Asks `lexing` for the syntax of whole files, so that a hunk that begins inside a string is read rightly."""
+"""Gets syntax tokens from `lexer_process`. It sends whole files, as a hunk may begin inside a string."""
 
 import contextlib
 import json
@@ -18,7 +18,7 @@ Side = tuple[FileChange, bool]  # and whether it is the old one
 
 
 class LexerClient:
-    """For one thread at a time. Where it fails, a file simply has no colours."""
+    """Runs the lexer process, for one thread at a time. If that fails, the file has no colours."""
 
     def __init__(self) -> None:
         self._process: subprocess.Popen[bytes] | None = None

@@ -1,4 +1,4 @@
-"""Which words of a changed line differ from the line that it replaces."""
+"""Finds the words in which a changed line differs from the line that it replaces."""
 
 import operator
 import re
@@ -20,7 +20,7 @@ Range = tuple[int, int]
 
 
 class WordDiff:
-    """A run of removed lines, and the run of added lines after it, stand for each other."""
+    """Pairs each run of removed lines in a hunk with the run of added lines after it."""
 
     def __init__(self, lines: Sequence[Line]) -> None:
         self._lines = lines
@@ -48,7 +48,7 @@ class WordDiff:
 
 
 def differences(line: str, other: str) -> tuple[float, list[Range]]:
-    """How alike the two are, from 0 to 1, and the parts of `line` that `other` lacks."""
+    """Return the similarity of two lines, from 0 to 1, and the parts of `line` that `other` lacks."""
     line, other = line[:MAX_LINE_LENGTH], other[:MAX_LINE_LENGTH]
     words, others = _WORD.findall(line), _WORD.findall(other)
     if max(len(words), len(others)) > _MAX_WORDS:

@@ -1,4 +1,4 @@
-"""What is under review. Reading blocks, so it is done in threads."""
+"""The work under review, and which of it the person accepts. Loading it blocks, so do that in a thread."""
 
 from collections import defaultdict
 from dataclasses import dataclass, field
@@ -37,7 +37,7 @@ class ReviewedWork:
         )
 
     def inherit(self, earlier: "ReviewedWork") -> None:
-        """What was rejected stays so. A partly rejected file that has changed again is rejected whole."""
+        """Carry rejections over. A partly rejected file that has changed again is rejected whole."""
         before, now = earlier.selection, {file.path: file for file in self.files}
         same = {file.path for file in earlier.files if now.get(file.path) == file}
         partly = {path for path, _ in before.rejected_hunks}
@@ -71,8 +71,8 @@ class ReviewedWork:
 def _memory(session: Session) -> list[MemoryChange]:
     try:
         changes = session.memory()
-    except ContainmentError:  # it is told on leaving
+    except ContainmentError:  # the error is reported after the review closes
         return []
     for change in changes:
-        _ = change.path, change.notes, change.counts  # these block, and are kept
+        _ = change.path, change.notes, change.counts  # these block, so cache them now
     return changes
