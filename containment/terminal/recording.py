@@ -33,7 +33,7 @@ class CastEvent(NamedTuple):
 
 
 def _escaped(text: str) -> bytes:
-    """Escape text for JSON. Against `json.dumps`, it saves 0.24 of 0.75 s of CPU on 50 MB of output."""
+    """Escape text for JSON. Over `json.dumps`, it saves 0.24 of 0.75 s of CPU on 50 MB of output."""
     data = text.encode()
     present = data.translate(None, _UNESCAPED)
     for code, escape in _ESCAPES.items():
