@@ -43,7 +43,7 @@ def _escaped(text: str) -> bytes:
 
 
 class Recorder:
-    """Appends output to a recording. At its size limit or on a full disk it stops, and the session goes on."""
+    """Appends output to a recording. At its size limit or on a full disk it stops; the session goes on."""
 
     def __init__(self, path: Path, columns: int, rows: int, max_bytes: int = MAX_BYTES) -> None:
         self._file: int | None = None

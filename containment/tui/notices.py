@@ -3,7 +3,7 @@
 import sys
 from typing import Any
 
-from containment.session.attachment import StartReport
+from containment.session.shown_notices import StartReport
 from containment.terminal.cells import text_of
 from containment.terminal.emulator import Emulator
 from containment.text import plain
