@@ -40,7 +40,7 @@ def log_command(arguments: Namespace) -> None:
     session = pick_session(arguments.name)
     if arguments.verify:
         count = journal.verify(session.folder.journal, session.record.journal_hash)
-        return show(f"The journal of {session.name} is whole: {counted(count, 'event')}.")
+        return show(f"The journal of {session.name} is intact: {counted(count, 'event')}.")
     batches: Iterable[Iterable[Entry]] = session.follow() if arguments.follow else [session.events()]
     for batch in batches:
         for entry in batch:

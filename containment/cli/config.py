@@ -169,7 +169,9 @@ def _trust(arguments: Namespace) -> int:
             f"{display_path(root)} has no {files.REPOSITORY_FILE}.", "There is nothing to trust."
         )
     if not (changes := changes_if_trusted([*files.personal_layers(root), file.layer])):
-        tell("This version is trusted already." if file.answer else "It only tightens, which needs no trust.")
+        tell(
+            "This version is trusted already." if file.answer else "It loosens nothing, so it needs no trust."
+        )
         return 0
     show_widening(changes, file.layer.values)
     if not arguments.yes and not is_interactive():

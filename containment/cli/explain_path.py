@@ -84,9 +84,9 @@ class _PathExplainer:
         assert place.mount
         mount, access = place.mount, _ACCESS[place.mount.access]
         if place.source and not permits(place.source, os.R_OK):
-            return "absent", "Its mode lets nothing inside read it."
+            return "absent", "Its permissions let nothing inside read it."
         if place.source and mount.access is not Access.READ and not permits(place.source, os.W_OK):
-            return "read-only", "Its mode lets nothing inside write it."
+            return "read-only", "Its permissions let nothing inside write it."
         if place.path == self._checkout.root / ".git":
             access = "read-only" if self._preview.has_mounts else access
             return access, "It names the session's own git directory; yours is never shown."

@@ -132,7 +132,7 @@ def _announce_requests(session: Session, offset: int) -> None:
 
 def _tell_exit_reason(ending: Ending) -> None:
     if ending.reason == "timeout":
-        tell("The time of --timeout ran out.")
+        tell("The command was stopped by --timeout.")
     elif ending.reason not in ("exited", "stopped"):
         tell(f"The command was ended at the session's {ending.reason} limit.")
 

@@ -53,7 +53,7 @@ def _offer(session: Session, *, said_yes: bool) -> bool:
     paths = [session.folder.held / name for name in _STREAMS]
     findings = [finding for path in paths for finding in _scan(path)]
     sizes = ", ".join(f"{format_size(path.stat().st_size)} of {path.name}" for path in paths)
-    verdict = findings[:_MAX_LISTED] or ["No known shape of secret was found."]
+    verdict = findings[:_MAX_LISTED] or ["The scan found no secret of a known format."]
     tell("\n".join([f"Held: {sizes}.", *verdict]))
     if not (said_yes or confirm("Release it?")):
         return False

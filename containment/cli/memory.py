@@ -31,7 +31,7 @@ def memory_command(arguments: Namespace) -> None:
         if arguments.accept and all(change.problem for change in changes):
             raise ContainmentError(
                 f"{plain(changes[0].path)}: {changes[0].notes[0]}",
-                f"Mend it with `containment exec {session.name}`, or decline it.",
+                f"Fix it with `containment exec {session.name}`, or decline it.",
             )
         session.decide_memory(changes, accept=bool(arguments.accept))
     if arguments.json:

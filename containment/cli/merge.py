@@ -158,4 +158,4 @@ def _choose_resolution(name: str, result: Conflicted) -> str:
             cause, "\n".join(f"To {text}: containment {words}" for words, text in ways.values())
         )
     tell(cause)
-    return list(ways)[choose("Which way? Enter leaves all as it is.", [text for _, text in ways.values()])]
+    return list(ways)[choose("What now? Enter changes nothing.", [text for _, text in ways.values()])]

@@ -90,7 +90,7 @@ def show_widening(changes: Mapping[str, Any], settings: Mapping[str, Any]) -> No
         for line in describe(key, value, reveal=True)
     ]
     if others := [key for key in settings if key not in changes]:
-        lines.append(f"Once trusted, its {', '.join(others)} will also stand above your own, now and later.")
+        lines.append(f"Once trusted, its {', '.join(others)} will also override yours, now and later.")
     tell("\n".join(["This repository's .containment.toml asks for more than your settings give:", *lines]))
 
 

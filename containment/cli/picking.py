@@ -25,7 +25,7 @@ def pick_session(
         try:
             fitting += [session] if fits(session) else []
         except ContainmentError:
-            tell(f"Passing over session {session.name}, which is damaged. `containment ls` says more.")
+            tell(f"Skipping session {session.name}, which is damaged. `containment ls` says more.")
     here = Path.cwd()
     fitting = [session for session in fitting if here.is_relative_to(session.record.repository)] or fitting
     if not fitting:

@@ -137,7 +137,7 @@ def prune_command(arguments: Namespace) -> None:
     show(f"Deleted {counted(len(pruned.deleted), 'finished session')}.")
     if pruned.waiting:
         tell(
-            f"Their work stays within reach for a week: {first_few(pruned.waiting)}.\n"
+            f"Their work can be recovered for a week: {first_few(pruned.waiting)}.\n"
             "To delete one sooner: containment discard NAME --now"
         )
     tell(*pruned.damaged)

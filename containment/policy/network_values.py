@@ -29,7 +29,9 @@ def host(value: object, source: ValueSource, ports: frozenset[int] | None = WEB_
     scheme, authority, _ = _URL.fullmatch(written).groups()  # type: ignore[union-attr]
     if ports and scheme and scheme.lower() not in ("http", "https", "ws", "wss"):
         if split_port(authority)[1] is None and "ssh" not in scheme.lower():
-            raise values.invalid(authority, "enough for that scheme", "Add its port, as example.com:5432.")
+            raise values.invalid(
+                authority, "a host and port, which that scheme needs", "Add its port, as example.com:5432."
+            )
         ports = frozenset({22})
     return HostPattern.parse(authority, ports)
 
@@ -115,11 +117,15 @@ def credentials(value: object, source: ValueSource) -> dict[str, CredentialSetti
     for written, section in value.items():
         with values.errors_prefixed(written[:80]):
             if not re.fullmatch(r"[a-z0-9][a-z0-9_.-]{0,63}", name := written.lower()):
-                raise ContainmentError("That cannot name a credential.", "Use letters, digits, '-' and '_'.")
+                raise ContainmentError(
+                    "That is not a valid credential name.", "Use letters, digits, '-' and '_'."
+                )
             entry = values.table(section, readers, source)
             if entry.get("env") and entry.get("command"):
                 raise ContainmentError("It has two sources.", "Give either env or command.")
             if not any(map(entry.get, ("env", "command", "hosts", "paths"))):
-                raise ContainmentError("It says nothing about a secret.", "Give env or command, or hosts.")
+                raise ContainmentError(
+                    "It names neither a source nor a host.", "Give env or command, or hosts."
+                )
         found[name] = CredentialSetting(name, origin=source.origin, **entry)
     return found

@@ -71,7 +71,7 @@ def errors_prefixed(place: str) -> Iterator[None]:
 
 def text(value: object, source: ValueSource) -> str:
     if not isinstance(value, str) or not value.strip() or "\0" in value:
-        raise invalid(value, "a piece of text", "Write some, between quotes.")
+        raise invalid(value, "a non-empty string", "Write text between quotes.")
     return value.strip()
 
 
@@ -191,7 +191,7 @@ def size(value: object, source: ValueSource) -> int:
     if (found := parse_size(str(value))) < _MIN_SIZE:
         raise ContainmentError(f"{value!r} is only {format_size(found)}.", "Give a unit, as in 512M or 4G.")
     if found >= 1 << 60:
-        raise invalid(value, "a size that a machine has", 'Write "unlimited" for no limit.')
+        raise invalid(value, "a realistic size", 'Write "unlimited" for no limit.')
     return found
 
 
