@@ -82,10 +82,10 @@ class SetupPlacer:
     def _key(self, source: Path) -> object:
         """All but the files that a copy depends on. Logins change often, and have shapes that are known."""
         reader = self._reader
-        shapeless = sorted(secret for secret in reader.secrets if secret and not scan_text(secret))
+        unscannable = sorted(secret for secret in reader.secrets if secret and not scan_text(secret))
         real = Path(os.path.realpath(source))
         project = reader.root if real.is_relative_to(reader.root) or reader.root.is_relative_to(real) else ""
-        return source, real, os.stat(real).st_ino, shapeless, reader.mounted, reader.home.folders, project
+        return source, real, os.stat(real).st_ino, unscannable, reader.mounted, reader.home.folders, project
 
     def _mount(self, source: Path, inside: Path, access: Access) -> None:
         self._provisions.mounts.append(Mount(source, inside, access, ORIGIN))

@@ -88,11 +88,11 @@ def _add_roots(context: ToolContext, homes: list[Path], properties: dict[str, st
 
 
 def _add_jdks(context: ToolContext, homes: list[Path]) -> None:
-    found, with_covers = context.provisions, certificates.can_override(context.policy)
+    found, with_overrides = context.provisions, certificates.can_override(context.policy)
     try:
-        found.add(jdks.provide_jdks(homes, with_covers=with_covers))
+        found.add(jdks.provide_jdks(homes, with_overrides=with_overrides))
     except OSError as error:
-        found.add(jdks.provide_jdks(homes, with_covers=False))
+        found.add(jdks.provide_jdks(homes, with_overrides=False))
         found.add(Provisions(left_out=[certificates.cannot_override(error)]))
 
 

@@ -37,7 +37,7 @@ def _part(home: Path, *names: str) -> Path | None:
     return next((Path(os.path.realpath(home / name)) for name in names if os.path.exists(home / name)), None)
 
 
-def _covers_of(home: Path, watched: set[Path]) -> dict[Path, Path]:
+def _overrides_of(home: Path, watched: set[Path]) -> dict[Path, Path]:
     made = {}
     if settings := _part(home, "conf/net.properties", "jre/lib/net.properties", "lib/net.properties"):
         watched.add(settings)
@@ -54,7 +54,7 @@ def _covers_of(home: Path, watched: set[Path]) -> dict[Path, Path]:
     return made
 
 
-def _search(homes: list[Path], with_covers: bool) -> tuple[Provisions, set[Path]]:
+def _search(homes: list[Path], with_overrides: bool) -> tuple[Provisions, set[Path]]:
     installs = InstallCollector()
     old: list[Path] = []
     made: dict[Path, Path] = {}
@@ -62,7 +62,7 @@ def _search(homes: list[Path], with_covers: bool) -> tuple[Provisions, set[Path]
         real = installs.follow(home)
         if not is_system(real) and not (os.path.isfile(real / "lib/modules") and installs.add_prefix(real)):
             old += (real / name for name in _OLD_PARTS if os.path.exists(real / name))
-        made |= _covers_of(home, installs.watched) if with_covers else {}
+        made |= _overrides_of(home, installs.watched) if with_overrides else {}
     tools = installs.provisions()
     mounts = {it.source: it.origin for it in tools.mounts} | dict.fromkeys(old, "Java 8")
     found = Provisions([Mount(path, path, origin=why) for path, why in mounts.items()], links=tools.links)
@@ -71,8 +71,8 @@ def _search(homes: list[Path], with_covers: bool) -> tuple[Provisions, set[Path]
     return found, {*installs.watched, *made.values()}
 
 
-def provide_jdks(homes: list[Path], *, with_covers: bool) -> Provisions:
-    return cached_installs("jdks", [*map(str, homes), with_covers], lambda: _search(homes, with_covers))
+def provide_jdks(homes: list[Path], *, with_overrides: bool) -> Provisions:
+    return cached_installs("jdks", [*map(str, homes), with_overrides], lambda: _search(homes, with_overrides))
 
 
 def keystore_of(home: Path) -> Path | None:

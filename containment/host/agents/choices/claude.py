@@ -31,7 +31,7 @@ _SWITCHES = {
     "MANTLE": _Switch("bedrock-mantle", AWS, "https://bedrock-mantle.{region}.api.aws/anthropic"),
     "VERTEX": _Switch("anthropic-vertex", GOOGLE),
 }
-_WITH_A_CLOUD = (
+_CLOUD_VARIABLES = (
     "CLAUDE_CODE_SKIP_*_AUTH",
     "AWS_REGION",
     "AWS_DEFAULT_REGION",
@@ -45,14 +45,17 @@ _WITH_A_CLOUD = (
     "ANTHROPIC_FOUNDRY_RESOURCE",
 )
 _AT_ANTHROPIC = ("anthropic", "claude-login")
-_OTHER_WAYS = (
+_LOGIN_VARIABLES = (
     "ANTHROPIC_UNIX_SOCKET",
     "CLAUDE_CODE_CUSTOM_OAUTH_URL",
     "CLAUDE_CODE_API_KEY_FILE_DESCRIPTOR",
     "CLAUDE_CODE_OAUTH_TOKEN_FILE_DESCRIPTOR",
     "CLAUDE_CODE_GATEWAY_TOKEN_FILE_DESCRIPTOR",
 )
-_BELOW_KEYS = ("ANTHROPIC_PROFILE", "ANTHROPIC_FEDERATION_RULE_ID")  # a key outranks these, and they a login
+_FALLBACK_LOGIN_VARIABLES = (
+    "ANTHROPIC_PROFILE",
+    "ANTHROPIC_FEDERATION_RULE_ID",
+)  # a key outranks these, and they a login
 _LOGINS = ".claude/.credentials.json"
 _USE_A_KEY = "Set ANTHROPIC_API_KEY or ANTHROPIC_AUTH_TOKEN, with ANTHROPIC_BASE_URL for a gateway"
 
@@ -69,7 +72,7 @@ class Claude(ProviderChoice):
         for name in self._clouds:
             self.keyring.want(_SWITCHES[name].provider)
             self.providers.excluded.update(_AT_ANTHROPIC)
-            self.pass_variables(*_WITH_A_CLOUD)
+            self.pass_variables(*_CLOUD_VARIABLES)
             if self._is_behind_gateway(name):
                 self.keyring.key_recipients.setdefault("anthropic", _SWITCHES[name].provider)
 
@@ -130,7 +133,7 @@ class Claude(ProviderChoice):
         is_configured = "anthropic" in self.providers.configured and self.keyring.has_key("anthropic")
         has_variable = self.first("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
         has_key = has_variable or is_configured or "anthropic" in self.keyring.handed_in
-        others = _OTHER_WAYS if has_key else _OTHER_WAYS + _BELOW_KEYS
+        others = _LOGIN_VARIABLES if has_key else _LOGIN_VARIABLES + _FALLBACK_LOGIN_VARIABLES
         self.refuse_login_variables(others, _USE_A_KEY + ", and unset {}.")
         is_signed_in = get(self.logins.real.get(_LOGINS, {}), "enterpriseGateway")
         forced_url = text_at(merged_settings(self.files), "forceLoginGatewayUrl")

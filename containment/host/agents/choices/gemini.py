@@ -14,7 +14,7 @@ from containment.policy.left_out import LeftOut
 
 _SELECTED = "security.auth.selectedType"
 _KEY, _LOGIN, _VERTEX = "gemini-api-key", "oauth-personal", "vertex-ai"
-_FROM_MACHINE = ("compute-default-credentials", "cloud-shell")
+_METADATA_LOGINS = ("compute-default-credentials", "cloud-shell")
 _PROVIDERS = {_KEY: "google", "gateway": "google", _LOGIN: "google-login", _VERTEX: "vertex"}
 _PASSED = ("GOOGLE_GENAI_API_VERSION", "GEMINI_API_KEY_AUTH_MECHANISM", "GEMINI_DEFAULT_AUTH_TYPE")
 _ENCRYPTED = "GEMINI_FORCE_ENCRYPTED_FILE_STORAGE"
@@ -41,7 +41,7 @@ class Gemini(ProviderChoice):
         if self.is_on("GOOGLE_GENAI_USE_VERTEXAI"):
             return _VERTEX
         is_machines = self.is_on("GEMINI_CLI_USE_COMPUTE_ADC") or self.is_on("CLOUD_SHELL")
-        return _FROM_MACHINE[0] if is_machines and not self.first("GEMINI_API_KEY") else ""
+        return _METADATA_LOGINS[0] if is_machines and not self.first("GEMINI_API_KEY") else ""
 
     def locate(self) -> None:
         location = self.first("GOOGLE_CLOUD_LOCATION")
@@ -75,7 +75,7 @@ class Gemini(ProviderChoice):
 
     def verify(self) -> None:
         self.require(_PROVIDERS.get(self._type, "google"))
-        if self._type in _FROM_MACHINE:
+        if self._type in _METADATA_LOGINS:
             reason = f"The login {self._type} asks the machine's metadata service, which is out of reach."
             advice = "Choose a key or a Google login with /auth, outside."
             self.stop(LeftOut(self._type, reason, advice=advice))

@@ -20,7 +20,7 @@ _DATA = ".local/share/opencode"
 _LOGINS = f"{_DATA}/auth.json"
 _FREE, _COPILOT, _BEDROCK, _SNOWFLAKE = "opencode", "github-copilot", "amazon-bedrock", "snowflake-cortex"
 _SIDE_MODELS = ("small_model", "agent.*.model", "mode.*.model", "command.*.model")
-_AWS_SIGNS = ("AWS_ACCESS_KEY_ID", "AWS_PROFILE", "AWS_WEB_IDENTITY_TOKEN_FILE")
+_AWS_VARIABLES = ("AWS_ACCESS_KEY_ID", "AWS_PROFILE", "AWS_WEB_IDENTITY_TOKEN_FILE")
 _TOKENS = ("access", "refresh", "token", "metadata.oauth_access")
 _INLINE_LOGINS = "OPENCODE_AUTH_CONTENT"
 _CHOOSE = "Or choose another model with -m."
@@ -75,7 +75,7 @@ class Opencode(OpencodeProviders):
     def _is_used(self, name: str) -> bool:
         if self.accounts.get(name, {}).get("type") == "wellknown":
             return False
-        variables = (*self.entry_of(name).variables, *(_AWS_SIGNS if name == _BEDROCK else ()))
+        variables = (*self.entry_of(name).variables, *(_AWS_VARIABLES if name == _BEDROCK else ()))
         configured = self.providers.configured.get(name)
         is_set = any(each in self.variables or each in self.policy.environment for each in variables)
         is_given = is_set or (configured is not None and not configured.grant)
@@ -242,7 +242,7 @@ class Opencode(OpencodeProviders):
         if self.keyring.has_key(name):
             self.pass_variables(*self.plain_variables(name), *(["GOOGLE_CLOUD_*"] if cloud is GOOGLE else []))
         elif cloud:
-            if table or name in self._named or has_secret or (cloud is AWS and self.first(*_AWS_SIGNS)):
+            if table or name in self._named or has_secret or (cloud is AWS and self.first(*_AWS_VARIABLES)):
                 key = self.key_variables(name)[0] if cloud is AWS else ""
                 thing = cloud_not_brokered(f"The provider {name}", cloud, key)
                 self.keyring.mark_unusable(name, thing._replace(advice=f"{thing.advice} {_CHOOSE}"))
