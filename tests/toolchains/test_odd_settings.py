@@ -111,7 +111,7 @@ def test_a_file_that_cannot_be_used_is_named(person, make):
 @pytest.mark.parametrize(
     ("name", "text", "reason"),
     [
-        (".cargo/config.toml", 'a = "/\\u0000"', "no character"),
+        (".cargo/config.toml", 'a = "/\\u0000"', "not a valid character"),
         (".gradle/gradle.properties", "a=b\nsystemProp.maven.repo.local=/\\u0000", "Line 2"),
         (".netrc", f"machine go.test\nlogin me\n{SECRET} a", "line 3"),
     ],

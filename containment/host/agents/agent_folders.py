@@ -1,4 +1,4 @@
-"""Brings in what the agent's own folders hold, by its kind, and names what is of none."""
+"""Copies the contents of an agent's folders, such as ~/.claude, and reports what stays out."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -16,6 +16,8 @@ from containment.policy.plan import HOME, Access
 
 
 class AgentFolders:
+    """Treats each entry of the agent's folders according to its `FileKind`."""
+
     def __init__(self, classifier: FileClassifier, follower: ReferenceFollower) -> None:
         self._classifier, self._home, self._follower = classifier, classifier.home, follower
         self._reader, self._placer, self._provisions = follower.reader, follower.placer, follower.provisions
@@ -38,7 +40,7 @@ class AgentFolders:
         return self._classifier.kind_of(f"{name}/{below}") in (FileKind.PRIVATE, FileKind.CACHE)
 
     def _may_read(self, path: Path) -> bool:
-        """An entry may itself be a link to anywhere, and so may a folder between it and the agent's."""
+        """Whether `path` exists and may be read. It, or a folder above it, may be a link to anywhere."""
         if not os.path.exists(path):
             return False
         is_deep = path.parent not in self._home.folders
@@ -49,7 +51,7 @@ class AgentFolders:
         return not refusal
 
     def bring_instructions(self, names: Sequence[str], ours: str) -> None:
-        """The first of `names` that exists, and then `ours`, under the first name."""
+        """Write the agent's instructions file: the first of `names` that exists, followed by `ours`."""
         provisions, inside = self._provisions, HOME / names[0]
         there = (name for name in names if os.path.isfile(self._home.locate(name)))  # empty, or unreadable
         path = self._home.locate(found := next(filter(self._home.text, names), "") or next(there, ""))
@@ -62,7 +64,7 @@ class AgentFolders:
         self._brought.append((tree, path, inside, FileKind.OWN))
 
     def bring_downloads(self, stubs: Mapping[str, str], unless: Sequence[str]) -> None:
-        """The agent's warm caches, and the stubs that spare it a download where it needs none."""
+        """Mount the agent's download caches, and write the stub files that spare it needless downloads."""
         if any(fnmatchcase(name, pattern) for name in self._entries for pattern in unless):
             stubs = {}
         self._provisions.first_home_files |= {name: text.encode() for name, text in stubs.items()}
@@ -88,7 +90,7 @@ class AgentFolders:
     def _name(self, name: str) -> None:
         path, taken = self._home.locate(name), self._reader.taken
         if path in taken or not os.path.exists(path) or path.is_relative_to(self._reader.root):
-            return  # the last is the project's, where the worktree is
+            return  # a path in the project shows the worktree
         if any(path in each.parents for each in taken):
             for child in children(path):
                 self._name(f"{name}/{child}")

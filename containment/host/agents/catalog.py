@@ -1,4 +1,4 @@
-"""Loads profiles and providers, and finds an agent's program."""
+"""Loads the agents' profiles and the built-in providers, and finds an agent's program."""
 
 import contextlib
 import os
@@ -15,7 +15,7 @@ _BUILT_IN = PACKAGE / "policy" / "profiles"
 
 
 def _profile_files() -> dict[str, Path]:
-    """The person's own replace built-in ones of the same name."""
+    """The profile files by agent. The person's own replace built-in ones of the same name."""
     folders = _BUILT_IN / "agents", config_directory() / "profiles"
     return {file.stem: file for folder in folders for file in sorted(folder.glob("*.toml"))}
 
@@ -33,7 +33,7 @@ def profile_for(program: str) -> Profile | None:
 
 
 def all_profiles() -> list[Profile]:
-    """Less those that cannot be read, which is said when their agent is started."""
+    """Every readable profile. A broken one is reported only when its agent is started."""
     profiles = []
     for name in _profile_files():
         with contextlib.suppress(ContainmentError):
@@ -52,14 +52,14 @@ def install_folder(name: str) -> Path:
 
 
 def find_program(name: str) -> Path | None:
-    """On the person's PATH, less its relative folders: those lead into a project."""
+    """Look `name` up on PATH. Relative folders are skipped, since they lead into a project."""
     folders = [folder for folder in os.get_exec_path() if os.path.isabs(folder)]
     found = shutil.which(name, path=os.pathsep.join(folders))
     return Path(found) if found else None
 
 
 def is_installed_here(name: str) -> bool:
-    """Whether containment installed it. What the folder holds came from a sandbox, and is not looked at."""
+    """Whether containment installed this agent. A sandbox filled that folder, so nothing in it is read."""
     return "/" not in name and os.path.lexists(install_folder(name) / "bin")
 
 

@@ -1,4 +1,4 @@
-"""The model providers and MCP servers in an agent's settings: hosts are allowed, and keys brokered."""
+"""Allows the hosts, and brokers the keys, of the providers and MCP servers in an agent's settings."""
 
 import re
 from collections.abc import Sequence
@@ -11,7 +11,7 @@ from containment.host.agents.secret_sources import from_command
 from containment.policy.credentials import is_credential_header
 from containment.policy.profiles.accounts import EndpointSpec
 
-HELPER_LIFETIME = 300  # such a helper may hand out keys that expire
+HELPER_LIFETIME = 300  # seconds; a key command may print keys that expire
 
 # {file:PATH}, {env:NAME}, ${NAME}, ${NAME:-default} and $NAME
 REFERENCE = re.compile(r"\{file:([^}]+)\}|\{env:(\w+)\}|\$\{(\w+)(?::-([^}]*))?\}|\$([A-Z_][A-Z0-9_]*)")
@@ -34,7 +34,7 @@ def expand(text: str, keyring: Keyring, folder: Path) -> str:
 
 
 def _refers_to_secret(text: str) -> bool:
-    """By a variable's or a file's name. A reference that is the whole URL is judged by what it holds."""
+    """Whether a URL takes in a secret-named variable or file. A whole URL is judged by its value."""
     names = (
         Path(match[1]).stem if match[1] else match[2] or match[3] or match[5]
         for match in REFERENCE.finditer(text)
@@ -43,12 +43,12 @@ def _refers_to_secret(text: str) -> bool:
 
 
 def provider_name(endpoint: EndpointSpec, where: KeyPath) -> str:
-    """Two MCP servers may have one name in different scopes, so theirs is the whole place."""
+    """The keyring's name for a server. An MCP server's is its whole key path, since scopes reuse names."""
     return endpoint.provider or ".".join(where[-1:] if endpoint.model else where)
 
 
 def locate(endpoint: EndpointSpec, name: str, table: Document, keyring: Keyring, folder: Path) -> bool:
-    """Learn where one table's server is. False if its URL is no good, or holds a secret."""
+    """Give the keyring the URL in one server's table. False if that URL is invalid, or holds a secret."""
     keyring.borrow_paths(name, endpoint.paths_of)
     dotted = next((dotted for dotted in endpoint.url if text_at(table, dotted)), None)
     if dotted is None:
@@ -71,7 +71,7 @@ def is_enabled(table: Document) -> bool:
 
 
 def broker(endpoint: EndpointSpec, name: str, table: Document, keyring: Keyring, folder: Path) -> None:
-    """Put placeholders where one table has keys."""
+    """Replace the keys in one server's table with placeholders."""
     if not keyring.knows(name) or not is_enabled(table):
         return
     name, model = keyring.key_recipients.get(name, name), endpoint.model
@@ -112,7 +112,7 @@ def is_secret_header(header: str, value: str) -> bool:
 def brokered_header(
     names: Sequence[str], header: str, value: str, keyring: Keyring, *, model: bool = True
 ) -> str:
-    """The value inside, with one placeholder for all these providers. Empty if it holds no secret."""
+    """Broker a header's value, with one placeholder for all of `names`. Returns its value inside, if any."""
     scheme = match[0] if (match := re.match(r"(?i)(bearer|token) ", value)) else ""
     secret, placeholder = value.removeprefix(scheme), ""
     for name in names if secret else ():

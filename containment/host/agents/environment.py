@@ -1,4 +1,4 @@
-"""Passes on the variables that steer an agent, and names those that stay out."""
+"""Passes in the environment variables that configure an agent, and reports those that stay out."""
 
 import json
 import os
@@ -22,7 +22,7 @@ _ALWAYS_SET = re.compile(r"(?i)HOME|USER|LOGNAME|SHELL|PWD|PATH|TERM|LANG|LC_.*|
 def provide_environment(
     profile: Profile, policy: Policy, keyring: Keyring, in_files: Iterable[str], settings: Iterable[str]
 ) -> None:
-    """`in_files` are variables that the agent's settings set again inside; `settings` are their texts."""
+    """Add the agent's variables. `in_files` names those that its settings set; `settings` is their text."""
     provisions, settled = keyring.provisions, {*in_files, *policy.environment}
     settled |= {word for entry in provisions.left_out for word in (entry.what, *entry.values)}
     referred_to = {braced or bare for text in settings for braced, bare in _REFERENCE.findall(text)}
@@ -62,7 +62,7 @@ def _is_secret(name: str, value: str, keyring: Keyring) -> bool:
 
 
 def _rules_in(value: str, keyring: Keyring) -> str:
-    """A variable may hold a table of permissions, as JSON. Without it, the agent could do more."""
+    """The redacted table of permissions that `value` holds as JSON, if any. Dropping it would lift limits."""
     clean = partial(redact, known=keyring.secrets)
     try:
         rules = json.loads(value, object_hook=lambda table: permission_rules.with_redacted_keys(table, clean))

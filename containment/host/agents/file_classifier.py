@@ -1,4 +1,4 @@
-"""Sorts an agent's files into settings, private state and caches, as its profile says."""
+"""Classifies an agent's files as settings, private state or caches, according to its profile."""
 
 import os
 import re
@@ -16,12 +16,14 @@ from containment.policy.profiles import Profile
 
 
 class FileKind(Enum):
-    PRIVATE = auto()
-    WARM = auto()
-    CACHE = auto()
-    OWN = auto()
-    SETTINGS = auto()
-    UNKNOWN = auto()
+    """How a file of the agent's is treated on its way into a sandbox."""
+
+    PRIVATE = auto()  # logins and history: never comes in
+    WARM = auto()  # downloads: mounted copy-on-write
+    CACHE = auto()  # stays out, unreported
+    OWN = auto()  # written by the person: copied, and its references are followed
+    SETTINGS = auto()  # may be a third party's: copied, and its references are distrusted
+    UNKNOWN = auto()  # stays out, and is reported
 
 
 # What tools leave in any folder.
@@ -30,7 +32,10 @@ _KERNEL_FOLDERS = ("/proc", "/sys", "/dev", "/run")
 
 
 class FileClassifier:
-    """Names are as for `AgentHome`. Files that are rebuilt around placeholders are private as they are."""
+    """Gives each name, as `AgentHome` has it, a `FileKind`.
+
+    The originals of the files that are rebuilt with placeholders count as private.
+    """
 
     def __init__(self, profile: Profile) -> None:
         self.folders = {name: it for first, it in profile.folders.items() for name in (first, *it.alike)}
@@ -61,7 +66,7 @@ class FileClassifier:
         return FileKind.UNKNOWN
 
     def entries(self) -> dict[str, FileKind]:
-        """All that the agent's folders hold, each as the largest part that is of one kind."""
+        """The contents of the agent's folders, each as the largest subtree that is of one kind."""
         found = {name: kind for folder in self.folders for name, kind in self._entries_in(folder)}
         for pattern in self._copied:
             parent, _, last = pattern.rpartition("/")
@@ -70,7 +75,7 @@ class FileClassifier:
         return found
 
     def _parts_of_copy(self, name: str) -> Iterator[tuple[str, FileKind]]:
-        """A copy of the whole would hide the settings and instructions that are written into it."""
+        """Split a copied folder, since mounting it whole would hide the settings written into it."""
         if (kind := self.kind_of(name)) is FileKind.SETTINGS and self.has_patterns_below(name):
             for child in children(self.home.locate(name)):
                 yield from self._parts_of_copy(f"{name}/{child}")
@@ -89,7 +94,7 @@ class FileClassifier:
 
     @cached_property
     def real_places(self) -> list[tuple[Path, str]]:
-        """Where its folders and private files really lie, with their names. The innermost comes first."""
+        """The real paths of the agent's folders and private files, with their names, innermost first."""
         patterns = self._patterns[FileKind.PRIVATE]
         places = [(self.home.locate(it), it) for it in patterns if not re.match(r"[$-]|\./|.*[*?]", it)]
         places = [(path, name) for path, name in places if os.path.islink(path) or "/" not in name]
@@ -98,13 +103,13 @@ class FileClassifier:
         return sorted(real, key=lambda place: -len(place[0].parts))
 
     def name_of(self, real: Path) -> str:
-        """Empty for a path that is none of the agent's."""
+        """The name of a real path. Empty if it is not one of the agent's."""
         inner = (Path(name, real.relative_to(it)) for it, name in self.real_places if real.is_relative_to(it))
         return str(next(inner, ""))
 
 
 def _folders_of(profile: Profile) -> list[str]:
-    """For a profile that sorts none."""
+    """The folders of the settings files, for a profile that lists no folders."""
     names = (settings.file.rpartition("/")[0] for settings in profile.settings if not profile.folders)
     return [name for name in names if name]
 
@@ -117,7 +122,7 @@ def children(folder: Path) -> list[str]:
 
 
 class PrivatePlaces:
-    """What no link and no reference brings in: stores of keys, and every agent's private state."""
+    """The paths that no link or reference may bring in: key stores, and every agent's private state."""
 
     def __init__(self, classifier: FileClassifier) -> None:
         self._classifier = classifier
@@ -133,7 +138,7 @@ class PrivatePlaces:
 
     @cached_property
     def linked(self) -> set[Path]:
-        """Where the agent's private files really lie, which may be within any other folder."""
+        """The real paths of the agent's private files, which links may put within any other folder."""
         classifier = self._classifier
         return {path for path, name in classifier.real_places if name not in classifier.folders}
 
@@ -141,14 +146,14 @@ class PrivatePlaces:
         return self._classifier.kind_of(self._classifier.name_of(real)) is FileKind.CACHE
 
     def is_private(self, real: Path) -> bool:
-        """Whether `real`, which has no link in it, is such a place, lies in one, or has one below it."""
+        """Whether the resolved path `real` is a private place, lies in one, or contains one."""
         if name := self._classifier.name_of(real):
             return _is_private(self._classifier, name)
         if Path.home().resolve().is_relative_to(real) or any(real in store.parents for store in self._stores):
             return True
         may_be_an_agents = ".local" in real.parts or {".config", "opencode"} <= set(real.parts)
         if not (may_be_an_agents or any(map(real.is_relative_to, self._stores))):
-            return False  # it spares the reading of every profile
+            return False  # no agent keeps state here, so no profile needs to be read
         verdicts = [_is_private(it, name) for it in self._other_agents if (name := it.name_of(real))]
         return any(verdicts) if verdicts else any(map(real.is_relative_to, self._stores))
 

@@ -1,4 +1,4 @@
-"""The person's git identity and habits, without any setting that needs a program or a secret of the host."""
+"""Writes the sandbox's .gitconfig: the person's identity and preferences, less what needs the host."""
 
 import os
 import re
@@ -34,12 +34,12 @@ def _quoted(text: str) -> str:
 
 
 def provide_git(root: Path, credentials: Sequence[Credential]) -> Provisions:
-    """git is asked in the checkout, so that includes and this repository's own settings count."""
+    """Provide git's settings, as read in the checkout, so that includes and the repository's own count."""
     provisions, lines, dropped = Provisions(), [], []
     attributes = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "git/attributes")
     for scope, name, value in _settings(root):
         section, *middle, key = name.split(".")
-        # What stands between may be an address with a login in it.
+        # The subsection may be a URL with a login in it.
         shown = f"{section}.*.{key}" if middle else name
         if name == "core.attributesfile" and scope in ("system", "global"):
             attributes = Path(os.path.expanduser(value))
@@ -64,7 +64,7 @@ def provide_git(root: Path, credentials: Sequence[Credential]) -> Provisions:
 
 
 def _settings(root: Path) -> Iterator[tuple[str, str, str]]:
-    """Each with its scope, in the order in which git reads them."""
+    """Each setting's scope, name and value, in the order in which git reads them."""
     command = ["git", "-C", str(root), "-c", "safe.bareRepository=explicit", "config", "-lz", "--show-scope"]
     listing = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=False).stdout
     fields = os.fsdecode(listing).split("\0")
@@ -75,7 +75,7 @@ def _settings(root: Path) -> Iterator[tuple[str, str, str]]:
 
 
 def _provide_attributes(provisions: Provisions, file: Path) -> None:
-    """A relative path would be the project's, and is not followed."""
+    """Copy the global attributes file. A relative path would be the project's, and is not followed."""
     if file.is_absolute() and os.path.isfile(file) and os.access(file, os.R_OK):
         content = read_head(file, _MAX_ATTRIBUTES_SIZE + 1)
         if len(content) > _MAX_ATTRIBUTES_SIZE or scan(content):

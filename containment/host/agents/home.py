@@ -1,4 +1,4 @@
-"""The person's HOME, as one agent sees it."""
+"""Maps the paths in the sandbox's HOME to where an agent keeps those files on the host."""
 
 import os
 from collections.abc import Iterable, Mapping
@@ -17,7 +17,10 @@ _XDG = {
 
 
 class AgentHome:
-    """A name is a path from HOME inside, or an absolute one. `folders` are the names of the agent's own."""
+    """Locates an agent's files on the host, where variables such as XDG_CONFIG_HOME may have moved them.
+
+    A name is a path relative to HOME inside, or an absolute one. `folders` names the agent's own folders.
+    """
 
     def __init__(self, moved: Mapping[str, str], folders: Iterable[str] = ()) -> None:
         variables = {name: value for name, value in os.environ.items() if value}
@@ -45,7 +48,7 @@ class AgentHome:
         return documents.read_variables(text)[0] if (text := self.text(name)) else {}
 
     def relocate(self, text: str) -> str:
-        """Point mentions of the agent's folders at their copies."""
+        """Rewrite the host paths of the agent's folders in `text` to their paths inside."""
         for outside, inside in self.folders.items():
             text = text.replace(f"{outside}/", f"{inside}/")
         return text

@@ -1,4 +1,4 @@
-"""How a missing agent is installed, as data."""
+"""Plans how a missing agent is installed: the command to run in a sandbox, and what it needs."""
 
 import os
 import sys
@@ -19,7 +19,7 @@ class Installation(NamedTuple):
 
 
 def installation_for(name: str) -> Installation | None:
-    """None if the profile knows no way that this machine can take."""
+    """The plan for installing an agent. None if its profile has no method that works on this machine."""
     profile = profile_for(name) if "/" not in name else None
     if profile is None or (install := profile.install) is None:
         return None

@@ -1,4 +1,4 @@
-"""What an agent is told about where it is, and how to ask for more."""
+"""Writes the instructions that tell an agent that it is in a sandbox, and how to request more access."""
 
 from collections.abc import Sequence
 
@@ -26,7 +26,7 @@ It waits for the user's answer, and exits 0 if they grant it. Grants expire. The
 
 
 def instructions(policy: Policy, credentials: Sequence[str]) -> str:
-    """`credentials` are the names of those that can be asked for."""
+    """The Markdown for the agent's instructions file. `credentials` names those that it can request."""
     work = (
         f"The project is read-only: write your results to {OUTPUT}."
         if policy.read_only

@@ -24,7 +24,7 @@ _NEED_NO_MODEL = ("--version", "-v", "-V", "--help", "-h")
 
 
 class KeyBroker:
-    """`profile` of None is any other command: it gets the known providers' keys."""
+    """Fills a `Keyring` in the right order. A command with no profile gets all the known providers' keys."""
 
     def __init__(
         self, start: Invocation, profile: Profile | None, home: AgentHome, files: list[SettingsFile]
@@ -46,7 +46,7 @@ class KeyBroker:
         return {name: value for name, value in variables.items() if not value.strip().endswith(declined)}
 
     def broker(self) -> dict[str, Document]:
-        """Returns what each login file holds inside."""
+        """Broker every key and login. Returns the content of each login file inside."""
         keyring = self.keyring
         logins = Logins(self._start, self._profile, self._home, keyring)
         kind = _choice_class(self._profile.accounts_of or self._start.agent)
@@ -101,7 +101,7 @@ class KeyBroker:
 
 
 def _needs_no_model(arguments: Sequence[str]) -> bool:
-    """After any other option, such a word could be that option's value."""
+    """Whether the first option asks for help or the version. A later one could be an option's value."""
     options = [word for word in arguments if word.startswith("-")]
     return bool(options) and options[0] in _NEED_NO_MODEL
 

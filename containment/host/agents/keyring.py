@@ -26,9 +26,10 @@ _PLAIN_URL = "Write it as https://HOST/PATH, and give the key in a variable or a
 
 
 class Keyring:
-    """`variables` is the person's environment, with what their agent would add to it.
+    """Issues a placeholder for each key, and records in `provisions` where the real key may be sent.
 
-    `wanted` are the model providers that the agent can use, as in a profile.
+    `variables` is the person's environment, plus what their agent would add to it. `wanted` names the model
+    providers that the agent can use, as its profile does.
     """
 
     def __init__(
@@ -60,7 +61,7 @@ class Keyring:
         return name in self.providers.known
 
     def want(self, name: str) -> None:
-        """Take a known provider as a model's, whose key is looked for in the environment."""
+        """Mark a known provider as one that serves models, so that its key is sought in the environment."""
         if name in self.providers.on_choice:
             self.providers.define(name, self.providers.on_choice[name])
         self._wanted.append(name)
@@ -70,13 +71,13 @@ class Keyring:
         return name in self.placeholders or name in self.handed_in
 
     def set_url(self, name: str, url: str) -> bool:
-        """Put `url` in place of the usual host of a provider, known or new. False if it is unfit."""
+        """Replace the usual host of a provider, known or new, with `url`. False if the URL is invalid."""
         if (is_fit := self.providers.set_url(name, url)) and name not in self.providers.excluded:
             self.unusable.pop(name, None)
         return is_fit
 
     def borrow_paths(self, name: str, paths_of: str) -> None:
-        """Hold a provider that has no paths of its own to those of another."""
+        """Limit a provider that has no list of paths to those of the provider `paths_of`."""
         if paths_of and not self.knows(paths_of):
             raise ContainmentError(
                 f"The {self.origin} takes paths from {paths_of!r}, which is not a known provider.",
@@ -89,14 +90,14 @@ class Keyring:
         self.provisions.add(Provisions(left_out=[thing]))
 
     def refuses_tool(self, tool: str) -> bool:
-        """Whether the gateway would refuse one of a provider's own tools. If so, the person is told."""
+        """Whether the gateway would refuse a tool that the provider runs. If so, report it."""
         if is_refused := self._policy.judge_indirect and tool not in self._policy.provider_tools:
             reason = "This tool of the provider's can reach any host, so it is off."
             self.leave_out(LeftOut(tool, reason, "network.provider_tools", (tool,)))
         return is_refused
 
     def follow_url_variables(self, unread: Sequence[str]) -> None:
-        """`unread` are those that mean nothing to this agent."""
+        """Apply the variables that set providers' URLs, less the `unread` ones, which this agent ignores."""
         for name in dict.fromkeys(self._wanted):
             read = (each for each in self.providers.known[name].url_variables if each not in unread)
             variable = next(filter(self.variables.get, read), None)
@@ -109,14 +110,14 @@ class Keyring:
                 self.reject_url(name, variable)
 
     def reject_url(self, name: str, url: str) -> None:
-        """For a bad URL, which `url` names: a key that is meant for there must not go to the usual host."""
+        """Drop a provider with a bad URL, lest its key go to the usual host. `url` names the setting."""
         self.providers.clear_hosts(name)
         reason = f"{url} is not a plain http or https URL, or holds a secret."
         self.unusable[name] = LeftOut(name, reason, advice=_PLAIN_URL)
         self.leave_out(self.unusable[name])
 
     def mark_unusable(self, name: str, thing: LeftOut) -> None:
-        """The person's account there cannot be brokered. No other key of that provider takes its place."""
+        """Record that the person's account cannot be brokered. No other key of that provider replaces it."""
         self.providers.excluded.add(name)
         self.unusable[name] = thing
         self.leave_out(thing)
@@ -152,8 +153,8 @@ class Keyring:
     ) -> str:
         """Broker a secret for the provider `name`, and return its placeholder.
 
-        That does not depend on the secret, so files that were written at a first start stay right. A variable
-        that several providers read has one.
+        The placeholder does not depend on the secret, so files written at a first start stay valid. A
+        variable that several providers read gets one placeholder.
         """
         provider = self.providers.known[name]
         placeholder = placeholder or self.provisions.environment.get(label, "")
@@ -184,7 +185,7 @@ class Keyring:
         return placeholder
 
     def _issue(self, name: str, label: str, secret: Secret) -> str:
-        """Two files may give one provider a key each, under the same label."""
+        """Make a placeholder that no other secret has: two files may each give a key under one label."""
         while True:
             number = zlib.crc32(f"{name} {label}".encode(errors="replace"))
             placeholder = f"{self.providers.known[name].prefix}{number:08x}{PLACEHOLDER_END}"
@@ -193,7 +194,7 @@ class Keyring:
             label += "+"
 
     def _keep(self, new: Credential) -> None:
-        """Providers that share a key and a host share a credential."""
+        """Add a credential, merging it into one that has the same key and hosts."""
         credentials = self.provisions.credentials
         for index, old in enumerate(credentials):
             if replace(new, name=old.name, headers=old.headers, paths=old.paths) == old:
@@ -213,7 +214,7 @@ class Keyring:
             self.provisions.environment[variable] = placeholder
 
     def add_keys(self) -> None:
-        """From the person's `[credentials]`, or else from the environment."""
+        """Broker each provider's key from the person's `[credentials]`, or else from the environment."""
         known, models = self.providers.known, self.providers.models
         hatches = [name for name, each in known.items() if each.needs_grant or name not in models]
         for name in dict.fromkeys([*self._wanted, *hatches]):
@@ -248,7 +249,7 @@ class Keyring:
         own = self.providers.configured[name]
         if not self.providers.hosts(name) and name not in self.unusable:
             if name in self.providers.on_choice or name in built_in_catalogue():
-                return  # another agent's
+                return  # the credential is for another agent
             raise ContainmentError(
                 f"[credentials.{name}] names no hosts.", 'Add them, as in: hosts = ["api.example.com"]'
             )
@@ -259,7 +260,7 @@ class Keyring:
             self.leave_out(LeftOut(f"the credential {name}", f"{own.env} is not set.", advice=advice))
 
     def stop_brokering(self, name: str) -> None:
-        """The person put a real key inside with --env, which a broker on its hosts would refuse."""
+        """Stop brokering on a provider's hosts, where the gateway would refuse a real key from --env."""
         hosts = set(self.providers.hosts(name))
         if name in self.providers.models:
             self.allow(name)

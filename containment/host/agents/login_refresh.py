@@ -1,4 +1,4 @@
-"""Keeps a subscription login alive on the host.
+"""Refreshes an agent's OAuth login on the host, when its access token is about to expire.
 
 A refresh token works once. So there is one copy of it, in the agent's own file; whoever refreshes holds a
 lock, reads the file again first, and writes the answer back before using it.
@@ -29,7 +29,7 @@ from containment.host.toolchains.endpoints import basic_login
 from containment.policy.profiles.accounts import Refresh
 from containment.policy.rules import Pin
 
-# The agents refresh five minutes early, so one that is at work on the host goes first.
+# Seconds. The agents refresh five minutes early, so one that is running on the host goes first.
 REFRESH_MARGIN = 60
 STALE_LOCK = 60
 MAX_SCRIPT = 64 << 20
@@ -40,6 +40,8 @@ _SCRIPTS = ("bundle/*.js", "*.js")
 
 @dataclass(frozen=True)
 class RefreshingLogin:
+    """A `SecretSource` that returns the access token in a login file, refreshing it if that is due."""
+
     agent: str
     file: Path
     secret: str
@@ -134,7 +136,7 @@ class RefreshingLogin:
         return status, {}
 
     def _from_program(self) -> dict[str, str]:
-        """The agent's own OAuth client, read from its scripts."""
+        """The parameters of the agent's OAuth client, read from its installed scripts."""
         patterns = self.refresh.from_program
         if not patterns:
             return {}
@@ -161,7 +163,7 @@ class RefreshingLogin:
 
 @contextmanager
 def _folder_lock(lock: Path) -> Iterator[None]:
-    """The convention of proper-lockfile: the folder's existence is the lock, and an old one is stale."""
+    """Hold a lock as proper-lockfile does: the lock is a folder, and an old one is stale."""
     while True:
         with suppress(FileExistsError):
             lock.mkdir()

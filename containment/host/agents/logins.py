@@ -1,4 +1,4 @@
-"""The agent's login files, rebuilt around placeholders."""
+"""Rebuilds an agent's login files for the sandbox, with placeholders for the tokens."""
 
 from containment.host.agents import documents
 from containment.host.agents.documents import Document, KeyPath, find, key_path, put, text_at
@@ -17,7 +17,7 @@ FAR_FUTURE_MS = 4_102_444_800_000
 
 
 class Logins:
-    """`real` is what each file holds on the host, and `inside` what it will hold in the sandbox."""
+    """An agent's login files: `real` has their content on the host, and `inside` in the sandbox."""
 
     def __init__(self, start: Invocation, profile: Profile, home: AgentHome, keyring: Keyring) -> None:
         self._agent, self._home, self._keyring, self._pins = start.agent, home, keyring, start.policy.pins

@@ -1,4 +1,4 @@
-"""Brings the agent's memory of this project in, less its secrets."""
+"""Copies the agent's memory of this project into the sandbox, with secrets redacted."""
 
 import os
 from collections.abc import Iterable, Sequence
@@ -25,7 +25,7 @@ _MAX_SETTINGS_SIZE = 1 << 20
 def provide_memory(
     provisions: Provisions, profile: Profile, root: Path, directory: Path, secrets: Iterable[str]
 ) -> None:
-    """Comes after the agent's settings, variables and instructions, which it adjusts and refers to."""
+    """Add the agent's memory. Call it after its set-up is in `provisions`, which this reads and adjusts."""
     home, known = AgentHome(profile.moved), list(secrets)
     for memory in profile.memory:
         host = _moved(memory, home, provisions) or _usual(memory, home, profile.instructions)
@@ -53,7 +53,7 @@ def _usual(memory: MemorySpec, home: AgentHome, instructions: Sequence[str]) -> 
 
 
 def _moved(memory: MemorySpec, home: AgentHome, provisions: Provisions) -> Path | None:
-    """A variable that moves it stays outside: the review must know its place inside."""
+    """Where a variable or setting has moved the memory. The variable stays out: review needs a known path."""
     values = []
     for way in memory.moved_by:
         file, is_setting, dotted = way.partition("#")

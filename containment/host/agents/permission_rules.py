@@ -1,4 +1,4 @@
-"""An agent's rules that deny or ask. One that spells out a secret is widened, so that it still applies."""
+"""Keeps an agent's deny and ask rules in force after redaction, by widening those that held a secret."""
 
 import ast
 import json
@@ -18,17 +18,17 @@ _PREFIX_LISTS = ("exclude", "excludeTools", "confirmationRequired")  # Gemini CL
 
 
 def _with_wildcards(rule: str) -> str:
-    """In a rule that ends in `:*`, any other star would be taken literally."""
+    """Put `*` for each secret. A final `:*` becomes `*`, or the other stars would be taken literally."""
     return re.sub(r":\*\)", "*)", rule.replace(WITHHELD, "*"))
 
 
 def _before_secret(prefix: str) -> str:
-    """The whole words before the secret, and before the quotation that it stands in."""
+    """The whole words of `prefix` before the secret, and before any quotation that contains it."""
     return re.split(r"[\"']", prefix.partition(WITHHELD)[0])[0].rpartition(" ")[0].strip()
 
 
 def widened_in_list(name: str, rule: str) -> str:
-    """`rule` is a redacted item of the list `name`. An item of any other kind of list stays as it is."""
+    """Widen `rule`, a redacted item of the list `name`, if that is a list of restrictions."""
     if name in _WILDCARD_LISTS:
         return _with_wildcards(rule)
     if name in _PREFIX_LISTS and (call := re.fullmatch(r"(\w+)\((.*)\)", rule, re.DOTALL)):
@@ -38,7 +38,10 @@ def widened_in_list(name: str, rule: str) -> str:
 
 
 def with_redacted_keys(table: dict[str, Any], redact: Redact) -> dict[str, Any]:
-    """opencode's rules are keys, and the last that fits wins. So a wider `ask` could undo a `deny`."""
+    """Redact a table's keys, which in opencode are rules.
+
+    The last match wins there, so a widened `ask` becomes a `deny`: it could undo an earlier one.
+    """
     result: dict[str, Any] = {}
     for key, value in table.items():
         if (pattern := redact(key)) != key and value in _VERDICTS:
@@ -55,7 +58,7 @@ def is_permission_table(value: Any) -> bool:
 
 
 def widened_in_file(name: str, text: str) -> str:
-    """`text` is the redacted content of a copied file."""
+    """Widen the rules in `text`, the redacted content of the file `name`."""
     try:
         if name.endswith(".rules"):
             return _widened_prefix_rules(text)
@@ -79,7 +82,7 @@ def _widened_front_matter(head: str) -> str:
 
 
 def _widened_prefix_rules(text: str) -> str:
-    """Codex's rules are Starlark, which Python can parse. They have no wildcard, so the pattern is cut."""
+    """Widen Codex's Starlark rules. They have no wildcard, so a pattern is cut off at the secret."""
     tree = ast.parse(text)
     calls = [node for node in ast.walk(tree) if isinstance(node, ast.Call) and WITHHELD in ast.unparse(node)]
     is_changed = False
@@ -90,14 +93,14 @@ def _widened_prefix_rules(text: str) -> str:
         if isinstance(pattern, ast.List) and decision != "'allow'" and WITHHELD in ast.unparse(pattern):
             first = next(at for at, word in enumerate(pattern.elts) if WITHHELD in ast.unparse(word))
             del pattern.elts[max(1, first) :]
-            # Its examples are checked when it is loaded, and those that must not fit may fit now.
+            # Its examples are checked when it is loaded, and those that must not match may match now.
             call.keywords = [it for it in call.keywords if it.arg not in ("match", "not_match")]
             is_changed = True
     return ast.unparse(tree) + "\n" if is_changed else text
 
 
 def _widened_policy(name: str, text: str) -> str:
-    """Gemini CLI's rules have priorities, so here too a wider question could undo a denial."""
+    """Widen Gemini CLI's rules. Each becomes a `deny`, since a wider question could outrank a denial."""
     document = tomllib.loads(text)
     rules = document.get("rule")
     for rule in rules if isinstance(rules, list) else ():

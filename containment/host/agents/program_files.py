@@ -25,9 +25,9 @@ _SHARED_MODULES = (
 
 
 def program_files(name: str, package: str, within: tuple[str, ...]) -> Iterator[Path]:
-    """Likeliest first: the programs that `name` leads to, and the files `within` its npm package.
+    """The files that may hold an agent's code, likeliest first: its programs, then its npm package's.
 
-    `package` and `within` are patterns.
+    `package` is a glob for the package's name, and `within` has globs for the files in it.
     """
 
     def packaged(*modules: Path) -> Iterator[Path]:
@@ -49,7 +49,7 @@ def program_files(name: str, package: str, within: tuple[str, ...]) -> Iterator[
 
 
 def _programs(name: str) -> Iterator[Path]:
-    """Each on PATH, since a wrapper may call the next, and what the wrappers name."""
+    """Every `name` on PATH, since a wrapper may call the next, and the programs that wrappers mention."""
     pending = [os.path.join(folder, name) for folder in os.get_exec_path() if os.path.isabs(folder)]
     seen: set[str] = set()
     while pending and len(seen) < _MAX_WRAPPERS:
@@ -63,6 +63,6 @@ def _programs(name: str) -> Iterator[Path]:
 def _named_in(script: str, name: str) -> list[str]:
     text = os.fsdecode(read_head(Path(script)))
     words = _PATH_IN_SCRIPT.findall(text.partition("\n")[2]) if text.startswith("#!") else []
-    # A variable that the environment lacks stands for the script's own folder, as a rule.
+    # A variable that is not in the environment usually holds the script's own folder.
     paths = (os.path.expanduser(os.path.expandvars(word)) for word in words if name in word)
     return [re.sub(r"^\$\{?\w+\}?", lambda _: os.path.dirname(script), path) for path in paths]

@@ -1,4 +1,4 @@
-"""The agent's files that lie in the project but not in git, and those in the folders above it."""
+"""Copies the agent's files that the worktree lacks: git-ignored ones, and those above the project."""
 
 import glob
 import os
@@ -17,11 +17,11 @@ from containment.host.config_files import display_path
 from containment.host.toolchains.programs import read_head
 from containment.policy.left_out import LeftOut
 
-_MAX_IMPORTS = 100  # of one file, and files to look into. A project decides how many there are.
+_MAX_IMPORTS = 100  # bounds both the imports of a file and the files read, which a project controls
 
 
 def bring_ignored(names: Sequence[str], start: Invocation, follower: ReferenceFollower) -> None:
-    """`names` are the agent's files in any folder of the project. What they refer to is only named."""
+    """Copy the ignored files with these names from any folder. Their references are only reported."""
     reader, provisions, carried = follower.reader, follower.provisions, start.policy.carry
     for name in _ignored_among(names, start.ignored()) if names else ():
         path = start.root / name
@@ -42,7 +42,7 @@ def bring_ignored(names: Sequence[str], start: Invocation, follower: ReferenceFo
 
 
 def ignored_matches(patterns: Iterable[str], start: Invocation) -> Iterator[str]:
-    """What fits in the project, from its root or from where the agent starts. `**` is one folder at most."""
+    """The ignored paths that match, from the root or the starting folder. `**` is one folder at most."""
     for pattern in {os.path.normpath(it) for it in patterns} - {"."}:
         for folder in {start.root, start.directory} if ".." not in pattern.split("/") else ():
             for each in {pattern, pattern.replace("**/", "")}:
@@ -62,7 +62,7 @@ def _ignored_among(names: Sequence[str], ignored: list[str]) -> Iterator[str]:
 
 
 def _with_carry_setting(entry: LeftOut, root: Path) -> LeftOut:
-    """No mount can lie in the project."""
+    """Suggest `carry` in place of a mount for a path in the project, where no mount can lie."""
     if not (entry.values and Path(entry.values[0]).is_relative_to(root)):
         return entry
     name = str(Path(entry.values[0]).relative_to(root))
@@ -83,14 +83,16 @@ def _report_imports(file: Path, root: Path, follower: ReferenceFollower, seen: s
 
 
 def bring_parents(names: Sequence[str], start: Invocation, follower: ReferenceFollower) -> None:
-    """The agent reads these in every folder above the project."""
+    """Copy the files with these names from every folder above the project, where the agent reads them."""
     reader, placer, own = follower.reader, follower.placer, follower.reader.home.folders
     folders = [*own, *(Path(os.path.realpath(it.parent), it.name) for it in own)]
     for path, distrust in start.above(names):
         if not any(map(path.is_relative_to, folders)):  # those come in as the person's own
             real = Path(os.path.realpath(path))
             if distrust and (real != path or path.is_dir()):  # a link in it could lead anywhere
-                follower.leave_out(needs_mount(path, "It is no plain file, and may be a stranger's work."))
+                follower.leave_out(
+                    needs_mount(path, "It is a link or a folder, and may be a stranger's work.")
+                )
             elif refusal := reader.refusal(path, real, is_named=True):
                 follower.leave_out(refusal)
             elif not placer.has_mounts:

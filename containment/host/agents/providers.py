@@ -1,4 +1,4 @@
-"""Where each provider is in one session: the built-in ones, as the person's settings move and add to them."""
+"""Tracks the hosts and paths of each provider for one session."""
 
 from dataclasses import replace
 
@@ -12,6 +12,8 @@ KEY_HEADERS = ("authorization", "x-api-key", "x-goog-api-key", "api-key")
 
 
 class Providers:
+    """The built-in providers, as the person's settings move them and add to them."""
+
     def __init__(self, settings: tuple[CredentialSetting, ...]) -> None:
         built_in = known_providers()
         self.known = {name: each for name, each in built_in.items() if not each.on_choice}
@@ -20,13 +22,13 @@ class Providers:
         self.models = [name for name, known in self.known.items() if not known.needs_grant]
         self.excluded: set[str] = set()  # no key of theirs goes anywhere
         self._urls: dict[str, str] = {}  # where the person's settings moved a provider to
-        self._more: dict[str, list[Site]] = {}  # where it is besides
+        self._more: dict[str, list[Site]] = {}  # its further sites
         self._paths_of: dict[str, str] = {}  # whose paths a provider without any takes
         for name in self.configured:
             self.define(name, self.known.get(name, Provider()))
 
     def define(self, name: str, provider: Provider) -> None:
-        """What the person's `[credentials]` say of it comes first."""
+        """Define or replace a provider. What the person's `[credentials]` say about it takes precedence."""
         if own := self.configured.get(name):
             provider = replace(
                 provider,
@@ -47,7 +49,7 @@ class Providers:
         return name in self._urls
 
     def set_url(self, name: str, url: str) -> bool:
-        """Put `url` in place of a provider's usual host. False if it is not fit for that."""
+        """Replace a provider's usual host with `url`. False if the URL is invalid, or holds a secret."""
         if is_fit := site_at(url, ()) is not None:
             known = self.known.get(name, Provider())
             self.known[name] = replace(known, headers=unique(KEY_HEADERS + known.headers))
@@ -58,19 +60,19 @@ class Providers:
         self._urls.pop(name, None)
 
     def add_url(self, name: str, url: str, paths: Words = (), *, vouched: bool = True) -> bool:
-        """Add a place to a provider's. Without `paths`, its key goes with the usual model calls there."""
+        """Give a provider one more site. Without `paths`, its key goes with the usual model calls there."""
         if site := site_at(url, paths or self.known["compatible"].paths, vouched=vouched):
             self._more.setdefault(name, []).append(site)
         return site is not None
 
     def clear_hosts(self, name: str) -> None:
-        """It is nowhere, until it is pointed somewhere."""
+        """Leave a provider with no host, until it is given a URL."""
         self.known[name] = replace(self.known.get(name, Provider()), hosts=())
         self._urls.pop(name, None)
         self._more.pop(name, None)
 
     def borrow_paths(self, name: str, paths_of: str) -> None:
-        """Hold a provider that has no paths of its own to those of another, and to its headers."""
+        """Limit a provider that has no list of paths to those of another, and to the usual key headers."""
         self._paths_of[name] = paths_of
         if (known := self.known.get(name)) and not known.variables and known.paths == EVERY_PATH:
             self.define(name, replace(known, headers=KEY_HEADERS))
@@ -80,7 +82,7 @@ class Providers:
         return own.paths if own else ()
 
     def sites(self, name: str) -> list[Site]:
-        """The person's own paths add to a provider's list. With no such list, they are all there is."""
+        """Where a provider's key may go. The person's paths extend its list, or make up one it lacks."""
         if name in self.excluded:
             return []
         known, own = self.known[name], self.own_paths(name)

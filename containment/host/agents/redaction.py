@@ -1,4 +1,4 @@
-"""Takes secrets out of text that is on its way into a sandbox."""
+"""Detects and redacts secrets in text that is on its way into a sandbox."""
 
 import re
 from collections.abc import Iterable
@@ -14,7 +14,7 @@ _MIN_SECRET_LENGTH = 8  # anything shorter, such as the key "none" of a local mo
 
 
 def may_hold_secret(word: str) -> bool:
-    """A stricter test, for arguments, variables, headers and URLs: there anything random or named counts."""
+    """A strict test for arguments, variables, headers and URLs: random words and secret names count too."""
     return (
         bool(scan_text(word))
         or has_random_word(word)
@@ -24,7 +24,7 @@ def may_hold_secret(word: str) -> bool:
 
 
 def redact(text: str, known: Iterable[str] = (), least: Certainty = Certainty.POSSIBLE) -> str:
-    """Only the secrets are replaced, so that a script still runs and a settings file still parses."""
+    """Replace only the secrets in `text`, so that a script still runs and a settings file still parses."""
     for value in known:
         if len(value) >= _MIN_SECRET_LENGTH:
             text = text.replace(value, WITHHELD)

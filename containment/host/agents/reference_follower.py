@@ -1,4 +1,4 @@
-"""Brings in the files that the person's own settings refer to, and names those that stay out."""
+"""Copies the files that the person's own settings refer to, and reports those that stay out."""
 
 import glob
 import os
@@ -39,11 +39,13 @@ class Referrer(NamedTuple):
 
 
 def is_program(real: Path) -> bool:
-    """Whether it needs its install around it, as the tools on PATH do."""
+    """Whether a file is a compiled or npm program, which cannot run without the rest of its install."""
     return is_executable(real) and ("node_modules" in real.parts or b"\0" in read_head(real))
 
 
 class ReferenceFollower:
+    """Decides for each reference whether its file may come in, and then follows that file's references."""
+
     def __init__(self, reader: SetupReader, placer: SetupPlacer, provisions: Provisions) -> None:
         self.programs: list[str] = []  # those that the followed commands start
         self.reader, self.placer, self.provisions = reader, placer, provisions
@@ -142,7 +144,7 @@ class ReferenceFollower:
         return ""
 
     def _follow_next(self, tree: SetupTree, outside: Path, inside: Path, use: FileUse, distrust: str) -> None:
-        """What the file that came in refers to in turn."""
+        """Follow the references of a file that has just come in, and find what a script needs to run."""
         real = Path(os.path.realpath(outside))
         distrust = self.reader.distrust_of(real) or distrust
         if real.is_dir() or use is FileUse.MENTION:  # a plugin, say
@@ -158,7 +160,7 @@ class ReferenceFollower:
             self._bring_node_package(real, inside)
 
     def _bring_node_package(self, real: Path, inside: Path) -> None:
-        """The manifest and the libraries of the package that a script belongs to."""
+        """Copy the package.json and node_modules of the package that a script belongs to."""
         for folder, there in zip(real.parents, inside.parents, strict=False):
             if Path.home().resolve().is_relative_to(folder) or HOME.is_relative_to(there):
                 return
@@ -180,5 +182,5 @@ def _is_text_or_program(real: Path, use: FileUse) -> bool:
 
 
 def _wrapper_script(program: Path) -> bytes:
-    """A program keeps its path on the host, so `~/bin/x` inside hands over to it."""
+    """A script that runs `program`. Programs keep their host paths, so `~/bin/x` inside needs one."""
     return os.fsencode(f'#!/bin/sh\nexec {shlex.quote(str(program))} "$@"\n')

@@ -1,4 +1,4 @@
-"""Finds the words in an agent's set-up that name other files. It reads no file itself."""
+"""Finds the words in an agent's settings, scripts and instructions that name other files. It does no I/O."""
 
 import itertools
 import re
@@ -9,6 +9,8 @@ from typing import NamedTuple
 
 
 class FileUse(StrEnum):
+    """How a text uses the file that it names, which decides whether that file comes in."""
+
     PATH = auto()  # a setting names a file or a folder
     COMMAND = auto()  # a word of a command line, or a script that another one runs or loads
     IMPORT = auto()  # `@path` in instructions
@@ -20,7 +22,7 @@ class Reference(NamedTuple):
     use: FileUse
 
 
-# Why the references in a file are not followed. Each goes on from "FILE names it, ".
+# Why the references in a file are not followed. Each continues the sentence "FILE names it, ".
 FROM_PROJECT = "and a project could name any file"
 FROM_AGENT = "and lies where an agent can write"
 FROM_THIRD_PARTY = "and may be a stranger's work"
@@ -42,12 +44,12 @@ _WRITES_TO = re.compile(r"&?>[>|&]?|tee")
 
 
 def is_rooted(word: str) -> bool:
-    """Whether it names the same file from any folder."""
+    """Whether `word` names the same file from any folder: it is absolute, or starts at HOME."""
     return word.startswith(("/", "file:///")) or FROM_HOME.match(word) is not None
 
 
 def in_command(line: str) -> list[str]:
-    """The words of a command line, also of one that it hands to a shell, less those that it writes to."""
+    """The words of a command line that may name input files, also within a nested shell command."""
     if len(line) > _MAX_COMMAND_LINE:
         return []
     lexer = shlex.shlex(line, posix=True, punctuation_chars=True)
@@ -70,7 +72,7 @@ def in_command(line: str) -> list[str]:
 
 
 def in_file(name: str, text: str) -> Iterator[Reference]:
-    """Candidates: most relative ones name no file."""
+    """The possible references in a file's text. Most relative ones turn out to name no file."""
     if is_script := bool(SCRIPT.search(name)) or text.startswith("#!"):
         yield from _in_script(text)
     elif "@" in text:

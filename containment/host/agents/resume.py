@@ -1,11 +1,11 @@
-"""Command lines that go on with a conversation."""
+"""Builds the command line that makes an agent resume its last conversation."""
 
 from collections.abc import Sequence
 
 from containment.host.agents.catalog import profile_for
 from containment.policy.profiles import Resume
 
-# The agent's HOME is not for the host to read, so the newest conversation is looked up inside.
+# The host must not read the session's HOME, so the newest conversation is looked up inside.
 _WITH_NEWEST = (
     "newest=$(cd && ls -t $1 2>/dev/null | head -n 1); words=$2; shift 2; "
     'exec "$@" ${newest:+$words "$(basename "${newest%.*}")"}'
@@ -13,7 +13,7 @@ _WITH_NEWEST = (
 
 
 def _split_arguments(resume: Resume, arguments: Sequence[str]) -> tuple[list[str], list[str]]:
-    """The options that are worth repeating, with their values, and all other words."""
+    """Split `arguments` into the options to repeat on a resume, with their values, and all other words."""
     kept: list[str] = []
     others: list[str] = []
     values = 0
@@ -35,7 +35,7 @@ def _split_arguments(resume: Resume, arguments: Sequence[str]) -> tuple[list[str
 
 
 def resume_command(resume: Resume, start: Sequence[str], arguments: Sequence[str]) -> list[str]:
-    """`start` is the program with the profile's arguments. With no way to resume, it is started as before."""
+    """The command that resumes, or the original if none can. `start` is the program and its fixed options."""
     if not resume.arguments:
         return [*start, *arguments]
     kept = _split_arguments(resume, arguments)[0]

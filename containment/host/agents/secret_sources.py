@@ -1,4 +1,4 @@
-"""Where a secret comes from. A source is called for each request, from any thread."""
+"""Functions that return a secret, such as from a key command. One is called per request, from any thread."""
 
 import math
 import re
@@ -24,7 +24,7 @@ def checked_key(secret: str, origin: str) -> str:
 
 
 class CachedSecret:
-    """Calls a source once for all who wait. A failure is kept briefly, so retries cannot flood it."""
+    """Caches a source's secret for all threads. A failure is cached briefly, so retries cannot flood it."""
 
     def __init__(self, source: SecretSource, lifetime: float = math.inf) -> None:
         self._source = source
@@ -47,7 +47,7 @@ class CachedSecret:
 
 
 def from_command(command: Sequence[str], lifetime: float = math.inf) -> SecretSource:
-    """The first line that `command` prints. No error quotes its output or its arguments."""
+    """A source for the first line that `command` prints. No error quotes its output or its arguments."""
     origin, fix = f"The key command `{command[0]}`", "Run it in a terminal to see why, then try again."
 
     def run() -> str:

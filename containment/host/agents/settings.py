@@ -1,4 +1,4 @@
-"""One of the agent's settings files, on its way into the sandbox."""
+"""Rewrites one of an agent's settings files for the sandbox: keys brokered, other secrets redacted."""
 
 import copy
 import os
@@ -28,6 +28,8 @@ _MAX_DEPTH = 64
 
 
 class SettingsFile:
+    """A settings file being rewritten in `document`: `locate_servers`, `broker_keys`, then `finish`."""
+
     def __init__(self, source: SettingsSource, root: Path) -> None:
         self.source, self.settings = source, source.settings
         self.notices: list[str] = []
@@ -85,12 +87,12 @@ class SettingsFile:
 
     @property
     def programs(self) -> list[str]:
-        """Those that start its local MCP servers."""
+        """The programs that start its local MCP servers."""
         names = (endpoints.program_of(endpoint, table) for endpoint, _, table in self._servers())
         return list(filter(None, names))
 
     def references(self) -> Iterator[tuple[Reference, bool]]:
-        """The words that may name files, each with whether a path in it is rewritten."""
+        """The words that may name files, each with whether its path is rewritten to the one inside."""
         settings = self.settings
         off = [where for _, where, table in self._servers() if not endpoints.is_enabled(table)]
         for where, text in documents.strings(self.document):
@@ -114,7 +116,7 @@ class SettingsFile:
 
     @property
     def in_project(self) -> list[str]:
-        """Patterns for the files that it names in whichever project the agent is in."""
+        """Globs for the files that it names relative to the current project."""
         texts = documents.strings(self.document)
         named = (text for where, text in texts if self._lies_in(where, self.settings.project_paths))
         return [text for text in named if not references.is_rooted(text)]
@@ -135,7 +137,7 @@ class SettingsFile:
                 self._harmless.add(where + key_path(dotted))
 
     def finish(self, keyring: Keyring, reader: SetupReader) -> None:
-        """Take out the secrets that are left and what cannot work inside, and add what the profile sets."""
+        """Remove the remaining secrets and what cannot work inside, and add what the profile sets."""
         self._use_placeholders(keyring)
         self._check_account()
         for where, value in self._find(self.document, self.settings.drop):
@@ -153,7 +155,7 @@ class SettingsFile:
         return f"{'.'.join(where).replace(str(self._root), '…') or 'a name'} in {self.source.label}"
 
     def _use_placeholders(self, keyring: Keyring) -> None:
-        """A project's file gets one only where it repeats the person's own key."""
+        """Put placeholders in its variables; in a project's file, only where it repeats the person's key."""
         variables = table_at(self.document, self.settings.variables)
         for name in variables.keys() & keyring.provisions.environment.keys():
             if self.source.is_own or variables[name] == keyring.variables.get(name):
@@ -188,7 +190,7 @@ class SettingsFile:
             put(self.document, key_path(dotted, self._root), value)
 
     def _clean(self, value: Any, where: KeyPath, reader: SetupReader, flag: str = "") -> Any:
-        """`flag` is the word before this one in a list, as in ["--api-key", "…"]."""
+        """Redact `value`. `flag` is the item before it in a list, as in ["--api-key", "…"]."""
         if where in self._harmless:
             return value
         if isinstance(value, dict):
@@ -223,7 +225,7 @@ class SettingsFile:
         return text if self._lies_in(where, self.settings.signed) else reader.home.relocate(text)
 
     def _prompt(self, name: str, secret: bool, reader: SetupReader) -> str:
-        """The text of a file that a setting takes in."""
+        """The text for a `{file:NAME}` reference, which is inlined only if it is prose."""
         path = endpoints.referenced_file(name, self._folder)
         try:
             if secret or path.suffix not in (".md", ".txt") or path.stat().st_size > MAX_FILE:

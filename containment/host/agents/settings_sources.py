@@ -1,4 +1,4 @@
-"""Finds the settings files that an agent would read here: in HOME, in /etc, in the project, or by name."""
+"""Finds the settings files that an agent would read: in HOME, /etc or the project, or named by an option."""
 
 import glob
 import os
@@ -16,7 +16,7 @@ from containment.policy.profiles.files import SettingsSpec
 
 
 class Invocation(NamedTuple):
-    """Where and how the agent is started."""
+    """Which agent is started, where, and with what arguments and policy."""
 
     policy: Policy
     agent: str
@@ -34,7 +34,7 @@ class Invocation(NamedTuple):
         return name in self.ignored() or any(map(f"{name}/".startswith, holders))
 
     def above(self, names: Sequence[str]) -> Iterator[tuple[Path, str]]:
-        """What has these names in the folders above the project, each with any doubt about its author."""
+        """The files with these names in the folders above the project, with any reason to distrust each."""
         is_in_repository = False
         for folder in reversed(self.root.parents) if names else ():
             if not Path.home().resolve().is_relative_to(folder):  # one at HOME holds the person's dotfiles
@@ -50,6 +50,8 @@ class Invocation(NamedTuple):
 
 
 class SettingsSource(NamedTuple):
+    """Where one set of settings comes from, where it goes inside, and how far it is trusted."""
+
     settings: SettingsSpec
     label: str
     paths: tuple[Path, ...]  # on the host, laid on top of each other in this order
@@ -60,7 +62,7 @@ class SettingsSource(NamedTuple):
 
 
 def sources(settings: SettingsSpec, home: AgentHome, start: Invocation) -> Iterator[SettingsSource]:
-    """In the order in which they outrank each other."""
+    """The sources of one kind of settings file, in rising precedence."""
     folder = home.locate(settings.file).parent
     siblings = sorted(glob.glob(settings.siblings, root_dir=folder)) if settings.siblings else []
     for each in (settings, *(_renamed(settings, Path(settings.file).with_name(it)) for it in siblings)):

@@ -1,4 +1,4 @@
-"""Puts together what one agent brings into a sandbox: keys, settings, instructions and the hosts it needs."""
+"""Assembles all that one agent takes into a sandbox: keys, settings, instructions and allowed hosts."""
 
 import json
 import os
@@ -28,7 +28,7 @@ from containment.policy.profiles import Profile
 
 
 class AgentSetup:
-    """`profile` of None is any other command: it gets the known providers' keys, and no files."""
+    """Builds an agent's `Provisions`. A command with no profile gets the known keys, and no files."""
 
     def __init__(
         self,
@@ -57,7 +57,7 @@ class AgentSetup:
 
     @property
     def programs(self) -> list[str]:
-        """Those that the agent's set-up starts. Ask after `provide`."""
+        """The programs that the set-up starts, such as hooks and MCP servers. Valid after `provide`."""
         servers = (name for file in self._own_files for name in file.programs)
         unplaced = (name for name in servers if Path(name) not in self._reader.taken)
         return list(dict.fromkeys([*unplaced, *self._follower.programs]))
@@ -68,7 +68,7 @@ class AgentSetup:
         return list(self._keyring.secrets)
 
     def provide(self) -> Provisions:
-        """Keys come first, since files are searched for them; references last, to what is not there yet."""
+        """Gather it all: keys first, as files are searched for them; references last, to fill gaps."""
         profile, provisions, follower = self._profile, self._provisions, self._follower
         logins = self._keys.broker()
         referred = [(file, *each) for file in self._files for each in file.references()]
@@ -149,7 +149,7 @@ class AgentSetup:
 
 
 def _with_named_folders(profile: Profile, start: Invocation) -> Profile:
-    """A variable that names a folder of the project's is passed on as it is."""
+    """Apply the variables that move the agent's folders. One into the project is passed on as it is."""
     named = {name: os.environ.get(variable) for variable, name in profile.folder_variables.items()}
     paths = {name: start.directory / value for name, value in named.items() if value}
     outside = {name: os.path.normpath(path) for name, path in paths.items() if not start.is_in_project(path)}

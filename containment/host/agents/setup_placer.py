@@ -1,4 +1,4 @@
-"""Puts the cleaned files of a set-up where the agent looks for them."""
+"""Puts the redacted files of a set-up where the agent looks for them inside."""
 
 import os
 import time
@@ -19,7 +19,7 @@ _MAX_WRITTEN_BYTES = 1 << 20
 
 
 class SetupPlacer:
-    """Small folders are written into the session's HOME. Large ones are mounted from a kept copy."""
+    """Writes small folders into the session's HOME, and mounts large ones from a cached copy."""
 
     def __init__(self, policy: Policy, reader: SetupReader, provisions: Provisions) -> None:
         self._reader, self._provisions = reader, provisions
@@ -34,7 +34,7 @@ class SetupPlacer:
     def bring(
         self, source: Path, inside: Path, *, writable: bool, skips: Callable[[str], bool] = lambda _: False
     ) -> SetupTree:
-        """The tree that is returned may lack its files."""
+        """Put a redacted copy of `source` at `inside`. Returns its tree, without files if cached."""
         self._note(source, inside)
         writable &= inside.is_relative_to(HOME)
         can_mount = self.has_overlays if writable else self.has_mounts
@@ -57,7 +57,7 @@ class SetupPlacer:
         return tree
 
     def put(self, content: bytes, source: Path, inside: Path, *, is_exact: bool = False) -> None:
-        """A file that stands in for `source`, anew at each start."""
+        """Put `content` at `inside` in place of `source`, afresh at each start."""
         self._note(source, inside)
         if inside.is_relative_to(HOME):
             self._provisions.home_files[str(inside.relative_to(HOME))] = content
@@ -68,7 +68,7 @@ class SetupPlacer:
             self._show_original(source, inside, is_exact)
 
     def show(self, source: Path, inside: Path, access: Access = Access.READ) -> None:
-        """As it is, with no scan. Where nothing can be mounted elsewhere, HOME gets a copy."""
+        """Mount `source` as it is, unscanned. If the backend cannot mount it there, HOME gets a copy."""
         self._note(source, inside)
         if self.has_mounts or source == inside:
             self._mount(Path(os.path.realpath(source)), inside, access)
@@ -80,7 +80,10 @@ class SetupPlacer:
         self._reader.taken.add(source)
 
     def _key(self, source: Path) -> object:
-        """All but the files that a copy depends on. Logins change often, and have shapes that are known."""
+        """The cache key: all that a copy depends on, other than its files.
+
+        Secrets that the scan recognises anyway are left out of it, since logins change often.
+        """
         reader = self._reader
         unscannable = sorted(secret for secret in reader.secrets if secret and not scan_text(secret))
         real = Path(os.path.realpath(source))
@@ -107,7 +110,7 @@ class SetupPlacer:
 
 
 def _is_small(tree: SetupTree) -> bool:
-    """Writing into HOME makes no links, and only scripts executable."""
+    """Whether a tree can be written into HOME, which makes no links, and only scripts executable."""
     files = tree.files.values()
     is_plain = not any(it.is_link or (it.is_executable and b"\0" in it.content) for it in files)
     size = sum(len(it.content) for it in files)

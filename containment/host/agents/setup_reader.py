@@ -1,4 +1,4 @@
-"""Reads one file or folder of an agent's set-up, and takes the secrets out of it."""
+"""Reads one file or folder of an agent's set-up into memory, with its secrets redacted."""
 
 import os
 import re
@@ -44,7 +44,7 @@ class SetupFile(NamedTuple):
 
 @dataclass
 class SetupTree:
-    """Paths start at what was read, so that of a single file is empty."""
+    """What was read of one file or folder. Paths are relative to it, so a single file's path is empty."""
 
     files: dict[str, SetupFile] = field(default_factory=dict)
     handed_in: list[str] = field(default_factory=list)  # as they are, by the person's --mount
@@ -55,11 +55,12 @@ class SetupTree:
 
 
 def needs_mount(path: Path, reason: str, advice: str = "") -> LeftOut:
+    """Report a path that stays out, and that --mount would let in."""
     return LeftOut(display_path(path), reason, "mounts", (str(path),), advice)
 
 
 def is_prose_or_script(real: Path) -> bool:
-    """Prose or a script. Any other file that only its owner may read is taken for a secret."""
+    """Whether a file is Markdown or a script. Any other that only its owner may read counts as a secret."""
     if real.suffix == ".md" or references.SCRIPT.search(real.name):
         return True
     with real.open("rb") as file:
@@ -67,7 +68,7 @@ def is_prose_or_script(real: Path) -> bool:
 
 
 def _repository_of(path: Path) -> Path | None:
-    """One at HOME holds the person's dotfiles, and does not count."""
+    """The repository that holds `path`. One at HOME holds the person's dotfiles, and does not count."""
     home = Path.home().resolve()
     folders = (folder for folder in path.parents if not home.is_relative_to(folder))
     return next((folder for folder in folders if os.path.lexists(folder / ".git")), None)
@@ -89,7 +90,7 @@ def _leads_out_of(folder: Path, path: Path) -> bool:
 
 
 class SetupReader:
-    """Links are followed, as dotfile managers need; but not out of the project or a writable mount."""
+    """Reads the set-up. It follows links, for dotfile managers, but not out of the project or a :rw mount."""
 
     def __init__(
         self, home: AgentHome, private: PrivatePlaces, root: Path, secrets: set[str], mounts: Sequence[Mount]
@@ -102,7 +103,7 @@ class SetupReader:
         self._writable = [path for path, access in real if access is Access.WRITE]
 
     def distrust_of(self, path: Path) -> str:
-        """Why the references in that file are not followed, by where it really lies."""
+        """Why a file's references are not followed, judging by its real path. Empty if they are."""
         real = Path(os.path.realpath(path))
         if real.is_relative_to(self.root):
             return references.FROM_PROJECT
@@ -112,7 +113,7 @@ class SetupReader:
         return any(map(real.is_relative_to, self.mounted))
 
     def refusal(self, path: Path, real: Path, *, is_named: bool = False) -> LeftOut | None:
-        """Why a link or a reference is not followed. `is_named` says that a setting asks for just this."""
+        """Why a link or reference is not followed, if so. `is_named`: a setting names this very file."""
         if self.private.is_private(real):
             return LeftOut(display_path(path), PRIVATE)
         if self.is_mounted(real):
@@ -133,7 +134,7 @@ class SetupReader:
         return _leads_out_of(self.root, path)
 
     def read(self, top: Path, skips: Callable[[str], bool] = lambda _: False) -> SetupTree:
-        """`skips` is asked about each path from `top`."""
+        """Read the file or folder `top`, less the relative paths for which `skips` is true."""
         return _TreeWalk(self, top, skips).tree
 
 
@@ -194,14 +195,14 @@ class _TreeWalk:
         return real
 
     def _may_be_third_party(self, name: str, link: Path) -> bool:
-        """A link right in `skills` is the person's. One within a skill may have come with it."""
+        """Whether a link may have come with a skill or a clone. One right in `skills` is the person's."""
         if self._kind is FileKind.OWN:
             clone = _repository_of(link)
             return clone is not None and not self._real_top.is_relative_to(clone)
         return not self._kind or "/" in name
 
     def _is_harmless(self, name: str, link: Path, real: Path) -> bool:
-        """Whether it is as a dotfile manager makes them, or leads to what is public or comes in anyway."""
+        """Whether a link looks like a dotfile manager's, or leads to what is public or comes in anyway."""
         reader = self._reader
         if os.readlink(link).endswith(f"/{self._top.name}/{name}") or link.name == real.name == "SKILL.md":
             return True
@@ -239,10 +240,10 @@ class _TreeWalk:
             reason = f"It is larger than {MAX_FILE >> 20} MiB."
             self._leave_out(LeftOut(display_path(path), reason, advice=advice))
             if name and not self._kind and real in self._reader.mounted:
-                self.tree.files[name] = SetupFile(b"")  # to mount it on: the copy is read-only
+                self.tree.files[name] = SetupFile(b"")  # a mount point, since the copy is read-only
             return
         content = real.read_bytes()
-        # Any other file of a stranger's has no secret of the person's, whatever its name.
+        # A third party's world-readable file holds no secret of the person's, whatever its name.
         is_persons = self._kind is FileKind.OWN or not status.st_mode & (stat.S_IRGRP | stat.S_IROTH)
         is_plain = not (is_mounted or content.startswith(b"#!") or "node_modules" in real.parts)
         if is_persons and is_plain and _NAMED_AS_SECRET.fullmatch(path.name):
@@ -279,7 +280,7 @@ class _TreeWalk:
                 self._noted |= {reference} if references.is_rooted(reference.word) else set()
 
     def _leads_out(self, reference: Reference, name: str, real: Path) -> bool:
-        """Whether it may name a file that this tree lacks. `name` and `real` are the file that holds it."""
+        """Whether a reference may name a file outside this tree. `name` and `real` are its own file."""
         word, path = reference.word, self._top / name
         if start := references.FROM_HOME.match(word):
             target = Path.home() / word[start.end() :]

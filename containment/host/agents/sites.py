@@ -1,4 +1,4 @@
-"""Where a key may go: a URL's host, and a provider's paths below that URL."""
+"""Works out from a provider's URL where its key may be sent: to which hosts, and on which paths."""
 
 import re
 from collections.abc import Iterable
@@ -17,6 +17,8 @@ _VERSION = re.compile(r"/(?:v\d\w*|\{prefix\})(?=/)")
 
 
 class Site(NamedTuple):
+    """Some hosts of a provider, with the paths there that get its key."""
+
     hosts: Hosts
     paths: Words
     plain_http: bool = False
@@ -28,7 +30,7 @@ def unique(words: Iterable[str]) -> Words:
 
 
 def site_at(url: str, paths: Words, *, vouched: bool = True) -> Site | None:
-    """None unless it is a plain http or https URL, with no secret in it."""
+    """The site at `url`. None unless that is a plain http or https URL, with no secret in it."""
     try:
         parts = urlsplit(url)
         host = canonical_host(parts.hostname or "")
@@ -43,7 +45,7 @@ def site_at(url: str, paths: Words, *, vouched: bool = True) -> Site | None:
 
 
 def joined(sites: Iterable[Site]) -> list[Site]:
-    """One for each place, with all its paths."""
+    """Merge the sites that have the same hosts and scheme, uniting their paths."""
     places: dict[tuple[Hosts, bool], Site] = {}
     for site in sites:
         first = places.setdefault(key := (site.hosts, site.plain_http), site)
@@ -53,7 +55,7 @@ def joined(sites: Iterable[Site]) -> list[Site]:
 
 
 def moved_below(base: str, paths: Words) -> Words:
-    """A provider's paths under a base URL's path.
+    """Rebase a provider's paths under a base URL's path, in every way that a client might.
 
     Clients differ on what a base URL stands for: the host, all before the version (`/v1`), the version too,
     or as much of the path as it ends with.

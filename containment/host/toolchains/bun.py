@@ -1,4 +1,4 @@
-"""The settings that Bun keeps apart from npm's, in `.bunfig.toml`."""
+"""Provides Bun's cache and its own settings, `.bunfig.toml`. Those that it shares with npm are in `npm`."""
 
 import os
 import re

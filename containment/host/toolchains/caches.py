@@ -1,4 +1,4 @@
-"""The folders that all of the person's projects share. Inside they are copy-on-write."""
+"""Mounts the download caches that the person's projects share, copy-on-write."""
 
 import os
 from collections.abc import Iterable, Mapping
@@ -18,6 +18,8 @@ from containment.policy.policy import Policy
 
 
 class SharedCache(NamedTuple):
+    """One tool's cache on the host, and how the tool finds it inside."""
+
     origin: str
     folder: Path
     variables: Mapping[str, str] = {}  # they lead the tools to it
@@ -27,17 +29,17 @@ class SharedCache(NamedTuple):
 
 
 def at_own_path(origin: str, variable: str, folder: str, *, must_write: bool = True) -> SharedCache:
-    """For what holds its own path, or is named by it in the project's dependencies."""
+    """A cache that must keep its host path, since it or the project's dependencies record that path."""
     return SharedCache(origin, Path(folder), {variable: os.path.realpath(folder)}, must_write=must_write)
 
 
 def at_home(origin: str, folder: str | Path, place: str, records: str = "") -> SharedCache:
-    """`place` is where, within HOME, the tool looks when nothing is set."""
+    """A cache that appears at `place` in the sandbox's HOME, where the tool looks by default."""
     return SharedCache(origin, Path(expand(str(folder))), target=HOME / place, records=records)
 
 
 def is_safe_to_mount(folder: Path) -> bool:
-    """A setting can name too much by mistake, as GOCACHE=~/.cache does."""
+    """Whether `folder` exists and spares HOME and containment's own folders, unlike GOCACHE=~/.cache."""
     if not folder.is_absolute() or not os.path.isdir(folder):
         return False
     real = folder.resolve()
@@ -47,7 +49,7 @@ def is_safe_to_mount(folder: Path) -> bool:
 
 
 def shared_left_out(origins: dict[Path, str], policy: Policy) -> list[LeftOut]:
-    """For the shared folders that a level above `standard` leaves out."""
+    """Report the shared folders that a level above `standard` leaves out."""
     mounted = [mount.source.resolve() for mount in policy.mounts]
     reason = f"The level {policy.level} leaves out what your projects share."
     advice = "A mount is read-only, at its own path. At the level standard, the tool uses it as outside."

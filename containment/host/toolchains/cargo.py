@@ -1,4 +1,4 @@
-"""Cargo's settings: its sources and registries, their tokens, and the person's way of building."""
+"""Provides Cargo's settings and caches: its sources and registries, their tokens, and build options."""
 
 import os
 import re
@@ -53,13 +53,13 @@ def _file_in(folder: Path, name: str) -> Path:
 
 
 def _is_persons(file: Path) -> bool:
-    """Not one that another user put in /tmp, nor one of a repository that holds this one."""
+    """Whether a file is the person's: not another user's in /tmp, nor an enclosing repository's."""
     holders = (it for it in file.parents if not Path.home().resolve().is_relative_to(it))
     return file.stat().st_uid in (0, os.getuid()) and not any(os.path.exists(it / ".git") for it in holders)
 
 
 def _settings_files(context: ToolContext) -> list[Path]:
-    """The weightiest last. Cargo also reads those of every folder above the project."""
+    """Cargo's settings files in rising precedence: its home's, then those above the project."""
     files = [_file_in(cargo_home(), "config")]
     for folder in reversed(context.checkout.parents):
         file = _file_in(folder / ".cargo", "config")
@@ -111,7 +111,7 @@ def _named_registries(context: ToolContext, settings: Document) -> dict[str, Doc
 
 
 def _with_token(endpoint: HttpEndpoint, token: str) -> HttpEndpoint:
-    """Cargo sends the token as the whole header, so a scheme is part of it where the server wants one."""
+    """Add a token as the login. Cargo sends it as the whole header, so it includes any scheme."""
     scheme, _, login = token.strip().rpartition(" ")
     return replace(endpoint, login=login, bearer=scheme.lower() != "basic", bare=not scheme, label="cargo")
 
@@ -142,7 +142,7 @@ def _without_login(url: str) -> str:
 
 
 def _add_registries(context: ToolContext, settings: Document, inside: Document) -> dict[str, str]:
-    """Returns the URL that each index has inside."""
+    """Allow the named registries, and add them to `inside`. Returns each index's URL inside."""
     urls: dict[str, str] = {}
     tokens: Document = {}
     for name, entry in _named_registries(context, settings).items():
@@ -170,7 +170,7 @@ def _add_registries(context: ToolContext, settings: Document, inside: Document) 
 
 
 def _add_sources(context: ToolContext, settings: Document, inside: Document, urls: dict[str, str]) -> None:
-    """One that cannot be served stays named, so that Cargo stops and does not use what it replaces."""
+    """Copy the `[source]` tables. An unusable one stays, so that Cargo fails and does not fall back."""
     for name, entry in as_table(settings.get("source")).items():
         kept: dict[str, Any] = {}
         for key, value in as_table(entry).items():
@@ -189,7 +189,7 @@ def _add_sources(context: ToolContext, settings: Document, inside: Document, url
 
 
 def _add_overrides(context: ToolContext, settings: Document, inside: Document) -> None:
-    """These are other projects, whole, so they come only when the person mounts them."""
+    """Copy `paths` and `[patch]`. Their folders are whole projects, so the person has to mount them."""
     paths = settings.get("paths")
     folders = list(paths) if isinstance(paths, list) else []
     inside |= {"paths": list(folders)} if folders else {}
@@ -225,7 +225,7 @@ def _preferences(context: ToolContext, settings: Document) -> Document:
 
 
 def _report_missing_toolchain(context: ToolContext, folders: Sequence[str]) -> None:
-    """Outside, rustup would install it when it is first needed."""
+    """Report a toolchain that the project wants, and that rustup would install on first use outside."""
     root = RUSTUP.root()
     if context.policy.image or not any(programs_named("rustup", folders)):
         return
@@ -267,7 +267,7 @@ def add_cargo(context: ToolContext, folders: Sequence[str]) -> None:
 
 
 def keep_builds_fresh(found: Provisions, checkout: Path) -> None:
-    """Cargo builds a crate again when the path of its source changes, so its home keeps the host's path."""
+    """Give Cargo's home its host path inside, since Cargo rebuilds a crate whose source has moved."""
     home, shown = cargo_home(), {mount.target for mount in found.mounts}
     has_builds = any(path.name == "target" and path.is_relative_to(checkout) for path in shown)
     if not has_builds or HOME / ".cargo/registry" not in shown:

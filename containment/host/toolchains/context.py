@@ -1,4 +1,4 @@
-"""Registries as rules and credentials: download, but not publish."""
+"""The state that the package managers' modules share, with helpers for settings and registries."""
 
 import netrc
 import os
@@ -28,23 +28,26 @@ NOT_TEXT = "[\0\ud800-\udfff]"  # no path, variable or file can hold these
 
 @dataclass
 class ToolContext:
-    """What the package managers' settings add up to."""
+    """Reads tools' settings safely, and collects their rules, credentials, files and caches.
+
+    A registry is allowed for downloads only, never for publishing.
+    """
 
     policy: Policy
     checkout: Path
     provisions: Provisions = field(default_factory=Provisions)
-    may_ask: bool = True  # or else no registry is contacted, and what was learnt before has to do
+    may_ask: bool = True  # if False, no registry is contacted, and only cached answers are used
     caches: list[SharedCache] = field(default_factory=list)
     environments: list[Path] = field(default_factory=list)  # this project's, kept outside it
     git_remotes: dict[str, str] = field(default_factory=dict)  # what a tool fetches with git, and why
-    variables: set[str] = field(default_factory=set)  # the host's that are dealt with
+    variables: set[str] = field(default_factory=set)  # the host's variables that a tool's module has handled
 
     def __post_init__(self) -> None:
         self._file_hosts = FileHosts(self.policy.pins, may_ask=self.may_ask)
         self.projects = ManifestIndex(self.checkout)
 
     def is_in_project(self, path: Path) -> bool:
-        """Whether it lies in the project, or a link there leads to it from outside the system."""
+        """Whether `path` lies in the project, or leads through a link there to a non-system file."""
         real = Path(os.path.realpath(path))
         return real.is_relative_to(self.checkout) or (
             has_link_in(self.checkout, path) and not is_system(real)
@@ -54,7 +57,7 @@ class ToolContext:
         return any(path.is_relative_to(mount.target) for mount in self.policy.mounts)
 
     def content(self, path: Path) -> bytes:
-        """Of a settings file; never one of the project's, which could name any host."""
+        """The bytes of a settings file, or none. A project's is refused, since it could name any host."""
         try:
             status = os.stat(path)
             if stat.S_ISCHR(status.st_mode):  # /dev/null, to have none
@@ -70,7 +73,7 @@ class ToolContext:
         except (FileNotFoundError, NotADirectoryError, ValueError):
             return b""
         except OSError as error:
-            if not os.path.lexists(path):  # its folder is closed
+            if not os.path.lexists(path):  # its folder cannot be entered
                 return b""
             reason = f"It cannot be read: {error.strerror}."
         self.leave_out(str(path), reason, "Keep these settings in a small text file outside the project.")
@@ -97,7 +100,7 @@ class ToolContext:
         return basic_login(entry[0], entry[2] or "") if entry else ""
 
     def document(self, path: Path, ending: str = "") -> Document:
-        """A settings file in the format that its name, or else `ending`, stands for."""
+        """Parse a settings file, in the format of `ending` or else of its name. A broken one is reported."""
         name = f"{path.with_suffix('')}{ending}" if ending else str(path)
         try:
             document = parse(name, text) if (text := self.read(path)) else {}
@@ -105,12 +108,14 @@ class ToolContext:
             self.leave_out(str(path), f"It{str(error).removeprefix(name)}.", "Correct it.")
             return {}
         if any(re.search(NOT_TEXT, value) for _, value in strings(document)):
-            self.leave_out(str(path), "A value in it has an escape that is no character.", "Correct it.")
+            self.leave_out(
+                str(path), "A value in it has an escape that is not a valid character.", "Correct it."
+            )
             return {}
         return document
 
     def show_folder(self, origin: str, folder: Path, *, holds_more: bool = False) -> None:
-        """A registry that lies on this machine, read-only."""
+        """Mount a registry that is a local folder, read-only."""
         if self.is_mounted(folder) or self.is_in_project(folder) or not is_safe_to_mount(folder):
             return
         if holds_more or ScriptScanner().secret_in(folder / ".git/config"):
@@ -170,7 +175,7 @@ class ToolContext:
         return self.provisions
 
     def _allow_login_for_crates(self, index: HttpEndpoint, url: str) -> None:
-        """Cargo sends an index's token to wherever that says its crates are."""
+        """Send an index's token to the host of its crates too, as Cargo does."""
         if (crates := HttpEndpoint.parse(url)) and crates.scheme in ("https", index.scheme):
             paths = (f"GET {crates.path.rstrip('/')}/*",)
             credential = crates.credential("Cargo", paths, lambda: index.login)
@@ -178,7 +183,7 @@ class ToolContext:
 
 
 def _login_paths(endpoint: HttpEndpoint) -> tuple[str, ...]:
-    """The registry's part of its host. The same login may open much else there, such as a forge's API."""
+    """The paths that get a registry's login, which may open much else on its host, such as a forge's API."""
     base = re.sub(r"/\+?simple$|(?<=/_packaging)/.*", "", endpoint.path.rstrip("/"))
     # GitLab lists the packages of an instance or a group, and serves each from the project that has it.
     if gitlab := re.fullmatch(r"(.*/api/v4)(?:/groups/[^/]+/-)?/packages/(npm|pypi)", base):

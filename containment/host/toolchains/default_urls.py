@@ -1,4 +1,4 @@
-"""The registry that a package manager uses when nothing is set. The installed tool is the one that knows."""
+"""Asks an installed package manager which registry it uses when none is configured."""
 
 import glob
 import os
@@ -17,6 +17,8 @@ _URL = r"(https://[\w.-]+[\w/-]*)"
 
 
 class DefaultProbe(NamedTuple):
+    """How to find one tool's default registry: in its source, or else by running it."""
+
     program: str
     arguments: str
     answer: str  # a pattern for what it prints
@@ -83,7 +85,7 @@ def _run(probe: DefaultProbe, program: Path, folders: Sequence[str]) -> list[str
 
 
 def lookup(probes: Sequence[DefaultProbe], folders: Sequence[str]) -> list[str]:
-    """Its URL, then that of its files if the tool knows one; nothing if no such tool is in `folders`."""
+    """The default registry's URL, then that of its files if known. Empty if no such tool is in `folders`."""
     available = [(probe, it) for probe in probes for it in programs_named(probe.program, folders)]
 
     def find() -> tuple[list[str], list[Path]]:
@@ -96,7 +98,7 @@ def lookup(probes: Sequence[DefaultProbe], folders: Sequence[str]) -> list[str]:
 
 
 def cargo_index(folders: Sequence[str]) -> list[str]:
-    """No command of Cargo's prints it, so it is read from the program."""
+    """The URL of Cargo's default index. No command prints it, so it is read from the program."""
     programs = [program.resolve() for program in programs_named("cargo", folders)]
     if programs:  # it may be rustup, or a version manager's shim
         programs += sorted(Path(RUSTUP.root()).glob("toolchains/*/bin/cargo"))

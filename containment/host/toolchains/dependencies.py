@@ -1,4 +1,4 @@
-"""The checkout's ignored dependency folders and the caches that they lean on, copy-on-write."""
+"""Mounts the checkout's ignored dependency folders, such as node_modules, and their caches, copy-on-write."""
 
 import glob
 import os
@@ -15,7 +15,7 @@ from containment.policy.left_out import LeftOut
 from containment.policy.plan import Access, Mount
 from containment.policy.policy import Policy
 
-# A folder's name, and the file beside it that makes it one of dependencies.
+# A folder with this name holds dependencies if one of these files lies beside it.
 MANIFESTS_BESIDE = {
     "node_modules": ["."],
     "target": ["Cargo.toml", "pom.xml", "build.sbt"],
@@ -46,7 +46,7 @@ def dependency_folders(checkout: Path, ignored: Iterable[str]) -> list[Path]:
 
 
 def _pnpm_caches(modules: Path) -> list[SharedCache]:
-    """pnpm works only with the store that it noted in the folder. That is believed only of a real one."""
+    """The store that `modules` records, since pnpm works with no other; but only if it is a real store."""
     notes = os.fsdecode(read_head(modules / ".modules.yaml", 1 << 22))
     noted = re.search(r"""^ *"?storeDir"?: *["']?(/[^"'\n\0]*/v[0-9]+)["']?,?$""", notes, re.MULTILINE)
     store = Path(os.path.normpath(noted[1])) if noted else None
@@ -59,7 +59,7 @@ def _pnpm_caches(modules: Path) -> list[SharedCache]:
 
 
 def _add_python(installs: InstallCollector, environment: Path, checkout: Path) -> None:
-    """The project says where its Python is, so that is believed only of a real one that it did not make."""
+    """Add a virtual environment's Python. The project names it, so it must be a real one outside it."""
     python = Path(os.path.realpath(environment / "bin/python"))
     if python.is_relative_to(checkout):
         return
@@ -81,7 +81,7 @@ def _scripts_and_settings(folder: Path) -> list[Path]:
 
 
 def _why_left_out(folder: Path, checkout: Path, policy: Policy, scanner: ScriptScanner) -> LeftOut | None:
-    """A copy-on-write folder comes whole or not at all."""
+    """Report a folder that holds a secret. A copy-on-write folder comes whole or not at all."""
     for file in _scripts_and_settings(folder):
         secret, name = scanner.secret_in(file), os.path.relpath(file, checkout)
         if secret and name not in policy.reveal:
@@ -93,7 +93,7 @@ def _why_left_out(folder: Path, checkout: Path, policy: Policy, scanner: ScriptS
 
 
 def _caches(folders: list[Path]) -> list[SharedCache]:
-    """Those that the dependency folders tell of."""
+    """The caches that the dependency folders need."""
     caches = [cache for folder in folders if folder.name == "node_modules" for cache in _pnpm_caches(folder)]
     if any(map(_has_playwright, folders)):
         variable = "PLAYWRIGHT_BROWSERS_PATH"
@@ -109,7 +109,7 @@ def provide_dependencies(
     caches: Iterable[SharedCache] = (),
     environments: Iterable[Path] = (),
 ) -> Provisions:
-    """`caches` and `environments` are those that the tools' settings name."""
+    """Mount the dependency folders, and the `caches` and `environments` that the tools' settings name."""
     policy = policy or Policy()
     found, installs, scanner, folders = Provisions(), InstallCollector(), ScriptScanner(), []
     for folder in (*dependency_folders(checkout, ignored), *filter(is_dependency_folder, environments)):

@@ -1,4 +1,4 @@
-"""Quick signs that the person or the project uses a tool. Without one, its module is not even imported."""
+"""Detects cheaply which package managers the person or the project uses, so that the rest are skipped."""
 
 import os
 from collections.abc import Iterable, Sequence
@@ -30,7 +30,7 @@ def _any_exists(paths: Iterable[str]) -> bool:
 
 
 def tools_in_use(context: ToolContext, folders: Sequence[str]) -> set[str]:
-    """`folders` are those of PATH."""
+    """The tools whose variables, settings or manifests are present. `folders` are those on PATH."""
     used = {
         tool
         for tool, markers in _MARKERS.items()

@@ -1,4 +1,4 @@
-"""Names the variables that direnv set. They are read from its record in DIRENV_DIFF; no `.envrc` is run."""
+"""Reports the variables that direnv set and that stay out. It reads DIRENV_DIFF, and runs no `.envrc`."""
 
 import base64
 import json
@@ -22,14 +22,14 @@ _OWN = (
 
 
 def _record() -> tuple[dict[str, object], dict[str, object]]:
-    """The values before direnv changed them, and after."""
+    """The variables before direnv changed them, and after."""
     packed = base64.urlsafe_b64decode(os.environ["DIRENV_DIFF"] + "==")
     record = as_table(json.loads(zlib.decompressobj().decompress(packed, _MAX_RECORD_SIZE)))
     return as_table(record.get("p")), as_table(record.get("n"))
 
 
 def report_direnv_variables(found: list[Provisions], policy: Policy, handled: set[str]) -> list[LeftOut]:
-    """Less those that `policy` or `found` sets, and the `handled` ones, which belong to a tool's settings."""
+    """Report direnv's variables, less those that `policy` or `found` sets, or a tool's module `handled`."""
     if not os.environ.get("DIRENV_DIFF"):
         return []
     try:
@@ -60,5 +60,5 @@ def report_direnv_variables(found: list[Provisions], policy: Policy, handled: se
 
 
 def _is_secret(name: str, value: str) -> bool:
-    """A path in Nix's store has a random word in it, and anybody can read it."""
+    """Whether a variable looks secret. The hash in a path of Nix's store is random, but public."""
     return looks_secret(name, re.sub(r"/nix/store/[a-z0-9]{32}-", "/", value))

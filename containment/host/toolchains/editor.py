@@ -1,4 +1,4 @@
-"""The editor that git and the agents open inside: the person's own where that works, or else another."""
+"""Chooses the editor that git and the agents open inside: the person's own if it works there."""
 
 import os
 import shlex
@@ -34,7 +34,7 @@ def _words(command: str) -> list[str]:
 
 
 def _provide_command(command: str, folders: Sequence[str], found: Provisions, checkout: Path) -> str:
-    """The command for use inside; empty if it would not work there."""
+    """Add the editor's program to `found`, and return its command inside. Empty if it cannot work there."""
     if command == ":":  # git's word for no editor at all
         return command
     if not (words := _words(command)):
@@ -54,7 +54,7 @@ def _provide_command(command: str, folders: Sequence[str], found: Provisions, ch
 
 
 def _in_image(commands: dict[str, str], found: Provisions) -> dict[str, str]:
-    """What an image has is known only once it runs, so a script chooses then."""
+    """Write a script that picks the editor at run time, since only then are an image's programs known."""
     theirs = ([os.path.basename(words[0]), *words[1:]] for words in map(_words, commands.values()) if words)
     lines = [
         f'command -v {shlex.quote(words[0])} >/dev/null && exec {shlex.join(words)} "$@"\n'
@@ -66,7 +66,7 @@ def _in_image(commands: dict[str, str], found: Provisions) -> dict[str, str]:
 
 
 def add_editor(found: Provisions, policy: Policy, checkout: Path) -> None:
-    """`found` has the PATH of the sandbox already."""
+    """Set the editor variables in `found`, which must already have the sandbox's PATH."""
     wanted = {name: os.environ.get(name, "").strip() for name in _VARIABLES if name not in policy.environment}
     wanted = {name: command for name, command in wanted.items() if command}
     if not wanted:

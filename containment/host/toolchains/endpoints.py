@@ -1,4 +1,4 @@
-"""A place to download from, with its login kept apart from its address."""
+"""A URL to download from, with the rule that allows it and the credential that brokers its login."""
 
 import base64
 import zlib
@@ -22,6 +22,8 @@ def basic_login(user: str, password: str) -> str:
 
 @dataclass(frozen=True)
 class HttpEndpoint:
+    """The URL of a registry or a git remote, with its login kept apart from its address."""
+
     scheme: str
     netloc: str  # with no login in it
     path: str
@@ -33,7 +35,7 @@ class HttpEndpoint:
 
     @classmethod
     def parse(cls, url: str) -> "HttpEndpoint | None":
-        """None for what is not an http or https URL."""
+        """Parse a URL. None if it is not an http or https one."""
         try:
             parts = urlsplit(url.strip())
             usual_port = {"http": 80, "https": 443}[parts.scheme]
@@ -50,11 +52,12 @@ class HttpEndpoint:
 
     @property
     def stand_in(self) -> tuple[str, str]:
+        """The user name and password that the sandbox gets."""
         return "containment", f"{zlib.crc32(ascii(self.url + self.label).encode()):08x}-placeholder"
 
     @property
     def placeholder(self) -> str:
-        """It stands for the whole login, since some servers take a token in place of the user's name."""
+        """What replaces the whole login inside, since some servers take a token as the user's name."""
         return "-".join(self.stand_in) if self.bearer else basic_login(*self.stand_in)
 
     def header(self, login: str) -> str:
@@ -73,7 +76,7 @@ class HttpEndpoint:
         return Rule(self.pattern, True, origin, routes, vouched, mirrored)
 
     def credential(self, name: str, paths: tuple[str, ...], secret: SecretSource | None = None) -> Credential:
-        """`secret` gives the real login, where that is not this endpoint's own."""
+        """The credential for this login on `paths`. `secret` supplies another real login in its place."""
         return Credential(
             f"{name}:{self.netloc}",
             self.placeholder,
@@ -85,7 +88,7 @@ class HttpEndpoint:
         )
 
     def _token_paths(self) -> tuple[str, ...]:
-        """Where Artifactory prints the caller's login, or another that is as good."""
+        """The paths where Artifactory would reveal the caller's login, or issue an equivalent one."""
         base = self.path.rstrip("/")
         if base in ("", "/artifactory"):
             pages = ("security/*", "npm/auth", "npm/{name}/auth/*", "gems/{name}/api/v1/api_key*")

@@ -1,6 +1,6 @@
-"""Learns where a registry serves its files, from where it links its own client's package.
+"""Discovers which hosts serve a registry's files, from the links on the page of its own client's package.
 
-Any other package's links might be a publisher's choice. The answer is kept, and renewed in the background.
+Any other package's links might be a publisher's choice. The answer is cached, and renewed in the background.
 """
 
 import re
@@ -22,6 +22,8 @@ _CRATES = r"""\s*\{[^{}]*"dl":\s*"(https?://[^"{?#*]+)"""
 
 
 class FileHosts:
+    """Asks registries in background threads. Call `ask` for each, and then `answers`."""
+
     def __init__(self, pins: Sequence[Pin], *, may_ask: bool) -> None:
         self._pins, self._may_ask = pins, may_ask
         self._known: dict[str, list[str]] = {}

@@ -1,4 +1,4 @@
-"""Go's settings, from its variables and from `go env -w`: proxies, the checksum database and the caches."""
+"""Provides Go's settings, from its variables and `go env -w`: proxies, the checksum database and caches."""
 
 import os
 import re
@@ -34,7 +34,7 @@ def _written(context: ToolContext) -> dict[str, str]:
 
 
 def _allow_registry(context: ToolContext, place: str) -> str:
-    """Allow one proxy. Returns what stands for it inside."""
+    """Allow one entry of GOPROXY. Returns the entry for use inside."""
     if place in ("", "direct", "off", "noproxy"):
         return place
     if place.startswith("file://"):
@@ -52,7 +52,7 @@ def _allow_registry(context: ToolContext, place: str) -> str:
 
 
 def _checksum_database(context: ToolContext, setting: str) -> str:
-    """It is NAME, NAME+KEY or NAME+KEY URL, and the key is a public one."""
+    """Allow the database in GOSUMDB, which is NAME, NAME+KEY or NAME+KEY URL. The key is a public one."""
     name, *urls = setting.split() or ["off"]
     if urls:
         return f"{name} {_allow_registry(context, urls[0])}"
@@ -68,7 +68,7 @@ def _allow_defaults(context: ToolContext, settings: dict[str, str], folders: Seq
 
 
 def _report_private_modules(context: ToolContext, settings: dict[str, str]) -> None:
-    """go fetches these with git, and a login for that would open every repository of the person's."""
+    """Report uncached private modules: go fetches them with git, whose login opens every repository."""
     patterns = (settings.get("GONOPROXY") or settings.get("GOPRIVATE", "")).split(",")
     patterns = [pattern.strip().rstrip("/") for pattern in patterns if pattern.strip()]
     for file in context.projects.files("go.mod") if patterns else ():

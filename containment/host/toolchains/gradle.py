@@ -1,4 +1,4 @@
-"""Gradle's properties and init scripts, with placeholders for their logins."""
+"""Provides Gradle's properties and init scripts, with placeholders for their logins."""
 
 import os
 import re
@@ -23,7 +23,7 @@ _DEFAULTS = {
 
 
 class Gradle:
-    """`folder` is the person's GRADLE_USER_HOME, and `install` the folder of the Gradle that they run."""
+    """The person's Gradle settings. `folder` is their GRADLE_USER_HOME, and `install` the Gradle they run."""
 
     def __init__(self, context: ToolContext, folder: Path, install: Path | None) -> None:
         self._context, self._folder, self._install = context, folder, install
@@ -44,7 +44,7 @@ class Gradle:
                     found[entry.key] = entry.value
                 line += entry.source.count("\n")
         except ValueError:
-            reason = f"Line {line} has a \\u that is no escape, or is not text."
+            reason = f"Line {line} has a \\u that is not a valid escape, or is not text."
             self._context.leave_out(f"the rest of {file}", reason, "Correct that line.")
         return found
 
@@ -66,7 +66,7 @@ class Gradle:
         jvm_settings.allow_defaults(self._context, "Gradle", jars)
 
     def provide(self, jdks: list[Path]) -> None:
-        """`jdks` are those that show inside, where Gradle would not look for them."""
+        """Write the settings inside. `jdks` are those mounted where Gradle would not look for them."""
         files = self._context.provisions.home_files
         scripts = [*self._folder.glob("init.gradle*"), *self._folder.glob("init.d/*")]
         for file in sorted(file for file in scripts if file.name.endswith((".gradle", ".gradle.kts"))):
@@ -83,9 +83,10 @@ class Gradle:
         files[".gradle/gradle.properties"] = javaproperties.dumps(properties, timestamp=False).encode()
 
     def _allow_repositories(self) -> None:
-        """By habit, `corpUrl` has its login in `corpUsername` and `corpPassword`.
+        """Allow the repositories in the properties, and broker their logins.
 
-        So has `jiraUrl`, which is why the name or the URL must tell of a repository.
+        By convention `corpUrl` goes with `corpUsername` and `corpPassword`. But so does `jiraUrl`, so the
+        name or the URL must suggest a repository.
         """
         users = (re.fullmatch(r"(?i)(.+?)[._]?user(name)?", name) for name in self._own)
         logins = {user[1]: (user[0], word) for user in users if user and (word := self._password(user[1]))}
@@ -111,7 +112,7 @@ class Gradle:
         return next((name for name in self._own if re.fullmatch(pattern, name)), "")
 
     def _usable(self) -> dict[str, str]:
-        """A secret gets a stand-in, since a build that names a missing property does not even start."""
+        """The properties for use inside. A secret gets a stand-in, since a missing property fails a build."""
         properties, withheld = {}, []
         for name, value in self._own.items():
             if re.fullmatch(rf"systemProp\.({jvm_settings.REPLACED})", name):

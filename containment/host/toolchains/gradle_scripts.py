@@ -1,4 +1,4 @@
-"""The repositories in an init script of Gradle's. It is a program, so only the usual spellings are known."""
+"""Rewrites a Gradle init script for the sandbox. It is a program, so only the usual spellings are known."""
 
 import os
 import re
@@ -24,12 +24,14 @@ _FALLBACK = re.compile(r"""(\w+)[ \t]*(?:=|(?<=password)).*(?:\?:|[oO]rElse\()[ 
 
 
 def _setting(name: str, block: str) -> re.Match[str] | None:
-    """As in `url = …`, `url …` and `setUrl(…)`."""
+    """Find where `block` sets `name`, as in `url = …`, `url …` and `setUrl(…)`."""
     start = rf"(?:^|(?<=[\s;{{.]))(?:{name}|set{name.title()})(?:[ \t]*=[ \t]*|[ \t]+|(?=\())"
     return re.search(start + _EXPRESSION, block)
 
 
 class InitScript:
+    """One init script. `rewritten` also fills `stand_ins` and `withheld`, for Gradle's properties."""
+
     def __init__(self, context: ToolContext, file: Path, text: str, properties: Mapping[str, str]) -> None:
         self._context, self._file, self._properties = context, file, properties
         self._text = _TOKENS.sub(_without_comment, text)  # old passwords end up in comments
@@ -40,7 +42,7 @@ class InitScript:
         self._passwords: set[str] = set()  # all that a repository may use, brokered or not
 
     def rewritten(self) -> str:
-        """Downloads from its repositories are allowed, and their logins brokered."""
+        """The script for use inside, with its repositories allowed and their logins brokered."""
         pieces: list[str] = []
         position = 0
         for start, end, argument in self._repositories():
@@ -55,13 +57,13 @@ class InitScript:
         text = re.sub(f"{_LONG_STRING}|{_STRING}", _without_secret, _without_strings(brokered, others))
         text = redact(text, self._secrets)
         if text != brokered or self.withheld:
-            reason = "It looks like a secret, and is no login of a repository with a known address."
+            reason = "It looks like a secret, and is not the login of a repository with a known address."
             advice = "Have the script read it from a variable, and pass that in with --env NAME."
             self._context.leave_out(f"a value in {self._file}", reason, advice)
         return text
 
     def _repositories(self) -> Iterator[tuple[int, int, str]]:
-        """Where each one's declaration starts and ends, and what it has in brackets."""
+        """The start and end of each repository's declaration, and its argument in brackets."""
         for found in _REPOSITORY.finditer(self._text):
             end, depth = found.end(), 1
             for token in _TOKENS.finditer(self._text, end) if found[2] else ():
@@ -78,7 +80,7 @@ class InitScript:
             self._passwords.update(filter(None, map(self._value, expression.split("?:"))))
 
     def _value(self, expression: str, depth: int = 0) -> str:
-        """Of a string, a variable of the script or of the environment, or a property. Else empty."""
+        """Evaluate a string, a variable of the script or the environment, or a property. Empty otherwise."""
         if depth > 5:
             return ""
         if literal := re.fullmatch(rf"(?:url *= *)?(?:uri|URI)?[( ]*({_STRING})[) ]*", expression.strip()):

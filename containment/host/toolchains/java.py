@@ -1,4 +1,4 @@
-"""The person's JDKs, and the settings and caches of their build tools."""
+"""Provides the person's JDKs, and the settings and caches of Maven, Gradle and sbt."""
 
 import contextlib
 import glob
@@ -29,7 +29,7 @@ _HOME_VARIABLES = r"(JAVA|JDK|GRAALVM)\w*_HOME\w*"
 
 
 def _builds(checkout: Path, ignored: list[str]) -> set[str]:
-    """At the top, right below it, and wherever a build has left its output."""
+    """The build tools that the project uses: at its top, right below it, or wherever a build left output."""
     outputs = (name for name in ignored if re.search(r"(^|/)(target|build|\.gradle)/$", name))
     folders = [checkout, Path.cwd(), *((checkout / name).parent for name in outputs)]
     with contextlib.suppress(OSError):
@@ -44,7 +44,7 @@ def _builds(checkout: Path, ignored: list[str]) -> set[str]:
 def _install_of(
     context: ToolContext, program: str, folders: Sequence[str], library: str, wrappers: Path
 ) -> Path | None:
-    """The one on PATH, or else the newest that a wrapper has fetched."""
+    """The install of a build tool: the one on PATH, or else the newest that a wrapper has fetched."""
     on_path = (found.resolve().parent.parent for found in programs_named(program, folders))
     roots = layouts.ASDF.root(), layouts.MISE.root()
     name = "maven" if program == "mvn" else program
@@ -56,13 +56,13 @@ def _install_of(
 
 
 def _shows_mavens_settings(folders: Sequence[str]) -> bool:
-    """Those in an install come with it, logins and all, unless they are covered."""
+    """Whether a Maven on PATH has settings in its install, which would come in with their logins."""
     files = (it.resolve().parent.parent / "conf/settings.xml" for it in programs_named("mvn", folders))
     return any(os.path.isfile(file) and not file.resolve().is_relative_to("/etc") for file in files)
 
 
 def _installed_jdks(gradle: Path, *, is_wanted: bool) -> list[Path]:
-    """The system's. For a project that may choose another, those of version managers and IDEs too."""
+    """Where the system's JDKs may be; with `is_wanted`, those of version managers and IDEs too."""
     patterns = ["/usr/lib/jvm/*", "/usr/lib64/jvm/*", "/usr/java/*"]
     for root in (manager.root() for manager in (layouts.MISE, layouts.ASDF, layouts.SDKMAN)):
         if is_wanted or root in os.environ.get("PATH", ""):  # these show whenever their manager is on PATH
@@ -73,7 +73,7 @@ def _installed_jdks(gradle: Path, *, is_wanted: bool) -> list[Path]:
 
 
 def _add_roots(context: ToolContext, homes: list[Path], properties: dict[str, str]) -> None:
-    """What the Java that the person runs trusts."""
+    """Collect the CAs that the person's Java trusts."""
     stores = dict.fromkeys(filter(None, map(jdks.keystore_of, homes)), keystores.DEFAULT_PASSWORD)
     if os.path.isabs(named := properties.get("javax.net.ssl.trustStore", "")):
         password = properties.get("javax.net.ssl.trustStorePassword", keystores.DEFAULT_PASSWORD)
@@ -82,7 +82,7 @@ def _add_roots(context: ToolContext, homes: list[Path], properties: dict[str, st
         roots = {} if context.is_in_project(store) else jdks.roots_in(store, password)
         context.provisions.java_roots |= roots
         if not roots:
-            reason = "It lies in the project, or is no JKS or PKCS12 keystore that its password opens."
+            reason = "It lies in the project, or is not a JKS or PKCS12 keystore that its password opens."
             advice = "Put your own CAs in a PEM file, and name that in SSL_CERT_FILE."
             context.leave_out(f"the CAs in {store}", reason, advice)
 
@@ -109,7 +109,7 @@ def _add_options(context: ToolContext) -> None:
 
 
 def _add_cache(context: ToolContext, origin: str, folder: Path, place: str) -> None:
-    """`place` is where its tool looks inside, from HOME."""
+    """Mount a cache copy-on-write at `place` in HOME, where its tool looks, or report why not."""
     real, policy = Path(os.path.realpath(folder)), context.policy
     if not folder.is_absolute() or not os.path.isdir(real) or context.is_in_project(folder):
         return
@@ -128,7 +128,7 @@ def _add_cache(context: ToolContext, origin: str, folder: Path, place: str) -> N
 
 
 def _add_caches(context: ToolContext, builds: set[str], repository: Path, gradle: Path) -> None:
-    """Only Gradle's downloads come: its other caches hold init scripts, compiled with their logins."""
+    """Mount the caches. Of Gradle's, only downloads: the rest hold compiled init scripts, with logins."""
     home = Path.home()
     if builds:
         _add_cache(context, "Maven's repository", repository, ".m2/repository")
@@ -144,7 +144,7 @@ def _add_caches(context: ToolContext, builds: set[str], repository: Path, gradle
 
 
 def add_java(context: ToolContext, folders: Sequence[str], ignored: Callable[[], list[str]]) -> None:
-    """`folders` are those of PATH, and `ignored` gives the checkout's ignored paths."""
+    """Add all that Java needs. `folders` are those on PATH; `ignored` gives the checkout's ignored paths."""
 
     def are_own(homes: list[Path]) -> list[Path]:
         return [it for it in homes if it.is_absolute() and jdks.is_jdk(it) and not context.is_in_project(it)]
@@ -158,6 +158,7 @@ def add_java(context: ToolContext, folders: Sequence[str], ignored: Callable[[],
     builds = _builds(context.checkout, ignored())
     properties = jvm_settings.system_properties(" ".join(os.environ.get(name, "") for name in _OPTIONS))
     repository = m2 / "repository"
+    # Loading Maven's and Gradle's modules only where they are used saves 20 ms of a 320 ms start.
     if builds or os.path.lexists(m2 / "settings.xml") or _shows_mavens_settings(folders):
         from containment.host.toolchains.maven import Maven
 

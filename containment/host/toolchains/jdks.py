@@ -1,7 +1,7 @@
-"""The person's JDKs, each made to use the gateway and to trust the session's CA with no option set.
+"""Mounts the person's JDKs, each set up to use the gateway and to trust the session's CA.
 
-Java announces JAVA_TOOL_OPTIONS at every start. So the settings go where a JDK keeps its own: in covers over
-its `net.properties` and its keystore.
+Java announces JAVA_TOOL_OPTIONS at every start. So the settings go where a JDK keeps its own: in overrides
+of its `net.properties` and its keystore.
 """
 
 import base64
@@ -28,7 +28,7 @@ _OLD_PARTS = ("bin", "lib", "jre", "include", "release")  # of Java 8
 
 
 def is_jdk(home: Path) -> bool:
-    """Or a JRE. A path that a setting names is believed only of a real one."""
+    """Whether `home` really is a JDK or a JRE. Check this before mounting a path that a setting names."""
     marks = ("lib/modules", "lib/rt.jar", "jre/lib/rt.jar")
     return os.path.isfile(home / "bin/java") and any(os.path.isfile(home / mark) for mark in marks)
 
@@ -76,13 +76,13 @@ def provide_jdks(homes: list[Path], *, with_overrides: bool) -> Provisions:
 
 
 def keystore_of(home: Path) -> Path | None:
-    """The one that this JDK trusts by default."""
+    """The keystore that this JDK trusts by default."""
     names = (f"{jre}lib/security/{name}" for jre in ("jre/", "") for name in ("jssecacerts", "cacerts"))
     return _part(home, *names)
 
 
 def roots_in(keystore: Path, password: str) -> dict[bytes, str]:
-    """Empty if it cannot be read."""
+    """The trusted certificates in a keystore, as DER, with their aliases. Empty if it cannot be read."""
 
     cached = CachedResult("keystore", str(keystore))
     if answer := cached.load():

@@ -1,4 +1,4 @@
-"""What Maven's and Gradle's settings have in common: repositories, logins, secrets and JVM options."""
+"""Helpers that Maven and Gradle share: for repositories, logins, secrets and JVM options."""
 
 import base64
 import os
@@ -17,7 +17,7 @@ from containment.host.toolchains.result_cache import CachedResult
 from containment.host.toolchains.settings_filter import has_login
 from containment.policy.left_out import LeftOut
 
-# The sandbox has its own way out, its own keystore and its own HOME.
+# Properties that are dropped, since the sandbox has its own proxy, keystore and HOME.
 REPLACED = r"(https?\.|socks)(?i:(non)?proxy)\w*|javax\.net\.ssl\.trustStore\w*|user\.home|maven\.repo\.local"
 
 
@@ -41,7 +41,7 @@ def system_properties(options: str) -> dict[str, str]:
 
 
 def usable_options(context: ToolContext, where: str, options: str) -> str:
-    """Less those that hold a secret or name a file, for want of which a JVM would not start."""
+    """The JVM options less those that hold a secret, or name a file whose absence would stop the JVM."""
     kept: list[str] = []
     dropped = []
     for word in split_options(options):
@@ -87,7 +87,7 @@ def report_proxy(context: ToolContext, where: str) -> None:
 def _broker(
     context: ToolContext, tool: str, places: Sequence[HttpEndpoint], login: HttpEndpoint, header: str
 ) -> str:
-    """One placeholder serves all of a login's repositories on the first one's host."""
+    """Broker a login, with one placeholder for all its repositories on the first one's host."""
     paths = tuple(f"{it.path.rstrip('/')}/*" for it in places if it.target == login.target)
     if context.policy.downloads:
         credential = replace(login.credential(tool, paths), headers=(header,))
@@ -98,7 +98,7 @@ def _broker(
 def broker_login(
     context: ToolContext, tool: str, places: Sequence[HttpEndpoint], user: str, password: str
 ) -> tuple[str, str]:
-    """The name and the password that stand for these inside."""
+    """Broker a user name and password. Returns the pair for use inside."""
     login = replace(places[0], login=basic_login(user, password))
     placeholder = _broker(context, tool, places, login, "authorization")
     name, _, word = base64.b64decode(placeholder).decode().partition(":")
@@ -108,7 +108,7 @@ def broker_login(
 def broker_header(
     context: ToolContext, tool: str, places: Sequence[HttpEndpoint], name: str, value: str
 ) -> str:
-    """The value that stands for this one inside."""
+    """Broker a header's value. Returns the value for use inside."""
     scheme, secret = value.rpartition(" ")[::2] if name.lower() == "authorization" else ("", value)
     # The header's name makes its placeholder differ from the others of this repository.
     login = replace(places[0], path=f"{places[0].path}#{name}", login=secret, bearer=scheme != "Basic")
@@ -116,13 +116,13 @@ def broker_header(
 
 
 def login_of(endpoint: HttpEndpoint) -> tuple[str, str]:
-    """The name and the password that its URL held."""
+    """The user name and password that an endpoint's URL held."""
     user, _, password = os.fsdecode(base64.b64decode(endpoint.login)).partition(":")
     return user, password
 
 
 def allow_defaults(context: ToolContext, tool: str, jars: dict[Path, str]) -> None:
-    """The repositories that the tool knows by itself. `jars` has the member of each that spells them out."""
+    """Allow a tool's built-in repositories. `jars` maps each jar to the member that spells them out."""
 
     def read() -> tuple[list[str], list[Path]]:
         urls = []

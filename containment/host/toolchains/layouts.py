@@ -1,4 +1,4 @@
-"""Where tools keep their files, and which of those files are the tool."""
+"""The folder layouts of version managers and standalone installs: which parts are the tool itself."""
 
 import os
 from pathlib import Path
@@ -65,7 +65,7 @@ HARMLESS_FILES = (
 
 
 def expand(place: str) -> str:
-    """A path that starts with ~, $DATA, $CACHE or $CONFIG, as this machine has it."""
+    """Expand a leading ~, or $DATA, $CACHE or $CONFIG, which stand for the XDG folders."""
     first, slash, rest = place.partition("/")
     if default := {"$DATA": "~/.local/share", "$CACHE": "~/.cache", "$CONFIG": "~/.config"}.get(first):
         first = os.environ.get(f"XDG_{first[1:]}_HOME") or default

@@ -1,4 +1,4 @@
-"""Which kinds of project a checkout holds, and where, as told by the names of their manifests."""
+"""Finds the manifests in a checkout, such as package.json, which tell what tools it uses."""
 
 import os
 from functools import cached_property
@@ -12,7 +12,7 @@ _NOT_PROJECTS = frozenset({"node_modules", "target", "vendor", "deps", "_build",
 
 
 class ManifestIndex:
-    """It looks at the root and two levels below it, and follows no link."""
+    """The file names in the checkout's root and two levels below it. No link is followed."""
 
     def __init__(self, checkout: Path) -> None:
         self.checkout = checkout
@@ -39,7 +39,7 @@ class ManifestIndex:
 
 
 def has_link_in(checkout: Path, path: Path) -> bool:
-    """Whether the project chooses where `path` leads, as it may when a variable names a place in it."""
+    """Whether `path` passes through a link in the checkout, so that the project chooses where it leads."""
     links = filter(os.path.islink, (path, *path.parents))
     return any(Path(os.path.realpath(link.parent)).is_relative_to(checkout) for link in links)
 

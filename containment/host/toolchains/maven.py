@@ -1,4 +1,4 @@
-"""Maven's settings, the machine's merged into the person's, with placeholders for their logins."""
+"""Provides Maven's settings: the machine's merged into the person's, with placeholders for their logins."""
 
 import os
 import re
@@ -43,7 +43,7 @@ def _remove(parent: Element, *tags: str) -> None:
 
 
 class Maven:
-    """`install` is the folder of the Maven that the person runs."""
+    """The person's Maven settings and toolchains. `install` is the folder of the Maven that they run."""
 
     def __init__(self, context: ToolContext, install: Path | None) -> None:
         self._context, self._install = context, install
@@ -58,7 +58,7 @@ class Maven:
         self.repository = Path(named) if named else self._folder / "repository"
 
     def _read(self, file: Path) -> Element:
-        """With no comments, attributes or namespaces. Empty if there is no such file."""
+        """Parse an XML file, dropping comments, attributes and namespaces. Empty if missing or broken."""
         content = self._context.content(file)
         try:
             root = fromstring(content) if content.strip() else Element(file.stem)
@@ -105,7 +105,7 @@ class Maven:
         return [Path(home) for home in homes if os.path.isabs(home) and is_jdk(Path(home))]
 
     def allow_default(self) -> None:
-        """Unless a mirror stands for it, or may do so in a file that cannot be read."""
+        """Allow Maven Central, unless a mirror replaces it, or may do so in a file that cannot be read."""
         mirrored = {it.strip() for of in self._settings.iter("mirrorOf") for it in (of.text or "").split(",")}
         is_mirrored = "!central" not in mirrored and not mirrored.isdisjoint({"*", "external:*", "central"})
         if self._install and self._is_whole and not is_mirrored:
@@ -138,7 +138,7 @@ class Maven:
             found.home_files[".m2/toolchains.xml"] = _written(self._toolchains)
 
     def _allow_repositories(self) -> dict[str, list[HttpEndpoint]]:
-        """By their ids."""
+        """Allow the repositories and mirrors in the settings. Returns their endpoints by id."""
         places: dict[str, list[HttpEndpoint]] = {}
         for entry in self._settings.iter():
             url = entry.find("url") if entry.tag in ("mirror", "repository", "pluginRepository") else None
@@ -149,7 +149,7 @@ class Maven:
         return {name: endpoints for name, endpoints in places.items() if endpoints}
 
     def _broker(self, server: Element, places: list[HttpEndpoint]) -> bool:
-        """Put placeholders for its login. False if it has to stay outside."""
+        """Replace a server's login with placeholders. False if the server has to stay out."""
         what = f"Maven's login for {_identity(server)}"
         if not places:
             advice = "To download with it, add a repository with that id to a profile in settings.xml."
@@ -189,7 +189,7 @@ class Maven:
         return {name for part in parts for name in re.findall(r"\$\{([\w.-]+)\}", part.text or "")}
 
     def _withhold_secrets(self, properties: set[str]) -> None:
-        """These `properties`, and what is no repository's login, such as a signing key's passphrase."""
+        """Redact these `properties`, and the secrets that are not brokered, such as a key's passphrase."""
         names = []
         for element in (*self._settings.iter(), *self._toolchains.iter()):
             value = (element.text or "").strip()

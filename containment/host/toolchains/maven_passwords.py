@@ -1,4 +1,4 @@
-"""The passwords that `mvn --encrypt-password` writes in Maven 3."""
+"""Decrypts the passwords that `mvn --encrypt-password` writes in Maven 3."""
 
 import base64
 import hashlib
@@ -14,7 +14,7 @@ def is_encrypted(password: str) -> bool:
 
 
 def decrypted(password: str, key: str) -> str:
-    """ValueError if it is in another form, or for another key."""
+    """Decrypt a password. Raises ValueError if it is in another format, or for another key."""
     found = re.search(r"(?<!\\)\{([\w+/=\s]{16,})\}", password)
     # A salt, the length of the filler at the end, the encrypted text, and that filler.
     if not found or len(whole := base64.b64decode(found[1])) < 9:

@@ -1,4 +1,4 @@
-"""The person's npm settings, which pnpm, Yarn 1 and Bun read too, and those that pnpm keeps apart."""
+"""Provides npm's settings and caches, which pnpm, Yarn 1 and Bun read too, and pnpm's own settings."""
 
 import base64
 import os
@@ -53,7 +53,7 @@ def _variables(prefix: str) -> dict[str, str]:
 
 
 def _settings(context: ToolContext, folders: Sequence[str]) -> tuple[dict[str, str], str]:
-    """npm's own file, the machine's, the person's, then the variables. Also the text of the middle two."""
+    """npm's built-in, global, user and environment settings merged, and the text of the middle two."""
 
     def read(path: str | Path) -> str:
         return context.read(Path(os.path.expanduser(path)))
@@ -70,7 +70,7 @@ def _settings(context: ToolContext, folders: Sequence[str]) -> tuple[dict[str, s
 
 
 def _with_login(endpoint: HttpEndpoint, settings: dict[str, str]) -> HttpEndpoint:
-    """npm takes the login that is set for the longest start of the URL."""
+    """Add the login that npm would use: the one that is set for the longest prefix of the URL."""
     place = f"//{endpoint.netloc}{endpoint.path}".rstrip("/")
     while place.startswith("//"):
         token, auth, user, password = (
@@ -129,7 +129,7 @@ def _registry_lines(
 
 
 def _write(context: ToolContext, name: str, text: str, lines: dict[str, str]) -> None:
-    """The file `name` in HOME: the plain settings of `text`, then `lines`."""
+    """Write the file `name` in HOME: the harmless settings of `text`, then `lines`."""
     pairs = []
     for key, value in _pairs(text):  # one by one, since a list repeats its key
         if "${" not in key + value:
@@ -143,7 +143,7 @@ def _write(context: ToolContext, name: str, text: str, lines: dict[str, str]) ->
 
 
 def _add_pnpm(context: ToolContext, npms: dict[str, str]) -> None:
-    """pnpm 10 has `rc`. pnpm 11 has `auth.ini` and `config.yaml`, and variables of its own."""
+    """Add pnpm's settings: `rc` for pnpm 10; `auth.ini`, `config.yaml` and its variables for pnpm 11."""
     is_library = sys.platform == "darwin" and not os.environ.get("XDG_CONFIG_HOME")
     folder = Path(expand("~/Library/Preferences/pnpm" if is_library else "$CONFIG/pnpm"))
     for name in ("rc", "auth.ini"):

@@ -1,4 +1,4 @@
-"""Poetry's settings and logins, and the environments that it keeps outside the project."""
+"""Provides Poetry's settings, logins and cache, and the environments that it keeps outside the project."""
 
 import base64
 import hashlib
@@ -26,7 +26,7 @@ def _usual(kind: str) -> str:
 
 
 def _sources(settings: Document) -> dict[str, Document]:
-    """Each one's url, username and password, by its name."""
+    """Each source's url, username and password, by its name."""
     sources: dict[str, Document] = {}
     for section in ("repositories", "http-basic"):
         for name, entry in table_at(settings, section).items():
@@ -41,7 +41,7 @@ def _sources(settings: Document) -> dict[str, Document]:
 
 
 def _allow_registry(context: ToolContext, name: str, source: Document) -> None:
-    """The project says where a source is. Its login goes only where the person's settings say so too."""
+    """Allow a source and broker its login, at the URL that the person's settings give, not the project's."""
     url, user, password = (str(source.get(key, "")) for key in ("url", "username", "password"))
     variable = f"POETRY_HTTP_BASIC_{re.sub('[^A-Z0-9]', '_', name.upper())}"
     if (user or password) and not url:
@@ -61,7 +61,7 @@ def _allow_registry(context: ToolContext, name: str, source: Document) -> None:
 
 
 def _environments(context: ToolContext, store_folder: Path) -> list[Path]:
-    """Poetry names each after the path of its project."""
+    """This project's environments, which Poetry names after a hash of the project's path."""
     found: list[Path] = []
     for lock in context.projects.files("poetry.lock"):
         mark = base64.urlsafe_b64encode(hashlib.sha256(os.fsencode(lock.parent)).digest()).decode()[:8]

@@ -1,6 +1,6 @@
-"""What programs need in order to start: their links, their installs and their interpreters.
+"""Finds the files that a program needs in order to start: its links, its install and its interpreter.
 
-Everything keeps its host path and is read-only. A folder is shown whole only when all of it is program.
+Everything keeps its host path and is read-only. A folder is mounted whole only if all of it is program.
 A script or settings file that holds a secret is withheld.
 """
 
@@ -57,7 +57,7 @@ def _is_shared(folder: Path) -> bool:
 
 
 class InstallCollector:
-    """Gathers the files of programs. `watched` is every path whose change could change the result."""
+    """Collects the files of programs. `watched` is every path whose change could change the result."""
 
     def __init__(self) -> None:
         self.watched: set[Path] = set()
@@ -79,7 +79,7 @@ class InstallCollector:
         return self._found
 
     def follow(self, path: Path) -> Path:
-        """The real path. Each link on the way to it is made inside too."""
+        """Resolve `path`, and record each link on the way, so that it is made inside too."""
         real, left, hops = Path("/"), list(reversed(path.absolute().parts[1:])), 0
         while left and hops < _MAX_LINKS:
             part = left.pop()
@@ -110,7 +110,7 @@ class InstallCollector:
             self._add_interpreter(real, os.fsdecode(head).replace("\0", ""))
 
     def add_prefix(self, prefix: Path) -> bool:
-        """Add an install that stands alone. False if this folder is none."""
+        """Add a standalone install, such as a virtual environment. False if `prefix` is not one."""
         kinds = [parts for mark, parts in layouts.PREFIXES.items() if glob.glob(mark, root_dir=prefix)]
         if not kinds and not (prefix.is_relative_to("/opt") and (prefix / "bin").is_dir()):
             return False
@@ -170,7 +170,7 @@ class InstallCollector:
             self.add_prefix(program.parent.parent)
 
     def _add_install(self, folder: Path, origin: str, only: list[str] | None = None) -> None:
-        """The folder itself where nothing in it has to be left out; otherwise the rest of it, one by one."""
+        """Mount `folder` whole if nothing in it has to stay out, or else its other entries one by one."""
         parts = self._parts_of(folder, only)
         for file in settings_within(folder):
             if parts is None or any(map(file.is_relative_to, parts)):
@@ -226,7 +226,7 @@ class InstallCollector:
             self._add_user_packages()
 
     def _exec_targets(self, script: Path, text: str) -> list[str]:
-        """The programs that a wrapper script ends in, as pnpm and some installers write them."""
+        """The programs that a wrapper script execs, as pnpm and some installers write them."""
         programs = []
         for line in re.findall(r"^\s*exec\s+(.*)", text, re.MULTILINE):
             for position, word in enumerate(line.split()[:2]):
@@ -236,7 +236,7 @@ class InstallCollector:
         return programs
 
     def _add_user_packages(self) -> None:
-        """What `pip install --user` put on the host is found from the sandbox's own user folder."""
+        """Make what `pip install --user` installed on the host importable inside."""
         home = Path.home()
         self.watched.add(home / ".local/lib")
         for name in glob.glob(".local/lib/python3*/site-packages", root_dir=home):
@@ -244,7 +244,7 @@ class InstallCollector:
             self._found.home_files[f"{name}/host.pth"] = site_dir_line(real)
 
     def _add_chosen_versions(self, manager: VersionManager) -> None:
-        """Which version is the default. mise keeps that beside its variables, which stay behind."""
+        """Copy the default versions of asdf and mise. The variables in mise's file stay out."""
         if manager not in (layouts.ASDF, layouts.MISE):
             return
         versions = Path.home() / ".tool-versions"
@@ -265,7 +265,7 @@ class InstallCollector:
 
 
 def provide_program(path: Path) -> Provisions:
-    """What one executable needs to start, and never what merely lies beside it."""
+    """Provide what one executable needs to start, and never what merely lies beside it."""
     installs = InstallCollector()
     installs.add_program(path)
     if os.path.isfile(path.parent.parent / "pyvenv.cfg"):  # its python is only a link out of it

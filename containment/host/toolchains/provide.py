@@ -1,4 +1,7 @@
-"""All that the person's toolchains bring to a session."""
+"""Assembles all that the person's tools take into a sandbox: programs, settings, caches and registries.
+
+A tool's module is imported only if the tool is in use. With Java's, that saves 25 ms of a 320 ms start.
+"""
 
 import os
 from collections.abc import Callable
@@ -24,7 +27,7 @@ from containment.policy.policy import Policy
 
 # What is installed "globally" lands in the session's HOME.
 _OWN_INSTALLS = {"npm_config_prefix": str(HOME / ".local"), "PIP_BREAK_SYSTEM_PACKAGES": "1"}
-# The tools' own switches. A default, not a wall: anything inside can set them back.
+# The tools' own switches. Only a default: anything inside can set them back.
 _NO_INSTALL_SCRIPTS = {
     "npm_config_ignore_scripts": "true",
     "pnpm_config_ignore_scripts": "true",
@@ -34,23 +37,19 @@ _NO_INSTALL_SCRIPTS = {
 }
 
 
-def _holds(folder: Path, path: Path) -> bool:
-    return f"{path}/".startswith(f"{folder}/")
-
-
 def prune_mounts(found: Provisions, checkout: Path) -> None:
     """Drop what another mount already shows, and whatever would lay the real checkout over the worktree."""
     mount_around_withheld(found)  # one tool may show the folder in which another's script lies
     mounts = [
         mount
         for mount in dict.fromkeys(found.mounts)
-        if not _holds(mount.source, checkout)
-        and (mount.access is Access.COPY_ON_WRITE or not _holds(checkout, mount.target))
+        if not checkout.is_relative_to(mount.source)
+        and (mount.access is Access.COPY_ON_WRITE or not mount.target.is_relative_to(checkout))
     ]
     mounts.sort(key=lambda mount: (mount.target.parts, mount.access is Access.READ))
     found.mounts = []
     for mount in mounts:
-        if not found.mounts or not _holds(found.mounts[-1].target, mount.target):
+        if not found.mounts or not mount.target.is_relative_to(found.mounts[-1].target):
             found.mounts.append(mount)
     if found.links.pop(HOME.parent, None):  # as on Silverblue; inside, it has to hold the sandbox's HOME
         found.links[HOME.parent / Path.home().name] = str(Path.home().resolve())
@@ -117,9 +116,9 @@ def provide_toolchains(
     remotes: list[str],
     agents: Provisions | None = None,
 ) -> Provisions:
-    """`ignored` gives the checkout's ignored paths, from its root, a folder's with a slash at the end.
+    """Gather it all. `ignored` gives the checkout's ignored paths, a folder's with a final slash.
 
-    `agents` is what the agent's own set-up brings. Its variables are not named as left out.
+    `agents` is what the agent's set-up provides. Its variables are not reported as left out.
     """
     found = Provisions(path=[str(HOME / ".local/bin")], environment=dict(_OWN_INSTALLS))
     context = ToolContext(policy, checkout_root)

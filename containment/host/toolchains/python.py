@@ -1,4 +1,4 @@
-"""The person's pip and uv settings: their indexes, their other choices and their caches."""
+"""Provides the settings of pip and uv: their indexes, other options and caches."""
 
 import configparser
 import os
@@ -78,7 +78,7 @@ def _pip_sections(context: ToolContext) -> dict[str, dict[str, str]]:
 
 
 def _constraints(context: ToolContext, setting: str) -> str:
-    """Copy the files that it names. Returns the setting for use inside."""
+    """Copy the files that pip's `constraint` setting names. Returns the setting for use inside."""
     places = []
     for number, name in enumerate(setting.split()):
         path = Path(expand(name))
@@ -96,7 +96,7 @@ def _constraints(context: ToolContext, setting: str) -> str:
 
 
 def _add_pip(context: ToolContext) -> bool:
-    """True if the default index is replaced."""
+    """Add pip's settings. True if they replace the default index."""
     pass_variables(context, r"PIP_\w+", _PIP_HANDLED_VARIABLES)
     sections = _pip_sections(context)
     exported = {name[4:]: value for name, value in os.environ.items() if name.startswith("PIP_") and value}
@@ -125,7 +125,7 @@ def _add_pip(context: ToolContext) -> bool:
 
 
 def _uv_documents(context: ToolContext) -> list[dict[str, Any]]:
-    """The weightiest first."""
+    """uv's settings files, in falling precedence."""
     system = [path for path in (*_system_files("uv/uv.toml"), Path("/etc/uv/uv.toml")) if path.exists()]
     named = os.environ.get("UV_CONFIG_FILE")
     files = [Path(named)] if named else [Path(expand("$CONFIG/uv/uv.toml")), *system[:1]]
@@ -133,7 +133,7 @@ def _uv_documents(context: ToolContext) -> list[dict[str, Any]]:
 
 
 def uv_caches(context: ToolContext, folders: Sequence[Path]) -> list[SharedCache]:
-    """`folders` are the project's dependency folders."""
+    """uv's caches, if the project has a uv.lock or uv made one of its dependency `folders`."""
     made_one = any(b"\nuv = " in read_head(folder / "pyvenv.cfg") for folder in folders)
     if not made_one and not context.projects.uses("uv.lock"):
         return []
@@ -163,7 +163,7 @@ def _uv_indexes(documents: list[dict[str, Any]]) -> list[dict[str, Any]]:
 
 
 def _add_uv(context: ToolContext) -> bool:
-    """True if the default index is replaced."""
+    """Add uv's settings. True if they replace the default index."""
     kept: list[dict[str, Any]] = []
     pass_variables(context, r"UV_\w+", _UV_HANDLED_VARIABLES)
     documents = _uv_documents(context)

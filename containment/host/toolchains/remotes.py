@@ -1,4 +1,4 @@
-"""The repository's own remotes: fetch, but not push. One that is reached by SSH is fetched over HTTPS."""
+"""Allows fetching from the repository's remotes, but not pushing. An SSH remote is fetched over HTTPS."""
 
 import os
 import re
@@ -45,7 +45,7 @@ def _has_credential_helper(checkout: Path) -> bool:
 
 
 def _from_helper(url: str, endpoint: HttpEndpoint, checkout: Path) -> SecretSource:
-    """The login that the person's git would use. It is asked only once the remote has demanded one."""
+    """A source for the login that the person's git would use. It is asked only if the remote demands one."""
 
     def ask() -> str:
         try:
@@ -74,7 +74,7 @@ def _login_source(remote: str, endpoint: HttpEndpoint, checkout: Path) -> Secret
 
 
 def provide_remotes(remotes: list[str], checkout: Path, others: dict[str, str] | None = None) -> Provisions:
-    """`others` are repositories that the person's tools fetch, each with what it is."""
+    """Allow fetches from `remotes`, and from `others`: the repositories that tools use, each with a label."""
     found, lines = Provisions(), []
     for remote, origin in (dict.fromkeys(remotes, "this repository's remote") | (others or {})).items():
         if not _QUOTABLE.fullmatch(remote) or not (endpoint := web_address(remote)):

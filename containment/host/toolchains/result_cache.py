@@ -1,4 +1,4 @@
-"""Answers that are slow to find, kept until something that they rest on changes."""
+"""Caches slow results on disk, until a file that they depend on changes."""
 
 import contextlib
 import hashlib
@@ -28,7 +28,7 @@ def file_stamp(path: str, *, follow_symlinks: bool) -> list[int] | None:
 
 
 class CachedResult:
-    """One answer, to the question that `key` puts. Neither may hold a secret."""
+    """One cached JSON value, identified by `topic` and `key`. Neither key nor value may hold a secret."""
 
     def __init__(self, topic: str, key: object) -> None:
         digest = hashlib.sha256(json.dumps(key).encode()).hexdigest()[:24]
@@ -43,13 +43,14 @@ class CachedResult:
         return None
 
     def store(self, answer: Any, watched: Iterable[Path] = ()) -> None:
+        # Links are not followed: a link that is pointed elsewhere makes the value stale.
         stamps = [(path, file_stamp(path, follow_symlinks=False)) for path in map(str, watched)]
         record = {"format": _FORMAT, "stamps": stamps, "answer": answer}
         with contextlib.suppress(OSError):  # it is found again next time
             write_atomically(self._file, json.dumps(record).encode())
 
     def get(self, find: Callable[[], tuple[Any, Iterable[Path]]]) -> Any:
-        """`find` returns the answer, and the paths whose change would make it stale."""
+        """The cached value, or else `find()`, which returns it with the paths whose change makes it stale."""
         if (answer := self.load()) is None:
             answer, watched = find()
             self.store(answer, watched)

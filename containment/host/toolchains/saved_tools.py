@@ -1,4 +1,4 @@
-"""Tools that were installed in a session, kept for the later sessions of the same repository.
+"""Saves the tools that were installed in a session, for the later sessions of the same repository.
 
 Each save is a folder of its own, and none is ever merged into another: an agent wrote what is in them.
 """
@@ -29,7 +29,7 @@ def _saves_folder(repository: Path) -> Path:
 
 
 def _real_folders(save: Path, pattern: str) -> list[str]:
-    """Those that no link leads to."""
+    """The folders in `save` that match `pattern`, and whose paths have no link in them."""
     real, names = save.resolve(), sorted(glob.glob(pattern, root_dir=save))
     return [it for it in names if os.path.realpath(real / it) == f"{real}/{it}" and (real / it).is_dir()]
 
@@ -43,7 +43,7 @@ def _programs(save: Path) -> list[str]:
 
 
 def _secret_in(save: Path) -> str:
-    """A key that one session was handed must not reach the later ones through a script."""
+    """Describe a secret in a save's scripts, so that one session's key does not reach later ones."""
     scanner = ScriptScanner()
     secrets = [(name, scanner.secret_in(save / ".local/bin" / name)) for name in _programs(save)]
     scanner.save()
@@ -53,7 +53,7 @@ def _secret_in(save: Path) -> str:
 def save_tools(
     repository: Path, session: str, export: Callable[[list[str], Path], object]
 ) -> list[str] | None:
-    """`export` copies paths of the session's HOME to a folder. Returns the programs, or None for nothing."""
+    """Save a session's tools, which `export` copies from its HOME. Returns their programs, or None."""
     store_folder = _saves_folder(repository)
     draft, old = (store_folder / f".{os.urandom(6).hex()}" for _ in range(2))
     draft.mkdir(mode=0o700, parents=True)
@@ -80,7 +80,7 @@ def save_tools(
 
 
 def forget_tools(repository: Path) -> list[str]:
-    """Returns the names of the sessions that they came from."""
+    """Delete a repository's saved tools. Returns the names of the sessions that they came from."""
     names = [save.name for save in _saves(repository)]
     remove_tree(_saves_folder(repository))
     return names

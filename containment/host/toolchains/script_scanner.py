@@ -1,4 +1,4 @@
-"""Finds the scripts and settings files of tools that hold a secret, and keeps them out of what is mounted."""
+"""Finds secrets in tools' scripts and settings files, and keeps such files out of the mounts."""
 
 import dataclasses
 import glob
@@ -28,14 +28,14 @@ _SETTINGS_WITHIN = {
 
 
 def settings_within(install: Path) -> Iterator[Path]:
-    """They need not exist."""
+    """The paths where an install may keep settings. They need not exist."""
     for pattern, names in _SETTINGS_WITHIN.items():
         for folder in glob.glob(pattern, root_dir=install):
             yield from (install / folder / name for name in names)
 
 
 class ScriptScanner:
-    """Reads a file again only when it has changed, so that a start stays quick."""
+    """Scans files for secrets, and caches each verdict on disk until its file changes."""
 
     def __init__(self) -> None:
         self._cache = CachedResult("scripts", None)
@@ -43,7 +43,7 @@ class ScriptScanner:
         self._is_dirty = False
 
     def secret_in(self, file: Path) -> str:
-        """Such as "a GitHub token in line 2"; empty if there is none. A link is not followed."""
+        """Describe a file's first secret, as in "a GitHub token in line 2", or none. No link is followed."""
         try:
             status = os.lstat(file)
         except OSError:
@@ -98,7 +98,7 @@ def mount_around_withheld(found: Provisions) -> None:
 
 
 def absent_scripts(found: Provisions, asked_for: tuple[Mount, ...], root: Path) -> dict[Path, str]:
-    """Those of the withheld files that neither the project nor a mount shows after all."""
+    """The withheld files that really are absent: neither the project nor a mount shows them."""
     shown = [root, *(mount.source.resolve() for mount in asked_for)] if found.withheld else []
     shown += (mount.source for mount in found.mounts if mount.access is not Access.READ)
     return {file: what for file, what in found.withheld.items() if not any(map(file.is_relative_to, shown))}

@@ -1,4 +1,4 @@
-"""The tools on the person's PATH."""
+"""Mounts the tools on the person's PATH."""
 
 import os
 from pathlib import Path
@@ -58,7 +58,7 @@ def _search(folders: list[str]) -> tuple[Provisions, set[Path]]:
 
 
 def provide_path(checkout: Path) -> Provisions:
-    """A folder of the checkout stays on PATH, and shows what the worktree has there."""
+    """Provide PATH and its tools. A folder of the checkout stays on it, and shows the worktree's files."""
     folders = path_folders()
     outside = [name for name in folders if not f"{os.path.realpath(name)}/".startswith(f"{checkout}/")]
     found = cached_installs("path", [outside, *map(os.environ.get, _KEY_VARIABLES)], lambda: _search(outside))

@@ -1,4 +1,4 @@
-"""A tool's settings other than its registries: all come in, but for secrets and paths that are not inside."""
+"""Filters a tool's settings and variables: all come in, except secrets and paths that are not inside."""
 
 import os
 import re
@@ -16,12 +16,12 @@ _SECRET = "It looks like a secret.", "Only the login of a registry that your set
 _PATH = "It names a path that is not inside.", "Bring the path with --mount, and set this in the project."
 _AUTHORITY = "The gateway checks the registry's certificate, not the tool.", "Put your CA in SSL_CERT_FILE."
 _AUTHORITY_KEYS = r"(?i)(.*_)?(ca|cafile|cainfo|cert|(https_?)?ca_?file_?path)"
-# The way out is the session's own.
+# Dropped, since the only proxy inside is the gateway.
 _PROXY_KEYS = r"(?i)(.*_)?((https?|no)[-_]?)?proxy(-cainfo)?"
 
 
 def has_login(text: str) -> bool:
-    """In a URL. A name alone counts, since it may be a token."""
+    """Whether a URL in `text` has a login. A user name alone counts, since it may be a token."""
     return re.search(r"://(?!git@)[^\s/]*@", text) is not None
 
 
@@ -51,7 +51,7 @@ def _why_left_out(context: ToolContext, name: str, value: object) -> tuple[str, 
 
 
 def _is_handled_by_gateway(name: str, value: object) -> bool:
-    """A proxy, or certificates that the gateway trusts too."""
+    """Whether a setting can be dropped silently: a proxy, or certificates that the gateway trusts too."""
     trusted = ("/etc/ssl/", "/etc/pki/", os.environ.get("SSL_CERT_FILE") or "/etc/ssl/")
     is_trusted = re.fullmatch(_AUTHORITY_KEYS, name) and (not value or str(value).startswith(trusted))
     return bool(is_trusted or re.fullmatch(_PROXY_KEYS, name))
@@ -60,7 +60,7 @@ def _is_handled_by_gateway(name: str, value: object) -> bool:
 def filter_settings(
     context: ToolContext, origin: str, settings: Mapping[str, Any], handled: str = "", above: str = ""
 ) -> dict[str, Any]:
-    """What may come of `settings`. `handled` is a pattern for the dotted keys that the caller deals with."""
+    """The settings that may come in. `handled` is a regex for the dotted keys that the caller deals with."""
     kept: dict[str, Any] = {}
     for key, value in settings.items():
         if re.fullmatch(handled, f"{above}{key}") or _is_handled_by_gateway(key, value):
@@ -78,7 +78,7 @@ def filter_settings(
 
 
 def pass_variables(context: ToolContext, names: str, handled: str = "") -> None:
-    """`names` is a pattern for a tool's variables, and `handled` one for those that the caller deals with."""
+    """Pass in the harmless variables that match the regex `names`, less those that match `handled`."""
     for name in filter(re.compile(names).fullmatch, os.environ):
         context.variables.add(name)
         value = os.environ[name]

@@ -1,4 +1,4 @@
-"""What Yarn keeps apart from npm's settings: `.yarnrc` for Yarn 1, and `.yarnrc.yml` for the later ones."""
+"""Provides Yarn's cache and its own settings: `.yarnrc` for Yarn 1, and `.yarnrc.yml` for later versions."""
 
 import os
 import re
@@ -30,7 +30,7 @@ def _expanded(value: object) -> str:
 
 
 def _add_classic(context: ToolContext) -> Document:
-    """Its logins are in `.npmrc`. Returns its settings."""
+    """Add Yarn 1's settings, and return them. Its logins are in `.npmrc`."""
     settings = {}
     for line in context.read(Path.home() / ".yarnrc").splitlines():
         try:
@@ -71,7 +71,7 @@ def _allow_registry(context: ToolContext, entry: Document, url: str, label: str)
 
 
 def _add_modern(context: ToolContext) -> Document:
-    """Returns its settings."""
+    """Add the settings of Yarn 2 and later, and return them."""
     settings = context.document(Path.home() / ".yarnrc.yml")
     settings |= {key: os.environ[name] for name, key in _FROM_VARIABLES.items() if os.environ.get(name)}
     handled = rf"(.*\.)?{_LOGIN}|npmRegistries|(cache|global)Folder|yarnPath|plugins"

@@ -1,6 +1,6 @@
-"""Which provider and account the person chose, by each agent's own switches.
+"""Works out which provider and account each agent would use outside, so that it uses the same inside.
 
-choice   what the agent would use outside, given its variables, settings and arguments
-lost     a provider or account that the person has, and that cannot be brokered
-stop     a lost choice: the agent is not started, since it would fail or turn to another
+choice      that provider and account, given the agent's variables, settings and arguments
+unusable    a provider or account that the person has, but that cannot be brokered
+stop        a refusal to start because the choice is unusable: the agent would fail, or switch to another
 """

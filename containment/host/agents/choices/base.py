@@ -1,4 +1,4 @@
-"""What the agents' choices have in common."""
+"""The base class and the helpers that the agents' provider choices share."""
 
 import copy
 import re
@@ -18,11 +18,11 @@ from containment.host.agents.settings_sources import Invocation
 from containment.policy.left_out import LeftOut
 
 _ON = ("1", "true", "yes", "on")
-_DEFAULTS = ("/etc/codex/config.toml", "/system-defaults.json")  # of a machine; the person's outrank them
+_DEFAULTS = ("/etc/codex/config.toml", "/system-defaults.json")  # machine-wide; the person's win
 
 
 class Cloud(NamedTuple):
-    """A cloud whose own library signs requests, or fetches tokens, from within the agent."""
+    """A cloud whose SDK signs requests or fetches tokens within the agent, so cannot be brokered."""
 
     name: str
     variables: tuple[str, ...]  # that hold its credentials, or lead to them
@@ -44,7 +44,10 @@ GOOGLE = Cloud("Google Cloud", ("GOOGLE_APPLICATION_CREDENTIALS", "CLOUDSDK_CONF
 
 
 class ProviderChoice:
-    """Its four steps are called in this order. As it is, it serves an agent with no switches."""
+    """Applies an agent's rules for choosing a provider. The base class serves an agent that has none.
+
+    `KeyBroker` calls `select`, `locate`, `add_keys` and `verify`, in that order.
+    """
 
     unread_urls: tuple[str, ...] = ()  # variables that move a provider for other programs alone
 
@@ -58,16 +61,16 @@ class ProviderChoice:
         self.environment = keyring.provisions.environment
 
     def select(self) -> None:
-        """Say which providers are meant, and which are not."""
+        """Decide which providers the agent will use, and which it will not."""
 
     def locate(self) -> None:
-        """Say where they are. The URLs in variables and settings have been followed."""
+        """Set the providers' hosts. URLs in variables and settings have already been applied."""
 
     def add_keys(self) -> None:
-        """Broker what is neither in a provider's variables, nor in settings or a login file."""
+        """Broker the keys that are not in a provider's variables, a settings file or a login file."""
 
     def verify(self) -> None:
-        """Stop the start if what was chosen is lost."""
+        """Stop the start if the chosen provider is unusable."""
 
     def stop(self, thing: LeftOut) -> None:
         self.keyring.leave_out(thing)
@@ -88,10 +91,11 @@ class ProviderChoice:
         return self.policy.environment.get(switch, self.variables.get(switch, "")).strip().lower() in _ON
 
     def first(self, *variables: str) -> str:
+        """The value of the first of these variables that is set."""
         return next(filter(None, map(self.variables.get, variables)), "")
 
     def options(self, *names: str) -> list[str]:
-        """The values of one of the agent's own options, however it is written."""
+        """The values of one of the agent's command-line options, as in `-m x`, `-mx` or `--model=x`."""
         values, words = [], iter(self.arguments)
         for word in words:
             if word == "--":
@@ -104,7 +108,7 @@ class ProviderChoice:
         return values
 
     def pass_variables(self, *patterns: str) -> None:
-        """Variables that go with a provider, such as its region."""
+        """Pass in the non-secret variables that match `patterns`, such as a provider's region."""
         for name, value in self.variables.items():
             is_wanted = any(fnmatchcase(name, pattern) for pattern in patterns)
             if is_wanted and (self.is_on(name) or not is_secret_name(name)) and redact(value) == value:
@@ -118,7 +122,7 @@ class ProviderChoice:
     def broker_header_variable(
         self, variable: str, providers: Iterable[str], between: str, join: str
     ) -> None:
-        """For a variable that lists `Name: value`. `between` is the pattern that parts them."""
+        """Broker the secrets in a variable that lists `Name: value` headers, split by the regex `between`."""
         if variable in self.policy.environment or not (text := self.variables.get(variable)):
             return
         names, entries = list(providers), []
@@ -134,9 +138,9 @@ class ProviderChoice:
         self.environment[variable] = join.join(entries)
 
     def require_readable(self, files: Iterable[SettingsFile], choosing: str) -> None:
-        """A file that cannot be read is left out, and the provider that it chooses would go with it.
+        """Stop the start if a broken settings file, which is left out, seems to choose the provider.
 
-        `choosing` is a pattern for such a choice in its text.
+        `choosing` is a regex that finds such a choice in the file's text.
         """
         for path in (path for file in files if file.left_out for path in file.source.paths):
             try:
@@ -160,7 +164,7 @@ def merged_settings(files: Iterable[SettingsFile]) -> Document:
 
 
 def cloud_not_brokered(what: str, cloud: Cloud, key: str = "") -> LeftOut:
-    """`key` is the variable of a plain key that the cloud takes too."""
+    """Explain that `what` needs a cloud's credentials. `key` names a variable for a plain key instead."""
     reason = (
         f"{what} takes {cloud.name} credentials that are used within the agent, so they cannot stay outside."
     )

@@ -1,4 +1,4 @@
-"""Claude Code's choice: Anthropic, or the cloud that a CLAUDE_CODE_USE_* variable names."""
+"""Claude Code's choice of provider: Anthropic, or the cloud that a CLAUDE_CODE_USE_* variable names."""
 
 from typing import NamedTuple
 
@@ -22,7 +22,7 @@ class _Switch(NamedTuple):
     url: str = ""  # unless a variable gives another
 
 
-# By the end of each variable's name. Of several that are on, Claude Code takes the first.
+# Keyed by what follows CLAUDE_CODE_USE_. If several are on, Claude Code takes the first.
 _SWITCHES = {
     "BEDROCK": _Switch("bedrock", AWS, "https://bedrock-runtime.{region}.amazonaws.com"),
     "FOUNDRY": _Switch("foundry", AZURE, "https://{resource}.services.ai.azure.com/anthropic"),
@@ -77,7 +77,7 @@ class Claude(ProviderChoice):
                 self.keyring.key_recipients.setdefault("anthropic", _SWITCHES[name].provider)
 
     def _is_behind_gateway(self, name: str) -> bool:
-        """Then the cloud's own login is skipped, and the gateway takes the usual token, or none."""
+        """Whether a company gateway replaces the cloud's login. It takes the usual token, or none."""
         return self.is_on(f"CLAUDE_CODE_SKIP_{name}_AUTH")
 
     def locate(self) -> None:

@@ -1,4 +1,4 @@
-"""Codex's choice: the `model_provider` of its settings, `--profile` and `-c`, and its kind of login."""
+"""Codex's choice of provider: `model_provider` in its settings, `--profile` or `-c`, and its login."""
 
 import shlex
 import tomllib
@@ -73,7 +73,7 @@ class Codex(ProviderChoice):
         self._other_mode = mode if mode not in _BROKERED_MODES else "".join(other[:1])
 
     def _select_url(self) -> None:
-        """Codex does not read OPENAI_BASE_URL, though OPENAI_API_KEY is meant for there."""
+        """Keep the key that is meant for OPENAI_BASE_URL away from OpenAI: Codex ignores that variable."""
         known, login = self.providers.known["openai"], self.logins.real.get(_LOGINS, {})
         self._url = self.first(*known.url_variables)
         if not self._url or not self._needs_login:
@@ -109,7 +109,7 @@ class Codex(ProviderChoice):
                 self.keyring.reject_url("chatgpt-login", "chatgpt_base_url")
 
     def _locate_chosen(self) -> None:
-        """The profiles that are not chosen have had their say too, so this comes last."""
+        """Set the chosen profile's URLs. Call it last, since the other profiles' files set URLs too."""
         if url := text_at(self._settings, "openai_base_url"):
             self._point("openai", url)
         elif not self._url:
@@ -147,7 +147,7 @@ class Codex(ProviderChoice):
                     self._broker_command(name, table["auth"])
 
     def _broker_command(self, name: str, auth: Document) -> None:
-        """It prints a token. It runs on the host, and the one inside prints the placeholder."""
+        """Broker a command that prints a token: it runs on the host, and inside echoes the placeholder."""
         words = [auth["command"], *map(str, documents.list_at(auth, "args"))]
         if folder := text_at(auth, "cwd"):
             directory = shlex.quote(str(self.home.locate(".codex") / folder))

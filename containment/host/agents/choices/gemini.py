@@ -1,4 +1,4 @@
-"""Gemini CLI's choice: the `selectedType` in its settings, or else what its variables imply."""
+"""Gemini CLI's choice of provider: `selectedType` in its settings, or else what its variables imply."""
 
 import hashlib
 import json
@@ -97,7 +97,7 @@ class Gemini(ProviderChoice):
 
 
 def _stored_key(text: str) -> str:
-    """With no keychain, Gemini CLI encrypts its store with the names of the machine and the user."""
+    """Decrypt the API key that Gemini CLI stores without a keychain, keyed by host name and user name."""
     try:
         nonce, tag, body = map(bytes.fromhex, text.strip().split(":"))
         salt = f"{os.uname().nodename}-{pwd.getpwuid(os.geteuid()).pw_name}-gemini-cli"

@@ -1,4 +1,4 @@
-"""opencode's choice: the provider of the model that `-m`, its settings or its last use name."""
+"""opencode's choice of provider: that of the model which `-m`, its settings or its last use name."""
 
 import re
 import sqlite3
@@ -57,7 +57,7 @@ class Opencode(OpencodeProviders):
         return is_unlisted or name in documents.list_at(self.settings, "disabled_providers")
 
     def _named_providers(self) -> list[str]:
-        """Those of every model that the person names anywhere."""
+        """The provider of every model that the person names anywhere."""
         self._recent: list[str] = []
         with suppress(ValueError):
             state = documents.read(self.home.locate(".local/state/opencode/model.json"))
@@ -85,7 +85,7 @@ class Opencode(OpencodeProviders):
         return any(name in each for each in (self.accounts, self._named, table_at(self.settings, "provider")))
 
     def _has_anothers_key(self, name: str) -> bool:
-        """Whether it only shares a variable with a provider that the person moved. If so, it is named."""
+        """Whether its only key is a variable meant for a provider at a custom URL. If so, report it."""
         is_built_in = self.keyring.knows(name) and self.providers.known[name].variables
         if is_built_in or self._is_meant(name) or name in self.providers.configured:
             return False
@@ -138,7 +138,7 @@ class Opencode(OpencodeProviders):
             self.keyring.mark_unusable(name, LeftOut(f"the provider {name}", reason, advice=advice))
 
     def _find_organizations(self) -> list[LeftOut]:
-        """Logins through which opencode fetches settings, which may name any provider."""
+        """Report the logins through which opencode fetches remote settings, which may name any provider."""
         names = [name for name, account in self.accounts.items() if account.get("type") == "wellknown"]
         self.providers.excluded.update(names)
         names += ["the opencode console"] if self._has_console_login() else []
@@ -152,7 +152,7 @@ class Opencode(OpencodeProviders):
     def _has_console_login(self) -> bool:
         if not (file := self.home.locate(f"{_DATA}/opencode.db")).is_file():
             return False
-        # With no log beside it, a plain reader would make one.
+        # If there is no write-ahead log, even a read-only connection would create one.
         mode = "mode=ro" if file.with_name(f"{file.name}-wal").exists() else "immutable=1"
         uri = f"{file.as_uri()}?{mode}"
         with suppress(sqlite3.Error), closing(sqlite3.connect(uri, 0.1, uri=True)) as db:
@@ -179,7 +179,7 @@ class Opencode(OpencodeProviders):
 
     def verify(self) -> None:
         used = [name for name in self._used if self.keyring.knows(name) and name not in self.keyring.unusable]
-        # A guarded token is taken last, since it matters whether there is another key.
+        # A token that needs a grant is taken last, since its use depends on there being no other key.
         for name in sorted(used, key=lambda name: any(map(self.is_guarded, self.key_variables(name)))):
             self._add_shared_key(name)
         for name in used:
@@ -191,8 +191,8 @@ class Opencode(OpencodeProviders):
         self.report_mcp_logins(f"{_DATA}/mcp-auth.json")
 
     def _require_choice(self, in_use: str, chosen: str) -> None:
-        """`chosen` is the person's own choice, and `in_use` the one that holds in this project."""
-        # With one provider, a model of that provider's is no choice of host.
+        """Stop if the provider is unusable. `chosen` is the person's; `in_use` applies in this project."""
+        # If only one provider has a key, naming one of its models does not change the host.
         with_keys = list(self.keyring.placeholders)
         only = re.escape(with_keys[0]) if len(with_keys) == 1 else _FREE
         model = "" if self.options("-m", "--model") else rf'|"model"\s*:\s*"(?!{only}/)[^"]+/'
@@ -232,7 +232,7 @@ class Opencode(OpencodeProviders):
                 self.keyring.leave_out(_unless_chosen(name, reason))
 
     def _complete(self, name: str) -> None:
-        """Give a provider the rest of what it needs, or find that it is lost."""
+        """Give a provider the variables and hosts that it still needs, or mark it as unusable."""
         entry, table = self.entry_of(name), self.table_of(name)
         is_vertex = entry.package.startswith("@ai-sdk/google-vertex")
         cloud = AWS if name == _BEDROCK else GOOGLE if is_vertex else None
@@ -262,7 +262,7 @@ class Opencode(OpencodeProviders):
         return has_login or self.keyring.has_key(name) or bool(self.table_of(name)) or name == _FREE
 
     def _is_default_outside(self, name: str) -> bool:
-        """With no model chosen, opencode takes a provider that has a login or a key before its free one."""
+        """Whether opencode, with no model chosen, would prefer this provider to its free one."""
         has_variable = self.first(*self.entry_of(name).variables)
         return bool(name in self.accounts or self.table_of(name) or has_variable)
 
@@ -277,7 +277,7 @@ class Opencode(OpencodeProviders):
         return self._explicit() or next(usable, "")
 
     def _open_free_models(self) -> None:
-        """For model calls alone: the same host also publishes conversations."""
+        """Allow opencode's free models. Only model calls pass: the same host also publishes conversations."""
         if self.keyring.has_key(_FREE) or not self.keyring.knows(_FREE):
             return
         if self.providers.is_moved(_FREE) or _FREE in self.providers.excluded:
@@ -304,14 +304,14 @@ def _unless_chosen(name: str, reason: str) -> LeftOut:
 
 
 def _static(login: Login) -> Login:
-    """As it is, with no expiry, and so never renewed."""
+    """The same login, made never to expire, so that it is never refreshed."""
     if not (refresh := login.refresh):
         return login
     return replace(login, refresh=None, set={refresh.token: "unused", refresh.expires: FAR_FUTURE_MS})
 
 
 def _snowflake_login(account: str, *, is_stored: bool) -> Login:
-    """Each account has a host of its own, for its tokens too."""
+    """Describe a Snowflake login. Each account has its own host, which also issues its tokens."""
     refresh = Refresh(
         f"https://{account}.snowflakecomputing.com/oauth/token-request",
         f"{_SNOWFLAKE}.refresh",

@@ -1,6 +1,6 @@
-"""opencode's own list of providers: the file that it fetched, or else the one built into its program.
+"""Reads opencode's catalogue of providers, from the file that it fetched or else from its program.
 
-Either has megabytes, so what is needed of it is kept in the cache until its source changes.
+Either is megabytes long, so the part that is needed is cached until its source changes.
 """
 
 import json
@@ -43,11 +43,11 @@ Catalogue = dict[str, CatalogueEntry]
 
 
 def fetched_catalogue(file: Path) -> tuple[Catalogue, Path]:
-    """With the folder of a copy that has no secrets. ValueError or OSError says what is wrong with it."""
+    """The catalogue in `file`, and the folder of a redacted copy. Raises ValueError or OSError."""
     folder = _cache_of(file).with_suffix("")
 
     def is_as_copied() -> bool:
-        """opencode fetches it again and again."""
+        """Whether the content is unchanged: opencode often rewrites the file with the same bytes."""
         return file.stat().st_size <= MAX_FILE and file.read_bytes() == (folder / COPY_NAME).read_bytes()
 
     def read() -> Catalogue:
@@ -72,7 +72,7 @@ def fetched_catalogue(file: Path) -> tuple[Catalogue, Path]:
 
 
 def built_in_catalogue(is_untrusted: Callable[[Path], bool] = lambda _: False) -> Catalogue:
-    """Empty where opencode is not installed, or holds its list in a way that is not understood."""
+    """The catalogue in opencode's program. Empty if it is not installed, or the format is unknown."""
     for program in program_files("opencode", "opencode-*", ("bin/opencode*", "bin/.opencode")):
         with suppress(OSError):
             is_program = program.is_file() and program.stat().st_size >= _MIN_PROGRAM_SIZE
@@ -88,7 +88,7 @@ def _cache_of(source: Path) -> Path:
 
 
 def _cached(source: Path, read: Callable[[], Catalogue], is_same: Callable[[], bool] = bool) -> Catalogue:
-    """`is_same` is asked where the source has been written since."""
+    """`read()`, cached until `source` is written. Even then, the cache stands if `is_same()`."""
     status, catalogue = source.stat(), None
     stamp = [FORMAT, __version__, str(source), status.st_ino, status.st_size, status.st_ctime_ns]
     with suppress(OSError, ValueError, KeyError, TypeError, AttributeError):
@@ -114,7 +114,7 @@ def _entry(table: Document) -> CatalogueEntry:
 
 
 def _scan(program: Path) -> Catalogue:
-    """The list lies in the program as one line of minified JavaScript."""
+    """Extract the catalogue from the program, where it is one line of minified JavaScript."""
     with program.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
         if (middle := content.find(_ANCHOR)) < 0:
             return {}

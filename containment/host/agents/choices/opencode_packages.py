@@ -1,4 +1,4 @@
-"""What opencode's catalogue leaves to the SDK packages: the key's header, and the usual URL."""
+"""The key headers and default URLs of opencode's SDK packages, which its catalogue does not list."""
 
 from containment.host.agents.providers import KEY_HEADERS
 
@@ -12,7 +12,7 @@ _HEADERS = {
 }
 _CLOUDFLARE = "${CLOUDFLARE_ACCOUNT_ID}"
 
-# A provider's name comes before its package's.
+# Keyed by package, or by provider, which takes precedence.
 URLS = {
     "@ai-sdk/amazon-bedrock": "https://bedrock-runtime.${AWS_REGION}.amazonaws.com",
     "@ai-sdk/anthropic": "https://api.anthropic.com/v1",

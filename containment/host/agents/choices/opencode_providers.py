@@ -1,4 +1,4 @@
-"""Teaches a keyring the providers that the person uses, of all those in opencode's catalogue."""
+"""Registers providers from opencode's catalogue with the keyring: their variables, headers and hosts."""
 
 import hashlib
 import re
@@ -41,7 +41,7 @@ _ONLY_KEY = {"amazon-bedrock": ["AWS_BEARER_TOKEN_BEDROCK"]}
 
 
 class OpencodeProviders(ProviderChoice):
-    """`settings` is all of opencode's in one, and `accounts` its login file."""
+    """The catalogue's part of `Opencode`. `settings` is all its settings merged, `accounts` its logins."""
 
     settings: Document
     accounts: Document
@@ -96,7 +96,7 @@ class OpencodeProviders(ProviderChoice):
         self.environment["OPENCODE_MODELS_PATH"] = str(_INSIDE / COPY_NAME)
 
     def projects_provider(self) -> str:
-        """That of the project's `model`. It can stop a start, but it moves no key and allows no host."""
+        """The provider of the project's `model`. It can stop a start, but moves no key and allows no host."""
         for file in (self.root / name for name in _IN_PROJECT):
             with suppress(ValueError, OSError):
                 if file.is_file() and file.resolve().is_relative_to(self.root):
@@ -120,7 +120,7 @@ class OpencodeProviders(ProviderChoice):
         return entry._replace(variables=variables, others=others)
 
     def expand(self, text: str) -> str:
-        """opencode's own references. `${NAME}` is filled in later."""
+        """Expand opencode's `{env:…}` and `{file:…}` references. `${NAME}` is filled in later."""
         return _REFERENCE.sub(lambda it: endpoints.expand(it[0], self.keyring, self.config_folder), text)
 
     def key_variables(self, name: str) -> list[str]:
@@ -135,7 +135,7 @@ class OpencodeProviders(ProviderChoice):
         return any(variable in each.variables for each in self.providers.known.values() if each.needs_grant)
 
     def is_for_a_tool(self, name: str) -> bool:
-        """Whether the person's credential only has this provider's name, as `gitlab` for gitlab.com has."""
+        """Whether the person's credential merely shares this provider's name, as `gitlab` may."""
         own, entry = self.providers.configured.get(name), self.entry_of(name)
         if not own or not own.hosts or not (own.env or own.command) or name in self.providers.models:
             return False
@@ -157,7 +157,7 @@ class OpencodeProviders(ProviderChoice):
         self.keyring.want(name)
 
     def set_hosts(self, name: str) -> None:
-        """Unless the person gave it a place of their own."""
+        """Set the provider's hosts from the catalogue, unless the person has configured their own."""
         table, entry = self.table_of(name), self.entry_of(name)
         if name in self.keyring.unusable or self.providers.has_own_hosts(name):
             return
@@ -188,7 +188,7 @@ class OpencodeProviders(ProviderChoice):
         return packages.URLS.get(name) or packages.URLS.get(package, "")
 
     def _filled(self, name: str, url: str) -> str:
-        """Empty if it refers to a variable that is not set, or to a secret."""
+        """`url` with its variables filled in. Empty if one is unset, or is a secret."""
         values = {variable: self.value_of(name, variable) for variable in _VARIABLE.findall(url)}
         if not all(values.values()) or any(map(is_secret_name, values)):
             return ""
@@ -196,7 +196,7 @@ class OpencodeProviders(ProviderChoice):
         return url if url.count("://") == 1 else ""
 
     def value_of(self, name: str, variable: str) -> str:
-        """In opencode's order, which differs by provider."""
+        """The value of a variable in a provider's URL, by opencode's order of precedence for it."""
         field, account = packages.FIELDS.get(variable), self.accounts.get(name, {})
         if not field:
             return self.first(variable)
@@ -208,7 +208,7 @@ class OpencodeProviders(ProviderChoice):
         return str(next(filter(None, found), "us-east-1" if variable == "AWS_REGION" else ""))
 
     def plain_variables(self, name: str) -> list[str]:
-        """Those that say where it is."""
+        """The provider's variables other than its keys, such as those that its URLs use."""
         entry = self.entry_of(name)
         in_urls = _VARIABLE.findall(" ".join((entry.url, *(url for _, url in entry.others))))
         listed = [] if name in _ONLY_KEY else entry.variables
