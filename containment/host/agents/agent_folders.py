@@ -30,6 +30,7 @@ class AgentFolders:
         return [name for name, kind in self._entries.items() if kind in kinds]
 
     def bring_settings(self) -> None:
+        self._placer.prefetch(self._reader.kinds)
         for name in self._of_kind(FileKind.OWN, FileKind.SETTINGS):
             path, inside = self._home.locate(name), HOME / name
             if not self._placer.covers(inside) and self._may_read(path):

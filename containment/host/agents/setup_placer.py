@@ -2,7 +2,8 @@
 
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from containment.host.agents import setup_cache
@@ -27,9 +28,21 @@ class SetupPlacer:
         # An engine in a VM has no overlays.
         self.has_overlays = policy.capabilities.copy_on_write and not policy.image
         self.placed: set[Path] = set()  # inside
+        self._prefetched: dict[Path, tuple[Path, SetupTree] | None] = {}
 
     def covers(self, inside: Path) -> bool:
         return not self.placed.isdisjoint((inside, *inside.parents))
+
+    def prefetch(self, sources: Iterable[Path]) -> None:
+        """Check the cached copies of these folders in parallel, ahead of `bring`."""
+        keys = {it: self._key(it) for it in sources if self.has_overlays and os.path.isdir(it)}
+        if len(kept := [source for source, key in keys.items() if setup_cache.is_stored(key)]) > 1:
+            with ThreadPoolExecutor() as pool:
+                loaded = pool.map(setup_cache.load, map(keys.get, kept), kept)
+                self._prefetched |= zip(kept, loaded, strict=True)
+
+    def _load(self, key: object, source: Path) -> tuple[Path, SetupTree] | None:
+        return self._prefetched.pop(source) if source in self._prefetched else setup_cache.load(key, source)
 
     def bring(
         self, source: Path, inside: Path, *, writable: bool, skips: Callable[[str], bool] = lambda _: False
@@ -40,7 +53,7 @@ class SetupPlacer:
         can_mount = self.has_overlays if writable else self.has_mounts
         access = Access.COPY_ON_WRITE if writable else Access.READ
         key = self._key(source) if can_mount and source.is_dir() else None
-        if key and (kept := setup_cache.load(key, source)):
+        if key and (kept := self._load(key, source)):
             self._mount(kept[0], inside, access)
             self._provisions.left_out += kept[1].left_out
             return kept[1]

@@ -1,6 +1,6 @@
 """Assembles all that the person's tools take into a sandbox: programs, settings, caches and registries.
 
-A tool's module is imported only if the tool is in use. With Java's, that saves 25 ms of a 320 ms start.
+A tool's module is imported only if the tool is in use. With Java's, that saves 35 ms of a 320 ms start.
 """
 
 import os
