@@ -69,10 +69,6 @@ def first_available(names: Sequence[str], attempt: Callable[[str], T]) -> T:
     raise NoBackend(failures)
 
 
-def expects_engine(policy: Policy) -> bool:
-    return BACKENDS[candidates(policy)[0]].images
-
-
 def candidates(policy: Policy) -> tuple[str, ...]:
     """The backends to try, best first."""
     if policy.backend is None:

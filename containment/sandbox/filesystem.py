@@ -5,7 +5,8 @@ import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from containment.host.system import SYSTEM_PATH
+from containment.host import system
+from containment.host.provisions import Provisions
 from containment.host.toolchains.programs import provide_program
 from containment.inside import landlock
 from containment.policy.plan import GRANTED_SOCKETS, GRANTS, Access, Limits, Mount, Plan
@@ -50,13 +51,15 @@ def landlock_rights(plan: Plan) -> dict[str, int]:
     } | dict.fromkeys(map(str, writable), landlock.EVERYTHING)
 
 
-def helper_needs(
-    readable: Sequence[Path], writable: Sequence[Path], *, host_git: bool = True
-) -> tuple[list[Mount], dict[str, str]]:
-    """A confined helper's mounts and environment: its folders, and git if the system folders have none."""
+def helper_plan(base: Provisions, readable: Sequence[Path], writable: Sequence[Path], *, git: bool) -> Plan:
+    """A confined helper's plan, on the system files in `base`. `git` adds the host's if they lack it."""
     mounts = [Mount(path, path) for path in readable] + [Mount(path, path, Access.WRITE) for path in writable]
-    search = os.pathsep.join(SYSTEM_PATH)
-    if host_git and (git := shutil.which("git")) and not shutil.which("git", path=search):
-        mounts += provide_program(real := Path(git).resolve()).mounts
+    search = os.pathsep.join(system.SYSTEM_PATH)
+    if git and (program := shutil.which("git")) and not shutil.which("git", path=search):
+        mounts += provide_program(real := Path(program).resolve()).mounts
         search += f"{os.pathsep}{real.parent}"
-    return mounts, {"PATH": search, "LANG": "C.UTF-8"}
+    mounts = system.runtime().mounts + sorted(mounts, key=lambda mount: len(mount.target.parts))
+    variables = {"PATH": search, "LANG": "C.UTF-8"}
+    return Plan(
+        "helper", (), Path("/"), variables, tuple(base.mounts), tuple(mounts), base.links, allow_ptrace=False
+    )

@@ -10,12 +10,11 @@ from pathlib import Path
 
 from containment.host import system
 from containment.inside import landlock
-from containment.policy.plan import Mount, Plan
+from containment.policy.plan import Plan
 from containment.sandbox.base import Backend, Helper, Sandbox, Strength, TerminalSize, Unavailable
 from containment.sandbox.bwrap.arguments import Arguments
-from containment.sandbox.bwrap.failures import INSTALL, explain
-from containment.sandbox.bwrap.strength import strength
-from containment.sandbox.filesystem import helper_needs
+from containment.sandbox.bwrap.diagnosis import INSTALL, explain, strength
+from containment.sandbox.filesystem import helper_plan
 from containment.sandbox.spawning import spawn_helper
 
 
@@ -39,7 +38,8 @@ class Bubblewrap(Backend):
         return options
 
     def probe(self) -> Strength:
-        with Arguments(_bare_plan(()), self._options) as arguments:
+        plan = helper_plan(system.system(bare=True), (), (), git=False)
+        with Arguments(plan, self._options) as arguments:
             result = subprocess.run(
                 [self._program, *arguments.words, "--", "/bin/sh", "-c", ":"],
                 stdin=subprocess.DEVNULL,
@@ -52,7 +52,7 @@ class Bubblewrap(Backend):
         return strength(landlock.version())
 
     async def create(self, plan: Plan, size: TerminalSize | None, scratch: Path) -> Sandbox:
-        # It loads asyncio: that saves the probe, and a command that only confines a helper, 17 to 35 ms.
+        # This loads asyncio. Importing it here saves 17 ms or more of a command that needs only a helper.
         from containment.sandbox.bwrap.sandbox import BubblewrapSandbox
 
         try:
@@ -64,26 +64,11 @@ class Bubblewrap(Backend):
         return await BubblewrapSandbox.create(self._program, self._options - {"--overlay"}, plan, size)
 
     def confine(self, program: str, *, readable: Sequence[Path], writable: Sequence[Path]) -> Helper:
-        mounts, environment = helper_needs(readable, writable)
-        with Arguments(_bare_plan(mounts), self._options) as arguments:
+        plan = helper_plan(system.system(bare=True), readable, writable, git=True)
+        with Arguments(plan, self._options) as arguments:
             return spawn_helper(
                 [self._program, *arguments.words, "--", *system.inside_command(program)],
                 stderr=subprocess.DEVNULL,
-                env=environment,
+                env=plan.environment,
                 pass_fds=arguments.descriptors,
             )
-
-
-def _bare_plan(mounts: Sequence[Mount]) -> Plan:
-    base = system.system(bare=True)
-    base.add(system.runtime())
-    return Plan(
-        name="helper",
-        command=(),
-        directory=Path("/"),
-        environment={},
-        system=tuple(base.mounts),
-        mounts=tuple(sorted(mounts, key=lambda mount: len(mount.target.parts))),
-        links=base.links,
-        allow_ptrace=False,
-    )

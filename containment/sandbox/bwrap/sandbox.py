@@ -18,14 +18,13 @@ from containment.sandbox import listeners, path_mounts, processes
 from containment.sandbox.async_channel import readable
 from containment.sandbox.base import Arrival, TerminalSize, Unavailable, Undo
 from containment.sandbox.bwrap.arguments import Arguments
-from containment.sandbox.bwrap.failures import explain
-from containment.sandbox.bwrap.strength import strength
+from containment.sandbox.bwrap.diagnosis import explain, strength
 from containment.sandbox.commands import InitClient
 from containment.sandbox.filesystem import HOST_DEVICES, TEMPORARY, landlock_rights, overlay_layers
 from containment.sandbox.limits import LimitEnforcer, rlimits
 from containment.sandbox.local import LocalSandbox
 from containment.sandbox.namespaces import Namespaces
-from containment.sandbox.spawning import Spawned, spawn
+from containment.sandbox.spawning import spawn
 
 _ERROR_TIMEOUT = 2
 _SET_ADDRESS = 0x8916
@@ -33,10 +32,6 @@ _SPARE_ADDRESS = socket.inet_aton("127.64.0.0")  # the gateway never hands it ou
 
 
 class BubblewrapSandbox(LocalSandbox):
-    def __init__(self, plan: Plan, outer: Spawned, commands: InitClient) -> None:
-        super().__init__(plan, outer, commands)
-        self._servers: set[asyncio.Task[None]] = set()
-
     @classmethod
     async def create(
         cls, program: str, options: Collection[str], plan: Plan, size: TerminalSize | None
@@ -108,8 +103,7 @@ class BubblewrapSandbox(LocalSandbox):
 
     def _serve(self, server: socket.socket, serving: Coroutine[None, None, None]) -> Undo:
         task = asyncio.create_task(serving)
-        self._servers.add(task)
-        task.add_done_callback(self._servers.discard)
+        self._cleanup.push_async_callback(listeners.cancel, task)
         task.add_done_callback(lambda _: server.close())
         return functools.partial(listeners.cancel, task)
 
@@ -123,11 +117,6 @@ class BubblewrapSandbox(LocalSandbox):
 
     def process_behind(self, arrival: Arrival) -> str | None:
         return processes.command_behind(self._init, arrival.peer_port)
-
-    async def close(self) -> None:
-        for task in list(self._servers):
-            await listeners.cancel(task)
-        await super().close()
 
     async def _end_outer(self) -> None:
         os.kill(self._outer.pid, signal.SIGKILL)

@@ -25,7 +25,7 @@ from containment.sandbox.containers.container import Container, ContainerHelper,
 from containment.sandbox.containers.engine import Engine, EngineDown
 from containment.sandbox.containers.packing import PACKED_FILE, packed_command, packed_modules
 from containment.sandbox.containers.roots import RootFilesystem, root_for
-from containment.sandbox.filesystem import file_mode, helper_needs, landlock_rights
+from containment.sandbox.filesystem import file_mode, helper_plan, landlock_rights
 from containment.sandbox.gaps import UNLIMITED, Gap
 from containment.sandbox.limits import rlimits
 
@@ -91,9 +91,8 @@ class ContainerBackend(Backend):
         engine, renderer, runtime = self.engine, self._renderer, self._runtime or ""
         if runtime not in engine.facts.tried:
             root = self._helper_root()
-            output, stderr = run_to_end(
-                engine, "trial", renderer.config(root, root.inside_command("kernel_check"))
-            )
+            config = renderer.config(root, root.inside_command("kernel_check"))
+            output, stderr = run_to_end(engine, "trial", config)
             if not output.startswith(b"ran"):
                 raise engine.failure(stderr)
             engine.remember_success(runtime, output.decode().split()[1:])
@@ -101,9 +100,8 @@ class ContainerBackend(Backend):
 
     def _isolation(self) -> Strength:
         kind = "rootless container" if self.engine.facts.is_rootless else "container"
-        return Strength(
-            (kind, *([f"runtime {self._runtime}"] if self._runtime else []), "seccomp"), (_COPIES,)
-        )
+        runtime = [f"runtime {self._runtime}"] if self._runtime else []
+        return Strength((kind, *runtime, "seccomp"), (_COPIES,))
 
     def _ignored_limits(self, limits: Limits) -> list[str]:
         return [name for name in UNLIMITED if getattr(limits, name) and name not in self.engine.facts.limits]
@@ -118,11 +116,15 @@ class ContainerBackend(Backend):
                     "Mount a folder that does not hold it.",
                 )
         token = os.urandom(8).hex()
-        plan, root = self._laid_out(plan, scratch)
+        root = root_for(self.engine, plan)
+        plan = self._adapted(plan, root)
+        packed = {PACKED_FILE: packed_modules()} if self.engine.facts.shares_host else {}
+        files = _write_files({**plan.files, **packed}, scratch / "files")
+        root = dataclasses.replace(root, mounts=[*root.mounts, *files])
         starting = ThreadPoolExecutor(1).submit(self._start, plan, root, token, bool(size))
-        return self._configured(starting, plan, size, token, rules)
+        return self._finish_creating(starting, plan, size, token, rules)
 
-    async def _configured(
+    async def _finish_creating(
         self,
         starting: Future[tuple[Container, Strength]],
         plan: Plan,
@@ -146,8 +148,8 @@ class ContainerBackend(Backend):
             )
         wanted = rlimits(plan.limits)
         rights = landlock_rights(plan) | dict.fromkeys(TEMPORARY, landlock.EVERYTHING)
-        if not self._counts_own_processes():
-            wanted.pop("RLIMIT_NPROC", None)
+        if not (self.capabilities.own_kernel or self.engine.facts.is_rootless):
+            wanted.pop("RLIMIT_NPROC", None)  # with no user namespace, it counts all the person's processes
         try:
             version = await asyncio.wait_for(sandbox.configure(rights, wanted, rules), _CONFIGURE_TIMEOUT)
         except BaseException as error:
@@ -158,28 +160,16 @@ class ContainerBackend(Backend):
                 raise self.engine.failure(container.splitter.stderr or str(error)) from None
             raise
         strength += Strength((f"Landlock {version}",)) if version else Strength((), ("no Landlock here",))
-        sandbox.strength = self._isolation() + strength + self._keep_limits(sandbox, plan.limits)
+        sandbox.strength = self._isolation() + strength + self._apply_limits(sandbox, plan.limits)
         return sandbox
 
-    def _for_engine(self, limits: Limits) -> Limits:
+    def _engine_limits(self, limits: Limits) -> Limits:
         return limits
 
-    def _keep_limits(self, sandbox: "ContainerSandbox", limits: Limits) -> Strength:
+    def _apply_limits(self, sandbox: "ContainerSandbox", limits: Limits) -> Strength:
         kept = " and ".join(name for name in self.engine.facts.limits if getattr(limits, name))
-        return Strength((f"{kept} by cgroup",) if kept else ()) + sandbox.enforce_limits(
-            self._ignored_limits(limits)
-        )
-
-    def _counts_own_processes(self) -> bool:
-        """Whether RLIMIT_NPROC is usable. Without a user namespace it counts the person's processes too."""
-        return self.engine.facts.is_rootless
-
-    def _laid_out(self, plan: Plan, scratch: Path) -> tuple[Plan, RootFilesystem]:
-        root = root_for(self.engine, plan)
-        plan = self._adapted(plan, root)
-        packed = {PACKED_FILE: packed_modules()} if self.engine.facts.shares_host else {}
-        files = _written({**plan.files, **packed}, scratch / "files")
-        return plan, dataclasses.replace(root, mounts=[*root.mounts, *files])
+        others = sandbox.enforce_limits(self._ignored_limits(limits))
+        return Strength((f"{kept} by cgroup",) if kept else ()) + others
 
     def _start(
         self, plan: Plan, root: RootFilesystem, token: str, has_terminal: bool
@@ -190,7 +180,7 @@ class ContainerBackend(Backend):
 
         def start(overlays: bool) -> Container:
             command = [*program("relay"), *self.relay_options, token]
-            config = self._renderer.config(root, command, self._for_engine(plan.limits), overlays=overlays)
+            config = self._renderer.config(root, command, self._engine_limits(plan.limits), overlays=overlays)
             cleanup = self._renderer.cleanup(self._helper_root(), layered) if overlays else None
             return Container(self.engine, plan.name, config, cleanup, passer)
 
@@ -234,10 +224,11 @@ class ContainerBackend(Backend):
 
     def _helper_root(self, readable: Sequence[Path] = (), writable: Sequence[Path] = ()) -> RootFilesystem:
         """A confined helper's files. Never the session's image, which a repository may have chosen."""
-        shares_host = self.engine.facts.shares_host
-        mounts, environment = helper_needs(readable, writable, host_git=shares_host)
-        mounts = list(dict.fromkeys([*system.runtime().mounts, *mounts]))
-        plan = Plan("helper", (), Path("/"), {}, mounts=tuple(mounts))
+        shares_host, base = self.engine.facts.shares_host, system.system()
+        # Each mount slows the start, and of the settings it needs only the loader's.
+        base.mounts = [m for m in base.mounts if system.is_system(m.target) or m.target.name.startswith("ld")]
+        plan = helper_plan(base, readable, writable, git=shares_host)
+        plan = dataclasses.replace(plan, mounts=tuple(dict.fromkeys(plan.mounts)))  # engines refuse repeats
         if not shares_host:
             if not self.engine.image(BUILT_IMAGE):
                 raise Unavailable(
@@ -245,11 +236,7 @@ class ContainerBackend(Backend):
                     "Make it: containment image build AGENT",
                 )
             return root_for(self.engine, dataclasses.replace(plan, image=BUILT_IMAGE))
-        base = system.system()
-        # Each mount slows the start, and of the settings it needs only the loader's.
-        needed = (m for m in base.mounts if system.is_system(m.target) or m.target.name.startswith("ld"))
-        root = root_for(self.engine, dataclasses.replace(plan, system=tuple(needed), links=base.links))
-        return dataclasses.replace(root, environment=environment)
+        return dataclasses.replace(root_for(self.engine, plan), environment=plan.environment)
 
 
 class Docker(ContainerBackend):
@@ -283,19 +270,16 @@ class Gvisor(Docker):
         flaws = tuple(_GVISOR_FLAWS[flaw] for flaw in self._trial() if flaw in _GVISOR_FLAWS)
         return Strength(("gVisor's own kernel", "container", "seccomp"), (_COPIES, *flaws))
 
-    def _counts_own_processes(self) -> bool:
-        return True
-
-    def _for_engine(self, limits: Limits) -> Limits:
+    def _engine_limits(self, limits: Limits) -> Limits:
         """Loosen the process limit: the cgroup counts gVisor's threads too, and gVisor dies at it."""
         return dataclasses.replace(limits, pids=limits.pids and 2 * limits.pids + _GVISOR_THREADS)
 
-    def _keep_limits(self, sandbox: "ContainerSandbox", limits: Limits) -> Strength:
+    def _apply_limits(self, sandbox: "ContainerSandbox", limits: Limits) -> Strength:
         if limits.memory:  # gVisor cannot see its cgroup, and reports a process killed there as exit status 1
             sandbox.container.count_memory_kills()
         is_loose = limits.pids and "nproc" in self._trial()
         exact = dataclasses.replace(limits, pids=None) if is_loose else limits
-        return super()._keep_limits(sandbox, exact) + Strength((), (Gap.PIDS,) if is_loose else ())
+        return super()._apply_limits(sandbox, exact) + Strength((), (Gap.PIDS,) if is_loose else ())
 
 
 def _filter(plan: Plan) -> bytes:
@@ -310,7 +294,7 @@ def _filter(plan: Plan) -> bytes:
     return b""
 
 
-def _written(files: Mapping[Path, bytes], folder: Path) -> list[Mount]:
+def _write_files(files: Mapping[Path, bytes], folder: Path) -> list[Mount]:
     folder.mkdir(parents=True)
     mounts = []
     for number, (path, content) in enumerate(files.items()):

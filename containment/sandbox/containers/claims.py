@@ -14,7 +14,6 @@ import sys
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import IO
 
 from containment import code_snapshot
 from containment.sandbox.containers.engine import Engine
@@ -63,17 +62,13 @@ def abandoned(engine: Engine) -> Iterator[tuple[str, dict[str, object] | None]]:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
             if not (facts := os.fstat(file.fileno())).st_nlink:  # its owner has just released it
                 continue
-            yield path.name, _note_in(file)
+            note = None
+            with contextlib.suppress(ValueError):
+                note = json.load(file)
+            yield path.name, note
             # An engine may still be creating what a killed owner asked for.
             if facts.st_size or time.time() - facts.st_mtime > _MAX_CREATION_SECONDS:
                 path.unlink()
-
-
-def _note_in(file: IO[str]) -> dict[str, object] | None:
-    with contextlib.suppress(ValueError):
-        note: dict[str, object] | None = json.load(file)
-        return note
-    return None
 
 
 def _folder(engine: Engine) -> Path:

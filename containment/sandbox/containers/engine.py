@@ -154,7 +154,7 @@ class Engine:
             raise self._unreachable(repr(error)) from None
 
     def failure(self, words: str) -> Unavailable:
-        said = plain(" ".join(words.split()), limit=700) or "it ended without a word"
+        said = plain(" ".join(words.split()), limit=700) or "it printed nothing"
         if any(sign in said for sign in ("source path does not exist", "statfs ", "ounts denied")):
             return Unavailable(
                 f"{self.name} cannot see the session's files: {said}",

@@ -1,5 +1,6 @@
 """Checks that this kernel's Landlock is new enough, and starts sandboxes and helpers under it."""
 
+import contextlib
 import os
 import socket
 import subprocess
@@ -16,7 +17,7 @@ from containment.inside.syscall_proxy.loopback import choose_addresses
 from containment.policy.backends import BACKENDS
 from containment.policy.plan import Plan
 from containment.sandbox.base import Backend, Helper, Sandbox, Strength, TerminalSize, Unavailable
-from containment.sandbox.filesystem import helper_needs
+from containment.sandbox.filesystem import helper_plan
 from containment.sandbox.landlock import rules
 from containment.sandbox.landlock.sandbox import LandlockSandbox, first_process, not_started, strength
 
@@ -53,14 +54,8 @@ class Landlock(Backend):
             helper = _LandlockHelper("probes", (), (), self.version)
         except OSError as error:
             raise not_started(str(error)) from None
-        try:
+        with helper.process, contextlib.closing(helper.proxy):
             first_process(helper.proxy.receive())
-        finally:
-            helper.kill()
-            helper.wait()
-            for stream in (helper.stdin, helper.stdout):
-                assert stream
-                stream.close()
         return strength(self.version)
 
     async def create(self, plan: Plan, size: TerminalSize | None, scratch: Path) -> Sandbox:
@@ -79,23 +74,21 @@ class _LandlockHelper:
     def __init__(
         self, program: str, readable: Sequence[Path], writable: Sequence[Path], version: int
     ) -> None:
-        mounts, environment = helper_needs(readable, writable)
-        base, runtime = system.system().mounts, system.runtime().mounts
-        plan = Plan("helper", (), Path("/"), {}, tuple(base), (*runtime, *mounts), allow_ptrace=False)
+        plan = helper_plan(system.system(), readable, writable, git=True)
         settings = rules.proxy_settings(plan, version, choose_addresses(), program)
         ours, theirs = socket.socketpair()
         with theirs:
-            self._process = subprocess.Popen(
+            self.process = subprocess.Popen(
                 rules.syscall_proxy_command(theirs.fileno()),
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.DEVNULL,
-                env=environment,
+                env=plan.environment,
                 cwd="/",
                 pass_fds=[theirs.fileno()],
                 start_new_session=True,
             )
-        self.stdin, self.stdout = self._process.stdin, self._process.stdout
+        self.stdin, self.stdout = self.process.stdin, self.process.stdout
         self.proxy = Channel(ours)
         self.proxy.send(settings)
 
@@ -103,4 +96,4 @@ class _LandlockHelper:
         self.proxy.close()
 
     def wait(self, timeout: float | None = None) -> int:
-        return self._process.wait(timeout)
+        return self.process.wait(timeout)

@@ -88,9 +88,8 @@ class LandlockSandbox(LocalSandbox):
         # The rlimit counts the person's other processes too, so it is only a backstop.
         limits = tuple(way.replace("rlimit", "watchdog") for way in sandbox._enforcer.strength.enforced)
         has_shared = any(mount.access is Access.COPY_ON_WRITE for mount in plan.mounts)
-        sandbox.strength = strength(version) + Strength(
-            limits, ("dependency folders are read-only",) * has_shared
-        )
+        lacking = ("dependency folders are read-only",) if has_shared else ()
+        sandbox.strength = strength(version) + Strength(limits, lacking)
         return sandbox
 
     async def _configure(self, settings: Message) -> None:

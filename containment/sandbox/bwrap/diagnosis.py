@@ -1,6 +1,6 @@
-"""Turns bubblewrap's error output into a cause and a fix."""
+"""Says what a bubblewrap sandbox enforces here, or why it could not be built and how to fix that."""
 
-from containment.sandbox.base import Unavailable
+from containment.sandbox.base import Strength, Unavailable
 from containment.text import plain
 
 INSTALL = "Install it with your package manager, for example: sudo apt install bubblewrap"
@@ -21,8 +21,19 @@ _FIXES = {
 }
 
 
+def strength(landlock_version: int, *, copy_on_write: bool = True) -> Strength:
+    enforced, lacking = ["namespaces", "seccomp"], []
+    if landlock_version:
+        enforced.append(f"Landlock {landlock_version}")
+    else:
+        lacking.append("no Landlock in this kernel")
+    if not copy_on_write:
+        lacking.append("dependency folders are read-only: overlays need Linux 5.12 and a local disk")
+    return Strength(tuple(enforced), tuple(lacking))
+
+
 def explain(output: str) -> Unavailable:
-    said = plain(" ".join(output.split()), limit=600) or "it ended without a word"
+    said = plain(" ".join(output.split()), limit=600) or "it printed nothing"
     fix = next(
         (fix for sign, fix in _FIXES.items() if sign in said), "`containment doctor` checks this machine."
     )
