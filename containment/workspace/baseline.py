@@ -12,14 +12,14 @@ from functools import cache, partial
 from types import MappingProxyType
 from typing import NamedTuple
 
-from containment.inside.workspace.entries import LINK, MAX_IN_MEMORY, Entry, parents_of
-from containment.workspace.checkout import Checkout, has_content, on_disk
+from containment.inside.workspace.entries import LINK, MAX_IN_MEMORY, Entry
+from containment.workspace.checkout import Checkout, has_content, is_behind_link, on_disk
 from containment.workspace.decisions import PastMerge
 from containment.workspace.git import Git, blob_of
 from containment.workspace.state import WorkspaceState
 from containment.workspace.threeway import Merger, clashes, merge_trees
 
-_MOST_COMMITS_SEARCHED = 1000
+_MAX_COMMITS_SEARCHED = 1000
 _COMMITTED = re.compile(r":\d+ \d+ \w+ (\w+) \w\0([^\0]+)\0")
 _TAKEN_OUT = "you undid this part of an earlier merge, and it would land again"
 Changed = dict[str, tuple[Entry | None, Entry | None]]
@@ -62,7 +62,7 @@ def _committed_since(checkout: Checkout, head: str | None) -> set[tuple[str, str
     """Each path that the person has committed since that commit, with each blob that it had."""
     if not checkout.is_repository:
         return set()
-    options = f"-{_MOST_COMMITS_SEARCHED} --format= --raw -z --no-abbrev --no-renames --ignore-missing"
+    options = f"-{_MAX_COMMITS_SEARCHED} --format= --raw -z --no-abbrev --no-renames --ignore-missing"
     since = [f"^{head}"] if head else []
     log = checkout.git.run("log", *options.split(), "HEAD", *since, "--", ok=(0, 128))
     return {(path, blob if blob.strip("0") else "") for blob, path in _COMMITTED.findall(os.fsdecode(log))}
@@ -111,9 +111,8 @@ class _Comparison:
             self._undone |= undone
             self._settled -= set(merge.settled)
             if branch := self._checkout.branch_with(merge.commit):
-                self._doubts |= dict.fromkeys(
-                    undone, f"an earlier merge put this on {branch}, not on your branch"
-                )
+                why = f"an earlier merge put this on {branch}, not on your branch"
+                self._doubts |= dict.fromkeys(undone, why)
                 continue
             self._has_lost_merge = True
             # A commit that touched it may have held it in another form, as after a formatter.
@@ -128,9 +127,8 @@ class _Comparison:
         if base in merged or not (old or merge.branch):
             return old
         with suppress(PermissionError):
-            for new in (
-                () if base == old or has_content(self._checkout.root / path, base) else reversed(merged)
-            ):
+            is_current = base == old or has_content(self._checkout.root / path, base)
+            for new in () if is_current else reversed(merged):
                 entry, conflict = self._merger.merge_file(new, base, old)
                 if not conflict and entry != base:
                     return entry
@@ -206,7 +204,7 @@ class _Comparison:
     def _has(self, path: str, old: Entry | None, new: Entry | None) -> bool:
         """Whether the checkout's file has the change from `old` to `new` in it already."""
         root = self._checkout.root
-        if old == new or any((root / parent).is_symlink() for parent in parents_of(path)):
+        if old == new or is_behind_link(root, path):
             return False
         try:
             found = on_disk(file := root / path, self._git.object_format)

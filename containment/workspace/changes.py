@@ -107,9 +107,7 @@ def compare(git: Git, old: str, new: str) -> tuple[FileChange, ...]:
 
 def _change(words: list[str], old_path: str, path: str, *counts: int | None) -> FileChange:
     old_mode, new_mode, old_blob, new_blob, letter = words
-    status = {"A": ChangeStatus.ADDED, "D": ChangeStatus.DELETED, "R": ChangeStatus.RENAMED}.get(
-        letter[0], ChangeStatus.MODIFIED
-    )
+    status = ChangeStatus({"A": "added", "D": "deleted", "R": "renamed"}.get(letter[0], "modified"))
     old = None if status is ChangeStatus.ADDED else (old_mode, old_blob)
     new = None if status is ChangeStatus.DELETED else (new_mode, new_blob)
     return FileChange(path, old_path, status, old, new, *counts)

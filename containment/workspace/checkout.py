@@ -4,11 +4,13 @@ import os
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 from containment.errors import ContainmentError
-from containment.inside.workspace.entries import LINK, Entry, blob_id, mode_of, object_format_of, parents_of
+from containment.inside.workspace.entries import LINK, Entry, mode_of, parents_of
+from containment.inside.workspace.objects import blob_id, object_format_of
 from containment.workspace.git import HARDENED_CONFIG, Git, nul_terminated
 from containment.workspace.layout import write_git_directory
 
@@ -63,22 +65,21 @@ def has_content(file: Path, entry: Entry | None) -> bool:
     return (found[0] == LINK, found[1]) == (entry[0] == LINK, entry[1])
 
 
+def is_behind_link(root: Path, path: str) -> bool:
+    return any((root / parent).is_symlink() for parent in parents_of(path))
+
+
+@dataclass(eq=False)
 class Checkout:
-    def __init__(
-        self,
-        root: Path,
-        directory: Path,
-        git_directory: Path | None,
-        common: Path | None,
-        object_format: str = "sha1",
-    ) -> None:
-        self.object_format = object_format
-        self.root = root
-        self.directory = directory
-        self.git_directory = git_directory
-        self.common_directory = common  # what all worktrees of the repository share
-        self.is_repository = git_directory is not None
-        self.git = Git.personal(root)
+    root: Path
+    directory: Path  # where the person stands
+    git_directory: Path | None = None  # None for a plain folder
+    common_directory: Path | None = None  # what all worktrees of the repository share
+    object_format: str = "sha1"
+
+    def __post_init__(self) -> None:
+        self.is_repository = self.git_directory is not None
+        self.git = Git.personal(self.root)
         self._ignored: list[str] | None = None
 
     @classmethod
@@ -95,14 +96,14 @@ class Checkout:
             return found
         if not allow_plain:
             raise NotARepository(f"{cwd} is not in a git repository.", "Change into one, or run: git init")
-        return cls(cwd, cwd, None, None)
+        return cls(cwd, cwd)
 
     @classmethod
     def at(cls, root: Path, *, is_repository: bool) -> "Checkout":
         """The checkout that a session started from."""
         found = None
         if root.is_dir():
-            found = cls._discover(root) if is_repository else cls(root, root, None, None)
+            found = cls._discover(root) if is_repository else cls(root, root)
         if not found or found.root != root:
             raise ProjectGone(
                 f"The session's project is no longer at {root}.",
@@ -231,10 +232,8 @@ class Checkout:
 
     def operation(self) -> str | None:
         """What git is in the middle of, such as "a rebase"."""
-        directory = self.git_directory
-        return next(
-            (text for name, text in _UNDER_WAY.items() if directory and (directory / name).exists()), None
-        )
+        place = self.git_directory
+        return next((text for name, text in _UNDER_WAY.items() if place and (place / name).exists()), None)
 
     @property
     def has_jj(self) -> bool:

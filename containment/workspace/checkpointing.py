@@ -33,9 +33,8 @@ def send_expected(helper: HelperClient, git: Git, state: WorkspaceState, also: S
         trees = [latest] if wanted[1] == [latest] else [latest, *wanted[1]]
         listings = [git.run("ls-tree", "-r", "-z", tree) for tree in trees]
         places: dict[str, protocol.Area] = {state.root: "tree", str(HOME): "home"}
-        helper.ask(
-            protocol.ExpectTrees(len(listings[0]), len(trees) > 1, passed_over, places), b"".join(listings)
-        )
+        request = protocol.ExpectTrees(len(listings[0]), len(trees) > 1, passed_over, places)
+        helper.ask(request, b"".join(listings))
         helper.expects = wanted
 
 
@@ -64,10 +63,8 @@ def take_checkpoint(
         linked = list(worktrees.survey(helper, git, state, refs)) if answer.has_linked else []
         found = helper.ask(protocol.FindUnsaved(state.carried, had)).names
         found["ignored"] = [*found.get("ignored", ()), *(path for each in linked for path in each.left)]
-        with_work = [each.path for each in linked if each.has_work]
-        unsaved = {
-            kind: clipped(names) for kind, names in [*found.items(), ("worktrees", with_work)] if names
-        }
+        kinds = [*found.items(), ("worktrees", [each.path for each in linked if each.has_work])]
+        unsaved = {kind: clipped(names) for kind, names in kinds if names}
     if taken != latest or not (quick or (state.is_surveyed and unsaved == state.unsaved)):
         with WorkspaceState.changing(layout) as current:
             current.format, current.unsaved, current.is_surveyed = FORMAT, unsaved, not quick

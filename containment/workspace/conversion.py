@@ -8,16 +8,8 @@ import tempfile
 from collections.abc import Sequence
 
 from containment.errors import ContainmentError
-from containment.inside.workspace.entries import (
-    LINK,
-    SUBMODULE,
-    Content,
-    Entry,
-    Listing,
-    blob_id,
-    chunks,
-    object_format_of,
-)
+from containment.inside.workspace.entries import LINK, SUBMODULE, Entry, Listing
+from containment.inside.workspace.objects import Content, blob_id, chunks, object_format_of
 from containment.workspace import secret_files
 from containment.workspace.checkout import Checkout
 from containment.workspace.git import Edits, Git, nul_terminated
@@ -39,18 +31,11 @@ class Conversion:
 
     def to_disk(self, files: Listing, store: Git) -> Listing:
         """Entries of the repository, as a checkout would write them. Their blobs are put in the store."""
-        git = self._checkout.git
-        wants_crlf = (
-            self._checkout.config_bool("core.autocrlf") or self._checkout.settings.get("core.eol") == "crlf"
-        )
-        converted = [
-            path
-            for path, (mode, _) in files.items()
-            if mode not in (LINK, SUBMODULE)
-            and (
-                wants_crlf or self._is_rewritten(path) or self._attributes.get(path, {}).get("eol") == "crlf"
-            )
-        ]
+        checkout, git = self._checkout, self._checkout.git
+        wants_crlf = checkout.config_bool("core.autocrlf") or checkout.settings.get("core.eol") == "crlf"
+        with_crlf = {path for path, values in self._attributes.items() if values.get("eol") == "crlf"}
+        regular = (path for path, (mode, _) in files.items() if mode not in (LINK, SUBMODULE))
+        converted = [path for path in regular if wants_crlf or path in with_crlf or self._is_rewritten(path)]
         blobs = {blob for mode, blob in files.values() if mode != SUBMODULE}
         store.write(git.contents(sorted(blobs - store.sizes(blobs).keys())))
         written = store.write(git.run("cat-file", "--filters", f"--path={p}", files[p][1]) for p in converted)
@@ -97,9 +82,8 @@ class Conversion:
         if not isinstance(content, bytes) and b"\0" in next(chunks(content))[:8000]:
             return False  # git would read all of it, only to find it binary
         # As in git, a file that is committed with CRLF keeps it.
-        return _has_crlf(content) and not (
-            before and any(map(_has_crlf, self._checkout.git.contents([before[1]])))
-        )
+        committed = self._checkout.git.contents([before[1]] if before else [])
+        return _has_crlf(content) and not any(map(_has_crlf, committed))
 
     def _clean(self, path: str, content: Content) -> str:
         name = self.filter_of(path)

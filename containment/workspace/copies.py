@@ -10,30 +10,20 @@ from containment.errors import ContainmentError
 from containment.inside.workspace import protocol
 from containment.inside.workspace.areas import AreaWriter
 from containment.inside.workspace.copies import IN_GIT
-from containment.inside.workspace.entries import (
-    CHUNK_SIZE,
-    EXECUTABLE,
-    FILE,
-    LINK,
-    is_relative,
-    mode_of,
-    parents_of,
-)
-from containment.workspace import secret_files
-from containment.workspace.checkout import Checkout
+from containment.inside.workspace.entries import LINK, is_relative, is_under, mode_for, mode_of, parents_of
+from containment.inside.workspace.objects import CHUNK_SIZE
+from containment.workspace.checkout import Checkout, is_behind_link
 from containment.workspace.git import Git
 from containment.workspace.helper import HelperClient
 from containment.workspace.layout import WorkspaceLayout
-from containment.workspace.snapshot import first_bytes
+from containment.workspace.secret_files import is_hidden_file, matches
 from containment.workspace.state import WorkspaceState
 
 InjectedFiles = Mapping[str, tuple[str, bytes]]  # by path from the root, a git mode and the content
 
 
 def with_modes(files: Mapping[str, bytes]) -> InjectedFiles:
-    return {
-        path: (EXECUTABLE if content.startswith(b"#!") else FILE, content) for path, content in files.items()
-    }
+    return {path: (mode_for(content), content) for path, content in files.items()}
 
 
 def inject(
@@ -42,7 +32,7 @@ def inject(
     """A path that is tracked, carried, under a mount or not ignored is skipped."""
     files = {path: file for path, file in files.items() if is_relative(path) and "\n" not in path}
     theirs = {*state.carried, *state.mount_points}
-    files = {path: file for path, file in files.items() if theirs.isdisjoint([path, *parents_of(path)])}
+    files = {path: file for path, file in files.items() if not is_under(path, theirs)}
     taken = _saved(layout, state, [path for path in files if not path.startswith(IN_GIT)])
     names = [(path, mode, len(content)) for path, (mode, content) in files.items()]
     helper.ask(protocol.InjectFiles(names, taken), b"".join(content for _, content in files.values()))
@@ -64,12 +54,8 @@ def ignored_matches(checkout: Checkout, carry: Sequence[str], reveal: Sequence[s
     deep = {
         path for path in named if not ignored.isdisjoint(parents_of(path)) and (checkout.root / path).exists()
     }
-    found = deep | {path for path in ignored if secret_files.matches(path, [*carry, *reveal])}
+    found = deep | {path for path in ignored if matches(path, [*carry, *reveal])}
     return sorted(path for path in found if found.isdisjoint(parents_of(path)))
-
-
-def _is_secret(name: str, file: Path) -> bool:
-    return secret_files.is_secret(name, lambda _: first_bytes(file))
 
 
 def still_carried(state: WorkspaceState) -> list[str]:
@@ -79,20 +65,19 @@ def still_carried(state: WorkspaceState) -> list[str]:
     with suppress(ContainmentError):
         ignored = Checkout.at(root, is_repository=state.is_repository).ignored() if linked else ()
         tops = {path.rstrip("/") for path in ignored}
-        linked = {path for path in linked if tops.isdisjoint([path, *parents_of(path)])}
+        linked = {path for path in linked if not is_under(path, tops)}
     return [path for path in state.carried if path not in linked]
 
 
 def carry_at_first(source: Path, tree: Path, path: str, reveal: Sequence[str]) -> None:
     """Into a worktree that no agent has had."""
     target = tree / path
-    if os.path.lexists(target) or any((tree / parent).is_symlink() for parent in parents_of(path)):
+    if os.path.lexists(target) or is_behind_link(tree, path):
         return
 
     def copy(file: str, to: str) -> None:
         name = os.path.relpath(to, tree)
-        is_shown = name == path or not _is_secret(name, Path(file)) or secret_files.matches(name, reveal)
-        if os.path.isfile(file) and is_shown:
+        if os.path.isfile(file) and (name == path or not is_hidden_file(name, Path(file), reveal)):
             shutil.copy2(file, to)
 
     if any((tree / parent).is_file() for parent in parents_of(path)):
@@ -109,8 +94,7 @@ def new_matches(
 ) -> list[str]:
     """What is asked for now, and has not been carried in whole."""
     had = set(state.carried) - set(state.carrying)
-    matches = ignored_matches(checkout, carry, reveal)
-    return [path for path in matches if had.isdisjoint([path, *parents_of(path)])]
+    return [path for path in ignored_matches(checkout, carry, reveal) if not is_under(path, had)]
 
 
 def carry_later(
@@ -130,14 +114,11 @@ def carry_later(
             current.carried, current.carrying = sorted({*state.carried, *new}), new
     for top in new:
         for name, file in _files(checkout.root, top):
-            if name == top or not _is_secret(name, file) or secret_files.matches(name, reveal):
+            if name == top or not is_hidden_file(name, file, reveal):
                 _send(helper, name, file)
     for top in still_carried(state) if set(reveal) - set(state.reveal) else ():
         for name, file in _files(checkout.root, top):
-            is_newly_shown = secret_files.matches(name, reveal) and not secret_files.matches(
-                name, state.reveal
-            )
-            if is_newly_shown and _is_secret(name, file):
+            if matches(name, reveal) and is_hidden_file(name, file, state.reveal):
                 _send(helper, name, file)
     if new or state.carrying:
         with WorkspaceState.changing(layout) as current:
@@ -148,7 +129,7 @@ def withheld(root: Path, carried: Sequence[str], reveal: Sequence[str]) -> Itera
     """The secret files in carried folders."""
     for top in carried:
         for name, file in _files(root, top):
-            if name != top and _is_secret(name, file) and not secret_files.matches(name, reveal):
+            if name != top and is_hidden_file(name, file, reveal):
                 yield name
 
 

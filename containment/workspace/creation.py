@@ -5,6 +5,7 @@ import shutil
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 from containment.errors import ContainmentError
@@ -15,7 +16,6 @@ from containment.workspace.checkout import Checkout
 from containment.workspace.git import Git, difference, nul_terminated
 from containment.workspace.layout import (
     ALTERNATES,
-    BORROW_HISTORY,
     PRIVATE_GIT,
     WorkspaceLayout,
     format_settings,
@@ -26,6 +26,7 @@ from containment.workspace.snapshot import snapshot_commit, take_snapshot
 from containment.workspace.state import AgentRefs, Checkpoint, WorkspaceState
 
 Progress = Callable[[str], None]  # called before each step that may take a while
+_BORROW_HISTORY = b"../../history\n"
 _MANY_FILES = 2000
 _MAX_WORKERS = 8
 _INDEX_ENTRY = 90  # bytes, roughly
@@ -52,32 +53,34 @@ def create(
     checkout: Checkout,
     name: str,
     *,
-    from_ref: str | None,
-    full_history: bool,
-    fixtures: bool,
-    reveal: Sequence[str],
-    carry: Sequence[str],
-    progress: Progress,
+    from_ref: str | None = None,
+    full_history: bool = True,
+    fixtures: bool | None = None,
+    reveal: Sequence[str] = (),
+    carry: Sequence[str] = (),
+    progress: Progress = lambda text: None,
 ) -> list[str]:
-    """Returns notices for the person."""
+    """Make a session's store, worktree and state from a checkout. Returns notices for the person.
+
+    `carry` names ignored files that are copied in and never merge. `fixtures` shows committed test files
+    whatever their names; by default it goes with `full_history`.
+    """
+    fixtures = full_history if fixtures is None else fixtures
     refs, full_history = checkout.refs(), full_history and not history.lacks_trees(checkout)
     origin = checkout.resolve(from_ref) if from_ref else refs.get("HEAD")
     if from_ref and not origin:
         raise ContainmentError(
             f"{from_ref!r} names no commit here.", "Give --from a branch, a tag or a commit."
         )
-    lent = {
-        ref: tip
-        for ref, tip in refs.items()
-        if full_history and ref.startswith(("refs/heads/", "refs/tags/"))
-    }
+    offered = refs.items() if full_history else ()
+    lent = {ref: tip for ref, tip in offered if ref.startswith(("refs/heads/", "refs/tags/"))}
     lent |= {"HEAD": origin} if origin else {}
     history.lend(checkout, list(lent.values()), layout.history, full=full_history, progress=progress)
     branch = f"refs/heads/containment/{name}"
     start = AgentRefs(branch, origin, {branch: origin} if origin else {})
     shallow = history.shallow_commits(checkout) if full_history or not origin else f"{origin}\n".encode()
     store = _write_store(layout, start, shallow, checkout.object_format)
-    remote = {ref: tip for ref, tip in refs.items() if full_history and ref.startswith("refs/remotes/")}
+    remote = {ref: tip for ref, tip in offered if ref.startswith("refs/remotes/")}
     present = store.sizes(remote.values())
     lent |= {ref: tip for ref, tip in remote.items() if tip in present}
     # A branch called "containment" would stand in the way of ours, and one of our very name is replaced.
@@ -88,23 +91,17 @@ def create(
             progress(f"Reading {from_ref}")
             snapshot = snapshot_commit(checkout, store, reveal, origin, fixtures=fixtures)
         else:
-            snapshot = take_snapshot(
-                checkout, store, reveal, lambda: progress("Reading your checkout"), fixtures=fixtures
-            )
+            announce = partial(progress, "Reading your checkout")
+            snapshot = take_snapshot(checkout, store, reveal, announce, fixtures=fixtures)
         base = _write_tree(store.without_fsync(), snapshot.files, written)
-        carried = [
-            path for path in copies.ignored_matches(checkout, carry, reveal) if path not in snapshot.files
-        ]
+        carried = [it for it in copies.ignored_matches(checkout, carry, reveal) if it not in snapshot.files]
     if len(snapshot.files) > _MANY_FILES:
         progress(f"Checking out {len(snapshot.files):,} files")
     elif carried:
         progress(f"Copying {first_few(carried)}")
     unchanged = snapshot.filtered - snapshot.modified  # git inside has no filter to tell that they are
-    layout.absent.write_bytes(
-        nul_terminated(
-            [*snapshot.hidden, *snapshot.left_out, *snapshot.sparse, *snapshot.repositories, *unchanged]
-        )
-    )
+    absent = [*snapshot.hidden, *snapshot.left_out, *snapshot.sparse, *snapshot.repositories, *unchanged]
+    layout.absent.write_bytes(nul_terminated(absent))
     write_files(layout.template, private_git.template(checkout, shallow))
     first = Checkpoint("c1", "start", time.time(), base, start)
     state = WorkspaceState(
@@ -131,12 +128,9 @@ def _early_checkout(
     if commit and is_whole and index.exists() and index.stat().st_size > _MANY_FILES * _INDEX_ENTRY:
         progress("Reading your checkout")
         spare_cores = max(1, min((os.cpu_count() or 1) - 1, _MAX_WORKERS))  # one reads the checkout
-        with (
-            _seeded(layout)
-            .with_config({"checkout.workers": str(spare_cores)})
-            .piped("read-tree", "--reset", "-u", commit)
-        ):
-            yield _seeded(layout).text("rev-parse", f"{commit}^{{tree}}")
+        git = _seeded(layout).with_config({"checkout.workers": str(spare_cores)})
+        with git.piped("read-tree", "--reset", "-u", commit):
+            yield git.text("rev-parse", f"{commit}^{{tree}}")
     else:
         yield None
 
@@ -154,7 +148,7 @@ def _write_store(layout: WorkspaceLayout, start: AgentRefs, shallow: bytes, obje
     files = {
         "config": format_settings(object_format) + _STORE_CONFIG,
         "info/attributes": _STORE_ATTRIBUTES,
-        ALTERNATES: BORROW_HISTORY,
+        ALTERNATES: _BORROW_HISTORY,
         "worktrees/tree/HEAD": f"ref: {start.head}\n".encode(),
         "worktrees/tree/commondir": b"../..\n",
         "worktrees/tree/gitdir": os.fsencode(f"{layout.tree}/.git\n"),
@@ -212,7 +206,7 @@ def write_helpers_git(layout: WorkspaceLayout) -> None:
     files["config"] = format_settings(Git.isolated(layout.store).object_format)
     if (layout.template / "shallow").exists():
         files["shallow"] = (layout.template / "shallow").read_bytes()
-    write_git_directory(layout.own, files | {ALTERNATES: BORROW_HISTORY})
+    write_git_directory(layout.own, files | {ALTERNATES: _BORROW_HISTORY})
 
 
 def _postdate(index: Path) -> None:

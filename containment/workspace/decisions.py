@@ -8,11 +8,10 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from containment.errors import ContainmentError
 from containment.files import write_atomically
 from containment.workspace.layout import WorkspaceLayout
 from containment.workspace.locks import locked
-from containment.workspace.state import WorkspaceState, damaged
+from containment.workspace.state import WorkspaceState, damaged, read_stored
 
 FORMAT = 1
 
@@ -42,11 +41,7 @@ class SessionDecisions:
     @classmethod
     def load(cls, layout: WorkspaceLayout, state: WorkspaceState) -> "SessionDecisions":
         try:
-            stored = json.loads(layout.decisions.read_bytes())
-            if stored["format"] > FORMAT:
-                raise ContainmentError(
-                    "This session was written by a newer containment.", "Upgrade containment."
-                )
+            stored = read_stored(layout.decisions, FORMAT)
             return cls(**stored | {"merges": [PastMerge(**each) for each in stored["merges"]]})
         except FileNotFoundError:
             return cls(_merges_of_format_1(state))
@@ -80,8 +75,5 @@ def note_merged(layout: WorkspaceLayout, state: WorkspaceState, paths: Collectio
 def _merges_of_format_1(state: WorkspaceState) -> list[PastMerge]:
     """It only advanced the base, so all its merges since the last sync count as one."""
     start = state.syncs[-1][1] if state.syncs else state.checkpoints[0].tree
-    if start == state.base:
-        return []
-    return [
-        PastMerge("", start, state.base, state.origin, state.landed, None, state.merged, len(state.syncs))
-    ]
+    merge = PastMerge("", start, state.base, state.origin, state.landed, None, state.merged, len(state.syncs))
+    return [] if start == state.base else [merge]

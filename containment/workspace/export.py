@@ -5,8 +5,9 @@ import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 
-from containment.inside.workspace.entries import FILE, LINK, can_save, chunks, parents_of
+from containment.inside.workspace.entries import FILE, LINK, can_save, parents_of
 from containment.inside.workspace.nofollow import NoFollowFolder
+from containment.inside.workspace.objects import chunks
 from containment.inside.workspace.protocol import Frame, SentFile
 from containment.text import plain
 from containment.workspace.helper import whole_files
@@ -14,7 +15,7 @@ from containment.workspace.helper import whole_files
 NOTE = "NOT-COPIED.txt"
 
 
-def write_export(answer: Iterable[Frame], destination: Path) -> tuple[list[str], list[str]]:
+def write_export(answer: Iterable[Frame], destination: Path, *, note_refused: bool) -> list[str]:
     """The paths that were copied, and those that were not."""
     destination.mkdir(parents=True, exist_ok=True)
     root = destination.resolve()
@@ -37,15 +38,13 @@ def write_export(answer: Iterable[Frame], destination: Path) -> tuple[list[str],
             copied.append(path)
         else:
             refused.append(path)
-    return sorted(copied), sorted(refused)
-
-
-def note_refused(paths: list[str], destination: Path) -> None:
-    name = NOTE
-    while os.path.lexists(destination / name):  # a file or link of the agent's
-        name = f"{os.urandom(3).hex()}-{NOTE}"
-    heading = "Not copied: files over 256 MiB, links that lead outside, pipes and sockets."
-    (destination / name).write_bytes("\n".join([heading, *map(plain, paths), ""]).encode())
+    if refused and note_refused:
+        name = NOTE
+        while os.path.lexists(destination / name):  # a file or link of the agent's
+            name = f"{os.urandom(3).hex()}-{NOTE}"
+        heading = "Not copied: files over 256 MiB, links that lead outside, pipes and sockets."
+        (destination / name).write_bytes("\n".join([heading, *map(plain, sorted(refused)), ""]).encode())
+    return sorted(copied)
 
 
 def _stays_within(path: str, text: str) -> bool:

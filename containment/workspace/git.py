@@ -8,21 +8,19 @@ import subprocess
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import IO
 
 from containment.errors import ContainmentError
-from containment.inside.workspace.entries import (
+from containment.inside.workspace.entries import Entry, Listing, parse_listing
+from containment.inside.workspace.objects import (
     CHUNK_SIZE,
     LOW_MEMORY_CONFIG,
     Content,
-    Entry,
-    Listing,
     blob_id,
     object_format_of,
-    parse_listing,
     read_object_format,
 )
 
@@ -42,15 +40,7 @@ HARDENED_CONFIG = (
     *LOW_MEMORY_CONFIG,
 )
 GIT_COMMAND = ("git", *(word for setting in HARDENED_CONFIG for word in ("-c", setting)))
-_PERSONAL = (
-    "GIT_CONFIG",
-    "GIT_AUTHOR_",
-    "GIT_COMMITTER_",
-    "GIT_CEILING_",
-    "GIT_EXEC_PATH",
-    "GIT_SSH",
-    "GIT_LFS_",
-)
+_PERSONAL = re.compile(r"(?!GIT_)|GIT_(CONFIG|AUTHOR_|COMMITTER_|CEILING_|EXEC_PATH|SSH|LFS_)")  # variables
 _FOLDER = "40000"
 _KINDS = {40000: "tree", 160000: "commit"}
 _TREE_ENTRY = rb"(?s)(\d+) ([^\0]+)\0(.{%d})"
@@ -68,7 +58,7 @@ class Git:
     @classmethod
     def personal(cls, directory: Path) -> "Git":
         """With the person's settings, for their checkout."""
-        kept = {k: v for k, v in os.environ.items() if not k.startswith("GIT_") or k.startswith(_PERSONAL)}
+        kept = {k: v for k, v in os.environ.items() if _PERSONAL.match(k)}
         ours = {"GIT_OPTIONAL_LOCKS": "0", "GIT_NO_REPLACE_OBJECTS": "1", "LANGUAGE": "C"}
         return cls(directory, kept | ours)
 
@@ -94,9 +84,7 @@ class Git:
         return "0" * len(self.empty_tree)
 
     def with_env(self, **variables: object) -> "Git":
-        return Git(
-            self.directory, {**self.environment, **{k: str(v) for k, v in variables.items()}}, self.locks
-        )
+        return replace(self, environment={**self.environment, **{k: str(v) for k, v in variables.items()}})
 
     def with_config(self, settings: Mapping[str, str]) -> "Git":
         count = int(self.environment.get("GIT_CONFIG_COUNT") or 0)
@@ -115,14 +103,11 @@ class Git:
         return self._finish(words, b"", ok)[0]
 
     def _finish(self, words: Sequence[object], input: Content, ok: Sequence[int]) -> tuple[int, bytes]:
-        if isinstance(input, bytes):
-            process = self._start(words)
-            output, complaint = process.communicate(input)
-        else:
+        if not isinstance(input, bytes):
             input.flush()
             os.lseek(input.fileno(), 0, os.SEEK_SET)
-            process = self._start(words, input.fileno())
-            output, complaint = process.communicate()
+        process = self._start(words, subprocess.PIPE if isinstance(input, bytes) else input.fileno())
+        output, complaint = process.communicate(input if isinstance(input, bytes) else None)
         if process.returncode not in ok:
             raise git_error(str(words[0]), complaint)
         return process.returncode, output
@@ -299,9 +284,7 @@ def _edit_folder(reader: Pipes, writer: Pipes, tree: str, edits: Edits) -> str:
                 entries[name] = _FOLDER, edited
             elif name in folders:
                 del entries[name]
-    rows = (
-        f"{mode} {_KINDS.get(int(mode), 'blob')} {target}\t{name}" for name, (mode, target) in entries.items()
-    )
+    rows = (f"{mode} {_KINDS.get(int(mode), 'blob')} {oid}\t{name}" for name, (mode, oid) in entries.items())
     return _converse(writer, nul_terminated([*rows, ""])).decode().strip() if entries else empty
 
 
@@ -323,9 +306,8 @@ def git_error(command: str, complaint: bytes) -> ContainmentError:
     text = complaint.decode(errors="replace").strip()
     if any(sign in text for sign in _FULL_DISK):
         return ContainmentError.of(OSError(errno.ENOSPC, os.strerror(errno.ENOSPC)))
-    return ContainmentError(
-        f"git {command} failed: {text[-800:] or 'it was killed'}", "Mend that, and try again."
-    )
+    cause = f"git {command} failed: {text[-800:] or 'it was killed'}"
+    return ContainmentError(cause, "Mend that, and try again.")
 
 
 @contextmanager

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from containment.inside.workspace.copies import IN_GIT
-from containment.inside.workspace.entries import EXECUTABLE, FILE, LINK, parents_of
+from containment.inside.workspace.entries import EXECUTABLE, FILE, LINK, is_under
 from containment.policy.left_out import LeftOut
 from containment.policy.secrets import scan, with_article
 from containment.workspace.checkout import Checkout
@@ -22,7 +22,7 @@ _NAMES = frozenset(
     """.split()  # noqa: SIM905
 )
 _OF_HUSKY = ("h", "husky.sh", ".gitignore")
-_MOST_FILES, _MOST_LINKS, _LARGEST = 200, 40, 1 << 20
+_MAX_FILES, _MAX_LINKS, _MAX_SIZE = 200, 40, 1 << 20
 _TRACK_IT = "Keep the hook in the project, and name its folder in core.hooksPath."
 # Each would fail inside, and a hook that fails stops the commit.
 _FAILING = (
@@ -60,9 +60,9 @@ def find(checkout: Checkout, root_inside: Path) -> Hooks:
         for file in _ignored_hooks(checkout, root / place):
             _copy(hooks, checkout, file, str(file.relative_to(root)))
     elif any(os.access(folder / name, os.X_OK) for name in _NAMES.intersection(_names_in(folder))):
-        files = list(itertools.islice(_files_below(folder), _MOST_FILES + 1))
-        if len(files) > _MOST_FILES:
-            reason = f"This folder of git hooks has more than {_MOST_FILES} files."
+        files = list(itertools.islice(_files_below(folder), _MAX_FILES + 1))
+        if len(files) > _MAX_FILES:
+            reason = f"This folder of git hooks has more than {_MAX_FILES} files."
             return Hooks(left_out=[LeftOut(_shown(folder, root), reason, advice=_TRACK_IT)])
         for file in files:
             name, target = f"{IN_GIT}hooks/{file.relative_to(folder)}", _behind(file, checkout)
@@ -88,7 +88,7 @@ def _files_below(folder: Path) -> Iterator[Path]:
 
 def _behind(path: Path, checkout: Checkout) -> Path | None:
     """Where the person's own links lead, if that is among the project's files."""
-    for _ in range(_MOST_LINKS):  # one at a time, so as to stop before a link of the project's
+    for _ in range(_MAX_LINKS):  # one at a time, so as to stop before a link of the project's
         link = next(filter(os.path.islink, [*reversed(path.parents), path]), None)
         if (place := _in_project(path, checkout)) or not link:
             return place
@@ -112,11 +112,7 @@ def _ignored_hooks(checkout: Checkout, folder: Path) -> Iterator[Path]:
         for name in _names_in(place) if Path(os.path.realpath(place)) == place else ():
             path = str((place / name).relative_to(checkout.root))
             is_hook = name in _NAMES or (place.name == "_" and name in _OF_HUSKY)
-            if (
-                is_hook
-                and not ignored.isdisjoint([path, *parents_of(path)])
-                and not (place / name).is_symlink()
-            ):
+            if is_hook and is_under(path, ignored) and not (place / name).is_symlink():
                 yield place / name
 
 
@@ -124,7 +120,7 @@ def _copy(hooks: Hooks, checkout: Checkout, file: Path, name: str) -> None:
     if not os.path.isfile(file) or not os.access(file, os.R_OK):
         return
     with file.open("rb") as opened:
-        content = opened.read(_LARGEST + 1)
+        content = opened.read(_MAX_SIZE + 1)
     if why := _why_not(content, file.name, checkout.root):
         hooks.left_out.append(LeftOut(_shown(file, checkout.root), why[0], advice=why[1]))
     else:
@@ -133,8 +129,8 @@ def _copy(hooks: Hooks, checkout: Checkout, file: Path, name: str) -> None:
 
 def _why_not(content: bytes, name: str, root: Path) -> tuple[str, str] | None:
     """The reason, and what to do."""
-    if len(content) > _LARGEST:
-        return f"This git hook is larger than {_LARGEST >> 20} MiB.", _TRACK_IT
+    if len(content) > _MAX_SIZE:
+        return f"This git hook is larger than {_MAX_SIZE >> 20} MiB.", _TRACK_IT
     if (secrets := scan(content)) or is_secret(name, lambda _: content):
         kind = with_article(secrets[0].kind) if secrets else "a secret"
         return f"This git hook holds what looks like {kind}.", "Have it take the secret from a variable."

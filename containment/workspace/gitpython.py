@@ -13,7 +13,7 @@ from typing import Any
 import git as gitpython
 
 from containment.errors import ContainmentError
-from containment.inside.workspace.entries import CHUNK_SIZE
+from containment.inside.workspace.objects import CHUNK_SIZE
 from containment.workspace.git import GIT_COMMAND, Git
 
 

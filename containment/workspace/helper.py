@@ -2,6 +2,7 @@
 
 import io
 import queue
+import re
 import subprocess
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -11,9 +12,11 @@ from pathlib import Path
 from typing import IO, cast, get_args
 
 from containment.errors import ContainmentError
+from containment.inside import procfs
 from containment.inside.messages import Message
 from containment.inside.workspace import entries, protocol
-from containment.inside.workspace.entries import Content, Entry
+from containment.inside.workspace.entries import Entry
+from containment.inside.workspace.objects import Content, chunks, size_of
 from containment.inside.workspace.protocol import A, Frame, HelperRequest
 from containment.sandbox.base import Confine
 from containment.sandbox.base import Helper as Process
@@ -54,9 +57,8 @@ def clipped(names: Iterable[str]) -> list[str]:
 
 
 def _umask() -> int:
-    with suppress(OSError, IndexError):
-        return int(Path("/proc/self/status").read_text().split("Umask:")[1].split()[0], 8)
-    return 0o022
+    found = re.search(r"(?m)^Umask:\s*(\d+)", procfs.read("/proc/self/status"))
+    return int(found[1], 8) if found else 0o022
 
 
 def _send(process: Process, message: Message, content: bytes = b"") -> None:
@@ -94,7 +96,7 @@ class HelperClient:
         """Send a large file ahead of its request, in chunks. Returns what is left for the payload."""
         if isinstance(content, bytes):
             return content
-        for number, chunk in enumerate(entries.chunks(content)):
+        for number, chunk in enumerate(chunks(content)):
             self.ask(protocol.UploadChunk(is_first=not number), chunk)
         return b""
 
@@ -113,7 +115,7 @@ class HelperClient:
                 elif not message.mode:
                     edits[message.path] = None
                 elif entries.can_save(message.path, message.mode):
-                    written.append((message.path, message.mode, entries.size_of(content)))
+                    written.append((message.path, message.mode, size_of(content)))
                     yield content
 
         blobs = git.write(contents())

@@ -10,7 +10,7 @@ import os
 import shutil
 import time
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import TypedDict
 
@@ -22,7 +22,7 @@ from containment.workspace.git import Git
 from containment.workspace.locks import LockTaken, locked
 
 _FORMAT = 1
-_MOST_LAYERS = 12
+_MAX_LAYERS = 12
 _CACHE_TIMEOUT = 3
 _UNUSED_FOR = 30 * 86400
 
@@ -62,36 +62,25 @@ def lend(
         return
     key = key_for(_FORMAT, checkout.common_directory, shallow_commits(checkout), full)
     cache = cache_directory() / "history" / key
-    try:
-        with locked(cache.with_suffix(".lock"), "The cache", timeout=_CACHE_TIMEOUT):
-            _lend_from(cache, checkout, tips, history, full, progress)
-    except LockTaken:  # another start is packing, or is suspended
-        _lend_from(spare := history.with_name("packing"), checkout, tips, history, full, progress)
-        remove_tree(spare)
-
-
-def _lend_from(
-    cache: Path,
-    checkout: Checkout,
-    tips: list[str],
-    history: Path,
-    full: bool,
-    progress: Callable[[str], None],
-) -> None:
-    cache.mkdir(exist_ok=True)
-    layers = _usable_layers(cache, checkout.git, tips, full)
-    if not layers or layers[-1]["tips"] != tips:
-        progress("Packing the history")
-        layers = layers[:1] if len(layers) >= _MOST_LAYERS else layers
-        had = layers[-1]["tips"] if layers else []
-        layers.append({"tips": tips, "packs": _pack(checkout, tips, had, cache, full)})
-        write_atomically(cache / "layers.json", json.dumps(layers).encode())
-    names = [name for layer in layers for name in _files_of(layer)]
-    for stale in set(os.listdir(cache)) - {*names, "layers.json"}:
-        remove_tree(cache / stale)
-    for name in names:
-        _link(cache / name, history / "pack" / name)
-    os.utime(cache)
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(locked(cache.with_suffix(".lock"), "The cache", timeout=_CACHE_TIMEOUT))
+        except LockTaken:  # another start is packing, or is suspended
+            stack.callback(remove_tree, cache := history.with_name("packing"))
+        cache.mkdir(exist_ok=True)
+        layers = _usable_layers(cache, checkout.git, tips, full)
+        if not layers or layers[-1]["tips"] != tips:
+            progress("Packing the history")
+            layers = layers[:1] if len(layers) >= _MAX_LAYERS else layers
+            had = layers[-1]["tips"] if layers else []
+            layers.append({"tips": tips, "packs": _pack(checkout, tips, had, cache, full)})
+            write_atomically(cache / "layers.json", json.dumps(layers).encode())
+        names = [name for layer in layers for name in _files_of(layer)]
+        for stale in set(os.listdir(cache)) - {*names, "layers.json"}:
+            remove_tree(cache / stale)
+        for name in names:
+            _link(cache / name, history / "pack" / name)
+        os.utime(cache)
 
 
 def _files_of(layer: _Layer) -> list[str]:
@@ -112,15 +101,9 @@ def _usable_layers(cache: Path, git: Git, tips: list[str], full: bool) -> list[_
 
 
 def _reaches(git: Git, tips: list[str], old: list[str]) -> bool:
+    words = ("rev-list", "--objects", "--max-count=1", "--missing=allow-any", "--stdin")
     try:
-        return not git.run(
-            "rev-list",
-            "--objects",
-            "--max-count=1",
-            "--missing=allow-any",
-            "--stdin",
-            input=revisions(old, tips),
-        )
+        return not git.run(*words, input=revisions(old, tips))
     except ContainmentError:
         return False  # an old tip has been collected
 

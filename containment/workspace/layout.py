@@ -9,7 +9,6 @@ from containment.policy.plan import RUNTIME
 PRIVATE_GIT = RUNTIME / "git"
 HISTORY = RUNTIME / "history"
 ALTERNATES = "objects/info/alternates"
-BORROW_HISTORY = b"../../history\n"
 GIT_FOLDERS = ("objects/info", "objects/pack", "refs/heads", "refs/tags")
 
 

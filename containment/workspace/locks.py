@@ -4,7 +4,7 @@ import fcntl
 import os
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from containment.errors import ContainmentError
@@ -28,18 +28,13 @@ def locked(path: Path, what: str, *, timeout: float = _TIMEOUT, shared: bool = F
     descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
     deadline = time.monotonic() + timeout
     try:
-        while not _take(descriptor, fcntl.LOCK_SH if shared else fcntl.LOCK_EX):
+        while True:
+            with suppress(BlockingIOError):
+                fcntl.flock(descriptor, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
+                break
             if time.monotonic() >= deadline:
                 raise LockTaken(what)
             time.sleep(_RETRY)
         yield descriptor
     finally:
         os.close(descriptor)
-
-
-def _take(descriptor: int, kind: int) -> bool:
-    try:
-        fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from containment.errors import ContainmentError
-from containment.inside.workspace.entries import parents_of
+from containment.inside.workspace.entries import folders_of, is_under, parents_of
 from containment.text import counted
 from containment.workspace import pending_merge, project, recovery, rejections
 from containment.workspace.checkout import Checkout, has_content
@@ -25,10 +25,10 @@ from containment.workspace.snapshot import CheckoutSnapshot, snapshot_against_ba
 from containment.workspace.state import WorkspaceState
 from containment.workspace.store import read_lock
 from containment.workspace.threeway import Conflict, ConflictReason, merge_trees
-from containment.workspace.transaction import STAGING_FOLDER, CheckoutChanged, apply_merge
+from containment.workspace.transaction import STAGING_FOLDER, Callback, CheckoutChanged, apply_merge
 
-_LOCKFILES = ("package-lock.json", "npm-shrinkwrap.json", "pnpm-lock.yaml", "go.sum", "Package.resolved")
-_LOCKFILE_ENDINGS = (".lock", ".lockb", ".lockfile", ".lock.json", ".lock.hcl")
+_LOCKFILES: tuple[str, ...] = ("/package-lock.json", "/npm-shrinkwrap.json", "/pnpm-lock.yaml", "/go.sum")
+_LOCKFILES += ("/Package.resolved", ".lock", ".lockb", ".lockfile", ".lock.json", ".lock.hcl")
 EVERYTHING = Selection()
 
 
@@ -126,39 +126,35 @@ def _check_rebuilding(review: Review, selection: Selection, accept_intermediate:
         )
 
 
+@dataclass
 class _Merge:
-    def __init__(
-        self,
-        review: Review,
-        selection: Selection,
-        accepted: Review,
-        checkout: Checkout,
-        message: str | None,
-        progress: Callable[[str], None],
-    ) -> None:
-        self._whole, self._selection, self._review = review, selection, accepted
-        self._store = review.git
-        self._checkout = checkout
-        self._progress = progress
-        self._tree = accepted.tree
+    """Works out one merge as a `PendingMerge`, and has it applied. The repository's merge lock is held."""
+
+    _whole: Review  # as the person saw it
+    _selection: Selection
+    _review: Review  # the part that they accepted
+    _checkout: Checkout
+    _own_message: str | None
+    _progress: Callable[[str], None]
+
+    def __post_init__(self) -> None:
+        whole, accepted, checkout = self._whole, self._review, self._checkout
+        self._store, self._tree, is_everything = whole.git, accepted.tree, self._selection.is_everything
         if self._tree == accepted.base:
             fix = "`containment checkpoints` lists earlier states."
-            if review.files:
-                fix = (
-                    "The branch has all of it." if selection.is_everything else "Accept at least one change."
-                )
+            if whole.files:
+                fix = "The branch has all of it." if is_everything else "Accept at least one change."
             raise ContainmentError("There is nothing to merge.", fix)
-        self._own_message = message
-        self._message = message or accepted.message
+        self._message = self._own_message or accepted.message
         self._head = checkout.resolve("HEAD")
-        agents = review.checkpoint.git.commit
+        agents = whole.checkpoint.git.commit
         self._pending = PendingMerge(
-            review.name,
-            str(review.layout.folder),
+            whole.name,
+            str(whole.layout.folder),
             str(checkout.root),
             checkout.is_repository,
-            bases=[review.state.base, self._tree],
-            merged=[agents] if agents and selection.is_everything else [],
+            bases=[whole.state.base, self._tree],
+            merged=[agents] if agents and is_everything else [],
         )
 
     def to_checkout(self, mode: Mode, markers: bool) -> Merged | Conflicted:
@@ -178,9 +174,8 @@ class _Merge:
         elif mode is not Mode.APPLY and (reason := self._why_not_commit(snapshot, edits)):
             mode = Mode.APPLY
             notices.append(f"Nothing was committed, because {reason}.")
-        plan = replace(
-            self._pending, files={path: [snapshot.files.get(path), new] for path, new in edits.items()}
-        )
+        plan = self._pending
+        plan.files = {path: [snapshot.files.get(path), new] for path, new in edits.items()}
         self._progress(f"Writing {counted(len(edits), 'file')}")
         if mode is Mode.APPLY or not edits:
             return self._apply(plan, self._result(Mode.APPLY, plan, edits, notices, marked))
@@ -225,11 +220,7 @@ class _Merge:
                 "Switch to another branch first. Or, where it is your current one, merge without --branch.",
             )
         # Where it conflicts with HEAD, it goes on the commit that it was made for.
-        earlier = (
-            commit
-            for commit in (review.state.landed, review.state.origin)
-            if commit and checkout.resolve(commit)
-        )
+        earlier = (it for it in (review.state.landed, review.state.origin) if it and checkout.resolve(it))
         for start in [tip] if tip else dict.fromkeys([self._head, *earlier]):
             committer = Committer(checkout, self._store, start)
             outcome = committer.replay(review.base, self._tree)
@@ -260,11 +251,7 @@ class _Merge:
         return self._apply(plan, self._result(Mode.BRANCH, plan, outcome.edits, []), move)
 
     def _apply(
-        self,
-        plan: PendingMerge,
-        result: Merged,
-        move: Callable[[], object] = tuple,
-        recheck: Callable[[], object] = tuple,
+        self, plan: PendingMerge, result: Merged, move: Callback = tuple, recheck: Callback = tuple
     ) -> Merged:
         state, branch = self._review.state, result.branch if result.mode is Mode.BRANCH else None
         before = state.base if branch else self._review.base
@@ -323,17 +310,12 @@ class _Merge:
             return f"your checkout is in the middle of {operation}"
         if self._checkout.has_jj and (snapshot.modified or self._staged() or self._has_described_change()):
             return "jj would leave your current change behind. The work is part of that change now"
-        if inner := [
-            path for path in edits if not snapshot.repositories.isdisjoint([path, *parents_of(path)])
-        ]:
+        if inner := [path for path in edits if is_under(path, snapshot.repositories)]:
             return f"part of the change lies in a submodule or nested repository: {first_few(inner)}"
         # A file displaces a folder of its name, and the other way round.
-        displaced = {parent for path in edits for parent in parents_of(path)}
-        if theirs := sorted(
-            path
-            for path in snapshot.modified | snapshot.unseen | self._staged()
-            if path in displaced or not edits.keys().isdisjoint([path, *parents_of(path)])
-        ):
+        displaced = folders_of(edits)
+        uncommitted = snapshot.modified | snapshot.unseen | self._staged()
+        if theirs := sorted(it for it in uncommitted if it in displaced or is_under(it, edits.keys())):
             return f"the change rests on your uncommitted work in {first_few(theirs)}"
         return None
 
@@ -343,16 +325,8 @@ class _Merge:
         return any(row.startswith(f"{self._head or ''} ") and " " in row.rstrip() for row in rows.split("\n"))
 
     def _staged(self) -> set[str]:
-        words = (
-            "diff-index",
-            "--cached",
-            "--name-only",
-            "-z",
-            "--no-renames",
-            self._head or self._store.empty_tree,
-            "--",
-        )
-        return set(self._checkout.git.names(*words))
+        words = ("diff-index", "--cached", "--name-only", "-z", "--no-renames")
+        return set(self._checkout.git.names(*words, self._head or self._store.empty_tree, "--"))
 
     def _current_ref(self) -> str:
         return self._checkout.git.text("symbolic-ref", "--quiet", "HEAD", ok=(0, 1)) or "HEAD"
@@ -364,12 +338,7 @@ class _Merge:
             notices.append(
                 f"Your git hooks did not run ({', '.join(hooks)}): they could run the agent's code."
             )
-        locks = [
-            path
-            for path in edits
-            if path.rpartition("/")[2] in _LOCKFILES or path.endswith(_LOCKFILE_ENDINGS)
-        ]
-        if locks:
+        if locks := [path for path in edits if f"/{path}".endswith(_LOCKFILES)]:
             notices.append(
                 f"A lockfile changed ({first_few(locks)}). Install the dependencies again before you run it."
             )

@@ -8,15 +8,16 @@ from pathlib import Path
 from containment import directories
 from containment.host.exposure import overlap
 from containment.host.system import is_system
-from containment.inside.workspace.entries import MAX_FILE_SIZE, parents_of
+from containment.inside.workspace.entries import MAX_FILE_SIZE, is_under
 from containment.policy.left_out import LeftOut
 from containment.policy.plan import Mount
 from containment.policy.policy import Policy
-from containment.workspace import copies, githooks, history, secret_files
+from containment.workspace import copies, githooks, history
 from containment.workspace.checkout import Checkout
 from containment.workspace.git import Git
 from containment.workspace.layout import ALTERNATES, format_settings, write_git_directory
-from containment.workspace.snapshot import first_bytes, take_snapshot
+from containment.workspace.secret_files import is_hidden_file, is_secret, matches
+from containment.workspace.snapshot import take_snapshot
 from containment.workspace.state import Omissions
 
 
@@ -25,12 +26,8 @@ def of_session(
 ) -> list[LeftOut]:
     """`mounts` are those that the session has besides the policy's."""
     ignored = (path for path in checkout.ignored() if not path.endswith("/"))
-    secrets = [
-        path
-        for path in ignored
-        if secret_files.is_secret(path, lambda path: first_bytes(checkout.root / path))
-        and {path, *parents_of(path)}.isdisjoint(carried)
-    ]
+    tops = set(carried)
+    secrets = [it for it in ignored if is_hidden_file(it, checkout.root / it) and not is_under(it, tops)]
     secrets += copies.withheld(checkout.root, carried, policy.reveal)
     return [
         *(_hidden(path, policy.reveal) for path in sorted({*omitted.hidden, *secrets})),
@@ -44,19 +41,16 @@ def of_new_session(checkout: Checkout, policy: Policy, mounts: Sequence[Mount]) 
     """As `of_session`, for one that would start now. Nothing is made."""
     with tempfile.TemporaryDirectory(prefix="containment-") as spare:
         common, files = checkout.common_directory, {"config": format_settings(checkout.object_format)}
-        write_git_directory(
-            Path(spare), files | ({ALTERNATES: os.fsencode(common / "objects")} if common else {})
-        )
-        snapshot = take_snapshot(
-            checkout, Git.isolated(Path(spare)), policy.reveal, fixtures=policy.full_history
-        )
+        files |= {ALTERNATES: os.fsencode(common / "objects")} if common else {}
+        write_git_directory(store := Path(spare), files)
+        snapshot = take_snapshot(checkout, Git.isolated(store), policy.reveal, fixtures=policy.full_history)
     carried = copies.ignored_matches(checkout, policy.carry, policy.reveal)
     of_hooks = githooks.find(checkout, checkout.root).left_out
     return of_session(checkout, policy, mounts, snapshot.omissions(), carried) + of_hooks
 
 
 def _hidden(path: str, reveal: Sequence[str]) -> LeftOut:
-    if secret_files.matches(path, reveal):
+    if matches(path, reveal):
         advice = "Remove the agent's file inside, or start a new session."
         return LeftOut(path, "It is revealed, but the agent has a file of its own there.", advice=advice)
     # A pattern with no slash would match at any depth.
@@ -98,18 +92,12 @@ def _links(
 
 
 def _is_sensitive(target: Path, checkout: Checkout) -> bool:
-    from containment.host.sensitive_places import secret_places
+    from containment.host.sensitive_places import secret_places  # 10 ms, and few projects link outside
 
-    guarded = [
-        *secret_places(),
-        *directories.own_directories(),
-        checkout.root,
-        *map(Path, ("/proc", "/sys", "/dev")),
-    ]
+    guarded = [*secret_places(), *directories.own_directories(), checkout.root]
+    guarded += map(Path, ("/proc", "/sys", "/dev"))
     is_guarded = any(overlap(target, place.resolve()) for place in guarded)
-    return is_guarded or secret_files.is_secret(
-        target.name, lambda _: b"token=PRIVATE KEY-----"
-    )  # by name alone
+    return is_guarded or is_secret(target.name, lambda _: b"token=PRIVATE KEY-----")  # by name alone
 
 
 def _of_repository(checkout: Checkout, policy: Policy) -> Iterator[LeftOut]:

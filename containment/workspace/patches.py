@@ -5,17 +5,20 @@ import os
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import closing, nullcontext
+from typing import TYPE_CHECKING
 
 from containment.inside.workspace.entries import LINK, MAX_IN_MEMORY
 from containment.workspace.changes import DIFF_OPTIONS, FileChange
 from containment.workspace.git import blob_of
-from containment.workspace.review import Review
+
+if TYPE_CHECKING:
+    from containment.workspace.review import Review
 
 _BYTES_A_LINE = 52
 _LENGTHS = b" ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"
 
 
-def patch_of(review: Review, *, binary: bool = True) -> Iterator[bytes]:
+def patch_of(review: "Review", *, binary: bool = True) -> Iterator[bytes]:
     """In pieces, as `git apply` takes it; unless `binary`, binary files are only named."""
     git = review.git
     binaries = [file for file in review.files if file.is_binary]
@@ -23,16 +26,15 @@ def patch_of(review: Review, *, binary: bool = True) -> Iterator[bytes]:
     large = [file for file in binaries if binary and _is_large(review, file)]
     with_texts = git.edit(review.tree, _undoing(large))
     ordinary = git.edit(with_texts, _undoing(texts))
-    yield git.run(
-        "diff-tree", "-r", "--binary" if binary else "--patch", *DIFF_OPTIONS, review.base, ordinary
-    )
+    form = "--binary" if binary else "--patch"
+    yield git.run("diff-tree", "-r", form, *DIFF_OPTIONS, review.base, ordinary)
     if texts:
         yield git.run("diff-tree", "-r", "--patch", "--text", *DIFF_OPTIONS, ordinary, with_texts)
     for file in large:
         yield from _literal(review, file)
 
 
-def _is_large(review: Review, file: FileChange) -> bool:
+def _is_large(review: "Review", file: FileChange) -> bool:
     """git would hold it in memory several times over."""
     is_plain = file.path == file.old_path and LINK not in (file.old_mode, file.new_mode)
     is_rewritten = not (file.old and file.new and file.old[1] == file.new[1])
@@ -43,7 +45,7 @@ def _undoing(files: Iterable[FileChange]) -> dict[str, tuple[str, str] | None]:
     return {path: old for file in files for path, old in ((file.path, None), (file.old_path, file.old))}
 
 
-def _literal(review: Review, file: FileChange) -> Iterator[bytes]:
+def _literal(review: "Review", file: FileChange) -> Iterator[bytes]:
     name = "".join(
         chr(c) if 32 <= c < 127 and c not in b'"\\' else f"\\{c:03o}" for c in os.fsencode(file.path)
     )

@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Mapping
 
-from containment.inside.workspace.entries import LOW_MEMORY_CONFIG, OBJECT_NAME
+from containment.inside.workspace.objects import LOW_MEMORY_CONFIG, OBJECT_NAME
 from containment.inside.workspace.protocol import RawRefs
 from containment.workspace import history
 from containment.workspace.checkout import Checkout
@@ -14,7 +14,6 @@ from containment.workspace.state import AgentRefs
 
 MAX_REFS = 1000
 _REF = re.compile(r"refs(/[^\x00-\x20\x7f~^:?*\[\\/.][^\x00-\x20\x7f~^:?*\[\\/]*)+")
-_SHARED_SETTINGS = ("autocrlf", "eol")
 
 
 def quoted(text: str) -> str:
@@ -40,12 +39,8 @@ def _without_login(url: str) -> str:
 def template(checkout: Checkout, shallow: bytes) -> dict[str, bytes]:
     """The files that do not depend on a checkpoint. None of the person's helpers, hooks or logins."""
     lines = ["logAllRefUpdates = true"]
-    settings = checkout.settings
-    lines += [
-        f"{name} = {quoted(settings[f'core.{name}'])}"
-        for name in _SHARED_SETTINGS
-        if f"core.{name}" in settings
-    ]
+    shared = {name: checkout.settings.get(f"core.{name}") for name in ("autocrlf", "eol")}
+    lines += [f"{name} = {quoted(value)}" for name, value in shared.items() if value is not None]
     lines += [setting.removeprefix("core.") for setting in LOW_MEMORY_CONFIG]
     lines += ["[gc]", "auto = 0"]
     for name, url in checkout.named_remotes().items():
@@ -104,9 +99,7 @@ def parse_refs(raw: RawRefs | None, lent: Mapping[str, str]) -> AgentRefs | None
         return None
     refs = {name: tip for name, tip in raw.refs.items() if _is_ref(name) and OBJECT_NAME.fullmatch(tip)}
     own = sorted((name, tip) for name, tip in refs.items() if lent.get(name) != tip)
-    stashes = [
-        [tip, text.partition("\n")[0][:200]] for tip, text in raw.stashes if OBJECT_NAME.fullmatch(tip)
-    ]
+    stashes = [[tip, it.partition("\n")[0][:200]] for tip, it in raw.stashes if OBJECT_NAME.fullmatch(tip)]
     commit = raw.head if OBJECT_NAME.fullmatch(raw.head) else refs.get(raw.head)
     return AgentRefs(raw.head, commit, dict(own[:MAX_REFS]), stashes[-MAX_REFS:])
 

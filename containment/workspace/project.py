@@ -13,13 +13,13 @@ from pathlib import Path
 
 from containment.errors import ContainmentError
 from containment.inside.linux import libc
-from containment.inside.workspace.entries import blob_id
+from containment.inside.workspace.objects import blob_id
 from containment.workspace.checkout import Checkout, ProjectGone, has_content
 from containment.workspace.git import Git
 from containment.workspace.layout import WorkspaceLayout
 from containment.workspace.state import WorkspaceState
 
-_HERE, _BIRTH_TIME = -100, 0x800  # of statx(2)
+_AT_FDCWD, _STATX_BTIME = -100, 0x800  # of statx(2)
 
 
 def mark_of(checkout: Checkout) -> str | None:
@@ -28,18 +28,17 @@ def mark_of(checkout: Checkout) -> str | None:
     status = folder.stat()
     born = getattr(status, "st_birthtime", None)
     answer = ctypes.create_string_buffer(256)
-    if hasattr(libc, "statx") and not libc.statx(_HERE, os.fsencode(folder), 0, _BIRTH_TIME, answer):
+    if hasattr(libc, "statx") and not libc.statx(_AT_FDCWD, os.fsencode(folder), 0, _STATX_BTIME, answer):
         known, seconds, nanoseconds = struct.unpack_from("=I76xqI", answer)
-        born = f"{seconds}.{nanoseconds:09}" if known & _BIRTH_TIME else None
+        born = f"{seconds}.{nanoseconds:09}" if known & _STATX_BTIME else None
     return f"{status.st_ino}@{born}" if born else None
 
 
 def first_reflog_entry(checkout: Checkout) -> str | None:
     """A digest of it."""
-    if not checkout.git_directory:
-        return None
-    with suppress(OSError), (checkout.git_directory / "logs/HEAD").open("rb") as log:
-        return blob_id(log.readline())
+    if checkout.git_directory:
+        with suppress(OSError), (checkout.git_directory / "logs/HEAD").open("rb") as log:
+            return blob_id(log.readline())
     return None
 
 
@@ -52,15 +51,16 @@ def find(
     layout: WorkspaceLayout, state: WorkspaceState, *, accept_copy: bool = True, accept_other: bool = False
 ) -> Checkout:
     """At its last known place, or else where the person stands. With `accept_other`, ask before a merge."""
-    there = _checkout_at(Path(state.root), state)
+    there, here = None, []
+    with suppress(OSError, ContainmentError):
+        there = Checkout.at(Path(state.root), is_repository=state.is_repository)
     if there and _has_mark(there, state):
         return there
-    here = []
     with suppress(OSError, ContainmentError):
         if state.is_repository:
             here = [Checkout.find(Path.cwd())]
         else:
-            here = [Checkout(path, path, None, None) for path in (Path.cwd(), *Path.cwd().parents)]
+            here = [Checkout(path, path) for path in (Path.cwd(), *Path.cwd().parents)]
     if found := next((each for each in here if _has_mark(each, state)), None):
         return found
     if there and (_is_copy(there, layout, state) or not (state.mark or state.origin)):
@@ -79,12 +79,6 @@ def find(
         "If you moved it, run this from its new place.\n"
         f"Or take the work as a patch: containment diff {state.name} | git apply",
     )
-
-
-def _checkout_at(root: Path, state: WorkspaceState) -> Checkout | None:
-    with suppress(OSError, ContainmentError):
-        return Checkout.at(root, is_repository=state.is_repository)
-    return None
 
 
 def _has_mark(checkout: Checkout, state: WorkspaceState) -> bool:

@@ -5,7 +5,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from containment.errors import ContainmentError
-from containment.workspace import project
+from containment.workspace import pending_merge, project
 from containment.workspace.checkout import Checkout, ProjectGone
 from containment.workspace.git import explain_os_errors
 from containment.workspace.history import key_for
@@ -15,8 +15,6 @@ from containment.workspace.pending_merge import (
     RECORD_ERRORS,
     PendingMerge,
     merge_lock,
-    records_directory,
-    unfinished_merges,
 )
 from containment.workspace.state import WorkspaceState, state_lock
 from containment.workspace.transaction import STAGING_FOLDER, MergeTransaction
@@ -27,12 +25,9 @@ _RECOVERY_TIMEOUT = 1  # for the git of a merge that was killed to end
 def recover() -> list[str]:
     """Finish or undo each merge that was killed. Returns what to tell the person. Cheap if there is none."""
     notices = []
-    for record in unfinished_merges():
+    for record in pending_merge.unfinished_merges():
         try:
-            with (
-                explain_os_errors(),
-                suppress(FileNotFoundError, LockTaken),
-            ):  # it has ended, or is still running
+            with explain_os_errors(), suppress(FileNotFoundError, LockTaken):  # it has ended, or still runs
                 checkout = _checkout_of(PendingMerge.load(record))
                 with merge_lock(checkout, _RECOVERY_TIMEOUT):
                     notices += _recover_one(record, checkout)
@@ -48,7 +43,7 @@ def recover() -> list[str]:
 def recover_checkout(checkout: Checkout) -> list[str]:
     """Call it within `merge_lock`."""
     notices = []
-    for record in records_directory().glob(f"{key_for(checkout.root)}.[bd]*"):
+    for record in pending_merge.records_directory().glob(f"{key_for(checkout.root)}.[bd]*"):
         try:
             _checkout_of(PendingMerge.load(record))
             notices += _recover_one(record, checkout)
@@ -70,7 +65,7 @@ def _checkout_of(pending: PendingMerge) -> Checkout:
 
 
 def _put_aside(record: Path) -> str:
-    aside = records_directory() / f"damaged-{record.name}.json"
+    aside = pending_merge.records_directory() / f"damaged-{record.name}.json"
     with suppress(OSError):
         record.rename(aside)
     return (

@@ -32,11 +32,8 @@ _UNSAVED = {
 
 def unsaved_lines(unsaved: Mapping[str, list[str]], most: int = 5) -> list[str]:
     """A line for each kind of what no checkpoint holds."""
-    named = {
-        **unsaved,
-        **({"dropped": [blob[:10] for blob in unsaved["dropped"]]} if "dropped" in unsaved else {}),
-    }
-    return [f"{first_few(named[kind], most)} ({why})" for kind, why in _UNSAVED.items() if kind in named]
+    named = {**unsaved, "dropped": [blob[:10] for blob in unsaved.get("dropped", ())]}
+    return [f"{first_few(named[kind], most)} ({why})" for kind, why in _UNSAVED.items() if kind in unsaved]
 
 
 def left_behind(review: Review, unsaved: Mapping[str, list[str]]) -> list[str]:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -10,8 +11,8 @@ from typing import TYPE_CHECKING
 from containment.errors import ContainmentError
 from containment.inside.workspace.entries import LINK, MAX_IN_MEMORY, Entry, Listing, can_save, parents_of
 from containment.text import plain
-from containment.workspace import changes
-from containment.workspace.baseline import Baseline, of_branch
+from containment.workspace import changes, project
+from containment.workspace.baseline import Baseline, after_syncs, of_branch, of_checkout
 from containment.workspace.branches import last_round
 from containment.workspace.changes import DIFF_OPTIONS, ChangeStatus, FileChange, Hunk
 from containment.workspace.checkout import Checkout
@@ -19,8 +20,9 @@ from containment.workspace.decisions import SessionDecisions
 from containment.workspace.git import Git, difference
 from containment.workspace.history import revisions
 from containment.workspace.layout import WorkspaceLayout
+from containment.workspace.patches import patch_of
 from containment.workspace.selection import Selection
-from containment.workspace.state import Checkpoint, WorkspaceState
+from containment.workspace.state import Checkpoint, WorkspaceState, damaged
 from containment.workspace.threeway import Merger, clashes
 
 if TYPE_CHECKING:
@@ -61,35 +63,26 @@ class IntermediateChange:
     file: FileChange
 
 
+@dataclass(eq=False, repr=False)
 class Review:
     """Nothing in it changes when the agent writes on. Parts are read when asked for, from any thread."""
 
-    def __init__(
-        self,
-        layout: WorkspaceLayout,
-        state: WorkspaceState,
-        decisions: SessionDecisions,
-        checkpoint: Checkpoint,
-        baseline: Baseline,
-        tree: str,
-    ) -> None:
-        self.layout = layout
-        self.git = Git.isolated(layout.store)
-        self.state = state
-        self.decisions = decisions
-        self.name = state.name
-        self.root = Path(state.root)
-        self.checkpoint = checkpoint
-        self.baseline = baseline
-        self.base = baseline.tree
-        self.tree = tree
-        if (
-            checkpoint.skipped
-        ):  # the checkpoint may hold an older form of these, which is no change of today's
-            base, files = self.git.listing(self.base), self.git.listing(tree)
-            unchanged = {path: base.get(path) for path in checkpoint.skipped if path in files or path in base}
-            self.tree = self.git.edit(tree, {p: e for p, e in unchanged.items() if e != files.get(p)})
+    layout: WorkspaceLayout
+    state: WorkspaceState
+    decisions: SessionDecisions
+    checkpoint: Checkpoint
+    baseline: Baseline
+    tree: str
+
+    def __post_init__(self) -> None:
+        self.git = Git.isolated(self.layout.store)
+        self.name, self.root, self.base = self.state.name, Path(self.state.root), self.baseline.tree
         self._hunks: dict[FileChange, tuple[Hunk, ...]] = {}
+        # The checkpoint may hold an older form of a skipped file, which is not a change to review.
+        if skipped := self.checkpoint.skipped:
+            base, files = self.git.listing(self.base), self.git.listing(self.tree)
+            reverts = {path: base.get(path) for path in skipped if base.get(path) != files.get(path)}
+            self.tree = self.git.edit(self.tree, reverts)
 
     def __enter__(self) -> "Review":
         return self
@@ -151,27 +144,21 @@ class Review:
 
     def _find_hunks(self, file: FileChange) -> Iterator[Hunk]:
         if file.old and file.new:
-            yield from changes.parse_hunks(
-                self.git.run("diff", "--text", *DIFF_OPTIONS, file.old[1], file.new[1])
-            )
+            patch = self.git.run("diff", "--text", *DIFF_OPTIONS, file.old[1], file.new[1])
+            yield from changes.parse_hunks(patch)
         elif content := self._read(file.old or file.new):
             yield changes.whole_file_hunk("+" if file.new else "-", content)
 
     def patch(self, *, binary: bool = True) -> bytes:
         """See `patches.patch_of`, which needs less memory."""
-        from containment.workspace.patches import patch_of
-
         return b"".join(patch_of(self, binary=binary))
 
     def accepted_part(self, selection: Selection, branch: str | None = None) -> "Review":
         """Just what a merge would add: the accepted changes, less what earlier rounds put on `branch`."""
         if branch and (baseline := self.on_branch(branch)):
-            with self._with(baseline, self.tree) as added:
+            with replace(self, baseline=baseline) as added:
                 return added.accepted_part(self._same_lines(selection, added))
-        return self if selection.is_everything else self._with(self.baseline, self.selected_tree(selection))
-
-    def _with(self, baseline: Baseline, tree: str) -> "Review":
-        return Review(self.layout, self.state, self.decisions, self.checkpoint, baseline, tree)
+        return self if selection.is_everything else replace(self, tree=self.selected_tree(selection))
 
     def _same_lines(self, selection: Selection, other: "Review") -> Selection:
         """What `selection` rejects here, in a review of the same files against another base."""
@@ -195,10 +182,7 @@ class Review:
         return Selection(frozenset(paths), frozenset(hunks))
 
     def _changes_only_lines(self, file: FileChange) -> bool:
-        is_same_file = self.can_split(file) and (file.path, file.new_mode) == (
-            file.old_path,
-            file.old_mode,
-        )
+        is_same_file = self.can_split(file) and file.path == file.old_path and file.new_mode == file.old_mode
         return is_same_file and any(hunk.new_lines for hunk in self.hunks(file))
 
     def on_branch(self, branch: str) -> Baseline | None:
@@ -375,7 +359,7 @@ class Review:
         return self.blobs.read(entry[1]) if entry else b""
 
 
-class PlainGitReview(Review):
+class _PlainGitReview(Review):
     """A review that starts git for each blob it reads, so that a supervisor needs no GitPython."""
 
     def _size(self, entry: Entry | None) -> int:
@@ -383,6 +367,52 @@ class PlainGitReview(Review):
 
     def _read(self, entry: Entry | None) -> bytes:
         return self.git.run("cat-file", "blob", entry[1]) if entry else b""
+
+
+def open_review(layout: WorkspaceLayout, checkpoint: str | None) -> Review:
+    """Review a checkpoint, or the last one, against what the person's checkout has by now."""
+    git, state = Git.isolated(layout.store), WorkspaceState.load(layout)
+    found, decisions = state.find(checkpoint), SessionDecisions.load(layout, state)
+    try:
+        for tree in {state.base, found.tree}:
+            git.run("ls-tree", tree)
+    except ContainmentError:
+        raise damaged(layout, layout.store, ValueError(f"{found.id} cannot be read")) from None
+    checkout = None
+    with suppress(ContainmentError):  # the work can be seen without it, and a merge says why it is not there
+        checkout = project.find(layout, state, accept_other=True)
+        state.root = str(checkout.root)
+    start = of_checkout(git, state, decisions.merges, checkout)
+    return Review(layout, state, decisions, found, start, after_syncs(git, state, found.tree, found.syncs))
+
+
+def is_all_merged(
+    layout: WorkspaceLayout, state: WorkspaceState, decisions: SessionDecisions, trust: bool
+) -> bool:
+    """Whether the checkout or a branch has had all of the last checkpoint.
+
+    Without `trust`, a merge counts only while the project still has it, or is out of reach.
+    """
+    git, latest, merges, checkout = Git.isolated(layout.store), state.checkpoints[-1], decisions.merges, None
+    with suppress(ContainmentError):
+        checkout = project.find(layout, state) if merges else None
+
+    def baselines() -> Iterator[Baseline]:
+        yield (present := of_checkout(git, state, merges, checkout))
+        if present.undone and (trust or not present.has_lost_merge):
+            yield Baseline(state.base, state.merged)
+        for name, merge in {merge.branch: merge for merge in merges if merge.branch}.items():
+            if (
+                trust
+                or not checkout
+                or checkout.branch_with(merge.commit)
+                or last_round(git, checkout, merges, name) == merge
+            ):
+                yield of_branch(git, state, merge)
+
+    equal = (each for each in baselines() if each.tree == latest.tree)
+    reviews = (_PlainGitReview(layout, state, decisions, latest, each, latest.tree) for each in equal)
+    return any(not review.other_work and not review.steps for review in reviews)
 
 
 def _reads_as_text(start: bytes) -> bool:

@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from fnmatch import fnmatchcase
+from pathlib import Path
 
 from containment.inside.workspace.entries import parents_of
 
@@ -49,6 +51,19 @@ def is_secret(path: str, read: Callable[[str], bytes]) -> bool:
     if not match or _EXAMPLE.search(name) or _SOURCE_CODE.search(name):
         return False
     return match.lastgroup == "always" or bool(_CONTENT[match.lastgroup or ""].search(read(path)))
+
+
+def is_hidden_file(path: str, file: Path, reveal: Sequence[str] = ()) -> bool:
+    """Whether `file`, which lies at `path` in the project, is a secret that `reveal` does not name."""
+    return is_secret(path, lambda _: first_bytes(file)) and not matches(path, reveal)
+
+
+def first_bytes(file: Path) -> bytes:
+    with suppress(OSError):
+        if file.is_file():
+            with file.open("rb") as opened:
+                return opened.read(1 << 16)
+    return b""
 
 
 def is_fixture(path: str) -> bool:

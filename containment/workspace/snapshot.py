@@ -2,26 +2,24 @@
 
 import os
 from collections.abc import Callable, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
-from pathlib import Path
 
 from containment.errors import ContainmentError
+from containment.inside.workspace import entries
 from containment.inside.workspace.entries import (
     FILE,
     LINK,
-    MAX_FILE_SIZE,
     SUBMODULE,
     Listing,
     can_save,
-    mode_of,
     parents_of,
 )
-from containment.workspace import secret_files
 from containment.workspace.checkout import Checkout
 from containment.workspace.conversion import Conversion
 from containment.workspace.git import Git, difference
+from containment.workspace.secret_files import encrypts, is_fixture, is_secret, matches
+from containment.workspace.secret_files import first_bytes as first_bytes
 from containment.workspace.state import Omissions, WorkspaceState
 
 MAX_UNTRACKED = 200_000
@@ -60,7 +58,7 @@ def take_snapshot(
 ) -> CheckoutSnapshot:
     """`if_large` is called before the files are read, if that or their copying may take a while."""
     snapshot = CheckoutSnapshot()
-    _RepositoryReader(checkout, store, reveal, snapshot, "", if_large).read(fixtures)
+    _RepositoryReader(checkout, store, reveal, snapshot, if_large).read(fixtures)
     return snapshot
 
 
@@ -68,10 +66,8 @@ def snapshot_against_base(
     checkout: Checkout, store: Git, state: WorkspaceState, base_tree: str
 ) -> tuple[CheckoutSnapshot, str]:
     """As `take_snapshot`, with its tree. A base file now hidden, ignored or sparse counts as unchanged."""
-    snapshot, base = (
-        take_snapshot(checkout, store, state.reveal, fixtures=state.shows_fixtures),
-        store.listing(base_tree),
-    )
+    snapshot = take_snapshot(checkout, store, state.reveal, fixtures=state.shows_fixtures)
+    base = store.listing(base_tree)
     for path in base.keys() - snapshot.files.keys():
         file = checkout.root / path
         is_there = os.path.islink(file) or os.path.isfile(file)
@@ -88,17 +84,14 @@ def snapshot_commit(
     snapshot, listing = CheckoutSnapshot(), checkout.git.listing(commit)
     conversion = Conversion(checkout, list(listing))
 
-    def content(path: str) -> bytes:
-        return checkout.git.run("cat-file", "blob", listing[path][1])
+    def is_kept_out(path: str) -> bool:
+        is_hidden = is_secret(path, lambda _: checkout.git.run("cat-file", "blob", listing[path][1]))
+        return encrypts(conversion.filter_of(path)) or (is_hidden and not (fixtures and is_fixture(path)))
 
     for path, (mode, _) in listing.items():
         if mode == SUBMODULE:
             snapshot.repositories.add(path)
-        elif _hides(path, conversion.filter_of(path), reveal) or (
-            secret_files.is_secret(path, content)
-            and not secret_files.matches(path, reveal)
-            and not (fixtures and secret_files.is_fixture(path))
-        ):
+        elif is_kept_out(path) and not matches(path, reveal):
             snapshot.hidden.append(path)
         elif can_save(path, mode):
             snapshot.files[path] = listing[path]
@@ -110,45 +103,24 @@ def snapshot_commit(
     return snapshot
 
 
-def _hides(path: str, filter_name: str, reveal: Sequence[str]) -> bool:
-    return bool(filter_name) and secret_files.encrypts(filter_name) and not secret_files.matches(path, reveal)
-
-
-def first_bytes(file: Path) -> bytes:
-    with suppress(OSError):
-        if file.is_file():
-            with file.open("rb") as opened:
-                return opened.read(1 << 16)
-    return b""
-
-
+@dataclass
 class _RepositoryReader:
     """Looks at one repository. A submodule's files count as ordinary files under its prefix."""
 
-    def __init__(
-        self,
-        checkout: Checkout,
-        store: Git,
-        reveal: Sequence[str],
-        snapshot: CheckoutSnapshot,
-        prefix: str,
-        if_large: Callable[[], object],
-    ) -> None:
-        self._checkout = checkout
-        self._root = f"{checkout.root}/"
-        self._store = store
-        self._reveal = reveal
-        self._snapshot = snapshot
-        self._prefix = prefix
-        self._if_large = if_large
+    _checkout: Checkout
+    _store: Git
+    _reveal: Sequence[str]
+    _snapshot: CheckoutSnapshot
+    _if_large: Callable[[], object]
+    _prefix: str = ""
 
     def read(self, fixtures: bool = False) -> None:
-        indexed, doubtful, untracked = self._list()
+        root, (indexed, doubtful, untracked) = f"{self._checkout.root}/", self._list()
         committed = cache(lambda: self._committed(indexed))
 
-        def is_fixture(path: str) -> bool:
+        def is_shown_fixture(path: str) -> bool:
             is_as_indexed = path in indexed and path not in doubtful and path not in rewritten
-            return fixtures and is_as_indexed and secret_files.is_fixture(path) and path in committed()
+            return fixtures and is_as_indexed and is_fixture(path) and path in committed()
 
         for path in [*(p for p, entry in indexed.items() if entry[0] == SUBMODULE), *untracked]:
             if path.endswith("/") or path in indexed:
@@ -156,19 +128,20 @@ class _RepositoryReader:
         paths = [*indexed, *(path for path in untracked if not path.endswith("/"))]
         rewritten = self._checkout.attributes(paths, "filter", "working-tree-encoding")
         sizes = self._store.sizes(entry[1] for entry in indexed.values())
-        linked = self._linked_folders(paths)
+        # What lies behind a tracked folder that is now a link is not the project's.
+        linked = {path for path in entries.folders_of(paths) - {""} if os.path.islink(root + path)}
         trusts_modes = self._checkout.config_bool("core.filemode", True)
         snapshot, unhashed, size = self._snapshot, {}, 0
         for path in paths:
             name, entry = self._prefix + path, indexed.get(path)
             try:
-                status = os.lstat(self._root + path)
+                status = os.lstat(root + path)
             except (FileNotFoundError, NotADirectoryError):
                 continue
             except PermissionError:
                 snapshot.left_out.append(name)
                 continue
-            mode, size = mode_of(status), size + status.st_size + _BYTES_PER_FILE
+            mode, size = entries.mode_of(status), size + status.st_size + _BYTES_PER_FILE
             if not mode or (linked and not linked.isdisjoint(parents_of(path))):
                 continue
             if not trusts_modes and mode != LINK:
@@ -177,9 +150,9 @@ class _RepositoryReader:
             if path in rewritten:
                 snapshot.filtered.add(name)
             if mode == LINK:
-                snapshot.note_link(name, os.readlink(self._root + path))
+                snapshot.note_link(name, os.readlink(root + path))
             filter_name = rewritten[path].get("filter", "") if path in rewritten else ""
-            if self._is_hidden(path, filter_name) and not is_fixture(path):
+            if self._is_hidden(path, filter_name) and not is_shown_fixture(path):
                 snapshot.hidden.append(name)
             # Another size than the blob's shows converted line endings, or a blob that was not lent.
             elif (
@@ -191,8 +164,8 @@ class _RepositoryReader:
                 snapshot.files[name] = mode, entry[1]
             elif (
                 can_save(name, mode)
-                and (entry or status.st_size <= MAX_FILE_SIZE)
-                and (mode == LINK or os.access(self._root + path, os.R_OK))
+                and (entry or status.st_size <= entries.MAX_FILE_SIZE)
+                and (mode == LINK or os.access(root + path, os.R_OK))
             ):
                 unhashed[path] = mode
             else:
@@ -246,35 +219,21 @@ class _RepositoryReader:
         except ContainmentError:
             self._snapshot.left_out.append(f"{name}/")
             return
-        _RepositoryReader(inner, self._store, self._reveal, self._snapshot, f"{name}/", self._if_large).read()
-
-    def _linked_folders(self, paths: list[str]) -> set[str]:
-        """Tracked folders that are now links: what lies behind them is not the project's."""
-        nearest = {path.rpartition("/")[0] for path in paths} - {""}
-        return {
-            path for path in nearest.union(*map(parents_of, nearest)) if os.path.islink(self._root + path)
-        }
+        replace(self, _checkout=inner, _prefix=f"{name}/").read()
 
     def _is_hidden(self, path: str, filter_name: str) -> bool:
-        name = self._prefix + path
-        return _hides(name, filter_name, self._reveal) or (
-            secret_files.is_secret(path, self._start_of) and not secret_files.matches(name, self._reveal)
-        )
-
-    def _start_of(self, path: str) -> bytes:
-        return first_bytes(self._checkout.root / path)
+        is_encrypted = filter_name and encrypts(filter_name)
+        is_kept_out = is_encrypted or is_secret(path, lambda _: first_bytes(self._checkout.root / path))
+        return bool(is_kept_out) and not matches(self._prefix + path, self._reveal)
 
     def _hash(self, modes: dict[str, str]) -> None:
-        links = [path for path, mode in modes.items() if mode == LINK]
+        root, links = f"{self._checkout.root}/", [path for path, mode in modes.items() if mode == LINK]
         files = [path for path, mode in modes.items() if mode != LINK]
-        blobs = self._store.write(os.fsencode(os.readlink(self._root + path)) for path in links)
+        blobs = self._store.write(os.fsencode(os.readlink(root + path)) for path in links)
         if files:
             escapes = str.maketrans({"\\": "\\\\", '"': '\\"', "\n": "\\n", "\r": "\\r"})
-            quoted = os.fsencode("".join(f'"{(self._root + path).translate(escapes)}"\n' for path in files))
-            blobs += (
-                self._store.without_fsync()
-                .text("hash-object", "-w", "--no-filters", "--stdin-paths", input=quoted)
-                .split()
-            )
+            quoted = os.fsencode("".join(f'"{(root + path).translate(escapes)}"\n' for path in files))
+            git = self._store.without_fsync()
+            blobs += git.text("hash-object", "-w", "--no-filters", "--stdin-paths", input=quoted).split()
         for path, blob in zip(links + files, blobs, strict=True):
             self._snapshot.files[self._prefix + path] = modes[path], blob

@@ -26,6 +26,13 @@ def damaged(layout: WorkspaceLayout, file: Path, error: Exception) -> Containmen
     )
 
 
+def read_stored(file: Path, newest_format: int) -> Any:
+    stored = json.loads(file.read_bytes())
+    if stored["format"] > newest_format:
+        raise ContainmentError("This session was written by a newer containment.", "Upgrade containment.")
+    return stored
+
+
 def state_lock(layout: WorkspaceLayout) -> AbstractContextManager[int]:
     return locked(layout.state_lock, f"Session {layout.folder.parent.name}")
 
@@ -108,14 +115,8 @@ class WorkspaceState:
     @classmethod
     def load(cls, layout: WorkspaceLayout) -> "WorkspaceState":
         try:
-            stored = json.loads(layout.state.read_bytes())
-            if stored["format"] > FORMAT:
-                raise ContainmentError(
-                    "This session was written by a newer containment.", "Upgrade containment."
-                )
-            checkpoints = [
-                Checkpoint(**each | {"git": AgentRefs(**each["git"])}) for each in stored["checkpoints"]
-            ]
+            stored = read_stored(layout.state, FORMAT)
+            checkpoints = [Checkpoint(**it | {"git": AgentRefs(**it["git"])}) for it in stored["checkpoints"]]
             last = checkpoints[-1].number
             if stored["format"] == 1:  # it did not note which checkpoints the person had used
                 unsaved = {"ignored": stored.pop("ignored", [])}

@@ -1,11 +1,11 @@
 """A session's saved work, for reading. Any process may, with no helper, even while it runs."""
 
-from collections.abc import Iterator
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, TypedDict
 
-from containment.errors import ContainmentError
+from containment.workspace import project
+from containment.workspace.checkout import Checkout
 from containment.workspace.decisions import SessionDecisions, note_used
 from containment.workspace.git import Git
 from containment.workspace.layout import WorkspaceLayout, remove_temporary_files
@@ -13,8 +13,6 @@ from containment.workspace.locks import LockTaken, locked
 from containment.workspace.state import Checkpoint, WorkspaceState, damaged
 
 if TYPE_CHECKING:
-    from containment.workspace.baseline import Baseline
-    from containment.workspace.checkout import Checkout
     from containment.workspace.review import Review
 
 
@@ -62,10 +60,8 @@ class Store:
             with suppress(LockTaken), locked(layout.store_lock, "The store", timeout=0):
                 remove_temporary_files(layout)
 
-    def project(self, *, accept_other: bool = False) -> "Checkout":
+    def project(self, *, accept_other: bool = False) -> Checkout:
         """The person's checkout, also if they have moved it and stand in it."""
-        from containment.workspace import project
-
         return project.find(self._layout, self.state, accept_other=accept_other)
 
     def checkpoints(self) -> list[Checkpoint]:
@@ -76,11 +72,13 @@ class Store:
         return self.checkpoints()[-1]
 
     def changes(self) -> list[FileSummary]:
+        from containment.workspace.review import open_review
+
         with read_lock(self._layout):
-            files = self._review(None).files
+            files = open_review(self._layout, None).files
         return [
-            {"path": file.path, "status": file.status.value, "added": file.added, "removed": file.removed}
-            for file in files
+            {"path": it.path, "status": it.status.value, "added": it.added, "removed": it.removed}
+            for it in files
         ]
 
     def has_unmerged_work(self, *, trust_merges: bool = True) -> bool:
@@ -97,40 +95,9 @@ class Store:
         is_at_base = latest.tree == state.base and set(latest.git.tips()) <= {*state.lent.values()}
         if is_at_base and not decisions.merges:
             return False
-        from containment.workspace.review import PlainGitReview
+        from containment.workspace.review import is_all_merged
 
-        for baseline in self._merged_states(state, decisions, trust_merges):
-            if baseline.tree == latest.tree:
-                review = PlainGitReview(self._layout, state, decisions, latest, baseline, latest.tree)
-                if not review.other_work and not review.steps:
-                    return False
-        return True
-
-    def _merged_states(
-        self, state: WorkspaceState, decisions: SessionDecisions, trust: bool
-    ) -> Iterator["Baseline"]:
-        """What the checkout and each branch have had. With the project out of reach, merges are trusted."""
-        from containment.workspace import baseline, branches
-
-        checkout = self._find_project(state) if decisions.merges else None
-        yield (present := baseline.of_checkout(self._git, state, decisions.merges, checkout))
-        if present.undone and (trust or not present.has_lost_merge):
-            yield baseline.Baseline(state.base, state.merged)
-        for name, merge in {merge.branch: merge for merge in decisions.merges if merge.branch}.items():
-            if (
-                trust
-                or not checkout
-                or checkout.branch_with(merge.commit)
-                or branches.last_round(self._git, checkout, decisions.merges, name) == merge
-            ):
-                yield baseline.of_branch(self._git, state, merge)
-
-    def _find_project(self, state: WorkspaceState, *, accept_other: bool = False) -> "Checkout | None":
-        from containment.workspace import project
-
-        with suppress(ContainmentError):
-            return project.find(self._layout, state, accept_other=accept_other)
-        return None
+        return not is_all_merged(self._layout, state, decisions, trust_merges)
 
     def unsaved(self) -> dict[str, list[str]]:
         """By kind, what the agent made that only the worktree and its git directory hold."""
@@ -150,33 +117,12 @@ class Store:
     def only_in_worktree(self) -> list[str]:
         return [name for names in self.unsaved().values() for name in names]
 
-    def patch(self, checkpoint: str | None = None) -> bytes:
-        return self.review(checkpoint).patch()
-
     def review(self, checkpoint: str | None = None) -> "Review":
         """For the person to see. From now on that checkpoint is never thinned."""
+        from containment.workspace.review import open_review
+
         with read_lock(self._layout):
-            review = self._review(checkpoint)
+            review = open_review(self._layout, checkpoint)
             with suppress(OSError):  # on a full disk they can still look
                 note_used(self._layout, review.state, review.checkpoint.tree, review.tree, review.base)
         return review
-
-    def _review(self, checkpoint: str | None) -> "Review":
-        from containment.workspace import baseline
-        from containment.workspace.review import Review
-
-        state = self.state
-        found, decisions = state.find(checkpoint), SessionDecisions.load(self._layout, state)
-        try:
-            for tree in {state.base, found.tree}:
-                self._git.run("ls-tree", tree)
-        except ContainmentError:
-            raise damaged(
-                self._layout, self._layout.store, ValueError(f"{found.id} cannot be read")
-            ) from None
-        # The work can be seen without the project, and a merge says why it is not there.
-        if checkout := self._find_project(state, accept_other=True):
-            state.root = str(checkout.root)
-        start = baseline.of_checkout(self._git, state, decisions.merges, checkout)
-        tree = baseline.after_syncs(self._git, state, found.tree, found.syncs)
-        return Review(self._layout, state, decisions, found, start, tree)

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
 
-from containment.inside.workspace.entries import EXECUTABLE, FILE, MAX_IN_MEMORY, Entry, Listing, parents_of
+from containment.inside.workspace import entries
+from containment.inside.workspace.entries import EXECUTABLE, FILE, MAX_IN_MEMORY, Entry, Listing
 from containment.workspace.changes import compare, renames
 from containment.workspace.git import Edits, Git, difference
 
@@ -44,9 +45,10 @@ def clashes(files: Listing, edits: Edits) -> Iterator[str]:
     new = [path for path, entry in edits.items() if entry and path not in files]
     if new:
         result = edited(files, edits)
-        nearest = {path.rpartition("/")[0] for path in result}
-        folders = nearest.union(*map(parents_of, nearest))
-        yield from (p for p in new if p in folders or any(parent in result for parent in parents_of(p)))
+        folders = entries.folders_of(result)
+        yield from (
+            p for p in new if p in folders or any(parent in result for parent in entries.parents_of(p))
+        )
 
 
 def merge_trees(git: Git, base: str, ours: str, theirs: str, labels: tuple[str, str]) -> MergeOutcome:

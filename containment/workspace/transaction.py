@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING
 from containment.errors import ContainmentError
 from containment.files import remove_tree, write_atomically
 from containment.inside.workspace.entries import EXECUTABLE, LINK, Entry, mode_of, parents_of
-from containment.workspace.checkout import Checkout, has_content, on_disk
+from containment.workspace.checkout import Checkout, has_content, is_behind_link, on_disk
 from containment.workspace.decisions import PastMerge, SessionDecisions
 from containment.workspace.history import key_for
 from containment.workspace.layout import WorkspaceLayout
@@ -28,6 +28,7 @@ from containment.workspace.state import WorkspaceState, state_lock
 if TYPE_CHECKING:  # recovery needs no GitPython
     from containment.workspace.gitpython import BlobReader
 
+Callback = Callable[[], object]
 STAGING_FOLDER = ".containment-merge"
 _LOCK_TEXT = b"Held by a containment merge. If none is running, `containment ls` finishes or undoes it.\n"
 _MAX_FSYNCS = 500
@@ -39,11 +40,7 @@ class CheckoutChanged(ContainmentError):
 
 
 def apply_merge(
-    pending: PendingMerge,
-    checkout: Checkout,
-    blobs: "BlobReader",
-    move_ref: Callable[[], object],
-    recheck: Callable[[], object],
+    pending: PendingMerge, checkout: Checkout, blobs: "BlobReader", move_ref: Callback, recheck: Callback
 ) -> None:
     """Call it within `merge_lock`. `recheck` runs once git's index is locked, and may raise."""
     transaction = MergeTransaction(pending, checkout)
@@ -147,18 +144,14 @@ class MergeTransaction:
                 self._prune(path)
         if self._pending.index:
             # A filter may be a script of the project, and so by now the agent's.
-            filters = dict.fromkeys(
-                (name for name in self._checkout.settings if name.startswith("filter.")), ""
-            )
+            filters = {name: "" for name in self._checkout.settings if name.startswith("filter.")}
             git = self._checkout.git.with_config(filters).with_env(GIT_INDEX_FILE=self._next_index)
             git.run("update-index", "-q", "--ignore-submodules", "--refresh", ok=(0, 1, 128))
 
     def finish_or_undo(self) -> bool:
         """Finish or undo it, by how far it got. True if it is finished."""
-        pending, git = self._pending, self._checkout.git
-        is_done = self.record.suffix == DONE or self._checkout.has_commit(
-            pending.commit, pending.ref or "HEAD"
-        )
+        pending, checkout = self._pending, self._checkout
+        is_done = self.record.suffix == DONE or checkout.has_commit(pending.commit, pending.ref or "HEAD")
         has_lock = self._has_index_lock()
         self._remove_ref_locks()
         if not is_done:
@@ -166,8 +159,8 @@ class MergeTransaction:
         elif has_lock:
             with suppress(FileNotFoundError):
                 self._next_index.replace(self._index)
-        elif self._next_index.exists() and self._checkout.resolve("HEAD") == pending.commit:
-            git.stage(pending.index)  # the person has taken the lock away, and may have used the index since
+        elif self._next_index.exists() and checkout.resolve("HEAD") == pending.commit:
+            checkout.git.stage(pending.index)  # the person removed the lock, and may have used the index
         if pending.index:
             for leftover in (self._next_index, self._next_index.with_suffix(".lock"), self._lock_draft):
                 leftover.unlink(missing_ok=True)
@@ -199,7 +192,7 @@ class MergeTransaction:
         for path, old, new, number in reversed(self._swaps):
             file, kept = self._root / path, self._stage / f"old-{number}"
             if not old:
-                if has_content(file, new) and not self._is_behind_link(path):
+                if has_content(file, new) and not is_behind_link(self._root, path):
                     file.unlink()
                 self._prune(path)
             elif os.path.lexists(kept):
@@ -215,11 +208,8 @@ class MergeTransaction:
         except (CheckoutChanged, FileExistsError, NotADirectoryError):
             return False
         _remove_empty_folders(file)
-        return (
-            not os.path.lexists(file)
-            or bool(new and has_content(file, new))
-            or on_disk(file) == on_disk(kept)
-        )
+        is_ours = not os.path.lexists(file) or bool(new and has_content(file, new))
+        return is_ours or on_disk(file) == on_disk(kept)
 
     def _record_in_session(self) -> None:
         """Note the merge in the session. It may be done twice."""
@@ -242,17 +232,14 @@ class MergeTransaction:
         event = pending.event or {"commit": pending.commit, "files": len(pending.files)}
         write_atomically(self.layout.unreported, json.dumps(event).encode())
 
-    def _is_behind_link(self, path: str) -> bool:
-        return any((self._root / parent).is_symlink() for parent in parents_of(path))
-
     def _make_folders(self, path: str) -> None:
-        if self._is_behind_link(path):
+        if is_behind_link(self._root, path):
             raise CheckoutChanged(path)
         (self._root / path).parent.mkdir(parents=True, exist_ok=True)
 
     def _prune(self, path: str) -> None:
         with suppress(OSError):
-            for parent in () if self._is_behind_link(path) else parents_of(path):
+            for parent in () if is_behind_link(self._root, path) else parents_of(path):
                 if (folder := self._root / parent).samefile("."):
                     break  # the person's shell stands in it
                 folder.rmdir()

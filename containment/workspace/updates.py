@@ -15,20 +15,20 @@ from containment.inside.workspace.entries import MAX_FILE_SIZE
 from containment.text import plain
 from containment.workspace import (
     baseline,
-    checkpointing,
     private_git,
     project,
     recovery,
-    secret_files,
     worktrees,
 )
 from containment.workspace.changes import compare, renames
 from containment.workspace.checkout import Checkout
+from containment.workspace.checkpointing import append_checkpoint, send_expected, take_checkpoint
 from containment.workspace.decisions import SessionDecisions, note_used
 from containment.workspace.git import Git, difference, nul_terminated
 from containment.workspace.helper import HelperClient
 from containment.workspace.layout import GIT_FOLDERS, WorkspaceLayout
-from containment.workspace.snapshot import first_bytes, snapshot_against_base, snapshot_commit, take_snapshot
+from containment.workspace.secret_files import is_hidden_file, matches
+from containment.workspace.snapshot import snapshot_against_base, snapshot_commit, take_snapshot
 from containment.workspace.state import FORMAT, AgentRefs, Checkpoint, WorkspaceState
 from containment.workspace.threeway import ConflictReason, clashes, merge_trees
 
@@ -38,7 +38,7 @@ def rollback(helper: HelperClient, layout: WorkspaceLayout, checkpoint: str) -> 
     target = state.find(checkpoint)
     tree = baseline.after_syncs(git, state, target.tree, target.syncs)
     note_used(layout, state, target.tree, tree)
-    undo = checkpointing.take_checkpoint(helper, layout, "before rollback", also=[tree])
+    undo = take_checkpoint(helper, layout, "before rollback", also=[tree])
     note_used(layout, state, undo.tree)
     with WorkspaceState.changing(layout) as state:
         state.pending = {"label": f"rollback to {target.id}", "old": undo.tree, "new": tree, "git": target.id}
@@ -58,7 +58,7 @@ def sync(helper: HelperClient, layout: WorkspaceLayout) -> list[str]:
     start = baseline.of_checkout(git, state, SessionDecisions.load(layout, state).merges, checkout)
     snapshot, now = snapshot_against_base(checkout, git, state, start.tree)
     note_used(layout, state, start.tree)
-    before = checkpointing.take_checkpoint(helper, layout, "before sync", also=[now])
+    before = take_checkpoint(helper, layout, "before sync", also=[now])
     with WorkspaceState.changing(layout) as current:
         current.upgrade()
         absent = sorted(set(snapshot.hidden) - snapshot.unseen)
@@ -69,9 +69,7 @@ def sync(helper: HelperClient, layout: WorkspaceLayout) -> list[str]:
     outcome = merge_trees(git, start.tree, before.tree, now, ("agent", "yours"))
     # The base advances, so from here the diff shows the agent's side of these as a change to the person's.
     conflicts = [conflict.path for conflict in outcome.conflicts]
-    unmarked = {
-        conflict.path for conflict in outcome.conflicts if conflict.reason is not ConflictReason.CONTENT
-    }
+    unmarked = {it.path for it in outcome.conflicts if it.reason is not ConflictReason.CONTENT}
     renamed = renames(compare(git, start.tree, now)) if unmarked else {}
     with SessionDecisions.changing(layout, state) as decisions:
         decisions.undone |= start.doubts
@@ -95,23 +93,17 @@ def reveal(
     else:
         snapshot = take_snapshot(checkout, git, patterns, fixtures=state.shows_fixtures)
     base, omitted = git.listing(state.base), state.omitted or snapshot.omissions()
-    was_hidden = (
-        omitted.hidden if state.omitted else take_snapshot(checkout, git, state.reveal, fixtures=False).hidden
-    )
+    was_hidden = (state.omitted or take_snapshot(checkout, git, state.reveal, fixtures=False)).hidden
     shown = {
         path: entry
         for path, entry in snapshot.files.items()
         if path not in base
-        and secret_files.matches(path, patterns)
-        and (
-            path in was_hidden or secret_files.is_secret(path, lambda path: first_bytes(checkout.root / path))
-        )
+        and matches(path, patterns)
+        and (path in was_hidden or is_hidden_file(path, checkout.root / path))
     }
     in_the_way = []
     if shown:
-        before = checkpointing.take_checkpoint(
-            helper, layout, "before reveal", also=[git.edit(state.base, shown)]
-        )
+        before = take_checkpoint(helper, layout, "before reveal", also=[git.edit(state.base, shown)])
         present = git.listing(before.tree)
         in_the_way = [path for path, entry in shown.items() if present.get(path, entry) != entry]
         in_the_way += [*clashes(present, shown), *clashes(base, shown)]
@@ -134,7 +126,7 @@ def reveal(
 def apply_worktrees(helper: HelperClient, layout: WorkspaceLayout) -> list[str]:
     """Right after a checkpoint, with nothing running. Returns those whose work came in, each whole."""
     git, state, paths = Git.isolated(layout.store), WorkspaceState.load(layout), []
-    checkpointing.send_expected(helper, git, state)
+    send_expected(helper, git, state)
     for each in list(worktrees.survey(helper, git, state, state.checkpoints[-1].git)):
         if not each.start or not worktrees.belongs_here(git, state, each.start):
             continue
@@ -180,9 +172,7 @@ def finish_pending(helper: HelperClient, layout: WorkspaceLayout) -> list[str]:
             state.base, state.origin = base, pending["origin"]
         old = git.listing(pending["old"]) if missed else {}
         tree = git.edit(pending["new"], {path: old.get(path) for path in missed})
-        checkpointing.append_checkpoint(
-            git, state, replace(state.checkpoints[-1], tree=tree, git=refs), pending["label"]
-        )
+        append_checkpoint(git, state, replace(state.checkpoints[-1], tree=tree, git=refs), pending["label"])
         state.format, state.pending, state.is_surveyed = FORMAT, None, False
     return missed
 

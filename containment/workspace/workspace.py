@@ -4,9 +4,8 @@ import os
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
-from typing import Literal, TypeVar
+from typing import Any, Literal, TypeVar
 
 from containment.errors import ContainmentError
 from containment.files import remove_tree
@@ -16,10 +15,10 @@ from containment.inside.workspace.entries import is_relative
 from containment.inside.workspace.protocol import WriteFile
 from containment.policy.plan import Access, Mount
 from containment.sandbox.base import Confine
-from containment.workspace import checkpointing, copies, creation
+from containment.workspace import copies, creation
 from containment.workspace.checkout import Checkout
-from containment.workspace.creation import Progress
-from containment.workspace.export import note_refused, write_export
+from containment.workspace.checkpointing import send_expected, take_checkpoint
+from containment.workspace.export import write_export
 from containment.workspace.git import Git, explain_os_errors
 from containment.workspace.helper import HelperClient, HelperLost
 from containment.workspace.layout import ALTERNATES, HISTORY, PRIVATE_GIT, WorkspaceLayout
@@ -29,10 +28,6 @@ from containment.workspace.state import Checkpoint, WorkspaceState
 from containment.workspace.store import Store
 
 Result = TypeVar("Result")
-
-
-def _quiet(text: str) -> None:
-    pass
 
 
 def _relative(path: str | Path) -> str:
@@ -63,26 +58,8 @@ class Workspace:
         self._is_closed = self._is_untouched = False
         self._last_asked_for: list[str] = []  # its tree, which the person may be about to use
 
-    @property
-    def exists(self) -> bool:
-        return self._layout.state.exists()
-
-    def create(
-        self,
-        checkout: Checkout,
-        name: str,
-        *,
-        from_ref: str | None = None,
-        full_history: bool = True,
-        fixtures: bool | None = None,
-        reveal: Sequence[str] = (),
-        carry: Sequence[str] = (),
-        progress: Progress = _quiet,
-    ) -> list[str]:
-        """Returns notices for the person. `carry` names ignored files that are copied in and never merge.
-
-        `fixtures` shows committed test files whatever their names; by default it goes with `full_history`.
-        """
+    def create(self, checkout: Checkout, name: str, **options: Any) -> list[str]:
+        """Make the workspace, with the options of `creation.create`. Returns notices for the person."""
         with self._lock, explain_os_errors():
             if self._layout.folder.resolve().is_relative_to(checkout.root):
                 raise ContainmentError(
@@ -91,17 +68,7 @@ class Workspace:
                 )
             self._make_folders()
             self._is_untouched = True
-            return creation.create(
-                self._layout,
-                checkout,
-                name,
-                from_ref=from_ref,
-                full_history=full_history,
-                fixtures=full_history if fixtures is None else fixtures,
-                reveal=reveal,
-                carry=carry,
-                progress=progress,
-            )
+            return creation.create(self._layout, checkout, name, **options)
 
     def move_to(self, root: Path) -> None:
         """The project has moved there."""
@@ -140,10 +107,8 @@ class Workspace:
             helper.ask(protocol.MakePaths("tree", [*points, state.directory]))
             in_home = (list(map(_relative, each)) for each in (home_points, home_file_points))
             helper.ask(protocol.MakePaths("home", *in_home))
-            gitfile = (
-                os.fsencode(f"gitdir: {layout.private}\n") if in_place else creation.host_gitfile(layout)
-            )
-            helper.ask(WriteFile("tree", ".git"), gitfile)
+            gitfile = os.fsencode(f"gitdir: {layout.private}\n")
+            helper.ask(WriteFile("tree", ".git"), gitfile if in_place else creation.host_gitfile(layout))
             history = layout.history if in_place else HISTORY
             helper.ask(WriteFile("git", ALTERNATES), os.fsencode(f"{history}\n"))
             # Claude Code trusts a gitfile only if the git directory names its worktree in turn.
@@ -160,14 +125,9 @@ class Workspace:
         """Bring in what these settings name, and the session lacks. The agent may be running."""
         with self._lock, explain_os_errors():
             layout, state = self._layout, WorkspaceState.load(self._layout)
-            if list(reveal) != state.reveal or copies.new_matches(checkout, state, carry, reveal):
+            if (is_new := list(reveal) != state.reveal) or copies.new_matches(checkout, state, carry, reveal):
                 self._work(lambda helper: copies.carry_later(helper, layout, checkout, carry, reveal))
-            omitted = state.omitted
-            if (
-                not omitted
-                or list(reveal) != state.reveal
-                or any(matches(it, reveal) for it in omitted.hidden)
-            ):
+            if is_new or not state.omitted or any(matches(it, reveal) for it in state.omitted.hidden):
                 from containment.workspace import updates
 
                 self._work(lambda helper: updates.reveal(helper, layout, checkout, reveal))
@@ -209,15 +169,9 @@ class Workspace:
                 return state.checkpoints[-1]
             layout, spared = self._layout, self._last_asked_for
             try:
-                taken = self._work(
-                    partial(
-                        checkpointing.take_checkpoint, layout=layout, label=label, quick=quick, spared=spared
-                    )
-                )
-            except ContainmentError:
-                Store(
-                    layout.folder
-                ).remove_temporary_files()  # or each try would take more of a disk that is full
+                taken = self._work(lambda helper: take_checkpoint(helper, layout, label, (), quick, spared))
+            except ContainmentError:  # or each try would take more of a disk that is full
+                Store(layout.folder).remove_temporary_files()
                 raise
             self._last_asked_for = spared if quick else [taken.tree]
             return taken
@@ -228,7 +182,7 @@ class Workspace:
             if self._is_closed or not (state := WorkspaceState.load(self._layout)).has_worktree:
                 return False
             helper = self._running_helper()
-            checkpointing.send_expected(helper, Git.isolated(self._layout.store), state)
+            send_expected(helper, Git.isolated(self._layout.store), state)
             self._changed.clear()
             helper.ask(protocol.WatchFiles())
         self._changed.wait()
@@ -271,10 +225,7 @@ class Workspace:
         tops = ["" if path in ("", ".") else _relative(path.rstrip("/")) for path in paths]
         with self._lock, explain_os_errors():
             answer = self._running_helper().stream(protocol.ExportFiles(source, tops))
-            copied, refused = write_export(answer, destination)
-            if refused and source == "output":
-                note_refused(refused, destination)
-            return copied
+            return write_export(answer, destination, note_refused=source == "output")
 
     def drop_worktree(self) -> None:
         """Free the disk; `prepare` brings it back. A worktree that holds what no checkpoint has stays."""

@@ -128,7 +128,7 @@ def test_ignore_rules_hide_only_new_files_that_the_agent_has_not_added(as_person
         echo edit >> README.md
         mkdir build; echo 1 > build/junk; echo 1 > build/forced; git add -f build/forced; touch a.swp""")
     assert bench.changes().keys() == {".gitattributes", ".gitignore", "README.md", "build/forced"}
-    assert b"+edit" in bench.store.patch()
+    assert b"+edit" in bench.store.review().patch()
 
 
 def test_files_that_the_agent_made_unreadable_are_saved_and_stay_so(start):

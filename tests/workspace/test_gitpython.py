@@ -8,7 +8,7 @@ from contextlib import closing
 import pytest
 
 from containment.errors import ContainmentError
-from containment.inside.workspace.entries import CHUNK_SIZE
+from containment.inside.workspace.objects import CHUNK_SIZE
 from containment.workspace.git import Git
 from containment.workspace.gitpython import BlobReader, HardenedGit
 from containment.workspace.layout import format_settings, write_git_directory

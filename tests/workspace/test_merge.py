@@ -54,7 +54,7 @@ def test_what_lands_is_the_reviewed_checkpoint_and_a_later_merge_takes_only_the_
     }
     with pytest.raises(ContainmentError, match="since this review"):
         merge(review)
-    assert b"+two" not in bench.store.patch()
+    assert b"+two" not in bench.store.review().patch()
     bench.merge()
     assert files_in(person.repository) == files_in(bench.workspace.worktree)
 

@@ -149,7 +149,7 @@ def test_a_killed_start_leaves_the_checkout_and_the_cache_sound(as_person):
     ):
         assert checkout_of(as_person) == before
         assert not bench.store.has_unmerged_work()
-        if not bench.workspace.exists:
+        if not bench.store.exists:
             remove_tree(bench.root)
             bench.create()
         assert bench.sh("git fsck; git status --short; cat README.md") == "hello"
@@ -186,7 +186,7 @@ def test_a_killed_discard_keeps_the_work(as_person):
     ):
         assert Session("work").state in ("kept", "discarded")
         Session("work").discard()
-        assert b"+work" in Store(Session("work").folder.workspace).patch()
+        assert b"+work" in Store(Session("work").folder.workspace).review().patch()
 
 
 def test_a_killed_sync_is_finished_once(as_person, bench):

@@ -207,7 +207,7 @@ def test_unusual_names_pass_through_start_patch_and_merge(as_person, start):
     bench.sh('mkdir .new; for name in *; do echo more >> "./$name"; echo n > ".new/$name"; done')
     assert len(bench.changes()) == 2 * len(names) + 2
     copy = shutil.copytree(as_person.repository, as_person.root / "copy")
-    as_person.call("git", "apply", input=bench.store.patch(), cwd=copy)
+    as_person.call("git", "apply", input=bench.store.review().patch(), cwd=copy)
     as_person.commit({})
     assert bench.merge().commit
     assert files_in(as_person.repository) == files_in(bench.workspace.worktree) == files_in(copy)

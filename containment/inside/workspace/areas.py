@@ -8,7 +8,7 @@ from typing import cast
 
 from . import protocol
 from .copies import CopiedFiles
-from .entries import EXECUTABLE, FILE, LINK
+from .entries import LINK, mode_for
 from .nofollow import NoFollowFolder
 
 
@@ -26,7 +26,7 @@ class AreaWriter:
 
     def do_write(self, request: protocol.WriteFile, payload: bytes) -> None:
         area, path = self._areas[request.area], request.path
-        mode = EXECUTABLE if payload.startswith(b"#!") else FILE
+        mode = mode_for(payload)
         is_kept = request.only_if_new and area.status(path)
         if not is_kept and area.read(path, len(payload)) != (mode, payload):
             area.write(path, payload, mode)

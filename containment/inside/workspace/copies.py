@@ -8,9 +8,10 @@ import json
 import os
 import stat
 
-from .entries import MAX_FILE_SIZE, Content, blob_id, parents_of
+from .entries import MAX_FILE_SIZE, parents_of
 from .helper_git import HelperGit
 from .nofollow import NoFollowFolder
+from .objects import Content, blob_id
 
 IN_GIT = ".git/"
 _GIVEN, _CARRIED = "given", "carried"  # files in the helper's own folder

@@ -3,9 +3,10 @@
 import contextlib
 import os
 import select
-from collections.abc import Iterable, Iterator
+import subprocess
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from .entries import CHUNK_SIZE, LOW_MEMORY_CONFIG, read_object_format
+from .objects import CHUNK_SIZE, LOW_MEMORY_CONFIG, read_object_format
 
 _GIT = ("git", *(word for setting in LOW_MEMORY_CONFIG for word in ("-c", setting)))
 _GIT_TIMEOUT = 120  # a pipe in the place of one of git's files would block it for ever
@@ -16,6 +17,7 @@ class HelperGit:
         self._directory = directory
         self._tree = tree
         self._index = f"{private}/{index}"
+        self._with_index = {"GIT_INDEX_FILE": self._index}
         quoted = private.replace("\\", "\\\\").replace('"', '\\"')
         self._with_agents_objects = {"GIT_ALTERNATE_OBJECT_DIRECTORIES": f'"{quoted}/objects"'}
         self._environment = {
@@ -30,16 +32,16 @@ class HelperGit:
     def object_format(self) -> str:
         return read_object_format(self._directory)  # the helper may start before that is written
 
-    def run(self, *words: str, input: bytes = b"", ok: tuple[int, ...] = (0,), **variables: str) -> bytes:
-        import subprocess
-
+    def run(
+        self, *words: str, input: bytes = b"", ok: Sequence[int] = (0,), env: Mapping[str, str] = {}
+    ) -> bytes:
         try:
             result = subprocess.run(
                 [*_GIT, *words],
                 input=input,
                 capture_output=True,
                 cwd=self._tree,
-                env=self._environment | variables,
+                env={**self._environment, **env},
                 timeout=_GIT_TIMEOUT,
             )
         except subprocess.TimeoutExpired:
@@ -63,7 +65,7 @@ class HelperGit:
         """Each path with its staged blob."""
         if not os.path.isfile(self._index):
             return []
-        answer = self.run("ls-files", "--stage", "-z", ok=(0, 128), GIT_INDEX_FILE=self._index)
+        answer = self.run("ls-files", "--stage", "-z", ok=(0, 128), env=self._with_index)
         rows = (row.split("\t", 1) for row in os.fsdecode(answer).split("\0")[:-1])
         return [(path, head[7:-2]) for head, path in rows]
 
@@ -71,8 +73,7 @@ class HelperGit:
         """Those that were deleted. A sparse checkout, or one that never finished, did not write the rest."""
         if not missing or not os.path.isfile(self._index):
             return []
-        variables = {"GIT_INDEX_FILE": self._index, **self._with_agents_objects}
-        answer = self.run("ls-files", "-t", "-z", input=b"", ok=(0,), **variables)
+        answer = self.run("ls-files", "-t", "-z", env=self._with_index | self._with_agents_objects)
         sparse = {row[2:] for row in os.fsdecode(answer).split("\0") if row.startswith("S ")}
         return [path for path in missing if path not in sparse]
 
@@ -81,42 +82,37 @@ class HelperGit:
         if tracked := paths & self.indexed():
             names = os.fsencode("".join(f"{path}\0" for path in tracked))
             words = ("update-index", "--no-skip-worktree", "-z", "--stdin")
-            self.run(*words, input=names, ok=(0, 128), GIT_INDEX_FILE=self._index)
+            self.run(*words, input=names, ok=(0, 128), env=self._with_index)
 
     def not_in_history(self, objects: Iterable[str]) -> list[str]:
         """Those that were neither lent nor saved."""
         return [name for name, kind in self._ask("objecttype", objects).items() if kind == "missing"]
 
     def blobs_among(self, objects: Iterable[str]) -> set[str]:
-        kinds = self._ask("objecttype", objects, **self._with_agents_objects)
+        kinds = self._ask("objecttype", objects, self._with_agents_objects)
         return {name for name, kind in kinds.items() if kind == "blob"}
 
     def small_blobs(self, blobs: list[str]) -> Iterator[tuple[str, bytes]]:
         """Each with its content, but for those over a MiB."""
-        for blob, size in self._ask("objectsize", blobs, **self._with_agents_objects).items():
+        for blob, size in self._ask("objectsize", blobs, self._with_agents_objects).items():
             if size.isdigit() and int(size) <= 1 << 20:
-                yield (
-                    blob,
-                    self.run("cat-file", "blob", blob, input=b"", ok=(0,), **self._with_agents_objects),
-                )
+                yield blob, self.run("cat-file", "blob", blob, env=self._with_agents_objects)
 
-    def _ask(self, field: str, objects: Iterable[str], **variables: str) -> dict[str, str]:
+    def _ask(self, field: str, objects: Iterable[str], env: Mapping[str, str] = {}) -> dict[str, str]:
         if not (question := _lines(objects)):
             return {}
         words = ("cat-file", "--buffer", f"--batch-check=%(objectname) %({field})")
-        answer = self.run(*words, input=question, ok=(0,), **variables).decode()
+        answer = self.run(*words, input=question, env=env).decode()
         return dict(line.split(" ", 1) for line in answer.splitlines())
 
     def reached(self, tips: Iterable[str], had: Iterable[str], *options: str) -> list[str]:
         """The commits, or with `--objects` all objects, that the tips reach and `had` do not."""
         question = _lines([*tips, *(f"^{tip}" for tip in had)])
         words = ("rev-list", "--no-object-names", "--missing=allow-any", *options, "--stdin")
-        return self.run(*words, input=question, ok=(0,), **self._with_agents_objects).decode().split()
+        return self.run(*words, input=question, env=self._with_agents_objects).decode().split()
 
     def pack(self, objects: list[str]) -> Iterator[bytes]:
         """A pack of these objects, in pieces."""
-        import subprocess
-
         with subprocess.Popen(
             [*_GIT, "pack-objects", "--stdout", "--quiet", "--delta-base-offset", "--window-memory=32m"],
             stdin=subprocess.PIPE,

@@ -7,15 +7,17 @@ import stat
 from collections.abc import Callable, Iterator
 
 from .copies import CopiedFiles
-from .entries import OBJECT_NAME, Content, Listing, can_save, is_relative, parents_of
+from .entries import Listing, can_save, is_relative, is_under, parents_of
 from .helper_git import HelperGit
 from .nofollow import NoFollowFolder
+from .objects import OBJECT_NAME, Content
 from .protocol import Area, LinkedHead
 from .refs import all_refs, check_objects, text_of
 from .scan import WorktreeScanner
 from .unsaved import UnsavedFiles
 
 _MAX_WORKTREES = 50
+_SendFile = Callable[[str, str | None, Content], None]  # takes path, mode and content
 
 
 class _FoundWorktree:
@@ -39,11 +41,8 @@ class LinkedWorktrees:
             folder = text_of(self._private, f"worktrees/{name}/gitdir").removesuffix("/.git")
             for place, area in (places | self.places).items():
                 path = folder.removeprefix(f"{place}/")
-                if (
-                    path == folder
-                    or not is_relative(path)
-                    or (area == "tree" and path in main.tracked_folders)
-                ):
+                is_tracked = area == "tree" and path in main.tracked_folders
+                if path == folder or not is_relative(path) or is_tracked:
                     continue
                 if (gitfile := self._areas[area].status(f"{path}/.git")) and stat.S_ISREG(gitfile.st_mode):
                     self.found.append(_FoundWorktree(name, area, path, gitfile))
@@ -70,11 +69,7 @@ class LinkedWorktrees:
             yield row
 
     def compare(
-        self,
-        identity: str,
-        listing: Listing,
-        main: WorktreeScanner,
-        send: Callable[[str, str | None, Content], None],
+        self, identity: str, listing: Listing, main: WorktreeScanner, send: _SendFile
     ) -> Iterator[str]:
         """Send how one differs from the listing. Returns the work that is ignored or cannot be applied."""
         each = next(each for each in self.found if each.identity == identity)
@@ -112,7 +107,7 @@ class LinkedWorktrees:
     def _is_taken(self, path: str, main: WorktreeScanner) -> bool:
         """Whether writing it would displace something ignored in the main worktree."""
         tree = self._areas["tree"]
-        if main.ignored.isdisjoint([path, *parents_of(path)]):
+        if not is_under(path, main.ignored):
             return False
         parents = filter(None, map(tree.status, parents_of(path)))
         return bool(tree.status(path)) or not all(stat.S_ISDIR(each.st_mode) for each in parents)

@@ -6,19 +6,8 @@ import os
 import stat
 from collections.abc import Iterator
 
-from .entries import (
-    CHUNK_SIZE,
-    EXECUTABLE,
-    FILE,
-    LINK,
-    MAX_DEPTH,
-    MAX_FILE_SIZE,
-    Content,
-    chunks,
-    mode_of,
-    parents_of,
-    size_of,
-)
+from .entries import EXECUTABLE, FILE, LINK, MAX_DEPTH, MAX_FILE_SIZE, mode_of, parents_of
+from .objects import CHUNK_SIZE, Content, chunks, size_of
 
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 _FILE = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY

@@ -9,7 +9,8 @@ from collections.abc import Mapping, Sequence
 from typing import IO, Annotated, Generic, Literal, TypeVar
 
 from ..messages import BadMessage, Message, Schema
-from .entries import EXECUTABLE, FILE, LINK, MAX_FILE_SIZE, OBJECT_NAME, Entry
+from .entries import EXECUTABLE, FILE, LINK, MAX_FILE_SIZE, Entry
+from .objects import OBJECT_NAME
 
 VERSION = 1
 HEARTBEAT_INTERVAL = 1.0  # seconds

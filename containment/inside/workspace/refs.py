@@ -40,9 +40,8 @@ def read_refs(private: NoFollowFolder, object_format: str) -> RawRefs | None:
     refs = {name: tip for name, tip in all_refs(private).items() if not name.startswith(_NOT_ITS_OWN)}
     detached = _LEFT_DETACHED.findall(text_of(private, "logs/HEAD"))[-_MOST_DETACHED:]
     detached += (text_of(private, f"worktrees/{name}/HEAD") for name in private.list("worktrees"))
-    made = (
-        own_objects(private, object_format) if any(len(tip) in _NAME_LENGTHS for tip in detached) else set()
-    )
+    has_detached = any(len(tip) in _NAME_LENGTHS for tip in detached)
+    made = own_objects(private, object_format) if has_detached else set()
     refs |= {f"refs/detached/{tip[:12]}": tip for tip in detached if tip in made}
     log = text_of(private, "logs/refs/stash").split("\n")
     stashes = [(line.split(" ")[1], line.partition("\t")[2]) for line in log if " " in line]

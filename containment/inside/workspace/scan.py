@@ -9,23 +9,19 @@ import os
 import stat
 import struct
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 
+from . import entries
 from .entries import (
-    MAX_DEPTH,
     MAX_FILE_SIZE,
-    Content,
     Entry,
     Listing,
-    blob_id,
     can_save,
-    is_dot_git,
-    mode_of,
-    parents_of,
-    size_of,
+    is_under,
 )
 from .helper_git import HelperGit
 from .nofollow import TEMPORARY_NAME, NoFollowFolder
+from .objects import Content, blob_id, size_of
 
 Signature = tuple[int, int, int, int]
 Watch = Callable[[str], None]
@@ -40,11 +36,6 @@ def _signature(status: os.stat_result) -> Signature:
 def _is_settled(changed: int, now: int) -> bool:
     """A file can be written again within one tick of the filesystem's clock, and look the same."""
     return now - changed > (_SECOND // 50 if changed % _SECOND else 2 * _SECOND)
-
-
-def _folders_of(paths: Iterable[str]) -> set[str]:
-    nearest = {path.rpartition("/")[0] for path in paths}
-    return nearest.union(*map(parents_of, nearest))
 
 
 class WorktreeScanner:
@@ -70,7 +61,7 @@ class WorktreeScanner:
         self.previous = previous
         self._is_current = False
         self._tracked = tracked
-        self.tracked_folders = _folders_of(tracked)
+        self.tracked_folders = entries.folders_of(tracked)
         self.passed_over = passed_over
 
     def leave_out(self, linked: set[str]) -> None:
@@ -107,7 +98,7 @@ class WorktreeScanner:
             self._visited, self.ignored, self.nested, self.skipped = {}, set(), [], []
         files, object_format = self._walk(watch, list(tops)), self._git.object_format
         for path in candidates - files.keys():
-            if self.passed_over.isdisjoint([path, *parents_of(path)]):
+            if not is_under(path, self.passed_over):
                 yield path, None, b""
         for path, status in files.items():
             signature, before = _signature(status), previous.get(path)
@@ -147,30 +138,30 @@ class WorktreeScanner:
         while pending:
             unknown: dict[str, os.stat_result] = {}
             while pending:
-                self._visit(pending.pop(), watch, pending, files, unknown)
+                for path, status in self._visit(pending.pop(), watch):
+                    if not stat.S_ISDIR(status.st_mode):
+                        (files if path in self._tracked else unknown)[path] = status
+                    elif path in self.tracked_folders:
+                        pending.append(path)
+                    elif path not in self._linked:
+                        unknown[path] = status
             ignored = self._git.ignored(list(unknown))
             if ignored & unknown.keys() and added is None:
                 added = self._git.indexed()
-                added |= _folders_of(added)
+                added |= entries.folders_of(added)
             for path, status in unknown.items():
                 if path in ignored and path not in (added or ()):
                     self.ignored.add(path)
                 elif not stat.S_ISDIR(status.st_mode):
                     files[path] = status
-                elif path.count("/") >= MAX_DEPTH - 1 or is_dot_git(path.rpartition("/")[2]):
+                elif path.count("/") >= entries.MAX_DEPTH - 1 or entries.is_dot_git(path.rpartition("/")[2]):
                     self.skipped.append(path)
                 else:
                     pending.append(path)
         return files
 
-    def _visit(
-        self,
-        folder: str,
-        watch: Watch,
-        pending: list[str],
-        files: dict[str, os.stat_result],
-        unknown: dict[str, os.stat_result],
-    ) -> None:
+    def _visit(self, folder: str, watch: Watch) -> Iterator[tuple[str, os.stat_result]]:
+        """Watch a folder, and yield the files and folders in it that may need saving."""
         watch(place := f"{self._tree.root}/{folder}")
         self._visited[place] = folder
         prefix = f"{folder}/" if folder else ""
@@ -181,14 +172,10 @@ class WorktreeScanner:
             elif path in self.passed_over or name == TEMPORARY_NAME:
                 continue
             elif stat.S_ISDIR(status.st_mode):
-                if f"{self._tree.root}/{path}" in self._visited:
-                    continue  # it is watched, and speaks for itself
-                if path in self.tracked_folders:
-                    pending.append(path)
-                elif path not in self._linked:
-                    unknown[path] = status
-            elif mode_of(status):
-                (files if path in self._tracked else unknown)[path] = status
+                if f"{self._tree.root}/{path}" not in self._visited:  # or else it has a watch of its own
+                    yield path, status
+            elif entries.mode_of(status):
+                yield path, status
             elif name == ".gitignore":
                 self._tree.remove(path, prune=False)  # a pipe holds no work, and git would wait on it
 

@@ -14,9 +14,9 @@ from ..messages import Message
 from . import entries, memory, protocol, unsaved
 from .areas import AreaWriter
 from .copies import IN_GIT
-from .entries import Content
 from .helper_git import HelperGit
 from .linked import LinkedWorktrees
+from .objects import Content, blob_id, chunks, size_of
 from .refs import check_objects, read_refs
 from .scan import WorktreeScanner
 from .watch import Watcher
@@ -136,7 +136,7 @@ class HelperServer(AreaWriter):
         """Change one file of the worktree, unless the agent has written it since it was saved."""
         tree, path, new = self._areas["tree"], request.path, request.new
         with tree.opened(path) as found:
-            present = found and (found[0], entries.blob_id(found[1], self._git.object_format))
+            present = found and (found[0], blob_id(found[1], self._git.object_format))
         if present and present not in (new, request.old):
             return protocol.FileReplaced(False)
         with self._uploaded(request.in_chunks, payload) as content:
@@ -178,7 +178,7 @@ class HelperServer(AreaWriter):
             for path, found in area.walk(top) if stat.S_ISDIR(status.st_mode) else [(top, status)]:
                 if not stat.S_ISDIR(found.st_mode):
                     with area.opened(path) as file:
-                        fits = file and entries.size_of(file[1]) <= entries.MAX_FILE_SIZE
+                        fits = file and size_of(file[1]) <= entries.MAX_FILE_SIZE
                         _send_file(path, *(file if file and fits else (None, b"")))
 
     def do_memory(self, request: protocol.ReadMemory, payload: bytes) -> None:
@@ -247,7 +247,7 @@ def _send(message: Message, payload: bytes = b"") -> None:
 
 def _send_file(path: str, mode: str | None, content: Content) -> None:
     if not isinstance(content, bytes):
-        for chunk in entries.chunks(content):
+        for chunk in chunks(content):
             _send(protocol.FileChunk(), chunk)
     _send(protocol.SentFile(path, mode), content if isinstance(content, bytes) else b"")
 
@@ -276,9 +276,8 @@ def serve() -> int:
         except BrokenPipeError:
             break
         except OSError as error:
-            _send(
-                protocol.RequestFailed(error.strerror or str(error), error.errno, str(error.filename or ""))
-            )
+            reason, path = error.strerror or str(error), str(error.filename or "")
+            _send(protocol.RequestFailed(reason, error.errno, path))
         server.wait_for_request()
     _sending.acquire()  # so that the interpreter does not end in the middle of a heartbeat
     return 0

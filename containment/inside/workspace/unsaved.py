@@ -6,9 +6,10 @@ import stat
 from collections.abc import Iterable, Iterator
 
 from .caches import is_cache_file, is_cache_folder
-from .entries import MAX_DEPTH, POPULATED_MARKER, Listing, blob_id, mode_of, parents_of
+from .entries import MAX_DEPTH, POPULATED_MARKER, Listing, mode_of, parents_of
 from .helper_git import HelperGit
 from .nofollow import NoFollowFolder
+from .objects import blob_id
 from .refs import all_refs, own_objects
 
 # What git and the agents write in a git directory to run their own affairs.
@@ -95,6 +96,4 @@ def dangling_blobs(
         blobs.difference_update(git.reached(fetched, had, "--objects", "--ignore-missing"))
     # git may have turned the CRLF of a saved file into LF.
     texts = git.small_blobs(sorted(blobs)[:_MAX_CONVERTED])
-    return blobs - {
-        blob for blob, content in texts if blob_id(content.replace(b"\n", b"\r\n"), kind) in known
-    }
+    return blobs - {blob for blob, text in texts if blob_id(text.replace(b"\n", b"\r\n"), kind) in known}

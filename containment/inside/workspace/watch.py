@@ -1,9 +1,12 @@
 """Notices that the agent has written something: by inotify, or failing that the caller polls."""
 
 import contextlib
+import ctypes
 import errno
 import os
 import struct
+
+from ..linux import libc
 
 _ATTRIBUTES, _CREATE, _OVERFLOW, _IS_FOLDER = 0x4, 0x100, 0x4000, 0x40000000
 _GONE = 0x40 | 0x80 | 0x200  # moved from, moved to (over another), deleted
@@ -12,11 +15,7 @@ _EVENTS = 0x2 | _ATTRIBUTES | _CREATE | _GONE | 0x01000000 | 0x02000000  # on fo
 
 class Watcher:
     def __init__(self) -> None:
-        import ctypes
-
-        self._libc = ctypes.CDLL(None, use_errno=True)
-        self._last_error = ctypes.get_errno
-        start = getattr(self._libc, "inotify_init1", None)
+        start = getattr(libc, "inotify_init1", None)
         if "CONTAINMENT_POLL" in os.environ:
             start = None  # the backend knows that this kernel never hears of the agent's writes
         self.descriptor: int = start(os.O_NONBLOCK | os.O_CLOEXEC) if start else -1
@@ -26,9 +25,9 @@ class Watcher:
 
     def add(self, folder: str) -> None:
         if self.is_complete:
-            watch = self._libc.inotify_add_watch(self.descriptor, os.fsencode(folder), _EVENTS)
+            watch = libc.inotify_add_watch(self.descriptor, os.fsencode(folder), _EVENTS)
             self._folders[watch] = folder
-            self.is_complete = watch >= 0 or self._last_error() in (errno.ENOENT, errno.ENOTDIR, errno.EACCES)
+            self.is_complete = watch >= 0 or ctypes.get_errno() in (errno.ENOENT, errno.ENOTDIR, errno.EACCES)
 
     def drain(self) -> bool:
         """Whether anything has happened since `take_touched` that could change a checkpoint."""
