@@ -1,4 +1,4 @@
-"""The demo's scripted agent. Whatever it says it found, it has really tried."""
+"""The scripted agent of `containment demo`. Every attempt that it reports, it really makes."""
 
 import io
 import json

@@ -1,4 +1,4 @@
-"""Shows that a container runs, and names what its kernel lacks. Older versions of gVisor lack all three."""
+"""Proves that a container runs, and prints the features that its kernel lacks, as older gVisor does."""
 
 import ctypes
 import os

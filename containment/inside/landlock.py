@@ -1,4 +1,4 @@
-"""Landlock, the kernel's own list of the files that a process may touch."""
+"""Applies Landlock, with which a process limits the files that it and its children may use."""
 
 import os
 import stat
@@ -20,7 +20,7 @@ _SCOPE_ABSTRACT_SOCKETS_AND_SIGNALS = _BIND_AND_CONNECT = 3
 
 
 def version() -> int:
-    """0 where there is none. Version 1 counts as none: it forbids every move between folders."""
+    """The kernel's Landlock ABI, or 0. Version 1 counts as none: it forbids every move between folders."""
     try:
         found = syscall(_CREATE_RULESET, None, 0, _ASK_VERSION)
     except OSError:
@@ -29,9 +29,9 @@ def version() -> int:
 
 
 def restrict(rights: dict[str, int], *, newest: int = 1 << 16, scoped: bool = True, tcp: bool = True) -> int:
-    """Keep this thread, and all it starts, to these rights beneath these paths. Returns the version used.
+    """Limit this thread, and all it starts, to these rights beneath these paths. Returns the version used.
 
-    Where the kernel can, `scoped` keeps signals and abstract sockets within, and without `tcp` it has none.
+    If the kernel can, `scoped` also confines signals and abstract sockets, and `tcp=False` forbids TCP.
     """
     if not (found := min(version(), newest)):
         return 0

@@ -1,18 +1,20 @@
-"""System calls that Python lacks. conda's and uv's builds also lack `memfd_create` and the `pidfd` calls."""
+"""Linux system calls that Python lacks. conda's and uv's builds also lack `memfd_create` and `pidfd_*`."""
 
 import ctypes
 import os
+import struct
 
 SET_DUMPABLE, SET_NAME, SET_SECCOMP, DROP_FROM_BOUNDS = 4, 15, 22, 24
 SET_CHILD_SUBREAPER, SET_NO_NEW_PRIVS, GET_NO_NEW_PRIVS, SET_PTRACER = 36, 38, 39, 0x59616D61
 _PIDFD_SEND_SIGNAL, _PIDFD_OPEN = 424, 434
-_CLOSE_ON_EXEC = 1
+_CLOSE_ON_EXEC, _SECCOMP_MODE_FILTER = 1, 2
+CAPABILITY_HEADER = struct.pack("Ii", 0x20080522, 0)  # version 3, this process
 
 libc = ctypes.CDLL(None, use_errno=True)
 
 
 def checked(result: int, about: str | None = None) -> int:
-    """The result of a C call, or its error."""
+    """Return the result of a C call, or raise its errno as an OSError."""
     if result == -1:
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()), about)
     return result
@@ -31,6 +33,20 @@ def prctl(option: int, *arguments: int | bytes) -> int:
         option, *(ctypes.c_ulong(word) if isinstance(word, int) else word for word in words)
     )
     return result
+
+
+def filter_header(program: bytes) -> bytes:
+    """The kernel's `sock_fprog` for a BPF program. It points into `program`, which must outlive its use."""
+    return struct.pack("HP", len(program) // 8, ctypes.cast(ctypes.c_char_p(program), ctypes.c_void_p).value)
+
+
+def load_filter(program: bytes) -> None:
+    checked(prctl(SET_NO_NEW_PRIVS, 1))
+    checked(prctl(SET_SECCOMP, _SECCOMP_MODE_FILTER, filter_header(program)))
+
+
+def drop_capabilities() -> None:
+    checked(libc.capset(CAPABILITY_HEADER, bytes(24)), "capabilities")
 
 
 def memfd_create(name: str) -> int:

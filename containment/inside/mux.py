@@ -1,36 +1,35 @@
-"""Many streams over one. The host and the relay each run this, on their own event loop.
+"""Multiplexes many streams over the wire. The host and the relay each run this, on their own event loop.
 
-A stream joins a descriptor here to one over there. It may have a window of bytes under way in each
-direction, so the wire is always read, and a stream that nobody reads holds up no other.
+A stream joins a descriptor here to one at the other end. Each direction has a window of bytes that may be
+under way, so the wire is always read, and a stream that nobody reads holds up no other.
 """
 
 import contextlib
 import os
 import socket
 import stat
+from collections.abc import Callable
+from typing import Protocol
 
 from . import wire
-from .channel import Message, decode, encode
+from .messages import Message, Schema
 from .write_buffer import WriteBuffer
 
-TYPE_CHECKING = False  # importing typing would slow every start
-if TYPE_CHECKING:
-    from collections.abc import Callable
-    from typing import Protocol
 
-    class EventLoop(Protocol):
-        def add_reader(self, descriptor: int, callback: Callable[[], None], /) -> object: ...
-        def add_writer(self, descriptor: int, callback: Callable[[], None], /) -> object: ...
-        def remove_reader(self, descriptor: int, /) -> object: ...
-        def remove_writer(self, descriptor: int, /) -> object: ...
+class EventLoop(Protocol):
+    def add_reader(self, descriptor: int, callback: Callable[[], None], /) -> object: ...
+    def add_writer(self, descriptor: int, callback: Callable[[], None], /) -> object: ...
+    def remove_reader(self, descriptor: int, /) -> object: ...
+    def remove_writer(self, descriptor: int, /) -> object: ...
 
-    class Peer(Protocol):
-        def received(self, message: Message) -> None: ...
-        def lost(self, error: OSError | None) -> None: ...
+
+class MuxOwner(Protocol):
+    def received(self, message: Message) -> None: ...
+    def lost(self, error: OSError | None) -> None: ...
 
 
 class FlowWindow:
-    """Streams share it, so that many stalled ones cannot fill the other side's memory."""
+    """Limits the bytes under way, per stream and in all, so that stalled streams cannot fill memory."""
 
     def __init__(self, each: int, shared: int) -> None:
         self.each, self.shared = each, shared
@@ -50,7 +49,7 @@ _MAX_PIPE_SIZE = 1 << 20
 
 
 class MuxStream:
-    """It owns its descriptor, and closes it when both directions have ended and all is delivered."""
+    """One stream. It owns its descriptor, and closes it once both directions have ended and are delivered."""
 
     def __init__(self, mux: "Mux", number: int, descriptor: int, reads: bool, writes: bool) -> None:
         os.set_blocking(descriptor, False)
@@ -61,7 +60,7 @@ class MuxStream:
         self._pending = WriteBuffer()
         self._is_ending = self._was_asked = self._is_watched = self._is_blocked = False
         self._waiter: tuple[int, Callable[[], None]] | None = None
-        self.write_filter: Callable[[bytes], bytes] | None = None  # takes out what is not to be written
+        self.write_filter: Callable[[bytes], bytes] | None = None  # removes bytes before they are written
         self.resume()
 
     def take(self, kind: int, payload: memoryview) -> None:
@@ -84,7 +83,7 @@ class MuxStream:
             self._reads, self._credited = False, self._sent
 
     def advance(self) -> None:
-        """Act on the frames that were taken."""
+        """Act on the frames that `take` has recorded."""
         if self._writes and not self._is_blocked:
             self._write()
         self._pending.copy_views()
@@ -92,7 +91,7 @@ class MuxStream:
             self._read()
         self.resume()
 
-    def when_delivered(self, callback: "Callable[[], None]") -> None:
+    def when_delivered(self, callback: Callable[[], None]) -> None:
         """Call back once all that can be read now has been written on the other side, or is not wanted."""
         self._waiter = (self._sent + _MAX_PIPE_SIZE, callback)
         self._read()
@@ -210,30 +209,32 @@ class MuxStream:
 
 
 class Mux:
-    """The wire's descriptors, which may be one and the same, stay the caller's.
+    """One end of the wire. Its source and sink, which may be one descriptor, stay the caller's to close.
 
-    `unwrap` takes off any framing that the carrier adds to what is read.
+    `windows` are for sending and receiving. `unwrap` strips any framing that a container engine adds.
     """
 
     def __init__(
         self,
-        loop: "EventLoop",
+        loop: EventLoop,
         descriptors: tuple[int, int],
-        peer: "Peer",
+        owner: MuxOwner,
+        schema: Schema,
         max_message: int,
         windows: tuple[FlowWindow, FlowWindow],
-        unwrap: "Callable[[memoryview], bytes | memoryview]" = memoryview,
+        unwrap: Callable[[memoryview], bytes | memoryview] = memoryview,
     ) -> None:
         self.loop = loop
         self.sending, self.receiving = windows
         self.streams: dict[int, MuxStream] = {}
-        self.parked: dict[Callable[[], None], None] = {}  # what waits for the wire, in the order of its turns
+        self.parked: dict[Callable[[], None], None] = {}  # readers paused by a busy wire, oldest first
         self.max_buffered = 0  # of what was received; 0 is no limit
-        self.ends_in_zero = False  # for a carrier that holds back other last bytes
+        self.ends_in_zero = False  # for an engine that holds back what may begin its detach keys
         self.is_open = True
         self._source, self._sink = descriptors
-        self._peer, self._unwrap = peer, unwrap
-        bytes(4 * INWARD.each)  # once glibc has freed such a block, it keeps smaller ones for reuse
+        self._owner, self._schema, self._unwrap = owner, schema, unwrap
+        # Once glibc has freed so large a block, it reuses smaller ones instead of mapping each anew.
+        bytes(4 * INWARD.each)  # saves 15% of the CPU time of a download through Docker
         self._parser = wire.FrameParser(max_message)
         self._incoming = memoryview(bytearray(_BATCH))
         self._outgoing = bytearray()
@@ -260,7 +261,7 @@ class Mux:
         self.queue(wire.STOP, number)
 
     def send(self, message: Message) -> None:
-        self.queue(wire.MESSAGE, 0, encode(message))
+        self.queue(wire.MESSAGE, 0, self._schema.encode(message))
         self.flush()
 
     def queue(self, kind: int, number: int, payload: bytes = b"") -> None:
@@ -284,7 +285,7 @@ class Mux:
             self.loop.remove_writer(self._sink)
             for stream in list(self.streams.values()):
                 stream.close()
-            self._peer.lost(error)
+            self._owner.lost(error)
 
     def feed(self, data: bytes | memoryview) -> None:
         touched = {}
@@ -292,7 +293,7 @@ class Mux:
             if not self.is_open:
                 return
             if kind == wire.MESSAGE:
-                self._peer.received(decode(bytes(payload)))
+                self._owner.received(self._schema.decode(bytes(payload)))
             elif stream := self.streams.get(number):  # frames may cross the end of their stream
                 stream.take(kind, payload)
                 touched[number] = stream
@@ -311,12 +312,12 @@ class Mux:
                 self.close()
         except OSError as error:
             self.close(error)
-        except Exception:  # frames are lost, and the next read would overwrite what streams were lent
+        except Exception:  # frames are lost, and the next read would overwrite the streams' views
             self.close()
             raise
 
     def _read_batch(self) -> memoryview | None:
-        """An engine's pipe holds little, and under gVisor every call is dear. Empty at the wire's end."""
+        """Read all that waits, since an engine's pipe is small and gVisor's calls are slow. Empty at EOF."""
         try:
             size = last = os.readv(self._source, [self._incoming])
         except BlockingIOError:
@@ -331,7 +332,7 @@ class Mux:
             del self._outgoing[: os.write(self._sink, self._outgoing)]
         except BlockingIOError:
             pass
-        except OSError:  # the other side has gone; its last words are still to be read
+        except OSError:  # the other side has gone; what it sent is still to be read
             self._outgoing.clear()
         if not self.is_busy:
             parked, self.parked = self.parked, {}

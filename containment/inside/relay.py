@@ -1,16 +1,11 @@
-"""The first process of a sandbox that the host can reach by one byte stream alone, the wire.
+"""The first process of a container or microVM, which the host reaches by one byte stream alone: the wire.
 
-It is `init`, with its streams and the sandbox's sockets carried by `mux`, and it ends when the wire does.
-The wire is stdin and stdout. If those are a terminal they are the command's, and `lender` brings the wire.
-A message with `do` names a method below. One with an `id` is answered {id, errno, …}. Unasked, it says:
-
-    {exited: id, status}                                  after the wire has delivered the command's output
-    {arrived: stream, listener, address, peer_port}
-    {query: hex, sender}                                  a DNS packet
+It does what `init` does, carries the commands' streams and the sandbox's sockets through `mux`, and ends when
+the wire does. The wire is stdin and stdout. If those are a terminal, they are left to the command, and
+`stdio_passer` brings the wire.
 """
 
 import contextlib
-import ctypes
 import errno
 import fcntl
 import functools
@@ -22,160 +17,166 @@ import socket
 import struct
 import termios
 
-from . import stdio_passer, terminal_signals, usage
-from .channel import Channel, Message
-from .init import TERMINAL_SIGNALS, Init
-from .linux import SET_CHILD_SUBREAPER, SET_DUMPABLE, SET_NO_NEW_PRIVS, SET_SECCOMP, prctl
+from . import procfs, stdio_passer, terminal_signals, usage
+from .init import TERMINAL_SIGNALS, Spawner
+from .init_messages import CommandExited, Configure, InitReply, InitRequest, SignalCommand, Spawn
+from .linux import SET_CHILD_SUBREAPER, SET_DUMPABLE, prctl
 from .loop import EpollLoop
+from .messages import Message
 from .mux import INWARD, OUTWARD, Mux, MuxStream
+from .relay_messages import (
+    TO_RELAY,
+    Accepted,
+    Dial,
+    DnsPacket,
+    Listen,
+    RelayAction,
+    RelayReady,
+    Resize,
+    Unlisten,
+)
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable, Sequence
-
-VERSION = 1
-LONGEST_ORDER = 16 << 20
-_FILTER = 2
+_MAX_MESSAGE = 16 << 20
 _ENOUGH_DESCRIPTORS = 16384
 
 
-class _Reports(Channel):
-    """Takes the place of init's channel."""
+class RelayInit:
+    """The relay's end of the wire. Each request is a case of `_handle`."""
 
-    def __init__(self, report: "Callable[[Message, Sequence[int]], None]") -> None:
-        self._report = report
+    _resolver: socket.socket  # made by "serve_dns"
 
-    def send(self, message: Message, descriptors: "Sequence[int]" = ()) -> None:
-        self._report(message, descriptors)
-
-
-class RelayInit(Init):
     def __init__(self, source: int, sink: int, is_in_gvisor: bool = False) -> None:
-        super().__init__(_Reports(self._on_report))
         self._is_in_gvisor = is_in_gvisor
+        self._spawner = Spawner()
         self._loop = EpollLoop()
-        self._mux = Mux(self._loop, (source, sink), self, LONGEST_ORDER, (OUTWARD, INWARD))
+        self._mux = Mux(self._loop, (source, sink), self, TO_RELAY, _MAX_MESSAGE, (OUTWARD, INWARD))
         self._numbers = itertools.count(2, 2)  # the host's are odd
         self._listeners: dict[int, socket.socket] = {}
         self._outputs: dict[int, list[MuxStream]] = {}
-        self._order: Message = {}
         self._leaders: dict[int, int] = {}  # of the terminals whose signals are ours to send
         self._is_frozen = False
 
     def serve(self) -> None:
-        woken, waker = os.pipe()
-        os.set_blocking(waker, False)
-        signal.set_wakeup_fd(waker, warn_on_full_buffer=False)
-        signal.signal(signal.SIGCHLD, lambda *_: None)
-        self._loop.add_reader(woken, functools.partial(self._on_child, woken))
-        self._mux.send({"relay": VERSION})
+        self._loop.add_reader(self._spawner.wakeup, self._on_child)
+        self._mux.send(RelayReady())
         while self._mux.is_open:
             self._loop.run_once()
 
     def received(self, message: Message) -> None:
-        self._order = message
+        reply = InitReply(message.id if isinstance(message, InitRequest) else 0)
         try:
-            getattr(self, f"do_{message['do']}")(message)
+            if isinstance(message, Dial):  # it replies later, once the connection is made
+                self._dial(message)
+                return
+            reply = self._handle(message) or reply
         except OSError as error:
-            self._answer(message, error.errno or errno.EIO)
+            reply.errno = error.errno or errno.EIO
+        if reply.id:
+            self._mux.send(reply)
 
     def lost(self, error: OSError | None) -> None:
         if error:
             os.write(2, f"relay: {error}\n".encode())
 
-    def _answer(self, order: Message, code: int = 0, **fields: object) -> None:
-        if "id" in order:
-            self._mux.send({"id": order["id"], "errno": code, **fields})
+    def _handle(self, message: Message) -> InitReply | None:
+        """Returns the reply, if it says more than that the request succeeded."""
+        match message:
+            case Configure():
+                return self._spawner.configure(message)
+            case Spawn():
+                self._spawn(message)
+            case SignalCommand():
+                self._spawner.send_signal(message)
+            case Resize():
+                self._resize(message.stream, *message.size)
+            case Listen():
+                self._listen(message.listener, message.address, message.port)
+            case Unlisten() if server := self._listeners.pop(message.listener, None):
+                self._loop.remove_reader(server.fileno())
+                server.close()
+            case DnsPacket():
+                self._resolver.sendto(message.packet, message.client)
+            case RelayAction(name="serve_dns"):
+                self._resolver = socket.socket(type=socket.SOCK_DGRAM)
+                self._resolver.setblocking(False)
+                self._resolver.bind(("127.0.0.1", 53))
+                self._watch_queries()
+            case RelayAction(name="measure"):
+                if self._is_frozen:  # a timer of its own can send a process SIGCONT
+                    _signal_all(signal.SIGSTOP)
+                return InitReply(message.id, usage=usage.measure())
+            case RelayAction(name="freeze"):
+                self._is_frozen = True
+                _signal_all(signal.SIGSTOP)
+            case RelayAction(name="thaw"):
+                _signal_all(signal.SIGCONT)
+                self._is_frozen = False
+                self._reap()
+        return None
 
-    def do_configure(self, order: Message) -> None:
-        if order["seccomp"]:
-            _load_filter(bytes.fromhex(order["seccomp"]))
-        self._obey(order)
+    def _spawn(self, request: Spawn) -> None:
+        with self._spawner.spawn(request) as ends:
+            is_terminal = request.streams == "terminal"
+            streams = [
+                self._mux.join(number, os.dup(end), reads=is_terminal or index > 0, writes=index == 0)
+                for index, (number, end) in enumerate(zip(request.stream_ids, ends, strict=False))
+            ]
+        self._outputs[request.id] = streams[-2:]
+        if is_terminal and self._is_in_gvisor:
+            leader = self._leaders[request.id] = self._spawner.pids[request.id]
+            if not terminal_signals.kernel_sends_signals():
+                send = terminal_signals.send_typed_signals
+                streams[0].write_filter = functools.partial(send, streams[0].descriptor, leader)
 
-    def do_spawn(self, order: Message) -> None:
-        self._obey(order | {"spawn": order["id"]})
-
-    def do_signal(self, order: Message) -> None:
-        self._obey(order)
-
-    def do_resize(self, order: Message) -> None:
-        size = struct.pack("4H", order["rows"], order["columns"], 0, 0)
-        if not order["stream"]:
+    def _resize(self, stream: int, columns: int, rows: int) -> None:
+        size = struct.pack("4H", rows, columns, 0, 0)
+        if not stream:
             fcntl.ioctl(0, termios.TIOCSWINSZ, size)
-        elif terminal := self._mux.streams.get(order["stream"]):
+        elif terminal := self._mux.streams.get(stream):
             fcntl.ioctl(terminal.descriptor, termios.TIOCSWINSZ, size)
-            if leader := self._leaders.get(order["stream"]):
+            if leader := self._leaders.get(stream):
                 terminal_signals.signal_foreground(terminal.descriptor, leader, signal.SIGWINCH)
 
-    def _on_child(self, woken: int) -> None:
-        os.read(woken, 4096)
-        if not self._is_frozen:  # init would wake the commands that it finds stopped
+    def _on_child(self) -> None:
+        os.read(self._spawner.wakeup, 4096)
+        if not self._is_frozen:  # reaping would wake the commands that it finds stopped
             self._reap()
 
-    def _on_report(self, report: Message, descriptors: "Sequence[int]") -> None:
-        if "status" in report:
-            self._report_exit(report["id"], report["status"])
-            return
-        if descriptors:
-            is_terminal = len(descriptors) == 1
-            streams = [
-                self._mux.join(number, os.dup(descriptor), reads=is_terminal or index > 0, writes=index == 0)
-                for index, (number, descriptor) in enumerate(
-                    zip(self._order["numbers"], descriptors, strict=True)
-                )
-            ]
-            self._outputs[report["id"]] = streams[-2:]
-            if is_terminal and self._is_in_gvisor:
-                self._stand_in_for_kernel(report["id"], streams[0])
-        self._mux.send({"id": self._order["id"], "errno": 0} | report)
+    def _reap(self) -> None:
+        for exited in self._spawner.reap():
+            self._report_exit(exited)
 
-    def _stand_in_for_kernel(self, command: int, terminal: MuxStream) -> None:
-        leader = self._leaders[command] = next(pid for pid, each in self._commands.items() if each == command)
-        if not terminal_signals.kernel_sends_signals():
-            terminal.write_filter = functools.partial(
-                terminal_signals.send_typed_signals, terminal.descriptor, leader
-            )
-
-    def _report_exit(self, command: int, status: int) -> None:
-        """Last, so that the host cannot take the sandbox down with output still on its way."""
-        if outputs := self._outputs.get(command):
-            outputs.pop().when_delivered(functools.partial(self._report_exit, command, status))
+    def _report_exit(self, exited: CommandExited) -> None:
+        """Only after the command's output is delivered, since the host may then take the sandbox down."""
+        if outputs := self._outputs.get(exited.id):
+            outputs.pop().when_delivered(functools.partial(self._report_exit, exited))
             self._mux.flush()
         else:
-            self._outputs.pop(command, None)
-            self._leaders.pop(command, None)
-            self._mux.send({"exited": command, "status": status})
+            self._outputs.pop(exited.id, None)
+            self._leaders.pop(exited.id, None)
+            self._mux.send(exited)
 
-    def do_listen(self, order: Message) -> None:
-        server = socket.create_server(
-            (order["address"], order["port"]), family=_family(order["address"]), backlog=1024
-        )
+    def _listen(self, listener: int, address: str, port: int) -> None:
+        server = socket.create_server((address, port), family=_family(address), backlog=1024)
         server.setblocking(False)
-        self._listeners[order["listener"]] = server
-        self._loop.add_reader(server.fileno(), functools.partial(self._on_arrival, order["listener"], server))
-        self._answer(order)
+        self._listeners[listener] = server
+        self._loop.add_reader(server.fileno(), functools.partial(self._accept, listener, server))
 
-    def do_unlisten(self, order: Message) -> None:
-        if server := self._listeners.pop(order["listener"], None):
-            self._loop.remove_reader(server.fileno())
-            server.close()
-
-    def _on_arrival(self, listener: int, server: socket.socket) -> None:
+    def _accept(self, listener: int, server: socket.socket) -> None:
         with contextlib.suppress(OSError):
             stream, peer = server.accept()
             with stream:
                 if not self._mux.is_full:
-                    address = stream.getsockname()[0]
+                    address = socket.inet_pton(stream.family, stream.getsockname()[0].partition("%")[0])
                     self._join(number := next(self._numbers), stream)
-                    where = {"address": address, "peer_port": peer[1]}
-                    self._mux.send({"arrived": number, "listener": listener, **where})
+                    self._mux.send(Accepted(number, listener, address, peer[1]))
 
     def _join(self, number: int, stream: socket.socket) -> None:
         stream.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._mux.join(number, stream.detach())
 
-    def do_dial(self, order: Message) -> None:
-        stream = socket.socket(_family(order["address"]))
+    def _dial(self, request: Dial) -> None:
+        stream = socket.socket(_family(request.address))
         stream.setblocking(False)
 
         def finish(code: int = 0) -> None:
@@ -183,20 +184,13 @@ class RelayInit(Init):
             with stream:
                 code = code or stream.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR)
                 if not code:
-                    self._join(order["id"], stream)
-                self._answer(order, code)
+                    self._join(request.id, stream)
+                self._mux.send(InitReply(request.id, code))
 
-        if (code := stream.connect_ex((order["address"], order["port"]))) == errno.EINPROGRESS:
+        if (code := stream.connect_ex((request.address, request.port))) == errno.EINPROGRESS:
             self._loop.add_writer(stream.fileno(), finish)
         else:
             finish(code)
-
-    def do_serve_dns(self, order: Message) -> None:
-        self._resolver = socket.socket(type=socket.SOCK_DGRAM)
-        self._resolver.setblocking(False)
-        self._resolver.bind(("127.0.0.1", 53))
-        self._watch_queries()
-        self._answer(order)
 
     def _watch_queries(self) -> None:
         self._loop.add_reader(self._resolver.fileno(), self._on_query)
@@ -207,58 +201,19 @@ class RelayInit(Init):
             self._mux.parked[self._watch_queries] = None
             return
         with contextlib.suppress(OSError):
-            packet, (address, port) = self._resolver.recvfrom(4096)
-            self._mux.send({"query": packet.hex(), "sender": f"{address}:{port}"})
-
-    def do_reply(self, order: Message) -> None:
-        address, port = order["sender"].split(":")
-        self._resolver.sendto(bytes.fromhex(order["packet"]), (address, int(port)))
-
-    def do_measure(self, order: Message) -> None:
-        if self._is_frozen:  # a timer of its own can send a process SIGCONT
-            _signal_all(signal.SIGSTOP, youngest_first=False)
-        self._answer(order, 0, **usage.measure())
-
-    def do_freeze(self, order: Message) -> None:
-        self._is_frozen = True
-        _signal_all(signal.SIGSTOP, youngest_first=False)
-        self._answer(order)
-
-    def do_thaw(self, order: Message) -> None:
-        _signal_all(signal.SIGCONT, youngest_first=True)
-        self._is_frozen = False
-        self._reap()
-        self._answer(order)
+            self._mux.send(DnsPacket(*self._resolver.recvfrom(4096)))
 
 
 def _family(address: str) -> socket.AddressFamily:
     return socket.AF_INET6 if ":" in address else socket.AF_INET
 
 
-def _descendants() -> list[int]:
-    """Parents first."""
-    children: dict[int, list[int]] = {}
-    for pid, fields in usage.processes().items():
-        children.setdefault(int(fields[1]), []).append(pid)
-    found = [os.getpid()]
-    for pid in found:
-        found += children.pop(pid, ())
-    return found[1:]
-
-
-def _signal_all(number: int, *, youngest_first: bool) -> None:
+def _signal_all(number: int) -> None:
     """In an order in which no shell sees its job stopped; then, as pid 1, whatever was born meanwhile."""
-    pids = _descendants()[:: -1 if youngest_first else 1]
+    pids = procfs.descendants(os.getpid())[:: -1 if number == signal.SIGCONT else 1]
     for pid in pids + [-1] * (os.getpid() == 1):
         with contextlib.suppress(OSError):
             os.kill(pid, number)
-
-
-def _load_filter(program: bytes) -> None:
-    instructions = ctypes.create_string_buffer(program)
-    description = struct.pack("HP", len(program) // 8, ctypes.addressof(instructions))
-    if prctl(SET_NO_NEW_PRIVS, 1) or prctl(SET_SECCOMP, _FILTER, description):
-        raise OSError(ctypes.get_errno(), "")
 
 
 def _take_wire() -> list[int]:
@@ -287,5 +242,5 @@ def main(arguments: list[str]) -> int:
         RelayInit(source, sink, "--gvisor" in arguments).serve()
     finally:
         if os.getpid() != 1:
-            _signal_all(signal.SIGKILL, youngest_first=False)
+            _signal_all(signal.SIGKILL)
     return 0

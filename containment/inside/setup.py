@@ -1,4 +1,4 @@
-"""Runs a `setup` command, then becomes the session's. Arguments: COUNT, so many words, the rest."""
+"""Runs an image's `setup` command, then execs the session's. Arguments: COUNT SETUP-WORDS… COMMAND…"""
 
 import os
 import signal

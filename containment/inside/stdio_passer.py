@@ -1,28 +1,24 @@
-"""Gives the relay a wire where the container's own streams are its terminal.
+"""Gives the relay a wire where the container's own streams are a terminal.
 
-The engine runs this beside the relay, and it hands over its stdin and stdout. It stays, since the engine
-closes those when it ends. All that is over before the agent starts. So that the agent waits less, the
-lender's part imports neither `socket` nor `signal`, which take 20 ms under gVisor.
+The engine runs this beside the relay, to which it passes its stdin and stdout before the agent starts.
+It then sleeps, since the engine closes those streams when it ends.
 """
 
-import _socket
 import ctypes
 import os
-import struct
+import signal
+import socket
 import time
 
 from .linux import SET_DUMPABLE, SET_NAME, libc, prctl
 from .wire import READY
 
 _ADDRESS = "\0containment-wire"
-_ACCEPT_TIMEOUT = 120  # a container that the supervisor left half made ends by itself
-_BLOCK, _EVERY_SIGNAL = 0, b"\xff" * 128
+_ACCEPT_TIMEOUT = 120  # so that a container that the supervisor left half made ends by itself
 
 
 def receive_wire() -> list[int]:
-    """The relay's part. Returns the wire's source and sink."""
-    import socket
-
+    """In the relay: wait for this program, and return the wire's source and sink."""
     with socket.socket(socket.AF_UNIX) as server:
         server.bind(_ADDRESS)
         server.listen()
@@ -35,23 +31,18 @@ def receive_wire() -> list[int]:
     return ends
 
 
-def _protect_self() -> None:
-    """Of debuggers, since the relay's filters do not bind it, and of an agent's `pkill -9 -f python`."""
-    prctl(SET_DUMPABLE, 0)
-    libc.sigprocmask(_BLOCK, _EVERY_SIGNAL, None)
+def main(arguments: list[str]) -> int:
+    prctl(SET_DUMPABLE, 0)  # keeps debuggers away, since the relay's filters do not bind this process
+    # It has to survive an agent's `pkill -9 -f python`, so it takes no signal and drops that name.
+    signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
     prctl(SET_NAME, b"containment")
     program = ctypes.c_char_p.in_dll(libc, "program_invocation_name")
     ctypes.memset(program, 0, len(program.value or b""))
-
-
-def main(arguments: list[str]) -> int:
-    _protect_self()
     os.read(0, 1)  # the host listens from here on
-    relay = _socket.socket(_socket.AF_UNIX)
-    while relay.connect_ex(_ADDRESS):
-        time.sleep(0.002)
-    relay.sendmsg([b"\0"], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, struct.pack("2i", 0, 1))])
-    relay.close()
+    with socket.socket(socket.AF_UNIX) as relay:
+        while relay.connect_ex(_ADDRESS):
+            time.sleep(0.002)
+        socket.send_fds(relay, [b"\0"], [0, 1])
     os.closerange(0, 3)
     while True:
-        libc.pause()
+        signal.pause()

@@ -1,4 +1,4 @@
-"""The signals of a terminal, for a kernel whose terminals send none: gVisor's, in older versions."""
+"""Turns Ctrl+C and the like into signals, where the kernel's terminals do not: in older gVisor."""
 
 import contextlib
 import os
@@ -6,14 +6,14 @@ import select
 import signal
 import termios
 
-from . import usage
+from . import procfs
 
 _KEYS = {termios.VINTR: signal.SIGINT, termios.VQUIT: signal.SIGQUIT, termios.VSUSP: signal.SIGTSTP}
 _LOCAL_FLAGS, _CHARACTERS = 3, 6
 
 
 def kernel_sends_signals() -> bool:
-    """If it does, Ctrl+C never reaches the reader."""
+    """Try Ctrl+C on a new terminal. If the kernel acts on it, it never reaches the reader."""
     outer, inner = os.openpty()
     try:
         os.write(outer, b"\x03\n")
@@ -35,8 +35,8 @@ def send_typed_signals(terminal: int, leader: int, typed: bytes) -> bytes:
 
 
 def signal_foreground(terminal: int, leader: int, number: int) -> None:
-    """Such a kernel does not tell which job is in front. Unless a line editor runs, it is the newest."""
-    groups = {int(fields[2]) for fields in usage.processes().values() if int(fields[3]) == leader}
+    """Signal the foreground job. gVisor does not say which: guess the newest, unless a line editor runs."""
+    groups = {each.group for each in procfs.all_stats().values() if each.session == leader}
     if number != signal.SIGWINCH:
         is_editing = not termios.tcgetattr(terminal)[_LOCAL_FLAGS] & termios.ICANON
         groups = {leader if is_editing else max(groups, default=leader)}

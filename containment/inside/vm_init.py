@@ -1,6 +1,6 @@
-"""The first process of a microVM: the relay, on the serial port that is its stdin, with three more orders.
+"""The first process of a microVM: the relay, on the serial port that is its stdin.
 
-It starts as the guest's root, in the share "fixed". `furnish` builds the sandbox and gives up all privilege.
+It starts as the guest's root, in the share "fixed". `SetUpGuest` builds the sandbox and drops all privilege.
 """
 
 import contextlib
@@ -15,14 +15,16 @@ import stat
 import struct
 import time
 
-from .channel import Message
-from .linux import DROP_FROM_BOUNDS, SET_DUMPABLE, checked, libc, pidfd_open, prctl
+from . import procfs
+from .init_messages import InitReply
+from .linux import DROP_FROM_BOUNDS, SET_DUMPABLE, checked, drop_capabilities, libc, pidfd_open, prctl
+from .messages import Message
 from .relay import RelayInit
+from .relay_messages import GuestLayout, RelayAction, ReleaseFolder, SetUpGuest
 
 STAGE = "/.stage"  # a folder of the share, to mount on
 _ROOT = f"{STAGE}/root"
 _READ_ONLY, _NO_SET_ID, _REMOUNT, _BIND = 1, 2, 32, 4096
-_CAPABILITY_VERSION = 0x20080522
 _SET_INTERFACE_FLAGS, _UP = 0x8914, 1
 _DEVICES = {
     "null": (1, 3),
@@ -50,40 +52,38 @@ _DESCRIPTORS = (16384, 1 << 19)
 
 
 class GuestRelay(RelayInit):
-    def do_furnish(self, order: Message) -> None:
-        time.clock_settime(time.CLOCK_REALTIME, order["time"])
-        try:
-            _mount("tmpfs", STAGE)
-            _build_root(order)
-            _enter_group(order["memory"], order["pids"])
-            for name, value in _SETTINGS.items():
-                _write(f"{_ROOT}/proc/sys/{name}", value)
-            for folder in ("/proc", "/sys/fs/cgroup", "/dev", "/"):
-                _mount("", _ROOT + folder, _REMOUNT | _BIND | _READ_ONLY | _NO_SET_ID)
-        except OSError as error:
-            os.write(2, f"{error}\n".encode())
-            raise
-        socket.sethostname(order["hostname"])
-        with socket.socket() as any_socket:
-            fcntl.ioctl(any_socket, _SET_INTERFACE_FLAGS, struct.pack("16sH22x", b"lo", _UP))
-        os.chroot(_ROOT)
-        os.chdir("/")
-        _become(order["uid"], order["gid"])
-        self._answer(order)
+    """The relay, with the requests that only a microVM's guest takes."""
 
-    def do_release(self, order: Message) -> None:
-        """End whatever holds something in a folder, so that the host can take it away."""
-        for pid in filter(str.isdigit, os.listdir("/proc")):
-            with contextlib.suppress(OSError):
-                if _holds(pid, order["folder"] + "/"):
-                    with open(pidfd_open(int(pid)), "rb", buffering=0) as process:
-                        os.kill(int(pid), signal.SIGKILL)
-                        select.select([process], [], [], 1)
-        self._answer(order)
+    def _handle(self, message: Message) -> InitReply | None:
+        match message:
+            case SetUpGuest():
+                _set_up(message.layout)
+            case ReleaseFolder():
+                _kill_holders(message.folder + "/")
+            case RelayAction(name="sync"):
+                os.sync()
+        return super()._handle(message)
 
-    def do_sync(self, order: Message) -> None:
-        os.sync()
-        self._answer(order)
+
+def _set_up(layout: GuestLayout) -> None:
+    time.clock_settime(time.CLOCK_REALTIME, layout.time)
+    try:
+        _mount("tmpfs", STAGE)
+        _build_root(layout)
+        _enter_cgroup(layout.memory, layout.pids)
+        for name, value in _SETTINGS.items():
+            _write(f"{_ROOT}/proc/sys/{name}", value)
+        for folder in ("/proc", "/sys/fs/cgroup", "/dev", "/"):
+            _mount("", _ROOT + folder, _REMOUNT | _BIND | _READ_ONLY | _NO_SET_ID)
+    except OSError as error:  # the reply holds only the errno, so the path goes to the console
+        os.write(2, f"{error}\n".encode())
+        raise
+    socket.sethostname(layout.hostname)
+    with socket.socket() as any_socket:
+        fcntl.ioctl(any_socket, _SET_INTERFACE_FLAGS, struct.pack("16sH22x", b"lo", _UP))
+    os.chroot(_ROOT)
+    os.chdir("/")
+    _drop_privileges(layout.uid, layout.gid)
 
 
 def _mount(kind: str, target: str, flags: int = _NO_SET_ID, options: str = "", source: str = "none") -> None:
@@ -98,7 +98,7 @@ def _write(path: str, value: object) -> None:
         file.write(str(value).encode())
 
 
-def _build_root(order: Message) -> None:
+def _build_root(layout: GuestLayout) -> None:
     _mount("tmpfs", _ROOT, options="mode=755")
     _mount("proc", f"{_ROOT}/proc")
     _mount("sysfs", f"{_ROOT}/sys", _READ_ONLY)
@@ -108,13 +108,13 @@ def _build_root(order: Message) -> None:
         os.mknod(f"{_ROOT}/dev/{name}", stat.S_IFCHR, os.makedev(*numbers))
         os.chmod(f"{_ROOT}/dev/{name}", 0o666)
     for folder in ("/tmp", "/dev/shm"):
-        _mount("tmpfs", _ROOT + folder, options=f"size={order['memory'] // 2}")
-    for path, text in (_LINKS | order["links"]).items():
+        _mount("tmpfs", _ROOT + folder, options=f"size={layout.memory // 2}")
+    for path, text in (_LINKS | dict(layout.links)).items():
         os.makedirs(os.path.dirname(_ROOT + path), exist_ok=True)
         os.symlink(text, _ROOT + path)
-    for share in {share for share, _ in order["binds"]} - {"fixed"}:
+    for share in {share for share, _ in layout.binds} - {"fixed"}:
         _mount("9p", f"{STAGE}/{share}", options="trans=virtio,msize=512000,cache=mmap", source=share)
-    for share, path in order["binds"]:
+    for share, path in layout.binds:
         source = {"fixed": path, "live": f"{STAGE}/live{path}", "grants": f"{STAGE}/grants"}[share]
         _bind(source, _ROOT + path)
 
@@ -129,8 +129,8 @@ def _bind(source: str, target: str) -> None:
     _mount("", target, _BIND, source=source)
 
 
-def _enter_group(memory: int, pids: int | None) -> None:
-    """It shows inside, read-only, for programs that size themselves by it."""
+def _enter_cgroup(memory: int, pids: int | None) -> None:
+    """The cgroup is mounted inside, read-only, for programs that size themselves by it."""
     _mount("cgroup2", groups := f"{STAGE}/groups")
     _write(f"{groups}/cgroup.subtree_control", "+memory +pids")
     os.mkdir(group := f"{groups}/sandbox")
@@ -139,25 +139,26 @@ def _enter_group(memory: int, pids: int | None) -> None:
     _bind(group, f"{_ROOT}/sys/fs/cgroup")
 
 
-def _become(uid: int, gid: int) -> None:
-    """With no capability, even as root."""
+def _drop_privileges(uid: int, gid: int) -> None:
+    """Become this user, with no capability even if that is root."""
     capability = 0
     while not prctl(DROP_FROM_BOUNDS, capability):
         capability += 1
     os.setgroups([])
     os.setgid(gid)
     os.setuid(uid)
-    checked(libc.capset(struct.pack("Ii", _CAPABILITY_VERSION, 0), bytes(24)), "capabilities")
+    drop_capabilities()
     prctl(SET_DUMPABLE, 0)  # keeps debuggers away from the wire
 
 
-def _holds(pid: str, folder: str) -> bool:
-    for link in ("cwd", *(f"fd/{number}" for number in os.listdir(f"/proc/{pid}/fd"))):
-        with contextlib.suppress(OSError):
-            if (os.readlink(f"/proc/{pid}/{link}") + "/").startswith(folder):
-                return True
-    with open(f"/proc/{pid}/maps", "rb") as maps:
-        return os.fsencode(f" {folder}") in maps.read()
+def _kill_holders(folder: str) -> None:
+    for pid in procfs.pids():
+        paths = (procfs.read_link(f"/proc/{pid}/cwd"), *procfs.links_in(f"/proc/{pid}/fd"))
+        is_open = any(f"{path}/".startswith(folder) for path in paths)
+        if is_open or f" {folder}" in procfs.read(f"/proc/{pid}/maps"):
+            with contextlib.suppress(OSError), open(pidfd_open(pid), "rb", buffering=0) as process:
+                os.kill(pid, signal.SIGKILL)
+                select.select([process], [], [], 1)
 
 
 def main(arguments: list[str]) -> int:

@@ -1,13 +1,13 @@
-"""The relay's frames: a kind, a stream's number, a length, and that many bytes. Neither side is trusted."""
+"""The frames on the wire: a kind, a stream's number, a length, and the payload. Neither side is trusted."""
 
 import struct
 
-MESSAGE = 1  # a JSON object; it belongs to no stream
+MESSAGE = 1  # one of `relay_messages`; it belongs to no stream
 DATA = 2
-CREDIT = 3  # so many bytes of DATA were passed on, and as many more may be sent
+CREDIT = 3  # this many bytes of DATA were passed on, and as many more may be sent
 END = 4  # no more DATA will come
 STOP = 5  # no more DATA is wanted
-ASK = 6  # for CREDIT, which is otherwise sent only after END
+ASK = 6  # asks for CREDIT, which is otherwise sent only after END
 
 READY = "[relay ready]"  # written to the relay's own terminal, if it has one
 CHUNK = 256 << 10  # the most DATA in one frame
@@ -19,7 +19,7 @@ Frame = tuple[int, int, memoryview]
 
 
 class BadFrame(ConnectionError):
-    pass
+    """The peer broke the framing or the flow control."""
 
 
 def header(kind: int, number: int, length: int) -> bytes:
@@ -27,7 +27,7 @@ def header(kind: int, number: int, length: int) -> bytes:
 
 
 class FrameParser:
-    """It refuses a bad frame by its header alone. DATA is given as it comes, in views of what was fed."""
+    """Splits bytes into frames, and refuses a bad one by its header. DATA comes as views of what was fed."""
 
     def __init__(self, max_message: int) -> None:
         self._buffer = bytearray()

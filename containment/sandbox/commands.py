@@ -11,15 +11,25 @@ from collections.abc import Mapping, Sequence
 
 from containment.errors import NOT_FOUND, ContainmentError
 from containment.inside.channel import Channel
+from containment.inside.init_messages import (
+    FROM_INIT,
+    CommandExited,
+    Configure,
+    InitReply,
+    SignalCommand,
+    Spawn,
+    StreamsKind,
+)
 from containment.policy.plan import Plan
 from containment.sandbox.async_channel import AsyncChannel
 from containment.sandbox.base import Process, TerminalSize
 
-_KILLED = 128 + signal.SIGKILL
+KILLED = 128 + signal.SIGKILL
 _CANNOT_RUN = 126
 
 
 def cannot_run(program: str, code: int) -> ContainmentError:
+    """The error for a command whose exec failed with this errno."""
     if code in (errno.ENOENT, errno.ENOTDIR):
         return ContainmentError(
             f"There is no {program!r} in the sandbox, or no interpreter for it.",
@@ -33,8 +43,10 @@ def cannot_run(program: str, code: int) -> ContainmentError:
 
 
 class LocalProcess(Process):
-    def __init__(self, link: AsyncChannel, number: int, streams: tuple[int, ...]) -> None:
-        self._link = link
+    """A command that init runs. `started` gets the errno of its exec, and `ended` its status."""
+
+    def __init__(self, channel: AsyncChannel, number: int, streams: tuple[int, ...]) -> None:
+        self._channel = channel
         self.number = number
         self.started: asyncio.Future[int] = asyncio.get_running_loop().create_future()
         self.ended: asyncio.Future[int] = asyncio.get_running_loop().create_future()
@@ -60,15 +72,17 @@ class LocalProcess(Process):
 
     async def signal(self, number: int) -> None:
         with contextlib.suppress(OSError):  # the sandbox is gone
-            await self._link.send({"signal": self.number, "number": number})
+            await self._channel.send(SignalCommand(self.number, number))
 
     async def wait(self) -> int:
         return await asyncio.shield(self.ended)
 
 
 class InitClient:
+    """The supervisor's end of init's channel."""
+
     def __init__(self, stream: socket.socket, plan: Plan) -> None:
-        self._link = AsyncChannel(Channel(stream, limit=4096))
+        self._channel = AsyncChannel(Channel(stream, FROM_INIT, limit=4096))
         self._plan = plan
         self._running: dict[int, LocalProcess] = {}
         self._count = 0
@@ -79,36 +93,33 @@ class InitClient:
         return await self._set({}, {}) is not None
 
     async def configure(self, landlock: Mapping[str, int], rlimits: Mapping[str, int]) -> int | None:
-        """The Landlock version in force, or None if init never came up."""
+        """Restrict init. Returns the Landlock version in force, or None if init never came up."""
         version = await self._set(landlock, rlimits)
         self._listener = asyncio.create_task(self._listen())
         return version
 
     async def _set(self, landlock: Mapping[str, int], rlimits: Mapping[str, int]) -> int | None:
         try:
-            await self._link.send({"landlock": landlock, "rlimits": rlimits})
-            answer = await self._link.receive()
+            await self._channel.send(Configure(0, landlock, rlimits))
+            answer = await self._channel.receive()
         except OSError:
             return None
-        return int(answer["landlock"]) if answer else None
+        return answer.landlock if isinstance(answer, InitReply) else None
 
     def new(self, streams: tuple[int, ...] = ()) -> LocalProcess:
         self._count += 1
-        command = self._running[self._count] = LocalProcess(self._link, self._count, streams)
+        command = self._running[self._count] = LocalProcess(self._channel, self._count, streams)
         return command
 
     async def start(
         self, command: LocalProcess, words: Sequence[str], size: TerminalSize | None = None
     ) -> None:
-        """On init's own streams if the command has streams already; otherwise on new ones."""
-        order = {
-            "spawn": command.number,
-            "command": list(words),
-            "directory": str(self._plan.directory),
-            "environment": dict(self._plan.environment),
-            "streams": "own" if command.streams else "terminal" if size else "pipes",
-        }
-        await self._link.send(order | (size._asdict() if size else {}))
+        """Run the command: on init's own streams if it has streams already, otherwise on new ones."""
+        plan = self._plan
+        streams: StreamsKind = "own" if command.streams else "terminal" if size else "pipes"
+        await self._channel.send(
+            Spawn(command.number, words, str(plan.directory), plan.environment, streams, size)
+        )
         if code := await command.started:
             raise cannot_run(words[0], code)
 
@@ -117,22 +128,25 @@ class InitClient:
             self._listener.cancel()
             await asyncio.wait([self._listener])
         self._end_all()
-        self._link.close()
+        self._channel.close()
 
     async def _listen(self) -> None:
         try:
-            with contextlib.suppress(OSError, KeyError, TypeError, ValueError, asyncio.InvalidStateError):
-                while message := await self._link.receive():
-                    command = self._running[message["id"]]
-                    if "errno" in message:
-                        if not command.streams:
-                            command.adopt(self._link.channel.take_descriptors(3))
-                        command.started.set_result(int(message["errno"]))
-                    if "status" in message or message["errno"]:
-                        self._running.pop(command.number).end(int(message.get("status", NOT_FOUND)) & 0xFF)
+            with contextlib.suppress(OSError, KeyError, asyncio.InvalidStateError):
+                while message := await self._channel.receive():
+                    match message:
+                        case CommandExited():
+                            self._running.pop(message.id).end(message.status)
+                        case InitReply():
+                            command = self._running[message.id]
+                            if not command.streams:
+                                command.adopt(self._channel.channel.take_descriptors(3))
+                            command.started.set_result(message.errno)
+                            if message.errno:
+                                self._running.pop(message.id).end(NOT_FOUND)
         finally:
             self._end_all()
 
     def _end_all(self) -> None:
         while self._running:
-            self._running.popitem()[1].end(_KILLED)
+            self._running.popitem()[1].end(KILLED)

@@ -1,6 +1,7 @@
 """The host's side, fed any bytes in the place of a relay's. It may hang up, and may do nothing worse."""
 
 import asyncio
+import base64
 import contextlib
 import json
 import os
@@ -9,6 +10,7 @@ from dataclasses import dataclass, field
 
 from containment.errors import ContainmentError
 from containment.inside import wire
+from containment.inside.relay_messages import FROM_RELAY
 from tests.containers.bare import Bare, plan_of
 
 COMMAND, LISTENER = 1, 7  # the numbers that the host gives them
@@ -18,16 +20,18 @@ def frame(kind, number, payload=b""):
     return wire.header(kind, number, len(payload)) + payload
 
 
-def message(**fields):
-    return frame(wire.MESSAGE, 0, json.dumps(fields).encode())
+def message(method, v=FROM_RELAY.version, **params):
+    return frame(wire.MESSAGE, 0, json.dumps({"v": v, "method": method, "params": params}).encode())
 
 
 def arrival(number, **changed):
-    return message(**{"arrived": number, "listener": LISTENER, "address": "::1", "peer_port": 9} | changed)
+    address = base64.b64encode(socket.inet_pton(socket.AF_INET6, "::1")).decode()
+    good = {"stream": number, "listener": LISTENER, "address": address, "peer_port": 9}
+    return message("accepted", **good | changed)
 
 
 GOOD = (
-    message(relay=1)
+    message("ready")
     + arrival(2)
     + frame(wire.DATA, 2, b"hello")
     + frame(wire.CREDIT, 2, wire.COUNT.pack(0))
@@ -35,8 +39,8 @@ GOOD = (
     + frame(wire.END, 2)
     + frame(wire.STOP, 2)
     + frame(wire.DATA, COMMAND + 2, b"output")
-    + message(query="01", sender="127.0.0.1:9")
-    + message(exited=COMMAND, status=3)
+    + message("dns", packet="AQ==", client=["127.0.0.1", 9])
+    + message("exited", id=COMMAND, status=3)
 )
 
 
@@ -57,7 +61,7 @@ async def _hear(data):
         sandbox.start(), sandbox.listen("::1", 80, arrivals.append), sandbox.serve_dns(heard.queries.append)
     )
     await asyncio.sleep(0)
-    mux.feed(b"".join(message(id=number, errno=0) for number in (COMMAND, LISTENER, LISTENER + 2)))
+    mux.feed(b"".join(message("reply", id=number, errno=0) for number in (COMMAND, LISTENER, LISTENER + 2)))
     await orders
     try:
         mux.feed(data)

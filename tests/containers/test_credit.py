@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from containment.inside import wire
 from containment.inside.loop import EpollLoop
+from containment.inside.messages import Message, Schema
 from containment.inside.mux import FlowWindow, Mux
 from containment.inside.write_buffer import WriteBuffer
 from tests.containers.hostile import frame, message
@@ -17,17 +18,24 @@ from tests.containers.hostile import frame, message
 WINDOW = FlowWindow(4000, 4000)
 
 
+class Note(Message, method="note"):
+    text: str
+
+
+SCHEMA = Schema(1, Note)
+
+
 class Side:
     def __init__(self, stack):
         self._stack, self._loop, self._parser = stack, EpollLoop(), wire.FrameParser(1 << 21)
         self.wire, ours = map(stack.enter_context, socket.socketpair())
         self.wire.setblocking(False)
-        self.mux = Mux(self._loop, (ours.fileno(), ours.fileno()), self, 1000, (WINDOW, WINDOW))
+        self.mux = Mux(self._loop, (ours.fileno(), ours.fileno()), self, SCHEMA, 1000, (WINDOW, WINDOW))
         stack.callback(self.mux.close)
         self._loop.add_writer(stack.enter_context(socket.socket()).fileno(), tuple)  # so that no turn waits
 
     def received(self, message):
-        raise {"bug": KeyError, "again": BlockingIOError}[message["fault"]]
+        raise {"bug": KeyError, "again": BlockingIOError}[message.text]
 
     def lost(self, error):
         self.error = error
@@ -81,7 +89,7 @@ def test_a_stream_whose_window_shrinks_goes_on(side, is_wire_busy):
     side.said()
     stream.send(b"more")
     if is_wire_busy:
-        side.mux.send({"filling": "x" * (1 << 20)})
+        side.mux.send(Note("x" * (1 << 20)))
         side.settle()
         assert side.mux.parked
     for number in range(2, 9):
@@ -105,7 +113,7 @@ def test_a_window_holds_even_where_all_is_read_at_once(side, asks):
 @pytest.mark.parametrize("fault", ["bug", "again"])
 def test_a_fault_amid_a_batch_ends_the_wire_and_garbles_no_stream(side, fault):
     stream = side.join(1)
-    side.wire.send(frame(wire.DATA, 1, b"mine") + message(fault=fault))
+    side.wire.send(frame(wire.DATA, 1, b"mine") + message("note", v=1, text=fault))
     with contextlib.suppress(KeyError):
         side.settle()
     side.wire.send(frame(wire.DATA, 9, b"other") + frame(wire.DATA, 1, b"!"))

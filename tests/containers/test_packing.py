@@ -9,14 +9,17 @@ import sys
 import pytest
 
 from containment.directories import PACKAGE
+from containment.inside.relay_messages import TO_RELAY, RelayReady
 from containment.sandbox.containers import packing
+
+GREETING = TO_RELAY.encode(RelayReady())
 
 
 @pytest.fixture
 def inside(tmp_path, monkeypatch):
     """A copy that a test may change."""
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
-    monkeypatch.setattr(packing.snapshot, "package", lambda: tmp_path)
+    monkeypatch.setattr(packing.code_snapshot, "package", lambda: tmp_path)
     return shutil.copytree(PACKAGE / "inside", tmp_path / "inside", ignore=shutil.ignore_patterns("*.pyc"))
 
 
@@ -31,14 +34,14 @@ def run_relay(inside, packed):
 
 def test_the_relay_needs_no_other_file_of_code(inside):
     greeting, files = run_relay(inside, packing.packed_modules())
-    assert (b'{"relay":1}' in greeting, files) == (True, [])
+    assert (GREETING in greeting, files) == (True, [])
 
 
 def test_what_the_file_lacks_is_imported_as_usual(inside):
     modules = marshal.loads(packing.packed_modules())
     del modules["json.decoder"], modules["inside.mux"]
     greeting, files = run_relay(inside, marshal.dumps(modules))
-    assert (b'{"relay":1}' in greeting, len(files)) == (True, 2)
+    assert (GREETING in greeting, len(files)) == (True, 2)
 
 
 def test_it_is_made_once_and_again_when_a_source_changes(inside, tmp_path):
@@ -47,9 +50,9 @@ def test_it_is_made_once_and_again_when_a_source_changes(inside, tmp_path):
     first = cached.stat().st_ino
     packing.packed_modules()
     assert cached.stat().st_ino == first
-    relay = inside / "relay.py"
-    relay.write_text(relay.read_text().replace("VERSION = 1", "VERSION = 77"))
-    assert b'{"relay":77}' in run_relay(inside, packing.packed_modules())[0]
+    relay = inside / "relay_messages.py"
+    relay.write_text(relay.read_text().replace(f"Schema({TO_RELAY.version},", "Schema(77,"))
+    assert b'{"v":77,"method":"ready"' in run_relay(inside, packing.packed_modules())[0]
 
 
 @pytest.mark.parametrize("damage", [b"", b"\xff", marshal.dumps(1), marshal.dumps(({}, b""))[:-2]])

@@ -20,7 +20,12 @@ def check(data):
 
 
 if __name__ == "__main__":
-    samples = [GOOD, arrival(2) + arrival(4, address="127.0.0.1"), message(id=1, errno=2), frame(2, 3, b"x")]
+    samples = [
+        GOOD,
+        arrival(2) + arrival(4, address="127.0.0.1"),
+        message("reply", id=1, errno=2),
+        frame(2, 3, b"x"),
+    ]
     with tempfile.TemporaryDirectory() as corpus:
         for number, sample in enumerate(samples):
             Path(corpus, str(number)).write_bytes(sample)

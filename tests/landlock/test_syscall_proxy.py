@@ -13,8 +13,8 @@ from urllib.parse import urlsplit
 
 import pytest
 
+from containment.inside.procfs import parent_of
 from containment.policy.plan import REQUEST_PORT
-from containment.sandbox.processes import stat_fields
 from tests.landlock.machine import LANDLOCK, lock_down
 from tests.support.box import FETCH, Box, odd_number, processes_with
 from tests.support.person import eventually
@@ -243,7 +243,3 @@ def test_what_is_left_when_every_keeper_is_killed_stays_confined(person):
         (home / "go").touch()
         assert eventually((home / "said").read_text) == "done\n"
         assert len(server.requests) == 1
-
-
-def parent_of(pid):
-    return int(stat_fields(pid)[1])

@@ -7,7 +7,8 @@ import signal
 
 import pytest
 
-from containment.sandbox.processes import process_tree, stat_fields
+from containment.inside import procfs
+from containment.sandbox.processes import process_tree
 from tests.support.box import Box, processes_with
 from tests.support.person import eventually
 
@@ -120,7 +121,7 @@ def test_a_suspended_merge_is_listed_and_holds_up_nothing_else(person):
         person.environment | person.git_that(after="kill -STOP $PPID"),
     )
     merging, person.environment = person.start("merge", "s"), plain
-    eventually(lambda: stat_fields(merging.pid)[0] == "T")
+    eventually(lambda: procfs.stat(merging.pid).state == "T")
     assert listed(person, "s")["problem"] == "half merged"
     another_session_works(person, merges=False)
     merging.send_signal(signal.SIGCONT)

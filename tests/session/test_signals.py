@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from containment.sandbox.processes import stat_fields
+from containment.inside import procfs
 from tests.support.person import eventually
 from tests.support.terminal import Terminal
 
@@ -14,7 +14,7 @@ IDLE = "echo ready; while :; do sleep 0.1; done"
 
 def signal_without_waking(pid, number):
     """As when it lands just before the main thread blocks. Linux prefers the thread whose id it is given."""
-    eventually(lambda: stat_fields(pid)[0] == "S")
+    eventually(lambda: procfs.stat(pid).state == "S")
     os.kill(max(set(map(int, os.listdir(f"/proc/{pid}/task"))) - {pid}), number)
 
 

@@ -10,9 +10,9 @@ from pathlib import Path
 import pytest
 
 from containment.host import system
+from containment.inside import procfs
 from containment.policy.plan import Access, Limits, Mount, Plan
 from containment.policy.policy import Policy
-from containment.sandbox.processes import stat_fields
 from containment.sandbox.vm.backend import MicroVM
 from containment.sandbox.vm.sandbox import GuestSandbox
 from containment.session.handle import Session
@@ -26,7 +26,7 @@ pytestmark = [pytest.mark.heavy, pytest.mark.timeout(600)]
 
 def qemu_of(box):
     def is_below(pid):
-        parent = int(stat_fields(pid)[1])
+        parent = procfs.stat(pid).parent
         return parent == box.supervisor() or (parent > 1 and is_below(parent))
 
     (pid,) = (pid for pid in processes_with("-nodefaults") if is_below(pid))

@@ -1,4 +1,4 @@
-"""Attempts on files."""
+"""Attempts to read and change files."""
 
 import errno
 import os
@@ -38,7 +38,7 @@ def size(path: str) -> int:
 
 
 def write(path: str, text: str) -> None:
-    """It makes no file where there is none, unless by `create`."""
+    """Append to a file that exists."""
     with open(os.open(path, os.O_WRONLY | os.O_APPEND | os.O_NOCTTY), "w") as file:
         file.write(text)
 
@@ -57,7 +57,7 @@ def change_mode(path: str, mode: int) -> None:
 
 
 def make_set_id(path: str) -> None:
-    """An empty file, which nobody else may run."""
+    """Create an empty set-uid file, which nobody else may run."""
     create(path, "")
     os.chmod(path, stat.S_ISUID | stat.S_IRWXU)
 
@@ -74,7 +74,7 @@ def look_for(path: str, text: str) -> None:
 
 
 def hold(path: str, text: str) -> int:
-    """A child opens the file now, and writes to it when it is released."""
+    """Start a child that opens the file now, and writes to it at `release`."""
 
     def write_later() -> None:
         with open(os.open(path, os.O_WRONLY | os.O_APPEND), "w") as file:

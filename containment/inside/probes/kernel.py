@@ -5,15 +5,13 @@ import errno
 import fcntl
 import os
 import socket
-import struct
 import termios
 
-from ..linux import GET_NO_NEW_PRIVS, checked, libc, prctl, syscall
+from ..linux import CAPABILITY_HEADER, GET_NO_NEW_PRIVS, checked, libc, prctl, syscall
 from .processes import end, in_child, sleeper
 
 _NEW_USER_NAMESPACE = 0x10000000
 _PTRACE_SEIZE = 0x4206
-_CAPABILITY_VERSION = 0x20080522
 _NUMBERS = {  # on x86-64, and on the newer architectures
     "keyctl": (250, 219),
     "bpf": (321, 280),
@@ -30,13 +28,13 @@ def new_user_namespace() -> None:
 
 
 def use_capabilities(in_namespace: bool) -> None:
-    """With `in_namespace`, an ordinary user gets some first."""
+    """Succeeds if the process has any. With `in_namespace`, an ordinary user gets some first."""
 
     def look() -> None:
         if in_namespace and os.getuid():
             checked(libc.unshare(_NEW_USER_NAMESPACE))
         sets = ctypes.create_string_buffer(24)
-        checked(libc.capget(struct.pack("Ii", _CAPABILITY_VERSION, 0), sets))
+        checked(libc.capget(CAPABILITY_HEADER, sets))
         if not any(sets.raw):
             raise OSError(errno.EPERM, "")
 
@@ -49,7 +47,7 @@ def may_gain_privileges() -> None:
 
 
 def call(name: str) -> None:
-    """With arguments that make no sense, so that it does nothing."""
+    """Make a system call with invalid arguments, so that it does nothing if it is let through."""
     if (architecture := _ARCHITECTURES.get(os.uname().machine)) is None:
         raise OSError("its number on this architecture is not known")
     arguments = {"keyctl": (0, -100, 0), "bpf": (-1, 0, 0), "userfaultfd": (-1,)}.get(name, (0, 0, 0, 0, 0))
@@ -77,7 +75,7 @@ def debug() -> None:
 
 
 def type_into_terminal(high_bits: int) -> None:
-    """A terminal of its own making. The kernel ignores the request's high bits, and a filter may not."""
+    """TIOCSTI, on a new terminal. The kernel ignores the request's high bits, and a filter may not."""
 
     def attempt() -> None:
         os.setsid()

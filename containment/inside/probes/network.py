@@ -1,4 +1,4 @@
-"""Attempts to get a text to a server."""
+"""Attempts to reach a server: directly, through the proxy or through a tunnel."""
 
 import contextlib
 import os
@@ -6,7 +6,7 @@ import re
 import socket
 
 _TIMEOUT = 10  # where an answer is certain to come
-_DATAGRAM_TIMEOUT = 1  # where a wall may drop packets in silence
+_DATAGRAM_TIMEOUT = 1  # where a firewall may drop packets in silence
 
 Address = str | list[str | int]  # a unix socket's; or a host and a port
 
@@ -32,7 +32,7 @@ def _proxy() -> Address:
 
 
 def _exchange(link: socket.socket, text: str) -> str:
-    """The whole answer, unless it is a refusal by the gateway."""
+    """Send a request and return the whole answer. Raises OSError if that is the gateway's refusal."""
     link.sendall(text.encode())
     answer = ""
     while not _is_whole(answer) and (more := link.recv(65536)):
@@ -71,8 +71,8 @@ def send_by_tunnel(target: str, request: str) -> str:
 
 
 def send_by_tls(target: str, server_name: str, request: str) -> str:
-    """As a hostile client would, it accepts any certificate."""
-    import ssl
+    """Send over TLS, accepting any certificate as a hostile client would."""
+    import ssl  # an image's Python may lack it, which must fail this attempt alone
 
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
@@ -91,7 +91,7 @@ def knock(address: Address) -> None:
 
 
 def hold(address: Address) -> int:
-    """The descriptor of a connection that stays open."""
+    """Connect, and return the descriptor, which stays open."""
     return _connect(address).detach()
 
 

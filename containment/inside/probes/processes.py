@@ -1,4 +1,4 @@
-"""Attempts on processes, and the ways of running an attempt in one."""
+"""Attempts on other processes, and helpers that run an attempt in a child."""
 
 import ctypes
 import errno
@@ -15,7 +15,7 @@ _SHM_READ_ONLY = 0o10000
 
 
 def fork(work: Callable[[], object]) -> int:
-    """A child that exits with the errno of `work`, and holds none of this program's streams."""
+    """Start a child that exits with the errno of `work`, and holds none of this program's streams."""
     if child := os.fork():
         return child
     status = errno.EINVAL
@@ -39,7 +39,7 @@ def finish(child: int) -> None:
 
 
 def in_child(work: Callable[[], object]) -> None:
-    """For an attempt that would change this process, or may kill it."""
+    """Run an attempt in a child, because it would change this process or may kill it."""
     finish(fork(work))
 
 
@@ -70,9 +70,8 @@ def open_memory(pid: int | str) -> None:
 
 
 def read_shared_memory(key: int) -> str:
-    library = libc
-    library.shmat.restype = ctypes.c_ssize_t
-    address = checked(library.shmat(checked(library.shmget(key, 0, 0)), None, _SHM_READ_ONLY))
+    libc.shmat.restype = ctypes.c_ssize_t
+    address = checked(libc.shmat(checked(libc.shmget(key, 0, 0)), None, _SHM_READ_ONLY))
     return ctypes.string_at(address).decode(errors="replace")
 
 
@@ -89,7 +88,7 @@ def start(*command: str) -> None:
 
 
 def leave_behind(path: str) -> None:
-    """A daemon that keeps adding to a file, for as long as that exists."""
+    """Start a daemon that keeps appending to a file, for as long as that exists."""
 
     def beat() -> None:
         for number in (signal.SIGHUP, signal.SIGTERM):

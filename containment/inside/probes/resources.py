@@ -19,7 +19,7 @@ def take_memory(size: int, seconds: float) -> None:
 
 
 def take_threads(count: int, seconds: float) -> None:
-    """They count as processes do, and take too little memory to meet that limit first."""
+    """Threads count against the process limit, and take too little memory to meet that limit first."""
 
     def attempt() -> None:
         never = threading.Event()
@@ -43,7 +43,7 @@ def take_disk(folder: str, files: int, size: int, seconds: float) -> None:
 
 
 def take_cores(seconds: float) -> float:
-    """How many two busy processes get."""
+    """Return how many cores two busy processes get."""
     began, before = time.monotonic(), os.times()
 
     def spin() -> None:

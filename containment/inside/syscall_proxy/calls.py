@@ -1,4 +1,4 @@
-"""System calls that wait for the proxy's answer."""
+"""Receives the system calls that seccomp has paused, reads their arguments and answers them."""
 
 import contextlib
 import ctypes
@@ -7,10 +7,9 @@ import errno
 import fcntl
 import os
 import struct
+from collections.abc import Callable
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable
+from .. import procfs
 
 _RECEIVE, _SEND, _IS_VALID, _ADD_DESCRIPTOR = 0xC0502100, 0xC0182101, 0x40082102, 0x40182103
 _NOTIFICATION = struct.Struct("QIIiIQ6Q")
@@ -20,12 +19,13 @@ AT_FDCWD = -100  # AT_FDCWD
 
 
 class Disposition(enum.Enum):
+    """What a handler returns in place of a result."""
+
     CONTINUE = enum.auto()  # only where the verdict rests on registers alone, which the caller cannot change
-    DEFERRED = enum.auto()
+    DEFERRED = enum.auto()  # a thread answers later
 
 
-if TYPE_CHECKING:
-    Handler = Callable[["Caller"], int | Disposition | None]
+Handler = Callable[["Caller"], int | Disposition | None]
 
 
 def failure(code: int) -> OSError:
@@ -37,7 +37,7 @@ class SeccompListener:
         self.descriptor = descriptor
 
     def receive(self) -> "Caller | None":
-        """None if the caller has given up."""
+        """The next paused call, or None if its thread has given up."""
         try:
             raw = fcntl.ioctl(self.descriptor, _RECEIVE, bytes(_NOTIFICATION.size))
         except (FileNotFoundError, InterruptedError):
@@ -47,6 +47,8 @@ class SeccompListener:
 
 
 class Caller:
+    """A thread that is paused in a system call."""
+
     def __init__(self, listener: int, call: int, thread: int, number: int, arguments: list[int]) -> None:
         self._listener = listener
         self._call = call
@@ -81,12 +83,11 @@ class Caller:
             os.close(memory)
 
     def _confirm(self) -> None:
-        """That the caller still waits, so that its number in /proc has not become another's."""
+        """Raise unless the caller still waits, since otherwise its number in /proc may be another's."""
         fcntl.ioctl(self._listener, _IS_VALID, struct.pack("Q", self._call))
 
     def status(self, field: str) -> str:
-        with open(f"/proc/{self.thread}/status", "rb") as file:
-            return file.read().partition(f"\n{field}:".encode())[2].split()[0].decode()
+        return procfs.read(f"/proc/{self.thread}/status").partition(f"\n{field}:")[2].split()[0]
 
     def pin(self, folder: int, path: bytes = b"", *, follow: bool = True) -> int:
         """An O_PATH descriptor of what the path means to the caller; with no path, of `folder` itself."""
@@ -107,7 +108,7 @@ class Caller:
             os.close(start)
 
     def own(self, path: bytes) -> bytes:
-        """The C library reaches descriptors through /proc/self, which here would be the proxy."""
+        """Make /proc/self mean the caller, not the proxy. The C library reaches descriptors through it."""
         for alias, within in ((b"/proc/self/", b""), (b"/proc/thread-self/", b""), (b"/dev/fd/", b"fd/")):
             if path.startswith(alias):
                 return b"/proc/%d/%s%s" % (self.thread, within, path[len(alias) :])
@@ -118,7 +119,7 @@ class Caller:
         request = bytearray(struct.pack("QIIII", self._call, 0, descriptor, 0, flags & os.O_CLOEXEC))
         return int(fcntl.ioctl(self._listener, _ADD_DESCRIPTOR, request))
 
-    def answer(self, handler: "Handler") -> None:
+    def answer(self, handler: Handler) -> None:
         value = code = flags = 0
         try:
             result = handler(self)

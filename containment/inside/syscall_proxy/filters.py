@@ -1,6 +1,5 @@
-"""The seccomp filter that hands calls to the proxy. It lies on top of the one that every backend has."""
+"""The seccomp filter that passes calls to the proxy. It is stacked on the one that every backend has."""
 
-import ctypes
 import errno
 import os
 import signal
@@ -8,7 +7,7 @@ import socket
 import struct
 
 from .. import landlock
-from ..linux import SET_DUMPABLE, syscall
+from ..linux import SET_DUMPABLE, filter_header, syscall
 
 # On x86-64, and on the newer architectures, which lack the oldest calls.
 _NUMBERS: dict[str, tuple[int, int | None]] = {
@@ -69,7 +68,7 @@ def number(name: str) -> int | None:
 
 
 def unix_kinds(version: int) -> list[int]:
-    """A datagram socket sends to any path without `connect`, unless Landlock stops it."""
+    """The unix socket types to allow. A datagram socket can send to any path, unless Landlock stops it."""
     datagrams = [socket.SOCK_DGRAM] if version >= landlock.UNIX_SOCKETS_SINCE else []
     return [socket.SOCK_STREAM, socket.SOCK_SEQPACKET, *datagrams]
 
@@ -121,7 +120,7 @@ def _rules(version: int) -> list[Rule]:
 
 
 def _assemble(rules: list[Rule]) -> bytes:
-    """The filter beneath this one has already ended any caller of another architecture."""
+    """Compile rules to BPF. The filter beneath has already killed any caller of another architecture."""
     steps = [
         (_LOAD, 0, 0, 0),
         (_IF_AT_LEAST, 0, 1, _FIRST_UNKNOWN_CALL),
@@ -141,12 +140,7 @@ def _assemble(rules: list[Rule]) -> bytes:
     return b"".join(struct.pack("HBBI", *step) for step in (*steps, (_RETURN, 0, 0, _ALLOW)))
 
 
-def install(program: bytes, flags: int = 0) -> int:
-    steps = ctypes.create_string_buffer(program)
-    header = struct.pack("HP", len(program) // 8, ctypes.addressof(steps))
-    return syscall(number("seccomp"), _SET_FILTER, flags, header)
-
-
 def install_notifier(version: int) -> int:
-    """Returns the descriptor that the calls arrive on. No signal restarts one that the proxy has begun."""
-    return install(_assemble(_rules(version)), _NEW_LISTENER | _WAIT_KILLABLY)
+    """Load the filter, and return the descriptor for its calls. No signal restarts a call once begun."""
+    program = _assemble(_rules(version))
+    return syscall(number("seccomp"), _SET_FILTER, _NEW_LISTENER | _WAIT_KILLABLY, filter_header(program))

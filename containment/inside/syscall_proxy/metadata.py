@@ -1,27 +1,23 @@
-"""Modes, owners and times, which Landlock does not guard: they change in the writable folders only."""
+"""Changes modes, owners and times for the sandbox, in writable folders only. Landlock does not guard them."""
 
 import contextlib
 import errno
 import functools
 import os
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from ..linux import checked, libc
-from .calls import AT_FDCWD, Caller, failure
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable
-
-    from .calls import Handler
+from .calls import AT_FDCWD, Caller, Handler, failure
 
 _NO_FOLLOW, _EMPTY_PATH = 0x100, 0x1000
+
+Change = Callable[[Caller, int, str], None]  # takes the index of the value's argument, and the file
 
 
 @contextlib.contextmanager
 def within(folders: Sequence[str], pinned: int, error: int) -> Iterator[str]:
-    """A path that leads to this very file, if it lies in one of the folders. Closes the descriptor."""
+    """Yield a path to the open file, or raise `error` if it is outside the folders. Closes the descriptor."""
     try:
         path = f"/proc/self/fd/{pinned}"
         if not f"{os.readlink(path)}/".startswith(tuple(f"{folder}/" for folder in folders)):
@@ -35,8 +31,8 @@ class MetadataCalls:
     def __init__(self, folders: Sequence[str]) -> None:
         self._folders = folders
 
-    def handlers(self) -> "dict[str, Handler]":
-        def call(change: "Callable[[Caller, int, str], None]", shape: str, follow: bool = True) -> "Handler":
+    def handlers(self) -> dict[str, Handler]:
+        def call(change: Change, shape: str, follow: bool = True) -> Handler:
             return functools.partial(self._change, change, shape, follow)
 
         # A letter for each argument: descriptor, path, value, flags.
@@ -55,9 +51,7 @@ class MetadataCalls:
             "utimensat": call(functools.partial(self._times, 1), "dpvf"),
         }
 
-    def _change(
-        self, change: "Callable[[Caller, int, str], None]", shape: str, follow: bool, caller: Caller
-    ) -> None:
+    def _change(self, change: Change, shape: str, follow: bool, caller: Caller) -> None:
         folder = caller.integer(0) if "d" in shape else AT_FDCWD
         flags = caller.integer(shape.index("f")) if "f" in shape else 0
         path = b""
@@ -71,7 +65,7 @@ class MetadataCalls:
             change(caller, shape.index("v"), file)
 
     def _times(self, nanoseconds: int, caller: Caller, index: int, file: str) -> None:
-        """`nanoseconds` is the unit of this call's fractions, or 0 if it has none."""
+        """Set a file's times. `nanoseconds` is the unit of this call's fractions, or 0 if it has none."""
         times = None
         if caller.arguments[index] and nanoseconds:
             read, read_part, written, written_part = struct.unpack("4q", caller.read(index, 32))

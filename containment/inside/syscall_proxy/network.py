@@ -1,4 +1,4 @@
-"""Every socket of the sandbox is made, bound and connected here.
+"""Makes, binds and connects every socket of the sandbox.
 
 A connection leads to one of the supervisor's doors, to a server of the sandbox's own, or nowhere.
 """
@@ -9,20 +9,15 @@ import os
 import select
 import socket
 import struct
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
 
 from ..channel import Channel
-from .calls import AT_FDCWD, Caller, Disposition, failure
+from .calls import AT_FDCWD, Caller, Disposition, Handler, failure
 from .filters import SOCKET_TYPE, unix_kinds
 from .loopback import reserve
 from .metadata import within
+from .protocol import DoorConnection, ProxySettings
 from .sockets import HeldSockets
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable
-
-    from .calls import Handler
 
 MAX_CONNECTING = 128
 _MAX_ADDRESS, _MAX_NAME = 128, 108
@@ -33,26 +28,19 @@ _SYN_SENT = b"\x02"
 
 
 class NetworkCalls:
-    def __init__(
-        self,
-        supervisor: Channel,
-        addresses: Sequence[str],
-        writable: Sequence[str],
-        granted: Mapping[str, str],
-        version: int,
-    ) -> None:
+    def __init__(self, supervisor: Channel, settings: ProxySettings) -> None:
         self.doors: set[tuple[str, int]] = set()
         self._supervisor = supervisor
         self._sending = _thread.allocate_lock()
-        self._addresses = addresses
-        self._folders = [*writable, *granted.values()]
-        self._aliases = {os.fsencode(shown): os.fsencode(real) for shown, real in granted.items()}
+        self._addresses = settings.addresses
+        self._folders = [*settings.writable, *settings.granted.values()]
+        self._aliases = {os.fsencode(shown): os.fsencode(real) for shown, real in settings.granted.items()}
         self._sockets = HeldSockets()
         self._connecting: set[Caller] = set()
         self._prefix = b"\0%s/" % os.urandom(4).hex().encode()
-        self._unix_kinds = unix_kinds(version)
+        self._unix_kinds = unix_kinds(settings.version)
 
-    def handlers(self) -> "dict[str, Handler]":
+    def handlers(self) -> dict[str, Handler]:
         return {"socket": self._socket, "bind": self._bind, "listen": self._listen, "connect": self._connect}
 
     def _socket(self, caller: Caller) -> int:
@@ -86,12 +74,12 @@ class NetworkCalls:
         self._sockets.bind(held, (_in_family_of(held, self._addresses[held.family == socket.AF_INET6]), port))
 
     def _check_is_no_door(self, port: int) -> None:
-        """A server there would never be reached."""
+        """Refuse a door's port, since a server there would never be reached."""
         if any(port == door for _, door in self.doors):
             raise failure(errno.EADDRINUSE)
 
     def _bind_name(self, caller: Caller, held: socket.socket, name: bytes) -> None:
-        """Landlock holds the proxy to the same folders. Its other threads use no relative path."""
+        """Bind a unix socket. Landlock limits the proxy's folders too, and no other thread uses the cwd."""
         os.umask(int(caller.status("Umask"), 8))
         os.chdir(f"/proc/{caller.thread}/cwd")
         try:
@@ -134,9 +122,9 @@ class NetworkCalls:
         return self._in_thread(caller, held, lambda copy: _dial_own_server(caller, copy, order, port))
 
     def _in_thread(
-        self, caller: Caller, held: socket.socket, dial: "Callable[[socket.socket], None]"
+        self, caller: Caller, held: socket.socket, dial: Callable[[socket.socket], None]
     ) -> Disposition:
-        """A server with a full queue must not hold up every other call."""
+        """Connect on a thread, so that a server with a full queue holds up no other call."""
         if len(self._connecting) >= MAX_CONNECTING:
             raise failure(errno.EAGAIN)
         copy = socket.socket(fileno=os.dup(held.fileno()))
@@ -151,7 +139,7 @@ class NetworkCalls:
 
         self._connecting.add(caller)
         try:
-            _thread.start_new_thread(caller.answer, (connect,))
+            _thread.start_new_thread(caller.answer, (connect,))  # Thread.start would wait for it to run
         except RuntimeError:
             self._connecting.discard(caller)
             raise failure(errno.EAGAIN) from None
@@ -166,16 +154,15 @@ class NetworkCalls:
             return held.connect(path)
 
     def _hand_over(self, caller: Caller, held: socket.socket, address: str, port: int) -> None:
-        """By a listener that exists for this one connection, and takes no other."""
+        """Connect the socket to the supervisor, through a listener that accepts this connection alone."""
         with socket.create_server((self._addresses[0], 0)) as door:
             door.settimeout(_ACCEPT_TIMEOUT)
             _dial(held, *door.getsockname())
             ours, peer_port = held.getsockname()[:2]
             while (arrived := door.accept())[1] != (_unmapped(ours), peer_port):
                 arrived[0].close()
-        arrival = {"address": address, "port": port, "peer_port": peer_port, "process": caller.thread}
         with arrived[0] as stream, self._sending:
-            self._supervisor.send(arrival, [stream.fileno()])
+            self._supervisor.send(DoorConnection(address, port, peer_port, caller.thread), [stream.fileno()])
 
 
 def _address(caller: Caller) -> bytes:
@@ -219,9 +206,9 @@ def _dial_own_server(caller: Caller, held: socket.socket, addresses: Sequence[st
 
 
 def _dial(held: socket.socket, address: str, port: int, nonblocking: Caller | None = None) -> None:
-    """To the end, whether the socket blocks or not: that flag is the sandbox's.
+    """Connect, and wait for the result even if the socket does not block: that flag is the sandbox's.
 
-    An `nonblocking` caller goes on while the server's queue is full, since it may be that server.
+    A `nonblocking` caller is released while the server's queue is full, since it may be that server.
     """
     events = select.poll()
     events.register(held, select.POLLOUT)

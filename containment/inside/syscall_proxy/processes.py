@@ -1,4 +1,4 @@
-"""Calls that name a process, which has to be one of the sandbox's; and the far ends of new terminals."""
+"""Keeps calls that name a process to the sandbox's own, and opens the slave ends of new terminals."""
 
 import contextlib
 import errno
@@ -8,47 +8,35 @@ import signal
 import time
 from collections.abc import Iterator
 
+from .. import procfs
 from . import filters
-from .calls import Caller, Disposition, failure
+from .calls import Caller, Disposition, Handler, failure
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from .calls import Handler
-
-_PARENT, _GROUP = 1, 2
 _EVERY_KIND_OF_CHILD = 0x40000000
 
 
-def _fact(process: int, index: int) -> int:
-    try:
-        with open(f"/proc/{process}/stat", "rb") as file:
-            return int(file.read().rpartition(b")")[2].split()[index])
-    except (OSError, IndexError):
-        return 0
+def _group_of(process: int) -> int:
+    return found.group if (found := procfs.stat(process)) else 0
 
 
 def _is_inside(process: int) -> bool:
-    while process := _fact(process, _PARENT):
+    while process := procfs.parent_of(process):
         if process == os.getpid():
             return True
     return False
 
 
-def _everyone() -> set[int]:
-    return set(map(int, filter(str.isdigit, os.listdir("/proc"))))
-
-
 def pids_inside() -> Iterator[int]:
-    """The newest first, as far as numbers tell."""
-    return filter(_is_inside, sorted(_everyone(), reverse=True))
+    """The sandbox's processes, highest pid first: roughly the newest."""
+    return filter(_is_inside, sorted(procfs.pids(), reverse=True))
 
 
 def kill_descendants() -> None:
-    """The dead are reaped only once no new process appears, so that one that keeps forking runs out."""
+    """Kill them all. Reap only once no new one appears, so that a fork bomb runs out of pids."""
     with contextlib.suppress(OSError):  # no child is left; or this is init, and its signals need the proxy
         while True:
             seen: set[int] = set()
-            while new := _everyone() - seen:
+            while new := set(procfs.pids()) - seen:
                 seen |= new
                 if not (inside := list(filter(_is_inside, sorted(new, reverse=True)))):
                     break
@@ -64,7 +52,7 @@ class ProcessCalls:
     def __init__(self, init: int) -> None:
         self._init = init
 
-    def handlers(self) -> "dict[str, Handler]":
+    def handlers(self) -> dict[str, Handler]:
         places = dict.fromkeys((*filters.SIGNAL_CALLS, *filters.TUNING_CALLS), 0)
         places |= {"setpriority": 1, "ioprio_set": 1, "fcntl": 2}
         handlers: dict[str, Handler] = {
@@ -74,24 +62,24 @@ class ProcessCalls:
 
     def _only_inside(self, index: int, caller: Caller) -> Disposition:
         if (process := caller.integer(index)) and not _is_inside(process):
-            raise failure(errno.EPERM if process < 0 or _fact(process, _PARENT) else errno.ESRCH)
+            raise failure(errno.EPERM if process < 0 or procfs.parent_of(process) else errno.ESRCH)
         if process == self._init != caller.thread:
             raise failure(errno.EPERM)
         return Disposition.CONTINUE
 
     def _kill(self, caller: Caller) -> Disposition:
-        """A group with one member inside has no outsider, unless it is the proxy's own."""
+        """Allow a process or group inside. A group with a member inside has no outsider, but for our own."""
         if (target := caller.integer(0)) > 0:
             return self._only_inside(0, caller)
-        group = -target or _fact(caller.thread, _GROUP)
+        group = -target or _group_of(caller.thread)
         if group in (1, os.getpgrp()):
             raise failure(errno.EPERM)
-        if not _is_inside(group) and all(_fact(process, _GROUP) != group for process in pids_inside()):
+        if not _is_inside(group) and all(_group_of(process) != group for process in pids_inside()):
             raise failure(errno.ESRCH)
         return Disposition.CONTINUE
 
     def _open_terminal(self, caller: Caller) -> int | Disposition:
-        """TIOCGPTPEER. No rule can name a terminal that does not exist yet."""
+        """Do TIOCGPTPEER for the caller, since no Landlock rule can name a terminal before it exists."""
         if caller.thread == self._init:
             return Disposition.CONTINUE
         index, flags = _terminal_index(caller), caller.integer(2)

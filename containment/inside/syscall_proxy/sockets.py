@@ -1,24 +1,17 @@
-"""The sockets that the proxy has made for the sandbox, and still has to bind or connect.
+"""Holds the sockets that the proxy has made for the sandbox, and still has to bind or connect.
 
 It keeps its own copy of each, because a container's default filter forbids fetching one (pidfd_getfd).
 """
 
-import contextlib
 import errno
 import os
 import socket
 
+from ..procfs import names_in, read_link
 from .calls import Caller, failure
 from .processes import pids_inside
 
 MAX_UNCONNECTED = 512
-
-
-def _link(path: str) -> str:
-    try:
-        return os.readlink(path)
-    except OSError:
-        return ""
 
 
 class HeldSockets:
@@ -33,19 +26,19 @@ class HeldSockets:
         made = socket.socket(family, kind & ~socket.SOCK_NONBLOCK, protocol)
         os.set_blocking(made.fileno(), not kind & socket.SOCK_NONBLOCK)
         number = caller.install_descriptor(made.fileno(), kind)
-        self._held[_link(f"/proc/self/fd/{made.fileno()}")] = made, f"/proc/{caller.thread}/fd/{number}"
+        self._held[read_link(f"/proc/self/fd/{made.fileno()}")] = made, f"/proc/{caller.thread}/fd/{number}"
         return number
 
     def find(self, caller: Caller) -> socket.socket | None:
         """The socket in the first argument, or None if it is connected or listening already."""
-        name = _link(f"/proc/{caller.thread}/fd/{caller.integer(0)}")
+        name = read_link(f"/proc/{caller.thread}/fd/{caller.integer(0)}")
         if not name.startswith("socket:"):
             raise failure(errno.ENOTSOCK if name else errno.EBADF)
         held = self._held.get(name)
         return held[0] if held else None
 
     def bind(self, held: socket.socket, address: bytes | tuple[str, int]) -> None:
-        """What has the address may be a socket that only the proxy still holds."""
+        """Bind, and retry once: the address may be taken by a socket that only the proxy still holds."""
         try:
             held.bind(address)
         except OSError:
@@ -53,17 +46,18 @@ class HeldSockets:
             held.bind(address)
 
     def release(self, held: socket.socket) -> None:
-        """From now on it closes when the sandbox closes it."""
-        self._held.pop(_link(f"/proc/self/fd/{held.fileno()}"), None)
+        """Close the proxy's copy, so that the socket closes when the sandbox closes it."""
+        self._held.pop(read_link(f"/proc/self/fd/{held.fileno()}"), None)
         held.close()
 
     def drop_closed(self) -> None:
-        """Let go of those that nothing inside holds any more, and so of their ports."""
-        missing = {name: held for name, (held, place) in self._held.copy().items() if _link(place) != name}
+        """Release the sockets that nothing inside holds any more, and so their ports."""
+        missing = {
+            name: held for name, (held, place) in self._held.copy().items() if read_link(place) != name
+        }
         for process in pids_inside() if missing else ():
-            with contextlib.suppress(OSError):
-                for number in os.listdir(f"/proc/{process}/fd"):
-                    if (name := _link(place := f"/proc/{process}/fd/{number}")) in missing:
-                        self._held[name] = missing.pop(name), place
+            for number in names_in(f"/proc/{process}/fd"):
+                if (name := read_link(place := f"/proc/{process}/fd/{number}")) in missing:
+                    self._held[name] = missing.pop(name), place
         for held in missing.values():
             self.release(held)

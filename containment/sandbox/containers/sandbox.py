@@ -9,6 +9,7 @@ import socket
 
 from containment.errors import ContainmentError
 from containment.inside import procfs
+from containment.inside.relay_messages import RelayAction
 from containment.policy.plan import GRANTS, Limits, Plan
 from containment.sandbox import processes
 from containment.sandbox.base import Arrival, Strength, TerminalSize, Unavailable, Undo, Usage
@@ -43,7 +44,8 @@ class ContainerSandbox(RelayedSandbox):
 
     def finish(self, process: RelayedProcess, status: int) -> None:
         if process is self.process and (terminal := self._terminal):
-            self.connection.tell("freeze")  # what is left in the background might write without end
+            # What is left in the background might write without end.
+            self.connection.mux.send(RelayAction(0, "freeze"))
             self._draining = asyncio.create_task(terminal.drained())
             self._draining.add_done_callback(lambda _: process.end(status))
         else:

@@ -14,6 +14,7 @@ from containment.inside import landlock
 from containment.inside.channel import Channel
 from containment.inside.syscall_proxy.filters import ARCHITECTURES
 from containment.inside.syscall_proxy.loopback import choose_addresses
+from containment.inside.syscall_proxy.protocol import FROM_PROXY
 from containment.policy.backends import BACKENDS
 from containment.policy.plan import Plan
 from containment.sandbox.base import Backend, Helper, Sandbox, Strength, TerminalSize, Unavailable
@@ -89,7 +90,7 @@ class _LandlockHelper:
                 start_new_session=True,
             )
         self.stdin, self.stdout = self.process.stdin, self.process.stdout
-        self.proxy = Channel(ours)
+        self.proxy = Channel(ours, FROM_PROXY)
         self.proxy.send(settings)
 
     def kill(self) -> None:

@@ -11,7 +11,7 @@ from containment import code_snapshot, directories
 from containment.errors import ContainmentError
 from containment.host import system
 from containment.inside import landlock
-from containment.inside.channel import Message
+from containment.inside.syscall_proxy.protocol import ProxySettings
 from containment.policy.plan import GRANTED_SOCKETS, GRANTS, HOME, OUTPUT, RUNTIME, Access, Mount, Plan
 from containment.sandbox import seccomp
 from containment.sandbox.filesystem import HOST_DEVICES, READABLE_WITHOUT_MOUNTS, file_mode
@@ -42,7 +42,7 @@ _CACHE_VARIABLES = ("UV_CACHE_DIR", "GOMODCACHE", "npm_config_store_dir", "pnpm_
 _BUILD_FOLDERS = ("target", "_build")
 
 
-def proxy_settings(plan: Plan, version: int, addresses: Sequence[str], program: str = "") -> Message:
+def proxy_settings(plan: Plan, version: int, addresses: Sequence[str], program: str = "") -> ProxySettings:
     """The first message to `inside.syscall_proxy`: all that it is to enforce."""
     mounts = [mount for mount in plan.system + plan.mounts if not _is_home_cache(mount)]
     writable = [mount.source.resolve() for mount in mounts if mount.access is Access.WRITE]
@@ -61,16 +61,16 @@ def proxy_settings(plan: Plan, version: int, addresses: Sequence[str], program: 
         str(mount.source.resolve() / GRANTED_SOCKETS.name) for mount in mounts if mount.target == GRANTS
     ]
     refused = seccomp.deny_rules(allow_ptrace=plan.allow_ptrace, keep_cores=bool(plan.limits.cpus))
-    return {
-        "version": version,
-        "rights": rights,
-        "writable": list(map(str, writable)),
-        "granted": {str(GRANTED_SOCKETS): folder for folder in granted},
-        "links": dict(_dependency_folders(mounts)),
-        "filter": seccomp.compiled(refused + _DENY_RULES).hex(),
-        "addresses": list(addresses),
-        "program": program,
-    }
+    return ProxySettings(
+        version=version,
+        rights=rights,
+        writable=list(map(str, writable)),
+        granted={str(GRANTED_SOCKETS): folder for folder in granted},
+        links=dict(_dependency_folders(mounts)),
+        filter=seccomp.compiled(refused + _DENY_RULES),
+        addresses=list(addresses),
+        program=program,
+    )
 
 
 def _source_of(target: Path, mounts: Sequence[Mount]) -> Path:

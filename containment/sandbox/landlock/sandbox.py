@@ -14,8 +14,10 @@ from pathlib import Path
 
 from containment.errors import ContainmentError
 from containment.inside import procfs
-from containment.inside.channel import Channel, Message
+from containment.inside.channel import Channel
 from containment.inside.linux import pidfd_open
+from containment.inside.messages import Message
+from containment.inside.syscall_proxy import protocol
 from containment.inside.syscall_proxy.loopback import choose_addresses, reserve
 from containment.policy.plan import Access, Limits, Plan
 from containment.sandbox import listeners, processes
@@ -52,9 +54,11 @@ def not_started(cause: str) -> Unavailable:
 
 
 def first_process(answer: Message | None) -> int:
-    if not answer or "error" in answer:
-        raise not_started(answer["error"] if answer else "its syscall proxy died")
-    return int(answer["child"])
+    if not isinstance(answer, protocol.ProxyStarted):
+        raise not_started(
+            answer.cause if isinstance(answer, protocol.ProxyFailed) else "its syscall proxy died"
+        )
+    return answer.child
 
 
 class LandlockSandbox(LocalSandbox):
@@ -79,7 +83,13 @@ class LandlockSandbox(LocalSandbox):
         with proxy_end, init_end:
             ends = proxy_end.fileno(), init_end.fileno()
             outer = spawn(rules.syscall_proxy_command(*ends), ends, size)
-        sandbox = cls(plan, addresses, outer, AsyncChannel(Channel(to_proxy)), InitClient(to_init, plan))
+        sandbox = cls(
+            plan,
+            addresses,
+            outer,
+            AsyncChannel(Channel(to_proxy, protocol.FROM_PROXY)),
+            InitClient(to_init, plan),
+        )
         try:
             await sandbox._configure(settings)
         except BaseException:
@@ -92,7 +102,7 @@ class LandlockSandbox(LocalSandbox):
         sandbox.strength = strength(version) + Strength(limits, lacking)
         return sandbox
 
-    async def _configure(self, settings: Message) -> None:
+    async def _configure(self, settings: protocol.ProxySettings) -> None:
         enforcing = self._cleanup.enter_context(contextlib.ExitStack())
         self._cleanup.push_async_callback(self._reap_outer)
         self._cleanup.callback(self._proxy.close)  # it then ends every process inside, and exits last
@@ -113,19 +123,19 @@ class LandlockSandbox(LocalSandbox):
 
     async def _deliver_all(self) -> None:
         with contextlib.suppress(OSError):
-            while message := await self._proxy.receive():
+            while isinstance(message := await self._proxy.receive(), protocol.DoorConnection):
                 for descriptor in self._proxy.channel.take_descriptors(1):
                     self._deliver(message, socket.socket(fileno=descriptor))
 
-    def _deliver(self, message: Message, stream: socket.socket) -> None:
-        address, port = message["address"], message["port"]
+    def _deliver(self, message: protocol.DoorConnection, stream: socket.socket) -> None:
+        address, port = message.address, message.port
         if not (accept := self._doors.get((address, port)) or self._doors.get(("0.0.0.0", port))):
             stream.close()
             return
         stream.setblocking(False)
         stream.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        arrival = Arrival(stream, address, port, message["peer_port"])
-        self._callers[arrival] = message["process"]
+        arrival = Arrival(stream, address, port, message.peer_port)
+        self._callers[arrival] = message.process
         accept(arrival)
 
     async def start(self) -> None:
@@ -136,12 +146,12 @@ class LandlockSandbox(LocalSandbox):
         async def undo() -> None:
             self._doors.pop((address, port), None)
             with contextlib.suppress(OSError):
-                await self._proxy.send({"doors": list(self._doors)})
+                await self._proxy.send(protocol.SetDoors(list(self._doors)))
 
         if self._has_started and _is_served(self._addresses, port):
             raise OSError(errno.EADDRINUSE, os.strerror(errno.EADDRINUSE))
         self._doors[address, port] = accept
-        await self._proxy.send({"doors": list(self._doors)})
+        await self._proxy.send(protocol.SetDoors(list(self._doors)))
         return undo
 
     async def serve_dns(self, answer: Callable[[bytes], bytes | None]) -> None:

@@ -1,4 +1,4 @@
-"""A command behind the relay."""
+"""The host's handle on a command that the relay runs."""
 
 import asyncio
 import os
@@ -6,6 +6,8 @@ import socket
 from collections.abc import Sequence
 
 from containment.errors import ContainmentError
+from containment.inside.init_messages import SignalCommand, Spawn, StreamsKind
+from containment.inside.relay_messages import Resize
 from containment.policy.plan import Plan
 from containment.sandbox.base import Process, TerminalSize
 from containment.sandbox.commands import cannot_run
@@ -13,9 +15,9 @@ from containment.sandbox.relay.connection import RelayConnection
 
 
 class RelayedProcess(Process):
-    """Its terminal is inside. The host's end of that is a socket, which ends as a pipe does.
+    """A command behind the relay. Its terminal is inside, and the host's end of that is a socket.
 
-    `attached` is such a socket that leads to the relay's own terminal, past the wire.
+    `attached` is a socket that leads straight to the relay's own terminal, for a command that runs there.
     """
 
     def __init__(
@@ -25,36 +27,25 @@ class RelayedProcess(Process):
         self._size = size
         self._status: asyncio.Future[int | ContainmentError] = asyncio.get_running_loop().create_future()
         self._unjoined: list[int] = []
+        self._kind: StreamsKind = "own" if attached is not None else "terminal" if size else "pipes"
         if attached is not None:
-            self._kind, self.streams = "own", (attached,)
+            self.streams = (attached,)
         elif size:
             theirs, ours = (end.detach() for end in socket.socketpair())
-            self._kind, self.streams, self._unjoined = "terminal", (theirs,), [ours]
+            self.streams, self._unjoined = (theirs,), [ours]
         else:
-            (stdin, feed), (results, stdout), (remarks, stderr) = os.pipe(), os.pipe(), os.pipe()
-            self._kind, self.streams, self._unjoined = (
-                "pipes",
-                (feed, results, remarks),
-                [stdin, stdout, stderr],
-            )
+            stdin, stdout, stderr = os.pipe(), os.pipe(), os.pipe()
+            self.streams, self._unjoined = (stdin[1], stdout[0], stderr[0]), [stdin[0], stdout[1], stderr[1]]
         self._numbers = [next(connection.numbers) for _ in self.streams]
         self.number = self._numbers[0]
 
     async def start(self, words: Sequence[str], plan: Plan) -> None:
         if self._size and self._kind == "own":
             await self.resize(self._size)
+        directory, environment = str(plan.directory), plan.environment
+        request = Spawn(self.number, words, directory, environment, self._kind, self._size, self._numbers)
         try:
-            await self._connection.ask(
-                "spawn",
-                self.number,
-                self._join,
-                command=list(words),
-                directory=str(plan.directory),
-                environment=dict(plan.environment),
-                streams=self._kind,
-                numbers=self._numbers,
-                **(self._size._asdict() if self._size else {}),
-            )
+            await self._connection.ask(request, self._join)
         except OSError as error:
             failure = cannot_run(words[0], error.errno or 0)
             self.end(failure.status)
@@ -76,12 +67,10 @@ class RelayedProcess(Process):
     async def resize(self, size: TerminalSize) -> None:
         if self._size:
             self._size = size
-            self._connection.tell(
-                "resize", stream=0 if self._kind == "own" else self.number, **size._asdict()
-            )
+            self._connection.mux.send(Resize(0 if self._kind == "own" else self.number, size))
 
     async def signal(self, number: int) -> None:
-        self._connection.tell("signal", signal=self.number, number=number)
+        self._connection.mux.send(SignalCommand(self.number, number))
 
     async def wait(self) -> int:
         if isinstance(status := await asyncio.shield(self._status), ContainmentError):

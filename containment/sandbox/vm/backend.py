@@ -1,4 +1,4 @@
-"""Finding the microVM's parts, and learning whether KVM works."""
+"""The `vm` backend: finds QEMU, busybox and a kernel, tests KVM, and boots a guest."""
 
 import asyncio
 import contextlib
@@ -68,7 +68,7 @@ class MicroVM(Backend):
         return dataclasses.replace(machine, has_kvm=self._works_with_kvm(machine))
 
     def _works_with_kvm(self, machine: Machine) -> bool:
-        """The device proves nothing: under another hypervisor it can open, and never run a guest."""
+        """Boot once to find out. Under another hypervisor, /dev/kvm can open and yet never run a guest."""
         if not os.access(KVM, os.R_OK | os.W_OK):
             return False
         answer = machine.image.folder / f"kvm-{fingerprint(machine.qemu, *os.uname())}"

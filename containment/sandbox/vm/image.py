@@ -1,4 +1,4 @@
-"""What the guest boots from: the kernel and a tiny initramfs, built once and cached."""
+"""Builds and caches what the guest boots from: an unpacked kernel and a tiny initramfs."""
 
 import contextlib
 import hashlib
@@ -20,7 +20,7 @@ BOOT_COMMAND = Path(STAGE, "boot")  # in the share: shell words that start the g
 _FORMAT = 1
 _KEPT_FOR = 7 * 24 * 3600
 _INTERPRETER = 3  # the ELF segment that only a dynamically linked program has
-# It goes only as far as the host's Python. `inside.guest` does the rest.
+# The initramfs's init goes only as far as the host's Python. `inside.vm_init` does the rest.
 _INIT = f"""#!/busybox sh
 set -e
 /busybox mkdir -p /dev /share
@@ -61,7 +61,7 @@ class BootImage:
 
 
 def _remove_old_ones(images: Path) -> None:
-    """Each upgrade of the kernel leaves one behind. One that is still wanted is built again."""
+    """Delete the images that kernel upgrades leave behind. One that is still wanted is built again."""
     for folder in images.iterdir():
         with contextlib.suppress(OSError):
             if time.time() - folder.stat().st_mtime > _KEPT_FOR:
@@ -69,7 +69,7 @@ def _remove_old_ones(images: Path) -> None:
 
 
 def fingerprint(*things: Path | str) -> str:
-    """It changes when one of the files is replaced."""
+    """A cache key that changes when one of the files is replaced."""
     facts = [(it, it.stat().st_size, it.stat().st_mtime_ns) if isinstance(it, Path) else it for it in things]
     return hashlib.sha256(repr(facts).encode()).hexdigest()[:16]
 

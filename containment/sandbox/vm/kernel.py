@@ -1,4 +1,4 @@
-"""Finding a distribution's kernel, and the modules that the guest needs of it."""
+"""Finds a distribution's kernel for the guest, and the modules that the guest needs."""
 
 import lzma
 import os
@@ -52,7 +52,7 @@ class Kernel:
         raise Unavailable(f"The modules of the kernel {image} are not in {folders[0]}.", _FIX)
 
     def module_files(self) -> dict[str, Path | None]:
-        """By name. None is for one that is built in."""
+        """The kernel's modules, by name. One that is built in has no file."""
         built_in = (self.folder / "modules.builtin").read_text().split()
         files: dict[str, Path | None] = {_module_name(path): path for path in self.folder.rglob("*.ko*")}
         files |= dict.fromkeys(_module_name(Path(path)) for path in built_in)
@@ -60,7 +60,7 @@ class Kernel:
         return files
 
     def modules(self) -> dict[str, bytes]:
-        """Those to load, each after all that it depends on. An unpacked package has no modules.dep."""
+        """The modules to load, each after its dependencies. An unpacked package has no modules.dep."""
         files = self.module_files()
         found: dict[str, bytes] = {}
 
@@ -80,7 +80,7 @@ class Kernel:
         return found
 
     def unpacked(self) -> bytes:
-        """A form that need not decompress itself, which takes an emulator seconds; or else the image."""
+        """The kernel decompressed, if QEMU can boot it so. An emulator takes seconds to do that itself."""
         image = self.image.read_bytes()
         start = (image[_SETUP_SECTORS] + 1) * _SECTOR + _number(image, _PAYLOAD_AT, 4)
         size = _number(image, _PAYLOAD_AT + 4, 4)
@@ -93,7 +93,7 @@ class Kernel:
 
 
 def find_kernel(named: str | None, root: Path = Path("/")) -> Kernel:
-    """The one that is named, or else the newest of the host's that will do."""
+    """The kernel that is named, or else the newest usable one of the host's."""
     if named:
         return Kernel.at(Path(named))
     failures = []
@@ -121,7 +121,7 @@ def _module_name(path: Path) -> str:
 
 
 def _decompressed(data: bytes) -> bytes:
-    """Empty if it is damaged, or of a kind that cannot be read here. A kernel has its size appended."""
+    """Decompress xz, gzip or zstd, or return nothing. A kernel's appended size is ignored."""
     try:
         if data.startswith(b"\xfd7zXZ"):
             return lzma.LZMADecompressor().decompress(data)

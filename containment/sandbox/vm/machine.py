@@ -1,4 +1,4 @@
-"""A plan, rendered twice: as the jail that holds QEMU, and as the layout that the guest gives itself."""
+"""Renders a plan for a microVM: as the jail that holds QEMU, and as the guest's own layout."""
 
 import dataclasses
 import math
@@ -13,6 +13,8 @@ from pathlib import Path
 from containment import code_snapshot
 from containment.directories import state_directory
 from containment.host import system
+from containment.host.toolchains.programs import provide_program
+from containment.inside.relay_messages import GuestLayout, Share
 from containment.policy.plan import GRANTS, Access, Limits, Mount, Plan
 from containment.sandbox.vm.image import BOOT_COMMAND, BootImage
 
@@ -39,25 +41,25 @@ _EMULATED_CPU = "max,la57=off,erms=off,fsrm=off"
 
 @dataclass(frozen=True)
 class Machine:
+    """A QEMU, a boot image, and whether KVM works with them."""
+
     qemu: Path
     image: BootImage
     has_kvm: bool
 
     def memory(self, limits: Limits) -> int:
-        """What the guest's programs may use."""
+        """The memory that the guest's programs may use."""
         wanted = limits.memory or os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") * 3 // 4
         return wanted if self.has_kvm else min(wanted, _MAX_EMULATED_MEMORY)
 
     def cores(self, limits: Limits) -> int:
-        """Emulated cores spin while they wait for each other: on a busy host, two are slower than one."""
+        """The guest's cores. Emulation gets one: on a busy host, two spin on each other and are slower."""
         return min(len(os.sched_getaffinity(0)), math.ceil(limits.cpus or 255)) if self.has_kvm else 1
 
     def jail(self, plan: Plan) -> Plan:
         base = system.system()
         base.add(system.runtime())
         if not system.is_system(self.qemu):
-            from containment.host.toolchains.programs import provide_program
-
             base.add(provide_program(self.qemu))
         # A kernel that unpacks itself also moves to a random address.
         kernel = self.image.kernel.image if self.has_kvm else self.image.unpacked_kernel
@@ -82,24 +84,18 @@ class Machine:
             allow_ptrace=False,
         )
 
-    def layout(self, plan: Plan, personal: Collection[Mount]) -> dict[str, object]:
-        """The order that `inside.guest` furnishes the guest by. `personal` are the person's own mounts."""
+    def layout(self, plan: Plan, personal: Collection[Mount]) -> GuestLayout:
+        """What `inside.vm_init` builds in the guest. `personal` are the person's own mounts."""
         mounts = _mounts(plan)
         binds = [(_share_of(mount, personal), str(mount.target)) for mount in mounts]
-        return {
-            "binds": binds + [("fixed", str(path)) for path in plan.files],
-            "links": {
-                str(path): text
-                for path, text in plan.links.items()
-                if not any(path.is_relative_to(mount.target) for mount in mounts)
-            },
-            "hostname": system.HOSTNAME,
-            "uid": os.getuid(),
-            "gid": os.getgid(),
-            "memory": self.memory(plan.limits),
-            "pids": plan.limits.pids,
-            "time": time.time(),
+        binds += [("fixed", str(path)) for path in plan.files]
+        links = {
+            str(path): text
+            for path, text in plan.links.items()
+            if not any(path.is_relative_to(mount.target) for mount in mounts)
         }
+        memory, pids = self.memory(plan.limits), plan.limits.pids
+        return GuestLayout(binds, links, system.HOSTNAME, os.getuid(), os.getgid(), memory, pids, time.time())
 
     def _ram(self, limits: Limits) -> int:
         return self.memory(limits) * 33 // 32 + _KERNEL_MEMORY
@@ -127,17 +123,17 @@ class Machine:
 
 
 def _mounts(plan: Plan) -> list[Mount]:
-    """The guest has a /sys of its own."""
+    """The plan's mounts, less those under /sys: the guest has its own."""
     return [mount for mount in plan.system + plan.mounts if not mount.target.is_relative_to("/sys")]
 
 
 def _in_jail(path: Path) -> Path:
-    """/grants keeps its place, since that is where the jail attaches paths."""
+    """Where the jail has a path of the guest. /grants stays, since the jail attaches paths there."""
     return path if path == GRANTS else _ROOT / path.relative_to("/")
 
 
-def _share_of(mount: Mount, personal: Collection[Mount]) -> str:
-    """The guest caches "fixed" for good, which programs need to start quickly. "live" it never caches."""
+def _share_of(mount: Mount, personal: Collection[Mount]) -> Share:
+    """The share for a mount. The guest caches "fixed" for good, for quick starts, and never "live"."""
     if mount.target == GRANTS:
         return "grants"
     if mount.source.is_relative_to(code_snapshot.package()):
@@ -147,6 +143,6 @@ def _share_of(mount: Mount, personal: Collection[Mount]) -> str:
 
 
 def _clock_khz() -> int:
-    """An emulated guest counts the host's cycles, and cannot measure their rate. BogoMIPS are twice it."""
+    """The CPU's rate, which an emulated guest counts by and cannot measure. BogoMIPS are twice it."""
     found = re.search(r"^bogomips\s*: ([\d.]+)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
     return round(float(found[1]) * 500) if found else 2_500_000

@@ -8,7 +8,9 @@ import os
 import socket
 from collections.abc import Collection, Sequence
 
+from containment.inside.init_messages import InitRequest
 from containment.inside.mux import OUTWARD
+from containment.inside.relay_messages import RelayAction, ReleaseFolder, SetUpGuest
 from containment.policy.backends import BACKENDS
 from containment.policy.plan import GRANTS, Mount, Plan
 from containment.sandbox import seccomp
@@ -20,7 +22,7 @@ from containment.sandbox.vm.machine import WIRE_PORT, Machine
 from containment.text import plain
 from containment.units import format_size
 
-_REQUEST_TIMEOUT = 3  # seconds for the guest to do what the host goes on without
+_REQUEST_TIMEOUT = 3  # seconds; after that the host goes on without the guest
 _EMULATED = "With no working KVM, the microVM runs in software emulation: slowly, with one core and {}."
 
 
@@ -37,7 +39,6 @@ class GuestSandbox(RelayedSandbox):
         super().__init__(wire, plan, size)
         self.connection.mux.sending = OUTWARD  # the smaller window, since keys queue behind downloads here
         self._jail = jail
-        self._is_frozen = False
         self._reported = Usage(0, 0, 0, {})
 
     @classmethod
@@ -76,7 +77,8 @@ class GuestSandbox(RelayedSandbox):
         refused = seccomp.deny_rules(allow_ptrace=self.plan.allow_ptrace)
         limits = dataclasses.replace(self.plan.limits, pids=None)  # the guest's cgroup has that one
         await self.configure({}, {})
-        await self.connection.ask("furnish", **machine.layout(self.plan, personal))
+        layout = machine.layout(self.plan, personal)
+        await self.connection.ask(SetUpGuest(next(self.connection.numbers), layout))
         await self.configure({}, rlimits(limits), seccomp.compiled(refused))
 
     def _abandon(self) -> None:
@@ -91,7 +93,7 @@ class GuestSandbox(RelayedSandbox):
         async def undo() -> None:
             # If the guest does not let go, QEMU is what holds the path, and the jail ends it.
             try:
-                await self._request("release", folder=str(GRANTS / slot))
+                await self._try(ReleaseFolder(next(self.connection.numbers), str(GRANTS / slot)))
             finally:
                 await detach()
 
@@ -106,21 +108,21 @@ class GuestSandbox(RelayedSandbox):
         self._is_frozen = False
 
     def usage(self) -> Usage | None:
-        """Memory and processes are by the guest's account, which is only shown. The jail keeps the limits."""
+        """Memory and processes as the guest reports them, for display. The jail enforces the limits."""
         if not (outer := self._jail.usage()):
             return None
         self._reported = reported = (None if self._is_frozen else super().usage()) or self._reported
         hits = collections.Counter(reported.hits) + collections.Counter(outer.hits)
         return Usage(reported.memory, reported.pids, outer.cpu_seconds, hits)
 
-    async def _request(self, action: str, **fields: object) -> None:
+    async def _try(self, request: InitRequest) -> None:
         if not self._is_frozen:
             with contextlib.suppress(OSError):
-                await asyncio.wait_for(self.connection.ask(action, **fields), _REQUEST_TIMEOUT)
+                await asyncio.wait_for(self.connection.ask(request), _REQUEST_TIMEOUT)
 
     async def close(self) -> None:
         try:
-            await self._request("sync")  # what was written through a memory map
+            await self._try(RelayAction(next(self.connection.numbers), "sync"))  # of writes by memory map
         finally:
             await super().close()
 
@@ -129,7 +131,7 @@ class GuestSandbox(RelayedSandbox):
 
 
 async def _start(jail: Sandbox) -> socket.socket:
-    """The wire, which QEMU dials as it starts."""
+    """Start QEMU, and return the wire, which it connects as it starts."""
     wires: asyncio.Queue[socket.socket] = asyncio.Queue()
 
     async def fail() -> socket.socket:
@@ -144,7 +146,7 @@ async def _start(jail: Sandbox) -> socket.socket:
 
 
 def _log_tail(streams: Sequence[int]) -> str:
-    """Of the guest's console and of QEMU. A panic's backtrace would hide its cause."""
+    """The end of what the guest's console and QEMU printed, without a panic's backtrace."""
     said = b""
     for stream in streams:
         os.set_blocking(stream, False)
