@@ -27,7 +27,7 @@ _CACHE_TIMEOUT = 3
 _UNUSED_FOR = 30 * 86400
 
 
-class _Layer(TypedDict):
+class _PackLayer(TypedDict):
     tips: list[str]
     packs: list[str]
 
@@ -83,14 +83,14 @@ def lend(
         os.utime(cache)
 
 
-def _files_of(layer: _Layer) -> list[str]:
+def _files_of(layer: _PackLayer) -> list[str]:
     return [f"pack-{pack}.{kind}" for pack in layer["packs"] for kind in ("pack", "idx")]
 
 
-def _usable_layers(cache: Path, git: Git, tips: list[str], full: bool) -> list[_Layer]:
+def _usable_layers(cache: Path, git: Git, tips: list[str], full: bool) -> list[_PackLayer]:
     """A layer with a commit that nothing reaches any more may hold a secret that was amended away."""
     try:
-        layers: list[_Layer] = json.loads((cache / "layers.json").read_bytes())
+        layers: list[_PackLayer] = json.loads((cache / "layers.json").read_bytes())
     except (FileNotFoundError, ValueError):
         return []
     if not all((cache / name).exists() for layer in layers for name in _files_of(layer)):

@@ -224,7 +224,7 @@ class Workspace:
         """Copy out regular files, and links that stay within; "." is everything. Returns their paths."""
         tops = ["" if path in ("", ".") else _relative(path.rstrip("/")) for path in paths]
         with self._lock, explain_os_errors():
-            answer = self._running_helper().stream(protocol.ExportFiles(source, tops))
+            answer = self._running_helper().stream(protocol.ExportFromArea(source, tops))
             return write_export(answer, destination, note_refused=source == "output")
 
     def drop_worktree(self) -> None:

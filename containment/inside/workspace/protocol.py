@@ -193,7 +193,7 @@ class CarryFile(HelperRequest[RequestDone], method="carry"):
     in_chunks: bool
 
 
-class ExportFiles(HelperRequest[RequestDone], method="export"):
+class ExportFromArea(HelperRequest[RequestDone], method="export"):
     area: Area
     paths: list[str]
 

@@ -170,7 +170,7 @@ class HelperServer(AreaWriter):
         blocks = {status.st_ino: status.st_blocks for walk in walks for _, status in walk}
         return protocol.DiskMeasured(512 * sum(blocks.values()))
 
-    def do_export(self, request: protocol.ExportFiles, payload: bytes) -> None:
+    def do_export(self, request: protocol.ExportFromArea, payload: bytes) -> None:
         area = self._areas[request.area]
         for top in request.paths:
             if not (status := area.status(top)):
