@@ -50,12 +50,12 @@ def of_checkout(
 ) -> Baseline:
     if not merges or not checkout:
         return Baseline(state.base, state.merged)
-    comparison = _Comparison(git, state, checkout)
-    comparison.find_undone(merges)  # a sync may have taken a branch's work into the base
+    finder = _BaselineFinder(git, state, checkout)
+    finder.find_undone(merges)  # a sync may have taken a branch's work into the base
     for branch in dict.fromkeys(merge.branch for merge in reversed(merges) if merge.branch):
-        comparison.find_arrived(merges, branch)
-    comparison.find_older_forms(merges)
-    return comparison.result()
+        finder.find_arrived(merges, branch)
+    finder.find_older_forms(merges)
+    return finder.result()
 
 
 def _committed_since(checkout: Checkout, head: str | None) -> set[tuple[str, str]]:
@@ -72,7 +72,7 @@ def _later_to_checkout(merges: Sequence[PastMerge], merge: PastMerge) -> list[Pa
     return [each for each in merges[merges.index(merge) + 1 :] if not each.branch]
 
 
-class _Comparison:
+class _BaselineFinder:
     def __init__(self, git: Git, state: WorkspaceState, checkout: Checkout) -> None:
         self._git, self._state, self._checkout = git, state, checkout
         self._base, self._between = git.listing(state.base), cache(git.changed)
@@ -101,7 +101,7 @@ class _Comparison:
             undone = {}
             for path in changed:
                 merged = [each[path][1] for each in changes if path in each]
-                before = self._without(path, merge, changed[path][0], merged)
+                before = self._without_merge(path, merge, changed[path][0], merged)
                 # Of two undone merges the earlier counts, unless the checkout has what came between them.
                 if self._has(path, self._undone.get(path, self._base.get(path)), before):
                     undone[path] = before
@@ -119,7 +119,7 @@ class _Comparison:
             if changed.keys() - self._undone.keys() or any(path in undone for path, _ in committed):
                 self._doubts |= dict.fromkeys(undone, _TAKEN_OUT)
 
-    def _without(
+    def _without_merge(
         self, path: str, merge: PastMerge, old: Entry | None, merged: list[Entry | None]
     ) -> Entry | None:
         """The base's file less that merge and the later ones. A sync may have brought other edits into it."""

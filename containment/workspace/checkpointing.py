@@ -21,7 +21,7 @@ UNSAVED_COMMITS = ".git (its commits are damaged)"
 # Thinning is tried after a checkpoint that stores this much, and after every so many.
 _WORTH_THINNING, _THINNED_EVERY = 64 << 10, 8
 # Old or odd commits are no danger; a tree that names .git or .. still fails.
-_TOLERATED = "missingEmail=ignore,badTimezone=ignore,zeroPaddedFilemode=ignore,badDate=ignore"
+_FSCK_EXCEPTIONS = "missingEmail=ignore,badTimezone=ignore,zeroPaddedFilemode=ignore,badDate=ignore"
 
 
 def send_expected(helper: HelperClient, git: Git, state: WorkspaceState, also: Sequence[str] = ()) -> None:
@@ -102,7 +102,7 @@ def _receive_commits(helper: HelperClient, layout: WorkspaceLayout, refs: AgentR
     is_partial = b"\npromisor = true" in (layout.template / "config").read_bytes()
     try:
         # In a partial clone, a sound tree may name blobs that nobody here has.
-        check = "--fsck-objects" if is_partial else f"--strict={_TOLERATED}"
+        check = "--fsck-objects" if is_partial else f"--strict={_FSCK_EXCEPTIONS}"
         with git.temporary_file() as pack:
             pack.writelines(chunk for _, chunk in helper.stream(protocol.PackObjects(wanted, had)))
             if pack.tell():

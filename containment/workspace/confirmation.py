@@ -22,11 +22,11 @@ def flags_to_confirm(accepted: Review, drafted: str | None, *, with_commits: boo
             for step, flag in commit_flags(accepted)
             if flag not in known
         ]
-    flags += [*_against_decisions(accepted), *_on_destination(accepted)]
+    flags += [*_decision_flags(accepted), *_destination_flags(accepted)]
     return flags + (message_flags(drafted) if drafted else [])
 
 
-def _against_decisions(accepted: Review) -> Iterator[Flag]:
+def _decision_flags(accepted: Review) -> Iterator[Flag]:
     decisions, paths = accepted.decisions, accepted.paths
     # With nothing new beside it, a merge can be meant for nothing but what was undone.
     doubts = dict(accepted.baseline.doubts) if accepted.tree != accepted.state.base else {}
@@ -35,7 +35,7 @@ def _against_decisions(accepted: Review) -> Iterator[Flag]:
     yield from (Flag(path, FlagKind.OVERWRITE, _UNRESOLVED) for path in decisions.unresolved if path in paths)
 
 
-def _on_destination(accepted: Review) -> Iterator[Flag]:
+def _destination_flags(accepted: Review) -> Iterator[Flag]:
     state = WorkspaceState.load(accepted.layout)  # the review's own has followed the project
     if state.root != accepted.state.root:
         checkout = Checkout.at(accepted.root, is_repository=state.is_repository)

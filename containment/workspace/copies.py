@@ -33,12 +33,12 @@ def inject(
     files = {path: file for path, file in files.items() if is_relative(path) and "\n" not in path}
     theirs = {*state.carried, *state.mount_points}
     files = {path: file for path, file in files.items() if not is_under(path, theirs)}
-    taken = _saved(layout, state, [path for path in files if not path.startswith(IN_GIT)])
+    taken = _tracked_among(layout, state, [path for path in files if not path.startswith(IN_GIT)])
     names = [(path, mode, len(content)) for path, (mode, content) in files.items()]
     helper.ask(protocol.InjectFiles(names, taken), b"".join(content for _, content in files.values()))
 
 
-def _saved(layout: WorkspaceLayout, state: WorkspaceState, paths: Sequence[str]) -> list[str]:
+def _tracked_among(layout: WorkspaceLayout, state: WorkspaceState, paths: Sequence[str]) -> list[str]:
     """Those at which the base or the last checkpoint has something."""
     git = Git.isolated(layout.store).with_env(GIT_LITERAL_PATHSPECS=1)
     trees = {state.base, state.checkpoints[-1].tree} if paths else ()
@@ -107,7 +107,7 @@ def carry_later(
     """Into a worktree that the agent has had. Nothing that is there is replaced."""
     state = WorkspaceState.load(layout)
     new = new_matches(checkout, state, carry, reveal)
-    new = sorted(set(new) - set(_saved(layout, state, new)))
+    new = sorted(set(new) - set(_tracked_among(layout, state, new)))
     if new:
         with WorkspaceState.changing(layout) as current:
             current.upgrade()

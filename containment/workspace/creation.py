@@ -26,7 +26,7 @@ from containment.workspace.snapshot import snapshot_commit, take_snapshot
 from containment.workspace.state import AgentRefs, Checkpoint, WorkspaceState
 
 Progress = Callable[[str], None]  # called before each step that may take a while
-_BORROW_HISTORY = b"../../history\n"
+_HISTORY_ALTERNATE = b"../../history\n"
 _MANY_FILES = 2000
 _MAX_WORKERS = 8
 _INDEX_ENTRY = 90  # bytes, roughly
@@ -128,7 +128,7 @@ def _early_checkout(
     if commit and is_whole and index.exists() and index.stat().st_size > _MANY_FILES * _INDEX_ENTRY:
         progress("Reading your checkout")
         spare_cores = max(1, min((os.cpu_count() or 1) - 1, _MAX_WORKERS))  # one reads the checkout
-        git = _seeded(layout).with_config({"checkout.workers": str(spare_cores)})
+        git = _git_on_seed_index(layout).with_config({"checkout.workers": str(spare_cores)})
         with git.piped("read-tree", "--reset", "-u", commit):
             yield git.text("rev-parse", f"{commit}^{{tree}}")
     else:
@@ -148,7 +148,7 @@ def _write_store(layout: WorkspaceLayout, start: AgentRefs, shallow: bytes, obje
     files = {
         "config": format_settings(object_format) + _STORE_CONFIG,
         "info/attributes": _STORE_ATTRIBUTES,
-        ALTERNATES: _BORROW_HISTORY,
+        ALTERNATES: _HISTORY_ALTERNATE,
         "worktrees/tree/HEAD": f"ref: {start.head}\n".encode(),
         "worktrees/tree/commondir": b"../..\n",
         "worktrees/tree/gitdir": os.fsencode(f"{layout.tree}/.git\n"),
@@ -164,7 +164,7 @@ def host_gitfile(layout: WorkspaceLayout) -> bytes:
     return os.fsencode(f"gitdir: {layout.store}/worktrees/tree\n")
 
 
-def _seeded(layout: WorkspaceLayout) -> Git:
+def _git_on_seed_index(layout: WorkspaceLayout) -> Git:
     """git on the index from which the helper learns the hash of each file."""
     return Git.isolated(layout.store).with_env(GIT_INDEX_FILE=layout.own / "seed", GIT_WORK_TREE=layout.tree)
 
@@ -175,7 +175,7 @@ def populate(layout: WorkspaceLayout, state: WorkspaceState, written: str | None
     `written` is the tree of its commit, where that lies in the worktree already.
     """
     refs = state.checkpoints[-1].git
-    seeded, seed, index = _seeded(layout), layout.own / "seed", layout.private / "index"
+    seeded, seed, index = _git_on_seed_index(layout), layout.own / "seed", layout.private / "index"
     if written:
         shutil.copy2(seed, index)
     populate_tree(layout, state, written)
@@ -192,7 +192,7 @@ def populate_tree(layout: WorkspaceLayout, state: WorkspaceState, written: str |
     """As `populate`, but it leaves the agent's git directory alone."""
     if written != (tree := state.checkpoints[-1].tree):
         _postdate(layout.own / "seed")
-        _seeded(layout).run("read-tree", "-m", "-u", tree)
+        _git_on_seed_index(layout).run("read-tree", "-m", "-u", tree)
     (layout.tree / ".git").write_bytes(host_gitfile(layout))
     write_helpers_git(layout)
     for path in copies.still_carried(state):
@@ -206,7 +206,7 @@ def write_helpers_git(layout: WorkspaceLayout) -> None:
     files["config"] = format_settings(Git.isolated(layout.store).object_format)
     if (layout.template / "shallow").exists():
         files["shallow"] = (layout.template / "shallow").read_bytes()
-    write_git_directory(layout.own, files | {ALTERNATES: _BORROW_HISTORY})
+    write_git_directory(layout.own, files | {ALTERNATES: _HISTORY_ALTERNATE})
 
 
 def _postdate(index: Path) -> None:

@@ -97,12 +97,12 @@ class Git:
         return self.with_config({"core.fsync": "none"})
 
     def run(self, *words: object, input: Content = b"", ok: Sequence[int] = (0,)) -> bytes:
-        return self._finish(words, input, ok)[1]
+        return self._run_to_end(words, input, ok)[1]
 
     def status(self, *words: object, ok: Sequence[int] = (0, 1)) -> int:
-        return self._finish(words, b"", ok)[0]
+        return self._run_to_end(words, b"", ok)[0]
 
-    def _finish(self, words: Sequence[object], input: Content, ok: Sequence[int]) -> tuple[int, bytes]:
+    def _run_to_end(self, words: Sequence[object], input: Content, ok: Sequence[int]) -> tuple[int, bytes]:
         if not isinstance(input, bytes):
             input.flush()
             os.lseek(input.fileno(), 0, os.SEEK_SET)
@@ -193,7 +193,7 @@ class Git:
             return
         with self.piped("cat-file", "--batch") as reader:
             for blob in blobs:
-                if (left := _ask_for(reader, blob)) <= CHUNK_SIZE:
+                if (left := _request_object(reader, blob)) <= CHUNK_SIZE:
                     yield reader[1].read(left + 1)[:-1]
                     continue
                 with self.temporary_file() as file:
@@ -243,19 +243,19 @@ class Git:
             yield self.with_env(GIT_INDEX_FILE=f"{folder}/index")
 
 
-def _ask_for(reader: Pipes, name: str) -> int:
+def _request_object(reader: Pipes, name: str) -> int:
     """The object's size. Its bytes follow, and a line feed."""
-    size = _converse(reader, f"{name}\n".encode()).split()[-1]
+    size = _ask(reader, f"{name}\n".encode()).split()[-1]
     if not size.isdigit():
         raise ContainmentError(f"The git object {name} is missing.", "Run: git fsck")
     return int(size)
 
 
 def _read_object(reader: Pipes, name: str) -> bytes:
-    return reader[1].read(_ask_for(reader, name) + 1)[:-1]
+    return reader[1].read(_request_object(reader, name) + 1)[:-1]
 
 
-def _converse(pipes: Pipes, question: bytes) -> bytes:
+def _ask(pipes: Pipes, question: bytes) -> bytes:
     pipes[0].write(question)
     pipes[0].flush()
     if not (answer := pipes[1].readline()):
@@ -285,7 +285,7 @@ def _edit_folder(reader: Pipes, writer: Pipes, tree: str, edits: Edits) -> str:
             elif name in folders:
                 del entries[name]
     rows = (f"{mode} {_KINDS.get(int(mode), 'blob')} {oid}\t{name}" for name, (mode, oid) in entries.items())
-    return _converse(writer, nul_terminated([*rows, ""])).decode().strip() if entries else empty
+    return _ask(writer, nul_terminated([*rows, ""])).decode().strip() if entries else empty
 
 
 def difference(old: Listing, new: Listing) -> dict[str, Entry | None]:

@@ -76,10 +76,10 @@ class HelperClient:
         self._process: Future[Process] = Future()
         self._changed = changed
         self._answers: queue.SimpleQueue[Frame | None] = queue.SimpleQueue()
-        self._room = threading.Semaphore(2)  # so that frames cannot pile up in memory
+        self._free_slots = threading.Semaphore(2)  # so that frames cannot pile up in memory
         self._unanswered = 1  # to `OpenAreas`
         self._missed = -_MAX_MISSED_AT_START  # heartbeats since the last frame
-        self._is_held_up = False  # by the caller, who has not taken the earlier frames
+        self._is_queue_full = False  # by the caller, who has not taken the earlier frames
         self._ended = threading.Event()
         self.is_usable = True
         self.expects: object = None  # what it was last told about the store
@@ -136,7 +136,7 @@ class HelperClient:
                 cause = f"The session's files could not be read or written: {message.error}"
                 raise ContainmentError.of(OSError(message.errno, cause[:600], message.path[:300]))
             if not isinstance(message, expected):
-                self._give_up()
+                self._mark_lost()
                 raise HelperLost
             yield message, payload
 
@@ -145,7 +145,7 @@ class HelperClient:
         if frame is None:
             self._answers.put(None)
             raise HelperLost
-        self._room.release()
+        self._free_slots.release()
         self._unanswered -= isinstance(frame[0], protocol.HelperAnswer)
         return frame
 
@@ -164,12 +164,12 @@ class HelperClient:
     def _end_if_silent(self, process: Process) -> None:
         """Beats are counted, not seconds, so that a machine that was asleep does not end it."""
         while not self._ended.wait(protocol.HEARTBEAT_INTERVAL):
-            self._missed += not self._is_held_up
+            self._missed += not self._is_queue_full
             if self._missed >= _MAX_MISSED_HEARTBEATS:
-                self._give_up()
+                self._mark_lost()
                 process.kill()
 
-    def _give_up(self) -> None:
+    def _mark_lost(self) -> None:
         self.is_usable = False
         self._ended.set()
         self._answers.put(None)
@@ -183,18 +183,18 @@ class HelperClient:
             while self.is_usable and (frame := protocol.receive(stream, protocol.FROM_HELPER)):
                 self._missed = 0
                 if not isinstance(frame[0], protocol.HelperNotice):
-                    self._is_held_up = True
-                    self._room.acquire()
-                    self._is_held_up = False
+                    self._is_queue_full = True
+                    self._free_slots.acquire()
+                    self._is_queue_full = False
                     self._answers.put(frame)
                 elif frame[0].has_changed:
                     self._changed.set()
-        self._give_up()
+        self._mark_lost()
 
     def close(self) -> None:
         """It keeps nothing in memory that matters, so there is no need to wait for a tidy exit."""
         self.is_usable = False
-        self._room.release()
+        self._free_slots.release()
         if self._process.exception():
             return
         process = self._process.result()

@@ -24,14 +24,14 @@ def patch_of(review: "Review", *, binary: bool = True) -> Iterator[bytes]:
     binaries = [file for file in review.files if file.is_binary]
     texts = [file for file in binaries if not review.is_summarised(file)]
     large = [file for file in binaries if binary and _is_large(review, file)]
-    with_texts = git.edit(review.tree, _undoing(large))
-    ordinary = git.edit(with_texts, _undoing(texts))
+    with_texts = git.edit(review.tree, _reverting(large))
+    ordinary = git.edit(with_texts, _reverting(texts))
     form = "--binary" if binary else "--patch"
     yield git.run("diff-tree", "-r", form, *DIFF_OPTIONS, review.base, ordinary)
     if texts:
         yield git.run("diff-tree", "-r", "--patch", "--text", *DIFF_OPTIONS, ordinary, with_texts)
     for file in large:
-        yield from _literal(review, file)
+        yield from _binary_patch(review, file)
 
 
 def _is_large(review: "Review", file: FileChange) -> bool:
@@ -41,11 +41,11 @@ def _is_large(review: "Review", file: FileChange) -> bool:
     return is_plain and is_rewritten and max(review.sizes(file)) > MAX_IN_MEMORY
 
 
-def _undoing(files: Iterable[FileChange]) -> dict[str, tuple[str, str] | None]:
+def _reverting(files: Iterable[FileChange]) -> dict[str, tuple[str, str] | None]:
     return {path: old for file in files for path, old in ((file.path, None), (file.old_path, file.old))}
 
 
-def _literal(review: "Review", file: FileChange) -> Iterator[bytes]:
+def _binary_patch(review: "Review", file: FileChange) -> Iterator[bytes]:
     name = "".join(
         chr(c) if 32 <= c < 127 and c not in b'"\\' else f"\\{c:03o}" for c in os.fsencode(file.path)
     )

@@ -16,32 +16,32 @@ from containment.workspace.selection import Selection
 _DELETED = "deleted"
 
 
-def _of_file(file: FileChange) -> str:
+def _file_digest(file: FileChange) -> str:
     return " ".join(file.new or [_DELETED])
 
 
-def _runs(hunk: Hunk) -> list[str]:
+def _run_digests(hunk: Hunk) -> list[str]:
     groups = itertools.groupby(hunk.lines, lambda line: line.kind != " ")
     runs = (b"".join(it.kind.encode() + it.content for it in lines) for is_run, lines in groups if is_run)
     return [hashlib.sha256(run).hexdigest()[:32] for run in runs]
 
 
-def _hunks(review: Review, file: FileChange) -> list[list[str]]:
-    return list(map(_runs, review.hunks(file))) if review.can_split(file) else []
+def _hunk_digests(review: Review, file: FileChange) -> list[list[str]]:
+    return list(map(_run_digests, review.hunks(file))) if review.can_split(file) else []
 
 
-def _standing(
+def _still_rejected(
     review: Review, rejected: dict[str, list[str]]
 ) -> Iterator[tuple[FileChange, str, str, list[int] | None]]:
     """Each rejection that still holds: the file, the stored path and digest, and its hunks (None for all)."""
     gone = rejected.keys() - {file.path for file in review.files}
     moved = {digest: path for path in gone for digest in rejected[path]}
     for file in review.files if rejected else ():
-        whole = _of_file(file)
+        whole = _file_digest(file)
         if file.status is ChangeStatus.ADDED and whole in moved:
             yield file, moved[whole], whole, None
         for path in rejected.keys() & {file.path, file.old_path}:
-            hunks = _hunks(review, file)
+            hunks = _hunk_digests(review, file)
             present = set(itertools.chain(*hunks))
             for digest in rejected[path]:
                 if digest == whole or (digest == _DELETED and path != file.path):
@@ -53,7 +53,7 @@ def _standing(
 def remembered(review: Review) -> Selection:
     """The review's changes that were rejected before."""
     selection = Selection()
-    for file, _, _, numbers in _standing(review, review.decisions.rejected):
+    for file, _, _, numbers in _still_rejected(review, review.decisions.rejected):
         if numbers is None:
             selection = selection.with_file(file.path, False)
         for number in numbers or ():
@@ -67,7 +67,7 @@ def remember(review: Review, selection: Selection) -> None:
         return
     with SessionDecisions.changing(review.layout, review.state) as decisions:
         known = {path: set(digests) for path, digests in decisions.rejected.items()}
-        for file, path, digest, numbers in _standing(review, decisions.rejected):
+        for file, path, digest, numbers in _still_rejected(review, decisions.rejected):
             hunks: Sequence[int | None] = numbers or [None]
             if any(selection.accepts(file.path, hunk) for hunk in hunks):
                 known[path].discard(digest)
@@ -81,10 +81,12 @@ def _rejected(review: Review, selection: Selection) -> Iterator[tuple[FileChange
     partly = {path for path, _ in selection.rejected_hunks}
     for file in review.files:
         if not selection.accepts(file.path):
-            yield file, _of_file(file)
-            yield from ((file, " ".join(runs)) for runs in _hunks(review, file))
+            yield file, _file_digest(file)
+            yield from ((file, " ".join(runs)) for runs in _hunk_digests(review, file))
         elif file.path in partly:
-            hunks = [it for n, it in enumerate(_hunks(review, file)) if not selection.accepts(file.path, n)]
+            hunks = [
+                it for n, it in enumerate(_hunk_digests(review, file)) if not selection.accepts(file.path, n)
+            ]
             # Once the rest has landed, git may cut what remains into other hunks.
-            hunks += _hunks(review, review.remainder(file, selection))
+            hunks += _hunk_digests(review, review.remainder(file, selection))
             yield from ((file, " ".join(runs)) for runs in hunks)

@@ -288,7 +288,7 @@ class Review:
                     if conflict or not entry or entry == change.new:
                         entry = self._with_line_endings(change.new, final.get(change.path) or present)
                     if change.status is not ChangeStatus.MODIFIED or not present:
-                        _make_room(files, change.path)
+                        _remove_clashing(files, change.path)
                     files[change.path] = entry
             before, tree = tree, self.git.edit(tree, difference(earlier, files))
             if tree != before:
@@ -314,11 +314,11 @@ class Review:
         for step in self.steps:
             for file in step.files:
                 shown = [entry for entry in (base.get(file.old_path), final.get(file.path)) if entry]
-                if file.new and file.new not in shown and not self._is_covered(file, shown):
+                if file.new and file.new not in shown and not self._has_only_shown_lines(file, shown):
                     found.append(IntermediateChange(step.commit, file))
         return tuple(found)
 
-    def _is_covered(self, file: FileChange, shown: list[Entry]) -> bool:
+    def _has_only_shown_lines(self, file: FileChange, shown: list[Entry]) -> bool:
         if file.is_binary or all(mode != file.new_mode for mode, _ in shown) or self._has_large(*shown):
             return False
         known = {line for entry in (*shown, file.old) for line in self._read(entry).split(b"\n")}
@@ -420,7 +420,7 @@ def _reads_as_text(start: bytes) -> bool:
     return 8 * (text.count("\0") + text.count("\ufffd")) <= len(text)
 
 
-def _make_room(files: Listing, path: str) -> None:
+def _remove_clashing(files: Listing, path: str) -> None:
     folder = f"{path}/"
     for displaced in [*parents_of(path), *(other for other in files if other.startswith(folder))]:
         files.pop(displaced, None)

@@ -19,7 +19,7 @@ from containment.workspace.layout import WorkspaceLayout
 from containment.workspace.locks import LockTaken, locked
 from containment.workspace.state import Checkpoint, WorkspaceState
 
-_TIMES_ITS_SIZE = 2.5
+_BUDGET_FACTOR = 2.5
 _SMALLEST_BUDGET = 1 << 20
 _COST_OF_A_CHECKPOINT = 12 << 10  # the blocks of its trees
 
@@ -42,7 +42,7 @@ def thin(layout: WorkspaceLayout, spared: Collection[str]) -> None:
             if each.number <= state.never_thinned or each.tree in used or each is checkpoints[-1]
         }
         edits: dict[int, dict[str, Entry | None]] = {}
-        for path, version, successor in _surplus(git, layout, checkpoints, fixed):
+        for path, version, successor in _versions_to_drop(git, layout, checkpoints, fixed):
             for place in version.held_by:
                 edits.setdefault(place, {})[path] = successor
         if not edits or state.pending:
@@ -71,7 +71,7 @@ def _versions(git: Git, checkpoints: list[Checkpoint]) -> dict[str, list[_Versio
     }
 
 
-def _surplus(
+def _versions_to_drop(
     git: Git, layout: WorkspaceLayout, checkpoints: list[Checkpoint], fixed: set[int]
 ) -> Iterator[tuple[str, _Version, Entry | None]]:
     """Each version to drop, with its path and the entry that takes its place."""
@@ -90,7 +90,7 @@ def _surplus(
 
     for path, versions in files.items():
         largest = max(sizes.get(each.entry[1], 0) for each in versions if each.entry)
-        excess = sum(map(cost, versions)) - max(_TIMES_ITS_SIZE * largest, _SMALLEST_BUDGET)
+        excess = sum(map(cost, versions)) - max(_BUDGET_FACTOR * largest, _SMALLEST_BUDGET)
         candidates = [
             version
             for version, following in itertools.pairwise(versions)

@@ -56,7 +56,7 @@ class Workspace:
         self._helper: HelperClient | None = None
         self._changed = threading.Event()
         self._is_closed = self._is_untouched = False
-        self._last_asked_for: list[str] = []  # its tree, which the person may be about to use
+        self._last_full_tree: list[str] = []  # its tree, which the person may be about to use
 
     def create(self, checkout: Checkout, name: str, **options: Any) -> list[str]:
         """Make the workspace, with the options of `creation.create`. Returns notices for the person."""
@@ -126,11 +126,11 @@ class Workspace:
         with self._lock, explain_os_errors():
             layout, state = self._layout, WorkspaceState.load(self._layout)
             if (is_new := list(reveal) != state.reveal) or copies.new_matches(checkout, state, carry, reveal):
-                self._work(lambda helper: copies.carry_later(helper, layout, checkout, carry, reveal))
+                self._with_helper(lambda helper: copies.carry_later(helper, layout, checkout, carry, reveal))
             if is_new or not state.omitted or any(matches(it, reveal) for it in state.omitted.hidden):
                 from containment.workspace import updates
 
-                self._work(lambda helper: updates.reveal(helper, layout, checkout, reveal))
+                self._with_helper(lambda helper: updates.reveal(helper, layout, checkout, reveal))
 
     def mounts(self, read_only: bool) -> list[Mount]:
         layout, root = self._layout, Path(WorkspaceState.load(self._layout).root)
@@ -167,13 +167,15 @@ class Workspace:
             state = WorkspaceState.load(self._layout)
             if not state.has_worktree:
                 return state.checkpoints[-1]
-            layout, spared = self._layout, self._last_asked_for
+            layout, spared = self._layout, self._last_full_tree
             try:
-                taken = self._work(lambda helper: take_checkpoint(helper, layout, label, (), quick, spared))
+                taken = self._with_helper(
+                    lambda helper: take_checkpoint(helper, layout, label, (), quick, spared)
+                )
             except ContainmentError:  # or each try would take more of a disk that is full
                 Store(layout.folder).remove_temporary_files()
                 raise
-            self._last_asked_for = spared if quick else [taken.tree]
+            self._last_full_tree = spared if quick else [taken.tree]
             return taken
 
     def wait_for_change(self) -> bool:
@@ -192,13 +194,13 @@ class Workspace:
         """Returns the checkpoint that undoes it."""
         from containment.workspace.updates import rollback
 
-        return self._work(lambda helper: rollback(helper, self._layout, checkpoint))
+        return self._with_helper(lambda helper: rollback(helper, self._layout, checkpoint))
 
     def sync(self) -> list[str]:
         """Bring in the person's newer work. Returns the paths that conflict."""
         from containment.workspace.updates import sync
 
-        return self._work(lambda helper: sync(helper, self._layout))
+        return self._with_helper(lambda helper: sync(helper, self._layout))
 
     def apply_worktrees(self) -> list[str]:
         """Take over the work in the agent's further worktrees, just after a checkpoint. Returns which."""
@@ -207,7 +209,7 @@ class Workspace:
             return []
         from containment.workspace.updates import apply_worktrees
 
-        return self._work(lambda helper: apply_worktrees(helper, self._layout))
+        return self._with_helper(lambda helper: apply_worktrees(helper, self._layout))
 
     def disk_usage(self) -> int:
         """All that the agent can make grow: its own folders, and the checkpoints of what it wrote."""
@@ -249,9 +251,9 @@ class Workspace:
         if self._is_untouched:  # no agent has had the folders, so the start need not wait for the helper
             self._is_untouched = False
             return AreaWriter({name: str(path) for name, path in self._folders.items()})
-        return self._work(self._mend_git)
+        return self._with_helper(self._repair_git)
 
-    def _mend_git(self, helper: HelperClient) -> HelperClient:
+    def _repair_git(self, helper: HelperClient) -> HelperClient:
         helper.ask(protocol.ClearLocks())
         if not helper.ask(protocol.ReadRefs()).git:
             from containment.workspace.updates import reset_git
@@ -260,7 +262,7 @@ class Workspace:
             reset_git(helper, self._layout, state, state.checkpoints[-1].git, whole=True)
         return helper
 
-    def _work(self, action: Callable[[HelperClient], Result]) -> Result:
+    def _with_helper(self, action: Callable[[HelperClient], Result]) -> Result:
         """Call `action` on a whole worktree with nothing half done. A lost helper is replaced once."""
         with self._lock, explain_os_errors():
             with suppress(HelperLost):

@@ -55,7 +55,7 @@ class AreaWriter:
     def do_inject(self, request: protocol.InjectFiles, payload: bytes) -> None:
         contents = io.BytesIO(payload)
         files = {path: (mode, contents.read(size)) for path, mode, size in request.files}
-        self._copies.give(files, set(request.tracked))
+        self._copies.inject(files, set(request.tracked))
 
     def do_make_paths(self, request: protocol.MakePaths, payload: bytes) -> None:
         """Make these paths folders and plain files. A file that is there keeps its content."""

@@ -21,7 +21,7 @@ _IN_VIRTUAL_ENVIRONMENT = frozenset(
     "pyvenv.cfg bin lib lib64 include share etc man .gitignore .lock CACHEDIR.TAG".split()  # noqa: SIM905
 )
 # These names are common, so the file beside the folder decides.
-_BESIDE = {
+_MANIFESTS = {
     "target": ("Cargo.toml", "pom.xml", "build.sbt"),
     "build": ("build.gradle", "build.gradle.kts"),
     "_build": ("mix.exs", "dune-project", "rebar.config"),
@@ -46,5 +46,5 @@ def is_cache_folder(name: str, holds: Collection[str], beside: Container[str]) -
         or name.endswith(".egg-info")
         or "CACHEDIR.TAG" in holds
         or ("CMakeCache.txt" in holds and "CMakeLists.txt" not in holds)
-        or any(manifest in beside for manifest in _BESIDE.get(name, ()))
+        or any(manifest in beside for manifest in _MANIFESTS.get(name, ()))
     )

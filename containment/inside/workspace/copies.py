@@ -1,6 +1,6 @@
 """Writes the host's files that never merge, and remembers them, so that an unchanged one is nobody's work.
 
-given    written at every start. A path below .git/ is one in the agent's git directory.
+injected    written at every start. A path below .git/ is one in the agent's git directory.
 carried  copied once, into a worktree that the agent has had already
 """
 
@@ -14,16 +14,16 @@ from .nofollow import NoFollowFolder
 from .objects import Content, blob_id
 
 IN_GIT = ".git/"
-_GIVEN, _CARRIED = "given", "carried"  # files in the helper's own folder
+_INJECTED, _CARRIED = "given", "carried"  # files in the helper's own folder
 
 
 class CopiedFiles:
     def __init__(self, tree: NoFollowFolder, private: NoFollowFolder, own: NoFollowFolder) -> None:
         self._tree, self._private, self._own = tree, private, own
 
-    def given(self) -> dict[str, str]:
+    def injected(self) -> dict[str, str]:
         """Each path with a digest of what was written there."""
-        found = self._own.read(_GIVEN)
+        found = self._own.read(_INJECTED)
         return dict(json.loads(found[1])) if found else {}
 
     def carried(self) -> dict[str, str]:
@@ -36,41 +36,41 @@ class CopiedFiles:
         with area.opened(name) as found:
             return blob_id(found[1]) if found else None
 
-    def give(self, files: dict[str, tuple[str, bytes]], taken: set[str]) -> None:
-        """Make these the given files. Those in `taken` are the project's now, and are left alone."""
-        before = self.given()
-        given = {path: digest for path, digest in before.items() if path not in taken}
-        for path in given.keys() - files.keys():
-            if self.digest(path) in (None, given[path]):
+    def inject(self, files: dict[str, tuple[str, bytes]], taken: set[str]) -> None:
+        """Make these the injected files. Those in `taken` are the project's now, and are left alone."""
+        before = self.injected()
+        injected = {path: digest for path, digest in before.items() if path not in taken}
+        for path in injected.keys() - files.keys():
+            if self.digest(path) in (None, injected[path]):
                 area, name = self._place(path)
                 area.remove(name, prune=False)
-                del given[path]
-        wanted = [path for path in files if path not in taken and self._has_room(path)]
-        unignored = self._unignored([path for path in wanted if path not in given], files)
+                del injected[path]
+        wanted = [path for path in files if path not in taken and self._can_write(path)]
+        unignored = self._unignored([path for path in wanted if path not in injected], files)
         for path in (path for path in wanted if path not in unignored):
             (mode, content), present = files[path], self.digest(path)
             digest, (area, name) = blob_id(content), self._place(path)
-            if present != digest and (not present or given.get(path) != digest):
-                if present != given.get(path):
-                    self._keep_agents(path)
+            if present != digest and (not present or injected.get(path) != digest):
+                if present != injected.get(path):
+                    self._back_up(path)
                 area.write(name, content, mode)
-            given[path] = digest
-        if given != before:
-            self._own.write(_GIVEN, json.dumps(given).encode())
+            injected[path] = digest
+        if injected != before:
+            self._own.write(_INJECTED, json.dumps(injected).encode())
 
-    def make_way(self, paths: set[str]) -> None:
-        """Take back the unchanged given files among these, since others are about to be written there."""
-        given = self.given()
-        for path in paths & given.keys():
-            if given[path] == self.digest(path):
-                del given[path]
+    def withdraw(self, paths: set[str]) -> None:
+        """Take back the unchanged injected files among these, since others are about to be written there."""
+        injected = self.injected()
+        for path in paths & injected.keys():
+            if injected[path] == self.digest(path):
+                del injected[path]
                 self._tree.remove(path, prune=False)
-                self._own.write(_GIVEN, json.dumps(given).encode())
+                self._own.write(_INJECTED, json.dumps(injected).encode())
 
     def carry(self, path: str, mode: str, content: Content) -> None:
-        """What the agent has put there stays. A given file, which may lack its secrets, gives way."""
-        self.make_way({path})
-        if self._has_room(path) and not self._tree.status(path):
+        """What the agent has put there stays. A injected file, which may lack its secrets, gives way."""
+        self.withdraw({path})
+        if self._can_write(path) and not self._tree.status(path):
             with open(f"{self._own.root}/{_CARRIED}", "ab") as record:
                 record.write(os.fsencode(f"{blob_id(content)} {path}\0"))
             self._tree.write(path, content, mode)
@@ -78,7 +78,7 @@ class CopiedFiles:
     def _place(self, path: str) -> tuple[NoFollowFolder, str]:
         return (self._private, path.removeprefix(IN_GIT)) if path.startswith(IN_GIT) else (self._tree, path)
 
-    def _has_room(self, path: str) -> bool:
+    def _can_write(self, path: str) -> bool:
         """Whether it can be written without moving a link, a file or a folder out of its way."""
         area, name = self._place(path)
         there, parents = area.status(name), filter(None, map(area.status, parents_of(name)))
@@ -94,7 +94,7 @@ class CopiedFiles:
         ]
         return set(asked) - HelperGit(self._own.root, self._tree.root, self._private.root).ignored(asked)
 
-    def _keep_agents(self, path: str) -> None:
+    def _back_up(self, path: str) -> None:
         """In its git directory the agent's form counts as unsaved work, and is part of no diff."""
         area, name = self._place(path)
         with area.opened(name) as found:

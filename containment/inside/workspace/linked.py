@@ -79,13 +79,13 @@ class LinkedWorktrees:
         listing = {path: entry for path, entry in listing.items() if can_save(path, entry[0])}
         here, in_main = (CopiedFiles(area, self._private, own) for area in (tree, self._areas["tree"]))
         # What never merges from the main worktree does not from here. An agent copies or links such files.
-        unmerged, given = main.passed_over - listing.keys(), here.given()
+        unmerged, injected = main.passed_over - listing.keys(), here.injected()
         present = {path: status for path in unmerged if (status := tree.status(path))}
         copied = {
             path
             for path, status in present.items()
             if stat.S_ISLNK(status.st_mode)
-            or ((digest := here.digest(path)) and digest in (given.get(path), in_main.digest(path)))
+            or ((digest := here.digest(path)) and digest in (injected.get(path), in_main.digest(path)))
         }
         scanner.expect(listing, set(listing), unmerged)
         scanner.leave_out(inner := self.below(tree))

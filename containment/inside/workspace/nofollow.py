@@ -33,14 +33,14 @@ def _permitted(name: str, parent: int | None, bits: int) -> Iterator[None]:
 class NoFollowFolder:
     def __init__(self, root: str, below: str = "") -> None:
         self.root = f"{root}/{below}" if below else root
-        self._way = root, *filter(None, below.split("/"))
+        self._root_parts = root, *filter(None, below.split("/"))
 
     @contextlib.contextmanager
     def folder(self, path: str, *, write: bool = False, make: bool = False) -> Iterator[int]:
         """A descriptor of the folder. With `make`, whatever stands in its way is put aside."""
         with contextlib.ExitStack() as stack:
             descriptor = None
-            for name in (*self._way, *filter(None, path.split("/"))):
+            for name in (*self._root_parts, *filter(None, path.split("/"))):
                 if make and descriptor is not None:
                     _make_folder(name, descriptor)
                 stack.enter_context(_permitted(name, descriptor, 0o700 if write or make else 0o500))
@@ -116,8 +116,8 @@ class NoFollowFolder:
 
     def remove(self, path: str, *, prune: bool = True) -> None:
         """Delete a file, and the folders that this leaves empty."""
-        for index, doomed in enumerate([path, *(parents_of(path) if prune else ())]):
-            parent, _, name = doomed.rpartition("/")
+        for index, target in enumerate([path, *(parents_of(path) if prune else ())]):
+            parent, _, name = target.rpartition("/")
             try:
                 with self.folder(parent, write=True) as descriptor:
                     (os.rmdir if index else os.unlink)(name, dir_fd=descriptor)

@@ -26,14 +26,14 @@ from .objects import Content, blob_id, size_of
 Signature = tuple[int, int, int, int]
 Watch = Callable[[str], None]
 _SECOND = 10**9
-_WORTH_KEEPING = 200  # files hashed
+_MIN_HASHES_SAVED = 200  # files hashed
 
 
 def _signature(status: os.stat_result) -> Signature:
     return status.st_ctime_ns, status.st_mtime_ns, status.st_ino & 0xFFFFFFFF, status.st_size & 0xFFFFFFFF
 
 
-def _is_settled(changed: int, now: int) -> bool:
+def _is_old_enough(changed: int, now: int) -> bool:
     """A file can be written again within one tick of the filesystem's clock, and look the same."""
     return now - changed > (_SECOND // 50 if changed % _SECOND else 2 * _SECOND)
 
@@ -118,7 +118,7 @@ class WorktreeScanner:
                     continue
                 entry = mode, blob_id(content, object_format)
                 hashed += 1
-                if _is_settled(status.st_ctime_ns, now):
+                if _is_old_enough(status.st_ctime_ns, now):
                     hashes[path] = signature, entry
                 if entry != before and size_of(content) > MAX_FILE_SIZE:
                     self.skipped.append(path)
@@ -127,7 +127,7 @@ class WorktreeScanner:
                     if not isinstance(content, bytes) and _signature(os.fstat(content.fileno())) != signature:
                         previous[path] = mode, ""  # what was sent may be unlike what was hashed
         self._is_current = True
-        if self._own and hashed >= _WORTH_KEEPING:
+        if self._own and hashed >= _MIN_HASHES_SAVED:
             with contextlib.suppress(OSError):
                 NoFollowFolder(self._own).write("hashes", marshal.dumps(hashes))
 
@@ -202,6 +202,6 @@ def _read_index(path: str, object_format: str) -> Iterator[tuple[str, tuple[Sign
         changed, changed_ns, modified, modified_ns, _, inode, mode, _, _, size, blob = unpack(index, offset)
         end = index.index(b"\0", offset + fields.size)
         signature = changed * _SECOND + changed_ns, modified * _SECOND + modified_ns, inode, size
-        if _is_settled(signature[0], written):
+        if _is_old_enough(signature[0], written):
             yield os.fsdecode(index[offset + fields.size : end]), (signature, (f"{mode:o}", blob.hex()))
         offset += (end - offset + 8) & ~7

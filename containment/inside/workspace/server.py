@@ -24,10 +24,10 @@ from .watch import Watcher
 _MAX_NAMES = 100
 _INCOMING = "incoming"  # in the helper's own folder: the pieces of a file that the host is sending
 _sending = threading.Lock()
-_FIRST_LOOK = 0.15  # a command that ends sooner never pays for watching
+_FIRST_PAUSE = 0.15  # a command that ends sooner never pays for watching
 _SETTLE = 0.1
-_LONGEST_REST = 0.4  # after a walk that took long
-_POLL = 0.7
+_LONGEST_PAUSE = 0.4  # after a walk that took long
+_POLL_INTERVAL = 0.7
 
 
 class HelperServer(AreaWriter):
@@ -40,15 +40,15 @@ class HelperServer(AreaWriter):
         self._linked = LinkedWorktrees(self._areas)
         self._refs: protocol.RawRefs | None = None
         self._watcher: Watcher | None = None
-        self._is_wanted = False  # the host waits to hear of a change
-        self._look_at = 0.0
-        self._look_cost = 0.0
+        self._host_awaits_change = False  # the host waits to hear of a change
+        self._next_poll = 0.0
+        self._scan_time = 0.0
 
     def do_expect(self, request: protocol.ExpectTrees, payload: bytes) -> None:
         previous = entries.parse_listing(payload[: request.cut])
         self._base = entries.parse_listing(payload[request.cut :]) if request.has_base else dict(previous)
-        self._copies.make_way(self._base.keys() - previous.keys())
-        self._passed_over = {*request.passed_over, *self._copies.given().keys() - self._base.keys()}
+        self._copies.withdraw(self._base.keys() - previous.keys())
+        self._passed_over = {*request.passed_over, *self._copies.injected().keys() - self._base.keys()}
         self._linked.places = request.places
         self._scanner.expect(previous, set(self._base), self._passed_over)
         self._refs = self._refs or self._read_refs()
@@ -60,7 +60,7 @@ class HelperServer(AreaWriter):
         self._linked.find(self._scanner)
         for path, mode, data in scanner.changes(self._watch, touched if request.quick else None):
             _send_file(path, mode, data)
-        self._look_cost = time.monotonic() - started
+        self._scan_time = time.monotonic() - started
         # The host must hear of every file of which it has an older form.
         outdated = [path for path in scanner.skipped if path in scanner.previous]
         nested, skipped = scanner.nested[:_MAX_NAMES], sorted({*outdated, *scanner.skipped[:_MAX_NAMES]})
@@ -80,14 +80,14 @@ class HelperServer(AreaWriter):
         scanner, private = self._scanner, self._areas["git"]
         passed_over = self._passed_over | self._linked.below(self._areas["tree"])
         worktree = unsaved.UnsavedFiles(self._areas["tree"], scanner.tracked_folders, passed_over)
-        given, digest = self._copies.given(), self._copies.digest
-        untouched = {path for path in given if digest(path) in (None, given[path])}
+        injected, digest = self._copies.injected(), self._copies.digest
+        untouched = {path for path in injected if digest(path) in (None, injected[path])}
         carried = self._copies.carried()
         written = worktree.changed_in(request.carried, self._areas["own"])
         found: dict[protocol.UnsavedKind, Iterable[str]] = {
             "ignored": worktree.ignored(scanner.ignored),
             "carried": itertools.chain(
-                sorted(path for path in given.keys() - untouched if not path.startswith(IN_GIT)),
+                sorted(path for path in injected.keys() - untouched if not path.startswith(IN_GIT)),
                 (path for path in written if path not in carried or digest(path) != carried[path]),
             ),
             "staged": (),
@@ -189,15 +189,15 @@ class HelperServer(AreaWriter):
         self._areas["home"].remove(request.path, prune=False)
 
     def do_watch(self, request: protocol.WatchFiles, payload: bytes) -> None:
-        self._is_wanted = True
-        pause = min(max(_SETTLE, self._look_cost), _LONGEST_REST) if self._watcher else _FIRST_LOOK
-        self._look_at = time.monotonic() + pause
+        self._host_awaits_change = True
+        pause = min(max(_SETTLE, self._scan_time), _LONGEST_PAUSE) if self._watcher else _FIRST_PAUSE
+        self._next_poll = time.monotonic() + pause
 
     def wait_for_request(self) -> None:
-        while self._is_wanted:
+        while self._host_awaits_change:
             self._scanner.load_hashes()  # while there is time
             watcher = self._watcher
-            pause = self._look_at - time.monotonic()
+            pause = self._next_poll - time.monotonic()
             if pause <= 0 and watcher and watcher.is_complete:
                 if sys.stdin in select.select([sys.stdin, watcher.descriptor], [], [])[0]:
                     return
@@ -206,12 +206,12 @@ class HelperServer(AreaWriter):
             elif select.select([sys.stdin], [], [], max(pause, 0))[0]:
                 return
             else:
-                changed = (not watcher or not watcher.is_complete) and self._look()
+                changed = (not watcher or not watcher.is_complete) and self._poll()
             if changed:
-                self._is_wanted = False
+                self._host_awaits_change = False
                 _send(protocol.HelperNotice(has_changed=True))
 
-    def _look(self) -> bool:
+    def _poll(self) -> bool:
         if not self._watcher:
             self._watcher = Watcher()
             return True  # the checkpoint's own walk sets the watches
@@ -220,7 +220,7 @@ class HelperServer(AreaWriter):
             changed = (self._read_refs() != self._refs) | self._scanner.differs(self._watch)
         except OSError:
             changed = True  # the checkpoint will meet the error, and report it
-        self._look_at = time.monotonic() + max(_POLL, 20 * (time.monotonic() - started))
+        self._next_poll = time.monotonic() + max(_POLL_INTERVAL, 20 * (time.monotonic() - started))
         return changed
 
     def _read_refs(self) -> protocol.RawRefs | None:
