@@ -7,6 +7,7 @@ from pathlib import Path
 
 from containment import directories
 from containment.host.exposure import overlap
+from containment.host.sensitive_places import secret_places
 from containment.host.system import is_system
 from containment.inside.workspace.entries import MAX_FILE_SIZE, is_under
 from containment.policy.left_out import LeftOut
@@ -92,8 +93,6 @@ def _links(
 
 
 def _is_sensitive(target: Path, checkout: Checkout) -> bool:
-    from containment.host.sensitive_places import secret_places  # 10 ms, and few projects link outside
-
     guarded = [*secret_places(), *directories.own_directories(), checkout.root]
     guarded += map(Path, ("/proc", "/sys", "/dev"))
     is_guarded = any(overlap(target, place.resolve()) for place in guarded)

@@ -11,11 +11,7 @@ from containment.workspace.git import explain_os_errors
 from containment.workspace.history import key_for
 from containment.workspace.layout import WorkspaceLayout
 from containment.workspace.locks import LockTaken
-from containment.workspace.pending_merge import (
-    RECORD_ERRORS,
-    PendingMerge,
-    merge_lock,
-)
+from containment.workspace.pending_merge import RECORD_ERRORS, PendingMerge, merge_lock
 from containment.workspace.state import WorkspaceState, state_lock
 from containment.workspace.transaction import STAGING_FOLDER, MergeTransaction
 

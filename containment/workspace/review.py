@@ -96,7 +96,7 @@ class Review:
             self.blobs.close()
 
     def open_blobs(self) -> "BlobReader":
-        from containment.workspace.gitpython import BlobReader  # 35 ms, which a plain diff never needs
+        from containment.workspace.gitpython import BlobReader  # 35 ms; no start or plain diff needs it
 
         return BlobReader(self.git)
 

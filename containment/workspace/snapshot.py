@@ -7,14 +7,7 @@ from functools import cache
 
 from containment.errors import ContainmentError
 from containment.inside.workspace import entries
-from containment.inside.workspace.entries import (
-    FILE,
-    LINK,
-    SUBMODULE,
-    Listing,
-    can_save,
-    parents_of,
-)
+from containment.inside.workspace.entries import FILE, LINK, SUBMODULE, Listing, can_save, parents_of
 from containment.workspace.checkout import Checkout
 from containment.workspace.conversion import Conversion
 from containment.workspace.git import Git, difference

@@ -13,13 +13,7 @@ from containment.files import write_atomically
 from containment.inside.workspace import protocol
 from containment.inside.workspace.entries import MAX_FILE_SIZE
 from containment.text import plain
-from containment.workspace import (
-    baseline,
-    private_git,
-    project,
-    recovery,
-    worktrees,
-)
+from containment.workspace import baseline, private_git, project, recovery, worktrees
 from containment.workspace.changes import compare, renames
 from containment.workspace.checkout import Checkout
 from containment.workspace.checkpointing import append_checkpoint, send_expected, take_checkpoint

@@ -15,7 +15,7 @@ from containment.inside.workspace.entries import is_relative
 from containment.inside.workspace.protocol import WriteFile
 from containment.policy.plan import Access, Mount
 from containment.sandbox.base import Confine
-from containment.workspace import copies, creation
+from containment.workspace import copies, creation, updates
 from containment.workspace.checkout import Checkout
 from containment.workspace.checkpointing import send_expected, take_checkpoint
 from containment.workspace.export import write_export
@@ -128,8 +128,6 @@ class Workspace:
             if (is_new := list(reveal) != state.reveal) or copies.new_matches(checkout, state, carry, reveal):
                 self._with_helper(lambda helper: copies.carry_later(helper, layout, checkout, carry, reveal))
             if is_new or not state.omitted or any(matches(it, reveal) for it in state.omitted.hidden):
-                from containment.workspace import updates
-
                 self._with_helper(lambda helper: updates.reveal(helper, layout, checkout, reveal))
 
     def mounts(self, read_only: bool) -> list[Mount]:
@@ -192,24 +190,18 @@ class Workspace:
 
     def rollback(self, checkpoint: str) -> Checkpoint:
         """Returns the checkpoint that undoes it."""
-        from containment.workspace.updates import rollback
-
-        return self._with_helper(lambda helper: rollback(helper, self._layout, checkpoint))
+        return self._with_helper(lambda helper: updates.rollback(helper, self._layout, checkpoint))
 
     def sync(self) -> list[str]:
         """Bring in the person's newer work. Returns the paths that conflict."""
-        from containment.workspace.updates import sync
-
-        return self._with_helper(lambda helper: sync(helper, self._layout))
+        return self._with_helper(lambda helper: updates.sync(helper, self._layout))
 
     def apply_worktrees(self) -> list[str]:
         """Take over the work in the agent's further worktrees, just after a checkpoint. Returns which."""
         state = WorkspaceState.load(self._layout)
         if not state.has_worktree or not (state.applied or "worktrees" in state.unsaved):
             return []
-        from containment.workspace.updates import apply_worktrees
-
-        return self._with_helper(lambda helper: apply_worktrees(helper, self._layout))
+        return self._with_helper(lambda helper: updates.apply_worktrees(helper, self._layout))
 
     def disk_usage(self) -> int:
         """All that the agent can make grow: its own folders, and the checkpoints of what it wrote."""
@@ -256,10 +248,8 @@ class Workspace:
     def _repair_git(self, helper: HelperClient) -> HelperClient:
         helper.ask(protocol.ClearLocks())
         if not helper.ask(protocol.ReadRefs()).git:
-            from containment.workspace.updates import reset_git
-
             state = WorkspaceState.load(self._layout)
-            reset_git(helper, self._layout, state, state.checkpoints[-1].git, whole=True)
+            updates.reset_git(helper, self._layout, state, state.checkpoints[-1].git, whole=True)
         return helper
 
     def _with_helper(self, action: Callable[[HelperClient], Result]) -> Result:
@@ -291,9 +281,7 @@ class Workspace:
             creation.write_helpers_git(layout)
         helper = self._running_helper()
         if state.pending:
-            from containment.workspace.updates import finish_pending
-
-            finish_pending(helper, layout)
+            updates.finish_pending(helper, layout)
         return helper
 
     def _running_helper(self) -> HelperClient:

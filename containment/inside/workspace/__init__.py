@@ -5,6 +5,6 @@ It never sees the store and never reads the agent's git settings. The host trust
 
 
 def main(arguments: list[str]) -> int:
-    from .server import serve
+    from .server import serve  # not at the top: the host imports this package, and never serves
 
     return serve()

@@ -12,13 +12,7 @@ import time
 from collections.abc import Callable, Iterator
 
 from . import entries
-from .entries import (
-    MAX_FILE_SIZE,
-    Entry,
-    Listing,
-    can_save,
-    is_under,
-)
+from .entries import MAX_FILE_SIZE, Entry, Listing, can_save, is_under
 from .helper_git import HelperGit
 from .nofollow import TEMPORARY_NAME, NoFollowFolder
 from .objects import Content, blob_id, size_of
