@@ -1,7 +1,7 @@
 import json
 import re
 
-from hypothesis import assume, given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from containment.terminal import viewport
@@ -112,15 +112,19 @@ OURS = re.compile(r"\x1b\[[0-9;:]*[mH]|\x1b\[\?25l|\x1b\]8;;(http://a\.test)?\x1
 
 
 @given(st.lists(st.lists(st.sampled_from(PIECES), max_size=12), max_size=8))
+@example([["\x1b[2;8H", " ", "e\u0301"], ["ab"]])
 def test_painting_keeps_the_outer_screen_equal_with_sequences_of_our_own(frames):
     inner, outer, painter = Emulator(9, 3), shown(ENTER, size=(9, 3)), PanePainter()
     for frame in frames:
         inner.feed("".join(frame).encode())
         expected = cells(inner)
-        # A known fault: with wrapping off, Ghostty puts a mark in its last column on the cell before.
-        assume(not any(text_of(row).endswith("\u0301") for row in inner.viewport.rows))
         painted = painter.paint(inner.viewport.rows, 9)
         assert OURS.sub("", painted).isprintable()
-        outer.feed(painted.encode())
+        # Wrapping is on for the mark alone, to avoid the fault that the next test shows.
+        outer.feed(painted.replace("\u0301", "\x1b[?7h\u0301\x1b[?7l").encode())
         assert cells(outer) == expected
     assert not painter.paint(inner.viewport.rows, 9)
+
+
+def test_with_wrapping_off_ghostty_puts_a_mark_in_its_last_column_on_the_cell_before():
+    assert text_of(shown(f"{ENTER}abe\u0301", size=(3, 1)).viewport.rows[0]) == "ab\u0301e"
