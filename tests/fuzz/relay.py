@@ -22,7 +22,7 @@ def check(data):
 if __name__ == "__main__":
     samples = [
         GOOD,
-        arrival(2) + arrival(4, address="127.0.0.1"),
+        arrival(2) + arrival(4, address="fwAAAQ=="),  # 127.0.0.1
         message("reply", id=1, errno=2),
         frame(2, 3, b"x"),
     ]

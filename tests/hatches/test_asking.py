@@ -97,7 +97,8 @@ def test_the_request_listener_survives_nonsense_and_cannot_approve(person):
     box = Box(person)
     lines = [b"\xff", b"[]", b"{}", message("ask", kind=["net"], target=5), b"[" * 30000, b"x" * 99999]
     lines += [message("ask", kind="path", target=name) for name in ("\0", "/\ud800", "/" + "x" * 999)]
-    lines += [message("grant", kind="open-net", target="", seconds=5, by="me", once=False, confirmed=True)]
+    grant = {"kind": "open-net", "target": "", "seconds": 5, "by": "me", "once": False, "confirmed": True}
+    lines += [message("grant", **grant), json.dumps({"method": "grant", "params": grant}).encode()]
     for line in lines:
         box.ok(f"echo {line.hex()[:70000]} >> lines")
     send = """
