@@ -5,12 +5,13 @@ import glob
 import os
 import re
 import stat
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 from containment.host import certificates, overrides
 from containment.host.provisions import Provisions
-from containment.host.system import identity_files, is_system
+from containment.host.system_folders import is_system
 from containment.host.toolchains.result_cache import CachedResult
 from containment.host.toolchains.script_scanner import ScriptScanner, mount_around_withheld
 from containment.policy.left_out import LeftOut
@@ -48,11 +49,11 @@ _MAX_FILES = 2000  # in one folder
 
 
 class _EtcSearch:
-    def __init__(self) -> None:
+    def __init__(self, replaced: Iterable[Path]) -> None:
         self.watched: set[Path] = set()
         self.found = Provisions()
         self._scanner = ScriptScanner()
-        self._seen = {Path("/etc/alternatives"), *identity_files()}
+        self._seen = {Path("/etc/alternatives"), *replaced}
 
     def answer(self) -> tuple[dict[str, Any], set[Path]]:
         for patterns, is_searched in ((_DATA, False), (_SETTINGS, True)):
@@ -142,8 +143,9 @@ def _is_public(path: Path) -> bool:
     return bool(mode & stat.S_IXOTH if stat.S_ISDIR(mode) else stat.S_ISREG(mode) and mode & stat.S_IROTH)
 
 
-def etc_settings() -> Provisions:
-    answer = CachedResult("etc", [_DATA, _SETTINGS, _INSTALLS]).get(lambda: _EtcSearch().answer())
+def etc_settings(replaced: Iterable[Path]) -> Provisions:
+    """The mounts and links of /etc, less the `replaced` files, for which the sandbox has its own."""
+    answer = CachedResult("etc", [_DATA, _SETTINGS, _INSTALLS]).get(lambda: _EtcSearch(replaced).answer())
     return Provisions(
         mounts=[Mount(Path(real), Path(path), origin="system") for path, real in answer["mounts"].items()],
         links={Path(link): target for link, target in answer["links"].items()},

@@ -8,7 +8,7 @@ import subprocess
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from containment.host.system import is_system
+from containment.host.system_folders import is_system
 from containment.host.toolchains.programs import read_head
 
 # Whole stores. Single files are known by their names, wherever they lie: see `workspace.secret_files`.

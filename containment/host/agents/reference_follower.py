@@ -20,7 +20,7 @@ from containment.host.agents.setup_reader import (
 )
 from containment.host.config_files import display_path
 from containment.host.provisions import Provisions
-from containment.host.system import is_system
+from containment.host.system_folders import is_system
 from containment.host.toolchains.programs import is_executable, read_head
 from containment.policy.left_out import LeftOut
 from containment.policy.plan import HOME

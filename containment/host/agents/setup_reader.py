@@ -14,7 +14,7 @@ from containment.host.agents.home import AgentHome
 from containment.host.agents.redaction import redact
 from containment.host.agents.references import FileUse, Reference
 from containment.host.config_files import display_path
-from containment.host.system import is_system
+from containment.host.system_folders import is_system
 from containment.policy.left_out import LeftOut
 from containment.policy.lookalikes import Certainty
 from containment.policy.plan import Access, Mount

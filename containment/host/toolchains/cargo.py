@@ -20,7 +20,7 @@ from containment.host.agents.documents import (
 )
 from containment.host.agents.redaction import redact
 from containment.host.provisions import Provisions
-from containment.host.system import is_system
+from containment.host.system_folders import is_system
 from containment.host.toolchains import default_urls
 from containment.host.toolchains.caches import at_home
 from containment.host.toolchains.context import ToolContext

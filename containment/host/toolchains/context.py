@@ -9,7 +9,7 @@ from pathlib import Path
 
 from containment.host.agents.documents import Document, parse, strings
 from containment.host.provisions import Provisions
-from containment.host.system import is_system
+from containment.host.system_folders import is_system
 from containment.host.toolchains.caches import SharedCache, is_safe_to_mount, shared_left_out
 from containment.host.toolchains.endpoints import DOWNLOAD, HttpEndpoint, basic_login
 from containment.host.toolchains.file_hosts import FileHosts

@@ -12,7 +12,7 @@ from pathlib import Path
 from containment.host import certificates, keystores, overrides
 from containment.host.agents.redaction import redact
 from containment.host.provisions import Provisions
-from containment.host.system import is_system
+from containment.host.system_folders import is_system
 from containment.host.toolchains.programs import InstallCollector, read_head
 from containment.host.toolchains.result_cache import CachedResult, cached_installs
 from containment.policy.plan import PROXY_PORT, Mount

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 from containment.host.agents.documents import find, parse
-from containment.host.system import is_system
+from containment.host.system_folders import is_system
 from containment.host.toolchains.manifests import ManifestIndex
 from containment.host.toolchains.programs import read_head
 from containment.policy.left_out import LeftOut

@@ -17,7 +17,7 @@ import tomli_w
 
 from containment.host.agents.redaction import redact
 from containment.host.provisions import Provisions
-from containment.host.system import is_system
+from containment.host.system_folders import is_system
 from containment.host.toolchains import layouts
 from containment.host.toolchains.layouts import VersionManager
 from containment.host.toolchains.script_scanner import ScriptScanner, mount_around_withheld, settings_within

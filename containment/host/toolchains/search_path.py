@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from containment.host.provisions import Provisions
-from containment.host.system import is_system
+from containment.host.system_folders import is_system
 from containment.host.toolchains import layouts
 from containment.host.toolchains.programs import InstallCollector, is_executable
 from containment.host.toolchains.result_cache import cached_installs

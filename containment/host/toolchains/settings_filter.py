@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from containment.host.agents.redaction import is_secret_name, may_hold_secret
-from containment.host.system import is_system
+from containment.host.system_folders import is_system
 from containment.host.toolchains.context import ToolContext
 from containment.policy.left_out import LeftOut
 
