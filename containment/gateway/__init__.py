@@ -10,6 +10,6 @@ exchange     one HTTP request and its response, parsed, checked and encoded agai
 placeholder  what the sandbox has in place of a secret. The broker swaps it, and the scrubber swaps it back
 indirect     a host that a model request asks its provider to contact
 
-`gateway`, `context` and `authority` load before the command starts. They import `client`, `dialer`, `dns` and
-the key serialiser inside functions, which saves 35 ms of a 320 ms start.
+`gateway`, `context` and `authority` load before the command starts. They import `client`, `dialer`, `dns`,
+`idna` and the key serialiser late, which saves 35 ms of a 320 ms start.
 """
