@@ -18,7 +18,7 @@ from containment.policy.left_out import LeftOut
 from containment.policy.policy import Policy
 from containment.policy.rules import Rule
 
-Secret = str | SecretSource
+KeyOrSource = str | SecretSource
 
 PLACEHOLDER_END = "-containment-placeholder"
 
@@ -46,7 +46,7 @@ class Keyring:
         self.key_recipients: dict[str, str] = {}  # the settings' keys for one provider go to another
         self.has_model = False
         self._policy = policy
-        self._issued: dict[str, Secret] = {}  # by placeholder
+        self._issued: dict[str, KeyOrSource] = {}  # by placeholder
         self._wanted: list[str] = []
         usual = list(self.providers.models)
         for name in (name for each in wanted for name in (usual if each == "*" else [each])):
@@ -145,7 +145,7 @@ class Keyring:
         self,
         name: str,
         label: str,
-        secret: Secret,
+        secret: KeyOrSource,
         *,
         header: str = "",
         model: bool = True,
@@ -184,7 +184,7 @@ class Keyring:
             self._keep(credential)
         return placeholder
 
-    def _issue(self, name: str, label: str, secret: Secret) -> str:
+    def _issue(self, name: str, label: str, secret: KeyOrSource) -> str:
         """Make a placeholder that no other secret has: two files may each give a key under one label."""
         while True:
             number = zlib.crc32(f"{name} {label}".encode(errors="replace"))
@@ -208,7 +208,7 @@ class Keyring:
             placeholder = self.add(name, variable, secret, header=header, model=model)
             self.provisions.environment[variable] = placeholder
 
-    def add_source(self, name: str, label: str, source: Secret, variables: Iterable[str] = ()) -> None:
+    def add_source(self, name: str, label: str, source: KeyOrSource, variables: Iterable[str] = ()) -> None:
         placeholder = self.add(name, label, source, model=name in self.providers.models)
         for variable in variables or self.providers.known[name].variables[:1]:
             self.provisions.environment[variable] = placeholder
