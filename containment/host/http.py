@@ -30,15 +30,10 @@ def request(url: str, headers: dict[str, str], pin: Pin | None, body: str | None
             if pin:
                 address = f"[{pin.address}]" if ":" in pin.address else pin.address
                 url = target._replace(host=address, port=pin.port).url
-            options = {
-                "timeout": TIMEOUT,
-                "retries": False,
-                "preload_content": False,
-                "decode_content": False,
-            }
+            options = {"timeout": TIMEOUT, "retries": False, "preload_content": False}
             method = "GET" if body is None else "POST"
             with pool.urlopen(method, url, redirect=False, body=body, headers=headers, **options) as response:
-                return response.status, response.read(MAX_BODY)
+                return response.status, response.read(MAX_BODY, decode_content=False)
     except urllib3.exceptions.ProtocolError:  # its message may quote the answer
         raise ConnectionError("the answer was cut short") from None
     except urllib3.exceptions.LocationValueError:  # its message may quote a password
@@ -55,8 +50,8 @@ def _pool_for(target: Url, pin: Pin | None) -> urllib3.PoolManager:
     setting = getproxies_environment().get(target.scheme or "")
     if not setting or proxy_bypass_environment(target.netloc):
         return urllib3.PoolManager(ssl_context=context)
-    proxy = parse_url(setting if "://" in setting else f"http://{setting}")
-    login = urllib3.make_headers(
-        proxy_basic_auth=proxy.auth and unquote(proxy.auth).encode().decode("latin-1")
-    )
-    return urllib3.ProxyManager(proxy._replace(auth=None).url, proxy_headers=login, ssl_context=context)
+    # Not `parse_url`, which would take a login with / or # in it for the proxy's address.
+    scheme, _, rest = (setting if "://" in setting else f"http://{setting}").partition("://")
+    login, _, address = rest.rpartition("@")
+    headers = urllib3.make_headers(proxy_basic_auth=unquote(login).encode().decode("latin-1") or None)
+    return urllib3.ProxyManager(f"{scheme}://{address}", proxy_headers=headers, ssl_context=context)

@@ -54,6 +54,15 @@ def test_a_bad_proxy_is_an_error_that_does_not_quote_its_password(server, monkey
     assert "hunter2" not in str(raised.value) and not server.requests
 
 
+@pytest.mark.parametrize("password", ["a/b", "a?b", "a#b", "a@b"])
+def test_a_proxy_password_may_hold_a_separator(server, monkeypatch, password):
+    monkeypatch.setenv("http_proxy", server.url.replace("http://", f"http://me:{password}@"))
+    monkeypatch.setenv("no_proxy", "other.test")
+    assert http.request(server.url, {}, None) == (200, b"page")
+    login = base64.b64encode(f"me:{password}".encode()).decode()
+    assert server.requests[0].headers["proxy-authorization"] == f"Basic {login}"
+
+
 def test_a_pinned_server_must_have_a_certificate_for_the_name(as_person, monkeypatch):
     authority = Authority(as_person.root)
     monkeypatch.setenv("SSL_CERT_FILE", str(authority.path))
