@@ -1,15 +1,23 @@
 """Helpers for picking values out of settings files that the agent wrote, and which may hold anything."""
 
+import json
 import re
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from typing import Any
+
+from containment import jsonc
 
 UNREADABLE = (ValueError, SyntaxError, RecursionError, MemoryError)
 
 
 def is_named(path: str, pattern: str) -> bool:
     return bool(re.search(f"(?i)(^|/)({pattern})$", path))
+
+
+def from_json(text: str) -> Any:
+    """Parse JSONC, but only plain JSON if it has a line break at which some tools end a comment."""
+    return json.loads(text) if re.search("\r(?!\n)|[\u2028\u2029]", text) else jsonc.loads(text)
 
 
 def pick(document: Any, places: str) -> dict[str, Any]:

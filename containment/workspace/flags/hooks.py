@@ -6,9 +6,8 @@ import tomllib
 import warnings
 from collections.abc import Callable
 
-from containment import jsonc
 from containment.workspace.flags.change import FlagKind
-from containment.workspace.flags.documents import lines, pick, strings
+from containment.workspace.flags.documents import from_json, lines, pick, strings
 from containment.workspace.flags.npm_scripts import lifecycle
 
 Parts = dict[str, object]
@@ -29,7 +28,7 @@ _HARMLESS_IN_EDITORS = re.compile(
 
 def _package(text: str) -> Parts:
     trust = "trustedDependencies pnpm.onlyBuiltDependencies pnpm.*llow*Builds pnpm.configDependencies"
-    return lifecycle(text) | pick(jsonc.loads(text), trust)
+    return lifecycle(text) | pick(from_json(text), trust)
 
 
 def _pyproject(text: str) -> Parts:
@@ -69,7 +68,7 @@ def _setup(text: str) -> Parts:
 
 def _editor(text: str) -> Parts:
     """An editor's settings, less the known harmless ones: an extension may run a program from any other."""
-    settings = jsonc.loads(text)
+    settings = from_json(text)
     if not isinstance(settings, dict):
         raise ValueError
     for name in [name for name in settings if name.startswith("[") and isinstance(settings[name], dict)]:
@@ -87,7 +86,7 @@ def _toml_at(places: str) -> PartsReader:
 
 
 def _json_at(places: str) -> PartsReader:
-    return lambda text: pick(jsonc.loads(text), places)
+    return lambda text: pick(from_json(text), places)
 
 
 def _lines_with(pattern: str) -> PartsReader:

@@ -2,8 +2,7 @@
 
 import re
 
-from containment import jsonc
-from containment.workspace.flags.documents import UNREADABLE, pick
+from containment.workspace.flags.documents import UNREADABLE, from_json, pick
 
 _AT_INSTALL = (
     "preinstall install postinstall prepublish preprepare prepare postprepare dependencies pnpm:devPreinstall"
@@ -16,7 +15,7 @@ _SCRIPT = re.compile(
 
 def lifecycle(text: str) -> dict[str, object]:
     """npm's install scripts, and the scripts that those call."""
-    scripts, found = pick(jsonc.loads(text), "scripts.*"), {}
+    scripts, found = pick(from_json(text), "scripts.*"), {}
     pending = _AT_INSTALL.split()
     while pending:
         if (name := f"scripts.{pending.pop()}") in scripts and name not in found:

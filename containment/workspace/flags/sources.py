@@ -11,13 +11,12 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from pathlib import Path
 
-from containment import jsonc
 from containment.host.toolchains.context import ToolContext
 from containment.host.toolchains.npm import add_npm
 from containment.host.toolchains.python import add_python
 from containment.host.toolchains.search_path import path_folders
 from containment.policy.policy import Policy
-from containment.workspace.flags.documents import is_named, lines, pick, strings
+from containment.workspace.flags.documents import from_json, is_named, lines, pick, strings
 
 Reader = Callable[[str], Iterable[str]]
 
@@ -50,7 +49,7 @@ def _local(folder: str, path: str) -> Iterator[str]:
 
 
 def _npm(folder: str, text: str) -> Iterator[str]:
-    for _, wanted in strings(pick(jsonc.loads(text), _NPM)):
+    for _, wanted in strings(pick(from_json(text), _NPM)):
         if local := re.match(r"(?:file|link|portal):(.*)|([.~]*/.*)", wanted):
             yield from _local(folder, local[1] or local[2] or "")
         elif short := _SHORTHAND.match(wanted):
@@ -70,12 +69,12 @@ def _toml(places: str, folder: str, text: str) -> Iterator[str]:
 
 
 def _composer(folder: str, text: str) -> Iterator[str]:
-    for _, value in strings(pick(jsonc.loads(text), "repositories")):
+    for _, value in strings(pick(from_json(text), "repositories")):
         yield from _named(value, is_one_place=True)
 
 
 def _npm_lock(folder: str, text: str) -> Iterator[str]:
-    for key, value in strings(jsonc.loads(text)):
+    for key, value in strings(from_json(text)):
         if key in ("resolved", "version"):
             yield from _named(value)
 
