@@ -39,13 +39,17 @@ def _is_in_folders(path: Path) -> bool:
 @functools.cache
 def private_places(home: str) -> tuple[Path, ...]:
     """The person's private paths that lie in a system folder, as with /usr/home or HOME=/usr/src/app."""
-    with_logins = (name for name in _SITE_SETTINGS if re.search(r"_auth|_password|://\S*@", _read(name)))
-    candidates = [Path(home), *own_directories(), *map(Path, with_logins), *_places_of_tools()]
+    candidates = [
+        home,
+        *map(str, own_directories()),
+        *filter(_holds_login, _SITE_SETTINGS),
+        *_places_of_tools(),
+    ]
     places = (Path(os.path.realpath(path)) for path in candidates)
     return tuple(it for it in places if _is_in_folders(it.parent) and it.name not in ("bin", "sbin"))
 
 
-def _places_of_tools() -> list[Path]:
+def _places_of_tools() -> list[str]:
     """Tools' logins and caches, which come in another way. Nix's store is too large to split for them."""
     places = [
         os.path.realpath(f"{folder}/{entry}")
@@ -55,10 +59,10 @@ def _places_of_tools() -> list[Path]:
         for entry in _MOVED[name.upper()].split()
     ]
     places += filter(os.path.isdir, [_YARNS_CACHE_FOR_ROOT])
-    return [Path(place) for place in places if not place.startswith("/nix/")]
+    return [place for place in places if not place.startswith("/nix/")]
 
 
-def _read(name: str) -> str:
+def _holds_login(name: str) -> bool:
     with contextlib.suppress(OSError):
-        return Path(name).read_text(errors="replace")
-    return ""
+        return bool(re.search(r"_auth|_password|://\S*@", Path(name).read_text(errors="replace")))
+    return False

@@ -1,7 +1,7 @@
 """Detects cheaply which package managers the person or the project uses, so that the rest are skipped."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from containment.host.toolchains.context import ToolContext
@@ -25,20 +25,16 @@ _MARKERS = {
 }
 
 
-def _any_exists(paths: Iterable[str]) -> bool:
-    return any(map(os.path.lexists, paths))
-
-
 def tools_in_use(context: ToolContext, folders: Sequence[str]) -> set[str]:
     """The tools whose variables, settings or manifests are present. `folders` are those on PATH."""
     used = {
         tool
         for tool, markers in _MARKERS.items()
         if any(name.startswith(tuple(markers.variables.split())) for name in os.environ)
-        or _any_exists(map(expand, markers.places.split()))
+        or any(os.path.lexists(expand(place)) for place in markers.places.split())
         or context.projects.uses(*markers.manifests.split())
     }
-    if _any_exists(f"{folder}/.cargo" for folder in context.checkout.parents):
+    if any(os.path.lexists(folder / ".cargo") for folder in context.checkout.parents):
         used.add("cargo")
     if context.policy.image or any(programs_named("java", folders)):
         used.add("java")

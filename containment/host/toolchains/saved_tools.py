@@ -90,10 +90,8 @@ def provide_saved_tools(repository: Path) -> Provisions:
     found = Provisions()
     for save in _saves(repository):
         if secret := _secret_in(save):
-            what, advice = (
-                f"the tools saved from {save.name}",
-                f"Correct or remove it in {save / '.local/bin'}.",
-            )
+            what = f"the tools saved from {save.name}"
+            advice = f"Correct or remove it in {save / '.local/bin'}."
             found.left_out.append(LeftOut(what, f"The script {secret}.", advice=advice))
             continue
         inside = INSIDE / save.name
