@@ -35,6 +35,8 @@ _SO_BUF_LOCK = 72  # since Linux 5.14; before that, a share has a fixed size
 
 @dataclass
 class _Share:
+    """One socket's part of the buffer budget, and when it last moved data."""
+
     size: int
     used: float
 

@@ -50,7 +50,7 @@ def private_places(home: str) -> tuple[Path, ...]:
 
 
 def _places_of_tools() -> list[str]:
-    """Tools' logins and caches, which come in another way. Nix's store is too large to split for them."""
+    """The paths of tools' logins and caches, less those in Nix's store, which is too large to split."""
     places = [
         os.path.realpath(f"{folder}/{entry}")
         for name in os.environ

@@ -37,6 +37,8 @@ TARGET_FORMS = {
 
 
 class LaunchGrant(NamedTuple):
+    """A grant that is open from the start, as `--grant` asks for."""
+
     kind: Kind
     target: str
     seconds: float | None  # None lasts for the session

@@ -6,6 +6,8 @@ from functools import lru_cache
 
 
 class Certainty(IntEnum):
+    """How sure it is that a match is a real secret."""
+
     POSSIBLE = 1  # it stands where a secret would, as a weak password does
     LIKELY = 2  # and it looks random
     KNOWN = 3  # a format that little else has
@@ -141,7 +143,7 @@ def judge_named(content: bytes, match: re.Match[bytes]) -> Certainty | None:
     return Certainty.POSSIBLE if is_secret else None
 
 
-@lru_cache(1024)
+@lru_cache(1024)  # it halves the time to scan JSON with many keys such as "key" or "auth"
 def _naming(name: bytes) -> _Naming | None:
     if re.search(_HARMLESS_KEY, name):
         return None

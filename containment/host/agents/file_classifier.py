@@ -32,10 +32,7 @@ _KERNEL_FOLDERS = ("/proc", "/sys", "/dev", "/run")
 
 
 class FileClassifier:
-    """Gives each name, as `AgentHome` has it, a `FileKind`.
-
-    The originals of the files that are rebuilt with placeholders count as private.
-    """
+    """Tells the `FileKind` of each of an agent's files, named by its path from HOME inside."""
 
     def __init__(self, profile: Profile) -> None:
         self.folders = {name: it for first, it in profile.folders.items() for name in (first, *it.alike)}

@@ -26,7 +26,7 @@ _NEED_NO_MODEL = ("--version", "-v", "-V", "--help", "-h")
 
 
 class KeyBroker:
-    """Fills a `Keyring` in the right order. A command with no profile gets all the known providers' keys."""
+    """Collects one agent's keys in a `Keyring`. A command with no profile gets all known providers' keys."""
 
     def __init__(
         self, start: Invocation, profile: Profile | None, home: AgentHome, files: list[SettingsFile]

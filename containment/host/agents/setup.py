@@ -68,7 +68,7 @@ class AgentSetup:
         return list(self._keyring.secrets)
 
     def provide(self) -> Provisions:
-        """Gather it all: keys first, as files are searched for them; references last, to fill gaps."""
+        """Gather the set-up: keys first, as files are searched for them; references last, to fill gaps."""
         profile, provisions, follower = self._profile, self._provisions, self._follower
         logins = self._keys.broker()
         referred = [(file, *each) for file in self._files for each in file.references()]

@@ -97,5 +97,5 @@ class HttpEndpoint:
 
 
 def parse_endpoints(urls: Iterable[str]) -> list[HttpEndpoint]:
-    """Skips what is not an http or https URL."""
+    """Parse the http and https URLs among these, and skip the rest."""
     return list(filter(None, map(HttpEndpoint.parse, urls)))

@@ -11,7 +11,7 @@ class VersionManager(NamedTuple):
     parts: str  # what of the root is program; a part that ends in /* holds one install in each entry
 
     def root(self) -> str:
-        """For a manager with one usual root: that, or what its variable names."""
+        """Its root folder: what its variable names, or else the usual one. It must have only one."""
         return os.environ.get(self.variable) or expand(self.roots)
 
     def root_of(self, path: Path) -> Path | None:

@@ -116,7 +116,7 @@ def provide_toolchains(
     remotes: list[str],
     agents: Provisions | None = None,
 ) -> Provisions:
-    """Gather it all. `ignored` gives the checkout's ignored paths, a folder's with a final slash.
+    """Gather what the tools need. `ignored` gives the checkout's ignored paths, a folder's with a slash.
 
     `agents` is what the agent's set-up provides. Its variables are not reported as left out.
     """

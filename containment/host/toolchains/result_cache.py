@@ -58,7 +58,7 @@ class CachedResult:
 
 
 def cached_installs(topic: str, key: object, find: Callable[[], tuple[Provisions, set[Path]]]) -> Provisions:
-    """`CachedResult.get` for the read-only files of installed tools. No other kind of provision is kept."""
+    """Cache the search for installed tools. Only read-only files, PATH and variables are kept of it."""
 
     def encoded() -> tuple[dict[str, Any], set[Path]]:
         found, watched = find()

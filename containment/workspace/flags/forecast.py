@@ -60,7 +60,7 @@ class ExposureForecast:
         return bool(markers or self.now.ignored_as(path))
 
     def delete(self, path: str) -> bool:
-        """As `add`, for a deletion. An ignored folder with no tracked file may become a dependency folder."""
+        """Take note of a deletion, which may make an ignored folder a dependency folder. Returns as `add`."""
         self._added.discard(path)
         for marker in markers_in(path):
             self._markers.get(marker, set()).discard(path)

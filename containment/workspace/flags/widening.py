@@ -132,7 +132,7 @@ class WideningCheck:
                 yield forecast, path.removeprefix(forecast.now.prefix)
 
     def _make_forecast(self, folder: str) -> ExposureForecast | None:
-        """None where the folder is no repository."""
+        """The forecast for the repository in `folder`, or None if there is none."""
         state, root = self._review.state, self._review.root / folder
         if folder and not (os.path.exists(root / ".git") and is_real_folder(root)):
             return None

@@ -11,7 +11,7 @@ from containment.workspace.snapshot import first_bytes
 
 
 class WithheldFiles:
-    """Those of one repository, which lies at `prefix` in the project. Paths are from its root."""
+    """The withheld files of one repository, which lies at `prefix`. Paths are from its own root."""
 
     def __init__(self, checkout: Checkout, prefix: str, reveal: Sequence[str]) -> None:
         self.checkout, self.prefix, self._reveal = checkout, prefix, reveal

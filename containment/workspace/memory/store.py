@@ -187,7 +187,7 @@ class MemoryStore:
 
 
 def _point_to(place: MemoryPlace, inside: str, always: Files, otherwise: Files) -> None:
-    """Set the agent's memory folder. In a linked worktree it would name it after the session's git folder."""
+    """Set the agent's memory folder, which by default it would name after the session's git folder."""
     file, _, dotted = place.setting.partition("#")
     if file.endswith(".json"):
         files = always if file in always else otherwise
