@@ -1,7 +1,7 @@
-"""What the agent's files are compared with: the base, less and plus what the destination really has.
+"""Works out the tree that a review compares the agent's files with, so that it shows only unmerged work.
 
-A merge to the checkout advances the base, but the person may undo that merge. A merge to a branch leaves the
-base alone, but the person may go on to merge the branch. So each review looks at the destination first.
+The base alone will not do. A merge to the checkout advances it, but the person may undo that merge. A merge
+to a branch leaves it alone, but the person may merge the branch. So each review looks at the checkout first.
 """
 
 import os
@@ -26,28 +26,31 @@ Changed = dict[str, tuple[Entry | None, Entry | None]]
 
 
 class Baseline(NamedTuple):
+    """The base, corrected for what the checkout or branch really has of earlier merges."""
+
     tree: str
     settled: Sequence[str]  # the agent's commits whose work it holds
     undone: Sequence[str] = ()  # paths whose merge the person has taken back
     doubts: Mapping[str, str] = MappingProxyType({})  # paths that they may have left out on purpose, and why
-    has_lost_merge: bool = False  # one that was undone is on no other branch either
+    has_lost_merge: bool = False  # a merge was undone, and no other branch has it
 
 
 def after_syncs(git: Git, state: WorkspaceState, tree: str, syncs: int) -> str:
-    """A tree of the agent's with every later sync, or else it would seem to undo the person's newer work."""
+    """Apply the later syncs to a tree of the agent's, which would otherwise seem to undo them."""
     for old, new in state.syncs[syncs:]:
         tree = git.edit(tree, merge_trees(git, old, tree, new, ("agent", "yours")).edits)
     return tree
 
 
 def of_branch(git: Git, state: WorkspaceState, merge: PastMerge) -> Baseline:
-    """What that merge left on its branch."""
+    """Return the baseline for the next round on a branch: what `merge` left there."""
     return Baseline(after_syncs(git, state, merge.after, merge.syncs), [*state.merged, *merge.settled])
 
 
 def of_checkout(
     git: Git, state: WorkspaceState, merges: Sequence[PastMerge], checkout: Checkout | None
 ) -> Baseline:
+    """Return the baseline for a merge to the checkout."""
     if not merges or not checkout:
         return Baseline(state.base, state.merged)
     finder = _BaselineFinder(git, state, checkout)
@@ -59,7 +62,7 @@ def of_checkout(
 
 
 def _committed_since(checkout: Checkout, head: str | None) -> set[tuple[str, str]]:
-    """Each path that the person has committed since that commit, with each blob that it had."""
+    """Return each path and blob id that the person has committed since `head`."""
     if not checkout.is_repository:
         return set()
     options = f"-{_MAX_COMMITS_SEARCHED} --format= --raw -z --no-abbrev --no-renames --ignore-missing"
@@ -93,7 +96,7 @@ class _BaselineFinder:
         return Baseline(tree, sorted(self._settled), sorted(self._undone), self._doubts, self._has_lost_merge)
 
     def find_undone(self, merges: Sequence[PastMerge]) -> None:
-        """Once the person has committed a part of a merge, what they do to it is their own newer work."""
+        """Find the merges that the person undid. Once they commit a part of one, later edits are theirs."""
         changes = [self._changes(merge) for merge in merges]
         for merge, changed in zip(merges, changes, strict=True):
             if self._has_commit(merge.commit):
@@ -122,7 +125,7 @@ class _BaselineFinder:
     def _without_merge(
         self, path: str, merge: PastMerge, old: Entry | None, merged: list[Entry | None]
     ) -> Entry | None:
-        """The base's file less that merge and the later ones. A sync may have brought other edits into it."""
+        """Return the base's file without this merge and later ones, keeping the edits of any sync."""
         base, old = self._base.get(path), self._synced_since(merge, path, old)
         if base in merged or not (old or merge.branch):
             return old
@@ -135,7 +138,7 @@ class _BaselineFinder:
         return base
 
     def find_arrived(self, merges: Sequence[PastMerge], branch: str) -> None:
-        """By a merge of the branch, or by content, as after a squash or a rebase."""
+        """Find what the checkout has taken from a branch: by git merge, or by content, as in a squash."""
         rounds = [merge for merge in merges if merge.branch == branch]
         changes = [self._changes(merge) for merge in rounds]
         for merge, changed, earlier in reversed(list(zip(rounds, changes, [{}, *changes], strict=False))):
@@ -156,9 +159,9 @@ class _BaselineFinder:
                 self._doubts |= dict.fromkeys(its_own - arrived, why)
 
     def find_older_forms(self, merges: Sequence[PastMerge]) -> None:
-        """Files in which an earlier round came in after the last merge, in place of the newer work.
+        """Find files where the person took an earlier round after the last merge, replacing newer work.
 
-        Where the person had committed the newer work, they reverted it, and it is not offered again.
+        If they had committed the newer work, that is a revert, and it is not offered again.
         """
         last = max((number for number, merge in enumerate(merges) if not merge.branch), default=0)
         brought_in = self._committed_since(merges[last].head) if last else set()
@@ -174,16 +177,16 @@ class _BaselineFinder:
                     self._doubts[path] = "you took an earlier form of this, and the newer would replace it"
 
     def _landed_after(self, merges: Sequence[PastMerge], merge: PastMerge) -> set[str]:
-        """Paths that a later merge to the checkout has changed, perhaps back to what they were."""
+        """Return the paths that later merges to the checkout changed, even if back to what they were."""
         return {path for each in _later_to_checkout(merges, merge) for path in self._changes(each)}
 
     def _replaced_after(self, merges: Sequence[PastMerge], merge: PastMerge) -> set[tuple[str, Entry | None]]:
-        """Files as later committed merges found them. Where such a form is back, the person has reverted."""
+        """Return the file versions that later committed merges replaced. One that is back was reverted."""
         committed = (each for each in _later_to_checkout(merges, merge) if self._has_commit(each.commit))
         return {(path, old) for each in committed for path, (old, _) in self._changes(each).items()}
 
     def _by_content(self, changed: Changed) -> Iterator[tuple[str, Entry | None]]:
-        """Each file of the base with its change added, where the checkout has that."""
+        """Yield each file of the base with its change applied, if the checkout has that change."""
         for path, (old, new) in changed.items():
             base = self._undone.get(path, self._base.get(path))
             entry, conflict = self._merger.merge_file(old, base, new)
@@ -191,7 +194,7 @@ class _BaselineFinder:
                 yield path, entry
 
     def _synced_since(self, merge: PastMerge, path: str, entry: Entry | None) -> Entry | None:
-        """With the person's edits that came in later, which are not the agent's to land again."""
+        """Add the person's edits that later syncs brought to a file, so that they do not land again."""
         for trees in self._state.syncs[merge.syncs :]:
             if change := self._between(*trees)[0].get(path):
                 synced, conflict = self._merger.merge_file(change[0], entry, change[1])

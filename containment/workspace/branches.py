@@ -18,7 +18,7 @@ class Rebaser:
         self._files = checkout.git.listing(start) if start else {}
 
     def replay(self, base: str, tree: str, *, leaving: Collection[str] = ()) -> MergeOutcome:
-        """The change from `base` to `tree`, put on the start. What only the base has stays behind."""
+        """Apply the change from `base` to `tree` to the start commit, without what only `base` has."""
         store = self._store
         old, new = store.listing(base), store.listing(tree)
         for path in leaving:
@@ -30,7 +30,7 @@ class Rebaser:
 
 
 def last_round(git: Git, checkout: Checkout, merges: Sequence[PastMerge], branch: str) -> PastMerge | None:
-    """The newest merge to that branch which the branch still holds."""
+    """Return the session's newest merge to a branch that the branch still holds."""
     rounds, ref = [merge for merge in merges if merge.branch == branch], f"refs/heads/{branch}"
     if not rounds or not checkout.resolve(ref):
         return None
@@ -42,9 +42,9 @@ def last_round(git: Git, checkout: Checkout, merges: Sequence[PastMerge], branch
 
 
 def _has_content(git: Git, checkout: Checkout, ref: str, merge: PastMerge, earlier: list[PastMerge]) -> bool:
-    """A conflict counts as the person's own edit of that round, if this very branch once had its commit."""
+    """Whether the branch holds a merge's changes. A conflict counts if its reflog has the merge's commit."""
     rebaser = Rebaser(checkout, git, checkout.resolve(ref))
-    # Only against the round before does it show what this one took out again.
+    # What this round took out again shows only against the round before.
     starts = [merge.before, *(each.after for each in earlier[-1:] if each.before == merge.before)]
     outcomes = [rebaser.replay(start, merge.after) for start in starts]
     edited = {conflict.path for outcome in outcomes for conflict in outcome.conflicts}

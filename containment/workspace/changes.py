@@ -1,4 +1,4 @@
-"""The difference between two trees, as immutable values."""
+"""Compares two trees, and describes the result as immutable file changes, hunks and lines."""
 
 import re
 from collections.abc import Collection, Iterator, Sequence
@@ -34,7 +34,7 @@ class FileChange:
 
     @property
     def old_mode(self) -> str | None:
-        """As git writes it: 100644, 100755 for a program, 120000 for a link."""
+        """The mode as git writes it: 100644, 100755 for a program, 120000 for a link."""
         return self.old[0] if self.old else None
 
     @property
@@ -67,7 +67,7 @@ class Hunk:
 
     @property
     def new_lines(self) -> range:
-        """Their numbers in the new file; never empty."""
+        """The hunk's line numbers in the new file; never empty."""
         return range(self.new_start, self.new_start + max(self.new_count, 1))
 
     @cached_property
@@ -118,7 +118,7 @@ def renames(changes: Sequence[FileChange]) -> dict[str, str]:
 
 
 def parse_hunks(patch: bytes) -> Iterator[Hunk]:
-    """From the patch of one file."""
+    """Parse the patch of one file."""
     heads = list(_HUNK.finditer(patch))
     for head, end in zip(heads, [*(head.start() + 1 for head in heads[1:]), len(patch)], strict=False):
         old_start, old_count, new_start, new_count = (int(number or 1) for number in head.groups()[:4])
@@ -127,12 +127,12 @@ def parse_hunks(patch: bytes) -> Iterator[Hunk]:
 
 
 def split_lines(content: bytes) -> list[bytes]:
-    """As git does: only a line feed ends a line."""
+    """Split as git does: only a line feed ends a line."""
     return re.findall(rb"[^\n]*\n|[^\n]+", content)
 
 
 def whole_file_hunk(kind: str, content: bytes) -> Hunk:
-    """All of a file that was added ("+") or deleted ("-")."""
+    """Make the one hunk of a file that was added ("+") or deleted ("-")."""
     sign, is_ended = kind.encode(), content.endswith(b"\n")
     body = sign + content.removesuffix(b"\n").replace(b"\n", b"\n" + sign) + b"\n"
     body += b"" if is_ended else b"\\ No newline at end of file\n"

@@ -1,4 +1,4 @@
-"""The person's folder and its repository, as far as reading goes."""
+"""Finds the person's project folder and its git repository, and reads from them."""
 
 import os
 import tempfile
@@ -25,15 +25,15 @@ _UNDER_WAY = {
 
 
 class NotARepository(ContainmentError):
-    pass
+    """A folder lies in no git repository."""
 
 
 class ProjectGone(ContainmentError):
-    pass
+    """The session's project is not where it was, and cannot be found."""
 
 
 def _discovery_start(cwd: Path) -> Path:
-    """Above any folder that is shaped like a repository: a clone can bring one, config and all."""
+    """Choose where git starts looking: above any bare repository, as a clone can bring one with config."""
     place = cwd
     for folder in (cwd, *cwd.parents) if ".git" not in cwd.parts else ():
         if os.path.exists(folder / ".git"):
@@ -44,7 +44,7 @@ def _discovery_start(cwd: Path) -> Path:
 
 
 def on_disk(file: Path, object_format: str = "sha1") -> Entry | None:
-    """Its mode and blob id. None for anything but a file or a link."""
+    """Return a file's or link's mode and blob id, or None for anything else."""
     try:
         mode = mode_of(file.lstat())
     except (FileNotFoundError, NotADirectoryError):
@@ -58,7 +58,7 @@ def on_disk(file: Path, object_format: str = "sha1") -> Entry | None:
 
 
 def has_content(file: Path, entry: Entry | None) -> bool:
-    """Whether it has this content. Not every filesystem keeps the executable bit, so that does not count."""
+    """Whether a file matches an entry, but for the executable bit, which not every filesystem keeps."""
     found = on_disk(file, object_format_of(entry[1] if entry else ""))
     if not found or not entry:
         return found == entry
@@ -72,7 +72,7 @@ def is_behind_link(root: Path, path: str) -> bool:
 @dataclass(eq=False)
 class Checkout:
     root: Path
-    directory: Path  # where the person stands
+    directory: Path  # the person's current directory
     git_directory: Path | None = None  # None for a plain folder
     common_directory: Path | None = None  # what all worktrees of the repository share
     object_format: str = "sha1"
@@ -84,6 +84,7 @@ class Checkout:
 
     @classmethod
     def find(cls, cwd: Path, *, allow_plain: bool = False) -> "Checkout":
+        """Find the project that `cwd` lies in, refusing one that holds the home folder."""
         cwd, home = cwd.resolve(), Path.home().resolve()
         if home.is_relative_to(cwd):
             raise ContainmentError(
@@ -100,7 +101,7 @@ class Checkout:
 
     @classmethod
     def at(cls, root: Path, *, is_repository: bool) -> "Checkout":
-        """The checkout that a session started from."""
+        """Open the checkout whose top folder is `root`, or raise ProjectGone."""
         found = None
         if root.is_dir():
             found = cls._discover(root) if is_repository else cls(root, root)
@@ -142,6 +143,7 @@ class Checkout:
 
     @cached_property
     def settings(self) -> dict[str, str]:
+        """The person's git config for this repository, without our overrides."""
         theirs = self.git.names("config", "--list", "-z")[: -len(HARDENED_CONFIG)]
         rows = (row.partition("\n") for row in theirs)
         return {name: value if separator else "true" for name, separator, value in rows}
@@ -151,7 +153,7 @@ class Checkout:
         return default if value is None else value.lower() in ("true", "yes", "on", "1")
 
     def named_remotes(self) -> dict[str, str]:
-        """Each remote's URL, after `insteadOf`."""
+        """Return each remote's URL, with `insteadOf` applied."""
         rewrites = {
             short: name[4:-10]
             for name, short in self.settings.items()
@@ -168,7 +170,7 @@ class Checkout:
         return list(self.named_remotes().values())
 
     def ignored(self) -> list[str]:
-        """The top-most ignored paths. Folders end in a slash."""
+        """Return the top-most ignored paths. Folders end in a slash."""
         if self._ignored is None:
             with self.reader() as git:
                 listed = git.names(
@@ -181,7 +183,7 @@ class Checkout:
 
     @contextmanager
     def reader(self) -> Iterator[Git]:
-        """git on the checkout. A plain folder borrows an empty repository from elsewhere."""
+        """Yield a `Git` that can list the files. A plain folder gets a temporary, empty repository."""
         if self.is_repository:
             yield self.git
             return
@@ -190,14 +192,14 @@ class Checkout:
             yield self.git.with_env(GIT_DIR=spare, GIT_WORK_TREE=self.root)
 
     def exclusions(self) -> bytes:
-        """The ignore rules that are in no .gitignore."""
+        """Return the ignore rules from outside .gitignore: the global file and info/exclude."""
         default = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "git/ignore")
         sources = [self.root / os.path.expanduser(self.settings.get("core.excludesfile", default))]
         sources += [self.common_directory / "info/exclude"] if self.common_directory else []
         return b"".join(source.read_bytes() + b"\n" for source in sources if os.path.isfile(source))
 
     def refs(self) -> dict[str, str]:
-        """HEAD, unless it has no commit yet, and every ref."""
+        """Return what each ref points to, and HEAD too if it has a commit."""
         if not self.is_repository:
             return {}
         lines = self.git.text("show-ref", "--head", ok=(0, 1)).split("\n")
@@ -210,12 +212,12 @@ class Checkout:
         return self.git.text(*words, ok=(0, 1, 128)) or None
 
     def has_commit(self, commit: str | None, within: str = "HEAD") -> bool:
-        """Whether it is part of that history."""
+        """Whether the history of `within` contains the commit."""
         words = ("merge-base", "--is-ancestor", commit, within)
         return bool(commit and self.is_repository and not self.git.status(*words, ok=(0, 1, 128)))
 
     def branch_with(self, commit: str | None) -> str | None:
-        """A branch, tag or remote branch whose history has it."""
+        """Name a branch, tag or remote branch that contains the commit."""
         if not commit or not self.is_repository:
             return None
         options = "--count=1", "--format=%(refname:short)", f"--contains={commit}"
@@ -231,17 +233,17 @@ class Checkout:
         return f"branch {ref}" in checked_out or os.fsencode(ref) in rebased
 
     def operation(self) -> str | None:
-        """What git is in the middle of, such as "a rebase"."""
+        """Name what git is in the middle of, such as "a rebase"."""
         place = self.git_directory
         return next((text for name, text in _UNDER_WAY.items() if place and (place / name).exists()), None)
 
     @property
     def has_jj(self) -> bool:
-        """Whether a jj repository is colocated with it."""
+        """Whether a Jujutsu (jj) repository shares this folder."""
         return self.is_repository and os.path.lexists(self.root / ".jj/repo")
 
     def attributes(self, paths: Iterable[str], *names: str) -> dict[str, dict[str, str]]:
-        """Those of the named attributes that have a value or are set, for each path that has any."""
+        """Return the named git attributes that are set, for each path that has any."""
         if not self.is_repository:
             return {}
         git = self.git.with_env(GIT_FLUSH=0)

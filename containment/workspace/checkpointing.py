@@ -1,4 +1,4 @@
-"""Takes a checkpoint: the helper reads, and the host checks and stores."""
+"""Saves the agent's files and commits as a checkpoint. The helper reads them; the host checks and stores."""
 
 import time
 from collections.abc import Sequence
@@ -25,7 +25,7 @@ _FSCK_EXCEPTIONS = "missingEmail=ignore,badTimezone=ignore,zeroPaddedFilemode=ig
 
 
 def send_expected(helper: HelperClient, git: Git, state: WorkspaceState, also: Sequence[str] = ()) -> None:
-    """Tell the helper what to compare with, unless it knows. Files of the trees in `also` always count."""
+    """Send the helper the trees to compare with, if new. Files in `also` are saved even if ignored."""
     latest = state.checkpoints[-1].tree
     passed_over = [*state.mount_points, *state.carried]
     wanted = latest, [state.base, *also], passed_over
@@ -46,11 +46,11 @@ def take_checkpoint(
     quick: bool = False,
     spared: Sequence[str] = (),
 ) -> Checkpoint:
-    """Unless `quick`, it also notes what no checkpoint can hold. The trees in `spared` are not thinned."""
+    """Save what changed. Unless `quick`, also list what cannot be saved. `spared` trees are not thinned."""
     git, state = Git.isolated(layout.store), WorkspaceState.load(layout)
     latest = state.checkpoints[-1]
     send_expected(helper, git, state, also)
-    helper.expects = None  # it runs ahead of the store until this is recorded
+    helper.expects = None  # the helper is ahead of the store until this checkpoint is recorded
     edits, answer, stored = helper.receive_files(git, protocol.ScanWorktree(quick))
     tree = git.edit(latest.tree, edits)
     skipped, had = clipped(answer.skipped), [*state.lent.values(), *latest.git.tips()]
@@ -94,7 +94,7 @@ def append_checkpoint(git: Git, state: WorkspaceState, checkpoint: Checkpoint, l
 
 
 def _receive_commits(helper: HelperClient, layout: WorkspaceLayout, refs: AgentRefs, had: list[str]) -> bool:
-    """They join the lent history, where nothing inside can delete them. False if they are not sound."""
+    """Copy the agent's new commits to the read-only history. Returns False if they are damaged."""
     wanted = sorted(set(refs.tips()) - set(had))
     if not wanted:
         return True

@@ -23,7 +23,7 @@ _SIGNER_TIMEOUT = 2  # a key agent that the signer has started may stay for good
 
 
 class Committer(Rebaser):
-    """Builds commits on one commit of the person's, or on none. No ref moves until `move`."""
+    """Builds commits on top of `start`, or from nothing. No ref changes until `move`."""
 
     def __init__(self, checkout: Checkout, store: Git, start: str | None) -> None:
         super().__init__(checkout, store, start)
@@ -68,7 +68,7 @@ class Committer(Rebaser):
 
 @contextmanager
 def _awaiting_signer() -> Iterator[int]:
-    """A descriptor for git to pass on. After Ctrl+C git ends first, while its signer still reads keys."""
+    """Yield a pipe that the signer inherits, and wait for it: after Ctrl+C it still reads the keyboard."""
     ended, alive = os.pipe()
     with open(ended, "rb"), open(alive, "wb") as ours:
         try:

@@ -1,4 +1,4 @@
-"""All that needs a yes before a merge: in its files, its messages and each commit that it would make."""
+"""Collects the flags that the person must confirm before a merge: on files, messages and commits."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -13,7 +13,7 @@ _UNRESOLVED = "a sync could not bring your change to this into the session, and 
 
 
 def flags_to_confirm(accepted: Review, drafted: str | None, *, with_commits: bool) -> list[Flag]:
-    """`drafted` is the message that would land, as far as the person did not write it."""
+    """List the flags on a merge. `drafted` is its commit message, unless the person wrote that."""
     flags = flags_for(accepted)
     if with_commits:
         known = set(flags)
@@ -28,7 +28,7 @@ def flags_to_confirm(accepted: Review, drafted: str | None, *, with_commits: boo
 
 def _decision_flags(accepted: Review) -> Iterator[Flag]:
     decisions, paths = accepted.decisions, accepted.paths
-    # With nothing new beside it, a merge can be meant for nothing but what was undone.
+    # Undone work needs no flag if it is all that the merge holds: the person must mean it.
     doubts = dict(accepted.baseline.doubts) if accepted.tree != accepted.state.base else {}
     doubts |= decisions.undone if paths - decisions.undone.keys() else {}
     yield from (Flag(path, FlagKind.UNDONE, doubts[path]) for path in sorted(paths & doubts.keys()))
@@ -36,7 +36,7 @@ def _decision_flags(accepted: Review) -> Iterator[Flag]:
 
 
 def _destination_flags(accepted: Review) -> Iterator[Flag]:
-    state = WorkspaceState.load(accepted.layout)  # the review's own has followed the project
+    state = WorkspaceState.load(accepted.layout)  # the review's copy has the project's new path
     if state.root != accepted.state.root:
         checkout = Checkout.at(accepted.root, is_repository=state.is_repository)
         if project.is_other_checkout(checkout, state):

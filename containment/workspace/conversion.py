@@ -1,7 +1,6 @@
-"""Between files as they lie on disk and blobs as the person's repository keeps them.
+"""Applies the repository's line endings and git filters, between files on disk and committed blobs.
 
-The attributes are the checkout's from before the merge, so the agent's cannot switch off a filter.
-They can switch one on.
+It uses the attributes from before the merge, so the agent cannot switch a filter off. It can switch one on.
 """
 
 import tempfile
@@ -30,7 +29,7 @@ class Conversion:
         return not self._attributes.get(path, {}).keys().isdisjoint(_REWRITING)
 
     def to_disk(self, files: Listing, store: Git) -> Listing:
-        """Entries of the repository, as a checkout would write them. Their blobs are put in the store."""
+        """Convert committed files as `git checkout` would, and write the blobs to the store."""
         checkout, git = self._checkout, self._checkout.git
         wants_crlf = checkout.config_bool("core.autocrlf") or checkout.settings.get("core.eol") == "crlf"
         with_crlf = {path for path, values in self._attributes.items() if values.get("eol") == "crlf"}
@@ -42,7 +41,7 @@ class Conversion:
         return files | {path: (files[path][0], blob) for path, blob in zip(converted, written, strict=True)}
 
     def to_repository(self, edits: Edits, store: Git, before: Listing) -> Edits:
-        """Entries of the store, as `git add` would keep them. Their blobs are put in the repository."""
+        """Convert files of the store as `git add` would, and write the blobs to the repository."""
         kept: dict[str, Entry | None] = dict(edits)
         entries = {path: entry for path, entry in edits.items() if entry}
         self._adopt_new_filters(entries, store, before)
@@ -59,7 +58,7 @@ class Conversion:
         return kept
 
     def _adopt_new_filters(self, entries: Listing, store: Git, before: Listing) -> None:
-        """A file that arrives together with the rule that encrypts it must not be committed in the clear."""
+        """Honour filters that the change itself adds, so that a file to encrypt is not committed plain."""
         if not (new_rules := _rule_files(entries)):
             return
         self._checkout.git.write(store.read([blob for _, blob in new_rules.values()]))

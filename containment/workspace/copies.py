@@ -1,4 +1,4 @@
-"""Brings in what never merges: the ignored paths that `carry` and `reveal` name, and files that are given."""
+"""Copies into the worktree the files that never merge: the carried and the injected ones."""
 
 import os
 import shutil
@@ -29,7 +29,7 @@ def with_modes(files: Mapping[str, bytes]) -> InjectedFiles:
 def inject(
     helper: HelperClient | AreaWriter, layout: WorkspaceLayout, state: WorkspaceState, files: InjectedFiles
 ) -> None:
-    """A path that is tracked, carried, under a mount or not ignored is skipped."""
+    """Write the injected files, skipping any path that is tracked, carried, mounted or not ignored."""
     files = {path: file for path, file in files.items() if is_relative(path) and "\n" not in path}
     theirs = {*state.carried, *state.mount_points}
     files = {path: file for path, file in files.items() if not is_under(path, theirs)}
@@ -39,14 +39,14 @@ def inject(
 
 
 def _tracked_among(layout: WorkspaceLayout, state: WorkspaceState, paths: Sequence[str]) -> list[str]:
-    """Those at which the base or the last checkpoint has something."""
+    """Return those of the paths that the base or the last checkpoint has."""
     git = Git.isolated(layout.store).with_env(GIT_LITERAL_PATHSPECS=1)
     trees = {state.base, state.checkpoints[-1].tree} if paths else ()
     return [path for tree in trees for path in git.names("ls-tree", "-z", "--name-only", tree, "--", *paths)]
 
 
 def ignored_matches(checkout: Checkout, carry: Sequence[str], reveal: Sequence[str]) -> list[str]:
-    """The ignored paths that are asked for. One that is named in full may lie deep in an ignored folder."""
+    """Return the ignored paths that `carry` or `reveal` names. A full path may lie in an ignored folder."""
     if not carry and not reveal:
         return []
     ignored = {path.rstrip("/") for path in checkout.ignored()}
@@ -59,7 +59,7 @@ def ignored_matches(checkout: Checkout, carry: Sequence[str], reveal: Sequence[s
 
 
 def still_carried(state: WorkspaceState) -> list[str]:
-    """Less those behind a link that git does not ignore: a pull may have put the project's own there."""
+    """Return the carried paths, but for those behind an unignored link, which a pull may have brought."""
     root = Path(state.root)
     linked = {path for path in state.carried if os.path.realpath(root / path) != str(root / path)}
     with suppress(ContainmentError):
@@ -70,7 +70,7 @@ def still_carried(state: WorkspaceState) -> list[str]:
 
 
 def carry_at_first(source: Path, tree: Path, path: str, reveal: Sequence[str]) -> None:
-    """Into a worktree that no agent has had."""
+    """Copy a carried path directly. That is safe only in a worktree that no agent has used."""
     target = tree / path
     if os.path.lexists(target) or is_behind_link(tree, path):
         return
@@ -92,7 +92,7 @@ def carry_at_first(source: Path, tree: Path, path: str, reveal: Sequence[str]) -
 def new_matches(
     checkout: Checkout, state: WorkspaceState, carry: Sequence[str], reveal: Sequence[str]
 ) -> list[str]:
-    """What is asked for now, and has not been carried in whole."""
+    """Return the paths that the settings name and that have not been carried in completely."""
     had = set(state.carried) - set(state.carrying)
     return [path for path in ignored_matches(checkout, carry, reveal) if not is_under(path, had)]
 
@@ -104,7 +104,7 @@ def carry_later(
     carry: Sequence[str],
     reveal: Sequence[str],
 ) -> None:
-    """Into a worktree that the agent has had. Nothing that is there is replaced."""
+    """Copy newly named paths through the helper, into a worktree in use. Nothing there is replaced."""
     state = WorkspaceState.load(layout)
     new = new_matches(checkout, state, carry, reveal)
     new = sorted(set(new) - set(_tracked_among(layout, state, new)))
@@ -126,7 +126,7 @@ def carry_later(
 
 
 def withheld(root: Path, carried: Sequence[str], reveal: Sequence[str]) -> Iterator[str]:
-    """The secret files in carried folders."""
+    """Yield the secret files in carried folders, which stay out."""
     for top in carried:
         for name, file in _files(root, top):
             if name != top and is_hidden_file(name, file, reveal):
@@ -134,7 +134,7 @@ def withheld(root: Path, carried: Sequence[str], reveal: Sequence[str]) -> Itera
 
 
 def _files(root: Path, top: str) -> Iterator[tuple[str, Path]]:
-    """As at the first start, only the link that was named is followed."""
+    """Yield the name and source of each file at or below `top`. No link is followed but `top` itself."""
     if not (root / top).is_dir():
         yield top, Path(os.path.realpath(root / top))
     for folder, folders, files in os.walk(root / top):

@@ -1,4 +1,4 @@
-"""Makes a store and fills a worktree. The host may write here only because no agent has yet."""
+"""Creates a session's store and worktree. The host writes directly, since no agent has had them yet."""
 
 import os
 import shutil
@@ -44,7 +44,7 @@ auto = 0
 [fastimport]
 unpackLimit = 8
 """
-# They outrank any .gitattributes: bytes go in and out unchanged, and no file can be made to look binary.
+# These outrank any .gitattributes: bytes go in and out unchanged, and no file can be made to look binary.
 _STORE_ATTRIBUTES = b"* -text -filter -ident !eol !working-tree-encoding !diff !merge\n"
 
 
@@ -122,7 +122,7 @@ def create(
 def _early_checkout(
     layout: WorkspaceLayout, checkout: Checkout, commit: str | None, progress: Progress
 ) -> Iterator[str | None]:
-    """In a large repository, write out the commit meanwhile. Yields its tree; `populate` does the rest."""
+    """In a large repository, check out the commit while the block runs. Yields its tree, for `populate`."""
     index = (checkout.git_directory or checkout.root) / "index"
     is_whole = not checkout.config_bool("core.sparsecheckout") and not history.is_partial(checkout)
     if commit and is_whole and index.exists() and index.stat().st_size > _MANY_FILES * _INDEX_ENTRY:
@@ -144,7 +144,7 @@ def _write_tree(store: Git, files: Listing, similar: str | None) -> str:
 
 
 def _write_store(layout: WorkspaceLayout, start: AgentRefs, shallow: bytes, object_format: str) -> Git:
-    """The store, with the worktree registered as `git worktree add` would."""
+    """Create the store, with the worktree registered as `git worktree add` would."""
     files = {
         "config": format_settings(object_format) + _STORE_CONFIG,
         "info/attributes": _STORE_ATTRIBUTES,
@@ -160,12 +160,12 @@ def _write_store(layout: WorkspaceLayout, start: AgentRefs, shallow: bytes, obje
 
 
 def host_gitfile(layout: WorkspaceLayout) -> bytes:
-    """On the host `.git` names the store, so git run there by accident reads none of the agent's settings."""
+    """Return the worktree's `.git` on the host. It names the store, so git ignores the agent's settings."""
     return os.fsencode(f"gitdir: {layout.store}/worktrees/tree\n")
 
 
 def _git_on_seed_index(layout: WorkspaceLayout) -> Git:
-    """git on the index from which the helper learns the hash of each file."""
+    """Return a `Git` on the worktree whose index tells the helper the first hash of each file."""
     return Git.isolated(layout.store).with_env(GIT_INDEX_FILE=layout.own / "seed", GIT_WORK_TREE=layout.tree)
 
 
@@ -189,7 +189,7 @@ def populate(layout: WorkspaceLayout, state: WorkspaceState, written: str | None
 
 
 def populate_tree(layout: WorkspaceLayout, state: WorkspaceState, written: str | None = None) -> None:
-    """As `populate`, but it leaves the agent's git directory alone."""
+    """Write the last checkpoint and the carried files, leaving the agent's git directory alone."""
     if written != (tree := state.checkpoints[-1].tree):
         _postdate(layout.own / "seed")
         _git_on_seed_index(layout).run("read-tree", "-m", "-u", tree)
@@ -201,7 +201,7 @@ def populate_tree(layout: WorkspaceLayout, state: WorkspaceState, written: str |
 
 
 def write_helpers_git(layout: WorkspaceLayout) -> None:
-    """Python's bytecode counts as ignored in any project: running the tests is no change."""
+    """Create the helper's git directory. It ignores `__pycache__`, so that running tests is no change."""
     files = {"info/exclude": (layout.template / "info/exclude").read_bytes() + b"__pycache__/\n"}
     files["config"] = format_settings(Git.isolated(layout.store).object_format)
     if (layout.template / "shallow").exists():
@@ -210,7 +210,7 @@ def write_helpers_git(layout: WorkspaceLayout) -> None:
 
 
 def _postdate(index: Path) -> None:
-    """git rereads each file that is as new as its index. Nobody else has written here, so it need not."""
+    """Date an index ahead, or git rereads each file that is as new. Nobody else has written them."""
     with suppress(FileNotFoundError):
         os.utime(index, (0, time.time() + 2))
 

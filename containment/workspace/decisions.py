@@ -1,6 +1,6 @@
-"""What the person has decided about a session's work: their merges, rejections and the checkpoints they used.
+"""Stores what the person decided about a session's work: merges, rejections and the checkpoints they used.
 
-The person's commands write it, where the session's own process writes the state.
+It is a file apart from the state, since the person's commands write it and not the session's own process.
 """
 
 import json
@@ -18,6 +18,8 @@ FORMAT = 1
 
 @dataclass(frozen=True)
 class PastMerge:
+    """The record of a finished merge, by which a later review tells whether it was undone."""
+
     id: str
     before: str  # the base that it started from
     after: str  # the tree that was accepted
@@ -25,7 +27,7 @@ class PastMerge:
     commit: str | None  # the last one that it made
     branch: str | None  # None where it went to the checkout
     settled: list[str]  # the agent's commits whose work it holds in full
-    syncs: int  # how many came before it
+    syncs: int  # how many syncs came before it
 
 
 @dataclass
@@ -35,7 +37,7 @@ class SessionDecisions:
     used: list[str] = field(default_factory=list)  # trees that were shown, or rolled back to or from
     # Paths that need a yes until they are merged, since a sync has made them look like any other change:
     undone: dict[str, str] = field(default_factory=dict)  # as in `Baseline.doubts`
-    unresolved: list[str] = field(default_factory=list)  # it met a conflict that markers cannot show
+    unresolved: list[str] = field(default_factory=list)  # the sync met a conflict that markers cannot show
     format: int = FORMAT
 
     @classmethod
@@ -60,20 +62,20 @@ class SessionDecisions:
 
 
 def note_used(layout: WorkspaceLayout, state: WorkspaceState, *trees: str) -> None:
-    """Keep these trees, and the checkpoints that have them, from being thinned."""
+    """Protect these trees, and their checkpoints, from thinning."""
     with SessionDecisions.changing(layout, state) as decisions:
         decisions.used = sorted({*decisions.used, *trees})
 
 
 def note_merged(layout: WorkspaceLayout, state: WorkspaceState, paths: Collection[str]) -> None:
-    """These paths have had their yes."""
+    """Clear the pending confirmations for paths that were merged."""
     with SessionDecisions.changing(layout, state) as decisions:
         decisions.undone = {path: why for path, why in decisions.undone.items() if path not in paths}
         decisions.unresolved = [path for path in decisions.unresolved if path not in paths]
 
 
 def _merges_of_format_1(state: WorkspaceState) -> list[PastMerge]:
-    """It only advanced the base, so all its merges since the last sync count as one."""
+    """Infer the merges from a state of format 1, which kept no list: all since the last sync are one."""
     start = state.syncs[-1][1] if state.syncs else state.checkpoints[0].tree
     merge = PastMerge("", start, state.base, state.origin, state.landed, None, state.merged, len(state.syncs))
     return [] if start == state.base else [merge]

@@ -16,7 +16,7 @@ NOTE = "NOT-COPIED.txt"
 
 
 def write_export(answer: Iterable[Frame], destination: Path, *, note_refused: bool) -> list[str]:
-    """The paths that were copied, and those that were not."""
+    """Write the files that the helper sends to `destination`, and return the paths that were copied."""
     destination.mkdir(parents=True, exist_ok=True)
     root = destination.resolve()
     area, links = NoFollowFolder(str(root)), {}
@@ -48,7 +48,7 @@ def write_export(answer: Iterable[Frame], destination: Path, *, note_refused: bo
 
 
 def _stays_within(path: str, text: str) -> bool:
-    """It may climb only at its start, through real folders: after another link, `..` could lead anywhere."""
+    """Whether a link stays in the export. `..` must come first: after a link it could lead anywhere."""
     parts = [part for part in text.split("/") if part not in ("", ".")]
     climbs = parts.count("..")
     is_plain = bool(text) and not text.startswith("/") and "\0" not in text

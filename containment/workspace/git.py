@@ -51,26 +51,28 @@ _FULL_DISK = ("No space left on device", "Disk quota exceeded", "Out of diskspac
 
 @dataclass(frozen=True)
 class Git:
+    """Runs git commands in one directory, with one environment."""
+
     directory: Path
     environment: Mapping[str, str] = field(repr=False)
     locks: tuple[int, ...] = ()  # descriptors that git holds too, in case it outlives us
 
     @classmethod
     def personal(cls, directory: Path) -> "Git":
-        """With the person's settings, for their checkout."""
+        """Make a `Git` for the checkout, which reads the person's settings."""
         kept = {k: v for k, v in os.environ.items() if _PERSONAL.match(k)}
         ours = {"GIT_OPTIONAL_LOCKS": "0", "GIT_NO_REPLACE_OBJECTS": "1", "LANGUAGE": "C"}
         return cls(directory, kept | ours)
 
     @classmethod
     def isolated(cls, store: Path) -> "Git":
-        """With no settings but those of this bare repository."""
+        """Make a `Git` for a bare repository, which reads no settings from outside it."""
         ours = {"GIT_DIR": str(store), "GIT_CONFIG_NOSYSTEM": "1", "GIT_CONFIG_GLOBAL": os.devnull}
         return cls(store, {"PATH": os.environ.get("PATH", os.defpath), "GIT_ATTR_NOSYSTEM": "1"} | ours)
 
     @cached_property
     def object_format(self) -> str:
-        """sha1 or sha256. A store has that of its project."""
+        """sha1 or sha256. A store uses the same as its project."""
         store = self.environment.get("GIT_DIR")
         return read_object_format(store) if store else self.text("rev-parse", "--show-object-format")
 
@@ -80,7 +82,7 @@ class Git:
 
     @property
     def null_id(self) -> str:
-        """What git writes where there is none."""
+        """The all-zero id, which git writes for no object."""
         return "0" * len(self.empty_tree)
 
     def with_env(self, **variables: object) -> "Git":
@@ -93,7 +95,7 @@ class Git:
         return self.with_env(GIT_CONFIG_COUNT=count + len(settings), **keys, **values)
 
     def without_fsync(self) -> "Git":
-        """For copies of the person's files: there may be many, and a power cut leaves the originals."""
+        """Skip fsync, for copies of the person's files: they are many, and the originals survive a crash."""
         return self.with_config({"core.fsync": "none"})
 
     def run(self, *words: object, input: Content = b"", ok: Sequence[int] = (0,)) -> bytes:
@@ -116,12 +118,12 @@ class Git:
         return os.fsdecode(self.run(*words, input=input, ok=ok)).removesuffix("\n")
 
     def names(self, *words: object, input: bytes = b"", ok: Sequence[int] = (0,)) -> list[str]:
-        """The fields of output that is separated by NULs."""
+        """Run a command, and split its output at NULs."""
         return os.fsdecode(self.run(*words, input=input, ok=ok)).split("\0")[:-1]
 
     @contextmanager
     def piped(self, *words: object) -> Iterator[Pipes]:
-        """The input and output of a command that is talked to."""
+        """Start a command, and yield its stdin and stdout."""
         process = self._start(words)
         assert process.stdin and process.stdout
         try:
@@ -156,7 +158,7 @@ class Git:
         return parse_listing(self.run("ls-tree", "-r", "-z", "--full-tree", tree))
 
     def changed(self, *trees: str) -> list[dict[str, tuple[Entry | None, Entry | None]]]:
-        """From each tree to the next: the paths that differ, with the old and the new entry."""
+        """For each tree and the next, return the paths that differ, with the old and the new entry."""
         pairs = "".join(f"{old} {new}\n" for old, new in itertools.pairwise(trees)).encode()
         steps: list[dict[str, tuple[Entry | None, Entry | None]]] = []
         output = self.run("diff-tree", "--stdin", "-r", "-z", "--no-renames", input=pairs)
@@ -170,7 +172,7 @@ class Git:
         return steps
 
     def sizes(self, objects: Iterable[str], *, on_disk: bool = False) -> dict[str, int]:
-        """Of those that exist."""
+        """Return the size of each of these objects that exists."""
         question = "".join(f"{name}\n" for name in objects).encode()
         if not question:
             return {}
@@ -180,7 +182,7 @@ class Git:
         return {name: int(size) for name, _, size in rows if size.isdigit()}
 
     def read(self, blobs: Sequence[str]) -> Iterator[bytes]:
-        """One at a time, so that memory holds no more than the largest."""
+        """Yield the blobs' contents one at a time, so that memory holds no more than the largest."""
         if not blobs:
             return
         with self.piped("cat-file", "--batch") as reader:
@@ -188,7 +190,7 @@ class Git:
                 yield _read_object(reader, blob)
 
     def contents(self, blobs: Sequence[str]) -> Iterator[Content]:
-        """As `read`, for blobs of any size. A file lasts until the next is asked for."""
+        """Like `read`, but a large blob comes as a temporary file, which lasts until the next is read."""
         if not blobs:
             return
         with self.piped("cat-file", "--batch") as reader:
@@ -204,7 +206,7 @@ class Git:
                     yield file
 
     def temporary_file(self) -> IO[bytes]:
-        """A file with no name. For a store it lies on that disk, since /tmp may be small."""
+        """Open a nameless file, on the store's disk if there is one, since /tmp may be small."""
         return tempfile.TemporaryFile(dir=self.environment.get("GIT_DIR"))
 
     def write(self, contents: Iterable[Content]) -> list[str]:
@@ -228,7 +230,7 @@ class Git:
         self.run("update-index", "-z", "--index-info", input=os.fsencode("".join([*gone, *put])))
 
     def edit(self, tree: str, edits: Edits) -> str:
-        """The tree that results from these edits. Only the folders that they touch are read."""
+        """Write the tree that results from these edits. Only the folders that they touch are read."""
         if not edits:
             return tree
         with (
@@ -244,7 +246,7 @@ class Git:
 
 
 def _request_object(reader: Pipes, name: str) -> int:
-    """The object's size. Its bytes follow, and a line feed."""
+    """Ask `cat-file --batch` for an object, and return its size. Its bytes and a line feed follow."""
     size = _ask(reader, f"{name}\n".encode()).split()[-1]
     if not size.isdigit():
         raise ContainmentError(f"The git object {name} is missing.", "Run: git fsck")
@@ -294,7 +296,7 @@ def difference(old: Listing, new: Listing) -> dict[str, Entry | None]:
 
 
 def blob_of(entry: Entry | None) -> str:
-    """Its id; empty for a file that is not there."""
+    """Return an entry's blob id, or "" for no entry."""
     return entry[1] if entry else ""
 
 
@@ -307,12 +309,12 @@ def git_error(command: str, complaint: bytes) -> ContainmentError:
     if any(sign in text for sign in _FULL_DISK):
         return ContainmentError.of(OSError(errno.ENOSPC, os.strerror(errno.ENOSPC)))
     cause = f"git {command} failed: {text[-800:] or 'it was killed'}"
-    return ContainmentError(cause, "Mend that, and try again.")
+    return ContainmentError(cause, "Fix that, and try again.")
 
 
 @contextmanager
 def explain_os_errors() -> Iterator[None]:
-    """Turns the system's errors into ours. It also serves as a decorator."""
+    """Turn an OSError into a ContainmentError. It also serves as a decorator."""
     try:
         yield
     except OSError as error:

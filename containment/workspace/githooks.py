@@ -1,4 +1,4 @@
-"""Which git hooks run inside, where git finds them, and which stay out. None ever runs on the host."""
+"""Decides which of the person's git hooks run inside the sandbox. None ever runs on the host."""
 
 import itertools
 import os
@@ -42,12 +42,12 @@ _FAILING_HOOKS = (
 @dataclass
 class Hooks:
     folder: str | None = None  # for core.hooksPath, from the project's root
-    files: dict[str, tuple[str, bytes]] = field(default_factory=dict)  # to be given; see `copies.py`
+    files: dict[str, tuple[str, bytes]] = field(default_factory=dict)  # to be injected; see `copies.py`
     left_out: list[LeftOut] = field(default_factory=list)
 
 
 def find(checkout: Checkout, root_inside: Path) -> Hooks:
-    """Only the person's git settings decide. A folder of theirs outside the worktree is copied."""
+    """Find the hooks that the person's git settings name. Those outside the project's files are copied."""
     root, common, hooks = checkout.root, checkout.common_directory, Hooks()
     if not common:
         return hooks
@@ -87,7 +87,7 @@ def _files_below(folder: Path) -> Iterator[Path]:
 
 
 def _resolve_into_project(path: Path, checkout: Checkout) -> Path | None:
-    """Where the person's own links lead, if that is among the project's files."""
+    """Follow the person's own links, and return the path in the project that they lead to, if any."""
     for _ in range(_MAX_LINKS):  # one at a time, so as to stop before a link of the project's
         link = next(filter(os.path.islink, [*reversed(path.parents), path]), None)
         if (place := _in_project(path, checkout)) or not link:
@@ -97,7 +97,7 @@ def _resolve_into_project(path: Path, checkout: Checkout) -> Path | None:
 
 
 def _in_project(path: Path, checkout: Checkout) -> Path | None:
-    """From the root. A linked worktree shares the hooks of the main one."""
+    """Return the path from the project's root, or from the main worktree's, whose hooks are shared."""
     common = checkout.common_directory
     for root in (checkout.root, *([common.parent] if common and common.name == ".git" else [])):
         if path.is_relative_to(root) and ".git" not in path.relative_to(root).parts:
@@ -106,7 +106,7 @@ def _in_project(path: Path, checkout: Checkout) -> Path | None:
 
 
 def _ignored_hooks(checkout: Checkout, folder: Path) -> Iterator[Path]:
-    """Those that a hook manager has generated. A link here is the project's, and may lead anywhere."""
+    """Yield the ignored hooks that a tool like husky generated, but no link, which may lead anywhere."""
     ignored = {path.rstrip("/") for path in checkout.ignored()}
     for place in (folder, folder / "_"):
         for name in _names_in(place) if Path(os.path.realpath(place)) == place else ():
@@ -128,7 +128,7 @@ def _copy(hooks: Hooks, checkout: Checkout, file: Path, name: str) -> None:
 
 
 def _why_left_out(content: bytes, name: str, root: Path) -> tuple[str, str] | None:
-    """The reason, and what to do."""
+    """Return why a hook cannot go in and what to do about it, or None if it can."""
     if len(content) > _MAX_SIZE:
         return f"This git hook is larger than {_MAX_SIZE >> 20} MiB.", _ADVICE
     if (secrets := scan(content)) or is_secret(name, lambda _: content):

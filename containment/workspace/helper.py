@@ -1,4 +1,4 @@
-"""The host's end of the confined helper. What it answers is checked like anything else from inside."""
+"""The host's client for the confined helper. Its answers are checked like anything else from inside."""
 
 import io
 import queue
@@ -37,7 +37,7 @@ class HelperLost(ContainmentError):
 def whole_files(
     answer: Iterable[Frame], temporary_file: Callable[[], IO[bytes]]
 ) -> Iterator[tuple[Message, Content]]:
-    """The frames of an answer, with the pieces of each large file put together in a spare file."""
+    """Yield the frames of an answer, with the chunks of each large file joined in a temporary file."""
     with ExitStack() as stack:
         file = None
         for message, content in answer:
@@ -63,12 +63,12 @@ def _umask() -> int:
 
 def _send(process: Process, message: Message, content: bytes = b"") -> None:
     assert process.stdin
-    with suppress(ConnectionError):  # the missing answer says it
+    with suppress(ConnectionError):  # reported when the answer fails to come
         protocol.send(process.stdin, protocol.TO_HELPER, message, content)
 
 
 class HelperClient:
-    """One request at a time; the caller sees to that. It starts on its own thread: an engine is slow."""
+    """Starts a helper, on a thread as that can be slow, and sends it requests. Use it one at a time."""
 
     def __init__(
         self, confine: Confine, folders: Mapping[protocol.Area, Path], history: Path, changed: threading.Event
@@ -79,10 +79,10 @@ class HelperClient:
         self._free_slots = threading.Semaphore(2)  # so that frames cannot pile up in memory
         self._unanswered = 1  # to `OpenAreas`
         self._missed = -_MAX_MISSED_AT_START  # heartbeats since the last frame
-        self._is_queue_full = False  # by the caller, who has not taken the earlier frames
+        self._is_queue_full = False  # the caller has not taken the earlier frames
         self._ended = threading.Event()
         self.is_usable = True
-        self.expects: object = None  # what it was last told about the store
+        self.expects: object = None  # the trees that `send_expected` last sent
         self._reader = threading.Thread(
             target=self._run, args=(confine, folders, history), name="workspace helper", daemon=True
         )
@@ -162,7 +162,7 @@ class HelperClient:
             self._read(process.stdout)
 
     def _end_if_silent(self, process: Process) -> None:
-        """Beats are counted, not seconds, so that a machine that was asleep does not end it."""
+        """Kill a helper whose heartbeats stop. It counts beats, not seconds, so a suspend does no harm."""
         while not self._ended.wait(protocol.HEARTBEAT_INTERVAL):
             self._missed += not self._is_queue_full
             if self._missed >= _MAX_MISSED_HEARTBEATS:
@@ -192,7 +192,7 @@ class HelperClient:
         self._mark_lost()
 
     def close(self) -> None:
-        """It keeps nothing in memory that matters, so there is no need to wait for a tidy exit."""
+        """Kill the helper. It keeps nothing important in memory, so it needs no tidy exit."""
         self.is_usable = False
         self._free_slots.release()
         if self._process.exception():

@@ -1,7 +1,7 @@
-"""The history that is lent to a session: packs of what branches, tags and HEAD reach, and nothing else.
+"""Lends a session the project's history: packs of what branches, tags and HEAD reach, and nothing else.
 
-A repository's cache is a stack of layers, each holding what is new since the one below. A session gets hard
-links to their packs, so it depends neither on the cache nor on the repository afterwards.
+The packs are cached for each repository in layers, each holding what is new since the one below. A session
+gets hard links to them, so afterwards it depends neither on the cache nor on the repository.
 """
 
 import hashlib
@@ -56,7 +56,7 @@ def lacks_trees(checkout: Checkout) -> bool:
 def lend(
     checkout: Checkout, tips: Sequence[str], history: Path, *, full: bool, progress: Callable[[str], None]
 ) -> None:
-    """Put in `history` what these tips reach; unless `full`, without their parents."""
+    """Put the objects that `tips` reach in the folder `history`; unless `full`, without parent commits."""
     tips = sorted(set(tips))
     if not tips:
         return
@@ -88,7 +88,7 @@ def _files_of(layer: _PackLayer) -> list[str]:
 
 
 def _usable_layers(cache: Path, git: Git, tips: list[str], full: bool) -> list[_PackLayer]:
-    """A layer with a commit that nothing reaches any more may hold a secret that was amended away."""
+    """Load the cached layers, but none with an unreachable commit: it may hold a secret amended away."""
     try:
         layers: list[_PackLayer] = json.loads((cache / "layers.json").read_bytes())
     except (FileNotFoundError, ValueError):
@@ -109,6 +109,7 @@ def _reaches(git: Git, tips: list[str], old: list[str]) -> bool:
 
 
 def revisions(wanted: Sequence[str], had: Sequence[str]) -> bytes:
+    """Format the input of `git rev-list --stdin`: what `wanted` reach, and `had` do not."""
     return "".join([*(f"{tip}\n" for tip in wanted), *(f"^{tip}\n" for tip in had)]).encode()
 
 

@@ -1,4 +1,4 @@
-"""Where the parts of a workspace lie, and git directories written without starting git."""
+"""Names the files and folders of a workspace, and writes git directories without starting git."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -24,7 +24,7 @@ class WorkspaceLayout:
         self.store_lock = folder / "store.lock"  # shared by readers, so that nothing is deleted under them
         self.history = folder / "history"  # an object folder: lent commits, and the agent's once saved
         self.template = folder / "template"  # what a private git directory starts from
-        self.absent = folder / "absent"  # tracked paths that git inside must not miss
+        self.absent = folder / "absent"  # tracked paths that git inside must not report as deleted
         self.gitfile = folder / "gitfile"
         self.refilling = folder / "refilling"  # exists while a deleted worktree is written anew
         # The agent or the helper can write these:
@@ -34,7 +34,7 @@ class WorkspaceLayout:
 
 
 def remove_temporary_files(layout: WorkspaceLayout) -> None:
-    """Those of objects and packs, which git leaves when the disk fills."""
+    """Delete the partial objects and packs that git leaves when the disk fills."""
     for objects in (layout.store / "objects", layout.history):
         for draft in (*objects.glob("tmp_*"), *objects.glob("*/tmp_*")):
             remove_tree(draft)
@@ -43,7 +43,7 @@ def remove_temporary_files(layout: WorkspaceLayout) -> None:
 
 
 def format_settings(object_format: str) -> bytes:
-    """How the config of a git directory begins."""
+    """Return the first lines of a git config, which declare the object format."""
     if object_format == "sha1":
         return b"[core]\nrepositoryformatversion = 0\n"
     return f"[extensions]\nobjectFormat = {object_format}\n[core]\nrepositoryformatversion = 1\n".encode()

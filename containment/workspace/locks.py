@@ -23,7 +23,7 @@ class LockTaken(ContainmentError):
 
 @contextmanager
 def locked(path: Path, what: str, *, timeout: float = _TIMEOUT, shared: bool = False) -> Iterator[int]:
-    """Yields the lock's descriptor. `what` names the thing that it guards, for the error."""
+    """Hold a file lock, and yield its descriptor. `what` names the thing that it guards, for the error."""
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
     deadline = time.monotonic() + timeout

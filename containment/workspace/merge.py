@@ -1,4 +1,4 @@
-"""The one door through which an agent's work reaches the checkout."""
+"""Merges reviewed work into the person's checkout or onto a branch. Nothing else changes their repository."""
 
 import os
 from collections.abc import Callable, Collection, Iterator
@@ -58,7 +58,7 @@ class Merged:
         return f"Applied {files}, uncommitted." if self.files else "Your checkout already has these changes."
 
     def event(self) -> dict[str, Any]:
-        """For `Session.merged`."""
+        """Return the fields of the journal's event, for `Session.merged`."""
         return {
             "id": self.id,
             "checkpoint": self.checkpoint,
@@ -70,7 +70,7 @@ class Merged:
 
 @dataclass(frozen=True)
 class Conflicted:
-    """Nothing was changed. The ways on are markers, a branch, or a sync."""
+    """A merge that met conflicts and changed nothing. The person can choose markers, a branch or a sync."""
 
     conflicts: tuple[Conflict, ...]
 
@@ -158,6 +158,7 @@ class _Merge:
         )
 
     def to_checkout(self, mode: Mode, markers: bool) -> Merged | Conflicted:
+        """Merge into the person's files, and commit on their current branch where that is safe."""
         review, store, checkout = self._review, self._store, self._checkout
         self._progress("Comparing with your checkout")
         snapshot, now = snapshot_against_base(checkout, store, review.state, review.base)
@@ -198,6 +199,7 @@ class _Merge:
         return self._apply(plan, self._result(mode, plan, edits, notices), move, recheck)
 
     def to_branch(self, branch: str, rebuilds: bool) -> Merged:
+        """Commit to a branch that is not checked out, leaving the person's files alone."""
         review, checkout = self._review, self._checkout
         if not checkout.is_repository:
             raise ContainmentError(
@@ -219,7 +221,7 @@ class _Merge:
                 f"The branch {branch} is checked out or being rebased, and would lose the merge.",
                 "Switch to another branch first. Or, where it is your current one, merge without --branch.",
             )
-        # Where it conflicts with HEAD, it goes on the commit that it was made for.
+        # If the change conflicts with HEAD, start the branch at the commit that it was made for.
         earlier = (it for it in (review.state.landed, review.state.origin) if it and checkout.resolve(it))
         for start in [tip] if tip else dict.fromkeys([self._head, *earlier]):
             committer = Committer(checkout, self._store, start)
@@ -262,12 +264,12 @@ class _Merge:
         rejections.remember(self._whole, self._selection)  # first, so that no kill can forget them
         apply_merge(plan, self._checkout, self._review.blobs, move if plan.commit else tuple, recheck)
         if not branch:
-            with suppress(ContainmentError, OSError):  # it has landed; at worst they are asked again
+            with suppress(ContainmentError, OSError):  # it has landed; at worst a flag is shown again
                 note_merged(self._review.layout, state, self._review.paths)
         return result
 
     def _rebuild(self, committer: Committer, leaving: Collection[str] = ()) -> str:
-        """Returns the message for what the agent left uncommitted."""
+        """Recreate the agent's commits. Returns the message for what it left uncommitted."""
         review = self._review
         for number, step in enumerate(review.steps, 1):
             self._progress(f"Rebuilding commit {number} of {len(review.steps)}")
@@ -281,7 +283,7 @@ class _Merge:
         return self._own_message or review.last_message or review.message_for(review.files)
 
     def _obstacles(self, snapshot: CheckoutSnapshot, edits: Edits) -> Iterator[Conflict]:
-        """git would overwrite an ignored file without a word."""
+        """Yield conflicts with sparse, ignored or hidden files, which git would overwrite silently."""
         root = self._checkout.root
         for path in edits:
             is_unlike_base = path in snapshot.unseen and not has_content(root / path, snapshot.files[path])

@@ -1,4 +1,4 @@
-"""Names what of the project a session does not get, each thing with the way to let it in."""
+"""Lists the parts of the project that a session does not get, each with a way to let it in."""
 
 import os
 import tempfile
@@ -25,7 +25,7 @@ from containment.workspace.state import Omissions
 def of_session(
     checkout: Checkout, policy: Policy, mounts: Sequence[Mount], omitted: Omissions, carried: Sequence[str]
 ) -> list[LeftOut]:
-    """`mounts` are those that the session has besides the policy's."""
+    """List what a session lacks. `mounts` are those that it has besides the policy's."""
     ignored = (path for path in checkout.ignored() if not path.endswith("/"))
     tops = set(carried)
     secrets = [it for it in ignored if is_hidden_file(it, checkout.root / it) and not is_under(it, tops)]
@@ -39,7 +39,7 @@ def of_session(
 
 
 def of_new_session(checkout: Checkout, policy: Policy, mounts: Sequence[Mount]) -> list[LeftOut]:
-    """As `of_session`, for one that would start now. Nothing is made."""
+    """List what a session would lack if it started now, without creating one."""
     with tempfile.TemporaryDirectory(prefix="containment-") as spare:
         common, files = checkout.common_directory, {"config": format_settings(checkout.object_format)}
         files |= {ALTERNATES: os.fsencode(common / "objects")} if common else {}
@@ -70,7 +70,7 @@ def _unread(path: str) -> LeftOut:
 def _links(
     checkout: Checkout, policy: Policy, mounts: Sequence[Mount], links: dict[str, str]
 ) -> Iterator[LeftOut]:
-    """The project chooses where they lead, so nothing is read there, and nothing comes in unasked."""
+    """Report links out of the project. The project chooses their targets, so none is read or mounted."""
     for path, text in links.items():
         target = Path(os.path.normpath((checkout.root / path).parent / text))
         if target.is_relative_to(checkout.root) or not os.path.exists(target):

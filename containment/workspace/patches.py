@@ -19,7 +19,7 @@ _LENGTHS = b" ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"
 
 
 def patch_of(review: "Review", *, binary: bool = True) -> Iterator[bytes]:
-    """In pieces, as `git apply` takes it; unless `binary`, binary files are only named."""
+    """Yield the patch in pieces, for `git apply`. Without `binary`, binary files are only named."""
     git = review.git
     binaries = [file for file in review.files if file.is_binary]
     texts = [file for file in binaries if not review.is_summarised(file)]
@@ -35,7 +35,7 @@ def patch_of(review: "Review", *, binary: bool = True) -> Iterator[bytes]:
 
 
 def _is_large(review: "Review", file: FileChange) -> bool:
-    """git would hold it in memory several times over."""
+    """Whether to encode a binary change ourselves, since git would hold it in memory several times over."""
     is_plain = file.path == file.old_path and LINK not in (file.old_mode, file.new_mode)
     is_rewritten = not (file.old and file.new and file.old[1] == file.new[1])
     return is_plain and is_rewritten and max(review.sizes(file)) > MAX_IN_MEMORY

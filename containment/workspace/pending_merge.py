@@ -25,14 +25,14 @@ RECORD_ERRORS = ValueError, TypeError, LookupError, AttributeError  # what a dam
 
 @dataclass
 class PendingMerge:
-    """All that a merge changes, worked out beforehand."""
+    """All that a merge will change, saved beforehand so that a killed merge can be finished or undone."""
 
     name: str
     workspace: str
     root: str
     is_repository: bool
     bases: list[str]  # before and after
-    merged: list[str]  # the agent's commits that it settles
+    merged: list[str]  # the agent's commits whose work it lands in full
     files: dict[str, list[Entry | None]] = field(default_factory=dict)  # old and new
     index: dict[str, Entry | None] = field(default_factory=dict)
     ref: str | None = None
@@ -55,7 +55,7 @@ def records_directory() -> Path:
 
 @contextmanager
 def merge_lock(checkout: Checkout, timeout: float = _MERGE_TIMEOUT) -> Iterator[None]:
-    """One merge at a time in a repository."""
+    """Hold the lock that allows one merge at a time in a repository."""
     lock = records_directory() / f"{key_for(checkout.common_directory or checkout.root)}.lock"
     with locked(lock, f"The repository {checkout.root}", timeout=timeout) as descriptor:
         git, checkout.git = checkout.git, replace(checkout.git, locks=(descriptor,))
@@ -70,7 +70,7 @@ def unfinished_merges() -> list[Path]:
 
 
 def half_merged() -> set[str]:
-    """The sessions whose merge has begun and not ended: it is running, suspended, or cannot be put right."""
+    """Name the sessions with an unfinished merge: one that is running, suspended or beyond recovery."""
     names = set()
     for record in unfinished_merges():
         with suppress(OSError, ContainmentError, *RECORD_ERRORS):

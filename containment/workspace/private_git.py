@@ -1,4 +1,4 @@
-"""The git directory that the agent sees: what goes into it, and what is saved from it."""
+"""Builds the git directory that the agent sees, and checks the refs that are read back from it."""
 
 import os
 import re
@@ -21,7 +21,7 @@ def quoted(text: str) -> str:
 
 
 def _without_login(url: str) -> str:
-    """The user of an SSH address is no secret, and stays. Any other may be a token."""
+    """Strip the login from a remote's URL, as it may be a token. An SSH user name is no secret, and stays."""
     helper, address = re.findall(r"(?s)^((?:[\w+.-]+::)*)(.*)", url)[0]
     if helper.startswith("ext::"):  # a whole command line
         return "ext::"
@@ -37,7 +37,7 @@ def _without_login(url: str) -> str:
 
 
 def template(checkout: Checkout, shallow: bytes) -> dict[str, bytes]:
-    """The files that do not depend on a checkpoint. None of the person's helpers, hooks or logins."""
+    """Return the files that a private git directory starts with: no credential helpers, hooks or logins."""
     lines = ["logAllRefUpdates = true"]
     shared = {name: checkout.settings.get(f"core.{name}") for name in ("autocrlf", "eol")}
     lines += [f"{name} = {quoted(value)}" for name, value in shared.items() if value is not None]
@@ -57,7 +57,7 @@ def template(checkout: Checkout, shallow: bytes) -> dict[str, bytes]:
 def files_for(
     layout: WorkspaceLayout, lent: Mapping[str, str], refs: AgentRefs, *, whole: bool
 ) -> dict[str, bytes]:
-    """The files that put the agent's git in this state; if `whole`, from nothing."""
+    """Return the files that give the agent's git these refs; if `whole`, with the template's too."""
     files = {}
     if whole:
         paths = (path for path in layout.template.rglob("*") if path.is_file())
@@ -77,7 +77,7 @@ def files_for(
 
 
 def write_index(git: Git, layout: WorkspaceLayout, commit: str | None) -> None:
-    """Make git's index that of the commit."""
+    """Reset git's index to the commit."""
     if not commit:
         git.run("read-tree", "--empty")
         return
@@ -86,7 +86,7 @@ def write_index(git: Git, layout: WorkspaceLayout, commit: str | None) -> None:
 
 
 def mark_absent(git: Git, layout: WorkspaceLayout) -> None:
-    """So that git inside does not miss the hidden files."""
+    """Mark the files that stay out as skip-worktree, so that git inside does not report them deleted."""
     if absent := set(os.fsdecode(layout.absent.read_bytes()).split("\0")[:-1]):
         tracked = absent.intersection(git.names("ls-files", "-z"))
         git = git.with_env(GIT_WORK_TREE=layout.template)
@@ -94,7 +94,7 @@ def mark_absent(git: Git, layout: WorkspaceLayout) -> None:
 
 
 def parse_refs(raw: RawRefs | None, lent: Mapping[str, str]) -> AgentRefs | None:
-    """Keep the well-formed ones of the refs that the helper read. None if HEAD is not among them."""
+    """Keep the well-formed refs among those that the helper read. Returns None if HEAD is malformed."""
     if not raw or not (OBJECT_NAME.fullmatch(raw.head) or _is_ref(raw.head)):
         return None
     refs = {name: tip for name, tip in raw.refs.items() if _is_ref(name) and OBJECT_NAME.fullmatch(tip)}

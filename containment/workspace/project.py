@@ -1,8 +1,8 @@
-"""Finds the project that a session belongs to, by what it is and not by where it was.
+"""Finds the project that a session belongs to, even after it has moved.
 
-A project is known by its mark: the inode and birth time of its git directory, which a move keeps. A copy of
-it, as after a move to another disk, is known by holding the commit that the session started from. So is a
-clone or another worktree, but those have a reflog of their own.
+A project is known by its "mark": the inode and birth time of its git directory, which a move keeps. A copy,
+as after a move to another disk, is known by holding the commit that the session started from. A clone or
+another worktree holds that too, but has a reflog of its own.
 """
 
 import ctypes
@@ -23,7 +23,7 @@ _AT_FDCWD, _STATX_BTIME = -100, 0x800  # of statx(2)
 
 
 def mark_of(checkout: Checkout) -> str | None:
-    """None on a filesystem with no birth times: an inode alone is soon given to another folder."""
+    """Return the project's mark, or None without birth times: an inode alone is soon reused."""
     folder = checkout.git_directory or checkout.root
     status = folder.stat()
     born = getattr(status, "st_birthtime", None)
@@ -35,7 +35,7 @@ def mark_of(checkout: Checkout) -> str | None:
 
 
 def first_reflog_entry(checkout: Checkout) -> str | None:
-    """A digest of it."""
+    """Return a digest of the first entry in HEAD's reflog."""
     if checkout.git_directory:
         with suppress(OSError), (checkout.git_directory / "logs/HEAD").open("rb") as log:
             return blob_id(log.readline())
@@ -43,14 +43,14 @@ def first_reflog_entry(checkout: Checkout) -> str | None:
 
 
 def is_other_checkout(checkout: Checkout, state: WorkspaceState) -> bool:
-    """Of one that holds the session's commit: whether it is a clone or worktree, not the one that moved."""
+    """Whether a checkout with the session's commit is a clone or worktree, not the moved project."""
     return not _has_mark(checkout, state) and state.reflog not in (None, first_reflog_entry(checkout))
 
 
 def find(
     layout: WorkspaceLayout, state: WorkspaceState, *, accept_copy: bool = True, accept_other: bool = False
 ) -> Checkout:
-    """At its last known place, or else where the person stands. With `accept_other`, ask before a merge."""
+    """Find the project at its last path or the current one. `accept_other` allows a clone: confirm first."""
     there, here = None, []
     with suppress(OSError, ContainmentError):
         there = Checkout.at(Path(state.root), is_repository=state.is_repository)

@@ -37,7 +37,7 @@ def recover() -> list[str]:
 
 
 def recover_checkout(checkout: Checkout) -> list[str]:
-    """Call it within `merge_lock`."""
+    """Like `recover`, for one checkout. Call it within `merge_lock`."""
     notices = []
     for record in pending_merge.records_directory().glob(f"{key_for(checkout.root)}.[bd]*"):
         try:
@@ -45,7 +45,7 @@ def recover_checkout(checkout: Checkout) -> list[str]:
             notices += _recover_one(record, checkout)
         except RECORD_ERRORS:
             notices.append(_put_aside(record))
-        except ProjectGone:  # it was that of another project, which lay here before
+        except ProjectGone:  # the record is of another project, which had this path before
             record.rename(record.with_stem(os.urandom(12).hex()))
     return notices
 

@@ -33,7 +33,7 @@ def _hunk_digests(review: Review, file: FileChange) -> list[list[str]]:
 def _still_rejected(
     review: Review, rejected: dict[str, list[str]]
 ) -> Iterator[tuple[FileChange, str, str, list[int] | None]]:
-    """Each rejection that still holds: the file, the stored path and digest, and its hunks (None for all)."""
+    """Yield each rejection that still applies: file, stored path, digest, and hunks (None for all)."""
     gone = rejected.keys() - {file.path for file in review.files}
     moved = {digest: path for path in gone for digest in rejected[path]}
     for file in review.files if rejected else ():
@@ -51,7 +51,7 @@ def _still_rejected(
 
 
 def remembered(review: Review) -> Selection:
-    """The review's changes that were rejected before."""
+    """Return a selection that rejects what the person rejected before."""
     selection = Selection()
     for file, _, _, numbers in _still_rejected(review, review.decisions.rejected):
         if numbers is None:

@@ -1,4 +1,4 @@
-"""What the person is told after a merge, a sync or a discard, by a command or by the review."""
+"""Words what the person is told after a merge, a sync or a discard, for both the CLI and the TUI."""
 
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
@@ -31,13 +31,13 @@ _UNSAVED = {
 
 
 def unsaved_lines(unsaved: Mapping[str, list[str]], most: int = 5) -> list[str]:
-    """A line for each kind of what no checkpoint holds."""
+    """Describe what no checkpoint holds, a line for each kind."""
     named = {**unsaved, "dropped": [blob[:10] for blob in unsaved.get("dropped", ())]}
     return [f"{first_few(named[kind], most)} ({why})" for kind, why in _UNSAVED.items() if kind in unsaved]
 
 
 def left_behind(review: Review, unsaved: Mapping[str, list[str]]) -> list[str]:
-    """What a merge of this review does not take."""
+    """Return notices about the work that a merge of this review does not take."""
     notices = []
     if thinned := review.checkpoint.thinned:
         notices.append(thinning_notice(review.checkpoint.id, thinned))
@@ -48,6 +48,7 @@ def left_behind(review: Review, unsaved: Mapping[str, list[str]]) -> list[str]:
 
 
 def other_work(review: Review) -> str | None:
+    """Return a notice about the agent's other branches, tags and stashes, if it has any."""
     if not (others := review.other_work):
         return None
     return f"The agent has more work in: {first_few(others)}.\nReach it with: containment exec {review.name}"

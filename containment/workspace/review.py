@@ -1,4 +1,4 @@
-"""A checkpoint against the base, fixed at one moment, and the part of it that the person accepts."""
+"""The agent's unmerged work as the person reviews it: files, hunks, commits, and the accepted part."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -34,7 +34,7 @@ MAX_COMMITS = 500
 
 @dataclass(frozen=True)
 class Commit:
-    """One of the agent's. Its texts are the agent's too."""
+    """A commit that the agent made. Its message is untrusted."""
 
     id: str
     parent: str | None
@@ -65,7 +65,7 @@ class IntermediateChange:
 
 @dataclass(eq=False, repr=False)
 class Review:
-    """Nothing in it changes when the agent writes on. Parts are read when asked for, from any thread."""
+    """One checkpoint compared with its baseline, unaffected by later work. Any thread may read it."""
 
     layout: WorkspaceLayout
     state: WorkspaceState
@@ -110,7 +110,7 @@ class Review:
 
     @cached_property
     def paths(self) -> set[str]:
-        """All that its changes touch, with the old names of renamed files."""
+        """Every path that the changes touch, with the old names of renamed files."""
         return {path for file in self.files for path in (file.path, file.old_path)}
 
     def old_bytes(self, file: FileChange) -> bytes:
@@ -124,11 +124,11 @@ class Review:
         return self._size(file.old), self._size(file.new)
 
     def is_summarised(self, file: FileChange) -> bool:
-        """Binary or too large to draw: it has no hunks, and is accepted or rejected whole."""
+        """Whether a file is binary or too large for hunks, and so is accepted or rejected whole."""
         return max(self.sizes(file)) > MAX_DIFF_SIZE or (file.is_binary and not self._is_text_after_all(file))
 
     def _is_text_after_all(self, file: FileChange) -> bool:
-        """One NUL in a comment makes git call a file binary, and it runs all the same."""
+        """Whether a file that git calls binary is text: with one NUL in a comment, code still runs."""
         starts = [self._read(entry)[:8000] for entry in (file.old, file.new) if entry]
         was_text = len(starts) == 2 and starts[0] and b"\0" not in starts[0]
         return bool(file.new and (was_text or all(map(_reads_as_text, starts))))
@@ -150,18 +150,18 @@ class Review:
             yield changes.whole_file_hunk("+" if file.new else "-", content)
 
     def patch(self, *, binary: bool = True) -> bytes:
-        """See `patches.patch_of`, which needs less memory."""
+        """Return the whole patch. `patches.patch_of` needs less memory."""
         return b"".join(patch_of(self, binary=binary))
 
     def accepted_part(self, selection: Selection, branch: str | None = None) -> "Review":
-        """Just what a merge would add: the accepted changes, less what earlier rounds put on `branch`."""
+        """Return a review of what a merge would add: the accepted changes that `branch` still lacks."""
         if branch and (baseline := self.on_branch(branch)):
             with replace(self, baseline=baseline) as added:
                 return added.accepted_part(self._same_lines(selection, added))
         return self if selection.is_everything else replace(self, tree=self.selected_tree(selection))
 
     def _same_lines(self, selection: Selection, other: "Review") -> Selection:
-        """What `selection` rejects here, in a review of the same files against another base."""
+        """Translate a selection to `other`, a review of the same files against another base."""
         partly = {path for path, _ in selection.rejected_hunks}
         paths: set[str] = set()
         spans: dict[str, list[range]] = {}
@@ -186,7 +186,7 @@ class Review:
         return is_same_file and any(hunk.new_lines for hunk in self.hunks(file))
 
     def on_branch(self, branch: str) -> Baseline | None:
-        """What the session's last merge to this branch left there. None if the branch has no such merge."""
+        """Return what the session's last merge to a branch left there, or None if it has none."""
         if not self.state.is_repository or not (self.decisions.merges or self.state.landed):
             return None
         checkout, ref = Checkout.at(self.root, is_repository=True), f"refs/heads/{branch}"
@@ -196,14 +196,14 @@ class Review:
         return Baseline(self.state.base, self.state.merged) if is_last_merge else None
 
     def remainder(self, file: FileChange, selection: Selection) -> FileChange:
-        """What is left of a file's change once its accepted hunks have landed."""
+        """Return what is left of a file's change once its accepted hunks have landed."""
         assert file.new
         rejected = {hunk for path, hunk in selection.rejected_hunks if path == file.path}
         content = changes.apply_hunks(self.old_bytes(file), self.hunks(file), rejected)
         return replace(file, old=(file.new[0], self.git.write([content])[0]))
 
     def selected_tree(self, selection: Selection) -> str:
-        """The base with what is accepted."""
+        """Write the tree of the base with the accepted changes applied."""
         if selection.is_everything:
             return self.tree
         partly = {path for path, _ in selection.rejected_hunks}
@@ -240,7 +240,7 @@ class Review:
 
     @cached_property
     def commits(self) -> tuple[Commit, ...]:
-        """Those that are not merged yet, oldest first; no more than the last MAX_COMMITS."""
+        """The agent's unmerged commits, oldest first; no more than the last MAX_COMMITS."""
         names = self._commit_ids[-MAX_COMMITS:]
         words = ("log", "--no-walk=unsorted", "--stdin", "-z", "--format=%H %ct %P%n%B")
         commits = []
@@ -273,7 +273,7 @@ class Review:
 
     @cached_property
     def steps(self) -> tuple[RebuiltCommit, ...]:
-        """The commits that change something, once they are put on the base."""
+        """The agent's commits rebuilt on the base, without those that then change nothing."""
         steps: list[RebuiltCommit] = []
         tree, files, final = self.base, self.git.listing(self.base), self.git.listing(self.tree)
         merger = Merger(self.git, {}, {}, ("base", "agent"))
@@ -296,7 +296,7 @@ class Review:
         return tuple(steps)
 
     def _with_line_endings(self, committed: Entry, on_disk: Entry | None) -> Entry:
-        """git inside may have turned CRLF into LF, and trees here hold files as they lie on disk."""
+        """Restore CRLF that git inside turned into LF, since the store holds files as they lie on disk."""
         if not on_disk or on_disk[1] == committed[1] or self._has_large(committed, on_disk):
             return committed
         model, content = self._read(on_disk), self._read(committed)
@@ -306,7 +306,7 @@ class Review:
 
     @cached_property
     def intermediate(self) -> tuple[IntermediateChange, ...]:
-        """What rebuilding the commits would land, although the diff does not show it."""
+        """The content that rebuilding the commits would land, although the diff does not show it."""
         if not self.commits:
             return ()
         base, final = self.git.listing(self.base), self.git.listing(self.tree)
@@ -326,7 +326,7 @@ class Review:
 
     @cached_property
     def message(self) -> str:
-        """A draft for the one commit."""
+        """A draft message for a merge as one commit."""
         if len(self.commits) == 1 and self.commits[0].message:
             return self.commits[0].message
         if subjects := [commit.subject for commit in self.commits if commit.subject]:
@@ -335,7 +335,7 @@ class Review:
 
     @property
     def last_message(self) -> str | None:
-        """A draft for the commit of what the agent left uncommitted, if it left anything."""
+        """A draft message for what the agent left uncommitted, if anything."""
         files = changes.compare(self.git, self.steps[-1].tree if self.steps else self.base, self.tree)
         return self.message_for(files) if files else None
 
@@ -389,9 +389,9 @@ def open_review(layout: WorkspaceLayout, checkpoint: str | None) -> Review:
 def is_all_merged(
     layout: WorkspaceLayout, state: WorkspaceState, decisions: SessionDecisions, trust: bool
 ) -> bool:
-    """Whether the checkout or a branch has had all of the last checkpoint.
+    """Whether all of the last checkpoint has been merged, to the checkout or to a branch.
 
-    Without `trust`, a merge counts only while the project still has it, or is out of reach.
+    Without `trust`, a merge counts only while the project still has it, or if the project cannot be found.
     """
     git, latest, merges, checkout = Git.isolated(layout.store), state.checkpoints[-1], decisions.merges, None
     with suppress(ContainmentError):

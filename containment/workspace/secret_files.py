@@ -1,4 +1,4 @@
-"""Which files are secrets. A project's are absent inside, and a grant of any needs the second yes."""
+"""Recognises secret files by name and content. They stay out, and a grant of one is confirmed twice."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -36,7 +36,7 @@ _CONTENT = {
 
 
 def matches(path: str, patterns: Sequence[str]) -> bool:
-    """A pattern names a file or a folder. Without a slash it does so at any depth."""
+    """Whether a pattern names the path or a folder above it. One without a slash matches at any depth."""
     return any(
         fnmatchcase(candidate if "/" in pattern else candidate.rpartition("/")[2], pattern.removeprefix("./"))
         or candidate == pattern
@@ -67,10 +67,10 @@ def first_bytes(file: Path) -> bytes:
 
 
 def is_fixture(path: str) -> bool:
-    """Whether it lies among tests. There a name hides no file that equals the committed one."""
+    """Whether a path lies among tests, where a committed, unchanged file is not hidden."""
     return bool(_AMONG_TESTS.search(path))
 
 
 def encrypts(filter_name: str) -> bool:
-    """What git-crypt, transcrypt, SOPS and their kind keep out of history is a secret on disk."""
+    """Whether a git filter encrypts, as git-crypt and SOPS do. Its files are secrets on disk."""
     return bool(re.search(r"crypt|sops|secret|vault|gpg|strongbox|^(git-?)?age", filter_name.lower()))

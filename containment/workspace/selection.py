@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 @dataclass(frozen=True)
 class Selection:
-    """Everything is accepted but this. A hunk is a path and its place in `Review.hunks`."""
+    """Lists what is rejected; all else is accepted. A hunk is a path and an index in `Review.hunks`."""
 
     rejected_files: frozenset[str] = frozenset()
     rejected_hunks: frozenset[tuple[str, int]] = frozenset()
@@ -22,7 +22,7 @@ class Selection:
         return Selection(files, frozenset(hunk for hunk in self.rejected_hunks if hunk[0] != path))
 
     def with_hunk(self, path: str, hunk: int, accepted: bool, *, of: int) -> "Selection":
-        """`of` is how many hunks the file has. Rejecting the last of them rejects the file."""
+        """Accept or reject one of a file's `of` hunks. Rejecting them all rejects the file."""
         rejected = {
             each for each in range(of) if not (accepted if each == hunk else self.accepts(path, each))
         }

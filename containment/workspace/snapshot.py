@@ -1,4 +1,4 @@
-"""What the person sees: HEAD with uncommitted and untracked work, less ignored and secret files."""
+"""Reads the checkout into the store: uncommitted and untracked work too, but no ignored or secret file."""
 
 import os
 from collections.abc import Callable, Sequence
@@ -21,7 +21,7 @@ _QUICK_BYTES, _BYTES_PER_FILE = 8 << 20, 4096
 
 @dataclass
 class CheckoutSnapshot:
-    """Its blobs are all in the store."""
+    """The checkout's files at one moment, and what was left out. The store has all their blobs."""
 
     files: Listing = field(default_factory=dict)
     hidden: list[str] = field(default_factory=list)
@@ -29,7 +29,7 @@ class CheckoutSnapshot:
     sparse: set[str] = field(default_factory=set)  # tracked, but not checked out
     unseen: set[str] = field(default_factory=set)  # taken from the base, not from the disk
     filtered: set[str] = field(default_factory=set)
-    modified: set[str] = field(default_factory=set)  # unlike the index
+    modified: set[str] = field(default_factory=set)  # differs from the index
     repositories: set[str] = field(default_factory=set)  # submodules and nested repositories
     links: dict[str, str] = field(default_factory=dict)  # as in `Omissions`
 
@@ -49,7 +49,7 @@ def take_snapshot(
     *,
     fixtures: bool,
 ) -> CheckoutSnapshot:
-    """`if_large` is called before the files are read, if that or their copying may take a while."""
+    """Read the checkout as it is on disk. `if_large` is called first if that may take a while."""
     snapshot = CheckoutSnapshot()
     _RepositoryReader(checkout, store, reveal, snapshot, if_large).read(fixtures)
     return snapshot
@@ -58,7 +58,7 @@ def take_snapshot(
 def snapshot_against_base(
     checkout: Checkout, store: Git, state: WorkspaceState, base_tree: str
 ) -> tuple[CheckoutSnapshot, str]:
-    """As `take_snapshot`, with its tree. A base file now hidden, ignored or sparse counts as unchanged."""
+    """Return a snapshot and its tree. A base file that became hidden, ignored or sparse is unchanged."""
     snapshot = take_snapshot(checkout, store, state.reveal, fixtures=state.shows_fixtures)
     base = store.listing(base_tree)
     for path in base.keys() - snapshot.files.keys():
@@ -73,7 +73,7 @@ def snapshot_against_base(
 def snapshot_commit(
     checkout: Checkout, store: Git, reveal: Sequence[str], commit: str, *, fixtures: bool
 ) -> CheckoutSnapshot:
-    """What they would see with this commit checked out."""
+    """Return the snapshot that the checkout would give with this commit checked out."""
     snapshot, listing = CheckoutSnapshot(), checkout.git.listing(commit)
     conversion = Conversion(checkout, list(listing))
 
@@ -98,7 +98,7 @@ def snapshot_commit(
 
 @dataclass
 class _RepositoryReader:
-    """Looks at one repository. A submodule's files count as ordinary files under its prefix."""
+    """Adds one repository's files to a snapshot. A submodule's count as ordinary files under a prefix."""
 
     _checkout: Checkout
     _store: Git
@@ -147,7 +147,7 @@ class _RepositoryReader:
             filter_name = rewritten[path].get("filter", "") if path in rewritten else ""
             if self._is_hidden(path, filter_name) and not is_shown_fixture(path):
                 snapshot.hidden.append(name)
-            # Another size than the blob's shows converted line endings, or a blob that was not lent.
+            # Reuse the index's blob, unless its size differs (converted line endings) or it was not lent.
             elif (
                 entry
                 and sizes.get(entry[1]) == status.st_size
@@ -168,7 +168,7 @@ class _RepositoryReader:
         self._hash(unhashed)
 
     def _list(self) -> tuple[Listing, set[str], list[str]]:
-        """The index, the paths where the disk may differ from it, and the untracked paths."""
+        """Return the index, the paths where the disk may differ from it, and the untracked paths."""
         with self._checkout.reader() as git:
             rows = git.names(
                 "ls-files", "-z", "-v", "--stage", "--cached", "--modified", "--others", "--exclude-standard"
@@ -194,7 +194,7 @@ class _RepositoryReader:
         return indexed, doubtful, untracked
 
     def _committed(self, indexed: Listing) -> set[str]:
-        """The paths that the index has as HEAD does."""
+        """Return the paths that are the same in the index and in HEAD."""
         head = self._checkout.resolve("HEAD")
         listing = self._checkout.git.listing(head) if head else {}
         return {path for path, entry in listing.items() if indexed.get(path) == entry}

@@ -1,4 +1,4 @@
-"""What a workspace remembers. It is one file, replaced whole, so a kill leaves the old state or the new."""
+"""A workspace's saved state: its base and checkpoints. One file, replaced whole, so a kill cannot tear it."""
 
 import json
 from collections.abc import Iterator
@@ -39,7 +39,7 @@ def state_lock(layout: WorkspaceLayout) -> AbstractContextManager[int]:
 
 @dataclass(frozen=True)
 class AgentRefs:
-    """The agent's git. Only the refs that differ from the lent ones are listed."""
+    """The agent's HEAD, refs and stashes. Only the refs that differ from the lent ones are listed."""
 
     head: str  # a ref's name, or a commit where HEAD is detached
     commit: str | None
@@ -53,6 +53,8 @@ class AgentRefs:
 
 @dataclass(frozen=True)
 class Checkpoint:
+    """The agent's files and refs at one moment."""
+
     id: str
     label: str
     time: float
@@ -62,7 +64,7 @@ class Checkpoint:
     files: int = 0
     added: int = 0
     removed: int = 0
-    syncs: int = 0  # how many came before it
+    syncs: int = 0  # how many syncs came before it
     nested: list[str] = field(default_factory=list)  # folders that hold a .git, which is never saved
     skipped: list[str] = field(default_factory=list)  # too large, too deep, or named like .git
     thinned: list[str] = field(default_factory=list)  # files that it holds in a later form, to save space
@@ -74,7 +76,7 @@ class Checkpoint:
 
 @dataclass(frozen=True)
 class Omissions:
-    """What git does not ignore in the project, and is missing inside all the same."""
+    """The project's files that are missing inside although git does not ignore them."""
 
     hidden: list[str]
     unread: list[str]  # too large, unreadable, or another worktree
@@ -103,11 +105,11 @@ class WorkspaceState:
     reflog: str | None = None  # tells a copy of it from a clone
     unsaved: dict[str, list[str]] = field(default_factory=dict)  # by kind, what only the worktree holds
     is_surveyed: bool = True  # False where `unsaved` may be out of date
-    never_thinned: int = 1  # the checkpoints up to this number
+    never_thinned: int = 1  # checkpoints up to this number are never thinned
     omitted: Omissions | None = None  # None where an older version made the session
     carrying: list[str] = field(default_factory=list)  # those of `carried` that are being copied
-    shows_fixtures: bool = False  # see `hidden.is_fixture`
-    is_from_commit: bool = False  # by --from
+    shows_fixtures: bool = False  # see `secret_files.is_fixture`
+    is_from_commit: bool = False  # started with --from
     # For each worktree of the agent's, its "start", "head" and "tree" when last applied; see `worktrees.py`.
     applied: dict[str, dict[str, str]] = field(default_factory=dict)
     format: int = FORMAT
@@ -127,11 +129,11 @@ class WorkspaceState:
             raise damaged(layout, layout.state, error) from None
 
     def upgrade(self) -> None:
-        """For the holder of the session's lock, before it sets a field that format 1 lacks."""
+        """Switch to the current format, before setting a field that it added. Hold the session's lock."""
         self.format = FORMAT
 
     def save(self, layout: WorkspaceLayout) -> None:
-        """Format 1 stays so until the next checkpoint, since a supervisor that needs it may be running."""
+        """Write the state in the format that it has, since a running supervisor may need format 1."""
 
         def fields_of(part: object) -> dict[str, Any]:
             if self.format == FORMAT:
@@ -144,7 +146,7 @@ class WorkspaceState:
     @classmethod
     @contextmanager
     def changing(cls, layout: WorkspaceLayout) -> Iterator["WorkspaceState"]:
-        """A merge and the supervisor both write it, each from its own process."""
+        """Load, yield and save the state under its lock: a merge and the supervisor both write it."""
         with state_lock(layout):
             state = cls.load(layout)
             yield state

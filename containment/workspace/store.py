@@ -1,4 +1,4 @@
-"""A session's saved work, for reading. Any process may, with no helper, even while it runs."""
+"""Reads a session's saved work. Any process may, without the helper, even while the session runs."""
 
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
@@ -22,7 +22,7 @@ class FileSummary(TypedDict):
 
 
 def read_lock(layout: WorkspaceLayout) -> AbstractContextManager[int]:
-    """Meanwhile no object is deleted from the store."""
+    """Keep thinning from deleting objects while the store is read."""
     return locked(layout.store_lock, f"Session {layout.folder.parent.name}", shared=True)
 
 
@@ -41,29 +41,29 @@ class Store:
 
     @property
     def is_interrupted(self) -> bool:
-        """A sync or rollback was killed. The workspace's next checkpoint finishes it."""
+        """Whether a sync or rollback was killed. The next checkpoint finishes it."""
         return self.state.pending is not None
 
     def check(self) -> None:
-        """Raises if what it remembers is damaged."""
+        """Raise if the state, the decisions or the store is damaged."""
         SessionDecisions.load(self._layout, self.state)
         for part in (self._layout.store / "HEAD", self._layout.store / "objects"):
             if not part.exists():
                 raise damaged(self._layout, part, FileNotFoundError())
 
     def remove_temporary_files(self) -> None:
-        """Delete what a git that failed had begun to write. For the holder of the session's lock."""
+        """Delete what a failed git had begun to write. Hold the session's lock."""
         layout = self._layout
         if layout.store.exists():
             with suppress(LockTaken), locked(layout.store_lock, "The store", timeout=0):
                 remove_temporary_files(layout)
 
     def project(self, *, accept_other: bool = False) -> Checkout:
-        """The person's checkout, also if they have moved it and stand in it."""
+        """Find the person's checkout: at its last path, or at the current one if it has moved."""
         return project.find(self._layout, self.state, accept_other=accept_other)
 
     def checkpoints(self) -> list[Checkpoint]:
-        """Oldest first."""
+        """Return the checkpoints, oldest first."""
         return self.state.checkpoints
 
     def latest(self) -> Checkpoint:
@@ -94,7 +94,7 @@ class Store:
         return not is_all_merged(self._layout, state, decisions, trust_merges)
 
     def unsaved(self) -> dict[str, list[str]]:
-        """By kind, what the agent made that only the worktree and its git directory hold."""
+        """List, by kind, what the agent made that no checkpoint holds."""
         state = self.state
         if not state.has_worktree:
             return {}
@@ -112,7 +112,7 @@ class Store:
         return [name for names in self.unsaved().values() for name in names]
 
     def review(self, checkpoint: str | None = None) -> Review:
-        """For the person to see. From now on that checkpoint is never thinned."""
+        """Open a review for the person. That protects its checkpoint from thinning for good."""
         with read_lock(self._layout):
             review = open_review(self._layout, checkpoint)
             with suppress(OSError):  # on a full disk they can still look

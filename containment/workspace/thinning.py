@@ -1,8 +1,8 @@
-"""Keeps a file that changes all the time from filling the disk with its versions.
+"""Thins checkpoints: drops old versions of a file that changes all the time, before they fill the disk.
 
-Once a file's versions outgrow their budget, those that lasted shortest are dropped. A checkpoint that held
-one gets the next version instead, and goes altogether if nothing else sets it apart. Never dropped: what the
-first, the last and any used checkpoint hold, and a file's last version before it was deleted.
+Once a file's versions outgrow their budget, those that lasted shortest go. A checkpoint that held one gets
+the next version instead, and goes altogether if nothing else sets it apart. Never dropped: what the first,
+the last and any used checkpoint hold, and a file's last version before it was deleted.
 """
 
 import itertools
@@ -30,7 +30,7 @@ class _Version(NamedTuple):
 
 
 def thin(layout: WorkspaceLayout, spared: Collection[str]) -> None:
-    """`spared` has further trees that count as used. While the store is being read, it is left for later."""
+    """Drop surplus versions, unless the store is being read. The trees in `spared` count as used."""
     with suppress(LockTaken), locked(layout.store_lock, "The store", timeout=0):
         git, state = Git.isolated(layout.store), WorkspaceState.load(layout)
         decisions, checkpoints = SessionDecisions.load(layout, state), state.checkpoints
@@ -56,7 +56,7 @@ def thin(layout: WorkspaceLayout, spared: Collection[str]) -> None:
 
 
 def _versions(git: Git, checkpoints: list[Checkpoint]) -> dict[str, list[_Version]]:
-    """Of each file that has changed more than once."""
+    """List the versions of each file that has changed more than once."""
     changes: dict[str, list[tuple[int, Entry | None]]] = {}
     for place, changed in enumerate(git.changed(*(each.tree for each in checkpoints)), 1):
         for path, (old, new) in changed.items():
@@ -74,7 +74,7 @@ def _versions(git: Git, checkpoints: list[Checkpoint]) -> dict[str, list[_Versio
 def _versions_to_drop(
     git: Git, layout: WorkspaceLayout, checkpoints: list[Checkpoint], fixed: set[int]
 ) -> Iterator[tuple[str, _Version, Entry | None]]:
-    """Each version to drop, with its path and the entry that takes its place."""
+    """Yield each version to drop, with its path and the entry that takes its place."""
     files = _versions(git, checkpoints)
     blobs = {each.entry[1] for versions in files.values() for each in versions if each.entry}
     sizes, stored = git.sizes(blobs), git.sizes(blobs, on_disk=True)
@@ -126,7 +126,7 @@ def _rewritten(
 
 
 def _delete(git: Git, layout: WorkspaceLayout, objects: set[str]) -> None:
-    """A pack that holds one of them is written anew without it."""
+    """Delete objects from the store. A pack that holds one of them is rewritten without it."""
     folder, packed = layout.store / "objects", set()
     for name in objects:
         try:

@@ -1,4 +1,4 @@
-"""Merges trees of the store file by file. No attribute, merge driver or hook has a say."""
+"""Three-way merge of trees in the store, file by file. It uses no git attribute, merge driver or hook."""
 
 import tempfile
 from collections.abc import Iterator, Mapping
@@ -30,7 +30,7 @@ class Conflict:
 
 @dataclass
 class MergeOutcome:
-    """The edits turn ours into the result. A conflict has markers, or else leaves ours as it is."""
+    """The edits that turn "ours" into the result. A conflicting file gets markers, or stays as it is."""
 
     edits: dict[str, Entry | None] = field(default_factory=dict)
     conflicts: list[Conflict] = field(default_factory=list)
@@ -41,7 +41,7 @@ def edited(files: Listing, edits: Edits) -> Listing:
 
 
 def clashes(files: Listing, edits: Edits) -> Iterator[str]:
-    """The edited paths that would be a file and a folder at once."""
+    """Yield the edited paths that would be a file and a folder at once."""
     new = [path for path, entry in edits.items() if entry and path not in files]
     if new:
         result = edited(files, edits)

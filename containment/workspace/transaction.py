@@ -1,6 +1,6 @@
-"""Changes the checkout, all or nothing.
+"""Writes a merge into the checkout, all or nothing.
 
-The new files are staged beside their places. Then, with git's index locked, each is renamed in while the old
+The new files go to a staging folder first. Then, with git's index locked, each is renamed in while the old
 one is kept, and the ref moves last. `finish_or_undo` finishes a merge whose ref has moved, and undoes any
 other. Neither needs free space for files.
 """
@@ -42,7 +42,7 @@ class CheckoutChanged(ContainmentError):
 def apply_merge(
     pending: PendingMerge, checkout: Checkout, blobs: "BlobReader", move_ref: Callback, recheck: Callback
 ) -> None:
-    """Call it within `merge_lock`. `recheck` runs once git's index is locked, and may raise."""
+    """Carry out a merge, within `merge_lock`. `recheck` runs once git's index is locked, and may raise."""
     transaction = MergeTransaction(pending, checkout)
     with state_lock(transaction.layout):
         state = WorkspaceState.load(transaction.layout)
@@ -122,6 +122,7 @@ class MergeTransaction:
         self._checkout.git.with_env(GIT_INDEX_FILE=self._next_index).stage(self._pending.index)
 
     def swap(self) -> None:
+        """Rename the staged files into the checkout, keeping each old one and checking its content."""
         for path, old, new, number in self._swaps:
             file, kept = self._root / path, self._stage / f"old-{number}"
             self._make_folders(path)
@@ -149,7 +150,7 @@ class MergeTransaction:
             git.run("update-index", "-q", "--ignore-submodules", "--refresh", ok=(0, 1, 128))
 
     def finish_or_undo(self) -> bool:
-        """Finish or undo it, by how far it got. True if it is finished."""
+        """Finish the merge or undo it, depending on how far it got. Returns True if it is finished."""
         pending, checkout = self._pending, self._checkout
         is_done = self.record.suffix == DONE or checkout.has_commit(pending.commit, pending.ref or "HEAD")
         has_lock = self._has_index_lock()
@@ -179,7 +180,7 @@ class MergeTransaction:
         return False
 
     def _remove_ref_locks(self) -> None:
-        """Those of a `git update-ref` that was killed with us."""
+        """Delete the lock files of a `git update-ref` that was killed with the merge."""
         checkout, pending = self._checkout, self._pending
         if pending.commit and checkout.git_directory and checkout.common_directory:
             locks = {checkout.git_directory / "HEAD.lock", checkout.common_directory / f"{pending.ref}.lock"}
@@ -212,7 +213,7 @@ class MergeTransaction:
         return is_ours or on_disk(file) == on_disk(kept)
 
     def _record_in_session(self) -> None:
-        """Note the merge in the session. It may be done twice."""
+        """Record the merge in the session, and advance its base. Doing it twice is harmless."""
         pending = self._pending
         try:
             state = WorkspaceState.load(self.layout)
@@ -241,12 +242,12 @@ class MergeTransaction:
         with suppress(OSError):
             for parent in () if is_behind_link(self._root, path) else parents_of(path):
                 if (folder := self._root / parent).samefile("."):
-                    break  # the person's shell stands in it
+                    break  # it is the current directory of the person's shell
                 folder.rmdir()
 
 
 def _link_or_move(source: Path, target: Path) -> None:
-    """Give a file a second name that is free, or on a filesystem without hard links, move it there."""
+    """Hard-link a file to a name that must be free. Without hard links, move it there."""
     try:
         os.link(source, target, follow_symlinks=False)
     except (FileExistsError, FileNotFoundError):

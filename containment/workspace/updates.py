@@ -1,6 +1,6 @@
-"""The ways in which the host changes saved files that the agent has had: rollback, sync, reveal, worktrees.
+"""Changes the agent's files on the person's behalf: rollback, sync, reveal, and applying other worktrees.
 
-Each is written down before it begins and can be done twice, so one that was killed is simply finished.
+Each change is saved as `state.pending` first and is safe to repeat, so one that was killed is just finished.
 """
 
 import os
@@ -45,7 +45,7 @@ def rollback(helper: HelperClient, layout: WorkspaceLayout, checkpoint: str) -> 
 
 
 def sync(helper: HelperClient, layout: WorkspaceLayout) -> list[str]:
-    """Returns the paths that conflict: with markers, or left as the agent has them."""
+    """Merge in the person's newer work. Returns the conflicts: marked, or left as the agent has them."""
     recovery.recover()
     git, state = Git.isolated(layout.store), WorkspaceState.load(layout)
     checkout = project.find(layout, state)
@@ -80,7 +80,7 @@ def sync(helper: HelperClient, layout: WorkspaceLayout) -> list[str]:
 def reveal(
     helper: HelperClient, layout: WorkspaceLayout, checkout: Checkout, patterns: Sequence[str]
 ) -> None:
-    """Make these the session's `reveal`. What they show joins the base too, so it is no change."""
+    """Set the session's `reveal`, and bring in those files. They join the base too, so are no change."""
     git, state = Git.isolated(layout.store), WorkspaceState.load(layout)
     if state.is_from_commit and state.origin:
         snapshot = snapshot_commit(checkout, git, patterns, state.origin, fixtures=state.shows_fixtures)
@@ -118,7 +118,7 @@ def reveal(
 
 
 def apply_worktrees(helper: HelperClient, layout: WorkspaceLayout) -> list[str]:
-    """Right after a checkpoint, with nothing running. Returns those whose work came in, each whole."""
+    """Apply each added worktree that fits whole, and name those. Needs a fresh checkpoint, and no agent."""
     git, state, paths = Git.isolated(layout.store), WorkspaceState.load(layout), []
     send_expected(helper, git, state)
     for each in list(worktrees.survey(helper, git, state, state.checkpoints[-1].git)):
@@ -145,7 +145,7 @@ def apply_worktrees(helper: HelperClient, layout: WorkspaceLayout) -> list[str]:
 
 
 def finish_pending(helper: HelperClient, layout: WorkspaceLayout) -> list[str]:
-    """Carry out what is pending. Returns the paths that the agent wrote in the meantime, which stay."""
+    """Carry out the pending change. Returns the paths that the agent wrote meanwhile, which stay."""
     git, state = Git.isolated(layout.store), WorkspaceState.load(layout)
     pending = state.pending
     assert pending
@@ -191,6 +191,7 @@ def _replace_files(helper: HelperClient, git: Git, old: str, new: str) -> list[s
 def reset_git(
     helper: HelperClient, layout: WorkspaceLayout, state: WorkspaceState, refs: AgentRefs, *, whole: bool
 ) -> None:
+    """Rewrite the agent's index and refs; if `whole`, the rest of its git directory too."""
     with Git.isolated(layout.store).with_temporary_index() as git:
         private_git.write_index(git, layout, refs.commit)
         index = Path(git.environment["GIT_INDEX_FILE"]).read_bytes()

@@ -1,4 +1,4 @@
-"""A session's files, for the holder of its lock. Every method blocks, and any thread may call it."""
+"""Creates, saves and changes a session's files, for the process that holds the session's lock."""
 
 import os
 import threading
@@ -39,13 +39,15 @@ def _relative(path: str | Path) -> str:
 
 
 def _was_deleted(tree: Path) -> bool:
-    """Its gitfile is gone too, which no agent behind mounts can bring about."""
+    """Whether the worktree is gone or empty. No agent behind mounts can do that: its `.git` would stay."""
     with suppress(PermissionError):
         return not tree.is_dir() or not any(tree.iterdir())
     return False
 
 
 class Workspace:
+    """A session's worktree, with the helper that reads it. Methods block, and any thread may call them."""
+
     def __init__(self, folder: Path, confine: Confine, *, home: Path, output: Path) -> None:
         self._layout = layout = WorkspaceLayout(folder)
         self.worktree = layout.tree
@@ -56,7 +58,7 @@ class Workspace:
         self._helper: HelperClient | None = None
         self._changed = threading.Event()
         self._is_closed = self._is_untouched = False
-        self._last_full_tree: list[str] = []  # its tree, which the person may be about to use
+        self._last_full_tree: list[str] = []  # not thinned, since the person may be about to use it
 
     def create(self, checkout: Checkout, name: str, **options: Any) -> list[str]:
         """Make the workspace, with the options of `creation.create`. Returns notices for the person."""
@@ -71,12 +73,12 @@ class Workspace:
             return creation.create(self._layout, checkout, name, **options)
 
     def move_to(self, root: Path) -> None:
-        """The project has moved there."""
+        """Record that the project has moved to `root`."""
         with WorkspaceState.changing(self._layout) as state:
             state.root = str(root)
 
     def start_helper(self) -> None:
-        """Ahead of its first use. It does not wait."""
+        """Start the helper ahead of its first use, without waiting for it."""
         with self._lock, explain_os_errors():
             self._running_helper()
 
@@ -92,10 +94,10 @@ class Workspace:
         injected: copies.InjectedFiles | None = None,
         hooks: str | None = None,
     ) -> None:
-        """Before every start. `first_home_files` are written only where there is nothing yet.
+        """Get the worktree, its git directory and HOME ready. Call it before every start.
 
-        `in_place` is for a backend without mounts, which uses the sources of `mounts` where they lie.
-        `injected` are written at ignored paths, and never merge. `hooks` is git's core.hooksPath.
+        `first_home_files` replace nothing. `in_place` is for a backend without mounts, which uses folders
+        where they lie. `injected` go to ignored paths, and never merge. `hooks` is git's core.hooksPath.
         """
         points = [_relative(point) for point in mount_points]
         with self._lock, explain_os_errors():
@@ -119,10 +121,10 @@ class Workspace:
                     helper.ask(WriteFile("home", _relative(name), only_if_new=first), content)
             copies.inject(helper, layout, state, injected or {})
             if self._helper:
-                self._helper.expects = None  # it passes over what is given
+                self._helper.expects = None  # send it again, so that scans skip the injected files
 
     def reveal_and_carry(self, checkout: Checkout, reveal: Sequence[str], carry: Sequence[str]) -> None:
-        """Bring in what these settings name, and the session lacks. The agent may be running."""
+        """Bring in the files that these settings name and the session lacks. The agent may be running."""
         with self._lock, explain_os_errors():
             layout, state = self._layout, WorkspaceState.load(self._layout)
             if (is_new := list(reveal) != state.reveal) or copies.new_matches(checkout, state, carry, reveal):
@@ -149,7 +151,7 @@ class Workspace:
             self._running_helper().ask(protocol.RemoveHomeFile(_relative(name)))
 
     def memory_files(self, path: str) -> list[tuple[str, bytes, str]]:
-        """Read one place of memory in HOME: each file's name, content and problem, as `memory.read` does."""
+        """Read a memory file or folder in HOME: each file's name, content and problem (`memory.read`)."""
         with self._lock, explain_os_errors():
             reply = self._running_helper().stream(protocol.ReadMemory(_relative(path)))
             return [
@@ -157,7 +159,7 @@ class Workspace:
             ]
 
     def checkpoint(self, label: str, *, quick: bool = False) -> Checkpoint:
-        """The agent's files as they are now: the last checkpoint again, if nothing has changed.
+        """Save the agent's files. Returns the last checkpoint again if nothing has changed.
 
         `quick` looks only where inotify saw something. That can miss a write through a memory map.
         """
@@ -189,7 +191,7 @@ class Workspace:
         return not self._is_closed
 
     def rollback(self, checkpoint: str) -> Checkpoint:
-        """Returns the checkpoint that undoes it."""
+        """Put the files back as of a checkpoint. Returns the checkpoint that undoes this."""
         return self._with_helper(lambda helper: updates.rollback(helper, self._layout, checkpoint))
 
     def sync(self) -> list[str]:
@@ -197,14 +199,14 @@ class Workspace:
         return self._with_helper(lambda helper: updates.sync(helper, self._layout))
 
     def apply_worktrees(self) -> list[str]:
-        """Take over the work in the agent's further worktrees, just after a checkpoint. Returns which."""
+        """Apply the work in worktrees that the agent added, and name them. Take a checkpoint first."""
         state = WorkspaceState.load(self._layout)
         if not state.has_worktree or not (state.applied or "worktrees" in state.unsaved):
             return []
         return self._with_helper(lambda helper: updates.apply_worktrees(helper, self._layout))
 
     def disk_usage(self) -> int:
-        """All that the agent can make grow: its own folders, and the checkpoints of what it wrote."""
+        """Measure, in bytes, all that the agent can make grow: its folders and its checkpoints."""
         with self._lock, explain_os_errors():
             inside = self._running_helper().ask(protocol.MeasureDisk()).size
             saved = 0
@@ -222,7 +224,7 @@ class Workspace:
             return write_export(answer, destination, note_refused=source == "output")
 
     def drop_worktree(self) -> None:
-        """Free the disk; `prepare` brings it back. A worktree that holds what no checkpoint has stays."""
+        """Delete the worktree to free space, unless it holds unsaved work. `prepare` brings it back."""
         with self._lock, explain_os_errors():
             state = WorkspaceState.load(self._layout)
             if state.pending or Store(self._layout.folder).only_in_worktree():
@@ -239,7 +241,7 @@ class Workspace:
         self._changed.set()
 
     def _helper_for_start(self) -> HelperClient | AreaWriter:
-        """With a git directory that is whole."""
+        """Return what writes the files for a start, after repairing the agent's git directory."""
         if self._is_untouched:  # no agent has had the folders, so the start need not wait for the helper
             self._is_untouched = False
             return AreaWriter({name: str(path) for name, path in self._folders.items()})
@@ -253,13 +255,13 @@ class Workspace:
         return helper
 
     def _with_helper(self, action: Callable[[HelperClient], Result]) -> Result:
-        """Call `action` on a whole worktree with nothing half done. A lost helper is replaced once."""
+        """Restore the worktree, finish any pending change, and call `action`. Retry once on a lost helper."""
         with self._lock, explain_os_errors():
             with suppress(HelperLost):
-                return action(self._helper_on_whole_worktree())
-            return action(self._helper_on_whole_worktree())
+                return action(self._ready_helper())
+            return action(self._ready_helper())
 
-    def _helper_on_whole_worktree(self) -> HelperClient:
+    def _ready_helper(self) -> HelperClient:
         layout, state = self._layout, WorkspaceState.load(self._layout)
         if not state.has_worktree:
             self._remove_worktree()
@@ -268,7 +270,7 @@ class Workspace:
             with WorkspaceState.changing(layout) as state:
                 state.has_worktree = True
         elif layout.refilling.exists() or _was_deleted(layout.tree):
-            # Something on the host took it, which is not the agent deleting every file.
+            # Something on the host deleted it. That must not count as the agent deleting every file.
             layout.refilling.touch()
             self._stop_helper()
             for folder in (layout.tree, layout.own):

@@ -1,4 +1,4 @@
-"""Work in the worktrees that the agent adds, as `claude --worktree` does.
+"""Finds the work in git worktrees that the agent adds, as `claude --worktree` does.
 
 No checkpoint holds their files. Once nothing runs, what the agent did there is applied to the session's own
 worktree, three-way, and from then on it is reviewed and merged like any other change.
@@ -35,7 +35,7 @@ class LinkedWorktree(NamedTuple):
 def survey(
     helper: HelperClient, git: Git, state: WorkspaceState, refs: AgentRefs
 ) -> Iterator[LinkedWorktree]:
-    """The commits of `refs` are in the store."""
+    """Yield each added worktree, with its files saved as a tree. The commits of `refs` must be saved."""
     had = [*state.lent.values(), *filter(None, [refs.commit])]
     for row in helper.ask(protocol.ListLinked(had)).worktrees:
         found = LinkedWorktree(row.identity[:MAX_PATH_LENGTH], row.path[:MAX_PATH_LENGTH], row.head or "")

@@ -1,4 +1,4 @@
-"""The requests that get a session's folders ready for a start."""
+"""Handles the helper's requests that get a session's folders ready for a start."""
 
 import io
 import os
@@ -32,7 +32,7 @@ class AreaWriter:
             area.write(path, payload, mode)
 
     def do_configure(self, request: protocol.ConfigureGit, payload: bytes) -> None:
-        """Set these of git's core settings. The rest of the file is the agent's."""
+        """Set `core` values in the agent's git config, and leave the rest of the file alone."""
         core, found = dict(request.core), self._areas["git"].read("config", 1 << 20)
         # `git sparse-checkout` turns this on. core.worktree in `config` would then hold for every worktree.
         if found and re.search(rb"(?im)^\s*worktreeConfig\s*=\s*true", found[1]):
@@ -58,7 +58,7 @@ class AreaWriter:
         self._copies.inject(files, set(request.tracked))
 
     def do_make_paths(self, request: protocol.MakePaths, payload: bytes) -> None:
-        """Make these paths folders and plain files. A file that is there keeps its content."""
+        """Make sure that these folders and plain files exist. An existing file keeps its content."""
         area = self._areas[request.area]
         for path in request.folders:
             with area.folder(path, make=True):

@@ -1,4 +1,4 @@
-"""Tells what a tool can make again from what may be somebody's work. When in doubt, it is work."""
+"""Tells caches and build output, which a tool can make again, from work. When in doubt, it is work."""
 
 from collections.abc import Collection, Container
 

@@ -1,7 +1,7 @@
-"""Writes the host's files that never merge, and remembers them, so that an unchanged one is nobody's work.
+"""Writes the host's files that never merge, and notes their digests, to tell if the agent has changed them.
 
-injected    written at every start. A path below .git/ is one in the agent's git directory.
-carried  copied once, into a worktree that the agent has had already
+injected  written at every start. A path below .git/ is one in the agent's git directory.
+carried   copied once, into a worktree that the agent has used already
 """
 
 import json
@@ -22,7 +22,7 @@ class CopiedFiles:
         self._tree, self._private, self._own = tree, private, own
 
     def injected(self) -> dict[str, str]:
-        """Each path with a digest of what was written there."""
+        """Return each injected path, with a digest of what was written there."""
         found = self._own.read(_INJECTED)
         return dict(json.loads(found[1])) if found else {}
 
@@ -37,7 +37,7 @@ class CopiedFiles:
             return blob_id(found[1]) if found else None
 
     def inject(self, files: dict[str, tuple[str, bytes]], taken: set[str]) -> None:
-        """Make these the injected files. Those in `taken` are the project's now, and are left alone."""
+        """Write these files, and remove earlier ones if unchanged. Those in `taken` are tracked, and stay."""
         before = self.injected()
         injected = {path: digest for path, digest in before.items() if path not in taken}
         for path in injected.keys() - files.keys():
@@ -59,7 +59,7 @@ class CopiedFiles:
             self._own.write(_INJECTED, json.dumps(injected).encode())
 
     def withdraw(self, paths: set[str]) -> None:
-        """Take back the unchanged injected files among these, since others are about to be written there."""
+        """Remove the unchanged injected files among these paths, where others are about to be written."""
         injected = self.injected()
         for path in paths & injected.keys():
             if injected[path] == self.digest(path):
@@ -68,7 +68,7 @@ class CopiedFiles:
                 self._own.write(_INJECTED, json.dumps(injected).encode())
 
     def carry(self, path: str, mode: str, content: Content) -> None:
-        """What the agent has put there stays. A injected file, which may lack its secrets, gives way."""
+        """Copy a file in. It replaces an injected one, which may lack secrets, but none of the agent's."""
         self.withdraw({path})
         if self._can_write(path) and not self._tree.status(path):
             with open(f"{self._own.root}/{_CARRIED}", "ab") as record:
@@ -79,14 +79,14 @@ class CopiedFiles:
         return (self._private, path.removeprefix(IN_GIT)) if path.startswith(IN_GIT) else (self._tree, path)
 
     def _can_write(self, path: str) -> bool:
-        """Whether it can be written without moving a link, a file or a folder out of its way."""
+        """Whether a path can be written without moving a link, a file or a folder out of its way."""
         area, name = self._place(path)
         there, parents = area.status(name), filter(None, map(area.status, parents_of(name)))
         is_folder = there and stat.S_ISDIR(there.st_mode)
         return not is_folder and all(stat.S_ISDIR(each.st_mode) for each in parents)
 
     def _unignored(self, paths: list[str], files: dict[str, tuple[str, bytes]]) -> set[str]:
-        """A folder that comes with a .gitignore ignores itself."""
+        """Return the paths that git does not ignore. A folder injected with a .gitignore ignores itself."""
         asked = [
             path
             for path in paths
@@ -95,7 +95,7 @@ class CopiedFiles:
         return set(asked) - HelperGit(self._own.root, self._tree.root, self._private.root).ignored(asked)
 
     def _back_up(self, path: str) -> None:
-        """In its git directory the agent's form counts as unsaved work, and is part of no diff."""
+        """Copy the agent's version to its git directory, where it counts as unsaved and is in no diff."""
         area, name = self._place(path)
         with area.opened(name) as found:
             if found:

@@ -1,4 +1,4 @@
-"""Git tree entries and file contents, as the host and the helper both handle them, and their limits."""
+"""Git tree entries and paths, and the limits on what can be saved. The host uses this too."""
 
 import os
 from collections.abc import Iterable, Set
@@ -17,7 +17,7 @@ _IGNORABLE = dict.fromkeys([*range(0x200C, 0x2010), *range(0x202A, 0x202F), *ran
 
 
 def parse_listing(output: bytes) -> Listing:
-    """From `git ls-tree -r -z`."""
+    """Parse the output of `git ls-tree -r -z`."""
     rows = (row.split("\t", 1) for row in os.fsdecode(output).split("\0")[:-1])
     return {path: (head[:6], head.rpartition(" ")[2]) for head, path in rows}
 
@@ -50,7 +50,7 @@ def mode_for(content: bytes) -> str:
 
 
 def mode_of(status: os.stat_result) -> str | None:
-    """None for what git cannot hold: a folder, a pipe, a socket."""
+    """Return a file's git mode, or None for what git cannot hold: a folder, a pipe, a socket."""
     kind = status.st_mode & 0o170000
     if kind == 0o100000:
         return EXECUTABLE if status.st_mode & 0o100 else FILE
@@ -58,7 +58,7 @@ def mode_of(status: os.stat_result) -> str | None:
 
 
 def parents_of(path: str) -> list[str]:
-    """Nearest first."""
+    """Return the folders above a path, nearest first."""
     parents = []
     while path := path.rpartition("/")[0]:
         parents.append(path)

@@ -1,4 +1,4 @@
-"""git, run on the helper's own git directory. The agent's index and objects are read only as data."""
+"""Runs git on the helper's own git directory. The agent's index and objects are read only as data."""
 
 import contextlib
 import os
@@ -58,11 +58,11 @@ class HelperGit:
         return {path[2:] for path in os.fsdecode(answer).split("\0")}
 
     def indexed(self) -> set[str]:
-        """What the agent has added to git, if its index can be read."""
+        """Return the paths in the agent's index, if that can be read."""
         return {path for path, _ in self.index()}
 
     def index(self) -> list[tuple[str, str]]:
-        """Each path with its staged blob."""
+        """Return each path in the agent's index, with its staged blob."""
         if not os.path.isfile(self._index):
             return []
         answer = self.run("ls-files", "--stage", "-z", ok=(0, 128), env=self._with_index)
@@ -70,7 +70,7 @@ class HelperGit:
         return [(path, head[7:-2]) for head, path in rows]
 
     def once_checked_out(self, missing: list[str]) -> list[str]:
-        """Those that were deleted. A sparse checkout, or one that never finished, did not write the rest."""
+        """Keep the missing paths that were deleted. A sparse or unfinished checkout never wrote the rest."""
         if not missing or not os.path.isfile(self._index):
             return []
         answer = self.run("ls-files", "-t", "-z", env=self._with_index | self._with_agents_objects)
@@ -78,14 +78,14 @@ class HelperGit:
         return [path for path in missing if path not in sparse]
 
     def unskip(self, paths: set[str]) -> None:
-        """Clear their skip-worktree bits in the agent's index, unless its git holds the lock."""
+        """Clear the skip-worktree bits of these paths in the agent's index, unless that is locked."""
         if tracked := paths & self.indexed():
             names = os.fsencode("".join(f"{path}\0" for path in tracked))
             words = ("update-index", "--no-skip-worktree", "-z", "--stdin")
             self.run(*words, input=names, ok=(0, 128), env=self._with_index)
 
     def not_in_history(self, objects: Iterable[str]) -> list[str]:
-        """Those that were neither lent nor saved."""
+        """Return the objects that the host lacks: those that were neither lent nor saved."""
         return [name for name, kind in self._ask("objecttype", objects).items() if kind == "missing"]
 
     def blobs_among(self, objects: Iterable[str]) -> set[str]:
@@ -93,7 +93,7 @@ class HelperGit:
         return {name for name, kind in kinds.items() if kind == "blob"}
 
     def small_blobs(self, blobs: list[str]) -> Iterator[tuple[str, bytes]]:
-        """Each with its content, but for those over a MiB."""
+        """Yield each blob of up to 1 MiB, with its content."""
         for blob, size in self._ask("objectsize", blobs, self._with_agents_objects).items():
             if size.isdigit() and int(size) <= 1 << 20:
                 yield blob, self.run("cat-file", "blob", blob, env=self._with_agents_objects)
@@ -106,13 +106,13 @@ class HelperGit:
         return dict(line.split(" ", 1) for line in answer.splitlines())
 
     def reached(self, tips: Iterable[str], had: Iterable[str], *options: str) -> list[str]:
-        """The commits, or with `--objects` all objects, that the tips reach and `had` do not."""
+        """List the commits, or with `--objects` all objects, that `tips` reach and `had` do not."""
         question = _lines([*tips, *(f"^{tip}" for tip in had)])
         words = ("rev-list", "--no-object-names", "--missing=allow-any", *options, "--stdin")
         return self.run(*words, input=question, env=self._with_agents_objects).decode().split()
 
     def pack(self, objects: list[str]) -> Iterator[bytes]:
-        """A pack of these objects, in pieces."""
+        """Yield a pack of these objects, in pieces."""
         with subprocess.Popen(
             [*_GIT, "pack-objects", "--stdout", "--quiet", "--delta-base-offset", "--window-memory=32m"],
             stdin=subprocess.PIPE,

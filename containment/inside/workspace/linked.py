@@ -1,4 +1,4 @@
-"""The worktrees that the agent has added with `git worktree add`, in the project or in its HOME."""
+"""Finds and scans the worktrees that the agent added with `git worktree add`, in the project or its HOME."""
 
 import contextlib
 import itertools
@@ -34,7 +34,7 @@ class LinkedWorktrees:
         self.found: list[_FoundWorktree] = []
 
     def find(self, main: WorktreeScanner) -> None:
-        """`main` leaves them out. A folder with files of the base is none, whatever the agent's git says."""
+        """Find the worktrees, and have `main` skip them. A folder with files of the base never counts."""
         places: dict[str, Area] = {self._areas["tree"].root: "tree", self._areas["home"].root: "home"}
         self.found = []
         for name in sorted(self._private.list("worktrees"))[:_MAX_WORKTREES]:
@@ -54,7 +54,7 @@ class LinkedWorktrees:
         return {path.removeprefix(f"{folder.root}/") for path in paths if path.startswith(f"{folder.root}/")}
 
     def describe(self, git: HelperGit, had: list[str]) -> Iterator[LinkedHead]:
-        """Yield each with its commit, and the first one there that was neither fetched nor is in `had`."""
+        """Yield each worktree with its HEAD and its first commit that is neither fetched nor in `had`."""
         refs = all_refs(self._private)
         had = [*had, *(tip for name, tip in refs.items() if name.startswith("refs/remotes/"))]
         for each in self.found:
@@ -71,7 +71,7 @@ class LinkedWorktrees:
     def compare(
         self, identity: str, listing: Listing, main: WorktreeScanner, send: _SendFile
     ) -> Iterator[str]:
-        """Send how one differs from the listing. Returns the work that is ignored or cannot be applied."""
+        """Send a worktree's changes from `listing`. Returns the work that is ignored or cannot be applied."""
         each = next(each for each in self.found if each.identity == identity)
         tree, own = NoFollowFolder(self._areas[each.area].root, each.path), self._areas["own"]
         git = HelperGit(own.root, tree.root, self._private.root, f"worktrees/{each.name}/index")
@@ -105,7 +105,7 @@ class LinkedWorktrees:
         return itertools.chain(scanner.skipped, in_the_way, nested, ignored)
 
     def _is_taken(self, path: str, main: WorktreeScanner) -> bool:
-        """Whether writing it would displace something ignored in the main worktree."""
+        """Whether writing a path would displace something ignored in the main worktree."""
         tree = self._areas["tree"]
         if not is_under(path, main.ignored):
             return False

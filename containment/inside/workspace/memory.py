@@ -1,4 +1,4 @@
-"""Reads a folder of an agent's memory, or one file of it, within limits and through no link."""
+"""Reads the agent's memory, a Markdown file or a folder of them, within limits and following no link."""
 
 import stat
 from collections.abc import Iterator
@@ -11,7 +11,7 @@ MAX_TOTAL = 4 << 20
 MAX_FILES = 1000
 MAX_DEPTH = 8
 SUFFIX = ".md"
-WHOLE = ""  # the name of the place itself
+WHOLE = ""  # the name of `top` itself
 
 # Why something is not read.
 PROBLEMS = {
@@ -23,7 +23,7 @@ PROBLEMS = {
 
 
 def read(area: NoFollowFolder, top: str) -> Iterator[tuple[str, bytes, str]]:
-    """Each name below `top`, with its content or a key of PROBLEMS. Names with a dot in front are skipped."""
+    """Yield each file at or below `top`: name, content, and a key of PROBLEMS if unread. Skips dotfiles."""
     for path in (top, *parents_of(top)):
         if (status := area.status(path)) and stat.S_ISLNK(status.st_mode):
             yield WHOLE, b"", "link"

@@ -1,4 +1,4 @@
-"""File operations under one folder. No link is followed, in any part of a path, whoever races them."""
+"""File operations under one folder that follow no link in any part of a path, even in a race."""
 
 import contextlib
 import errno
@@ -17,7 +17,7 @@ TEMPORARY_NAME = ".containment-draft"
 
 @contextlib.contextmanager
 def _permitted(name: str, parent: int | None, bits: int) -> Iterator[None]:
-    """Lend ourselves permissions that the agent took away, and take them back."""
+    """Restore permission bits that the agent removed, for the length of the block."""
     mode = os.lstat(name, dir_fd=parent).st_mode
     if mode & bits == bits:
         yield
@@ -37,7 +37,7 @@ class NoFollowFolder:
 
     @contextlib.contextmanager
     def folder(self, path: str, *, write: bool = False, make: bool = False) -> Iterator[int]:
-        """A descriptor of the folder. With `make`, whatever stands in its way is put aside."""
+        """Open a folder, and yield its descriptor. `make` creates it, renaming whatever is in the way."""
         with contextlib.ExitStack() as stack:
             descriptor = None
             for name in (*self._root_parts, *filter(None, path.split("/"))):
@@ -77,7 +77,7 @@ class NoFollowFolder:
 
     @contextlib.contextmanager
     def opened(self, path: str) -> Iterator[tuple[str, Content] | None]:
-        """A file's mode and content, or a link's and its text. None for anything else."""
+        """Yield the mode and content of a file, or of a link (its target). None for anything else."""
         parent, _, name = path.rpartition("/")
         found: tuple[str, Content] | None = None
         with contextlib.ExitStack() as stack:
@@ -94,7 +94,7 @@ class NoFollowFolder:
             yield found
 
     def read(self, path: str, limit: int = MAX_FILE_SIZE) -> tuple[str, bytes] | None:
-        """As `opened`, in memory. None past the limit."""
+        """Like `opened`, but read into memory. Returns None for a file over the limit."""
         with self.opened(path) as found:
             return (found[0], b"".join(chunks(found[1]))) if found and size_of(found[1]) <= limit else None
 
@@ -146,7 +146,7 @@ def _make_folder(name: str, parent: int) -> None:
 
 
 def _put_aside(name: str, parent: int) -> None:
-    """It may be the agent's work, so only an empty folder is deleted."""
+    """Rename what is in the way, since it may be the agent's work. Only an empty folder is deleted."""
     try:
         os.rmdir(name, dir_fd=parent)
     except OSError:

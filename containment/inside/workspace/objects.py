@@ -1,4 +1,4 @@
-"""Git objects: their names, and contents that may be too large for memory. The host uses this too."""
+"""Hashes and streams git objects, which may be too large for memory. The host uses this too."""
 
 import hashlib
 import os
@@ -20,7 +20,7 @@ LOW_MEMORY_CONFIG = (
 
 
 def chunks(content: Content) -> Iterator[bytes]:
-    """From its start. Of a file that grows meanwhile, no more than there was."""
+    """Yield content in pieces, from its start. If a file grows meanwhile, the new part is not read."""
     if isinstance(content, bytes):
         yield content
         return
@@ -36,12 +36,12 @@ def size_of(content: Content) -> int:
 
 
 def object_format_of(name: str) -> str:
-    """The object format of a repository that has an object of this name."""
+    """Tell sha1 from sha256 by the length of an object's name."""
     return "sha256" if len(name) == 64 else "sha1"
 
 
 def read_object_format(directory: str) -> str:
-    """The object format of a git directory that only the host or the helper has written."""
+    """Read the object format of a git directory that only the host or the helper has written."""
     try:
         with open(f"{directory}/config", "rb") as config:
             return "sha256" if b"objectFormat = sha256" in config.read() else "sha1"

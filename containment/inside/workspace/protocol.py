@@ -23,7 +23,7 @@ ObjectName = Annotated[str, OBJECT_NAME.fullmatch]
 
 
 class HelperNotice(Message, method="notice"):
-    """Sent between any two frames: a heartbeat, or with `has_changed` the news that `WatchFiles` awaits."""
+    """A heartbeat, or with `has_changed` the news that `WatchFiles` awaits. It may come at any time."""
 
     has_changed: bool = False
 
@@ -33,11 +33,11 @@ class ReplyItem(Message):
 
 
 class FileChunk(ReplyItem, method="chunk"):
-    """The payload is the next part of a large file, or of a pack."""
+    """The next part of a large file or of a pack, as the payload."""
 
 
 class SentFile(ReplyItem, method="file"):
-    """Its content is the payload, or else the chunks before it."""
+    """A file from the helper. Its content is the payload, or else the chunks before it."""
 
     path: Annotated[str, lambda path: "\0" not in path]
     mode: Annotated[str, (FILE, EXECUTABLE, LINK)] | None  # None if it is gone, or cannot be exported
@@ -63,7 +63,7 @@ class RequestFailed(HelperAnswer, method="failed"):
 
 
 class RawRefs(Message):
-    """The agent's refs as its files spell them, well-formed or not."""
+    """The agent's refs as its files spell them, not yet checked."""
 
     head: str
     refs: dict[str, str]
@@ -77,7 +77,7 @@ class RefsRead(HelperAnswer, method="refs"):
 class WorktreeScanned(HelperAnswer, method="scanned"):
     git: RawRefs | None
     has_linked: bool  # the agent has added worktrees
-    nested: list[str]  # these two as in `Checkpoint`
+    nested: list[str]  # this and the next are as in `Checkpoint`
     skipped: list[str]
 
 
@@ -110,11 +110,11 @@ A = TypeVar("A", bound=HelperAnswer)
 
 
 class HelperRequest(Message, Generic[A]):
-    """A request whose answer is an `A`. The helper's `do_METHOD` carries it out, and says what it does."""
+    """A request whose answer is an `A`. The helper's `do_METHOD` carries it out."""
 
 
 class OpenAreas(HelperRequest[RequestDone], method="open"):
-    """The first request, and only that."""
+    """Tells the helper its folders. It is the first request, and is never repeated."""
 
     folders: dict[Area, str]
     umask: int
@@ -146,12 +146,12 @@ class InjectFiles(HelperRequest[RequestDone], method="inject"):
 
 
 class ExpectTrees(HelperRequest[RequestDone], method="expect"):
-    """The payload is the listing of the last checkpoint, then those of trees whose files always count."""
+    """Sets what scans compare with. The payload lists the last checkpoint, then files to save if ignored."""
 
     cut: int  # where the first listing ends
     has_base: bool  # False if the first is the only one
-    passed_over: list[str]
-    places: dict[str, Area]  # by the path at which the agent sees each
+    passed_over: list[str]  # never saved: mount points and carried paths
+    places: dict[str, Area]  # each area, by its path in the sandbox
 
 
 class ScanWorktree(HelperRequest[WorktreeScanned], method="scan"):
@@ -203,7 +203,7 @@ class ReadMemory(HelperRequest[RequestDone], method="memory"):
 
 
 class UnskipFiles(HelperRequest[RequestDone], method="unskip"):
-    """The payload is their paths, each ended by a NUL."""
+    """Has git inside track files that were revealed. The payload is their paths, each ended by a NUL."""
 
 
 class ReadRefs(HelperRequest[RefsRead], method="refs"):

@@ -1,4 +1,4 @@
-"""The agent's HEAD, refs and stashes, read from the files so that its config is never loaded."""
+"""Reads the agent's HEAD, refs and stashes straight from the files, so that its config is never loaded."""
 
 import os
 import re
@@ -30,7 +30,7 @@ def all_refs(private: NoFollowFolder) -> dict[str, str]:
 
 
 def read_refs(private: NoFollowFolder, object_format: str) -> RawRefs | None:
-    """None where the git directory has been destroyed.
+    """Read HEAD, the refs and the stashes. Returns None if the git directory has been destroyed.
 
     A commit that only a detached HEAD holds or held, here or in another worktree, gets a name of its own.
     """
@@ -49,7 +49,7 @@ def read_refs(private: NoFollowFolder, object_format: str) -> RawRefs | None:
 
 
 def own_objects(private: NoFollowFolder, object_format: str) -> set[str]:
-    """The names of the objects that lie in the agent's git directory, loose or packed."""
+    """Return the names of the objects in the agent's git directory, loose or packed."""
     names: set[str] = set()
     length = 64 if object_format == "sha256" else 40
     for path, _ in private.walk("objects"):

@@ -28,13 +28,13 @@ def _signature(status: os.stat_result) -> Signature:
 
 
 def _is_old_enough(changed: int, now: int) -> bool:
-    """A file can be written again within one tick of the filesystem's clock, and look the same."""
+    """Whether a file's times can be trusted: a second write within one clock tick would not show."""
     return now - changed > (_SECOND // 50 if changed % _SECOND else 2 * _SECOND)
 
 
 class WorktreeScanner:
     def __init__(self, tree: NoFollowFolder, git: HelperGit, own: str | None) -> None:
-        """`own` is the folder where hashes are kept."""
+        """`own` is a folder in which to cache the files' hashes."""
         self._tree = tree
         self._git = git
         self._own = own
@@ -45,13 +45,13 @@ class WorktreeScanner:
         self.tracked_folders: set[str] = set()
         self.previous: Listing = {}  # the files as they were last saved
         self._visited: dict[str, str] = {}  # folders, by their full paths
-        self._is_current = False  # the last look ran to its end
+        self._is_current = False  # the last scan ran to its end
         self.ignored: set[str] = set()  # the top-most ones
         self.nested: list[str] = []
         self.skipped: list[str] = []
 
     def expect(self, previous: Listing, tracked: set[str], passed_over: set[str]) -> None:
-        """`tracked` files are saved even if ignored."""
+        """Set the listing to compare with. `tracked` files are saved even if ignored; `passed_over` never."""
         self.previous = previous
         self._is_current = False
         self._tracked = tracked
@@ -59,7 +59,7 @@ class WorktreeScanner:
         self.passed_over = passed_over
 
     def leave_out(self, linked: set[str]) -> None:
-        """These folders are worktrees of their own."""
+        """Skip these folders, which are worktrees of their own."""
         self._is_current &= linked == self._linked
         self._linked = linked
 
@@ -67,9 +67,9 @@ class WorktreeScanner:
         return next(self._compare(watch, None), None) is not None
 
     def changes(self, watch: Watch, touched: set[str] | None) -> Iterator[tuple[str, str | None, Content]]:
-        """Each path with its mode and content; the mode is None if it is gone.
+        """Yield each changed path with its mode and content; the mode is None if it is gone.
 
-        `touched` has the only watched folders in which anything has happened since the last look.
+        `touched`, if given, limits the scan to these watched folders: nothing has happened elsewhere.
         """
         for path, entry, content in self._compare(watch, touched):
             if entry:
@@ -184,7 +184,7 @@ class WorktreeScanner:
 
 
 def _read_index(path: str, object_format: str) -> Iterator[tuple[str, tuple[Signature, Entry]]]:
-    """The hashes that git noted as it filled the worktree, in version 2 of its index format."""
+    """Yield the hashes that git noted as it filled the worktree, from an index file of version 2."""
     try:
         with open(path, "rb") as file:
             index, written = file.read(), os.fstat(file.fileno()).st_mtime_ns

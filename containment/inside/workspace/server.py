@@ -1,4 +1,4 @@
-"""The helper's requests, and its loop."""
+"""The helper's main loop, and its handlers for the host's requests."""
 
 import contextlib
 import itertools
@@ -40,7 +40,7 @@ class HelperServer(AreaWriter):
         self._linked = LinkedWorktrees(self._areas)
         self._refs: protocol.RawRefs | None = None
         self._watcher: Watcher | None = None
-        self._host_awaits_change = False  # the host waits to hear of a change
+        self._host_awaits_change = False
         self._next_poll = 0.0
         self._scan_time = 0.0
 
@@ -76,7 +76,7 @@ class HelperServer(AreaWriter):
         return _unsaved({"ignored": left})
 
     def do_unsaved(self, request: protocol.FindUnsaved, payload: bytes) -> protocol.UnsavedFound:
-        """What the snapshot just before has left behind. Its commits are in the history by now."""
+        """List the work that the last scan could not save. The host has its commits by this time."""
         scanner, private = self._scanner, self._areas["git"]
         passed_over = self._passed_over | self._linked.below(self._areas["tree"])
         worktree = unsaved.UnsavedFiles(self._areas["tree"], scanner.tracked_folders, passed_over)
@@ -115,7 +115,7 @@ class HelperServer(AreaWriter):
                 private.remove(path, prune=False)
 
     def do_pack(self, request: protocol.PackObjects, payload: bytes) -> None:
-        """Only what the history lacks: an amended commit shares nearly all with the one that it replaces."""
+        """Send only the objects that the host lacks: an amended commit shares most with its original."""
         check_objects(self._areas["git"])
         reached = self._git.reached(request.wanted, request.had, "--objects")
         if new := self._git.not_in_history(reached):
@@ -151,7 +151,6 @@ class HelperServer(AreaWriter):
             self._copies.carry(request.path, request.mode, content)
 
     def do_unskip(self, request: protocol.UnskipFiles, payload: bytes) -> None:
-        """Have git inside look at files that were hidden until now."""
         self._git.unskip(set(os.fsdecode(payload).split("\0")))
 
     def do_clear_refs(self, request: protocol.ClearRefs, payload: bytes) -> None:
@@ -194,6 +193,7 @@ class HelperServer(AreaWriter):
         self._next_poll = time.monotonic() + pause
 
     def wait_for_request(self) -> None:
+        """Watch the files, if the host has asked, until one changes or the next request comes."""
         while self._host_awaits_change:
             self._scanner.load_hashes()  # while there is time
             watcher = self._watcher
@@ -253,7 +253,7 @@ def _send_file(path: str, mode: str | None, content: Content) -> None:
 
 
 def _send_heartbeats() -> None:
-    """By these the host tells a helper that is busy from one that is stuck."""
+    """Send heartbeats, by which the host tells a busy helper from a stuck one."""
     with contextlib.suppress(OSError):
         while True:
             time.sleep(protocol.HEARTBEAT_INTERVAL)

@@ -12,7 +12,7 @@ from .nofollow import NoFollowFolder
 from .objects import blob_id
 from .refs import all_refs, own_objects
 
-# What git and the agents write in a git directory to run their own affairs.
+# What git and the agents write in a git directory for their own use.
 _BOOKKEEPING = re.compile(
     r"(objects|refs|logs|info|branches|worktrees|rebase-merge|rebase-apply|sequencer|rr-cache)(/.*)?"
     r"|[A-Z_]+|index|sharedindex\.\w+|config(\.worktree)?|description|packed-refs|shallow|gc\.\w+|opencode"
@@ -33,7 +33,7 @@ class UnsavedFiles:
         self._passed_over = passed_over
 
     def ignored(self, paths: Iterable[str]) -> Iterator[str]:
-        """Those that are work: files, and folders that hold some, with a slash."""
+        """Yield the ignored paths that hold work and not just caches. Folders end in a slash."""
         caches: dict[str, bool] = {}
         for path in sorted(paths):
             # A cache often ignores itself from within, so that the folder itself is not ignored.
@@ -43,7 +43,7 @@ class UnsavedFiles:
                 yield path if first[0] == path else f"{path}/"
 
     def changed_in(self, carried: Iterable[str], own: NoFollowFolder) -> Iterator[str]:
-        """The carried files that were written since the host copied them in, and the new ones among them."""
+        """Yield the files in carried paths that were changed or added since the host copied them in."""
         filled = own.status(POPULATED_MARKER)
         start = filled or own.status("HEAD")  # older versions wrote that just before they copied
         since = start.st_mtime_ns if start else 0
@@ -57,7 +57,7 @@ class UnsavedFiles:
         return is_cache_folder(_name(folder), self._tree.list(folder), beside)
 
     def _files(self, top: str, *, is_asked_for: bool = False) -> Iterator[tuple[str, os.stat_result]]:
-        """Those at or below `top` that are no cache. A folder too deep to look into counts as a file."""
+        """Yield the files at or below `top`, without caches. A folder too deep to enter counts as a file."""
         pending = [(top, status)] if (status := self._tree.status(top)) else []
         while pending:
             path, status = pending.pop()
@@ -74,7 +74,7 @@ class UnsavedFiles:
 
 
 def in_git_directory(private: NoFollowFolder) -> Iterator[str]:
-    """Hooks, submodules' repositories and whatever else git did not put there for itself."""
+    """Yield what a git directory has besides git's own files, such as hooks and submodules."""
     seen = set()
     for path, status in private.walk(""):
         top = path if path.startswith("hooks/") else path.partition("/")[0]
@@ -86,7 +86,7 @@ def in_git_directory(private: NoFollowFolder) -> Iterator[str]:
 def dangling_blobs(
     private: NoFollowFolder, git: HelperGit, saved: Iterable[Listing], had: list[str]
 ) -> set[str]:
-    """The contents of files that the agent gave to git, and that are in no saved commit or listing."""
+    """Return the blobs that the agent added to git, and that no saved commit or listing holds."""
     kind = git.object_format
     blobs = git.blobs_among(git.not_in_history(own_objects(private, kind))) - {blob_id(b"", kind)}
     known = {blob for listing in (saved if blobs else ()) for _, blob in listing.values()}

@@ -1,4 +1,4 @@
-"""Notices that the agent has written something: by inotify, or failing that the caller polls."""
+"""Notices the agent's writes with inotify. Where that cannot see them all, the caller polls."""
 
 import contextlib
 import ctypes
@@ -30,7 +30,7 @@ class Watcher:
             self.is_complete = watch >= 0 or ctypes.get_errno() in (errno.ENOENT, errno.ENOTDIR, errno.EACCES)
 
     def drain(self) -> bool:
-        """Whether anything has happened since `take_touched` that could change a checkpoint."""
+        """Read the waiting events. Returns whether any since `take_touched` could change a checkpoint."""
         with contextlib.suppress(OSError):  # nothing to read
             events, offset = os.read(self.descriptor, 8 << 20), 0
             while offset < len(events) and self._touched is not None:
@@ -44,7 +44,7 @@ class Watcher:
         return self._touched != set()
 
     def take_touched(self) -> set[str] | None:
-        """The folders in which something happened, or None if that may be anywhere."""
+        """Return and forget the folders in which something happened; None if that may be anywhere."""
         self.drain()
         touched, self._touched = self._touched, set()
         return touched if self.is_complete else None
