@@ -13,7 +13,7 @@ from collections.abc import Iterator, Mapping
 
 from . import landlock, procfs
 from .channel import Channel
-from .init_messages import TO_INIT, CommandExited, Configure, InitReply, SignalCommand, Spawn
+from .init_messages import TO_INIT, CommandExited, Configure, InitReply, SendSignal, Spawn
 from .linux import SET_CHILD_SUBREAPER, SET_DUMPABLE, load_filter, prctl
 from .messages import Message
 
@@ -88,7 +88,7 @@ class Spawner:
         finally:
             os._exit(127)
 
-    def send_signal(self, request: SignalCommand) -> None:
+    def send_signal(self, request: SendSignal) -> None:
         if pid := self.pids.get(request.command):
             _signal_group(pid, request.number)
 
@@ -126,7 +126,7 @@ def _handle(message: Message, channel: Channel, spawner: Spawner) -> None:
     match message:
         case Configure():
             channel.send(spawner.configure(message))
-        case SignalCommand():
+        case SendSignal():
             spawner.send_signal(message)
         case Spawn():
             try:

@@ -34,7 +34,7 @@ class Spawn(InitRequest, method="spawn"):
     stream_ids: Sequence[int] = ()  # for the relay, which cannot pass descriptors
 
 
-class SignalCommand(Message, method="signal"):
+class SendSignal(Message, method="signal"):
     command: int  # the id of its Spawn
     number: int
 
@@ -61,5 +61,5 @@ class CommandExited(Message, method="exited"):
     status: Annotated[int, range(256)]
 
 
-TO_INIT = Schema(1, Configure, Spawn, SignalCommand)
+TO_INIT = Schema(1, Configure, Spawn, SendSignal)
 FROM_INIT = Schema(TO_INIT.version, InitReply, CommandExited)

@@ -19,7 +19,7 @@ import termios
 
 from . import procfs, stdio_passer, terminal_signals, usage
 from .init import TERMINAL_SIGNALS, Spawner
-from .init_messages import CommandExited, Configure, InitReply, InitRequest, SignalCommand, Spawn
+from .init_messages import CommandExited, Configure, InitReply, InitRequest, SendSignal, Spawn
 from .linux import SET_CHILD_SUBREAPER, SET_DUMPABLE, prctl
 from .loop import EpollLoop
 from .messages import Message
@@ -85,7 +85,7 @@ class RelayInit:
                 return self._spawner.configure(message)
             case Spawn():
                 self._spawn(message)
-            case SignalCommand():
+            case SendSignal():
                 self._spawner.send_signal(message)
             case Resize():
                 self._resize(message.stream, *message.size)

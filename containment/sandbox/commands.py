@@ -16,7 +16,7 @@ from containment.inside.init_messages import (
     CommandExited,
     Configure,
     InitReply,
-    SignalCommand,
+    SendSignal,
     Spawn,
     StreamsKind,
 )
@@ -72,7 +72,7 @@ class LocalProcess(Process):
 
     async def signal(self, number: int) -> None:
         with contextlib.suppress(OSError):  # the sandbox is gone
-            await self._channel.send(SignalCommand(self.number, number))
+            await self._channel.send(SendSignal(self.number, number))
 
     async def wait(self) -> int:
         return await asyncio.shield(self.ended)

@@ -6,7 +6,7 @@ import socket
 from collections.abc import Sequence
 
 from containment.errors import ContainmentError
-from containment.inside.init_messages import SignalCommand, Spawn, StreamsKind
+from containment.inside.init_messages import SendSignal, Spawn, StreamsKind
 from containment.inside.relay_messages import Resize
 from containment.policy.plan import Plan
 from containment.sandbox.base import Process, TerminalSize
@@ -70,7 +70,7 @@ class RelayedProcess(Process):
             self._connection.mux.send(Resize(0 if self._kind == "own" else self.number, size))
 
     async def signal(self, number: int) -> None:
-        self._connection.mux.send(SignalCommand(self.number, number))
+        self._connection.mux.send(SendSignal(self.number, number))
 
     async def wait(self) -> int:
         if isinstance(status := await asyncio.shield(self._status), ContainmentError):
