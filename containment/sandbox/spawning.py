@@ -10,6 +10,7 @@ from concurrent.futures import Future
 from typing import Any, NamedTuple
 
 from containment.sandbox.base import TerminalSize
+from containment.sandbox.pexpect_adapter import TerminalProcess
 
 
 class Spawned(NamedTuple):
@@ -21,8 +22,6 @@ class Spawned(NamedTuple):
 def spawn(command: Sequence[str], descriptors: Sequence[int], size: TerminalSize | None) -> Spawned:
     """Start it on a new terminal or on pipes, with no environment: /proc would show that to all inside."""
     if size:
-        from containment.sandbox.pexpect_adapter import TerminalProcess  # saves 3 ms of a start on pipes
-
         child = TerminalProcess(command, descriptors, size)
         assert child.pid
         return Spawned(child.pid, (os.dup(child.child_fd),), child)
@@ -52,7 +51,7 @@ class _ProcessGroup(subprocess.Popen[bytes]):
                 os.killpg(self.pid, signal.SIGKILL)
 
 
-def spawn_helper(command: Sequence[str], **options: Any) -> "subprocess.Popen[bytes]":
+def spawn_helper(command: Sequence[str], **options: Any) -> subprocess.Popen[bytes]:
     """Start a process that dies with its parent. To the kernel that is a thread, so one waits for it."""
     started: Future[subprocess.Popen[bytes]] = Future()
 

@@ -24,6 +24,7 @@ from containment.sandbox.filesystem import HOST_DEVICES, TEMPORARY, landlock_rig
 from containment.sandbox.limits import LimitEnforcer, rlimits
 from containment.sandbox.local import LocalSandbox
 from containment.sandbox.namespaces import Namespaces
+from containment.sandbox.pexpect_adapter import read_until
 from containment.sandbox.spawning import spawn
 
 _ERROR_TIMEOUT = 2
@@ -124,8 +125,6 @@ class BubblewrapSandbox(LocalSandbox):
 
     async def _failure(self) -> Unavailable:
         """What bubblewrap printed in place of starting init."""
-        from containment.sandbox.pexpect_adapter import read_until  # saves 3 ms of a start on pipes
-
         _, output = await asyncio.to_thread(read_until, self._outer.streams[-1], _ERROR_TIMEOUT)
         return explain(output)
 
