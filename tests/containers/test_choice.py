@@ -2,14 +2,17 @@
 
 import socket
 import sys
+from types import SimpleNamespace
 
 import pytest
 
 from containment.errors import ContainmentError
+from containment.host import system
 from containment.policy.policy import Policy
 from containment.sandbox.base import Unavailable
 from containment.sandbox.choice import NoBackend, candidates, choose_backend
 from containment.sandbox.containers import address, copies
+from containment.sandbox.containers.backend import Docker
 from tests.support.servers import HttpServer
 
 
@@ -125,6 +128,17 @@ from containment.sandbox.choice import Policy, candidates
 print(*candidates(Policy()))
 """
     assert person.call(sys.executable, "-c", code).stdout == "docker podman\n"
+
+
+def test_the_helper_of_an_engine_in_a_virtual_machine_needs_none_of_the_hosts_system(monkeypatch, tmp_path):
+    monkeypatch.delattr(system, "system")
+    backend = Docker()
+    backend.engine = SimpleNamespace(
+        facts=SimpleNamespace(shares_host=False, architecture="arm64"),
+        image=lambda _: {"Id": "built", "Os": "linux", "Architecture": "arm64"},
+    )
+    root = backend._helper_root(writable=[tmp_path])
+    assert [mount.target for mount in root.mounts] == [system.INSIDE_PROGRAMS, tmp_path]
 
 
 def test_a_copy_past_its_limit_is_refused(tmp_path):

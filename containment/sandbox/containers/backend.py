@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING
 from containment.errors import ContainmentError
 from containment.host import system
 from containment.host.config import BUILT_IMAGE
+from containment.host.provisions import Provisions
 from containment.inside import landlock
 from containment.policy.plan import Access, Limits, Mount, Plan
 from containment.sandbox import seccomp
@@ -224,18 +225,19 @@ class ContainerBackend(Backend):
 
     def _helper_root(self, readable: Sequence[Path] = (), writable: Sequence[Path] = ()) -> RootFilesystem:
         """A confined helper's files. Never the session's image, which a repository may have chosen."""
-        shares_host, base = self.engine.facts.shares_host, system.system()
-        # Each mount slows the start, and of the settings it needs only the loader's.
-        base.mounts = [m for m in base.mounts if system.is_system(m.target) or m.target.name.startswith("ld")]
-        plan = helper_plan(base, readable, writable, git=shares_host)
-        plan = dataclasses.replace(plan, mounts=tuple(dict.fromkeys(plan.mounts)))  # engines refuse repeats
-        if not shares_host:
+        if not self.engine.facts.shares_host:
             if not self.engine.image(BUILT_IMAGE):
                 raise Unavailable(
                     f"{self.engine.name} runs in a virtual machine, and needs an image with Python and git.",
                     "Make it: containment image build AGENT",
                 )
+            plan = helper_plan(Provisions(), readable, writable, git=False)
             return root_for(self.engine, dataclasses.replace(plan, image=BUILT_IMAGE))
+        base = system.system()
+        # Each mount slows the start, and of the settings it needs only the loader's.
+        base.mounts = [m for m in base.mounts if system.is_system(m.target) or m.target.name.startswith("ld")]
+        plan = helper_plan(base, readable, writable, git=True)
+        plan = dataclasses.replace(plan, mounts=tuple(dict.fromkeys(plan.mounts)))  # engines refuse repeats
         return dataclasses.replace(root_for(self.engine, plan), environment=plan.environment)
 
 
