@@ -18,6 +18,7 @@ from containment.sandbox.vm import backend
 from containment.sandbox.vm.image import BootImage, find_busybox
 from containment.sandbox.vm.kernel import Kernel, find_kernel
 from containment.sandbox.vm.machine import KVM, Machine
+from containment.sandbox.vm.sandbox import _log_tail
 from tests.support.person import PROJECT
 
 MODULES = {
@@ -167,3 +168,13 @@ def test_the_cage_keeps_each_mounts_access_and_only_what_cannot_change_is_cached
     assert 1 << 30 < jail.limits.memory <= 2 << 30 and jail.limits.cpus == 1
     shares = [share for share, _ in machine.layout(plan, [lent]).binds]
     assert shares == ["live", "fixed", "live", "live", "grants"]
+
+
+def test_a_failed_boot_is_explained_by_what_came_before_the_panic():
+    console, errors = os.pipe(), os.pipe()
+    os.write(console[1], b"early " * 2000 + b"no such\r\nshare\nKernel panic - a backtrace")
+    os.write(errors[1], b"qemu: a warning\n")
+    said = _log_tail([console[0], errors[0]])
+    assert said.endswith("early no such share qemu: a warning") and len(said) < 600
+    for descriptor in (*console, *errors):
+        os.close(descriptor)

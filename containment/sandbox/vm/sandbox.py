@@ -17,12 +17,14 @@ from containment.sandbox import seccomp
 from containment.sandbox.async_channel import first_of
 from containment.sandbox.base import Sandbox, Strength, TerminalSize, Unavailable, Undo, Usage
 from containment.sandbox.limits import rlimits
+from containment.sandbox.pexpect_adapter import read_until
 from containment.sandbox.relay.sandbox import RelayedSandbox
 from containment.sandbox.vm.machine import WIRE_PORT, Machine
 from containment.text import plain
 from containment.units import format_size
 
 _REQUEST_TIMEOUT = 3  # seconds; after that the host goes on without the guest
+_LOG_TIMEOUT = 0.2
 _EMULATED = "With no working KVM, the microVM runs in software emulation: slowly, with one core and {}."
 
 
@@ -147,9 +149,5 @@ async def _start(jail: Sandbox) -> socket.socket:
 
 def _log_tail(streams: Sequence[int]) -> str:
     """The end of what the guest's console and QEMU printed, without a panic's backtrace."""
-    said = b""
-    for stream in streams:
-        os.set_blocking(stream, False)
-        with contextlib.suppress(OSError):
-            said += os.read(stream, 1 << 16).partition(b"Kernel panic")[0][-500:]
-    return plain(" ".join(said.decode(errors="replace").split()))
+    said = "".join(read_until(stream, _LOG_TIMEOUT, "Kernel panic")[1][-500:] for stream in streams)
+    return plain(" ".join(said.split()))
