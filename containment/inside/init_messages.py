@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from .messages import Message, Schema
 
-Counter = Annotated[int, range(1 << 62)]
+Count = Annotated[int, range(1 << 62)]
 StreamsKind = Literal["own", "terminal", "pipes"]  # init's own streams, or new ones
 
 
@@ -42,11 +42,11 @@ class SendSignal(Message, method="signal"):
 class Measurement(Message):
     """What a sandbox uses, and how often it has met its cgroup's limits."""
 
-    memory: Counter
-    pids: Counter
-    cpu_ms: Counter
-    memory_hits: Counter
-    pids_hits: Counter
+    memory: Count
+    pids: Count
+    cpu_ms: Count
+    memory_hits: Count
+    pids_hits: Count
 
 
 class InitReply(Message, method="reply"):

@@ -20,19 +20,18 @@ def checked(result: int, about: str | None = None) -> int:
     return result
 
 
+def _c_argument(value: int | bytes | None) -> object:
+    """ctypes would pass an int as 32 bits."""
+    return ctypes.c_long(value) if isinstance(value, int) else value
+
+
 def syscall(*arguments: int | bytes | None) -> int:
-    return checked(
-        libc.syscall(*(ctypes.c_long(word) if isinstance(word, int) else word for word in arguments))
-    )
+    return checked(libc.syscall(*map(_c_argument, arguments)))
 
 
 def prctl(option: int, *arguments: int | bytes) -> int:
     """Returns -1 on failure. The kernel wants the arguments that are left out to be zero."""
-    words = (*arguments, 0, 0, 0, 0)[:4]
-    result: int = libc.prctl(
-        option, *(ctypes.c_ulong(word) if isinstance(word, int) else word for word in words)
-    )
-    return result
+    return int(libc.prctl(option, *map(_c_argument, (*arguments, 0, 0, 0, 0)[:4])))
 
 
 def filter_header(program: bytes) -> bytes:

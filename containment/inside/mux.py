@@ -24,6 +24,8 @@ class EventLoop(Protocol):
 
 
 class MuxOwner(Protocol):
+    """Takes the messages that a `Mux` receives, and is told when the wire ends."""
+
     def received(self, message: Message) -> None: ...
     def lost(self, error: OSError | None) -> None: ...
 

@@ -7,28 +7,21 @@ python -I -S packed.py FILE PROGRAM [ARGUMENTS…]  what the file lacks is impor
 import marshal
 import os
 import sys
+from _frozen_importlib import ModuleSpec  # built in, unlike `importlib`: nothing here can use the pack
 
-TYPE_CHECKING = False  # this module must import no file, since it cannot take any from the pack
-if TYPE_CHECKING:
-    from importlib.abc import Loader
-    from importlib.machinery import ModuleSpec
-    from types import ModuleType
-
-    Modules = dict[str, tuple[str, bytes]]  # by name: the source's path, and the code
-else:
-    from _frozen_importlib import ModuleSpec
-
-    Loader = object
+Modules = dict[str, tuple[str, bytes]]  # by name: the source's path, and the code
 
 
-class _Importer(Loader):
-    def __init__(self, modules: "Modules") -> None:
+class _Importer:
+    """Finds and loads the packed modules, as an entry of `sys.meta_path`."""
+
+    def __init__(self, modules: Modules) -> None:
         self._modules = modules
 
     def find_spec(self, name: str, *_: object) -> ModuleSpec | None:
         if name not in self._modules:
             return None
-        spec = ModuleSpec(name, self)
+        spec = ModuleSpec(name, self)  # type: ignore[arg-type]
         if self._modules[name][0].endswith("/__init__.py"):
             spec.submodule_search_locations = [os.path.join(top, *name.split(".")) for top in sys.path]
         return spec
@@ -36,8 +29,8 @@ class _Importer(Loader):
     def create_module(self, spec: ModuleSpec) -> None:
         return None
 
-    def exec_module(self, module: "ModuleType") -> None:
-        exec(marshal.loads(self._modules[module.__name__][1]), vars(module))
+    def exec_module(self, module: object) -> None:
+        exec(marshal.loads(self._modules[vars(module)["__name__"]][1]), vars(module))
 
 
 def _make(programs: list[str]) -> int:

@@ -34,6 +34,8 @@ class Dial(InitRequest, method="dial"):
 
 
 class RelayAction(InitRequest, method="action"):
+    """A request that has no arguments."""
+
     name: ActionName
 
 

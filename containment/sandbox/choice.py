@@ -1,4 +1,4 @@
-"""Choosing a backend that suits the policy and works here, and loading it."""
+"""Chooses a backend that suits the policy and works here, and loads it."""
 
 import importlib
 import sys

@@ -1,4 +1,4 @@
-"""The host's side of `inside.init`: starting commands, signalling them and learning how they ended."""
+"""The host's side of `inside.init`: starts commands, signals them and learns how they ended."""
 
 import asyncio
 import contextlib

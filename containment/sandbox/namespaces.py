@@ -29,6 +29,8 @@ _UMOUNT_NOFOLLOW = 8
 
 
 class Namespaces:
+    """Open descriptors of one sandbox's user, network and mount namespaces."""
+
     def __init__(self, pid: int) -> None:
         self._network = os.open(f"/proc/{pid}/ns/net", os.O_RDONLY)
         self._mounts = os.open(f"/proc/{pid}/ns/mnt", os.O_RDONLY)

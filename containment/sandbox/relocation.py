@@ -1,4 +1,4 @@
-"""For a backend without mounts: rewrites the plan's paths to where those files lie on the host."""
+"""Rewrites the plan's paths to where those files lie on the host, for a backend without mounts."""
 
 import os
 import re

@@ -15,7 +15,7 @@ _RECEIVE, _SEND, _IS_VALID, _ADD_DESCRIPTOR = 0xC0502100, 0xC0182101, 0x40082102
 _NOTIFICATION = struct.Struct("QIIiIQ6Q")
 _CONTINUE = 1
 _MAX_PATH = 4096
-AT_FDCWD = -100  # AT_FDCWD
+AT_FDCWD = -100
 
 
 class Disposition(enum.Enum):
@@ -33,6 +33,8 @@ def failure(code: int) -> OSError:
 
 
 class SeccompListener:
+    """The descriptor on which the sandbox's paused calls arrive."""
+
     def __init__(self, descriptor: int) -> None:
         self.descriptor = descriptor
 
@@ -94,10 +96,9 @@ class Caller:
         flags = os.O_PATH | (0 if follow else os.O_NOFOLLOW)
         if path.startswith(b"/"):
             return os.open(self.own(path), flags)
+        link = "cwd" if folder == AT_FDCWD else f"fd/{folder}"
         try:
-            start = os.open(
-                f"/proc/{self.thread}/{'cwd' if folder == AT_FDCWD else f'fd/{folder}'}", os.O_PATH
-            )
+            start = os.open(f"/proc/{self.thread}/{link}", os.O_PATH)
         except FileNotFoundError:
             raise failure(errno.EBADF) from None
         if not path:

@@ -23,7 +23,7 @@ MAX_CONNECTING = 128
 _MAX_ADDRESS, _MAX_NAME = 128, 108
 _INTERNET = (socket.AF_INET, socket.AF_INET6)
 _ACCEPT_TIMEOUT = 10  # seconds, for a connection that needs nobody else
-_FULL_QUEUE_MS = 20  # milliseconds; on loopback, only a full queue makes a connection take longer
+_FULL_QUEUE_MS = 20  # on loopback, only a full queue makes a connection take longer
 _SYN_SENT = b"\x02"
 
 
@@ -212,10 +212,8 @@ def _dial(held: socket.socket, address: str, port: int, nonblocking: Caller | No
     """
     events = select.poll()
     events.register(held, select.POLLOUT)
-    while (code := held.connect_ex((_in_family_of(held, address), port))) in (
-        errno.EINPROGRESS,
-        errno.EALREADY,
-    ):
+    target = _in_family_of(held, address), port
+    while (code := held.connect_ex(target)) in (errno.EINPROGRESS, errno.EALREADY):
         if nonblocking and not events.poll(_FULL_QUEUE_MS):
             nonblocking.release(code)
             while held.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, 1) == _SYN_SENT:

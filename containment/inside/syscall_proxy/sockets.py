@@ -52,9 +52,8 @@ class HeldSockets:
 
     def drop_closed(self) -> None:
         """Release the sockets that nothing inside holds any more, and so their ports."""
-        missing = {
-            name: held for name, (held, place) in self._held.copy().items() if read_link(place) != name
-        }
+        known = self._held.copy()  # other threads release sockets meanwhile
+        missing = {name: held for name, (held, place) in known.items() if read_link(place) != name}
         for process in pids_inside() if missing else ():
             for number in names_in(f"/proc/{process}/fd"):
                 if (name := read_link(place := f"/proc/{process}/fd/{number}")) in missing:

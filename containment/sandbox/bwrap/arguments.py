@@ -76,9 +76,8 @@ class Arguments(contextlib.ExitStack):
 
     def _add_mount(self, mount: Mount) -> None:
         if mount.access is Access.COPY_ON_WRITE and mount.scratch and "--overlay" in self._options:
-            self._add(
-                "--overlay-src", mount.source, "--overlay", *overlay_layers(mount.scratch), mount.target
-            )
+            upper, work = overlay_layers(mount.scratch)
+            self._add("--overlay-src", mount.source, "--overlay", upper, work, mount.target)
         elif mount.source == Path("/dev/kvm"):  # for QEMU; no --mount can name a device
             self._add("--dev-bind", mount.source, mount.target)
         else:

@@ -52,7 +52,7 @@ class Bubblewrap(Backend):
         return strength(landlock.version())
 
     async def create(self, plan: Plan, size: TerminalSize | None, scratch: Path) -> Sandbox:
-        # This loads asyncio, which would add 20 ms to the 140 ms of a command that needs only a helper.
+        # This loads asyncio: 20 ms of the 200 ms of a command that needs only a helper, such as `sync`.
         from containment.sandbox.bwrap.sandbox import BubblewrapSandbox
 
         try:

@@ -44,6 +44,8 @@ _NO_OVERLAYS = "dependency folders are read-only: the engine cannot lay an overl
 
 
 class ContainerBackend(Backend):
+    """Runs plans in containers. A subclass says which engine to connect to, and with which runtime."""
+
     relay_options: tuple[str, ...] = ()
     default_runtime: str | None = None
 

@@ -1,4 +1,4 @@
-"""Building, listing and removing containment's own images."""
+"""Builds, lists and removes containment's own images."""
 
 import contextlib
 import io

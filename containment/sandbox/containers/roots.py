@@ -27,6 +27,8 @@ _REFERENCE = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.:/@-]{0,400}")
 
 @dataclass(frozen=True)
 class RootFilesystem:
+    """What a container's files are made from, and the command that runs Python among them."""
+
     image: str
     mounts: Sequence[Mount]  # all of the container's
     python: Sequence[str]

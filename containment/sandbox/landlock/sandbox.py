@@ -54,11 +54,10 @@ def not_started(cause: str) -> Unavailable:
 
 
 def first_process(answer: Message | None) -> int:
-    if not isinstance(answer, protocol.ProxyStarted):
-        raise not_started(
-            answer.cause if isinstance(answer, protocol.ProxyFailed) else "its syscall proxy died"
-        )
-    return answer.child
+    """The pid in the syscall proxy's first message. Raises if the sandbox did not start."""
+    if isinstance(answer, protocol.ProxyStarted):
+        return answer.child
+    raise not_started(answer.cause if isinstance(answer, protocol.ProxyFailed) else "its syscall proxy died")
 
 
 class LandlockSandbox(LocalSandbox):
@@ -83,13 +82,8 @@ class LandlockSandbox(LocalSandbox):
         with proxy_end, init_end:
             ends = proxy_end.fileno(), init_end.fileno()
             outer = spawn(rules.syscall_proxy_command(*ends), ends, size)
-        sandbox = cls(
-            plan,
-            addresses,
-            outer,
-            AsyncChannel(Channel(to_proxy, protocol.FROM_PROXY)),
-            InitClient(to_init, plan),
-        )
+        proxy = AsyncChannel(Channel(to_proxy, protocol.FROM_PROXY))
+        sandbox = cls(plan, addresses, outer, proxy, InitClient(to_init, plan))
         try:
             await sandbox._configure(settings)
         except BaseException:
