@@ -39,13 +39,8 @@ def _is_in_folders(path: Path) -> bool:
 @functools.cache
 def private_places(home: str) -> tuple[Path, ...]:
     """The person's private paths that lie in a system folder, as with /usr/home or HOME=/usr/src/app."""
-    candidates = [
-        home,
-        *map(str, own_directories()),
-        *filter(_holds_login, _SITE_SETTINGS),
-        *_places_of_tools(),
-    ]
-    places = (Path(os.path.realpath(path)) for path in candidates)
+    tools = [*filter(_holds_login, _SITE_SETTINGS), *_places_of_tools()]
+    places = (Path(os.path.realpath(path)) for path in (home, *map(str, own_directories()), *tools))
     return tuple(it for it in places if _is_in_folders(it.parent) and it.name not in ("bin", "sbin"))
 
 

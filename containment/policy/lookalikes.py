@@ -185,6 +185,6 @@ def _digits(value: bytes) -> int:
 
 
 def _is_phrase(name: bytes, value: bytes) -> bool:
-    """Whether a value with no digit is a secret: only under the plainest names, and if it is not one."""
+    """Whether a value with no digit is a secret: its name is like `password`, and it does not repeat it."""
     word = re.search(rb"(?i)(api)[_-]?key\Z|(pass)(word|phrase)\Z|(secret)(_?key)?\Z", name)
     return bool(word and word[0][:3].lower() not in value.lower() and value.isascii() and not value.isupper())
