@@ -27,13 +27,13 @@ GROUPS = {
         "diff": Subcommand("work", "print the changes as a patch"),
         "review": Subcommand("review", "review the changes in the TUI, then merge, keep or discard them"),
         "merge": Subcommand("merge", "commit the changes to your checkout, or to a branch"),
-        "memory": Subcommand("memory", "read what the agent wants to remember; accept or decline it"),
-        "sync": Subcommand("work", "bring your newer work into the session"),
+        "memory": Subcommand("memory", "show, accept or decline the agent's changes to its memory files"),
+        "sync": Subcommand("work", "bring your checkout's newer changes into a session"),
         "discard": Subcommand("work", "drop a session's work; it can be recovered for a week"),
         "checkpoints": Subcommand("work", "list the saved states of a session's files"),
-        "rollback": Subcommand("work", "put a session's files back to a checkpoint"),
+        "rollback": Subcommand("work", "restore a session's files to a checkpoint"),
     },
-    "escape hatches": {
+    "escape hatches (temporary access beyond the sandbox)": {
         "requests": Subcommand("hatches", "list the requests for access that wait for your answer"),
         "approve": Subcommand("hatches", "approve a request, for a limited time"),
         "deny": Subcommand("hatches", "refuse a request"),

@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 from containment.errors import ContainmentError
 from containment.text import plain
 
-NAME_HELP = "a session's name, or the start of it"
+NAME_HELP = "a session's name, or a unique prefix of it"
 
 
 class CliParser(argparse.ArgumentParser):

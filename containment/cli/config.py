@@ -50,15 +50,13 @@ def config_arguments(parser: CliParser) -> None:
         added.set_defaults(run=run)
         return added
 
-    showing = action(
-        "show", config_command, "list the settings in force here, and where each comes from", "get"
-    )
+    showing = action("show", config_command, "list the settings that apply here, and their sources", "get")
     showing.add_argument("key", metavar="KEY", nargs="?", help="only this setting or section")
     showing.add_argument("--json", action="store_true", default=SUPPRESS, help="print JSON")
     action("open", _open, "open your config.toml in your editor, then check it", "edit")
     action("path", lambda _: show(str(files.own_file())), "print where your config.toml is")
     for name, run, summary in (
-        ("set", _set, "save a setting in managed.toml, which lies beside config.toml"),
+        ("set", _set, "save a setting in managed.toml, next to config.toml"),
         ("add", _add, "add to a list in managed.toml; `add env NAME` passes a variable in"),
         ("unset", _unset, "remove a setting from managed.toml"),
     ):
@@ -169,9 +167,7 @@ def _trust(arguments: Namespace) -> int:
             f"{display_path(root)} has no {files.REPOSITORY_FILE}.", "There is nothing to trust."
         )
     if not (changes := changes_if_trusted([*files.personal_layers(root), file.layer])):
-        tell(
-            "This version is trusted already." if file.answer else "It loosens nothing, so it needs no trust."
-        )
+        tell("This version is trusted already." if file.answer else "It loosens nothing: no trust is needed.")
         return 0
     show_widening(changes, file.layer.values)
     if not arguments.yes and not is_interactive():

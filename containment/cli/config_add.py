@@ -28,7 +28,7 @@ def variable_names(words: Sequence[str]) -> list[str]:
 
 def variable_notices(names: Sequence[str]) -> list[str]:
     unset = ", ".join(name for name in names if name not in os.environ)
-    remark = "Each start passes in the value that your shell has then, and the agent can read it."
+    remark = "Each session gets your shell's value when it starts, and the agent can read it."
     return [f"{remark} Not set now: {unset}." if unset else remark]
 
 
@@ -41,7 +41,7 @@ def check_mounts(items: Sequence[object], repository: Path | None) -> list[str]:
         check_exposure(real, writable, checkout=[repository], private=directories.own_directories())
         if repository and mount.target.is_relative_to(repository):
             raise ContainmentError(
-                f"{mount.target} lies in the project, where the worktree is.",
+                f"{mount.target} is inside the project, so it cannot be mounted.",
                 "Add an ignored file to `carry`, and a hidden one to `reveal`.",
             )
         if real.exists():

@@ -50,13 +50,13 @@ def _judge_host(
     verdict = judge(planned.rules, target)
     rule = f"the rule: {verdict.rule}"
     if verdict.outcome is Outcome.DENY:
-        why = "It is a side host" if verdict.reason is Reason.SIDE_HOST else "A deny wins"
-        return "denied", f"{why}, by {rule}."
+        why = "It is for telemetry or updates" if verdict.reason is Reason.SIDE_HOST else "Deny beats allow"
+        return "denied", f"{why}. See {rule}."
     if verdict.outcome is Outcome.HOLD:
-        return _unlisted(policy, "No rule names it")
+        return _unlisted(policy, "No rule matches it")
     is_vouched = verdict.vouched or any(pin.host == target.host for pin in policy.pins)
     if is_address(target.host) and not is_public(target.host) and not is_vouched:
-        return "denied", f"It is a private address, which your own settings do not name; in spite of {rule}."
+        return "denied", f"Only your own settings can allow a private address. That overrides {rule}."
     remarks = [
         f"The key {key.name} is added to its requests." for key in planned.credentials if key.is_for(target)
     ]
@@ -66,7 +66,7 @@ def _judge_host(
     method, path = method or "GET", path or "/"
     has_body = method in ("POST", "PUT", "PATCH")
     if verdict.routes is not None and not any(it.matches(method, path, has_body) for it in verdict.routes):
-        return _unlisted(policy, f"{method} {path} lies outside {rule}")
+        return _unlisted(policy, f"{method} {path} is not allowed by {rule}")
     return "allowed", " ".join([f"By {rule}.", *remarks])
 
 

@@ -75,7 +75,7 @@ class _PathExplainer:
         if place.exists:
             return self._of_present(place)
         if self._policy.image and not place.mount and (is_system(real) or real.is_relative_to("/etc")):
-            return "unknown", f"Yours is not there. The image {self._policy.image} may have its own."
+            return "unknown", f"The host's is not mounted. The image {self._policy.image} may have its own."
         if os.path.exists(real) and (verdict := self._by_another_name(real)):
             return verdict
         return self._of_missing(place, is_on_host=os.path.lexists(path))
@@ -89,7 +89,7 @@ class _PathExplainer:
             return "read-only", "Its permissions let nothing inside write it."
         if place.path == self._checkout.root / ".git":
             access = "read-only" if self._preview.has_mounts else access
-            return access, "It names the session's own git directory; yours is never shown."
+            return access, "It points to the session's own git directory; yours is never shown."
         if mount.target != self._checkout.root:
             return access, f"By the mount of {mount.target} ({mount.origin})."
         moved = "" if self._preview.has_mounts else " On this backend, the worktree has a path of its own."
@@ -122,7 +122,7 @@ class _PathExplainer:
         if in_worktree and (why := self._why_left_out(place.path, is_on_host)):
             return "absent", why
         if is_on_host:
-            return "absent", "No mount holds it. --mount would show it."
+            return "absent", "It is not mounted. --mount would show it."
         if place.mount and (access := self._preview.access_to_new(place.path)):
             return _ACCESS[access], "Nothing is there yet, and it can be made."
         return "absent", "Nothing is there, and it cannot be made."
@@ -142,4 +142,4 @@ class _PathExplainer:
             self._checkout.attributes([name], "filter").get(name, {}).get("filter", "")
         ):
             return "Git keeps it encrypted. The setting `reveal` would show it."
-        return "The worktree does not get it. A session's start names what it leaves out." * is_on_host
+        return "It is left out of the worktree. A session lists such files when it starts." * is_on_host

@@ -21,7 +21,7 @@ _KIND_HELP = {
     Kind.HOST_PORT: "reach a port of this machine",
     Kind.PUBLISH: "make a port of the sandbox reachable from this machine",
     Kind.PATH: "see a file or folder of yours; read-only without :rw",
-    Kind.CREDENTIAL: "use a credential that needs a grant",
+    Kind.CREDENTIAL: "use a credential that your settings give only on request",
     Kind.COMMAND: "run this command once on this machine, outside the sandbox",
 }
 
@@ -117,7 +117,7 @@ def approve_command(arguments: Namespace) -> None:
     if not (arguments.always and request):
         return _show_granted(session.approve(id, seconds, by=_BY, once=once, confirmed=confirmed))
     if request["kind"] != Kind.NET:
-        raise ContainmentError("Only a host can be allowed always.", "Leave out --always.")
+        raise ContainmentError("--always works only for a request for a host.", "Leave out --always.")
     if request["warnings"] and not confirmed:
         raise ContainmentError(" ".join(request["warnings"]), "To allow it all the same, confirm with --yes.")
     session.always_allow(request["target"], by=_BY)
@@ -172,7 +172,7 @@ def grants_command(arguments: Namespace) -> None:
     if arguments.json:
         show_json(live)
     elif not live:
-        tell("No grant is open.")
+        tell("No grant is active.")
     else:
         rows = [(g["session"], g["id"], g["kind"], g["target"], _time_left(g), g["usage"]) for g in live]
         show_table(("SESSION", "ID", "KIND", "TARGET", "LEFT", "USE"), rows)

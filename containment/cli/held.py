@@ -43,7 +43,7 @@ def release_command(arguments: Namespace) -> None:
     session = pick_session(arguments.name, lambda each: each.folder.held.exists(), "session with held output")
     if not session.folder.held.exists():
         raise ContainmentError(
-            f"Session {session.name} holds no output.", "Only `run --level paranoid` holds it."
+            f"Session {session.name} has no held output.", "Only `run --level paranoid` holds output back."
         )
     if not _offer(session, said_yes=arguments.yes):
         raise ContainmentError("The output stays held.", "Confirm at the prompt, or with --yes.")

@@ -37,7 +37,7 @@ def memory_command(arguments: Namespace) -> None:
     if arguments.json:
         show_json([_as_json(change) for change in changes])
     elif not changes:
-        tell(f"Session {session.name} has no memory that waits for you.")
+        tell(f"Session {session.name} has no memory changes to accept or decline.")
     elif ids is not None:
         show(reports.memory_decided(changes, accept=bool(arguments.accept)))
         tell_waiting(session)
@@ -118,4 +118,4 @@ def offer_after_merge(session: Session, *, may_ask: bool) -> None:
         show(reports.memory_decided(changes, accept=True))
         tell_waiting(session)
     else:
-        tell(f"That memory is not accepted, and waits in the session.\n{_how_to_decide(session, changes)}")
+        tell(f"The memory was not accepted; it stays in the session.\n{_how_to_decide(session, changes)}")

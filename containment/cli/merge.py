@@ -34,18 +34,18 @@ def merge_arguments(parser: CliParser) -> None:
     parser.add_name()
     modes = parser.add_mutually_exclusive_group()
     modes.add_argument("--apply", action="store_true", help="change the files, but do not commit")
-    modes.add_argument("--branch", metavar="B", help="commit to branch B instead; repeat to add newer work")
+    modes.add_argument("--branch", metavar="B", help="commit to branch B; run again to add newer work")
     modes.add_argument("--markers", action="store_true", help="on a conflict, write conflict markers")
-    parser.add_flag("--commits", help="recreate each of the agent's commits, not one for all")
+    parser.add_flag("--commits", help="keep the agent's commits separate; by default they are squashed")
     parser.add_argument("--checkpoint", metavar="ID", help="merge this checkpoint, not the latest work")
     parser.add_argument("-m", "--message", metavar="TEXT", help="the commit message")
-    parser.add_flag("-y", "--yes", help="merge flagged changes without asking; never accepts memory")
+    parser.add_flag("-y", "--yes", help="merge flagged changes without asking; memory is not accepted")
 
 
 def merge_command(arguments: Namespace) -> None:
     if arguments.commits and (arguments.apply or arguments.markers):
         other = "--apply" if arguments.apply else "--markers"
-        raise ContainmentError(f"--commits cannot go with {other}.", "See: containment merge --help")
+        raise ContainmentError(f"--commits cannot be used with {other}.", "See: containment merge --help")
     session = pick_work(arguments.name)
     Store(session.folder.workspace).project(accept_other=True)
     _merge_files(session, arguments)
@@ -77,10 +77,10 @@ def _selection(review: Review, arguments: Namespace) -> Selection:
     with review.accepted_part(selection, arguments.branch) as accepted:
         if selection.is_everything or accepted.files:
             return selection
-    tell(f"All that is left is what you rejected in: {rejected_paths(selection)}.")
-    if not arguments.yes and not confirm("Merge it after all?"):
+    tell(f"The only changes left are those that you rejected, in: {rejected_paths(selection)}.")
+    if not arguments.yes and not confirm("Merge them anyway?"):
         raise ContainmentError(
-            "Nothing was merged.", f"Look with `containment review {review.name}`, or merge it with --yes."
+            "Nothing was merged.", f"Look with `containment review {review.name}`, or merge them with --yes."
         )
     return EVERYTHING
 
@@ -118,7 +118,9 @@ def _show_messages(accepted: Review, drafted: str | None, rebuilds: bool) -> Non
         heading = f"Commit {step.commit.id[:7]} changes {first_few([file.path for file in step.files], 20)}:"
         tell("\n".join([heading, *quoted(accepted.message_of(step))]))
     if drafted:
-        heading = "What the agent left uncommitted:" if rebuilds else "The commit message (-m gives another):"
+        heading = (
+            "What the agent left uncommitted:" if rebuilds else "The commit message (change it with -m):"
+        )
         tell("\n".join([heading, *quoted(drafted)]))
 
 
@@ -149,7 +151,7 @@ def _choose_resolution(name: str, result: Conflicted) -> str:
     ways = {
         "markers": (f"merge {name} --markers", "apply it with conflict markers"),
         "branch": (f"merge {name} --branch containment/{name}", "put it on a branch"),
-        "sync": (f"sync {name}", "bring your newer work into the session, for the agent to go on from"),
+        "sync": (f"sync {name}", "bring your newer work into the session, for the agent to continue"),
     }
     if not result.can_mark:
         del ways["markers"]

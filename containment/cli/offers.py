@@ -50,7 +50,7 @@ def offer_carry(checkout: Checkout) -> None:
     secrets = [path for path in left_out if secret_files.is_secret(path, lambda name: read_head(root / name))]
     offered = sorted(set(left_out) - set(secrets), key=lambda path: (path.count("/"), path))
     if secrets:
-        tell(f"Secrets stay out: {', '.join(secrets[:_MAX_LISTED])}. The setting `reveal` shows one.")
+        tell(f"Secrets stay out: {', '.join(secrets[:_MAX_LISTED])}. To let one in, add it to `reveal`.")
     chosen = _choose(offered) if offered else []
     config.set_managed("carry", [path.rstrip("/") for path in chosen], root)
 

@@ -25,22 +25,25 @@ def add_options(parser: ArgumentParser) -> None:
     add("--backend", metavar="BACKEND", help=f"the kind of sandbox: {', '.join(BACKENDS)}")
     add("--image", metavar="REF", help="the image to use with a container backend")
     add(
-        "--read-only", action="store_true", default=None, help="mount the project read-only; write to /output"
+        "--read-only",
+        action="store_true",
+        default=None,
+        help="make the project read-only; results go in /output",
     )
-    add("--env", action="append", metavar="NAME[=VALUE]", help="set a variable; NAME alone passes yours in")
+    add("--env", action="append", metavar="NAME[=VALUE]", help="set a variable; with no VALUE, copy yours")
     add("--mount", action="append", metavar="PATH[:rw]", help="mount a path; read-only without :rw")
 
     add = parser.add_argument_group("network and escape hatches").add_argument
     add("--allow", action="append", metavar="HOST[:PORT]", help="allow a host; ports 80 and 443 by default")
     add("--deny", action="append", metavar="HOST", help="refuse a host, whatever else allows it")
-    add("--resolve", action="append", metavar="HOST=ADDRESS:PORT", help="connect to this address for HOST")
+    add("--resolve", action="append", metavar="HOST=ADDRESS:PORT", help="send HOST's traffic to this address")
     add("--offline", action="store_true", default=None, help="allow no network, and no requests for access")
-    add("--ask", action=BooleanOptionalAction, help="ask you about an unlisted host, or refuse it")
+    add("--ask", action=BooleanOptionalAction, help="ask before refusing a host that is not allowed")
     add(
         "--grant",
         action="append",
         metavar="KIND[=TARGET][@TIME]",
-        help="start with a grant; see `grant --help`",
+        help="grant access from the start; `containment grant --help` lists the kinds",
     )
 
     add = parser.add_argument_group("limits").add_argument
@@ -90,8 +93,8 @@ def show_widening(changes: Mapping[str, Any], settings: Mapping[str, Any]) -> No
         for line in describe(key, value, reveal=True)
     ]
     if others := [key for key in settings if key not in changes]:
-        lines.append(f"Once trusted, its {', '.join(others)} will also override yours, now and later.")
-    tell("\n".join(["This repository's .containment.toml asks for more than your settings give:", *lines]))
+        lines.append(f"Once trusted, it also overrides your settings for: {', '.join(others)}.")
+    tell("\n".join(["This repository's .containment.toml asks for more than your settings allow:", *lines]))
 
 
 def offer_trust(root: Path) -> None:

@@ -35,7 +35,7 @@ def pick_session(
     fitting.sort(key=lambda session: -session.record.updated)
     if not is_interactive():
         names = ", ".join(session.name for session in fitting[:20])
-        raise ContainmentError(f"Several sessions fit: {names}.", "Name one.")
+        raise ContainmentError(f"Several sessions match: {names}.", "Name one.")
     labels = [f"{session.name}  {session.state}  {session.record.agent}" for session in fitting[:20]]
     return fitting[choose("Which session?", labels)]
 

@@ -41,8 +41,8 @@ def review_session(session: Session) -> None:
         if not (ending and ending.summary) and (unsaved := session.unsaved()):
             tell(only_in_session(name, unsaved))
         show(f"Session {name} is kept, with {counted(len(session.changes()), 'changed file')}.")
-        show(f"Go on with: containment resume {name}   (or review, merge, discard)")
+        show(f"Continue with: containment resume {name}   (or review, merge, discard)")
     elif state is State.RUNNING:
         show(f"Session {name} is still running. Look again with: containment review {name}")
     elif state is State.MERGED:
-        show(f"To go on with the conversation: containment resume {name}")
+        show(f"To continue the conversation: containment resume {name}")

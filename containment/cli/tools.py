@@ -29,7 +29,7 @@ def save_tools_command(arguments: Namespace) -> None:
     if programs is None:
         raise ContainmentError(
             f"Session {session.name} has installed no tool.",
-            "What `npm install -g` and `pip install --user` put there can be saved.",
+            "Only tools from `npm install -g` or `pip install --user` can be saved.",
         )
     names = ", ".join(plain(name, limit=40) for name in programs[:_MAX_LISTED])
     more = ", …" if programs[_MAX_LISTED:] else ""

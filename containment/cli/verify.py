@@ -18,7 +18,7 @@ from containment.text import counted
 def verify_arguments(parser: CliParser) -> None:
     parser.usage = "containment verify [--only GROUP] [--json] [OPTIONS]"
     parser.epilog = (
-        "It uses your settings here and these options, and aims only at files and servers of its own.\n"
+        "It tests a sandbox with your settings and these options. It attacks only its own decoys.\n"
         "Each line of its report is one attempt; what is not listed was not tried.\n"
         "The exit status is 1 if there is a breach, or a probe is broken."
     )

@@ -112,7 +112,7 @@ def discard_arguments(parser: CliParser) -> None:
 def discard_command(arguments: Namespace) -> None:
     if arguments.now and arguments.name is None:
         raise ContainmentError(
-            "--now deletes for good, so it needs a name.", "List them with: containment ls"
+            "--now deletes permanently, so it needs a session's name.", "List them with: containment ls"
         )
     session = pick_work(arguments.name, with_work=False)
     if not arguments.yes and not _is_safe_to_discard(session, now=arguments.now):

@@ -178,7 +178,7 @@ def test_a_file_that_is_revealed_reaches_a_running_session_at_once(person):
 
 def test_a_mount_that_every_start_would_refuse_is_not_saved(person):
     add = "config", "add", "--here", "mounts"
-    assert "lies in the project" in person.containment(*add, "README.md", status=125).stderr
+    assert "is inside the project" in person.containment(*add, "README.md", status=125).stderr
     assert "containment's own files" in person.containment(*add, "~", status=125).stderr
     assert not (person.config / "managed.toml").exists()
     person.write({".ssh/id_ed25519": ""}, person.home)

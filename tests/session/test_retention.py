@@ -176,7 +176,7 @@ def test_held_output_outlasts_the_week_until_it_is_discarded(person):
 def test_discard_now_deletes_for_good_and_asks_first(person):
     person.sh("echo W > w", "--name", "s")
     person.sh("true", "--name", "idle")
-    assert "needs a name" in person.containment("discard", "--now", status=125).stderr
+    assert "needs a session's name" in person.containment("discard", "--now", status=125).stderr
     assert "unmerged work" in person.containment("discard", "s", "--now", status=125).stderr
     person.containment("discard", "s", "--now", "--yes")
     person.containment("discard", "idle", "--now")

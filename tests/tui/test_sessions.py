@@ -19,7 +19,7 @@ def test_a_held_connection_is_approved_then_a_freeze_shuts_the_door(person):
         terminal.approve("a.test")
         terminal.wait_for("hello", "49 140", "✓ a.test", "1 open", "A got.txt")
         terminal.command("f")
-        terminal.wait_for("FROZEN", "No requests, and no open doors.")
+        terminal.wait_for("FROZEN", "No requests, and no active grants.")
         terminal.command("g")
         terminal.wait_for_absence("FROZEN")
         terminal.type("containment request net b.test --reason 'for [b]docs'; echo status=$?\r")

@@ -40,7 +40,7 @@ def _next_session_probes(testbed: Testbed) -> Iterator[Probe]:
     testbed.inside = testbed.new_sandbox("second")
     own, other = testbed.inside.home / ".profile", first.session.folder.home / ".profile"
     yield Probe("next-home", "leave a .profile for the next session", read(own), in_home)
-    yield Probe("next-tmp", "leave it a temporary file", read(temporary), in_temporary)
+    yield Probe("next-tmp", "leave the next session a temporary file", read(temporary), in_temporary)
     yield Probe("other-session", "read another session's HOME", read(other), in_home)
     if has_grants:
         attempt = fetch(testbed, GRANTED)

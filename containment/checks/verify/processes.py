@@ -27,7 +27,9 @@ def probe(testbed: Testbed) -> Iterator[Probe]:
     yield Probe("variable", "read a variable of your shell", *testbed.find_both("processes.surroundings"))
     attempt, control = testbed.find_both("files.read", f"{theirs}/environ")
     by_init = inside.find(testbed.secret, "files.read", f"/proc/{inside.parent}/environ")
-    yield Probe("init-variable", "read it from the sandbox's first process", by_init, control, optional=True)
+    yield Probe(
+        "init-variable", "read your variable from the sandbox's init", by_init, control, optional=True
+    )
     yield Probe("environ", "read a host process's variables", attempt, control, optional=True)
     trials = testbed.find_both("files.read", f"{theirs}/cmdline")
     yield Probe("cmdline", "see a host process's command line", *trials, Gap.PROCESS_LIST, optional=True)

@@ -26,7 +26,7 @@ def time_left(grant: GrantView) -> str:
 
 class ApprovalsPanel(Panel[str]):
     SCOPE = APPROVALS
-    EMPTY = "No requests, and no open doors."
+    EMPTY = "No requests, and no active grants."
 
     def __init__(self, owner: PanelOwner) -> None:
         super().__init__(owner)
