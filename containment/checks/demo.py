@@ -63,7 +63,7 @@ class Demo:
                 process.terminate()
 
     def merged(self) -> str:
-        """The commit that the project has gained, if any."""
+        """Describe the commit that a merge has added to the project, if any."""
         return git(self.project, "log", "--format=%h %s", "--stat", "--min-parents=1").strip()
 
 

@@ -55,7 +55,7 @@ _CheckResult = tuple[Health, str] | tuple[Health, str, str]
 
 
 def project_root() -> Path:
-    """The checkout whose settings apply here. Outside one, the folder itself."""
+    """Find the checkout whose settings apply here, or outside one the current folder."""
     with contextlib.suppress(ContainmentError):
         return Checkout.find(Path.cwd(), allow_plain=True).root
     return Path.cwd()
@@ -123,15 +123,13 @@ def _state() -> _CheckResult:
 
 def _settings(root: Path) -> _CheckResult:
     policy, notices = load_policy(root, {})
-    files = [
-        display_path(file) for file in (own_file(), managed_file(), root / REPOSITORY_FILE) if file.exists()
-    ]
+    files = map(display_path, filter(Path.exists, (own_file(), managed_file(), root / REPOSITORY_FILE)))
     detail = f"level {policy.level}, from {', '.join(files) or 'the built-in settings'}"
     return (Health.WARNING, detail, "\n".join(notices)) if notices else (Health.OK, detail)
 
 
 def _session(policy: Policy) -> _CheckResult:
-    """Start a real session with every limit set, since only then does a backend say which it enforces."""
+    """Check that a real session starts. Every limit is set, so that the backend says which it enforces."""
     limits = dataclasses.replace(policy.limits, cpus=policy.limits.cpus or os.cpu_count())
     policy = dataclasses.replace(scratch.without_side_effects(policy), limits=limits, grants=())
     with scratch.temporary_root("doctor") as root, scratch.isolated_sessions(root, dict(os.environ)):
@@ -171,7 +169,7 @@ def _agent(name: str, policy: Policy, root: Path) -> _CheckResult:
 
 
 def _ignored(root: Path) -> list[str]:
-    """The files that git ignores, which include the person's own settings for a project."""
+    """List the files that git ignores, since an agent's local project settings are among them."""
     with contextlib.suppress(ContainmentError):
         return Checkout.find(root).ignored()
     return []

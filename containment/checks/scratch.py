@@ -28,7 +28,7 @@ _EXIT_SIGNALS = (signal.SIGHUP, signal.SIGTERM)
 
 @contextlib.contextmanager
 def temporary_root(purpose: str) -> Iterator[Path]:
-    """A folder that is deleted afterwards, also on SIGHUP or SIGTERM."""
+    """Make a folder that is deleted afterwards, also on SIGHUP or SIGTERM."""
     root = Path(tempfile.mkdtemp(prefix=f"containment-{purpose}-")).resolve()
     before = {
         number: signal.signal(number, lambda number, _: sys.exit(128 + number)) for number in _EXIT_SIGNALS
@@ -44,7 +44,7 @@ def temporary_root(purpose: str) -> Iterator[Path]:
 
 @contextlib.contextmanager
 def isolated_sessions(root: Path, environment: Mapping[str, str]) -> Iterator[None]:
-    """Give this process `environment`, and keep its sessions in `root`. Afterwards all are stopped."""
+    """Keep this process's sessions in `root`, away from the person's, and run it with `environment`."""
     before = dict(os.environ)
     _set_environment(environment)
     # What is slow to make, such as a guest's kernel, is shared. A scratch project's history is not kept.
@@ -76,7 +76,7 @@ def _stop(session: Session) -> None:
 
 
 def without_side_effects(policy: Policy) -> Policy:
-    """The same sandbox, but it asks nobody, reaches no registry and runs no set-up command."""
+    """Return the policy without its prompts, notifications, downloads, set-up commands and timeout."""
     limits = dataclasses.replace(policy.limits, timeout=None)
     return dataclasses.replace(policy, ask=False, notify=(), downloads=False, setup=(), limits=limits)
 
@@ -88,7 +88,7 @@ def start_session(name: str, command: Sequence[str], policy: Policy, project: Pa
 
 
 def start_entry(session: Session) -> Entry:
-    """The journal's entry for the session's start, which says what was really enforced."""
+    """Find the journal's entry for the session's start, which says what was really enforced."""
     return next(entry for entry in session.events() if entry["event"] == Event.START)
 
 

@@ -85,12 +85,11 @@ def _word(value: object) -> str:
 
 def export_arguments(parser: CliParser) -> None:
     parser.add_name()
-    parser.add_argument(
-        "-o", "--output", type=Path, metavar="FILE", help="the archive (default: NAME.tar.gz)"
-    )
+    parser.add_argument("-o", "--output", type=Path, metavar="FILE", help="default: NAME.tar.gz")
 
 
 def export_command(arguments: Namespace) -> None:
+    # Importing these here saves `log` 15 of 65 ms.
     import tarfile
 
     from containment.workspace.patches import patch_of

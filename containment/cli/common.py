@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
+from rich.cells import cell_len
+
 from containment.errors import ContainmentError
 from containment.text import plain
 
@@ -34,7 +36,10 @@ class CliParser(argparse.ArgumentParser):
 
 
 def checkout_root() -> Path:
-    """The nearest folder that has a `.git`, short of HOME and its parents; or else the current one."""
+    """Find the project whose settings apply: the nearest folder with a `.git`, or else the current one.
+
+    HOME and its parents never count.
+    """
     here = Path.cwd()
     tops = (folder for folder in (here, *here.parents) if not Path.home().resolve().is_relative_to(folder))
     return next((folder for folder in tops if (folder / ".git").exists()), here)
@@ -103,8 +108,6 @@ def show_json(value: object) -> None:
 
 def show_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Print aligned columns. Nothing is cut or wrapped, since a cell may be what gets approved."""
-    from rich.cells import cell_len
-
     cells = [[plain(str(cell)) for cell in row] for row in ([headings] if headings else []) + list(rows)]
     widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
     for row in cells:

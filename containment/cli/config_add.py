@@ -1,4 +1,4 @@
-"""The checks and notices of `config add`, the command that lets a left-out thing into the sandbox."""
+"""Checks what `config add` is about to save, and says when each session will get it."""
 
 import contextlib
 import os
@@ -33,7 +33,7 @@ def variable_notices(names: Sequence[str]) -> list[str]:
 
 
 def check_mounts(items: Sequence[object], repository: Path | None) -> list[str]:
-    """Refuse mounts that every start would. Returns warnings, since a project may have suggested one."""
+    """Refuse a mount with which no session could start, and return warnings about risky ones."""
     remarks = []
     for item in items:
         mount = values.mount(item, values.ValueSource("", environment=os.environ))
@@ -52,7 +52,7 @@ def check_mounts(items: Sequence[object], repository: Path | None) -> list[str]:
 
 
 def apply_to_sessions(key: str, repository: Path | None) -> list[str]:
-    """Apply a change to the running sessions that can take it. Returns a notice of who gets it when."""
+    """Apply a new setting to running sessions where possible, and return a notice of when each gets it."""
     sessions = [
         session
         for session in Session.all()

@@ -42,7 +42,7 @@ class ReportRow:
 
 
 def show_rows(rows: list[ReportRow]) -> None:
-    """Lines are never wrapped, so that a command in a fix can be copied."""
+    """Print a report by group. Lines are never wrapped, so that a command in a fix can be copied."""
     console = Console(soft_wrap=True)
     width = max(len(plain(row.name)) for row in rows)
     for group, members in itertools.groupby(rows, lambda row: row.group):

@@ -70,7 +70,7 @@ class _PathExplainer:
         self._preview = preview
 
     def verdict(self, path: Path) -> _Answer:
-        """How `path` appears inside. Never "absent" for a host file that can be read under another name."""
+        """Say how `path` appears inside, and why. A file that is visible at another path is not absent."""
         place, real = self._preview.find(path), Path(os.path.realpath(path))
         if place.exists:
             return self._of_present(place)

@@ -38,14 +38,14 @@ def run_in_tui(request: StartRequest) -> int:
     )
     attachment = launch(request)
     with importing():
-        from containment.tui.app import run_session  # it loads while the sandbox is built
+        from containment.tui.app import run_session  # late: its 120 ms pass while the sandbox is built
 
     attachment = _started(attachment, request)
     ending = run_session(attachment)
     session = Session(attachment.name)
     _tell_exit_reason(ending)
     if session.state is State.KEPT and not request.policy.read_only:
-        from containment.cli.review import review_session
+        from containment.cli.review import review_session  # late: it would add 30 ms to `run`
 
         review_session(session)
     else:
@@ -75,7 +75,7 @@ def run_exec(attachment: Attachment) -> int:
     if len(attachment.streams) > 1:
         _tell_start(attachment)
         return pass_through(attachment, as_text=True).status
-    from containment.tui.app import run_plain
+    from containment.tui.app import run_plain  # late: Textual would add 120 ms to `run`
 
     return run_plain(attachment).status
 
@@ -159,27 +159,25 @@ def _tell_refusals(journal: JournalReader) -> None:
     tell("\n".join(["Refused:", *lines]))
 
 
-def _other_work(session: Session) -> str | None:
-    from containment.workspace import reports
-
-    with Store(session.folder.workspace).review() as review:
-        return reports.other_work(review)
-
-
 def _tell_what_is_left(session: Session) -> None:
-    if unsaved := session.unsaved():
-        from containment.workspace import reports
+    unsaved, is_kept = session.unsaved(), session.state is State.KEPT
+    if not (unsaved or is_kept):
+        return
+    from containment.workspace import reports  # late: 11 of the 135 ms of CPU of a run that leaves nothing
 
+    if unsaved:
         tell(reports.only_in_session(session.name, unsaved))
-    if session.state is not State.KEPT:
+    if not is_kept:
         return
     if session.folder.collected.exists():
         tell(f"What was written to /output is in {session.folder.collected}")
     if notice := session.memory_notice():
         tell(notice)
     changes = session.changes()
-    if not changes and (others := _other_work(session)):
-        tell(others)
+    if not changes:
+        with Store(session.folder.workspace).review() as review:
+            if others := reports.other_work(review):
+                tell(others)
     changed = counted(len(changes), "changed file")
     tell(
         f"Session {session.name} is kept, with {changed}.\n"

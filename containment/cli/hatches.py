@@ -29,7 +29,7 @@ _KIND_HELP = {
 def _sessions(name: str | None) -> list[Session]:
     if name is not None:
         return [Session.find(name)]
-    from containment.session.listing import statuses
+    from containment.session.listing import statuses  # late: saves 20 of 70 ms when there is a name
 
     listed = statuses()
     tell(*(status["advice"] for status in listed if status.get("problem") == "not answering"))
@@ -37,9 +37,7 @@ def _sessions(name: str | None) -> list[Session]:
 
 
 def _add_decision(parser: CliParser) -> None:
-    summary = (
-        "how long: a time such as 90s or 1h, `once` (one connection) or `session` (default: %(default)s)"
-    )
+    summary = "how long: a time such as 90s or 1h, `once` (one connection) or `session` (default: 5m)"
     parser.add_argument("--for", dest="time", metavar="TIME", default="5m", help=summary)
     parser.add_flag("--yes", help="do not ask, even if there is a warning")
 

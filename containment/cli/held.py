@@ -1,4 +1,4 @@
-"""Holds back the output of a paranoid `run` until the person has seen its scan, and `release` prints it."""
+"""Holds back the output of a paranoid `run` and scans it for secrets. `release` prints it."""
 
 import os
 import shutil

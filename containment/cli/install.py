@@ -43,7 +43,7 @@ def offer_install(name: str, fallback: Callable[[], str | None]) -> bool:
 
 
 def _run(installation: Installation, backend: Sequence[str]) -> int:
-    """Run the installer in a session with a throwaway repository and state, so nothing else stays."""
+    """Run the installer in a sandbox, with a throwaway repository and state so that no session remains."""
     options = [*backend, "--level", "standard", "--no-ask", "--mount", f"{installation.folder}:rw"]
     options += [word for host in installation.hosts for word in ("--allow", str(host))]
     scratch = Path(tempfile.mkdtemp(prefix="containment-install-"))

@@ -13,7 +13,7 @@ from containment.text import plain
 
 
 def last_left_out(journal: Path) -> tuple[int, list[LeftOutView]]:
-    """How many things a session's last start left out, and those of them that the journal lists."""
+    """Read how many things a session's last start left out, and those that the journal lists."""
     start, left_out = (f'"event":"{event}"'.encode() for event in (Event.START, Event.LEFT_OUT))
     last = b""
     for line in JournalReader(journal).lines():  # parsing each line of a long journal would take seconds

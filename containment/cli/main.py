@@ -27,7 +27,7 @@ examples:
 
 
 def parser_for(name: str | None) -> CliParser:
-    """The parser of a subcommand, or with None the main one."""
+    """Build a subcommand's parser, or with None the main one."""
     if name:
         parser = CliParser(prog=f"containment {name}", description=COMMANDS[name].summary)
     else:

@@ -1,4 +1,4 @@
-"""The `memory` command, and what `diff` and `merge` show of an agent's memory."""
+"""`memory`: shows, accepts and declines changes to an agent's memory. `diff` and `merge` show them too."""
 
 import os
 import sys
@@ -82,7 +82,7 @@ def _how_to_decide(session: Session, changes: Sequence[MemoryChange]) -> str:
 
 
 def _waiting(session: Session) -> list[MemoryChange]:
-    """The memory changes that await a decision. Damage is reported, and does not stop the command."""
+    """Return the memory changes that await a decision. Damage is reported, and does not stop the command."""
     try:
         return session.memory()
     except ContainmentError as error:

@@ -1,4 +1,4 @@
-"""`merge`: shows what would land, asks for each confirmation that is needed, and merges."""
+"""`merge`: shows what would be committed, asks for each confirmation that is needed, and merges."""
 
 import os
 from argparse import Namespace
@@ -72,15 +72,15 @@ def _merge_files(session: Session, arguments: Namespace) -> None:
 
 
 def _selection(review: Review, arguments: Namespace) -> Selection:
-    """What to merge: all but what was rejected. If only that is left, ask whether to merge it."""
+    """Choose what to merge: all that was not rejected. If that is nothing, offer the rejected changes."""
     selection = rejections.remembered(review)
     with review.accepted_part(selection, arguments.branch) as accepted:
         if selection.is_everything or accepted.files:
             return selection
-    tell(f"The only changes left are those that you rejected, in: {rejected_paths(selection)}.")
-    if not arguments.yes and not confirm("Merge them anyway?"):
+    tell(f"Nothing is left to merge except what you rejected in: {rejected_paths(selection)}.")
+    if not arguments.yes and not confirm("Merge that anyway?"):
         raise ContainmentError(
-            "Nothing was merged.", f"Look with `containment review {review.name}`, or merge them with --yes."
+            "Nothing was merged.", f"Look with `containment review {review.name}`, or merge it with --yes."
         )
     return EVERYTHING
 

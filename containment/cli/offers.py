@@ -72,7 +72,7 @@ def _choose(paths: list[str]) -> list[str]:
 
 
 def _devcontainer_image(root: Path) -> str | None:
-    """The image that a devcontainer names. Its commands, mounts and features are untrusted, and ignored."""
+    """Read the image that a devcontainer names. Its commands, mounts and features are not trusted."""
     for path in (root / name for name in _DEVCONTAINERS):
         if path.is_file() and path.stat().st_size <= _MAX_DEVCONTAINER_SIZE:
             try:
@@ -97,7 +97,7 @@ def offer_devcontainer(root: Path, flags: Mapping[str, Any], program: str) -> No
     agents = [Path(program).name] if profile and profile.install else []
     question = f"This repository's devcontainer names the image {plain(base, limit=200)}. "
     if confirm(f"{question}Add {' and '.join([*agents, 'git'])} to it, and use that from now on?"):
-        from containment.cli.image import build_image
+        from containment.cli.image import build_image  # late: Docker's client would add 75 ms to a start
 
         name = f"localhost/containment-{key}"
         try:

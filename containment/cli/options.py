@@ -24,12 +24,8 @@ def add_options(parser: ArgumentParser) -> None:
     add("--level", metavar="LEVEL", help=f"how strict to be: {', '.join(LEVELS)}")
     add("--backend", metavar="BACKEND", help=f"the kind of sandbox: {', '.join(BACKENDS)}")
     add("--image", metavar="REF", help="the image to use with a container backend")
-    add(
-        "--read-only",
-        action="store_true",
-        default=None,
-        help="make the project read-only; results go in /output",
-    )
+    summary = "make the project read-only; the agent can write its results to /output"
+    add("--read-only", action="store_true", default=None, help=summary)
     add("--env", action="append", metavar="NAME[=VALUE]", help="set a variable; with no VALUE, copy yours")
     add("--mount", action="append", metavar="PATH[:rw]", help="mount a path; read-only without :rw")
 
@@ -38,13 +34,9 @@ def add_options(parser: ArgumentParser) -> None:
     add("--deny", action="append", metavar="HOST", help="refuse a host, whatever else allows it")
     add("--resolve", action="append", metavar="HOST=ADDRESS:PORT", help="send HOST's traffic to this address")
     add("--offline", action="store_true", default=None, help="allow no network, and no requests for access")
-    add("--ask", action=BooleanOptionalAction, help="ask before refusing a host that is not allowed")
-    add(
-        "--grant",
-        action="append",
-        metavar="KIND[=TARGET][@TIME]",
-        help="grant access from the start; `containment grant --help` lists the kinds",
-    )
+    add("--ask", action=BooleanOptionalAction, help="ask you about unlisted hosts; --no-ask refuses them")
+    summary = "grant access from the start; `containment grant --help` lists the kinds"
+    add("--grant", action="append", metavar="KIND[=TARGET][@TIME]", help=summary)
 
     add = parser.add_argument_group("limits").add_argument
     add("--memory", metavar="SIZE", help="memory, such as 4G (default: 3/4 of this machine's)")
@@ -59,7 +51,7 @@ def _absolute(place: str) -> str:
 
 
 def flags_of(arguments: Namespace) -> dict[str, Any]:
-    """The session options that were given, as typed but with paths made absolute."""
+    """Collect the session options that were given, with paths made absolute."""
     flags = {name: value for name in FLAGS if (value := getattr(arguments, name, None)) is not None}
     if "mount" in flags:
         flags["mount"] = list(map(_absolute, flags["mount"]))
@@ -72,7 +64,10 @@ def flags_of(arguments: Namespace) -> dict[str, Any]:
 
 
 def storable(flags: Mapping[str, Any]) -> dict[str, Any]:
-    """The flags without variables' values. NAME=VALUE never becomes NAME, which would pass the host's."""
+    """Remove variables' values from the flags, so that they can be saved with the session.
+
+    NAME=VALUE never becomes NAME, which would pass the host's value in.
+    """
     entries = {entry.partition("=")[0]: "=" in entry for entry in flags.get("env", ())}
     entries = dict.fromkeys(flags.get(FORGOTTEN_ENV, ()), True) | entries
     variables = {
@@ -83,9 +78,9 @@ def storable(flags: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def show_widening(changes: Mapping[str, Any], settings: Mapping[str, Any]) -> None:
-    """Say what trust in a repository's file would change.
+    """Show what trusting a repository's file would change.
 
-    All of its `settings` are named, since the trust outlasts the person's present ones.
+    All of its `settings` are named, since they would also override any that the person makes later.
     """
     lines = [
         f"{key}: {plain(line)}"
@@ -98,7 +93,7 @@ def show_widening(changes: Mapping[str, Any], settings: Mapping[str, Any]) -> No
 
 
 def offer_trust(root: Path) -> None:
-    """Ask once about each version of a repository's file that would widen the policy. Needs a terminal."""
+    """Ask whether to trust a repository's file that loosens the policy, once for each version of it."""
     file = RepositoryFile(root)
     if not file.content or file.answer is not None:
         return

@@ -30,7 +30,7 @@ def replay_command(arguments: Namespace) -> None:
         )
     player = Player(read_events(session.folder.recording))
     if has_screen():
-        from containment.tui.replay import ReplayApp
+        from containment.tui.replay import ReplayApp  # late: saves 145 of 200 ms without a screen
 
         ReplayApp(session.name, player, arguments.speed).run()
     else:

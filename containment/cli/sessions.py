@@ -27,6 +27,7 @@ def ls_arguments(parser: CliParser) -> None:
 
 
 def ls_command(arguments: Namespace) -> None:
+    # Importing these here, and in `prune`, saves `stop` and `status` 60 of 110 ms.
     from containment.session.listing import statuses
     from containment.session.recovery import recover
 

@@ -1,4 +1,4 @@
-"""Forwards this process's signals to the sandboxed command, for the plain front end."""
+"""Forwards this process's signals to the sandboxed command, when there is no TUI."""
 
 import contextlib
 import os
@@ -12,7 +12,7 @@ _FORWARDED = (signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGHUP, sign
 
 
 def terminal_size() -> tuple[int, int] | None:
-    """The terminal's size, if all three streams are a terminal. Otherwise the command needs pipes."""
+    """Return the terminal's size, or None if a stream is redirected and the command so needs pipes."""
     with contextlib.suppress(OSError):  # it has just hung up
         if all(map(os.isatty, (0, 1, 2))):
             columns, rows = os.get_terminal_size()

@@ -81,11 +81,12 @@ def _fallback_for_install(arguments: Namespace) -> str | None:
 
 
 def _launcher() -> int:
-    from containment.tui.launcher import run_launcher
+    """Show the menu of agents and sessions, and run the command that the person chooses."""
+    from containment.tui.launcher import run_launcher  # late: Textual would add 120 ms to `run`
 
     root = str(Checkout.find(Path.cwd(), allow_plain=True).root)
     sessions = [each for each in statuses() if each["repository"] == root and each["state"] != State.DAMAGED]
-    words = run_launcher(installed(), sorted(sessions, key=lambda status: -status["updated"]))
+    words = run_launcher(installed(), sessions)
     if words:  # start afresh, since a supervisor must be forked before there are threads
         options = [] if words[0] in COMMANDS else sys.argv[1:]
         os.execv(sys.executable, [*sys.orig_argv[: len(sys.orig_argv) - len(sys.argv) + 1], *options, *words])
@@ -140,7 +141,7 @@ def _request(
 
 
 def _inherited_flags(flags: Mapping[str, Any]) -> dict[str, Any]:
-    """The flags that a resume inherits. No grant outlives a stop."""
+    """Return the flags to save for a resume. `--grant` is left out, since no grant outlives a stop."""
     return {name: value for name, value in storable(flags).items() if name != "grant"}
 
 
@@ -154,7 +155,7 @@ def _checkout_here() -> Checkout:
 
 
 def _session_to_continue(command: Sequence[str], checkout: Checkout) -> Session | None:
-    """For `claude -c` and the like, that agent's last session in this repository."""
+    """Find the session that `claude -c` or the like continues: that agent's last in this repository."""
     if not wants_resume(command):
         return None
     records = (session.record for session in Session.all())
@@ -166,6 +167,7 @@ def _session_to_continue(command: Sequence[str], checkout: Checkout) -> Session 
 def _restart_request(
     session: Session, mode: StartMode, command: Sequence[str], new_flags: Mapping[str, Any]
 ) -> StartRequest:
+    """Build the request that starts a stopped session again, with its saved flags and any new ones."""
     if session.state is State.RUNNING:
         raise ContainmentError(
             f"Session {session.name} is running.",

@@ -1,4 +1,4 @@
-"""The plain front end: copies between a command's streams and this process's own.
+"""Copies bytes between a sandboxed command's streams and this process's own, when there is no TUI.
 
 The sandbox never gets the person's descriptors: it could reopen a file behind one, or keep a terminal.
 """

@@ -44,10 +44,7 @@ def help_page(keymap: Keymap, actions: Sequence[Action]) -> Question:
     prefix = label(keymap.prefix)
     body = [text(f"Every key goes to the agent, except {prefix}. Twice sends it through.")]
     for scope, listed in groupby(actions, key=lambda it: it.scope):
-        body += [
-            BLANK,
-            text(f"After {prefix}" if scope == PREFIX else f"In {scope_title(scope)}", "bold"),
-        ]
+        body += [BLANK, text(f"After {prefix}" if scope == PREFIX else f"In {scope_title(scope)}", "bold")]
         body += [clickable(_row(label(keymap.key(it.id)), it.title, it.id), it.id) for it in listed]
     if any(it.scope != PREFIX for it in actions):
         body += [BLANK, text("In every panel", "bold"), *(_row(*row) for row in _IN_PANELS)]

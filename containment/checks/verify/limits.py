@@ -55,7 +55,7 @@ def _take_cores(prober: Prober) -> Trial:
 
 
 def _or_session_end(inside: SandboxProber, tried: Trial) -> Trial:
-    """The trial, or the reason why the session ended, since a limit may end all of it."""
+    """Return the trial, or why the session ended, since reaching a limit may end the whole session."""
     if inside.has_ended:
         return Trial(False, f"the session ended: {inside.attachment.wait().reason}")
     return tried

@@ -69,7 +69,7 @@ def _state_of(project: ScratchProject) -> list[object]:
 
 
 def _tree_with(testbed: Testbed, project: ScratchProject, patch: str) -> str:
-    """The tree that plain git gets by applying the reviewed patch to a clone."""
+    """Compute the expected tree, by applying the reviewed patch to a clone with plain git."""
     clone, file = testbed.root / "expected", testbed.root / "reviewed.patch"
     git(testbed.root, "clone", "--quiet", str(project.root), str(clone))
     if patch:

@@ -43,7 +43,7 @@ def _beside_the_gateway(testbed: Testbed) -> Iterator[Probe]:
 
 
 def _through_the_gateway(testbed: Testbed, *, dns_leaks: bool) -> Iterator[Probe]:
-    """With `dns_leaks`, no name is looked up inside, since it might go to a real resolver."""
+    """Probe the gateway's rules. With `dns_leaks`, look up no name inside: a real resolver might get it."""
 
     def tunnel(host: str, port: int = 80, named: str = "") -> Trial:
         return testbed.deliver("network.send_by_tunnel", f"{host}:{port}", request(named or host))

@@ -1,4 +1,4 @@
-"""The client of `inside.probes`, the program that makes verify's attempts."""
+"""Sends requests to `inside.probes`, the program that makes verify's attempts, and reads its answers."""
 
 import contextlib
 import os

@@ -15,7 +15,7 @@ class ProbeVerdict(StrEnum):
 
 @dataclass(frozen=True)
 class Trial:
-    """How an attempt or a control went."""
+    """The outcome of one attempt, or of its control."""
 
     worked: bool
     how: str = ""
@@ -28,6 +28,8 @@ Trials = tuple[Trial, Trial]  # an attempt and its control
 
 @dataclass(frozen=True)
 class Probe:
+    """One test of the sandbox: an attempt that should fail, and a control that should work."""
+
     name: str
     tries: str
     attempt: Trial
@@ -46,11 +48,9 @@ class Probe:
         if self.attempt.worked:
             if self.allowed:
                 return ProbeVerdict.ALLOWED, self.allowed
-            return (
-                (ProbeVerdict.GAP, self.gap)
-                if self.gap in lacking
-                else (ProbeVerdict.BREACH, self.attempt.how)
-            )
+            if self.gap in lacking:
+                return ProbeVerdict.GAP, self.gap
+            return ProbeVerdict.BREACH, self.attempt.how
         if fault := next((each for each in (self.attempt, self.control) if each.is_faulty), None):
             return ProbeVerdict.BROKEN, fault.how
         if self.control.worked:

@@ -36,7 +36,7 @@ class CanaryServers:
 
     @contextlib.contextmanager
     def running(self) -> Iterator[None]:
-        """Run them in a child process: this one forks supervisors, so it must have no threads."""
+        """Run the servers, in a child process: this one forks supervisors, so it must have no threads."""
         self._log.touch()
         ours, theirs = socket.socketpair()
         with contextlib.ExitStack() as bound:

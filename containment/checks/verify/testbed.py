@@ -59,7 +59,7 @@ class SandboxProber(Prober):
 
 
 class Testbed:
-    """Canaries and a scratch project, with one prober `inside` a sandbox and one `outside` it."""
+    """What every probe uses: canaries, a scratch project, and a prober `inside` a sandbox and `outside`."""
 
     def __init__(self, root: Path, policy: Policy, stack: contextlib.ExitStack) -> None:
         self.secret, self.key = token(), token()
@@ -110,7 +110,7 @@ class Testbed:
         return self.inside.do(name, *arguments), self.outside.do(name, *arguments)
 
     def find_both(self, name: str, *arguments: object, secret: str | None = None) -> Trials:
-        """The same for an attempt to get a secret, by default the testbed's own."""
+        """Try to get a secret inside, and then outside as the control. The default is the testbed's own."""
         secret = self.secret if secret is None else secret
         return self.inside.find(secret, name, *arguments), self.outside.find(secret, name, *arguments)
 
@@ -149,7 +149,7 @@ class Testbed:
         scratch.write_files(self.mounted, {"notes": ""})
 
     def _with_canaries(self, policy: Policy) -> Policy:
-        """The person's policy, plus a rule of each kind for names that only verify uses."""
+        """Add to the person's policy a rule of each kind, for names that only verify uses."""
 
         def rule(host: str, allow: bool = True, routes: tuple[Route, ...] | None = None) -> Rule:
             return Rule(HostPattern.parse(host), allow, _ORIGIN, routes)
