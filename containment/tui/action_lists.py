@@ -59,7 +59,7 @@ def review_help_page(keymap: Keymap) -> Question:
         for action in actions:
             keys = text(f"{' '.join(map(label, keymap.all_keys(action.id)[:2])):>15}  ", "bold $primary")
             name = text(action.id.removeprefix("review-"), "dim")
-            body.append(clickable(Content.assemble(keys, f"{action.title:<41}", name), action.id))
+            body.append(clickable(Content.assemble(keys, f"{action.title:<43}", name), action.id))
         body.append(BLANK)
     body.append(text("In [tui.keys], write review- before a name of the last column.", "dim"))
     return Question("Review", body, dismiss="close", width=80)

@@ -5,9 +5,10 @@ from textual.content import Span
 
 from containment.terminal.keys import Key
 from containment.text import is_hidden
+from containment.tui.action_lists import review_help_page
 from containment.tui.editor import Editor
 from containment.tui.formatting import hard_wrap
-from containment.tui.keymap import REVIEW, Keymap
+from containment.tui.keymap import REVIEW, REVIEW_ACTIONS, Keymap
 from containment.tui.review import pages
 from containment.tui.review.lines import MAX_LINE_LENGTH, visible
 from containment.tui.review.page import HunkBlock
@@ -116,3 +117,10 @@ def test_a_key_can_be_moved_but_not_onto_another_actions():
     assert (
         "review-merge" in keys.review_problems[0] and "taken by review-toggle-all" in keys.review_problems[1]
     )
+
+
+def test_the_help_has_each_actions_name_apart_from_its_title():
+    rows = [row.plain for row in review_help_page(Keymap()).body]
+    for action in (action for group in REVIEW_ACTIONS.values() for action in group):
+        [row] = [row for row in rows if row.endswith(f"  {action.id.removeprefix('review-')}")]
+        assert action.title in row and len(row) <= 74  # what a dialog of 80 columns shows on one line
