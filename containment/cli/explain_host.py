@@ -66,7 +66,7 @@ def _judge_host(
     method, path = method or "GET", path or "/"
     has_body = method in ("POST", "PUT", "PATCH")
     if verdict.routes is not None and not any(it.matches(method, path, has_body) for it in verdict.routes):
-        return _unlisted(policy, f"{method} {path} is not allowed by {rule}")
+        return _unlisted(policy, f"{method} {path} is not covered by {rule}")
     return "allowed", " ".join([f"By {rule}.", *remarks])
 
 

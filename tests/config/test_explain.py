@@ -47,8 +47,8 @@ def test_each_line_of_the_plan_has_its_origin_and_none_a_secret(as_person, expla
         ("--host c.test --no-ask", "denied", "--no-ask"),
         ("--host b.test", "limited", "GET /v1/*"),
         ("--host https://b.test/v1/x", "allowed", "b.test"),
-        ("--host https://b.test/v1/../x", "asks", "GET /x lies outside"),
-        ("--host https://b.test/v1/x --method put", "asks", "PUT /v1/x lies outside"),
+        ("--host https://b.test/v1/../x", "asks", "GET /x is not covered by"),
+        ("--host https://b.test/v1/x --method put", "asks", "PUT /v1/x is not covered by"),
     ],
 )
 def test_would_this_host_be_allowed(as_person, explain, words, verdict, reason):
