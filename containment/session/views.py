@@ -51,6 +51,9 @@ class UsageView(TypedDict):
     disk: int
 
 
+Usage = UsageView  # its name in release 0.1.0
+
+
 class Status(TypedDict, total=False):
     name: str
     state: str
