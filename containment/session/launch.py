@@ -8,6 +8,7 @@ import socket
 import sys
 
 from containment import code_snapshot
+from containment.errors import ContainmentError, trace
 from containment.inside.channel import Channel
 from containment.loading import importing
 from containment.session import messages
@@ -25,13 +26,18 @@ def launch(request: StartRequest) -> Attachment:
     if os.fork():
         theirs.close()
         return Attachment(Channel(ours, messages.from_supervisor()))
+    front_end = Channel(theirs, messages.to_supervisor())
     try:
         ours.close()
         _leave_terminal()
         _raise_descriptor_limit()
         with importing():
             from containment.session import startup  # here, so that the TUI loads at the same time
-        startup.main(request, Channel(theirs, messages.to_supervisor()))
+        startup.main(request, front_end)
+    except BaseException as error:
+        bug = ContainmentError(f"The supervisor met a bug:\n{trace(error)}", "Please report this.")
+        theirs.setblocking(True)
+        front_end.send(messages.Failure.of(bug))
     finally:
         os._exit(0)
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 
 import uvloop
 
-from containment.errors import ContainmentError, trace
+from containment.errors import ContainmentError
 from containment.files import remove_tree
 from containment.gateway.authority import Authority
 from containment.host.provisions import Provisions
@@ -40,9 +40,6 @@ def main(request: StartRequest, front_end: Channel) -> None:
         outcome: Message = CommandEnded(*_run(request, front_end))
     except (ContainmentError, OSError) as error:
         outcome = Failure.of(error)
-    except BaseException as error:
-        bug = ContainmentError(f"The supervisor met a bug:\n{trace(error)}", "Please report this.")
-        outcome = Failure.of(bug)
     front_end.stream.setblocking(True)
     _send(front_end, outcome)
     front_end.close()

@@ -10,7 +10,7 @@ import pytest
 from containment.inside import procfs
 from containment.sandbox.processes import process_tree
 from tests.support.box import Box, processes_with
-from tests.support.person import eventually
+from tests.support.person import PROJECT, eventually
 
 
 def listed(person, name):
@@ -162,3 +162,12 @@ def test_the_locks_of_a_git_that_was_killed_are_cleared_at_the_next_start(person
     script = "echo more >> README.md; GIT_EDITOR='kill -9 $PPID #' git commit -a; ! git add -A"
     assert "index.lock" in person.sh(script, "--name", "s").stderr
     person.inside("s", "git add -A; git commit -qm Work")
+
+
+def test_a_supervisor_that_cannot_load_says_where(person):
+    person.write({"uvloop.py": "raise ImportError"}, person.root / "broken")
+    said = person.containment(
+        "run", "--", "true", env={"PYTHONPATH": f"{person.root}/broken:{PROJECT}"}, status=125
+    )
+    assert "met a bug" in said.stderr and "uvloop.py" in said.stderr and "ImportError" in said.stderr
+    assert person.json("ls") == []
