@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import dataclasses
+import importlib
 import signal
 import threading
 import time
@@ -29,6 +30,7 @@ from containment.session.start_notices import choose_notices
 from containment.session.start_request import StartMode, StartRequest
 
 _EXIT_TIMEOUT = 2  # seconds between the hang-up and the kill
+_PRELOAD_DELAY = 1  # seconds; a short command has ended by then
 
 
 class Supervisor:
@@ -124,6 +126,7 @@ class Supervisor:
         report = choose_notices(self._request, self._survey, locked.record.agent, news, locked.journal.emit)
         await send_streams(self._front_end, locked.folder.name, sandbox.process, report)
         threading.Thread(target=_checkpoint_on_changes, args=(locked,), daemon=True).start()
+        threading.Timer(_PRELOAD_DELAY, importlib.import_module, ["containment.session.preload"]).start()
 
     async def _wait(self, sandbox: Sandbox, handler: ControlHandler) -> Ending:
         async def exited() -> str:

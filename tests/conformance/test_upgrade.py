@@ -4,15 +4,32 @@ import contextlib
 import os
 import re
 import signal
+import sys
 from pathlib import Path
+from unittest import mock
 
 from containment.sandbox import processes
+from tests.support import person as people
 from tests.support.box import FETCH, Box
 from tests.support.installation import Installation
 from tests.support.person import eventually
 from tests.support.servers import Authority, HttpServer
 
 KEY = 'credentials.tracker = { env = "TRACKER", hosts = ["keyed.test"] }\nnetwork.allow = ["keyed.test"]\n'
+# `containment`, but once its supervisor has loaded `preload`, it makes the log and writes each import to it.
+LOG_IMPORTS = """
+import sys, threading
+def log_imports():
+    import containment.session.preload  # waits until it is loaded
+    log = open({log!r}, "w", buffering=1)
+    sys.addaudithook(lambda event, arguments: event == "import" and print(arguments[0], file=log))
+def notice_preload(event, arguments):
+    if event == "exec" and getattr(arguments[0], "co_filename", "").endswith("session/preload.py"):
+        threading.Thread(target=log_imports).start()
+sys.addaudithook(notice_preload)
+from containment.cli.main import main
+main()
+"""
 
 
 def helpers_of(person):
@@ -28,17 +45,40 @@ def helpers_of(person):
 
 
 def test_all_goes_on_after_the_installation_is_deleted(person, tmp_path):
+    installed = Installation(person)
+
+    def start(*flags):
+        with installed.in_use():
+            box = Box(person, *flags)
+        installed.delete()
+        return box
+
+    use_every_part(person, tmp_path, start)
+
+
+def test_a_running_supervisor_loads_no_more_code(person, tmp_path):
+    log = person.root / "imports"
+
+    def start(*flags):
+        with mock.patch.object(
+            people, "CONTAINMENT", (sys.executable, "-c", LOG_IMPORTS.format(log=str(log)))
+        ):
+            box = Box(person, *flags)
+        eventually(log.exists)
+        return box
+
+    use_every_part(person, tmp_path, start)
+    assert [it for it in log.read_text().split() if it.split(".")[0] not in sys.stdlib_module_names] == []
+
+
+def use_every_part(person, tmp_path, start):
     authority = Authority(tmp_path)
     person.environment |= authority.environment | {"TRACKER": "made-up-key"}
     person.config.mkdir(parents=True, exist_ok=True)
     with (person.config / "config.toml").open("a") as config:
         config.write(KEY)
-    installed = Installation(person)
     with HttpServer(tls=authority) as keyed, HttpServer() as web:
-        with installed.in_use():
-            pins = "--resolve", keyed.pin("keyed.test"), "--resolve", web.pin("docs.test")
-            box = Box(person, *person.flags, *pins)
-        installed.delete()
+        box = start(*person.flags, "--resolve", keyed.pin("keyed.test"), "--resolve", web.pin("docs.test"))
 
         box.send("containment request net docs.test:80")
         box.host("approve", box.request()["id"], "--always")
