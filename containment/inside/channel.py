@@ -1,58 +1,34 @@
 """A stream socket that carries messages, with file descriptors beside them."""
 
-import json
 import os
 import socket
 from collections.abc import Sequence
-from typing import Any
 
-from .messages import BadMessage as BadMessage
-from .messages import Schema
+from .messages import BadMessage, Message, Schema
 
-Message = dict[str, Any]
 MAX_DESCRIPTORS = 3
-
-
-def encode(message: Message) -> bytes:
-    return json.dumps(message, separators=(",", ":")).encode() + b"\n"
-
-
-def decode(line: bytes) -> Message:
-    try:
-        message = json.loads(line)
-    except (ValueError, RecursionError):
-        raise BadMessage("a message is not JSON") from None
-    if not isinstance(message, dict):
-        raise BadMessage("a message is not a JSON object")
-    return message
 
 
 class Channel:
     """One end of a channel. It receives what `schema` accepts, in lines of up to `limit` bytes."""
 
     def __init__(
-        self,
-        stream: socket.socket,
-        schema: Schema | None = None,
-        *,
-        limit: int = 1 << 24,
-        descriptors: bool = True,
+        self, stream: socket.socket, schema: Schema, *, limit: int = 1 << 24, descriptors: bool = True
     ) -> None:
         self.stream = stream
-        self.encode: Any = schema.encode if schema else encode
-        self._decode = schema.decode if schema else decode
+        self.schema = schema
         self._limit = limit
         self._most_descriptors = MAX_DESCRIPTORS if descriptors else 0
         self._buffer = bytearray()
         self._descriptors: list[int] = []
 
-    def send(self, message: Any, descriptors: Sequence[int] = ()) -> None:
-        line = self.encode(message)
+    def send(self, message: Message, descriptors: Sequence[int] = ()) -> None:
+        line = self.schema.encode(message)
         sent = socket.send_fds(self.stream, [line], descriptors) if descriptors else 0
         if sent < len(line):
             self.stream.sendall(line[sent:])
 
-    def receive(self) -> Any:
+    def receive(self) -> Message | None:
         """The next message, or None at the end of the stream."""
         while (message := self.buffered()) is None:
             if not self.fill():
@@ -71,7 +47,8 @@ class Channel:
         self._buffer += data
         return bool(data)
 
-    def buffered(self) -> Any:
+    def buffered(self) -> Message | None:
+        """The next message among the bytes that were already read, if there is a whole one."""
         end = self._buffer.find(b"\n")
         if (len(self._buffer) if end < 0 else end) > self._limit:
             raise BadMessage(f"a message is longer than {self._limit} bytes")
@@ -79,7 +56,7 @@ class Channel:
             return None
         line = bytes(self._buffer[:end])
         del self._buffer[: end + 1]
-        return self._decode(line)
+        return self.schema.decode(line)
 
     def take_descriptors(self, count: int) -> tuple[int, ...]:
         taken = tuple(self._descriptors[:count])

@@ -3,9 +3,10 @@
 import asyncio
 import socket
 from collections.abc import Awaitable, Sequence
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from containment.inside.channel import Channel
+from containment.inside.messages import Message
 
 T = TypeVar("T")
 
@@ -40,7 +41,7 @@ class AsyncChannel:
         self.channel = channel
         self._sending = asyncio.Lock()
 
-    async def receive(self) -> Any:
+    async def receive(self) -> Message | None:
         while (message := self.channel.buffered()) is None:
             try:
                 if not self.channel.fill():
@@ -49,8 +50,8 @@ class AsyncChannel:
                 await readable(self.channel.stream.fileno())
         return message
 
-    async def send(self, message: Any, descriptors: Sequence[int] = ()) -> None:
-        line = self.channel.encode(message)
+    async def send(self, message: Message, descriptors: Sequence[int] = ()) -> None:
+        line = self.channel.schema.encode(message)
         async with self._sending:
             sent = socket.send_fds(self.channel.stream, [line], descriptors) if descriptors else 0
             if sent < len(line):

@@ -8,7 +8,7 @@ from containment.errors import ContainmentError
 from containment.inside.channel import Channel
 from containment.inside.messages import Message
 from containment.session import messages
-from containment.session.shown_notices import StartReport as StartReport
+from containment.session.shown_notices import StartReport
 
 
 class Ending(NamedTuple):
@@ -59,8 +59,7 @@ class Attachment:
             self._channel.send(message)
 
     def _receive(self) -> Message:
-        message: Message | None = self._channel.receive()
-        if message is None:
+        if (message := self._channel.receive()) is None:
             raise ContainmentError(
                 "The session's supervisor died, and the sandbox with it.",
                 "The work is kept: `containment ls` lists it, and `containment resume` goes on.",

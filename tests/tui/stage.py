@@ -120,7 +120,7 @@ class Stage:
     def _serve(self, channel):
         if not (call := channel.receive()):
             return channel.close()
-        method, params = call.method, json.loads(channel.encode(call))["params"]
+        method, params = call.method, json.loads(channel.schema.encode(call))["params"]
         if method == "watch":
             self._watchers.append(channel)
             return self._wake()
