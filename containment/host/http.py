@@ -1,6 +1,6 @@
 """The HTTP client for the few requests that containment makes on the host's own behalf.
 
-Import it only where a request is about to be made: that saves 40 ms of a 320 ms start.
+Import it only in a start that may need a request: that saves the others 40 ms of 320.
 """
 
 import ssl

@@ -3,6 +3,8 @@
 import json
 import os
 import stat
+import subprocess
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -42,6 +44,14 @@ def test_many_sessions_refresh_once_and_write_it_back(session, model, person, ag
     assert json.loads(account.file.read_text()).keys() == before.keys()
     assert stat.S_IMODE(account.file.stat().st_mode) == 0o600
     assert not list(person.home.rglob("*.lock"))
+
+
+def test_what_a_refresh_needs_is_loaded_with_the_login_and_not_before():
+    program = (
+        "import sys, containment.host.survey; print('urllib3' in sys.modules);"
+        "import containment.host.agents.login_refresh; print('urllib3' in sys.modules)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", program]).split() == [b"False", b"True"]
 
 
 def test_a_refresh_by_the_hosts_agent_is_picked_up(session, model, person):

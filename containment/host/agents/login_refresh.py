@@ -20,6 +20,7 @@ from urllib.parse import urlencode, urlsplit
 
 from containment.errors import ContainmentError
 from containment.files import write_atomically
+from containment.host import http
 from containment.host.agents import documents
 from containment.host.agents.catalog import install_folder
 from containment.host.agents.documents import Document, as_table, get, key_path, put, text_at
@@ -120,8 +121,6 @@ class RefreshingLogin:
 
     def _post(self, fields: dict[str, str]) -> tuple[int, Document]:
         """Send `fields` to the OAuth token endpoint. Returns the status and the JSON answer."""
-        from containment.host import http
-
         refresh, url = self.refresh, urlsplit(self.refresh.url)
         if url.scheme != "https":
             raise ConnectionError("its token endpoint is not an https URL")
