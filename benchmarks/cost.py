@@ -65,7 +65,8 @@ def amend() -> None:
         before = size_of(history)
         for number in range(5):
             person.inside("box", f"git commit -q --amend -m {number}")
-        print(f"an amend of a commit of 8 MB stores {(size_of(history) - before) / 5000:.0f} kB")
+        each = (size_of(history) - before) / 5000
+        print(f"an amend of a commit of 8 MB stores {each:.0f} kB; target only its new objects")
 
 
 def large_file() -> None:
