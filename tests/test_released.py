@@ -1,7 +1,11 @@
-"""What release 0.1.0 stored opens, resumes and merges. The sessions are made by that release itself."""
+"""Release 0.1.0's names still work, and what it stored opens, resumes and merges.
+
+The names are read from that release itself, and the sessions are made by it.
+"""
 
 import io
 import json
+import re
 import signal
 import subprocess
 import sys
@@ -9,10 +13,17 @@ import tarfile
 
 import pytest
 
+from containment.session.handle import Session
+from tests.support import interfaces
 from tests.support.box import Box
 from tests.support.person import PROJECT
 
 RELEASE = "da35925"
+SEAMS = ("sandbox.base", "gateway.doors", "session.hatches.grants", "session.handle")
+MAY_CHANGE = re.compile(
+    r"\.(Policy|Record)\.__init__: lost: takes \w+ at position"  # their many fields are given by keyword
+    r"|\.Channel\.__init__: new: needs schema"  # `Session.exec` makes an attachment's channel, not its caller
+)
 
 
 @pytest.fixture(scope="module")
@@ -22,6 +33,38 @@ def release(tmp_path_factory):
     with tarfile.open(fileobj=io.BytesIO(subprocess.check_output(words, cwd=PROJECT))) as archive:
         archive.extractall(folder)
     return {"PYTHONPATH": str(folder)}
+
+
+@pytest.fixture(scope="module")
+def released_names(release):
+    words = [sys.executable, "-P", interfaces.__file__, *(f"containment.{name}" for name in SEAMS)]
+    others = ("containment.cli.main.main", "containment.__version__", "containment.events.Entry")
+    return json.loads(subprocess.check_output(words, env=release)) | dict.fromkeys(others, ([], []))
+
+
+def test_what_the_seams_defined_and_the_types_that_they_lead_to_still_work(released_names):
+    assert "containment.session.handle.Session.delete" not in released_names  # a later name
+    assert [it for it in interfaces.breaks_since(released_names) if not MAY_CHANGE.search(it)] == []
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "report"),
+    [
+        ("sandbox.base.Undo", None, "Undo: gone"),
+        ("session.views.GrantView", None, "GrantView: gone"),
+        ("session.attachment.Attachment.close", None, "Attachment: lost: close can be called"),
+        ("sandbox.base.Backend.has_mounts", property(bool), "Backend: lost: has_mounts can be set"),
+        ("sandbox.base.Sandbox.shares_sockets", property(bool), "Sandbox: lost: shares_sockets can be set"),
+        ("session.handle.Session.rollback", Session.preview, "rollback: lost: takes checkpoint"),
+        ("session.handle.Session.sync", Session.rollback, "sync: new: needs checkpoint"),
+    ],
+)
+def test_that_check_can_fail(released_names, monkeypatch, name, value, report):
+    if value:
+        monkeypatch.setattr(f"containment.{name}", value)
+    else:
+        monkeypatch.delattr(f"containment.{name}")
+    assert any(it.endswith(report) for it in interfaces.breaks_since(released_names))
 
 
 def format_of(person, name):
