@@ -49,3 +49,11 @@ def test_every_page_that_the_code_names_exists():
     sources = [*PROJECT.glob("containment/**/*.py"), *PROJECT.glob("scripts/*.py")]
     named = {name for source in sources for name in re.findall(r"\bdocs/[\w-]+\.md", source.read_text())}
     assert named and not [name for name in named if not (PROJECT / name).exists()]
+
+
+def test_every_file_that_the_architecture_names_exists():
+    named = re.findall(r"`([\w/]+\.py)`", (PROJECT / "docs/architecture.md").read_text())
+    missing = [
+        it for it in named if not (PROJECT / ("" if it.startswith("tests/") else "containment") / it).exists()
+    ]
+    assert named and not missing

@@ -1,6 +1,7 @@
 """The package as a stranger gets it."""
 
 import ast
+import collections
 import shlex
 import subprocess
 import sys
@@ -87,3 +88,16 @@ def test_imports_point_down():
                 ):
                     wrong.append(f"{path.relative_to(PROJECT)} imports {top}.{second}")
     assert not wrong
+
+
+def test_no_two_classes_share_a_name():
+    trees = (ast.parse(path.read_text()) for path in (PROJECT / "containment").rglob("*.py"))
+    names = [
+        node.name.lstrip("_") for tree in trees for node in ast.walk(tree) if isinstance(node, ast.ClassDef)
+    ]
+    assert [name for name, count in collections.Counter(names).items() if count > 1] == []
+
+
+def test_every_module_says_what_it_is_for():
+    modules = (PROJECT / "containment").rglob("*.py")
+    assert [path for path in modules if not ast.get_docstring(ast.parse(path.read_text()))] == []
