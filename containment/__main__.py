@@ -1,3 +1,5 @@
+"""Runs the command line as `python -m containment`."""
+
 from containment.cli.main import main
 
 main()
