@@ -171,7 +171,8 @@ class Keymap:
 
     def _clashes(self) -> Iterator[tuple[str, str]]:
         """Yield each action that was moved onto the first key of another, with that other."""
-        for moved in (action for action in BY_ID.values() if self.key(action.id) != action.key):
+        in_review = [BY_ID[it] for it in self._moved if it.startswith(REVIEW)]  # in the settings' order
+        for moved in [it for it in SESSION_ACTIONS if self.key(it.id) != it.key] + in_review:
             for other in _in_scope(moved.scope):
                 if other is not moved and self.key(other.id) == self.key(moved.id):
                     yield moved.id, other.id

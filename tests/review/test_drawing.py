@@ -124,3 +124,10 @@ def test_the_help_has_each_actions_name_apart_from_its_title():
     for action in (action for group in REVIEW_ACTIONS.values() for action in group):
         [row] = [row for row in rows if row.endswith(f"  {action.id.removeprefix('review-')}")]
         assert action.title in row and len(row) <= 74  # what a dialog of 80 columns shows on one line
+
+
+@pytest.mark.parametrize("names", [("review-down", "review-keep"), ("review-keep", "review-down")])
+def test_of_two_settings_for_one_key_the_later_holds(names):
+    keys = Keymap(keys=dict.fromkeys(names, "x"))
+    assert keys.action(REVIEW, "x") == names[1]
+    assert keys.review_problems == [f"tui.keys.{names[0]}: x is taken by {names[1]}."]
