@@ -5,13 +5,13 @@ import json
 import re
 from typing import Any
 
-import rapidjson
-
 
 def loads(text: str) -> Any:
     """Parse `text`; with no value in it, an empty dict. An error gives the line and quotes no text."""
     with contextlib.suppress(json.JSONDecodeError):
         return json.loads(text)  # it also takes half a surrogate pair, which JavaScript writes
+    import rapidjson  # late: see `loading`
+
     try:
         return rapidjson.loads(text, parse_mode=rapidjson.PM_COMMENTS | rapidjson.PM_TRAILING_COMMAS)
     except rapidjson.JSONDecodeError as error:

@@ -8,8 +8,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
-from rich.cells import cell_len
-
 from containment.errors import ContainmentError
 from containment.text import plain
 
@@ -108,6 +106,8 @@ def show_json(value: object) -> None:
 
 def show_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Print aligned columns. Nothing is cut or wrapped, since a cell may be what gets approved."""
+    from rich.cells import cell_len  # late: see `loading`
+
     cells = [[plain(str(cell)) for cell in row] for row in ([headings] if headings else []) + list(rows)]
     widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
     for row in cells:

@@ -74,4 +74,4 @@ def main() -> NoReturn:
         status = FAILED
     with contextlib.suppress(OSError):
         sys.stdout.flush()
-    os._exit(status)  # skipping the interpreter's teardown saves about 20 ms of a 320 ms run
+    os._exit(status)  # skips the interpreter's teardown: see `loading`

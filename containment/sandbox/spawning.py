@@ -10,7 +10,6 @@ from concurrent.futures import Future
 from typing import Any, NamedTuple
 
 from containment.sandbox.base import TerminalSize
-from containment.sandbox.pexpect_adapter import TerminalProcess
 
 
 class Spawned(NamedTuple):
@@ -22,6 +21,8 @@ class Spawned(NamedTuple):
 def spawn(command: Sequence[str], descriptors: Sequence[int], size: TerminalSize | None) -> Spawned:
     """Start it on a new terminal or on pipes, with no environment: /proc would show that to all inside."""
     if size:
+        from containment.sandbox.pexpect_adapter import TerminalProcess  # late: see `loading`
+
         child = TerminalProcess(command, descriptors, size)
         assert child.pid
         return Spawned(child.pid, (os.dup(child.child_fd),), child)

@@ -10,8 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from containment.policy.plan import HOME, Access, Mount, Plan
-from containment.sandbox.bwrap.arguments import HOST_DEVICES, TEMPORARY
-from containment.sandbox.landlock.rules import READABLE
+from containment.sandbox.filesystem import HOST_DEVICES, READABLE_WITHOUT_MOUNTS, TEMPORARY
 from containment.session.planning import DryRun
 
 _MAX_LINKS = 40
@@ -138,7 +137,10 @@ def _with_mounts(plan: Plan) -> list[Mount]:
 
 def _without_mounts(plan: Plan, root: Path) -> list[Mount]:
     """What a backend without mounts allows: each source at its own path, and no overlays."""
-    mounts = [*(Mount(path, path, origin="system") for path in map(Path, READABLE)), *_devices()]
+    mounts = [
+        *(Mount(path, path, origin="system") for path in map(Path, READABLE_WITHOUT_MOUNTS)),
+        *_devices(),
+    ]
     for mount in (*plan.system, *plan.mounts):
         is_layered = mount.access is Access.COPY_ON_WRITE
         if not (is_layered and mount.target.is_relative_to(HOME)):

@@ -8,8 +8,11 @@ to that. Importing these before the command starts would add 40 ms to a 320 ms r
 
 import cryptography.hazmat.primitives.serialization
 import idna
+import rapidjson
 
 import containment.gateway.client
 import containment.gateway.dialer
 import containment.gateway.dns
+import containment.sandbox.pexpect_adapter
 import containment.session.hatches.path_warnings
+import containment.workspace.review

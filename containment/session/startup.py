@@ -5,15 +5,13 @@ import os
 import time
 from collections.abc import Callable, Iterator
 
-import uvloop
-
 from containment.errors import ContainmentError
 from containment.files import remove_tree
-from containment.gateway.authority import Authority
 from containment.host.provisions import Provisions
 from containment.host.survey import Survey
 from containment.inside.channel import Channel
 from containment.inside.messages import Message
+from containment.loading import importing
 from containment.policy.plan import GRANTED_SOCKETS, HOME
 from containment.sandbox.base import Backend, Confine, TerminalSize
 from containment.sandbox.choice import choose_backend
@@ -26,7 +24,6 @@ from containment.session.names import free_name
 from containment.session.pruning import prune_daily
 from containment.session.record import Folder, Record, State
 from containment.session.start_request import StartMode, StartRequest
-from containment.session.supervisor import Supervisor
 from containment.workspace import githooks
 from containment.workspace.copies import with_modes
 from containment.workspace.omissions import of_session
@@ -56,12 +53,11 @@ def _run(request: StartRequest, front_end: Channel) -> Ending:
         plan = planning.make_plan(
             locked.folder, policy, survey, checkout, locked.workspace.mounts(policy.read_only)
         )
-        authority = Authority(os.environ, survey.provisions.java_roots)
-        loop = uvloop.new_event_loop()  # `uvloop.run` would wait for a thread that is still looking up a name
-        size = request.size and TerminalSize(*request.size)
-        sandbox = loop.run_until_complete(backend.create(plan, size, locked.folder.scratch))
+        creating = backend.create(plan, request.size and TerminalSize(*request.size), locked.folder.scratch)
+        with importing():  # while the sandbox starts, which saves 25 ms of a 320 ms run
+            from containment.session.supervisor import Supervisor
         supervisor = Supervisor(request, locked, backend, survey, front_end)
-        return loop.run_until_complete(supervisor.run(plan, sandbox, authority, [*request.notices, *notices]))
+        return supervisor.run(plan, creating, [*request.notices, *notices])
 
 
 def _send(front_end: Channel, message: Message) -> None:

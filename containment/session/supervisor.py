@@ -4,10 +4,13 @@ import asyncio
 import contextlib
 import dataclasses
 import importlib
+import os
 import signal
 import threading
 import time
 from typing import Any
+
+import uvloop
 
 from containment.errors import TIMED_OUT, ContainmentError, trace
 from containment.events import Event
@@ -18,7 +21,7 @@ from containment.host.survey import Survey
 from containment.inside.channel import Channel
 from containment.policy.plan import HOME, Plan
 from containment.sandbox.async_channel import AsyncChannel, first_of
-from containment.sandbox.base import Backend, Sandbox
+from containment.sandbox.base import Backend, Creating, Sandbox
 from containment.session.attachment import Ending
 from containment.session.control_handler import ControlHandler
 from containment.session.control_server import ControlServer, forward_controls, send_streams
@@ -55,7 +58,16 @@ class Supervisor:
     def _stop(self, reason: str = "stopped") -> None:
         self._stop_reason.put_nowait(reason)
 
-    async def run(self, plan: Plan, sandbox: Sandbox, authority: Authority, notices: list[str]) -> Ending:
+    def run(self, plan: Plan, creating: Creating, notices: list[str]) -> Ending:
+        loop = uvloop.new_event_loop()  # `uvloop.run` would wait for a thread that is still looking up a name
+        try:
+            authority = Authority(os.environ, self._survey.provisions.java_roots)
+        except Exception:
+            loop.run_until_complete(loop.run_until_complete(creating).close())  # before its files are deleted
+            raise
+        return loop.run_until_complete(self._run(plan, loop.run_until_complete(creating), authority, notices))
+
+    async def _run(self, plan: Plan, sandbox: Sandbox, authority: Authority, notices: list[str]) -> Ending:
         locked, backend, survey = self._locked, self._backend, self._survey
         loop = asyncio.get_running_loop()
         loop.set_exception_handler(lambda _, context: _log_fault(locked.folder, context))

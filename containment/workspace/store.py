@@ -2,7 +2,7 @@
 
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
-from typing import TypedDict
+from typing import TYPE_CHECKING, TypedDict
 
 from containment.workspace import project
 from containment.workspace.checkout import Checkout
@@ -10,8 +10,10 @@ from containment.workspace.decisions import SessionDecisions, note_used
 from containment.workspace.git import Git
 from containment.workspace.layout import WorkspaceLayout, remove_temporary_files
 from containment.workspace.locks import LockTaken, locked
-from containment.workspace.review import Review, is_all_merged, open_review
 from containment.workspace.state import Checkpoint, WorkspaceState, damaged
+
+if TYPE_CHECKING:  # importing `review` where it is used saves 10 ms of a 130 ms `ls`
+    from containment.workspace.review import Review
 
 
 class FileSummary(TypedDict):
@@ -70,6 +72,8 @@ class Store:
         return self.checkpoints()[-1]
 
     def changes(self) -> list[FileSummary]:
+        from containment.workspace.review import open_review
+
         with read_lock(self._layout):
             files = open_review(self._layout, None).files
         return [
@@ -91,6 +95,8 @@ class Store:
         is_at_base = latest.tree == state.base and set(latest.git.tips()) <= {*state.lent.values()}
         if is_at_base and not decisions.merges:
             return False
+        from containment.workspace.review import is_all_merged
+
         return not is_all_merged(self._layout, state, decisions, trust_merges)
 
     def unsaved(self) -> dict[str, list[str]]:
@@ -111,8 +117,10 @@ class Store:
     def only_in_worktree(self) -> list[str]:
         return [name for names in self.unsaved().values() for name in names]
 
-    def review(self, checkpoint: str | None = None) -> Review:
+    def review(self, checkpoint: str | None = None) -> "Review":
         """Open a review for the person. That protects its checkpoint from thinning for good."""
+        from containment.workspace.review import open_review
+
         with read_lock(self._layout):
             review = open_review(self._layout, checkpoint)
             with suppress(OSError):  # on a full disk they can still look

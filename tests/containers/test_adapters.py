@@ -11,6 +11,7 @@ import pytest
 from containment.policy.plan import Plan
 from containment.sandbox.base import TerminalSize, Unavailable
 from containment.sandbox.bwrap.sandbox import BubblewrapSandbox
+from containment.sandbox.bwrap.start import start_bubblewrap
 from containment.sandbox.containers.attached import take_socket
 from containment.sandbox.pexpect_adapter import TerminalProcess, read_until
 
@@ -73,4 +74,4 @@ def test_all_that_bubblewrap_prints_in_place_of_starting_is_the_cause(as_person,
     program.chmod(0o755)
     plan = Plan("box", ("true",), tmp_path, {})
     with pytest.raises(Unavailable, match="bwrap: cannot mount proc"):
-        asyncio.run(BubblewrapSandbox.create(str(program), (), plan, size))
+        asyncio.run(BubblewrapSandbox.create(start_bubblewrap(str(program), (), plan, size), plan))

@@ -2,12 +2,10 @@
 
 import os
 from collections.abc import Sequence
+from importlib import import_module
 
+from containment.host.agents import choices
 from containment.host.agents.choices.base import ProviderChoice
-from containment.host.agents.choices.claude import Claude
-from containment.host.agents.choices.codex import Codex
-from containment.host.agents.choices.gemini import Gemini
-from containment.host.agents.choices.opencode import Opencode
 from containment.host.agents.documents import Document
 from containment.host.agents.home import AgentHome
 from containment.host.agents.keyring import PLACEHOLDER_END, Keyring
@@ -20,7 +18,7 @@ from containment.policy.left_out import LeftOut
 from containment.policy.profiles import Profile
 from containment.policy.rules import Rule
 
-_CHOICES = {"claude": Claude, "codex": Codex, "gemini": Gemini, "opencode": Opencode}
+_CHOICES = {"claude": "Claude", "codex": "Codex", "gemini": "Gemini", "opencode": "Opencode"}
 _OFF = ("", "0", "false")
 _NEED_NO_MODEL = ("--version", "-v", "-V", "--help", "-h")
 
@@ -51,7 +49,7 @@ class KeyBroker:
         """Broker every key and login. Returns the content of each login file inside."""
         keyring = self.keyring
         logins = Logins(self._start, self._profile, self._home, keyring)
-        kind = _CHOICES.get(self._profile.accounts_of or self._start.agent, ProviderChoice)
+        kind = _choice_class(self._profile.accounts_of or self._start.agent)
         choice = kind(self._start, keyring, self._home, self._files, logins)
         # First which providers are meant, then where each is, then their keys.
         choice.select()
@@ -106,3 +104,11 @@ def _needs_no_model(arguments: Sequence[str]) -> bool:
     """Whether the first option asks for help or the version. A later one could be an option's value."""
     options = [word for word in arguments if word.startswith("-")]
     return bool(options) and options[0] in _NEED_NO_MODEL
+
+
+def _choice_class(agent: str) -> type[ProviderChoice]:
+    if agent not in _CHOICES:
+        return ProviderChoice
+    # Only this agent's module is loaded: see `loading`.
+    kind: type[ProviderChoice] = getattr(import_module(f"{choices.__name__}.{agent}"), _CHOICES[agent])
+    return kind

@@ -10,15 +10,12 @@ from containment.inside.linux import memfd_create
 from containment.policy.plan import Access, Mount, Plan
 from containment.sandbox import seccomp
 from containment.sandbox.filesystem import (
-    HOST_DEVICES,
     TEMPORARY,
     file_mode,
     overlay_layers,
     tmpfs_size,
     uncovered,
 )
-
-__all__ = ["HOST_DEVICES", "TEMPORARY", "Arguments"]
 
 _NAMESPACES = ("--unshare-user", "--unshare-pid", "--unshare-net", "--unshare-ipc", "--unshare-uts")
 # These reveal the host's kernel and its users' keys; root may read most with no capability.

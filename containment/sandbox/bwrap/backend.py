@@ -11,9 +11,10 @@ from pathlib import Path
 from containment.host import system
 from containment.inside import landlock
 from containment.policy.plan import Plan
-from containment.sandbox.base import Backend, Helper, Sandbox, Strength, TerminalSize, Unavailable
+from containment.sandbox.base import Backend, Creating, Helper, Sandbox, Strength, TerminalSize, Unavailable
 from containment.sandbox.bwrap.arguments import Arguments
 from containment.sandbox.bwrap.diagnosis import INSTALL, explain, strength
+from containment.sandbox.bwrap.start import StartedBubblewrap, start_bubblewrap
 from containment.sandbox.filesystem import helper_plan
 from containment.sandbox.spawning import spawn_helper
 
@@ -51,17 +52,22 @@ class Bubblewrap(Backend):
             raise explain(result.stderr.decode(errors="replace"))
         return strength(landlock.version())
 
-    async def create(self, plan: Plan, size: TerminalSize | None, scratch: Path) -> Sandbox:
-        # This loads asyncio: 20 ms of the 200 ms of a command that needs only a helper, such as `sync`.
-        from containment.sandbox.bwrap.sandbox import BubblewrapSandbox
+    def create(self, plan: Plan, size: TerminalSize | None, scratch: Path) -> Creating:
+        return self._finish_creating(start_bubblewrap(self._program, self._options, plan, size), plan, size)
+
+    async def _finish_creating(
+        self, started: StartedBubblewrap, plan: Plan, size: TerminalSize | None
+    ) -> Sandbox:
+        from containment.sandbox.bwrap.sandbox import BubblewrapSandbox  # loads while init starts
 
         try:
-            return await BubblewrapSandbox.create(self._program, self._options, plan, size)
+            return await BubblewrapSandbox.create(started, plan)
         except Unavailable as error:
             if "overlay" not in error.cause.lower():
                 raise
         # Some file systems cannot carry an overlay. Read-only is tighter, and is reported.
-        return await BubblewrapSandbox.create(self._program, self._options - {"--overlay"}, plan, size)
+        started = start_bubblewrap(self._program, self._options - {"--overlay"}, plan, size)
+        return await BubblewrapSandbox.create(started, plan)
 
     def confine(self, program: str, *, readable: Sequence[Path], writable: Sequence[Path]) -> Helper:
         plan = helper_plan(system.system(bare=True), readable, writable, git=True)

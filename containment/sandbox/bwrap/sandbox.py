@@ -9,23 +9,20 @@ import re
 import signal
 import socket
 import struct
-from collections.abc import Callable, Collection, Coroutine
+from collections.abc import Callable, Coroutine
 
-from containment.host.system import inside_command
 from containment.inside.linux import pidfd_open, pidfd_send_signal
 from containment.policy.plan import GRANTS, Access, Plan
 from containment.sandbox import listeners, path_mounts, processes
 from containment.sandbox.async_channel import readable
-from containment.sandbox.base import Arrival, TerminalSize, Unavailable, Undo
-from containment.sandbox.bwrap.arguments import Arguments
+from containment.sandbox.base import Arrival, Unavailable, Undo
 from containment.sandbox.bwrap.diagnosis import explain, strength
+from containment.sandbox.bwrap.start import StartedBubblewrap
 from containment.sandbox.commands import InitClient
 from containment.sandbox.filesystem import HOST_DEVICES, TEMPORARY, landlock_rights, overlay_layers
 from containment.sandbox.limits import LimitEnforcer, rlimits
 from containment.sandbox.local import LocalSandbox
 from containment.sandbox.namespaces import Namespaces
-from containment.sandbox.pexpect_adapter import read_until
-from containment.sandbox.spawning import spawn
 
 _ERROR_TIMEOUT = 2
 _SET_ADDRESS = 0x8916
@@ -34,27 +31,19 @@ _SPARE_ADDRESS = socket.inet_aton("127.64.0.0")  # the gateway never hands it ou
 
 class BubblewrapSandbox(LocalSandbox):
     @classmethod
-    async def create(
-        cls, program: str, options: Collection[str], plan: Plan, size: TerminalSize | None
-    ) -> "BubblewrapSandbox":
-        ours, theirs = socket.socketpair()
-        info, info_end = os.pipe()
-        with open(info, "rb", buffering=0) as report:
-            with theirs, open(info_end, "wb"), Arguments(plan, options) as arguments:
-                init = [*inside_command("init"), str(theirs.fileno())]
-                command = [program, "--info-fd", str(info_end), *arguments.words, "--", *init]
-                outer = spawn(command, [*arguments.descriptors, info_end, theirs.fileno()], size)
-            sandbox = cls(plan, outer, InitClient(ours, plan))
+    async def create(cls, started: StartedBubblewrap, plan: Plan) -> "BubblewrapSandbox":
+        with open(started.info, "rb", buffering=0) as report:
+            sandbox = cls(plan, started.outer, InitClient(started.to_init, plan))
             sandbox._cleanup.push_async_callback(sandbox._end_outer)
             try:
-                await readable(info)
+                await readable(started.info)
                 if child := re.search(rb'"child-pid": (\d+)', report.read(4096)):
                     with contextlib.suppress(ProcessLookupError):  # bubblewrap says why
                         sandbox._start_enforcing(int(child[1]))
                 if not await sandbox._commands.is_up():
                     raise await sandbox._failure()
                 sandbox._open_namespaces()
-                overlays = "--overlay" in options or sandbox._add_overlays()
+                overlays = started.has_overlays or sandbox._add_overlays()
                 version = await sandbox._commands.configure(landlock_rights(plan), rlimits(plan.limits))
                 if version is None:
                     raise await sandbox._failure()
@@ -125,6 +114,8 @@ class BubblewrapSandbox(LocalSandbox):
 
     async def _failure(self) -> Unavailable:
         """What bubblewrap printed in place of starting init."""
+        from containment.sandbox.pexpect_adapter import read_until  # late: see `loading`
+
         _, output = await asyncio.to_thread(read_until, self._outer.streams[-1], _ERROR_TIMEOUT)
         return explain(output)
 

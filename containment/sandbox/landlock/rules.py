@@ -18,7 +18,6 @@ from containment.sandbox.filesystem import HOST_DEVICES, READABLE_WITHOUT_MOUNTS
 from containment.sandbox.relocation import Relocation
 from containment.sandbox.seccomp import DenyRule
 
-READABLE = READABLE_WITHOUT_MOUNTS
 _DEVICES = (*HOST_DEVICES, "/dev/ptmx")
 _ONLY_FOR_IOCTL = os.O_WRONLY | os.O_RDWR
 _DENY_RULES = (
