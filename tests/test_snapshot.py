@@ -35,18 +35,19 @@ def test_an_upgrade_reaches_only_later_sessions_and_unused_copies_go(person):
         old, twin = Box(person, name="old"), Box(person, name="twin")
         (first,) = copies(person)
         upgrade("two")
-        late = installed.package / "workspace/updates.py"
+        late = installed.package / "gateway/client.py"
         late.write_text("raise SystemExit('of another version')")
         new = Box(person, name="new")
         assert (old.ok(VERSION), twin.ok(VERSION), new.ok(VERSION)) == ("# one", "# one", "# two")
         old.ok("touch made")
         old.host("rollback", "c1")
         old.fails("ls made")
+        assert "containment request" in old.ok("curl -sS http://unlisted.test/")
 
         twin.ok("touch made")
         for box in (twin, new):
             box.finish()
-        late.write_bytes((PROJECT / "containment/workspace/updates.py").read_bytes())
+        late.write_bytes((PROJECT / "containment/gateway/client.py").read_bytes())
         upgrade("three")
         assert person.containment("exec", "twin", "--", *VERSION.split()).stdout == "# three"
         assert first in copies(person) and old.ok(VERSION) == "# one"

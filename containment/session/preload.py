@@ -8,7 +8,6 @@ to that. Importing these before the command starts would add 40 ms to a 320 ms r
 
 import cryptography.hazmat.primitives.serialization
 import idna
-import rapidjson
 
 import containment.gateway.client
 import containment.gateway.dialer
