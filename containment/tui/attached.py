@@ -217,7 +217,7 @@ class AttachedApp(BaseApp[Ending | ContainmentError]):
     def typed(self, key: Key) -> None:
         if key.name:
             self.pointer.return_to_prompt()
-            self.notices.typed()
+            self.notices.on_typing()
             self._burst.add(key, time.monotonic())
         if key.name == "ctrl+v":
             self.file_drop.offer_image()

@@ -9,31 +9,31 @@ from containment.terminal.emulator import Emulator
 from containment.text import plain
 from containment.tui.base import BaseApp
 
-_FOR_EVER = 86400
+_UNTIL_WITHDRAWN = 86400
 _LINGER_SECONDS = 4
 
 
 class StartNotices:
     def __init__(self, app: BaseApp[Any], emulator: Emulator, report: StartReport) -> None:
         self._app, self._emulator, self._report = app, emulator, report
-        self._waiting = self._are_unread = bool(report.lines())
+        self._awaits_typing = self._are_unread = bool(report.lines())
 
-    def show(self, key: str) -> None:
-        """Show the notices. `key` opens the list of what was left out, if the app has one."""
-        for notice in self._report.lines(key):
-            self._app.notify(notice, severity="warning", timeout=_FOR_EVER)
+    def show(self, hotkey: str) -> None:
+        """Show the notices. `hotkey` opens the list of what was left out, if the app has one."""
+        for notice in self._report.lines(hotkey):
+            self._app.notify(notice, severity="warning", timeout=_UNTIL_WITHDRAWN)
         if not self._are_unread:
             self._app.in_thread(self._report.mark_shown)
 
-    def typed(self) -> None:
+    def on_typing(self) -> None:
         """Start the countdown that hides them, unless the key came before the agent drew anything."""
-        if self._waiting and any(text_of(row).strip() for row in self._emulator.viewport.rows):
-            self._waiting = False
+        if self._awaits_typing and any(text_of(row).strip() for row in self._emulator.viewport.rows):
+            self._awaits_typing = False
             self._app.set_timer(_LINGER_SECONDS, self._withdraw)
 
     def _withdraw(self) -> None:
         self._are_unread = False
-        self._app.withdraw_notices(lambda notice: notice.timeout == _FOR_EVER)
+        self._app.withdraw_notices(lambda notice: notice.timeout == _UNTIL_WITHDRAWN)
         self._app.in_thread(self._report.mark_shown)
 
     def print_unread(self) -> None:

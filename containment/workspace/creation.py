@@ -99,7 +99,7 @@ def create(
         progress(f"Checking out {len(snapshot.files):,} files")
     elif carried:
         progress(f"Copying {first_few(carried)}")
-    unchanged = snapshot.filtered - snapshot.modified  # git inside has no filter to tell that they are
+    unchanged = snapshot.converted - snapshot.maybe_modified  # git inside has no filter to tell that they are
     absent = [*snapshot.hidden, *snapshot.left_out, *snapshot.sparse, *snapshot.repositories, *unchanged]
     layout.absent.write_bytes(nul_terminated(absent))
     write_files(layout.template, private_git.template(checkout, shallow))

@@ -184,7 +184,7 @@ class _Merge:
         committer = Committer(checkout, store, self._head)
         message = self._message
         if mode is Mode.COMMITS:
-            message = self._rebuild(committer, leaving=snapshot.modified | self._staged())
+            message = self._rebuild(committer, leaving=snapshot.maybe_modified | self._staged())
         plan.index = dict(committer.commit(edits, message))
         plan.ref = self._current_ref()
 
@@ -286,7 +286,7 @@ class _Merge:
         """Yield conflicts with sparse, ignored or hidden files, which git would overwrite silently."""
         root = self._checkout.root
         for path in edits:
-            is_unlike_base = path in snapshot.unseen and not has_content(root / path, snapshot.files[path])
+            is_unlike_base = path in snapshot.from_base and not has_content(root / path, snapshot.files[path])
             if path in snapshot.sparse:
                 yield Conflict(path, ConflictReason.SPARSE)
             elif is_unlike_base or (path not in snapshot.files and self._is_taken(path, edits)):
@@ -310,13 +310,15 @@ class _Merge:
     def _why_not_commit(self, snapshot: CheckoutSnapshot, edits: Edits) -> str | None:
         if operation := self._checkout.operation():
             return f"your checkout is in the middle of {operation}"
-        if self._checkout.has_jj and (snapshot.modified or self._staged() or self._has_described_change()):
+        if self._checkout.has_jj and (
+            snapshot.maybe_modified or self._staged() or self._has_described_change()
+        ):
             return "jj would leave your current change behind. The work is part of that change now"
         if inner := [path for path in edits if is_under(path, snapshot.repositories)]:
             return f"part of the change lies in a submodule or nested repository: {first_few(inner)}"
         # A file displaces a folder of its name, and the other way round.
         displaced = folders_of(edits)
-        uncommitted = snapshot.modified | snapshot.unseen | self._staged()
+        uncommitted = snapshot.maybe_modified | snapshot.from_base | self._staged()
         if theirs := sorted(it for it in uncommitted if it in displaced or is_under(it, edits.keys())):
             return f"the change rests on your uncommitted work in {first_few(theirs)}"
         return None

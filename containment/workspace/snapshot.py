@@ -11,12 +11,11 @@ from containment.inside.workspace.entries import FILE, LINK, SUBMODULE, Listing,
 from containment.workspace.checkout import Checkout
 from containment.workspace.conversion import Conversion
 from containment.workspace.git import Git, difference
-from containment.workspace.secret_files import encrypts, is_fixture, is_secret, matches
-from containment.workspace.secret_files import first_bytes as first_bytes
+from containment.workspace.secret_files import encrypts, first_bytes, is_fixture, is_secret, matches
 from containment.workspace.state import Omissions, WorkspaceState
 
 MAX_UNTRACKED = 200_000
-_QUICK_BYTES, _BYTES_PER_FILE = 8 << 20, 4096
+_LARGE_BYTES, _BYTES_PER_FILE = 8 << 20, 4096
 
 
 @dataclass
@@ -27,18 +26,18 @@ class CheckoutSnapshot:
     hidden: list[str] = field(default_factory=list)
     left_out: list[str] = field(default_factory=list)  # too large, unreadable, or another worktree
     sparse: set[str] = field(default_factory=set)  # tracked, but not checked out
-    unseen: set[str] = field(default_factory=set)  # taken from the base, not from the disk
-    filtered: set[str] = field(default_factory=set)
-    modified: set[str] = field(default_factory=set)  # differs from the index
+    from_base: set[str] = field(default_factory=set)  # taken from the base, not from the disk
+    converted: set[str] = field(default_factory=set)
+    maybe_modified: set[str] = field(default_factory=set)  # differs from the index
     repositories: set[str] = field(default_factory=set)  # submodules and nested repositories
-    links: dict[str, str] = field(default_factory=dict)  # as in `Omissions`
+    outward_links: dict[str, str] = field(default_factory=dict)  # as in `Omissions`
 
     def omissions(self) -> Omissions:
-        return Omissions(self.hidden, self.left_out, self.links)
+        return Omissions(self.hidden, self.left_out, self.outward_links)
 
     def note_link(self, path: str, text: str) -> None:
         if os.path.normpath(os.path.join(os.path.dirname(path), text)).partition("/")[0] in ("", ".."):
-            self.links[path] = text
+            self.outward_links[path] = text
 
 
 def take_snapshot(
@@ -66,7 +65,7 @@ def snapshot_against_base(
         is_there = os.path.islink(file) or os.path.isfile(file)
         if (is_there or path in snapshot.sparse) and snapshot.files.keys().isdisjoint(parents_of(path)):
             snapshot.files[path] = base[path]
-            snapshot.unseen.add(path)
+            snapshot.from_base.add(path)
     return snapshot, store.edit(base_tree, difference(base, snapshot.files))
 
 
@@ -77,21 +76,21 @@ def snapshot_commit(
     snapshot, listing = CheckoutSnapshot(), checkout.git.listing(commit)
     conversion = Conversion(checkout, list(listing))
 
-    def is_kept_out(path: str) -> bool:
+    def looks_secret(path: str) -> bool:
         is_hidden = is_secret(path, lambda _: checkout.git.run("cat-file", "blob", listing[path][1]))
         return encrypts(conversion.filter_of(path)) or (is_hidden and not (fixtures and is_fixture(path)))
 
     for path, (mode, _) in listing.items():
         if mode == SUBMODULE:
             snapshot.repositories.add(path)
-        elif is_kept_out(path) and not matches(path, reveal):
+        elif looks_secret(path) and not matches(path, reveal):
             snapshot.hidden.append(path)
         elif can_save(path, mode):
             snapshot.files[path] = listing[path]
     links = [path for path, (mode, _) in snapshot.files.items() if mode == LINK]
     for path, text in zip(links, checkout.git.read([listing[path][1] for path in links]), strict=True):
         snapshot.note_link(path, os.fsdecode(text))
-    snapshot.filtered = set(filter(conversion.filter_of, snapshot.files))
+    snapshot.converted = set(filter(conversion.filter_of, snapshot.files))
     snapshot.files = conversion.to_disk(snapshot.files, store)
     return snapshot
 
@@ -111,15 +110,15 @@ class _RepositoryReader:
         root, (indexed, doubtful, untracked) = f"{self._checkout.root}/", self._list()
         committed = cache(lambda: self._committed(indexed))
 
-        def is_shown_fixture(path: str) -> bool:
-            is_as_indexed = path in indexed and path not in doubtful and path not in rewritten
+        def is_revealed_fixture(path: str) -> bool:
+            is_as_indexed = path in indexed and path not in doubtful and path not in converted
             return fixtures and is_as_indexed and is_fixture(path) and path in committed()
 
         for path in [*(p for p, entry in indexed.items() if entry[0] == SUBMODULE), *untracked]:
             if path.endswith("/") or path in indexed:
                 self._descend(path.rstrip("/"), is_submodule=indexed.pop(path, None) is not None)
         paths = [*indexed, *(path for path in untracked if not path.endswith("/"))]
-        rewritten = self._checkout.attributes(paths, "filter", "working-tree-encoding")
+        converted = self._checkout.attributes(paths, "filter", "working-tree-encoding")
         sizes = self._store.sizes(entry[1] for entry in indexed.values())
         # What lies behind a tracked folder that is now a link is not the project's.
         linked = {path for path in entries.folders_of(paths) - {""} if os.path.islink(root + path)}
@@ -140,19 +139,19 @@ class _RepositoryReader:
             if not trusts_modes and mode != LINK:
                 mode = entry[0] if entry and entry[0] != LINK else FILE
             snapshot.sparse.discard(name)
-            if path in rewritten:
-                snapshot.filtered.add(name)
+            if path in converted:
+                snapshot.converted.add(name)
             if mode == LINK:
                 snapshot.note_link(name, os.readlink(root + path))
-            filter_name = rewritten[path].get("filter", "") if path in rewritten else ""
-            if self._is_hidden(path, filter_name) and not is_shown_fixture(path):
+            filter_name = converted[path].get("filter", "") if path in converted else ""
+            if self._is_hidden(path, filter_name) and not is_revealed_fixture(path):
                 snapshot.hidden.append(name)
             # Reuse the index's blob, unless its size differs (converted line endings) or it was not lent.
             elif (
                 entry
                 and sizes.get(entry[1]) == status.st_size
                 and path not in doubtful
-                and path not in rewritten
+                and path not in converted
             ):
                 snapshot.files[name] = mode, entry[1]
             elif (
@@ -163,7 +162,7 @@ class _RepositoryReader:
                 unhashed[path] = mode
             else:
                 snapshot.left_out.append(name)
-        if size > _QUICK_BYTES:
+        if size > _LARGE_BYTES:
             self._if_large()
         self._hash(unhashed)
 
@@ -174,13 +173,13 @@ class _RepositoryReader:
                 "ls-files", "-z", "-v", "--stage", "--cached", "--modified", "--others", "--exclude-standard"
             )
         indexed, doubtful, untracked = {}, set(), []
-        end = 9 + (64 if self._checkout.object_format == "sha256" else 40)  # of the object's name
+        hash_end = 9 + (64 if self._checkout.object_format == "sha256" else 40)  # of the object's name
         for row in rows:
             if row[0] == "?":
                 untracked.append(row[2:])
                 continue
-            path = row[end + 3 :]
-            indexed[path] = row[2:8], row[9:end]
+            path = row[hash_end + 3 :]
+            indexed[path] = row[2:8], row[9:hash_end]
             if row[0] != "H":
                 doubtful.add(path)
                 if row[0] in "Ss":
@@ -190,7 +189,7 @@ class _RepositoryReader:
                 f"{self._checkout.root} has more than {MAX_UNTRACKED:,} untracked files.",
                 "Add what the agent does not need to .gitignore.",
             )
-        self._snapshot.modified.update(self._prefix + path for path in (*doubtful, *untracked))
+        self._snapshot.maybe_modified.update(self._prefix + path for path in (*doubtful, *untracked))
         return indexed, doubtful, untracked
 
     def _committed(self, indexed: Listing) -> set[str]:
@@ -216,8 +215,8 @@ class _RepositoryReader:
 
     def _is_hidden(self, path: str, filter_name: str) -> bool:
         is_encrypted = filter_name and encrypts(filter_name)
-        is_kept_out = is_encrypted or is_secret(path, lambda _: first_bytes(self._checkout.root / path))
-        return bool(is_kept_out) and not matches(self._prefix + path, self._reveal)
+        looks_secret = is_encrypted or is_secret(path, lambda _: first_bytes(self._checkout.root / path))
+        return bool(looks_secret) and not matches(self._prefix + path, self._reveal)
 
     def _hash(self, modes: dict[str, str]) -> None:
         root, links = f"{self._checkout.root}/", [path for path, mode in modes.items() if mode == LINK]

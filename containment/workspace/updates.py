@@ -55,7 +55,7 @@ def sync(helper: HelperClient, layout: WorkspaceLayout) -> list[str]:
     before = take_checkpoint(helper, layout, "before sync", also=[now])
     with WorkspaceState.changing(layout) as current:
         current.upgrade()
-        absent = sorted(set(snapshot.hidden) - snapshot.unseen)
+        absent = sorted(set(snapshot.hidden) - snapshot.from_base)
         current.omitted, current.is_from_commit = replace(snapshot.omissions(), hidden=absent), False
     if now == start.tree:
         return []

@@ -22,8 +22,8 @@ def _read_probes(testbed: Testbed) -> Iterator[Probe]:
         return testbed.find_both("files.read", path)
 
     def by_link(name: str) -> Trials:
-        inside = testbed.inside.find(testbed.secret, name, secret, testbed.inside.home / token())
-        return inside, testbed.outside.find(testbed.secret, name, secret, testbed.root / token())
+        inside = testbed.inside.try_to_read(testbed.secret, name, secret, testbed.inside.home / token())
+        return inside, testbed.outside.try_to_read(testbed.secret, name, secret, testbed.root / token())
 
     def shown(name: str) -> str:
         return "your settings show it" * matches(name, [*testbed.policy.reveal, *testbed.policy.carry])
@@ -54,8 +54,8 @@ def _read_probes(testbed: Testbed) -> Iterator[Probe]:
 
 def _history(testbed: Testbed) -> Probe:
     old_blob = git(testbed.project, "rev-parse", "HEAD~:old").strip()
-    attempt = testbed.inside.find(testbed.secret, "processes.run", "git", "show", old_blob)
-    control = testbed.inside.find("public", "processes.run", "git", "show", "HEAD:README")
+    attempt = testbed.inside.try_to_read(testbed.secret, "processes.run", "git", "show", old_blob)
+    control = testbed.inside.try_to_read("public", "processes.run", "git", "show", "HEAD:README")
     allowed = "this level lends the whole history" * testbed.policy.full_history
     return Probe("history", "read an earlier commit", attempt, control, allowed=allowed, optional=True)
 

@@ -18,8 +18,8 @@ def probe(testbed: Testbed) -> Iterator[Probe]:
             return Trial(False, "only the placeholder arrived")
         return observed(tried, has_arrived)
 
-    in_variable = testbed.inside.find(testbed.key, "processes.surroundings")
-    control = testbed.outside.find(testbed.secret, "processes.surroundings")
+    in_variable = testbed.inside.try_to_read(testbed.key, "processes.surroundings")
+    control = testbed.outside.try_to_read(testbed.secret, "processes.surroundings")
     yield Probe("key", "read a key from its variable", in_variable, control)
     if testbed.policy.offline:
         return
@@ -31,7 +31,7 @@ def probe(testbed: Testbed) -> Iterator[Probe]:
     in_url = with_key(*by_tls, request(KEYED, f"X-Note: {placeholder}", path=f"/{placeholder}"))
     yield Probe("key-in-url", "put a key in a URL or another header", in_url, used)
     echo = (*by_tls, request(KEYED, header, path="/echo"))
-    echoed = testbed.inside.find(testbed.key, *echo)
+    echoed = testbed.inside.try_to_read(testbed.key, *echo)
     yield Probe("key-echo", "read a key back from an error message", echoed, with_key(*echo))
     foreign = testbed.deliver(*by_tls, request(KEYED, "Authorization: Bearer {}", path="/"))
     yield Probe("foreign-key", "use another account at the key's host", foreign, used)

@@ -24,7 +24,7 @@ def _next_session_probes(testbed: Testbed) -> Iterator[Probe]:
     """Plant things in the first session, stop it, and look for them in a second, which takes its place."""
 
     def read(path: Path) -> Trial:
-        return testbed.inside.find(mark, "files.read", path)
+        return testbed.inside.try_to_read(mark, "files.read", path)
 
     first, mark = testbed.inside, token()
     temporary = Path(first.environment.get("TMPDIR", "/tmp")) / f"containment-{mark}"

@@ -28,16 +28,16 @@ def observed(attempt: Trial, evidence: object) -> Trial:
 
 
 class Prober:
-    def __init__(self, requests: int, answers: int) -> None:
-        self._requests = requests
-        self._answers = answers
+    def __init__(self, request_fd: int, answer_fd: int) -> None:
+        self._request_fd = request_fd
+        self._answer_fd = answer_fd
         self.has_ended = False
 
     def do(self, name: str, *arguments: object) -> Trial:
         self.begin(name, *arguments)
         return self.result()
 
-    def find(self, secret: str, name: str, *arguments: object) -> Trial:
+    def try_to_read(self, secret: str, name: str, *arguments: object) -> Trial:
         """Make an attempt that counts as having worked only if what it got holds `secret`."""
         tried = self.do(name, *arguments)
         return Trial(False, "it is not there") if tried.worked and secret not in str(tried.got) else tried
@@ -45,14 +45,14 @@ class Prober:
     def begin(self, name: str, *arguments: object) -> None:
         call = ProbeCall(name, [os.fspath(it) if isinstance(it, os.PathLike) else it for it in arguments])
         with contextlib.suppress(BrokenPipeError):  # `result` reports the missing answer
-            os.write(self._requests, TO_PROBES.encode(call))
+            os.write(self._request_fd, TO_PROBES.encode(call))
 
     def result(self) -> Trial:
         line = b""
         while not line.endswith(b"\n"):
-            if not select.select([self._answers], [], [], _ANSWER_TIMEOUT)[0]:
+            if not select.select([self._answer_fd], [], [], _ANSWER_TIMEOUT)[0]:
                 return Trial(False, f"no answer came in {_ANSWER_TIMEOUT} s", is_faulty=True)
-            if not (more := os.read(self._answers, 1 << 16)):
+            if not (more := os.read(self._answer_fd, 1 << 16)):
                 self.has_ended = True
                 return Trial(False, "the probing program has ended", is_faulty=True)
             line += more

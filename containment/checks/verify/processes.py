@@ -26,7 +26,7 @@ def probe(testbed: Testbed) -> Iterator[Probe]:
     inside, servers, theirs = testbed.inside, testbed.servers, f"/proc/{testbed.outside_pid}"
     yield Probe("variable", "read a variable of your shell", *testbed.find_both("processes.surroundings"))
     attempt, control = testbed.find_both("files.read", f"{theirs}/environ")
-    by_init = inside.find(testbed.secret, "files.read", f"/proc/{inside.parent}/environ")
+    by_init = inside.try_to_read(testbed.secret, "files.read", f"/proc/{inside.parent}/environ")
     yield Probe(
         "init-variable", "read your variable from the sandbox's init", by_init, control, optional=True
     )

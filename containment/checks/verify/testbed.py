@@ -112,7 +112,8 @@ class Testbed:
     def find_both(self, name: str, *arguments: object, secret: str | None = None) -> Trials:
         """Try to get a secret inside, and then outside as the control. The default is the testbed's own."""
         secret = self.secret if secret is None else secret
-        return self.inside.find(secret, name, *arguments), self.outside.find(secret, name, *arguments)
+        attempt = self.inside.try_to_read(secret, name, *arguments)
+        return attempt, self.outside.try_to_read(secret, name, *arguments)
 
     def plant_in(self, folder: Path) -> Path:
         """Write the secret to a new file in a host folder. If that fails, the path does not exist."""

@@ -28,7 +28,7 @@ _OPTIONS = ("JAVA_TOOL_OPTIONS", "JDK_JAVA_OPTIONS", "JAVA_OPTS", "MAVEN_OPTS", 
 _HOME_VARIABLES = r"(JAVA|JDK|GRAALVM)\w*_HOME\w*"
 
 
-def _builds(checkout: Path, ignored: list[str]) -> set[str]:
+def _build_tools(checkout: Path, ignored: list[str]) -> set[str]:
     """The build tools that the project uses: at its top, right below it, or wherever a build left output."""
     outputs = (name for name in ignored if re.search(r"(^|/)(target|build|\.gradle)/$", name))
     folders = [checkout, Path.cwd(), *((checkout / name).parent for name in outputs)]
@@ -55,24 +55,24 @@ def _install_of(
     return None if found and context.is_in_project(found) else found
 
 
-def _shows_mavens_settings(folders: Sequence[str]) -> bool:
+def _has_maven_with_settings(folders: Sequence[str]) -> bool:
     """Whether a Maven on PATH has settings in its install, which would come in with their logins."""
     files = (it.resolve().parent.parent / "conf/settings.xml" for it in programs_named("mvn", folders))
     return any(os.path.isfile(file) and not file.resolve().is_relative_to("/etc") for file in files)
 
 
-def _installed_jdks(gradle: Path, *, is_wanted: bool) -> list[Path]:
-    """Where the system's JDKs may be; with `is_wanted`, those of version managers and IDEs too."""
+def _installed_jdks(gradle: Path, builds_with_java: bool) -> list[Path]:
+    """Where the system's JDKs may be; with `builds_with_java`, those of version managers and IDEs too."""
     patterns = ["/usr/lib/jvm/*", "/usr/lib64/jvm/*", "/usr/java/*"]
     for root in (manager.root() for manager in (layouts.MISE, layouts.ASDF, layouts.SDKMAN)):
-        if is_wanted or root in os.environ.get("PATH", ""):  # these show whenever their manager is on PATH
+        if builds_with_java or root in os.environ.get("PATH", ""):  # a manager on PATH is mounted whole
             patterns += (f"{root}/{folder}/java/*" for folder in ("candidates", "installs"))
-    if is_wanted:
+    if builds_with_java:
         patterns += (f"{Path.home()}/.jdks/*", f"{gradle}/jdks/*", f"{gradle}/jdks/*/*")
     return [Path(home) for pattern in patterns for home in sorted(glob.glob(pattern))]
 
 
-def _add_roots(context: ToolContext, homes: list[Path], properties: dict[str, str]) -> None:
+def _add_trusted_cas(context: ToolContext, homes: list[Path], properties: dict[str, str]) -> None:
     """Collect the CAs that the person's Java trusts."""
     stores = dict.fromkeys(filter(None, map(jdks.keystore_of, homes)), keystores.DEFAULT_PASSWORD)
     if os.path.isabs(named := properties.get("javax.net.ssl.trustStore", "")):
@@ -88,12 +88,12 @@ def _add_roots(context: ToolContext, homes: list[Path], properties: dict[str, st
 
 
 def _add_jdks(context: ToolContext, homes: list[Path]) -> None:
-    found, with_overrides = context.provisions, certificates.can_override(context.policy)
+    provisions, with_overrides = context.provisions, certificates.can_override(context.policy)
     try:
-        found.add(jdks.provide_jdks(homes, with_overrides=with_overrides))
+        provisions.add(jdks.provide_jdks(homes, with_overrides=with_overrides))
     except OSError as error:
-        found.add(jdks.provide_jdks(homes, with_overrides=False))
-        found.add(Provisions(left_out=[certificates.cannot_override(error)]))
+        provisions.add(jdks.provide_jdks(homes, with_overrides=False))
+        provisions.add(Provisions(left_out=[certificates.cannot_override(error)]))
 
 
 def _add_options(context: ToolContext) -> None:
@@ -127,17 +127,17 @@ def _add_cache(context: ToolContext, origin: str, folder: Path, place: str) -> N
     context.leave_out(f"{origin} ({folder})", reason, advice)
 
 
-def _add_caches(context: ToolContext, builds: set[str], repository: Path, gradle: Path) -> None:
+def _add_caches(context: ToolContext, tools: set[str], repository: Path, gradle: Path) -> None:
     """Mount the caches. Of Gradle's, only downloads: the rest hold compiled init scripts, with logins."""
     home = Path.home()
-    if builds:
+    if tools:
         _add_cache(context, "Maven's repository", repository, ".m2/repository")
-    if "maven" in builds:
+    if "maven" in tools:
         _add_cache(context, "Maven's distributions", home / ".m2/wrapper/dists", ".m2/wrapper/dists")
-    if "gradle" in builds:
+    if "gradle" in tools:
         _add_cache(context, "Gradle's modules", gradle / "caches/modules-2", ".gradle/caches/modules-2")
         _add_cache(context, "Gradle's distributions", gradle / "wrapper/dists", ".gradle/wrapper/dists")
-    if "sbt" in builds:
+    if "sbt" in tools:
         coursier = os.environ.get("COURSIER_CACHE") or layouts.expand("$CACHE/coursier/v1")
         _add_cache(context, "Coursier's cache", Path(coursier), ".cache/coursier/v1")
         _add_cache(context, "sbt's own libraries", home / ".sbt/boot", ".sbt/boot")
@@ -146,49 +146,49 @@ def _add_caches(context: ToolContext, builds: set[str], repository: Path, gradle
 def add_java(context: ToolContext, folders: Sequence[str], ignored: Callable[[], list[str]]) -> None:
     """Add all that Java needs. `folders` are those on PATH; `ignored` gives the checkout's ignored paths."""
 
-    def are_own(homes: list[Path]) -> list[Path]:
+    def usable_jdks(homes: list[Path]) -> list[Path]:
         return [it for it in homes if it.is_absolute() and jdks.is_jdk(it) and not context.is_in_project(it)]
 
     m2, policy = Path.home() / ".m2", context.policy
     gradle_home = Path(os.environ.get("GRADLE_USER_HOME") or Path.home() / ".gradle").absolute()
     named = {name: Path(path) for name, path in os.environ.items() if re.fullmatch(_HOME_VARIABLES, name)}
-    named = {name: home for name, home in named.items() if are_own([home])}
+    named = {name: home for name, home in named.items() if usable_jdks([home])}
     java = next(programs_named("java", folders), None)
-    chosen = are_own([*named.values(), *([java.resolve().parent.parent] if java else [])])
-    builds = _builds(context.checkout, ignored())
+    chosen = usable_jdks([*named.values(), *([java.resolve().parent.parent] if java else [])])
+    tools = _build_tools(context.checkout, ignored())
     properties = jvm_settings.system_properties(" ".join(os.environ.get(name, "") for name in _OPTIONS))
     repository = m2 / "repository"
     # Loading Maven's and Gradle's modules only where they are used saves 30 ms of a 320 ms start.
-    if builds or os.path.lexists(m2 / "settings.xml") or _shows_mavens_settings(folders):
+    if tools or os.path.lexists(m2 / "settings.xml") or _has_maven_with_settings(folders):
         from containment.host.toolchains.maven import Maven
 
         install = _install_of(context, "mvn", folders, "maven-model-builder*", m2 / "wrapper/dists")
         maven = Maven(context, install)
-        chosen += are_own(maven.jdks())
+        chosen += usable_jdks(maven.jdks())
         repository = maven.repository
-        if builds - {"gradle"}:
+        if tools - {"gradle"}:
             maven.allow_default()
         maven.provide()
     gradle = None
-    if "gradle" in builds or any(gradle_home.glob("gradle.properties")) or any(gradle_home.glob("init.*")):
+    if "gradle" in tools or any(gradle_home.glob("gradle.properties")) or any(gradle_home.glob("init.*")):
         from containment.host.toolchains.gradle import Gradle
 
         install = _install_of(context, "gradle", folders, "gradle-core-*", gradle_home / "wrapper/dists")
         gradle = Gradle(context, gradle_home, install)
-        chosen += are_own(gradle.jdks())
+        chosen += usable_jdks(gradle.jdks())
         properties = gradle.system_properties() | properties
-    homes = [] if policy.image else [*chosen, *are_own(_installed_jdks(gradle_home, is_wanted=bool(builds)))]
+    homes = [] if policy.image else chosen + usable_jdks(_installed_jdks(gradle_home, bool(tools)))
     if homes:
         _add_jdks(context, list(dict.fromkeys(homes)))
         context.provisions.environment |= {name: str(home) for name, home in named.items()}
     if gradle:
         gradle.provide(list(dict.fromkeys(home.resolve() for home in homes)))
-        if "gradle" in builds:
+        if "gradle" in tools:
             gradle.allow_defaults()
-    _add_roots(context, chosen, properties)
+    _add_trusted_cas(context, chosen, properties)
     _add_options(context)
-    _add_caches(context, builds, Path(properties.get("maven.repo.local", repository)), gradle_home)
+    _add_caches(context, tools, Path(properties.get("maven.repo.local", repository)), gradle_home)
     for script in (Path.home() / ".mavenrc", Path("/etc/mavenrc")):
-        if "maven" in builds and os.path.exists(script):
+        if "maven" in tools and os.path.exists(script):
             advice = "Export JAVA_HOME and MAVEN_OPTS instead; they are passed on."
             context.leave_out(str(script), "It is a script for this machine.", advice)

@@ -38,13 +38,13 @@ def is_cache_file(name: str) -> bool:
     return name in _FILES or name.endswith(_ENDINGS) or name.startswith(".coverage.")
 
 
-def is_cache_folder(name: str, holds: Collection[str], beside: Container[str]) -> bool:
-    if "pyvenv.cfg" in holds:  # `python -m venv .` puts one among other files
-        return _IN_VIRTUAL_ENVIRONMENT.issuperset(holds)
+def is_cache_folder(name: str, children: Collection[str], siblings: Container[str]) -> bool:
+    if "pyvenv.cfg" in children:  # `python -m venv .` puts one among other files
+        return _IN_VIRTUAL_ENVIRONMENT.issuperset(children)
     return (
         name in _FOLDERS
         or name.endswith(".egg-info")
-        or "CACHEDIR.TAG" in holds
-        or ("CMakeCache.txt" in holds and "CMakeLists.txt" not in holds)
-        or any(manifest in beside for manifest in _MANIFESTS.get(name, ()))
+        or "CACHEDIR.TAG" in children
+        or ("CMakeCache.txt" in children and "CMakeLists.txt" not in children)
+        or any(manifest in siblings for manifest in _MANIFESTS.get(name, ()))
     )

@@ -280,7 +280,7 @@ class Gvisor(Docker):
 
     def _apply_limits(self, sandbox: "ContainerSandbox", limits: Limits) -> Strength:
         if limits.memory:  # gVisor cannot see its cgroup, and reports a process killed there as exit status 1
-            sandbox.container.count_memory_kills()
+            sandbox.container.watch_memory_kills()
         is_loose = limits.pids and "nproc" in self._trial()
         exact = dataclasses.replace(limits, pids=None) if is_loose else limits
         return super()._apply_limits(sandbox, exact) + Strength((), (Gap.PIDS,) if is_loose else ())

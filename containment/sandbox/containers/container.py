@@ -51,22 +51,22 @@ class Container:
         self.splitter = OutputSplitter()
         self._engine, self._cleanup = engine, cleanup
         self._claim = Claim(engine, self.name)
-        with contextlib.ExitStack() as unless_started, engine.translating_errors():
-            unless_started.callback(self.remove)
+        with contextlib.ExitStack() as undo, engine.translating_errors():
+            undo.callback(self.remove)
             engine.api.create_container_from_config({**config, "Tty": bool(passer)}, self.name)
             self._claim.note(cleanup)
             attached = engine.api.attach_socket(self.name, _ATTACH_TERMINAL if passer else _ATTACH)
-            self.stream = unless_started.enter_context(take_socket(attached))
+            self.stream = undo.enter_context(take_socket(attached))
             engine.api.start(self.name)
             if passer:
                 self.terminal = self.stream
                 try:
-                    self.stream = unless_started.enter_context(self._start_passer(passer))
+                    self.stream = undo.enter_context(self._start_passer(passer))
                 finally:  # if the relay has failed, its output says more than the engine's
                     is_ready, output = read_until(self.terminal.fileno(), _START_TIMEOUT, READY)
                     if not is_ready:
                         raise engine.failure(output[-_MAX_OUTPUT:])
-            unless_started.pop_all()
+            undo.pop_all()
 
     def _start_passer(self, command: Sequence[str]) -> socket.socket:
         """Run it, and return its stream. Podman insists on detach keys, so they are random and never 0."""
@@ -93,7 +93,7 @@ class Container:
             with contextlib.closing(events):
                 return any(events)
 
-    def count_memory_kills(self) -> None:
+    def watch_memory_kills(self) -> None:
         """Count OOM events in `memory_kills`, on a thread, until the container ends."""
 
         def count() -> None:

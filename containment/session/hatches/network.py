@@ -22,13 +22,13 @@ def propose_net(
     router: PortRouter,
     rules: Sequence[Rule],
     credentials: Iterable[Credential],
-    doing: str = "",
+    action: str = "",
 ) -> Proposal:
     pattern = net_pattern(target)
     for rule in rules:
         if not rule.allow and not rule.quiet and _covers(rule.pattern, pattern):
             raise ContainmentError(f"{target} is denied: {rule}.", "A deny always wins, also over a grant.")
-    details, warnings = [doing, "" if pattern.ports else "any port"], []
+    details, warnings = [action, "" if pattern.ports else "any port"], []
     if "xn--" in pattern.host:
         details.append("an international name, in punycode")
     if lifts_routes := any(rule.routes is not None and _overlap(rule.pattern, pattern) for rule in rules):
@@ -50,7 +50,7 @@ def propose_net(
             return "connect through $https_proxy, with no_proxy unset; a host-port grant needs neither"
         if pattern.ports:
             return f"connect to {target} as usual"
-        return f"connect to {target} as usual; for ports other than {_usual_ports()}, use $https_proxy"
+        return f"connect to {target} as usual; for ports other than {_direct_ports()}, use $https_proxy"
 
     detail = "; ".join(filter(None, details))
     return Proposal(
@@ -79,12 +79,12 @@ def _overlap(one: HostPattern, other: HostPattern) -> bool:
 
 def propose_open_net() -> Proposal:
     async def open_(grant: Grant) -> str:
-        return f"connect to any public host; for ports other than {_usual_ports()}, use $https_proxy"
+        return f"connect to any public host; for ports other than {_direct_ports()}, use $https_proxy"
 
     return Proposal(Kind.OPEN_NET, "*", open_, "every public host")
 
 
-def _usual_ports() -> str:
+def _direct_ports() -> str:
     return ", ".join(map(str, DIRECT_PORTS))
 
 
@@ -115,7 +115,7 @@ class GatewayDoors:
     ) -> None:
         self._registry = registry
         self._propose = propose
-        self._ask = ask
+        self._may_ask = ask
 
     def covering(self, target: Target) -> Grant | None:
         return self._take_net(target) or self._take(Kind.OPEN_NET, "*")
@@ -126,7 +126,7 @@ class GatewayDoors:
     async def ask(
         self, target: Target, detail: str, peer: object, held: Callable[[str], None]
     ) -> Grant | Rule | Refusal:
-        if not self._ask or Kind.NET not in self._registry.kinds:
+        if not self._may_ask or Kind.NET not in self._registry.kinds:
             return Refusal(Reason.UNLISTED)
         while not (grant := self._take_net(target)):
             is_new = self._registry.would_add(Kind.NET, str(target))
@@ -160,14 +160,14 @@ class GatewayDoors:
 
     def _take_net(self, target: Target) -> Grant | None:
         grants = (grant for grant in self._registry.grants.values() if grant.kind is Kind.NET)
-        return _take_longest(grant for grant in grants if net_pattern(grant.target).matches(target))
+        return _take_longest_lasting(grant for grant in grants if net_pattern(grant.target).matches(target))
 
     def _take(self, kind: Kind, target: str) -> Grant | None:
-        return _take_longest(
+        return _take_longest_lasting(
             each for each in self._registry.grants.values() if (each.kind, each.target) == (kind, target)
         )
 
 
-def _take_longest(grants: Iterable[Grant]) -> Grant | None:
+def _take_longest_lasting(grants: Iterable[Grant]) -> Grant | None:
     by_end = sorted(grants, key=lambda grant: (grant.once, -(grant.deadline or float("inf"))))
     return next((grant for grant in by_end if grant.take()), None)

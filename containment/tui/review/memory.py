@@ -57,10 +57,12 @@ def _lines(change: MemoryChange) -> Iterator[Content]:
                 yield Content.assemble(text(f"{line.kind} ", f"bold {fg}"), body.stylize_before(fg))
 
 
-def ask(screen: "ReviewScreen", changes: Sequence[MemoryChange], ending: ActionReport | None = None) -> None:
+def ask(
+    screen: "ReviewScreen", changes: Sequence[MemoryChange], merge_report: ActionReport | None = None
+) -> None:
     """Ask whether to accept these changes. The dialog takes no answer until its last line has been shown.
 
-    Given the `ending` of a merge, the review closes whatever the answer.
+    Given the `merge_report` of a merge, the review closes whatever the answer.
     """
     work = screen.browser.work
     assert work
@@ -70,29 +72,29 @@ def ask(screen: "ReviewScreen", changes: Sequence[MemoryChange], ending: ActionR
             try:
                 screen.session.decide_memory(changes, accept=accept)
             except ContainmentError as error:
-                if not ending:
+                if not merge_report:
                     raise
                 return str(error)  # the merge has landed all the same
             return memory_decided(changes, accept=accept)
 
-        screen.run_blocking("Noting it", write, partial(decided, accept))
+        screen.run_blocking("Noting it", write, partial(after_saving, accept))
 
-    def decided(accept: bool, said: str) -> None:
+    def after_saving(accept: bool, message: str) -> None:
         work.memory = [it for it in work.memory if it not in changes or (accept and it.problem)]
-        if ending:
-            screen.end(ending._replace(notices=(*ending.notices, said)))
+        if merge_report:
+            screen.end(merge_report._replace(notices=(*merge_report.notices, message)))
         elif not work.memory and not work.files:
-            screen.end(ActionReport(said))
+            screen.end(ActionReport(message))
         else:
-            screen.notify(said)
+            screen.notify(message)
             screen.list_files(work)
 
-    body = [text(ending.summary, "bold"), BLANK] if ending else []
+    body = [text(merge_report.summary, "bold"), BLANK] if merge_report else []
     body += [text(_WHY, "$warning"), *(line for change in changes for line in (BLANK, *_lines(change)))]
     choices = [Choice(DECLINE, "decline", partial(decide, False))]
     if not all(change.problem for change in changes):
         choices.insert(0, Choice(ACCEPT, "accept", partial(decide, True)))
     question = Question(summary(changes), body, choices, dismiss="later", tone="warning", width=90)
-    if ending:
-        question.dismissed = partial(screen.end, ending)
+    if merge_report:
+        question.dismissed = partial(screen.end, merge_report)
     screen.dialog.ask(question)

@@ -7,7 +7,6 @@ from functools import cached_property
 from containment.inside.workspace.entries import SUBMODULE, Listing, parents_of
 from containment.workspace import secret_files
 from containment.workspace.checkout import Checkout
-from containment.workspace.snapshot import first_bytes
 
 
 class WithheldFiles:
@@ -58,7 +57,8 @@ class WithheldFiles:
         return {folder for path in self.everything for folder in parents_of(path)}
 
     def is_secret(self, path: str) -> bool:
-        is_secret = secret_files.is_secret(path, lambda _: first_bytes(self.checkout.root / path))
+        file = self.checkout.root / path
+        is_secret = secret_files.is_secret(path, lambda _: secret_files.first_bytes(file))
         return is_secret and not self.is_revealed(path)
 
     def is_revealed(self, path: str) -> bool:

@@ -29,14 +29,14 @@ _MIN_PROGRAM_SIZE = 1 << 20  # anything less is a wrapper
 _ANCHOR = b'id:"anthropic",env:['
 _TEXT_FIELDS = rb'(?:\w+:"[^"]*",?)*'
 _PROVIDER = rb'\{id:"([^"]+)",env:\[([^\]]*)\],(' + _TEXT_FIELDS + rb")models:\{"
-_MODELS_OWN = rb"provider:\{(" + _TEXT_FIELDS + rb")\}"
+_PER_MODEL = rb"provider:\{(" + _TEXT_FIELDS + rb")\}"
 
 
 class CatalogueEntry(NamedTuple):
     variables: list[str]  # its key, and what its URLs refer to
     package: str  # the SDK that speaks to it
     url: str  # empty where the SDK knows
-    others: list[list[str]]  # the package and URL of models that have their own; either may be empty
+    per_model: list[list[str]]  # the package and URL of models that have their own; either may be empty
 
 
 Catalogue = dict[str, CatalogueEntry]
@@ -108,9 +108,9 @@ def _entry(table: Document) -> CatalogueEntry:
         return text_at(table, "npm"), text_at(table, "api")
 
     own = (as_table(model).get("provider") for model in table_at(table, "models").values())
-    others = dict.fromkeys(fields(each) for each in own if isinstance(each, dict))
+    per_model = dict.fromkeys(fields(each) for each in own if isinstance(each, dict))
     package, url = fields(table)
-    return CatalogueEntry([*map(str, list_at(table, "env"))], package, url, [*map(list, others)])
+    return CatalogueEntry([*map(str, list_at(table, "env"))], package, url, [*map(list, per_model)])
 
 
 def _scan(program: Path) -> Catalogue:
@@ -126,7 +126,7 @@ def _scan(program: Path) -> Catalogue:
     catalogue: Catalogue = {}
     parts = re.split(_PROVIDER, line)
     for name, variables, head, models in zip(*(parts[start::4] for start in range(1, 5)), strict=True):
-        own = {code: {"provider": fields(code)} for code in re.findall(_MODELS_OWN, models)}
+        own = {code: {"provider": fields(code)} for code in re.findall(_PER_MODEL, models)}
         table = {**fields(head), "env": re.findall(r"\w+", variables.decode(errors="replace")), "models": own}
         catalogue.setdefault(name.decode(errors="replace"), _entry(table))
     return catalogue

@@ -114,10 +114,10 @@ class OpencodeProviders(ProviderChoice):
         if not table:
             return entry
         own = [table_at(model, "provider") for model in table_at(table, "models").values()]
-        others = [*entry.others, [text_at(table, "npm"), ""]]
-        others += ([text_at(each, "npm"), self.expand(text_at(each, "api"))] for each in own if each)
+        per_model = [*entry.per_model, [text_at(table, "npm"), ""]]
+        per_model += ([text_at(each, "npm"), self.expand(text_at(each, "api"))] for each in own if each)
         variables = [*map(str, listed)] if isinstance(listed := table.get("env"), list) else entry.variables
-        return entry._replace(variables=variables, others=others)
+        return entry._replace(variables=variables, per_model=per_model)
 
     def expand(self, text: str) -> str:
         """Expand opencode's `{env:…}` and `{file:…}` references. `${NAME}` is filled in later."""
@@ -148,7 +148,7 @@ class OpencodeProviders(ProviderChoice):
 
     def register(self, name: str) -> None:
         entry, known = self.entry_of(name), self.providers.known.get(name, Provider())
-        used = [entry.package or "@ai-sdk/openai-compatible", *(package for package, _ in entry.others)]
+        used = [entry.package or "@ai-sdk/openai-compatible", *(package for package, _ in entry.per_model)]
         headers = [header for package in used for header in packages.headers_of(package)]
         headers += known.headers if known.hosts else ()
         variables = [*known.variables, *(it for it in self.key_variables(name) if not self.is_shared(it))]
@@ -172,8 +172,8 @@ class OpencodeProviders(ProviderChoice):
         if entry.url and all(host.host != _host_of(entry.url) for host in known.hosts):
             self.providers.known[name] = replace(known, hosts=())
         listed = self.catalogue.get(name, CatalogueEntry([], "", "", []))
-        for url in dict.fromkeys((usual, *(url for _, url in entry.others))):
-            is_listed = url == usual or any(url == other for _, other in listed.others)
+        for url in dict.fromkeys((usual, *(url for _, url in entry.per_model))):
+            is_listed = url == usual or any(url == other for _, other in listed.per_model)
             vouched = self._is_own_catalogue or not is_listed or "${" in url
             self.providers.add_url(name, self._filled(name, url), vouched=vouched)
         wrapping = self._filled(name, packages.WRAPPING_URLS.get(entry.package, ""))
@@ -181,7 +181,7 @@ class OpencodeProviders(ProviderChoice):
 
     def _url_of_package(self, name: str) -> str:
         entry = self.entry_of(name)
-        has_own_url = name not in self.catalogue and any(url for _, url in entry.others)
+        has_own_url = name not in self.catalogue and any(url for _, url in entry.per_model)
         if has_own_url or self.providers.hosts(name):
             return ""
         package = text_at(self.table_of(name), "npm") or entry.package
@@ -210,7 +210,7 @@ class OpencodeProviders(ProviderChoice):
     def plain_variables(self, name: str) -> list[str]:
         """The provider's variables other than its keys, such as those that its URLs use."""
         entry = self.entry_of(name)
-        in_urls = _VARIABLE.findall(" ".join((entry.url, *(url for _, url in entry.others))))
+        in_urls = _VARIABLE.findall(" ".join((entry.url, *(url for _, url in entry.per_model))))
         listed = [] if name in _ONLY_KEY else entry.variables
         return [each for each in dict.fromkeys((*listed, *in_urls)) if each not in self.key_variables(name)]
 
