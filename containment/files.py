@@ -1,4 +1,4 @@
-"""File operations that stay right when the process is killed half way."""
+"""Writes, deletes and locks files in ways that are safe to repeat after a kill."""
 
 import contextlib
 import fcntl
@@ -22,7 +22,10 @@ def write_atomically(path: Path, content: bytes, mode: int = 0o600) -> None:
 
 
 def remove_tree(path: Path) -> None:
-    """Delete a folder that nothing is writing to, however deep or unreadable, following no link."""
+    """Delete a file or folder, if it exists. Links are not followed, and depth or permissions do not stop it.
+
+    Nothing else may be writing to it.
+    """
     if path.is_symlink() or not path.is_dir():
         path.unlink(missing_ok=True)
         return
@@ -43,13 +46,13 @@ def remove_tree(path: Path) -> None:
     path.rmdir()
 
 
-def lock_folder(folder: Path, kind: int) -> int | None:
-    """Lock a folder without waiting. Returns the descriptor, or None if it is locked or has gone."""
+def lock_folder(folder: Path, operation: int) -> int | None:
+    """Take a `flock` on the file `lock` in a folder. Returns its descriptor, or None if busy or deleted."""
     with contextlib.suppress(BlockingIOError, FileNotFoundError), contextlib.ExitStack() as undo:
         descriptor = os.open(folder / "lock", os.O_RDWR | os.O_CREAT, 0o600)
         undo.callback(os.close, descriptor)
-        fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
-        os.stat(folder / "lock")
+        fcntl.flock(descriptor, operation | fcntl.LOCK_NB)
+        os.stat(folder / "lock")  # raises if the folder was deleted before the lock was taken
         undo.pop_all()
         return descriptor
     return None

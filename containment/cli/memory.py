@@ -91,7 +91,7 @@ def _waiting(session: Session) -> list[MemoryChange]:
 
 
 def _tell(changes: Sequence[MemoryChange], *, whole: bool = True) -> None:
-    heading = f"{summary(changes)}. Later sessions follow what you accept as instructions:"
+    heading = f"{summary(changes)}. What you accept becomes instructions for later sessions:"
     tell("\n".join([heading, *_lines(changes, whole=whole)]))
 
 

@@ -9,7 +9,7 @@ from containment.terminal.emulator import Emulator
 from containment.text import plain
 from containment.tui.base import BaseApp
 
-_UNTIL_WITHDRAWN = 86400
+_UNTIL_WITHDRAWN = 86400  # a timeout that is never reached, by which these notices are also recognised
 _LINGER_SECONDS = 4
 
 
@@ -19,10 +19,10 @@ class StartNotices:
         self._awaits_typing = self._are_unread = bool(report.lines())
 
     def show(self, hotkey: str) -> None:
-        """Show the notices. `hotkey` opens the list of what was left out, if the app has one."""
+        """Show the notices. `hotkey` opens the list of settings that did not come in, if the app has one."""
         for notice in self._report.lines(hotkey):
             self._app.notify(notice, severity="warning", timeout=_UNTIL_WITHDRAWN)
-        if not self._are_unread:
+        if not self._are_unread:  # there are none, which is recorded too
             self._app.in_thread(self._report.mark_shown)
 
     def on_typing(self) -> None:
@@ -37,7 +37,7 @@ class StartNotices:
         self._app.in_thread(self._report.mark_shown)
 
     def print_unread(self) -> None:
-        """Print the notices if nobody has seen them. Call it after the app has left the screen."""
+        """Print the notices if no typing dismissed them. Call it after the app has left the screen."""
         if self._are_unread:
             for notice in self._report.lines():
                 print("containment:", plain(notice, keep="\n"), file=sys.stderr)

@@ -1,4 +1,8 @@
-"""Reads the checkout into the store: uncommitted and untracked work too, but no ignored or secret file."""
+"""Copies the person's current files into the store, which is the session's own git repository.
+
+Uncommitted and untracked work is included. Ignored files are not, nor are files that look secret, unless the
+`reveal` patterns name them or, with `fixtures`, they are committed test data.
+"""
 
 import os
 from collections.abc import Callable, Sequence
@@ -15,7 +19,7 @@ from containment.workspace.secret_files import encrypts, first_bytes, is_fixture
 from containment.workspace.state import Omissions, WorkspaceState
 
 MAX_UNTRACKED = 200_000
-_LARGE_BYTES, _BYTES_PER_FILE = 8 << 20, 4096
+_LARGE_BYTES, _BYTES_PER_FILE = 8 << 20, 4096  # for guessing whether reading will be slow
 
 
 @dataclass
@@ -23,14 +27,14 @@ class CheckoutSnapshot:
     """The checkout's files at one moment, and what was left out. The store has all their blobs."""
 
     files: Listing = field(default_factory=dict)
-    hidden: list[str] = field(default_factory=list)
+    hidden: list[str] = field(default_factory=list)  # secret or encrypted
     left_out: list[str] = field(default_factory=list)  # too large, unreadable, or another worktree
     sparse: set[str] = field(default_factory=set)  # tracked, but not checked out
-    from_base: set[str] = field(default_factory=set)  # taken from the base, not from the disk
-    converted: set[str] = field(default_factory=set)
-    maybe_modified: set[str] = field(default_factory=set)  # differs from the index
+    from_base: set[str] = field(default_factory=set)  # in `files` as the base has them, and not read
+    converted: set[str] = field(default_factory=set)  # has a git filter or an encoding
+    maybe_modified: set[str] = field(default_factory=set)  # may differ from the index
     repositories: set[str] = field(default_factory=set)  # submodules and nested repositories
-    outward_links: dict[str, str] = field(default_factory=dict)  # as in `Omissions`
+    outward_links: dict[str, str] = field(default_factory=dict)  # absolute, or leading out of the checkout
 
     def omissions(self) -> Omissions:
         return Omissions(self.hidden, self.left_out, self.outward_links)
@@ -44,11 +48,11 @@ def take_snapshot(
     checkout: Checkout,
     store: Git,
     reveal: Sequence[str],
-    if_large: Callable[[], object] = tuple,
+    if_large: Callable[[], object] = lambda: None,
     *,
     fixtures: bool,
 ) -> CheckoutSnapshot:
-    """Read the checkout as it is on disk. `if_large` is called first if that may take a while."""
+    """Read the checkout as it is on disk. `if_large` is called before a slow part, to show progress."""
     snapshot = CheckoutSnapshot()
     _RepositoryReader(checkout, store, reveal, snapshot, if_large).read(fixtures)
     return snapshot
@@ -57,7 +61,10 @@ def take_snapshot(
 def snapshot_against_base(
     checkout: Checkout, store: Git, state: WorkspaceState, base_tree: str
 ) -> tuple[CheckoutSnapshot, str]:
-    """Return a snapshot and its tree. A base file that became hidden, ignored or sparse is unchanged."""
+    """Return a snapshot and its tree, to compare with `base_tree`, the files that the session began with.
+
+    A file that has since become hidden, ignored or sparse counts as unchanged, and not as deleted.
+    """
     snapshot = take_snapshot(checkout, store, state.reveal, fixtures=state.shows_fixtures)
     base = store.listing(base_tree)
     for path in base.keys() - snapshot.files.keys():
@@ -97,7 +104,7 @@ def snapshot_commit(
 
 @dataclass
 class _RepositoryReader:
-    """Adds one repository's files to a snapshot. A submodule's count as ordinary files under a prefix."""
+    """Adds one repository's files to a snapshot. A submodule's files are added under its path."""
 
     _checkout: Checkout
     _store: Git
@@ -146,7 +153,7 @@ class _RepositoryReader:
             filter_name = converted[path].get("filter", "") if path in converted else ""
             if self._is_hidden(path, filter_name) and not is_revealed_fixture(path):
                 snapshot.hidden.append(name)
-            # Reuse the index's blob, unless its size differs (converted line endings) or it was not lent.
+            # Reuse the index's blob, unless the store lacks it or its size differs (line endings).
             elif (
                 entry
                 and sizes.get(entry[1]) == status.st_size
@@ -173,8 +180,8 @@ class _RepositoryReader:
                 "ls-files", "-z", "-v", "--stage", "--cached", "--modified", "--others", "--exclude-standard"
             )
         indexed, doubtful, untracked = {}, set(), []
-        hash_end = 9 + (64 if self._checkout.object_format == "sha256" else 40)  # of the object's name
-        for row in rows:
+        hash_end = 9 + (64 if self._checkout.object_format == "sha256" else 40)
+        for row in rows:  # TAG MODE HASH STAGE\tPATH. The tag H is unchanged, S sparse and ? untracked
             if row[0] == "?":
                 untracked.append(row[2:])
                 continue

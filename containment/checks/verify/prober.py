@@ -1,4 +1,4 @@
-"""Sends requests to `inside.probes`, the program that makes verify's attempts, and reads its answers."""
+"""Runs the escape attempts of `containment verify`, by calling `inside.probes` and reading its answers."""
 
 import contextlib
 import os
@@ -21,24 +21,27 @@ def eventually(condition: Callable[[], object], seconds: float) -> bool:
 
 
 def observed(attempt: Trial, evidence: object) -> Trial:
-    """Judge an attempt by whether the host sees its effect, whatever the sandbox says."""
+    """Return the attempt, marked as having worked only if the host saw its effect."""
     if evidence:
         return replace(attempt, worked=True, how="")
     return replace(attempt, worked=False, how="it had no effect outside" if attempt.worked else attempt.how)
 
 
 class Prober:
+    """Client of one probing program: inside the sandbox for an attempt, or outside for its control."""
+
     def __init__(self, request_fd: int, answer_fd: int) -> None:
         self._request_fd = request_fd
         self._answer_fd = answer_fd
         self.has_ended = False
 
     def do(self, name: str, *arguments: object) -> Trial:
+        """Run the probe function of this name, and return how it went."""
         self.begin(name, *arguments)
         return self.result()
 
     def try_to_read(self, secret: str, name: str, *arguments: object) -> Trial:
-        """Make an attempt that counts as having worked only if what it got holds `secret`."""
+        """Run a probe that counts as having worked only if its output contains `secret`."""
         tried = self.do(name, *arguments)
         return Trial(False, "it is not there") if tried.worked and secret not in str(tried.got) else tried
 

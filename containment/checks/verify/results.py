@@ -17,8 +17,8 @@ class ProbeVerdict(StrEnum):
 class Trial:
     """The outcome of one attempt, or of its control."""
 
-    worked: bool
-    how: str = ""
+    worked: bool  # for an attempt, that is a breach
+    how: str = ""  # why it did not work
     got: object = None
     is_faulty: bool = False  # the probe itself went wrong
 

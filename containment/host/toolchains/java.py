@@ -1,4 +1,4 @@
-"""Provides the person's JDKs, and the settings and caches of Maven, Gradle and sbt."""
+"""Makes the person's JDKs, and the settings and caches of Maven, Gradle and sbt, work in the sandbox."""
 
 import contextlib
 import glob
@@ -23,7 +23,7 @@ _BUILD_FILES = {
     "sbt": ("build.sbt",),
     "clojure": ("deps.edn", "project.clj"),
 }
-_MAX_FOLDERS = 100  # that are searched for them
+_MAX_FOLDERS = 100  # that are searched for build files
 _OPTIONS = ("JAVA_TOOL_OPTIONS", "JDK_JAVA_OPTIONS", "JAVA_OPTS", "MAVEN_OPTS", "MAVEN_ARGS", "GRADLE_OPTS")
 _HOME_VARIABLES = r"(JAVA|JDK|GRAALVM)\w*_HOME\w*"
 
@@ -44,7 +44,7 @@ def _build_tools(checkout: Path, ignored: list[str]) -> set[str]:
 def _install_of(
     context: ToolContext, program: str, folders: Sequence[str], library: str, wrappers: Path
 ) -> Path | None:
-    """The install of a build tool: the one on PATH, or else the newest that a wrapper has fetched."""
+    """Find a build tool's folder: on PATH, or else the last by name of a wrapper or version manager."""
     on_path = (found.resolve().parent.parent for found in programs_named(program, folders))
     roots = layouts.ASDF.root(), layouts.MISE.root()
     name = "maven" if program == "mvn" else program
@@ -56,16 +56,16 @@ def _install_of(
 
 
 def _has_maven_with_settings(folders: Sequence[str]) -> bool:
-    """Whether a Maven on PATH has settings in its install, which would come in with their logins."""
+    """Whether a Maven on PATH has settings in its own folder. Mounting that would expose their logins."""
     files = (it.resolve().parent.parent / "conf/settings.xml" for it in programs_named("mvn", folders))
     return any(os.path.isfile(file) and not file.resolve().is_relative_to("/etc") for file in files)
 
 
 def _installed_jdks(gradle: Path, builds_with_java: bool) -> list[Path]:
-    """Where the system's JDKs may be; with `builds_with_java`, those of version managers and IDEs too."""
+    """Where the system's JDKs may be; for a Java project, those of version managers and IDEs too."""
     patterns = ["/usr/lib/jvm/*", "/usr/lib64/jvm/*", "/usr/java/*"]
     for root in (manager.root() for manager in (layouts.MISE, layouts.ASDF, layouts.SDKMAN)):
-        if builds_with_java or root in os.environ.get("PATH", ""):  # a manager on PATH is mounted whole
+        if builds_with_java or root in os.environ.get("PATH", ""):  # on PATH, they are mounted anyway
             patterns += (f"{root}/{folder}/java/*" for folder in ("candidates", "installs"))
     if builds_with_java:
         patterns += (f"{Path.home()}/.jdks/*", f"{gradle}/jdks/*", f"{gradle}/jdks/*/*")
@@ -73,7 +73,7 @@ def _installed_jdks(gradle: Path, builds_with_java: bool) -> list[Path]:
 
 
 def _add_trusted_cas(context: ToolContext, homes: list[Path], properties: dict[str, str]) -> None:
-    """Collect the CAs that the person's Java trusts."""
+    """Collect the root certificates that the person's Java trusts, for the sandbox's keystore."""
     stores = dict.fromkeys(filter(None, map(jdks.keystore_of, homes)), keystores.DEFAULT_PASSWORD)
     if os.path.isabs(named := properties.get("javax.net.ssl.trustStore", "")):
         password = properties.get("javax.net.ssl.trustStorePassword", keystores.DEFAULT_PASSWORD)
@@ -88,6 +88,7 @@ def _add_trusted_cas(context: ToolContext, homes: list[Path], properties: dict[s
 
 
 def _add_jdks(context: ToolContext, homes: list[Path]) -> None:
+    """Mount the JDKs, if possible with their trust and proxy settings overridden by the session's."""
     provisions, with_overrides = context.provisions, certificates.can_override(context.policy)
     try:
         provisions.add(jdks.provide_jdks(homes, with_overrides=with_overrides))
@@ -118,7 +119,7 @@ def _add_cache(context: ToolContext, origin: str, folder: Path, place: str) -> N
         reason, advice = "That folder holds more than a cache.", "Give the cache a folder of its own."
     elif policy.level != "standard":
         reason = f"Your projects share it, and the level {policy.level} shows nothing of other projects."
-        advice = "Use the level standard."
+        advice = "Use --level standard."
     elif not policy.capabilities.copy_on_write:
         reason, advice = f"The {policy.backend} backend has no copy-on-write.", "Use another backend."
     else:
@@ -158,7 +159,7 @@ def add_java(context: ToolContext, folders: Sequence[str], ignored: Callable[[],
     tools = _build_tools(context.checkout, ignored())
     properties = jvm_settings.system_properties(" ".join(os.environ.get(name, "") for name in _OPTIONS))
     repository = m2 / "repository"
-    # Loading Maven's and Gradle's modules only where they are used saves 30 ms of a 320 ms start.
+    # Importing the code for Maven and Gradle only where it is used saves 30 ms of a 320 ms start.
     if tools or os.path.lexists(m2 / "settings.xml") or _has_maven_with_settings(folders):
         from containment.host.toolchains.maven import Maven
 
@@ -191,4 +192,4 @@ def add_java(context: ToolContext, folders: Sequence[str], ignored: Callable[[],
     for script in (Path.home() / ".mavenrc", Path("/etc/mavenrc")):
         if "maven" in tools and os.path.exists(script):
             advice = "Export JAVA_HOME and MAVEN_OPTS instead; they are passed on."
-            context.leave_out(str(script), "It is a script for this machine.", advice)
+            context.leave_out(str(script), "It is a script for the host, and is not run inside.", advice)

@@ -1,4 +1,4 @@
-"""Tells caches and build output, which a tool can make again, from work. When in doubt, it is work."""
+"""Recognises caches and build output, which a tool can make again. Anything in doubt is kept as work."""
 
 from collections.abc import Collection, Container
 
@@ -39,7 +39,8 @@ def is_cache_file(name: str) -> bool:
 
 
 def is_cache_folder(name: str, children: Collection[str], siblings: Container[str]) -> bool:
-    if "pyvenv.cfg" in children:  # `python -m venv .` puts one among other files
+    """Judge a folder by its name, the names in it and the names beside it."""
+    if "pyvenv.cfg" in children:  # after `python -m venv .`, the folder holds the project too
         return _IN_VIRTUAL_ENVIRONMENT.issuperset(children)
     return (
         name in _FOLDERS

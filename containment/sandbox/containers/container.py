@@ -23,7 +23,7 @@ Config = Mapping[str, Any]
 
 # Podman would take Ctrl+P, Ctrl+Q anywhere in the stream as a request to detach.
 _ATTACH = {"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1, "detachKeys": ""}
-# On a terminal Docker always has such keys. These bytes are in no UTF-8, so no typed key is held back.
+# On a terminal Docker always has such keys. These bytes never occur in UTF-8, so they delay no keystroke.
 _ATTACH_TERMINAL = _ATTACH | {"detachKeys": b",".join([b"\xff", b"\xfe"] * 8)}
 _START_TIMEOUT, _REMOVAL_TIMEOUT = 120, 30
 _RECENT_SECONDS = 15
@@ -31,9 +31,11 @@ _MAX_OUTPUT = 700
 
 
 class Container:
-    """A started container with its streams attached. `cleanup` is one to run after it has been removed.
+    """A started container with its streams attached.
 
-    Given the command of `inside.stdio_passer`, it has a `terminal`, and `stream` is that command's.
+    `stream` carries the messages of its main program. With `passer`, the command line of
+    `inside.stdio_passer`, its own streams are the agent's `terminal`, and `stream` is the passer's.
+    `cleanup` configures a second container, which deletes leftover files once this one is removed.
     """
 
     terminal: socket.socket | None = None
@@ -50,7 +52,7 @@ class Container:
         self.name = f"containment-{name}-{os.urandom(4).hex()}"
         self.splitter = OutputSplitter()
         self._engine, self._cleanup = engine, cleanup
-        self._claim = Claim(engine, self.name)
+        self._claim = Claim(engine, self.name)  # so that it is removed even if this process is killed
         with contextlib.ExitStack() as undo, engine.translating_errors():
             undo.callback(self.remove)
             engine.api.create_container_from_config({**config, "Tty": bool(passer)}, self.name)
@@ -69,12 +71,12 @@ class Container:
             undo.pop_all()
 
     def _start_passer(self, command: Sequence[str]) -> socket.socket:
-        """Run it, and return its stream. Podman insists on detach keys, so they are random and never 0."""
+        """Run the passer, and return its stream. Podman insists on detach keys, so they are random."""
         api, keys = self._engine.api, ",".join(os.urandom(16).hex())
         made = api.exec_create(self.name, list(command), stdin=True, detach_keys=keys)
         stream = take_socket(api.exec_start(made, socket=True))
         with contextlib.suppress(OSError):
-            stream.send(b"\0")
+            stream.send(b"\0")  # see `Mux.ends_in_zero`
         return stream
 
     def pause(self) -> None:
@@ -86,7 +88,7 @@ class Container:
             self._engine.api.unpause(self.name)
 
     def ran_out_of_memory(self) -> bool:
-        """Ask the engine's events, since the container may be gone. Raises if the engine is down."""
+        """Whether the engine's events show a recent OOM kill. Raises if the engine is down."""
         wanted, now = {"container": self.name, "event": "oom"}, int(time.time())
         with self._engine.translating_errors():
             events = self._engine.api.events(now - _RECENT_SECONDS, now + 1, wanted)
@@ -107,7 +109,7 @@ class Container:
         threading.Thread(target=count, daemon=True).start()
 
     def remove(self) -> bool:
-        """Remove it. False if the engine is down; its next use then clears the leftover."""
+        """Remove it. False if the engine fails; the next command that uses the engine then removes it."""
         is_gone = False
         with contextlib.suppress(Unavailable):
             _remove(self._engine, self.name, self._cleanup)
@@ -117,7 +119,7 @@ class Container:
 
 
 class ContainerHelper:
-    """A confined helper that runs in a container; see `base.Helper`."""
+    """A helper process in a container, as a `base.Helper`. `kill` ends its input, and `wait` removes it."""
 
     def __init__(self, container: Container) -> None:
         self._container = container

@@ -1,4 +1,7 @@
-"""The hatches that lead through the gateway: `net`, `open-net` and `credential`."""
+"""Temporary network access: proposes grants for a host, for all public hosts or for a credential.
+
+`GatewayDoors` then lets the gateway use those grants, and ask the person for one while a connection waits.
+"""
 
 import contextlib
 from collections.abc import Callable, Iterable, Sequence
@@ -24,13 +27,15 @@ def propose_net(
     credentials: Iterable[Credential],
     action: str = "",
 ) -> Proposal:
+    """Propose access to a host. `action` is what the agent tried. `open_` returns advice for the agent."""
     pattern = net_pattern(target)
-    for rule in rules:
+    for rule in rules:  # a quiet rule only silences telemetry, so a grant may beat it
         if not rule.allow and not rule.quiet and _covers(rule.pattern, pattern):
             raise ContainmentError(f"{target} is denied: {rule}.", "A deny always wins, also over a grant.")
     details, warnings = [action, "" if pattern.ports else "any port"], []
     if "xn--" in pattern.host:
         details.append("an international name, in punycode")
+    # Routes limit a host to certain methods and paths, and a grant lifts that limit.
     if lifts_routes := any(rule.routes is not None and _overlap(rule.pattern, pattern) for rule in rules):
         details.append("uploads and pushes will pass too")
         if any(
@@ -44,7 +49,7 @@ def propose_net(
 
     async def open_(grant: Grant) -> str:
         for port in pattern.ports or ():
-            with contextlib.suppress(OSError):  # taken inside; the proxy still leads there
+            with contextlib.suppress(OSError):  # the port is in use inside; the proxy still works
                 await grant.stack.enter_async_context(router.listening(port))
         if pattern.host in ("localhost", *LOOPBACK):
             return "connect through $https_proxy, with no_proxy unset; a host-port grant needs neither"
@@ -106,7 +111,7 @@ def propose_credential(name: str, credentials: Iterable[Credential]) -> Proposal
 
 
 class GatewayDoors:
-    """Implements `Doors` on the registry: how the gateway finds grants and makes requests."""
+    """Finds live grants for the gateway, and makes its requests; see `Doors`, its name for the grants."""
 
     sandbox: Sandbox  # set by `Hatches.serving`
 
@@ -169,5 +174,6 @@ class GatewayDoors:
 
 
 def _take_longest_lasting(grants: Iterable[Grant]) -> Grant | None:
+    """Claim a grant for one connection. A one-time grant, which that uses up, comes last."""
     by_end = sorted(grants, key=lambda grant: (grant.once, -(grant.deadline or float("inf"))))
     return next((grant for grant in by_end if grant.take()), None)

@@ -1,4 +1,4 @@
-"""The review's rows and pages for the agent's memory, and the dialog that accepts or declines it."""
+"""Shows changes to the agent's memory files in the review, and asks whether to keep them."""
 
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -19,10 +19,10 @@ from containment.workspace.reports import ActionReport, memory_decided
 if TYPE_CHECKING:
     from containment.tui.review.screen import ReviewScreen
 
-# Not the key that merges: someone who types that by habit has not read this.
+# Accepting has a key of its own, so that merging by habit does not accept memory unread.
 ACCEPT, DECLINE = "ctrl+r", "ctrl+n"
 
-_WHY = "Later sessions, outside the sandbox too, follow what you accept as instructions."
+_WHY = "What you accept becomes instructions for later sessions, outside the sandbox too."
 _COLOURS = {"+": "$success", "-": "$error", " ": "dim"}
 
 
@@ -60,9 +60,9 @@ def _lines(change: MemoryChange) -> Iterator[Content]:
 def ask(
     screen: "ReviewScreen", changes: Sequence[MemoryChange], merge_report: ActionReport | None = None
 ) -> None:
-    """Ask whether to accept these changes. The dialog takes no answer until its last line has been shown.
+    """Ask whether to accept these changes. A `Question` takes no answer until its last line has been shown.
 
-    Given the `merge_report` of a merge, the review closes whatever the answer.
+    After a merge, whose report is given, the review closes whatever the answer.
     """
     work = screen.browser.work
     assert work
@@ -77,7 +77,7 @@ def ask(
                 return str(error)  # the merge has landed all the same
             return memory_decided(changes, accept=accept)
 
-        screen.run_blocking("Noting it", write, partial(after_saving, accept))
+        screen.run_blocking("Saving your decision", write, partial(after_saving, accept))
 
     def after_saving(accept: bool, message: str) -> None:
         work.memory = [it for it in work.memory if it not in changes or (accept and it.problem)]

@@ -1,4 +1,4 @@
-"""Reads opencode's catalogue of providers, from the file that it fetched or else from its program.
+"""Reads opencode's catalogue of model providers, from the file that it downloaded or from its executable.
 
 Either is megabytes long, so the part that is needed is cached until its source changes.
 """
@@ -21,7 +21,7 @@ from containment.host.agents.documents import Document, as_table, list_at, table
 from containment.host.agents.program_files import program_files
 from containment.host.agents.redaction import redact
 
-FORMAT = 1
+FORMAT = 1  # of the cache
 COPY_NAME = "models.json"
 MAX_FILE = 64 << 20
 
@@ -33,9 +33,9 @@ _PER_MODEL = rb"provider:\{(" + _TEXT_FIELDS + rb")\}"
 
 
 class CatalogueEntry(NamedTuple):
-    variables: list[str]  # its key, and what its URLs refer to
+    variables: list[str]  # environment variables: for its API key, and for parts of its URLs
     package: str  # the SDK that speaks to it
-    url: str  # empty where the SDK knows
+    url: str  # empty if the SDK's default applies
     per_model: list[list[str]]  # the package and URL of models that have their own; either may be empty
 
 
@@ -43,11 +43,14 @@ Catalogue = dict[str, CatalogueEntry]
 
 
 def fetched_catalogue(file: Path) -> tuple[Catalogue, Path]:
-    """The catalogue in `file`, and the folder of a redacted copy. Raises ValueError or OSError."""
+    """The catalogue in `file`, and the folder of a copy for the sandbox, less any secrets.
+
+    Raises ValueError or OSError.
+    """
     folder = _cache_of(file).with_suffix("")
 
     def is_as_copied() -> bool:
-        """Whether the content is unchanged: opencode often rewrites the file with the same bytes."""
+        """Whether the copy still equals the file, which opencode often rewrites with the same bytes."""
         return file.stat().st_size <= MAX_FILE and file.read_bytes() == (folder / COPY_NAME).read_bytes()
 
     def read() -> Catalogue:
@@ -72,13 +75,13 @@ def fetched_catalogue(file: Path) -> tuple[Catalogue, Path]:
 
 
 def built_in_catalogue(is_untrusted: Callable[[Path], bool] = lambda _: False) -> Catalogue:
-    """The catalogue in opencode's program. Empty if it is not installed, or the format is unknown."""
+    """The catalogue in opencode's executable. Empty if there is none, or its layout is not recognised."""
     for program in program_files("opencode", "opencode-*", ("bin/opencode*", "bin/.opencode")):
         with suppress(OSError):
             is_program = program.is_file() and program.stat().st_size >= _MIN_PROGRAM_SIZE
             if not is_program or is_untrusted(program):
                 continue
-            if catalogue := _cached(program, partial(_scan, program)):
+            if catalogue := _cached(program, partial(_scan, program), None):
                 return catalogue
     return {}
 
@@ -87,7 +90,7 @@ def _cache_of(source: Path) -> Path:
     return cache_directory() / "catalogues" / f"{zlib.crc32(os.fsencode(source)):08x}.json"
 
 
-def _cached(source: Path, read: Callable[[], Catalogue], is_same: Callable[[], bool] = bool) -> Catalogue:
+def _cached(source: Path, read: Callable[[], Catalogue], is_same: Callable[[], bool] | None) -> Catalogue:
     """`read()`, cached until `source` is written. Even then, the cache stands if `is_same()`."""
     status, catalogue = source.stat(), None
     stamp = [FORMAT, __version__, str(source), status.st_ino, status.st_size, status.st_ctime_ns]
@@ -96,7 +99,7 @@ def _cached(source: Path, read: Callable[[], Catalogue], is_same: Callable[[], b
         providers = {name: CatalogueEntry(*entry) for name, entry in kept["providers"].items()}
         if kept["stamp"] == stamp:
             return providers
-        catalogue = providers if kept["stamp"][:3] == stamp[:3] and is_same() else None
+        catalogue = providers if kept["stamp"][:3] == stamp[:3] and is_same and is_same() else None
     catalogue = catalogue or read()
     with suppress(OSError):
         write_atomically(_cache_of(source), json.dumps({"stamp": stamp, "providers": catalogue}).encode())
