@@ -10,7 +10,7 @@ def loads(text: str) -> Any:
     """Parse `text`; with no value in it, an empty dict. An error gives the line and quotes no text."""
     with contextlib.suppress(json.JSONDecodeError):
         return json.loads(text)  # it also takes half a surrogate pair, which JavaScript writes
-    import rapidjson  # late: see `loading`
+    import rapidjson  # late: see loading.py
 
     try:
         return rapidjson.loads(text, parse_mode=rapidjson.PM_COMMENTS | rapidjson.PM_TRAILING_COMMAS)

@@ -106,7 +106,7 @@ def show_json(value: object) -> None:
 
 def show_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Print aligned columns. Nothing is cut or wrapped, since a cell may be what gets approved."""
-    from rich.cells import cell_len  # late: see `loading`
+    from rich.cells import cell_len  # late: see loading.py
 
     cells = [[plain(str(cell)) for cell in row] for row in ([headings] if headings else []) + list(rows)]
     widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]

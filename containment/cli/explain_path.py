@@ -42,7 +42,7 @@ def explain_paths(
 @contextlib.contextmanager
 def _trial_worktree(policy: Policy, checkout: Checkout, from_ref: str | None) -> Iterator[Path]:
     def confine(*_: object, **__: object) -> NoReturn:
-        raise AssertionError("a worktree that no agent has had needs no helper")
+        raise AssertionError("no agent has touched this worktree, so it needs no confined helper")
 
     folder = Path(tempfile.mkdtemp(prefix="containment-explain-")).resolve()
     try:
@@ -53,7 +53,7 @@ def _trial_worktree(policy: Policy, checkout: Checkout, from_ref: str | None) ->
                 "NAME",
                 from_ref=from_ref,
                 full_history=False,
-                fixtures=policy.full_history,
+                fixtures=policy.full_history,  # as in a session, whose history would show them
                 reveal=policy.reveal,
                 carry=policy.carry,
             )
@@ -70,7 +70,7 @@ class _PathExplainer:
         self._preview = preview
 
     def verdict(self, path: Path) -> _Answer:
-        """Say how `path` appears inside, and why. A file that is visible at another path is not absent."""
+        """Say how `path` appears inside, and why. If the file is at another path there, say that one."""
         place, real = self._preview.find(path), Path(os.path.realpath(path))
         if place.exists:
             return self._of_present(place)

@@ -74,4 +74,4 @@ def main() -> NoReturn:
         status = FAILED
     with contextlib.suppress(OSError):
         sys.stdout.flush()
-    os._exit(status)  # skips the interpreter's teardown: see `loading`
+    os._exit(status)  # skips the interpreter's teardown: see loading.py

@@ -58,6 +58,7 @@ class TargetConnection:
 
     @property
     def checks_keys(self) -> bool:
+        """Whether requests are searched for API keys that are not the session's."""
         return bool(self.credentials or (self.verdict.public_keys and self.routes is not None))
 
     @property

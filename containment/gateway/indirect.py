@@ -1,4 +1,4 @@
-"""Journals the hosts that a model request asks its provider to contact, and at some levels checks them."""
+"""Journals the hosts that a model request asks its provider to contact, and can apply the rules to them."""
 
 import asyncio
 from contextlib import ExitStack
@@ -71,7 +71,7 @@ class IndirectCheck(ExitStack):
             raise _unchecked(f"it is over {MODEL_BODY_BYTES >> 20} MiB", 413)
         if size > held.get(self, 0):
             if sum(held.values()) - held.get(self, 0) + size > MODEL_BODIES_BYTES:
-                raise _unchecked(f"others fill the {MODEL_BODIES_BYTES >> 20} MiB for that; try again", 503)
+                raise _unchecked(f"the {MODEL_BODIES_BYTES >> 20} MiB buffer is in use; try again", 503)
             held[self] = size
 
     async def _judge(self, contact: Contact, *, may_ask: bool) -> dict[str, str]:

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-_MODEL_CALL = re.compile(r"(?:/messages|/completions|/responses|enerateContent)$")
+_MODEL_CALL = re.compile(r"(?:/messages|/completions|/responses|[gG]enerateContent)$")
 _NOT_UNDERSTOOD = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
 _MAX_EVENT_BYTES = 2 * 1024 * 1024
 _MAX_ARGUMENTS = 16 * 1024
@@ -28,7 +28,7 @@ def is_model_call(method: str, path: str) -> bool:
 
 
 def summarise(arguments: Any) -> str:
-    """A short form of a call's arguments: the command or main argument, less query strings and keys."""
+    """A short form of a call's arguments: the command or main argument, less query strings and secrets."""
     if isinstance(arguments, str):
         try:
             arguments = json.loads(arguments)
@@ -121,7 +121,7 @@ class ToolCallReader:
                 self._report(item.get("name") or item["type"].removesuffix("_call"), arguments)
 
     def _read_gemini(self, message: Any) -> None:
-        for candidate in (message.get("response") or message).get("candidates", ()):  # a login's is wrapped
+        for candidate in (message.get("response") or message).get("candidates", ()):  # wrapped if by login
             for part in candidate["content"]["parts"]:
                 if call := part.get("functionCall"):
                     self._report(call["name"], call.get("args"))

@@ -36,7 +36,7 @@ def canonical_host(text: str) -> str:
         return str(address.ipv4_mapped or address)
     name = text
     if not name.isascii():
-        import idna  # late, like the gateway's other parsers: `gateway/__init__.py` gives the gain
+        import idna  # late: see loading.py
 
         try:
             name = idna.encode(name, uts46=True).decode()

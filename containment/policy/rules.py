@@ -20,7 +20,7 @@ class Reason(StrEnum):
     RULE = "rule"
     GRANT = "grant"
     DENY_RULE = "deny-rule"
-    SIDE_HOST = "side-host"
+    SIDE_HOST = "side-host"  # telemetry or updates, refused without asking
     UNLISTED = "unlisted"
     DENIED = "denied"  # by the person
     NO_ANSWER = "no-answer"

@@ -21,7 +21,7 @@ class Spawned(NamedTuple):
 def spawn(command: Sequence[str], descriptors: Sequence[int], size: TerminalSize | None) -> Spawned:
     """Start it on a new terminal or on pipes, with no environment: /proc would show that to all inside."""
     if size:
-        from containment.sandbox.pexpect_adapter import TerminalProcess  # late: see `loading`
+        from containment.sandbox.pexpect_adapter import TerminalProcess  # late: see loading.py
 
         child = TerminalProcess(command, descriptors, size)
         assert child.pid

@@ -102,7 +102,7 @@ def survey_host(
 
 def _mount_notice(mount: Mount, project: Sequence[Path | None]) -> str:
     """The warnings that a grant of this path would get, except the one about its size, which would recur."""
-    from containment.session.hatches.path_warnings import TOO_LARGE, path_warnings  # late: see `preload`
+    from containment.session.hatches.path_warnings import TOO_LARGE, path_warnings  # late: see preload.py
 
     warnings = path_warnings(mount.source.resolve(), mount.access is Access.WRITE, checkout=project)
     said = " ".join(warning for warning in warnings if warning != TOO_LARGE)

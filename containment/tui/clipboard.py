@@ -22,7 +22,7 @@ def _usable(variable: str, command: Sequence[str]) -> bool:
 
 
 def run_tool(command: Sequence[str], given: bytes | None = None) -> bytes:
-    """Return a host tool's output, or nothing if it fails. Given input, the tool may stay to serve it."""
+    """Return a host tool's output, if any. With input none is read: it may stay to hold the clipboard."""
     output = subprocess.PIPE if given is None else subprocess.DEVNULL
     try:
         done = subprocess.run(

@@ -53,7 +53,7 @@ class KeyBroker:
         choice = kind(self._start, keyring, self._home, self._files, logins)
         # First which providers are meant, then where each is, then their keys.
         choice.select()
-        keyring.follow_url_variables(choice.unread_urls)
+        keyring.follow_url_variables(choice.ignored_urls)
         for file in self._files:
             file.locate_servers(keyring)
         choice.locate()
@@ -87,12 +87,12 @@ class KeyBroker:
 
     def _report_no_key(self) -> None:
         variables = self.keyring.variables
-        signed = [name for name in self._profile.signed_variables if variables.get(name, "") not in _OFF]
-        if signed and not any(map(is_secret_name, self._policy.environment)):
+        signing = [name for name in self._profile.signed_variables if variables.get(name, "") not in _OFF]
+        if signing and not any(map(is_secret_name, self._policy.environment)):
             reason = "That cloud's requests are signed within the agent, so its keys cannot stay outside."
             advice = "To hand them in, pass each with --env NAME, and the model's host with --allow."
-            self.keyring.leave_out(LeftOut(signed[0], reason, advice=advice))
-        elif not signed and not self._generic:
+            self.keyring.leave_out(LeftOut(signing[0], reason, advice=advice))
+        elif not signing and not self._generic:
             asks = ": whichever it tries becomes a request" if Kind.NET in self._policy.hatches else ""
             self.keyring.provisions.notices.append(
                 f"No key or login was found for {self._start.agent}, so no model host is allowed{asks}. "
@@ -109,6 +109,6 @@ def _needs_no_model(arguments: Sequence[str]) -> bool:
 def _choice_class(agent: str) -> type[ProviderChoice]:
     if agent not in _CHOICES:
         return ProviderChoice
-    # Only this agent's module is loaded: see `loading`.
+    # Only this agent's module is loaded: see loading.py.
     kind: type[ProviderChoice] = getattr(import_module(f"{choices.__name__}.{agent}"), _CHOICES[agent])
     return kind

@@ -1,4 +1,4 @@
-"""Keeps calls that name a process to the sandbox's own, and opens the slave ends of new terminals."""
+"""Lets system calls that take a pid reach only the sandbox's processes, and opens new terminals."""
 
 import contextlib
 import errno
@@ -33,7 +33,7 @@ def pids_inside() -> Iterator[int]:
 
 def kill_descendants() -> None:
     """Kill them all. Reap only once no new one appears, so that a fork bomb runs out of pids."""
-    with contextlib.suppress(OSError):  # no child is left; or this is init, and its signals need the proxy
+    with contextlib.suppress(OSError):  # no child is left; or this is init, and the proxy has died
         while True:
             seen: set[int] = set()
             while new := set(procfs.pids()) - seen:
@@ -68,7 +68,7 @@ class ProcessCalls:
         return Disposition.CONTINUE
 
     def _kill(self, caller: Caller) -> Disposition:
-        """Allow a process or group inside. A group with a member inside has no outsider, but for our own."""
+        """Allow a process or group inside. If one member of a group is inside all are, except in ours."""
         if (target := caller.integer(0)) > 0:
             return self._only_inside(0, caller)
         group = -target or _group_of(caller.thread)

@@ -27,10 +27,10 @@ def _name(path: str) -> str:
 
 
 class UnsavedFiles:
-    def __init__(self, tree: NoFollowFolder, tracked_folders: set[str], passed_over: set[str]) -> None:
+    def __init__(self, tree: NoFollowFolder, tracked_folders: set[str], excluded: set[str]) -> None:
         self._tree = tree
         self._tracked_folders = tracked_folders
-        self._passed_over = passed_over
+        self._excluded = excluded
 
     def ignored(self, paths: Iterable[str]) -> Iterator[str]:
         """Yield the ignored paths that hold work and not just caches. Folders end in a slash."""
@@ -42,13 +42,13 @@ class UnsavedFiles:
             if not any(map(caches.get, parents)) and (first := next(self._files(path), None)):
                 yield path if first[0] == path else f"{path}/"
 
-    def changed_in(self, carried: Iterable[str], own: NoFollowFolder) -> Iterator[str]:
+    def changed_in(self, carried: Iterable[str], helper_folder: NoFollowFolder) -> Iterator[str]:
         """Yield the files in carried paths that were changed or added since the host copied them in."""
-        filled = own.status(POPULATED_MARKER)
-        start = filled or own.status("HEAD")  # older versions wrote that just before they copied
+        filled = helper_folder.status(POPULATED_MARKER)
+        start = filled or helper_folder.status("HEAD")  # older versions wrote that just before they copied
         since = start.st_mtime_ns if start else 0
         for top in carried:
-            for path, status in self._files(top, is_asked_for=True):
+            for path, status in self._files(top, top_is_work=True):
                 if (status.st_ctime_ns if filled else status.st_mtime_ns) > since:
                     yield path
 
@@ -56,20 +56,20 @@ class UnsavedFiles:
         beside = self._tree.list(folder.rpartition("/")[0])
         return is_cache_folder(_name(folder), self._tree.list(folder), beside)
 
-    def _files(self, top: str, *, is_asked_for: bool = False) -> Iterator[tuple[str, os.stat_result]]:
+    def _files(self, top: str, *, top_is_work: bool = False) -> Iterator[tuple[str, os.stat_result]]:
         """Yield the files at or below `top`, without caches. A folder too deep to enter counts as a file."""
         pending = [(top, status)] if (status := self._tree.status(top)) else []
         while pending:
             path, status = pending.pop()
-            if path != top and path in self._passed_over:
+            if path != top and path in self._excluded:
                 continue
-            is_spared = is_asked_for and path == top
+            is_work = top_is_work and path == top
             if not stat.S_ISDIR(status.st_mode):
-                if mode_of(status) and (is_spared or not is_cache_file(_name(path))):
+                if mode_of(status) and (is_work or not is_cache_file(_name(path))):
                     yield path, status
             elif path.count("/") >= MAX_DEPTH:
                 yield path, status
-            elif is_spared or not self._is_cache(path):
+            elif is_work or not self._is_cache(path):
                 pending += ((f"{path}/{name}", each) for name, each in self._tree.list(path).items())
 
 
@@ -84,7 +84,7 @@ def in_git_directory(private: NoFollowFolder) -> Iterator[str]:
 
 
 def dangling_blobs(
-    private: NoFollowFolder, git: HelperGit, saved: Iterable[Listing], had: list[str]
+    private: NoFollowFolder, git: HelperGit, saved: Iterable[Listing], known_commits: list[str]
 ) -> set[str]:
     """Return the blobs that the agent added to git, and that no saved commit or listing holds."""
     kind = git.object_format
@@ -93,7 +93,7 @@ def dangling_blobs(
     blobs -= known
     fetched = [tip for name, tip in all_refs(private).items() if name.startswith("refs/remotes/")]
     if blobs and fetched:
-        blobs.difference_update(git.reached(fetched, had, "--objects", "--ignore-missing"))
+        blobs.difference_update(git.reached(fetched, known_commits, "--objects", "--ignore-missing"))
     # git may have turned the CRLF of a saved file into LF.
     texts = git.small_blobs(sorted(blobs)[:_MAX_CONVERTED])
     return blobs - {blob for blob, text in texts if blob_id(text.replace(b"\n", b"\r\n"), kind) in known}

@@ -114,7 +114,7 @@ class BubblewrapSandbox(LocalSandbox):
 
     async def _failure(self) -> Unavailable:
         """What bubblewrap printed in place of starting init."""
-        from containment.sandbox.pexpect_adapter import read_until  # late: see `loading`
+        from containment.sandbox.pexpect_adapter import read_until  # late: see loading.py
 
         _, output = await asyncio.to_thread(read_until, self._outer.streams[-1], _ERROR_TIMEOUT)
         return explain(output)

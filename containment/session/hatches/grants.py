@@ -14,7 +14,7 @@ Clock = Callable[[], float]
 
 
 def time_since_boot() -> float:
-    """The clock of deadlines: it runs during sleep and cannot be set. On macOS that is CLOCK_MONOTONIC."""
+    """The clock of deadlines: it counts a suspend and cannot be set. On macOS that is CLOCK_MONOTONIC."""
     return time.clock_gettime(getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC))
 
 
@@ -30,7 +30,7 @@ class Proposal:
     warnings: tuple[str, ...] = ()
     release: Callable[[], None] = lambda: None  # closes what was held open to pin the target
     is_private: bool = False  # approving it allows a private address
-    lifts_routes: bool = False  # a rule lets only some requests through to this host
+    lifts_routes: bool = False  # approving it lifts a rule's limits on methods and paths
 
 
 @dataclass(eq=False)
@@ -61,7 +61,7 @@ class Grant:
         self.deadline = deadline
         self.request: str | None = None
         self.once = False
-        self.usage = ""
+        self.usage = ""  # tells the agent how to use it
         self.stack = AsyncExitStack()
         self._clock = clock
         self._wake = wake

@@ -30,7 +30,7 @@ class PathHatch:
         self._emit = emit
 
     def propose(self, target: str, *, by_agent: bool) -> Proposal:
-        from containment.session.hatches.path_warnings import path_warnings  # late: see `preload`
+        from containment.session.hatches.path_warnings import path_warnings  # late: see preload.py
 
         text, writable = split_access(target)
         path = host_path(self._checkout.root, text)

@@ -49,7 +49,7 @@ class ProviderChoice:
     `KeyBroker` calls `select`, `locate`, `add_keys` and `verify`, in that order.
     """
 
-    unread_urls: tuple[str, ...] = ()  # variables that move a provider for other programs alone
+    ignored_urls: tuple[str, ...] = ()  # variables that move a provider for other programs alone
 
     def __init__(
         self, start: Invocation, keyring: Keyring, home: AgentHome, files: list[SettingsFile], logins: Logins

@@ -61,7 +61,7 @@ _USE_A_KEY = "Set ANTHROPIC_API_KEY or ANTHROPIC_AUTH_TOKEN, with ANTHROPIC_BASE
 
 
 class Claude(ProviderChoice):
-    unread_urls = ("ANTHROPIC_API_BASE",)
+    ignored_urls = ("ANTHROPIC_API_BASE",)
 
     def select(self) -> None:
         self.require_readable(self.files, r"CLAUDE_CODE_USE_(?!POWER|NATIVE)|ANTHROPIC_\w*BASE_URL")

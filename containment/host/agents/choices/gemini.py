@@ -22,7 +22,7 @@ _STORE = ".gemini/gemini-credentials.json"
 
 
 class Gemini(ProviderChoice):
-    unread_urls = ("GEMINI_API_BASE",)
+    ignored_urls = ("GEMINI_API_BASE",)
 
     def select(self) -> None:
         self.require_readable(self.files, r'selectedType"\s*:\s*"(?!gemini-api-key)')

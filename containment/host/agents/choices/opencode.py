@@ -27,7 +27,7 @@ _CHOOSE = "Or choose another model with -m."
 
 
 class Opencode(OpencodeProviders):
-    unread_urls = ("ANTHROPIC_API_BASE", "OPENAI_API_BASE", "GEMINI_API_BASE", "GOOGLE_GEMINI_BASE_URL")
+    ignored_urls = ("ANTHROPIC_API_BASE", "OPENAI_API_BASE", "GEMINI_API_BASE", "GOOGLE_GEMINI_BASE_URL")
 
     def select(self) -> None:
         self.settings = merged_settings(self.files)
