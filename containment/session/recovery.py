@@ -3,7 +3,6 @@
 import contextlib
 
 from containment.errors import ContainmentError
-from containment.session.locked_session import LockedSession
 from containment.session.record import Folder, sessions_directory
 from containment.workspace import recovery
 from containment.workspace.layout import WorkspaceLayout
@@ -15,6 +14,8 @@ def recover() -> list[str]:
     for root in sessions_directory().glob("[!.]*/"):
         with contextlib.suppress(ContainmentError, OSError):
             if WorkspaceLayout((folder := Folder(root.name)).workspace).unreported.exists():
+                from containment.session.locked_session import LockedSession  # saves a fifth of `ls`
+
                 with LockedSession.open(folder) as locked:
                     locked.merged()
     return notices
