@@ -50,7 +50,7 @@ def wrap(name, wrapper):
 
 
 def change_bwrap(change):
-    wrap("sandbox.bwrap.sandbox.spawn", lambda spawn, words, *rest: spawn(change(list(words)), *rest))
+    wrap("sandbox.bwrap.start.spawn", lambda spawn, words, *rest: spawn(change(list(words)), *rest))
 
 
 def drop(*options):
@@ -148,7 +148,7 @@ def descriptors_stay_open():
         return real(words, [*descriptors, *left], size)
 
     change_inside("init", "os.closerange = lambda *_: None")
-    wrap("sandbox.bwrap.sandbox.spawn", spawn)
+    wrap("sandbox.bwrap.start.spawn", spawn)
 
 
 # Processes
