@@ -307,3 +307,10 @@ def test_an_engine_that_cannot_see_the_files_is_refused(person, use):
     person.call("chown", "-R", "0:0", person.root)
     said = person.call(*words, env={"XDG_STATE_HOME": hidden}, status=125).stderr
     assert "cannot see the session's files" in said and hidden in said
+
+
+def test_a_program_cannot_take_more_cores_where_the_engine_has_no_cgroup(person, use):
+    use("podman")
+    script = "/usr/bin/python3 -c 'import os; os.sched_setaffinity(0, range(1024))' && echo moved; nproc"
+    assert person.sh(script, *person.flags).stdout.startswith("moved\n")
+    assert person.sh(script, *person.flags, "--cpus", "1").stdout == "1\n"

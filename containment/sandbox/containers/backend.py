@@ -110,7 +110,8 @@ class ContainerBackend(Backend):
         return [name for name in UNLIMITED if getattr(limits, name) and name not in self.engine.facts.limits]
 
     def create(self, plan: Plan, size: TerminalSize | None, scratch: Path) -> Creating:
-        rules, socket = _filter(plan), self.engine.socket.resolve()
+        rules = _filter(plan, keep_cores="cpus" in self._ignored_limits(plan.limits))
+        socket = self.engine.socket.resolve()
         for mount in plan.mounts:
             if f"{socket}/".startswith(os.path.join(os.path.realpath(mount.source), "")):
                 raise ContainmentError(
@@ -286,10 +287,10 @@ class Gvisor(Docker):
         return super()._apply_limits(sandbox, exact) + Strength((), (Gap.PIDS,) if is_loose else ())
 
 
-def _filter(plan: Plan) -> bytes:
+def _filter(plan: Plan, *, keep_cores: bool) -> bytes:
     """containment's seccomp filter, which the relay loads on top of the engine's own."""
     if sys.platform == "linux":
-        return seccomp.compiled(seccomp.deny_rules(allow_ptrace=plan.allow_ptrace))
+        return seccomp.compiled(seccomp.deny_rules(allow_ptrace=plan.allow_ptrace, keep_cores=keep_cores))
     if not plan.allow_ptrace:
         raise ContainmentError(
             "This level forbids debugging inside, and the filter for that can only be built on Linux.",
