@@ -54,7 +54,7 @@ def _run(request: StartRequest, front_end: Channel) -> Ending:
             locked.folder, policy, survey, checkout, locked.workspace.mounts(policy.read_only)
         )
         creating = backend.create(plan, request.size and TerminalSize(*request.size), locked.folder.scratch)
-        with importing():  # while the sandbox starts, which saves 25 ms of a 320 ms run
+        with importing():  # while the sandbox starts, which saves 20 ms of a 320 ms run
             from containment.session.supervisor import Supervisor
         supervisor = Supervisor(request, locked, backend, survey, front_end)
         return supervisor.run(plan, creating, [*request.notices, *notices])
