@@ -147,8 +147,8 @@ def test_custom_headers_are_sent_and_their_secrets_stay_outside(person, model, s
         Account(model, person, "claude")
     person.environment |= env | ({} if login else {"ANTHROPIC_API_KEY": KEY})
     turn(person, model, "claude", "-p", "hi")
-    headers = model.requests[-1].headers
-    assert (headers["x-team"], headers["x-jwt"]) == ("blue", f"Bearer {MARK}-header")
+    sent = {(call.headers["x-team"], call.headers["x-jwt"]) for call in model.calls}
+    assert sent == {("blue", f"Bearer {MARK}-header")}
     found = surveyed("claude", env=env)
     assert MARK not in found.visible and "CUSTOM_HEADERS" not in left_out(found)
 

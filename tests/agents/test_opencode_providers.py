@@ -70,7 +70,7 @@ def test_a_turn_with_a_provider_from_the_catalogue(person, model, home, chosen, 
     person.environment["CEREBRAS_API_KEY"] = MARK
     assert "Fine." in run(person, model, host, "run", "-m", chosen, "hi").stdout
     assert sent(model) == {(host, MARK)}
-    assert MARK in model.requests[0].headers[header]
+    assert MARK in model.calls[0].headers[header]
 
 
 @pytest.mark.parametrize("name", ["minimax", "stranger"])

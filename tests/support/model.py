@@ -61,6 +61,7 @@ class Model(HttpServer):
     def __init__(self, folder, hosts=HOSTS, tls=True):
         self.authority = Authority(folder)
         self.results = []  # what the shell tool printed, as the agent reported it
+        self.calls = []  # the requests for a model's reply; an agent sends others beside them, in any order
         self.routes = {}  # path -> function from a Request to a Reply, for all that is not a model
         self._steps = deque()
         super().__init__(self._answer, tls=self.authority if tls else None)
@@ -92,6 +93,7 @@ class Model(HttpServer):
         protocol = next((speak for ending, speak in _PROTOCOLS.items() if path.endswith(ending)), None)
         if protocol is None or request.method != "POST":
             return Reply.json({"error": {"type": "not_found_error", "message": "not scripted"}}, 404)
+        self.calls.append(request)
         body = request.json()
         self.results += [result for result in _results(body) if result not in self.results]
         reply = protocol(self._next_step(body), body, path)
