@@ -20,10 +20,8 @@ from tests.support.person import PROJECT
 
 RELEASE = "da35925"
 SEAMS = ("sandbox.base", "gateway.doors", "session.hatches.grants", "session.handle")
-MAY_CHANGE = re.compile(
-    r"\.(Policy|Record)\.__init__: lost: takes \w+ at position"  # their many fields are given by keyword
-    r"|\.Channel\.__init__: new: needs schema"  # `Session.exec` makes an attachment's channel, not its caller
-)
+# `Session.exec` makes an attachment's channel, not its caller.
+MAY_CHANGE = re.compile(r"\.Channel\.__init__: new: needs schema")
 
 
 @pytest.fixture(scope="module")

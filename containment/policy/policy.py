@@ -46,8 +46,6 @@ class Policy:
     rules: tuple[Rule, ...] = ()
     limited: tuple[HostPattern, ...] = ()  # hosts that a rule limits to routes, even a rule dropped later
     pins: tuple[Pin, ...] = ()
-    judge_indirect: bool = False  # apply the rules to hosts that a model provider is asked to contact
-    provider_tools: tuple[str, ...] = ()  # its open-ended tools that pass even then
     ask: bool | None = None  # None leaves it to the front end
     hatches: frozenset[Kind] = frozenset(Kind)
     grants: tuple[str, ...] = ()  # KIND[=TARGET][@TIME], opened at launch
@@ -61,6 +59,8 @@ class Policy:
     credentials: tuple[CredentialSetting, ...] = ()
 
     origins: Mapping[str, str] = field(default_factory=dict, compare=False)  # by setting, for `explain`
+    judge_indirect: bool = False  # apply the rules to hosts that a model provider is asked to contact
+    provider_tools: tuple[str, ...] = ()  # its open-ended tools that pass even then
 
     @property
     def capabilities(self) -> Capabilities:

@@ -95,12 +95,12 @@ class Record:
     settled: bool = True
     exit_status: int | None = None
     journal_hash: str = ""
+    format: int = field(default=FORMAT)
     last_merge: str = ""  # its id, so that it is journalled once
     # The project's folders that have had an overlay, relative to its root.
     dependency_folders: list[str] = field(default_factory=list)
     # The files edited by hand in those, with their times, so that a later install does not hide the edits.
     edited_dependencies: dict[str, float] = field(default_factory=dict)
-    format: int = field(default=FORMAT)
 
     @classmethod
     def load(cls, folder: Folder) -> "Record":
