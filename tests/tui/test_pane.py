@@ -100,6 +100,7 @@ def test_cursor_links_title_bell_and_notifications_are_passed_on_in_our_words(st
     stage.say("\x1b]8;;https://a.test\alink\x1b]8;;\a\x1b[5 q\x1b[4;9H\x1b]2;a\u202etitle\a\a\x1b]9;done\a")
     eventually(lambda: b"\x1b]9;[staged] done" in terminal.output)
     eventually(lambda: b"\x1b]2;a<U+202E>title\x1b\\" in terminal.output and b"\a" in terminal.output)
+    terminal.wait_for("link")  # cells wait for the next frame; the title and the bell do not
     assert terminal.rows[1][0].style == Style(link="https://a.test")
     eventually(lambda: terminal.cursor[:4] == (8, 3, True, 5))
     terminal.command("n")
