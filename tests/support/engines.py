@@ -121,7 +121,14 @@ class Engine:
                         os.rmdir(group)
 
     def containers(self):
-        return [each["Names"][0].lstrip("/") for each in self.api.containers(all=True)]
+        try:
+            listed = self.api.containers(all=True)
+        except docker.errors.APIError as error:
+            # Podman 4.3 fails the whole list if a container's process ends while its cgroup is being read.
+            if "/cgroup: no such process" not in str(error.explanation):
+                raise
+            listed = self.api.containers(all=True)
+        return [each["Names"][0].lstrip("/") for each in listed]
 
 
 class NewerGvisor(Engine):
