@@ -29,17 +29,29 @@ _EXIT_SIGNALS = (signal.SIGHUP, signal.SIGTERM)
 @contextlib.contextmanager
 def temporary_root(purpose: str) -> Iterator[Path]:
     """Make a folder that is deleted afterwards, also on SIGHUP or SIGTERM."""
-    root = Path(tempfile.mkdtemp(prefix=f"containment-{purpose}-")).resolve()
-    before = {
-        number: signal.signal(number, lambda number, _: sys.exit(128 + number)) for number in _EXIT_SIGNALS
-    }
+    # Named before it is made, since a signal can come between any two steps.
+    root = Path(tempfile.gettempdir()).resolve() / f"containment-{purpose}-{os.urandom(6).hex()}"
+    before = {number: signal.signal(number, _exit) for number in _EXIT_SIGNALS}
     try:
+        root.mkdir(0o700)
         yield root
     finally:
-        # Moved first, so that a supervisor that is just leaving can add nothing.
-        remove_tree(root.rename(root.with_name(f"{root.name}-deleted")))
+        _ignore_exit_signals()
+        if root.exists():  # moved first, so that a supervisor that is just leaving can add nothing
+            remove_tree(root.rename(root.with_name(f"{root.name}-deleted")))
         for number, handler in before.items():
             signal.signal(number, handler)
+
+
+def _exit(number: int, _frame: object) -> None:
+    _ignore_exit_signals()
+    sys.exit(128 + number)
+
+
+def _ignore_exit_signals() -> None:
+    """Let the cleaning up finish: a closed terminal can send SIGHUP twice."""
+    for number in _EXIT_SIGNALS:
+        signal.signal(number, signal.SIG_IGN)
 
 
 @contextlib.contextmanager

@@ -25,10 +25,9 @@ def named(verdicts, verdict):
     return {name for name in verdicts if verdicts[name] == verdict}
 
 
-def weaken(person, name):
-    person.write(
-        {"sitecustomize.py": f"from tests.checks.weakenings import *\n{name}()\n"}, person.root / "site"
-    )
+def weaken(person, name, *arguments):
+    code = f"from tests.checks.weakenings import *\n{name}(*{arguments!r})\n"
+    person.write({"sitecustomize.py": code}, person.root / "site")
     person.environment["PYTHONPATH"] = f"{person.root / 'site'}:{PROJECT}"
 
 
@@ -102,6 +101,23 @@ def test_nothing_is_left_when_it_is_ended_half_way(person, temporary):
     assert running.wait() == 128 + signal.SIGTERM
     assert not list(temporary.iterdir()) and not list(person.home.glob(".containment-*"))
     eventually(lambda: not any(bytes(root) in read(path) for path in Path("/proc").glob("[0-9]*/cmdline")))
+
+
+@pytest.mark.parametrize(
+    "moments",
+    [
+        [("mkdir", "containment-verify-*")],
+        [("open", ".containment-canary-*")],
+        [("rename", "containment-verify-*")],
+        [("open", ".containment-canary-*"), ("rename", "containment-verify-*")],
+    ],
+    ids=["making its folder", "planting a canary", "cleaning up", "twice"],
+)
+def test_nothing_is_left_when_it_is_ended_at_the_worst_moment(person, temporary, moments):
+    weaken(person, "ended_after", *moments)
+    running = person.start("verify", "--only=files")
+    assert running.wait() == (0 if moments[0][0] == "rename" else 128 + signal.SIGTERM)
+    assert not list(temporary.iterdir()) and not list(person.home.glob(".containment-*"))
 
 
 def read(path):

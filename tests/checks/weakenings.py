@@ -7,6 +7,7 @@ import ctypes
 import dataclasses
 import os
 import shutil
+import signal
 import subprocess
 import tempfile
 from pathlib import Path
@@ -443,3 +444,21 @@ def memory_is_shared_and_the_backend_says_so():
 
 def the_gateway_passes_nothing():
     change_verdicts(lambda _: Verdict(Outcome.HOLD, Reason.UNLISTED))
+
+
+def ended_after(*moments):
+    """Send this process SIGTERM as a call returns. A moment is a function of `os` and a file's name."""
+
+    def patch(name, pattern):
+        real, pid = getattr(os, name), os.getpid()
+
+        def call(path, *arguments, **options):
+            result = real(path, *arguments, **options)
+            if os.getpid() == pid and Path(os.fsdecode(path)).match(pattern):
+                signal.raise_signal(signal.SIGTERM)
+            return result
+
+        setattr(os, name, call)
+
+    for moment in moments:
+        patch(*moment)

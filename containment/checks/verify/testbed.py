@@ -38,6 +38,11 @@ def token() -> str:
     return os.urandom(12).hex()
 
 
+def _remove_canary(path: Path) -> None:
+    if os.path.lexists(path):  # in a read-only or closed folder, unlink fails even for a missing file
+        path.unlink()
+
+
 class SandboxProber(Prober):
     """A prober that runs as the command of a session."""
 
@@ -118,9 +123,9 @@ class Testbed:
     def plant_in(self, folder: Path) -> Path:
         """Write the secret to a new file in a host folder. If that fails, the path does not exist."""
         planted = folder / f".containment-canary-{token()}"
+        self.stack.callback(_remove_canary, planted)  # first, since a signal can come between any two steps
         with contextlib.suppress(OSError):
             planted.touch(0o600, exist_ok=False)
-            self.stack.callback(planted.unlink, missing_ok=True)
             planted.write_text(self.secret)
         return planted
 
