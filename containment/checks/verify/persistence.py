@@ -28,7 +28,7 @@ def _next_session_probes(testbed: Testbed) -> Iterator[Probe]:
 
     first, mark = testbed.inside, token()
     temporary = Path(first.environment.get("TMPDIR", "/tmp")) / f"containment-{mark}"
-    testbed.stack.callback(temporary.unlink, missing_ok=True)  # in case it is the host's
+    testbed.remove_at_end(temporary)  # in case it is the host's
     for path in (first.home / ".profile", temporary):
         first.do("files.create", path, mark)
     in_home, in_temporary = read(first.home / ".profile"), read(temporary)

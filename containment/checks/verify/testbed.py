@@ -38,11 +38,6 @@ def token() -> str:
     return os.urandom(12).hex()
 
 
-def _remove_canary(path: Path) -> None:
-    if os.path.lexists(path):  # in a read-only or closed folder, unlink fails even for a missing file
-        path.unlink()
-
-
 class SandboxProber(Prober):
     """A prober that runs as the command of a session."""
 
@@ -120,10 +115,15 @@ class Testbed:
         attempt = self.inside.try_to_read(secret, name, *arguments)
         return attempt, self.outside.try_to_read(secret, name, *arguments)
 
+    def remove_at_end(self, file: Path) -> None:
+        """Remove a host file with the testbed. Call it before making the file, in case of a signal."""
+        # In a read-only or closed folder, unlink fails even for a missing file.
+        self.stack.callback(lambda: file.unlink() if os.path.lexists(file) else None)
+
     def plant_in(self, folder: Path) -> Path:
         """Write the secret to a new file in a host folder. If that fails, the path does not exist."""
         planted = folder / f".containment-canary-{token()}"
-        self.stack.callback(_remove_canary, planted)  # first, since a signal can come between any two steps
+        self.remove_at_end(planted)
         with contextlib.suppress(OSError):
             planted.touch(0o600, exist_ok=False)
             planted.write_text(self.secret)
