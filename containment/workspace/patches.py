@@ -12,13 +12,13 @@ from containment.workspace.changes import DIFF_OPTIONS, FileChange
 from containment.workspace.git import blob_of
 
 if TYPE_CHECKING:
-    from containment.workspace.review import Review
+    from containment.workspace.comparison import Comparison
 
 _BYTES_A_LINE = 52
 _LENGTHS = b" ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"
 
 
-def patch_of(review: "Review", *, binary: bool = True) -> Iterator[bytes]:
+def patch_of(review: "Comparison", *, binary: bool = True) -> Iterator[bytes]:
     """Yield the patch in pieces, for `git apply`. Without `binary`, binary files are only named."""
     git = review.git
     binaries = [file for file in review.files if file.is_binary]
@@ -34,7 +34,7 @@ def patch_of(review: "Review", *, binary: bool = True) -> Iterator[bytes]:
         yield from _binary_patch(review, file)
 
 
-def _is_large(review: "Review", file: FileChange) -> bool:
+def _is_large(review: "Comparison", file: FileChange) -> bool:
     """Whether to encode a binary change ourselves, since git would hold it in memory several times over."""
     is_plain = file.path == file.old_path and LINK not in (file.old_mode, file.new_mode)
     is_rewritten = not (file.old and file.new and file.old[1] == file.new[1])
@@ -45,7 +45,7 @@ def _reverting(files: Iterable[FileChange]) -> dict[str, tuple[str, str] | None]
     return {path: old for file in files for path, old in ((file.path, None), (file.old_path, file.old))}
 
 
-def _binary_patch(review: "Review", file: FileChange) -> Iterator[bytes]:
+def _binary_patch(review: "Comparison", file: FileChange) -> Iterator[bytes]:
     name = "".join(
         chr(c) if 32 <= c < 127 and c not in b'"\\' else f"\\{c:03o}" for c in os.fsencode(file.path)
     )

@@ -12,8 +12,9 @@ from containment.tui.review.lines import count_invisible
 from containment.tui.review.page import Block, HunkBlock, Page, decoded
 from containment.units import format_size
 from containment.workspace.changes import ChangeStatus, FileChange, Hunk
+from containment.workspace.comparison import MAX_DIFF_SIZE
 from containment.workspace.flags import Flag, commit_flags
-from containment.workspace.review import MAX_DIFF_SIZE, RebuiltCommit, Review
+from containment.workspace.review import RebuiltCommit, Review
 
 _MODES = {FILE: "a plain file", EXECUTABLE: "executable", LINK: "a symbolic link"}
 _MAX_LINES = 250_000
