@@ -15,6 +15,9 @@ class Event(StrEnum):
     NOTICE = "notice"  # text
     LEFT_OUT = "left-out"  # count, things[], each with what, reason, command, flag, advice
     EXIT = "exit"  # status, reason
+    ACTIVITY = "activity"  # activity (working, needs-you, idle)
+    ATTACH = "attach"  # attached: whether any TUI has the session open
+    ALERT = "alert"  # kind (needs-you, finished, ended), text; a TUI takes it with `Session.claim_alert`
 
     # id, host, port, verdict (allow, deny, hold), reason; rule, grant or request where one is behind it.
     # `error`, here and on HTTP, says why something allowed failed.

@@ -21,6 +21,7 @@ from containment.policy.policy import Policy
 from containment.policy.rules import Reason, Rule
 from containment.sandbox.base import Process, Sandbox, TerminalSize
 from containment.session import messages
+from containment.session.activity.tracker import ActivityTracker
 from containment.session.hatches.grants import Grant, Request
 from containment.session.hatches.hatches import Hatches
 from containment.session.hatches.network import is_within
@@ -45,6 +46,7 @@ class ControlHandler:
         home: Path,
         left_out: list[LeftOut],
         checkout: Checkout,
+        tracker: ActivityTracker,
     ) -> None:
         self._locked = locked
         self._hatches = hatches
@@ -56,6 +58,7 @@ class ControlHandler:
         self._left_out, self._checkout = left_out, checkout
         self._name = locked.folder.name
         self._emit = locked.journal.emit
+        self.tracker = tracker
         self.is_frozen = False
         self.monitor = UsageMonitor(sandbox, locked, policy.limits, stop)
 
@@ -67,6 +70,8 @@ class ControlHandler:
                 return await asyncio.to_thread(self._locked.answer, call)
             case messages.GetStatus():
                 return self._status()
+            case messages.ClaimAlert():
+                return self.tracker.alerts.claim()
             case messages.ListRequests():
                 return list(map(self._view_request, registry.requests.values()))
             case messages.ListGrants():
@@ -119,6 +124,8 @@ class ControlHandler:
             "lacking": list(self._sandbox.strength.lacking),
             "frozen": self.is_frozen,
             "waiting": len(self._registry.requests),
+            "activity": self.tracker.activity,
+            "attached": self.tracker.is_attached,
             "hatches": sorted(self._registry.kinds),
             "limits": dataclasses.asdict(self._policy.limits),
             "usage": self.monitor.usage,

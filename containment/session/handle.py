@@ -17,7 +17,7 @@ from containment.session import control, messages
 from containment.session.attachment import Attachment
 from containment.session.journal import JournalReader
 from containment.session.record import Folder, Record, State, sessions_directory
-from containment.session.views import ChangedFile, GrantView, Preview, RequestView, Status
+from containment.session.views import AlertView, ChangedFile, GrantView, Preview, RequestView, Status
 
 if TYPE_CHECKING:
     from containment.workspace.memory.changes import MemoryChange
@@ -94,6 +94,12 @@ class Session:
             "updated": record.updated,
             "exit_status": record.exit_status,
         }
+
+    def claim_alert(self) -> AlertView | None:
+        """Take the alert that the journal has just announced, to show it. Only one caller gets it."""
+        with contextlib.suppress(ContainmentError):  # it has ended, is stuck, or is too old to have alerts
+            return self._call(messages.ClaimAlert())
+        return None
 
     # The journal
 

@@ -13,7 +13,7 @@ from containment.events import Event
 from containment.inside.messages import Message, Schema
 from containment.session.shown_notices import StartReport
 from containment.session.unversioned import CompatibleSchema
-from containment.session.views import ChangedFile, GrantView, Preview, RequestView, Status
+from containment.session.views import AlertView, ChangedFile, GrantView, Preview, RequestView, Status
 
 VERSION = 1
 R = TypeVar("R")
@@ -30,6 +30,9 @@ class ListRequests(Call[list[RequestView]], method="requests"): ...
 
 
 class ListGrants(Call[list[GrantView]], method="grants"): ...
+
+
+class ClaimAlert(Call[AlertView | None], method="claim_alert"): ...
 
 
 class StopSession(Call[None], method="stop"): ...

@@ -22,6 +22,8 @@ from containment.inside.channel import Channel
 from containment.policy.plan import HOME, Plan
 from containment.sandbox.async_channel import AsyncChannel, first_of
 from containment.sandbox.base import Backend, Creating, Sandbox
+from containment.session.activity.alerts import Alerts
+from containment.session.activity.tracker import ActivityTracker
 from containment.session.attachment import Ending
 from containment.session.control_handler import ControlHandler
 from containment.session.control_server import ControlServer, forward_controls, send_streams
@@ -80,9 +82,11 @@ class Supervisor:
             folder, policy, survey.provisions, authority, emit, ask=request.ask, first_number=first_number
         )
         hatches.registry.on_fault = self._stop
+        tracker = self._tracker = ActivityTracker(emit, Alerts(folder.name, emit))
+        hatches.registry.on_requests_change = tracker.set_requests
         home, left_out = HOME if backend.capabilities.mounts else folder.home, survey.provisions.left_out
         handler = ControlHandler(
-            locked, hatches, sandbox, policy, self._stop, home, left_out, request.checkout
+            locked, hatches, sandbox, policy, self._stop, home, left_out, request.checkout, tracker
         )
         async with contextlib.aclosing(ControlServer(folder.control, handler, locked.journal)) as server:
             try:

@@ -1,6 +1,25 @@
 """The JSON objects that describe a session, its requests and its grants. `--json` prints them as they are."""
 
-from typing import TypedDict
+from enum import StrEnum
+from typing import Literal, TypedDict
+
+AlertKind = Literal["needs-you", "finished", "ended"]
+
+
+class Activity(StrEnum):
+    """What a running session is doing."""
+
+    WORKING = "working"
+    NEEDS_YOU = "needs-you"  # a request waits, or the agent shows a prompt of its own
+    IDLE = "idle"
+
+
+class AlertView(TypedDict):
+    """News of a session that is not in view."""
+
+    session: str
+    kind: AlertKind
+    text: str  # a sentence that does not name the session; already plain
 
 
 class RequestView(TypedDict):
@@ -74,6 +93,8 @@ class Status(TypedDict, total=False):
     lacking: list[str]
     frozen: bool
     waiting: int
+    activity: str  # an Activity
+    attached: bool  # whether any TUI has it open
     hatches: list[str]  # the kinds that may be granted
     limits: dict[str, float | None]
     usage: UsageView

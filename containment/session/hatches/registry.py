@@ -31,6 +31,7 @@ class GrantRegistry:
         self.requests: dict[str, Request] = {}
         self.grants: dict[str, Grant] = {}
         self.on_request: Callable[[Request], None] = lambda request: None
+        self.on_requests_change: Callable[[Collection[Request]], None] = lambda requests: None
         self.on_fault: Callable[[], None] = lambda: None
         self.clock = clock
         self._emit = emit
@@ -81,6 +82,7 @@ class GrantRegistry:
             warnings=proposal.warnings,
         )
         self.on_request(request)
+        self.on_requests_change(self.requests.values())
         return request
 
     def waiting_for(self, kind: Kind, target: str) -> Request | None:
@@ -157,6 +159,7 @@ class GrantRegistry:
             by=by,
             note=answer.note if isinstance(answer, Refusal) else "",
         )
+        self.on_requests_change(self.requests.values())
 
     def extend(self, id: str, seconds: float, *, by: str) -> Grant:
         grant = self.find_grant(id)
