@@ -1,4 +1,4 @@
-"""Parses and formats durations and sizes, such as `1h30m` and `4GiB`."""
+"""Parses and formats durations, sizes and amounts, such as `1h30m` and `4GiB`."""
 
 import math
 import re
@@ -66,3 +66,17 @@ def format_size(size: float) -> str:
             break
         size /= 1024
     return f"{size:.1f}".removesuffix(".0") + f" {unit}"
+
+
+def format_count(count: int) -> str:
+    """Write a count in up to five cells, such as `950`, `12.3k` or `2M`."""
+    number, unit = float(count), ""
+    for larger in "kMG":
+        if number >= 999.5:
+            number, unit = number / 1000, larger
+    return f"{number:.{0 if number >= 99.95 else 1}f}".removesuffix(".0") + unit
+
+
+def format_usd(usd: float) -> str:
+    """Write dollars to the cent. Something is never shown as nothing."""
+    return "<$0.01" if 0 < usd < 0.005 else f"${usd:,.2f}"

@@ -11,6 +11,7 @@ from containment.events import Emit
 from containment.gateway import limits
 from containment.gateway.authority import Authority
 from containment.gateway.doors import Doors
+from containment.gateway.model_calls import ModelCalls
 from containment.gateway.refusals import Refused
 from containment.gateway.secrets import SecretCache
 from containment.gateway.traffic_log import TrafficLog
@@ -42,6 +43,7 @@ class GatewayContext:
     def __post_init__(self) -> None:
         self.rules, self.environment = tuple(self.rules), dict(self.environment)
         self.log = TrafficLog(self.emit, self.clock)
+        self.calls = ModelCalls()
         self.secrets = SecretCache(self.clock)
         self.parser = ThreadPoolExecutor(1, "parser")  # a model request can take too long for the loop
         self.model_bodies: dict[object, int] = {}  # the bytes held of each

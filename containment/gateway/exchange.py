@@ -2,7 +2,8 @@
 
 import asyncio
 import zlib
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any
 
@@ -43,7 +44,7 @@ class Exchange:
         self._scrub = self._broker.scrubber if self._broker else Scrubber()
         self._indirect = IndirectCheck(conn, client, request) if conn.is_to_model else None
         self._keep_alive = request.keeps_alive
-        self._continued = self._sent = False
+        self._continued = self._sent = self._has_tool_call = False
         if conn.is_inspected:
             request.path = normalise_path(request.path)
 
@@ -51,7 +52,8 @@ class Exchange:
         """Serve the request. Returns whether the client's connection can take another."""
         try:
             await self._check()
-            await self._forward()
+            with self._in_flight():
+                await self._forward()
         except Refused as refused:
             self._log(refused.status, **self._conn.journal_fields(refused))
             await self._client.write(refused.as_response(with_body=self._request.method != "HEAD"))
@@ -61,6 +63,21 @@ class Exchange:
             if self._indirect:
                 self._indirect.close()
         return self._keep_alive
+
+    @contextmanager
+    def _in_flight(self) -> Iterator[None]:
+        if not is_model_call(self._request.method, self._request.path):
+            yield
+            return
+        self._conn.context.calls.begin()
+        try:
+            yield
+        finally:
+            self._conn.context.calls.end(with_tool_call=self._has_tool_call)
+
+    def _found_tool_call(self, name: str, summary: str) -> None:
+        self._has_tool_call = True
+        self._conn.context.log.tool(name, summary)
 
     def _log(self, status: int | None, verdict: Outcome = Outcome.ALLOW, **fields: Any) -> None:
         method, _, path = self._request.action.partition(" ")
@@ -250,7 +267,7 @@ class Exchange:
         reader = None
         if response.status == 200 and is_model_call(request.method, request.path):
             encoding = response.header(b"content-encoding")
-            reader = ToolCallReader(self._conn.context.log.tool, self._scrub, encoding)
+            reader = ToolCallReader(self._found_tool_call, self._scrub, encoding)
         elif await body.pump_into(self._client):
             return
         try:

@@ -93,6 +93,8 @@ class Session:
             "created": record.created,
             "updated": record.updated,
             "exit_status": record.exit_status,
+            "title": record.title,
+            "spend": None,
         }
 
     def claim_alert(self) -> AlertView | None:

@@ -101,6 +101,7 @@ class Record:
     dependency_folders: list[str] = field(default_factory=list)
     # The files edited by hand in those, with their times, so that a later install does not hide the edits.
     edited_dependencies: dict[str, float] = field(default_factory=dict)
+    title: str = ""
 
     @classmethod
     def load(cls, folder: Folder) -> "Record":
@@ -127,7 +128,7 @@ class Record:
 
     def _check(self) -> None:
         """Check the fields that commands such as `ls` read from every session."""
-        texts = self.name, self.repository, self.directory, self.agent, *self.command
+        texts = self.name, self.repository, self.directory, self.agent, self.title, *self.command
         is_timed = all(isinstance(moment, int | float) for moment in (self.created, self.updated))
         if not (self.command and is_timed and all(isinstance(text, str) for text in texts)):
             raise ValueError("a field has the wrong type")

@@ -73,6 +73,22 @@ class UsageView(TypedDict):
 Usage = UsageView  # its name in release 0.1.0
 
 
+class SpendView(TypedDict):
+    """What a session's model calls have used, over all its runs."""
+
+    input_tokens: int  # cached ones included
+    output_tokens: int  # reasoning included
+    usd: float | None  # None unless each counted call has a price
+    cached_tokens: int  # read from the provider's cache
+    priced_usd: float  # of the calls that have a price
+    calls: int
+    unpriced_calls: int  # their model's price is unknown
+    subscription_calls: int  # made with a login, so they have no price of their own
+    uncounted_calls: int  # their reply was cut short or gave no counts; the figures have what it did give
+    uncounted_runs: bool  # a version that did not count has run this session
+    budget: str | None  # "5usd", "2Mtokens"
+
+
 class Status(TypedDict, total=False):
     name: str
     state: str
@@ -85,6 +101,8 @@ class Status(TypedDict, total=False):
     created: float
     updated: float
     exit_status: int | None
+    title: str  # one line of plain text; empty until there is one
+    spend: SpendView | None  # None if it was never recorded
     # Only in a listing, where something is wrong:
     problem: str  # damaged, not answering, other version, half merged
     advice: str  # the cause, and the way out
