@@ -9,6 +9,7 @@ import unicodedata
 _HIDDEN_CATEGORIES = frozenset({"Cc", "Cf", "Cs", "Zl", "Zp"})
 # Fillers that count as letters or symbols, yet draw nothing.
 _BLANKS = frozenset("\u034f\u115f\u1160\u17b4\u17b5\u2800\u3164\uffa0")
+JOINERS = "\u200c\u200d"  # hidden, but a part of emoji and of some scripts
 _SHORT_FORMS = {"\n": "\\n", "\r": "\\r", "\t": "\\t"}
 
 

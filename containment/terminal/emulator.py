@@ -1,4 +1,4 @@
-"""A typed terminal emulator on libghostty-vt. Only this module, `viewport` and `ghostty` use that library."""
+"""A typed terminal emulator on libghostty-vt. Only this package uses that library."""
 
 import re
 from collections.abc import Callable
@@ -6,8 +6,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from containment import __version__
+from containment.terminal import snapshots
 from containment.terminal.ghostty import Terminal, ffi, handle_of, init_sized, lib, read_buf, scroll_viewport
-from containment.terminal.outer import KeyModes, Traits
+from containment.terminal.outer import KeyModes, Traits, set_title
+from containment.terminal.snapshots import ScreenState
 from containment.terminal.viewport import Viewport
 
 # With a limit in lines as well, parsing is seven times slower. This is about 7,000 rows of 200 columns.
@@ -16,7 +18,7 @@ _MAX_COPY_BYTES = 1 << 20
 _OTHER_KEYS = re.compile(rb"\x1b\[>4(?:;([0-2]?))?m")  # the library does not report this mode
 _KITTY_KEYS_ANSWER = re.compile(rb"\x1b\[\?\d+u")
 _MODE_ANSWER = re.compile(rb"\x1b\[\?(\d+);\d\$y")
-_CLUSTERS, _PIXEL_MOUSE, _PASTE_EVENTS = 2027, 1016, 5522
+_CLUSTERS, _PIXEL_MOUSE, _PASTE_EVENTS, _SCHEME_EVENTS = 2027, 1016, 5522, 2031
 
 Point = tuple[int, int]  # a column, and a row counted from the top of the scrollback
 
@@ -38,21 +40,25 @@ def _text(string: Any) -> str:
 class Emulator:
     def __init__(self, columns: int, rows: int, reply: Callable[[bytes], None] = lambda data: None) -> None:
         self.size = columns, rows
-        self._terminal = Terminal(columns, rows)
-        self._handle = handle_of(self._terminal)
-        self.viewport = Viewport(self._terminal, self._handle)
         self._reply = reply
         self._traits = Traits()
         self._effects = Effects()
         self._other_keys, self._tail = 0, b""
         self._mode = ffi.new("GhosttyTerminalModeConfig*")
         self._name = ffi.new("uint8_t[]", f"containment {__version__}".encode())
+        self._joins_clusters = False
+        self._use(Terminal(columns, rows))
+
+    def _use(self, terminal: Any) -> None:
+        self._terminal, self._handle = terminal, handle_of(terminal)
+        self.viewport = Viewport(self._terminal, self._handle)
         self._set("SCROLLBACK_MAX_LINES", ffi.NULL)
         for option, kind, value in (
             ("SCROLLBACK_MAX_BYTES", "size_t", _SCROLLBACK_BYTES),
             ("KITTY_IMAGE_STORAGE_LIMIT", "uint64_t", 0),
             ("APC_MAX_BYTES", "size_t", 4096),
             ("CLIPBOARD_WRITE_MAX_BYTES", "size_t", _MAX_COPY_BYTES),
+            ("CONTINUATION_MAX_BYTES", "size_t", snapshots.MAX_UNFINISHED_BYTES),
             ("GLYPH_PROTOCOL", "bool", False),
             # No program can ask for this shape, so it stands for the person's own.
             ("DEFAULT_CURSOR_STYLE", "int", lib.GHOSTTY_TERMINAL_CURSOR_STYLE_BLOCK_HOLLOW),
@@ -89,8 +95,14 @@ class Emulator:
         for index, rgb in traits.palette.items():
             palette[index] = rgb
         self._set("COLOR_PALETTE", palette)
-        if traits.modes.get(_CLUSTERS):
+        if traits.modes.get(_CLUSTERS) and not self._joins_clusters:
+            self._joins_clusters = True
             self._set("MODE_DEFAULT", ffi.new("GhosttyTerminalModeConfig*", (_CLUSTERS, True)))
+
+    def report_scheme(self) -> None:
+        """Tell the program that the colours have changed, if it has asked to be told."""
+        if self.mode(_SCHEME_EVENTS):
+            self._reply(b"\x1b[?997;%dn" % (1 if self._traits.dark else 2))
 
     def feed(self, data: bytes) -> None:
         lib.ghostty_terminal_vt_write(self._handle, data, len(data))
@@ -107,7 +119,38 @@ class Emulator:
         effects, self._effects = self._effects, Effects()
         return effects if effects != self._effects else None
 
+    # Copying to another emulator
+
+    def save(self, wanted_format: str) -> ScreenState:
+        """Return all that another emulator needs to go on from here: exactly, if it reads our format."""
+        exact = snapshots.encode(self._handle) if wanted_format == snapshots.FORMAT else None
+        content = exact or snapshots.repaint(self._terminal, self.viewport)
+        return ScreenState(self.size, content, bool(exact), self.title, self._other_keys, self._tail)
+
+    def restore(self, state: ScreenState) -> None:
+        self.size = state.size
+        if state.is_exact:
+            self._use(snapshots.decode(state.content))
+        else:
+            self._use(Terminal(*state.size))
+            self.feed(snapshots.unpack(state.content))
+            self.feed(set_title(state.title).encode())
+        self._other_keys, self._tail = state.other_keys, state.tail
+        self._effects.title = state.title or None
+        self.set_traits(self._traits)
+        self.viewport.update()
+
+    @property
+    def is_between_sequences(self) -> bool:
+        return bool(self._terminal.get("vt_ground", "bool"))
+
     # What the program has set
+
+    @property
+    def title(self) -> str:
+        title = ffi.new("GhosttyString*")
+        lib.ghostty_terminal_get(self._handle, lib.GHOSTTY_TERMINAL_DATA_TITLE, title)
+        return _text(title)
 
     def mode(self, number: int) -> bool:
         self._mode.mode = number
@@ -160,6 +203,10 @@ class Emulator:
         write = lib.ghostty_terminal_selection_format_buf
         return str(read_buf(lambda *buffer: write(self._handle, options[0], *buffer)))
 
+    def text(self) -> str:
+        """Return the screen as text, a line for each row."""
+        return str(self._terminal.text())
+
     def contents(self) -> str:
         """Return the scrollback and the screen as text, with wrapped lines joined."""
         return str(self._terminal.contents())
@@ -186,9 +233,7 @@ class Emulator:
         self._effects.bell = True
 
     def _on_title(self) -> None:
-        title = ffi.new("GhosttyString*")
-        lib.ghostty_terminal_get(self._handle, lib.GHOSTTY_TERMINAL_DATA_TITLE, title)
-        self._effects.title = _text(title)
+        self._effects.title = self.title
 
     def _on_notification(self, notification: Any) -> None:
         parts = _text(notification.title), _text(notification.body)

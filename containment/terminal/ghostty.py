@@ -13,6 +13,7 @@ import marshal
 import os
 import sys
 import types
+import weakref
 from pathlib import Path
 from typing import Any
 
@@ -72,11 +73,21 @@ def _load() -> Any:
 _core = _load()
 ffi, lib, Terminal = _core.ffi, _core.lib, _core.Terminal
 init_sized, read_buf = _core.init_sized, _core.read_buf
+LIBRARY_VERSION: str = sys.modules["pyghostty"].__version__
 
 
 def handle_of(terminal: Any) -> Any:
     """The C handle of a `Terminal`, for the calls that pyghostty does not wrap."""
     return terminal._t[0]
+
+
+def terminal_of(handle: Any) -> Any:
+    """A `Terminal` that owns this C handle, which a call that pyghostty does not wrap has made."""
+    terminal = Terminal(1, 1)
+    terminal._free()
+    terminal._t[0] = handle
+    terminal._free = weakref.finalize(terminal, lib.ghostty_terminal_free, handle)
+    return terminal
 
 
 def scroll_viewport(handle: Any, rows: int) -> None:

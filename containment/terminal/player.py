@@ -2,9 +2,10 @@
 
 import bisect
 from collections.abc import Iterable
+from pathlib import Path
 
 from containment.terminal.emulator import Emulator
-from containment.terminal.recording import CastEvent
+from containment.terminal.recording import CastEvent, read_events
 
 _MAX_PAUSE = 2.0
 _RESET = b"\x18\x1bc\x1b[3J"
@@ -40,3 +41,9 @@ class Player:
             self.emulator.feed(event.output)
             self.marker = event.marker or self.marker
         self._played = due
+
+
+def last_screen(recording: Path) -> str:
+    player = Player(read_events(recording))
+    player.seek(player.length)
+    return player.emulator.text()

@@ -1,6 +1,7 @@
-"""Non-blocking reads and writes of the program's PTY, on the event loop."""
+"""Non-blocking reads and writes of a PTY or a socket, on the event loop."""
 
 import asyncio
+import contextlib
 import os
 import time
 from collections.abc import Callable
@@ -15,38 +16,61 @@ _MAX_BACKLOG = MAX_PASTE_BYTES + (1 << 20)
 
 class PtyStream:
     def __init__(
-        self, descriptor: int, received: Callable[[bytes], None], paused: Callable[[int], None]
+        self,
+        descriptor: int,
+        received: Callable[[bytes], None],
+        paused: Callable[[int], None],
+        max_backlog: int = _MAX_BACKLOG,
     ) -> None:
         """`received` gets the bytes. After each burst of reads, `paused` gets their number."""
         os.set_blocking(descriptor, False)
         self._descriptor, self._received, self._paused = descriptor, received, paused
         self._loop = asyncio.get_running_loop()
-        self._backlog = bytearray()
+        self._backlog, self._max_backlog = bytearray(), max_backlog
         self.ended = False
+        self.drained: Callable[[], None] | None = None  # called when a backlog has been written
+
+    @property
+    def backlog(self) -> int:
+        return len(self._backlog)
 
     def start(self) -> None:
         self._loop.add_reader(self._descriptor, self._read)
 
     def send(self, data: bytes) -> None:
         """Queue input. It is dropped if the backlog is full, as when a program never reads its replies."""
-        if self.ended or len(self._backlog) + len(data) > _MAX_BACKLOG:
+        if self.ended or len(self._backlog) + len(data) > self._max_backlog:
             return
         waiting = bool(self._backlog)
         self._backlog += data
         if not waiting and not self._write():
             self._loop.add_writer(self._descriptor, self._write_more)
 
+    async def drain(self, timeout: float) -> bool:
+        """Wait until the backlog has been written, or the stream has ended. False after the timeout."""
+        if self._backlog:
+            done = asyncio.Event()
+            self.drained = done.set
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(done.wait(), timeout)
+        return not self._backlog
+
     def finish(self) -> None:
         """Read the program's last output, and stop."""
         deadline = time.monotonic() + 1  # something that it left behind may write for ever
         while not self.ended and self._read_once() and time.monotonic() < deadline:
             pass
-        self._end()
+        self.close()
 
-    def _end(self) -> None:
-        self.ended = True
-        self._loop.remove_reader(self._descriptor)
-        self._loop.remove_writer(self._descriptor)
+    def close(self) -> None:
+        """Stop reading and writing. The descriptor stays open."""
+        if not self.ended:
+            self.ended = True
+            self._loop.remove_reader(self._descriptor)
+            self._loop.remove_writer(self._descriptor)
+            self._backlog.clear()
+            if self.drained:
+                self.drained()
 
     def _write(self) -> bool:
         try:
@@ -60,6 +84,8 @@ class PtyStream:
     def _write_more(self) -> None:
         if self._write():
             self._loop.remove_writer(self._descriptor)
+            if self.drained:
+                self.drained()
 
     def _read_once(self) -> int:
         try:
@@ -71,7 +97,7 @@ class PtyStream:
         if data:
             self._received(data)
         else:
-            self._end()
+            self.close()
         return len(data)
 
     def _read(self) -> None:
