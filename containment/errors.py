@@ -1,7 +1,10 @@
 """The error type that is shown to a person, and the exit statuses."""
 
+import contextlib
 import errno
 import traceback
+from pathlib import Path
+from typing import Any
 
 TIMED_OUT = 124
 FAILED = 125
@@ -45,3 +48,11 @@ class ContainmentError(Exception):
 def trace(error: BaseException) -> str:
     """A traceback for a bug report. It leaves out the exception's text, which could hold a key."""
     return "".join(traceback.format_tb(error.__traceback__)) + type(error).__name__
+
+
+def log_fault(path: Path, context: dict[str, Any]) -> None:
+    """Append what an event loop's exception handler was given to a log of at most 1 MiB."""
+    error = context.get("exception")
+    with contextlib.suppress(OSError), path.open("a") as log:
+        if log.tell() < 1 << 20:
+            print(trace(error) if error else context["message"], file=log)

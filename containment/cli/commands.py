@@ -23,6 +23,10 @@ GROUPS = {
         "save-tools": Subcommand("tools", "keep the tools that a session installed, for later sessions"),
         "prune": Subcommand("sessions", "delete finished sessions; unmerged work is kept"),
     },
+    "driving a session from a script (start it with --detach)": {
+        "peek": Subcommand("remote", "print a session's screen as plain text"),
+        "send": Subcommand("remote", "paste text into a session, and press Enter"),
+    },
     "the agent's work": {
         "diff": Subcommand("work", "print the changes as a patch"),
         "review": Subcommand("review", "review the changes in the TUI, then merge, keep or discard them"),

@@ -1,4 +1,4 @@
-"""Runs a session in the TUI or on plain streams, and tells the person how it ended."""
+"""Runs a session in the TUI, in the background or on plain streams, and tells the person how it ended."""
 
 import collections
 import contextlib
@@ -29,6 +29,7 @@ from containment.tui.layout import pane_size
 from containment.workspace.store import Store
 
 _MAX_LISTED = 10
+_UNSEEN_SIZE = 120, 40  # of a session that is started with no terminal
 
 
 def run_in_tui(request: StartRequest) -> int:
@@ -51,6 +52,22 @@ def run_in_tui(request: StartRequest) -> int:
     else:
         _tell_what_is_left(session)
     return ending.status
+
+
+def run_detached(request: StartRequest, *, awaits_view: bool) -> int:
+    from containment.session.terminal_host.process import HostProcess  # late: see loading.py
+
+    window = terminal_size()
+    size = pane_size(*window) if window else _UNSEEN_SIZE
+    request = dataclasses.replace(request, size=size, has_tui=True)
+    attachment, host = launch(request), HostProcess()
+    attachment = _started(attachment, request)
+    host.take_over_unseen(attachment, size, awaits_view=awaits_view)
+    print(attachment.name, flush=True)
+    _tell_start(attachment)
+    if window:
+        tell(f"It runs in the background. Open it with: containment attach {attachment.name}")
+    return 0
 
 
 def run_on_streams(request: StartRequest) -> int:

@@ -23,6 +23,7 @@ examples:
   containment opencode                       run opencode in a sandbox, in the terminal UI (TUI)
   containment --allow docs.rs claude -c      allow one more host; -c goes to claude
   containment run --offline -- make test     run a command with no TUI and no network
+  containment attach                         see every session, and return to one
   containment review                         review a session's changes, and merge them"""
 
 

@@ -24,7 +24,7 @@ def terminal_size() -> tuple[int, int] | None:
 def forwarding(attachment: Attachment, size: tuple[int, int] | None) -> Iterator[None]:
     """Forward signals, Ctrl+C included. A second SIGTERM, or a hang-up, stops the session.
 
-    `size` is what the command's terminal started with, if it has one.
+    Under `nohup`, a hang-up stays ignored. `size` is what the command's terminal started with, if it has one.
     """
     seen = set()
 
@@ -58,7 +58,9 @@ def _in_a_thread(handle: Callable[[int], None]) -> Iterator[None]:
     threading.Thread(target=listen, daemon=True).start()
     os.set_blocking(waker, False)
     earlier_waker = signal.set_wakeup_fd(waker, warn_on_full_buffer=False)
-    before = {number: signal.signal(number, lambda *_: None) for number in _FORWARDED}
+    is_nohup = signal.getsignal(signal.SIGHUP) is signal.SIG_IGN
+    wanted = [number for number in _FORWARDED if not (is_nohup and number == signal.SIGHUP)]
+    before = {number: signal.signal(number, lambda *_: None) for number in wanted}
     try:
         yield
     finally:

@@ -42,24 +42,40 @@ def _command_of(arguments: Namespace) -> list[str]:
     return words[1:] if words[:1] == ["--"] else words
 
 
+def _add_detach(parser: CliParser) -> None:
+    parser.add_flag("--detach", help="start it in the background, and print its name; needs no terminal")
+    # For a TUI that attaches next: the agent's first queries then get the colours of the person's terminal.
+    parser.add_flag("--await-view", help=SUPPRESS)
+
+
 def tui_arguments(parser: CliParser) -> None:
+    _add_detach(parser)
     add_options(parser)
     _add_command(parser, "AGENT")
 
 
 def tui_command(arguments: Namespace) -> int:
     command = _command_of(arguments)
-    if not has_screen():
+    if arguments.detach and not command:
+        raise ContainmentError("There is no agent to start.", "Write: containment --detach [OPTIONS] AGENT")
+    if not has_screen() and not arguments.detach:
         if command and _is_missing(name := command[0]):  # the likelier mistake, so it is named first
             _suggest_subcommand(name)
             cause = f"There is no {name!r} on your PATH."
             raise ContainmentError(cause, "Install it, or check the name.", NOT_FOUND)
-        raise ContainmentError("The TUI needs a terminal.", "Without one, use: containment run -- COMMAND…")
+        raise ContainmentError(
+            "The TUI needs a terminal.",
+            "Without one, use: containment run -- COMMAND…\n"
+            "Or start the agent in the background: containment --detach AGENT",
+        )
     if not command:
         return _launcher()
     if _is_missing(command[0]) and not offer_install(command[0], lambda: _fallback_for_install(arguments)):
         _suggest_subcommand(command[0])
-    return front_ends.run_in_tui(_new_request(arguments, command))
+    request = _new_request(arguments, command)
+    if arguments.detach:
+        return front_ends.run_detached(request, awaits_view=arguments.await_view)
+    return front_ends.run_in_tui(request)
 
 
 def _is_missing(name: str) -> bool:
@@ -171,7 +187,8 @@ def _restart_request(
     if session.state is State.RUNNING:
         raise ContainmentError(
             f"Session {session.name} is running.",
-            f"Open a shell in it (containment exec {session.name}), or stop it first.",
+            f"Return to it: containment attach {session.name}\n"
+            f"Or open a shell in it (containment exec {session.name}), or stop it first.",
         )
     record = session.record
     checkout = Store(session.folder.workspace).project()
@@ -189,6 +206,7 @@ def _restart_request(
 def resume_arguments(parser: CliParser) -> None:
     parser.usage = "containment resume [NAME] [OPTIONS]"
     parser.add_argument("session", metavar="NAME", nargs="?", help=NAME_HELP)
+    _add_detach(parser)
     add_options(parser)
 
 
@@ -197,6 +215,8 @@ def resume_command(arguments: Namespace) -> int:
         raise ContainmentError("--name and --from are for a new session.", "Write: containment resume NAME")
     session = pick_session(arguments.session, lambda each: each.state is State.KEPT, "kept session")
     request = _restart_request(session, StartMode.RESUME, session.record.command, flags_of(arguments))
+    if arguments.detach:
+        return front_ends.run_detached(request, awaits_view=arguments.await_view)
     use_tui = session.record.had_tui and has_screen()
     return front_ends.run_in_tui(request) if use_tui else front_ends.run_on_streams(request)
 

@@ -47,6 +47,13 @@ class Channel:
         self._buffer += data
         return bool(data)
 
+    def add(self, data: bytes) -> None:
+        """Take bytes of the stream that something else has read."""
+        self._buffer += data
+
+    def unread(self) -> bytes:
+        return bytes(self._buffer)
+
     def buffered(self) -> Message | None:
         """The next message among the bytes that were already read, if there is a whole one."""
         end = self._buffer.find(b"\n")

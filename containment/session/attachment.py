@@ -1,6 +1,7 @@
 """A front end's connection to one command in a sandbox: its streams, its size, its signals and its end."""
 
 import contextlib
+import socket
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -16,6 +17,13 @@ class Ending(NamedTuple):
 
     status: int
     reason: str  # exited, stopped, timeout, or the limit that ended it
+
+
+def supervisor_died() -> ContainmentError:
+    return ContainmentError(
+        "The session's supervisor died, and the sandbox with it.",
+        "The work is kept: `containment ls` lists it, and `containment resume` goes on.",
+    )
 
 
 class Attachment:
@@ -54,16 +62,17 @@ class Attachment:
     def close(self) -> None:
         self._channel.close()
 
+    def release(self) -> tuple[socket.socket, bytes]:
+        """Return the socket, and what was read ahead from it, for another process to go on with."""
+        return self._channel.stream, self._channel.unread()
+
     def _send(self, message: Message) -> None:
         with contextlib.suppress(OSError):  # the command has ended, and `wait` says how
             self._channel.send(message)
 
     def _receive(self) -> Message:
         if (message := self._channel.receive()) is None:
-            raise ContainmentError(
-                "The session's supervisor died, and the sandbox with it.",
-                "The work is kept: `containment ls` lists it, and `containment resume` goes on.",
-            )
+            raise supervisor_died()
         if isinstance(message, messages.Failure):
             raise message.to_error()
         return message

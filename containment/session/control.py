@@ -73,6 +73,15 @@ def _by_link(folder: Path) -> Iterator[str]:
         yield link
 
 
+def listen_at(path: Path) -> socket.socket:
+    path.unlink(missing_ok=True)
+    listener = socket.socket(socket.AF_UNIX)
+    with socket_address(path) as address:
+        listener.bind(address)
+    listener.listen(socket.SOMAXCONN)  # callers queue up while the listening process is suspended
+    return listener
+
+
 def connect(path: Path) -> Channel:
     stream = socket.socket(socket.AF_UNIX)
     stream.settimeout(ANSWER_TIMEOUT)

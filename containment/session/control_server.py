@@ -15,13 +15,16 @@ from containment.sandbox import listeners
 from containment.sandbox.async_channel import AsyncChannel, first_of
 from containment.sandbox.base import Process, TerminalSize
 from containment.session import messages
-from containment.session.control import socket_address
+from containment.session.activity.tracker import ActivityTracker
+from containment.session.control import listen_at
 from containment.session.control_handler import ControlHandler
 from containment.session.journal import Journal
 from containment.session.shown_notices import StartReport
 
 
-async def forward_controls(front_end: AsyncChannel, process: Process) -> None:
+async def forward_controls(
+    front_end: AsyncChannel, process: Process, tracker: ActivityTracker | None = None
+) -> None:
     """Pass a front end's resizes and signals to its command, until it says stop or disconnects."""
     with contextlib.suppress(OSError):
         while True:
@@ -30,6 +33,9 @@ async def forward_controls(front_end: AsyncChannel, process: Process) -> None:
                     await process.resize(TerminalSize(columns, rows))
                 case messages.SignalCommand(number=number):
                     await process.signal(number)
+                case messages.ViewersReport(attached=attached, in_view=in_view):
+                    if tracker:
+                        tracker.set_viewers(attached, in_view)
                 case _:
                     return
 
@@ -64,11 +70,7 @@ class ControlServer:
         self._closing = asyncio.Event()
 
     def open(self) -> None:
-        self._path.unlink(missing_ok=True)
-        listener = socket.socket(socket.AF_UNIX)
-        with socket_address(self._path) as address:
-            listener.bind(address)
-        listener.listen(socket.SOMAXCONN)  # callers queue up while the supervisor is suspended
+        listener = listen_at(self._path)
         self._accepting = asyncio.create_task(listeners.accept_streams(listener, self._accept))
         self._journal.on_growth = self._wake_watchers
 

@@ -30,6 +30,8 @@ def launch(request: StartRequest) -> Attachment:
     try:
         ours.close()
         _leave_terminal()
+        if request.has_tui:
+            _close_inherited_descriptors()
         _raise_descriptor_limit()
         with importing():
             from containment.session import startup  # here, so that the TUI loads at the same time
@@ -45,10 +47,20 @@ def launch(request: StartRequest) -> Attachment:
 def _leave_terminal() -> None:
     """Detach, so that signals reach only the front end, and this process keeps none of its pipes open."""
     os.setsid()
-    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    for number in (signal.SIGCHLD, signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
+        if signal.getsignal(number) is signal.SIG_IGN:  # as under `nohup` or `&`; the agent would inherit it
+            signal.signal(number, signal.SIG_DFL)
     null = os.open(os.devnull, os.O_RDWR)
     for standard in (0, 1, 2):
         os.dup2(null, standard)
+
+
+def _close_inherited_descriptors() -> None:
+    """Let go of the caller's pipes and locks, which a session that outlives it would hold for hours."""
+    for descriptor in map(int, os.listdir("/dev/fd")):
+        with contextlib.suppress(OSError):
+            if descriptor > 2 and os.get_inheritable(descriptor):  # none that Python opens is
+                os.close(descriptor)
 
 
 def _raise_descriptor_limit() -> None:

@@ -167,6 +167,13 @@ class SignalCommand(Message, method="signal"):
 class StopCommand(Message, method="stop_command"): ...
 
 
+class ViewersReport(Message, method="viewers"):
+    """From a terminal host: whether a TUI is attached, and whether a focused one shows the session."""
+
+    attached: bool
+    in_view: bool
+
+
 class CallResult(Message, method="result"):
     value: Any
 
@@ -204,7 +211,7 @@ def to_supervisor() -> Schema:
     """What a supervisor accepts. Each connection needs a schema of its own."""
     calls = (kind for kind in globals().values() if isinstance(kind, type) and issubclass(kind, Call))
     named = (kind for kind in calls if kind.method)
-    return CompatibleSchema(VERSION, *named, ResizeCommand, SignalCommand, StopCommand)
+    return CompatibleSchema(VERSION, *named, ResizeCommand, SignalCommand, StopCommand, ViewersReport)
 
 
 def from_supervisor() -> Schema:

@@ -48,6 +48,7 @@ class Folder:
         self.journal = self.root / "journal.jsonl"
         self.recording = self.root / "terminal.cast"
         self.control = self.root / "control.sock"
+        self.terminal = self.root / "terminal.sock"  # the terminal host's
         self.workspace = self.root / "workspace"
         self.home = self.root / "home"
         self.output = self.root / "output"

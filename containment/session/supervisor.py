@@ -8,11 +8,10 @@ import os
 import signal
 import threading
 import time
-from typing import Any
 
 import uvloop
 
-from containment.errors import TIMED_OUT, ContainmentError, trace
+from containment.errors import TIMED_OUT, ContainmentError, log_fault
 from containment.events import Event
 from containment.files import remove_tree
 from containment.gateway.authority import Authority
@@ -30,7 +29,7 @@ from containment.session.control_server import ControlServer, forward_controls, 
 from containment.session.hatches.hatches import Hatches
 from containment.session.locked_session import LockedSession
 from containment.session.messages import StartProgress
-from containment.session.record import Folder, State
+from containment.session.record import State
 from containment.session.start_notices import choose_notices
 from containment.session.start_request import StartMode, StartRequest
 
@@ -72,7 +71,7 @@ class Supervisor:
     async def _run(self, plan: Plan, sandbox: Sandbox, authority: Authority, notices: list[str]) -> Ending:
         locked, backend, survey = self._locked, self._backend, self._survey
         loop = asyncio.get_running_loop()
-        loop.set_exception_handler(lambda _, context: _log_fault(locked.folder, context))
+        loop.set_exception_handler(lambda _, context: log_fault(locked.folder.faults, context))
         for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
             loop.add_signal_handler(number, self._stop)
         request, policy, folder, emit = self._request, self._policy, locked.folder, locked.journal.emit
@@ -150,7 +149,7 @@ class Supervisor:
             return "exited"
 
         async def abandoned() -> str:
-            await forward_controls(self._front_end, sandbox.process)
+            await forward_controls(self._front_end, sandbox.process, self._tracker)
             return "stopped"
 
         async def monitored() -> str:
@@ -188,10 +187,3 @@ def _checkpoint_on_changes(locked: LockedSession) -> None:
                 )
             reported = str(error)
             time.sleep(2)
-
-
-def _log_fault(folder: Folder, context: dict[str, Any]) -> None:
-    error = context.get("exception")
-    with contextlib.suppress(OSError), folder.faults.open("a") as log:
-        if log.tell() < 1 << 20:
-            print(trace(error) if error else context["message"], file=log)

@@ -1,0 +1,65 @@
+"""The commands that let a script see a session's screen and type into it: `peek` and `send`."""
+
+import os
+import re
+import sys
+from argparse import Namespace
+
+from containment.cli.common import CliParser, tell
+from containment.errors import ContainmentError
+from containment.session.control import NotRunning
+from containment.session.handle import Session
+from containment.session.terminal_host import client
+from containment.terminal.tokenizer import MAX_PASTE_BYTES
+from containment.text import JOINERS, plain
+from containment.units import format_size
+
+_CONTROLS = re.compile(rb"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f]|\xc2[\x80-\x9f]")
+
+
+def peek_arguments(parser: CliParser) -> None:
+    parser.add_name(optional=False)
+
+
+def peek_command(arguments: Namespace) -> None:
+    session = Session.find(arguments.name)
+    try:
+        screen = client.peek(session)
+    except NotRunning:
+        if not session.folder.recording.exists():
+            raise
+        from containment.terminal.player import last_screen  # late: it would add a third to `peek`
+
+        screen = last_screen(session.folder.recording)
+        tell(f"Session {session.name} has ended. This is its last recorded screen.")
+    if screen := screen.rstrip():
+        print(plain(screen, keep="\n" + JOINERS))
+
+
+def send_arguments(parser: CliParser) -> None:
+    parser.epilog = "It only types into the agent. Requests are answered with `containment approve`."
+    parser.add_name(optional=False)
+    parser.add_argument("text", metavar="TEXT", help="what to paste before the Enter; - reads stdin")
+
+
+def send_command(arguments: Namespace) -> None:
+    session = Session.find(arguments.name)
+    text = (
+        sys.stdin.buffer.read(MAX_PASTE_BYTES + 1) if arguments.text == "-" else os.fsencode(arguments.text)
+    )
+    client.submit(session, _as_paste(text))
+
+
+def _as_paste(text: bytes) -> bytes:
+    """Check that it is only text, and end its lines as a terminal does in a paste."""
+    if len(text) > MAX_PASTE_BYTES:
+        raise ContainmentError(
+            f"Nothing was sent: the limit is {format_size(MAX_PASTE_BYTES)}.",
+            "Put the text in a file of the project, run `containment sync`, and name that file.",
+        )
+    if control := _CONTROLS.search(text):  # an escape could end the paste, and the rest would act as keys
+        raise ContainmentError(
+            f"Nothing was sent: the text has the control character {plain(control[0].decode())}.",
+            "Send plain UTF-8 text, without colours or keys.",
+        )
+    return b"\r".join(text.removeprefix(b"\xef\xbb\xbf").rstrip(b"\r\n").splitlines())

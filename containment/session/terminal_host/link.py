@@ -1,0 +1,113 @@
+"""A TUI's link to a terminal host. It keeps an emulator of its own equal to the host's."""
+
+import contextlib
+import dataclasses
+from typing import Self
+
+from containment.errors import ContainmentError
+from containment.inside.channel import Channel
+from containment.inside.messages import Message
+from containment.session.attachment import Ending
+from containment.session.handle import Session
+from containment.session.links import Changed, Ended, Link
+from containment.session.messages import CommandEnded, Failure, ResizeCommand, SignalCommand, StopCommand
+from containment.session.shown_notices import StartReport
+from containment.session.terminal_host import client, messages
+from containment.session.terminal_host.message_stream import MessageStream
+from containment.terminal import snapshots
+from containment.terminal.emulator import Emulator
+from containment.terminal.outer import Traits
+
+
+class HostLink(Link):
+    """Closing it leaves the session running."""
+
+    def __init__(
+        self, name: str, channel: Channel, size: tuple[int, int], report: StartReport | None = None
+    ) -> None:
+        self.name, self.report = name, report or StartReport()
+        self.emulator = Emulator(*size)  # its replies go nowhere: the host's emulator answers
+        self._channel = channel
+        self._stream: MessageStream | None = None
+        self._shown = messages.ShowView(None, False)
+        self._is_open = False
+
+    @classmethod
+    def connect(cls, session: Session) -> Self:
+        """Open a view of a running session. The link's emulator has its screen when this returns."""
+        channel, screen = client.ask(session, messages.OpenView(snapshots.FORMAT))
+        assert isinstance(screen, messages.WholeScreen)
+        link = cls(session.name, channel, screen.size)
+        link._is_open = True
+        link.emulator.restore(snapshots.ScreenState(**vars(screen)))
+        return link
+
+    def start(self, changed: Changed, ended: Ended) -> None:
+        self._changed, self._ended = changed, ended
+        self._stream = MessageStream(self._channel, self._take, self._lose_host)
+        if not self._is_open:
+            self._send(messages.OpenView(snapshots.FORMAT))
+        self._stream.start()
+
+    def _take(self, received: list[Message]) -> None:
+        size = 0
+        for message in received:
+            match message:
+                case messages.Output(data=data):
+                    self.emulator.feed(data)
+                    size += len(data)
+                case ResizeCommand(columns=columns, rows=rows):
+                    self.emulator.resize(columns, rows)
+                case messages.WholeScreen():
+                    self.emulator.restore(snapshots.ScreenState(**vars(message)))
+                case CommandEnded(status=status, reason=reason):
+                    return self._end(Ending(status, reason))
+                case Failure():
+                    return self._end(message.to_error())
+        return self._changed(size)
+
+    def _lose_host(self) -> None:
+        self._end(
+            ContainmentError(
+                f"The terminal host of session {self.name} has ended, and the session with it.",
+                "The work is kept: `containment ls` lists it, and `containment resume` goes on.",
+            )
+        )
+
+    def _end(self, ending: Ending | ContainmentError) -> None:
+        self.close()
+        self._changed(0)
+        self._ended(ending)
+
+    def set_traits(self, traits: Traits) -> None:
+        self.emulator.set_traits(
+            dataclasses.replace(traits, modes={})
+        )  # the host decides how text is laid out
+        self._send(messages.SetTraits.of(traits))
+
+    def show(self, size: tuple[int, int] | None, focused: bool = True) -> None:
+        fitted = (
+            (min(size[0], messages.MAX_SIDE), min(size[1], messages.MAX_SIDE)) if size and all(size) else None
+        )
+        if (shown := messages.ShowView(fitted, focused)) != self._shown:
+            self._shown = shown
+            self._send(shown)
+
+    def send(self, data: bytes, typed: bool = True) -> None:
+        self._send(messages.SendInput(data, typed))
+
+    def signal(self, number: int) -> None:
+        self._send(SignalCommand(number))
+
+    def stop(self) -> None:
+        self._send(StopCommand())
+
+    def close(self) -> None:
+        self._stream.close() if self._stream else self._channel.close()
+
+    def _send(self, message: Message) -> None:
+        if self._stream:
+            self._stream.send(message)
+        else:
+            with contextlib.suppress(OSError):  # the host has ended, which `start` finds out
+                self._channel.send(message)

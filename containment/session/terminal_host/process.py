@@ -1,0 +1,76 @@
+"""Starts a terminal host, and gives it a session whose command has started."""
+
+import contextlib
+import os
+import socket
+import subprocess
+import sys
+from typing import TYPE_CHECKING
+
+from containment.directories import PACKAGE
+from containment.errors import ContainmentError
+from containment.inside.channel import Channel
+from containment.session.attachment import Attachment
+from containment.session.control import listen_at
+from containment.session.record import Folder
+from containment.session.terminal_host import messages
+
+if TYPE_CHECKING:
+    from containment.session.terminal_host.link import HostLink
+
+_PROGRAM = (
+    "import sys; sys.path[:] = sys.argv[1:]; import containment.session.terminal_host.main as m; m.main()"
+)
+
+
+class HostProcess:
+    """A new host, which loads while the sandbox is built. Make it after the supervisor has been forked."""
+
+    def __init__(self) -> None:
+        ours, theirs = socket.socketpair()
+        self._channel = Channel(ours, messages.FROM_HOST, limit=messages.MAX_LINE_BYTES)
+        flags = ["-IS", *["-B"] * sys.dont_write_bytecode]
+        flags += ["-X", f"pycache_prefix={sys.pycache_prefix}"] if sys.pycache_prefix else []
+        path = [*filter(os.path.isabs, sys.path), str(PACKAGE.parent)]
+        with theirs:
+            self.pid = subprocess.Popen(
+                [sys.executable, *flags, "-c", _PROGRAM, *path],
+                stdin=theirs.fileno(),
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                cwd="/",
+                env={name: os.environ[name] for name in ("LD_LIBRARY_PATH",) if name in os.environ},
+                start_new_session=True,
+            ).pid
+
+    def take_over(self, attachment: Attachment, size: tuple[int, int]) -> "HostLink":
+        """Give the host the session, and return the link of its first view."""
+        from containment.session.terminal_host.link import HostLink  # `--detach` needs no emulator
+
+        self._hand_over(attachment, size, awaits_view=True)
+        return HostLink(attachment.name, self._channel, size, attachment.report)
+
+    def take_over_unseen(self, attachment: Attachment, size: tuple[int, int], *, awaits_view: bool) -> None:
+        """Give the host the session, and return once it answers."""
+        self._hand_over(attachment, size, awaits_view=awaits_view)
+        with contextlib.closing(self._channel), contextlib.suppress(OSError):
+            self._channel.stream.settimeout(60)
+            self._channel.send(messages.PeekScreen())
+            self._channel.receive()
+
+    def close(self) -> None:
+        """Let a host go that has no session."""
+        self._channel.close()
+
+    def _hand_over(self, attachment: Attachment, size: tuple[int, int], *, awaits_view: bool) -> None:
+        folder = Folder(attachment.name)
+        supervisor, unread = attachment.release()
+        order = messages.TakeOver(size, str(folder.recording), str(folder.faults), unread, awaits_view)
+        with supervisor, listen_at(folder.terminal) as listener, open(attachment.streams[0], "rb", 0) as pty:
+            try:
+                self._channel.send(order, [supervisor.fileno(), pty.fileno(), listener.fileno()])
+            except OSError:
+                raise ContainmentError(
+                    f"The terminal host of session {folder.name} did not start, so the session was stopped.",
+                    "Install containment again. If that does not help, please report this.",
+                ) from None
