@@ -28,10 +28,10 @@ class NotRunning(ContainmentError):
 
 
 class NotAnswering(ContainmentError):
-    def __init__(self, name: str, pid: int | None) -> None:
+    def __init__(self, name: str, pid: int | None, process: str = "supervisor") -> None:
         wake = f"Let it go on with `kill -CONT {pid}`, or end" if pid else "End"
         super().__init__(
-            f"Session {name} does not answer: its supervisor is suspended or stuck.",
+            f"Session {name} does not answer: its {process} is suspended or stuck.",
             f"{wake} it and keep its work: containment stop {name}",
         )
         self.pid = pid
@@ -109,7 +109,7 @@ def call(path: Path, message: Call[R], timeout: float = ANSWER_TIMEOUT) -> R:
             with suppress(TimeoutError):
                 return cast(R, _receive_result(channel, name))
             if isinstance(message, GetStatus) or waits_while_stopping > _MAX_WAITS_WHILE_STOPPING:
-                raise NotAnswering(name, supervisor_pid(channel))
+                raise NotAnswering(name, peer_pid(channel))
             try:
                 call(path, GetStatus())
             except NotRunning:
@@ -120,13 +120,13 @@ def _receive_result(channel: Channel, name: str) -> object:
     try:
         answer = channel.receive()
     except WrongVersion:
-        raise OtherVersion(name, supervisor_pid(channel)) from None
+        raise OtherVersion(name, peer_pid(channel)) from None
     if isinstance(answer, CallResult):
         return answer.value
     raise answer.to_error() if isinstance(answer, Failure) else NotRunning(name)
 
 
-def supervisor_pid(channel: Channel) -> int | None:
+def peer_pid(channel: Channel) -> int | None:
     """The process at the other end, where the system tells."""
     if not hasattr(socket, "SO_PEERCRED"):
         return None

@@ -1,12 +1,17 @@
 """A person at a shell: a throwaway HOME, a git repository in it, and the real command line."""
 
+import contextlib
 import json
 import os
 import shutil
+import signal
+import socket
 import subprocess
 import sys
 import time
 from pathlib import Path
+
+from containment.session.control import socket_address
 
 PROJECT = Path(__file__).resolve().parents[2]
 TOOLS = Path(os.environ.get("CONTAINMENT_TEST_TOOLS", PROJECT / ".tools"))
@@ -22,6 +27,19 @@ def eventually(condition, timeout=60):
         assert time.monotonic() < deadline, f"never became true: {condition}"
         time.sleep(0.03)
     return value
+
+
+def listener_of(path):
+    """The process that listens on a socket, or None."""
+    with (
+        contextlib.suppress(OSError),
+        socket.socket(socket.AF_UNIX) as stream,
+        socket_address(path) as address,
+    ):
+        stream.settimeout(5)
+        stream.connect(address)
+        return int.from_bytes(stream.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 4), sys.byteorder)
+    return None
 
 
 class Person:
@@ -128,7 +146,19 @@ class Person:
         self._started.append(process)
         return process
 
+    def detach(self, name, *arguments, **options):
+        """Start a session in the background. It is ended with the test."""
+        assert self.containment("--detach", "--name", name, *arguments, **options).stdout == f"{name}\n"
+
+    def peek(self, name):
+        return self.containment("peek", name).stdout
+
     def leave(self):
+        moved = self.environment.get("XDG_STATE_HOME")
+        for path in (Path(moved, "containment") if moved else self.state).glob("sessions/*/terminal.sock"):
+            if (host := listener_of(path)) not in (None, os.getpid()):
+                with contextlib.suppress(ProcessLookupError):
+                    os.kill(host, signal.SIGKILL)  # which stops its session
         for process in self._started:
             process.kill()
             process.wait()

@@ -43,12 +43,9 @@ def ask(
                 channel.send(question)
             answer = channel.receive()
         except WrongVersion:
-            raise control.OtherVersion(name, None) from None
+            raise control.OtherVersion(name, control.peer_pid(channel)) from None
         except TimeoutError:
-            raise ContainmentError(
-                f"Session {name} does not answer: its terminal host is suspended or stuck.",
-                f"End it and keep its work: containment stop {name}",
-            ) from None
+            raise control.NotAnswering(name, control.peer_pid(channel), "terminal host") from None
         if answer is None or isinstance(answer, Failure):
             raise answer.to_error() if answer else control.NotRunning(name)
         on_failure.pop_all()

@@ -51,6 +51,7 @@ class TerminalHost:
 
     async def run(self, first_viewer: Channel) -> None:
         """Serve until the command has ended and the viewers have been told."""
+        self._listener.listen(socket.SOMAXCONN)  # again, so that callers see this process as their peer
         self._listener.setblocking(False)
         self._loop.add_reader(self._listener, self._accept)
         self._add_viewer(first_viewer)
