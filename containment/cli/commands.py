@@ -15,6 +15,7 @@ class Subcommand(NamedTuple):
 GROUPS = {
     "sessions": {
         "run": Subcommand("start", "run a command in a sandbox, with no TUI"),
+        "attach": Subcommand("attach", "open the TUI on a running session, or on all of them"),
         "resume": Subcommand("start", "continue a stopped session, with its files and conversation"),
         "exec": Subcommand("start", "open a shell or run a command inside a session"),
         "ls": Subcommand("sessions", "list sessions"),

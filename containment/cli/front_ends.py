@@ -5,6 +5,7 @@ import contextlib
 import dataclasses
 import os
 import threading
+from typing import TYPE_CHECKING
 
 from containment.cli.common import confirm, is_interactive, progress_line, tell
 from containment.cli.held import hold_output
@@ -28,30 +29,53 @@ from containment.text import counted, plain
 from containment.tui.layout import pane_size
 from containment.workspace.store import Store
 
+if TYPE_CHECKING:
+    from containment.tui.app import Detached
+
 _MAX_LISTED = 10
 _UNSEEN_SIZE = 120, 40  # of a session that is started with no terminal
 
 
 def run_in_tui(request: StartRequest) -> int:
-    columns, rows = os.get_terminal_size()
-    request = dataclasses.replace(
-        request, size=pane_size(columns or 80, rows or 24), has_tui=True, at_terminal=True
-    )
-    attachment = launch(request)
-    with importing():
-        from containment.tui.app import run_session  # late: its 120 ms pass while the sandbox is built
+    from containment.session.terminal_host.process import HostProcess  # late: see loading.py
 
-    attachment = _started(attachment, request)
-    ending = run_session(attachment)
-    session = Session(attachment.name)
-    _tell_exit_reason(ending)
-    if session.state is State.KEPT and not request.policy.read_only:
+    columns, rows = os.get_terminal_size()
+    size = pane_size(columns or 80, rows or 24)
+    request = dataclasses.replace(request, size=size, has_tui=True, at_terminal=True)
+    attachment, host = launch(request), HostProcess()
+    with importing():
+        from containment.tui.app import run_sessions  # late: its 120 ms pass while the sandbox is built
+
+    link = host.take_over(_started(attachment, request), size)
+    return after_tui(link.name, run_sessions(link, is_new=True), read_only=request.policy.read_only)
+
+
+def after_tui(name: str, outcome: "Ending | Detached", *, read_only: bool = False) -> int:
+    """Say how to come back, or else go on to the review of the session that has ended."""
+    if not isinstance(outcome, Ending):
+        _tell_way_back(outcome)
+        return 0
+    session = Session(name)
+    _tell_exit_reason(outcome)
+    if session.state is State.KEPT and not (read_only or session.record.options.get("read_only")):
         from containment.cli.review import review_session  # late: it would add 30 ms to `run`
 
         review_session(session)
     else:
         _tell_what_is_left(session)
-    return ending.status
+    return outcome.status
+
+
+def _tell_way_back(detached: "Detached") -> None:
+    front, running, shells = detached
+    tell(*(f"Your shell in {name} has ended with the TUI." for name in shells))
+    if len(running) > 1:
+        also = f"\nOr go straight to {front}: containment attach {front}" if front else ""
+        tell(f"Detached. {len(running)} sessions are still running.\nSee them all: containment attach{also}")
+    elif running:
+        tell(
+            f"Detached. Session {running[0]} is still running.\nReturn to it: containment attach {running[0]}"
+        )
 
 
 def run_detached(request: StartRequest, *, awaits_view: bool) -> int:
@@ -92,9 +116,10 @@ def run_exec(attachment: Attachment) -> int:
     if len(attachment.streams) > 1:
         _tell_start(attachment)
         return pass_through(attachment, as_text=True).status
-    from containment.tui.app import run_plain  # late: Textual would add 120 ms to `run`
+    from containment.session.links import DirectLink  # late: see loading.py
+    from containment.tui.exec_app import run_plain  # late: Textual would add 120 ms to `run`
 
-    return run_plain(attachment).status
+    return run_plain(DirectLink(attachment, terminal_size() or (80, 24))).status
 
 
 def _tell_start(attachment: Attachment) -> None:

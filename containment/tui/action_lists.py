@@ -12,7 +12,7 @@ from containment.tui.dialog import Question
 from containment.tui.formatting import BLANK, clickable, hint, text
 from containment.tui.keymap import PREFIX, REVIEW_ACTIONS, Action, Keymap, label, scope_title
 
-_MENU_COLUMNS, _MENU_COLUMN_WIDTH = 4, 13
+_MENU_COLUMNS, _MENU_COLUMN_WIDTH = 4, 15
 _IN_PANELS = (
     ("↑ ↓", "Choose a row"),
     ("Tab", "Go to the next panel"),

@@ -1,312 +1,254 @@
-"""The TUI of a session: the agent's pane, the panels and the status bar."""
+"""The TUI of any number of sessions: which of them is in front, and what happens when one ends."""
 
-import contextlib
-import time
-from collections import deque
-from datetime import UTC, datetime
-from typing import Any
+import signal
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from textual.app import ComposeResult
-from textual.containers import Vertical
+from textual.screen import Screen
 
 from containment.errors import ContainmentError
-from containment.events import Entry, Event
-from containment.session.attachment import Attachment, Ending
-from containment.session.views import ChangedFile
-from containment.terminal import outer
-from containment.terminal.keys import Key
-from containment.terminal.recording import Recorder
-from containment.terminal.tokenizer import Focus, Token
-from containment.text import counted, plain
-from containment.tui import status
-from containment.tui.attached import AttachedApp
+from containment.session.attachment import Ending
+from containment.session.handle import Session
+from containment.session.links import Link
+from containment.session.terminal_host.link import HostLink
+from containment.text import counted
 from containment.tui.base import NOTICE_SECONDS
-from containment.tui.driver import window_size
-from containment.tui.feed import SessionFeed, SessionSnapshot
-from containment.tui.formatting import BLANK, KeyTarget
-from containment.tui.keymap import BY_ID, PREFIX, SESSION_ACTIONS, label
-from containment.tui.layout import WindowLayout, pane_size
-from containment.tui.panels.approvals import ApprovalsPanel
-from containment.tui.panels.base import Panel
-from containment.tui.panels.changes import ChangesPanel
-from containment.tui.panels.left_out import LeftOutPanel
-from containment.tui.panels.network import NetworkPanel
+from containment.tui.dialog import Choice, Question
+from containment.tui.formatting import BLANK, text
+from containment.tui.front import FrontApp
+from containment.tui.session_view import SessionView
 
-_FLOATING_COLUMNS = 56
-_WIDTH_STEP = 6
-_REDRAW_INTERVAL = 0.25
-_BELL_INTERVAL = 2
-_NOTICE_INTERVAL = 3
-_JOURNAL_LIMIT = "journal"  # the log is thinned, and the agent loses nothing: no cause for alarm
-_LAST_LINES = 1000
-_JOINERS = "\u200c\u200d"
+if TYPE_CHECKING:
+    from containment.workspace.reports import ActionReport
 
 
-class SessionApp(AttachedApp):
-    OFFERED = SESSION_ACTIONS
-    QUIT = "Stop the agent?", "Its work and its conversation are kept. Next you can merge, keep or discard."
+class Detached(NamedTuple):
+    """The person has left the TUI, and stopped nothing."""
 
-    def __init__(self, attachment: Attachment) -> None:
-        super().__init__(attachment, pane_size(*window_size()))
-        self.recorder = Recorder(self.session.folder.recording, *self.emulator.size)
-        self.snapshot = SessionSnapshot({"name": attachment.name})
-        self.window_layout = WindowLayout.load()
-        self.approvals, self.network = ApprovalsPanel(self), NetworkPanel(self)
-        self.changes, self.left_out = ChangesPanel(self), LeftOutPanel(self, self._copy)
-        self.panels: list[Panel[Any]] = [self.approvals, self.network, self.changes, self.left_out]
-        self.sidebar = Vertical(*self.panels, id="sidebar")
-        self.bar = status.StatusBar(self._act_on_click)
-        self.feed = SessionFeed(
-            self, self.session, self._take_events, self._take_snapshot, self._take_changes
-        )
-        self._panel: Panel[Any] | None = None
-        self._start_notices = [*attachment.report.notices, *attachment.report.unchanged]
-        self._notices: deque[str] = deque(maxlen=20)
-        self._unread = len(attachment.report.notices)
-        self._limit = ""
-        self._began = datetime.now(UTC).isoformat()
-        self._redraw_due = False
-        self._last_alert = 0.0
-        self._last_notices: dict[str, float] = {}
+    front: str | None
+    running: list[str]
+    shells: list[str]  # the sessions whose shell has ended with the TUI
 
-    def compose(self) -> ComposeResult:
-        self._arrange()
-        yield from super().compose()
-        yield self.sidebar
-        yield self.bar
 
-    def on_mount(self) -> None:
-        for panel in self.panels:
-            panel.update()
-        self._show_status()
-        self.feed.start()
+class SessionsApp(FrontApp):
+    """Only the person puts a session in front. When that one ends, the overview takes its place."""
 
-    def on_resize(self) -> None:
-        self._arrange()
+    def __init__(self, link: Link | None, *, is_new: bool) -> None:
+        super().__init__()
+        self._first, self._first_is_new = link, is_new
+        self._is_single = bool(link)  # no other session has been shown
+        self._running_names: list[str] = []
+        self._overview: Screen[Any] | None = None
 
-    def _arrange(self) -> None:
-        """Size the pane and the panels. If the panels do not fit, the open one floats over the pane."""
-        columns = window_size()[0]
-        beside = self.window_layout.panel_columns(columns)
-        self.pane.styles.width = columns - beside
-        self.sidebar.styles.width = beside or min(_FLOATING_COLUMNS, columns)
-        self.sidebar.display = bool(beside or self._panel)
-        self.sidebar.set_class(not beside, "cover")
-        self.screen_stack[0].set_class(bool(beside), "with-panels")
+    def terminal_taken(self) -> None:
+        if self._first:
+            self.bring_to_front(self._add(self._first, is_new=self._first_is_new))
 
-    # The recording
-
-    def received(self, data: bytes) -> None:
-        super().received(data)
-        self.recorder.output(data)
-
-    def painted(self) -> None:
-        super().painted()
-        self.recorder.flush()
-
-    def pane_resized(self, columns: int, rows: int) -> None:
-        super().pane_resized(columns, rows)
-        self.recorder.resize(*self.emulator.size)
-
-    # Updates from the session
-
-    def _take_events(self, entries: list[Entry]) -> None:
-        counted_before = self.left_out.count
-        for entry in entries:
-            self.network.traffic.take(entry)
-            if entry["event"] == Event.START:
-                self._limit = ""
-                self.left_out.take([], 0)
-            elif entry["event"] == Event.LEFT_OUT:
-                self.left_out.take(entry["things"], entry["count"])
-            elif entry["event"] in (Event.LIMIT, Event.NOTICE):
-                self._take_notice(entry)
-        if self.left_out.count != counted_before:
-            self._show_status()
-        if not self._redraw_due:
-            self._redraw_due = True
-            self.set_timer(_REDRAW_INTERVAL, self._redraw_network)
-
-    def _take_notice(self, entry: Entry) -> None:
-        words, limit = str(entry.get("text", "")), str(entry.get("limit", ""))
-        if limit == _JOURNAL_LIMIT:
-            self._notices.append(words)
-        elif limit:
-            self._limit = limit
-            self._show_status()
-        if words in self._all_notices or str(entry.get("time", "")) < self._began:
-            return
-        self._notices.append(words)
-        self._unread += 1
-        self._show_status()
-        if time.monotonic() - self._last_notices.get(limit, -_NOTICE_INTERVAL) >= _NOTICE_INTERVAL:
-            self._last_notices[limit] = time.monotonic()
-            title = f"The {limit} limit was hit" if limit else ""
-            self.notify(words, title=title, severity="error" if limit else "warning", timeout=NOTICE_SECONDS)
+    def take_sessions(self, running: list[str], needing: list[str]) -> None:
+        """Take the sessions that can be shown, in a stable order, and those that need the person."""
+        self._running_names, self.needing = running, needing
+        self.show_status()
 
     @property
-    def _all_notices(self) -> list[str]:
-        return [*self._start_notices, *self._notices]
+    def running(self) -> list[str]:
+        return list(dict.fromkeys([*self._running_names, *self.views]))
 
-    def _redraw_network(self) -> None:
-        self._redraw_due = False
-        self.network.update()
+    # Switching
 
-    def _take_snapshot(self, snapshot: SessionSnapshot) -> None:
-        before, self.snapshot = self.snapshot, snapshot
-        known = {request["id"] for request in before.requests}
-        if new := [request for request in snapshot.requests if request["id"] not in known]:
-            self._alert(f"{new[0]['kind']} {new[0]['target']}")
-        if (before.requests, before.grants) != (snapshot.requests, snapshot.grants):
-            self.approvals.update()
-        self._show_status()
-
-    def _alert(self, asked: str) -> None:
-        if time.monotonic() - self._last_alert > _BELL_INTERVAL:
-            self._last_alert = time.monotonic()
-            self.terminal.send("\a" + outer.notification(self.session.name, f"The agent asks for {asked}"))
-            if not self.on_main_screen:
-                self.notify(plain(asked, limit=200), title="A request is waiting", severity="warning")
-
-    def _take_changes(self, files: list[ChangedFile]) -> None:
-        self.changes.take(files)
-        self._show_status()
-
-    def _show_status(self) -> None:
-        below = self.emulator.position[1]
-        if self.stopping:
-            mode = "stopping…"
-        elif self.keyboard.prefix:
-            mode = f"{label(self.keymap.prefix)} …"
-        elif self.pointer.browsing or below:
-            mode = f"↑ {counted(below, 'line')} back" + " · Esc leaves" * self.pointer.browsing
-        else:
-            mode = ""
-        changes = BLANK if self.sidebar.display else self.changes.summary
-        unread = min(self._unread, len(self._all_notices))
-        view = status.ViewState(mode, changes, self._limit, unread, self.left_out.count)
-        self.bar.show(status.bar_items(self.snapshot, self.keymap, view))
-
-    # The keyboard
-
-    def key_target(self, key: Key | None = None) -> KeyTarget | None:
-        return super().key_target(key) or self._panel
-
-    def key_target_changed(self) -> None:
-        super().key_target_changed()
-        if self.dialog.question:  # or else a key that dismisses it would leave the next one to decide
-            self._drop_choice()
-        self._show_status()
-
-    def route(self, token: Token) -> None:
-        if token == Focus(gained=False):
-            self._drop_choice()
-        super().route(token)
-
-    def _drop_choice(self) -> None:
-        if self._panel:
-            self._panel.drop_choice()
-
-    def return_to_agent(self) -> None:
-        super().return_to_agent()
-        self.open_panel(None)
-
-    def open_panel(self, scope: str | None) -> None:
-        before, self._panel = self._panel, next((it for it in self.panels if scope == it.SCOPE), None)
-        if self._panel:
-            self.pointer.browsing = False
-            self.clear_notifications()  # they would lie over it
-        if before is not self._panel:
-            for panel in filter(None, (before, self._panel)):
-                panel.set_active(panel is self._panel)
-            self._arrange()
-            self.key_target_changed()
-
-    def next_panel(self, step: int) -> None:
-        shown = [panel for panel in self.panels if panel is not self.left_out or panel.active]
-        at = shown.index(self._panel) if self._panel else 0
-        self.open_panel(shown[(at + step) % len(shown)].SCOPE)
-        self._drop_choice()
-
-    def continue_suspended(self) -> None:
-        if not self.snapshot.status.get("frozen"):
-            super().continue_suspended()
-
-    # Actions
-
-    def act(self, action: str) -> None:
-        """Run an action. A panel's action, from the palette or the help, only opens that panel."""
-        scope = BY_ID[action].scope
-        if scope == PREFIX and all(action != panel.SCOPE for panel in self.panels):
-            return super().act(action)
+    def open_session(self, name: str, panel: str | None = None, *, is_new: bool = False) -> None:
+        """Put a running session in front, with `panel` open and no row chosen in it."""
         self.return_to_agent()
-        return self.open_panel(action if scope == PREFIX else scope)
+        self.typed_ahead.clear()
+        self.opening = name
+        self._is_single &= name in self.views
+        while not self.on_main_screen:
+            self.pop_screen()
+        if (view := self.views.get(name)) and not view.agent.ending:
+            return self._opened(view, panel)
+        self.bring_to_front(None)
+        if view:  # it has been resumed since
+            self._close(view)
+        return self.in_thread(partial(_connect, name), partial(self._connected, name, panel, is_new))
 
-    def do_diff(self) -> None:
+    def _connected(self, name: str, panel: str | None, is_new: bool, link: Link | ContainmentError) -> None:
+        if name != self.opening:  # the person has gone on
+            return None if isinstance(link, ContainmentError) else link.close()
+        if isinstance(link, ContainmentError):
+            self._leave_front()
+            return self.notify(str(link), severity="error", timeout=NOTICE_SECONDS)
+        self._opened(self._add(link, is_new=is_new), panel)
+        return self.input_dropped() if self.typed_ahead else None
+
+    def _add(self, link: Link, *, is_new: bool) -> SessionView:
+        view = self.views[link.name] = SessionView(self, link, is_new=is_new)
+        view.agent.start()
+        return view
+
+    def _opened(self, view: SessionView, panel: str | None) -> None:
+        self.opening = None
+        self.bring_to_front(view)
+        view.open_panel(panel)
+        view.drop_choice()
+
+    def do_next(self, step: int = 1) -> None:
+        names, name = self.running, self.front_name
+        if all(other == name for other in names):
+            return self.notify(f"No other session is running. {self.keymap.chord('overview')} starts one.")
+        return self.open_session(names[(names.index(name) + step) % len(names) if name in names else 0])
+
+    def do_previous(self) -> None:
+        self.do_next(-1)
+
+    def do_next_waiting(self) -> None:
+        names, name = self.needing, self.front_name
+        if all(other == name for other in names):
+            return self.notify("No other session needs you.")
+        wanted = names[(names.index(name) + 1) % len(names) if name in names else 0]
+        if view := self.views.get(wanted):
+            view.shell.has_pane = False
+        return self.open_session(wanted)
+
+    def do_overview(self) -> None:
+        self.show_overview()
+
+    def show_overview(self) -> None:
+        self.detach()
+
+    # The work
+
+    def review(self, name: str) -> None:
+        """Open the review of any session, over whatever is on the screen."""
         # Importing it only now saves 45 ms of the 660 ms of CPU before the agent's screen shows.
         from containment.tui.review.screen import ReviewScreen
 
         self.return_to_agent()
         self.clear_notifications()
-        self.push_screen(ReviewScreen(self.session, self.paste_text))
-
-    def do_zoom(self) -> None:
-        self.return_to_agent()
-        if not self.window_layout.zoomed and not self.window_layout.panel_columns(window_size()[0]):
-            self.notify(
-                f"The agent has the whole window already. {self.keymap.chord('network')} opens a panel."
-            )
+        if view := self.views.get(name):
+            self.push_screen(ReviewScreen(view.session, view.agent.paste_text))
         else:
-            self.window_layout.zoomed = not self.window_layout.zoomed
-            self._rearrange()
+            self.push_screen(ReviewScreen(Session(name)), self._reviewed)
 
-    def do_wider(self, step: int = _WIDTH_STEP) -> None:
-        if now := self.window_layout.panel_columns(window_size()[0]):
-            self.window_layout.width = now + step
-            self._rearrange()
+    def _reviewed(self, report: "ActionReport | None") -> None:
+        for words in filter(None, (report.summary, *report.notices) if report else ()):
+            self.notify(words, timeout=NOTICE_SECONDS)
 
-    def do_narrower(self) -> None:
-        self.do_wider(-_WIDTH_STEP)
+    def do_diff(self) -> None:
+        if self.front:
+            self.review(self.front.name)
 
-    def _rearrange(self) -> None:
-        self._arrange()
-        self._show_status()
-        self.in_thread(self.window_layout.save)
+    def do_sync(self) -> None:
+        pass
 
-    def do_freeze(self) -> None:
-        self.in_thread(lambda: self.session.freeze(by="tui"))
+    def do_rollback(self) -> None:
+        pass
 
-    def do_thaw(self) -> None:
-        self.in_thread(lambda: self.session.thaw(by="tui"))
+    # Endings
 
-    def do_status(self) -> None:
-        self.dialog.ask(status.status_page(self.snapshot.status, self._all_notices))
-        self._limit, self._unread = "", 0
-        self._show_status()
+    def screen_changed(self) -> None:
+        super().screen_changed()
+        self.call_on_loop(self.take_endings)
+
+    def take_endings(self) -> None:
+        if not self._is_composed:
+            return
+        for view in [view for view in self.views.values() if view.agent.ending]:
+            if view is not self.front:
+                self._close(view)
+            elif self._overview in self.screen_stack:
+                self._is_single = False
+                self.bring_to_front(None)
+                self._close(view)
+            elif self.on_main_screen:  # a review that is open is not cut short
+                self._end_front(view)
+        if self.on_main_screen and not self.front_name:
+            self.show_overview()
+
+    def _end_front(self, view: SessionView) -> None:
+        if self._is_single:
+            if view.shell.has_pane:
+                view.shell.flip()
+            return self.finish(view.agent)
+        self._leave_front()
+        self._close(view)
+        ending = view.agent.ending
+        if isinstance(ending, Ending):
+            failed = bool(ending.status) and not view.agent.stopping
+            words = f"Session {view.name} has ended" + f", with status {ending.status}" * failed
+            return self.notify(f"{words}.", severity="warning" if failed else "information")
+        return self.notify(str(ending), title=view.name, severity="error", timeout=NOTICE_SECONDS)
+
+    def _leave_front(self) -> None:
+        """Go to the overview unasked. What the person goes on typing was not meant for it."""
+        self.opening = None
+        self.keyboard.cancel_prefix()
+        self.bring_to_front(None)
+        self.keyboard.drop_until_pause()
+        if self.on_main_screen:
+            self.show_overview()
+
+    def _close(self, view: SessionView) -> None:
+        del self.views[view.name]
+        view.close()
+        if view.sidebar.is_attached:
+            view.sidebar.remove()
+
+    def do_quit(self) -> None:
+        self.return_to_agent()
+        if not (view := self.front):
+            return
+        body = [text(f"This stops session {view.name}. Its work and its conversation are kept.")]
+        if self._is_single:
+            body.append(text("Next you can merge, keep or discard."))
+        if others := len(self.running) - 1:
+            body += [BLANK, text(f"{counted(others, 'other session')} will go on running.")]
+        choices = [
+            Choice("y", "stop", partial(self._stop, view)),
+            Choice("d", "detach, and leave it running", self.detach),
+        ]
+        self.dialog.ask(Question("Stop the agent?", body, choices, dismiss="go back"))
+
+    def _stop(self, view: SessionView) -> None:
+        view.agent.stop()
+        self.show_status()
+
+    def detach(self) -> None:
+        """Leave the TUI, and every session running."""
+        self.terminal.disable_input()
+        if self.command:
+            self.command.report_focus(False)
+        self.exit()
+
+    def do_detach(self) -> None:
+        self.detach()
+
+    def end_by_signal(self, number: int) -> None:
+        if number == signal.SIGTERM and self.front and self._overview not in self.screen_stack:
+            self.front.agent.stop()
+        super().end_by_signal(number)
 
 
-def _run(app: AttachedApp) -> Ending:
-    outcome = app.run()
-    app.notices.print_unread()
-    if isinstance(outcome, ContainmentError):
-        raise outcome
-    if outcome is None:
-        app.attachment.stop()
-        return Ending(0, "stopped")
-    # A full-screen program takes its screen with it, as in any terminal, unless it has failed there.
-    if not app.emulator.on_alternate_screen or (outcome.status and not app.stopping):
-        lines = app.emulator.contents().rstrip().splitlines()[-_LAST_LINES:]
-        print("".join(f"{plain(line, keep=_JOINERS)}\n" for line in lines), end="", flush=True)
-    return outcome
+def _connect(name: str) -> Link | ContainmentError:
+    try:
+        return HostLink.connect(Session(name))
+    except (ContainmentError, OSError) as error:
+        return ContainmentError.of(error) if isinstance(error, OSError) else error
 
 
-def run_session(attachment: Attachment) -> Ending:
-    """Run the TUI until the agent has ended and its work is saved. Its last output stays on the terminal."""
-    app = SessionApp(attachment)
-    with contextlib.closing(app.recorder), contextlib.closing(app.feed):
-        return _run(app)
+def run_sessions(link: Link | None, *, is_new: bool = False) -> Ending | Detached:
+    """Run the TUI with `link` in front, or else the overview.
 
-
-def run_plain(attachment: Attachment) -> Ending:
-    """Show one command in the whole window, with no panels and no recording."""
-    return _run(AttachedApp(attachment, window_size()))
+    If it shows no other session, it ends with that one, whose last output then stays on the terminal.
+    """
+    app = SessionsApp(link, is_new=is_new)
+    try:
+        app.run()
+    finally:
+        for view in app.views.values():
+            view.close()
+    for view in app.views.values():
+        view.agent.notices.print_unread()
+    if app.finished:
+        return app.finished.conclude()
+    running = [name for name in app.running if name not in app.views or not app.views[name].agent.ending]
+    shells = [view.name for view in app.views.values() if view.shell.command]
+    return Detached(app.front_name if app.front_name in running else None, running, shells)

@@ -1,6 +1,5 @@
-"""Connects one sandboxed command to a pane, the keyboard and the mouse."""
+"""Connects the pane, the keyboard and the mouse to the one command that is in front."""
 
-import signal
 import sys
 import time
 from collections.abc import Sequence
@@ -11,59 +10,45 @@ from textual.app import ComposeResult
 from textual.command import CommandListItem, SimpleProvider
 from textual.timer import Timer
 
-from containment.errors import ContainmentError
 from containment.host.config import set_managed
-from containment.session.attachment import Attachment, Ending
-from containment.session.handle import Session
-from containment.terminal import mouse, tokenizer
-from containment.terminal.emulator import Emulator
+from containment.terminal import mouse
 from containment.terminal.keys import Key
 from containment.terminal.outer import KeyModes
-from containment.terminal.stream import PtyStream
 from containment.terminal.tokenizer import MAX_PASTE_BYTES, Focus, Keystroke, Mouse, Paste, Rejoined, Token
-from containment.text import counted, plain
+from containment.text import plain
 from containment.tui import action_lists, tmux
 from containment.tui.base import BaseApp
-from containment.tui.dialog import Choice, Dialog, Question
-from containment.tui.effects import EffectForwarder
-from containment.tui.file_drop import FileDrop
-from containment.tui.formatting import KeyTarget, text
-from containment.tui.keyboard import Keyboard, TypingBurst
-from containment.tui.keymap import BY_ID, LEFT_OUT, Action, label
-from containment.tui.notices import StartNotices
+from containment.tui.command_view import CommandView
+from containment.tui.dialog import Dialog, Question
+from containment.tui.formatting import KeyTarget
+from containment.tui.keyboard import Keyboard
+from containment.tui.keymap import BY_ID, Action, label
 from containment.tui.pane import Pane
-from containment.tui.pointer import Pointer
 from containment.units import format_size
 
-_FOCUS_EVENTS, _BRACKETED_PASTE, _SCHEME_EVENTS = 1004, 2004, 2031
 _MENU_DELAY = 0.35
-_SIGCONT_DELAY = 0.3
+_DROPPED = "What you typed while the screen changed went nowhere."
 
 
-class AttachedApp(BaseApp[Ending | ContainmentError]):
-    """The whole TUI of `containment exec`, and the base of a session's."""
+class AttachedApp(BaseApp[None]):
+    """The base of the apps that show commands. If it exits because one has ended, that is `finished`."""
 
     CSS_PATH = "app.tcss"
     AUTO_FOCUS = None
-    OFFERED: ClassVar[Sequence[Action]] = [BY_ID[it] for it in ("scroll", "image", "palette", "help", "quit")]
-    QUIT = "Stop this command?", "The session itself is not touched."
+    OFFERED: ClassVar[Sequence[Action]]
 
-    def __init__(self, attachment: Attachment, size: tuple[int, int]) -> None:
+    def __init__(self, size: tuple[int, int]) -> None:
         super().__init__()
-        self.attachment, self.session = attachment, Session(attachment.name)
-        self.emulator = Emulator(*size, reply=lambda data: self.stream.send(data))
-        self.pane = Pane(self.emulator)
-        self.pane.painted, self.pane.resized = self.painted, self.pane_resized
+        self.pane = Pane(None, size)
+        self.pane.painted, self.pane.resized = self.painted, self.show_command
         self.dialog = Dialog(self.key_target_changed, self._act_on_click)
         self.keyboard = Keyboard(self, self._send)
-        self.pointer = Pointer(self.pane, self.keyboard.send, self._copy, self.key_target_changed)
-        self.effects = EffectForwarder(self, self.emulator, attachment.name, lambda: self.agent_has_keyboard)
-        self.file_drop = FileDrop(self, self.session, self._offer, self.paste_text)
-        self.notices = StartNotices(self, self.emulator, attachment.report)
-        self.stopping = False
-        self._burst = TypingBurst()
-        self._started = False
-        self._ending: Ending | ContainmentError | None = None
+        self.command: CommandView | None = None  # the one in front
+        self.finished: CommandView | None = None
+        self.knows_traits = False
+        self.has_focus = True
+        self.typed_ahead = bytearray()  # while no command is in front
+        self._early: list[Token] | None = []  # input from before the screen was ready for it
         self._menu: Question | None = None
         self._menu_timer: Timer | None = None
 
@@ -71,17 +56,16 @@ class AttachedApp(BaseApp[Ending | ContainmentError]):
         yield self.pane
         yield self.dialog
 
-    def on_load(self) -> None:
-        self.stream = PtyStream(self.attachment.streams[0], self.received, self.pane.changed)
-
     def on_mount(self) -> None:
-        self.notices.show(self.keymap.chord(LEFT_OUT) if BY_ID[LEFT_OUT] in self.OFFERED else "")
         self.in_thread(lambda: tmux.spare_prefix(self.keymap.prefix), self._avoid_tmux)
-        self.screen_change_signal.subscribe(self, lambda _: self.key_target_changed())
+        self.screen_change_signal.subscribe(self, lambda _: self.screen_changed())
 
     def on_ready(self) -> None:
         # While a thread reads a long journal, this saves 3 ms of the 11 ms until a key's echo.
         sys.setswitchinterval(0.0005)
+        early, self._early = self._early or [], None
+        for token in early:
+            self.route(token)
 
     def on_resize(self) -> None:
         self.call_next(self.dialog.arrange_text)
@@ -93,50 +77,70 @@ class AttachedApp(BaseApp[Ending | ContainmentError]):
             self.notify(advice, title=f"tmux has taken {taken}", severity="warning", timeout=20)
             self.key_target_changed()
 
-    # The command
+    # The command in front
+
+    def commands(self) -> list[CommandView]:
+        """Return every open command, in front or not."""
+        return [self.command] if self.command else []
 
     def traits_learnt(self) -> None:
-        """Start reading the command's output only now, so that its first queries get true answers."""
         super().traits_learnt()
-        self.emulator.set_traits(self.traits)
-        if not self._started:
-            self._started = True
-            self.stream.start()
-            self.in_thread(self._wait, self._ended)
-        elif self.emulator.mode(_SCHEME_EVENTS):
-            self.stream.send(b"\x1b[?997;%dn" % (1 if self.traits.dark else 2))
+        self.knows_traits = True
+        for command in self.commands():
+            command.link.set_traits(self.traits)
 
-    def _wait(self) -> Ending | ContainmentError:
-        try:
-            return self.attachment.wait()
-        except ContainmentError as error:
-            return error
+    def put_in_front(self, command: CommandView | None) -> None:
+        """Give the pane and the keyboard to `command`, and nothing of what was begun for the one before."""
+        self.dialog.dismiss()
+        if command is self.command:
+            return self.screen_changed()
+        if before := self.command:
+            before.pointer.browsing = False
+            self.keyboard.change_receiver()
+            if self.has_focus:
+                before.report_focus(False)
+        self.command = command
+        self.terminal.drop_unfinished()
+        self.pane.emulator = command.emulator if command else None
+        self.pane.shows_cursor = self.agent_has_keyboard
+        self.pane.paint()
+        if before:
+            before.show(None, False)
+        if command:
+            command.effects.forget()
+            if self.has_focus:
+                command.report_focus(True)
+        return self.screen_changed()
 
-    def _ended(self, ending: Ending | ContainmentError) -> None:
-        self.stream.finish()
-        if self._burst.remaining(time.monotonic()):
-            self.notify("The agent has ended. What you type goes nowhere.", severity="warning")
-        self._end_after_burst(ending)
+    def screen_changed(self) -> None:
+        self.show_command()
+        self.key_target_changed()
 
-    def _end_after_burst(self, ending: Ending | ContainmentError) -> None:
+    def show_command(self) -> None:
+        if self.command:
+            self.command.show(self.pane.area if self.shows_pane else None, self.has_focus)
+
+    @property
+    def shows_pane(self) -> bool:
+        return all(isinstance(screen, action_lists.Palette) for screen in self.screen_stack[1:])
+
+    def finish(self, command: CommandView) -> None:
         """Exit once the person stops typing, or the rest would go to the review or their own shell."""
-        if remaining := self._burst.remaining(time.monotonic()):
-            self.set_timer(remaining, partial(self._end_after_burst, ending))
-        else:
-            self._ending = ending
-            self.key_target_changed()
+        if self.keyboard.is_in_mid_text:
+            self.notify("The agent has ended. What you type goes nowhere.", severity="warning")
+        self._finish_after_burst(command)
 
-    def received(self, data: bytes) -> None:
-        self.emulator.feed(data)
+    def _finish_after_burst(self, command: CommandView) -> None:
+        if remaining := self.keyboard.burst.remaining(time.monotonic()):
+            self.set_timer(remaining, partial(self._finish_after_burst, command))
+        elif command is self.command and self.on_main_screen:
+            self.finished = command
+            self.exit()
 
     def painted(self) -> None:
         self._mirror_key_modes()
-        self.effects.check()
-
-    def pane_resized(self, columns: int, rows: int) -> None:
-        if columns and rows:
-            self.emulator.resize(columns, rows)
-            self.attachment.resize(columns, rows)
+        if self.command:
+            self.command.effects.check()
 
     def finish_frame(self, drawn: str) -> str:
         return self.pane.finish_frame(drawn)
@@ -154,15 +158,13 @@ class AttachedApp(BaseApp[Ending | ContainmentError]):
                 return self.dialog
             if key:
                 self.dialog.dismiss()
-        return self.pointer if self.pointer.browsing else None
+        return self.command.pointer if self.command and self.command.pointer.browsing else None
 
     @property
     def agent_has_keyboard(self) -> bool:
         return self.on_main_screen and not self.keyboard.prefix and not self.key_target()
 
     def key_target_changed(self) -> None:
-        if self._ending and self.on_main_screen:  # a review that is open is not cut short
-            self.exit(self._ending)
         if self.keyboard.prefix and not self._menu_timer:
             self._menu_timer = self.set_timer(_MENU_DELAY, self._show_menu)
         elif not self.keyboard.prefix and self._menu_timer:
@@ -181,13 +183,24 @@ class AttachedApp(BaseApp[Ending | ContainmentError]):
             self.dialog.ask(self._menu)
 
     def _mirror_key_modes(self) -> None:
-        self.terminal.set_key_modes(self.emulator.key_modes if self.agent_has_keyboard else KeyModes())
+        command = self.command if self.agent_has_keyboard else None
+        self.terminal.set_key_modes(command.emulator.key_modes if command else KeyModes())
 
     def route(self, token: Token) -> None:
-        if isinstance(token, Focus) and self.emulator.mode(_FOCUS_EVENTS):
-            self.keyboard.send(b"\x1b[I" if token.gained else b"\x1b[O")
+        if self._early is not None:
+            self._early.append(token)
+            return
+        if isinstance(token, Focus):
+            self.has_focus = token.gained
+            self.show_command()
+            if self.command:
+                self.command.report_focus(token.gained)
         match token:
+            case Keystroke() | Paste() if self.keyboard.drops(token):
+                self.input_dropped()
             case _ if not self.on_main_screen:
+                if isinstance(token, Keystroke):
+                    self.keyboard.note_taken(token.data)
                 super().route(token)
             case Keystroke(data):
                 self.keyboard.stroke(data)
@@ -198,11 +211,16 @@ class AttachedApp(BaseApp[Ending | ContainmentError]):
             case Mouse():
                 self._route_mouse(token)
 
+    def input_dropped(self) -> None:
+        self.withdraw_notices(lambda notice: notice.message == _DROPPED)
+        self.notify(_DROPPED, severity="warning")
+
     def _route_mouse(self, event: Mouse) -> None:
-        if not (self.pointer.dragging or self.pane.is_open_at(event.column, event.row)):
+        pointer = self.command.pointer if self.command else None
+        if not (pointer and (pointer.dragging or self.pane.is_open_at(event.column, event.row))):
             super().route(event)
-        elif self.key_target() in (None, self.pointer) and not self.keyboard.prefix:
-            self.pointer.handle(event)
+        elif self.key_target() in (None, pointer) and not self.keyboard.prefix:
+            pointer.handle(event)
         elif not event.code & (mouse.MOTION | mouse.WHEEL) and event.released:
             self.return_to_agent()
 
@@ -210,23 +228,16 @@ class AttachedApp(BaseApp[Ending | ContainmentError]):
         self.keyboard.cancel_prefix()
         self.dialog.dismiss()
 
-    def _send(self, data: bytes) -> None:
-        self.stream.send(data)
-        self.pane.expect_echo()
+    def _send(self, data: bytes, typed: bool) -> None:
+        if not self.command:
+            self.typed_ahead += data
+        elif data and not self.command.ending:
+            self.command.link.send(data, typed)
+            self.pane.expect_echo()
 
     def typed(self, key: Key) -> None:
-        if key.name:
-            self.pointer.return_to_prompt()
-            self.notices.on_typing()
-            self._burst.add(key, time.monotonic())
-        if key.name == "ctrl+v":
-            self.file_drop.offer_image()
-        elif key.name == "ctrl+z":
-            self.set_timer(_SIGCONT_DELAY, self.continue_suspended)
-
-    def continue_suspended(self) -> None:
-        """Resume an agent that has suspended itself, since there is no shell to do `fg`."""
-        self.attachment.signal(signal.SIGCONT)
+        if self.command:
+            self.command.typed(key)
 
     def _paste(self, paste: Paste) -> None:
         self.keyboard.cancel_prefix()
@@ -234,28 +245,10 @@ class AttachedApp(BaseApp[Ending | ContainmentError]):
             self.notify(f"Nothing was pasted: the limit is {format_size(MAX_PASTE_BYTES)}.", severity="error")
         elif key_target := self.key_target(Key("")):
             key_target.paste(paste.data.decode(errors="replace"))
-        elif not self.file_drop.offer_file(paste.data, lambda: self._send_paste(paste.data)):
-            self._send_paste(paste.data)
-            if not paste.data:  # what some terminals send for a picture
-                self.file_drop.offer_image()
-
-    def _send_paste(self, data: bytes) -> None:
-        self.pointer.return_to_prompt()
-        bracketed = tokenizer.PASTE_START + data + tokenizer.PASTE_END
-        self.keyboard.send(bracketed if self.emulator.mode(_BRACKETED_PASTE) else data)
-
-    def paste_text(self, words: str) -> None:
-        """Paste text into the agent's prompt, without submitting it."""
-        words = plain(words, keep="\n\t")
-        bracketed = self.emulator.mode(_BRACKETED_PASTE)
-        self._send_paste((words.replace("\n", "\r") if bracketed else " ".join(words.split())).encode())
-
-    def _offer(self, question: Question) -> None:
-        if self.agent_has_keyboard:
-            self.dialog.ask(question)
-
-    def _copy(self, selected: str) -> None:
-        self.notify(f"Copied {counted(len(self.effects.copy(selected)), 'character')}.", timeout=1.5)
+        elif self.command:
+            self.command.paste(paste.data)
+        else:
+            self.input_dropped()
 
     # Actions
 
@@ -266,15 +259,17 @@ class AttachedApp(BaseApp[Ending | ContainmentError]):
     def act(self, action: str) -> None:
         if BY_ID[action] in self.OFFERED:
             self.dialog.dismiss()
-            getattr(self, f"do_{action}")()
+            getattr(self, f"do_{action.replace('-', '_')}")()
 
     def do_scroll(self) -> None:
         self.return_to_agent()
-        self.pointer.browse()
+        if self.command:
+            self.command.pointer.browse()
 
     def do_image(self) -> None:
         self.return_to_agent()
-        self.file_drop.offer_image(asked=True)
+        if self.command:
+            self.command.file_drop.offer_image(asked=True)
 
     def do_help(self) -> None:
         self.dialog.ask(action_lists.help_page(self.keymap, self.OFFERED))
@@ -296,13 +291,3 @@ class AttachedApp(BaseApp[Ending | ContainmentError]):
         self._search(
             [(plain(it).replace("[", "\\["), partial(choose, it)) for it in names], "Choose a theme…"
         )
-
-    def do_quit(self) -> None:
-        self.return_to_agent()
-        title, body = self.QUIT
-        self.dialog.ask(Question(title, [text(body)], [Choice("y", "stop", self._stop)], dismiss="go back"))
-
-    def _stop(self) -> None:
-        self.stopping = True
-        self.attachment.stop()
-        self.key_target_changed()

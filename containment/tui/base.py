@@ -108,21 +108,29 @@ class BaseApp(AdaptedApp[Result], inherit_bindings=False):
         with contextlib.suppress(RuntimeError):
             self._event_loop.call_soon_threadsafe(run, context=self._loop_context)
 
-    def in_thread(self, work: Callable[[], Value], then: Callable[[Value], object] = lambda _: None) -> None:
-        """Run `work` in a thread, and `then` on the loop with its result. Errors show as notices."""
+    def in_thread(
+        self, work: Callable[[], Value], then: Callable[[Value], object] = lambda _: None, *, about: str = ""
+    ) -> None:
+        """Run `work` in a thread, and `then` on the loop with its result. An error shows under `about`."""
 
         def run() -> None:
             try:
                 self.call_on_loop(then, work())
             except (ContainmentError, OSError) as error:
                 shown = ContainmentError.of(error) if isinstance(error, OSError) else error
-                self.call_on_loop(lambda: self.notify(str(shown), severity="error", timeout=10))
+                self.call_on_loop(lambda: self.notify(str(shown), title=about, severity="error", timeout=10))
             except Exception as error:
                 self.call_on_loop(self.crash, error)
 
         threading.Thread(target=run, daemon=True).start()
 
     # Calls from the driver
+
+    def terminal_taken(self) -> None:
+        """The terminal can be drawn on, though Textual has laid out nothing yet."""
+
+    def input_dropped(self) -> None:
+        """A key or a paste was dropped, since it began for something that has left the screen."""
 
     def route(self, token: Token) -> None:
         screen = self.screen_stack[-1] if self.screen_stack else None

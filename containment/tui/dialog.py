@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from textual import events
 from textual.content import Content
@@ -44,6 +44,36 @@ class Question:
     entry: Editor | None = field(default_factory=lambda: Editor(one_line=True))  # None: `answer` gets no text
 
 
+class Asker(Protocol):
+    """Where a part of the TUI puts its questions."""
+
+    @property
+    def question(self) -> Question | None: ...
+    def ask(self, question: Question) -> None: ...
+    def dismiss(self) -> None: ...
+
+
+class SessionDialog:
+    """One session's use of the app's dialog. A question that comes after it has left the front is dropped."""
+
+    def __init__(self, dialog: Asker, is_in_front: Callable[[], bool]) -> None:
+        self._dialog, self._is_in_front = dialog, is_in_front
+
+    @property
+    def question(self) -> Question | None:
+        return self._dialog.question if self._is_in_front() else None
+
+    def ask(self, question: Question) -> None:
+        if self._is_in_front():
+            self._dialog.ask(question)
+        else:
+            question.dismissed()
+
+    def dismiss(self) -> None:
+        if self._is_in_front():
+            self._dialog.dismiss()
+
+
 class Dialog(Widget):
     """Shows one question. Any key but a choice means no, and a yes counts only after all was shown."""
 
@@ -60,6 +90,7 @@ class Dialog(Widget):
         """`act` takes the clicks on an action in the body."""
         super().__init__(classes="cover")
         self.question: Question | None = None
+        self.subject = ""  # the session that the questions are about, which each title names
         self._changed, self._act = changed, act
         self._top = 0
         self._unseen = False
@@ -69,7 +100,8 @@ class Dialog(Widget):
     def ask(self, question: Question) -> None:
         self.dismiss()
         self.question, self._top, self._problem = question, 0, ""
-        self.border_title = text(question.title)
+        is_named = self.subject in question.title.rstrip("?").split()
+        self.border_title = joined(" · ", text(question.title), text("" if is_named else self.subject))
         self.set_classes(f"cover {question.tone}")
         self.arrange_text()
         self._show(True)

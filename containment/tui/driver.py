@@ -17,7 +17,7 @@ from textual.geometry import Size
 
 from containment.terminal import keys, outer, restorer
 from containment.terminal.outer import SYNCHRONIZED, KeyModes
-from containment.terminal.tokenizer import Focus, Keystroke, Mouse, Paste, Reply, Token, Tokenizer
+from containment.terminal.tokenizer import Focus, Keystroke, Mouse, Paste, Rejoined, Reply, Token, Tokenizer
 from containment.tui.textual_private import MouseParser, textual_key
 
 if TYPE_CHECKING:
@@ -27,6 +27,7 @@ _INPUT, _OUTPUT = 0, 1
 _ENDING_SIGNALS = (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM)
 _QUERY_TIMEOUT = 1.0
 _NEW_SCHEME = b"\x1b[?997;"
+_FIRST_TITLE = "\x1b[23;0t\x1b[22;0t"  # take it off the terminal's stack, and put it back
 
 
 def window_size() -> tuple[int, int]:
@@ -48,9 +49,10 @@ class RawDriver(Driver):
         self._mouse_parser = MouseParser()
         self._pending: list[str] = []
         self._key_modes = KeyModes()
+        self._title = ""
         self._expiry: asyncio.TimerHandle | None = None
         self._query_timer: asyncio.TimerHandle | None = None
-        self._active = False
+        self._active = self._is_delivering = self._is_stale = False
         self._raw: list[Any] = []
         self._original: list[Any] = []
         self._restorer = subprocess.Popen(
@@ -65,7 +67,7 @@ class RawDriver(Driver):
     # Taking the terminal, and giving it back
 
     def start_application_mode(self) -> None:
-        self._original = termios.tcgetattr(_INPUT)
+        is_first, self._original = not self._original, termios.tcgetattr(_INPUT)
         tty.setraw(_INPUT, termios.TCSANOW)
         self._raw, self._active = termios.tcgetattr(_INPUT), True
         self._update_restorer()
@@ -79,6 +81,8 @@ class RawDriver(Driver):
         self.send(outer.ENTER)
         self._query(features + outer.ASK_COLOURS)
         self._send_size()
+        if is_first:
+            self._base.terminal_taken()
 
     def disable_input(self) -> None:
         self._event_loop.remove_reader(_INPUT)
@@ -89,7 +93,7 @@ class RawDriver(Driver):
         self.disable_input()
         self._pending.clear()
         self.send(self._reset_sequence())
-        self._active, self._key_modes = False, KeyModes()
+        self._active, self._key_modes, self._title = False, KeyModes(), ""
         with contextlib.suppress(termios.error):  # the terminal may be gone
             termios.tcsetattr(_INPUT, termios.TCSAFLUSH, self._original)
         self._update_restorer()
@@ -128,6 +132,12 @@ class RawDriver(Driver):
             switch, self._key_modes = modes.switch_from(self._key_modes), modes
             self._update_restorer()
             self.send(switch)
+
+    def set_title(self, title: str) -> None:
+        """Set the window's title. With none, the one from before the TUI comes back."""
+        if title != self._title:
+            self._title = title
+            self.send(outer.set_title(title) + ("" if title else _FIRST_TITLE))
 
     # Output
 
@@ -170,15 +180,25 @@ class RawDriver(Driver):
             self.disable_input()
             self._base.end_by_signal(signal.SIGHUP)
 
+    def drop_unfinished(self) -> None:
+        """Drop the key or paste that is half read. What follows the key that is being handled is kept."""
+        self._is_stale |= not self._is_delivering and self._tokenizer.timeout is not None
+
     def _deliver(self, tokens: list[Token]) -> None:
+        self._is_delivering = True
         for token in tokens:
+            is_stale, self._is_stale = self._is_stale, self._is_stale and isinstance(token, Rejoined)
             if isinstance(token, Reply):
                 self._learn(token.data)
-            else:
+            elif not is_stale or isinstance(token, Focus):
                 self._base.route(token)
+            elif isinstance(token, Paste):
+                self._base.input_dropped()
+        self._is_delivering = False
         if self._expiry:
             self._expiry.cancel()
         timeout = self._tokenizer.timeout
+        self._is_stale &= timeout is not None
         self._expiry = None if timeout is None else self._event_loop.call_later(timeout, self._expire)
 
     def _expire(self) -> None:

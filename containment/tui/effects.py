@@ -19,15 +19,34 @@ _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 class EffectForwarder:
     def __init__(
-        self, app: BaseApp[Any], emulator: Emulator, name: str, is_watched: Callable[[], bool]
+        self,
+        app: BaseApp[Any],
+        emulator: Emulator,
+        name: str,
+        is_shown: Callable[[], bool],
+        is_watched: Callable[[], bool],
     ) -> None:
         """A copy waits until the pane `is_watched`, since its notice could hide a request or a diff."""
         self._app, self._emulator, self._name, self._is_watched = app, emulator, name, is_watched
+        self._is_shown = is_shown
         self._copied = ""
         self._throttled = False
 
+    def forget(self) -> None:
+        """Drop all that the program asked for behind another one: a late copy would replace the person's."""
+        self._emulator.take_effects()
+        self._copied = ""
+
+    def resume(self) -> None:
+        """Go on after the pane was hidden. A bell or a notification from that time is out of date."""
+        if effects := self._emulator.take_effects():
+            self._copied = effects.clipboard or self._copied
+        self._app.terminal.set_title(self._emulator.title)
+
     def check(self) -> None:
         """Forward new effects. While this is throttled, the emulator keeps the latest of each."""
+        if not self._is_shown():
+            return
         if not self._throttled and (effects := self._emulator.take_effects()):
             self._forward(effects)
             self._throttled = True
@@ -47,7 +66,7 @@ class EffectForwarder:
         if effects.bell:
             send("\a")
         if effects.title is not None:
-            send(outer.set_title(effects.title))
+            self._app.terminal.set_title(effects.title)
         if effects.notification:
             send(outer.notification(self._name, effects.notification))
         self._copied = effects.clipboard or self._copied

@@ -14,7 +14,7 @@ from containment.session.views import ChangedFile, GrantView, RequestView, Statu
 from containment.tui.base import BaseApp
 
 _GRANT_EVENTS = {Event.REQUEST, Event.DECISION, Event.GRANT, Event.EXTEND, Event.GRANT_END}
-_SNAPSHOT_EVENTS = _GRANT_EVENTS | {Event.FREEZE, Event.THAW}
+_SNAPSHOT_EVENTS = _GRANT_EVENTS | {Event.FREEZE, Event.THAW, "spend", "title"}
 _FILE_EVENTS = {Event.CHECKPOINT, Event.MERGE, Event.SYNC, Event.ROLLBACK}
 _BATCH_SIZE = 200  # events that the loop takes at one go
 _PAUSE = 0.1
@@ -42,21 +42,39 @@ class SessionFeed:
         self._app, self._session = app, session
         self._events, self._snapshot, self._changes = events, snapshot, changes
         self._grants_changed, self._files_changed = threading.Event(), threading.Event()
-        self._closed = False
+        self._running = threading.Event()
+        self._started = self._closed = False
 
-    def start(self) -> None:
-        self._files_changed.set()
-        for loop in (self._follow, self._watch_grants, self._watch_files):
-            self._app.in_thread(loop)
+    @property
+    def is_running(self) -> bool:
+        return self._running.is_set()
+
+    def resume(self) -> None:
+        """Start, or catch up after a pause."""
+        if self.is_running:
+            return
+        self._running.set()
+        self._grants_changed.set()
+        if not self._started:
+            self._started = True
+            self._files_changed.set()
+            for loop in (self._follow, self._watch_grants, self._watch_files):
+                self._app.in_thread(loop)
+
+    def pause(self) -> None:
+        self._running.clear()
 
     def close(self) -> None:
         self._closed = True
+        self._running.set()
         self._grants_changed.set()
         self._files_changed.set()
 
     def _follow(self) -> None:
         taken = threading.Semaphore(0)
         for batch in self._session.follow():
+            if self._running.wait() and self._closed:
+                return
             kinds = {entry["event"] for entry in batch}
             if kinds & _SNAPSHOT_EVENTS:
                 self._grants_changed.set()
@@ -73,10 +91,10 @@ class SessionFeed:
 
     def _watch_grants(self) -> None:
         session = self._session
-        while not self._closed:
+        while self._running.wait() and not self._closed:
             self._grants_changed.clear()
             began, now = time.monotonic(), SessionSnapshot()
-            with contextlib.suppress(ContainmentError, OSError):  # it is ending, and the attachment says how
+            with contextlib.suppress(ContainmentError, OSError):  # it is ending, and the link says how
                 now = SessionSnapshot(session.status(), session.requests(), session.grants())
                 self._app.call_on_loop(self._snapshot, now)
             counting = now.requests or any(grant["remaining"] is not None for grant in now.grants)
@@ -85,7 +103,7 @@ class SessionFeed:
             self._grants_changed.wait(due - time.monotonic())
 
     def _watch_files(self) -> None:
-        while self._files_changed.wait() and not self._closed:
+        while self._files_changed.wait() and self._running.wait() and not self._closed:
             self._files_changed.clear()
             # On a stopped session this would take the lock, which the review is about to need.
             with contextlib.suppress(ContainmentError, OSError):

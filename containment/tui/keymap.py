@@ -1,6 +1,7 @@
 """The table of every action and its key. Help, hints and the palette come from it; `[tui.keys]` remaps it."""
 
 import re
+import string
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
@@ -34,6 +35,13 @@ SESSION_ACTIONS = (
     Action("changes", PREFIX, "c", "changes", "Changes: the files that the agent has touched"),
     Action(LEFT_OUT, PREFIX, "l", "left out", "Left out: what stayed outside, and why"),
     Action("diff", PREFIX, "d", "diff", "Review the diff"),
+    Action("sync", PREFIX, "y", "sync", "Sync: bring your newer work in"),
+    Action("rollback", PREFIX, "u", "roll back", "Roll back to a checkpoint"),
+    Action("shell", PREFIX, "!", "shell", "A shell in the session, or back to the agent"),
+    Action("overview", PREFIX, "w", "sessions", "Overview of all sessions"),
+    Action("next-waiting", PREFIX, "tab", "needs you", "Go to the next session that needs you"),
+    Action("next", PREFIX, ")", "next", "Go to the next running session"),
+    Action("previous", PREFIX, "(", "previous", "Go to the previous running session"),
     Action("zoom", PREFIX, "z", "zoom", "Zoom the agent, or bring the panels back"),
     Action("wider", PREFIX, "<", "wider", "Make the panels wider"),
     Action("narrower", PREFIX, ">", "narrower", "Make the panels narrower"),
@@ -45,7 +53,8 @@ SESSION_ACTIONS = (
     Action("theme", PREFIX, "t", "theme", "Choose a theme"),
     Action("palette", PREFIX, "p", "palette", "Command palette"),
     Action("help", PREFIX, "?", "help", "Help"),
-    Action("quit", PREFIX, "q", "quit", "Quit"),
+    Action("detach", PREFIX, "D", "detach", "Detach, and leave every session running"),
+    Action("quit", PREFIX, "q", "quit", "Quit: stop what is in front"),
     # No letter says yes by itself, so that words typed into the wrong place cannot.
     Action("approve-once", APPROVALS, "1", "once", "Approve for one connection"),
     Action("approve-5m", APPROVALS, "2", "5 min", "Approve for 5 minutes, or extend by as much"),
@@ -103,6 +112,18 @@ REVIEW_ACTIONS = {
     ),
 }
 BY_ID = {action.id: action for group in (SESSION_ACTIONS, *REVIEW_ACTIONS.values()) for action in group}
+# Settings older than these actions may have given their keys away. Each then takes the first that is free.
+_OTHER_KEYS = {
+    LEFT_OUT: "L o O",
+    "sync": "Y",
+    "rollback": "U",
+    "shell": "$",
+    "overview": "W",
+    "next-waiting": "j J",
+    "next": "}",
+    "previous": "{",
+    "detach": "Q",
+}
 _LABELS = {"escape": "Esc", "up": "↑", "down": "↓", "left": "←", "right": "→"}
 _LABELS |= {"pageup": "PgUp", "pagedown": "PgDn"}
 _KEY_ALIASES = {"backslash": "\\", "esc": "escape", "return": "enter"}
@@ -147,12 +168,18 @@ class Keymap:
         self._moved: dict[str, str] = {}
         for action, text in (keys or {}).items():
             self._remap(action, text)
-        if LEFT_OUT not in (keys or {}):  # settings older than this action may have given its key away
-            taken = {self.key(it.id) for it in _in_scope(PREFIX) if it.id != LEFT_OUT}
-            self._moved[LEFT_OUT] = next((key for key in "lLoO" if key not in taken), "l")
+        for action in _OTHER_KEYS:
+            self._give_way(action)
         while clash := next(self._clashes(), None):
             moved, other = clash
             self._report(moved, f"{label(self._moved.pop(moved))} is taken by {other}.")
+
+    def _give_way(self, action: str) -> None:
+        taken = {self.key(it.id) for it in _in_scope(PREFIX) if it.id != action}
+        if action not in self._moved and self.key(action) in taken:
+            taken |= {it.key for it in _in_scope(PREFIX)}
+            others = (*_OTHER_KEYS[action].split(), *string.digits, *string.ascii_uppercase)
+            self._moved[action] = next(key for key in others if key not in taken)
 
     def _report(self, action: str, problem: str) -> None:
         problems = self.review_problems if action.startswith(REVIEW) else self.problems

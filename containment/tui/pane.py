@@ -19,10 +19,11 @@ from textual.geometry import Region
 from textual.strip import Strip
 from textual.widget import Widget
 
-from containment.terminal.cells import Colour, Row, Style, fit_cluster
+from containment.terminal.cells import Colour, Cursor, Row, Style, fit_cluster
 from containment.terminal.emulator import Emulator
 from containment.terminal.outer import SYNCHRONIZED
 from containment.terminal.painter import PanePainter
+from containment.terminal.window import Window, window_of
 from containment.tui.base import BaseApp
 
 # Above the rate that agents draw at, or a frame would always be waiting, and each echo would carry it.
@@ -71,25 +72,51 @@ class Pane(Widget):
     DEFAULT_CSS = "Pane { width: 1fr; height: 1fr; }"
     app = getters.app(BaseApp)
 
-    def __init__(self, emulator: Emulator) -> None:
+    def __init__(self, emulator: Emulator | None, size: tuple[int, int] = (0, 0)) -> None:
+        """With a `size`, it can paint before Textual has laid it out."""
         super().__init__()
         self.emulator = emulator
         self.shows_cursor = True
         self.painted: Callable[[], None] = lambda: None
-        self.resized: Callable[[int, int], None] = lambda columns, rows: None
+        self.resized: Callable[[], None] = lambda: None
         self._painter = PanePainter()
         self._timer: asyncio.TimerHandle | None = None
         self._last_paint = 0.0
         self._held_since: float | None = None
         self._eager_paints = self._unpainted = 0
-        self._columns = self._rows = 0
+        self._columns, self._rows = size
+        self._window = Window([], Cursor(0, 0, False), (0, 0))
         self._covers: list[Region] = []
         self._covered: set[int] = set()
         self._rendered: dict[int, Row] = {}  # the covered rows, as Textual last had them
 
     def on_resize(self) -> None:
-        self.resized(*self.size)
+        self._take_size()
+        self.resized()
         self.paint()
+
+    def _take_size(self) -> None:
+        if self.size and self.size != self.area:
+            self._columns, self._rows = self.size
+            self._read()
+
+    @property
+    def area(self) -> tuple[int, int]:
+        return self._columns, self._rows
+
+    @property
+    def origin(self) -> tuple[int, int]:
+        """The emulator's cell that is in the top left corner."""
+        return self._window.origin
+
+    @property
+    def cropped(self) -> tuple[int, int] | None:
+        """The emulator's size, if not all of it fits."""
+        size = self.emulator.size if self.emulator else (0, 0)
+        return size if size[0] > self._columns or size[1] > self._rows else None
+
+    def _read(self) -> None:
+        self._window = window_of(self.emulator, self._columns, self._rows)
 
     def is_open_at(self, column: int, row: int) -> bool:
         inside = column < self._columns and row < self._rows
@@ -102,7 +129,7 @@ class Pane(Widget):
         """Schedule a paint: at once after a key or a pause, otherwise when a frame is due and complete."""
         now = time.monotonic()
         self._unpainted += size
-        if self.emulator.mode(SYNCHRONIZED):
+        if self.emulator and self.emulator.mode(SYNCHRONIZED):
             self._held_since = self._held_since or now
             due = self._held_since + _SYNC_TIMEOUT
         elif self._eager_paints:
@@ -122,11 +149,9 @@ class Pane(Widget):
         self._timer = self._held_since = None
         self._unpainted = 0
         self._last_paint, self._eager_paints = time.monotonic(), max(0, self._eager_paints - 1)
-        if not self.is_attached:
-            return
-        self.emulator.viewport.update()
-        rows = self.emulator.viewport.rows
-        if not self.screen.is_active:
+        self._read()
+        rows = self._window.rows
+        if self.is_attached and not self.screen.is_active:
             self._covered = set(range(self._rows))
         if frame := self._frame(disturbed=False):
             self.app.terminal.send_frame(frame)
@@ -139,7 +164,7 @@ class Pane(Widget):
         """Append to a frame of Textual's a repaint of the rows that it touched, and the cursor."""
         if not self.is_attached:
             return drawn
-        self._columns, self._rows = self.size
+        self._take_size()
         if self.screen.is_active:
             self._covers = [it.region for it in self.screen.query("Toast, .cover") if it.display]
         else:
@@ -151,16 +176,15 @@ class Pane(Widget):
         return f"\x1b[?25l{drawn}{self._frame(disturbed=True)}"
 
     def _frame(self, *, disturbed: bool) -> str:
-        viewport = self.emulator.viewport
-        text = self._painter.paint(viewport.rows[: self._rows], self._columns, self._covered)
-        cursor = viewport.cursor
+        rows, cursor, _ = self._window
+        text = self._painter.paint(rows, self._columns, self._covered)
         if not (self.shows_cursor and self.is_open_at(cursor.column, cursor.row)):
             cursor = cursor._replace(visible=False)
         return text + self._painter.place(cursor, disturbed=disturbed or bool(text))
 
     def render_lines(self, crop: Region) -> list[Strip]:
         """Render without Textual's cache, which knows nothing of the rows painted directly."""
-        rows, strips = self.emulator.viewport.rows, []
+        rows, strips = self._window.rows, []
         for y in crop.line_range:
             row = self._rendered[y] = rows[y] if y < len(rows) else ()
             strips.append(_strip(row, self.size.width).crop(crop.x, crop.right))

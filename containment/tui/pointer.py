@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 
 from containment.terminal import mouse
-from containment.terminal.emulator import Point
+from containment.terminal.emulator import Emulator, Point
 from containment.terminal.keys import Key
 from containment.terminal.tokenizer import Mouse
 from containment.tui.pane import Pane
@@ -23,33 +23,47 @@ class Pointer:
     def __init__(
         self,
         pane: Pane,
-        send: Callable[[bytes], None],
+        emulator: Emulator,
+        send: Callable[[bytes, bool], None],
         copy: Callable[[str], None],
         changed: Callable[[], None],
     ) -> None:
-        self._pane, self._emulator = pane, pane.emulator
+        self._pane, self._emulator = pane, emulator
         self._send, self._copy, self._changed = send, copy, changed
         self.browsing = False  # the keys scroll, and the mouse selects whatever the program wants
         self.dragging = False
+        self._awaits_press = True  # until then, a drag or a release began somewhere else
         self._moved = False  # scrolled back, or with a selection
         self._anchor: Point | None = None
         self._clicks, self._last_click = 0, (0.0, (0, 0))
         self._edge_timer: asyncio.TimerHandle | None = None
 
+    def let_go(self) -> None:
+        """End any drag, since the pane is about to show something else."""
+        self.dragging, self._awaits_press, self._anchor = False, True, None
+        if self._edge_timer:
+            self._edge_timer.cancel()
+
     def handle(self, event: Mouse) -> None:
-        emulator = self._emulator
-        beyond = event.row >= emulator.size[1]
-        column, row = min(event.column, emulator.size[0] - 1), min(event.row, emulator.size[1] - 1)
-        if not event.code & (mouse.MOTION | mouse.WHEEL):
-            self.dragging = not event.released
-        elif event.code & mouse.MOTION and event.code & mouse.BUTTON == mouse.BUTTON:
+        emulator, (left, top) = self._emulator, self._pane.origin
+        columns, rows = map(min, emulator.size, self._pane.area)
+        edge = 1 if event.row >= rows else -1 if event.row == 0 else 0
+        column, row = left + min(event.column, columns - 1), top + min(event.row, rows - 1)
+        is_motion = bool(event.code & mouse.MOTION)
+        if is_motion and event.code & mouse.BUTTON == mouse.BUTTON:
             self.dragging = False  # it was let go outside the window
+        elif self._awaits_press and (is_motion or event.released):
+            return
+        elif not event.code & (mouse.MOTION | mouse.WHEEL):
+            self.dragging, self._awaits_press = not event.released, False
         if mouse.is_tracked(emulator.mode) and not self.browsing and not self._anchor:
-            self._send(mouse.encode(Mouse(event.code, column, row, event.released), emulator.mode))
+            self._send(
+                mouse.encode(Mouse(event.code, column, row, event.released), emulator.mode), not is_motion
+            )
         elif event.code & mouse.WHEEL:
             self._wheel(event.code & mouse.BUTTON)
         elif event.code & mouse.BUTTON == 0:
-            self._select(event, column, row, 1 if beyond else -1 if row == 0 else 0)
+            self._select(event, column, row, edge)
 
     def _wheel(self, direction: int) -> None:
         if direction > 1:  # sideways
@@ -58,7 +72,7 @@ class Pointer:
             self._scroll(_WHEEL_ROWS if direction else -_WHEEL_ROWS)
         elif self._emulator.mode(_WHEEL_AS_ARROWS):
             lead = b"\x1bO" if self._emulator.key_modes.application_cursor else b"\x1b["
-            self._send((lead + (b"B" if direction else b"A")) * _WHEEL_ROWS)
+            self._send((lead + (b"B" if direction else b"A")) * _WHEEL_ROWS, True)
 
     def _select(self, event: Mouse, column: int, row: int, edge: int) -> None:
         if self._edge_timer:
@@ -106,7 +120,7 @@ class Pointer:
             self._moved = False
 
     def press(self, key: Key) -> None:
-        page = self._emulator.size[1] - 1
+        page = min(self._emulator.size[1], self._pane.area[1]) - 1
         steps = {"up": -1, "k": -1, "down": 1, "j": 1, "pageup": -page, "b": -page, "pagedown": page}
         steps |= {"space": page, "home": -_ALL, "g": -_ALL, "end": _ALL, "G": _ALL}
         if key.name in steps:

@@ -7,6 +7,7 @@ from textual import events
 from textual.content import Content
 from textual.widget import Widget
 
+from containment.session.spend_text import long_spend, short_spend
 from containment.session.views import Status
 from containment.text import counted
 from containment.tui.dialog import Question
@@ -41,6 +42,9 @@ class ViewState(NamedTuple):
     limit: str = ""
     notices: int = 0
     left_out: int = 0
+    in_shell: bool = False
+    cropped: tuple[int, int] | None = None  # the session's size, if the pane is smaller
+    others_needing: int = 0
 
 
 def _measures(status: Status) -> Iterator[tuple[str, str, str, bool]]:
@@ -53,9 +57,22 @@ def _measures(status: Status) -> Iterator[tuple[str, str, str, bool]]:
 
 
 def bar_items(snapshot: SessionSnapshot, keymap: Keymap, view: ViewState) -> list[BarItem]:
-    status, (mode, changes, limit, notices, left_out) = snapshot.status, view
+    status, (mode, changes, limit, notices, left_out, *_) = snapshot.status, view
     backend = joined(" · ", text(status.get("backend") or ""), text(status.get("level") or ""))
-    found = [BarItem(chip(status.get("name", ""), "$primary"), 2, "status"), BarItem(backend, 3, "status")]
+    name, title = status.get("name", ""), text(status.get("title") or "")
+    found = [BarItem(chip(name, "$primary") if name else BLANK, 1, "status")]
+    if view.in_shell:
+        found.append(
+            BarItem(
+                chip(f"SHELL · {keymap.chord('shell')} agent", "$success"),
+                0,
+                "shell",
+                short=chip("SHELL", "$success"),
+            )
+        )
+    if title:
+        found.append(BarItem(shorten(title, 40), 5, "status", short=shorten(title, 16)))
+    found.append(BarItem(backend, 3, "status"))
     if lacking := status.get("lacking"):
         found.append(BarItem(text(f"! {counted(len(lacking), 'gap')}", "$warning"), 4, "status"))
     if notices:
@@ -74,9 +91,18 @@ def bar_items(snapshot: SessionSnapshot, keymap: Keymap, view: ViewState) -> lis
         mark, left = text("✓ ", "$success"), text(time_left(grant), "bold $success")
         whole = Content.assemble(mark, target, " ", left)
         found.append(BarItem(whole, 5 if index else 3, "approvals", short=mark + left))
+    if view.cropped:
+        size = "×".join(map(str, view.cropped))
+        whole, short = (text(f"cropped from {size}{it}", "$warning") for it in (" until you type", ""))
+        found.append(BarItem(whole, 2, right=True, short=short))
+    if count := view.others_needing:
+        needing = f"{counted(count, 'other')} need{'s' * (count == 1)} you · {keymap.chord('next-waiting')}"
+        short = chip(f"+{count} need{'s' * (count == 1)} you", "$warning")
+        found.append(BarItem(chip(needing, "$warning"), 1, "next-waiting", True, short))
     if mode:
         found.append(BarItem(chip(mode, "$primary"), 0, right=True))
     found.append(BarItem(changes, 7, "changes", True))
+    found.append(BarItem(text(short_spend(status.get("spend"))), 4, "status", True))
     for name, used, maximum, near in _measures(status):
         words = f"{_MEASURES[name][0]} {used}{maximum and '/'}{maximum}"
         use = text(f"{words} !", "bold $warning") if near else text(words, "dim")
@@ -142,9 +168,11 @@ def status_page(status: Status, notices: list[str]) -> Question:
 
     lines = (line for notice in notices for line in (*notice.splitlines(), ""))
     body = [text(line, "$warning") for line in lines]
+    body += [fact("title", status["title"])] if status.get("title") else []
     body += [
         fact(name, status.get(name, "")) for name in ("agent", "repository", "branch", "backend", "level")
     ]
+    body += [fact("spend", long_spend(status["spend"]))] if status.get("spend") else []
     body.append(fact("may ask for", ", ".join(status.get("hatches", ())) or "nothing"))
     body.append(BLANK)
     body += [Content.assemble(text("✓ ", "$success"), text(it)) for it in status.get("enforced", ())]

@@ -5,15 +5,17 @@ import sys
 from containment.cli.common import tell
 from containment.errors import ContainmentError
 from containment.session.handle import Session
-from containment.tui.app import run_session
+from containment.session.terminal_host.process import HostProcess
+from containment.tui.app import run_sessions
 from containment.tui.driver import window_size
 from containment.tui.layout import pane_size
 
 if __name__ == "__main__":
-    attachment = Session(sys.argv[1]).exec(sys.argv[2:], pane_size(*window_size()))
+    host, size = HostProcess(), pane_size(*window_size())
+    attachment = Session(sys.argv[1]).exec(sys.argv[2:], size)
     attachment.wait_until_started()
     try:
-        sys.exit(run_session(attachment).status)
+        sys.exit(getattr(run_sessions(host.take_over(attachment, size), is_new=True), "status", 0))
     except ContainmentError as error:
         tell(str(error))
         sys.exit(error.status)

@@ -1,5 +1,5 @@
 """A scripted supervisor, for what a real one cannot do on cue: a list that shifts between two keys, hostile
-text in every field, 100,000 events. The front end and both terminals are real."""
+text in every field, 100,000 events. The front end, its host and both terminals are real."""
 
 import contextlib
 import json
@@ -16,28 +16,32 @@ from containment.events import Event
 from containment.inside.channel import Channel
 from containment.session import messages
 from containment.session.control import socket_address
+from containment.session.handle import Session
 from containment.session.journal import Journal
 from containment.session.record import Folder, Record
 from containment.session.shown_notices import StartReport
+from containment.session.terminal_host.process import HostProcess
 from tests.support.terminal import Terminal
 
-NAME = "staged"
 PROBE = Path(__file__).with_name("probe.py")
 
 
 class Stage:
-    def __init__(self, person):
-        self.person, self.folder = person, Folder(NAME)
+    def __init__(self, person, name="staged"):
+        self.person, self.name, self.folder = person, name, Folder(name)
         place = str(person.repository)
-        Record(NAME, place, place, ["sh"], {}, 0, 0, "sh", "bwrap", "standard").save(self.folder)
+        record = Record(name, place, place, ["sh"], {}, time.time(), 0, "sh", "bwrap", "standard")
+        record.had_tui = True
+        record.save(self.folder)
         self.journal = Journal(self.folder.journal)
         self.journal.on_growth = self._wake
         self.status = {"state": "running"}
         self.requests, self.grants, self.changes, self.notices = [], [], [], []
         self.calls = []  # all that would have changed something
         self.terminal = self.agent = None
+        self.viewers = False, False  # attached, and in view
         self._watchers = []
-        self._heard, self._words = person.root / "heard", person.root / "words"
+        self._heard, self._words = person.root / f"{name}.heard", person.root / f"{name}.words"
         self._listener = socket.socket(socket.AF_UNIX)
         with socket_address(self.folder.control) as address:
             self._listener.bind(address)
@@ -45,7 +49,7 @@ class Stage:
         threading.Thread(target=self._accept, daemon=True).start()
 
     def open(self, *command, under_shell=False, **options):
-        program = (sys.executable, "-m", "tests.tui.front_end", NAME)
+        program = (sys.executable, "-m", "tests.tui.front_end", self.name)
         if under_shell:
             program = ("sh", "-c", '"$@"; echo "status $?"; exec sleep 60', "sh", *program)
         self.terminal = Terminal(self.person, *command, program=program, **options)
@@ -57,6 +61,15 @@ class Stage:
         terminal = self.open(sys.executable, "-IS", PROBE, self._words, self._heard, **options)
         terminal.wait_for("ready", "bwrap")
         return terminal
+
+    def start_probe(self):
+        """The same agent, with a terminal host and no front end."""
+        os.mkfifo(self._words)
+        command = [sys.executable, "-IS", str(PROBE), str(self._words), str(self._heard)]
+        attachment = Session(self.name).exec(command, (80, 24))
+        attachment.wait_until_started()
+        HostProcess().take_over_unseen(attachment, (80, 24), awaits_view=False)
+        self.say(f"this is {self.name}\r\n")
 
     def say(self, words):
         self._words.write_bytes(words if isinstance(words, bytes) else words.encode())
@@ -75,7 +88,14 @@ class Stage:
         return heard
 
     def ask(self, id, target, **fields):
-        request = {"id": id, "session": NAME, "kind": "net", "target": target, "detail": "", "reason": ""}
+        request = {
+            "id": id,
+            "session": self.name,
+            "kind": "net",
+            "target": target,
+            "detail": "",
+            "reason": "",
+        }
         request |= {"process": None, "seconds": None, "waited": 3, "count": 1, "warnings": []}
         self.requests.append(request | fields)
         self.journal.emit(Event.REQUEST, id=id)
@@ -85,7 +105,7 @@ class Stage:
         self.journal.emit(Event.DECISION, request=id)
 
     def open_door(self, id, target, **fields):
-        grant = {"id": id, "session": NAME, "kind": "net", "target": target, "remaining": 290}
+        grant = {"id": id, "session": self.name, "kind": "net", "target": target, "remaining": 290}
         self.grants.append(grant | {"once": False, "request": None, "usage": ""} | fields)
         self.journal.emit(Event.GRANT, id=id)
 
@@ -147,7 +167,7 @@ class Stage:
         agent.ptyproc.delayafterclose = 0
         peer = channel.stream.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 4)
         self.front_end = int.from_bytes(peer, sys.byteorder)
-        channel.send(messages.CommandStarted(NAME, 1, StartReport(self.notices)), [agent.child_fd])
+        channel.send(messages.CommandStarted(self.name, 1, StartReport(self.notices)), [agent.child_fd])
 
         def report_ending():
             with contextlib.suppress(OSError):
@@ -158,5 +178,7 @@ class Stage:
         while message := channel.receive():
             if isinstance(message, messages.ResizeCommand):
                 agent.setwinsize(message.rows, message.columns)
-            else:
+            elif isinstance(message, messages.ViewersReport):
+                self.viewers = message.attached, message.in_view
+            elif isinstance(message, messages.SignalCommand | messages.StopCommand):
                 os.kill(agent.pid, getattr(message, "number", 9))

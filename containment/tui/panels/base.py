@@ -15,7 +15,7 @@ from textual.timer import Timer
 from containment.session.handle import Session
 from containment.terminal.keys import Key
 from containment.tui.base import Value
-from containment.tui.dialog import Dialog
+from containment.tui.dialog import Asker
 from containment.tui.feed import SessionSnapshot
 from containment.tui.formatting import BLANK, clicked, flow, hint, text, wrap
 from containment.tui.keymap import BY_ID, Keymap, scope_title
@@ -31,9 +31,10 @@ class PanelOwner(Protocol):
 
     session: Session
     keymap: Keymap
-    dialog: Dialog
     snapshot: SessionSnapshot
 
+    @property
+    def dialog(self) -> Asker: ...
     def act(self, action: str) -> None: ...
     def open_panel(self, scope: str | None) -> None: ...
     def next_panel(self, step: int) -> None: ...

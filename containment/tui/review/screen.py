@@ -58,6 +58,7 @@ class ReviewScreen(Screen[ActionReport], inherit_bindings=False):
         self._load = load
         self.session, self._send_to_agent = session, send_to_agent
         self.dialog = Dialog(lambda: None, self._act)
+        self.dialog.subject = session.name
         self.browser = Browser(self._act, self._show_bars, self._hold)
         self._heading, self._hints = StatusBar(self._act), StatusBar(self._act)
         self._heading.id = "heading"
