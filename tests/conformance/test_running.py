@@ -118,3 +118,23 @@ def test_opencode_finishes_a_turn(person, tmp_path):
     patch = person.containment("diff", "box").stdout
     assert model.keys == {"sk-ant-made-up"}
     assert "note.txt" in patch and "sk-ant-made-up" not in patch
+
+
+def test_a_detached_session_is_driven_from_outside_alone_and_ends_with_its_terminal_host(person):
+    marker = odd_number()
+    person.detach("box", *person.flags, "sh")
+    folder = person.state / "sessions/box"
+    person.containment("send", "box", f"echo precious > made; sync made; sleep {marker} & stty size")
+    eventually(lambda: "40 120" in person.peek("box"))
+
+    reach = f"import os, socket; os.chdir({str(folder)!r}); socket.socket(socket.AF_UNIX).connect('terminal.sock')"
+    person.containment("exec", "box", "--", "/usr/bin/python3", "-c", reach, status=1)
+    person.call("/usr/bin/python3", "-c", reach)
+    assert person.inside("box", "containment send box typed", status=None).returncode
+    assert "typed" not in person.peek("box")
+
+    if "host-processes" not in person.lacks:
+        eventually(lambda: processes_with(marker))
+    os.kill(listener_of(folder / "terminal.sock"), signal.SIGKILL)
+    eventually(lambda: person.states() == {"box": "kept"} and not processes_with(marker))
+    assert "+precious" in person.containment("diff", "box").stdout
