@@ -6,9 +6,9 @@ import time
 import pexpect
 import pytest
 
-from tests.support.box import FETCH, Box
+from tests.support.box import FETCH, Box, odd_number, processes_with
 from tests.support.model import Model, Shell
-from tests.support.person import AGENTS, CONTAINMENT, eventually
+from tests.support.person import AGENTS, CONTAINMENT, eventually, listener_of
 from tests.support.servers import HttpServer
 from tests.support.terminal import Terminal
 
