@@ -16,7 +16,7 @@ import pexpect
 
 from tests.support import network
 from tests.support.model import Model
-from tests.support.person import AGENTS, CONTAINMENT, Person
+from tests.support.person import AGENTS, CONTAINMENT, Person, listener_of
 from tests.support.servers import HttpServer, Reply
 
 COLUMNS, ROWS = 200, 50
@@ -64,7 +64,9 @@ class Window:
     def read(self, seconds, until=None):
         deadline, recent, file = time.monotonic() + seconds, b"", self.process.child_fd
         while select.select([file], [], [], max(0, deadline - time.monotonic()))[0]:
-            recent = recent[-32:] + os.read(file, 1 << 16)
+            recent = recent[-32:] + (data := os.read(file, 1 << 16))
+            if data.find(b"\x1b[c", 0, 1024) >= 0:  # every terminal answers this, and a start may wait for it
+                os.write(file, b"\x1b[?62;22c")
             if until and until.encode() in recent:
                 return
             if time.monotonic() > deadline:
@@ -97,36 +99,45 @@ def in_tmux(person, command):
     tmux = ["tmux", "-S", str(person.root / "tmux"), "-f", os.devnull]
     with contextlib.closing(Window(person, [*tmux, "-u", "new-session", *command])) as window:
         try:
-            yield window, lambda: int(person.call(*tmux, "display", "-p", "#{pid}").stdout)
+            yield window, lambda: [int(person.call(*tmux, "display", "-p", "#{pid}").stdout)]
         finally:
             person.call(*tmux, "kill-server", status=None)
 
 
+@contextlib.contextmanager
 def in_containment(person, command):
-    return bare(person, [*CONTAINMENT, *command])
+    def find_pids():
+        hosts = map(listener_of, person.state.glob("sessions/*/terminal.sock"))
+        return [window.process.pid, *filter(None, hosts)]
+
+    with contextlib.closing(Window(person, [*CONTAINMENT, *command])) as window:
+        try:
+            yield window, find_pids
+        finally:
+            person.leave()
 
 
 @contextlib.contextmanager
 def bare(person, command):
     with contextlib.closing(Window(person, command)) as window:
-        yield window, lambda: window.process.pid
+        yield window, lambda: [window.process.pid]
 
 
 def measure_plain(opened):
-    with opened as (window, find_pid):
+    with opened as (window, find_pids):
         window.read(60, "READY")
         window.read(SETTLING_SECONDS)
-        pid = find_pid()
-        before = cpu_seconds(pid)
+        pids = find_pids()
+        before = sum(map(cpu_seconds, pids))
         window.read(IDLE_SECONDS)
-        idle = 100 * (cpu_seconds(pid) - before) / IDLE_SECONDS
+        idle = 100 * (sum(map(cpu_seconds, pids)) - before) / IDLE_SECONDS
         quiet = window.echo(KEYS[:60])
         window.time_to("s", "answer")
         window.read(1)
         busy = window.echo(KEYS[60:])
         window.time_to("f", "DOWNLOADING")
         window.time_to("g", "FINISHED")  # to fill the scrollback
-        return quiet, busy, idle, peak_megabytes(pid)
+        return quiet, busy, idle, sum(map(peak_megabytes, pids))
 
 
 def measure_opencode(opened):
@@ -150,7 +161,7 @@ def compare_plain(person, server):
             ("key to echo, idle (p50, ms)", "ratio ≤ 3"),
             ("the same, with output and a download", "ratio ≤ 3"),
             ("idle CPU (%)", "< 0.5"),
-            ("peak memory of the front end (MB)", "< 100"),
+            ("peak memory of TUI and terminal host (MB)", "< 100"),
         )
     ):
         report(name, ours[index], theirs[index], target)

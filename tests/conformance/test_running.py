@@ -127,7 +127,8 @@ def test_a_detached_session_is_driven_from_outside_alone_and_ends_with_its_termi
     person.containment("send", "box", f"echo precious > made; sync made; sleep {marker} & stty size")
     eventually(lambda: "40 120" in person.peek("box"))
 
-    reach = f"import os, socket; os.chdir({str(folder)!r}); socket.socket(socket.AF_UNIX).connect('terminal.sock')"
+    reach = f"import os, socket; os.chdir({str(folder)!r}); "
+    reach += "socket.socket(socket.AF_UNIX).connect('terminal.sock')"
     person.containment("exec", "box", "--", "/usr/bin/python3", "-c", reach, status=1)
     person.call("/usr/bin/python3", "-c", reach)
     assert person.inside("box", "containment send box typed", status=None).returncode

@@ -64,6 +64,14 @@ class Terminal:
             self.process.wait()
         self.process.close()
 
+    def hang_up(self):
+        """Close the terminal under the command, as a lost connection does."""
+        self._closing = True
+        self._reader.join()
+        null = os.open(os.devnull, os.O_RDWR)
+        os.dup2(null, self.process.child_fd, inheritable=False)
+        os.close(null)
+
     def _read(self):
         with contextlib.suppress(OSError):
             while not self._closing:
