@@ -31,14 +31,14 @@ AGENT = """
 import os, select, sys, time, tty
 number, is_busy = int(sys.argv[1]), "busy" in sys.argv
 tty.setraw(0)
-word = chr(97 + number % 26) * 9
+word, last = chr(97 + number % 26) * 9, chr(0x410 + number) * 8
 lines = (f"\\x1b[3{1 + (line + number) % 6}m{word}\\x1b[m {word * 11}\\r\\n" for line in range(10_000))
-print(*lines, chr(0x410 + number) * 8, sep="", end=" ", flush=True)
+print(*lines, last, sep="", end=" ", flush=True)
 while True:
     if select.select([0], [], [], 0.1 if is_busy else None)[0]:
         os.write(1, os.read(0, 64))
     else:
-        os.write(1, b"\\r\\n%f some more of the model's answer %b" % (time.time(), chr(0x410 + number).encode() * 8))
+        print(f"\\r\\n{time.time()} some more of the model's answer", last, end="", flush=True)
 """
 
 

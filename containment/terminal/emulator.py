@@ -175,6 +175,11 @@ class Emulator:
         lib.ghostty_terminal_get(self._handle, lib.GHOSTTY_TERMINAL_DATA_SCROLLBAR, bar)
         return bar.offset, bar.total - bar.offset - bar.len
 
+    def compress_scrollback(self) -> None:
+        """Shrink the scrollback to a quarter of its memory or less. When it is full, that takes 10 ms."""
+        result = ffi.new("GhosttyTerminalCompressionResult*")
+        lib.ghostty_terminal_compress(self._handle, lib.GHOSTTY_TERMINAL_COMPRESSION_MODE_FULL, result)
+
     def scroll(self, rows: int) -> None:
         """Move the viewport; up is negative."""
         scroll_viewport(self._handle, rows)

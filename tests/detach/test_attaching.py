@@ -40,7 +40,7 @@ def test_a_session_outlives_the_terminal_that_started_it_and_the_next(person, le
     for round, words in enumerate((["--name", "box", "sh"], ["attach", "box"])):
         with Terminal(person, *words, size=SIZE) as terminal:
             terminal.wait_for("box")
-            terminal.type(f"kept=$kept{round}; echo round $((40 + {round}))\r")
+            terminal.type(f"kept=${{kept}}{round}; echo round $((40 + {round}))\r")
             terminal.wait_for("round 40", f"round {40 + round}")
             eventually(lambda: is_attached(person, "box"))
             leave(terminal)

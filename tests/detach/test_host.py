@@ -171,7 +171,6 @@ def test_the_host_holds_no_key(person, start_probe):
     probe = start_probe()
     assert holds(probe.supervisor, b"made-up-key-of-the-person")
     assert not holds(probe.host, b"made-up-key-of-the-person")
-    assert Path(f"/proc/{probe.host}/environ").read_bytes() == b""
 
 
 def test_a_suspended_host_is_named_and_types_nothing_later(person, probe):

@@ -23,6 +23,7 @@ _UNSEEN = Traits(foreground=(229, 229, 229), background=(0, 0, 0))  # until a pe
 _BRACKETED_PASTE = 2004
 _TRAITS_TIMEOUT = 3
 _RECORDING_DELAY = 0.015
+_QUIET_SECONDS = 5  # without output, before the scrollback is compressed
 _READ_TIMEOUT = 10  # for the agent to take in what `send` has pasted
 _ENTER_DELAY = 0.2  # agents take an Enter right behind a paste for a part of it
 _LAST_WORD_TIMEOUT = 10
@@ -43,6 +44,7 @@ class TerminalHost:
         self._traits: Traits | None = None
         self._output: list[bytes] = []
         self._recording_timer: asyncio.TimerHandle | None = None
+        self._compression_timer: asyncio.TimerHandle | None = None
         self._reported = controls.ViewersReport(False, False)
         self._submitting = asyncio.Lock()
         self._tasks: set[asyncio.Task[None]] = set()
@@ -104,6 +106,9 @@ class TerminalHost:
     def _record(self) -> None:
         self._recording_timer = None
         self._recorder.flush()
+        if self._compression_timer:
+            self._compression_timer.cancel()
+        self._compression_timer = self._loop.call_later(_QUIET_SECONDS, self._emulator.compress_scrollback)
 
     def _resize(self, size: tuple[int, int]) -> None:
         self._emulator.resize(*size)

@@ -21,6 +21,9 @@ if TYPE_CHECKING:
 _PROGRAM = (
     "import sys; sys.path[:] = sys.argv[1:]; import containment.session.terminal_host.main as m; m.main()"
 )
+_NEEDED_BY_PYTHON = ("LD_LIBRARY_PATH",)
+# Or else glibc keeps the 8 MB that a snapshot has used, of the 25 MB that a host then takes.
+_ALLOCATOR = dict.fromkeys(("MALLOC_MMAP_THRESHOLD_", "MALLOC_TRIM_THRESHOLD_"), str(1 << 20))
 
 
 class HostProcess:
@@ -39,7 +42,7 @@ class HostProcess:
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
                 cwd="/",
-                env={name: os.environ[name] for name in ("LD_LIBRARY_PATH",) if name in os.environ},
+                env=_ALLOCATOR | {name: os.environ[name] for name in _NEEDED_BY_PYTHON if name in os.environ},
                 start_new_session=True,
             ).pid
 
