@@ -1,8 +1,11 @@
 """The commands that list and manage sessions: `ls`, `status`, `stop` and `prune`."""
 
 import shlex
+import shutil
+import sys
 import time
 from argparse import Namespace
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from containment.cli.common import CliParser, show, show_json, show_table, tell
@@ -10,11 +13,15 @@ from containment.cli.left_out import last_left_out, show_left_out
 from containment.cli.picking import is_live, pick_session
 from containment.session.handle import Session
 from containment.session.record import State
+from containment.session.spend_text import long_spend, short_spend
 from containment.session.views import Status
-from containment.text import counted
+from containment.text import counted, plain
 from containment.units import format_duration, format_size
 
 _MAX_FINISHED = 5
+_MIN_TITLE_COLUMNS = 10
+_OPTIONAL = "ACTIVITY", "SPEND", "TITLE"
+_HEADINGS = "NAME", "STATE", "AGENT", "LAST", "REPOSITORY", *_OPTIONAL
 
 
 def _is_running(session: Session) -> bool:
@@ -40,21 +47,63 @@ def ls_command(arguments: Namespace) -> None:
     if not found:
         return tell("There are no sessions. Start one with: containment opencode")
     shown = len(found) if arguments.all else sum(status["state"] in order for status in found) + _MAX_FINISHED
-    show_table(("NAME", "STATE", "AGENT", "LAST", "REPOSITORY"), map(_row, found[:shown]))
+    _show_sessions(found[:shown])
     if len(found) > shown:
         tell(f"{counted(len(found) - shown, 'more finished session')}: see them with --all.")
     return tell(*(status["advice"] for status in found if "advice" in status))
 
 
+def _show_sessions(found: list[Status]) -> None:
+    """Print a table. On a terminal that is too narrow for it, print a shorter form."""
+    table = _table(_HEADINGS, map(_row, found))
+    width = shutil.get_terminal_size().columns
+    if sys.stdout.isatty() and _width(table) > width:
+        table = _table([it for it in _HEADINGS if it != "ACTIVITY"], map(_short_row, found))
+        if table[0][-1] == "TITLE":
+            room = max(width - _width([row[:-1] for row in table]) - 2, _MIN_TITLE_COLUMNS)
+            table = [[*row[:-1], _cut(row[-1], room)] for row in table]
+    show_table((), table)
+
+
+def _table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> list[list[str]]:
+    """Put the headings on top, and leave out the optional columns that no session fills."""
+    columns = (it for it in zip(headings, *rows, strict=True) if it[0] not in _OPTIONAL or any(it[1:]))
+    return [list(map(plain, row)) for row in zip(*columns, strict=True)]
+
+
+def _width(table: list[list[str]]) -> int:
+    from rich.cells import cell_len  # late: see loading.py
+
+    return sum(max(map(cell_len, column)) + 2 for column in zip(*table, strict=True)) - 2
+
+
+def _cut(words: str, room: int) -> str:
+    from rich.cells import cell_len, set_cell_size
+
+    return words if cell_len(words) <= room else f"{set_cell_size(words, room - 1).rstrip()}…"
+
+
 def _row(status: Status) -> tuple[str, ...]:
     last, repository = _ago(status["updated"]), _short(status["repository"])
-    return status["name"], _state(status), status["agent"], last, repository
+    more = _activity(status), short_spend(status.get("spend")), status.get("title", "")
+    return status["name"], _state(status), status["agent"], last, repository, *more
+
+
+def _short_row(status: Status) -> tuple[str, ...]:
+    """The activity stands for the state, and the folder's name for the repository."""
+    name, state, agent, last, _, activity, spend, title = _row(status)
+    state = status.get("problem") or ("frozen" if status.get("frozen") else activity or state)
+    return name, state, agent, last.removesuffix(" ago"), Path(status["repository"]).name, spend, title
 
 
 def _state(status: Status) -> str:
     waiting = status.get("waiting") and f"{counted(status['waiting'], 'request')} waiting"
     words = status["state"], status.get("problem"), status.get("frozen") and "frozen", waiting
     return ", ".join(dict.fromkeys(str(word) for word in words if word))
+
+
+def _activity(status: Status) -> str:
+    return ", ".join(filter(None, [status.get("activity"), "attached" if status.get("attached") else ""]))
 
 
 def _ago(moment: float) -> str:
@@ -85,7 +134,9 @@ def status_command(arguments: Namespace) -> None:
     exit_status = found["exit_status"]
     rows = {
         "session": found["name"],
+        "title": found.get("title"),
         "state": _state(found),
+        "activity": _activity(found),
         "command": shlex.join(found["command"]),
         "repository": found["repository"],
         "branch": found["branch"],
@@ -94,6 +145,7 @@ def status_command(arguments: Namespace) -> None:
         "enforced": ", ".join(found.get("enforced", ())),
         "lacking": "; ".join(found.get("lacking", ())),
         "use": _use(found),
+        "spend": long_spend(found.get("spend")),
         "grants": ", ".join(f"{grant['kind']} {grant['target']}" for grant in session.grants()),
         "changes": counted(len(changes), "file"),
         "left out": count and f"{counted(count, 'thing')}: containment status {session.name} --left-out",

@@ -1,4 +1,4 @@
-"""Collects the status of every session for `ls`, marking those that are damaged, stuck or half merged."""
+"""Collects the status of sessions for a list, marking those that are damaged, stuck or half merged."""
 
 from concurrent.futures import ThreadPoolExecutor
 
@@ -28,28 +28,45 @@ def statuses() -> list[Status]:
     return found
 
 
-def _status(session: Session) -> Status | None:
+def stored_status(session: Session) -> Status | None:
+    """What the disk says of a session, or that it is damaged. None if it is gone, or has yet to start."""
     status: Status | None = None
     try:
         status = session.stored_status()
         Store(session.folder.workspace).check()
-        return session.status(_ANSWER_TIMEOUT)
-    except NotAnswering as error:
-        return _with_problem(session, status, State.RUNNING, "not answering", error)
-    except OtherVersion as error:
-        return _with_problem(session, status, State.RUNNING, "other version", error)
     except (ContainmentError, OSError) as error:
-        is_deleted = not session.folder.has_started
-        return None if is_deleted else _with_problem(session, status, State.DAMAGED, "damaged", error)
+        return _damaged(session, status, error)
+    return status
 
 
-def _with_problem(
-    session: Session, known: Status | None, state: State, problem: str, error: Exception
-) -> Status:
-    if not known:
+def unreachable(status: Status, error: ContainmentError) -> Status:
+    """Mark a session whose supervisor runs, but cannot be asked."""
+    problem = "other version" if isinstance(error, OtherVersion) else "not answering"
+    return status | Status(state=State.RUNNING, problem=problem, advice=str(error))
+
+
+def _status(session: Session) -> Status | None:
+    if not (stored := stored_status(session)) or "problem" in stored:
+        return stored
+    try:
+        return session.status(_ANSWER_TIMEOUT)
+    except (NotAnswering, OtherVersion) as error:
+        return unreachable(stored, error)
+    except (ContainmentError, OSError) as error:
+        return _damaged(session, stored, error)
+
+
+def _damaged(session: Session, known: Status | None, error: Exception) -> Status | None:
+    try:
         changed = session.folder.root.lstat().st_mtime
+    except OSError:
+        return None
+    if not session.folder.has_started:
+        return None
+    if not known:
         known = Status(
             name=session.name, branch=f"containment/{session.name}", created=changed, updated=changed
         )
         known |= Status(agent="", command=[], repository="", backend="", level="", exit_status=None)
-    return known | Status(state=state, problem=problem, advice=str(error))
+        known |= Status(title="", spend=None)
+    return known | Status(state=State.DAMAGED, problem="damaged", advice=str(error))

@@ -10,10 +10,10 @@ from textual.content import Content
 from textual.widgets import OptionList, Static
 from textual.widgets.option_list import Option
 
-from containment.session.record import State
-from containment.session.views import Status
+from containment.session.record import Folder, State
+from containment.session.views import Activity, Status
 from containment.tui.base import BaseApp
-from containment.tui.formatting import BLANK, clicked, flow, hint, justify, text
+from containment.tui.formatting import BLANK, clicked, flow, hint, joined, justify, text
 from containment.units import format_duration
 
 _WIDTH = 66
@@ -23,7 +23,7 @@ class LauncherEntry(Option):
     def __init__(self, line: Content, **commands: tuple[str, list[str]]) -> None:
         """`commands` has, for each key, its hint and the command line that it runs."""
         super().__init__(line)
-        self.commands = commands
+        self.commands = commands | {"w": ("all sessions", ["attach"])}
 
 
 def _agent(name: str) -> LauncherEntry:
@@ -33,13 +33,18 @@ def _agent(name: str) -> LauncherEntry:
 def _session(status: Status) -> LauncherEntry:
     name, running = status["name"], status["state"] == State.RUNNING
     age = format_duration(max(60, (time.time() - status["updated"]) // 60 * 60))
-    state = text(f"{'running' if running else status['state']:<10}", "$success" if running else "")
-    facts = Content.assemble(text(f"{status['agent'][:12]:<13}", "dim"), state, text(f"{age:>7} ago", "dim"))
-    mark = text("● ", "$success") if running else text("○ ", "$primary")
-    first = ("open a shell in it", ["exec", name]) if running else ("resume", ["resume", name])
-    return LauncherEntry(
-        justify(mark, text(name), facts, _WIDTH), enter=first, d=("review", ["review", name])
-    )
+    needs_person = status.get("activity") == Activity.NEEDS_YOU
+    colour = "$warning" if needs_person else "$success" if running else ""
+    state = text(f"{status.get('activity', status['state']).replace('-', ' '):<10}", colour)
+    facts = Content.assemble(text(f"{status['agent'][:9]:<10}", "dim"), state, text(f"{age:>6} ago", "dim"))
+    mark = text("? " if needs_person else "● ", colour) if running else text("○ ", "$primary")
+    line = justify(mark, joined("  ", text(name), text(status.get("title", ""), "dim")), facts, _WIDTH)
+    review, shell = ("review", ["review", name]), ("open a shell in it", ["exec", name])
+    if not running:
+        return LauncherEntry(line, enter=("resume", ["resume", name]), d=review)
+    if Folder(name).terminal.exists():
+        return LauncherEntry(line, enter=("attach", ["attach", name]), s=("shell", shell[1]), d=review)
+    return LauncherEntry(line, enter=shell, d=review)
 
 
 class Launcher(BaseApp[list[str]]):
@@ -62,6 +67,8 @@ class Launcher(BaseApp[list[str]]):
     BINDINGS = [  # noqa: RUF012
         Binding("escape,q,ctrl+c", "quit"),
         Binding("d", "take('d')"),
+        Binding("s", "take('s')"),
+        Binding("w", "take('w')"),
         Binding("j", "move(1)"),
         Binding("k", "move(-1)"),
     ]
