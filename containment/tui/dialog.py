@@ -1,5 +1,6 @@
 """The box over the screen that asks a question or shows a page of text."""
 
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
@@ -12,9 +13,11 @@ from containment.errors import ContainmentError
 from containment.terminal.keys import Key
 from containment.tui.editor import Editor
 from containment.tui.formatting import BLANK, clicked, flow, hint, joined, text, wrap
+from containment.tui.picker import PICK, Picker
 from containment.tui.scrolling import SCROLL_STEPS
 
 _FRAME_COLUMNS, _FRAME_ROWS = 6, 2
+_TYPING_PAUSE = 1.0
 
 
 class Choice(NamedTuple):
@@ -41,7 +44,14 @@ class Question:
     # It opened by itself, so it must not swallow a key: any but its choices closes it and is passed on.
     transient: bool = False
     in_corner: bool = False
-    entry: Editor | None = field(default_factory=lambda: Editor(one_line=True))  # None: `answer` gets no text
+    swallows_keys: bool = False  # only Esc closes it: it stands for work that is under way
+    last_key: float = 0  # when it last swallowed one
+    # With None, `answer` gets no text.
+    entry: Editor | Picker | None = field(default_factory=lambda: Editor(one_line=True))
+
+    def until_pause(self) -> float:
+        """The seconds until the person counts as having stopped typing at it."""
+        return max(0, self.last_key + _TYPING_PAUSE - time.monotonic())
 
 
 class Asker(Protocol):
@@ -103,6 +113,8 @@ class Dialog(Widget):
         is_named = self.subject in question.title.rstrip("?").split()
         self.border_title = joined(" · ", text(question.title), text("" if is_named else self.subject))
         self.set_classes(f"cover {question.tone}")
+        if isinstance(question.entry, Picker):
+            question.entry.redraw = self.arrange_text
         self.arrange_text()
         self._show(True)
         self._changed()
@@ -133,7 +145,11 @@ class Dialog(Widget):
     def press(self, key: Key) -> None:
         if not (question := self.question):
             return
-        if key.name in ("up", "down") and question.entry and not question.entry.one_line:
+        if question.swallows_keys and key.name not in ("escape", "ctrl+c"):
+            question.last_key = time.monotonic()
+            return
+        steps = SCROLL_STEPS if isinstance(question.entry, Picker) else ("up", "down")
+        if key.name in steps and question.entry and not question.entry.one_line:
             question.entry.press(key)
         elif key.name in SCROLL_STEPS:
             self._top += SCROLL_STEPS[key.name]
@@ -188,7 +204,7 @@ class Dialog(Widget):
         self.refresh()
 
     def _foot(self, question: Question, width: int) -> list[Content]:
-        lines = [BLANK]
+        lines = [BLANK] if question.body or not isinstance(question.entry, Picker) else []
         hints = [hint(choice.key, choice.words, colour=f"${question.tone}") for choice in question.choices]
         if question.answer and question.entry:
             lines += wrap(question.entry.show("› "), width)
@@ -205,6 +221,10 @@ class Dialog(Widget):
             choices = [choice.key for choice in self.question.choices]
             if action in ("escape", "down", self.question.submit[0], *choices):
                 self.press(Key(action))
+            elif action.startswith(PICK):
+                if isinstance(self.question.entry, Picker):  # or else a key has overtaken the click
+                    self.question.entry.click(action)
+                    self.arrange_text()
             else:
                 self.dismiss()
                 self._act(action)

@@ -13,6 +13,7 @@ from containment.workspace.locks import LockTaken, locked
 from containment.workspace.state import Checkpoint, WorkspaceState, damaged
 
 if TYPE_CHECKING:  # importing `review` where it is used saves 10 ms of a 130 ms `ls`
+    from containment.workspace.changes import FileChange
     from containment.workspace.review import Review
 
 
@@ -80,6 +81,25 @@ class Store:
             {"path": it.path, "status": it.status.value, "added": it.added, "removed": it.removed}
             for it in files
         ]
+
+    def synced_since(self, syncs: int) -> "tuple[FileChange, ...]":
+        """The person's changes that came in after the first `syncs` syncs."""
+        from containment.workspace.changes import compare
+
+        with read_lock(self._layout):
+            later = self.state.syncs[syncs:]
+            return compare(self._git, later[0][0], later[-1][1]) if later else ()
+
+    def undone_by(self, checkpoint: str) -> "tuple[FileChange, ...]":
+        """The changes that a rollback to this checkpoint would undo. What a sync brought in stays."""
+        from containment.workspace.baseline import after_syncs
+        from containment.workspace.changes import compare
+
+        with read_lock(self._layout):
+            state = self.state
+            target = state.find(checkpoint)
+            tree = after_syncs(self._git, state, target.tree, target.syncs)
+            return compare(self._git, tree, state.checkpoints[-1].tree)
 
     def has_unmerged_work(self, *, trust_merges: bool = True) -> bool:
         """Whether the last checkpoint holds something that no merge has taken anywhere.

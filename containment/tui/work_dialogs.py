@@ -1,0 +1,183 @@
+"""Syncs a session, or rolls it back to a checkpoint, with the dialogs that each step needs."""
+
+import time
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+from textual.content import Content
+
+from containment.session.handle import Session
+from containment.session.views import Activity
+from containment.text import counted
+from containment.tui.base import BaseApp
+from containment.tui.dialog import Asker, Choice, Question
+from containment.tui.formatting import BLANK, joined, justify, line_counts, text, text_lines
+from containment.tui.keymap import YES
+from containment.tui.picker import Picker
+from containment.tui.waiting import wait_behind
+from containment.workspace import reports
+from containment.workspace.changes import FileChange
+from containment.workspace.state import Checkpoint
+from containment.workspace.store import Store
+
+_WIDTH = 76
+_LINE_COLUMNS = _WIDTH - 6
+_MAX_LISTED = 6
+_NOTE_FILES = 3
+_MARKS = {"added": ("A", "$success"), "deleted": ("D", "$error"), "renamed": ("R", "$primary")}
+_AT_WORK = "! The agent is working. Its files will change under it, and it is not told."
+
+
+class WorkDialogs:
+    def __init__(self, app: BaseApp[Any], dialog: Asker, session: Session) -> None:
+        self._app, self._dialog, self._session = app, dialog, session
+        self._name, self._store = session.name, Store(session.folder.workspace)
+
+    def _is_working(self) -> bool:
+        return self._session.status().get("activity") == Activity.WORKING
+
+    def _tell(self, title: str, body: Sequence[Content], tone: str = "primary") -> None:
+        self._dialog.ask(Question(title, body, dismiss="close", tone=tone, width=_WIDTH))
+
+    def _notify(self, report: reports.ActionReport) -> None:
+        words = "\n".join([report.summary, *report.notices])
+        self._app.notify(
+            words, title=self._name, severity="warning" if report.notices else "information", timeout=15
+        )
+
+    # Sync
+
+    def sync(self) -> None:
+        def ask_if(is_working: bool) -> None:
+            if not is_working:
+                return self._sync()
+            body = [text("This merges your newer work into its files."), BLANK, text(_AT_WORK, "$warning")]
+            choices = [Choice("y", "sync", self._sync)]
+            return self._dialog.ask(Question("Sync?", body, choices, tone="warning", width=_WIDTH + 4))
+
+        wait_behind(self._app, self._dialog, "Syncing", self._is_working, ask_if)
+
+    def _sync(self) -> None:
+        def work() -> tuple[reports.ActionReport, Sequence[FileChange], list[str]]:
+            before = len(self._store.state.syncs)
+            conflicts = self._session.sync()
+            if (files := self._store.synced_since(before)) or conflicts:
+                return reports.synced(self._name, conflicts), files, conflicts
+            return reports.ActionReport(f"Nothing came in: {self._name} has all your work already."), (), []
+
+        def show(outcome: tuple[reports.ActionReport, Sequence[FileChange], list[str]]) -> None:
+            report, files, conflicts = outcome
+            if not (files or conflicts):
+                return self._app.notify(report.summary)
+            body = [text(report.summary, "bold"), BLANK, joined(" ", text("Came in:"), _sum(files))]
+            body += _listed(sorted(files, key=lambda it: it.path not in conflicts), _MAX_LISTED, conflicts)
+            body += [it.stylize("$warning") for notice in report.notices for it in text_lines(f"\n{notice}")]
+            return self._tell("Synced", body, "warning" if conflicts else "primary")
+
+        wait_behind(self._app, self._dialog, "Syncing", work, show, lambda it: self._notify(it[0]))
+
+    # Rollback
+
+    def rollback(self) -> None:
+        def read() -> list[Checkpoint]:
+            self._session.checkpoint()
+            return self._store.checkpoints()
+
+        wait_behind(self._app, self._dialog, "Reading the checkpoints", read, self._choose)
+
+    def _choose(self, checkpoints: list[Checkpoint]) -> None:
+        *earlier, latest = checkpoints
+        if not earlier:
+            return self._app.notify("There is nothing to roll back: the agent has changed no file yet.")
+        undone: dict[str, Sequence[FileChange]] = {}
+        reading: set[str] = set()
+
+        def note(checkpoint: str) -> list[Content]:
+            if checkpoint not in undone:
+                if not reading:  # one at a time, however fast the choice moves
+                    reading.add(checkpoint)
+                    self._app.in_thread(partial(self._store.undone_by, checkpoint), partial(take, checkpoint))
+                return [BLANK, text("…", "dim")]
+            return [BLANK, *_undoes(undone[checkpoint], _NOTE_FILES, _LINE_COLUMNS - 2)]
+
+        def take(checkpoint: str, files: Sequence[FileChange]) -> None:
+            undone[checkpoint] = files
+            reading.clear()
+            picker.redraw()
+
+        rows = {it.id: _row(it) for it in reversed(earlier)}
+        picker = Picker(rows, note, _NOTE_FILES + 4)
+        body = [text(f"Back to which checkpoint? The files are at {latest.id}.", "bold")]
+        question = Question("Roll back", body, answer=self._confirm, entry=picker, width=_WIDTH)
+        question.submit = "enter", "choose"
+        return self._dialog.ask(question)
+
+    def _confirm(self, checkpoint: str) -> None:
+        def read() -> tuple[Checkpoint, Sequence[FileChange], bool]:
+            self._session.checkpoint()  # the agent may have gone on while the list was open
+            return self._store.state.find(checkpoint), self._store.undone_by(checkpoint), self._is_working()
+
+        def ask(found: tuple[Checkpoint, Sequence[FileChange], bool]) -> None:
+            target, files, is_working = found
+            body = [*_undoes(files, _MAX_LISTED, _LINE_COLUMNS), BLANK]
+            body.append(text("The agent's commits go back too. Its conversation does not."))
+            body.append(text("What is undone is kept, in a checkpoint of its own."))
+            body += [BLANK, text(_AT_WORK, "bold $warning")] if is_working else []
+            choices = [Choice(YES, "roll back", partial(self._roll_back, target))]
+            title = f"Roll back to {target.id}, of {_moment(target)}?"
+            self._dialog.ask(Question(title, body, choices, tone="warning", width=_WIDTH))
+
+        wait_behind(self._app, self._dialog, "Reading the checkpoints", read, ask)
+
+    def _roll_back(self, target: Checkpoint) -> None:
+        def work() -> reports.ActionReport:
+            undo = self._session.rollback(target.id)
+            summary = (
+                f"Rolled back to {target.id}.\n\n"
+                f"To undo that, press {self._app.keymap.chord('rollback')} and choose {undo}, or run:\n"
+                f"containment rollback {self._name} {undo}"
+            )
+            notices = [reports.thinning_notice(target.id, target.thinned)] if target.thinned else []
+            return reports.ActionReport(summary, tuple(notices))
+
+        def show(report: reports.ActionReport) -> None:
+            self._tell("Rolled back", text_lines("\n\n".join([report.summary, *report.notices])))
+
+        wait_behind(self._app, self._dialog, "Rolling back", work, show, self._notify)
+
+
+def _moment(checkpoint: Checkpoint) -> str:
+    then = time.localtime(checkpoint.time)
+    return time.strftime("%H:%M:%S" if then[:3] == time.localtime()[:3] else "%b %d %H:%M", then)
+
+
+def _row(checkpoint: Checkpoint) -> Content:
+    start = Content.assemble(text(f"{checkpoint.id:<6}", "$primary"), text(f"{_moment(checkpoint):<14}"))
+    files = text(counted(checkpoint.files, "file") if checkpoint.files else "no changes", "dim")
+    counts = joined(" ", files, line_counts((checkpoint.added, checkpoint.removed)))
+    return justify(start, text(checkpoint.label), counts, _LINE_COLUMNS - 4)
+
+
+def _sum(files: Sequence[FileChange]) -> Content:
+    counts = line_counts(*((it.added, it.removed) for it in files))
+    return joined(" ", text(counted(len(files), "file")), counts)
+
+
+def _undoes(files: Sequence[FileChange], most: int, width: int) -> list[Content]:
+    if not files:
+        return [text("Its files are the same as the present ones.")]
+    return [joined(" ", text("This undoes the changes to"), _sum(files)), *_listed(files, most, width=width)]
+
+
+def _listed(
+    files: Sequence[FileChange], most: int, conflicts: Sequence[str] = (), width: int = _LINE_COLUMNS
+) -> list[Content]:
+    lines = []
+    for file in files[:most]:
+        letter, colour = _MARKS.get(file.status, ("M", "$warning"))
+        counts = text("binary", "dim") if file.is_binary else line_counts((file.added, file.removed))
+        right = joined("  ", text("conflict" * (file.path in conflicts), "bold $warning"), counts)
+        mark = text(f"  {letter} ", f"bold {colour}")
+        lines.append(justify(mark, text(file.path, limit=5000), right, width, keep_end=True))
+    return lines + [text(f"  and {len(files) - most:,} more", "dim")] * (len(files) > most)

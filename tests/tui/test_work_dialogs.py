@@ -1,0 +1,58 @@
+"""Sync and rollback from a session's screen."""
+
+from tests.support.terminal import ENTER, ESCAPE, YES, Terminal
+
+END = "\x1b[F"
+
+
+def test_sync_names_what_came_in_and_a_rollback_can_be_undone(person):
+    def files():
+        return person.inside("one", "echo *").stdout.split()
+
+    def run(command, done):
+        terminal.type(f"{command}; echo step $(({done} + 0))\r")
+        terminal.wait_for(f"step {done}")
+
+    def close(title):
+        terminal.type(ESCAPE)
+        terminal.wait_for_absence(title)
+
+    def roll_back(checkpoint, undoes):
+        terminal.command("u")
+        terminal.wait_for("Back to which checkpoint?", "This undoes")
+        terminal.type(END)
+        terminal.wait_for("▌ c1 ")
+        terminal.click(f"{checkpoint:<6}")
+        terminal.wait_for(f"▌ {checkpoint} ", "This undoes", undoes)
+        terminal.type(ENTER)
+        terminal.wait_for(f"Roll back to {checkpoint},", undoes, "Ctrl+Y roll back")
+
+    with Terminal(person, "--name", "one", "sh", size=(80, 24)) as terminal:
+        terminal.wait_for("bwrap · standard")
+        terminal.command("u")
+        terminal.wait_for("There is nothing to roll back")
+        terminal.command("y")
+        terminal.wait_for("Nothing came in")
+        run("echo theirs > README.md", 1)
+        person.commit({"README.md": "yours\n", "[b]yours.txt": "a\nb\n"})
+        terminal.command("y")
+        terminal.wait_for("Came in: 2 files +3 −1", "A [b]yours.txt", "Both sides changed README.md")
+        assert [line for line in terminal.lines if "M README.md" in line and "conflict" in line]
+        close("Came in")
+
+        before = person.json("checkpoints", "one")[-1]["id"]
+        run("seq 5 > later.txt", 2)
+        roll_back(before, "A later.txt")
+        terminal.type("y")  # no letter says yes
+        terminal.wait_for_absence("Roll back to")
+        assert "later.txt" in files()
+        roll_back(before, "A later.txt")
+        terminal.type(YES)
+        terminal.wait_for(f"Rolled back to {before}", "containment rollback one c")
+        assert sorted(files()) == ["README.md", "[b]yours.txt"]
+        undo = terminal.screen.partition("containment rollback one ")[2].split()[0]
+        close("Rolled back to")
+        roll_back(undo, "D later.txt")
+        terminal.type(YES)
+        terminal.wait_for(f"Rolled back to {undo}")
+        assert "later.txt" in files()
