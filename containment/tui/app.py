@@ -1,7 +1,7 @@
 """The TUI of any number of sessions: which of them is in front, and what happens when one ends."""
 
 import signal
-from functools import partial
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from textual.screen import Screen
@@ -19,6 +19,8 @@ from containment.tui.front import FrontApp
 from containment.tui.session_view import SessionView
 
 if TYPE_CHECKING:
+    from containment.tui.overview.all_sessions import AllSessions
+    from containment.tui.work_dialogs import WorkDialogs
     from containment.workspace.reports import ActionReport
 
 
@@ -43,6 +45,20 @@ class SessionsApp(FrontApp):
     def terminal_taken(self) -> None:
         if self._first:
             self.bring_to_front(self._add(self._first, is_new=self._first_is_new))
+
+    @cached_property
+    def all_sessions(self) -> "AllSessions":
+        """Starts to watch them, which must not delay the first paint."""
+        from containment.tui.overview.all_sessions import AllSessions
+
+        return AllSessions(self)
+
+    def on_ready(self) -> None:
+        self.call_after_refresh(lambda: self.all_sessions)
+
+    def on_unmount(self) -> None:
+        if "all_sessions" in vars(self):  # or it would go on claiming alerts that nobody shows
+            self.all_sessions.watcher.close()
 
     def take_sessions(self, running: list[str], needing: list[str]) -> None:
         """Take the sessions that can be shown, in a stable order, and those that need the person."""
@@ -104,15 +120,20 @@ class SessionsApp(FrontApp):
         if all(other == name for other in names):
             return self.notify("No other session needs you.")
         wanted = names[(names.index(name) + 1) % len(names) if name in names else 0]
+        if not self.all_sessions.has_terminal(wanted):
+            return self.show_overview(wanted)
         if view := self.views.get(wanted):
             view.shell.has_pane = False
         return self.open_session(wanted)
 
     def do_overview(self) -> None:
-        self.show_overview()
+        self.show_overview(self.front_name)
 
-    def show_overview(self) -> None:
-        self.detach()
+    def show_overview(self, chosen: str | None = None) -> None:
+        """Show all sessions. An empty `chosen` chooses the first."""
+        self.return_to_agent()
+        self._overview = self.all_sessions.make_screen(chosen)
+        self.push_screen(self._overview)
 
     # The work
 
@@ -136,11 +157,19 @@ class SessionsApp(FrontApp):
         if self.front:
             self.review(self.front.name)
 
+    def _work_dialogs(self, view: SessionView) -> "WorkDialogs":
+        from containment.tui.work_dialogs import WorkDialogs  # late, as the review is
+
+        self.return_to_agent()
+        return WorkDialogs(self, view.dialog, view.session)
+
     def do_sync(self) -> None:
-        pass
+        if self.front:
+            self._work_dialogs(self.front).sync()
 
     def do_rollback(self) -> None:
-        pass
+        if self.front:
+            self._work_dialogs(self.front).rollback()
 
     # Endings
 
@@ -161,7 +190,7 @@ class SessionsApp(FrontApp):
             elif self.on_main_screen:  # a review that is open is not cut short
                 self._end_front(view)
         if self.on_main_screen and not self.front_name:
-            self.show_overview()
+            self.show_overview(None if self._overview or self._first else "")
 
     def _end_front(self, view: SessionView) -> None:
         if self._is_single:

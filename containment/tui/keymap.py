@@ -12,12 +12,12 @@ DEFAULT_PREFIX = "ctrl+\\"
 # Confirms a dialog that opened by itself. It is no letter, since the person may be in mid-sentence.
 YES = "ctrl+y"
 PREFIX, APPROVALS, NETWORK, CHANGES = "prefix", "approvals", "network", "changes"
-LEFT_OUT, REVIEW = "left-out", "review"
+LEFT_OUT, REVIEW, OVERVIEW = "left-out", "review", "overview"
 
 
 class Action(NamedTuple):
     id: str
-    scope: str  # where the key works: after the prefix key, in one panel, or in the review
+    scope: str  # where the key works: after the prefix key, in one panel, or on one screen
     key: str
     hint: str
     title: str
@@ -111,7 +111,23 @@ REVIEW_ACTIONS = {
         _review_action("help", "?", "Help"),
     ),
 }
-BY_ID = {action.id: action for group in (SESSION_ACTIONS, *REVIEW_ACTIONS.values()) for action in group}
+OVERVIEW_ACTIONS = (
+    Action("overview-open", OVERVIEW, "enter", "open", "Open the session"),
+    Action("overview-next", OVERVIEW, "tab", "next waiting", "Choose the next one that needs you"),
+    Action("overview-answer", OVERVIEW, "a", "answer", "Answer its requests, or end its grants"),
+    Action("overview-review", OVERVIEW, "d", "review", "Review its diff"),
+    Action("overview-new", OVERVIEW, "n", "new", "Start a session"),
+    Action("overview-resume", OVERVIEW, "r", "resume", "Resume it"),
+    Action("overview-stop", OVERVIEW, "x", "stop", "Stop it, and keep its work"),
+    Action("overview-finished", OVERVIEW, "f", "finished", "Show or hide the finished sessions"),
+    Action("overview-down", OVERVIEW, "down", "choose", "Down", ("j",)),
+    Action("overview-up", OVERVIEW, "up", "", "Up", ("k",)),
+    Action("overview-back", OVERVIEW, "escape", "back", "Go back to the session in front"),
+    Action("overview-help", OVERVIEW, "?", "help", "Help"),
+    Action("overview-leave", OVERVIEW, "q", "leave", "Leave. Every session goes on", ("ctrl+c",)),
+)
+_GROUPS = SESSION_ACTIONS, OVERVIEW_ACTIONS, *REVIEW_ACTIONS.values()
+BY_ID = {action.id: action for group in _GROUPS for action in group}
 # Settings older than these actions may have given their keys away. Each then takes the first that is free.
 _OTHER_KEYS = {
     LEFT_OUT: "L o O",
@@ -199,7 +215,8 @@ class Keymap:
     def _clashes(self) -> Iterator[tuple[str, str]]:
         """Yield each action that was moved onto the first key of another, with that other."""
         in_review = [BY_ID[it] for it in self._moved if it.startswith(REVIEW)]  # in the settings' order
-        for moved in [it for it in SESSION_ACTIONS if self.key(it.id) != it.key] + in_review:
+        others = [it for it in (*SESSION_ACTIONS, *OVERVIEW_ACTIONS) if self.key(it.id) != it.key]
+        for moved in others + in_review:
             for other in _in_scope(moved.scope):
                 if other is not moved and self.key(other.id) == self.key(moved.id):
                     yield moved.id, other.id
