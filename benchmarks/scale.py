@@ -80,6 +80,7 @@ def memory(person, server):
             print(
                 f"{count:,} events: {sizes[0]:.0f} MB front end, {sizes[1]:.0f} MB supervisor; target 150 MB"
             )
+            person.containment("stop", name)
 
 
 def main():

@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import signal
 import statistics
 import tempfile
 import time
@@ -72,7 +73,10 @@ def to_the_prompt(person, model):
         started = time.perf_counter()
         with Terminal(person, program=program, env=env) as terminal:
             terminal.wait_for("Ask anything")
-            return time.perf_counter() - started
+            seconds = time.perf_counter() - started
+            terminal.process.kill(signal.SIGTERM)  # a closed terminal would leave the session running
+            terminal.wait_for_exit()
+            return seconds
 
     figures = side_by_side(
         lambda: start(*CONTAINMENT, *model.flags, "opencode"), lambda: start(f"{AGENTS}/opencode"), 5

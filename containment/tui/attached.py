@@ -110,6 +110,8 @@ class AttachedApp(BaseApp[None]):
             command.effects.forget()
             if self.has_focus:
                 command.report_focus(True)
+        else:
+            self.terminal.set_title("")
         return self.screen_changed()
 
     def screen_changed(self) -> None:

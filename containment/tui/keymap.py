@@ -191,11 +191,12 @@ class Keymap:
             self._report(moved, f"{label(self._moved.pop(moved))} is taken by {other}.")
 
     def _give_way(self, action: str) -> None:
-        taken = {self.key(it.id) for it in _in_scope(PREFIX) if it.id != action}
+        others = [it for it in _in_scope(BY_ID[action].scope) if it.id != action]
+        taken = {self.key(it.id) for it in others}
         if action not in self._moved and self.key(action) in taken:
-            taken |= {it.key for it in _in_scope(PREFIX)}
-            others = (*_OTHER_KEYS[action].split(), *string.digits, *string.ascii_uppercase)
-            self._moved[action] = next(key for key in others if key not in taken)
+            taken |= {it.key for it in others}
+            keys = (*_OTHER_KEYS[action].split(), *string.digits, *string.ascii_uppercase)
+            self._moved[action] = next(key for key in keys if key not in taken)
 
     def _report(self, action: str, problem: str) -> None:
         problems = self.review_problems if action.startswith(REVIEW) else self.problems

@@ -8,7 +8,7 @@ from textual.content import Content
 from textual.widget import Widget
 
 from containment.session.spend_text import long_spend, short_spend
-from containment.session.views import Status
+from containment.session.views import Activity, Status
 from containment.text import counted
 from containment.tui.dialog import Question
 from containment.tui.feed import SessionSnapshot
@@ -86,6 +86,8 @@ def bar_items(snapshot: SessionSnapshot, keymap: Keymap, view: ViewState) -> lis
     if snapshot.requests:
         waiting = f"? {len(snapshot.requests)} waiting · {keymap.chord('approvals')}"
         found.append(BarItem(chip(waiting, "$warning"), 0, "approvals"))
+    elif view.in_shell and status.get("activity") == Activity.NEEDS_YOU:
+        found.append(BarItem(chip("the agent needs you", "$warning"), 0, "shell"))
     for index, grant in enumerate(snapshot.grants):
         target = shorten(text(grant["target"] or grant["kind"], limit=5000), 22, keep_end=True)
         mark, left = text("✓ ", "$success"), text(time_left(grant), "bold $success")

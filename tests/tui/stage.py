@@ -20,6 +20,7 @@ from containment.session.handle import Session
 from containment.session.journal import Journal
 from containment.session.record import Folder, Record
 from containment.session.shown_notices import StartReport
+from containment.session.terminal_host import client
 from containment.session.terminal_host.process import HostProcess
 from tests.support.terminal import Terminal
 
@@ -73,6 +74,9 @@ class Stage:
 
     def say(self, words):
         self._words.write_bytes(words if isinstance(words, bytes) else words.encode())
+
+    def peek(self):
+        return client.peek(Session(self.name))
 
     @property
     def heard(self):
