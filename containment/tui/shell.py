@@ -4,7 +4,6 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from containment.errors import ContainmentError
-from containment.host.system import shell
 from containment.session.attachment import Attachment
 from containment.session.handle import Session
 from containment.session.links import DirectLink
@@ -37,6 +36,8 @@ class SessionShell:
             self._app.bring_to_front(self._app.front)
 
     def _start(self, size: tuple[int, int]) -> Attachment | ContainmentError:
+        from containment.host.system import shell  # late: it would add 17 ms to `attach`
+
         try:
             attachment = self._session.exec([shell()], size)
             attachment.wait_until_started()
