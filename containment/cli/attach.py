@@ -1,6 +1,7 @@
 """`attach`: opens the TUI on a running session, or on all of them."""
 
 from argparse import Namespace
+from concurrent.futures import ThreadPoolExecutor
 
 from containment.cli.common import CliParser, has_screen
 from containment.errors import ContainmentError
@@ -24,12 +25,13 @@ def run_attached(name: str | None) -> int:
         raise ContainmentError(
             "`attach` needs a terminal.", "Without one, use: containment ls, peek, send and wait"
         )
-    link = _connect(name) if name else None
-    with importing():
-        from containment.tui.app import run_sessions  # late: an error above need not wait for Textual
+    with ThreadPoolExecutor(1) as pool:  # the scrollback comes while Textual is imported
+        link = pool.submit(_connect, name) if name else None
+        with importing():
+            from containment.tui.app import run_sessions
 
-    outcome = run_sessions(link)
-    from containment.cli.front_ends import after_tui  # late: it would delay the first paint by 60 ms
+    outcome = run_sessions(link.result() if link else None)
+    from containment.cli.front_ends import after_tui  # late: it would delay the first paint
 
     return after_tui(name or "", outcome)
 

@@ -225,7 +225,7 @@ class SessionsApp(FrontApp):
         self.return_to_agent()
         if not (view := self.front):
             return
-        body = [text(f"This stops session {view.name}. Its work and its conversation are kept.")]
+        body = [text(f"This stops session {view.name}."), text("Its work and its conversation are kept.")]
         if self._is_single:
             body.append(text("Next you can merge, keep or discard."))
         if others := len(self.running) - 1:

@@ -42,6 +42,7 @@ SESSION_ACTIONS = (
     Action("next-waiting", PREFIX, "tab", "needs you", "Go to the next session that needs you"),
     Action("next", PREFIX, ")", "next", "Go to the next running session"),
     Action("previous", PREFIX, "(", "previous", "Go to the previous running session"),
+    Action("detach", PREFIX, "D", "detach", "Detach, and leave every session running"),
     Action("zoom", PREFIX, "z", "zoom", "Zoom the agent, or bring the panels back"),
     Action("wider", PREFIX, "<", "wider", "Make the panels wider"),
     Action("narrower", PREFIX, ">", "narrower", "Make the panels narrower"),
@@ -53,7 +54,6 @@ SESSION_ACTIONS = (
     Action("theme", PREFIX, "t", "theme", "Choose a theme"),
     Action("palette", PREFIX, "p", "palette", "Command palette"),
     Action("help", PREFIX, "?", "help", "Help"),
-    Action("detach", PREFIX, "D", "detach", "Detach, and leave every session running"),
     Action("quit", PREFIX, "q", "quit", "Quit: stop what is in front"),
     # No letter says yes by itself, so that words typed into the wrong place cannot.
     Action("approve-once", APPROVALS, "1", "once", "Approve for one connection"),

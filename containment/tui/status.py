@@ -98,9 +98,9 @@ def bar_items(snapshot: SessionSnapshot, keymap: Keymap, view: ViewState) -> lis
         whole, short = (text(f"cropped from {size}{it}", "$warning") for it in (" until you type", ""))
         found.append(BarItem(whole, 2, right=True, short=short))
     if count := view.others_needing:
-        needing = f"{counted(count, 'other')} need{'s' * (count == 1)} you · {keymap.chord('next-waiting')}"
-        short = chip(f"+{count} need{'s' * (count == 1)} you", "$warning")
-        found.append(BarItem(chip(needing, "$warning"), 1, "next-waiting", True, short))
+        needing = f"need{'s' * (count == 1)} you · {keymap.chord('next-waiting')}"
+        whole, short = (chip(f"{it} {needing}", "$warning") for it in (counted(count, "other"), f"+{count}"))
+        found.append(BarItem(whole, 1, "next-waiting", True, short))
     if mode:
         found.append(BarItem(chip(mode, "$primary"), 0, right=True))
     found.append(BarItem(changes, 7, "changes", True))
