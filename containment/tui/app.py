@@ -201,9 +201,9 @@ class SessionsApp(FrontApp):
         self._close(view)
         ending = view.agent.ending
         if isinstance(ending, Ending):
-            failed = bool(ending.status) and not view.agent.stopping
-            words = f"Session {view.name} has ended" + f", with status {ending.status}" * failed
-            return self.notify(f"{words}.", severity="warning" if failed else "information")
+            is_usual = ending.reason == "stopped" or ending == Ending(0, "exited")
+            words = f"Session {view.name} {_how_it_ended(ending)}."
+            return self.notify(words, severity="information" if is_usual else "warning")
         return self.notify(str(ending), title=view.name, severity="error", timeout=NOTICE_SECONDS)
 
     def _leave_front(self) -> None:
@@ -254,6 +254,13 @@ class SessionsApp(FrontApp):
         if number == signal.SIGTERM and self.front and self._overview not in self.screen_stack:
             self.front.agent.stop()
         super().end_by_signal(number)
+
+
+def _how_it_ended(ending: Ending) -> str:
+    if ending.reason == "exited":
+        return f"has ended, with status {ending.status}" if ending.status else "has ended"
+    by_reason = {"stopped": "was stopped", "timeout": "was stopped by --timeout"}
+    return by_reason.get(ending.reason, f"was ended at its {ending.reason} limit")
 
 
 def _connect(name: str) -> Link | ContainmentError:
