@@ -82,7 +82,7 @@ class Schema:
         self.accepted = {kind.method: kind for kind in accepted}
 
     def encode(self, message: Message) -> bytes:
-        return json.dumps(self.to_json(message), separators=(",", ":"), default=_to_json).encode() + b"\n"
+        return _ENCODER.encode(self.to_json(message)).encode() + b"\n"
 
     def decode(self, line: bytes) -> Message:
         """Raises BadMessage, and nothing else, whatever the bytes. Its text quotes none of them."""
@@ -110,6 +110,9 @@ def _to_json(value: Message | bytes | Mapping[str, Any]) -> Any:
     if isinstance(value, bytes):
         return binascii.b2a_base64(value, newline=False).decode()
     return value.to_params() if isinstance(value, Message) else dict(value)
+
+
+_ENCODER = json.JSONEncoder(separators=(",", ":"), default=_to_json)
 
 
 def _exactly(kind: type, value: Any) -> Any:

@@ -24,18 +24,18 @@ class PtyStream:
     ) -> None:
         """`received` gets the bytes. After each burst of reads, `paused` gets their number."""
         os.set_blocking(descriptor, False)
-        self._descriptor, self._received, self._paused = descriptor, received, paused
+        self.descriptor, self._received, self._paused = descriptor, received, paused
         self._loop = asyncio.get_running_loop()
         self._backlog, self._max_backlog = bytearray(), max_backlog
         self.ended = False
-        self.drained: Callable[[], None] | None = None  # called when a backlog has been written
+        self._on_drain: list[Callable[[], None]] = []
 
     @property
     def backlog(self) -> int:
         return len(self._backlog)
 
     def start(self) -> None:
-        self._loop.add_reader(self._descriptor, self._read)
+        self._loop.add_reader(self.descriptor, self._read)
 
     def send(self, data: bytes) -> None:
         """Queue input. It is dropped if the backlog is full, as when a program never reads its replies."""
@@ -44,13 +44,22 @@ class PtyStream:
         waiting = bool(self._backlog)
         self._backlog += data
         if not waiting and not self._write():
-            self._loop.add_writer(self._descriptor, self._write_more)
+            self._loop.add_writer(self.descriptor, self._write_more)
+
+    def when_drained(self, callback: Callable[[], None]) -> None:
+        """Call back once there is no backlog, or the stream has ended."""
+        self._on_drain.append(callback) if self._backlog else callback()
+
+    def _drained(self) -> None:
+        callbacks, self._on_drain = self._on_drain, []
+        for callback in callbacks:
+            self.when_drained(callback)  # the one before may have sent more
 
     async def drain(self, timeout: float) -> bool:
         """Wait until the backlog has been written, or the stream has ended. False after the timeout."""
         if self._backlog:
             done = asyncio.Event()
-            self.drained = done.set
+            self.when_drained(done.set)
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(done.wait(), timeout)
         return not self._backlog
@@ -66,15 +75,14 @@ class PtyStream:
         """Stop reading and writing. The descriptor stays open."""
         if not self.ended:
             self.ended = True
-            self._loop.remove_reader(self._descriptor)
-            self._loop.remove_writer(self._descriptor)
+            self._loop.remove_reader(self.descriptor)
+            self._loop.remove_writer(self.descriptor)
             self._backlog.clear()
-            if self.drained:
-                self.drained()
+            self._drained()
 
     def _write(self) -> bool:
         try:
-            del self._backlog[: os.write(self._descriptor, self._backlog)]
+            del self._backlog[: os.write(self.descriptor, self._backlog)]
         except BlockingIOError:
             pass
         except OSError:
@@ -83,13 +91,12 @@ class PtyStream:
 
     def _write_more(self) -> None:
         if self._write():
-            self._loop.remove_writer(self._descriptor)
-            if self.drained:
-                self.drained()
+            self._loop.remove_writer(self.descriptor)
+            self._drained()
 
     def _read_once(self) -> int:
         try:
-            data = os.read(self._descriptor, _READ_SIZE)
+            data = os.read(self.descriptor, _READ_SIZE)
         except BlockingIOError:
             return 0
         except OSError:

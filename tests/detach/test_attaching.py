@@ -102,3 +102,17 @@ def test_a_request_from_while_nobody_looked_is_there_to_answer(person):
         with Terminal(person, "attach", "box") as terminal:
             terminal.approve("docs.test")
             terminal.wait_for("hello")
+
+
+def test_keys_never_overtake_a_paste_and_a_killed_terminal_leaves_no_half_of_one(person, probe):
+    probe.say("\x1b[?2004hbracketed")
+    with Terminal(person, "attach", "probe") as terminal:
+        terminal.wait_for("bracketed")
+        terminal.type(f"a\x1b[200~{'x' * 500_000}\x1b[201~b")
+        eventually(lambda: probe.heard.endswith(b"~b"))
+        terminal.type("c")
+        whole = b"a\x1b[200~" + b"x" * 500_000 + b"\x1b[201~bc"
+        eventually(lambda: probe.heard == whole)
+        terminal.paste("y" * 5_000_000)
+        eventually(lambda: b"y" in probe.heard)
+    eventually(lambda: probe.heard == whole + b"\x1b[200~" + b"y" * 5_000_000 + b"\x1b[201~")

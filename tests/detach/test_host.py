@@ -42,6 +42,8 @@ class Viewer:
                 case messages.Output():
                     self.output += len(message.data)
                     self.emulator.feed(message.data)
+                case messages.InputWritten():
+                    pass
                 case ResizeCommand():
                     self.emulator.resize(message.columns, message.rows)
                 case _:

@@ -89,15 +89,13 @@ class TerminalHost:
     def _pass_output_on(self, _: int) -> None:
         if data := b"".join(self._output):
             self._output.clear()
-            self._tell_viewers(messages.Output(data))
+            self._tell_viewers(messages.output_line(data) if self._viewers else b"")
             self._recorder.output(data)
             self._record_soon()
 
-    def _tell_viewers(self, change: Message) -> None:
-        if self._viewers:
-            line = messages.FROM_HOST.encode(change)
-            for viewer in self._viewers:
-                viewer.follow(line)
+    def _tell_viewers(self, line: bytes) -> None:
+        for viewer in self._viewers:
+            viewer.follow(line)
 
     def _record_soon(self) -> None:
         if not self._recording_timer:
@@ -113,7 +111,7 @@ class TerminalHost:
     def _resize(self, size: tuple[int, int]) -> None:
         self._emulator.resize(*size)
         self._supervisor.send(controls.ResizeCommand(*size))
-        self._tell_viewers(controls.ResizeCommand(*size))
+        self._tell_viewers(messages.FROM_HOST.encode(controls.ResizeCommand(*size)))
         self._recorder.resize(*size)
         self._record_soon()
 
@@ -156,10 +154,12 @@ class TerminalHost:
             case messages.SendInput(data=data, typed=typed):
                 if typed and viewer is not self._viewers[-1]:
                     self._lead(viewer)
-                self._pty.send(data)
+                if message.written < len(data):
+                    self._pty.send(data[message.written :])
+                    self._pty.when_drained(lambda: viewer.stream.send(messages.InputWritten()))
             case messages.OpenView():
                 viewer.snapshots = message.snapshots
-                viewer.send_screen()
+                viewer.send_screen([self._pty.descriptor])
                 self._follow_leader()
             case messages.SetTraits():
                 viewer.traits = message.to_traits()

@@ -1,5 +1,6 @@
 """A TUI's link to a terminal host. It keeps an emulator of its own equal to the host's."""
 
+import asyncio
 import contextlib
 import dataclasses
 from typing import Self
@@ -13,31 +14,37 @@ from containment.session.links import Changed, Ended, Link
 from containment.session.messages import CommandEnded, Failure, ResizeCommand, SignalCommand, StopCommand
 from containment.session.shown_notices import StartReport
 from containment.session.terminal_host import client, messages
+from containment.session.terminal_host.direct_keys import DirectKeys
 from containment.session.terminal_host.message_stream import MessageStream
 from containment.terminal import snapshots
 from containment.terminal.emulator import Emulator
 from containment.terminal.outer import Traits
+
+_REPORT_DELAY = 0.003  # the host hears of a key after its echo, with which that would compete
 
 
 class HostLink(Link):
     """Closing it leaves the session running."""
 
     def __init__(
-        self, name: str, channel: Channel, size: tuple[int, int], report: StartReport | None = None
+        self, name: str, channel: Channel, size: tuple[int, int], keys: DirectKeys, report: StartReport
     ) -> None:
-        self.name, self.report = name, report or StartReport()
+        self.name, self.report, self._keys = name, report, keys
         self.emulator = Emulator(*size)  # its replies go nowhere: the host's emulator answers
         self._channel = channel
         self._stream: MessageStream | None = None
         self._shown = messages.ShowView(None, False)
         self._is_open = False
+        self._unreported: list[tuple[bytes, bool]] = []
 
     @classmethod
     def connect(cls, session: Session) -> Self:
         """Open a view of a running session. The link's emulator has its screen when this returns."""
         channel, screen = client.ask(session, messages.OpenView(snapshots.FORMAT))
         assert isinstance(screen, messages.WholeScreen)
-        link = cls(session.name, channel, screen.size)
+        link = cls(
+            session.name, channel, screen.size, DirectKeys(*channel.take_descriptors(1)), StartReport()
+        )
         link._is_open = True
         link.emulator.restore(snapshots.ScreenState(**vars(screen)))
         return link
@@ -56,6 +63,8 @@ class HostLink(Link):
                 case messages.Output(data=data):
                     self.emulator.feed(data)
                     size += len(data)
+                case messages.InputWritten():
+                    self._keys.host_has_written()
                 case ResizeCommand(columns=columns, rows=rows):
                     self.emulator.resize(columns, rows)
                 case messages.WholeScreen():
@@ -94,7 +103,17 @@ class HostLink(Link):
             self._send(shown)
 
     def send(self, data: bytes, typed: bool = True) -> None:
-        self._send(messages.SendInput(data, typed))
+        written = self._keys.write(data)
+        if written < len(data):
+            return self._send(messages.SendInput(data, typed, written))
+        if not self._unreported:
+            asyncio.get_running_loop().call_later(_REPORT_DELAY, self._report_keys)
+        return self._unreported.append((data, typed))
+
+    def _report_keys(self) -> None:
+        keys, self._unreported = self._unreported, []
+        for data, typed in keys:
+            self._send(messages.SendInput(data, typed, len(data)))
 
     def signal(self, number: int) -> None:
         self._send(SignalCommand(number))
@@ -103,9 +122,12 @@ class HostLink(Link):
         self._send(StopCommand())
 
     def close(self) -> None:
+        self._keys.close()
         self._stream.close() if self._stream else self._channel.close()
 
     def _send(self, message: Message) -> None:
+        if self._unreported:
+            self._report_keys()
         if self._stream:
             self._stream.send(message)
         else:

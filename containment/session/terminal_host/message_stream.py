@@ -1,6 +1,8 @@
 """Messages over a socket, by callbacks on the event loop. Sending never waits for the peer."""
 
-from collections.abc import Callable
+import contextlib
+import socket
+from collections.abc import Callable, Sequence
 
 from containment.inside.channel import Channel
 from containment.inside.messages import BadMessage, Message
@@ -21,8 +23,14 @@ class MessageStream:
         self.bytes.start()
         self._deliver(0)
 
-    def send(self, message: Message) -> None:
-        self.bytes.send(self._channel.schema.encode(message))
+    def send(self, message: Message, descriptors: Sequence[int] = ()) -> None:
+        """Queue a message. Descriptors go with it only if nothing else is queued."""
+        line, sent = self._channel.schema.encode(message), 0
+        if descriptors and not self.bytes.backlog:
+            with contextlib.suppress(OSError):
+                sent = socket.send_fds(self._channel.stream, [line], descriptors)
+        if sent < len(line):
+            self.bytes.send(line[sent:])
 
     def close(self) -> None:
         self.is_closed = True

@@ -1,10 +1,12 @@
 """Every message between a terminal host and its viewers, in the format of `inside.messages`.
 
-A TUI sends `OpenView`, and gets the `WholeScreen`, then `Output` and `ResizeCommand` as the host's emulator
-takes them, and last `CommandEnded` or a `Failure`. `PeekScreen` and `SubmitText` get a `CallResult` or a
-`Failure`.
+A TUI sends `OpenView`, and gets the `WholeScreen` with the PTY, then `Output` and `ResizeCommand` as the
+host's emulator takes them, and last `CommandEnded` or a `Failure`. `PeekScreen` and `SubmitText` get a
+`CallResult` or a `Failure`.
 """
 
+import binascii
+import contextlib
 from collections.abc import Sequence
 from typing import Annotated, Self
 
@@ -68,6 +70,10 @@ class ShowView(Message, method="show"):
 class SendInput(Message, method="input"):
     data: bytes
     typed: bool
+    written: int = 0  # by the viewer itself. If that is not all, the host answers `InputWritten`
+
+
+class InputWritten(Message, method="input_written"): ...
 
 
 class PeekScreen(Message, method="peek"): ...
@@ -92,8 +98,27 @@ class Output(Message, method="output"):
     data: bytes
 
 
+_OUTPUT_START, _OUTPUT_END = Schema(VERSION).encode(Output(b"\0\0\0")).split(b"AAAA")
+
+
+def output_line(data: bytes) -> bytes:
+    """Encode an `Output` without the JSON library. With `_ViewerSchema`, this saves a tenth of an echo."""
+    return _OUTPUT_START + binascii.b2a_base64(data, newline=False) + _OUTPUT_END
+
+
+class _ViewerSchema(Schema):
+    def decode(self, line: bytes) -> Message:
+        if line.startswith(_OUTPUT_START):
+            with contextlib.suppress(binascii.Error):
+                encoded = line[len(_OUTPUT_START) : 1 - len(_OUTPUT_END)]
+                return Output(binascii.a2b_base64(encoded, strict_mode=True))
+        return super().decode(line)
+
+
 TO_NEW_HOST = Schema(VERSION, TakeOver)
 TO_HOST = Schema(
     VERSION, OpenView, SetTraits, ShowView, SendInput, SignalCommand, StopCommand, PeekScreen, SubmitText
 )
-FROM_HOST = Schema(VERSION, WholeScreen, Output, ResizeCommand, CommandEnded, CallResult, Failure)
+FROM_HOST = _ViewerSchema(
+    VERSION, WholeScreen, Output, InputWritten, ResizeCommand, CommandEnded, CallResult, Failure
+)

@@ -14,6 +14,7 @@ from containment.session.attachment import Attachment
 from containment.session.control import listen_at
 from containment.session.record import Folder
 from containment.session.terminal_host import messages
+from containment.session.terminal_host.direct_keys import DirectKeys
 
 if TYPE_CHECKING:
     from containment.session.terminal_host.link import HostLink
@@ -50,8 +51,9 @@ class HostProcess:
         """Give the host the session, and return the link of its first view."""
         from containment.session.terminal_host.link import HostLink  # `--detach` needs no emulator
 
+        keys = DirectKeys(os.dup(attachment.streams[0]))
         self._hand_over(attachment, size, awaits_view=True)
-        return HostLink(attachment.name, self._channel, size, attachment.report)
+        return HostLink(attachment.name, self._channel, size, keys, attachment.report)
 
     def take_over_unseen(self, attachment: Attachment, size: tuple[int, int], *, awaits_view: bool) -> None:
         """Give the host the session, and return once it answers."""
@@ -60,10 +62,6 @@ class HostProcess:
             self._channel.stream.settimeout(60)
             self._channel.send(messages.PeekScreen())
             self._channel.receive()
-
-    def close(self) -> None:
-        """Let a host go that has no session."""
-        self._channel.close()
 
     def _hand_over(self, attachment: Attachment, size: tuple[int, int], *, awaits_view: bool) -> None:
         folder = Folder(attachment.name)

@@ -1,5 +1,7 @@
 """Keeps each viewer's emulator equal to the host's, without ever waiting for a viewer."""
 
+from collections.abc import Sequence
+
 from containment.inside.messages import Message
 from containment.session.terminal_host import messages
 from containment.session.terminal_host.message_stream import MessageStream
@@ -18,17 +20,21 @@ class Viewer:
         self.traits: Traits | None = None
         self.is_focused = False
         self._emulator = emulator
-        self._is_behind = True
+        self._is_behind, self._awaits_drain = True, False
         self._allowance = 0  # for the last whole screen, which may be larger than the limit
 
-    def send_screen(self) -> None:
+    def send_screen(self, descriptors: Sequence[int] = ()) -> None:
         if self.snapshots is not None and not self.stream.bytes.ended:
             state = self._emulator.save(self.snapshots)
-            self.stream.send(messages.WholeScreen(*state))
+            self.stream.send(messages.WholeScreen(*state), descriptors)
             self._allowance = self.stream.bytes.backlog
             # After a repaint, the rest of an unfinished sequence would show as text.
             self._is_behind = not (state.is_exact or self._emulator.is_between_sequences)
-            self.stream.bytes.drained = None
+
+    def _catch_up(self) -> None:
+        self._awaits_drain = False
+        if self._is_behind:
+            self.send_screen()
 
     def follow(self, line: bytes) -> None:
         """Pass on an encoded change that the host's emulator has just taken."""
@@ -37,10 +43,9 @@ class Viewer:
         backlog = self.stream.bytes.backlog
         if self._is_behind or backlog > _MAX_UNREAD + self._allowance:
             self._is_behind = True
-            if backlog:
-                self.stream.bytes.drained = self.send_screen
-            elif self._emulator.is_between_sequences:
-                self.send_screen()
+            if not self._awaits_drain and (backlog or self._emulator.is_between_sequences):
+                self._awaits_drain = True
+                self.stream.bytes.when_drained(self._catch_up)
         else:
             self._allowance = min(self._allowance, backlog)
             self.stream.bytes.send(line)
