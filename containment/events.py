@@ -29,6 +29,10 @@ class Event(StrEnum):
     INDIRECT = "indirect"
     TRAFFIC = "traffic"  # id, host, port, sent, received (since its last one); closed, cut
     TOOL = "tool"  # name, summary
+    # One model call: host, model, input_tokens, output_tokens and their kinds, usd (null: no price);
+    # subscription, or uncounted (why), where that is so.
+    SPEND = "spend"
+    TITLE = "title"  # text, from the first prompt
 
     REQUEST = "request"  # id, kind, target, reason (the agent's words), detail, process, seconds, warnings[]
     DECISION = "decision"  # request, kind, target, approved, by, note

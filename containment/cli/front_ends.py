@@ -15,6 +15,7 @@ from containment.errors import ContainmentError
 from containment.events import Event
 from containment.loading import importing
 from containment.policy.backends import FALLBACK
+from containment.policy.hatches import BUDGET
 from containment.policy.hosts import join_port
 from containment.policy.policy import Policy
 from containment.policy.rules import QUIET_REASONS, Reason
@@ -166,9 +167,10 @@ def _announce_requests(session: Session, offset: int) -> None:
     with contextlib.suppress(OSError, ContainmentError):
         for entry in (entry for batch in session.follow(offset) for entry in batch):
             if entry["event"] == Event.REQUEST:
+                time = "" if entry["kind"] == BUDGET else " --for 5m"
                 tell(
                     f"Request {entry['id']} is waiting: {entry['kind']} {plain(entry['target'])}\n"
-                    f"Answer it with: containment approve {session.name} {entry['id']} --for 5m"
+                    f"Answer it with: containment approve {session.name} {entry['id']}{time}"
                 )
 
 

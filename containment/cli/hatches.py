@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from containment.cli.common import CliParser, confirm, is_interactive, show, show_json, show_table, tell
 from containment.errors import ContainmentError
 from containment.inside.request import split_options
-from containment.policy.hatches import TARGET_FORMS, Kind, parse_kind
+from containment.policy.hatches import BUDGET, TARGET_FORMS, Kind, parse_kind
 from containment.session.handle import Session
 from containment.session.views import GrantView, Preview, RequestView
 from containment.text import plain
@@ -64,7 +64,8 @@ def _time_left(grant: GrantView) -> str:
 
 
 def _show_granted(grant: GrantView) -> None:
-    show(plain(f"{grant['id']}: {grant['kind']} {grant['target']} for {_time_left(grant)}"))
+    if grant["kind"] != BUDGET:
+        show(plain(f"{grant['id']}: {grant['kind']} {grant['target']} for {_time_left(grant)}"))
     show(plain(grant["usage"]))
 
 
@@ -105,11 +106,16 @@ def approve_arguments(parser: CliParser) -> None:
     parser.add_argument("id", metavar="ID", help="as `containment requests` shows it")
     _add_decision(parser)
     parser.add_flag("--always", help="allow this host permanently, by a rule in your settings")
+    parser.add_argument(
+        "--budget", metavar="AMOUNT", help="for a spent budget: this amount, not the one offered"
+    )
 
 
 def approve_command(arguments: Namespace) -> None:
     session, id = Session.find(arguments.name), _id(arguments.id, "r")
     seconds, once = _parse_time(arguments.time)
+    if arguments.budget is not None:
+        return _show_granted(session.approve_budget(id, arguments.budget, by=_BY))
     request = next((request for request in session.requests() if request["id"] == id), None)
     confirmed = _confirmed(request, arguments.yes) if request else False
     if not (arguments.always and request):

@@ -7,11 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from containment.cli.common import confirm, tell
+from containment.errors import ContainmentError
 from containment.host.config import RepositoryFile, personal_layers
 from containment.host.config_files import record_trust
 from containment.policy.backends import BACKENDS
 from containment.policy.describe import describe
-from containment.policy.flags import FLAGS, FORGOTTEN_ENV
+from containment.policy.flags import FLAGS, FORGOTTEN_ENV, TITLE
 from containment.policy.levels import LEVELS
 from containment.policy.stack import changes_if_trusted
 from containment.text import plain
@@ -20,6 +21,7 @@ from containment.text import plain
 def add_options(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("session").add_argument
     add("--name", metavar="NAME", help="what to call the session")
+    add("--title", metavar="TEXT", help="what the session is about (default: your first prompt)")
     add("--from", dest="from_ref", metavar="REF", help="start from this commit, not from your working tree")
     add("--level", metavar="LEVEL", help=f"how strict to be: {', '.join(LEVELS)}")
     add("--backend", metavar="BACKEND", help=f"the kind of sandbox: {', '.join(BACKENDS)}")
@@ -44,6 +46,7 @@ def add_options(parser: ArgumentParser) -> None:
     add("--cpus", metavar="N", help="CPU cores, such as 2 or 0.5")
     add("--disk", metavar="SIZE", help="how much the session may write, such as 20G")
     add("--timeout", metavar="TIME", help="stop after this long, such as 1h30m, and exit with 124")
+    add("--budget", metavar="AMOUNT", help="refuse model calls once this is spent, such as 5usd or 2Mtokens")
 
 
 def _absolute(place: str) -> str:
@@ -52,7 +55,11 @@ def _absolute(place: str) -> str:
 
 def flags_of(arguments: Namespace) -> dict[str, Any]:
     """Collect the session options that were given, with paths made absolute."""
-    flags = {name: value for name in FLAGS if (value := getattr(arguments, name, None)) is not None}
+    flags = {name: value for name in (*FLAGS, TITLE) if (value := getattr(arguments, name, None)) is not None}
+    if TITLE in flags and not flags[TITLE].strip():
+        raise ContainmentError(
+            "--title is empty.", "Give it some words, or leave it out to use your first prompt."
+        )
     if "mount" in flags:
         flags["mount"] = list(map(_absolute, flags["mount"]))
     if "grant" in flags:

@@ -75,6 +75,11 @@ class Broker:
         self._placeholders = {credential.placeholder for credential in self._credentials}
         self._swaps: dict[tuple[bytes, bytes], tuple[_AuthValue, Credential]] = {}
 
+    @property
+    def keys(self) -> list[Credential]:
+        """Those that the request will get, as `check` found them."""
+        return [credential for _, credential in self._swaps.values()]
+
     def check(self) -> None:
         """Refuse foreign credentials and token endpoints, and note which headers will get a key."""
         request = self._request

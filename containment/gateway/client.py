@@ -101,7 +101,9 @@ class ClientConnection:
         if protocol is WireProtocol.TLS:
             await self._terminate_tls(conn.target)
         elif protocol is WireProtocol.OTHER:
-            if conn.checks_keys or conn.is_to_model:  # a foreign key or a URL could pass unseen
+            if (
+                conn.checks_keys or conn.must_be_read
+            ):  # a foreign key, a URL or a model call could pass unseen
                 raise Refused(Reason.MALFORMED, f"{conn.target} takes only HTTP and HTTPS.")
             await conn.seek_route_grant(self._stream, _NOT_HTTP, lambda **_: None)
             if conn.routes is not None:
@@ -135,6 +137,8 @@ class ClientConnection:
                 return False
             if upstream.forwarder:
                 raise Refused(Reason.MALFORMED, "The host's proxy takes only HTTP on this port.")
+            if conn.is_at_provider and sniffed.protocol is WireProtocol.TLS:
+                self._context.calls.report_unread(conn.target.host)
             spoken = far.counts.sent > sent_before or downward.done()
             if spoken or isinstance(far, TlsStream) or not far.is_idle():
                 await streams.run_together(streams.copy(near, far), downward)

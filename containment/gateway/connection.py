@@ -63,13 +63,24 @@ class TargetConnection:
 
     @property
     def is_inspected(self) -> bool:
-        return self.routes is not None or bool(self.credentials) or self.is_to_model
+        return self.routes is not None or bool(self.credentials) or self.must_be_read
+
+    @property
+    def is_at_provider(self) -> bool:
+        """Whether the target serves one of the agent's models."""
+        is_local_model = self.target.host in _LOOPBACK and self.target.port in self.context.model_ports
+        has_model_key = any(each.is_for_model for each in self.credentials)
+        return self.verdict.is_for_model or is_local_model or has_model_key
+
+    @property
+    def must_be_read(self) -> bool:
+        """Whether no model request may pass unseen, for what it names or for a budget."""
+        return self.is_to_model or (self.is_at_provider and self.context.calls.has_budget)
 
     @property
     def is_to_model(self) -> bool:
         """Whether requests are read for what they ask a model's provider to contact."""
-        is_local_model = self.target.host in _LOOPBACK and self.target.port in self.context.model_ports
-        is_judged = self.context.judge_indirect and (self.verdict.is_for_model or is_local_model)
+        is_judged = self.context.judge_indirect and self.is_at_provider
         return is_judged or any(each.is_for_model for each in self.credentials)
 
     @property

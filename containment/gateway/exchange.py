@@ -2,8 +2,7 @@
 
 import asyncio
 import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -12,13 +11,14 @@ from containment.gateway import messages, routes
 from containment.gateway.broker import Broker
 from containment.gateway.connection import TargetConnection
 from containment.gateway.dialer import Upstream
+from containment.gateway.held_bodies import HeldBody
 from containment.gateway.indirect import IndirectCheck
 from containment.gateway.limits import HEAD_BYTES, LARGE_BODIES, READ_BODY_BYTES
 from containment.gateway.messages import BadHttpMessage, Headers, HttpRequest, HttpResponse, TooLarge
+from containment.gateway.metering.exchanges import ExchangeMetering
 from containment.gateway.refusals import Refused, host_mismatch
 from containment.gateway.scrubber import Scrubber
-from containment.gateway.streams import SocketStream, cancel_and_wait, copy, run_together
-from containment.gateway.tool_calls import ToolCallReader, is_model_call
+from containment.gateway.streams import SocketStream, cancel_and_wait
 from containment.policy.hosts import join_port
 from containment.policy.rules import Outcome, Reason
 from containment.policy.urlpaths import normalise_path
@@ -42,9 +42,11 @@ class Exchange:
         self._tls = tls  # towards the server
         self._broker = Broker(conn, request, tls=tls) if conn.checks_keys else None
         self._scrub = self._broker.scrubber if self._broker else Scrubber()
-        self._indirect = IndirectCheck(conn, client, request) if conn.is_to_model else None
+        self._held = HeldBody(conn.context)
+        self._metering = ExchangeMetering(conn, request, self._held, self._scrub)
+        self._indirect = IndirectCheck(conn, client, request, self._held) if conn.is_to_model else None
         self._keep_alive = request.keeps_alive
-        self._continued = self._sent = self._has_tool_call = False
+        self._continued = self._sent = False
         if conn.is_inspected:
             request.path = normalise_path(request.path)
 
@@ -52,32 +54,20 @@ class Exchange:
         """Serve the request. Returns whether the client's connection can take another."""
         try:
             await self._check()
-            with self._in_flight():
-                await self._forward()
+            await self._metering.admit(self._broker.keys if self._broker else (), self._send_continue)
+            await self._forward()
         except Refused as refused:
+            self._metering.decline()
             self._log(refused.status, **self._conn.journal_fields(refused))
             await self._client.write(refused.as_response(with_body=self._request.method != "HEAD"))
             return False
         finally:
+            self._metering.end(was_sent=self._sent)
+            self._held.release()
             self._conn.context.large_bodies.discard(self)
             if self._indirect:
                 self._indirect.close()
         return self._keep_alive
-
-    @contextmanager
-    def _in_flight(self) -> Iterator[None]:
-        if not is_model_call(self._request.method, self._request.path):
-            yield
-            return
-        self._conn.context.calls.begin()
-        try:
-            yield
-        finally:
-            self._conn.context.calls.end(with_tool_call=self._has_tool_call)
-
-    def _found_tool_call(self, name: str, summary: str) -> None:
-        self._has_tool_call = True
-        self._conn.context.log.tool(name, summary)
 
     def _log(self, status: int | None, verdict: Outcome = Outcome.ALLOW, **fields: Any) -> None:
         method, _, path = self._request.action.partition(" ")
@@ -153,7 +143,7 @@ class Exchange:
         if self._indirect and self._conn.context.judge_indirect and request.body.length != 0:
             dropped.append(b"content-type")  # the provider must read the body as the gateway did
             added.append((b"Content-Type", b"application/json"))
-        if self._broker or is_model_call(request.method, request.path):  # the response has to be readable
+        if self._broker or self._metering.is_call:  # the response has to be readable
             dropped.append(b"accept-encoding")
             gzip = "gzip" in request.header(b"accept-encoding")
             added.append((b"Accept-Encoding", b"gzip" if gzip else b"identity"))
@@ -181,6 +171,7 @@ class Exchange:
         sending = asyncio.create_task(self._send(head, upstream.stream, asyncio.current_task()))
         try:
             response = await self._await_response(upstream)
+            self._metering.take_head(response)
             if response.status != 101:
                 await self._relay(response)
                 return
@@ -188,7 +179,8 @@ class Exchange:
             await cancel_and_wait(sending)
         await self._client.write(self._response_head(response, _WEBSOCKET))
         self._keep_alive = False
-        await run_together(copy(self._client, upstream.stream), copy(upstream.stream, self._client))
+        if refused := await self._metering.relay_websocket(self._client, upstream.stream):
+            self._log(refused.status, **conn.journal_fields(refused))
 
     async def _send(self, head: bytes, server: SocketStream, owner: asyncio.Task[Any] | None) -> None:
         """Send the request while the response, which may come early, is read. Then watch for a disconnect."""
@@ -201,8 +193,7 @@ class Exchange:
                     return
             await _try_write(server, messages.LAST_CHUNK if body.length is None else b"")
             self._sent = True
-            if self._indirect:
-                self._indirect.release_body()
+            self._held.release()
             if data := await self._client.read():
                 self._client.unread(data)
                 return
@@ -233,6 +224,7 @@ class Exchange:
         except asyncio.CancelledError:  # the request was sent, so it is journalled
             self._log(None)
             raise
+        self._metering.decline()
         if upstream.has_answered:  # it closed as an idle one may; clients know to try again on a new one
             self._log(None)
             raise ConnectionResetError(cause)
@@ -264,22 +256,16 @@ class Exchange:
         chunked = body.length is None and request.version >= b"1.1"
         dropped = [b"content-length"] if body.length is None else []
         await write(self._response_head(response, [_CHUNKED] if chunked else [], *dropped))
-        reader = None
-        if response.status == 200 and is_model_call(request.method, request.path):
-            encoding = response.header(b"content-encoding")
-            reader = ToolCallReader(self._found_tool_call, self._scrub, encoding)
-        elif await body.pump_into(self._client):
+        if not self._metering.is_call and await body.pump_into(self._client):
             return
-        try:
-            async for piece in body.pieces():
+        async for piece in body.pieces():
+            try:
                 await write(messages.encode_chunk(piece) if chunked else piece)
-                if reader:
-                    reader.feed(piece)
-            if chunked:
-                await write(messages.LAST_CHUNK)
-        finally:  # clients hang up as soon as they have the last event
-            if reader:
-                reader.finish()
+            finally:  # clients hang up as soon as they have the last event
+                self._metering.feed(piece)
+        self._metering.end(was_sent=True)
+        if chunked:
+            await write(messages.LAST_CHUNK)
 
     async def _relay_scrubbed(self, response: HttpResponse) -> None:
         try:

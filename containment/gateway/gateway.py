@@ -49,9 +49,9 @@ class Gateway(GatewayContext):
         self._accept(stream, peer, lambda client: client.serve_direct(target))
 
     def brokers_host_port(self, port: int) -> bool:
-        """Whether requests to this port of the host's loopback are read: to add a key, or to judge them."""
-        is_judged = self.judge_indirect and port in self.model_ports
-        return is_judged or any(each.is_for(Target("localhost", port)) for each in self.credentials)
+        """Whether requests to this port of the host's loopback are read: for a key, or as model calls."""
+        has_key = any(each.is_for(Target("localhost", port)) for each in self.credentials)
+        return has_key or port in self.model_ports
 
     def accept_host_port(self, stream: socket.socket, port: int, door: Door) -> None:
         """Take over a connection that a `host-port` grant lets through, to broker it."""

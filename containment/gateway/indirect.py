@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from functools import partial
 
 from containment.gateway.connection import TargetConnection
-from containment.gateway.limits import MODEL_BODIES_BYTES, MODEL_BODY_BYTES
+from containment.gateway.held_bodies import HeldBody, unchecked
 from containment.gateway.messages import HttpRequest
 from containment.gateway.model_requests import Contact, Unreadable, contacts_at, contacts_in
 from containment.gateway.refusals import Refused
@@ -19,7 +19,9 @@ _UNREAD = Contact("unread request")
 class IndirectCheck(ExitStack):
     """Checks one model request. Until it is closed, the end of a grant that it used cuts the connection."""
 
-    def __init__(self, conn: TargetConnection, client: SocketStream, request: HttpRequest) -> None:
+    def __init__(
+        self, conn: TargetConnection, client: SocketStream, request: HttpRequest, held: HeldBody
+    ) -> None:
         super().__init__()
         self._conn = conn
         self._context = conn.context
@@ -27,7 +29,7 @@ class IndirectCheck(ExitStack):
         self._request = request
         self._targets: dict[Target, TargetConnection] = {}
         self._journalled: set[tuple[str, Target | None, Outcome]] = set()
-        self.callback(self.release_body)
+        self._held = held
 
     async def run(self) -> None:
         contacts = contacts_at(self._request.path)
@@ -47,9 +49,6 @@ class IndirectCheck(ExitStack):
         if first:
             raise Refused(Reason.INDIRECT, f"This request asks the provider to contact others. {first.text}")
 
-    def release_body(self) -> None:
-        self._context.model_bodies.pop(self, None)
-
     async def _read(self) -> list[Contact]:
         request = self._request
         if request.is_websocket:
@@ -57,22 +56,12 @@ class IndirectCheck(ExitStack):
             raise Refused(Reason.NO_WEBSOCKET, text)
         if request.body.length == 0:
             return []
-        self._reserve(request.body.length or 0)
-        body = await request.body.read_ahead(self._reserve)
+        body = await self._held.read(request.body)
         encoding = request.header(b"content-encoding").lower()
         try:
             return await asyncio.wrap_future(self._context.parser.submit(contacts_in, body, encoding))
         except Unreadable as error:
-            raise _unchecked(str(error)) from None
-
-    def _reserve(self, size: int) -> None:
-        held = self._context.model_bodies
-        if size > MODEL_BODY_BYTES:
-            raise _unchecked(f"it is over {MODEL_BODY_BYTES >> 20} MiB", 413)
-        if size > held.get(self, 0):
-            if sum(held.values()) - held.get(self, 0) + size > MODEL_BODIES_BYTES:
-                raise _unchecked(f"the {MODEL_BODIES_BYTES >> 20} MiB buffer is in use; try again", 503)
-            held[self] = size
+            raise unchecked(str(error)) from None
 
     async def _judge(self, contact: Contact, *, may_ask: bool) -> dict[str, str]:
         """Refuse the contact, or return the journal fields that say why it is allowed."""
@@ -98,8 +87,3 @@ class IndirectCheck(ExitStack):
         if (key := (contact.what, contact.target, verdict)) not in self._journalled:
             self._journalled.add(key)
             self._context.log.indirect(self._conn.record, contact.what, contact.target, verdict, **fields)
-
-
-def _unchecked(cause: str, status: int = 400) -> Refused:
-    text = f"This model request cannot be checked for the hosts that it names: {cause}."
-    return Refused(Reason.UNCHECKED, text, status=status, error=text)

@@ -77,10 +77,16 @@ def contacts_at(path: str) -> list[Contact]:
     return [_tool(WEB_SEARCH)] if searches else []
 
 
-def contacts_in(body: bytes, encoding: str = "") -> list[Contact]:
+def json_text(body: bytes, encoding: str) -> bytes:
+    """The body inflated, if it is small enough to be parsed."""
     body = _inflated(body, encoding)
     if sum(map(body.count, (b",", b"[", b"{"))) > MODEL_BODY_VALUES:
         raise Unreadable(f"it has over {MODEL_BODY_VALUES:,} commas and brackets")
+    return body
+
+
+def contacts_in(body: bytes, encoding: str = "") -> list[Contact]:
+    body = json_text(body, encoding)
     found: dict[Contact, None] = {}
     try:
         # An object stays a tuple of pairs until it is looked at, so that a repeated key is seen.

@@ -1,5 +1,6 @@
 """The errors that the agent gets when the gateway refuses a connection or a request."""
 
+import json
 import shlex
 
 from containment.policy.hatches import Kind
@@ -41,6 +42,27 @@ class Refused(Exception):
             b"HTTP/1.1 %d containment: %b\r\nContent-Type: text/plain; charset=utf-8\r\n"
             b"Content-Length: %d\r\nX-Containment-Reason: %b\r\nConnection: close\r\n\r\n%b"
         ) % (self.status, phrase, len(body), self.reason.encode(), body if with_body else b"")
+
+
+class ModelRefused(Refused):
+    """The refusal of a model call, as an error that the clients of Anthropic, OpenAI and Google all show.
+
+    Its status is 400, since Codex retries a 402 or a 403.
+    """
+
+    def __init__(self, reason: Reason, text: str) -> None:
+        super().__init__(reason, text, status=400)
+
+    def as_json(self) -> bytes:
+        error = {"type": "invalid_request_error", "code": self.reason, "message": f"containment: {self.text}"}
+        return json.dumps({"type": "error", "status": self.status, "error": error}).encode()
+
+    def as_response(self, *, with_body: bool = True) -> bytes:
+        body = self.as_json()
+        return (
+            b"HTTP/1.1 400 Bad Request\r\nContent-Type: application/json\r\nContent-Length: %d\r\n"
+            b"X-Should-Retry: false\r\nX-Containment-Reason: %b\r\nConnection: close\r\n\r\n%b"
+        ) % (len(body), self.reason.encode(), body if with_body else b"")
 
 
 def how_to_ask(kind: Kind, target: object) -> str:

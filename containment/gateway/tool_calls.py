@@ -3,14 +3,11 @@
 import json
 import re
 import shlex
-import zlib
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-_MODEL_CALL = re.compile(r"(?:/messages|/completions|/responses|[gG]enerateContent)$")
 _NOT_UNDERSTOOD = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
-_MAX_EVENT_BYTES = 2 * 1024 * 1024
 _MAX_ARGUMENTS = 16 * 1024
 _MAX_OPEN_CALLS = 64
 _MAX_SUMMARY = 1000
@@ -21,10 +18,6 @@ _KEY = re.compile(
     r"\b(?:sk-|gh[pousr]_|github_pat_|glpat-|npm_|pypi-|xox[a-z]-|AIza|AKIA|ya29\.|eyJ)[\w.-]{16,}"
     r"|(?<=://)[^\s/@:]*+:[^\s/@]++(?=@)|(?<=[Bb]earer )[\w.~+/=-]{16,}"
 )
-
-
-def is_model_call(method: str, path: str) -> bool:
-    return method == "POST" and bool(_MODEL_CALL.search(path))
 
 
 def summarise(arguments: Any) -> str:
@@ -44,51 +37,24 @@ def summarise(arguments: Any) -> str:
 
 
 class ToolCallReader:
-    """Reads server-sent events or one JSON document, in the formats of Anthropic, OpenAI and Gemini."""
+    """Reads the messages of one reply, in the formats of Anthropic, OpenAI and Gemini."""
 
-    def __init__(
-        self, found: Callable[[str, str], None], scrub: Callable[[bytes], bytes] = bytes, encoding: str = ""
-    ) -> None:
+    def __init__(self, found: Callable[[str, str], None], scrub: Callable[[bytes], bytes] = bytes) -> None:
         self._found = found
         self._scrub = scrub
-        self._inflater = zlib.decompressobj(zlib.MAX_WBITS | 32) if encoding not in ("", "identity") else None
-        self._pending = bytearray()
-        self._is_document: bool | None = None
         self._open: dict[object, list[str]] = {}  # the name and the arguments so far, by index
 
-    def feed(self, data: bytes) -> None:
-        if self._inflater:
-            try:
-                data = b"" if self._inflater.eof else self._inflater.decompress(data, _MAX_EVENT_BYTES)
-            except zlib.error:
-                return
-        if self._is_document is None and data.strip():
-            self._is_document = data.lstrip()[:1] in b"{["
-        if not self._is_document:
-            *ends, data = data.split(b"\n")
-            for end in ends:
-                self._pending += end
-                self._read_pending()
-        if len(self._pending) <= _MAX_EVENT_BYTES:
-            self._pending += data
+    def read(self, message: Any) -> None:
+        with suppress(*_NOT_UNDERSTOOD):
+            self._read_anthropic(message)
+            self._read_chat(message)
+            self._read_responses(message)
+            self._read_gemini(message)
 
     def finish(self) -> None:
-        self._read_pending()
         for index in tuple(self._open):
             with suppress(*_NOT_UNDERSTOOD):
                 self._close(index)
-
-    def _read_pending(self) -> None:
-        text = bytes(self._pending)
-        self._pending.clear()
-        if self._is_document or text.startswith(b"data:"):
-            with suppress(*_NOT_UNDERSTOOD):
-                content = json.loads(text.removeprefix(b"data:"))
-                for message in content if isinstance(content, list) else [content]:
-                    self._read_anthropic(message)
-                    self._read_chat(message)
-                    self._read_responses(message)
-                    self._read_gemini(message)
 
     def _read_anthropic(self, message: Any) -> None:
         match message:

@@ -23,6 +23,7 @@ _BUDGETS = {
     "quiet": (200, 0.02),
     "traffic": (2000, 1),
     "tool": (2000, 0.5),
+    "spend": (10_000, 2),
     "indirect": (2000, 0.5),
 }
 
@@ -88,6 +89,10 @@ class TrafficLog:
     def tool(self, name: str, summary: str) -> None:
         if self._within_budget("tool", name):
             self._emit(Event.TOOL, name=name, summary=summary)
+
+    def spend(self, **fields: Any) -> None:
+        if self._within_budget("spend", fields["host"]):
+            self._emit(Event.SPEND, **fields)
 
     def limit(self, name: str, text: str) -> None:
         if self._limits.setdefault(name, TokenBucket(1, 1 / _SUMMARY_SECONDS, self._clock)).take():

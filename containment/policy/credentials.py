@@ -47,6 +47,7 @@ class Credential:
     is_for_model: bool = False
     own_paths: tuple[str, ...] = ()  # those of `paths` that the person's settings list
     public_keys: tuple[str, ...] = ()  # fixed words that its hosts take in place of a key, and that pass
+    is_subscription: bool = False  # calls with it have no price of their own
 
     def is_for(self, target: Target) -> bool:
         return any(pattern.matches(target) for pattern in self.hosts)

@@ -36,6 +36,8 @@ def describe_item(item: object) -> str:
 
 def describe(key: str, value: Any, *, reveal: bool = False) -> list[str]:
     """One line for each part of a setting's value. Variables' values are hidden, unless `reveal`."""
+    if key == "limits.budget":
+        return [str(value or "unlimited")]
     if key.startswith("limits."):
         form = {"limits.memory": format_size, "limits.disk": format_size, "limits.timeout": format_duration}
         return ["unlimited" if value is None else form[key](value) if key in form else f"{value:.10g}"]

@@ -26,7 +26,9 @@ FLAGS = {
     "cpus": "limits.cpus",
     "disk": "limits.disk",
     "timeout": "limits.timeout",
+    "budget": "limits.budget",
 }
+TITLE = "title"  # among the flags of a start, though it is no setting
 FORGOTTEN_ENV = "forgotten_env"  # in stored flags: the variables whose values were not kept
 
 

@@ -3,7 +3,7 @@
 import re
 import shlex
 from enum import StrEnum
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from containment.errors import ContainmentError
 from containment.policy.hosts import HostPattern, parse_port
@@ -24,6 +24,9 @@ class Kind(StrEnum):
     CREDENTIAL = "credential"
     COMMAND = "command"
 
+
+# The kind of a request for a larger budget. It is no member, so that no agent, flag or setting can name it.
+BUDGET = cast(Kind, "budget")
 
 TARGET_FORMS = {
     Kind.NET: "HOST[:PORT]",

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from containment.policy.backends import Capabilities, capabilities_of
+from containment.policy.budget import Budget
 from containment.policy.hatches import Kind
 from containment.policy.hosts import HostPattern
 from containment.policy.plan import Limits, Mount
@@ -61,6 +62,7 @@ class Policy:
     origins: Mapping[str, str] = field(default_factory=dict, compare=False)  # by setting, for `explain`
     judge_indirect: bool = False  # apply the rules to hosts that a model provider is asked to contact
     provider_tools: tuple[str, ...] = ()  # its open-ended tools that pass even then
+    budget: Budget | None = None
 
     @property
     def capabilities(self) -> Capabilities:

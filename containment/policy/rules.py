@@ -42,6 +42,7 @@ class Reason(StrEnum):
     UNCHECKED = "unchecked"  # a model request that cannot be read
     UNREACHABLE = "unreachable"
     LIMIT = "limit"
+    BUDGET = "budget"  # a model call, once the budget is spent
 
 
 # Refusals that agents meet in the ordinary way. The journal has them; nobody needs to be told.

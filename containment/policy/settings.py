@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from containment.errors import ContainmentError
 from containment.policy import hatches, network_values, values
 from containment.policy.backends import BACKENDS
+from containment.policy.budget import parse_budget, tighter
 from containment.policy.levels import LEVELS
 from containment.policy.values import ValueSource, boolean, list_of, normalise_key, or_unlimited, text
 
@@ -94,6 +95,7 @@ SETTINGS = {
     "limits.cpus": Setting(or_unlimited(values.cores), None, _smaller),
     "limits.disk": Setting(or_unlimited(values.size), None, _smaller),
     "limits.timeout": Setting(or_unlimited(values.duration), None, _smaller),
+    "limits.budget": Setting(or_unlimited(lambda value, _: parse_budget(str(value))), None, tighter),
     "tui.theme": Setting(text, "", personal=True),
     "tui.prefix": Setting(text, "ctrl+backslash", personal=True),
     "tui.keys": Setting(values.key_bindings, {}, merge=operator.or_, personal=True),

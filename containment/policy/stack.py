@@ -107,6 +107,7 @@ class SettingsStack:
             limits=Limits(*(get(f"limits.{name}") for name in ("memory", "pids", "cpus", "disk", "timeout"))),
             credentials=tuple(get("credentials").values()),
             origins=self.origins,
+            budget=get("limits.budget"),
         )
 
 

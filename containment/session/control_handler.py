@@ -27,6 +27,7 @@ from containment.session.hatches.hatches import Hatches
 from containment.session.hatches.network import is_within
 from containment.session.locked_session import LockedSession
 from containment.session.record import State
+from containment.session.spend.meter import SessionMeter
 from containment.session.start_notices import journal_left_out
 from containment.session.usage_monitor import UsageMonitor
 from containment.session.views import GrantView, Preview, RequestView, Status
@@ -47,6 +48,7 @@ class ControlHandler:
         left_out: list[LeftOut],
         checkout: Checkout,
         tracker: ActivityTracker,
+        meter: SessionMeter,
     ) -> None:
         self._locked = locked
         self._hatches = hatches
@@ -59,6 +61,7 @@ class ControlHandler:
         self._name = locked.folder.name
         self._emit = locked.journal.emit
         self.tracker = tracker
+        self._meter = meter
         self.is_frozen = False
         self.monitor = UsageMonitor(sandbox, locked, policy.limits, stop)
 
@@ -69,7 +72,8 @@ class ControlHandler:
             case messages.WorkCall():
                 return await asyncio.to_thread(self._locked.answer, call)
             case messages.GetStatus():
-                return self._status()
+                spend = await self._meter.view()
+                return self._status() | Status(title=self._locked.record.title, spend=spend)
             case messages.ClaimAlert():
                 return self.tracker.alerts.claim()
             case messages.ListRequests():
@@ -83,6 +87,10 @@ class ControlHandler:
                     call.request, call.seconds, by=by, once=once, confirmed=confirmed
                 )
                 return self._granted(grant, by)
+            case messages.ApproveBudget():
+                return self._view_grant(
+                    await self._meter.approve_amount(call.request, call.amount, by=call.by)
+                )
             case messages.MakeGrant():
                 return await self._grant(call)
             case messages.ExtendGrant():

@@ -17,6 +17,7 @@ from containment.session import control, messages
 from containment.session.attachment import Attachment
 from containment.session.journal import JournalReader
 from containment.session.record import Folder, Record, State, sessions_directory
+from containment.session.spend.totals import SpendTotals
 from containment.session.views import AlertView, ChangedFile, GrantView, Preview, RequestView, Status
 
 if TYPE_CHECKING:
@@ -81,6 +82,7 @@ class Session:
     def stored_status(self) -> Status:
         """The part of `status` that is on disk, and needs no supervisor."""
         record = self.record
+        totals = SpendTotals.load(self.folder, record)
         return {
             "name": self.name,
             "state": record.state,
@@ -94,7 +96,7 @@ class Session:
             "updated": record.updated,
             "exit_status": record.exit_status,
             "title": record.title,
-            "spend": None,
+            "spend": totals.view() if totals else None,
         }
 
     def claim_alert(self) -> AlertView | None:
@@ -136,6 +138,10 @@ class Session:
         self, request: str, seconds: float | None, *, by: str, once: bool = False, confirmed: bool = False
     ) -> GrantView:
         return self._call(messages.ApproveRequest(by, request, seconds, once, confirmed))
+
+    def approve_budget(self, request: str, amount: str, *, by: str) -> GrantView:
+        """Answer a request for a larger budget with another amount, such as `20usd`."""
+        return self._call(messages.ApproveBudget(by, request, amount))
 
     def deny(self, request: str, *, by: str, note: str = "", for_session: bool = False) -> None:
         self._call(messages.DenyRequest(by, request, note, for_session))

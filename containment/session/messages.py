@@ -71,6 +71,11 @@ class ApproveRequest(_DecisionCall[GrantView], method="approve"):
     confirmed: bool
 
 
+class ApproveBudget(_DecisionCall[GrantView], method="approve_budget"):
+    request: str
+    amount: str
+
+
 class DenyRequest(_DecisionCall[None], method="deny"):
     request: str
     note: str

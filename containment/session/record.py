@@ -56,6 +56,7 @@ class Folder:
         self.held = self.root / "held"  # the streams of `run`, where they wait for release
         self.overlays = self.root / "overlays"  # what was written to copy-on-write folders
         self.memory = self.root / "memory.json"  # the agent's memory, and the decisions on its changes
+        self.spend = self.root / "spend.json"
         self.faults = self.root / "faults.log"
         self.scratch = self.root / "scratch"  # lasts for one run
         self.grants = self.scratch / "grants"
@@ -103,6 +104,7 @@ class Record:
     # The files edited by hand in those, with their times, so that a later install does not hide the edits.
     edited_dependencies: dict[str, float] = field(default_factory=dict)
     title: str = ""
+    counts_spend: bool = False  # whether every run so far has counted its model calls
 
     @classmethod
     def load(cls, folder: Folder) -> "Record":

@@ -21,12 +21,12 @@ def short_spend(spend: SpendView | None) -> str:
 def long_spend(spend: SpendView | None) -> str:
     """One line with all that is known, and all that is not."""
     if not spend:
-        return "not recorded: an earlier version ran this session"
+        return "not recorded"
     parts = [_figures(spend) if spend["calls"] else "no model calls"]
     if spend["uncounted_calls"]:
         parts.append(f"{counted(spend['uncounted_calls'], 'call')} could not be counted in full")
     if spend["uncounted_runs"]:
-        parts.append("runs by an earlier version are not counted")
+        parts.append("earlier runs were not recorded")
     if spend["budget"]:
         parts.append(f"budget {spend['budget']}")
     return "; ".join(parts)

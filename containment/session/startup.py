@@ -12,6 +12,7 @@ from containment.host.survey import Survey
 from containment.inside.channel import Channel
 from containment.inside.messages import Message
 from containment.loading import importing
+from containment.policy.flags import TITLE
 from containment.policy.plan import GRANTED_SOCKETS, HOME
 from containment.sandbox.base import Backend, Confine, TerminalSize
 from containment.sandbox.choice import choose_backend
@@ -24,6 +25,7 @@ from containment.session.names import free_name
 from containment.session.pruning import prune_daily
 from containment.session.record import Folder, Record, State
 from containment.session.start_request import StartMode, StartRequest
+from containment.session.titles import make_title
 from containment.workspace import githooks
 from containment.workspace.copies import with_modes
 from containment.workspace.omissions import of_session
@@ -104,6 +106,7 @@ def _create_session(request: StartRequest, confine: Confine, agent: str) -> Lock
         is_repository=request.checkout.is_repository,
         had_tui=request.has_tui,
         has_full_history=request.policy.full_history,
+        counts_spend=True,
     )
     return LockedSession.create(record, confine)
 
@@ -199,3 +202,5 @@ def _write_files(
         folder.mkdir(parents=True)
     record = locked.record
     record.backend, record.level, record.options = backend.name, request.policy.level, dict(request.options)
+    if title := record.options.pop(TITLE, ""):
+        record.title = make_title(title)

@@ -30,6 +30,7 @@ from containment.session.hatches.hatches import Hatches
 from containment.session.locked_session import LockedSession
 from containment.session.messages import StartProgress
 from containment.session.record import State
+from containment.session.spend.meter import SessionMeter, budget_warnings
 from containment.session.start_notices import choose_notices
 from containment.session.start_request import StartMode, StartRequest
 
@@ -83,14 +84,16 @@ class Supervisor:
         hatches.registry.on_fault = self._stop
         tracker = self._tracker = ActivityTracker(emit, Alerts(folder.name, emit))
         hatches.registry.on_requests_change = tracker.set_requests
+        meter = hatches.gateway.calls.meter = SessionMeter(locked, policy, hatches)
         home, left_out = HOME if backend.capabilities.mounts else folder.home, survey.provisions.left_out
         handler = ControlHandler(
-            locked, hatches, sandbox, policy, self._stop, home, left_out, request.checkout, tracker
+            locked, hatches, sandbox, policy, self._stop, home, left_out, request.checkout, tracker, meter
         )
         async with contextlib.aclosing(ControlServer(folder.control, handler, locked.journal)) as server:
             try:
                 async with contextlib.AsyncExitStack() as running:
                     running.push_async_callback(sandbox.close)
+                    running.push_async_callback(meter.close)
                     authority.write_trust(folder.trust)
                     self._journal_start(plan, sandbox)
                     await running.enter_async_context(hatches.serving(sandbox, request.checkout))
@@ -137,7 +140,7 @@ class Supervisor:
 
     async def _report_start(self, sandbox: Sandbox, notices: list[str]) -> None:
         locked = self._locked
-        news = [*notices, *sandbox.notices]
+        news = [*notices, *sandbox.notices, *budget_warnings(self._policy, self._survey.provisions)]
         report = choose_notices(self._request, self._survey, locked.record.agent, news, locked.journal.emit)
         await send_streams(self._front_end, locked.folder.name, sandbox.process, report)
         threading.Thread(target=_checkpoint_on_changes, args=(locked,), daemon=True).start()

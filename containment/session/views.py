@@ -85,7 +85,7 @@ class SpendView(TypedDict):
     unpriced_calls: int  # their model's price is unknown
     subscription_calls: int  # made with a login, so they have no price of their own
     uncounted_calls: int  # their reply was cut short or gave no counts; the figures have what it did give
-    uncounted_runs: bool  # a version that did not count has run this session
+    uncounted_runs: bool  # it has runs whose calls were not recorded, as by release 0.1.0
     budget: str | None  # "5usd", "2Mtokens"
 
 

@@ -8,6 +8,7 @@ from functools import partial
 
 from textual.content import Content
 
+from containment.policy.budget import parse_budget
 from containment.session.views import GrantView, Preview, RequestView
 from containment.text import plain
 from containment.tui.dialog import Choice, Question
@@ -74,6 +75,10 @@ class GrantDialogs:
         deny = partial(self._session.deny, request["id"], by=BY)
         if action == "always-allow":
             self._always_allow(request)
+        elif action == "raise-budget":
+            self._submit(partial(self._session.approve, request["id"], None, by=BY))
+        elif action == "raise-budget-typed":
+            self._ask_budget(request)
         elif action == "deny-note":
             body = [subject(request), BLANK, text("The agent will read this.", "dim")]
             send = lambda note: self._submit(partial(deny, note=note))  # noqa: E731
@@ -82,6 +87,14 @@ class GrantDialogs:
             self._submit(partial(deny, for_session=action == "deny-session"))
         else:
             self._approve(request, action, partial(self._session.approve, request["id"]))
+
+    def _ask_budget(self, request: RequestView) -> None:
+        def approve(typed: str) -> None:
+            amount = str(parse_budget(typed))
+            self._submit(partial(self._session.approve_budget, request["id"], amount, by=BY))
+
+        body = [text(request["detail"]), BLANK, text("The new total, such as 20usd or 5Mtokens.", "dim")]
+        self._owner.dialog.ask(Question("Raise the budget to what?", body, answer=approve))
 
     def _always_allow(self, door: RequestView | Preview) -> None:
         def allow(downloads_only: bool) -> None:

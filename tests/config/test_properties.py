@@ -37,6 +37,7 @@ CHOICES = {
     "limits.pids": [10, 20, "unlimited"],
     "limits.cpus": [1, 2, "unlimited"],
     "limits.timeout": ["1m", "2m", "unlimited"],
+    "limits.budget": ["1usd", "2usd", "10tokens", "2usd,20tokens", "unlimited"],
 }
 PAIRS = [
     (key, value)
@@ -72,7 +73,9 @@ def powers(layers):
     for target in (Target(host, port) for host in HOSTS for port in (22, 443)):
         ways = {Outcome.ALLOW: ["reach", "ask for"], Outcome.HOLD: ["ask for"], Outcome.DENY: []}
         found |= {(way, target) for way in ways[judge(policy.rules, target).outcome]}
-    for name, limit in vars(policy.limits).items():
+    usd, tokens, needs_prices = policy.budget or (None, None, False)
+    found |= set() if needs_prices else {("calls with no price",)}
+    for name, limit in (vars(policy.limits) | {"usd": usd, "tokens": tokens}).items():
         amounts = (1, 2, 10, 20, 60, 120, 1 << 30, 2 << 30, 1 << 50)
         found |= {(name, amount) for amount in amounts if limit is None or amount <= limit}
     return found

@@ -1,12 +1,18 @@
 """What holds for any bytes given to the gateway's parsers. The fuzzer and the kept finds both use these."""
 
 import contextlib
+import zlib
 
 import dnslib
 
 from containment.gateway import routes
 from containment.gateway.dns import FakeDns
 from containment.gateway.messages import BadHttpMessage, encode_head, read_request, read_response
+from containment.gateway.metering.frames import FrameReader
+from containment.gateway.metering.outline import JsonOutline
+from containment.gateway.metering.replies import ReplyDecoder
+from containment.gateway.metering.requests import read_facts
+from containment.gateway.metering.tokens import TokenReader
 from containment.gateway.model_requests import Unreadable, contacts_in
 from containment.gateway.refusals import Refused
 from containment.gateway.sniffing import WireProtocol, sniff
@@ -83,14 +89,22 @@ def names(data):
 def tools(data):
     found = []
     reader = ToolCallReader(lambda name, summary: found.append(name + summary))
-    reader.feed(data[: len(data) // 2])
-    reader.feed(data[len(data) // 2 :])
+    tokens = TokenReader()
+    decoder = ReplyDecoder(lambda message: (reader.read(message), tokens.read(message)))
+    for feed in (decoder.feed, JsonOutline(tokens.read).feed):
+        feed(data[: len(data) // 2])
+        feed(data[len(data) // 2 :])
+    decoder.finish()
     reader.finish()
+    assert all(count > 0 for count in tokens.counts().values())
+    with contextlib.suppress(zlib.error):
+        assert b"".join(piece.raw for piece in FrameReader().feed(data)) == data
     assert all(len(text.encode()) < 5000 for text in found)
     routes.unlisted_call([Route(frozenset(), tools=("get_*",))], data)
 
 
 def model_request(data):
+    assert read_facts(data).size == len(data)
     with contextlib.suppress(Unreadable):
         for contact in contacts_in(data):
             assert len(contact.what) <= 40 and (not contact.target or contact.target.host.isascii())

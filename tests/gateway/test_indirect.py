@@ -131,7 +131,7 @@ def test_a_compressed_or_chunked_body_is_read_and_arrives_as_it_was(provider, se
 
 @pytest.mark.parametrize("judged", [True, False])
 def test_what_cannot_be_checked_passes_only_unjudged(provider, secure_web, monkeypatch, judged):
-    monkeypatch.setattr("containment.gateway.indirect.MODEL_BODY_BYTES", 20_000)
+    monkeypatch.setattr("containment.gateway.held_bodies.MODEL_BODY_BYTES", 20_000)
     rig, large, twice = provider(judged=judged), b" " * 50_000 + b"{}", b'{"a": 1, "a": 2}'
     responses = post(rig, large), post_chunked(rig, large), post(rig, twice)
     responses += (rig.fetch("a.test", headers=OURS | WEBSOCKET),)
@@ -140,7 +140,7 @@ def test_what_cannot_be_checked_passes_only_unjudged(provider, secure_web, monke
 
 
 def test_the_bodies_that_are_held_have_a_limit_together(provider, monkeypatch):
-    monkeypatch.setattr("containment.gateway.indirect.MODEL_BODIES_BYTES", 100)
+    monkeypatch.setattr("containment.gateway.held_bodies.MODEL_BODIES_BYTES", 100)
     rig, body = provider(), b"{}".ljust(60)
     slow = rig.https("a.test")
     send(slow, "a.test", "/", "POST", {"Content-Length": 60, "Expect": "100-continue"})

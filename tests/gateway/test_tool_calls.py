@@ -5,6 +5,7 @@ import json
 
 import pytest
 
+from containment.gateway.metering.replies import ReplyDecoder
 from containment.gateway.tool_calls import ToolCallReader, summarise
 from tests.support.gateway import KEY, PLACEHOLDER, allow, credential
 from tests.support.person import eventually
@@ -63,9 +64,11 @@ REPLIES = {
 
 def read(reply, size=2**16, **options):
     found = []
-    reader = ToolCallReader(lambda *call: found.append(call), **options)
+    reader = ToolCallReader(lambda *call: found.append(call))
+    decoder = ReplyDecoder(reader.read, **options)
     for start in range(0, len(reply), size):
-        reader.feed(reply[start : start + size])
+        decoder.feed(reply[start : start + size])
+    decoder.finish()
     reader.finish()
     return found
 

@@ -15,6 +15,7 @@ from collections import deque
 from dataclasses import dataclass
 
 from tests.support.servers import Authority, HttpServer, Reply
+from tests.support.websocket import WebSocket
 
 HOSTS = (
     "api.anthropic.com",
@@ -63,6 +64,7 @@ class Model(HttpServer):
         self.results = []  # what the shell tool printed, as the agent reported it
         self.calls = []  # the requests for a model's reply; an agent sends others beside them, in any order
         self.routes = {}  # path -> function from a Request to a Reply, for all that is not a model
+        self.takes_websockets = False
         self._steps = deque()
         super().__init__(self._answer, tls=self.authority if tls else None)
         self.flags = [word for host in hosts for word in ("--resolve", self.pin(host))]
@@ -87,7 +89,7 @@ class Model(HttpServer):
         if path in self.routes:
             return self.routes[path](request)
         if "upgrade" in request.headers:
-            return Reply(status=426)
+            return self._serve_websocket(request) if self.takes_websockets else Reply(status=426)
         if path.endswith(("/count_tokens", ":countTokens")):
             return Reply.json({"input_tokens": 1, "totalTokens": 1})
         protocol = next((speak for ending, speak in _PROTOCOLS.items() if path.endswith(ending)), None)
@@ -100,6 +102,18 @@ class Model(HttpServer):
         if isinstance(reply, list):
             return Reply.events(_event(each).encode() for each in reply)
         return Reply.json(reply)
+
+    def _serve_websocket(self, request):
+        socket, earlier = WebSocket.accept(request), []
+        while body := socket.receive():
+            earlier.append(body)  # only the first names the tools
+            if body.get("generate") is False:
+                first, *_, last = _responses("", body, "")
+                events = [first, last | {"response": last["response"] | {"output": []}}]
+            else:
+                events = _responses(self._next_step(earlier), body, "")
+            for event in events:
+                socket.send(event)
 
     def _next_step(self, body):
         tools = (table.get("name") for table in _tables([each.get("tools") for each in _tables(body)]))

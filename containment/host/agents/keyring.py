@@ -150,6 +150,7 @@ class Keyring:
         header: str = "",
         model: bool = True,
         placeholder: str = "",
+        is_login: bool = False,
     ) -> str:
         """Broker a secret for the provider `name`, and return its placeholder.
 
@@ -180,6 +181,7 @@ class Keyring:
                 is_for_model=model and not provider.needs_grant,
                 own_paths=self.providers.own_paths(name),
                 public_keys=provider.public_keys,
+                is_subscription=provider.subscription or is_login,
             )
             self._keep(credential)
         return placeholder

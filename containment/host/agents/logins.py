@@ -64,7 +64,7 @@ class Logins:
             live = RefreshingLogin(self._agent, file, login.secret, refresh, locks, self._pins, self._package)
             source = CachedSecret(live, lifetime=0)
             _never_due(refresh, theirs, ours)
-        _fill(login, where, keyring.add(provider, login.file, source), ours)
+        _fill(login, where, keyring.add(provider, login.file, source, is_login=bool(refresh)), ours)
         for kept in login.keep:
             for spot, value in find(theirs, tuple(name if key == "*" else key for key in key_path(kept))):
                 put(ours, spot, value)

@@ -22,6 +22,7 @@ class Provider:
     needs_grant: bool = False
     on_choice: bool = False  # it is unknown until a profile names it, or the agent's own switch does
     public_keys: Words = ()  # fixed words that it takes in place of a key
+    subscription: bool = False  # it is paid for by the month, not by the token
 
 
 @dataclass(frozen=True)
@@ -83,6 +84,6 @@ class Accounts:
     accounts_of: str = ""  # the built-in agent whose provider switches it has, if not its own name
     hosts: Hosts = ()
     side_hosts: Hosts = ()
-    websockets: bool = True  # False makes it fall back to plain requests, whose tool calls can be logged
+    websockets: bool = True  # False makes it fall back to plain requests, which can be inspected
     signed_variables: Words = ()  # any of them means that requests are signed inside the agent
     logins: tuple[Login, ...] = ()

@@ -4,7 +4,7 @@ import time
 
 from textual.content import Content
 
-from containment.policy.hatches import Kind
+from containment.policy.hatches import BUDGET, Kind
 from containment.session.views import GrantView, RequestView
 from containment.terminal.keys import Key
 from containment.tui.formatting import justify, text, wrap
@@ -94,6 +94,8 @@ class ApprovalsPanel(Panel[str]):
 
     def actions(self) -> list[list[str]]:
         if request := self._requests.get(self.chosen or ""):
+            if request["kind"] == BUDGET:
+                return [["raise-budget", "raise-budget-typed"], ["deny", "deny-session"]]
             once = ["approve-once"] if request["kind"] in _ONCE else []
             always = ["always-allow"] if request["kind"] == Kind.NET else []
             longer = ["approve-session", "approve-typed", *always]

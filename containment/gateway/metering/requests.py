@@ -1,0 +1,84 @@
+"""Reads a model request for its model, its size and the prompt that the person typed."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from containment.gateway.model_requests import Unreadable, json_text
+
+_MAX_PROMPT = 20_000
+_MAX_MODEL = 200
+# What agents put before the prompt, in the person's name: <system-reminder>, <environment_context> and so on.
+_OPENING_TAG = re.compile(r"\s*<([a-z]+(?:[-_][a-z]+)+)(?: [^<>]{0,500})?>")
+_INJECTED = ("# AGENTS.md instructions", "This is the Gemini CLI.")
+_SIDE_PROMPTS = re.compile(r"quota\Z|Warmup\Z|Generate a title for this conversation")
+_FORMAT_FIELDS = ("output_config", "text", "generationConfig")
+
+
+class RequestFacts(NamedTuple):
+    size: int  # inflated
+    model: str = ""
+    prompt: str = ""
+    kind: str = ""  # the `type` of a message on a WebSocket
+    generates: bool = True
+
+
+def read_facts(body: bytes, encoding: str = "") -> RequestFacts:
+    try:
+        text = json_text(body, encoding)
+        request = json.loads(text)
+    except (Unreadable, ValueError, RecursionError):
+        return RequestFacts(len(body))
+    if not isinstance(request, dict):
+        return RequestFacts(len(text))
+    model, kind = (value if isinstance(value := request.get(name), str) else "" for name in ("model", "type"))
+    inner = request.get("request")  # a Google login wraps it
+    prompt = _prompt(inner if isinstance(inner, dict) else request)
+    return RequestFacts(len(text), model[:_MAX_MODEL], prompt, kind, request.get("generate") is not False)
+
+
+def _prompt(request: dict[str, Any]) -> str:
+    """The person's words, or nothing if the agent makes this call for itself."""
+    turns = request.get("messages") or request.get("input") or request.get("contents")
+    turns = [{"content": turns}] if isinstance(turns, str) else _objects(turns)
+    has_tools = any(each.get("tools") for each in (request, *turns))
+    typed = [words for turn in turns if turn.get("role", "user") == "user" and (words := _typed_in(turn))]
+    if not typed or _asks_for_json(request) or any(map(_SIDE_PROMPTS.match, typed)):
+        return ""
+    return typed[0 if has_tools else -1]  # an agent with no tools starts with made-up example turns
+
+
+def _asks_for_json(request: dict[str, Any]) -> bool:
+    """Agents ask for JSON when they make a title or choose a model."""
+    for options in (request, *_objects([request.get(name) for name in _FORMAT_FIELDS])):
+        match options:
+            case {"format": {"type": str(form)}} | {"response_format": {"type": str(form)}} if "json" in form:
+                return True
+            case {"responseMimeType": "application/json"} | {"output_format": {"type": "json_schema"}}:
+                return True
+    return False
+
+
+def _typed_in(turn: dict[str, Any]) -> str:
+    return next(filter(None, map(_without_context, _texts(turn))), "")
+
+
+def _texts(turn: dict[str, Any]) -> Iterator[str]:
+    content = turn.get("content") or turn.get("parts")
+    texts = [content] if isinstance(content, str) else (part.get("text") for part in _objects(content))
+    return (text for text in texts if isinstance(text, str))
+
+
+def _without_context(text: str) -> str:
+    start = 0
+    while (tag := _OPENING_TAG.match(text, start)) and (end := text.find(f"</{tag[1]}>", tag.end())) >= 0:
+        start = end + len(f"</{tag[1]}>")
+    text = text[start:].strip()
+    if len(text) > 1 and text[0] == text[-1] == '"':  # `opencode run` quotes it
+        text = text[1:-1].replace('\\"', '"')
+    return "" if text.startswith(_INJECTED) else text[:_MAX_PROMPT]
+
+
+def _objects(value: object) -> list[dict[str, Any]]:
+    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
