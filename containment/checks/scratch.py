@@ -90,7 +90,8 @@ def _stop(session: Session) -> None:
 def without_side_effects(policy: Policy) -> Policy:
     """Return the policy without its prompts, notifications, downloads, set-up commands and timeout."""
     limits = dataclasses.replace(policy.limits, timeout=None)
-    return dataclasses.replace(policy, ask=False, notify=(), downloads=False, setup=(), limits=limits)
+    silent = dataclasses.replace(policy, notify=(), alert_command=(), desktop_alerts=False)
+    return dataclasses.replace(silent, ask=False, downloads=False, setup=(), limits=limits)
 
 
 def start_session(name: str, command: Sequence[str], policy: Policy, project: Path) -> Attachment:

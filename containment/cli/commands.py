@@ -27,6 +27,7 @@ GROUPS = {
     "driving a session from a script (start it with --detach)": {
         "peek": Subcommand("remote", "print a session's screen as plain text"),
         "send": Subcommand("remote", "paste text into a session, and press Enter"),
+        "wait": Subcommand("remote", "wait until a session is idle, needs you or has ended"),
     },
     "the agent's work": {
         "diff": Subcommand("work", "print the changes as a patch"),

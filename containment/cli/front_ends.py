@@ -42,7 +42,7 @@ def run_in_tui(request: StartRequest) -> int:
 
     columns, rows = os.get_terminal_size()
     size = pane_size(columns or 80, rows or 24)
-    request = dataclasses.replace(request, size=size, has_tui=True, at_terminal=True)
+    request = dataclasses.replace(request, size=size, has_tui=True, at_terminal=True, starts_in_view=True)
     attachment, host = launch(request), HostProcess()
     with importing():
         from containment.tui.app import run_sessions  # late: its 120 ms pass while the sandbox is built
@@ -84,7 +84,7 @@ def run_detached(request: StartRequest, *, awaits_view: bool) -> int:
 
     window = terminal_size()
     size = pane_size(*window) if window else _UNSEEN_SIZE
-    request = dataclasses.replace(request, size=size, has_tui=True)
+    request = dataclasses.replace(request, size=size, has_tui=True, starts_in_view=awaits_view)
     attachment, host = launch(request), HostProcess()
     attachment = _started(attachment, request)
     host.take_over_unseen(attachment, size, awaits_view=awaits_view)

@@ -1,18 +1,19 @@
-"""The commands that let a script see a session's screen and type into it: `peek` and `send`."""
+"""The commands that let a script drive a session: `peek`, `send` and `wait`."""
 
 import os
 import re
+import signal
 import sys
 from argparse import Namespace
 
 from containment.cli.common import CliParser, tell
-from containment.errors import ContainmentError
+from containment.errors import TIMED_OUT, ContainmentError
 from containment.session.control import NotRunning
 from containment.session.handle import Session
 from containment.session.terminal_host import client
 from containment.terminal.tokenizer import MAX_PASTE_BYTES
 from containment.text import JOINERS, plain
-from containment.units import format_size
+from containment.units import format_duration, format_size, parse_duration
 
 _CONTROLS = re.compile(rb"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f]|\xc2[\x80-\x9f]")
 
@@ -48,6 +49,32 @@ def send_command(arguments: Namespace) -> None:
         sys.stdin.buffer.read(MAX_PASTE_BYTES + 1) if arguments.text == "-" else os.fsencode(arguments.text)
     )
     client.submit(session, _as_paste(text))
+
+
+def wait_arguments(parser: CliParser) -> None:
+    parser.epilog = "It prints idle, needs-you or ended."
+    parser.add_name(optional=False)
+    parser.add_argument("--timeout", metavar="TIME", help=f"give up after this long, with status {TIMED_OUT}")
+
+
+def wait_command(arguments: Namespace) -> None:
+    seconds = 0 if arguments.timeout is None else parse_duration(arguments.timeout)
+    session = Session.find(arguments.name)
+
+    def give_up(*_: object) -> None:
+        raise ContainmentError(
+            f"Session {session.name} was not idle within {format_duration(seconds)}.",
+            f"It goes on. See what it is doing with: containment peek {session.name}",
+            TIMED_OUT,
+        )
+
+    signal.signal(signal.SIGALRM, give_up)  # it ends any wait, also one for a stuck supervisor
+    signal.setitimer(signal.ITIMER_REAL, seconds)
+    try:
+        activity = session.wait()
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+    print(activity or "ended")
 
 
 def _as_paste(text: bytes) -> bytes:

@@ -20,6 +20,7 @@ from containment.host.toolchains.script_scanner import absent_scripts
 from containment.policy.plan import Mount
 from containment.policy.policy import Policy
 from containment.policy.profiles import Profile
+from containment.policy.profiles.signs import Sign
 from containment.text import plain
 
 
@@ -29,6 +30,8 @@ class Survey(NamedTuple):
     agent: str
     command: tuple[str, ...]
     provisions: Provisions
+    signs: tuple[Sign, ...] = ()
+    is_headless: bool = False
 
 
 def survey(
@@ -73,7 +76,10 @@ def survey(
         provisions.left_out.append(needs_mount(file, reason, advice))
     start = [program, *(profile.arguments if profile else ())]
     words = resume_command(profile.resume, start, arguments) if profile and resuming else start + arguments
-    return Survey(agent, tuple(words), provisions)
+    if not profile:
+        return Survey(agent, tuple(words), provisions)
+    is_headless = any(word.partition("=")[0] in profile.headless for word in words[1:])
+    return Survey(agent, tuple(words), provisions, () if is_headless else profile.signs, is_headless)
 
 
 def _files_of(setup: Provisions) -> Provisions:

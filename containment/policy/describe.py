@@ -8,7 +8,7 @@ from containment.policy.policy import CredentialSetting
 from containment.policy.rules import Pin, Route, Rule
 from containment.units import format_duration, format_size
 
-_COMMANDS = ("setup", "hatches.notify")
+_COMMANDS = ("setup", "hatches.notify", "alerts.command")
 _ACCESS = {Access.READ: "read-only", Access.WRITE: "WRITABLE", Access.COPY_ON_WRITE: "copy-on-write"}
 
 

@@ -63,6 +63,8 @@ class Policy:
     judge_indirect: bool = False  # apply the rules to hosts that a model provider is asked to contact
     provider_tools: tuple[str, ...] = ()  # its open-ended tools that pass even then
     budget: Budget | None = None
+    alert_command: tuple[str, ...] = ()  # a host command, run for each alert
+    desktop_alerts: bool = True
 
     @property
     def capabilities(self) -> Capabilities:

@@ -90,6 +90,8 @@ SETTINGS = {
     "hatches.kinds": Setting(values.kinds, frozenset(hatches.Kind), operator.and_),
     "hatches.grants": Setting(list_of(_grant), (), merge=_both),
     "hatches.notify": Setting(values.command, (), personal=True),
+    "alerts.desktop": Setting(boolean, True, personal=True),
+    "alerts.command": Setting(values.command, (), personal=True),
     "limits.memory": Setting(or_unlimited(values.size), None, _smaller),
     "limits.pids": Setting(or_unlimited(values.processes), None, _smaller),
     "limits.cpus": Setting(or_unlimited(values.cores), None, _smaller),

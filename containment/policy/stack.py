@@ -108,6 +108,8 @@ class SettingsStack:
             credentials=tuple(get("credentials").values()),
             origins=self.origins,
             budget=get("limits.budget"),
+            alert_command=get("alerts.command"),
+            desktop_alerts=get("alerts.desktop"),
         )
 
 

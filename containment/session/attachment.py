@@ -33,6 +33,7 @@ class Attachment:
     streams: tuple[int, ...]  # a terminal's master side; or stdin, stdout and stderr
     report: StartReport
     notices: list[str]  # the report as lines
+    signs: messages.Signs  # for a terminal host
 
     def __init__(self, channel: Channel) -> None:
         self._channel = channel
@@ -42,6 +43,7 @@ class Attachment:
             progress(message.text)
         assert isinstance(message, messages.CommandStarted)
         self.name, self.report, self.notices = message.name, message.report, message.report.lines()
+        self.signs = message.signs
         self.streams = self._channel.take_descriptors(message.streams)
 
     def wait(self) -> Ending:

@@ -20,6 +20,7 @@ from containment.session.control import listen_at
 from containment.session.control_handler import ControlHandler
 from containment.session.journal import Journal
 from containment.session.shown_notices import StartReport
+from containment.session.views import Activity
 
 
 async def forward_controls(
@@ -36,6 +37,9 @@ async def forward_controls(
                 case messages.ViewersReport(attached=attached, in_view=in_view):
                     if tracker:
                         tracker.set_viewers(attached, in_view)
+                case messages.ScreenReport() as report:
+                    if tracker:
+                        tracker.set_screen(report)
                 case _:
                     return
 
@@ -68,6 +72,10 @@ class ControlServer:
         self._accepting: asyncio.Task[None] | None = None
         self._watchers: set[socket.socket] = set()
         self._closing = asyncio.Event()
+
+    @property
+    def has_watchers(self) -> bool:
+        return bool(self._watchers)
 
     def open(self) -> None:
         listener = listen_at(self._path)
@@ -108,6 +116,8 @@ class ControlServer:
             await self._watch(caller)
         elif isinstance(call, messages.ExecCommand):
             await self._exec(caller, call)
+        elif isinstance(call, messages.WaitForActivity):
+            await self._wait(caller)
         else:
             result = await self._handler.answer(call)
             if isinstance(call, messages.StopSession):
@@ -122,6 +132,11 @@ class ControlServer:
         finally:
             self._watchers.discard(caller.channel.stream)
 
+    async def _wait(self, caller: AsyncChannel) -> None:
+        activity = self._handler.tracker.wait_until_not_working()
+        outcome: object = await first_of(activity, caller.receive(), self._closing.wait())
+        await caller.send(messages.CallResult(outcome if isinstance(outcome, Activity) else None))
+
     async def _exec(self, caller: AsyncChannel, call: messages.ExecCommand) -> None:
         process = await self._handler.exec(call.command, call.size and TerminalSize(*call.size))
         await send_streams(caller, self._path.parent.name, process, StartReport())
@@ -133,9 +148,12 @@ class ControlServer:
         await caller.send(messages.CommandEnded(await process.wait(), "exited"))
 
 
-async def send_streams(front_end: AsyncChannel, name: str, process: Process, report: StartReport) -> None:
+async def send_streams(
+    front_end: AsyncChannel, name: str, process: Process, report: StartReport, signs: messages.Signs = ()
+) -> None:
     """Give a command's streams to its front end, and close them here."""
     with contextlib.suppress(OSError):  # it has gone, which `forward_controls` finds out
-        await front_end.send(messages.CommandStarted(name, len(process.streams), report), process.streams)
+        started = messages.CommandStarted(name, len(process.streams), report, signs)
+        await front_end.send(started, process.streams)
     for stream in process.streams:
         os.close(stream)

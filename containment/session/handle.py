@@ -18,7 +18,15 @@ from containment.session.attachment import Attachment
 from containment.session.journal import JournalReader
 from containment.session.record import Folder, Record, State, sessions_directory
 from containment.session.spend.totals import SpendTotals
-from containment.session.views import AlertView, ChangedFile, GrantView, Preview, RequestView, Status
+from containment.session.views import (
+    Activity,
+    AlertView,
+    ChangedFile,
+    GrantView,
+    Preview,
+    RequestView,
+    Status,
+)
 
 if TYPE_CHECKING:
     from containment.workspace.memory.changes import MemoryChange
@@ -103,6 +111,13 @@ class Session:
         """Take the alert that the journal has just announced, to show it. Only one caller gets it."""
         with contextlib.suppress(ContainmentError):  # it has ended, is stuck, or is too old to have alerts
             return self._call(messages.ClaimAlert())
+        return None
+
+    def wait(self) -> Activity | None:
+        """Block while it is working. Returns its activity then, or None if it has ended."""
+        with contextlib.suppress(control.NotRunning, ConnectionError):
+            if activity := self._call(messages.WaitForActivity()):
+                return Activity(activity)
         return None
 
     # The journal

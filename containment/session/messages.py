@@ -13,10 +13,19 @@ from containment.events import Event
 from containment.inside.messages import Message, Schema
 from containment.session.shown_notices import StartReport
 from containment.session.unversioned import CompatibleSchema
-from containment.session.views import AlertView, ChangedFile, GrantView, Preview, RequestView, Status
+from containment.session.views import (
+    Activity,
+    AlertView,
+    ChangedFile,
+    GrantView,
+    Preview,
+    RequestView,
+    Status,
+)
 
 VERSION = 1
 R = TypeVar("R")
+Signs = Sequence[tuple[str, str, str]]  # the fields of each of a profile's signs
 
 
 class Call(Message, Generic[R]):
@@ -33,6 +42,10 @@ class ListGrants(Call[list[GrantView]], method="grants"): ...
 
 
 class ClaimAlert(Call[AlertView | None], method="claim_alert"): ...
+
+
+class WaitForActivity(Call[str | None], method="wait"):
+    """Answered once the session is not working: by its activity, or by None when it has ended."""
 
 
 class StopSession(Call[None], method="stop"): ...
@@ -179,6 +192,14 @@ class ViewersReport(Message, method="viewers"):
     in_view: bool
 
 
+class ScreenReport(Message, method="screen"):
+    """From a terminal host: the activity that the terminal shows."""
+
+    activity: Annotated[str, tuple(Activity)]
+    is_reliable: bool  # a sign says so, and the agent has been seen to show work by a sign too
+    prompts: int  # how often Enter has been pressed
+
+
 class CallResult(Message, method="result"):
     value: Any
 
@@ -205,6 +226,7 @@ class CommandStarted(Message, method="started"):
     name: str  # the session's
     streams: int  # how many descriptors come with this message
     report: StartReport
+    signs: Signs = ()
 
 
 class CommandEnded(Message, method="ending"):
@@ -216,7 +238,9 @@ def to_supervisor() -> Schema:
     """What a supervisor accepts. Each connection needs a schema of its own."""
     calls = (kind for kind in globals().values() if isinstance(kind, type) and issubclass(kind, Call))
     named = (kind for kind in calls if kind.method)
-    return CompatibleSchema(VERSION, *named, ResizeCommand, SignalCommand, StopCommand, ViewersReport)
+    return CompatibleSchema(
+        VERSION, *named, ResizeCommand, SignalCommand, StopCommand, ViewersReport, ScreenReport
+    )
 
 
 def from_supervisor() -> Schema:

@@ -31,6 +31,7 @@ class StartRequest:
     has_tui: bool = False
     standing_notices: Sequence[str] = ()  # unlike `notices`, shown only when they change
     at_terminal: bool = False  # whether the notices go to a terminal
+    starts_in_view: bool = False  # whether a TUI is about to show it
 
     @property
     def ask(self) -> bool:

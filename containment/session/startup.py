@@ -71,9 +71,13 @@ def _survey_host(request: StartRequest) -> Survey:
     is_other = request.mode is StartMode.OTHER_COMMAND
     own = Record.load(Folder(request.name)).command if request.name and is_other else ()
     resuming = request.mode is StartMode.RESUME
-    return planning.survey_host(
+    survey = planning.survey_host(
         request.policy, request.command, request.checkout, resuming=resuming, own_command=own
     )
+    for sign in survey.signs if request.has_tui else ():
+        if fault := sign.find_fault():
+            raise ContainmentError(f"In the signs of {survey.agent}'s profile, {fault}.", "Correct it.")
+    return survey
 
 
 @contextlib.contextmanager

@@ -82,8 +82,7 @@ class Supervisor:
             folder, policy, survey.provisions, authority, emit, ask=request.ask, first_number=first_number
         )
         hatches.registry.on_fault = self._stop
-        tracker = self._tracker = ActivityTracker(emit, Alerts(folder.name, emit))
-        hatches.registry.on_requests_change = tracker.set_requests
+        tracker = self._tracker = self._track_activity(hatches)
         meter = hatches.gateway.calls.meter = SessionMeter(locked, policy, hatches)
         home, left_out = HOME if backend.capabilities.mounts else folder.home, survey.provisions.left_out
         handler = ControlHandler(
@@ -109,12 +108,31 @@ class Supervisor:
                     ending = await self._wait(sandbox, handler)
                 locked.record.exit_status = ending.status
                 emit(Event.EXIT, status=ending.status, reason=ending.reason)
+                tracker.report_ending(ending)
             finally:
                 locked.is_running = False
                 if locked.has_started or request.mode is not StartMode.NEW:
                     await asyncio.to_thread(locked.finish_run)
                 remove_tree(folder.scratch)
+                await tracker.alerts.close(may_be_claimed=server.has_watchers)
         return ending
+
+    def _track_activity(self, hatches: Hatches) -> ActivityTracker:
+        request, record, emit = self._request, self._locked.record, self._locked.journal.emit
+
+        def describe() -> dict[str, object]:
+            return {"title": record.title, "agent": record.agent, "repository": record.repository}
+
+        tracker = ActivityTracker(
+            emit,
+            Alerts(record.name, self._policy, emit, describe),
+            hatches.gateway.calls,
+            has_tui=request.has_tui,
+            is_headless=self._survey.is_headless or not request.size,
+            is_seen=request.starts_in_view,
+        )
+        hatches.registry.on_requests_change = tracker.set_requests
+        return tracker
 
     def _journal_start(self, plan: Plan, sandbox: Sandbox) -> None:
         locked, survey = self._locked, self._survey
@@ -142,7 +160,9 @@ class Supervisor:
         locked = self._locked
         news = [*notices, *sandbox.notices, *budget_warnings(self._policy, self._survey.provisions)]
         report = choose_notices(self._request, self._survey, locked.record.agent, news, locked.journal.emit)
-        await send_streams(self._front_end, locked.folder.name, sandbox.process, report)
+        self._tracker.start()
+        signs = [(sign.activity, sign.title, sign.screen) for sign in self._survey.signs]
+        await send_streams(self._front_end, locked.folder.name, sandbox.process, report, signs)
         threading.Thread(target=_checkpoint_on_changes, args=(locked,), daemon=True).start()
         threading.Timer(_PRELOAD_DELAY, importlib.import_module, ["containment.session.preload"]).start()
 
@@ -162,6 +182,7 @@ class Supervisor:
         timeout = self._policy.limits.timeout
         timer = timeout and asyncio.get_running_loop().call_later(timeout, self._stop, "timeout")
         reason = await first_of(exited(), abandoned(), monitored(), self._stop_reason.get())
+        self._tracker.stop()
         if timer:
             timer.cancel()
         status = 128 + signal.SIGKILL

@@ -118,7 +118,8 @@ class Model(HttpServer):
     def _next_step(self, body):
         tools = (table.get("name") for table in _tables([each.get("tools") for each in _tables(body)]))
         tool = next((name for name in tools if isinstance(name, str) and name in SHELL_TOOLS), None)
-        if tool is None or not self._steps:
+        wants_title = "format" in body.get("text", {})  # Codex offers its tools even then
+        if tool is None or wants_title or not self._steps:
             return "Fine."
         step = self._steps.popleft()
         if isinstance(step, str):

@@ -61,6 +61,8 @@ class Person:
             "npm_config_globalconfig": os.devnull,
             # Nor its engines.
             **dict.fromkeys(("DOCKER_HOST", "CONTAINER_HOST"), f"unix://{root}/no-engine"),
+            # Nor its desktop, which an alert would reach.
+            "DBUS_SESSION_BUS_ADDRESS": f"unix:path={root}/no-desktop",
         }
         self._started = []
         (self.home / ".gitconfig").write_text("[user]\nname = Test Person\nemail = person@example.test\n")
@@ -152,6 +154,9 @@ class Person:
 
     def peek(self, name):
         return self.containment("peek", name).stdout
+
+    def wait(self, name):
+        return self.containment("wait", name, "--timeout", "100s").stdout.strip()
 
     def leave(self):
         moved = self.environment.get("XDG_STATE_HOME")

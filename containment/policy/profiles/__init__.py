@@ -15,6 +15,7 @@ from containment.policy.hosts import HostPattern
 from containment.policy.profiles.accounts import Accounts, Hosts, Words
 from containment.policy.profiles.files import FolderSpec, SettingsSpec, check_plain_path
 from containment.policy.profiles.memory import MemorySpec
+from containment.policy.profiles.signs import Sign
 
 FORMAT = 1
 
@@ -71,6 +72,8 @@ class Profile(Accounts):
     memory: tuple[MemorySpec, ...] = ()
     resume: Resume = field(default_factory=Resume)
     install: Install | None = None
+    headless: Words = ()  # arguments with which it does one task and exits
+    signs: tuple[Sign, ...] = ()  # the first that is found gives its activity
 
     def __post_init__(self) -> None:
         files = [settings.file for settings in self.settings] + [login.file for login in self.logins]

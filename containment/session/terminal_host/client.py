@@ -11,7 +11,7 @@ from containment.session.messages import CallResult, Failure
 from containment.session.record import State
 from containment.session.terminal_host import messages
 
-_SUBMIT_TIMEOUT = 60
+_SUBMIT_TIMEOUT = 120
 
 
 class NoTerminal(ContainmentError):
@@ -55,7 +55,8 @@ def ask(
 def _call(session: Session, question: Message, timeout: float) -> object:
     channel, answer = ask(session, question, timeout)
     channel.close()
-    assert isinstance(answer, CallResult)
+    if not isinstance(answer, CallResult):  # it has ended meanwhile
+        raise control.NotRunning(session.name)
     return answer.value
 
 

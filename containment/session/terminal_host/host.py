@@ -12,20 +12,19 @@ from containment.session import messages as controls
 from containment.session.attachment import supervisor_died
 from containment.session.terminal_host import messages
 from containment.session.terminal_host.message_stream import MessageStream
+from containment.session.terminal_host.signs import SignMatcher
+from containment.session.terminal_host.submitter import Submitter
 from containment.session.terminal_host.viewers import Viewer
+from containment.session.terminal_host.watcher import ScreenWatcher
 from containment.terminal.emulator import Emulator
 from containment.terminal.outer import Traits
 from containment.terminal.recording import Recorder
 from containment.terminal.stream import PtyStream
-from containment.terminal.tokenizer import PASTE_END, PASTE_START
 
 _UNSEEN = Traits(foreground=(229, 229, 229), background=(0, 0, 0))  # until a person's terminal is known
-_BRACKETED_PASTE = 2004
 _TRAITS_TIMEOUT = 3
 _RECORDING_DELAY = 0.015
 _QUIET_SECONDS = 5  # without output, before the scrollback is compressed
-_READ_TIMEOUT = 10  # for the agent to take in what `send` has pasted
-_ENTER_DELAY = 0.2  # agents take an Enter right behind a paste for a part of it
 _LAST_WORD_TIMEOUT = 10
 
 
@@ -46,7 +45,8 @@ class TerminalHost:
         self._recording_timer: asyncio.TimerHandle | None = None
         self._compression_timer: asyncio.TimerHandle | None = None
         self._reported = controls.ViewersReport(False, False)
-        self._submitting = asyncio.Lock()
+        self._watcher = ScreenWatcher(self._emulator, pty, SignMatcher(order.signs), self._supervisor.send)
+        self._submitter = Submitter(self._pty, self._emulator, self._watcher)
         self._tasks: set[asyncio.Task[None]] = set()
         self._has_traits = asyncio.Event()
         self._ending: asyncio.Future[Message] = self._loop.create_future()
@@ -87,9 +87,11 @@ class TerminalHost:
         self._output.append(data)
 
     def _pass_output_on(self, _: int) -> None:
+        self._watcher.has_hung_up = self._pty.ended
         if data := b"".join(self._output):
             self._output.clear()
             self._tell_viewers(messages.output_line(data) if self._viewers else b"")
+            self._watcher.note_output(data)
             self._recorder.output(data)
             self._record_soon()
 
@@ -110,6 +112,7 @@ class TerminalHost:
 
     def _resize(self, size: tuple[int, int]) -> None:
         self._emulator.resize(*size)
+        self._watcher.note_input()
         self._supervisor.send(controls.ResizeCommand(*size))
         self._tell_viewers(messages.FROM_HOST.encode(controls.ResizeCommand(*size)))
         self._recorder.resize(*size)
@@ -157,6 +160,7 @@ class TerminalHost:
                 if message.written < len(data):
                     self._pty.send(data[message.written :])
                     self._pty.when_drained(lambda: viewer.stream.send(messages.InputWritten()))
+                self._watcher.note_input(data)
             case messages.OpenView():
                 viewer.snapshots = message.snapshots
                 viewer.send_screen([self._pty.descriptor])
@@ -198,18 +202,7 @@ class TerminalHost:
             self._supervisor.send(report)
 
     async def _submit(self, viewer: Viewer, text: bytes) -> None:
-        async with self._submitting:
-            await self._has_traits.wait()
-            if text:
-                self._pty.send(
-                    PASTE_START + text + PASTE_END if self._emulator.mode(_BRACKETED_PASTE) else text
-                )
-            if not await self._pty.drain(_READ_TIMEOUT):
-                error = ContainmentError(
-                    "The agent is not reading its terminal. The text waits there, without the Enter.",
-                    "It may be frozen or busy: see `containment peek`.",
-                )
-                return viewer.stream.send(controls.Failure.of(error))
-            await asyncio.sleep(_ENTER_DELAY)
-            self._pty.send(b"\r")
-            return viewer.stream.send(controls.CallResult(None))
+        try:
+            await self._submitter.submit(text, lambda: viewer.stream.send(controls.CallResult(None)))
+        except ContainmentError as error:
+            viewer.stream.send(controls.Failure.of(error))

@@ -17,6 +17,7 @@ from containment.session.messages import (
     Failure,
     ResizeCommand,
     SignalCommand,
+    Signs,
     StopCommand,
 )
 from containment.terminal.outer import Traits
@@ -38,6 +39,7 @@ class TakeOver(Message, method="take_over"):
     faults: str
     unread: bytes  # what was already read from the supervisor's channel
     awaits_view: bool  # whether to leave the output unread for a moment, until a viewer sends its traits
+    signs: Signs
 
 
 class OpenView(Message, method="open_view"):

@@ -66,7 +66,9 @@ class HostProcess:
     def _hand_over(self, attachment: Attachment, size: tuple[int, int], *, awaits_view: bool) -> None:
         folder = Folder(attachment.name)
         supervisor, unread = attachment.release()
-        order = messages.TakeOver(size, str(folder.recording), str(folder.faults), unread, awaits_view)
+        order = messages.TakeOver(
+            size, str(folder.recording), str(folder.faults), unread, awaits_view, attachment.signs
+        )
         with supervisor, listen_at(folder.terminal) as listener, open(attachment.streams[0], "rb", 0) as pty:
             try:
                 self._channel.send(order, [supervisor.fileno(), pty.fileno(), listener.fileno()])
