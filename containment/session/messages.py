@@ -196,7 +196,7 @@ class ScreenReport(Message, method="screen"):
     """From a terminal host: the activity that the terminal shows."""
 
     activity: Annotated[str, tuple(Activity)]
-    is_reliable: bool  # a sign says so, and the agent has been seen to show work by a sign too
+    is_reliable: bool  # a sign says so, and the agent has been seen to show a turn by a sign
     prompts: int  # how often Enter has been pressed
 
 

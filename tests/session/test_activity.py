@@ -8,7 +8,7 @@ import signal
 import pytest
 
 from containment.events import Event
-from containment.gateway.model_calls import ModelCalls
+from containment.gateway.model_calls import CallUsage, ModelCalls
 from containment.policy.policy import Policy
 from containment.session.activity import notifiers
 from containment.session.activity.alerts import Alerts
@@ -174,9 +174,9 @@ def test_a_model_call_is_work_unless_the_signs_are_known_to_show_that(is_reliabl
         it = Tracked()
         it.tracker.set_screen(ScreenReport("idle", is_reliable, 0))
         assert await it.tracker.wait_until_not_working() == "idle"
-        it.calls.begin()
+        it.calls.begin(usage := CallUsage("model.test"))
         assert it.tracker.activity == during_call
-        it.calls.end(with_tool_call=True)
+        it.calls.end(usage, was_served=True, with_tool_call=True)
         assert it.tracker.activity == during_call
 
     asyncio.run(play())

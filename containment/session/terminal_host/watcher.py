@@ -56,7 +56,7 @@ class ScreenWatcher:
         self._idle_since = math.inf
         self._senders = 0
         self._submission: _Submission | None = None
-        self._signs_work = False  # whether a sign of work has ever been found
+        self._signs_work = False  # whether a sign of a turn has ever been found
         self._prompts = 0
         self._reported: ScreenReport | None = None
         self._look_soon()
@@ -109,7 +109,7 @@ class ScreenWatcher:
                 self._worked = now
         self._text, self._has_new_line = text, False
         self.sign = self._signs.match(self._emulator.title, text) if self._signs else None
-        self._signs_work |= self.sign is Activity.WORKING
+        self._signs_work |= self.sign in (Activity.WORKING, Activity.NEEDS_YOU)
         self.is_loading = self.is_loading and not self._has_loaded(now)
         if self._submission and self._has_reacted(self._submission, now):
             self._submission = None
