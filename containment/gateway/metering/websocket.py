@@ -69,6 +69,7 @@ class ResponsesSocket:
                         await self._pass_on(raw, content)
                 if raw and frames.is_between_messages:  # a ping, a pong or a close
                     await self._pass_on(raw, content)
+                await asyncio.sleep(0)  # one read can hold thousands of tiny frames
         except Refused:
             while not self._is_quiet.is_set():
                 await self._is_quiet.wait()
