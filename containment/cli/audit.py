@@ -71,6 +71,8 @@ def _line(entry: Entry) -> str:
     if fields.pop("any_host", False):
         del fields["host"], fields["port"]
         fields["target"] = "any host"
+    if entry["event"] == Event.SPEND:
+        fields["target"] = fields.pop("host")
     if "host" in fields:
         fields["target"] = join_port(fields.pop("host"), fields.pop("port", 0))
     words = [str(fields.pop(name)) for name in _LEADING if name in fields]

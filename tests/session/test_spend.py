@@ -67,6 +67,7 @@ def test_spend_and_title_add_up_over_runs_and_unknown_is_never_zero(person, prov
     person.inside("box", call(quiet=True))
     assert short_spend(spend_of(person)) == "$0.72+"
     assert person.log("box", "spend")[-1]["uncounted"] == "the reply gave no counts"
+    assert f"{HOST} model={MODEL}" in person.containment("log", "box").stdout
     person.inside("box", call(model="unheard-of"))
     assert spend_of(person)["usd"] is None and short_spend(spend_of(person)) == "480k+ tok $?"
     assert long_spend(spend_of(person)) == (
