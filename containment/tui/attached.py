@@ -162,6 +162,9 @@ class AttachedApp(BaseApp[None]):
                 self.dialog.dismiss()
         return self.command.pointer if self.command and self.command.pointer.browsing else None
 
+    def wants_keys(self) -> bool:
+        return bool(self.dialog.question or self.key_target())
+
     @property
     def agent_has_keyboard(self) -> bool:
         return self.on_main_screen and not self.keyboard.prefix and not self.key_target()
@@ -190,28 +193,28 @@ class AttachedApp(BaseApp[None]):
 
     def route(self, token: Token) -> None:
         if self._early is not None:
-            self._early.append(token)
-            return
-        if isinstance(token, Focus):
+            return self._early.append(token)
+        if isinstance(token, (Keystroke, Paste)) and self.keyboard.drops(token):
+            return self.input_dropped()
+        if isinstance(token, Keystroke):
+            if self.on_main_screen:
+                return self.keyboard.stroke(token.data)
+            self.keyboard.note_taken(token.data)
+        elif isinstance(token, Focus):
             self.has_focus = token.gained
             self.show_command()
             if self.command:
                 self.command.report_focus(token.gained)
         match token:
-            case Keystroke() | Paste() if self.keyboard.drops(token):
-                self.input_dropped()
             case _ if not self.on_main_screen:
-                if isinstance(token, Keystroke):
-                    self.keyboard.note_taken(token.data)
                 super().route(token)
-            case Keystroke(data):
-                self.keyboard.stroke(data)
             case Rejoined():
                 self.keyboard.rejoin()
             case Paste():
                 self._paste(token)
             case Mouse():
                 self._route_mouse(token)
+        return None
 
     def input_dropped(self) -> None:
         self.withdraw_notices(lambda notice: notice.message == _DROPPED)

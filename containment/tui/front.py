@@ -134,7 +134,7 @@ class FrontApp(AttachedApp):
         self.call_on_loop(self.show_status)
 
     def route(self, token: Token) -> None:
-        if self.front and token == Focus(gained=False):
+        if isinstance(token, Focus) and not token.gained and self.front:
             self.front.drop_choice()
         super().route(token)
 

@@ -147,6 +147,8 @@ _OTHER_KEYS = {
     "next": "}",
     "previous": "{",
     "detach": "Q",
+    "raise-budget": "6",
+    "raise-budget-typed": "B",
 }
 _LABELS = {"escape": "Esc", "up": "↑", "down": "↓", "left": "←", "right": "→"}
 _LABELS |= {"pageup": "PgUp", "pagedown": "PgDn"}

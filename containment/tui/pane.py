@@ -151,8 +151,6 @@ class Pane(Widget):
         self._last_paint, self._eager_paints = time.monotonic(), max(0, self._eager_paints - 1)
         self._read()
         rows = self._window.rows
-        if self.is_attached and not self.screen.is_active:
-            self._covered = set(range(self._rows))
         if frame := self._frame(disturbed=False):
             self.app.terminal.send_frame(frame)
         for y in self._covered:
