@@ -132,7 +132,7 @@ def test_routine_refusals_and_failures_are_told_from_denials():
 def test_keys_are_remapped_and_help_and_the_palette_list_every_action(stage):
     settings = '[tui]\nprefix = "Ctrl+G"\n[tui.keys]\nhelp = "h"\nfreeze = "F5"\nquitt = "x"\n'
     stage.person.write({"config.toml": settings}, stage.person.config)
-    terminal = stage.open_probe(size=(200, 60))
+    terminal = stage.open_probe(size=(200, 80))
     terminal.wait_for("quitt: there is no such action", "Ctrl+G h help")
     terminal.type("\x1c\x07")
     terminal.wait_for("F5 freeze")
