@@ -156,6 +156,8 @@ class Stage:
     def _answer(self, method, params):
         if method in ("status", "requests", "grants", "changes"):
             return getattr(self, method)
+        if method == messages.ClaimAlert.method:
+            return None
         if method == "preview":
             return params | {"detail": "ports 80 and 443", "warnings": []}
         self.calls.append((method, {name: value for name, value in params.items() if name != "by"}))

@@ -6,6 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from containment.session.views import SpendView
 from containment.terminal.cells import text_of
 from containment.terminal.emulator import Emulator
 from containment.terminal.outer import KeyModes, Traits
@@ -30,6 +31,8 @@ def pair(as_person):
         two.start_probe()
         two.ask("r1", "two.test")
         two.status |= {"activity": "needs-you", "waiting": 1, "title": "Second task"}
+        spend = dict.fromkeys(SpendView.__annotations__, 0)
+        two.status["spend"] = spend | {"calls": 1, "input_tokens": 9, "usd": 1.24}
         one.terminal = two.terminal = Terminal(as_person, "attach", "on", traits=KITTY)
         one.terminal.wait_for("this is one", "1 other needs you · Ctrl+\\ Tab")
         yield one, two, one.terminal
@@ -64,7 +67,7 @@ def test_only_the_session_in_front_gets_input_and_acts_on_the_terminal(pair):
     eventually(lambda: key_modes(terminal).kitty == 3 and terminal.cursor.shape == 5)
     terminal.type("\x1b[120u" + PRESS)  # x and a button go down
     switch(terminal, two, "\t")
-    terminal.wait_for("Second task")
+    terminal.wait_for("Second task", "$1.24")
     eventually(lambda: key_modes(terminal) == KeyModes() and terminal.cursor.shape == 0)
     eventually(lambda: (one.viewers, two.viewers) == ((True, False), (True, True)))
     assert terminal.output.rindex(b"]2;second") > terminal.output.rindex(b"]2;first")
