@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from textual.containers import Vertical
 
 from containment.events import Entry, Event
+from containment.policy.hatches import BUDGET
 from containment.session.links import Link
 from containment.session.views import ChangedFile
 from containment.terminal import outer
@@ -101,6 +102,9 @@ class SessionView:
                 self.left_out.take(entry["things"], entry["count"])
             elif entry["event"] in (Event.LIMIT, Event.NOTICE):
                 self._take_notice(entry)
+            elif entry["event"] == Event.GRANT and entry.get("kind") == BUDGET == self._limit:
+                self._limit = ""
+                self._app.show_status()
         if self.left_out.count != counted_before:
             self._app.show_status()
         if not self._redraw_due:

@@ -69,6 +69,10 @@ def test_use_limits_gaps_and_a_freeze_show_in_the_status_bar(stage):
     }
     terminal = stage.open_probe(size=(200, 50))
     terminal.wait_for("staged", "bwrap · standard", "! 1 gap", "mem 1000 MiB/1 GiB !")
+    stage.journal.emit(Event.LIMIT, limit="budget", text="It is spent.")
+    terminal.wait_for("budget limit hit")
+    stage.journal.emit(Event.GRANT, id="g1", kind="budget")
+    terminal.wait_for_absence("budget limit hit")
     stage.journal.emit(Event.LIMIT, limit="memory", text="A process was ended.")
     terminal.wait_for("memory limit hit", "A process was ended.")
     stage.status["frozen"] = True
