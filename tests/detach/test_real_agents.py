@@ -7,14 +7,16 @@ import signal
 
 import pytest
 
-from containment.terminal.player import last_screen
 from tests.support.model import Model, Shell
 from tests.support.person import AGENTS, CONTAINMENT, eventually
 
-COMMANDS = {"opencode": ["opencode"], "claude": ["claude", "--allowedTools", "Bash"]}
-ANSWER = "## Finished\n\nThe file has **two lines**.\n\n```python\ndef greet(name):\n    return name\n```\n"
-# What differs between any two runs: durations, and the random words that Claude Code puts beside them.
-VARYING = re.compile(r".* for \d+[ms].*|[\d.]+m?s\b.*")
+COMMANDS = {
+    "opencode": ["opencode"],
+    "claude": ["claude", "--permission-mode", "default", "--allowedTools", "Bash"],
+}
+ANSWER = "## Finished\n\nThe file has **two lines**.\n\n```js\nconst greet = (name) => name;\n```\n"
+# What differs between two runs: the branch, durations, and the random word that Claude Code puts beside them.
+VARYING = re.compile(r"containment/.*|.* for \d+[ms].*|[\d.]+m?s\b.*")
 
 
 class Tmux:
@@ -28,9 +30,9 @@ class Tmux:
     def call(self, *words):
         return self._person.call(*self._words, *words).stdout
 
-    def pane(self, *options):
+    def pane(self):
         """All but the status bar."""
-        return "\n".join(self.call("capture-pane", "-p", *options).splitlines()[:-1])
+        return "\n".join(self.call("capture-pane", "-p").splitlines()[:-1])
 
     def close(self):
         if self._server:
@@ -48,49 +50,47 @@ def steady(screen):
 def test_the_screen_is_that_of_an_uninterrupted_run(person, agent):
     gate = person.root / "gate"
     gate.mkdir()
-    step = Shell(f"touch {gate}/began; until [ -e {gate}/go ]; do sleep 0.1; done; seq 2 | tee made")
+    person.commit(
+        {"count": f"touch {gate}/began; until [ -e {gate}/go ]; do sleep 0.1; done; seq 2 | tee made"}
+    )
 
-    def wait_until_idle():
-        assert person.containment("wait", "box", "--timeout", "100s").stdout == "idle\n"
+    def in_tmux(server, *arguments):
+        return opened.enter_context(contextlib.closing(Tmux(person, server, *arguments)))
 
     def begin_turn(name):
-        model.script(step, ANSWER)
-        flags = "--name", "box", "--mount", f"{gate}:rw", *model.flags
-        tmux = opened.enter_context(contextlib.closing(Tmux(person, name, *flags, *COMMANDS[agent])))
-        eventually(lambda: "box" in tmux.call("capture-pane", "-p"))
-        wait_until_idle()
+        model.script(Shell("sh count"), ANSWER)
+        tmux = in_tmux(name, "--name", name, "--mount", f"{gate}:rw", *model.flags, *COMMANDS[agent])
+        eventually(lambda: person.states().get(name) == "running")
+        assert person.wait(name) == "idle"
         tmux.call("send-keys", "-l", "Count to two")
         eventually(lambda: "Count to two" in tmux.pane())
         tmux.call("send-keys", "Enter")
         eventually((gate / "began").exists)
         return tmux
 
-    def finish_turn():
+    def finish_turn(name):
         (gate / "go").touch()
-        eventually(lambda: "two lines" in person.peek("box"))
-        wait_until_idle()
-        assert "+2" in person.containment("diff", "box").stdout
-
-    def shows_the_recording(tmux):
-        recorded = last_screen(person.state / "sessions/box/terminal.cast")
-        return steady(tmux.pane()) == steady(recorded) and tmux.pane()
+        eventually(lambda: "two lines" in person.peek(name))
+        assert person.wait(name) == "idle"
+        assert "+2" in person.containment("diff", name).stdout
+        for file in ("began", "go"):
+            (gate / file).unlink()
 
     with Model(person.root) as model, contextlib.ExitStack() as opened:
         person.environment |= model.environment | {"ANTHROPIC_API_KEY": "made-up-key"}
         person.environment["PATH"] = f"{AGENTS}:{person.environment['PATH']}"
         whole = begin_turn("whole")
-        finish_turn()
-        expected = eventually(lambda: shows_the_recording(whole))
-        whole.close()
-        person.containment("discard", "box", "--now", "--yes")
-        for name in ("began", "go"):
-            (gate / name).unlink()
+        finish_turn("whole")
 
-        begin_turn("killed").close()
-        eventually(lambda: not person.json("status", "box")["attached"])
-        assert person.json("status", "box")["activity"] == "working"
-        finish_turn()
-        again = opened.enter_context(contextlib.closing(Tmux(person, "again", "attach", "box")))
-        assert steady(eventually(lambda: shows_the_recording(again))) == steady(expected)
+        begin_turn("split").close()
+        eventually(lambda: not person.json("status", "split")["attached"])
+        assert person.json("status", "split")["activity"] == "working"
+        finish_turn("split")
+        again = in_tmux("again", "attach", "split")
+        try:
+            eventually(lambda: steady(again.pane()) == steady(whole.pane()))  # hints come and go
+        except AssertionError:
+            assert steady(again.pane()) == steady(whole.pane())
+        assert "two lines" in again.pane()
         again.call("send-keys", "-l", "Still here")
         eventually(lambda: "Still here" in again.pane())
