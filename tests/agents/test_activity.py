@@ -1,9 +1,12 @@
 """The real agents' activity, as a script that drives them sees it."""
 
+import dataclasses
 import threading
 
 import pytest
 
+from containment.host.agents.catalog import profile_for
+from containment.session.terminal_host.signs import SignMatcher
 from tests.support.model import Shell
 from tests.support.person import eventually
 from tests.support.servers import Reply
@@ -52,6 +55,13 @@ def test_a_turn_from_a_text_sent_while_it_loads(person, model, agent):
     changes = [entry["activity"] for entry in person.log("s", "activity")]
     assert changes[-4:] == ["working", "needs-you", "working", "idle"]
     assert alerts(person) == ["needs-you", "finished"]
+
+
+def test_geminis_title_for_a_long_silent_command_is_no_question(as_person):
+    signs = SignMatcher(map(dataclasses.astuple, profile_for("gemini").signs))
+    title, silent = "✋  Action Required (project)", " ! Shell awaiting input (Tab to focus)\n >   Type your"
+    assert signs.match(title, silent) == "working"
+    assert signs.match(title, "│ Allow execution of [Shell]?") == "needs-you"
 
 
 @pytest.mark.slow

@@ -19,6 +19,7 @@ from containment.terminal.emulator import Emulator
 
 BRACKETED_PASTE = 2004
 _LOCAL_FLAGS = 3
+_IN_TURN = Activity.WORKING, Activity.NEEDS_YOU
 
 # All in seconds.
 _INTERVAL = 0.2
@@ -35,7 +36,7 @@ class _Submission(NamedTuple):
     """An Enter from `send` that the agent has not yet been seen to act on."""
 
     time: float
-    was_working: bool
+    sign: Activity | None  # at that time
 
 
 class ScreenWatcher:
@@ -83,7 +84,7 @@ class ScreenWatcher:
 
     def note_submission(self) -> None:
         self._prompts += 1
-        self._submission = _Submission(self._loop.time(), self.sign is Activity.WORKING)
+        self._submission = _Submission(self._loop.time(), self.sign)
 
     async def next_look(self) -> None:
         self._looked.clear()
@@ -109,7 +110,7 @@ class ScreenWatcher:
                 self._worked = now
         self._text, self._has_new_line = text, False
         self.sign = self._signs.match(self._emulator.title, text) if self._signs else None
-        self._signs_work |= self.sign in (Activity.WORKING, Activity.NEEDS_YOU)
+        self._signs_work |= self.sign in _IN_TURN
         self.is_loading = self.is_loading and not self._has_loaded(now)
         if self._submission and self._has_reacted(self._submission, now):
             self._submission = None
@@ -151,7 +152,7 @@ class ScreenWatcher:
 
     def _has_reacted(self, submission: _Submission, now: float) -> bool:
         """Whether the screen can be believed again: the turn has begun, was over at once, or is none."""
-        if self.sign is Activity.WORKING and not submission.was_working:
+        if self.sign in _IN_TURN and self.sign is not submission.sign:
             return True
         has_come_to_rest = self._changed > submission.time and now - self._changed > _QUIET
         return has_come_to_rest or now - submission.time > (_REACTION_LIMIT if self.sign else _QUIET)
