@@ -65,6 +65,7 @@ class Model(HttpServer):
         self.calls = []  # the requests for a model's reply; an agent sends others beside them, in any order
         self.routes = {}  # path -> function from a Request to a Reply, for all that is not a model
         self.takes_websockets = False
+        self.counts_tokens = False  # or else each reply reports one token in and one out
         self._steps = deque()
         super().__init__(self._answer, tls=self.authority if tls else None)
         self.flags = [word for host in hosts for word in ("--resolve", self.pin(host))]
@@ -99,6 +100,8 @@ class Model(HttpServer):
         body = request.json()
         self.results += [result for result in _results(body) if result not in self.results]
         reply = protocol(self._next_step(body), body, path)
+        if self.counts_tokens:
+            _count_tokens(request, reply)
         if isinstance(reply, list):
             return Reply.events(_event(each).encode() for each in reply)
         return Reply.json(reply)
@@ -128,6 +131,15 @@ class Model(HttpServer):
         if tool in ("bash", "Bash", "run_shell_command"):
             arguments["description"] = "A scripted step"
         return Call(f"call_{uuid.uuid4().hex}", tool, arguments)
+
+
+def _count_tokens(request, reply):
+    """Four bytes count as one token."""
+    counts = dict.fromkeys(("input_tokens", "prompt_tokens", "promptTokenCount"), len(request.body) // 4)
+    for name in ("output_tokens", "completion_tokens", "candidatesTokenCount"):
+        counts[name] = len(json.dumps(reply)) // 4
+    for table in _tables(reply):
+        table |= {name: count for name, count in counts.items() if name in table}
 
 
 def _tables(value):

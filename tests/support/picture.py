@@ -60,7 +60,7 @@ def svg(rows, traits):
             spans = []
             for at, character in enumerate(text if len(text) == width else [text]):
                 if character in ARMS | CORNERS | BLOCKS:
-                    parts.append(_shape(character, x + at * WIDTH, y, ink))
+                    parts.append(_shape(character, x + at * WIDTH, y, ink + "99" * style.faint))
                 elif character != " ":
                     spans.append(f'<tspan x="{x + at * WIDTH}">{escape(character)}</tspan>')
             if spans:
