@@ -30,6 +30,9 @@ def run_attached(name: str | None) -> int:
         with importing():
             from containment.tui.app import run_sessions
 
+            if not name:  # it is needed at once, and loads faster here
+                import containment.tui.overview.screen  # noqa: F401
+
     outcome = run_sessions(link.result() if link else None)
     from containment.cli.front_ends import after_tui  # late: it would delay the first paint
 

@@ -46,6 +46,10 @@ class SessionsApp(FrontApp):
         if self._first:
             self.bring_to_front(self._add(self._first, is_new=self._first_is_new))
 
+    def on_mount(self) -> None:
+        if not self._first and not self._overview:
+            self.show_overview("")
+
     @cached_property
     def all_sessions(self) -> "AllSessions":
         """Starts to watch them, which must not delay the first paint."""
@@ -190,7 +194,7 @@ class SessionsApp(FrontApp):
             elif self.on_main_screen:  # a review that is open is not cut short
                 self._end_front(view)
         if self.on_main_screen and not self.front_name:
-            self.show_overview(None if self._overview or self._first else "")
+            self.show_overview()
 
     def _end_front(self, view: SessionView) -> None:
         if self._is_single:

@@ -3,10 +3,11 @@
 import time
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from textual.content import Content
 
+from containment.errors import ContainmentError
 from containment.session.handle import Session
 from containment.session.views import Activity
 from containment.text import counted
@@ -26,7 +27,13 @@ _LINE_COLUMNS = _WIDTH - 6
 _MAX_LISTED = 6
 _NOTE_FILES = 3
 _MARKS = {"added": ("A", "$success"), "deleted": ("D", "$error"), "renamed": ("R", "$primary")}
-_AT_WORK = "! The agent is working. Its files will change under it, and it is not told."
+_AT_WORK = "! The agent is working. Its files will change, and it is not told."
+
+
+class SyncOutcome(NamedTuple):
+    report: reports.ActionReport
+    files: Sequence[FileChange] = ()  # the person's changes that came in
+    conflicts: Sequence[str] = ()
 
 
 class WorkDialogs:
@@ -48,34 +55,33 @@ class WorkDialogs:
 
     # Sync
 
-    def sync(self) -> None:
-        def ask_if(is_working: bool) -> None:
-            if not is_working:
-                return self._sync()
-            body = [text("This merges your newer work into its files."), BLANK, text(_AT_WORK, "$warning")]
-            choices = [Choice("y", "sync", self._sync)]
-            return self._dialog.ask(Question("Sync?", body, choices, tone="warning", width=_WIDTH + 4))
-
-        wait_behind(self._app, self._dialog, "Syncing", self._is_working, ask_if)
-
-    def _sync(self) -> None:
-        def work() -> tuple[reports.ActionReport, Sequence[FileChange], list[str]]:
+    def sync(self, *, even_at_work: bool = False) -> None:
+        def work() -> SyncOutcome | None:
+            if not even_at_work and self._is_working():
+                return None
             before = len(self._store.state.syncs)
             conflicts = self._session.sync()
             if (files := self._store.synced_since(before)) or conflicts:
-                return reports.synced(self._name, conflicts), files, conflicts
-            return reports.ActionReport(f"Nothing came in: {self._name} has all your work already."), (), []
+                return SyncOutcome(reports.synced(self._name, conflicts), files, conflicts)
+            return SyncOutcome(reports.ActionReport(f"Nothing came in: {self._name} has all your work."))
 
-        def show(outcome: tuple[reports.ActionReport, Sequence[FileChange], list[str]]) -> None:
-            report, files, conflicts = outcome
-            if not (files or conflicts):
-                return self._app.notify(report.summary)
-            body = [text(report.summary, "bold"), BLANK, joined(" ", text("Came in:"), _sum(files))]
-            body += _listed(sorted(files, key=lambda it: it.path not in conflicts), _MAX_LISTED, conflicts)
-            body += [it.stylize("$warning") for notice in report.notices for it in text_lines(f"\n{notice}")]
-            return self._tell("Synced", body, "warning" if conflicts else "primary")
+        def late(outcome: SyncOutcome | None) -> None:
+            self._notify(outcome.report if outcome else reports.ActionReport("Not synced: it is working."))
 
-        wait_behind(self._app, self._dialog, "Syncing", work, show, lambda it: self._notify(it[0]))
+        wait_behind(self._app, self._dialog, "Syncing", work, self._show_sync, late)
+
+    def _show_sync(self, outcome: SyncOutcome | None) -> None:
+        if not outcome:
+            body = [text("This merges your newer work into its files."), BLANK, text(_AT_WORK, "$warning")]
+            choices = [Choice(YES, "sync", partial(self.sync, even_at_work=True))]
+            return self._dialog.ask(Question("Sync?", body, choices, tone="warning", width=_WIDTH))
+        report, files, conflicts = outcome
+        if not (files or conflicts):
+            return self._app.notify(report.summary)
+        body = [text(report.summary, "bold"), BLANK, joined(" ", text("Came in:"), _sum(files))]
+        body += _listed(sorted(files, key=lambda it: it.path not in conflicts), _MAX_LISTED, conflicts)
+        body += [it.stylize("$warning") for notice in report.notices for it in text_lines(f"\n{notice}")]
+        return self._tell("Synced", body, "warning" if conflicts else "primary")
 
     # Rollback
 
@@ -90,24 +96,27 @@ class WorkDialogs:
         *earlier, latest = checkpoints
         if not earlier:
             return self._app.notify("There is nothing to roll back: the agent has changed no file yet.")
-        undone: dict[str, Sequence[FileChange]] = {}
+        notes: dict[str, list[Content]] = {}
         reading: set[str] = set()
 
         def note(checkpoint: str) -> list[Content]:
-            if checkpoint not in undone:
-                if not reading:  # one at a time, however fast the choice moves
-                    reading.add(checkpoint)
-                    self._app.in_thread(partial(self._store.undone_by, checkpoint), partial(take, checkpoint))
-                return [BLANK, text("…", "dim")]
-            return [BLANK, *_undoes(undone[checkpoint], _NOTE_FILES, _LINE_COLUMNS - 2)]
+            if checkpoint not in notes and not reading:  # one at a time, however fast the choice moves
+                reading.add(checkpoint)
+                self._app.in_thread(partial(read, checkpoint), take)
+            return [BLANK, *notes.get(checkpoint, [text("…", "dim")])]
 
-        def take(checkpoint: str, files: Sequence[FileChange]) -> None:
-            undone[checkpoint] = files
-            reading.clear()
+        def read(checkpoint: str) -> list[Content]:
+            try:
+                return _undoes(self._store.undone_by(checkpoint), _NOTE_FILES, _LINE_COLUMNS - 2)
+            except ContainmentError as error:  # it has been thinned away meanwhile, say
+                return [text(error.cause, "$error")]
+
+        def take(lines: list[Content]) -> None:
+            notes[reading.pop()] = lines
             picker.redraw()
 
         rows = {it.id: _row(it) for it in reversed(earlier)}
-        picker = Picker(rows, note, _NOTE_FILES + 4)
+        picker = Picker(rows, note, _NOTE_FILES + 3)
         body = [text(f"Back to which checkpoint? The files are at {latest.id}.", "bold")]
         question = Question("Roll back", body, answer=self._confirm, entry=picker, width=_WIDTH)
         question.submit = "enter", "choose"
@@ -166,7 +175,7 @@ def _sum(files: Sequence[FileChange]) -> Content:
 
 def _undoes(files: Sequence[FileChange], most: int, width: int) -> list[Content]:
     if not files:
-        return [text("Its files are the same as the present ones.")]
+        return [text("This changes no file. What a sync has brought in stays.")]
     return [joined(" ", text("This undoes the changes to"), _sum(files)), *_listed(files, most, width=width)]
 
 

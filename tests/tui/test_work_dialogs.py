@@ -1,5 +1,6 @@
 """Sync and rollback from a session's screen."""
 
+from tests.support.person import eventually
 from tests.support.terminal import ENTER, ESCAPE, YES, Terminal
 
 END = "\x1b[F"
@@ -8,10 +9,6 @@ END = "\x1b[F"
 def test_sync_names_what_came_in_and_a_rollback_can_be_undone(person):
     def files():
         return person.inside("one", "echo *").stdout.split()
-
-    def run(command, done):
-        terminal.type(f"{command}; echo step $(({done} + 0))\r")
-        terminal.wait_for(f"step {done}")
 
     def close(title):
         terminal.type(ESCAPE)
@@ -27,21 +24,27 @@ def test_sync_names_what_came_in_and_a_rollback_can_be_undone(person):
         terminal.type(ENTER)
         terminal.wait_for(f"Roll back to {checkpoint},", undoes, "Ctrl+Y roll back")
 
-    with Terminal(person, "--name", "one", "sh", size=(80, 24)) as terminal:
+    with Terminal(person, "--name", "one", "bash", size=(80, 24)) as terminal:
         terminal.wait_for("bwrap · standard")
         terminal.command("u")
         terminal.wait_for("There is nothing to roll back")
+        assert person.wait("one") == "idle"
         terminal.command("y")
         terminal.wait_for("Nothing came in")
-        run("echo theirs > README.md", 1)
+        terminal.type("echo theirs > README.md; echo step $((1)); head -1\r")  # it works until it has a line
+        terminal.wait_for("step 1")
+        eventually(lambda: person.json("status", "one")["activity"] == "working")
         person.commit({"README.md": "yours\n", "[b]yours.txt": "a\nb\n"})
         terminal.command("y")
+        terminal.wait_for("Sync?", "The agent is working")
+        terminal.type(YES)
         terminal.wait_for("Came in: 2 files +3 −1", "A [b]yours.txt", "Both sides changed README.md")
         assert [line for line in terminal.lines if "M README.md" in line and "conflict" in line]
         close("Came in")
 
         before = person.json("checkpoints", "one")[-1]["id"]
-        run("seq 5 > later.txt", 2)
+        terminal.type("a line\rseq 5 > later.txt; echo step $((2))\r")
+        terminal.wait_for("step 2")
         roll_back(before, "A later.txt")
         terminal.type("y")  # no letter says yes
         terminal.wait_for_absence("Roll back to")

@@ -49,8 +49,11 @@ class AllSessions:
         # A notice would only cover what the screen says already, or a request that is being read.
         if app.screen is self._screen or (app.on_main_screen and name == app.front_name):
             return
-        action = "next-waiting" if needs_person else "overview"
-        way = f"\n{app.keymap.chord(action)} {'goes there' if needs_person else 'shows all sessions'}."
+        if needs_person:
+            others = set(app.needing) - {name, app.front_name}
+            way = f"\n{app.keymap.chord('next-waiting')} goes {'to each that waits' if others else 'there'}."
+        else:
+            way = f"\n{app.keymap.chord('overview')} shows all sessions."
         app.notify(
             alert["text"] + way * app.on_main_screen,
             title=f"{name} needs you" if needs_person else name,

@@ -23,8 +23,9 @@ def heading(summaries: Sequence[SessionSummary]) -> list[BarItem]:
     if needing:
         words = f"{needing} {'needs' if needing == 1 else 'need'} you"
         items.append(BarItem(text(words, "bold $warning"), 0, "overview-next"))
-    counts = (working, "working", "$success"), (idle, "idle", ""), (groups[Group.KEPT], "kept", "dim")
-    items += [BarItem(text(f"{count} {words}", style), 3) for count, words, style in counts if count]
+    counts = (working, "working", "$success"), (idle, "idle", ""), (activities[None], "running", "")
+    kept = groups[Group.KEPT], "kept", "dim"
+    items += [BarItem(text(f"{count} {words}", style), 3) for count, words, style in (*counts, kept) if count]
     if total := _total([it for it in summaries if it.group is not Group.FINISHED]):
         items.append(BarItem(Content.assemble(text("together ", "dim"), text(total), "  "), 2, right=True))
     return items

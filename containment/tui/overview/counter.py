@@ -11,7 +11,6 @@ from containment.session.record import Folder
 from containment.session.views import ChangedFile
 from containment.tui.base import BaseApp
 from containment.tui.overview.summary import SessionSummary
-from containment.workspace.store import Store
 
 _AT_ONCE = 2  # each runs git, and one that is slow must not hold up the rest
 _MIN_INTERVAL = 1.5
@@ -48,6 +47,8 @@ class ChangeCounter:
 
 
 def _changes(name: str) -> list[ChangedFile] | None:
+    from containment.workspace.store import Store  # late: it would delay the first rows by 10 ms
+
     store = Store(Folder(name).workspace)
     with contextlib.suppress(ContainmentError, OSError):  # the review says what is wrong
         return store.changes() if store.exists else None

@@ -1,5 +1,6 @@
 """The box that says more about the chosen session: its requests, grants, files and screen."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -19,6 +20,7 @@ _LABEL_COLUMNS = 9
 _MAX_LISTED = 4
 _MAX_LIST_COLUMNS = 60
 _MIN_SCREEN_ROWS = 3
+_BLOCKS = re.compile("[▀-▟]")  # agents draw shades with them, which glare without their colours
 
 
 class SessionDetails(StillWidget):
@@ -43,11 +45,13 @@ class SessionDetails(StillWidget):
         lines = [line for part in _pressing(summary) for line in wrap(part, width)]
         lines += [BLANK] * (bool(lines) and height > 8)
         lines += _facts(summary, self._files, width - _LABEL_COLUMNS)
-        screen = self._screen_text.rstrip().splitlines()
+        screen = _BLOCKS.sub(" ", self._screen_text).rstrip().splitlines()
         if screen and (room := height - len(lines) - 2) >= _MIN_SCREEN_ROWS:
             # Its own rule and margin, since an agent can print what looks like the lines above.
             lines += [BLANK, Content.assemble(text("Its screen ", "dim"), text("─" * width, "$line"))]
-            lines += [Content.assemble(text("│ ", "$line"), text(it)) for it in _squeezed(screen, room)]
+            lines += [
+                Content.assemble(text("│ ", "$line"), text(it, "dim")) for it in _squeezed(screen, room)
+            ]
         return Content("\n").join(line.truncate(width) for line in lines[:height])
 
 
@@ -103,7 +107,7 @@ def _file(file: ChangedFile, width: int) -> Content:
 
 
 def _squeezed(screen: list[str], room: int) -> list[str]:
-    """The end of a screen. Where it does not fit, runs of equal lines shrink to one first."""
+    """The end of a screen. Where it does not fit, the lines that have no words go first."""
     if len(screen) > room:
-        screen = [line for at, line in enumerate(screen) if not at or line != screen[at - 1]]
+        screen = [line for line in screen if any(map(str.isalnum, line))]
     return screen[-room:]

@@ -14,9 +14,9 @@ from containment.errors import ContainmentError
 from containment.events import Event
 from containment.inside.messages import BadMessage, WrongVersion
 from containment.sandbox.async_channel import AsyncChannel, first_of
-from containment.session import control, listing, messages
+from containment.session import control, messages
 from containment.session.handle import Session
-from containment.session.views import Activity, AlertView, Status
+from containment.session.views import AlertView, Status
 from containment.tui.overview.summary import SessionSummary
 from containment.workspace.layout import WorkspaceLayout
 
@@ -26,8 +26,8 @@ _MAX_READ = 1 << 17
 _LINE_START = re.compile(rb'\n\{"v":\d+,"seq":\d+,"time":"([^"]+)","event":"([a-z-]+)"')
 # What decides who needs the person, and what only the overview shows.
 _URGENT = {Event.ACTIVITY, Event.ALERT, Event.REQUEST, Event.DECISION}
-_SHOWN = {Event.GRANT, Event.EXTEND, Event.GRANT_END, Event.FREEZE, Event.THAW, Event.ATTACH, "spend"}
-_SHOWN |= {"title", Event.CHECKPOINT, Event.MERGE, Event.SYNC, Event.ROLLBACK}
+_SHOWN = {Event.GRANT, Event.EXTEND, Event.GRANT_END, Event.FREEZE, Event.THAW, Event.ATTACH, Event.SPEND}
+_SHOWN |= {Event.TITLE, Event.CHECKPOINT, Event.MERGE, Event.SYNC, Event.ROLLBACK}
 
 R = TypeVar("R")
 
@@ -85,8 +85,7 @@ class SessionFollower:
         except (ContainmentError, OSError):
             pass  # it is not running, or is damaged: the disk tells which
         self._since = None
-        status = listing.stored_status(self._session)
-        return self._publish(SessionSummary(status, work_stamp=self._work_stamp()) if status else None)
+        return self._publish_stored()
 
     def _connect(self) -> AsyncChannel:
         return AsyncChannel(control.connect(self._session.folder.control))
@@ -113,7 +112,7 @@ class SessionFollower:
             wanted = _URGENT | _SHOWN if self._wants_details() else _URGENT
             if self._is_stale or has_skipped or not wanted.isdisjoint(news):
                 self._is_stale = False
-                await self._ask()
+                await self._ask(has_its_event=bool(moment))
             await self._woken.wait()
 
     async def _claim_alert(self) -> None:
@@ -121,20 +120,17 @@ class SessionFollower:
             if alert := await self._call(messages.ClaimAlert()):
                 self._alerted(alert)
 
-    async def _ask(self) -> None:
+    async def _ask(self, *, has_its_event: bool) -> None:
         live = await self._call(messages.GetStatus())
         requests = await self._call(messages.ListRequests()) if live.get("waiting", True) else []
         grants = await self._call(messages.ListGrants())
-        if "activity" not in live:  # an earlier version: only its requests tell
-            self._since = (self._since_before() or time.time() - requests[0]["waited"]) if requests else None
-        elif self._since is None and live["activity"] == Activity.NEEDS_YOU:  # it lies far up the journal
-            self._since = time.time() - max((it["waited"] for it in requests), default=0)
+        before = self.summary.status.get("activity") if self.summary else None
+        if before not in (None, live.get("activity")) and not has_its_event:  # the status is ahead
+            self._since = time.time()
+        since = time.time() - max(it["waited"] for it in requests) if requests else self._since
         status: Status = self._session.stored_status() | live
         has_terminal = self._session.folder.terminal.exists()
-        self._publish(SessionSummary(status, requests, grants, self._since, has_terminal, self._work_stamp()))
-
-    def _since_before(self) -> float | None:
-        return self.summary.since if self.summary and self.summary.requests else None
+        self._publish(SessionSummary(status, requests, grants, since, has_terminal, self._work_stamp()))
 
     async def _call(self, call: messages.Call[R]) -> R:
         """Make one call. A late answer marks the session as not answering, and is still waited for."""
@@ -157,8 +153,15 @@ class SessionFollower:
 
     def _show_problem(self, error: ContainmentError) -> None:
         self._is_stale = True
-        status = listing.stored_status(self._session)
-        self._publish(SessionSummary(listing.unreachable(status, error)) if status else None)
+        self._publish_stored(error)
+
+    def _publish_stored(self, error: ContainmentError | None = None) -> None:
+        from containment.session import listing  # late: running sessions show 10 ms sooner
+
+        if not (status := listing.stored_status(self._session)):
+            return self._publish(None)
+        status = listing.unreachable(status, error) if error else status
+        return self._publish(SessionSummary(status, work_stamp=self._work_stamp()))
 
     def _work_stamp(self) -> tuple[int, ...]:
         layout, stamp = WorkspaceLayout(self._session.folder.workspace), []

@@ -79,8 +79,8 @@ class OverviewScreen(Screen[None], inherit_bindings=False):
     def on_mount(self) -> None:
         self._counter.changed = self._redraw
         self.set_interval(1, self._tick)
+        self._list.first_drawn = lambda: self.call_after_refresh(self._tick)
         self._redraw()
-        self._peek()
 
     def on_screen_resume(self) -> None:
         self._watcher.want_details(True)
@@ -95,13 +95,13 @@ class OverviewScreen(Screen[None], inherit_bindings=False):
     # Drawing
 
     def take(self, summaries: Sequence[SessionSummary]) -> None:
-        is_first = self._list.summaries is None
         self._list.take(summaries)
         firsts = [(it.name, it.requests[0]["id"]) for it in summaries if it.requests]
         self._arrivals = {it: self._arrivals.get(it, time.monotonic()) for it in firsts}
-        if is_first and self._wanted is not None:
-            named = (it for it in summaries if it.name == self._wanted)
-            self._choose(next(named if self._wanted else iter(self._list.listed), None))
+        if self._wanted == "":
+            self._choose(next(iter(self._list.listed), None))
+        elif wanted := next((it for it in summaries if it.name == self._wanted), None):  # it may be very new
+            self._choose(wanted)
         self._redraw()
 
     def _tick(self) -> None:
@@ -124,7 +124,8 @@ class OverviewScreen(Screen[None], inherit_bindings=False):
         is_peeked = chosen and chosen.is_running and chosen.identity == self._peeked[0]
         files = self._counter.files.get(chosen.name, []) if chosen else []
         self._details.show(chosen, files, self._peeked[1] if is_peeked else "")
-        self._counter.count(self._list.listed)
+        if self._list.drawn:  # git would delay the first rows
+            self._counter.count(self._list.listed)
         self._arrange()
         self._list.redraw()
         return None
@@ -159,7 +160,8 @@ class OverviewScreen(Screen[None], inherit_bindings=False):
                 self._redraw()
 
         chosen = self._list.chosen
-        if chosen and chosen.has_terminal and self._has_room_for_screen and chosen.name not in self._peeking:
+        is_wanted = self._has_room_for_screen and self._list.drawn
+        if is_wanted and chosen and chosen.has_terminal and chosen.name not in self._peeking:
             self._peeking.add(chosen.name)
             self._app.in_thread(partial(read, chosen.name), partial(show, chosen))
 
@@ -251,6 +253,7 @@ class OverviewScreen(Screen[None], inherit_bindings=False):
         self._choose(self._list.chosen)
 
     def _choose(self, summary: SessionSummary | None) -> None:
+        self._wanted = None
         self._list.choose(summary)
         self._redraw()
         self._peek()

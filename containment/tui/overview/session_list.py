@@ -4,6 +4,7 @@ The choice is a session, never a position, and when that session goes nothing ta
 """
 
 import time
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from itertools import groupby
 
@@ -96,6 +97,8 @@ class SessionList(StillWidget, WheelScrolled):
             self._top = max(at + 2 - room, min(self._top, at - 1))
         self._top = max(0, min(self._top, len(lines) - room))
         shown = lines[self._top : self._top + room]
+        halves = Counter(it[0].name for it in shown if isinstance(it, tuple))
+        shown = [None if isinstance(it, tuple) and halves[it[0].name] < min(2, room) else it for it in shown]
         members = {it[0].name: it[0] for it in shown if isinstance(it, tuple)}
         cells = {name: rows.figures(it, self._files.get(name)) for name, it in members.items()}
         widths = [max(it.cell_length for it in column) for column in zip(*cells.values(), strict=True)]
@@ -105,7 +108,7 @@ class SessionList(StillWidget, WheelScrolled):
             for it in shown
         ]
         if len(lines) > height:
-            above = sum(isinstance(it, tuple) and it[1] == 1 for it in lines[: self._top])
+            above = sum(isinstance(it, tuple) and it[1] == 0 for it in lines[: self._top])
             painted.append(_more(above, len(listed) - above - len(members)))
         return Content("\n").join(painted)
 

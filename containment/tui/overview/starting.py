@@ -15,9 +15,7 @@ from textual.content import Content
 
 from containment.directories import PACKAGE
 from containment.errors import ContainmentError
-from containment.host.agents import installed
 from containment.host.config_files import display_path
-from containment.host.system import shell
 from containment.tui.dialog import Question
 from containment.tui.formatting import BLANK, shorten, text
 from containment.tui.picker import Picker
@@ -54,15 +52,18 @@ def start_detached(words: Sequence[str], folder: str) -> DetachedStart:
     return DetachedStart(name, said)
 
 
-def start_choices(known: Sequence[str]) -> tuple[list[str], list[str]]:
-    """Find the agents, and the projects: the current one, then those of `known` that still exist."""
+def start_choices(known: Sequence[str]) -> tuple[list[str], str, list[str]]:
+    """Find the agents, the shell, and the projects: the current one, then those of `known` that exist."""
+    # Importing these only here saves 20 ms before the overview shows.
+    from containment.host.agents import installed
+    from containment.host.system import shell
     from containment.workspace.checkout import Checkout
 
     try:
         here = [str(Checkout.find(Path.cwd()).root)]
     except (ContainmentError, OSError):
         here = []
-    return installed(), [it for it in dict.fromkeys([*here, *known]) if it and Path(it).is_dir()]
+    return installed(), shell(), [it for it in dict.fromkeys([*here, *known]) if it and Path(it).is_dir()]
 
 
 class StartQuestions:
@@ -71,9 +72,9 @@ class StartQuestions:
     def __init__(self, ask: Callable[[Question], None], start: Callable[[list[str], str], None]) -> None:
         self._ask, self._start = ask, start
 
-    def begin(self, agents: Sequence[str], projects: Sequence[str]) -> None:
+    def begin(self, agents: Sequence[str], shell: str, projects: Sequence[str]) -> None:
         rows = {name: text(name) for name in agents}
-        rows[shell()] = Content.assemble(text(Path(shell()).name), text("  a shell, with no agent", "dim"))
+        rows[shell] = Content.assemble(text(Path(shell).name), text("  a shell, with no agent", "dim"))
         body = [text("Which agent?", "bold")]
         body += [] if agents else [text("None is on your PATH.", "dim")]
         self._step(body, partial(self._ask_project, projects), Picker(rows))

@@ -1,5 +1,7 @@
 """A widget that is sent to the terminal only when it looks different, however often it is redrawn."""
 
+from collections.abc import Callable
+
 from textual.content import Content
 from textual.widget import Widget
 
@@ -9,7 +11,10 @@ from containment.tui.formatting import BLANK
 class StillWidget(Widget):
     DEFAULT_CSS = "StillWidget { text-wrap: nowrap; text-overflow: clip; }"
 
-    drawn = BLANK  # what the person can see
+    def __init__(self) -> None:
+        super().__init__()
+        self.drawn = BLANK  # what the person can see
+        self.first_drawn: Callable[[], object] = lambda: None
 
     def draw(self) -> Content:
         raise NotImplementedError
@@ -19,5 +24,7 @@ class StillWidget(Widget):
             self.refresh()
 
     def render(self) -> Content:
-        self.drawn = self.draw()
+        before, self.drawn = self.drawn, self.draw()
+        if self.drawn and not before:
+            self.first_drawn()
         return self.drawn

@@ -23,7 +23,7 @@ class SessionSummary:
     status: Status
     requests: list[RequestView] = field(default_factory=list)
     grants: list[GrantView] = field(default_factory=list)
-    since: float | None = None  # when its activity last changed, if that is known
+    since: float | None = None  # when its oldest request came, or else its activity began, if that is known
     has_terminal: bool = False  # false for `run`
     work_stamp: tuple[int, ...] = ()  # differs whenever its changed files may
     taken: float = field(default_factory=time.time)

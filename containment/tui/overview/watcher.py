@@ -21,7 +21,7 @@ from containment.tui.overview.summary import SessionSummary, in_order
 
 _LOOK_INTERVAL = 1
 _RECENT = 1.5  # a folder that changed this lately is looked at again: its socket may not have listened yet
-_GATHER_SECONDS = 0.02
+_GATHER_SECONDS, _FIRST_GATHER_SECONDS = 0.02, 0.002
 _FIRST_LIST_TIMEOUT = 0.5
 
 
@@ -122,7 +122,9 @@ class SessionWatcher:
     def _note_change(self) -> None:
         if not self._is_due:
             self._is_due = True
-            self._loop.call_later(_GATHER_SECONDS, self._deliver)
+            self._loop.call_later(
+                _FIRST_GATHER_SECONDS if self._first_list_due else _GATHER_SECONDS, self._deliver
+            )
 
     def _deliver(self) -> None:
         self._is_due = False
