@@ -163,6 +163,10 @@ class Emulator:
         return KeyModes(self.mode(1), self.mode(66), kitty, self._other_keys)
 
     @property
+    def cursor_column(self) -> int:
+        return int(self._terminal.get("cursor_x"))
+
+    @property
     def on_alternate_screen(self) -> bool:
         return bool(self._terminal.get("active_screen", "int"))
 

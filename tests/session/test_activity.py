@@ -72,7 +72,7 @@ def test_a_shell_through_a_silent_command_a_request_and_its_end(person):
     told = person.root / "told"
     command = ["sh", "-c", f"cat >> {told}; pwd > {told}.folder"]
     person.write({"config.toml": f"alerts.command = {json.dumps(command)}\n"}, person.config)
-    person.detach("s", "--title", "$(a) title", "bash", "--norc")
+    person.detach("s", "--title", "$(a) title", "sh")
     assert person.wait("s") == "idle"
     assert not alerts(person)
 
@@ -95,8 +95,15 @@ def test_a_shell_through_a_silent_command_a_request_and_its_end(person):
         == ["finished", "needs-you", "finished", "ended"]
     )
     assert events[1]["text"] == "A request is waiting: net docs.test"
-    assert {"v": 1, "session": "s", "title": "$(a) title", "agent": "bash"}.items() <= events[3].items()
+    assert {"v": 1, "session": "s", "title": "$(a) title", "agent": "sh"}.items() <= events[3].items()
     assert eventually(lambda: lines_of(person.root / "told.folder")) == ["/"]
+
+
+def test_a_silent_program_and_a_shell_within_a_shell_are_idle(person):
+    person.detach("silent", "sleep", "600")
+    person.detach("nested", "bash", "--norc")
+    person.containment("send", "nested", "sh")
+    assert person.wait("silent") == person.wait("nested") == "idle"
 
 
 def test_wait_on_a_run_times_out_outlasts_no_stuck_supervisor_and_sees_a_kill(person):

@@ -59,6 +59,7 @@ class ScreenWatcher:
         self._submission: _Submission | None = None
         self._signs_work = False  # whether a sign of a turn has ever been found
         self._prompts = 0
+        self._own_group = self._foreground_group()
         self._reported: ScreenReport | None = None
         self._look_soon()
 
@@ -158,9 +159,13 @@ class ScreenWatcher:
         return has_come_to_rest or now - submission.time > (_REACTION_LIMIT if self.sign else _QUIET)
 
     def _runs_job(self) -> bool:
-        """Whether a shell waits for a command that has no prompt of its own. Not every backend tells."""
+        """Whether a shell waits for a command that has no prompt of its own."""
+        is_other = self._foreground_group() != self._own_group
+        return is_other and self.reads_lines and self._emulator.cursor_column == 0
+
+    def _foreground_group(self) -> int:
+        """0 where the backend does not tell."""
         try:
-            group = os.tcgetpgrp(self._pty)
-            return group > 0 and os.getsid(group) != group and self.reads_lines
+            return os.tcgetpgrp(self._pty)
         except OSError:
-            return False
+            return 0
