@@ -106,7 +106,13 @@ def test_the_choice_follows_its_session_and_an_answer_reaches_only_that_one(pers
         terminal.wait_for("? net second.test", "│ second.test")  # the last is its screen
         terminal.type("\ta")
         terminal.wait_for("Answering for plain")
-        terminal.type(HOME + "so 2")  # words drop the choice, so the digit approves nothing
+        terminal.type(HOME)
+        terminal.wait_for("15 min")
+        terminal.type("so 2")  # words drop the choice, so the digit approves nothing
+        terminal.wait_for("choose a row")
+        terminal.type(HOME)
+        terminal.wait_for("15 min")
+        terminal.type("\x1b[O")  # and so does leaving the window
         terminal.wait_for("choose a row")
         terminal.type(HOME + "3")
         assert plain.stdout.readline().strip() and plain.poll() is None

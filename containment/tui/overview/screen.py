@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
-from textual import events
 from textual.app import ComposeResult
 from textual.containers import Container
 from textual.screen import Screen
@@ -79,6 +78,7 @@ class OverviewScreen(Screen[None], inherit_bindings=False):
     def on_mount(self) -> None:
         self._counter.changed = self._redraw
         self.set_interval(1, self._tick)
+        self.watch(self._app, "app_focus", self._focus_changed, init=False)
         self._list.first_drawn = lambda: self.call_after_refresh(self._tick)
         self._redraw()
 
@@ -200,8 +200,8 @@ class OverviewScreen(Screen[None], inherit_bindings=False):
         if self._answering and self.dialog.question:  # or a key that dismisses it would leave one to decide
             self._answering.panel.drop_choice()
 
-    def on_app_blur(self, _: events.AppBlur) -> None:
-        if self._answering:
+    def _focus_changed(self, has_focus: bool) -> None:
+        if self._answering and not has_focus:
             self._answering.panel.drop_choice()
 
     def _click(self, action: str) -> None:
