@@ -78,7 +78,7 @@ def test_a_session_is_started_stopped_reviewed_and_resumed_from_the_overview(per
         terminal.type("n" + END + ENTER)
         terminal.wait_for("In which project?", "▌ ~/project")
         terminal.type(END + ENTER + "~" + ENTER + ENTER)
-        terminal.wait_for("That did not work", "your home folder")
+        terminal.wait_for("That did not work", "Change into a project's folder first.")
         terminal.type(ESCAPE)
         terminal.wait_for_absence("That did not work")
         terminal.type("q")
