@@ -20,6 +20,7 @@ from containment.policy.hosts import WEB_PORTS, BadHost, Target, canonical_host
 from containment.policy.rules import Reason
 
 _ESTABLISHED = b"HTTP/1.1 200 Connection established\r\n\r\n"
+_HTTP2_PREFACE = b"PRI * HTTP/"  # as much as `sniff` has waited for
 _NOT_HTTP = "a connection that is not HTTP"
 _PAUSE = 0.25  # after this silence, a client is taken to be waiting for the server
 _LINGER = 5.0  # for a client to finish sending, so that it gets to read the last response
@@ -101,9 +102,7 @@ class ClientConnection:
         if protocol is WireProtocol.TLS:
             await self._terminate_tls(conn.target)
         elif protocol is WireProtocol.OTHER:
-            if (
-                conn.checks_keys or conn.must_be_read
-            ):  # a foreign key, a URL or a model call could pass unseen
+            if conn.checks_keys or conn.must_be_read:  # a foreign key, a URL or a call could pass unseen
                 raise Refused(Reason.MALFORMED, f"{conn.target} takes only HTTP and HTTPS.")
             await conn.seek_route_grant(self._stream, _NOT_HTTP, lambda **_: None)
             if conn.routes is not None:
@@ -133,11 +132,12 @@ class ClientConnection:
         downward = asyncio.create_task(streams.copy(far, near))  # the server may be the first to speak
         try:
             sniffed = await self._sniff(conn.target, None if upstream.forwarder else far)
-            if sniffed.protocol is WireProtocol.HTTP:
+            is_http2 = conn.is_only_counted and near.peek().startswith(_HTTP2_PREFACE)
+            if sniffed.protocol is WireProtocol.HTTP and not is_http2:
                 return False
             if upstream.forwarder:
                 raise Refused(Reason.MALFORMED, "The host's proxy takes only HTTP on this port.")
-            if conn.is_at_provider and sniffed.protocol is WireProtocol.TLS:
+            if conn.is_at_provider and (is_http2 or sniffed.protocol is WireProtocol.TLS):
                 self._context.calls.report_unread(conn.target.host)
             spoken = far.counts.sent > sent_before or downward.done()
             if spoken or isinstance(far, TlsStream) or not far.is_idle():
@@ -176,7 +176,8 @@ class ClientConnection:
         passed_too_soon = passed and sniffed.protocol is not WireProtocol.OTHER and more
         if sniffed.protocol is WireProtocol.MALFORMED or passed_too_soon:
             raise Refused(Reason.MALFORMED, "The first bytes of this connection do not name one plain host.")
-        if sniffed.server_name is not None and not _is_name_of(target, sniffed.server_name):
+        takes_any_name = self.conn and self.conn.is_only_counted
+        if not (sniffed.server_name is None or takes_any_name or _is_name_of(target, sniffed.server_name)):
             raise host_mismatch("TLS hello", target)
         return sniffed
 

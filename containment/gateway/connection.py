@@ -84,6 +84,11 @@ class TargetConnection:
         return is_judged or any(each.is_for_model for each in self.credentials)
 
     @property
+    def is_only_counted(self) -> bool:
+        """Whether it is a local model's port with nothing to guard, where any protocol and name may pass."""
+        return self._is_host_port and not self.is_inspected
+
+    @property
     def _is_host_port(self) -> bool:
         return bool(self._door and self._door.kind is Kind.HOST_PORT)
 

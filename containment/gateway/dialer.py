@@ -123,6 +123,8 @@ async def resolve(host: str) -> list[str]:
     """The host's addresses, with IPv4 and IPv6 alternating."""
     if is_address(host):
         return [host]
+    if host == "localhost":  # many a hosts file has no ::1 for it
+        return ["127.0.0.1", "::1"]
     found = await asyncio.get_running_loop().getaddrinfo(host, None, type=socket.SOCK_STREAM)
     families: dict[int, list[str]] = {}
     for family, *_, address in found:

@@ -16,6 +16,7 @@ from containment.gateway.indirect import IndirectCheck
 from containment.gateway.limits import HEAD_BYTES, LARGE_BODIES, READ_BODY_BYTES
 from containment.gateway.messages import BadHttpMessage, Headers, HttpRequest, HttpResponse, TooLarge
 from containment.gateway.metering.exchanges import ExchangeMetering
+from containment.gateway.metering.pacing import write_then_read
 from containment.gateway.refusals import Refused, host_mismatch
 from containment.gateway.scrubber import Scrubber
 from containment.gateway.streams import SocketStream, cancel_and_wait
@@ -96,6 +97,8 @@ class Exchange:
 
     def _names_its_target(self) -> bool:
         target, request = self._conn.target, self._request
+        if self._conn.is_only_counted:
+            return True
         try:
             named = messages.parse_authority(request.header(b"host") or str(target), target.port)
         except ContainmentError:
@@ -137,6 +140,8 @@ class Exchange:
         request, target = self._request, self._conn.target
         host = join_port(target.host, target.port).removesuffix(":443" if self._tls else ":80")
         dropped = [b"host", *_REROUTING]
+        if self._conn.is_only_counted:
+            host, dropped = request.header(b"host") or host, [b"host"]
         added = [_CHUNKED] if request.body.length is None else []
         if self._continued:
             dropped.append(b"expect")
@@ -149,7 +154,7 @@ class Exchange:
             added.append((b"Accept-Encoding", b"gzip" if gzip else b"identity"))
         if request.is_websocket:  # the only upgrade that is passed on: in any other, requests could hide
             added += _WEBSOCKET
-        return [(b"Host", host.encode()), *request.end_to_end(*dropped), *added]
+        return [(b"Host", host.encode("latin-1")), *request.end_to_end(*dropped), *added]
 
     async def _forward(self) -> None:
         conn, request = self._conn, self._request
@@ -259,10 +264,8 @@ class Exchange:
         if not self._metering.is_call and await body.pump_into(self._client):
             return
         async for piece in body.pieces():
-            try:
-                await write(messages.encode_chunk(piece) if chunked else piece)
-            finally:  # clients hang up as soon as they have the last event
-                self._metering.feed(piece)
+            framed = messages.encode_chunk(piece) if chunked else piece
+            await write_then_read(write(framed), self._metering.reading(piece))
         self._metering.end(was_sent=True)
         if chunked:
             await write(messages.LAST_CHUNK)

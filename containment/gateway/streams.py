@@ -44,6 +44,9 @@ class SocketStream:
     def unread(self, data: bytes) -> None:
         self._ahead = data + self._ahead
 
+    def peek(self) -> bytes:
+        return self._ahead
+
     def take_unread(self) -> bytes:
         data, self._ahead = self._ahead, b""
         return data

@@ -91,7 +91,7 @@ def tools(data):
     reader = ToolCallReader(lambda name, summary: found.append(name + summary))
     tokens = TokenReader()
     decoder = ReplyDecoder(lambda message: (reader.read(message), tokens.read(message)))
-    for feed in (decoder.feed, JsonOutline(tokens.read).feed):
+    for feed in (lambda piece: list(decoder.reading(piece)), JsonOutline(tokens.read).feed):
         feed(data[: len(data) // 2])
         feed(data[len(data) // 2 :])
     decoder.finish()

@@ -1,17 +1,32 @@
 """The gateway reports each model call, over HTTP or a WebSocket, however it ends."""
 
+import asyncio
 import gzip
+import socket
 import threading
 
 import pytest
 
+from containment.gateway.metering.outline import JsonOutline
 from containment.gateway.refusals import ModelRefused
+from containment.policy.hatches import Kind
 from containment.policy.rules import Reason
 from tests.gateway.test_token_counts import COUNTS, REPLIES, RESPONSE, THOUGHT, WRITTEN
 from tests.gateway.test_tool_calls import ITEM, events
-from tests.support.gateway import PLACEHOLDER, allow, ask, credential, read_head, receive, send
+from tests.support.gateway import (
+    PLACEHOLDER,
+    Door,
+    allow,
+    ask,
+    client_hello,
+    credential,
+    echoes,
+    read_head,
+    receive,
+    send,
+)
 from tests.support.person import eventually
-from tests.support.servers import Reply
+from tests.support.servers import HttpServer, Reply
 from tests.support.websocket import UPGRADE, WebSocket
 
 HEADERS = {"Authorization": PLACEHOLDER}
@@ -158,7 +173,9 @@ def test_each_response_on_a_websocket_is_a_call_and_a_refusal_waits_for_the_open
     server.send(completed)
     assert client.receive() == completed
     assert client.receive()["status"] == 400
-    assert client.receive() is None and server.receive() is None
+    assert client.receive() is None
+    client.link.close()
+    assert server.receive() is None
     assert len(meter.calls) == 3
 
 
@@ -177,3 +194,87 @@ def test_a_websocket_that_ends_in_a_response_leaves_an_uncounted_call(meter, end
         "asked",
         "the reply was cut short",
     )
+
+
+BULKY = {"type": "response.completed", "response": {"output": [[]] * 400_000, "usage": RESPONSE["usage"]}}
+
+
+@pytest.fixture
+def bytes_per_turn(monkeypatch):
+    """How much JSON was outlined in each turn of the gateway's loop that outlined any."""
+    turns, is_open, feed = [], [], JsonOutline.feed
+
+    def counting(self, data):
+        if not is_open:
+            turns.append(0)
+            is_open.append(asyncio.get_running_loop().call_soon(is_open.clear))
+        turns[-1] += len(data)
+        feed(self, data)
+
+    monkeypatch.setattr(JsonOutline, "feed", counting)
+    return turns
+
+
+def test_a_reply_that_inflates_hugely_is_read_in_short_steps(rig, secure_web, meter, bytes_per_turn):
+    secure_web.handle = lambda _: Reply(gzip.compress(events(BULKY)), headers={"Content-Encoding": "gzip"})
+    with rig.https("a.test") as link:
+        ask(link, "a.test", "/v1/responses", "POST", HEADERS, b"{}")
+        assert eventually(lambda: meter.calls)[0].counts == COUNTS | THOUGHT
+    assert max(bytes_per_turn) < 600_000 < sum(bytes_per_turn)
+
+
+def test_so_is_a_message_on_a_websocket(meter, ends, bytes_per_turn):
+    client, server = ends
+    client.send(CREATE)
+    server.receive()
+    threading.Thread(target=server.send, args=(BULKY,)).start()
+    assert client.receive() == BULKY
+    assert eventually(lambda: meter.calls)[0].counts == COUNTS | THOUGHT
+    assert max(bytes_per_turn) < 600_000 < sum(bytes_per_turn)
+
+
+@pytest.fixture
+def local_model(start, meter):
+    """Connects to a server as to the port of a local model that takes no key."""
+
+    def connect(server):
+        rig = start(model_ports=[server.port])
+        rig.gateway.calls.meter = meter
+        inside, outside = socket.socketpair()
+        inside.settimeout(60)
+        rig.call(rig.gateway.accept_host_port, outside, server.port, Door(kind=Kind.HOST_PORT))
+        return inside
+
+    meter.has_budget, meter.wants_prompt = False, True
+    return connect
+
+
+def test_a_local_model_is_counted_under_any_name_and_takes_large_bodies(local_model, web, meter):
+    lines, large = [b'{"done":false}\n', b'{"prompt_eval_count":9,"eval_count":2}\n'], bytes(70 << 20)
+    web.handle = lambda _: Reply(iter(lines))
+    with local_model(web) as link:
+        for path, body in (("/api/pull", b"{}"), ("/api/blobs/sha256:0", large), ("/api/chat", large)):
+            assert ask(link, "models.localhost", path, "POST", body=body).content == b"".join(lines)
+            request = web.requests.pop()
+            assert (request.headers["Host"], len(request.body)) == ("models.localhost", len(body))
+    assert [it.counts for it in eventually(lambda: meter.calls)] == [{"input_tokens": 9, "output_tokens": 2}]
+
+
+@pytest.mark.parametrize("kind", ["other", "http2", "tls"])
+def test_a_local_models_port_takes_any_protocol_unless_a_budget_must_count(local_model, echo, meter, kind):
+    first = {"other": b"\0ping", "http2": b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n", "tls": client_hello("a.test")}
+    with local_model(echo) as link:
+        assert echoes(link, first[kind])
+    meter.has_budget = True
+    with local_model(echo) as link:
+        link.sendall(first[kind])
+        assert receive(link).refusal
+
+
+def test_a_local_model_may_listen_on_ipv6_alone(local_model):
+    try:
+        server = HttpServer(address="::1")
+    except OSError:
+        pytest.skip("This machine has no IPv6 loopback.")
+    with server, local_model(server) as link:
+        assert ask(link, f"[::1]:{server.port}").status == 200

@@ -88,15 +88,15 @@ def read(reply, size=2**16, encoding=""):
     tokens = TokenReader()
     decoder = ReplyDecoder(tokens.read, encoding)
     for start in range(0, len(reply), size):
-        decoder.feed(reply[start : start + size])
+        list(decoder.reading(reply[start : start + size]))
     decoder.finish()
     return tokens
 
 
-@pytest.mark.parametrize("held", [replies.MAX_MESSAGE_BYTES, 20])
+@pytest.mark.parametrize("held", [replies.MAX_MESSAGE_EFFORT, 20])
 @pytest.mark.parametrize("name", REPLIES)
 def test_each_format_in_any_pieces_and_encoding_held_whole_or_as_an_outline(name, held, monkeypatch):
-    monkeypatch.setattr(replies, "MAX_MESSAGE_BYTES", held)
+    monkeypatch.setattr(replies, "MAX_MESSAGE_EFFORT", held)
     for encoding, encode in ENCODINGS:
         for size in (1, 7, 2**16):
             tokens = read(encode(REPLIES[name]), size, encoding)

@@ -67,7 +67,7 @@ def read(reply, size=2**16, **options):
     reader = ToolCallReader(lambda *call: found.append(call))
     decoder = ReplyDecoder(reader.read, **options)
     for start in range(0, len(reply), size):
-        decoder.feed(reply[start : start + size])
+        list(decoder.reading(reply[start : start + size]))
     decoder.finish()
     reader.finish()
     return found

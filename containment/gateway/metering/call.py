@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from containment.gateway.context import GatewayContext
+from containment.gateway.metering.pacing import Reading
 from containment.gateway.metering.replies import ReplyDecoder
 from containment.gateway.metering.requests import RequestFacts, read_facts
 from containment.gateway.metering.tokens import TokenReader
@@ -62,9 +63,9 @@ class ModelCall:
     def expect_body(self, encoding: str) -> None:
         self._decoder = ReplyDecoder(self.read, encoding)
 
-    def feed(self, data: bytes) -> None:
+    def reading(self, data: bytes) -> Reading:
         if self._decoder and self.is_open:
-            self._decoder.feed(data)
+            yield from self._decoder.reading(data)
 
     def read(self, message: Any) -> None:
         self._tools.read(message)

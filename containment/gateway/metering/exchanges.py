@@ -8,6 +8,7 @@ from containment.gateway.held_bodies import HeldBody
 from containment.gateway.messages import HttpRequest, HttpResponse
 from containment.gateway.metering import paths
 from containment.gateway.metering.call import ModelCall
+from containment.gateway.metering.pacing import Reading
 from containment.gateway.metering.websocket import ResponsesSocket
 from containment.gateway.refusals import Refused
 from containment.gateway.scrubber import Scrubber
@@ -35,12 +36,8 @@ class ExchangeMetering:
     async def admit(self, keys: Sequence[Credential], ask_for_body: Callable[[], Awaitable[None]]) -> None:
         """Begin the request's call, or raise `Refused`."""
         request, at_provider, self._keys = self._request, self._conn.is_at_provider, keys
-        if (
-            request.is_websocket
-            and at_provider
-            and self._context.calls.has_budget
-            and not self._is_responses()
-        ):
+        is_unread = request.is_websocket and at_provider and not self._is_responses()
+        if is_unread and self._context.calls.has_budget:
             text = "This WebSocket cannot be counted against the budget. Use plain requests for this host."
             raise Refused(Reason.NO_WEBSOCKET, text)
         if not paths.is_model_call(request.method, request.path, at_provider=at_provider):
@@ -61,9 +58,9 @@ class ExchangeMetering:
         elif self._call:
             self._call.expect_body(response.header(b"content-encoding"))
 
-    def feed(self, piece: bytes) -> None:
+    def reading(self, piece: bytes) -> Reading:
         if self._call:
-            self._call.feed(piece)
+            yield from self._call.reading(piece)
 
     def decline(self) -> None:
         """End the call as one that the provider did not serve."""

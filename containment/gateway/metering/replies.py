@@ -6,10 +6,11 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from containment.gateway.metering.outline import JsonOutline
+from containment.gateway.metering.pacing import Reading, effort_of
 from containment.gateway.streams import CHUNK
 
 DONE = "[DONE]"  # the last message of a stream of chat completions
-MAX_MESSAGE_BYTES = 2 * 1024 * 1024
+MAX_MESSAGE_EFFORT = 2 * 1024 * 1024  # of what is parsed at once
 _DATA = b"data:"
 
 
@@ -19,17 +20,19 @@ class MessageBuffer:
     def __init__(self, read: Callable[[Any], None]) -> None:
         self._read = read
         self._text = bytearray()
+        self._effort = 0
         self._outline: JsonOutline | None = None
 
     def add(self, data: bytes) -> None:
         self._text += data
-        if self._outline or len(self._text) > MAX_MESSAGE_BYTES:
+        self._effort += effort_of(data)
+        if self._effort > MAX_MESSAGE_EFFORT:
             self._outline = self._outline or JsonOutline(self._read)
             self._outline.feed(bytes(self._text))
             self._text.clear()
 
     def end(self) -> None:
-        text, self._text, self._outline = self._text, bytearray(), None
+        text, self._text, self._effort, self._outline = self._text, bytearray(), 0, None
         if not text:
             return
         try:
@@ -55,12 +58,13 @@ class ReplyDecoder:
         self._is_document: bool | None = None
         self._line = b""  # the start of the current line, enough to tell its field
 
-    def feed(self, data: bytes) -> None:
+    def reading(self, data: bytes) -> Reading:
         if not self.is_readable:
             return
         try:
             for piece in self._inflated(data) if self._encoding else [data]:
                 self._feed_plain(piece)
+                yield effort_of(piece)
         except zlib.error:
             self.is_readable = False
 

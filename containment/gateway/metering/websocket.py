@@ -10,6 +10,7 @@ from containment.gateway.context import GatewayContext
 from containment.gateway.held_bodies import HeldBody
 from containment.gateway.metering.call import ModelCall
 from containment.gateway.metering.frames import CLOSE, TEXT, FrameReader, server_frame
+from containment.gateway.metering.pacing import Reading, effort_of, write_then_read
 from containment.gateway.metering.replies import MessageBuffer
 from containment.gateway.metering.tokens import LAST_RESPONSE_EVENTS
 from containment.gateway.refusals import ModelRefused, Refused
@@ -18,6 +19,7 @@ from containment.policy.rules import Reason
 
 _NORMAL_CLOSURE = (1000).to_bytes(2)
 _MAX_OPEN_CALLS = 256
+_FRAME_PIECE_EFFORT = 64
 
 
 class ResponsesSocket:
@@ -35,7 +37,7 @@ class ResponsesSocket:
         self._held = HeldBody(context)
         self._calls: deque[ModelCall] = deque()  # oldest first
         self._sent = 0  # the requests' sizes add up, since each may go on from the one before
-        self._from_server = FrameReader()
+        self._from_server, self._reply = FrameReader(), MessageBuffer(self._read)
         self._is_quiet = asyncio.Event()  # no call is open, and no message of the server's is half passed
         self._is_quiet.set()
         self._is_refused = False
@@ -103,16 +105,9 @@ class ResponsesSocket:
         self._is_quiet.clear()
 
     async def _relay_replies(self) -> None:
-        message = MessageBuffer(self._read)
         while (data := await self._server.read()) and not self._is_refused:
             self._is_quiet.clear()
-            try:
-                await self._client.write(data)
-            finally:
-                for piece in self._from_server.feed(data):
-                    message.add(piece.content)
-                    if piece.ends_message:
-                        message.end()
+            await write_then_read(self._client.write(data), self._reading(data))
             if self._from_server.is_between_messages and not self._calls:
                 self._is_quiet.set()
         if not self._is_refused:
@@ -120,6 +115,13 @@ class ResponsesSocket:
                 self._calls.popleft().end()
             self._is_quiet.set()
             await self._client.write_eof()
+
+    def _reading(self, data: bytes) -> Reading:
+        for piece in self._from_server.feed(data):
+            self._reply.add(piece.content)
+            if piece.ends_message:
+                self._reply.end()
+            yield effort_of(piece.content) + _FRAME_PIECE_EFFORT
 
     def _read(self, message: Any) -> None:
         kind = str(message.get("type")) if isinstance(message, dict) else ""
