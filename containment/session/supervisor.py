@@ -104,7 +104,7 @@ class Supervisor:
                     )  # fails if the person has given up meanwhile
                     await sandbox.start()
                     locked.has_started = True
-                    await self._report_start(sandbox, notices)
+                    await self._report_start(sandbox, [*notices, *meter.notices])
                     ending = await self._wait(sandbox, handler)
                 locked.record.exit_status = ending.status
                 emit(Event.EXIT, status=ending.status, reason=ending.reason)

@@ -11,6 +11,7 @@ import pytest
 
 from containment.errors import ContainmentError
 from containment.policy.budget import parse_budget
+from containment.session.spend.price_program import price
 from containment.session.spend_text import long_spend, short_spend
 from tests.support.box import FETCH, Box
 from tests.support.installation import Installation
@@ -86,6 +87,34 @@ def test_a_session_that_release_0_1_0_ran_has_no_figures(person, provider):
     assert person.json("status", "box")["spend"] is None
     person.inside("box", call())
     assert short_spend(spend_of(person)) == "$0.36+"
+
+
+@pytest.mark.parametrize("content", ['{"format": 2}', '{"format": 1, "usd": NaN}', "[" * 5000], ids=range(3))
+def test_damaged_or_newer_totals_are_kept_and_named_and_the_budget_holds(person, provider, content):
+    person.sh("touch made", "--name", "box", "--budget", "0.1usd")
+    (stored := person.state / "sessions/box/spend.json").write_text(content)
+    assert person.json("status", "box")["spend"] is None
+    result = person.inside("box", f"{call()}; {call()}")
+    assert result.stdout.count(REFUSED) == 1 and "counts from here" in result.stderr
+    (kept,) = stored.parent.glob("spend-unread-*")
+    assert kept.read_text() == content and kept.name in result.stderr
+
+
+def test_prices_of_cache_writes_reasoning_and_other_names():
+    counts = {"input_tokens": 100_000, "cache_read_tokens": 50_000, "output_tokens": 10_000}
+    written = counts | {"cache_write_tokens": 20_000, "cache_write_1h_tokens": 10_000}
+
+    def usd(host, model, counts=counts):
+        return pytest.approx(price(host, model, counts, {}, True))
+
+    assert usd(HOST, f"{MODEL}-20250929", written) == 0.09 + 0.015 + 0.0375 + 0.06 + 0.15
+    assert usd("openrouter.ai", "anthropic/claude-sonnet-4.5") == 0.15 + 0.015 + 0.15
+    reasoned = counts | {"output_reasoning_tokens": 4000}
+    assert usd("api.openai.com", "gpt-5-2025-08-07", reasoned) == 0.0625 + 0.00625 + 0.1
+    assert usd("generativelanguage.googleapis.com", "models/gemini-2.5-flash") != 0
+    assert usd("openrouter.ai", "qwen/qwen3-coder:free") == 0
+    with pytest.raises(LookupError):  # it is listed, with no price
+        usd("api.cerebras.ai", "qwen-3-coder-480b")
 
 
 def test_a_spent_budget_refuses_until_the_person_raises_it_and_that_lasts(person, provider):

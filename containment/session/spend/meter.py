@@ -1,6 +1,7 @@
 """The supervisor's side of `gateway.model_calls.Meter`: keeps the spend, the budget and the title."""
 
 import asyncio
+import time
 from contextlib import suppress
 from functools import partial
 
@@ -45,13 +46,21 @@ class SessionMeter:
         self._budget = policy.budget
         self._may_ask = policy.ask is not False
         totals = SpendTotals.load(locked.folder, locked.record)
-        if not totals and self._budget:
-            text = "What this session has spent so far is not recorded, so its budget counts from here."
-            locked.journal.emit(Event.NOTICE, text=text)
+        self.notices = [] if totals else self._start_anew()
         self._ledger = Ledger(locked.folder, totals or SpendTotals(uncounted_runs=True), self._log.spend)
         self._saving: asyncio.Task[None] | None = None
         if not totals or totals.budget != str(self._budget or ""):
             self._store_budget()
+
+    def _start_anew(self) -> list[str]:
+        """Set a damaged or newer file of totals aside, and say what is lost."""
+        stored, notices = self._locked.folder.spend, []
+        with suppress(OSError):  # most often, there is none
+            kept = stored.rename(stored.with_name(f"spend-unread-{int(time.time())}.json"))
+            notices.append(f"The spend so far is damaged, or from a newer version. It is kept in {kept}.")
+        if self._budget:
+            notices.append("What this session has spent so far is not known, so its budget counts from here.")
+        return notices
 
     async def view(self) -> SpendView:
         await self._ledger.catch_up(_PRICING_WAIT)

@@ -22,7 +22,11 @@ def price(host: str, model: str, counts: dict[str, Any], context: dict[str, str]
         if not by_name:
             raise
         url = None
-    return float(calc_price(Usage(**counts), model, provider_api_url=url, price_context=context).total_price)
+    model = model.removeprefix("models/")  # as Google may write it
+    usd = calc_price(Usage(**counts), model, provider_api_url=url, price_context=context).total_price
+    if not usd and not model.endswith("free"):  # the table also lists models with no price for tokens
+        raise LookupError(model)
+    return float(usd)
 
 
 def main() -> None:

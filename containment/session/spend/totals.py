@@ -8,6 +8,7 @@ from containment.session.record import Folder, Record
 from containment.session.views import SpendView
 
 FORMAT = 1
+_MAX_FIGURE = 10**18
 
 
 @dataclass
@@ -34,11 +35,11 @@ class SpendTotals:
         try:
             stored = json.loads(folder.spend.read_bytes())
             known = [part for part in fields(cls) if part.name in stored]
-            if stored["format"] > FORMAT or any(type(stored[it.name]) is not it.type for it in known):
+            if stored["format"] > FORMAT or not all(_is_valid(stored[it.name], it.type) for it in known):
                 return None
         except FileNotFoundError:
             return cls() if record.counts_spend else None
-        except (OSError, ValueError, TypeError, LookupError):
+        except (OSError, ValueError, TypeError, LookupError, RecursionError):
             return None
         totals = cls(**{part.name: stored[part.name] for part in known})
         totals.calls += totals.open_calls
@@ -68,3 +69,8 @@ class SpendTotals:
             uncounted_runs=self.uncounted_runs,
             budget=self.budget or None,
         )
+
+
+def _is_valid(value: object, kind: object) -> bool:
+    """A figure such as NaN, or one below zero, would lift a budget."""
+    return type(value) is kind and (not isinstance(value, int | float) or 0 <= value < _MAX_FIGURE)
