@@ -1,6 +1,7 @@
 """The caller's side of the control socket, through which commands reach a running session's supervisor."""
 
 import os
+import signal
 import socket
 import struct
 import tempfile
@@ -124,6 +125,13 @@ def _receive_result(channel: Channel, name: str) -> object:
     if isinstance(answer, CallResult):
         return answer.value
     raise answer.to_error() if isinstance(answer, Failure) else NotRunning(name)
+
+
+def continue_listener(path: Path) -> None:
+    """Let the process that listens at `path` go on, in case it is suspended."""
+    with suppress(ContainmentError, OSError), closing(connect(path)) as channel:
+        if pid := peer_pid(channel):
+            os.kill(pid, signal.SIGCONT)
 
 
 def peer_pid(channel: Channel) -> int | None:

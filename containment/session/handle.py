@@ -200,6 +200,7 @@ class Session:
 
     def stop(self) -> None:
         """Stop it, and wait until its work is saved. A stuck supervisor is continued, or else killed."""
+        control.continue_listener(self.folder.terminal)  # or the host and its viewers would stay for ever
         for number in (signal.SIGCONT, signal.SIGKILL):
             try:
                 self._call(messages.GetStatus())

@@ -202,6 +202,7 @@ def _write_files(
         )
     locked.record_dependency_folders()
     remove_tree(locked.folder.scratch)
+    locked.folder.terminal.unlink(missing_ok=True)  # an earlier run's: this one may have no terminal host
     for folder in (locked.folder.grants / GRANTED_SOCKETS.name, locked.folder.trust):
         folder.mkdir(parents=True)
     record = locked.record

@@ -1,5 +1,6 @@
 """The TUI of any number of sessions: which of them is in front, and what happens when one ends."""
 
+import contextlib
 import signal
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -22,6 +23,8 @@ if TYPE_CHECKING:
     from containment.tui.overview.all_sessions import AllSessions
     from containment.tui.work_dialogs import WorkDialogs
     from containment.workspace.reports import ActionReport
+
+_PIN_DELAY = 0.5  # so that it competes neither with the first paint nor with the first list
 
 
 class Detached(NamedTuple):
@@ -59,6 +62,8 @@ class SessionsApp(FrontApp):
 
     def on_ready(self) -> None:
         self.call_after_refresh(lambda: self.all_sessions)
+        if not self._first_is_new:  # a start has done so
+            self.set_timer(_PIN_DELAY, partial(self.in_thread, _pin_code))
 
     def on_unmount(self) -> None:
         if "all_sessions" in vars(self):  # or it would go on claiming alerts that nobody shows
@@ -255,9 +260,23 @@ class SessionsApp(FrontApp):
         self.detach()
 
     def end_by_signal(self, number: int) -> None:
-        if number == signal.SIGTERM and self.front and self._overview not in self.screen_stack:
-            self.front.agent.stop()
+        if number == signal.SIGTERM:
+            self.stop_front()
         super().end_by_signal(number)
+
+    def stop_front(self) -> None:
+        if self.front and self._overview not in self.screen_stack:
+            self.front.agent.stop()
+        elif self._first and self._is_single and not self.views:  # it has yet to come to the front
+            self._first.stop()
+
+
+def _pin_code() -> None:
+    """Keep an upgrade from the modules that load later, such as the review's."""
+    from containment import code_snapshot
+
+    with contextlib.suppress(OSError):  # the TUI is needed on a full disk too
+        code_snapshot.pin()
 
 
 def _how_it_ended(ending: Ending) -> str:
@@ -279,10 +298,20 @@ def run_sessions(link: Link | None, *, is_new: bool = False) -> Ending | Detache
 
     If it shows no other session, it ends with that one, whose last output then stays on the terminal.
     """
+
+    def terminate(*_: object) -> None:
+        """Take a SIGTERM that comes while the app has not got the terminal: it is loading, or suspended."""
+        app.stop_front() if app else link and link.stop()
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        signal.raise_signal(signal.SIGTERM)
+
+    app = None
+    before = signal.signal(signal.SIGTERM, terminate)
     app = SessionsApp(link, is_new=is_new)
     try:
         app.run()
     finally:
+        signal.signal(signal.SIGTERM, before)
         for view in app.views.values():
             view.close()
     for view in app.views.values():

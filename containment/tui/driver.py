@@ -55,6 +55,7 @@ class RawDriver(Driver):
         self._active = self._is_delivering = self._is_stale = False
         self._raw: list[Any] = []
         self._original: list[Any] = []
+        self._on_termination = signal.getsignal(signal.SIGTERM)
         self._restorer = subprocess.Popen(
             [sys.executable, "-I", "-S", restorer.__file__],
             stdin=subprocess.PIPE,
@@ -99,6 +100,7 @@ class RawDriver(Driver):
         self._update_restorer()
         for number in (*_ENDING_SIGNALS, signal.SIGWINCH, signal.SIGTSTP):
             self._event_loop.remove_signal_handler(number)
+        signal.signal(signal.SIGTERM, self._on_termination)
 
     suspend_application_mode = stop_application_mode
 
@@ -118,9 +120,11 @@ class RawDriver(Driver):
                 self._restorer.stdin.write(state if self._active else b"\n")
 
     def _suspend(self) -> None:
+        self._base.route(Focus(False))  # so that its session raises alerts meanwhile
         self.stop_application_mode()
         os.kill(os.getpid(), signal.SIGSTOP)
         self.start_application_mode()
+        self._base.route(Focus(True))
         self._base.screen.refresh(layout=True)
 
     def _send_size(self) -> None:

@@ -108,6 +108,7 @@ def test_the_last_viewer_that_typed_appeared_or_resized_sets_the_size(person, pr
 @pytest.mark.parametrize("snapshot_format", [snapshots.FORMAT, "another version's"])
 def test_a_viewer_that_reads_nothing_holds_nobody_up_and_then_catches_up(probe, view, snapshot_format):
     stuck = view(probe, snapshot_format)
+    stuck.send(messages.ShowView((120, 40), True))
     flood = b"".join(b"%d \x1b[32mthe quick brown fox\x1b[m\r\n" % number for number in range(300_000))
     probe.say(flood + b"finished")
     probe.wait_for("finished")
@@ -120,6 +121,22 @@ def test_a_viewer_that_reads_nothing_holds_nobody_up_and_then_catches_up(probe, 
     stuck.wait_for("finished and on")
     assert stuck.emulator.contents() == view(probe).emulator.contents()
     assert stuck.emulator.position[0] > 5000
+
+
+def test_costly_output_is_kept_from_viewers_and_a_hidden_one_catches_up_when_shown(probe, view):
+    shown, hidden = view(probe), view(probe)
+    shown.send(messages.ShowView((120, 40), True))
+    probe.say("cheap")
+    hidden.wait_for("cheap")
+    flood = "世\x1b[65535b".encode() * 3000
+    probe.say(flood + b"\r\nfinished")
+    shown.wait_for("finished")
+    assert shown.output < len(flood) / 2
+    hidden.send(messages.ShowView((120, 40), True))
+    hidden.wait_for("finished")
+    assert len(hidden.screens) == 2 and hidden.output < len(flood) / 2
+    probe.say(" and on")
+    hidden.wait_for("finished and on")
 
 
 def test_a_viewer_that_comes_in_the_middle_of_an_endless_sequence_never_shows_it(probe, view):
@@ -185,3 +202,23 @@ def test_a_suspended_host_is_named_and_types_nothing_later(person, probe):
     assert "its terminal host is suspended" in said and f"kill -CONT {host}" in said
     person.containment("send", "probe", "heard")
     eventually(lambda: probe.heard == b"heard\r")
+
+
+def test_a_send_whose_caller_has_gone_types_nothing_later(person, probe):
+    with contextlib.closing(control.connect(probe.folder / "terminal.sock")) as first:
+        first.stream.sendall(messages.TO_HOST.encode(messages.SubmitText(b"first")))
+        with contextlib.closing(control.connect(probe.folder / "terminal.sock")) as interrupted:
+            eventually(lambda: probe.heard.startswith(b"first"))
+            interrupted.stream.sendall(messages.TO_HOST.encode(messages.SubmitText(b"lost")))
+        person.containment("send", "probe", "last")
+    eventually(lambda: probe.heard.endswith(b"last\r"))
+    assert probe.heard.startswith(b"first\r") and b"lost\r" not in probe.heard
+
+
+def test_a_host_that_dies_as_it_starts_fails_the_start(person):
+    broken = "import select, sys; select.select([0], [], []); sys.exit(1)"
+    person.write({"broken/pyghostty/__init__.py": broken}, under=person.root)
+    path = f"{person.root}/broken:{person.environment['PYTHONPATH']}"
+    said = person.containment("--detach", "sh", env={"PYTHONPATH": path}, status=125)
+    assert "terminal host" in said.stderr and not said.stdout
+    eventually(lambda: "running" not in person.states().values())

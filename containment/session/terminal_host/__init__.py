@@ -5,5 +5,5 @@ so it is started afresh without the person's environment, and has no message tha
 
 viewer   one connection to the host: a TUI, `peek` or `send`
 leading  the shown viewer that last typed, appeared or was resized. The agent has its size and colours
-behind   a viewer that reads too slowly. It is sent no output, and later the whole screen
+behind   a viewer that reads too slowly, or is hidden in a flood. It gets no output, and later the screen
 """

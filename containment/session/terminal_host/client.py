@@ -17,7 +17,8 @@ _SUBMIT_TIMEOUT = 120
 class NoTerminal(ContainmentError):
     def __init__(self, name: str) -> None:
         super().__init__(
-            f"Session {name} has no terminal to share: `run`, `exec` or an older containment started it.",
+            f"Session {name} has no terminal to share: it is still starting, "
+            "or `run`, `exec` or an older containment started it.",
             f"Open a shell in it with `containment exec {name}`, or stop it and: "
             f"containment resume --detach {name}",
         )

@@ -2,7 +2,9 @@
 
 import asyncio
 import dataclasses
+import os
 import socket
+import time
 from pathlib import Path
 
 from containment.errors import ContainmentError
@@ -36,18 +38,20 @@ class TerminalHost:
         self._awaits_view, self._listener = order.awaits_view, listener
         self._pty = PtyStream(pty, self._take_output, self._pass_output_on)
         self._emulator = Emulator(*order.size, reply=self._pty.send)
-        self._recorder = Recorder(Path(order.recording), *order.size)
+        self._recorder = Recorder(Path(os.fsdecode(order.recording)), *order.size)
         supervisor.add(order.unread)
         self._supervisor = MessageStream(supervisor, self._take_ending, self._lose_supervisor)
         self._viewers: list[Viewer] = []  # the leading one is the last that is shown
         self._traits: Traits | None = None
         self._output: list[bytes] = []
+        self._cost = 0.0  # the seconds of CPU that the emulator has spent on `_output`
         self._recording_timer: asyncio.TimerHandle | None = None
         self._compression_timer: asyncio.TimerHandle | None = None
         self._reported = controls.ViewersReport(False, False)
         self._watcher = ScreenWatcher(self._emulator, pty, SignMatcher(order.signs), self._supervisor.send)
         self._submitter = Submitter(self._pty, self._emulator, self._watcher)
         self._tasks: set[asyncio.Task[None]] = set()
+        self._unsent: dict[Viewer, asyncio.Task[None]] = {}  # each `send` that has yet to press Enter
         self._has_traits = asyncio.Event()
         self._ending: asyncio.Future[Message] = self._loop.create_future()
 
@@ -83,21 +87,23 @@ class TerminalHost:
         self._take_ending([controls.Failure.of(supervisor_died())])
 
     def _take_output(self, data: bytes) -> None:
+        began = time.thread_time()
         self._emulator.feed(data)
+        self._cost += time.thread_time() - began
         self._output.append(data)
 
     def _pass_output_on(self, _: int) -> None:
         self._watcher.has_hung_up = self._pty.ended
         if data := b"".join(self._output):
-            self._output.clear()
-            self._tell_viewers(messages.output_line(data) if self._viewers else b"")
+            cost, self._cost, self._output = self._cost, 0, []
+            self._tell_viewers(messages.output_line(data) if self._viewers else b"", cost)
             self._watcher.note_output(data)
             self._recorder.output(data)
             self._record_soon()
 
-    def _tell_viewers(self, line: bytes) -> None:
+    def _tell_viewers(self, line: bytes, cost: float = 0) -> None:
         for viewer in self._viewers:
-            viewer.follow(line)
+            viewer.follow(line, cost)
 
     def _record_soon(self) -> None:
         if not self._recording_timer:
@@ -145,6 +151,8 @@ class TerminalHost:
                 self._obey(viewer, message)
 
         def remove() -> None:
+            if sending := self._unsent.pop(viewer, None):  # its caller has been interrupted
+                sending.cancel()
             self._viewers.remove(viewer)
             self._follow_leader()
 
@@ -171,12 +179,13 @@ class TerminalHost:
                     self._use_traits(viewer.traits)
                 self._follow_leader()
             case messages.ShowView(size=size, focused=focused):
-                is_new, viewer.size, viewer.is_focused = size != viewer.size, size, focused
+                is_new = size != viewer.size
+                viewer.show(size, focused)
                 self._lead(viewer) if size and is_new else self._follow_leader()
             case messages.PeekScreen():
                 viewer.stream.send(controls.CallResult(self._emulator.text()))
             case messages.SubmitText():
-                task = asyncio.create_task(self._submit(viewer, message.text))
+                task = self._unsent[viewer] = asyncio.create_task(self._submit(viewer, message.text))
                 self._tasks.add(task)
                 task.add_done_callback(self._tasks.discard)
             case controls.SignalCommand() | controls.StopCommand():
@@ -202,7 +211,11 @@ class TerminalHost:
             self._supervisor.send(report)
 
     async def _submit(self, viewer: Viewer, text: bytes) -> None:
+        def sent() -> None:
+            self._unsent.pop(viewer, None)
+            viewer.stream.send(controls.CallResult(None))
+
         try:
-            await self._submitter.submit(text, lambda: viewer.stream.send(controls.CallResult(None)))
+            await self._submitter.submit(text, sent)
         except ContainmentError as error:
             viewer.stream.send(controls.Failure.of(error))

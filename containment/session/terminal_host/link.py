@@ -8,10 +8,12 @@ from typing import Self
 from containment.errors import ContainmentError
 from containment.inside.channel import Channel
 from containment.inside.messages import Message
+from containment.session import control
 from containment.session.attachment import Ending
 from containment.session.handle import Session
 from containment.session.links import Changed, Ended, Link
 from containment.session.messages import CommandEnded, Failure, ResizeCommand, SignalCommand, StopCommand
+from containment.session.record import Folder
 from containment.session.shown_notices import StartReport
 from containment.session.terminal_host import client, messages
 from containment.session.terminal_host.direct_keys import DirectKeys
@@ -119,7 +121,19 @@ class HostLink(Link):
         self._send(SignalCommand(number))
 
     def stop(self) -> None:
+        """Ask for the stop in a way that arrives even if this process exits next."""
+        if self._stream and self._stream.is_closed:  # the name may stand for a later run by now
+            return
+        folder = Folder(self.name)
         self._send(StopCommand())
+        if self._stream and self._stream.bytes.backlog:
+            with (
+                contextlib.suppress(ContainmentError, OSError),
+                contextlib.closing(control.connect(folder.terminal)) as channel,
+            ):
+                channel.stream.sendall(messages.TO_HOST.encode(StopCommand()))
+        control.continue_listener(folder.terminal)
+        control.continue_listener(folder.control)
 
     def close(self) -> None:
         self._keys.close()

@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import os
 import socket
 from pathlib import Path
 
@@ -21,7 +22,8 @@ def main() -> None:
 
 
 async def _serve(order: messages.TakeOver, starter: Channel) -> None:
-    asyncio.get_running_loop().set_exception_handler(lambda _, fault: log_fault(Path(order.faults), fault))
+    faults = Path(os.fsdecode(order.faults))
+    asyncio.get_running_loop().set_exception_handler(lambda _, fault: log_fault(faults, fault))
     channel, pty, listener = starter.take_descriptors(3)
     supervisor = Channel(socket.socket(fileno=channel), from_supervisor())
     await TerminalHost(order, supervisor, pty, socket.socket(fileno=listener)).run(starter)

@@ -35,8 +35,8 @@ class TakeOver(Message, method="take_over"):
     """The first message to a new host. With it come the supervisor's channel, the PTY and the listener."""
 
     size: Size
-    recording: str
-    faults: str
+    recording: bytes  # paths, which the host's locale may spell differently
+    faults: bytes
     unread: bytes  # what was already read from the supervisor's channel
     awaits_view: bool  # whether to leave the output unread for a moment, until a viewer sends its traits
     signs: Signs

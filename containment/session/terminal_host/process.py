@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 _PROGRAM = (
     "import sys; sys.path[:] = sys.argv[1:]; import containment.session.terminal_host.main as m; m.main()"
 )
+_ANSWER_TIMEOUT = 60
 _NEEDED_BY_PYTHON = ("LD_LIBRARY_PATH",)
 # Or else glibc keeps the 8 MB that a snapshot has used, of the 25 MB that a host then takes.
 _ALLOCATOR = dict.fromkeys(("MALLOC_MMAP_THRESHOLD_", "MALLOC_TRIM_THRESHOLD_"), str(1 << 20))
@@ -37,7 +38,7 @@ class HostProcess:
         flags += ["-X", f"pycache_prefix={sys.pycache_prefix}"] if sys.pycache_prefix else []
         path = [*filter(os.path.isabs, sys.path), str(PACKAGE.parent)]
         with theirs:
-            self.pid = subprocess.Popen(
+            self._process = subprocess.Popen(
                 [sys.executable, *flags, "-c", _PROGRAM, *path],
                 stdin=theirs.fileno(),
                 stdout=subprocess.DEVNULL,
@@ -45,7 +46,7 @@ class HostProcess:
                 cwd="/",
                 env=_ALLOCATOR | {name: os.environ[name] for name in _NEEDED_BY_PYTHON if name in os.environ},
                 start_new_session=True,
-            ).pid
+            )
 
     def take_over(self, attachment: Attachment, size: tuple[int, int]) -> "HostLink":
         """Give the host the session, and return the link of its first view."""
@@ -58,22 +59,29 @@ class HostProcess:
     def take_over_unseen(self, attachment: Attachment, size: tuple[int, int], *, awaits_view: bool) -> None:
         """Give the host the session, and return once it answers."""
         self._hand_over(attachment, size, awaits_view=awaits_view)
-        with contextlib.closing(self._channel), contextlib.suppress(OSError):
-            self._channel.stream.settimeout(60)
-            self._channel.send(messages.PeekScreen())
-            self._channel.receive()
+        with contextlib.closing(self._channel), contextlib.suppress(TimeoutError, subprocess.TimeoutExpired):
+            self._channel.stream.settimeout(_ANSWER_TIMEOUT)
+            with contextlib.suppress(ConnectionError):
+                self._channel.send(messages.PeekScreen())
+            # A host also leaves without an answer if the command has ended already.
+            if not self._channel.receive() and self._process.wait(_ANSWER_TIMEOUT):
+                raise _did_not_start(attachment.name)
 
     def _hand_over(self, attachment: Attachment, size: tuple[int, int], *, awaits_view: bool) -> None:
         folder = Folder(attachment.name)
         supervisor, unread = attachment.release()
         order = messages.TakeOver(
-            size, str(folder.recording), str(folder.faults), unread, awaits_view, attachment.signs
+            size, bytes(folder.recording), bytes(folder.faults), unread, awaits_view, attachment.signs
         )
         with supervisor, listen_at(folder.terminal) as listener, open(attachment.streams[0], "rb", 0) as pty:
             try:
                 self._channel.send(order, [supervisor.fileno(), pty.fileno(), listener.fileno()])
             except OSError:
-                raise ContainmentError(
-                    f"The terminal host of session {folder.name} did not start, so the session was stopped.",
-                    "Install containment again. If that does not help, please report this.",
-                ) from None
+                raise _did_not_start(folder.name) from None
+
+
+def _did_not_start(name: str) -> ContainmentError:
+    return ContainmentError(
+        f"The terminal host of session {name} did not start, so the session was stopped.",
+        "Install containment again. If that does not help, please report this.",
+    )
