@@ -1,14 +1,17 @@
 """The commands that let a script drive a session: `peek`, `send` and `wait`."""
 
+import contextlib
+import math
 import os
 import re
 import signal
 import sys
+import time
 from argparse import Namespace
 
 from containment.cli.common import CliParser, tell
 from containment.errors import TIMED_OUT, ContainmentError
-from containment.session.control import NotRunning
+from containment.session.control import ANSWER_TIMEOUT, NotRunning
 from containment.session.handle import Session
 from containment.session.terminal_host import client
 from containment.terminal.tokenizer import MAX_PASTE_BYTES
@@ -61,15 +64,25 @@ def wait_command(arguments: Namespace) -> None:
     seconds = 0 if arguments.timeout is None else parse_duration(arguments.timeout)
     session = Session.find(arguments.name)
 
-    def give_up(*_: object) -> None:
-        raise ContainmentError(
-            f"Session {session.name} was not idle within {format_duration(seconds)}.",
-            f"It goes on. See what it is doing with: containment peek {session.name}",
-            TIMED_OUT,
-        )
+    deadline = time.monotonic() + (seconds or math.inf)
 
-    signal.signal(signal.SIGALRM, give_up)  # it ends any wait, also one for a stuck supervisor
-    signal.setitimer(signal.ITIMER_REAL, seconds)
+    def set_alarm() -> None:
+        remaining = max(deadline - time.monotonic(), 0.001)
+        signal.setitimer(signal.ITIMER_REAL, ANSWER_TIMEOUT if remaining > 2 * ANSWER_TIMEOUT else remaining)
+
+    def on_alarm(*_: object) -> None:
+        if time.monotonic() >= deadline:
+            raise ContainmentError(
+                f"Session {session.name} was not idle within {format_duration(seconds)}.",
+                f"It goes on. See what it is doing with: containment peek {session.name}",
+                TIMED_OUT,
+            )
+        with contextlib.suppress(NotRunning, client.NoTerminal):
+            client.peek(session)  # raises if the host is suspended, which would leave it working for ever
+        set_alarm()
+
+    signal.signal(signal.SIGALRM, on_alarm)  # it ends any wait, also one for a stuck supervisor
+    set_alarm()
     try:
         activity = session.wait()
     finally:

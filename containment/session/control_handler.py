@@ -194,6 +194,7 @@ class ControlHandler:
         if not self.is_frozen:
             self.is_frozen = True
             await self._sandbox.freeze()
+            self.tracker.set_frozen(True)
             self._emit(Event.FREEZE, by=by)
         await self._registry.revoke_all("frozen", by=by)
 
@@ -202,6 +203,7 @@ class ControlHandler:
             await self._hatches.open_standing_grants()
             await self._sandbox.thaw()
             self.is_frozen = False
+            self.tracker.set_frozen(False)
             self._emit(Event.THAW, by=by)
 
     async def _copy_in(self, name: str, content: bytes) -> str:

@@ -7,8 +7,9 @@ import signal
 import pytest
 
 from containment.inside import procfs
+from containment.session.handle import Session
 from tests.support.installation import Installation
-from tests.support.person import PROJECT, eventually
+from tests.support.person import PROJECT, eventually, listener_of
 from tests.support.terminal import Terminal
 
 
@@ -79,3 +80,14 @@ def test_a_later_run_without_a_terminal_has_no_socket_for_one(person, probe):
     person.containment("stop", "probe")
     person.inside("probe", "true")
     assert not (probe.folder / "terminal.sock").exists()
+
+
+def test_wait_ends_for_a_frozen_session_and_for_a_suspended_host(as_person):
+    as_person.detach("box", "sh", "-c", "stty raw; yes")
+    session = Session("box")
+    session.freeze(by="test")
+    assert as_person.wait("box") == "needs-you"
+    session.thaw(by="test")
+    eventually(lambda: session.status()["activity"] == "working")
+    os.kill(listener_of(session.folder.terminal), signal.SIGSTOP)
+    assert "terminal host is suspended" in as_person.containment("wait", "box", status=125).stderr

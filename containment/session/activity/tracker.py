@@ -56,7 +56,7 @@ class ActivityTracker:
         self._is_turn = False  # whether the present work follows a prompt, unlike loading
         self._is_asking = False  # whether the agent's own prompt has shown for long enough
         self._screen_changed = 0.0
-        self._is_running = False
+        self._is_running = self._is_frozen = False
         self._timer: asyncio.TimerHandle | None = None
         self._changed = asyncio.Event()
         self._journalled: Activity | None = None
@@ -80,10 +80,15 @@ class ActivityTracker:
             self._alert("ended", f"It was stopped at a limit: {ending.reason}.")
 
     async def wait_until_not_working(self) -> Activity:
-        while self.activity is Activity.WORKING or not self._is_running:
+        """A frozen session keeps its activity, but only the person can let it go on."""
+        while (self.activity is Activity.WORKING and not self._is_frozen) or not self._is_running:
             self._changed.clear()
             await self._changed.wait()
-        return self.activity
+        return Activity.NEEDS_YOU if self._is_frozen else self.activity
+
+    def set_frozen(self, is_frozen: bool) -> None:
+        self._is_frozen = is_frozen
+        self._changed.set()
 
     def set_viewers(self, attached: bool, in_view: bool) -> None:
         if attached != self.is_attached:

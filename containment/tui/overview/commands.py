@@ -49,7 +49,7 @@ class SessionCommands:
         elif summary.has_terminal:
             self._app.open_session(summary.name)
         else:
-            words = f"{summary.name} was started with `containment run`, so its output goes to its caller."
+            words = f"`run`, `exec` or an older containment started {summary.name}, and has its output."
             self._app.notify(words, title="There is no screen to open")
 
     def explain_no_requests(self, summary: SessionSummary) -> None:
