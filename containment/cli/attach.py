@@ -28,7 +28,7 @@ def run_attached(name: str | None) -> int:
     with ThreadPoolExecutor(1) as pool:  # the scrollback comes while Textual is imported
         link = pool.submit(_connect, name) if name else None
         with importing():
-            from containment.tui.app import run_sessions
+            from containment.tui.running import run_sessions
 
             if not name:  # it is needed at once, and loads faster here
                 import containment.tui.overview.screen  # noqa: F401

@@ -31,7 +31,7 @@ from containment.tui.layout import pane_size
 from containment.workspace.store import Store
 
 if TYPE_CHECKING:
-    from containment.tui.app import Detached
+    from containment.tui.running import Detached
 
 _MAX_LISTED = 10
 _UNSEEN_SIZE = 120, 40  # of a session that is started with no terminal
@@ -45,7 +45,7 @@ def run_in_tui(request: StartRequest) -> int:
     request = dataclasses.replace(request, size=size, has_tui=True, at_terminal=True, starts_in_view=True)
     attachment, host = launch(request), HostProcess()
     with importing():
-        from containment.tui.app import run_sessions  # late: its 120 ms pass while the sandbox is built
+        from containment.tui.running import run_sessions  # late: its 120 ms pass as the sandbox is built
 
     link = host.take_over(_started(attachment, request), size)
     return after_tui(link.name, run_sessions(link, is_new=True), read_only=request.policy.read_only)

@@ -6,9 +6,9 @@ from containment.cli.common import tell
 from containment.errors import ContainmentError
 from containment.session.handle import Session
 from containment.session.terminal_host.process import HostProcess
-from containment.tui.app import run_sessions
 from containment.tui.driver import window_size
 from containment.tui.layout import pane_size
+from containment.tui.running import run_sessions
 
 if __name__ == "__main__":
     host, size = HostProcess(), pane_size(*window_size())
