@@ -53,6 +53,8 @@ class RawDriver(Driver):
         self._expiry: asyncio.TimerHandle | None = None
         self._query_timer: asyncio.TimerHandle | None = None
         self._active = self._is_delivering = self._is_stale = False
+        self._awaits_answer = self.answers_queries = False
+        self.reads = 0
         self._raw: list[Any] = []
         self._original: list[Any] = []
         self._on_termination = signal.getsignal(signal.SIGTERM)
@@ -179,6 +181,7 @@ class RawDriver(Driver):
         except OSError:
             data = b""
         if data:
+            self.reads += 1
             self._deliver(self._tokenizer.feed(data))
         else:
             self.disable_input()
@@ -213,13 +216,15 @@ class RawDriver(Driver):
     def _query(self, questions: str) -> None:
         if not self._query_timer:
             self._query_timer = self._event_loop.call_later(_QUERY_TIMEOUT, self._answered)
+            self._awaits_answer = True
             self.send(questions + outer.ASK_LAST)
 
     def _learn(self, reply: bytes) -> None:
         self._base.traits.learn(reply)
         if reply.startswith(_NEW_SCHEME):
             self._query(outer.ASK_COLOURS)
-        elif reply.startswith(b"\x1b[?") and reply.endswith(b"c"):
+        elif reply.startswith(b"\x1b[?") and reply.endswith(b"c") and self._awaits_answer:
+            self._awaits_answer, self.answers_queries = False, True
             self._answered()
 
     def _answered(self) -> None:

@@ -2,10 +2,11 @@
 
 from textual.app import ComposeResult
 
+from containment.session.views import Activity
 from containment.terminal.keys import Key
 from containment.terminal.tokenizer import Focus, Token
 from containment.text import counted
-from containment.tui import status
+from containment.tui import presence, status
 from containment.tui.attached import AttachedApp
 from containment.tui.command_view import CommandView
 from containment.tui.driver import window_size
@@ -46,6 +47,12 @@ class FrontApp(AttachedApp):
     def on_mount(self) -> None:
         self._is_composed = True
         self._show_around_pane()
+        check = presence.PresenceCheck(self).check
+        self.set_interval(presence.INTERVAL, lambda: check(self._is_front_working))
+
+    @property
+    def _is_front_working(self) -> bool:
+        return bool(self.front and self.front.snapshot.status.get("activity") == Activity.WORKING)
 
     def on_resize(self) -> None:
         self.arrange()

@@ -91,3 +91,25 @@ def test_wait_ends_for_a_frozen_session_and_for_a_suspended_host(as_person):
     eventually(lambda: session.status()["activity"] == "working")
     os.kill(listener_of(session.folder.terminal), signal.SIGSTOP)
     assert "terminal host is suspended" in as_person.containment("wait", "box", status=125).stderr
+
+
+@pytest.mark.slow
+def test_a_terminal_that_stops_answering_is_out_of_view_until_it_answers_again(person):
+    lost, back = "\x1b[O", "\x1b[I"
+    script = r"stty raw -echo; printf '\033[?1004h'; while sleep 0.2; do date +%N; done & exec cat > heard"
+    person.detach("box", "sh", "-c", script)
+
+    def heard():
+        return person.inside("box", "cat heard").stdout
+
+    with Terminal(person, "attach", "box") as terminal:
+        terminal.wait_until(lambda: terminal.output.count(b"\x1b[c") > 1, "a question after the first")
+        assert lost not in heard()
+        terminal.is_mute = True
+        eventually(lambda: heard().endswith(lost))
+        asking = person.start("exec", "box", "--", "containment", "request", "net", "a.test")
+        eventually(lambda: person.log("box", "alert"))
+        person.containment("deny", "box", person.json("requests", "box")[0]["id"])
+        asking.wait(60)
+        terminal.is_mute = False
+        eventually(lambda: heard().endswith(lost + back))

@@ -45,6 +45,7 @@ class Terminal:
         self.output = bytearray()  # every byte that the command wrote
         self._lock = threading.RLock()
         self._closing = False
+        self.is_mute = False  # whether it leaves queries unanswered
         self._emulator = Emulator(*size, reply=self._answer)
         self._emulator.set_traits(traits)
         self._reader = threading.Thread(target=self._read, daemon=True)
@@ -84,7 +85,8 @@ class Terminal:
 
     def _answer(self, data):
         with contextlib.suppress(OSError):
-            os.write(self.process.child_fd, data)
+            if not self.is_mute:
+                os.write(self.process.child_fd, data)
 
     # Hands
 
