@@ -1,4 +1,5 @@
 import os
+import signal
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -20,6 +21,8 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     network.isolate()
+    if signal.getsignal(signal.SIGHUP) is signal.SIG_IGN:  # under `nohup`, which `run` would honour
+        signal.signal(signal.SIGHUP, lambda *_: None)
 
 
 def pytest_make_parametrize_id(val, argname):

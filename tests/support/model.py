@@ -114,7 +114,7 @@ class Model(HttpServer):
                 first, *_, last = _responses("", body, "")
                 events = [first, last | {"response": last["response"] | {"output": []}}]
             else:
-                events = _responses(self._next_step(earlier), body, "")
+                events = _responses(self._next_step(body | {"earlier": earlier}), body, "")
             for event in events:
                 socket.send(event)
 
