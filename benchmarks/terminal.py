@@ -137,7 +137,7 @@ def measure_plain(opened):
         busy = window.echo(KEYS[60:])
         window.time_to("f", "DOWNLOADING")
         window.time_to("g", "FINISHED")  # to fill the scrollback
-        return quiet, busy, idle, peak_megabytes(pids[0]), peak_megabytes(pids[-1])
+        return quiet, busy, idle, sum(map(peak_megabytes, pids))
 
 
 def measure_opencode(opened):
@@ -161,8 +161,7 @@ def compare_plain(person, server):
             ("key to echo, idle (p50, ms)", "ratio ≤ 3"),
             ("the same, with output and a download", "ratio ≤ 3"),
             ("idle CPU (%)", "< 0.5"),
-            ("peak memory of the TUI (MB)", "< 100"),
-            ("peak memory of the terminal host (MB)", ""),
+            ("peak memory of TUI and terminal host (MB)", "< 100"),
         )
     ):
         report(name, ours[index], theirs[index], target)
