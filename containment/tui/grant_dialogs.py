@@ -77,7 +77,7 @@ class GrantDialogs:
             self._always_allow(request)
         elif action == "raise-budget":
             self._submit(partial(self._session.approve, request["id"], None, by=BY))
-        elif action == "raise-budget-typed":
+        elif action == "budget-typed":
             self._ask_budget(request)
         elif action == "deny-note":
             body = [subject(request), BLANK, text("The agent will read this.", "dim")]

@@ -64,7 +64,7 @@ SESSION_ACTIONS = (
     Action("approve-typed", APPROVALS, "t", "other time", "Approve or extend for a time that you type"),
     Action("always-allow", APPROVALS, "A", "always…", "Always allow this host, or its downloads"),
     Action("raise-budget", APPROVALS, "5", "raise it", "Raise a spent budget to the amount offered"),
-    Action("raise-budget-typed", APPROVALS, "b", "other amount", "Raise it to an amount that you type"),
+    Action("budget-typed", APPROVALS, "b", "other amount", "Raise it to an amount that you type"),
     Action("deny", APPROVALS, "x", "deny", "Deny"),
     Action("deny-note", APPROVALS, "m", "deny with note", "Deny, with a note to the agent"),
     Action("deny-session", APPROVALS, "X", "deny for session", "Deny for the rest of the session"),
@@ -142,7 +142,7 @@ _OTHER_KEYS = {
     "previous": "{",
     "detach": "Q",
     "raise-budget": "6",
-    "raise-budget-typed": "B",
+    "budget-typed": "B",
 }
 _LABELS = {"escape": "Esc", "up": "↑", "down": "↓", "left": "←", "right": "→"}
 _LABELS |= {"pageup": "PgUp", "pagedown": "PgDn"}

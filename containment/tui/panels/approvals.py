@@ -95,7 +95,7 @@ class ApprovalsPanel(Panel[str]):
     def actions(self) -> list[list[str]]:
         if request := self._requests.get(self.chosen or ""):
             if request["kind"] == BUDGET:
-                return [["raise-budget", "raise-budget-typed"], ["deny", "deny-session"]]
+                return [["raise-budget", "budget-typed"], ["deny", "deny-session"]]
             once = ["approve-once"] if request["kind"] in _ONCE else []
             always = ["always-allow"] if request["kind"] == Kind.NET else []
             longer = ["approve-session", "approve-typed", *always]
