@@ -1,9 +1,11 @@
 """The terminal host of a real session, as its viewers see it on the socket."""
 
+import asyncio
 import contextlib
 import os
 import re
 import signal
+import socket
 from pathlib import Path
 
 import pytest
@@ -12,7 +14,8 @@ from containment.inside.channel import Channel
 from containment.inside.messages import BadMessage
 from containment.session import control
 from containment.session.messages import ApproveRequest, CommandEnded, ResizeCommand
-from containment.session.terminal_host import messages
+from containment.session.terminal_host import messages, viewers
+from containment.session.terminal_host.message_stream import MessageStream
 from containment.terminal import snapshots
 from containment.terminal.emulator import Emulator
 from containment.terminal.outer import Traits
@@ -123,20 +126,35 @@ def test_a_viewer_that_reads_nothing_holds_nobody_up_and_then_catches_up(probe, 
     assert stuck.emulator.position[0] > 5000
 
 
-def test_costly_output_is_kept_from_viewers_and_a_hidden_one_catches_up_when_shown(probe, view):
-    shown, hidden = view(probe), view(probe)
-    shown.send(messages.ShowView((120, 40), True))
-    probe.say("cheap")
-    hidden.wait_for("cheap")
+def test_a_hidden_viewer_catches_up_with_costly_output_when_it_is_shown(probe, view):
+    hidden = view(probe)
     flood = "世\x1b[65535b".encode() * 3000
     probe.say(flood + b"\r\nfinished")
-    shown.wait_for("finished")
-    assert shown.output < len(flood) / 2
+    probe.wait_for("finished")
     hidden.send(messages.ShowView((120, 40), True))
     hidden.wait_for("finished")
-    assert len(hidden.screens) == 2 and hidden.output < len(flood) / 2
+    assert hidden.output < len(flood)
     probe.say(" and on")
     hidden.wait_for("finished and on")
+
+
+def test_what_a_viewer_is_sent_follows_the_cost_of_the_output():
+    async def sent_for(size, *costs):
+        ours, theirs = socket.socketpair()
+        stream = MessageStream(Channel(ours, messages.TO_HOST), print, print)
+        viewer = viewers.Viewer(stream, Emulator(9, 2))
+        viewer.snapshots = snapshots.FORMAT
+        viewer.send_screen()
+        viewer.show(size, True)
+        for cost in costs:
+            viewer.follow(messages.output_line(b"x"), cost)
+        viewer.show((9, 2), True)
+        stream.close()
+        with contextlib.closing(Channel(theirs, messages.FROM_HOST)) as channel:
+            return [message.method for message in iter(channel.receive, None)][1:]
+
+    assert asyncio.run(sent_for((9, 2), 0, 1, 1, 0)) == ["output", "screen", "screen", "output"]
+    assert asyncio.run(sent_for(None, 0, 1, 1, 0)) == ["output", "screen"]
 
 
 def test_a_viewer_that_comes_in_the_middle_of_an_endless_sequence_never_shows_it(probe, view):
