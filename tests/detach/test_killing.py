@@ -47,11 +47,11 @@ def test_killing_one_process_loses_no_work_and_leaves_no_orphan(person, victim):
     folder, marker = person.state / "sessions/box", odd_number()
     with Terminal(person, "--name", "box", "sh") as terminal:
         terminal.wait_for("box")
-        terminal.type(f"echo first > made; setsid sleep {marker} & echo $((6 * 7))\r")
-        terminal.wait_for("42")
+        terminal.type(f"echo first > made; setsid sleep {marker} & echo is $((6 * 7))\r")
+        terminal.wait_for("is 42")
         assert "+first" in person.containment("diff", "box").stdout
-        terminal.type("echo last >> made; echo $((6 * 9))\r")
-        terminal.wait_for("54")
+        terminal.type("echo last >> made; echo is $((6 * 9))\r")
+        terminal.wait_for("is 54")
 
         tui, family = terminal.process.pid, procfs.descendants(terminal.process.pid)
         agent = procfs.parent_of(eventually(lambda: processes_with(marker))[0])
@@ -72,8 +72,8 @@ def test_killing_one_process_loses_no_work_and_leaves_no_orphan(person, victim):
         os.kill(pid, signal.SIGKILL)
 
         if VICTIMS[victim]:
-            person.containment("send", "box", "echo $((6 * 11))")
-            eventually(lambda: "66" in person.peek("box"))
+            person.containment("send", "box", "echo is $((6 * 11))")
+            eventually(lambda: "is 66" in person.peek("box"))
             person.containment("stop", "box")
         eventually(lambda: person.states() == {"box": "kept"})
         if victim in ("terminal host", "supervisor"):
