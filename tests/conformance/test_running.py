@@ -126,6 +126,11 @@ def test_a_detached_session_is_driven_from_outside_alone_and_ends_with_its_termi
     folder = person.state / "sessions/box"
     person.containment("send", "box", f"echo precious > made; sync made; sleep {marker} & stty size")
     eventually(lambda: "40 120" in person.peek("box"))
+    with Terminal(person, "attach", "box", size=(100, 30)) as terminal:
+        terminal.wait_for("40 120")
+        terminal.type("until stty size | grep '29 1.0'; do sleep 0.1; done\r")
+        terminal.wait_for("29 100")
+    assert person.wait("box") == "idle"
 
     reach = f"import os, socket; os.chdir({str(folder)!r}); "
     reach += "socket.socket(socket.AF_UNIX).connect('terminal.sock')"
