@@ -69,7 +69,7 @@ def test_an_attached_tui_outlasts_its_installation(person):
     with installed.in_use(), Terminal(person, "attach", "box", program=installed.command) as terminal:
         terminal.wait_for("bwrap")
         eventually(lambda: len([it for it in person.state.glob("code/*") if "draft" not in it.name]) == 2)
-        shutil.rmtree(installed.package)
+        installed.delete(installed.package)
         terminal.type("\r")
         terminal.wait_for("keep for later", "made = 1")
         terminal.type("q")

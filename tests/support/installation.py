@@ -4,6 +4,7 @@ import contextlib
 import shutil
 import sys
 import sysconfig
+import tempfile
 from pathlib import Path
 from unittest import mock
 
@@ -33,5 +34,6 @@ class Installation:
         ):
             yield
 
-    def delete(self):
-        shutil.rmtree(self.root)
+    def delete(self, part=None):
+        """By moving it away, since a process may be writing its bytecode there."""
+        (part or self.root).rename(tempfile.mkdtemp(dir=self._person.root))
