@@ -103,7 +103,7 @@ def test_the_tui_reaches_the_review_after_the_package_is_deleted(person):
     script = "echo ready-$((6 * 7)); read _; echo 'made = 1' > made.py"
     with installed.in_use(), Terminal(person, "sh", "-c", script, program=installed.command) as terminal:
         terminal.wait_for("ready-42")
-        shutil.rmtree(installed.package)
+        installed.delete(installed.package)
         terminal.type("\r")
         terminal.wait_for("keep for later", "made = 1")
         assert "theme" not in terminal.screen
