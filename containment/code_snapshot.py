@@ -15,8 +15,9 @@ import os
 import shutil
 import sys
 from collections.abc import Iterator
-from importlib.machinery import ModuleSpec
+from importlib.machinery import ModuleSpec, SourceFileLoader
 from pathlib import Path
+from types import CodeType
 from typing import NamedTuple
 
 from containment.directories import PACKAGE, state_directory
@@ -39,6 +40,20 @@ class _InstalledFile(NamedTuple):
         return cls(path, status.st_size, status.st_ctime_ns)
 
 
+class _InstalledLoader(SourceFileLoader):
+    """Loads an installed file, or its copy if the file goes between being found and being read."""
+
+    def __init__(self, name: str, installed: str, copy: Path) -> None:
+        super().__init__(name, installed)
+        self._copy = copy
+
+    def get_code(self, fullname: str | None = None) -> CodeType | None:
+        try:
+            return super().get_code(self.name)
+        except FileNotFoundError:
+            return SourceFileLoader(self.name, str(self._copy)).get_code(self.name)
+
+
 class _SnapshotFinder:
     """Imports each module from the installation, or from the copy if it has changed since."""
 
@@ -52,7 +67,8 @@ class _SnapshotFinder:
             if file := self._files.get(path):
                 with contextlib.suppress(OSError):
                     if _InstalledFile.at(file.installed) == file:
-                        return importlib.util.spec_from_file_location(name, file.installed)
+                        loader = _InstalledLoader(name, file.installed, self.folder / path)
+                        return importlib.util.spec_from_file_location(name, file.installed, loader=loader)
                 return importlib.util.spec_from_file_location(name, self.folder / path)
         return None
 

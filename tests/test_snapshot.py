@@ -109,3 +109,14 @@ def test_the_tui_reaches_the_review_after_the_package_is_deleted(person):
         assert "theme" not in terminal.screen
         terminal.type("q")
         assert terminal.wait_for_exit() == 0
+
+
+def test_a_module_that_goes_just_after_it_was_found_comes_from_the_copy(person):
+    installed = Installation(person)
+    script = (
+        "import importlib.util as util, os; from containment import code_snapshot; code_snapshot.pin()\n"
+        "spec = util.find_spec('containment.units'); os.unlink(spec.origin)\n"
+        "spec.loader.exec_module(units := util.module_from_spec(spec)); print(units.parse_duration('2m'))"
+    )
+    with installed.in_use():
+        assert float(person.call(installed.command[0], "-c", script).stdout) == 120
