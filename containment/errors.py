@@ -39,7 +39,9 @@ class ContainmentError(Exception):
         return self.fix == _FREE_SPACE
 
     @classmethod
-    def of(cls, error: OSError) -> "ContainmentError":
+    def of(cls, error: "ContainmentError | OSError") -> "ContainmentError":
+        if isinstance(error, ContainmentError):
+            return error
         place = f": {error.filename}" if error.filename else ""
         fix = _FIXES.get(error.errno or 0, "`containment doctor` checks this machine.")
         return cls(f"{error.strerror or error}{place}.", fix)

@@ -211,7 +211,7 @@ class Failure(Message, method="error"):
 
     @classmethod
     def of(cls, error: ContainmentError | OSError) -> Self:
-        known = error if isinstance(error, ContainmentError) else ContainmentError.of(error)
+        known = ContainmentError.of(error)
         return cls(known.cause, known.fix, known.status)
 
     def to_error(self) -> ContainmentError:

@@ -21,6 +21,7 @@ LEAVE = (
 ASK_COLOURS = "\x1b]10;?\x1b\\\x1b]11;?\x1b\\" + "".join(f"\x1b]4;{index};?\x1b\\" for index in range(16))
 ASK_FEATURES = "\x1b[?u\x1b[?2026$p\x1b[?2027$p\x1b[16t"
 ASK_LAST = "\x1b[c"  # every terminal answers this, so its answer says that no other will follow
+BRACKETED_PASTE = 2004
 SYNCHRONIZED = 2026  # the mode in which a terminal holds back its drawing until a frame is complete
 
 _COLOUR = re.compile(rb"\x1b\](10|11|4;\d{1,2});rgba?:([0-9a-f]{1,4})/([0-9a-f]{1,4})/([0-9a-f]{1,4})", re.I)

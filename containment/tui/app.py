@@ -282,4 +282,4 @@ def _connect(name: str) -> Link | ContainmentError:
     try:
         return HostLink.connect(Session(name))
     except (ContainmentError, OSError) as error:
-        return ContainmentError.of(error) if isinstance(error, OSError) else error
+        return ContainmentError.of(error)

@@ -117,7 +117,7 @@ class BaseApp(AdaptedApp[Result], inherit_bindings=False):
             try:
                 self.call_on_loop(then, work())
             except (ContainmentError, OSError) as error:
-                shown = ContainmentError.of(error) if isinstance(error, OSError) else error
+                shown = ContainmentError.of(error)
                 self.call_on_loop(lambda: self.notify(str(shown), title=about, severity="error", timeout=10))
             except Exception as error:
                 self.call_on_loop(self.crash, error)

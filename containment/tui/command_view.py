@@ -10,6 +10,7 @@ from containment.session.handle import Session
 from containment.session.links import Link
 from containment.terminal import tokenizer
 from containment.terminal.keys import Key
+from containment.terminal.outer import BRACKETED_PASTE
 from containment.text import JOINERS, counted, plain
 from containment.tui.dialog import Question
 from containment.tui.effects import EffectForwarder
@@ -20,7 +21,7 @@ from containment.tui.pointer import Pointer
 if TYPE_CHECKING:
     from containment.tui.attached import AttachedApp
 
-_FOCUS_EVENTS, _BRACKETED_PASTE = 1004, 2004
+_FOCUS_EVENTS = 1004
 _SIGCONT_DELAY = 0.3
 _LAST_LINES = 1000
 
@@ -129,12 +130,12 @@ class CommandView:
     def _send_paste(self, data: bytes) -> None:
         self.pointer.return_to_prompt()
         bracketed = tokenizer.PASTE_START + data + tokenizer.PASTE_END
-        self._send(bracketed if self.emulator.mode(_BRACKETED_PASTE) else data)
+        self._send(bracketed if self.emulator.mode(BRACKETED_PASTE) else data)
 
     def paste_text(self, words: str) -> None:
         """Paste text into the agent's prompt, without submitting it."""
         words = plain(words, keep="\n\t")
-        bracketed = self.emulator.mode(_BRACKETED_PASTE)
+        bracketed = self.emulator.mode(BRACKETED_PASTE)
         self._send_paste((words.replace("\n", "\r") if bracketed else " ".join(words.split())).encode())
 
     def _offer(self, question: Question) -> None:

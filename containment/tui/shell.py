@@ -42,7 +42,7 @@ class SessionShell:
             attachment = self._session.exec([shell()], size)
             attachment.wait_until_started()
         except (ContainmentError, OSError) as error:
-            return ContainmentError.of(error) if isinstance(error, OSError) else error
+            return ContainmentError.of(error)
         return attachment
 
     def _started(self, started: Attachment | ContainmentError, size: tuple[int, int]) -> None:

@@ -28,7 +28,7 @@ def wait_behind(
         try:
             value = work()
         except (ContainmentError, OSError) as error:
-            words = str(ContainmentError.of(error) if isinstance(error, OSError) else error)
+            words = str(ContainmentError.of(error))
             notice = partial(app.notify, words, title=f"{doing} did not work", severity="error", timeout=15)
             return partial(dialog.ask, failure(words)), notice
         return partial(then, value), partial(late, value)

@@ -5,9 +5,10 @@ import contextlib
 from collections.abc import Callable
 
 from containment.errors import ContainmentError
-from containment.session.terminal_host.watcher import BRACKETED_PASTE, ScreenWatcher
+from containment.session.terminal_host.watcher import ScreenWatcher
 from containment.session.views import Activity
 from containment.terminal.emulator import Emulator
+from containment.terminal.outer import BRACKETED_PASTE
 from containment.terminal.stream import PtyStream
 from containment.terminal.tokenizer import PASTE_END, PASTE_START
 

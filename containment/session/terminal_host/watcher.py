@@ -16,8 +16,8 @@ from containment.session.messages import ScreenReport
 from containment.session.terminal_host.signs import SignMatcher
 from containment.session.views import Activity
 from containment.terminal.emulator import Emulator
+from containment.terminal.outer import BRACKETED_PASTE
 
-BRACKETED_PASTE = 2004
 _LOCAL_FLAGS = 3
 _IN_TURN = Activity.WORKING, Activity.NEEDS_YOU
 
