@@ -34,7 +34,9 @@ class Event(StrEnum):
     SPEND = "spend"
     TITLE = "title"  # text, from the first prompt
 
-    REQUEST = "request"  # id, kind, target, reason (the agent's words), detail, process, seconds, warnings[]
+    # id, kind, target, reason (the agent's words), detail, process, seconds, warnings[]; contents[], if any
+    REQUEST = "request"
+    PREPARE = "prepare"  # kind, target, phase (start, end): the slow step between a yes and its grant
     DECISION = "decision"  # request, kind, target, approved, by, note
     GRANT = "grant"  # id, kind, target, seconds (null: the session), once, request, by, usage
     EXTEND = "extend"  # id, seconds, by

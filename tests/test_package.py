@@ -65,7 +65,7 @@ def test_version_and_completion_in_bash(person):
         try rev; try merge ""; try run --level h; try grant feature p; try --off
     """
     said = person.call("bash", "-c", script).stdout
-    assert said.splitlines() == ["review revoke", "feature", "hardened", "publish path", "--offline"]
+    assert said.splitlines() == ["review revoke", "feature", "hardened", "publish path package", "--offline"]
 
 
 def imports_of(path):

@@ -23,6 +23,9 @@ _KIND_HELP = {
     Kind.PATH: "see a file or folder of yours; read-only without :rw",
     Kind.CREDENTIAL: "use a credential that your settings give only on request",
     Kind.COMMAND: "run this command once on this machine, outside the sandbox",
+    Kind.PACKAGE: "use a system package, read-only; nothing is installed on this machine",
+    Kind.SERVICE: "reach a service of the project's Compose file, which has no way out",
+    Kind.INSTALL_SCRIPT: "run the install script of this version of a package, in the sandbox",
 }
 
 
@@ -142,7 +145,7 @@ def deny_command(arguments: Namespace) -> None:
 
 
 def grant_arguments(parser: CliParser) -> None:
-    kinds = (f"  {f'{kind} {TARGET_FORMS[kind]}':<19}{_KIND_HELP[kind]}" for kind in Kind)
+    kinds = (f"  {f'{kind} {TARGET_FORMS[kind]}':<29}{_KIND_HELP[kind]}" for kind in Kind)
     parser.epilog = "kinds:\n" + "\n".join(kinds)
     parser.epilog += "\n\nPut -- before a command that has a --for or --yes of its own."
     parser.usage = "containment grant NAME KIND TARGET [--for TIME] [--yes]"

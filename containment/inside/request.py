@@ -49,6 +49,10 @@ _KINDS = """kinds:
   path PATH[:rw]     a host file or folder, under /grants; prints where
   credential NAME    a named credential, such as github
   command ARGV…      run exactly this on the host, once; prints its output and exits with its status
+  package NAME       a system package, as apt or dnf names it; its files appear here, read-only
+  service NAME       a service of the project's Compose file, under its name and on localhost
+  install-script NAME@VERSION
+                     where install scripts are off, run that package's
 
 It waits for the answer: exit 0 if granted, 1 if not. If you give up, the request stays; ask again later."""
 

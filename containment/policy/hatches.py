@@ -23,6 +23,9 @@ class Kind(StrEnum):
     PATH = "path"
     CREDENTIAL = "credential"
     COMMAND = "command"
+    PACKAGE = "package"
+    SERVICE = "service"
+    INSTALL_SCRIPT = "install-script"
 
 
 # The kind of a request for a larger budget. It is no member, so that no agent, flag or setting can name it.
@@ -36,6 +39,23 @@ TARGET_FORMS = {
     Kind.PATH: "PATH[:rw]",
     Kind.CREDENTIAL: "NAME",
     Kind.COMMAND: "ARGV…",
+    Kind.PACKAGE: "NAME",
+    Kind.SERVICE: "NAME",
+    Kind.INSTALL_SCRIPT: "NAME@VERSION",
+}
+# These open no way out, so they last for the session unless a time is given, and come back after a resume.
+KEPT_KINDS = (Kind.PACKAGE, Kind.INSTALL_SCRIPT)
+# These may be granted at every start in one project, and a check of its work gets them too.
+PROJECT_KINDS = (*KEPT_KINDS, Kind.SERVICE)
+
+# No tool can read one of these as an option, a path or a pattern. To apt, a final "-" means "remove".
+_NAMES = {
+    Kind.PACKAGE: (r"(?!.*(\.deb|\.rpm|-)$)[A-Za-z0-9][A-Za-z0-9+._-]{0,127}", "ffmpeg"),
+    Kind.SERVICE: (r"[A-Za-z0-9][A-Za-z0-9._-]{0,62}", "db"),
+    Kind.INSTALL_SCRIPT: (
+        r"(@[A-Za-z0-9][A-Za-z0-9._-]{0,99}/)?[A-Za-z0-9][A-Za-z0-9._-]{0,213}@[0-9][A-Za-z0-9.+!_-]{0,99}",
+        "esbuild@0.21.5",
+    ),
 }
 
 
@@ -71,11 +91,23 @@ def canonical_target(kind: Kind, text: str) -> str:
         return str(net_pattern(text))
     if kind in (Kind.HOST_PORT, Kind.PUBLISH):
         return str(parse_port(text.strip()))
+    if kind in _NAMES:
+        return _checked_name(kind, text.strip())
     if kind is Kind.COMMAND:
         try:
             return shlex.join(shlex.split(text))
         except ValueError as error:
             raise ContainmentError(f"That command cannot be read: {error}.", "Close its quotes.") from None
+    return text
+
+
+def _checked_name(kind: Kind, text: str) -> str:
+    pattern, example = _NAMES[kind]
+    if not re.fullmatch(pattern, text):
+        raise ContainmentError(
+            f"{text[:80]!r} is not a name that `{kind} {TARGET_FORMS[kind]}` takes.",
+            f"Give one name, with no option or path, as in: {kind} {example}",
+        )
     return text
 
 
@@ -93,7 +125,8 @@ def split_access(target: str) -> tuple[str, bool]:
 def parse_grant(text: str) -> LaunchGrant:
     """Parse `KIND[=TARGET][@TIME]`. After the last @, a time is "session" or starts with a digit."""
     rest, at, time = text.rpartition("@")
-    if not at or not (time == "session" or re.fullmatch(r"[0-9][0-9a-zA-Z. ]*", time)):
+    is_version = re.fullmatch(rf"\s*{Kind.INSTALL_SCRIPT}\s*=\s*@?[^@]*", rest, re.IGNORECASE)
+    if not at or is_version or not (time == "session" or re.fullmatch(r"[0-9][0-9a-zA-Z. ]*", time)):
         rest, time = text, "session"
     kind_text, _, target = rest.partition("=")
     kind = parse_kind(kind_text)

@@ -8,6 +8,7 @@ _STRICT = {
     "ptrace": False,
     "full_history": False,
     "install_scripts": False,
+    "min_package_age": 7 * 86400,
     "network.allow": (),
     "network.downloads": False,
     "network.judge_indirect": True,
@@ -16,7 +17,8 @@ _STRICT = {
 LEVELS: dict[str, dict[str, Any]] = {
     "standard": {},
     "hardened": _STRICT | {"read_only": True, "hatches.kinds": frozenset()},
-    "paranoid": _STRICT | {"own_kernel": True, "hold_output": True, "hatches.kinds": frozenset({Kind.NET})},
+    "paranoid": _STRICT
+    | {"own_kernel": True, "hold_output": True, "hatches.kinds": frozenset({Kind.NET, Kind.INSTALL_SCRIPT})},
 }
 
 OFFLINE: dict[str, Any] = {

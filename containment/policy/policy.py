@@ -66,6 +66,7 @@ class Policy:
     alert_command: tuple[str, ...] = ()  # a host command, run for each alert
     desktop_alerts: bool = True
     check: tuple[str, ...] = ()  # the project's tests, for `containment check`
+    min_package_age: float = 0  # seconds; package managers are told to pass over younger versions
 
     @property
     def capabilities(self) -> Capabilities:

@@ -75,6 +75,7 @@ SETTINGS = {
     "carry": Setting(list_of(values.project_pattern), (), merge=_both),
     "mounts": Setting(list_of(values.mount), (), merge=_both),
     "install_scripts": Setting(boolean, True, operator.and_),
+    "min_package_age": Setting(values.age, 0, max),
     "hold_output": Setting(boolean, False, operator.or_),
     "env": Setting(values.variables, {}, merge=operator.or_),
     "credentials": Setting(network_values.credentials, {}, merge=operator.or_, personal=True),

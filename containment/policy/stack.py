@@ -111,6 +111,7 @@ class SettingsStack:
             alert_command=get("alerts.command"),
             desktop_alerts=get("alerts.desktop"),
             check=get("check"),
+            min_package_age=get("min_package_age"),
         )
 
 

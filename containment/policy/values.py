@@ -206,6 +206,16 @@ def duration(value: object, source: ValueSource) -> float:
     return parse_duration(str(value))
 
 
+def age(value: object, source: ValueSource) -> float:
+    """A time, or 0 for none. A bare number is refused: package managers count in days, minutes or seconds."""
+    written = str(value).strip().lower()
+    if written in ("0", "false", "off"):
+        return 0
+    if not written[-1:].isalpha():
+        raise invalid(value, "an age", 'Write it with a unit, as "7d" or "36h", or 0 for none.')
+    return parse_duration(written)
+
+
 def processes(value: object, source: ValueSource) -> int:
     written = str(value).strip()
     if not re.fullmatch(r"[0-9]{1,7}", written) or not 0 < int(written) <= 1 << 22:

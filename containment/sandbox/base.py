@@ -113,6 +113,13 @@ class Sandbox(ABC):
     async def close(self) -> None:
         """End every process inside, and return when all are gone."""
 
+    async def show_layers(self, layers: Sequence[Path]) -> None:
+        """Show exactly these folders of unpacked packages among the system's files, read-only.
+
+        The system's own files win. Once a layer is left out, nothing inside can use it any longer.
+        """
+        raise ContainmentError("This backend cannot add a package.", "Install it on this machine instead.")
+
     def usage(self) -> Usage | None:
         """Measure resource use. Called in a worker thread, 1 to 5 times a second and once at the end."""
         return None

@@ -81,7 +81,7 @@ class ControlHandler:
             case messages.ListGrants():
                 return [self._view_grant(grant) for grant in registry.grants.values() if grant.is_open]
             case messages.PreviewGrant():
-                return self._preview(call.kind, call.target)
+                return await self._preview(call.kind, call.target)
             case messages.ApproveRequest(by=by, once=once, confirmed=confirmed):
                 grant = await registry.approve(
                     call.request, call.seconds, by=by, once=once, confirmed=confirmed
@@ -151,18 +151,19 @@ class ControlHandler:
             journal_left_out(self._left_out, self._checkout, self._emit)
         return bool(added)
 
-    def _preview(self, kind: str, target: str) -> Preview:
-        proposal = self._hatches.propose(parse_kind(kind), target)
+    async def _preview(self, kind: str, target: str) -> Preview:
+        proposal = await self._hatches.propose(parse_kind(kind), target)
         proposal.release()
         return Preview(
             kind=proposal.kind,
             target=proposal.target,
             detail=proposal.detail,
             warnings=list(proposal.warnings),
+            contents=list(proposal.contents),
         )
 
     async def _grant(self, call: messages.MakeGrant) -> GrantView:
-        proposal = self._hatches.propose(parse_kind(call.kind), call.target)
+        proposal = await self._hatches.propose(parse_kind(call.kind), call.target)
         if call.confirmed and proposal.kind is Kind.PATH and proposal.target != call.target:
             proposal.release()
             raise ContainmentError(
@@ -174,7 +175,7 @@ class ControlHandler:
         return self._granted(grant, call.by)
 
     async def _always_allow(self, target: str, by: str, downloads_only: bool) -> None:
-        target = self._hatches.propose(Kind.NET, target).target
+        target = (await self._hatches.propose(Kind.NET, target)).target
         rule = always_allow(target, downloads_only=downloads_only)
         await self._hatches.add_rule(rule)
         self._emit(Event.NOTICE, text=f"From now on: {rule}", by=by)
@@ -234,6 +235,8 @@ class ControlHandler:
             waited=self._registry.clock() - request.asked,
             count=request.count,
             warnings=list(request.proposal.warnings),
+            contents=list(request.proposal.contents),
+            preparing=self._registry.is_preparing(request.proposal),
         )
 
     def _view_grant(self, grant: Grant) -> GrantView:

@@ -13,6 +13,7 @@ import containment.gateway.client
 import containment.gateway.dialer
 import containment.gateway.dns
 import containment.sandbox.pexpect_adapter
+import containment.session.hatches.on_demand
 import containment.session.hatches.path_warnings
 import containment.session.mirror_keeper
 import containment.workspace.review

@@ -63,6 +63,9 @@ class Folder:
         self.pull_request = self.root / "pull_request.json"
         self.mirror = self.root / "mirror.json"
         self.fork = self.root / "fork.json"  # what a fork was made from
+        self.kept_grants = self.root / "kept_grants.json"  # those that come back after a resume
+        self.packages = self.root / "packages.json"  # the versions that were granted
+        self.services = self.root / "services"  # their data, between two grants
         self.faults = self.root / "faults.log"
         self.scratch = self.root / "scratch"  # lasts for one run
         self.grants = self.scratch / "grants"

@@ -80,7 +80,7 @@ class Supervisor:
         # Numbers go on from the journal's, so that an id from an earlier run never means something new.
         first_number = locked.journal.sequence + 1
         hatches = self._hatches = Hatches(
-            folder, policy, survey.provisions, authority, emit, ask=request.ask, first_number=first_number
+            locked, policy, survey.provisions, authority, emit, ask=request.ask, first_number=first_number
         )
         hatches.registry.on_fault = self._stop
         tracker = self._tracker = self._track_activity(hatches)

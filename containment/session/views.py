@@ -1,7 +1,7 @@
 """The JSON objects that describe a session, its requests and its grants. `--json` prints them as they are."""
 
 from enum import StrEnum
-from typing import Literal, TypedDict
+from typing import Literal, NotRequired, TypedDict
 
 AlertKind = Literal["needs-you", "finished", "ended"]
 
@@ -34,6 +34,9 @@ class RequestView(TypedDict):
     waited: float
     count: int  # how often it was asked
     warnings: list[str]  # with any, approving needs `confirmed`
+    # A session that release 0.1.0 runs has neither of these.
+    contents: NotRequired[list[str]]  # all that a yes would bring or run, in lines
+    preparing: NotRequired[bool]  # it is approved, and being downloaded or started
 
 
 class GrantView(TypedDict):
@@ -54,6 +57,7 @@ class Preview(TypedDict):
     target: str
     detail: str
     warnings: list[str]
+    contents: NotRequired[list[str]]
 
 
 class ChangedFile(TypedDict):

@@ -13,7 +13,7 @@ from containment.session.handle import Session
 from containment.session.views import ChangedFile, GrantView, RequestView, Status
 from containment.tui.base import BaseApp
 
-_GRANT_EVENTS = {Event.REQUEST, Event.DECISION, Event.GRANT, Event.EXTEND, Event.GRANT_END}
+_GRANT_EVENTS = {Event.REQUEST, Event.DECISION, Event.PREPARE, Event.GRANT, Event.EXTEND, Event.GRANT_END}
 _SNAPSHOT_EVENTS = _GRANT_EVENTS | {Event.FREEZE, Event.THAW, Event.ACTIVITY, Event.SPEND, Event.TITLE}
 _FILE_EVENTS = {Event.CHECKPOINT, Event.MERGE, Event.SYNC, Event.ROLLBACK}
 _BATCH_SIZE = 200  # events that the loop takes at one go

@@ -23,6 +23,7 @@ CHOICES = {
     "setup": ["make"],
     "check": ["make test"],
     "kernel": ["/k"],
+    "min_package_age": [0, "1d", "30d"],
     "reveal": [[], [".env"]],
     "carry": [[], ["data"]],
     "mounts": [[], ["/a"], ["/a:rw"]],
@@ -71,6 +72,7 @@ def powers(layers):
     found = {name for name, is_on in switches.items() if is_on}
     found |= {*policy.hatches, *policy.grants, *policy.mounts, *policy.pins, *policy.reveal, *policy.carry}
     found |= {*policy.environment.items(), (policy.runtime, policy.image, policy.setup, policy.kernel)}
+    found |= {("days old", days) for days in (0, 1, 7, 30) if days * 86400 >= policy.min_package_age}
     found |= {("check", policy.check)} if policy.check else set()
     for target in (Target(host, port) for host in HOSTS for port in (22, 443)):
         ways = {Outcome.ALLOW: ["reach", "ask for"], Outcome.HOLD: ["ask for"], Outcome.DENY: []}

@@ -14,6 +14,9 @@ _KINDS = {
     Kind.PATH: f"`path PATH[:rw]`: one of the user's files or folders, under {GRANTS}",
     Kind.CREDENTIAL: "`credential NAME`: makes a placeholder work",
     Kind.COMMAND: "`command ARGV…`: runs once on the user's machine, with no shell",
+    Kind.PACKAGE: "`package NAME`: a system package, in place of `apt install` or `dnf install`",
+    Kind.SERVICE: "`service NAME`: a database or other service, in place of `docker compose up`",
+    Kind.INSTALL_SCRIPT: "`install-script NAME@VERSION`: a package's install script, since those are off",
 }
 _CANNOT_ASK = "Nothing more can be granted. If you lack something, say so.\n"
 _HOW_TO_ASK = """If you lack something, do not work around the sandbox. Ask for the least that will do:
@@ -33,10 +36,11 @@ def instructions(policy: Policy, credentials: Sequence[str]) -> str:
         else "You work on a copy of the project, and the user reviews your changes before they are merged."
     )
     network = "There is no network." if policy.offline else "Only some hosts can be reached."
+    needless = [Kind.CREDENTIAL] * (not credentials) + [Kind.INSTALL_SCRIPT] * policy.install_scripts
     kinds = [
         f"- {text} ({', '.join(credentials)})\n" if kind is Kind.CREDENTIAL else f"- {text}\n"
         for kind, text in _KINDS.items()
-        if kind in policy.hatches and not policy.offline and (credentials or kind is not Kind.CREDENTIAL)
+        if kind in policy.hatches and not policy.offline and kind not in needless
     ]
     more = _HOW_TO_ASK + "".join(kinds) if kinds else _CANNOT_ASK
     return (

@@ -31,6 +31,9 @@ class Proposal:
     release: Callable[[], None] = lambda: None  # closes what was held open to pin the target
     is_private: bool = False  # approving it allows a private address
     lifts_routes: bool = False  # approving it lifts a rule's limits on methods and paths
+    contents: tuple[str, ...] = ()  # all that it brings or runs, in lines; shown in full before a yes
+    # A slow first step, such as a download, that opens nothing yet. A no, a freeze or a stop cancels it.
+    prepare: Callable[["Grant"], Awaitable[None]] | None = None
 
 
 @dataclass(eq=False)

@@ -20,6 +20,7 @@ from containment.policy.rules import Rule
 from containment.sandbox import listeners
 from containment.sandbox.base import Arrival, Sandbox
 from containment.session.hatches import network, ports
+from containment.session.hatches.context import Hatch, HatchContext
 from containment.session.hatches.grants import Proposal, Request
 from containment.session.hatches.host_commands import HostCommands
 from containment.session.hatches.paths import PathHatch
@@ -27,8 +28,8 @@ from containment.session.hatches.port_router import LOOPBACK, PortRouter
 from containment.session.hatches.registry import GrantRegistry
 from containment.session.hatches.request_listener import RequestListener
 from containment.session.journal import JournalReader
+from containment.session.locked_session import LockedSession
 from containment.session.past_access import writable_paths
-from containment.session.record import Folder
 from containment.text import plain
 from containment.workspace.checkout import Checkout
 
@@ -38,7 +39,7 @@ class Hatches:
 
     def __init__(
         self,
-        folder: Folder,
+        locked: LockedSession,
         policy: Policy,
         provisions: Provisions,
         authority: Authority,
@@ -47,6 +48,9 @@ class Hatches:
         ask: bool,
         first_number: int,
     ) -> None:
+        folder = locked.folder
+        self._locked = locked
+        self._in_use: dict[Kind, Hatch] = {}
         self._name = folder.name
         self._slots = folder.grants
         self._journal = JournalReader(folder.journal)
@@ -95,21 +99,33 @@ class Hatches:
             stack.push_async_callback(
                 listeners.cancel, asyncio.create_task(self.registry.enforce_deadlines())
             )
+            self._context = HatchContext(
+                self._locked,
+                self._policy,
+                self._provisions,
+                checkout,
+                sandbox,
+                self._router,
+                self.gateway,
+                self.registry,
+                self._emit,
+                await stack.enter_async_context(contextlib.AsyncExitStack()),
+            )
             stack.push_async_callback(self.registry.close)
             await self.open_standing_grants()
             await self._open_at_launch(self._policy.grants)
             yield
 
-    def propose(self, kind: Kind, target: str, *, by_agent: bool = False) -> Proposal:
+    async def propose(self, kind: Kind, target: str, *, by_agent: bool = False) -> Proposal:
         self.registry.check_kind(kind)
-        return self._propose(kind, canonical_target(kind, target), by_agent)
+        return await self._propose(kind, canonical_target(kind, target), by_agent)
 
     async def add_rule(self, rule: Rule) -> None:
         self._rules.append(rule)
         self.gateway.add_rule(rule)
         await self._listen_for(rule)
 
-    def _propose(self, kind: Kind, target: str, by_agent: bool = False) -> Proposal:
+    async def _propose(self, kind: Kind, target: str, by_agent: bool = False) -> Proposal:
         match kind:
             case Kind.NET:
                 return self._propose_net(target, "")
@@ -125,6 +141,15 @@ class Hatches:
                 return self._paths.propose(target, by_agent=by_agent)
             case Kind.COMMAND:
                 return self._commands.propose(target)
+            case Kind.PACKAGE | Kind.SERVICE | Kind.INSTALL_SCRIPT:
+                return await self._hatch_of(kind).propose(target)
+
+    def _hatch_of(self, kind: Kind) -> Hatch:
+        if kind not in self._in_use:
+            from containment.session.hatches.on_demand import HATCHES  # late: see preload.py
+
+            self._in_use[kind] = HATCHES[kind](self._context)
+        return self._in_use[kind]
 
     def _propose_net(self, target: str, doing: str) -> Proposal:
         return network.propose_net(target, self._router, self._rules, self._provisions.credentials, doing)
@@ -138,7 +163,7 @@ class Hatches:
             wanted = parse_grant(text)
             if text not in self._provisions.grants:
                 self.registry.check_kind(wanted.kind)
-            proposal = self._propose(wanted.kind, wanted.target)
+            proposal = await self._propose(wanted.kind, wanted.target)
             grant = await self.registry.grant(proposal, wanted.seconds, by="launch", confirmed=True)
             remarks = [
                 *proposal.warnings,

@@ -7,7 +7,7 @@ and its deadline. Each request gets one answer, and each grant one end, in the j
 import asyncio
 import contextlib
 import itertools
-from collections.abc import Callable, Collection
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection
 
 from containment.errors import ContainmentError
 from containment.events import Emit, Event
@@ -32,6 +32,7 @@ class GrantRegistry:
         self.grants: dict[str, Grant] = {}
         self.on_request: Callable[[Request], None] = lambda request: None
         self.on_requests_change: Callable[[Collection[Request]], None] = lambda requests: None
+        self.on_grant_change: Callable[[Grant, str | None], None] = lambda grant, end_reason: None
         self.on_fault: Callable[[], None] = lambda: None
         self.clock = clock
         self._emit = emit
@@ -40,6 +41,7 @@ class GrantRegistry:
         self._standing_refusals: dict[tuple[Kind, str], Refusal] = {}
         self._changed = asyncio.Event()
         self._decision_lock = asyncio.Lock()
+        self._preparing: dict[tuple[Kind, str], asyncio.Future[None]] = {}
 
     def check_kind(self, kind: Kind) -> None:
         if kind not in self.kinds:
@@ -80,6 +82,7 @@ class GrantRegistry:
             process=process,
             seconds=seconds,
             warnings=proposal.warnings,
+            **({"contents": proposal.contents} if proposal.contents else {}),
         )
         self.on_request(request)
         self.on_requests_change(self.requests.values())
@@ -110,9 +113,10 @@ class GrantRegistry:
         raise ContainmentError(f"No grant {id!r} is open.", "List them with: containment grants")
 
     async def approve(self, id: str, seconds: float | None, *, by: str, once: bool, confirmed: bool) -> Grant:
-        async with self._decision_lock:
-            request = self.find_request(id)
-            grant = await self._open(request.proposal, seconds, once, confirmed)
+        request = self.find_request(id)
+        async with self._opening(request.proposal, confirmed) as grant:
+            self.find_request(id)  # it may have been answered meanwhile
+            await self._open(grant, request.proposal, seconds, once)
             grant.request = request.id
             self.answer(request, grant, by=by)
             self._journal_grant(grant, by)
@@ -127,15 +131,18 @@ class GrantRegistry:
         once: bool = False,
         confirmed: bool = False,
     ) -> Grant:
-        async with self._decision_lock:
-            try:
-                grant = await self._open(proposal, seconds, once, confirmed)
-            finally:
-                proposal.release()
-            self._journal_grant(grant, by)
-            if same := self.waiting_for(grant.kind, grant.target):
-                self.answer(same, grant, by=by)
-            return grant
+        try:
+            async with self._opening(proposal, confirmed) as grant:
+                await self._open(grant, proposal, seconds, once)
+                self._journal_grant(grant, by)
+                if same := self.waiting_for(grant.kind, grant.target):
+                    self.answer(same, grant, by=by)
+                return grant
+        finally:
+            proposal.release()
+
+    def is_preparing(self, proposal: Proposal) -> bool:
+        return (proposal.kind, proposal.target) in self._preparing
 
     def deny(self, id: str, *, by: str, note: str = "", for_session: bool = False) -> None:
         request = self.find_request(id)
@@ -147,6 +154,8 @@ class GrantRegistry:
     def answer(self, request: Request, answer: Grant | Rule | Refusal, *, by: str) -> None:
         if self.requests.pop(request.id, None) is None:
             return
+        if preparing := self._preparing.pop((request.proposal.kind, request.proposal.target), None):
+            preparing.cancel()
         request.proposal.release()
         request.answer = answer
         request.answered.set()
@@ -170,14 +179,19 @@ class GrantRegistry:
         if grant.deadline is not None:
             grant.deadline += seconds
             self._emit(Event.EXTEND, id=id, seconds=seconds, by=by)
+            self.on_grant_change(grant, None)
         return grant
 
     async def revoke(self, id: str, *, by: str) -> None:
         await self._end({self.find_grant(id): "revoked"}, by)
 
     async def revoke_all(self, reason: str, *, by: str) -> None:
+        cancelled = [self._preparing.pop(key) for key in list(self._preparing)]
+        for preparing in cancelled:
+            preparing.cancel()
         async with self._decision_lock:
             await self._end(dict.fromkeys(self.grants.values(), reason), by)
+        await asyncio.gather(*cancelled, return_exceptions=True)
 
     async def close(self) -> None:
         self.kinds = ()
@@ -199,24 +213,52 @@ class GrantRegistry:
                     async with asyncio.timeout(min(_DEADLINE_CHECK_INTERVAL, *left) if left else None):
                         await self._changed.wait()
 
-    async def _open(self, proposal: Proposal, seconds: float | None, once: bool, confirmed: bool) -> Grant:
+    @contextlib.asynccontextmanager
+    async def _opening(self, proposal: Proposal, confirmed: bool) -> AsyncIterator[Grant]:
+        """Prepare a grant, and hold the lock for the block that opens it. If either fails, all is undone."""
         if proposal.warnings and not confirmed:
             raise ContainmentError(
                 " ".join(proposal.warnings), "To grant it all the same, confirm with --yes."
             )
+        grant = Grant(f"g{next(self._grant_numbers)}", proposal, None, self.clock, self._changed.set)
+        try:
+            if proposal.prepare:
+                await self._prepare(grant, proposal.prepare)
+            async with self._decision_lock:
+                yield grant
+        except BaseException:
+            if grant.id not in self.grants:
+                await grant.stack.aclose()
+            raise
+
+    async def _prepare(self, grant: Grant, prepare: Callable[[Grant], Awaitable[None]]) -> None:
+        """Take the slow step without the lock, so that it delays no other decision and no freeze."""
+        key, name = (grant.kind, grant.target), f"{grant.kind} {grant.target}"
+        if key in self._preparing:
+            raise ContainmentError(f"{name} is being prepared already.", "Wait for it, or deny the request.")
+        preparing = self._preparing[key] = asyncio.ensure_future(prepare(grant))
+        self._emit(Event.PREPARE, kind=grant.kind, target=grant.target, phase="start")
+        try:
+            await asyncio.gather(preparing, return_exceptions=True)
+        finally:
+            if is_wanted := self._preparing.get(key) is preparing:
+                del self._preparing[key]
+            self._emit(Event.PREPARE, kind=grant.kind, target=grant.target, phase="end")
+        if not is_wanted:
+            raise ContainmentError(
+                f"{name} was not granted: a denial, a freeze or a stop came first.", "Grant it again."
+            )
+        preparing.result()
+
+    async def _open(self, grant: Grant, proposal: Proposal, seconds: float | None, once: bool) -> None:
         if once:
             seconds = min(seconds or ONCE_TIMEOUT, ONCE_TIMEOUT)
-        deadline = None if seconds is None else self.clock() + seconds
-        grant = Grant(f"g{next(self._grant_numbers)}", proposal, deadline, self.clock, self._changed.set)
+        grant.deadline = None if seconds is None else self.clock() + seconds
         grant.once = once and proposal.kind in _ONE_CONNECTION_KINDS
-        try:
-            grant.usage = await proposal.open(grant)
-        except BaseException:
-            await grant.stack.aclose()
-            raise
+        grant.usage = await proposal.open(grant)
         self.grants[grant.id] = grant
         self._changed.set()
-        return grant
+        self.on_grant_change(grant, None)
 
     def _journal_grant(self, grant: Grant, by: str) -> None:
         self._emit(
@@ -232,9 +274,10 @@ class GrantRegistry:
         )
 
     async def _end(self, reasons: dict[Grant, str], by: str) -> None:
-        for grant in reasons:
+        for grant, reason in reasons.items():
             del self.grants[grant.id]
             grant.shut()
+            self.on_grant_change(grant, reason)
 
         async def unwind(grant: Grant, reason: str) -> None:
             try:

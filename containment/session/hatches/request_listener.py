@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 
 from containment.errors import ContainmentError
 from containment.gateway.doors import Refusal
@@ -38,7 +38,7 @@ class RequestListener:
         registry: GrantRegistry,
         sandbox: Sandbox,
         commands: HostCommands,
-        propose: Callable[[Kind, str], Proposal],
+        propose: Callable[[Kind, str], Awaitable[Proposal]],
     ) -> None:
         self._registry = registry
         self._sandbox = sandbox
@@ -65,7 +65,7 @@ class RequestListener:
 
     async def _answer(self, client: AsyncChannel, message: AskForGrant, arrival: Arrival) -> None:
         try:
-            answer: Grant | Request | Rule | Refusal = self._ask(message, arrival)
+            answer: Grant | Request | Rule | Refusal = await self._ask(message, arrival)
             if isinstance(answer, Request):
                 await client.send(RequestWaiting(answer.id))
                 await answer.answered.wait()
@@ -80,7 +80,7 @@ class RequestListener:
         except ContainmentError as error:
             await client.send(RequestRefused(error.cause, error.fix))
 
-    def _ask(self, message: AskForGrant, arrival: Arrival) -> Grant | Request | Refusal:
+    async def _ask(self, message: AskForGrant, arrival: Arrival) -> Grant | Request | Refusal:
         now = self._registry.clock()
         self._tokens = min(BURST, self._tokens + (now - self._refilled) * PER_SECOND)
         self._refilled = now
@@ -88,7 +88,7 @@ class RequestListener:
             raise ContainmentError(f"More than {PER_SECOND} requests a second.", "Wait, and ask again.")
         self._tokens -= 1
         kind, seconds = parse_kind(message.kind), parse_duration(message.time) if message.time else None
-        proposal = self._propose(kind, message.target)
+        proposal = await self._propose(kind, message.target)
         for grant in self._registry.grants.values():
             same = (grant.kind, grant.target) == (kind, proposal.target)
             if (
