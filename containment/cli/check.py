@@ -30,6 +30,7 @@ from containment.session.check.output import OutputTail
 from containment.session.check.result import CheckOutcome, CheckResult, rejections_digest
 from containment.session.check.temporary import CheckJob, policy_for_check
 from containment.session.handle import Session
+from containment.session.hatches.kept import copy_kept
 from containment.session.journal import JournalReader
 from containment.session.launch import launch
 from containment.session.past_access import blocked_hosts
@@ -76,6 +77,7 @@ def check_command(arguments: Namespace) -> int:
     policy, notices = policy_for_check(request.policy, session.record)
     code_snapshot.pin()  # now, so that a kill during this slow step leaves no folder
     with temporary_folder() as folder:
+        copy_kept(session.folder, folder)
         result = CheckResult(
             sandbox=folder.name,
             started=time.time(),

@@ -169,6 +169,11 @@ class ControlHandler:
             raise ContainmentError(
                 f"{call.target} now leads to {proposal.target}.", "Look at that, and grant it by name."
             )
+        if call.contents is not None and list(proposal.contents) != call.contents:
+            proposal.release()
+            raise ContainmentError(
+                f"{proposal.kind} {proposal.target} has changed since it was shown.", "Grant it again."
+            )
         grant = await self._registry.grant(
             proposal, call.seconds, by=call.by, once=call.once, confirmed=call.confirmed
         )

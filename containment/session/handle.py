@@ -182,8 +182,10 @@ class Session:
         by: str,
         once: bool = False,
         confirmed: bool = False,
+        contents: list[str] | None = None,
     ) -> GrantView:
-        return self._call(messages.MakeGrant(by, kind, target, seconds, once, confirmed))
+        """Grant unasked. With the `contents` of a preview, it fails if those have changed since."""
+        return self._call(messages.MakeGrant(by, kind, target, seconds, once, confirmed, contents))
 
     def extend(self, grant: str, seconds: float, *, by: str) -> GrantView:
         return self._call(messages.ExtendGrant(by, grant, seconds))

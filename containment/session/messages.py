@@ -101,6 +101,11 @@ class MakeGrant(_DecisionCall[GrantView], method="grant"):
     seconds: float | None
     once: bool
     confirmed: bool
+    contents: list[str] | None = None  # as the person saw them
+
+    def to_params(self) -> dict[str, Any]:
+        """Release 0.1.0 refuses a field that it does not know."""
+        return {name: it for name, it in vars(self).items() if name != "contents" or it is not None}
 
 
 class ExtendGrant(_DecisionCall[GrantView], method="extend"):

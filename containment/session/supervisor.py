@@ -98,13 +98,15 @@ class Supervisor:
                     running.push_async_callback(turns.close)
                     authority.write_trust(folder.trust)
                     self._journal_start(plan, sandbox)
-                    await running.enter_async_context(hatches.serving(sandbox, request.checkout))
+                    await running.enter_async_context(
+                        hatches.serving(sandbox, request.checkout, self._show_progress)
+                    )
+                    if request.check:
+                        hatches.registry.kinds = ()  # nobody could answer
                     locked.is_running, locked.record.settled, locked.record.state = True, False, State.KEPT
                     locked.save()
                     server.open()
-                    await self._front_end.send(
-                        StartProgress("")
-                    )  # fails if the person has given up meanwhile
+                    await self._show_progress("")  # fails if the person has given up meanwhile
                     await sandbox.start()
                     locked.has_started = True
                     await self._report_start(sandbox, [*notices, *meter.notices])
@@ -119,6 +121,9 @@ class Supervisor:
                 remove_tree(folder.scratch)
                 await tracker.alerts.close(may_be_claimed=server.has_watchers)
         return ending
+
+    async def _show_progress(self, text: str) -> None:
+        await self._front_end.send(StartProgress(text))
 
     def _track_activity(self, hatches: Hatches) -> ActivityTracker:
         request, record, emit = self._request, self._locked.record, self._locked.journal.emit

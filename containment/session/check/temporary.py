@@ -11,6 +11,7 @@ from containment.events import Event
 from containment.files import remove_tree
 from containment.host.agents.catalog import known_providers
 from containment.host.provisions import Provisions
+from containment.policy.hatches import PROJECT_KINDS, parse_grant
 from containment.policy.policy import Policy
 from containment.sandbox.base import Confine
 from containment.session.locked_session import LockedSession, take_lock
@@ -28,19 +29,20 @@ _MAX_LISTED = 50
 
 
 def policy_for_check(policy: Policy, record: Record) -> tuple[Policy, list[str]]:
-    """Take grants, requests, alerts and model keys out of a session's policy. Returns notices too."""
+    """Take ways out, requests, alerts and model keys out of a session's policy. Returns notices too."""
     providers = (each for each in known_providers().values() if not each.needs_grant)
     keys = sorted(policy.environment.keys() & {name for each in providers for name in each.variables})
     notices = [f"A check gets no model keys, so it lacks {', '.join(keys)}."] if keys else []
-    if policy.grants:
-        notices.append(f"A check gets no grants, so it lacks: {', '.join(policy.grants)}.")
+    grants = tuple(each for each in policy.grants if parse_grant(each).kind in PROJECT_KINDS)
+    if lacking := [each for each in policy.grants if each not in grants]:
+        notices.append(f"A check gets no grants that lead outside, so it lacks: {', '.join(lacking)}.")
     return replace(
         policy,
         environment={name: value for name, value in policy.environment.items() if name not in keys},
         full_history=policy.full_history and record.has_full_history,  # as after a resume
         ask=False,
-        hatches=frozenset(),
-        grants=(),
+        hatches=policy.hatches.intersection(PROJECT_KINDS),
+        grants=grants,
         budget=None,
         alert_command=(),
         desktop_alerts=False,

@@ -15,6 +15,7 @@ from containment.session.forking.copying import OriginalChanged, copy_session
 from containment.session.forking.family import Family, record_origin
 from containment.session.forking.restrictions import options_for_fork
 from containment.session.handle import Session
+from containment.session.hatches.kept import copy_kept
 from containment.session.journal import JournalReader
 from containment.session.locked_session import LockedSession, SessionBusy, delete
 from containment.session.names import numbered_names
@@ -67,6 +68,7 @@ def _attempt(original: Session, name: str | None, checkpoint: str | None) -> For
                 new.folder.collected.mkdir()
                 new.workspace.export("output", ["."], new.folder.collected)
             carry_into_fork(original.folder, new.folder, target.id if target else new.store.latest().id)
+            copy_kept(original.folder, new.folder)
             record_origin(new.folder, record, at := target.id if target else None)
             event = {"original": original.name, "fork": new.folder.name, "checkpoint": at}
             writable = sorted(set(writable_paths(JournalReader(original.folder.journal))))

@@ -63,6 +63,7 @@ class Grant:
         self.vouched = proposal.is_private
         self.deadline = deadline
         self.request: str | None = None
+        self.by = ""  # who or what made it
         self.once = False
         self.usage = ""  # tells the agent how to use it
         self.stack = AsyncExitStack()

@@ -5,14 +5,15 @@ import contextlib
 import functools
 import os
 import subprocess
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from containment.events import Emit, Event
 from containment.gateway.authority import Authority
 from containment.gateway.gateway import Gateway
 from containment.host.provisions import Provisions
-from containment.policy.hatches import Kind, canonical_target, parse_grant
+from containment.policy.hatches import Kind, canonical_target
 from containment.policy.hosts import Target
 from containment.policy.plan import DIRECT_PORTS, PROXY_PORT, REQUEST_PORT
 from containment.policy.policy import Policy
@@ -20,18 +21,22 @@ from containment.policy.rules import Rule
 from containment.sandbox import listeners
 from containment.sandbox.base import Arrival, Sandbox
 from containment.session.hatches import network, ports
-from containment.session.hatches.context import Hatch, HatchContext
+from containment.session.hatches.context import HatchContext
 from containment.session.hatches.grants import Proposal, Request
 from containment.session.hatches.host_commands import HostCommands
 from containment.session.hatches.paths import PathHatch
 from containment.session.hatches.port_router import LOOPBACK, PortRouter
 from containment.session.hatches.registry import GrantRegistry
 from containment.session.hatches.request_listener import RequestListener
+from containment.session.hatches.standing import StandingGrants
 from containment.session.journal import JournalReader
 from containment.session.locked_session import LockedSession
 from containment.session.past_access import writable_paths
 from containment.text import plain
 from containment.workspace.checkout import Checkout
+
+if TYPE_CHECKING:
+    from containment.session.hatches.on_demand import OnDemandHatches
 
 
 class Hatches:
@@ -50,7 +55,6 @@ class Hatches:
     ) -> None:
         folder = locked.folder
         self._locked = locked
-        self._in_use: dict[Kind, Hatch] = {}
         self._name = folder.name
         self._slots = folder.grants
         self._journal = JournalReader(folder.journal)
@@ -77,7 +81,9 @@ class Hatches:
         )
 
     @contextlib.asynccontextmanager
-    async def serving(self, sandbox: Sandbox, checkout: Checkout) -> AsyncIterator[None]:
+    async def serving(
+        self, sandbox: Sandbox, checkout: Checkout, progress: Callable[[str], Awaitable[object]]
+    ) -> AsyncIterator[None]:
         """Listen on the sandbox's ports for the length of the block. At its end, every grant ends."""
         self._sandbox = self.doors.sandbox = sandbox
         self._router = PortRouter(sandbox, self._accept_direct)
@@ -112,8 +118,8 @@ class Hatches:
                 await stack.enter_async_context(contextlib.AsyncExitStack()),
             )
             stack.push_async_callback(self.registry.close)
-            await self.open_standing_grants()
-            await self._open_at_launch(self._policy.grants)
+            self._standing = StandingGrants(self._context, functools.partial(self._propose, is_standing=True))
+            await self._standing.open_at_start(progress)
             yield
 
     async def propose(self, kind: Kind, target: str, *, by_agent: bool = False) -> Proposal:
@@ -125,7 +131,9 @@ class Hatches:
         self.gateway.add_rule(rule)
         await self._listen_for(rule)
 
-    async def _propose(self, kind: Kind, target: str, by_agent: bool = False) -> Proposal:
+    async def _propose(
+        self, kind: Kind, target: str, by_agent: bool = False, is_standing: bool = False
+    ) -> Proposal:
         match kind:
             case Kind.NET:
                 return self._propose_net(target, "")
@@ -142,35 +150,20 @@ class Hatches:
             case Kind.COMMAND:
                 return self._commands.propose(target)
             case Kind.PACKAGE | Kind.SERVICE | Kind.INSTALL_SCRIPT:
-                return await self._hatch_of(kind).propose(target)
+                return await self._on_demand.propose(kind, target, is_standing=is_standing)
 
-    def _hatch_of(self, kind: Kind) -> Hatch:
-        if kind not in self._in_use:
-            from containment.session.hatches.on_demand import HATCHES  # late: see preload.py
+    @functools.cached_property
+    def _on_demand(self) -> "OnDemandHatches":
+        from containment.session.hatches.on_demand import OnDemandHatches  # late: see preload.py
 
-            self._in_use[kind] = HATCHES[kind](self._context)
-        return self._in_use[kind]
+        return OnDemandHatches(self._context)
 
     def _propose_net(self, target: str, doing: str) -> Proposal:
         return network.propose_net(target, self._router, self._rules, self._provisions.credentials, doing)
 
     async def open_standing_grants(self) -> None:
-        """Open the grants that the agent needs at any level, such as the port of a local model."""
-        await self._open_at_launch(self._provisions.grants)
-
-    async def _open_at_launch(self, texts: Iterable[str]) -> None:
-        for text in texts:
-            wanted = parse_grant(text)
-            if text not in self._provisions.grants:
-                self.registry.check_kind(wanted.kind)
-            proposal = await self._propose(wanted.kind, wanted.target)
-            grant = await self.registry.grant(proposal, wanted.seconds, by="launch", confirmed=True)
-            remarks = [
-                *proposal.warnings,
-                *([grant.usage] if grant.kind in (Kind.PUBLISH, Kind.PATH) else []),
-            ]
-            if remarks:
-                self._provisions.warnings.append(f"Granted {grant.kind} {grant.target}: {' '.join(remarks)}")
+        """Open what the agent needs at any level, such as a local model's port, and what a freeze ended."""
+        await self._standing.open_again()
 
     async def _listen_for(self, rule: Rule) -> None:
         """Listen on a rule's ports, so that a program that ignores the proxy reaches them too."""

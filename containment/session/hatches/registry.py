@@ -258,7 +258,6 @@ class GrantRegistry:
         grant.usage = await proposal.open(grant)
         self.grants[grant.id] = grant
         self._changed.set()
-        self.on_grant_change(grant, None)
 
     def _journal_grant(self, grant: Grant, by: str) -> None:
         self._emit(
@@ -272,6 +271,8 @@ class GrantRegistry:
             by=by,
             usage=grant.usage,
         )
+        grant.by = by
+        self.on_grant_change(grant, None)
 
     async def _end(self, reasons: dict[Grant, str], by: str) -> None:
         for grant, reason in reasons.items():
