@@ -1,0 +1,33 @@
+"""The syntax of an image's name, and the registry that an engine would pull it from."""
+
+import re
+
+from containment.policy.hosts import Target, canonical_host, split_port
+
+_PART = r"[a-z0-9]+(?:(?:[._]|__|-+)[a-z0-9]+)*"
+_REFERENCE = re.compile(
+    rf"(?:[A-Za-z0-9][A-Za-z0-9.-]*(?::[0-9]{{1,5}})?/)?{_PART}(?:/{_PART})*"
+    r"(?::[A-Za-z0-9_][A-Za-z0-9_.-]{0,127})?(?:@sha256:[0-9a-f]{64})?"
+)
+# Podman reads these before a colon as a place to load from, such as a file of the host.
+_TRANSPORTS = (
+    *("atomic", "containers-storage", "dir", "docker", "docker-archive", "docker-daemon"),
+    *("oci", "oci-archive", "ostree", "sif", "tarball"),
+)
+
+
+def is_reference(image: str) -> bool:
+    """Whether this can only be read as the name of an image in a registry."""
+    first, colon, rest = image.partition(":")
+    is_official_docker = first == "docker" and "/" not in rest
+    is_transport = bool(colon) and first in _TRANSPORTS and not is_official_docker
+    return len(image) <= 400 and not is_transport and bool(_REFERENCE.fullmatch(image))
+
+
+def registry_of(image: str) -> Target | None:
+    """The registry that the name gives, or None where the engine's default is meant."""
+    first, slash, _ = image.partition("/")
+    if not slash or not ("." in first or ":" in first or first == "localhost" or first != first.lower()):
+        return None
+    host, port = split_port(first)
+    return Target(canonical_host(host), port or 443)
