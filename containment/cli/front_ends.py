@@ -16,7 +16,7 @@ from containment.errors import ContainmentError
 from containment.events import Event
 from containment.loading import importing
 from containment.policy.backends import FALLBACK
-from containment.policy.hatches import BUDGET
+from containment.policy.hatches import BUDGET, KEPT_KINDS
 from containment.policy.hosts import join_port
 from containment.policy.policy import Policy
 from containment.policy.rules import QUIET_REASONS, Reason
@@ -170,7 +170,7 @@ def _announce_requests(session: Session, offset: int) -> None:
     with contextlib.suppress(OSError, ContainmentError):
         for entry in (entry for batch in session.follow(offset) for entry in batch):
             if entry["event"] == Event.REQUEST:
-                time = "" if entry["kind"] == BUDGET else " --for 5m"
+                time = "" if entry["kind"] in (BUDGET, *KEPT_KINDS) else " --for 5m"
                 tell(
                     f"Request {entry['id']} is waiting: {entry['kind']} {plain(entry['target'])}\n"
                     f"Answer it with: containment approve {session.name} {entry['id']}{time}"

@@ -3,13 +3,25 @@
 import os
 import shlex
 from argparse import REMAINDER, SUPPRESS, Namespace
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
-from containment.cli.common import CliParser, confirm, is_interactive, show, show_json, show_table, tell
+from containment.cli.common import (
+    CliParser,
+    confirm,
+    is_interactive,
+    progress_line,
+    show,
+    show_json,
+    show_table,
+    tell,
+)
 from containment.errors import ContainmentError
 from containment.inside.request import split_options
-from containment.policy.hatches import BUDGET, TARGET_FORMS, Kind, parse_kind
+from containment.policy.hatches import BUDGET, KEPT_KINDS, PROJECT_KINDS, TARGET_FORMS, Kind, parse_kind
+from containment.session.control import NotRunning
 from containment.session.handle import Session
+from containment.session.record import State
 from containment.session.views import GrantView, Preview, RequestView
 from containment.text import plain
 from containment.units import format_duration, parse_duration
@@ -40,25 +52,66 @@ def _sessions(name: str | None) -> list[Session]:
 
 
 def _add_decision(parser: CliParser) -> None:
-    summary = "how long: a time such as 90s or 1h, `once` (one connection) or `session` (default: 5m)"
-    parser.add_argument("--for", dest="time", metavar="TIME", default="5m", help=summary)
+    summary = (
+        "how long: a time such as 90s or 1h, `once` (one connection) or `session` "
+        "(default: 5m; the session for a package or an install script)"
+    )
+    parser.add_argument("--for", dest="time", metavar="TIME", help=summary)
     parser.add_flag("--yes", help="do not ask, even if there is a warning")
+    parser.add_flag(
+        "--always",
+        help="also in later sessions: a host everywhere; a package, service or script in this project",
+    )
 
 
-def _parse_time(time: str) -> tuple[float | None, bool]:
+def _parse_time(arguments: Namespace, kind: str) -> tuple[float | None, bool]:
     """Parse `--for` into seconds, and whether the grant is for one connection."""
-    word = time.strip().lower()
-    return (None, word == "once") if word in ("once", "session") else (parse_duration(time), False)
+    default = "session" if kind in KEPT_KINDS or arguments.always else "5m"
+    word = default if arguments.time is None else arguments.time.strip().lower()
+    return (None, word == "once") if word in ("once", "session") else (parse_duration(word), False)
 
 
 def _confirmed(asked: RequestView | Preview, said_yes: bool) -> bool:
-    if not asked["warnings"] or said_yes or not is_interactive():
+    """Show what a grant brings, and at a terminal ask about that and its warnings."""
+    contents, must_ask = asked.get("contents", []), not said_yes and is_interactive()
+    warnings = asked["warnings"] if must_ask else []
+    if contents or warnings:
+        heading = f"{asked['kind']} {asked['target']}  ({asked['detail']})"
+        tell("\n".join(map(plain, [heading, *contents, *warnings])))
+    if not must_ask or not (contents or warnings):
         return said_yes
-    lines = [f"{asked['kind']} {asked['target']}  ({asked['detail']})", *asked["warnings"]]
-    tell("\n".join(map(plain, lines)))
-    if not confirm("Grant it all the same?"):
+    if not confirm("Grant it all the same?" if warnings else "Grant it?"):
         raise ContainmentError("Nothing was granted.", status=1)
     return True
+
+
+def _decide(
+    session: Session, asked: RequestView | Preview, arguments: Namespace, grant: Callable[..., GrantView]
+) -> None:
+    """Carry out a yes. `grant` takes the seconds and the keywords of `Session.approve`."""
+    kind, target = asked["kind"], asked["target"]
+    seconds, once = _parse_time(arguments, kind)
+    if arguments.always and kind not in (Kind.NET, *PROJECT_KINDS):
+        raise ContainmentError(
+            "--always works only for a host, a package, a service or an install script.",
+            "Leave out --always.",
+        )
+    confirmed = _confirmed(asked, arguments.yes)
+    if arguments.always and kind == Kind.NET:
+        if asked["warnings"] and not confirmed:
+            raise ContainmentError(
+                " ".join(asked["warnings"]), "To allow it all the same, confirm with --yes."
+            )
+        session.always_allow(target, by=_BY)
+        show(f"{target} is allowed from now on.")
+        return
+    with progress_line() as progress:
+        progress(f"Preparing {kind} {target}" if kind in PROJECT_KINDS else "")
+        granted = grant(seconds, by=_BY, once=once, confirmed=confirmed)
+    _show_granted(granted)
+    if arguments.always:
+        session.keep_for_project(kind, target)
+        show(f"Later sessions in this project start with {kind} {target}.")
 
 
 def _time_left(grant: GrantView) -> str:
@@ -69,7 +122,7 @@ def _time_left(grant: GrantView) -> str:
 def _show_granted(grant: GrantView) -> None:
     if grant["kind"] != BUDGET:
         show(plain(f"{grant['id']}: {grant['kind']} {grant['target']} for {_time_left(grant)}"))
-    show(plain(grant["usage"]))
+    show(plain(grant["usage"], keep="\n"))
 
 
 def _id(text: str, letter: str) -> str:
@@ -96,7 +149,10 @@ def _describe(request: RequestView) -> Sequence[str]:
     lines = [
         f"{request['session']} {request['id']}  {request['kind']} {request['target']}",
         request["detail"],
-        f"waiting for {format_duration(request['waited'])}{asked_for}",
+        *request.get("contents", ()),
+        "approved, and being prepared"
+        if request.get("preparing")
+        else f"waiting for {format_duration(request['waited'])}{asked_for}",
         request["process"] and f"from: {request['process']}",
         request["reason"] and f"in the agent's words: {request['reason']}",
         *(f"WARNING: {warning}" for warning in request["warnings"]),
@@ -108,7 +164,6 @@ def approve_arguments(parser: CliParser) -> None:
     parser.add_name(optional=False)
     parser.add_argument("id", metavar="ID", help="as `containment requests` shows it")
     _add_decision(parser)
-    parser.add_flag("--always", help="allow this host permanently, by a rule in your settings")
     parser.add_argument(
         "--budget", metavar="AMOUNT", help="for a spent budget: this amount, not the one offered"
     )
@@ -116,19 +171,14 @@ def approve_arguments(parser: CliParser) -> None:
 
 def approve_command(arguments: Namespace) -> None:
     session, id = Session.find(arguments.name), _id(arguments.id, "r")
-    seconds, once = _parse_time(arguments.time)
     if arguments.budget is not None:
-        return _show_granted(session.approve_budget(id, arguments.budget, by=_BY))
-    request = next((request for request in session.requests() if request["id"] == id), None)
-    confirmed = _confirmed(request, arguments.yes) if request else False
-    if not (arguments.always and request):
-        return _show_granted(session.approve(id, seconds, by=_BY, once=once, confirmed=confirmed))
-    if request["kind"] != Kind.NET:
-        raise ContainmentError("--always works only for a request for a host.", "Leave out --always.")
-    if request["warnings"] and not confirmed:
-        raise ContainmentError(" ".join(request["warnings"]), "To allow it all the same, confirm with --yes.")
-    session.always_allow(request["target"], by=_BY)
-    return show(f"{request['target']} is allowed from now on.")
+        _show_granted(session.approve_budget(id, arguments.budget, by=_BY))
+    elif request := next((request for request in session.requests() if request["id"] == id), None):
+        _decide(session, request, arguments, partial(session.approve, id))
+    elif session.state is State.RUNNING:
+        raise ContainmentError(f"No request {id!r} is waiting.", "List them with: containment requests")
+    else:
+        raise NotRunning(session.name)
 
 
 def deny_arguments(parser: CliParser) -> None:
@@ -147,15 +197,15 @@ def deny_command(arguments: Namespace) -> None:
 def grant_arguments(parser: CliParser) -> None:
     kinds = (f"  {f'{kind} {TARGET_FORMS[kind]}':<29}{_KIND_HELP[kind]}" for kind in Kind)
     parser.epilog = "kinds:\n" + "\n".join(kinds)
-    parser.epilog += "\n\nPut -- before a command that has a --for or --yes of its own."
-    parser.usage = "containment grant NAME KIND TARGET [--for TIME] [--yes]"
+    parser.epilog += "\n\nPut -- before a command that has a --for, --yes or --always of its own."
+    parser.usage = "containment grant NAME KIND TARGET [--for TIME] [--yes] [--always]"
     parser.add_argument("words", nargs=REMAINDER, help=SUPPRESS)
     _add_decision(parser)
     parser.set_defaults(parser=parser)
 
 
 def grant_command(arguments: Namespace) -> None:
-    options, words = split_options(arguments.words, ("--for",), ("--yes",))
+    options, words = split_options(arguments.words, ("--for",), ("--yes", "--always"))
     arguments = arguments.parser.parse_args(options, arguments)
     if len(words) < 2:
         arguments.parser.error("a session's name and a kind are needed")
@@ -163,10 +213,9 @@ def grant_command(arguments: Namespace) -> None:
     target = shlex.join(words[2:]) if kind is Kind.COMMAND else " ".join(words[2:])
     if kind is Kind.PATH and target:
         target = os.path.join(os.getcwd(), os.path.expanduser(target))
-    seconds, once = _parse_time(arguments.time)
     preview = session.preview(kind, target)
-    confirmed = _confirmed(preview, arguments.yes)
-    _show_granted(session.grant(kind, preview["target"], seconds, by=_BY, once=once, confirmed=confirmed))
+    grant = partial(session.grant, kind, preview["target"], contents=preview.get("contents"))
+    _decide(session, preview, arguments, grant)
 
 
 def grants_arguments(parser: CliParser) -> None:

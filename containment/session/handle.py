@@ -166,6 +166,12 @@ class Session:
         """Write a rule for this host to the person's managed config, and put it in force now."""
         self._call(messages.AlwaysAllowHost(by, target, downloads_only))
 
+    def keep_for_project(self, kind: str, target: str) -> None:
+        """Have every later session in this checkout start with a grant."""
+        from containment.host.config import add_managed  # late: most commands read no settings
+
+        add_managed("hatches.grants", [f"{kind}={target}"], Path(self.record.repository))
+
     def block(self, target: str, *, by: str) -> None:
         """Deny a host for the rest of the session, and cut what is open to it."""
         self._call(messages.BlockHost(by, target))

@@ -1,5 +1,6 @@
 """The JSON objects that describe a session, its requests and its grants. `--json` prints them as they are."""
 
+from collections.abc import Iterable
 from enum import StrEnum
 from typing import Literal, NotRequired, TypedDict
 
@@ -37,6 +38,10 @@ class RequestView(TypedDict):
     # A session that release 0.1.0 runs has neither of these.
     contents: NotRequired[list[str]]  # all that a yes would bring or run, in lines
     preparing: NotRequired[bool]  # it is approved, and being downloaded or started
+
+
+def unanswered(requests: Iterable[RequestView]) -> list[RequestView]:
+    return [each for each in requests if not each.get("preparing")]
 
 
 class GrantView(TypedDict):

@@ -4,11 +4,13 @@ A dialog is bound to its request's or grant's id before it opens, so a list that
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 
 from textual.content import Content
 
 from containment.policy.budget import parse_budget
+from containment.policy.hatches import PROJECT_KINDS
 from containment.session.views import GrantView, Preview, RequestView
 from containment.text import plain
 from containment.tui.dialog import Choice, Question
@@ -25,6 +27,9 @@ SECONDS = {
     "approve-60m": 3600,
     "approve-session": None,
 }
+_KEEP = "Keep it for the project?"
+_KEEPING = "This adds it to your config. Later sessions in this project start with it, and do not ask."
+_CONTENTS_WIDTH = 100
 _MAX_UNCONFIRMED_LENGTH = 100  # a longer target may not fit in the panel, so it is shown whole before a yes
 
 
@@ -38,6 +43,17 @@ def warnings(door: RequestView | Preview) -> list[Content]:
 
 def _described(door: RequestView | Preview) -> list[Content]:
     return [subject(door), *([text(door["detail"], "dim")] if door["detail"] else [])]
+
+
+def _in_full(door: RequestView | Preview) -> list[Content]:
+    """All that must be seen before a yes. The warnings come last, next to the key."""
+    parts = (list(map(text, door.get("contents", ()))), warnings(door))
+    return _described(door) + [line for part in parts if part for line in (BLANK, *part)]
+
+
+def _confirmation(title: str, door: RequestView | Preview, choice: Choice, *more: Content) -> Question:
+    question = Question(title, [*_in_full(door), *more], [choice], tone="warning")
+    return replace(question, width=_CONTENTS_WIDTH) if door.get("contents") else question
 
 
 class GrantDialogs:
@@ -59,12 +75,12 @@ class GrantDialogs:
         def confirm(seconds: float | None) -> None:
             once = action == "approve-once"
             yes = partial(grant, seconds, by=BY, once=once, confirmed=bool(door["warnings"]))
-            if not door["warnings"] and len(plain(door["target"])) <= _MAX_UNCONFIRMED_LENGTH:
+            is_short = len(plain(door["target"])) <= _MAX_UNCONFIRMED_LENGTH and not door.get("contents")
+            if is_short and not door["warnings"]:
                 return self._submit(yes)
             span = "once" if once else f"for {format_duration(seconds) if seconds else 'the session'}"
-            body = _described(door) + ([BLANK, *warnings(door)] if door["warnings"] else [])
             choice = Choice("y", f"yes, grant it {span}", lambda: self._submit(yes))
-            return self._owner.dialog.ask(Question("Are you sure?", body, [choice], tone="warning"))
+            return self._owner.dialog.ask(_confirmation("Are you sure?", door, choice))
 
         if action in SECONDS:
             confirm(SECONDS[action])
@@ -73,7 +89,9 @@ class GrantDialogs:
 
     def answer(self, request: RequestView, action: str) -> None:
         deny = partial(self._session.deny, request["id"], by=BY)
-        if action == "always-allow":
+        if action == "always-allow" and request["kind"] in PROJECT_KINDS:
+            self._approve_for_project(request)
+        elif action == "always-allow":
             self._always_allow(request)
         elif action == "raise-budget":
             self._submit(partial(self._session.approve, request["id"], None, by=BY))
@@ -96,6 +114,19 @@ class GrantDialogs:
         body = [text(request["detail"]), BLANK, text("The new total, such as 20usd or 5Mtokens.", "dim")]
         self._owner.dialog.ask(Question("Raise the budget to what?", body, answer=approve))
 
+    def _approve_for_project(self, request: RequestView) -> None:
+        def approve() -> None:
+            self._session.approve(request["id"], None, by=BY, confirmed=bool(request["warnings"]))
+            self._session.keep_for_project(request["kind"], request["target"])
+
+        choice = Choice(YES, "grant it, and keep it", lambda: self._submit(approve))
+        self._owner.dialog.ask(_confirmation(_KEEP, request, choice, BLANK, text(_KEEPING)))
+
+    def _keep_for_project(self, grant: GrantView) -> None:
+        keep = partial(self._session.keep_for_project, grant["kind"], grant["target"])
+        choice = Choice(YES, "keep it", lambda: self._owner.in_thread(keep))
+        self._owner.dialog.ask(Question(_KEEP, [subject(grant), BLANK, text(_KEEPING)], [choice]))
+
     def _always_allow(self, door: RequestView | Preview) -> None:
         def allow(downloads_only: bool) -> None:
             always = self._session.always_allow
@@ -115,6 +146,8 @@ class GrantDialogs:
 
         if action == "revoke":
             self._owner.in_thread(lambda: self._session.revoke(grant["id"], by=BY))
+        elif action == "always-allow":
+            self._keep_for_project(grant)
         elif seconds := SECONDS.get(action):
             extend(seconds)
         else:

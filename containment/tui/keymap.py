@@ -62,7 +62,7 @@ SESSION_ACTIONS = (
     Action("approve-60m", APPROVALS, "4", "60 min", "Approve for 60 minutes, or extend by as much"),
     Action("approve-session", APPROVALS, "9", "session", "Approve until the session stops"),
     Action("approve-typed", APPROVALS, "t", "other time", "Approve or extend for a time that you type"),
-    Action("always-allow", APPROVALS, "A", "always…", "Always allow this host, or its downloads"),
+    Action("always-allow", APPROVALS, "A", "always…", "Always allow a host, or keep a grant for the project"),
     Action("raise-budget", APPROVALS, "5", "raise it", "Raise a spent budget to the amount offered"),
     Action("budget-typed", APPROVALS, "b", "other amount", "Raise it to an amount that you type"),
     Action("deny", APPROVALS, "x", "deny", "Deny"),

@@ -8,7 +8,7 @@ from textual.content import Content
 from textual.widget import Widget
 
 from containment.session.spend_text import long_spend, short_spend
-from containment.session.views import Activity, Status
+from containment.session.views import Activity, Status, unanswered
 from containment.text import counted
 from containment.tui.dialog import Question
 from containment.tui.feed import SessionSnapshot
@@ -83,8 +83,8 @@ def bar_items(snapshot: SessionSnapshot, keymap: Keymap, view: ViewState) -> lis
         found.append(BarItem(chip(f"FROZEN · {keymap.chord('thaw')} goes on", "$error"), 0, "thaw"))
     if limit:
         found.append(BarItem(chip(f"{limit} limit hit", "$error"), 1, "status"))
-    if snapshot.requests:
-        waiting = f"? {len(snapshot.requests)} waiting · {keymap.chord('approvals')}"
+    if count := len(unanswered(snapshot.requests)):
+        waiting = f"? {count} waiting · {keymap.chord('approvals')}"
         found.append(BarItem(chip(waiting, "$warning"), 0, "approvals"))
     elif view.in_shell and status.get("activity") == Activity.NEEDS_YOU:
         found.append(BarItem(chip("the agent needs you", "$warning"), 0, "shell"))

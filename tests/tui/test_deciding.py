@@ -217,3 +217,24 @@ def test_the_agent_can_draw_nothing_over_what_is_asked(stage):
     assert b"]52;" not in terminal.output
     terminal.type("n\x03")
     terminal.wait_for("The agent copied 2 characters")
+
+
+def test_all_that_a_package_brings_is_seen_before_a_yes_counts(stage):
+    terminal = stage.open_probe(size=(80, 24))
+    contents = ["[red]first[/] \x1b[2J", *(f"lib{number}" for number in range(40)), "the last"]
+    stage.ask("r1", "ffmpeg", kind="package", contents=contents)
+    terminal.wait_for("1 waiting")
+    terminal.command("a" + HOME + "9")
+    terminal.wait_for("[red]first[/] \\x1b[2J")
+    terminal.type("y" + DOWN * 60)
+    terminal.wait_for("the last")
+    assert not stage.calls
+    terminal.type("y")
+    called, params = stage.next_call()
+    assert called == "approve" and params["seconds"] is None
+
+    stage.withdraw("r1")
+    stage.ask("r1", "ffmpeg", kind="package", contents=contents, preparing=True)
+    terminal.wait_for_absence("1 waiting")
+    terminal.command("a")
+    terminal.wait_for("preparing")

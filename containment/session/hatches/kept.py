@@ -1,13 +1,11 @@
-"""The grants that outlast a run: the session's, in `kept_grants.json`, and the project's, in the settings."""
+"""Stores the grants that come back after a resume, in `kept_grants.json`."""
 
 import json
 import time
-from pathlib import Path
 from typing import NamedTuple
 
 from containment.errors import ContainmentError
 from containment.files import write_atomically
-from containment.host.config import add_managed
 from containment.policy.hatches import KEPT_KINDS, Kind, canonical_target
 from containment.session.hatches.grants import Grant
 from containment.session.record import Folder
@@ -92,8 +90,3 @@ def copy_kept(source: Folder, target: Folder) -> None:
     for old, new in ((source.kept_grants, target.kept_grants), (source.packages, target.packages)):
         if old.exists():
             write_atomically(new, old.read_bytes())
-
-
-def keep_for_project(repository: str, kind: str, target: str) -> None:
-    """Have every later session in this checkout start with a grant."""
-    add_managed("hatches.grants", [f"{kind}={target}"], Path(repository))

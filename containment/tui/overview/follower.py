@@ -25,7 +25,7 @@ _PAUSE = 0.2  # between two looks at one journal, however fast it grows
 _MAX_READ = 1 << 17
 _LINE_START = re.compile(rb'\n\{"v":\d+,"seq":\d+,"time":"([^"]+)","event":"([a-z-]+)"')
 # What decides who needs the person, and what only the overview shows.
-_URGENT = {Event.ACTIVITY, Event.ALERT, Event.REQUEST, Event.DECISION}
+_URGENT = {Event.ACTIVITY, Event.ALERT, Event.REQUEST, Event.PREPARE, Event.DECISION}
 _SHOWN = {Event.GRANT, Event.EXTEND, Event.GRANT_END, Event.FREEZE, Event.THAW, Event.ATTACH, Event.SPEND}
 _SHOWN |= {Event.TITLE, Event.CHECKPOINT, Event.MERGE, Event.SYNC, Event.ROLLBACK}
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 
 from containment.session.record import State
-from containment.session.views import Activity, GrantView, RequestView, Status
+from containment.session.views import Activity, GrantView, RequestView, Status, unanswered
 
 
 class Group(IntEnum):
@@ -45,7 +45,7 @@ class SessionSummary:
     def group(self) -> Group:
         if not self.is_running:
             return Group.KEPT if self.status["state"] in (State.KEPT, State.DAMAGED) else Group.FINISHED
-        needs_person = self.requests or self.status.get("activity") == Activity.NEEDS_YOU
+        needs_person = unanswered(self.requests) or self.status.get("activity") == Activity.NEEDS_YOU
         return Group.NEEDS_YOU if needs_person else Group.RUNNING
 
     def requests_now(self) -> list[RequestView]:

@@ -4,8 +4,8 @@ import time
 
 from textual.content import Content
 
-from containment.policy.hatches import BUDGET, Kind
-from containment.session.views import GrantView, RequestView
+from containment.policy.hatches import BUDGET, KEPT_KINDS, PROJECT_KINDS, Kind
+from containment.session.views import GrantView, RequestView, unanswered
 from containment.terminal.keys import Key
 from containment.tui.formatting import justify, text, wrap
 from containment.tui.grant_dialogs import GrantDialogs, subject, warnings
@@ -39,8 +39,9 @@ class ApprovalsPanel(Panel[str]):
     def update(self) -> None:
         self._requests = {request["id"]: request for request in self.owner.snapshot.requests}
         self._grants = {grant["id"]: grant for grant in self.owner.snapshot.grants}
-        self.set_class(bool(self._requests), "asking")
-        summary = [text(f"{len(self._requests)} waiting", "bold $warning")] if self._requests else []
+        waiting = len(unanswered(self._requests.values()))
+        self.set_class(bool(waiting), "asking")
+        summary = [text(f"{waiting} waiting", "bold $warning")] if waiting else []
         summary += [text(f"{len(self._grants)} open", "$success")] if self._grants else []
         rows = [*self._requests, *self._grants]
         if rows and self.rows and rows[0] != self.rows[0]:
@@ -55,6 +56,8 @@ class ApprovalsPanel(Panel[str]):
             door: RequestView | GrantView = request
             mark = text("! " if request["warnings"] else "? ", "bold $warning")
             right = text(format_duration(int(request["waited"])), "dim")
+            if request.get("preparing"):
+                mark, right = text("… ", "$success"), text("preparing", "$success")
         else:
             door = grant = self._grants[row]
             mark, right = text("✓ ", "$success"), text(time_left(grant), "$success")
@@ -68,11 +71,11 @@ class ApprovalsPanel(Panel[str]):
         if request := self._requests.get(shown or ""):
             parts = self._describe(request)
         elif grant := self._grants.get(shown or ""):
-            parts = [subject(grant), *([text(grant["usage"], "dim")] if grant["usage"] else [])]
+            parts = [subject(grant), *(text(line, "dim") for line in grant["usage"].splitlines())]
         else:
             return []
         lines = [line for part in parts for line in wrap(part, width)]
-        if not self.active:
+        if not self.active and not (request and request.get("preparing")):
             lines.insert(0, text(f"{self.owner.keymap.chord(APPROVALS)} to answer", "bold $warning"))
         return lines
 
@@ -96,12 +99,16 @@ class ApprovalsPanel(Panel[str]):
         if request := self._requests.get(self.chosen or ""):
             if request["kind"] == BUDGET:
                 return [["raise-budget", "budget-typed"], ["deny", "deny-session"]]
+            if request.get("preparing"):
+                return [["deny"]]
             once = ["approve-once"] if request["kind"] in _ONCE else []
-            always = ["always-allow"] if request["kind"] == Kind.NET else []
-            longer = ["approve-session", "approve-typed", *always]
-            return [[*once, *_TIMES], longer, ["deny", "deny-note", "deny-session"]]
+            always = ["always-allow"] if request["kind"] in (Kind.NET, *PROJECT_KINDS) else []
+            times = [[*once, *_TIMES], ["approve-session", "approve-typed", *always]]
+            usual_first = times[::-1] if request["kind"] in KEPT_KINDS else times
+            return [*usual_first, ["deny", "deny-note", "deny-session"]]
         if grant := self._grants.get(self.chosen or ""):
-            return [["revoke"]] if grant["remaining"] is None else [[*_TIMES, "approve-typed"], ["revoke"]]
+            others = ["revoke", *(["always-allow"] if grant["kind"] in PROJECT_KINDS else [])]
+            return [others] if grant["remaining"] is None else [[*_TIMES, "approve-typed"], others]
         return []
 
     def hints(self, width: int) -> list[Content]:
