@@ -21,7 +21,7 @@ def describe_item(item: object) -> str:
     if isinstance(item, Rule):
         routes = "" if item.routes is None else ", ".join(map(describe_route, item.routes)) or "nothing"
         limit = f", only {routes}" if routes else ""
-        return f"{item.pattern}{limit}" + (", private addresses too" if item.vouched else "")
+        return f"{item.subject}{limit}" + (", private addresses too" if item.vouched else "")
     if isinstance(item, Mount):
         place = item.target if item.source == item.target else f"{item.target} from {item.source}"
         return f"{place}, {_ACCESS[item.access]}"

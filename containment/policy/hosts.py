@@ -104,6 +104,19 @@ class HostPattern(NamedTuple):
     def matches(self, target: Target) -> bool:
         return self.matches_host(target.host) and (self.ports is None or target.port in self.ports)
 
+    def covers(self, other: "HostPattern") -> bool:
+        """Whether it matches every host and port that `other` does."""
+        has_ports = self.ports is None or bool(other.ports and other.ports <= self.ports)
+        return has_ports and self.matches_host(f"*.{other.host}" if other.subdomains else other.host)
+
+    def shared_with(self, other: "HostPattern") -> "HostPattern | None":
+        """The pattern for what both match, if there is any."""
+        ports = self.ports & other.ports if self.ports and other.ports else self.ports or other.ports
+        for wide, narrow in ((self, other), (other, self)):
+            if wide.covers(shared := narrow._replace(ports=ports)):
+                return shared
+        return None
+
     def __str__(self) -> str:
         host = f"*.{self.host}" if self.subdomains else self.host
         return join_port(host, *self.ports) if self.ports and len(self.ports) == 1 else host

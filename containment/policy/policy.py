@@ -4,12 +4,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from containment.errors import ContainmentError
 from containment.policy.backends import Capabilities, capabilities_of
 from containment.policy.budget import Budget
+from containment.policy.ceiling import Ceiling
 from containment.policy.hatches import Kind
-from containment.policy.hosts import HostPattern
+from containment.policy.hosts import HostPattern, Target
 from containment.policy.plan import Limits, Mount
-from containment.policy.rules import Pin, Rule
+from containment.policy.rules import Pin, Reason, Rule, judge
 
 
 class CredentialSetting(NamedTuple):
@@ -67,7 +69,21 @@ class Policy:
     desktop_alerts: bool = True
     check: tuple[str, ...] = ()  # the project's tests, for `containment check`
     min_package_age: float = 0  # seconds; package managers are told to pass over younger versions
+    ceiling: Ceiling = field(default_factory=Ceiling)  # the other fields already keep to it
 
     @property
     def capabilities(self) -> Capabilities:
         return capabilities_of(self.backend)
+
+    def check_host(self, target: Target) -> None:
+        """Refuse a host that nothing may contact for this session, not even the host after a yes."""
+        if self.offline:
+            if self.ceiling.limits.get("network.offline"):
+                raise self.ceiling.refusal(f"keeps sessions offline, so {target} is out of reach")
+            raise ContainmentError(f"{target} is out of reach: this session is offline.")
+        if not self.ceiling.permits(target):
+            raise self.ceiling.refusal(f"does not permit {target}")
+        if (verdict := judge(self.rules, target)).reason is Reason.DENY_RULE:
+            raise ContainmentError(
+                f"{target} is denied: {verdict.rule}.", "A deny always wins, also over a grant."
+            )

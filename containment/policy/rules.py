@@ -81,9 +81,22 @@ class Rule(NamedTuple):
     is_for_model: bool = False
     # With routes: the fixed words that the host takes in place of a key. No other key passes.
     public_keys: tuple[str, ...] = ()
+    # For a deny rule: it matches every host but these, whatever its pattern.
+    sparing: tuple[HostPattern, ...] | None = None
+    # For a deny rule of the team's policy: the sentences that name that policy and its contact.
+    team_refusal: str = ""
+
+    def matches(self, target: Target) -> bool:
+        if self.sparing is None:
+            return self.pattern.matches(target)
+        return not any(spared.matches(target) for spared in self.sparing)
+
+    @property
+    def subject(self) -> str:
+        return str(self.pattern) if self.sparing is None else "every host outside network.ceiling"
 
     def __str__(self) -> str:
-        return f"{'allow' if self.allow else 'deny'} {self.pattern} ({self.origin})"
+        return f"{'allow' if self.allow else 'deny'} {self.subject} ({self.origin})"
 
 
 class Pin(NamedTuple):
@@ -109,7 +122,7 @@ class Verdict(NamedTuple):
 
 def judge(rules: Iterable[Rule], target: Target) -> Verdict:
     """Decide a connection by the rules alone. HOLD means that none matches: a grant or the person decides."""
-    matching = [rule for rule in rules if rule.pattern.matches(target)]
+    matching = [rule for rule in rules if rule.matches(target)]
     if denial := next((rule for rule in matching if not rule.allow and not rule.quiet), None):
         return Verdict(Outcome.DENY, Reason.DENY_RULE, denial)
     if allowing := [rule for rule in matching if rule.allow]:
