@@ -168,7 +168,7 @@ class ServiceRunner:
             try:
                 process = subprocess.Popen(
                     [sys.executable, "-P", "-c", _DRIVE, code_snapshot.package().parent],
-                    stdin=theirs,
+                    stdin=theirs.fileno(),
                     stdout=subprocess.DEVNULL,
                     stderr=subprocess.DEVNULL,
                     cwd="/",
