@@ -17,6 +17,7 @@ class Provisions:
     links: dict[Path, str] = field(default_factory=dict)
     path: list[str] = field(default_factory=list)  # the folders of PATH inside, in order
     environment: dict[str, str] = field(default_factory=dict)
+    files: dict[Path, bytes] = field(default_factory=dict)  # read-only, as `Plan.files`
     home_files: dict[str, bytes] = field(default_factory=dict)  # written at every start
     first_home_files: dict[str, bytes] = field(default_factory=dict)  # written only where absent
     project_files: dict[str, bytes] = field(default_factory=dict)  # ignored ones; they never merge

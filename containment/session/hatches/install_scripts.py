@@ -10,3 +10,6 @@ class InstallScriptHatch:
 
     async def propose(self, target: str) -> Proposal:
         raise NotImplementedError
+
+    def propose_standing(self, target: str) -> Proposal:
+        raise NotImplementedError
