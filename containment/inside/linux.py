@@ -8,6 +8,10 @@ SET_DUMPABLE, SET_NAME, SET_SECCOMP, DROP_FROM_BOUNDS = 4, 15, 22, 24
 SET_CHILD_SUBREAPER, SET_NO_NEW_PRIVS, GET_NO_NEW_PRIVS, SET_PTRACER = 36, 38, 39, 0x59616D61
 _PIDFD_SEND_SIGNAL, _PIDFD_OPEN = 424, 434
 _CLOSE_ON_EXEC, _SECCOMP_MODE_FILTER = 1, 2
+READ_ONLY, NO_SET_ID, NO_DEVICES, REMOUNT, BIND, RECURSIVE, PRIVATE = 1, 2, 4, 32, 4096, 16384, 1 << 18
+NEW_MOUNTS, OWNING_NAMESPACE = 0x20000, 0xB701  # for `unshare`, and for `ioctl` on a namespace
+_OPEN_TREE, _MOVE_MOUNT = 428, 429
+_CLONE, _WITH_SUBMOUNTS, _CURRENT_FOLDER, _FROM_DESCRIPTOR = 1, 0x8000, -100, 4
 CAPABILITY_HEADER = struct.pack("Ii", 0x20080522, 0)  # version 3, this process
 
 libc = ctypes.CDLL(None, use_errno=True)
@@ -46,6 +50,20 @@ def load_filter(program: bytes) -> None:
 
 def drop_capabilities() -> None:
     checked(libc.capset(CAPABILITY_HEADER, bytes(24)), "capabilities")
+
+
+def mount(source: str, target: str, kind: str, flags: int, options: str = "") -> None:
+    words = map(os.fsencode, (source, target, kind))
+    checked(libc.mount(*words, ctypes.c_ulong(flags), os.fsencode(options)), target)
+
+
+def clone_mount(path: str, *, recursive: bool = False) -> int:
+    """A bind mount that is attached nowhere yet, so that it can be taken to another namespace."""
+    return syscall(_OPEN_TREE, _CURRENT_FOLDER, os.fsencode(path), _CLONE | _WITH_SUBMOUNTS * recursive)
+
+
+def move_mount(clone: int, target: str) -> None:
+    syscall(_MOVE_MOUNT, clone, b"", _CURRENT_FOLDER, os.fsencode(target), _FROM_DESCRIPTOR)
 
 
 def memfd_create(name: str) -> int:

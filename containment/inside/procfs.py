@@ -14,6 +14,18 @@ class ProcessStat:
         self.parent, self.group, self.session = map(int, fields[1:4])
         self.cpu_ticks = sum(map(int, fields[11:15]))  # with those of the children that it has reaped
         self.threads, self.resident_pages = int(fields[17]), int(fields[21])
+        self.started = int(fields[19])
+
+
+class MountEntry:
+    """The fields of a line of /proc/PID/mountinfo that containment uses."""
+
+    def __init__(self, line: str) -> None:
+        fields = line.split(" ")
+        self.device = os.makedev(*map(int, fields[2].split(":")))
+        start, *escaped = fields[4].split("\\")
+        self.point = start + "".join(chr(int(part[:3], 8)) + part[3:] for part in escaped)
+        self.kind, self.source = fields[fields.index("-") + 1 :][:2]
 
 
 def read(path: str) -> str:
@@ -38,6 +50,10 @@ def links_in(folder: str) -> Iterator[str]:
     """Where the links in a folder lead, read one at a time: a process may hold a million descriptors."""
     with contextlib.suppress(OSError), os.scandir(folder) as entries:
         yield from filter(None, (read_link(entry.path) for entry in entries))
+
+
+def mounts_in(table: str = "/proc/self/mountinfo") -> list[MountEntry]:
+    return [MountEntry(line) for line in read(table).split("\n")[:-1]]
 
 
 def pids(proc: str = "/proc") -> list[int]:

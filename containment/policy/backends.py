@@ -12,6 +12,7 @@ class Capabilities(NamedTuple):
     mounts: bool = True  # without, everything is used where it lies on the host
     copy_on_write: bool = True  # a host folder can be shown writable, with the writes going elsewhere
     path_grants: bool = True
+    packages: bool = True  # their files can be added to a running sandbox
     shared_sockets: bool = True  # a unix socket in a mounted folder may be reachable from inside
     own_kernel: bool = False
     images: bool = False  # it runs on a container engine, and takes `image` and `runtime`
@@ -24,7 +25,9 @@ BACKENDS = {
     "podman": Capabilities(images=True),
     "gvisor": Capabilities(images=True, own_kernel=True, shared_sockets=False),
     "vm": Capabilities(own_kernel=True, shared_sockets=False, linux_only=True),
-    "landlock": Capabilities(mounts=False, copy_on_write=False, path_grants=False, linux_only=True),
+    "landlock": Capabilities(
+        mounts=False, copy_on_write=False, path_grants=False, packages=False, linux_only=True
+    ),
 }
 DEFAULT_ORDER = ("bwrap", "docker", "podman")  # best first; the others are taken only by name
 OWN_KERNEL_DEFAULT = "vm"

@@ -7,6 +7,7 @@ each action runs in a fork.
 import contextlib
 import errno
 import fcntl
+import gc
 import itertools
 import os
 import socket
@@ -15,16 +16,14 @@ import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from containment.inside import linux
 from containment.inside.linux import checked, libc, syscall
+from containment.inside.show_layers import LayerChange, change_layers
 
-_CLONE_NEWNS = 0x20000
-_NS_GET_USERNS = 0xB701
 _SOCKETS_PER_FORK = 8  # a fork costs 4 ms, which each listener and each dialled connection would pay
 _RECEIVE_BUFFERS = "4096 65536 131072"  # min, default, max: data that is unread inside uses the host's memory
-_OPEN_TREE, _MOVE_MOUNT, _MOUNT_SETATTR = 428, 429, 442
-_OPEN_TREE_CLONE, _AT_EMPTY_PATH, _AT_FDCWD, _MOVE_MOUNT_FROM_DESCRIPTOR = 1, 0x1000, -100, 4
-_READ_ONLY, _NO_SUID, _NO_DEVICES = 1, 2, 4
-_MS_REMOUNT, _MS_BIND, _MS_PRIVATE = 32, 4096, 1 << 18
+_OPEN_TREE, _MOUNT_SETATTR = 428, 442
+_OPEN_TREE_CLONE, _AT_EMPTY_PATH = 1, 0x1000
 _UMOUNT_NOFOLLOW = 8
 
 
@@ -34,7 +33,7 @@ class Namespaces:
     def __init__(self, pid: int) -> None:
         self._network = os.open(f"/proc/{pid}/ns/net", os.O_RDONLY)
         self._mounts = os.open(f"/proc/{pid}/ns/mnt", os.O_RDONLY)
-        self._owner = fcntl.ioctl(self._network, _NS_GET_USERNS)
+        self._owner = fcntl.ioctl(self._network, linux.OWNING_NAMESPACE)
         self._spare_sockets: dict[tuple[int, int], list[int]] = {}
 
     def close(self) -> None:
@@ -77,7 +76,7 @@ class Namespaces:
         def action() -> None:
             # Only a mount of one's own namespace can be cloned, so it is found again in a copy of the host's.
             path = os.readlink(f"/proc/self/fd/{descriptor}")
-            checked(libc.unshare(_CLONE_NEWNS))
+            checked(libc.unshare(linux.NEW_MOUNTS))
             again = os.open(path, os.O_PATH | os.O_NOFOLLOW)
             if not os.path.samestat(os.fstat(again), os.fstat(descriptor)):
                 raise OSError(errno.ESTALE, "")
@@ -89,7 +88,7 @@ class Namespaces:
         """Show `lower` at `target`, with what is written going to `upper`."""
 
         def action() -> None:
-            checked(libc.unshare(_CLONE_NEWNS))
+            checked(libc.unshare(linux.NEW_MOUNTS))
             # By descriptor, since a comma or a colon in a path would be read as syntax.
             layers = tuple(os.open(folder, os.O_PATH) for folder in (lower, upper, work))
             options = b"lowerdir=/proc/self/fd/%d,upperdir=/proc/self/fd/%d,workdir=/proc/self/fd/%d" % layers
@@ -100,10 +99,14 @@ class Namespaces:
 
     def _move_mount(self, source: int, target: str, writable: bool) -> None:
         tree = syscall(_OPEN_TREE, source, b"", _OPEN_TREE_CLONE | _AT_EMPTY_PATH)
-        flags = _NO_SUID | _NO_DEVICES | (0 if writable else _READ_ONLY)
-        syscall(_MOUNT_SETATTR, tree, b"", _AT_EMPTY_PATH, struct.pack("QQQQ", flags, 0, _MS_PRIVATE, 0), 32)
+        flags = linux.NO_SET_ID | linux.NO_DEVICES | (0 if writable else linux.READ_ONLY)
+        attributes = struct.pack("QQQQ", flags, 0, linux.PRIVATE, 0)
+        syscall(_MOUNT_SETATTR, tree, b"", _AT_EMPTY_PATH, attributes, len(attributes))
         checked(libc.setns(self._mounts, 0))
-        syscall(_MOVE_MOUNT, tree, b"", _AT_FDCWD, os.fsencode(target), _MOVE_MOUNT_FROM_DESCRIPTOR)
+        linux.move_mount(tree, target)
+
+    def change_layers(self, change: LayerChange) -> None:
+        self._run(lambda: change_layers(change, self._mounts), only_with=self._mounts)
 
     def unmount(self, target: str) -> None:
         """Unmount at once, not lazily: it fails with EBUSY while anything holds the mount."""
@@ -121,13 +124,15 @@ class Namespaces:
             checked(libc.setns(self._mounts, 0))
             for target in targets:
                 kept = os.statvfs(target).f_flag & (os.ST_NOSUID | os.ST_NODEV | os.ST_NOEXEC)
-                flags = _MS_REMOUNT | _MS_BIND | _READ_ONLY | kept
-                checked(libc.mount(None, target.encode(), None, flags, None))
+                linux.mount("", target, "", linux.REMOUNT | linux.BIND | linux.READ_ONLY | kept)
 
         self._run(action)
 
-    def _run(self, action: Callable[[], list[int] | None]) -> list[int]:
-        """Call `action` in a fork that has joined the user namespace. Returns the descriptors it made."""
+    def _run(self, action: Callable[[], list[int] | None], only_with: int | None = None) -> list[int]:
+        """Call `action` in a fork that has joined the user namespace. Returns the descriptors it made.
+
+        A slow action names the one descriptor that it needs, so that it keeps no connection or lock alive.
+        """
         ours, theirs = socket.socketpair()
         with ours:
             with theirs, warnings.catch_warnings(action="ignore"):  # the child only makes system calls
@@ -135,6 +140,8 @@ class Namespaces:
                     code = errno.EIO
                     try:
                         checked(libc.setns(self._owner, 0))
+                        if only_with is not None:
+                            _close_all_but(only_with, theirs.fileno())
                         socket.send_fds(theirs, [b"."], action() or [])
                         code = 0
                     except OSError as error:
@@ -148,3 +155,9 @@ class Namespaces:
         for descriptor in descriptors:
             os.set_inheritable(descriptor, False)
         return descriptors
+
+
+def _close_all_but(*kept: int) -> None:
+    gc.disable()  # a finalizer would close a number that is in use again
+    for low, high in itertools.pairwise([2, *sorted(kept), os.sysconf("SC_OPEN_MAX")]):
+        os.closerange(low + 1, high)

@@ -9,7 +9,8 @@ import re
 import signal
 import socket
 import struct
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Sequence
+from pathlib import Path
 
 from containment.inside.linux import pidfd_open, pidfd_send_signal
 from containment.policy.plan import GRANTS, Access, Plan
@@ -20,6 +21,7 @@ from containment.sandbox.bwrap.diagnosis import explain, strength
 from containment.sandbox.bwrap.start import StartedBubblewrap
 from containment.sandbox.commands import InitClient
 from containment.sandbox.filesystem import HOST_DEVICES, TEMPORARY, landlock_rights, overlay_layers
+from containment.sandbox.layers import ShownLayers
 from containment.sandbox.limits import LimitEnforcer, rlimits
 from containment.sandbox.local import LocalSandbox
 from containment.sandbox.namespaces import Namespaces
@@ -65,6 +67,10 @@ class BubblewrapSandbox(LocalSandbox):
     def _open_namespaces(self) -> None:
         self._namespaces = Namespaces(self._init)
         self._cleanup.callback(self._namespaces.close)
+        self._layers = ShownLayers(
+            self._plan, lambda it: asyncio.to_thread(self._namespaces.change_layers, it)
+        )
+        self._cleanup.push_async_callback(self._layers.close)
         if os.getuid() == 0:  # these are the host's own nodes, and root owns them
             self._namespaces.make_read_only(HOST_DEVICES)
 
@@ -104,6 +110,9 @@ class BubblewrapSandbox(LocalSandbox):
         target = str(GRANTS / slot / name)
         path_mounts.attach(self._namespaces, descriptor, target, writable)
         return functools.partial(asyncio.to_thread, path_mounts.detach, self._namespaces, self._init, target)
+
+    async def show_layers(self, layers: Sequence[Path]) -> None:
+        await self._layers.show(layers)
 
     def process_behind(self, arrival: Arrival) -> str | None:
         return processes.command_behind(self._init, arrival.peer_port)

@@ -1,0 +1,151 @@
+"""Changes which packages a running sandbox shows. It needs the right to mount, which the agent never has.
+
+A fork of the supervisor or of a microVM's init calls `change_layers`. As a program, an engine runs it:
+
+    show_layers CHANGE PID TOKEN    in a helper container, for the sandbox whose relay has that pid and token
+    show_layers CHANGE              in a gVisor sandbox itself, whose mounts nothing outside can reach
+"""
+
+import contextlib
+import fcntl
+import functools
+import json
+import os
+import stat
+import sys
+from collections.abc import Collection, Sequence
+
+from . import procfs
+from .layer_users import end_processes, paths_in_use
+from .linux import (
+    NEW_MOUNTS,
+    OWNING_NAMESPACE,
+    PRIVATE,
+    RECURSIVE,
+    checked,
+    clone_mount,
+    libc,
+    mount,
+    move_mount,
+)
+from .messages import Message
+from .overlays import GvisorOverlays, Overlays, is_within
+
+TOPS = ("/usr", "/etc", "/opt")
+DONE = "done"
+_SPARE = "/tmp"  # covered in a copy of the mounts that only this process has
+
+
+class LayerChange(Message):
+    layers: Sequence[str]  # all that are to be shown, as paths of the process that does it
+    tops: Sequence[str]  # those of `TOPS` in which something changes
+    closed: Sequence[str]  # the mounts beneath them that are not the system's
+    kept: int  # how many of the first `layers` are shown already. Negative if a layer goes
+
+
+def change_layers(
+    change: LayerChange, namespace: int, root: int | None = None, spared: Sequence[int] = ()
+) -> None:
+    """Change the mounts of `namespace`, in a process that then exits. `root` is for a chrooted sandbox.
+
+    The new view is built aside, and mounted over the old one. So no file is missing even for a moment, a
+    failure changes nothing, and running programs keep their working directories and their own paths.
+    """
+    own = os.open("/proc/self", os.O_PATH)  # the sandbox's /proc may not have this process
+
+    def enter() -> None:
+        checked(libc.setns(namespace, 0))
+        if root is not None:
+            os.fchdir(root)
+            os.chroot(".")
+        os.fchdir(own)
+
+    checked(libc.unshare(NEW_MOUNTS))  # only a mount of one's own namespace can be cloned
+    layers = {f"{_SPARE}/{number}": clone_mount(layer) for number, layer in enumerate(change.layers)}
+    enter()
+    checked(libc.unshare(NEW_MOUNTS))
+    mount("", "/", "", PRIVATE | RECURSIVE)
+    mount("tmpfs", _SPARE, "tmpfs", 0)
+    os.umask(0o022)
+    for place, layer in layers.items():
+        os.mkdir(place)
+        move_mount(layer, place)
+    overlays, views = Overlays(".", change.closed, _SPARE), {}
+    old = {
+        entry.device
+        for entry in overlays.table()
+        if overlays.is_ours(entry) and _is_in(entry.point, change.tops)
+    }
+    for top in change.tops:
+        overlays.remove(top)
+        overlays.add(top, list(layers))
+        views[top] = clone_mount(top, recursive=True)
+    enter()
+    for top, view in views.items():
+        move_mount(view, top)
+    if change.kept < 0:
+        end_processes(_users_of_old_views(change, old, spared))
+
+
+def _is_in(path: str, folders: Sequence[str]) -> bool:
+    return any(is_within(path, folder) for folder in folders)
+
+
+def _users_of_old_views(change: LayerChange, devices: Collection[int], spared: Sequence[int]) -> set[int]:
+    """The processes with a file that has gone, or with a folder through which they would still find it."""
+    found, exists = set(), functools.cache(os.path.lexists)
+    for pid, path, link in paths_in_use(spared):
+        if _is_in(path, change.tops) and not _is_in(path, change.closed):
+            with contextlib.suppress(OSError):
+                if not exists(path) or (link and _is_folder_on(os.stat(link), devices)):
+                    found.add(pid)
+    return found
+
+
+def _is_folder_on(facts: os.stat_result, devices: Collection[int]) -> bool:
+    return stat.S_ISDIR(facts.st_mode) and facts.st_dev in devices
+
+
+def _change_in_gvisor(change: LayerChange) -> None:
+    """gVisor cannot build a view aside. New layers go under the present view; else it is made again."""
+    overlays = GvisorOverlays("/proc/self", change.closed)
+    used = set()
+    if change.kept < 0:
+        # A file of a view that was unmounted earlier has lost the start of its path.
+        paths = {
+            (pid, top + path) for pid, path, _ in paths_in_use([os.getpid()]) for top in ("", *change.tops)
+        }
+        exists = functools.cache(os.path.lexists)
+        used = {(pid, it) for pid, it in paths if _is_in(it, change.tops) and exists(it)}
+    for top in change.tops:
+        if change.kept < 0:
+            overlays.remove(top)
+        overlays.add(top, change.layers[max(change.kept, 0) :])
+    gone = {path for _, path in used if not _is_in(path, change.closed) and not os.path.lexists(path)}
+    end_processes((pid for pid, path in used if path in gone), os.kill)
+
+
+def _mounts_of_relay(pid: str, token: str) -> int:
+    """Open its mount namespace, and join the user namespace that owns that."""
+    process = os.open(f"/proc/{pid}", os.O_PATH)
+    if not procfs.read(f"/proc/self/fd/{process}/cmdline").endswith(f"\0relay\0{token}\0"):
+        raise OSError("the container does not run on the engine's own kernel")
+    namespace = os.open("ns/mnt", os.O_RDONLY, dir_fd=process)
+    owner = fcntl.ioctl(namespace, OWNING_NAMESPACE)
+    if not os.path.samestat(os.fstat(owner), os.stat("/proc/self/ns/user")):
+        checked(libc.setns(owner, 0))
+    return namespace
+
+
+def main(arguments: list[str]) -> int:
+    change = LayerChange.from_params(json.loads(arguments[0]))
+    try:
+        if arguments[1:]:
+            change_layers(change, _mounts_of_relay(*arguments[1:]))
+        else:
+            _change_in_gvisor(change)
+    except OSError as error:
+        print(error, file=sys.stderr)
+        return 1
+    print(DONE)
+    return 0

@@ -1,0 +1,75 @@
+"""Keeps track of the packages that a sandbox shows, and works out each change for `inside.show_layers`."""
+
+import asyncio
+import errno
+from collections.abc import Awaitable, Callable, Sequence
+from pathlib import Path
+
+from containment.errors import ContainmentError
+from containment.inside.show_layers import TOPS, LayerChange
+from containment.policy.plan import Plan
+from containment.text import plain
+
+MAX_LAYERS = 200  # an overlay's options must fit in one page of memory
+_INSTEAD = "Install the package on this machine, or in the image, and resume the session."
+
+
+class ShownLayers:
+    """The layers of one sandbox. `apply` carries out a change, whose layers are paths of the host."""
+
+    def __init__(self, plan: Plan, apply: Callable[[LayerChange], Awaitable[object]]) -> None:
+        self._plan, self._apply = plan, apply
+        self._shown: dict[Path, list[str]] = {}  # with the tops in which each has files
+        self._lock = asyncio.Lock()
+        self._is_closed = False
+
+    async def close(self) -> None:
+        """Wait for a change that is under way. Later ones do nothing, since the sandbox has gone."""
+        self._is_closed = True
+        async with self._lock:
+            pass
+
+    async def show(self, layers: Sequence[Path]) -> None:
+        await asyncio.shield(self._show(list(dict.fromkeys(layers))))  # half a change would go unrecorded
+
+    async def _show(self, layers: list[Path]) -> None:
+        if len(layers) > MAX_LAYERS:
+            raise ContainmentError(f"A session can have {MAX_LAYERS} package grants.", "Revoke one.")
+        async with self._lock:
+            if self._is_closed:
+                return
+            kept = {layer: tops for layer, tops in self._shown.items() if layer in layers}
+            wanted = kept | {layer: _tops_of(layer) for layer in layers if layer not in kept}
+            changed = {
+                top for layer, tops in (self._shown | wanted).items() if layer not in kept for top in tops
+            }
+            if tops := [top for top in TOPS if top in changed]:
+                targets = (mount.target for mount in self._plan.mounts)
+                closed = [str(target) for target in targets if any(map(target.is_relative_to, tops))]
+                count = len(kept) if len(kept) == len(self._shown) else -1
+                try:
+                    await self._apply(LayerChange(list(map(str, wanted)), tops, closed, count))
+                except OSError as error:
+                    raise _explained(error) from None
+            self._shown = wanted
+
+
+def _tops_of(layer: Path) -> list[str]:
+    if not layer.is_dir():
+        raise ContainmentError(
+            f"The package's files are no longer in {plain(str(layer))}.", "Ask for it again."
+        )
+    folders = {top: layer / top[1:] for top in TOPS}
+    return [top for top, it in folders.items() if it.is_dir() and not it.is_symlink() and any(it.iterdir())]
+
+
+def _explained(error: OSError) -> ContainmentError:
+    cause = {
+        errno.ENOSYS: "the kernel is older than Linux 5.11",
+        errno.EPERM: "the kernel is older than Linux 5.11, or forbids overlays without root",
+        errno.ENODEV: "the kernel has no overlay file system",
+        errno.EINVAL: "the file system of the cache or of the system's folders cannot carry an overlay",
+    }.get(error.errno or 0, error.strerror or str(error) or "it took too long")
+    return ContainmentError(
+        f"The sandbox's packages could not be changed: {plain(cause, limit=700)}.", _INSTEAD
+    )
