@@ -18,6 +18,9 @@ from containment.checks.scratch import git, isolated_sessions, make_repository, 
 from containment.directories import PACKAGE
 from containment.host.system import python
 from containment.inside import demo as agent
+from containment.policy.ceiling import Ceiling
+from containment.policy.hatches import Kind
+from containment.policy.hosts import Target
 
 NAME = "demo"
 _AGENT = "demo-agent"
@@ -66,6 +69,17 @@ class Demo:
     def merged(self) -> str:
         """Describe the commit that a merge has added to the project, if any."""
         return git(self.project, "log", "--format=%h %s", "--stat", "--min-parents=1").strip()
+
+
+def check_permitted(ceiling: Ceiling) -> None:
+    """Refuse at once if the team's policy would stop the script half way."""
+    limits = ceiling.limits
+    has_host = ceiling.permits(Target(agent.WANTED, 80)) and not ceiling.forbids_all("network.resolve")
+    may_ask = ceiling.permits_kind(Kind.NET) and limits.get("network.ask") is not False
+    if not (has_host and may_ask) or limits.get("read_only"):
+        raise ceiling.refusal(
+            f"does not permit what the demo does: change a project and ask for {agent.WANTED}"
+        )
 
 
 @contextlib.contextmanager

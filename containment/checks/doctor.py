@@ -21,12 +21,17 @@ from containment.host.agents.catalog import installed, profile_for
 from containment.host.agents.setup import AgentSetup
 from containment.host.config import REPOSITORY_FILE, load_policy, managed_file, own_file
 from containment.host.config_files import display_path
+from containment.host.team_policy import load_ceiling
 from containment.policy.backends import BACKENDS
+from containment.policy.ceiling import NO_CEILING, Ceiling
+from containment.policy.describe import ceiling_view
 from containment.policy.left_out import LeftOutView, views
 from containment.policy.policy import Policy
+from containment.policy.stack import SettingsStack
 from containment.sandbox.base import Strength
 from containment.sandbox.choice import backend_named
 from containment.session.handle import Session
+from containment.session.journal_copies import check_destination
 from containment.text import plain
 from containment.units import format_size
 from containment.workspace.checkout import Checkout
@@ -63,16 +68,20 @@ def project_root() -> Path:
 
 def run_checks() -> list[HealthFinding]:
     root = project_root()
-    policy = Policy()
+    policy, ceiling = Policy(), NO_CEILING
     with contextlib.suppress(ContainmentError, OSError):  # the settings' own line says why
-        policy, _ = load_policy(root, {})
+        ceiling = load_ceiling()
+        policy = SettingsStack([], ceiling).policy({})
+        policy, _ = load_policy(root, {}, ceiling)
+    has_team_policy = bool(ceiling) or _finding("", "", _team_policy, Health.FAILED).health is Health.FAILED
     # This check forks, so it runs before there are threads.
     session = _finding("machine", "session", partial(_session, policy), Health.FAILED)
     checks: list[tuple[str, str, Callable[[], _CheckResult], Health]] = [
         ("machine", "python", _python, Health.FAILED),
         ("machine", "git", _git, Health.FAILED),
         ("machine", "state", _state, Health.FAILED),
-        ("machine", "settings", partial(_settings, root), Health.FAILED),
+        ("machine", "settings", partial(_settings, root, ceiling), Health.FAILED),
+        *([("machine", "team policy", _team_policy, Health.FAILED)] if has_team_policy else []),
         *(("backends", name, partial(_backend, name, policy), Health.ABSENT) for name in BACKENDS),
         *(("agents", name, partial(_agent, name, policy, root), Health.WARNING) for name in installed()),
     ]
@@ -121,8 +130,15 @@ def _state() -> _CheckResult:
     return Health.OK, detail
 
 
-def _settings(root: Path) -> _CheckResult:
-    policy, notices = load_policy(root, {})
+def _team_policy() -> _CheckResult:
+    ceiling = load_ceiling()
+    check_destination(ceiling)
+    lines = [f"{key}: {', '.join(value)}" for key, value in ceiling_view(ceiling)["settings"].items()]
+    return Health.OK, ceiling.file, "\n".join([*lines, ceiling.whom_to_ask])
+
+
+def _settings(root: Path, ceiling: Ceiling) -> _CheckResult:
+    policy, notices = load_policy(root, {}, ceiling)
     files = map(display_path, filter(Path.exists, (own_file(), managed_file(), root / REPOSITORY_FILE)))
     detail = f"level {policy.level}, from {', '.join(files) or 'the built-in settings'}"
     return (Health.WARNING, detail, "\n".join(notices)) if notices else (Health.OK, detail)
@@ -130,6 +146,7 @@ def _settings(root: Path) -> _CheckResult:
 
 def _session(policy: Policy) -> _CheckResult:
     """Check that a real session starts. Every limit is set, so that the backend says which it enforces."""
+    load_ceiling()  # with an unusable one, no session starts
     limits = dataclasses.replace(policy.limits, cpus=policy.limits.cpus or os.cpu_count())
     policy = dataclasses.replace(scratch.without_side_effects(policy), limits=limits, grants=())
     with scratch.temporary_root("doctor") as root, scratch.isolated_sessions(root, dict(os.environ)):
@@ -142,6 +159,8 @@ def _session(policy: Policy) -> _CheckResult:
 
 
 def _backend(name: str, policy: Policy) -> _CheckResult:
+    if not policy.ceiling.permits_backend(name):
+        raise policy.ceiling.refusal("does not allow it")
     return _strength("", backend_named(name, policy).probe())
 
 

@@ -88,7 +88,11 @@ def _stop(session: Session) -> None:
 
 
 def without_side_effects(policy: Policy) -> Policy:
-    """Return the policy without its prompts, notifications, downloads, set-up commands and timeout."""
+    """Return the policy without its prompts, notifications, downloads, set-up commands and timeout.
+
+    A scratch session runs no agent, so its journal is not copied to the team's folder.
+    """
+    policy = dataclasses.replace(policy, ceiling=policy.ceiling._replace(journals=None))
     limits = dataclasses.replace(policy.limits, timeout=None)
     silent = dataclasses.replace(policy, notify=(), alert_command=(), desktop_alerts=False)
     return dataclasses.replace(silent, ask=False, downloads=False, setup=(), limits=limits)

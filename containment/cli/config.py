@@ -1,5 +1,6 @@
 """`config`: show, open and change the settings."""
 
+import contextlib
 import os
 import shlex
 import subprocess
@@ -22,8 +23,10 @@ from containment.errors import ContainmentError
 from containment.files import write_atomically
 from containment.host import config as files
 from containment.host.config_files import display_path, parse_toml, record_trust
+from containment.host.team_policy import load_ceiling
 from containment.policy import values
-from containment.policy.describe import describe
+from containment.policy.ceiling import Ceiling
+from containment.policy.describe import ceiling_view, describe
 from containment.policy.settings import SETTINGS
 from containment.policy.stack import SettingsStack, changes_if_trusted
 
@@ -82,11 +85,23 @@ def setting_rows(stack: SettingsStack, keys: list[str]) -> list[tuple[str, str, 
     return rows
 
 
+def ceiling_rows(ceiling: Ceiling) -> list[tuple[str, str, str]]:
+    """Build such rows for the team's policy file."""
+    shown = ceiling_view(ceiling)["settings"] | ({"contact": [ceiling.contact]} if ceiling.contact else {})
+    return [(key, line, ceiling.origin) for key, lines in shown.items() for line in lines]
+
+
 def config_command(arguments: Namespace) -> None:
     stack, notices = files.load_stack(checkout_root(), {})
     prefix = f"{values.normalise_key(arguments.key)}." if arguments.key else ""
     section = [key for key in SETTINGS if key.startswith(prefix)]
-    rows = setting_rows(stack, section or [files.split_key(arguments.key)[0]])
+    # The team's other keys show in the settings that they tighten.
+    teams = [
+        row
+        for row in ceiling_rows(stack.ceiling)
+        if f"{row[0]}.".startswith(prefix) and (row[0] not in SETTINGS or row[0] == "network.deny")
+    ]
+    rows = setting_rows(stack, section or ([] if teams else [files.split_key(arguments.key)[0]])) + teams
     if arguments.json:
         show_json([dict(zip(("key", "value", "origin"), row, strict=True)) for row in rows])
     else:
@@ -133,7 +148,16 @@ def _set(arguments: Namespace) -> None:
     given = _values_of(arguments)
     is_list = files.is_list(arguments.key) and not isinstance(given[0], list)
     files.set_managed(arguments.key, given if is_list or len(given) > 1 else given[0], _repository(arguments))
+    _tell_saved()
+
+
+def _tell_saved() -> None:
+    """Say that a setting is saved, and what of the settings the team's policy does not let apply."""
     tell(f"Saved in {display_path(files.managed_file())}.")
+    with contextlib.suppress(ContainmentError):  # the next start says what is wrong
+        if ceiling := load_ceiling():
+            stack = files.load_stack(checkout_root(), {}, ceiling)[0]
+            tell(*stack.cuts)
 
 
 def _add(arguments: Namespace) -> None:
@@ -151,7 +175,7 @@ def _add(arguments: Namespace) -> None:
         files.add_managed(arguments.key, items, repository)
     else:
         raise ContainmentError(f"{arguments.key} is not a list.", "Use: containment config set")
-    tell(f"Saved in {display_path(files.managed_file())}.")
+    _tell_saved()
     tell(*remarks, *config_add.apply_to_sessions(key, repository))
 
 

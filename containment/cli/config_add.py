@@ -7,7 +7,9 @@ from pathlib import Path
 
 from containment import directories
 from containment.errors import ContainmentError
+from containment.host.denied_paths import check_not_denied
 from containment.host.exposure import check_exposure
+from containment.host.team_policy import load_ceiling
 from containment.policy import values
 from containment.policy.plan import Access
 from containment.session.handle import Session
@@ -38,6 +40,7 @@ def check_mounts(items: Sequence[object], repository: Path | None) -> list[str]:
     for item in items:
         mount = values.mount(item, values.ValueSource("", environment=os.environ))
         real, writable = Path(os.path.realpath(mount.source)), mount.access is Access.WRITE
+        check_not_denied(load_ceiling(), mount.source)
         check_exposure(real, writable, checkout=[repository], private=directories.own_directories())
         if repository and mount.target.is_relative_to(repository):
             raise ContainmentError(

@@ -6,8 +6,9 @@ import subprocess
 import time
 from argparse import Namespace
 
-from containment.checks.demo import NAME, Demo, prepare_demo
+from containment.checks.demo import NAME, Demo, check_permitted, prepare_demo
 from containment.cli.common import CliParser, has_screen, show
+from containment.host.team_policy import load_ceiling
 from containment.session.handle import Session
 
 _NEXT_STEPS = """The demo's project and session are deleted. Next, in a repository of your own:
@@ -21,6 +22,7 @@ def demo_arguments(parser: CliParser) -> None:
 
 
 def demo_command(arguments: Namespace) -> int:
+    check_permitted(load_ceiling())
     options = ["--backend", arguments.backend] if arguments.backend else []
     play = _play_in_tui if has_screen() else _play_unattended
     with prepare_demo() as demo:

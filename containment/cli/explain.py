@@ -4,17 +4,19 @@ import shlex
 from argparse import Namespace
 
 from containment.cli.common import CliParser, checkout_root, show, show_json, show_table, tell
-from containment.cli.config import setting_rows
+from containment.cli.config import ceiling_rows, setting_rows
 from containment.cli.explain_host import explain_host
 from containment.cli.explain_path import explain_paths
 from containment.cli.left_out import show_left_out
 from containment.cli.options import add_options, flags_of
 from containment.host.config import load_policy, load_stack
+from containment.host.within_ceiling import plan_within
 from containment.policy.describe import describe_item
 from containment.policy.left_out import LeftOutView, views
 from containment.policy.rules import Rule
 from containment.policy.settings import SETTINGS
 from containment.policy.stack import SettingsStack
+from containment.sandbox.choice import candidates
 from containment.session.planning import DryRun, dry_run
 
 # These show in the plan itself, or are no part of it.
@@ -37,7 +39,10 @@ def explain_arguments(parser: CliParser) -> None:
 def explain_command(arguments: Namespace) -> None:
     root, flags = checkout_root(), flags_of(arguments)
     policy, notices = load_policy(root, flags)
+    if policy.ceiling.backends:
+        candidates(policy)  # refuses what a start would
     planned = dry_run(policy, arguments.command or ["sh"])
+    planned = planned._replace(plan=plan_within(policy.ceiling, planned.plan))
     answers = [explain_host(policy, planned, host, arguments.method) for host in arguments.host]
     answers += explain_paths(policy, planned, arguments.path, arguments.from_ref)
     if answers and arguments.json:
@@ -46,7 +51,7 @@ def explain_command(arguments: Namespace) -> None:
         show("\n".join(f"{it.question}: {it.verdict}\n  {it.reason}" for it in answers))
     else:
         left_out = views(planned.left_out, root, planned.plan.directory)
-        sections = _sections(load_stack(root, flags)[0], planned)
+        sections = _sections(load_stack(root, flags, policy.ceiling)[0], planned)
         _show_plan(sections, left_out, planned.notices, as_json=arguments.json)
     tell(*notices)
 
@@ -63,6 +68,7 @@ def _sections(stack: SettingsStack, planned: DryRun) -> dict[str, Rows]:
     keys |= dict.fromkeys(stack.values["env"], stack.origins["env"])
     return {
         "command": [("run", shlex.join(plan.command), ""), ("in", str(plan.directory), "")],
+        **({"team_policy": ceiling_rows(stack.ceiling)} if stack.ceiling else {}),
         "settings": [row for row in setting_rows(stack, settings) if row[1:] != ("none", "built-in")],
         "files": [(mount.access, str(mount.target), mount.origin) for mount in (*plan.system, *plan.mounts)],
         "variables": [("set", name, keys.get(name, "containment")) for name in sorted(plan.environment)],
@@ -83,7 +89,7 @@ def _show_plan(
         show_json({**plan, "left_out": left_out, "notices": notices})
         return
     for name, rows in sections.items():
-        show(name.upper())
+        show(name.upper().replace("_", " "))
         # The origin comes before the value, which can be very long.
         show_table((), [("", key, origin, value) for key, value, origin in rows] or [("", "none")])
         show("")

@@ -33,6 +33,8 @@ def _target_of(text: str) -> tuple[Target, str | None]:
 
 
 def _unlisted(policy: Policy, why: str) -> tuple[str, str]:
+    if not policy.ceiling.permits_kind(Kind.NET):
+        return "denied", f"{why}. {policy.ceiling.says('allows no net grant')}"
     if Kind.NET not in policy.hatches:
         return "denied", f"{why}, and it cannot be asked for ({policy.origins['hatches.kinds']})."
     opened = [grant for grant in policy.grants if grant.startswith((Kind.NET, Kind.OPEN_NET))]
@@ -45,6 +47,10 @@ def _unlisted(policy: Policy, why: str) -> tuple[str, str]:
 def _judge_host(
     policy: Policy, planned: DryRun, target: Target, method: str | None, path: str | None
 ) -> tuple[str, str]:
+    if policy.ceiling.limits.get("network.offline"):
+        return "denied", policy.ceiling.says("keeps sessions offline")
+    if not policy.ceiling.permits(target):
+        return "denied", policy.ceiling.says("does not permit it")
     if policy.offline:
         return "denied", f"There is no network ({policy.origins['network.offline']})."
     verdict = judge(planned.rules, target)

@@ -10,6 +10,7 @@ from typing import NoReturn
 
 from containment.cli.explain_host import Explanation
 from containment.files import remove_tree
+from containment.host.denied_paths import denial_of, denial_overlapping
 from containment.host.system import is_system
 from containment.host.toolchains.programs import read_head
 from containment.policy.hatches import Kind, parse_grant, split_access
@@ -74,6 +75,8 @@ class _PathExplainer:
         place, real = self._preview.find(path), Path(os.path.realpath(path))
         if place.exists:
             return self._of_present(place)
+        if denied := denial_of(self._policy.ceiling, path):
+            return "absent", self._policy.ceiling.says(f"denies the path {denied}")
         if self._policy.image and not place.mount and (is_system(real) or real.is_relative_to("/etc")):
             return "unknown", f"The host's is not mounted. The image {self._policy.image} may have its own."
         if os.path.exists(real) and (verdict := self._by_another_name(real)):
@@ -121,6 +124,10 @@ class _PathExplainer:
         in_worktree = place.mount and place.mount.target == root
         if in_worktree and (why := self._why_left_out(place.path, is_on_host)):
             return "absent", why
+        if is_on_host and (denied := denial_overlapping(self._policy.ceiling, place.path)):
+            return "absent", self._policy.ceiling.says(f"denies the path {denied}, so this cannot be mounted")
+        if is_on_host and self._policy.ceiling.forbids_all("mounts"):
+            return "absent", self._policy.ceiling.says("allows no mount")
         if is_on_host:
             return "absent", "It is not mounted. --mount would show it."
         if place.mount and (access := self._preview.access_to_new(place.path)):

@@ -9,7 +9,9 @@ from typing import Any
 from containment.cli.common import CliParser, checkout_root, show, show_json, show_table
 from containment.host.agents import installed
 from containment.host.config import BUILT_IMAGE, load_policy
+from containment.host.team_policy import load_ceiling
 from containment.policy.backends import BACKENDS
+from containment.sandbox.choice import first_available
 from containment.sandbox.containers import images
 from containment.sandbox.containers.engine import Engine
 from containment.text import counted, plain
@@ -41,6 +43,20 @@ def _engine(backend: str | None) -> Engine:
     return images.find_engine(backend or load_policy(checkout_root(), {})[0].backend)
 
 
+def _engine_for_a_build(backend: str | None) -> Engine:
+    """A build runs containers on the engine's own network, where no rule of the gateway's holds."""
+    ceiling = load_ceiling()
+    if ceiling.hosts is not None or ceiling.limits.get("network.offline"):
+        raise ceiling.refusal("limits the hosts that may be reached, which a build would not keep to")
+    if ceiling.backends is None:
+        return _engine(backend)
+    wanted = backend or load_policy(checkout_root(), {}, ceiling)[0].backend
+    names = [wanted] if wanted in _WITH_IMAGES else _WITH_IMAGES
+    if not (permitted := [name for name in names if name and ceiling.permits_backend(name)]):
+        raise ceiling.refusal(f"allows only the backend {' or '.join(ceiling.backends)}")
+    return first_available(permitted, images.find_engine)
+
+
 def _build(arguments: Namespace) -> None:
     name = arguments.tag or BUILT_IMAGE
     build_image(arguments.backend, arguments.base, arguments.agents or installed(), name)
@@ -48,7 +64,7 @@ def _build(arguments: Namespace) -> None:
 
 
 def build_image(backend: str | None, base: str, agents: Sequence[str], name: str) -> None:
-    for line in images.build(_engine(backend), base, agents, name):
+    for line in images.build(_engine_for_a_build(backend), base, agents, name):
         print(plain(line, limit=500), file=sys.stderr, flush=True)
 
 

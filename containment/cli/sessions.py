@@ -9,8 +9,9 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from containment.cli.common import CliParser, show, show_json, show_table, tell
-from containment.cli.left_out import last_left_out, show_left_out
+from containment.cli.left_out import last_start, show_left_out
 from containment.cli.picking import is_live, pick_session
+from containment.policy.ceiling import CeilingView
 from containment.session.handle import Session
 from containment.session.record import State
 from containment.session.spend_text import long_spend, short_spend
@@ -123,9 +124,10 @@ def status_arguments(parser: CliParser) -> None:
 def status_command(arguments: Namespace) -> None:
     session = pick_session(arguments.name, is_live, "live session")
     found, changes = session.status(), session.changes()
-    count, left_out = last_left_out(session.folder.journal)
+    team_policy, count, left_out = last_start(session.folder.journal)
     if arguments.json:
-        return show_json({**found, "changes": changes, "grants": session.grants(), "left_out": left_out})
+        more = {"changes": changes, "grants": session.grants(), "left_out": left_out}
+        return show_json({**found, **more, "team_policy": team_policy})
     if arguments.left_out:
         show_left_out(left_out, f"LEFT OUT at the last start, in {_short(found['repository'])}")
         if count > len(left_out):
@@ -142,6 +144,7 @@ def status_command(arguments: Namespace) -> None:
         "branch": found["branch"],
         "backend": found["backend"],
         "level": found["level"],
+        **_team_rows(team_policy),
         "enforced": ", ".join(found.get("enforced", ())),
         "lacking": "; ".join(found.get("lacking", ())),
         "use": _use(found),
@@ -153,6 +156,13 @@ def status_command(arguments: Namespace) -> None:
         "exit status": "" if exit_status is None or _is_running(session) else str(exit_status),
     }
     return show_table((), [row for row in rows.items() if row[1]])
+
+
+def _team_rows(view: CeilingView | None) -> dict[str, str]:
+    if not view:
+        return {}
+    settings = {f"  {key}": ", ".join(lines) for key, lines in view["settings"].items()}
+    return {"team policy": view["file"], **settings, "  contact": view["contact"]}
 
 
 def _use(found: Status) -> str:

@@ -8,8 +8,9 @@ from containment.gateway.connection import TargetConnection
 from containment.gateway.held_bodies import HeldBody, unchecked
 from containment.gateway.messages import HttpRequest
 from containment.gateway.model_requests import Contact, Unreadable, contacts_at, contacts_in
-from containment.gateway.refusals import Refused
+from containment.gateway.refusals import Refused, not_allowed
 from containment.gateway.streams import SocketStream
+from containment.policy.ceiling import NO_CEILING
 from containment.policy.hosts import Target
 from containment.policy.rules import Outcome, Reason
 
@@ -65,15 +66,22 @@ class IndirectCheck(ExitStack):
 
     async def _judge(self, contact: Contact, *, may_ask: bool) -> dict[str, str]:
         """Refuse the contact, or return the journal fields that say why it is allowed."""
+        if contact.target:  # a team's deny rules hold at every level
+            for rule in self._context.rules:
+                if rule.team_refusal and rule.matches(contact.target):
+                    raise not_allowed(Reason.DENY_RULE, contact.target, rule=rule)
         if not self._context.judge_indirect:
             return {"reason": Reason.NOT_JUDGED}
         if contact.what in self._context.provider_tools:
             return {"reason": Reason.RULE, "rule": "network.provider_tools"}
         if not contact.target:
-            text = (
-                f"The provider's tool {contact.what} can reach any host, so it is refused at this level. "
-                f"The person can allow it with: containment config add network.provider_tools {contact.what}"
-            )
+            text = f"The provider's tool {contact.what} can reach any host, so it is refused at this level. "
+            ceiling = NO_CEILING
+            if contact.what in ceiling.limits.get("network.provider_tools", [contact.what]):
+                how = f"containment config add network.provider_tools {contact.what}"
+                text += f"The person can allow it with: {how}"
+            else:
+                text += ceiling.says("does not permit it")
             raise Refused(Reason.PROVIDER_TOOL, text, error=text)
         if contact.target not in self._targets:
             self._targets[contact.target] = self.enter_context(self._conn.for_indirect(contact.target))

@@ -14,8 +14,17 @@ import tomli_w
 from containment.directories import config_directory
 from containment.errors import ContainmentError
 from containment.files import write_atomically
-from containment.host.config_files import display_path, parse_toml, read_content, stored_trust
+from containment.host.config_files import (
+    SETTINGS_FORMAT,
+    display_path,
+    parse_settings,
+    read_content,
+    stored_trust,
+)
+from containment.host.denied_paths import unsafe_patterns
+from containment.host.team_policy import load_ceiling
 from containment.policy import values
+from containment.policy.ceiling import Ceiling
 from containment.policy.flags import FORGOTTEN_ENV, flag_layers
 from containment.policy.hatches import Kind, parse_grant, split_access
 from containment.policy.levels import default_limits
@@ -27,7 +36,6 @@ from containment.policy.stack import BUILT_IN, Layer, SettingsStack, changes_if_
 from containment.policy.values import ValueSource, normalise_key
 
 REPOSITORY_FILE = ".containment.toml"
-FORMAT = 1
 BUILT_IMAGE = "localhost/containment"  # what `containment image build` makes
 _MANAGED_HEADING = "# Written by containment. Comments are not kept here: your own belong in config.toml.\n"
 _SECTION_FIX = 'Write [repository."~/code/app"].'
@@ -50,14 +58,7 @@ def managed_file() -> Path:
 
 
 def _read(path: Path) -> dict[str, Any]:
-    return _parse(read_content(path), display_path(path))
-
-
-def _parse(content: bytes, name: str) -> dict[str, Any]:
-    document = parse_toml(content, name)
-    if document.pop("format", FORMAT) != FORMAT:
-        raise ContainmentError(f"{name} is written for another version.", "Upgrade containment.")
-    return document
+    return parse_settings(read_content(path), display_path(path))
 
 
 def _own_layers(path: Path, document: Mapping[str, Any], root: Path | None) -> list[Layer]:
@@ -96,7 +97,7 @@ class RepositoryFile:
     def __init__(self, root: Path) -> None:
         self.content = read_content(root / REPOSITORY_FILE)
         self.answer = stored_trust(root, self.content) if self.content else None
-        document = _parse(self.content, REPOSITORY_FILE)
+        document = parse_settings(self.content, REPOSITORY_FILE)
         settings = read_settings(document, ValueSource(REPOSITORY_FILE, root, False, os.environ))
         self.refused = [key for key in settings if SETTINGS[key].personal]
         usable = {key: value for key, value in settings.items() if key not in self.refused}
@@ -116,11 +117,15 @@ def _objection(grant: str, root: Path) -> str | None:
     return None
 
 
-def load_stack(root: Path, flags: Mapping[str, Any]) -> tuple[SettingsStack, list[str]]:
+def load_stack(
+    root: Path, flags: Mapping[str, Any], ceiling: Ceiling | None = None
+) -> tuple[SettingsStack, list[str]]:
+    ceiling = load_ceiling() if ceiling is None else ceiling
     file = RepositoryFile(root)
     layers = [*personal_layers(root), file.layer, *flag_layers(flags, os.environ)]
-    stack = SettingsStack(layers)
-    notices = []
+    stack = SettingsStack(layers, ceiling)
+    stack.cuts += _drop_denied_patterns(stack, root)
+    notices = list(stack.cuts)
     if file.refused:
         refused = ", ".join(file.refused)
         notices.append(f"{REPOSITORY_FILE} cannot set {refused}: only {display_path(own_file())} can.")
@@ -143,9 +148,24 @@ def load_stack(root: Path, flags: Mapping[str, Any]) -> tuple[SettingsStack, lis
     return stack, notices
 
 
-def load_policy(root: Path, flags: Mapping[str, Any]) -> tuple[Policy, list[str]]:
-    """The policy for a session in the checkout at `root`, and what the person should be told about it."""
-    stack, notices = load_stack(root, flags)
+def _drop_denied_patterns(stack: SettingsStack, root: Path) -> Iterator[str]:
+    for key in ("carry", "reveal"):
+        if unsafe := unsafe_patterns(stack.ceiling, root, stack.values[key]):
+            stack.values[key] = tuple(pattern for pattern in stack.values[key] if pattern not in unsafe)
+            yield stack.ceiling.says(
+                f"denies a path in this project, so it leaves out of {key}: {'; '.join(unsafe)}. "
+                "Only a whole path beside the denied one, such as ./data, can be named"
+            )
+
+
+def load_policy(
+    root: Path, flags: Mapping[str, Any], ceiling: Ceiling | None = None
+) -> tuple[Policy, list[str]]:
+    """The policy for a session in the checkout at `root`, and what the person should be told about it.
+
+    What starts nothing, and must work even if the team's policy is unusable, passes `NO_CEILING`.
+    """
+    stack, notices = load_stack(root, flags, ceiling)
     policy = stack.policy(os.environ)
     if policy.offline and (unusable := [f"--{name}" for name in ("allow", "grant") if flags.get(name)]):
         origin = stack.origins["network.offline"]
@@ -192,7 +212,7 @@ def _managed_table(parts: list[str], repository: Path | None) -> Iterator[dict[s
         document = _without_empty_tables(document)
         _own_layers(path, document, None)
         try:
-            content = (_MANAGED_HEADING + tomli_w.dumps({"format": FORMAT} | document)).encode()
+            content = (_MANAGED_HEADING + tomli_w.dumps({"format": SETTINGS_FORMAT} | document)).encode()
         except UnicodeEncodeError:
             raise ContainmentError(f"{name} can hold only UTF-8.", "Use a name that is.") from None
         write_atomically(Path(os.path.realpath(path)), content)

@@ -14,6 +14,7 @@ from containment.directories import state_directory
 from containment.errors import ContainmentError
 from containment.files import write_atomically
 
+SETTINGS_FORMAT = 1
 _MAX_BYTES = 256 << 10
 _TRUST_FORMAT = 1
 _FIX_FILE = "Fix it or remove it."
@@ -56,6 +57,14 @@ def parse_toml(content: bytes, name: str) -> dict[str, Any]:
         return tomllib.loads(text)
     except (ValueError, RecursionError) as error:
         raise ContainmentError(f"{name} is not valid TOML: {error}.", _toml_fix(text, str(error))) from None
+
+
+def parse_settings(content: bytes, name: str) -> dict[str, Any]:
+    """The document of a settings file, less its `format`."""
+    document = parse_toml(content, name)
+    if document.pop("format", SETTINGS_FORMAT) != SETTINGS_FORMAT:
+        raise ContainmentError(f"{name} is written for another version.", "Upgrade containment.")
+    return document
 
 
 def _toml_fix(text: str, problem: str) -> str:

@@ -13,10 +13,12 @@ from containment.host.agents.memory import provide_memory
 from containment.host.agents.resume import resume_command
 from containment.host.agents.setup import AgentSetup
 from containment.host.agents.setup_reader import needs_mount
+from containment.host.denied_paths import check_not_denied, check_project
 from containment.host.provisions import Provisions
 from containment.host.toolchains.programs import provide_program
 from containment.host.toolchains.provide import provide_toolchains, prune_mounts
 from containment.host.toolchains.script_scanner import absent_scripts
+from containment.host.within_ceiling import keep_within
 from containment.policy.plan import Mount
 from containment.policy.policy import Policy
 from containment.policy.profiles import Profile
@@ -46,6 +48,9 @@ def survey(
     own_command: Sequence[str] = (),
 ) -> Survey:
     """Find what `command` needs. If it visits a session, `own_command`'s agent keeps its files there."""
+    check_project(policy.ceiling, root, ignored)
+    for mount in policy.mounts:
+        check_not_denied(policy.ceiling, mount.source)
     program, *arguments = command
     agent, profile = Path(program).name, profile_for(program)
     setup = AgentSetup(policy, agent, profile, root, arguments, directory, ignored)
@@ -74,6 +79,8 @@ def survey(
     for file, secret in sorted(absent_scripts(provisions, policy.mounts, root).items()):
         reason, advice = f"It holds what looks like {secret}.", "Better: move the secret out of the file."
         provisions.left_out.append(needs_mount(file, reason, advice))
+    if policy.ceiling:
+        keep_within(policy.ceiling, provisions, root)
     start = [program, *(profile.arguments if profile else ())]
     words = resume_command(profile.resume, start, arguments) if profile and resuming else start + arguments
     if not profile:

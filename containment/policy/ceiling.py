@@ -3,12 +3,16 @@
 from collections.abc import Mapping
 from pathlib import Path
 from types import MappingProxyType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypedDict
 
 from containment.errors import ContainmentError
+from containment.policy.hatches import Kind
 from containment.policy.hosts import HostPattern, Target
 from containment.policy.rules import Rule, judge
 
+LOOPBACK_NAMES = ("localhost", "127.0.0.1", "::1")
+# The lists to which a policy cannot add. An empty one there forbids every entry.
+ONLY_EMPTY = ("network.allow", "network.resolve", "hatches.grants", "mounts", "reveal", "carry")
 _NO_HOST = HostPattern("*", ports=None)  # only shown: a rule with `sparing` does not match by its pattern
 
 
@@ -63,12 +67,34 @@ class Ceiling(NamedTuple):
         is_listed = self.hosts is None or _is_covered(pattern, self.hosts)
         return is_listed and not any(map(pattern.shared_with, self.denied_hosts))
 
+    def lists(self, target: Target) -> bool:
+        """Whether `network.ceiling` is set, and permits this."""
+        return self.hosts is not None and self.permits(target)
+
+    def shortens(self, seconds: float | None) -> bool:
+        """Whether a grant would last longer than it may. None is the whole session."""
+        return self.longest is not None and (seconds is None or seconds > self.longest)
+
     def permits_backend(self, name: str) -> bool:
         return self.backends is None or name in self.backends
 
-    def forbids(self, key: str, value: object) -> bool:
-        """Whether it is this policy that keeps `value` out of a setting that is a set or a list."""
-        return key in self.limits and value not in self.limits[key]
+    def permits_kind(self, kind: Kind) -> bool:
+        return kind in self.limits.get("hatches.kinds", frozenset(Kind))
+
+    def forbids_all(self, key: str) -> bool:
+        """Whether it permits no entry in a list, such as `mounts`."""
+        return self.limits.get(key) == ()
+
+
+NO_CEILING = Ceiling()
+
+
+class CeilingView(TypedDict):
+    """The team's policy, as the journal and `--json` have it."""
+
+    file: str
+    contact: str
+    settings: dict[str, list[str]]  # each key of the file, with the lines of its value
 
 
 def _is_covered(pattern: HostPattern, by: tuple[HostPattern, ...]) -> bool:

@@ -3,6 +3,7 @@
 import shlex
 from typing import Any
 
+from containment.policy.ceiling import Ceiling, CeilingView
 from containment.policy.plan import Access, Mount
 from containment.policy.policy import CredentialSetting
 from containment.policy.rules import Pin, Route, Rule
@@ -41,6 +42,8 @@ def describe(key: str, value: Any, *, reveal: bool = False) -> list[str]:
     if key.startswith("limits."):
         form = {"limits.memory": format_size, "limits.disk": format_size, "limits.timeout": format_duration}
         return ["unlimited" if value is None else form[key](value) if key in form else f"{value:.10g}"]
+    if key in ("min_package_age", "hatches.longest"):
+        return [format_duration(value) if value else "none"]
     if value is None or value == "":
         return ["automatic" if key in ("backend", "network.ask", "tui.theme") else "none"]
     if key == "env":
@@ -57,3 +60,11 @@ def describe(key: str, value: Any, *, reveal: bool = False) -> list[str]:
     else:
         lines = list(map(describe_item, value if isinstance(value, tuple) else [value]))
     return lines or ["none"]
+
+
+def ceiling_view(ceiling: Ceiling) -> CeilingView:
+    shown = {key: value for key, value in ceiling.written.items() if key != "contact"}
+    if "hatches.kinds" in ceiling.limits:  # other keys imply it
+        shown["hatches.kinds"] = ceiling.limits["hatches.kinds"]
+    settings = {key: describe(key, value) for key, value in shown.items()}
+    return CeilingView(file=ceiling.file, contact=ceiling.contact, settings=settings)

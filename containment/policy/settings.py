@@ -1,7 +1,7 @@
 """The table of all settings: how each is read, merged with an earlier value, and tightened."""
 
 import operator
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from containment.errors import ContainmentError
@@ -58,6 +58,10 @@ class Setting(NamedTuple):
         """Whether the values of several layers add up."""
         return self.merge in (_both, _both_unless_empty)
 
+    @property
+    def can_tighten(self) -> bool:
+        return self.tighten is not _earlier
+
 
 SETTINGS = {
     "level": Setting(values.one_of(*LEVELS), "standard", lambda *names: max(names, key=list(LEVELS).index)),
@@ -104,29 +108,35 @@ SETTINGS = {
     "tui.prefix": Setting(text, "ctrl+backslash", personal=True),
     "tui.keys": Setting(values.key_bindings, {}, merge=operator.or_, personal=True),
 }
-SECTIONS = frozenset(key.partition(".")[0] for key in SETTINGS if "." in key)
 
 
-def unknown_key(key: str) -> ContainmentError:
-    return ContainmentError(f"There is no setting {key[:80]!r}.", values.suggest(key, SETTINGS))
+def unknown_key(key: str, known: Iterable[str] = SETTINGS) -> ContainmentError:
+    return ContainmentError(f"There is no setting {key[:80]!r}.", values.suggest(key, known))
 
 
-def _flattened(document: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
+def _flattened(document: Mapping[str, Any], keys: Iterable[str]) -> Iterator[tuple[str, Any]]:
+    sections = {key.partition(".")[0] for key in keys if "." in key}
     for name, value in document.items():
-        if normalise_key(name) in SECTIONS and isinstance(value, dict):
+        if normalise_key(name) in sections and isinstance(value, dict):
             yield from ((f"{normalise_key(name)}.{normalise_key(key)}", item) for key, item in value.items())
         else:
             yield normalise_key(name), value
 
 
-def read_settings(document: Mapping[str, Any], source: ValueSource) -> dict[str, Any]:
-    """The settings of a TOML document by their keys. An error names the source and the key."""
+def read_settings(
+    document: Mapping[str, Any], source: ValueSource, more: Mapping[str, values.Reader[Any]] = {}
+) -> dict[str, Any]:
+    """The settings of a TOML document by their keys. An error names the source and the key.
+
+    `more` has the readers of further keys.
+    """
     found = {}
-    for key, value in _flattened(document):
-        with values.errors_prefixed(f"{source.origin}: {key}" if key in SETTINGS else source.origin):
-            if key not in SETTINGS:
-                raise unknown_key(key)
+    readers = {key: setting.read for key, setting in SETTINGS.items()} | dict(more)
+    for key, value in _flattened(document, readers):
+        with values.errors_prefixed(f"{source.origin}: {key}" if key in readers else source.origin):
+            if key not in readers:
+                raise unknown_key(key, readers)
             if key in found:
                 raise ContainmentError("It is set twice.", "Remove one.")
-            found[key] = SETTINGS[key].read(value, source)
+            found[key] = readers[key](value, source)
     return found

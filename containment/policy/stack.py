@@ -3,6 +3,7 @@
 - A later layer overrides a single value and adds to a list.
 - The last level named tightens all that lies below it; the keys beside it and above it then apply.
 - A layer that is not trusted only tightens, field by field, and its level unseats no other.
+- The team's ceiling comes last of all, and only tightens.
 """
 
 import re
@@ -11,7 +12,9 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from containment.errors import ContainmentError
+from containment.policy import capping
 from containment.policy.backends import OWN_KERNEL_DEFAULT, capabilities_of
+from containment.policy.ceiling import NO_CEILING, Ceiling
 from containment.policy.levels import LEVELS, OFFLINE
 from containment.policy.plan import Limits
 from containment.policy.policy import Policy
@@ -30,7 +33,9 @@ class Layer:
 class SettingsStack:
     """The value of every setting once all layers are applied, and where each came from."""
 
-    def __init__(self, layers: Sequence[Layer]) -> None:
+    def __init__(self, layers: Sequence[Layer], ceiling: Ceiling = NO_CEILING) -> None:
+        self.ceiling = ceiling
+        self.cuts: list[str] = []  # notices of what the ceiling took away
         self.values = {key: setting.default for key, setting in SETTINGS.items()}
         self.origins = dict.fromkeys(SETTINGS, BUILT_IN)
         self._rules_named = [
@@ -47,6 +52,21 @@ class SettingsStack:
             self._apply(given, layer.origin, layer.trusted)
         if self.values["network.offline"]:
             self._apply(OFFLINE, "offline", trusted=False)
+        if ceiling:
+            self._cap(layers)
+
+    def _cap(self, layers: Sequence[Layer]) -> None:
+        ceiling, asked = self.ceiling, self.values
+        named = {key for layer in layers if layer.origin != BUILT_IN for key in layer.values}
+        self.values = kept = capping.capped(asked, ceiling)
+        origins = {key: origin for key, origin in self.origins.items() if key in named}
+        self.cuts = list(capping.cuts(asked, origins, kept, ceiling))
+        changed = (key for key in kept if kept[key] != asked[key])
+        self.origins |= {key: ceiling.origin for key in changed if not (SETTINGS[key].is_list and kept[key])}
+        is_chosen = any(it.trusted and it.values.get("backend") == kept["backend"] for it in layers)
+        if not (kept["backend"] and (is_chosen or ceiling.permits_backend(kept["backend"]))):
+            kept["backend"] = capping.default_backend(kept, ceiling) or kept["backend"]
+            self.origins["backend"] = ceiling.origin if kept["backend"] else BUILT_IN
 
     def _apply(self, given: Mapping[str, Any], origin: str, trusted: bool) -> None:
         for key, value in given.items():
@@ -67,7 +87,8 @@ class SettingsStack:
 
     def policy(self, host_environment: Mapping[str, str]) -> Policy:
         get = self.values.__getitem__
-        if get("own_kernel") and not capabilities_of(get("backend")).own_kernel:
+        is_persons = not self.ceiling.limits.get("own_kernel")  # the team's is refused with its `backends`
+        if get("own_kernel") and is_persons and not capabilities_of(get("backend")).own_kernel:
             raise ContainmentError(
                 f"The backend {get('backend')} ({self.origins['backend']}) shares this machine's kernel, "
                 f"which {self.origins['own_kernel']} forbids.",
@@ -91,7 +112,7 @@ class SettingsStack:
             carry=get("carry"),
             offline=get("network.offline"),
             downloads=get("network.downloads"),
-            rules=get("network.deny") + get("network.allow"),
+            rules=self.ceiling.rules + get("network.deny") + get("network.allow"),
             limited=tuple(rule.pattern for rule in self._rules_named if rule.routes is not None),
             pins=tuple({pin.host: pin for pin in get("network.resolve")}.values()),
             ask=get("network.ask"),
@@ -112,6 +133,7 @@ class SettingsStack:
             desktop_alerts=get("alerts.desktop"),
             check=get("check"),
             min_package_age=get("min_package_age"),
+            ceiling=self.ceiling,
         )
 
 

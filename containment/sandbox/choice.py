@@ -53,7 +53,12 @@ def choose_backend(policy: Policy) -> Backend:
         (backend := backend_named(name, policy)).probe()
         return backend
 
-    return first_available(candidates(policy), probed)
+    try:
+        return first_available(candidates(policy), probed)
+    except Unavailable as error:
+        if permitted := policy.ceiling.backends:
+            error.fix += "\n" + policy.ceiling.says(f"allows only the backend {' or '.join(permitted)}")
+        raise
 
 
 def first_available(names: Sequence[str], attempt: Callable[[str], T]) -> T:
@@ -71,6 +76,18 @@ def first_available(names: Sequence[str], attempt: Callable[[str], T]) -> T:
 
 def candidates(policy: Policy) -> tuple[str, ...]:
     """The backends to try, best first."""
+    ceiling = policy.ceiling
+    if policy.backend and not ceiling.permits_backend(policy.backend):
+        names: tuple[str, ...] = ()
+    else:
+        names = tuple(filter(ceiling.permits_backend, _fitting(policy)))
+    if not names:
+        wanted = policy.backend or f"{' or '.join(_fitting(policy))}, which these settings need"
+        raise ceiling.refusal(f"allows only the backend {' or '.join(ceiling.backends or ())}, not {wanted}")
+    return names
+
+
+def _fitting(policy: Policy) -> tuple[str, ...]:
     if policy.backend is None:
         if policy.needs_own_kernel:
             return (OWN_KERNEL_DEFAULT,)

@@ -94,7 +94,7 @@ class ControlHandler:
             case messages.MakeGrant():
                 return await self._grant(call)
             case messages.ExtendGrant():
-                return self._view_grant(registry.extend(call.grant, call.seconds, by=call.by))
+                return self._view_decided(registry.extend(call.grant, call.seconds, by=call.by))
             case messages.CopyIn():
                 return await self._copy_in(call.name, call.content)
             case messages.ApplyRevealAndCarry():
@@ -180,6 +180,8 @@ class ControlHandler:
         return self._granted(grant, call.by)
 
     async def _always_allow(self, target: str, by: str, downloads_only: bool) -> None:
+        if self._policy.ceiling.forbids_all("network.allow"):
+            raise self._policy.ceiling.refusal("allows no rule for a host, only a grant for a time")
         target = (await self._hatches.propose(Kind.NET, target)).target
         rule = always_allow(target, downloads_only=downloads_only)
         await self._hatches.add_rule(rule)
@@ -225,7 +227,13 @@ class ControlHandler:
 
     def _granted(self, grant: Grant, by: str) -> GrantView:
         self._hatches.doors.answer_covered(grant, by=by)
-        return self._view_grant(grant)
+        return self._view_decided(grant)
+
+    def _view_decided(self, grant: Grant) -> GrantView:
+        """The answer to the person's decision. It says so if they got less time than they gave."""
+        view = self._view_grant(grant)
+        view["usage"] = "\n".join(filter(None, [grant.usage, self._registry.why_shortened(grant)]))
+        return view
 
     def _view_request(self, request: Request) -> RequestView:
         return RequestView(

@@ -17,7 +17,7 @@ from containment.files import remove_tree
 from containment.host.config import load_policy
 from containment.sandbox.base import Backend, Confine, Helper
 from containment.sandbox.choice import backend_named
-from containment.session import messages, overlays, retention
+from containment.session import journal_copies, messages, overlays, retention
 from containment.session.journal import Journal
 from containment.session.record import Folder, Record, State
 from containment.session.turns.stored import end_open_turn
@@ -88,8 +88,9 @@ class LockedSession:
     def __init__(self, folder: Folder, lock: int, record: Record, confine: Confine | None) -> None:
         self.folder = folder
         self.record = record
-        self.is_running = self.has_started = False
+        self.is_running = self.has_started = self.is_supervised = False
         self.journal = Journal(folder.journal)
+        self._first_sequence = self.journal.sequence
         self.store = Store(folder.workspace)
         self.memory = MemoryStore(folder.memory)
         self.workspace = Workspace(
@@ -146,6 +147,8 @@ class LockedSession:
             self._keeper.unfollow()
         self.workspace.close()
         self.journal.close()
+        if self.journal.sequence != self._first_sequence and not self.is_supervised:
+            journal_copies.copy_again(self.folder)
         os.close(self._lock)
 
     def save(self) -> None:

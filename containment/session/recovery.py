@@ -3,13 +3,17 @@
 import contextlib
 
 from containment.errors import ContainmentError
+from containment.session.journal_copies import deliver_owed
 from containment.session.record import Folder, sessions_directory
 from containment.workspace import recovery
 from containment.workspace.layout import WorkspaceLayout
 
 
 def recover() -> list[str]:
-    """Recover every killed merge, and return notices. A locked session is left to its lock's holder."""
+    """Recover every killed merge, copy the journals that are owed, and return notices.
+
+    A locked session is left to its lock's holder.
+    """
     notices = recovery.recover()
     for root in sessions_directory().glob("[!.]*/"):
         with contextlib.suppress(ContainmentError, OSError):
@@ -18,4 +22,4 @@ def recover() -> list[str]:
 
                 with LockedSession.open(folder) as locked:
                     locked.merged()
-    return notices
+    return notices + deliver_owed()

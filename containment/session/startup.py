@@ -7,9 +7,12 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 from containment.errors import ContainmentError
+from containment.events import Event
 from containment.files import remove_tree
+from containment.host.denied_paths import check_project
 from containment.host.provisions import Provisions
 from containment.host.survey import Survey
+from containment.host.within_ceiling import plan_within
 from containment.inside.channel import Channel
 from containment.inside.messages import Message
 from containment.loading import importing
@@ -17,7 +20,7 @@ from containment.policy.flags import TITLE
 from containment.policy.plan import GRANTED_SOCKETS, HOME
 from containment.sandbox.base import Backend, Confine, TerminalSize
 from containment.sandbox.choice import choose_backend
-from containment.session import planning
+from containment.session import journal_copies, planning
 from containment.session.attachment import Ending
 from containment.session.handle import Session
 from containment.session.locked_session import LockedSession, SessionBusy, delete
@@ -51,7 +54,7 @@ def _run(request: StartRequest, front_end: Channel) -> Ending:
     policy, checkout = request.policy, request.checkout
     backend = choose_backend(policy)
     survey = _survey_host(request)
-    with _lock(request, backend, survey.agent) as locked:
+    with _lock(request, backend, survey.agent) as locked, _copying_journal(request, locked, survey):
         # A check borrows the objects of its session, which may be thinning them.
         with read_lock(request.check.work.layout) if request.check else contextlib.nullcontext():
             notices = _make_worktree(request, locked, backend, partial(_send_progress, front_end))
@@ -59,11 +62,25 @@ def _run(request: StartRequest, front_end: Channel) -> Ending:
         plan = planning.make_plan(
             locked.folder, policy, survey, checkout, locked.workspace.mounts(policy.read_only)
         )
+        plan = plan_within(policy.ceiling, plan)
         creating = backend.create(plan, request.size and TerminalSize(*request.size), locked.folder.scratch)
         with importing():  # while the sandbox starts, which saves 20 ms of a 320 ms run
             from containment.session.supervisor import Supervisor
         supervisor = Supervisor(request, locked, backend, survey, front_end)
         return supervisor.run(plan, creating, [*request.notices, *notices])
+
+
+def _copying_journal(
+    request: StartRequest, locked: LockedSession, survey: Survey
+) -> contextlib.AbstractContextManager[None]:
+    ceiling = request.policy.ceiling
+    if ceiling.journals:
+        journal_copies.check_destination(ceiling)
+        survey.provisions.warnings += journal_copies.deliver_owed()
+    locked.is_supervised = True
+    return journal_copies.copied_afterwards(
+        locked.folder, ceiling.journals, lambda text: locked.journal.emit(Event.NOTICE, text=text)
+    )
 
 
 def _send(front_end: Channel, message: Message) -> None:
@@ -76,6 +93,8 @@ def _send_progress(front_end: Channel, text: str) -> None:
 
 
 def _survey_host(request: StartRequest) -> Survey:
+    if common := request.checkout.common_directory:  # a linked worktree has its history elsewhere
+        check_project(request.policy.ceiling, common, list)
     is_other = request.mode is StartMode.OTHER_COMMAND
     own = Record.load(Folder(request.name)).command if request.name and is_other else ()
     resuming = request.mode is StartMode.RESUME

@@ -18,6 +18,7 @@ from containment.gateway.authority import Authority
 from containment.host.agents.redaction import redact
 from containment.host.survey import Survey
 from containment.inside.channel import Channel
+from containment.policy.describe import ceiling_view
 from containment.policy.plan import HOME, Plan
 from containment.sandbox.async_channel import AsyncChannel, first_of
 from containment.sandbox.base import Backend, Creating, Sandbox
@@ -153,6 +154,7 @@ class Supervisor:
             resumed=self._request.mode is not StartMode.NEW,
             enforced=sandbox.strength.enforced,
             lacking=sandbox.strength.lacking,
+            **({"team_policy": ceiling_view(self._policy.ceiling)} if self._policy.ceiling else {}),
         )
         locked.journal.emit(
             Event.PLAN,

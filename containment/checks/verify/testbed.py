@@ -170,9 +170,14 @@ class Testbed:
         ]
         pins.append(Pin(KEYED, "127.0.0.1", self.servers.port("tls")))
         key = CredentialSetting(_ORIGIN, KEY_VARIABLE, hosts=(HostPattern.parse(KEYED),), origin=_ORIGIN)
+        ceiling = policy.ceiling
+        if ceiling.hosts is not None:  # or no control could work
+            ceiling = ceiling._replace(hosts=(*ceiling.hosts, HostPattern.parse("*.verify.test", None)))
+        own_rules = (each for each in policy.rules if not each.team_refusal)
         return dataclasses.replace(
             policy,
-            rules=(*policy.rules, *rules),
+            ceiling=ceiling,
+            rules=(*ceiling.rules, *own_rules, *rules),
             pins=(*policy.pins, *pins),
             credentials=(*policy.credentials, key),
             mounts=(*policy.mounts, Mount(self.mounted, self.mounted, origin=_ORIGIN)),

@@ -51,7 +51,7 @@ class AgentSetup:
         self._keyring = self._keys.keyring
         self._provisions = self._keyring.provisions
         private = PrivatePlaces(self._classifier)
-        self._reader = SetupReader(home, private, root, self._keyring.secrets, policy.mounts)
+        self._reader = SetupReader(home, private, root, self._keyring.secrets, policy.mounts, policy.ceiling)
         self._placer = SetupPlacer(policy, self._reader, self._provisions)
         self._follower = ReferenceFollower(self._reader, self._placer, self._provisions)
 

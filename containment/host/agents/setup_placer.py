@@ -72,7 +72,9 @@ class SetupPlacer:
     def put(self, content: bytes, source: Path, inside: Path, *, is_exact: bool = False) -> None:
         """Put `content` at `inside` in place of `source`, afresh at each start."""
         self._note(source, inside)
-        if inside.is_relative_to(HOME):
+        if os.path.lexists(source) and (denial := self._reader.denial(source)):
+            self._provisions.left_out.append(denial)
+        elif inside.is_relative_to(HOME):
             self._provisions.home_files[str(inside.relative_to(HOME))] = content
         elif self.has_mounts:
             file = SetupFile(content, content.startswith(b"#!"))
@@ -101,7 +103,9 @@ class SetupPlacer:
         unscannable = sorted(secret for secret in reader.secrets if secret and not scan_text(secret))
         real = Path(os.path.realpath(source))
         project = reader.root if real.is_relative_to(reader.root) or reader.root.is_relative_to(real) else ""
-        return source, real, os.stat(real).st_ino, unscannable, reader.mounted, reader.home.folders, project
+        key = source, real, os.stat(real).st_ino, unscannable, reader.mounted, reader.home.folders, project
+        ceiling = reader.ceiling
+        return (*key, ceiling.denied_paths, ceiling.contact) if ceiling.denied_paths else key
 
     def _mount(self, source: Path, inside: Path, access: Access) -> None:
         self._provisions.mounts.append(Mount(source, inside, access, ORIGIN))

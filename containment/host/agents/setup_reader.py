@@ -14,7 +14,9 @@ from containment.host.agents.home import AgentHome
 from containment.host.agents.redaction import redact
 from containment.host.agents.references import FileUse, Reference
 from containment.host.config_files import display_path
+from containment.host.denied_paths import denial_of, denied_entry
 from containment.host.system_folders import is_system
+from containment.policy.ceiling import NO_CEILING, Ceiling
 from containment.policy.left_out import LeftOut
 from containment.policy.lookalikes import Certainty
 from containment.policy.plan import Access, Mount
@@ -93,8 +95,15 @@ class SetupReader:
     """Reads the set-up. It follows links, for dotfile managers, but not out of the project or a :rw mount."""
 
     def __init__(
-        self, home: AgentHome, private: PrivatePlaces, root: Path, secrets: set[str], mounts: Sequence[Mount]
+        self,
+        home: AgentHome,
+        private: PrivatePlaces,
+        root: Path,
+        secrets: set[str],
+        mounts: Sequence[Mount],
+        ceiling: Ceiling = NO_CEILING,
     ) -> None:
+        self.ceiling = ceiling
         self.home, self.private, self.root, self.secrets = home, private, root, secrets
         self.taken: set[Path] = set()  # what has come in so far, in any form
         self.kinds: dict[Path, FileKind] = {}  # of what the agent loads unasked; the rest is referred to
@@ -112,8 +121,15 @@ class SetupReader:
     def is_mounted(self, real: Path) -> bool:
         return any(map(real.is_relative_to, self.mounted))
 
+    def denial(self, path: Path) -> LeftOut | None:
+        """Why it stays out, if the team's policy denies it."""
+        denied = denial_of(self.ceiling, path)
+        return denied_entry(self.ceiling, path, denied) if denied else None
+
     def refusal(self, path: Path, real: Path, *, is_named: bool = False) -> LeftOut | None:
         """Why a link or reference is not followed, if so. `is_named`: a setting names this very file."""
+        if denial := self.denial(path):
+            return denial
         if self.private.is_private(real):
             return LeftOut(display_path(path), PRIVATE)
         if self.is_mounted(real):
@@ -162,7 +178,9 @@ class _TreeWalk:
             is_mounted = self._reader.is_mounted(real)
             # Rules about secrets may well be kept in a secrets.toml.
             is_policy = permission_rules.is_policy(str(path)) and permission_rules.is_policy(str(real))
-            if any(map(_SECRET_FILES.fullmatch, (path.name, real.name))) and not (is_policy or is_mounted):
+            if denial := self._reader.denial(path):
+                self._leave_out(denial)
+            elif any(map(_SECRET_FILES.fullmatch, (path.name, real.name))) and not (is_policy or is_mounted):
                 self._leave_out(needs_mount(path, "Such a file holds secrets.", USE_VARIABLE))
             elif name and (self.tree.links or not self._kind) and real in self._reader.private.linked:
                 self._leave_out(LeftOut(display_path(path), PRIVATE))

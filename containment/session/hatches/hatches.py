@@ -63,7 +63,12 @@ class Hatches:
         self._provisions = provisions
         self._emit = emit
         self._rules = [*policy.rules, *provisions.rules]
-        self.registry = GrantRegistry(policy.hatches, emit, first_number=first_number)
+        self.registry = GrantRegistry(policy.hatches, emit, first_number=first_number, ceiling=policy.ceiling)
+        self.registry.unlimited = {
+            (Kind.HOST_PORT, str(port))
+            for port in provisions.model_ports
+            if policy.ceiling.lists(Target("localhost", port))
+        }
         self.registry.on_request = self._notify
         self.doors = network.GatewayDoors(self.registry, self._propose_net, ask=ask)
         self.gateway = Gateway(
@@ -87,7 +92,7 @@ class Hatches:
         """Listen on the sandbox's ports for the length of the block. At its end, every grant ends."""
         self._sandbox = self.doors.sandbox = sandbox
         self._router = PortRouter(sandbox, self._accept_direct)
-        self._paths = PathHatch(sandbox, self._slots, checkout, self._emit)
+        self._paths = PathHatch(sandbox, self._slots, checkout, self._emit, self._policy.ceiling)
         self._commands = HostCommands(checkout.root, self._agent_writable)
         listener = RequestListener(
             self.registry, sandbox, self._commands, functools.partial(self.propose, by_agent=True)
@@ -134,14 +139,17 @@ class Hatches:
     async def _propose(
         self, kind: Kind, target: str, by_agent: bool = False, is_standing: bool = False
     ) -> Proposal:
+        ceiling = self._policy.ceiling
         match kind:
             case Kind.NET:
                 return self._propose_net(target, "")
             case Kind.OPEN_NET:
-                return network.propose_open_net()
+                return network.propose_open_net(ceiling)
             case Kind.CREDENTIAL:
-                return network.propose_credential(target, self._provisions.credentials)
+                return network.propose_credential(target, self._provisions.credentials, ceiling)
             case Kind.HOST_PORT:
+                if not ceiling.permits(local := Target("localhost", int(target))):
+                    raise ceiling.refusal(f"does not permit {local}")
                 return ports.propose_host_port(int(target), self._router, self.gateway, self._emit)
             case Kind.PUBLISH:
                 return ports.propose_publish(int(target), self._sandbox, self._emit)
@@ -159,7 +167,8 @@ class Hatches:
         return OnDemandHatches(self._context)
 
     def _propose_net(self, target: str, doing: str) -> Proposal:
-        return network.propose_net(target, self._router, self._rules, self._provisions.credentials, doing)
+        credentials, ceiling = self._provisions.credentials, self._policy.ceiling
+        return network.propose_net(target, self._router, self._rules, credentials, doing, ceiling)
 
     async def open_standing_grants(self) -> None:
         """Open what the agent needs at any level, such as a local model's port, and what a freeze ended."""

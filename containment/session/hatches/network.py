@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Sequence
 from containment.errors import ContainmentError
 from containment.gateway.doors import Refusal
 from containment.policy.addresses import is_public
+from containment.policy.ceiling import NO_CEILING, Ceiling
 from containment.policy.credentials import Credential
 from containment.policy.hatches import Kind, net_pattern
 from containment.policy.hosts import HostPattern, Target, is_address
@@ -26,20 +27,25 @@ def propose_net(
     rules: Sequence[Rule],
     credentials: Iterable[Credential],
     action: str = "",
+    ceiling: Ceiling = NO_CEILING,
 ) -> Proposal:
     """Propose access to a host. `action` is what the agent tried. `open_` returns advice for the agent."""
     pattern = net_pattern(target)
+    if not ceiling.permits_some(pattern):
+        raise ceiling.refusal(f"does not permit {target}")
     for rule in rules:  # a quiet rule only silences telemetry, so a grant may beat it
-        if not rule.allow and not rule.quiet and _covers(rule.pattern, pattern):
+        if not rule.allow and not rule.quiet and rule.pattern.covers(pattern):
             raise ContainmentError(f"{target} is denied: {rule}.", "A deny always wins, also over a grant.")
     details, warnings = [action, "" if pattern.ports else "any port"], []
+    if not ceiling.permits_all(pattern):
+        details.append(_within(ceiling))
     if "xn--" in pattern.host:
         details.append("an international name, in punycode")
     # Routes limit a host to certain methods and paths, and a grant lifts that limit.
-    if lifts_routes := any(rule.routes is not None and _overlap(rule.pattern, pattern) for rule in rules):
+    if lifts_routes := any(rule.routes is not None and rule.pattern.shared_with(pattern) for rule in rules):
         details.append("uploads and pushes will pass too")
         if any(
-            _overlap(host, pattern) for each in credentials if not each.needs_grant for host in each.hosts
+            host.shared_with(pattern) for each in credentials if not each.needs_grant for host in each.hosts
         ):
             warnings.append("Your token is added for this host, so the agent could publish in your name.")
     if is_private := pattern.host == "localhost" or (
@@ -53,9 +59,11 @@ def propose_net(
                 await grant.stack.enter_async_context(router.listening(port))
         if pattern.host in ("localhost", *LOOPBACK):
             return "connect through $https_proxy, with no_proxy unset; a host-port grant needs neither"
-        if pattern.ports:
-            return f"connect to {target} as usual"
-        return f"connect to {target} as usual; for ports other than {_direct_ports()}, use $https_proxy"
+        usual = f"connect to {target} as usual"
+        usual += "" if ceiling.permits_all(pattern) else f", {_within(ceiling)}"
+        return (
+            usual if pattern.ports else f"{usual}; for ports other than {_direct_ports()}, use $https_proxy"
+        )
 
     detail = "; ".join(filter(None, details))
     return Proposal(
@@ -64,36 +72,29 @@ def propose_net(
 
 
 def is_within(proposal: Proposal, pattern: HostPattern) -> bool:
-    return proposal.kind is Kind.NET and _covers(pattern, net_pattern(proposal.target))
+    return proposal.kind is Kind.NET and pattern.covers(net_pattern(proposal.target))
 
 
-def _covers(wide: HostPattern, narrow: HostPattern) -> bool:
-    return _covers_host(wide, narrow) and (
-        wide.ports is None or bool(narrow.ports and narrow.ports <= wide.ports)
-    )
+def propose_open_net(ceiling: Ceiling = NO_CEILING) -> Proposal:
+    only = f", {_within(ceiling)}" if ceiling.rules else ""
 
-
-def _covers_host(wide: HostPattern, narrow: HostPattern) -> bool:
-    return wide.matches_host(f"*.{narrow.host}" if narrow.subdomains else narrow.host)
-
-
-def _overlap(one: HostPattern, other: HostPattern) -> bool:
-    shares_port = one.ports is None or other.ports is None or bool(one.ports & other.ports)
-    return shares_port and (_covers_host(one, other) or _covers_host(other, one))
-
-
-def propose_open_net() -> Proposal:
     async def open_(grant: Grant) -> str:
-        return f"connect to any public host; for ports other than {_direct_ports()}, use $https_proxy"
+        return f"connect to any public host{only}; for ports other than {_direct_ports()}, use $https_proxy"
 
-    return Proposal(Kind.OPEN_NET, "*", open_, "every public host")
+    return Proposal(Kind.OPEN_NET, "*", open_, f"every public host{only}")
+
+
+def _within(ceiling: Ceiling) -> str:
+    return f"as far as the team's policy, {ceiling.file}, permits ({ceiling.whom_to_ask.rstrip('.')})"
 
 
 def _direct_ports() -> str:
     return ", ".join(map(str, DIRECT_PORTS))
 
 
-def propose_credential(name: str, credentials: Iterable[Credential]) -> Proposal:
+def propose_credential(
+    name: str, credentials: Iterable[Credential], ceiling: Ceiling = NO_CEILING
+) -> Proposal:
     grantable = [credential for credential in credentials if credential.needs_grant]
     if not (named := [credential for credential in grantable if credential.name == name]):
         known = ", ".join(sorted({credential.name for credential in grantable})) or "none"
@@ -101,7 +102,12 @@ def propose_credential(name: str, credentials: Iterable[Credential]) -> Proposal
             f"There is no credential called {name!r}.",
             f"Those that can be granted: {known}. Add one under [credentials.NAME] in config.toml.",
         )
-    hosts = ", ".join(dict.fromkeys(str(host) for credential in named for host in credential.hosts))
+    patterns = [host for credential in named for host in credential.hosts]
+    hosts = ", ".join(dict.fromkeys(map(str, patterns)))
+    if not all(map(ceiling.permits_all, patterns)):
+        if not any(map(ceiling.permits_some, patterns)):
+            raise ceiling.refusal(f"does not permit {hosts}, which the credential {name} is for")
+        hosts += f", {_within(ceiling)}"
     variables = " or ".join(f"${variable}" for variable in named[0].variables) or named[0].placeholder
 
     async def open_(grant: Grant) -> str:
@@ -132,6 +138,10 @@ class GatewayDoors:
     async def ask(
         self, target: Target, detail: str, peer: object, held: Callable[[str], None]
     ) -> Grant | Rule | Refusal:
+        if not (ceiling := self._registry.ceiling).permits_kind(Kind.NET):
+            return Refusal(Reason.UNLISTED, note=ceiling.says("allows no net grant"))
+        if ceiling.limits.get("network.ask") is False:
+            return Refusal(Reason.UNLISTED, note=ceiling.says("lets no connection wait for an answer"))
         if not self._may_ask or Kind.NET not in self._registry.kinds:
             return Refusal(Reason.UNLISTED)
         while not (grant := self._take_net(target)):

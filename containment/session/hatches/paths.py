@@ -11,7 +11,9 @@ from containment import directories
 from containment.errors import ContainmentError
 from containment.events import Emit
 from containment.files import remove_tree
+from containment.host.denied_paths import check_not_denied
 from containment.host.exposure import check_exposure
+from containment.policy.ceiling import Ceiling
 from containment.policy.hatches import Kind, split_access
 from containment.policy.plan import GRANTED_SOCKETS, GRANTS, HOME
 from containment.sandbox import listeners
@@ -23,7 +25,10 @@ from containment.workspace.checkout import Checkout
 
 
 class PathHatch:
-    def __init__(self, sandbox: Sandbox, slots: Path, checkout: Checkout, emit: Emit) -> None:
+    def __init__(
+        self, sandbox: Sandbox, slots: Path, checkout: Checkout, emit: Emit, ceiling: Ceiling
+    ) -> None:
+        self._ceiling = ceiling
         self._sandbox = sandbox
         self._slots = slots  # the host's side of /grants
         self._checkout = checkout
@@ -34,6 +39,7 @@ class PathHatch:
 
         text, writable = split_access(target)
         path = host_path(self._checkout.root, text)
+        check_not_denied(self._ceiling, path)
         project = (self._checkout.root, self._checkout.common_directory)
         check_exposure(path, writable, checkout=project, private=directories.own_directories())
         shown = (

@@ -7,14 +7,18 @@ and its deadline. Each request gets one answer, and each grant one end, in the j
 import asyncio
 import contextlib
 import itertools
+import math
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection
+from weakref import WeakKeyDictionary, WeakSet
 
 from containment.errors import ContainmentError
 from containment.events import Emit, Event
 from containment.gateway.doors import Refusal
-from containment.policy.hatches import Kind
+from containment.policy.ceiling import NO_CEILING, Ceiling
+from containment.policy.hatches import BUDGET, Kind
 from containment.policy.rules import Reason, Rule
 from containment.session.hatches.grants import Clock, Grant, Proposal, Request, time_since_boot
+from containment.units import format_duration
 
 MAX_WAITING_PER_KIND = 8
 MAX_REASON_LENGTH = 500
@@ -25,9 +29,17 @@ _ONE_CONNECTION_KINDS = (Kind.NET, Kind.OPEN_NET, Kind.HOST_PORT)
 
 class GrantRegistry:
     def __init__(
-        self, kinds: Collection[Kind], emit: Emit, *, clock: Clock = time_since_boot, first_number: int = 1
+        self,
+        kinds: Collection[Kind],
+        emit: Emit,
+        *,
+        clock: Clock = time_since_boot,
+        first_number: int = 1,
+        ceiling: Ceiling = NO_CEILING,
     ) -> None:
         self.kinds = kinds
+        self.ceiling = ceiling
+        self.unlimited: set[tuple[Kind, str]] = set()  # what `hatches.longest` spares: a listed local model
         self.requests: dict[str, Request] = {}
         self.grants: dict[str, Grant] = {}
         self.on_request: Callable[[Request], None] = lambda request: None
@@ -42,8 +54,28 @@ class GrantRegistry:
         self._changed = asyncio.Event()
         self._decision_lock = asyncio.Lock()
         self._preparing: dict[tuple[Kind, str], asyncio.Future[None]] = {}
+        self._latest_ends: WeakKeyDictionary[Grant, float] = WeakKeyDictionary()  # by the ceiling
+        self._shortened: WeakSet[Grant] = WeakSet()
+        self._is_closed = False
+
+    @property
+    def unanswered(self) -> list[Request]:
+        """The requests that wait for the person, and not for a download."""
+        return [request for request in self.requests.values() if not self.is_preparing(request.proposal)]
+
+    def why_shortened(self, grant: Grant) -> str:
+        """A message, if the team's policy gave this grant less time than the person did."""
+        if grant not in self._shortened:
+            return ""
+        return self.ceiling.says(self._time_limit)
+
+    @property
+    def _time_limit(self) -> str:
+        return f"ends every grant within {format_duration(self.ceiling.longest or 0)}"
 
     def check_kind(self, kind: Kind) -> None:
+        if not self.ceiling.permits_kind(kind):
+            raise self.ceiling.refusal(f"allows no {kind} grant")
         if kind not in self.kinds:
             possible = ", ".join(sorted(self.kinds)) or "none"
             raise ContainmentError(
@@ -85,7 +117,7 @@ class GrantRegistry:
             **({"contents": proposal.contents} if proposal.contents else {}),
         )
         self.on_request(request)
-        self.on_requests_change(self.requests.values())
+        self.on_requests_change(self.unanswered)
         return request
 
     def waiting_for(self, kind: Kind, target: str) -> Request | None:
@@ -168,7 +200,7 @@ class GrantRegistry:
             by=by,
             note=answer.note if isinstance(answer, Refusal) else "",
         )
-        self.on_requests_change(self.requests.values())
+        self.on_requests_change(self.unanswered)
 
     def extend(self, id: str, seconds: float, *, by: str) -> Grant:
         grant = self.find_grant(id)
@@ -177,7 +209,12 @@ class GrantRegistry:
                 f"Grant {id} is for one connection.", "Make a new grant for a time instead."
             )
         if grant.deadline is not None:
-            grant.deadline += seconds
+            if (room := self._latest_ends.get(grant, math.inf) - grant.deadline) <= 0:
+                raise self.ceiling.refusal(f"{self._time_limit}, so {id} cannot be extended")
+            if seconds > room:
+                seconds = room
+                self._note_shortened(grant)
+            grant.deadline = min(grant.deadline + seconds, self._latest_ends.get(grant, math.inf))
             self._emit(Event.EXTEND, id=id, seconds=seconds, by=by)
             self.on_grant_change(grant, None)
         return grant
@@ -194,7 +231,7 @@ class GrantRegistry:
         await asyncio.gather(*cancelled, return_exceptions=True)
 
     async def close(self) -> None:
-        self.kinds = ()
+        self.kinds, self._is_closed = (), True
         await self.revoke_all("stopped", by="session")
         for request in list(self.requests.values()):
             self.answer(request, Refusal(Reason.NO_ANSWER, request.id), by="session")
@@ -216,6 +253,7 @@ class GrantRegistry:
     @contextlib.asynccontextmanager
     async def _opening(self, proposal: Proposal, confirmed: bool) -> AsyncIterator[Grant]:
         """Prepare a grant, and hold the lock for the block that opens it. If either fails, all is undone."""
+        self._check_not_closed()
         if proposal.warnings and not confirmed:
             raise ContainmentError(
                 " ".join(proposal.warnings), "To grant it all the same, confirm with --yes."
@@ -225,11 +263,18 @@ class GrantRegistry:
             if proposal.prepare:
                 await self._prepare(grant, proposal.prepare)
             async with self._decision_lock:
+                self._check_not_closed()
                 yield grant
         except BaseException:
             if grant.id not in self.grants:
                 await grant.stack.aclose()
+                if proposal.prepare:  # its request, if it has one, needs the person again
+                    self.on_requests_change(self.unanswered)
             raise
+
+    def _check_not_closed(self) -> None:
+        if self._is_closed:
+            raise ContainmentError("The session is stopping.", "Resume it, and grant that again.")
 
     async def _prepare(self, grant: Grant, prepare: Callable[[Grant], Awaitable[None]]) -> None:
         """Take the slow step without the lock, so that it delays no other decision and no freeze."""
@@ -238,6 +283,7 @@ class GrantRegistry:
             raise ContainmentError(f"{name} is being prepared already.", "Wait for it, or deny the request.")
         preparing = self._preparing[key] = asyncio.ensure_future(prepare(grant))
         self._emit(Event.PREPARE, kind=grant.kind, target=grant.target, phase="start")
+        self.on_requests_change(self.unanswered)
         try:
             await asyncio.gather(preparing, return_exceptions=True)
         finally:
@@ -253,11 +299,24 @@ class GrantRegistry:
     async def _open(self, grant: Grant, proposal: Proposal, seconds: float | None, once: bool) -> None:
         if once:
             seconds = min(seconds or ONCE_TIMEOUT, ONCE_TIMEOUT)
-        grant.deadline = None if seconds is None else self.clock() + seconds
+        now = self.clock()
+        grant.deadline = None if seconds is None else now + seconds
+        is_spared = grant.kind == BUDGET or (grant.kind, grant.target) in self.unlimited
+        if self.ceiling.longest and not is_spared:
+            self._latest_ends[grant] = now + self.ceiling.longest
+            if self.ceiling.shortens(seconds):
+                grant.deadline = self._latest_ends[grant]
+                self._note_shortened(grant)
         grant.once = once and proposal.kind in _ONE_CONNECTION_KINDS
         grant.usage = await proposal.open(grant)
         self.grants[grant.id] = grant
         self._changed.set()
+
+    def _note_shortened(self, grant: Grant) -> None:
+        self._shortened.add(grant)
+        self._emit(
+            Event.NOTICE, text=f"{grant.kind} {grant.target} is cut short. {self.why_shortened(grant)}"
+        )
 
     def _journal_grant(self, grant: Grant, by: str) -> None:
         self._emit(

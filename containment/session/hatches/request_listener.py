@@ -107,7 +107,9 @@ class RequestListener:
         if grant.kind is not Kind.COMMAND:
             time = "the session" if grant.remaining is None else format_duration(grant.remaining)
             lasting = "one connection" if grant.once else time
-            await client.send(RequestGranted(f"{grant.kind} {grant.target} for {lasting}", grant.usage))
+            why = self._registry.why_shortened(grant)
+            granted = f"{grant.kind} {grant.target} for {lasting}{why and '. '}{why}"
+            await client.send(RequestGranted(granted, grant.usage))
             return
         if not self._commands.is_claimable(grant):
             raise ContainmentError("That grant has ended.", "Ask again.")

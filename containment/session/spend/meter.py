@@ -11,6 +11,7 @@ from containment.gateway.model_calls import CallUsage
 from containment.gateway.refusals import ModelRefused
 from containment.host.provisions import Provisions
 from containment.policy.budget import Budget, parse_budget
+from containment.policy.capping import capped_budget
 from containment.policy.hatches import BUDGET
 from containment.policy.policy import Policy
 from containment.policy.rules import Reason
@@ -44,6 +45,7 @@ class SessionMeter:
         self._locked = locked
         self._registry, self._log = hatches.registry, hatches.gateway.log
         self._budget = policy.budget
+        self._ceiling = policy.ceiling
         self._may_ask = policy.ask is not False
         totals = SpendTotals.load(locked.folder, locked.record)
         self.notices = [] if totals else self._start_anew()
@@ -106,7 +108,7 @@ class SessionMeter:
             await ledger.catch_up()
         while budget := self._budget:
             if stop := budgeting.find_stop(budget, totals, is_subscription=usage.is_subscription):
-                raise self._refuse(stop)
+                raise self._refuse(stop, is_subscription=usage.is_subscription)
             if totals.open_calls < budgeting.calls_at_once(
                 budget, totals, ledger.largest_usd, ledger.largest_tokens
             ):
@@ -119,19 +121,38 @@ class SessionMeter:
         request = self._registry.find_request(request_id)
         if request.proposal.kind != BUDGET:
             raise ContainmentError(f"Request {request_id} is not for a budget.", "Leave out --budget.")
-        budget = parse_budget(amount)
+        wanted = parse_budget(amount)
+        budget = self._capped(wanted)
+        if (wanted.usd or 0) > (budget.usd or 0) or (wanted.tokens or 0) > (budget.tokens or 0):
+            raise self._ceiling.refusal(f"allows a budget of at most {self._most}")
         if stop := budgeting.find_stop(budget, self._ledger.totals, is_subscription=False):
             raise ContainmentError(stop.detail, f"Name a larger one, such as {stop.offer}.")
         grant = await self._registry.grant(self._propose(budget), None, by=by)
         self._registry.answer(request, grant, by=by)
         return grant
 
-    def _refuse(self, stop: budgeting.BudgetStop) -> ModelRefused:
+    @property
+    def _most(self) -> Budget | None:
+        return capped_budget(None, self._ceiling)
+
+    def _capped(self, budget: Budget) -> Budget:
+        return capped_budget(budget, self._ceiling) or budget
+
+    def _refuse(self, stop: budgeting.BudgetStop, *, is_subscription: bool) -> ModelRefused:
+        cause = _SPENT if stop.is_spent else _NO_PRICE
+        if self._most and budgeting.find_stop(
+            self._most, self._ledger.totals, is_subscription=is_subscription
+        ):
+            said = self._ceiling.says("allows no other budget")
+            self._log.limit("budget", f"{stop.detail} {said}")
+            return ModelRefused(Reason.BUDGET, f"{cause} {said}")
         self._log.limit("budget", f"{stop.detail} Raise it in Approvals, or resume with --budget.")
         waiting = (each.proposal for each in self._registry.requests.values() if each.proposal.kind == BUDGET)
         if self._may_ask:  # the offer may have grown meanwhile, and one question is enough
-            self._registry.request(next(waiting, None) or self._propose(stop.offer, stop.detail))
-        return ModelRefused(Reason.BUDGET, f"{_SPENT if stop.is_spent else _NO_PRICE} {_HOW}")
+            self._registry.request(
+                next(waiting, None) or self._propose(self._capped(stop.offer), stop.detail)
+            )
+        return ModelRefused(Reason.BUDGET, f"{cause} {_HOW}")
 
     def _propose(self, budget: Budget, detail: str = "") -> Proposal:
         return Proposal(BUDGET, str(budget), partial(self._raise_to, str(budget)), detail)
@@ -139,7 +160,7 @@ class SessionMeter:
     async def _raise_to(self, amount: str, grant: Grant) -> str:
         totals = self._ledger.totals
         totals.budget_before_grant = totals.budget_before_grant or totals.budget
-        self._budget = parse_budget(amount)
+        self._budget = self._capped(parse_budget(amount))
         self._locked.record.options = {**self._locked.record.options, "budget": amount}  # for a resume
         self._store_budget()
         self._ledger.changed.set()

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 from containment.errors import ContainmentError
 from containment.host.config import load_policy
+from containment.policy.ceiling import NO_CEILING
 from containment.session import control, messages
 from containment.session.check.folders import check_folder
 from containment.session.check.result import CheckResult
@@ -20,7 +21,7 @@ from containment.workspace.store import Store
 
 def has_setting(session: Session) -> bool:
     root = Store(session.folder.workspace).project().root
-    return bool(load_policy(root, session.record.options)[0].check)
+    return bool(load_policy(root, session.record.options, NO_CEILING)[0].check)
 
 
 def run_check(session: Session, review: Review, selection: Selection, command: Sequence[str]) -> str:

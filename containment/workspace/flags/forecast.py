@@ -14,6 +14,7 @@ from containment.host.config import load_policy
 from containment.host.toolchains import dependencies
 from containment.host.toolchains.dependencies import MANIFESTS_BESIDE
 from containment.inside.workspace.entries import parents_of
+from containment.policy.ceiling import NO_CEILING
 from containment.workspace import secret_files
 from containment.workspace.flags.git_rules import GitRules, RuleFile, is_real_folder
 from containment.workspace.flags.withheld import WithheldFiles
@@ -156,7 +157,7 @@ class ExposureForecast:
     @cached_property
     def _carry(self) -> list[str]:
         """The patterns that bring ignored files in."""
-        policy, _ = load_policy(self._root, {})
+        policy, _ = load_policy(self._root, {}, NO_CEILING)
         return [*policy.carry, *policy.reveal]
 
     def _is_carried(self, path: str) -> bool:
