@@ -5,5 +5,5 @@ spec      one service, with nothing in it that reaches the host
 refusal   a key that cannot be honoured safely, with what to do instead
 remark    a difference from Docker Compose that the person should know of
 
-A supervisor imports only `spec`. The rest needs yaml, and runs in a child process.
+`document` needs yaml, so `selection` and its readers run in a child process, never in a supervisor.
 """

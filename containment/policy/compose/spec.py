@@ -79,3 +79,24 @@ class ServiceSpec(Message):
     @property
     def host_names(self) -> tuple[str, ...]:
         return (self.name.lower(), *self.aliases)
+
+
+class ServiceSelection(Message, method="selection"):
+    """A service with its dependencies, in the order that they start: the asked one is last."""
+
+    specs: tuple[ServiceSpec, ...]
+    remarks: tuple[str, ...] = ()
+
+
+def clash_between(one: ServiceSpec, other: ServiceSpec) -> str:
+    """Why two services, or one by itself, cannot answer at all of their names and ports; or ""."""
+    is_same = one.name == other.name
+    for name in () if is_same else one.host_names:
+        if name in other.host_names:
+            return f"{one.name} and {other.name} are both called {name}."
+    for port in one.ports:
+        if port.published and any(
+            each.published == port.published and not (is_same and each == port) for each in other.ports
+        ):
+            return f"Port {port.published} is published by {other.name} already."
+    return ""
