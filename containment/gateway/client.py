@@ -8,11 +8,12 @@ from containment.gateway import streams
 from containment.gateway.buffers import cap
 from containment.gateway.connection import TargetConnection
 from containment.gateway.context import GatewayContext
-from containment.gateway.doors import Door
+from containment.gateway.doors import Door, ServiceRoute
 from containment.gateway.exchange import Exchange
 from containment.gateway.limits import HANDSHAKE_SECONDS
 from containment.gateway.messages import HttpRequest, read_request
 from containment.gateway.refusals import Refused, host_mismatch
+from containment.gateway.service_connection import ServiceConnection
 from containment.gateway.sniffing import SniffResult, WireProtocol, sniff
 from containment.gateway.streams import ByteCounts, SocketStream, TlsStream
 from containment.gateway.tunnel import pump
@@ -43,7 +44,7 @@ class ClientConnection:
             while request:
                 if not request.url_target:
                     raise Refused(Reason.MALFORMED, "This is a proxy: send it a CONNECT or a whole URL.")
-                with self._begin(request.url_target) as conn:
+                with self._begin(request.url_target, self._context.service_at(request.url_target)) as conn:
                     if request.method == "CONNECT":
                         await self._connect(conn)
                         return
@@ -65,8 +66,19 @@ class ClientConnection:
             else:
                 await self._serve(conn)
 
-    def _begin(self, target: Target) -> TargetConnection:
-        self.conn = TargetConnection(self._context, target, self._peer)
+    async def serve_service(self, target: Target, route: ServiceRoute) -> None:
+        with self._begin(target, route) as conn:
+            try:
+                await conn.open(self._stream, plain_http=False)
+            except Refused as refused:  # no text, which a database's client would take for its protocol
+                raise ConnectionRefusedError(refused.text) from None
+            await self._serve(conn)
+
+    def _begin(self, target: Target, route: ServiceRoute | None = None) -> TargetConnection:
+        if route:
+            self.conn = ServiceConnection(self._context, target, route)
+        else:
+            self.conn = TargetConnection(self._context, target, self._peer)
         self.conn.record.counts = self._stream.counts
         return self.conn
 
@@ -85,6 +97,11 @@ class ClientConnection:
 
     async def _serve(self, conn: TargetConnection) -> None:
         """Serve an open connection, whatever its protocol."""
+        if isinstance(conn, ServiceConnection):  # there is nothing to check, so nothing is read
+            far = (await conn.ensure_upstream()).stream
+            await far.write(self._stream.take_unread())
+            await pump(self.socket, far.socket, conn.record.counts)
+            return
         try:
             if not await self._inspect(conn) and await self._tunnel(conn):
                 return

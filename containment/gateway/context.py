@@ -1,7 +1,7 @@
 """The settings and state that all of a gateway's connections share."""
 
 import time
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,12 +10,13 @@ from typing import TYPE_CHECKING
 from containment.events import Emit
 from containment.gateway import limits
 from containment.gateway.authority import Authority
-from containment.gateway.doors import Doors
+from containment.gateway.doors import Doors, ServiceRoute
 from containment.gateway.model_calls import ModelCalls
 from containment.gateway.refusals import Refused
 from containment.gateway.secrets import SecretCache
 from containment.gateway.traffic_log import TrafficLog
 from containment.policy.credentials import Credential
+from containment.policy.hosts import Target
 from containment.policy.rules import Pin, Reason, Rule
 
 if TYPE_CHECKING:
@@ -42,6 +43,7 @@ class GatewayContext:
 
     def __post_init__(self) -> None:
         self.rules, self.environment = tuple(self.rules), dict(self.environment)
+        self.service_at: Callable[[Target], ServiceRoute | None] = lambda target: None
         self.log = TrafficLog(self.emit, self.clock)
         self.calls = ModelCalls()
         self.secrets = SecretCache(self.clock)

@@ -1,6 +1,7 @@
 """A DNS server that resolves nothing. Each name gets a fake address, which maps back to it when dialled."""
 
 from collections import OrderedDict
+from collections.abc import Callable
 from ipaddress import IPv4Address
 
 import dnslib
@@ -41,7 +42,7 @@ class FakeDns:
         self._addresses.move_to_end(host)
         return self._addresses[host]
 
-    def answer(self, packet: bytes) -> bytes | None:
+    def answer(self, packet: bytes, exists: Callable[[str], bool] = bool) -> bytes | None:
         """The reply to a DNS packet, or None if it is not a valid query."""
         if not _HEADER_BYTES < len(packet) <= _MAX_QUERY_BYTES:
             return None
@@ -54,7 +55,7 @@ class FakeDns:
         if header.qr or header.opcode or header.q != 1 or any(len(label) > 63 for label in labels):
             return None
         reply = dnslib.DNSRecord(dnslib.DNSHeader(header.id, 0, qr=1, aa=1, ra=1, rd=header.rd), q=question)
-        if not (host := _host_of(labels)):
+        if not (host := _host_of(labels)) or not exists(host):
             reply.header.rcode = dnslib.RCODE.NXDOMAIN
         elif (question.qtype, question.qclass) == (dnslib.QTYPE.A, dnslib.CLASS.IN):
             reply.add_answer(dnslib.RR(question.qname, ttl=_TTL, rdata=dnslib.A(self.address_of(host))))

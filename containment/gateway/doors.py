@@ -1,6 +1,7 @@
 """The interface through which the gateway finds grants and asks for new ones. A door is a live grant."""
 
-from collections.abc import Callable
+import socket
+from collections.abc import Awaitable, Callable
 from contextlib import AbstractContextManager
 from typing import NamedTuple, Protocol
 
@@ -24,6 +25,14 @@ class Door(Protocol):
 
     def admit(self, cut: Callable[[], None]) -> AbstractContextManager[None]:
         """Tie one connection to the grant. `cut` is called when the grant ends, or at once if it has."""
+
+
+class ServiceRoute(NamedTuple):
+    """The way to one port of a granted service."""
+
+    service: str
+    door: Door
+    dial: Callable[[], Awaitable[socket.socket]]
 
 
 class Refusal(NamedTuple):

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from containment.gateway import limits
 from containment.gateway.context import GatewayContext
-from containment.gateway.doors import Door
+from containment.gateway.doors import Door, ServiceRoute
 from containment.gateway.refusals import Refused
 from containment.gateway.streams import cancel_and_wait, reset
 from containment.policy.hosts import Target
@@ -33,6 +33,10 @@ class Gateway(GatewayContext):
     def answer_dns(self, packet: bytes) -> bytes | None:
         return self._dns.answer(packet)
 
+    def answer_dns_for_services(self, packet: bytes) -> bytes | None:
+        """Answer as if no other name existed."""
+        return self._dns.answer(packet, lambda host: bool(self.service_at(Target(host, 1))))
+
     def accept_proxied(self, stream: socket.socket, peer: object) -> None:
         """Take over a connection to the proxy."""
         self._accept(stream, peer, lambda client: client.serve_proxied())
@@ -46,7 +50,13 @@ class Gateway(GatewayContext):
 
     def accept_for(self, stream: socket.socket, target: Target, peer: object) -> None:
         """Take over a connection whose target is known."""
-        self._accept(stream, peer, lambda client: client.serve_direct(target))
+        if route := self.service_at(target):
+            self.accept_service(stream, target, route)
+        else:
+            self._accept(stream, peer, lambda client: client.serve_direct(target))
+
+    def accept_service(self, stream: socket.socket, target: Target, route: ServiceRoute) -> None:
+        self._accept(stream, None, lambda client: client.serve_service(target, route))
 
     def brokers_host_port(self, port: int) -> bool:
         """Whether requests to this port of the host's loopback are read: for a key, or as model calls."""

@@ -90,6 +90,8 @@ def not_allowed(
     """
     subject = f"{action} on {target}" if action else target
     sentences = [_CAUSES.get(reason, "{} is not allowed.").format(subject)]
+    if rule and rule.team_refusal:
+        sentences = [f"{subject} is not allowed.", rule.team_refusal]
     if note:
         sentences.append(f"Note: {note}")
     if reason not in (Reason.DENY_RULE, Reason.OFFLINE, Reason.PRIVATE_ADDRESS):
@@ -99,6 +101,8 @@ def not_allowed(
             sentences.append(f"If you need no login there, ask for: {Kind.NET} {shlex.quote(str(target))}")
         else:
             sentences.append(how_to_ask(Kind.NET, target, kinds))
+    if Kind.SERVICE in kinds and target.host != "localhost" and {".", ":"}.isdisjoint(target.host):
+        sentences.append(f"If it is in the project's Compose file, ask for: {Kind.SERVICE} {target.host}")
     return Refused(reason, " ".join(sentences), rule=str(rule) if rule else None, request=request)
 
 

@@ -10,7 +10,7 @@ from containment.events import Emit, Event
 from containment.gateway.limits import Clock, TokenBucket
 from containment.gateway.streams import ByteCounts
 from containment.policy.hosts import Target
-from containment.policy.rules import QUIET_REASONS, Outcome, Reason
+from containment.policy.rules import QUIET_REASONS, Outcome
 from containment.text import counted
 
 _TRAFFIC_SECONDS = 1.0
@@ -21,6 +21,7 @@ _BUDGETS = {
     "allowed": (10_000, 1),
     "refused": (1000, 0.2),
     "quiet": (200, 0.02),
+    "service": (1000, 0.2),
     "traffic": (2000, 1),
     "tool": (2000, 0.5),
     "spend": (10_000, 2),
@@ -42,10 +43,10 @@ class ConnectionRecord:
         return {"id": self.id, "host": self.target.host, "port": self.target.port}
 
 
-def _kind(verdict: Outcome, reason: Reason) -> str:
+def _kind(verdict: Outcome, fields: dict[str, Any]) -> str:
     if verdict is Outcome.ALLOW:
-        return "allowed"
-    return "quiet" if reason in QUIET_REASONS else "refused"
+        return "service" if "service" in fields else "allowed"
+    return "quiet" if fields["reason"] in QUIET_REASONS else "refused"
 
 
 class TrafficLog:
@@ -65,7 +66,7 @@ class TrafficLog:
         return ConnectionRecord(next(self._ids), target)
 
     def connection(self, record: ConnectionRecord, verdict: Outcome, **fields: Any) -> None:
-        kind = _kind(verdict, fields["reason"])
+        kind = _kind(verdict, fields)
         if record.last_verdict is Outcome.HOLD or self._within_budget(kind, record.target.host):
             record.last_verdict = verdict
             self._emit(Event.CONNECTION, **record.fields(), verdict=verdict, **fields)
@@ -74,7 +75,7 @@ class TrafficLog:
             self._keep_ticking()
 
     def http(self, record: ConnectionRecord, verdict: Outcome, **fields: Any) -> None:
-        if self._within_budget(_kind(verdict, fields["reason"]), record.target.host):
+        if self._within_budget(_kind(verdict, fields), record.target.host):
             self._emit(Event.HTTP, **record.fields(), verdict=verdict, **fields)
 
     def indirect(

@@ -25,4 +25,6 @@ class OnDemandHatches:
         """`is_standing` means that the settings grant it, so that nobody is shown the proposal."""
         if kind not in self._made:
             self._made[kind] = _HATCHES[kind](self._context)
-        return await self._made[kind].propose(target)
+        if isinstance(hatch := self._made[kind], ServiceHatch):
+            return await hatch.propose(target, is_standing=is_standing)
+        return await hatch.propose(target)

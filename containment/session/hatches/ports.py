@@ -79,7 +79,8 @@ def propose_host_port(port: int, router: PortRouter, gateway: Gateway, emit: Emi
             await grant.stack.enter_async_context(router.listening(port, accept))
         except OSError:
             raise ContainmentError(
-                f"Port {port} is in use inside the sandbox.", "Stop what listens on it there, and try again."
+                f"Port {port} is in use inside the sandbox.",
+                "Stop what listens on it there or revoke the service that has it, and try again.",
             ) from None
         return f"connect to localhost:{port}"
 
