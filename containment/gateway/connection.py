@@ -228,7 +228,9 @@ class TargetConnection:
     async def _decide(self, client: SocketStream) -> None:
         self.context.count_request()
         if self.context.offline:
-            raise not_allowed(Reason.OFFLINE, self.target)
+            ceiling = self.context.ceiling
+            note = ceiling.says("keeps sessions offline") if ceiling.limits.get("network.offline") else ""
+            raise not_allowed(Reason.OFFLINE, self.target, note=note)
         self._refuse_if_denied()
         if self._door or self.verdict.outcome is Outcome.ALLOW:
             return

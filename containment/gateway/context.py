@@ -15,6 +15,7 @@ from containment.gateway.model_calls import ModelCalls
 from containment.gateway.refusals import Refused
 from containment.gateway.secrets import SecretCache
 from containment.gateway.traffic_log import TrafficLog
+from containment.policy.ceiling import NO_CEILING, Ceiling
 from containment.policy.credentials import Credential
 from containment.policy.hosts import Target
 from containment.policy.rules import Pin, Reason, Rule
@@ -38,6 +39,7 @@ class GatewayContext:
     judge_indirect: bool = False
     provider_tools: Collection[str] = ()
     model_ports: Collection[int] = ()  # of the host's loopback
+    ceiling: Ceiling = NO_CEILING  # for the words of refusals; `rules` and the rest enforce it
     clock: limits.Clock = time.monotonic
     hold: float = limits.HOLD_SECONDS
 
