@@ -1,13 +1,23 @@
-"""Images for services, made of this machine's programs, since none can be pulled."""
+"""Services for tests. Their images are made of this machine's programs, since none can be pulled."""
 
+import asyncio
 import io
+import json
 import re
 import shutil
 import subprocess
 import tarfile
+import threading
 from pathlib import Path
 
+import pytest
+
+from containment.policy.compose.spec import ServicePort, ServiceSpec
+from containment.policy.plan import Limits
+from containment.sandbox.services.runner import ServiceRunner
 from tests.containers import images
+from tests.support import engines
+from tests.support.person import eventually
 
 POSTGRES = "localhost/postgres:1"
 POSTGRES_BIN = max(Path("/usr/lib/postgresql").glob("*/bin"), default=Path("/missing/postgresql/bin"))
@@ -42,6 +52,22 @@ if [ ! -s "$PGDATA/PG_VERSION" ]; then
     fi
 fi
 exec "$@"
+"""
+EVALUATOR_PORT = 7000
+_EVALUATOR = f"""
+import ast, json, os, socket, socketserver
+from pathlib import Path
+class Handler(socketserver.StreamRequestHandler):
+    def handle(self):
+        if line := self.rfile.readline():
+            *steps, last = ast.parse(json.loads(line)).body
+            try:
+                exec(ast.unparse(steps), globals())
+                value = eval(ast.unparse(last), globals())
+            except Exception as error:
+                value = type(error).__name__
+            self.wfile.write(json.dumps(value, default=str).encode())
+socketserver.ThreadingTCPServer(("", {EVALUATOR_PORT}), Handler).serve_forever()
 """
 
 
@@ -85,7 +111,6 @@ def give_postgres(engine, name=POSTGRES):
             f"ENV PGDATA={_DATA}",
             f"VOLUME {_DATA}",
             "EXPOSE 5432",
-            "STOPSIGNAL SIGINT",
             'ENTRYPOINT ["docker-entrypoint.sh"]',
             'CMD ["postgres"]',
         ]
@@ -96,3 +121,85 @@ def give_postgres(engine, name=POSTGRES):
 def give_python(engine):
     """An image with `sh` and `python3`, no command and no port. /data and /tmp are its volumes."""
     return images.give(engine, images.BASE)
+
+
+class Services:
+    """A session's `ServiceRunner`, for tests without an event loop: its own runs on a thread."""
+
+    def __init__(self, root, backend, **limits):
+        self.data, self.ended, self.notices = root / "services", {}, []
+        root.mkdir(exist_ok=True)
+        self.runner = ServiceRunner(
+            self.data,
+            root / "scratch",
+            Limits(**limits),
+            backend,
+            self.ended.__setitem__,
+            self.notices.append,
+        )
+        self._loop = asyncio.new_event_loop()
+        self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
+        self._thread.start()
+
+    def begin(self, work):
+        return asyncio.run_coroutine_threadsafe(work, self._loop)
+
+    def do(self, work):
+        return self.begin(work).result(120)
+
+    def start(self, spec, condition="service_started"):
+        self.do(self.runner.start(spec, condition))
+
+    def stop(self, name):
+        self._loop.call_soon_threadsafe(self.runner.stop, name)
+
+    def dial(self, name, port):
+        stream = self.do(self.runner.dial(name, port))
+        stream.settimeout(60)
+        return stream
+
+    def evaluate(self, name, code):
+        """The value of Python code in a service that `evaluator` describes, or the name of its exception."""
+        with self.dial(name, EVALUATOR_PORT) as stream, stream.makefile() as answer:
+            stream.sendall(json.dumps(code).encode() + b"\n")
+            return json.load(answer)
+
+    def close(self):
+        if not self._loop.is_closed():
+            self.do(self.runner.close())
+            self._loop.call_soon_threadsafe(self._loop.stop)
+            self._thread.join()
+            self._loop.close()
+
+
+def evaluator(name, **fields):
+    """A service that runs each line of Python that it is sent. The last expression is the answer."""
+    command = "python3", "-c", _EVALUATOR
+    return ServiceSpec(
+        name, images.BASE, **{"command": command, "ports": (ServicePort(EVALUATOR_PORT),)} | fields
+    )
+
+
+def left_in(engine):
+    """The names of the engine's containers, volumes and networks, but for the networks that it always has."""
+    volumes = [each["Name"] for each in engine.api.volumes()["Volumes"] or ()]
+    networks = {each["Name"] for each in engine.api.networks()} - {"host", "none", "bridge", "podman"}
+    return [*engine.containers(), *volumes, *networks]
+
+
+@pytest.fixture(params=["docker", "podman"])
+def open_services(request, as_person, monkeypatch):
+    """Opens the services of a session, by its name, as an ordinary user who has `.engine`."""
+    engines.give_engine(as_person, request, request.param)
+    monkeypatch.setenv(as_person.engine.variable, as_person.engine.address)
+    give_python(as_person.engine)
+
+    def open_(session="first", **limits):
+        opened.append(Services(as_person.root / session, request.param, **limits))
+        return opened[-1]
+
+    opened, open_.engine, open_.backend = [], as_person.engine, request.param
+    yield open_
+    for services in opened:
+        services.close()
+    eventually(lambda: not left_in(as_person.engine))

@@ -13,9 +13,13 @@ _MAX_STDERR = 2000
 
 
 class OutputSplitter:
-    """Extracts stdout from the stream, in chunks of any size, and keeps the tail of stderr."""
+    """Extracts stdout from the stream, in chunks of any size, and keeps the tail of stderr.
 
-    def __init__(self) -> None:
+    With `stdout_too`, both go to that tail.
+    """
+
+    def __init__(self, *, stdout_too: bool = False) -> None:
+        self._passed_on = None if stdout_too else _STDOUT
         self._header = self._stderr = b""
         self._kind = self._left = 0
 
@@ -30,7 +34,7 @@ class OutputSplitter:
             rest = rest[len(piece) :]
             if self._left:
                 self._left -= len(piece)
-                if self._kind == _STDOUT:
+                if self._kind == self._passed_on:
                     output.append(piece)
                 else:
                     self._stderr = (self._stderr + piece)[-_MAX_STDERR:]

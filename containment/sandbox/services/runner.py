@@ -99,15 +99,21 @@ class ServiceRunner:
 
     def stop(self, name: str) -> None:
         """Begin to stop it and save its data. A later `start` waits for that, and so does `close`."""
+
+        def report(answer: asyncio.Future[_Answer]) -> None:
+            if error := answer.result()[0].error:
+                self._on_notice(f"{error[0]} The latest data of {name} may not have been saved.")
+
         if name in self._running:
             self._running.remove(name)
             self._send(messages.StopService(number := next(self._ids), name))
-            self._expect(number)
+            self._expect(number).add_done_callback(report)
 
     async def close(self) -> None:
         """Stop every service, and wait until its data is saved and nothing is left in the engine."""
         self._running.clear()
         self._send(messages.StopAll())
+        self._channel = None
         if self._tasks and (await asyncio.wait(self._tasks, timeout=_SAVE_TIMEOUT))[1]:
             self._on_notice("The services took too long to stop, so their latest data was not saved.")
             for task in self._tasks:
