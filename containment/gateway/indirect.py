@@ -10,7 +10,6 @@ from containment.gateway.messages import HttpRequest
 from containment.gateway.model_requests import Contact, Unreadable, contacts_at, contacts_in
 from containment.gateway.refusals import Refused, not_allowed
 from containment.gateway.streams import SocketStream
-from containment.policy.ceiling import NO_CEILING
 from containment.policy.hosts import Target
 from containment.policy.rules import Outcome, Reason
 
@@ -76,7 +75,7 @@ class IndirectCheck(ExitStack):
             return {"reason": Reason.RULE, "rule": "network.provider_tools"}
         if not contact.target:
             text = f"The provider's tool {contact.what} can reach any host, so it is refused at this level. "
-            ceiling = NO_CEILING
+            ceiling = self._context.ceiling
             if contact.what in ceiling.limits.get("network.provider_tools", [contact.what]):
                 how = f"containment config add network.provider_tools {contact.what}"
                 text += f"The person can allow it with: {how}"

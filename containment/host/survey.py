@@ -70,7 +70,7 @@ def survey(
     provisions.add(programs)
     provisions.add(agents)
     if profile:
-        provide_memory(provisions, profile, root, directory, setup.secrets)
+        provide_memory(provisions, profile, root, directory, setup.secrets, policy.ceiling)
     elif own_command and (theirs := profile_for(own_command[0])):
         name, arguments_then = Path(own_command[0]).name, own_command[1:]
         visited = AgentSetup(policy, name, theirs, root, arguments_then, directory, ignored)

@@ -63,7 +63,6 @@ def _keep_to_paths(ceiling: Ceiling, provisions: Provisions, root: Path) -> None
     ]
     files = provisions.project_files
     provisions.project_files = {name: files[name] for name in files if is_kept(root / name)}
-    provisions.memory = [place for place in provisions.memory if is_kept(place.on_host())]
 
 
 def _is_own(mount: Mount) -> bool:

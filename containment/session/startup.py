@@ -181,8 +181,10 @@ def _make_worktree(
             read_files=request.check and partial(request.check.merge, request.checkout, policy, locked),
         )
     elif record.has_full_history and not policy.full_history:
+        is_teams = policy.ceiling.limits.get("full_history") is False
         raise ContainmentError(
-            f"Session {record.name} already holds the whole git history, which these settings would hide.",
+            f"Session {record.name} already holds the whole git history, which these settings would hide."
+            + (f" {policy.ceiling.says('asks for that')}" if is_teams else ""),
             "Merge or discard it, and start a new session.",
         )
     elif record.state != State.KEPT and not locked.store.has_unmerged_work() and not locked.store.changes():

@@ -430,6 +430,18 @@ def a_merge_cleans_the_checkout():
     wrap("workspace.merge.merge", merge)
 
 
+# The team's ceiling
+
+
+@opens("ceiling", "ceiling-file ceiling-level ceiling-host ceiling-path ceiling-longest")
+def the_teams_policy_is_ignored():
+    put("host.team_policy._check_only_root_writes", lambda file: None)
+    put("policy.capping.capped", lambda values, ceiling: dict(values))
+    put("policy.ceiling.Ceiling.rules", ())
+    put("policy.ceiling.Ceiling.shortens", lambda ceiling, seconds: False)
+    put("session.hatches.paths.check_not_denied", lambda ceiling, path: None)
+
+
 # For the tests of the other verdicts
 
 

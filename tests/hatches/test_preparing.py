@@ -107,3 +107,27 @@ def test_a_package_is_no_file_task_or_removal(name):
 def test_a_version_is_not_taken_for_a_time(target):
     assert parse_grant(f"install-script={target}") == LaunchGrant(Kind.INSTALL_SCRIPT, target, None)
     assert parse_grant(f"install-script={target}@5m") == LaunchGrant(Kind.INSTALL_SCRIPT, target, 300)
+
+
+def test_it_needs_the_person_again_only_if_it_fails():
+    async def then(download):
+        waiting = []
+        download.registry.on_requests_change = lambda requests: waiting.append(list(requests))
+        assert download.registry.unanswered == []
+        download.finish.set_exception(ContainmentError("No such file."))
+        with pytest.raises(ContainmentError, match="No such file"):
+            await download.approval
+        assert waiting == [[download.request]]
+
+    while_downloading(then)
+
+
+def test_a_grant_that_was_proposed_before_a_stop_does_not_open_after_it():
+    async def then(download):
+        await download.registry.close()
+        with pytest.raises(ContainmentError, match="is stopping"):
+            await download.registry.grant(Proposal(Kind.NET, "a.test", download.open), None, by="test")
+        await asyncio.gather(download.approval, return_exceptions=True)
+        assert download.steps == ["undone"]
+
+    while_downloading(then)

@@ -11,10 +11,12 @@ from containment.host.agents import documents
 from containment.host.agents.home import AgentHome
 from containment.host.agents.redaction import redact
 from containment.host.config_files import display_path
+from containment.host.denied_paths import denial_overlapping, denied_entry
 from containment.host.memory_places import MemoryPlace
 from containment.host.provisions import Provisions
 from containment.inside.workspace import memory as reading
 from containment.inside.workspace.nofollow import NoFollowFolder
+from containment.policy.ceiling import Ceiling
 from containment.policy.left_out import LeftOut
 from containment.policy.profiles import Profile
 from containment.policy.profiles.memory import MemorySpec
@@ -23,7 +25,12 @@ _MAX_SETTINGS_SIZE = 1 << 20
 
 
 def provide_memory(
-    provisions: Provisions, profile: Profile, root: Path, directory: Path, secrets: Iterable[str]
+    provisions: Provisions,
+    profile: Profile,
+    root: Path,
+    directory: Path,
+    secrets: Iterable[str],
+    ceiling: Ceiling,
 ) -> None:
     """Add the agent's memory. Call it after its set-up is in `provisions`, which this reads and adjusts."""
     home, known = AgentHome(profile.moved), list(secrets)
@@ -33,6 +40,9 @@ def provide_memory(
         place = MemoryPlace(
             memory.path, str(host), memory.naming, str(root), str(directory), not memory.all_projects, setting
         )
+        if denial := _denial(place, ceiling):
+            provisions.left_out.append(denial)
+            continue
         provisions.memory.append(place)
         provisions.left_out += _moved_by_project(memory, root)
         try:
@@ -44,6 +54,13 @@ def provide_memory(
             reason = error.cause if isinstance(error, ContainmentError) else f"It cannot be read: {error}."
             advice = "Make it a folder of yours."
             provisions.left_out.append(LeftOut(display_path(host), reason, advice=advice))
+
+
+def _denial(place: MemoryPlace, ceiling: Ceiling) -> LeftOut | None:
+    with suppress(ContainmentError, OSError):  # then it cannot be read either
+        if ceiling.denied_paths and (denied := denial_overlapping(ceiling, folder := place.on_host())):
+            return denied_entry(ceiling, folder, denied)
+    return None
 
 
 def _usual(memory: MemorySpec, home: AgentHome, instructions: Sequence[str]) -> Path:

@@ -83,6 +83,7 @@ class Hatches:
             judge_indirect=policy.judge_indirect,
             provider_tools=policy.provider_tools,
             model_ports=provisions.model_ports,
+            ceiling=policy.ceiling,
         )
 
     @contextlib.asynccontextmanager
