@@ -12,6 +12,7 @@ from containment.errors import ContainmentError
 from containment.host import system
 from containment.host.certificates import CA_VARIABLES, provide_certificates
 from containment.host.exposure import check_exposure
+from containment.host.packages import stand_ins
 from containment.host.provisions import Provisions
 from containment.host.survey import Survey, survey
 from containment.policy.credentials import Credential
@@ -82,6 +83,8 @@ def survey_host(
             )
     if not policy.capabilities.path_grants:  # so that the agent is not told to ask for one
         policy = dataclasses.replace(policy, hatches=policy.hatches - {Kind.PATH})
+    if not policy.capabilities.packages:
+        policy = dataclasses.replace(policy, hatches=policy.hatches - {Kind.PACKAGE})
     found = survey(
         policy,
         command,
@@ -139,7 +142,9 @@ def home_files(
 def make_plan(
     folder: Folder, policy: Policy, found: Survey, checkout: Checkout, project: Sequence[Mount]
 ) -> Plan:
-    base, runtime = system.system(without=(checkout.root, checkout.common_directory)), system.runtime()
+    denied = [Path(os.path.realpath(path)) for path in policy.ceiling.denied_paths]
+    base = system.system(without=(checkout.root, checkout.common_directory, *denied))
+    runtime = system.runtime()
     own = [
         Mount(folder.home, HOME, Access.WRITE, "the session's own HOME"),
         Mount(folder.grants, GRANTS, Access.READ, "where path grants appear"),
@@ -153,6 +158,9 @@ def make_plan(
     }
     covered = {mount.target for mount in found.provisions.overrides}
     client = shlex.join([*system.inside_command("request"), str(REQUEST_PORT)])
+    script = stand_ins.stand_in(can_ask=Kind.PACKAGE in policy.hatches and policy.capabilities.packages)
+    programs = {_BIN / name: script for name in stand_ins.NAMES}
+    programs[_BIN / "containment"] = f'#!/bin/sh\nexec {client} "$@"\n'.encode()
     return Plan(
         name=folder.name,
         command=tuple(found.command),
@@ -161,7 +169,7 @@ def make_plan(
         system=tuple(mount for mount in base.mounts if mount.target not in covered),
         mounts=tuple(sorted(by_target.values(), key=lambda mount: len(mount.target.parts))),
         links=base.links | found.provisions.links,
-        files=system.identity_files() | {_BIN / "containment": f'#!/bin/sh\nexec {client} "$@"\n'.encode()},
+        files=system.identity_files() | programs | found.provisions.files,
         limits=policy.limits,
         allow_ptrace=policy.allow_ptrace,
         image=policy.image,

@@ -10,6 +10,8 @@ from containment import code_snapshot
 from containment.directories import state_directory
 from containment.errors import ContainmentError
 from containment.files import remove_tree
+from containment.host.packages.bundles import load_bundles
+from containment.host.packages.cache import prune_packages
 from containment.session import retention
 from containment.session.check.folders import delete_abandoned
 from containment.session.locked_session import LockedSession, SessionBusy, delete, take_lock
@@ -18,6 +20,7 @@ from containment.workspace.history import prune_cache
 from containment.workspace.store import Store
 
 _DAY = 86400
+_PACKAGES_LAST = 30 * _DAY
 _NEARLY_FULL = 100 << 20
 
 
@@ -40,10 +43,17 @@ def prune(*, keep_recent: bool) -> Pruned:
             result.damaged.append(f"Spared {root.name}: {error}")
     delete_abandoned()
     code_snapshot.delete_unused()
+    prune_packages(_packages_of_sessions(), _PACKAGES_LAST if keep_recent else 0)
     with contextlib.suppress(OSError):
         is_full = shutil.disk_usage(state_directory()).free < _NEARLY_FULL
         prune_cache(0) if is_full and not keep_recent else prune_cache()
     return result
+
+
+def _packages_of_sessions() -> set[str]:
+    """The layers that a resume would show again."""
+    files = sessions_directory().glob(f"*/{Folder('any').packages.name}")
+    return {bundle.key for file in files for bundle in load_bundles(file).values()}
 
 
 def _prune_one(folder: Folder, keep_recent: bool, result: Pruned) -> None:
