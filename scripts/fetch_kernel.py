@@ -11,7 +11,15 @@ import tempfile
 from pathlib import Path
 
 _META_PACKAGE = "linux-image-amd64"
-_PARTS = ("*/vmlinuz*", "*/modules.builtin", "*/virtio*", "*/9p/*", "*/netfs/*", "*/fscache/*")
+_PARTS = (
+    "*/vmlinuz*",
+    "*/modules.builtin",
+    "*/virtio*",
+    "*/9p/*",
+    "*/netfs/*",
+    "*/fscache/*",
+    "*/overlayfs/*",
+)
 _KERNELS = "boot/vmlinuz-*"
 _BY_HAND = "Unpack a kernel package yourself: see docs/vm.md."
 
@@ -60,7 +68,7 @@ def main() -> None:
     if len(sys.argv) != 2:
         sys.exit(__doc__)
     folder = Path(sys.argv[1]).absolute()
-    if not any(folder.glob(_KERNELS)):
+    if not (any(folder.glob(_KERNELS)) and any(folder.rglob("overlay.ko*"))):
         if not shutil.which("apt-get"):
             sys.exit(f"This needs Debian's apt. {_BY_HAND}")
         fetch(folder)

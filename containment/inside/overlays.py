@@ -36,6 +36,11 @@ class Overlays:
     def is_ours(self, entry: MountEntry) -> bool:
         return (entry.kind, entry.source) == ("overlay", _SOURCE)
 
+    def check(self, tops: Sequence[str]) -> None:
+        for top in tops:
+            if not os.path.isdir(top) or os.path.islink(top):
+                raise OSError(f"the image has no {top} folder, and the package has files there")
+
     def remove(self, top: str) -> None:
         """Unmount down to what the sandbox had at its start. The lowest of ours is always an overlay."""
         while any(entry.point == top and self.is_ours(entry) for entry in self.table()):

@@ -50,6 +50,7 @@ class GuestLayout(Message):
     memory: int
     pids: int | None
     time: float
+    takes_layers: bool = False
 
 
 class SetUpGuest(InitRequest, method="set_up_guest"):
@@ -60,6 +61,20 @@ class ReleaseFolder(InitRequest, method="release_folder"):
     """Kill whatever holds something in a folder of the guest, so that the host can take it away."""
 
     folder: str
+
+
+class LayerChange(Message):
+    """A change of the packages that a sandbox shows: see `show_layers`."""
+
+    layers: Sequence[str]  # all that are to be shown, as paths of the process that does it
+    tops: Sequence[str]  # those of /usr, /etc and /opt in which something changes
+    closed: Sequence[str]  # the mounts beneath them that are not the system's
+    kept: int  # how many of the first `layers` are shown already. Negative if a layer goes
+
+
+class ChangeLayers(InitRequest, method="change_layers"):
+    change: LayerChange
+    modules: Sequence[bytes]  # what the guest's kernel must load first
 
 
 class RelayReady(Message, method="ready"):
@@ -82,6 +97,6 @@ class DnsPacket(Message, method="dns"):
     client: tuple[str, Port]
 
 
-_REQUESTS = Resize, Listen, Unlisten, Dial, RelayAction, SetUpGuest, ReleaseFolder
+_REQUESTS = Resize, Listen, Unlisten, Dial, RelayAction, SetUpGuest, ReleaseFolder, ChangeLayers
 TO_RELAY = Schema(2, *TO_INIT.accepted.values(), *_REQUESTS, DnsPacket)
 FROM_RELAY = Schema(TO_RELAY.version, *FROM_INIT.accepted.values(), RelayReady, Accepted, DnsPacket)

@@ -28,19 +28,11 @@ from .linux import (
     mount,
     move_mount,
 )
-from .messages import Message
 from .overlays import GvisorOverlays, Overlays, is_within
+from .relay_messages import LayerChange
 
-TOPS = ("/usr", "/etc", "/opt")
 DONE = "done"
 _SPARE = "/tmp"  # covered in a copy of the mounts that only this process has
-
-
-class LayerChange(Message):
-    layers: Sequence[str]  # all that are to be shown, as paths of the process that does it
-    tops: Sequence[str]  # those of `TOPS` in which something changes
-    closed: Sequence[str]  # the mounts beneath them that are not the system's
-    kept: int  # how many of the first `layers` are shown already. Negative if a layer goes
 
 
 def change_layers(
@@ -51,6 +43,7 @@ def change_layers(
     The new view is built aside, and mounted over the old one. So no file is missing even for a moment, a
     failure changes nothing, and running programs keep their working directories and their own paths.
     """
+    sys.meta_path.clear()  # from here on, an import would find the sandbox's files
     own = os.open("/proc/self", os.O_PATH)  # the sandbox's /proc may not have this process
 
     def enter() -> None:
@@ -76,6 +69,7 @@ def change_layers(
         for entry in overlays.table()
         if overlays.is_ours(entry) and _is_in(entry.point, change.tops)
     }
+    overlays.check(change.tops)
     for top in change.tops:
         overlays.remove(top)
         overlays.add(top, list(layers))
@@ -109,6 +103,7 @@ def _is_folder_on(facts: os.stat_result, devices: Collection[int]) -> bool:
 def _change_in_gvisor(change: LayerChange) -> None:
     """gVisor cannot build a view aside. New layers go under the present view; else it is made again."""
     overlays = GvisorOverlays("/proc/self", change.closed)
+    overlays.check(change.tops)
     used = set()
     if change.kept < 0:
         # A file of a view that was unmounted earlier has lost the start of its path.

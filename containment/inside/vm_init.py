@@ -1,10 +1,11 @@
 """The first process of a microVM: the relay, on the serial port that is its stdin.
 
 It starts as the guest's root, in the share "fixed". `SetUpGuest` builds the sandbox and drops all privilege.
+Only `guest_mounter` keeps it, where packages may be granted.
 """
 
 import contextlib
-import ctypes
+import errno
 import fcntl
 import os
 import resource
@@ -16,15 +17,27 @@ import struct
 import time
 
 from . import procfs
+from .channel import Channel
+from .guest_mounter import start_mounter
 from .init_messages import InitReply
-from .linux import DROP_FROM_BOUNDS, SET_DUMPABLE, checked, drop_capabilities, libc, pidfd_open, prctl
+from .linux import (
+    BIND,
+    DROP_FROM_BOUNDS,
+    NO_SET_ID,
+    READ_ONLY,
+    REMOUNT,
+    SET_DUMPABLE,
+    drop_capabilities,
+    mount,
+    pidfd_open,
+    prctl,
+)
 from .messages import Message
 from .relay import RelayInit
-from .relay_messages import GuestLayout, RelayAction, ReleaseFolder, SetUpGuest
+from .relay_messages import ChangeLayers, GuestLayout, RelayAction, ReleaseFolder, SetUpGuest
 
 STAGE = "/.stage"  # a folder of the share, to mount on
 _ROOT = f"{STAGE}/root"
-_READ_ONLY, _NO_SET_ID, _REMOUNT, _BIND = 1, 2, 32, 4096
 _SET_INTERFACE_FLAGS, _UP = 0x8914, 1
 _DEVICES = {
     "null": (1, 3),
@@ -54,10 +67,32 @@ _DESCRIPTORS = (16384, 1 << 19)
 class GuestRelay(RelayInit):
     """The relay, with the requests that only a microVM's guest takes."""
 
+    _mounter: Channel | None = None
+
+    def received(self, message: Message) -> None:
+        if not isinstance(message, ChangeLayers):
+            super().received(message)
+        elif self._mounter:  # it replies later
+            self._mounter.send(message)
+        else:
+            self._mux.send(InitReply(message.id, errno.ENOTSUP))
+
+    def _on_mounter(self) -> None:
+        assert self._mounter
+        if reply := self._mounter.receive():
+            self._mux.send(reply)
+        else:  # it was killed for memory
+            self._loop.remove_reader(self._mounter.stream.fileno())
+            self._mounter = None
+
     def _handle(self, message: Message) -> InitReply | None:
         match message:
             case SetUpGuest():
                 _set_up(message.layout)
+                if message.layout.takes_layers:
+                    self._mounter = start_mounter()
+                    self._loop.add_reader(self._mounter.stream.fileno(), self._on_mounter)
+                _drop_privileges(message.layout.uid, message.layout.gid)
             case ReleaseFolder():
                 _kill_holders(message.folder + "/")
             case RelayAction(name="sync"):
@@ -74,7 +109,7 @@ def _set_up(layout: GuestLayout) -> None:
         for name, value in _SETTINGS.items():
             _write(f"{_ROOT}/proc/sys/{name}", value)
         for folder in ("/proc", "/sys/fs/cgroup", "/dev", "/"):
-            _mount("", _ROOT + folder, _REMOUNT | _BIND | _READ_ONLY | _NO_SET_ID)
+            _mount("", _ROOT + folder, REMOUNT | BIND | READ_ONLY | NO_SET_ID)
     except OSError as error:  # the reply holds only the errno, so the path goes to the console
         os.write(2, f"{error}\n".encode())
         raise
@@ -83,14 +118,12 @@ def _set_up(layout: GuestLayout) -> None:
         fcntl.ioctl(any_socket, _SET_INTERFACE_FLAGS, struct.pack("16sH22x", b"lo", _UP))
     os.chroot(_ROOT)
     os.chdir("/")
-    _drop_privileges(layout.uid, layout.gid)
 
 
-def _mount(kind: str, target: str, flags: int = _NO_SET_ID, options: str = "", source: str = "none") -> None:
+def _mount(kind: str, target: str, flags: int = NO_SET_ID, options: str = "", source: str = "none") -> None:
     if kind:
         os.makedirs(target, exist_ok=True)
-    words = map(os.fsencode, (source, target, kind))
-    checked(libc.mount(*words, ctypes.c_ulong(flags), options.encode()), target)
+    mount(source, target, kind, flags, options)
 
 
 def _write(path: str, value: object) -> None:
@@ -101,9 +134,10 @@ def _write(path: str, value: object) -> None:
 def _build_root(layout: GuestLayout) -> None:
     _mount("tmpfs", _ROOT, options="mode=755")
     _mount("proc", f"{_ROOT}/proc")
-    _mount("sysfs", f"{_ROOT}/sys", _READ_ONLY)
+    _mount("sysfs", f"{_ROOT}/sys", READ_ONLY)
     _mount("tmpfs", f"{_ROOT}/dev", options="mode=755")
     _mount("devpts", f"{_ROOT}/dev/pts", options="ptmxmode=666,mode=620")
+    os.mkdir(f"{_ROOT}/opt")  # packages may need it
     for name, numbers in _DEVICES.items():
         os.mknod(f"{_ROOT}/dev/{name}", stat.S_IFCHR, os.makedev(*numbers))
         os.chmod(f"{_ROOT}/dev/{name}", 0o666)
@@ -126,7 +160,7 @@ def _bind(source: str, target: str) -> None:
             os.mkdir(target)
         else:
             os.mknod(target)
-    _mount("", target, _BIND, source=source)
+    _mount("", target, BIND, source=source)
 
 
 def _enter_cgroup(memory: int, pids: int | None) -> None:

@@ -6,10 +6,11 @@ from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
 
 from containment.errors import ContainmentError
-from containment.inside.show_layers import TOPS, LayerChange
+from containment.inside.relay_messages import LayerChange
 from containment.policy.plan import Plan
 from containment.text import plain
 
+_TOPS = ("/usr", "/etc", "/opt")
 MAX_LAYERS = 200  # an overlay's options must fit in one page of memory
 _INSTEAD = "Install the package on this machine, or in the image, and resume the session."
 
@@ -21,7 +22,13 @@ class ShownLayers:
         self._plan, self._apply = plan, apply
         self._shown: dict[Path, list[str]] = {}  # with the tops in which each has files
         self._lock = asyncio.Lock()
-        self._is_closed = False
+        self._is_closed = self.has_held_changes = False
+
+    def hold(self) -> None:
+        """Called at a freeze. Mounts that are made from outside need not wait for the thaw."""
+
+    async def release(self) -> None:
+        """Called at the thaw."""
 
     async def close(self) -> None:
         """Wait for a change that is under way. Later ones do nothing, since the sandbox has gone."""
@@ -43,7 +50,7 @@ class ShownLayers:
             changed = {
                 top for layer, tops in (self._shown | wanted).items() if layer not in kept for top in tops
             }
-            if tops := [top for top in TOPS if top in changed]:
+            if tops := [top for top in _TOPS if top in changed]:
                 targets = (mount.target for mount in self._plan.mounts)
                 closed = [str(target) for target in targets if any(map(target.is_relative_to, tops))]
                 count = len(kept) if len(kept) == len(self._shown) else -1
@@ -59,7 +66,7 @@ def _tops_of(layer: Path) -> list[str]:
         raise ContainmentError(
             f"The package's files are no longer in {plain(str(layer))}.", "Ask for it again."
         )
-    folders = {top: layer / top[1:] for top in TOPS}
+    folders = {top: layer / top[1:] for top in _TOPS}
     return [top for top, it in folders.items() if it.is_dir() and not it.is_symlink() and any(it.iterdir())]
 
 

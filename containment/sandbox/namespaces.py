@@ -18,7 +18,8 @@ from pathlib import Path
 
 from containment.inside import linux
 from containment.inside.linux import checked, libc, syscall
-from containment.inside.show_layers import LayerChange, change_layers
+from containment.inside.relay_messages import LayerChange
+from containment.inside.show_layers import change_layers
 
 _SOCKETS_PER_FORK = 8  # a fork costs 4 ms, which each listener and each dialled connection would pay
 _RECEIVE_BUFFERS = "4096 65536 131072"  # min, default, max: data that is unread inside uses the host's memory

@@ -1,11 +1,17 @@
 """Folders of files join a running sandbox and leave it, on every backend that can take a package."""
 
+import os
+import sys
 from pathlib import Path
 
 import pytest
 
+from containment.errors import ContainmentError
+from containment.host.library_links import link_libraries
 from containment.policy.plan import Access, Mount
+from containment.sandbox.layers import MAX_LAYERS
 from tests.conformance.conftest import CASES
+from tests.containers import images
 from tests.packages.layered import Layered, compiled, make_layer
 
 EVERYWHERE = pytest.mark.parametrize(
@@ -13,7 +19,7 @@ EVERYWHERE = pytest.mark.parametrize(
     [
         pytest.param(case, id=case.name, marks=pytest.mark.heavy if case.heavy else pytest.mark.both_users)
         for case in CASES
-        if case.backend == "bwrap"
+        if case.backend != "landlock"
     ],
     indirect=True,
 )
@@ -28,7 +34,6 @@ def start(as_person, request, monkeypatch):
         case.prepare(as_person, request)
     for name, value in as_person.environment.items():
         monkeypatch.setenv(name, value)
-    monkeypatch.setenv("TMPDIR", str(as_person.root))
     started = []
 
     def start(**options):
@@ -59,7 +64,7 @@ def test_layers_come_and_go_under_a_running_shell(start, tmp_path):
     project = make_layer(tmp_path / "project", {"own": "own"})
     library = compiled("int answer() { return 42; }", "-shared", "-Wl,-soname,libanswer.so.1")
     first = make_layer(
-        tmp_path / "first, with: odd\\characters",
+        tmp_path / "the first",
         {
             "usr/lib/libanswer.so.1": library,
             "usr/bin/hello-1": "#!/bin/sh\ncat /usr/share/hello/a /etc/hello/b /opt/hello/c\n",
@@ -120,3 +125,147 @@ def test_layers_come_and_go_under_a_running_shell(start, tmp_path):
     assert box.ok("echo /usr/bin/* /etc/* /etc/alternatives/* /opt/*; cat /etc/hosts") == before
     assert box.ok("find /grants -type f") == ""
     assert "CapEff:\t0000000000000000" in box.ok("cat /proc/self/status")
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize(
+    "start",
+    [case for case in CASES if case.name in ("docker", "podman", "gvisor")],
+    indirect=True,
+    ids=lambda case: case.name,
+)
+def test_a_layer_joins_an_image_and_none_of_the_hosts_files_come_with_it(start, as_person, tmp_path):
+    image = images.give(as_person.engine, images.TINY)
+    layer = make_layer(tmp_path / "layer", {"usr/bin/hello": says("hello"), "etc/hello": "set"})
+    box = start(image=image)
+    before = box.ok("echo /usr/bin/* /etc/*")
+    box.show(layer)
+    assert box.ok("hello; cat /etc/hello") == "hello\nset"
+    assert set(box.ok("echo /usr/bin/* /etc/*").split()) == {*before.split(), "/usr/bin/hello", "/etc/hello"}
+    with pytest.raises(ContainmentError, match="no /opt"):
+        box.show(layer, make_layer(tmp_path / "other", {"usr/bin/other": says("other"), "opt/other": ""}))
+    box.fails("other")
+    box.show()
+    assert box.ok("echo /usr/bin/* /etc/*") == before
+
+
+@pytest.mark.both_users
+def test_a_hidden_folder_stays_hidden_and_a_project_under_usr_stays_in_place(start, tmp_path):
+    project = make_layer(tmp_path / "project", {"own": ""})
+    files = {"usr/share/new/file": "new", "usr/bin/hello": says("hello"), "usr/src/app/planted": ""}
+    layer = make_layer(tmp_path / "layer, with: odd\\characters", files)
+    hidden = [Path("/usr/share/doc"), Path("/usr/src/app")]
+    box = start(without=hidden, mounts=[Mount(project, hidden[1], Access.WRITE)])
+    assert any(hidden[0].iterdir())
+    box.show(layer)
+    assert box.ok("hello; cat /usr/share/new/file; cd /usr/src/app") == "hello\nnew"
+    box.fails("test -e /usr/share/doc")
+    box.show()
+    assert box.ok("touch made; /bin/pwd; ls") == "/usr/src/app\nmade\nown"
+    box.fails("hello || test -e /usr/share/doc")
+
+
+@pytest.mark.both_users
+def test_what_the_host_has_mounted_under_usr_stays(person, tmp_path):
+    """As in WSL. The kernel refuses such a folder as a layer of an overlay."""
+    files = {"usr/share/new": "new", "usr/share/doc/new": "new", "usr/bin/hello": says("hello")}
+    make_layer(tmp_path / "layer", files)
+    code = f"""if True:
+        from pathlib import Path
+        from tests.packages.layered import Layered
+        box = Layered(Path("{tmp_path}/box"), "bwrap")
+        before = box.ok("ls /usr /usr/share /usr/share/doc")
+        box.show(Path("{tmp_path}/layer"))
+        print(box.ok("hello; cat /usr/share/new; echo /usr/share/doc/*"))
+        box.fails("touch /usr/share/doc/made || touch /usr/share/made")
+        box.show()
+        assert box.ok("ls /usr /usr/share /usr/share/doc") == before
+        box.close()
+    """
+    script = 'mount -t tmpfs tmpfs /usr/share/doc; touch /usr/share/doc/mounted; exec "$@"'
+    said = person.call("unshare", "-rm", "sh", "-ec", script, "sh", sys.executable, "-c", code).stdout
+    assert said == "hello\nnew/usr/share/doc/mounted /usr/share/doc/new\n"
+
+
+@pytest.mark.both_users
+def test_the_most_layers_and_one_more(start, tmp_path):
+    names = [f"tool-{number}" for number in range(MAX_LAYERS + 1)]
+    layers = [make_layer(tmp_path / it, {f"usr/bin/{it}": says(it), "etc/shared": it}) for it in names]
+    box = start()
+    for count in (*range(1, 30), MAX_LAYERS):
+        box.show(*layers[:count])
+    with pytest.raises(ContainmentError, match="Revoke one"):
+        box.show(*layers)
+    assert box.ok('for tool in /usr/bin/tool-*; do "$tool"; done').split() == sorted(names[:-1])
+    assert box.ok("cat /etc/shared") == "tool-0"
+    box.show(layers[7])
+    assert box.ok("echo /usr/bin/tool-*; cat /etc/shared") == "/usr/bin/tool-7\ntool-7"
+
+
+def test_no_file_is_missing_while_other_layers_change(start, tmp_path):
+    stays, other = (make_layer(tmp_path / it, {f"usr/share/{it}": "", f"etc/{it}": ""}) for it in "ab")
+    box = start()
+    box.show(stays)
+    look = "test -e /usr/share/a -a -e /etc/a -a -e /etc/alternatives/awk"
+    in_background(box, "looks", f"echo; while {look}; do :; done")
+    for _ in range(15):
+        box.show(stays, other)
+        box.show(stays)
+    assert is_alive(box, "looks")
+
+
+def test_a_revoked_file_is_not_left_to_a_process_that_holds_a_folder_above_it(start, tmp_path):
+    layer = make_layer(tmp_path / "layer", {"usr/share/hello": ""})
+    box = start()
+    box.show(layer)
+    in_background(box, "holds", "exec 3</usr/share; echo; exec sleep 900")
+    box.ok("cat /proc/$holds/fd/3/hello")
+    box.show()
+    assert not is_alive(box, "holds")
+
+
+def test_links_in_a_layer_lead_no_mount_elsewhere(start, tmp_path):
+    secret = make_layer(tmp_path / "secret", {"file": "private"})
+    files = {
+        "usr/bin/hello": says("hello"),
+        "opt": secret,
+        "etc/alternatives": secret,
+        "etc/fonts": Path("/work"),
+    }
+    box = start()
+    box.ok("touch /work/file")
+    box.show(make_layer(tmp_path / "layer", files))
+    box.ok("hello")
+    box.fails("ls /opt/file || ls /etc/alternatives/file || ls /etc/fonts/file")
+
+
+def test_a_layer_that_is_missing_changes_nothing_and_another_sandbox_is_not_touched(start, tmp_path):
+    layer = make_layer(tmp_path / "layer", {"usr/bin/hello": says("hello")})
+    box, other = start(), start()
+    box.show(layer)
+    other.fails("hello")
+    other.show(layer)
+    with pytest.raises(ContainmentError, match="no longer in"):
+        box.show(tmp_path / "missing")
+    box.ok("hello")
+    box.show()
+    other.ok("hello")
+    assert not os.path.exists("/usr/bin/hello")
+
+
+def test_a_library_in_a_folder_that_the_package_adds_to_the_search_is_found(start, tmp_path):
+    outside = make_layer(tmp_path / "outside", {"libsecret.so.1": ""})
+    library = compiled("int answer() { return 42; }", "-shared", "-Wl,-soname,libanswer.so.1")
+    settings = f"# a remark\n/opt/answer/lib  # another\n/opt/link\n/../..{outside}\ninclude x\n/\0\n"
+    files = {
+        "opt/answer/lib/libanswer.so.1": library,
+        "opt/link": outside,
+        "etc/ld.so.conf.d/a.conf": settings,
+    }
+    layer = make_layer(tmp_path / "layer", files)
+    asks = compiled("int answer(); int main() { return answer(); }", "-x", "none", layer / next(iter(files)))
+    link_libraries(make_layer(layer, {"usr/bin/ask": asks}))
+    assert os.listdir(layer / "usr/lib") == ["libanswer.so.1"]
+    box = start()
+    box.show(layer)
+    assert box.sh("ask").status == 42

@@ -166,7 +166,7 @@ def test_the_cage_keeps_each_mounts_access_and_only_what_cannot_change_is_cached
     assert (KVM in access) == has_kvm == ("kvm" in jail.command)
     assert not jail.environment and "a,b" not in " ".join(jail.command)
     assert 1 << 30 < jail.limits.memory <= 2 << 30 and jail.limits.cpus == 1
-    shares = [share for share, _ in machine.layout(plan, [lent]).binds]
+    shares = [share for share, _ in machine.layout(plan, Policy(mounts=(lent,))).binds]
     assert shares == ["live", "fixed", "live", "live", "grants"]
 
 

@@ -126,12 +126,13 @@ class ContainerBackend(Backend):
         files = _write_files({**plan.files, **packed}, scratch / "files")
         root = dataclasses.replace(root, mounts=[*root.mounts, *files])
         starting = ThreadPoolExecutor(1).submit(self._start, plan, root, token, bool(size))
-        return self._finish_creating(starting, plan, size, token, rules)
+        return self._finish_creating(starting, plan, root, size, token, rules)
 
     async def _finish_creating(
         self,
         starting: Future[tuple[Container, Strength]],
         plan: Plan,
+        root: RootFilesystem,
         size: TerminalSize | None,
         token: str,
         rules: bytes,
@@ -139,12 +140,16 @@ class ContainerBackend(Backend):
         # These load while the engine works, which saves 37 ms.
         import asyncio
 
+        from containment.sandbox.containers.mounting import LayerMounter
         from containment.sandbox.containers.sandbox import ContainerSandbox
 
         container, strength = await asyncio.wrap_future(starting)
         sandbox = ContainerSandbox(container, plan, size, token)
         sandbox.shares_sockets = self.capabilities.shared_sockets and self._shares_kernel
         sandbox.barred_sockets = (self.engine.socket.resolve(),)
+        is_gvisor = "runsc" in self.engine.facts.runtimes.get(self._runtime or "", "")
+        mounting = root.inside_command("show_layers")
+        sandbox.mount_layers_by(LayerMounter(self._renderer, self._helper_root, mounting, is_gvisor))
         if (first := candidates(self.policy)[0]) != self.name:
             sandbox.notices = (
                 f"This session runs on {self.name}, since {first} does not work here. "

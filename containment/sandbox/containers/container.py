@@ -79,6 +79,20 @@ class Container:
             stream.send(b"\0")  # see `Mux.ends_in_zero`
         return stream
 
+    def first_process(self) -> int:
+        """Its pid, as the engine sees it."""
+        with self._engine.translating_errors():
+            return int(self._engine.api.inspect_container(self.name)["State"]["Pid"])
+
+    def run_as_root(self, command: Sequence[str], variables: Sequence[str]) -> tuple[bytes, str]:
+        """Run a command in it with every capability, as `run_to_end` would. Only for a kernel of its own."""
+        api = self._engine.api
+        with self._engine.translating_errors():
+            made = api.exec_create(
+                self.name, list(command), privileged=True, user="0:0", environment=variables
+            )
+            return _output_of(take_socket(api.exec_start(made, socket=True)), OutputSplitter())
+
     def pause(self) -> None:
         with self._engine.translating_errors():
             self._engine.api.pause(self.name)
@@ -153,11 +167,16 @@ def run_to_end(engine: Engine, name: str, config: Config) -> tuple[bytes, str]:
     """Run a container with no input. Returns its stdout and the tail of its stderr."""
     container = Container(engine, name, config)
     try:
-        with engine.translating_errors(), StdoutReader(container.stream, container.splitter) as output:
-            container.stream.settimeout(_START_TIMEOUT)
-            return output.read(), container.splitter.stderr
+        with engine.translating_errors():
+            return _output_of(container.stream, container.splitter)
     finally:
         container.remove()
+
+
+def _output_of(stream: socket.socket, splitter: OutputSplitter) -> tuple[bytes, str]:
+    with StdoutReader(stream, splitter) as output:
+        stream.settimeout(_START_TIMEOUT)
+        return output.read(), splitter.stderr
 
 
 def clear_leftovers(engine: Engine) -> None:

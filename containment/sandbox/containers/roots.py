@@ -56,7 +56,8 @@ def _empty_image(engine: Engine, links: Mapping[Path, str]) -> str:
     """An image with only the plan's symlinks, which cannot be mounted. Each set is imported once."""
     archive = io.BytesIO()
     with tarfile.open(fileobj=archive, mode="w") as tar:
-        for folder in sorted({parent for path in links for parent in path.parents[:-1]} - set(links)):
+        folders = {Path("/opt"), *(parent for path in links for parent in path.parents[:-1])}  # for packages
+        for folder in sorted(folders - set(links)):
             entry = tarfile.TarInfo(str(folder)[1:])
             entry.type, entry.mode = tarfile.DIRTYPE, 0o755
             tar.addfile(entry)

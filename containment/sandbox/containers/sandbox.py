@@ -16,8 +16,11 @@ from containment.sandbox.base import Arrival, Strength, TerminalSize, Unavailabl
 from containment.sandbox.containers import copies
 from containment.sandbox.containers.config import TEMPORARY
 from containment.sandbox.containers.container import Container
+from containment.sandbox.containers.mounting import LayerMounter
 from containment.sandbox.containers.terminal import AttachedTerminal
+from containment.sandbox.copied_layers import CopiedLayers
 from containment.sandbox.gaps import UNLIMITED
+from containment.sandbox.layers import ShownLayers
 from containment.sandbox.limits import LimitEnforcer
 from containment.sandbox.relay.process import RelayedProcess
 from containment.sandbox.relay.sandbox import RelayedSandbox
@@ -41,6 +44,15 @@ class ContainerSandbox(RelayedSandbox):
             # Docker can leave the passer's stream open when its container has gone.
             self._ending = asyncio.create_task(terminal.ended())
             self._ending.add_done_callback(lambda _: self.connection.mux.close())
+
+    def mount_layers_by(self, mounter: LayerMounter) -> None:
+        run, container = asyncio.to_thread, self.container
+        if mounter.is_gvisor:
+            self._layers = CopiedLayers(self.plan, lambda it: run(mounter.in_gvisor, container, it))
+        else:
+            self._layers = ShownLayers(
+                self.plan, lambda it: run(mounter.by_helper, container, self._token, it)
+            )
 
     def finish(self, process: RelayedProcess, status: int) -> None:
         if process is self.process and (terminal := self._terminal):
@@ -100,14 +112,17 @@ class ContainerSandbox(RelayedSandbox):
                 await super().freeze()
                 return
         self._is_frozen = True
+        if self._layers:
+            self._layers.hold()
 
     async def thaw(self) -> None:
-        if not self._is_frozen:
-            await super().thaw()
-        elif self._enforcer and self._enforcer.is_frozen:
-            self._enforcer.thaw()
-        else:
-            await asyncio.to_thread(self.container.unpause)
+        async with self._releasing_layers():
+            if not self._is_frozen:
+                await super().thaw()
+            elif self._enforcer and self._enforcer.is_frozen:
+                self._enforcer.thaw()
+            else:
+                await asyncio.to_thread(self.container.unpause)
         self._is_frozen = False
 
     def process_behind(self, arrival: Arrival) -> str | None:

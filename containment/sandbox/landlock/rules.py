@@ -36,6 +36,7 @@ _TEMPORARY_VARIABLES = ("TMPDIR", "TMP", "TEMP", "TMUX_TMPDIR", "CLAUDE_CODE_TMP
 # Git stops at settings that it can see and not read, and a first-level bash complains of them.
 # Node ignores the proxy unless it is told.
 _VARIABLES = dict.fromkeys(("GIT_CONFIG_NOSYSTEM", "GIT_ATTR_NOSYSTEM", "SHLVL", "NODE_USE_ENV_PROXY"), "1")
+_VARIABLES["RES_OPTIONS"] = "use-vc"  # with no UDP, glibc has to ask for a service's name over TCP
 # These tools fail on a cache that they cannot write. Without the variable they make one in HOME.
 _CACHE_VARIABLES = ("UV_CACHE_DIR", "GOMODCACHE", "npm_config_store_dir", "pnpm_config_store_dir")
 _BUILD_FOLDERS = ("target", "_build")

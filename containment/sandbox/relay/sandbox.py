@@ -7,17 +7,27 @@ import ipaddress
 import os
 import socket
 from abc import abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from pathlib import Path
 
 from containment.errors import ContainmentError
 from containment.inside.init_messages import CommandExited, Configure
 from containment.inside.messages import BadMessage, Message
-from containment.inside.relay_messages import Accepted, Dial, DnsPacket, Listen, RelayReady, Unlisten
+from containment.inside.relay_messages import (
+    Accepted,
+    Dial,
+    DnsPacket,
+    Listen,
+    RelayAction,
+    RelayReady,
+    Unlisten,
+)
 from containment.inside.wire import BadFrame
 from containment.policy.plan import Plan
 from containment.sandbox.async_channel import first_of
 from containment.sandbox.base import Arrival, Process, Sandbox, TerminalSize, Undo, Usage
 from containment.sandbox.commands import KILLED
+from containment.sandbox.layers import ShownLayers
 from containment.sandbox.relay.connection import RelayConnection, Unwrap
 from containment.sandbox.relay.process import RelayedProcess
 
@@ -32,6 +42,7 @@ class RelayedSandbox(Sandbox):
     """
 
     process: RelayedProcess
+    _layers: ShownLayers | None = None
 
     def __init__(
         self,
@@ -136,6 +147,32 @@ class RelayedSandbox(Sandbox):
             await self.connection.ask(Dial(number, address, port), join)
             return theirs.dup()
 
+    async def show_layers(self, layers: Sequence[Path]) -> None:
+        if not self._layers:
+            return await super().show_layers(layers)
+        try:
+            await self._layers.show(layers)
+        except ContainmentError:
+            if self.connection.mux.is_open:  # otherwise the sandbox has gone, and its packages with it
+                raise
+
+    @contextlib.asynccontextmanager
+    async def _releasing_layers(self) -> AsyncIterator[None]:
+        """Around a thaw: the commands stay stopped until the changes that the freeze has held are made."""
+        if not self._layers:
+            yield
+            return
+        if has_changes := self._layers.has_held_changes:
+            self.connection.mux.send(RelayAction(0, "freeze"))
+        yield
+        try:
+            await self._layers.release()
+        except ContainmentError as error:  # what was revoked must not be used
+            self.process.end(error)
+            self.connection.mux.close()
+        if has_changes:
+            self.connection.mux.send(RelayAction(0, "thaw"))
+
     async def freeze(self) -> None:
         await self.connection.act("freeze")
 
@@ -147,6 +184,8 @@ class RelayedSandbox(Sandbox):
         self.connection.mux.close()
         self._end_all()
         await self.take_down()
+        if self._layers:
+            await self._layers.close()
 
     def usage(self) -> Usage | None:
         """The usage that the relay reports: good for a display, and not to be trusted with more."""

@@ -49,7 +49,7 @@ class MicroVM(Backend):
         self, machine: Machine, plan: Plan, size: TerminalSize | None, scratch: Path, seconds: float
     ) -> Sandbox:
         jail = await self._bubblewrap.create(machine.jail(plan), None, scratch)
-        return await GuestSandbox.boot(machine, jail, plan, size, self.policy.mounts, seconds)
+        return await GuestSandbox.boot(machine, jail, plan, size, self.policy, seconds)
 
     @functools.cached_property
     def _machine(self) -> Machine:

@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import zlib
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -59,7 +60,7 @@ class Kernel:
         self._require(files, *_NEEDED)
         return files
 
-    def modules(self) -> dict[str, bytes]:
+    def modules(self, names: Sequence[str] = _NEEDED) -> dict[str, bytes]:
         """The modules to load, each after its dependencies. An unpacked package has no modules.dep."""
         files = self.module_files()
         found: dict[str, bytes] = {}
@@ -75,7 +76,7 @@ class Kernel:
                     add(other.replace("-", "_"))
                 found[name] = content
 
-        for name in _NEEDED:
+        for name in names:
             add(name)
         return found
 

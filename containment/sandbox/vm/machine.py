@@ -15,7 +15,9 @@ from containment.directories import state_directory
 from containment.host import system
 from containment.host.toolchains.programs import provide_program
 from containment.inside.relay_messages import GuestLayout, Share
+from containment.policy.hatches import Kind, parse_grant
 from containment.policy.plan import GRANTS, Access, Limits, Mount, Plan
+from containment.policy.policy import Policy
 from containment.sandbox.vm.image import BOOT_COMMAND, BootImage
 
 KVM = Path("/dev/kvm")
@@ -84,10 +86,10 @@ class Machine:
             allow_ptrace=False,
         )
 
-    def layout(self, plan: Plan, personal: Collection[Mount]) -> GuestLayout:
-        """What `inside.vm_init` builds in the guest. `personal` are the person's own mounts."""
+    def layout(self, plan: Plan, policy: Policy) -> GuestLayout:
+        """What `inside.vm_init` builds in the guest."""
         mounts = _mounts(plan)
-        binds = [(_share_of(mount, personal), str(mount.target)) for mount in mounts]
+        binds = [(_share_of(mount, policy.mounts), str(mount.target)) for mount in mounts]
         binds += [("fixed", str(path)) for path in plan.files]
         links = {
             str(path): text
@@ -95,7 +97,9 @@ class Machine:
             if not any(path.is_relative_to(mount.target) for mount in mounts)
         }
         memory, pids = self.memory(plan.limits), plan.limits.pids
-        return GuestLayout(binds, links, system.HOSTNAME, os.getuid(), os.getgid(), memory, pids, time.time())
+        takes_layers = Kind.PACKAGE in {*policy.hatches, *(parse_grant(it).kind for it in policy.grants)}
+        account = system.HOSTNAME, os.getuid(), os.getgid()
+        return GuestLayout(binds, links, *account, memory, pids, time.time(), takes_layers)
 
     def _ram(self, limits: Limits) -> int:
         return self.memory(limits) * 33 // 32 + _KERNEL_MEMORY

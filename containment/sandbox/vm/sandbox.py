@@ -6,24 +6,34 @@ import contextlib
 import dataclasses
 import os
 import socket
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 
 from containment.inside.init_messages import InitRequest
 from containment.inside.mux import OUTWARD
-from containment.inside.relay_messages import RelayAction, ReleaseFolder, SetUpGuest
+from containment.inside.relay_messages import (
+    ChangeLayers,
+    LayerChange,
+    RelayAction,
+    ReleaseFolder,
+    SetUpGuest,
+)
 from containment.policy.backends import BACKENDS
-from containment.policy.plan import GRANTS, Mount, Plan
+from containment.policy.plan import GRANTS, Plan
+from containment.policy.policy import Policy
 from containment.sandbox import seccomp
 from containment.sandbox.async_channel import first_of
 from containment.sandbox.base import Sandbox, Strength, TerminalSize, Unavailable, Undo, Usage
+from containment.sandbox.copied_layers import CopiedLayers
 from containment.sandbox.limits import rlimits
 from containment.sandbox.pexpect_adapter import read_until
 from containment.sandbox.relay.sandbox import RelayedSandbox
+from containment.sandbox.vm.kernel import Kernel
 from containment.sandbox.vm.machine import WIRE_PORT, Machine
 from containment.text import plain
 from containment.units import format_size
 
 _REQUEST_TIMEOUT = 3  # seconds; after that the host goes on without the guest
+_LAYERS_TIMEOUT = 120
 _LOG_TIMEOUT = 0.2
 _EMULATED = "With no working KVM, the microVM runs in software emulation: slowly, with one core and {}."
 
@@ -36,12 +46,17 @@ def strength(machine: Machine, jail: Strength) -> Strength:
 
 class GuestSandbox(RelayedSandbox):
     shares_sockets = BACKENDS["vm"].shared_sockets
+    _layers: CopiedLayers
 
-    def __init__(self, wire: socket.socket, jail: Sandbox, plan: Plan, size: TerminalSize | None) -> None:
+    def __init__(
+        self, wire: socket.socket, jail: Sandbox, plan: Plan, size: TerminalSize | None, kernel: Kernel
+    ) -> None:
         super().__init__(wire, plan, size)
         self.connection.mux.sending = OUTWARD  # the smaller window, since keys queue behind downloads here
         self._jail = jail
         self._reported = Usage(0, 0, 0, {})
+        self._layers = CopiedLayers(plan, self._change_layers)
+        self._kernel, self._has_overlays = kernel, False
 
     @classmethod
     async def boot(
@@ -50,7 +65,7 @@ class GuestSandbox(RelayedSandbox):
         jail: Sandbox,
         plan: Plan,
         size: TerminalSize | None,
-        personal: Collection[Mount],
+        policy: Policy,
         seconds: float,
     ) -> "GuestSandbox":
         """Start QEMU in `jail`, which is the new sandbox's to close, and wait for the guest."""
@@ -60,9 +75,9 @@ class GuestSandbox(RelayedSandbox):
             on_failure.push_async_callback(jail.close)
             try:
                 async with asyncio.timeout(seconds):
-                    sandbox = cls(await _start(jail), jail, plan, size)
+                    sandbox = cls(await _start(jail), jail, plan, size, machine.image.kernel)
                     on_failure.callback(sandbox._abandon)
-                    await sandbox._set_up_guest(machine, personal)
+                    await sandbox._set_up_guest(machine, policy)
             except OSError as error:
                 what = f"did not boot in {seconds:g} s" if isinstance(error, TimeoutError) else "did not boot"
                 raise Unavailable(
@@ -75,11 +90,11 @@ class GuestSandbox(RelayedSandbox):
             sandbox.notices = (_EMULATED.format(format_size(machine.memory(plan.limits))),)
         return sandbox
 
-    async def _set_up_guest(self, machine: Machine, personal: Collection[Mount]) -> None:
+    async def _set_up_guest(self, machine: Machine, policy: Policy) -> None:
         refused = seccomp.deny_rules(allow_ptrace=self.plan.allow_ptrace)
         limits = dataclasses.replace(self.plan.limits, pids=None)  # the guest's cgroup has that one
         await self.configure({}, {})
-        layout = machine.layout(self.plan, personal)
+        layout = machine.layout(self.plan, policy)
         await self.connection.ask(SetUpGuest(next(self.connection.numbers), layout))
         await self.configure({}, rlimits(limits), seccomp.compiled(refused))
 
@@ -101,12 +116,20 @@ class GuestSandbox(RelayedSandbox):
 
         return undo
 
+    async def _change_layers(self, change: LayerChange) -> None:
+        modules = {} if self._has_overlays else await asyncio.to_thread(self._kernel.modules, ["overlay"])
+        request = ChangeLayers(next(self.connection.numbers), change, list(modules.values()))
+        await asyncio.wait_for(self.connection.ask(request), _LAYERS_TIMEOUT)
+        self._has_overlays = True
+
     async def freeze(self) -> None:
         self._is_frozen = True
+        self._layers.hold()
         await self._jail.freeze()
 
     async def thaw(self) -> None:
-        await self._jail.thaw()
+        async with self._releasing_layers():
+            await self._jail.thaw()
         self._is_frozen = False
 
     def usage(self) -> Usage | None:
