@@ -7,14 +7,14 @@ import asyncio
 import itertools
 import os
 import shutil
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from containment.errors import ContainmentError
 from containment.files import remove_tree
 from containment.inside.relay_messages import LayerChange
 from containment.policy.plan import GRANTS, Plan
-from containment.sandbox.layers import ShownLayers
+from containment.sandbox.layers import ApplyChange, EndSandbox, ShownLayers
 
 _FOLDER = ".packages"
 
@@ -22,8 +22,8 @@ _FOLDER = ".packages"
 class CopiedLayers(ShownLayers):
     """`apply` gets the layers as paths inside. A frozen kernel can mount nothing, so changes then wait."""
 
-    def __init__(self, plan: Plan, apply: Callable[[LayerChange], Awaitable[object]]) -> None:
-        super().__init__(plan, self._apply_to_copies)
+    def __init__(self, plan: Plan, apply: ApplyChange, end_sandbox: EndSandbox) -> None:
+        super().__init__(plan, self._apply_to_copies, end_sandbox)
         self._apply_inside = apply
         self._copies: dict[str, str] = {}  # the name of each layer's copy
         self._numbers = itertools.count(1)  # never used again, since the sandbox may have cached the name
@@ -36,8 +36,11 @@ class CopiedLayers(ShownLayers):
         """Carry out what was held. A layer that went and came back ends its users, as elsewhere."""
         held, self._held, self.has_held_changes = self._held, None, False
         if held:
-            await self.show([layer for layer in self._shown if all(layer in each for each in held)])
-            await self.show(held[-1])
+            try:
+                await self.show([layer for layer in self._shown if all(layer in each for each in held)])
+                await self.show(held[-1])
+            except ContainmentError as error:  # whoever asked was told that it had worked
+                self._end_sandbox(error)
 
     async def show(self, layers: Sequence[Path]) -> None:
         if self._held is None:

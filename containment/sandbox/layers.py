@@ -10,16 +10,23 @@ from containment.inside.relay_messages import LayerChange
 from containment.policy.plan import Plan
 from containment.text import plain
 
+ApplyChange = Callable[[LayerChange], Awaitable[object]]
+EndSandbox = Callable[[ContainmentError], object]
+
 _TOPS = ("/usr", "/etc", "/opt")
 MAX_LAYERS = 200  # an overlay's options must fit in one page of memory
+_ENDED = "The session was ended, because a package could not be taken away."
 _INSTEAD = "Install the package on this machine, or in the image, and resume the session."
 
 
 class ShownLayers:
-    """The layers of one sandbox. `apply` carries out a change, whose layers are paths of the host."""
+    """The layers of one sandbox. `apply` carries out a change, whose layers are paths of the host.
 
-    def __init__(self, plan: Plan, apply: Callable[[LayerChange], Awaitable[object]]) -> None:
-        self._plan, self._apply = plan, apply
+    `end_sandbox` is called if a layer cannot be taken away, since a grant must not outlast its end.
+    """
+
+    def __init__(self, plan: Plan, apply: ApplyChange, end_sandbox: EndSandbox) -> None:
+        self._plan, self._apply, self._end_sandbox = plan, apply, end_sandbox
         self._shown: dict[Path, list[str]] = {}  # with the tops in which each has files
         self._lock = asyncio.Lock()
         self._is_closed = self.has_held_changes = False
@@ -46,19 +53,26 @@ class ShownLayers:
             if self._is_closed:
                 return
             kept = {layer: tops for layer, tops in self._shown.items() if layer in layers}
-            wanted = kept | {layer: _tops_of(layer) for layer in layers if layer not in kept}
-            changed = {
-                top for layer, tops in (self._shown | wanted).items() if layer not in kept for top in tops
-            }
-            if tops := [top for top in _TOPS if top in changed]:
-                targets = (mount.target for mount in self._plan.mounts)
-                closed = [str(target) for target in targets if any(map(target.is_relative_to, tops))]
-                count = len(kept) if len(kept) == len(self._shown) else -1
-                try:
-                    await self._apply(LayerChange(list(map(str, wanted)), tops, closed, count))
-                except OSError as error:
-                    raise _explained(error) from None
-            self._shown = wanted
+            try:
+                await self._change_to(kept)
+            except ContainmentError as error:
+                self._end_sandbox(ContainmentError(f"{_ENDED} {error.cause}", "The work is kept."))
+                raise
+            await self._change_to(kept | {it: _tops_of(it) for it in layers if it not in kept})
+
+    async def _change_to(self, wanted: dict[Path, list[str]]) -> None:
+        """Either add layers or take some away."""
+        every = self._shown | wanted
+        changed = {top for layer in self._shown.keys() ^ wanted.keys() for top in every[layer]}
+        if tops := [top for top in _TOPS if top in changed]:
+            targets = (mount.target for mount in self._plan.mounts)
+            closed = [str(target) for target in targets if any(map(target.is_relative_to, tops))]
+            kept = len(self._shown) if len(wanted) > len(self._shown) else -1
+            try:
+                await self._apply(LayerChange(list(map(str, wanted)), tops, closed, kept))
+            except OSError as error:
+                raise _explained(error) from None
+        self._shown = wanted
 
 
 def _tops_of(layer: Path) -> list[str]:

@@ -1,5 +1,6 @@
 """Folders of files join a running sandbox and leave it, on every backend that can take a package."""
 
+import errno
 import os
 import sys
 from pathlib import Path
@@ -10,6 +11,7 @@ from containment.errors import ContainmentError
 from containment.host.library_links import link_libraries
 from containment.policy.plan import Access, Mount
 from containment.sandbox.layers import MAX_LAYERS
+from containment.sandbox.namespaces import Namespaces
 from tests.conformance.conftest import CASES
 from tests.containers import images
 from tests.packages.layered import Layered, compiled, make_layer
@@ -246,7 +248,7 @@ def test_a_layer_that_is_missing_changes_nothing_and_another_sandbox_is_not_touc
     other.fails("hello")
     other.show(layer)
     with pytest.raises(ContainmentError, match="no longer in"):
-        box.show(tmp_path / "missing")
+        box.show(layer, tmp_path / "missing")
     box.ok("hello")
     box.show()
     other.ok("hello")
@@ -269,3 +271,19 @@ def test_a_library_in_a_folder_that_the_package_adds_to_the_search_is_found(star
     box = start()
     box.show(layer)
     assert box.sh("ask").status == 42
+
+
+def test_a_layer_that_cannot_be_taken_away_ends_the_sandbox(start, tmp_path, monkeypatch):
+    def fail(*_):
+        raise OSError(errno.ENOMEM, os.strerror(errno.ENOMEM))
+
+    layer, other = (make_layer(tmp_path / it, {f"usr/bin/{it}": says(it)}) for it in ("hello", "other"))
+    box = start()
+    box.show(layer)
+    monkeypatch.setattr(Namespaces, "change_layers", fail)
+    with pytest.raises(ContainmentError, match="memory"):
+        box.show(layer, other)
+    box.ok("hello")
+    with pytest.raises(ContainmentError, match="memory"):
+        box.show()
+    assert box.wait(box.sandbox.process.wait()) == 137

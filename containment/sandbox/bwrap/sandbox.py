@@ -68,7 +68,9 @@ class BubblewrapSandbox(LocalSandbox):
         self._namespaces = Namespaces(self._init)
         self._cleanup.callback(self._namespaces.close)
         self._layers = ShownLayers(
-            self._plan, lambda it: asyncio.to_thread(self._namespaces.change_layers, it)
+            self._plan,
+            lambda change: asyncio.to_thread(self._namespaces.change_layers, change),
+            lambda _: os.kill(self._outer.pid, signal.SIGKILL),
         )
         self._cleanup.push_async_callback(self._layers.close)
         if os.getuid() == 0:  # these are the host's own nodes, and root owns them

@@ -21,6 +21,7 @@ from containment.sandbox import seccomp
 from containment.sandbox.base import Backend, Creating, Helper, Sandbox, Strength, TerminalSize, Unavailable
 from containment.sandbox.choice import candidates
 from containment.sandbox.containers import address
+from containment.sandbox.containers.claims import clear_groups
 from containment.sandbox.containers.config import TEMPORARY, ConfigRenderer, can_overlay
 from containment.sandbox.containers.container import Container, ContainerHelper, clear_leftovers, run_to_end
 from containment.sandbox.containers.engine import Engine, EngineDown
@@ -59,6 +60,7 @@ class ContainerBackend(Backend):
     @functools.cached_property
     def engine(self) -> Engine:
         clear_leftovers(engine := self._connect())
+        clear_groups(engine)
         return engine
 
     @functools.cached_property

@@ -18,14 +18,21 @@ _NO_IMAGE_SETTINGS = ["LD_PRELOAD=", "LD_AUDIT=", "LD_LIBRARY_PATH="]
 
 
 class LayerMounter(NamedTuple):
-    """Changes one container's layers. Its methods block, and raise OSError with what the program said."""
+    """Changes one container's layers."""
 
     renderer: ConfigRenderer
     helper_root: Callable[[], RootFilesystem]
     command: Sequence[str]  # the program, as the container itself would run it
     is_gvisor: bool
 
-    def by_helper(self, container: Container, token: str, change: LayerChange) -> None:
+    def apply(self, container: Container, token: str, change: LayerChange) -> None:
+        """It blocks, and raises OSError with what the program said."""
+        if self.is_gvisor:
+            self._in_gvisor(container, change)
+        else:
+            self._by_helper(container, token, change)
+
+    def _by_helper(self, container: Container, token: str, change: LayerChange) -> None:
         """In a container of the host's programs, which the agent cannot see, with none of its files."""
         engine, root = self.renderer.engine, self.helper_root()
         layers = [Mount(Path(it), RUNTIME / "layers" / str(n)) for n, it in enumerate(change.layers)]
@@ -39,7 +46,7 @@ class LayerMounter(NamedTuple):
             config["HostConfig"]["UsernsMode"] = "host"
         _check(*run_to_end(engine, "mounter", config | {"User": "0:0"}))
 
-    def in_gvisor(self, container: Container, change: LayerChange) -> None:
+    def _in_gvisor(self, container: Container, change: LayerChange) -> None:
         """As root of gVisor's kernel, which has no rights on the host."""
         _check(*container.run_as_root([*self.command, json.dumps(change.to_params())], _NO_IMAGE_SETTINGS))
 

@@ -9,7 +9,7 @@ import socket
 
 from containment.errors import ContainmentError
 from containment.inside import procfs
-from containment.inside.relay_messages import RelayAction
+from containment.inside.relay_messages import LayerChange, RelayAction
 from containment.policy.plan import GRANTS, Limits, Plan
 from containment.sandbox import processes
 from containment.sandbox.base import Arrival, Strength, TerminalSize, Unavailable, Undo, Usage
@@ -46,13 +46,10 @@ class ContainerSandbox(RelayedSandbox):
             self._ending.add_done_callback(lambda _: self.connection.mux.close())
 
     def mount_layers_by(self, mounter: LayerMounter) -> None:
-        run, container = asyncio.to_thread, self.container
-        if mounter.is_gvisor:
-            self._layers = CopiedLayers(self.plan, lambda it: run(mounter.in_gvisor, container, it))
-        else:
-            self._layers = ShownLayers(
-                self.plan, lambda it: run(mounter.by_helper, container, self._token, it)
-            )
+        async def apply(change: LayerChange) -> None:
+            await asyncio.to_thread(mounter.apply, self.container, self._token, change)
+
+        self._layers = (CopiedLayers if mounter.is_gvisor else ShownLayers)(self.plan, apply, self._end_with)
 
     def finish(self, process: RelayedProcess, status: int) -> None:
         if process is self.process and (terminal := self._terminal):

@@ -149,12 +149,9 @@ class RelayedSandbox(Sandbox):
 
     async def show_layers(self, layers: Sequence[Path]) -> None:
         if not self._layers:
-            return await super().show_layers(layers)
-        try:
+            await super().show_layers(layers)
+        elif self.connection.mux.is_open:  # otherwise the sandbox has gone, and its packages with it
             await self._layers.show(layers)
-        except ContainmentError:
-            if self.connection.mux.is_open:  # otherwise the sandbox has gone, and its packages with it
-                raise
 
     @contextlib.asynccontextmanager
     async def _releasing_layers(self) -> AsyncIterator[None]:
@@ -165,13 +162,14 @@ class RelayedSandbox(Sandbox):
         if has_changes := self._layers.has_held_changes:
             self.connection.mux.send(RelayAction(0, "freeze"))
         yield
-        try:
-            await self._layers.release()
-        except ContainmentError as error:  # what was revoked must not be used
-            self.process.end(error)
-            self.connection.mux.close()
+        await self._layers.release()
         if has_changes:
             self.connection.mux.send(RelayAction(0, "thaw"))
+
+    def _end_with(self, error: ContainmentError) -> None:
+        if self.connection.mux.is_open:
+            self.process.end(error)
+            self.connection.mux.close()
 
     async def freeze(self) -> None:
         await self.connection.act("freeze")

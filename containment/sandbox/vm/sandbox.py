@@ -55,7 +55,7 @@ class GuestSandbox(RelayedSandbox):
         self.connection.mux.sending = OUTWARD  # the smaller window, since keys queue behind downloads here
         self._jail = jail
         self._reported = Usage(0, 0, 0, {})
-        self._layers = CopiedLayers(plan, self._change_layers)
+        self._layers = CopiedLayers(plan, self._change_layers, self._end_with)
         self._kernel, self._has_overlays = kernel, False
 
     @classmethod
