@@ -10,7 +10,7 @@ from containment.policy.ceiling import ONLY_EMPTY, Ceiling
 from containment.policy.describe import describe, describe_item
 from containment.policy.hatches import parse_grant
 from containment.policy.hosts import Target
-from containment.policy.rules import Pin
+from containment.policy.rules import Pin, Rule
 from containment.policy.settings import SETTINGS
 from containment.units import format_duration
 
@@ -70,7 +70,7 @@ def cuts(
     """A notice for each thing that is cut. `origins` has only the settings that somebody asked for."""
     for key, origin in origins.items():
         if SETTINGS[key].is_list:
-            if lost := [describe_item(item) for item in asked[key] if item not in kept[key]]:
+            if lost := [_named(item) for item in asked[key] if item not in kept[key]]:
                 yield ceiling.says(f"leaves out of {key}: {'; '.join(lost)}")
         elif asked[key] != kept[key]:
             before, after = (", ".join(describe(key, it[key])) for it in (asked, kept))
@@ -81,3 +81,7 @@ def cuts(
     for grant in kept["hatches.grants"]:
         if ceiling.longest and ceiling.shortens(parse_grant(grant).seconds):
             yield ceiling.says(f"ends the grant {grant} after {format_duration(ceiling.longest)}")
+
+
+def _named(item: object) -> str:
+    return f"{item.pattern} ({item.origin})" if isinstance(item, Rule) else describe_item(item)

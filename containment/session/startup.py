@@ -207,7 +207,7 @@ def _write_files(
     personal, _ = planning.home_files(
         locked.folder, Provisions(home_files=provisions.project_files), root, backend
     )
-    hooks = githooks.find(request.checkout, root if has_mounts else locked.workspace.worktree)
+    hooks = githooks.find(request.checkout, root if has_mounts else locked.workspace.worktree, policy.ceiling)
     home_files = locked.memory.prepare_home(
         provisions.memory,
         *planning.home_files(locked.folder, provisions, root, backend),

@@ -10,6 +10,8 @@ from typing import Any
 from urllib.parse import unquote
 
 from containment.errors import ContainmentError
+from containment.host.denied_paths import check_not_denied
+from containment.host.team_policy import load_ceiling
 from containment.session.handle import Session
 from containment.tui import clipboard
 from containment.tui.base import BaseApp
@@ -37,6 +39,7 @@ def dropped_file(pasted: str) -> Path | None:
 
 
 def _read(path: Path) -> bytes:
+    check_not_denied(load_ceiling(), path)
     with open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
         return file.read(MAX_BYTES + 1) if stat.S_ISREG(os.fstat(file.fileno()).st_mode) else b""
 

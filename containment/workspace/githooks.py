@@ -7,8 +7,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from containment.host.denied_paths import denial_of, denied_entry
 from containment.inside.workspace.copies import IN_GIT
 from containment.inside.workspace.entries import EXECUTABLE, FILE, LINK, is_under
+from containment.policy.ceiling import NO_CEILING, Ceiling
 from containment.policy.left_out import LeftOut
 from containment.policy.secrets import scan, with_article
 from containment.workspace.checkout import Checkout
@@ -46,7 +48,7 @@ class Hooks:
     left_out: list[LeftOut] = field(default_factory=list)
 
 
-def find(checkout: Checkout, root_inside: Path) -> Hooks:
+def find(checkout: Checkout, root_inside: Path, ceiling: Ceiling = NO_CEILING) -> Hooks:
     """Find the hooks that the person's git settings name. Those outside the project's files are copied."""
     root, common, hooks = checkout.root, checkout.common_directory, Hooks()
     if not common:
@@ -58,7 +60,7 @@ def find(checkout: Checkout, root_inside: Path) -> Hooks:
     if place := _resolve_into_project(folder, checkout):
         hooks.folder = str(place)
         for file in _ignored_hooks(checkout, root / place):
-            _copy(hooks, checkout, file, str(file.relative_to(root)))
+            _copy(hooks, checkout, file, str(file.relative_to(root)), ceiling)
     elif any(os.access(folder / name, os.X_OK) for name in _HOOK_NAMES.intersection(_names_in(folder))):
         files = list(itertools.islice(_files_below(folder), _MAX_FILES + 1))
         if len(files) > _MAX_FILES:
@@ -69,7 +71,7 @@ def find(checkout: Checkout, root_inside: Path) -> Hooks:
             if target:  # the worktree's own copy runs, and the project's links are not followed here
                 hooks.files[name] = LINK, os.fsencode(root_inside / target)
             else:
-                _copy(hooks, checkout, file, name)
+                _copy(hooks, checkout, file, name, ceiling)
     return hooks
 
 
@@ -116,8 +118,11 @@ def _ignored_hooks(checkout: Checkout, folder: Path) -> Iterator[Path]:
                 yield place / name
 
 
-def _copy(hooks: Hooks, checkout: Checkout, file: Path, name: str) -> None:
+def _copy(hooks: Hooks, checkout: Checkout, file: Path, name: str, ceiling: Ceiling) -> None:
     if not os.path.isfile(file) or not os.access(file, os.R_OK):
+        return
+    if denied := denial_of(ceiling, file):
+        hooks.left_out.append(denied_entry(ceiling, file, denied))
         return
     with file.open("rb") as opened:
         content = opened.read(_MAX_SIZE + 1)

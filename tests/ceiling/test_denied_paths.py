@@ -8,9 +8,11 @@ import shutil
 
 import pytest
 
+from containment.errors import ContainmentError
 from containment.host.denied_paths import denial_overlapping
 from containment.host.team_policy import _homes
 from containment.policy.ceiling import Ceiling
+from containment.tui import file_drop
 from tests.ceiling.member import names_the_policy
 from tests.support.box import Box
 
@@ -81,6 +83,21 @@ def test_within_the_project_it_must_be_ignored_and_is_never_carried(member, data
     for path in ("~/project/tracked", "~/project", "~"):
         member.set_policy(f'paths.deny = ["{path}"]')
         member.refused("run", "true")
+
+
+def test_neither_a_git_hook_nor_a_dropped_file_comes_from_it(member, data, monkeypatch):
+    member.write({"denied/pre-commit": f"#!/bin/sh\necho {SECRET}\n"}, data)
+    (data / "denied/pre-commit").chmod(0o755)
+    member.git("config", "core.hooksPath", data / "denied")
+    commit = "git commit -q --allow-empty -m empty 2>&1"
+    assert SECRET not in member.sh(commit).stdout
+    member.set_policy("")
+    assert SECRET in member.sh(commit).stdout
+
+    monkeypatch.setattr(file_drop, "load_ceiling", lambda: Ceiling("policy", denied_paths=(data / "denied",)))
+    assert file_drop._read(data / "open/file") == b"public"
+    with pytest.raises(ContainmentError, match="denies the path"):
+        file_drop._read(data / "denied/file")
 
 
 def test_a_part_of_the_system_can_be_denied(member):

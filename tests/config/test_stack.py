@@ -49,7 +49,7 @@ def outcome(policy, host, port=443):
     [
         ("standard", (None, True, False, True, True, set(Kind), True, False)),
         ("hardened", (None, False, True, False, False, set(), False, False)),
-        ("paranoid", ("vm", False, False, False, False, {Kind.NET}, False, True)),
+        ("paranoid", ("vm", False, False, False, False, {Kind.NET, Kind.INSTALL_SCRIPT}, False, True)),
     ],
 )
 def test_each_level_is_its_preset(load, level, expected):

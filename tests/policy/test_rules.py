@@ -14,7 +14,12 @@ hosts = st.sampled_from(["a.test", "b.a.test", "ba.test", "c.b.a.test"])
 targets = st.builds(Target, hosts, st.sampled_from([22, 443]))
 patterns = st.builds(HostPattern, hosts, st.booleans(), st.sampled_from([None, frozenset({443})]))
 routes = st.none() | st.sampled_from([(), (Route(frozenset({"GET"})),), (Route(frozenset({"PUT"})),)])
-rules = st.lists(st.builds(Rule, patterns, st.booleans(), st.just(""), routes, st.booleans(), st.booleans()))
+spared = st.none() | st.none() | st.lists(patterns, max_size=2).map(tuple)
+rules = st.lists(
+    st.builds(
+        Rule, patterns, st.booleans(), st.just(""), routes, st.booleans(), st.booleans(), sparing=spared
+    )
+)
 segments = st.sampled_from(
     ["a", "b", "/", "/", ".", "..", "%2e", "%2F", "%5c", "\\", ";", "%252e", "%61", "%"]
 )
@@ -23,6 +28,8 @@ paths = st.lists(segments, max_size=8).map(lambda parts: "/a/" + "".join(parts))
 
 def speaks_of(rule, target):
     """Matching, worked out on labels."""
+    if rule.sparing is not None:
+        return not any(speaks_of(Rule(pattern, False, ""), target) for pattern in rule.sparing)
     pattern, labels = rule.pattern, target.host.split(".")
     parents = [".".join(labels[start:]) for start in range(1, len(labels))]
     named = pattern.host in (parents if pattern.subdomains else [target.host])

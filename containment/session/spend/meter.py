@@ -44,7 +44,7 @@ class SessionMeter:
     def __init__(self, locked: LockedSession, policy: Policy, hatches: Hatches) -> None:
         self._locked = locked
         self._registry, self._log = hatches.registry, hatches.gateway.log
-        self._budget = policy.budget
+        self._budget = capped_budget(policy.budget, policy.ceiling)  # a check has none of its own
         self._ceiling = policy.ceiling
         self._may_ask = policy.ask is not False
         totals = SpendTotals.load(locked.folder, locked.record)
