@@ -1,6 +1,5 @@
 """What the team's policy costs a start: looking for one that is not there, and applying one that is."""
 
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -37,10 +36,8 @@ def main():
     network.isolate()
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         looking = timeit.timeit(lambda: load_ceiling(Path(folder, "absent/policy.toml")), number=1000) / 1000
-        loading = statistics.median(seconds_to_import() for _ in range(9))
-        print(
-            f"with no policy: {loading * 1000:.1f} ms to load its code, {looking * 1000:.2f} ms to look for it"
-        )
+        loading = min(seconds_to_import() for _ in range(9))
+        print(f"with no policy: {loading * 1000:.1f} ms for its code, {looking * 1000:.2f} ms to look")
         under, free = Member(Path(folder, "under")), Member(Path(folder, "free"))
         under.set_policy(POLICY.format(journals=folder))
         runs = (lambda it=it: timed(lambda: it.containment("run", "--", "true")) for it in (under, free))

@@ -141,7 +141,7 @@ class ControlHandler:
 
     async def _reveal_and_carry(self) -> bool:
         before = self._locked.store.state
-        await asyncio.to_thread(self._locked.reveal_and_carry)
+        await asyncio.to_thread(self._locked.reveal_and_carry, self._policy.ceiling)
         after = self._locked.store.state
         was_hidden, is_hidden = (set(it.omitted.hidden if it.omitted else ()) for it in (before, after))
         if added := (was_hidden - is_hidden) | (set(after.carried) - set(before.carried)):

@@ -15,6 +15,7 @@ from containment.errors import ContainmentError
 from containment.events import Event
 from containment.files import remove_tree
 from containment.host.config import load_policy
+from containment.policy.ceiling import Ceiling
 from containment.sandbox.base import Backend, Confine, Helper
 from containment.sandbox.choice import backend_named
 from containment.session import journal_copies, messages, overlays, retention
@@ -220,11 +221,11 @@ class LockedSession:
         if Path(self.store.state.root) != root:
             self.workspace.move_to(root)
 
-    def reveal_and_carry(self) -> None:
+    def reveal_and_carry(self, ceiling: Ceiling) -> None:
         """Add to a running session the files that the `reveal` and `carry` settings now name."""
         try:
             checkout = self.store.project()
-            policy, _ = load_policy(checkout.root, self.record.options)
+            policy, _ = load_policy(checkout.root, self.record.options, ceiling)
             with self._save_lock:
                 self.workspace.reveal_and_carry(checkout, policy.reveal, policy.carry)
         except ContainmentError as error:
