@@ -1,12 +1,15 @@
 """`containment request`, run inside the sandbox: ask the person for a grant, and wait for the answer."""
 
 import argparse
+import contextlib
 import os
 import shlex
 import socket
 import sys
+import time
 
 from .channel import Channel
+from .install_scripts.protocol import PROGRAM
 from .messages import Message, Schema
 
 
@@ -52,7 +55,7 @@ _KINDS = """kinds:
   package NAME       a system package, as apt or dnf names it; its files appear here, read-only
   service NAME       a service of the project's Compose file, under its name and on localhost
   install-script NAME@VERSION
-                     where install scripts are off, run that package's
+                     where install scripts are off, run that package's; exits with its status
 
 It waits for the answer: exit 0 if granted, 1 if not. If you give up, the request stays; ask again later."""
 
@@ -119,7 +122,7 @@ def _report(answer: Message | None) -> int:
 
 def main(arguments: list[str]) -> int:
     port, *words = arguments
-    asked = _parse(words)
+    asked, since = _parse(words), time.time()
     try:
         channel = Channel(socket.create_connection(("127.0.0.1", int(port))), FROM_LISTENER)
         channel.send(AskForGrant(asked.kind, asked.target, asked.time, asked.reason))
@@ -129,4 +132,8 @@ def main(arguments: list[str]) -> int:
         answer = None
     except KeyboardInterrupt:
         return 1
-    return _report(answer)
+    if (status := _report(answer)) == 0 and asked.kind.lower() == "install-script":
+        sys.stdout.flush()
+        with contextlib.suppress(FileNotFoundError):  # install scripts are on
+            os.execvp(PROGRAM, [PROGRAM, "run", asked.target.strip(), str(since)])
+    return status

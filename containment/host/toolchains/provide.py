@@ -27,14 +27,6 @@ from containment.policy.policy import Policy
 
 # What is installed "globally" lands in the session's HOME.
 _OWN_INSTALLS = {"npm_config_prefix": str(HOME / ".local"), "PIP_BREAK_SYSTEM_PACKAGES": "1"}
-# The tools' own switches. Only a default: anything inside can set them back.
-_NO_INSTALL_SCRIPTS = {
-    "npm_config_ignore_scripts": "true",
-    "pnpm_config_ignore_scripts": "true",
-    "YARN_ENABLE_SCRIPTS": "false",
-    "PIP_ONLY_BINARY": ":all:",
-    "UV_NO_BUILD": "1",
-}
 
 
 def prune_mounts(found: Provisions, checkout: Path) -> None:
@@ -78,8 +70,7 @@ def _dependencies(context: ToolContext, ignored: list[str]) -> Provisions:
     return found
 
 
-def _add_tools(context: ToolContext, ignored: Callable[[], list[str]]) -> None:
-    folders = [folder for folder in path_folders() if not context.is_in_project(Path(folder))]
+def _add_tools(context: ToolContext, folders: list[str], ignored: Callable[[], list[str]]) -> None:
     used = tools_in_use(context, folders)
     add_npm(context, folders)
     if "yarn" in used:
@@ -122,7 +113,8 @@ def provide_toolchains(
     """
     found = Provisions(path=[str(HOME / ".local/bin")], environment=dict(_OWN_INSTALLS))
     context = ToolContext(policy, checkout_root)
-    _add_tools(context, ignored)
+    folders = [folder for folder in path_folders() if not context.is_in_project(Path(folder))]
+    _add_tools(context, folders, ignored)
     found.add(Provisions(path=context.provisions.path))  # what is installed inside comes before the host's
     if policy.downloads:
         found.add(provide_remotes(remotes, checkout_root, context.git_remotes))
@@ -139,7 +131,13 @@ def provide_toolchains(
     found.left_out += report_path_dependencies(context.projects, installed, [*policy.mounts, *found.mounts])
     found.add(context.finish())  # last, since a registry that is new may still be answering
     if not policy.install_scripts:
-        found.environment |= _NO_INSTALL_SCRIPTS
+        from containment.host.toolchains.scripts_off import turn_scripts_off
+
+        turn_scripts_off(found, context, folders)
+    if policy.min_package_age:
+        from containment.host.toolchains.package_age import set_min_age
+
+        set_min_age(found, context, folders)
     if "DIRENV_DIFF" in os.environ:
         from containment.host.toolchains.direnv import report_direnv_variables
 
