@@ -24,6 +24,8 @@ _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 class TargetConnection:
     """One client's connection to one target. Ending its grant cancels the task that made it."""
 
+    is_metered = True  # whether a request that looks like a model call counts as one
+
     def __init__(self, context: GatewayContext, target: Target, peer: object) -> None:
         self.context = context
         self.target = target

@@ -14,7 +14,7 @@ from containment.policy.rules import Outcome, Reason, Verdict
 
 
 class ServiceConnection(TargetConnection):
-    is_at_provider = False
+    is_at_provider = is_metered = False
     is_only_counted = True
 
     def __init__(self, context: GatewayContext, target: Target, route: ServiceRoute) -> None:

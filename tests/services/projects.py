@@ -16,6 +16,7 @@ class Handler(http.server.BaseHTTPRequestHandler):
             os._exit(3)
         body = f"I am {sys.argv[1]}. {self.headers}".encode()
         self.wfile.write(b"HTTP/1.1 200 OK\\r\\nContent-Length: %d\\r\\n\\r\\n%b" % (len(body), body))
+    do_POST = do_GET
 http.server.ThreadingHTTPServer(("", 8000), Handler).serve_forever()
 """
 # Keeps one connection, and uses it for each line that it is sent. Then it waits for the connection's end.

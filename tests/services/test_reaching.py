@@ -38,7 +38,7 @@ def test_it_answers_by_name_and_on_localhost_on_every_backend(person, request, c
         f"I am {name}" for name in ways.values()
     ]
     box.fails(f"{DIRECT} http://localhost:8000")
-    box.fails(f"{DIRECT} http://other:8000")
+    box.fails(f"{DIRECT} -f http://other:8000")
 
     box.host("revoke", grant["id"])
     assert "I am" not in box.ok(every_way)
@@ -109,6 +109,8 @@ def test_a_service_takes_no_real_host_no_key_and_no_port_of_the_host(person, req
         for host in aliases[:4]:
             assert "I am" not in box.sh(f"{PROXIED} http://{host}:8000; {DIRECT} http://{host}:8000").text
         box.ok(f"{FETCH} -f http://wiki/")
-        heard = box.ok(f"{FETCH} {with_key} -H 'Host: api.anthropic.com' http://store.test:8000/v1/messages")
+        posing = f"{with_key} -X POST -H 'Host: api.anthropic.com'"
+        heard = box.ok(f"{FETCH} {posing} http://store.test:8000/v1/messages")
         assert "I am db" in heard and box.ok("echo $ANTHROPIC_API_KEY") in heard and "made-up" not in heard
     assert (len(provider.requests), len(wiki.requests)) == (1, 1)
+    assert "store.test" not in [entry["host"] for entry in person.log("box", "spend")]

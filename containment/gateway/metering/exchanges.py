@@ -40,7 +40,8 @@ class ExchangeMetering:
         if is_unread and self._context.calls.has_budget:
             text = "This WebSocket cannot be counted against the budget. Use plain requests for this host."
             raise Refused(Reason.NO_WEBSOCKET, text)
-        if not paths.is_model_call(request.method, request.path, at_provider=at_provider):
+        is_call = paths.is_model_call(request.method, request.path, at_provider=at_provider)
+        if not (is_call and self._conn.is_metered):
             return
         call = self._call = self._new_call()
         call.request_size = request.body.length or 0
@@ -76,7 +77,7 @@ class ExchangeMetering:
 
     async def relay_websocket(self, client: SocketStream, server: SocketStream) -> Refused | None:
         """Relay it to its end. Returns the refusal that ended it, if one did."""
-        if self._is_responses():
+        if self._is_responses() and self._conn.is_metered:
             return await ResponsesSocket(self._context, client, server, self._new_call).run()
         if self._conn.is_at_provider:
             self._context.calls.report_unread(self._conn.target.host)
