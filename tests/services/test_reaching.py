@@ -85,8 +85,9 @@ def test_it_can_be_granted_again_after_a_freeze_and_after_it_died(as_person, req
     box.fails(f"{DIRECT} db:8000/die")
     box.wait_for_end_of(grant)
     assert any("status 3" in entry["text"] for entry in as_person.log("box", "notice"))
-    box.grant("service", "db")
-    assert "I am db" in box.ok(f"{DIRECT} localhost:18001")
+    box.ok(f"python3 -m http.server 8000 >/dev/null 2>&1 & until {DIRECT} localhost:8000; do sleep 0.1; done")
+    assert "port 8000 is in use inside" in box.grant("service", "db")["usage"]
+    assert "I am db" in box.ok(f"{DIRECT} localhost:18001") and "I am db" in box.ok(f"{FETCH} db:8000")
 
 
 def test_a_service_takes_no_real_host_no_key_and_no_port_of_the_host(person, request):

@@ -42,8 +42,8 @@ def select(files: Mapping[str, bytes], name: str) -> ServiceSelection:
         more = [f"and {len(refusals) - _MAX_LISTED:,} more"] if len(refusals) > _MAX_LISTED else []
         lines = "".join(f"\n  {line}" for line in (*refusals[:_MAX_LISTED], *more))
         raise ContainmentError(
-            f"service {name} is refused, for what {source} says:{lines}",
-            "Change the file, or override those keys in a compose.override.yaml, and ask again.",
+            f"service {name} is refused, for what {source} says.",
+            f"Change these there, or in a compose.override.yaml, and ask again:{lines}",
         )
     ignored = [f"Ignored: {', '.join(findings.ignored)}."] if findings.ignored else []
     remarks = (*findings.remarks, *ignored)
