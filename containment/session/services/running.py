@@ -29,7 +29,7 @@ class HeldService:
         self.ending = ""  # why it ended unasked, if it did
         self.starting = asyncio.Lock()
         self._last_id = ""
-        self._cuts: dict[object, Callable[[], None]] = {}
+        self._cuts: set[Callable[[], None]] = set()
 
     @property
     def is_open(self) -> bool:
@@ -43,12 +43,11 @@ class HeldService:
     def admit(self, cut: Callable[[], None]) -> Iterator[None]:
         if not self.is_open:
             cut()
-        ticket = object()
-        self._cuts[ticket] = cut
+        self._cuts.add(cut)
         try:
             yield
         finally:
-            self._cuts.pop(ticket, None)
+            self._cuts.discard(cut)
 
     def open(self, grant: Grant, names: tuple[str, ...]) -> None:
         """Let connections in, at these names and the published ports, until the grant ends."""
@@ -64,7 +63,7 @@ class HeldService:
 
     def _cut_if_shut(self) -> None:
         while self._cuts and not self.is_open:
-            self._cuts.popitem()[1]()
+            self._cuts.pop()()
 
 
 class RunningServices:
