@@ -98,7 +98,7 @@ class ServiceHatch:
         try:
             return await self._runner.engine()
         except ContainmentError as error:
-            instead = "Or run the server inside, from its package, as in: containment request package postgresql"
+            instead = "Or run the server inside, as in: containment request package postgresql"
             may_ask = Kind.PACKAGE in self._context.registry.kinds
             raise ContainmentError(error.cause, f"{error.fix}\n{instead}" if may_ask else error.fix) from None
 
