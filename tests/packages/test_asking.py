@@ -7,6 +7,8 @@ import threading
 
 import pytest
 
+from containment.session import control
+from containment.session.messages import FreezeSession, ThawSession
 from tests.support.box import Box, processes_with
 from tests.support.person import eventually
 from tests.support.repositories import AptRepository, program
@@ -90,9 +92,35 @@ def test_the_same_versions_come_back_after_a_kill_without_apt_or_a_network(perso
     assert person.inside("box", "greeter").stdout == "newer\n"
 
 
+def test_a_thaw_and_a_fork_keep_the_versions_and_a_new_request_takes_new_ones(person, apt):
+    box = Box(person)
+    box.host("grant", "package", "greeter")
+    apt.add("greeter", {"usr/bin/greeter": program("newer")}, version="2.0")
+    box.finish()
+    box.host("fork", "--name", "copy")
+    shutil.rmtree(next(person.home.glob(".cache/containment/packages/1/apt-*")))
+    apt.server.requests.clear()
+    assert person.inside("copy", "greeter").stdout == "hello\n"
+
+    resumed = person.start("exec", "box", "--", "sh", "-c", "greeter; read _; greeter; read _; greeter")
+
+    def next_line():
+        print(file=resumed.stdin, flush=True)
+        return resumed.stdout.readline()
+
+    assert resumed.stdout.readline() == "hello\n"
+    for message in (FreezeSession("test"), ThawSession("test")):
+        control.call(person.state / "sessions/box/control.sock", message, 60)
+    assert next_line() == "hello\n" and not apt.server.requests
+    box.host("revoke", person.json("grants", "box")[0]["id"])
+    box.host("grant", "package", "greeter")
+    assert next_line() == "newer\n"
+
+
 def test_sessions_share_a_layer_and_prune_deletes_it_once_none_has_it(person, apt):
-    starting = [person.start("run", "--grant", "package=greeter", "--", "greeter") for _ in range(2)]
-    assert [process.communicate()[0] for process in starting] == ["hello\n"] * 2
+    starting = [person.start("run", "--grant", "package=greeter", "--", "env", "greeter") for _ in range(2)]
+    for said, remarks in (process.communicate() for process in starting):
+        assert said == "hello\n", remarks
     box = Box(person, "--grant", "package=greeter")
     (person.state / "sessions/box/packages.json").unlink()
     person.containment("prune")
@@ -140,11 +168,11 @@ def test_a_download_ends_with_its_request_or_its_supervisor(person, apt, end):
 
 @pytest.mark.parametrize(
     ("flags", "why"),
-    [(["--offline"], "this session is offline"), (["--deny", "{host}"], "is denied")],
+    [(["--offline"], "allows no package grant"), (["--deny", "{host}"], "is denied")],
 )
 def test_a_source_that_the_session_may_not_reach_is_not_contacted(person, apt, flags, why):
     flags = [flag.format(host=f"127.0.0.1:{apt.server.port}") for flag in flags]
-    said = person.sh("true", *flags, "--grant", "package=greeter", status=125).stderr
+    said = person.sh("containment request package greeter", *flags, status=1).stderr
     assert why in said and not apt.server.requests
 
 

@@ -174,3 +174,42 @@ class AptRepository(_Repository):
         (self.root / "apt.conf").write_text("".join(f'{key} "{it}";\n' for key, it in settings.items()))
         person.environment["APT_CONFIG"] = str(self.root / "apt.conf")
         return self
+
+
+class DnfRepository(_Repository):
+    def __init__(self, root):
+        super().__init__(root)
+        self.folder = root / "served"
+        self.folder.mkdir()
+        self._environment = self.key.environment | {"HOME": str(root)}
+
+    def add(self, name, files=None, *, version="1.0", post="", is_signed=True, **tags):
+        """Build and offer a made-up package. `tags` go into its spec file. Returns the file."""
+        files = files or {f"usr/bin/{name}": program(f"{name} {version}")}
+        (self.root / "files.tar").write_bytes(tar_of(files))
+        usual = {"Name": name, "Version": version, "Release": 1, "License": "none", "BuildArch": "noarch"}
+        usual |= {"Summary": f"the made-up {name}", "AutoReqProv": "no"}
+        lines = [*(f"{tag}: {value}" for tag, value in (usual | tags).items()), "%description", "%install"]
+        lines += [f"mkdir -p %buildroot; tar -xf {self.root}/files.tar -C %buildroot", "%files"]
+        lines += [*(f"/{path}" for path in files), *(["%post -p <lua>", post] if post else [])]
+        (self.root / "spec").write_text("\n".join([*lines, ""]))
+        defined = (f"-D_rpmdir {self.folder}", f"-D_tmppath {self.root}", "-D__os_install_post %{nil}")
+        self.run("rpmbuild", "-bb", *defined, self.root / "spec")
+        built = self.folder / f"noarch/{name}-{version}-1.noarch.rpm"
+        if is_signed:
+            self.run("rpmsign", "-D_gpg_name Packages", "-D__gpg /usr/bin/gpg", "--addsign", built)
+        return built
+
+    def run(self, *command):
+        return output(*command, env=self._environment)
+
+    def publish(self):
+        self.run("createrepo_c", self.folder)
+        paths = filter(Path.is_file, self.folder.rglob("*"))
+        self.files = {str(path.relative_to(self.folder)): path for path in paths}
+        index = self.files["repodata/repomd.xml"].read_bytes()
+        self.files["repodata/repomd.xml.asc"] = self.key.gpg("--armor", "--detach-sign", input=index)
+
+    def section(self, name="made-up", **options):
+        usual = {"baseurl": self.server.url, "gpgcheck": 1, "gpgkey": f"file://{self.key.public}"}
+        return f"[{name}]\n" + "".join(f"{key}={value}\n" for key, value in (usual | options).items())

@@ -76,13 +76,21 @@ def _load(base: Any, order: dict[str, Any]) -> list[str]:
         repo.skip_if_unavailable = False
         if all(key.startswith("file:") for key in repo.gpgkey):
             repo._set_key_import(_ConfiguredKeys())
-        try:
-            repo.load()
-        except dnf.exceptions.RepoError as error:
-            trouble.append(str(error))
-            repo.disable()
+        if problem := _problem_in_loading(repo):
+            trouble.append(problem)
+            repo.metadata_expire = -1
+            if not order["refresh"] or _problem_in_loading(repo):  # old lists are better than none
+                repo.disable()
     base.fill_sack()
     return trouble
+
+
+def _problem_in_loading(repo: Any) -> str:
+    try:
+        repo.load()
+    except dnf.exceptions.RepoError as error:
+        return str(error)
+    return ""
 
 
 def _plan(base: Any, order: dict[str, Any]) -> dict[str, Any]:

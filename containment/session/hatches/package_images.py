@@ -23,7 +23,7 @@ from containment.units import format_size
 
 _WANTED = """
     /etc/apt /usr/share/keyrings /var/lib/dpkg/status
-    /etc/yum.repos.d /etc/dnf/vars /etc/pki/rpm-gpg /var/lib/rpm /usr/lib/sysimage/rpm /usr/lib/os-release
+    /etc/yum.repos.d /etc/dnf/vars /etc/pki/rpm-gpg /var/lib/rpm /usr/lib/sysimage/rpm
 """.split()  # noqa: SIM905
 _MAX_SIZE, _MAX_ENTRIES, _MAX_LINKS_IN_A_ROW = 512 << 20, 5000, 4
 

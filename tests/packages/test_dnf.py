@@ -1,0 +1,98 @@
+"""The real dnf and rpm, for an image and for the machine itself."""
+
+import shutil
+
+import pytest
+
+from containment.host.packages.dnf import Dnf
+from tests.packages.managing import age_lists, files_of, manager, refusal
+from tests.support.person import CONTAINMENT
+from tests.support.repositories import DnfRepository, SigningKey, program
+
+pytestmark = pytest.mark.both_users
+
+
+@pytest.fixture(scope="module")
+def dnf(tmp_path_factory):
+    with DnfRepository(tmp_path_factory.mktemp("dnf")) as dnf:
+        post = "--[[\nalternatives --install /usr/bin/hi hi /usr/bin/greeter 1\n]] error('it ran')"
+        dnf.add("greeter", Requires="libgreeting >= 1.0", Recommends="unsigned", post=post)
+        dnf.add("libgreeting", {"lib/greeting": "hello\n"}, Provides="greetings", Epoch=2)
+        dnf.add("unsigned", is_signed=False)
+        dnf.add("needy", Requires="absent")
+        dnf.old = dnf.add("libgreeting", {"lib/greeting": "old\n"}, version="0.9")
+        dnf.publish()
+        yield dnf
+
+
+@pytest.fixture
+def image(as_person, dnf):
+    """The copy of an image's files, with a function that sets its one source."""
+    root = as_person.root / "image"
+
+    def with_source(**options):
+        source = dnf.section(**{"gpgkey": "file:///etc/pki/rpm-gpg/key"} | options)
+        as_person.write({"etc/yum.repos.d/made-up.repo": source}, root)
+        return manager(Dnf, root)
+
+    as_person.write({"etc/pki/rpm-gpg/key": dnf.key.public.read_text()}, root)
+    with_source.root = root
+    dnf.server.requests.clear()
+    return with_source
+
+
+def test_a_package_comes_with_what_it_needs(dnf, image):
+    bundle = image(proxy="http://127.0.0.1:1").look_up("greeter")  # an image's other options are not used
+    assert bundle.contents()[0] == "greeter 1.0-1: the made-up greeter"
+    assert [(each.name, each.version) for each in bundle.archives[1:]] == [("libgreeting", "2:1.0-1")]
+    assert not dnf.downloads
+    assert files_of(image(), bundle) == {
+        "usr/bin/greeter": program("greeter 1.0"),
+        "usr/bin/hi": "-> /usr/bin/greeter",
+        "usr/lib/greeting": "hello\n",
+    }
+
+
+@pytest.mark.parametrize("database", ["var/lib/rpm", "usr/lib/sysimage/rpm"])
+def test_each_name_gets_a_true_answer(dnf, image, database):
+    look_up = image().look_up
+    assert "Did you mean greeter" in refusal(look_up, "greeter-1.0")
+    assert refusal(look_up, "greetings").endswith("Ask for one of: libgreeting.")
+    assert "nothing provides absent" in refusal(look_up, "needy")
+    dnf.run("rpm", "--dbpath", image.root / database, "--install", "--justdb", "--nodeps", dnf.old)
+    assert not look_up("libgreeting").archives
+    assert "but the image has 0.9-1" in look_up("greeter").notes[0]
+
+
+def test_old_lists_serve_while_the_source_is_down(dnf, image, monkeypatch):
+    shown = image().look_up("greeter")
+    monkeypatch.setattr(dnf, "files", {})
+    age_lists(4000)
+    stale = image().look_up("greeter")
+    assert stale.archives == shown.archives and "could not be fetched" in stale.notes[0]
+
+
+def test_only_what_is_signed_with_the_source_s_key_is_unpacked(dnf, image, monkeypatch):
+    assert "gpgcheck=0" in refusal(image(gpgcheck=0).look_up, "greeter")
+    assert "is not signed" in refusal(files_of, image(), image().look_up("unsigned"))
+
+    bundle, path = image().look_up("libgreeting"), "noarch/libgreeting-1.0-1.noarch.rpm"
+    with monkeypatch.context() as patched:
+        patched.setitem(dnf.files, path, dnf.files[path].read_bytes()[:-1] + b"!")
+        assert "could not be fetched" in refusal(files_of, image(), bundle)
+
+    stranger = SigningKey(image.root.with_name("stranger"))
+    stranger.close()
+    shutil.copy(stranger.public, image.root / "etc/pki/rpm-gpg/key")
+    assert "is not signed" in refusal(files_of, image(), bundle)
+    dnf.run("rpmkeys", "--dbpath", image.root / "var/lib/rpm", "--import", dnf.key.public)
+    assert files_of(image(), bundle) == {"usr/lib/greeting": "hello\n"}
+
+
+def test_a_machine_with_dnf_grants_a_package(person, dnf):
+    person.write({"dnf.conf": f"[main]\nreposdir=/nowhere\n{dnf.section(repo_gpgcheck=1)}"}, person.root)
+    person.write({"apt.conf": f'Dir::Etc "{person.root}/no-apt";\n'}, person.root)
+    person.environment["APT_CONFIG"] = str(person.root / "apt.conf")
+    with_settings = ("bwrap", "--dev-bind", "/", "/", "--bind", person.root / "dnf.conf", "/etc/dnf/dnf.conf")
+    run = ("run", "--grant", "package=greeter", "--", "sh", "-c", "hi; cat /lib/greeting")
+    assert person.call(*with_settings, *CONTAINMENT, *run).stdout == "greeter 1.0\nhello\n"
