@@ -72,7 +72,8 @@ class TargetConnection:
         """Whether the target serves one of the agent's models."""
         is_local_model = self.target.host in _LOOPBACK and self.target.port in self.context.model_ports
         has_model_key = any(each.is_for_model for each in self.credentials)
-        return self.verdict.is_for_model or is_local_model or has_model_key
+        is_known = any(host.matches_host(self.target.host) for host in self.context.model_hosts)
+        return self.verdict.is_for_model or is_local_model or has_model_key or is_known
 
     @property
     def must_be_read(self) -> bool:

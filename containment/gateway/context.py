@@ -17,7 +17,7 @@ from containment.gateway.secrets import SecretCache
 from containment.gateway.traffic_log import TrafficLog
 from containment.policy.ceiling import NO_CEILING, Ceiling
 from containment.policy.credentials import Credential
-from containment.policy.hosts import Target
+from containment.policy.hosts import HostPattern, Target
 from containment.policy.rules import Pin, Reason, Rule
 
 if TYPE_CHECKING:
@@ -39,6 +39,7 @@ class GatewayContext:
     judge_indirect: bool = False
     provider_tools: Collection[str] = ()
     model_ports: Collection[int] = ()  # of the host's loopback
+    model_hosts: Sequence[HostPattern] = ()  # providers' hosts that count as a model's, whatever opens them
     ceiling: Ceiling = NO_CEILING  # for the words of refusals; `rules` and the rest enforce it
     clock: limits.Clock = time.monotonic
     hold: float = limits.HOLD_SECONDS
