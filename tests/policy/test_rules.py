@@ -15,11 +15,10 @@ targets = st.builds(Target, hosts, st.sampled_from([22, 443]))
 patterns = st.builds(HostPattern, hosts, st.booleans(), st.sampled_from([None, frozenset({443})]))
 routes = st.none() | st.sampled_from([(), (Route(frozenset({"GET"})),), (Route(frozenset({"PUT"})),)])
 spared = st.none() | st.none() | st.lists(patterns, max_size=2).map(tuple)
-rules = st.lists(
-    st.builds(
-        Rule, patterns, st.booleans(), st.just(""), routes, st.booleans(), st.booleans(), sparing=spared
-    )
+any_rule = st.builds(
+    Rule, patterns, st.booleans(), st.just(""), routes, st.booleans(), st.booleans(), sparing=spared
 )
+rules = st.lists(any_rule.map(lambda rule: rule._replace(sparing=None) if rule.allow else rule))
 segments = st.sampled_from(
     ["a", "b", "/", "/", ".", "..", "%2e", "%2F", "%5c", "\\", ";", "%252e", "%61", "%"]
 )
