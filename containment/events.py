@@ -21,6 +21,7 @@ class Event(StrEnum):
 
     # id, host, port, verdict (allow, deny, hold), reason; rule, grant or request where one is behind it.
     # `error`, here and on HTTP, says why something allowed failed.
+    # `service`, here and on HTTP, names the Compose service that it leads to.
     # A held connection appears twice under one id: held, then allowed or denied.
     CONNECTION = "connection"
     HTTP = "http"  # id (the connection's), host, port, method, path, verdict, reason, status

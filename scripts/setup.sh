@@ -78,7 +78,8 @@ npm_packages() {
 
 test_tools() {
     environment test
-    need bwrap:bubblewrap curl:curl openssl:openssl tmux:tmux rg:ripgrep node:nodejs npm:npm /usr/bin/python3:python3
+    need bwrap:bubblewrap curl:curl openssl:openssl tmux:tmux rg:ripgrep node:nodejs npm:npm /usr/bin/python3:python3 \
+        gcc:gcc gpg:gpg gpg-agent:gpg-agent
     if ! node -e 'process.exit(parseInt(process.versions.node) < 20 ? 1 : 0)'; then
         say "The real agents need Node.js 20 or newer, and this is $(node --version). Install one, first on your PATH."
         exit 1
@@ -108,7 +109,8 @@ newer_runsc() (
 # The programs that the slow tests use. Debian 12 has no jj or glab, and its Gradle is from 2017.
 toolchain_tools() {
     need javac:default-jdk-headless mvn:maven /usr/bin/go:golang-go /usr/bin/cargo:cargo direnv:direnv \
-        vim:vim wget:wget ruby:ruby
+        vim:vim wget:wget ruby:ruby dnf:dnf rpmbuild:rpm createrepo_c:createrepo-c
+    .venv/bin/python scripts/fetch_packages.py .tools/packages >&2
     perl -MIO::Socket::SSL -e 1 2>/dev/null || install_packages libio-socket-ssl-perl
     (cd .tools/conda/bin && [ -x jj ] && [ -x gradle ] && [ -x gh ] && [ -x glab ]) 2>/dev/null && return
     command -v micromamba >/dev/null || { say "Install micromamba: it fetches jj, Gradle, gh and glab."; exit 1; }
@@ -119,6 +121,7 @@ toolchain_tools() {
 engine_tools() {
     need chromium:chromium dockerd:docker.io podman:podman runsc:runsc newuidmap:uidmap crun:crun \
         fuse-overlayfs:fuse-overlayfs ip:iproute2 qemu-system-x86_64:qemu-system-x86 busybox:busybox-static
-    [ -d .tools/kernel/boot ] || .venv/bin/python scripts/fetch_kernel.py .tools/kernel >&2
+    [ -d /usr/lib/postgresql ] || install_packages postgresql  # for the image of a service
+    .venv/bin/python scripts/fetch_kernel.py .tools/kernel >&2
     [ -x .tools/runsc/usr/bin/runsc ] || newer_runsc "$project/.tools/runsc" >&2
 }

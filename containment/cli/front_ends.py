@@ -16,6 +16,7 @@ from containment.errors import ContainmentError
 from containment.events import Event
 from containment.loading import importing
 from containment.policy.backends import FALLBACK
+from containment.policy.ceiling import NO_CEILING, Ceiling
 from containment.policy.hatches import BUDGET, KEPT_KINDS
 from containment.policy.hosts import join_port
 from containment.policy.policy import Policy
@@ -187,7 +188,12 @@ def tell_exit_reason(ending: Ending) -> None:
 def tell_refusals(journal: JournalReader, advice: str = _HOW_TO_ALLOW) -> None:
     refused: collections.Counter[tuple[str, str]] = collections.Counter()
     remarks: dict[str, None] = {}
+    ceiling = NO_CEILING
     for entry in journal.read():
+        if team := entry.get("team_policy"):
+            ceiling = Ceiling(team["file"], team["contact"])
+        if ceiling and entry.get("verdict") == "deny" and ceiling.origin in entry.get("rule", ""):
+            remarks[plain(ceiling.says("does not permit a host that was tried"))] = None
         if entry.get("verdict") == "deny" and entry["reason"] not in QUIET_REASONS:
             refused[join_port(entry["host"], entry["port"]), entry["reason"]] += 1
         if remark := entry.get("error") or (entry["event"] == Event.LIMIT and entry["text"]):

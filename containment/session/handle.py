@@ -169,7 +169,10 @@ class Session:
     def keep_for_project(self, kind: str, target: str) -> None:
         """Have every later session in this checkout start with a grant."""
         from containment.host.config import add_managed  # late: most commands read no settings
+        from containment.host.team_policy import load_ceiling
 
+        if (ceiling := load_ceiling()).forbids_all("hatches.grants"):
+            raise ceiling.refusal("allows no grant at the start, so this one is for this session only")
         add_managed("hatches.grants", [f"{kind}={target}"], Path(self.record.repository))
 
     def block(self, target: str, *, by: str) -> None:

@@ -55,7 +55,15 @@ class StandingGrants:
         for kept in list(self._kept.paused):
             name = f"{kept.kind} {kept.target}"
             if kept.kind not in self._registry.kinds:
-                tell(f"These settings allow no {kept.kind} grant, so {name} stays out of this run.")
+                why, ceiling = (
+                    f"no {kept.kind} grant, so {name} stays out of this run",
+                    self._registry.ceiling,
+                )
+                tell(
+                    f"These settings allow {why}."
+                    if ceiling.permits_kind(kept.kind)
+                    else ceiling.says(f"allows {why}")
+                )
                 continue
             try:
                 if self._is_wanted(kept):
