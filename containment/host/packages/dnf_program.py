@@ -78,7 +78,7 @@ def _load(base: Any, order: dict[str, Any]) -> list[str]:
             repo._set_key_import(_ConfiguredKeys())
         if problem := _problem_in_loading(repo):
             trouble.append(problem)
-            repo.metadata_expire = -1
+            repo._repo.setSyncStrategy(dnf.repo.SYNC_ONLY_CACHE)
             if not order["refresh"] or _problem_in_loading(repo):  # old lists are better than none
                 repo.disable()
     base.fill_sack()
