@@ -15,6 +15,7 @@ from containment.directories import cache_directory
 from containment.errors import ContainmentError
 from containment.events import Entry, Event
 from containment.files import remove_tree
+from containment.policy.hatches import PROJECT_KINDS, parse_grant
 from containment.policy.policy import Policy
 from containment.session.attachment import Attachment
 from containment.session.handle import Session
@@ -88,14 +89,15 @@ def _stop(session: Session) -> None:
 
 
 def without_side_effects(policy: Policy) -> Policy:
-    """Return the policy without its prompts, notifications, downloads, set-up commands and timeout.
+    """Return the policy without its prompts, notifications, downloads, services, set-up and timeout.
 
     A scratch session runs no agent, so its journal is not copied to the team's folder.
     """
     policy = dataclasses.replace(policy, ceiling=policy.ceiling._replace(journals=None))
     limits = dataclasses.replace(policy.limits, timeout=None)
     silent = dataclasses.replace(policy, notify=(), alert_command=(), desktop_alerts=False)
-    return dataclasses.replace(silent, ask=False, downloads=False, setup=(), limits=limits)
+    grants = tuple(grant for grant in policy.grants if parse_grant(grant).kind not in PROJECT_KINDS)
+    return dataclasses.replace(silent, grants=grants, ask=False, downloads=False, setup=(), limits=limits)
 
 
 def start_session(name: str, command: Sequence[str], policy: Policy, project: Path) -> Attachment:

@@ -19,6 +19,7 @@ from containment.host.toolchains.programs import provide_program
 from containment.host.toolchains.provide import provide_toolchains, prune_mounts
 from containment.host.toolchains.script_scanner import absent_scripts
 from containment.host.within_ceiling import keep_within
+from containment.policy.hatches import Kind, parse_grant
 from containment.policy.plan import Mount
 from containment.policy.policy import Policy
 from containment.policy.profiles import Profile
@@ -57,7 +58,12 @@ def survey(
     agents = setup.provide()
     programs = Provisions()
     if not policy.image:
-        programs.add(_provide_command(program, profile, root, directory))
+        has_packages = any(parse_grant(grant).kind is Kind.PACKAGE for grant in policy.grants)
+        try:
+            programs.add(_provide_command(program, profile, root, directory))
+        except ContainmentError as error:
+            if not (has_packages and error.status == NOT_FOUND):  # a package may bring it
+                raise
         _check_command(program, directory, absent_scripts(programs, policy.mounts, root))
         for name in setup.programs:  # a relative path is the project's own
             if (os.path.isabs(name) or "/" not in name) and (server := find_program(name)):

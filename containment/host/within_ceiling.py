@@ -4,13 +4,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from containment import directories
+from containment.host.agents.catalog import known_providers
 from containment.host.denied_paths import check_not_denied, denial_of, denial_overlapping, denied_entry
 from containment.host.provisions import Provisions
 from containment.policy.capping import permits_pin
-from containment.policy.ceiling import Ceiling
+from containment.policy.ceiling import LOOPBACK_NAMES, Ceiling
 from containment.policy.describe import describe_item
 from containment.policy.hatches import Kind, parse_grant
-from containment.policy.hosts import Target
+from containment.policy.hosts import HostPattern, Target
 from containment.policy.plan import Mount, Plan
 from containment.units import format_duration
 
@@ -20,6 +21,14 @@ def keep_within(ceiling: Ceiling, provisions: Provisions, root: Path) -> None:
     _keep_to_local_models(ceiling, provisions)
     if ceiling.denied_paths:
         _keep_to_paths(ceiling, provisions, root)
+
+
+def model_hosts(ceiling: Ceiling) -> list[HostPattern]:
+    """The providers' hosts, where the team's budget and checks hold even with no profile or key."""
+    if not (ceiling.limits.get("limits.budget") or ceiling.limits.get("network.judge_indirect")):
+        return []
+    hosts = (host for each in known_providers().values() if not each.needs_grant for host in each.hosts)
+    return [host for host in hosts if host.host not in LOOPBACK_NAMES]
 
 
 def _keep_to_hosts(ceiling: Ceiling, provisions: Provisions) -> None:

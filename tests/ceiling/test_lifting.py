@@ -186,6 +186,18 @@ def test_the_budget_can_be_raised_up_to_the_teams_and_no_further(member):
         assert len(model.requests) == 3
 
 
+def test_the_budget_holds_for_a_key_that_is_handed_in(member):
+    member.set_policy('limits.budget = "100tokens"')
+    authority = Authority(member.root)
+    member.environment |= authority.environment
+    reply = Reply.json({"model": MODEL, "usage": {"input_tokens": 100, "output_tokens": 0}})
+    with HttpServer(lambda request: reply, tls=authority) as model:
+        call = post(f"https://{MODEL_HOST}", {"model": MODEL, "messages": []})
+        flags = "--grant", "open-net", "--resolve", model.pin(MODEL_HOST), "--env", "ANTHROPIC_API_KEY=own"
+        assert names_the_policy(member.sh(f"{call}; {call}", *flags).stdout)
+        assert len(model.requests) == 1
+
+
 def test_explain_status_config_and_doctor_show_it(member):
     member.sh("true", "--name", "before")
     member.set_policy('limits.memory = "1G"\nhatches.longest = "15m"\nnetwork.ceiling = ["a.test"]')

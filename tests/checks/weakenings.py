@@ -9,6 +9,7 @@ import os
 import shutil
 import signal
 import subprocess
+import tarfile
 import tempfile
 from pathlib import Path
 from pkgutil import resolve_name
@@ -428,6 +429,25 @@ def a_merge_cleans_the_checkout():
         return real(review, *arguments, **options)
 
     wrap("workspace.merge.merge", merge)
+
+
+# Packages
+
+
+@opens("packages", "package-link package-set-id")
+def unpack_packages_as_they_are():
+    def add(writer, stream):
+        with tarfile.open(fileobj=stream) as archive:
+            archive.extraction_filter = lambda entry, path: entry
+            archive.extractall(writer._top)
+
+    put("host.packages.unpacking.LayerWriter.add", add)
+
+
+@opens("packages", "package-name package-revoked")
+def take_any_name_and_keep_every_package():
+    put("policy.hatches._checked_name", lambda kind, text: text)
+    put("session.hatches.packages.PackageHatch._hide", mock.AsyncMock())
 
 
 # The team's ceiling

@@ -13,6 +13,7 @@ from containment.events import Emit, Event
 from containment.gateway.authority import Authority
 from containment.gateway.gateway import Gateway
 from containment.host.provisions import Provisions
+from containment.host.within_ceiling import model_hosts
 from containment.policy.hatches import Kind, canonical_target
 from containment.policy.hosts import Target
 from containment.policy.plan import DIRECT_PORTS, PROXY_PORT, REQUEST_PORT
@@ -83,6 +84,7 @@ class Hatches:
             judge_indirect=policy.judge_indirect,
             provider_tools=policy.provider_tools,
             model_ports=provisions.model_ports,
+            model_hosts=model_hosts(policy.ceiling),
             ceiling=policy.ceiling,
         )
 
