@@ -110,4 +110,5 @@ def _ever_made_anything(folder: Folder, record: Record) -> bool:
     lent = set(state.lent.values())
     was_saved = any(each.files or not lent.issuperset(each.git.tips()) for each in state.checkpoints)
     was_saved = was_saved or MemoryStore(folder.memory).has_decided
+    was_saved = was_saved or folder.services.exists()  # a service's data
     return record.has_merged or was_saved or _holds_anything(folder, record)

@@ -91,6 +91,8 @@ class UsageMonitor:
 
     def _disk_usage(self) -> int:
         size = self._locked.workspace.disk_usage()
+        with contextlib.suppress(OSError):
+            size += sum(archive.stat().st_size for archive in self._locked.folder.services.glob("*.tar"))
         with contextlib.suppress(OSError, RecursionError):
             for _, _, names, folder in os.fwalk(self._locked.folder.overlays):
                 for name in names:

@@ -28,6 +28,7 @@ _DOCKER = """
 _PODMAN = f"""
     for name in passwd group subuid subgid; do mount --bind "$0/$name" "/etc/$name"; done
     export HOME="$0/home" XDG_RUNTIME_DIR="$0/run" TMPDIR="$0/run"
+    export CONTAINERS_REGISTRIES_CONF="$0/registries.conf"
     exec tini -- setpriv --reuid {ORDINARY} --regid {ORDINARY} --clear-groups \
         podman --runtime runc --cgroup-manager cgroupfs --events-backend file \
         system service -t 0 "unix://$0/run/api.sock"
@@ -94,6 +95,19 @@ class Engine:
         with contextlib.suppress(OSError):
             return self.api.ping()
 
+    def start_in_network(self, *command):
+        """Start a server on the loopback that the engine sees. Its output is a pipe."""
+        enter = (
+            "nsenter",
+            f"--net=/proc/{self._process.pid}/ns/net",
+            "sh",
+            "-ec",
+            'ip link set lo up; exec "$@"',
+        )
+        return subprocess.Popen(
+            [*enter, "sh", *command], env={"PATH": _PATH}, stdout=subprocess.PIPE, text=True
+        )
+
     def kill_daemon(self):
         """Its containers live on."""
         (daemon,) = processes_with(str(self.folder / "daemon.json"))
@@ -145,6 +159,9 @@ class RootlessPodman(Engine):
         (self.folder / "home").mkdir()
         for name in ("home", "run"):
             os.chown(self.folder / name, ORDINARY, ORDINARY)
+        (self.folder / "registries.conf").write_text(
+            '[[registry]]\nlocation = "127.0.0.1:5000"\ninsecure = true\n'
+        )
         (self.folder / "passwd").write_text(
             f"root:x:0:0::/root:/bin/sh\nperson:x:{ORDINARY}:{ORDINARY}::{self.folder}/home:/bin/sh\n"
         )

@@ -19,7 +19,7 @@ _READ_SIZE, _READ_PAUSE = 1 << 20, 0.02  # so that a flood of output cannot keep
 _LAST_OUTPUT_SECONDS = 2
 
 
-class OutputTail:
+class ServiceOutput:
     """Reads an attached stream to its end, and keeps the last lines."""
 
     def __init__(self, stream: socket.socket) -> None:
@@ -39,7 +39,7 @@ class OutputTail:
 
 
 class ServiceContainer:
-    output: OutputTail
+    output: ServiceOutput
     ended: asyncio.Task[str]  # "" if it exited with status 0, or else how it ended
 
     def __init__(self, group: ContainerGroup, name: str) -> None:
@@ -49,7 +49,7 @@ class ServiceContainer:
         await asyncio.to_thread(self._group.create, self._name, request)
         if files:
             await self._call(lambda: self._copy_in(files))
-        self.output = OutputTail(await asyncio.to_thread(self._group.start, self._name, stdin=False))
+        self.output = ServiceOutput(await asyncio.to_thread(self._group.start, self._name, stdin=False))
         self.ended = asyncio.create_task(self._wait())
 
     def _copy_in(self, archive: bytes) -> None:
@@ -75,7 +75,9 @@ class ServiceContainer:
         """None if the check passes, or else what it printed."""
         try:
             run = await self._call(lambda: self._api.exec_create(self._name, probe.command))
-            output = OutputTail(await self._call(lambda: take_socket(self._api.exec_start(run, socket=True))))
+            output = ServiceOutput(
+                await self._call(lambda: take_socket(self._api.exec_start(run, socket=True)))
+            )
             async with asyncio.timeout(probe.timeout):
                 await output.reading
                 while (result := await self._call(lambda: self._api.exec_inspect(run)))["Running"]:

@@ -62,7 +62,7 @@ class ImagePull:
         answer = api.post(
             f"{api.base_url}/v{api.api_version}/images/create",
             params={"fromImage": name, "tag": tag or "latest"},
-            headers={"X-Registry-Auth": docker.auth.encode_header(self._no_login(registry))},
+            headers={"X-Registry-Auth": docker.auth.encode_header(self._no_login())},
             stream=True,
             timeout=api.timeout * 5,
         )
@@ -77,9 +77,9 @@ class ImagePull:
                     return str(event["error"])
         return ""
 
-    def _no_login(self, registry: str) -> dict[str, Any]:
-        """Given no login at all, Podman uses those that the person has stored."""
-        return {registry: {"username": "", "password": ""}} if self._engine.is_podman else {}
+    def _no_login(self) -> dict[str, str]:
+        """Given no user, Podman takes a stored login. Given no password, it asks for an anonymous token."""
+        return {"username": "anonymous", "password": ""} if self._engine.is_podman else {}
 
 
 def _registry(reference: str) -> str:

@@ -178,9 +178,10 @@ class RunningService:
         await self._is_over.wait()
 
     async def _watch_disk(self) -> None:
-        pause, limit = float(_DISK_INTERVAL), self._site.settings.disk
+        """Engines have no quota on most file systems, so this measures, less often where that is slow."""
+        limit, took = self._site.settings.disk, [0.0, 0.0]
         while True:
-            await asyncio.sleep(pause)
+            await asyncio.sleep(min(5 * _DISK_INTERVAL, max(_DISK_INTERVAL, 10 * min(took))))
             started = time.monotonic()
             try:
                 size = (await self.holder.ask(MeasureService(0))).disk + await self._container.written()
@@ -191,7 +192,7 @@ class RunningService:
             if size > limit:
                 self._is_over_disk = True
                 raise self._error(f"was stopped, and not saved: its files outgrew {format_size(limit)}")
-            pause = min(30, max(_DISK_INTERVAL, 20 * (time.monotonic() - started)))
+            took = [took[1], time.monotonic() - started]
 
     async def _unwatched(self, error: Exception) -> NoReturn:
         """A service that cannot be measured must not run. Mostly it has ended, and that says more."""
