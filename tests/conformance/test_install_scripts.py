@@ -18,4 +18,4 @@ def test_a_script_runs_only_while_it_is_granted(person):
     box.host("approve", request["id"])
     assert box.receive().text.endswith("has run.\nbuilt")
     box.host("revoke", person.json("grants", "box")[0]["id"])
-    assert box.ok('ls "$CONTAINMENT_GRANTS/install-scripts"') == ""
+    assert box.ok('cd "$CONTAINMENT_GRANTS/install-scripts" && echo *') == "*"

@@ -91,7 +91,7 @@ def test_it_holds_after_a_thaw_a_resume_and_for_the_project_but_not_for_other_co
     Session("box").freeze(by="test")
     Session("box").thaw(by="test")
     eventually(lambda: person.json("grants", "box"))
-    assert box.ok(again) == "alpha 1.0.0"
+    assert box.ok(again).endswith("has run.\nalpha 1.0.0")
     box.finish()
     assert person.inside("box", again).stdout == "alpha 1.0.0\n"
     assert person.sh(again).stdout == ""  # another session was granted nothing
