@@ -10,7 +10,7 @@ from tests.support.box import Box, odd_number, processes_with
 from tests.support.person import eventually
 from tests.support.servers import HttpServer
 from tests.toolchains.asking import surveyed
-from tests.toolchains.registries import basic, private
+from tests.toolchains.registries import basic, private, tarball, wheel
 from tests.toolchains.releases import RAN
 
 PIP = "pip install -q --user"
@@ -233,6 +233,21 @@ def test_a_package_with_no_wheel_is_shown_and_a_yes_builds_that_version(person, 
     assert box.request()["target"] == "alpha@2.0" and box.ok(RAN) == "alpha 1.10"
     box.fails(f"{install} absent")
     assert len(waiting(box)) == 1
+
+
+def test_a_source_that_could_unpack_to_other_files_than_are_shown_is_not_asked_for(person, releases):
+    files = {"alpha-1.0/setup.py": "# harmless", "setup.py": "# what pip would run"}
+    releases.add_python("alpha", "alpha-1.0.tar.gz", tarball(".", files))
+    said = person.sh(f"{PIP} alpha", "--name", "s", status=1).stderr
+    assert "do not lie plainly in one folder" in said and not person.log("s", "request")
+
+
+@pytest.mark.parametrize("backend", ["bwrap", "landlock"])
+def test_pip_keeps_its_interpreter_behind_the_stand_in(person, backend):
+    person.commit({"alpha-1.0-py3-none-any.whl": wheel("alpha")})
+    script = """python3 -m venv --system-site-packages --without-pip .venv && . .venv/bin/activate &&
+        python -m pip install -q --no-index *.whl && .venv/bin/alpha"""
+    assert person.sh(script, "--backend", backend).stdout == "alpha ran\n"
 
 
 def test_a_standing_grant_builds_within_the_install_from_a_private_index(person, releases):

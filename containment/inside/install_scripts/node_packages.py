@@ -125,8 +125,11 @@ def _hash_file(path: Path) -> bytes:
 
 
 def _own_files(folder: Path) -> Iterator[Path]:
+    """Its own `node_modules` is the package manager's work, unless the package brings that along."""
+    document = manifest(folder)
+    skipped = "" if document.get("bundleDependencies") or document.get("bundledDependencies") else MODULES
     for parent, folders, names in os.walk(folder):
-        folders[:] = sorted(name for name in folders if name != MODULES or parent != str(folder))
+        folders[:] = sorted(name for name in folders if name != skipped or parent != str(folder))
         links = (name for name in folders if os.path.islink(f"{parent}/{name}"))
         yield from (Path(parent, name) for name in sorted([*names, *links]))
 

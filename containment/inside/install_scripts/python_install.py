@@ -35,11 +35,11 @@ def fetch_source(stand_in: StandIn, target: str, url: str) -> ScriptNote | None:
 def build_or_ask(stand_in: StandIn, note: ScriptNote) -> bool:
     """True if the source is allowed, and is built unless the install does that. Otherwise it is asked for."""
     notes = ScriptNotes(stand_in.notes)
-    with notes.locked(note) as old:
-        # A wheel that was offered and did not help is for another Python. A failure is tried again.
-        note.status = None if note.build else old.status
-        notes.save(note)
     try:
+        with notes.locked(note) as old:
+            # A wheel that was offered and did not help is for another Python. A failure is tried again.
+            note.status = None if note.build else old.status
+            notes.save(note)
         if is_allowed(note):
             return not note.build or run_script(notes, note) == 0
     except OSError as error:

@@ -8,14 +8,14 @@ import socket
 import subprocess
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import IO
 
 from ..channel import Channel
 from ..messages import Message
 from ..request import FROM_LISTENER, AskForGrant, RequestGranted, RequestRefused, RequestWaiting
-from . import node_packages, sources
+from . import node_packages
 from .notes import ScriptNote, ScriptNotes, allowances
 from .programs import StandIn, say
 from .protocol import DESCRIPTIONS, NoScript, ScriptDescription
@@ -28,7 +28,19 @@ _SHOWN_LOG = 4000
 
 
 def _read(note: ScriptNote) -> ScriptDescription:
-    return node_packages.describe(note) if note.kind == "node" else sources.describe(note)
+    if note.kind == "node":
+        return node_packages.describe(note)
+    from . import sources  # late: an install of Node packages does not need urllib or tarfile
+
+    return sources.describe(note)
+
+
+def _steps(note: ScriptNote) -> Iterable[tuple[list[str], str, dict[str, str]]]:
+    """Each command with its folder and variables. A build's pip is kept from going to its stand-in."""
+    if note.kind == "node":
+        return node_packages.steps(note)
+    variables = {"PATH": note.search_path, "_PIP_RUNNING_IN_SUBPROCESS": "1"}
+    return [(note.build, note.directory if os.path.isdir(note.directory) else "/", variables)]
 
 
 def _describe(note: ScriptNote) -> ScriptDescription:
@@ -51,7 +63,7 @@ def is_allowed(note: ScriptNote) -> bool:
 def _run_steps(note: ScriptNote, digest: str, log: IO[bytes]) -> int | None:
     """The status, or None if the grant ended first. That ends the script too."""
     deadline = time.monotonic() + _RUN_TIMEOUT
-    for command, folder, variables in (node_packages if note.kind == "node" else sources).steps(note):
+    for command, folder, variables in _steps(note):
         try:
             process = subprocess.Popen(
                 command,

@@ -11,8 +11,9 @@ import urllib.parse
 import urllib.request
 import zipfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from http.client import HTTPResponse
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import IO
 
 from .notes import ScriptNote, ScriptNotes
@@ -28,7 +29,8 @@ _BUILD_FILES = (
 )
 _SETTINGS = (".config/pip/pip.conf", ".config/uv/uv.toml")
 
-Members = dict[str, tuple[int, Callable[[], IO[bytes] | None]]]
+Opener = Callable[[], IO[bytes] | None]
+Members = dict[str, Opener]
 
 
 def fetch(url: str, accept: str = "*/*") -> HTTPResponse:
@@ -103,27 +105,39 @@ def option_words(words: Sequence[str], valued: str, switches: str) -> list[str]:
 
 @contextlib.contextmanager
 def _members(path: str) -> Iterator[Members]:
-    """The size and the opener of each file, by its path below the top folder. The last of a name wins."""
+    """The opener of each file, by its path below the top folder. The last of a name wins, as in unpacking."""
     try:
         if path.endswith(".zip"):
             with zipfile.ZipFile(path) as zipped:
-                entries = [(it.filename, it.file_size, it) for it in zipped.infolist() if not it.is_dir()]
-                yield {_below_top(name): (size, lambda it=it: zipped.open(it)) for name, size, it in entries}  # type: ignore[misc]
+                entries = (it for it in zipped.infolist() if not it.is_dir())
+                yield _below_top([(it.filename, partial(zipped.open, it)) for it in entries])
         else:
             with tarfile.open(path) as archive:
-                files = [it for it in archive if not it.isdir()]
-                yield {_below_top(it.name): (it.size, lambda it=it: archive.extractfile(it)) for it in files}  # type: ignore[misc]
+                files = (it for it in archive if not it.isdir())
+                yield _below_top([(it.name, partial(archive.extractfile, it)) for it in files])
     except (tarfile.TarError, zipfile.BadZipFile, EOFError, KeyError, RuntimeError) as error:
         raise OSError(f"the archive is damaged ({error})") from None
 
 
-def _below_top(name: str) -> str:
-    return os.path.normpath(name).partition("/")[2]
+def _below_top(files: list[tuple[str, Opener]]) -> Members:
+    """Refuses an archive that could unpack to other files than its names say."""
+    paths = {PurePosixPath(name): opener for name, opener in files}
+    is_plain = len({path.parts[:1] for path in paths}) == 1 and not any(
+        len(path.parts) < 2
+        or path.root
+        or ".." in path.parts
+        or "\\" in str(path)
+        or paths.keys() & path.parents
+        for path in paths
+    )
+    if not is_plain:
+        raise OSError("its files do not lie plainly in one folder")
+    return {"/".join(path.parts[1:]): opener for path, opener in paths.items()}
 
 
 def _build_system(members: Members) -> dict[str, object]:
     with contextlib.suppress(KeyError, ValueError, TypeError, AttributeError):
-        if stream := members["pyproject.toml"][1]():
+        if stream := members["pyproject.toml"]():
             return dict(tomllib.loads(stream.read(1 << 20).decode())["build-system"])
     return {}
 
@@ -139,15 +153,9 @@ def describe(note: ScriptNote) -> ScriptDescription:
         own = [f"{place}/{module}" for place in (places if isinstance(places, list) else ())]
         names = [os.path.normpath(path + ending) for path in own for ending in (".py", "/__init__.py")]
         for name in dict.fromkeys([*names, *_BUILD_FILES.split()]):
-            if name in members and (stream := members[name][1]()):
-                size = stream.seek(0, os.SEEK_END)  # a link's own size is 0
+            if name in members and (stream := members[name]()):
+                size = stream.seek(0, os.SEEK_END)
                 stream.seek(0)
                 shown.add(name, size, stream)
     commands = [("build backend", backend), ("installs first", str(system.get("requires", ["setuptools"])))]
     return ScriptDescription(digest, note.origin, commands, shown.files, shown.more)
-
-
-def steps(note: ScriptNote) -> Iterator[tuple[list[str], str, dict[str, str]]]:
-    """The command that builds the wheel. It is run as given, and not through the stand-in for pip."""
-    variables = {"PATH": note.search_path, "_PIP_RUNNING_IN_SUBPROCESS": "1"}
-    yield note.build, note.directory if os.path.isdir(note.directory) else "/", variables
