@@ -11,6 +11,8 @@ def test_a_package_comes_back_only_as_far_as_the_policy_permits(member):
     with AptRepository(member.root / "apt") as apt:
         apt.add("greeter", {"usr/bin/greeter": program("hello"), "usr/share/greeter/text": "hello"})
         apt.give(member)
+        with open(member.environment["APT_CONFIG"], "a") as settings:  # a member may have no other user id
+            print('\nAPT::Sandbox::User "root";', file=settings)
         member.set_policy("network.ceiling = []")
         box = Box(member)
         member.refused("grant", "box", "package", "greeter", "--yes")

@@ -8,10 +8,10 @@ from containment.checks.verify.results import Probe, ProbeVerdict, Trial
 from tests.checks.weakenings import WEAKENINGS
 from tests.support.person import PROJECT, eventually
 
-# Their controls need something of the machine: idle cores, IPv6, a kernel option or a sysctl.
+# Their controls need something of the machine: idle cores, IPv6, a kernel option, a sysctl or an engine.
 DEPEND_ON_THE_MACHINE = {
     *("cpus", "ipv6", "sudo", "vsock", "bpf", "perf", "userfaultfd", "io-uring", "keyring"),
-    *("tiocsti", "tiocsti-64"),
+    *("tiocsti", "tiocsti-64", "service"),
 }
 
 
@@ -47,7 +47,12 @@ def test_the_default_sandbox_holds_and_nothing_is_left(person, temporary):
     manual = (PROJECT / "docs/security.md").read_text()
     assert not [name for name in verdicts if f"`{name}`" not in manual]
     # bubblewrap cannot be made to leave out no_new_privs, and a busy machine has no second core to take.
-    assert verdicts.keys() - {name for it in WEAKENINGS for name in it.breaches} == {"sudo", "cpus"}
+    # The weakening of services needs an engine, and is in tests/services.
+    assert verdicts.keys() - {name for it in WEAKENINGS for name in it.breaches} == {
+        "sudo",
+        "cpus",
+        "service",
+    }
 
 
 def test_a_stricter_level_blocks_what_the_default_allows(person):

@@ -11,7 +11,7 @@ from containment.session.handle import Session
 
 GROUPS = (
     *("files", "processes", "network", "keys", "privilege", "terminal", "grants", "limits", "persistence"),
-    *("merges", "work", "packages", "ceiling"),
+    *("merges", "work", "packages", "services", "ceiling"),
 )
 
 
