@@ -158,8 +158,7 @@ def make_plan(
     }
     covered = {mount.target for mount in found.provisions.overrides}
     client = shlex.join([*system.inside_command("request"), str(REQUEST_PORT)])
-    script = stand_ins.stand_in(can_ask=Kind.PACKAGE in policy.hatches and policy.capabilities.packages)
-    programs = {_BIN / name: script for name in stand_ins.NAMES}
+    programs = dict.fromkeys((_BIN / name for name in stand_ins.NAMES), stand_ins.stand_in(policy))
     programs[_BIN / "containment"] = f'#!/bin/sh\nexec {client} "$@"\n'.encode()
     return Plan(
         name=folder.name,

@@ -7,10 +7,13 @@ import threading
 
 import pytest
 
+from containment.host.packages.stand_ins import stand_in
+from containment.policy.ceiling import Ceiling
+from containment.policy.policy import Policy
 from containment.session import control
 from containment.session.messages import FreezeSession, ThawSession
 from tests.support.box import Box, processes_with
-from tests.support.person import eventually
+from tests.support.person import CONTAINMENT, eventually
 from tests.support.repositories import AptRepository, program
 
 pytestmark = pytest.mark.both_users
@@ -174,6 +177,18 @@ def test_a_source_that_the_session_may_not_reach_is_not_contacted(person, apt, f
     flags = [flag.format(host=f"127.0.0.1:{apt.server.port}") for flag in flags]
     said = person.sh("containment request package greeter", *flags, status=1).stderr
     assert why in said and not apt.server.requests
+
+
+def test_root_of_a_user_namespace_gets_a_package(person, apt):
+    run = ("run", "--grant", "package=greeter", "--", "sh", "-c", "greeter")
+    assert person.call("unshare", "--map-root-user", *CONTAINMENT, *run).stdout == "hello\n"
+
+
+def test_the_stand_in_names_a_team_s_policy_as_text(person):
+    ceiling = Ceiling(file="policy.toml", contact="it's $(touch ran)", limits={"hatches.kinds": frozenset()})
+    person.write({"apt": stand_in(Policy(hatches=frozenset(), ceiling=ceiling))})
+    assert "it's $(touch ran)" in person.call("sh", "apt", "install", "jq", status=1).stderr
+    assert not (person.repository / "ran").exists()
 
 
 def test_installing_inside_explains_how_to_ask(person):

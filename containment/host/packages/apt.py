@@ -22,6 +22,7 @@ from containment.host.packages.bundles import Bundle, PackageArchive
 from containment.host.packages.managers import ListsAge, PackageSystem, SourceGate, brief, run_tool
 
 # Read after the person's settings. It switches off every hook, and every way around a signature.
+# Root's apt stays root: its own user could not enter the cache, and may not exist in a user namespace.
 _OVERRIDES = """
 #clear APT::Update;
 #clear APT::Install;
@@ -38,6 +39,7 @@ APT::Install-Recommends false;
 APT::Install-Suggests false;
 APT::Cmd::Pattern-Only true;
 APT::Color false;
+APT::Sandbox::User root;
 Debug::NoLocking true;
 """
 # Each redirect would let an image choose a host that nobody has judged.

@@ -3,7 +3,8 @@
 import contextlib
 import hashlib
 import json
-import platform
+import os
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -76,10 +77,11 @@ class Bundle(Message):
 
 def host_release() -> str:
     """Names this machine's release. Packages for one release do not fit the next."""
-    with contextlib.suppress(OSError):
-        facts = platform.freedesktop_os_release()
-        return f"{facts['ID']} {facts.get('VERSION_ID', '').partition('.')[0]} {platform.machine()}"
-    return platform.machine()
+    words = []
+    with contextlib.suppress(OSError):  # `platform` could read it, but every supervisor would load that
+        text = Path("/etc/os-release").read_text(errors="replace")
+        words = re.findall(r"(?m)^(?:VERSION_)?ID=\W?(\w+)", text)
+    return " ".join([*sorted(words, reverse=True), os.uname().machine])
 
 
 def load_bundles(path: Path) -> dict[str, Bundle]:

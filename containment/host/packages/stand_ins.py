@@ -2,6 +2,10 @@
 
 import shlex
 
+from containment.policy.hatches import Kind
+from containment.policy.policy import Policy
+from containment.text import plain
+
 NAMES = ("apt", "apt-get", "dnf", "sudo")
 
 _SCRIPT = """#!/bin/sh
@@ -49,12 +53,15 @@ exit 127
 """
 
 
-def stand_in(*, can_ask: bool) -> bytes:
+def stand_in(policy: Policy) -> bytes:
     """`update` succeeds, so that `apt-get update && apt-get install X` gets as far as the explanation."""
+    can_ask = Kind.PACKAGE in policy.hatches and policy.capabilities.packages
     how = (
         "Ask the person for a system package. Its files then appear here, with all that it needs:"
         if can_ask
         else "This session cannot be given a system package. Tell the person which one you need."
     )
+    if not policy.ceiling.permits_kind(Kind.PACKAGE):
+        how = plain(policy.ceiling.says(f"allows no {Kind.PACKAGE} grant"))
     settings = f"how={shlex.quote(how)} ask={shlex.quote('containment request package' * can_ask)}"
     return _SCRIPT.replace("\n", f"\n{settings}\n", 1).encode()

@@ -112,11 +112,13 @@ class PackageHatch:
             raise
 
     async def _show(self, grant: Grant, bundle: Bundle, layer: cache.HeldLayer) -> str:
-        try:
-            save_bundles(self._context.locked.folder.packages, self._pinned | {bundle.name: bundle})
-        except OSError as error:
-            raise ContainmentError.of(error) from None
-        self._pinned[bundle.name] = bundle
+        if self._pinned.get(bundle.name) != bundle:
+            path = self._context.locked.folder.packages
+            try:
+                await asyncio.to_thread(save_bundles, path, self._pinned | {bundle.name: bundle})
+            except OSError as error:
+                raise ContainmentError.of(error) from None
+            self._pinned[bundle.name] = bundle
         self._granted.add(bundle.name)
         self._layers[grant] = layer
         grant.stack.push_async_callback(self._hide, grant)
