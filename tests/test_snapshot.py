@@ -92,7 +92,7 @@ def test_every_library_of_a_supervisor_is_kept_or_loaded_at_its_start():
         for name in imports_of(path)
     }
     at_start = {"containment", "docker", "dotenv", "javaproperties", "platformdirs", "uvloop"}
-    used.remove("genai_prices")  # a process of its own loads it
+    used -= {"genai_prices", "dnf", "rpm"}  # processes of their own load them
     assert used - sys.stdlib_module_names - at_start <= set(LATE_LIBRARIES)
 
 
