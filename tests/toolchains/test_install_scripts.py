@@ -196,6 +196,9 @@ def test_at_hardened_the_script_is_named_with_the_setting(person, releases):
     result = person.sh(f"cd /tmp && npm install -s alpha; {RAN}", "--name", "s", *flags)
     assert result.stdout == "" and not person.log("s", "request")
     assert "alpha@1.0.0 has an install script" in result.stderr and "hatches.kinds" in result.stderr
+    person.commit({"alpha.tgz": releases.files["/alpha/-/alpha-1.0.0.tgz"]})
+    said = person.sh("npm install -s ./alpha.tgz", "--offline").stderr  # where that setting would not help
+    assert "alpha@1.0.0 has an install script" in said and "hatches.kinds" not in said
     person.write({"config.toml": 'level = "hardened"\nhatches.kinds = ["install-script"]'}, person.config)
     assert "The person is asked" in person.sh("cd /tmp && npm install -s alpha", *flags[2:]).stderr
 

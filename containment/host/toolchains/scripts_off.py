@@ -35,11 +35,13 @@ _PIP = RUNTIME / "pip-stand-in"
 
 
 def turn_scripts_off(found: Provisions, context: ToolContext, folders: Sequence[str]) -> None:
-    mode = "ask" if Kind.INSTALL_SCRIPT in context.policy.hatches else "name"
+    policy = context.policy
+    could = policy.ceiling.permits_kind(Kind.INSTALL_SCRIPT) and not policy.offline
+    mode = "ask" if Kind.INSTALL_SCRIPT in policy.hatches else "could" if could else "never"
     start = shlex.join([*system.inside_command("install_scripts.main"), str(REQUEST_PORT), mode, str(_NOTES)])
     names = {RUNTIME / "bin" / PROGRAM: "containment", _PIP: "pip"}
     for name, manifests in _MANIFESTS.items():
-        is_installed = not context.policy.image and any(programs_named(name, folders))
+        is_installed = not policy.image and any(programs_named(name, folders))
         if is_installed or context.projects.uses(*manifests):
             names[RUNTIME / "bin" / name] = name
     found.files |= {path: f'#!/bin/sh\nexec {start} "$0" {it} "$@"\n'.encode() for path, it in names.items()}

@@ -1,9 +1,10 @@
 """The entry point of the stand-ins, and of the two commands that the host runs for a request.
 
-PORT ask|name NOTES FILE npm|pnpm|yarn|bun|pip|uv|uvx [ARGUMENTS…]    FILE is the stand-in itself
-PORT ask|name NOTES FILE containment describe TARGET [DIGESTS…]      print what a yes would run
-PORT ask|name NOTES FILE containment run TARGET [SINCE]              run it, as far as it is allowed
+PORT MODE NOTES FILE npm|pnpm|yarn|bun|pip|uv|uvx [ARGUMENTS…]    FILE is the stand-in itself
+PORT MODE NOTES FILE containment describe TARGET [DIGESTS…]      print what a yes would run
+PORT MODE NOTES FILE containment run TARGET [SINCE]              run it, as far as it is allowed
 
+MODE is "ask" if requests are possible, "could" if a setting would make them so, and otherwise "never".
 A command that installs nothing, such as `npm test`, loads only this module and `programs`.
 """
 
@@ -31,7 +32,7 @@ def _installs(manager: str, words: list[str]) -> bool:
 
 def main(arguments: list[str]) -> int:
     port, mode, notes, file, name, *words = arguments
-    stand_in = StandIn(int(port), mode == "ask", notes)
+    stand_in = StandIn(int(port), mode == "ask", mode == "could", notes)
     if name == "containment":
         from .requests import serve_host  # late: see above
 

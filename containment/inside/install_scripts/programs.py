@@ -18,6 +18,7 @@ class StandIn(NamedTuple):
 
     port: int  # for requests
     may_ask: bool  # whether the session's settings allow this kind of request
+    may_be_allowed: bool  # if not, whether the person's own settings could allow it
     notes: str  # their folder
 
 

@@ -21,7 +21,7 @@ def built_wheels(notes: ScriptNotes) -> list[str]:
 def explain_dates(output: str) -> None:
     if _NO_DATES.search(output):
         say("This index gives no dates, so the setting min_package_age rules out all of its packages.")
-        say("Only the person can change that, for a later session: min_package_age = 0, beside any level.")
+        say("Unless a team's policy sets it, the person can set min_package_age = 0, beside any level.")
 
 
 def fetch_source(stand_in: StandIn, target: str, url: str) -> ScriptNote | None:

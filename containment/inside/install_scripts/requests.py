@@ -158,7 +158,8 @@ def ask_for(stand_in: StandIn, skipped: Sequence[ScriptNote]) -> None:
     if skipped and not stand_in.may_ask:
         if isinstance(answer, RequestRefused):
             say(f"{answer.cause} {answer.fix}")
-        say(f'To allow asking, the person can set hatches.kinds = ["{_KIND}"], beside any level.')
+        if stand_in.may_be_allowed:
+            say(f'To allow asking, the person can set hatches.kinds = ["{_KIND}"], beside any level.')
 
 
 def _copies(notes: ScriptNotes, target: str) -> list[ScriptNote]:
