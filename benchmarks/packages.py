@@ -26,19 +26,19 @@ RUNS = {"figlet": "figlet x", "ffmpeg": "ffmpeg -version"}
 
 
 def measure(person: Person, apt: AptRepository, name: str) -> None:
-    box, session = Box(person, name=name), Session(name)
-
     def grant(*, is_cached: bool) -> float:
         for layer in () if is_cached else packages_directory().glob("layer-*"):
             shutil.rmtree(layer)
+        box, session = Box(person, name=name), Session(name)
         box.ok(f"containment request package {name} >/dev/null 2>&1 &")
         (request,) = eventually(session.requests)
+        time.sleep(1)  # nobody answers sooner, and the supervisor loads its code meanwhile
         started = time.perf_counter()
-        granted = session.approve(request["id"], None, by="benchmark", confirmed=True)
+        session.approve(request["id"], None, by="benchmark", confirmed=True)
         box.ok(RUNS[name])
         seconds = time.perf_counter() - started
-        session.revoke(granted["id"], by="benchmark")
-        time.sleep(0.5)  # `containment request` is limited to two calls a second
+        box.finish()
+        person.containment("discard", name, "--now", "--yes", status=None)
         return seconds
 
     def unpack() -> float:
@@ -50,10 +50,9 @@ def measure(person: Person, apt: AptRepository, name: str) -> None:
     files = [apt.files[f"pool/{file}"] for file in apt.downloads]
     for source, is_cached in (("in the cache", True), ("from a mirror", False)):
         times = side_by_side(
-            functools.partial(grant, is_cached=is_cached), unpack, 15 if len(files) < 9 else 3
+            functools.partial(grant, is_cached=is_cached), unpack, 9 if len(files) < 9 else 3
         )
         show(f"{name} ({len(files)}), {source}", *times, "dpkg-deb -x", "1.5×" if is_cached else "none")
-    box.finish()
 
 
 def main() -> None:

@@ -6,6 +6,7 @@ system's files win, and nothing hidden reappears.
 
 import contextlib
 import errno
+import itertools
 import os
 from collections.abc import Collection, Iterator, Sequence
 
@@ -43,7 +44,8 @@ class Overlays:
 
     def remove(self, top: str) -> None:
         """Unmount down to what the sandbox had at its start. The lowest of ours is always an overlay."""
-        while any(entry.point == top and self.is_ours(entry) for entry in self.table()):
+        stack = [entry for entry in self.table() if entry.point == top]
+        for _ in itertools.dropwhile(lambda entry: not self.is_ours(entry), stack):
             checked(libc.umount2(os.fsencode(top), _DETACH), top)
 
     def add(self, top: str, layers: Sequence[str]) -> None:
@@ -55,7 +57,8 @@ class Overlays:
         if not parts or any(is_within(folder, mounted) for mounted in self._closed):
             return
         beneath = [point for point in points if point.startswith(f"{folder}/")]
-        covered = [it for it in beneath if not any(it.startswith(f"{other}/") for other in beneath)]
+        prefixes = tuple(f"{point}/" for point in beneath)
+        covered = [it for it in beneath if not it.startswith(prefixes)]
         try:
             self._cover(folder, [folder, *parts], covered)
         except OSError as error:
@@ -64,8 +67,9 @@ class Overlays:
                 raise
             stand_in, covered = self._stand_in_for(folder)
             self._cover(folder, [stand_in, *parts], covered)
-        for point in filter(os.path.isdir, covered):
-            self._add(point, _folders_in(parts, point.removeprefix(folder)), beneath)
+        for point in covered:
+            if (within := _folders_in(parts, point.removeprefix(folder))) and os.path.isdir(point):
+                self._add(point, within, beneath)
 
     def _cover(self, folder: str, layers: Sequence[str], covered: Sequence[str]) -> None:
         with self._held(layers) as lower, self._held(covered) as originals:

@@ -64,21 +64,26 @@ def change_layers(
         os.mkdir(place)
         move_mount(layer, place)
     overlays, views = Overlays(".", change.closed, _SPARE), {}
-    old = {
-        entry.device
-        for entry in overlays.table()
-        if overlays.is_ours(entry) and _is_in(entry.point, change.tops)
-    }
     overlays.check(change.tops)
+    old = [
+        entry for entry in overlays.table() if overlays.is_ours(entry) and _is_in(entry.point, change.tops)
+    ]
     for top in change.tops:
-        overlays.remove(top)
+        if old:
+            overlays.remove(top)
         overlays.add(top, list(layers))
         views[top] = clone_mount(top, recursive=True)
+    is_etc_plain = not any(os.path.isdir(f"{layer}/etc") for layer in layers)
     enter()
     for top, view in views.items():
         move_mount(view, top)
-    if change.kept < 0:
-        end_processes(_users_of_old_views(change, old, spared))
+    if change.kept >= 0:
+        return
+    end_processes(_users_of_old_views(change, {entry.device for entry in old}, spared))
+    # Each view of /etc has dozens of mounts, which would pile up. Unlike /usr, nothing runs from there.
+    has_project = any(os.path.isdir(it) for it in change.closed if is_within(it, "/etc"))
+    if "/etc" in change.tops and is_etc_plain and not has_project:
+        overlays.remove("/etc")
 
 
 def _is_in(path: str, folders: Sequence[str]) -> bool:

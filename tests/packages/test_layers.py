@@ -214,6 +214,8 @@ def test_no_file_is_missing_while_other_layers_change(start, tmp_path):
         box.show(stays, other)
         box.show(stays)
     assert is_alive(box, "looks")
+    box.show()
+    assert box.ok("grep -c ' /etc/alternatives ' /proc/self/mountinfo") == "1"
 
 
 def test_a_revoked_file_is_not_left_to_a_process_that_holds_a_folder_above_it(start, tmp_path):
