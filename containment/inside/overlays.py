@@ -111,10 +111,23 @@ class GvisorOverlays(Overlays):
     def is_ours(self, entry: MountEntry) -> bool:
         return entry.kind == "overlay"  # it does not keep the source's name
 
+    def remove(self, top: str) -> None:
+        for entry in reversed(self.table()):
+            if self.is_ours(entry) and is_within(entry.point, top):
+                checked(libc.umount2(os.fsencode(entry.point), _DETACH), entry.point)
+
     def _add(self, folder: str, parts: Sequence[str], points: Collection[str]) -> None:
-        if parts and folder not in self._closed:
-            covered = [it for it in points if any(is_within(it, mounted) for mounted in self._closed)]
-            self._cover(folder, [folder, *parts], sorted(filter(os.path.isdir, covered)))
+        """Go around the `closed` mounts where possible: one that is unmounted later loses its path."""
+        if not parts or folder in self._closed or os.path.islink(folder) or not os.path.isdir(folder):
+            return
+        beneath = [point for point in points if point.startswith(f"{folder}/")]
+        closed = [it for it in beneath if any(is_within(it, mounted) for mounted in self._closed)]
+        names = {name for part in parts for name in os.listdir(part)}
+        if closed and names <= set(os.listdir(folder)):
+            for name in sorted(names):
+                self._add(f"{folder}/{name}", _folders_in(parts, f"/{name}"), beneath)
+        else:
+            self._cover(folder, [folder, *parts], sorted(filter(os.path.isdir, closed)))
 
     def _bind(self, source: str, target: str) -> None:
         mount(f"{source}/.", target, "", BIND)  # older versions would mount the link itself

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Annotated, Literal
 
 from .init_messages import FROM_INIT, TO_INIT, InitRequest
+from .layer_change import LayerChange
 from .messages import Message, Schema
 
 Port = Annotated[int, range(1 << 16)]
@@ -61,15 +62,6 @@ class ReleaseFolder(InitRequest, method="release_folder"):
     """Kill whatever holds something in a folder of the guest, so that the host can take it away."""
 
     folder: str
-
-
-class LayerChange(Message):
-    """A change of the packages that a sandbox shows: see `show_layers`."""
-
-    layers: Sequence[str]  # all that are to be shown, as paths of the process that does it
-    tops: Sequence[str]  # those of /usr, /etc and /opt in which something changes
-    closed: Sequence[str]  # the mounts beneath them that are not the system's
-    kept: int  # how many of the first `layers` are shown already. Negative if a layer goes
 
 
 class ChangeLayers(InitRequest, method="change_layers"):

@@ -16,6 +16,7 @@ import sys
 from collections.abc import Collection, Sequence
 
 from . import procfs
+from .layer_change import LayerChange
 from .layer_users import end_processes, paths_in_use
 from .linux import (
     NEW_MOUNTS,
@@ -29,7 +30,6 @@ from .linux import (
     move_mount,
 )
 from .overlays import GvisorOverlays, Overlays, is_within
-from .relay_messages import LayerChange
 
 DONE = "done"
 _SPARE = "/tmp"  # covered in a copy of the mounts that only this process has
@@ -112,9 +112,8 @@ def _change_in_gvisor(change: LayerChange) -> None:
     used = set()
     if change.kept < 0:
         # A file of a view that was unmounted earlier has lost the start of its path.
-        paths = {
-            (pid, top + path) for pid, path, _ in paths_in_use([os.getpid()]) for top in ("", *change.tops)
-        }
+        starts = {"", *(entry.point for entry in overlays.table() if overlays.is_ours(entry))}
+        paths = {(pid, start + path) for pid, path, _ in paths_in_use([os.getpid()]) for start in starts}
         exists = functools.cache(os.path.lexists)
         used = {(pid, it) for pid, it in paths if _is_in(it, change.tops) and exists(it)}
     for top in change.tops:

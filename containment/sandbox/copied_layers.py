@@ -4,6 +4,7 @@ Each layer is copied into the folder that is mounted at /grants, as hard links w
 """
 
 import asyncio
+import contextlib
 import itertools
 import os
 import shutil
@@ -12,11 +13,12 @@ from pathlib import Path
 
 from containment.errors import ContainmentError
 from containment.files import remove_tree
-from containment.inside.relay_messages import LayerChange
+from containment.inside.layer_change import LayerChange
 from containment.policy.plan import GRANTS, Plan
 from containment.sandbox.layers import ApplyChange, EndSandbox, ShownLayers
 
 _FOLDER = ".packages"
+_FINISHING_SECONDS = 10
 
 
 class CopiedLayers(ShownLayers):
@@ -29,8 +31,12 @@ class CopiedLayers(ShownLayers):
         self._numbers = itertools.count(1)  # never used again, since the sandbox may have cached the name
         self._held: list[list[Path]] | None = None
 
-    def hold(self) -> None:
+    async def hold(self) -> None:
+        """Let a change that is under way finish, since the freeze would stop it halfway."""
         self._held = self._held or []
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(_FINISHING_SECONDS), self._lock:
+                pass
 
     async def release(self) -> None:
         """Carry out what was held. A layer that went and came back ends its users, as elsewhere."""

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
 
 from containment.errors import ContainmentError
-from containment.inside.relay_messages import LayerChange
+from containment.inside.layer_change import LayerChange
 from containment.policy.plan import Plan
 from containment.text import plain
 
@@ -31,8 +31,8 @@ class ShownLayers:
         self._lock = asyncio.Lock()
         self._is_closed = self.has_held_changes = False
 
-    def hold(self) -> None:
-        """Called at a freeze. Mounts that are made from outside need not wait for the thaw."""
+    async def hold(self) -> None:
+        """Called before a freeze. Mounts that are made from outside need not wait for the thaw."""
 
     async def release(self) -> None:
         """Called at the thaw."""

@@ -17,8 +17,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from containment.inside import linux
+from containment.inside.layer_change import LayerChange
 from containment.inside.linux import checked, libc, syscall
-from containment.inside.relay_messages import LayerChange
 from containment.inside.show_layers import change_layers
 
 _SOCKETS_PER_FORK = 8  # a fork costs 4 ms, which each listener and each dialled connection would pay

@@ -11,7 +11,7 @@ from containment.policy.policy import Policy
 from containment.sandbox.async_channel import readable
 from containment.sandbox.choice import backend_named
 from tests.backends.vm import kernel
-from tests.support.box import Said
+from tests.support.box import Box, Said
 
 # The main command, which stands for the agent. It runs each line itself, with no new process.
 _AGENT = 'while read -r line; do eval "$line" 2>&1 </dev/null; printf "\\n@@ %s\\n" $?; done'
@@ -78,15 +78,7 @@ class Layered:
         text, _, status = said.rpartition("\n@@ ")
         return Said(int(status), text.strip())
 
-    def ok(self, line):
-        said = self.sh(line)
-        assert said.status == 0, f"{line}: {said}"
-        return said.text
-
-    def fails(self, line):
-        said = self.sh(line)
-        assert said.status != 0, f"{line} worked: {said.text}"
-        return said.text
+    ok, fails = Box.ok, Box.fails
 
     def close(self):
         self.wait(self.sandbox.close())

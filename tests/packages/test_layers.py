@@ -1,5 +1,6 @@
 """Folders of files join a running sandbox and leave it, on every backend that can take a package."""
 
+import asyncio
 import errno
 import os
 import sys
@@ -16,16 +17,13 @@ from tests.conformance.conftest import CASES
 from tests.containers import images
 from tests.packages.layered import Layered, compiled, make_layer
 
-EVERYWHERE = pytest.mark.parametrize(
-    "start",
-    [
-        pytest.param(case, id=case.name, marks=pytest.mark.heavy if case.heavy else pytest.mark.both_users)
-        for case in CASES
-        if case.backend != "landlock"
-    ],
-    indirect=True,
-)
 WAIT = '#include <unistd.h>\n#include <stdio.h>\nint main() { puts("up"); fflush(stdout); return pause(); }'
+
+
+def on(*names):
+    marks = {True: pytest.mark.heavy, False: pytest.mark.both_users}
+    cases = [pytest.param(it, id=it.name, marks=marks[it.heavy]) for it in CASES if it.name in names]
+    return pytest.mark.parametrize("start", cases, indirect=True)
 
 
 @pytest.fixture
@@ -61,7 +59,7 @@ def is_alive(box, name):
     return box.sh(f"grep -q '^State:.[RSDT]' /proc/${name}/status").status == 0
 
 
-@EVERYWHERE
+@on("bwrap", "docker", "podman", "gvisor", "gvisor-2024", "vm")
 def test_layers_come_and_go_under_a_running_shell(start, tmp_path):
     project = make_layer(tmp_path / "project", {"own": "own"})
     library = compiled("int answer() { return 42; }", "-shared", "-Wl,-soname,libanswer.so.1")
@@ -116,7 +114,14 @@ def test_layers_come_and_go_under_a_running_shell(start, tmp_path):
     assert "libanswer" in box.fails("ask")
     box.fails("/usr/bin/hello-1 || cat /etc/hello/b || cat /opt/hello/c")
 
-    box.wait(box.sandbox.freeze())
+    async def freeze_during_a_change():
+        change = asyncio.create_task(box.sandbox.show_layers([second, first]))
+        for _ in range(3):
+            await asyncio.sleep(0)
+        await box.sandbox.freeze()
+        await change
+
+    box.wait(freeze_during_a_change())
     box.show()
     box.show(first)
     box.wait(box.sandbox.thaw())
@@ -129,13 +134,7 @@ def test_layers_come_and_go_under_a_running_shell(start, tmp_path):
     assert "CapEff:\t0000000000000000" in box.ok("cat /proc/self/status")
 
 
-@pytest.mark.heavy
-@pytest.mark.parametrize(
-    "start",
-    [case for case in CASES if case.name in ("docker", "podman", "gvisor")],
-    indirect=True,
-    ids=lambda case: case.name,
-)
+@on("docker", "podman", "gvisor")
 def test_a_layer_joins_an_image_and_none_of_the_hosts_files_come_with_it(start, as_person, tmp_path):
     image = images.give(as_person.engine, images.TINY)
     layer = make_layer(tmp_path / "layer", {"usr/bin/hello": says("hello"), "etc/hello": "set"})
@@ -151,11 +150,11 @@ def test_a_layer_joins_an_image_and_none_of_the_hosts_files_come_with_it(start, 
     assert box.ok("echo /usr/bin/* /etc/*") == before
 
 
-@pytest.mark.both_users
+@on("bwrap", "docker", "podman", "gvisor")
 def test_a_hidden_folder_stays_hidden_and_a_project_under_usr_stays_in_place(start, tmp_path):
     project = make_layer(tmp_path / "project", {"own": ""})
     files = {"usr/share/new/file": "new", "usr/bin/hello": says("hello"), "usr/src/app/planted": ""}
-    layer = make_layer(tmp_path / "layer, with: odd\\characters", files)
+    layer = make_layer(tmp_path / "layer", files)
     hidden = [Path("/usr/share/doc"), Path("/usr/src/app")]
     box = start(without=hidden, mounts=[Mount(project, hidden[1], Access.WRITE)])
     assert any(hidden[0].iterdir())
@@ -191,6 +190,7 @@ def test_what_the_host_has_mounted_under_usr_stays(person, tmp_path):
 
 @pytest.mark.both_users
 def test_the_most_layers_and_one_more(start, tmp_path):
+    tmp_path /= "a folder, with: odd\\characters"
     names = [f"tool-{number}" for number in range(MAX_LAYERS + 1)]
     layers = [make_layer(tmp_path / it, {f"usr/bin/{it}": says(it), "etc/shared": it}) for it in names]
     box = start()

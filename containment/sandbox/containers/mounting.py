@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from containment.inside.relay_messages import LayerChange
+from containment.inside.layer_change import LayerChange
 from containment.inside.show_layers import DONE
 from containment.policy.plan import RUNTIME, Mount
 from containment.sandbox.containers.config import ConfigRenderer

@@ -9,7 +9,8 @@ import socket
 
 from containment.errors import ContainmentError
 from containment.inside import procfs
-from containment.inside.relay_messages import LayerChange, RelayAction
+from containment.inside.layer_change import LayerChange
+from containment.inside.relay_messages import RelayAction
 from containment.policy.plan import GRANTS, Limits, Plan
 from containment.sandbox import processes
 from containment.sandbox.base import Arrival, Strength, TerminalSize, Unavailable, Undo, Usage
@@ -100,6 +101,8 @@ class ContainerSandbox(RelayedSandbox):
 
     async def freeze(self) -> None:
         """Freeze from outside where that is possible, since the agent can hinder the relay."""
+        if self._layers:
+            await self._layers.hold()
         if self._enforces_memory and self._enforcer:  # an engine without cgroups cannot pause
             await asyncio.to_thread(self._enforcer.freeze)
         else:
@@ -109,8 +112,6 @@ class ContainerSandbox(RelayedSandbox):
                 await super().freeze()
                 return
         self._is_frozen = True
-        if self._layers:
-            self._layers.hold()
 
     async def thaw(self) -> None:
         async with self._releasing_layers():

@@ -9,14 +9,9 @@ import socket
 from collections.abc import Sequence
 
 from containment.inside.init_messages import InitRequest
+from containment.inside.layer_change import LayerChange
 from containment.inside.mux import OUTWARD
-from containment.inside.relay_messages import (
-    ChangeLayers,
-    LayerChange,
-    RelayAction,
-    ReleaseFolder,
-    SetUpGuest,
-)
+from containment.inside.relay_messages import ChangeLayers, RelayAction, ReleaseFolder, SetUpGuest
 from containment.policy.backends import BACKENDS
 from containment.policy.plan import GRANTS, Plan
 from containment.policy.policy import Policy
@@ -123,8 +118,8 @@ class GuestSandbox(RelayedSandbox):
         self._has_overlays = True
 
     async def freeze(self) -> None:
+        await self._layers.hold()
         self._is_frozen = True
-        self._layers.hold()
         await self._jail.freeze()
 
     async def thaw(self) -> None:
