@@ -153,11 +153,12 @@ def _request(
         notices=[notice for notice in notices if notice not in of_files],
         standing_notices=[notice for notice in notices if notice in of_files],
         at_terminal=sys.stderr.isatty(),
+        flag_grants=flags.get("grant") or (),
     )
 
 
 def _inherited_flags(flags: Mapping[str, Any]) -> dict[str, Any]:
-    """Return the flags to save for a resume. `--grant` is left out, since no grant outlives a stop."""
+    """Return the flags to save for a resume. `--grant` is left out, since it is for one run."""
     return {name: value for name, value in storable(flags).items() if name != "grant"}
 
 

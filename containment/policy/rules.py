@@ -24,6 +24,7 @@ class Reason(StrEnum):
     UNLISTED = "unlisted"
     DENIED = "denied"  # by the person
     NO_ANSWER = "no-answer"
+    FAILED = "failed"  # a request that was approved, and could not be carried out
     TOO_MANY_REQUESTS = "too-many-requests"
     OFFLINE = "offline"
     PRIVATE_ADDRESS = "private-address"

@@ -37,6 +37,7 @@ class StartRequest:
     at_terminal: bool = False  # whether the notices go to a terminal
     starts_in_view: bool = False  # whether a TUI is about to show it
     check: "CheckJob | None" = None  # with `StartMode.CHECK`
+    flag_grants: Sequence[str] = ()  # those of the policy's grants that `--grant` asks for
 
     @property
     def is_new(self) -> bool:

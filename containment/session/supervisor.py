@@ -99,11 +99,7 @@ class Supervisor:
                     running.push_async_callback(turns.close)
                     authority.write_trust(folder.trust)
                     self._journal_start(plan, sandbox)
-                    await running.enter_async_context(
-                        hatches.serving(sandbox, request.checkout, self._show_progress)
-                    )
-                    if request.check:
-                        hatches.registry.kinds = ()  # nobody could answer
+                    await running.enter_async_context(hatches.serving(sandbox, request, self._show_progress))
                     locked.is_running, locked.record.settled, locked.record.state = True, False, State.KEPT
                     locked.save()
                     server.open()

@@ -29,6 +29,7 @@ class Download:
         await self.finish
 
     async def open(self, grant):
+        assert not self.registry.unanswered
         self.steps.append(f"opened {grant.target}")
         return ""
 
@@ -74,13 +75,13 @@ def test_a_no_a_freeze_or_a_stop_ends_it_and_nothing_opens(end, is_just_finished
     while_downloading(then)
 
 
-def test_a_failure_leaves_the_request_waiting_for_another_try():
+def test_a_failure_is_the_answer_to_the_request():
     async def then(download):
         download.finish.set_exception(ContainmentError("The mirror is down."))
         with pytest.raises(ContainmentError, match="mirror is down"):
             await download.approval
-        download.finish = asyncio.sleep(0)
-        assert (await download.approve()).is_open and download.steps == ["undone", "opened big"]
+        assert download.request.answer.note == "The mirror is down." and not download.registry.requests
+        assert download.steps == ["undone"]
 
     while_downloading(then)
 
@@ -109,13 +110,13 @@ def test_a_version_is_not_taken_for_a_time(target):
     assert parse_grant(f"install-script={target}@5m") == LaunchGrant(Kind.INSTALL_SCRIPT, target, 300)
 
 
-def test_it_needs_the_person_again_only_if_it_fails():
+def test_it_needs_the_person_again_after_a_freeze():
     async def then(download):
         waiting = []
         download.registry.on_requests_change = lambda requests: waiting.append(list(requests))
         assert download.registry.unanswered == []
-        download.finish.set_exception(ContainmentError("No such file."))
-        with pytest.raises(ContainmentError, match="No such file"):
+        await download.registry.revoke_all("frozen", by="test")
+        with pytest.raises(ContainmentError, match="was not granted"):
             await download.approval
         assert waiting == [[download.request]]
 

@@ -63,7 +63,6 @@ class Grant:
         self.vouched = proposal.is_private
         self.deadline = deadline
         self.request: str | None = None
-        self.by = ""  # who or what made it
         self.once = False
         self.usage = ""  # tells the agent how to use it
         self.stack = AsyncExitStack()

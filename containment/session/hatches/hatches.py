@@ -33,8 +33,8 @@ from containment.session.hatches.standing import StandingGrants
 from containment.session.journal import JournalReader
 from containment.session.locked_session import LockedSession
 from containment.session.past_access import writable_paths
+from containment.session.start_request import StartRequest
 from containment.text import plain
-from containment.workspace.checkout import Checkout
 
 if TYPE_CHECKING:
     from containment.session.hatches.on_demand import OnDemandHatches
@@ -90,9 +90,10 @@ class Hatches:
 
     @contextlib.asynccontextmanager
     async def serving(
-        self, sandbox: Sandbox, checkout: Checkout, progress: Callable[[str], Awaitable[object]]
+        self, sandbox: Sandbox, request: StartRequest, progress: Callable[[str], Awaitable[object]]
     ) -> AsyncIterator[None]:
         """Listen on the sandbox's ports for the length of the block. At its end, every grant ends."""
+        checkout = request.checkout
         self._sandbox = self.doors.sandbox = sandbox
         self._router = PortRouter(sandbox, self._accept_direct)
         self._paths = PathHatch(sandbox, self._slots, checkout, self._emit, self._policy.ceiling)
@@ -127,7 +128,9 @@ class Hatches:
             )
             stack.push_async_callback(self.registry.close)
             self._standing = StandingGrants(self._context, functools.partial(self._propose, is_standing=True))
-            await self._standing.open_at_start(progress)
+            await self._standing.open_at_start(request.flag_grants, progress)
+            if request.check:
+                self.registry.kinds = ()  # nobody could answer
             yield
 
     async def propose(self, kind: Kind, target: str, *, by_agent: bool = False) -> Proposal:

@@ -18,7 +18,6 @@ class KeptGrant(NamedTuple):
     kind: Kind
     target: str
     until: float | None  # by the wall clock, since a restart resets the clock of deadlines
-    is_stored: bool = True  # one from the settings is not: those are read again at each start
 
     @property
     def remaining(self) -> float | None:
@@ -32,6 +31,7 @@ class KeptGrants:
         self._folder = folder
         self._open: dict[str, KeptGrant] = {}
         self.paused: list[KeptGrant] = []
+        self.from_settings: set[tuple[Kind, str]] = set()  # not stored, so that they go with their setting
 
     def follow(self, grant: Grant, end_reason: str | None) -> None:
         """Take note that a grant was opened or extended, or that it has ended."""
@@ -39,7 +39,7 @@ class KeptGrants:
             return
         if end_reason is None:
             until = None if grant.remaining is None else time.time() + grant.remaining
-            self._open[grant.id] = KeptGrant(grant.kind, grant.target, until, grant.by != "launch")
+            self._open[grant.id] = KeptGrant(grant.kind, grant.target, until)
         elif (ended := self._open.pop(grant.id, None)) and end_reason in _PAUSES:
             self.paused.append(ended)
             return
@@ -50,7 +50,7 @@ class KeptGrants:
         self._save()
 
     def _save(self) -> None:
-        kept = (each for each in (*self.paused, *self._open.values()) if each.is_stored)
+        kept = (each for each in (*self.paused, *self._open.values()) if each[:2] not in self.from_settings)
         grants = [{"kind": each.kind, "target": each.target, "until": each.until} for each in kept]
         content = json.dumps({"format": FORMAT, "grants": grants}).encode()
         try:

@@ -260,41 +260,55 @@ class GrantRegistry:
             )
         grant = Grant(f"g{next(self._grant_numbers)}", proposal, None, self.clock, self._changed.set)
         try:
-            if proposal.prepare:
-                await self._prepare(grant, proposal.prepare)
-            async with self._decision_lock:
+            async with contextlib.AsyncExitStack() as opening:
+                if proposal.prepare:
+                    await opening.enter_async_context(self._prepared(grant, proposal.prepare))
+                await opening.enter_async_context(self._decision_lock)
                 self._check_not_closed()
                 yield grant
         except BaseException:
             if grant.id not in self.grants:
                 await grant.stack.aclose()
-                if proposal.prepare:  # its request, if it has one, needs the person again
-                    self.on_requests_change(self.unanswered)
             raise
 
     def _check_not_closed(self) -> None:
         if self._is_closed:
             raise ContainmentError("The session is stopping.", "Resume it, and grant that again.")
 
-    async def _prepare(self, grant: Grant, prepare: Callable[[Grant], Awaitable[None]]) -> None:
-        """Take the slow step without the lock, so that it delays no other decision and no freeze."""
+    @contextlib.asynccontextmanager
+    async def _prepared(
+        self, grant: Grant, prepare: Callable[[Grant], Awaitable[None]]
+    ) -> AsyncIterator[None]:
+        """Take the slow step without the lock, so that it delays no other decision and no freeze.
+
+        It counts as under way until the block ends. A failure answers the request, which may be out of date.
+        """
         key, name = (grant.kind, grant.target), f"{grant.kind} {grant.target}"
         if key in self._preparing:
             raise ContainmentError(f"{name} is being prepared already.", "Wait for it, or deny the request.")
         preparing = self._preparing[key] = asyncio.ensure_future(prepare(grant))
-        self._emit(Event.PREPARE, kind=grant.kind, target=grant.target, phase="start")
-        self.on_requests_change(self.unanswered)
+        self._note_preparation(grant, "start")
         try:
             await asyncio.gather(preparing, return_exceptions=True)
+            if self._preparing.get(key) is not preparing:
+                raise ContainmentError(
+                    f"{name} was not granted: a denial, a freeze or a stop came first.", "Grant it again."
+                )
+            try:
+                preparing.result()
+                yield
+            except ContainmentError as error:
+                if request := self.waiting_for(*key):
+                    self.answer(request, Refusal(Reason.FAILED, request.id, error.cause), by="session")
+                raise
         finally:
-            if is_wanted := self._preparing.get(key) is preparing:
+            if self._preparing.get(key) is preparing:
                 del self._preparing[key]
-            self._emit(Event.PREPARE, kind=grant.kind, target=grant.target, phase="end")
-        if not is_wanted:
-            raise ContainmentError(
-                f"{name} was not granted: a denial, a freeze or a stop came first.", "Grant it again."
-            )
-        preparing.result()
+            self._note_preparation(grant, "end")
+
+    def _note_preparation(self, grant: Grant, phase: str) -> None:
+        self._emit(Event.PREPARE, kind=grant.kind, target=grant.target, phase=phase)
+        self.on_requests_change(self.unanswered)
 
     async def _open(self, grant: Grant, proposal: Proposal, seconds: float | None, once: bool) -> None:
         if once:
@@ -330,7 +344,6 @@ class GrantRegistry:
             by=by,
             usage=grant.usage,
         )
-        grant.by = by
         self.on_grant_change(grant, None)
 
     async def _end(self, reasons: dict[Grant, str], by: str) -> None:

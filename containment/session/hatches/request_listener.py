@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable
 
 from containment.errors import ContainmentError
 from containment.gateway.doors import Refusal
+from containment.host.agents.redaction import redact
 from containment.inside.channel import Channel
 from containment.inside.request import (
     TO_LISTENER,
@@ -126,4 +127,6 @@ def _refused(refusal: Refusal) -> ContainmentError:
         )
     if refusal.reason is Reason.DENIED:
         return ContainmentError("The person said no.", refusal.note and f"Their note: {refusal.note}")
+    if refusal.reason is Reason.FAILED:
+        return ContainmentError("The person said yes, but it failed.", redact(refusal.note))
     return ContainmentError("Nobody answered.")

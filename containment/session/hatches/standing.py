@@ -1,6 +1,6 @@
 """Opens the grants that need no request: those of the settings, and those that the session has kept."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 
 from containment.errors import ContainmentError
 from containment.events import Event
@@ -17,7 +17,7 @@ class StandingGrants:
         self._kept = KeptGrants(context.locked.folder)
         self._registry.on_grant_change = self._kept.follow
 
-    async def open_at_start(self, progress: Callable[[str], Awaitable[object]]) -> None:
+    async def open_at_start(self, flags: Sequence[str], progress: Callable[[str], Awaitable[object]]) -> None:
         context = self._context
         try:
             self._kept.paused = load_kept(context.locked.folder)
@@ -27,13 +27,15 @@ class StandingGrants:
             kind, target, _ = parse_grant(text)
             if text not in context.provisions.grants:
                 self._registry.check_kind(kind)
+            if text not in flags:
+                self._kept.from_settings.add((kind, target))
             if kind in PROJECT_KINDS:
                 await progress(f"Preparing {kind} {target}")
             try:
                 await self._open(text)
             except ContainmentError as error:
                 # An engine that is down must not lock the person out of a project. A flag is insisted on.
-                if kind not in PROJECT_KINDS or text in context.locked.record.options.get("grant", ()):
+                if kind not in PROJECT_KINDS or text in flags:
                     raise
                 self._warn(f"Started without {kind} {target}. {error}")
         await self._open_kept(self._warn)
@@ -68,8 +70,7 @@ class StandingGrants:
             try:
                 if self._is_wanted(kept):
                     proposal = await self._propose(kept.kind, kept.target)
-                    by = "kept" if kept.is_stored else "launch"
-                    await self._registry.grant(proposal, kept.remaining, by=by, confirmed=True)
+                    await self._registry.grant(proposal, kept.remaining, by="kept", confirmed=True)
             except ContainmentError as error:
                 tell(f"The session no longer has {name}. {error}")
             self._kept.forget(kept)
