@@ -31,5 +31,8 @@ class HatchContext(NamedTuple):
 
 
 class Hatch(Protocol):
-    async def propose(self, target: str) -> Proposal:
-        """Work out what a grant of this canonical target would open. It opens nothing."""
+    async def propose(self, target: str, *, is_standing: bool) -> Proposal:
+        """Work out what a grant of this canonical target would open. It opens nothing.
+
+        Nobody is shown a standing grant: it comes from the settings, or the session has kept it.
+        """

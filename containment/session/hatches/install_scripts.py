@@ -67,7 +67,9 @@ class InstallScriptHatch:
         self._context = context
         self._reading = asyncio.Lock()  # one at a time, since each hashes a whole package
 
-    async def propose(self, target: str) -> Proposal:
+    async def propose(self, target: str, *, is_standing: bool) -> Proposal:
+        if is_standing:  # it covers the content that was allowed before, if any was
+            return Proposal(Kind.INSTALL_SCRIPT, target, functools.partial(self._open, None))
         if self._context.policy.install_scripts:
             raise ContainmentError("Install scripts are on in this session.", "Install the package as usual.")
         registry = self._context.registry
@@ -84,10 +86,6 @@ class InstallScriptHatch:
             detail += "; its content differs from what you allowed before"
         opener = functools.partial(self._open, found.digest)
         return Proposal(Kind.INSTALL_SCRIPT, target, opener, detail, contents=_contents(found))
-
-    def propose_standing(self, target: str) -> Proposal:
-        """A grant that nobody is shown. It covers the content that was allowed before, if any was."""
-        return Proposal(Kind.INSTALL_SCRIPT, target, functools.partial(self._open, None))
 
     def _contents_of(self, target: str) -> AllowedContents:
         return AllowedContents(self._context.checkout.root, target)

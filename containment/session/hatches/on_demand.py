@@ -22,11 +22,6 @@ class OnDemandHatches:
         self._made: dict[Kind, Hatch] = {}
 
     async def propose(self, kind: Kind, target: str, *, is_standing: bool) -> Proposal:
-        """`is_standing` means that the settings grant it, so that nobody is shown the proposal."""
         if kind not in self._made:
             self._made[kind] = _HATCHES[kind](self._context)
-        if isinstance(hatch := self._made[kind], ServiceHatch | PackageHatch):
-            return await hatch.propose(target, is_standing=is_standing)
-        if is_standing and isinstance(hatch, InstallScriptHatch):
-            return hatch.propose_standing(target)
-        return await hatch.propose(target)
+        return await self._made[kind].propose(target, is_standing=is_standing)

@@ -45,7 +45,7 @@ class PackageHatch:
         self._answers: dict[str, tuple[float, Bundle]] = {}
         context.stack.push_async_callback(self._close)
 
-    async def propose(self, target: str, *, is_standing: bool = False) -> Proposal:
+    async def propose(self, target: str, *, is_standing: bool) -> Proposal:
         if not self._context.policy.capabilities.packages:
             raise ContainmentError(
                 "This backend cannot add a package.",

@@ -50,7 +50,7 @@ class ServiceHatch:
         context.stack.callback(self._reader.shutdown, wait=False, cancel_futures=True)
         context.stack.push_async_callback(self._runner.close)
 
-    async def propose(self, target: str, *, is_standing: bool = False) -> Proposal:
+    async def propose(self, target: str, *, is_standing: bool) -> Proposal:
         """A standing grant is shown to nobody, so it takes the person's own file, and pulls nothing."""
         engine = await self._engine()
         reading = await self._read(target, is_standing)
