@@ -33,7 +33,8 @@ set -e
 query() {{ PGPASSWORD=test {POSTGRES_BIN}/psql -U postgres -Atq "$@"; }}
 gcc total.c -lcjson -o /tmp/total
 query -h db -c 'create table if not exists runs (n int); insert into runs values (1)'
-echo "tests passed, run $(/tmp/total "$(query -h localhost -p 5433 -c 'select json_build_array(sum(n)) from runs')")"
+runs=$(query -h localhost -p 5433 -c 'select json_build_array(sum(n)) from runs')
+echo "tests passed, run $(/tmp/total "$runs")"
 """,
 }
 
