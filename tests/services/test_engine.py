@@ -2,6 +2,7 @@
 
 # ruff: noqa: F811
 
+import json
 import socket
 import struct
 
@@ -209,3 +210,22 @@ def test_where_sockets_cannot_be_passed_the_bytes_take_the_engines_stream(open_s
         services.close()
     finally:
         open_services.engine.api.remove_image(BUILT_IMAGE)
+
+
+@heavy
+@on_docker
+def test_its_data_outlives_a_stop_and_goes_with_the_session(open_services, as_person):
+    service = {"image": BASE, "command": list(evaluator("app").command), "ports": ["7000:7000"]}
+    as_person.commit({"compose.yaml": json.dumps({"services": {"app": service}})})
+    code = json.dumps("open('/data/runs', 'a').write('x'); Path('/data/runs').read_text()")
+    client = (
+        f"import socket; s = socket.create_connection(('app', 7000)); s.send({code!r}.encode() + b'\\n'); "
+    )
+    command = "/usr/bin/python3", "-c", client + "print(s.recv(99).decode())"
+    as_person.write({"config.toml": '[hatches]\ngrants = ["service=app"]\n'}, as_person.config)
+    first = as_person.containment("run", "--name", "box", "--", *command)
+    assert first.stdout == '"x"\n' and left_in(open_services.engine) == []
+    as_person.containment("prune")
+    assert as_person.containment("exec", "box", "--", *command).stdout == '"xx"\n'
+    as_person.containment("discard", "box", "--now")
+    assert not list(as_person.home.rglob("*.tar")) and left_in(open_services.engine) == []

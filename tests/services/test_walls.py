@@ -119,7 +119,11 @@ def driver_of(supervisor):
 
 
 @heavy
-@pytest.mark.parametrize("moment", ["holder", "service", "granted"])
+@pytest.mark.parametrize(
+    ("open_services", "moment"),
+    [("docker", "holder"), ("docker", "granted"), ("podman", "service")],
+    indirect=["open_services"],
+)
 def test_nothing_is_left_after_a_kill(open_services, as_person, moment):
     """The driver is killed at this moment of a start, and then, in a second start, the supervisor."""
     engine, spec = open_services.engine, evaluator("app")

@@ -9,7 +9,7 @@ import os
 import socket
 from concurrent.futures import ThreadPoolExecutor
 
-from containment.errors import ContainmentError, trace
+from containment.errors import ContainmentError
 from containment.inside.channel import Channel
 from containment.inside.messages import Message
 from containment.sandbox.async_channel import readable
@@ -19,7 +19,7 @@ from containment.sandbox.containers.engine import Engine
 from containment.sandbox.containers.images import find_engine
 from containment.sandbox.services import images, messages
 from containment.sandbox.services.group import ContainerGroup
-from containment.sandbox.services.service import RunningService, ServiceSite
+from containment.sandbox.services.service import RunningService, ServiceSite, explained
 
 _THREADS = 128  # each running service keeps one waiting for its end
 
@@ -63,10 +63,9 @@ class ServiceDriver:
                     with await self._dial(request) as stream:
                         self._tell(messages.DriverReply(request.id, has_socket=True), stream.fileno())
                     return
-        except (ContainmentError, OSError) as error:
-            reply.error = ContainmentError.of(error).cause, ContainmentError.of(error).fix
         except Exception as error:
-            reply.error = f"The services met a bug:\n{trace(error)}", "Please report this."
+            failure = explained(error)
+            reply.error = failure.cause, failure.fix
         self._tell(reply)
 
     async def _connected(self) -> Engine:

@@ -67,6 +67,7 @@ class ContainerGroup:
         argv = [*root.inside_command(command[0]), *command[1:]]
         config = ConfigRenderer(self.engine, None).config(root, argv, _HELPER_LIMITS)
         config["HostConfig"] |= {"CapAdd": list(capabilities), "UsernsMode": self.user_namespace}
+        config["HostConfig"]["Init"] = False  # whatever the engine's default, a holder must be process 1
         config["HostConfig"]["Mounts"].append({"Type": "volume", "Source": volume[0], "Target": volume[1]})
         return config | {"User": "0:0"}
 

@@ -197,7 +197,7 @@ class ServiceRunner:
                         self._on_end(message.name, message.text)
                     case messages.DriverNotice():
                         self._on_notice(message.text)
-        if channel is self._channel:
+        if was_in_use := channel is self._channel:
             self._channel = None
             cause = "The process that runs the services has ended."
             for number in list(self._waiting):
@@ -205,7 +205,8 @@ class ServiceRunner:
             lost, self._running = self._running, set()
             for name in sorted(lost):
                 self._on_end(name, f"{cause} What {name} wrote since it started is lost.")
-        await asyncio.to_thread(process.wait)
+        if await asyncio.to_thread(process.wait) and not was_in_use:
+            self._on_notice("The process that runs the services was killed. Their data may not be saved.")
 
     def _deliver(self, reply: messages.DriverReply, descriptors: tuple[int, ...]) -> None:
         if (answer := self._waiting.get(reply.id)) and not answer.done():

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NoReturn
 
-from containment.errors import ContainmentError
+from containment.errors import ContainmentError, trace
 from containment.inside.messages import Message
 from containment.inside.service_messages import MeasureService
 from containment.policy.compose.spec import Condition, ServiceSpec, ServiceVolume
@@ -27,6 +27,12 @@ _COMPLETION_SECONDS = 600
 _STOP_SECONDS = 10
 _PORT_INTERVAL, _HEALTH_INTERVAL, _PROCESS_INTERVAL, _DISK_INTERVAL = 0.05, 0.25, 0.5, 2
 _MAX_PROBED_PORTS = 16
+
+
+def explained(error: Exception) -> ContainmentError:
+    if isinstance(error, ContainmentError | OSError):
+        return ContainmentError.of(error)
+    return ContainmentError(f"The services met a bug:\n{trace(error)}", "Please report this.")
 
 
 class ServiceSite:
@@ -91,8 +97,8 @@ class RunningService:
                     await self._run(await self._create(stack))
                 if self.stopping.is_set():
                     raise ContainmentError(f"{self.spec.name} was stopped.")
-            except (ContainmentError, OSError) as error:
-                self._failure = ContainmentError.of(error)
+            except Exception as error:
+                self._failure = explained(error)
             finally:
                 self._is_over.set()
             if self._failure and self._is_ready.is_set() and not self.stopping.is_set():
