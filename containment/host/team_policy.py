@@ -3,6 +3,7 @@
 import contextlib
 import os
 import pwd
+import re
 import stat
 from collections.abc import Iterator
 from pathlib import Path
@@ -17,27 +18,28 @@ _UNMAPPED = 65534  # the owner that root's files have within a user namespace
 _MAX_LINKS = 40
 
 
-def load_ceiling(file: Path | None = None) -> Ceiling:
+def load_ceiling(file: Path = POLICY_FILE) -> Ceiling:
     """Read the team's ceiling. Anything at its place that is not a sound policy is an error."""
-    file, contact = file or POLICY_FILE, None
     try:
         if _is_absent(file):
             return NO_CEILING
         _check_only_root_writes(file)
-        document = parse_settings(read_content(file), str(file))
-        contact = {key: value for key, value in document.items() if key.strip().lower() == "contact"}
-        return read_ceiling(document, str(file), _homes())
+        return read_ceiling(parse_settings(read_content(file), str(file)), str(file), _homes())
     except OSError as error:
         cause, fix = f"{file} cannot be read: {error.strerror}.", "Every user must be able to read it."
     except ContainmentError as error:
         cause, fix = error.cause, error.fix
-    broken = Ceiling(str(file))
-    if contact:
-        with contextlib.suppress(ContainmentError):
-            broken = read_ceiling(contact, str(file))
     raise ContainmentError(
-        f"No session can start, since the team's policy is unusable. {cause}", f"{fix}\n{broken.whom_to_ask}"
+        f"No session can start, since the team's policy is unusable. {cause}", f"{fix}\n{_whom_to_ask(file)}"
     )
+
+
+def _whom_to_ask(file: Path) -> str:
+    """The contact of an unusable policy, if that one line is sound."""
+    with contextlib.suppress(OSError, ContainmentError):
+        if line := re.search(rb"(?im)^[ \t]*contact[ \t]*=[^\r\n]*", read_content(file)):
+            return read_ceiling(parse_settings(line[0], str(file)), str(file)).whom_to_ask
+    return NO_CEILING.whom_to_ask
 
 
 def _is_absent(file: Path) -> bool:

@@ -1,5 +1,6 @@
 """Cuts the settings down to the team's ceiling, and words what the person asked for and does not get."""
 
+import re
 from collections.abc import Iterator, Mapping
 from ipaddress import ip_address
 from typing import Any
@@ -13,6 +14,14 @@ from containment.policy.hosts import Target
 from containment.policy.rules import Pin, Rule
 from containment.policy.settings import SETTINGS
 from containment.units import format_duration
+
+# The package managers' variables by which `env` would override one of the team's settings.
+_OVERRIDES = {
+    "install_scripts": r"p?npm_config_(ignore.scripts|dangerously.allow.all.\w+)|YARN_(ENABLE|IGNORE)_SCRIPTS"
+    r"|PIP_(ONLY_BINARY|NO_BINARY|PYTHON)|UV_NO_(BUILD|BINARY)",
+    "min_package_age": r"\w+_min(imum)?.(release|publish).age\w*|npm_config_before|YARN_NPM_MINIMAL_AGE_GATE"
+    r"|PIP_UPLOADED_PRIOR_TO|UV_EXCLUDE_NEWER\w*|BUNDLE_COOLDOWN",
+}
 
 
 def capped(values: Mapping[str, Any], ceiling: Ceiling) -> dict[str, Any]:
@@ -33,6 +42,11 @@ def capped(values: Mapping[str, Any], ceiling: Ceiling) -> dict[str, Any]:
     )
     kept["network.allow"] = tuple(it for it in kept["network.allow"] if ceiling.permits_some(it.pattern))
     kept["network.resolve"] = tuple(it for it in kept["network.resolve"] if permits_pin(ceiling, it))
+    for key, names in _OVERRIDES.items():
+        if ceiling.limits.get(key, default := SETTINGS[key].default) != default:
+            kept["env"] = {
+                name: it for name, it in kept["env"].items() if not re.fullmatch(names, name, re.I)
+            }
     return kept
 
 
@@ -47,7 +61,7 @@ def capped_budget(budget: Budget | None, ceiling: Ceiling) -> Budget | None:
 
 
 def permits_pin(ceiling: Ceiling, pin: Pin) -> bool:
-    """Whether a name may be led to this address. One on the loopback is no way off the machine."""
+    """Whether a name may be led to this address. The loopback need not be listed, only not denied."""
     if ip_address(pin.address).is_loopback:
         return ceiling._replace(hosts=None).permits(Target("localhost", pin.port))
     return ceiling.permits(Target(pin.address, pin.port))
@@ -69,7 +83,7 @@ def cuts(
 ) -> Iterator[str]:
     """A notice for each thing that is cut. `origins` has only the settings that somebody asked for."""
     for key, origin in origins.items():
-        if SETTINGS[key].is_list:
+        if SETTINGS[key].is_list or key == "env":
             if lost := [_named(item) for item in asked[key] if item not in kept[key]]:
                 yield ceiling.says(f"leaves out of {key}: {'; '.join(lost)}")
         elif asked[key] != kept[key]:

@@ -1,6 +1,7 @@
 """Reads the keys of the team's policy file into a `Ceiling`. A key that could not tighten is an error."""
 
 import os
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -12,15 +13,26 @@ from containment.policy.ceiling import LOOPBACK_NAMES, ONLY_EMPTY, Ceiling
 from containment.policy.hatches import Kind
 from containment.policy.hosts import HostPattern
 from containment.policy.levels import LEVELS, OFFLINE
-from containment.policy.settings import SETTINGS, read_settings
+from containment.policy.settings import SETTINGS, flattened, read_settings
 from containment.policy.values import ValueSource, list_of
 from containment.text import plain
 
 _MAX_CONTACT_LENGTH = 200  # it has to fit the status line of an HTTP refusal
 _INSTEAD = {
-    "backend": 'To limit the choice, write backends = ["bwrap", "vm"].',
     "network.allow": "To limit what anything may allow, write network.ceiling. People allow hosts within it.",
     "mounts": "To keep paths out, write paths.deny. To forbid every mount, write mounts = [].",
+}
+# The keys that an administrator may mean by a name of their own. The first match counts.
+_MEANT = {
+    "level": "level",
+    "backend": "backends",
+    "journal|audit|(^|[._])logs?($|[._])": "journals",
+    "contact|mail|owner|admin": "contact",
+    "budget|usd|token|spend|cost": "limits.budget",
+    "(hatch|grant).*(max|time|duration)|(max|longest).*(hatch|grant)": "hatches.longest",
+    "(^|[._])(path|file|folder|dir|mount)": "paths.deny",
+    "(?=.*(host|domain|network))(?=.*(den[yi]|block))": "network.deny",
+    "hosts|domains|(allow|white)_?list|network.allowed": "network.ceiling",
 }
 
 
@@ -68,17 +80,26 @@ _OWN_KEYS: dict[str, values.Reader[Any]] = {
 }
 
 
+_CAN_TIGHTEN = [
+    key for key, it in SETTINGS.items() if it.can_tighten or key in (*ONLY_EMPTY, "network.provider_tools")
+]
+
+
 def read_ceiling(document: Mapping[str, Any], file: str, homes: Sequence[Path] = ()) -> Ceiling:
     """The ceiling that a TOML document sets. `~` in a denied path stands for each of `homes`."""
-    written = read_settings(document, ValueSource(file), more=_OWN_KEYS)
+    for key, value in flattened(document, [*SETTINGS, *_OWN_KEYS]):
+        _check_key(key, value, file)
+    # As in config.toml, `backend` names one, and here that is the only one.
+    written = read_settings(document, ValueSource(file), more=_OWN_KEYS | {"backend": _backends})
+    if only := written.pop("backend", None):
+        if "backends" in written:
+            raise ContainmentError(f"{file}: It has both backend and backends.", "Remove backend.")
+        written["backends"] = only
     settings = {key: value for key, value in written.items() if key in SETTINGS}
-    for key, value in settings.items():
-        with values.errors_prefixed(f"{file}: {key}"):
-            _check_tightens(key, value)
     denied = tuple(rule.pattern for rule in settings.pop("network.deny", ()))
     hosts, paths = written.get("network.ceiling"), written.get("paths.deny", ())
+    limits = _limits(settings, has_ceiling=hosts is not None, has_denials=bool(denied or paths))
     with values.errors_prefixed(file):
-        limits = _limits(settings, has_ceiling=hosts is not None, has_denials=bool(denied or paths))
         backends = _usable_backends(written.get("backends"), limits)
     return Ceiling(
         file=file,
@@ -94,31 +115,30 @@ def read_ceiling(document: Mapping[str, Any], file: str, homes: Sequence[Path] =
     )
 
 
-def _check_tightens(key: str, value: Any) -> None:
-    if key in ONLY_EMPTY:
-        if value:
-            fix = _INSTEAD.get(key, "Remove it, or write [] to forbid every such entry.")
-            raise ContainmentError("A team's policy can only tighten, so it cannot add to this list.", fix)
-    elif not SETTINGS[key].can_tighten and key != "network.provider_tools":
-        fix = _INSTEAD.get(key, "Remove it. It belongs in a person's config.toml.")
-        raise ContainmentError("A team's policy can only tighten, and this setting cannot.", fix)
+def _check_key(key: str, value: object, file: str) -> None:
+    known, cause = [*_OWN_KEYS, *_CAN_TIGHTEN], f"{file}: {key}: A team's policy can only tighten"
+    if key in SETTINGS and key not in (*known, "backend"):
+        raise ContainmentError(f"{cause}, and this setting cannot.", "It belongs in a person's config.toml.")
+    if key in ONLY_EMPTY and value != []:
+        fix = _INSTEAD.get(key, "Remove it, or write [] to forbid every such entry.")
+        raise ContainmentError(f"{cause}, so it cannot add to this list.", fix)
+    if isinstance(value, dict) and value and key not in SETTINGS:
+        key += f".{values.normalise_key(next(iter(value)))}"
+    if key not in (*known, "backend"):
+        meant = next((it for words, it in _MEANT.items() if re.search(words, key[:80])), "")
+        fix = f"Did you mean {meant}?" if meant else values.suggest(key, known)
+        if key.rpartition(".")[2] in known:
+            fix = f"Write {key.rpartition('.')[2]} above the first [section]."
+        raise ContainmentError(f"{file}: There is no setting {key[:80]!r}.", fix)
 
 
 def _limits(settings: dict[str, Any], *, has_ceiling: bool, has_denials: bool) -> dict[str, Any]:
-    """The settings that the file tightens, with all that they imply."""
-    level = settings.get("level", "standard")
-    presets = {f"level {level}": LEVELS[level]}
-    presets |= {"network.offline": OFFLINE} if settings.get("network.offline") else {}
-    presets |= {"network.ceiling": {"network.judge_indirect": True}} if has_ceiling else {}
-    limits = dict(settings)
-    for cause, preset in presets.items():
-        for key, value in preset.items():
-            limits[key] = SETTINGS[key].tighten(limits[key], value) if key in limits else value
-            if key in settings and limits[key] != settings[key]:
-                raise ContainmentError(
-                    f"{key} is looser than {cause} allows, and would have no effect.",
-                    f"Remove {key}, or in place of {cause} write only the settings that you want.",
-                )
+    """The settings that the file tightens. As in any other file, a key beside a level overrides it."""
+    limits = dict(LEVELS[settings.get("level", "standard")])
+    if has_ceiling:  # which says what people may allow, also at a level that has no rules
+        limits.pop("network.allow", None)
+        limits["network.judge_indirect"] = True
+    limits |= settings | (OFFLINE if settings.get("network.offline") else {})
     if limits.get("network.allow") == ():  # as in any other file
         limits.setdefault("network.downloads", False)
     if limits.get("network.judge_indirect"):  # each such tool can reach any host

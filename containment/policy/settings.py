@@ -110,11 +110,14 @@ SETTINGS = {
 }
 
 
-def unknown_key(key: str, known: Iterable[str] = SETTINGS) -> ContainmentError:
-    return ContainmentError(f"There is no setting {key[:80]!r}.", values.suggest(key, known))
+def unknown_key(key: str) -> ContainmentError:
+    if key in ("network.ceiling", "hatches.longest"):
+        return ContainmentError(f"Only a team's policy can set {key}.", "See docs/team-policy.md.")
+    return ContainmentError(f"There is no setting {key[:80]!r}.", values.suggest(key, SETTINGS))
 
 
-def _flattened(document: Mapping[str, Any], keys: Iterable[str]) -> Iterator[tuple[str, Any]]:
+def flattened(document: Mapping[str, Any], keys: Iterable[str]) -> Iterator[tuple[str, Any]]:
+    """Each entry of a TOML document. Those in the sections of `keys` get their dotted names."""
     sections = {key.partition(".")[0] for key in keys if "." in key}
     for name, value in document.items():
         if normalise_key(name) in sections and isinstance(value, dict):
@@ -132,10 +135,10 @@ def read_settings(
     """
     found = {}
     readers = {key: setting.read for key, setting in SETTINGS.items()} | dict(more)
-    for key, value in _flattened(document, readers):
+    for key, value in flattened(document, readers):
         with values.errors_prefixed(f"{source.origin}: {key}" if key in readers else source.origin):
             if key not in readers:
-                raise unknown_key(key, readers)
+                raise unknown_key(key)
             if key in found:
                 raise ContainmentError("It is set twice.", "Remove one.")
             found[key] = readers[key](value, source)

@@ -61,7 +61,7 @@ class SettingsStack:
         self.values = kept = capping.capped(asked, ceiling)
         origins = {key: origin for key, origin in self.origins.items() if key in named}
         self.cuts = list(capping.cuts(asked, origins, kept, ceiling))
-        changed = (key for key in kept if kept[key] != asked[key])
+        changed = (key for key in kept if kept[key] != asked[key] and key != "env")
         self.origins |= {key: ceiling.origin for key in changed if not (SETTINGS[key].is_list and kept[key])}
         is_chosen = any(it.trusted and it.values.get("backend") == kept["backend"] for it in layers)
         if not (kept["backend"] and (is_chosen or ceiling.permits_backend(kept["backend"]))):

@@ -54,7 +54,7 @@ def _run(request: StartRequest, front_end: Channel) -> Ending:
     policy, checkout = request.policy, request.checkout
     backend = choose_backend(policy)
     survey = _survey_host(request)
-    with _lock(request, backend, survey.agent) as locked, _copying_journal(request, locked, survey):
+    with _lock(request, backend, survey.agent) as locked, _copying_journal(request, locked):
         # A check borrows the objects of its session, which may be thinning them.
         with read_lock(request.check.work.layout) if request.check else contextlib.nullcontext():
             notices = _make_worktree(request, locked, backend, partial(_send_progress, front_end))
@@ -70,16 +70,12 @@ def _run(request: StartRequest, front_end: Channel) -> Ending:
         return supervisor.run(plan, creating, [*request.notices, *notices])
 
 
-def _copying_journal(
-    request: StartRequest, locked: LockedSession, survey: Survey
-) -> contextlib.AbstractContextManager[None]:
-    ceiling = request.policy.ceiling
-    if ceiling.journals:
-        journal_copies.check_destination(ceiling)
-        survey.provisions.warnings += journal_copies.deliver_owed()
+def _copying_journal(request: StartRequest, locked: LockedSession) -> contextlib.AbstractContextManager[None]:
     locked.is_supervised = True
+    if not request.policy.ceiling.journals:
+        return contextlib.nullcontext()
     return journal_copies.copied_afterwards(
-        locked.folder, ceiling.journals, lambda text: locked.journal.emit(Event.NOTICE, text=text)
+        locked.folder, request.policy.ceiling, lambda text: locked.journal.emit(Event.NOTICE, text=text)
     )
 
 

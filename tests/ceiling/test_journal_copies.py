@@ -37,6 +37,7 @@ def test_each_run_and_the_merge_leave_a_copy_beside_another_session(member, fold
     assert [events(copy).count("exit") for copy in copies(folder)] == [1, 2]
     member.containment("check", "box", "--", "true")
     member.containment("merge", "box", "--yes")
+    member.states()  # which copies what is owed, and must pass over a run that has not ended
     assert "merge" in events(copies(folder)[-1]) and not copies(folder, "other")
     assert any("check" in events(copy) for copy in set(folder.iterdir()) - set(copies(folder)))
     assert not list(folder.glob(".*"))
@@ -71,6 +72,7 @@ def test_a_folder_that_is_gone_stops_a_start_and_loses_no_journal(member, folder
     assert "cannot be written" in member.refused("run", "--name", "second", "true")
     assert "not yet copied" in member.containment("ls").stderr
     member.containment("discard", "box", "--now", "--yes")
-    folder.mkdir()
-    assert member.states() == {} and "exit" in events(copies(folder)[-1])
+    (moved := member.root / "moved").mkdir()
+    member.set_policy(f'journals = "{moved}"')
+    assert member.states() == {} and "exit" in events(copies(moved)[-1])
     assert not list(member.state.glob("owed_journals/*"))

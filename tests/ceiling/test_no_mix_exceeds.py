@@ -1,6 +1,7 @@
 """No mix of settings, flags and grants exceeds a team's policy.
 
-The oracle reads the policy's document as plain text and numbers, with none of the product's code.
+The oracle reads the policy's document as plain text and numbers, with none of the product's code. It also
+says what must pass, so that refusing everything fails too.
 """
 
 import asyncio
@@ -36,6 +37,7 @@ LEVELS = ["standard", "hardened", "paranoid"]
 AMOUNTS = {"1G": 1 << 30, "2G": 2 << 30, "1m": 60, "2m": 120, "1d": 86400, "30d": 30 * 86400}
 BUDGETS = {"1usd": (1, None), "2usd": (2, None), "10tokens": (None, 10), "2usd,20tokens": (2, 20)}
 LISTS = ["network.allow", "network.resolve", "hatches.grants", "mounts", "reveal", "carry"]
+VARIABLES = {"npm_config_ignore_scripts": "install_scripts", "UV_EXCLUDE_NEWER": "min_package_age", "A": ""}
 # Each switch, with its stricter value and its field of a Policy.
 SWITCHES = {
     "own_kernel": (True, "needs_own_kernel"),
@@ -76,7 +78,8 @@ PERSONS = SHARED | {
     "image": st.just("x"),
     "runtime": st.just("runc"),
     "network.allow": some(PATTERNS),
-    "network.resolve": some(["a.test=192.0.2.1:443", "b.test=192.0.2.1:22"]),
+    "network.resolve": some(["a.test=192.0.2.1:443", "b.test=192.0.2.1:22", "x.a.test=127.0.0.1:22"]),
+    "env": some([f"{name}=0" for name in VARIABLES]),
     "hatches.grants": some(["open-net", "net=a.test@1h", "host-port=22", "command=id"]),
     "mounts": some(["/a", "/b:rw"]),
     "reveal": some([".env"]),
@@ -93,12 +96,11 @@ def documents(choices, size):
 def mixes(draw):
     """A team's document, and the settings of a person, a repository and the flags under it."""
     team = draw(documents(TEAMS, 5)) | draw(documents({"network.ceiling": TEAMS["network.ceiling"]}, 1))
-    try:
-        ceiling = read_ceiling(team, "policy.toml")
-    except ContainmentError:
-        assume(False)
+    assume(not spelled_out(team).get("own_kernel") or {"vm", "gvisor"} & {*team.get("backends", BACKENDS)})
+    ceiling = read_ceiling(team, "policy.toml")
     own, project, more = (draw(documents(PERSONS, 8)) for _ in range(3))
-    more |= {key: draw(PERSONS[key]) for key in team if key in PERSONS}  # aim at what the team has set
+    aimed = [*team, "env", "network.resolve", "network.allow"]  # at what the team has set
+    more |= {key: draw(PERSONS[key]) for key in aimed if key in PERSONS}
     layers = [Layer("own", read_settings(own | more, ValueSource("own")))]
     layers.append(Layer("project", read_settings(project, ValueSource("project")), draw(st.booleans())))
     layers += flag_layers({flag: more[key] for flag, key in FLAGS.items() if key in more}, {})
@@ -108,24 +110,27 @@ def mixes(draw):
 def policy_of(stack):
     try:
         return stack.policy({})
-    except ContainmentError:
+    except ContainmentError as error:
+        assert "shares this machine's kernel" in error.cause  # the person's own settings conflict
         return assume(False)
 
 
 def spelled_out(team):
     """The document with its level written out, as the manual's table has it."""
-    level, team = team.get("level", "standard"), dict(team)
+    level, implied = team.get("level", "standard"), {}
     if level != "standard":
-        team |= dict.fromkeys(["ptrace", "full_history", "install_scripts", "network.downloads"], False)
-        team |= {"network.allow": [], "network.judge_indirect": True}
-        team.setdefault("min_package_age", 7 * 86400)
+        implied |= dict.fromkeys(["ptrace", "full_history", "install_scripts", "network.downloads"], False)
+        implied |= {"network.judge_indirect": True, "min_package_age": 7 * 86400}
+        implied |= {} if "network.ceiling" in team else {"network.allow": []}
     if level == "hardened":
-        team |= {"read_only": True, "hatches.kinds": []}
+        implied |= {"read_only": True, "hatches.kinds": []}
     if level == "paranoid":
-        team |= {"own_kernel": True, "hold_output": True}
-        team.setdefault("hatches.kinds", ["net", "install-script"])
+        implied |= {"own_kernel": True, "hold_output": True, "hatches.kinds": ["net", "install-script"]}
     if "network.ceiling" in team:
-        team["network.judge_indirect"] = True
+        implied["network.judge_indirect"] = True
+    if "network.ceiling" in team or team.get("network.deny"):
+        implied.setdefault("hatches.kinds", [kind for kind in Kind if kind != "command"])
+    team = implied | team
     if team.get("network.offline"):
         team |= {"network.allow": [], "hatches.kinds": []}
     return team
@@ -138,6 +143,10 @@ def permitted(team, target):
 
     is_listed = any(map(matches, team.get("network.ceiling", ["*"])))
     return is_listed and not any(map(matches, team.get("network.deny", [])))
+
+
+def test_every_setting_that_a_team_can_tighten_is_tried():
+    assert {key for key, setting in SETTINGS.items() if setting.can_tighten} <= TEAMS.keys()
 
 
 @settings(max_examples=400)
@@ -153,7 +162,8 @@ def test_no_mix_of_settings_and_flags_exceeds_it(mix):
     if most := BUDGETS.get(team.get("limits.budget")):
         assert all(not it or (got and got <= it) for got, it in zip(policy.budget, most, strict=False))
         assert most[1] or policy.budget.needs_prices
-    assert policy.min_package_age >= AMOUNTS.get(age := team.get("min_package_age", 0), age)
+    age = team.get("min_package_age", 0)
+    assert policy.min_package_age >= AMOUNTS.get(age, age)
 
     allowed = [rule for rule in policy.rules if rule.allow]
     lists = allowed, policy.pins, policy.grants, policy.mounts, policy.reveal, policy.carry
@@ -161,14 +171,21 @@ def test_no_mix_of_settings_and_flags_exceeds_it(mix):
     assert policy.hatches <= set(team.get("hatches.kinds", Kind))
     if team.get("network.judge_indirect") or "network.provider_tools" in team:
         assert set(policy.provider_tools) <= set(team.get("network.provider_tools", ()))
-    assert all(permitted(team, Target(pin.address, pin.port)) for pin in policy.pins)
+    for pin in policy.pins:  # the loopback need not be listed
+        if pin.address == "127.0.0.1":
+            assert "localhost" not in team.get("network.deny", ())
+        else:
+            assert permitted(team, Target(pin.address, pin.port))
+    is_set = {"install_scripts": team.get("install_scripts") is False, "min_package_age": bool(age)}
+    asked = {name for layer in mix[1] if layer.trusted for name in layer.values.get("env", ())}
+    assert set(policy.environment) == {name for name in asked if not is_set.get(VARIABLES[name])}
 
     # A profile, a registry or "always allow" may add any rule. A grant counts only where none denies.
     added = [Rule(HostPattern.parse(pattern, None), True, "profile") for pattern in PATTERNS]
     for target in TARGETS:
         verdict = judge([*policy.rules, *added], target)
-        assert permitted(team, target) or (verdict.outcome is Outcome.DENY and verdict.rule.team_refusal)
-        assert policy.ceiling.permits(target) == permitted(team, target)
+        assert permitted(team, target) or verdict.outcome is Outcome.DENY
+        assert bool(verdict.rule.team_refusal) != permitted(team, target)
 
     with contextlib.suppress(ContainmentError):
         for backend in candidates(policy):
@@ -176,23 +193,36 @@ def test_no_mix_of_settings_and_flags_exceeds_it(mix):
             assert backend in ("vm", "gvisor") or not team.get("own_kernel")
 
 
+def is_stricter(key, kept, free):
+    if key in SWITCHES:
+        return kept is SWITCHES[key][0]
+    if key == "level":
+        return LEVELS.index(kept) > LEVELS.index(free)
+    if key == "min_package_age":
+        return kept > free
+    if key == "limits.budget":
+        return not free or all(
+            not was or (now and now <= was) for now, was in zip(kept[:2], free[:2], strict=True)
+        )
+    if key.startswith("limits."):
+        return kept is not None and (free is None or kept < free)
+    return set(kept) < set(free)
+
+
 @settings(max_examples=200)
 @given(mixes())
 def test_it_loosens_nothing_and_takes_nothing_in_silence(mix):
     _, layers, stack = mix
     free = SettingsStack(layers).values
-    for key, setting in SETTINGS.items():
+    for key in SETTINGS:
         if key != "backend" and (kept := stack.values[key]) != free[key]:
-            if setting.is_list:
-                assert set(kept) < set(free[key])
-            elif key != "limits.budget":
-                assert setting.tighten(free[key], kept) == kept
+            assert is_stricter(key, kept, free[key])
             if any(key in layer.values for layer in layers):
                 assert any(key in notice and "policy.toml" in notice for notice in stack.cuts)
 
 
 wishes = st.sampled_from(
-    ["open-net", "host-port=22", "host-port=443", "publish=80", *(f"net={it}" for it in PATTERNS)]
+    ["open-net", "host-port=22", "host-port=443", "publish=80", *(f"net={it}" for it in TARGETS)]
 ).map(parse_grant)
 
 
@@ -206,10 +236,16 @@ def test_no_grant_is_proposed_beyond_it(mix, wanted):
         hatches = Hatches(locked, policy, Provisions(), None, lambda *_, **__: None, ask=True, first_number=1)
         hatches._router = hatches._sandbox = None  # a proposal opens nothing
         for kind, target, _ in wanted:
-            with contextlib.suppress(ContainmentError):
+            may = kind in team.get("hatches.kinds", Kind)
+            if kind in ("net", "host-port") and kind in policy.hatches:
+                host, _, port = target.rpartition(":")
+                may = may and permitted(team, Target(host or "localhost", int(port)))
+            try:
                 await hatches.propose(kind, target)
-                assert kind in team.get("hatches.kinds", Kind)
-                assert kind != "host-port" or permitted(team, Target("localhost", int(target)))
+            except ContainmentError as error:  # the person's own settings may refuse it too
+                assert ("policy.toml" in error.cause) != may
+            else:
+                assert may
         for target in TARGETS:
             assert permitted(team, target) or judge(hatches.gateway.rules, target).outcome is Outcome.DENY
 

@@ -12,8 +12,10 @@ import pytest
 from containment.errors import ContainmentError
 from containment.host.team_policy import load_ceiling
 from containment.policy.ceiling_values import read_ceiling
+from containment.policy.flags import flag_layers
 from containment.policy.hatches import Kind
 from containment.policy.hosts import Target
+from containment.policy.stack import SettingsStack
 from tests.ceiling.member import CONTACT, FILE
 from tests.support.box import Box
 from tests.support.person import PROJECT
@@ -29,23 +31,29 @@ def read(text):
     ("text", "said"),
     [
         ('network.allow = ["a.test"]', "write network.ceiling"),
-        ('backend = "vm"', "write backends"),
+        ('backend = "vm"\nbackends = ["vm"]', "Remove backend"),
         ('mounts = ["/srv"]', "mounts = []"),
         ('hatches.grants = ["open-net"]', "cannot add"),
         ('env.A = "1"', "this setting cannot"),
         ('hatches.notify = "touch x"', "this setting cannot"),
         ('credentials.a.env = "A"', "this setting cannot"),
-        ('level = "hardened"\nread_only = false', "looser than level hardened"),
-        ("network.ceiling = []\nnetwork.judge_indirect = false", "looser than network.ceiling"),
         ('level = "paranoid"\nbackends = ["bwrap"]', "none of its backends"),
         ("backends = []", "no session could start"),
         ('network.cieling = ["a.test"]', "Did you mean network.ceiling?"),
+        ('minimum_level = "hardened"', "Did you mean level?"),
+        ('denied_paths = ["/srv"]', "Did you mean paths.deny?"),
+        ('network.blocked = ["a.test"]', "Did you mean network.deny?"),
+        ('allowed_hosts = ["a.test"]', "Did you mean network.ceiling?"),
+        ('hatches.max_duration = "1h"', "Did you mean hatches.longest?"),
+        ('journals.folder = "/srv"', "Did you mean journals?"),
+        ('[limits]\ncontact = "x"', "above the first [section]"),
+        ('theme = "x"', "Use one of: contact, backends"),
         ('network.ceiling = ["*"]', "remove network.ceiling"),
         ('hatches.longest = "soon"', "not a length of time"),
         ('paths.deny = ["secrets"]', "not a full path"),
         ('paths.deny = ["/home/*/.ssh"]', "no pattern"),
         ('journals = "~/journals"', "not a full path"),
-        ('[repository."/srv"]\nlevel = "hardened"', "no setting 'repository'"),
+        ('[repository."/srv"]\nlevel = "hardened"', "no setting 'repository"),
     ],
 )
 def test_what_cannot_tighten_or_is_misspelt_is_an_error_with_a_fix(text, said):
@@ -61,6 +69,20 @@ def test_the_manuals_example_means_what_it_says():
     assert {Path("/home/a/.aws"), Path("/home/b/.aws")} <= set(ceiling.denied_paths)
 
 
+def test_its_keys_mean_what_they_do_in_a_persons_file():
+    assert read('backend = "vm"').backends == ("vm",)
+    ceiling = read('level = "hardened"\nhatches.kinds = ["net"]')
+    assert ceiling.permits_kind(Kind.NET) and ceiling.limits["read_only"]
+
+
+@pytest.mark.parametrize(("text", "hosts"), [("", []), ('network.ceiling = ["a.test"]', ["a.test"])])
+def test_at_a_strict_level_people_can_allow_the_ceilings_hosts_and_no_others(text, hosts):
+    stack = SettingsStack(
+        flag_layers({"allow": ["a.test", "b.test"]}, {}), read(f'level = "paranoid"\n{text}')
+    )
+    assert [rule.pattern.host for rule in stack.values["network.allow"]] == hosts
+
+
 def test_a_command_grant_escapes_hosts_and_paths_so_it_has_to_be_listed():
     assert read('level = "standard"').permits_kind(Kind.COMMAND)
     for text in ('network.ceiling = ["a.test"]', 'network.deny = ["a.test"]', 'paths.deny = ["/srv"]'):
@@ -72,9 +94,9 @@ def test_an_unusable_policy_stops_every_start_and_nothing_else(member):
     member.set_policy("")
     member.sh("echo 'data/' > .gitignore; echo work > made", "--name", "kept")
     Box(member, name="running")
-    member.set_policy("limits.memory = true")
+    member.set_policy("limits.memory = 8G")
     for words in ("run true", "--detach sh", "resume kept", "exec kept -- true", "check kept -- true"):
-        assert "limits.memory" in member.refused(*words.split())
+        assert "not valid TOML" in member.refused(*words.split())
     for command in ("verify", "demo", "explain"):
         member.refused(command)
     said = member.containment("doctor", status=125).stdout
@@ -89,7 +111,7 @@ def test_an_unusable_policy_stops_every_start_and_nothing_else(member):
 @pytest.mark.parametrize(
     ("damage", "said"),
     [
-        (lambda file: file.write_text("level = hardened"), "not valid TOML"),
+        (lambda file: file.write_text("limits.memory = true"), "limits.memory"),
         (lambda file: file.write_text("format = 2"), "another version"),
         (lambda file: file.chmod(0o666), f"chmod go-w {FILE}"),
         (lambda file: file.parent.chmod(0o777), "chmod go-w /etc/containment"),
@@ -97,7 +119,7 @@ def test_an_unusable_policy_stops_every_start_and_nothing_else(member):
         (lambda file: (file.unlink(), file.symlink_to(file.name)), "loop of links"),
         (lambda file: (file.unlink(), os.mkfifo(file, 0o644)), "not a file"),
     ],
-    ids=["toml", "format", "file", "folder", "dangling", "loop", "pipe"],
+    ids=["value", "format", "file", "folder", "dangling", "loop", "pipe"],
 )
 def test_a_damaged_or_writable_file_stops_the_start(member, damage, said):
     member.set_policy("")
