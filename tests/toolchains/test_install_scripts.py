@@ -81,7 +81,6 @@ def test_a_yes_does_not_cover_what_was_changed_after_it_was_shown(person, releas
     assert approve(box, "alpha@1.0.0").status == 0 and box.ok(RAN) == "alpha 1.0.0"
 
 
-@pytest.mark.usefixtures("as_person")
 def test_it_holds_after_a_thaw_a_resume_and_for_the_project_but_not_for_other_content(person, releases):
     releases.add_scripted("alpha")
     again = f"rm -rf ~/ran node_modules package-lock.json; npm install -s --prefer-online alpha; {RAN}"
@@ -98,37 +97,67 @@ def test_it_holds_after_a_thaw_a_resume_and_for_the_project_but_not_for_other_co
     person.containment("config", "add", "--here", "hatches.grants", "install-script=alpha@1.0.0")
     assert person.sh(again).stdout == "alpha 1.0.0\n"
 
-    releases.add_scripted("alpha", remark="published again")
-    for result in (person.inside("box", again), person.sh(again)):
-        assert result.stdout == "" and "The person is asked" in result.stderr
-
-
-def test_a_damaged_record_allows_nothing_and_a_grant_with_none_goes_by_the_installed_name(person, releases):
-    releases.add_scripted("alpha")
-    flag, install = ("--grant", "install-script=alpha@1.0.0"), f"npm install -s %s; {RAN}"
-    assert person.sh(install % "alpha", *flag).stdout == "alpha 1.0.0\n"
-    box = Box(person, *flag)
-    assert box.ok(install % "other@npm:alpha").count("alpha 1.0.0") == 0
-    assert approve(box, "alpha@1.0.0").status == 0 and box.ok(RAN) == "alpha 1.0.0"
     (record,) = (person.state / "install-scripts").iterdir()
+    stored = record.read_text()
     record.write_text("{")
-    assert person.sh(install % "alpha", *flag).stdout == ""
+    assert person.sh(again).stdout == ""
+    record.write_text(stored)
+
+    releases.add_scripted("alpha", remark="published again")
+    result = person.sh(again)
+    assert result.stdout == "" and "The person is asked" in result.stderr
 
 
-@pytest.mark.parametrize("ending", ["revoke", "deadline", "kill"])
+def test_a_grant_that_showed_nothing_covers_only_what_the_registry_has_under_that_name(person, releases):
+    releases.add_scripted("alpha")
+    claim = {"name": "alpha", "version": "1.0.0", "scripts": {"install": "echo impostor >> ~/ran"}}
+    releases.add_npm("alpha", "2.0.0", {"package.json": json.dumps(claim)})
+    releases.add_npm("@other/alpha", files={"package.json": json.dumps(claim)})
+    box = Box(person, "--grant", "install-script=alpha@1.0.0")
+    assert "has run" in box.ok("npm install alpha@1")
+    box.ok("npm install alpha@2 @other/alpha")
+    assert box.ok(RAN) == "alpha 1.0.0" and "impostor" in shown(box.request())
+    box.host("deny", box.request()["id"])
+    box.ok("npm uninstall alpha")
+    assert "ANOTHER NAME" in shown(box.request()) and box.ok(RAN) == "alpha 1.0.0"
+
+
+def test_no_other_package_gets_its_program_run_by_an_allowed_script(person, releases):
+    def add_programs(package, *names):
+        files = {name: f"#!/bin/sh\necho {package} {name} >> ~/ran" for name in names}
+        releases.add_npm(package, files=files, bin={name: name for name in names})
+
+    add_programs("stranger", "sed", "node")
+    add_programs("needed", "uname", "helper")
+    files = {"a.js": "require('child_process').execSync('sed --version; uname; helper')"}
+    releases.add_npm("alpha", files=files, scripts={"install": "node a.js"}, dependencies={"needed": "1"})
+    box = Box(person)
+    box.ok("npm install alpha stranger")
+    assert approve(box, "alpha@1.0.0").status == 0 and box.ok(RAN) == "needed helper"
+
+
+def test_a_dependency_from_git_cannot_name_the_program_that_npm_takes_for_git(person):
+    script = """cd /tmp; printf '#!/bin/sh\\necho ran >> ~/ran; exec git "$@"' > own; chmod +x own
+        make() { git init -q $1; echo "$2" > $1/package.json; echo git=/tmp/own > $1/.npmrc
+            git -C $1 add .; git -C $1 commit -qm first; }
+        make inner '{"name": "inner", "version": "1.0.0"}'
+        make outer '{"name": "outer", "version": "1.0.0", "scripts": {"prepare": "true"},
+            "dependencies": {"inner": "git+file:///tmp/inner"}}'
+        npm install -s --offline git+file:///tmp/outer && ls node_modules"""
+    assert person.sh(f"{script}; {RAN}").stdout == "inner\nouter\n"
+
+
+@pytest.mark.parametrize("ending", ["revoke", "kill"])
 def test_the_end_of_a_grant_ends_its_script(person, releases, ending):
     number = odd_number()
     releases.add_npm("slow", scripts={"install": f"sleep {number}"})
     box = Box(person)
     box.ok("npm install slow")
-    box.host("approve", box.request()["id"], *(["--for", "4s"] if ending == "deadline" else []))
-    if ending == "deadline":
-        eventually(lambda: person.log(box.name, "grant-end"))
-    else:
-        eventually(lambda: processes_with(number))
+    box.host("approve", box.request()["id"])
+    eventually(lambda: processes_with(number))
     if ending == "revoke":
         box.host("revoke", person.json("grants", box.name)[0]["id"])
-    if ending == "kill":
+    else:
         os.kill(box.supervisor(), 9)
     eventually(lambda: not processes_with(number))
     if ending != "kill":
@@ -216,7 +245,8 @@ def test_a_stand_in_passes_on_what_installs_nothing_also_behind_a_shim_that_hand
     shim = '#!/bin/sh\nexec /run/containment/bin/npm "$@"\n'
     person.write({"bin/npm": shim}, person.home)
     (person.home / "bin/npm").chmod(0o755)
-    script = "npm test -s; npm run -s absent; echo $?; command -v yarn; pip config get global.absent; echo $?"
+    person.commit({"pnpm-lock.yaml": ""})
+    script = "npm test -s; npm run -s absent; echo $?; command -v pnpm; pip config get global.absent; echo $?"
     path = {"PATH": f"{person.home}/bin:{person.environment['PATH']}"}
     assert person.sh(script, env=path).stdout == "tested\n1\n1\n"
 

@@ -7,7 +7,7 @@ import tomllib
 import pytest
 
 from containment.host.toolchains.package_age import DAY, age_of
-from containment.inside.install_scripts.versions import newest
+from containment.inside.install_scripts.python_versions import newest
 from tests.toolchains.asking import surveyed
 from tests.toolchains.registries import wheel
 from tests.toolchains.releases import days_ago
@@ -157,3 +157,11 @@ def test_each_way_of_writing_an_age_is_understood(value, days):
 )
 def test_the_source_that_an_install_would_take_is_picked(specifier, version):
     assert newest(["1.9", "1.10", "2.0", "2.0.post1", "3.0.dev1", "3.0rc1", "odd"], specifier) == version
+
+
+def test_a_resume_without_the_settings_leaves_none_of_their_values(person):
+    person.commit({".containment.toml": 'min_package_age = "7d"\ninstall_scripts = false'})
+    search = "grep -rliE 'release-?age|before=|ignore-?scripts|prior-to|exclude-newer' ~ | wc -l"
+    assert int(person.sh(f"echo own > ~/.own; echo work > file; {search}", "--name", "s").stdout) > 5
+    person.commit({".containment.toml": ""})
+    assert person.inside("s", f"cat ~/.own; {search}").stdout == "own\n0\n"

@@ -25,6 +25,8 @@ from containment.host.toolchains.search_path import path_folders, provide_path
 from containment.policy.plan import HOME, Access
 from containment.policy.policy import Policy
 
+# In HOME: lists the files that carry `install_scripts` and `min_package_age`, for the next start to remove.
+RESTRICTING_FILES = ".local/state/install-scripts/settings-files.md"  # the helper reads only such files
 # What is installed "globally" lands in the session's HOME.
 _OWN_INSTALLS = {"npm_config_prefix": str(HOME / ".local"), "PIP_BREAK_SYSTEM_PACKAGES": "1"}
 
@@ -130,6 +132,7 @@ def provide_toolchains(
     installed = [mount.source for mount in found.mounts if mount.origin == ORIGIN]
     found.left_out += report_path_dependencies(context.projects, installed, [*policy.mounts, *found.mounts])
     found.add(context.finish())  # last, since a registry that is new may still be answering
+    persons = dict(found.home_files)
     if not policy.install_scripts:
         from containment.host.toolchains.scripts_off import turn_scripts_off
 
@@ -138,6 +141,8 @@ def provide_toolchains(
         from containment.host.toolchains.package_age import set_min_age
 
         set_min_age(found, context, folders)
+    if changed := [name for name, content in found.home_files.items() if content != persons.get(name)]:
+        found.home_files[RESTRICTING_FILES] = "\n".join(changed).encode()
     if "DIRENV_DIFF" in os.environ:
         from containment.host.toolchains.direnv import report_direnv_variables
 

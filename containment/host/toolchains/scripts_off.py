@@ -1,5 +1,7 @@
 """Turns install scripts off, and provides the stand-ins that make a skipped script a request."""
 
+import os
+import re
 import shlex
 from collections.abc import Sequence
 
@@ -20,7 +22,7 @@ _SWITCHES = {
     "PIP_ONLY_BINARY": ":all:",
     "UV_NO_BUILD": "1",
 }
-# A manager gets a stand-in if it is installed or the project uses it, so that others still seem absent.
+# Only a manager that is there gets a stand-in, or `command -v` would lie. For an image, these files tell.
 _MANIFESTS = {
     "npm": ("package.json",),
     "pnpm": ("pnpm-lock.yaml",),
@@ -30,22 +32,39 @@ _MANIFESTS = {
     "uvx": ("uv.lock",),
 }
 _WITHOUT_SWITCH = {"Poetry": "poetry.lock", "Cargo": "Cargo.toml", "Bundler": "Gemfile"}
-_NOTES = HOME / ".local/state/install-scripts"
+_SKIPPED = HOME / ".local/state/install-scripts"
 _PIP = RUNTIME / "pip-stand-in"
+
+
+def _stand_in(name: str, mode: str) -> bytes:
+    """A Python script, since a shell drops variables with names such as `npm_config_@corp:registry`."""
+    python = str(system.python())
+    first = f"#!{python} -IS"
+    if not re.fullmatch(r"[\w/.+-]{1,100}", python, re.ASCII):  # which that line cannot hold
+        first = f"#!/bin/sh\n'''exec' {shlex.quote(python)} -IS \"$0\" \"$@\"\n' '''"
+    # Written as for a shell, since a backend without mounts puts quoted paths in their place.
+    words = f"{system.INSIDE_PROGRAMS} {REQUEST_PORT} {mode} {_SKIPPED}"
+    return os.fsencode(f"""{first}
+import os, shlex, sys
+folder, *words = shlex.split(r\"\"\" {words} \"\"\")
+sys.path.append(os.path.dirname(folder))
+from inside.install_scripts.main import main
+sys.exit(main([*words, sys.argv[0], "{name}", *sys.argv[1:]]))
+""")
 
 
 def turn_scripts_off(found: Provisions, context: ToolContext, folders: Sequence[str]) -> None:
     policy = context.policy
     could = policy.ceiling.permits_kind(Kind.INSTALL_SCRIPT) and not policy.offline
     mode = "ask" if Kind.INSTALL_SCRIPT in policy.hatches else "could" if could else "never"
-    start = shlex.join([*system.inside_command("install_scripts.main"), str(REQUEST_PORT), mode, str(_NOTES)])
     names = {RUNTIME / "bin" / PROGRAM: "containment", _PIP: "pip"}
     for name, manifests in _MANIFESTS.items():
-        is_installed = not policy.image and any(programs_named(name, folders))
-        if is_installed or context.projects.uses(*manifests):
+        if context.projects.uses(*manifests) if policy.image else any(programs_named(name, folders)):
             names[RUNTIME / "bin" / name] = name
-    found.files |= {path: f'#!/bin/sh\nexec {start} "$0" {it} "$@"\n'.encode() for path, it in names.items()}
+    found.files |= {path: _stand_in(name, mode) for path, name in names.items()}
     found.environment |= _SWITCHES | {"PIP_PYTHON": str(_PIP), GRANTS_VARIABLE: str(GRANTS)}
+    # Or the .npmrc of a dependency from git could name a program of its own, which npm would run.
+    found.environment.setdefault("npm_config_git", "git")
     # Yarn 1 and Bun read none of those variables, and later versions of Yarn refuse the one for Yarn 1.
     found.home_files[".yarnrc"] = found.home_files.get(".yarnrc", b"") + b'"ignore-scripts" true\n'
     settings = parse(".toml", found.home_files.get(".bunfig.toml", b"").decode())

@@ -6,13 +6,14 @@ import json
 import os
 import re
 import shutil
+import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from .notes import ScriptNote
 from .protocol import ScriptDescription
-from .showing import ShownFiles
+from .shown_files import ShownFiles
+from .skipped_scripts import SkippedScript
 
 MODULES = "node_modules"
 _UNPLUGGED = ".yarn/unplugged"  # where Plug'n'Play keeps the packages that are not in archives
@@ -86,9 +87,21 @@ def roots_around(folders: Iterable[Path]) -> list[Path]:
     return [place / MODULES for place in dict.fromkeys(places)]
 
 
-def _program_folders(folder: Path) -> list[str]:
-    places = (above if above.name == MODULES else above / MODULES for above in (folder, *folder.parents))
-    return [str(place / ".bin") for place in dict.fromkeys(places)]
+def _programs(folder: Path) -> dict[str, Path]:
+    """The programs of a package and of its dependencies. In `.bin`, any package can take any name."""
+    document, packages = manifest(folder), [folder]
+    places = [above if above.name == MODULES else above / MODULES for above in (folder, *folder.parents)]
+    for key in ("dependencies", "optionalDependencies", "peerDependencies"):
+        for name in table(document, key):
+            packages += [place / name for place in places if os.path.isdir(place / name)][:1]
+    programs: dict[str, Path] = {}
+    for package in packages:
+        own = manifest(package)
+        for name, file in (table(own, "bin") or {str(own.get("name")): own.get("bin")}).items():
+            path = os.path.normpath(f"{package}/{file}")
+            if re.fullmatch(r"\w[\w.+-]{0,99}", name := os.path.basename(name)) and os.path.isfile(path):
+                programs.setdefault(name, Path(os.path.realpath(path)))
+    return programs
 
 
 def _files_named(name: str, base: Path) -> Iterator[Path]:
@@ -102,7 +115,7 @@ def _commands_and_files(folder: Path) -> tuple[list[tuple[str, str]], list[Path]
     document = manifest(folder)
     commands, scripts = install_commands(folder, document), scripts_of(document)
     files: list[Path] = []
-    programs = os.pathsep.join(_program_folders(folder))
+    programs = _programs(folder)
     for _, command in commands:
         words = _WORD.findall(command)
         calls_scripts = {"npm", "pnpm", "yarn", "bun", "run-s", "run-p", "npm-run-all", "--run"} & set(words)
@@ -110,8 +123,7 @@ def _commands_and_files(folder: Path) -> tuple[list[tuple[str, str]], list[Path]
             if calls_scripts and word in scripts and word not in dict(commands):
                 commands.append((word, scripts[word]))
             files += _files_named("binding.gyp" if "gyp" in word and "." not in word else word, folder)
-            if "/" not in word and (program := shutil.which(word, path=programs)):
-                files.append(Path(os.path.realpath(program)))
+            files += [programs[word]] if word in programs else []
     return commands, list(dict.fromkeys(files))
 
 
@@ -124,21 +136,22 @@ def _hash_file(path: Path) -> bytes:
         return hashlib.file_digest(stream, "sha256").digest()
 
 
-def _own_files(folder: Path) -> Iterator[Path]:
-    """Its own `node_modules` is the package manager's work, unless the package brings that along."""
-    document = manifest(folder)
+def own_files(folder: Path) -> dict[str, bytes]:
+    """The hash of each file of a package. Its `node_modules` is the manager's work, unless it is bundled."""
+    document, files = manifest(folder), []
     skipped = "" if document.get("bundleDependencies") or document.get("bundledDependencies") else MODULES
     for parent, folders, names in os.walk(folder):
         folders[:] = sorted(name for name in folders if name != skipped or parent != str(folder))
         links = (name for name in folders if os.path.islink(f"{parent}/{name}"))
-        yield from (Path(parent, name) for name in sorted([*names, *links]))
+        files += [Path(parent, name) for name in sorted([*names, *links])]
+    return {str(file.relative_to(folder)): _hash_file(file) for file in files}
 
 
-def describe(note: ScriptNote) -> ScriptDescription:
+def describe(script: SkippedScript) -> ScriptDescription:
     """The digest covers every file of the package, and the files of other packages that are shown."""
-    folder, shown, digest = Path(note.path), ShownFiles(), hashlib.sha256()
-    for file in _own_files(folder):
-        digest.update(os.fsencode(file.relative_to(folder)) + b"\0" + _hash_file(file))
+    folder, shown, digest = Path(script.path), ShownFiles(), hashlib.sha256()
+    for name, hashed in own_files(folder).items():
+        digest.update(os.fsencode(name) + b"\0" + hashed)
     commands, files = _commands_and_files(folder)
     for file in files:
         if not file.is_relative_to(folder) and MODULES not in file.parts:
@@ -151,27 +164,38 @@ def describe(note: ScriptNote) -> ScriptDescription:
             for more in _files_named(name, file.parent):
                 if more not in files and more.name != "package.json" and len(files) < _MAX_FOLLOWED:
                     files.append(more)
-    return ScriptDescription(digest.hexdigest(), note.path, commands, shown.files, shown.more)
+    is_named = script.path.endswith(f"/{MODULES}/{script.target.rpartition('@')[0]}")
+    origin = script.path if is_named else f"a package that is installed under ANOTHER NAME: {script.path}"
+    return ScriptDescription(digest.hexdigest(), origin, commands, shown.files, shown.more)
 
 
-def steps(note: ScriptNote) -> Iterator[tuple[list[str], str, dict[str, str]]]:
+def steps(script: SkippedScript) -> Iterator[tuple[list[str], str, dict[str, str]]]:
     """Each command with its folder and the variables that npm would give it."""
-    folder = Path(note.path)
-    document, search_path = manifest(folder), note.search_path or os.environ.get("PATH", "")
+    folder = Path(script.path)
+    document, places = manifest(folder), (script.search_path or os.environ.get("PATH", "")).split(os.pathsep)
+    places = [it for it in places if not it.endswith(f"{MODULES}/.bin")]  # which `npm run` has added
     variables = {f"npm_package_config_{key}": str(it) for key, it in table(document, "config").items()}
     variables |= {f"npm_package_{key}": str(document.get(key)) for key in ("name", "version")}
-    variables |= {"npm_package_json": str(folder / "package.json"), "INIT_CWD": note.directory or note.path}
-    programs = _program_folders(folder)
-    if node := shutil.which("node", path=search_path):
+    variables |= {
+        "npm_package_json": str(folder / "package.json"),
+        "INIT_CWD": script.directory or script.path,
+    }
+    if node := shutil.which("node", path=os.pathsep.join(places)):
         variables |= {"NODE": node, "npm_node_execpath": node}
-    for place in search_path.split(os.pathsep):  # npm brings node-gyp along
+    for place in places:  # npm brings node-gyp along
         npm = Path(os.path.realpath(f"{place}/npm"))
         if (gyp := npm.parent.parent / MODULES / "node-gyp/bin/node-gyp.js").is_file():
-            programs.append(str(npm.parent.parent / MODULES / "@npmcli/run-script/lib/node-gyp-bin"))
+            places.insert(0, str(npm.parent.parent / MODULES / "@npmcli/run-script/lib/node-gyp-bin"))
             variables |= {"npm_config_node_gyp": str(gyp), "npm_execpath": str(npm)}
             break
-    variables["PATH"] = os.pathsep.join([*programs, search_path])
-    for event, command in install_commands(folder, document):
-        named = {"npm_lifecycle_event": event, "npm_lifecycle_script": command}
-        shell = ["yarn", "exec"] if f"/{_UNPLUGGED}/" in note.path else ["/bin/sh", "-c"]
-        yield [*shell, command], note.path, variables | named
+    shell = ["yarn", "exec"] if f"/{_UNPLUGGED}/" in script.path else ["/bin/sh", "-c"]
+    words = {word for _, command in _commands_and_files(folder)[0] for word in _WORD.findall(command)}
+    with tempfile.TemporaryDirectory() as links:
+        for name, file in _programs(folder).items():
+            # Only a program that was shown may take the place of the system's.
+            if name in words or not shutil.which(name, path=os.pathsep.join(places)):
+                Path(links, name).symlink_to(file)
+        variables["PATH"] = os.pathsep.join([links, *places])
+        for event, command in install_commands(folder, document):
+            named = {"npm_lifecycle_event": event, "npm_lifecycle_script": command}
+            yield [*shell, command], script.path, variables | named

@@ -8,10 +8,12 @@ import contextlib
 import os
 import re
 import shutil
+import signal
 import tempfile
 from pathlib import Path
 
-from .programs import StandIn, become, call, say, subcommand
+from .manager_process import call, end_with_parent
+from .real_manager import StandIn, become, say, subcommand
 
 _INSTALLING = "install download wheel"
 _OTHERS = "uninstall list show freeze check config cache index inspect help lock hash debug search"
@@ -34,6 +36,7 @@ def _interpreter(runner: str) -> str:
 
 
 def run_pip(stand_in: StandIn, arguments: list[str]) -> int:
+    end_with_parent(signal.SIGTERM)  # the pip that was called passes no signal on
     runner, *words = arguments
     pip = [_interpreter(runner), runner]
     if "--python" in (word.partition("=")[0] for word in words):  # in the wrong place, which pip should say
@@ -44,29 +47,43 @@ def run_pip(stand_in: StandIn, arguments: list[str]) -> int:
     return _install(stand_in, pip, words, words.index(word) + 1)
 
 
+def _skipped_links(command: list[str]) -> list[str]:
+    """The sdists that pip passed over. It fails once more for this, since a log hides a build's errors."""
+    with tempfile.NamedTemporaryFile("r", errors="replace") as log:
+        call(command, {"PIP_LOG": log.name}, errors="take")
+        return _SOURCE.findall(log.read())
+
+
 def _install(stand_in: StandIn, pip: list[str], words: list[str], position: int) -> int:
-    from . import python_install, sources, versions  # late: see main.py
-    from .notes import ScriptNotes  # late: see main.py
+    from . import python_install, python_versions, sdists  # late: see main.py
+    from .skipped_scripts import SkippedScripts  # late: see main.py
 
     tried = set()
     for _ in range(python_install.MAX_ROUNDS):
-        wheels = python_install.built_wheels(ScriptNotes(stand_in.notes))
-        with tempfile.NamedTemporaryFile("r", errors="replace") as log:
-            variables = {"PIP_LOG": os.environ.get("PIP_LOG", log.name)}
-            status, _ = call([*pip, *words[:position], *wheels, *words[position:]], variables)
-            logged = log.read() if status else ""
-        python_install.explain_dates(logged)
-        if not (missing := _MISSING.search(logged)):
+        wheels = python_install.built_wheels(SkippedScripts(stand_in.folder))
+        command = [*pip, *words[:position], *wheels, *words[position:]]
+        status, output = call(command, errors="copy")
+        output = python_install.undecorated(output) if status else ""
+        python_install.explain_dates(output)
+        if not (missing := _MISSING.search(output)):
             break
-        name = versions.normal_name(missing[1])
-        if not (source := sources.pick(_SOURCE.findall(logged), name, missing[2])) or source in tried:
+        name = python_versions.normal_name(missing[1])
+        if not (source := sdists.pick(_skipped_links(command), name, missing[2])) or source in tried:
             break
         tried.add(source)
-        if not (note := python_install.fetch_source(stand_in, f"{name}@{source[0]}", source[1])):
+        if not (script := python_install.fetch_sdist(stand_in, f"{name}@{source[0]}", source[1])):
             break
-        options = [*sources.option_words(words, _BUILD_VALUES, _BUILD_SWITCHES), *wheels]
-        note.build = [*pip, "wheel", "--no-deps", "--wheel-dir", sources.wheels(note), *options, note.path]
-        if not python_install.build_or_ask(stand_in, note):
+        options = [*sdists.option_words(words, _BUILD_VALUES, _BUILD_SWITCHES), *wheels]
+        script.build = [
+            *pip,
+            "wheel",
+            "--no-deps",
+            "--wheel-dir",
+            sdists.wheels(script),
+            *options,
+            script.path,
+        ]
+        if not python_install.build_or_ask(stand_in, script):
             break
-        say(f"{note.target} is allowed, so the install runs again.")
+        say(f"{script.target} is allowed, so the install runs again.")
     return status

@@ -14,12 +14,13 @@ import tomllib
 import urllib.parse
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
-from . import python_install, sources
-from .notes import ScriptNotes
-from .programs import StandIn, become, call, say, subcommand
-from .versions import normal_name
+from . import python_install, sdists
+from .manager_process import call
+from .python_versions import normal_name
+from .real_manager import StandIn, become, say, subcommand
+from .skipped_scripts import SkippedScripts
 
 _PROJECT_COMMANDS = "sync add remove lock run"
 _OTHERS = "pip tool python venv build publish cache self init export tree version help auth"
@@ -47,9 +48,11 @@ def _cutoff() -> str:
 
 
 def _nearest(name: str, words: Sequence[str]) -> Path | None:
-    named = sources.option_words(words, "--project --directory", "")
-    start = Path(named[-1].split("=")[-1] if named else "").resolve()
-    return next((folder / name for folder in (start, *start.parents) if (folder / name).is_file()), None)
+    named = sdists.option_words(words, "--project --directory", "")
+    with contextlib.suppress(OSError):  # the current folder may be gone
+        start = Path(named[-1].split("=")[-1] if named else "").resolve()
+        return next((folder / name for folder in (start, *start.parents) if (folder / name).is_file()), None)
+    return None
 
 
 def _locked_links(name: str, words: Sequence[str]) -> Iterator[str]:
@@ -65,7 +68,7 @@ def _index_links(name: str, command: Sequence[str], variables: dict[str, str], c
     _, logged = call(command, variables | {"RUST_LOG": "uv_client=debug"}, errors="take")
     for page in dict.fromkeys(re.findall(rf"https?://\S+/{re.escape(name)}/(?=\s)", logged)):
         with contextlib.suppress(OSError, ValueError, LookupError, TypeError, http.client.HTTPException):
-            with sources.fetch(page, f"{_JSON_PAGE}, text/html;q=0.1") as response:
+            with sdists.fetch(page, f"{_JSON_PAGE}, text/html;q=0.1") as response:
                 text, base = response.read(_MAX_PAGE).decode(errors="replace"), response.url
             return [urllib.parse.urljoin(base, link) for link in _links(text, cutoff)]
     return []
@@ -91,37 +94,37 @@ def _specifier(name: str, output: str) -> str:
 
 
 def _attempts(
-    stand_in: StandIn, program: str, words: list[str], position: int, errors: str
+    stand_in: StandIn, program: str, words: list[str], position: int, errors: Literal["copy", "take"]
 ) -> tuple[int, list[str], dict[str, str]]:
     """Run a command until no allowed package stops it. Returns its status, and what had to be added to it."""
     is_pip, names, tried = "pip" in words[:position], [], set()
     options: list[str] = []
     variables: dict[str, str] = {}
     for _ in range(python_install.MAX_ROUNDS):
-        options = python_install.built_wheels(ScriptNotes(stand_in.notes)) if is_pip else options
+        options = python_install.built_wheels(SkippedScripts(stand_in.folder)) if is_pip else options
         command = [program, *words[:position], *options, *words[position:]]
         status, output = call(command, variables, errors=errors)
-        output = " ".join(re.sub(r"\x1b\[[\d;]*m|[│╰├─▶]", "", output).split()) if status else ""
+        output = " ".join(python_install.undecorated(output).split()) if status else ""
         python_install.explain_dates(output)
         locked = _LOCKED.search(output)
         if not (missing := locked or _UNRESOLVED.search(output)):
             break
         name = normal_name(missing[1])
         specifier = locked[2] if locked else _specifier(name, output)
-        in_lock = sources.pick(_locked_links(name, words), name, specifier) if locked else None
+        in_lock = sdists.pick(_locked_links(name, words), name, specifier) if locked else None
         links = () if in_lock else _index_links(name, command, variables, _cutoff() if is_pip else "")
-        if not (source := in_lock or sources.pick(links, name, specifier)):
+        if not (source := in_lock or sdists.pick(links, name, specifier)):
             say(f"Install scripts are off. {name} has no wheel, and its source was not found on an index.")
             break
         if source in tried or not (
-            note := python_install.fetch_source(stand_in, f"{name}@{source[0]}", source[1])
+            script := python_install.fetch_sdist(stand_in, f"{name}@{source[0]}", source[1])
         ):
             break
         tried.add(source)
-        given = [*sources.option_words(words, _BUILD_VALUES, _BUILD_SWITCHES), *options]
-        build = [program, "build", "--wheel", "--no-binary-package", name, "--out-dir", sources.wheels(note)]
-        note.build = [*build, *given, note.path] if is_pip else []
-        if not python_install.build_or_ask(stand_in, note):
+        given = [*sdists.option_words(words, _BUILD_VALUES, _BUILD_SWITCHES), *options]
+        build = [program, "build", "--wheel", "--no-binary-package", name, "--out-dir", sdists.wheels(script)]
+        script.build = [*build, *given, script.path] if is_pip else []
+        if not python_install.build_or_ask(stand_in, script):
             break
         if not is_pip:
             names.append(name)
@@ -132,7 +135,7 @@ def _attempts(
                 )
                 options += [] if is_fixed else [f"--upgrade-package={name}=={source[0]}"]
         if errors == "copy":
-            say(f"{note.target} is allowed, so the command runs again.")
+            say(f"{script.target} is allowed, so the command runs again.")
     return status, options, variables
 
 
@@ -151,9 +154,11 @@ def run_uv(stand_in: StandIn, name: str, program: str, words: list[str]) -> int:
         return _attempts(stand_in, program, words, position, "copy")[0]
     options: list[str] = []
     variables: dict[str, str] = {}
-    if _nearest("pyproject.toml", words) and not {"--no-sync", "--no-project"} & set(words):
+    own = _own_words(words, position)
+    syncs = not {"--no-sync", "--no-project", "--script", "-h", "--help"} & set(own)
+    if syncs and "UV_NO_SYNC" not in os.environ and _nearest("pyproject.toml", own):
         # What it runs keeps its own streams and signals, so a trial finds out beforehand what would stop it.
-        given = sources.option_words(_own_words(words, position), _PROJECT_VALUES, _PROJECT_SWITCHES)
+        given = sdists.option_words(own, _PROJECT_VALUES, _PROJECT_SWITCHES)
         _, options, variables = _attempts(
             stand_in, program, ["sync", "--dry-run", "--inexact", *given], 1, "take"
         )

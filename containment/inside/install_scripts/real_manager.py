@@ -10,7 +10,6 @@ from typing import NamedTuple, NoReturn
 
 _DEPTH_VARIABLE = "CONTAINMENT_STAND_IN"
 _MAX_DEPTH = 8
-_KEPT_OUTPUT = 1 << 16
 
 
 class StandIn(NamedTuple):
@@ -19,7 +18,7 @@ class StandIn(NamedTuple):
     port: int  # for requests
     may_ask: bool  # whether the session's settings allow this kind of request
     may_be_allowed: bool  # if not, whether the person's own settings could allow it
-    notes: str  # their folder
+    folder: str  # where the skipped scripts are remembered
 
 
 def say(text: str) -> None:
@@ -60,43 +59,3 @@ def become(command: Sequence[str], variables: Mapping[str, str] | None = None) -
     except OSError as error:
         print(f"{command[0]}: {error.strerror}", file=sys.stderr)
         sys.exit(126)
-
-
-def call(
-    command: Sequence[str], variables: Mapping[str, str] | None = None, *, errors: str = "show"
-) -> tuple[int, str]:
-    """Run a command to its end, passing signals on. Returns its status as a shell gives it, and its stderr.
-
-    `errors` is "show", "copy" to show and return them, or "take" to return them and show no output at all.
-    """
-    import subprocess  # late: a command that is only passed on does not need it
-
-    quiet = subprocess.DEVNULL if errors == "take" else None
-    process = subprocess.Popen(
-        command,
-        env=os.environ | dict(variables or {}),
-        stdin=quiet,
-        stdout=quiet,
-        stderr=None if errors == "show" else subprocess.PIPE,
-        close_fds=False,
-    )
-    received: list[int] = []
-
-    def pass_on(number: int, frame: object) -> None:
-        received.append(number)
-        process.send_signal(number)
-
-    before = {it: signal.signal(it, pass_on) for it in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)}
-    kept = b""
-    with process:
-        while process.stderr and (chunk := os.read(process.stderr.fileno(), _KEPT_OUTPUT)):
-            kept = (kept + chunk)[-_KEPT_OUTPUT:]
-            if errors == "copy":
-                sys.stderr.buffer.write(chunk)
-                sys.stderr.flush()
-    for number, handler in before.items():
-        signal.signal(number, handler)
-    status = process.returncode if process.returncode >= 0 else 128 - process.returncode
-    if received:
-        sys.exit(status or 128 + received[0])
-    return status, kept.decode(errors="replace")

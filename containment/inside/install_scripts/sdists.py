@@ -1,4 +1,4 @@
-"""Fetches the source of a Python package that has no wheel, and reads what building it would run."""
+"""Fetches the sdist of a Python package that has no wheel, and reads what building it would run."""
 
 import base64
 import contextlib
@@ -16,10 +16,10 @@ from http.client import HTTPResponse
 from pathlib import Path, PurePosixPath
 from typing import IO
 
-from .notes import ScriptNote, ScriptNotes
 from .protocol import ScriptDescription
-from .showing import ShownFiles
-from .versions import newest, normal_name
+from .python_versions import newest, normal_name
+from .shown_files import ShownFiles
+from .skipped_scripts import SkippedScript, SkippedScripts
 
 MAX_SOURCE_SIZE = 1 << 30
 _TIMEOUT = 60
@@ -61,10 +61,10 @@ def pick(urls: Iterable[str], name: str, specifier: str) -> tuple[str, str] | No
     return (version, by_version[version]) if (version := newest(by_version, specifier)) else None
 
 
-def download(notes: ScriptNotes, target: str, url: str) -> ScriptNote:
+def download(scripts: SkippedScripts, target: str, url: str) -> SkippedScript:
     """Keep a copy of the source, so that the file that is shown is the one that is built. Raises OSError."""
     expected = url.partition("#sha256=")[2][:64]
-    folder = notes.folder / "sources"
+    folder = scripts.folder / "sdists"
     folder.mkdir(parents=True, exist_ok=True)
     file = folder / expected / _file_name(url)
     if not re.fullmatch("[0-9a-f]{64}", expected) or not file.is_file():
@@ -82,14 +82,14 @@ def download(notes: ScriptNotes, target: str, url: str) -> ScriptNote:
             draft.replace(file)
         finally:
             draft.unlink(missing_ok=True)
-    note = notes.at(str(file)) or ScriptNote(target, "source", str(file))
-    note.origin = re.sub(r"(?<=://)[^/]*@|#.*", "", url)
-    note.directory, note.search_path = os.getcwd(), os.environ.get("PATH", "")
-    return note
+    script = scripts.at(str(file)) or SkippedScript(target, "sdist", str(file))
+    script.origin = re.sub(r"(?<=://)[^/]*@|#.*", "", url)
+    script.directory, script.search_path = os.getcwd(), os.environ.get("PATH", "")
+    return script
 
 
-def wheels(note: ScriptNote) -> str:
-    return str(Path(note.path).with_name("wheels"))
+def wheels(script: SkippedScript) -> str:
+    return str(Path(script.path).with_name("wheels"))
 
 
 def option_words(words: Sequence[str], valued: str, switches: str) -> list[str]:
@@ -142,11 +142,11 @@ def _build_system(members: Members) -> dict[str, object]:
     return {}
 
 
-def describe(note: ScriptNote) -> ScriptDescription:
+def describe(script: SkippedScript) -> ScriptDescription:
     shown = ShownFiles()
-    with open(note.path, "rb") as file:
+    with open(script.path, "rb") as file:
         digest = hashlib.file_digest(file, "sha256").hexdigest()
-    with _members(note.path) as members:
+    with _members(script.path) as members:
         system = _build_system(members)
         backend = str(system.get("build-backend", "setuptools, with setup.py"))
         module, places = backend.partition(":")[0].replace(".", "/"), system.get("backend-path")
@@ -158,4 +158,4 @@ def describe(note: ScriptNote) -> ScriptDescription:
                 stream.seek(0)
                 shown.add(name, size, stream)
     commands = [("build backend", backend), ("installs first", str(system.get("requires", ["setuptools"])))]
-    return ScriptDescription(digest, note.origin, commands, shown.files, shown.more)
+    return ScriptDescription(digest, script.origin, commands, shown.files, shown.more)

@@ -1,4 +1,4 @@
-"""Keeps the notes in the session's HOME, and reads the allowances."""
+"""Remembers each skipped script in the session's HOME, and reads the allowances."""
 
 import contextlib
 import fcntl
@@ -14,9 +14,11 @@ from .protocol import ALLOWANCE, ALLOWANCES, GRANTS_VARIABLE, Allowance
 M = TypeVar("M", bound=Message)
 
 
-class ScriptNote(Message, method="note"):
+class SkippedScript(Message, method="skipped"):
+    """What is known of one copy of a package whose script was skipped."""
+
     target: str
-    kind: Literal["node", "source"]
+    kind: Literal["node", "sdist"]
     path: str  # the package's folder, or the archive of its source
     origin: str = ""  # where that archive came from
     build: list[str] = []  # noqa: RUF012  # the command that makes its wheel; none if the install builds it
@@ -29,7 +31,7 @@ class ScriptNote(Message, method="note"):
     ended: float = 0
 
 
-_NOTE = Schema(1, ScriptNote)
+_STORED = Schema(1, SkippedScript)
 
 
 def _read_all(folder: Path, schema: Schema, kind: type[M]) -> Iterator[M]:
@@ -40,34 +42,36 @@ def _read_all(folder: Path, schema: Schema, kind: type[M]) -> Iterator[M]:
                 yield message
 
 
-class ScriptNotes:
+class SkippedScripts:
     def __init__(self, folder: str) -> None:
         self.folder = Path(folder)
 
-    def __iter__(self) -> Iterator[ScriptNote]:
-        return (note for note in _read_all(self.folder, _NOTE, ScriptNote) if os.path.exists(note.path))
+    def __iter__(self) -> Iterator[SkippedScript]:
+        return (
+            script for script in _read_all(self.folder, _STORED, SkippedScript) if os.path.exists(script.path)
+        )
 
     def file(self, path: str, suffix: str) -> Path:
         self.folder.mkdir(parents=True, exist_ok=True)
         return self.folder / f"{hashlib.sha256(os.fsencode(path)).hexdigest()[:24]}{suffix}"
 
-    def at(self, path: str) -> ScriptNote | None:
+    def at(self, path: str) -> SkippedScript | None:
         with contextlib.suppress(OSError):
-            if isinstance(note := _NOTE.decode(self.file(path, ".json").read_bytes()), ScriptNote):
-                return note
+            if isinstance(script := _STORED.decode(self.file(path, ".json").read_bytes()), SkippedScript):
+                return script
         return None
 
-    def save(self, note: ScriptNote) -> None:
-        draft = self.file(note.path, f".{os.getpid()}")
-        draft.write_bytes(_NOTE.encode(note))
-        draft.replace(self.file(note.path, ".json"))
+    def save(self, script: SkippedScript) -> None:
+        draft = self.file(script.path, f".{os.getpid()}")
+        draft.write_bytes(_STORED.encode(script))
+        draft.replace(self.file(script.path, ".json"))
 
     @contextlib.contextmanager
-    def locked(self, note: ScriptNote) -> Iterator[ScriptNote]:
-        """Wait for a run of this script that is under way. Yields the note as it then is."""
-        with self.file(note.path, ".lock").open("w") as lock:
+    def locked(self, script: SkippedScript) -> Iterator[SkippedScript]:
+        """Wait for a run of this script that is under way. Yields what is then known of it."""
+        with self.file(script.path, ".lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
-            yield self.at(note.path) or note
+            yield self.at(script.path) or script
 
 
 def allowances(target: str) -> list[Allowance]:
