@@ -53,7 +53,7 @@ def _engine_for_a_build(backend: str | None) -> Engine:
     wanted = backend or load_policy(checkout_root(), {}, ceiling)[0].backend
     names = [wanted] if wanted in _WITH_IMAGES else _WITH_IMAGES
     if not (permitted := [name for name in names if name and ceiling.permits_backend(name)]):
-        raise ceiling.refusal(f"allows only the backend {' or '.join(ceiling.backends)}")
+        raise ceiling.refusal(ceiling.backend_limit)
     return first_available(permitted, images.find_engine)
 
 

@@ -167,7 +167,12 @@ def load_policy(
     """
     stack, notices = load_stack(root, flags, ceiling)
     policy = stack.policy(os.environ)
-    if policy.offline and (unusable := [f"--{name}" for name in ("allow", "grant") if flags.get(name)]):
+    is_teams = stack.origins["network.offline"] == stack.ceiling.origin  # then `cuts` has said so
+    if (
+        policy.offline
+        and not is_teams
+        and (unusable := [f"--{name}" for name in ("allow", "grant") if flags.get(name)])
+    ):
         origin = stack.origins["network.offline"]
         notices.append(f"Offline ({origin}): {' and '.join(unusable)} cannot apply.")
     return policy, notices

@@ -61,7 +61,10 @@ def capped_budget(budget: Budget | None, ceiling: Ceiling) -> Budget | None:
 
 
 def permits_pin(ceiling: Ceiling, pin: Pin) -> bool:
-    """Whether a name may be led to this address. The loopback need not be listed, only not denied."""
+    """Whether a name may be led to this address. The loopback need not be listed, only not denied.
+
+    A tunnel or a stand-in there is the person's own, like their proxy. `network.resolve = []` forbids it.
+    """
     if ip_address(pin.address).is_loopback:
         return ceiling._replace(hosts=None).permits(Target("localhost", pin.port))
     return ceiling.permits(Target(pin.address, pin.port))

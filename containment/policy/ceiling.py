@@ -75,6 +75,10 @@ class Ceiling(NamedTuple):
         """Whether a grant would last longer than it may. None is the whole session."""
         return self.longest is not None and (seconds is None or seconds > self.longest)
 
+    @property
+    def backend_limit(self) -> str:
+        return f"allows only the backend {' or '.join(self.backends or ())}"
+
     def permits_backend(self, name: str) -> bool:
         return self.backends is None or name in self.backends
 

@@ -56,8 +56,8 @@ def choose_backend(policy: Policy) -> Backend:
     try:
         return first_available(candidates(policy), probed)
     except Unavailable as error:
-        if permitted := policy.ceiling.backends:
-            error.fix += "\n" + policy.ceiling.says(f"allows only the backend {' or '.join(permitted)}")
+        if policy.ceiling.backends:
+            error.fix += "\n" + policy.ceiling.says(policy.ceiling.backend_limit)
         raise
 
 
@@ -76,15 +76,13 @@ def first_available(names: Sequence[str], attempt: Callable[[str], T]) -> T:
 
 def candidates(policy: Policy) -> tuple[str, ...]:
     """The backends to try, best first."""
-    ceiling = policy.ceiling
-    if policy.backend and not ceiling.permits_backend(policy.backend):
-        names: tuple[str, ...] = ()
+    if policy.backend and not policy.ceiling.permits_backend(policy.backend):
+        wanted = f"{policy.backend} ({policy.origins.get('backend', 'asked for')})"
+    elif names := tuple(filter(policy.ceiling.permits_backend, fitting := _fitting(policy))):
+        return names
     else:
-        names = tuple(filter(ceiling.permits_backend, _fitting(policy)))
-    if not names:
-        wanted = policy.backend or f"{' or '.join(_fitting(policy))}, which these settings need"
-        raise ceiling.refusal(f"allows only the backend {' or '.join(ceiling.backends or ())}, not {wanted}")
-    return names
+        wanted = f"{' or '.join(fitting)}, which these settings need"
+    raise policy.ceiling.refusal(f"{policy.ceiling.backend_limit}, not {wanted}")
 
 
 def _fitting(policy: Policy) -> tuple[str, ...]:

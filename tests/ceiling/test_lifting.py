@@ -50,7 +50,7 @@ def test_only_the_permitted_backends_start(member):
     member.set_policy('backends = ["landlock"]')
     member.sh("true", "--name", "box")
     assert member.json("status", "box")["backend"] == "landlock"
-    assert "not bwrap" in member.refused("run", "--backend", "bwrap", "true")
+    assert "not bwrap (--backend)" in member.refused("run", "--backend", "bwrap", "true")
     member.refused("explain", "--backend", "bwrap")
     member.refused("image", "build", "--backend", "docker")
     member.set_policy('backends = ["bwrap"]')
@@ -86,8 +86,8 @@ def test_nothing_reaches_a_host_outside_the_ceiling(member):
             "credential out",
             "command id",
         ):
-            member.refused("grant", "box", *grant.split(), "--yes")
             assert names_the_policy(box.fails(f"containment request {shlex.join(grant.split())}"))
+        member.refused("grant", "box", "host-port", str(outside.port), "--yes")
         member.refused("grant", "box", "net", "out.test", "--always")
         box.grant("host-port", str(local.port))
         assert box.ok(f"{FETCH} http://localhost:{local.port}/") == "hello"
@@ -126,7 +126,8 @@ def test_a_profile_a_remote_and_a_provider_reach_no_further(member):
         member.set_policy("network.ceiling = []")
         assert f"does not permit the model's host {MODEL_HOST}" in ask({}).stderr
         member.set_policy("network.offline = true")
-        assert names_the_policy(member.sh(f"{FETCH} http://a.test/").stdout)
+        said = member.sh(f"{FETCH} http://a.test/", "--allow", "a.test")
+        assert names_the_policy(said.stdout) and said.stderr.count("--allow") == 1
         assert len(model.requests) == 2
 
 

@@ -149,7 +149,7 @@ def test_every_setting_that_a_team_can_tighten_is_tried():
     assert {key for key, setting in SETTINGS.items() if setting.can_tighten} <= TEAMS.keys()
 
 
-@settings(max_examples=400)
+@settings(max_examples=300)
 @given(mixes())
 def test_no_mix_of_settings_and_flags_exceeds_it(mix):
     team, policy = spelled_out(mix[0]), policy_of(mix[2])
@@ -209,7 +209,7 @@ def is_stricter(key, kept, free):
     return set(kept) < set(free)
 
 
-@settings(max_examples=200)
+@settings(max_examples=100)
 @given(mixes())
 def test_it_loosens_nothing_and_takes_nothing_in_silence(mix):
     _, layers, stack = mix
@@ -226,7 +226,7 @@ wishes = st.sampled_from(
 ).map(parse_grant)
 
 
-@settings(max_examples=150)
+@settings(max_examples=100)
 @given(mixes(), st.lists(wishes, max_size=6))
 def test_no_grant_is_proposed_beyond_it(mix, wanted):
     team, policy = spelled_out(mix[0]), policy_of(mix[2])

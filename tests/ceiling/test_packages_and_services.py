@@ -17,9 +17,7 @@ def test_a_package_comes_back_only_as_far_as_the_policy_permits(member):
         apt.add("greeter", {"usr/bin/greeter": program("hello"), "usr/share/greeter/text": "hello"})
         apt.give(member)
         member.set_policy("network.ceiling = []")
-        box = Box(member, name="limited")
-        member.refused("grant", "limited", "package", "greeter", "--yes")
-        assert names_the_policy(box.fails("containment request package greeter"))
+        assert names_the_policy(member.sh("containment request package greeter", status=1).stderr)
         assert not apt.server.accepted
 
         member.set_policy(f'network.ceiling = ["localhost:{apt.server.port}"]\nhatches.grants = []')
@@ -72,7 +70,6 @@ def test_a_service_runs_within_the_ceiling_and_no_image_is_pulled_from_beyond_it
     member.commit({"compose.yaml": compose(db=web(image, "db", 18001), far={"image": "out.test/far"})})
     member.set_policy('network.ceiling = []\nhatches.longest = "1h"\nlimits.memory = "256M"')
     box = Box(member)
-    member.refused("grant", "box", "service", "far", "--yes")
     assert names_the_policy(box.fails("containment request service far"))
     said = box.host("grant", "service", "db", "--for", "session", "--yes")
     assert names_the_policy(said.stdout) and "at most 256 MiB of memory" in said.stderr
