@@ -22,7 +22,7 @@ _Moved = Callable[[int], None]
 _BULK = 16 * 1024  # after a read of this size, the next one is spliced
 _PIPE_BYTES = 512 * 1024
 _QUICK_READS, _QUICK_SECONDS = 16, 0.0002  # so many reads in a row, each that soon, keep the loop awake
-_MAX_LOAD = 2 * (os.cpu_count() or 1)  # on a busier machine, staying awake loses more than it gains
+_CORES = os.cpu_count() or 1
 
 
 async def join(a: socket.socket, b: socket.socket, counts: ByteCounts | None = None) -> tuple[int, int]:
@@ -84,24 +84,30 @@ async def _run(*flows: "_Flow") -> None:
 class _Wakefulness:
     """Keeps the event loop from sleeping while short messages follow each other closely, as queries do.
 
-    Waking a core takes longer than such an answer. With a core to spare, a client gets 40% more queries.
+    Waking a core takes longer than such an answer. On an idle machine, one client gets 50% more queries.
     """
 
     def __init__(self) -> None:
-        self._last, self._quick_reads = 0.0, 0
+        self._last = 0.0
+        self._readers: list[int] = []  # the flow of each quick read in a row
+        self._is_worth_it = False
         self._awake: asyncio.AbstractEventLoop | None = None
 
-    def note_read(self, loop: asyncio.AbstractEventLoop) -> None:
+    def note_read(self, loop: asyncio.AbstractEventLoop, flow: int) -> None:
         before, self._last = self._last, time.monotonic()
-        self._quick_reads = self._quick_reads + 1 if self._last - before < _QUICK_SECONDS else 0
-        if self._quick_reads >= _QUICK_READS and self._awake is not loop:
-            self._quick_reads = 0
-            if os.getloadavg()[0] < _MAX_LOAD:
+        if self._last - before >= _QUICK_SECONDS:
+            self._readers.clear()
+        self._readers.append(flow)
+        if len(self._readers) >= _QUICK_READS:
+            # With more connections than cores, or on a busy machine, it takes time from those who need it.
+            self._is_worth_it = len(set(self._readers)) <= 2 * _CORES
+            self._readers.clear()
+            if self._is_worth_it and self._awake is not loop and os.getloadavg()[0] < 2 * _CORES:
                 self._awake = loop
                 loop.call_soon(self._stay_awake, loop)
 
     def _stay_awake(self, loop: asyncio.AbstractEventLoop) -> None:
-        if time.monotonic() - self._last < _QUICK_SECONDS:
+        if self._is_worth_it and time.monotonic() - self._last < _QUICK_SECONDS:
             os.sched_yield()  # the peer may be waiting for this core
             loop.call_soon(self._stay_awake, loop)
         else:
@@ -193,7 +199,7 @@ class _Flow:
         buffers.count_read(self._source, self._held)
         self._bulk = self._held >= _BULK
         if self.carries_queries and self._held < buffers.SMALL_READ:
-            _wakefulness.note_read(self._loop)
+            _wakefulness.note_read(self._loop, id(self))
         return self._held
 
     def _give(self) -> None:
