@@ -5,13 +5,16 @@ import os
 import pwd
 import re
 import shutil
+from types import SimpleNamespace
 
 import pytest
 
 from containment.errors import ContainmentError
 from containment.host.denied_paths import denial_overlapping
 from containment.host.team_policy import _homes
+from containment.host.within_ceiling import plan_within
 from containment.policy.ceiling import Ceiling
+from containment.policy.plan import Mount
 from containment.tui import file_drop
 from tests.ceiling.member import names_the_policy
 from tests.support.box import Box
@@ -83,6 +86,8 @@ def test_within_the_project_it_must_be_ignored_and_is_never_carried(member, data
     for path in ("~/project/tracked", "~"):
         member.set_policy(f'paths.deny = ["{path}"]')
         member.refused("run", "true")
+    member.git("worktree", "add", linked := member.root / "linked")  # its history is in the denied one
+    member.refused("run", "true", cwd=linked)
 
 
 def test_neither_a_git_hook_nor_a_dropped_file_comes_from_it(member, data, monkeypatch):
@@ -105,6 +110,12 @@ def test_a_part_of_the_system_can_be_denied(member):
     assert member.sh(script).stdout.startswith("there")
     member.set_policy(f'paths.deny = ["{denied}"]')
     assert member.sh(script).stdout.startswith("git version")
+
+
+def test_a_plan_that_still_shows_it_stops_the_start(tmp_path):
+    plan = SimpleNamespace(system=(), image=None, mounts=[Mount(tmp_path, tmp_path)])
+    with pytest.raises(ContainmentError, match="denies the path"):
+        plan_within(Ceiling("policy", denied_paths=(tmp_path / "denied",)), plan)
 
 
 def test_another_home_lifts_nothing(monkeypatch):

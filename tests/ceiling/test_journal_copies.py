@@ -76,3 +76,15 @@ def test_a_folder_that_is_gone_stops_a_start_and_loses_no_journal(member, folder
     member.set_policy(f'journals = "{moved}"')
     assert member.states() == {} and "exit" in events(copies(moved)[-1])
     assert not list(member.state.glob("owed_journals/*"))
+
+
+@pytest.mark.heavy
+def test_only_the_group_of_a_setgid_folder_can_read_a_copy(member, folder):
+    os.chown(folder, 0, 77)
+    for name, mode in (("private", 0o1733), ("shared", 0o3733)):
+        folder.chmod(mode)
+        member.sh("true", "--name", name)
+    assert [copies(folder, name)[0].stat().st_mode & 0o777 for name in ("private", "shared")] == [
+        0o600,
+        0o640,
+    ]

@@ -187,16 +187,18 @@ def test_the_budget_can_be_raised_up_to_the_teams_and_no_further(member):
         assert len(model.requests) == 3
 
 
-def test_the_budget_holds_for_a_key_that_is_handed_in(member):
+def test_the_budget_holds_for_a_key_that_is_handed_in_and_in_a_check(member):
     member.set_policy('limits.budget = "100tokens"')
     authority = Authority(member.root)
     member.environment |= authority.environment
     reply = Reply.json({"model": MODEL, "usage": {"input_tokens": 100, "output_tokens": 0}})
     with HttpServer(lambda request: reply, tls=authority) as model:
         call = post(f"https://{MODEL_HOST}", {"model": MODEL, "messages": []})
-        flags = "--grant", "open-net", "--resolve", model.pin(MODEL_HOST), "--env", "ANTHROPIC_API_KEY=own"
-        assert names_the_policy(member.sh(f"{call}; {call}", *flags).stdout)
-        assert len(model.requests) == 1
+        script = f"touch made; ANTHROPIC_API_KEY=own; {call}; {call}"
+        flags = "--name", "box", "--allow", MODEL_HOST, "--resolve", model.pin(MODEL_HOST)
+        assert names_the_policy(member.sh(script, *flags).stdout)
+        assert names_the_policy(member.containment("check", "box", "--", "sh", "-c", script).stdout)
+        assert len(model.requests) == 2  # one of the session, and one of its check
 
 
 def test_explain_status_config_and_doctor_show_it(member):

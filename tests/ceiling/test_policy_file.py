@@ -11,8 +11,9 @@ import pytest
 
 from containment.errors import ContainmentError
 from containment.host.team_policy import load_ceiling
+from containment.policy.ceiling import NO_CEILING
 from containment.policy.ceiling_values import read_ceiling
-from containment.policy.flags import flag_layers
+from containment.policy.flags import FLAGS, flag_layers
 from containment.policy.hatches import Kind
 from containment.policy.hosts import Target
 from containment.policy.stack import SettingsStack
@@ -75,12 +76,29 @@ def test_its_keys_mean_what_they_do_in_a_persons_file():
     assert ceiling.permits_kind(Kind.NET) and ceiling.limits["read_only"]
 
 
-@pytest.mark.parametrize(("text", "hosts"), [("", []), ('network.ceiling = ["a.test"]', ["a.test"])])
-def test_at_a_strict_level_people_can_allow_the_ceilings_hosts_and_no_others(text, hosts):
-    stack = SettingsStack(
-        flag_layers({"allow": ["a.test", "b.test"]}, {}), read(f'level = "paranoid"\n{text}')
-    )
-    assert [rule.pattern.host for rule in stack.values["network.allow"]] == hosts
+@pytest.mark.parametrize(
+    ("text", "flag", "kept", "dropped"),
+    [
+        ('level = "paranoid"', "allow", [], ["a.test"]),
+        ('level = "paranoid"\nnetwork.ceiling = ["a.test"]', "allow", ["a.test"], ["b.test"]),
+        ('network.ceiling = ["localhost:80"]', "allow", ["127.0.0.1:80", "[::1]:80"], ["localhost:81"]),
+        ('network.deny = ["127.0.0.1"]', "allow", ["a.test"], ["localhost", "[::1]"]),
+        ('network.deny = ["localhost:80"]', "resolve", ["a.test=127.0.0.1:81"], ["b.test=127.0.0.2:80"]),
+        ('hatches.kinds = ["net"]', "grant", ["net=a.test"], ["open-net"]),
+    ],
+)
+def test_what_is_left_of_a_flag(text, flag, kept, dropped):
+    def stack(items, ceiling):
+        return SettingsStack(flag_layers({flag: items}, {}), ceiling)
+
+    capped = stack(kept + dropped, read(text))
+    assert capped.values[FLAGS[flag]] == stack(kept, NO_CEILING).values[FLAGS[flag]] and capped.cuts
+
+
+def test_no_rules_means_no_downloads_and_a_persons_tokens_do_not_stand_in_for_the_teams_dollars():
+    ceiling = read('network.allow = []\nlimits.budget = "5usd"')
+    policy = SettingsStack(flag_layers({"budget": "1usd,10tokens"}, {}), ceiling).policy({})
+    assert not policy.downloads and policy.budget.needs_prices
 
 
 def test_a_command_grant_escapes_hosts_and_paths_so_it_has_to_be_listed():
