@@ -12,7 +12,7 @@ from containment.errors import ContainmentError
 from containment.host import system
 from containment.host.certificates import CA_VARIABLES, provide_certificates
 from containment.host.exposure import check_exposure
-from containment.host.packages import stand_ins
+from containment.host.packages.stand_ins import stand_in, stand_in_names
 from containment.host.provisions import Provisions
 from containment.host.survey import Survey, survey
 from containment.policy.credentials import Credential
@@ -158,7 +158,7 @@ def make_plan(
     }
     covered = {mount.target for mount in found.provisions.overrides}
     client = shlex.join([*system.inside_command("request"), str(REQUEST_PORT)])
-    programs = dict.fromkeys((_BIN / name for name in stand_ins.NAMES), stand_ins.stand_in(policy))
+    programs = dict.fromkeys((_BIN / name for name in stand_in_names(policy)), stand_in(policy))
     programs[_BIN / "containment"] = f'#!/bin/sh\nexec {client} "$@"\n'.encode()
     return Plan(
         name=folder.name,

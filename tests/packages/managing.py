@@ -11,10 +11,12 @@ from containment.host.packages.managers import PackageSystem, SourceGate
 from containment.host.packages.messages import SourceAnswer
 from containment.session.hatches.package_program import make_layer
 
+VOUCHED = SourceAnswer("", is_allowed=True, is_vouched=True)
 
-def manager(kind, image=None, *, is_vouched=True):
+
+def manager(kind, image=None, answer=VOUCHED):
     system = PackageSystem(str(image), image)
-    return kind(system, SourceGate(system, lambda host, port: SourceAnswer("", is_vouched)))
+    return kind(system, SourceGate(system, lambda host, port: answer))
 
 
 def listing(top):

@@ -9,10 +9,9 @@ from containment.errors import ContainmentError
 from containment.host.packages import cache
 from containment.host.packages.apt import Apt
 from containment.host.packages.apt_sources import read_sources
+from containment.host.packages.managers import brief
 from tests.packages.managing import age_lists, files_of, manager, refusal
 from tests.support.repositories import AptRepository, deb_of, program
-
-pytestmark = pytest.mark.both_users
 
 
 @pytest.fixture
@@ -120,6 +119,7 @@ def test_a_file_that_differs_from_what_was_shown_is_refused(apt):
     assert files_of(manager(Apt), shown) == {"usr/bin/extra": program("extra 1.0")}
 
 
+@pytest.mark.both_users
 def test_no_hook_and_no_script_runs_and_apt_s_own_folders_stay_as_they_were(apt, as_person):
     mark = as_person.root / "ran"
     hooks = ("APT::Update::Pre-Invoke", "APT::Update::Post-Invoke-Success", "APT::Install::Pre-Invoke")
@@ -142,6 +142,26 @@ def test_a_login_or_a_token_in_a_source_s_address_stays_out_of_errors(apt):
     said = refusal(look_up, "absent")
     assert "could not be fetched" in said and "hunter2" not in said and "token123" not in said
     assert "hunter2" not in repr(look_up("extra"))
+
+
+@pytest.mark.parametrize(
+    ("said", "passed_on"),
+    [
+        ("http://me:hun/t@r2@a.test:81/token/x 404 [IP: 10.0.0.1 81]", "http://a.test:81 404"),
+        ("for https://a.test?key=token [down]", "for https://a.test [down]"),
+        ("store:/home/me/lists/a.test_token_Packages is bad", "store:… is bad"),
+        ("Could not connect to a.test:80 (10.0.0.1). - refused", "Could not connect to a.test:80. - refused"),
+        ("a : Depends: b (>= 1.2), /usr/bin/c", "a : Depends: b (>= 1.2), /usr/bin/c"),
+    ],
+)
+def test_a_manager_s_words_are_passed_on_without_logins_paths_or_addresses(said, passed_on):
+    assert brief(said) == passed_on
+
+
+def test_a_list_that_hides_a_file_s_size_is_refused(apt):
+    apt._paragraphs["extra_1.0.deb"] = apt._paragraphs["extra_1.0.deb"].replace("\nSize: ", "\nSize: +")
+    apt.publish()
+    assert "lacks a strong checksum, a size" in refusal(look_up, "extra")
 
 
 def test_a_damaged_archive_leaves_no_layer(apt):

@@ -1,22 +1,25 @@
 """A package's grant from the request to its end, in real sessions."""
 
+import asyncio
 import os
+import resource
 import shutil
 import signal
 import threading
+from unittest import mock
 
 import pytest
 
-from containment.host.packages.stand_ins import stand_in
+from containment.errors import ContainmentError
+from containment.host.packages.stand_ins import stand_in, stand_in_names
 from containment.policy.ceiling import Ceiling
 from containment.policy.policy import Policy
 from containment.session import control
+from containment.session.hatches.packages import PackageHatch
 from containment.session.messages import FreezeSession, ThawSession
 from tests.support.box import Box, processes_with
 from tests.support.person import CONTAINMENT, eventually
 from tests.support.repositories import AptRepository, program
-
-pytestmark = pytest.mark.both_users
 
 
 @pytest.fixture
@@ -33,6 +36,7 @@ def layers(person):
     return list(person.home.glob(".cache/containment/packages/1/layer-*"))
 
 
+@pytest.mark.both_users
 def test_the_person_sees_all_that_comes_and_only_a_yes_downloads_it(person, apt):
     box = Box(person)
     box.fails("greeter")
@@ -157,7 +161,10 @@ def test_a_download_ends_with_its_request_or_its_supervisor(person, apt, end):
     approving = person.start("approve", "box", id := box.request()["id"])
     assert asked.wait(60)
     lists = next(person.home.glob(".cache/containment/packages/1/apt-*"))
-    assert processes_with(str(lists / "apt.conf"))
+    (downloading,) = processes_with(str(lists / "apt.conf"))
+    assert resource.prlimit(int(downloading), resource.RLIMIT_DATA)[1] == 4 << 30
+    if end == "deny":  # meanwhile, a look-up need not wait
+        assert "no package called absent" in box.host("grant", "package", "absent", status=125).stderr
     box.host("deny", id) if end == "deny" else os.kill(box.supervisor(), signal.SIGKILL)
     assert approving.wait() != 0
     eventually(lambda: not processes_with(str(lists / "apt.conf")))
@@ -177,6 +184,34 @@ def test_a_source_that_the_session_may_not_reach_is_not_contacted(person, apt, f
     flags = [flag.format(host=f"127.0.0.1:{apt.server.port}") for flag in flags]
     said = person.sh("containment request package greeter", *flags, status=1).stderr
     assert why in said and not apt.server.requests
+
+
+def test_a_flood_of_names_is_refused_for_a_while_but_stops_no_standing_grant(tmp_path):
+    context = mock.Mock()
+    context.locked.folder.packages, context.registry.clock.return_value = tmp_path / "none", 0
+
+    async def flood():
+        hatch = PackageHatch(context)
+        hatch._run = mock.AsyncMock(side_effect=ContainmentError("unknown"))
+
+        async def answers(count, is_standing=False):
+            asking = (hatch.propose(f"name{number}", is_standing=is_standing) for number in range(count))
+            return [error.cause for error in await asyncio.gather(*asking, return_exceptions=True)]
+
+        for _ in range(5):
+            assert await answers(9) == ["unknown"] * 8 + ["8 packages are being looked up."]
+        assert await answers(1) == ["This session has looked up 40 packages within 10m."]
+        assert await answers(1, is_standing=True) == ["unknown"]
+        context.registry.clock.return_value = 600
+        assert await answers(1) == ["unknown"]
+
+    asyncio.run(flood())
+
+
+def test_no_stand_in_makes_the_system_look_like_another(monkeypatch):
+    monkeypatch.setattr(os.path, "exists", lambda path: path == "/usr/bin/dnf")
+    assert stand_in_names(Policy()) == ["dnf", "sudo"]
+    assert stand_in_names(Policy(image="any")) == ["apt", "apt-get", "dnf", "sudo"]
 
 
 def test_root_of_a_user_namespace_gets_a_package(person, apt):
@@ -204,6 +239,7 @@ def test_installing_inside_explains_how_to_ask(person):
         assert said.status == 1 and "  containment request package figlet --reason" in said.text, command
     assert "has no root" in box.fails("sudo touch made") and "has no root" in box.fails("sudo")
     assert "read-only" in box.fails("apt-get remove git")
+    assert "has no package lists" in box.sh("apt search figlet").text
     assert box.ok("apt-get --version").startswith("apt ")
 
 

@@ -9,8 +9,6 @@ from tests.packages.managing import age_lists, files_of, manager, refusal
 from tests.support.person import CONTAINMENT
 from tests.support.repositories import DnfRepository, SigningKey, program
 
-pytestmark = pytest.mark.both_users
-
 
 @pytest.fixture(scope="module")
 def dnf(tmp_path_factory):
@@ -64,6 +62,13 @@ def test_each_name_gets_a_true_answer(dnf, image, database):
     assert "but the image has 0.9-1" in look_up("greeter").notes[0]
 
 
+def test_an_image_s_source_gets_none_of_the_person_s_variables(dnf, image, monkeypatch):
+    monkeypatch.setenv("DNF_VAR_token", "hunter2")
+    refusal(image(baseurl=f"{dnf.server.url}/$token/$basearch").look_up, "greeter")
+    asked = dnf.server.requests[0].path
+    assert "hunter2" not in asked and "basearch" not in asked
+
+
 def test_old_lists_serve_while_the_source_is_down(dnf, image, monkeypatch):
     shown = image().look_up("greeter")
     monkeypatch.setattr(dnf, "files", {})
@@ -89,6 +94,7 @@ def test_only_what_is_signed_with_the_source_s_key_is_unpacked(dnf, image, monke
     assert files_of(image(), bundle) == {"usr/lib/greeting": "hello\n"}
 
 
+@pytest.mark.both_users
 def test_a_machine_with_dnf_grants_a_package(person, dnf):
     person.write({"dnf.conf": f"[main]\nreposdir=/nowhere\n{dnf.section(repo_gpgcheck=1)}"}, person.root)
     person.write({"apt.conf": f'Dir::Etc "{person.root}/no-apt";\n'}, person.root)

@@ -84,6 +84,12 @@ def test_the_limits_hold_whatever_the_list_said(unpack, monkeypatch, limit):
     assert "hold more than" in refusal(unpack, dict.fromkeys(("usr/c", "usr/d", "usr/e", "usr/f"), "x"))
 
 
+def test_folders_that_an_archive_does_not_list_count_too(unpack, monkeypatch):
+    monkeypatch.setattr(unpacking, "MAX_FILES", 3)
+    assert unpack({"usr/a/file": "x", "usr/a/nowhere": Link("")}) == {"usr/a/file": "x"}
+    assert "hold more than" in refusal(unpack, {"usr/a/b/c/link": Link("x")})
+
+
 def test_alternatives_become_links_to_the_best_one_that_is_there(unpack):
     script = """
         base=/usr/lib/jvm

@@ -88,11 +88,11 @@ class SigningKey:
 class _Repository:
     """Serves `files`, which maps a path to bytes or a Path. `server.requests` has what was asked for."""
 
-    def __init__(self, root):
+    def __init__(self, root, **server_options):
         self.root = root
         self.files = {}
         self.key = SigningKey(root / "key")
-        self.server = HttpServer(self._answer)
+        self.server = HttpServer(self._answer, **server_options)
 
     def __enter__(self):
         self.server.__enter__()
@@ -116,8 +116,8 @@ class _Repository:
 
 
 class AptRepository(_Repository):
-    def __init__(self, root):
-        super().__init__(root)
+    def __init__(self, root, **server_options):
+        super().__init__(root, **server_options)
         self._paragraphs = {}
         self._is_given = False
         self._date = time.time() - 3600

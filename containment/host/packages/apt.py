@@ -4,6 +4,7 @@ import contextlib
 import fcntl
 import hashlib
 import io
+import itertools
 import posixpath
 import re
 import shlex
@@ -42,12 +43,14 @@ APT::Color false;
 APT::Sandbox::User root;
 Debug::NoLocking true;
 """
-# Each redirect would let an image choose a host that nobody has judged.
+# A redirect or an SRV record would let an image choose a host that nobody has judged.
 _FOR_AN_IMAGE = """
+#clear Binary;
 #clear APT::Default-Release;
 #clear APT::Architectures;
 Acquire::http::AllowRedirect false;
 Acquire::https::AllowRedirect false;
+Acquire::EnableSrvRecords false;
 """
 _IMAGE_PATHS = {
     "Dir::State::status": "var/lib/dpkg/status",
@@ -77,8 +80,7 @@ class Apt:
         self._archives = paths["archives"]
         self.sources = read_sources(paths["main"], paths["parts"])
         if files := system.files:
-            with contextlib.suppress(ValueError):
-                gate.own_hosts = {urlsplit(source.url).netloc.rpartition("@")[2] for source in self.sources}
+            gate.note_own_sources(source.url for source in self.sources)
             self.sources = read_sources(files / "etc/apt/sources.list", files / "etc/apt/sources.list.d")
 
     def look_up(self, name: str) -> Bundle:
@@ -102,18 +104,18 @@ class Apt:
         return managers.bundle_of(name, self._system, archives, conflicts, labels, self._gate.notes)
 
     def download(self, archives: Sequence[PackageArchive], folder: Path) -> list[Path]:
-        found = {each.digest: self._archives / _file_name(each) for each in archives}
         for each in archives:  # copied first, so that what is checked is what is unpacked
             with contextlib.suppress(OSError):
-                if not managers.has_digest(Path(shutil.copy(found[each.digest], folder)), each.digest):
-                    (folder / _file_name(each)).unlink()
+                copy = Path(shutil.copy(self._archives / _file_name(each), folder))
+                if not managers.has_digest(copy, each.digest):
+                    copy.unlink()
         if missing := [each for each in archives if not (folder / _file_name(each)).exists()]:
             with self._lists(may_be_old=True) as lists:
                 wanted = (f"{each.name}:{each.architecture}={each.version}" for each in missing)
-                fetched = lists.run("apt-get", "download", "--", *wanted, cwd=folder)
-                if fetched.returncode:
-                    lists.age.expire()
-                    raise managers.not_fetched(_errors(fetched))
+            # Without the lock, so that a long download holds up no look-up. apt replaces a list atomically.
+            if (fetched := lists.run("apt-get", "download", "--", *wanted, cwd=folder)).returncode:
+                lists.age.expire()
+                raise managers.not_fetched(_errors(fetched))
         for each in missing:
             if not managers.has_digest(folder / _file_name(each), each.digest):
                 raise managers.not_fetched(f"{each.name} is not the file that was shown.")
@@ -153,12 +155,14 @@ class Apt:
             return None
         if not self._gate.admits(source.url):
             return None
+        if not (files := self._system.files):
+            return source
         keys = source.options.get("signed-by", "")
-        if (files := self._system.files) and "BEGIN PGP" not in keys:
+        if not keys.lstrip().startswith("-----BEGIN PGP PUBLIC KEY BLOCK-----"):
             words = keys.replace(",", " ").split()
-            moved = (f"{files}{posixpath.normpath(f'/{word}')}" if "/" in word else word for word in words)
-            return source._replace(options=source.options | {"signed-by": " ".join(moved)})
-        return source
+            keys = " ".join(f"{files}{posixpath.normpath(f'/{it}')}" if "/" in it else it for it in words)
+        # A snapshot is fetched from whichever host the source's own list names.
+        return source._replace(options=source.options | {"signed-by": keys, "snapshot": ""})
 
 
 class _AptLists:
@@ -174,9 +178,12 @@ class _AptLists:
     def set_up(self) -> None:
         for name in ("lists/partial", "archives/partial", "sources", "none"):
             (self.folder / name).mkdir(parents=True, exist_ok=True)
-        files = {"sources/all.sources": self._text}
-        files |= {"apt.conf": _OVERRIDES + (_FOR_AN_IMAGE if self._system.files else "")}
-        for name, text in files.items():
+        settings = _OVERRIDES
+        if self._system.files:
+            hosts = sorted({f"::{urlsplit(source.url).hostname}" for source in self.sources})
+            certificates = itertools.product(("http", "https"), ("", *hosts), ("::SslCert", "::SslKey"))
+            settings += _FOR_AN_IMAGE + "".join(f"#clear Acquire::{''.join(it)};\n" for it in certificates)
+        for name, text in (("sources/all.sources", self._text), ("apt.conf", settings)):
             # A newer file of sources would make apt build its index again, which takes a second or two.
             if not (path := self.folder / name).exists() or path.read_text() != text:
                 path.write_text(text)
@@ -218,13 +225,13 @@ class _AptLists:
         for name, installed, version, architecture in planned:
             record = records.get((name, version, architecture), {})
             digest = next((f"{it}:{record[it].lower()}" for it in ("sha256", "sha512") if it in record), "")
-            if not digest or not re.fullmatch(r"[\w+.-]+ [\w+.:~-]+", f"{name} {version}"):
+            size, kilobytes = (_number(record.get(field, "")) for field in ("size", "installed-size"))
+            if not (digest and size and re.fullmatch(r"[\w+.-]+ [\w+.:~-]+", f"{name} {version}")):
                 raise ContainmentError(
-                    f"The list has no strong checksum or no valid name for {brief(name)}.",
+                    f"The list lacks a strong checksum, a size or a valid name for {brief(name)}.",
                     "Check its source.",
                 )
             summary = record.get("description", record.get("description-en", "")).partition("\n")[0]
-            size, kilobytes = (_number(record.get(field, "")) for field in ("size", "installed-size"))
             archives.append(
                 PackageArchive(name, version, architecture, summary, size, kilobytes << 10, digest, installed)
             )
@@ -245,4 +252,6 @@ def _errors(result: subprocess.CompletedProcess[str]) -> str:
     lines = re.findall(
         r"(?m)^(?:E: |W: (?=Failed to fetch|GPG error|.*signature verification))(.*)", result.stderr
     )
+    reasons = dict.fromkeys(re.findall(r"(?m)^Err:.*\n +(.*)", result.stdout))  # some are told only there
+    lines += [reason for reason in reasons if lines and reason not in result.stderr]
     return " ".join(lines) or (f"apt ended with status {result.returncode}." if result.returncode else "")

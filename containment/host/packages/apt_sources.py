@@ -1,11 +1,16 @@
 """Reads apt's sources, in both of its formats, and writes those that may be used as one file."""
 
 import contextlib
+import itertools
 import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from containment.errors import ContainmentError
+from containment.host.packages.managers import without_login
+
+MAX_SOURCES = 200
 _UNSIGNED = ("trusted", "allow-insecure", "allow-weak", "allow-downgrade-to-insecure")
 _KEPT = """
     architectures architectures-add architectures-remove signed-by snapshot by-hash pdiffs inrelease-path
@@ -28,7 +33,7 @@ class AptSource(NamedTuple):
 
     @property
     def label(self) -> str:
-        return " ".join([re.sub(r"(?<=://)[^/]*@", "", self.url), self.suite, *self.components])
+        return " ".join([without_login(self.url), self.suite, *self.components])
 
     def paragraph(self) -> str:
         fields = {"Types": "deb", "URIs": self.url, "Suites": self.suite, "Targets": "Packages"}
@@ -52,7 +57,10 @@ def read_sources(main: Path, folder: Path) -> list[AptSource]:
     for path in (main, *parts):
         with contextlib.suppress(OSError):
             text = path.read_text(errors="replace")
-            sources += _from_paragraphs(text) if path.suffix == ".sources" else _from_lines(text)
+            found = _from_paragraphs(text) if path.suffix == ".sources" else _from_lines(text)
+            sources += itertools.islice(found, MAX_SOURCES + 1)
+        if len(sources) > MAX_SOURCES:
+            raise ContainmentError(f"apt has more than {MAX_SOURCES} sources.", "Remove some.")
     return sources
 
 

@@ -5,7 +5,6 @@ import fcntl
 import hashlib
 import json
 import posixpath
-import re
 import shutil
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -39,7 +38,7 @@ class Dnf:
         archives = [PackageArchive.from_params(each) for each in plan["archives"]]
         if weak := [each.name for each in archives if each.digest.partition(":")[0] not in _STRONG]:
             raise ContainmentError(f"The list has no strong checksum for {weak[0]}.", "Check its source.")
-        labels = [f"{id} {re.sub('(?<=://)[^/]*@', '', it['urls'][0])}" for id, it in sources.items()]
+        labels = [f"{managers.without_login(url)} {id}" for id, it in sources.items() for url in it["urls"]]
         return managers.bundle_of(name, self._system, archives, plan["conflicts"], labels, self._gate.notes)
 
     def _plan(self, name: str, sources: dict[str, Any], *, refresh: bool) -> dict[str, Any]:
@@ -95,6 +94,7 @@ class Dnf:
                 raise ContainmentError(
                     f"dnf cannot read its settings: {brief(found['error'])}", "Correct them."
                 )
+            self._gate.note_own_sources(found["own_urls"])
             usable = {}
             for source in found["sources"]:
                 if not source["is_signed"]:

@@ -14,8 +14,12 @@ import dnf  # type: ignore[import-not-found]
 import rpm  # type: ignore[import-not-found]
 
 
-def _base(order: dict[str, Any]) -> Any:
-    base, image = dnf.Base(), order["image"]
+def _base(order: dict[str, Any], image: str) -> Any:
+    if image:  # its addresses could name the person's variables, and curl reads ~/.netrc
+        for name in [name for name in os.environ if name.startswith("DNF") or name == "NETRC"]:
+            del os.environ[name]
+        os.environ["HOME"] = order["cache"]
+    base = dnf.Base()
     settings = base.conf
     settings.read()
     settings.cachedir = settings.logdir = settings.persistdir = order["cache"]
@@ -45,8 +49,8 @@ def _base(order: dict[str, Any]) -> Any:
     return base
 
 
-def _sources(base: Any) -> dict[str, Any]:
-    sources = [
+def _sources(base: Any) -> list[dict[str, Any]]:
+    return [
         {
             "id": repo.id,
             "urls": [url for url in (*repo.baseurl, repo.metalink, repo.mirrorlist) if url],
@@ -55,7 +59,11 @@ def _sources(base: Any) -> dict[str, Any]:
         }
         for repo in base.repos.iter_enabled()
     ]
-    return {"sources": sources}
+
+
+def _survey(base: Any, order: dict[str, Any]) -> dict[str, Any]:
+    own = _sources(_base(order, "")) if order["image"] else []
+    return {"sources": _sources(base), "own_urls": [url for source in own for url in source["urls"]]}
 
 
 class _ConfiguredKeys(dnf.callback.KeyImport):  # type: ignore[misc]
@@ -73,6 +81,8 @@ def _load(base: Any, order: dict[str, Any]) -> list[str]:
             repo.disable()
             continue
         repo.metadata_expire = 0 if order["refresh"] else -1
+        if order["refresh"]:
+            repo._repo.expire()
         repo.skip_if_unavailable = False
         if all(key.startswith("file:") for key in repo.gpgkey):
             repo._set_key_import(_ConfiguredKeys())
@@ -144,9 +154,8 @@ def _download(base: Any, order: dict[str, Any]) -> dict[str, Any]:
 def main() -> None:
     order = json.load(sys.stdin)
     try:
-        base = _base(order)
-        jobs = {"plan": _plan, "download": _download}
-        answer = jobs[order["job"]](base, order) if order["job"] in jobs else _sources(base)
+        job = {"sources": _survey, "plan": _plan, "download": _download}[order["job"]]
+        answer = job(_base(order, order["image"]), order)
     except (dnf.exceptions.Error, rpm.error) as error:
         answer = {"error": re.sub(r"\s+", " ", str(error))}
     print(f"\n{json.dumps(answer)}")

@@ -8,7 +8,7 @@ import re
 import socket
 import subprocess
 import time
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import IO, NamedTuple, Protocol
 from urllib.parse import urlsplit
@@ -24,7 +24,9 @@ _AFTER_A_MISS = 30  # seconds before an unknown name or a failure makes the list
 _PORTS = {"http": 80, "https": 443, "ftp": 21}
 # Every parser finds the same host in one of these.
 _PLAIN_WEB_ADDRESS = re.compile(r"https?://([\w.%~:-]+@)?[A-Za-z0-9.-]+(:[0-9]+)?(/\S*)?")
-_URL = re.compile(r"(\w+://)(?:[^/\s]*@)?([^/\s'\"]*)[^\s'\"]*")
+_URL = re.compile(r"(\w+://)(?:\S*@)?([^/?#\s'\"]*)[^\s'\"]*")
+_PATH = re.compile(r"(?<![\w/])/(?!/|usr/s?bin/|s?bin/)[^\s'\"]+")  # an rpm can depend on a program's path
+_RESOLVED_ADDRESS = re.compile(r" \[IP: [^\]]*\]| \([0-9a-f]*[.:][0-9a-f.:]+\)(?=[.,])")
 
 
 class PackageSystem(NamedTuple):
@@ -57,8 +59,12 @@ class SourceGate:
 
     def __init__(self, system: PackageSystem, ask: Callable[[str, int], SourceAnswer]) -> None:
         self._system, self._ask = system, ask
-        self.own_hosts: Collection[str | None] = ()  # those of this machine's sources
+        self._own_hosts: set[str] = set()
         self.notes: list[str] = []
+
+    def note_own_sources(self, urls: Iterable[str]) -> None:
+        """An image may use the hosts of this machine's sources."""
+        self._own_hosts = {url.partition("://")[2].partition("/")[0].rpartition("@")[2] for url in urls}
 
     def leave_out(self, source: str, why: str) -> None:
         if (note := f"The source {hosts_only(source)} is not used. {why}") not in self.notes:
@@ -81,12 +87,14 @@ class SourceGate:
             return ""
         port = parts.port or _PORTS.get(parts.scheme.rpartition("+")[2], 443)
         answer = self._ask(parts.hostname, port)
-        is_known = not self._system.files or answer.is_vouched or parts.netloc in self.own_hosts
-        if answer.refusal or is_known or not _is_private(parts.hostname):
+        if answer.refusal or not self._system.files or answer.is_vouched or parts.netloc in self._own_hosts:
             return answer.refusal
-        return (
-            f"The image names it, and it is at a private address. To use it: --allow {parts.hostname}:{port}"
-        )
+        host = f"{parts.hostname}:{port}"
+        if not answer.is_allowed:  # so its name is not even resolved
+            return f"Only the image names it. It needs a grant of `net {host}`, or --allow {host}."
+        if _is_private(parts.hostname):
+            return f"Only the image names it, and it is at a private address. It needs --allow {host}."
+        return ""
 
     def error(self, cause: str, fix: str) -> ContainmentError:
         """An error that also names the sources that were left out, since those may be the reason."""
@@ -95,7 +103,7 @@ class SourceGate:
     def no_source(self) -> ContainmentError:
         return self.error(
             f"{self._system.name.capitalize()} has no package source that this session can use.",
-            "Only signed sources that the session's rules do not deny are used.",
+            "A source must be signed, and within the session's rules.",
         )
 
     def unknown(self, name: str, names: Collection[str], providers: Collection[str]) -> ContainmentError:
@@ -168,12 +176,19 @@ def bundle_of(
 
 
 def hosts_only(text: str) -> str:
-    """Cut each URL after its host and drop its login. The agent reads errors, and a path can hold a token."""
-    return _URL.sub(r"\1\2", text)
+    """Drop logins, resolved addresses and paths, since the agent reads errors.
+
+    The path of a URL can hold a token, and apt names its files after URLs.
+    """
+    return _RESOLVED_ADDRESS.sub("", _PATH.sub("…", _URL.sub(r"\1\2", text)))
+
+
+def without_login(url: str) -> str:
+    return re.sub(r"(?<=://)[^/]*@", "", url)
 
 
 def brief(said: str) -> str:
-    return plain(" ".join(hosts_only(said).split()), limit=700)
+    return plain(hosts_only(" ".join(said.split()[:200])), limit=700)
 
 
 def has_digest(file: Path, digest: str) -> bool:

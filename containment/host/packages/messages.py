@@ -23,9 +23,10 @@ class SourceQuestion(Message, method="may-contact"):
     port: int
 
 
-class SourceAnswer(Message, method="verdict"):
+class SourceAnswer(Message, method="answer"):
     refusal: str
-    is_vouched: bool  # the person's settings name this host, so it may lie at a private address
+    is_allowed: bool = False  # which an image's source must be
+    is_vouched: bool = False  # the person has named this very host, so it may lie at a private address
 
 
 class BundleReady(Message, method="ready"):

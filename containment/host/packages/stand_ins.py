@@ -1,12 +1,13 @@
 """The script that stands in for apt, dnf and sudo inside, and explains how to ask for a package."""
 
+import os
 import shlex
 
 from containment.policy.hatches import Kind
 from containment.policy.policy import Policy
 from containment.text import plain
 
-NAMES = ("apt", "apt-get", "dnf", "sudo")
+_MANAGERS = ("apt", "apt-get", "dnf", "yum")
 
 _SCRIPT = """#!/bin/sh
 say() { printf '%s\\n' "$@" >&2; }
@@ -44,6 +45,9 @@ case $action in
     remove|purge|erase|autoremove|upgrade|dist-upgrade|full-upgrade)
         say "$program: the system's files are read-only in this sandbox."
         exit 1 ;;
+    search|show|info|list|provides)
+        say "$program: this sandbox has no package lists, so this answer may lack packages." "$how" \\
+            ${ask:+"  $ask NAME    # a wrong name gets similar ones"} ;;
 esac
 for folder in /usr/local/bin /usr/bin /bin; do
     [ ! -x "$folder/$program" ] || exec "$folder/$program" "$@"
@@ -51,6 +55,12 @@ done
 say "$program: not found"
 exit 127
 """
+
+
+def stand_in_names(policy: Policy) -> list[str]:
+    """Scripts tell a system by its package manager, so none is added. An image is taken to have apt."""
+    own = (name for name in _MANAGERS if os.path.exists(f"/usr/bin/{name}"))
+    return sorted({"sudo", *own, *(("apt", "apt-get") if policy.image else ())})
 
 
 def stand_in(policy: Policy) -> bytes:

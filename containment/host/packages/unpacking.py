@@ -63,15 +63,18 @@ class LayerWriter:
         with self._counting:
             self._count += 1
             self._size += entry.size
-        if self._count > MAX_FILES or self._size > MAX_UNPACKED:
-            raise ContainmentError(
-                f"The packages hold more than {MAX_FILES:,} files or {format_size(MAX_UNPACKED)}.",
-                "Have them installed on the machine or in the image.",
-            )
+        self._check_limits()
         if ".." in entry.name.split("/"):
             raise ContainmentError(
                 f"A package has a file outside its own folders: {plain(entry.name, limit=200)}",
                 "Do not trust its source.",
+            )
+
+    def _check_limits(self) -> None:
+        if max(self._count, len(self._folders)) > MAX_FILES or self._size > MAX_UNPACKED:
+            raise ContainmentError(
+                f"The packages hold more than {MAX_FILES:,} files or {format_size(MAX_UNPACKED)}.",
+                "Have them installed on the machine or in the image.",
             )
 
     def _write(self, path: str, entry: tarfile.TarInfo, archive: tarfile.TarFile) -> None:
@@ -105,6 +108,7 @@ class LayerWriter:
             raise NotADirectoryError
         folder.chmod(0o755)
         self._folders.add(path)
+        self._check_limits()  # an archive need not list its folders
 
     def finish(self, alternatives: Iterable[Alternative]) -> list[str]:
         """Make the links. Returns the places whose files were left out."""
@@ -125,7 +129,7 @@ class LayerWriter:
 
     def _link(self, path: str, target: str) -> None:
         if "/" in path and path.partition("/")[0] in _TOPS and path != _PRELOAD and target != f"/{path}":
-            with contextlib.suppress(FileExistsError, NotADirectoryError):
+            with contextlib.suppress(FileExistsError, NotADirectoryError, FileNotFoundError):  # no target
                 self._make_folder(posixpath.dirname(path))
                 os.symlink(target, self._top / path)
 

@@ -7,6 +7,7 @@ has started.
 import contextlib
 import os
 import queue
+import resource
 import shutil
 import signal
 import sys
@@ -29,10 +30,14 @@ from containment.inside.messages import Message
 from containment.units import format_size
 
 _MAX_THREADS = 8
+_MAX_MEMORY = 4 << 30  # for each process: a small archive or list can expand without end
 _received: queue.SimpleQueue[Message] = queue.SimpleQueue()
 
 
 def main() -> None:
+    os.nice(10)  # the agent can cause this work, and the sandbox's limits do not count it
+    with contextlib.suppress(ValueError, OSError):  # it is lower already
+        resource.setrlimit(resource.RLIMIT_DATA, (_MAX_MEMORY, _MAX_MEMORY))
     threading.Thread(target=_listen, daemon=True).start()
     job = _received.get()
     assert isinstance(job, messages.PackageJob)
@@ -41,7 +46,8 @@ def main() -> None:
             _send(messages.BundleReady(_do(job, system)))
     except (ContainmentError, OSError) as error:
         explained = ContainmentError.of(error)
-        _send(messages.PackageFailure(explained.cause, explained.fix))
+        cause = brief(explained.cause) if isinstance(error, OSError) else explained.cause
+        _send(messages.PackageFailure(cause, explained.fix))
 
 
 def _listen() -> None:
@@ -120,7 +126,7 @@ def make_layer(manager: PackageManager, bundle: Bundle) -> None:
     with cache.new_draft() as draft:
         if shutil.disk_usage(draft).free < (needed := bundle.size + bundle.unpacked_size):
             raise ContainmentError(
-                f"{bundle.name} needs {format_size(needed)} in {cache.packages_directory()}.",
+                f"{bundle.name} needs {format_size(needed)} in the cache folder.",
                 "Free some space. `containment prune` deletes the packages that no session has.",
             )
         (downloads := draft / "downloads").mkdir()
@@ -130,11 +136,12 @@ def make_layer(manager: PackageManager, bundle: Bundle) -> None:
         try:
             with ThreadPoolExecutor(min((os.cpu_count() or 1) + 1, _MAX_THREADS)) as threads:
                 alternatives = [each for found in threads.map(unpack, archives) for each in found]
-        except (tarfile.TarError, ValueError, RecursionError) as error:
+            left_out = writer.finish(alternatives)
+        except (tarfile.TarError, ValueError, RecursionError, MemoryError) as error:
+            why = brief(str(error)) or "it takes too much memory"
             raise ContainmentError(
-                f"A package cannot be unpacked: {brief(str(error))}", "Its source may be damaged."
+                f"A package cannot be unpacked: {why}", "Its source may be damaged."
             ) from None
-        left_out = writer.finish(alternatives)
         link_libraries(draft / "files")
         shutil.rmtree(downloads)
         cache.publish_layer(draft, bundle.key, left_out)

@@ -5,18 +5,21 @@ another, and any one can end.
 """
 
 import asyncio
+import collections
 import contextlib
 import functools
 import os
+import re
 import sys
+from collections.abc import Callable
 
 from containment import code_snapshot
 from containment.errors import ContainmentError
 from containment.host.packages import cache, messages
 from containment.host.packages.bundles import Bundle, host_release, load_bundles, save_bundles
-from containment.policy.hatches import Kind
+from containment.policy.hatches import Kind, net_pattern
 from containment.policy.hosts import Target, canonical_host
-from containment.policy.rules import judge
+from containment.policy.rules import Outcome, Reason, judge
 from containment.session.hatches.context import HatchContext
 from containment.session.hatches.grants import Grant, Proposal
 from containment.text import plain
@@ -24,6 +27,7 @@ from containment.units import format_duration
 
 _LOOK_UP_TIMEOUT, _FETCH_TIMEOUT = 300, 3600
 _MAX_LOOK_UPS = 8  # that wait at a time
+_LOOK_UPS_PER_PERIOD, _PERIOD = 40, 600  # each takes the host a second or two
 _ANSWER_LASTS = 300  # seconds, so that a preview and the grant after it agree
 _MAX_LINE = 16 << 20
 _PROGRAM = (
@@ -41,6 +45,7 @@ class PackageHatch:
         self._layers: dict[Grant, cache.HeldLayer] = {}  # of the grants that are open, the oldest first
         self._changing = asyncio.Lock()
         self._look_ups: dict[str, asyncio.Task[Bundle]] = {}
+        self._recent: collections.deque[float] = collections.deque(maxlen=_LOOK_UPS_PER_PERIOD)
         self._one_look_up = asyncio.Lock()
         self._answers: dict[str, tuple[float, Bundle]] = {}
         context.stack.push_async_callback(self._close)
@@ -80,17 +85,27 @@ class PackageHatch:
         if name in self._answers:
             return self._answers[name][1]
         if name not in self._look_ups:
-            if len(self._look_ups) >= _MAX_LOOK_UPS:
-                raise ContainmentError(
-                    f"{_MAX_LOOK_UPS} packages are being looked up.", "Wait, and ask again."
-                )
-            self._look_ups[name] = asyncio.create_task(self._look_up(name, pinned))
+            if not is_standing:
+                self._count_look_up(now)
+            self._look_ups[name] = asyncio.create_task(self._look_up(name, pinned, is_standing))
             self._look_ups[name].add_done_callback(functools.partial(self._note_answer, name))
         return await asyncio.shield(self._look_ups[name])  # for whoever asks again, if this client gives up
 
-    async def _look_up(self, name: str, pinned: Bundle | None) -> Bundle:
+    def _count_look_up(self, now: float) -> None:
+        if len(self._look_ups) >= _MAX_LOOK_UPS:
+            raise ContainmentError(f"{_MAX_LOOK_UPS} packages are being looked up.", "Wait, and ask again.")
+        if len(self._recent) == self._recent.maxlen and (left := self._recent[0] + _PERIOD - now) > 0:
+            raise ContainmentError(
+                f"This session has looked up {len(self._recent)} packages within {format_duration(_PERIOD)}.",
+                f"Ask again in {format_duration(int(left) + 1)}.",
+            )
+        self._recent.append(now)
+
+    async def _look_up(self, name: str, pinned: Bundle | None, is_standing: bool) -> Bundle:
+        """The agent cannot cause a standing grant, so an image's sources need no allow rule for one."""
+        job = messages.LookUpPackage(*self._job, name, pinned)
         async with self._one_look_up:
-            return await self._run(messages.LookUpPackage(*self._job, name, pinned), _LOOK_UP_TIMEOUT)
+            return await self._run(job, _LOOK_UP_TIMEOUT, lambda host: is_standing)
 
     def _note_answer(self, name: str, task: asyncio.Task[Bundle]) -> None:
         del self._look_ups[name]
@@ -98,11 +113,12 @@ class PackageHatch:
             self._answers[name] = (self._context.registry.clock(), task.result())
 
     async def _hold(self, bundle: Bundle) -> cache.HeldLayer:
+        shown = set(re.findall(r"(?m)^\w+://([^/:\s]+)", "\n".join(bundle.sources).lower()))
         try:
             for _ in range(2):  # a `prune` may come between the fetch and the lock
                 if layer := await asyncio.to_thread(cache.hold_layer, bundle.key):
                     return layer
-                await self._run(messages.FetchBundle(*self._job, bundle), _FETCH_TIMEOUT)
+                await self._run(messages.FetchBundle(*self._job, bundle), _FETCH_TIMEOUT, shown.__contains__)
             raise ContainmentError("The package's files were deleted from the cache.", "Grant it again.")
         except OSError as error:
             raise ContainmentError.of(error) from None
@@ -139,8 +155,10 @@ class PackageHatch:
         async with self._changing:
             await self._context.sandbox.show_layers([layer.files for layer in self._layers.values()])
 
-    async def _run(self, job: messages.PackageJob, timeout: float) -> Bundle:
-        """Have `package_program` do one job."""
+    async def _run(
+        self, job: messages.PackageJob, timeout: float, is_agreed: Callable[[str], bool]
+    ) -> Bundle:
+        """Have `package_program` do one job. `is_agreed` says which hosts need no allow rule or grant."""
         command = (sys.executable, "-P", "-c", _PROGRAM, code_snapshot.package().parent)
         pipe, nothing = asyncio.subprocess.PIPE, asyncio.subprocess.DEVNULL
         try:
@@ -163,9 +181,8 @@ class PackageHatch:
                     while line := await process.stdout.readline():
                         match messages.FROM_PACKAGE_PROGRAM.decode(line):
                             case messages.SourceQuestion(host=host, port=port):
-                                process.stdin.write(
-                                    messages.TO_PACKAGE_PROGRAM.encode(self._judge(host, port))
-                                )
+                                answer = self._judge(host, port, is_agreed(host))
+                                process.stdin.write(messages.TO_PACKAGE_PROGRAM.encode(answer))
                             case messages.BundleReady(bundle=bundle):
                                 return bundle
                             case messages.PackageFailure(cause=cause, fix=fix):
@@ -179,13 +196,25 @@ class PackageHatch:
                 ) from None
         raise ContainmentError("The process that gets packages ended early.", "Try again.")
 
-    def _judge(self, host: str, port: int) -> messages.SourceAnswer:
-        policy = self._context.policy
+    def _judge(self, host: str, port: int, is_agreed: bool) -> messages.SourceAnswer:
         try:
-            policy.check_host(target := Target(canonical_host(host), port))
+            self._context.policy.check_host(target := Target(canonical_host(host), port))
         except ContainmentError as error:
-            return messages.SourceAnswer(f"{error.cause} {error.fix}".strip(), False)
-        return messages.SourceAnswer("", judge(policy.rules, target).vouched)
+            return messages.SourceAnswer(f"{error.cause} {error.fix}".strip())
+        verdict = judge(self._context.gateway.rules, target)  # with those added since the start
+        if verdict.reason is Reason.DENY_RULE:
+            return messages.SourceAnswer(f"{target} is denied: {verdict.rule}.")
+        grants = [
+            grant
+            for grant in self._context.registry.grants.values()
+            if grant.is_available
+            and (
+                grant.kind is Kind.OPEN_NET
+                or (grant.kind is Kind.NET and net_pattern(grant.target).matches(target))
+            )
+        ]
+        is_allowed = is_agreed or verdict.outcome is Outcome.ALLOW or bool(grants)
+        return messages.SourceAnswer("", is_allowed, verdict.vouched or any(it.vouched for it in grants))
 
     async def _close(self) -> None:
         for task in (waiting := list(self._look_ups.values())):
