@@ -20,7 +20,7 @@ from containment.policy.flags import TITLE
 from containment.policy.plan import GRANTED_SOCKETS, HOME
 from containment.sandbox.base import Backend, Confine, TerminalSize
 from containment.sandbox.choice import choose_backend
-from containment.session import journal_copies, planning
+from containment.session import journal_copies, planning, restricting_files
 from containment.session.attachment import Ending
 from containment.session.handle import Session
 from containment.session.locked_session import LockedSession, SessionBusy, delete
@@ -204,6 +204,8 @@ def _write_files(
         locked.folder, Provisions(home_files=provisions.project_files), root, backend
     )
     hooks = githooks.find(request.checkout, root if has_mounts else locked.workspace.worktree, policy.ceiling)
+    if not request.is_new:
+        restricting_files.remove_outdated(locked.workspace, provisions.home_files)
     home_files = locked.memory.prepare_home(
         provisions.memory,
         *planning.home_files(locked.folder, provisions, root, backend),
