@@ -75,6 +75,12 @@ class Policy:
     def capabilities(self) -> Capabilities:
         return capabilities_of(self.backend)
 
+    def why_not_raised(self, limit: str) -> str:
+        """A message, if one of `limits`, such as "memory", is already the most that the team permits."""
+        most = self.ceiling.limits.get(f"limits.{limit}")
+        is_teams = most is not None and most == getattr(self.limits, limit)
+        return self.ceiling.says(f"allows no higher limits.{limit}") if is_teams else ""
+
     def check_host(self, target: Target) -> None:
         """Refuse a host that nothing may contact for this session, not even the host after a yes."""
         if self.offline:

@@ -190,6 +190,8 @@ class Supervisor:
         timer = timeout and asyncio.get_running_loop().call_later(timeout, self._stop, "timeout")
         reason = await first_of(exited(), abandoned(), monitored(), self._stop_reason.get())
         self._tracker.stop()
+        if reason == "timeout" and (why := self._policy.why_not_raised("timeout")):
+            self._locked.journal.emit(Event.LIMIT, limit="timeout", text=f"The session's time is up. {why}")
         if timer:
             timer.cancel()
         status = 128 + signal.SIGKILL

@@ -201,6 +201,11 @@ def test_the_budget_holds_for_a_key_that_is_handed_in_and_in_a_check(member):
         assert len(model.requests) == 2  # one of the session, and one of its check
 
 
+def test_a_limit_of_the_teams_that_ends_a_session_is_named(member):
+    member.set_policy('limits.timeout = "1s"')
+    assert names_the_policy(member.sh("sleep 600", status=124).stderr)
+
+
 def test_explain_status_config_and_doctor_show_it(member):
     member.sh("true", "--name", "before")
     member.set_policy('limits.memory = "1G"\nhatches.longest = "15m"\nnetwork.ceiling = ["a.test"]')
