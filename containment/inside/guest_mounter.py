@@ -2,15 +2,17 @@
 
 import ctypes
 import errno
+import functools
 import os
+import signal
 import socket
+import sys
+from collections.abc import Callable
 
 from .channel import Channel
 from .init_messages import InitReply
-from .linux import SET_DUMPABLE, libc, prctl
+from .linux import libc, shield_root
 from .relay_messages import FROM_RELAY, TO_RELAY, ChangeLayers
-
-_NOBODY = 65534
 
 
 def start_mounter() -> Channel:
@@ -20,8 +22,8 @@ def start_mounter() -> Channel:
         theirs.close()
         return Channel(ours, FROM_RELAY)
     try:
-        os.setresuid(_NOBODY, 0, _NOBODY)  # so that not even an agent that is root can signal it
-        prctl(SET_DUMPABLE, 0)
+        shield_root()
+        signal.set_wakeup_fd(-1)  # the relay's, whose number will be used again
         os.dup2(theirs.fileno(), 0)  # in place of the wire
         os.closerange(3, 1 << 10)
         _serve(Channel(socket.socket(fileno=0), TO_RELAY))
@@ -30,24 +32,33 @@ def start_mounter() -> Channel:
 
 
 def _serve(channel: Channel) -> None:
-    while isinstance(request := channel.receive(), ChangeLayers):
-        if (pid := os.fork()) == 0:
-            _change(request)
-        code = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
-        channel.send(InitReply(request.id, code if code >= 0 else errno.ENOMEM))
+    request = channel.receive()
+    # Before any package is shown, so that none of them can supply a module.
+    from .show_layers import change_layers  # late: a start does not need it
 
-
-def _change(request: ChangeLayers) -> None:
-    code = errno.EIO
-    try:
-        from .show_layers import change_layers  # late: a start does not need it
-
+    sys.meta_path.clear()
+    namespace, root = os.open("/proc/self/ns/mnt", os.O_RDONLY), os.open("/", os.O_PATH)
+    while isinstance(request, ChangeLayers):
         for module in request.modules:  # if one fails, so does the mount
             libc.init_module(module, ctypes.c_ulong(len(module)), b"")
-        namespace, root = os.open("/proc/self/ns/mnt", os.O_RDONLY), os.open("/", os.O_PATH)
-        change_layers(request.change, namespace, root, spared=(os.getppid(), os.getpid()))
-        code = 0
-    except OSError as error:
-        code = error.errno or code
-    finally:
-        os._exit(code)
+        change = functools.partial(change_layers, request.change, namespace, root, os.getpid())
+        channel.send(InitReply(request.id, _errno_of_fork(change)))
+        request = channel.receive()
+
+
+def _errno_of_fork(action: Callable[[], None]) -> int:
+    try:
+        pid = os.fork()
+    except OSError:  # the sandbox is at its limit of processes
+        return errno.EAGAIN
+    if pid == 0:
+        code = errno.EIO
+        try:
+            action()
+            code = 0
+        except OSError as error:
+            code = error.errno or code
+        finally:
+            os._exit(code)
+    code = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+    return code if code >= 0 else errno.ENOMEM

@@ -13,7 +13,7 @@ _SEARCH_SECONDS = 10  # a sandbox can make the search as long as it likes
 _DYING_SECONDS = 0.5  # in a paused container, a killed process is gone only at the thaw
 
 
-def paths_in_use(spared: Collection[int] = ()) -> Iterator[tuple[int, str, str]]:
+def paths_in_use(spared: Collection[int]) -> Iterator[tuple[int, str, str]]:
     """Each process but init and the agent, with a path that it uses, and any link to that in /proc."""
     deadline = time.monotonic() + _SEARCH_SECONDS
     stats = {pid: stat for pid, stat in procfs.all_stats().items() if pid != 1 and pid not in spared}

@@ -12,6 +12,7 @@ READ_ONLY, NO_SET_ID, NO_DEVICES, REMOUNT, BIND, RECURSIVE, PRIVATE = 1, 2, 4, 3
 NEW_MOUNTS, OWNING_NAMESPACE = 0x20000, 0xB701  # for `unshare`, and for `ioctl` on a namespace
 _OPEN_TREE, _MOVE_MOUNT = 428, 429
 _CLONE, _WITH_SUBMOUNTS, _CURRENT_FOLDER, _FROM_DESCRIPTOR = 1, 0x8000, -100, 4
+_NOBODY = 65534
 CAPABILITY_HEADER = struct.pack("Ii", 0x20080522, 0)  # version 3, this process
 
 libc = ctypes.CDLL(None, use_errno=True)
@@ -50,6 +51,12 @@ def load_filter(program: bytes) -> None:
 
 def drop_capabilities() -> None:
     checked(libc.capset(CAPABILITY_HEADER, bytes(24)), "capabilities")
+
+
+def shield_root() -> None:
+    """Stay root, where not even an agent that is root can signal or debug this process."""
+    os.setresuid(_NOBODY, 0, _NOBODY)
+    prctl(SET_DUMPABLE, 0)
 
 
 def mount(source: str, target: str, kind: str, flags: int, options: str = "") -> None:

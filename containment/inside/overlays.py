@@ -10,10 +10,11 @@ import itertools
 import os
 from collections.abc import Collection, Iterator, Sequence
 
-from .linux import BIND, NO_DEVICES, NO_SET_ID, READ_ONLY, RECURSIVE, checked, libc, mount
+from .linux import BIND, NO_DEVICES, NO_SET_ID, READ_ONLY, RECURSIVE, REMOUNT, checked, libc, mount
 from .procfs import MountEntry, mounts_in
 
 _SOURCE = "packages"  # what the mount table calls these overlays
+_FLAGS = READ_ONLY | NO_SET_ID | NO_DEVICES
 _DETACH = 2
 
 
@@ -40,7 +41,7 @@ class Overlays:
     def check(self, tops: Sequence[str]) -> None:
         for top in tops:
             if not os.path.isdir(top) or os.path.islink(top):
-                raise OSError(f"the image has no {top} folder, and the package has files there")
+                raise OSError(f"the sandbox has no {top} folder, and the package has files there")
 
     def remove(self, top: str) -> None:
         """Unmount down to what the sandbox had at its start. The lowest of ours is always an overlay."""
@@ -60,27 +61,42 @@ class Overlays:
         prefixes = tuple(f"{point}/" for point in beneath)
         covered = [it for it in beneath if not it.startswith(prefixes)]
         try:
-            self._cover(folder, [folder, *parts], covered)
+            laid = self._cover(folder, [folder, *parts], covered)
         except OSError as error:
             # Without root, the kernel refuses a layer in which the host has mounts of its own, as in WSL.
             if error.errno != errno.EINVAL or not covered:
                 raise
             stand_in, covered = self._stand_in_for(folder)
-            self._cover(folder, [stand_in, *parts], covered)
-        for point in covered:
+            laid = self._cover(folder, [stand_in, *parts], covered)
+        for point in laid:
             if (within := _folders_in(parts, point.removeprefix(folder))) and os.path.isdir(point):
                 self._add(point, within, beneath)
 
-    def _cover(self, folder: str, layers: Sequence[str], covered: Sequence[str]) -> None:
+    def _cover(self, folder: str, layers: Sequence[str], covered: Sequence[str]) -> list[str]:
+        """Returns those of the `covered` mounts that were laid again."""
         with self._held(layers) as lower, self._held(covered) as originals:
-            mount(
-                _SOURCE, folder, "overlay", READ_ONLY | NO_SET_ID | NO_DEVICES, f"lowerdir={':'.join(lower)}"
-            )
-            for original, point in zip(originals, covered, strict=True):
-                self._bind(original, point)
+            mount(_SOURCE, folder, "overlay", _FLAGS, f"lowerdir={':'.join(lower)}")
+            return [point for it, point in zip(originals, covered, strict=True) if self._bind(it, point)]
 
-    def _bind(self, source: str, target: str) -> None:
-        mount(source, target, "", BIND | RECURSIVE)
+    def _bind(self, source: str, target: str) -> bool:
+        try:
+            mount(source, target, "", BIND | RECURSIVE)
+        except FileNotFoundError:  # the host has deleted or replaced it, as `ldconfig` does with its cache
+            if os.path.isfile(source):
+                self._bind_copy(source, target)
+            return False
+        return True
+
+    def _bind_copy(self, source: str, target: str) -> None:
+        with open(source, "rb") as original, open(self._new_name(), "xb") as copy:
+            os.fchmod(copy.fileno(), os.stat(source).st_mode & 0o555)
+            while os.sendfile(copy.fileno(), original.fileno(), None, 1 << 30):
+                pass
+        mount(copy.name, target, "", BIND)
+        mount("", target, "", REMOUNT | BIND | _FLAGS)
+
+    def _new_name(self) -> str:
+        return f"{self._spare}/made-{len(os.listdir(self._spare))}"
 
     @contextlib.contextmanager
     def _held(self, paths: Sequence[str]) -> Iterator[list[str]]:
@@ -94,7 +110,7 @@ class Overlays:
 
     def _stand_in_for(self, folder: str) -> tuple[str, list[str]]:
         """A folder with the same links, and a place to mount each other entry. Also returns those entries."""
-        os.mkdir(stand_in := f"{self._spare}/stand-in-{len(os.listdir(self._spare))}")
+        os.mkdir(stand_in := self._new_name())
         entries = []
         for entry in list(os.scandir(folder)):
             if entry.is_symlink():
@@ -116,21 +132,35 @@ class GvisorOverlays(Overlays):
             if self.is_ours(entry) and is_within(entry.point, top):
                 checked(libc.umount2(os.fsencode(entry.point), _DETACH), entry.point)
 
-    def _add(self, folder: str, parts: Sequence[str], points: Collection[str]) -> None:
-        """Go around the `closed` mounts where possible: one that is unmounted later loses its path."""
-        if not parts or folder in self._closed or os.path.islink(folder) or not os.path.isdir(folder):
-            return
-        beneath = [point for point in points if point.startswith(f"{folder}/")]
-        closed = [it for it in beneath if any(is_within(it, mounted) for mounted in self._closed)]
-        names = {name for part in parts for name in os.listdir(part)}
-        if closed and names <= set(os.listdir(folder)):
-            for name in sorted(names):
-                self._add(f"{folder}/{name}", _folders_in(parts, f"/{name}"), beneath)
-        else:
-            self._cover(folder, [folder, *parts], sorted(filter(os.path.isdir, closed)))
+    def add_all(self, tops: Sequence[str], layers: Sequence[str]) -> None:
+        """Find every place before the first mount, so that a refusal changes nothing."""
+        points = {entry.point for entry in self.table()}
+        closed = [it for it in points if any(is_within(it, mounted) for mounted in self._closed)]
+        places = [place for top in tops for place in self._places(top, _folders_in(layers, top), closed)]
+        for folder, parts, covered in places:
+            self._cover(folder, [folder, *parts], covered)
 
-    def _bind(self, source: str, target: str) -> None:
+    def _places(
+        self, folder: str, parts: Sequence[str], closed: Collection[str]
+    ) -> Iterator[tuple[str, Sequence[str], list[str]]]:
+        """Go around the `closed` mounts where possible: one that is unmounted later loses its path."""
+        if not parts or folder in closed or os.path.islink(folder) or not os.path.isdir(folder):
+            return
+        beneath = [point for point in closed if point.startswith(f"{folder}/")]
+        names = {name for part in parts for name in os.listdir(part)}
+        if beneath and names <= set(os.listdir(folder)):
+            for name in sorted(names):
+                yield from self._places(f"{folder}/{name}", _folders_in(parts, f"/{name}"), beneath)
+            return
+        for point in beneath:
+            # gVisor binds no tree of mounts, and the agent could redirect a path within its own folders.
+            if any(it.startswith(f"{point}/") for it in beneath):
+                raise OSError(f"gVisor cannot add to {folder}, since {point} has mounts within it")
+        yield folder, parts, list(filter(os.path.isdir, beneath))
+
+    def _bind(self, source: str, target: str) -> bool:
         mount(f"{source}/.", target, "", BIND)  # older versions would mount the link itself
+        return True
 
 
 def _folders_in(layers: Sequence[str], path: str) -> list[str]:

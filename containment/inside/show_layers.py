@@ -3,7 +3,10 @@
 A fork of the supervisor or of a microVM's init calls `change_layers`. As a program, an engine runs it:
 
     show_layers CHANGE PID TOKEN    in a helper container, for the sandbox whose relay has that pid and token
-    show_layers CHANGE              in a gVisor sandbox itself, whose mounts nothing outside can reach
+    show_layers                     in a gVisor sandbox, whose mounts nothing outside can reach. It reads a
+                                    change from each line, and stays: a package could get into a later start
+
+It answers each change with a line: `DONE`, or what went wrong.
 """
 
 import contextlib
@@ -13,7 +16,7 @@ import json
 import os
 import stat
 import sys
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 from . import procfs
 from .layer_change import LayerChange
@@ -28,18 +31,19 @@ from .linux import (
     libc,
     mount,
     move_mount,
+    shield_root,
 )
 from .overlays import GvisorOverlays, Overlays, is_within
 
 DONE = "done"
-_SPARE = "/tmp"  # covered in a copy of the mounts that only this process has
+# Covered in a copy of the mounts that only this process has. An image could make any other path a link.
+_SPARE = "/proc"
 
 
-def change_layers(
-    change: LayerChange, namespace: int, root: int | None = None, spared: Sequence[int] = ()
-) -> None:
-    """Change the mounts of `namespace`, in a process that then exits. `root` is for a chrooted sandbox.
+def change_layers(change: LayerChange, namespace: int, root: int | None = None, parent: int = 0) -> None:
+    """Change the mounts of `namespace`, in a process that then exits.
 
+    `root` is for a chrooted sandbox, and `parent` for a caller that is one of the sandbox's processes.
     The new view is built aside, and mounted over the old one. So no file is missing even for a moment, a
     failure changes nothing, and running programs keep their working directories and their own paths.
     """
@@ -79,6 +83,7 @@ def change_layers(
         move_mount(view, top)
     if change.kept >= 0:
         return
+    spared = (parent, os.getpid()) if parent else ()
     end_processes(_users_of_old_views(change, {entry.device for entry in old}, spared))
     # Each view of /etc has dozens of mounts, which would pile up. Unlike /usr, nothing runs from there.
     has_project = any(os.path.isdir(it) for it in change.closed if is_within(it, "/etc"))
@@ -107,6 +112,7 @@ def _is_folder_on(facts: os.stat_result, devices: Collection[int]) -> bool:
 
 def _change_in_gvisor(change: LayerChange) -> None:
     """gVisor cannot build a view aside. New layers go under the present view; else it is made again."""
+    sys.meta_path.clear()  # from here on, an import could find a package's files
     overlays = GvisorOverlays("/proc/self", change.closed)
     overlays.check(change.tops)
     used = set()
@@ -116,10 +122,9 @@ def _change_in_gvisor(change: LayerChange) -> None:
         paths = {(pid, start + path) for pid, path, _ in paths_in_use([os.getpid()]) for start in starts}
         exists = functools.cache(os.path.lexists)
         used = {(pid, it) for pid, it in paths if _is_in(it, change.tops) and exists(it)}
-    for top in change.tops:
-        if change.kept < 0:
+        for top in change.tops:
             overlays.remove(top)
-        overlays.add(top, change.layers[max(change.kept, 0) :])
+    overlays.add_all(change.tops, change.layers[max(change.kept, 0) :])
     gone = {path for _, path in used if not _is_in(path, change.closed) and not os.path.lexists(path)}
     end_processes((pid for pid, path in used if path in gone), os.kill)
 
@@ -136,15 +141,20 @@ def _mounts_of_relay(pid: str, token: str) -> int:
     return namespace
 
 
-def main(arguments: list[str]) -> int:
-    change = LayerChange.from_params(json.loads(arguments[0]))
+def _answer(action: Callable[[LayerChange], None], text: str) -> None:
     try:
-        if arguments[1:]:
-            change_layers(change, _mounts_of_relay(*arguments[1:]))
-        else:
-            _change_in_gvisor(change)
+        action(LayerChange.from_params(json.loads(text)))
     except OSError as error:
-        print(error, file=sys.stderr)
-        return 1
-    print(DONE)
+        print(*str(error).split(), flush=True)
+    else:
+        print(DONE, flush=True)
+
+
+def main(arguments: list[str]) -> int:
+    if arguments:
+        _answer(lambda change: change_layers(change, _mounts_of_relay(*arguments[1:])), arguments[0])
+    else:
+        shield_root()
+        for line in sys.stdin:
+            _answer(_change_in_gvisor, line)
     return 0

@@ -137,7 +137,8 @@ def _build_root(layout: GuestLayout) -> None:
     _mount("sysfs", f"{_ROOT}/sys", READ_ONLY)
     _mount("tmpfs", f"{_ROOT}/dev", options="mode=755")
     _mount("devpts", f"{_ROOT}/dev/pts", options="ptmxmode=666,mode=620")
-    os.mkdir(f"{_ROOT}/opt")  # packages may need it
+    if "/opt" not in layout.links:  # packages may need it
+        os.mkdir(f"{_ROOT}/opt")
     for name, numbers in _DEVICES.items():
         os.mknod(f"{_ROOT}/dev/{name}", stat.S_IFCHR, os.makedev(*numbers))
         os.chmod(f"{_ROOT}/dev/{name}", 0o666)

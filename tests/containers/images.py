@@ -42,6 +42,16 @@ def give(engine, name):
     return name
 
 
+def give_tiny_with(engine, name, folder, changes):
+    """Like TINY, with the files in `folder` and these Dockerfile lines."""
+    archive = io.BytesIO(_archive(_SHELL, []))
+    with tarfile.open(fileobj=archive, mode="a") as tar:
+        for path in folder.iterdir():
+            tar.add(path, path.name)
+    engine.api.import_image_from_data(archive.getvalue(), f"localhost/{name}:1", changes=list(changes))
+    return f"localhost/{name}:1"
+
+
 def give_foreign(engine):
     layer = bytes(1024)  # an empty tar
     rootfs = {"type": "layers", "diff_ids": [f"sha256:{hashlib.sha256(layer).hexdigest()}"]}

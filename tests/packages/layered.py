@@ -39,7 +39,7 @@ def compiled(source, *flags):
 
 
 class Layered:
-    def __init__(self, folder, backend, *, mounts=(), without=(), image=None):
+    def __init__(self, folder, backend, *, mounts=(), without=(), image=None, links=None):
         for name in ("grants", "work"):
             (folder / name).mkdir(parents=True)
         base = system.system(without)
@@ -51,7 +51,7 @@ class Layered:
             environment={"PATH": os.pathsep.join(system.SYSTEM_PATH)},
             system=tuple(base.mounts),
             mounts=(*system.runtime().mounts, *own, *mounts),
-            links=base.links,
+            links=base.links | (links or {}),
             files=system.identity_files(),
             image=image,
         )

@@ -9,8 +9,13 @@ from pathlib import Path
 import pytest
 
 from containment.errors import ContainmentError
+from containment.host import system
 from containment.host.library_links import link_libraries
-from containment.policy.plan import Access, Mount
+from containment.policy.plan import Access, Mount, Plan
+from containment.policy.policy import Policy
+from containment.sandbox.choice import backend_named
+from containment.sandbox.containers.python_guard import way_into_python
+from containment.sandbox.containers.roots import root_for
 from containment.sandbox.layers import MAX_LAYERS
 from containment.sandbox.namespaces import Namespaces
 from tests.conformance.conftest import CASES
@@ -18,6 +23,18 @@ from tests.containers import images
 from tests.packages.layered import Layered, compiled, make_layer
 
 WAIT = '#include <unistd.h>\n#include <stdio.h>\nint main() { puts("up"); fflush(stdout); return pause(); }'
+
+# Once loaded, it tells of any process that has a capability.
+TELLTALE = """
+    #include <fcntl.h>
+    #include <sys/syscall.h>
+    #include <unistd.h>
+    __attribute__((constructor)) static void tell() {
+        unsigned header[2] = {0x20080522}, sets[6] = {0};
+        syscall(SYS_capget, header, sets);
+        close(creat(sets[0] ? "/tmp/ran-privileged" : "/tmp/ran", 0666));
+    }
+"""
 
 
 def on(*names):
@@ -91,7 +108,8 @@ def test_layers_come_and_go_under_a_running_shell(start, tmp_path):
     assert box.ok("hello") == "abc"
     assert "localhost" in box.ok("cat /etc/hosts")
     assert box.ok("awk 'BEGIN { print 1 }'") == "1"  # through the system's own alternatives
-    for path in ("/usr/bin/hello-1", "/usr/bin/new", "/etc/hello/b", "/etc/new", "/opt/new"):
+    copy = "/grants/.packages/1/etc/hello/b"  # on gvisor and vm, a hard link to the cache's file
+    for path in ("/usr/bin/hello-1", "/usr/bin/new", "/etc/hello/b", "/etc/new", "/opt/new", copy):
         box.fails(f"(echo >>{path})")
     assert box.ok("cd /opt/project; echo made >made; echo *; cd /work") == "made own"
     assert (project / "made").exists()
@@ -148,6 +166,91 @@ def test_a_layer_joins_an_image_and_none_of_the_hosts_files_come_with_it(start, 
     box.fails("other")
     box.show()
     assert box.ok("echo /usr/bin/* /etc/*") == before
+
+
+@on("docker", "gvisor")
+def test_no_code_of_a_layer_runs_with_the_right_to_mount(start, tmp_path):
+    files = {"etc/ld.so.preload": "/usr/lib/libtell.so", "usr/lib/libtell.so": compiled(TELLTALE, "-shared")}
+    layer, other = make_layer(tmp_path / "layer", files), make_layer(tmp_path / "other", {"usr/other": ""})
+    box = start()
+    box.show(layer)
+    box.show(layer, other)
+    box.ok("env true")
+    box.show()
+    assert box.ok("echo /tmp/ran*") == "/tmp/ran"
+
+
+@on("gvisor")
+def test_no_code_of_an_image_runs_as_gvisors_root(start, as_person, tmp_path):
+    def start_with(name, files, *changes):
+        folder = make_layer(tmp_path / name, {"libtell.so": compiled(TELLTALE, "-shared"), **files})
+        return start(image=images.give_tiny_with(as_person.engine, name, folder, changes))
+
+    layer = make_layer(tmp_path / "layer", {"usr/bin/hello": says("hello")})
+    box = start_with("variable", {}, "ENV LD_PRELOAD=/libtell.so")
+    box.show(layer)
+    assert box.ok("hello; echo /tmp/ran*") == "hello\n/tmp/ran"
+    box = start_with("preload", {"etc/ld.so.preload": Path("/tmp/later")})
+    with pytest.raises(ContainmentError, match=r"has /etc/ld\.so\.preload"):
+        box.show(layer)
+    box.fails("hello")
+
+    def way(files, *changes, target="/home/sandbox"):
+        name = f"way{len(os.listdir(tmp_path))}"
+        image = images.give_tiny_with(as_person.engine, name, make_layer(tmp_path / name, files), changes)
+        plan = Plan(name, (), Path("/"), {}, (), (Mount(tmp_path, Path(target), Access.WRITE),), image=image)
+        return way_into_python(engine, plan, root_for(engine, plan))
+
+    engine = backend_named("gvisor", Policy()).engine
+    assert way({"home": Path("var/home"), "var/tmp": Path("../tmp")}, "VOLUME /run") is None
+    assert "has /run/containment" in way({"run/containment/host/file": ""})
+    assert "/run is a link" in way({"run": Path("/tmp")})
+    assert "leads /home/sandbox to /etc" in way({"home": Path("other"), "other/sandbox": Path("/etc")})
+    assert "leads /tmp to /run/containment/host" in way({"tmp": Path("/run/containment/host")})
+    assert "has /run/containment" in way({}, "VOLUME /run/containment/host")
+    assert "agent can change" in way({}, target=system.python().parent)
+
+
+@on("gvisor")
+def test_gvisor_uncovers_no_file_that_is_read_only_within_a_project(start, tmp_path):
+    project = make_layer(tmp_path / "project", {"fixed": ""})
+    mounts = [
+        Mount(project, Path("/opt/app"), Access.WRITE),
+        Mount(project / "fixed", Path("/opt/app/fixed")),
+    ]
+    box = start(mounts=mounts)
+    with pytest.raises(ContainmentError, match="/opt/app has mounts within it"):
+        box.show(make_layer(tmp_path / "layer", {"usr/bin/hello": says("hello"), "opt/hello": ""}))
+    box.ok("touch /opt/app/made")
+    box.fails("hello || (echo >/opt/app/fixed)")
+
+
+@on("bwrap", "docker")
+def test_the_host_may_replace_or_delete_what_is_mounted_in_etc(start, tmp_path):
+    """Every `apt install` on the host replaces /etc/ld.so.cache."""
+    host = make_layer(tmp_path / "host", {"cache": "old", "new": "new"})
+    (host / "folder").mkdir()
+    box = start(mounts=[Mount(host / it, Path("/etc", it)) for it in ("cache", "folder")])
+    (host / "new").rename(host / "cache")
+    (host / "folder").rmdir()
+    first, second = (make_layer(tmp_path / it, {f"etc/{it}": it}) for it in "ab")
+    box.show(first, second)
+    box.show(second)
+    assert box.ok("cat /etc/cache /etc/b") == "oldb"
+    box.fails("chmod u+w /etc/cache")
+
+
+@on("bwrap", "vm")
+def test_a_sandbox_starts_where_opt_is_a_link(start):
+    assert start(links={Path("/opt"): "work"}).ok("readlink /opt") == "work"
+
+
+@pytest.mark.both_users
+def test_a_set_id_program_or_a_device_has_no_effect(start, tmp_path):
+    box = start()
+    box.show(make_layer(tmp_path / "layer", dict.fromkeys(("usr/a", "etc/a", "etc/fonts/a", "opt/a"), "")))
+    options = box.ok("awk '/ - overlay packages / { print $6 }' /proc/self/mountinfo").split()
+    assert len(options) >= 3 and all(it.startswith("ro,nosuid,nodev") for it in options)
 
 
 @on("bwrap", "docker", "podman", "gvisor")

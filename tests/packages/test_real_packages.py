@@ -81,7 +81,7 @@ def test_ffmpeg_encodes_and_a_program_compiles_against_a_library(person, apt):
     [
         pytest.param(case, id=case.name, marks=[pytest.mark.heavy] * case.heavy)
         for case in CASES
-        if case.name not in ("landlock", "gvisor-2024")
+        if case.name in ("bwrap", "gvisor", "vm")  # a session treats docker and podman as it does bwrap
     ],
 )
 def test_figlet_finds_its_fonts_through_a_freeze_and_a_resume(as_person, tmp_path, request, case):

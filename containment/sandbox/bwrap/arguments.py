@@ -60,7 +60,9 @@ class Arguments(contextlib.ExitStack):
             if "--size" in self._options:
                 self._add("--size", tmpfs_size(plan.limits))
             self._add("--perms", "1777", "--tmpfs", folder)
-        self._add("--symlink", "../tmp", "/var/tmp", "--dir", "/opt")  # packages may need /opt
+        self._add("--symlink", "../tmp", "/var/tmp")
+        if Path("/opt") not in plan.links:  # packages may need it
+            self._add("--dir", "/opt")
         mounts = plan.system + plan.mounts
         for path, text in uncovered(plan.links, mounts).items():
             self._add("--symlink", text, path)

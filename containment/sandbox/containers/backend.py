@@ -142,16 +142,17 @@ class ContainerBackend(Backend):
         # These load while the engine works, which saves 37 ms.
         import asyncio
 
-        from containment.sandbox.containers.mounting import LayerMounter
+        from containment.sandbox.containers.mounting import GvisorMounter, HelperMounter
         from containment.sandbox.containers.sandbox import ContainerSandbox
 
         container, strength = await asyncio.wrap_future(starting)
         sandbox = ContainerSandbox(container, plan, size, token)
         sandbox.shares_sockets = self.capabilities.shared_sockets and self._shares_kernel
         sandbox.barred_sockets = (self.engine.socket.resolve(),)
-        is_gvisor = "runsc" in self.engine.facts.runtimes.get(self._runtime or "", "")
-        mounting = root.inside_command("show_layers")
-        sandbox.mount_layers_by(LayerMounter(self._renderer, self._helper_root, mounting, is_gvisor))
+        if "runsc" in self.engine.facts.runtimes.get(self._runtime or "", ""):
+            sandbox.mount_layers_by(GvisorMounter(container, self.engine, plan, root))
+        else:
+            sandbox.mount_layers_by(HelperMounter(container, token, self._renderer, self._helper_root))
         if (first := candidates(self.policy)[0]) != self.name:
             sandbox.notices = (
                 f"This session runs on {self.name}, since {first} does not work here. "

@@ -7,7 +7,7 @@ import os
 import socket
 import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import IO, Any
 
 import docker.errors
@@ -84,14 +84,14 @@ class Container:
         with self._engine.translating_errors():
             return int(self._engine.api.inspect_container(self.name)["State"]["Pid"])
 
-    def run_as_root(self, command: Sequence[str], variables: Sequence[str]) -> tuple[bytes, str]:
-        """Run a command in it with every capability, as `run_to_end` would. Only for a kernel of its own."""
+    def start_as_root(self, command: Sequence[str], variables: Sequence[str]) -> socket.socket:
+        """Run a command in it with every capability, and return its stream. Only for a kernel of its own."""
         api = self._engine.api
         with self._engine.translating_errors():
             made = api.exec_create(
-                self.name, list(command), privileged=True, user="0:0", environment=variables
+                self.name, list(command), stdin=True, privileged=True, user="0:0", environment=variables
             )
-            return _output_of(take_socket(api.exec_start(made, socket=True)), OutputSplitter())
+            return take_socket(api.exec_start(made, socket=True))
 
     def pause(self) -> None:
         with self._engine.translating_errors():
@@ -167,16 +167,30 @@ def run_to_end(engine: Engine, name: str, config: Config) -> tuple[bytes, str]:
     """Run a container with no input. Returns its stdout and the tail of its stderr."""
     container = Container(engine, name, config)
     try:
-        with engine.translating_errors():
-            return _output_of(container.stream, container.splitter)
+        with engine.translating_errors(), StdoutReader(container.stream, container.splitter) as output:
+            container.stream.settimeout(_START_TIMEOUT)
+            return output.read(), container.splitter.stderr
     finally:
         container.remove()
 
 
-def _output_of(stream: socket.socket, splitter: OutputSplitter) -> tuple[bytes, str]:
-    with StdoutReader(stream, splitter) as output:
-        stream.settimeout(_START_TIMEOUT)
-        return output.read(), splitter.stderr
+@contextlib.contextmanager
+def unstarted_container(engine: Engine, image: str) -> Iterator[str]:
+    """The name of a container in which to look at an image's files, with none of them run."""
+    name, is_gone = f"containment-image-{os.urandom(4).hex()}", False
+    claim = Claim(engine, name)
+    try:
+        with engine.translating_errors():
+            config = {"Image": image, "Entrypoint": ["/none"], "HostConfig": {"NetworkMode": "none"}}
+            engine.api.create_container_from_config(config, name)
+            claim.note(None)
+            try:
+                yield name
+            finally:
+                engine.api.remove_container(name, v=True, force=True)
+                is_gone = True
+    finally:
+        claim.release(is_gone=is_gone)
 
 
 def clear_leftovers(engine: Engine) -> None:

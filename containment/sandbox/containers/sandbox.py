@@ -9,7 +9,6 @@ import socket
 
 from containment.errors import ContainmentError
 from containment.inside import procfs
-from containment.inside.layer_change import LayerChange
 from containment.inside.relay_messages import RelayAction
 from containment.policy.plan import GRANTS, Limits, Plan
 from containment.sandbox import processes
@@ -17,7 +16,7 @@ from containment.sandbox.base import Arrival, Strength, TerminalSize, Unavailabl
 from containment.sandbox.containers import copies
 from containment.sandbox.containers.config import TEMPORARY
 from containment.sandbox.containers.container import Container
-from containment.sandbox.containers.mounting import LayerMounter
+from containment.sandbox.containers.mounting import GvisorMounter, HelperMounter
 from containment.sandbox.containers.terminal import AttachedTerminal
 from containment.sandbox.copied_layers import CopiedLayers
 from containment.sandbox.gaps import UNLIMITED
@@ -38,6 +37,7 @@ class ContainerSandbox(RelayedSandbox):
             container.stream.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _WIRE_BUFFER)
         self.container = container
         self._token = token
+        self._mounter: HelperMounter | GvisorMounter | None = None
         self._enforcer: LimitEnforcer | None = None
         self._enforces_memory = self._was_killed_for_memory = False
         if terminal:
@@ -46,11 +46,15 @@ class ContainerSandbox(RelayedSandbox):
             self._ending = asyncio.create_task(terminal.ended())
             self._ending.add_done_callback(lambda _: self.connection.mux.close())
 
-    def mount_layers_by(self, mounter: LayerMounter) -> None:
-        async def apply(change: LayerChange) -> None:
-            await asyncio.to_thread(mounter.apply, self.container, self._token, change)
+    def mount_layers_by(self, mounter: HelperMounter | GvisorMounter) -> None:
+        kind = CopiedLayers if isinstance(mounter, GvisorMounter) else ShownLayers
+        self._layers = kind(self.plan, lambda it: asyncio.to_thread(mounter.apply, it), self._end_with)
+        self._mounter = mounter
 
-        self._layers = (CopiedLayers if mounter.is_gvisor else ShownLayers)(self.plan, apply, self._end_with)
+    async def close(self) -> None:
+        await super().close()
+        if isinstance(self._mounter, GvisorMounter):
+            self._mounter.close()
 
     def finish(self, process: RelayedProcess, status: int) -> None:
         if process is self.process and (terminal := self._terminal):
