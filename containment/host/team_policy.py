@@ -37,7 +37,7 @@ def load_ceiling(file: Path = POLICY_FILE) -> Ceiling:
 def _whom_to_ask(file: Path) -> str:
     """The contact of an unusable policy, if that one line is sound."""
     with contextlib.suppress(OSError, ContainmentError):
-        if line := re.search(rb"(?im)^[ \t]*contact[ \t]*=[^\r\n]*", read_content(file)):
+        if line := re.search(rb"(?im)^(\xef\xbb\xbf)?[ \t]*contact[ \t]*=[^\r\n]*", read_content(file)):
             return read_ceiling(parse_settings(line[0], str(file)), str(file)).whom_to_ask
     return NO_CEILING.whom_to_ask
 
