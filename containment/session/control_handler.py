@@ -63,7 +63,7 @@ class ControlHandler:
         self.tracker = tracker
         self._meter = meter
         self.is_frozen = False
-        self.monitor = UsageMonitor(sandbox, locked, policy.limits, stop)
+        self.monitor = UsageMonitor(sandbox, locked, policy, stop)
 
     async def answer(self, call: Message) -> object:
         """Carry out one call, and return its result."""

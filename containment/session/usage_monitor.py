@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 from containment.errors import ContainmentError
 from containment.events import Event
-from containment.policy.plan import Limits
+from containment.policy.policy import Policy
 from containment.sandbox.base import Sandbox
 from containment.session import views
 from containment.session.locked_session import LockedSession
@@ -25,12 +25,12 @@ class UsageMonitor:
     """Polls the sandbox for `status`. The backend enforces the limits, except that of the disk."""
 
     def __init__(
-        self, sandbox: Sandbox, locked: LockedSession, limits: Limits, stop: Callable[[str], None]
+        self, sandbox: Sandbox, locked: LockedSession, policy: Policy, stop: Callable[[str], None]
     ) -> None:
         self.usage = views.UsageView(memory=0, pids=0, cpus=0, disk=0)
         self._sandbox = sandbox
         self._locked = locked
-        self._limits = limits
+        self._policy, self._limits = policy, policy.limits
         self._stop = stop
         self._hits: collections.Counter[str] = collections.Counter()
         self._last_hit: dict[str, float] = {}
@@ -103,4 +103,5 @@ class UsageMonitor:
     def _report(self, limit: str, text: str) -> None:
         if time.monotonic() - self._last_reported.get(limit, -_EVENT_INTERVAL) >= _EVENT_INTERVAL:
             self._last_reported[limit] = time.monotonic()
-            self._locked.journal.emit(Event.LIMIT, limit=limit, text=f"{text} Raise it with --{limit}.")
+            advice = self._policy.why_not_raised(limit) or f"Raise it with --{limit}."
+            self._locked.journal.emit(Event.LIMIT, limit=limit, text=f"{text} {advice}")
