@@ -9,8 +9,10 @@ from containment.errors import ContainmentError
 from containment.host.packages import cache
 from containment.host.packages.apt import Apt
 from containment.host.packages.apt_sources import read_sources
-from containment.host.packages.managers import brief
-from tests.packages.managing import age_lists, files_of, manager, refusal
+from containment.host.packages.managers import PackageSystem, brief
+from containment.host.packages.messages import LookUpPackage
+from containment.session.hatches import package_program
+from tests.packages.managing import VOUCHED, age_lists, files_of, manager, refusal
 from tests.support.repositories import AptRepository, deb_of, program
 
 
@@ -57,10 +59,15 @@ def test_what_the_system_has_gets_a_true_answer(apt):
     assert "needy : Depends: absent but it is not installable" in refusal(look_up, "needy")
 
 
-def test_a_bundle_beyond_the_limit_is_refused(apt):
+def test_a_bundle_beyond_the_limit_is_refused(apt, monkeypatch):
     apt.add("huge", Installed_Size=9 << 20)
-    look_up("greeter").check_size()
-    assert "9 GiB unpacked. The limits are 2 GiB and 8 GiB" in refusal(look_up("huge").check_size)
+    monkeypatch.setattr(package_program, "_ask", lambda host, port: VOUCHED)
+
+    def ask_for(name):
+        return package_program._do(LookUpPackage("bwrap", None, name, None), PackageSystem("any"))
+
+    assert ask_for("greeter")
+    assert "9 GiB unpacked. The limits are 2 GiB and 8 GiB" in refusal(ask_for, "huge")
 
 
 def test_old_lists_are_fetched_again_and_serve_while_the_source_is_down(apt):
@@ -115,7 +122,10 @@ def test_a_file_that_differs_from_what_was_shown_is_refused(apt):
     assert not cache.layer_folder(shown.key).exists()
 
     (apt.root / "cache/archives").mkdir(parents=True)
-    (apt.root / "cache/archives/extra_1.0_all.deb").write_bytes(good)  # as the person's own apt keeps it
+    kept = apt.root / "cache/archives/extra_1.0_all.deb"  # by the person's own apt
+    kept.write_bytes(good.replace(b"echo extra", b"echo other"))
+    assert "is not the file that was shown" in refusal(files_of, manager(Apt), shown)
+    kept.write_bytes(good)
     assert files_of(manager(Apt), shown) == {"usr/bin/extra": program("extra 1.0")}
 
 

@@ -4,7 +4,8 @@ import shutil
 
 import pytest
 
-from containment.host.packages.dnf import Dnf
+from containment.host.packages.bundles import PackageArchive
+from containment.host.packages.dnf import Dnf, _check_signatures
 from tests.packages.managing import age_lists, files_of, manager, refusal
 from tests.support.person import CONTAINMENT
 from tests.support.repositories import DnfRepository, SigningKey, program
@@ -92,6 +93,23 @@ def test_only_what_is_signed_with_the_source_s_key_is_unpacked(dnf, image, monke
     assert "is not signed" in refusal(files_of, image(), bundle)
     dnf.run("rpmkeys", "--dbpath", image.root / "var/lib/rpm", "--import", dnf.key.public)
     assert files_of(image(), bundle) == {"usr/lib/greeting": "hello\n"}
+
+
+def test_an_unsigned_list_cannot_swap_one_signed_file_for_another(dnf, tmp_path):
+    def check(version):
+        shown = PackageArchive("libgreeting", version, "noarch", "", 1, 1, "")
+        _check_signatures({dnf.old: shown}, [dnf.key.public.read_text()], tmp_path / version)
+
+    check("0.9-1")
+    assert "is not the package that was shown" in refusal(check, "2:1.0-1")
+
+
+def test_an_image_s_list_cannot_send_a_download_elsewhere(dnf, image, monkeypatch, tmp_path):
+    dnf.run("createrepo_c", "--baseurl", dnf.server.url, "--outputdir", tmp_path, dnf.folder)
+    lists = {f"repodata/{path.name}": path for path in (tmp_path / "repodata").iterdir()}
+    monkeypatch.setattr(dnf, "files", dnf.files | lists)
+    assert "to another address" in refusal(files_of, image(), image().look_up("libgreeting"))
+    assert not dnf.downloads
 
 
 @pytest.mark.both_users
