@@ -132,7 +132,7 @@ def test_a_package_is_chosen_for_the_image(person, repositories, request, backen
     assert box.receive().text.endswith("greeter 1.0\nlibgreeting 1.0")
     box.finish()
     assert not mark.exists() and not own.server.requests
-    assert not [it for it in engine.api.containers(all=True) if "containment-packages" in it["Names"][0]]
+    assert not [it for it in engine.api.containers(all=True) if "containment-image" in it["Names"][0]]
     if backend != "docker":  # the rest does not depend on the engine
         return
 

@@ -16,7 +16,7 @@ import docker.errors
 from containment.errors import ContainmentError
 from containment.host.packages import cache
 from containment.host.packages.managers import PackageSystem
-from containment.sandbox.containers.claims import Claim
+from containment.sandbox.containers.container import unstarted_container
 from containment.sandbox.containers.engine import Engine
 from containment.sandbox.containers.images import find_engine
 from containment.units import format_size
@@ -40,28 +40,10 @@ def image_system(backend: str, reference: str) -> Iterator[PackageSystem]:
         if not (folder / "files").exists():
             with cache.new_draft() as draft:
                 (files := draft / "files").mkdir()
-                with _unstarted_container(engine, image["Id"]) as name:
+                with unstarted_container(engine, image["Id"]) as name:
                     _ImageCopy(files).fill(engine, name)
                 cache.publish(files, folder / "files")
         yield PackageSystem(image["Id"], folder / "files")
-
-
-@contextlib.contextmanager
-def _unstarted_container(engine: Engine, image: str) -> Iterator[str]:
-    name, is_gone = f"containment-packages-{os.urandom(4).hex()}", False
-    claim = Claim(engine, name)
-    try:
-        with engine.translating_errors():
-            config = {"Image": image, "Entrypoint": ["/none"], "HostConfig": {"NetworkMode": "none"}}
-            engine.api.create_container_from_config(config, name)
-            claim.note(None)
-            try:
-                yield name
-            finally:
-                engine.api.remove_container(name, v=True, force=True)
-                is_gone = True
-    finally:
-        claim.release(is_gone=is_gone)
 
 
 class _ImageCopy:
