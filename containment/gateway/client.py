@@ -100,7 +100,7 @@ class ClientConnection:
         if isinstance(conn, ServiceConnection):  # there is nothing to check, so nothing is read
             far = (await conn.ensure_upstream()).stream
             await far.write(self._stream.take_unread())
-            await pump(self.socket, far.socket, conn.record.counts)
+            await pump(self.socket, far.socket, conn.record.counts, carries_queries=True)
             return
         try:
             if not await self._inspect(conn) and await self._tunnel(conn):
