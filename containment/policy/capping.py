@@ -17,8 +17,8 @@ from containment.units import format_duration
 
 # The package managers' variables by which `env` would override one of the team's settings.
 _OVERRIDES = {
-    "install_scripts": r"p?npm_config_(ignore.scripts|dangerously.allow.all.\w+)|YARN_(ENABLE|IGNORE)_SCRIPTS"
-    r"|PIP_(ONLY_BINARY|NO_BINARY|PYTHON)|UV_NO_(BUILD|BINARY)",
+    "install_scripts": r"p?npm_config_(ignore.scripts|git|dangerously.allow.all.\w+)"
+    r"|YARN_(ENABLE|IGNORE)_SCRIPTS|PIP_(ONLY_BINARY|NO_BINARY|PYTHON)|UV_NO_(BUILD|BINARY)",
     "min_package_age": r"\w+_min(imum)?.(release|publish).age\w*|npm_config_before|YARN_NPM_MINIMAL_AGE_GATE"
     r"|PIP_UPLOADED_PRIOR_TO|UV_EXCLUDE_NEWER\w*|BUNDLE_COOLDOWN",
 }

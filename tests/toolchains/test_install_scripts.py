@@ -81,6 +81,7 @@ def test_a_yes_does_not_cover_what_was_changed_after_it_was_shown(person, releas
     assert approve(box, "alpha@1.0.0").status == 0 and box.ok(RAN) == "alpha 1.0.0"
 
 
+@pytest.mark.usefixtures("as_person")
 def test_it_holds_after_a_thaw_a_resume_and_for_the_project_but_not_for_other_content(person, releases):
     releases.add_scripted("alpha")
     again = f"rm -rf ~/ran node_modules package-lock.json; npm install -s --prefer-online alpha; {RAN}"
