@@ -111,6 +111,20 @@ def test_a_mount_point_in_home_is_the_persons_and_never_a_link(person, use, back
     assert person.containment("exec", "box", "--", "sh", "-c", script).stdout == "theirs"
 
 
+def test_podman_adds_none_of_the_files_that_its_mounts_conf_names(person, use):
+    """On Fedora and RHEL, those are the subscription's keys."""
+    use("podman")
+    person.write({"secrets/key": "private"}, under=person.root)
+    settings = person.engine.folder / "home/.config/containers/mounts.conf"
+    settings.parent.mkdir(parents=True, exist_ok=True)
+    settings.write_text(f"{person.root}/secrets:/run/secrets\n{person.root}/secrets:/elsewhere\n")
+    try:
+        said = person.sh("cat /elsewhere/key /run/secrets/key; true", *person.flags).stdout
+    finally:
+        settings.unlink()
+    assert said == "private"  # the control: a place that the person chose
+
+
 def killed_status(backend):
     return 1 if backend == "gvisor-2024" else 137
 

@@ -47,7 +47,7 @@ class ConfigRenderer(NamedTuple):
             # An image's VOLUME would be a writable folder on the engine's disk, beyond every limit.
             "Tmpfs": dict.fromkeys(root.volumes, "ro,size=1m")
             | dict.fromkeys(TEMPORARY, f"rw,exec,nosuid,nodev,mode=1777,size={temporary}")
-            | ({"/run": "rw,mode=755,size=1m"} if self.engine.is_podman else {}),  # its own has no size
+            | (_podmans_folders(root) if self.engine.is_podman else {}),
             "ShmSize": temporary,
             "LogConfig": {"Type": "none"},  # stdout is the wire, with all the traffic on it
             "AutoRemove": True,
@@ -131,6 +131,14 @@ class ConfigRenderer(NamedTuple):
         options = {"type": "overlay", "device": "overlay", "o": f"lowerdir={mount.source},{layers}"}
         volume = {"NoCopy": True, "DriverConfig": {"Name": "local", "Options": options}}
         host["Mounts"].append({"Type": "volume", "Target": str(mount.target), "VolumeOptions": volume})
+
+
+def _podmans_folders(root: RootFilesystem) -> dict[str, str]:
+    """Ours replace Podman's: its /run has no size, and its /run/secrets has the host's subscription keys."""
+    folders = {"/run": "rw,mode=755,size=1m"}
+    if all(mount.target != Path("/run/secrets") for mount in root.mounts):
+        folders["/run/secrets"] = "rw,mode=755,size=1m"
+    return folders
 
 
 def can_overlay(mount: Mount) -> bool:
