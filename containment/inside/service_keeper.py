@@ -60,10 +60,13 @@ def _measure() -> str:
 
 
 def _pack() -> str:
+    """Leaves out devices, which an image may bring along, and which could not be made again."""
     with tarfile.open(fileobj=ArchiveOutput(), mode="w|", bufsize=PIECE) as archive:
         archive.add(".", recursive=False)
         for entry in _entries():
-            archive.add(entry.path, recursive=False)
+            archive.add(
+                entry.path, recursive=False, filter=lambda it: None if it.ischr() or it.isblk() else it
+            )
     return "0"
 
 

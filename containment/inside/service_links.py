@@ -1,10 +1,11 @@
 """Gives a holder its address, and joins two holders' networks with a veth pair. It makes no other route."""
 
+import contextlib
 import os
 import socket
 import struct
 
-_NEW_LINK, _NEW_ADDRESS = 16, 20
+_NEW_LINK, _DELETE_LINK, _NEW_ADDRESS = 16, 17, 20
 _CREATE = 0x1 | 0x4 | 0x200 | 0x400  # a request, to be acknowledged, for something that must be new
 _CHANGE = 0x1 | 0x4
 _NAME, _LINK_INFO, _NAMESPACE, _KIND, _KIND_DATA, _PEER = 3, 18, 28, 1, 2, 1
@@ -16,6 +17,9 @@ _HEADER, _LINK, _ADDRESS = struct.Struct("IHHII"), struct.Struct("BxHiII"), stru
 def make_pair(name: str, peer_name: str, peer_namespace: int) -> None:
     """Make two joined interfaces: one here, and one in the network namespace behind the descriptor."""
     link = _LINK.pack(0, 0, 0, 0, 0)
+    # An open socket keeps an ended peer's namespace alive, and the route to it would come before the new one.
+    with contextlib.suppress(OSError):
+        _request(_DELETE_LINK, _CHANGE, link + _text(_NAME, name))
     peer = link + _text(_NAME, peer_name) + _field(_NAMESPACE, struct.pack("I", peer_namespace))
     kind = _text(_KIND, "veth") + _field(_KIND_DATA, _field(_PEER, peer))
     _request(_NEW_LINK, _CREATE, link + _text(_NAME, name) + _field(_LINK_INFO, kind))

@@ -2,8 +2,14 @@
 
 from .messages import Message, Schema
 
-DOOR = "/run/containment-door"  # a unix socket of the host, through which the holder passes sockets out
+HANDOVER = "/run/containment-handover"  # a unix socket of the host, to which the holder passes sockets
 LINKS = "/run/containment-links"  # a folder that all of a session's holders share, and no service
+
+
+def address_of(number: int) -> str:
+    """The address of the service whose holder has this number."""
+    high, low = divmod(number, 250)
+    return f"10.213.{high}.{low + 2}"
 
 
 class HolderRequest(Message):
@@ -21,7 +27,7 @@ class SetHosts(HolderRequest, method="hosts"):
 
 
 class DialPort(HolderRequest, method="dial"):
-    """Connect to the service. Without a door, the request's id becomes the stream's number."""
+    """Connect to the service. If the socket is not passed out, the request's id numbers its stream."""
 
     port: int
 
@@ -35,7 +41,7 @@ class HolderReply(Message, method="reply"):
 
     id: int
     error: str = ""
-    uses_door: bool = False
+    passes_socket: bool = False
     memory: int = 0
     pids: int = 0
     disk: int = 0

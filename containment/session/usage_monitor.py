@@ -92,7 +92,7 @@ class UsageMonitor:
     def _disk_usage(self) -> int:
         size = self._locked.workspace.disk_usage()
         with contextlib.suppress(OSError):
-            size += sum(archive.stat().st_size for archive in self._locked.folder.services.glob("*.tar"))
+            size += sum(archive.stat().st_size for archive in self._locked.folder.services.glob("*"))
         with contextlib.suppress(OSError, RecursionError):
             for _, _, names, folder in os.fwalk(self._locked.folder.overlays):
                 for name in names:

@@ -105,10 +105,11 @@ def test_a_spec_is_run_as_written_and_services_reach_each_other_by_name(open_ser
     with pytest.raises(ContainmentError, match="running with other settings"):
         services.start(evaluator("first"))
 
-    services.stop("Second")
-    eventually(lambda: services.evaluate("first", ask("second")) == "gaierror")
-    services.start(second)
-    assert services.evaluate("first", ask("second")) == "12"
+    with services.dial("Second", 7000):  # keeps its old network namespace alive
+        services.stop("Second")
+        eventually(lambda: services.evaluate("first", ask("second")) == "gaierror")
+        services.start(second)
+        assert services.evaluate("first", ask("second")) == "12"
     assert not services.ended
 
 

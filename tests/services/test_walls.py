@@ -13,10 +13,10 @@ from pathlib import Path
 import pytest
 
 from containment.errors import ContainmentError
-from containment.policy.compose.spec import ServiceSpec, ServiceTmpfs, ServiceVolume
+from containment.policy.compose.spec import ServiceFile, ServiceSpec, ServiceTmpfs, ServiceVolume
 from containment.sandbox.services.config import ServiceConfig
 from containment.sandbox.services.messages import DriverSettings, ServiceImage
-from tests.containers.images import BASE
+from tests.containers.images import BASE, give_tiny_with
 from tests.support import engines
 from tests.support.box import Box
 from tests.support.person import PROJECT, eventually
@@ -33,6 +33,7 @@ SETTINGS = DriverSettings("bwrap", "", "", 1 << 30, 100, None, 1 << 30)
         ({"volumes": (ServiceVolume("/a,type=bind,source=/"),)}, {}, "cannot be the place of a volume"),
         ({"tmpfs": (ServiceTmpfs("/a:size=1t"),)}, {}, "cannot be the place of a volume"),
         ({}, {"Volumes": {"/a,source=theirs": {}}}, "cannot be the place of a volume"),
+        ({}, {"Volumes": {"/proc/1": {}}}, "cannot be the place of a volume"),
         ({}, {"Volumes": {"/..": {}}}, "cannot be the place of a volume"),
         ({}, {"Volumes": {f"/{n}": {} for n in range(9)}}, "more than 8 volumes"),
         ({}, {"Env": ["SECRET"]}, "takes the variable SECRET from the host"),
@@ -50,9 +51,13 @@ def test_what_an_engine_would_misread_is_refused(fields, declared, why):
 
 
 @heavy
-def test_a_service_has_no_way_out_and_nothing_of_the_hosts(open_services):
+def test_a_service_has_no_way_out_and_nothing_of_the_hosts(open_services, as_person, request):
+    if open_services.backend == "podman":  # as on RHEL, whose subscription it gives to every container
+        home, settings = open_services.engine.folder / "home", ".config/containers/mounts.conf"
+        as_person.write({"secrets/key": "made-up", settings: f"{home}/secrets:/run/secrets\n"}, home)
+        request.addfinalizer((home / settings).unlink)
     ours, theirs = open_services("ours"), open_services("theirs")
-    ours.start(evaluator("app"))
+    ours.start(evaluator("app", files=(ServiceFile("/run/secrets/own", "text"),)))
     ours.start(evaluator("peer"))
     theirs.start(evaluator("other"))
     theirs.evaluate("other", "kept = socket.create_server(('', 7001)); Path('/data/theirs').touch()")
@@ -74,20 +79,37 @@ def test_a_service_has_no_way_out_and_nothing_of_the_hosts(open_services):
 
     status = dict(line.split(":\t") for line in run("Path('/proc/self/status').read_text()").splitlines())
     assert (status["CapBnd"], status["NoNewPrivs"], status["Seccomp"]) == ("00000000000004eb", "1", "2")
-    for place in ("root", "fd/0", "cwd"):
-        assert run(f"bool(os.stat('/proc/self/{place}'))") is True
-        assert run(f"os.stat('/proc/1/{place}')") == "PermissionError"
+    assert run("os.listdir('/run/secrets')") == ["own"]
+    assert run("'root' in os.listdir('/proc/self'), os.listdir('/proc/1')") == [True, []]
+    assert run("any(' /proc/keys ' in it for it in open('/proc/self/mountinfo'))")
+    lower = "import resource; resource.prlimit({}, resource.RLIMIT_NOFILE, (99, 99)) and None".format
+    assert (run(lower("os.getpid()")), run(lower(1))) == (None, "PermissionError")
     assert run("[os.kill(1, number) for number in (2, 9, 15, 19)]") == [None] * 4  # all without effect
     assert run("[p for p in Path('/run').rglob('*') if p.is_socket()]") == []
     for container in open_services.engine.api.containers():
         assert not [port for port in container["Ports"] or () if port.get("PublicPort")]
 
 
+# Its first thread ends, after which the process's own status shows no memory.
+_WITHOUT_FIRST_THREAD = """
+import ctypes, threading, time
+def grow():
+    while "RssAnon" in Path("/proc/self/status").read_text():
+        time.sleep(0.01)
+    kept = b"x" * (300 << 20)
+    time.sleep(100)
+if not os.fork():
+    threading.Thread(target=grow).start()
+    ctypes.CDLL(None).syscall({"x86_64": 60, "aarch64": 93}[os.uname().machine], 0)
+os._exit(os.wait()[1])
+"""
+
+
 @heavy
 def test_a_service_is_stopped_at_each_limit(open_services):
     services = open_services(memory=100 << 20, pids=40, disk=20 << 20)
     floods = {
-        "memory": "len(kept := b'x' * (300 << 20))",
+        "memory": _WITHOUT_FIRST_THREAD,
         "volume": "Path('/data/f').write_bytes(b'x' * (30 << 20))",
         "layer": "Path('/f').write_bytes(b'x' * (30 << 20))",
         "threads": "from threading import *; [Thread(target=Event().wait).start() for _ in range(80)]",
@@ -110,6 +132,24 @@ def test_a_service_is_stopped_at_each_limit(open_services):
     assert sum(path.stat().st_size for path in services.data.iterdir()) < 1 << 20
 
 
+@heavy
+def test_links_in_an_image_lead_nowhere_on_the_host(open_services, as_person):
+    """They are where a volume is mounted, and where a config is written."""
+    host, root = as_person.root / "host", as_person.root / "image"
+    as_person.write({"secret": "", "config": "the host's"}, host)
+    (root / str(host)[1:]).mkdir(parents=True)
+    for name, target in (("volume", host), ("config", host / "config"), ("folder", f"../../../../..{host}")):
+        (root / name).symlink_to(target)
+    image = give_tiny_with(open_services.engine, "links", root, ["VOLUME /volume"])
+    files = ServiceFile("/config", "ours\n"), ServiceFile("/folder/new", "ours\n")
+    script = "[ -d /volume/ ] && [ ! -e /volume/secret ] && echo > /volume/made"
+    services = open_services()
+    services.start(
+        ServiceSpec("app", image, ("sh", "-c", script), files=files), "service_completed_successfully"
+    )
+    assert {path.name: path.read_text() for path in host.iterdir()} == {"secret": "", "config": "the host's"}
+
+
 def driver_of(supervisor):
     children = (path.read_text().split() for path in Path(f"/proc/{supervisor}/task").glob("*/children"))
     for pid in (int(each) for some in children for each in some):
@@ -125,7 +165,7 @@ def driver_of(supervisor):
     indirect=["open_services"],
 )
 def test_nothing_is_left_after_a_kill(open_services, as_person, moment):
-    """The driver is killed at this moment of a start, and then, in a second start, the supervisor."""
+    """The driver's process group is killed at this moment of a start, and in a second, the supervisor's."""
     engine, spec = open_services.engine, evaluator("app")
     service = {"image": BASE, "command": list(spec.command), "ports": ["7000:7000"]}
     as_person.commit({"compose.yaml": json.dumps({"services": {"app": service}})})
@@ -136,7 +176,8 @@ def test_nothing_is_left_after_a_kill(open_services, as_person, moment):
             assert granting.wait() == 0, granting.stderr.read()
         else:
             eventually(lambda: any(f"-{moment}" in name[21:] for name in engine.containers()))
-        os.kill(victim(box.supervisor()), signal.SIGKILL)
+        assert (group := os.getpgid(victim(box.supervisor()))) != os.getpgrp()
+        os.killpg(group, signal.SIGKILL)
         granting.wait()
         eventually(lambda: not left_in(engine))
         if victim is driver_of:
@@ -217,6 +258,7 @@ def test_a_pull_sends_none_of_the_persons_logins(registry, open_services, as_per
 
 
 @heavy
+@on_docker
 def test_verify_finds_the_walls_and_leaves_no_image(open_services, as_person):
     before = open_services.engine.api.images(quiet=True)
     report = json.loads(as_person.containment("verify", "--json", "--only=services").stdout)
@@ -232,6 +274,7 @@ _WEAKENING = """
 import os
 from containment.sandbox.services import config
 config.CAPABILITIES += ("MKNOD", "SYS_PTRACE")
+config.HOLDER_PROCESS = "/proc/none"
 config.ServiceConfig._environment = lambda *_: dict(os.environ)
 """
 

@@ -17,10 +17,14 @@ from containment.text import plain
 
 # What an official image needs to take its folders as root, change to its user, and signal its workers.
 CAPABILITIES = ("CHOWN", "DAC_OVERRIDE", "FOWNER", "KILL", "NET_BIND_SERVICE", "SETGID", "SETUID")
+# A runtime enters the working folder with all its powers, and crun would follow the holder's links from here.
+HOLDER_PROCESS = "/proc/1"
 MAX_VOLUMES = 8
+_HOST_SECRETS = "/run/secrets"
 _SHM_SIZE = 64 << 20
 _PROXY_VARIABLES = ("http_proxy", "https_proxy", "ftp_proxy", "no_proxy")
 _PLAIN_PATH = re.compile(r'(/[^/,:"\\\x00-\x1f]+)+')
+_KERNEL_PATH = re.compile(r"/(proc|sys)(/.*)?")
 _SYSTEMD = re.compile(r"(.*/)?systemd|(/usr(/local)?)?/sbin/init")
 _MAX_HEALTH_SECONDS = 300
 _NO_CORE_FILES = {"Name": "core", "Soft": 0, "Hard": 0}
@@ -55,7 +59,8 @@ class ServiceConfig:
             posixpath.normpath(f"/{path.lstrip('/')}") for path in self._declared.get("Volumes") or ()
         }
         for path in taken | declared:
-            if not _PLAIN_PATH.fullmatch(path):  # Podman joins a mount's fields into one text, and splits it
+            # Podman joins a mount's fields into one text, and splits it again.
+            if not _PLAIN_PATH.fullmatch(path) or _KERNEL_PATH.fullmatch(path):
                 raise self._refusal(f"{plain(path, limit=80)!r} cannot be the place of a volume")
         volumes = [*spec.volumes, *map(ServiceVolume, sorted(declared - taken))]
         if len(volumes) > MAX_VOLUMES:
@@ -99,7 +104,7 @@ class ServiceConfig:
         """`names` has the engine's name for the volume at each place."""
         spec, engine = self._spec, group.engine
         share = self.memory // (len(spec.tmpfs) + 1)  # these count as memory, even where no cgroup says so
-        host = {
+        host: dict[str, Any] = {
             "NetworkMode": f"container:{holder.name}",
             "PidMode": f"container:{holder.name}",
             "IpcMode": "private",
@@ -117,11 +122,19 @@ class ServiceConfig:
             "Mounts": [
                 {"Type": "volume", "Source": names[it.target], "Target": it.target, "ReadOnly": it.read_only}
                 for it in self.volumes
-            ]
-            + holder.shared_files,
+            ],
             "LogConfig": {"Type": "none"},  # the driver keeps the end of its output
             "Ulimits": [_NO_CORE_FILES],
         }
+        if engine.is_podman:
+            host["SecurityOpt"].append(f"mask={HOLDER_PROCESS}")
+            # Docker shares the holder's file by itself. Podman would give the service the host's.
+            hosts = {"Type": "bind", "Source": holder.details["HostsPath"], "Target": "/etc/hosts"}
+            host["Mounts"].append(hosts | {"ReadOnly": True})
+            if _HOST_SECRETS not in names:  # or Podman puts the host's there, such as RHEL's subscription
+                host["Tmpfs"].setdefault(_HOST_SECRETS, "rw,nosuid,nodev,size=1m,mode=755")
+        else:
+            host["MaskedPaths"] = [*holder.details["HostConfig"]["MaskedPaths"], HOLDER_PROCESS]
         return {
             "Image": self._image_id,
             "Entrypoint": self._command[:1],

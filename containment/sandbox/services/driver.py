@@ -19,7 +19,7 @@ from containment.sandbox.containers.engine import Engine
 from containment.sandbox.containers.images import find_engine
 from containment.sandbox.services import images, messages
 from containment.sandbox.services.group import ContainerGroup
-from containment.sandbox.services.service import RunningService, ServiceSite, explained
+from containment.sandbox.services.service import RunningService, ServiceContext, explained
 
 _THREADS = 128  # each running service keeps one waiting for its end
 
@@ -29,7 +29,7 @@ class ServiceDriver:
         self._sender = Channel(stream, messages.FROM_DRIVER)
         self._settings = settings
         self._engine: Engine | None = None
-        self._site: ServiceSite | None = None
+        self._context: ServiceContext | None = None
         self._services: dict[str, RunningService] = {}
         self._requests: dict[int, asyncio.Task[None]] = {}
         self._connecting, self._preparing = asyncio.Lock(), asyncio.Lock()
@@ -82,12 +82,12 @@ class ServiceDriver:
 
     async def _started(self, request: messages.StartService) -> RunningService:
         async with self._preparing:
-            if not self._site:
+            if not self._context:
                 group = await asyncio.to_thread(ContainerGroup, await self._connected())
-                self._site = ServiceSite(group, self._settings, self._tell)
+                self._context = ServiceContext(group, self._settings, self._tell)
         last = self._services.get(name := request.spec.name)
         if not (last and last.can_be_awaited):
-            self._services[name] = RunningService(self._site, request.spec, last.life if last else None)
+            self._services[name] = RunningService(self._context, request.spec, last.life if last else None)
         elif last.spec != request.spec:
             raise ContainmentError(f"{name} is running with other settings.", "Revoke it, and ask again.")
         return self._services[name]
@@ -110,8 +110,8 @@ class ServiceDriver:
             for service in self._services.values():
                 service.stopping.set()
             await asyncio.gather(*(each.life for each in self._services.values()), return_exceptions=True)
-            if self._site:
-                await asyncio.to_thread(self._site.group.close)
+            if self._context:
+                await asyncio.to_thread(self._context.group.close)
         finally:
             os._exit(0)
 

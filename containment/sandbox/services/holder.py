@@ -8,6 +8,7 @@ import socket
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from containment.errors import ContainmentError
 from containment.inside import service_messages as messages
@@ -21,35 +22,34 @@ from containment.sandbox.services.group import ContainerGroup
 MAX_SERVICES = 16
 _ANSWER_TIMEOUT, _START_TIMEOUT = 30, 120
 _MAX_MESSAGE = 4096
-# To make links, and to read containment's code, which is the person's.
-_CAPABILITIES = ("NET_ADMIN", "DAC_OVERRIDE")
+# To make links, to read containment's code, which is the person's, and to take ids that no service has.
+_CAPABILITIES = ("NET_ADMIN", "DAC_OVERRIDE", "SETGID")
 _Answer = tuple[messages.HolderReply, socket.socket | None]
 
 
 class ServiceHolder:
     """One holder. Its requests raise ConnectionError if they fail, or if it has gone."""
 
-    def __init__(
-        self, group: ContainerGroup, name: str, spec: ServiceSpec, number: int, address: str
-    ) -> None:
-        self.name, self.number, self.address = name, number, address
+    def __init__(self, group: ContainerGroup, name: str, spec: ServiceSpec, number: int) -> None:
+        self.name, self.number = name, number
         self.hostname = (spec.hostname or spec.name)[:63]
         self.host_names = dict.fromkeys((*spec.host_names, self.hostname))
-        self.shared_files: list[dict[str, object]] = []  # mounts for the service
+        self.details: dict[str, Any] = {}  # as the engine describes its container
         self._group = group
         self._ids = itertools.count(1)
         self._waiting: dict[int, asyncio.Future[_Answer]] = {}
         self._splitter = OutputSplitter()
         self._stack = contextlib.ExitStack()
-        self._door: socket.socket | None = None
+        self._handover: socket.socket | None = None
         self._mux: Mux | None = None
 
     async def start(self, scratch: Path) -> None:
         with contextlib.ExitStack() as stack:
             # An engine in a virtual machine cannot pass sockets out, so there the bytes go over the stream.
-            door = stack.enter_context(_door(scratch)) if self._group.engine.facts.shares_host else None
-            mounts = [Mount(door[0], Path(messages.DOOR))] if door else []
-            stream = self._stack.enter_context(await asyncio.to_thread(self._run, mounts))
+            is_local = self._group.engine.facts.shares_host
+            path, listener = stack.enter_context(_listening(scratch)) if is_local else (None, None)
+            mounts = [Mount(path, Path(messages.HANDOVER))] if path else []
+            stream = await asyncio.to_thread(self._run, mounts)
             wire, loop = (stream.fileno(), stream.fileno()), asyncio.get_running_loop()
             windows = INWARD, OUTWARD
             self._mux = Mux(loop, wire, self, messages.FROM_HOLDER, _MAX_MESSAGE, windows, self._splitter)
@@ -58,23 +58,21 @@ class ServiceHolder:
                 ready, _ = await self._answer(0, _START_TIMEOUT)
             except ConnectionError as error:
                 raise self._group.engine.failure(self._splitter.stderr[-500:] or str(error)) from None
-            if door and ready.uses_door:
-                self._door = self._stack.enter_context(door[1].accept()[0])
-                self._door.setblocking(False)
+            if listener and ready.passes_socket:
+                self._handover = self._stack.enter_context(listener.accept()[0])
+                self._handover.setblocking(False)
 
     def _run(self, mounts: list[Mount]) -> socket.socket:
-        command = ["service_holder", str(self.number), self.address]
+        command = ["service_holder", str(self.number)]
         links = self._group.links, messages.LINKS
         config = self._group.helper_config(command, _CAPABILITIES, links, *mounts)
         # Only so does the engine make an /etc/hosts that the holder can write. Its network is still "none".
         config |= {"NetworkDisabled": False, "Hostname": self.hostname}
         config["HostConfig"]["ReadonlyRootfs"] = False
         self._group.create(self.name, config)
-        stream, engine = self._group.start(self.name, stdin=True), self._group.engine
-        if engine.is_podman:  # Docker shares the file by itself; Podman would give the service the host's
-            with engine.translating_errors():
-                source = engine.api.inspect_container(self.name)["HostsPath"]
-            self.shared_files = [{"Type": "bind", "Source": source, "Target": "/etc/hosts", "ReadOnly": True}]
+        stream = self._stack.enter_context(self._group.start(self.name, stdin=True))
+        with self._group.engine.translating_errors():
+            self.details = self._group.engine.api.inspect_container(self.name)
         return stream
 
     def close(self) -> None:
@@ -88,7 +86,7 @@ class ServiceHolder:
     async def dial(self, port: int) -> socket.socket:
         mux, number = self._open_mux(), next(self._ids)
         with contextlib.ExitStack() as undo:
-            if not self._door:
+            if not self._handover:
                 if mux.is_full:
                     raise ConnectionError("too many connections are open")
                 near, far = socket.socketpair()
@@ -97,7 +95,7 @@ class ServiceHolder:
                 undo.callback(mux.join(number, far.detach()).close)
             mux.send(messages.DialPort(number, port))
             _, passed = await self._answer(number, _ANSWER_TIMEOUT)
-            if self._door and not passed:
+            if self._handover and not passed:
                 raise ConnectionError("too many files are open")
             undo.pop_all()
         return passed or near
@@ -123,7 +121,7 @@ class ServiceHolder:
 
     def received(self, message: Message) -> None:
         assert isinstance(message, messages.HolderReply)
-        passed = socket.recv_fds(self._door, 1, 1)[1] if self._door and message.uses_door else []
+        passed = socket.recv_fds(self._handover, 1, 1)[1] if self._handover and message.passes_socket else []
         stream = socket.socket(fileno=passed[0]) if passed else None
         if (answer := self._waiting.get(message.id)) and not answer.done():
             answer.set_result((message, stream))
@@ -140,15 +138,12 @@ class ServiceNetwork:
 
     def __init__(self, group: ContainerGroup, scratch: Path) -> None:
         self._group, self._scratch = group, scratch
-        self._numbers = itertools.count(1)
-        self._addresses: dict[str, str] = {}  # a service keeps its address, since its peers remember it
+        self._numbers: dict[str, int] = {}  # a service keeps its own, since its peers remember its address
         self._members: list[ServiceHolder] = []
         self._lock = asyncio.Lock()
 
     def new_holder(self, name: str, spec: ServiceSpec) -> ServiceHolder:
-        high, low = divmod(len(self._addresses), 250)
-        address = self._addresses.setdefault(spec.name, f"10.213.{high}.{low + 2}")
-        return ServiceHolder(self._group, name, spec, next(self._numbers), address)
+        return ServiceHolder(self._group, name, spec, self._numbers.setdefault(spec.name, len(self._numbers)))
 
     async def add(self, holder: ServiceHolder) -> None:
         async with self._lock:
@@ -175,23 +170,24 @@ class ServiceNetwork:
 
     async def _tell_names(self) -> None:
         lines = ["127.0.0.1 localhost", "::1 localhost"]
-        lines += [f"{each.address} {name}" for each in self._members for name in each.host_names]
+        for each in self._members:
+            lines += [f"{messages.address_of(each.number)} {name}" for name in each.host_names]
         text = "\n".join([*lines, ""])
         told = (each.ask(messages.SetHosts(0, text)) for each in self._members)
         await asyncio.gather(*told, return_exceptions=True)  # one that has ended is removed by its service
 
 
 @contextlib.contextmanager
-def _door(scratch: Path) -> Iterator[tuple[Path, socket.socket]]:
+def _listening(scratch: Path) -> Iterator[tuple[Path, socket.socket]]:
     """A listener in a private folder, for a holder to connect to as whichever user it is on the host."""
     scratch.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=scratch) as folder, socket.socket(socket.AF_UNIX) as listener:
         descriptor = os.open(folder, os.O_RDONLY)
         try:
-            listener.bind(f"/proc/self/fd/{descriptor}/door")  # the true path may be too long for a socket
+            listener.bind(f"/proc/self/fd/{descriptor}/socket")  # the true path may be too long for a socket
         finally:
             os.close(descriptor)
-        (path := Path(folder, "door")).chmod(0o666)
+        (path := Path(folder, "socket")).chmod(0o666)
         listener.listen()
         listener.setblocking(False)
         yield path, listener

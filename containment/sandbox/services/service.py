@@ -35,7 +35,7 @@ def explained(error: Exception) -> ContainmentError:
     return ContainmentError(f"The services met a bug:\n{trace(error)}", "Please report this.")
 
 
-class ServiceSite:
+class ServiceContext:
     """What a session's services share."""
 
     def __init__(
@@ -60,12 +60,14 @@ class ServiceSite:
 class RunningService:
     """Starts once `previous`, the last life of a service of that name, is over."""
 
-    def __init__(self, site: ServiceSite, spec: ServiceSpec, previous: asyncio.Task[None] | None) -> None:
+    def __init__(
+        self, context: ServiceContext, spec: ServiceSpec, previous: asyncio.Task[None] | None
+    ) -> None:
         self.spec = spec
-        self._site = site
-        self._prefix = site.group.new_prefix()
-        self.holder = site.network.new_holder(f"{self._prefix}holder", spec)
-        self._container = ServiceContainer(site.group, f"{self._prefix}service-{spec.name}")
+        self._context = context
+        self._prefix = context.group.new_prefix()
+        self.holder = context.network.new_holder(f"{self._prefix}holder", spec)
+        self._container = ServiceContainer(context.group, f"{self._prefix}service-{spec.name}")
         self._volumes: dict[str, SessionVolume] = {}
         self._has_served = self._is_job = self._is_over_disk = False
         self._is_ready, self._is_over, self.stopping = asyncio.Event(), asyncio.Event(), asyncio.Event()
@@ -102,25 +104,25 @@ class RunningService:
             finally:
                 self._is_over.set()
             if self._failure and self._is_ready.is_set() and not self.stopping.is_set():
-                self._site.tell(ServiceEnded(self.spec.name, self._failure.cause))
+                self._context.tell(ServiceEnded(self.spec.name, self._failure.cause))
 
     async def _create(self, stack: contextlib.AsyncExitStack) -> ServiceConfig:
         """Never cancelled, since the engine would go on making what it was asked for."""
-        site, spec, group = self._site, self.spec, self._site.group
+        context, spec, group = self._context, self.spec, self._context.group
         if not (image := await asyncio.to_thread(images.inspect, group.engine, spec.image)):
             name = group.engine.name
             raise ContainmentError(
                 f"{name} has no image {spec.image}.", f"Fetch it: {name} pull {spec.image}"
             )
-        config = ServiceConfig(spec, image, site.settings)
+        config = ServiceConfig(spec, image, context.settings)
         self._ports = [port.target for port in spec.ports] or list(images.exposed_ports(image))
-        self._volumes = {each.target: site.volume(spec.name, each) for each in config.volumes}
+        self._volumes = {each.target: context.volume(spec.name, each) for each in config.volumes}
         for volume in self._volumes.values():
             stack.push_async_callback(volume.release)
             await volume.take()
-        stack.push_async_callback(site.network.remove, self.holder)
+        stack.push_async_callback(context.network.remove, self.holder)
         stack.push_async_callback(asyncio.to_thread, group.remove, self._prefix)
-        await site.network.add(self.holder)
+        await context.network.add(self.holder)
         request = config.request(group, self.holder, {path: it.name for path, it in self._volumes.items()})
         await self._container.start(request, config.files() if spec.files else None)
         stack.push_async_callback(self._stop, config)
@@ -170,7 +172,7 @@ class RunningService:
 
     async def _watch_processes(self, config: ServiceConfig) -> None:
         """Enforce the limits that the engine ignores, as rootless Podman does without cgroups."""
-        ignored = {"memory", "pids"} - set(self._site.group.engine.facts.limits)
+        ignored = {"memory", "pids"} - set(self._context.group.engine.facts.limits)
         while ignored:
             await asyncio.sleep(_PROCESS_INTERVAL)
             try:
@@ -179,13 +181,13 @@ class RunningService:
                 await self._unwatched(error)
             if "memory" in ignored and usage.memory > config.memory:
                 raise self._error("was killed at its memory limit")
-            if "pids" in ignored and usage.pids > self._site.settings.pids:
-                raise self._error(f"was killed at its limit of {self._site.settings.pids} processes")
+            if "pids" in ignored and usage.pids > self._context.settings.pids:
+                raise self._error(f"was killed at its limit of {self._context.settings.pids} processes")
         await self._is_over.wait()
 
     async def _watch_disk(self) -> None:
         """Engines have no quota on most file systems, so this measures, less often where that is slow."""
-        limit, took = self._site.settings.disk, [0.0, 0.0]
+        limit, took = self._context.settings.disk, [0.0, 0.0]
         while True:
             await asyncio.sleep(min(5 * _DISK_INTERVAL, max(_DISK_INTERVAL, 10 * min(took))))
             started = time.monotonic()
@@ -193,7 +195,7 @@ class RunningService:
                 size = (await self.holder.ask(MeasureService(0))).disk + await self._container.written()
                 for volume in set(self._volumes.values()):
                     size += await asyncio.shield(volume.measure())  # its answer must not be left unread
-            except (OSError, ValueError, ContainmentError) as error:
+            except (OSError, ContainmentError) as error:
                 await self._unwatched(error)
             if size > limit:
                 self._is_over_disk = True

@@ -32,7 +32,7 @@ class VolumeKeeper:
 
     def measure(self) -> int:
         self._stream.sendall(b"measure\n")
-        return int(self._answer())
+        return self._number()
 
     def unpack(self, archive: Path) -> bool:
         """False if the archive is damaged."""
@@ -48,7 +48,7 @@ class VolumeKeeper:
         self._stream.sendall(b"pack\n")
         try:
             with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
-                while size := int(self._answer()):
+                while size := self._number():
                     if file.tell() + size > limit:
                         raise OSError(f"it is larger than {format_size(limit)}")
                     file.write(self._output.read(size))
@@ -61,6 +61,11 @@ class VolumeKeeper:
     def close(self) -> None:
         with contextlib.suppress(OSError), self._stream:
             self._stream.shutdown(socket.SHUT_RDWR)
+
+    def _number(self) -> int:
+        if not (answer := self._answer()).isdecimal():
+            raise OSError("its container's answer makes no sense")
+        return int(answer)
 
     def _answer(self) -> str:
         line = self._output.readline(200).decode(errors="replace")
@@ -129,7 +134,7 @@ class SessionVolume:
         try:
             if self.is_worth_saving:
                 self._kept().pack(self.archive, self._limit)
-        except (OSError, ValueError, ContainmentError) as error:
+        except (OSError, ContainmentError) as error:
             why = error.cause if isinstance(error, ContainmentError) else getattr(error, "strerror", None)
             self._notify(
                 f"The data of {self._title} was not saved: {str(why or error).rstrip('.')}. "
