@@ -145,6 +145,7 @@ def test_data_comes_back_as_it_was_and_a_damaged_archive_is_set_aside(open_servi
 
 
 @heavy
+@on_docker
 def test_a_failed_start_says_why_and_saves_nothing(open_services):
     services = open_services()
     with pytest.raises(ContainmentError, match=r"(?s)exited with status 3.*no password") as failure:
@@ -155,7 +156,9 @@ def test_a_failed_start_says_why_and_saves_nothing(open_services):
     check = ServiceHealthCheck(("CMD-SHELL", "echo still sick; exit 1"), interval=0.1, retries=2)
     with pytest.raises(ContainmentError, match=r"(?s)was not healthy.*still sick"):
         services.start(evaluator("app", healthcheck=check))
-    with pytest.raises(ContainmentError, match="missing-program"):
+    with pytest.raises(
+        ContainmentError, match=r"(?s)service app did not start.*missing-program.*Compose file"
+    ):
         services.start(evaluator("app", command=("missing-program",)))
     with pytest.raises(ContainmentError, match="has no image localhost/absent:1"):
         services.start(ServiceSpec("app", "localhost/absent:1"))
@@ -230,3 +233,11 @@ def test_its_data_outlives_a_stop_and_goes_with_the_session(open_services, as_pe
     assert as_person.containment("exec", "box", "--", *command).stdout == '"xx"\n'
     as_person.containment("discard", "box", "--now")
     assert not list(as_person.home.rglob("*.tar")) and left_in(open_services.engine) == []
+
+
+def test_saved_data_counts_towards_the_sessions_disk_limit(person):
+    person.sh("touch work", "--name", "box", "--disk", "4M")
+    (session,) = person.home.glob(".local/state/containment/sessions/box")
+    person.write({"services/1-any.tar": "x" * (5 << 20)}, session)
+    person.containment("exec", "box", "--", "sleep", "600", status=143)
+    assert person.log("box", "limit")[0]["limit"] == "disk"

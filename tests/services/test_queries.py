@@ -9,13 +9,16 @@ from containment.gateway import tunnel
 
 
 @pytest.mark.parametrize(
-    ("carries_queries", "load", "stays_awake"), [(True, 0, True), (True, 1e6, False), (False, 0, False)]
+    ("carries_queries", "load", "cores", "stays_awake"),
+    [(True, 0, 1, True), (True, 1e6, 1, False), (True, 0, 0.5, False), (False, 0, 1, False)],
 )
 def test_it_stays_awake_only_for_queries_with_a_core_to_spare(
-    monkeypatch, carries_queries, load, stays_awake
+    monkeypatch, carries_queries, load, cores, stays_awake
 ):
     monkeypatch.setattr("os.getloadavg", lambda: (load, 0, 0))
     monkeypatch.setattr(tunnel, "_QUICK_SECONDS", 1e6)
+    monkeypatch.setattr(tunnel, "_CORES", cores)
+    monkeypatch.setattr(tunnel, "_wakefulness", tunnel._Wakefulness())
 
     async def converse():
         loop, (client, near), (far, server) = (

@@ -176,7 +176,8 @@ def test_nothing_is_left_after_a_kill(open_services, as_person, moment):
             assert granting.wait() == 0, granting.stderr.read()
         else:
             eventually(lambda: any(f"-{moment}" in name[21:] for name in engine.containers()))
-        assert (group := os.getpgid(victim(box.supervisor()))) != os.getpgrp()
+        group = os.getpgid(victim(box.supervisor()))
+        assert group != os.getpgrp()
         os.killpg(group, signal.SIGKILL)
         granting.wait()
         eventually(lambda: not left_in(engine))

@@ -45,8 +45,12 @@ class Claim:
     def __init__(self, engine: Engine, name: str) -> None:
         folder = engine.cache_file.with_suffix(self._suffix)
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        self._file = open(folder / name, "w")  # noqa: SIM115
-        fcntl.flock(self._file, fcntl.LOCK_EX)
+        while True:
+            self._file = open(folder / name, "w")  # noqa: SIM115
+            fcntl.flock(self._file, fcntl.LOCK_EX)
+            if os.fstat(self._file.fileno()).st_nlink:  # or else it was cleared before it was locked
+                break
+            self._file.close()
         clear = [sys.executable, "-P", "-c", self._clear, str(code_snapshot.package().parent)]
         self._watcher = subprocess.Popen(
             [*_RUN_UNLESS_CANCELLED, *clear, engine.name, engine.address],

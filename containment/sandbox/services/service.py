@@ -12,6 +12,8 @@ from containment.inside.messages import Message
 from containment.inside.service_messages import MeasureService
 from containment.policy.compose.spec import Condition, ServiceSpec, ServiceVolume
 from containment.sandbox.async_channel import first_of
+from containment.sandbox.base import Unavailable
+from containment.sandbox.containers.engine import EngineDown
 from containment.sandbox.services import images
 from containment.sandbox.services.config import ServiceConfig
 from containment.sandbox.services.container import ServiceContainer
@@ -27,6 +29,7 @@ _COMPLETION_SECONDS = 600
 _STOP_SECONDS = 10
 _PORT_INTERVAL, _HEALTH_INTERVAL, _PROCESS_INTERVAL, _DISK_INTERVAL = 0.05, 0.25, 0.5, 2
 _MAX_PROBED_PORTS = 16
+_FIX = "Correct its settings in the Compose file, and ask again."
 
 
 def explained(error: Exception) -> ContainmentError:
@@ -124,7 +127,12 @@ class RunningService:
         stack.push_async_callback(asyncio.to_thread, group.remove, self._prefix)
         await context.network.add(self.holder)
         request = config.request(group, self.holder, {path: it.name for path, it in self._volumes.items()})
-        await self._container.start(request, config.files() if spec.files else None)
+        try:
+            await self._container.start(request, config.files() if spec.files else None)
+        except EngineDown:
+            raise
+        except Unavailable as error:
+            raise ContainmentError(f"The service {spec.name} did not start. {error.cause}", _FIX) from None
         stack.push_async_callback(self._stop, config)
         return config
 
@@ -213,6 +221,5 @@ class RunningService:
         saved = [str(each.archive) for each in self._volumes.values() if each.archive.exists()]
         return ContainmentError(
             f"The service {self.spec.name} {what}.{more or ' '}{ending}",
-            "Correct its settings in the Compose file, and ask again."
-            + (f" To start without its saved data, delete {' and '.join(saved)}." if saved else ""),
+            _FIX + (f" To start without its saved data, delete {' and '.join(saved)}." if saved else ""),
         )
