@@ -55,7 +55,7 @@ async def _receive_call(caller: AsyncChannel) -> Message | None:
     return call
 
 
-def _has_hung_up(caller: AsyncChannel) -> bool:
+def has_hung_up(caller: AsyncChannel) -> bool:
     poll = select.poll()
     poll.register(caller.channel.stream, select.POLLHUP)
     return bool(poll.poll(0))
@@ -106,7 +106,7 @@ class ControlServer:
         with contextlib.closing(caller), contextlib.suppress(ConnectionError):
             try:
                 # A caller that gave up on a suspended supervisor was told that nothing had been done.
-                if (call := await _receive_call(caller)) and not _has_hung_up(caller):
+                if (call := await _receive_call(caller)) and not has_hung_up(caller):
                     await self._answer(caller, call)
             except (ContainmentError, OSError) as error:
                 await caller.send(messages.Failure.of(error))

@@ -26,7 +26,7 @@ from containment.session.activity.alerts import Alerts
 from containment.session.activity.tracker import ActivityTracker
 from containment.session.attachment import Ending
 from containment.session.control_handler import ControlHandler
-from containment.session.control_server import ControlServer, forward_controls, send_streams
+from containment.session.control_server import ControlServer, forward_controls, has_hung_up, send_streams
 from containment.session.hatches.hatches import Hatches
 from containment.session.locked_session import LockedSession
 from containment.session.messages import StartProgress
@@ -37,6 +37,7 @@ from containment.session.start_request import StartMode, StartRequest
 from containment.session.turns.recorder import TurnRecorder
 
 _EXIT_TIMEOUT = 2  # seconds between the hang-up and the kill
+_GIVE_UP_INTERVAL = 0.5
 _PRELOAD_DELAY = 1  # seconds; a short command has ended by then
 
 
@@ -99,7 +100,8 @@ class Supervisor:
                     running.push_async_callback(turns.close)
                     authority.write_trust(folder.trust)
                     self._journal_start(plan, sandbox)
-                    await running.enter_async_context(hatches.serving(sandbox, request, self._show_progress))
+                    serving = hatches.serving(sandbox, request, self._show_progress)
+                    await first_of(running.enter_async_context(serving), self._fail_once_given_up())
                     locked.is_running, locked.record.settled, locked.record.state = True, False, State.KEPT
                     locked.save()
                     server.open()
@@ -121,6 +123,13 @@ class Supervisor:
 
     async def _show_progress(self, text: str) -> None:
         await self._front_end.send(StartProgress(text))
+
+    async def _fail_once_given_up(self) -> None:
+        """End a start that waits for a download or a service, if its front end has gone or it is stopped."""
+        while True:
+            await asyncio.sleep(_GIVE_UP_INTERVAL)
+            if has_hung_up(self._front_end) or not self._stop_reason.empty():
+                raise ContainmentError("The session was stopped before its command started.")
 
     def _track_activity(self, hatches: Hatches) -> ActivityTracker:
         request, record, emit = self._request, self._locked.record, self._locked.journal.emit

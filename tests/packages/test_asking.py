@@ -144,7 +144,7 @@ def test_a_package_that_is_installed_is_no_request_and_stops_no_start(person, ap
     assert "Started without" not in box.finish() and not apt.downloads
 
 
-@pytest.mark.parametrize("end", ["deny", "kill"])
+@pytest.mark.parametrize("end", ["deny", "kill", "start given up"])
 def test_a_download_ends_with_its_request_or_its_supervisor(person, apt, end):
     answer, asked, release = apt.server.handle, threading.Event(), threading.Event()
 
@@ -152,21 +152,26 @@ def test_a_download_ends_with_its_request_or_its_supervisor(person, apt, end):
         if not request.path.endswith(".deb"):
             return answer(request)
         asked.set()
-        release.wait(60)
+        release.wait(170)
         return None
 
     apt.server.handle = stall
-    box = Box(person)
-    box.send("containment request package greeter")
-    approving = person.start("approve", "box", id := box.request()["id"])
+    if end == "start given up":
+        waiting = person.start("run", "--grant", "package=greeter", "--", "true")
+    else:
+        box = Box(person)
+        box.send("containment request package greeter")
+        waiting = person.start("approve", "box", id := box.request()["id"])
     assert asked.wait(60)
     lists = next(person.home.glob(".cache/containment/packages/1/apt-*"))
     (downloading,) = processes_with(str(lists / "apt.conf"))
     assert resource.prlimit(int(downloading), resource.RLIMIT_DATA)[1] == 4 << 30
     if end == "deny":  # meanwhile, a look-up need not wait
         assert "no package called absent" in box.host("grant", "package", "absent", status=125).stderr
-    box.host("deny", id) if end == "deny" else os.kill(box.supervisor(), signal.SIGKILL)
-    assert approving.wait() != 0
+        box.host("deny", id)
+    else:
+        os.kill(box.supervisor() if end == "kill" else waiting.pid, signal.SIGKILL)
+    assert waiting.wait() != 0
     eventually(lambda: not processes_with(str(lists / "apt.conf")))
     release.set()
     assert not layers(person)
