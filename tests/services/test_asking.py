@@ -4,8 +4,10 @@ import os
 
 import pytest
 
+from containment.session.handle import Session
 from tests.services.projects import DIRECT, compose, image_for, web, write_inside
 from tests.support.box import Box
+from tests.support.services import give_postgres
 
 ASK = "containment request service"
 heavy = pytest.mark.heavy
@@ -49,6 +51,30 @@ def test_what_runs_is_what_was_shown_whatever_the_agent_writes_afterwards(person
 
 
 @heavy
+def test_what_runs_is_the_image_that_was_shown_wherever_its_tag_leads(person, request):
+    image, moving = image_for(person, request), "localhost/moving"
+    api = person.engine.api
+    first, second = (api.inspect_image(it)["Id"][7:19] for it in (image, give_postgres(person.engine)))
+    services = {"db": web(moving, "db"), "api": web(image, "api", depends_on=["db"]), "hid": {"image": first}}
+    person.write({"compose.yaml": compose(**services)})
+    api.tag(second, moving)
+    request.addfinalizer(lambda: api.remove_image(moving))
+    box = Box(person)
+    assert "is an image's id" in box.fails(f"{ASK} hid")
+
+    box.send(f"{ASK} db")
+    asked = box.request()
+    api.tag(first, moving)
+    box.host("approve", asked["id"], status=125)
+    assert "no longer the image that was shown" in box.receive().text
+
+    box.grant("service", "db")
+    api.tag(second, moving)
+    shown = box.host("grant", "service", "api").stderr
+    assert f"with db ({moving})" in shown and first in shown and second not in shown
+
+
+@heavy
 def test_the_file_is_found_as_compose_finds_it_and_no_link_leads_out(person, request):
     image_for(person, request)
     person.write({"outside.yaml": compose(outside={})}, under=person.home)
@@ -72,10 +98,10 @@ def test_the_file_is_found_as_compose_finds_it_and_no_link_leads_out(person, req
 
 
 @heavy
-def test_a_pull_needs_a_second_yes_and_a_registry_that_is_not_denied(person, request):
-    image_for(person, request)
-    images = {"near": "localhost:5000/stolen-words", "denied": "denied.test/a"}
-    person.write({"compose.yaml": compose(**{name: {"image": it} for name, it in images.items()})})
+def test_a_pull_needs_a_second_yes_and_a_registry_that_is_not_denied(as_person, request):
+    person, image = as_person, image_for(as_person, request)
+    images = {"near": "localhost:5000/stolen-words", "denied": "denied.test/a", "later": "later.test/a"}
+    person.write({"compose.yaml": compose(**{name: web(it, name) for name, it in images.items()})})
     box = Box(person, "--deny", "denied.test")
     assert "denied.test:443 is denied" in box.fails(f"{ASK} denied")
     box.ok(f"{ASK} near > /dev/null 2>&1 &")
@@ -85,6 +111,19 @@ def test_a_pull_needs_a_second_yes_and_a_registry_that_is_not_denied(person, req
     assert not person.log("box", "prepare")
     assert "could not pull" in box.host("approve", asked["id"], "--yes", status=125).stderr
     assert "pulls nothing" in person.sh("true", "--grant", "service=near", status=None).stderr
+
+    box.send(f"{ASK} later")
+    asked = box.request()
+    Session.find("box").block("later.test", by="test")
+    box.host("approve", asked["id"], "--yes", status=125)
+    assert "later.test:443 is denied" in box.receive().text
+
+    box.send(f"{ASK} near")
+    asked = box.request()
+    person.engine.api.tag(image, images["near"])  # as a pull would leave it
+    request.addfinalizer(lambda: person.engine.api.remove_image(images["near"]))
+    box.host("approve", asked["id"], "--yes")
+    assert "near is at near:8000" in box.receive().text
 
 
 @heavy

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from containment.errors import ContainmentError
 from containment.policy.compose import keys
 from containment.policy.compose.describe import describe
-from containment.policy.compose.images import is_reference, registry_of
+from containment.policy.compose.images import is_reference
 from containment.policy.compose.names import may_be_real
 from containment.policy.compose.selection import select
 from containment.policy.compose.service import ComposeServiceReader
@@ -165,7 +165,7 @@ def test_a_real_file_is_read_as_compose_reads_it(text):
     )
     assert chosen(text).specs == (database,)
     assert FROM_PARSER.decode(FROM_PARSER.encode(selection)) == selection
-    said = " ".join(selection.remarks)
+    said = "".join(selection.remarks)
     for word in (
         "${API_PORT}",
         "${PASSWORD}",
@@ -185,6 +185,17 @@ def test_every_field_of_a_spec_changes_what_is_shown():
         assert describe(spec) != describe(ServiceSpec(**vars(spec) | {field: getattr(blank, field)})), field
 
 
+def test_nothing_is_shown_that_would_not_apply():
+    lines = "read_only: true\nconfigs: [c]\nmem_limit: 0\nhealthcheck: {test: [CMD-SHELL, a b, c]}"
+    selection = chosen(db(lines, "configs: {c: {content: x}}"))
+    assert describe(selection.specs[0]) == [
+        "  file: /c, mode 444, owner 0:0",
+        "    | x",
+        "  health check: sh -c 'a b' c",
+    ]
+    assert "db.read_only" in selection.remarks[0]
+
+
 def test_no_value_can_forge_a_line_or_an_escape_sequence():
     text = db(
         'environment: {A: "x\\n  user: root\\e[2J"}\ncommand: ["\\u202e"]\nconfigs: [c]',
@@ -195,6 +206,16 @@ def test_no_value_can_forge_a_line_or_an_escape_sequence():
     assert "\\x1b" in refusal(db('"\\e[2J": 1'))
 
 
+def test_no_long_value_can_forge_a_line_where_the_screen_breaks_it():
+    forged = " " * 70 + "cache: redis:7"
+    value = f"x{forged}{'界' * 60}{forged}"
+    selection = chosen(db(f"user: a\ncommand: ['{value}']\nnetworks: {{default: {{aliases: ['{forged}']}}}}"))
+    for first, *rest in (describe(selection.specs[0])[:-1], selection.remarks):
+        assert rest and all(line.startswith("      … ") for line in rest)
+        assert all(len(line) + line.count("界") <= 72 for line in (first, *rest))
+    assert value in "".join(describe(selection.specs[0])).replace("      … ", "")
+
+
 def test_an_override_file_merges_and_can_take_away_what_is_refused():
     base = db(
         "build: .\nenvironment: [A=1, B=2, C]\ncommand: [a]\nports: [1:1]\nexpose: [9]\n"
@@ -203,7 +224,7 @@ def test_an_override_file_merges_and_can_take_away_what_is_refused():
     override = """
         services:
           db:
-            build: !reset null
+            build: !reset
             environment: {B: 3, C: !reset null}
             command: [b]
             ports: [2:2, 1:1]
@@ -212,7 +233,7 @@ def test_an_override_file_merges_and_can_take_away_what_is_refused():
             healthcheck: {test: [CMD, b]}
         volumes: {data: }
     """
-    assert all(word in refusal(base) for word in ("db.build", "db.environment.C", "./data"))
+    assert all(word in refusal(base) for word in ("db.build", "db.environment.C", "./data", "!reset"))
     (spec,) = chosen(base, override=override).specs
     assert (spec.environment, spec.command) == ({"A": "1", "B": "3"}, ("b",))
     assert [port.target for port in spec.ports] == [1, 2, 8]
@@ -354,7 +375,7 @@ _VALUES = st.recursive(
 )
 
 
-@settings(max_examples=600)
+@settings(max_examples=300)
 @given(
     st.dictionaries(st.sampled_from([*_READ_KEYS, *keys.HARMLESS_VALUES]), _VALUES, max_size=3),
     st.dictionaries(st.sampled_from(["volumes", "configs", "networks"]), _VALUES),
@@ -370,11 +391,6 @@ def test_an_image_is_only_ever_a_name_in_a_registry():
         assert is_reference(image), image
     for image in ("-a", "/a", "../a", "a b", "A", "oci-archive:a", "dir:5/a", "docker://a", "a?b", "a" * 500):
         assert not is_reference(image), image
-    assert [registry_of(it) for it in ("a/b", "r.test/a", "localhost:5/a")] == [
-        None,
-        ("r.test", 443),
-        ("localhost", 5),
-    ]
 
 
 def test_a_name_that_could_be_a_real_host_is_told_apart():

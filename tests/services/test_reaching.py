@@ -93,7 +93,7 @@ def test_it_can_be_granted_again_after_a_freeze_and_after_it_died(as_person, req
 def test_a_service_takes_no_real_host_no_key_and_no_port_of_the_host(person, request):
     authority, image = Authority(person.root), image_for(person, request)
     person.environment |= authority.environment | {"ANTHROPIC_API_KEY": "made-up-key"}
-    aliases = ["api.anthropic.com", "unlisted.example.com", "wiki", "localhost", "store.test"]
+    aliases = ["api.anthropic.com", "unlisted.example.com", "wiki", "localhost", "ci", "store.test"]
     with HttpServer(tls=authority) as provider, HttpServer() as wiki:
         db = web(image, "db", wiki.port, networks={"default": {"aliases": aliases}})
         person.write({"compose.yaml": compose(db=db)})
@@ -101,8 +101,9 @@ def test_a_service_takes_no_real_host_no_key_and_no_port_of_the_host(person, req
         taken = box.grant("host-port", wiki.port)
         assert "which db publishes, is in use" in box.host("grant", "service", "db", status=125).stderr
         box.host("revoke", taken["id"])
+        box.grant("net", "ci")
         shown = box.host("grant", "service", "db").stderr
-        assert "not called api.anthropic.com or unlisted.example.com or wiki inside" in shown
+        assert "not called api.anthropic.com or unlisted.example.com or wiki or ci inside" in shown
         assert "in use" in box.host("grant", "host-port", wiki.port, status=125).stderr
 
         with_key = '-H "x-api-key: $ANTHROPIC_API_KEY"'

@@ -1,12 +1,14 @@
 """Words a spec for the person: every field that is set, in lines that hold no hidden character."""
 
 import shlex
+import textwrap
 from collections.abc import Iterator
 
 from containment.policy.compose.spec import ServiceHealthCheck, ServiceSpec
 from containment.text import plain
 from containment.units import format_size
 
+_WIDTH = 72  # what a dialog shows of a line in a terminal of 80 columns
 _CONDITIONS = {
     "service_started": "has started",
     "service_healthy": "is healthy",
@@ -16,7 +18,15 @@ _CONDITIONS = {
 
 def describe(spec: ServiceSpec) -> list[str]:
     """The lines that go under a service's name and image."""
-    return [plain(f"  {line}") for line in _lines(spec)]
+    return [part for line in _lines(spec) for part in fold(plain(f"  {line}"))]
+
+
+def fold(line: str) -> list[str]:
+    """Break a long line and mark its later parts, so that none of them can pose as a line of its own."""
+    width = _WIDTH if line.isascii() else _WIDTH // 2  # other characters can take two columns
+    return textwrap.wrap(
+        line, width, subsequent_indent="      … ", drop_whitespace=False, break_on_hyphens=False
+    )
 
 
 def _lines(spec: ServiceSpec) -> Iterator[str]:
@@ -53,7 +63,9 @@ def _lines(spec: ServiceSpec) -> Iterator[str]:
 
 def _health_check(check: ServiceHealthCheck) -> str:
     kind, *words = check.test or ("",)
-    test = {"": "the image's", "NONE": "none", "CMD": shlex.join(words)}.get(kind, " ".join(words))
+    if kind == "CMD-SHELL":  # only its first word is the script
+        words = ["sh", "-c", *words]
+    test = {"": "the image's", "NONE": "none"}.get(kind, shlex.join(words))
     times = {"every": check.interval, "timeout": check.timeout, "start period": check.start_period}
     details = [f"{name} {seconds:g}s" for name, seconds in times.items() if seconds]
     details += [f"{check.retries} retries"] if check.retries else []

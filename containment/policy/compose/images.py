@@ -1,8 +1,6 @@
-"""The syntax of an image's name, and the registry that an engine would pull it from."""
+"""The syntax of an image's name."""
 
 import re
-
-from containment.policy.hosts import Target, canonical_host, split_port
 
 _PART = r"[a-z0-9]+(?:(?:[._]|__|-+)[a-z0-9]+)*"
 _REFERENCE = re.compile(
@@ -22,12 +20,3 @@ def is_reference(image: str) -> bool:
     is_official_docker = first == "docker" and "/" not in rest
     is_transport = bool(colon) and first in _TRANSPORTS and not is_official_docker
     return len(image) <= 400 and not is_transport and bool(_REFERENCE.fullmatch(image))
-
-
-def registry_of(image: str) -> Target | None:
-    """The registry that the name gives, or None where the engine's default is meant."""
-    first, slash, _ = image.partition("/")
-    if not slash or not ("." in first or ":" in first or first == "localhost" or first != first.lower()):
-        return None
-    host, port = split_port(first)
-    return Target(canonical_host(host), port or 443)

@@ -1,6 +1,6 @@
 """The keys of a service that are refused, with why and what to do instead, and those that have no effect."""
 
-HOST_FILES = "Use a named volume, or put the file's text under `configs:` with `content:`."
+UNKNOWN_KEY = "This key is not supported. Correct or remove it."
 
 _REFUSED = {
     "privileged": "It would give the service the host's root. Remove it.",

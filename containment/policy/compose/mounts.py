@@ -4,7 +4,6 @@ import re
 from typing import Any
 
 from containment.errors import ContainmentError
-from containment.policy.compose.keys import HOST_FILES
 from containment.policy.compose.spec import ServiceFile, ServiceTmpfs, ServiceVolume
 from containment.policy.compose.values import ComposeFindings, is_unset, mapping
 
@@ -111,4 +110,8 @@ def _literal(text: str) -> str:
 
 
 def _host_mount(source: str) -> ContainmentError:
-    return ContainmentError(f"It would mount {source[:100]} from the host.", HOST_FILES)
+    return ContainmentError(
+        f"It would mount {source[:100]} from the host.",
+        "For data, use a named volume. For a script or settings, put the text under `configs:` with "
+        "`content:`, or load it through the service's port.",
+    )

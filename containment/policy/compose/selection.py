@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from containment.errors import ContainmentError
-from containment.policy.compose.describe import describe
+from containment.policy.compose.describe import describe, fold
 from containment.policy.compose.document import load
 from containment.policy.compose.names import is_host_name
 from containment.policy.compose.service import ComposeServiceReader
@@ -43,9 +43,10 @@ def select(files: Mapping[str, bytes], name: str) -> ServiceSelection:
         lines = "".join(f"\n  {line}" for line in (*refusals[:_MAX_LISTED], *more))
         raise ContainmentError(
             f"service {name} is refused, for what {source} says.",
-            f"Change these there, or in a compose.override.yaml, and ask again:{lines}",
+            "Change these there, and ask again. Or use an override file that git does not ignore, such as "
+            f"compose.override.yaml, where `KEY: !reset` removes and `KEY: !override […]` replaces:{lines}",
         )
-    ignored = [f"Ignored: {', '.join(findings.ignored)}."] if findings.ignored else []
+    ignored = fold(f"Ignored: {', '.join(findings.ignored)}.") if findings.ignored else []
     remarks = (*findings.remarks, *ignored)
     if sum(len(line) for lines in (remarks, *map(describe, specs)) for line in lines) > MAX_SHOWN:
         raise ContainmentError(

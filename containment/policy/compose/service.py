@@ -6,8 +6,8 @@ from collections.abc import Callable
 from typing import Any, cast, get_args
 
 from containment.errors import ContainmentError
-from containment.policy.compose.images import is_reference, registry_of
-from containment.policy.compose.keys import HARMLESS_VALUES, IGNORED_KEYS, REFUSED_KEYS
+from containment.policy.compose.images import is_reference
+from containment.policy.compose.keys import HARMLESS_VALUES, IGNORED_KEYS, REFUSED_KEYS, UNKNOWN_KEY
 from containment.policy.compose.mounts import ComposeMountReader, ServiceMount, mounted_at
 from containment.policy.compose.names import is_host_name
 from containment.policy.compose.spec import (
@@ -64,6 +64,9 @@ class ComposeServiceReader:
         spec.volumes = tuple(it for it in self._mounts.values() if isinstance(it, ServiceVolume))
         spec.tmpfs = tuple(it for it in self._mounts.values() if isinstance(it, ServiceTmpfs))
         spec.files = tuple(it for it in self._mounts.values() if isinstance(it, ServiceFile))
+        if spec.read_only and spec.files:  # the engine copies no file into a read-only container
+            spec.read_only = False
+            read.ignore(f"{self._name}.read_only (because of its configs)")
         return spec
 
     def _take(self, place: str, key: str, value: Any) -> None:
@@ -77,12 +80,11 @@ class ComposeServiceReader:
             if value is not None:
                 reader(place, value)
         elif not key.startswith("x-"):
-            self._read.refuse(place, "This key is not supported. Remove it.")
+            self._read.refuse(place, UNKNOWN_KEY)
 
     def _read_image(self, place: str, value: Any) -> None:
         if not is_reference(image := self._read.text(value)):
             raise ContainmentError(f"{image[:60]!r} is not an image's name.", "Write it as postgres:16.")
-        registry_of(image)  # raises if its host is not valid
         self._spec.image = image
 
     def _read_command(self, place: str, value: Any) -> None:
@@ -136,7 +138,7 @@ class ComposeServiceReader:
         self._spec.shm_size = self._read.size(value)
 
     def _read_mem_limit(self, place: str, value: Any) -> None:
-        self._spec.memory = self._read.size(value)
+        self._spec.memory = None if value == "0" else self._read.size(value)
 
     def _read_deploy(self, place: str, value: Any) -> None:
         resources = mapping(mapping(value).get("resources"))

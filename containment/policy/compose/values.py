@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator
 from typing import Any
 
 from containment.errors import ContainmentError
+from containment.policy.compose.keys import UNKNOWN_KEY
 from containment.text import plain
 from containment.units import parse_duration, parse_size
 
@@ -114,7 +115,7 @@ class ComposeFindings:
             if key in ignored:
                 self.ignore(f"{place}.{key}")
             elif key not in used and not key.startswith("x-"):
-                self.refuse(f"{place}.{key}", "This key is not supported. Remove it.")
+                self.refuse(f"{place}.{key}", UNKNOWN_KEY)
         return {key: each for key, each in mapping(value).items() if key in used and each is not None}
 
 

@@ -15,7 +15,7 @@ from containment.policy.backends import capabilities_of
 from containment.policy.compose.describe import describe
 from containment.policy.compose.names import may_be_real
 from containment.policy.compose.spec import Condition, ServiceSelection, ServiceSpec
-from containment.policy.hatches import Kind
+from containment.policy.hatches import Kind, net_pattern
 from containment.policy.hosts import HostPattern, Target, canonical_host, is_address, split_port
 from containment.policy.rules import Reason, judge
 from containment.sandbox.base import Arrival
@@ -56,8 +56,8 @@ class ServiceHatch:
         reading = await self._read(target, is_standing)
         specs = reading.selection.specs
         self._running.check_beside_others(specs)
-        images = {spec.image: await self._runner.image(spec.image) for spec in specs}
-        missing = {name: _registry_of(image) for name, image in images.items() if not image.id}
+        images = {spec.name: await self._image(spec) for spec in specs}
+        missing = {it.image: _registry_of(images[it.name]) for it in specs if not images[it.name].id}
         for name, registry in missing.items():
             self._check_pull(name, registry, engine, is_standing)
         names = {spec.name: self._names_inside(spec) for spec in specs}
@@ -70,9 +70,14 @@ class ServiceHatch:
                 if not (await self._runner.image(name)).id:
                     await self._runner.pull(name)
             for spec in specs:
-                await self._running.start(spec.name, condition := _condition(spec, reading.selection))
+                image, condition = await self._image(spec), _condition(spec, reading.selection)
+                if not image.id or images[spec.name].id not in (None, image.id):
+                    raise ContainmentError(
+                        f"{spec.image} is no longer the image that was shown.", "Ask for the service again."
+                    )
+                await self._running.start(spec.name, image.id, condition)
                 if condition != _FINISHES:
-                    exposed = (await self._runner.image(spec.image)).ports[:_MAX_IMAGE_PORTS]
+                    exposed = image.ports[:_MAX_IMAGE_PORTS]
                     ports[spec.name] = list(dict.fromkeys([*(it.target for it in spec.ports), *exposed]))
 
         async def open_(grant: Grant) -> str:
@@ -83,7 +88,8 @@ class ServiceHatch:
             grant.stack.callback(self._granted.pop, grant)
             return f"{'; '.join(places)}. A change to the Compose file counts once this grant has ended"
 
-        others = ", ".join(spec.name for spec in specs[:-1])
+        # Every image is named here, where no long value of the file can push it out of sight.
+        others = ", ".join(f"{spec.name} ({spec.image})" for spec in specs[:-1])
         return Proposal(
             Kind.SERVICE,
             target,
@@ -110,6 +116,18 @@ class ServiceHatch:
         read = functools.partial(self._files.read, name, from_checkout=is_standing)
         return await asyncio.get_running_loop().run_in_executor(self._reader, read)
 
+    async def _image(self, spec: ServiceSpec) -> ServiceImage:
+        """The image that it runs from, or else the one that its name leads to now."""
+        if (held := self._running.held.get(spec.name)) and held.image_id:
+            return await self._runner.image(held.image_id)
+        image = await self._runner.image(spec.image)
+        if image.id and _digits(image.id).startswith(_digits(spec.image)):
+            raise ContainmentError(
+                f"{spec.name}.image: {spec.image} is an image's id, which does not show what would run.",
+                "Write the image's name and tag, as postgres:16.",
+            )
+        return image
+
     def _check_pull(self, image: str, registry: Target, engine: str, is_standing: bool) -> None:
         cause, fix = f"{engine} does not have the image {image}", f"The person can run: {engine} pull {image}"
         try:
@@ -125,6 +143,8 @@ class ServiceHatch:
         gateway = self._context.gateway
         known = [HostPattern(HOSTNAME), *(HostPattern(pin.host) for pin in gateway.pins)]
         known += [rule.pattern for rule in gateway.rules if rule.sparing is None]
+        grants = self._context.registry.grants.values()
+        known += [net_pattern(grant.target) for grant in grants if grant.kind is Kind.NET]
         known += [host for credential in gateway.credentials for host in credential.hosts]
         return tuple(name for name in spec.host_names if not may_be_real(name, known))
 
@@ -137,8 +157,8 @@ class ServiceHatch:
         state = "as in your checkout" if reading.is_as_in_checkout else "NOT as in your checkout"
         yield f"From {plain(' and '.join(reading.paths))}, {state}."
         for spec in reversed(reading.selection.specs):
-            id_ = images[spec.image].id
-            found = f"on this machine as {id_.removeprefix('sha256:')[:12]}" if id_ else "to be pulled"
+            id_ = images[spec.name].id
+            found = f"on this machine as {_digits(id_)[:12]}" if id_ else "to be pulled"
             yield f"{spec.name}: {spec.image}, {found}"
             yield from describe(spec)
             if hidden := [name for name in spec.host_names if name not in names[spec.name]]:
@@ -210,6 +230,10 @@ def _condition(spec: ServiceSpec, selection: ServiceSelection) -> Condition:
     wanted = {other.depends_on.get(spec.name) for other in selection.specs}
     strongest: tuple[Condition, ...] = (_FINISHES, "service_healthy")
     return next((each for each in strongest if each in wanted), "service_started")
+
+
+def _digits(image_id: str) -> str:
+    return image_id.removeprefix("sha256:")
 
 
 def _registry_of(image: ServiceImage) -> Target:

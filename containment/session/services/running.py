@@ -16,14 +16,15 @@ from containment.session.hatches.port_router import LOOPBACK
 
 
 class HeldService:
-    """A service that has holders. To the gateway it is one door, which is open while any of theirs is."""
+    """A service that grants need. To the gateway it is one door, which is open while any of theirs is."""
 
     kind = Kind.SERVICE
     vouched = False
 
     def __init__(self, spec: ServiceSpec) -> None:
         self.spec = spec
-        self.holders: list[Grant] = []  # with those that are still being prepared
+        self.image_id = ""  # once it has been started
+        self.needed_by: list[Grant] = []  # with those that are still being prepared
         self.open_for: list[Grant] = []
         self.names: tuple[str, ...] = ()  # those that answer inside
         self.ending = ""  # why it ended unasked, if it did
@@ -80,7 +81,7 @@ class RunningServices:
                 else:
                     cause = "" if held.spec == spec else f"{spec.name} is running with other settings."
                 if cause:
-                    grants = " and ".join(f"{grant.id} (service {grant.target})" for grant in held.holders)
+                    grants = " and ".join(f"{grant.id} (service {grant.target})" for grant in held.needed_by)
                     raise ContainmentError(cause, f"Ask again once {grants} has ended or been revoked.")
 
     def hold(self, specs: Sequence[ServiceSpec], grant: Grant) -> None:
@@ -88,14 +89,16 @@ class RunningServices:
         self.check_beside_others(specs)
         for spec in specs:
             held = self.held.setdefault(spec.name, HeldService(spec))
-            held.holders.append(grant)
+            held.needed_by.append(grant)
             grant.stack.callback(self._release, held, grant)
 
-    async def start(self, name: str, condition: Condition) -> None:
+    async def start(self, name: str, image_id: str, condition: Condition) -> None:
+        """Start it from exactly this image, wherever its tag leads by then."""
         held = self.held[name]
         async with held.starting:
             held.check_is_alive()
-            await self._runner.start(held.spec, condition)
+            held.image_id = image_id
+            await self._runner.start(ServiceSpec(**vars(held.spec) | {"image": image_id}), condition)
 
     def route(self, target: Target) -> ServiceRoute | None:
         for held in self.held.values():
@@ -109,7 +112,7 @@ class RunningServices:
         return None
 
     def _release(self, held: HeldService, grant: Grant) -> None:
-        held.holders.remove(grant)
-        if not held.holders:
+        held.needed_by.remove(grant)
+        if not held.needed_by:
             del self.held[held.spec.name]
             self._runner.stop(held.spec.name)
