@@ -93,7 +93,10 @@ def test_it_can_be_granted_again_after_a_freeze_and_after_it_died(as_person, req
 def test_a_service_takes_no_real_host_no_key_and_no_port_of_the_host(person, request):
     authority, image = Authority(person.root), image_for(person, request)
     person.environment |= authority.environment | {"ANTHROPIC_API_KEY": "made-up-key"}
-    aliases = ["api.anthropic.com", "unlisted.example.com", "wiki", "localhost", "ci", "store.test"]
+    person.environment["BUGS_TOKEN"] = "made-up-token"
+    credential = '[credentials.bugs]\nenv = "BUGS_TOKEN"\nhosts = ["bugs"]\ngrant = true\n'
+    person.write({"config.toml": credential}, under=person.config)
+    aliases = ["api.anthropic.com", "unlisted.example.com", "wiki", "localhost", "ci", "bugs", "store.test"]
     with HttpServer(tls=authority) as provider, HttpServer() as wiki:
         db = web(image, "db", wiki.port, networks={"default": {"aliases": aliases}})
         person.write({"compose.yaml": compose(db=db)})
@@ -103,7 +106,7 @@ def test_a_service_takes_no_real_host_no_key_and_no_port_of_the_host(person, req
         box.host("revoke", taken["id"])
         box.grant("net", "ci")
         shown = box.host("grant", "service", "db").stderr
-        assert "not called api.anthropic.com or unlisted.example.com or wiki or ci inside" in shown
+        assert "not called api.anthropic.com or unlisted.example.com or wiki or ci or bugs inside" in shown
         assert "in use" in box.host("grant", "host-port", wiki.port, status=125).stderr
 
         with_key = '-H "x-api-key: $ANTHROPIC_API_KEY"'

@@ -97,8 +97,9 @@ class RunningServices:
         held = self.held[name]
         async with held.starting:
             held.check_is_alive()
-            held.image_id = image_id
-            await self._runner.start(ServiceSpec(**vars(held.spec) | {"image": image_id}), condition)
+            spec = ServiceSpec(**vars(held.spec))
+            spec.image = held.image_id = image_id
+            await self._runner.start(spec, condition)
 
     def route(self, target: Target) -> ServiceRoute | None:
         for held in self.held.values():
