@@ -167,7 +167,8 @@ class ServiceHatch:
         most = self._runner.settings
         yield (
             f"A service gets at most {format_size(most.memory)} of memory, {most.pids:,} processes and "
-            f"{format_size(most.disk)} of data. It has no way out, and no port or folder of this machine."
+            f"{format_size(most.disk)} of data. It has no way out, and no port or folder of this machine. "
+            "It runs on the engine's kernel, whatever the session's backend."
         )
 
     async def _open(self, grant: Grant, spec: ServiceSpec, names: tuple[str, ...], ports: list[int]) -> str:
