@@ -66,7 +66,9 @@ def test_ffmpeg_encodes_and_a_program_compiles_against_a_library(person, apt):
     box = Box(person)
     box.fails("command -v ffmpeg || gcc answer.c -lcjson")
 
-    ffmpeg = box.grant("package", "ffmpeg")
+    shown = box.host("grant", "package", "ffmpeg").stderr
+    assert "libavcodec" in shown and len(shown.splitlines()) < 60  # however many it brings
+    (ffmpeg,) = person.json("grants", "box")
     box.grant("package", "libcjson-dev")
     box.ok("ffmpeg -f lavfi -i testsrc=duration=0.2:size=64x64 -c:v libx264 /tmp/made.mp4")
     assert box.ok("ffprobe -v error -show_entries stream=codec_name -of csv=p=0 /tmp/made.mp4") == "h264"

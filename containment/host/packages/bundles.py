@@ -5,6 +5,7 @@ import hashlib
 import json
 import os
 import re
+import textwrap
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from containment.text import counted, plain
 from containment.units import format_size
 
 FORMAT = 1
+_MAX_IN_DETAIL = 12  # packages
 MAX_DOWNLOAD, MAX_UNPACKED, MAX_FILES = 2 << 30, 8 << 30, 500_000  # for one bundle
 
 
@@ -70,7 +72,11 @@ class Bundle(Message):
         first, *others = self.archives
         lines = [f"{first.name} {first.version}: {first.summary}", *self.notes]
         lines += ["It brings:"] if others else []
-        lines += (f"  {each.name} {each.version} ({format_size(each.size)})" for each in others)
+        if len(others) <= _MAX_IN_DETAIL:
+            lines += (f"  {each.name} {each.version} ({format_size(each.size)})" for each in others)
+        else:  # by name alone, so that they fit on one screen
+            names = ", ".join(each.name for each in others)
+            lines += (f"  {line}" for line in textwrap.wrap(names, 90, break_on_hyphens=False))
         lines += ["From:", *(f"  {source}" for source in self.sources)]
         return tuple(plain(line, limit=500) for line in lines)
 
