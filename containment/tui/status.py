@@ -88,6 +88,9 @@ def bar_items(snapshot: SessionSnapshot, keymap: Keymap, view: ViewState) -> lis
         found.append(BarItem(chip(waiting, "$warning"), 0, "approvals"))
     elif view.in_shell and status.get("activity") == Activity.NEEDS_YOU:
         found.append(BarItem(chip("the agent needs you", "$warning"), 0, "shell"))
+    for request in (each for each in snapshot.requests if each.get("preparing")):
+        preparing = text("… preparing ", "$success") + shorten(text(request["target"]), 22)
+        found.append(BarItem(preparing, 2, "approvals"))
     for index, grant in enumerate(snapshot.grants):
         target = shorten(text(grant["target"] or grant["kind"], limit=5000), 22, keep_end=True)
         mark, left = text("✓ ", "$success"), text(time_left(grant), "bold $success")

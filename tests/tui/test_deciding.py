@@ -236,5 +236,4 @@ def test_all_that_a_package_brings_is_seen_before_a_yes_counts(stage):
     stage.withdraw("r1")
     stage.ask("r1", "ffmpeg", kind="package", contents=contents, preparing=True)
     terminal.wait_for_absence("1 waiting")
-    terminal.command("a")
-    terminal.wait_for("preparing")
+    terminal.wait_for("preparing ffmpeg")
