@@ -9,7 +9,6 @@ import sys
 import time
 
 from .channel import Channel
-from .install_scripts.protocol import PROGRAM
 from .messages import Message, Schema
 
 
@@ -133,6 +132,8 @@ def main(arguments: list[str]) -> int:
     except KeyboardInterrupt:
         return 1
     if (status := _report(answer)) == 0 and asked.kind.lower() == "install-script":
+        from .install_scripts.protocol import PROGRAM  # late: every start imports this module
+
         sys.stdout.flush()
         with contextlib.suppress(FileNotFoundError):  # install scripts are on
             os.execvp(PROGRAM, [PROGRAM, "run", asked.target.strip(), str(since)])

@@ -10,8 +10,6 @@ from containment import code_snapshot
 from containment.directories import state_directory
 from containment.errors import ContainmentError
 from containment.files import remove_tree
-from containment.host.packages.bundles import load_bundles
-from containment.host.packages.cache import prune_packages
 from containment.session import retention
 from containment.session.check.folders import delete_abandoned
 from containment.session.locked_session import LockedSession, SessionBusy, delete, take_lock
@@ -43,17 +41,19 @@ def prune(*, keep_recent: bool) -> Pruned:
             result.damaged.append(f"Spared {root.name}: {error}")
     delete_abandoned()
     code_snapshot.delete_unused()
-    prune_packages(_packages_of_sessions(), _PACKAGES_LAST if keep_recent else 0)
+    _prune_packages(_PACKAGES_LAST if keep_recent else 0)
     with contextlib.suppress(OSError):
         is_full = shutil.disk_usage(state_directory()).free < _NEARLY_FULL
         prune_cache(0) if is_full and not keep_recent else prune_cache()
     return result
 
 
-def _packages_of_sessions() -> set[str]:
-    """The layers that a resume would show again."""
+def _prune_packages(unused_for: float) -> None:
+    """Delete old packages, except those that a resume would show again."""
+    from containment.host.packages import bundles, cache  # late: every start imports this module
+
     files = sessions_directory().glob(f"*/{Folder('any').packages.name}")
-    return {bundle.key for file in files for bundle in load_bundles(file).values()}
+    cache.prune_packages({it.key for file in files for it in bundles.load_bundles(file).values()}, unused_for)
 
 
 def _prune_one(folder: Folder, keep_recent: bool, result: Pruned) -> None:
