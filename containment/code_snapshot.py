@@ -87,6 +87,12 @@ def package() -> Path:
     return _current.folder / "containment" if _current and _current.folder.exists() else PACKAGE
 
 
+def python_command(module: str, call: str = "main()") -> list[str]:
+    """The command that makes a call in a module of the copy, `it`. Further arguments are `sys.argv[1:]`."""
+    code = f"import sys; sys.path.insert(0, sys.argv.pop(1)); import {module} as it; it.{call}"
+    return [sys.executable, "-P", "-c", code, str(package().parent)]
+
+
 def pin() -> None:
     """Make this process, and those that it forks, keep using the code that is installed now."""
     global _current

@@ -10,11 +10,11 @@ import os
 import pwd
 import re
 import subprocess
-import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
+from containment import code_snapshot
 from containment.directories import state_directory
 from containment.errors import ContainmentError
 from containment.host.team_policy import load_ceiling
@@ -64,8 +64,9 @@ def copied_afterwards(folder: Folder, ceiling: Ceiling, warn: Callable[[str], ob
 
 @contextlib.contextmanager
 def _watching_for_a_kill() -> Iterator[None]:
-    """Keep a shell waiting that runs this module, should this process die within the block."""
-    command = ["/bin/sh", "-c", 'read _ || exec "$@"', "sh", sys.executable, "-P", "-m", __name__]
+    """Keep a shell waiting that delivers the journal, should this process die within the block."""
+    deliver = code_snapshot.python_command(__name__, "deliver_owed()")
+    command = ["/bin/sh", "-c", 'read _ || exec "$@"', "sh", *deliver]
     # Python must not look for modules in the project, or in a folder that is named relative to it.
     shell = subprocess.Popen(command, stdin=subprocess.PIPE, cwd="/", start_new_session=True)
     try:
@@ -142,7 +143,3 @@ def _draft(folder: Path, lines: Iterable[bytes]) -> Iterator[Path]:
         yield draft
     finally:
         draft.unlink(missing_ok=True)
-
-
-if __name__ == "__main__":
-    deliver_owed()

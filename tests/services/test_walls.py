@@ -153,7 +153,7 @@ def test_links_in_an_image_lead_nowhere_on_the_host(open_services, as_person):
 def driver_of(supervisor):
     children = (path.read_text().split() for path in Path(f"/proc/{supervisor}/task").glob("*/children"))
     for pid in (int(each) for some in children for each in some):
-        if b"import driver" in Path(f"/proc/{pid}/cmdline").read_bytes():
+        if b"services.driver" in Path(f"/proc/{pid}/cmdline").read_bytes():
             return pid
     return None
 

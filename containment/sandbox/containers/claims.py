@@ -12,7 +12,6 @@ import fcntl
 import json
 import os
 import subprocess
-import sys
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -25,14 +24,6 @@ from containment.sandbox.base import Unavailable
 from containment.sandbox.containers.engine import Engine
 
 _RUN_UNLESS_CANCELLED = ("/bin/sh", "-c", 'read -r line || exec "$@"', "sh")
-_CLEAR_LEFTOVERS = (
-    "import sys; sys.path.insert(0, sys.argv[1]); from containment.sandbox.containers import container; "
-    "container.clear_leftovers(container.Engine(*sys.argv[2:]))"
-)
-_CLEAR_GROUPS = (
-    "import sys; sys.path.insert(0, sys.argv[1]); from containment.sandbox.containers import claims; "
-    "claims.clear_groups(claims.Engine(*sys.argv[2:]), patience=30)"
-)
 _MAX_CREATION_SECONDS = 300
 _REMOVAL_TIMEOUT, _RETRY_DELAY = 30, 0.1
 
@@ -40,7 +31,8 @@ _REMOVAL_TIMEOUT, _RETRY_DELAY = 30, 0.1
 class Claim:
     """Marks a container as in use. It is made first, and is empty until the engine has answered."""
 
-    _suffix, _clear = ".claims", _CLEAR_LEFTOVERS
+    _suffix = ".claims"
+    _clear = "containment.sandbox.containers.container", "clear_leftovers(it.Engine(*sys.argv[1:]))"
 
     def __init__(self, engine: Engine, name: str) -> None:
         folder = engine.cache_file.with_suffix(self._suffix)
@@ -51,7 +43,7 @@ class Claim:
             if os.fstat(self._file.fileno()).st_nlink:  # or else it was cleared before it was locked
                 break
             self._file.close()
-        clear = [sys.executable, "-P", "-c", self._clear, str(code_snapshot.package().parent)]
+        clear = code_snapshot.python_command(*self._clear)
         self._watcher = subprocess.Popen(
             [*_RUN_UNLESS_CANCELLED, *clear, engine.name, engine.address],
             stdin=subprocess.PIPE,
@@ -76,7 +68,8 @@ class Claim:
 class GroupClaim(Claim):
     """Marks a group as in use. The file's size is the number of creations that await the engine's answer."""
 
-    _suffix, _clear = ".groups", _CLEAR_GROUPS
+    _suffix = ".groups"
+    _clear = __name__, "clear_groups(it.Engine(*sys.argv[1:]), patience=30)"
     _lock = threading.Lock()
     _creations = 0
 

@@ -6,7 +6,6 @@ import itertools
 import os
 import socket
 import subprocess
-import sys
 from collections.abc import Callable
 from pathlib import Path
 
@@ -22,10 +21,6 @@ from containment.sandbox.services import messages
 MAX_MEMORY, MAX_PIDS, MAX_DATA = 4 << 30, 2048, 4 << 30  # for each service, unless the session's are lower
 _ANSWER_TIMEOUT, _DIAL_TIMEOUT, _START_TIMEOUT, _PULL_TIMEOUT, _SAVE_TIMEOUT = 60, 20, 900, 1800, 180
 _IDLE_SECONDS = 20
-_DRIVE = (
-    "import sys; sys.path.insert(0, sys.argv[1]); from containment.sandbox.services import driver; "
-    "driver.main()"
-)
 _Answer = tuple[messages.DriverReply, socket.socket | None]
 
 
@@ -173,7 +168,7 @@ class ServiceRunner:
         with theirs:
             try:
                 process = subprocess.Popen(
-                    [sys.executable, "-P", "-c", _DRIVE, code_snapshot.package().parent],
+                    code_snapshot.python_command("containment.sandbox.services.driver"),
                     stdin=theirs.fileno(),
                     stdout=subprocess.DEVNULL,
                     stderr=subprocess.DEVNULL,

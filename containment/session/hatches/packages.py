@@ -10,7 +10,6 @@ import contextlib
 import functools
 import os
 import re
-import sys
 from collections.abc import Callable
 
 from containment import code_snapshot
@@ -30,10 +29,6 @@ _MAX_LOOK_UPS = 8  # that wait at a time
 _LOOK_UPS_PER_PERIOD, _PERIOD = 40, 600  # each takes the host a second or two
 _ANSWER_LASTS = 300  # seconds, so that a preview and the grant after it agree
 _MAX_LINE = 16 << 20
-_PROGRAM = (
-    "import sys; sys.path.insert(0, sys.argv[1]); from containment.session.hatches import package_program; "
-    "package_program.main()"
-)
 
 
 class PackageHatch:
@@ -159,7 +154,7 @@ class PackageHatch:
         self, job: messages.PackageJob, timeout: float, is_agreed: Callable[[str], bool]
     ) -> Bundle:
         """Have `package_program` do one job. `is_agreed` says which hosts need no allow rule or grant."""
-        command = (sys.executable, "-P", "-c", _PROGRAM, code_snapshot.package().parent)
+        command = code_snapshot.python_command("containment.session.hatches.package_program")
         pipe, nothing = asyncio.subprocess.PIPE, asyncio.subprocess.DEVNULL
         try:
             process = await asyncio.create_subprocess_exec(

@@ -4,7 +4,6 @@ import functools
 import os
 import posixpath
 import subprocess
-import sys
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
@@ -28,10 +27,6 @@ _STEMS = ("compose{}.yaml", "compose{}.yml", "docker-compose{}.yml", "docker-com
 _MAX_LINKS = 8
 _PARSE_TIMEOUT = 30
 _VARIABLES = ("HOME", "LD_LIBRARY_PATH", "PYTHONHOME", "PYTHONUSERBASE")  # it needs no keys
-_PARSE = (
-    "import sys; sys.path.insert(0, sys.argv[1]); "
-    "from containment.session.services import compose_program; compose_program.main()"
-)
 
 # Given paths below the project's root, returns the first that is a file, with its content.
 _ReadFirst = Callable[[list[str]], tuple[str, bytes] | None]
@@ -130,7 +125,7 @@ class ComposeFiles:
 def _run_parser(request: SelectService) -> Message:
     try:
         done = subprocess.run(
-            [sys.executable, "-P", "-c", _PARSE, code_snapshot.package().parent],
+            code_snapshot.python_command("containment.session.services.compose_program"),
             input=TO_PARSER.encode(request),
             capture_output=True,
             timeout=_PARSE_TIMEOUT,
