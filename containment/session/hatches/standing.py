@@ -54,18 +54,13 @@ class StandingGrants:
             self._warn(f"Granted {grant.kind} {grant.target}: {' '.join(remarks)}")
 
     async def _open_kept(self, tell: Callable[[str], object]) -> None:
+        ceiling = self._registry.ceiling
         for kept in list(self._kept.paused):
             name = f"{kept.kind} {kept.target}"
             if kept.kind not in self._registry.kinds:
-                why, ceiling = (
-                    f"no {kept.kind} grant, so {name} stays out of this run",
-                    self._registry.ceiling,
-                )
-                tell(
-                    f"These settings allow {why}."
-                    if ceiling.permits_kind(kept.kind)
-                    else ceiling.says(f"allows {why}")
-                )
+                why = f"no {kept.kind} grant, so {name} stays out of this run"
+                is_teams = not ceiling.permits_kind(kept.kind)
+                tell(ceiling.says(f"allows {why}") if is_teams else f"These settings allow {why}.")
                 continue
             try:
                 if self._is_wanted(kept):
