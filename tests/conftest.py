@@ -21,8 +21,10 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     network.isolate()
-    if signal.getsignal(signal.SIGHUP) is signal.SIG_IGN:  # under `nohup`, which `run` would honour
-        signal.signal(signal.SIGHUP, lambda *_: None)
+    # Under `nohup` or in the background these are ignored, which every child would inherit.
+    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
+        if signal.getsignal(number) is signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
 
 
 def pytest_make_parametrize_id(val, argname):

@@ -67,14 +67,14 @@ def test_in_a_terminal_the_manager_has_one_and_gets_ctrl_c_once(environment):
     process = subprocess.Popen(["uv", "sync"], env=environment, preexec_fn=lambda: os.login_tty(terminal))
     os.close(terminal)
     seen = b""
-    with process:
+    with open(main, "rb"):  # closing it ends the process, should the test fail
         for keys, text in ((b"", b"terminal"), (b"\x03", b"got 2"), (None, b"got 1"), (b"\x04", b"the end")):
             # SIGINT is dealt with by the time that SIGHUP has been passed on.
             process.send_signal(signal.SIGHUP) if keys is None else os.write(main, keys)
             while text not in seen:
                 seen += os.read(main, 1000)
-    os.close(main)
-    assert seen.count(b"got 2") == 1 and process.returncode == 3
+        assert process.wait() == 3
+    assert seen.count(b"got 2") == 1
 
 
 def test_it_starts_with_an_interpreter_whose_path_has_a_space(environment, tmp_path, monkeypatch):
