@@ -197,7 +197,7 @@ def deny_command(arguments: Namespace) -> None:
 def grant_arguments(parser: CliParser) -> None:
     kinds = (f"  {f'{kind} {TARGET_FORMS[kind]}':<29}{_KIND_HELP[kind]}" for kind in Kind)
     parser.epilog = "kinds:\n" + "\n".join(kinds)
-    parser.epilog += "\n\nPut -- before a command that has a --for, --yes or --always of its own."
+    parser.epilog += "\n\nPut -- before a command that has a --for or --yes of its own."
     parser.usage = "containment grant NAME KIND TARGET [--for TIME] [--yes] [--always]"
     parser.add_argument("words", nargs=REMAINDER, help=SUPPRESS)
     _add_decision(parser)
@@ -205,7 +205,10 @@ def grant_arguments(parser: CliParser) -> None:
 
 
 def grant_command(arguments: Namespace) -> None:
-    options, words = split_options(arguments.words, ("--for",), ("--yes", "--always"))
+    options, words = split_options(arguments.words, ("--for",), ("--yes",))
+    if "--always" in words and "command" not in map(str.lower, words[:3]):  # a command keeps its own
+        words.remove("--always")
+        options.append("--always")
     arguments = arguments.parser.parse_args(options, arguments)
     if len(words) < 2:
         arguments.parser.error("a session's name and a kind are needed")

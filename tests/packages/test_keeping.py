@@ -60,6 +60,7 @@ def test_what_is_kept_for_the_project_goes_with_its_setting(person, apt):
     assert "first 1.0: the made-up first" in box.host("approve", box.request()["id"], "--always").stderr
     assert box.receive().status == 0 and person.json("grants", "box")[0]["remaining"] is None
     assert "only for a host" in box.host("grant", "open-net", "--always", status=125).stderr
+    assert "command echo --always for" in box.host("grant", "command", "echo", "--always", "--yes").stdout
     assert present(person.sh(f"touch work; {WHICH}", "--name", "later")) == ["first"]
 
     (person.config / "managed.toml").unlink()
