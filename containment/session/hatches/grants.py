@@ -1,6 +1,7 @@
 """The three stages of an escape hatch: a proposal, a request for it, and a grant."""
 
 import asyncio
+import math
 import time
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import AsyncExitStack, contextmanager
@@ -62,6 +63,8 @@ class Grant:
         self.target = proposal.target
         self.vouched = proposal.is_private
         self.deadline = deadline
+        self.latest_end = math.inf  # by the team's policy, whatever the extensions
+        self.is_shortened = False  # that policy gave it less time than the person did
         self.request: str | None = None
         self.once = False
         self.usage = ""  # tells the agent how to use it

@@ -7,9 +7,7 @@ and its deadline. Each request gets one answer, and each grant one end, in the j
 import asyncio
 import contextlib
 import itertools
-import math
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection
-from weakref import WeakKeyDictionary, WeakSet
 
 from containment.errors import ContainmentError
 from containment.events import Emit, Event
@@ -54,8 +52,6 @@ class GrantRegistry:
         self._changed = asyncio.Event()
         self._decision_lock = asyncio.Lock()
         self._preparing: dict[tuple[Kind, str], asyncio.Future[None]] = {}
-        self._latest_ends: WeakKeyDictionary[Grant, float] = WeakKeyDictionary()  # by the ceiling
-        self._shortened: WeakSet[Grant] = WeakSet()
         self._is_closed = False
 
     @property
@@ -65,9 +61,7 @@ class GrantRegistry:
 
     def why_shortened(self, grant: Grant) -> str:
         """A message, if the team's policy gave this grant less time than the person did."""
-        if grant not in self._shortened:
-            return ""
-        return self.ceiling.says(self._time_limit)
+        return self.ceiling.says(self._time_limit) if grant.is_shortened else ""
 
     @property
     def _time_limit(self) -> str:
@@ -209,12 +203,12 @@ class GrantRegistry:
                 f"Grant {id} is for one connection.", "Make a new grant for a time instead."
             )
         if grant.deadline is not None:
-            if (room := self._latest_ends.get(grant, math.inf) - grant.deadline) <= 0:
+            if (room := grant.latest_end - grant.deadline) <= 0:
                 raise self.ceiling.refusal(f"{self._time_limit}, so {id} cannot be extended")
             if seconds > room:
                 seconds = room
                 self._note_shortened(grant)
-            grant.deadline = min(grant.deadline + seconds, self._latest_ends.get(grant, math.inf))
+            grant.deadline = min(grant.deadline + seconds, grant.latest_end)
             self._emit(Event.EXTEND, id=id, seconds=seconds, by=by)
             self.on_grant_change(grant, None)
         return grant
@@ -317,9 +311,9 @@ class GrantRegistry:
         grant.deadline = None if seconds is None else now + seconds
         is_spared = grant.kind == BUDGET or (grant.kind, grant.target) in self.unlimited
         if self.ceiling.longest and not is_spared:
-            self._latest_ends[grant] = now + self.ceiling.longest
+            grant.latest_end = now + self.ceiling.longest
             if self.ceiling.shortens(seconds):
-                grant.deadline = self._latest_ends[grant]
+                grant.deadline = grant.latest_end
                 self._note_shortened(grant)
         grant.once = once and proposal.kind in _ONE_CONNECTION_KINDS
         grant.usage = await proposal.open(grant)
@@ -327,7 +321,7 @@ class GrantRegistry:
         self._changed.set()
 
     def _note_shortened(self, grant: Grant) -> None:
-        self._shortened.add(grant)
+        grant.is_shortened = True
         self._emit(
             Event.NOTICE, text=f"{grant.kind} {grant.target} is cut short. {self.why_shortened(grant)}"
         )
