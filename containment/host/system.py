@@ -76,10 +76,10 @@ def runtime() -> Provisions:
     return Provisions(mounts=mounts)
 
 
-def identity_files() -> dict[Path, bytes]:
+def identity_files(ids: tuple[int, int] | None = None) -> dict[Path, bytes]:
     """Stand-ins for /etc/passwd, hosts and the like: one user, one host, and the gateway as resolver."""
-    uid, gid = os.getuid(), os.getgid()
-    user = user_name()
+    uid, gid = ids or (os.getuid(), os.getgid())
+    user = user_name(uid)
     files = {
         "passwd": f"{user}:x:{uid}:{gid}::{HOME}:{shell()}\nnobody:x:65534:65534::/:/bin/false\n",
         "group": f"{user}:x:{gid}:\nnogroup:x:65534:\n",
@@ -91,8 +91,8 @@ def identity_files() -> dict[Path, bytes]:
     return {Path("/etc", name): content.encode() for name, content in files.items()}
 
 
-def user_name() -> str:
-    return "sandbox" if os.getuid() else "root"
+def user_name(uid: int | None = None) -> str:
+    return "sandbox" if uid or os.getuid() else "root"
 
 
 def shell() -> str:

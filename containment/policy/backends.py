@@ -17,8 +17,12 @@ class Capabilities(NamedTuple):
     own_kernel: bool = False
     images: bool = False  # it runs on a container engine, and takes `image` and `runtime`
     linux_only: bool = False
+    remote: bool = False  # it runs on another machine, which gets copies of what is mounted
 
 
+REMOTE = Capabilities(
+    copy_on_write=False, path_grants=False, packages=False, shared_sockets=False, images=True, remote=True
+)
 BACKENDS = {
     "bwrap": Capabilities(linux_only=True),
     "docker": Capabilities(images=True),

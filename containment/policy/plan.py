@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
+from typing import Literal
 
 # Fixed places inside. HOME differs from the person's, so that their tools can keep their own paths
 # without a mount point ever lying in a folder that the agent can write.
@@ -17,6 +18,9 @@ CA_BUNDLE = RUNTIME / "trust/ca-bundle.pem"
 PROXY_PORT = 3128
 REQUEST_PORT = 3129  # where `containment request` asks
 DIRECT_PORTS = (22, 80, 443)  # listened on for programs that ignore the proxy variables
+
+# A session's own folders, by their roles. "own" is the confined helper's, and is never mounted.
+Area = Literal["tree", "git", "own", "history", "home", "output", "grants", "trust"]
 
 
 class Access(StrEnum):
@@ -32,6 +36,7 @@ class Mount:
     access: Access = Access.READ
     origin: str = ""  # why it is in the plan, for `explain`
     scratch: Path | None = None  # for COPY_ON_WRITE: a host folder that takes the writes
+    area: Area | None = None  # a backend with a `Storage` keeps it there, and not at `source`
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from containment.errors import ContainmentError
-from containment.policy.backends import Capabilities, capabilities_of
+from containment.policy.backends import REMOTE, Capabilities, capabilities_of
 from containment.policy.budget import Budget
 from containment.policy.ceiling import Ceiling
 from containment.policy.hatches import Kind
@@ -70,10 +70,12 @@ class Policy:
     check: tuple[str, ...] = ()  # the project's tests, for `containment check`
     min_package_age: float = 0  # seconds; package managers are told to pass over younger versions
     ceiling: Ceiling = field(default_factory=Ceiling)  # the other fields already keep to it
+    is_remote: bool = False  # the chosen backend is, though its name may not say so
+    reconnect_timeout: float = 2 * 3600  # seconds for which a remote sandbox waits for this machine
 
     @property
     def capabilities(self) -> Capabilities:
-        return capabilities_of(self.backend)
+        return REMOTE if self.is_remote else capabilities_of(self.backend)
 
     def why_not_raised(self, limit: str) -> str:
         """A message, if one of `limits`, such as "memory", is already the most that the team permits."""

@@ -12,6 +12,7 @@ from containment.policy.backends import Capabilities, capabilities_of
 from containment.policy.plan import Plan
 from containment.policy.policy import Policy
 from containment.sandbox.relocation import Relocation
+from containment.sandbox.storage import Storage
 
 Undo = Callable[[], Awaitable[None]]
 
@@ -120,6 +121,9 @@ class Sandbox(ABC):
         """
         raise ContainmentError("This backend cannot add a package.", "Install it on this machine instead.")
 
+    async def refresh_grants(self) -> None:  # noqa: B027
+        """Show the grants folder as the session has just left it, if the sandbox has only a copy."""
+
     def usage(self) -> Usage | None:
         """Measure resource use. Called in a worker thread, 1 to 5 times a second and once at the end."""
         return None
@@ -154,6 +158,7 @@ class Backend(ABC):
 
     name: str
     has_mounts = True  # a subclass may set it; read `capabilities.mounts`
+    storage: Storage | None = None  # set by `create`, if the plan's areas are to lie on another machine
 
     def __init__(self, policy: Policy | None = None) -> None:
         self.policy = policy or Policy()

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TypeVar
 
 from containment.errors import ContainmentError
-from containment.policy.backends import BACKENDS, DEFAULT_ORDER, OWN_KERNEL_DEFAULT
+from containment.policy.backends import BACKENDS, DEFAULT_ORDER, FALLBACK, OWN_KERNEL_DEFAULT
 from containment.policy.policy import Policy
 from containment.sandbox.base import Backend, Unavailable
 
@@ -58,6 +58,25 @@ def choose_backend(policy: Policy) -> Backend:
     except Unavailable as error:
         if policy.ceiling.backends:
             error.fix += "\n" + policy.ceiling.says(policy.ceiling.backend_limit)
+        raise
+
+
+def local_backend() -> Backend:
+    """The best backend on this machine, to confine the helper of a session that runs on another."""
+
+    def probed(name: str) -> Backend:
+        if (backend := backend_named(name)).capabilities.remote:
+            raise Unavailable("Its engine is on another machine.", "Use one on this machine.")
+        backend.probe()
+        return backend
+
+    first, *engines = DEFAULT_ORDER
+    try:
+        return first_available((first, FALLBACK, *engines), probed)
+    except Unavailable as error:
+        error.cause = (
+            f"The session's files are kept here, and only a confined helper reads them. {error.cause}"
+        )
         raise
 
 

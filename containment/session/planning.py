@@ -97,10 +97,21 @@ def survey_host(
     )
     for stop in found.provisions.stops if starting else ():
         raise ContainmentError(plain(f"{found.agent} is not started. {stop.reason}"), plain(stop.advice))
+    if policy.capabilities.remote:
+        _leave_shared_folders(found.provisions)
     found.provisions.add(provide_certificates(policy))
     found.provisions.left_out += () if policy.image else system.settings_left_out()
     found.provisions.warnings += filter(None, (_mount_notice(mount, project) for mount in policy.mounts))
     return found
+
+
+def _leave_shared_folders(provisions: Provisions) -> None:
+    """Keep dependency folders and caches on this machine: they are large, and built for it."""
+    shared = [mount for mount in provisions.mounts if mount.access is Access.COPY_ON_WRITE]
+    provisions.mounts = [mount for mount in provisions.mounts if mount not in shared]
+    provisions.overrides = [
+        it for it in provisions.overrides if not any(it.target.is_relative_to(m.target) for m in shared)
+    ]
 
 
 def _mount_notice(mount: Mount, project: Sequence[Path | None]) -> str:
@@ -146,10 +157,10 @@ def make_plan(
     base = system.system(without=(checkout.root, checkout.common_directory, *denied))
     runtime = system.runtime()
     own = [
-        Mount(folder.home, HOME, Access.WRITE, "the session's own HOME"),
-        Mount(folder.grants, GRANTS, Access.READ, "where path grants appear"),
-        Mount(folder.trust, CA_BUNDLE.parent, Access.READ, "the certificates to trust"),
-        *([Mount(folder.output, OUTPUT, Access.WRITE, "results")] if policy.read_only else []),
+        Mount(folder.home, HOME, Access.WRITE, "the session's own HOME", area="home"),
+        Mount(folder.grants, GRANTS, Access.READ, "where path grants appear", area="grants"),
+        Mount(folder.trust, CA_BUNDLE.parent, Access.READ, "the certificates to trust", area="trust"),
+        *([Mount(folder.output, OUTPUT, Access.WRITE, "results", area="output")] if policy.read_only else []),
     ]
     provided = [_with_overlay(mount, folder, policy, checkout.root) for mount in found.provisions.mounts]
     provided += found.provisions.overrides
@@ -181,9 +192,9 @@ def dry_run(policy: Policy, command: Sequence[str]) -> DryRun:
     found, folder = survey_host(policy, command, checkout, resuming=False, starting=False), Folder("NAME")
     layout, access = WorkspaceLayout(folder.workspace), Access.READ if policy.read_only else Access.WRITE
     project = [
-        Mount(layout.tree, checkout.root, access, "the session's worktree"),
-        Mount(layout.private, PRIVATE_GIT, access, "the session's private git directory"),
-        Mount(layout.history, HISTORY, Access.READ, "the lent history"),
+        Mount(layout.tree, checkout.root, access, "the session's worktree", area="tree"),
+        Mount(layout.private, PRIVATE_GIT, access, "the session's private git directory", area="git"),
+        Mount(layout.history, HISTORY, Access.READ, "the lent history", area="history"),
     ]
     plan = make_plan(folder, policy, found, checkout, project)
     given = found.provisions

@@ -1,6 +1,7 @@
 """The start of a session, in the supervisor's process. `_run` has the steps, in order."""
 
 import contextlib
+import dataclasses
 import os
 import time
 from collections.abc import Callable, Iterator
@@ -51,8 +52,10 @@ def main(request: StartRequest, front_end: Channel) -> None:
 
 
 def _run(request: StartRequest, front_end: Channel) -> Ending:
+    backend = choose_backend(request.policy)
+    if backend.capabilities.remote:
+        request = dataclasses.replace(request, policy=dataclasses.replace(backend.policy, is_remote=True))
     policy, checkout = request.policy, request.checkout
-    backend = choose_backend(policy)
     survey = _survey_host(request)
     with _lock(request, backend, survey.agent) as locked, _copying_journal(request, locked):
         # A check borrows the objects of its session, which may be thinning them.

@@ -67,10 +67,31 @@ class Supervisor:
         loop = uvloop.new_event_loop()  # `uvloop.run` would wait for a thread that is still looking up a name
         try:
             authority = Authority(os.environ, self._survey.provisions.java_roots)
+            authority.write_trust(self._locked.folder.trust)
         except Exception:
             loop.run_until_complete(loop.run_until_complete(creating).close())  # before its files are deleted
             raise
-        return loop.run_until_complete(self._run(plan, loop.run_until_complete(creating), authority, notices))
+        sandbox = loop.run_until_complete(self._create(creating))
+        return loop.run_until_complete(self._run(plan, sandbox, authority, notices))
+
+    async def _create(self, creating: Creating) -> Sandbox:
+        """Wait for the sandbox. If its files lie on another machine, send them meanwhile."""
+        if not (storage := self._backend.storage):
+            return await creating
+        sending = asyncio.create_task(asyncio.to_thread(self._locked.workspace.send_to, storage))
+        try:
+            sandbox = await creating
+        except BaseException:
+            storage.release()
+            await asyncio.gather(sending, return_exceptions=True)
+            raise
+        try:
+            await sending
+        except BaseException:
+            await sandbox.close()
+            storage.release()
+            raise
+        return sandbox
 
     async def _run(self, plan: Plan, sandbox: Sandbox, authority: Authority, notices: list[str]) -> Ending:
         locked, backend, survey = self._locked, self._backend, self._survey
@@ -98,7 +119,6 @@ class Supervisor:
                     running.push_async_callback(sandbox.close)
                     running.push_async_callback(meter.close)
                     running.push_async_callback(turns.close)
-                    authority.write_trust(folder.trust)
                     self._journal_start(plan, sandbox)
                     serving = hatches.serving(sandbox, request, self._show_progress)
                     await first_of(running.enter_async_context(serving), self._fail_once_given_up())

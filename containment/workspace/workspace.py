@@ -16,6 +16,7 @@ from containment.inside.workspace.entries import is_relative
 from containment.inside.workspace.protocol import WriteFile
 from containment.policy.plan import Access, Mount
 from containment.sandbox.base import Confine
+from containment.sandbox.storage import Storage
 from containment.workspace import copies, creation, updates
 from containment.workspace.checkout import Checkout
 from containment.workspace.checkpointing import send_expected, take_checkpoint, try_thinning
@@ -147,11 +148,15 @@ class Workspace:
         layout, root = self._layout, Path(WorkspaceState.load(self._layout).root)
         access = Access.READ if read_only else Access.WRITE
         return [
-            Mount(layout.tree, root, access, "the session's worktree"),
+            Mount(layout.tree, root, access, "the session's worktree", area="tree"),
             Mount(layout.gitfile, root / ".git", Access.READ, "names the private git directory"),
-            Mount(layout.private, PRIVATE_GIT, access, "the session's private git directory"),
-            Mount(layout.history, HISTORY, Access.READ, "the lent history"),
+            Mount(layout.private, PRIVATE_GIT, access, "the session's private git directory", area="git"),
+            Mount(layout.history, HISTORY, Access.READ, "the lent history", area="history"),
         ]
+
+    def send_to(self, storage: Storage) -> None:
+        """Fill a storage on another machine, and work on that from now on. Call it after `prepare`."""
+        raise NotImplementedError
 
     def write_home(self, name: str, content: bytes) -> None:
         with self._lock, explain_os_errors():

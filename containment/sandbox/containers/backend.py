@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 import os
-import shlex
 import sys
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
@@ -29,6 +28,7 @@ from containment.sandbox.containers.packing import PACKED_FILE, packed_command, 
 from containment.sandbox.containers.roots import RootFilesystem, root_for
 from containment.sandbox.filesystem import file_mode, helper_plan, landlock_rights
 from containment.sandbox.gaps import UNLIMITED, Gap
+from containment.sandbox.images import for_image
 from containment.sandbox.limits import rlimits
 
 if TYPE_CHECKING:
@@ -205,24 +205,12 @@ class ContainerBackend(Backend):
         return start(overlays=False), Strength((), (_NO_OVERLAYS,) if layered else ())
 
     def _adapted(self, plan: Plan, root: RootFilesystem) -> Plan:
-        """Give the plan the root's Python and variables, and put the `setup` command first."""
-        hosts, roots = system.inside_command("")[:-1], root.inside_command("")[:-1]
-        command = list(plan.command)
-        if command[: len(hosts)] == hosts:
-            command[: len(hosts)] = roots
-        elif plan.image and (setup := self.policy.setup):
-            command[:0] = [*root.inside_command("setup"), str(len(setup)), *setup]
-        old, new = shlex.join(hosts).encode(), shlex.join(roots).encode()
-        files = {path: content.replace(old, new) for path, content in plan.files.items()}
-        if self._renderer.is_mapped_to_root:
-            ids = f":x:{os.getuid()}:{os.getgid()}:".encode()
-            files = {path: content.replace(ids, b":x:0:0:") for path, content in files.items()}
-        environment = {**root.environment, **plan.environment}
-        if theirs := root.environment.get("PATH"):
-            ours = [each for each in environment["PATH"].split(os.pathsep) if each not in system.SYSTEM_PATH]
-            path = dict.fromkeys([*ours, *theirs.split(os.pathsep), *system.SYSTEM_PATH])
-            environment["PATH"] = os.pathsep.join(path)
-        return dataclasses.replace(plan, command=tuple(command), files=files, environment=environment)
+        plan = for_image(plan, root.python, root.environment, self.policy.setup)
+        if not self._renderer.is_mapped_to_root:
+            return plan
+        ids = f":x:{os.getuid()}:{os.getgid()}:".encode()
+        files = {path: content.replace(ids, b":x:0:0:") for path, content in plan.files.items()}
+        return dataclasses.replace(plan, files=files)
 
     def confine(self, program: str, *, readable: Sequence[Path], writable: Sequence[Path]) -> Helper:
         try:

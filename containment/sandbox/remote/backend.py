@@ -1,0 +1,133 @@
+"""The base of the remote backends: it starts a run's containers, uploads to them, and connects."""
+
+import dataclasses
+import functools
+from abc import abstractmethod
+from collections.abc import Sequence
+from concurrent.futures import Future
+from pathlib import Path
+from threading import Event, Thread
+
+from containment.errors import ContainmentError
+from containment.host import system
+from containment.policy.backends import REMOTE, Capabilities
+from containment.policy.plan import Access, Plan
+from containment.sandbox.base import Backend, Creating, Helper, Sandbox, Strength, TerminalSize
+from containment.sandbox.choice import local_backend
+from containment.sandbox.images import for_image
+from containment.sandbox.remote.claims import RemoteClaim
+from containment.sandbox.remote.containers import RemoteContainers
+from containment.sandbox.remote.layout import RemoteLayout, lay_out
+from containment.sandbox.remote.storage import RemoteStorage
+from containment.sandbox.remote.upload import ImageFacts, Upload, check_size
+from containment.text import plain
+
+REMOTE_LACKS = Strength(
+    (),
+    (
+        "no path grants and no packages",
+        "a --mount is a read-only copy",
+        "your dependency folders stay on this machine",
+    ),
+)
+
+
+class RemoteBackend(Backend):
+    """A subclass checks that the other machine will do, and names the containers."""
+
+    has_network: bool  # whether its containers have more than a loopback
+
+    @property
+    def capabilities(self) -> Capabilities:
+        return REMOTE
+
+    @abstractmethod
+    def new_containers(self, session: str) -> RemoteContainers:
+        """Name a new run's containers, without making them."""
+
+    @abstractmethod
+    def isolation(self) -> Strength:
+        """What the containers themselves enforce, with the limits that they keep."""
+
+    def create(self, plan: Plan, size: TerminalSize | None, scratch: Path) -> Creating:
+        _check_mounts(plan)
+        layout = lay_out(plan, self.policy.reconnect_timeout)
+        check_size(plan, layout)
+        claim = RemoteClaim.make(self.new_containers(plan.name), plan.name)
+        uploaded: Future[tuple[Plan, ImageFacts]] = Future()
+        may_upload = Event()
+
+        def start() -> None:
+            try:
+                claim.containers.start_helper_container(layout)
+                may_upload.wait()
+                uploaded.set_result(self._upload(claim.containers, layout, plan))
+            except Exception as error:
+                uploaded.set_exception(error)
+
+        Thread(target=start, daemon=True).start()
+        self.storage = RemoteStorage(claim, uploaded.result, layout.points)
+        return self._finish_creating(claim.containers, layout, size, may_upload, uploaded)
+
+    def _upload(
+        self, containers: RemoteContainers, layout: RemoteLayout, plan: Plan
+    ) -> tuple[Plan, ImageFacts]:
+        upload = Upload(containers, layout.image)
+        plan = for_image(plan, [upload.facts.python], upload.facts.environment, self.policy.setup)
+        plan = _for_uid(plan, layout.uid)
+        upload.add_plan(plan, layout)
+        upload.finish()
+        return plan, upload.facts
+
+    async def _finish_creating(
+        self,
+        containers: RemoteContainers,
+        layout: RemoteLayout,
+        size: TerminalSize | None,
+        may_upload: Event,
+        uploaded: Future[tuple[Plan, ImageFacts]],
+    ) -> Sandbox:
+        may_upload.set()  # the session has written its certificates by now
+        # These load while the containers start.
+        import asyncio
+
+        from containment.sandbox.remote.sandbox import connect
+
+        plan, facts = await asyncio.wrap_future(uploaded)
+        await asyncio.to_thread(containers.start_sandbox_container, layout)
+        sandbox = await connect(containers, layout, facts, plan, size, has_network=self.has_network)
+        sandbox.strength = self.isolation() + sandbox.strength + REMOTE_LACKS
+        sandbox.shares_sockets = False
+        return sandbox
+
+    def confine(self, program: str, *, readable: Sequence[Path], writable: Sequence[Path]) -> Helper:
+        """Start a helper on this machine, for the copy of the session's files that is kept here."""
+        return self._local.confine(program, readable=readable, writable=writable)
+
+    @functools.cached_property
+    def _local(self) -> Backend:
+        return local_backend()
+
+
+def _check_mounts(plan: Plan) -> None:
+    for mount in plan.mounts:
+        if not mount.area and mount.access is not Access.READ:
+            raise ContainmentError(
+                f"{plain(str(mount.source))} cannot be mounted for writing on another machine.",
+                "Without :rw, it is sent as a read-only copy. Or use a backend on this machine.",
+            )
+        if not (mount.area or mount.source.is_dir() or mount.source.is_file()):
+            raise ContainmentError(
+                f"{plain(str(mount.source))} is no file or folder, so it cannot be sent to another machine.",
+                "For a server on this machine, use --grant host-port=PORT.",
+            )
+
+
+def _for_uid(plan: Plan, uid: int) -> Plan:
+    """Make the user in /etc/passwd the containers', who is never root."""
+    identity = system.identity_files((uid, uid))
+    names = dict.fromkeys(("USER", "LOGNAME"), system.user_name(uid))
+    unchanged = {name: new for name, new in names.items() if plan.environment[name] == system.user_name()}
+    return dataclasses.replace(
+        plan, files={**plan.files, **identity}, environment={**plan.environment, **unchanged}
+    )
