@@ -36,6 +36,7 @@ BACKENDS = {
 DEFAULT_ORDER = ("bwrap", "docker", "podman")  # best first; the others are taken only by name
 OWN_KERNEL_DEFAULT = "vm"
 FALLBACK = "landlock"  # weaker, so it is only offered, and only where no default works
+RECONNECT_TIMEOUT = 2 * 3600.0  # seconds
 
 
 def capabilities_of(backend: str | None) -> Capabilities:

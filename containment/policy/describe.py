@@ -10,6 +10,7 @@ from containment.policy.rules import Pin, Route, Rule
 from containment.units import format_duration, format_size
 
 _COMMANDS = ("setup", "hatches.notify", "alerts.command")
+_AUTOMATIC = ("backend", "network.ask", "tui.theme", "kubernetes.context", "kubernetes.namespace")
 _ACCESS = {Access.READ: "read-only", Access.WRITE: "WRITABLE", Access.COPY_ON_WRITE: "copy-on-write"}
 
 
@@ -42,10 +43,10 @@ def describe(key: str, value: Any, *, reveal: bool = False) -> list[str]:
     if key.startswith("limits."):
         form = {"limits.memory": format_size, "limits.disk": format_size, "limits.timeout": format_duration}
         return ["unlimited" if value is None else form[key](value) if key in form else f"{value:.10g}"]
-    if key in ("min_package_age", "hatches.longest"):
+    if key in ("min_package_age", "hatches.longest", "remote.reconnect_timeout"):
         return [format_duration(value) if value else "none"]
     if value is None or value == "":
-        return ["automatic" if key in ("backend", "network.ask", "tui.theme") else "none"]
+        return ["automatic" if key in _AUTOMATIC else "none"]
     if key == "env":
         lines = [
             f"{name}, with this machine's value" if held is None else f"{name}={held if reveal else '…'}"

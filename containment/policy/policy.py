@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from containment.errors import ContainmentError
-from containment.policy.backends import REMOTE, Capabilities, capabilities_of
+from containment.policy.backends import RECONNECT_TIMEOUT, REMOTE, Capabilities, capabilities_of
 from containment.policy.budget import Budget
 from containment.policy.ceiling import Ceiling
 from containment.policy.hatches import Kind
@@ -26,6 +26,14 @@ class CredentialSetting(NamedTuple):
     grant: bool = False  # it works only while a `credential` grant for it lasts
     origin: str = ""
     paths: tuple[str, ...] = ()  # as in a Credential; they add to its provider's, if that has a list
+
+
+class ClusterSettings(NamedTuple):
+    """The `[kubernetes]` section. None leaves the choice to the kubeconfig or the cluster."""
+
+    context: str | None = None
+    namespace: str | None = None
+    runtime_class: str | None = None
 
 
 @dataclass(frozen=True)
@@ -71,7 +79,8 @@ class Policy:
     min_package_age: float = 0  # seconds; package managers are told to pass over younger versions
     ceiling: Ceiling = field(default_factory=Ceiling)  # the other fields already keep to it
     is_remote: bool = False  # the chosen backend is, though its name may not say so
-    reconnect_timeout: float = 2 * 3600  # seconds for which a remote sandbox waits for this machine
+    reconnect_timeout: float = RECONNECT_TIMEOUT  # seconds for which a remote sandbox waits for this machine
+    kubernetes: ClusterSettings = field(default_factory=ClusterSettings)
 
     @property
     def capabilities(self) -> Capabilities:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from containment.errors import ContainmentError
 from containment.policy import hatches, network_values, values
-from containment.policy.backends import BACKENDS
+from containment.policy.backends import BACKENDS, RECONNECT_TIMEOUT
 from containment.policy.budget import parse_budget, tighter
 from containment.policy.levels import LEVELS
 from containment.policy.values import ValueSource, boolean, list_of, normalise_key, or_unlimited, text
@@ -20,6 +20,10 @@ def _earlier(earlier: Any, later: Any) -> Any:
 
 def _later(earlier: Any, later: Any) -> Any:
     return later
+
+
+def _first_set(earlier: Any, later: Any) -> Any:
+    return earlier or later
 
 
 def _both(earlier: tuple[Any, ...], later: tuple[Any, ...]) -> tuple[Any, ...]:
@@ -104,6 +108,11 @@ SETTINGS = {
     "limits.disk": Setting(or_unlimited(values.size), None, _smaller),
     "limits.timeout": Setting(or_unlimited(values.duration), None, _smaller),
     "limits.budget": Setting(or_unlimited(lambda value, _: parse_budget(str(value))), None, tighter),
+    "remote.reconnect_timeout": Setting(values.duration, RECONNECT_TIMEOUT, min, personal=True),
+    "kubernetes.context": Setting(text, None, personal=True),
+    "kubernetes.namespace": Setting(values.cluster_name, None, personal=True),
+    # Nothing says which of two classes is the stricter, so the backend refuses one that is not the team's.
+    "kubernetes.runtime_class": Setting(values.cluster_name, None, _first_set, personal=True),
     "tui.theme": Setting(text, "", personal=True),
     "tui.prefix": Setting(text, "ctrl+backslash", personal=True),
     "tui.keys": Setting(values.key_bindings, {}, merge=operator.or_, personal=True),

@@ -17,7 +17,7 @@ from containment.policy.backends import OWN_KERNEL_DEFAULT, capabilities_of
 from containment.policy.ceiling import NO_CEILING, Ceiling
 from containment.policy.levels import LEVELS, OFFLINE
 from containment.policy.plan import Limits
-from containment.policy.policy import Policy
+from containment.policy.policy import ClusterSettings, Policy
 from containment.policy.settings import SETTINGS
 
 BUILT_IN = "built-in"
@@ -134,6 +134,8 @@ class SettingsStack:
             check=get("check"),
             min_package_age=get("min_package_age"),
             ceiling=self.ceiling,
+            reconnect_timeout=get("remote.reconnect_timeout"),
+            kubernetes=ClusterSettings(*(get(f"kubernetes.{name}") for name in ClusterSettings._fields)),
         )
 
 

@@ -171,6 +171,12 @@ def variable_name(value: object, source: ValueSource) -> str:
     return name
 
 
+def cluster_name(value: object, source: ValueSource) -> str:
+    if not re.fullmatch(r"[a-z0-9]([-.a-z0-9]{0,251}[a-z0-9])?", name := text(value, source)):
+        raise invalid(value, "a name in Kubernetes", "Use lower-case letters, digits, '-' and '.'.")
+    return name
+
+
 def variables(value: object, source: ValueSource) -> dict[str, str | None]:
     """Read a table of variables, or a list of NAME[=VALUE]. None stands for the host's own value."""
     found: dict[str, str | None] = {}
