@@ -15,6 +15,11 @@ def state_directory() -> Path:
     return platformdirs.user_state_path("containment")
 
 
+def remote_directory() -> Path:
+    """Has a file for each run whose containers may still be on another machine."""
+    return state_directory() / "remote"
+
+
 def cache_directory() -> Path:
     return platformdirs.user_cache_path("containment")
 

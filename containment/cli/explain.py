@@ -16,7 +16,7 @@ from containment.policy.left_out import LeftOutView, views
 from containment.policy.rules import Rule
 from containment.policy.settings import SETTINGS
 from containment.policy.stack import SettingsStack
-from containment.sandbox.choice import candidates
+from containment.sandbox.choice import candidates, expected_policy
 from containment.session.planning import DryRun, dry_run
 
 # These show in the plan itself, or are no part of it.
@@ -41,6 +41,7 @@ def explain_command(arguments: Namespace) -> None:
     policy, notices = load_policy(root, flags)
     if policy.ceiling.backends:
         candidates(policy)  # refuses what a start would
+    policy = expected_policy(policy)
     planned = dry_run(policy, arguments.command or ["sh"])
     planned = planned._replace(plan=plan_within(policy.ceiling, planned.plan))
     answers = [explain_host(policy, planned, host, arguments.method) for host in arguments.host]

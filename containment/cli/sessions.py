@@ -143,6 +143,7 @@ def status_command(arguments: Namespace) -> None:
         "repository": found["repository"],
         "branch": found["branch"],
         "backend": found["backend"],
+        "runs in" if _is_running(session) else "ran in": found.get("remote"),
         "level": found["level"],
         **_team_rows(team_policy),
         "enforced": ", ".join(found.get("enforced", ())),
@@ -203,4 +204,4 @@ def prune_command(arguments: Namespace) -> None:
             f"Their work can be recovered for a week: {first_few(pruned.waiting)}.\n"
             "To delete one sooner: containment discard NAME --now"
         )
-    tell(*pruned.damaged)
+    tell(*pruned.remote, *pruned.damaged)

@@ -12,7 +12,7 @@ from typing import Any
 
 from containment.cli import front_ends, offers
 from containment.cli.commands import COMMANDS
-from containment.cli.common import NAME_HELP, CliParser, confirm, has_screen, is_interactive
+from containment.cli.common import NAME_HELP, CliParser, checkout_root, confirm, has_screen, is_interactive
 from containment.cli.install import offer_install
 from containment.cli.options import add_options, flags_of, offer_trust, storable
 from containment.cli.picking import is_live, pick_session
@@ -24,6 +24,7 @@ from containment.host.config import load_policy, load_stack
 from containment.host.system import shell
 from containment.policy.backends import FALLBACK
 from containment.policy.levels import LEVELS
+from containment.sandbox.choice import expected_policy
 from containment.session.handle import Session
 from containment.session.launch import launch
 from containment.session.listing import statuses
@@ -59,7 +60,9 @@ def tui_command(arguments: Namespace) -> int:
     if arguments.detach and not command:
         raise ContainmentError("There is no agent to start.", "Write: containment --detach [OPTIONS] AGENT")
     if not has_screen() and not arguments.detach:
-        if command and _is_missing(name := command[0]):  # the likelier mistake, so it is named first
+        if command and _is_missing(
+            name := command[0], arguments
+        ):  # the likelier mistake, so it is named first
             _suggest_subcommand(name)
             cause = f"There is no {name!r} on your PATH."
             raise ContainmentError(cause, "Install it, or check the name.", NOT_FOUND)
@@ -70,21 +73,30 @@ def tui_command(arguments: Namespace) -> int:
         )
     if not command:
         return _launcher()
-    if _is_missing(command[0]) and not offer_install(command[0], lambda: _fallback_for_install(arguments)):
-        _suggest_subcommand(command[0])
+    name = command[0]
+    if _is_missing(name, arguments) and not offer_install(name, lambda: _fallback_for_install(arguments)):
+        _suggest_subcommand(name)
     request = _new_request(arguments, command)
     if arguments.detach:
         return front_ends.run_detached(request, awaits_view=arguments.await_view)
     return front_ends.run_in_tui(request)
 
 
-def _is_missing(name: str) -> bool:
-    return "/" not in name and not shutil.which(name) and not is_installed_here(name)
+def _is_missing(name: str, arguments: Namespace) -> bool:
+    """Whether the program would come from this machine, which lacks it."""
+    if "/" in name or shutil.which(name) or is_installed_here(name):
+        return False
+    policy = expected_policy(load_policy(checkout_root(), flags_of(arguments))[0])
+    return not (policy.image or policy.capabilities.remote) or bool(_near_subcommands(name))
+
+
+def _near_subcommands(name: str) -> list[str]:
+    return difflib.get_close_matches(name, COMMANDS, 1, 0.75)
 
 
 def _suggest_subcommand(name: str) -> None:
     """Raise if `name` looks like a mistyped subcommand."""
-    if near := difflib.get_close_matches(name, COMMANDS, 1, 0.75):
+    if near := _near_subcommands(name):
         fix = f"Did you mean: containment {near[0]}"
         raise ContainmentError(f"There is no command {name!r}.", fix, NOT_FOUND)
 

@@ -1,5 +1,7 @@
 """Chooses a backend that suits the policy and works here, and loads it."""
 
+import contextlib
+import dataclasses
 import importlib
 import sys
 from collections.abc import Callable, Mapping, Sequence
@@ -59,6 +61,19 @@ def choose_backend(policy: Policy) -> Backend:
         if policy.ceiling.backends:
             error.fix += "\n" + policy.ceiling.says(policy.ceiling.backend_limit)
         raise
+
+
+def policy_on(backend: Backend, policy: Policy) -> Policy:
+    """The policy as this backend takes it. Only the backend knows whether its engine is elsewhere."""
+    return dataclasses.replace(backend.policy, is_remote=True) if backend.capabilities.remote else policy
+
+
+def expected_policy(policy: Policy) -> Policy:
+    """The policy as the first backend to be tried would take it. It starts nothing and contacts nobody."""
+    with contextlib.suppress(ContainmentError):  # a start says what is wrong
+        if BACKENDS[name := candidates(policy)[0]].images:
+            return policy_on(backend_named(name, policy), policy)
+    return policy
 
 
 def local_backend() -> Backend:

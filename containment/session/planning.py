@@ -43,6 +43,7 @@ _BIN = RUNTIME / "bin"
 # Locale and colour settings. No other variable of the person's is passed in by default.
 _INHERITED_VARIABLES = ("LANG", "LC_ALL", "LC_CTYPE", "TZ", "COLORTERM", "NO_COLOR")
 _PROXY_VARIABLES = ("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY")
+_COPIES = "The sandbox runs on another machine, which gets a copy of the project and of each mount."
 
 
 class DryRun(NamedTuple):
@@ -97,21 +98,10 @@ def survey_host(
     )
     for stop in found.provisions.stops if starting else ():
         raise ContainmentError(plain(f"{found.agent} is not started. {stop.reason}"), plain(stop.advice))
-    if policy.capabilities.remote:
-        _leave_shared_folders(found.provisions)
     found.provisions.add(provide_certificates(policy))
     found.provisions.left_out += () if policy.image else system.settings_left_out()
     found.provisions.warnings += filter(None, (_mount_notice(mount, project) for mount in policy.mounts))
     return found
-
-
-def _leave_shared_folders(provisions: Provisions) -> None:
-    """Keep dependency folders and caches on this machine: they are large, and built for it."""
-    shared = [mount for mount in provisions.mounts if mount.access is Access.COPY_ON_WRITE]
-    provisions.mounts = [mount for mount in provisions.mounts if mount not in shared]
-    provisions.overrides = [
-        it for it in provisions.overrides if not any(it.target.is_relative_to(m.target) for m in shared)
-    ]
 
 
 def _mount_notice(mount: Mount, project: Sequence[Path | None]) -> str:
@@ -201,6 +191,7 @@ def dry_run(policy: Policy, command: Sequence[str]) -> DryRun:
     given.left_out += of_new_session(checkout, policy, given.mounts)
     home = given.first_home_files | given.home_files
     rules, notices = [*policy.rules, *given.rules], [*given.warnings, *given.notices]
+    notices += [_COPIES] if policy.capabilities.remote else []
     notices += (plain(f"{found.agent} would not start. {stop.reason} {stop.advice}") for stop in given.stops)
     return DryRun(plan, rules, given.credentials, home, folder.root, given.left_out, notices)
 

@@ -7,7 +7,7 @@ import time
 from typing import NamedTuple
 
 from containment import code_snapshot
-from containment.directories import state_directory
+from containment.directories import remote_directory, state_directory
 from containment.errors import ContainmentError
 from containment.files import remove_tree
 from containment.session import retention
@@ -26,10 +26,11 @@ class Pruned(NamedTuple):
     deleted: list[str]
     waiting: list[str]  # finished, and within their week
     damaged: list[str]  # why each one was spared
+    remote: list[str]  # what became of the containers that were left on other machines
 
 
 def prune(*, keep_recent: bool) -> Pruned:
-    result = Pruned([], [], [])
+    result = Pruned([], [], [], _prune_remote())
     for root in sorted(sessions_directory().glob("*/")):
         try:
             with contextlib.suppress(SessionBusy, FileNotFoundError):
@@ -46,6 +47,14 @@ def prune(*, keep_recent: bool) -> Pruned:
         is_full = shutil.disk_usage(state_directory()).free < _NEARLY_FULL
         prune_cache(0) if is_full and not keep_recent else prune_cache()
     return result
+
+
+def _prune_remote() -> list[str]:
+    if not any(remote_directory().glob("*")):
+        return []
+    from containment.session.remote_leftovers import remove_leftovers  # late: every start imports this module
+
+    return list(remove_leftovers())
 
 
 def _prune_packages(unused_for: float) -> None:

@@ -114,6 +114,7 @@ class Record:
     edited_dependencies: dict[str, float] = field(default_factory=dict)
     title: str = ""
     counts_spend: bool = False  # whether every run so far has counted its model calls
+    remote: str = ""  # where its last run was, if on another machine
 
     @classmethod
     def load(cls, folder: Folder) -> "Record":

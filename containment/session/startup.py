@@ -20,7 +20,7 @@ from containment.loading import importing
 from containment.policy.flags import TITLE
 from containment.policy.plan import GRANTED_SOCKETS, HOME
 from containment.sandbox.base import Backend, Confine, TerminalSize
-from containment.sandbox.choice import choose_backend
+from containment.sandbox.choice import choose_backend, policy_on
 from containment.session import journal_copies, planning, restricting_files
 from containment.session.attachment import Ending
 from containment.session.handle import Session
@@ -53,8 +53,7 @@ def main(request: StartRequest, front_end: Channel) -> None:
 
 def _run(request: StartRequest, front_end: Channel) -> Ending:
     backend = choose_backend(request.policy)
-    if backend.capabilities.remote:
-        request = dataclasses.replace(request, policy=dataclasses.replace(backend.policy, is_remote=True))
+    request = dataclasses.replace(request, policy=policy_on(backend, request.policy))
     policy, checkout = request.policy, request.checkout
     survey = _survey_host(request)
     with _lock(request, backend, survey.agent) as locked, _copying_journal(request, locked):
@@ -67,6 +66,8 @@ def _run(request: StartRequest, front_end: Channel) -> Ending:
         )
         plan = plan_within(policy.ceiling, plan)
         creating = backend.create(plan, request.size and TerminalSize(*request.size), locked.folder.scratch)
+        locked.record.remote = backend.storage.where if backend.storage else ""
+        notices += [f"It runs in {backend.storage.where}."] if backend.storage else []
         with importing():  # while the sandbox starts, which saves 20 ms of a 320 ms run
             from containment.session.supervisor import Supervisor
         supervisor = Supervisor(request, locked, backend, survey, front_end)

@@ -112,6 +112,7 @@ class Status(TypedDict, total=False):
     exit_status: int | None
     title: str  # one line of plain text; empty until there is one
     spend: SpendView | None  # None if it was never recorded
+    remote: str  # where its last run was, if on another machine
     # Only in a listing, where something is wrong:
     problem: str  # damaged, not answering, other version, half merged
     advice: str  # the cause, and the way out

@@ -22,6 +22,7 @@ from containment.host.toolchains.remotes import provide_remotes
 from containment.host.toolchains.saved_tools import provide_saved_tools
 from containment.host.toolchains.script_scanner import mount_around_withheld
 from containment.host.toolchains.search_path import path_folders, provide_path
+from containment.policy.left_out import LeftOut
 from containment.policy.plan import HOME, Access
 from containment.policy.policy import Policy
 
@@ -63,6 +64,11 @@ def _tools_on_path(policy: Policy, checkout: Path) -> Provisions:
 
 def _dependencies(context: ToolContext, ignored: list[str]) -> Provisions:
     checkout, policy = context.checkout, context.policy
+    if policy.capabilities.remote:
+        reason = "The sandbox is on another machine, and this was installed for yours."
+        advice = "The agent can install it there, or the `setup` setting can at each start."
+        folders = (os.path.relpath(it, checkout) for it in dependency_folders(checkout, ignored))
+        return Provisions(left_out=[LeftOut(folder, reason, advice=advice) for folder in folders])
     caches = [*context.caches, *uv_caches(context, dependency_folders(checkout, ignored))]
     found = provide_dependencies(checkout, ignored, policy, caches, context.environments)
     if not policy.image and context.projects.uses("Cargo.toml"):

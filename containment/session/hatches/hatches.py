@@ -96,7 +96,7 @@ class Hatches:
         checkout = request.checkout
         self._sandbox = self.doors.sandbox = sandbox
         self._router = PortRouter(sandbox, self._accept_direct)
-        self._paths = PathHatch(sandbox, self._slots, checkout, self._emit, self._policy.ceiling)
+        self._paths = PathHatch(sandbox, self._slots, checkout, self._emit, self._policy)
         self._commands = HostCommands(checkout.root, self._agent_writable)
         listener = RequestListener(
             self.registry, sandbox, self._commands, functools.partial(self.propose, by_agent=True)

@@ -141,9 +141,12 @@ class InstallScriptHatch:
             raise ContainmentError(
                 f"The grant cannot be stored: {error.strerror}.", "Correct that, and grant it again."
             ) from None
-        if context.locked.is_running:
-            grant.stack.push_async_callback(listeners.cancel, asyncio.create_task(self._run(grant.target)))
+        running = await grant.stack.enter_async_context(contextlib.AsyncExitStack())  # is closed last
+        grant.stack.push_async_callback(context.sandbox.refresh_grants)
         grant.stack.callback(file.unlink, missing_ok=True)  # a script that is running ends when this goes
+        await context.sandbox.refresh_grants()
+        if context.locked.is_running:
+            running.push_async_callback(listeners.cancel, asyncio.create_task(self._run(grant.target)))
         return "its script runs now, and again whenever an install brings the same content"
 
     async def _run(self, target: str) -> None:

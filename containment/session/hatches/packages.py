@@ -49,7 +49,9 @@ class PackageHatch:
         if not self._context.policy.capabilities.packages:
             raise ContainmentError(
                 "This backend cannot add a package.",
-                "Have it installed on the machine, where it shows at once.",
+                "Add it to the session's image."
+                if self._context.policy.image
+                else "Have it installed on the machine, where it shows at once.",
             )
         bundle = await self._bundle_for(target, is_standing)
         if not bundle.archives:

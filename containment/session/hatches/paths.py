@@ -13,9 +13,9 @@ from containment.events import Emit
 from containment.files import remove_tree
 from containment.host.denied_paths import check_not_denied
 from containment.host.exposure import check_exposure
-from containment.policy.ceiling import Ceiling
 from containment.policy.hatches import Kind, split_access
 from containment.policy.plan import GRANTED_SOCKETS, GRANTS, HOME
+from containment.policy.policy import Policy
 from containment.sandbox import listeners
 from containment.sandbox.base import Sandbox
 from containment.session.control import socket_address
@@ -25,10 +25,8 @@ from containment.workspace.checkout import Checkout
 
 
 class PathHatch:
-    def __init__(
-        self, sandbox: Sandbox, slots: Path, checkout: Checkout, emit: Emit, ceiling: Ceiling
-    ) -> None:
-        self._ceiling = ceiling
+    def __init__(self, sandbox: Sandbox, slots: Path, checkout: Checkout, emit: Emit, policy: Policy) -> None:
+        self._ceiling, self._is_remote = policy.ceiling, policy.capabilities.remote
         self._sandbox = sandbox
         self._slots = slots  # the host's side of /grants
         self._checkout = checkout
@@ -37,6 +35,11 @@ class PathHatch:
     def propose(self, target: str, *, by_agent: bool) -> Proposal:
         from containment.session.hatches.path_warnings import path_warnings  # late: see preload.py
 
+        if self._is_remote:
+            raise ContainmentError(
+                "A path cannot be granted to a sandbox on another machine.",
+                "Stop the session, and resume it with --mount PATH, which sends a read-only copy.",
+            )
         text, writable = split_access(target)
         path = host_path(self._checkout.root, text)
         check_not_denied(self._ceiling, path)
