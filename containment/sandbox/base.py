@@ -68,6 +68,18 @@ class Process(ABC):
         """The exit status as a shell gives it: 128 + N after signal N."""
 
 
+class ConnectionWatcher(Protocol):
+    """Follows the connection to a sandbox on another machine. Its commands wait while there is none."""
+
+    def disconnected(self, why: ContainmentError) -> None:
+        """Called again whenever more is known."""
+
+    async def before_reconnecting(self) -> None:
+        """Nothing more is taken from the sandbox until this returns."""
+
+    def reconnected(self) -> None: ...
+
+
 class Sandbox(ABC):
     """One running plan. It is created isolated but idle, so that listeners can be added before `start`."""
 
@@ -76,6 +88,7 @@ class Sandbox(ABC):
     shares_sockets = True  # whether a unix socket in a mounted folder can be reached from inside
     barred_sockets: tuple[Path, ...] = ()  # those that control the sandbox, and are never granted
     process: Process  # the plan's command; its streams exist before `start`
+    connection_watcher: ConnectionWatcher | None = None  # set by the session
 
     @abstractmethod
     async def start(self) -> None:

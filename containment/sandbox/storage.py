@@ -20,6 +20,10 @@ class RemoteEnded(ContainmentError):
     """What ran on the other machine has ended, and will not come back."""
 
 
+class RemoteOutOfMemory(RemoteEnded):
+    """The container was killed at its memory limit."""
+
+
 class Storage(ABC):
     """One run's areas on another machine. They start empty. Methods block, each for a limited time."""
 
