@@ -45,6 +45,8 @@ class Event(StrEnum):
     EXEC = "exec"  # command
     FREEZE = "freeze"
     THAW = "thaw"
+    DISCONNECT = "disconnect"  # cause, fix: a sandbox on another machine is out of reach, and its agent waits
+    RECONNECT = "reconnect"  # seconds: for how long it was
     LIMIT = "limit"  # limit, text; for a flood of events also left_out, sent, received
 
     CHECKPOINT = "checkpoint"  # id, label, files, added, removed

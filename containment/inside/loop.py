@@ -21,8 +21,8 @@ class EpollLoop:
     def remove_writer(self, descriptor: int) -> None:
         self._remove(descriptor, select.EPOLLOUT)
 
-    def run_once(self) -> None:
-        for descriptor, events in self._poll.poll():
+    def run_once(self, timeout: float | None = None) -> None:
+        for descriptor, events in self._poll.poll(timeout):
             for event in (select.EPOLLIN, select.EPOLLOUT):
                 is_due = events & (event | select.EPOLLHUP | select.EPOLLERR)
                 if is_due and (callback := self._callbacks.get(descriptor, {}).get(event)):

@@ -15,6 +15,8 @@ from . import wire
 from .messages import Message, Schema
 from .write_buffer import WriteBuffer
 
+Unwrap = Callable[[memoryview], bytes | memoryview]
+
 
 class EventLoop(Protocol):
     def add_reader(self, descriptor: int, callback: Callable[[], None], /) -> object: ...
@@ -214,17 +216,18 @@ class Mux:
     """One end of the wire. Its source and sink, which may be one descriptor, stay the caller's to close.
 
     `windows` are for sending and receiving. `unwrap` strips any framing that a container engine adds.
+    Without `descriptors`, it waits for a subclass to attach some.
     """
 
     def __init__(
         self,
         loop: EventLoop,
-        descriptors: tuple[int, int],
+        descriptors: tuple[int, int] | None,
         owner: MuxOwner,
         schema: Schema,
         max_message: int,
         windows: tuple[FlowWindow, FlowWindow],
-        unwrap: Callable[[memoryview], bytes | memoryview] = memoryview,
+        unwrap: Unwrap = memoryview,
     ) -> None:
         self.loop = loop
         self.sending, self.receiving = windows
@@ -233,17 +236,30 @@ class Mux:
         self.max_buffered = 0  # of what was received; 0 is no limit
         self.ends_in_zero = False  # for an engine that holds back what may begin its detach keys
         self.is_open = True
-        self._source, self._sink = descriptors
-        self._owner, self._schema, self._unwrap = owner, schema, unwrap
+        self.is_attached = False
+        self._owner, self._schema = owner, schema
         # Once glibc has freed so large a block, it reuses smaller ones instead of mapping each anew.
         bytes(4 * INWARD.each)  # saves 15% of the CPU time of a download through Docker
         self._parser = wire.FrameParser(max_message)
         self._incoming = memoryview(bytearray(_BATCH))
         self._outgoing = bytearray()
         self._is_blocked = False
+        if descriptors:
+            self._attach(descriptors, unwrap)
+
+    def _attach(self, descriptors: tuple[int, int], unwrap: Unwrap) -> None:
+        (self._source, self._sink), self._unwrap = descriptors, unwrap
         for descriptor in descriptors:
             os.set_blocking(descriptor, False)
-        loop.add_reader(self._source, self._on_readable)
+        self.loop.add_reader(self._source, self._on_readable)
+        self.is_attached = True
+
+    def _detach(self) -> None:
+        if self.is_attached:
+            self.is_attached = self._is_blocked = False
+            self._outgoing.clear()
+            self.loop.remove_reader(self._source)
+            self.loop.remove_writer(self._sink)
 
     @property
     def is_busy(self) -> bool:
@@ -282,9 +298,7 @@ class Mux:
     def close(self, error: OSError | None = None) -> None:
         if self.is_open:
             self.is_open = False
-            self._outgoing.clear()
-            self.loop.remove_reader(self._source)
-            self.loop.remove_writer(self._sink)
+            self._detach()
             for stream in list(self.streams.values()):
                 stream.close()
             self._owner.lost(error)
@@ -295,7 +309,7 @@ class Mux:
             if not self.is_open:
                 return
             if kind == wire.MESSAGE:
-                self._owner.received(self._schema.decode(bytes(payload)))
+                self._take_message(self._schema.decode(bytes(payload)))
             elif stream := self.streams.get(number):  # frames may cross the end of their stream
                 stream.take(kind, payload)
                 touched[number] = stream
@@ -305,6 +319,12 @@ class Mux:
         if has_grown and sum(stream.buffered for stream in self.streams.values()) > self.max_buffered:
             raise wire.BadFrame("more data than was allowed")
         self.flush()
+
+    def _take_message(self, message: Message) -> None:
+        self._owner.received(message)
+
+    def _on_write_error(self) -> None:
+        self._outgoing.clear()  # the other side has gone; what it sent is still to be read
 
     def _on_readable(self) -> None:
         try:
@@ -334,8 +354,8 @@ class Mux:
             del self._outgoing[: os.write(self._sink, self._outgoing)]
         except BlockingIOError:
             pass
-        except OSError:  # the other side has gone; what it sent is still to be read
-            self._outgoing.clear()
+        except OSError:
+            self._on_write_error()
         if not self.is_busy:
             parked, self.parked = self.parked, {}
             for resume in parked:

@@ -36,7 +36,7 @@ from .relay_messages import (
     Unlisten,
 )
 
-_MAX_MESSAGE = 16 << 20
+MAX_MESSAGE = 16 << 20
 _ENOUGH_DESCRIPTORS = 16384
 
 
@@ -49,18 +49,24 @@ class RelayInit:
         self._is_in_gvisor = is_in_gvisor
         self._spawner = Spawner()
         self._loop = EpollLoop()
-        self._mux = Mux(self._loop, (source, sink), self, TO_RELAY, _MAX_MESSAGE, (OUTWARD, INWARD))
+        self._mux = self._make_mux((source, sink))
         self._numbers = itertools.count(2, 2)  # the host's are odd
         self._listeners: dict[int, socket.socket] = {}
         self._outputs: dict[int, list[MuxStream]] = {}
         self._leaders: dict[int, int] = {}  # of the terminals whose signals are ours to send
         self._is_frozen = False
 
+    def _make_mux(self, descriptors: tuple[int, int]) -> Mux:
+        return Mux(self._loop, descriptors, self, TO_RELAY, MAX_MESSAGE, (OUTWARD, INWARD))
+
     def serve(self) -> None:
         self._loop.add_reader(self._spawner.wakeup, self._on_child)
         self._mux.send(RelayReady())
         while self._mux.is_open:
-            self._loop.run_once()
+            self._run_once()
+
+    def _run_once(self) -> None:
+        self._loop.run_once()
 
     def received(self, message: Message) -> None:
         reply = InitReply(message.id if isinstance(message, InitRequest) else 0)
@@ -103,16 +109,22 @@ class RelayInit:
                 self._watch_queries()
             case RelayAction(name="measure"):
                 if self._is_frozen:  # a timer of its own can send a process SIGCONT
-                    _signal_all(signal.SIGSTOP)
+                    self._stop_commands()
                 return InitReply(message.id, usage=usage.measure())
             case RelayAction(name="freeze"):
-                self._is_frozen = True
-                _signal_all(signal.SIGSTOP)
+                self._stop_commands()
             case RelayAction(name="thaw"):
-                _signal_all(signal.SIGCONT)
-                self._is_frozen = False
-                self._reap()
+                self._continue_commands()
         return None
+
+    def _stop_commands(self) -> None:
+        self._is_frozen = True
+        _signal_all(signal.SIGSTOP)
+
+    def _continue_commands(self) -> None:
+        _signal_all(signal.SIGCONT)
+        self._is_frozen = False
+        self._reap()
 
     def _spawn(self, request: Spawn) -> None:
         with self._spawner.spawn(request) as ends:
@@ -228,16 +240,24 @@ def _take_wire() -> list[int]:
     return ends
 
 
-def main(arguments: list[str]) -> int:
+def prepare_process() -> None:
     prctl(SET_DUMPABLE, 0)  # keeps debuggers, and /proc/1/fd, away from the wire
     prctl(SET_CHILD_SUBREAPER, 1)
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # pid 1 gets only the signals that it handles
-    source, sink = _take_wire()
-    for end in (source, sink):
-        with contextlib.suppress(OSError):  # a larger pipe, if it is one, wakes both sides less often
-            fcntl.fcntl(end, fcntl.F_SETPIPE_SZ, OUTWARD.each)
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, _ENOUGH_DESCRIPTORS)), hard))
+
+
+def enlarge_pipes(*ends: int) -> None:
+    for end in ends:
+        with contextlib.suppress(OSError):  # a larger pipe, if it is one, wakes both sides less often
+            fcntl.fcntl(end, fcntl.F_SETPIPE_SZ, OUTWARD.each)
+
+
+def main(arguments: list[str]) -> int:
+    prepare_process()
+    source, sink = _take_wire()
+    enlarge_pipes(source, sink)
     try:
         RelayInit(source, sink, "--gvisor" in arguments).serve()
     finally:

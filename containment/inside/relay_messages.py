@@ -3,12 +3,12 @@
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Literal
 
-from .init_messages import FROM_INIT, TO_INIT, InitRequest
+from .init_messages import FROM_INIT, TO_INIT, Count, InitRequest
 from .layer_change import LayerChange
 from .messages import Message, Schema
 
 Port = Annotated[int, range(1 << 16)]
-ActionName = Literal["serve_dns", "measure", "freeze", "thaw", "sync"]
+ActionName = Literal["serve_dns", "measure", "freeze", "thaw", "sync", "end"]
 Share = Literal["fixed", "live", "grants"]
 
 
@@ -89,6 +89,19 @@ class DnsPacket(Message, method="dns"):
     client: tuple[str, Port]
 
 
-_REQUESTS = Resize, Listen, Unlisten, Dial, RelayAction, SetUpGuest, ReleaseFolder, ChangeLayers
-TO_RELAY = Schema(2, *TO_INIT.accepted.values(), *_REQUESTS, DnsPacket)
-FROM_RELAY = Schema(TO_RELAY.version, *FROM_INIT.accepted.values(), RelayReady, Accepted, DnsPacket)
+class Acknowledge(Message, method="acknowledge"):
+    """How many bytes of a resumable wire have arrived. It is also that wire's heartbeat."""
+
+    count: Count
+
+
+class GoOn(Message, method="go_on"):
+    """Let the commands run again after a cut, unless this attempt's connection has been cut too."""
+
+    attempt: int
+
+
+_REQUESTS = Resize, Listen, Unlisten, Dial, RelayAction, SetUpGuest, ReleaseFolder, ChangeLayers, GoOn
+_BOTH_WAYS = DnsPacket, Acknowledge
+TO_RELAY = Schema(2, *TO_INIT.accepted.values(), *_REQUESTS, *_BOTH_WAYS)
+FROM_RELAY = Schema(TO_RELAY.version, *FROM_INIT.accepted.values(), RelayReady, Accepted, *_BOTH_WAYS)

@@ -31,13 +31,17 @@ def receive_wire() -> list[int]:
     return ends
 
 
-def main(arguments: list[str]) -> int:
+def shield() -> None:
     prctl(SET_DUMPABLE, 0)  # keeps debuggers away, since the relay's filters do not bind this process
     # It has to survive an agent's `pkill -9 -f python`, so it takes no signal and drops that name.
     signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
     prctl(SET_NAME, b"containment")
     program = ctypes.c_char_p.in_dll(libc, "program_invocation_name")
     ctypes.memset(program, 0, len(program.value or b""))
+
+
+def main(arguments: list[str]) -> int:
+    shield()
     os.read(0, 1)  # the host listens from here on
     with socket.socket(socket.AF_UNIX) as relay:
         while relay.connect_ex(_ADDRESS):

@@ -9,25 +9,26 @@ from collections.abc import Callable
 
 from containment.inside.init_messages import InitReply, InitRequest
 from containment.inside.messages import BadMessage, Message
-from containment.inside.mux import INWARD, MAX_BUFFERED, OUTWARD, Mux
+from containment.inside.mux import INWARD, MAX_BUFFERED, OUTWARD, Mux, Unwrap
 from containment.inside.relay_messages import FROM_RELAY, ActionName, RelayAction
 
-Unwrap = Callable[[memoryview], bytes | memoryview]
 _MAX_MESSAGE = 16 << 10
 
 
 class RelayConnection:
     """Matches replies to requests. `on_event` takes every other message of the relay's."""
 
-    def __init__(self, wire: socket.socket, on_event: Callable[[Message], None], unwrap: Unwrap) -> None:
+    def __init__(
+        self, wire: socket.socket | None, on_event: Callable[[Message], None], unwrap: Unwrap, kind: type[Mux]
+    ) -> None:
         self._loop = asyncio.get_running_loop()
         self._wire = wire
         self._on_event = on_event
         self._pending: dict[int, tuple[asyncio.Future[InitReply], Callable[[], object]]] = {}
         self.numbers = itertools.count(1, 2)  # for requests and streams; the relay's are even
         self.ended: asyncio.Future[OSError | None] = self._loop.create_future()
-        ends = wire.fileno(), wire.fileno()
-        self.mux = Mux(self._loop, ends, self, FROM_RELAY, _MAX_MESSAGE, (INWARD, OUTWARD), unwrap)
+        ends = (wire.fileno(), wire.fileno()) if wire else None
+        self.mux = kind(self._loop, ends, self, FROM_RELAY, _MAX_MESSAGE, (INWARD, OUTWARD), unwrap)
         self.mux.max_buffered = MAX_BUFFERED
 
     async def ask(self, request: InitRequest, then: Callable[[], object] = tuple) -> InitReply:
@@ -58,7 +59,8 @@ class RelayConnection:
             waiting.set_result(message)
 
     def lost(self, error: OSError | None) -> None:
-        self._wire.close()
+        if self._wire:
+            self._wire.close()
         for number in list(self._pending):
             self.received(InitReply(number, errno.ENOTCONN))
         self.ended.set_result(error)

@@ -13,6 +13,7 @@ from pathlib import Path
 from containment.errors import ContainmentError
 from containment.inside.init_messages import CommandExited, Configure
 from containment.inside.messages import BadMessage, Message
+from containment.inside.mux import Mux, Unwrap
 from containment.inside.relay_messages import (
     Accepted,
     Dial,
@@ -28,7 +29,7 @@ from containment.sandbox.async_channel import first_of
 from containment.sandbox.base import Arrival, Process, Sandbox, TerminalSize, Undo, Usage
 from containment.sandbox.commands import KILLED
 from containment.sandbox.layers import ShownLayers
-from containment.sandbox.relay.connection import RelayConnection, Unwrap
+from containment.sandbox.relay.connection import RelayConnection
 from containment.sandbox.relay.process import RelayedProcess
 
 _MEASURE_TIMEOUT, _LISTEN_TIMEOUT = 3, 60
@@ -43,10 +44,11 @@ class RelayedSandbox(Sandbox):
 
     process: RelayedProcess
     _layers: ShownLayers | None = None
+    _mux_class: type[Mux] = Mux
 
     def __init__(
         self,
-        wire: socket.socket,
+        wire: socket.socket | None,
         plan: Plan,
         size: TerminalSize | None,
         unwrap: Unwrap = memoryview,
@@ -58,7 +60,7 @@ class RelayedSandbox(Sandbox):
         self._running: dict[int, RelayedProcess] = {}
         self._listeners: dict[int, tuple[int, Callable[[Arrival], None]]] = {}
         self._answer_dns: Callable[[bytes], bytes | None] = lambda _: None
-        self.connection = RelayConnection(wire, self._on_event, unwrap)
+        self.connection = RelayConnection(wire, self._on_event, unwrap, self._mux_class)
         self._loop = asyncio.get_running_loop()
         self._watch = asyncio.create_task(self._await_loss())
         self.process = self._new_process(size, attached)
@@ -108,16 +110,20 @@ class RelayedSandbox(Sandbox):
             if self._listeners.pop(number, None):
                 self.connection.mux.send(Unlisten(number))
 
-        if self._is_frozen:
-            self.connection.mux.send(Listen(0, number, address, port))
-            return undo
         try:
             async with asyncio.timeout(_LISTEN_TIMEOUT):
-                await self.connection.ask(Listen(number, number, address, port))
+                await self._open_listener(Listen(number, number, address, port))
         except BaseException:  # a late success must open nothing
             await undo()
             raise
         return undo
+
+    async def _open_listener(self, request: Listen) -> None:
+        if self._is_frozen:
+            request.id = 0
+            self.connection.mux.send(request)
+        else:
+            await self.connection.ask(request)
 
     async def serve_dns(self, answer: Callable[[bytes], bytes | None]) -> None:
         self._answer_dns = answer
