@@ -17,7 +17,7 @@ T = TypeVar("T")
 # Each is imported only when it is tried: the Docker SDK would add 125 ms to a 320 ms start.
 _CLASSES = {
     "bwrap": ("bwrap.backend", "Bubblewrap"),
-    "docker": ("containers.backend", "Docker"),
+    "docker": ("containers.backend", "docker_backend"),
     "podman": ("containers.backend", "Podman"),
     "gvisor": ("containers.backend", "Gvisor"),
     "vm": ("vm.backend", "MicroVM"),

@@ -1,5 +1,6 @@
-"""Finds an engine's API address the way its own client does, and refuses remote engines."""
+"""Finds an engine's API address the way its own client does, and tells a local one from a remote one."""
 
+import contextlib
 import os
 import shutil
 import subprocess
@@ -18,6 +19,14 @@ _DOCKER_SOCKET = "unix:///var/run/docker.sock"
 
 def docker_address() -> str:
     return _local(os.environ.get("DOCKER_HOST") or _context_address() or _DOCKER_SOCKET)
+
+
+def ssh_address() -> str | None:
+    """Docker's address, if it is reached over SSH."""
+    with contextlib.suppress(Unavailable):  # `docker_address` says why
+        if (address := os.environ.get("DOCKER_HOST") or _context_address() or "").startswith("ssh://"):
+            return address
+    return None
 
 
 def podman_address() -> str:

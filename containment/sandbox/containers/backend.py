@@ -16,6 +16,7 @@ from containment.host.config import BUILT_IMAGE
 from containment.host.provisions import Provisions
 from containment.inside import landlock
 from containment.policy.plan import Access, Limits, Mount, Plan
+from containment.policy.policy import Policy
 from containment.sandbox import seccomp
 from containment.sandbox.base import Backend, Creating, Helper, Sandbox, Strength, TerminalSize, Unavailable
 from containment.sandbox.choice import candidates
@@ -76,15 +77,7 @@ class ContainerBackend(Backend):
         return self.engine.facts.shares_host and not self._runtime
 
     def _check_runtime(self) -> None:
-        engine, runtime = self.engine, self._runtime
-        if runtime and runtime not in engine.facts.runtimes:
-            raise Unavailable(
-                f"{engine.name} has no runtime called {runtime!r}, only {', '.join(engine.facts.runtimes)}.",
-                "Podman's API runs only its default: set `runtime` in containers.conf."
-                if engine.is_podman
-                else 'Install it, list it under "runtimes" in /etc/docker/daemon.json (for gVisor: '
-                "`sudo runsc install -- --network=none`), and restart Docker.",
-            )
+        self.engine.check_runtime(self._runtime)
 
     def probe(self) -> Strength:
         self._trial()
@@ -245,6 +238,15 @@ class Docker(ContainerBackend):
 
     def _connect(self) -> Engine:
         return Engine("docker", address.docker_address())
+
+
+def docker_backend(policy: Policy | None) -> Backend:
+    """The docker backend for the engine that the person has chosen, here or on another machine."""
+    if remote := address.ssh_address():
+        from containment.sandbox.ssh.backend import DockerOverSsh  # late: a local start needs none of it
+
+        return DockerOverSsh(policy, remote)
+    return Docker(policy)
 
 
 class Podman(ContainerBackend):

@@ -126,7 +126,7 @@ class Container:
         """Remove it. False if the engine fails; the next command that uses the engine then removes it."""
         is_gone = False
         with contextlib.suppress(Unavailable):
-            _remove(self._engine, self.name, self._cleanup)
+            remove_container(self._engine, self.name, self._cleanup)
             is_gone = True
         self._claim.release(is_gone=is_gone)
         return is_gone
@@ -150,7 +150,7 @@ class ContainerHelper:
         return 0
 
 
-def _remove(engine: Engine, name: str, cleanup: Config | None) -> None:
+def remove_container(engine: Engine, name: str, cleanup: Config | None = None) -> None:
     with engine.translating_errors():
         try:
             engine.api.remove_container(name, v=True, force=True)
@@ -196,7 +196,7 @@ def unstarted_container(engine: Engine, image: str) -> Iterator[str]:
 def clear_leftovers(engine: Engine) -> None:
     for name, cleanup in abandoned(engine):
         try:
-            _remove(engine, name, cleanup)
+            remove_container(engine, name, cleanup)
         except EngineDown:
             return
         except Unavailable:  # as when the folder to clean up has gone

@@ -53,6 +53,7 @@ class Engine:
 
     def __init__(self, name: str, address: str) -> None:
         self.name, self.address = name, address
+        self.title = self.command = name  # what messages call it, and how a person reaches it
         with self.translating_errors(), self._client("1.40") as first:
             answer = first.get(f"{first.base_url}/_ping", timeout=_PING_TIMEOUT)
         version = answer.headers.get("Api-Version", "")
@@ -138,6 +139,17 @@ class Engine:
             tried={},
         )
 
+    def check_runtime(self, runtime: str | None) -> None:
+        if runtime and runtime not in self.facts.runtimes:
+            known = plain(", ".join(self.facts.runtimes), limit=300)
+            raise Unavailable(
+                f"{self.title} has no runtime called {runtime!r}, only {known}.",
+                "Podman's API runs only its default: set `runtime` in containers.conf."
+                if self.is_podman
+                else 'Install it, list it under "runtimes" in /etc/docker/daemon.json (for gVisor: '
+                "`sudo runsc install -- --network=none`), and restart Docker.",
+            )
+
     def image(self, reference: str) -> dict[str, Any] | None:
         with self.translating_errors(), contextlib.suppress(docker.errors.NotFound):
             found: dict[str, Any] = self.api.inspect_image(reference)
@@ -161,7 +173,7 @@ class Engine:
                 "Share that folder with the engine, writable, or use an engine that runs on this machine.",
             )
         return Unavailable(
-            f"{self.name} could not run the container: {said}", "`containment doctor` checks this machine."
+            f"{self.title} could not run the container: {said}", "`containment doctor` checks this machine."
         )
 
     def _unreachable(self, why: str) -> Unavailable:

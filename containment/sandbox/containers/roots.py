@@ -82,26 +82,31 @@ def check_reference(reference: str) -> str:
     return reference
 
 
-def _named(engine: Engine, plan: Plan, reference: str) -> RootFilesystem:
+def image_root(engine: Engine, reference: str, mounts: Sequence[Mount]) -> RootFilesystem:
+    """An image as it is, with its own Python. Raises if the engine lacks it, or cannot run it."""
     if not (image := engine.image(check_reference(reference))):
         raise ContainmentError(
-            f"{engine.name} has no image called {reference}.",
+            f"{engine.title} has no image called {reference}.",
             "Make it: containment image build AGENT"
             if reference == BUILT_IMAGE
-            else f"Fetch it ({engine.name} pull {reference}), or see what there is: containment image ls",
+            else f"Fetch it ({engine.command} pull {reference}), or see what there is: containment image ls",
         )
-    built_for, wanted = f"{image['Os']}/{image['Architecture']}", f"linux/{engine.facts.architecture}"
+    built_for, wanted = f"{image['Os']}/{image['Architecture']}", plain(f"linux/{engine.facts.architecture}")
     if built_for != wanted:
         raise ContainmentError(
             f"The image {reference} is for {plain(built_for)}, and this engine runs {wanted}.",
-            f"Fetch the right one: {engine.name} pull --platform {wanted} {reference}",
+            f"Fetch the right one: {engine.command} pull --platform {wanted} {reference}",
         )
     settings = image.get("Config") or {}
     variables = settings.get("Env") or ()
     environment = {name: value for name, _, value in (each.partition("=") for each in variables)}
-    taken = {str(mount.target) for mount in plan.mounts}
+    taken = {str(mount.target) for mount in mounts}
     volumes = {os.path.normpath(f"/{name.lstrip('/')}") for name in settings.get("Volumes") or ()} - taken
-    root = RootFilesystem(image["Id"], plan.mounts, ["python3"], environment, sorted(volumes))
+    return RootFilesystem(image["Id"], mounts, ["python3"], environment, sorted(volumes))
+
+
+def _named(engine: Engine, plan: Plan, reference: str) -> RootFilesystem:
+    root = image_root(engine, reference, plan.mounts)
     if engine.facts.shares_host:
         return _with_host_python(root)
     unusable = system.runtime().mounts[1:]
