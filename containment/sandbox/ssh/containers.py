@@ -28,6 +28,8 @@ from containment.text import plain
 _EXEC_TIMEOUT = 30
 _KILLED = "137"
 _RECENT_SECONDS = 15
+# A new volume is root's. This is the only command that runs as root, and it has no capability.
+_OPEN_VOLUME = (*PYTHON, "-c", f"import os; os.chmod('{VOLUME}', 0o1777); print('done')")
 _STREAMS = ("OpenStdin", "StdinOnce", "AttachStdin", "AttachStdout", "AttachStderr")
 
 
@@ -67,11 +69,8 @@ class SshContainers(RemoteContainers):
         config["HostConfig"]["Mounts"] = [
             {"Type": "volume", "Target": str(VOLUME), "VolumeOptions": {"NoCopy": True}}
         ]
-        # A new volume is root's. Only this one command runs as root, and so has the capability.
-        config["HostConfig"]["CapAdd"] = ["CHOWN"]
         self._start("helper", config, layout)
-        chown = [*PYTHON, "-c", f"import os; os.chown('{VOLUME}', {layout.uid}, {layout.uid}); print('done')"]
-        with contextlib.closing(self._exec("helper", chown, "0:0")) as stream:
+        with contextlib.closing(self._exec("helper", _OPEN_VOLUME, "0:0")) as stream:
             self._engine.channels.open_ahead()
             with self._engine.translating_errors():
                 stream.socket.settimeout(_EXEC_TIMEOUT)
