@@ -57,6 +57,8 @@ def _ssh(destination: Destination, options: Sequence[str]) -> list[str]:
 class SshChannel:
     """One connection to the engine. It is being opened until `greet` returns."""
 
+    is_greeted = False
+
     def __init__(self, destination: Destination, master: Sequence[str]) -> None:
         self._destination, self._stderr = destination, b""
         self.socket, theirs = socket.socketpair()
@@ -92,10 +94,20 @@ class SshChannel:
     def greet(self, timeout: float) -> "SshChannel":
         """Wait for the answer to the first ping, which shows that the whole way works."""
         try:
-            self.read_head(timeout)
+            if not self.is_greeted:
+                self.read_head(timeout)
         except OSError as error:
             raise self.failure(error) from None
+        self.is_greeted = True
         return self
+
+    def is_usable(self) -> bool:
+        """Whether an idle channel still stands. One that has been greeted has nothing to say."""
+        self.socket.setblocking(False)
+        try:
+            return bool(self.socket.recv(1, socket.MSG_PEEK)) and not self.is_greeted
+        except OSError as error:
+            return isinstance(error, BlockingIOError)
 
     def read_head(self, timeout: float) -> bytes:
         """Read up to the end of an HTTP answer's head, and no further. A shell may print before it."""
@@ -137,7 +149,7 @@ class SshChannels:
         self.destination = destination
         self._master: Sequence[str] = ()  # the options that lead to it, while it is thought to work
         self._logging_in = threading.Lock()
-        self._idle: dict[SshChannel, tuple[float, bool]] = {}  # since when, and whether it has been greeted
+        self._idle: dict[SshChannel, float] = {}  # since when
 
     def take(self) -> SshChannel:
         master = self._master
@@ -150,13 +162,12 @@ class SshChannels:
             pass
         return self._log_in(master)
 
-    def give_back(self, channel: SshChannel, *, is_greeted: bool = True) -> None:
-        entry = self._idle[channel] = time.time(), is_greeted  # this clock goes on during a suspend
-
+    def give_back(self, channel: SshChannel) -> None:
         def expire() -> None:
-            if self._idle.get(channel) is entry and self._idle.pop(channel, None):
+            if self._idle.get(channel) == since and self._idle.pop(channel, None):
                 channel.close()
 
+        since = self._idle[channel] = time.time()  # this clock goes on during a suspend
         timer = threading.Timer(_IDLE_SECONDS, expire)
         timer.daemon = True
         timer.start()
@@ -164,14 +175,13 @@ class SshChannels:
     def open_ahead(self) -> None:
         """Begin to open a channel that will soon be taken."""
         if master := self._master:
-            self.give_back(SshChannel(self.destination, master), is_greeted=False)
+            self.give_back(SshChannel(self.destination, master))
 
     def _take_idle(self) -> SshChannel | None:
-        for channel, _ in sorted(self._idle.copy().items(), key=lambda each: not each[1][1]):
-            with contextlib.suppress(KeyError):  # another thread has taken it
-                since, is_greeted = self._idle.pop(channel)
-                if time.time() - since < _IDLE_SECONDS and not _has_ended(channel.socket, is_greeted):
-                    return channel if is_greeted else channel.greet(_MASTER_TIMEOUT)
+        for channel in sorted(self._idle.copy(), key=lambda each: not each.is_greeted):
+            if since := self._idle.pop(channel, None):  # unless another thread has just taken it
+                if time.time() - since < _IDLE_SECONDS and channel.is_usable():
+                    return channel.greet(_MASTER_TIMEOUT)
                 channel.close()
         return None
 
@@ -210,15 +220,6 @@ class SshChannels:
                 timeout=_MASTER_TIMEOUT,
             ).returncode
         return False
-
-
-def _has_ended(stream: socket.socket, is_greeted: bool) -> bool:
-    """Whether an idle channel is of no use. A greeted one has nothing to say."""
-    stream.setblocking(False)
-    try:
-        return not stream.recv(1, socket.MSG_PEEK) or is_greeted
-    except OSError as error:
-        return not isinstance(error, BlockingIOError)
 
 
 def channels_to(address: str) -> SshChannels:
