@@ -164,7 +164,7 @@ class SshChannels:
 
     def give_back(self, channel: SshChannel) -> None:
         def expire() -> None:
-            if self._idle.get(channel) == since and self._idle.pop(channel, None):
+            if self._idle.get(channel) == since and self._idle.pop(channel, 0):
                 channel.close()
 
         since = self._idle[channel] = time.time()  # this clock goes on during a suspend

@@ -22,7 +22,7 @@ from containment.sandbox.remote.upload import lacking
 from containment.sandbox.ssh.channels import SshChannel
 from containment.sandbox.ssh.destination import Destination
 from containment.sandbox.ssh.engine import SshEngine
-from containment.sandbox.storage import RemoteEnded
+from containment.sandbox.storage import RemoteEnded, RemoteOutOfMemory
 from containment.text import plain
 
 _EXEC_TIMEOUT = 30
@@ -160,7 +160,7 @@ class SshContainers(RemoteContainers):
             and status == _KILLED
             and last["die"]["time"] - last["oom"]["time"] < _RECENT_SECONDS
         ):
-            return RemoteEnded(f"The {self.where} ran out of memory.", "Raise the limit with --memory.")
+            return RemoteOutOfMemory(f"The {self.where} ran out of memory.", "Raise the limit with --memory.")
         return RemoteEnded(f"The {self.where} has ended, with status {plain(status, limit=10)}.")
 
     def remove(self) -> None:
