@@ -161,7 +161,7 @@ def _session(policy: Policy) -> _CheckResult:
 def _backend(name: str, policy: Policy) -> _CheckResult:
     if not policy.ceiling.permits_backend(name):
         raise policy.ceiling.refusal("does not allow it")
-    return _strength("", backend_named(name, policy).probe())
+    return _strength("", backend_named(name, policy).examine())
 
 
 def _strength(lead: str, strength: Strength) -> _CheckResult:

@@ -15,7 +15,7 @@ class Capabilities(NamedTuple):
     packages: bool = True  # their files can be added to a running sandbox
     shared_sockets: bool = True  # a unix socket in a mounted folder may be reachable from inside
     own_kernel: bool = False
-    images: bool = False  # it runs on a container engine, and takes `image` and `runtime`
+    images: bool = False  # it runs containers, and takes `image`
     linux_only: bool = False
     remote: bool = False  # it runs on another machine, which gets copies of what is mounted
 
@@ -32,7 +32,10 @@ BACKENDS = {
     "landlock": Capabilities(
         mounts=False, copy_on_write=False, path_grants=False, packages=False, linux_only=True
     ),
+    "kubernetes": REMOTE,
 }
+# Those that can also build and list images, and run services. A cluster only pulls them.
+WITH_ENGINE = tuple(name for name, it in BACKENDS.items() if it.images and not it.remote)
 DEFAULT_ORDER = ("bwrap", "docker", "podman")  # best first; the others are taken only by name
 OWN_KERNEL_DEFAULT = "vm"
 FALLBACK = "landlock"  # weaker, so it is only offered, and only where no default works

@@ -175,6 +175,7 @@ class Backend(ABC):
 
     def __init__(self, policy: Policy | None = None) -> None:
         self.policy = policy or Policy()
+        self.progress: Callable[[str], None] = lambda text: None  # tells the person why `create` is slow
 
     @property
     def capabilities(self) -> Capabilities:
@@ -190,6 +191,10 @@ class Backend(ABC):
     @abstractmethod
     def probe(self) -> Strength:
         """Check by a real trial that the backend works here. Raises with the cause and the fix if not."""
+
+    def examine(self) -> Strength:
+        """The same for `doctor`, which has time for checks that would slow each start."""
+        return self.probe()
 
     @abstractmethod
     def create(self, plan: Plan, size: TerminalSize | None, scratch: Path) -> Creating:

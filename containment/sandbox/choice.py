@@ -22,6 +22,7 @@ _CLASSES = {
     "gvisor": ("containers.backend", "Gvisor"),
     "vm": ("vm.backend", "MicroVM"),
     "landlock": ("landlock.backend", "Landlock"),
+    "kubernetes": ("kubernetes.backend", "Kubernetes"),
 }
 
 
