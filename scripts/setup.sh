@@ -125,3 +125,14 @@ engine_tools() {
     .venv/bin/python scripts/fetch_kernel.py .tools/kernel >&2
     [ -x .tools/runsc/usr/bin/runsc ] || newer_runsc "$project/.tools/runsc" >&2
 }
+
+# What stands for another machine: an sshd, a one-node Kubernetes, and the image that both run.
+remote_tools() {
+    # The tests start an sshd of their own. This file keeps a newly installed one from serving this machine.
+    [ -x /usr/sbin/sshd ] || as_root install -D -m 644 /dev/null /etc/ssh/sshd_not_to_be_run
+    need sshd:openssh-server ssh:openssh-client tini:tini containerd:containerd runc:runc iptables:iptables \
+        debootstrap:debootstrap /usr/lib/cni/bridge:containernetworking-plugins
+    [ -x .tools/kubernetes/bin/kubelet ] || micromamba create --quiet --yes --always-copy -c conda-forge \
+        --prefix "$project/.tools/kubernetes" kubernetes-server=1.34 kubernetes-client=1.34 etcd >&2 </dev/null
+    [ -f .tools/image.tar ] || as_root .venv/bin/python scripts/make_image.py .tools/image.tar
+}

@@ -16,6 +16,7 @@ from containment.session.control import socket_address
 PROJECT = Path(__file__).resolve().parents[2]
 TOOLS = Path(os.environ.get("CONTAINMENT_TEST_TOOLS", PROJECT / ".tools"))
 AGENTS = TOOLS / "node_modules" / ".bin"
+IMAGE = "localhost/workbench:latest"  # in TOOLS/image.tar, which a remote engine or cluster loads
 GIT = shutil.which("git")
 CONTAINMENT = (sys.executable, "-m", "containment")
 
@@ -75,6 +76,12 @@ class Person:
             path = (under or self.repository) / name
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(content if isinstance(content, bytes) else content.encode())
+
+    def configure(self, *lines):
+        """Add to the person's config.toml."""
+        self.config.mkdir(parents=True, exist_ok=True)
+        with (self.config / "config.toml").open("a") as config:
+            config.writelines(f"{line}\n" for line in lines)
 
     def commit(self, files, message="change"):
         self.write(files)
