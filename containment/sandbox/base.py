@@ -86,6 +86,7 @@ class Sandbox(ABC):
     strength: Strength
     notices: tuple[str, ...] = ()
     shares_sockets = True  # whether a unix socket in a mounted folder can be reached from inside
+    has_udp = True  # without, the session answers DNS over TCP
     barred_sockets: tuple[Path, ...] = ()  # those that control the sandbox, and are never granted
     process: Process  # the plan's command; its streams exist before `start`
     connection_watcher: ConnectionWatcher | None = None  # set by the session

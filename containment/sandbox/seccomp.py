@@ -70,25 +70,32 @@ _SET_ID_FILES = (
 _NEWER_THAN_LIBSECCOMP = {"fchmodat2": 452, "mount_setattr": 442}  # one number on every architecture
 
 
-def deny_rules(*, allow_ptrace: bool, keep_cores: bool = False) -> tuple[DenyRule, ...]:
-    groups = ((_DEBUGGING, not allow_ptrace), (_MORE_CORES, keep_cores), (_SET_ID_FILES, os.getuid() == 0))
+def deny_rules(
+    *, allow_ptrace: bool, keep_cores: bool = False, is_remote: bool = False
+) -> tuple[DenyRule, ...]:
+    is_root = os.getuid() == 0 and not is_remote
+    groups = ((_DEBUGGING, not allow_ptrace), (_MORE_CORES, keep_cores), (_SET_ID_FILES, is_root))
     return _ALWAYS + tuple(rule for rules, applies in groups if applies for rule in rules)
 
 
-def compiled(rules: tuple[DenyRule, ...]) -> bytes:
-    """The BPF program for these rules. It is cached, which saves loading libseccomp: 7 to 13 ms a start."""
-    digest = hashlib.sha256(repr((rules, os.uname().machine)).encode()).hexdigest()
+def compiled(rules: tuple[DenyRule, ...], machine: str = "") -> bytes:
+    """The BPF program for these rules, for this processor or the one that `uname -m` calls `machine`.
+
+    It is cached, which saves loading libseccomp: 7 to 13 ms a start.
+    """
+    machine = machine or os.uname().machine
+    digest = hashlib.sha256(repr((rules, machine)).encode()).hexdigest()
     cached = cache_directory() / "seccomp" / f"1-{digest[:24]}.bpf"
     with contextlib.suppress(OSError):
         if program := cached.read_bytes():
             return program
-    program = _compile(rules)
+    program = _compile(rules, machine)
     with contextlib.suppress(OSError):
         write_atomically(cached, program)
     return program
 
 
-def _compile(rules: tuple[DenyRule, ...]) -> bytes:
+def _compile(rules: tuple[DenyRule, ...], machine: str) -> bytes:
     try:
         import pyseccomp  # only when the cache is cold; it raises if libseccomp is missing
     except (ImportError, RuntimeError, OSError):
@@ -100,6 +107,9 @@ def _compile(rules: tuple[DenyRule, ...]) -> bytes:
     # Calls of any other architecture, 32-bit ones included, end the process.
     program = pyseccomp.SyscallFilter(pyseccomp.ALLOW)
     program.set_attr(pyseccomp.Attr.ACT_BADARCH, pyseccomp.KILL_PROCESS)
+    if machine != os.uname().machine:
+        program.add_arch(getattr(pyseccomp.Arch, machine.upper()))
+        program.remove_arch(pyseccomp.Arch.NATIVE)
     for rule in rules:
         tests = []
         if rule.argument is not None:

@@ -8,6 +8,8 @@ Each is a Landlock domain within the one above it, so none can debug its parent.
 call waits for the proxy, and a *door* is an address and port that the supervisor serves. Once the proxy has
 looked at a call's memory or descriptors, it never lets the kernel continue that call: it makes the call
 itself, on its own copy of the arguments.
+
+`wall` is a smaller proxy, for a container that has a network. It is a thread of the relay.
 """
 
 from .start import main as main

@@ -7,7 +7,7 @@ import errno
 import fcntl
 import os
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from .. import procfs
 
@@ -90,6 +90,17 @@ class Caller:
 
     def status(self, field: str) -> str:
         return procfs.read(f"/proc/{self.thread}/status").partition(f"\n{field}:")[2].split()[0]
+
+    @contextlib.contextmanager
+    def folder_and_umask(self) -> Iterator[None]:
+        """Take on the caller's, so that a file is made as it would have made it."""
+        umask = os.umask(int(self.status("Umask"), 8))
+        try:
+            os.chdir(f"/proc/{self.thread}/cwd")
+            yield
+        finally:
+            os.umask(umask)
+            os.chdir("/")
 
     def pin(self, folder: int, path: bytes = b"", *, follow: bool = True) -> int:
         """An O_PATH descriptor of what the path means to the caller; with no path, of `folder` itself."""

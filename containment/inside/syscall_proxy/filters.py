@@ -1,4 +1,4 @@
-"""The seccomp filter that passes calls to the proxy. It is stacked on the one that every backend has."""
+"""The seccomp filters that pass calls to the proxy. Each is stacked on the one that every backend has."""
 
 import errno
 import os
@@ -23,8 +23,10 @@ _NUMBERS: dict[str, tuple[int, int | None]] = {
     "sched_setparam": (142, 118), "sched_setscheduler": (144, 119), "sched_setaffinity": (203, 122),
     "sched_setattr": (314, 274),
     "ioctl": (16, 29), "fcntl": (72, 25), "prctl": (157, 167), "seccomp": (317, 277),
+    "io_uring_setup": (425, 425),
 }  # fmt: skip
 ARCHITECTURES = {"x86_64": 0, "aarch64": 1, "riscv64": 1}
+_AUDIT_NUMBERS = {"x86_64": 0xC000003E, "aarch64": 0xC00000B7, "riscv64": 0xC00000F3}
 _FIRST_UNKNOWN_CALL = 463  # setxattrat; later ones may change files in ways that nothing here has heard of
 
 SOCKET_CALLS = ("socket", "bind", "listen", "connect")
@@ -36,13 +38,14 @@ TUNING_CALLS = ("prlimit64", *(name for name in _NUMBERS if name.startswith("sch
 # No small number would do, since a C program leaves that register as it finds it.
 FORCE_PRCTL = 0x5EA1ED01
 
-_ALLOW, _NOTIFY, _FAIL = 0x7FFF0000, 0x7FC00000, 0x00050000
+_ALLOW, _NOTIFY, _FAIL, _KILL = 0x7FFF0000, 0x7FC00000, 0x00050000, 0x80000000
+_REFUSE = _FAIL | errno.EPERM
 _FAKE_SUCCESS = _FAIL  # with no error, the call seems to have worked
 _LOAD, _AND, _IF_EQUAL, _IF_AT_LEAST, _RETURN = 0x20, 0x54, 0x15, 0x35, 0x06
 _SET_FILTER, _NEW_LISTENER, _WAIT_KILLABLY = 1, 8, 32
 _ALL, SOCKET_TYPE = 0xFFFFFFFF, 0xF
 _F_SETOWN, _F_SETSIG, _F_SETOWN_EX, _TIOCGPTPEER = 8, 10, 15, 0x5441
-_FASTOPEN_CONNECT = 30
+_FASTOPEN_CONNECT, _UPPER_PROTOCOL = 30, 31
 _ROUTING = (
     (socket.IPPROTO_IP, socket.IP_OPTIONS),
     (socket.IPPROTO_IPV6, socket.IPV6_RTHDR),
@@ -73,55 +76,82 @@ def unix_kinds(version: int) -> list[int]:
     return [socket.SOCK_STREAM, socket.SOCK_SEQPACKET, *datagrams]
 
 
-def _rules(version: int) -> list[Rule]:
-    def equal(argument: int, value: int) -> Test:
-        return argument, _ALL, value
+def _equal(argument: int, value: int) -> Test:
+    return argument, _ALL, value
 
-    def has(argument: int, bit: int) -> Test:
-        return argument, bit, bit
 
-    refuse = _FAIL | errno.EPERM
-    rules: list[Rule] = [(name, _NOTIFY, []) for name in (*SOCKET_CALLS, *METADATA_CALLS)]
+def _has(argument: int, bit: int) -> Test:
+    return argument, bit, bit
+
+
+def _socket_rules() -> list[Rule]:
+    """What a proxy needs in order to judge every socket."""
+    rules: list[Rule] = [(name, _NOTIFY, []) for name in SOCKET_CALLS]
     # Fast Open connects without `connect`.
     for name, flags in (("sendto", 3), ("sendmsg", 2), ("sendmmsg", 3)):
-        rules.append((name, _FAIL | errno.EOPNOTSUPP, [has(flags, socket.MSG_FASTOPEN)]))
-    rules.append(("setsockopt", _FAKE_SUCCESS, [equal(1, socket.IPPROTO_TCP), equal(2, _FASTOPEN_CONNECT)]))
+        rules.append((name, _FAIL | errno.EOPNOTSUPP, [_has(flags, socket.MSG_FASTOPEN)]))
+    rules.append(("setsockopt", _FAKE_SUCCESS, [_equal(1, socket.IPPROTO_TCP), _equal(2, _FASTOPEN_CONNECT)]))
     # A route of the sender's choosing would carry packets off the loopback.
-    rules += [("setsockopt", refuse, [equal(1, level), equal(2, option)]) for level, option in _ROUTING]
-    # A port that is shared could be shared with a server of the host.
-    rules.append(("setsockopt", _FAKE_SUCCESS, [equal(1, socket.SOL_SOCKET), equal(2, socket.SO_REUSEPORT)]))
+    rules += [("setsockopt", _REFUSE, [_equal(1, level), _equal(2, option)]) for level, option in _ROUTING]
     # The proxy has to read its callers' memory.
-    rules += [("prctl", _ALLOW, [equal(4, FORCE_PRCTL)]), ("prctl", _FAKE_SUCCESS, [equal(0, SET_DUMPABLE)])]
+    rules += [
+        ("prctl", _ALLOW, [_equal(4, FORCE_PRCTL)]),
+        ("prctl", _FAKE_SUCCESS, [_equal(0, SET_DUMPABLE)]),
+    ]
     # Once the proxy is gone, another listener could answer in its place.
-    rules.append(("seccomp", refuse, [has(1, _NEW_LISTENER)]))
-    rules.append(("ioctl", _NOTIFY, [equal(1, _TIOCGPTPEER)]))
+    rules.append(("seccomp", _REFUSE, [_has(1, _NEW_LISTENER)]))
+    return rules
+
+
+def wall_rules() -> list[Rule]:
+    """The rules for `wall`. They do not rely on the filter beneath, which only a Linux host can build."""
+    return [
+        ("socket", _ALLOW, [_equal(0, socket.AF_NETLINK)]),  # it ends in the container's own namespace
+        ("io_uring_setup", _FAIL | errno.ENOSYS, []),
+        # It can turn a TCP socket into one of another protocol.
+        ("setsockopt", _FAIL | errno.ENOENT, [_equal(1, socket.IPPROTO_TCP), _equal(2, _UPPER_PROTOCOL)]),
+        *_socket_rules(),
+    ]
+
+
+def landlock_rules(version: int) -> list[Rule]:
+    """The rules for a sandbox that shares the host's network, mounts and processes."""
+    rules = _socket_rules() + [(name, _NOTIFY, []) for name in METADATA_CALLS]
+    # A port that is shared could be shared with a server of the host.
+    rules.append(
+        ("setsockopt", _FAKE_SUCCESS, [_equal(1, socket.SOL_SOCKET), _equal(2, socket.SO_REUSEPORT)])
+    )
+    rules.append(("ioctl", _NOTIFY, [_equal(1, _TIOCGPTPEER)]))
     for name in TUNING_CALLS:
-        rules += [(name, _ALLOW, [equal(0, 0)]), (name, _NOTIFY, [])]
+        rules += [(name, _ALLOW, [_equal(0, 0)]), (name, _NOTIFY, [])]
     for name, one_process in (("setpriority", 0), ("ioprio_set", 1)):
-        rules += [(name, _NOTIFY, [equal(0, one_process)]), (name, refuse, [])]
+        rules += [(name, _NOTIFY, [_equal(0, one_process)]), (name, _REFUSE, [])]
     for kind in unix_kinds(version):
-        rules.append(("socketpair", _ALLOW, [equal(0, socket.AF_UNIX), (1, SOCKET_TYPE, kind)]))
+        rules.append(("socketpair", _ALLOW, [_equal(0, socket.AF_UNIX), (1, SOCKET_TYPE, kind)]))
     rules.append(("socketpair", _FAIL | errno.EACCES, []))
     # Landlock lets a command signal init, and a stopped init would leave the supervisor waiting.
-    rules += [(name, _NOTIFY, [equal(index, signal.SIGSTOP)]) for name, index in SIGNAL_CALLS.items()]
-    rules.append(("pidfd_send_signal", _FAIL | errno.ENOSYS, [equal(1, signal.SIGSTOP)]))
-    rules.append(("fcntl", refuse, [equal(1, _F_SETSIG), equal(2, signal.SIGSTOP)]))
-    rules.append(("setpgid", refuse, [equal(1, os.getpgrp())]))  # the group of the proxy and init
+    rules += [(name, _NOTIFY, [_equal(index, signal.SIGSTOP)]) for name, index in SIGNAL_CALLS.items()]
+    rules.append(("pidfd_send_signal", _FAIL | errno.ENOSYS, [_equal(1, signal.SIGSTOP)]))
+    rules.append(("fcntl", _REFUSE, [_equal(1, _F_SETSIG), _equal(2, signal.SIGSTOP)]))
+    rules.append(("setpgid", _REFUSE, [_equal(1, os.getpgrp())]))  # the group of the proxy and init
     if version < landlock.SCOPES_SINCE:
         rules += [(name, _NOTIFY, []) for name in SIGNAL_CALLS]
         rules.append(("pidfd_send_signal", _FAIL | errno.ENOSYS, []))
-        rules.append(("fcntl", _NOTIFY, [equal(1, _F_SETOWN)]))
-        rules += [("fcntl", refuse, [equal(1, command)]) for command in (_F_SETOWN_EX, _F_SETSIG)]
-        rules += [("ioctl", refuse, [equal(1, request)]) for request in _SET_OWNER_IOCTLS]
+        rules.append(("fcntl", _NOTIFY, [_equal(1, _F_SETOWN)]))
+        rules += [("fcntl", _REFUSE, [_equal(1, command)]) for command in (_F_SETOWN_EX, _F_SETSIG)]
+        rules += [("ioctl", _REFUSE, [_equal(1, request)]) for request in _SET_OWNER_IOCTLS]
     rules += [("ioctl", _ALLOW, [(1, _IOCTL_GROUP, group)]) for group in _IOCTL_GROUPS.values()]
-    rules += [("ioctl", _ALLOW, [equal(1, request)]) for request in _IOCTLS.values()]
+    rules += [("ioctl", _ALLOW, [_equal(1, request)]) for request in _IOCTLS.values()]
     rules.append(("ioctl", _FAIL | errno.ENOTTY, []))
     return rules
 
 
 def _assemble(rules: list[Rule]) -> bytes:
-    """Compile rules to BPF. The filter beneath has already killed any caller of another architecture."""
+    """Compile rules to BPF. A call of another architecture has other numbers, and ends its process."""
     steps = [
+        (_LOAD, 0, 0, 4),
+        (_IF_EQUAL, 1, 0, _AUDIT_NUMBERS[os.uname().machine]),
+        (_RETURN, 0, 0, _KILL),
         (_LOAD, 0, 0, 0),
         (_IF_AT_LEAST, 0, 1, _FIRST_UNKNOWN_CALL),
         (_RETURN, 0, 0, _FAIL | errno.ENOSYS),
@@ -140,7 +170,7 @@ def _assemble(rules: list[Rule]) -> bytes:
     return b"".join(struct.pack("HBBI", *step) for step in (*steps, (_RETURN, 0, 0, _ALLOW)))
 
 
-def install_notifier(version: int) -> int:
+def install_notifier(rules: list[Rule]) -> int:
     """Load the filter, and return the descriptor for its calls. No signal restarts a call once begun."""
-    program = _assemble(_rules(version))
+    program = _assemble(rules)
     return syscall(number("seccomp"), _SET_FILTER, _NEW_LISTENER | _WAIT_KILLABLY, filter_header(program))

@@ -21,7 +21,7 @@ from .sockets import HeldSockets
 
 MAX_CONNECTING = 128
 _MAX_ADDRESS, _MAX_NAME = 128, 108
-_INTERNET = (socket.AF_INET, socket.AF_INET6)
+INTERNET = (socket.AF_INET, socket.AF_INET6)
 _ACCEPT_TIMEOUT = 10  # seconds, for a connection that needs nobody else
 _FULL_QUEUE_MS = 20  # on loopback, only a full queue makes a connection take longer
 _SYN_SENT = b"\x02"
@@ -45,8 +45,8 @@ class NetworkCalls:
 
     def _socket(self, caller: Caller) -> int:
         family, kind, protocol = map(caller.integer, range(3))
-        if family in _INTERNET:
-            is_allowed = kind & SOCKET_TYPE == socket.SOCK_STREAM and protocol in (0, socket.IPPROTO_TCP)
+        if family in INTERNET:
+            is_allowed = is_tcp(kind, protocol)
         elif family == socket.AF_NETLINK:  # how a program lists the interfaces
             is_allowed = protocol == socket.NETLINK_ROUTE
         else:
@@ -64,8 +64,8 @@ class NetworkCalls:
         elif held.family == socket.AF_UNIX:
             self._bind_name(caller, held, self._name(caller))
         else:
-            address, port = _destination(caller, held)
-            if not _is_local(address):
+            address, port = destination(caller, held.family)
+            if not is_local(address):
                 raise failure(errno.EADDRNOTAVAIL)
             self._bind_port(held, port)
 
@@ -80,16 +80,12 @@ class NetworkCalls:
 
     def _bind_name(self, caller: Caller, held: socket.socket, name: bytes) -> None:
         """Bind a unix socket. Landlock limits the proxy's folders too, and no other thread uses the cwd."""
-        os.umask(int(caller.status("Umask"), 8))
-        os.chdir(f"/proc/{caller.thread}/cwd")
-        try:
+        with caller.folder_and_umask():
             self._sockets.bind(held, caller.own(name) or self._prefix + os.urandom(4).hex().encode())
-        finally:
-            os.chdir("/")
 
     def _listen(self, caller: Caller) -> None:
         if held := self._sockets.find(caller):
-            if held.family in _INTERNET:
+            if held.family in INTERNET:
                 # A failed connection gives back a port that the kernel chose, but leaves the address.
                 if _unmapped(held.getsockname()[0]) not in self._addresses:
                     self._bind_port(held, 0)
@@ -99,7 +95,7 @@ class NetworkCalls:
 
     def _name(self, caller: Caller) -> bytes:
         """A unix address. Abstract names get a prefix, so that they never meet the host's."""
-        name = _address(caller)[2:]
+        name = raw_address(caller)[2:]
         if not name.startswith(b"\0"):
             return name.partition(b"\0")[0]
         return name if name.startswith(self._prefix) else (self._prefix + name[1:])[:_MAX_NAME]
@@ -110,10 +106,10 @@ class NetworkCalls:
         if held.family == socket.AF_UNIX:
             name = self._name(caller)
             return self._in_thread(caller, held, lambda copy: self._dial_name(caller, copy, name))
-        if held.family not in _INTERNET:
+        if held.family not in INTERNET:
             raise failure(errno.EACCES)
-        address, port = _destination(caller, held)
-        if not _is_local(address):
+        address, port = destination(caller, held.family)
+        if not is_local(address):
             raise failure(errno.ENETUNREACH)
         address = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(address, address)
         if (address, port) in self.doors or (address != "::1" and ("0.0.0.0", port) in self.doors):
@@ -165,25 +161,29 @@ class NetworkCalls:
             self._supervisor.send(DoorConnection(address, port, peer_port, caller.thread), [stream.fileno()])
 
 
-def _address(caller: Caller) -> bytes:
+def raw_address(caller: Caller) -> bytes:
     if not 2 <= (length := caller.integer(2)) <= _MAX_ADDRESS:
         raise failure(errno.EINVAL)
     return caller.read(1, length)
 
 
-def _destination(caller: Caller, held: socket.socket) -> tuple[str, int]:
-    raw = _address(caller)
-    if struct.unpack_from("H", raw)[0] != held.family:
+def destination(caller: Caller, family: int) -> tuple[str, int]:
+    raw = raw_address(caller)
+    if struct.unpack_from("H", raw)[0] != family:
         raise failure(errno.EAFNOSUPPORT)
-    packed = raw[4:8] if held.family == socket.AF_INET else raw[8:24]
-    return _unmapped(socket.inet_ntop(held.family, packed)), int.from_bytes(raw[2:4])
+    packed = raw[4:8] if family == socket.AF_INET else raw[8:24]
+    return _unmapped(socket.inet_ntop(family, packed)), int.from_bytes(raw[2:4])
+
+
+def is_tcp(kind: int, protocol: int) -> bool:
+    return kind & SOCKET_TYPE == socket.SOCK_STREAM and protocol in (0, socket.IPPROTO_TCP)
 
 
 def _unmapped(address: str) -> str:
     return address.removeprefix("::ffff:") if "." in address else address
 
 
-def _is_local(address: str) -> bool:
+def is_local(address: str) -> bool:
     return address.startswith("127.") or address in ("0.0.0.0", "::", "::1")
 
 

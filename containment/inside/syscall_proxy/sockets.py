@@ -18,12 +18,15 @@ class HeldSockets:
     def __init__(self) -> None:
         self._held: dict[str, tuple[socket.socket, str]] = {}  # by name in /proc, with where it was last seen
 
-    def make(self, caller: Caller, family: int, kind: int, protocol: int) -> int:
+    def make(self, caller: Caller, family: int, kind: int, protocol: int, device: bytes = b"") -> int:
+        """Give the caller a new socket. With a `device`, it can never use another network interface."""
         if len(self._held) >= MAX_UNCONNECTED:
             self.drop_closed()
         if len(self._held) >= MAX_UNCONNECTED:
             raise failure(errno.ENOBUFS)
         made = socket.socket(family, kind & ~socket.SOCK_NONBLOCK, protocol)
+        if device:
+            made.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, device)
         os.set_blocking(made.fileno(), not kind & socket.SOCK_NONBLOCK)
         number = caller.install_descriptor(made.fileno(), kind)
         self._held[read_link(f"/proc/self/fd/{made.fileno()}")] = made, f"/proc/{caller.thread}/fd/{number}"

@@ -116,7 +116,7 @@ def _run_child(settings: ProxySettings, proxy: Channel, commands: int) -> None:
         prctl(SET_CHILD_SUBREAPER, 1)
         landlock.restrict(rights | ({} if settings.program else _TERMINALS), newest=version, tcp=False)
         linux.load_filter(settings.filter)
-        listener = filters.install_notifier(version)
+        listener = filters.install_notifier(filters.landlock_rules(version))
     except OSError as error:
         proxy.send(ProxyFailed(str(error)))
         return

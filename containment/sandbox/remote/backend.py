@@ -75,6 +75,8 @@ class RemoteBackend(Backend):
         upload = Upload(containers, layout.image)
         plan = for_image(plan, [upload.facts.python], upload.facts.environment, self.policy.setup)
         plan = _for_uid(plan, layout.uid)
+        if self.has_network:
+            plan = _with_dns_over_tcp(plan)
         upload.add_plan(plan, layout)
         upload.finish()
         return plan, upload.facts
@@ -121,6 +123,14 @@ def _check_mounts(plan: Plan) -> None:
                 f"{plain(str(mount.source))} is no file or folder, so it cannot be sent to another machine.",
                 "For a server on this machine, use --grant host-port=PORT.",
             )
+
+
+def _with_dns_over_tcp(plan: Plan) -> Plan:
+    """Tell programs to ask for names over TCP, since the wall lets no UDP socket be made."""
+    settings = Path("/etc/resolv.conf")
+    return dataclasses.replace(
+        plan, files={**plan.files, settings: plan.files[settings] + b"options use-vc\n"}
+    )
 
 
 def _for_uid(plan: Plan, uid: int) -> Plan:

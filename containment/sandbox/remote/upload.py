@@ -26,7 +26,8 @@ _OLDEST_PYTHON = [3, 11]
 _UNPACK = f"""
 import json, os, shutil, sys, tarfile
 facts = sys.version_info[:2], sys.executable, bool(shutil.which("git")), os.uname()[4], dict(os.environ)
-print(json.dumps(facts), flush=True)
+resolvers = open("/etc/resolv.conf").read(4096) if os.path.isfile("/etc/resolv.conf") else ""
+print(json.dumps([*facts, resolvers]), flush=True)
 source = open(0, "rb", 0)
 with tarfile.open(fileobj=source, mode="r|gz", bufsize=1 << 16) as archive:
     archive.extraction_filter = lambda member, _: member
@@ -51,6 +52,8 @@ class ImageFacts(NamedTuple):
     python: str
     machine: str  # as `uname -m` names it
     environment: dict[str, str]
+    cluster_variables: dict[str, str]  # these and /etc/resolv.conf tell the container what is near it
+    resolvers: str
 
 
 class Upload:
@@ -117,11 +120,12 @@ class Upload:
 
 
 def _checked_facts(line: bytes, image: str) -> ImageFacts:
-    version, python, has_git, machine, variables = json.loads(line)
+    version, python, has_git, machine, variables, resolvers = json.loads(line)
     if version < _OLDEST_PYTHON or not has_git:
         raise lacking(image, "git" if version >= _OLDEST_PYTHON else "a Python as new as 3.11")
     own = {str(k): str(v) for k, v in dict(variables).items() if not f"{k}=".startswith(_NOT_THE_IMAGES)}
-    return ImageFacts(str(python), str(machine), own)
+    added = {str(k): str(v) for k, v in dict(variables).items() if str(k).startswith("KUBERNETES_")}
+    return ImageFacts(str(python), str(machine), own, added, str(resolvers))
 
 
 def lacking(image: str, what: str) -> ContainmentError:

@@ -102,13 +102,16 @@ class Hatches:
             self.registry, sandbox, self._commands, functools.partial(self.propose, by_agent=True)
         )
         async with contextlib.AsyncExitStack() as stack:
+            self._stack = stack
             stack.push_async_callback(self.gateway.close)
-            await sandbox.serve_dns(self.gateway.answer_dns)
+            if sandbox.has_udp:
+                await sandbox.serve_dns(self.gateway.answer_dns)
+            else:
+                await self._serve_dns_over_tcp()
             await sandbox.listen("127.0.0.1", PROXY_PORT, self._accept_proxied)
             await sandbox.listen("127.0.0.1", REQUEST_PORT, listener.accept)
             for port in DIRECT_PORTS:
                 await stack.enter_async_context(self._router.listening(port))
-            self._stack = stack
             for rule in self._rules:
                 await self._listen_for(rule)
             stack.push_async_callback(
@@ -132,6 +135,13 @@ class Hatches:
             if request.check:
                 self.registry.kinds = ()  # nobody could answer
             yield
+
+    async def _serve_dns_over_tcp(self) -> None:
+        from containment.session.services import tcp_dns  # late: few sandboxes need it
+
+        resolver = tcp_dns.TcpResolver(self.gateway.answer_dns)
+        self._stack.push_async_callback(resolver.close)
+        await self._sandbox.listen("127.0.0.1", tcp_dns.PORT, resolver.accept)
 
     async def propose(self, kind: Kind, target: str, *, by_agent: bool = False) -> Proposal:
         self.registry.check_kind(kind)

@@ -1,0 +1,168 @@
+"""Closes a container's own network to the agent, and proves from inside that it is closed.
+
+The wall is ours (`inside.syscall_proxy.wall`) where the container's kernel can build it. Elsewhere it has to
+be the cluster's, and a cluster may accept a NetworkPolicy and ignore it.
+"""
+
+import asyncio
+import contextlib
+import ipaddress
+import json
+import os
+import sys
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from containment.errors import ContainmentError
+from containment.host.system import INSIDE_PROGRAMS
+from containment.inside.syscall_proxy.filters import ARCHITECTURES
+from containment.policy.plan import Plan
+from containment.sandbox import seccomp
+from containment.sandbox.async_channel import readable
+from containment.sandbox.base import Sandbox, Strength, Unavailable
+from containment.sandbox.gaps import Gap
+from containment.sandbox.relay.sandbox import RelayedSandbox
+from containment.sandbox.remote.layout import PYTHON
+from containment.sandbox.remote.upload import ImageFacts
+from containment.text import plain
+
+OUR_WALL = Strength(("sockets tied to the loopback, proved from inside",), ("no UDP",))
+CLUSTERS_WALL = Strength(
+    ("the cluster's network policy, proved from inside",),
+    (
+        "only the cluster's network policy keeps the agent in; it was tried at the start, within the cluster",
+        "only the cluster's network policy keeps other pods from servers inside",
+    ),
+)
+_PATIENCE = 1.5  # seconds for an answer, in which TCP sends its first packet twice
+_PROOF_TIMEOUT = 60
+_MAX_OUTPUT, _MAX_ADDRESSES = 1 << 16, 4
+_KUBELET_PORT, _DNS_PORT = 10250, 53
+# A cloud may name its metadata service as the resolver. A try there can set off its owner's alarms.
+_METADATA = ("169.254.169.254", "fd00:ec2::254", "fd20:ce::254")
+_API_SERVER = "the API server"
+_BUILD_WALL: Any = "build_wall"
+
+
+class Attempt(NamedTuple):
+    name: str
+    address: str
+    protocol: str
+    outcome: str  # see `inside.ways_out`
+
+
+class Proof(NamedTuple):
+    """What `inside.ways_out` found."""
+
+    reaches_loopback: bool
+    device: str  # the only one that a TCP socket can use, or empty
+    attempts: list[Attempt]
+
+
+def remote_filter(plan: Plan, facts: ImageFacts) -> bytes:
+    """containment's seccomp filter, for the other machine's processor. Empty if it cannot be built here."""
+    if sys.platform == "linux" and facts.machine in ARCHITECTURES:
+        rules = seccomp.deny_rules(allow_ptrace=plan.allow_ptrace, is_remote=True)
+        return seccomp.compiled(rules, facts.machine)
+    if not plan.allow_ptrace:
+        raise ContainmentError(
+            "This level forbids debugging inside, and the filter for that can only be built on Linux, "
+            f"for {', '.join(ARCHITECTURES)}. The other machine is {plain(facts.machine, limit=40)}.",
+            "Use --level standard with --read-only.",
+        )
+    return b""
+
+
+def filter_strength(program: bytes) -> Strength:
+    return Strength(("seccomp",)) if program else Strength((), (Gap.SYSTEM_CALLS,))
+
+
+async def close_network(sandbox: RelayedSandbox, facts: ImageFacts, landlock: int) -> Strength:
+    """Build the wall and prove it, or raise. Call it after `configure`, and before any listener or command.
+
+    Without Landlock ours is no wall, since the agent could debug a process that is not behind it.
+    """
+    sandbox.has_udp = False
+    is_ours = False
+    try:
+        async with asyncio.timeout(_PROOF_TIMEOUT):
+            if landlock:
+                with contextlib.suppress(OSError):
+                    await sandbox.connection.act(_BUILD_WALL)
+                    is_ours = True
+            proof = await try_ways_out(sandbox, facts)
+    except TimeoutError:
+        raise _unproved(f"the trial did not end within {_PROOF_TIMEOUT} seconds") from None
+    return judge(proof, is_ours=is_ours)
+
+
+async def try_ways_out(sandbox: Sandbox, facts: ImageFacts) -> Proof:
+    command = [facts.python, *PYTHON[1:], str(INSIDE_PROGRAMS), "ways_out", str(_PATIENCE), *places(facts)]
+    process = await sandbox.exec(command, None)
+    output = b""
+    try:
+        while not output.endswith(b"\n") and len(output) < _MAX_OUTPUT:
+            await readable(process.streams[1])
+            if not (more := os.read(process.streams[1], _MAX_OUTPUT)):
+                break
+            output += more
+    finally:
+        for stream in process.streams:
+            os.close(stream)
+    try:
+        control, device, attempts = json.loads(output)
+        return Proof(control is True, str(device), [Attempt(*map(str, each)) for each in attempts])
+    except (ValueError, TypeError, RecursionError):
+        raise _unproved("the trial inside gave no result") from None
+
+
+def places(facts: ImageFacts) -> Iterator[str]:
+    """The arguments for `inside.ways_out`: what the cluster tells every pod, which takes no permission."""
+    told = facts.cluster_variables
+    port = told.get("KUBERNETES_SERVICE_PORT", "")
+    rows = map(str.split, facts.resolvers.splitlines())
+    for name, addresses, number in (
+        ("the node", told.get("KUBERNETES_NODE_IP", "").split(","), _KUBELET_PORT),
+        (_API_SERVER, [told.get("KUBERNETES_SERVICE_HOST", "")], port if port.isdecimal() else 443),
+        ("the cluster's DNS", [row[-1] for row in rows if row[:1] == ["nameserver"]], _DNS_PORT),
+        ("own", told.get("KUBERNETES_POD_IPS", "").split(","), 0),
+    ):
+        yield from (f"{name}={it}={number}" for it in addresses[:_MAX_ADDRESSES] if _is_worth_trying(it))
+
+
+def _is_worth_trying(text: str) -> bool:
+    try:
+        address = ipaddress.ip_address(text)
+    except ValueError:
+        return False
+    return not (address.is_loopback or address.is_unspecified or "%" in text or str(address) in _METADATA)
+
+
+def judge(proof: Proof, *, is_ours: bool) -> Strength:
+    """Which wall the proof shows. Ours refuses at once, so with it even silence is a way out."""
+    if not proof.reaches_loopback or _API_SERVER not in (each.name for each in proof.attempts):
+        raise _unproved("the trial could not reach its own loopback, or was not told of the API server")
+    harmless = ("blocked",) if is_ours else ("blocked", "silent")
+    reached: dict[str, list[str]] = {}
+    for each in proof.attempts:
+        if each.outcome not in harmless:
+            reached.setdefault(f"{each.name} at {each.address}", []).append(each.protocol)
+    named = plain("; ".join(f"{place} ({', '.join(ways)})" for place, ways in reached.items()), limit=600)
+    if is_ours and (reached or proof.device != "lo"):
+        raise _unproved(f"the wall was built, yet a command could use the pod's network: {named}".strip(": "))
+    if reached:
+        raise Unavailable(
+            f"The agent was not started, since it could have left the pod without the gateway. It reached "
+            f"{named}. containment cannot close that itself here: it needs Linux 5.19 with Landlock, which "
+            "some nodes and runtime classes lack.",
+            "Add the NetworkPolicy of docs/kubernetes.md, on a cluster whose network plugin enforces it by "
+            "dropping packets. Or use a node and a kubernetes.runtime_class that have Landlock.",
+        )
+    return OUR_WALL if is_ours else CLUSTERS_WALL
+
+
+def _unproved(cause: str) -> Unavailable:
+    return Unavailable(
+        f"The agent was not started, since the pod's network was not proved to be closed: {cause}.",
+        "Try again, or on another node. `containment doctor` checks the cluster.",
+    )
