@@ -42,14 +42,14 @@ def write_copy(old: int, status: os.stat_result, folder: int, name: str) -> tupl
         is_small = status.st_size <= CHUNK_SIZE
         start = os.pread(old, status.st_size if is_small else len(SQLITE_START), 0)
         if not is_small or os.write(new, start) < len(start):
-            _copy_data(old, new, status.st_size)
+            copy_data(old, new, status.st_size)
         os.utime(new, ns=times_of(status))
         return start, os.fstat(new)
     finally:
         os.close(new)
 
 
-def _copy_data(old: int, new: int, size: int) -> None:
+def copy_data(old: int, new: int, size: int) -> None:
     """Copy all but the holes, so that a sparse file cannot fill the disk."""
     end = 0
     with unless_gone():  # ENXIO: only a hole is left

@@ -50,6 +50,10 @@ class HelperGit:
             raise OSError(f"git {words[0]}: {result.stderr.decode(errors='replace').strip()[:500]}")
         return result.stdout
 
+    def run_on_index(self, *words: str, input: bytes = b"", ok: Sequence[int] = (0,)) -> bytes:
+        """Run git on the agent's index and objects."""
+        return self.run(*words, input=input, ok=ok, env=self._with_index | self._with_agents_objects)
+
     def ignored(self, paths: list[str]) -> set[str]:
         if not paths:
             return set()

@@ -104,9 +104,7 @@ class NoFollowFolder:
     def write(self, path: str, content: Content, mode: str = FILE) -> None:
         parent, _, name = path.rpartition("/")
         with self.folder(parent, make=True) as descriptor:
-            with unless_gone():
-                if stat.S_ISDIR(os.lstat(name, dir_fd=descriptor).st_mode):
-                    _put_aside(name, descriptor)
+            clear_folder(name, descriptor)
             with unless_gone():
                 os.unlink(TEMPORARY_NAME, dir_fd=descriptor)
             if mode == LINK:
@@ -137,6 +135,13 @@ def unless_gone() -> Iterator[None]:
     except OSError as error:
         if error.errno not in GONE:
             raise
+
+
+def clear_folder(name: str, parent: int) -> None:
+    """Make way for a file, if a folder has its name."""
+    with unless_gone():
+        if stat.S_ISDIR(os.lstat(name, dir_fd=parent).st_mode):
+            _put_aside(name, parent)
 
 
 def _make_folder(name: str, parent: int) -> None:

@@ -20,6 +20,7 @@ _MAX_LINE = 16 << 20
 Frame = tuple[Message, bytes]
 Area = Literal["tree", "git", "own", "home", "output"]  # a folder that the helper may write
 UnsavedKind = Literal["ignored", "carried", "staged", "git", "dropped"]  # `reports.py` explains each
+BlockDigests = tuple[int, bytes]  # a file's size, and the digest of each block; see `parcels.py`
 ObjectName = Annotated[str, OBJECT_NAME.fullmatch]
 
 
@@ -110,6 +111,18 @@ class DiskMeasured(HelperAnswer, method="usage"):
 class SessionCopied(HelperAnswer, method="copied"):
     left_out: list[str]  # too deep, or another user's
     not_moved: list[str]  # databases that still name the original's folder
+
+
+class ParcelPacked(HelperAnswer, method="parcel"):
+    is_last: bool
+
+
+class IndexExamined(HelperAnswer, method="index"):
+    is_plain: bool  # it can be made again from the commit
+
+
+class StraysCleared(HelperAnswer, method="strays"):
+    wrong: list[str]  # expected files that have to be written
 
 
 A = TypeVar("A", bound=HelperAnswer)
@@ -245,6 +258,40 @@ class CopySession(HelperRequest[SessionCopied], method="copy_session"):
     carried: list[str]
     branches: tuple[str, str] | None  # a ref, and its new name
     moved: tuple[str, str] | None  # both sessions' folders, if the agent sees its files at their real paths
+
+
+class FileSelection(Message):
+    """Which of an area's files travel: all but caches, and what the last checkpoint has."""
+
+    area: Area
+    skipped: list[str]  # these do not
+    kept: list[str]  # these do in any case
+
+
+class TakeInventory(HelperRequest[RequestDone], method="inventory"):
+    """Yields a compressed `inventory.Inventory` as one chunk, unless nothing has changed."""
+
+    area: Area
+    selection: FileSelection | None  # None asks for what has changed since the last time
+
+
+class PackParcel(HelperRequest[ParcelPacked], method="pack_parcel"):
+    """Yields one parcel of these files, as a chunk."""
+
+    area: Area
+    wanted: dict[str, BlockDigests]  # empty for the next parcel of the same files
+
+
+class UnpackParcel(HelperRequest[RequestDone], method="unpack_parcel"):
+    is_last: bool
+
+
+class ExamineIndex(HelperRequest[IndexExamined], method="examine_index"):
+    commit: str  # the payload is the paths that are marked as absent, each ended by a NUL
+
+
+class ClearStrays(HelperRequest[StraysCleared], method="clear_strays"):
+    """Moves out of the worktree the files that would count as new work, and compares the others."""
 
 
 TO_HELPER = Schema(VERSION, *HelperRequest.__subclasses__())

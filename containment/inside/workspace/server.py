@@ -130,7 +130,7 @@ class HelperServer(AreaWriter):
         reached = self._git.reached(request.wanted, request.had, "--objects")
         if new := self._git.not_in_history(reached):
             for piece in self._git.pack(new):
-                _send(protocol.FileChunk(), piece)
+                send_frame(protocol.FileChunk(), piece)
 
     def do_chunk(self, request: protocol.UploadChunk, payload: bytes) -> None:
         with open(f"{self._areas['own'].root}/{_INCOMING}", "wb" if request.is_first else "ab") as file:
@@ -192,7 +192,7 @@ class HelperServer(AreaWriter):
 
     def do_memory(self, request: protocol.ReadMemory, payload: bytes) -> None:
         for name, found, problem in memory.read(self._areas["home"], request.path):
-            _send(protocol.SentMemoryFile(name, problem), found)
+            send_frame(protocol.SentMemoryFile(name, problem), found)
 
     def do_remove_home(self, request: protocol.RemoveHomeFile, payload: bytes) -> None:
         self._areas["home"].remove(request.path, prune=False)
@@ -203,6 +203,17 @@ class HelperServer(AreaWriter):
         return protocol.SessionCopied(
             *(it[:_MAX_NAMES] for it in copy_session(self._areas, request, payload))
         )
+
+    def do_examine_index(self, request: protocol.ExamineIndex, payload: bytes) -> protocol.IndexExamined:
+        from .restoring import is_index_plain  # late: only a remote session needs it
+
+        return protocol.IndexExamined(is_index_plain(self._areas, self._git, request.commit, payload))
+
+    def do_clear_strays(self, request: protocol.ClearStrays, payload: bytes) -> protocol.StraysCleared:
+        from .restoring import clear_strays  # late: only a remote session needs it
+
+        self._linked.find(self._scanner)
+        return protocol.StraysCleared(clear_strays(self._areas, self._git, self._scanner))
 
     def do_watch(self, request: protocol.WatchFiles, payload: bytes) -> None:
         self._host_awaits_change = True
@@ -226,7 +237,7 @@ class HelperServer(AreaWriter):
                 changed = (not watcher or not watcher.is_complete) and self._poll()
             if changed:
                 self._host_awaits_change = False
-                _send(protocol.HelperNotice(has_changed=True))
+                send_frame(protocol.HelperNotice(has_changed=True))
 
     def _poll(self) -> bool:
         if not self._watcher:
@@ -257,7 +268,7 @@ def _unsaved(found: dict[protocol.UnsavedKind, Iterable[str]]) -> protocol.Unsav
     return protocol.UnsavedFound({kind: list(itertools.islice(it, _MAX_NAMES)) for kind, it in found.items()})
 
 
-def _send(message: Message, payload: bytes = b"") -> None:
+def send_frame(message: Message, payload: bytes = b"") -> None:
     with _sending:
         protocol.send(sys.stdout.buffer, protocol.FROM_HELPER, message, payload)
 
@@ -265,8 +276,8 @@ def _send(message: Message, payload: bytes = b"") -> None:
 def _send_file(path: str, mode: str | None, content: Content) -> None:
     if not isinstance(content, bytes):
         for chunk in chunks(content):
-            _send(protocol.FileChunk(), chunk)
-    _send(protocol.SentFile(path, mode), content if isinstance(content, bytes) else b"")
+            send_frame(protocol.FileChunk(), chunk)
+    send_frame(protocol.SentFile(path, mode), content if isinstance(content, bytes) else b"")
 
 
 def _send_heartbeats() -> None:
@@ -274,27 +285,27 @@ def _send_heartbeats() -> None:
     with contextlib.suppress(OSError):
         while True:
             time.sleep(protocol.HEARTBEAT_INTERVAL)
-            _send(protocol.HelperNotice())
+            send_frame(protocol.HelperNotice())
 
 
-def serve() -> int:
+def serve(kind: type[HelperServer] = HelperServer) -> int:
     """Answer requests until stdin ends. They come one at a time, so none waits unseen in its buffer."""
     first = protocol.receive(sys.stdin.buffer, protocol.TO_HELPER)
     if not first or not isinstance(first[0], protocol.OpenAreas):
         return 0
     os.umask(first[0].umask)
-    server = HelperServer(first[0].folders)
-    _send(protocol.RequestDone())
+    server = kind(first[0].folders)
+    send_frame(protocol.RequestDone())
     threading.Thread(target=_send_heartbeats, daemon=True).start()
     while frame := protocol.receive(sys.stdin.buffer, protocol.TO_HELPER):
         assert isinstance(frame[0], protocol.HelperRequest)
         try:
-            _send(server.ask(frame[0], frame[1]))
+            send_frame(server.ask(frame[0], frame[1]))
         except BrokenPipeError:
             break
         except OSError as error:
             reason, path = error.strerror or str(error), str(error.filename or "")
-            _send(protocol.RequestFailed(reason, error.errno, path))
+            send_frame(protocol.RequestFailed(reason, error.errno, path))
         server.wait_for_request()
     _sending.acquire()  # so that the interpreter does not end in the middle of a heartbeat
     return 0
