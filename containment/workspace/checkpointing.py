@@ -34,10 +34,16 @@ def send_expected(
     wanted = latest, [state.base, *also], passed_over
     if helper.expects != wanted:
         trees = [latest] if wanted[1] == [latest] else [latest, *wanted[1]]
-        listings = [git.run("ls-tree", "-r", "-z", tree) for tree in trees]
         places: dict[str, protocol.Area] = {state.root: "tree", str(HOME): "home"}
-        request = protocol.ExpectTrees(len(listings[0]), len(trees) > 1, passed_over, places, is_early)
-        helper.ask(request, b"".join(listings))
+        request = protocol.ExpectTrees(0, len(trees) > 1, passed_over, places, is_early)
+        if helper.is_remote:
+            from containment.workspace.remote.sending import pack_trees  # late: a local session needs none
+
+            request.trees, payload = trees, pack_trees(helper, git, trees)
+        else:
+            listings = [git.run("ls-tree", "-r", "-z", tree) for tree in trees]
+            request.cut, payload = len(listings[0]), b"".join(listings)
+        helper.ask(request, payload)
         helper.expects = wanted
 
 
@@ -117,6 +123,8 @@ def _receive_commits(helper: HelperClient, layout: WorkspaceLayout, refs: AgentR
         git.run("rev-list", "--quiet", "--stdin", input=revisions(wanted, had))
         commits = [tip for tip in (refs.commit, *(stash[0] for stash in refs.stashes)) if tip]
         kinds = git.text("cat-file", "--batch-check=%(objecttype)", input=revisions(commits, []))
+        if helper.is_remote:
+            helper.ask(protocol.KeepObjects(wanted, had))
     except ContainmentError as error:
         for draft in (layout.history / "pack").glob("tmp_*"):
             draft.unlink()

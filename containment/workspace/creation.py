@@ -147,11 +147,14 @@ def _write_tree(store: Git, files: Listing, similar: str | None) -> str:
         return git.text("write-tree")
 
 
+def store_settings(object_format: str) -> dict[str, bytes]:
+    return {"config": format_settings(object_format) + _STORE_CONFIG, "info/attributes": _STORE_ATTRIBUTES}
+
+
 def _write_store(layout: WorkspaceLayout, start: AgentRefs, shallow: bytes, object_format: str) -> Git:
     """Create the store, with the worktree registered as `git worktree add` would."""
     files = {
-        "config": format_settings(object_format) + _STORE_CONFIG,
-        "info/attributes": _STORE_ATTRIBUTES,
+        **store_settings(object_format),
         ALTERNATES: _HISTORY_ALTERNATE,
         "worktrees/tree/HEAD": f"ref: {start.head}\n".encode(),
         "worktrees/tree/commondir": b"../..\n",
@@ -205,12 +208,16 @@ def populate_tree(layout: WorkspaceLayout, state: WorkspaceState, written: str |
 
 
 def write_helpers_git(layout: WorkspaceLayout) -> None:
-    """Create the helper's git directory. It ignores `__pycache__`, so that running tests is no change."""
+    write_git_directory(layout.own, helpers_git(layout))
+
+
+def helpers_git(layout: WorkspaceLayout) -> dict[str, bytes]:
+    """Return the helper's git directory. It ignores `__pycache__`, so that running tests is no change."""
     files = {"info/exclude": (layout.template / "info/exclude").read_bytes() + b"__pycache__/\n"}
     files["config"] = format_settings(Git.isolated(layout.store).object_format)
     if (layout.template / "shallow").exists():
         files["shallow"] = (layout.template / "shallow").read_bytes()
-    write_git_directory(layout.own, files | {ALTERNATES: _HISTORY_ALTERNATE})
+    return files | {ALTERNATES: _HISTORY_ALTERNATE}
 
 
 def _postdate(index: Path) -> None:

@@ -82,6 +82,7 @@ class HelperClient:
         self._is_queue_full = False  # the caller has not taken the earlier frames
         self._ended = threading.Event()
         self.is_usable = True
+        self.is_remote = False  # it is on another machine, and has a copy of the history
         self.expects: object = None  # the trees that `send_expected` last sent
         self._reader = threading.Thread(
             target=self._run, args=(confine, folders, history), name="workspace helper", daemon=True

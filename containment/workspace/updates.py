@@ -126,6 +126,14 @@ def reveal(
         current.upgrade()
         still_hidden = sorted({*snapshot.hidden, *in_the_way} - base.keys())
         current.reveal, current.omitted = list(patterns), replace(omitted, hidden=still_hidden)
+    _send_shown_blobs(helper, layout)
+
+
+def _send_shown_blobs(helper: HelperClient, layout: WorkspaceLayout) -> None:
+    if helper.is_remote:
+        from containment.workspace.remote.sending import send_shown_blobs  # late: a local session needs none
+
+        send_shown_blobs(helper, layout)
 
 
 def apply_worktrees(helper: HelperClient, layout: WorkspaceLayout) -> list[str]:
@@ -179,6 +187,8 @@ def finish_pending(helper: HelperClient, layout: WorkspaceLayout) -> list[str]:
         tree = git.edit(pending["new"], {path: old.get(path) for path in missed})
         append_checkpoint(git, state, replace(state.checkpoints[-1], tree=tree, git=refs), pending["label"])
         state.format, state.pending, state.is_surveyed = FORMAT, None, False
+    if "base" in pending:
+        _send_shown_blobs(helper, layout)
     return missed
 
 
@@ -203,10 +213,13 @@ def reset_git(
     helper: HelperClient, layout: WorkspaceLayout, state: WorkspaceState, refs: AgentRefs, *, whole: bool
 ) -> None:
     """Rewrite the agent's index and refs; if `whole`, the rest of its git directory too."""
-    with Git.isolated(layout.store).with_temporary_index() as git:
-        private_git.write_index(git, layout, refs.commit)
-        index = Path(git.environment["GIT_INDEX_FILE"]).read_bytes()
     helper.ask(protocol.MakePaths("git", GIT_FOLDERS))
-    files = {"index": index} | private_git.files_for(layout, state.lent, refs, whole=whole)
-    for path, content in files.items():
+    if helper.is_remote:  # an index of 50,000 files has 5 MB
+        helper.ask(protocol.ResetIndex(refs.commit), layout.absent.read_bytes())
+    else:
+        with Git.isolated(layout.store).with_temporary_index() as git:
+            private_git.write_index(git, layout, refs.commit)
+            index = Path(git.environment["GIT_INDEX_FILE"]).read_bytes()
+        helper.ask(protocol.WriteFile("git", "index"), index)
+    for path, content in private_git.files_for(layout, state.lent, refs, whole=whole).items():
         helper.ask(protocol.WriteFile("git", path), content)

@@ -51,8 +51,9 @@ def survey(
 
 def _read(helper: HelperClient, git: Git, state: WorkspaceState, worktree: LinkedWorktree) -> LinkedWorktree:
     old = git.text("rev-parse", f"{worktree.start}^{{tree}}")
-    listing = git.run("ls-tree", "-r", "-z", old)
-    edits, answer, _ = helper.receive_files(git, protocol.ScanLinked(worktree.identity), listing)
+    request = protocol.ScanLinked(worktree.identity, old if helper.is_remote else None)
+    listing = b"" if request.tree else git.run("ls-tree", "-r", "-z", old)
+    edits, answer, _ = helper.receive_files(git, request, listing)
     last = state.applied.get(worktree.identity)
     return worktree._replace(
         old=last["tree"] if last and last["start"] == worktree.start else old,

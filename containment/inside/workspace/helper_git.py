@@ -33,7 +33,12 @@ class HelperGit:
         return read_object_format(self._directory)  # the helper may start before that is written
 
     def run(
-        self, *words: str, input: bytes = b"", ok: Sequence[int] = (0,), env: Mapping[str, str] = {}
+        self,
+        *words: str,
+        input: bytes = b"",
+        ok: Sequence[int] = (0,),
+        env: Mapping[str, str] = {},
+        timeout: float = _GIT_TIMEOUT,
     ) -> bytes:
         try:
             result = subprocess.run(
@@ -42,7 +47,7 @@ class HelperGit:
                 capture_output=True,
                 cwd=self._tree,
                 env={**self._environment, **env},
-                timeout=_GIT_TIMEOUT,
+                timeout=timeout,
             )
         except subprocess.TimeoutExpired:
             raise OSError(f"git {words[0]} did not finish") from None
@@ -114,6 +119,10 @@ class HelperGit:
         question = _lines([*tips, *(f"^{tip}" for tip in had)])
         words = ("rev-list", "--no-object-names", "--missing=allow-any", *options, "--stdin")
         return self.run(*words, input=question, env=self._with_agents_objects).decode().split()
+
+    def pack_into(self, objects: list[str], prefix: str) -> None:
+        words = ("pack-objects", "--quiet", "--window=0", "--delta-base-offset", prefix)
+        self.run(*words, input=_lines(objects), env=self._with_agents_objects)
 
     def pack(self, objects: list[str]) -> Iterator[bytes]:
         """Yield a pack of these objects, in pieces."""

@@ -11,6 +11,7 @@ from .entries import MAX_IN_MEMORY
 Content = bytes | IO[bytes]  # a file's bytes, or where they are too many for memory, the open file
 CHUNK_SIZE = 1 << 20
 OBJECT_NAME = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
+_STAND_IN = b"BLOB is withheld, since it looks like a secret.\nBLOB stays where containment was started.\n"
 # With these, git streams a larger file and keeps it in a pack, of which it maps only a little at a time.
 LOW_MEMORY_CONFIG = (
     f"core.bigFileThreshold={MAX_IN_MEMORY}",
@@ -29,6 +30,15 @@ def chunks(content: Content) -> Iterator[bytes]:
     while left and (piece := content.read(min(left, CHUNK_SIZE))):
         left -= len(piece)
         yield piece
+
+
+def stand_in_for(blob: str) -> bytes:
+    """Return what stands in for a withheld blob. No two share a line, so git merges none unnoticed."""
+    return _STAND_IN.replace(b"BLOB", blob[:12].encode())
+
+
+def is_stand_in(content: Content) -> bool:
+    return isinstance(content, bytes) and content == _STAND_IN.replace(b"BLOB", content[:12])
 
 
 def size_of(content: Content) -> int:

@@ -16,9 +16,11 @@ VERSION = 1
 HEARTBEAT_INTERVAL = 1.0  # seconds
 DATABASE_BUSY = "a database kept changing"  # the error of a `CopySession` that may work later
 _MAX_LINE = 16 << 20
+NEW_OBJECTS = "new.pack"  # in the helper's own folder: a pack for the request that follows
 
 Frame = tuple[Message, bytes]
 Area = Literal["tree", "git", "own", "home", "output"]  # a folder that the helper may write
+ObjectPlace = Literal["history", "own"]
 UnsavedKind = Literal["ignored", "carried", "staged", "git", "dropped"]  # `reports.py` explains each
 BlockDigests = tuple[int, bytes]  # a file's size, and the digest of each block; see `parcels.py`
 ObjectName = Annotated[str, OBJECT_NAME.fullmatch]
@@ -125,6 +127,11 @@ class StraysCleared(HelperAnswer, method="strays"):
     wrong: list[str]  # expected files that have to be written
 
 
+class ReceivedListed(HelperAnswer, method="received"):
+    trees: list[ObjectName]  # the latest that were sent, oldest first
+    stand_ins: list[ObjectName]  # the blobs that were withheld
+
+
 A = TypeVar("A", bound=HelperAnswer)
 
 
@@ -172,6 +179,7 @@ class ExpectTrees(HelperRequest[RequestDone], method="expect"):
     passed_over: list[str]  # never saved: mount points and carried paths
     places: dict[str, Area]  # each area, by its path in the sandbox
     is_early: bool = False  # the areas are still being filled, so it counts only from `ApplyExpected`
+    trees: Sequence[ObjectName] = ()  # in place of the listings; the payload is then a pack of what is new
 
 
 class ApplyExpected(HelperRequest[RequestDone], method="apply_expected"): ...
@@ -187,6 +195,7 @@ class ListLinked(HelperRequest[LinkedListed], method="linked"):
 
 class ScanLinked(HelperRequest[UnsavedFound], method="scan_linked"):
     identity: str  # the payload is the listing to compare with
+    tree: ObjectName | None = None  # of the history, in place of that
 
 
 class FindUnsaved(HelperRequest[UnsavedFound], method="unsaved"):
@@ -292,6 +301,48 @@ class ExamineIndex(HelperRequest[IndexExamined], method="examine_index"):
 
 class ClearStrays(HelperRequest[StraysCleared], method="clear_strays"):
     """Moves out of the worktree the files that would count as new work, and compares the others."""
+
+
+# The requests from here on are only for a helper on another machine.
+
+
+class FilePiece(Message):
+    place: ObjectPlace
+    path: str
+    offset: int
+    size: int
+    is_last: bool
+
+
+class ReceiveFiles(HelperRequest[RequestDone], method="receive_files"):
+    pieces: list[FilePiece]  # the payload is each one's content in turn
+
+
+class CheckOutTree(HelperRequest[RequestDone], method="check_out"):
+    """Adds NEW_OBJECTS, fills the empty worktree, and then does as `ResetIndex`."""
+
+    tree: ObjectName
+    commit: ObjectName | None
+    withheld: list[ObjectName]
+
+
+class ResetIndex(HelperRequest[RequestDone], method="reset_index"):
+    commit: ObjectName | None  # the payload is the paths to mark as absent, each ended by a NUL
+
+
+class ListReceived(HelperRequest[ReceivedListed], method="list_received"):
+    pass
+
+
+class ReplaceStandIns(HelperRequest[RequestDone], method="replace_stand_ins"):
+    blobs: list[ObjectName]  # NEW_OBJECTS has them
+
+
+class KeepObjects(HelperRequest[RequestDone], method="keep"):
+    """Copies to the history what `PackObjects` sent, once the host has put it in its own."""
+
+    wanted: list[str]
+    had: list[str]
 
 
 TO_HELPER = Schema(VERSION, *HelperRequest.__subclasses__())

@@ -15,7 +15,7 @@ from . import entries
 from .entries import MAX_FILE_SIZE, Entry, Listing, can_save, is_under
 from .helper_git import HelperGit
 from .nofollow import TEMPORARY_NAME, NoFollowFolder
-from .objects import Content, blob_id, size_of
+from .objects import Content, blob_id, is_stand_in, size_of
 
 Signature = tuple[int, int, int, int]
 Watch = Callable[[str], None]
@@ -107,6 +107,8 @@ class WorktreeScanner:
                 if not found:
                     continue  # it went just now; the next checkpoint will say so
                 mode, content = found
+                if is_stand_in(content):
+                    continue  # git checked it out, so it is no work of the agent's
                 if not can_save(path, mode) or size_of(content) > largest:
                     self.skipped.append(path)
                     continue

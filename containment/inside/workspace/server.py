@@ -13,11 +13,10 @@ from functools import partial
 
 from ..messages import Message
 from . import entries, memory, protocol, unsaved
-from .areas import AreaWriter
 from .copies import IN_GIT
-from .helper_git import HelperGit
 from .linked import LinkedWorktrees
 from .objects import Content, blob_id, chunks, size_of
+from .receiving import ObjectReceiver
 from .refs import check_objects, read_refs
 from .scan import WorktreeScanner
 from .watch import Watcher
@@ -31,10 +30,9 @@ _LONGEST_PAUSE = 0.4  # after a walk that took long
 _POLL_INTERVAL = 0.7
 
 
-class HelperServer(AreaWriter):
+class HelperServer(ObjectReceiver):
     def __init__(self, folders: dict[protocol.Area, str]) -> None:
         super().__init__(folders)
-        self._git = HelperGit(folders["own"], folders["tree"], folders["git"])
         self._scanner = WorktreeScanner(self._areas["tree"], self._git, folders["own"])
         self._base: entries.Listing = {}
         self._apply_expected: Callable[[], None] = lambda: None
@@ -47,8 +45,12 @@ class HelperServer(AreaWriter):
         self._scan_time = 0.0
 
     def do_expect(self, request: protocol.ExpectTrees, payload: bytes) -> None:
-        previous = entries.parse_listing(payload[: request.cut])
-        self._base = entries.parse_listing(payload[request.cut :]) if request.has_base else dict(previous)
+        if request.trees:
+            last, *others = self._receive_trees(request.trees, payload)
+        else:
+            last, *others = payload[: request.cut], payload[request.cut :]
+        previous = entries.parse_listing(last)
+        self._base = entries.parse_listing(b"".join(others)) if request.has_base else dict(previous)
         self._apply_expected = partial(self._expect, request, previous)
         if not request.is_early:
             self._apply_expected()
@@ -81,7 +83,7 @@ class HelperServer(AreaWriter):
         return protocol.LinkedListed(list(self._linked.describe(self._git, request.had)))
 
     def do_scan_linked(self, request: protocol.ScanLinked, payload: bytes) -> protocol.UnsavedFound:
-        listing = entries.parse_listing(payload)
+        listing = entries.parse_listing(self._listed(request.tree) if request.tree else payload)
         left = self._linked.compare(request.identity, listing, self._scanner, _send_file)
         return _unsaved({"ignored": left})
 
@@ -126,9 +128,7 @@ class HelperServer(AreaWriter):
 
     def do_pack(self, request: protocol.PackObjects, payload: bytes) -> None:
         """Send only the objects that the host lacks: an amended commit shares most with its original."""
-        check_objects(self._areas["git"])
-        reached = self._git.reached(request.wanted, request.had, "--objects")
-        if new := self._git.not_in_history(reached):
+        if new := self._new_objects(request.wanted, request.had):
             for piece in self._git.pack(new):
                 send_frame(protocol.FileChunk(), piece)
 
