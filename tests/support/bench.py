@@ -41,6 +41,9 @@ class Bench:
         state = self.store.state
         return of_session(self.checkout, Policy(**settings), [], state.omitted, state.carried)
 
+    def mounts(self):
+        return self.workspace.mounts(read_only=False)
+
     def sh(self, script, status=0):
         """Run it where the agent would, with the workspace's mounts and nothing else of the person's."""
         words = [
@@ -48,7 +51,7 @@ class Bench:
             *_SYSTEM.split(),
             *(word for path in _LINKS for word in ("--ro-bind-try", path, path)),
         ]
-        for mount in self.workspace.mounts(read_only=False):
+        for mount in self.mounts():
             words += ["--bind" if mount.access is Access.WRITE else "--ro-bind", mount.source, mount.target]
         words += ["--bind", self.home, "/home/sandbox", "--bind", self.output, "/output"]
         result = subprocess.run(

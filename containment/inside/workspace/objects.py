@@ -11,7 +11,10 @@ from .entries import MAX_IN_MEMORY
 Content = bytes | IO[bytes]  # a file's bytes, or where they are too many for memory, the open file
 CHUNK_SIZE = 1 << 20
 OBJECT_NAME = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
-_STAND_IN = b"BLOB is withheld, since it looks like a secret.\nBLOB stays where containment was started.\n"
+_STAND_IN = b"""BLOB looks like a secret, so it is withheld.
+BLOB is only on the machine of the user.
+BLOB If git calls this file changed, delete it.
+"""
 # With these, git streams a larger file and keeps it in a pack, of which it maps only a little at a time.
 LOW_MEMORY_CONFIG = (
     f"core.bigFileThreshold={MAX_IN_MEMORY}",
