@@ -29,6 +29,18 @@ def ssh_address() -> str | None:
     return None
 
 
+def local_docker_address() -> str:
+    """Docker's address on this machine. If DOCKER_HOST leads over SSH, that is the current context's."""
+    if (is_remote := ssh_address()) and (here := _context_address()) and not here.startswith("ssh://"):
+        return _local(here)
+    if is_remote:
+        raise Unavailable(
+            "Docker is reached over SSH, and this needs an engine on this machine.",
+            "Name the other machine in DOCKER_HOST, and a local engine in the current Docker context.",
+        )
+    return docker_address()
+
+
 def podman_address() -> str:
     if named := os.environ.get("CONTAINER_HOST"):
         return _local(named)
@@ -62,8 +74,15 @@ def _local(address: str) -> str:
         raise Unavailable(f"{address!r} is not an engine's address.", "Write it as unix:///PATH.") from None
     if parts.scheme == "unix" or (is_loopback and not os.environ.get("DOCKER_TLS_VERIFY")):
         return address
+    if parts.scheme == "ssh":
+        raise Unavailable(
+            f"The engine on {plain(parts.hostname or '')} is reached over SSH, which only the docker backend "
+            "can do.",
+            "Use --backend docker with DOCKER_HOST=ssh://HOST, or an engine on this machine.",
+        )
     raise Unavailable(
         f"The engine at {plain(parts.scheme)}://{plain(parts.hostname or '')} is not a local one, "
         "so it cannot be given the session's worktree.",
-        "Use an engine on this machine, by its unix socket: set DOCKER_HOST, or run `docker context use`.",
+        "Use an engine on this machine, by its unix socket, or Docker at ssh://HOST: set DOCKER_HOST, "
+        "or run `docker context use`.",
     )

@@ -146,11 +146,7 @@ class ContainerBackend(Backend):
             sandbox.mount_layers_by(GvisorMounter(container, self.engine, plan, root))
         else:
             sandbox.mount_layers_by(HelperMounter(container, token, self._renderer, self._helper_root))
-        if (first := candidates(self.policy)[0]) != self.name:
-            sandbox.notices = (
-                f"This session runs on {self.name}, since {first} does not work here. "
-                f"`containment doctor` says why; `containment config set backend {self.name}` keeps it so.",
-            )
+        sandbox.notices = fallback_notices(self.policy, self.name)
         wanted = rlimits(plan.limits)
         rights = landlock_rights(plan) | dict.fromkeys(TEMPORARY, landlock.EVERYTHING)
         if not (self.capabilities.own_kernel or self.engine.facts.is_rootless):
@@ -240,6 +236,13 @@ class Docker(ContainerBackend):
         return Engine("docker", address.docker_address())
 
 
+class LocalDocker(Docker):
+    """Docker on this machine, for what cannot run on another."""
+
+    def _connect(self) -> Engine:
+        return Engine("docker", address.local_docker_address())
+
+
 def docker_backend(policy: Policy | None) -> Backend:
     """The docker backend for the engine that the person has chosen, here or on another machine."""
     if remote := address.ssh_address():
@@ -283,6 +286,16 @@ class Gvisor(Docker):
         is_loose = limits.pids and "nproc" in self._trial()
         exact = dataclasses.replace(limits, pids=None) if is_loose else limits
         return super()._apply_limits(sandbox, exact) + Strength((), (Gap.PIDS,) if is_loose else ())
+
+
+def fallback_notices(policy: Policy, backend: str, where: str = "") -> tuple[str, ...]:
+    """Tell the person if the backend is not the one that their settings put first."""
+    if (first := candidates(policy)[0]) == backend:
+        return ()
+    return (
+        f"This session runs on {backend}{where}, since {first} does not work here. "
+        f"`containment doctor` says why; `containment config set backend {backend}` keeps it so.",
+    )
 
 
 def _filter(plan: Plan, *, keep_cores: bool) -> bytes:

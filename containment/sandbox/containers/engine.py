@@ -51,6 +51,8 @@ class EngineFacts(NamedTuple):
 class Engine:
     """A client of one engine's API. `name` is "docker" or "podman", for messages."""
 
+    is_remote = False
+
     def __init__(self, name: str, address: str) -> None:
         self.name, self.address = name, address
         self.title = self.command = name  # what messages call it, and how a person reaches it

@@ -12,9 +12,9 @@ from typing import cast
 from containment.directories import PACKAGE
 from containment.errors import ContainmentError
 from containment.host.agents.catalog import profile_for
-from containment.policy.backends import BACKENDS, DEFAULT_ORDER, capabilities_of
+from containment.policy.backends import DEFAULT_ORDER, WITH_ENGINE
 from containment.sandbox.choice import backend_named, first_available
-from containment.sandbox.containers.backend import ContainerBackend
+from containment.sandbox.containers.backend import ContainerBackend, LocalDocker
 from containment.sandbox.containers.engine import Engine
 from containment.sandbox.containers.roots import EMPTY_IMAGES, check_reference
 from containment.text import plain
@@ -60,9 +60,25 @@ class ContainerImage:
 
 def find_engine(backend: str | None) -> Engine:
     """That backend's engine if it has one, or else the first default engine that answers."""
-    defaults = [name for name in DEFAULT_ORDER if BACKENDS[name].images]
-    names = [backend] if backend and capabilities_of(backend).images else defaults
-    return first_available(names, lambda name: cast(ContainerBackend, backend_named(name)).engine)
+    return first_available(
+        _with_engines(backend), lambda name: cast(ContainerBackend, backend_named(name)).engine
+    )
+
+
+def find_local_engine(backend: str | None) -> Engine:
+    """The same, for what must run on this machine even if the sandbox does not."""
+
+    def engine_of(name: str) -> Engine:
+        found = backend_named(name)
+        return (found if isinstance(found, ContainerBackend) else LocalDocker()).engine
+
+    is_remote = backend in WITH_ENGINE and backend_named(backend or "").capabilities.remote
+    return first_available(_with_engines(None if is_remote else backend), engine_of)
+
+
+def _with_engines(backend: str | None) -> list[str]:
+    defaults = [name for name in DEFAULT_ORDER if name in WITH_ENGINE]
+    return [backend] if backend and backend in WITH_ENGINE else defaults
 
 
 def build(engine: Engine, base: str, agents: Sequence[str], name: str) -> Iterator[str]:
@@ -81,6 +97,7 @@ def build(engine: Engine, base: str, agents: Sequence[str], name: str) -> Iterat
             custom_context=True,
             tag=check_reference(name),
             buildargs=mirrors,
+            use_config_proxy=not engine.is_remote,  # this machine's proxies, perhaps with logins
             rm=True,
             forcerm=True,
             decode=True,
@@ -151,10 +168,9 @@ def _is_empty(image: ContainerImage) -> bool:
 
 def _all(engine: Engine) -> list[ContainerImage]:
     with engine.translating_errors():
-        found = engine.api.images()
-    return [
-        ContainerImage(name, (image.get("Labels") or {}).get(_AGENTS_LABEL, "").split(), image["Size"])
-        for image in found
-        for name in image.get("RepoTags") or ()
-        if not name.startswith("<none>")
-    ]
+        return [
+            ContainerImage(name, (each.get("Labels") or {}).get(_AGENTS_LABEL, "").split(), int(each["Size"]))
+            for each in engine.api.images()
+            for name in each.get("RepoTags") or ()
+            if not name.startswith("<none>")
+        ]

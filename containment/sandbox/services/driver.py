@@ -16,7 +16,7 @@ from containment.sandbox.async_channel import readable
 from containment.sandbox.choice import NoBackend
 from containment.sandbox.containers.claims import clear_groups
 from containment.sandbox.containers.engine import Engine
-from containment.sandbox.containers.images import find_engine
+from containment.sandbox.containers.images import find_local_engine
 from containment.sandbox.services import images, messages
 from containment.sandbox.services.group import ContainerGroup
 from containment.sandbox.services.service import RunningService, ServiceContext, explained
@@ -122,10 +122,15 @@ class ServiceDriver:
 
 def _connect(backend: str) -> Engine:
     try:
-        engine = find_engine(backend)
+        engine = find_local_engine(backend)
     except NoBackend as error:
         raise ContainmentError(
-            " ".join(["Services need Docker or Podman.", *(each.cause for each in error.failures.values())]),
+            " ".join(
+                [
+                    "Services need Docker or Podman on this machine.",
+                    *(each.cause for each in error.failures.values()),
+                ]
+            ),
             "\n".join(each.fix for each in error.failures.values()),
         ) from None
     clear_groups(engine)

@@ -3,16 +3,24 @@
 import dataclasses
 import functools
 import os
+from pathlib import Path
 
 from containment.errors import ContainmentError
 from containment.host.config import BUILT_IMAGE
+from containment.policy.plan import Plan
 from containment.policy.policy import Policy
-from containment.sandbox.base import Strength, Unavailable
+from containment.sandbox.base import Creating, Sandbox, Strength, TerminalSize, Unavailable
+from containment.sandbox.containers.backend import fallback_notices
 from containment.sandbox.containers.roots import image_root
 from containment.sandbox.gaps import UNLIMITED
 from containment.sandbox.remote.backend import REMOTE_LACKS, RemoteBackend
+from containment.sandbox.remote.claims import RemoteClaim
+from containment.sandbox.remote.layout import lay_out
+from containment.sandbox.remote.upload import Upload
 from containment.sandbox.ssh.containers import SshContainers
 from containment.sandbox.ssh.engine import SshEngine
+
+_TRIAL_TIMEOUT = 60
 
 
 class DockerOverSsh(RemoteBackend):
@@ -22,7 +30,7 @@ class DockerOverSsh(RemoteBackend):
     def __init__(self, policy: Policy | None, address: str) -> None:
         policy = policy or Policy()
         super().__init__(dataclasses.replace(policy, image=policy.image or BUILT_IMAGE))
-        self._address = address
+        self._address, self._asked = address, policy
 
     @functools.cached_property
     def engine(self) -> SshEngine:
@@ -38,6 +46,26 @@ class DockerOverSsh(RemoteBackend):
         except ContainmentError as error:
             raise Unavailable(error.cause, error.fix) from None
         return self.isolation() + REMOTE_LACKS
+
+    def examine(self) -> Strength:
+        """Also try a container, to see that the image has what is needed."""
+        strength = self.probe()
+        layout = lay_out(Plan("doctor", (), Path("/"), {}, image=self.policy.image), _TRIAL_TIMEOUT)
+        claim = RemoteClaim.make(self.new_containers("doctor"), "doctor")
+        try:
+            claim.containers.start_helper_container(layout)
+            Upload(claim.containers, layout.image).finish()
+        finally:
+            claim.remove_containers()
+        return strength
+
+    def create(self, plan: Plan, size: TerminalSize | None, scratch: Path) -> Creating:
+        async def with_notices(creating: Creating) -> Sandbox:
+            sandbox = await creating
+            sandbox.notices += fallback_notices(self._asked, self.name, f" on {self.engine.host}")
+            return sandbox
+
+        return with_notices(super().create(plan, size, scratch))
 
     def new_containers(self, session: str) -> SshContainers:
         name = f"containment-{session}-{os.urandom(4).hex()}"

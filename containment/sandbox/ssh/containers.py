@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import email.utils
 import json
+import threading
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -26,7 +27,8 @@ from containment.sandbox.storage import RemoteEnded, RemoteOutOfMemory
 from containment.text import plain
 
 _EXEC_TIMEOUT = 30
-_KILLED = "137"
+_KILLED, _ABANDONED = "137", "124"  # exit statuses; the second is the relay's
+_VOLUME_LABEL = "containment.container"
 _RECENT_SECONDS = 15
 # A new volume is root's. This is the only command that runs as root, and it has no capability.
 _OPEN_VOLUME = (*PYTHON, "-c", f"import os; os.chmod('{VOLUME}', 0o1777); print('done')")
@@ -56,6 +58,7 @@ class SshContainers(RemoteContainers):
         self.address, self._connected = address, engine
         self.where = f"container {address['name']} on {Destination.of(address['engine']).host}"
         self._names = {"sandbox": address["name"], "helper": f"{address['name']}-helper"}
+        self._changing, self._is_removed = threading.Lock(), False
 
     @property
     def _engine(self) -> SshEngine:
@@ -66,9 +69,8 @@ class SshContainers(RemoteContainers):
         self._engine.channels.open_ahead()
         config = self._config(layout, [], layout.helper_command, Limits())
         config["HostConfig"]["Tmpfs"].pop(str(VOLUME), None)
-        config["HostConfig"]["Mounts"] = [
-            {"Type": "volume", "Target": str(VOLUME), "VolumeOptions": {"NoCopy": True}}
-        ]
+        volume = {"NoCopy": True, "Labels": {_VOLUME_LABEL: self._names["helper"]}}
+        config["HostConfig"]["Mounts"] = [{"Type": "volume", "Target": str(VOLUME), "VolumeOptions": volume}]
         self._start("helper", config, layout)
         with contextlib.closing(self._exec("helper", _OPEN_VOLUME, "0:0")) as stream:
             self._engine.channels.open_ahead()
@@ -99,7 +101,9 @@ class SshContainers(RemoteContainers):
 
     def _start(self, container: ContainerName, config: Mapping[str, Any], layout: RemoteLayout) -> None:
         try:
-            with self._engine.translating_errors():
+            with self._changing, self._engine.translating_errors():
+                if self._is_removed:  # a start has failed meanwhile
+                    raise RemoteEnded(f"The {self.where} has been removed.")
                 self._engine.api.create_container_from_config(config, self._names[container])
                 self._engine.api.start(self._names[container])
         except Unavailable as error:
@@ -161,11 +165,22 @@ class SshContainers(RemoteContainers):
             and last["die"]["time"] - last["oom"]["time"] < _RECENT_SECONDS
         ):
             return RemoteOutOfMemory(f"The {self.where} ran out of memory.", "Raise the limit with --memory.")
+        if status == _ABANDONED:
+            return RemoteEnded(
+                f"The {self.where} has ended, since nobody reconnected in time.",
+                "remote.reconnect_timeout says how long it waits.",
+            )
         return RemoteEnded(f"The {self.where} has ended, with status {plain(status, limit=10)}.")
 
     def remove(self) -> None:
+        with self._changing:
+            self._is_removed = True
         for name in self._names.values():  # the sandbox's first, since it uses the volume
             remove_container(self._engine, name)
+        api, label = self._engine.api, f"{_VOLUME_LABEL}={self._names['helper']}"
+        with self._engine.translating_errors(), contextlib.suppress(docker.errors.NotFound):
+            for volume in api.volumes({"label": label})["Volumes"] or ():  # as `docker rm` leaves it
+                api.remove_volume(volume["Name"])
 
 
 def _attach(channel: SshChannel, path: str) -> str:

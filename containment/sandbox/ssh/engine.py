@@ -3,27 +3,49 @@
 import contextlib
 import http.client
 import io
+import math
+import os
 import shlex
+import socket
+import time
 from collections.abc import Iterator
 from typing import Any
 
 import docker
-import requests.adapters
 import urllib3
+from docker.errors import StreamParseError
+from docker.transport.basehttpadapter import BaseHTTPAdapter
 
 from containment.sandbox.base import Unavailable
 from containment.sandbox.containers.engine import Engine, EngineFacts
 from containment.sandbox.ssh.channels import SshChannels, channels_to
 from containment.sandbox.ssh.destination import SshFailure
 
-_TIMEOUT = 60
-_MAX_ANSWER = 16 << 20
+_TIMEOUT, _LONGEST_SILENCE = 60, 3600  # a build may be quiet for long
+_MAX_ANSWER = 32 << 20
 # With each build the SDK sends all of the person's registry logins.
 _NOT_SENT = ("x-registry-config", "x-registry-auth", "authorization", "accept-encoding")
+_NONSENSE = (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError, MemoryError)
 _NOT_TAKEN = ("content-encoding", "content-length", "location", "set-cookie")
 
 
-class _ChannelAdapter(requests.adapters.HTTPAdapter):
+class _LimitedSocket(socket.socket):
+    """A copy of a channel's socket for one answer, which may neither flood it nor trickle for ever."""
+
+    def __init__(self, original: socket.socket, timeout: float | None, *, is_stream: bool) -> None:
+        super().__init__(fileno=os.dup(original.fileno()))
+        self.settimeout(timeout or _LONGEST_SILENCE)
+        self._left = _MAX_ANSWER
+        self._deadline = time.monotonic() + (math.inf if is_stream else timeout or _TIMEOUT)
+
+    def recv_into(self, *arguments: Any, **options: Any) -> int:
+        if self._left < 0 or time.monotonic() > self._deadline:
+            raise ConnectionAbortedError
+        self._left -= (count := super().recv_into(*arguments, **options))
+        return count
+
+
+class _ChannelAdapter(BaseHTTPAdapter):
     def __init__(self, channels: SshChannels) -> None:
         super().__init__()
         self._channels = channels
@@ -32,10 +54,9 @@ class _ChannelAdapter(requests.adapters.HTTPAdapter):
         channel = self._channels.take()
         sent = {name: value for name, value in request.headers.items() if name.lower() not in _NOT_SENT}
         try:
-            channel.socket.settimeout(timeout)
             connection = http.client.HTTPConnection("docker")
-            connection.sock = channel.socket.dup()
-            with contextlib.closing(connection.sock):  # a streamed answer keeps it open
+            connection.sock = _LimitedSocket(channel.socket, timeout, is_stream=stream)
+            with connection.sock:  # a streamed answer keeps it open
                 connection.request(request.method, request.path_url, request.body, sent)
                 answer = connection.getresponse()
             body = answer if stream else io.BytesIO(answer.read(_MAX_ANSWER))
@@ -53,6 +74,8 @@ class _ChannelAdapter(requests.adapters.HTTPAdapter):
 
 
 class SshEngine(Engine):
+    is_remote = True
+
     def __init__(self, address: str) -> None:
         self.channels = channels_to(address)
         self.host = self.channels.destination.host
@@ -83,7 +106,7 @@ class SshEngine(Engine):
         try:
             with super().translating_errors():
                 yield
-        except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        except (*_NONSENSE, http.client.HTTPException, urllib3.exceptions.HTTPError, StreamParseError):
             raise self._unreachable("") from None
 
     def _unreachable(self, why: str) -> SshFailure:
