@@ -7,10 +7,12 @@ import json
 import os
 import subprocess
 import sys
+from http.client import HTTPConnection
 from pathlib import Path
 
 import pytest
 
+from containment.cli.image import build_image
 from containment.errors import ContainmentError
 from containment.policy.plan import Limits, Plan
 from containment.policy.policy import Policy
@@ -159,7 +161,7 @@ _ANSWERS = {
     "a shell that never stops printing": "exec yes",
     "no HTTP": r"printf 'SSH\033[2J\n'",
     "no JSON": r"printf 'HTTP/1.1 200 OK\r\nContent-Length: 1\r\n\r\n{'",
-    "other JSON": r"printf 'HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\n[]'",
+    "other JSON": r"printf 'HTTP/1.1 200 OK\r\nContent-Length: 3\r\n\r\n[1]'",
     "a flood": r"printf 'HTTP/1.1 200 OK\r\n\r\n'; exec head -c 100M /dev/zero",
     "a redirect": r"printf 'HTTP/1.1 307 Go\r\nLocation: /info\r\nContent-Length: 0\r\n\r\n'",
     "escape sequences": r"printf '\033]0;title\007' >&2",
@@ -295,17 +297,17 @@ def test_a_session_takes_one_login_and_the_engine_learns_nothing_of_it(far):
 
 
 @heavy
-def test_an_image_is_built_there_without_the_persons_logins(far):
+def test_an_image_is_built_there_without_the_persons_logins(far, monkeypatch):
     login = base64.b64encode(b"me:made-up").decode()
     settings = {
         "auths": {"registry.test": {"auth": login}},
         "proxies": {"default": {"httpProxy": "http://p.test"}},
     }
     far.write({".docker/config.json": json.dumps(settings)}, far.home)
-    ssh = far.ssh_config.parent / "bin/ssh"
-    ssh.write_text(ssh.read_text().replace("exec ", f"tee -a {far.root}/sent | "))
-    far.containment("image", "build", "--base", IMAGE, "--tag", "built:1")
-    sent = (far.root / "sent").read_bytes().lower()
+    pieces, send = [], HTTPConnection.send
+    monkeypatch.setattr(HTTPConnection, "send", lambda self, data: pieces.append(data) or send(self, data))
+    build_image(None, IMAGE, [], "built:1")
+    sent = b"".join(pieces).lower()
     assert b"/build?" in sent and b"x-registry" not in sent and b"p.test" not in sent
     assert "built:1" in [each["name"] for each in far.json("image", "ls")]
     assert "Removed 0" in far.containment("image", "prune").stdout

@@ -10,7 +10,7 @@ from containment.sandbox.storage import Unreachable
 from containment.text import plain
 
 # ssh puts both into the shell commands of a config's ProxyCommand and Match.
-_NAME = re.compile(r"\w[\w.@:+-]*", re.ASCII)
+_NAME = re.compile(r"[\w:][\w.@:+-]*", re.ASCII)
 _MAX_SAID = 400
 # What ssh or docker prints, the cause, and the fix. The first that matches counts.
 _FAILURES = (
@@ -26,7 +26,7 @@ _FAILURES = (
     ),
     (
         r"Permission denied \(|Too many authentication failures",
-        "{host} refused your login: {said}",
+        "{host} refused your login: {last}",
         "There is no terminal for a password. Load your key with `ssh-add`, or keep a ControlMaster "
         "connection open.",
     ),
@@ -42,7 +42,7 @@ _FAILURES = (
     ),
     (
         "dial unix |Is the docker daemon running",
-        "Docker is not running on {host}: {said}",
+        "Docker is not running on {host}: {last}",
         "Start it there (`sudo systemctl start docker`), or name its socket: ssh://HOST/PATH",
     ),
     (
@@ -96,5 +96,6 @@ class Destination(NamedTuple):
     def failure(self, stderr: str) -> SshFailure:
         cause, fix = next(each[1:] for each in _FAILURES if re.search(each[0], stderr))
         said = plain(" ".join(stderr.split())[-_MAX_SAID:]) or "the connection ended"
-        words = {"host": self.host, "ssh": shlex.join(["ssh", *self.arguments]), "said": said}
+        last = plain(stderr.strip().rpartition("\n")[2], limit=_MAX_SAID)  # without the host's banner
+        words = {"host": self.host, "ssh": shlex.join(["ssh", *self.arguments]), "said": said, "last": last}
         return SshFailure(cause.format_map(words), fix.format_map(words))
