@@ -26,6 +26,7 @@ ListenAddress 127.0.0.1:22
 HostKey {folder}/host_key
 AuthorizedKeysFile {folder}/key.pub
 PidFile none
+AllowUsers person outsider bare
 StrictModes no
 PasswordAuthentication no
 KbdInteractiveAuthentication no
