@@ -70,7 +70,7 @@ def add_context(person, name, address):
     )
 
 
-def start_containers(script, limits=Limits()):  # noqa: B008
+def start_containers(script, limits=Limits()):
     """A run's containers, with a shell script in place of the relay."""
 
     class WithScript(RemoteLayout):
@@ -194,7 +194,7 @@ def test_each_failure_names_its_cause_and_fix(far, monkeypatch):
     for address, cause, fix in [
         ("unknown", "does not know the host key of unknown", "Run `ssh unknown` once"),
         ("changed", "host key of changed has changed", "Ask its owner"),
-        ("nobody@far", "far refused your login", "ssh-add"),
+        ("stranger@far", "far refused your login", "ssh-add"),
         ("closed", "port 1: Connection refused", "`ssh closed docker version`"),
         ("behind", "port 1: Connection refused", "`ssh behind docker version`"),
         ("bare@far", "no `docker` on far", "Install Docker there"),
@@ -282,7 +282,8 @@ def test_a_session_takes_one_login_and_the_engine_learns_nothing_of_it(far):
     box = Box(far, *far.flags, "--env", "SECRET_NAME=made-up-value", "--memory", "512M")
     assert box.ok("echo $SECRET_NAME | tee made") == "made-up-value"
     assert far.link.connections == 1
-    assert len(names := far.engine.containers()) == 2
+    names = far.engine.containers()
+    assert len(names) == 2
     for name in names:
         found = far.engine.api.inspect_container(name)
         host = found["HostConfig"]
