@@ -100,6 +100,7 @@ class Session:
             "repository": record.repository,
             "branch": f"containment/{self.name}",
             "backend": record.backend,
+            "remote": record.remote,
             "level": record.level,
             "created": record.created,
             "updated": record.updated,
@@ -352,6 +353,16 @@ class Session:
         from containment.workspace.mirror.record import notices_of
 
         return notices_of(self.folder.mirror)
+
+    def remote_notices(self) -> list[str]:
+        """What has not come back from another machine, as of the last `checkpoint`."""
+        from containment.workspace.layout import WorkspaceLayout
+
+        if not (layout := WorkspaceLayout(self.folder.workspace)).remote_notices.exists():
+            return []
+        from containment.workspace.remote.away import load_notices
+
+        return load_notices(layout)
 
     def export(self, source: str, paths: Sequence[str], destination: Path) -> list[str]:
         """Copy files out of "home" or "output", through the confined helper."""

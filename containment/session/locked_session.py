@@ -17,7 +17,7 @@ from containment.files import remove_tree
 from containment.host.config import load_policy
 from containment.policy.ceiling import Ceiling
 from containment.sandbox.base import Backend, Confine, Helper
-from containment.sandbox.choice import backend_named
+from containment.sandbox.choice import backend_named, local_backend
 from containment.session import journal_copies, messages, overlays, retention
 from containment.session.journal import Journal
 from containment.session.record import Folder, Record, State
@@ -26,7 +26,7 @@ from containment.workspace.layout import WorkspaceLayout
 from containment.workspace.memory.store import MemoryStore
 from containment.workspace.store import Store
 from containment.workspace.updates import sync_pushed
-from containment.workspace.workspace import Workspace
+from containment.workspace.workspace import CUT_OFF, Workspace
 
 if TYPE_CHECKING:
     from containment.session.mirror_keeper import MirrorKeeper
@@ -62,6 +62,11 @@ def take_lock(folder: Folder) -> int:
     return lock
 
 
+def helpers_backend(record: Record) -> Backend:
+    """The backend that confines the helper for a session's files on this machine."""
+    return local_backend() if record.remote else backend_named(record.backend)
+
+
 def delete(folder: Folder) -> list[str]:
     """Delete a session whose lock is held, and return notices.
 
@@ -72,6 +77,11 @@ def delete(folder: Folder) -> list[str]:
         from containment.session.mirror_keeper import release  # late: see loading.py
 
         notices = release(folder)
+    if (layout := WorkspaceLayout(folder.workspace)).away.exists():
+        from containment.workspace.remote import files, returning  # late: see loading.py
+
+        if storage := returning.storage_of(layout):
+            files.release(storage)
     renamed = folder.root.with_name(f".deleted-{os.urandom(6).hex()}")
     try:
         folder.root.rename(renamed)
@@ -97,6 +107,7 @@ class LockedSession:
         self.workspace = Workspace(
             folder.workspace, confine or self._confine, home=folder.home, output=folder.output
         )
+        self.workspace.notify = lambda text: self.journal.emit(Event.NOTICE, text=text)
         self._lock = lock
         self._last_checkpoint = ""
         self._unreported = WorkspaceLayout(folder.workspace).unreported
@@ -147,6 +158,8 @@ class LockedSession:
         if self._keeper:
             self._keeper.unfollow()
         self.workspace.close()
+        if not self.has_started:
+            self.workspace.abandon_storage()
         self.journal.close()
         if self.journal.sequence != self._first_sequence and not self.is_supervised:
             journal_copies.copy_again(self.folder)
@@ -175,6 +188,8 @@ class LockedSession:
         for root in (self.folder.home, self.folder.output):  # mount points, so never links
             root.mkdir(exist_ok=True)
             root.chmod(0o700)
+        self._last_checkpoint = self._last_checkpoint or self.store.latest().id
+        self.workspace.bring_back()
         self.take_checkpoint("end")
         self._apply_worktrees()
         end_open_turn(self.folder, self.journal.emit)
@@ -269,7 +284,8 @@ class LockedSession:
     def checkpoint(self) -> str:
         if self.is_running:
             self.update_mirror()
-            self.memory.collect(self.workspace)
+            with contextlib.suppress(*CUT_OFF if self.record.remote else ()):
+                self.memory.collect(self.workspace)
             return self.take_checkpoint("review")
         if not self.record.settled or self.store.is_interrupted:
             self.finish_run()
@@ -376,4 +392,4 @@ class LockedSession:
 
     @functools.cached_property
     def _backend(self) -> Backend:
-        return backend_named(self.record.backend)
+        return helpers_backend(self.record)

@@ -61,12 +61,6 @@ def _umask() -> int:
     return int(found[1], 8) if found else 0o022
 
 
-def _send(process: Process, message: Message, content: bytes = b"") -> None:
-    assert process.stdin
-    with suppress(ConnectionError):  # reported when the answer fails to come
-        protocol.send(process.stdin, protocol.TO_HELPER, message, content)
-
-
 class HelperClient:
     """Starts a helper, on a thread as that can be slow, and sends it requests. Use it one at a time."""
 
@@ -129,7 +123,7 @@ class HelperClient:
         while self._unanswered:
             self._next()
         self._unanswered += 1
-        _send(process, request, payload)
+        self._send(process, request, payload)
         expected = protocol.ReplyItem, *get_args(vars(type(request))["__orig_bases__"][0])
         while self._unanswered:
             message, payload = self._next()
@@ -140,6 +134,11 @@ class HelperClient:
                 self._mark_lost()
                 raise HelperLost
             yield message, payload
+
+    def _send(self, process: Process, message: Message, content: bytes = b"") -> None:
+        assert process.stdin
+        with suppress(ConnectionError):  # reported when the answer fails to come
+            protocol.send(process.stdin, protocol.TO_HELPER, message, content)
 
     def _next(self) -> Frame:
         frame = self._answers.get()
@@ -153,7 +152,8 @@ class HelperClient:
     def _run(self, confine: Confine, folders: Mapping[protocol.Area, Path], history: Path) -> None:
         try:
             process = confine("workspace", readable=[history], writable=list(folders.values()))
-            _send(process, protocol.OpenAreas({name: str(path) for name, path in folders.items()}, _umask()))
+            places = {name: str(path) for name, path in folders.items()}
+            self._send(process, protocol.OpenAreas(places, _umask()))
         except Exception as error:
             self.is_usable = False
             self._process.set_exception(error)

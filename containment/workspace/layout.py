@@ -27,6 +27,8 @@ class WorkspaceLayout:
         self.absent = folder / "absent"  # tracked paths that git inside must not report as deleted
         self.gitfile = folder / "gitfile"
         self.refilling = folder / "refilling"  # exists while a deleted worktree is written anew
+        self.away = folder / "away.json"  # exists while the files are on another machine
+        self.remote_notices = folder / "remote_notices.json"  # what has not come back from there
         # The agent or the helper can write these:
         self.tree = folder / "tree"
         self.private = folder / "git"

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 from containment.errors import ContainmentError
 from containment.files import remove_tree
@@ -16,7 +16,7 @@ from containment.inside.workspace.entries import is_relative
 from containment.inside.workspace.protocol import WriteFile
 from containment.policy.plan import Access, Mount
 from containment.sandbox.base import Confine
-from containment.sandbox.storage import Storage
+from containment.sandbox.storage import RemoteEnded, Storage, Unreachable
 from containment.workspace import copies, creation, updates
 from containment.workspace.checkout import Checkout
 from containment.workspace.checkpointing import send_expected, take_checkpoint, try_thinning
@@ -29,7 +29,11 @@ from containment.workspace.secret_files import matches
 from containment.workspace.state import Checkpoint, WorkspaceState
 from containment.workspace.store import Store
 
+if TYPE_CHECKING:
+    from containment.workspace.remote.files import RemoteFiles
+
 Result = TypeVar("Result")
+CUT_OFF = (HelperLost, Unreachable, RemoteEnded)
 
 
 def _relative(path: str | Path) -> str:
@@ -59,8 +63,11 @@ class Workspace:
         self._lock = threading.RLock()
         self._helper: HelperClient | None = None
         self._changed = threading.Event()
-        self._is_closed = self._is_untouched = False
+        self._is_closed = self._is_untouched = self._is_new = False
         self._last_full_tree: list[str] = []  # not thinned, since the person may be about to use it
+        self._remote: RemoteFiles | None = None  # while the files are on another machine
+        self._given: dict[protocol.Area, list[str]] = {}  # the paths that `prepare` wrote
+        self.notify: Callable[[str], object] = str  # takes each notice about those files
 
     def create(self, checkout: Checkout, name: str, **options: Any) -> list[str]:
         """Make the workspace, with the options of `creation.create`. Returns notices for the person."""
@@ -71,7 +78,7 @@ class Workspace:
                     "Set XDG_STATE_HOME to a folder outside it.",
                 )
             self._make_folders()
-            self._is_untouched = True
+            self._is_untouched = self._is_new = True
             return creation.create(self._layout, checkout, name, **options)
 
     def move_to(self, root: Path) -> None:
@@ -115,6 +122,10 @@ class Workspace:
         with self._lock, explain_os_errors():
             helper = self._helper_for_start()
             layout, state = self._layout, WorkspaceState.load(self._layout)
+            self._given = {
+                "tree": [*(injected or ())],
+                "home": [*(home_files or ()), *(first_home_files or ())],
+            }
             if points != state.mount_points:
                 with WorkspaceState.changing(layout) as state:
                     state.mount_points = points
@@ -154,9 +165,55 @@ class Workspace:
             Mount(layout.history, HISTORY, Access.READ, "the lent history", area="history"),
         ]
 
-    def send_to(self, storage: Storage) -> None:
-        """Fill a storage on another machine, and work on that from now on. Call it after `prepare`."""
-        raise NotImplementedError
+    def send_to(self, storage: Storage) -> list[str]:
+        """Fill a storage on another machine and work on that, after `prepare`. Returns notices."""
+        from containment.workspace.remote import files, returning  # noqa: F401  # late: see session/preload.py
+
+        with self._lock, explain_os_errors():
+            is_plain = self._is_new or files.is_index_plain(
+                self._running_helper(), self._layout, self.checkpoint("start").git.commit
+            )
+            self._stop_helper()
+            self._remote = self._connect(storage, is_new=True)
+            return self._remote.send(is_plain=is_plain, given=self._given)
+
+    def fetch(self) -> None:
+        """Bring the files here up to date with those of an agent that runs on another machine."""
+        if remote := self._remote:
+            with explain_os_errors():
+                remote.fetch_followed(remote.connection.helper(), is_last=False)
+                with self._lock:
+                    self._with_helper(lambda helper: take_checkpoint(helper, self._layout, "fork"))
+                    if self._remote:
+                        remote.fetch_worktree(remote.connection.helper())
+
+    def bring_back(self) -> None:
+        """If the files are on another machine, fetch what can be reached, and work here from now on."""
+        if not self._layout.away.exists():
+            return
+        from containment.workspace.remote import returning  # late: a local session needs none
+
+        if remote := self._remote:
+            remote.unfollow()
+        with self._lock, explain_os_errors():
+            if self._layout.away.exists():
+                remote, self._remote = self._remote, None
+                if not remote and (storage := returning.storage_of(self._layout)):
+                    remote = self._connect(storage, is_new=False)
+                for notice in returning.bring_back(remote, self._layout, self._repaired_local_helper):
+                    self.notify(notice)
+        self._changed.set()
+
+    def abandon_storage(self) -> None:
+        """Delete the files on another machine, where no agent has worked on them."""
+        if remote := self._remote:
+            self._remote = None
+            remote.abandon()
+
+    def _connect(self, storage: Storage, *, is_new: bool) -> "RemoteFiles":
+        from containment.workspace.remote.files import RemoteFiles  # late: a local session needs none
+
+        return RemoteFiles(storage, self._layout, self._folders, self._lock, self._changed, is_new=is_new)
 
     def write_home(self, name: str, content: bytes) -> None:
         with self._lock, explain_os_errors():
@@ -188,9 +245,13 @@ class Workspace:
                 taken = self._with_helper(
                     lambda helper: take_checkpoint(helper, layout, label, (), quick, spared)
                 )
-            except ContainmentError:  # or each try would take more of a disk that is full
+            except ContainmentError as error:  # or each try would take more of a disk that is full
                 Store(layout.folder).remove_temporary_files()
+                if self._remote and isinstance(error, CUT_OFF):
+                    return self._remote.note_cut()
                 raise
+            if self._remote:
+                self._remote.note_reached()
             self._last_full_tree = spared if quick else [taken.tree]
             return taken
 
@@ -204,10 +265,14 @@ class Workspace:
         with self._lock, explain_os_errors():
             if self._is_closed or not (state := WorkspaceState.load(self._layout)).has_worktree:
                 return False
-            helper = self._running_helper()
-            send_expected(helper, Git.isolated(self._layout.store), state)
+            if self._remote:
+                self._remote.follow(self.notify)
             self._changed.clear()
-            helper.ask(protocol.WatchFiles())
+            with suppress(*CUT_OFF if self._remote else ()):  # a new connection counts as a change
+                helper = self._running_helper()
+                send_expected(helper, Git.isolated(self._layout.store), state)
+                self._changed.clear()
+                helper.ask(protocol.WatchFiles())
         self._changed.wait()
         return not self._is_closed
 
@@ -261,6 +326,8 @@ class Workspace:
 
     def close(self) -> None:
         self._is_closed = True
+        if self._remote:
+            self._remote.close()
         with self._lock:
             self._stop_helper()
         self._changed.set()
@@ -287,10 +354,18 @@ class Workspace:
             return action(self._ready_helper())
 
     def _ready_helper(self) -> HelperClient:
+        if not self._remote:
+            self.bring_back()
+        helper = self._running_helper() if self._remote else self._repaired_local_helper()
+        if WorkspaceState.load(self._layout).pending:
+            updates.finish_pending(helper, self._layout)
+        return helper
+
+    def _repaired_local_helper(self) -> HelperClient:
         layout, state = self._layout, WorkspaceState.load(self._layout)
         if not state.has_worktree:
             self._remove_worktree()
-            self._running_helper()
+            self._local_helper()
             creation.populate(layout, state)
             with WorkspaceState.changing(layout) as state:
                 state.has_worktree = True
@@ -300,18 +375,22 @@ class Workspace:
             self._stop_helper()
             for folder in (layout.tree, layout.own):
                 remove_tree(folder)
-            self._running_helper()
+            self._local_helper()
             creation.populate_tree(layout, state)
             layout.refilling.unlink()
         elif not (layout.own / "HEAD").exists():
             self._stop_helper()
             creation.write_helpers_git(layout)
-        helper = self._running_helper()
-        if state.pending:
-            updates.finish_pending(helper, layout)
-        return helper
+        return self._local_helper()
 
     def _running_helper(self) -> HelperClient:
+        if self._remote and not self._is_closed:
+            return self._remote.connection.helper()
+        if not self._is_closed:
+            self.bring_back()  # after a crash: the worktree here is out of date, and must not be read
+        return self._local_helper()
+
+    def _local_helper(self) -> HelperClient:
         if self._is_closed:
             raise ContainmentError("The session has stopped.", "Try again.")
         if not self._helper or not self._helper.is_usable:

@@ -52,6 +52,7 @@ def policy_for_check(policy: Policy, record: Record) -> tuple[Policy, list[str]]
 class _TemporarySession(LockedSession):
     def finish_run(self) -> None:
         """Save nothing of what the command wrote."""
+        self.workspace.abandon_storage()
 
 
 @dataclass(frozen=True)
