@@ -132,6 +132,7 @@ remote_tools() {
     [ -x /usr/sbin/sshd ] || as_root install -D -m 644 /dev/null /etc/ssh/sshd_not_to_be_run
     need sshd:openssh-server ssh:openssh-client tini:tini containerd:containerd runc:runc iptables:iptables \
         debootstrap:debootstrap /usr/lib/cni/bridge:containernetworking-plugins
+    ls /usr/lib/*/libnss_wrapper.so >/dev/null 2>&1 || install_packages libnss-wrapper
     [ -x .tools/kubernetes/bin/kubelet ] || micromamba create --quiet --yes --always-copy -c conda-forge \
         --prefix "$project/.tools/kubernetes" kubernetes-server=1.34 kubernetes-client=1.34 etcd >&2 </dev/null
     [ -f .tools/image.tar ] || as_root .venv/bin/python scripts/make_image.py .tools/image.tar
