@@ -2,9 +2,11 @@
 
 import contextlib
 import ctypes
+import queue
 import socket
 import struct
 import threading
+import time
 from concurrent.futures import Future
 
 from tests.support.network import CLONE_NEWNET
@@ -24,6 +26,28 @@ class _Connection:
                 end.shutdown(socket.SHUT_RDWR)
 
 
+def _reading(source):
+    buffer = memoryview(bytearray(1 << 18))
+    while count := source.recv_into(buffer):
+        yield buffer[:count]
+
+
+def _delayed(pieces, seconds):
+    """Each piece that much later, without holding up the next."""
+    waiting = queue.Queue(1000)
+
+    def read():
+        with contextlib.suppress(OSError):
+            for piece in pieces:
+                waiting.put((time.monotonic() + seconds, bytes(piece)))
+        waiting.put(None)
+
+    threading.Thread(target=read, daemon=True).start()
+    for due, piece in iter(waiting.get, None):
+        time.sleep(max(0, due - time.monotonic()))
+        yield piece
+
+
 class Forwarder:
     """Listens on `port` of this loopback, and leads to `far_port` of the loopback in the namespace `network`.
 
@@ -33,6 +57,7 @@ class Forwarder:
     def __init__(self, far_port, network=None):
         self.sent = self.received = 0  # bytes to and from the other machine
         self.connections = 0  # ever made
+        self.latency = 0  # seconds that it adds to a round trip of each new connection
         self._far_port, self._open = far_port, set()
         self._is_cut, self._flowing, self._lock = False, threading.Event(), threading.Lock()
         self._flowing.set()
@@ -103,6 +128,7 @@ class Forwarder:
             self._flowing.wait()
             if self._is_cut:
                 raise ConnectionResetError
+            time.sleep(self.latency)  # for TCP's handshake
             far.connect(("127.0.0.1", self._far_port))
             for end in (near, far):
                 end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
@@ -116,18 +142,17 @@ class Forwarder:
             self._open.remove(connection)
 
     def _copy(self, connection, source, target):
-        buffer = memoryview(bytearray(1 << 18))
         try:
-            while count := source.recv_into(buffer):
+            for data in _delayed(_reading(source), self.latency / 2) if self.latency else _reading(source):
                 self._flowing.wait()
                 if connection.is_lost:
                     continue
                 with self._lock:
                     if source is connection.near:
-                        self.sent += count
+                        self.sent += len(data)
                     else:
-                        self.received += count
-                target.sendall(buffer[:count])
+                        self.received += len(data)
+                target.sendall(data)
             self._flowing.wait()
             if not connection.is_lost:
                 target.shutdown(socket.SHUT_WR)
