@@ -32,7 +32,7 @@ from containment.session.hatches.registry import GrantRegistry
 HOSTS = ["a.test", "b.test", "x.a.test", "y.x.a.test", "192.0.2.1", "localhost"]
 PATTERNS = [*HOSTS, "*.a.test", "*.x.a.test", "b.test:22", "*.a.test:443"]
 TARGETS = [Target(host, port) for host in HOSTS for port in (22, 443)]
-BACKENDS = ["bwrap", "docker", "podman", "gvisor", "vm", "landlock"]
+BACKENDS = ["bwrap", "docker", "podman", "gvisor", "vm", "landlock", "kubernetes"]
 LEVELS = ["standard", "hardened", "paranoid"]
 AMOUNTS = {"1G": 1 << 30, "2G": 2 << 30, "1m": 60, "2m": 120, "1d": 86400, "30d": 30 * 86400}
 BUDGETS = {"1usd": (1, None), "2usd": (2, None), "10tokens": (None, 10), "2usd,20tokens": (2, 20)}
@@ -69,6 +69,8 @@ SHARED = {key: st.booleans() for key in SWITCHES} | {
     "limits.cpus": st.sampled_from([1, 2, "unlimited"]),
     "limits.timeout": st.sampled_from(["1m", "2m", "unlimited"]),
     "limits.budget": st.sampled_from([*BUDGETS, "unlimited"]),
+    "remote.reconnect_timeout": st.sampled_from(["1m", "2m", "1d"]),
+    "kubernetes.runtime_class": st.sampled_from(["gvisor", "kata"]),
 }
 TEAMS = SHARED | dict.fromkeys(LISTS, st.just([]))
 TEAMS |= {"backends": some(BACKENDS).filter(bool), "network.ceiling": some(PATTERNS)}
@@ -102,6 +104,7 @@ def mixes(draw):
     aimed = [*team, "env", "network.resolve", "network.allow"]  # at what the team has set
     more |= {key: draw(PERSONS[key]) for key in aimed if key in PERSONS}
     layers = [Layer("own", read_settings(own | more, ValueSource("own")))]
+    project = {key: value for key, value in project.items() if not SETTINGS[key].personal}
     layers.append(Layer("project", read_settings(project, ValueSource("project")), draw(st.booleans())))
     layers += flag_layers({flag: more[key] for flag, key in FLAGS.items() if key in more}, {})
     return team, layers, SettingsStack(layers, ceiling)
@@ -162,6 +165,8 @@ def test_no_mix_of_settings_and_flags_exceeds_it(mix):
     if most := BUDGETS.get(team.get("limits.budget")):
         assert all(not it or (got and got <= it) for got, it in zip(policy.budget, most, strict=False))
         assert most[1] or policy.budget.needs_prices
+    assert policy.reconnect_timeout <= AMOUNTS[team.get("remote.reconnect_timeout", "1d")]
+    assert policy.kubernetes.runtime_class or "kubernetes.runtime_class" not in team
     age = team.get("min_package_age", 0)
     assert policy.min_package_age >= AMOUNTS.get(age, age)
 
@@ -204,7 +209,9 @@ def is_stricter(key, kept, free):
         return not free or all(
             not was or (now and now <= was) for now, was in zip(kept[:2], free[:2], strict=True)
         )
-    if key.startswith("limits."):
+    if key == "kubernetes.runtime_class":
+        return free is None
+    if key.startswith(("limits.", "remote.")):
         return kept is not None and (free is None or kept < free)
     return set(kept) < set(free)
 

@@ -181,6 +181,20 @@ def test_not_even_a_trusted_repository_names_a_host_command(load):
     assert load(own=text).credentials[0].command == ("./x",)
 
 
+def test_only_the_person_chooses_a_cluster(load):
+    text = """
+        remote.reconnect_timeout = "5m"
+        kubernetes = {context = "arn:a/b", namespace = "agents", runtime-class = "gvisor"}
+    """
+    policy = load(repository=text, trust=True)
+    assert (policy.kubernetes, policy.reconnect_timeout) == ((None, None, None), 7200)
+    assert "cannot set remote.reconnect_timeout, kubernetes.context" in load.notices[0]
+    policy = load(own=text)
+    assert (policy.kubernetes, policy.reconnect_timeout) == (("arn:a/b", "agents", "gvisor"), 300)
+    with pytest.raises(ContainmentError, match="not a name in Kubernetes"):
+        load(own='kubernetes.namespace = "--all"')
+
+
 def test_rules_limit_method_and_path(load):
     own = """
         [[network.allow]]
