@@ -153,9 +153,7 @@ def test_an_image_that_cannot_be_pulled(member):
 
 
 def test_an_image_without_python(member):
-    script = f'#!/bin/sh\ncase "$*" in *create*) sed s/python3/no-python3/g | {KUBECTL} "$@"; exit;; esac\n'
-    said = failed_start(member, env=own_kubectl(member, f'{script}exec {KUBECTL} "$@"\n'))
-    assert f"The image {IMAGE} lacks python3" in said
+    assert "no-python:latest lacks python3" in failed_start(member, "--image", "localhost/no-python:latest")
 
 
 def test_no_node_has_room_unless_one_is_being_added(member, monkeypatch):

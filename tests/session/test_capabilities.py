@@ -15,7 +15,7 @@ from tests.support.person import PROJECT
 PACKAGE = PROJECT / "containment"
 # The table, and the loader's map from a name to its class.
 MAY_LIST_NAMES = ("policy/backends.py", "sandbox/choice.py")
-BACKEND_PACKAGES = re.compile(r"sandbox/(bwrap|containers|kubernetes|landlock|vm)/")
+BACKEND_PACKAGES = re.compile(r"sandbox/(bwrap|containers|kubernetes|landlock|ssh|vm)/")
 
 
 def is_name(node):

@@ -14,6 +14,8 @@ Manifest = dict[str, Any]
 _MIB, _GIB = 1 << 20, 1 << 30
 _IN_MEMORY = {"tmp": "/tmp", "var-tmp": "/var/tmp", "shm": "/dev/shm"}
 _ROOTS_HOME = Path("/root")
+# For the proof that the sandbox reaches neither.
+_ADDRESSES = (("KUBERNETES_NODE_IP", "status.hostIP"), ("KUBERNETES_POD_IPS", "status.podIPs"))
 _LABELS = {
     "app.kubernetes.io/name": "containment",
     # These, and the first annotations, ask meshes and agents to add nothing.
@@ -39,6 +41,9 @@ def pod_manifest(name: str, layout: RemoteLayout, runtime_class: str | None) -> 
     # for this hook. If it did not, the hook fails on such a folder where a file belongs, and ends the helper.
     helper["lifecycle"] = {"postStart": {"exec": {"command": layout.make_points_command}}}
     helper["volumeMounts"].append({"name": "helper-tmp", "mountPath": "/tmp"})
+    helper["env"] = [
+        {"name": variable, "valueFrom": {"fieldRef": {"fieldPath": field}}} for variable, field in _ADDRESSES
+    ]
     in_memory = dict(_IN_MEMORY)
     if any(_ROOTS_HOME in mount.target.parents for mount in layout.mounts):
         in_memory["root"] = str(_ROOTS_HOME)  # only root may enter the image's
