@@ -75,7 +75,7 @@ def test_a_teams_runtime_class_is_the_only_one(member, monkeypatch):
         return Kubernetes(SettingsStack([Layer("own", {"image": IMAGE} | own)], ceiling).policy({})).probe()
 
     assert "runtime class gvisor" in probe({}).enforced
-    with pytest.raises(ContainmentError, match="allows only the kubernetes.runtime_class gvisor"):
+    with pytest.raises(ContainmentError, match=r"allows only the kubernetes.runtime_class gvisor"):
         probe({"kubernetes.runtime_class": "runc"})
 
 
@@ -160,7 +160,7 @@ def test_no_node_has_room_unless_one_is_being_added(member, monkeypatch):
     monkeypatch.setattr(pod, "_SLOW", 0.3)
     monkeypatch.setattr(pod, "_PATIENCE", 0)
     huge = small_layout(Limits(memory=1 << 50))
-    with pytest.raises(ContainmentError, match="No node can take .* Insufficient memory"):
+    with pytest.raises(ContainmentError, match=r"No node can take .* Insufficient memory"):
         new_pod(member, monkeypatch).start_helper_container(huge)
 
     awaited, shown = new_pod(member, monkeypatch), []
@@ -184,7 +184,7 @@ def test_a_node_that_cannot_set_the_pod_up(member, monkeypatch):
     monkeypatch.setattr(pod, "_PATIENCE", 0)
     kind = {"apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass"}
     member.namespace.apply(kind | {"metadata": {"name": "uninstalled"}, "handler": "uninstalled"})
-    with pytest.raises(ContainmentError, match='has not started .* "uninstalled"'):
+    with pytest.raises(ContainmentError, match=r'has not started .* "uninstalled"'):
         new_pod(member, monkeypatch, "uninstalled").start_helper_container(small_layout())
 
 
