@@ -50,11 +50,14 @@ class DockerOverSsh(RemoteBackend):
     def examine(self) -> Strength:
         """Also try a container, to see that the image has what is needed."""
         strength = self.probe()
-        layout = lay_out(Plan("doctor", (), Path("/"), {}, image=self.policy.image), _TRIAL_TIMEOUT)
-        claim = RemoteClaim.make(self.new_containers("doctor"), "doctor")
+        plan = Plan("doctor", (), Path("/"), {}, image=self.policy.image)
+        layout = lay_out(plan, _TRIAL_TIMEOUT)
+        claim = RemoteClaim.make(self.new_containers(plan.name), plan.name)
         try:
             claim.containers.start_helper_container(layout)
-            Upload(claim.containers, layout.image).finish()
+            upload = Upload(claim.containers, layout.image)
+            upload.add_plan(plan, layout)
+            upload.finish()
         finally:
             claim.remove_containers()
         return strength
