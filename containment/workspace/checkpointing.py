@@ -4,6 +4,7 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 from containment.errors import ContainmentError
 from containment.inside.workspace import protocol
@@ -62,9 +63,9 @@ def take_checkpoint(
     helper.expects = None  # the helper is ahead of the store until this checkpoint is recorded
     edits, answer, stored = helper.receive_files(git, protocol.ScanWorktree(quick))
     tree = git.edit(latest.tree, edits)
-    skipped, had = clipped(answer.skipped), [*state.lent.values(), *latest.git.tips()]
+    skipped, had = clipped(answer.skipped), [*worktrees.lent_tips(helper, state), *latest.git.tips()]
     refs = private_git.parse_refs(answer.git, state.lent) or latest.git
-    if not _receive_commits(helper, layout, refs, had):
+    if not _receive_commits(helper, layout, refs, had, list(state.lent.values())):
         refs, skipped = latest.git, [*skipped, UNSAVED_COMMITS]
     taken = replace(latest, tree=tree, git=refs, nested=clipped(answer.nested), skipped=skipped)
     unsaved = state.unsaved
@@ -106,21 +107,33 @@ def append_checkpoint(git: Git, state: WorkspaceState, checkpoint: Checkpoint, l
     return checkpoint
 
 
-def _receive_commits(helper: HelperClient, layout: WorkspaceLayout, refs: AgentRefs, had: list[str]) -> bool:
+def _receive_commits(
+    helper: HelperClient, layout: WorkspaceLayout, refs: AgentRefs, had: list[str], lent: list[str]
+) -> bool:
     """Copy the agent's new commits to the read-only history. Returns False if they are damaged."""
-    wanted = sorted(set(refs.tips()) - set(had))
+    wanted = sorted(set(refs.tips()) - {*had, *lent})
     if not wanted:
         return True
     git = Git.isolated(layout.store).with_env(GIT_OBJECT_DIRECTORY=layout.history)
-    is_partial = b"\npromisor = true" in (layout.template / "config").read_bytes()
     try:
         # In a partial clone, a sound tree may name blobs that nobody here has.
-        check = "--fsck-objects" if is_partial else f"--strict={_FSCK_EXCEPTIONS}"
-        with git.temporary_file() as pack:
-            pack.writelines(chunk for _, chunk in helper.stream(protocol.PackObjects(wanted, had)))
-            if pack.tell():
-                git.run("index-pack", "--stdin", "--keep=from the agent", check, input=pack)
-        git.run("rev-list", "--quiet", "--stdin", input=revisions(wanted, had))
+        check = "--fsck-objects" if private_git.is_partial(layout) else f"--strict={_FSCK_EXCEPTIONS}"
+
+        def receive(into: Git, *, is_thin: bool) -> None:
+            with git.temporary_file() as pack:
+                pack.writelines(
+                    chunk for _, chunk in helper.stream(protocol.PackObjects(wanted, had, is_thin))
+                )
+                if pack.tell():
+                    options = ["--keep=from the agent", check, *["--fix-thin"] * is_thin]
+                    into.run("index-pack", "--stdin", *options, input=pack)
+
+        if helper.is_remote:
+            from containment.workspace.remote.sending import try_thin_pack  # late: a local session needs none
+
+        if not (helper.is_remote and try_thin_pack(layout, partial(receive, is_thin=True))):
+            receive(git, is_thin=False)
+        git.run("rev-list", "--quiet", "--stdin", input=revisions(wanted, [*had, *lent]))
         commits = [tip for tip in (refs.commit, *(stash[0] for stash in refs.stashes)) if tip]
         kinds = git.text("cat-file", "--batch-check=%(objecttype)", input=revisions(commits, []))
         if helper.is_remote:

@@ -54,6 +54,11 @@ def template(checkout: Checkout, shallow: bytes) -> dict[str, bytes]:
     return files | ({"shallow": shallow} if shallow else {})
 
 
+def is_partial(layout: WorkspaceLayout) -> bool:
+    """Whether the session began in a partial clone, so that its history may lack blobs."""
+    return b"\npromisor = true" in (layout.template / "config").read_bytes()
+
+
 def files_for(
     layout: WorkspaceLayout, lent: Mapping[str, str], refs: AgentRefs, *, whole: bool
 ) -> dict[str, bytes]:

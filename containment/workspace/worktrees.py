@@ -32,11 +32,16 @@ class LinkedWorktree(NamedTuple):
         return not self.start or self.old != self.new
 
 
+def lent_tips(helper: HelperClient, state: WorkspaceState) -> list[str]:
+    """The lent commits, as a request names them. A helper on another machine was told them at the start."""
+    return [] if helper.is_remote else list(state.lent.values())
+
+
 def survey(
     helper: HelperClient, git: Git, state: WorkspaceState, refs: AgentRefs
 ) -> Iterator[LinkedWorktree]:
     """Yield each added worktree, with its files saved as a tree. The commits of `refs` must be saved."""
-    had = [*state.lent.values(), *filter(None, [refs.commit])]
+    had = [*lent_tips(helper, state), *filter(None, [refs.commit])]
     for row in helper.ask(protocol.ListLinked(had)).worktrees:
         found = LinkedWorktree(row.identity[:MAX_PATH_LENGTH], row.path[:MAX_PATH_LENGTH], row.head or "")
         revision = f"{row.first}~1^{{commit}}" if row.first else f"{row.head}^{{commit}}"

@@ -15,8 +15,8 @@ from containment.workspace import updates
 from containment.workspace.checkpointing import take_checkpoint
 from containment.workspace.helper import HelperClient
 from containment.workspace.layout import WorkspaceLayout
-from containment.workspace.remote.sending import send_project
-from containment.workspace.remote.withholding import LentHistory
+from containment.workspace.remote import withholding
+from containment.workspace.remote.sending import send_project, try_thin_pack
 from tests.support.bench import Bench, files_in
 
 SECRET = "".join(f"KEY_{number}=hunter{number * 7919}\n" for number in range(40))
@@ -199,7 +199,7 @@ def test_a_damaged_cache_withholds_no_less(as_person, send):
 def test_the_history_is_walked_once(as_person, send, monkeypatch):
     as_person.commit({".env": SECRET})
     send("first")
-    monkeypatch.delattr(LentHistory, "_objects_in")
+    monkeypatch.delattr(withholding, "objects_in")
     assert not send("second").holds("hunter")
 
 
@@ -245,6 +245,31 @@ def test_an_agents_commit_that_names_a_secret_does_not_fetch_it(as_person, send)
     assert not far.send().holds("hunter")
 
 
+@pytest.mark.parametrize(("base", "is_taken"), [(".env", False), ("plain", True)])
+def test_a_delta_from_a_secret_is_not_taken(as_person, send, base, is_taken):
+    as_person.commit({".env": SECRET, "plain": SECRET.swapcase()})
+    far, copy = send(), (as_person.repository / base).read_text() + "more\n"
+    blob = as_person.call("git", "hash-object", "-w", "--stdin", input=copy).stdout.strip()
+    question = f"-{as_person.git('rev-parse', 'HEAD')}\n{blob} {base}\n".encode()
+    pack = as_person.call("git", "pack-objects", "--stdout", input=question).stdout
+    assert len(pack) < 100
+
+    def receive(git):
+        git.run("index-pack", "--stdin", "--keep", "--fix-thin", input=pack)
+
+    assert try_thin_pack(far.layout, receive) == is_taken
+    assert far.send().holds(copy) == is_taken
+
+
+def test_a_commit_that_resembles_a_stand_in_comes_home(as_person, send):
+    as_person.commit({".env": SECRET})
+    far = send()
+    far.sh(
+        "git update-index --no-skip-worktree .env; git checkout -q .env; echo x >> .env; git commit -qam x"
+    )
+    assert far.checkpoint().git.commit == far.sh("git rev-parse HEAD")
+
+
 def test_a_file_that_is_a_mount_point_is_not_replaced(as_person, send):
     as_person.commit({"point": "content\n"})
     far = send()
@@ -259,16 +284,19 @@ def test_a_file_that_is_a_mount_point_is_not_replaced(as_person, send):
 
 
 def test_only_changes_travel(as_person, send):
-    as_person.commit({f"folder{number % 40}/file{number}": f"{number}\n" for number in range(2000)})
+    as_person.commit({f"folder/file{number}": f"{number}\n" for number in range(2000)})
+    tags = "".join(f"create refs/tags/v{number} HEAD\n" for number in range(300))
+    as_person.call("git", "update-ref", "--stdin", input=tags)
     far = send()
     far.sh("git worktree add -q ~/side")
     start, far.moved = far.checkpoint(), 0
-    far.sh("echo agent >> folder1/file1; git commit -qam work")
+    far.sh("echo agent >> folder/file1; git commit -qam work")
     far.checkpoint()
-    as_person.write({"folder2/file2": "person\n"})
+    as_person.write({"folder/file2": "person\n"})
     assert updates.sync(far.helper, far.layout) == []
     far.connect()
-    assert far.changes() == {"folder1/file1": "modified"}
+    assert far.changes() == {"folder/file1": "modified"}
+    assert far.moved < 15_000  # a listing has 140,000, the folder's tree 45,000, and the tags 18,000
     updates.rollback(far.helper, far.layout, start.id)
-    assert far.sh("git status --short") == " M folder2/file2"
-    assert far.moved < 30_000  # one listing has 140,000
+    assert far.sh("git status --short") == " M folder/file2"
+    assert far.moved < 50_000  # the index has 160,000

@@ -1,14 +1,17 @@
 """Runs git on the helper's own git directory. The agent's index and objects are read only as data."""
 
 import contextlib
+import json
 import os
 import select
 import subprocess
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
 
 from .objects import CHUNK_SIZE, LOW_MEMORY_CONFIG, read_object_format
 
 _GIT = ("git", *(word for setting in LOW_MEMORY_CONFIG for word in ("-c", setting)))
+LENT = "lent"  # in the helper's own folder, on another machine: the refs that the person lent
 _GIT_TIMEOUT = 120  # a pipe in the place of one of git's files would block it for ever
 
 
@@ -31,6 +34,13 @@ class HelperGit:
     @property
     def object_format(self) -> str:
         return read_object_format(self._directory)  # the helper may start before that is written
+
+    @cached_property
+    def lent(self) -> dict[str, str]:
+        """The refs that messages leave out, since there may be thousands. Only another machine has them."""
+        with contextlib.suppress(FileNotFoundError), open(f"{self._directory}/{LENT}", "rb") as file:
+            return dict(json.load(file))
+        return {}
 
     def run(
         self,
@@ -116,9 +126,18 @@ class HelperGit:
 
     def reached(self, tips: Iterable[str], had: Iterable[str], *options: str) -> list[str]:
         """List the commits, or with `--objects` all objects, that `tips` reach and `had` do not."""
-        question = _lines([*tips, *(f"^{tip}" for tip in had)])
-        words = ("rev-list", "--no-object-names", "--missing=allow-any", *options, "--stdin")
-        return self.run(*words, input=question, env=self._with_agents_objects).decode().split()
+        return self._walk(tips, had, "--no-object-names", *options).decode().split()
+
+    def with_bases(self, objects: list[str], tips: Iterable[str], had: Iterable[str]) -> list[str]:
+        """Add what `pack` needs for a thin pack: the commits that these objects build on, and their paths."""
+        rows = os.fsdecode(self._walk(tips, had, "--objects-edge")).split("\n")[:-1]
+        wanted = set(objects)
+        return [row for row in rows if row.startswith("-") or row.partition(" ")[0] in wanted]
+
+    def _walk(self, tips: Iterable[str], had: Iterable[str], *options: str) -> bytes:
+        question = _lines([*tips, *(f"^{tip}" for tip in (*had, *self.lent.values()))])
+        words = ("rev-list", "--missing=allow-any", *options, "--stdin")
+        return self.run(*words, input=question, env=self._with_agents_objects)
 
     def pack_into(self, objects: list[str], prefix: str) -> None:
         words = ("pack-objects", "--quiet", "--window=0", "--delta-base-offset", prefix)
@@ -148,4 +167,4 @@ class HelperGit:
 
 
 def _lines(names: Iterable[str]) -> bytes:
-    return "".join(f"{name}\n" for name in names).encode()
+    return os.fsencode("".join(f"{name}\n" for name in names))

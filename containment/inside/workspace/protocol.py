@@ -190,7 +190,7 @@ class ScanWorktree(HelperRequest[WorktreeScanned], method="scan"):
 
 
 class ListLinked(HelperRequest[LinkedListed], method="linked"):
-    had: list[str]  # here and below: commits that the host has, with their history
+    had: list[str]  # here and below: commits that the host has, with their history; see `lent_tips`
 
 
 class ScanLinked(HelperRequest[UnsavedFound], method="scan_linked"):
@@ -206,6 +206,7 @@ class FindUnsaved(HelperRequest[UnsavedFound], method="unsaved"):
 class PackObjects(HelperRequest[RequestDone], method="pack"):
     wanted: list[str]
     had: list[str]
+    is_thin: bool = False  # it may have deltas from objects of the history
 
 
 class UploadChunk(HelperRequest[RequestDone], method="chunk"):

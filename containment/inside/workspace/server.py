@@ -117,7 +117,7 @@ class HelperServer(ObjectReceiver):
         return _unsaved(found)
 
     def do_refs(self, request: protocol.ReadRefs, payload: bytes) -> protocol.RefsRead:
-        return protocol.RefsRead(read_refs(self._areas["git"], self._git.object_format))
+        return protocol.RefsRead(self._own_refs())
 
     def do_clear_locks(self, request: protocol.ClearLocks, payload: bytes) -> None:
         """Delete git's lock files before a start. Nothing runs inside, so a killed git left them."""
@@ -129,6 +129,7 @@ class HelperServer(ObjectReceiver):
     def do_pack(self, request: protocol.PackObjects, payload: bytes) -> None:
         """Send only the objects that the host lacks: an amended commit shares most with its original."""
         if new := self._new_objects(request.wanted, request.had):
+            new = self._git.with_bases(new, request.wanted, request.had) if request.is_thin else new
             for piece in self._git.pack(new):
                 send_frame(protocol.FileChunk(), piece)
 
@@ -257,7 +258,15 @@ class HelperServer(ObjectReceiver):
             branches = (path for path, status in private.walk("refs/heads") if stat.S_ISDIR(status.st_mode))
             for folder in ("", "refs", "refs/heads", "refs/tags", *branches):
                 self._watch(f"{private.root}/{folder}")
-        return read_refs(private, self._git.object_format)
+        return self._own_refs()
+
+    def _own_refs(self) -> protocol.RawRefs | None:
+        if raw := read_refs(self._areas["git"], self._git.object_format):
+            lent = self._git.lent
+            raw.refs = {
+                name: tip for name, tip in raw.refs.items() if lent.get(name) != tip or name == raw.head
+            }
+        return raw
 
     def _watch(self, folder: str) -> None:
         if self._watcher:

@@ -5,21 +5,24 @@ lie apart, in the helper's own folder: the host counts on having every object th
 """
 
 import io
+import json
 import os
 import tempfile
-from collections.abc import Iterator, Sequence, Set
+from collections.abc import Callable, Iterator, Sequence, Set
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
+from containment.errors import ContainmentError
 from containment.inside.workspace import protocol
+from containment.inside.workspace.helper_git import LENT
 from containment.inside.workspace.objects import size_of
-from containment.workspace import creation
+from containment.workspace import creation, private_git
 from containment.workspace.git import Git
-from containment.workspace.helper import HelperClient
+from containment.workspace.helper import HelperClient, HelperLost
 from containment.workspace.history import revisions
 from containment.workspace.layout import ALTERNATES, WorkspaceLayout
-from containment.workspace.remote.withholding import LentHistory
+from containment.workspace.remote.withholding import LentHistory, objects_in
 from containment.workspace.state import WorkspaceState
 
 _PAYLOAD_SIZE = 4 << 20
@@ -66,7 +69,7 @@ def send_project(helper: HelperClient, layout: WorkspaceLayout) -> list[str]:
         shipment.add_pack(pack)
     store = creation.store_settings(git.object_format) | {ALTERNATES: b"../../../history\n"}
     own = creation.helpers_git(layout) | {f"trees/{name}": content for name, content in store.items()}
-    for name, content in own.items():
+    for name, content in (own | {LENT: json.dumps(state.lent).encode()}).items():
         shipment.add("own", name, io.BytesIO(content))
     with _packed(git, _beyond_history(git, layout, state, history.withheld.keys())) as file:
         shipment.add("own", protocol.NEW_OBJECTS, file)
@@ -85,9 +88,7 @@ def _beyond_history(
     """List the objects of the last checkpoint that the history there lacks."""
     last = state.checkpoints[-1]
     # A partial clone may lack blobs of its commit, and the agent may have written what is withheld.
-    is_whole = (
-        last.git.commit and not withheld and b"\npromisor" not in (layout.template / "config").read_bytes()
-    )
+    is_whole = last.git.commit and not withheld and not private_git.is_partial(layout)
     question = revisions([last.tree], [f"{last.git.commit}^{{tree}}"] if is_whole else [])
     objects = git.text("rev-list", "--objects", "--no-object-names", "--stdin", input=question).split()
     there = git.with_env(GIT_OBJECT_DIRECTORY=layout.history).sizes(objects).keys() - withheld
@@ -118,6 +119,28 @@ def pack_trees(helper: HelperClient, git: Git, trees: Sequence[str]) -> bytes:
     new = git.run(*words, input=revisions(trees, known))  # with their paths, by which git finds each base
     bases = "".join(f"-{name}\n" for name in reversed(known)).encode()
     return git.run("pack-objects", "--stdout", "--quiet", "--delta-base-offset", input=bases + new)
+
+
+def try_thin_pack(layout: WorkspaceLayout, receive: Callable[[Git], None]) -> bool:
+    """Have `receive` complete a thin pack, and add it to the history unless it builds on a withheld blob.
+
+    Such a delta would copy the secret into an object of the agent's, which a resume would then send.
+    """
+    git, history = Git.isolated(layout.store), private_git.quoted(str(layout.history))
+    with tempfile.TemporaryDirectory(prefix="tmp_", dir=layout.history) as apart:
+        (packs := Path(apart, "pack")).mkdir()
+        try:
+            receive(git.with_env(GIT_OBJECT_DIRECTORY=apart, GIT_ALTERNATE_OBJECT_DIRECTORIES=history))
+        except HelperLost:
+            raise
+        except ContainmentError:
+            return False
+        withheld = LentHistory(layout, WorkspaceState.load(layout)).withheld
+        if any(withheld.keys() & objects_in(git, pack) for pack in packs.glob("*.pack")):
+            return False
+        for file in sorted(packs.iterdir(), key=lambda it: it.suffix == ".idx"):  # git looks for that
+            file.rename(layout.history / "pack" / file.name)
+    return True
 
 
 @contextmanager

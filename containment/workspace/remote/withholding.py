@@ -40,6 +40,11 @@ def _may_be_secret(path: str) -> bool:
     return is_secret(path, lambda _: b"token=PRIVATE KEY-----")
 
 
+def objects_in(git: Git, pack: Path) -> list[str]:
+    with pack.with_suffix(".idx").open("rb") as index:
+        return [row.split()[1].decode() for row in git.run("show-index", input=index).splitlines()]
+
+
 class LentHistory:
     """A session's history, as another machine may have it. What is learnt of each pack is cached."""
 
@@ -106,7 +111,7 @@ class LentHistory:
             stored = json.loads(file.read_bytes())
             os.utime(file)
             return _Findings(*([[str(a), str(b)] for a, b in stored[name]] for name in _Findings._fields))
-        question = revisions(self._objects_in(pack), [])
+        question = revisions(objects_in(self._git, pack), [])
         rows = self._git.run(
             "cat-file", "--buffer", "--batch-check=%(objecttype) %(objectname)", input=question
         )
@@ -156,17 +161,13 @@ class LentHistory:
             words = ("diff-tree", "--stdin", "--root", "--raw", "-r", "-z", *options)
             yield from _parse_changes(self._git.names(*words, input=question))
 
-    def _objects_in(self, pack: Path) -> list[str]:
-        with pack.with_suffix(".idx").open("rb") as index:
-            return [row.split()[1].decode() for row in self._git.run("show-index", input=index).splitlines()]
-
     def _without_withheld(self, pack: Path) -> list[Path]:
         """Return the pack itself, or else new ones with the rest of its objects."""
-        if not self.withheld or pack not in self._lent:
+        if not self.withheld:
             return [pack]
         folder = self._cache / key_for(_FORMAT, pack.name, sorted(self.withheld))
         if (kept := _cached_packs(folder, pack)) is None:
-            draft, objects = Path(tempfile.mkdtemp(dir=self._cache)), self._objects_in(pack)
+            draft, objects = Path(tempfile.mkdtemp(dir=self._cache)), objects_in(self._git, pack)
             rest = [name for name in objects if name not in self.withheld]
             names = None
             if len(rest) < len(objects):
