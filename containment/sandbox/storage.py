@@ -42,3 +42,7 @@ class Storage(ABC):
     @abstractmethod
     def release(self) -> bool:
         """Delete it, with all that runs on it. False if that is left to `prune`."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """Leave it to `prune`."""

@@ -358,11 +358,7 @@ class Session:
         """What has not come back from another machine, as of the last `checkpoint`."""
         from containment.workspace.layout import WorkspaceLayout
 
-        if not (layout := WorkspaceLayout(self.folder.workspace)).remote_notices.exists():
-            return []
-        from containment.workspace.remote.away import load_notices
-
-        return load_notices(layout)
+        return WorkspaceLayout(self.folder.workspace).read_remote_notices()
 
     def export(self, source: str, paths: Sequence[str], destination: Path) -> list[str]:
         """Copy files out of "home" or "output", through the confined helper."""

@@ -158,8 +158,8 @@ class LockedSession:
         if self._keeper:
             self._keeper.unfollow()
         self.workspace.close()
-        if not self.has_started:
-            self.workspace.abandon_storage()
+        if self.workspace.remote and not self.has_started:
+            self.workspace.remote.abandon()
         self.journal.close()
         if self.journal.sequence != self._first_sequence and not self.is_supervised:
             journal_copies.copy_again(self.folder)

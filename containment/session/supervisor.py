@@ -86,7 +86,7 @@ class Supervisor:
             await asyncio.gather(sending, return_exceptions=True)
             raise
         try:
-            await sending
+            sandbox.notices += tuple(await sending)
         except BaseException:
             await sandbox.close()
             storage.release()

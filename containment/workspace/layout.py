@@ -1,6 +1,9 @@
 """Names the files and folders of a workspace, and writes git directories without starting git."""
 
+import json
+import os
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from containment.files import remove_tree
@@ -33,6 +36,29 @@ class WorkspaceLayout:
         self.tree = folder / "tree"
         self.private = folder / "git"
         self.own = folder / "helper"
+
+    def was_tree_deleted(self) -> bool:
+        """Whether the worktree is gone or empty. No agent behind mounts can do that: its `.git` stays."""
+        with suppress(PermissionError):
+            return not self.tree.is_dir() or not any(self.tree.iterdir())
+        return False
+
+    def saved_size(self) -> int:
+        """Measure, in bytes, the checkpoints and the agent's commits."""
+        blocks = 0
+        for folder, _, names in os.walk(self.store / "objects"):
+            with suppress(FileNotFoundError):
+                blocks += sum(os.lstat(f"{folder}/{name}").st_blocks for name in names)
+        commits = (self.history / "pack").glob("*.keep")
+        return 512 * blocks + sum(each.with_suffix(".pack").stat().st_size for each in commits)
+
+    def read_remote_notices(self, *, forget: bool = False) -> list[str]:
+        with suppress(OSError, ValueError, TypeError, KeyError):
+            stored = self.remote_notices.read_bytes()
+            if forget:
+                self.remote_notices.unlink()
+            return list(map(str, json.loads(stored)["notices"]))
+        return []
 
 
 def remove_temporary_files(layout: WorkspaceLayout) -> None:

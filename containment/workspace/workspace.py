@@ -34,6 +34,7 @@ if TYPE_CHECKING:
 
 Result = TypeVar("Result")
 CUT_OFF = (HelperLost, Unreachable, RemoteEnded)
+_PATIENCE = 3  # seconds, for a connection to another machine to come back
 
 
 def _relative(path: str | Path) -> str:
@@ -42,13 +43,6 @@ def _relative(path: str | Path) -> str:
             f"{str(path)!r} is not a path below its folder.", "Write it without / or .. in front."
         )
     return str(path)
-
-
-def _was_deleted(tree: Path) -> bool:
-    """Whether the worktree is gone or empty. No agent behind mounts can do that: its `.git` would stay."""
-    with suppress(PermissionError):
-        return not tree.is_dir() or not any(tree.iterdir())
-    return False
 
 
 class Workspace:
@@ -65,7 +59,7 @@ class Workspace:
         self._changed = threading.Event()
         self._is_closed = self._is_untouched = self._is_new = False
         self._last_full_tree: list[str] = []  # not thinned, since the person may be about to use it
-        self._remote: RemoteFiles | None = None  # while the files are on another machine
+        self.remote: RemoteFiles | None = None  # while the files are on another machine
         self._given: dict[protocol.Area, list[str]] = {}  # the paths that `prepare` wrote
         self.notify: Callable[[str], object] = str  # takes each notice about those files
 
@@ -174,18 +168,8 @@ class Workspace:
                 self._running_helper(), self._layout, self.checkpoint("start").git.commit
             )
             self._stop_helper()
-            self._remote = self._connect(storage, is_new=True)
-            return self._remote.send(is_plain=is_plain, given=self._given)
-
-    def fetch(self) -> None:
-        """Bring the files here up to date with those of an agent that runs on another machine."""
-        if remote := self._remote:
-            with explain_os_errors():
-                remote.fetch_followed(remote.connection.helper(), is_last=False)
-                with self._lock:
-                    self._with_helper(lambda helper: take_checkpoint(helper, self._layout, "fork"))
-                    if self._remote:
-                        remote.fetch_worktree(remote.connection.helper())
+            self.remote = self._connect(storage, is_new=True)
+            return self.remote.send(is_plain=is_plain, given=self._given)
 
     def bring_back(self) -> None:
         """If the files are on another machine, fetch what can be reached, and work here from now on."""
@@ -193,27 +177,25 @@ class Workspace:
             return
         from containment.workspace.remote import returning  # late: a local session needs none
 
-        if remote := self._remote:
+        if remote := self.remote:
             remote.unfollow()
         with self._lock, explain_os_errors():
             if self._layout.away.exists():
-                remote, self._remote = self._remote, None
+                remote, self.remote = self.remote, None
                 if not remote and (storage := returning.storage_of(self._layout)):
                     remote = self._connect(storage, is_new=False)
                 for notice in returning.bring_back(remote, self._layout, self._repaired_local_helper):
                     self.notify(notice)
         self._changed.set()
 
-    def abandon_storage(self) -> None:
-        """Delete the files on another machine, where no agent has worked on them."""
-        if remote := self._remote:
-            self._remote = None
-            remote.abandon()
-
     def _connect(self, storage: Storage, *, is_new: bool) -> "RemoteFiles":
         from containment.workspace.remote.files import RemoteFiles  # late: a local session needs none
 
         return RemoteFiles(storage, self._layout, self._folders, self._lock, self._changed, is_new=is_new)
+
+    def take_notices(self) -> list[str]:
+        """Return, once, the notices about what the last run left on another machine."""
+        return self._layout.read_remote_notices(forget=True)
 
     def write_home(self, name: str, content: bytes) -> None:
         with self._lock, explain_os_errors():
@@ -247,11 +229,11 @@ class Workspace:
                 )
             except ContainmentError as error:  # or each try would take more of a disk that is full
                 Store(layout.folder).remove_temporary_files()
-                if self._remote and isinstance(error, CUT_OFF):
-                    return self._remote.note_cut()
+                if self.remote and isinstance(error, CUT_OFF):
+                    return self.remote.note_cut()
                 raise
-            if self._remote:
-                self._remote.note_reached()
+            if self.remote:
+                self.remote.note_reached()
             self._last_full_tree = spared if quick else [taken.tree]
             return taken
 
@@ -265,11 +247,11 @@ class Workspace:
         with self._lock, explain_os_errors():
             if self._is_closed or not (state := WorkspaceState.load(self._layout)).has_worktree:
                 return False
-            if self._remote:
-                self._remote.follow(self.notify)
+            if self.remote:
+                self.remote.follow(self.notify)
             self._changed.clear()
-            with suppress(*CUT_OFF if self._remote else ()):  # a new connection counts as a change
-                helper = self._running_helper()
+            with suppress(*CUT_OFF if self.remote else ()):  # a new connection counts as a change
+                helper = self._running_helper(patience=0)
                 send_expected(helper, Git.isolated(self._layout.store), state)
                 self._changed.clear()
                 helper.ask(protocol.WatchFiles())
@@ -298,13 +280,8 @@ class Workspace:
     def disk_usage(self) -> int:
         """Measure, in bytes, all that the agent can make grow: its folders and its checkpoints."""
         with self._lock, explain_os_errors():
-            inside = self._running_helper().ask(protocol.MeasureDisk()).size
-            saved = 0
-            for folder, _, names in os.walk(self._layout.store / "objects"):
-                with suppress(FileNotFoundError):
-                    saved += sum(os.lstat(f"{folder}/{name}").st_blocks for name in names)
-            commits = (self._layout.history / "pack").glob("*.keep")
-            return inside + 512 * saved + sum(each.with_suffix(".pack").stat().st_size for each in commits)
+            inside = self._running_helper(patience=0).ask(protocol.MeasureDisk()).size
+            return inside + self._layout.saved_size()
 
     def export(self, source: Literal["home", "output"], paths: Sequence[str], destination: Path) -> list[str]:
         """Copy out regular files, and links that stay within; "." is everything. Returns their paths."""
@@ -326,8 +303,8 @@ class Workspace:
 
     def close(self) -> None:
         self._is_closed = True
-        if self._remote:
-            self._remote.close()
+        if self.remote:
+            self.remote.close()
         with self._lock:
             self._stop_helper()
         self._changed.set()
@@ -354,9 +331,9 @@ class Workspace:
             return action(self._ready_helper())
 
     def _ready_helper(self) -> HelperClient:
-        if not self._remote:
+        if not self.remote:
             self.bring_back()
-        helper = self._running_helper() if self._remote else self._repaired_local_helper()
+        helper = self._running_helper() if self.remote else self._repaired_local_helper()
         if WorkspaceState.load(self._layout).pending:
             updates.finish_pending(helper, self._layout)
         return helper
@@ -369,7 +346,7 @@ class Workspace:
             creation.populate(layout, state)
             with WorkspaceState.changing(layout) as state:
                 state.has_worktree = True
-        elif layout.refilling.exists() or _was_deleted(layout.tree):
+        elif layout.refilling.exists() or layout.was_tree_deleted():
             # Something on the host deleted it. That must not count as the agent deleting every file.
             layout.refilling.touch()
             self._stop_helper()
@@ -383,9 +360,9 @@ class Workspace:
             creation.write_helpers_git(layout)
         return self._local_helper()
 
-    def _running_helper(self) -> HelperClient:
-        if self._remote and not self._is_closed:
-            return self._remote.connection.helper()
+    def _running_helper(self, patience: float = _PATIENCE) -> HelperClient:
+        if self.remote and not self._is_closed:
+            return self.remote.connection.helper(patience)
         if not self._is_closed:
             self.bring_back()  # after a crash: the worktree here is out of date, and must not be read
         return self._local_helper()

@@ -44,6 +44,9 @@ class RemoteStorage(Storage):
             return False
         return True
 
+    def close(self) -> None:
+        self._claim.close()
+
 
 def find_storage(key: str) -> Storage | None:
     """The storage of a run whose supervisor has died, unless it is known to be removed."""

@@ -52,7 +52,8 @@ def policy_for_check(policy: Policy, record: Record) -> tuple[Policy, list[str]]
 class _TemporarySession(LockedSession):
     def finish_run(self) -> None:
         """Save nothing of what the command wrote."""
-        self.workspace.abandon_storage()
+        if self.workspace.remote:
+            self.workspace.remote.abandon()
 
 
 @dataclass(frozen=True)

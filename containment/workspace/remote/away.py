@@ -32,13 +32,8 @@ class AwayMark:
         write_atomically(layout.away, json.dumps({"format": _FORMAT, **vars(self)}).encode())
 
 
-def load_notices(layout: WorkspaceLayout) -> list[str]:
-    with suppress(OSError, ValueError, TypeError, KeyError):
-        return list(map(str, json.loads(layout.remote_notices.read_bytes())["notices"]))
-    return []
-
-
 def save_notices(layout: WorkspaceLayout, notices: list[str]) -> None:
+    """Store what `layout.read_remote_notices` returns."""
     with suppress(OSError):
         if notices:
             write_atomically(

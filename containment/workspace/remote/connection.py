@@ -20,7 +20,6 @@ _HEARTBEAT_INTERVAL = 2
 _LONGEST_WAIT = 600  # for the next frame of a reply, however many heartbeats come
 _GREETING_LIMIT = 20
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 5
-_GRACE = 3  # callers wait this long after a loss, since a new helper often starts at once
 # In bytes, for one reply.
 _HELD_IN_MEMORY, _WRITTEN_TO_DISK, _FRAME_COST = 64 << 20, 16 << 30, 8 << 10
 _STREAMED = (protocol.ScanWorktree, protocol.ScanLinked, protocol.PackObjects, protocol.ExportFromArea)
@@ -29,11 +28,12 @@ _STREAMED = (protocol.ScanWorktree, protocol.ScanLinked, protocol.PackObjects, p
 class RemoteHelperClient(HelperClient):
     """A client whose helper may be slow to reach, and may never stop talking."""
 
-    def __init__(self, storage: Storage, changed: threading.Event) -> None:
+    def __init__(self, storage: Storage) -> None:
         self._writing, self._heard = threading.Lock(), threading.Event()
         self._waited = 0
         folders = {area: storage.place(area) for area in get_args(protocol.Area)}
-        super().__init__(lambda *_, **__: storage.start_helper(), folders, storage.place("history"), changed)
+        history = storage.place("history")
+        super().__init__(lambda *_, **__: storage.start_helper(), folders, history, threading.Event())
         self.is_remote = True
 
     def await_greeting(self) -> None:
@@ -42,8 +42,9 @@ class RemoteHelperClient(HelperClient):
         if not self._heard.wait(_GREETING_LIMIT) or not self.is_usable:
             raise HelperLost
 
-    def await_end(self) -> None:
+    def keep_alive(self, changed: threading.Event) -> None:
         """Send heartbeats until the helper is lost. Without them, its container would end."""
+        self._changed = changed
         process = self._process.result()
         while not self._ended.wait(_HEARTBEAT_INTERVAL):
             self._waited += _HEARTBEAT_INTERVAL * (self._unanswered and not self._is_queue_full)
@@ -110,28 +111,29 @@ class _HeardReader(io.RawIOBase):
 
 
 class HelperConnection:
-    """Reconnects on a thread of its own, so that during a cut `helper` fails at once."""
+    """Reconnects on a thread of its own, so that during a cut `helper` can fail at once."""
 
     def __init__(self, storage: Storage, changed: threading.Event, *, is_new: bool) -> None:
         """The first helper of a storage that `is_new` can be used at once: requests wait for its start."""
         self._storage, self._changed = storage, changed
         self._news = threading.Condition()
         self._hurry = threading.Event()
-        self._latest = RemoteHelperClient(storage, changed)
+        self._latest = RemoteHelperClient(storage)
         self._client = self._latest if is_new else None
         self._error: ContainmentError | None = None  # of the last attempt
-        self._lost_at: float | None = None
+        self._failures = 0
         self._is_closed = False
         threading.Thread(target=self._keep_connected, name="helper connection", daemon=True).start()
 
-    def helper(self, patience: float | None = None) -> HelperClient:
-        """Raises Unreachable or RemoteEnded. With `patience`, it tries for up to so many seconds."""
+    def helper(self, patience: float = 0) -> HelperClient:
+        """Raises Unreachable or RemoteEnded. With `patience`, it first waits so long for one more attempt."""
         with self._news:
-            if patience is None:
-                patience = (self._lost_at or time.monotonic()) + _GRACE - time.monotonic()
-            else:
+            if patience and not self._is_connected():
+                failures = self._failures
                 self._hurry.set()
-            self._news.wait_for(lambda: self._is_connected() or self._is_over(), patience)
+                self._news.wait_for(
+                    lambda: self._is_connected() or self._is_over() or self._failures > failures, patience
+                )
             if self._client and self._is_connected():
                 return self._client
             if isinstance(self._error, RemoteEnded | Unreachable):
@@ -160,7 +162,7 @@ class HelperConnection:
             started, error = time.monotonic(), self._use(self._latest)
             self._latest.close()
             with self._news:
-                self._error, self._lost_at = error, self._lost_at or time.monotonic()
+                self._error, self._failures = error, self._failures + bool(error)
                 self._news.notify_all()
             if not error and time.monotonic() - started > _LONGEST_PAUSE:
                 pause = _FIRST_PAUSE
@@ -170,7 +172,7 @@ class HelperConnection:
             with self._news:
                 if self._is_over():
                     return
-                self._latest = RemoteHelperClient(self._storage, self._changed)
+                self._latest = RemoteHelperClient(self._storage)
 
     def _use(self, client: RemoteHelperClient) -> ContainmentError | None:
         """Offer a client until it is lost. Returns why, if it never answered."""
@@ -178,10 +180,10 @@ class HelperConnection:
             if client is not self._client:
                 client.await_greeting()
                 with self._news:
-                    self._client, self._error, self._lost_at = client, None, None
+                    self._client, self._error = client, None
                     self._news.notify_all()
                 self._changed.set()
-            client.await_end()
+            client.keep_alive(self._changed)
         except (ContainmentError, OSError) as error:
             return ContainmentError.of(error)
         return None

@@ -75,6 +75,7 @@ class AreaFetcher:
         self._wanted: dict[str, FileStatus] = {}  # what has yet to arrive
         self._refused: list[str] = []
         self._listed_by: HelperClient | None = None
+        self._is_current = False  # all of the last inventory has arrived
 
     @property
     def left(self) -> dict[str, WhyLeft]:
@@ -84,7 +85,11 @@ class AreaFetcher:
     def fetch(self, helper: HelperClient, should_stop: Callable[[], bool] = bool) -> int:
         """Returns how many bytes travelled."""
         try:
-            moved, theirs = self._update_inventory(helper), self._acceptable()
+            is_current, self._is_current = self._is_current and helper is self._listed_by, False
+            if not (moved := self._update_inventory(helper)) and is_current:
+                self._is_current = True
+                return 0
+            theirs = self._acceptable()
             self._wanted = {path: status for path, status in theirs.items() if status != self._ours.get(path)}
             self._remove([path for path in self._ours if self._is_in_the_way(path, theirs)])
             for batch in self._batches():
@@ -92,6 +97,7 @@ class AreaFetcher:
                 if should_stop():
                     return moved
             self._remove([path for path in self._ours.keys() - theirs.keys() if self._is_deleted(path)])
+            self._is_current = not self._wanted
         except BadMessage as error:
             raise ContainmentError(f"The other machine sent what it must not: {error}.") from None
         return moved

@@ -13,6 +13,7 @@ from containment.inside.workspace.nofollow import NoFollowFolder
 from containment.inside.workspace.protocol import Area, FileSelection
 from containment.sandbox.storage import RemoteEnded, Storage, Unreachable
 from containment.text import plain
+from containment.workspace.checkpointing import take_checkpoint
 from containment.workspace.creation import first_few
 from containment.workspace.decisions import note_used
 from containment.workspace.git import Git
@@ -24,10 +25,11 @@ from containment.workspace.remote.copying import SHOWN_AS, AreaFetcher, Lock, in
 from containment.workspace.remote.restoring import advance_worktree
 from containment.workspace.remote.sending import send_project
 from containment.workspace.state import Checkpoint, WorkspaceState
+from containment.workspace.updates import finish_pending
 
 _FOLLOWED: tuple[Area, ...] = ("home", "output")
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 2, 30  # seconds between two looks at a followed area
-PATIENCE = 8  # seconds, for an answer that a command waits for
+PATIENCE = 15  # seconds, for a connection or a deletion that a command waits for
 _STEADY_RATE = 1 << 20  # bytes a second, for an area that never stops changing
 WHY_LEFT: dict[WhyLeft, str] = {
     "cache": "caches, which a tool can make again",
@@ -109,10 +111,25 @@ class RemoteFiles:
             with lock:
                 pass
 
-    def fetch_followed(self, helper: HelperClient, *, is_last: bool) -> None:
-        """Bring HOME and the output up to date. Hold the helper's lock only after `unfollow`."""
+    def fetch(self) -> None:
+        """Bring all the files here up to date while the agent runs. Do not hold the helper's lock."""
+        helper = self.connection.helper(PATIENCE)
         for area in _FOLLOWED:
-            self._fetch(area, helper, bool if is_last else self._unfollowed.is_set)
+            self._fetch(area, helper, self._unfollowed.is_set)
+        with self._lock:
+            if not self._unfollowed.is_set():
+                self.checkpoint(helper, "fork")
+                self.fetch_worktree(helper)
+
+    def checkpoint(self, helper: HelperClient, label: str) -> None:
+        if WorkspaceState.load(self._layout).pending:
+            finish_pending(helper, self._layout)
+        take_checkpoint(helper, self._layout, label)
+
+    def fetch_followed(self, helper: HelperClient) -> None:
+        """Bring HOME and the output up to date, after `unfollow`."""
+        for area in _FOLLOWED:
+            self._fetch(area, helper, bool)
 
     def fetch_worktree(self, helper: HelperClient) -> None:
         """Bring the worktree and the git directory up to date, right after a checkpoint."""
@@ -136,8 +153,8 @@ class RemoteFiles:
     def note_cut(self) -> Checkpoint:
         """Tell whoever looks at the work that it may be out of date. Returns the last checkpoint."""
         latest = WorkspaceState.load(self._layout).checkpoints[-1]
-        text = f"{self.storage.where} cannot be reached. This is the work as of {describe(latest)}."
-        save_notices(self._layout, [text[0].upper() + text[1:]])
+        text = f"This is the work as of {describe(latest)}, since {self.storage.where} cannot be reached."
+        save_notices(self._layout, [text])
         return latest
 
     def note_reached(self) -> None:
@@ -149,6 +166,7 @@ class RemoteFiles:
         self.connection.close()
 
     def abandon(self) -> None:
+        """Delete the storage, where no work was done that is to be kept."""
         self.close()
         self._layout.away.unlink(missing_ok=True)
         release(self.storage)

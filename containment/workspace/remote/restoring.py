@@ -30,13 +30,16 @@ def advance_worktree(layout: WorkspaceLayout, mark: AwayMark, tree: str) -> None
         mark.save(layout)
 
 
-def finish_restoring(helper: HelperClient, layout: WorkspaceLayout, mark: AwayMark) -> None:
+def finish_restoring(
+    helper: HelperClient, layout: WorkspaceLayout, mark: AwayMark, *, is_whole: bool
+) -> None:
     """Make sure that a scan finds just the last checkpoint, whatever did or did not come back."""
     git, state = Git.isolated(layout.store), WorkspaceState.load(layout)
     latest = state.checkpoints[-1]
     advance_worktree(layout, mark, latest.tree)
     refs = private_git.parse_refs(helper.ask(protocol.ReadRefs()).git, state.lent)
-    if not refs or (refs != latest.git and UNSAVED_COMMITS not in latest.skipped):
+    is_only_copy = is_whole and UNSAVED_COMMITS in latest.skipped
+    if not refs or (refs != latest.git and not is_only_copy):
         helper.ask(protocol.ClearRefs())
         updates.reset_git(helper, layout, state, latest.git, whole=not refs)
     elif not NoFollowFolder(str(layout.private)).status("index"):
