@@ -312,3 +312,19 @@ def test_an_image_is_built_there_without_the_persons_logins(far, monkeypatch):
     assert b"/build?" in sent and b"x-registry" not in sent and b"p.test" not in sent
     assert "built:1" in [each["name"] for each in far.json("image", "ls")]
     assert "Removed 0" in far.containment("image", "prune").stdout
+
+
+@heavy
+def test_with_nobody_connected_docker_removes_it_all(far):
+    far.configure('remote.reconnect_timeout = "5s"')
+    Box(far, *far.flags)
+    assert far.engine.api.volumes()["Volumes"]
+    far.link.cut()
+    eventually(lambda: not far.engine.containers() and not far.engine.api.volumes()["Volumes"])
+
+
+@heavy
+def test_a_runtime_is_used_there(far):
+    far.configure('runtime = "runsc"')
+    far.sh("dmesg > made", *far.flags, "--name", "box")
+    assert "Starting gVisor" in far.containment("diff", "box").stdout

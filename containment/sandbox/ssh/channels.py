@@ -4,6 +4,7 @@ import contextlib
 import functools
 import os
 import re
+import signal
 import socket
 import subprocess
 import threading
@@ -125,6 +126,9 @@ class SshChannel:
     def failure(self, error: Exception) -> SshFailure:
         """Close it, and say what went wrong."""
         if isinstance(error, TimeoutError):
+            if not self.is_greeted and self._process.poll() is None:
+                with contextlib.suppress(OSError):
+                    os.killpg(self._process.pid, signal.SIGTERM)  # with a jump host's ssh
             self.close()
             return _NoAnswer(*self._destination.failure(f"{self.stderr} no answer in time").args)
         self._reader.join(1)
@@ -199,7 +203,7 @@ class SshChannels:
             try:
                 return self._open_by(own, _LOGIN_TIMEOUT)
             except SshFailure as error:
-                if "UNKNOWN port 65535" not in error.cause:
+                if "closed by UNKNOWN port" not in error.cause:
                     raise
             # A proxy or a jump host has failed, and ControlPersist hides what it says.
             return self._open_by(_NO_MASTER, _LOGIN_TIMEOUT, keep=False)
