@@ -27,8 +27,11 @@ from containment.sandbox.ssh.containers import SshContainers
 from containment.sandbox.ssh.destination import Destination
 from containment.sandbox.storage import RemoteEnded, RemoteOutOfMemory, Unreachable
 from tests.containers import images
-from tests.support.box import Box
+from tests.services.projects import compose, web
+from tests.support.box import FETCH, Box
+from tests.support.engines import engine_for
 from tests.support.person import eventually
+from tests.support.services import give_python
 from tests.support.sshd import IMAGE, give_ssh_engine
 
 heavy = pytest.mark.heavy
@@ -328,3 +331,16 @@ def test_a_runtime_is_used_there(far):
     far.configure('runtime = "runsc"')
     far.sh("dmesg > made", *far.flags, "--name", "box")
     assert "Starting gVisor" in far.containment("diff", "box").stdout
+
+
+@heavy
+def test_a_service_runs_on_the_local_contexts_engine(person, request):
+    here = engine_for("docker", request)
+    person.write({"compose.yaml": compose(api=web(give_python(here), "api"))})
+    add_context(person, "here", here.address)
+    give_ssh_engine(person, request)
+    box = Box(person, *person.flags)
+    box.grant("service", "api")
+    assert "I am api" in box.ok(f"{FETCH} http://api:8000")
+    assert here.containers() and len(person.engine.containers()) == 2
+    box.finish()
