@@ -99,9 +99,10 @@ class KubectlStream(RemoteStream):
         """All that it prints for this input, or None if it fails. Raises TimeoutError."""
         answer, end = bytearray(), time.monotonic() + TIMEOUT
         self.socket.settimeout(TIMEOUT)
-        with contextlib.suppress(ConnectionError):  # it has failed before it read everything
+        with contextlib.suppress(OSError):  # it has ended already
             self.socket.sendall(given)
             self.socket.shutdown(socket.SHUT_WR)
+        with contextlib.suppress(ConnectionResetError):  # it has left some of that unread
             while len(answer) < _MAX_ANSWER and (data := self.socket.recv(1 << 16)):
                 answer += data
                 self.socket.settimeout(max(end - time.monotonic(), 0.001))
