@@ -8,6 +8,7 @@ import os
 import signal
 import threading
 import time
+from typing import NoReturn
 
 import uvloop
 
@@ -79,17 +80,15 @@ class Supervisor:
         if not (storage := self._backend.storage):
             return await creating
         sending = asyncio.create_task(asyncio.to_thread(self._locked.workspace.send_to, storage))
-        try:
-            sandbox = await creating
+        sandbox = None
+        try:  # a pod can wait for minutes, and a large project takes as long
+            sandbox = await first_of(creating, self._fail_once_given_up())
+            sandbox.notices += tuple(await first_of(asyncio.shield(sending), self._fail_once_given_up()))
         except BaseException:
+            if sandbox:
+                await sandbox.close()
             storage.release()
             await asyncio.gather(sending, return_exceptions=True)
-            raise
-        try:
-            sandbox.notices += tuple(await sending)
-        except BaseException:
-            await sandbox.close()
-            storage.release()
             raise
         return sandbox
 
@@ -144,7 +143,7 @@ class Supervisor:
     async def _show_progress(self, text: str) -> None:
         await self._front_end.send(StartProgress(text))
 
-    async def _fail_once_given_up(self) -> None:
+    async def _fail_once_given_up(self) -> NoReturn:
         """End a start that waits for a download or a service, if its front end has gone or it is stopped."""
         while True:
             await asyncio.sleep(_GIVE_UP_INTERVAL)

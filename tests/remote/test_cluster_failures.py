@@ -179,6 +179,14 @@ def test_no_node_has_room_unless_one_is_being_added(member, monkeypatch):
     assert shown[0] == "Waiting for the pod: 0->1."
 
 
+def test_a_start_that_waits_can_be_given_up(member):
+    waiting = member.start("run", *member.flags, "--memory", "900T", "--", "true")
+    eventually(member.namespace.pods)
+    waiting.terminate()
+    assert "No node" not in waiting.communicate(timeout=60)[1]
+    eventually(lambda: not member.namespace.pods() and not list(member.state.glob("remote/*")))
+
+
 def test_a_node_that_cannot_set_the_pod_up(member, monkeypatch):
     monkeypatch.setattr(pod, "_SLOW", 0.3)
     monkeypatch.setattr(pod, "_PATIENCE", 0)

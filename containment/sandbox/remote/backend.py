@@ -55,6 +55,7 @@ class RemoteBackend(Backend):
         check_size(plan, layout)
         claim = RemoteClaim.make(self.new_containers(plan.name), plan.name)
         uploaded: Future[tuple[Plan, ImageFacts]] = Future()
+        uploaded.set_running_or_notify_cancel()  # a start that is given up must not cancel it
         may_upload = Event()
 
         def start() -> None:
