@@ -8,7 +8,7 @@ from .layer_change import LayerChange
 from .messages import Message, Schema
 
 Port = Annotated[int, range(1 << 16)]
-ActionName = Literal["serve_dns", "measure", "freeze", "thaw", "sync", "end"]
+ActionName = Literal["serve_dns", "measure", "freeze", "thaw", "sync", "end", "build_wall"]
 Share = Literal["fixed", "live", "grants"]
 
 

@@ -34,7 +34,7 @@ def main(arguments: list[str]) -> int:
             time.sleep(0.002)
         socket.send_fds(relay, [hello], [0, 1, held])
     signal.alarm(0)
-    for descriptor in (0, 1, 2, held):
+    for descriptor in (0, 1, held):  # not stderr, at whose end containerd closes stdin
         os.close(descriptor)
     os.read(released, 1)
     return 0

@@ -105,6 +105,10 @@ class RemoteRelay(RelayInit):
                 self._stop_for("freeze")
             case RelayAction(name="thaw"):
                 self._go_on_after("freeze")
+            case RelayAction(name="build_wall"):
+                from .syscall_proxy import wall  # late: only a container with a network needs it
+
+                wall.build()
             case RelayAction(name="end"):
                 self._end_commands()
             case _:

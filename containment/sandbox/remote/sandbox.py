@@ -19,6 +19,7 @@ from containment.sandbox.base import Process, Sandbox, Strength, TerminalSize, U
 from containment.sandbox.filesystem import landlock_rights
 from containment.sandbox.limits import rlimits
 from containment.sandbox.relay.sandbox import RelayedSandbox
+from containment.sandbox.remote import wall
 from containment.sandbox.remote.containers import RemoteContainers
 from containment.sandbox.remote.layout import PLACES, PYTHON, RemoteLayout
 from containment.sandbox.remote.reconnecting import Reconnector
@@ -219,14 +220,17 @@ async def connect(
     has_network: bool,
 ) -> Sandbox:
     """Reach the relay and have it restrict itself. `has_network`: the container has more than a loopback."""
+    rules = wall.remote_filter(plan, facts)
     sandbox = RemoteSandbox(containers, layout, facts, plan, size)
     rights = landlock_rights(plan) | {"/var/tmp": landlock.EVERYTHING}
     try:
         async with asyncio.timeout(_CONFIGURE_TIMEOUT):
-            version = await sandbox.configure(rights, rlimits(plan.limits))
-        sandbox.strength = (
+            version = await sandbox.configure(rights, rlimits(plan.limits), rules)
+        sandbox.strength = wall.filter_strength(rules) + (
             Strength((f"Landlock {version}",)) if version else Strength((), ("no Landlock there",))
         )
+        if has_network:
+            sandbox.strength += await wall.close_network(sandbox, facts, version)
     except BaseException as error:
         await sandbox.close()
         for stream in sandbox.process.streams:
