@@ -24,7 +24,7 @@ from containment.sandbox.remote.layout import RemoteLayout, lay_out
 from containment.sandbox.remote.upload import Upload
 from containment.sandbox.ssh import channels
 from containment.sandbox.ssh.containers import SshContainers
-from containment.sandbox.ssh.destination import Destination
+from containment.sandbox.ssh.destination import SshDestination
 from containment.sandbox.storage import RemoteEnded, RemoteOutOfMemory, Unreachable
 from tests.containers import images
 from tests.services.projects import compose, web
@@ -112,7 +112,7 @@ def output_of(containers, container, *command):
     ],
 )
 def test_an_address_becomes_words_for_ssh(address, arguments, command):
-    destination = Destination.of(address)
+    destination = SshDestination.of(address)
     assert (destination.arguments, destination.command) == (arguments.split(), command)
 
 
@@ -122,7 +122,7 @@ def test_an_address_becomes_words_for_ssh(address, arguments, command):
 )
 def test_an_address_that_could_be_more_than_a_name_is_refused(rest):
     with pytest.raises(Unavailable, match="not valid") as caught:
-        Destination.of(f"ssh://{rest}")
+        SshDestination.of(f"ssh://{rest}")
     assert "made-up" not in str(caught.value)
 
 
@@ -171,16 +171,30 @@ _ANSWERS = {
 }
 
 
+def refusal_after(person, monkeypatch, answer, pong=_PONG):
+    """What is said of an `ssh` that answers each ping with `pong`, and anything else by a shell command."""
+    script = f"""#!/bin/sh
+        [ "$1" = -Ocheck ] && exit 1
+        while read -r request; do
+            while read -r line && [ ${{#line}} -gt 1 ]; do :; done
+            case $request in */_ping*) printf '{pong}'; {":" if pong else answer};; *) {answer}; exit;; esac
+        done
+    """
+    person.write({"bin/ssh": script}, person.root)
+    (person.root / "bin/ssh").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{person.root}/bin:{os.environ['PATH']}")
+    return refusal("ssh://far.test", monkeypatch)
+
+
 @pytest.mark.parametrize("kind", _ANSWERS)
 def test_whatever_the_other_machine_answers_ends_in_a_plain_error(as_person, monkeypatch, kind):
-    request = "while read -r line && [ ${#line} -gt 1 ]; do :; done"
-    pongs = "" if "shell" in kind else f"{request}; printf '{_PONG}'; " * 2
-    script = f'#!/bin/sh\n[ "$1" = -Ocheck ] && exit 1\n{pongs}{request}\n{_ANSWERS[kind]}\n'
-    as_person.write({"bin/ssh": script}, as_person.root)
-    (as_person.root / "bin/ssh").chmod(0o755)
-    monkeypatch.setenv("PATH", f"{as_person.root}/bin:{os.environ['PATH']}")
-    said = refusal("ssh://far.test", monkeypatch)
+    said = refusal_after(as_person, monkeypatch, _ANSWERS[kind], "" if "shell" in kind else _PONG)
     assert "did not reach Docker on far.test" in said and "\033" not in said
+
+
+def test_podman_behind_a_docker_command_is_refused(as_person, monkeypatch):
+    pong = _PONG.replace("Api-", r"Libpod-Api-Version: 4.3\r\nApi-")
+    assert "is Podman" in refusal_after(as_person, monkeypatch, ":", pong)
 
 
 @heavy

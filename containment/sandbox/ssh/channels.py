@@ -13,10 +13,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from containment.directories import cache_directory
-from containment.sandbox.ssh.destination import Destination, SshFailure
+from containment.sandbox.ssh.destination import SshDestination, SshFailure
 
 _LOGIN_TIMEOUT, _MASTER_TIMEOUT = 15, 5
-_IDLE_SECONDS = 5
+_TRUSTED_SECONDS, _IDLE_SECONDS = 1, 5  # until an idle channel needs a new ping, and until it is closed
 _MAX_HEAD, _MAX_STDERR = 1 << 16, 4000
 _BUFFER = 512 << 10
 _PING = b"HEAD /_ping HTTP/1.1\r\nHost: docker\r\n\r\n"
@@ -51,22 +51,20 @@ def _folder() -> Path:
     return folder
 
 
-def _ssh(destination: Destination, options: Sequence[str]) -> list[str]:
+def _ssh(destination: SshDestination, options: Sequence[str]) -> list[str]:
     return ["ssh", *(f"-o{option}" for option in (*_OPTIONS, *options)), *destination.arguments]
 
 
 class SshChannel:
     """One connection to the engine. It is being opened until `greet` returns."""
 
-    is_greeted = False
-
-    def __init__(self, destination: Destination, master: Sequence[str]) -> None:
+    def __init__(self, destination: SshDestination, master: Sequence[str]) -> None:
         self._destination, self._stderr = destination, b""
         self.socket, theirs = socket.socketpair()
         with theirs:
             for end in (self.socket, theirs):
                 end.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _BUFFER)
-            self.socket.sendall(_PING)
+            self.ping()
             try:
                 self._process = subprocess.Popen(
                     [*_ssh(destination, master), destination.command],
@@ -92,8 +90,13 @@ class SshChannel:
     def stderr(self) -> str:
         return self._stderr.decode(errors="replace")
 
+    def ping(self) -> None:
+        self.is_greeted = False
+        with contextlib.suppress(OSError):  # `greet` says why
+            self.socket.sendall(_PING)
+
     def greet(self, timeout: float) -> "SshChannel":
-        """Wait for the answer to the first ping, which shows that the whole way works."""
+        """Wait for the answer to the ping, which shows that the whole way works."""
         try:
             if not self.is_greeted:
                 self.read_head(timeout)
@@ -139,7 +142,8 @@ class SshChannel:
         """Make it end for whoever reads it."""
         with contextlib.suppress(OSError):
             self.socket.shutdown(socket.SHUT_RDWR)
-        self._process.terminate()
+        with contextlib.suppress(OSError):
+            self._process.terminate()
 
     def close(self) -> None:
         self.end()
@@ -149,7 +153,7 @@ class SshChannel:
 class SshChannels:
     """Hands out channels to one destination. One that is given back is kept for a few seconds."""
 
-    def __init__(self, destination: Destination) -> None:
+    def __init__(self, destination: SshDestination) -> None:
         self.destination = destination
         self._master: Sequence[str] = ()  # the options that lead to it, while it is thought to work
         self._logging_in = threading.Lock()
@@ -184,7 +188,9 @@ class SshChannels:
     def _take_idle(self) -> SshChannel | None:
         for channel in sorted(self._idle.copy(), key=lambda each: not each.is_greeted):
             if since := self._idle.pop(channel, None):  # unless another thread has just taken it
-                if time.time() - since < _IDLE_SECONDS and channel.is_usable():
+                if (idle := time.time() - since) < _IDLE_SECONDS and channel.is_usable():
+                    if channel.is_greeted and idle > _TRUSTED_SECONDS:
+                        channel.ping()
                     return channel.greet(_MASTER_TIMEOUT)
                 channel.close()
         return None
@@ -228,9 +234,9 @@ class SshChannels:
 
 def channels_to(address: str) -> SshChannels:
     """This process's channels to an ssh:// address. A forked child gets its own."""
-    return _channels_of(os.getpid(), Destination.of(address))
+    return _channels_of(os.getpid(), SshDestination.of(address))
 
 
 @functools.cache
-def _channels_of(pid: int, destination: Destination) -> SshChannels:
+def _channels_of(pid: int, destination: SshDestination) -> SshChannels:
     return SshChannels(destination)

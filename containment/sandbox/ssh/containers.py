@@ -21,7 +21,7 @@ from containment.sandbox.remote.containers import ContainerName, RemoteContainer
 from containment.sandbox.remote.layout import PYTHON, VOLUME, RemoteLayout
 from containment.sandbox.remote.upload import lacking
 from containment.sandbox.ssh.channels import SshChannel
-from containment.sandbox.ssh.destination import Destination
+from containment.sandbox.ssh.destination import SshDestination
 from containment.sandbox.ssh.engine import SshEngine
 from containment.sandbox.storage import RemoteEnded, RemoteOutOfMemory
 from containment.text import plain
@@ -56,7 +56,7 @@ class SshContainers(RemoteContainers):
 
     def __init__(self, address: Mapping[str, str], engine: SshEngine | None = None) -> None:
         self.address, self._connected = address, engine
-        self.where = f"container {address['name']} on {Destination.of(address['engine']).host}"
+        self.where = f"container {address['name']} on {SshDestination.of(address['engine']).host}"
         self._names = {"sandbox": address["name"], "helper": f"{address['name']}-helper"}
         self._changing, self._is_removed = threading.Lock(), False
 
@@ -118,12 +118,10 @@ class SshContainers(RemoteContainers):
         api, made, refusal = self._engine.api, "", ""
         # inotify does not cross kernels.
         variables = ["CONTAINMENT_POLL=1"] if self.address["runtime"] and container == "helper" else None
+        options = {"stdin": True, "user": user, "environment": variables}
         with self._engine.translating_errors():
             try:
-                name = self._names[container]
-                made = api.exec_create(name, list(command), stdin=True, user=user, environment=variables)[
-                    "Id"
-                ]
+                made = api.exec_create(self._names[container], list(command), **options)["Id"]
                 if not (made.isascii() and made.isalnum()):
                     raise ValueError
             except docker.errors.APIError as error:

@@ -57,14 +57,14 @@ class SshFailure(Unavailable, Unreachable):
     """The engine cannot be reached: a start fails, and a running session tries again."""
 
 
-class Destination(NamedTuple):
+class SshDestination(NamedTuple):
     user: str
     host: str
     port: int | None
     socket: str
 
     @classmethod
-    def of(cls, address: str) -> "Destination":
+    def of(cls, address: str) -> "SshDestination":
         try:
             parts = urlsplit(address)
             user, host = unquote(parts.username or ""), parts.hostname or ""

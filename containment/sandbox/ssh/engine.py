@@ -64,7 +64,7 @@ class _ChannelAdapter(BaseHTTPAdapter):
             raise channel.failure(error) from None
         if stream:
             channel.socket.close()
-        elif answer.length in (0, None) and not answer.will_close and not answer.read(1):
+        elif answer.isclosed() and not answer.will_close:
             self._channels.give_back(channel)
         else:
             channel.close()
