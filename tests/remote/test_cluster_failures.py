@@ -10,7 +10,7 @@ from containment.errors import ContainmentError
 from containment.policy.ceiling_values import read_ceiling
 from containment.policy.plan import Limits
 from containment.policy.stack import Layer, SettingsStack
-from containment.sandbox.kubernetes import kubectl, pod, status
+from containment.sandbox.kubernetes import kubectl, pod, starting, status
 from containment.sandbox.kubernetes.backend import Kubernetes
 from containment.sandbox.kubernetes.permissions import NEEDED
 from containment.sandbox.storage import RemoteOutOfMemory, Unreachable
@@ -157,8 +157,8 @@ def test_an_image_without_python(member):
 
 
 def test_no_node_has_room_unless_one_is_being_added(member, monkeypatch):
-    monkeypatch.setattr(pod, "_SLOW", 0.3)
-    monkeypatch.setattr(pod, "_PATIENCE", 0)
+    monkeypatch.setattr(starting, "_SLOW", 0.3)
+    monkeypatch.setattr(starting, "_PATIENCE", 0)
     huge = small_layout(Limits(memory=1 << 50))
     with pytest.raises(ContainmentError, match=r"No node can take .* Insufficient memory"):
         new_pod(member, monkeypatch).start_helper_container(huge)
@@ -179,6 +179,13 @@ def test_no_node_has_room_unless_one_is_being_added(member, monkeypatch):
     assert shown[0] == "Waiting for the pod: 0->1."
 
 
+def test_a_watch_that_the_server_ends_is_made_again(member, monkeypatch):
+    once = f'case "$*" in *--watch*) mkdir {member.root}/ended 2>/dev/null && exit;; esac'
+    member.environment |= own_kubectl(member, f'#!/bin/sh\n{once}\nexec {KUBECTL} "$@"\n')
+    new_pod(member, monkeypatch).start_helper_container(small_layout())
+    assert (member.root / "ended").exists()
+
+
 def test_a_start_that_waits_can_be_given_up(member):
     waiting = member.start("run", *member.flags, "--memory", "900T", "--", "true")
     eventually(member.namespace.pods)
@@ -188,11 +195,11 @@ def test_a_start_that_waits_can_be_given_up(member):
 
 
 def test_a_node_that_cannot_set_the_pod_up(member, monkeypatch):
-    monkeypatch.setattr(pod, "_SLOW", 0.3)
-    monkeypatch.setattr(pod, "_PATIENCE", 0)
+    monkeypatch.setattr(starting, "_SLOW", 0.3)
+    monkeypatch.setattr(starting, "_PATIENCE", 0)
     kind = {"apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass"}
     member.namespace.apply(kind | {"metadata": {"name": "uninstalled"}, "handler": "uninstalled"})
-    with pytest.raises(ContainmentError, match=r'has not started .* "uninstalled"'):
+    with pytest.raises(ContainmentError, match=r'does not start: .* "uninstalled"'):
         new_pod(member, monkeypatch, "uninstalled").start_helper_container(small_layout())
 
 

@@ -42,7 +42,7 @@ def _program() -> str:
     # A relative entry of PATH would find a project's own file.
     search = os.pathsep.join(filter(os.path.isabs, os.get_exec_path()))
     if not (program := shutil.which("kubectl", path=search)):
-        raise Unavailable("kubectl is not installed.", "Install it, and log in to a cluster.")
+        raise Unreachable("kubectl is not installed.", "Install it, and log in to a cluster.")
     return program
 
 
@@ -163,6 +163,10 @@ class Kubectl(NamedTuple):
         output = self.call(*arguments, *source, "--output=json", given=given)
         with understanding():
             return json.loads(output) if output.strip() else None
+
+    def pod(self, name: str) -> Any:
+        """The pod as it is now, or None if there is none."""
+        return self.ask("get", "pod", name, "--ignore-not-found")
 
     @property
     def _trial(self) -> str:

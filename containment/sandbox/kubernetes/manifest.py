@@ -71,6 +71,7 @@ def pod_manifest(name: str, layout: RemoteLayout, runtime_class: str | None) -> 
             "seccompProfile": {"type": "RuntimeDefault"},
             "sysctls": [{"name": "net.ipv4.ip_unprivileged_port_start", "value": "0"}],
         },
+        "nodeSelector": {"kubernetes.io/os": "linux"},
         "hostname": HOSTNAME,
         "automountServiceAccountToken": False,
         "enableServiceLinks": False,
