@@ -108,7 +108,7 @@ SETTINGS = {
     "limits.disk": Setting(or_unlimited(values.size), None, _smaller),
     "limits.timeout": Setting(or_unlimited(values.duration), None, _smaller),
     "limits.budget": Setting(or_unlimited(lambda value, _: parse_budget(str(value))), None, tighter),
-    "remote.reconnect_timeout": Setting(values.duration, RECONNECT_TIMEOUT, min, personal=True),
+    "remote.reconnect_timeout": Setting(values.reconnect_timeout, RECONNECT_TIMEOUT, min, personal=True),
     "kubernetes.context": Setting(text, None, personal=True),
     "kubernetes.namespace": Setting(values.cluster_name, None, personal=True),
     # Nothing says which of two classes is the stricter, so the backend refuses one that is not the team's.

@@ -21,6 +21,7 @@ _BOOLEANS = {"true": True, "yes": True, "on": True, "1": True}
 _BOOLEANS |= {"false": False, "no": False, "off": False, "0": False}
 _UNLIMITED = ("none", "unlimited")
 _MIN_SIZE = 1 << 20
+_MIN_RECONNECT_TIMEOUT = 5  # seconds. With less, a sandbox would end between two heartbeats
 
 
 @dataclass(frozen=True)
@@ -210,6 +211,12 @@ def size(value: object, source: ValueSource) -> int:
 
 def duration(value: object, source: ValueSource) -> float:
     return parse_duration(str(value))
+
+
+def reconnect_timeout(value: object, source: ValueSource) -> float:
+    if (seconds := duration(value, source)) < _MIN_RECONNECT_TIMEOUT:
+        raise invalid(value, f"at least {_MIN_RECONNECT_TIMEOUT} seconds", 'Write a longer time, as "30m".')
+    return seconds
 
 
 def age(value: object, source: ValueSource) -> float:

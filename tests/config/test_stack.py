@@ -193,6 +193,8 @@ def test_only_the_person_chooses_a_cluster(load):
     assert (policy.kubernetes, policy.reconnect_timeout) == (("arn:a/b", "agents", "gvisor"), 300)
     with pytest.raises(ContainmentError, match="not a name in Kubernetes"):
         load(own='kubernetes.namespace = "--all"')
+    with pytest.raises(ContainmentError, match="not at least 5 seconds"):
+        load(own="remote.reconnect_timeout = 2")
 
 
 def test_rules_limit_method_and_path(load):
