@@ -54,7 +54,9 @@ def measure(person: Person) -> None:
     count("its commit", lambda: saved("git commit -qam line"))
     count("a diff, with its full checkpoint", lambda: person.containment("diff", "large"))
     count("a line by the person, with its sync", sync)
-    count("another line by the agent, committed", lambda: saved("echo 2 >> part1/file1.py; git commit -qam 2"))
+    count(
+        "another line by the agent, committed", lambda: saved("echo 2 >> part1/file1.py; git commit -qam 2")
+    )
     count("the end", lambda: person.containment("stop", "large"))
 
 

@@ -18,6 +18,7 @@ from containment.workspace.layout import WorkspaceLayout
 from containment.workspace.remote import withholding
 from containment.workspace.remote.sending import send_project, try_thin_pack
 from tests.support.bench import Bench, files_in
+from tests.support.sshd import give_ssh_engine
 
 SECRET = "".join(f"KEY_{number}=hunter{number * 7919}\n" for number in range(40))
 
@@ -103,6 +104,7 @@ def test_the_worktree_arrives_as_it_is_here(as_person, send):
     far = send()
     assert files_in(far.far / "tree") == files_in(far.layout.tree)
     assert far.sh("git status --short").strip() == as_person.git("status", "--short")
+    assert far.sh("git diff-files --name-only").split() == ["gone", "run"]  # it does not refresh the index
     assert far.changes() == {} and far.notices == []
 
 
@@ -300,3 +302,19 @@ def test_only_changes_travel(as_person, send):
     updates.rollback(far.helper, far.layout, start.id)
     assert far.sh("git status --short") == " M folder/file2"
     assert far.moved < 50_000  # the index has 160,000
+
+
+@pytest.mark.heavy
+def test_a_real_machine_gets_no_secret_read_only_after_a_local_run_or_for_a_check(person, request):
+    person.commit({".env": SECRET, "file": "one\n"})
+    look = "git cat-file --batch-all-objects --batch | grep -ac hunter; cat file; git status --short"
+    work = f"{look}; echo two >> file; git commit -qam two; echo three >> file"
+    local = person.containment("run", "--name", "work", "--", "sh", input=work)
+    assert local.stdout == "40\none\n"
+    give_ssh_engine(person, request)
+    resumed = person.containment("resume", "work", *person.flags, input=look)
+    assert resumed.stdout == "0\none\ntwo\nthree\n M file\n"
+    assert "stand-in for: .env" in resumed.stderr
+    checked = person.containment("check", "work", "--", "sh", "-c", look)
+    assert "0\none\ntwo\nthree\n" in checked.stdout and "40" not in checked.stdout
+    assert person.sh(look, *person.flags, "--read-only").stdout == "0\none\n"
