@@ -293,6 +293,7 @@ def test_only_changes_travel(as_person, send):
     far.sh("git worktree add -q ~/side")
     start, far.moved = far.checkpoint(), 0
     far.sh("echo agent >> folder/file1; git commit -qam work")
+    assert far.sh("git count-objects").startswith("4 objects")
     far.checkpoint()
     as_person.write({"folder/file2": "person\n"})
     assert updates.sync(far.helper, far.layout) == []

@@ -63,6 +63,12 @@ class ObjectReceiver(AreaWriter):
         names = _nul_terminated([path for path in paths if path not in points])
         words = ("-c", workers, "checkout-index", "--index", "-z", "--stdin")
         self._trees.run(*words, input=names, env=seeded, timeout=_CHECKOUT_TIMEOUT)
+        # git distrusts a file of the same second as its index, and `commit -a` would store each one again.
+        second = int(time.time()) * 10**9
+        for file in (f"{area.root}/{path}" for path in paths):
+            if os.lstat(file).st_mtime_ns >= second:
+                os.utime(file, ns=(second - 1, second - 1), follow_symlinks=False)
+        self._trees.run("update-index", "-q", "--refresh", env=seeded, timeout=_CHECKOUT_TIMEOUT)
 
     def do_reset_index(self, request: protocol.ResetIndex, payload: bytes) -> None:
         self._write_index(request.commit, payload)
@@ -75,7 +81,6 @@ class ObjectReceiver(AreaWriter):
             own.remove(stale, prune=False)
         if seed:
             own.write("new-index", seed)
-            os.utime(draft, (0, time.time() + 2))  # or git rereads each file that is as new
         self._trees.run("read-tree", *(("--reset", "-i", commit) if commit else ("--empty",)), env=drafted)
         if absent:
             tracked = set(self._trees.run("ls-files", "-z", env=drafted).split(b"\0")[:-1])
