@@ -116,23 +116,13 @@ def _receive_commits(
         return True
     git = Git.isolated(layout.store).with_env(GIT_OBJECT_DIRECTORY=layout.history)
     try:
-        # In a partial clone, a sound tree may name blobs that nobody here has.
-        check = "--fsck-objects" if private_git.is_partial(layout) else f"--strict={_FSCK_EXCEPTIONS}"
-
-        def receive(into: Git, *, is_thin: bool) -> None:
-            with git.temporary_file() as pack:
-                pack.writelines(
-                    chunk for _, chunk in helper.stream(protocol.PackObjects(wanted, had, is_thin))
-                )
-                if pack.tell():
-                    options = ["--keep=from the agent", check, *["--fix-thin"] * is_thin]
-                    into.run("index-pack", "--stdin", *options, input=pack)
-
+        receive, is_received = partial(_receive_pack, helper, layout), False
         if helper.is_remote:
             from containment.workspace.remote.sending import try_thin_pack  # late: a local session needs none
 
-        if not (helper.is_remote and try_thin_pack(layout, partial(receive, is_thin=True))):
-            receive(git, is_thin=False)
+            is_received = try_thin_pack(layout, partial(receive, protocol.PackObjects(wanted, had, True)))
+        if not is_received:
+            receive(protocol.PackObjects(wanted, had), git)
         git.run("rev-list", "--quiet", "--stdin", input=revisions(wanted, [*had, *lent]))
         commits = [tip for tip in (refs.commit, *(stash[0] for stash in refs.stashes)) if tip]
         kinds = git.text("cat-file", "--batch-check=%(objecttype)", input=revisions(commits, []))
@@ -145,3 +135,15 @@ def _receive_commits(
             raise
         return False
     return set(kinds.split()) <= {"commit"}
+
+
+def _receive_pack(
+    helper: HelperClient, layout: WorkspaceLayout, asked: protocol.PackObjects, git: Git
+) -> None:
+    # In a partial clone, a sound tree may name blobs that nobody here has.
+    check = "--fsck-objects" if private_git.is_partial(layout) else f"--strict={_FSCK_EXCEPTIONS}"
+    with git.temporary_file() as pack:
+        pack.writelines(chunk for _, chunk in helper.stream(asked))
+        if pack.tell():
+            options = ["--keep=from the agent", check, *["--fix-thin"] * asked.is_thin]
+            git.run("index-pack", "--stdin", *options, input=pack)

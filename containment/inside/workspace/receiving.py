@@ -65,9 +65,9 @@ class ObjectReceiver(AreaWriter):
         self._trees.run(*words, input=names, env=seeded, timeout=_CHECKOUT_TIMEOUT)
         # git distrusts a file of the same second as its index, and `commit -a` would store each one again.
         second = int(time.time()) * 10**9
-        for file in (f"{area.root}/{path}" for path in paths):
-            if os.lstat(file).st_mtime_ns >= second:
-                os.utime(file, ns=(second - 1, second - 1), follow_symlinks=False)
+        for place in (f"{area.root}/{path}" for path in paths):
+            if os.lstat(place).st_mtime_ns >= second:
+                os.utime(place, ns=(second - 1, second - 1), follow_symlinks=False)
         self._trees.run("update-index", "-q", "--refresh", env=seeded, timeout=_CHECKOUT_TIMEOUT)
 
     def do_reset_index(self, request: protocol.ResetIndex, payload: bytes) -> None:
