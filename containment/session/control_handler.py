@@ -22,6 +22,7 @@ from containment.policy.rules import Reason, Rule
 from containment.sandbox.base import Process, Sandbox, TerminalSize
 from containment.session import messages
 from containment.session.activity.tracker import ActivityTracker
+from containment.session.connection_monitor import ConnectionMonitor
 from containment.session.hatches.grants import Grant, Request
 from containment.session.hatches.hatches import Hatches
 from containment.session.hatches.network import is_within
@@ -64,6 +65,8 @@ class ControlHandler:
         self._meter = meter
         self.is_frozen = False
         self.monitor = UsageMonitor(sandbox, locked, policy, stop)
+        self._connection = ConnectionMonitor(self._registry, tracker, self._emit, policy.reconnect_timeout)
+        sandbox.connection_watcher = self._connection
 
     async def answer(self, call: Message) -> object:
         """Carry out one call, and return its result."""
@@ -126,7 +129,7 @@ class ControlHandler:
         return await self._sandbox.exec(command, size)
 
     def _status(self) -> Status:
-        return {
+        status: Status = {
             "state": State.RUNNING,
             "enforced": list(self._sandbox.strength.enforced),
             "lacking": list(self._sandbox.strength.lacking),
@@ -138,6 +141,9 @@ class ControlHandler:
             "limits": dataclasses.asdict(self._policy.limits),
             "usage": self.monitor.usage,
         }
+        if self._connection.problem:
+            status["disconnected"] = self._connection.problem
+        return status
 
     async def _reveal_and_carry(self) -> bool:
         before = self._locked.store.state

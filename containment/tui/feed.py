@@ -15,6 +15,7 @@ from containment.tui.base import BaseApp
 
 _GRANT_EVENTS = {Event.REQUEST, Event.DECISION, Event.PREPARE, Event.GRANT, Event.EXTEND, Event.GRANT_END}
 _SNAPSHOT_EVENTS = _GRANT_EVENTS | {Event.FREEZE, Event.THAW, Event.ACTIVITY, Event.SPEND, Event.TITLE}
+_SNAPSHOT_EVENTS |= {Event.DISCONNECT, Event.RECONNECT}
 _FILE_EVENTS = {Event.CHECKPOINT, Event.MERGE, Event.SYNC, Event.ROLLBACK}
 _BATCH_SIZE = 200  # events that the loop takes at one go
 _PAUSE = 0.1

@@ -102,6 +102,8 @@ class SessionView:
                 self.left_out.take(entry["things"], entry["count"])
             elif entry["event"] in (Event.LIMIT, Event.NOTICE):
                 self._take_notice(entry)
+            elif entry["event"] == Event.DISCONNECT:
+                self._take_disconnect(entry)
             elif entry["event"] == Event.GRANT and entry.get("kind") == BUDGET == self._limit:
                 self._limit = ""
                 self._app.show_status()
@@ -110,6 +112,11 @@ class SessionView:
         if not self._redraw_due:
             self._redraw_due = True
             self._app.set_timer(_REDRAW_INTERVAL, self._redraw_network)
+
+    def _take_disconnect(self, entry: Entry) -> None:
+        if self._app.front is self and str(entry.get("time", "")) >= self._began:
+            words = f"{entry.get('cause', '')}\n{entry.get('fix', '')}"
+            self._app.notify(words, title="Reconnecting", severity="warning", timeout=NOTICE_SECONDS)
 
     def _take_notice(self, entry: Entry) -> None:
         words, limit = str(entry.get("text", "")), str(entry.get("limit", ""))

@@ -81,6 +81,9 @@ def bar_items(snapshot: SessionSnapshot, keymap: Keymap, view: ViewState) -> lis
         found.append(BarItem(text(f"{left_out:,} left out", "dim"), 7, LEFT_OUT))
     if status.get("frozen"):
         found.append(BarItem(chip(f"FROZEN · {keymap.chord('thaw')} goes on", "$error"), 0, "thaw"))
+    if status.get("disconnected"):
+        whole, short = chip("RECONNECTING · the agent waits", "$error"), chip("RECONNECTING", "$error")
+        found.append(BarItem(whole, 0, "status", short=short))
     if limit:
         found.append(BarItem(chip(f"{limit} limit hit", "$error"), 1, "status"))
     if count := len(unanswered(snapshot.requests)):
@@ -172,7 +175,9 @@ def status_page(status: Status, notices: list[str]) -> Question:
         return Content.assemble(text(f"{name:<13}", "dim"), text(value, style))
 
     lines = (line for notice in notices for line in (*notice.splitlines(), ""))
-    body = [text(line, "$warning") for line in lines]
+    problem = status.get("disconnected")
+    body = [text(line, "$error") for line in (*problem.splitlines(), "")] if problem else []
+    body += [text(line, "$warning") for line in lines]
     body += [fact("title", status["title"])] if status.get("title") else []
     body += [
         fact(name, status.get(name, "")) for name in ("agent", "repository", "branch", "backend", "level")

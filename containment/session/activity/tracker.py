@@ -56,7 +56,7 @@ class ActivityTracker:
         self._is_turn = False  # whether the present work follows a prompt, unlike loading
         self._is_asking = False  # whether the agent's own prompt has shown for long enough
         self._screen_changed = 0.0
-        self._is_running = self._is_frozen = False
+        self._is_running = self._is_frozen = self._is_disconnected = False
         self._timer: asyncio.TimerHandle | None = None
         self._changed = asyncio.Event()
         self._journalled: Activity | None = None
@@ -92,6 +92,16 @@ class ActivityTracker:
     def set_frozen(self, is_frozen: bool) -> None:
         self._is_frozen = is_frozen
         self._changed.set()
+
+    def set_disconnected(self, is_disconnected: bool) -> None:
+        """A screen that stands still during a cut says nothing of the agent, which is only waiting."""
+        self._is_disconnected = is_disconnected
+        self._screen_changed = self._loop.time() + _DELAY_UNSEEN
+        self._update()
+
+    def report_problem(self, text: str) -> None:
+        if self._is_running:
+            self._alert("needs-you", text)
 
     def set_viewers(self, attached: bool, in_view: bool) -> None:
         if attached != self.is_attached:
@@ -158,6 +168,8 @@ class ActivityTracker:
         shown, steady_at = Activity(self._screen.activity), self._screen_changed + _DELAY
         if self._has_requests:
             return Activity.NEEDS_YOU, steady_at if now < steady_at else math.inf
+        if self._is_disconnected:
+            return self.activity, math.inf
         if shown is Activity.WORKING or self._is_headless:
             return Activity.WORKING, math.inf
         if shown is Activity.IDLE and not self._screen.is_reliable:

@@ -52,6 +52,7 @@ class GrantRegistry:
         self._changed = asyncio.Event()
         self._decision_lock = asyncio.Lock()
         self._preparing: dict[tuple[Kind, str], asyncio.Future[None]] = {}
+        self._undoing: set[asyncio.Future[list[None]]] = set()
         self._is_closed = False
 
     @property
@@ -233,6 +234,12 @@ class GrantRegistry:
     async def end_due_grants(self) -> None:
         await self._end({grant: due for grant in self.grants.values() if (due := grant.end_due)}, "clock")
 
+    async def catch_up(self) -> None:
+        """End the grants that are due, and wait until all that have ended are undone."""
+        await self.end_due_grants()
+        while self._undoing:
+            await asyncio.wait(self._undoing)
+
     async def enforce_deadlines(self) -> None:
         async with asyncio.TaskGroup() as endings:  # a slow end must not delay the next
             while True:
@@ -359,4 +366,7 @@ class GrantRegistry:
                     Event.GRANT_END, id=grant.id, kind=grant.kind, target=grant.target, reason=reason, by=by
                 )
 
-        await asyncio.shield(asyncio.gather(*itertools.starmap(unwind, reasons.items())))
+        if reasons:
+            self._undoing.add(undoing := asyncio.gather(*itertools.starmap(unwind, reasons.items())))
+            undoing.add_done_callback(self._undoing.discard)
+            await asyncio.shield(undoing)

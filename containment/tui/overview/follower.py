@@ -28,6 +28,7 @@ _LINE_START = re.compile(rb'\n\{"v":\d+,"seq":\d+,"time":"([^"]+)","event":"([a-
 _URGENT = {Event.ACTIVITY, Event.ALERT, Event.REQUEST, Event.PREPARE, Event.DECISION}
 _SHOWN = {Event.GRANT, Event.EXTEND, Event.GRANT_END, Event.FREEZE, Event.THAW, Event.ATTACH, Event.SPEND}
 _SHOWN |= {Event.TITLE, Event.CHECKPOINT, Event.MERGE, Event.SYNC, Event.ROLLBACK}
+_SHOWN |= {Event.DISCONNECT, Event.RECONNECT}
 
 R = TypeVar("R")
 

@@ -45,6 +45,8 @@ def state(summary: SessionSummary) -> tuple[str, str, str]:
         ending = f"exit {status['exit_status']} · " if failed else ""
         words = f"{ending}{status['state']} {ago(status['updated'])}"
         return "◇" if summary.group is Group.KEPT else "·", words, "dim"
+    if status.get("disconnected"):
+        return "!", "disconnected", "$error"
     lasted = age(summary.since) if summary.since else ""
     if summary.group is Group.NEEDS_YOU:
         return "?", f"needs you {lasted}".strip(), "bold $warning"
