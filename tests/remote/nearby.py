@@ -7,6 +7,7 @@ import socket
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 from containment.directories import PACKAGE
 from containment.host.system import INSIDE_PROGRAMS
@@ -15,7 +16,6 @@ from containment.policy.plan import Limits, Plan
 from containment.sandbox.remote.containers import RemoteContainers, RemoteStream
 from containment.sandbox.remote.layout import RemoteLayout
 from containment.sandbox.remote.sandbox import RemoteSandbox
-from containment.sandbox.remote.upload import ImageFacts
 from containment.sandbox.storage import RemoteEnded
 from tests.support.person import eventually
 
@@ -52,8 +52,9 @@ class Nearby(RemoteContainers):
         # By way of `unshare`, since nobody may look into the relay.
         own = f"/proc/{self.first.pid}/ns"
         enter = ["nsenter", "--preserve-credentials", f"-U{own}/user", f"-m{own}/mnt"]
+        enter += [f"-p{own}/pid_for_children", "--no-fork", "sh", "-c", '"$@"; exit', "sh"]
         words = [word.replace(str(INSIDE_PROGRAMS), str(PACKAGE / "inside")) for word in command]
-        self.streams.append(NearbyStream([*enter, f"-p{own}/pid_for_children", *words]))
+        self.streams.append(NearbyStream([*enter, *words]))
         return self.streams[-1]
 
     def cut(self, problem=None):
@@ -106,7 +107,7 @@ async def started(script, *, timeout=600, size=None, mounts=()):
         environment = {"PATH": "/usr/bin:/bin"}
         plan = Plan("far", ("bash", "-c", script), Path("/"), environment, mounts=mounts)
         layout = RemoteLayout("image", 0, Limits(), 600, (), {}, {})
-        sandbox = RemoteSandbox(nearby, layout, ImageFacts(sys.executable, "", {}), plan, size)
+        sandbox = RemoteSandbox(nearby, layout, SimpleNamespace(python=sys.executable), plan, size)
         try:
             await sandbox.configure({}, {})
             watcher = sandbox.connection_watcher = Watcher()

@@ -22,7 +22,7 @@ from containment.units import format_duration
 # All in seconds.
 _FIRST_PATIENCE, _MOST_PATIENCE = 10.0, 30.0  # with one attempt
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 10.0  # between two
-_STEADY = 5  # a connection that lasts this long resets the pause
+_STEADY = 5  # a connection that ends sooner counts as a failed attempt
 _TIMEOUT_AT_START = 30
 
 
@@ -54,6 +54,7 @@ class Reconnector:
         self._attempts = itertools.count(1)
         self._stream: RemoteStream | None = None
         self._pause = 0.0
+        self._failing_since: float | None = None
         mux.on_cut = self.is_cut.set
         self._task = asyncio.create_task(self._run())
 
@@ -68,7 +69,7 @@ class Reconnector:
                 await self._connect()
                 await self._beat_until_cut()
                 self._drop_stream()
-                self._report(f"The connection to {self._containers.where} was lost.")
+                self._report(Unreachable(f"The connection to {self._containers.where} was lost."))
         except ContainmentError as error:
             self.failure = error
         except (BadFrame, BadMessage) as error:
@@ -87,11 +88,10 @@ class Reconnector:
                 self._mux.cut()
             self._mux.tick()
         if last - began > _STEADY:
-            self._pause = 0
+            self._pause, self._failing_since = 0, None
 
     async def _connect(self) -> None:
-        """The timeout does not count a sleep: on waking, the network needs a moment."""
-        deadline, patience = time.monotonic() + self.timeout, _FIRST_PATIENCE
+        patience = _FIRST_PATIENCE
         while True:
             await asyncio.sleep(self._pause)
             self._pause = min(self._pause * 2 or _FIRST_PAUSE, _LONGEST_PAUSE)
@@ -102,11 +102,7 @@ class Reconnector:
             except (OSError, Unreachable) as error:
                 if isinstance(error, TimeoutError):
                     patience = min(patience * 1.5, _MOST_PATIENCE)
-                why = await self._diagnose(error)
-            if time.monotonic() > deadline:
-                waited = f"Nothing got through for {format_duration(self.timeout)}."
-                raise RemoteEnded(f"{why.cause} {waited}", why.fix)
-            self._on_change(why)
+                self._report(await self._diagnose(error))
 
     async def _attempt(self, patience: float) -> None:
         attempt, answer = next(self._attempts), b""
@@ -160,8 +156,14 @@ class Reconnector:
             "`containment doctor` checks the connection.",
         )
 
-    def _report(self, cause: str) -> None:
-        self._on_change(Unreachable(cause))
+    def _report(self, why: ContainmentError) -> None:
+        """Raises once the time is up. A sleep does not count: on waking, the network needs a moment."""
+        if self._failing_since is None:
+            self._failing_since = time.monotonic()
+        elif time.monotonic() - self._failing_since > self.timeout:
+            waited = f"containment gave up after {format_duration(self.timeout)}."
+            raise RemoteEnded(why.cause, f"{why.fix}\n{waited}".lstrip())
+        self._on_change(why)
 
     def _drop_stream(self) -> None:
         stream, self._stream = self._stream, None
