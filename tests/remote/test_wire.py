@@ -205,6 +205,24 @@ def test_the_agent_waits_until_the_session_has_caught_up_and_keys_arrive_once():
     uvloop.run(main())
 
 
+def test_the_agent_waits_until_its_copy_of_the_grants_is_right(monkeypatch):
+    async def main():
+        async with started("exec cat") as (nearby, sandbox, watcher):
+            uploads = []
+
+            def fail():
+                raise EXPIRED
+
+            monkeypatch.setattr(sandbox, "_upload_grants", fail)
+            await sandbox.refresh_grants()
+            await until(lambda: watcher.problem is EXPIRED and nearby.states() == {"cat": "T"})
+            monkeypatch.setattr(sandbox, "_upload_grants", lambda: uploads.append(nearby.states()))
+            await until(lambda: nearby.states() == {"cat": "S"})
+            assert uploads == [{"cat": "T"}]
+
+    uvloop.run(main())
+
+
 def test_a_freeze_and_a_suspended_job_outlast_a_cut():
     async def main():
         script = "sleep 999 & until [ $(cat /proc/$!/comm) = sleep ]; do :; done; kill -STOP $!; exec cat"
