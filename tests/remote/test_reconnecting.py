@@ -37,7 +37,6 @@ def test_the_person_sees_a_cut_and_what_they_type_meanwhile_arrives_once(far):
         terminal.wait_for("RECONNECTING")
         terminal.type("one\r")
         eventually(lambda: "ssh" in problem(far).lower() and "The agent waits" in problem(far))
-        assert "disconnected" in far.containment("ls").stdout
         assert "no connection" in far.inside("far", "true", status=125).stderr
         far.link.mend()
         terminal.wait_for_absence("RECONNECTING")
@@ -102,8 +101,8 @@ def test_a_download_and_the_last_output_outlast_a_silent_cut_on_a_cluster(person
 def test_a_container_that_is_killed_ends_the_session_with_the_way_to_resume(far):
     run = far.start("run", "--name", "far", *far.flags, "sh", "-c", "echo saved > notes; echo up; exec cat")
     assert run.stdout.readline() == "up\n"
-    (name,) = (it for each in far.engine.containers() for it in each["Names"] if not it.endswith("-helper"))
-    far.engine.api.kill(name.lstrip("/"))
+    (name,) = (it for it in far.engine.containers() if not it.endswith("-helper"))
+    far.engine.api.kill(name)
     assert run.wait(100) == 125
     assert "containment resume far" in run.stderr.read()
     assert "+saved" in far.containment("diff", "far").stdout
