@@ -62,6 +62,7 @@ def after_tui(name: str, outcome: "Ending | Detached", *, read_only: bool = Fals
         return 0
     session = Session(name)
     tell_exit_reason(outcome)
+    tell(*session.remote_notices())
     if session.state is State.KEPT and not (read_only or session.record.options.get("read_only")):
         from containment.cli.review import review_session  # late: it would add 30 ms to `run`
 
@@ -110,6 +111,7 @@ def run_on_streams(request: StartRequest) -> int:
     threading.Thread(target=_announce_requests, args=(session, offset), daemon=True).start()
     ending = hold_output(attachment, session) if is_held else pass_through(attachment, size=request.size)
     tell_exit_reason(ending)
+    tell(*session.remote_notices())
     tell_refusals(JournalReader(session.folder.journal, offset))
     _tell_what_is_left(session)
     return ending.status
@@ -165,7 +167,7 @@ def wait_for_start(attachment: Attachment) -> None:
 
 
 def _announce_requests(session: Session, offset: int) -> None:
-    """Print each new request, since no TUI shows it. A full-screen agent is not disturbed."""
+    """Print new requests and lost connections, as no TUI does. A full-screen agent is not disturbed."""
     if terminal_size():
         return
     with contextlib.suppress(OSError, ContainmentError):
@@ -176,6 +178,10 @@ def _announce_requests(session: Session, offset: int) -> None:
                     f"Request {entry['id']} is waiting: {entry['kind']} {plain(entry['target'])}\n"
                     f"Answer it with: containment approve {session.name} {entry['id']}{time}"
                 )
+            elif entry["event"] == Event.DISCONNECT:
+                tell(plain(f"{entry['cause']}\n{entry['fix']}", keep="\n"))
+            elif entry["event"] == Event.RECONNECT:
+                tell("The connection is back.")
 
 
 def tell_exit_reason(ending: Ending) -> None:

@@ -10,7 +10,7 @@ from containment.cli.common import CliParser, checkout_root, show, show_json, sh
 from containment.host.agents import installed
 from containment.host.config import BUILT_IMAGE, load_policy
 from containment.host.team_policy import load_ceiling
-from containment.policy.backends import BACKENDS
+from containment.policy.backends import WITH_ENGINE
 from containment.sandbox.choice import first_available
 from containment.sandbox.containers import images
 from containment.sandbox.containers.engine import Engine
@@ -18,7 +18,6 @@ from containment.text import counted, plain
 from containment.units import format_size
 
 _DEFAULT_BASE = "node:22-bookworm-slim"
-_WITH_IMAGES = [name for name, capabilities in BACKENDS.items() if capabilities.images]
 
 
 def image_arguments(parser: CliParser) -> None:
@@ -27,7 +26,7 @@ def image_arguments(parser: CliParser) -> None:
 
     def action(name: str, run: Any, summary: str) -> CliParser:
         added: CliParser = actions.add_parser(name, help=summary, description=summary)
-        added.add_argument("--backend", choices=_WITH_IMAGES, help="the backend whose images to use")
+        added.add_argument("--backend", choices=WITH_ENGINE, help="the backend whose images to use")
         added.set_defaults(run=run)
         return added
 
@@ -51,7 +50,7 @@ def _engine_for_a_build(backend: str | None) -> Engine:
     if ceiling.backends is None:
         return _engine(backend)
     wanted = backend or load_policy(checkout_root(), {}, ceiling)[0].backend
-    names = [wanted] if wanted in _WITH_IMAGES else _WITH_IMAGES
+    names = (wanted,) if wanted in WITH_ENGINE else WITH_ENGINE
     if not (permitted := [name for name in names if name and ceiling.permits_backend(name)]):
         raise ceiling.refusal(ceiling.backend_limit)
     return first_available(permitted, images.find_engine)

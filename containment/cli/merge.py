@@ -74,7 +74,7 @@ def _check_options(arguments: Namespace) -> None:
 
 def _merge_files(session: Session, arguments: Namespace) -> bool:
     with open_review(session, arguments.checkpoint) as review:
-        tell(*session.mirror_notices())
+        tell(*session.remote_notices(), *session.mirror_notices())
         selection = _selection(review, arguments)
         while isinstance(result := _attempt(review, selection, arguments), Conflicted):
             if (way := _choose_resolution(session.name, result)) == "sync":
@@ -94,7 +94,7 @@ def _merge_to_request(session: Session, arguments: Namespace) -> bool:
     from containment.cli.pull_request import describe, plan_publication  # late: other merges need no forge
 
     with open_review(session, arguments.checkpoint) as review:
-        tell(*session.mirror_notices())
+        tell(*session.remote_notices(), *session.mirror_notices())
         selection = rejections.remembered(review)
         publication = plan_publication(session, review, selection, arguments.branch)
         arguments.branch = branch = publication.record.branch

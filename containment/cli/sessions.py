@@ -93,14 +93,19 @@ def _row(status: Status) -> tuple[str, ...]:
 def _short_row(status: Status) -> tuple[str, ...]:
     """The activity stands for the state, and the folder's name for the repository."""
     name, state, agent, last, _, activity, spend, title = _row(status)
-    state = status.get("problem") or ("frozen" if status.get("frozen") else activity or state)
+    state = status.get("problem") or next(iter(_halts(status)), activity or state)
     return name, state, agent, last.removesuffix(" ago"), Path(status["repository"]).name, spend, title
 
 
 def _state(status: Status) -> str:
     waiting = status.get("waiting") and f"{counted(status['waiting'], 'request')} waiting"
-    words = status["state"], status.get("problem"), status.get("frozen") and "frozen", waiting
+    words = status["state"], status.get("problem"), *_halts(status), waiting
     return ", ".join(dict.fromkeys(str(word) for word in words if word))
+
+
+def _halts(status: Status) -> list[str]:
+    """Why a running session's agent is standing still."""
+    return [word for word in ("disconnected", "frozen") if status.get(word)]
 
 
 def _activity(status: Status) -> str:
@@ -138,6 +143,7 @@ def status_command(arguments: Namespace) -> None:
         "session": found["name"],
         "title": found.get("title"),
         "state": _state(found),
+        "connection": " ".join(found.get("disconnected", "").split()),
         "activity": _activity(found),
         "command": shlex.join(found["command"]),
         "repository": found["repository"],

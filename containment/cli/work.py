@@ -87,7 +87,7 @@ def diff_command(arguments: Namespace) -> None:
             tell(f"The agent is still running. To merge exactly this: {command}")
         tell_left_behind(session, review)
     show_beside_diff(session, whole=not arguments.stat)
-    tell(*session.mirror_notices())
+    tell(*session.remote_notices(), *session.mirror_notices())
 
 
 def _diff_turn(session: Session, number: int, *, stat: bool) -> None:

@@ -6,7 +6,6 @@ import os
 import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import cast
 
 from containment.errors import ContainmentError
 from containment.events import Event
@@ -143,7 +142,7 @@ class ControlHandler:
             "usage": self.monitor.usage,
         }
         if self._connection.problem:
-            status |= cast(Status, {"disconnected": self._connection.problem})
+            status |= Status(disconnected=self._connection.problem)
         return status
 
     async def _reveal_and_carry(self) -> bool:

@@ -43,7 +43,10 @@ _BIN = RUNTIME / "bin"
 # Locale and colour settings. No other variable of the person's is passed in by default.
 _INHERITED_VARIABLES = ("LANG", "LC_ALL", "LC_CTYPE", "TZ", "COLORTERM", "NO_COLOR")
 _PROXY_VARIABLES = ("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY")
-_COPIES = "The sandbox runs on another machine, which gets a copy of the project and of each mount."
+_COPIES = (
+    "The sandbox runs on another machine. That gets a copy of each mount, and of the project "
+    "less every version of a hidden file."
+)
 
 
 class DryRun(NamedTuple):

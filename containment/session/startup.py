@@ -65,6 +65,7 @@ def _run(request: StartRequest, front_end: Channel) -> Ending:
             locked.folder, policy, survey, checkout, locked.workspace.mounts(policy.read_only)
         )
         plan = plan_within(policy.ceiling, plan)
+        backend.progress = partial(_send_progress, front_end)
         creating = backend.create(plan, request.size and TerminalSize(*request.size), locked.folder.scratch)
         locked.record.remote = backend.storage.where if backend.storage else ""
         notices += [f"It runs in {backend.storage.where}."] if backend.storage else []
@@ -227,6 +228,7 @@ def _write_files(
     )
     if not request.is_new:
         locked.workspace.reveal_and_carry(request.checkout, policy.reveal, policy.carry)
+    provisions.warnings += locked.workspace.take_notices()
     state = locked.store.state
     assert state.omitted
     provisions.left_out += of_session(

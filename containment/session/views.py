@@ -120,6 +120,7 @@ class Status(TypedDict, total=False):
     enforced: list[str]
     lacking: list[str]
     frozen: bool
+    disconnected: str  # only while its sandbox on another machine cannot be reached: the cause and the fix
     waiting: int
     activity: str  # an Activity
     attached: bool  # whether any TUI has it open

@@ -1,7 +1,6 @@
 """The base of the remote backends: it starts a run's containers, uploads to them, and connects."""
 
 import dataclasses
-import functools
 from abc import abstractmethod
 from collections.abc import Sequence
 from concurrent.futures import Future
@@ -36,6 +35,7 @@ class RemoteBackend(Backend):
     """A subclass checks that the other machine will do, and names the containers."""
 
     has_network: bool  # whether its containers have more than a loopback
+    _found_local: Backend | None = None
 
     @property
     def capabilities(self) -> Capabilities:
@@ -96,6 +96,7 @@ class RemoteBackend(Backend):
 
         from containment.sandbox.remote.sandbox import connect
 
+        await asyncio.to_thread(self._local)  # the end of the run needs it, so a lack stops the start
         plan, facts = await asyncio.wrap_future(uploaded)
         await asyncio.to_thread(containers.start_sandbox_container, layout)
         sandbox = await connect(containers, layout, facts, plan, size, has_network=self.has_network)
@@ -105,11 +106,11 @@ class RemoteBackend(Backend):
 
     def confine(self, program: str, *, readable: Sequence[Path], writable: Sequence[Path]) -> Helper:
         """Start a helper on this machine, for the copy of the session's files that is kept here."""
-        return self._local.confine(program, readable=readable, writable=writable)
+        return self._local().confine(program, readable=readable, writable=writable)
 
-    @functools.cached_property
     def _local(self) -> Backend:
-        return local_backend()
+        self._found_local = self._found_local or local_backend()
+        return self._found_local
 
 
 def _check_mounts(plan: Plan) -> None:
