@@ -163,6 +163,7 @@ def test_no_node_has_room_unless_one_is_being_added(member, monkeypatch):
     with pytest.raises(ContainmentError, match=r"No node can take .* Insufficient memory"):
         new_pod(member, monkeypatch).start_helper_container(huge)
 
+    monkeypatch.setattr(starting, "_PATIENCE", 60)  # the event needs a moment to be seen
     awaited, shown = new_pod(member, monkeypatch), []
     about = {"kind": "Pod", "name": awaited.address["name"], "namespace": member.namespace.name}
     event = {"apiVersion": "v1", "kind": "Event", "metadata": {"name": "more"}, "involvedObject": about}
@@ -179,8 +180,9 @@ def test_no_node_has_room_unless_one_is_being_added(member, monkeypatch):
     assert shown[0] == "Waiting for the pod: 0->1."
 
 
-def test_a_watch_that_the_server_ends_is_made_again(member, monkeypatch):
-    once = f'case "$*" in *--watch*) mkdir {member.root}/ended 2>/dev/null && exit;; esac'
+def test_a_watch_that_the_server_ends_is_made_again_and_needs_no_events(member, monkeypatch):
+    give_role(member, without="watch events")
+    once = f'case "$*" in *" pod "*--watch*) mkdir {member.root}/ended 2>/dev/null && exit;; esac'
     member.environment |= own_kubectl(member, f'#!/bin/sh\n{once}\nexec {KUBECTL} "$@"\n')
     new_pod(member, monkeypatch).start_helper_container(small_layout())
     assert (member.root / "ended").exists()

@@ -7,7 +7,7 @@ from pathlib import Path
 from containment.policy.plan import Plan
 from containment.sandbox.base import Strength, Unavailable
 from containment.sandbox.kubernetes.kubectl import Kubectl
-from containment.sandbox.kubernetes.permissions import EXPLAINING, NEEDED, missing_permissions
+from containment.sandbox.kubernetes.permissions import HELPFUL, NEEDED, missing_permissions
 from containment.sandbox.kubernetes.pod import Pod
 from containment.sandbox.kubernetes.status import PUSH_AN_IMAGE
 from containment.sandbox.remote.backend import REMOTE_LACKS, RemoteBackend
@@ -44,11 +44,11 @@ class Kubernetes(RemoteBackend):
     def examine(self) -> Strength:
         """Also check the login and the permissions, and try a pod."""
         kubectl, policy = self._kubectl, self.policy
-        missing = missing_permissions(kubectl, (*NEEDED, EXPLAINING))
+        missing = missing_permissions(kubectl, NEEDED + HELPFUL)
         if needed := [permission for permission in missing if permission in NEEDED]:
             raise kubectl.lacks(needed)
         place = plain(f"context {kubectl.context}, namespace {kubectl.namespace}")
-        unexplained = tuple(f"you may not {it}, which explain a slow start" for it in missing)
+        unexplained = tuple(f"you may not {it}, so a start is slower and says less" for it in missing)
         strength = Strength((place,), unexplained) + self.probe()
         plan = Plan("doctor", (), Path("/"), {}, limits=policy.limits, image=policy.image)
         pod, layout = self.new_containers(plan.name), lay_out(plan, _TRIAL_TIMEOUT)

@@ -62,7 +62,7 @@ class KubectlStream(RemoteStream):
                 env=os.environ | {"KUBECONFIG": kubeconfig},
                 start_new_session=True,
             )
-        self._stderr = b""
+        self._stderr = self._pending = b""
         self._reaper = Thread(target=self._reap, daemon=True)
         self._reaper.start()
 
@@ -78,22 +78,13 @@ class KubectlStream(RemoteStream):
         lines = self._stderr.decode(errors="replace").splitlines()
         return "\n".join(line for line in lines if not re.match(r"[IWE]\d{4} |Warning: ", line))  # its log
 
-    def lines(self, seconds: float) -> Iterator[bytes]:
-        """Each line of the output, or b"" after `seconds` without one."""
-        pending, end = b"", time.monotonic() + seconds
-        while len(pending) < _MAX_ANSWER:
-            self.socket.settimeout(max(end - time.monotonic(), 0.001))
-            try:
-                if not (data := self.socket.recv(1 << 16)):
-                    return
-                *found, pending = (pending + data).split(b"\n")
-            except TimeoutError:
-                found = [b""]
-            except OSError:
-                return
-            if found:
-                yield from found
-                end = time.monotonic() + seconds
+    def read_lines(self) -> list[bytes] | None:
+        """The lines that one more read completes, or None at the end."""
+        with contextlib.suppress(OSError):
+            if len(self._pending) < _MAX_ANSWER and (data := self.socket.recv(1 << 16)):
+                *lines, self._pending = (self._pending + data).split(b"\n")
+                return lines
+        return None
 
     def output(self, given: bytes) -> bytes | None:
         """All that it prints for this input, or None if it fails. Raises TimeoutError."""
@@ -163,6 +154,10 @@ class Kubectl(NamedTuple):
         output = self.call(*arguments, *source, "--output=json", given=given)
         with understanding():
             return json.loads(output) if output.strip() else None
+
+    def watch(self, *what: str) -> KubectlStream:
+        """It prints one line of JSON for each object, and for each change."""
+        return self.start("get", *what, "--watch", "--output-watch-events", "--output=json")
 
     def pod(self, name: str) -> Any:
         """The pod as it is now, or None if there is none."""

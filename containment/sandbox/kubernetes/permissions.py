@@ -9,7 +9,8 @@ from containment.directories import cache_directory
 from containment.sandbox.kubernetes.kubectl import ClusterRefusal, Kubectl, understanding
 
 NEEDED = ("create pods", "get pods", "watch pods", "delete pods", "create pods/exec")
-EXPLAINING = "list events"  # without it, a slow start is not explained and no autoscaler is waited for
+# Without these, a start is slower, its delays are not explained, and no autoscaler is waited for.
+HELPFUL = ("list events", "watch events")
 
 
 def missing_permissions(kubectl: Kubectl, wanted: Sequence[str]) -> list[str]:

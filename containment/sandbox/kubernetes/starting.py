@@ -2,7 +2,9 @@
 
 import contextlib
 import json
+import selectors
 import time
+from collections import deque
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
@@ -10,11 +12,15 @@ from containment.errors import ContainmentError
 from containment.sandbox.kubernetes import status
 from containment.sandbox.kubernetes.kubectl import Kubectl, quoted, understanding
 from containment.sandbox.kubernetes.manifest import Manifest
+from containment.sandbox.remote.containers import ContainerName
 
 # All in seconds.
-_SLOW = 4  # without a change, after which the pod's events are read
+_SLOW = 4  # between two looks at what holds it up
 _PATIENCE = 11  # from then on, with a fault that may pass. An autoscaler looks every 10
 _LONGEST_START = 600
+
+_MAX_EVENTS = 50
+_IN_ORDER: tuple[ContainerName, ...] = ("helper", "sandbox")
 _NODE_IS_COMING = ("TriggeredScaleUp", "Nominated")  # the events of the Cluster Autoscaler and Karpenter
 
 
@@ -24,51 +30,86 @@ class _Delay(NamedTuple):
     error: ContainmentError  # for when it has lasted too long
 
 
-def await_start(kubectl: Kubectl, name: str, image: str, where: str, progress: Callable[[str], None]) -> None:
-    end, faulty_since, pod = time.monotonic() + _LONGEST_START, None, None
-    with understanding():
-        for changed in _watch(kubectl, name):
-            if not (pod := changed or pod or kubectl.pod(name)):
-                break
-            if error := status.why_not_started(pod, image, where):
-                raise error
-            if all("running" in status.state_of(pod, container) for container in ("helper", "sandbox")):
-                return
-            if changed and time.monotonic() < end:
-                continue
-            delay, now = _delay(pod, _events(kubectl, name), where), time.monotonic()
-            faulty_since = (faulty_since or now) if delay.is_fault else None
-            if now >= end or (faulty_since and now - faulty_since >= _PATIENCE):
-                raise delay.error
-            progress(f"Waiting for the pod: {delay.said}")
-    raise status.deleted(where)
+class PodStart:
+    """Watches a new pod and its events. Without the permission for events, its status is enough."""
 
+    def __init__(self, kubectl: Kubectl, name: str, where: str) -> None:
+        self._kubectl, self._name, self._where = kubectl, name, where
+        self._pod: Manifest | None = None
+        self._events: deque[Manifest] = deque(maxlen=_MAX_EVENTS)
+        self._watches = selectors.DefaultSelector()
 
-def _watch(kubectl: Kubectl, name: str) -> Iterator[Manifest | None]:
-    """The pod at each change, and None whenever it is slow. It ends when the pod is gone."""
-    arguments = ("get", "pod", name, "--watch", "--output-watch-events", "--output=json")
-    while True:
-        with contextlib.closing(kubectl.start(*arguments)) as stream:
-            for line in stream.lines(_SLOW):
-                event = json.loads(line) if line else {}
-                if event.get("type") == "DELETED":
-                    return
-                yield event.get("object")
-            said = stream.stderr()
-        if not kubectl.pod(name):
-            return
-        if said:
-            raise kubectl.failure(said)
-        time.sleep(1)  # a server or a proxy may end any watch
-        yield None
+    def running_containers(self, image: str, progress: Callable[[str], None]) -> Iterator[ContainerName]:
+        """Yield each container as soon as it runs. Raises with the cause and the fix if one never will."""
+        awaited, now = list(_IN_ORDER), time.monotonic()
+        end, next_look, faulty_since = now + _LONGEST_START, now + _SLOW, None
+        with contextlib.closing(self), understanding():
+            self._watch("pod", self._name)
+            self._watch("events", f"--field-selector=involvedObject.name={self._name}")
+            while awaited:
+                self._read(next_look - time.monotonic())
+                if self._pod and (error := status.why_not_started(self._pod, image, self._where)):
+                    raise error
+                while awaited and self._runs(awaited[0]):
+                    yield awaited.pop(0)
+                if awaited and (now := time.monotonic()) >= next_look:
+                    delay = _delay(self._pod or self._fetch(), list(self._events), self._where)
+                    faulty_since, next_look = (faulty_since or now) if delay.is_fault else None, now + _SLOW
+                    if now >= end or (faulty_since and now - faulty_since >= _PATIENCE):
+                        raise delay.error
+                    progress(f"Waiting for the pod: {delay.said}")
 
+    def _runs(self, container: str) -> bool:
+        """An event tells it up to a second before the status does. It counts only if all goes as planned."""
+        if self._pod and "running" in status.state_of(self._pod, container):
+            return True
+        told = [
+            (event["reason"], event["involvedObject"].get("fieldPath"))
+            for event in self._events
+            if event.get("reason") in ("Started", "FailedPostStartHook")
+        ]
+        expected = [("Started", f"spec.containers{{{name}}}") for name in _IN_ORDER]
+        return told == expected[: len(told)] and container in _IN_ORDER[: len(told)]
 
-def _events(kubectl: Kubectl, name: str) -> list[Manifest]:
-    """The pod's events, oldest first, if the person may list them."""
-    with contextlib.suppress(ContainmentError):
-        found = kubectl.ask("get", "events", f"--field-selector=involvedObject.name={name}")
-        return sorted(found["items"], key=lambda event: event.get("lastTimestamp") or "")
-    return []
+    def _watch(self, kind: str, which: str) -> None:
+        stream = self._kubectl.watch(kind, which)
+        self._watches.register(stream.socket, selectors.EVENT_READ, (kind, stream))
+
+    def _read(self, seconds: float) -> None:
+        for ready, _ in self._watches.select(seconds):
+            kind, stream = ready.data
+            if (lines := stream.read_lines()) is None:
+                self._watches.unregister(stream.socket)
+                stream.close()
+                if kind == "pod":
+                    self._watch_again(stream.stderr())
+            for change in map(json.loads, lines or ()):
+                if change["type"] == "ERROR":  # the watch ends next
+                    continue
+                if kind == "events":
+                    self._events.append(change["object"])
+                elif change["type"] == "DELETED":
+                    raise status.deleted(self._where)
+                else:
+                    self._pod = change["object"]
+
+    def _watch_again(self, complaint: str) -> None:
+        """A server or a proxy may end any watch."""
+        self._pod = self._fetch()
+        if complaint:
+            raise self._kubectl.failure(complaint)
+        time.sleep(1)
+        self._watch("pod", self._name)
+
+    def _fetch(self) -> Manifest:
+        if not (pod := self._kubectl.pod(self._name)):
+            raise status.deleted(self._where)
+        return dict(pod)
+
+    def close(self) -> None:
+        for watched in list(self._watches.get_map().values()):
+            watched.data[1].close()
+        self._watches.close()
 
 
 def _delay(pod: Manifest, events: list[Manifest], where: str) -> _Delay:
@@ -83,7 +124,7 @@ def _delay(pod: Manifest, events: list[Manifest], where: str) -> _Delay:
         is_queued = unplaced.get("reason") == "SchedulingGated" or pod["status"].get("nominatedNodeName")
         return _Delay(said, not is_queued, error)
     last = events[-1] if events else {}
-    said = quoted(last.get("message", "no event that you may list says why"))
+    said = quoted(last.get("message", "no event that you may watch says why"))
     error = ContainmentError(
         f"The {where} does not start: {said}",
         "Check kubernetes.runtime_class, if it is set, or show this to the cluster's administrator.",
