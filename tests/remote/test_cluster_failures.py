@@ -178,6 +178,8 @@ def test_no_node_has_room_unless_one_is_being_added(member, monkeypatch):
     with pytest.raises(ContainmentError, match="was deleted"):
         awaited.start_helper_container(huge)
     assert shown[0] == "Waiting for the pod: 0->1."
+    unplaced = {"status": {"conditions": [{"type": "PodScheduled", "status": "False"}]}}
+    assert not starting._delay(unplaced, [{"reason": "Nominated"}], "pod x").is_fault
 
 
 def test_a_watch_that_the_server_ends_is_made_again_and_needs_no_events(member, monkeypatch):

@@ -35,7 +35,7 @@ def test_a_whole_session_needs_only_the_manuals_role_and_stays_with_its_context(
     running = member.start("run", *flags, "--", "sh", "-c", script)
     assert running.stdout.readline() == "said-inside\n", running.stderr.read()
 
-    (made,) = member.namespace.pods()
+    (made,) = eventually(lambda: [it for it in member.namespace.pods() if it["status"]["phase"] == "Running"])
     assert not any(words in json.dumps(made) for words in ("said-inside", "given-value", "serviceaccount"))
     assert not member.namespace.kubectl("logs", made["metadata"]["name"], "--all-containers")
     assert made["spec"]["containers"][1]["resources"]["limits"]["memory"] == "500Mi"
