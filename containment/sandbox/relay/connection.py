@@ -12,6 +12,7 @@ from containment.inside.messages import BadMessage, Message
 from containment.inside.mux import INWARD, MAX_BUFFERED, OUTWARD, Mux, Unwrap
 from containment.inside.relay_messages import FROM_RELAY, ActionName, RelayAction
 
+WIRE_BUFFER = 512 << 10  # keeps an engine fed while the supervisor waits for a core
 _MAX_MESSAGE = 16 << 10
 
 

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import itertools
 import os
+import socket
 import time
 from collections.abc import Awaitable, Callable, Sequence
 
@@ -14,6 +15,7 @@ from containment.inside.remote_passer import HELLO, WELCOME, WELCOME_MARK
 from containment.inside.resumable_mux import SILENT_TICKS, TICK, ResumableMux
 from containment.inside.wire import BadFrame
 from containment.sandbox.async_channel import readable
+from containment.sandbox.relay.connection import WIRE_BUFFER
 from containment.sandbox.remote.containers import RemoteContainers, RemoteStream
 from containment.sandbox.storage import RemoteEnded, Unreachable
 from containment.text import plain
@@ -109,6 +111,7 @@ class Reconnector:
         async with asyncio.timeout(patience):
             stream = self._stream = await self._start_passer()
             stream.socket.setblocking(False)
+            stream.socket.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, WIRE_BUFFER)
             stream.socket.sendall(HELLO.pack(self._secret, attempt, self._mux.received))
             while len(answer) < WELCOME.size:
                 await readable(stream.socket.fileno())
