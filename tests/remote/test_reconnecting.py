@@ -64,10 +64,10 @@ def test_grants_are_decided_during_a_cut_and_one_that_expired_is_shut(far):
         assert far.inside("far", f"{connect % old.port}; {connect % new.port}").stdout == "shut\nopen\n"
 
 
-def test_a_session_can_be_stopped_during_a_silent_cut_and_resumed(far):
+def test_a_session_can_be_stopped_during_a_cut_and_resumed(far):
     far.detach("far", *far.flags, "sh", "-c", "echo saved >> notes; exec cat")
     eventually(lambda: "saved" in far.containment("diff", "far").stdout)
-    far.link.swallow()
+    far.link.cut()
     far.containment("stop", "far")
     assert far.states() == {"far": "kept"}
     far.link.mend()

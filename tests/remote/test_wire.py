@@ -5,6 +5,7 @@ import contextlib
 import hashlib
 import os
 import random
+import signal
 import socket
 import sys
 
@@ -308,6 +309,16 @@ def test_the_host_gives_up_with_the_last_cause():
             nearby.cut(EXPIRED)
             with pytest.raises(ContainmentError, match=r"(?s)login has expired.*Log in again.*resume far"):
                 await sandbox.process.wait()
+
+    uvloop.run(main())
+
+
+def test_an_interrupt_does_not_wait_for_a_cut_to_mend():
+    async def main():
+        async with started("exec cat") as (nearby, sandbox, watcher):
+            await cut_off(nearby, watcher)
+            await sandbox.process.signal(signal.SIGINT)
+            assert await sandbox.process.wait() == 130
 
     uvloop.run(main())
 

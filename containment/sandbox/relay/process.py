@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import signal
 import socket
 from collections.abc import Sequence
 
@@ -12,6 +13,8 @@ from containment.policy.plan import Plan
 from containment.sandbox.base import Process, TerminalSize
 from containment.sandbox.commands import cannot_run
 from containment.sandbox.relay.connection import RelayConnection
+
+_ENDING = (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGKILL, signal.SIGTERM)
 
 
 class RelayedProcess(Process):
@@ -71,6 +74,8 @@ class RelayedProcess(Process):
 
     async def signal(self, number: int) -> None:
         self._connection.mux.send(SendSignal(self.number, number))
+        if self._connection.mux.is_open and not self._connection.mux.is_attached and number in _ENDING:
+            self.end(128 + number)  # the wire is cut, and whoever sent it must not wait for that to mend
 
     async def wait(self) -> int:
         if isinstance(status := await asyncio.shield(self._status), ContainmentError):

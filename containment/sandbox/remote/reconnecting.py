@@ -9,7 +9,6 @@ import time
 from collections.abc import Awaitable, Callable, Sequence
 
 from containment.errors import ContainmentError
-from containment.inside.messages import BadMessage
 from containment.inside.relay_messages import GoOn
 from containment.inside.remote_passer import HELLO, WELCOME, WELCOME_MARK
 from containment.inside.resumable_mux import SILENT_TICKS, TICK, ResumableMux
@@ -26,6 +25,7 @@ _FIRST_PATIENCE, _MOST_PATIENCE = 10.0, 30.0  # with one attempt
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 10.0  # between two
 _STEADY = 5  # a connection that ends sooner counts as a failed attempt
 _TIMEOUT_AT_START = 30
+_REPORT_DELAY = 2  # in which it usually shows if the container has ended, which is no cut
 
 
 def _time_with_sleep() -> float:
@@ -57,6 +57,7 @@ class Reconnector:
         self._stream: RemoteStream | None = None
         self._pause = 0.0
         self._failing_since: float | None = None
+        self._unreported: ContainmentError | None = None
         mux.on_cut = self.is_cut.set
         self._task = asyncio.create_task(self._run())
 
@@ -71,12 +72,15 @@ class Reconnector:
                 await self._connect()
                 await self._beat_until_cut()
                 self._drop_stream()
-                self._report(Unreachable(f"The connection to {self._containers.where} was lost."))
+                self._unreported = Unreachable(f"The connection to {self._containers.where} was lost.")
+                self._check_time(self._unreported)
+                asyncio.get_running_loop().call_later(_REPORT_DELAY, self._report_loss)
         except ContainmentError as error:
             self.failure = error
-        except (BadFrame, BadMessage) as error:
+        except BadFrame as error:
             self._mux.close(error)
         finally:
+            self._unreported = None
             self._mux.close()
             self._drop_stream()
 
@@ -99,12 +103,14 @@ class Reconnector:
             self._pause = min(self._pause * 2 or _FIRST_PAUSE, _LONGEST_PAUSE)
             try:
                 return await self._attempt(patience)
-            except (BadFrame, BadMessage):
+            except BadFrame:
                 raise
             except (OSError, Unreachable) as error:
                 if isinstance(error, TimeoutError):
                     patience = min(patience * 1.5, _MOST_PATIENCE)
-                self._report(await self._diagnose(error))
+                self._check_time(why := await self._diagnose(error))
+                self._report_loss()
+                self._on_change(why)
 
     async def _attempt(self, patience: float) -> None:
         attempt, answer = next(self._attempts), b""
@@ -125,8 +131,12 @@ class Reconnector:
             await self._before_resuming()
         self.is_cut.clear()
         self._mux.resume((stream.socket.fileno(),) * 2, count, stream.unwrap)
-        self._mux.feed(answer[WELCOME.size :])
+        try:
+            self._mux.feed(answer[WELCOME.size :])
+        except OSError as error:  # frames are lost, so no other attempt would help
+            self._mux.close(error)
         self._mux.send(GoOn(attempt))
+        self._report_loss()
         self._on_change(None)
 
     async def _start_passer(self) -> RemoteStream:
@@ -144,7 +154,8 @@ class Reconnector:
 
     async def _diagnose(self, error: OSError | Unreachable) -> ContainmentError:
         """Why an attempt failed. Raises if the container has ended."""
-        said = plain(" ".join(self._stream.stderr().split())[-300:]) if self._stream else ""
+        stderr = await asyncio.to_thread(self._stream.stderr) if self._stream else ""
+        said = plain(" ".join(stderr.split())[-300:])
         self._drop_stream()
         if isinstance(error, Unreachable):
             return error
@@ -159,14 +170,18 @@ class Reconnector:
             "`containment doctor` checks the connection.",
         )
 
-    def _report(self, why: ContainmentError) -> None:
+    def _report_loss(self) -> None:
+        why, self._unreported = self._unreported, None
+        if why:
+            self._on_change(why)
+
+    def _check_time(self, why: ContainmentError) -> None:
         """Raises once the time is up. A sleep does not count: on waking, the network needs a moment."""
         if self._failing_since is None:
             self._failing_since = time.monotonic()
         elif time.monotonic() - self._failing_since > self.timeout:
             waited = f"containment gave up after {format_duration(self.timeout)}."
             raise RemoteEnded(why.cause, f"{why.fix}\n{waited}".lstrip())
-        self._on_change(why)
 
     def _drop_stream(self) -> None:
         stream, self._stream = self._stream, None

@@ -96,7 +96,8 @@ class ActivityTracker:
     def set_disconnected(self, is_disconnected: bool) -> None:
         """A screen that stands still during a cut says nothing of the agent, which is only waiting."""
         self._is_disconnected = is_disconnected
-        self._screen_changed = self._loop.time() + _DELAY_UNSEEN
+        if self._screen.activity == Activity.IDLE:
+            self._screen_changed = self._loop.time() + _DELAY_UNSEEN
         self._update()
 
     def report_problem(self, text: str) -> None:
