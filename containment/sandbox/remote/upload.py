@@ -6,7 +6,7 @@ import io
 import json
 import os
 import tarfile
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -77,7 +77,7 @@ class Upload:
         """Add the plan's files and copies of its mounts. What another mount or a file covers is not sent."""
         for point, is_folder in layout.points.items():
             self._add_made(point, None if is_folder else b"", 0o755 if is_folder else 0o644)
-        for source, place in _copied_paths(plan, layout.places):
+        for source, place in copied_paths(plan, layout):
             self.add_copy(source, place)
         for target, content in plan.files.items():
             self._add_made(layout.places[target], content, file_mode(content))
@@ -142,14 +142,14 @@ def _plain_entry(entry: tarfile.TarInfo) -> tarfile.TarInfo | None:
     return None if entry.isdev() else entry
 
 
-def _copied_paths(plan: Plan, places: Mapping[Path, Path]) -> Iterator[tuple[Path, Path]]:
+def copied_paths(plan: Plan, layout: RemoteLayout) -> Iterator[tuple[Path, Path]]:
     """Each path on this machine that is copied, with its place."""
     covered = {*plan.files, *(mount.target for mount in plan.mounts)}
     for mount in plan.mounts:
-        if mount.target in places and mount.target not in plan.files:
+        if mount.target in layout.places and mount.target not in plan.files:
             source = mount.source.resolve()
             for below in paths_below(source, mount.target, covered):
-                yield source / below, places[mount.target] / below
+                yield source / below, layout.places[mount.target] / below
 
 
 def paths_below(source: Path, target: Path, covered: Collection[Path] = ()) -> Iterator[Path]:
@@ -166,7 +166,7 @@ def paths_below(source: Path, target: Path, covered: Collection[Path] = ()) -> I
 def check_size(plan: Plan, layout: RemoteLayout) -> None:
     """Refuse a plan whose copies are too large, before anything is started."""
     size = 0
-    for count, (source, _) in enumerate(_copied_paths(plan, layout.places), 1):
+    for count, (source, _) in enumerate(copied_paths(plan, layout), 1):
         with contextlib.suppress(OSError):
             size += source.lstat().st_size
         if size > MAX_SIZE or count > MAX_FILES:
