@@ -32,8 +32,8 @@ source = open(0, "rb", 0)
 with tarfile.open(fileobj=source, mode="r|gz", bufsize=1 << 16) as archive:
     archive.extraction_filter = lambda member, _: member
     archive.extractall("/")
-for top in sys.argv[1:]:
     sent = set(archive.getnames())
+for top in sys.argv[1:]:
     for folder, _, names in os.walk(top):
         for path in (folder + "/" + name for name in names):
             if path[1:] not in sent:
