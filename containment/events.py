@@ -14,7 +14,7 @@ class Event(StrEnum):
     PLAN = "plan"  # mounts[], environment[] (names only), limits{}, rules[]
     NOTICE = "notice"  # text
     LEFT_OUT = "left-out"  # count, things[], each with what, reason, command, flag, advice
-    EXIT = "exit"  # status, reason
+    EXIT = "exit"  # status, reason; text, if the reason is that the sandbox was lost
     ACTIVITY = "activity"  # activity (working, needs-you, idle)
     ATTACH = "attach"  # attached: whether any TUI has the session open
     ALERT = "alert"  # kind (needs-you, finished, ended), text; a TUI takes it with `Session.claim_alert`
@@ -46,7 +46,7 @@ class Event(StrEnum):
     FREEZE = "freeze"
     THAW = "thaw"
     DISCONNECT = "disconnect"  # cause, fix: a sandbox on another machine is out of reach, and its agent waits
-    RECONNECT = "reconnect"  # seconds: for how long it was
+    RECONNECT = "reconnect"
     LIMIT = "limit"  # limit, text; for a flood of events also left_out, sent, received
 
     CHECKPOINT = "checkpoint"  # id, label, files, added, removed

@@ -6,7 +6,6 @@ import contextlib
 from containment.errors import ContainmentError
 from containment.events import Emit, Event
 from containment.session.activity.tracker import ActivityTracker
-from containment.session.hatches.grants import time_since_boot
 from containment.session.hatches.registry import GrantRegistry
 from containment.text import plain
 from containment.units import format_duration
@@ -24,12 +23,10 @@ class ConnectionMonitor:
         self._registry, self._tracker, self._emit = registry, tracker, emit
         self._timeout = timeout
         self._causes: set[str] = set()
-        self._since = 0.0
         self._alert: asyncio.TimerHandle | None = None
 
     def disconnected(self, why: ContainmentError) -> None:
         if not self.problem:
-            self._since = time_since_boot()
             self._tracker.set_disconnected(True)
             self._alert = asyncio.get_running_loop().call_later(_ALERT_DELAY, self._raise_alert)
         waits = f"The agent waits, and containment tries again for up to {format_duration(self._timeout)}."
@@ -48,7 +45,7 @@ class ConnectionMonitor:
         if self.problem and self._alert:
             self.problem, self._causes = "", set()
             self._alert.cancel()
-            self._emit(Event.RECONNECT, seconds=round(time_since_boot() - self._since, 1))
+            self._emit(Event.RECONNECT)
             self._tracker.set_disconnected(False)
 
     def _raise_alert(self) -> None:

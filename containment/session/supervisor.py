@@ -128,7 +128,13 @@ class Supervisor:
                     await sandbox.start()
                     locked.has_started = True
                     await self._report_start(sandbox, [*notices, *meter.notices])
-                    ending = await self._wait(sandbox, handler)
+                    try:
+                        ending = await self._wait(sandbox, handler)
+                    except ContainmentError as error:  # nobody may be attached, to be told of it
+                        locked.record.exit_status = error.status
+                        emit(Event.EXIT, status=error.status, reason="lost", text=str(error))
+                        tracker.report_loss(error.cause)
+                        raise
                 locked.record.exit_status = ending.status
                 emit(Event.EXIT, status=ending.status, reason=ending.reason)
                 tracker.report_ending(ending)

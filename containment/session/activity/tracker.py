@@ -79,6 +79,10 @@ class ActivityTracker:
         elif ending.reason != "stopped":
             self._alert("ended", f"It was stopped at a limit: {ending.reason}.")
 
+    def report_loss(self, cause: str) -> None:
+        self.stop()
+        self._alert("ended", plain(cause, limit=300))
+
     async def wait_until_not_working(self) -> Activity:
         """A frozen session keeps its activity, but only the person can let it go on."""
         while (self.activity is Activity.WORKING and not self._is_frozen) or not self._is_running:
@@ -102,7 +106,7 @@ class ActivityTracker:
 
     def report_problem(self, text: str) -> None:
         if self._is_running:
-            self._alert("needs-you", text)
+            self._alert("needs-you", plain(text, limit=300))
 
     def set_viewers(self, attached: bool, in_view: bool) -> None:
         if attached != self.is_attached:
