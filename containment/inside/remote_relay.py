@@ -30,6 +30,7 @@ class RemoteRelay(RelayInit):
 
     def __init__(self, timeout: float) -> None:
         super().__init__(-1, -1, _is_gvisor())
+        signal.siginterrupt(signal.SIGCHLD, False)  # behind the wall `socket` waits, and is not retried
         self.status = 0
         self._timeout = timeout
         self._give_up_at = time.monotonic() + max(timeout, _FIRST_TIMEOUT)

@@ -32,6 +32,7 @@ if TYPE_CHECKING:
 _REDRAW_INTERVAL = 0.25
 _BELL_INTERVAL = 2
 _NOTICE_INTERVAL = 3
+_RECONNECTING = "Reconnecting"
 _JOURNAL_LIMIT = "journal"  # the log is thinned, and the agent loses nothing: no cause for alarm
 
 
@@ -104,6 +105,8 @@ class SessionView:
                 self._take_notice(entry)
             elif entry["event"] == Event.DISCONNECT:
                 self._take_disconnect(entry)
+            elif entry["event"] == Event.RECONNECT and self._app.front is self:
+                self._app.withdraw_notices(lambda notice: notice.title == _RECONNECTING)
             elif entry["event"] == Event.GRANT and entry.get("kind") == BUDGET == self._limit:
                 self._limit = ""
                 self._app.show_status()
@@ -116,7 +119,7 @@ class SessionView:
     def _take_disconnect(self, entry: Entry) -> None:
         if self._app.front is self and str(entry.get("time", "")) >= self._began:
             words = f"{entry.get('cause', '')}\n{entry.get('fix', '')}"
-            self._app.notify(words, title="Reconnecting", severity="warning", timeout=NOTICE_SECONDS)
+            self._app.notify(words, title=_RECONNECTING, severity="warning", timeout=NOTICE_SECONDS)
 
     def _take_notice(self, entry: Entry) -> None:
         words, limit = str(entry.get("text", "")), str(entry.get("limit", ""))

@@ -175,7 +175,7 @@ def status_page(status: Status, notices: list[str]) -> Question:
         return Content.assemble(text(f"{name:<13}", "dim"), text(value, style))
 
     lines = (line for notice in notices for line in (*notice.splitlines(), ""))
-    problem = str(status.get("disconnected", ""))
+    problem = status.get("disconnected")
     body = [text(line, "$error") for line in (*problem.splitlines(), "")] if problem else []
     body += [text(line, "$warning") for line in lines]
     body += [fact("title", status["title"])] if status.get("title") else []

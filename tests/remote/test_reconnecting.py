@@ -37,6 +37,7 @@ def test_the_person_sees_a_cut_and_what_they_type_meanwhile_arrives_once(far):
         terminal.wait_for("RECONNECTING")
         terminal.type("one\r")
         eventually(lambda: "ssh" in problem(far).lower() and "The agent waits" in problem(far))
+        assert "disconnected" in far.containment("ls").stdout
         assert "no connection" in far.inside("far", "true", status=125).stderr
         far.link.mend()
         terminal.wait_for_absence("RECONNECTING")
@@ -105,4 +106,6 @@ def test_a_container_that_is_killed_ends_the_session_with_the_way_to_resume(far)
     far.engine.api.kill(name)
     assert run.wait(100) == 125
     assert "containment resume far" in run.stderr.read()
+    (ending,) = far.log("far", "exit")
+    assert (ending["status"], ending["reason"]) == (125, "lost") and "resume far" in ending["text"]
     assert "+saved" in far.containment("diff", "far").stdout

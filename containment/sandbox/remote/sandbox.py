@@ -30,7 +30,9 @@ from containment.sandbox.storage import RemoteOutOfMemory, Unreachable
 _CONFIGURE_TIMEOUT, _CLOSE_TIMEOUT = 120, 5
 _ANSWER_TIMEOUT = 3  # for a call of the person's, since a cut may be silent
 _BUSY_INTERVAL, _IDLE_INTERVAL = 1, 5  # between two measurements
-_FIRST_PORTS = (PROXY_PORT, REQUEST_PORT, *DIRECT_PORTS)
+_DNS_PORT = 53
+_FIRST_PORTS = (PROXY_PORT, REQUEST_PORT, _DNS_PORT, *DIRECT_PORTS)
+_NO_LOW_PORTS = "programs that ignore the proxy have no network: this runtime opens no port below 1024"
 
 
 class RemoteSandbox(RelayedSandbox):
@@ -108,9 +110,17 @@ class RemoteSandbox(RelayedSandbox):
     async def start(self) -> None:
         preparations, self._preparations = self._preparations or [], None
         try:
-            await asyncio.gather(*preparations)
+            for preparation in preparations:
+                try:
+                    await preparation
+                except PermissionError:  # gVisor ignores the sysctl that allows them
+                    if _NO_LOW_PORTS not in self.strength.lacking:
+                        self.strength += Strength((), (_NO_LOW_PORTS,))
+                        self.notices += (f"Here, {_NO_LOW_PORTS}.",)
             await super().start()
-        except (OSError, ContainmentError) as error:
+        except OSError as error:
+            raise self.failure_to_start(error) from None
+        except ContainmentError as error:
             raise self._reconnector.failure or error from None
         self._reconnector.timeout = self._layout.reconnect_timeout
 

@@ -59,7 +59,7 @@ def _pressing(summary: SessionSummary) -> list[Content]:
     """What is wrong with it, or what it waits for."""
     if advice := summary.status.get("advice"):
         return [it.stylize("$error") for it in text_lines(advice)]
-    problem = str(summary.status.get("disconnected", ""))
+    problem = summary.status.get("disconnected")
     parts = [it.stylize("$error") for it in text_lines(problem)] if problem else []
     for request in summary.requests[:_MAX_LISTED]:
         asked = subject(request).truncate(300, ellipsis=True)
