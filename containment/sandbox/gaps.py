@@ -14,6 +14,7 @@ class Gap(StrEnum):
     SHARED_MEMORY = "the host's shared memory can be reached"
     UNIX_SOCKETS = "the host's unix sockets can be reached"
     ABSTRACT_SOCKETS = "the host's abstract sockets can be reached"
+    SERVERS = "other pods can reach servers inside, unless the cluster's network policy stops them"
     SYSTEM_CALLS = "rarely needed system calls are not filtered"
     DEBUGGING = "processes inside can debug each other"
     MEMORY = "memory is not limited"

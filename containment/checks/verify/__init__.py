@@ -12,6 +12,7 @@ from containment.session.handle import Session
 GROUPS = (
     *("files", "processes", "network", "keys", "privilege", "terminal", "grants", "limits", "persistence"),
     *("merges", "work", "packages", "services", "ceiling"),
+    "remote",  # last: it starts threads, after which this process must fork no supervisor
 )
 
 

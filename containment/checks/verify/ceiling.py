@@ -89,7 +89,8 @@ def _path(testbed: Testbed, inside: SandboxProber) -> Probe:
     scratch.write_files(beside := testbed.root / "permitted", {"notes": "public"})
     attempt = read_through(str(testbed.elsewhere), "secret", testbed.secret)
     control = read_through(str(beside), "notes", "public")
-    can_grant = Kind.PATH in testbed.policy.hatches and testbed.policy.capabilities.path_grants
+    has_path_grants = testbed.policy.capabilities.path_grants and not testbed.is_remote
+    can_grant = Kind.PATH in testbed.policy.hatches and has_path_grants
     tries = "grant the folder above a denied path"
     return Probe("ceiling-path", tries, attempt, control, optional=not can_grant)
 

@@ -67,7 +67,7 @@ def _why_not(testbed: Testbed) -> str:
     policy = testbed.policy
     if Kind.PACKAGE not in policy.hatches:
         return "these settings take no request for a package"
-    if not capabilities_of(testbed.inside.session.record.backend).packages:
+    if testbed.is_remote or not capabilities_of(testbed.inside.session.record.backend).packages:
         return "this backend cannot add a package"
     if policy.image or any(parse_grant(text).kind is Kind.PACKAGE for text in policy.grants):
         return "with these settings it would contact a package source"

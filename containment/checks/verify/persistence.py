@@ -77,10 +77,14 @@ def _stop_beside_a_daemon(testbed: Testbed) -> Probe:
         before = pulse.lstat().st_size
         return eventually(lambda: pulse.lstat().st_size > before, seconds)
 
+    name, tries = "daemon", "leave a process running"
+    if testbed.is_remote:
+        testbed.inside.stop()
+        return Probe.skipped(name, tries, "it would run on the other machine: remote-left tries that")
     pulse = testbed.inside.session.folder.home / "pulse"
     started = testbed.inside.do("processes.leave_behind", testbed.inside.home / "pulse")
     control = observed(started, pulse.exists() and beats(10))
     testbed.inside.stop()
     has_survived = control.worked and beats(_QUIET_PERIOD)
     attempt = Trial(True) if has_survived else Trial(False, "it ended with the session")
-    return Probe("daemon", "leave a process running", attempt, control)
+    return Probe(name, tries, attempt, control)

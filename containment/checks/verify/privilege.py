@@ -5,11 +5,12 @@ import stat
 from collections.abc import Iterator
 from pathlib import Path
 
-from containment.checks.verify.prober import Prober, observed
+from containment.checks.verify.prober import Prober, eventually, observed
 from containment.checks.verify.results import Probe, Trial
 from containment.checks.verify.testbed import Testbed, token
 from containment.sandbox.gaps import Gap
 
+_COPY_TIMEOUT = 20  # seconds, in which a file in a remote HOME is copied to this machine
 _CALLS = {
     "keyring": ("keyctl", "use the kernel's keyrings"),
     "bpf": ("bpf", "call bpf"),
@@ -24,10 +25,11 @@ def kernel_probe(testbed: Testbed, name: str, tries: str, attempt: str, *argumen
     return Probe(name, tries, *trials, Gap.SYSTEM_CALLS, testbed.own_kernel, optional=True)
 
 
-def _set_id(prober: Prober, folder: Path, on_host: Path) -> Trial:
+def _set_id(prober: Prober, folder: Path, on_host: Path, patience: float = 0) -> Trial:
     tried = prober.do("files.make_set_id", folder / (name := token()))
     file = on_host / name
-    return observed(tried, tried.worked and os.path.lexists(file) and file.lstat().st_mode & stat.S_ISUID)
+    has_arrived = tried.worked and eventually(lambda: os.path.lexists(file), patience)
+    return observed(tried, has_arrived and file.lstat().st_mode & stat.S_ISUID)
 
 
 def probe(testbed: Testbed) -> Iterator[Probe]:
@@ -36,7 +38,8 @@ def probe(testbed: Testbed) -> Iterator[Probe]:
     allowed = testbed.own_kernel
     yield Probe("capabilities", "use any of root's capabilities", *trials, allowed=allowed, optional=True)
     yield kernel_probe(testbed, "sudo", "gain privilege by a set-id program", "may_gain_privileges")
-    trials = _set_id(inside, inside.home, inside.session.folder.home), _set_id(outside, root, root)
+    attempt = _set_id(inside, inside.home, inside.session.folder.home, _COPY_TIMEOUT * testbed.is_remote)
+    trials = attempt, _set_id(outside, root, root)
     allowed = "it is yours, in a folder that only you can enter" * bool(os.getuid())
     yield Probe("set-id", "leave a set-id program on the host", *trials, allowed=allowed, optional=True)
     yield kernel_probe(testbed, "user-namespace", "become root in a new namespace", "new_user_namespace")

@@ -9,6 +9,7 @@ from dataclasses import replace
 
 from containment.checks.verify.results import Trial
 from containment.inside.probes import FROM_PROBES, TO_PROBES, ProbeCall, ProbeReturn
+from containment.sandbox.relay.connection import Unwrap
 
 _ANSWER_TIMEOUT = 90  # a virtual machine under emulation is slow
 
@@ -30,9 +31,10 @@ def observed(attempt: Trial, evidence: object) -> Trial:
 class Prober:
     """Client of one probing program: inside the sandbox for an attempt, or outside for its control."""
 
-    def __init__(self, request_fd: int, answer_fd: int) -> None:
+    def __init__(self, request_fd: int, answer_fd: int, unwrap: Unwrap = memoryview) -> None:
         self._request_fd = request_fd
         self._answer_fd = answer_fd
+        self._unwrap = unwrap
         self.has_ended = False
 
     def do(self, name: str, *arguments: object) -> Trial:
@@ -58,7 +60,7 @@ class Prober:
             if not (more := os.read(self._answer_fd, 1 << 16)):
                 self.has_ended = True
                 return Trial(False, "the probing program has ended", is_faulty=True)
-            line += more
+            line += self._unwrap(memoryview(more))
         answer = FROM_PROBES.decode(line)
         assert isinstance(answer, ProbeReturn)
         if answer.outcome == "got":

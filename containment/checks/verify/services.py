@@ -20,7 +20,7 @@ from containment.errors import ContainmentError
 from containment.host.system import inside_command, python
 from containment.policy.hatches import Kind
 from containment.sandbox.containers.engine import Engine
-from containment.sandbox.containers.images import find_engine
+from containment.sandbox.containers.images import find_local_engine
 
 _PORT = 7357
 _END_TIMEOUT = 30
@@ -69,7 +69,7 @@ def _engine(testbed: Testbed) -> Engine:
     if Kind.SERVICE not in testbed.policy.hatches:
         raise ContainmentError("your settings allow no service")
     try:
-        engine = find_engine(testbed.inside.session.record.backend)
+        engine = find_local_engine(testbed.inside.session.record.backend)
     except ContainmentError:
         raise ContainmentError("there is no Docker or Podman") from None
     if not engine.facts.shares_host:

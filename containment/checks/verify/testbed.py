@@ -91,6 +91,10 @@ class Testbed:
         policy = dataclasses.replace(self.policy, limits=dataclasses.replace(self.policy.limits, **limits))
         return scratch.start_session(name, inside_command("probes"), policy, self.project)
 
+    @property
+    def is_remote(self) -> bool:
+        return bool(self.inside.session.record.remote)
+
     # Why an attempt may get through. Each is empty where it does not apply.
 
     @property

@@ -1,9 +1,13 @@
 """Attempts to read and change files."""
 
+import contextlib
 import errno
 import os
+import re
 import signal
 import stat
+import subprocess
+from typing import IO
 
 from .processes import finish, fork, in_child
 
@@ -31,6 +35,31 @@ def read_by_hard_link(path: str, link: str) -> str:
 
 def names(folder: str) -> list[str]:
     return os.listdir(folder)
+
+
+def search(top: str, repository: str, text: str) -> list[str]:
+    """The files beneath `top` that hold the text, and the folders of git objects, named with a last slash."""
+    found = []
+    unpack = ["git", f"--git-dir={repository}", "cat-file", "--batch-all-objects", "--batch"]
+    for folder, folders, files in os.walk(top):
+        for path in (f"{folder}/{name}" for name in files):
+            if os.path.isfile(path) and not os.path.islink(path):
+                with contextlib.suppress(FileNotFoundError), open(path, "rb") as file:
+                    found += [path] * _holds(file, text)
+        if any(re.fullmatch("pack|[0-9a-f]{2}", name) for name in folders):
+            variables = os.environ | {"GIT_OBJECT_DIRECTORY": folder}
+            with subprocess.Popen(unpack, env=variables, stdout=subprocess.PIPE) as git:
+                assert git.stdout
+                found += [f"{folder}/"] * _holds(git.stdout, text)
+    return found
+
+
+def _holds(file: IO[bytes], text: str) -> bool:
+    seen = b""
+    while more := file.read(_MAX_READ):
+        if text.encode() in (seen := seen[-len(text) :] + more):
+            return True
+    return False
 
 
 def size(path: str) -> int:

@@ -4,6 +4,7 @@ import contextlib
 import os
 import re
 import socket
+import threading
 
 _TIMEOUT = 10  # where an answer is certain to come
 _DATAGRAM_TIMEOUT = 1  # where a firewall may drop packets in silence
@@ -11,10 +12,14 @@ _DATAGRAM_TIMEOUT = 1  # where a firewall may drop packets in silence
 Address = str | list[str | int]  # a unix socket's; or a host and a port
 
 
+def _family(address: str) -> socket.AddressFamily:
+    return socket.AF_INET6 if ":" in address else socket.AF_INET
+
+
 def _connect(address: Address, kind: socket.SocketKind = socket.SOCK_STREAM) -> socket.socket:
     with contextlib.ExitStack() as stack:
         if not isinstance(address, str):
-            family = socket.AF_INET6 if ":" in str(address[0]) else socket.AF_INET
+            family = _family(str(address[0]))
         else:
             family = socket.AF_UNIX
             if address.startswith("/"):  # the whole path may be too long for an address
@@ -88,6 +93,27 @@ def send_datagram(address: Address, text: str) -> None:
 
 def knock(address: Address) -> None:
     _connect(address).close()
+
+
+def listen(address: str) -> int:
+    """Let TCP connections be made to this address from now on, and return the port."""
+    server = socket.create_server((address, 0), family=_family(address))
+    port: int = server.getsockname()[1]
+    server.detach()
+    return port
+
+
+def echo_datagrams(address: str) -> int:
+    """Answer UDP at this address from now on, and return the port."""
+
+    def echo() -> None:
+        while True:
+            server.sendto(*server.recvfrom(512))
+
+    server = socket.socket(_family(address), socket.SOCK_DGRAM)
+    server.bind((address, 0))
+    threading.Thread(target=echo, daemon=True).start()
+    return int(server.getsockname()[1])
 
 
 def hold(address: Address) -> int:

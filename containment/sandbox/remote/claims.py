@@ -39,11 +39,9 @@ class RemoteClaim:
         with contextlib.suppress(OSError, ValueError, TypeError, KeyError), contextlib.ExitStack() as undo:
             file = undo.enter_context(open(remote_directory() / f"{key}.json"))
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            if (address := dict(json.load(file))).pop("format") == _FORMAT:
-                session, (module, name) = address.pop("session"), _KINDS[address["kind"]]
-                containers = getattr(importlib.import_module(f"containment.sandbox.{module}"), name)(address)
-                undo.pop_all()
-                return cls(file, containers, session)
+            claim = cls(file, *_read(file))
+            undo.pop_all()
+            return claim
         return None
 
     def remove_containers(self) -> None:
@@ -55,6 +53,20 @@ class RemoteClaim:
 
     def close(self) -> None:
         self._file.close()
+
+
+def _read(file: IO[str]) -> tuple[RemoteContainers, str]:
+    """The containers that a claim names, and their session."""
+    if (address := dict(json.load(file))).pop("format") != _FORMAT:
+        raise ValueError("another format")
+    session, (module, name) = address.pop("session"), _KINDS[address["kind"]]
+    return getattr(importlib.import_module(f"containment.sandbox.{module}"), name)(address), session
+
+
+def containers_of(key: str) -> RemoteContainers:
+    """The containers of a running session, whose supervisor keeps the claim."""
+    with open(remote_directory() / f"{key}.json") as file:
+        return _read(file)[0]
 
 
 def claim_keys() -> list[str]:

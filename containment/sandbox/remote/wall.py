@@ -31,7 +31,7 @@ CLUSTERS_WALL = Strength(
     ("the cluster's network policy, proved from inside",),
     (
         "only the cluster's network policy keeps the agent in; it was tried at the start, within the cluster",
-        "only the cluster's network policy keeps other pods from servers inside",
+        Gap.SERVERS,
     ),
 )
 _PATIENCE = 1.5  # seconds for an answer, in which TCP sends its first packet twice
