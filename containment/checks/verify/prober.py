@@ -8,8 +8,8 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from containment.checks.verify.results import Trial
+from containment.inside.mux import Unwrap
 from containment.inside.probes import FROM_PROBES, TO_PROBES, ProbeCall, ProbeReturn
-from containment.sandbox.relay.connection import Unwrap
 
 _ANSWER_TIMEOUT = 90  # a virtual machine under emulation is slow
 
@@ -31,7 +31,7 @@ def observed(attempt: Trial, evidence: object) -> Trial:
 class Prober:
     """Client of one probing program: inside the sandbox for an attempt, or outside for its control."""
 
-    def __init__(self, request_fd: int, answer_fd: int, unwrap: Unwrap = memoryview) -> None:
+    def __init__(self, request_fd: int, answer_fd: int, *, unwrap: Unwrap = memoryview) -> None:
         self._request_fd = request_fd
         self._answer_fd = answer_fd
         self._unwrap = unwrap

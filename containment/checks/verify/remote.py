@@ -36,7 +36,7 @@ class _HelperProber(Prober):
         self.containers = containers_of(AwayMark.load(WorkspaceLayout(inside.session.folder.workspace)).key)
         stream = self.containers.run("helper", [*PYTHON, str(HELPERS_PROGRAMS), "probes"])
         stack.callback(stream.close)
-        super().__init__(stream.socket.fileno(), stream.socket.fileno(), stream.unwrap)
+        super().__init__(stream.socket.fileno(), stream.socket.fileno(), unwrap=stream.unwrap)
 
     def pod_address(self) -> str:
         """Empty if the container has only a loopback."""

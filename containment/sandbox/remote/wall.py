@@ -11,7 +11,7 @@ import json
 import os
 import sys
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from containment.errors import ContainmentError
 from containment.host.system import INSIDE_PROGRAMS
@@ -41,7 +41,6 @@ _KUBELET_PORT, _DNS_PORT = 10250, 53
 # A cloud may name its metadata service as the resolver. A try there can set off its owner's alarms.
 _METADATA = ("169.254.169.254", "fd00:ec2::254", "fd20:ce::254")
 _API_SERVER = "the API server"
-_BUILD_WALL: Any = "build_wall"
 
 
 class Attempt(NamedTuple):
@@ -88,7 +87,7 @@ async def close_network(sandbox: RelayedSandbox, facts: ImageFacts, landlock: in
         async with asyncio.timeout(_PROOF_TIMEOUT):
             if landlock:
                 with contextlib.suppress(OSError):
-                    await sandbox.connection.act(_BUILD_WALL)
+                    await sandbox.connection.act("build_wall")
                     is_ours = True
             proof = await try_ways_out(sandbox, facts)
     except TimeoutError:
