@@ -260,6 +260,8 @@ class LockedSession:
                 return list(self.store.changes())
             case messages.TakeCheckpoint():
                 return self.checkpoint()
+            case messages.FetchFiles() if remote := self.workspace.remote:
+                remote.fetch()
             case messages.RollBack():
                 return self.rollback(call.checkpoint)
             case messages.SyncSession():

@@ -9,15 +9,14 @@ from typing import NamedTuple
 from containment.errors import ContainmentError
 from containment.events import Event
 from containment.sandbox.base import Confine
-from containment.sandbox.choice import backend_named
-from containment.session import messages
+from containment.session import control, messages
 from containment.session.forking.copying import OriginalChanged, copy_session
 from containment.session.forking.family import Family, record_origin
 from containment.session.forking.restrictions import options_for_fork
 from containment.session.handle import Session
 from containment.session.hatches.kept import copy_kept
 from containment.session.journal import JournalReader
-from containment.session.locked_session import LockedSession, SessionBusy, delete
+from containment.session.locked_session import LockedSession, SessionBusy, delete, helpers_backend
 from containment.session.names import numbered_names
 from containment.session.past_access import writable_paths
 from containment.session.record import Folder, Record, State
@@ -25,6 +24,7 @@ from containment.session.turns.stored import carry_into_fork
 from containment.workspace import forking
 from containment.workspace.creation import first_few
 from containment.workspace.layout import WorkspaceLayout
+from containment.workspace.remote.away import AwayMark
 from containment.workspace.state import Checkpoint
 from containment.workspace.store import Store
 
@@ -51,13 +51,16 @@ def _attempt(original: Session, name: str | None, checkpoint: str | None) -> For
         record, store = original.record, Store(original.folder.workspace)
         store.check()
         target = None if checkpoint is None else store.state.find(checkpoint)
-        confine = backend_named(record.backend).confine
+        confine = helpers_backend(record).confine
         options, notices = options_for_fork(original.folder, record)
         with _new_session(replace(record, options=options), name, confine) as new:
             if held:
                 if target:
                     new.workspace.start_helper()
                 notices += copy_session(original, record, new, confine, is_live=False)
+            elif record.remote:
+                notices += _copy_from_away(original, record, new, confine)
+                _save_as_if_stopped(new, original.name)
             else:
                 with new.workspace.being_copied_from(WorkspaceLayout(original.folder.workspace)):
                     notices += copy_session(original, record, new, confine, is_live=True)
@@ -123,6 +126,22 @@ def _new_session(original: Record, name: str | None, confine: Confine) -> Iterat
             if not new.folder.record.exists():
                 new.workspace.close()
                 delete(new.folder)
+
+
+def _copy_from_away(original: Session, record: Record, new: LockedSession, confine: Confine) -> list[str]:
+    """Copy a session that runs on another machine, from the files that its supervisor fetches."""
+    notices = []
+    try:
+        control.call(original.folder.control, messages.FetchFiles())
+    except control.NotRunning:
+        raise OriginalChanged(original.name) from None
+    except ContainmentError as error:
+        notices = [f"{error.cause}\nThe fork has the last checkpoint, and may lack ignored files."]
+    if not (tree := AwayMark.load(WorkspaceLayout(original.folder.workspace)).tree):
+        raise OriginalChanged(original.name)
+    notices += copy_session(original, record, new, confine, is_live=True)
+    AwayMark(tree=tree).save(WorkspaceLayout(new.folder.workspace))  # checkpoints have come in meanwhile
+    return notices
 
 
 def _save_as_if_stopped(new: LockedSession, original: str) -> None:

@@ -16,7 +16,7 @@ from containment.text import plain
 from containment.workspace.checkpointing import take_checkpoint
 from containment.workspace.creation import first_few
 from containment.workspace.decisions import note_used
-from containment.workspace.git import Git
+from containment.workspace.git import Git, explain_os_errors
 from containment.workspace.helper import HelperClient, HelperLost, clipped
 from containment.workspace.layout import WorkspaceLayout
 from containment.workspace.remote.away import AwayMark, save_notices
@@ -114,12 +114,13 @@ class RemoteFiles:
     def fetch(self) -> None:
         """Bring all the files here up to date while the agent runs. Do not hold the helper's lock."""
         helper = self.connection.helper(PATIENCE)
-        for area in _FOLLOWED:
-            self._fetch(area, helper, self._unfollowed.is_set)
-        with self._lock:
-            if not self._unfollowed.is_set():
-                self.checkpoint(helper, "fork")
-                self.fetch_worktree(helper)
+        with explain_os_errors():
+            for area in _FOLLOWED:
+                self._fetch(area, helper, self._unfollowed.is_set)
+            with self._lock:
+                if not self._unfollowed.is_set():
+                    self.checkpoint(helper, "fork")
+                    self.fetch_worktree(helper)
 
     def checkpoint(self, helper: HelperClient, label: str) -> None:
         if WorkspaceState.load(self._layout).pending:
