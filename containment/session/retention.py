@@ -39,6 +39,8 @@ def has_work(folder: Folder, record: Record, *, trust_merges: bool = True) -> bo
         return True
     if has_edits_in_mirror(folder):
         return True
+    if WorkspaceLayout(folder.workspace).remote_notices.exists() and not record.has_merged:
+        return True  # not all came back from another machine, and a merge would have said so
     # Commits that the agent reset or amended away are drafts of the merged work, and are kept as long as it.
     kinds = unsaved(folder, record).keys() - ({"dropped"} if record.has_merged else set())
     return bool(kinds) or Store(folder.workspace).has_unmerged_work(trust_merges=trust_merges)

@@ -73,6 +73,16 @@ def test_after_a_kill_the_next_command_fetches_what_it_can(person, request, is_r
     eventually(lambda: not person.engine.containers())
 
 
+def test_a_session_whose_last_files_did_not_come_back_is_kept(person, request):
+    give_ssh_engine(person, request)
+    process = person.start("run", "--name", "s", *person.flags, "--", "sh", "-c", "echo ready; read a")
+    assert process.stdout.readline() == "ready\n"
+    person.link.cut()
+    person.containment("stop", "s")
+    assert "may be lost" in process.communicate(timeout=120)[1]
+    assert person.states() == {"s": "kept"}
+
+
 def test_a_running_session_is_reviewed_during_a_cut_and_goes_on_afterwards(person, request):
     give_ssh_engine(person, request)
     process, folder = start(person)
