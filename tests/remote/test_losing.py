@@ -42,6 +42,7 @@ def test_a_deleted_pod_loses_no_saved_work(person, request):
     person.link.cut()
     assert "+one" in person.containment("diff", "s").stdout
     assert not (folder / "workspace/away.json").exists()
+    (person.config / "config.toml").unlink()  # it names the image
     look = "cat ~/talk; git status -s; git log -1 --format=%s"
     resumed = person.containment("resume", "s", "--backend", "bwrap", input=look)
     assert "may be lost" in resumed.stderr

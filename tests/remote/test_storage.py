@@ -143,8 +143,9 @@ def test_home_and_the_output_travel_both_ways_as_they_are(start):
     far.send()
     assert described(far.home) == described(far.here)
     far.sh(
-        "cd; rm -r link run 'a b' empty; mkdir link; echo x > link/passwd; ln -s private 'a b'; echo y > empty;"
-        "echo more >> large; chmod 600 private/key; mv /output/large /output/moved; truncate -s 5000 /output/moved"
+        "cd; rm -r link run 'a b' empty; mkdir link; echo x > link/passwd; ln -s private 'a b';"
+        "echo y > empty; echo more >> large; chmod 600 private/key;"
+        "mv /output/large /output/moved; truncate -s 5000 /output/moved"
     )
     there = described(far.home), described(far.output)
     far.come_back()
@@ -152,15 +153,39 @@ def test_home_and_the_output_travel_both_ways_as_they_are(start):
     assert far.storage.is_released and far.told == []
 
 
+def test_shut_folders_pipes_and_deep_paths_do_not_stop_the_return(start):
+    far = start().send()
+    far.sh(
+        "cd; mkdir shut; echo in > shut/file; chmod 0 shut/file shut; mkfifo pipe;"
+        "echo s > set; chmod 4755 set; mkdir .containment-draft;"
+        "for _ in $(seq 201); do mkdir d; cd d; done; echo deep > file"
+    )
+    far.come_back()
+    assert far.sh("cd; ls; chmod 600 shut/file; cat shut/file; stat -c %a set") == "d\nset\nshut\nin\n755"
+    (told,) = far.told
+    assert "~/d/d/d" in told and "too deep" in told
+
+
+def test_a_worktree_that_the_agent_added_is_applied_here(start):
+    far = start().send()
+    far.sh("git worktree add -q ~/other; cd ~/other; echo new | tee new a.o; git add .; git commit -qm x")
+    far.come_back()
+    far.workspace.checkpoint("end")
+    assert far.workspace.apply_worktrees()
+    assert far.changes().keys() == {"new", "a.o"}
+
+
 def test_ignored_work_and_the_git_directory_come_back_and_go_again_without_caches(start):
     far = start().send()
     far.sh(
-        "mkdir -p out node_modules/a ~/.cache ~/.npm; echo 1 | tee out/data node_modules/a/b ~/.cache/c ~/.npm/d;"
+        "mkdir -p out node_modules/a ~/.cache ~/.npm;"
+        "echo 1 | tee out/data node_modules/a/b ~/.cache/c ~/.npm/d;"
         "git rm -qr old; echo file > old; git add old; git commit -qm one; git config my.name value;"
         "echo staged > README.md; git add README.md; echo newer > README.md;"
         "git init -q out/nested; mkdir out/nested/vendor; touch out/nested/Gemfile out/nested/vendor/a.o"
     )
-    look = "git status --short; git show :README.md; git config my.name; git log --format=%s; find out ! -path '*.git/*' | sort"
+    look = "git status --short; git show :README.md; git config my.name; git log --format=%s;"
+    look += "find out ! -path '*.git/*' | sort"
     seen = far.sh(look)
     far.come_back()
     assert far.sh(look) == seen
@@ -252,7 +277,8 @@ def test_a_lost_storage_leaves_the_last_checkpoint_and_never_the_old_worktree(st
     far.sh("mkdir out; echo earlier > out/data")
     far.send()
     far.sh(
-        "git rm -qr old; echo new > new; git add new; git commit -qm one; echo 'node_modules/\n*.log' > .gitignore;"
+        "git rm -qr old; echo new > new; git add new; git commit -qm one;"
+        "echo 'node_modules/\n*.log' > .gitignore;"
         "rm -r out; echo forced > a.log; git add -f a.log"
     )
     saved = far.workspace.checkpoint("test")
