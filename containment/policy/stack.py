@@ -89,8 +89,9 @@ class SettingsStack:
         get = self.values.__getitem__
         is_persons = not self.ceiling.limits.get("own_kernel")  # the team's is refused with its `backends`
         if get("own_kernel") and is_persons and not capabilities_of(get("backend")).own_kernel:
+            whose = "another" if capabilities_of(get("backend")).remote else "this"
             raise ContainmentError(
-                f"The backend {get('backend')} ({self.origins['backend']}) shares this machine's kernel, "
+                f"The backend {get('backend')} ({self.origins['backend']}) shares {whose} machine's kernel, "
                 f"which {self.origins['own_kernel']} forbids.",
                 "Use the backend vm or gvisor, or another level.",
             )

@@ -114,7 +114,7 @@ def policy_of(stack):
     try:
         return stack.policy({})
     except ContainmentError as error:
-        assert "shares this machine's kernel" in error.cause  # the person's own settings conflict
+        assert "machine's kernel" in error.cause  # the person's own settings conflict
         return assume(False)
 
 
