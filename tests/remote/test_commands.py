@@ -102,7 +102,7 @@ def test_a_mount_is_a_read_only_copy_and_what_cannot_be_done_is_refused_and_show
     )
     assert "image" in far.containment("grant", "one", "package", "figlet", status=125).stderr
     status = far.json("status", "one")
-    assert "ssh://far" in status["remote"]
+    assert status["remote"].endswith(" on far")
     assert "no path grants and no packages" in status["lacking"]
     assert "runs in" in far.containment("status", "one").stdout
 
