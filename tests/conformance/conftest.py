@@ -9,6 +9,9 @@
     direct-network  a program that ignores the proxy variables is caught
     dev-tty         /dev/tty can be opened
     host-processes  the sandbox's processes are the host kernel's, so the tests can see them die
+    host-tools      the host's programs, package stores and dependency folders are there
+    path-grants     a path can be granted to a running session
+    ends-with-supervisor   a killed supervisor takes the sandbox with it
 """
 
 import importlib

@@ -113,7 +113,8 @@ def test_opencode_finishes_a_turn(person, tmp_path):
         model.script(Shell("echo $ANTHROPIC_API_KEY > note.txt"), "All done.")
         person.environment |= model.environment | {"ANTHROPIC_API_KEY": "sk-ant-made-up"}
         person.environment["PATH"] += f":{AGENTS}"
-        words = [*person.flags, *model.flags, "--name", "box", "--", "opencode", "run", "go"]
+        agent = person.mounted_agent("opencode") if "host-tools" in person.lacks else ["--", "opencode"]
+        words = [*person.flags, *model.flags, "--name", "box", *agent, "run", "go"]
         assert "All done." in person.containment("run", *words, timeout=1100).stdout
     patch = person.containment("diff", "box").stdout
     assert model.keys == {"sk-ant-made-up"}

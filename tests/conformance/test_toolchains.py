@@ -22,8 +22,10 @@ def test_stores_settings_and_caches_come_and_logins_do_not(person):
     person.environment |= authority.environment | {"JAVA_HOME": str(jdk)}
     script = f"""curl -sf https://repo.test/maven/a; grep -q placeholder ~/.m2/settings.xml
         ! grep -r {SECRET} ~"""
-    has_mounts = "same-path" not in person.lacks
-    if has_mounts:
+    has_stores = not person.lacks.keys() & {"same-path", "host-tools"}
+    if "host-tools" in person.lacks:
+        script = f"test ! -e ~/.m2/repository/jar; test ! -e {jdk}; {script}"
+    if has_stores:
         script = f"""env -i curl -sf https://repo.test/maven/a
             grep -q proxyHost $JAVA_HOME/conf/net.properties; test -s $JAVA_HOME/lib/security/cacerts
             test ! -e $JAVA_HOME/lib/security/mine.p12; test -s /etc/os-release
@@ -31,6 +33,8 @@ def test_stores_settings_and_caches_come_and_logins_do_not(person):
             {script}"""
     with HttpServer(lambda _: Reply(b"fetched\n"), tls=authority) as web:
         flags = (*person.flags, "--resolve", web.pin("repo.test"))
-        printed = person.sh(f"set -e; {script}", *flags, timeout=600).stdout
-    assert printed == ("fetched\n" + "theirs\nchanged\n" * 2) * has_mounts + "fetched\n"
+        result = person.sh(f"set -e; {script}", *flags, timeout=600)
+    assert result.stdout == ("fetched\n" + "theirs\nchanged\n" * 2) * has_stores + "fetched\n"
+    if "host-tools" in person.lacks:
+        assert "Maven's repository" in result.stderr  # is named as left out
     assert all((person.home / name).read_text() == text for name, text in files.items())

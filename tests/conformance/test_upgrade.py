@@ -90,7 +90,8 @@ def use_every_part(person, tmp_path, start):
         assert box.ok(f"{FETCH} {web.url}") == "hello"
     if "direct-network" not in person.lacks:
         box.ok("getent hosts docs.test")
-    assert "real checkout" in box.host("grant", "path", ".git", status=125).stderr
+    refusal = "another machine" if "path-grants" in person.lacks else "real checkout"
+    assert refusal in box.host("grant", "path", ".git", status=125).stderr
     box.host("grant", "command", "echo", "outside", "--yes")
     assert box.ok("containment request command echo outside") == "outside"
     assert box.host("exec", "--", "echo", "beside").stdout == "beside\n"

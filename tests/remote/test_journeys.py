@@ -7,7 +7,7 @@ import pytest
 from tests.support.box import Box
 from tests.support.cluster import give_cluster
 from tests.support.model import Model, Shell
-from tests.support.person import AGENTS, eventually
+from tests.support.person import eventually
 from tests.support.sshd import give_ssh_engine
 from tests.support.terminal import YES, Terminal
 
@@ -47,9 +47,9 @@ def test_opencode_from_a_prompt_through_a_resume_to_the_merge(person, request, g
     with Model(person.root) as model:
         model.script(Shell("echo Ada > heron.txt; env"), ANSWER, Shell("echo Bo >> heron.txt"), "Named both.")
         person.environment |= model.environment | {"ANTHROPIC_API_KEY": KEY}
-        person.environment["PATH"] += f":{AGENTS}"
+        agent = person.mounted_agent("opencode")
 
-        with Terminal(person, "--name", "birds", *person.flags, *model.flags, "opencode") as terminal:
+        with Terminal(person, "--name", "birds", *person.flags, *model.flags, *agent) as terminal:
             terminal.wait_for("Ask anything", timeout=300)
             ask(terminal, PROMPT, ANSWER)
             there = known_there(person)

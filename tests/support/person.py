@@ -137,6 +137,12 @@ class Person:
         (self.root / "bin/git").chmod(0o755)
         return {"PATH": f"{self.root}/bin:{self.environment['PATH']}"}
 
+    def mounted_agent(self, name):
+        """The last words of a command line that runs a real agent, which is one file, in an image without it."""
+        (self.root / "agent").mkdir()
+        copy = shutil.copy(AGENTS / name, self.root / "agent")
+        return ["--mount", copy, "--", copy]
+
     def log(self, name, event=None):
         entries = map(json.loads, self.containment("log", name, "--json").stdout.splitlines())
         return [entry for entry in entries if event in (None, entry["event"])]
