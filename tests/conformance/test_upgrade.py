@@ -98,7 +98,11 @@ def use_every_part(person, tmp_path, start):
 
     box.ok("echo first > kept")
     first = person.json("checkpoints", "box")[-1]["id"]
-    if "gvisor" not in person.flags:  # whose processes the host cannot see
+    if hasattr(person, "link"):  # to another machine, where a cut brings a new helper
+        person.link.cut()
+        person.link.mend()
+        eventually(lambda: person.log("box", "reconnect"))
+    elif "gvisor" not in person.flags:  # whose processes the host cannot see
         helpers = eventually(lambda: helpers_of(person))
         processes.signal_all(helpers, signal.SIGKILL)
         eventually(lambda: helpers_of(person) - helpers)
