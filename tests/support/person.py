@@ -138,7 +138,7 @@ class Person:
         return {"PATH": f"{self.root}/bin:{self.environment['PATH']}"}
 
     def mounted_agent(self, name):
-        """The last words of a command line that runs a real agent, which is one file, in an image without it."""
+        """The end of a command line that runs an agent of one file in an image that lacks it."""
         (self.root / "agent").mkdir()
         copy = shutil.copy(AGENTS / name, self.root / "agent")
         return ["--mount", copy, "--", copy]
