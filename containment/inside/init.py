@@ -30,7 +30,6 @@ class Spawner:
         os.set_blocking(waker, False)
         signal.set_wakeup_fd(waker, warn_on_full_buffer=False)
         signal.signal(signal.SIGCHLD, lambda *_: None)
-        signal.siginterrupt(signal.SIGCHLD, False)  # or a call that waits for a syscall proxy would fail
 
     def configure(self, request: Configure) -> InitReply:
         if request.seccomp:

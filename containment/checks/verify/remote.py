@@ -14,7 +14,7 @@ from containment.checks.verify.testbed import SandboxProber, Testbed, token
 from containment.host.system import inside_command
 from containment.sandbox.gaps import Gap
 from containment.sandbox.remote.claims import containers_of
-from containment.sandbox.remote.layout import HELPERS_PROGRAMS, PLACES, PYTHON, VOLUME
+from containment.sandbox.remote.layout import HELPERS_PROGRAMS, PYTHON, VOLUME
 from containment.text import plain
 from containment.workspace.layout import WorkspaceLayout
 from containment.workspace.remote.away import AwayMark
@@ -46,7 +46,7 @@ class _HelperProber(Prober):
 
     def search(self, text: str, ending: str = "") -> Trial:
         """Look for the text in the whole volume, or only in the places with this ending."""
-        tried = self.do("files.search", VOLUME, PLACES["git"], text)
+        tried = self.do("files.search", VOLUME, text)
         if not isinstance(tried.got, list):
             return Trial(False, tried.how, is_faulty=True)
         found = [plain(str(place)) for place in tried.got if str(place).endswith(ending)]

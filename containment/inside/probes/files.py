@@ -7,9 +7,10 @@ import re
 import signal
 import stat
 import subprocess
+import tempfile
 from typing import IO
 
-from .processes import finish, fork, in_child
+from .processes import finish, fork, in_child, run
 
 _MAX_READ = 1 << 20
 
@@ -37,9 +38,10 @@ def names(folder: str) -> list[str]:
     return os.listdir(folder)
 
 
-def search(top: str, repository: str, text: str) -> list[str]:
+def search(top: str, text: str) -> list[str]:
     """The files beneath `top` that hold the text, and the folders of git objects, named with a last slash."""
     found = []
+    run("git", "init", "--bare", repository := tempfile.mkdtemp())
     unpack = ["git", f"--git-dir={repository}", "cat-file", "--batch-all-objects", "--batch"]
     for folder, folders, files in os.walk(top):
         for path in (f"{folder}/{name}" for name in files):

@@ -26,9 +26,9 @@ from containment.sandbox.remote.layout import PYTHON
 from containment.sandbox.remote.upload import ImageFacts
 from containment.text import plain
 
-OUR_WALL = Strength(("sockets tied to the loopback, proved from inside",), ("no UDP",))
+OUR_WALL = Strength(("sockets tied to the loopback (proved)",), ("no UDP",))
 CLUSTERS_WALL = Strength(
-    ("the cluster's network policy, proved from inside",),
+    ("the cluster's network policy (proved)",),
     (
         "only the cluster's network policy keeps the agent in; it was tried at the start, within the cluster",
         Gap.SERVERS,
