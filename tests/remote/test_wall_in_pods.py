@@ -13,7 +13,7 @@ DIAL = "import socket, sys; print(socket.socket().connect_ex((sys.argv[1], int(s
 AGENT = f"""
 python3 -c '{DIAL}' {NODE_ADDRESS} {API_PORT}
 getent hosts example.test
-python3 -c 'import socket, time; s = socket.create_server(("", 8000)); print("up", flush=True); time.sleep(99)' &
+python3 -uc 'import signal, socket; s = socket.create_server(("", 8000)); print("up"); signal.pause()' &
 read line
 """
 # Of each process that the agent did not start: the relay, and the passer, which is not behind the wall.

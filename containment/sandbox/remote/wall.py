@@ -82,20 +82,22 @@ async def close_network(sandbox: RelayedSandbox, facts: ImageFacts, landlock: in
     Without Landlock ours is no wall, since the agent could debug a process that is not behind it.
     """
     sandbox.has_udp = False
-    is_ours = False
+
+    async def build() -> bool:
+        with contextlib.suppress(OSError):
+            return bool(landlock and await sandbox.connection.act("build_wall"))
+        return False
+
     try:
         async with asyncio.timeout(_PROOF_TIMEOUT):
-            if landlock:
-                with contextlib.suppress(OSError):
-                    await sandbox.connection.act("build_wall")
-                    is_ours = True
-            proof = await try_ways_out(sandbox, facts)
+            # The relay takes them in this order, so one round trip will do.
+            is_ours, proof = await asyncio.gather(build(), _try_ways_out(sandbox, facts))
     except TimeoutError:
         raise _unproved(f"the trial did not end within {_PROOF_TIMEOUT} seconds") from None
     return judge(proof, is_ours=is_ours)
 
 
-async def try_ways_out(sandbox: Sandbox, facts: ImageFacts) -> Proof:
+async def _try_ways_out(sandbox: Sandbox, facts: ImageFacts) -> Proof:
     command = [facts.python, *PYTHON[1:], str(INSIDE_PROGRAMS), "ways_out", str(_PATIENCE), *places(facts)]
     process = await sandbox.exec(command, None)
     output = b""
@@ -152,7 +154,7 @@ def judge(proof: Proof, *, is_ours: bool) -> Strength:
     if reached:
         raise Unavailable(
             f"The agent was not started, since it could have left the pod without the gateway. It reached "
-            f"{named}. containment cannot close that itself here: it needs Linux 5.19 with Landlock, which "
+            f"{named}. To close that itself, containment needs Linux 5.19 with Landlock, which "
             "some nodes and runtime classes lack.",
             "Add the NetworkPolicy of docs/kubernetes.md, on a cluster whose network plugin enforces it by "
             "dropping packets. Or use a node and a kubernetes.runtime_class that have Landlock.",
