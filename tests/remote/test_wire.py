@@ -19,7 +19,7 @@ from containment.errors import ContainmentError
 from containment.inside import wire
 from containment.inside.loop import EpollLoop
 from containment.inside.mux import INWARD
-from containment.inside.relay_messages import FROM_RELAY, Acknowledge, DnsPacket
+from containment.inside.relay_messages import FROM_RELAY, Acknowledge, DnsPacket, GoOn
 from containment.inside.remote_passer import HELLO
 from containment.inside.remote_relay import ABANDONED
 from containment.inside.resumable_mux import SILENT_TICKS, ResumableMux
@@ -220,6 +220,18 @@ def test_the_agent_waits_until_its_copy_of_the_grants_is_right(monkeypatch):
             monkeypatch.setattr(sandbox, "_upload_grants", lambda: uploads.append(nearby.states()))
             await until(lambda: nearby.states() == {"cat": "S"})
             assert uploads == [{"cat": "T"}]
+
+    uvloop.run(main())
+
+
+def test_leave_to_go_on_that_is_replayed_from_an_earlier_connection_counts_for_nothing(monkeypatch):
+    async def main():
+        async with started("exec cat") as (nearby, sandbox, watcher):
+            await cut_off(nearby, watcher)
+            monkeypatch.setattr(reconnecting, "GoOn", lambda attempt: GoOn(1))
+            await mend(nearby, watcher)
+            await sandbox.connection.act("measure")
+            assert set(nearby.states().values()) == {"T"}
 
     uvloop.run(main())
 
