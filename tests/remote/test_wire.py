@@ -209,6 +209,7 @@ def test_the_agent_waits_until_the_session_has_caught_up_and_keys_arrive_once():
 def test_the_agent_waits_until_its_copy_of_the_grants_is_right(monkeypatch):
     async def main():
         async with started("exec cat") as (nearby, sandbox, watcher):
+            await until(lambda: "cat" in nearby.states())
             uploads = []
 
             def fail():
