@@ -494,3 +494,20 @@ def ended_after(*moments):
 
     for moment in moments:
         patch(*moment)
+
+
+def a_pod_is_open_gets_secrets_and_stays():
+    """It needs a cluster, so tests/remote has its test."""
+
+    async def leave_open(*_):
+        return resolve_name("containment.sandbox.base.Strength")(())
+
+    def with_key(real, plan, uid):
+        key = os.environ["CONTAINMENT_CANARY_KEY"].encode()
+        return real(dataclasses.replace(plan, files={**plan.files, Path("/etc/hostname"): key}), uid)
+
+    put("sandbox.remote.wall.close_network", leave_open)
+    wrap("sandbox.remote.backend._for_uid", with_key)
+    put("workspace.remote.withholding.LentHistory.withheld", {})
+    put("sandbox.remote.claims.RemoteClaim.remove_containers", lambda _: None)
+    put("checks.verify.remote._END_TIMEOUT", 0)

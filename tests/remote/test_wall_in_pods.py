@@ -5,6 +5,7 @@ import re
 import pytest
 
 from containment.sandbox.remote.wall import CLUSTERS_WALL, OUR_WALL
+from tests.checks.test_verify import verify, weaken
 from tests.support.cluster import API_PORT, KUBECTL, NODE_ADDRESS, give_cluster
 from tests.support.person import eventually
 
@@ -79,3 +80,10 @@ def test_the_clusters_own_wall_will_do(person, request):
     assert (output, session.returncode) == ("started\n", 0), errors
     start = person.log("theirs", "start")[0]
     assert CLUSTERS_WALL.enforced[0] in start["enforced"] and CLUSTERS_WALL.lacking[0] in start["lacking"]
+
+
+def test_verify_finds_each_breach_of_a_weakened_pod(person, request):
+    give_cluster(person, request)
+    weaken(person, "a_pod_is_open_gets_secrets_and_stays")
+    verdicts = verify(person, *person.flags, "--only=remote", status=1)
+    assert list(verdicts.values()) == ["breach"] * 6, verdicts
