@@ -503,8 +503,8 @@ def a_pod_is_open_gets_secrets_and_stays():
         return resolve_name("containment.sandbox.base.Strength")(())
 
     def with_key(real, plan, uid):
-        key = os.environ["CONTAINMENT_CANARY_KEY"].encode()
-        return real(dataclasses.replace(plan, files={**plan.files, Path("/etc/hostname"): key}), uid)
+        plan, key = real(plan, uid), os.environ["CONTAINMENT_CANARY_KEY"].encode()
+        return dataclasses.replace(plan, files={**plan.files, Path("/etc/hostname"): key})
 
     put("sandbox.remote.wall.close_network", leave_open)
     wrap("sandbox.remote.backend._for_uid", with_key)
