@@ -64,6 +64,7 @@ def _rule_row(rule: Rule) -> tuple[str, str, str]:
 
 def _sections(stack: SettingsStack, planned: DryRun) -> dict[str, Rows]:
     plan = planned.plan
+    mounts = plan.mounts if plan.image else (*plan.system, *plan.mounts)
     settings = [key for key in SETTINGS if not key.startswith(_SHOWN_ELSEWHERE)]
     keys = {name: f"the key {key.name}" for key in planned.credentials for name in key.variables}
     keys |= dict.fromkeys(stack.values["env"], stack.origins["env"])
@@ -71,7 +72,7 @@ def _sections(stack: SettingsStack, planned: DryRun) -> dict[str, Rows]:
         "command": [("run", shlex.join(plan.command), ""), ("in", str(plan.directory), "")],
         **({"team_policy": ceiling_rows(stack.ceiling)} if stack.ceiling else {}),
         "settings": [row for row in setting_rows(stack, settings) if row[1:] != ("none", "built-in")],
-        "files": [(mount.access, str(mount.target), mount.origin) for mount in (*plan.system, *plan.mounts)],
+        "files": [(mount.access, str(mount.target), mount.origin) for mount in mounts],
         "variables": [("set", name, keys.get(name, "containment")) for name in sorted(plan.environment)],
         "network": [*map(_rule_row, planned.rules)],
         "keys": [

@@ -34,6 +34,8 @@ from containment.session.usage_monitor import UsageMonitor
 from containment.session.views import GrantView, Preview, RequestView, Status
 from containment.workspace.checkout import Checkout
 
+_LOCAL_KINDS = frozenset({Kind.PATH, Kind.PACKAGE})
+
 
 class ControlHandler:
     """Applies each call to the session's grants, sandbox or work."""
@@ -137,7 +139,9 @@ class ControlHandler:
             "waiting": len(self._registry.requests),
             "activity": self.tracker.activity,
             "attached": self.tracker.is_attached,
-            "hatches": sorted(self._registry.kinds),
+            "hatches": sorted(
+                {*self._registry.kinds} - _LOCAL_KINDS if self._policy.is_remote else self._registry.kinds
+            ),
             "limits": dataclasses.asdict(self._policy.limits),
             "usage": self.monitor.usage,
         }

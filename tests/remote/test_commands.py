@@ -53,17 +53,19 @@ def test_what_another_mount_or_a_file_covers_is_not_sent(tmp_path):
         Mount(Path("/nowhere"), tmp_path / "project", Access.WRITE, area="tree"),
         files=[tmp_path / "masked"],
     )
-    sent = {source for source, _ in upload.copied_paths(plan, lay_out(plan, 60))}
+    sent = {source for _, source, _ in upload.copied_paths(plan, lay_out(plan, 60))}
     assert sent == {tmp_path, tmp_path / "notes", tmp_path / "link"}
 
 
-def test_copies_over_the_limit_are_refused(tmp_path):
-    plan = plan_of(Mount(tmp_path, tmp_path))
+def test_a_large_copy_is_named_and_one_over_the_limit_is_refused(tmp_path):
+    plan = plan_of(Mount(tmp_path, tmp_path, origin="--mount"))
     (tmp_path / "large").touch()
-    upload.check_size(plan, lay_out(plan, 60))
+    assert upload.large_copies(plan, lay_out(plan, 60)) == []
+    os.truncate(tmp_path / "large", 100 << 20)
+    assert upload.large_copies(plan, lay_out(plan, 60)) == [f"{tmp_path} (--mount), 100 MiB"]
     os.truncate(tmp_path / "large", upload.MAX_SIZE + 1)
-    with pytest.raises(ContainmentError, match=r"large.*limit of 1 GiB"):
-        upload.check_size(plan, lay_out(plan, 60))
+    with pytest.raises(ContainmentError, match=r"--mount.*limit of 1 GiB"):
+        upload.large_copies(plan, lay_out(plan, 60))
 
 
 def test_explain_says_what_goes_and_what_stays_and_contacts_nobody(person):
@@ -104,6 +106,7 @@ def test_a_mount_is_a_read_only_copy_and_what_cannot_be_done_is_refused_and_show
     status = far.json("status", "one")
     assert status["remote"].endswith(" on far")
     assert "no path grants and no packages" in status["lacking"]
+    assert {"path", "package", "net"} & set(status["hatches"]) == {"net"}
     assert "runs in" in far.containment("status", "one").stdout
 
 

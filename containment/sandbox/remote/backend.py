@@ -18,7 +18,7 @@ from containment.sandbox.remote.claims import RemoteClaim
 from containment.sandbox.remote.containers import RemoteContainers
 from containment.sandbox.remote.layout import RemoteLayout, lay_out
 from containment.sandbox.remote.storage import RemoteStorage
-from containment.sandbox.remote.upload import ImageFacts, Upload, check_size
+from containment.sandbox.remote.upload import ImageFacts, Upload, large_copies
 from containment.text import plain
 
 REMOTE_LACKS = Strength(
@@ -36,6 +36,7 @@ class RemoteBackend(Backend):
 
     has_network: bool  # whether its containers have more than a loopback
     _found_local: Backend | None = None
+    _large: Sequence[str] = ()
 
     @property
     def capabilities(self) -> Capabilities:
@@ -52,7 +53,7 @@ class RemoteBackend(Backend):
     def create(self, plan: Plan, size: TerminalSize | None, scratch: Path) -> Creating:
         _check_mounts(plan)
         layout = lay_out(plan, self.policy.reconnect_timeout)
-        check_size(plan, layout)
+        self._large = large_copies(plan, layout)
         claim = RemoteClaim.make(self.new_containers(plan.name), plan.name)
         uploaded: Future[tuple[Plan, ImageFacts]] = Future()
         uploaded.set_running_or_notify_cancel()  # a start that is given up must not cancel it
@@ -78,6 +79,8 @@ class RemoteBackend(Backend):
         plan = _for_uid(plan, layout.uid)
         if self.has_network:
             plan = _with_dns_over_tcp(plan)
+        if self._large:
+            self.progress(f"Copying {'; '.join(self._large)}")
         upload.add_plan(plan, layout)
         upload.finish()
         return plan, upload.facts
@@ -102,6 +105,9 @@ class RemoteBackend(Backend):
         sandbox = await connect(containers, layout, facts, plan, size, has_network=self.has_network)
         sandbox.strength = self.isolation() + sandbox.strength + REMOTE_LACKS
         sandbox.shares_sockets = False
+        sandbox.notices += tuple(
+            f"Each start copies {it}. In the image it would cost no time." for it in self._large
+        )
         return sandbox
 
     def confine(self, program: str, *, readable: Sequence[Path], writable: Sequence[Path]) -> Helper:

@@ -1,5 +1,6 @@
 """Sends read-only files to a run's volume, and learns what its image has. Nothing of ours is there yet."""
 
+import collections
 import contextlib
 import gzip
 import io
@@ -11,14 +12,16 @@ from pathlib import Path
 from typing import NamedTuple
 
 from containment.errors import ContainmentError
-from containment.policy.plan import Plan
+from containment.policy.plan import Mount, Plan
 from containment.sandbox.filesystem import file_mode
 from containment.sandbox.remote.containers import RemoteContainers, StreamReader
 from containment.sandbox.remote.layout import PYTHON, UPLOADED, RemoteLayout
 from containment.sandbox.storage import Unreachable
 from containment.text import plain
+from containment.units import format_size
 
 MAX_SIZE, MAX_FILES = 1 << 30, 50_000
+_LARGE = 20 << 20
 _SILENCE = 60  # seconds
 _MAX_FACTS = 1 << 17
 _OLDEST_PYTHON = [3, 11]
@@ -77,7 +80,7 @@ class Upload:
         """Add the plan's files and copies of its mounts. What another mount or a file covers is not sent."""
         for point, is_folder in layout.points.items():
             self._add_made(point, None if is_folder else b"", 0o755 if is_folder else 0o644)
-        for source, place in copied_paths(plan, layout):
+        for _, source, place in copied_paths(plan, layout):
             self.add_copy(source, place)
         for target, content in plan.files.items():
             self._add_made(layout.places[target], content, file_mode(content))
@@ -142,14 +145,14 @@ def _plain_entry(entry: tarfile.TarInfo) -> tarfile.TarInfo | None:
     return None if entry.isdev() else entry
 
 
-def copied_paths(plan: Plan, layout: RemoteLayout) -> Iterator[tuple[Path, Path]]:
-    """Each path on this machine that is copied, with its place."""
+def copied_paths(plan: Plan, layout: RemoteLayout) -> Iterator[tuple[Mount, Path, Path]]:
+    """Each path on this machine that is copied, after its mount and before its place."""
     covered = {*plan.files, *(mount.target for mount in plan.mounts)}
     for mount in plan.mounts:
         if mount.target in layout.places and mount.target not in plan.files:
             source = mount.source.resolve()
             for below in paths_below(source, mount.target, covered):
-                yield source / below, layout.places[mount.target] / below
+                yield mount, source / below, layout.places[mount.target] / below
 
 
 def paths_below(source: Path, target: Path, covered: Collection[Path] = ()) -> Iterator[Path]:
@@ -163,15 +166,22 @@ def paths_below(source: Path, target: Path, covered: Collection[Path] = ()) -> I
                 pending += (below / name for name in names if target / below / name not in covered)
 
 
-def check_size(plan: Plan, layout: RemoteLayout) -> None:
-    """Refuse a plan whose copies are too large, before anything is started."""
-    size = 0
-    for count, (source, _) in enumerate(copied_paths(plan, layout), 1):
+def large_copies(plan: Plan, layout: RemoteLayout) -> list[str]:
+    """Name the mounts that slow every start. Raises if the copies are too large to send."""
+    sizes: collections.Counter[Mount] = collections.Counter()
+    total = 0
+    for count, (mount, source, _) in enumerate(copied_paths(plan, layout), 1):
         with contextlib.suppress(OSError):
-            size += source.lstat().st_size
-        if size > MAX_SIZE or count > MAX_FILES:
+            sizes[mount] += (size := source.lstat().st_size)
+            total += size
+        if total > MAX_SIZE or count > MAX_FILES:
             raise ContainmentError(
-                f"The mounts are copied to the other machine, and at {plain(str(source))} they pass the "
+                f"Mounts are copied to the other machine, and with {_named(mount)} they pass the "
                 f"limit of 1 GiB and {MAX_FILES:,} files.",
-                "Mount less, or put these files in the image.",
+                "Put these files in the image, and take out the mount or the setting that names them.",
             )
+    return [f"{_named(mount)}, {format_size(size)}" for mount, size in sizes.items() if size > _LARGE]
+
+
+def _named(mount: Mount) -> str:
+    return plain(f"{mount.target} ({mount.origin})" if mount.origin else str(mount.target))
