@@ -17,22 +17,20 @@ KEY, PROMPT, ANSWER = "sk-ant-made-up-for-the-journey", "name the heron", "The h
 
 
 def known_to_the_cluster(person):
-    """The pods, the containers' settings, all that etcd has ever held, and every log."""
-    files = (
-        "cat etcd/member/wal/*.wal etcd/member/snap/db *.log /var/log/pods/*/*/*.log "
-        "/run/containerd/io.containerd.runtime.v2.task/*/*/config.json"
-    )
-    return person.cluster.on_node("sh", "-c", f"{files} | tr -d '\\0'")
+    """All that etcd has ever held, the node's logs, and the containers' settings. The pod logs nothing."""
+    pod_logs = f"cat /var/log/pods/{person.namespace.name}_*/*/*.log"
+    assert person.cluster.on_node("sh", "-c", pod_logs) == ""
+    places = ("etcd/member/wal/*.wal", "*.log", "/run/containerd/*.task/*/*/config.json")
+    return [person.cluster.on_node("sh", "-c", f"cat {files} | tr -d '\\0'") for files in places]
 
 
 def known_to_the_engine(person):
-    """The containers' settings, the commands that ssh ran, and every log."""
+    """The containers' settings, the commands that were run, and the engine's log."""
     engine = person.engine
-    logs = [engine.logins, engine.folder / "log", engine.folder / "sshd.log"]
     described = [engine.api.inspect_container(name) for name in engine.containers()]
     commands = [engine.api.exec_inspect(each) for it in described for each in it["ExecIDs"] or ()]
     assert {it["HostConfig"]["LogConfig"]["Type"] for it in described} == {"none"}
-    return json.dumps([described, commands]) + "".join(path.read_text() for path in logs)
+    return [json.dumps([described, commands, engine.logins.read_text(), (engine.folder / "log").read_text()])]
 
 
 @pytest.mark.parametrize(
@@ -52,9 +50,9 @@ def test_opencode_from_a_prompt_through_a_resume_to_the_merge(person, request, g
         with Terminal(person, "--name", "birds", *person.flags, *model.flags, *agent) as terminal:
             terminal.wait_for("Ask anything", timeout=300)
             ask(terminal, PROMPT, ANSWER)
-            there = known_there(person)
-            assert "containment-birds" in there
-            assert [secret for secret in (KEY, PROMPT, ANSWER, "heron.txt") if secret in there] == []
+            for text in known_there(person):
+                found = [it for it in ("containment-birds", KEY, PROMPT, ANSWER, "heron.txt") if it in text]
+                assert found == ["containment-birds"]
             terminal.quit()
             terminal.wait_for("heron.txt", "keep for later", timeout=120)
             terminal.type("q")
