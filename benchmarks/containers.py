@@ -48,9 +48,12 @@ def seconds_to_first_line(person: Person, *command: str) -> float:
         env=person.environment,
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
     ) as run:
-        assert run.stdout and run.stdout.readline() == b"up\n"
-        return time.monotonic() - started
+        assert run.stdout and run.stdout.readline() == b"up\n", run.communicate()[1]
+        seconds = time.monotonic() - started
+        run.communicate()
+        return seconds
 
 
 def seconds_on_a_terminal(person: Person, *command: str) -> float:

@@ -113,26 +113,23 @@ def processes_here(person: Person) -> list[int]:
     return list({*tops, *(pid for top in tops for pid in procfs.descendants(top))})
 
 
-def report_cost(person: Person, label: str) -> None:
+def report_cost(person: Person, model: HttpServer, label: str) -> None:
     time.sleep(15)
     link, pids = person.link, processes_here(person)
 
     def counters() -> tuple[float, ...]:
-        return (
-            link.sent / 1000,
-            link.received / 1000,
-            link.connections * 60,
-            sum(map(cpu_seconds, pids)) * 100,
-        )
+        calls, cpu = len(model.requests) * (REQUEST_KB + ANSWER_KB), sum(map(cpu_seconds, pids))
+        return link.sent / 1000, link.received / 1000, calls, link.connections * 60, cpu * 100
 
     before = counters()
     time.sleep(SECONDS)
-    sent, received, new, cpu = ((now - then) / SECONDS for now, then in zip(counters(), before, strict=True))
+    rates = ((now - then) / SECONDS for now, then in zip(counters(), before, strict=True))
+    sent, received, calls, new, cpu = rates
     memory = sum(megabytes(pid, "Pss") for pid in pids)
     print(
         f"  {SESSIONS} sessions {label}: {link.open_connections} connections ({new:.0f} new a minute), "
-        f"{sent:.1f} KB/s out, {received:.1f} KB/s in; here {len(pids)} processes, {memory:.0f} MB, "
-        f"{cpu:.1f}% of a core"
+        f"{sent:.1f} KB/s out, {received:.1f} KB/s in, of which {calls:.0f} KB/s are the model's; "
+        f"here {len(pids)} processes, {memory:.0f} MB, {cpu:.1f}% of a core"
     )
 
 
@@ -142,13 +139,11 @@ def measure_sessions(person: Person) -> None:
     with HttpServer(lambda _: Reply(bytes(ANSWER_KB * 1000))) as model:
         for name in names:
             person.detach(name, *person.flags, *model.allow("model.test"), "--memory", "1g", "sh")
-        report_cost(person, "idle")
+        report_cost(person, model, "idle")
         for name in names:
             person.containment("send", name, "python3 work.py")
         eventually(lambda: "answer" in person.peek(names[-1]))
-        report_cost(person, "at work")
-        calls = SESSIONS * (REQUEST_KB + ANSWER_KB) / TURN_SECONDS
-        print(f"    of which the calls to the model are {calls:.0f} KB/s")
+        report_cost(person, model, "at work")
         for name in names:
             person.containment("stop", name)
 
