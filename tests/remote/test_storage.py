@@ -225,18 +225,19 @@ def test_carried_and_injected_files_go_over_and_only_a_change_to_them_is_work(as
 
 def fetcher_of(far):
     fetcher = AreaFetcher(far.here, protocol.FileSelection("home", [], []), threading.Lock())
-    return lambda: fetcher.fetch(far.workspace.remote.connection.helper(60))
+    return lambda **options: fetcher.fetch(far.workspace.remote.connection.helper(60), **options)
 
 
 def test_a_growing_log_is_not_sent_again_even_to_a_new_helper(start):
     far = start().send()
     fetch, log = fetcher_of(far), far.home / "log"
     log.write_bytes(os.urandom(3_000_000))
+    assert fetch(largest_new=1000) < 1000 and os.listdir(far.here) == []
     assert fetch() > 3_000_000
     for _ in range(2):
         with log.open("ab") as file:
             file.write(b"one more line\n")
-        assert 0 < fetch() < 1000
+        assert 0 < fetch(largest_new=1000) < 1000
         assert (far.here / "log").read_bytes() == log.read_bytes()
         helper = far.workspace.remote.connection.helper()
         far.storage.cut(None)

@@ -82,8 +82,10 @@ class AreaFetcher:
         """What the last `fetch` did not bring, and why."""
         return {**dict.fromkeys([*self._refused, *self._wanted], "unusable"), **self._left}
 
-    def fetch(self, helper: HelperClient, should_stop: Callable[[], bool] = bool) -> int:
-        """Returns how many bytes travelled."""
+    def fetch(
+        self, helper: HelperClient, should_stop: Callable[[], bool] = bool, largest_new: int = MAX_BYTES
+    ) -> int:
+        """Returns how many bytes travelled. A file over `largest_new` comes only if it has come before."""
         try:
             is_current, self._is_current = self._is_current and helper is self._listed_by, False
             if not (moved := self._update_inventory(helper)) and is_current:
@@ -92,7 +94,7 @@ class AreaFetcher:
             theirs = self._acceptable()
             self._wanted = {path: status for path, status in theirs.items() if status != self._ours.get(path)}
             self._remove([path for path in self._ours if self._is_in_the_way(path, theirs)])
-            for batch in self._batches():
+            for batch in self._batches(largest_new):
                 moved += self._fetch_batch(helper, batch, should_stop)
                 if should_stop():
                     return moved
@@ -161,11 +163,13 @@ class AreaFetcher:
             self._total -= self._sizes.pop(path)
             del self._ours[path]
 
-    def _batches(self) -> Iterator[dict[str, BlockDigests]]:
+    def _batches(self, largest_new: int) -> Iterator[dict[str, BlockDigests]]:
         """Small files first, and git's index after the objects that it names."""
         batch, room = {}, _LARGEST_REQUEST
         for path in sorted(self._wanted, key=lambda path: (path == "index", self._wanted[path][1], path)):
             has_older = path in self._ours and stat.S_ISREG(self._ours[path][0])
+            if not has_older and self._wanted[path][1] > largest_new:
+                continue
             batch[path] = parcels.block_digests(self._folder, path) if has_older else parcels.NO_BLOCKS
             if (room := room - 12 * len(path) - 2 * len(batch[path][1])) < 0:
                 yield batch

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from containment.errors import ContainmentError
 from containment.inside.workspace import protocol
-from containment.inside.workspace.inventory import LIMITS, WhyLeft
+from containment.inside.workspace.inventory import LIMITS, MAX_BYTES, WhyLeft
 from containment.inside.workspace.nofollow import NoFollowFolder
 from containment.inside.workspace.protocol import Area, FileSelection
 from containment.sandbox.storage import RemoteEnded, Storage, Unreachable
@@ -30,7 +30,8 @@ from containment.workspace.updates import finish_pending
 _FOLLOWED: tuple[Area, ...] = ("home", "output")
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 2, 30  # seconds between two looks at a followed area
 PATIENCE = 15  # seconds, for a connection or a deletion that a command waits for
-_STEADY_RATE = 1 << 20  # bytes a second, for an area that never stops changing
+_BURST, _STEADY_RATE = 256 << 20, 1 << 20  # bytes, and then bytes a second, for one that keeps changing
+_LARGEST_NEW_IN_HOME = 64 << 20  # a larger file waits for the end, or it would hold up the conversation
 WHY_LEFT: dict[WhyLeft, str] = {
     "cache": "caches, which a tool can make again",
     "limit": f"past the limit of {LIMITS}",
@@ -189,24 +190,27 @@ class RemoteFiles:
     def _saved(self, area: Area, state: WorkspaceState) -> Collection[str]:
         return Git.isolated(self._layout.store).listing(state.checkpoints[-1].tree) if area == "tree" else ()
 
-    def _fetch(self, area: Area, helper: HelperClient, should_stop: Callable[[], bool]) -> int:
+    def _fetch(
+        self, area: Area, helper: HelperClient, should_stop: Callable[[], bool], largest_new: int = MAX_BYTES
+    ) -> int:
         with self._fetching[area]:
             if should_stop():
                 return 0
             if area not in self._fetchers:
                 selection = self._selection(area, None, [])
                 self._fetchers[area] = AreaFetcher(self._folders[area], selection, self._lock)
-            moved = self._fetchers[area].fetch(helper, should_stop)
+            moved = self._fetchers[area].fetch(helper, should_stop, largest_new)
             self.left[area] = self._fetchers[area].left
             return moved
 
     def _follow(self, area: Area, notify: Callable[[str], object]) -> None:
-        pause, failures = float(_SHORTEST_PAUSE), 0
+        pause, failures, ahead = float(_SHORTEST_PAUSE), 0, 0.0  # bytes ahead of the steady rate
+        largest_new = _LARGEST_NEW_IN_HOME if area == "home" else MAX_BYTES
         while not self._unfollowed.wait(pause):
             started, moved = time.monotonic(), 0
             try:
                 with suppress(HelperLost, Unreachable):
-                    moved = self._fetch(area, self.connection.helper(), self._unfollowed.is_set)
+                    moved = self._fetch(area, self.connection.helper(), self._unfollowed.is_set, largest_new)
                     failures = 0
             except RemoteEnded:
                 return
@@ -214,5 +218,6 @@ class RemoteFiles:
                 if (failures := failures + 1) == 2:  # a single one may be a race with the agent
                     cause = plain(ContainmentError.of(error).cause)
                     notify(f"{SHOWN_AS[area]} is not saved on this machine for now: {cause}")
-            busy = 3 * (time.monotonic() - started) if moved or not failures else 0
-            pause = min(max(_SHORTEST_PAUSE, busy, moved / _STEADY_RATE), _LONGEST_PAUSE)
+            busy = time.monotonic() - started
+            ahead = max(0, ahead + moved - _STEADY_RATE * (pause + busy))
+            pause = min(max(_SHORTEST_PAUSE, busy, (ahead - _BURST) / _STEADY_RATE), _LONGEST_PAUSE)

@@ -93,5 +93,5 @@ def _what_may_be_lost(layout: WorkspaceLayout, mark: AwayMark, failure: Containm
     return (
         f"The last files could not be fetched from {mark.where}.{cause}\n"
         f"The session goes on from {describe(latest)}. What may be lost: later edits, the last\n"
-        "seconds of the conversation, and what this run staged in git or wrote to ignored files."
+        "seconds of the conversation, and this run's staged, ignored or very large files."
     )
