@@ -22,7 +22,7 @@ from tests.support import network
 from tests.support.cluster import give_cluster
 from tests.support.person import CONTAINMENT, IMAGE, Person, eventually, listener_of
 from tests.support.servers import HttpServer, Reply
-from tests.support.sshd import give_ssh_engine
+from tests.support.sshd import give_ssh_engine, ssh_machine
 
 ROUNDS, SESSIONS, SECONDS = 7, 10, 30
 LATENCY = 0.05  # of a round trip to a distant machine
@@ -69,7 +69,13 @@ def bare_container(person: Person) -> Iterator[tuple[str, ...]]:
     person.call("docker", "rm", "--force", name)
 
 
-MACHINES = {"kubernetes": (give_cluster, bare_pod), "ssh": (give_ssh_engine, bare_container)}
+def give_quiet_ssh_engine(person: Person, request: SimpleNamespace) -> None:
+    """Docker's own client fails on the greeting that the tests' login shell prints."""
+    (ssh_machine(request).folder / "shell").write_text('#!/bin/sh\nexec /bin/sh "$@"\n')
+    give_ssh_engine(person, request)
+
+
+MACHINES = {"kubernetes": (give_cluster, bare_pod), "ssh": (give_quiet_ssh_engine, bare_container)}
 
 
 def compare_starts(person: Person) -> None:
@@ -90,7 +96,7 @@ def compare_starts(person: Person) -> None:
         theirs, mine = map(statistics.median, zip(*pairs[1:], strict=True))
         print(
             f"  start at {person.link.latency * 1000:.0f} ms: {mine:.2f} s, a bare start and first exec "
-            f"{theirs:.2f} s, {mine / theirs:.2f}x (target: at most 1.5x)"
+            f"{theirs:.2f} s, {mine / theirs:.2f}x (target for a pod: 1.5x)"
         )
 
 

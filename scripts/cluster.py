@@ -51,7 +51,11 @@ for word; do
     [ "$last" != --bundle ] || sed -i 's/io.kubernetes.cri.container-type/unused/' "$word/config.json"
     last=$word
 done
-exec {_TOOLS}/runsc/usr/bin/runsc --network=host "$@"
+set -- {_TOOLS}/runsc/usr/bin/runsc --network=host "$@"
+case " $* " in
+    *" kill "*) "$@" || true ;;  # it fails on a sandbox that has ended, and the pod would never go
+    *) exec "$@" ;;
+esac
 """
 _POD_NETWORK = {
     "cniVersion": "1.0.0",
