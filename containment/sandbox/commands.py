@@ -28,8 +28,15 @@ KILLED = 128 + signal.SIGKILL
 _CANNOT_RUN = 126
 
 
-def cannot_run(program: str, code: int) -> ContainmentError:
+def cannot_run(program: str, code: int, image: str | None = None) -> ContainmentError:
     """The error for a command whose exec failed with this errno."""
+    if code in (errno.ENOENT, errno.ENOTDIR) and image and "/" not in program:
+        return ContainmentError(
+            f"There is no {program!r} in the sandbox, whose programs come from the image {image}.",
+            "Check the name, or use another --image.\n"
+            f"To add an agent: containment image build AGENT --base {image}",
+            NOT_FOUND,
+        )
     if code in (errno.ENOENT, errno.ENOTDIR):
         return ContainmentError(
             f"There is no {program!r} in the sandbox, or no interpreter for it.",

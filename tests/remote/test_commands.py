@@ -103,6 +103,7 @@ def test_a_mount_is_a_read_only_copy_and_what_cannot_be_done_is_refused_and_show
         "--mount PATH" in far.containment("grant", "one", "path", designs, "--for", "1m", status=125).stderr
     )
     assert "image" in far.containment("grant", "one", "package", "figlet", status=125).stderr
+    assert "image build AGENT --base" in far.containment("exec", "one", "--", "claude", status=127).stderr
     status = far.json("status", "one")
     assert status["remote"].endswith(" on far")
     assert "no path grants and no packages" in status["lacking"]

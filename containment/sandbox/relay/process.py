@@ -50,7 +50,7 @@ class RelayedProcess(Process):
         try:
             await self._connection.ask(request, self._join)
         except OSError as error:
-            failure = cannot_run(words[0], error.errno or 0)
+            failure = cannot_run(words[0], error.errno or 0, plan.image)
             self.end(failure.status)
             raise failure from None
 
