@@ -77,7 +77,7 @@ def delete(folder: Folder) -> list[str]:
         from containment.session.mirror_keeper import release  # late: see loading.py
 
         notices = release(folder)
-    if (layout := WorkspaceLayout(folder.workspace)).away.exists():
+    if (layout := WorkspaceLayout(folder.workspace)).away.exists() or layout.left_behind.exists():
         from containment.workspace.remote import files, returning  # late: see loading.py
 
         if storage := returning.storage_of(layout):
@@ -169,6 +169,8 @@ class LockedSession:
         with self._save_lock:
             self.record.updated, self.record.journal_hash = time.time(), self.journal.last_hash
             self.folder.starting.unlink(missing_ok=True)
+            if self.is_running:
+                self.workspace.give_up_left_work()
             self.record.save(self.folder)
 
     def take_checkpoint(self, label: str) -> str:
@@ -197,7 +199,7 @@ class LockedSession:
             keeper.unfollow()
             keeper.update()
         self.memory.collect(self.workspace)
-        self.record.settled = True
+        self.record.settled = not self.workspace.has_left_work  # so that the next command tries again
         self._journal_unreported_merge()
         if any(self.folder.output.iterdir()):
             remove_tree(self.folder.collected)

@@ -61,7 +61,12 @@ def take_checkpoint(
     latest = state.checkpoints[-1]
     send_expected(helper, git, state, also)
     helper.expects = None  # the helper is ahead of the store until this checkpoint is recorded
-    edits, answer, stored = helper.receive_files(git, protocol.ScanWorktree(quick))
+    receive = partial(helper.receive_files, git, protocol.ScanWorktree(quick))
+    if helper.is_remote:
+        from containment.workspace.remote import changed_files  # late: a local session needs none
+
+        receive = partial(receive, expand=partial(changed_files.expand_deltas, git, latest.tree))
+    edits, answer, stored = receive()
     tree = git.edit(latest.tree, edits)
     skipped, had = clipped(answer.skipped), [*worktrees.lent_tips(helper, state), *latest.git.tips()]
     refs = private_git.parse_refs(answer.git, state.lent) or latest.git

@@ -96,7 +96,11 @@ class HelperClient:
         return b""
 
     def receive_files(
-        self, git: Git, request: HelperRequest[A], payload: bytes = b""
+        self,
+        git: Git,
+        request: HelperRequest[A],
+        payload: bytes = b"",
+        expand: Callable[[Iterable[Frame]], Iterable[Frame]] = iter,
     ) -> tuple[dict[str, Entry | None], A, int]:
         """Store the files that a request yields. Returns the edits, the answer, and the bytes stored."""
         edits: dict[str, Entry | None] = {}
@@ -104,7 +108,7 @@ class HelperClient:
         answers: list[Message] = []
 
         def contents() -> Iterator[Content]:
-            for message, content in whole_files(self.stream(request, payload), git.temporary_file):
+            for message, content in whole_files(expand(self.stream(request, payload)), git.temporary_file):
                 if not isinstance(message, protocol.SentFile):
                     answers[:] = [message]
                 elif not message.mode:

@@ -31,6 +31,7 @@ class WorkspaceLayout:
         self.gitfile = folder / "gitfile"
         self.refilling = folder / "refilling"  # exists while a deleted worktree is written anew
         self.away = folder / "away.json"  # exists while the files are on another machine
+        self.left_behind = folder / "left_behind.json"  # what `away` was, if it could not be reached
         self.remote_notices = folder / "remote_notices.json"  # what has not come back from there
         # The agent or the helper can write these:
         self.tree = folder / "tree"

@@ -203,6 +203,12 @@ def _replace_files(helper: HelperClient, git: Git, old: str, new: str) -> list[s
             done.add(path)
     contents = git.contents([blob for _, blob in writes.values()])
     for (path, entry), content in zip(writes.items(), contents, strict=True):
+        if helper.is_remote and path in before:
+            from containment.workspace.remote import changed_files  # late: a local session needs none
+
+            if changed_files.replace_by_delta(helper, git, path, before[path], entry, content):
+                done.add(path)
+                continue
         request = protocol.ReplaceFile(path, before.get(path), entry, not isinstance(content, bytes))
         if helper.ask(request, helper.upload(content)).is_done:
             done.add(path)

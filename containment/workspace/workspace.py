@@ -60,6 +60,7 @@ class Workspace:
         self._is_closed = self._is_untouched = self._is_new = False
         self._last_full_tree: list[str] = []  # not thinned, since the person may be about to use it
         self.remote: RemoteFiles | None = None  # while the files are on another machine
+        self._has_tried = False  # to fetch them. Work that was left behind is tried once for each command
         self._given: dict[protocol.Area, list[str]] = {}  # the paths that `prepare` wrote
         self.notify: Callable[[str], object] = str  # takes each notice about those files
 
@@ -159,34 +160,47 @@ class Workspace:
             Mount(layout.history, HISTORY, Access.READ, "the lent history", area="history"),
         ]
 
-    def send_to(self, storage: Storage) -> list[str]:
+    def send_to(self, storage: Storage, progress: Callable[[str], object] = str) -> list[str]:
         """Fill a storage on another machine and work on that, after `prepare`. Returns notices."""
         from containment.workspace.remote import files, returning  # noqa: F401  # late: see session/preload.py
 
         with self._lock, explain_os_errors():
-            is_plain = self._is_new or files.is_index_plain(
-                self._running_helper(), self._layout, self.checkpoint("start").git.commit
-            )
+            commit = None if self._is_new else self.checkpoint("start").git.commit
+            history = files.searched_history(self._layout, progress)
+            if history.withheld and not self._is_new:
+                self._running_helper().ask(protocol.DropWithheld(sorted(history.withheld)))
+            is_plain = self._is_new or files.is_index_plain(self._running_helper(), self._layout, commit)
             self._stop_helper()
             self.remote = self._connect(storage, is_new=True)
-            return self.remote.send(is_plain=is_plain, given=self._given)
+            return self.remote.send(history, is_plain=is_plain, given=self._given)
 
     def bring_back(self) -> None:
         """If the files are on another machine, fetch what can be reached, and work here from now on."""
-        if not self._layout.away.exists():
+        if not self._layout.away.exists() and (self._has_tried or not self.has_left_work):
             return
         from containment.workspace.remote import returning  # late: a local session needs none
 
         if remote := self.remote:
             remote.unfollow()
         with self._lock, explain_os_errors():
+            is_retry = not self._has_tried and returning.try_again(self._layout)
+            self._has_tried = True
             if self._layout.away.exists():
                 remote, self.remote = self.remote, None
                 if not remote and (storage := returning.storage_of(self._layout)):
                     remote = self._connect(storage, is_new=False)
-                for notice in returning.bring_back(remote, self._layout, self._repaired_local_helper):
+                helper = self._repaired_local_helper
+                for notice in returning.bring_back(remote, self._layout, helper, is_retry=is_retry):
                     self.notify(notice)
         self._changed.set()
+
+    @property
+    def has_left_work(self) -> bool:
+        """Whether the last run's machine could not be reached at its end, and may still have work."""
+        return self._layout.left_behind.exists()
+
+    def give_up_left_work(self) -> None:
+        self._layout.left_behind.unlink(missing_ok=True)
 
     def _connect(self, storage: Storage, *, is_new: bool) -> "RemoteFiles":
         from containment.workspace.remote.files import RemoteFiles  # late: a local session needs none
@@ -274,6 +288,8 @@ class Workspace:
         """Apply the work in worktrees that the agent added, and name them. Take a checkpoint first."""
         state = WorkspaceState.load(self._layout)
         if not state.has_worktree or not (state.applied or "worktrees" in state.unsaved):
+            return []
+        if self.has_left_work:  # which is fetched only onto an unchanged worktree
             return []
         return self._with_helper(lambda helper: updates.apply_worktrees(helper, self._layout))
 

@@ -30,6 +30,12 @@ def start(person):
     return process, folder
 
 
+def write_late(person):
+    (helper,) = (name for name in person.engine.containers() if name.endswith("-helper"))
+    late = ["sh", "-c", "echo late | tee /storage/tree/late /storage/home/talk"]
+    person.engine.api.exec_start(person.engine.api.exec_create(helper, late))
+
+
 def supervisor_of(folder):
     return listener_of(folder / "control.sock")
 
@@ -37,16 +43,17 @@ def supervisor_of(folder):
 def test_a_deleted_pod_loses_no_saved_work(person, request):
     give_cluster(person, request)
     process, folder = start(person)
+    eventually((folder / "workspace/tree/out/data").exists)
     person.namespace.kubectl("delete", "pods", "--all", "--grace-period=0", "--force")
     assert process.wait(120) == 125
     person.link.cut()
     assert "+one" in person.containment("diff", "s").stdout
     assert not (folder / "workspace/away.json").exists()
     (person.config / "config.toml").unlink()  # it names the image
-    look = "cat ~/talk; git status -s; git log -1 --format=%s"
+    look = "cat ~/talk out/data; git status -s; git log -1 --format=%s"
     resumed = person.containment("resume", "s", "--backend", "bwrap", input=look)
     assert "may be lost" in resumed.stderr
-    assert resumed.stdout == "talk\none\n"
+    assert resumed.stdout == "talk\ndata\none\n"
     person.containment("merge", "s", "--yes")
     assert (person.repository / "one").read_text() == "one\n"
 
@@ -56,9 +63,7 @@ def test_after_a_kill_the_next_command_fetches_what_it_can(person, request, is_r
     give_ssh_engine(person, request)
     process, folder = start(person)
     os.kill(supervisor := supervisor_of(folder), signal.SIGSTOP)
-    (helper,) = (name for name in person.engine.containers() if name.endswith("-helper"))
-    late = ["sh", "-c", "echo late | tee /storage/tree/late /storage/home/talk"]
-    person.engine.api.exec_start(person.engine.api.exec_create(helper, late))
+    write_late(person)
     os.kill(supervisor, signal.SIGKILL)
     process.wait(60)
     if not is_reachable:
@@ -67,21 +72,27 @@ def test_after_a_kill_the_next_command_fetches_what_it_can(person, request, is_r
     assert "+one" in diff.stdout
     assert ("+late" in diff.stdout, "may be lost" in diff.stderr) == (is_reachable, not is_reachable)
     assert (folder / "home/talk").read_text() == ("late\n" if is_reachable else "talk\n")
-    assert (folder / "workspace/tree/out/data").exists() == is_reachable
     person.link.mend()
     if not is_reachable:
         assert "Removed" in "".join((said := person.containment("prune")).stdout + said.stderr)
+        diff = person.containment("diff", "s")
+        assert "+late" in diff.stdout and "may be lost" not in diff.stderr
     eventually(lambda: not person.engine.containers())
 
 
-def test_a_session_whose_last_files_did_not_come_back_is_kept(person, request):
+def test_a_session_whose_last_files_did_not_come_back_is_kept_and_gets_them_later(person, request):
     give_ssh_engine(person, request)
     process = person.start("run", "--name", "s", *person.flags, "--", "sh", "-c", "echo ready; read a")
     assert process.stdout.readline() == "ready\n"
     person.link.cut()
+    write_late(person)
     person.containment("stop", "s")
     assert "may be lost" in process.communicate(timeout=120)[1]
     assert person.states() == {"s": "kept"}
+    person.containment("resume", "s", *person.flags, status=125)  # it never ran, so it gives nothing up
+    person.link.mend()
+    assert "+late" in person.containment("diff", "s").stdout
+    eventually(lambda: not person.engine.containers())
 
 
 def test_a_running_session_is_reviewed_during_a_cut_and_goes_on_afterwards(person, request):

@@ -16,6 +16,7 @@ from containment.workspace.checkpointing import take_checkpoint
 from containment.workspace.helper import HelperClient
 from containment.workspace.layout import WorkspaceLayout
 from containment.workspace.remote import withholding
+from containment.workspace.remote.files import searched_history
 from containment.workspace.remote.sending import send_project, try_thin_pack
 from tests.support.bench import Bench, files_in
 from tests.support.sshd import give_ssh_engine
@@ -36,7 +37,7 @@ class Far(Bench):
         (self.far / "tree/.git").touch()
         self.home = self.far / "home"
         self.connect()
-        self.notices = send_project(self.helper, self.layout)
+        self.notices = send_project(self.helper, self.layout, searched_history(self.layout, str))
         without_index = shutil.ignore_patterns("index")
         shutil.copytree(self.layout.private, self.far / "git", ignore=without_index, dirs_exist_ok=True)
         return self
@@ -281,7 +282,7 @@ def test_a_file_that_is_a_mount_point_is_not_replaced(as_person, send):
         (far.far / name).mkdir()
     with (far.far / "tree/point").open("w+") as point:
         far.connect()
-        send_project(far.helper, far.layout)
+        send_project(far.helper, far.layout, searched_history(far.layout, str))
         assert point.read() == "content\n"
 
 

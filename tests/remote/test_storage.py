@@ -5,6 +5,7 @@ The real remote helper runs on folders that stand for that machine.
 
 import contextlib
 import errno
+import itertools
 import os
 import shutil
 import socket
@@ -13,6 +14,7 @@ import stat
 import subprocess
 import sys
 import threading
+import time
 import zlib
 from dataclasses import replace
 from pathlib import Path
@@ -21,13 +23,15 @@ import pytest
 
 import containment.inside
 from containment.errors import ContainmentError
-from containment.inside.workspace import inventory, parcels, protocol
+from containment.inside.messages import BadMessage
+from containment.inside.workspace import deltas, inventory, parcels, protocol
 from containment.inside.workspace.inventory import INVENTORY, Inventory
 from containment.inside.workspace.parcels import FileBegins, FileEnds, FilePart
 from containment.sandbox.storage import RemoteEnded, Storage, Unreachable
+from containment.workspace.git import Git
 from containment.workspace.helper import HelperLost
 from containment.workspace.layout import WorkspaceLayout
-from containment.workspace.remote import connection, copying, returning
+from containment.workspace.remote import changed_files, connection, copying, files, returning
 from containment.workspace.remote.connection import RemoteHelperClient
 from containment.workspace.remote.copying import AreaFetcher
 from tests.support.bench import Bench, files_in
@@ -199,7 +203,7 @@ def test_ignored_work_and_the_git_directory_come_back_and_go_again_without_cache
     assert far.send().sh(look) == seen
 
 
-def test_an_index_that_holds_nothing_staged_is_made_anew(start, monkeypatch):
+def test_neither_a_plain_index_nor_saved_commits_travel_again(start, monkeypatch):
     far, arrived, note = start().send(), [], AreaFetcher._note
     monkeypatch.setattr(
         AreaFetcher, "_note", lambda self, file: arrived.append(file.path) or note(self, file)
@@ -207,6 +211,7 @@ def test_an_index_that_holds_nothing_staged_is_made_anew(start, monkeypatch):
     far.sh("echo new > new; git add new; git commit -qm new")
     far.come_back()
     assert "COMMIT_EDITMSG" in arrived and "index" not in arrived
+    assert not [path for path in arrived if path.startswith("objects/") and len(path) > 40]
     assert far.sh("git status --short; git log -1 --format=%s") == "new"
 
 
@@ -345,6 +350,166 @@ def test_during_a_cut_a_review_has_the_last_checkpoint_and_says_so(start):
     assert not far.storage.is_released
 
 
+@pytest.mark.parametrize("meanwhile", ["nothing", "a rollback"])
+def test_work_that_could_not_be_reached_is_fetched_later_unless_the_session_went_on(
+    start, monkeypatch, meanwhile
+):
+    far = start().send()
+    monkeypatch.setattr(returning, "find_storage", lambda key: far.storage)
+    far.sh("echo one > one")
+    far.workspace.checkpoint("test")
+    far.sh("echo late | tee late a.log ~/talk")
+    far.storage.cut(Unreachable("No route."))
+    far.come_back()
+    assert "Once the connection is back" in far.told[0]
+    far.crash()
+    assert far.changes().keys() == {"one"} and far.told == [] and far.workspace.has_left_work
+    if meanwhile == "a rollback":
+        far.workspace.rollback("c1")
+    far.storage.error = None
+    far.crash()
+    if meanwhile == "a rollback":
+        assert far.changes() == {} and "Once the" not in far.layout.read_remote_notices()[0]
+    else:
+        assert far.changes().keys() == {"one", "late"} and far.sh("cat a.log ~/talk") == "late\nlate"
+        assert far.storage.is_released and far.layout.read_remote_notices() == []
+    assert not far.workspace.has_left_work
+
+
+@pytest.mark.parametrize("largest_index", [100, 0])
+def test_ignored_and_staged_work_comes_home_during_the_run(start, monkeypatch, largest_index):
+    monkeypatch.setattr(files, "_LARGEST_FOLLOWED_INDEX", largest_index)
+    far = start().send()
+    look = far.workspace.remote._fetch_followed
+    far.sh("mkdir out new; echo 1 | tee out/data out/gone new/early")
+    look("tree")  # before any checkpoint has the new file
+    far.sh("git add new; git commit -qm one; rm out/gone; git rm -qr old; echo file > old")
+    far.sh("echo staged > README.md; git add README.md; echo newer > README.md")
+    saved = far.workspace.checkpoint("test")
+    helper = far.workspace.remote.connection.helper()
+    far.storage.cut(None)
+    eventually(lambda: not helper.is_usable)
+    far.workspace.remote.connection.helper(60)
+    look("tree")
+    assert look("tree") == 0 and far.workspace.remote._fetchers["tree"]._ours.keys() == {"out", "out/data"}
+    far.lose()
+    assert far.workspace.checkpoint("again") == saved and not (far.layout.private / "replaced").exists()
+    assert far.sh("cat out/* new/early old; git log -1 --format=%s") == "1\n1\nfile\none"
+    assert far.sh("git cat-file blob $(echo staged | git hash-object --stdin)") == "staged"
+    assert (far.sh("git show :README.md") == "staged") == bool(largest_index)
+
+
+class Killed(BaseException):
+    pass
+
+
+@pytest.mark.parametrize("fault", ["cut", "kill"])
+def test_a_fault_at_any_request_of_the_return_loses_nothing(start, monkeypatch, fault):
+    """The first try fails at its first request, the next at its second, and so on, until one succeeds."""
+    far, stream, counts = start().send(), RemoteHelperClient.stream, {"tries": 0, "requests": 0}
+    monkeypatch.setattr(returning, "find_storage", lambda key: far.storage)
+    monkeypatch.setattr(returning, "_TRIES", 1)
+    far.sh("echo new > new; git add new; git commit -qm one; git rm -qr old; echo file > old")
+    far.sh("echo staged > new; git add new; echo newer > new; head -c 3000000 /dev/urandom | tee a.log > ~/b")
+    look = "git status -s; git show :new; git log --format=%s; cksum a.log ~/b new old; ls -A . ~"
+    seen = far.sh(look)
+
+    def failing(self, request, payload=b""):
+        counts["requests"] += 1
+        for frame in stream(self, request, payload):  # so the helper has done it
+            if counts["requests"] == counts["tries"]:
+                raise Killed if fault == "kill" else HelperLost
+            yield frame
+
+    monkeypatch.setattr(RemoteHelperClient, "stream", failing)
+    while not far.storage.is_released:
+        counts.update(tries=counts["tries"] + 1, requests=0)
+        far.crash()
+        with contextlib.suppress(Killed):
+            far.workspace.bring_back()
+    assert counts["tries"] > 5 and far.sh(look) == seen
+    assert far.changes().keys() == {"new", "old", "old/file"}
+
+
+def test_a_cut_while_sending_leaves_the_session_as_it_was(start, monkeypatch):
+    far = start()
+    far.sh("echo new | tee new a.log ~/talk")
+
+    def lose(*_):
+        raise HelperLost
+
+    with monkeypatch.context() as patch, pytest.raises(Unreachable, match="before the session's files"):
+        patch.setattr(files, "send_files", lose)
+        far.send()
+    far.storage.cut(RemoteEnded("It was deleted."))
+    far.crash()
+    assert far.changes().keys() == {"new"} and far.told == []
+    assert far.send().sh("cat new a.log ~/talk") == "new\nnew\nnew"
+
+
+def test_a_secret_that_git_repacked_in_a_run_here_does_not_go_over(as_person, start):
+    as_person.commit({".env": "KEY=hunter2\n"})
+    far, count = start(), "git cat-file --batch-all-objects --batch | grep -ac hunter2 || true"
+    far.sh("echo one > one; git add one; git commit -qm one; echo staged > one; git add one; git repack -qad")
+    far.sh("cd $(git rev-parse --git-dir)/objects/pack; cp *.pack tmp_pack_killed; cd -; echo newer > one")
+    assert far.sh(count) == "1"
+    far.reopen()
+    assert far.send().sh(f"{count}; git show :one HEAD:one") == "0\nstaged\none"
+    assert len(list(far.storage.place("git").glob("objects/pack/*pack*"))) == 1
+
+
+def test_a_line_of_a_large_file_travels_alone_both_ways(as_person, start, monkeypatch):
+    text = "".join(
+        f'  "p{number}": {{\n    "hash": "{os.urandom(20).hex()}"\n  }},\n' for number in range(8000)
+    )
+    as_person.commit({"lock": text})
+    far, moved, stream = start().send(), [], RemoteHelperClient.stream
+
+    def counted(self, request, payload=b""):
+        moved.append(len(payload))
+        for frame in stream(self, request, payload):
+            moved.append(len(frame[1]))
+            yield frame
+
+    monkeypatch.setattr(RemoteHelperClient, "stream", counted)
+    for script in ("sed -i '2s/$/ a/' lock", "sed -i '20000s/$/ b/;9d' lock; git commit -qam b"):
+        far.sh(script)
+        far.workspace.checkpoint("test")
+    as_person.write({"lock": text.replace('"p4000"', '"mine"')})
+    assert far.workspace.sync() == []
+    far.sh("echo c >> lock")
+    seen = far.sh("cksum lock; grep -c mine lock")
+    far.come_back()
+    assert far.sh("cksum lock; grep -c mine lock") == seen
+    assert sum(moved) < 10_000
+
+
+@pytest.mark.parametrize("steps", [(0, 0, 1 << 20), (0, 5, 2), (9, 0, 0), (0, 0, 1), (0, 0)], ids=str)
+def test_a_delta_reaches_nothing_but_its_own_file(as_person, start, steps):
+    as_person.commit({".env": "KEY=hunter2\n"})
+    far = start()
+    git, tree = Git.isolated(far.layout.store), far.store.latest().tree
+
+    def expanded(path, *steps):
+        delta = zlib.compress(b"".join(number.to_bytes(4) for number in steps))
+        return list(
+            changed_files.expand_deltas(git, tree, [(protocol.SentDelta(path, "100644", True), delta)])
+        )
+
+    assert expanded("old/file", 0, 0, 3)[0][1] == b"old"
+    with pytest.raises(ContainmentError, match="must not"):
+        expanded(".env" if steps == (0, 0, 1) else "old/file", *steps)
+
+
+def test_a_delta_gives_the_file_back_and_no_more_than_fits_in_memory():
+    lines = [os.urandom(size % 40) + b"\n" for size in range(500)]
+    forms = [b"", b"x", b"".join(lines), b"".join(lines[::-1]), b"".join(lines[::2] * 3), b"\n" * 99]
+    for old, new in itertools.product(forms, forms):
+        assert deltas.decode(old, deltas.encode(old, new)) == new
+    with pytest.raises(BadMessage):
+        deltas.decode(bytes(1 << 20), zlib.compress((bytes(8) + (1 << 20).to_bytes(4)) * 17))
+
+
 def test_what_passes_the_limit_is_named_and_cannot_start(start):
     far = start().send()
     far.sh(f"echo small > ~/small; truncate -s {inventory.MAX_BYTES + 1} ~/huge")
@@ -411,6 +576,18 @@ def test_a_helper_that_answers_without_end_or_never_is_given_up(tmp_path, monkey
         threading.Thread(target=client.keep_alive, args=(threading.Event(),), daemon=True).start()
         with pytest.raises(HelperLost):
             client.ask(protocol.ReadMemory("memory"))
+
+
+def test_a_reply_that_trickles_is_given_up(tmp_path, monkeypatch):
+    monkeypatch.setattr(connection, "_HEARTBEAT_INTERVAL", 0.01)
+    monkeypatch.setattr(connection, "_LONGEST_WAIT", 0.2)
+    storage = Talker(tmp_path)
+    with contextlib.closing(RemoteHelperClient(storage)) as client, pytest.raises(HelperLost):
+        storage.say((protocol.RequestDone(),), (protocol.FileChunk(), b"x"))
+        threading.Thread(target=client.keep_alive, args=(threading.Event(),), daemon=True).start()
+        for _ in itertools.islice(client.stream(protocol.ReadMemory("memory")), 3000):
+            time.sleep(0.01)
+            storage.say((protocol.FileChunk(), b"x"))
 
 
 FILE, FOLDER, LINK = stat.S_IFREG | 0o644, stat.S_IFDIR | 0o755, stat.S_IFLNK | 0o777

@@ -16,6 +16,7 @@ from functools import partial
 
 from ..messages import BadMessage, Message, Schema
 from . import protocol
+from .deltas import decompress
 from .file_copy import SQLITE_LOGS, copy_data, open_plain
 from .inventory import Mode, Size, Time, TravelPath, status_of
 from .nofollow import TEMPORARY_NAME, NoFollowFolder, clear_folder, unless_gone
@@ -120,16 +121,6 @@ def pack(frames: Iterable[Frame]) -> Iterator[tuple[bytes, bool]]:
             yield zlib.compress(parcel.getbuffer(), 1), False
             parcel = io.BytesIO()
     yield zlib.compress(parcel.getbuffer(), 1), True
-
-
-def decompress(packed: bytes, limit: int) -> bytes:
-    try:
-        data = (inflater := zlib.decompressobj()).decompress(packed, limit)
-    except zlib.error:
-        raise BadMessage("compressed data is damaged") from None
-    if not inflater.eof:
-        raise BadMessage("compressed data is too large, or cut short")
-    return data
 
 
 class Unpacker:

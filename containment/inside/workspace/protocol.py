@@ -47,6 +47,14 @@ class SentFile(ReplyItem, method="file"):
     mode: Annotated[str, (FILE, EXECUTABLE, LINK)] | None  # None if it is gone, or cannot be exported
 
 
+class SentDelta(ReplyItem, method="delta"):
+    """Like `SentFile`, from another machine. The payload is a delta; see `deltas.py`."""
+
+    path: Annotated[str, lambda path: "\0" not in path]
+    mode: Annotated[str, (FILE, EXECUTABLE, LINK)]
+    has_base: bool  # it builds on the same path in the last checkpoint, and not on nothing
+
+
 class SentMemoryFile(ReplyItem, method="memory"):
     name: str
     problem: str  # a key of `memory.PROBLEMS`; empty if the payload is its content
@@ -304,6 +312,12 @@ class ClearStrays(HelperRequest[StraysCleared], method="clear_strays"):
     """Moves out of the worktree the files that would count as new work, and compares the others."""
 
 
+class DropWithheld(HelperRequest[RequestDone], method="drop_withheld"):
+    """Removes the agent's own copies of these lent blobs, which a repack makes, from its git directory."""
+
+    blobs: list[ObjectName]
+
+
 # The requests from here on are only for a helper on another machine.
 
 
@@ -329,6 +343,12 @@ class CheckOutTree(HelperRequest[RequestDone], method="check_out"):
 
 class ResetIndex(HelperRequest[RequestDone], method="reset_index"):
     commit: ObjectName | None  # the payload is the paths to mark as absent, each ended by a NUL
+
+
+class ReplaceByDelta(HelperRequest[FileReplaced], method="replace_by_delta"):
+    path: str
+    old: Entry
+    new: Entry
 
 
 class ListReceived(HelperRequest[ReceivedListed], method="list_received"):

@@ -71,12 +71,15 @@ class HelperServer(ObjectReceiver):
         self._refs = self._read_refs()
         self._linked.find(self._scanner)
         for path, mode, data in scanner.changes(self._watch, touched if request.quick else None):
-            _send_file(path, mode, data)
+            self._send_change(path, mode, data)
         self._scan_time = time.monotonic() - started
         # The host must hear of every file of which it has an older form.
         outdated = [path for path in scanner.skipped if path in scanner.previous]
         nested, skipped = scanner.nested[:_MAX_NAMES], sorted({*outdated, *scanner.skipped[:_MAX_NAMES]})
         return protocol.WorktreeScanned(self._refs, bool(self._linked.found), nested, skipped)
+
+    def _send_change(self, path: str, mode: str | None, content: Content) -> None:
+        _send_file(path, mode, content)
 
     def do_linked(self, request: protocol.ListLinked, payload: bytes) -> protocol.LinkedListed:
         self._linked.find(self._scanner)
@@ -209,6 +212,11 @@ class HelperServer(ObjectReceiver):
         from .restoring import is_index_plain  # late: only a remote session needs it
 
         return protocol.IndexExamined(is_index_plain(self._areas, self._git, request.commit, payload))
+
+    def do_drop_withheld(self, request: protocol.DropWithheld, payload: bytes) -> None:
+        from .restoring import drop_withheld  # late: only a remote session needs it
+
+        drop_withheld(self._areas, self._git, request.blobs)
 
     def do_clear_strays(self, request: protocol.ClearStrays, payload: bytes) -> protocol.StraysCleared:
         from .restoring import clear_strays  # late: only a remote session needs it

@@ -3,6 +3,7 @@
 import json
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 from containment.files import write_atomically
 from containment.workspace.layout import WorkspaceLayout
@@ -20,10 +21,10 @@ class AwayMark:
     index_of: str = ""  # the commit of the index here, if that says no more than its commit does
 
     @classmethod
-    def load(cls, layout: WorkspaceLayout) -> "AwayMark":
+    def load(cls, layout: WorkspaceLayout, file: Path | None = None) -> "AwayMark":
         """A damaged or newer one says only that the files were away."""
         with suppress(OSError, ValueError, TypeError, KeyError):
-            stored = dict(json.loads(layout.away.read_bytes()))
+            stored = dict(json.loads((file or layout.away).read_bytes()))
             if stored.pop("format") == _FORMAT and all(isinstance(it, str) for it in stored.values()):
                 return cls(**stored)
         return cls()

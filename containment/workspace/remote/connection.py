@@ -14,14 +14,16 @@ from containment.inside.workspace.protocol import A, Frame, HelperRequest
 from containment.sandbox.base import Helper
 from containment.sandbox.storage import RemoteEnded, Storage, Unreachable
 from containment.workspace.helper import HelperClient, HelperLost
+from containment.workspace.remote.changed_files import LARGEST_REPLY
 
 # In seconds.
 _HEARTBEAT_INTERVAL = 2
-_LONGEST_WAIT = 600  # for the next frame of a reply, however many heartbeats come
+_LONGEST_WAIT = 600  # for a whole reply, however many heartbeats come, besides the time for its bytes
 _GREETING_LIMIT = 20
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 5
 # In bytes, for one reply.
-_HELD_IN_MEMORY, _WRITTEN_TO_DISK, _FRAME_COST = 64 << 20, 16 << 30, 8 << 10
+_HELD_IN_MEMORY, _FRAME_COST = 64 << 20, 8 << 10
+_SLOWEST_RATE = 32 << 10  # bytes a second
 _STREAMED = (protocol.ScanWorktree, protocol.ScanLinked, protocol.PackObjects, protocol.ExportFromArea)
 
 
@@ -30,7 +32,7 @@ class RemoteHelperClient(HelperClient):
 
     def __init__(self, storage: Storage) -> None:
         self._writing, self._heard = threading.Lock(), threading.Event()
-        self._waited = 0
+        self._waited = 0.0
         folders = {area: storage.place(area) for area in get_args(protocol.Area)}
         history = storage.place("history")
         super().__init__(lambda *_, **__: storage.start_helper(), folders, history, threading.Event())
@@ -58,11 +60,12 @@ class RemoteHelperClient(HelperClient):
                 self._writing.release()
 
     def stream(self, request: HelperRequest[A], payload: bytes = b"") -> Iterator[Frame]:
-        room = _WRITTEN_TO_DISK if isinstance(request, _STREAMED) else _HELD_IN_MEMORY
+        room, self._waited = LARGEST_REPLY if isinstance(request, _STREAMED) else _HELD_IN_MEMORY, 0
         for message, content in super().stream(request, payload):
             if (room := room - _FRAME_COST - len(content)) < 0:
                 self.close()
                 raise HelperLost
+            self._waited = max(0, self._waited - len(content) / _SLOWEST_RATE)
             yield message, content
 
     def close(self) -> None:
@@ -76,11 +79,6 @@ class RemoteHelperClient(HelperClient):
     def _send(self, process: Helper, message: Message, content: bytes = b"") -> None:
         with self._writing, suppress(OSError, ValueError):
             super()._send(process, message, content)
-
-    def _next(self) -> Frame:
-        frame = super()._next()
-        self._waited = 0
-        return frame
 
     def _mark_lost(self) -> None:
         super()._mark_lost()

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from containment.errors import ContainmentError
 from containment.inside.messages import BadMessage
-from containment.inside.workspace import parcels, protocol
+from containment.inside.workspace import deltas, parcels, protocol
 from containment.inside.workspace.entries import folders_of, is_dot_git, is_under, parents_of
 from containment.inside.workspace.inventory import (
     INVENTORY,
@@ -61,21 +61,32 @@ def send_files(
 class AreaFetcher:
     """Makes a folder here like an area there, again and again. Nothing else may write it meanwhile."""
 
-    def __init__(
-        self, folder: Path, selection: FileSelection, lock: Lock, saved: Collection[str] = ()
-    ) -> None:
+    def __init__(self, folder: Path, selection: FileSelection, lock: Lock) -> None:
         """It holds `lock` for each request, and not between them, so that checkpoints get their turn."""
         self._folder, self._selection, self._lock = NoFollowFolder(str(folder)), selection, lock
-        self._area, self._saved_folders = selection.area, {"", *folders_of(saved)}
-        self._ours = InventoryTaker(self._folder, selection, saved).take().files
-        self._sizes = {path: status[1] for path, status in self._ours.items()}
-        self._total = sum(self._sizes.values())
+        self._area = selection.area
+        self._ours: dict[str, FileStatus] = {}
+        self._is_listed_here = False
         self._theirs: dict[str, FileStatus] = {}
         self._left: dict[str, WhyLeft] = {}
         self._wanted: dict[str, FileStatus] = {}  # what has yet to arrive
         self._refused: list[str] = []
         self._listed_by: HelperClient | None = None
         self._is_current = False  # all of the last inventory has arrived
+
+    def list_here(self, selection: FileSelection, saved: Collection[str] = ()) -> None:
+        """Look at the folder anew, after something else has written it. A checkpoint has `saved`."""
+        if selection != self._selection:
+            self._selection, self._listed_by = selection, None
+        self._saved_folders = {"", *folders_of(saved)}
+        found, known = InventoryTaker(self._folder, selection, saved).take().files, self._ours
+        self._ours = {
+            path: known[path] if path in known and known[path][:3] == it[:3] else it
+            for path, it in found.items()
+        }
+        self._sizes = {path: status[1] for path, status in self._ours.items()}
+        self._total = sum(self._sizes.values())
+        self._is_listed_here, self._is_current = True, False
 
     @property
     def left(self) -> dict[str, WhyLeft]:
@@ -86,6 +97,8 @@ class AreaFetcher:
         self, helper: HelperClient, should_stop: Callable[[], bool] = bool, largest_new: int = MAX_BYTES
     ) -> int:
         """Returns how many bytes travelled. A file over `largest_new` comes only if it has come before."""
+        if not self._is_listed_here:
+            self.list_here(self._selection)
         try:
             is_current, self._is_current = self._is_current and helper is self._listed_by, False
             if not (moved := self._update_inventory(helper)) and is_current:
@@ -117,7 +130,7 @@ class AreaFetcher:
             helper, protocol.TakeInventory(self._area, None if is_known else self._selection)
         )
         if packed:
-            news = INVENTORY.decode(parcels.decompress(packed, MAX_ENCODED + (1 << 20)))
+            news = INVENTORY.decode(deltas.decompress(packed, MAX_ENCODED + (1 << 20)))
             assert isinstance(news, Inventory)
             self._theirs = {path: status for path, status in (self._theirs | news.files).items() if status}
             self._left = self._left if news.left is None else news.left

@@ -61,10 +61,10 @@ class _Shipment:
             self._pieces, self._payload = [], bytearray()
 
 
-def send_project(helper: HelperClient, layout: WorkspaceLayout) -> list[str]:
+def send_project(helper: HelperClient, layout: WorkspaceLayout, history: LentHistory) -> list[str]:
     """Fill the history, the worktree, git's index and the helper's folder. Returns notices for the person."""
     git, state = Git.isolated(layout.store), WorkspaceState.load(layout)
-    history, last, shipment = LentHistory(layout, state), state.checkpoints[-1], _Shipment(helper)
+    last, shipment = state.checkpoints[-1], _Shipment(helper)
     for pack in history.packs():
         shipment.add_pack(pack)
     store = creation.store_settings(git.object_format) | {ALTERNATES: b"../../../history\n"}
