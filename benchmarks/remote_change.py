@@ -4,6 +4,7 @@ They are counted on the link, both ways, with the protocols' own. Name `kubernet
 """
 
 import contextlib
+import os
 import sys
 import tempfile
 import time
@@ -17,12 +18,13 @@ from tests.support.person import Person, eventually
 from tests.support.sshd import give_ssh_engine
 
 FILES, FOLDERS, TAGS = 50_000, 10, 2000  # large folders and many tags are the hard case
-SETTLE = 5  # seconds, in which all that follows from a change has passed
+SETTLE = 10  # seconds, in which all that follows from a change has passed
 MACHINES = {"kubernetes": give_cluster, "ssh": give_ssh_engine}
 
 
 def make_project(person: Person) -> None:
     files = {f"part{n % FOLDERS}/file{n}.py": f"value = {n}\n" * 20 for n in range(FILES)}
+    files["lock"] = "".join(f"package{n} {os.urandom(24).hex()}\n" for n in range(8500))  # 500 KB
     person.git("config", "gc.auto", "0")
     person.commit(files | {".env": "TOKEN=committed\n"})
     tags = "".join(f"create refs/tags/v{number} HEAD\n" for number in range(TAGS))
@@ -57,6 +59,7 @@ def measure(person: Person) -> None:
     count(
         "another line by the agent, committed", lambda: saved("echo 2 >> part1/file1.py; git commit -qam 2")
     )
+    count("a line in a 500 KB file, committed", lambda: saved("sed -i 4000d lock; git commit -qam 3"))
     count("the end", lambda: person.containment("stop", "large"))
 
 

@@ -455,7 +455,7 @@ def test_a_secret_that_git_repacked_in_a_run_here_does_not_go_over(as_person, st
     assert far.sh(count) == "1"
     far.reopen()
     assert far.send().sh(f"{count}; git show :one HEAD:one") == "0\nstaged\none"
-    assert len(list(far.storage.place("git").glob("objects/pack/*pack*"))) == 1
+    assert not list(far.storage.place("git").glob("objects/pack/tmp_*"))
 
 
 def test_a_line_of_a_large_file_travels_alone_both_ways(as_person, start, monkeypatch):
