@@ -15,6 +15,14 @@ import time
 from . import procfs
 
 _ANSWERED = (0, errno.ECONNREFUSED, errno.ECONNRESET)  # a closed port proves a route too
+_BLOCKED = (
+    *(errno.EACCES, errno.EPERM),
+    *(errno.ENETUNREACH, errno.EHOSTUNREACH, errno.ENETDOWN, errno.EADDRNOTAVAIL, errno.EAFNOSUPPORT),
+)
+_OUTCOMES: dict[int | None, str] = {
+    **dict.fromkeys(_ANSWERED, "answered"),
+    **dict.fromkeys(_BLOCKED, "blocked"),
+}
 _QUESTION = struct.pack(">6HB2H", 1, 0, 1, 0, 0, 0, 0, 2, 1)  # of DNS, about the root: nobody passes it on
 _KUBELET_PORT, _UNUSED_PORT = 10250, 9
 _NEIGHBOURS = (-2, -1, 1, 2)
@@ -67,7 +75,7 @@ def _begin(kind: int, address: str, port: int) -> socket.socket:
 
 
 def try_all(places: list[Place], patience: float) -> list[tuple[str, str, str, str]]:
-    """Each name, address and protocol, with "answered", "blocked" (by an error here) or "silent"."""
+    """Each name, address and protocol, with "answered", "silent", "blocked" (here) or "failed" (to try)."""
     outcomes: dict[tuple[str, str, str], str] = {}
     waiting: dict[int, tuple[tuple[str, str, str], socket.socket]] = {}
     events = select.poll()
@@ -77,7 +85,7 @@ def try_all(places: list[Place], patience: float) -> list[tuple[str, str, str, s
             try:
                 trying = _begin(kind, address, port)
             except OSError as error:
-                outcomes[key] = "answered" if error.errno in _ANSWERED else "blocked"
+                outcomes[key] = _OUTCOMES.get(error.errno, "failed")
                 continue
             outcomes[key], waiting[trying.fileno()] = "silent", (key, trying)
             events.register(trying, select.POLLOUT if protocol == "TCP" else select.POLLIN)

@@ -11,7 +11,7 @@ import pytest
 
 from containment.errors import ContainmentError
 from containment.inside import ways_out
-from containment.policy.plan import Plan
+from containment.policy.plan import Access, Mount, Plan
 from containment.sandbox.remote import wall
 from containment.sandbox.remote.upload import ImageFacts
 from tests.support.person import PROJECT
@@ -48,6 +48,7 @@ REFUSED = {
     "mptcp": ("socket(AF_INET, SOCK_STREAM, 262)", "EACCES"),
     "sctp": ("socket(AF_INET, SOCK_STREAM, 132)", "EACCES"),
     "vsock": ("socket(AF_VSOCK)", "EAFNOSUPPORT"),
+    "other pairs": ("socketpair(AF_INET)", "EAFNOSUPPORT"),  # a family that every kernel has
     "upper protocol": ("socket().setsockopt(IPPROTO_TCP, 31, b'tls')", "ENOENT"),
     "io_uring": ("libc.syscall(425, 0, 0); raise OSError(ctypes.get_errno(), '')", "ENOSYS"),
 }
@@ -75,6 +76,7 @@ ORDINARY = {
         "peer = struct.unpack('3i', a.accept()[0].getsockopt(1, SO_PEERCRED, 12))[0]\n"
         "print(oct(os.stat(name).st_mode), peer == os.getpid()); os.unlink(name)"
     ),
+    "unix pair": "a, b = socketpair(); a.send(b'x'); print(b.recv(1))",
     "umask afterwards": "print(os.umask(0))",
     "abstract datagram": (
         "a, b = (socket(AF_UNIX, SOCK_DGRAM) for _ in 'ab'); a.bind('\\0name'); b.sendto(b'x', '\\0name')\n"
@@ -152,6 +154,21 @@ def test_only_plain_addresses_that_the_cluster_names_are_tried():
     ]
 
 
+@pytest.mark.parametrize("name", ["LD_PRELOAD", "LD_AUDIT", "LD_LIBRARY_PATH", "GCONV_PATH", "python3"])
+def test_an_image_that_would_load_the_agents_code_outside_the_wall_is_refused(name):
+    mounts = Mount(Path("/a"), Path("/home/me"), Access.WRITE), Mount(Path("/b"), Path("/opt"))
+
+    def check(path):
+        change = {"python": path} if name == "python3" else {"environment": {name: f"/usr/lib::{path}"}}
+        wall.check_passer(dataclasses.replace(PLAN, mounts=mounts), FACTS._replace(**change))
+
+    for path in ("/opt/lib", "/home/meg", "libjemalloc.so"):
+        check(path)
+    for path in ("/home/me/.local/lib", "//tmp", "var/tmp/x", "/usr/../dev/shm/x"):
+        with pytest.raises(ContainmentError, match=f"{name} leads to {path}, where the agent can write"):
+            check(path)
+
+
 def proof(outcome, device="", reaches_loopback=True, name="the API server"):
     return wall.Proof(reaches_loopback, device, [wall.Attempt(name, "10.0.0.1", "TCP", outcome)])
 
@@ -166,6 +183,7 @@ def test_each_wall_is_named_as_what_it_is():
     [
         (proof("answered"), False),
         (proof("unheard of"), False),
+        (proof("failed"), False),
         (proof("silent", reaches_loopback=False), False),
         (proof("silent", name="another pod"), False),
         (proof("silent", "lo"), True),
@@ -182,3 +200,7 @@ def test_a_closed_port_proves_a_route():
         ("TCP", "answered"),
         ("UDP", "answered"),
     ]
+
+
+def test_an_attempt_that_could_not_be_made_does_not_count_as_blocked():
+    assert {each[-1] for each in ways_out.try_all([("no address", "1.2.3.4.5", 9)], 60)} == {"failed"}

@@ -78,6 +78,7 @@ def test_the_clusters_own_wall_will_do(person, request):
     closed.touch()
     output, errors = session.communicate(timeout=100)
     assert (output, session.returncode) == ("started\n", 0), errors
+    assert "the internet was not tried" in errors and "ignore the proxy have no network" in errors
     start = person.log("theirs", "start")[0]
     assert CLUSTERS_WALL.enforced[0] in start["enforced"] and CLUSTERS_WALL.lacking[0] in start["lacking"]
 

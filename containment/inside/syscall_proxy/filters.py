@@ -107,6 +107,8 @@ def wall_rules() -> list[Rule]:
     """The rules for `wall`. They do not rely on the filter beneath, which only a Linux host can build."""
     return [
         ("socket", _ALLOW, [_equal(0, socket.AF_NETLINK)]),  # it ends in the container's own namespace
+        ("socketpair", _ALLOW, [_equal(0, socket.AF_UNIX)]),
+        ("socketpair", _FAIL | errno.EAFNOSUPPORT, []),  # TIPC has pairs too, and can span a cluster
         ("io_uring_setup", _FAIL | errno.ENOSYS, []),
         # It can turn a TCP socket into one of another protocol.
         ("setsockopt", _FAIL | errno.ENOENT, [_equal(1, socket.IPPROTO_TCP), _equal(2, _UPPER_PROTOCOL)]),

@@ -9,14 +9,16 @@ import contextlib
 import ipaddress
 import json
 import os
+import re
 import sys
 from collections.abc import Iterator
+from pathlib import Path
 from typing import NamedTuple
 
 from containment.errors import ContainmentError
 from containment.host.system import INSIDE_PROGRAMS
 from containment.inside.syscall_proxy.filters import ARCHITECTURES
-from containment.policy.plan import Plan
+from containment.policy.plan import Access, Plan
 from containment.sandbox import seccomp
 from containment.sandbox.async_channel import readable
 from containment.sandbox.base import Sandbox, Strength, Unavailable
@@ -28,11 +30,13 @@ from containment.text import plain
 
 OUR_WALL = Strength(("sockets tied to the loopback (proved)",), ("no UDP",))
 CLUSTERS_WALL = Strength(
-    ("the cluster's network policy (proved)",),
-    (
-        "only the cluster's network policy keeps the agent in; it was tried at the start, within the cluster",
-        Gap.SERVERS,
-    ),
+    ("the cluster's network policy (tried within the cluster)",),
+    ("only the cluster's network policy keeps the agent in, and the internet was not tried", Gap.SERVERS),
+)
+UNTRIED_INTERNET = (
+    "This pod's kernel cannot close its network, so only the cluster's policy keeps the agent in.\n"
+    "Nothing within the cluster answered, but the internet was not tried. If any NetworkPolicy of the "
+    "namespace allows it, the agent can reach it without the gateway."
 )
 _PATIENCE = 1.5  # seconds for an answer, in which TCP sends its first packet twice
 _PROOF_TIMEOUT = 60
@@ -41,6 +45,8 @@ _KUBELET_PORT, _DNS_PORT = 10250, 53
 # A cloud may name its metadata service as the resolver. A try there can set off its owner's alarms.
 _METADATA = ("169.254.169.254", "fd00:ec2::254", "fd20:ce::254")
 _API_SERVER = "the API server"
+_ALWAYS_WRITABLE = Path("/tmp"), Path("/var/tmp"), Path("/dev")
+_LOADER_VARIABLES = ("LD_PRELOAD", "LD_AUDIT", "LD_LIBRARY_PATH", "GCONV_PATH")
 
 
 class Attempt(NamedTuple):
@@ -81,6 +87,7 @@ async def close_network(sandbox: RelayedSandbox, facts: ImageFacts, landlock: in
 
     Without Landlock ours is no wall, since the agent could debug a process that is not behind it.
     """
+    check_passer(sandbox.plan, facts)
     sandbox.has_udp = False
 
     async def build() -> bool:
@@ -94,7 +101,23 @@ async def close_network(sandbox: RelayedSandbox, facts: ImageFacts, landlock: in
             is_ours, proof = await asyncio.gather(build(), _try_ways_out(sandbox, facts))
     except TimeoutError:
         raise _unproved(f"the trial did not end within {_PROOF_TIMEOUT} seconds") from None
+    if not is_ours:
+        sandbox.notices += (UNTRIED_INTERNET,)
     return judge(proof, is_ours=is_ours)
+
+
+def check_passer(plan: Plan, facts: ImageFacts) -> None:
+    """Refuse an image whose Python would load the agent's code: each new passer starts outside the wall."""
+    writable = [*_ALWAYS_WRITABLE, *(it.target for it in plan.mounts if it.access is not Access.READ)]
+    named = {name: re.split("[:; ]", facts.environment.get(name, "")) for name in _LOADER_VARIABLES}
+    for name, paths in (named | {"python3": [facts.python]}).items():
+        for path in paths:
+            if any(map(Path(os.path.normpath(f"/{path.lstrip('/')}")).is_relative_to, writable)):
+                raise ContainmentError(
+                    f"The image's {name} leads to {plain(path, limit=200)}, where the agent can write. "
+                    "What it put there would run with the pod's network.",
+                    "Build the image without that path. For the agent alone, set a variable with --env.",
+                )
 
 
 async def _try_ways_out(sandbox: Sandbox, facts: ImageFacts) -> Proof:
@@ -143,6 +166,8 @@ def judge(proof: Proof, *, is_ours: bool) -> Strength:
     """Which wall the proof shows. Ours refuses at once, so with it even silence is a way out."""
     if not proof.reaches_loopback or _API_SERVER not in (each.name for each in proof.attempts):
         raise _unproved("the trial could not reach its own loopback, or was not told of the API server")
+    if failed := next((each for each in proof.attempts if each.outcome == "failed"), None):
+        raise _unproved(plain(f"{failed.name} at {failed.address} could not be tried", limit=200))
     harmless = ("blocked",) if is_ours else ("blocked", "silent")
     reached: dict[str, list[str]] = {}
     for each in proof.attempts:
