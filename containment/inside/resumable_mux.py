@@ -30,18 +30,18 @@ class ResumableMux(Mux):
         self.on_cut: Callable[[], object] = tuple
         self.received = 0
         self._reported = 0  # the last count that the other end was sent
-        self._queued = self._acknowledged = 0
+        self._queued = self.acknowledged = 0
         # What is queued and not yet acknowledged. A large payload is kept as it came, to save a copy.
         self._kept: collections.deque[bytearray | memoryview] = collections.deque()
         self._ticks = self._silent_ticks = 0
 
     @property
     def is_busy(self) -> bool:
-        return not self.is_attached or super().is_busy or self._queued - self._acknowledged > _BUSY
+        return not self.is_attached or super().is_busy or self._queued - self.acknowledged > _BUSY
 
     def resume(self, descriptors: tuple[int, int], count: int, unwrap: Unwrap = memoryview) -> None:
         """Go on over a new connection. The other end has received `count` bytes."""
-        if count < self._acknowledged:
+        if count < self.acknowledged:
             raise wire.BadFrame("an acknowledgement was taken back")
         self._forget(count)
         self._attach(descriptors, unwrap)
@@ -70,7 +70,7 @@ class ResumableMux(Mux):
             self._keep(payload)
 
     def flush(self) -> None:
-        if self._queued - self._acknowledged > _MAX_UNACKNOWLEDGED:
+        if self._queued - self.acknowledged > _MAX_UNACKNOWLEDGED:
             self.close(wire.BadFrame("the other side has stopped acknowledging"))
         super().flush()
 
@@ -97,10 +97,10 @@ class ResumableMux(Mux):
     def _forget(self, count: int) -> None:
         if count > self._queued - len(self._outgoing):
             raise wire.BadFrame("an acknowledgement of data that was not sent")
-        while self._acknowledged < count:
+        while self.acknowledged < count:
             piece = self._kept.popleft()
-            size = min(len(piece), count - self._acknowledged)
-            self._acknowledged += size
+            size = min(len(piece), count - self.acknowledged)
+            self.acknowledged += size
             if size < len(piece):
                 self._kept.appendleft(piece[size:])
 

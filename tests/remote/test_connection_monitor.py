@@ -5,6 +5,7 @@ from unittest.mock import Mock
 
 from containment.policy.hatches import Kind
 from containment.sandbox.storage import Unreachable
+from containment.session import connection_monitor
 from containment.session.activity.tracker import ActivityTracker
 from containment.session.connection_monitor import ConnectionMonitor
 from containment.session.hatches.grants import Proposal
@@ -41,7 +42,7 @@ def test_grants_that_ended_during_a_sleep_are_undone_before_reconnecting():
     asyncio.run(main())
 
 
-def test_a_cut_is_journalled_in_few_plain_words_and_ends_no_turn():
+def test_a_cut_is_journalled_in_few_plain_words_and_ends_no_turn(monkeypatch):
     async def main():
         emit, calls = Mock(), Mock(in_flight=0, turns=None)
         tracker = ActivityTracker(Mock(), Mock(), calls, has_tui=True, is_headless=False, is_seen=False)
@@ -55,7 +56,26 @@ def test_a_cut_is_journalled_in_few_plain_words_and_ends_no_turn():
         tracker._screen_changed -= 60
         tracker.set_requests(())
         assert tracker.activity is Activity.WORKING
+        monkeypatch.setattr("containment.session.activity.tracker._DELAY_UNSEEN", -60)
         monitor.reconnected()
         assert not monitor.problem and await tracker.wait_until_not_working() is Activity.IDLE
+
+    asyncio.run(main())
+
+
+def test_only_a_cut_that_lasts_raises_an_alert(monkeypatch):
+    async def main():
+        monkeypatch.setattr(connection_monitor, "_ALERT_DELAY", 0)
+        alerts, calls = Mock(), Mock(in_flight=0, turns=None)
+        tracker = ActivityTracker(Mock(), alerts, calls, has_tui=True, is_headless=False, is_seen=False)
+        tracker.start()
+        monitor = ConnectionMonitor(Mock(), tracker, Mock(), 7200)
+        monitor.disconnected(Unreachable("A short cut."))
+        monitor.reconnected()
+        await asyncio.sleep(0.01)
+        monitor.disconnected(Unreachable("The connection was lost."))
+        monitor.disconnected(Unreachable("The login has expired.", "Log in."))
+        await asyncio.sleep(0.01)
+        alerts.raise_alert.assert_called_once_with("needs-you", "The login has expired.")
 
     asyncio.run(main())

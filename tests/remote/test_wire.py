@@ -326,6 +326,19 @@ def test_the_host_gives_up_with_the_last_cause():
     uvloop.run(main())
 
 
+def test_connections_that_last_but_carry_nothing_to_the_relay_are_given_up(monkeypatch):
+    async def main():
+        async with started("exec cat") as (nearby, sandbox, watcher):
+            monkeypatch.setattr(reconnecting, "_STEADY", -1)
+            monkeypatch.setattr(sandbox._mux, "_write", tuple)
+            monkeypatch.setattr(watcher, "reconnected", lambda: loop.call_soon(nearby.cut))
+            sandbox._reconnector.timeout, loop = 0.1, asyncio.get_running_loop()
+            nearby.cut()
+            await until(lambda: sandbox._reconnector.failure)
+
+    uvloop.run(main())
+
+
 def test_an_interrupt_does_not_wait_for_a_cut_to_mend():
     async def main():
         async with started("exec cat") as (nearby, sandbox, watcher):

@@ -23,7 +23,7 @@ from containment.units import format_duration
 # All in seconds.
 _FIRST_PATIENCE, _MOST_PATIENCE = 10.0, 30.0  # with one attempt
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 10.0  # between two
-_STEADY = 5  # a connection that ends sooner counts as a failed attempt
+_STEADY = 5  # a connection that ends sooner, or that the relay never heard, counts as a failed attempt
 _TIMEOUT_AT_START = 30
 _REPORT_DELAY = 2  # in which it usually shows if the container has ended, which is no cut
 
@@ -86,6 +86,7 @@ class Reconnector:
 
     async def _beat_until_cut(self) -> None:
         began = last = _time_with_sleep()
+        acknowledged = self._mux.acknowledged
         while self._mux.is_attached:
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(self.is_cut.wait(), TICK)
@@ -93,7 +94,7 @@ class Reconnector:
             if last - before > SILENT_TICKS * TICK:  # this machine slept, and the relay has let go
                 self._mux.cut()
             self._mux.tick()
-        if last - began > _STEADY:
+        if last - began > _STEADY and self._mux.acknowledged > acknowledged:
             self._pause, self._failing_since = 0, None
 
     async def _connect(self) -> None:
