@@ -182,6 +182,15 @@ class Backend(ABC):
     def capabilities(self) -> Capabilities:
         return capabilities_of(self.name)._replace(mounts=self.has_mounts)
 
+    @property
+    def destination(self) -> str:
+        """The other machine or the cluster that its sessions go to, if any. It contacts nobody."""
+        return ""
+
+    def on_this_machine(self) -> "Backend":
+        """Itself, or its local counterpart if its engine is on another machine."""
+        return self
+
     def relocate(self, files: dict[str, bytes], moves: Mapping[Path, Path]) -> dict[str, bytes]:
         """Make the paths in these files work inside. `moves` maps mount targets to their host paths."""
         if self.capabilities.mounts:

@@ -53,7 +53,14 @@ def choose_backend(policy: Policy) -> Backend:
     """The best backend that works here and is as strong as the policy asks."""
 
     def probed(name: str) -> Backend:
-        (backend := backend_named(name, policy)).probe()
+        backend = backend_named(name, policy)
+        if backend.capabilities.remote and not policy.backend:
+            raise Unavailable(
+                f"Its engine is on another machine ({backend.destination}), "
+                "and a session goes there only if you name the backend.",
+                f"Use --backend {name}, or: containment config set backend {name}",
+            )
+        backend.probe()
         return backend
 
     try:
@@ -70,10 +77,10 @@ def policy_on(backend: Backend, policy: Policy) -> Policy:
 
 
 def expected_policy(policy: Policy) -> Policy:
-    """The policy as the first backend to be tried would take it. It starts nothing and contacts nobody."""
+    """The policy as the backend that it names would take it. It starts nothing and contacts nobody."""
     with contextlib.suppress(ContainmentError):  # a start says what is wrong
-        if BACKENDS[name := candidates(policy)[0]].images:
-            return policy_on(backend_named(name, policy), policy)
+        if policy.backend and policy.capabilities.images:
+            return policy_on(backend_named(policy.backend, policy), policy)
     return policy
 
 
@@ -81,9 +88,7 @@ def local_backend() -> Backend:
     """The best backend on this machine, to confine the helper of a session that runs on another."""
 
     def probed(name: str) -> Backend:
-        if (backend := backend_named(name)).capabilities.remote:
-            raise Unavailable("Its engine is on another machine.", "Use one on this machine.")
-        backend.probe()
+        (backend := backend_named(name).on_this_machine()).probe()
         return backend
 
     first, *engines = DEFAULT_ORDER

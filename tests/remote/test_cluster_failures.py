@@ -94,8 +94,11 @@ def test_a_server_that_never_answers(member, monkeypatch):
     monkeypatch.setattr(kubectl, "TIMEOUT", 2)
     with socket.create_server(("127.0.0.1", 0)) as silent:
         edit_kubeconfig(member, "clusters", cluster={"server": f"http://127.0.0.1:{silent.getsockname()[1]}"})
+        monkeypatch.setattr(pod, "check_permissions_once", lambda _: None)
         with pytest.raises(Unreachable, match="did not answer"):
-            new_pod(member, monkeypatch).why_ended("sandbox")
+            (unknown := new_pod(member, monkeypatch)).start_helper_container(small_layout())
+    with pytest.raises(Unreachable, match="did not answer"):  # it does not ask again, and keeps the claim
+        unknown.remove()
 
 
 @pytest.mark.parametrize("permission", NEEDED)

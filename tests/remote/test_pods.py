@@ -79,19 +79,19 @@ def test_it_fails_closed_if_the_containers_start_in_another_order(member, monkey
 
 
 @pytest.mark.heavy
-def test_doctor_makes_a_pod_only_in_a_cluster_that_is_meant_for_it(member):
+def test_doctor_contacts_only_a_cluster_that_is_meant_for_it(member):
     def examined():
         found = json.loads(member.containment("doctor", "--json", status=None).stdout)
-        events = member.namespace.kubectl("get", "events", "--field-selector=reason=Scheduled", "-o", "name")
-        return next(it for it in found["checks"] if it["name"] == "kubernetes"), bool(events)
+        return next(it for it in found["checks"] if it["name"] == "kubernetes")
 
-    row, has_made_one = examined()
-    assert f"namespace {member.namespace.name}, restricted pod" in row["detail"] and not has_made_one
-    member.containment("config", "set", "kubernetes.context", "tests")
-    assert examined() == (row, True)
+    fix = examined()["fix"]
+    assert not member.link.connections
+    member.containment(*fix.split()[1:])
+    assert f"namespace {member.namespace.name} of context tests, restricted pod" in examined()["detail"]
+    assert member.namespace.kubectl("get", "events", "--field-selector=reason=Scheduled", "-o", "name")
     assert not list(member.state.glob("remote/*"))
     give_role(member, without="delete pods")
-    assert "you may not delete pods" in examined()[0]["detail"]
+    assert "you may not delete pods" in examined()["detail"]
 
 
 def test_a_request_is_never_above_its_limit_and_a_quota_finds_both():

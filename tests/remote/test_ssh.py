@@ -17,12 +17,13 @@ from containment.errors import ContainmentError
 from containment.policy.plan import Limits, Plan
 from containment.policy.policy import Policy
 from containment.sandbox.base import Unavailable
-from containment.sandbox.choice import backend_named, choose_backend
+from containment.sandbox.choice import backend_named, choose_backend, expected_policy, local_backend
 from containment.sandbox.containers import images as engine_images
 from containment.sandbox.remote.containers import StreamReader
 from containment.sandbox.remote.layout import RemoteLayout, lay_out
 from containment.sandbox.remote.upload import Upload
 from containment.sandbox.ssh import channels
+from containment.sandbox.ssh.backend import DockerOverSsh
 from containment.sandbox.ssh.containers import SshContainers
 from containment.sandbox.ssh.destination import SshDestination
 from containment.sandbox.storage import RemoteEnded, RemoteOutOfMemory, Unreachable
@@ -150,10 +151,25 @@ print([name for name in sys.modules if "sandbox.remote" in name or "sandbox.ssh"
     assert person.call(sys.executable, "-c", code).stdout == "[]\n"
 
 
-def test_services_look_for_an_engine_on_this_machine(as_person, monkeypatch):
+def test_a_session_goes_to_another_machine_only_if_the_backend_is_named(as_person, monkeypatch):
     monkeypatch.setenv("DOCKER_HOST", "ssh://far.test")
-    with pytest.raises(Unavailable, match=r"needs an engine on this machine.*\n.*podman is not running"):
-        engine_images.find_local_engine("docker")
+    monkeypatch.setattr(DockerOverSsh, "probe", lambda self: None)
+    with pytest.raises(Unavailable, match=r"(?s)\(ssh://far.test\).*Use --backend docker"):
+        choose_backend(Policy(image=IMAGE))
+    assert not expected_policy(Policy(image=IMAGE)).capabilities.remote
+    assert choose_backend(Policy(backend="docker")).destination == "ssh://far.test"
+
+
+def test_services_and_helpers_look_for_an_engine_on_this_machine(as_person, monkeypatch):
+    monkeypatch.setenv("DOCKER_HOST", "ssh://far.test")
+    monkeypatch.setattr(
+        "containment.sandbox.containers.address._DOCKER_SOCKET", f"unix://{as_person.root}/usual"
+    )
+    monkeypatch.setattr("containment.sandbox.choice.FALLBACK", "docker")
+    monkeypatch.setattr("containment.sandbox.choice.DEFAULT_ORDER", ("podman",))
+    for find in (local_backend, lambda: engine_images.find_local_engine("docker")):
+        with pytest.raises(Unavailable, match=f"nothing answers at unix://{as_person.root}/usual"):
+            find()
     add_context(as_person, "here", here := f"unix://{as_person.root}/here")
     with pytest.raises(Unavailable, match=f"nothing answers at {here}"):
         engine_images.find_local_engine("docker")

@@ -142,6 +142,8 @@ def give_ssh_engine(person, request, *, as_root=False):
     (folder / "bin/ssh").chmod(0o755)
     person.environment |= {"DOCKER_HOST": "ssh://far", "PATH": f"{folder}/bin:{person.environment['PATH']}"}
     person.flags = ["--backend", "docker"]
+    if not (person.home / ".docker").exists():  # or a service would look for this machine's own Docker
+        person.write({".docker/config.json": '{"currentContext": "absent"}'}, person.home)
     settings = person.config / "config.toml"
     person.write({settings: f'image = "{IMAGE}"\n' + (settings.read_text() if settings.exists() else "")})
     person.as_user = contextlib.ExitStack()

@@ -30,15 +30,9 @@ def ssh_address() -> str | None:
 
 
 def local_docker_address() -> str:
-    """Docker's address on this machine. If DOCKER_HOST leads over SSH, that is the current context's."""
-    if (is_remote := ssh_address()) and (here := _context_address()) and not here.startswith("ssh://"):
-        return _local(here)
-    if is_remote:
-        raise Unavailable(
-            "Docker is reached over SSH, and this needs an engine on this machine.",
-            "Name the other machine in DOCKER_HOST, and a local engine in the current Docker context.",
-        )
-    return docker_address()
+    """Docker's address on this machine, when the chosen one leads over SSH."""
+    here = _context_address()
+    return _local(here) if here and not here.startswith("ssh://") else _DOCKER_SOCKET
 
 
 def podman_address() -> str:

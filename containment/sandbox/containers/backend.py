@@ -146,7 +146,11 @@ class ContainerBackend(Backend):
             sandbox.mount_layers_by(GvisorMounter(container, self.engine, plan, root))
         else:
             sandbox.mount_layers_by(HelperMounter(container, token, self._renderer, self._helper_root))
-        sandbox.notices = fallback_notices(self.policy, self.name)
+        if (first := candidates(self.policy)[0]) != self.name:
+            sandbox.notices = (
+                f"This session runs on {self.name}, since {first} does not work here. "
+                f"`containment doctor` says why; `containment config set backend {self.name}` keeps it so.",
+            )
         wanted = rlimits(plan.limits)
         rights = landlock_rights(plan) | dict.fromkeys(TEMPORARY, landlock.EVERYTHING)
         if not (self.capabilities.own_kernel or self.engine.facts.is_rootless):
@@ -237,7 +241,7 @@ class Docker(ContainerBackend):
 
 
 class LocalDocker(Docker):
-    """Docker on this machine, for what cannot run on another."""
+    """Docker on this machine, although the person's own address leads to another."""
 
     def _connect(self) -> Engine:
         return Engine("docker", address.local_docker_address())
@@ -286,16 +290,6 @@ class Gvisor(Docker):
         is_loose = limits.pids and "nproc" in self._trial()
         exact = dataclasses.replace(limits, pids=None) if is_loose else limits
         return super()._apply_limits(sandbox, exact) + Strength((), (Gap.PIDS,) if is_loose else ())
-
-
-def fallback_notices(policy: Policy, backend: str, where: str = "") -> tuple[str, ...]:
-    """Tell the person if the backend is not the one that their settings put first."""
-    if (first := candidates(policy)[0]) == backend:
-        return ()
-    return (
-        f"This session runs on {backend}{where}, since {first} does not work here. "
-        f"`containment doctor` says why; `containment config set backend {backend}` keeps it so.",
-    )
 
 
 def _filter(plan: Plan, *, keep_cores: bool) -> bytes:

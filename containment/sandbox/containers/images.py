@@ -14,7 +14,7 @@ from containment.errors import ContainmentError
 from containment.host.agents.catalog import profile_for
 from containment.policy.backends import DEFAULT_ORDER, WITH_ENGINE
 from containment.sandbox.choice import backend_named, first_available
-from containment.sandbox.containers.backend import ContainerBackend, LocalDocker
+from containment.sandbox.containers.backend import ContainerBackend
 from containment.sandbox.containers.engine import Engine
 from containment.sandbox.containers.roots import EMPTY_IMAGES, check_reference
 from containment.text import plain
@@ -69,8 +69,7 @@ def find_local_engine(backend: str | None) -> Engine:
     """The same, for what must run on this machine even if the sandbox does not."""
 
     def engine_of(name: str) -> Engine:
-        found = backend_named(name)
-        return (found if isinstance(found, ContainerBackend) else LocalDocker()).engine
+        return cast(ContainerBackend, backend_named(name).on_this_machine()).engine
 
     is_remote = backend in WITH_ENGINE and backend_named(backend or "").capabilities.remote
     return first_available(_with_engines(None if is_remote else backend), engine_of)

@@ -1,22 +1,15 @@
 """The Kubernetes backend."""
 
-import contextlib
 import functools
-from pathlib import Path
+import shlex
 
-from containment.policy.plan import Plan
 from containment.sandbox.base import Strength, Unavailable
 from containment.sandbox.kubernetes.kubectl import Kubectl
 from containment.sandbox.kubernetes.permissions import HELPFUL, NEEDED, missing_permissions
 from containment.sandbox.kubernetes.pod import Pod
 from containment.sandbox.kubernetes.status import PUSH_AN_IMAGE
 from containment.sandbox.remote.backend import REMOTE_LACKS, RemoteBackend
-from containment.sandbox.remote.claims import RemoteClaim
-from containment.sandbox.remote.layout import lay_out
-from containment.sandbox.remote.upload import Upload
 from containment.text import plain
-
-_TRIAL_TIMEOUT = 60  # seconds after which a trial pod ends by itself
 
 
 class Kubernetes(RemoteBackend):
@@ -26,6 +19,10 @@ class Kubernetes(RemoteBackend):
     @functools.cached_property
     def _kubectl(self) -> Kubectl:
         return Kubectl.configured(self.policy.kubernetes)
+
+    @property
+    def destination(self) -> str:
+        return self._kubectl.place
 
     def probe(self) -> Strength:
         """Check the settings. Whatever the cluster may refuse, making the pod finds out."""
@@ -44,21 +41,18 @@ class Kubernetes(RemoteBackend):
     def examine(self) -> Strength:
         """Also check the login and the permissions, and try a pod."""
         kubectl, policy = self._kubectl, self.policy
+        if policy.backend != self.name and not any(policy.kubernetes):
+            # It may be a production cluster, and its login may open a browser.
+            raise Unavailable(
+                f"The current context, {plain(kubectl.context)}, is not tried until you choose it.",
+                f"containment config set kubernetes.context {plain(shlex.quote(kubectl.context))}",
+            )
         missing = missing_permissions(kubectl, NEEDED + HELPFUL)
         if needed := [permission for permission in missing if permission in NEEDED]:
             raise kubectl.lacks(needed)
-        place = plain(f"context {kubectl.context}, namespace {kubectl.namespace}")
         unexplained = tuple(f"you may not {it}, so a start is slower and says less" for it in missing)
-        strength = Strength((place,), unexplained) + self.probe()
-        plan = Plan("doctor", (), Path("/"), {}, limits=policy.limits, image=policy.image)
-        pod, layout = self.new_containers(plan.name), lay_out(plan, _TRIAL_TIMEOUT)
-        if policy.backend != self.name and not any(policy.kubernetes):
-            pod.create(layout, dry_run=True)  # the current context may be one that is not meant for this
-            return strength
-        with contextlib.ExitStack() as undo:
-            undo.callback(RemoteClaim.make(pod, plan.name).remove_containers)
-            pod.start_helper_container(layout)
-            Upload(pod, layout.image).finish()
+        strength = Strength((self.destination,), unexplained) + self.probe()
+        self.try_image()
         return strength
 
     def new_containers(self, session: str) -> Pod:

@@ -22,7 +22,6 @@ from containment.sandbox.storage import Unreachable
 from containment.text import plain
 
 TIMEOUT = 15  # seconds, for one call
-ASK_FOR_ROLE = "Ask the cluster's administrator for the Role in docs/kubernetes.md."
 _MAX_ANSWER = 1 << 22
 _MAX_STDERR = 1 << 12
 _NO_LOGIN = "Unauthorized|must be logged in|provide credentials|getting credentials|tls: expired certificate"
@@ -31,6 +30,10 @@ _REFUSED = r"from server \((Forbidden|NotFound|Invalid|BadRequest)\): |denied th
 
 class ClusterRefusal(ContainmentError):
     """The cluster has answered, and did not do what was asked. `cause` is in its own words."""
+
+
+class ClusterSilence(Unreachable):
+    """A call has had no answer, so nobody knows whether it was carried out."""
 
 
 def quoted(said: object) -> str:
@@ -130,6 +133,10 @@ class Kubectl(NamedTuple):
             namespace = settings.namespace or entry["context"].get("namespace") or "default"
             return cls(kubeconfig, entry["name"], namespace)
 
+    @property
+    def place(self) -> str:
+        return plain(f"namespace {self.namespace} of context {self.context}")
+
     def start(self, *arguments: str) -> KubectlStream:
         return KubectlStream(
             [f"--context={self.context}", f"--namespace={self.namespace}", *arguments], self.kubeconfig
@@ -141,7 +148,7 @@ class Kubectl(NamedTuple):
                 if (output := stream.output(given)) is not None:
                     return output
             except TimeoutError:
-                raise Unreachable(
+                raise ClusterSilence(
                     f"The cluster of the context {plain(self.context)} did not answer in {TIMEOUT} seconds.",
                     f"Check your network or VPN, and whether a login waits for you: {self._trial}",
                 ) from None
@@ -196,9 +203,9 @@ class Kubectl(NamedTuple):
 
     def lacks(self, permissions: Sequence[str]) -> Unreachable:
         return Unreachable(
-            f"In the namespace {plain(self.namespace)} of the context {plain(self.context)}, "
-            f"you may not {plain(', '.join(permissions))}.",
-            f"{ASK_FOR_ROLE} For another namespace: containment config set kubernetes.namespace NAME",
+            f"In the {self.place}, you may not {plain(', '.join(permissions))}.",
+            "Ask the cluster's administrator for the Role in docs/kubernetes.md. "
+            "For another namespace: containment config set kubernetes.namespace NAME",
         )
 
 

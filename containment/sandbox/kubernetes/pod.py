@@ -8,7 +8,13 @@ from threading import Lock
 
 from containment.errors import ContainmentError
 from containment.sandbox.kubernetes import status
-from containment.sandbox.kubernetes.kubectl import ClusterRefusal, Kubectl, quoted, understanding
+from containment.sandbox.kubernetes.kubectl import (
+    ClusterRefusal,
+    ClusterSilence,
+    Kubectl,
+    quoted,
+    understanding,
+)
 from containment.sandbox.kubernetes.manifest import additions, pod_manifest
 from containment.sandbox.kubernetes.permissions import check_permissions_once
 from containment.sandbox.kubernetes.starting import PodStart
@@ -36,11 +42,12 @@ class Pod(RemoteContainers):
     def __init__(self, address: Mapping[str, str]) -> None:
         self.address, self._name = address, address["name"]
         self._kubectl = Kubectl(*(address[field] for field in Kubectl._fields))
-        self.where = plain(f"pod {self._name} of namespace {address['namespace']}")
+        self.where = f"pod {plain(self._name)} in {self._kubectl.place}"
         self.progress: Callable[[str], None] = lambda text: None
         self._opened_ahead: dict[ContainerName, list[RemoteStream]] = {"helper": [], "sandbox": []}
         self._changing = Lock()  # a removal must not overtake the creation
         self._may_exist, self._is_removed = True, False
+        self._silence: ClusterSilence | None = None  # of the creation
 
     @classmethod
     def new(cls, kubectl: Kubectl, session: str, runtime_class: str | None) -> "Pod":
@@ -52,7 +59,7 @@ class Pod(RemoteContainers):
 
     def start_helper_container(self, layout: RemoteLayout) -> None:
         check_permissions_once(self._kubectl)
-        self.create(layout)
+        self._create(layout)
         start = PodStart(self._kubectl, self._name, self.where)
         for container in start.running_containers(layout.image, self.progress):
             with self._changing:
@@ -63,17 +70,20 @@ class Pod(RemoteContainers):
     def start_sandbox_container(self, layout: RemoteLayout) -> None:
         """It has started with the helper's, and waits for the upload."""
 
-    def create(self, layout: RemoteLayout, *, dry_run: bool = False) -> None:
+    def _create(self, layout: RemoteLayout) -> None:
         manifest = pod_manifest(self._name, layout, self.address["runtime"])
         with self._changing:
             if self._is_removed:
                 raise RemoteEnded(f"The start of {self.where} was called off.")
-            self._may_exist = not dry_run
+            self._may_exist = True
             try:
-                admitted = self._kubectl.ask("create", *["--dry-run=server"] * dry_run, document=manifest)
+                admitted = self._kubectl.ask("create", document=manifest)
             except ClusterRefusal as refusal:
                 self._may_exist = False
                 raise status.refused(self.where, refusal.cause) from None
+            except ClusterSilence as silence:
+                self._silence = silence
+                raise
         with understanding():
             added = ", ".join(dict.fromkeys(additions(manifest, admitted)))
         if added:
@@ -106,6 +116,8 @@ class Pod(RemoteContainers):
             self._is_removed = True
             for stream in (*self._opened_ahead["helper"], *self._opened_ahead["sandbox"]):
                 stream.close()
+            if self._silence:  # a deletion would wait as long again, so it is left to `prune`
+                raise self._silence
             if self._may_exist:
                 # A kuberc file can make it ask first, and with no answer it would succeed without deleting.
                 flags = ("--ignore-not-found", "--wait=false", "--interactive=false")

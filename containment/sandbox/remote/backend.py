@@ -1,5 +1,6 @@
 """The base of the remote backends: it starts a run's containers, uploads to them, and connects."""
 
+import contextlib
 import dataclasses
 from abc import abstractmethod
 from collections.abc import Sequence
@@ -21,6 +22,7 @@ from containment.sandbox.remote.storage import RemoteStorage
 from containment.sandbox.remote.upload import ImageFacts, Upload, large_copies
 from containment.text import plain
 
+_TRIAL_TIMEOUT = 60  # seconds after which a trial's containers end by themselves
 REMOTE_LACKS = Strength(
     (),
     (
@@ -49,6 +51,19 @@ class RemoteBackend(Backend):
     @abstractmethod
     def isolation(self) -> Strength:
         """What the containers themselves enforce, with the limits that they keep."""
+
+    def try_image(self) -> None:
+        """Start containers and upload nothing to them, to see that the image has what is needed."""
+        plan = Plan("doctor", (), Path("/"), {}, limits=self.policy.limits, image=self.policy.image)
+        layout = lay_out(plan, _TRIAL_TIMEOUT)
+        claim = RemoteClaim.make(self.new_containers(plan.name), plan.name)
+        try:
+            claim.containers.start_helper_container(layout)
+            (upload := Upload(claim.containers, layout.image)).add_plan(plan, layout)
+            upload.finish()
+        finally:
+            with contextlib.suppress(ContainmentError):  # it would hide the first error; `prune` finds them
+                claim.remove_containers()
 
     def create(self, plan: Plan, size: TerminalSize | None, scratch: Path) -> Creating:
         _check_mounts(plan)

@@ -53,7 +53,7 @@ class RemoteContainers(ABC):
 
     # All that the class needs to find them again, whatever the person's settings are by then. No secrets.
     address: Mapping[str, str]
-    where: str  # for messages, as in "pod x of namespace y"
+    where: str  # for messages, as in "container x on y"
 
     @abstractmethod
     def __init__(self, address: Mapping[str, str]) -> None: ...
