@@ -1,11 +1,13 @@
-"""No way leads out of a pod but the gateway: the wall's system calls, the proof, and real pods."""
+"""No way leads out of a pod but the gateway: the wall's system calls, and the judging of its proof."""
 
+import asyncio
 import dataclasses
 import json
 import struct
 import subprocess
 import sys
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 
@@ -25,9 +27,24 @@ WAYS_OUT = {
     "ping": ("socket(AF_INET, SOCK_DGRAM, IPPROTO_ICMP).sendto(b'\\x08' + bytes(7), FAR)", "EACCES"),
     "fast open": ("socket(type=SOCK_STREAM | SOCK_NONBLOCK).sendto(b'x', MSG_FASTOPEN, FAR)", "ENOTSUP"),
     "another device": ("s = socket(); s.setsockopt(1, SO_BINDTODEVICE, b'eth0'); dial(s, FAR)", "EPERM"),
+    "a device by index": ("s = socket(); s.setsockopt(1, 62, ETH0); dial(s, FAR)", "EPERM"),
     # The thread cannot read these addresses, as if they had been changed after its look.
     "unread address": ("s = socket(); hide(); dial(s, FAR)", ""),
     "unread ipv6": ("s = socket(AF_INET6); hide(); dial(s, FAR6)", "ENETUNREACH"),
+    "unicast device": (
+        "s = socket()\ntry: s.setsockopt(IPPROTO_IP, 50, htonl(ETH0))\nfinally: hide(); dial(s, FAR)",
+        None,
+    ),
+    "packet info": (
+        "s = socket(AF_INET6)\ntry: s.setsockopt(41, IPV6_PKTINFO, struct.pack('16xi', ETH0))\n"
+        "finally: hide(); dial(s, FAR6)",
+        "ENETUNREACH",
+    ),
+    "link-local connect": (
+        "s = socket(AF_INET6); hide()\ntry: dial(s, ('fe80::9', 7777, 0, ETH0))\n"
+        "finally: libc.connect(s.fileno(), bytes(28), 28); dial(s, FAR6)",
+        "ENETUNREACH",
+    ),
     "link-local bind": (
         "s = socket(AF_INET6)\ntry: s.bind(('fe80::2', 0, 0, ETH0))\nfinally: hide(); dial(s, FAR6)",
         "ENETUNREACH",
@@ -50,6 +67,11 @@ REFUSED = {
     "vsock": ("socket(AF_VSOCK)", "EAFNOSUPPORT"),
     "other pairs": ("socketpair(AF_INET)", "EAFNOSUPPORT"),  # a family that every kernel has
     "upper protocol": ("socket().setsockopt(IPPROTO_TCP, 31, b'tls')", "ENOENT"),
+    "another listener": (
+        "libc.syscall(317 if os.uname().machine == 'x86_64' else 277, 1, 8, 0)\n"
+        "raise OSError(ctypes.get_errno(), '')",
+        "EPERM",
+    ),
     "io_uring": ("libc.syscall(425, 0, 0); raise OSError(ctypes.get_errno(), '')", "ENOSYS"),
 }
 SERVE = """
@@ -160,10 +182,12 @@ def test_an_image_that_would_load_the_agents_code_outside_the_wall_is_refused(na
 
     def check(path):
         change = {"python": path} if name == "python3" else {"environment": {name: f"/usr/lib::{path}"}}
-        wall.check_passer(dataclasses.replace(PLAN, mounts=mounts), FACTS._replace(**change))
+        sandbox = Mock(plan=dataclasses.replace(PLAN, mounts=mounts), exec=Mock(side_effect=InterruptedError))
+        asyncio.run(wall.close_network(sandbox, FACTS._replace(**change), landlock=0))
 
     for path in ("/opt/lib", "/home/meg", "libjemalloc.so"):
-        check(path)
+        with pytest.raises(InterruptedError):  # it went on to the proof
+            check(path)
     for path in ("/home/me/.local/lib", "//tmp", "var/tmp/x", "/usr/../dev/shm/x"):
         with pytest.raises(ContainmentError, match=f"{name} leads to {path}, where the agent can write"):
             check(path)

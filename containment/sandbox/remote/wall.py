@@ -87,7 +87,7 @@ async def close_network(sandbox: RelayedSandbox, facts: ImageFacts, landlock: in
 
     Without Landlock ours is no wall, since the agent could debug a process that is not behind it.
     """
-    check_passer(sandbox.plan, facts)
+    _check_passer(sandbox.plan, facts)
     sandbox.has_udp = False
 
     async def build() -> bool:
@@ -106,7 +106,7 @@ async def close_network(sandbox: RelayedSandbox, facts: ImageFacts, landlock: in
     return judge(proof, is_ours=is_ours)
 
 
-def check_passer(plan: Plan, facts: ImageFacts) -> None:
+def _check_passer(plan: Plan, facts: ImageFacts) -> None:
     """Refuse an image whose Python would load the agent's code: each new passer starts outside the wall."""
     writable = [*_ALWAYS_WRITABLE, *(it.target for it in plan.mounts if it.access is not Access.READ)]
     named = {name: re.split("[:; ]", facts.environment.get(name, "")) for name in _LOADER_VARIABLES}
