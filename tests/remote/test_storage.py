@@ -511,10 +511,12 @@ def test_a_delta_gives_the_file_back_and_no_more_than_fits_in_memory():
 
 
 def test_what_passes_the_limit_is_named_and_cannot_start(start):
-    far = start().send()
-    far.sh(f"echo small > ~/small; truncate -s {inventory.MAX_BYTES + 1} ~/huge")
+    far = start()
+    far.sh("echo older > ~/huge")
+    far.send().sh(f"echo small > ~/small; truncate -s {inventory.MAX_BYTES + 1} ~/huge")
     far.come_back()
-    assert os.listdir(far.here) == ["small"] and "~/huge (past the limit of 100,000 files" in far.told[0]
+    assert files_in(far.here) == {"small": b"small\n", "huge": b"older\n"}
+    assert "~/huge (past the limit of 100,000 files" in far.told[0]
     far.sh(f"truncate -s {inventory.MAX_BYTES + 1} ~/huge")
     with pytest.raises(ContainmentError, match="At ~/huge, the files"):
         far.send()
@@ -606,6 +608,7 @@ class Liar:
                 (protocol.FileChunk(), zlib.compress(INVENTORY.encode(listed))),
                 (protocol.RequestDone(), b""),
             ]
+        assert request.wanted or self.is_last, "it asks for more after a small parcel"
         parcel = self.frames if isinstance(self.frames, bytes) else next(parcels.pack(self.frames))[0]
         return [(protocol.FileChunk(), parcel), (protocol.ParcelPacked(self.is_last), b"")]
 
@@ -624,6 +627,8 @@ LIES = {
     "the gitfile": Liar({"a": FILE, ".git": FILE}, sent(".git")),
     "the gitfile in capitals": Liar({"a": FILE, ".GIT": FILE}, sent(".GIT")),
     "a mount point": Liar({"a": FILE, "point": FILE}, sent("point")),
+    "a checkpoint's folder": Liar({"a": FILE, "saved": FILE}, sent("saved")),
+    "the helper's git config": Liar({"carried": FILE, "config": FILE}, sent("config", area="own")),
     "behind a link": Liar({"a": LINK, "a/b": FILE}, link("a", b"../outside") + sent("a/b")),
     "a link for a folder": Liar({"a": FOLDER, "a/b": FILE}, link("a", b"../outside") + sent("a/b")),
     "a link to nothing": Liar({"a": LINK}, link("a", b"\0")),
@@ -647,8 +652,9 @@ def test_what_comes_back_is_checked(tmp_path, monkeypatch, lie):
     monkeypatch.setattr(copying, "MAX_FILES", 3)
     for name in ("tree", "outside"):
         (tmp_path / name).mkdir()
-    selection = protocol.FileSelection("tree", [".git", "point"], [])
+    selection = protocol.FileSelection("own" if "helper" in str(lie) else "tree", [".git", "point"], [])
     fetcher = AreaFetcher(tmp_path / "tree", selection, threading.Lock())
+    fetcher.list_here(selection, ["saved/file"])
     if lie:
         with pytest.raises(ContainmentError, match="sent what it must not"):
             fetcher.fetch(LIES[lie])
@@ -656,3 +662,20 @@ def test_what_comes_back_is_checked(tmp_path, monkeypatch, lie):
     else:
         fetcher.fetch(Liar({"a": FILE}, sent("a")))
         assert files_in(tmp_path) == {"tree/a": b"x"}
+
+
+def test_a_file_that_was_rewritten_while_it_was_read_does_not_replace_the_older_one(tmp_path):
+    (tmp_path / "a").write_text("older")
+    fetcher = AreaFetcher(tmp_path, protocol.FileSelection("tree", [], []), threading.Lock())
+    fetcher.fetch(Liar({"a": FILE}, [*sent("a")[:2], (FileEnds(False), b"")]))
+    assert files_in(tmp_path) == {"a": b"older"} and fetcher.left == {"a": "unusable"}
+
+
+def test_what_is_sent_as_work_counts_towards_the_limit_even_if_it_is_a_cache(tmp_path, monkeypatch):
+    monkeypatch.setattr(copying, "MAX_BYTES", 1)
+    fetcher = AreaFetcher(tmp_path, selection := protocol.FileSelection("tree", [], []), threading.Lock())
+    with pytest.raises(ContainmentError, match="pass the limit"):
+        for path in ("a.pyc", "b.pyc"):
+            fetcher.list_here(selection)
+            fetcher.fetch(Liar({path: FILE}, sent(path, size=1 if path == "a.pyc" else 2)))
+    assert os.listdir(tmp_path) == ["a.pyc"]

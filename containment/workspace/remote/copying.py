@@ -79,11 +79,14 @@ class AreaFetcher:
         if selection != self._selection:
             self._selection, self._listed_by = selection, None
         self._saved_folders = {"", *folders_of(saved)}
-        found, known = InventoryTaker(self._folder, selection, saved).take().files, self._ours
-        self._ours = {
-            path: known[path] if path in known and known[path][:3] == it[:3] else it
-            for path, it in found.items()
-        }
+        known, self._ours = self._ours, InventoryTaker(self._folder, selection, saved).take().files
+        for path, status in known.items():
+            if found := self._ours.get(path):
+                self._ours[path] = status if status[:3] == found[:3] else found
+            elif path in saved or path in self._saved_folders or path in selection.skipped:
+                continue
+            elif self._folder.status(path):  # sent as work, though it is a cache or past the limit
+                self._ours[path] = status
         self._sizes = {path: status[1] for path, status in self._ours.items()}
         self._total = sum(self._sizes.values())
         self._is_listed_here, self._is_current = True, False
