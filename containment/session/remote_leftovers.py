@@ -10,16 +10,14 @@ from containment.session.record import State
 
 
 def remove_leftovers() -> Iterator[str]:
-    """Fetch the last work from each, then remove it. Yields what became of them."""
+    """Remove those that nobody uses, and yield what became of each."""
     for key in claim_keys():
         if not (claim := RemoteClaim.take(key)):
             continue
         claim.close()  # the session takes it, to fetch its work
         where = claim.containers.where
         try:
-            _fetch_work(Session(claim.session))
-            if again := RemoteClaim.take(key):
-                again.remove_containers()
+            fetch_and_remove(claim.session, key)
         except ContainmentError as error:
             yield (
                 f"{where} is left, from session {claim.session}. {error}\n"
@@ -29,9 +27,19 @@ def remove_leftovers() -> Iterator[str]:
             yield f"Removed {where}, which session {claim.session} had left."
 
 
-def _fetch_work(session: Session) -> None:
-    is_unsettled = False
-    with contextlib.suppress(ContainmentError):  # it is deleted, damaged, or was a check's
-        is_unsettled = session.state is not State.RUNNING and not session.record.settled
-    if is_unsettled:
+def fetch_and_remove(name: str, key: str) -> None:
+    """Fetch a session's last work from a claim's containers, and only then remove them."""
+    if _is_unsettled(session := Session(name)):
         session.checkpoint()
+        if _is_unsettled(session):
+            raise ContainmentError(
+                "Its last files could not be fetched.", f"To give them up: containment discard {name} --now"
+            )
+    if claim := RemoteClaim.take(key):
+        claim.remove_containers()
+
+
+def _is_unsettled(session: Session) -> bool:
+    with contextlib.suppress(ContainmentError):  # it is deleted, damaged, or was a check's
+        return session.state is not State.RUNNING and not session.record.settled
+    return False

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Iterator
 from functools import partial
 
+from containment import code_snapshot
 from containment.errors import ContainmentError
 from containment.events import Event
 from containment.files import remove_tree
@@ -21,6 +22,7 @@ from containment.policy.flags import TITLE
 from containment.policy.plan import GRANTED_SOCKETS, HOME
 from containment.sandbox.base import Backend, Confine, TerminalSize
 from containment.sandbox.choice import choose_backend, policy_on
+from containment.sandbox.storage import Storage
 from containment.session import journal_copies, planning, restricting_files
 from containment.session.attachment import Ending
 from containment.session.handle import Session
@@ -72,7 +74,20 @@ def _run(request: StartRequest, front_end: Channel) -> Ending:
         with importing():  # while the sandbox starts, which saves 20 ms of a 320 ms run
             from containment.session.supervisor import Supervisor
         supervisor = Supervisor(request, locked, backend, survey, front_end)
-        return supervisor.run(plan, creating, [*request.notices, *notices])
+        with _ending_if_killed(locked.folder.name, backend.storage):
+            return supervisor.run(plan, creating, [*request.notices, *notices])
+
+
+@contextlib.contextmanager
+def _ending_if_killed(name: str, storage: Storage | None) -> Iterator[None]:
+    """A remote sandbox takes this process's death for a cut, and would wait. So another process ends it."""
+    with contextlib.ExitStack() as stack:
+        if storage:
+            from containment.sandbox.if_killed import run_if_killed  # late: only a remote start needs it
+
+            call = "containment.session.remote_leftovers", "fetch_and_remove(*sys.argv[1:])"
+            stack.callback(run_if_killed([*code_snapshot.python_command(*call), name, storage.key]))
+        yield
 
 
 def _copying_journal(request: StartRequest, locked: LockedSession) -> contextlib.AbstractContextManager[None]:

@@ -79,7 +79,9 @@ class Supervisor:
         """Wait for the sandbox. If its files lie on another machine, send them meanwhile."""
         if not (storage := self._backend.storage):
             return await creating
-        sending = asyncio.create_task(asyncio.to_thread(self._locked.workspace.send_to, storage))
+        sending = asyncio.create_task(
+            asyncio.to_thread(self._locked.workspace.send_to, storage, self._backend.progress)
+        )
         sandbox = None
         try:  # a pod can wait for minutes, and a large project takes as long
             sandbox = await first_of(creating, self._fail_once_given_up())

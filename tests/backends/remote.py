@@ -5,7 +5,6 @@ from tests.support.sshd import give_ssh_engine
 _ELSEWHERE = {
     "host-tools": "the image's programs take the place of this machine's",
     "path-grants": "this machine's folders cannot be mounted there",
-    "ends-with-supervisor": "the agent is stopped, and waits for a connection that may come back",
 }
 
 CASES = [

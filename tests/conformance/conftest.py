@@ -11,7 +11,6 @@
     host-processes  the sandbox's processes are the host kernel's, so the tests can see them die
     host-tools      the host's programs, package stores and dependency folders are there
     path-grants     a path can be granted to a running session
-    ends-with-supervisor   a killed supervisor takes the sandbox with it
 """
 
 import importlib

@@ -3,7 +3,6 @@ import signal
 import socket
 import subprocess
 
-from containment.inside import procfs
 from tests.support.box import FETCH, Box, odd_number, processes_with
 from tests.support.person import eventually
 from tests.support.servers import Authority, EchoServer, HttpServer
@@ -180,10 +179,6 @@ def test_5_the_repository_changes_only_by_a_merge_of_what_was_shown(person):
     assert (person.repository / "README.md").read_text() == "hello\nmine\n"
 
 
-def is_stopped_or_gone(pid):
-    return procfs.read(f"/proc/{pid}/stat").rpartition(") ")[2][:1] in ("T", "")
-
-
 def test_6_no_work_is_lost_whichever_process_is_killed(person):
     for name in ("supervisor", "front"):
         marker = odd_number()
@@ -193,13 +188,9 @@ def test_6_no_work_is_lost_whichever_process_is_killed(person):
             eventually(lambda marker=marker: processes_with(marker))
         os.kill(box.supervisor() if name == "supervisor" else box.process.pid, signal.SIGKILL)
 
-        if "ends-with-supervisor" in person.lacks:
-            eventually(lambda marker=marker: all(map(is_stopped_or_gone, processes_with(marker))))
-        else:
-            eventually(lambda marker=marker: not processes_with(marker))
+        eventually(lambda marker=marker: not processes_with(marker))
         eventually(lambda name=name: person.json("status", name)["state"] == "kept")
         assert "+precious" in box.host("diff").stdout
-        eventually(lambda marker=marker: not processes_with(marker))
     assert person.containment("exec", "supervisor", "--", "cat", "supervisor.txt").stdout == "precious\n"
 
 

@@ -1,7 +1,6 @@
 """What the commands say and refuse for a session on another machine, and what its mounts send there."""
 
 import os
-import signal
 import socket
 from pathlib import Path
 
@@ -11,6 +10,7 @@ from containment.errors import ContainmentError
 from containment.policy.plan import CA_BUNDLE, HOME, RUNTIME, Access, Mount, Plan
 from containment.sandbox.remote import upload
 from containment.sandbox.remote.layout import PLACES, lay_out
+from tests.remote.crashes import kill_supervisor
 from tests.support.person import eventually, listener_of
 from tests.support.sshd import give_ssh_engine
 
@@ -115,13 +115,13 @@ def test_a_mount_is_a_read_only_copy_and_what_cannot_be_done_is_refused_and_show
 def test_prune_fetches_and_removes_what_a_crash_left_and_spares_a_running_session(far):
     for name in ("crashed", "running"):
         far.detach(name, *far.flags, "sleep", "600")
-    os.kill(listener_of(far.state / "sessions/crashed/control.sock"), signal.SIGKILL)
-    eventually(lambda: far.states()["crashed"] == "kept")
-    assert len(far.engine.containers()) == 4
     far.link.cut()
+    kill_supervisor(listener_of(far.state / "sessions/crashed/control.sock"))
+    assert len(far.engine.containers()) == 4
     assert "is left, from session crashed" in far.containment("prune").stderr
     far.link.mend()
     assert "which session crashed had left" in far.containment("prune").stderr
     eventually(lambda: all("running" in name for name in far.engine.containers()))
+    eventually(lambda: "disconnected" not in far.json("status", "running"))
     assert far.inside("running", "echo alive").stdout == "alive\n"
     assert "had left" not in far.containment("prune").stderr

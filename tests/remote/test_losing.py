@@ -5,6 +5,7 @@ import signal
 
 import pytest
 
+from tests.remote.crashes import kill_supervisor
 from tests.support.cluster import give_cluster
 from tests.support.person import eventually, listener_of
 from tests.support.sshd import give_ssh_engine
@@ -59,15 +60,17 @@ def test_a_deleted_pod_loses_no_saved_work(person, request):
 
 
 @pytest.mark.parametrize("is_reachable", [True, False], ids=["reachable", "cut"])
-def test_after_a_kill_the_next_command_fetches_what_it_can(person, request, is_reachable):
+def test_after_a_kill_the_last_work_is_fetched_at_once_or_by_a_later_command(person, request, is_reachable):
     give_ssh_engine(person, request)
     process, folder = start(person)
     os.kill(supervisor := supervisor_of(folder), signal.SIGSTOP)
     write_late(person)
-    os.kill(supervisor, signal.SIGKILL)
-    process.wait(60)
     if not is_reachable:
         person.link.cut()
+    kill_supervisor(supervisor)
+    process.wait(60)
+    if is_reachable:
+        eventually(lambda: not person.engine.containers())
     diff = person.containment("diff", "s")
     assert "+one" in diff.stdout
     assert ("+late" in diff.stdout, "may be lost" in diff.stderr) == (is_reachable, not is_reachable)

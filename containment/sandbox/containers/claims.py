@@ -11,7 +11,6 @@ import contextlib
 import fcntl
 import json
 import os
-import subprocess
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -22,8 +21,8 @@ import docker.errors
 from containment import code_snapshot
 from containment.sandbox.base import Unavailable
 from containment.sandbox.containers.engine import Engine
+from containment.sandbox.if_killed import run_if_killed
 
-_RUN_UNLESS_CANCELLED = ("/bin/sh", "-c", 'read -r line || exec "$@"', "sh")
 _MAX_CREATION_SECONDS = 300
 _REMOVAL_TIMEOUT, _RETRY_DELAY = 30, 0.1
 
@@ -44,14 +43,7 @@ class Claim:
                 break
             self._file.close()
         clear = code_snapshot.python_command(*self._clear)
-        self._watcher = subprocess.Popen(
-            [*_RUN_UNLESS_CANCELLED, *clear, engine.name, engine.address],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            cwd="/",
-            start_new_session=True,
-        )
+        self._call_off = run_if_killed([*clear, engine.name, engine.address])
 
     def note(self, afterwards: object) -> None:
         print(json.dumps(afterwards), file=self._file, flush=True)
@@ -62,7 +54,7 @@ class Claim:
         if is_gone:
             Path(self._file.name).unlink(missing_ok=True)
         self._file.close()
-        self._watcher.communicate(b"\n")
+        self._call_off()
 
 
 class GroupClaim(Claim):
