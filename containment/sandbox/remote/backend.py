@@ -70,6 +70,7 @@ class RemoteBackend(Backend):
         layout = lay_out(plan, self.policy.reconnect_timeout)
         self._large = large_copies(plan, layout)
         claim = RemoteClaim.make(self.new_containers(plan.name), plan.name)
+        self.progress(f"Starting {claim.containers.where}")
         uploaded: Future[tuple[Plan, ImageFacts]] = Future()
         uploaded.set_running_or_notify_cancel()  # a start that is given up must not cancel it
         may_upload = Event()
