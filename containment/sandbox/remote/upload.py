@@ -110,7 +110,7 @@ class Upload:
     def _explaining(self) -> Iterator[None]:
         try:
             yield
-        except (OSError, ValueError, TypeError):
+        except (OSError, ValueError, TypeError, RecursionError):
             said = plain(" ".join(self._stream.stderr().split())[-400:]) or "the connection ended"
             self._stream.close()
             raise self._containers.why_ended("helper") or Unreachable(
