@@ -99,6 +99,8 @@ def test_a_server_that_never_answers(member, monkeypatch):
             (unknown := new_pod(member, monkeypatch)).start_helper_container(small_layout())
     with pytest.raises(Unreachable, match="did not answer"):  # it does not ask again, and keeps the claim
         unknown.remove()
+    own_limit = kubectl.Kubectl("", "", "").failure("net/http: TLS handshake timeout")
+    assert isinstance(own_limit, kubectl.ClusterSilence)
 
 
 @pytest.mark.parametrize("permission", NEEDED)

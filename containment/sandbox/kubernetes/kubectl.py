@@ -196,7 +196,7 @@ class Kubectl(NamedTuple):
             return Unreachable(f"This kubectl is too old: {said}", "Install version 1.29 or newer.")
         if re.search(_REFUSED, stderr):
             return ClusterRefusal(quoted(stderr.rpartition('error when creating "STDIN": ')[2]))
-        return Unreachable(
+        return (ClusterSilence if re.search("timeout|timed out", stderr) else Unreachable)(
             f"The cluster of the context {context} cannot be reached: {said}",
             f"Check your network or VPN, until this works: {self._trial}",
         )
