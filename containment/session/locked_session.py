@@ -344,7 +344,7 @@ class LockedSession:
         if self.is_running:
             return
         self.follow_project(Path(self.store.state.root))
-        if self.record.settled:
+        if self.record.settled or self.workspace.has_left_work:  # the merge has just tried to fetch that
             self._finish_if_empty()
         else:
             self.finish_run()

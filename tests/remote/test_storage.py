@@ -447,15 +447,30 @@ def test_a_cut_while_sending_leaves_the_session_as_it_was(start, monkeypatch):
     assert far.send().sh("cat new a.log ~/talk") == "new\nnew\nnew"
 
 
-def test_a_secret_that_git_repacked_in_a_run_here_does_not_go_over(as_person, start):
+@pytest.mark.parametrize(
+    "repack", ["git repack -qad", "git pack-objects --all --stdout </dev/null >$packs/tmp_pack_a"]
+)
+def test_a_secret_that_git_repacked_in_a_run_here_does_not_go_over(as_person, start, repack):
     as_person.commit({".env": "KEY=hunter2\n"})
-    far, count = start(), "git cat-file --batch-all-objects --batch | grep -ac hunter2 || true"
-    far.sh("echo one > one; git add one; git commit -qm one; echo staged > one; git add one; git repack -qad")
-    far.sh("cd $(git rev-parse --git-dir)/objects/pack; cp *.pack tmp_pack_killed; cd -; echo newer > one")
+    far, packs = start(), "packs=$(git rev-parse --git-dir)/objects/pack; mkdir -p $packs"
+    count = f"""{packs}; cd; rm -rf read; git init -q read; cd read
+        for pack in $packs/*; do git unpack-objects <$pack 2>/dev/null || true; done
+        git cat-file --batch-all-objects --batch | grep -ac hunter2 || true; cd; rm -rf read"""
+    far.sh(
+        f"echo one > one; git add one; git commit -qm one; echo staged > one; git add one; {packs}; {repack}"
+    )
+    far.sh("echo newer > one")
     assert far.sh(count) == "1"
     far.reopen()
-    assert far.send().sh(f"{count}; git show :one HEAD:one") == "0\nstaged\none"
-    assert not list(far.storage.place("git").glob("objects/pack/tmp_*"))
+    assert far.send().sh(f"git show :one HEAD:one; {count}") == "staged\none\n0"
+
+
+def test_a_slow_search_of_the_history_is_shown(start, monkeypatch):
+    far, told = start(), []
+    monkeypatch.setattr(files, "_WORTH_TELLING", 0)
+    monkeypatch.setattr(files.LentHistory, "withheld", property(lambda _: eventually(lambda: told)))
+    files.searched_history(far.layout, told.append)
+    assert "Searching the git history" in told[0]
 
 
 def test_a_line_of_a_large_file_travels_alone_both_ways(as_person, start, monkeypatch):
@@ -506,6 +521,8 @@ def test_a_delta_gives_the_file_back_and_no_more_than_fits_in_memory():
     forms = [b"", b"x", b"".join(lines), b"".join(lines[::-1]), b"".join(lines[::2] * 3), b"\n" * 99]
     for old, new in itertools.product(forms, forms):
         assert deltas.decode(old, deltas.encode(old, new)) == new
+    with pytest.raises(BadMessage):
+        deltas.decode(b"", deltas.encode(b"", b"cut short")[:-1])
     with pytest.raises(BadMessage):
         deltas.decode(bytes(1 << 20), zlib.compress((bytes(8) + (1 << 20).to_bytes(4)) * 17))
 

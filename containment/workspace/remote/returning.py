@@ -22,7 +22,7 @@ _LATER_PATIENCE = 5  # seconds. Each command tries again, and must not be slow w
 _NEARLY_FULL = 100 << 20
 _TRIED_AGAIN = (
     "\nOnce the connection is back, `containment diff` or `prune` fetches them, until that machine gives up"
-    "\nwaiting. A resume, a sync or a rollback before that goes on without them."
+    "\nwaiting. After a `resume`, `exec`, `sync` or `rollback`, the session goes on without them."
 )
 
 
