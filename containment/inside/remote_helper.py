@@ -1,4 +1,4 @@
-"""The workspace helper on another machine: `remote_helper CONTACT`.
+"""The workspace helper on another machine: `remote_helper CONTACT [WRITABLE…]`.
 
 It ends any earlier helper, which a cut connection leaves behind, and gives up the network. It touches the
 file CONTACT whenever it hears from the host, since its container ends once that file is old.
@@ -16,6 +16,7 @@ import threading
 import time
 from typing import Any
 
+from . import landlock
 from .linux import load_filter
 from .workspace.server import serve
 from .workspace.transfers import TransferServer
@@ -35,7 +36,7 @@ _TAKEOVER_LIMIT = 10  # seconds
 
 
 def main(arguments: list[str]) -> int:
-    (contact,) = arguments
+    contact, *writable = arguments
     give_up_network()
     with contextlib.suppress(PermissionError):  # it leads a session, and so a group, already
         os.setpgid(0, 0)
@@ -43,6 +44,8 @@ def main(arguments: list[str]) -> int:
     from_host, (requests, to_server) = os.dup(0), os.pipe()
     os.dup2(requests, 0)
     reader = io.BufferedReader(_ContactReader(from_host, contact), 1 << 18)
+    # Otherwise it could change the programs that run with the pod's network, or debug one.
+    landlock.restrict({"/": landlock.READ} | dict.fromkeys((*writable, "/tmp", "/dev"), landlock.EVERYTHING))
     threading.Thread(target=_pass_requests, args=(reader, to_server), daemon=True).start()
     return serve(TransferServer)
 

@@ -56,7 +56,7 @@ class FolderStorage(Storage):
     def start_helper(self):
         if self.error:
             raise self.error
-        command = [sys.executable, "-I", "-S", PROGRAMS, "remote_helper", self.root / "contact"]
+        command = [sys.executable, "-I", "-S", PROGRAMS, "remote_helper", self.root / "contact", self.root]
         self.helpers.append(subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE))
         return self.helpers[-1]
 

@@ -228,3 +228,14 @@ def test_a_closed_port_proves_a_route():
 
 def test_an_attempt_that_could_not_be_made_does_not_count_as_blocked():
     assert {each[-1] for each in ways_out.try_all([("no address", "1.2.3.4.5", 9)], 60)} == {"failed"}
+
+
+@pytest.mark.parametrize(("writable", "is_refused"), [("/proc", False), ("/proc/sys", True)])
+def test_the_helper_writes_only_where_it_is_told(tmp_path, writable, is_refused):
+    program = (
+        "import os, sys; from containment.inside import remote_helper; os.dup2(os.pipe()[0], 0)\n"
+        "remote_helper.serve = lambda _: open('/proc/self/comm', 'w'); remote_helper.main(sys.argv[1:])\n"
+    )
+    command = [sys.executable, "-c", program, tmp_path / "contact", writable]
+    result = subprocess.run(command, capture_output=True, text=True, timeout=60)
+    assert ("PermissionError" in result.stderr) == is_refused, result.stderr

@@ -10,7 +10,7 @@ from containment.policy.plan import Area
 from containment.sandbox.base import Helper
 from containment.sandbox.remote.claims import RemoteClaim
 from containment.sandbox.remote.containers import RemoteStream, StreamReader
-from containment.sandbox.remote.layout import CONTACT, HELPERS_PROGRAMS, PLACES, PYTHON
+from containment.sandbox.remote.layout import CONTACT, HELPERS_PROGRAMS, PLACES, PYTHON, UPLOADED_AREAS
 from containment.sandbox.storage import Storage
 
 
@@ -34,7 +34,8 @@ class RemoteStorage(Storage):
         self._may_have_ended = True
         if may_have_ended and (ended := containers.why_ended("helper")):
             raise ended
-        command = [*PYTHON, str(HELPERS_PROGRAMS), "remote_helper", str(CONTACT)]
+        writable = (str(place) for area, place in PLACES.items() if area not in UPLOADED_AREAS)
+        command = [*PYTHON, str(HELPERS_PROGRAMS), "remote_helper", str(CONTACT), *writable]
         return _RemoteHelper(containers.run("helper", command))
 
     def release(self) -> bool:
