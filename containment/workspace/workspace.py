@@ -61,6 +61,7 @@ class Workspace:
         self._last_full_tree: list[str] = []  # not thinned, since the person may be about to use it
         self.remote: RemoteFiles | None = None  # while the files are on another machine
         self._has_tried = False  # to fetch them. Work that was left behind is tried once for each command
+        self._shared = layout, self._folders, self._lock, self._changed  # with `remote`
         self._given: dict[protocol.Area, list[str]] = {}  # the paths that `prepare` wrote
         self.notify: Callable[[str], object] = str  # takes each notice about those files
 
@@ -167,18 +168,16 @@ class Workspace:
         with self._lock, explain_os_errors():
             commit = None if self._is_new else self.checkpoint("start").git.commit
             history = files.searched_history(self._layout, progress)
-            if history.withheld and not self._is_new:
-                self._running_helper().ask(protocol.DropWithheld(sorted(history.withheld)))
-            is_plain = self._is_new or files.is_index_plain(self._running_helper(), self._layout, commit)
+            is_plain = self._is_new or files.prepare_git(self._local_helper(), self._layout, history, commit)
             self._stop_helper()
-            self.remote = self._connect(storage, is_new=True)
+            self.remote = files.RemoteFiles(storage, *self._shared, is_new=True)
             return self.remote.send(history, is_plain=is_plain, given=self._given)
 
     def bring_back(self) -> None:
         """If the files are on another machine, fetch what can be reached, and work here from now on."""
         if not self._layout.away.exists() and (self._has_tried or not self.has_left_work):
             return
-        from containment.workspace.remote import returning  # late: a local session needs none
+        from containment.workspace.remote import files, returning  # late: a local session needs none
 
         if remote := self.remote:
             remote.unfollow()
@@ -188,7 +187,7 @@ class Workspace:
             if self._layout.away.exists():
                 remote, self.remote = self.remote, None
                 if not remote and (storage := returning.storage_of(self._layout)):
-                    remote = self._connect(storage, is_new=False)
+                    remote = files.RemoteFiles(storage, *self._shared, is_new=False)
                 helper = self._repaired_local_helper
                 for notice in returning.bring_back(remote, self._layout, helper, is_retry=is_retry):
                     self.notify(notice)
@@ -201,11 +200,6 @@ class Workspace:
 
     def give_up_left_work(self) -> None:
         self._layout.left_behind.unlink(missing_ok=True)
-
-    def _connect(self, storage: Storage, *, is_new: bool) -> "RemoteFiles":
-        from containment.workspace.remote.files import RemoteFiles  # late: a local session needs none
-
-        return RemoteFiles(storage, self._layout, self._folders, self._lock, self._changed, is_new=is_new)
 
     def take_notices(self) -> list[str]:
         """Return, once, the notices about what the last run left on another machine."""
@@ -287,9 +281,8 @@ class Workspace:
     def apply_worktrees(self) -> list[str]:
         """Apply the work in worktrees that the agent added, and name them. Take a checkpoint first."""
         state = WorkspaceState.load(self._layout)
-        if not state.has_worktree or not (state.applied or "worktrees" in state.unsaved):
-            return []
-        if self.has_left_work:  # which is fetched only onto an unchanged worktree
+        is_due = state.has_worktree and (state.applied or "worktrees" in state.unsaved)
+        if not is_due or self.has_left_work:  # which is fetched only onto an unchanged worktree
             return []
         return self._with_helper(lambda helper: updates.apply_worktrees(helper, self._layout))
 

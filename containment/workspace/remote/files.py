@@ -68,6 +68,15 @@ def searched_history(layout: WorkspaceLayout, progress: Callable[[str], object])
     return history
 
 
+def prepare_git(
+    helper: HelperClient, layout: WorkspaceLayout, history: LentHistory, commit: str | None
+) -> bool:
+    """Take secrets out of a git directory that an agent has had. Returns whether its index is plain."""
+    if history.withheld:
+        helper.ask(protocol.DropWithheld(sorted(history.withheld)))
+    return is_index_plain(helper, layout, commit)
+
+
 def is_index_plain(helper: HelperClient, layout: WorkspaceLayout, commit: str | None) -> bool:
     """Whether git's index can be made again, so that it need not travel: 5 MB for 50,000 files."""
     return bool(commit and helper.ask(protocol.ExamineIndex(commit), layout.absent.read_bytes()).is_plain)
