@@ -65,7 +65,7 @@ def test_the_clusters_own_wall_will_do(person, request):
     give_cluster(person, request)
     person.configure('kubernetes.runtime_class = "gvisor"')
     closed = person.root / "closed"
-    wait = f'case "$*" in *remote_passer*) until [ -e {closed} ]; do sleep 0.05; done;; esac'
+    wait = f'case "$*" in *=sandbox*) until [ -e {closed} ]; do sleep 0.05; done;; esac'
     person.write({"waiting/kubectl": f'#!/bin/sh\n{wait}\nexec {KUBECTL} "$@"\n'}, person.root)
     (person.root / "waiting/kubectl").chmod(0o755)
     person.environment["PATH"] = f"{person.root}/waiting:{person.environment['PATH']}"
