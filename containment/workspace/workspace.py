@@ -182,8 +182,7 @@ class Workspace:
         if remote := self.remote:
             remote.unfollow()
         with self._lock, explain_os_errors():
-            is_retry = not self._has_tried and returning.try_again(self._layout)
-            self._has_tried = True
+            is_retry, self._has_tried = not self._has_tried and returning.try_again(self._layout), True
             if self._layout.away.exists():
                 remote, self.remote = self.remote, None
                 if not remote and (storage := returning.storage_of(self._layout)):
