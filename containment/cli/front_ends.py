@@ -108,7 +108,10 @@ def run_on_streams(request: StartRequest) -> int:
     attachment = _started(launch(request), request)
     session = Session(attachment.name)
     tell_start(attachment)
-    threading.Thread(target=_announce_requests, args=(session, offset), daemon=True).start()
+    if not terminal_size():
+        threading.Thread(target=_announce_requests, args=(session, offset), daemon=True).start()
+    elif session.record.remote:
+        threading.Thread(target=_announce_cuts, args=(session, offset), daemon=True).start()
     ending = hold_output(attachment, session) if is_held else pass_through(attachment, size=request.size)
     tell_exit_reason(ending)
     tell(*session.remote_notices())
@@ -167,9 +170,7 @@ def wait_for_start(attachment: Attachment) -> None:
 
 
 def _announce_requests(session: Session, offset: int) -> None:
-    """Print new requests and lost connections, as no TUI does. A full-screen agent is not disturbed."""
-    if terminal_size():
-        return
+    """Print new requests and lost connections, as no TUI does. A terminal is left to the agent."""
     with contextlib.suppress(OSError, ContainmentError):
         for entry in (entry for batch in session.follow(offset) for entry in batch):
             if entry["event"] == Event.REQUEST:
@@ -182,6 +183,22 @@ def _announce_requests(session: Session, offset: int) -> None:
                 tell(plain(f"{entry['cause']}\n{entry['fix']}", keep="\n"))
             elif entry["event"] == Event.RECONNECT:
                 tell("The connection is back.")
+
+
+def _announce_cuts(session: Session, offset: int) -> None:
+    """Say why a raw terminal stands still. This writes over the agent's screen, so not for a short cut."""
+    is_told = False
+    with contextlib.suppress(OSError, ContainmentError):
+        for entry in (entry for batch in session.follow(offset) for entry in batch):
+            lines = []
+            if entry["event"] == Event.DISCONNECT and session.status().get("disconnected"):
+                is_told = True
+                lines = f"{entry['cause']}\n{entry['fix']}".splitlines()
+                lines.append(f"To end it, from another terminal: containment stop {session.name}")
+            elif entry["event"] == Event.RECONNECT and is_told:
+                is_told, lines = False, ["The connection is back."]
+            if lines:
+                os.write(2, ("\r\ncontainment: " + "\r\n  ".join(map(plain, lines)) + "\r\n").encode())
 
 
 def tell_exit_reason(ending: Ending) -> None:

@@ -65,6 +65,17 @@ def test_grants_are_decided_during_a_cut_and_one_that_expired_is_shut(far):
         assert far.inside("far", f"{connect % old.port}; {connect % new.port}").stdout == "shut\nopen\n"
 
 
+def test_run_on_a_terminal_says_why_it_stands_still(far):
+    with Terminal(far, "run", *far.flags, "sh", "-c", "echo ready; read -r line") as terminal:
+        terminal.wait_for("ready")
+        far.link.cut()
+        terminal.wait_for("The agent waits", "containment stop")
+        far.link.mend()
+        terminal.wait_for("The connection is back.")
+        terminal.type("\r")
+        assert terminal.wait_for_exit() == 0
+
+
 def test_a_session_can_be_stopped_during_a_cut_and_resumed(far):
     far.detach("far", *far.flags, "sh", "-c", "echo saved >> notes; exec cat")
     eventually(lambda: "saved" in far.containment("diff", "far").stdout)
