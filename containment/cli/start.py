@@ -220,7 +220,8 @@ def request_with_saved_flags(
     if "level" not in flags and list(LEVELS).index(record.level) > list(LEVELS).index(request.policy.level):
         flags["level"] = record.level  # the file that asked for it is gone, and nobody asked for less
         request = _request(mode, session.name, command, flags, checkout)
-    return request
+    stays_at = None if "backend" in new_flags else (record.backend, record.destination)
+    return dataclasses.replace(request, stays_at=stays_at)
 
 
 def resume_arguments(parser: CliParser) -> None:

@@ -115,6 +115,7 @@ class Record:
     title: str = ""
     counts_spend: bool = False  # whether every run so far has counted its model calls
     remote: str = ""  # where its last run was, if on another machine
+    destination: str = ""  # that machine, or that cluster's namespace
 
     @classmethod
     def load(cls, folder: Folder) -> "Record":

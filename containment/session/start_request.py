@@ -38,6 +38,8 @@ class StartRequest:
     starts_in_view: bool = False  # whether a TUI is about to show it
     check: "CheckJob | None" = None  # with `StartMode.CHECK`
     flag_grants: Sequence[str] = ()  # those of the policy's grants that `--grant` asks for
+    # The last run's backend and destination, unless `--backend` is given again.
+    stays_at: tuple[str, str] | None = None
 
     @property
     def is_new(self) -> bool:

@@ -21,7 +21,7 @@ from containment.loading import importing
 from containment.policy.flags import TITLE
 from containment.policy.plan import GRANTED_SOCKETS, HOME
 from containment.sandbox.base import Backend, Confine, TerminalSize
-from containment.sandbox.choice import choose_backend, policy_on
+from containment.sandbox.choice import backend_named, choose_backend, policy_on
 from containment.sandbox.storage import Storage
 from containment.session import journal_copies, planning, restricting_files
 from containment.session.attachment import Ending
@@ -33,6 +33,7 @@ from containment.session.pruning import prune_daily
 from containment.session.record import Folder, Record, State
 from containment.session.start_request import StartMode, StartRequest
 from containment.session.titles import make_title
+from containment.text import plain
 from containment.workspace import githooks
 from containment.workspace.copies import with_modes
 from containment.workspace.omissions import of_session
@@ -54,6 +55,7 @@ def main(request: StartRequest, front_end: Channel) -> None:
 
 
 def _run(request: StartRequest, front_end: Channel) -> Ending:
+    _check_destination(request)
     backend = choose_backend(request.policy)
     request = dataclasses.replace(request, policy=policy_on(backend, request.policy))
     policy, checkout = request.policy, request.checkout
@@ -69,6 +71,7 @@ def _run(request: StartRequest, front_end: Channel) -> Ending:
         plan = plan_within(policy.ceiling, plan)
         backend.progress = partial(_send_progress, front_end)
         creating = backend.create(plan, request.size and TerminalSize(*request.size), locked.folder.scratch)
+        locked.record.destination = backend.destination
         locked.record.remote = backend.storage.where if backend.storage else ""
         notices += [f"It runs in {backend.storage.where}."] if backend.storage else []
         with importing():  # while the sandbox starts, which saves 20 ms of a 320 ms run
@@ -88,6 +91,17 @@ def _ending_if_killed(name: str, storage: Storage | None) -> Iterator[None]:
             call = "containment.session.remote_leftovers", "fetch_and_remove(*sys.argv[1:])"
             stack.callback(run_if_killed([*code_snapshot.python_command(*call), name, storage.key]))
         yield
+
+
+def _check_destination(request: StartRequest) -> None:
+    """Keep a session from following a changed DOCKER_HOST or current context. It contacts nobody."""
+    name, last = request.stays_at or ("", "")
+    if name == request.policy.backend and (now := backend_named(name, request.policy).destination) != last:
+        raise ContainmentError(
+            f"This session ran at {plain(last) or 'this machine'}, "
+            f"and {name} now leads to {now or 'this machine'}.",
+            f"Set your context or DOCKER_HOST back, or move it: containment resume NAME --backend {name}",
+        )
 
 
 def _copying_journal(request: StartRequest, locked: LockedSession) -> contextlib.AbstractContextManager[None]:
