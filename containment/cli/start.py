@@ -60,9 +60,7 @@ def tui_command(arguments: Namespace) -> int:
     if arguments.detach and not command:
         raise ContainmentError("There is no agent to start.", "Write: containment --detach [OPTIONS] AGENT")
     if not has_screen() and not arguments.detach:
-        if command and _is_missing(
-            name := command[0], arguments
-        ):  # the likelier mistake, so it is named first
+        if command and _is_missing(name := command[0], arguments):  # the likelier mistake, so it comes first
             _suggest_subcommand(name)
             cause = f"There is no {name!r} on your PATH."
             raise ContainmentError(cause, "Install it, or check the name.", NOT_FOUND)
