@@ -359,8 +359,8 @@ def test_with_nobody_connected_docker_removes_it_all(far):
 @heavy
 def test_a_runtime_is_used_there(far):
     far.configure('runtime = "runsc"')
-    far.sh("dmesg > made", *far.flags, "--name", "box")
-    assert "Starting gVisor" in far.containment("diff", "box").stdout
+    far.sh("uname -r > made", *far.flags, "--name", "box")
+    assert "+4.4.0\n" in far.containment("diff", "box").stdout  # the release that gVisor claims
 
 
 @heavy
