@@ -7,7 +7,6 @@ import socket
 import subprocess
 import sys
 from pathlib import Path
-from types import SimpleNamespace
 
 from containment.directories import PACKAGE
 from containment.host.system import INSIDE_PROGRAMS
@@ -16,6 +15,7 @@ from containment.policy.plan import Limits, Plan
 from containment.sandbox.remote.containers import RemoteContainers, RemoteStream
 from containment.sandbox.remote.layout import RemoteLayout
 from containment.sandbox.remote.sandbox import RemoteSandbox
+from containment.sandbox.remote.upload import ImageFacts
 from containment.sandbox.storage import RemoteEnded
 from tests.support.person import eventually
 
@@ -107,7 +107,7 @@ async def started(script, *, timeout=600, size=None, mounts=()):
         environment = {"PATH": "/usr/bin:/bin"}
         plan = Plan("far", ("bash", "-c", script), Path("/"), environment, mounts=mounts)
         layout = RemoteLayout("image", 0, Limits(), 600, (), {}, {})
-        sandbox = RemoteSandbox(nearby, layout, SimpleNamespace(python=sys.executable), plan, size)
+        sandbox = RemoteSandbox(nearby, layout, ImageFacts(sys.executable, "", {}, {}, ""), plan, size)
         try:
             await sandbox.configure({}, {})
             watcher = sandbox.connection_watcher = Watcher()

@@ -14,6 +14,7 @@ from containment.sandbox.filesystem import overlay_layers, tmpfs_size
 
 LABEL = "containment.version"
 TEMPORARY = ("/tmp", "/var/tmp")
+STREAM_SETTINGS = ("OpenStdin", "StdinOnce", "AttachStdin", "AttachStdout", "AttachStderr")
 _NO_LIMITS = Limits()
 
 
@@ -78,7 +79,7 @@ class ConfigRenderer(NamedTuple):
             "Labels": {LABEL: "1"},
             "Healthcheck": {"Test": ["NONE"]},
             "StopSignal": "SIGKILL",
-            **dict.fromkeys(("OpenStdin", "StdinOnce", "AttachStdin", "AttachStdout", "AttachStderr"), True),
+            **dict.fromkeys(STREAM_SETTINGS, True),
             "HostConfig": host | self._limits(limits),
         }
 

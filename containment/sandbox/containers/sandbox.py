@@ -23,7 +23,7 @@ from containment.sandbox.gaps import UNLIMITED
 from containment.sandbox.layers import ShownLayers
 from containment.sandbox.limits import LimitEnforcer
 from containment.sandbox.relay.process import RelayedProcess
-from containment.sandbox.relay.sandbox import RelayedSandbox
+from containment.sandbox.relay.sandbox import KILLED_FOR_MEMORY, RelayedSandbox
 
 _WIRE_BUFFER = 512 << 10  # keeps the engine fed while the supervisor waits for a core
 
@@ -92,7 +92,7 @@ class ContainerSandbox(RelayedSandbox):
 
     def usage(self) -> Usage | None:
         if self._was_killed_for_memory:
-            return Usage(0, 0, 0, {"memory": 1 << 30})  # more often than was known before
+            return KILLED_FOR_MEMORY
         if self._enforcer and self.connection.mux.is_open:
             seen = self._enforcer.poll()  # first: it must not wait for the relay
             if self._enforces_memory:

@@ -32,6 +32,7 @@ from containment.sandbox.layers import ShownLayers
 from containment.sandbox.relay.connection import RelayConnection
 from containment.sandbox.relay.process import RelayedProcess
 
+KILLED_FOR_MEMORY = Usage(0, 0, 0, {"memory": 1 << 30})  # more often than was known before
 _MEASURE_TIMEOUT, _LISTEN_TIMEOUT = 3, 60
 
 

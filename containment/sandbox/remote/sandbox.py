@@ -10,7 +10,6 @@ from collections.abc import Awaitable, Callable, Sequence
 from typing import cast
 
 from containment.errors import ContainmentError
-from containment.host.system import INSIDE_PROGRAMS
 from containment.inside import landlock
 from containment.inside.relay_messages import Listen
 from containment.inside.resumable_mux import ResumableMux
@@ -18,10 +17,10 @@ from containment.policy.plan import DIRECT_PORTS, GRANTS, PROXY_PORT, REQUEST_PO
 from containment.sandbox.base import Process, Sandbox, Strength, TerminalSize, Undo, Usage
 from containment.sandbox.filesystem import landlock_rights
 from containment.sandbox.limits import rlimits
-from containment.sandbox.relay.sandbox import RelayedSandbox
+from containment.sandbox.relay.sandbox import KILLED_FOR_MEMORY, RelayedSandbox
 from containment.sandbox.remote import wall
 from containment.sandbox.remote.containers import RemoteContainers
-from containment.sandbox.remote.layout import PLACES, PYTHON, RemoteLayout
+from containment.sandbox.remote.layout import PLACES, RemoteLayout
 from containment.sandbox.remote.reconnecting import Reconnector
 from containment.sandbox.remote.upload import ImageFacts, Upload, paths_below
 from containment.sandbox.storage import RemoteOutOfMemory, Unreachable
@@ -51,7 +50,7 @@ class RemoteSandbox(RelayedSandbox):
         super().__init__(None, plan, size)
         self._containers, self._layout = containers, layout
         self._mux = cast(ResumableMux, self.connection.mux)
-        passer = [facts.python, *PYTHON[1:], str(INSIDE_PROGRAMS), "remote_passer"]
+        passer = facts.inside_command("remote_passer")
         self._reconnector = Reconnector(self._mux, containers, passer, self._catch_up, self._on_change)
         self.connection.ended.add_done_callback(lambda _: self._reconnector.close())
         self._preparations: list[asyncio.Future[object]] | None = []  # until the start
@@ -180,7 +179,7 @@ class RemoteSandbox(RelayedSandbox):
     def usage(self) -> Usage | None:
         """Asks the relay less often than it is called, so that an idle session costs next to no traffic."""
         if isinstance(self._reconnector.failure, RemoteOutOfMemory):
-            return Usage(0, 0, 0, {"memory": 1 << 30})  # more often than was known before
+            return KILLED_FOR_MEMORY
         elapsed, has_exited = time.monotonic() - self._measured, self.process.number not in self._running
         if self._is_cut or not (has_exited or elapsed >= self._interval):
             return None

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from containment.errors import ContainmentError
+from containment.host import system
 from containment.policy.plan import Mount, Plan
 from containment.sandbox.filesystem import file_mode
 from containment.sandbox.remote.containers import RemoteContainers, StreamReader
@@ -57,6 +58,9 @@ class ImageFacts(NamedTuple):
     environment: dict[str, str]
     cluster_variables: dict[str, str]  # these and /etc/resolv.conf tell the container what is near it
     resolvers: str
+
+    def inside_command(self, program: str) -> list[str]:
+        return [self.python, *system.inside_command(program)[1:]]
 
 
 class Upload:

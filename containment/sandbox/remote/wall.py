@@ -16,7 +16,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from containment.errors import ContainmentError
-from containment.host.system import INSIDE_PROGRAMS
 from containment.inside.syscall_proxy.filters import ARCHITECTURES
 from containment.policy.plan import Access, Plan
 from containment.sandbox import seccomp
@@ -24,7 +23,6 @@ from containment.sandbox.async_channel import readable
 from containment.sandbox.base import Sandbox, Strength, Unavailable
 from containment.sandbox.gaps import Gap
 from containment.sandbox.relay.sandbox import RelayedSandbox
-from containment.sandbox.remote.layout import PYTHON
 from containment.sandbox.remote.upload import ImageFacts
 from containment.text import plain
 
@@ -121,7 +119,7 @@ def _check_passer(plan: Plan, facts: ImageFacts) -> None:
 
 
 async def _try_ways_out(sandbox: Sandbox, facts: ImageFacts) -> Proof:
-    command = [facts.python, *PYTHON[1:], str(INSIDE_PROGRAMS), "ways_out", str(_PATIENCE), *places(facts)]
+    command = [*facts.inside_command("ways_out"), str(_PATIENCE), *places(facts)]
     process = await sandbox.exec(command, None)
     output = b""
     try:

@@ -14,7 +14,7 @@ import docker.errors
 from containment.policy.plan import Limits, Mount
 from containment.sandbox.base import Unavailable
 from containment.sandbox.containers.attached import OutputSplitter
-from containment.sandbox.containers.config import ConfigRenderer
+from containment.sandbox.containers.config import STREAM_SETTINGS, ConfigRenderer
 from containment.sandbox.containers.container import remove_container
 from containment.sandbox.containers.roots import image_root
 from containment.sandbox.remote.containers import ContainerName, RemoteContainers, RemoteStream, StreamReader
@@ -32,7 +32,6 @@ _VOLUME_LABEL = "containment.container"
 _RECENT_SECONDS = 15
 # A new volume is root's. This is the only command that runs as root, and it has no capability.
 _OPEN_VOLUME = (*PYTHON, "-c", f"import os; os.chmod('{VOLUME}', 0o1777); print('done')")
-_STREAMS = ("OpenStdin", "StdinOnce", "AttachStdin", "AttachStdout", "AttachStderr")
 
 
 class _ExecStream(RemoteStream):
@@ -97,7 +96,8 @@ class SshContainers(RemoteContainers):
             root = image_root(self._engine, layout.image, mounts)
         config = ConfigRenderer(self._engine, self.address["runtime"]).config(root, command, limits)
         # With no variables of ours, the upload reads the image's own.
-        return config | dict.fromkeys(_STREAMS, False) | {"User": f"{layout.uid}:{layout.uid}", "Env": []}
+        own = {"User": f"{layout.uid}:{layout.uid}", "Env": []}
+        return config | dict.fromkeys(STREAM_SETTINGS, False) | own
 
     def _start(self, container: ContainerName, config: Mapping[str, Any], layout: RemoteLayout) -> None:
         try:
