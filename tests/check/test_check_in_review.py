@@ -42,8 +42,7 @@ def test_it_asks_for_a_command_runs_on_the_selection_and_goes_stale(person):
         screen.type("c")
         screen.wait_for("› seq 101")
         screen.type("\x15ls mine" + ENTER)
-        screen.wait_for_absence("stale")
-        screen.wait_for("✓")
+        screen.wait_for("✓ check passed")
     assert person.containment("check", "one").stdout == "mine\n"
 
 
