@@ -2,6 +2,7 @@ import asyncio
 import errno
 import functools
 import os
+import resource
 import signal
 import socket
 import sys
@@ -254,10 +255,10 @@ async def test_commands_end_when_the_relay_does():
 
 @on_a_loop
 async def test_the_relay_goes_on_when_it_may_open_no_more_files():
-    async with relayed("sh", "-c", "prlimit --pid $PPID --nofile=0:0 && echo lowered && cat") as sandbox:
+    async with relayed("cat") as sandbox:
         feed, results, _ = sandbox.process.streams
-        await sandbox.start()
-        await read_until(results, b"lowered")
+        await sandbox.start()  # first, since starting a command takes descriptors
+        resource.prlimit(sandbox.child.pid, resource.RLIMIT_NOFILE, (0, 0))
         for word in (b"one", b"two"):
             os.write(feed, word)
             await read_until(results, word)
