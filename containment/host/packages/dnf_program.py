@@ -62,7 +62,10 @@ def _sources(base: Any) -> list[dict[str, Any]]:
 
 
 def _survey(base: Any, order: dict[str, Any]) -> dict[str, Any]:
-    own = _sources(_base(order, "")) if order["image"] else []
+    own = []
+    if order["image"]:
+        rpm.delMacro("_dbpath")  # this machine may keep its database elsewhere than the image does
+        own = _sources(_base(order, ""))
     return {"sources": _sources(base), "own_urls": [url for source in own for url in source["urls"]]}
 
 
