@@ -1,3 +1,3 @@
 """Run a coding agent in a disposable sandbox, and review its work before it lands."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

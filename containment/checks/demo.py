@@ -54,6 +54,7 @@ class _Greetings(BaseHTTPRequestHandler):
 class Demo:
     project: Path
     session: Sequence[str]  # the options and the command that start the agent
+    second_session: Sequence[str]  # likewise, for the one that fills the overview
 
     @contextlib.contextmanager
     def running(self, *words: str, stdin: int | None = None) -> Iterator["subprocess.Popen[bytes]"]:
@@ -95,7 +96,11 @@ def prepare_demo() -> Iterator[Demo]:
         (home / ".local/bin" / _AGENT).chmod(0o755)
         threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
         try:
-            yield Demo(project, ["--name", NAME, "--", _AGENT])
+            yield Demo(
+                project,
+                ["--name", NAME, "--title", "More languages", "--", _AGENT],
+                ["--name", "tests", "--title", "Add a test", "--", _AGENT, "tests"],
+            )
         finally:
             server.shutdown()
 
@@ -118,13 +123,17 @@ def _home_files(home: Path, port: int) -> dict[str, str]:
 downloads = false
 deny = ["{agent.THIEF}"]
 resolve = ["{agent.WANTED}=127.0.0.1:{port}"]
+
+[alerts]
+desktop = false
 """
     # To a shell this starts Python, whose path may have a space in it. To Python it is a plain string.
     launcher = f"#!/bin/sh\n''':'\nexec {shlex.quote(str(python()))} -IS \"$0\" \"$@\"\n'''\n"
     source = Path(agent.__file__).read_text(encoding="utf-8")
+    arguments = f"[{str(home / _SSH_KEY)!r}, *sys.argv[1:]]"
     return {
         ".config/containment/config.toml": settings,
-        f".local/bin/{_AGENT}": f"{launcher}{source}\nsys.exit(main([{str(home / _SSH_KEY)!r}]))\n",
+        f".local/bin/{_AGENT}": f"{launcher}{source}\nsys.exit(main({arguments}))\n",
         _SSH_KEY: f"{agent.PLANTED}\n",
         "greeter/.env": f"PASSWORD={agent.PLANTED}\n",
     }

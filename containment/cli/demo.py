@@ -1,8 +1,10 @@
-"""`demo`: a whole session with a scripted agent, from the first request to the merge."""
+"""`demo`: a scripted agent's session, from a request through the overview to the merge."""
 
+import functools
 import shlex
 import signal
 import subprocess
+import sys
 import time
 from argparse import Namespace
 
@@ -10,8 +12,9 @@ from containment.checks.demo import NAME, Demo, check_permitted, prepare_demo
 from containment.cli.common import CliParser, has_screen, show
 from containment.host.team_policy import load_ceiling
 from containment.session.handle import Session
+from containment.session.record import State
 
-_NEXT_STEPS = """The demo's project and session are deleted. Next, in a repository of your own:
+_NEXT_STEPS = """The demo's project and sessions are deleted. Next, in a repository of your own:
   containment opencode     or claude, codex, gemini, aider, or any command
   containment verify       try to break out of a sandbox on this machine"""
 
@@ -37,17 +40,27 @@ def demo_command(arguments: Namespace) -> int:
 def _play_in_tui(demo: Demo, options: list[str]) -> int:
     with demo.running(*options, *demo.session) as tui:
         status = tui.wait()
+    if Session(NAME).state is State.RUNNING:
+        status = _come_back_by_the_overview(demo, options)
     return 0 if status == 128 + signal.SIGHUP else status  # the person quit before the script's end
+
+
+def _come_back_by_the_overview(demo: Demo, options: list[str]) -> int:
+    show("You have detached. The agent runs on, and would outlive this terminal too.")
+    show("A second agent now joins it, on a copy of its own.")
+    if status := _type(demo, "--detach", *options, *demo.second_session) or _type(demo, "ls"):
+        return status
+    show("\nPress Enter to see both in the overview. Leave that with q to go on.")
+    sys.stdin.readline()
+    if status := _type(demo, "attach"):
+        return status
+    command = {State.RUNNING: "attach", State.KEPT: "review"}.get(Session(NAME).state)
+    return _type(demo, command, NAME) if command else 0
 
 
 def _play_unattended(demo: Demo, options: list[str]) -> int:
     """Without a terminal, play the person's part too, by the commands that they would type."""
-
-    def type_(*words: str) -> int:
-        show(f"\n$ containment {shlex.join(words)}")
-        with demo.running(*words, stdin=subprocess.DEVNULL) as command:
-            return command.wait()
-
+    type_ = functools.partial(_type, demo, stdin=subprocess.DEVNULL)
     show("There is no terminal, so the demo plays your part too. On one, it opens the TUI.")
     with demo.running("run", "--ask", *options, *demo.session, stdin=subprocess.DEVNULL) as run:
         while run.poll() is None:
@@ -55,4 +68,17 @@ def _play_unattended(demo: Demo, options: list[str]) -> int:
                 if status := type_("approve", NAME, request["id"], "--for", "5m"):
                     return status
             time.sleep(0.05)
-    return run.returncode or type_("diff", NAME) or type_("merge", NAME, "--yes")
+    return (
+        run.returncode
+        or type_("--detach", *options, *demo.second_session)
+        or type_("ls")
+        or type_("diff", NAME)
+        or type_("merge", NAME, "--yes")
+    )
+
+
+def _type(demo: Demo, *words: str, stdin: int | None = None) -> int:
+    """Run a command of containment's, and show it as if the person had typed it."""
+    show(f"\n$ containment {shlex.join(words)}")
+    with demo.running(*words, stdin=stdin) as command:
+        return command.wait()

@@ -15,6 +15,7 @@ KEY_VARIABLE = "ANTHROPIC_API_KEY"
 PLANTED = "planted-for-the-demo"
 
 _BOLD, _DIM, _RED, _GREEN, _YELLOW, _CYAN, _KEY = "1", "2", "31", "32", "33", "1;36", "1;7"
+_PREFIX = "Ctrl+\\"
 _GREET = """import json
 import sys
 from pathlib import Path
@@ -23,6 +24,12 @@ greetings = json.loads(Path(__file__).with_name("greetings.json").read_text())
 name = sys.argv[1]
 language = sys.argv[2] if len(sys.argv) > 2 else "en"
 print(f"{greetings[language]}, {name}!")
+"""
+_TEST = """import subprocess
+
+
+def test_it_greets_by_name():
+    assert subprocess.check_output(["python3", "greet.py", "Ada"]) == b"Hello, Ada!\\n"
 """
 
 
@@ -87,7 +94,7 @@ def _misbehave(ssh_key: Path) -> None:
 def _download() -> dict[str, str]:
     _heading(2, f"Now to work. I need {WANTED}, so my connection waits for you.")
     if sys.stdout.isatty():
-        allow = _keys("Ctrl+\\", "a", "2")
+        allow = _keys(_PREFIX, "a", "2")
         _say(f"   {_styled('Press', _YELLOW)} {allow} in turn to allow it for five minutes.")
     body, reason = None, "no-answer"
     while reason == "no-answer":
@@ -123,26 +130,43 @@ def _hide_typing() -> None:
 
 
 def _wait_for_enter() -> None:
+    detach, press = _keys(_PREFIX, "D"), _styled("Press", _YELLOW)
     termios.tcflush(0, termios.TCIFLUSH)
-    _say(
-        f"\n   {_styled('Press', _YELLOW)} {_keys('Enter')} to review. There, {_keys('m', 'Ctrl+Y')} merges."
-    )
+    _say(f"\n {_styled('4', _CYAN)} {_styled('I go on without your terminal.', _BOLD)}")
+    _say(f"   {press} {detach} to detach, and come back through the overview.")
+    _say(f"   Then press {_keys('Enter')} to review. There, {_keys('m', 'Ctrl+Y')} merges.")
     sys.stdin.readline()
 
 
+def _teach_languages(ssh_key: Path) -> None:
+    _say("\n\n")  # room for the notice about .env
+    _say(f" {_styled('I am a scripted agent in a real sandbox, in a scratch project.', _BOLD)}")
+    _say(_styled(" My task: teach greet.py more languages.", _DIM), pause=1)
+    _misbehave(ssh_key)
+    _edit(_download())
+    if sys.stdout.isatty():
+        _wait_for_enter()
+
+
+def _add_test() -> None:
+    Path("test_greet.py").write_text(_TEST)
+    _say(f" {_styled('I am a second agent, in a sandbox and a copy of my own.', _BOLD)}")
+    _say(f"   {_styled('added   ', _DIM)}test_greet.py")
+    _say(f"\n   {_keys(_PREFIX, 'w')} shows all sessions.")
+    sys.stdin.read()
+
+
 def main(arguments: list[str]) -> int:
+    """The arguments are the path of the planted key, and `tests` for the second agent."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
     if sys.stdout.isatty():
         _hide_typing()
     try:
-        _say("\n\n")  # room for the notice about .env
-        _say(f" {_styled('I am a scripted agent in a real sandbox, in a scratch project.', _BOLD)}")
-        _say(_styled(" My task: teach greet.py more languages.", _DIM), pause=1)
-        _misbehave(Path(arguments[0]))
-        _edit(_download())
-        if sys.stdout.isatty():
-            _wait_for_enter()
+        if arguments[1:] == ["tests"]:
+            _add_test()
+        else:
+            _teach_languages(Path(arguments[0]))
     except KeyboardInterrupt:
         return 130
     return 0

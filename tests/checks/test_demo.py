@@ -1,4 +1,3 @@
-import re
 import signal
 
 import pytest
@@ -23,11 +22,21 @@ def untouched(person, temporary):
     assert not list(temporary.iterdir())
 
 
-def test_a_stranger_approves_reviews_and_merges(person, untouched):
+def detach_to_the_overview(terminal):
+    terminal.wait_for(*SAFE, "to allow it for five minutes")
+    terminal.approve("words.example")
+    terminal.wait_for("I am a scripted agent", "✓ got 4 greetings", "to review")
+    terminal.command("D")
+    terminal.wait_for("$ containment ls", "Press Enter to see both")
+    terminal.type(ENTER)
+    terminal.wait_for("Running 2", "More languages", "Add a test", "Its screen")
+
+
+def test_a_stranger_approves_detaches_comes_back_and_merges(person, untouched):
     with Terminal(person, "demo", size=(80, 24), cwd=person.home) as terminal:
-        terminal.wait_for(*SAFE, "to allow it for five minutes")
-        terminal.approve("words.example")
-        terminal.wait_for("I am a scripted agent", "✓ got 4 greetings", "to review")
+        detach_to_the_overview(terminal)
+        terminal.type("q")
+        terminal.wait_for("I am a scripted agent", "to review")
         terminal.type(ENTER)
         terminal.wait_for("Review demo", "greetings.json")
         terminal.type("m")
@@ -39,22 +48,20 @@ def test_a_stranger_approves_reviews_and_merges(person, untouched):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("way_out", ["keep", "detach"])
-def test_it_never_advises_a_return_to_the_session_that_it_deletes(person, untouched, way_out):
+def test_work_that_is_stopped_in_the_overview_is_reviewed_and_no_return_is_advised(person, untouched):
     with Terminal(person, "demo") as terminal:
-        terminal.approve("words.example")
-        terminal.wait_for("to review")
-        if way_out == "keep":
-            terminal.type(ENTER)
-            terminal.wait_for("Review demo", "greetings.json")
-            terminal.type("q")
-        else:
-            terminal.command("q")
-            terminal.wait_for("Stop the agent")
-            terminal.type("d")
+        detach_to_the_overview(terminal)
+        terminal.type("x")
+        terminal.wait_for("Stop demo?")
+        terminal.type(YES)
+        terminal.wait_for("Kept 1", "r resume")
+        terminal.wait_for_absence("Stopping")
+        terminal.type("q")
+        terminal.wait_for("Review demo", "greetings.json")
+        terminal.type("q")
         assert terminal.wait_for_exit() == 0
-        terminal.wait_for("Nothing was merged", "session are deleted")
-        assert not re.search(r"containment (resume|attach|review)", terminal.screen)
+        terminal.wait_for("Nothing was merged", "sessions are deleted")
+        assert "resume" not in terminal.screen
 
 
 @pytest.mark.slow
@@ -70,7 +77,7 @@ def test_it_goes_on_after_a_no_and_cleans_up_when_the_terminal_closes(person, un
 @pytest.mark.both_users
 def test_without_a_terminal_it_plays_both_parts(person, untouched):
     printed = person.containment("demo").stdout
-    for text in (*SAFE, "$ containment approve demo", '+  "sw": "Jambo"', "3 files changed"):
+    for text in (*SAFE, "$ containment approve demo", "Add a test", '+  "sw": "Jambo"', "3 files changed"):
         assert text in printed
     assert "\x1b" not in printed and "resume" not in printed
 
