@@ -1,10 +1,14 @@
-"""The manual's links lead somewhere, and the README lists every page."""
+"""The manual's links lead somewhere, its commands are valid, and the README lists every page."""
 
+import itertools
 import re
+import shlex
 
 import pytest
 from markdown_it import MarkdownIt
 
+from containment.cli.commands import COMMANDS
+from containment.cli.main import parser_for
 from tests.support.person import PROJECT
 
 README = PROJECT / "README.md"
@@ -39,6 +43,23 @@ def test_every_link_and_anchor_resolves(page):
         if not path.exists() or (anchor and anchor not in anchors(path))
     ]
     assert not broken
+
+
+def examples(page):
+    """The arguments of each line of a shell block that runs `containment` on the host."""
+    blocks = (token.content for token in parsed(page) if token.type == "fence" and token.info == "sh")
+    for line in "".join(blocks).splitlines():
+        if found := re.match(r"(\w+=\S+ )?containment (?!request )(.*)", line):
+            words = shlex.split(found[2], comments=True)
+            yield list(itertools.takewhile(lambda word: word not in (">", "&&"), words))
+
+
+def test_every_example_is_a_valid_command_line():
+    lines = [words for page in (README, *PAGES) for words in examples(page)]
+    assert len(lines) > 150
+    for words in lines:
+        name = words[0] if words and words[0] in COMMANDS else None
+        parser_for(name).parse_args(words[1:] if name else words)
 
 
 def test_the_readme_links_to_every_page():
