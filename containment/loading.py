@@ -7,15 +7,23 @@ hide the other's gain, and together save another 20 ms.
 
 import gc
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 
 @contextmanager
-def importing() -> Iterator[None]:
-    """Keep the garbage collector away from what the block imports, now and later: it is never freed."""
+def importing(*, classes: bool = False) -> Iterator[None]:
+    """Keep the garbage collector away from what the block imports, now and later: it is never freed.
+
+    `classes` is for the imports of a start, which define many dataclasses.
+    """
     gc.disable()
     try:
-        yield
+        with ExitStack() as stack:
+            if classes:
+                from containment import class_cache  # late: the quick commands load no dataclasses
+
+                stack.enter_context(class_cache.in_use())
+            yield
     finally:
         gc.freeze()
         gc.enable()

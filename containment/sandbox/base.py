@@ -198,6 +198,9 @@ class Backend(ABC):
         relocation = Relocation(moves)
         return {name: relocation.content(content) for name, content in files.items()}
 
+    def start_probe(self) -> None:  # noqa: B027
+        """Begin the trial of the next `probe`, if that can run unattended."""
+
     @abstractmethod
     def probe(self) -> Strength:
         """Check by a real trial that the backend works here. Raises with the cause and the fix if not."""

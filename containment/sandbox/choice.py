@@ -49,11 +49,19 @@ def backend_named(name: str, policy: Policy | None = None) -> Backend:
     return made
 
 
-def choose_backend(policy: Policy) -> Backend:
+def start_choosing(policy: Policy) -> Backend | None:
+    """Begin the trial of the first candidate, and return that for `choose_backend`."""
+    with contextlib.suppress(ContainmentError, OSError):  # which then says what is wrong
+        (backend := backend_named(candidates(policy)[0], policy)).start_probe()
+        return backend
+    return None
+
+
+def choose_backend(policy: Policy, on_trial: Backend | None = None) -> Backend:
     """The best backend that works here and is as strong as the policy asks."""
 
     def probed(name: str) -> Backend:
-        backend = backend_named(name, policy)
+        backend = on_trial if on_trial and on_trial.name == name else backend_named(name, policy)
         if backend.capabilities.remote and not policy.backend:
             raise Unavailable(
                 f"Its engine is on another machine ({backend.destination}), "

@@ -42,6 +42,27 @@ class Namespaces:
         for descriptor in (self._network, self._mounts, self._owner, *spare):
             os.close(descriptor)
 
+    def set_up(self, read_only: Sequence[str]) -> None:
+        """Do in one fork what every start needs: cap the buffers, make the first sockets, and remount.
+
+        Devices in `read_only` stay usable, but their mode and owner cannot be changed.
+        """
+        kinds = [socket.SOCK_DGRAM, *[socket.SOCK_STREAM] * _SOCKETS_PER_FORK]
+
+        def action() -> list[int]:
+            checked(libc.setns(self._network, 0))
+            with contextlib.suppress(OSError):  # it is that network's alone; many containers forbid it
+                Path("/proc/sys/net/ipv4/tcp_rmem").write_text(_RECEIVE_BUFFERS)
+            if read_only:
+                checked(libc.setns(self._mounts, 0))
+            for target in read_only:
+                kept = os.statvfs(target).f_flag & (os.ST_NOSUID | os.ST_NODEV | os.ST_NOEXEC)
+                linux.mount("", target, "", linux.REMOUNT | linux.BIND | linux.READ_ONLY | kept)
+            return [socket.socket(socket.AF_INET, kind).detach() for kind in kinds]
+
+        for kind, descriptor in zip(kinds, self._run(action), strict=True):
+            self._spare_sockets.setdefault((socket.AF_INET, kind), []).append(descriptor)
+
     def new_socket(
         self, family: socket.AddressFamily, kind: socket.SocketKind = socket.SOCK_STREAM
     ) -> socket.socket:
@@ -49,9 +70,6 @@ class Namespaces:
 
         def action() -> list[int]:
             checked(libc.setns(self._network, 0))
-            # Here, to save a fork. The setting is that network's alone; many containers forbid it.
-            with contextlib.suppress(OSError):
-                Path("/proc/sys/net/ipv4/tcp_rmem").write_text(_RECEIVE_BUFFERS)
             return [socket.socket(family, kind).detach() for _ in range(_SOCKETS_PER_FORK)]
 
         spare = self._spare_sockets.setdefault((family, kind), [])
@@ -115,17 +133,6 @@ class Namespaces:
         def action() -> None:
             checked(libc.setns(self._mounts, 0))
             checked(libc.umount2(os.fsencode(target), _UMOUNT_NOFOLLOW))
-
-        self._run(action)
-
-    def make_read_only(self, targets: Sequence[str]) -> None:
-        """Remount read-only. Devices stay usable, but their mode and owner cannot be changed."""
-
-        def action() -> None:
-            checked(libc.setns(self._mounts, 0))
-            for target in targets:
-                kept = os.statvfs(target).f_flag & (os.ST_NOSUID | os.ST_NODEV | os.ST_NOEXEC)
-                linux.mount("", target, "", linux.REMOUNT | linux.BIND | linux.READ_ONLY | kept)
 
         self._run(action)
 

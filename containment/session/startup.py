@@ -6,8 +6,9 @@ import os
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
+from pathlib import Path
 
-from containment import code_snapshot
+from containment import class_cache, code_snapshot
 from containment.errors import ContainmentError
 from containment.events import Event
 from containment.files import remove_tree
@@ -42,10 +43,10 @@ from containment.workspace.recovery import recover
 from containment.workspace.store import read_lock
 
 
-def main(request: StartRequest, front_end: Channel) -> None:
+def main(request: StartRequest, front_end: Channel, on_trial: Backend | None) -> None:
     """Run a session in this process, and tell the front end how it ended or why it did not start."""
     try:
-        outcome: Message = CommandEnded(*_run(request, front_end))
+        outcome: Message = CommandEnded(*_run(request, front_end, on_trial))
     except (ContainmentError, OSError) as error:
         outcome = Failure.of(error)
     front_end.stream.setblocking(True)
@@ -54,16 +55,18 @@ def main(request: StartRequest, front_end: Channel) -> None:
     prune_daily()
 
 
-def _run(request: StartRequest, front_end: Channel) -> Ending:
+def _run(request: StartRequest, front_end: Channel, on_trial: Backend | None) -> Ending:
     _check_destination(request)
-    backend = choose_backend(request.policy)
+    backend = choose_backend(request.policy, on_trial)
     request = dataclasses.replace(request, policy=policy_on(backend, request.policy))
     policy, checkout = request.policy, request.checkout
-    survey = _survey_host(request)
-    with _lock(request, backend, survey.agent) as locked, _copying_journal(request, locked):
+    with _lock(request, backend) as locked, contextlib.ExitStack() as running:
+        _start_helper(request, locked, backend)
+        survey = _survey_host(request)
+        running.enter_context(_copying_journal(request, locked))
         # A check borrows the objects of its session, which may be thinning them.
         with read_lock(request.check.work.layout) if request.check else contextlib.nullcontext():
-            notices = _make_worktree(request, locked, backend, partial(_send_progress, front_end))
+            notices = _make_worktree(request, locked, partial(_send_progress, front_end))
             _write_files(request, locked, backend, survey.provisions)
         plan = planning.make_plan(
             locked.folder, policy, survey, checkout, locked.workspace.mounts(policy.read_only)
@@ -74,11 +77,12 @@ def _run(request: StartRequest, front_end: Channel) -> Ending:
         locked.record.destination = backend.destination
         locked.record.remote = backend.storage.where if backend.storage else ""
         notices += [f"It runs in {backend.storage.where}."] if backend.storage else []
-        with importing():  # while the sandbox starts, which saves 20 ms of a 320 ms run
+        with importing(classes=True):  # while the sandbox starts, which saves 20 ms of a 320 ms run
             from containment.session.supervisor import Supervisor
+        class_cache.save()
         supervisor = Supervisor(request, locked, backend, survey, front_end)
-        with _ending_if_killed(locked.folder.name, backend.storage):
-            return supervisor.run(plan, creating, [*request.notices, *notices])
+        running.enter_context(_ending_if_killed(locked.folder.name, backend.storage))
+        return supervisor.run(plan, creating, [*request.notices, *notices])
 
 
 @contextlib.contextmanager
@@ -140,10 +144,10 @@ def _survey_host(request: StartRequest) -> Survey:
 
 
 @contextlib.contextmanager
-def _lock(request: StartRequest, backend: Backend, agent: str) -> Iterator[LockedSession]:
+def _lock(request: StartRequest, backend: Backend) -> Iterator[LockedSession]:
     """Create or open the session under its lock. A new one whose command never starts is deleted."""
     if request.check:
-        with request.check.session(_new_record(request, agent), backend.confine) as locked:
+        with request.check.session(_new_record(request), backend.confine) as locked:
             yield locked
         return
     if request.mode is not StartMode.NEW:
@@ -151,7 +155,7 @@ def _lock(request: StartRequest, backend: Backend, agent: str) -> Iterator[Locke
             locked.follow_project(request.checkout.root)
             yield locked
         return
-    with LockedSession.create(_new_record(request, agent), backend.confine) as locked:
+    with LockedSession.create(_new_record(request), backend.confine) as locked:
         try:
             yield locked
         finally:
@@ -160,7 +164,7 @@ def _lock(request: StartRequest, backend: Backend, agent: str) -> Iterator[Locke
                 delete(locked.folder)
 
 
-def _new_record(request: StartRequest, agent: str) -> Record:
+def _new_record(request: StartRequest) -> Record:
     return Record(
         name=request.name or free_name(),
         repository=str(request.checkout.root),
@@ -169,7 +173,7 @@ def _new_record(request: StartRequest, agent: str) -> Record:
         options={},
         created=time.time(),
         updated=time.time(),
-        agent=agent,
+        agent=Path(request.command[0]).name,
         is_repository=request.checkout.is_repository,
         had_tui=request.has_tui,
         has_full_history=request.policy.full_history,
@@ -187,8 +191,15 @@ def _open_session(request: StartRequest, confine: Confine) -> LockedSession:
     raise SessionBusy(request.name)
 
 
+def _start_helper(request: StartRequest, locked: LockedSession, backend: Backend) -> None:
+    """Let a new session's helper load during the survey, and not compete with the sandbox's start."""
+    # With few cores, a second container would delay the sandbox. A check takes no checkpoints.
+    if request.mode is StartMode.NEW and (not backend.capabilities.images or (os.cpu_count() or 1) > 2):
+        locked.workspace.start_helper()
+
+
 def _make_worktree(
-    request: StartRequest, locked: LockedSession, backend: Backend, progress: Callable[[str], None]
+    request: StartRequest, locked: LockedSession, progress: Callable[[str], None]
 ) -> list[str]:
     """Make a new session's worktree, or bring a finished one's up to date. Returns notices to show."""
     policy, record, workspace = request.policy, locked.record, locked.workspace
@@ -197,9 +208,6 @@ def _make_worktree(
         progress("Looking at an unfinished merge")
         notices = recover()
     if request.is_new:
-        # With few cores, a second container would delay the sandbox. A check takes no checkpoints.
-        if not request.check and (not backend.capabilities.images or (os.cpu_count() or 1) > 2):
-            workspace.start_helper()
         notices += workspace.create(
             request.checkout,
             record.name,

@@ -21,6 +21,7 @@ from containment.sandbox.spawning import spawn_helper
 
 class Bubblewrap(Backend):
     name = "bwrap"
+    _trial: subprocess.Popen[bytes] | None = None
 
     @functools.cached_property
     def _program(self) -> str:
@@ -38,19 +39,27 @@ class Bubblewrap(Backend):
             raise Unavailable(f"{self._program} is older than bubblewrap 0.5.", INSTALL)
         return options
 
+    def start_probe(self) -> None:
+        self._trial = self._start_trial()
+
     def probe(self) -> Strength:
+        trial, self._trial = self._trial or self._start_trial(), None
+        _, said = trial.communicate()
+        if trial.returncode:
+            raise explain(said.decode(errors="replace"))
+        return strength(landlock.version())
+
+    def _start_trial(self) -> subprocess.Popen[bytes]:
         plan = helper_plan(system.system(bare=True), (), (), git=False)
         with Arguments(plan, self._options) as arguments:
-            result = subprocess.run(
+            return subprocess.Popen(
                 [self._program, *arguments.words, "--", "/bin/sh", "-c", ":"],
                 stdin=subprocess.DEVNULL,
-                capture_output=True,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.PIPE,
                 env={},
                 pass_fds=arguments.descriptors,
             )
-        if result.returncode:
-            raise explain(result.stderr.decode(errors="replace"))
-        return strength(landlock.version())
 
     def create(self, plan: Plan, size: TerminalSize | None, scratch: Path) -> Creating:
         return self._finish_creating(start_bubblewrap(self._program, self._options, plan, size), plan, size)

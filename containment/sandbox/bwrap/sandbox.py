@@ -5,14 +5,13 @@ import contextlib
 import fcntl
 import functools
 import os
-import re
 import signal
 import socket
 import struct
 from collections.abc import Callable, Coroutine, Sequence
 from pathlib import Path
 
-from containment.inside.linux import pidfd_open, pidfd_send_signal
+from containment.inside.linux import pidfd_send_signal
 from containment.policy.plan import GRANTS, Access, Plan
 from containment.sandbox import listeners, path_mounts, processes
 from containment.sandbox.async_channel import readable
@@ -20,9 +19,9 @@ from containment.sandbox.base import Arrival, Unavailable, Undo
 from containment.sandbox.bwrap.diagnosis import explain, strength
 from containment.sandbox.bwrap.start import StartedBubblewrap
 from containment.sandbox.commands import InitClient
-from containment.sandbox.filesystem import HOST_DEVICES, TEMPORARY, landlock_rights, overlay_layers
+from containment.sandbox.filesystem import HOST_DEVICES, landlock_rights, overlay_layers
 from containment.sandbox.layers import ShownLayers
-from containment.sandbox.limits import LimitEnforcer, rlimits
+from containment.sandbox.limits import rlimits
 from containment.sandbox.local import LocalSandbox
 from containment.sandbox.namespaces import Namespaces
 
@@ -32,17 +31,19 @@ _SPARE_ADDRESS = socket.inet_aton("127.64.0.0")  # the gateway never hands it ou
 
 
 class BubblewrapSandbox(LocalSandbox):
+    _init: int  # its process id
+
     @classmethod
     async def create(cls, started: StartedBubblewrap, plan: Plan) -> "BubblewrapSandbox":
-        with open(started.info, "rb", buffering=0) as report:
+        with open(started.info, "rb", buffering=0):  # kept open, since bubblewrap writes more to it
             sandbox = cls(plan, started.outer, InitClient(started.to_init, plan))
             sandbox._cleanup.push_async_callback(sandbox._end_outer)
             try:
-                await readable(started.info)
-                if child := re.search(rb'"child-pid": (\d+)', report.read(4096)):
-                    with contextlib.suppress(ProcessLookupError):  # bubblewrap says why
-                        sandbox._start_enforcing(int(child[1]))
-                if not await sandbox._commands.is_up():
+                if init := await asyncio.wrap_future(started.init):
+                    sandbox._init, sandbox._enforcer = init.pid, init.enforcer
+                    sandbox._cleanup.callback(init.enforcer.close)
+                    sandbox._cleanup.push_async_callback(_kill, init.pidfd)
+                if not init or not await sandbox._commands.is_up():
                     raise await sandbox._failure()
                 sandbox._open_namespaces()
                 overlays = started.has_overlays or sandbox._add_overlays()
@@ -55,15 +56,6 @@ class BubblewrapSandbox(LocalSandbox):
         sandbox.strength = strength(version, copy_on_write=overlays) + sandbox._enforcer.strength
         return sandbox
 
-    def _start_enforcing(self, init: int) -> None:
-        """Apply the limits. Called while init is still starting, since joining a cgroup is slow."""
-        self._init = init
-        inside = f"/proc/{init}/root"
-        in_memory = [inside + folder for folder in TEMPORARY]
-        self._enforcer = LimitEnforcer(init, self._plan.limits, proc=f"{inside}/proc", in_memory=in_memory)
-        self._cleanup.callback(self._enforcer.close)
-        self._cleanup.push_async_callback(_kill, pidfd_open(init))
-
     def _open_namespaces(self) -> None:
         self._namespaces = Namespaces(self._init)
         self._cleanup.callback(self._namespaces.close)
@@ -73,8 +65,8 @@ class BubblewrapSandbox(LocalSandbox):
             lambda _: os.kill(self._outer.pid, signal.SIGKILL),
         )
         self._cleanup.push_async_callback(self._layers.close)
-        if os.getuid() == 0:  # these are the host's own nodes, and root owns them
-            self._namespaces.make_read_only(HOST_DEVICES)
+        # These are the host's own nodes, and root owns them.
+        self._namespaces.set_up(read_only=HOST_DEVICES if os.getuid() == 0 else ())
 
     def _add_overlays(self) -> bool:
         """Mount the overlays that bubblewrap before 0.11 cannot. False if a folder stays read-only."""
