@@ -8,7 +8,8 @@ from typing import NamedTuple
 from urllib.parse import unquote_plus
 
 from containment.gateway.connection import TargetConnection
-from containment.gateway.messages import ECHOING_METHODS, Headers, HttpRequest
+from containment.gateway.heads import Headers
+from containment.gateway.messages import ECHOING_METHODS, HttpRequest
 from containment.gateway.refusals import Refused, how_to_ask
 from containment.gateway.routes import overrides_method
 from containment.gateway.scrubber import Scrubber
@@ -88,7 +89,8 @@ class Broker:
                 f"{request.action} hands out secrets, so it is not forwarded. Logins are renewed on the host."
             )
             raise Refused(Reason.TOKEN_ENDPOINT, text)
-        self.check_parameters(re.split("[&;]", request.query[1:]), "its query")
+        if request.query:
+            self.check_parameters(re.split("[&;]", request.query[1:]), "its query")
         if _CREDENTIAL_SUBPROTOCOL.search(request.header(b"sec-websocket-protocol")):
             raise self._foreign("its WebSocket protocol")
         listed = {name for credential in self._credentials for name in credential.headers}

@@ -130,15 +130,19 @@ class ClientConnection:
         self, conn: TargetConnection, request: HttpRequest | None, *, tls: bool, proxied: bool
     ) -> HttpRequest | None:
         """Serve requests until the client is done. As a proxy, return the first one for another target."""
-        while request := request or await read_request(self._stream):
-            if proxied and (
-                request.method == "CONNECT"
-                or (request.url_target, request.url_is_https) != (conn.target, tls)
-            ):
-                return request
-            if not await Exchange(conn, self._stream, request, tls=tls).run():
-                break
-            request = None
+        self._stream.watch.is_kept = True
+        try:
+            while request := request or await read_request(self._stream):
+                if proxied and (
+                    request.method == "CONNECT"
+                    or (request.url_target, request.url_is_https) != (conn.target, tls)
+                ):
+                    return request
+                if not await Exchange(conn, self._stream, request, tls=tls).run():
+                    break
+                request = None
+        finally:
+            self._stream.watch.release()
         return None
 
     async def _tunnel(self, conn: TargetConnection) -> bool:

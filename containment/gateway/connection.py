@@ -152,6 +152,7 @@ class TargetConnection:
 
     def close_upstream(self, *, abruptly: bool = False) -> None:
         if self.upstream:
+            self.upstream.stream.watch.release()
             sock, self.upstream = self.upstream.stream.socket, None
             if abruptly:
                 reset(sock)

@@ -16,8 +16,9 @@ from containment.gateway.dns import is_localhost
 from containment.gateway.limits import DIAL_SECONDS
 from containment.gateway.messages import encode_head, read_response
 from containment.gateway.proxies import Proxy, proxy_for
+from containment.gateway.readiness import wait_writable
 from containment.gateway.refusals import Refused, not_allowed
-from containment.gateway.streams import SocketStream, TlsStream, cancel_and_wait, wait_ready
+from containment.gateway.streams import SocketStream, TlsStream, cancel_and_wait
 from containment.gateway.trust import host_roots, verifying_context
 from containment.policy.addresses import is_public
 from containment.policy.hosts import Target, is_address
@@ -140,7 +141,7 @@ async def _connect_one(address: str, port: int) -> socket.socket:
         try:
             sock.connect((address, port))
         except BlockingIOError:
-            await wait_ready(sock, writing=True)
+            await wait_writable(sock)
         if code := sock.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR):
             raise OSError(code, os.strerror(code))
         sock.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)

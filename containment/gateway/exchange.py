@@ -2,6 +2,7 @@
 
 import asyncio
 import zlib
+from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -11,10 +12,11 @@ from containment.gateway import messages, routes
 from containment.gateway.broker import Broker
 from containment.gateway.connection import TargetConnection
 from containment.gateway.dialer import Upstream
+from containment.gateway.heads import BadHttpMessage, Headers
 from containment.gateway.held_bodies import HeldBody
 from containment.gateway.indirect import IndirectCheck
 from containment.gateway.limits import HEAD_BYTES, LARGE_BODIES, READ_BODY_BYTES
-from containment.gateway.messages import BadHttpMessage, Headers, HttpRequest, HttpResponse, TooLarge
+from containment.gateway.messages import HttpRequest, HttpResponse, TooLarge
 from containment.gateway.metering.exchanges import ExchangeMetering
 from containment.gateway.metering.pacing import write_then_read
 from containment.gateway.refusals import Refused, host_mismatch
@@ -48,6 +50,8 @@ class Exchange:
         self._indirect = IndirectCheck(conn, client, request, self._held) if conn.is_to_model else None
         self._keep_alive = request.keeps_alive
         self._continued = self._sent = False
+        self._task = asyncio.current_task()
+        self._beside: asyncio.Task[None] | None = None  # reads from the client while the response is relayed
         if conn.is_inspected:
             request.path = normalise_path(request.path)
 
@@ -99,8 +103,10 @@ class Exchange:
         target, request = self._conn.target, self._request
         if self._conn.is_only_counted:
             return True
+        host = request.header(b"host")
+        is_canonical = host in ("", target.host, str(target))  # not parsing it saves 5% of a small request
         try:
-            named = messages.parse_authority(request.header(b"host") or str(target), target.port)
+            named = target if is_canonical else messages.parse_authority(host, target.port)
         except ContainmentError:
             return False
         return self._conn.is_named(named) and request.url_target in (None, target)
@@ -164,6 +170,7 @@ class Exchange:
         if conn.upstream and not conn.upstream.stream.is_idle():
             conn.close_upstream()
         upstream = await conn.ensure_upstream(tls=self._tls)
+        upstream.stream.watch.is_kept = True
         target = (request.path + request.query).encode("latin-1")
         if upstream.forwarder:
             if request.method.upper() in messages.ECHOING_METHODS or request.path == "*":
@@ -173,47 +180,66 @@ class Exchange:
             target = b"http://" + headers[0][1] + target
             headers += upstream.forwarder.headers
         head = messages.encode_head(b"%b %b HTTP/1.1" % (request.method.encode(), target), headers)
-        sending = asyncio.create_task(self._send(head, upstream.stream, asyncio.current_task()))
         try:
-            response = await self._await_response(upstream)
+            response = await self._await_response(head, upstream)
             self._metering.take_head(response)
             if response.status != 101:
                 await self._relay(response)
                 return
         finally:
-            await cancel_and_wait(sending)
+            self._client.watch.cancel()
+            if self._beside:
+                await cancel_and_wait(self._beside)
         await self._client.write(self._response_head(response, _WEBSOCKET))
         self._keep_alive = False
         if refused := await self._metering.relay_websocket(self._client, upstream.stream):
             self._log(refused.status, **conn.journal_fields(refused))
 
-    async def _send(self, head: bytes, server: SocketStream, owner: asyncio.Task[Any] | None) -> None:
+    async def _start_sending(self, head: bytes, server: SocketStream) -> None:
         """Send the request while the response, which may come early, is read. Then watch for a disconnect."""
-        body = self._request.body
-        try:
-            await _try_write(server, head)
-            async for piece in body.pieces():
-                framed = messages.encode_chunk(piece) if body.length is None else piece
-                if not await _try_write(server, framed):
-                    return
-            await _try_write(server, messages.LAST_CHUNK if body.length is None else b"")
-            self._sent = True
-            self._held.release()
-            if data := await self._client.read():
-                self._client.unread(data)
-                return
-            if not self._tls:  # perhaps only half closed: the server is the one to judge
-                with suppress(OSError):
-                    await server.write_eof()
-                return
-        except OSError:
-            pass
-        if owner:  # nobody is listening, and a model would go on writing
-            owner.cancel()
 
-    async def _await_response(self, upstream: Upstream) -> HttpResponse:
+        def start(job: Callable[[], Coroutine[Any, Any, bool]]) -> None:
+            self._beside = asyncio.create_task(self._cancel_if_left(job))
+
+        if self._request.body.length != 0:
+            start(partial(self._send_with_body, head, server))
+            return
+        await _try_write(server, head)  # most of these need no task, which saves a fifth of their time
+        self._sent = True
+        self._client.call_when_readable(partial(start, partial(self._client_leaves, server)))
+
+    async def _cancel_if_left(self, has_left: Callable[[], Coroutine[Any, Any, bool]]) -> None:
+        with suppress(OSError):
+            if not await has_left():
+                return
+        if self._task:  # nobody is listening, and a model would go on writing
+            self._task.cancel()
+
+    async def _send_with_body(self, head: bytes, server: SocketStream) -> bool:
+        """Returns whether the client has left."""
+        body = self._request.body
+        await _try_write(server, head)
+        async for piece in body.pieces():
+            if not await _try_write(server, messages.encode_chunk(piece) if body.length is None else piece):
+                return False
+        await _try_write(server, messages.LAST_CHUNK if body.length is None else b"")
+        self._sent = True
+        self._held.release()
+        return await self._client_leaves(server)
+
+    async def _client_leaves(self, server: SocketStream) -> bool:
+        if data := await self._client.read():
+            self._client.unread(data)
+            return False
+        if not self._tls:  # perhaps only half closed: the server is the one to judge
+            with suppress(OSError):
+                await server.write_eof()
+        return self._tls
+
+    async def _await_response(self, head: bytes, upstream: Upstream) -> HttpResponse:
         request, target = self._request, self._conn.target
         try:
+            await self._start_sending(head, upstream.stream)
             while response := await messages.read_response(upstream.stream, request.method):
                 if response.status == 407 and upstream.forwarder:
                     raise BadHttpMessage("the host's proxy answered 407")
@@ -260,9 +286,13 @@ class Exchange:
         request, body, write = self._request, response.body, self._client.write
         chunked = body.length is None and request.version >= b"1.1"
         dropped = [b"content-length"] if body.length is None else []
-        await write(self._response_head(response, [_CHUNKED] if chunked else [], *dropped))
-        if not self._metering.is_call and await body.pump_into(self._client):
-            return
+        head = self._response_head(response, [_CHUNKED] if chunked else [], *dropped)
+        if self._metering.is_call:
+            await write(head)
+        else:
+            await write(head + body.take_arrived())
+            if body.is_read or await body.pump_into(self._client):
+                return
         async for piece in body.pieces():
             framed = messages.encode_chunk(piece) if chunked else piece
             await write_then_read(write(framed), self._metering.reading(piece))

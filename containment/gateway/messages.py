@@ -1,4 +1,4 @@
-"""Reads HTTP/1 messages with h11, and encodes them again so that the next hop cannot misread them."""
+"""Reads HTTP/1 messages, and encodes them again so that the next hop cannot misread them."""
 
 import asyncio
 import re
@@ -8,14 +8,13 @@ from dataclasses import dataclass, field
 import h11
 
 from containment.errors import ContainmentError
+from containment.gateway.heads import BadHttpMessage, Headers, next_event, parse_request, parse_response
 from containment.gateway.limits import HEAD_BYTES, HEADERS
 from containment.gateway.refusals import Refused
 from containment.gateway.streams import CHUNK, SocketStream, TlsStream
 from containment.gateway.tunnel import pump_exactly
 from containment.policy.hosts import Target, canonical_host, split_port
 from containment.policy.rules import Reason
-
-Headers = list[tuple[bytes, bytes]]
 
 ECHOING_METHODS = ("TRACE", "TRACK")  # their response is the request, secrets and all
 LAST_CHUNK = b"0\r\n\r\n"
@@ -28,10 +27,6 @@ _CHUNKS_PER_YIELD = 64
 _URL = re.compile(r"(https?)://([^/?#]*)(.*)", re.IGNORECASE)
 
 
-class BadHttpMessage(ConnectionError):
-    """Invalid HTTP. The error never quotes the message, which may hold a secret."""
-
-
 class TooLarge(BadHttpMessage):
     pass
 
@@ -39,11 +34,12 @@ class TooLarge(BadHttpMessage):
 class Body:
     """A message's body, read from its stream on demand. `length` is None if the head does not give it."""
 
-    def __init__(self, stream: SocketStream, parser: h11.Connection, length: int | None) -> None:
+    def __init__(self, stream: SocketStream, parser: h11.Connection | None, length: int | None) -> None:
         self.length = length
         self.is_read = length == 0
-        self._stream, self._parser = stream, parser
-        self._left = length
+        self._stream = stream
+        self._parser = parser if length is None else None  # skipping it saves 10% of a download with TLS
+        self._left = length or 0
         self._ahead = bytearray()
 
     async def pieces(self) -> AsyncIterator[bytes]:
@@ -57,11 +53,18 @@ class Body:
 
     async def _next_piece(self) -> bytes:
         data = await self._stream.read()
-        if self._left is None:  # otherwise skip h11, which saves 10% of a download with TLS terminated
-            self._parser.receive_data(data)
-            return await self._parsed()
+        if self._parser:
+            return await self._parsed(self._parser, data)
         if not data:
             raise BadHttpMessage("the body was cut short")
+        return self._count(data)
+
+    def take_arrived(self) -> bytes:
+        """What has come of a body of known length together with its head."""
+        return self._count(self._stream.take_unread()) if self._left else b""
+
+    def _count(self, data: bytes) -> bytes:
+        """The part of `data` that belongs to a body of known length."""
         self._stream.unread(data[self._left :])
         data = data[: self._left]
         self._left -= len(data)
@@ -69,24 +72,25 @@ class Body:
         return data
 
     async def pump_into(self, sink: SocketStream) -> bool:
-        """Relay a long body in the kernel, if neither side has TLS. Returns False if it did nothing."""
+        """After `take_arrived`, relay a long rest in the kernel. False if it is short or a side has TLS."""
         source = self._stream
-        if not self.length or self.length <= CHUNK or TlsStream in (type(source), type(sink)):
+        if self._left <= CHUNK or TlsStream in (type(source), type(sink)):
             return False
-        await sink.write(first := source.take_unread())  # what came with the head is one read at most
-        await pump_exactly(source.socket, sink.socket, self.length - len(first), sink.counts)
+        source.watch.release()
+        await pump_exactly(source.socket, sink.socket, self._left, sink.counts)
         self.is_read = True
         return True
 
-    async def _parsed(self) -> bytes:
+    async def _parsed(self, parser: h11.Connection, data: bytes) -> bytes:
         """The content of the chunks that have arrived."""
+        parser.receive_data(data)
         contents = []
-        while isinstance(event := _next_event(self._parser), h11.Data):
+        while isinstance(event := next_event(parser), h11.Data):
             contents.append(event.data)
             if not len(contents) % _CHUNKS_PER_YIELD:
                 await asyncio.sleep(0)
         if isinstance(event, h11.EndOfMessage):
-            self._stream.unread(self._parser.trailing_data[0])
+            self._stream.unread(parser.trailing_data[0])
             self.is_read = True
         return b"".join(contents)
 
@@ -110,12 +114,16 @@ class Body:
 @dataclass
 class HttpMessage:
     headers: Headers = field(repr=False)
+    names: list[bytes]  # of `headers`, in lower case
     body: Body
     version: bytes
 
     def header(self, name: bytes) -> str:
         """The values of the header with this lower-case name, joined by commas."""
-        return b", ".join([value for key, value in self.headers if key.lower() == name]).decode("latin-1")
+        if name not in self.names:
+            return ""
+        values = [header[1] for key, header in zip(self.names, self.headers, strict=True) if key == name]
+        return b", ".join(values).decode("latin-1")
 
     @property
     def keeps_alive(self) -> bool:
@@ -124,8 +132,8 @@ class HttpMessage:
     def end_to_end(self, *without: bytes) -> Headers:
         return [
             header
-            for header in self.headers
-            if (name := header[0].lower()) not in _HOP_BY_HOP and name not in without
+            for name, header in zip(self.names, self.headers, strict=True)
+            if name not in _HOP_BY_HOP and name not in without
         ]
 
 
@@ -153,15 +161,8 @@ class HttpResponse(HttpMessage):
     phrase: bytes = field(repr=False)
 
 
-def _next_event(parser: h11.Connection) -> object:
-    try:
-        return parser.next_event()
-    except h11.RemoteProtocolError:
-        raise BadHttpMessage("it is not valid HTTP/1") from None
-
-
-async def _read_head(stream: SocketStream, parser: h11.Connection) -> object:
-    """Parse a head, or return None at EOF. h11 is given only the head, and only one within the limits."""
+async def _read_head(stream: SocketStream) -> bytes | None:
+    """The bytes of a head that is within the limits, or None at EOF."""
     data, searched = b"", 0
     while not (end := _BLANK_LINE.search(data, searched)) and len(data) <= HEAD_BYTES:
         if data and not data[:1].isalpha():
@@ -173,15 +174,7 @@ async def _read_head(stream: SocketStream, parser: h11.Connection) -> object:
     if not end or end.end() > HEAD_BYTES or data.count(b"\n", 0, end.start()) > HEADERS:
         raise TooLarge("its headers are too large")
     stream.unread(data[end.end() :])
-    parser.receive_data(data[: end.end()])
-    return _next_event(parser)
-
-
-def _framing(head: h11.Request | h11.Response) -> tuple[bool, int | None]:
-    """Whether the body is chunked, and its stated length."""
-    headers = dict(head.headers)
-    length = headers.get(b"content-length")
-    return b"transfer-encoding" in headers, None if length is None else int(length)
+    return data[: end.end()]
 
 
 def parse_authority(text: str, default_port: int | None) -> Target:
@@ -204,9 +197,10 @@ def _parse_target(method: str, text: str) -> tuple[Target | None, bool, str]:
 
 async def read_request(stream: SocketStream) -> HttpRequest | None:
     """The next request on the stream, or None at EOF."""
-    parser = h11.Connection(h11.SERVER, HEAD_BYTES)
     try:
-        head = await _read_head(stream, parser)
+        if not (data := await _read_head(stream)):
+            return None
+        head = parse_request(data)
     except TooLarge:
         text = (
             f"A request can have {HEADERS} headers at most, in {HEAD_BYTES // 1024} KiB with its first line."
@@ -214,39 +208,32 @@ async def read_request(stream: SocketStream) -> HttpRequest | None:
         raise Refused(Reason.LIMIT, text, status=431) from None
     except BadHttpMessage:
         raise Refused(Reason.MALFORMED, "This is not a valid HTTP/1 request.") from None
-    if not isinstance(head, h11.Request):
-        return None
-    method, (chunked, length) = head.method.decode(), _framing(head)
-    if (chunked and (length is not None or method == "CONNECT")) or not head.http_version.startswith(b"1."):
+    method, length, chunked = head.line[0].decode(), head.length, b"transfer-encoding" in head.names
+    if (chunked and (length is not None or method == "CONNECT")) or not head.version.startswith(b"1."):
         raise Refused(Reason.MALFORMED, "This request can be read in more than one way.")
     try:
-        target, https, rest = _parse_target(method, head.target.decode("latin-1").partition("#")[0])
+        target, https, rest = _parse_target(method, head.line[1].decode("latin-1").partition("#")[0])
     except ContainmentError:  # its message would quote a `user:password@`
         raise Refused(Reason.MALFORMED, "This request does not name one plain host, port and path.") from None
     path, mark, query = rest.partition("?")
-    body = Body(stream, parser, None if chunked else length or 0)
-    headers = head.headers.raw_items()
-    return HttpRequest(headers, body, head.http_version, method, path, mark + query, target, https)
+    body = Body(stream, head.parser, None if chunked else length or 0)
+    return HttpRequest(
+        head.headers, head.names, body, head.version, method, path, mark + query, target, https
+    )
 
 
 async def read_response(stream: SocketStream, method: str) -> HttpResponse | None:
     """The next response to a request of `method`, interim ones included, or None at EOF."""
-    parser = h11.Connection(h11.CLIENT, HEAD_BYTES)
-    parser.send(_DUMMY_REQUEST)
-    head = await _read_head(stream, parser)
-    if not isinstance(head, h11.Response | h11.InformationalResponse):
+    if not (data := await _read_head(stream)):
         return None
+    head = parse_response(data)
+    status, phrase = int(head.line[0]), head.line[1]
     length: int | None = 0
-    if isinstance(head, h11.Response) and method not in _NO_BODY and head.status_code not in (204, 304):
-        chunked, stated = _framing(head)
-        length = None if chunked else stated
-    body = Body(stream, parser, length)
-    return HttpResponse(head.headers.raw_items(), body, head.http_version, head.status_code, head.reason)
-
-
-# h11 reads a response only after a request. This one makes every status, 101 too, a valid answer.
-_DUMMY_REQUEST = h11.Request(method="GET", target="/", headers=[("upgrade", "websocket"), ("host", "-")])
-_NO_BODY = ("HEAD", "CONNECT")
+    if status >= 200 and status not in (204, 304) and method not in ("HEAD", "CONNECT"):
+        length = None if b"transfer-encoding" in head.names else head.length
+    return HttpResponse(
+        head.headers, head.names, Body(stream, head.parser, length), head.version, status, phrase
+    )
 
 
 def encode_head(line: bytes, headers: Iterable[tuple[bytes, bytes]]) -> bytes:

@@ -4,19 +4,19 @@ import asyncio
 import socket
 import ssl
 import struct
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 from containment.gateway import buffers
+from containment.gateway.readiness import ReadWatch, wait_writable
 
 CHUNK = 64 * 1024
 _TLS_RECORD = 16 * 1024
 _SMALL_WRITE = 4 * 1024
 _FAST_WRITE = 2 * _TLS_RECORD  # only a source with a share of the buffers yields more at once
 _STAYS_FAST = 16  # writes; small ones come between the large ones of any download
-_READS_PER_YIELD = 8
 
 
 @dataclass
@@ -38,8 +38,8 @@ class SocketStream:
         self._fast_writes = 0
         self.socket = sock
         self.counts = ByteCounts()
+        self.watch = ReadWatch(sock)
         self._ahead = b""
-        self._reads = 0
 
     def unread(self, data: bytes) -> None:
         self._ahead = data + self._ahead
@@ -53,18 +53,27 @@ class SocketStream:
 
     async def read(self) -> bytes:
         """The next bytes, or none at EOF."""
-        self._reads += 1
-        if not self._reads % _READS_PER_YIELD:  # a peer that is never idle must not starve the loop
+        if self.watch.is_time_to_yield():
             await asyncio.sleep(0)
         return self.take_unread() or await self._receive()
+
+    def call_when_readable(self, callback: Callable[[], object]) -> None:
+        """Call back once there may be something to read, or the end. `watch.cancel` takes it back."""
+        if self._has_buffered():
+            callback()
+        else:
+            self.watch.call_when_ready(callback)
 
     def is_idle(self) -> bool:
         """Whether it is still open, with nothing to read."""
         try:
             self.socket.recv(1, socket.MSG_PEEK)
         except OSError as error:
-            return isinstance(error, BlockingIOError) and not self._ahead
+            return isinstance(error, BlockingIOError) and not self._has_buffered()
         return False
+
+    def _has_buffered(self) -> bool:
+        return bool(self._ahead)
 
     async def write(self, data: bytes) -> None:
         was_fast = self._fast_writes > 0
@@ -76,7 +85,7 @@ class SocketStream:
             try:
                 size = self.socket.send(left, buffers.SEND_FLAGS)
             except BlockingIOError:
-                await wait_ready(self.socket, writing=True)
+                await wait_writable(self.socket)
             else:
                 self.counts.received += size
                 left = left[size:]
@@ -89,7 +98,7 @@ class SocketStream:
             try:
                 data = self.socket.recv(buffers.read_size(self.socket, CHUNK))
             except BlockingIOError:
-                await wait_ready(self.socket)
+                await self.watch.wait()
             else:
                 self.counts.sent += len(data)
                 buffers.count_read(self.socket, len(data))
@@ -101,7 +110,7 @@ class TlsStream(SocketStream):
 
     def __init__(self, under: SocketStream, context: ssl.SSLContext, server_name: str | None = None) -> None:
         super().__init__(under.socket)
-        self.counts = under.counts
+        self.counts, self.watch = under.counts, under.watch
         self._under = under
         self._has_ended = False
         self._incoming, self._outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
@@ -119,8 +128,8 @@ class TlsStream(SocketStream):
             if not await self._fill():
                 raise ConnectionResetError("the connection was closed during the TLS handshake")
 
-    def is_idle(self) -> bool:
-        return not (self._ahead or self._has_ended or self._incoming.pending) and self._under.is_idle()
+    def _has_buffered(self) -> bool:
+        return bool(self._ahead or self._has_ended or self._incoming.pending) or self._under._has_buffered()
 
     async def write(self, data: bytes) -> None:
         # The buffer never shrinks, so keep it small.
@@ -141,26 +150,16 @@ class TlsStream(SocketStream):
     async def _receive(self) -> bytes:
         pieces: list[bytes] = []
         while True:
-            with suppress(ssl.SSLWantReadError):
+            try:
                 while self._incoming.pending or self._tls.pending():
                     pieces.append(self._tls.read(_TLS_RECORD))
                     if not pieces[-1]:
                         self._has_ended = True
                         break
+            except ssl.SSLWantReadError:
+                pass
             if pieces or self._has_ended or not await self._fill():
                 return b"".join(pieces)
-
-
-async def wait_ready(sock: socket.socket, *, writing: bool = False) -> None:
-    loop = asyncio.get_running_loop()
-    future = loop.create_future()
-    descriptor = sock.fileno()
-    add, remove = (loop.add_writer, loop.remove_writer) if writing else (loop.add_reader, loop.remove_reader)
-    add(descriptor, lambda: None if future.done() else future.set_result(None))
-    try:
-        await future
-    finally:
-        remove(descriptor)
 
 
 async def copy(source: SocketStream, sink: SocketStream) -> None:

@@ -21,6 +21,7 @@ from containment.events import Entry, Event
 FORMAT = 1
 _HASH_FIELD = b',"hash":"'
 _BATCH = 2000
+_encode = json.JSONEncoder(separators=(",", ":")).encode
 
 
 def _chain(previous: str, body: bytes) -> str:
@@ -56,7 +57,7 @@ class Journal:
             entry = {"v": FORMAT, "seq": self.sequence + 1, "time": time, "event": event, **fields}
             if self._missed:
                 entry["missed"] = self._missed
-            body = json.dumps(entry, separators=(",", ":")).encode()[:-1]
+            body = _encode(entry).encode()[:-1]
             digest = _chain(self.last_hash, body)
             line = b'%s%s%s"}\n' % (body, _HASH_FIELD, digest.encode())
             try:

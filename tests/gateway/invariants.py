@@ -4,10 +4,12 @@ import contextlib
 import zlib
 
 import dnslib
+import h11
 
-from containment.gateway import routes
+from containment.gateway import heads, routes
 from containment.gateway.dns import FakeDns
-from containment.gateway.messages import BadHttpMessage, encode_head, read_request, read_response
+from containment.gateway.heads import BadHttpMessage
+from containment.gateway.messages import encode_head, read_request, read_response
 from containment.gateway.metering.frames import FrameReader
 from containment.gateway.metering.outline import JsonOutline
 from containment.gateway.metering.replies import ReplyDecoder
@@ -78,6 +80,15 @@ def response(data):
             assert answer.body.length in (None, len(finish(answer.body.whole(1000))))
 
 
+def plain_head(data):
+    """Whatever is split without h11 is valid for h11 too, and the same."""
+    for split, role in ((heads._plain_request, h11.SERVER), (heads._plain_response, h11.CLIENT)):
+        if head := split(data):
+            checked = heads._parse(data, role)
+            assert head == checked._replace(parser=None)
+            assert b"transfer-encoding" not in head.names and checked.parser.trailing_data[0] == b""
+
+
 def names(data):
     text = data.decode(errors="replace")
     with contextlib.suppress(BadHost):
@@ -110,4 +121,7 @@ def model_request(data):
             assert len(contact.what) <= 40 and (not contact.target or contact.target.host.isascii())
 
 
-CHECKS = {check.__name__: check for check in (dns, opening, request, response, names, tools, model_request)}
+CHECKS = {
+    check.__name__: check
+    for check in (dns, opening, request, response, plain_head, names, tools, model_request)
+}

@@ -279,11 +279,12 @@ def test_each_event_of_a_stream_arrives_before_the_next_is_made(brokered, secure
     assert response.read() == b""
 
 
-def test_a_client_that_gives_up_hangs_up_on_the_model(brokered, secure_web):
+@pytest.mark.parametrize("body", [b"", b"{}"])
+def test_a_client_that_gives_up_hangs_up_on_the_model(brokered, secure_web, body):
     secure_web.handle = lambda request: request.connection.recv(1) or None
     rig = brokered()
     with rig.https("a.test") as link:
-        send(link, "a.test", headers=OURS)
+        send(link, "a.test", headers=OURS, body=body)
         eventually(lambda: secure_web.requests)
     eventually(lambda: not secure_web.open and rig.events("http", status=None))
 

@@ -1,7 +1,9 @@
 """Requests and responses keep their meaning on the way."""
 
 import random
+import re
 import socket
+import threading
 
 import pytest
 
@@ -43,6 +45,31 @@ def test_a_chunked_upload_and_what_is_pipelined_behind_it(link, web):
     )
     assert read_rest(link).count(b"HTTP/1.1 200 ") == 3
     assert [(each.path, each.body) for each in web.requests] == [("/1", b"abc"), ("/2", b"d"), ("/3", b"")]
+
+
+def test_a_request_that_comes_while_the_last_one_waits_is_kept_for_its_turn(link, web):
+    may_answer = threading.Event()
+    web.handle = lambda request: may_answer.wait(60) and Reply(request.path.encode())
+    send(link, "a.test", "/1")
+    eventually(lambda: web.requests)
+    send(link, "a.test", "/2")
+    send(link, "a.test", "/3", headers={"Connection": "close"})
+    may_answer.set()
+    assert re.findall(rb"\r\n\r\n(/\d)", read_rest(link)) == [b"/1", b"/2", b"/3"]
+
+
+def test_what_a_server_sends_past_a_short_body_reaches_nobody(start):
+    def answer(connection):
+        read_head(connection)
+        connection.sendall(b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nokHTTP/1.1 500 Extra\r\n\r\n")
+        read_rest(connection)
+
+    with TcpServer(answer) as server:
+        link = start(allow("a.test"), servers={"a.test": server}).direct("a.test", 80)
+        send(link, "a.test")
+        send(link, "a.test", headers={"Connection": "close"})
+        answers = read_rest(link)
+    assert answers.count(b"\r\n\r\nok") == 2 and b"Extra" not in answers
 
 
 def test_a_request_may_come_byte_by_byte(start, web):
