@@ -4,6 +4,8 @@ import os
 import shutil
 import sys
 
+import pytest
+
 from containment.code_snapshot import LATE_LIBRARIES
 from tests.support.box import Box
 from tests.support.installation import Installation
@@ -12,6 +14,12 @@ from tests.support.terminal import Terminal
 from tests.test_package import LAYERS, imports_of
 
 VERSION = "tail -1 /run/containment/inside/__init__.py"
+
+
+@pytest.fixture
+def person(person):
+    person.shared_code = None
+    return person
 
 
 def copies(person):

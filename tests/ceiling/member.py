@@ -31,6 +31,7 @@ class Member(Person):
         self.file.chmod(0o644)
 
     def containment(self, *arguments, **options):
+        self.prepare_for(arguments)
         return self.call(*self.command, *arguments, **options)
 
     def refused(self, *arguments, **options):
@@ -40,6 +41,7 @@ class Member(Person):
         return said
 
     def start(self, *arguments):
+        self.prepare_for(arguments)
         streams = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
         words = [*map(str, self.command), *map(str, arguments)]
         self._started.append(

@@ -14,6 +14,7 @@ from tests.support import person as people
 class Installation:
     def __init__(self, person):
         self._person = person
+        person.shared_code = None
         self.root = person.root / "venv"
         person.call(sys.executable, "-m", "venv", "--without-pip", self.root)
         self.command = str(self.root / "bin/python"), "-m", "containment"

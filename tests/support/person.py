@@ -19,14 +19,16 @@ AGENTS = TOOLS / "node_modules" / ".bin"
 IMAGE = "localhost/workbench:latest"  # in TOOLS/image.tar, which a remote engine or cluster loads
 GIT = shutil.which("git")
 CONTAINMENT = (sys.executable, "-m", "containment")
+_STARTS = ("run", "sh", "--name", "--detach", "--backend")  # first words of the usual ways to start a session
 
 
 def eventually(condition, timeout=60):
     """The first true value of `condition()`."""
-    deadline = time.monotonic() + timeout
+    began = time.monotonic()
     while not (value := condition()):
-        assert time.monotonic() < deadline, f"never became true: {condition}"
-        time.sleep(0.03)
+        waited = time.monotonic() - began
+        assert waited < timeout, f"never became true: {condition}"
+        time.sleep(min(0.02 + waited / 8, 0.5))  # many a look runs a command, at the other tests' expense
     return value
 
 
@@ -44,6 +46,8 @@ def listener_of(path):
 
 
 class Person:
+    shared_code = None  # in tests, a `SharedCode`. Without one, the first start copies the code
+
     def __init__(self, root):
         self.root = root
         self.home = root / "home"
@@ -107,7 +111,13 @@ class Person:
         )
         return result
 
+    def prepare_for(self, arguments):
+        """Before containment runs with these."""
+        if self.shared_code and arguments and arguments[0] in _STARTS and not self.state.exists():
+            self.shared_code.link_into(self.state)
+
     def containment(self, *arguments, **options):
+        self.prepare_for(arguments)
         return self.call(*CONTAINMENT, *arguments, **options)
 
     def sh(self, script, *flags, **options):
@@ -149,6 +159,7 @@ class Person:
 
     def start(self, *arguments):
         """Start containment in the background, on pipes. It is ended with the test."""
+        self.prepare_for(arguments)
         process = subprocess.Popen(
             [*CONTAINMENT, *map(str, arguments)],
             cwd=self.repository,

@@ -33,6 +33,7 @@ class Terminal:
     def __init__(
         self, person, *arguments, size=(140, 40), env=None, cwd=None, program=CONTAINMENT, traits=DARK
     ):
+        person.prepare_for(arguments)
         command = [str(word) for word in (*program, *arguments)]
         self.process = pexpect.spawn(
             command[0],
