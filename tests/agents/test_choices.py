@@ -219,6 +219,7 @@ def test_codexs_token_command_runs_on_the_host(person, model, home):
     assert turn(person, model, "codex", "exec", "hi") == {("models.example.test", KEY)}
 
 
+@pytest.mark.slow_variants
 @pytest.mark.parametrize(
     ("provider", "host", "stored"),
     [

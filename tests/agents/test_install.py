@@ -73,6 +73,7 @@ def answer(person, word):
         return terminal.wait_for_exit(), terminal.output.decode(errors="replace")
 
 
+@pytest.mark.slow_variants
 @pytest.mark.parametrize(("programs", "host"), [((), "github.com"), (("node", "npm"), "packages.test")])
 def test_a_missing_agent_is_installed_and_started(person, downloads, programs, host):
     only_on_path(person, *programs)

@@ -100,6 +100,7 @@ def test_opencode_with_another_provider(person, model, home, provider, host, ent
     assert {(request.headers["host"], key_of(request)) for request in model.requests} == {(host, MARK)}
 
 
+@pytest.mark.slow_variants
 @pytest.mark.parametrize(
     ("agent", "bin", "modules"),
     [
@@ -142,6 +143,7 @@ def test_a_turn_with_a_login(person, model, agent):
     assert (len(account.refreshes), account.logged_in) == (1, True)
 
 
+@pytest.mark.slow_variants("False-claude")
 @pytest.mark.parametrize("agent", HEADLESS)
 @pytest.mark.parametrize("login", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_a_turn_at_hardened_asks_the_provider_to_contact_nobody(person, model, agent, login):

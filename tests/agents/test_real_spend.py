@@ -22,6 +22,7 @@ def refusals(person):
     return [entry for entry in person.log("s", "http") if entry["reason"] == "budget"]
 
 
+@pytest.mark.slow_variants("claude")
 @pytest.mark.parametrize("agent", HEADLESS)
 def test_the_title_and_a_spent_budget(person, model, agent):
     person.environment[KEYS[agent]] = "made-up-key"

@@ -197,6 +197,7 @@ def test_a_later_reference_neither_empties_the_agents_file_nor_follows_its_link(
     assert person.inside("s", "cat ~/a.sh").stdout == "mine\n"
 
 
+@pytest.mark.slow_variants
 @pytest.mark.parametrize(
     ("name", "files"),
     [

@@ -254,6 +254,7 @@ def test_two_at_once_beside_the_running_agent_are_hidden_and_the_later_counts(pe
     box.ok("true")
 
 
+@pytest.mark.slow_variants
 @pytest.mark.parametrize("victim", ["front end", "supervisor", "both"])
 def test_a_kill_leaves_nothing_and_is_no_pass(as_person, victim):
     person = as_person

@@ -69,6 +69,7 @@ def test_what_the_persons_settings_open_is_shown_as_allowed(person):
     assert named(verdicts, "blocked") >= {"ignored", "denied", "proxy-loopback"}
 
 
+@pytest.mark.slow_variants
 @pytest.mark.parametrize(
     "weakening", [pytest.param(it, id=it.name, marks=[pytest.mark.heavy] * it.is_heavy) for it in WEAKENINGS]
 )

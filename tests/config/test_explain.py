@@ -122,6 +122,7 @@ def furnished(as_person):
     return person
 
 
+@pytest.mark.slow_variants
 @pytest.mark.both_users
 @pytest.mark.parametrize(
     "options", ["", "--read-only", "--from HEAD~1", "--level hardened", "--backend landlock"]

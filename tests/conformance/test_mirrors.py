@@ -2,9 +2,12 @@
 
 from pathlib import Path
 
+import pytest
+
 from tests.support.person import eventually
 
 
+@pytest.mark.slow_variants
 def test_a_mirror_and_its_session_follow_each_other_stopped_and_running(person):
     person.sh("echo 1 > a; echo 'all:' > Makefile", "--name", "s", *person.flags)
     folder = Path(person.containment("mirror", "s").stdout.strip())

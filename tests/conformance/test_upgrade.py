@@ -8,6 +8,8 @@ import sys
 from pathlib import Path
 from unittest import mock
 
+import pytest
+
 from containment.sandbox import processes
 from tests.support import person as people
 from tests.support.box import FETCH, Box
@@ -44,6 +46,7 @@ def helpers_of(person):
     return found
 
 
+@pytest.mark.slow_variants
 def test_all_goes_on_after_the_installation_is_deleted(person, tmp_path):
     installed = Installation(person)
 
@@ -56,6 +59,7 @@ def test_all_goes_on_after_the_installation_is_deleted(person, tmp_path):
     use_every_part(person, tmp_path, start)
 
 
+@pytest.mark.slow_variants
 def test_a_running_supervisor_loads_no_more_code(person, tmp_path):
     log = person.root / "imports"
 

@@ -35,6 +35,7 @@ def detach(terminal):
     assert "containment attach box" in terminal.screen
 
 
+@pytest.mark.slow_variants
 @pytest.mark.parametrize("leave", [hang_up, kill, detach])
 def test_a_session_outlives_the_terminal_that_started_it_and_the_next(person, leave):
     for round, words in enumerate((["--name", "box", "sh"], ["attach", "box"])):

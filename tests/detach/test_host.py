@@ -174,6 +174,7 @@ def test_attached_follows_the_viewers_and_not_peek(person, probe, view):
     assert [entry["attached"] for entry in person.log("probe", "attach")] == [True, False]
 
 
+@pytest.mark.slow_variants
 @pytest.mark.parametrize(
     "line",
     [

@@ -41,6 +41,7 @@ def processes_of(person):
     return found
 
 
+@pytest.mark.slow_variants("terminal host", "supervisor")
 @pytest.mark.both_users
 @pytest.mark.parametrize("victim", VICTIMS)
 def test_killing_one_process_loses_no_work_and_leaves_no_orphan(person, victim):

@@ -165,6 +165,7 @@ def test_a_rebase_on_the_forge_is_followed_but_dropped_work_is_not_put_back_unas
     assert pushed.git("rev-parse", f"{BRANCH}~") == dropped and pushed.read(BRANCH, "a") == "1"
 
 
+@pytest.mark.slow_variants
 @pytest.mark.parametrize("has_failed", [False, True])
 def test_a_commit_that_was_taken_off_the_remote_is_not_put_back(person, pushed, has_failed):
     text = pushed.read(BRANCH, "list.txt") + "\n"

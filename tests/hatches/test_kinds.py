@@ -119,6 +119,7 @@ while held.append(server.accept()[0]) is None:
             socket.create_connection(("127.0.0.1", ports[-1]))
 
 
+@pytest.mark.slow_variants
 @pytest.mark.parametrize(
     "holder",
     [

@@ -213,6 +213,7 @@ def test_stopping_takes_the_last_edits_and_leaves_only_what_the_session_lacks(pe
     assert not second.folder.exists()
 
 
+@pytest.mark.slow_variants
 @pytest.mark.parametrize("damage", ["{", {"base": 7}, {"base": "f" * 40}, {"format": 99}])
 def test_a_damaged_record_blocks_nothing_and_deletes_nothing(person, kept, mirror, damage):
     record = person.state / "sessions/s/mirror.json"

@@ -64,6 +64,7 @@ def test_every_kind_of_clash_keeps_both_sides_and_is_named(person, kept, both_ed
     assert kept.files() == before | {"a.txt": b"resolved\n"}
 
 
+@pytest.mark.slow_variants
 @pytest.mark.parametrize("how", ["rm -r ../s", "rm -r *", "rm -r many"])
 def test_deleting_or_emptying_the_mirror_deletes_no_work(person, mirror, how):
     person.sh("mkdir many; for n in $(seq 40); do echo $n > many/$n; done", "--name", "s")

@@ -144,6 +144,7 @@ def test_a_package_that_is_installed_is_no_request_and_stops_no_start(person, ap
     assert "Started without" not in box.finish() and not apt.downloads
 
 
+@pytest.mark.slow_variants
 @pytest.mark.parametrize("end", ["deny", "kill", "start given up"])
 def test_a_download_ends_with_its_request_or_its_supervisor(person, apt, end):
     answer, asked, release = apt.server.handle, threading.Event(), threading.Event()

@@ -121,6 +121,7 @@ def test_commits_come_home_and_survive_the_agents_git_directory(as_person, send)
     assert far.sh("git status --short; git log -1 --format=%s; git show HEAD:new") == "first\nnew"
 
 
+@pytest.mark.slow_variants
 @pytest.mark.parametrize("kind", ["plain", "empty", "sha256", "shallow", "partial", "from", "one commit"])
 def test_each_kind_of_project(as_person, send, kind):
     folder, options = as_person.root / "other", {}

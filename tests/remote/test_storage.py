@@ -403,6 +403,7 @@ class Killed(BaseException):
     pass
 
 
+@pytest.mark.slow_variants
 @pytest.mark.parametrize("fault", ["cut", "kill"])
 def test_a_fault_at_any_request_of_the_return_loses_nothing(start, monkeypatch, fault):
     """The first try fails at its first request, the next at its second, and so on, until one succeeds."""

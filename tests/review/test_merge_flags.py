@@ -50,6 +50,7 @@ def assert_needs_a_yes(person, name, said, *options):
     assert (person.git("rev-parse", "HEAD"), person.git("status", "--porcelain")) == before
 
 
+@pytest.mark.slow_variants
 @pytest.mark.parametrize(("committed", "on_disk", "routine", "flagged", "said"), CASES.values(), ids=CASES)
 def test_a_merge_needs_a_yes_only_for_a_flag(person, committed, on_disk, routine, flagged, said):
     person.commit(committed)

@@ -159,6 +159,7 @@ def times_in(folder):
     return {path: path.lstat().st_mtime_ns for path in folder.rglob("*")}
 
 
+@pytest.mark.slow_variants
 @pytest.mark.parametrize("case", CASES.values(), ids=CASES)
 def test_the_flag_agrees_with_what_the_next_session_gets(bench, case):
     start(bench, case)

@@ -31,6 +31,7 @@ def helper_of(box):
     return [pid for pid in process_tree(box.supervisor()) if pid in processes_with("workspace")][-1]
 
 
+@pytest.mark.slow_variants
 @pytest.mark.parametrize(
     ("file", "content"),
     [
@@ -93,6 +94,7 @@ def test_a_start_that_was_killed_before_the_agent_ran_is_no_damage(person):
     eventually(lambda: person.containment("prune") and not (person.state / "sessions/s").exists())
 
 
+@pytest.mark.slow_variants
 @pytest.mark.parametrize("content", ["", "[]", '{"format": 1}'])
 def test_a_damaged_record_of_a_merge_gets_one_notice(person, content):
     person.write({"merges/x.begun": content}, under=person.state)

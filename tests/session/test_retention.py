@@ -20,6 +20,7 @@ def person(person):
     return person
 
 
+@pytest.mark.slow_variants
 @pytest.mark.both_users
 @pytest.mark.parametrize(
     ("script", "named", "reach"),
@@ -115,6 +116,7 @@ def test_what_git_holds_with_other_line_endings_is_saved(person):
     assert person.states() == {"idle": "discarded", "s": "merged"}
 
 
+@pytest.mark.slow_variants
 @pytest.mark.parametrize(
     ("way", "undo", "is_lost"),
     [
@@ -146,6 +148,7 @@ def test_what_was_staged_and_then_merged_is_saved(person):
     assert person.states() == {"s": "merged"}
 
 
+@pytest.mark.slow_variants
 @pytest.mark.parametrize("ending", [("merge",), ("merge", "--branch", "b"), ("discard", "--yes")])
 def test_after_any_ending_the_work_has_a_week(person, ending):
     person.sh("echo W > w; git add w; git commit -qm One; git commit -q --amend -m Two", "--name", "s")
@@ -187,6 +190,7 @@ def test_discard_now_deletes_for_good_and_asks_first(person):
     assert not list((person.state / "sessions").iterdir())
 
 
+@pytest.mark.slow_variants
 @pytest.mark.both_users
 @pytest.mark.parametrize("parts", [["tree"], ["tree", "git", "helper"], ["helper"]])
 def test_a_worktree_that_was_deleted_on_the_host_is_rebuilt(person, parts):

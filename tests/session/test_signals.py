@@ -22,6 +22,7 @@ def has_ended(person, name):
     return bool(person.log(name, "exit"))
 
 
+@pytest.mark.slow_variants
 @pytest.mark.parametrize("send", [os.kill, signal_without_waking])
 @pytest.mark.parametrize("name", ["INT", "QUIT", "TERM"])
 def test_a_signal_goes_to_the_command(person, send, name):
@@ -31,6 +32,7 @@ def test_a_signal_goes_to_the_command(person, send, name):
     assert process.wait(60) == 3
 
 
+@pytest.mark.slow_variants
 @pytest.mark.parametrize("last", [signal.SIGTERM, signal.SIGHUP])
 def test_a_hang_up_or_a_second_term_stops_the_session(person, last):
     process = person.start("run", "--name", "box", "--", "sh", "-c", f"trap 'echo no' TERM; {IDLE}")

@@ -89,6 +89,7 @@ def test_a_session_that_release_0_1_0_ran_has_no_figures(person, provider):
     assert short_spend(spend_of(person)) == "$0.36+"
 
 
+@pytest.mark.slow_variants
 @pytest.mark.parametrize("content", ['{"format": 2}', '{"format": 1, "usd": NaN}', "[" * 5000], ids=range(3))
 def test_damaged_or_newer_totals_are_kept_and_named_and_the_budget_holds(person, provider, content):
     person.sh("touch made", "--name", "box", "--budget", "0.1usd")

@@ -106,6 +106,7 @@ def test_a_registry_on_the_hosts_loopback_is_download_only_too(person):
         assert writes(index) == []
 
 
+@pytest.mark.slow_variants
 @pytest.mark.parametrize(
     "remote", ["https://git.test/ours.git", "git@git.test:ours.git", f"https://me:{SECRET}@git.test/ours.git"]
 )

@@ -194,6 +194,7 @@ def test_what_is_shown_is_bounded_and_stays_text_and_binding_gyp_counts(person, 
     assert "Run the install first" in box.fails("containment request install-script absent@1.0.0")
 
 
+@pytest.mark.slow_variants
 @pytest.mark.parametrize("manager", ["pnpm", "yarn"])
 def test_the_other_managers_ask_too(person, releases, with_tool, manager):
     with_tool(manager)

@@ -23,6 +23,7 @@ def days_in(found, name, key):
     return [round(age_of(value, unit.get(name, 60)) / DAY) for value in values]
 
 
+@pytest.mark.slow_variants
 @pytest.mark.parametrize("manager", ["npm", "pnpm"])
 def test_a_young_version_is_passed_over_unless_the_project_is_stricter_still(
     person, releases, with_tool, manager

@@ -92,6 +92,7 @@ def fedora(machine, web):
     return machine
 
 
+@pytest.mark.slow_variants
 @pytest.mark.parametrize(
     "client",
     [

@@ -46,6 +46,7 @@ def differences(terminal, size, screen):
     )
 
 
+@pytest.mark.slow_variants
 @pytest.mark.parametrize("program", ["opencode", "claude", "codex", "gemini", "vim", "less"])
 def test_a_recording_matches_xterm_cell_for_cell(stage, program):
     frames = list(read_events(HERE / "recordings" / f"{program}.cast"))

@@ -189,6 +189,7 @@ def test_a_kernel_that_does_not_boot_fails_closed(person, tmp_path):
     assert person.json("ls") == []
 
 
+@pytest.mark.long
 def test_verify_finds_no_breach(person):
     report = person.containment("verify", "--backend", "vm", "--json", timeout=550)
     verdicts = {probe["name"]: probe["verdict"] for probe in json.loads(report.stdout)["probes"]}

@@ -21,6 +21,7 @@ def every_checkpoint_is_whole(bench):
     return Git.isolated(bench.folder / "store").run("rev-list", "--objects", "--stdin", input=trees)
 
 
+@pytest.mark.slow_variants
 @pytest.mark.parametrize(
     ("files", "size", "mode"), [(1, 2 * MIB, "ab"), (1, 2 * MIB, "wb"), (9, MIB // 2, "wb")]
 )

@@ -57,6 +57,7 @@ def personal(person):
     person.git("config", "--global", "core.hooksPath", "~/hooks")
 
 
+@pytest.mark.slow_variants
 @pytest.mark.parametrize("set_up", [tracked, absolute, husky, installed, linked, linked_folder, personal])
 def test_a_hook_runs_inside_and_is_not_the_agents_work(person, set_up):
     set_up(person)

@@ -3,7 +3,7 @@
 To add a move, write a rule that does it for real, says what it means to the model, and calls `played`.
 For a longer run, which also shortens a journey that fails:
 
-    CONTAINMENT_TEST_JOURNEYS=200 CONTAINMENT_TEST_SEED=7 pytest -s tests/workspace/test_journeys.py
+    CONTAINMENT_TEST_JOURNEYS=200 CONTAINMENT_TEST_SEED=7 pytest --all -s tests/workspace/test_journeys.py
 """
 
 import os
@@ -173,6 +173,13 @@ class WholeJourney(LocalJourney):
         self.played("fork aside")
 
 
+def test_a_short_journey(tmp_path):
+    options = settings(max_examples=2, stateful_step_count=12, phases=[Phase.generate])
+    run_state_machine_as_test(seed(SEED)(lambda: WholeJourney(tmp_path, Counter())), settings=options)
+
+
+@pytest.mark.slow
+@pytest.mark.long
 @pytest.mark.timeout(0 if LONG_RUN else 1200)
 def test_nothing_is_lost_and_only_what_was_accepted_lands(tmp_path):
     counts = Counter()

@@ -110,6 +110,7 @@ def state_of(folder):
     }
 
 
+@pytest.mark.slow_variants
 @pytest.mark.parametrize("seed", range(12))
 def test_the_merged_change_equals_the_reviewed_one(as_person, start, seed):
     chance = random.Random(seed)

@@ -36,6 +36,7 @@ def test_a_rejected_hunk_stays_rejected_until_it_changes(as_person):
     assert person.git("show", "HEAD:file") == "no"
 
 
+@pytest.mark.slow_variants
 @pytest.mark.parametrize(
     "steps",
     [

@@ -69,6 +69,7 @@ def test_a_branch_that_was_deleted_starts_anew_and_another_of_its_name_is_refuse
     assert "exists already" in person.containment("merge", "s", "--branch", "try", status=125).stderr
 
 
+@pytest.mark.slow_variants
 @pytest.mark.parametrize(
     "rewrite",
     ["git rebase main", "git commit --amend -m Better", "echo mine >> g; git commit -a --amend -m Mine"],
@@ -144,6 +145,7 @@ def test_a_branch_is_seen_to_arrive_in_a_file_that_a_sync_has_changed(person):
     assert person.git("show", "HEAD:text") == LINES.replace("line 2\n", "again\n") + "mine"
 
 
+@pytest.mark.slow_variants
 @pytest.mark.parametrize("between", [(), ("exec", "s", "--", "true"), ("sync", "s"), ("rollback", "s", "c2")])
 @pytest.mark.parametrize(
     ("way", "undo"), [(("--apply",), ("restore", ".")), (("--commits",), ("reset", "--hard", "HEAD~"))]

@@ -14,6 +14,7 @@ def end(bench):
     return applied
 
 
+@pytest.mark.slow_variants
 @pytest.mark.parametrize(("ignored", "place"), [(".claude/worktrees/", FIX), ("", FIX), ("", "~/trees/fix")])
 def test_it_is_unmerged_work_and_merges_round_after_round(person, ignored, place):
     person.commit({".gitignore": f"{ignored}\n", "gone": "1\n"})
