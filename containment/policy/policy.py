@@ -49,6 +49,7 @@ class Policy:
 
     read_only: bool = False
     full_history: bool = True
+    spare_worktree: bool = True  # a large project keeps one ready for its next start
     reveal: tuple[str, ...] = ()  # secret files of the project to show all the same
     carry: tuple[str, ...] = ()  # ignored files to bring along
 

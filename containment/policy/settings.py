@@ -79,6 +79,7 @@ SETTINGS = {
     "ptrace": Setting(boolean, True, operator.and_),
     "read_only": Setting(boolean, False, operator.or_),
     "full_history": Setting(boolean, True, operator.and_),
+    "spare_worktree": Setting(boolean, True, operator.and_),
     "reveal": Setting(list_of(values.project_pattern), (), merge=_both),
     "carry": Setting(list_of(values.project_pattern), (), merge=_both),
     "mounts": Setting(list_of(values.mount), (), merge=_both),

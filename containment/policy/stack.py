@@ -109,6 +109,7 @@ class SettingsStack:
             allow_ptrace=get("ptrace"),
             read_only=get("read_only"),
             full_history=get("full_history"),
+            spare_worktree=get("spare_worktree"),
             reveal=get("reveal"),
             carry=get("carry"),
             offline=get("network.offline"),

@@ -15,6 +15,7 @@ from containment.session.check.folders import delete_abandoned
 from containment.session.locked_session import LockedSession, SessionBusy, delete, take_lock
 from containment.session.record import Folder, State, sessions_directory
 from containment.workspace.history import prune_cache
+from containment.workspace.spares import prune_spares
 from containment.workspace.store import Store
 
 _DAY = 86400
@@ -27,10 +28,11 @@ class Pruned(NamedTuple):
     waiting: list[str]  # finished, and within their week
     damaged: list[str]  # why each one was spared
     remote: list[str]  # what became of the containers that were left on other machines
+    spares: int  # how many spare worktrees went
 
 
 def prune(*, keep_recent: bool) -> Pruned:
-    result = Pruned([], [], [], _prune_remote())
+    result = Pruned([], [], [], _prune_remote(), prune_spares(keep_recent=keep_recent))
     for root in sorted(sessions_directory().glob("*/")):
         try:
             with contextlib.suppress(SessionBusy, FileNotFoundError):

@@ -4,6 +4,7 @@ import os
 import shutil
 import time
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
@@ -11,7 +12,7 @@ from pathlib import Path
 from containment.errors import ContainmentError
 from containment.inside.workspace.entries import POPULATED_MARKER, Listing, parents_of
 from containment.text import plain
-from containment.workspace import copies, history, private_git, project
+from containment.workspace import copies, history, private_git, project, spares
 from containment.workspace.checkout import Checkout
 from containment.workspace.git import Git, difference, nul_terminated
 from containment.workspace.layout import (
@@ -19,10 +20,16 @@ from containment.workspace.layout import (
     PRIVATE_GIT,
     WorkspaceLayout,
     format_settings,
+    store_settings,
     write_files,
     write_git_directory,
 )
-from containment.workspace.snapshot import CheckoutSnapshot, snapshot_commit, take_snapshot
+from containment.workspace.snapshot import (
+    CheckoutSnapshot,
+    snapshot_commit,
+    snapshot_differences,
+    take_snapshot,
+)
 from containment.workspace.state import AgentRefs, Checkpoint, WorkspaceState
 
 Progress = Callable[[str], None]  # called before each step that may take a while
@@ -30,22 +37,6 @@ _HISTORY_ALTERNATE = b"../../history\n"
 _MANY_FILES = 2000
 _MAX_WORKERS = 8
 _INDEX_ENTRY = 90  # bytes, roughly
-_STORE_CONFIG = b"""bare = true
-hooksPath = /dev/null
-protectNTFS = false
-protectHFS = false
-fsync = objects
-compression = 1
-quotePath = false
-[index]
-version = 2
-[gc]
-auto = 0
-[fastimport]
-unpackLimit = 8
-"""
-# These outrank any .gitattributes: bytes go in and out unchanged, and no file can be made to look binary.
-_STORE_ATTRIBUTES = b"* -text -filter -ident !eol !working-tree-encoding !diff !merge\n"
 
 
 def create(
@@ -58,6 +49,7 @@ def create(
     fixtures: bool | None = None,
     reveal: Sequence[str] = (),
     carry: Sequence[str] = (),
+    use_spare: bool = False,
     progress: Progress = lambda text: None,
     read_files: Callable[[Git], CheckoutSnapshot] | None = None,
 ) -> list[str]:
@@ -65,7 +57,8 @@ def create(
 
     `carry` names ignored files that are copied in and never merge. `fixtures` shows committed test files
     whatever their names; by default it goes with `full_history`. `read_files` puts the first files in the
-    store, in place of the checkout's.
+    store, in place of the checkout's. With `use_spare`, a large project takes its spare worktree, and orders
+    the next.
     """
     fixtures = full_history if fixtures is None else fixtures
     refs, full_history = checkout.refs(), full_history and not history.lacks_trees(checkout)
@@ -88,16 +81,25 @@ def create(
     # A branch called "containment" would stand in the way of ours, and one of our very name is replaced.
     lent = {ref: tip for ref, tip in lent.items() if ref not in (branch, *parents_of(branch))}
 
-    with _early_checkout(layout, checkout, origin, progress) as written:
+    early = origin if _is_large_and_whole(checkout) else None
+    if early:
+        progress("Reading your checkout")
+    differing = spares.take(layout, checkout, early) if early and use_spare else None
+    with _early_checkout(layout, early) as written:
+        base = None
         if read_files:
             snapshot = read_files(store)
         elif from_ref and origin:
             progress(f"Reading {from_ref}")
             snapshot = snapshot_commit(checkout, store, reveal, origin, fixtures=fixtures)
+        elif written and differing is not None:
+            snapshot, base = snapshot_differences(
+                checkout, store, reveal, written, differing, fixtures=fixtures
+            )
         else:
             announce = partial(progress, "Reading your checkout")
             snapshot = take_snapshot(checkout, store, reveal, announce, fixtures=fixtures)
-        base = _write_tree(store.without_fsync(), snapshot.files, written)
+        base = base or _write_tree(store.without_fsync(), snapshot.files, written)
         carried = [it for it in copies.ignored_matches(checkout, carry, reveal) if it not in snapshot.files]
     if len(snapshot.files) > _MANY_FILES:
         progress(f"Checking out {len(snapshot.files):,} files")
@@ -117,22 +119,28 @@ def create(
     if checkout.directory.is_relative_to(checkout.root) and checkout.directory != checkout.root:
         state.directory = str(checkout.directory.relative_to(checkout.root))
     state.save(layout)
+    if early and use_spare:
+        spares.order(layout, checkout, refs.get("HEAD", early))
     if operation := checkout.operation():
         return [f"Your checkout is in the middle of {operation}. The agent gets the files as they are."]
     return []
 
 
-@contextmanager
-def _early_checkout(
-    layout: WorkspaceLayout, checkout: Checkout, commit: str | None, progress: Progress
-) -> Iterator[str | None]:
-    """In a large repository, check out the commit while the block runs. Yields its tree, for `populate`."""
+def _is_large_and_whole(checkout: Checkout) -> bool:
     index = (checkout.git_directory or checkout.root) / "index"
     is_whole = not checkout.config_bool("core.sparsecheckout") and not history.is_partial(checkout)
-    if commit and is_whole and index.exists() and index.stat().st_size > _MANY_FILES * _INDEX_ENTRY:
-        progress("Reading your checkout")
-        spare_cores = max(1, min((os.cpu_count() or 1) - 1, _MAX_WORKERS))  # one reads the checkout
-        git = _git_on_seed_index(layout).with_config({"checkout.workers": str(spare_cores)})
+    return is_whole and index.exists() and index.stat().st_size > _MANY_FILES * _INDEX_ENTRY
+
+
+@contextmanager
+def _early_checkout(layout: WorkspaceLayout, commit: str | None) -> Iterator[str | None]:
+    """Check out the commit, if there is one, while the block runs. Yields its tree, for `populate`.
+
+    Of a spare's files, git keeps only those that are the commit's and whose times show no change.
+    """
+    if commit:
+        workers = max(1, min((os.cpu_count() or 1) - 1, _MAX_WORKERS))  # one reads the checkout
+        git = _git_on_seed_index(layout).with_config({"checkout.workers": str(workers)})
         with git.piped("read-tree", "--reset", "-u", commit):
             yield git.text("rev-parse", f"{commit}^{{tree}}")
     else:
@@ -145,10 +153,6 @@ def _write_tree(store: Git, files: Listing, similar: str | None) -> str:
     with store.with_temporary_index() as git:
         git.stage(files)
         return git.text("write-tree")
-
-
-def store_settings(object_format: str) -> dict[str, bytes]:
-    return {"config": format_settings(object_format) + _STORE_CONFIG, "info/attributes": _STORE_ATTRIBUTES}
 
 
 def _write_store(layout: WorkspaceLayout, start: AgentRefs, shallow: bytes, object_format: str) -> Git:
@@ -172,8 +176,7 @@ def host_gitfile(layout: WorkspaceLayout) -> bytes:
 
 
 def _git_on_seed_index(layout: WorkspaceLayout) -> Git:
-    """Return a `Git` on the worktree whose index tells the helper the first hash of each file."""
-    return Git.isolated(layout.store).with_env(GIT_INDEX_FILE=layout.own / "seed", GIT_WORK_TREE=layout.tree)
+    return Git.isolated(layout.store).with_env(GIT_INDEX_FILE=layout.seed, GIT_WORK_TREE=layout.tree)
 
 
 def populate(layout: WorkspaceLayout, state: WorkspaceState, written: str | None = None) -> None:
@@ -182,14 +185,16 @@ def populate(layout: WorkspaceLayout, state: WorkspaceState, written: str | None
     `written` is the tree of its commit, where that lies in the worktree already.
     """
     refs = state.checkpoints[-1].git
-    seeded, seed, index = _git_on_seed_index(layout), layout.own / "seed", layout.private / "index"
-    if written:
-        shutil.copy2(seed, index)
-    populate_tree(layout, state, written)
+    seeded, seed, index = _git_on_seed_index(layout), layout.seed, layout.private / "index"
     write_git_directory(layout.private, private_git.files_for(layout, state.lent, refs, whole=True))
     if written:
-        private_git.mark_absent(seeded.with_env(GIT_INDEX_FILE=index), layout)
+        shutil.copy2(seed, index)
+        with ThreadPoolExecutor(1) as pool:  # saves 15% of a start from a spare, if a file is hidden
+            marking = pool.submit(private_git.mark_absent, seeded.with_env(GIT_INDEX_FILE=index), layout)
+            populate_tree(layout, state, written)
+        marking.result()
     else:
+        populate_tree(layout, state)
         shutil.copyfile(seed, index)  # its times spare git inside a rehash
         _postdate(index)
         private_git.write_index(seeded.with_env(GIT_INDEX_FILE=index), layout, refs.commit)
@@ -198,7 +203,7 @@ def populate(layout: WorkspaceLayout, state: WorkspaceState, written: str | None
 def populate_tree(layout: WorkspaceLayout, state: WorkspaceState, written: str | None = None) -> None:
     """Write the last checkpoint and the carried files, leaving the agent's git directory alone."""
     if written != (tree := state.checkpoints[-1].tree):
-        _postdate(layout.own / "seed")
+        _postdate(layout.seed)
         _git_on_seed_index(layout).run("read-tree", "-m", "-u", tree)
     (layout.tree / ".git").write_bytes(host_gitfile(layout))
     write_helpers_git(layout)

@@ -13,6 +13,22 @@ PRIVATE_GIT = RUNTIME / "git"
 HISTORY = RUNTIME / "history"
 ALTERNATES = "objects/info/alternates"
 GIT_FOLDERS = ("objects/info", "objects/pack", "refs/heads", "refs/tags")
+_STORE_CONFIG = b"""bare = true
+hooksPath = /dev/null
+protectNTFS = false
+protectHFS = false
+fsync = objects
+compression = 1
+quotePath = false
+[index]
+version = 2
+[gc]
+auto = 0
+[fastimport]
+unpackLimit = 8
+"""
+# These outrank any .gitattributes: bytes go in and out unchanged, and no file can be made to look binary.
+_STORE_ATTRIBUTES = b"* -text -filter -ident !eol !working-tree-encoding !diff !merge\n"
 
 
 class WorkspaceLayout:
@@ -37,6 +53,7 @@ class WorkspaceLayout:
         self.tree = folder / "tree"
         self.private = folder / "git"
         self.own = folder / "helper"
+        self.seed = self.own / "seed"  # a git index, which tells the helper the first hash of each file
 
     def was_tree_deleted(self) -> bool:
         """Whether the worktree is gone or empty. No agent behind mounts can do that: its `.git` stays."""
@@ -76,6 +93,10 @@ def format_settings(object_format: str) -> bytes:
     if object_format == "sha1":
         return b"[core]\nrepositoryformatversion = 0\n"
     return f"[extensions]\nobjectFormat = {object_format}\n[core]\nrepositoryformatversion = 1\n".encode()
+
+
+def store_settings(object_format: str) -> dict[str, bytes]:
+    return {"config": format_settings(object_format) + _STORE_CONFIG, "info/attributes": _STORE_ATTRIBUTES}
 
 
 def write_files(folder: Path, files: Mapping[str, bytes]) -> None:

@@ -17,7 +17,7 @@ from containment.workspace import copies, githooks, history
 from containment.workspace.checkout import Checkout
 from containment.workspace.git import Git
 from containment.workspace.layout import ALTERNATES, format_settings, write_git_directory
-from containment.workspace.secret_files import is_hidden_file, is_secret, matches
+from containment.workspace.secret_files import is_hidden_file, is_secret_name, matches
 from containment.workspace.snapshot import take_snapshot
 from containment.workspace.state import Omissions
 
@@ -96,7 +96,7 @@ def _is_sensitive(target: Path, checkout: Checkout) -> bool:
     guarded = [*secret_places(), *directories.own_directories(), checkout.root]
     guarded += map(Path, ("/proc", "/sys", "/dev"))
     is_guarded = any(overlap(target, place.resolve()) for place in guarded)
-    return is_guarded or is_secret(target.name, lambda _: b"token=PRIVATE KEY-----")  # by name alone
+    return is_guarded or is_secret_name(target.name)
 
 
 def _of_repository(checkout: Checkout, policy: Policy) -> Iterator[LeftOut]:

@@ -53,6 +53,11 @@ def is_secret(path: str, read: Callable[[str], bytes]) -> bool:
     return match.lastgroup == "always" or bool(_CONTENT[match.lastgroup or ""].search(read(path)))
 
 
+def is_secret_name(path: str) -> bool:
+    """Whether some content would make a file of this name a secret."""
+    return is_secret(path, lambda _: b"token=PRIVATE KEY-----")
+
+
 def is_hidden_file(path: str, file: Path, reveal: Sequence[str] = ()) -> bool:
     """Whether `file`, which lies at `path` in the project, is a secret that `reveal` does not name."""
     return is_secret(path, lambda _: first_bytes(file)) and not matches(path, reveal)

@@ -44,6 +44,7 @@ SWITCHES = {
     "ptrace": (False, "allow_ptrace"),
     "read_only": (True, "read_only"),
     "full_history": (False, "full_history"),
+    "spare_worktree": (False, "spare_worktree"),
     "install_scripts": (False, "install_scripts"),
     "hold_output": (True, "hold_output"),
     "network.offline": (True, "offline"),

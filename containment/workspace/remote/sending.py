@@ -21,7 +21,7 @@ from containment.workspace import creation, private_git
 from containment.workspace.git import Git
 from containment.workspace.helper import HelperClient, HelperLost
 from containment.workspace.history import revisions
-from containment.workspace.layout import ALTERNATES, WorkspaceLayout
+from containment.workspace.layout import ALTERNATES, WorkspaceLayout, store_settings
 from containment.workspace.remote.withholding import LentHistory, objects_in
 from containment.workspace.state import WorkspaceState
 
@@ -67,7 +67,7 @@ def send_project(helper: HelperClient, layout: WorkspaceLayout, history: LentHis
     last, shipment = state.checkpoints[-1], _Shipment(helper)
     for pack in history.packs():
         shipment.add_pack(pack)
-    store = creation.store_settings(git.object_format) | {ALTERNATES: b"../../../history\n"}
+    store = store_settings(git.object_format) | {ALTERNATES: b"../../../history\n"}
     own = creation.helpers_git(layout) | {f"trees/{name}": content for name, content in store.items()}
     for name, content in (own | {LENT: json.dumps(state.lent).encode()}).items():
         shipment.add("own", name, io.BytesIO(content))
