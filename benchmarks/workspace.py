@@ -12,6 +12,7 @@ from pathlib import Path
 
 from containment.sandbox.bwrap.backend import Bubblewrap
 from containment.workspace.checkout import Checkout
+from containment.workspace.spares import spares_directory
 from containment.workspace.store import Store
 from containment.workspace.workspace import Workspace
 
@@ -55,9 +56,18 @@ def start(repository: Path, session: Path) -> Workspace:
         session / "workspace", Bubblewrap().confine, home=session / "home", output=session / "output"
     )
     workspace.start_helper()
-    workspace.create(Checkout.find(repository), session.name)
+    workspace.create(Checkout.find(repository), session.name, use_spare=True)
     workspace.prepare()
     return workspace
+
+
+def wait_for_spare() -> float:
+    """Wait until the last start's process has made the next spare. Returns the seconds that it took."""
+    started = time.perf_counter()
+    while not any(it.name != "draft" for it in spares_directory().glob("*/")):
+        assert time.perf_counter() - started < 120, "no spare was made: /dev/shm needs 5 GiB free"
+        time.sleep(0.05)
+    return time.perf_counter() - started
 
 
 def small(root: Path) -> None:
@@ -81,6 +91,7 @@ def large(root: Path) -> None:
     time.sleep(1)  # git rereads the files that are as new as its index, until it has written a later one
     git(repository, "status")
     first = timed(lambda: start(repository, root / "first").close())
+    making = wait_for_spare()
     shutil.rmtree(root / "first")
     rounds = []
     for number in range(3):
@@ -90,9 +101,24 @@ def large(root: Path) -> None:
         statistics.median, zip(*rounds, strict=True)
     )
     status = timed(git, repository, "status")
+    # As in daily use: a hidden file, a commit since the spare was made, and work that is not committed.
+    (repository / ".env").write_text("SECRET=1\n")
+    git(repository, "add", ".env")
+    git(repository, "commit", "-m", "Add a secret")
+    busy = []
+    for number in range(3):
+        for name in (f"new{number}", f"package0/module0/file{number}.py"):
+            (repository / name).write_text("changed\n")
+        busy.append(timed(lambda: start(repository, root / "busy").close()))
+        wait_for_spare()
+        shutil.rmtree(root / "busy")
     report(f"first start, {FILES:,} files", first, "git worktree add", plain, "none")
-    report(f"later start, {FILES:,} files", ours, "git worktree add", plain, "1.3×")
+    report(f"later start, {FILES:,} files", ours, "git worktree add", plain, "0.3×")
     report("its processor time, on all cores", our_cpu, "git worktree add", plain_cpu, "none")
+    report(
+        "with a hidden file and uncommitted work", statistics.median(busy), "git worktree add", plain, "none"
+    )
+    report("making a spare, in the background", making, "git worktree add", plain, "none")
     report("the first change shows", first_change, "git status", status, "1 s")
     report("a later change shows", later_change, "git status", status, "1 s")
 
@@ -112,7 +138,9 @@ def _round(repository: Path, session: Path) -> list[float]:
     between = clocks()
     with closing(start(repository, session)) as workspace:
         spans = (*zip(before, between, strict=True), *zip(between, clocks(), strict=True))
-        return [*(end - begin for begin, end in spans), timed(follow, "first"), timed(follow, "later")]
+        changes = timed(follow, "first"), timed(follow, "later")
+    wait_for_spare()  # or it would slow the next round's reference
+    return [*(end - begin for begin, end in spans), *changes]
 
 
 def huge_diff(root: Path) -> None:
@@ -137,7 +165,7 @@ def huge_diff(root: Path) -> None:
 def main() -> None:
     # In memory: a disk would take minutes over 450,000 files, and its delays would hide ours.
     with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
-        os.environ["XDG_CACHE_HOME"] = f"{folder}/cache"
+        os.environ.update(XDG_CACHE_HOME=f"{folder}/cache", XDG_STATE_HOME=f"{folder}/state")
         for measure in (small, huge_diff, large):
             measure(Path(folder))
 

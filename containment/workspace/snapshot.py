@@ -7,7 +7,7 @@ Uncommitted and untracked work is included. Ignored files are not, nor are files
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache, partial
+from functools import cache
 
 from containment.errors import ContainmentError
 from containment.inside.workspace import entries
@@ -201,9 +201,9 @@ class _RepositoryReader:
 
     def _list(self) -> tuple[Listing, set[str], list[str]]:
         """Return the index, the paths where the disk may differ from it, and the untracked paths."""
-        indexed, doubtful, untracked = {}, set(), []
+        indexed, (rows, doubtful), untracked = {}, self._ask_git(), []
         hash_end = 9 + (64 if self._checkout.object_format == "sha256" else 40)
-        for row in self._rows():
+        for row in rows:  # TAG MODE HASH STAGE\tPATH. The tag H is unchanged, S sparse and ? untracked
             if row[0] == "?":
                 untracked.append(row[2:])
                 continue
@@ -223,14 +223,19 @@ class _RepositoryReader:
         self._snapshot.maybe_modified.update(self._prefix + path for path in (*doubtful, *untracked))
         return indexed, doubtful, untracked
 
-    def _rows(self) -> list[str]:
-        """Return rows of TAG MODE HASH STAGE\\tPATH. The tag H is unchanged, S sparse and ? untracked."""
-        tracked, untracked = ("--stage", "--cached", "--modified"), ("--others", "--exclude-standard")
+    def _ask_git(self) -> tuple[list[str], set[str]]:
+        """Return the rows of `ls-files`, and the modified paths that they do not show as such."""
+        words, untracked = ("ls-files", "-z", "-v", "--stage"), ("--others", "--exclude-standard")
         with self._checkout.reader() as git:
-            rows = partial(git.with_env(GIT_LITERAL_PATHSPECS=1).names, "ls-files", "-z", "-v")
             if self._only is None or len(self._only) > _MAX_PATHSPECS:
-                return rows(*tracked, *untracked)
-            return rows(*untracked) + (rows(*tracked, "--", *self._only) if self._only else [])
+                return git.names(*words, "--cached", "--modified", *untracked), set()
+            rows, modified = git.names("ls-files", "-z", "-v", *untracked), set()
+            if self._only:  # --modified would look at every file, whatever paths it is given
+                git, paths = git.with_env(GIT_LITERAL_PATHSPECS=1), ("--", *self._only)
+                rows += git.names(*words, *paths)
+                options = "--porcelain", "-z", "-uno", "--no-renames", "--ignore-submodules"
+                modified = {row[3:] for row in git.names("status", *options, *paths) if row[1] != " "}
+            return rows, modified
 
     def _staged(self, indexed: Listing) -> set[str]:
         """Return the paths that differ between the index and HEAD."""

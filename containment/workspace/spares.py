@@ -66,13 +66,15 @@ def take(layout: WorkspaceLayout, checkout: Checkout, commit: str) -> set[str] |
         if record["format"] != _FORMAT or record["times"] != _change_times(spare, record["times"]):
             return None
         differing = differing_paths(_on_index(git, spare / "seen", checkout.root), commit)
+        if not all(map(is_relative, differing)):  # a hostile commit can name "..", which git will refuse
+            return None
         (spare / "seed").rename(layout.seed)
     except (OSError, ValueError, LookupError, TypeError, ContainmentError):
         return None
     else:
         # These are written anew even if they are right: a build tool must not find them older than a
         # build that the person has made from other content.
-        for path in filter(is_relative, differing):  # a hostile commit can name ..
+        for path in differing:
             with suppress(OSError):
                 os.unlink(f"{spare}/tree/{path}")
         for entry in (spare / "tree").iterdir():  # the folder itself stays, as the helper has it mounted
