@@ -37,6 +37,7 @@ def main():
     for files, rounds in ((200, 15), (10_000, 5)):
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
             person = Person(Path(folder))
+            person.configure("spare_worktree = false")  # or the rounds would get one by chance
             shutil.rmtree(person.repository)
             make_repository(person.repository, files)
             person.sh(WORK, "--name", "work")

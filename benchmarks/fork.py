@@ -46,6 +46,7 @@ def main() -> None:
     # In memory unless TMPDIR says otherwise: a disk's delays would hide ours.
     with tempfile.TemporaryDirectory(dir=os.environ.get("TMPDIR", "/dev/shm")) as folder:
         person = Person(Path(folder))
+        person.configure("spare_worktree = false")  # so that every start writes all files, as a fork does
         for files in map(int, sys.argv[1:] or (20, 2000, FILES)):
             measure(person, files)
         person.leave()

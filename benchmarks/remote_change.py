@@ -71,6 +71,7 @@ def main(names: list[str]) -> None:
         print(name)
         with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as ending:
             make_project(person := Person(Path(folder)))
+            person.configure("spare_worktree = false")  # making one would take a core meanwhile
             config = SimpleNamespace(stash={}, add_cleanup=ending.callback)
             MACHINES[name](person, SimpleNamespace(config=config, addfinalizer=ending.callback))
             ending.callback(person.leave)

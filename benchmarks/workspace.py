@@ -115,9 +115,7 @@ def large(root: Path) -> None:
     report(f"first start, {FILES:,} files", first, "git worktree add", plain, "none")
     report(f"later start, {FILES:,} files", ours, "git worktree add", plain, "0.3×")
     report("its processor time, on all cores", our_cpu, "git worktree add", plain_cpu, "none")
-    report(
-        "with a hidden file and uncommitted work", statistics.median(busy), "git worktree add", plain, "none"
-    )
+    report("with a secret and uncommitted work", statistics.median(busy), "git worktree add", plain, "none")
     report("making a spare, in the background", making, "git worktree add", plain, "none")
     report("the first change shows", first_change, "git status", status, "1 s")
     report("a later change shows", later_change, "git status", status, "1 s")

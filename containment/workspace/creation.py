@@ -81,7 +81,8 @@ def create(
     # A branch called "containment" would stand in the way of ours, and one of our very name is replaced.
     lent = {ref: tip for ref, tip in lent.items() if ref not in (branch, *parents_of(branch))}
 
-    early = origin if _is_large_and_whole(checkout) else None
+    count = _rough_count(checkout)
+    early, use_spare = origin if count > _MANY_FILES else None, use_spare and count > spares.MIN_FILES
     if early:
         progress("Reading your checkout")
     differing = spares.take(layout, checkout, early) if early and use_spare else None
@@ -126,10 +127,11 @@ def create(
     return []
 
 
-def _is_large_and_whole(checkout: Checkout) -> bool:
+def _rough_count(checkout: Checkout) -> int:
+    """Guess the number of tracked files. It is 0 in a sparse or partial clone, which may lack most."""
     index = (checkout.git_directory or checkout.root) / "index"
     is_whole = not checkout.config_bool("core.sparsecheckout") and not history.is_partial(checkout)
-    return is_whole and index.exists() and index.stat().st_size > _MANY_FILES * _INDEX_ENTRY
+    return index.stat().st_size // _INDEX_ENTRY if is_whole and index.exists() else 0
 
 
 @contextmanager

@@ -30,6 +30,7 @@ from containment.workspace.locks import LockTaken, locked
 from containment.workspace.secret_files import is_secret_name
 from containment.workspace.snapshot import differing_paths
 
+MIN_FILES = 5000
 MAX_SPARES = 3
 MAX_BYTES = 2 << 30
 MIN_FREE = 4 << 30  # once the spare is made
@@ -100,8 +101,9 @@ def order(layout: WorkspaceLayout, checkout: Checkout, commit: str) -> None:
     objects = checkout.common_directory / "objects"
     arguments = map(str, (_place_for(layout, checkout), checkout.root, objects, commit))
     with suppress(OSError):
+        spares_directory().mkdir(mode=0o700, parents=True, exist_ok=True)
         subprocess.run(
-            ["/bin/sh", "-c", 'nice -n 19 "$@" &', "sh", *command, *arguments],
+            ["/bin/sh", "-c", 'nice "$@" &', "sh", *command, *arguments],
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
@@ -113,8 +115,9 @@ def order(layout: WorkspaceLayout, checkout: Checkout, commit: str) -> None:
 
 def main(place: str, root: str, objects: str, commit: str) -> None:
     with suppress(OSError):  # where the kernel shares time between sessions, `nice` alone does nothing
-        Path("/proc/self/autogroup").write_text("19")
-    make(Path(place), Path(root), Path(objects), commit)
+        Path("/proc/self/autogroup").write_text("10")
+    if os.path.isdir(os.path.dirname(place)):  # or else the state folder has been deleted meanwhile
+        make(Path(place), Path(root), Path(objects), commit)
 
 
 def make(place: Path, root: Path, objects: Path, commit: str) -> None:
@@ -203,7 +206,7 @@ def prune_spares(*, keep_recent: bool) -> int:
     doomed = []
     for spare in folder.glob("*/"):
         with suppress(OSError):
-            if not keep_recent or spare.stat().st_mtime < oldest:
+            if not keep_recent or spare.stat().st_mtime < oldest or shutil.disk_usage(spare).free < MIN_FREE:
                 doomed.append(spare)
                 (spare / _RECORD).unlink(missing_ok=True)
                 if spare != draft:
