@@ -20,9 +20,9 @@ def importing(*, classes: bool = False) -> Iterator[None]:
     try:
         with ExitStack() as stack:
             if classes:
-                from containment import class_cache  # late: the quick commands load no dataclasses
+                from containment import compile_cache  # late: the quick commands load no dataclasses
 
-                stack.enter_context(class_cache.in_use())
+                stack.enter_context(compile_cache.in_use())
             yield
     finally:
         gc.freeze()

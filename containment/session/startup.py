@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
-from containment import class_cache, code_snapshot
+from containment import code_snapshot, compile_cache
 from containment.errors import ContainmentError
 from containment.events import Event
 from containment.files import remove_tree
@@ -79,7 +79,7 @@ def _run(request: StartRequest, front_end: Channel, on_trial: Backend | None) ->
         notices += [f"It runs in {backend.storage.where}."] if backend.storage else []
         with importing(classes=True):  # while the sandbox starts, which saves 20 ms of a 320 ms run
             from containment.session.supervisor import Supervisor
-        class_cache.save()
+        compile_cache.save()
         supervisor = Supervisor(request, locked, backend, survey, front_end)
         running.enter_context(_ending_if_killed(locked.folder.name, backend.storage))
         return supervisor.run(plan, creating, [*request.notices, *notices])
