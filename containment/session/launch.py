@@ -6,6 +6,7 @@ import resource
 import signal
 import socket
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from containment import code_snapshot
@@ -23,8 +24,8 @@ _DESCRIPTOR_LIMIT = 16384
 def launch(request: StartRequest) -> Attachment:
     """Fork a supervisor, and return without waiting for it. Call it before starting any thread.
 
-    While the supervisor loads, this process pins the code and a third tries the backend. That saves 25 ms of
-    a 320 ms run.
+    While the supervisor loads, this process pins the code, and others try the backend and ask git about the
+    checkout. That saves 30 ms of a 320 ms run.
     """
     ours, theirs = socket.socketpair()
     from_pinner, to_supervisor = os.pipe()
@@ -42,8 +43,11 @@ def launch(request: StartRequest) -> Attachment:
         if request.has_tui:
             _close_inherited_descriptors()
         _raise_descriptor_limit()
-        with importing(classes=True):
+        with importing(classes=True), ThreadPoolExecutor(1) as pool:
             on_trial = start_choosing(request.policy)
+            # The checkout remembers both, for the survey. That also meets any error again.
+            pool.submit(request.checkout.remotes)
+            pool.submit(request.checkout.ignored)
             from containment.session import startup  # here, so that the TUI loads at the same time
         with open(from_pinner, "rb") as pinned:
             copy = os.fsdecode(pinned.read())

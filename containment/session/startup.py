@@ -215,6 +215,7 @@ def _make_worktree(
             full_history=policy.full_history,
             reveal=policy.reveal,
             carry=policy.carry,
+            use_spare=policy.spare_worktree,
             progress=progress,
             read_files=request.check and partial(request.check.merge, request.checkout, policy, locked),
         )
