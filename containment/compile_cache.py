@@ -41,7 +41,7 @@ def in_use() -> Iterator[None]:
 
 
 def save() -> None:
-    """Store what had to be compiled, if Python could store its own bytecode."""
+    """Store what had to be compiled, if Python could store its own bytecode, and free the memory."""
     if _new and not sys.dont_write_bytecode:
         content = marshal.dumps(_stored() | _new)
         draft = _FILE.with_name(f"{_FILE.name}.{os.urandom(4).hex()}")
@@ -51,6 +51,8 @@ def save() -> None:
                 draft.replace(_FILE)
             finally:
                 draft.unlink(missing_ok=True)
+    _stored.cache_clear()
+    _new.clear()
 
 
 def _run(run: Callable[..., object], source: str, *namespaces: Any, **named: Any) -> object:
@@ -83,12 +85,12 @@ def _find(key: object) -> Any:
 @functools.cache
 def _stored() -> dict[object, bytes]:
     with contextlib.suppress(OSError):
-        data = _FILE.read_bytes()
+        data = memoryview(_FILE.read_bytes())
         if data[:4] == _checksum(data[4:]):
             return dict(marshal.loads(data[4:]))
     return {}
 
 
-def _checksum(content: bytes) -> bytes:
+def _checksum(content: bytes | memoryview) -> bytes:
     """What shows that the content is whole, and from this very build of Python."""
     return binascii.crc32(content, binascii.crc32(sys.version.encode())).to_bytes(4)

@@ -76,14 +76,42 @@ def test_the_copy_cannot_be_written_from_inside_or_granted(person):
         assert "own files" in box.host("grant", "path", f"{copy}:rw", "--yes", status=125).stderr
 
 
-def test_a_damaged_copy_and_a_killed_draft_are_replaced(person):
+@pytest.mark.parametrize("emptied", ["containment/inside/init.py", "manifest"])
+def test_a_damaged_copy_and_a_killed_draft_are_replaced(person, emptied):
     person.sh("true")
     (damaged,) = copies(person)
     wait_for_supervisors(person)
-    os.truncate(damaged / "containment/inside/init.py", 0)
+    os.truncate(damaged / emptied, 0)
     person.write({"code/draft-0/containment/half.py": ""}, under=person.state)
     assert person.sh("echo ran").stdout == "ran\n"
     assert len(copies(person)) == 1 and damaged not in copies(person)
+
+
+def run_with_pin(person, body, before=(), **options):
+    """Run a command whose front end does `body` in place of pinning the code."""
+    script = f"""
+import os, shutil, containment.code_snapshot as it, containment.cli.main as cli
+real, front_end = it.pin, os.getpid()
+def pin():
+    if os.getpid() != front_end:
+        return real()
+    {body}
+it.pin = pin
+cli.main()
+"""
+    return person.call(*before, sys.executable, "-c", script, "run", "--", "echo", "ran", **options)
+
+
+def test_the_supervisor_pins_anew_if_the_front_ends_copy_has_gone(person):
+    assert run_with_pin(person, "shutil.rmtree(copy := real()); return copy").stdout == "ran\n"
+    assert len(copies(person)) == 1
+
+
+def test_no_session_starts_if_the_front_end_cannot_pin(person):
+    lock = person.root / "lock"  # the supervisor inherits it, and so holds it until it has ended
+    said = run_with_pin(person, "raise OSError(28, 'No space left')", before=("flock", lock), status=125)
+    person.call("flock", lock, "true")
+    assert "space" in said.stderr and not (person.state / "sessions").exists()
 
 
 def test_first_starts_at_the_same_time_all_work(person):

@@ -61,8 +61,13 @@ def _run(request: StartRequest, front_end: Channel, on_trial: Backend | None) ->
     request = dataclasses.replace(request, policy=policy_on(backend, request.policy))
     policy, checkout = request.policy, request.checkout
     with _lock(request, backend) as locked, contextlib.ExitStack() as running:
-        _start_helper(request, locked, backend)
+        needs_helper = request.mode is StartMode.NEW  # a check takes no checkpoints
+        if needs_helper and not backend.capabilities.images:
+            locked.workspace.start_helper()  # it loads during the survey, and not beside the sandbox
         survey = _survey_host(request)
+        # A container would hold up a refusal of the survey's, and with few cores the sandbox.
+        if needs_helper and backend.capabilities.images and (os.cpu_count() or 1) > 2:
+            locked.workspace.start_helper()
         running.enter_context(_copying_journal(request, locked))
         # A check borrows the objects of its session, which may be thinning them.
         with read_lock(request.check.work.layout) if request.check else contextlib.nullcontext():
@@ -189,13 +194,6 @@ def _open_session(request: StartRequest, confine: Confine) -> LockedSession:
         if Session(request.name).state is State.RUNNING:
             break
     raise SessionBusy(request.name)
-
-
-def _start_helper(request: StartRequest, locked: LockedSession, backend: Backend) -> None:
-    """Let a new session's helper load during the survey, and not compete with the sandbox's start."""
-    # With few cores, a second container would delay the sandbox. A check takes no checkpoints.
-    if request.mode is StartMode.NEW and (not backend.capabilities.images or (os.cpu_count() or 1) > 2):
-        locked.workspace.start_helper()
 
 
 def _make_worktree(
