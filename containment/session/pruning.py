@@ -10,7 +10,7 @@ from containment import code_snapshot
 from containment.directories import remote_directory, state_directory
 from containment.errors import ContainmentError
 from containment.files import remove_tree
-from containment.session import retention
+from containment.session import late_removal, retention
 from containment.session.check.folders import delete_abandoned
 from containment.session.locked_session import LockedSession, SessionBusy, delete, take_lock
 from containment.session.record import Folder, State, sessions_directory
@@ -35,9 +35,10 @@ def prune(*, keep_recent: bool) -> Pruned:
     result = Pruned([], [], [], _prune_remote(), prune_spares(keep_recent=keep_recent))
     for root in sorted(sessions_directory().glob("*/")):
         try:
-            with contextlib.suppress(SessionBusy, FileNotFoundError):
+            with contextlib.suppress(SessionBusy, FileNotFoundError, BlockingIOError):
                 if root.name.startswith(".deleted-"):
-                    remove_tree(root)
+                    with late_removal.removing(root):
+                        pass
                 else:
                     _prune_one(Folder(root.name), keep_recent, result)
         except (ContainmentError, OSError) as error:

@@ -24,7 +24,7 @@ from containment.policy.plan import GRANTED_SOCKETS, HOME
 from containment.sandbox.base import Backend, Confine, TerminalSize
 from containment.sandbox.choice import backend_named, choose_backend, policy_on
 from containment.sandbox.storage import Storage
-from containment.session import journal_copies, planning, restricting_files
+from containment.session import journal_copies, late_removal, planning, restricting_files
 from containment.session.attachment import Ending
 from containment.session.handle import Session
 from containment.session.locked_session import LockedSession, SessionBusy, delete
@@ -45,17 +45,22 @@ from containment.workspace.store import read_lock
 
 def main(request: StartRequest, front_end: Channel, on_trial: Backend | None) -> None:
     """Run a session in this process, and tell the front end how it ended or why it did not start."""
+    afterwards = contextlib.ExitStack()
     try:
-        outcome: Message = CommandEnded(*_run(request, front_end, on_trial))
+        outcome: Message = CommandEnded(*_run(request, front_end, on_trial, afterwards))
     except (ContainmentError, OSError) as error:
         outcome = Failure.of(error)
     front_end.stream.setblocking(True)
     _send(front_end, outcome)
     front_end.close()
+    with contextlib.suppress(OSError):  # `prune` tries again
+        afterwards.close()
     prune_daily()
 
 
-def _run(request: StartRequest, front_end: Channel, on_trial: Backend | None) -> Ending:
+def _run(
+    request: StartRequest, front_end: Channel, on_trial: Backend | None, afterwards: contextlib.ExitStack
+) -> Ending:
     _check_destination(request)
     backend = choose_backend(request.policy, on_trial)
     request = dataclasses.replace(request, policy=policy_on(backend, request.policy))
@@ -85,6 +90,7 @@ def _run(request: StartRequest, front_end: Channel, on_trial: Backend | None) ->
         with importing(classes=True):  # while the sandbox starts, which saves 20 ms of a 320 ms run
             from containment.session.supervisor import Supervisor
         compile_cache.save()
+        locked.workspace.set_aside = partial(late_removal.set_aside, afterwards)
         supervisor = Supervisor(request, locked, backend, survey, front_end)
         running.enter_context(_ending_if_killed(locked.folder.name, backend.storage))
         return supervisor.run(plan, creating, [*request.notices, *notices])

@@ -50,13 +50,11 @@ class Workspace:
 
     def __init__(self, folder: Path, confine: Confine, *, home: Path, output: Path) -> None:
         self._layout = layout = WorkspaceLayout(folder)
-        self.worktree = layout.tree
-        self._confine = confine
+        self.worktree, self._confine = layout.tree, confine
         self._folders: dict[protocol.Area, Path] = {"tree": layout.tree, "git": layout.private}
         self._folders |= {"own": layout.own, "home": home, "output": output}
-        self._lock = threading.RLock()
+        self._lock, self._changed = threading.RLock(), threading.Event()
         self._helper: HelperClient | None = None
-        self._changed = threading.Event()
         self._is_closed = self._is_untouched = self._is_new = False
         self._last_full_tree: list[str] = []  # not thinned, since the person may be about to use it
         self.remote: RemoteFiles | None = None  # while the files are on another machine
@@ -64,6 +62,7 @@ class Workspace:
         self._shared = layout, self._folders, self._lock, self._changed  # with `remote`
         self._given: dict[protocol.Area, list[str]] = {}  # the paths that `prepare` wrote
         self.notify: Callable[[str], object] = str  # takes each notice about those files
+        self.set_aside: Callable[[WorkspaceLayout], object] = str  # may take a worktree that is to be deleted
 
     def create(self, checkout: Checkout, name: str, **options: Any) -> list[str]:
         """Make the workspace, with the options of `creation.create`. Returns notices for the person."""
@@ -395,5 +394,6 @@ class Workspace:
 
     def _remove_worktree(self) -> None:
         self._stop_helper()
+        self.set_aside(self._layout)
         for folder in (self._layout.tree, self._layout.private, self._layout.own):
             remove_tree(folder)
