@@ -7,7 +7,8 @@ import pytest
 from containment.host.packages.bundles import PackageArchive
 from containment.host.packages.dnf import Dnf, _check_signatures
 from tests.packages.managing import age_lists, files_of, manager, refusal
-from tests.support.person import CONTAINMENT
+from tests.support.box import processes_with
+from tests.support.person import CONTAINMENT, eventually
 from tests.support.repositories import DnfRepository, SigningKey, program
 
 
@@ -120,3 +121,5 @@ def test_a_machine_with_dnf_grants_a_package(person, dnf):
     with_settings = ("bwrap", "--dev-bind", "/", "/", "--bind", person.root / "dnf.conf", "/etc/dnf/dnf.conf")
     run = ("run", "--grant", "package=greeter", "--", "sh", "-c", "hi; cat /lib/greeting")
     assert person.call(*with_settings, *CONTAINMENT, *run).stdout == "greeter 1.0\nhello\n"
+    (keyring,) = person.home.glob(".cache/containment/packages/*/*/*/pubring")
+    eventually(lambda: not processes_with(str(keyring)))  # dnf's gpg-agent

@@ -89,7 +89,8 @@ class Dnf:
 
     @contextlib.contextmanager
     def _usable_sources(self) -> Iterator[dict[str, Any]]:
-        with cache.locked(self._folder, fcntl.LOCK_EX):
+        with cache.locked(self._folder, fcntl.LOCK_EX), contextlib.ExitStack() as ending:
+            ending.callback(self._end_key_agents)
             if "error" in (found := self._run("sources")):
                 raise ContainmentError(
                     f"dnf cannot read its settings: {brief(found['error'])}", "Correct them."
@@ -104,6 +105,12 @@ class Dnf:
             if not usable:
                 raise self._gate.no_source()
             yield usable
+
+    def _end_key_agents(self) -> None:
+        """dnf starts a gpg-agent to import the key of a source's lists, and leaves it running."""
+        for keyring in self._folder.glob("*/pubring"):
+            with contextlib.suppress(FileNotFoundError):  # a newer dnf needs no GnuPG
+                run_tool("gpgconf", "--homedir", keyring, "--kill", "gpg-agent")
 
     def _run(self, job: str, **order: object) -> dict[str, Any]:
         order |= {"job": job, "cache": str(self._folder), "image": str(self._system.files or "")}
