@@ -78,8 +78,8 @@ pathlib.Path.home().joinpath("count").write_text(str(count))
 
 @pytest.mark.slow
 def test_a_stalled_terminal_does_not_hold_up_a_timeout(person):
-    with unread_terminal(person, "--timeout", "2s", "--", "sh", "-c", "touch work; exec yes"):
-        eventually(lambda: [each for each in person.json("ls") if each["state"] == "running"], 300)
+    with unread_terminal(person, "--timeout", "4s", "--", "sh", "-c", "touch work; exec yes"):
+        eventually(lambda: person.states() and person.log("box", "exit"), 300)
         eventually(lambda: person.json("status", "box")["state"] == "kept", 100)
         assert person.log("box", "exit")[0]["reason"] == "timeout"
 

@@ -24,12 +24,14 @@ _STARTS = ("run", "sh", "--name", "--detach", "--backend")  # first words of the
 
 def eventually(condition, timeout=60):
     """The first true value of `condition()`."""
-    began = time.monotonic()
-    while not (value := condition()):
-        waited = time.monotonic() - began
-        assert waited < timeout, f"never became true: {condition}"
-        time.sleep(min(0.02 + waited / 8, 0.5))  # many a look runs a command, at the other tests' expense
-    return value
+    deadline = time.monotonic() + timeout
+    while True:
+        began = time.monotonic()
+        if value := condition():
+            return value
+        now = time.monotonic()
+        assert now < deadline, f"never became true: {condition}"
+        time.sleep(min(0.02 + 2 * (now - began), 0.5))  # a costly look takes the processor from other tests
 
 
 def listener_of(path):

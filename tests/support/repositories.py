@@ -70,7 +70,7 @@ class SigningKey:
     def __init__(self, folder):
         self._home = folder
         folder.mkdir(mode=0o700, parents=True)
-        self.gpg("--passphrase", "", "--quick-generate-key", "Packages <a@b.test>", "rsa2048", "sign", "0")
+        self.gpg("--passphrase", "", "--quick-generate-key", "Packages <a@b.test>", "ed25519", "sign", "0")
         self.public = folder / "public.asc"
         self.public.write_bytes(self.gpg("--armor", "--export"))
 
