@@ -1,4 +1,4 @@
-"""Deletes a large worktree after the front end has its answer, since with 50,000 files that takes 0.5 s.
+"""Deletes a large worktree after the front end has its answer, since with 50,000 files that takes 0.4 s.
 
 Until then it lies in a locked folder beside the sessions. If the supervisor is killed, `prune` deletes it.
 """
