@@ -82,7 +82,8 @@ def create(
     lent = {ref: tip for ref, tip in lent.items() if ref not in (branch, *parents_of(branch))}
 
     count = _rough_count(checkout)
-    early, use_spare = origin if count > _MANY_FILES else None, use_spare and count > spares.MIN_FILES
+    early = origin if count > _MANY_FILES else None
+    use_spare = use_spare and count > spares.MIN_FILES
     if early:
         progress("Reading your checkout")
     differing = spares.take(layout, checkout, early) if early and use_spare else None

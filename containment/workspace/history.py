@@ -101,7 +101,8 @@ def _usable_layers(cache: Path, git: Git, tips: list[str], full: bool) -> list[_
 
 
 def _reaches(git: Git, tips: list[str], old: list[str]) -> bool:
-    words = ("rev-list", "--objects", "--max-count=1", "--missing=allow-any", "--stdin")
+    # Newer versions of git go on where an old tip is missing. `print` has them name it.
+    words = ("rev-list", "--objects", "--max-count=1", "--missing=print", "--stdin")
     try:
         return not git.run(*words, input=revisions(old, tips))
     except ContainmentError:

@@ -13,12 +13,11 @@ import time
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
-from typing import IO
 
 from containment import code_snapshot
 from containment.directories import state_directory
 from containment.errors import ContainmentError
-from containment.files import remove_tree
+from containment.files import remove_tree, write_atomically
 from containment.inside.linux import checked, libc
 from containment.inside.workspace.entries import LINK, can_save, folders_of, is_relative
 from containment.inside.workspace.objects import object_format_of
@@ -37,6 +36,7 @@ MIN_FREE = 4 << 30  # once the spare is made
 MAX_AGE = 7 * 86400
 _FORMAT = 1
 _RECORD = "spare.json"  # deleted first, and a spare without it is never used
+_WANTED = "wanted"  # beside the spares. `prune` deletes it, which cancels every order
 _BLOCK = 4096
 _LOCK_TIMEOUT = 10
 
@@ -102,6 +102,7 @@ def order(layout: WorkspaceLayout, checkout: Checkout, commit: str) -> None:
     arguments = map(str, (_place_for(layout, checkout), checkout.root, objects, commit))
     with suppress(OSError):
         spares_directory().mkdir(mode=0o700, parents=True, exist_ok=True)
+        (spares_directory() / _WANTED).touch()
         subprocess.run(
             ["/bin/sh", "-c", 'nice "$@" &', "sh", *command, *arguments],
             stdin=subprocess.DEVNULL,
@@ -116,27 +117,25 @@ def order(layout: WorkspaceLayout, checkout: Checkout, commit: str) -> None:
 def main(place: str, root: str, objects: str, commit: str) -> None:
     with suppress(OSError):  # where the kernel shares time between sessions, `nice` alone does nothing
         Path("/proc/self/autogroup").write_text("10")
-    if os.path.isdir(os.path.dirname(place)):  # or else the state folder has been deleted meanwhile
-        make(Path(place), Path(root), Path(objects), commit)
+    make(Path(place), Path(root), Path(objects), commit)
 
 
 def make(place: Path, root: Path, objects: Path, commit: str) -> None:
     """Make a spare at `place`, unless there is one or it would pass a limit. One is made at a time."""
-    draft = place.with_name("draft")
+    draft, wanted = place.with_name("draft"), place.with_name(_WANTED)
+    if not wanted.exists():
+        return
     with locked(place.with_name("lock"), "The spares", timeout=_LOCK_TIMEOUT):
         if place.exists():
             return
         _delete(draft)
         try:
-            draft.mkdir(mode=0o700)
-            (draft / _RECORD).touch()
             if names := _fill(draft, root, objects, commit):
                 record = {"format": _FORMAT, "project": str(root), "times": _change_times(draft, names)}
-                with (draft / _RECORD).open("r+") as file:
-                    json.dump(record, file)
-                    _flush(file)
-                (draft / _RECORD).stat()  # like `open`, it raises if `prune` came by
-                draft.rename(place)
+                write_atomically(draft / _RECORD, json.dumps(record).encode())
+                _flush_disk(draft / _RECORD)
+                if wanted.exists():
+                    draft.rename(place)
         finally:
             _delete(draft)
 
@@ -158,7 +157,7 @@ def _fill(draft: Path, root: Path, objects: Path, commit: str) -> list[str]:
     lacks_inodes = disk.f_files and disk.f_favail < 4 * len(files)
     if size > MAX_BYTES or disk.f_bavail * disk.f_frsize - size < MIN_FREE or lacks_inodes:
         return []
-    for oldest in _by_age(draft.parent)[MAX_SPARES:]:  # the draft is the newest
+    for oldest in _newest_first(draft.parent)[MAX_SPARES - 1 :]:
         _delete(oldest)
     (draft / "tree").mkdir()
     seed, seen = _on_index(git, draft / "seed", draft / "tree"), _on_index(git, draft / "seen", root)
@@ -175,19 +174,19 @@ def _fill(draft: Path, root: Path, objects: Path, commit: str) -> list[str]:
     return ["seed", "seen", *(f"tree/{folder}" for folder in {"", *folders_of(files)})]
 
 
-def _flush(file: IO[str]) -> None:
-    """Flush the file's disk, or a power cut could leave files with the right size and no content."""
-    file.flush()
-    if hasattr(libc, "syncfs"):
-        checked(libc.syncfs(file.fileno()))
-    else:
+def _flush_disk(file: Path) -> None:
+    """Flush the disk that a file is on, or a power cut could leave others with a size and no content."""
+    if not hasattr(libc, "syncfs"):
         os.sync()
+        return
+    with file.open("rb") as opened:
+        checked(libc.syncfs(opened.fileno()))
 
 
-def _by_age(folder: Path) -> list[Path]:
-    """List the spares, newest first."""
+def _newest_first(folder: Path) -> list[Path]:
+    """List the spares that are ready."""
     times = {}
-    for spare in folder.glob("*/"):
+    for spare in set(folder.glob("*/")) - {folder / "draft"}:
         with suppress(FileNotFoundError):
             times[spare] = spare.stat().st_mtime
     return sorted(times, key=times.__getitem__, reverse=True)
@@ -200,18 +199,20 @@ def _delete(spare: Path) -> None:
 
 
 def prune_spares(*, keep_recent: bool) -> int:
-    """Delete the spares, and what a kill left of one. Returns how many went."""
-    folder = spares_directory()
-    draft, oldest = folder / "draft", time.time() - MAX_AGE
-    doomed = []
-    for spare in folder.glob("*/"):
+    """Delete the spares, and what a kill left of one. Returns how many went.
+
+    With `keep_recent`, only the old ones go, unless the disk is filling up.
+    """
+    folder, deleted = spares_directory(), 0
+    with suppress(OSError):
+        if not (keep_recent := keep_recent and shutil.disk_usage(folder).free >= MIN_FREE):
+            (folder / _WANTED).unlink()
+    for spare in _newest_first(folder):
         with suppress(OSError):
-            if not keep_recent or spare.stat().st_mtime < oldest or shutil.disk_usage(spare).free < MIN_FREE:
-                doomed.append(spare)
-                (spare / _RECORD).unlink(missing_ok=True)
-                if spare != draft:
-                    _delete(spare)
-    if draft.exists():  # if it is being made, its process deletes it
+            if not keep_recent or time.time() - spare.stat().st_mtime > MAX_AGE:
+                _delete(spare)
+                deleted += 1
+    if (folder / "draft").exists():  # if it is being made, its process deletes it
         with suppress(LockTaken, OSError), locked(folder / "lock", "The spares", timeout=0):
-            _delete(draft)
-    return len(doomed)
+            _delete(folder / "draft")
+    return deleted
