@@ -37,6 +37,7 @@ MAX_AGE = 7 * 86400
 _FORMAT = 1
 _RECORD = "spare.json"  # deleted first, and a spare without it is never used
 _WANTED = "wanted"  # beside the spares. `prune` deletes it, which cancels every order
+_VARIABLES = "PATH", "HOME", "LD_LIBRARY_PATH", "PYTHONHOME", "PYTHONPATH", "PYTHONUSERBASE"  # and no key
 _BLOCK = 4096
 _LOCK_TIMEOUT = 10
 
@@ -109,7 +110,7 @@ def order(layout: WorkspaceLayout, checkout: Checkout, commit: str) -> None:
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
             cwd="/",
-            env={name: os.environ[name] for name in ("PATH", "PYTHONPATH") if name in os.environ},
+            env={name: os.environ[name] for name in _VARIABLES if name in os.environ},
             start_new_session=True,
         )
 

@@ -245,9 +245,8 @@ def test_a_run_leaves_a_spare_that_no_sandbox_reaches_and_that_prune_deletes(per
 
     (person.config / "config.toml").unlink()
     gate = person.root / "gate"  # holds up the making of the spare, but not the run or its pipes
-    person.sh(
-        "true", env=person.git_that(before=f"until [ -e {gate} ]; do sleep 0.1; done", on="checkout-index")
-    )
+    wait = f"for n in $(seq 1500); do [ -e {gate} ] && break; sleep 0.1; done"
+    person.sh("true", env=person.git_that(before=wait, on="checkout-index"))
     assert not ready(person)
     gate.touch()
     eventually(lambda: ready(person))
