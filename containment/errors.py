@@ -1,10 +1,14 @@
 """The error type that is shown to a person, and the exit statuses."""
 
+from __future__ import annotations
+
 import contextlib
 import errno
-import traceback
-from pathlib import Path
-from typing import Any
+
+TYPE_CHECKING = False  # see cli/__init__.py
+if TYPE_CHECKING:
+    from pathlib import Path
+    from typing import Any
 
 TIMED_OUT = 124
 FAILED = 125
@@ -39,7 +43,7 @@ class ContainmentError(Exception):
         return self.fix == _FREE_SPACE
 
     @classmethod
-    def of(cls, error: "ContainmentError | OSError") -> "ContainmentError":
+    def of(cls, error: ContainmentError | OSError) -> ContainmentError:
         if isinstance(error, ContainmentError):
             return error
         place = f": {error.filename}" if error.filename else ""
@@ -49,6 +53,8 @@ class ContainmentError(Exception):
 
 def trace(error: BaseException) -> str:
     """A traceback for a bug report. It leaves out the exception's text, which could hold a key."""
+    import traceback  # late: see loading.py
+
     return "".join(traceback.format_tb(error.__traceback__)) + type(error).__name__
 
 

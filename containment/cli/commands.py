@@ -4,12 +4,10 @@ For a subcommand NAME, its module has `NAME_arguments(parser)`, which declares t
 `NAME_command(arguments)`, which does the work and returns an exit status, or None for success.
 """
 
-from typing import NamedTuple
 
-
-class Subcommand(NamedTuple):
-    module: str
-    summary: str
+class Subcommand:
+    def __init__(self, module: str, summary: str) -> None:
+        self.module, self.summary = module, summary
 
 
 GROUPS = {
@@ -18,14 +16,14 @@ GROUPS = {
         "attach": Subcommand("attach", "open the TUI on a running session, or on all of them"),
         "resume": Subcommand("start", "continue a stopped session, with its files and conversation"),
         "exec": Subcommand("start", "open a shell or run a command inside a session"),
-        "ls": Subcommand("sessions", "list sessions"),
-        "status": Subcommand("sessions", "show one session's state, grants and protections"),
+        "ls": Subcommand("status", "list sessions"),
+        "status": Subcommand("status", "show one session's state, grants and protections"),
         "stop": Subcommand("sessions", "stop a session and keep its work"),
         "save-tools": Subcommand("tools", "keep the tools that a session installed, for later sessions"),
         "prune": Subcommand("sessions", "delete finished sessions; unmerged work is kept"),
     },
     "driving a session from a script (start it with --detach)": {
-        "peek": Subcommand("remote", "print a session's screen as plain text"),
+        "peek": Subcommand("peek", "print a session's screen as plain text"),
         "send": Subcommand("remote", "paste text into a session, and press Enter"),
         "wait": Subcommand("remote", "wait until a session is idle, needs you or has ended"),
     },

@@ -1,13 +1,17 @@
-"""What the commands share: the argument parser, prompts, and printing that is safe for untrusted text."""
+"""What the commands share: the argument parser, prompts, and the printing of `output`."""
 
 import argparse
 import contextlib
-import json
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
+from containment.cli.output import show as show
+from containment.cli.output import show_json as show_json
+from containment.cli.output import show_table as show_table
+from containment.cli.output import table_lines as table_lines
+from containment.cli.output import tell as tell
 from containment.errors import ContainmentError
 from containment.text import plain
 
@@ -71,17 +75,6 @@ def choose(question: str, labels: Sequence[str]) -> int:
     return int(answer) - 1
 
 
-def show(text: str) -> None:
-    """Print a result on stdout, with hidden characters spelled out."""
-    print(plain(text, keep="\n"))
-
-
-def tell(*notices: str) -> None:
-    """Print each notice on stderr, with hidden characters spelled out."""
-    for notice in notices:
-        print("containment:", plain(notice, keep="\n").replace("\n", "\n  "), file=sys.stderr)
-
-
 @contextlib.contextmanager
 def progress_line() -> Iterator[Callable[[str], None]]:
     """Yields a function that overwrites one line of a terminal's stderr. The line is erased at the end."""
@@ -98,23 +91,3 @@ def progress_line() -> Iterator[Callable[[str], None]]:
     finally:
         if shown:
             print("\r\x1b[K", end="", file=sys.stderr, flush=True)
-
-
-def show_json(value: object) -> None:
-    print(json.dumps(value, indent=2))
-
-
-def show_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    for line in table_lines(headings, rows):
-        print(line)
-
-
-def table_lines(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> Iterator[str]:
-    """Align columns. Nothing is cut or wrapped, since a cell may be what gets approved."""
-    from rich.cells import cell_len  # late: see loading.py
-
-    cells = [[plain(str(cell)) for cell in row] for row in ([headings] if headings else []) + list(rows)]
-    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
-    for row in cells:
-        padded = (cell + " " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True))
-        yield "  ".join(padded).rstrip()

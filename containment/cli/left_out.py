@@ -1,27 +1,31 @@
 """Prints what a session leaves out, for `explain` and `status`."""
 
+from __future__ import annotations
+
 import contextlib
 import json
 from collections.abc import Sequence
-from pathlib import Path
 
-from containment.cli.common import show
-from containment.events import Event
-from containment.policy.ceiling import CeilingView
-from containment.policy.left_out import LeftOutView, grouped
-from containment.session.journal import JournalReader
+from containment.cli.output import show
 from containment.text import plain
 
+TYPE_CHECKING = False  # see __init__.py
+if TYPE_CHECKING:
+    from containment.policy.ceiling import CeilingView
+    from containment.policy.left_out import LeftOutView
 
-def last_start(journal: Path) -> tuple[CeilingView | None, int, list[LeftOutView]]:
+
+def last_start(journal: str) -> tuple[CeilingView | None, int, list[LeftOutView]]:
     """Read the team's policy at a session's last start, how many things that left out, and those listed."""
-    start, left_out = (f'"event":"{event}"'.encode() for event in (Event.START, Event.LEFT_OUT))
     started = last = b""
-    for line in JournalReader(journal).lines():  # parsing each line of a long journal would take seconds
-        if left_out in line:
-            last = line
-        elif start in line:
-            started, last = line, b""
+    with contextlib.suppress(FileNotFoundError), open(journal, "rb") as lines:
+        for line in lines:  # parsing each line of a long journal would take seconds
+            if not line.endswith(b"\n"):  # it is torn
+                break
+            if b'"event":"left-out"' in line:
+                last = line
+            elif b'"event":"start"' in line:
+                started, last = line, b""
     team_policy = None
     with contextlib.suppress(ValueError, KeyError):
         team_policy = json.loads(started).get("team_policy")
@@ -32,6 +36,8 @@ def last_start(journal: Path) -> tuple[CeilingView | None, int, list[LeftOutView
 
 def show_left_out(things: Sequence[LeftOutView], heading: str = "LEFT OUT") -> None:
     """Print the things, grouped by reason. Each command has its own line, so that it can be copied."""
+    from containment.policy.left_out import grouped  # late: see __init__.py
+
     show(heading)
     for (reason, advice), alike in grouped(things).items():
         show(f"  {plain(f'{reason} {advice}'.strip())}")

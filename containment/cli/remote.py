@@ -1,4 +1,4 @@
-"""The commands that let a script drive a session: `peek`, `send` and `wait`."""
+"""The commands that let a script drive a session: `send` and `wait`."""
 
 import contextlib
 import math
@@ -9,35 +9,16 @@ import sys
 import time
 from argparse import Namespace
 
-from containment.cli.common import CliParser, tell
+from containment.cli.common import CliParser
 from containment.errors import TIMED_OUT, ContainmentError
 from containment.session.control import ANSWER_TIMEOUT, NotRunning
 from containment.session.handle import Session
 from containment.session.terminal_host import client
 from containment.terminal.tokenizer import MAX_PASTE_BYTES
-from containment.text import JOINERS, plain
+from containment.text import plain
 from containment.units import format_duration, format_size, parse_duration
 
 _CONTROLS = re.compile(rb"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f]|\xc2[\x80-\x9f]")
-
-
-def peek_arguments(parser: CliParser) -> None:
-    parser.add_name(optional=False)
-
-
-def peek_command(arguments: Namespace) -> None:
-    session = Session.find(arguments.name)
-    try:
-        screen = client.peek(session)
-    except NotRunning:
-        if not session.folder.recording.exists():
-            raise
-        from containment.terminal.player import last_screen  # late: it would add a third to `peek`
-
-        screen = last_screen(session.folder.recording)
-        tell(f"Session {session.name} has ended. This is its last recorded screen.")
-    if screen := screen.rstrip():
-        print(plain(screen, keep="\n" + JOINERS))
 
 
 def send_arguments(parser: CliParser) -> None:

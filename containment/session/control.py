@@ -4,9 +4,7 @@ import os
 import signal
 import socket
 import struct
-import tempfile
-from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import TypeVar, cast
 
@@ -14,9 +12,8 @@ from containment.errors import ContainmentError
 from containment.inside.channel import Channel
 from containment.inside.messages import WrongVersion
 from containment.session.messages import Call, CallResult, Failure, GetStatus, from_supervisor
+from containment.session.socket_paths import socket_address as socket_address
 
-_MAX_SOCKET_PATH = 100
-_DESCRIPTORS = "/proc/self/fd"
 ANSWER_TIMEOUT = 5.0  # for `status`, which a supervisor answers whatever else it is doing
 _MAX_WAITS_WHILE_STOPPING = 12
 
@@ -45,33 +42,6 @@ class OtherVersion(ContainmentError):
             f"Session {name} runs on a version of containment that this one cannot talk to.",
             f"Stop it {end}, which keeps its work, then: containment resume {name}",
         )
-
-
-@contextmanager
-def socket_address(path: Path) -> Iterator[str]:
-    """A name for the socket at `path` that fits in a socket address, however deep the state folder is."""
-    if len(os.fsencode(path)) <= _MAX_SOCKET_PATH:
-        yield str(path)
-        return
-    with (_by_descriptor if os.path.isdir(_DESCRIPTORS) else _by_link)(path.parent) as folder:
-        yield f"{folder}/{path.name}"
-
-
-@contextmanager
-def _by_descriptor(folder: Path) -> Iterator[str]:
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        yield f"{_DESCRIPTORS}/{descriptor}"
-    finally:
-        os.close(descriptor)
-
-
-@contextmanager
-def _by_link(folder: Path) -> Iterator[str]:
-    """A short path to `folder` on macOS, which has no /proc. A `chdir` would affect the other threads."""
-    with tempfile.TemporaryDirectory(prefix="containment-", dir="/tmp") as private:  # $TMPDIR can be long
-        os.symlink(folder.absolute(), link := f"{private}/to")
-        yield link
 
 
 def listen_at(path: Path) -> socket.socket:

@@ -20,7 +20,7 @@ from containment.policy.left_out import LeftOut
 from containment.policy.policy import Policy
 from containment.policy.rules import Reason, Rule
 from containment.sandbox.base import Process, Sandbox, TerminalSize
-from containment.session import messages
+from containment.session import memos, messages
 from containment.session.activity.tracker import ActivityTracker
 from containment.session.connection_monitor import ConnectionMonitor
 from containment.session.hatches.grants import Grant, Request
@@ -77,8 +77,10 @@ class ControlHandler:
             case messages.WorkCall():
                 return await asyncio.to_thread(self._locked.answer, call)
             case messages.GetStatus():
-                spend = await self._meter.view()
-                return self._status() | Status(title=self._locked.record.title, spend=spend)
+                return await self._live_status()
+            case messages.GetListedStatus():
+                stored = await asyncio.to_thread(memos.checked_status, self._locked.folder)
+                return stored | await self._live_status()
             case messages.ClaimAlert():
                 return self.tracker.alerts.claim()
             case messages.ListRequests():
@@ -129,6 +131,10 @@ class ControlHandler:
         self._emit(Event.EXEC, command=list(map(redact, command)))
         await self._reveal_and_carry()
         return await self._sandbox.exec(command, size)
+
+    async def _live_status(self) -> Status:
+        spend = await self._meter.view()
+        return self._status() | Status(title=self._locked.record.title, spend=spend)
 
     def _status(self) -> Status:
         status: Status = {

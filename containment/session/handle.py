@@ -7,6 +7,7 @@ Methods about the work import the workspace when called, which saves 50 ms of a 
 import contextlib
 import os
 import signal
+import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeVar, cast
@@ -17,7 +18,7 @@ from containment.session import control, messages
 from containment.session.attachment import Attachment
 from containment.session.journal import JournalReader
 from containment.session.record import Folder, Record, State, sessions_directory
-from containment.session.spend.totals import SpendTotals
+from containment.session.stored_status import read_status
 from containment.session.views import (
     Activity,
     AlertView,
@@ -90,24 +91,7 @@ class Session:
 
     def stored_status(self) -> Status:
         """The part of `status` that is on disk, and needs no supervisor."""
-        record = self.record
-        totals = SpendTotals.load(self.folder, record)
-        return {
-            "name": self.name,
-            "state": record.state,
-            "agent": record.agent,
-            "command": record.command,
-            "repository": record.repository,
-            "branch": f"containment/{self.name}",
-            "backend": record.backend,
-            "remote": record.remote,
-            "level": record.level,
-            "created": record.created,
-            "updated": record.updated,
-            "exit_status": record.exit_status,
-            "title": record.title,
-            "spend": totals.view() if totals else None,
-        }
+        return read_status(self.folder)
 
     def claim_alert(self) -> AlertView | None:
         """Take the alert that the journal has just announced, to show it. Only one caller gets it."""
@@ -137,6 +121,7 @@ class Session:
             channel.send(messages.WatchJournal())
             while channel.stream.recv(4096):
                 yield from reader.batches()
+                time.sleep(0.02)  # reading at each entry would slow a burst of requests by a tenth
         yield from reader.batches()
 
     # Escape hatches. `seconds` of None lasts for the session.

@@ -3,6 +3,7 @@
 from concurrent.futures import ThreadPoolExecutor
 
 from containment.errors import ContainmentError
+from containment.session import memos
 from containment.session.control import NotAnswering, OtherVersion
 from containment.session.handle import Session
 from containment.session.record import State
@@ -48,6 +49,7 @@ def unreachable(status: Status, error: ContainmentError) -> Status:
 def _status(session: Session) -> Status | None:
     if not (stored := stored_status(session)) or "problem" in stored:
         return stored
+    memos.remember_status(session.folder)
     try:
         return session.status(_ANSWER_TIMEOUT)
     except (NotAnswering, OtherVersion) as error:

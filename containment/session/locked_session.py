@@ -18,7 +18,7 @@ from containment.host.config import load_policy
 from containment.policy.ceiling import Ceiling
 from containment.sandbox.base import Backend, Confine, Helper
 from containment.sandbox.choice import backend_named, local_backend
-from containment.session import journal_copies, messages, overlays, retention
+from containment.session import journal_copies, memos, messages, overlays, retention
 from containment.session.journal import Journal
 from containment.session.record import Folder, Record, State
 from containment.session.turns.stored import end_open_turn
@@ -68,10 +68,7 @@ def helpers_backend(record: Record) -> Backend:
 
 
 def delete(folder: Folder) -> list[str]:
-    """Delete a session whose lock is held, and return notices.
-
-    Its name is free at once; `prune` finishes if this is killed.
-    """
+    """Delete a session whose lock is held, and return notices. If this is killed, `prune` finishes."""
     notices = []
     if folder.mirror.exists():
         from containment.session.mirror_keeper import release  # late: see loading.py
@@ -84,7 +81,7 @@ def delete(folder: Folder) -> list[str]:
             files.release(storage)
     renamed = folder.root.with_name(f".deleted-{os.urandom(6).hex()}")
     try:
-        folder.root.rename(renamed)
+        folder.root.rename(renamed)  # which frees its name at once
     except OSError as error:
         if not ContainmentError.of(error).is_full_disk:
             raise
@@ -163,6 +160,7 @@ class LockedSession:
         self.journal.close()
         if self.journal.sequence != self._first_sequence and not self.is_supervised:
             journal_copies.copy_again(self.folder)
+        memos.remember_status(self.folder)
         os.close(self._lock)
 
     def save(self) -> None:
@@ -259,7 +257,7 @@ class LockedSession:
         """Do what `Session` asks about the work, in the supervisor or in the caller's own process."""
         match call:
             case messages.ListChanges():
-                return list(self.store.changes())
+                return memos.changes(self.folder)
             case messages.TakeCheckpoint():
                 return self.checkpoint()
             case messages.FetchFiles() if remote := self.workspace.remote:

@@ -35,6 +35,10 @@ class Call(Message, Generic[R]):
 class GetStatus(Call[Status], method="status"): ...
 
 
+class GetListedStatus(Call[Status], method="listed_status"):
+    """`GetStatus` with the stored status, for `quick_reading`. It fails if the session is damaged."""
+
+
 class ListRequests(Call[list[RequestView]], method="requests"): ...
 
 

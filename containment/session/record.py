@@ -1,6 +1,5 @@
 """The layout of a session's folder, and its record, `session.json`."""
 
-import hashlib
 import json
 import os
 import re
@@ -66,12 +65,16 @@ class Folder:
         self.kept_grants = self.root / "kept_grants.json"  # those that come back after a resume
         self.packages = self.root / "packages.json"  # the versions that were granted
         self.services = self.root / "services"  # their data, between two grants
+        self.status_memo = self.root / "status.memo"  # see `memos.py`
+        self.changes_memo = self.root / "changes.memo"
         self.faults = self.root / "faults.log"
         self.scratch = self.root / "scratch"  # lasts for one run
         self.grants = self.scratch / "grants"
         self.trust = self.scratch / "trust"
 
     def overlay_of(self, target: Path) -> Path:
+        import hashlib  # late: see loading.py
+
         return self.overlays / hashlib.sha256(os.fsencode(target)).hexdigest()[:16]
 
     @property

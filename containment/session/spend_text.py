@@ -1,8 +1,13 @@
 """Words a session's spend for people."""
 
-from containment.session.views import SpendView
+from __future__ import annotations
+
 from containment.text import counted
 from containment.units import format_count, format_usd
+
+TYPE_CHECKING = False  # see cli/__init__.py
+if TYPE_CHECKING:
+    from containment.session.views import SpendView
 
 
 def short_spend(spend: SpendView | None) -> str:

@@ -14,14 +14,17 @@ from containment.policy.profiles.accounts import Provider
 _BUILT_IN = PACKAGE / "policy" / "profiles"
 
 
-def _profile_files() -> dict[str, Path]:
+def profile_folders() -> tuple[Path, Path]:
+    return _BUILT_IN / "agents", config_directory() / "profiles"
+
+
+def profile_files() -> dict[str, Path]:
     """The profile files by agent. The person's own replace built-in ones of the same name."""
-    folders = _BUILT_IN / "agents", config_directory() / "profiles"
-    return {file.stem: file for folder in folders for file in sorted(folder.glob("*.toml"))}
+    return {file.stem: file for folder in profile_folders() for file in sorted(folder.glob("*.toml"))}
 
 
 def profile_for(program: str) -> Profile | None:
-    if (file := _profile_files().get(Path(program).name)) is None:
+    if (file := profile_files().get(Path(program).name)) is None:
         return None
     try:
         table = tomllib.loads(file.read_text())
@@ -35,7 +38,7 @@ def profile_for(program: str) -> Profile | None:
 def all_profiles() -> list[Profile]:
     """Every readable profile. A broken one is reported only when its agent is started."""
     profiles = []
-    for name in _profile_files():
+    for name in profile_files():
         with contextlib.suppress(ContainmentError):
             profiles.append(profile_for(name) or Profile())
     return profiles
@@ -65,4 +68,4 @@ def is_installed_here(name: str) -> bool:
 
 def installed() -> list[str]:
     """The agents that have a profile and can be started."""
-    return [name for name in _profile_files() if find_program(name) or is_installed_here(name)]
+    return [name for name in profile_files() if find_program(name) or is_installed_here(name)]
