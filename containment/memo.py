@@ -26,12 +26,13 @@ class UnknownSources(Exception):
 
 
 def _stamp(path: str) -> list[int] | None:
-    """Not the ctime, which changes whenever another session links the same pack."""
+    """A read-only file's times do not count: other sessions link and touch the same git packs."""
     try:
         found = os.stat(path)
     except FileNotFoundError:
         return None
-    return [found.st_ino, found.st_mode, found.st_uid, found.st_size, found.st_mtime_ns]
+    changed = found.st_ctime_ns if found.st_mode & 0o200 else 0
+    return [found.st_ino, found.st_mode, found.st_size, changed]
 
 
 _INSTALLATION = _stamp(__file__)  # another version may work out another result

@@ -19,6 +19,7 @@ from containment.cli.common import (
 from containment.errors import ContainmentError
 from containment.inside.request import split_options
 from containment.policy.hatches import BUDGET, KEPT_KINDS, PROJECT_KINDS, TARGET_FORMS, Kind, parse_kind
+from containment.session import quick_reading
 from containment.session.control import NotRunning
 from containment.session.handle import Session
 from containment.session.record import State
@@ -44,9 +45,10 @@ _KIND_HELP = {
 def _sessions(name: str | None) -> list[Session]:
     if name is not None:
         return [Session.find(name)]
-    from containment.session.listing import statuses  # late: saves 20 of 70 ms when there is a name
+    if (listed := quick_reading.statuses()) is None:
+        from containment.session.listing import statuses  # late: it would add a third to `requests`
 
-    listed = statuses()
+        listed = statuses()
     tell(*(status["advice"] for status in listed if status.get("problem") == "not answering"))
     return [Session(status["name"]) for status in listed if "waiting" in status]
 

@@ -39,6 +39,8 @@ def prune_command(arguments: Namespace) -> None:
     tell(*recover())
     pruned = pruning.prune(keep_recent=False)
     show(f"Deleted {counted(len(pruned.deleted), 'finished session')}.")
+    if pruned.spares:
+        show(f"Deleted {counted(pruned.spares, 'spare worktree')}.")
     if pruned.waiting:
         tell(
             f"Their work can be recovered for a week: {first_few(pruned.waiting)}.\n"
