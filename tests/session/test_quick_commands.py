@@ -80,6 +80,7 @@ def test_a_memo_hides_no_damage(person, kept):
         part.rename(person.root / "aside")
         assert "damaged" in in_full(person, "ls")
         (person.root / "aside").rename(part)
+        person.containment("ls")
     (kept / "workspace/decisions.json").write_text("{")
     assert "damaged" in in_full(person, "ls")
     (kept / "workspace/decisions.json").unlink()
