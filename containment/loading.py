@@ -7,23 +7,15 @@ hide the other's gain, and together save another 20 ms.
 
 import gc
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 
 
 @contextmanager
-def importing(*, classes: bool = False) -> Iterator[None]:
-    """Keep the garbage collector away from what the block imports, now and later: it is never freed.
-
-    `classes` is for the imports of a start, which define many dataclasses.
-    """
+def importing() -> Iterator[None]:
+    """Keep the garbage collector away from what the block imports, now and later: it is never freed."""
     gc.disable()
     try:
-        with ExitStack() as stack:
-            if classes:
-                from containment import compile_cache  # late: the quick commands load no dataclasses
-
-                stack.enter_context(compile_cache.in_use())
-            yield
+        yield
     finally:
         gc.freeze()
         gc.enable()

@@ -85,7 +85,7 @@ def dispatch(words: list[str]) -> int:
         with importing():
             run = _function(name, "command")
         return run(SimpleNamespace(**usual)) or 0
-    with importing(classes=name in (None, "run", "resume", "check")):
+    with importing():
         parser = parser_for(name)
     arguments = parser.parse_args(words[1:] if name else words)
     return arguments.run(arguments) or 0

@@ -43,7 +43,7 @@ def launch(request: StartRequest) -> Attachment:
         if request.has_tui:
             _close_inherited_descriptors()
         _raise_descriptor_limit()
-        with importing(classes=True), ThreadPoolExecutor(1) as pool:
+        with importing(), ThreadPoolExecutor(1) as pool:
             on_trial = start_choosing(request.policy)
             # The checkout remembers both, for the survey. That also meets any error again.
             pool.submit(request.checkout.remotes)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
-from containment import code_snapshot, compile_cache
+from containment import code_snapshot
 from containment.errors import ContainmentError
 from containment.events import Event
 from containment.files import remove_tree
@@ -87,9 +87,8 @@ def _run(
         locked.record.destination = backend.destination
         locked.record.remote = backend.storage.where if backend.storage else ""
         notices += [f"It runs in {backend.storage.where}."] if backend.storage else []
-        with importing(classes=True):  # while the sandbox starts, which saves 20 ms of a 320 ms run
+        with importing():  # while the sandbox starts, which saves 20 ms of a 320 ms run
             from containment.session.supervisor import Supervisor
-        compile_cache.save()
         locked.workspace.set_aside = partial(late_removal.set_aside, afterwards)
         supervisor = Supervisor(request, locked, backend, survey, front_end)
         running.enter_context(_ending_if_killed(locked.folder.name, backend.storage))
