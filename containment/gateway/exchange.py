@@ -185,15 +185,20 @@ class Exchange:
             self._metering.take_head(response)
             if response.status != 101:
                 await self._relay(response)
-                return
         finally:
             self._client.watch.cancel()
             if self._beside:
                 await cancel_and_wait(self._beside)
+        if response.status == 101:
+            await self._relay_websocket(response, upstream.stream)
+        elif not (response.keeps_alive and response.body.is_read and self._sent):
+            conn.close_upstream()  # only now: libuv aborts if a socket that it waits for is closed
+
+    async def _relay_websocket(self, response: HttpResponse, server: SocketStream) -> None:
         await self._client.write(self._response_head(response, _WEBSOCKET))
         self._keep_alive = False
-        if refused := await self._metering.relay_websocket(self._client, upstream.stream):
-            self._log(refused.status, **conn.journal_fields(refused))
+        if refused := await self._metering.relay_websocket(self._client, server):
+            self._log(refused.status, **self._conn.journal_fields(refused))
 
     async def _start_sending(self, head: bytes, server: SocketStream) -> None:
         """Send the request while the response, which may come early, is read. Then watch for a disconnect."""
@@ -279,8 +284,6 @@ class Exchange:
             await self._relay_scrubbed(response)
         else:
             await self._relay_streaming(response)
-        if not (response.keeps_alive and response.body.is_read and self._sent):
-            self._conn.close_upstream()
 
     async def _relay_streaming(self, response: HttpResponse) -> None:
         request, body, write = self._request, response.body, self._client.write

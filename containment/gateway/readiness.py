@@ -1,6 +1,7 @@
 """Waits until a socket can be read or written."""
 
 import asyncio
+import select
 import socket
 from collections.abc import Callable
 
@@ -26,6 +27,12 @@ class ReadWatch:
         self._reads += 1
         return not self._reads % _READS_PER_YIELD
 
+    def is_ready(self) -> bool:
+        """Whether a read would return or fail at once. Unlike a peek, it leaves the error for that read."""
+        poller = select.poll()
+        poller.register(self._socket, select.POLLIN)
+        return bool(poller.poll(0))
+
     async def wait(self) -> None:
         future = (self._loop or asyncio.get_running_loop()).create_future()
         self.call_when_ready(lambda: None if future.done() else future.set_result(None))
@@ -36,6 +43,7 @@ class ReadWatch:
             self.cancel()
 
     def call_when_ready(self, callback: Callable[[], object]) -> None:
+        """Call it only while the socket is not ready: uvloop reports a reset once, and then lets go of it."""
         self._callback = callback
         if not self._loop:
             self._loop = asyncio.get_running_loop()

@@ -59,7 +59,7 @@ class SocketStream:
 
     def call_when_readable(self, callback: Callable[[], object]) -> None:
         """Call back once there may be something to read, or the end. `watch.cancel` takes it back."""
-        if self._has_buffered():
+        if self._has_buffered() or self.watch.is_ready():
             callback()
         else:
             self.watch.call_when_ready(callback)
