@@ -17,7 +17,7 @@ from containment.sandbox import listeners, path_mounts, processes
 from containment.sandbox.async_channel import readable
 from containment.sandbox.base import Arrival, Unavailable, Undo
 from containment.sandbox.bwrap.diagnosis import explain, strength
-from containment.sandbox.bwrap.start import StartedBubblewrap
+from containment.sandbox.bwrap.start import LimitedInit, StartedBubblewrap
 from containment.sandbox.commands import InitClient
 from containment.sandbox.filesystem import HOST_DEVICES, landlock_rights, overlay_layers
 from containment.sandbox.layers import ShownLayers
@@ -38,13 +38,13 @@ class BubblewrapSandbox(LocalSandbox):
         with open(started.info, "rb", buffering=0):  # kept open, since bubblewrap writes more to it
             sandbox = cls(plan, started.outer, InitClient(started.to_init, plan))
             sandbox._cleanup.push_async_callback(sandbox._end_outer)
+            limiting = asyncio.wrap_future(started.init)
+            sandbox._cleanup.push_async_callback(_end_init, limiting)
             try:
-                if init := await asyncio.wrap_future(started.init):
-                    sandbox._init, sandbox._enforcer = init.pid, init.enforcer
-                    sandbox._cleanup.callback(init.enforcer.close)
-                    sandbox._cleanup.push_async_callback(_kill, init.pidfd)
+                init = await asyncio.shield(limiting)
                 if not init or not await sandbox._commands.is_up():
                     raise await sandbox._failure()
+                sandbox._init, sandbox._enforcer = init.pid, init.enforcer
                 sandbox._open_namespaces()
                 overlays = started.has_overlays or sandbox._add_overlays()
                 version = await sandbox._commands.configure(landlock_rights(plan), rlimits(plan.limits))
@@ -121,6 +121,14 @@ class BubblewrapSandbox(LocalSandbox):
 
         _, output = await asyncio.to_thread(read_until, self._outer.streams[-1], _ERROR_TIMEOUT)
         return explain(output)
+
+
+async def _end_init(limiting: asyncio.Future[LimitedInit | None]) -> None:
+    """Kill init and remove its cgroup. After a cancel, the thread that makes that may still be at work."""
+    await asyncio.wait([limiting])
+    if not limiting.exception() and (init := limiting.result()):
+        with contextlib.closing(init.enforcer):
+            await _kill(init.pidfd)
 
 
 async def _kill(process: int) -> None:
