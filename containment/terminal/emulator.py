@@ -207,6 +207,9 @@ class Emulator:
         selection = init_sized("GhosttySelection")
         if lib.ghostty_terminal_get(self._handle, lib.GHOSTTY_TERMINAL_DATA_SELECTION, selection):
             return ""
+        return self._text_of(selection)
+
+    def _text_of(self, selection: Any) -> str:
         options = init_sized("GhosttyTerminalSelectionFormatOptions")
         options.unwrap, options.trim, options.selection = True, True, selection
         write = lib.ghostty_terminal_selection_format_buf
@@ -218,7 +221,11 @@ class Emulator:
 
     def contents(self) -> str:
         """Return the scrollback and the screen as text, with wrapped lines joined."""
-        return str(self._terminal.contents())
+        selection = init_sized("GhosttySelection")
+        if lib.ghostty_terminal_select_all(self._handle, selection):
+            return ""
+        selection.start.x = 0  # the library starts after the first line's indentation
+        return self._text_of(selection)
 
     def _place(self, point: Point) -> Any:
         last_row = self._terminal.get("total_rows", "size_t") - 1

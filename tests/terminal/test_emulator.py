@@ -128,3 +128,8 @@ def test_painting_keeps_the_outer_screen_equal_with_sequences_of_our_own(frames)
 
 def test_with_wrapping_off_ghostty_puts_a_mark_in_its_last_column_on_the_cell_before():
     assert text_of(shown(f"{ENTER}abe\u0301", size=(3, 1)).viewport.rows[0]) == "ab\u0301e"
+
+
+def test_the_contents_keep_the_first_lines_indentation():
+    assert shown("\r\n  9 a\r\n 10 b\r\n 11 c\r\n").contents() == "  9 a\n 10 b\n 11 c"
+    assert shown("").contents() == ""
