@@ -6,12 +6,14 @@ import shlex
 import subprocess
 import sys
 import zipfile
+from pathlib import Path
 
 import pytest
 
 from containment import __version__
 from containment.cli.commands import COMMANDS
 from containment.cli.main import parser_for
+from tests.support.installation import Installation
 from tests.support.person import CONTAINMENT, PROJECT
 from tests.support.terminal import Terminal
 
@@ -39,6 +41,37 @@ def test_the_wheel_does_the_main_job_from_outside_the_checkout(person, tmp_path)
     person.containment("merge", "box")
     assert (person.repository / "made").read_text() == "# the wheel's"
     assert len(list(site.glob("containment/themes/*.toml"))) == len(list(PROJECT.glob("themes/*.toml"))) > 3
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_an_installer_makes_a_working_command(person, source):
+    """The libraries are the tests' own, since there is no registry."""
+    clone, installed = person.root / "clone", Installation(person)
+    installed.delete(installed.package)
+    for part in installed.package.parent.glob("containment-*.dist-info"):
+        part.unlink()
+    person.git("init", "-q", clone)
+    parts = "pyproject.toml", "README.md", ".gitignore", "containment", "themes"
+    person.git("--work-tree", PROJECT, "add", *parts, cwd=clone)
+    person.git("commit", "-qm", "release", cwd=clone)
+    wanted = f"git+file://{clone}"
+    if source == "wheel":
+        person.git("reset", "-q", "--hard", cwd=clone)
+        person.call(sys.executable, "-m", "hatchling", "build", "-t", "wheel", cwd=clone)
+        (wanted,) = clone.glob("dist/*.whl")
+    uv = Path(sys.executable).with_name("uv")
+    person.call(
+        uv, "pip", "install", "--offline", "--no-deps", "--no-build-isolation", "-p", installed.root, wanted
+    )
+    installed.delete(clone)
+
+    del person.environment["PYTHONPATH"]
+    command = installed.root / "bin/containment"
+    assert person.call(command, "--version").stdout == f"containment {__version__}\n"
+    person.call(command, "run", "--name", "box", "--", "touch", "made")
+    person.call(command, "merge", "box")
+    assert (person.repository / "made").exists() and list(installed.package.glob("themes/*.toml"))
 
 
 @pytest.mark.parametrize("backend", ["bwrap", "landlock"])
