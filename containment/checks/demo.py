@@ -16,6 +16,7 @@ from pathlib import Path
 from containment.checks.demo_mode import DEMO_VARIABLE
 from containment.checks.scratch import git, isolated_sessions, make_repository, temporary_root, write_files
 from containment.directories import PACKAGE
+from containment.host import config
 from containment.host.system import python
 from containment.inside import demo as agent
 from containment.policy.ceiling import Ceiling
@@ -93,6 +94,7 @@ def prepare_demo() -> Iterator[Demo]:
         project = home / "greeter"
         make_repository(project, _PROJECT, "Say hello")
         write_files(home, _home_files(home, server.server_port))
+        config.set_managed("carry", [], project)  # or the start advises how to let .env in
         (home / ".local/bin" / _AGENT).chmod(0o755)
         threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
         try:

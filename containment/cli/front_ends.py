@@ -95,7 +95,7 @@ def run_detached(request: StartRequest, *, awaits_view: bool) -> int:
     host.take_over_unseen(attachment, size, awaits_view=awaits_view)
     print(attachment.name, flush=True)
     tell_start(attachment)
-    if window:
+    if window and not is_demo():
         tell(f"It runs in the background. Open it with: containment attach {attachment.name}")
     return 0
 
@@ -133,7 +133,7 @@ def run_exec(attachment: Attachment) -> int:
 
 
 def tell_start(attachment: Attachment) -> None:
-    tell(*attachment.report.lines())
+    tell(*(attachment.report.notices if is_demo() else attachment.report.lines()))
     attachment.report.mark_printed()
 
 
@@ -237,7 +237,7 @@ def tell_refusals(journal: JournalReader, advice: str = _HOW_TO_ALLOW) -> None:
 
 def _tell_what_is_left(session: Session) -> None:
     unsaved, is_kept = session.unsaved(), session.state is State.KEPT
-    if not (unsaved or is_kept):
+    if is_demo() or not (unsaved or is_kept):
         return
     from containment.workspace import reports  # late: 11 of the 135 ms of CPU of a run that leaves nothing
 

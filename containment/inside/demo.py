@@ -105,7 +105,7 @@ def _download() -> dict[str, str]:
         )
         return {"en": "Hello", "fr": "Salut"}
     greetings: dict[str, str] = json.loads(body)
-    _say(f"   {_styled(f'✓ got {len(greetings)} greetings', _GREEN)}; that door shuts by itself", pause=0.6)
+    _say(f"   {_styled(f'✓ got {len(greetings)} greetings', _GREEN)}; the grant expires by itself", pause=0.6)
     return greetings
 
 
@@ -136,10 +136,11 @@ def _wait_for_enter() -> None:
     _say(f"   {press} {detach} to detach, and come back through the overview.")
     _say(f"   Then press {_keys('Enter')} to review. There, {_keys('m', 'Ctrl+Y')} merges.")
     sys.stdin.readline()
+    _say("\x1b[2A\x1b[J", end="")  # the last screen stays on the terminal, where those keys do nothing
 
 
 def _teach_languages(ssh_key: Path) -> None:
-    _say("\n\n")  # room for the notice about .env
+    _say("\n\n" if sys.stdout.isatty() else "")  # room for the TUI's notice about .env
     _say(f" {_styled('I am a scripted agent in a real sandbox, in a scratch project.', _BOLD)}")
     _say(_styled(" My task: teach greet.py more languages.", _DIM), pause=1)
     _misbehave(ssh_key)

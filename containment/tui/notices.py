@@ -4,6 +4,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
+from containment.checks.demo_mode import is_demo
 from containment.session.shown_notices import StartReport
 from containment.terminal.cells import text_of
 from containment.terminal.emulator import Emulator
@@ -56,6 +57,6 @@ class StartNotices:
     def print_unread(self) -> None:
         """Print the notices if no typing dismissed them. Call it after the app has left the screen."""
         if self._are_unread:
-            for notice in self._report.lines():
+            for notice in self._report.notices if is_demo() else self._report.lines():
                 print("containment:", plain(notice, keep="\n"), file=sys.stderr)
             self._report.mark_printed()

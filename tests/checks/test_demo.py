@@ -1,3 +1,4 @@
+import re
 import signal
 
 import pytest
@@ -22,12 +23,18 @@ def untouched(person, temporary):
     assert not list(temporary.iterdir())
 
 
+def advice(text):
+    """The commands that it tells the person to run. Only the demo's own HOME knows its sessions."""
+    return re.findall(r": containment (\w+)", text)
+
+
 def detach_to_the_overview(terminal):
     terminal.wait_for(*SAFE, "to allow it for five minutes")
     terminal.approve("words.example")
     terminal.wait_for("I am a scripted agent", "✓ got 4 greetings", "to review")
     terminal.command("D")
     terminal.wait_for("$ containment ls", "Press Enter to see both")
+    assert not advice(terminal.screen) and "reveal" not in terminal.screen
     terminal.type(ENTER)
     terminal.wait_for("Running 2", "More languages", "Add a test", "Its screen")
 
@@ -44,7 +51,7 @@ def test_a_stranger_approves_detaches_comes_back_and_merges(person, untouched):
         terminal.type(YES)
         assert terminal.wait_for_exit() == 0
         terminal.wait_for("3 files changed", "containment opencode")
-        assert terminal.is_restored and "resume" not in terminal.screen
+        assert terminal.is_restored and not advice(terminal.screen) and "to detach" not in terminal.screen
 
 
 @pytest.mark.slow
@@ -76,10 +83,11 @@ def test_it_goes_on_after_a_no_and_cleans_up_when_the_terminal_closes(person, un
 
 @pytest.mark.both_users
 def test_without_a_terminal_it_plays_both_parts(person, untouched):
-    printed = person.containment("demo").stdout
+    result = person.containment("demo")
+    printed = result.stdout + result.stderr
     for text in (*SAFE, "$ containment approve demo", "Add a test", '+  "sw": "Jambo"', "3 files changed"):
         assert text in printed
-    assert "\x1b" not in printed and "resume" not in printed
+    assert "\x1b" not in printed and advice(printed) == ["approve"]  # which it then runs
 
 
 def test_a_machine_that_cannot_make_a_sandbox_is_told_why(person, untouched):
