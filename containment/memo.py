@@ -11,6 +11,8 @@ import json
 import os
 from collections.abc import Callable, Iterable
 
+from containment import __version__
+
 TYPE_CHECKING = False  # see cli/__init__.py
 if TYPE_CHECKING:
     from pathlib import Path
@@ -35,17 +37,22 @@ def _stamp(path: str) -> list[int] | None:
     return [found.st_ino, found.st_mode, found.st_size, changed]
 
 
-_INSTALLATION = _stamp(__file__)  # another version may work out another result
+_INSTALLATION = _stamp(__file__)
+
+
+def _setting(file: str) -> list[object]:
+    """What a result depends on besides its sources: the code, the memo's place and the person's folders."""
+    folders = map(os.environ.get, ("HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME"))
+    return [__version__, _INSTALLATION, os.path.abspath(file), *folders]
 
 
 def recall(file: str) -> Any:
     """The result in a memo, or None if there is none that still holds."""
-    folder = os.path.dirname(file)
     with contextlib.suppress(OSError, ValueError, TypeError, LookupError, RecursionError):
         with open(file, "rb", buffering=0) as memo:
             stored = json.loads(memo.read())
-        if (stored["format"], stored["installation"]) == (FORMAT, _INSTALLATION) and all(
-            _stamp(os.path.join(folder, name)) == stamp for name, stamp in stored["sources"]
+        if (stored["format"], stored["setting"]) == (FORMAT, _setting(file)) and all(
+            _stamp(path) == stamp for path, stamp in stored["sources"]
         ):
             return stored["result"]
     return None
@@ -53,14 +60,13 @@ def recall(file: str) -> Any:
 
 def remember(file: str, sources: Iterable[Path], work_out: Callable[[], T]) -> T:
     """Return what `work_out` makes of the `sources`, and keep it if the memo's folder can be written."""
-    folder, draft = os.path.dirname(file), f"{file}.{os.urandom(4).hex()}"
-    # Taken first, so that a change during the work outdates it, and relative, so that copying it does.
-    try:
-        stamps = [(str(it).removeprefix(f"{folder}/"), _stamp(str(it))) for it in sources]
+    draft = f"{file}.{os.urandom(4).hex()}"
+    try:  # first, so that a change during the work outdates the memo
+        stamps = [(path, _stamp(path)) for path in map(str, sources)]
     except (OSError, UnknownSources):
         return work_out()
     result = work_out()
-    stored = {"format": FORMAT, "installation": _INSTALLATION, "sources": stamps, "result": result}
+    stored = {"format": FORMAT, "setting": _setting(file), "sources": stamps, "result": result}
     try:  # not `write_atomically`, which waits for the disk and would make a deleted session's folder again
         with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as memo:
             memo.write(json.dumps(stored).encode())

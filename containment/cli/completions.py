@@ -96,8 +96,12 @@ def _installed(agents: dict[str, str]) -> list[str]:
     return [
         name
         for name, own in agents.items()
-        if os.path.lexists(own) or any(os.access(f"{folder}/{name}", os.X_OK) for folder in folders)
+        if os.path.lexists(own) or any(_is_program(f"{folder}/{name}") for folder in folders)
     ]
+
+
+def _is_program(path: str) -> bool:
+    return os.access(path, os.X_OK) and not os.path.isdir(path)
 
 
 def _session_names() -> list[str]:

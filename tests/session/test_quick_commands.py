@@ -85,12 +85,20 @@ def test_a_memo_hides_no_damage(person, kept):
     assert "damaged" in in_full(person, "ls")
     (kept / "workspace/decisions.json").unlink()
 
+    person.containment("status", "kept")  # the renames have outdated the memo of the changes too
     assert "2 files" in quickly(person, "status", "kept")
     objects = kept / "workspace/store/objects"
     for holder in (objects / "pack", objects / tree[:2]):
         remove_tree(holder)
     person.containment("ls")
     assert "cannot be read" in person.containment("status", "kept", status=125).stderr
+
+
+def test_a_session_whose_folder_was_renamed_is_shown_by_its_new_name(person, kept):
+    assert "kept" in quickly(person, "status", "kept")
+    kept.rename(kept.with_name("renamed"))
+    assert person.json("status", "renamed")["name"] == "renamed"
+    assert person.states() == {"renamed": "kept"}
 
 
 def test_after_a_merge_the_changes_follow_the_checkout(person, kept):
@@ -115,6 +123,20 @@ def test_completions_follow_the_sessions_the_path_and_the_profiles(person):
     person.environment["PATH"] += f":{person.root}"
     (person.root / "mine").symlink_to("/bin/true")
     assert complete("mine") == ["mine"]
+    (person.root / "mine").unlink()
+    (person.root / "mine").mkdir()
+    assert complete("mine") == []
+
+
+def test_completions_follow_the_xdg_variables(person):
+    def complete(**folders):
+        moved = {name: str(person.root / folder) for name, folder in folders.items()}
+        return person.containment("completions", "bash", "--", "mine", env=moved).stdout.split()
+
+    person.write({"c/containment/profiles/mine.toml": "", "d/containment/agents/mine/bin/x": ""}, person.root)
+    assert complete(XDG_DATA_HOME="d") == []
+    assert complete(XDG_CONFIG_HOME="c", XDG_DATA_HOME="d") == ["mine"]
+    assert complete(XDG_CONFIG_HOME="c") == []
 
 
 @pytest.mark.parametrize(
@@ -147,8 +169,10 @@ def test_a_memo_is_outdated_by_a_change_during_the_work_a_copy_or_an_upgrade(tmp
     memo.remember(file, [source], source.read_text)
     assert memo.recall(file) == "new"
     assert memo.recall(f"{shutil.copytree(folder, tmp_path / 'copy')}/memo") is None
-    monkeypatch.setattr(memo, "_INSTALLATION", [0])
-    assert memo.recall(file) is None
+    for name in ("_INSTALLATION", "__version__"):  # Nix gives two versions one inode for a file they share
+        with monkeypatch.context() as patch:
+            patch.setattr(memo, name, "other")
+            assert memo.recall(file) is None
 
     remove_tree(folder)
     assert memo.remember(file, [source], lambda: "all the same") == "all the same" and not folder.exists()
