@@ -14,7 +14,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from containment import code_snapshot
+from containment import __version__, code_snapshot
 from containment.directories import state_directory
 from containment.errors import ContainmentError
 from containment.files import remove_tree, write_atomically
@@ -65,7 +65,9 @@ def take(layout: WorkspaceLayout, checkout: Checkout, commit: str) -> set[str] |
         return None
     try:
         record = json.loads((spare / _RECORD).read_bytes())
-        if record["format"] != _FORMAT or record["times"] != _change_times(spare, record["times"]):
+        if (record["format"], record["version"]) != (_FORMAT, __version__):  # it may know other secret names
+            return None
+        if record["times"] != _change_times(spare, record["times"]):
             return None
         differing = differing_paths(_on_index(git, spare / "seen", checkout.root), commit)
         if not all(map(is_relative, differing)):  # a hostile commit can name "..", which git will refuse
@@ -132,7 +134,8 @@ def make(place: Path, root: Path, objects: Path, commit: str) -> None:
         _delete(draft)
         try:
             if names := _fill(draft, root, objects, commit):
-                record = {"format": _FORMAT, "project": str(root), "times": _change_times(draft, names)}
+                times = _change_times(draft, names)
+                record = {"format": _FORMAT, "version": __version__, "project": str(root), "times": times}
                 write_atomically(draft / _RECORD, json.dumps(record).encode())
                 _flush_disk(draft / _RECORD)
                 if wanted.exists():
@@ -153,9 +156,11 @@ def _fill(draft: Path, root: Path, objects: Path, commit: str) -> list[str]:
         if mode != LINK and can_save(path, mode) and not is_secret_name(path)
     }
     sizes = git.sizes(blob for _, blob in files.values())
-    size = sum(sizes[blob] + _BLOCK for _, blob in files.values())
+    folders = {"", *folders_of(files)}
+    count = len(files) + len(folders)
+    size = sum(sizes[blob] for _, blob in files.values()) + count * _BLOCK
     disk = os.statvfs(draft)
-    lacks_inodes = disk.f_files and disk.f_favail < 4 * len(files)
+    lacks_inodes = disk.f_files and disk.f_favail < 4 * count
     if size > MAX_BYTES or disk.f_bavail * disk.f_frsize - size < MIN_FREE or lacks_inodes:
         return []
     for oldest in _newest_first(draft.parent)[MAX_SPARES - 1 :]:
@@ -172,7 +177,7 @@ def _fill(draft: Path, root: Path, objects: Path, commit: str) -> list[str]:
     time.sleep(1.05 - time.time() % 1)
     os.utime(draft / "seed")
     remove_tree(draft / "store")
-    return ["seed", "seen", *(f"tree/{folder}" for folder in {"", *folders_of(files)})]
+    return ["seed", "seen", *(f"tree/{folder}" for folder in folders)]
 
 
 def _flush_disk(file: Path) -> None:

@@ -1,6 +1,7 @@
 """A start from a spare worktree gives what a start without one gives, and spares keep to their limits."""
 
 import os
+import re
 import shutil
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -8,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from containment.errors import ContainmentError
-from containment.workspace import creation, snapshot, spares
+from containment.workspace import creation, secret_files, snapshot, spares
 from containment.workspace.git import Git
 from tests.support.bench import files_in
 from tests.support.person import eventually
@@ -97,6 +98,10 @@ CHANGES = {
         "git commit -qam theirs; ! git merge -q main",
         {},
     ),
+    "a folder that is now ignored": (
+        "git rm -qr --cached src/deep; echo deep >> .gitignore; git commit -qam ignored",
+        {},
+    ),
     "--from": (
         "git checkout -qb other; echo 2 > src/a; git commit -qam 2; git checkout -q main",
         {"from_ref": "other"},
@@ -147,6 +152,15 @@ def test_a_spare_holds_only_committed_files_that_no_policy_hides(project, make_s
     for name in (".env", "tests/test.pem", "cert.pem"):
         del held[name]
     assert files_in(make_spare() / "tree") == held | {"README.md": b"hello\n"}
+
+
+def test_a_name_that_an_upgrade_makes_secret_is_hidden(project, make_spare, start, monkeypatch):
+    project.commit({"new.json": "TOKEN=1\n"})
+    make_spare()
+    monkeypatch.setattr(secret_files, "_NAME", re.compile(r"(?P<always>new\.json)"))
+    monkeypatch.setattr(spares, "__version__", "later")
+    assert "new.json" not in files_in(start(use_spare=True).workspace.worktree)
+    assert not ready(project)
 
 
 def test_no_file_is_older_than_a_build_that_the_person_made_from_other_content(project, make_spare, start):
@@ -234,6 +248,14 @@ def test_spares_keep_to_their_limits(project, make_spare, monkeypatch):
     assert {path.name for path in ready(project)} == {new.name, "1-days"}
     monkeypatch.setattr(spares, "MIN_FREE", 1 << 60)
     assert spares.prune_spares(keep_recent=True) == 2
+
+
+def test_folders_count_towards_the_size_of_a_spare(project, make_spare, start, monkeypatch):
+    monkeypatch.setattr(spares, "MAX_BYTES", 200_000)
+    assert make_spare().exists()
+    project.commit({"in/" * 100 + "file": ""})
+    start(use_spare=True)
+    assert not make_spare().exists()
 
 
 def test_a_run_leaves_a_spare_that_no_sandbox_reaches_and_that_prune_deletes(person):
