@@ -49,7 +49,6 @@ class Policy:
 
     read_only: bool = False
     full_history: bool = True
-    spare_worktree: bool = True  # a large project keeps one ready for its next start
     reveal: tuple[str, ...] = ()  # secret files of the project to show all the same
     carry: tuple[str, ...] = ()  # ignored files to bring along
 
@@ -82,6 +81,7 @@ class Policy:
     is_remote: bool = False  # the chosen backend is, though its name may not say so
     reconnect_timeout: float = RECONNECT_TIMEOUT  # seconds for which a remote sandbox waits for this machine
     kubernetes: ClusterSettings = field(default_factory=ClusterSettings)
+    spare_worktree: bool = True  # a large project keeps one ready for its next start
 
     @property
     def capabilities(self) -> Capabilities:
