@@ -43,7 +43,7 @@ def prune_command(arguments: Namespace) -> None:
         show(f"Deleted {counted(pruned.spares, 'spare worktree')}.")
     if pruned.waiting:
         tell(
-            f"Their work can be recovered for a week: {first_few(pruned.waiting)}.\n"
+            f"These are kept for a week, so that their work can be recovered: {first_few(pruned.waiting)}.\n"
             "To delete one sooner: containment discard NAME --now"
         )
     tell(*pruned.remote, *pruned.damaged)
