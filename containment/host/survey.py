@@ -17,6 +17,7 @@ from containment.host.denied_paths import check_not_denied, check_project
 from containment.host.provisions import Provisions
 from containment.host.toolchains.programs import provide_program
 from containment.host.toolchains.provide import provide_toolchains, prune_mounts
+from containment.host.toolchains.saved_tools import is_saved_tool
 from containment.host.toolchains.script_scanner import absent_scripts
 from containment.host.within_ceiling import keep_within
 from containment.policy.hatches import Kind, parse_grant
@@ -62,7 +63,9 @@ def survey(
         try:
             programs.add(_provide_command(program, profile, root, directory))
         except ContainmentError as error:
-            if not (has_packages and error.status == NOT_FOUND):  # a package may bring it
+            # A package may bring it, and a session that is visited may have installed it in its HOME.
+            may_be_inside = has_packages or own_command or is_saved_tool(root, program)
+            if not (may_be_inside and error.status == NOT_FOUND):
                 raise
         _check_command(program, directory, absent_scripts(programs, policy.mounts, root))
         for name in setup.programs:  # a relative path is the project's own

@@ -226,7 +226,11 @@ def test_saved_tools_reach_later_sessions_of_this_repository_and_nothing_else_do
     assert not (person.home / ".local/bin").exists()
     assert person.sh(use, "--name", "second").stdout == ""
     assert "installed no tool" in person.containment("save-tools", "second", status=125).stderr
+    assert person.containment("exec", "first", "--", "alpha").stdout == "alpha ran\n"
+    assert "no 'gamma'" in person.containment("exec", "first", "--", "gamma", status=127).stderr
+    person.containment("run", "--", "alpha", status=127)
     assert "alpha, beta" in person.containment("save-tools", "first").stdout
+    assert person.containment("run", "--", "alpha").stdout == "alpha ran\n"
     assert person.sh(use).stdout == "alpha ran\nbeta ran\n"
     person.git("clone", "-q", ".", person.home / "other")
     assert person.sh(use, cwd=person.home / "other").stdout == ""

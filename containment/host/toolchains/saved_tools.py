@@ -86,6 +86,10 @@ def forget_tools(repository: Path) -> list[str]:
     return names
 
 
+def is_saved_tool(repository: Path, program: str) -> bool:
+    return any(program in _programs(save) for save in _saves(repository))
+
+
 def provide_saved_tools(repository: Path) -> Provisions:
     found = Provisions()
     for save in _saves(repository):
