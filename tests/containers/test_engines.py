@@ -328,3 +328,14 @@ def test_a_program_cannot_take_more_cores_where_the_engine_has_no_cgroup(person,
     script = "/usr/bin/python3 -c 'import os; os.sched_setaffinity(0, range(1024))' && echo moved; nproc"
     assert person.sh(script, *person.flags).stdout.startswith("moved\n")
     assert person.sh(script, *person.flags, "--cpus", "1").stdout == "1\n"
+
+
+@pytest.mark.parametrize("backend", ["docker", "podman"])
+def test_tmp_is_writable_when_a_tool_has_a_link_under_it(person, use, backend):
+    use(backend)
+    assert person.home.is_relative_to("/tmp")
+    person.write({"tool/run": "#!/bin/sh\n", ".local/bin/other": ""}, person.home)
+    (person.home / "tool/run").chmod(0o755)
+    (person.home / ".local/bin/tool").symlink_to(person.home / "tool/run")
+    person.environment["PATH"] += f":{person.home}/.local/bin"
+    person.sh("mkdir /tmp/made", *person.flags)

@@ -22,11 +22,11 @@ from containment.sandbox.base import Backend, Creating, Helper, Sandbox, Strengt
 from containment.sandbox.choice import candidates
 from containment.sandbox.containers import address
 from containment.sandbox.containers.claims import clear_groups
-from containment.sandbox.containers.config import TEMPORARY, ConfigRenderer, can_overlay
+from containment.sandbox.containers.config import ConfigRenderer, can_overlay
 from containment.sandbox.containers.container import Container, ContainerHelper, clear_leftovers, run_to_end
 from containment.sandbox.containers.engine import Engine, EngineDown
 from containment.sandbox.containers.packing import PACKED_FILE, packed_command, packed_modules
-from containment.sandbox.containers.roots import RootFilesystem, root_for
+from containment.sandbox.containers.roots import TEMPORARY, RootFilesystem, root_for
 from containment.sandbox.filesystem import file_mode, helper_plan, landlock_rights
 from containment.sandbox.gaps import UNLIMITED, Gap
 from containment.sandbox.images import for_image

@@ -8,12 +8,11 @@ from typing import Any, NamedTuple
 from containment.host.system import HOSTNAME, SYSTEM_PATH
 from containment.policy.plan import Access, Limits, Mount
 from containment.sandbox.containers.engine import Engine
-from containment.sandbox.containers.roots import RootFilesystem
+from containment.sandbox.containers.roots import TEMPORARY, RootFilesystem
 from containment.sandbox.containers.submounts import submounts
 from containment.sandbox.filesystem import overlay_layers, tmpfs_size
 
 LABEL = "containment.version"
-TEMPORARY = ("/tmp", "/var/tmp")
 STREAM_SETTINGS = ("OpenStdin", "StdinOnce", "AttachStdin", "AttachStdout", "AttachStderr")
 _NO_LIMITS = Limits()
 

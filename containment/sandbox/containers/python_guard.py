@@ -8,10 +8,9 @@ from pathlib import Path
 
 from containment.host import system
 from containment.policy.plan import RUNTIME, Access, Plan
-from containment.sandbox.containers.config import TEMPORARY
 from containment.sandbox.containers.container import unstarted_container
 from containment.sandbox.containers.engine import Engine
-from containment.sandbox.containers.roots import RootFilesystem
+from containment.sandbox.containers.roots import TEMPORARY, RootFilesystem
 from containment.text import plain
 
 # With an image, these are all the places from which the host's loader and Python take code.

@@ -21,6 +21,7 @@ from containment.sandbox.filesystem import uncovered
 from containment.text import plain
 
 EMPTY_IMAGES = "localhost/containment-empty"
+TEMPORARY = ("/tmp", "/var/tmp")
 _HOST = RUNTIME / "host"
 _REFERENCE = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.:/@-]{0,400}")
 
@@ -59,7 +60,8 @@ def _empty_image(engine: Engine, links: Mapping[Path, str]) -> str:
         folders = {Path("/opt"), *(parent for path in links for parent in path.parents[:-1])}  # for packages
         for folder in sorted(folders - set(links)):
             entry = tarfile.TarInfo(str(folder)[1:])
-            entry.type, entry.mode = tarfile.DIRTYPE, 0o755
+            # runc gives a tmpfs the mode of the folder under it, whatever its options say.
+            entry.type, entry.mode = tarfile.DIRTYPE, 0o1777 if str(folder) in TEMPORARY else 0o755
             tar.addfile(entry)
         for path, text in sorted(links.items()):
             entry = tarfile.TarInfo(str(path)[1:])

@@ -14,9 +14,9 @@ from containment.policy.plan import GRANTS, Limits, Plan
 from containment.sandbox import processes
 from containment.sandbox.base import Arrival, Strength, TerminalSize, Unavailable, Undo, Usage
 from containment.sandbox.containers import copies
-from containment.sandbox.containers.config import TEMPORARY
 from containment.sandbox.containers.container import Container
 from containment.sandbox.containers.mounting import GvisorMounter, HelperMounter
+from containment.sandbox.containers.roots import TEMPORARY
 from containment.sandbox.containers.terminal import AttachedTerminal
 from containment.sandbox.copied_layers import CopiedLayers
 from containment.sandbox.gaps import UNLIMITED
