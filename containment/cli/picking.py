@@ -4,10 +4,13 @@ import contextlib
 from collections.abc import Callable
 from pathlib import Path
 
-from containment.cli.common import choose, is_interactive, tell
+from containment.cli.common import choose, is_interactive, table_lines, tell
 from containment.errors import ContainmentError
 from containment.session.handle import Session
 from containment.session.record import State
+from containment.text import plain
+
+_MAX_TITLE = 40
 
 
 def is_live(session: Session) -> bool:
@@ -36,8 +39,12 @@ def pick_session(
     if not is_interactive():
         names = ", ".join(session.name for session in fitting[:20])
         raise ContainmentError(f"Several sessions match: {names}.", "Name one.")
-    labels = [f"{session.name}  {session.state}  {session.record.agent}" for session in fitting[:20]]
-    return fitting[choose("Which session?", labels)]
+    return fitting[choose("Which session?", list(table_lines((), [_row(it) for it in fitting[:20]])))]
+
+
+def _row(session: Session) -> list[str]:
+    record = session.record
+    return [session.name, session.state, record.agent, plain(record.title, limit=_MAX_TITLE)]
 
 
 def pick_work(name: str | None, *, with_work: bool = True) -> Session:
