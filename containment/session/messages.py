@@ -11,6 +11,7 @@ from typing import Annotated, Any, Generic, Literal, Self, TypeVar
 from containment.errors import ContainmentError
 from containment.events import Event
 from containment.inside.messages import Message, Schema
+from containment.session.protocol_versions import CONTROL_VERSION
 from containment.session.shown_notices import StartReport
 from containment.session.unversioned import CompatibleSchema
 from containment.session.views import (
@@ -23,7 +24,7 @@ from containment.session.views import (
     Status,
 )
 
-VERSION = 1
+VERSION = CONTROL_VERSION
 R = TypeVar("R")
 Signs = Sequence[tuple[str, str, str]]  # the fields of each of a profile's signs
 

@@ -12,6 +12,7 @@ import json
 import os
 
 from containment import memo, usual_directories
+from containment.session.protocol_versions import CONTROL_VERSION, TERMINAL_VERSION
 
 TYPE_CHECKING = False  # see cli/__init__.py
 if TYPE_CHECKING:
@@ -60,7 +61,7 @@ def screen(name: str) -> str | None:
     """The screen of the running session with exactly this name, as untrusted text."""
     with contextlib.suppress(*_UNUSUAL):
         if name in names():
-            return str(_call(f"{folder_of(name)}/terminal.sock", "peek"))
+            return str(_call(f"{folder_of(name)}/terminal.sock", "peek", version=TERMINAL_VERSION))
     return None
 
 
@@ -79,7 +80,7 @@ def _status(folder: str) -> Status:
     return status
 
 
-def _call(path: str, method: str, timeout: float = _TIMEOUT) -> Any:
+def _call(path: str, method: str, timeout: float = _TIMEOUT, version: int = CONTROL_VERSION) -> Any:
     """Make a call that has no fields, in the format of `inside.messages`, and return its result."""
     os.stat(path)  # most sessions have no socket
     import socket  # late: see cli/__init__.py
@@ -90,8 +91,8 @@ def _call(path: str, method: str, timeout: float = _TIMEOUT) -> Any:
         stream.settimeout(timeout)
         with socket_address(path) as address:
             stream.connect(address)
-        stream.sendall(b'{"v":1,"method":"%s","params":{}}\n' % method.encode())
+        stream.sendall(b'{"v":%d,"method":"%s","params":{}}\n' % (version, method.encode()))
         match json.loads(answers.readline(_MAX_ANSWER_BYTES)):
-            case {"v": 1, "method": "result", "params": {"value": value}}:
+            case {"v": spoken, "method": "result", "params": {"value": value}} if spoken == version:
                 return value
     raise ValueError("the answer is not a result")

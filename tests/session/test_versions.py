@@ -18,13 +18,14 @@ def test_a_command_says_why_it_cannot_talk_to_another_version_and_its_advice_wor
         box = Box(person)
         box.ok("echo work > file")
         assert "problem" not in person.json("ls")[0]
-        source = installed.package / "session/messages.py"
+        source = installed.package / "session/protocol_versions.py"
         source.write_text(source.read_text().replace("VERSION = 1", "VERSION = 22"))
 
         (listed,) = person.json("ls")
         assert (listed["state"], listed["problem"]) == ("running", "other version")
         said = box.host("grant", "net", "a.test", status=125).stderr
         assert "cannot talk to" in said and f"`kill {box.supervisor()}`" in said
+        assert "Could not stop box." in person.containment("stop", "--all", status=125).stderr
         person.call("sh", "-c", f"kill {box.supervisor()}")
         eventually(lambda: person.states() == {"box": "kept"})
         assert person.inside("box", "cat file").stdout == "work\n"

@@ -20,9 +20,10 @@ from containment.session.messages import (
     Signs,
     StopCommand,
 )
+from containment.session.protocol_versions import TERMINAL_VERSION
 from containment.terminal.outer import Traits
 
-VERSION = 1
+VERSION = TERMINAL_VERSION
 MAX_LINE_BYTES = 64 << 20
 MAX_SIDE = 9999  # columns or rows
 
